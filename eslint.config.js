@@ -1,0 +1,41 @@
+import js from '@eslint/js';
+import { defineConfig } from 'eslint/config';
+import globals from 'globals';
+import typescript from 'typescript-eslint';
+
+/** A layer imports only from the layers before it. */
+const LAYERS = ['schema', 'compiler', 'device', 'kernels', 'engine', 'silo'];
+
+const layerRules = LAYERS.map((layer, position) => {
+  const forbidden = `^(gpu-actors|(\\.\\.\\u002F)+(${[...LAYERS.slice(position + 1), 'index\\.js$'].join('|')})(\\u002F|$))`;
+  const message = `The ${layer} layer may import only from: ${LAYERS.slice(0, position + 1).join(', ')}.`;
+  return {
+    files: [`src/${layer}/**`],
+    rules: {
+      'no-restricted-imports': ['error', { patterns: [{ regex: forbidden, message }] }],
+      'no-restricted-syntax': ['error', { selector: `ImportExpression[source.value=/${forbidden}/]`, message }],
+    },
+  };
+});
+
+export default defineConfig(
+  { ignores: ['dist', '.tools', '.cache', 'coverage'] },
+  js.configs.recommended,
+  typescript.configs.recommended,
+  {
+    languageOptions: { globals: globals.node },
+    rules: {
+      eqeqeq: ['error', 'smart'],
+      '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_' }],
+    },
+  },
+  {
+    files: ['src/**'],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      '@typescript-eslint/no-floating-promises': 'error',
+      '@typescript-eslint/no-misused-promises': 'error',
+    },
+  },
+  layerRules,
+);

@@ -1,0 +1,148 @@
+import type { Storage } from '../../schema/storage.js';
+
+/**
+ * The form that emitters read: structured control flow over typed registers, with every check already spelled out.
+ * No instruction traps. Registers may be assigned many times, and are always assigned before they are read.
+ */
+export interface MachineKernel {
+  /** Each is passed as one 8-byte little-endian word; an `i32` or `f32` sits in the low half. */
+  readonly parameters: readonly (NumericType | 'pointer')[];
+  /** How many lanes make a group. A launch runs any number of groups. */
+  readonly groupSize: number;
+  /** Bytes of the `shared` space, which each group has to itself. It starts with unknown contents. */
+  readonly sharedBytes: number;
+  /** Bytes of the `local` space, which each lane has to itself. Its contents last no longer than a phase. */
+  readonly localBytes: number;
+  /** The contents of the `constant` space. */
+  readonly constants: Uint8Array;
+  /** They compute from their arguments and the `constant` space alone, and may call those listed before them. */
+  readonly functions: readonly MachineFunction[];
+  /** Outside phases it stores nothing and does not ask for the lane, so all lanes of a group take the same path. */
+  readonly body: readonly Instruction[];
+}
+
+export interface MachineFunction {
+  readonly parameters: readonly Register[];
+  /** Its value once `body` has run to the end. */
+  readonly result: Register;
+  readonly body: readonly Instruction[];
+}
+
+/** Integers have no sign of their own: the operation says how to read them. */
+export type NumericType = 'i32' | 'i64' | 'f32' | 'f64';
+export type MachineType = NumericType | 'bool';
+
+/** `id` is unique within a kernel's body, or within a function. */
+export interface Register {
+  readonly id: number;
+  readonly type: MachineType;
+}
+/** A `boolean` for `bool`, a signed `bigint` for `i64`, a signed `number` for `i32`, and any `number` for floats. */
+export interface Immediate {
+  readonly type: MachineType;
+  readonly value: number | bigint | boolean;
+}
+export type Operand = Register | Immediate;
+
+export type MachineOp =
+  // Any type. `select` takes a bool, then the value if true, then the value if false.
+  | 'move'
+  | 'select'
+  // Integers, which wrap, and floats, which round to nearest.
+  | 'add'
+  | 'sub'
+  | 'mul'
+  // Integers. The divisor is never zero, and the signed quotient never overflows.
+  | 'divS'
+  | 'divU'
+  | 'remS'
+  | 'remU'
+  // The high half of the unsigned product of two i64.
+  | 'mulHighU'
+  // Integers and bools.
+  | 'and'
+  | 'or'
+  | 'xor'
+  | 'not'
+  // Integers. The count is an i32 below the width of the first operand.
+  | 'shl'
+  | 'shrS'
+  | 'shrU'
+  // i32 only.
+  | 'clz'
+  | 'popcount'
+  // Floats. `min` and `max` are JavaScript's: NaN wins, and -0 is below 0.
+  | 'div'
+  | 'neg'
+  | 'abs'
+  | 'sqrt'
+  | 'floor'
+  | 'ceil'
+  | 'trunc'
+  | 'min'
+  | 'max'
+  // Comparisons give a bool. `eq` and `ne` take integers or floats, `lt` and `le` floats. Only `ne` holds for NaN.
+  | 'eq'
+  | 'ne'
+  | 'lt'
+  | 'le'
+  | 'ltS'
+  | 'ltU'
+  | 'leS'
+  | 'leU'
+  // From the operand's type to the result's: i32 to i64, an integer to a float (to nearest), or a float to an integer
+  // (towards zero; any value if it is NaN or does not fit). The letter is the sign of the integer.
+  | 'convertS'
+  | 'convertU'
+  // i64 to i32 (the low half), f32 to f64, or f64 to f32 (to nearest).
+  | 'resize'
+  // The same bits: i32 and f32, or i64 and f64.
+  | 'bitcast'
+  // No operands. The lane within its group, the group within the launch, and the number of groups: all i32.
+  | 'lane'
+  | 'group'
+  | 'groups'
+  // No operands. Nanoseconds from an arbitrary start, as an i64. GPU targets only.
+  | 'clock';
+
+/** A `pointer` parameter by its position, or one of the kernel's own spaces, each of which is aligned to 16 bytes. */
+export type Space = number | 'shared' | 'local' | 'constant';
+
+/** The bytes at `offset + displacement` in a space, aligned to their size. Neither part is negative. */
+export interface Address {
+  readonly space: Space;
+  /** An unsigned i32, or an i64. */
+  readonly offset: Operand;
+  readonly displacement: number;
+  /** Narrower than 32 bits, it is extended to or cut from an i32. `bool` is treated as `u8`. */
+  readonly storage: Storage;
+}
+
+/**
+ * Anything but `plain` is indivisible, is never merged with another access or dropped, and applies to integers in
+ * pointer parameters or `shared`. `host` is seen by the host and orders nothing. `device` is seen by all lanes and
+ * orders nothing. `ordered` is sequentially consistent among all lanes.
+ */
+export type Visibility = 'plain' | 'device' | 'host' | 'ordered';
+
+export type AtomicOp = 'add' | 'and' | 'or' | 'xor' | 'exchange' | 'compareExchange';
+
+/** Labels are unique within a kernel's body, or within a function. */
+export type Instruction =
+  // With `fast`, a float operation may be fused with others or approximated.
+  | { kind: 'op'; op: MachineOp; out: Register; args: readonly Operand[]; fast?: boolean }
+  | { kind: 'parameter'; out: Register; index: number }
+  | { kind: 'call'; out: Register; callee: number; args: readonly Operand[] }
+  | { kind: 'load'; out: Register; address: Address; visibility: Visibility }
+  | { kind: 'store'; value: Operand; address: Address; visibility: Visibility }
+  // On 32 or 64 bits. It gives the old value. `compareExchange` takes the expected value, then the new one.
+  | { kind: 'atomic'; op: AtomicOp; out: Register; address: Address; args: readonly Operand[]; visibility: Visibility }
+  | { kind: 'if'; condition: Operand; then: readonly Instruction[]; else: readonly Instruction[] }
+  // A jump goes to the end of an enclosing block, or to the start of an enclosing loop. Both end when their body does.
+  | { kind: 'block' | 'loop'; label: number; body: readonly Instruction[] }
+  | { kind: 'jump'; label: number }
+  // Every lane of the group runs the body. Phases do not nest, no jump leaves one, and a register assigned inside
+  // one is not read outside it.
+  | { kind: 'phase'; body: readonly Instruction[] }
+  // Outside phases. It waits for all lanes of the group, and makes their writes visible to each other.
+  | { kind: 'barrier' };

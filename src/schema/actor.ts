@@ -1,0 +1,109 @@
+import { types } from 'node:util';
+import type { Actor, Contract } from './actor-types.js';
+import { checkContract, knownFields, type ActorShape } from './contract.js';
+import { describe } from './describe.js';
+import { GpuActorsError } from './errors.js';
+import { invalidSchema } from './shape.js';
+
+/** A user's function. Only the compiler knows what it takes. */
+export type DeviceFunction = (...args: never[]) => unknown;
+
+/** An implementation once it has been checked, with its defaults filled in. */
+export interface Behaviour {
+  readonly actor: ActorShape;
+  /** In the order of `actor.messages`. */
+  readonly handlers: readonly DeviceFunction[];
+  readonly init: DeviceFunction | undefined;
+  readonly fastMath: boolean;
+  readonly stepBudget: number;
+}
+
+const DEFAULT_STEP_BUDGET = 10_000_000;
+const MAX_STEP_BUDGET = 2 ** 31 - 1;
+
+const shapes = new WeakMap<object, ActorShape>();
+const behaviours = new WeakMap<object, Behaviour>();
+
+/**
+ * Declares a type of actor.
+ *
+ * @example
+ * const Counter = actor('Counter', {
+ *   key: u32,
+ *   state: { total: f64 },
+ *   messages: { add: { args: { amount: f64 }, returns: f64 } },
+ * });
+ * const counters = Counter.implement({ add: ({ state }, { amount }) => (state.total += amount) });
+ */
+export function actor<C extends Contract>(name: string, contract: C): Actor<C> {
+  const shape = checkContract(name, contract);
+  const type: Actor<C> = Object.freeze<Actor<C>>({
+    name,
+    contract,
+    implement(handlers, options = {}) {
+      const implementation = Object.freeze({ type, handlers });
+      behaviours.set(implementation, checkBehaviour(shape, handlers, options));
+      return implementation;
+    },
+  });
+  shapes.set(type, shape);
+  return type;
+}
+
+export function actorShapeOf(type: unknown): ActorShape {
+  const shape = shapes.get(type as object);
+  if (shape) return shape;
+  const remedy = behaviours.has(type as object)
+    ? 'This is an implementation: pass its `type`.'
+    : 'Make one with actor().';
+  throw new GpuActorsError('INVALID_ARGUMENT', `Expected a type of actor, but got ${describe(type)}. ${remedy}`);
+}
+
+export function behaviourOf(implementation: unknown): Behaviour {
+  const behaviour = behaviours.get(implementation as object);
+  if (behaviour) return behaviour;
+  throw new GpuActorsError(
+    'INVALID_ARGUMENT',
+    `Expected an implementation, but got ${describe(implementation)}. Pass the result of Type.implement({…}).`,
+  );
+}
+
+function checkBehaviour(shape: ActorShape, handlers: unknown, options: unknown): Behaviour {
+  const names = shape.messages.map((message) => message.name);
+  const byName = new Map(Object.entries(knownFields(handlers, names, `The handlers of ${shape.name}`)));
+  const {
+    init,
+    upgrade,
+    fastMath = false,
+    stepBudget = DEFAULT_STEP_BUDGET,
+  } = knownFields(options, ['init', 'upgrade', 'fastMath', 'stepBudget'], `The options of ${shape.name}`);
+  if (upgrade !== undefined) requireSynchronous(upgrade, `${shape.name}.upgrade`);
+  if (typeof fastMath !== 'boolean') {
+    throw invalidSchema(`fastMath of ${shape.name} must be true or false, but is ${describe(fastMath)}.`);
+  }
+  if (
+    typeof stepBudget !== 'number' ||
+    !Number.isInteger(stepBudget) ||
+    stepBudget < 1 ||
+    stepBudget > MAX_STEP_BUDGET
+  ) {
+    throw invalidSchema(
+      `stepBudget of ${shape.name} must be a whole number from 1 to ${MAX_STEP_BUDGET}, but is ${describe(stepBudget)}.`,
+    );
+  }
+  return {
+    actor: shape,
+    handlers: names.map((name) => requireSynchronous(byName.get(name), `The handler ${shape.name}.${name}`)),
+    init: init === undefined ? undefined : requireSynchronous(init, `${shape.name}.init`),
+    fastMath,
+    stepBudget,
+  };
+}
+
+export function requireSynchronous(fn: unknown, what: string): DeviceFunction {
+  if (typeof fn !== 'function') throw invalidSchema(`${what} must be a function, but is ${describe(fn)}.`);
+  if (types.isAsyncFunction(fn) || types.isGeneratorFunction(fn)) {
+    throw invalidSchema(`${what} runs on the device, so it cannot be async or a generator. Make it a plain function.`);
+  }
+  return fn as DeviceFunction;
+}

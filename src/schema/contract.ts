@@ -1,0 +1,128 @@
+import { describe } from './describe.js';
+import { GpuActorsError } from './errors.js';
+import { layoutOf } from './layout.js';
+import {
+  invalidSchema,
+  namedEntries,
+  requireSized,
+  shapeOf,
+  structShape,
+  typeName,
+  type ScalarShape,
+  type Shape,
+  type StructShape,
+} from './shape.js';
+import { integerBounds } from './storage.js';
+
+/** A contract once it has been checked, with its defaults filled in. */
+export interface ActorShape {
+  readonly name: string;
+  readonly key: ScalarShape;
+  readonly state: StructShape;
+  readonly messages: readonly MessageShape[];
+  readonly tables: StructShape;
+  readonly events: Readonly<Record<string, StructShape>>;
+  readonly version: number;
+}
+export interface MessageShape {
+  readonly name: string;
+  readonly args: StructShape;
+  readonly returns: Shape | undefined;
+  readonly readonly: boolean;
+}
+
+const MAX_NAME_LENGTH = 200;
+const MAX_MESSAGES = 256;
+const MAX_STATE_BYTES = 64 << 20;
+const MAX_MESSAGE_BYTES = 1 << 20;
+
+export function checkContract(name: unknown, contract: unknown): ActorShape {
+  if (typeof name !== 'string' || name === '' || name.length > MAX_NAME_LENGTH) {
+    throw invalidSchema(
+      `An actor's name must be text of 1 to ${MAX_NAME_LENGTH} characters, but is ${describe(name)}.`,
+    );
+  }
+  const given = knownFields(contract, ['key', 'state', 'messages', 'tables', 'events', 'version'], name);
+  const messages = namedEntries(given.messages, `${name}.messages`);
+  if (messages.length > MAX_MESSAGES) {
+    throw new GpuActorsError(
+      'LIMIT_EXCEEDED',
+      `${name} has over ${MAX_MESSAGES} messages. Split it into several types.`,
+    );
+  }
+  const events = namedEntries(given.events ?? {}, `${name}.events`).map(
+    ([event, fields]) => [event, record(fields, `${name}.events.${event}`, MAX_MESSAGE_BYTES)] as const,
+  );
+  return {
+    name,
+    key: checkKey(given.key, `${name}.key`),
+    state: record(given.state, `${name}.state`, MAX_STATE_BYTES),
+    messages: messages.map(([message, declared]) => checkMessage(message, declared, `${name}.messages.${message}`)),
+    tables: checkTables(given.tables ?? {}, `${name}.tables`),
+    events: Object.fromEntries(events),
+    version: checkVersion(given.version ?? 1, `${name}.version`),
+  };
+}
+
+/** Refuses misspelt fields, which would otherwise be ignored. */
+export function knownFields<K extends string>(
+  object: unknown,
+  allowed: readonly K[],
+  what: string,
+): Partial<Record<K, unknown>> {
+  for (const [field] of namedEntries(object, what)) {
+    if (!allowed.includes(field as K)) {
+      throw invalidSchema(`${what} has an unknown field ${describe(field)}. The fields are: ${allowed.join(', ')}.`);
+    }
+  }
+  return object as Partial<Record<K, unknown>>;
+}
+
+function checkKey(type: unknown, what: string): ScalarShape {
+  const key = shapeOf(type, what);
+  if (key.kind === 'scalar' && integerBounds(key.storage)) return key;
+  throw invalidSchema(`${what} cannot be ${typeName(key)}. Use an integer type such as u32 or u64, or dense(count).`);
+}
+
+function checkMessage(name: string, declared: unknown, what: string): MessageShape {
+  if (name === 'then') {
+    throw invalidSchema(`${what}: a message named "then" would make references look like promises. Rename it.`);
+  }
+  const { args = {}, returns, readonly = false } = knownFields(declared, ['args', 'returns', 'readonly'], what);
+  if (typeof readonly !== 'boolean') {
+    throw invalidSchema(`${what}.readonly must be true or false, but is ${describe(readonly)}.`);
+  }
+  const reply = `${what}.returns`;
+  return {
+    name,
+    args: record(args, `${what}.args`, MAX_MESSAGE_BYTES),
+    returns: returns === undefined ? undefined : bounded(shapeOf(returns, reply), reply, MAX_MESSAGE_BYTES),
+    readonly,
+  };
+}
+
+function checkTables(fields: unknown, what: string): StructShape {
+  const tables = structShape(fields, what);
+  for (const [name, table] of Object.entries(tables.fields)) {
+    if (table.kind !== 'array')
+      throw invalidSchema(`${what}.${name} must be an array, as in array(${typeName(table)}).`);
+  }
+  return tables;
+}
+
+function checkVersion(version: unknown, what: string): number {
+  if (typeof version === 'number' && Number.isSafeInteger(version) && version >= 0) return version;
+  throw invalidSchema(`${what} must be a whole number, but is ${describe(version)}.`);
+}
+
+const record = (fields: unknown, what: string, maxBytes: number): StructShape =>
+  bounded(structShape(fields, what), what, maxBytes);
+
+function bounded<S extends Shape>(shape: S, what: string, maxBytes: number): S {
+  const { bytes } = layoutOf(requireSized(shape, what));
+  if (bytes <= maxBytes) return shape;
+  throw new GpuActorsError(
+    'LIMIT_EXCEEDED',
+    `${what} takes ${bytes} bytes, and the limit is ${maxBytes}. Shorten its arrays, or spread it over more actors.`,
+  );
+}

@@ -1,0 +1,37 @@
+/** What went wrong, as a stable word that a program can branch on. Later releases may add more. */
+export type ErrorCode =
+  | 'INVALID_SCHEMA'
+  | 'INVALID_ARGUMENT'
+  | 'LIMIT_EXCEEDED'
+  | 'UNKNOWN_ACTOR'
+  | 'COMPILE_ERROR'
+  | 'INSPECTOR_UNAVAILABLE'
+  | 'HANDLER_THREW'
+  | 'INDEX_OUT_OF_RANGE'
+  | 'VALUE_OUT_OF_RANGE'
+  | 'UNDEFINED_VALUE'
+  | 'STEP_BUDGET_EXCEEDED'
+  | 'TIMEOUT'
+  | 'ABORTED'
+  | 'OUTCOME_UNKNOWN'
+  | 'OVERLOADED'
+  | 'STOPPED'
+  | 'USE_AFTER_RELEASE'
+  | 'OUT_OF_MEMORY'
+  | 'DEVICE_NOT_FOUND'
+  | 'DEVICE_LOST'
+  | 'DEVICE_ERROR';
+
+/** The base of every error. `code` is stable; the message says what happened and what to do. */
+export class GpuActorsError extends Error {
+  override readonly name: string = 'GpuActorsError';
+  readonly code: ErrorCode | (string & {});
+  /** The text that a handler threw. */
+  declare readonly reason?: string;
+
+  constructor(code: ErrorCode, message: string, options?: { reason?: string; cause?: unknown }) {
+    super(message, options);
+    this.code = code;
+    if (options?.reason !== undefined) this.reason = options.reason;
+  }
+}

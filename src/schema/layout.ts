@@ -1,0 +1,60 @@
+import type { ScalarShape, Shape } from './shape.js';
+import { STORAGE } from './storage.js';
+
+/**
+ * One scalar field of a type, with all its repeats side by side. A type is laid out as its leaves, so
+ * `array(struct({ a, b }), 4)` is four `a` and then four `b`. A column of the type is one typed array per leaf.
+ */
+export interface Leaf {
+  /** The field names that lead to it. Arrays add nothing. */
+  readonly path: readonly string[];
+  readonly scalar: ScalarShape;
+  /** How many it has in one value: the product of the lengths of the arrays around it. */
+  readonly count: number;
+  /** Where they start in a packed record. */
+  readonly offset: number;
+}
+
+export interface Layout {
+  /** In the order declared. */
+  readonly leaves: readonly Leaf[];
+  /** The size of a packed record, a multiple of `align`. */
+  readonly bytes: number;
+  readonly align: number;
+}
+
+export const roundUp = (value: number, multiple: number): number => Math.ceil(value / multiple) * multiple;
+
+const layouts = new WeakMap<Shape, Layout>();
+
+/** An array with no length is laid out as one of its elements. */
+export function layoutOf(shape: Shape): Layout {
+  let layout = layouts.get(shape);
+  if (!layout) layouts.set(shape, (layout = pack(shape)));
+  return layout;
+}
+
+function pack(shape: Shape): Layout {
+  const leaves = leavesOf(shape, [], 1);
+  const width = (leaf: Leaf): number => STORAGE[leaf.scalar.storage].bytes;
+  // Widest first, which needs no padding between leaves.
+  const widestFirst = leaves.toSorted((a, b) => width(b) - width(a));
+  let end = 0;
+  for (const leaf of widestFirst) {
+    leaf.offset = end;
+    end += width(leaf) * leaf.count;
+  }
+  const align = leaves.length > 0 ? width(widestFirst[0]) : 1;
+  return { leaves, bytes: roundUp(end, align), align };
+}
+
+function leavesOf(shape: Shape, path: string[], count: number): (Leaf & { offset: number })[] {
+  switch (shape.kind) {
+    case 'scalar':
+      return [{ path, scalar: shape, count, offset: 0 }];
+    case 'array':
+      return leavesOf(shape.of, path, count * (shape.length ?? 1));
+    case 'struct':
+      return Object.entries(shape.fields).flatMap(([name, field]) => leavesOf(field, [...path, name], count));
+  }
+}

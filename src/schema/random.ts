@@ -1,0 +1,19 @@
+import { createHash } from 'node:crypto';
+
+// `scramble` and `uniform` run on the device as well as here.
+
+/** The SplitMix64 finaliser: a bijection on 64 bits in which every input bit affects every output bit. */
+function scramble(value: bigint): bigint {
+  const first = BigInt.asUintN(64, (value ^ (value >> 30n)) * 0xbf58476d1ce4e5b9n);
+  const second = BigInt.asUintN(64, (first ^ (first >> 27n)) * 0x94d049bb133111ebn);
+  return second ^ (second >> 31n);
+}
+
+/** Draw number `draws` of one actor, in [0, 1). It keeps no state, so order and placement cannot affect it. */
+export function uniform(typeSeed: bigint, key: number | bigint, draws: bigint): number {
+  const stream = scramble(typeSeed ^ BigInt.asUintN(64, BigInt(key)));
+  return Number(scramble(BigInt.asUintN(64, stream + (draws + 1n) * 0x9e3779b97f4a7c15n)) >> 11n) * 2 ** -53;
+}
+
+export const typeSeedOf = (siloSeed: number, typeName: string): bigint =>
+  createHash('sha256').update(`${siloSeed}:${typeName}`).digest().readBigUInt64LE();

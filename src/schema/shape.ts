@@ -1,0 +1,102 @@
+import { describe } from './describe.js';
+import { GpuActorsError } from './errors.js';
+import { integerBounds, type Storage } from './storage.js';
+
+/** What a `Type` is at run time. Every shape is validated and frozen when it is made. */
+export type Shape = ScalarShape | StructShape | ArrayShape;
+
+export interface ScalarShape {
+  readonly kind: 'scalar';
+  readonly storage: Storage;
+  /** Set by `dense`: values lie below it. */
+  readonly count?: number;
+}
+export interface StructShape {
+  readonly kind: 'struct';
+  readonly fields: Readonly<Record<string, Shape>>;
+}
+export interface ArrayShape {
+  readonly kind: 'array';
+  readonly of: Shape;
+  readonly length: number | undefined;
+}
+
+const MAX_NESTING = 16;
+const MAX_SCALAR_FIELDS = 1024;
+
+const extents = new WeakMap<object, { nesting: number; scalarFields: number }>();
+
+export const invalidSchema = (message: string): GpuActorsError => new GpuActorsError('INVALID_SCHEMA', message);
+
+/** Admits a shape whose parts are shapes already. */
+export function defineShape<S extends Shape>(shape: S): S {
+  const parts = partsOf(shape).map((part) => extents.get(part)!);
+  const nesting = 1 + parts.reduce((deepest, part) => Math.max(deepest, part.nesting), 0);
+  const scalarFields = shape.kind === 'scalar' ? 1 : parts.reduce((sum, part) => sum + part.scalarFields, 0);
+  if (nesting > MAX_NESTING) {
+    throw new GpuActorsError('LIMIT_EXCEEDED', `A type may nest ${MAX_NESTING} levels deep. Flatten this one.`);
+  }
+  if (scalarFields > MAX_SCALAR_FIELDS) {
+    throw new GpuActorsError(
+      'LIMIT_EXCEEDED',
+      `A type may have ${MAX_SCALAR_FIELDS} fields, and this one has ${scalarFields}. Gather like fields in an array.`,
+    );
+  }
+  extents.set(shape, { nesting, scalarFields });
+  return Object.freeze(shape);
+}
+
+function partsOf(shape: Shape): Shape[] {
+  return shape.kind === 'struct' ? Object.values(shape.fields) : shape.kind === 'array' ? [shape.of] : [];
+}
+
+export const isShape = (value: unknown): value is Shape => extents.has(value as object);
+
+/** `what` names the value for the error, as in "Sensor.state.mean". */
+export function shapeOf(type: unknown, what: string): Shape {
+  if (isShape(type)) return type;
+  throw invalidSchema(`${what} must be a type such as f32, array(u8, 16) or struct({…}), but is ${describe(type)}.`);
+}
+
+export function structShape(fields: unknown, what: string): StructShape {
+  const entries = namedEntries(fields, what).map(([name, type]) => [name, shapeOf(type, `${what}.${name}`)] as const);
+  return defineShape({ kind: 'struct', fields: Object.freeze(Object.fromEntries(entries)) });
+}
+
+/** The entries of a plain object whose keys become property names. */
+export function namedEntries(object: unknown, what: string): [string, unknown][] {
+  if (typeof object !== 'object' || object === null || Array.isArray(object) || isShape(object)) {
+    throw invalidSchema(`${what} must be a plain object of names, as in { a: … }, but is ${describe(object)}.`);
+  }
+  if (Object.hasOwn(object, '__proto__')) throw invalidSchema(`${what} cannot use the name __proto__. Rename it.`);
+  return Object.entries(object);
+}
+
+/** Refuses a shape that holds an array with no length. */
+export function requireSized<S extends Shape>(shape: S, what: string): S {
+  if (shape.kind === 'struct') {
+    for (const [name, field] of Object.entries(shape.fields)) requireSized(field, `${what}.${name}`);
+  } else if (shape.kind === 'array' && shape.length === undefined) {
+    throw invalidSchema(`${what} is an array with no length. Give it one, as in array(${typeName(shape.of)}, 16).`);
+  }
+  return shape;
+}
+
+/** The least and greatest value of an integer scalar; nothing for floats and `bool`. */
+export function boundsOf(shape: ScalarShape): { min: number | bigint; max: number | bigint } | undefined {
+  return shape.count === undefined ? integerBounds(shape.storage) : { min: 0, max: shape.count - 1 };
+}
+
+/** The type as a user would write it. */
+export function typeName(shape: Shape): string {
+  switch (shape.kind) {
+    case 'scalar':
+      return shape.count === undefined ? shape.storage : `dense(${shape.count})`;
+    case 'array':
+      return `array(${typeName(shape.of)}${shape.length === undefined ? '' : `, ${shape.length}`})`;
+    case 'struct': {
+      const fields = Object.entries(shape.fields).map(([name, field]) => `${name}: ${typeName(field)}`);
+      return `struct({ ${fields.join(', ')} })`;
+    }
+  }
+}

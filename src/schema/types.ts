@@ -1,0 +1,77 @@
+import { describe } from './describe.js';
+import { defineShape, invalidSchema, requireSized, shapeOf, structShape } from './shape.js';
+import type { Storage } from './storage.js';
+
+/** A data type: `V` is one value of it and `C` a column of them. `value` and `column` exist only as types. */
+export interface Type<V = unknown, C = unknown> {
+  readonly kind: string;
+  readonly value?: V;
+  readonly column?: C;
+}
+export interface ScalarType<V, C, S extends Storage> extends Type<V, C> {
+  readonly kind: 'scalar';
+  readonly storage: S;
+}
+export interface StructType<F> extends Type<Values<F>, Columns<F>> {
+  readonly kind: 'struct';
+  readonly fields: F;
+}
+export interface ArrayType<T, L extends number | undefined = number | undefined> extends Type<
+  View<Value<T>>,
+  Column<T>
+> {
+  readonly kind: 'array';
+  readonly of: T;
+  readonly length: L;
+}
+/** An array as device code sees it. */
+export interface View<V> extends Iterable<V> {
+  [index: number]: V;
+  readonly length: number;
+}
+
+export type Fields = Record<string, Type>;
+export type Value<T> = T extends Type<infer V> ? V : void;
+export type Column<T> = T extends Type<unknown, infer C> ? C : undefined;
+export type Values<F> = { -readonly [K in keyof F]: Value<F[K]> };
+export type Columns<F> = { [K in keyof F]: Column<F[K]> };
+
+const scalar = <V, C, S extends Storage>(storage: S): ScalarType<V, C, S> => defineShape({ kind: 'scalar', storage });
+
+export const bool = scalar<boolean, Uint8Array, 'bool'>('bool');
+export const i8 = scalar<number, Int8Array, 'i8'>('i8');
+export const u8 = scalar<number, Uint8Array, 'u8'>('u8');
+export const i16 = scalar<number, Int16Array, 'i16'>('i16');
+export const u16 = scalar<number, Uint16Array, 'u16'>('u16');
+export const i32 = scalar<number, Int32Array, 'i32'>('i32');
+export const u32 = scalar<number, Uint32Array, 'u32'>('u32');
+export const i64 = scalar<bigint, BigInt64Array, 'i64'>('i64');
+export const u64 = scalar<bigint, BigUint64Array, 'u64'>('u64');
+export const f32 = scalar<number, Float32Array, 'f32'>('f32');
+export const f64 = scalar<number, Float64Array, 'f64'>('f64');
+
+const MAX_COUNT = 2 ** 31 - 1;
+
+function requireCount(count: unknown, what: string): number {
+  if (typeof count === 'number' && Number.isInteger(count) && count >= 1 && count <= MAX_COUNT) return count;
+  throw invalidSchema(`${what} must be a whole number from 1 to ${MAX_COUNT}, but is ${describe(count)}.`);
+}
+
+/** A key type: whole numbers below `count`, which index state directly and need no key table. */
+export function dense(count: number): ScalarType<number, Uint32Array, 'u32'> {
+  return defineShape({ kind: 'scalar', storage: 'u32', count: requireCount(count, 'The count of dense()') });
+}
+
+/** Named fields. A column of structs is an object with one column per field. */
+export function struct<F extends Fields>(fields: F): StructType<F> {
+  return requireSized(structShape(fields, 'struct'), 'struct') as unknown as StructType<F>;
+}
+
+/** With a length: part of a state or a message. Without: a table or a kernel parameter. Columns of arrays are flat. */
+export function array<T extends Type>(of: T): ArrayType<T, undefined>;
+export function array<T extends Type>(of: T, length: number): ArrayType<T, number>;
+export function array<T extends Type>(of: T, length?: number): ArrayType<T> {
+  const element = requireSized(shapeOf(of, 'The element of array()'), 'The element of array()');
+  if (length !== undefined) requireCount(length, 'The length of array()');
+  return defineShape({ kind: 'array', of: element, length }) as unknown as ArrayType<T>;
+}
