@@ -1,0 +1,68 @@
+import { GpuActorsError } from '../../schema/errors.js';
+import { lineOf, locate, positionAt, type Origin, type Site } from './locate.js';
+import { sourceOf } from './parse.js';
+
+export type { Site };
+
+const MAX_CALLERS = 5;
+const MAX_LINE_LENGTH = 100;
+const MAX_EXCERPT_LENGTH = 60;
+
+/** What bundlers, test runners and coverage tools add, and what is left of each. */
+const NOISE: [pattern: RegExp, kept: string][] = [
+  [/\(0,\s*[\w$]+\.([\w$]+)\)/g, '$1'],
+  [/\b(?:__vi(?:te_ssr)?_import_\d+__|import_\w+|\w+_js_\d+)\./g, ''],
+  [/\((?:cov_\w+\(\)\.\w(?:\[\d+\])+\+\+,\s*)+([^()]*)\)/g, '$1'],
+  [/\bcov_\w+\(\)\.\w(?:\[\d+\])+\+\+[,;]\s*/g, ''],
+  [/\/\* (?:istanbul ignore next|[@#]__PURE__) \*\//g, ''],
+];
+
+/** `problem` and `remedy` are whole sentences. `callers` are the calls that led to `at`, innermost first. */
+export function compileError(at: Site, problem: string, remedy: string, callers: readonly Site[] = []): GpuActorsError {
+  const shown = callers.slice(0, MAX_CALLERS);
+  const [origin, ...callerOrigins] = locate([at, ...shown]);
+  const lines = [
+    problem,
+    `  in ${place(at, origin)}`,
+    '',
+    ...(origin?.lineText === undefined ? frameAsRun(at) : frame(`${origin.line + 1}`, origin.lineText, origin.column)),
+    '',
+    remedy,
+    ...shown.map((caller, index) => `  called from ${place(caller, callerOrigins[index])}`),
+  ];
+  if (callers.length > shown.length) lines.push(`  and ${callers.length - shown.length} more`);
+  return new GpuActorsError('COMPILE_ERROR', lines.map(printable).join('\n'));
+}
+
+/** The source of a node on one short line. It needs no inspector. */
+export function excerptOf({ source, node }: Site): string {
+  const end = Math.min(node.end, node.start + 20 * MAX_EXCERPT_LENGTH);
+  const code = NOISE.reduce((text, [pattern, kept]) => text.replace(pattern, kept), source.text.slice(node.start, end));
+  const line = printable(code.replace(/\s+/g, ' ').trim());
+  return line.length > MAX_EXCERPT_LENGTH || end < node.end ? `${line.slice(0, MAX_EXCERPT_LENGTH - 1)}…` : line;
+}
+
+function place({ source }: Site, origin: Origin | undefined): string {
+  const { name } = source.fn;
+  const who = typeof name === 'string' && name !== '' ? name.slice(0, MAX_EXCERPT_LENGTH) : 'an anonymous function';
+  return origin ? `${who} (${origin.file}:${origin.line + 1}:${origin.column + 1})` : who;
+}
+
+function frameAsRun({ source, node }: Site): string[] {
+  const text = sourceOf(source.fn);
+  const { line, column } = positionAt(text, text.length - (source.node.end - node.start));
+  return frame('', lineOf(text, line) ?? '', column);
+}
+
+/** A line with a caret under it. Of a long line, only the part around the caret. */
+function frame(label: string, line: string, column: number): string[] {
+  const indent = Math.min(line.length - line.trimStart().length, column);
+  const start = Math.max(indent, Math.min(column - MAX_LINE_LENGTH / 2, line.length - MAX_LINE_LENGTH));
+  const end = start + MAX_LINE_LENGTH;
+  const before = (start > indent ? '…' : '') + line.slice(start, column);
+  const after = line.slice(column, end) + (end < line.length ? '…' : '');
+  return [`  ${label} | ${before}${after}`, `  ${' '.repeat(label.length)} | ${' '.repeat(before.length)}^`];
+}
+
+/** Keeps source from steering a terminal. Each character stays one wide, so the caret stays in place. */
+const printable = (text: string): string => text.replace(/[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu, ' ');

@@ -1,0 +1,67 @@
+import { Session, type Runtime } from 'node:inspector';
+import { runInThisContext } from 'node:vm';
+import { GpuActorsError } from '../../schema/errors.js';
+
+/** The protocol names objects only by id, so they cross over through a global that exists for one call. */
+const SLOT = '__gpuActorsInspected';
+
+/** The global that the inspector evaluates in. Under jest it is not `globalThis`. */
+const mainGlobal = runInThisContext('globalThis') as Record<string, unknown>;
+
+/** A connection to this thread's own inspector. It opens no port, and answers at once. */
+export class Inspector {
+  readonly #session: Session;
+
+  /** Lends a connection to `use`. Closing it releases every object and domain that was touched. */
+  static with<T>(use: (inspector: Inspector) => T): T {
+    let session: Session | undefined;
+    try {
+      session = new Session();
+      session.connect();
+      return use(new Inspector(session));
+    } catch (cause) {
+      throw new GpuActorsError(
+        'INSPECTOR_UNAVAILABLE',
+        `Device code is read through node:inspector, which cannot be used here (${(cause as Error).message}). ` +
+          'Run under Node.js. With --permission, add --allow-inspector, or drop --permission if your Node lacks it.',
+        { cause },
+      );
+    } finally {
+      session?.disconnect();
+      delete mainGlobal[SLOT];
+    }
+  }
+
+  private constructor(session: Session) {
+    this.#session = session;
+  }
+
+  post<R>(method: string, params?: object): R {
+    let answer: { error: Error | null; result: unknown } | undefined;
+    this.#session.post(method, params, (error, result) => (answer = { error, result }));
+    if (!answer) throw new Error(`${method} was not answered`);
+    if (answer.error) throw answer.error;
+    return answer.result as R;
+  }
+
+  on<P>(event: string, listener: (params: P) => void): void {
+    this.#session.on(event, (message: { params: P }) => listener(message.params));
+  }
+
+  /** One of the engine's own properties of an object, such as `[[Scopes]]`. */
+  internalProperty(object: object, name: string): Runtime.RemoteObject | undefined {
+    mainGlobal[SLOT] = object;
+    const { objectId } = this.post<Runtime.EvaluateReturnType>('Runtime.evaluate', { expression: SLOT }).result;
+    const { internalProperties } = this.post<Runtime.GetPropertiesReturnType>('Runtime.getProperties', {
+      objectId,
+      ownProperties: true,
+    });
+    return internalProperties?.find((property) => property.name === name)?.value;
+  }
+
+  /** The real object behind an id. */
+  resolve({ objectId }: Runtime.RemoteObject): unknown {
+    this.post('Runtime.callFunctionOn', { objectId, functionDeclaration: `function () { ${SLOT} = this; }` });
+    return mainGlobal[SLOT];
+  }
+}

@@ -1,0 +1,131 @@
+import { getLineInfo, type Node } from 'acorn';
+import { readFileSync, statSync } from 'node:fs';
+import type { Debugger } from 'node:inspector';
+import { SourceMap, type SourceMapPayload } from 'node:module';
+import { fileURLToPath } from 'node:url';
+import { Inspector } from './inspector.js';
+import { sourceOf, type ParsedFunction } from './parse.js';
+
+/** A piece of a function's syntax. */
+export interface Site {
+  readonly source: ParsedFunction;
+  readonly node: Node;
+}
+
+/** Lines and columns count from zero. */
+interface Position {
+  readonly line: number;
+  readonly column: number;
+}
+
+/** Where the user wrote something. */
+export interface Origin extends Position {
+  readonly file: string;
+  /** The whole line, if the original source can be had. */
+  readonly lineText: string | undefined;
+}
+
+type Script = Debugger.ScriptParsedEventDataType;
+
+const LINE_BREAK = /\r\n|[\n\r\u2028\u2029]/g;
+
+/** Enabling the debugger slows the whole process, so this is only for errors. It gives nothing where it cannot tell. */
+export function locate(sites: readonly Site[]): (Origin | undefined)[] {
+  const origins = attempt(() =>
+    Inspector.with((inspector) => {
+      const scripts = new Map<string, Script>();
+      inspector.on<Script>('Debugger.scriptParsed', (script) => scripts.set(script.scriptId, script));
+      inspector.post('Debugger.enable');
+      return sites.map((site) => originOf(site, inspector, scripts));
+    }),
+  );
+  return origins ?? [];
+}
+
+function originOf({ source, node }: Site, inspector: Inspector, scripts: Map<string, Script>): Origin | undefined {
+  const location = inspector.internalProperty(source.fn, '[[FunctionLocation]]')?.value as Debugger.Location;
+  const script = scripts.get(location?.scriptId);
+  if (!script?.url) return undefined;
+  const { scriptSource } = inspector.post<Debugger.GetScriptSourceReturnType>('Debugger.getScriptSource', {
+    scriptId: script.scriptId,
+  });
+
+  // The engine points at the parameters, so the function starts there or a little before.
+  const line = location.lineNumber - script.startLine;
+  const column = (location.columnNumber ?? 0) - (line === 0 ? script.startColumn : 0);
+  const text = sourceOf(source.fn);
+  const start = scriptSource.lastIndexOf(text, lineStart(scriptSource, line) + column);
+  if (start < 0) return undefined;
+
+  const position = positionAt(scriptSource, start + text.length - (source.node.end - node.start));
+  return attempt(() => throughSourceMap(script, position)) ?? asRun(script, scriptSource, position);
+}
+
+function throughSourceMap(script: Script, { line, column }: Position): Origin | undefined {
+  if (!script.sourceMapURL) return undefined;
+  const inline = /^data:[^,]*?(;base64)?,(.*)/s.exec(script.sourceMapURL);
+  const base = inline ? script.url : new URL(script.sourceMapURL, script.url).href;
+  const json = !inline
+    ? readSource(base)
+    : inline[1]
+      ? Buffer.from(inline[2], 'base64').toString()
+      : decodeURIComponent(inline[2]);
+  if (json === undefined) return undefined;
+  const payload = JSON.parse(json) as SourceMapPayload;
+  const entry = new SourceMap(payload).findEntry(
+    line + script.startLine,
+    column + (line === 0 ? script.startColumn : 0),
+  );
+  if (!('originalSource' in entry) || entry.originalSource === undefined) return undefined;
+
+  const root = payload.sourceRoot ? payload.sourceRoot.replace(/\/?$/, '/') : '';
+  // These are paths more often than URLs, so `#`, `?` and a bare `%` are part of the name.
+  const reference = (root + entry.originalSource).replace(/[#?]|%(?![\da-f]{2})/gi, encodeURIComponent);
+  const url = new URL(reference, base).href;
+  const original = payload.sourcesContent?.[payload.sources.indexOf(entry.originalSource)] ?? readSource(url);
+  return {
+    file: fileOf(url),
+    line: entry.originalLine,
+    column: entry.originalColumn,
+    lineText: original === undefined ? undefined : lineOf(original, entry.originalLine),
+  };
+}
+
+/** The file differs from what ran where a loader wrapped its first line, or blanked out its types. */
+function asRun(script: Script, scriptSource: string, { line, column }: Position): Origin {
+  const ran = lineOf(scriptSource, line) ?? '';
+  const written = lineOf(readSource(script.url) ?? '', line + script.startLine);
+  const lineText = written && (ran.length === written.length || ran.endsWith(written)) ? written : ran;
+  const wrapperLength = ran.length - lineText.length;
+  return { file: fileOf(script.url), line: line + script.startLine, column: column - wrapperLength, lineText };
+}
+
+export function positionAt(text: string, offset: number): Position {
+  const { line, column } = getLineInfo(text, offset);
+  return { line: line - 1, column };
+}
+
+export const lineOf = (text: string, line: number): string | undefined => text.split(LINE_BREAK, line + 1)[line];
+
+function lineStart(text: string, line: number): number {
+  let passed = 0;
+  for (const lineBreak of text.matchAll(LINE_BREAK)) {
+    if (++passed === line) return lineBreak.index + lineBreak[0].length;
+  }
+  return 0;
+}
+
+const fileOf = (url: string): string => attempt(() => fileURLToPath(url)) ?? url;
+
+/** Only ordinary local files: a source map may name anything. */
+const readSource = (url: string): string | undefined =>
+  attempt(() => (statSync(new URL(url)).isFile() ? readFileSync(new URL(url), 'utf8') : undefined));
+
+/** A missing file or a broken map must not hide the error that is being reported. */
+function attempt<T>(find: () => T): T | undefined {
+  try {
+    return find();
+  } catch {
+    return undefined;
+  }
+}

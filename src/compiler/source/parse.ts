@@ -1,0 +1,89 @@
+import { parseExpressionAt, type Function as FunctionNode, type Options } from 'acorn';
+import { LRUCache } from 'lru-cache';
+import { describe } from '../../schema/describe.js';
+import { GpuActorsError } from '../../schema/errors.js';
+
+export type AnyFunction = (...args: never[]) => unknown;
+
+export interface ParsedFunction {
+  readonly fn: AnyFunction;
+  /** What `start` and `end` count in: the function's source, with a wrapper around it. */
+  readonly text: string;
+  /** Shared by all functions with the same source, so it must not be changed. A method has no `id`. */
+  readonly node: FunctionNode;
+}
+type Syntax = Omit<ParsedFunction, 'fn'>;
+
+const MAX_SOURCE_LENGTH = 1 << 20;
+
+/** The engine has accepted the source already, so whatever its surroundings might allow is allowed. */
+const OPTIONS: Options = {
+  ecmaVersion: 'latest',
+  allowImportExportEverywhere: true,
+  allowSuperOutsideMethod: true,
+  checkPrivateFields: false,
+};
+
+const cache = new LRUCache<string, Syntax>({
+  maxSize: 2 * MAX_SOURCE_LENGTH,
+  sizeCalculation: (syntax) => syntax.text.length,
+});
+
+export const sourceOf = (fn: AnyFunction): string => Function.prototype.toString.call(fn);
+
+/** Gives nothing for a class, and for a native or bound function, which has no source. */
+export function parseFunction(fn: object): ParsedFunction | undefined {
+  const source = sourceOf(fn as AnyFunction);
+  if (source.length > MAX_SOURCE_LENGTH) throw tooBig(fn, `has over ${MAX_SOURCE_LENGTH} characters of source`);
+  let syntax = cache.get(source);
+  if (!syntax) {
+    try {
+      syntax = asExpression(source) ?? asMethod(source);
+    } catch (error) {
+      throw isStackOverflow(error) ? tooBig(fn, 'is nested too deeply to read') : error;
+    }
+    if (!syntax) return undefined;
+    cache.set(source, syntax);
+  }
+  return { fn: fn as AnyFunction, ...syntax };
+}
+
+function asExpression(source: string): Syntax | undefined {
+  // As a default value inside a function, where an arrow may use `new.target`.
+  const text = `function(_=${source}){}`;
+  const wrapper = tryParse(text);
+  const parameter = wrapper?.type === 'FunctionExpression' ? wrapper.params[0] : undefined;
+  const node = parameter?.type === 'AssignmentPattern' ? parameter.right : undefined;
+  return node?.type === 'FunctionExpression' || node?.type === 'ArrowFunctionExpression' ? { text, node } : undefined;
+}
+
+function asMethod(source: string): Syntax | undefined {
+  // Only an object can hold a sloppy method, and only a class a private one.
+  for (const text of [`{${source}}`, `class{${source}}`]) {
+    const wrapper = tryParse(text);
+    const member =
+      wrapper?.type === 'ObjectExpression'
+        ? wrapper.properties[0]
+        : wrapper?.type === 'ClassExpression'
+          ? wrapper.body.body[0]
+          : undefined;
+    if (member && 'value' in member && member.value?.type === 'FunctionExpression') return { text, node: member.value };
+  }
+  return undefined;
+}
+
+function tryParse(text: string): ReturnType<typeof parseExpressionAt> | undefined {
+  try {
+    return parseExpressionAt(text, 0, OPTIONS);
+  } catch (error) {
+    if (error instanceof SyntaxError && !isStackOverflow(error)) return undefined;
+    throw error;
+  }
+}
+
+/** Acorn reports most overflows as a syntax error of its own. */
+const isStackOverflow = (error: unknown): boolean =>
+  /^Not enough stack|stack (size|overflow)/i.test((error as Error).message);
+
+const tooBig = (fn: object, problem: string): GpuActorsError =>
+  new GpuActorsError('LIMIT_EXCEEDED', `${describe(fn)} ${problem}. Split it into smaller functions.`);
