@@ -1,18 +1,32 @@
 import { EXP_DWARFS_ONE, EXP_LIMIT, expOfPair, lessOne, roundExponential } from './exponential.js';
-import { LINEAR_BELOW, powerOfTwo, timesSignOf } from './float.js';
+import { LINEAR_BELOW, powerOfTwo, timesPowerOfTwo, timesSignOf } from './float.js';
 import { logOfPair } from './logarithm.js';
 import { orderedSum, quotient, square, squareRoot, sum, type Pair } from './pair.js';
 
 /** Past this, √(x² ± 1) rounds to x with bits to spare. */
 const ROOT_IS_ARGUMENT_ABOVE = 2 ** 30;
+/** Past this, eᵃ overflows while eᵃ / 2 may not, and the functions here start from its square root, as Node does. */
+const FROM_ROOT_ABOVE = 710;
+
+/**
+ * eᵃ / 2, from the `Exponential` of a, or of a / 2 past `FROM_ROOT_ABOVE`. There Node squares one of the two doubles
+ * around the root, and can land 3 ulp from the correctly rounded result. Their product is within 2 ulp of both
+ * squares, and of the truth.
+ */
+function halfExp(a: number, exponent: number, high: number, low: number): number {
+  if (a <= FROM_ROOT_ABOVE) return roundExponential(exponent - 1, high, low);
+  const leading = orderedSum(1, high);
+  const root = orderedSum(leading.high, leading.low + low);
+  return timesPowerOfTwo(root.high * (root.high + timesSignOf(Number.EPSILON, root.low)), 2 * exponent - 1);
+}
 
 /** (m + m / (m + 1)) / 2 with m = eᵃ - 1, in which nothing cancels. */
 export function sinh(x: number): number {
   const a = Math.abs(x);
   if (!(a >= LINEAR_BELOW)) return x;
   if (a > EXP_LIMIT) return x * Infinity;
-  const { exponent, high, low } = expOfPair(a, 0);
-  if (a > EXP_DWARFS_ONE) return timesSignOf(roundExponential(exponent - 1, high, low), x);
+  const { exponent, high, low } = expOfPair(a > FROM_ROOT_ABOVE ? 0.5 * a : a, 0);
+  if (a > EXP_DWARFS_ONE) return timesSignOf(halfExp(a, exponent, high, low), x);
   const m = lessOne(exponent, high, low);
   const whole = sum(m.high, 1);
   const ratio = quotient(m.high, m.low, whole.high, whole.low + m.low);
@@ -24,8 +38,8 @@ export function sinh(x: number): number {
 export function cosh(x: number): number {
   const a = Math.abs(x);
   if (!(a <= EXP_LIMIT)) return a * Infinity;
-  const { exponent, high, low } = expOfPair(a, 0);
-  if (a > EXP_DWARFS_ONE) return roundExponential(exponent - 1, high, low);
+  const { exponent, high, low } = expOfPair(a > FROM_ROOT_ABOVE ? 0.5 * a : a, 0);
+  if (a > EXP_DWARFS_ONE) return halfExp(a, exponent, high, low);
   const rising = orderedSum(1, high);
   const falling = quotient(powerOfTwo(-2 * exponent), 0, rising.high, rising.low + low);
   const leading = orderedSum(rising.high, falling.high);

@@ -12,7 +12,10 @@ import { cos, sin, tan } from './trigonometric.js';
 
 export { hypotOf } from './hypot.js';
 
-/** `remainder` is the `%` operator and `hypot` takes two arguments. The rest are within 2 ulp of their namesakes. */
+/**
+ * `remainder` is the `%` operator, exactly, and `hypot` takes two arguments. All are within 2 ulp of Node's, except that
+ * `pow` does not follow Node 20's errors of hundreds of ulp for a base near 1 and an exponent past ±2³¹.
+ */
 export const MATH_LIBRARY = {
   acos,
   acosh,
