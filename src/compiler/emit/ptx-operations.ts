@@ -1,0 +1,131 @@
+import type { Immediate, MachineOp, MachineType } from '../ir/machine.js';
+
+/** PTX's name for each type as bits, as a signed number and as an unsigned one. */
+export const TYPES = {
+  bool: { prefix: '%p', bits: 'pred', signed: 'pred', unsigned: 'pred' },
+  i32: { prefix: '%r', bits: 'b32', signed: 's32', unsigned: 'u32' },
+  i64: { prefix: '%l', bits: 'b64', signed: 's64', unsigned: 'u64' },
+  f32: { prefix: '%f', bits: 'f32', signed: 'f32', unsigned: 'f32' },
+  f64: { prefix: '%d', bits: 'f64', signed: 'f64', unsigned: 'f64' },
+} as const;
+
+const isFloat = (type: MachineType): boolean => type === 'f32' || type === 'f64';
+
+/** Floats are written as their bits, so that nothing rounds. */
+export function literal({ type, value }: Immediate): string {
+  if (type === 'bool') return value ? '1' : '0';
+  if (!isFloat(type)) return String(value);
+  if (Number.isNaN(value)) return type === 'f32' ? '0f7fc00000' : '0d7ff8000000000000';
+  const bytes = Buffer.alloc(type === 'f32' ? 4 : 8);
+  if (type === 'f32') bytes.writeFloatBE(Number(value));
+  else bytes.writeDoubleBE(Number(value));
+  return `${type === 'f32' ? '0f' : '0d'}${bytes.toString('hex')}`;
+}
+
+/** One use of an operation. */
+export interface Use {
+  /** The type of the first operand. */
+  readonly from: MachineType;
+  readonly to: MachineType;
+  readonly fast: boolean;
+  /** The result's register, which may be among `args` too. */
+  readonly out: string;
+  readonly args: readonly string[];
+  readonly temporary: (type: MachineType) => string;
+}
+
+/** An opcode that takes the result and the operands as they are, or else whole statements. */
+type Rule = (use: Use) => string | string[];
+
+function typed(name: string, reading: 'bits' | 'signed' | 'unsigned'): Rule {
+  return ({ from }) => `${name}.${TYPES[from][reading]}`;
+}
+
+/** Without `.rn`, the assembler may fuse a multiply with an add. */
+function arithmetic(name: string, integerName = name): Rule {
+  return ({ to, fast }) => (isFloat(to) ? `${name}${fast ? '' : '.rn'}.${to}` : `${integerName}.${TYPES[to].signed}`);
+}
+
+function approximable(name: string, approximation: string): Rule {
+  return ({ to, fast }) => `${name}.${fast && to === 'f32' ? approximation : 'rn'}.${to}`;
+}
+
+function roundToInteger(direction: string): Rule {
+  return ({ to }) => `cvt.${direction}.${to}.${to}`;
+}
+
+/** PTX orders the zeros as JavaScript does, but drops a NaN operand, and `min.NaN` covers neither f64 nor sm_70. */
+function extremum(name: string): Rule {
+  return ({ to, out, args: [a, b], temporary }) => {
+    const unordered = temporary('bool');
+    return [
+      `setp.nan.${to} ${unordered}, ${a}, ${b}`,
+      `${name}.${to} ${out}, ${a}, ${b}`,
+      `selp.${to} ${out}, ${literal({ type: to, value: NaN })}, ${out}, ${unordered}`,
+    ];
+  };
+}
+
+function convert(reading: 'signed' | 'unsigned'): Rule {
+  return ({ from, to }) =>
+    `cvt${isFloat(to) ? '.rn' : isFloat(from) ? '.rzi' : ''}.${TYPES[to][reading]}.${TYPES[from][reading]}`;
+}
+
+function special(register: string): Rule {
+  return ({ to, out }) => [`mov.${TYPES[to].unsigned} ${out}, ${register}`];
+}
+
+const select: Rule = ({ to, out, args: [condition, a, b], temporary }) => {
+  if (to !== 'bool') return [`selp.${TYPES[to].bits} ${out}, ${a}, ${b}, ${condition}`];
+  // `selp` takes no predicates. This is b ^ (condition & (a ^ b)).
+  const flip = temporary('bool');
+  return [`xor.pred ${flip}, ${a}, ${b}`, `and.pred ${flip}, ${flip}, ${condition}`, `xor.pred ${out}, ${flip}, ${b}`];
+};
+
+export const OPERATIONS: Record<MachineOp, Rule> = {
+  move: typed('mov', 'bits'),
+  select,
+  add: arithmetic('add'),
+  sub: arithmetic('sub'),
+  mul: arithmetic('mul', 'mul.lo'),
+  divS: typed('div', 'signed'),
+  divU: typed('div', 'unsigned'),
+  remS: typed('rem', 'signed'),
+  remU: typed('rem', 'unsigned'),
+  mulHighU: typed('mul.hi', 'unsigned'),
+  and: typed('and', 'bits'),
+  or: typed('or', 'bits'),
+  xor: typed('xor', 'bits'),
+  not: typed('not', 'bits'),
+  shl: typed('shl', 'bits'),
+  shrS: typed('shr', 'signed'),
+  shrU: typed('shr', 'unsigned'),
+  clz: typed('clz', 'bits'),
+  popcount: typed('popc', 'bits'),
+  div: approximable('div', 'full'),
+  neg: typed('neg', 'signed'),
+  abs: typed('abs', 'signed'),
+  sqrt: approximable('sqrt', 'approx'),
+  floor: roundToInteger('rmi'),
+  ceil: roundToInteger('rpi'),
+  trunc: roundToInteger('rzi'),
+  min: extremum('min'),
+  max: extremum('max'),
+  eq: typed('setp.eq', 'bits'),
+  // Plain `ne` is false for NaN.
+  ne: ({ from }) => `setp.${isFloat(from) ? 'neu' : 'ne'}.${TYPES[from].bits}`,
+  lt: typed('setp.lt', 'signed'),
+  le: typed('setp.le', 'signed'),
+  ltS: typed('setp.lt', 'signed'),
+  ltU: typed('setp.lt', 'unsigned'),
+  leS: typed('setp.le', 'signed'),
+  leU: typed('setp.le', 'unsigned'),
+  convertS: convert('signed'),
+  convertU: convert('unsigned'),
+  resize: ({ from, to }) => `cvt${to === 'f32' ? '.rn' : ''}.${TYPES[to].unsigned}.${TYPES[from].unsigned}`,
+  bitcast: ({ to }) => (to === 'i32' || to === 'f32' ? 'mov.b32' : 'mov.b64'),
+  lane: special('%tid.x'),
+  group: special('%ctaid.x'),
+  groups: special('%nctaid.x'),
+  clock: special('%globaltimer'),
+};

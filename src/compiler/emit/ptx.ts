@@ -1,0 +1,263 @@
+import { STORAGE, type Storage } from '../../schema/storage.js';
+import type {
+  Address,
+  AtomicOp,
+  Instruction,
+  MachineFunction,
+  MachineKernel,
+  MachineType,
+  Operand,
+  Register,
+  Space,
+  Visibility,
+} from '../ir/machine.js';
+import { literal, OPERATIONS, TYPES } from './ptx-operations.js';
+
+/** A module whose one entry is `main`. PTX 6.0 is the first with sm_70 and its memory model. */
+export function emitPtx(kernel: MachineKernel): string {
+  return [
+    '.version 6.0',
+    '.target sm_70',
+    '.address_size 64',
+    ...constantData(kernel.constants),
+    ...kernel.functions.map((callee, index) => emitFunction(kernel, callee, index)),
+    emitEntry(kernel),
+    '',
+  ].join('\n');
+}
+
+/** Constants are global memory, since `.const` holds 64 KiB and serves a warp one address at a time. */
+function constantData(constants: Uint8Array): string[] {
+  if (constants.length === 0) return [];
+  const words = new Uint32Array(Math.ceil(constants.length / 4));
+  new Uint8Array(words.buffer).set(constants);
+  return [`.global .align 16 .b32 constant[${words.length}] = {${words.join(',')}};`];
+}
+
+function emitEntry(kernel: MachineKernel): string {
+  const body = new BodyWriter(kernel);
+  body.sequence(kernel.body);
+  const variables = Object.entries({ shared: kernel.sharedBytes, local: kernel.localBytes })
+    .filter(([, bytes]) => bytes > 0)
+    .map(([space, bytes]) => `.${space} .align 16 .b8 ${space}[${bytes}]`);
+  const parameters = kernel.parameters.map((_, index) => `.param .b64 parameter${index}`);
+  // `.maxntid` has the assembler use no more registers than a whole group can have.
+  return `.visible .entry main(${parameters.join(', ')}) .maxntid ${kernel.groupSize} ${body.finish(variables)}`;
+}
+
+/** The calling convention has no predicates, so a bool crosses a call as 0 or 1. */
+const passedAs = (type: MachineType): MachineType => (type === 'bool' ? 'i32' : type);
+
+function emitFunction(kernel: MachineKernel, { parameters, result, body }: MachineFunction, index: number): string {
+  const writer = new BodyWriter(kernel);
+  parameters.forEach((parameter, position) => writer.receive(parameter, `%argument${position}`));
+  writer.sequence(body);
+  writer.pass('%result', result);
+  const formal = ({ type }: Register, name: string) => `.reg .${TYPES[passedAs(type)].bits} ${name}`;
+  const formals = parameters.map((parameter, position) => formal(parameter, `%argument${position}`));
+  return `.func (${formal(result, '%result')}) function${index}(${formals.join(', ')}) ${writer.finish()}`;
+}
+
+/** With a `fence.sc` before each access, `ordered` is NVIDIA's own mapping of sequential consistency. */
+const ORDERING: Record<Visibility, Record<'ld' | 'st' | 'atom', string>> = {
+  plain: { ld: '', st: '', atom: '.relaxed.gpu' },
+  device: { ld: '.relaxed.gpu', st: '.relaxed.gpu', atom: '.relaxed.gpu' },
+  host: { ld: '.relaxed.sys', st: '.relaxed.sys', atom: '.relaxed.sys' },
+  ordered: { ld: '.acquire.gpu', st: '.relaxed.gpu', atom: '.acquire.gpu' },
+};
+
+const ATOMICS: Record<AtomicOp, string> = {
+  add: 'add.u',
+  and: 'and.b',
+  or: 'or.b',
+  xor: 'xor.b',
+  exchange: 'exch.b',
+  compareExchange: 'cas.b',
+};
+
+const stateSpace = (space: Space): string =>
+  typeof space === 'number' ? 'global' : space === 'constant' ? 'global.nc' : space;
+
+/** A load into a wider register extends by the sign of this type, and a store from one keeps the low bits. */
+const memoryType = (storage: Storage): string => (storage === 'bool' ? 'u8' : storage.replace('i', 's'));
+
+const MAX_DISPLACEMENT = 2 ** 31 - 1;
+
+/** Writes the body of the entry or of one function. */
+class BodyWriter {
+  readonly #kernel: MachineKernel;
+  readonly #counts = new Map<MachineType, number>();
+  readonly #names = new Map<number, string>();
+  readonly #bases = new Map<Space, string>();
+  readonly #prologue: string[] = [];
+  readonly #lines: string[] = [];
+  #branches = 0;
+
+  constructor(kernel: MachineKernel) {
+    this.#kernel = kernel;
+  }
+
+  sequence(instructions: readonly Instruction[]): void {
+    for (const instruction of instructions) this.#instruction(instruction);
+  }
+
+  pass(target: string, value: Operand): string {
+    const source = this.#operand(value);
+    if (value.type === 'bool') this.#line(`selp.b32 ${target}, 1, 0, ${source}`);
+    else this.#line(`mov.${TYPES[value.type].bits} ${target}, ${source}`);
+    return target;
+  }
+
+  receive(register: Register, source: string): void {
+    const target = this.#operand(register);
+    if (register.type === 'bool') this.#line(`setp.ne.b32 ${target}, ${source}, 0`);
+    else this.#line(`mov.${TYPES[register.type].bits} ${target}, ${source}`);
+  }
+
+  finish(variables: readonly string[] = []): string {
+    const registers = [...this.#counts].map(
+      ([type, count]) => `.reg .${TYPES[type].bits} ${TYPES[type].prefix}<${count}>`,
+    );
+    const head = [...registers, ...variables, ...this.#prologue].map((statement) => `  ${statement};`);
+    return ['{', ...head, ...this.#lines, '  ret;', '}'].join('\n');
+  }
+
+  #instruction(instruction: Instruction): void {
+    switch (instruction.kind) {
+      case 'op':
+        return this.#operation(instruction);
+      case 'parameter': {
+        const { out, index } = instruction;
+        return this.#line(`ld.param.${TYPES[out.type].bits} ${this.#operand(out)}, [parameter${index}]`);
+      }
+      case 'call': {
+        const args = instruction.args.map((arg) => this.pass(this.#temporary(passedAs(arg.type)), arg));
+        const result = this.#temporary(passedAs(instruction.out.type));
+        this.#line(`call (${result}), function${instruction.callee}, (${args.join(', ')})`);
+        return this.receive(instruction.out, result);
+      }
+      case 'load':
+        return this.#access('ld', instruction, memoryType(instruction.address.storage), [instruction.out], []);
+      case 'store':
+        return this.#access('st', instruction, memoryType(instruction.address.storage), [], [instruction.value]);
+      case 'atomic': {
+        const { op, address, out, args } = instruction;
+        return this.#access('atom', instruction, `${ATOMICS[op]}${8 * STORAGE[address.storage].bytes}`, [out], args);
+      }
+      case 'if':
+        return this.#branch(instruction);
+      case 'block':
+        this.sequence(instruction.body);
+        return this.#label(`label${instruction.label}`);
+      case 'loop':
+        this.#label(`label${instruction.label}`);
+        return this.sequence(instruction.body);
+      case 'jump':
+        return this.#line(`bra label${instruction.label}`);
+      case 'phase':
+        return this.sequence(instruction.body);
+      case 'barrier':
+        // Unlike `bar.sync`, this lets the lanes of a warp arrive apart, as they do when one of them spins.
+        return this.#line('barrier.sync 0');
+      default:
+        return instruction satisfies never;
+    }
+  }
+
+  #operation(instruction: Instruction & { kind: 'op' }): void {
+    const out = this.#operand(instruction.out);
+    const args = instruction.args.map((arg) => this.#operand(arg));
+    const to = instruction.out.type;
+    const from = instruction.args[0]?.type ?? to;
+    const temporary = (type: MachineType) => this.#temporary(type);
+    const code = OPERATIONS[instruction.op]({ from, to, fast: instruction.fast ?? false, out, args, temporary });
+    if (typeof code === 'string') this.#line(`${code} ${[out, ...args].join(', ')}`);
+    else for (const statement of code) this.#line(statement);
+  }
+
+  #branch({ condition, then, else: otherwise }: Instruction & { kind: 'if' }): void {
+    if ('value' in condition) return this.sequence(condition.value ? then : otherwise);
+    const predicate = this.#operand(condition);
+    if (then[0]?.kind === 'jump') {
+      this.#line(`@${predicate} bra label${then[0].label}`);
+      return this.sequence(otherwise);
+    }
+    const id = this.#branches++;
+    this.#line(`@!${predicate} bra else${id}`);
+    this.sequence(then);
+    if (otherwise.length > 0) this.#line(`bra end${id}`);
+    this.#label(`else${id}`);
+    this.sequence(otherwise);
+    if (otherwise.length > 0) this.#label(`end${id}`);
+  }
+
+  #access(
+    name: 'ld' | 'st' | 'atom',
+    { address, visibility }: { address: Address; visibility: Visibility },
+    suffix: string,
+    results: readonly Register[],
+    args: readonly Operand[],
+  ): void {
+    const names = (operands: readonly Operand[]) => operands.map((operand) => this.#operand(operand));
+    const operands = [...names(results), this.#address(address), ...names(args)];
+    if (visibility === 'ordered') this.#line('fence.sc.gpu');
+    this.#line(`${name}${ORDERING[visibility][name]}.${stateSpace(address.space)}.${suffix} ${operands.join(', ')}`);
+  }
+
+  /** Every space has 64-bit addresses here. The assembler drops the high half where a space has no use for it. */
+  #address({ space, offset, displacement }: Address): string {
+    let pointer = this.#base(space);
+    let fixed = BigInt(displacement);
+    if ('value' in offset) {
+      fixed += BigInt.asUintN(offset.type === 'i32' ? 32 : 64, BigInt(offset.value));
+    } else if (offset.type === 'i32') {
+      pointer = this.#wide('add.s64', pointer, this.#wide('cvt.u64.u32', this.#operand(offset)));
+    } else {
+      pointer = this.#wide('add.s64', pointer, this.#operand(offset));
+    }
+    if (fixed <= MAX_DISPLACEMENT) return `[${pointer}+${fixed}]`;
+    return `[${this.#wide('add.s64', pointer, String(BigInt.asIntN(64, fixed)))}+0]`;
+  }
+
+  #base(space: Space): string {
+    let base = this.#bases.get(space);
+    if (base) return base;
+    this.#bases.set(space, (base = this.#temporary('i64')));
+    if (typeof space === 'number') {
+      this.#prologue.push(`ld.param.b64 ${base}, [parameter${space}]`, `cvta.to.global.u64 ${base}, ${base}`);
+    } else {
+      // An empty space cannot be declared, yet code that never runs may still name it.
+      const { sharedBytes: shared, localBytes: local, constants } = this.#kernel;
+      const bytes = { shared, local, constant: constants.length }[space];
+      this.#prologue.push(`mov.u64 ${base}, ${bytes > 0 ? space : 0}`);
+    }
+    return base;
+  }
+
+  #wide(opcode: string, ...args: string[]): string {
+    const out = this.#temporary('i64');
+    this.#line(`${opcode} ${out}, ${args.join(', ')}`);
+    return out;
+  }
+
+  #line(statement: string): void {
+    this.#lines.push(`  ${statement};`);
+  }
+
+  #label(name: string): void {
+    this.#lines.push(`${name}:`);
+  }
+
+  #operand(operand: Operand): string {
+    if ('value' in operand) return literal(operand);
+    let name = this.#names.get(operand.id);
+    if (!name) this.#names.set(operand.id, (name = this.#temporary(operand.type)));
+    return name;
+  }
+
+  #temporary(type: MachineType): string {
+    const index = this.#counts.get(type) ?? 0;
+    this.#counts.set(type, index + 1);
+    return `${TYPES[type].prefix}${index}`;
+  }
+}

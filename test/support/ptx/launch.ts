@@ -1,0 +1,173 @@
+// Runs the lanes of a few groups at a time, in a random order.
+import type { Program } from './decode.js';
+import { FIXED_SLOTS, Lane, type Surroundings } from './lane.js';
+import { GlobalSpace, Scratch, SharedMemory, Variable } from './memory.js';
+import type { Launch, LaunchOptions } from './types.js';
+
+const RESIDENT_GROUPS = 3;
+/** The most steps in one turn, so that no lane starves the others. */
+const MAX_TURN_STEPS = 4096;
+
+interface Group extends Surroundings {
+  readonly index: number;
+  readonly shared: SharedMemory;
+  /** The lanes that can run. A number is a lane that has not yet started. */
+  ready: (Lane | number)[];
+  /** The lanes at a barrier. */
+  waiting: Lane[];
+}
+
+export class Scheduler implements Launch {
+  readonly #program: Program;
+  readonly #options: LaunchOptions;
+  readonly #global: GlobalSpace;
+  readonly #constant: Variable;
+  readonly #parameters: Int32Array;
+  readonly #unstarted: number[];
+  readonly #resident: Group[] = [];
+  #stepsLeft = 0;
+
+  constructor(program: Program, options: LaunchOptions) {
+    const { groups, groupSize, parameterBytes } = options;
+    if (!(groups >= 1 && groupSize >= 1 && groupSize <= program.maxGroupSize)) {
+      throw new Error(`Cannot launch ${groups} groups of ${groupSize} lanes with .maxntid ${program.maxGroupSize}`);
+    }
+    if (parameterBytes.length !== 8 * program.parameterSizes.length) {
+      throw new Error(`${parameterBytes.length} bytes do not make ${program.parameterSizes.length} parameters`);
+    }
+    this.#program = program;
+    this.#options = options;
+    this.#global = new GlobalSpace(options.memory);
+    this.#constant = new Variable('constant', program.constants.buffer);
+    this.#parameters = new Int32Array(new Uint8Array(parameterBytes).buffer);
+    this.#unstarted = upTo(groups);
+    for (let count = Math.min(groups, RESIDENT_GROUPS); count > 0; count--) {
+      this.#admit(new SharedMemory(program.sharedBytes));
+    }
+  }
+
+  step(maxInstructions: number): boolean {
+    this.#global.forget();
+    this.#stepsLeft = maxInstructions;
+    const resident = this.#resident;
+    while (resident.length > 0 && this.#stepsLeft > 0) {
+      const group = resident[this.#below(resident.length)];
+      // Stints of many turns let one group get well ahead of another.
+      let turns = 1 + this.#below(2 * this.#options.groupSize);
+      while (turns-- > 0 && group.ready.length > 0 && this.#stepsLeft > 0) this.#turn(group);
+      if (group.ready.length > 0) continue;
+      resident.splice(resident.indexOf(group), 1);
+      if (this.#unstarted.length > 0) this.#admit(group.shared);
+    }
+    return resident.length === 0;
+  }
+
+  #admit(shared: SharedMemory): void {
+    shared.reset();
+    this.#resident.push({
+      index: this.#takeAny(this.#unstarted),
+      ready: upTo(this.#options.groupSize),
+      waiting: [],
+      shared,
+      global: this.#global,
+      constant: this.#constant,
+      parameters: this.#parameters,
+      clock: this.#options.clock,
+    });
+  }
+
+  #start(group: Group, index: number): Lane {
+    const { spareLanes, words, assigned, localBytes, entry } = this.#program;
+    const lane = spareLanes.pop() ?? new Lane(words, new Scratch('local', localBytes));
+    lane.assigned.set(assigned);
+    lane.local.reset();
+    lane.surroundings = group;
+    lane.next = entry;
+    lane.s32[FIXED_SLOTS['%tid.x']] = lane.index = index;
+    lane.s32[FIXED_SLOTS['%ctaid.x']] = group.index;
+    lane.s32[FIXED_SLOTS['%nctaid.x']] = this.#options.groups;
+    return lane;
+  }
+
+  #turn(group: Group): void {
+    const chosen = this.#takeAny(group.ready);
+    const lane = typeof chosen === 'number' ? this.#start(group, chosen) : chosen;
+    try {
+      const outcome = this.#run(lane);
+      if (outcome === 'paused') group.ready.push(lane);
+      else if (outcome === 'waiting') group.waiting.push(lane);
+      else this.#program.spareLanes.push(lane);
+      if (group.ready.length === 0 && group.waiting.length > 0) this.#release(group);
+    } catch (cause) {
+      const place = `group ${group.index}, lane ${lane.index}, ${this.#program.steps[lane.next - 1].source}`;
+      throw new Error(`${(cause as Error).message} (${place})`, { cause });
+    }
+  }
+
+  /** Hardware lets lanes meet at different barriers, or end while others wait. Correct code here does neither. */
+  #release(group: Group): void {
+    const { waiting } = group;
+    const { next } = waiting[0];
+    const arrived = waiting.reduce((count, lane) => count + (lane.next === next ? 1 : 0), 0);
+    if (arrived < this.#options.groupSize) {
+      const { source } = this.#program.steps[next - 1];
+      throw new Error(`Divergent barrier: ${arrived} of ${this.#options.groupSize} lanes reached ${source}`);
+    }
+    group.shared.passBarrier();
+    group.ready = waiting;
+    group.waiting = [];
+  }
+
+  #run(lane: Lane): 'paused' | 'waiting' | 'ended' {
+    const { steps } = this.#program;
+    const { s32, assigned } = lane;
+    const allowed = Math.min(this.#stepsLeft, MAX_TURN_STEPS) | 0 || 1;
+    let { next } = lane;
+    let taken = 0;
+    try {
+      while (taken < allowed) {
+        taken++;
+        const step = steps[next++];
+        const { kind, d, a, b, c } = step;
+        if (!(assigned[a] & assigned[b] & assigned[c])) throw new Error('Read of an uninitialised register');
+        if (kind === 'run') {
+          step.run(lane, d, a, b, c);
+          assigned[d] = 1;
+        } else if (kind === 'jumpIf') {
+          if (s32[a]) next = step.target;
+        } else if (kind === 'jumpUnless') {
+          if (!s32[a]) next = step.target;
+        } else if (kind === 'pause') {
+          if (this.#options.random() < 0.5) break;
+        } else if (kind === 'barrier') {
+          return 'waiting';
+        } else if (kind === 'call') {
+          lane.returns.push(next);
+          next = step.target;
+        } else if (lane.returns.length > 0) {
+          next = lane.returns.pop()!;
+        } else {
+          return 'ended';
+        }
+      }
+      return 'paused';
+    } finally {
+      lane.next = next;
+      this.#stepsLeft -= taken;
+    }
+  }
+
+  #below(limit: number): number {
+    return (this.#options.random() * limit) | 0;
+  }
+
+  #takeAny<T>(items: T[]): T {
+    const index = this.#below(items.length);
+    const item = items[index];
+    items[index] = items[items.length - 1];
+    items.pop();
+    return item;
+  }
+}
+
+const upTo = (count: number): number[] => [...Array(count).keys()];
