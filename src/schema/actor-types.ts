@@ -1,20 +1,49 @@
-import type { Fields, Type, Value, Values } from './types.js';
+import type { KeyType, SizedFields, SizedType, Type, Value, Values } from './types.js';
+import type { Copied, Frozen, Refused, Synchronous } from './value-types.js';
 
 export interface Contract {
-  key: Type;
-  state: Fields;
-  /** A `readonly` message cannot change state and creates no actor. */
-  messages: Record<string, { args?: Fields; returns?: Type; readonly?: boolean }>;
+  /** An integer type, or `dense(count)`. */
+  key: KeyType;
+  state: SizedFields;
+  /** None may be named `then`, which would make references look like promises. */
+  messages: Record<string, Message> & { then?: never };
   /** Read-only arrays that every actor of the type sees. */
-  tables?: Fields;
+  tables?: Record<string, Type & { readonly kind: 'array' }>;
   /** What handlers may tell the host, any number of times in a turn. */
-  events?: Record<string, Fields>;
+  events?: Record<string, SizedFields>;
   /** Raise it when `state` changes. */
   version?: number;
 }
 
+export interface Message {
+  args?: SizedFields;
+  returns?: SizedType;
+  /** A `readonly` message cannot change state and creates no actor. */
+  readonly?: boolean;
+}
+
+/**
+ * A contract as `actor` takes it. `C` is inferred from the first branch, which is never taken, and the argument is
+ * checked against the second. There a literal's misspelt field gets the type checker's own "Did you mean…?".
+ */
+export type Declared<C> = [C] extends [never] ? C : Contract & Spelling<UnknownFields<C>>[Verdict<C>];
+
+// A contract in a variable escapes that check, so its fields are compared here. A lookup, unlike a conditional type,
+// also accepts a `C` that is still generic.
+interface Spelling<Names> {
+  right: unknown;
+  wrong: { unknownField: Names };
+}
+type Verdict<C> = C extends unknown ? ([UnknownFields<C>] extends [never] ? 'right' : 'wrong') : never;
+type UnknownFields<C> = C extends { messages: infer M }
+  ? Exclude<keyof C, keyof Contract> | UnknownMessageFields<M[keyof M]>
+  : never;
+type UnknownMessageFields<M> = M extends object ? Exclude<keyof M, keyof Message> : never;
+
 export type Args<M> = M extends { args: infer A } ? [args: Values<A>] : [];
 export type Returns<M> = M extends { returns: infer R } ? R : undefined;
+type SentArgs<M> = M extends { args: infer A } ? [args: Copied<Values<A>>] : [];
+type Result<M> = M extends { returns: infer R } ? Value<R> | Copied<Value<R>> : Synchronous;
 
 /** The contract: all that a caller needs to import. */
 export interface Actor<C extends Contract> {
@@ -25,9 +54,9 @@ export interface Actor<C extends Contract> {
 
 export interface ImplementOptions<C extends Contract> {
   /** Part of an actor's first turn, on zeroed state. */
-  init?: (turn: Turn<C>) => void;
+  init?: (turn: Turn<C>) => Synchronous;
   /** Runs once on each actor that an older version stored. New fields start as zeros. */
-  upgrade?: (turn: Turn<C>, fromVersion: number) => void;
+  upgrade?: (turn: Turn<C>, fromVersion: number) => Synchronous;
   /** Allows f32 arithmetic on f32 data and fused operations, so results may differ between devices. */
   fastMath?: boolean;
   /** How many loop iterations one turn may run before it fails. The default is 10,000,000. */
@@ -35,7 +64,10 @@ export interface ImplementOptions<C extends Contract> {
 }
 
 export type Handlers<C extends Contract> = {
-  [N in keyof C['messages']]: (turn: Turn<C>, ...args: Args<C['messages'][N]>) => Value<Returns<C['messages'][N]>>;
+  [N in keyof C['messages']]: (
+    turn: C['messages'][N] extends { readonly: true } ? ReadonlyTurn<C> : Turn<C>,
+    ...args: Args<C['messages'][N]>
+  ) => Result<C['messages'][N]>;
 };
 
 export interface Implementation<C extends Contract> {
@@ -43,21 +75,30 @@ export interface Implementation<C extends Contract> {
   readonly handlers: Handlers<C>;
 }
 
-/** Made by the library, never by users, so that it can grow. `testTurn` makes one for a unit test. */
-export interface Turn<C extends Contract> {
+interface AnyTurn<C extends Contract> {
   readonly key: Value<C['key']>;
-  readonly state: Values<C['state']>;
-  readonly tables: Values<C['tables']>;
+  readonly tables: { readonly [K in keyof C['tables']]: Frozen<Value<C['tables'][K]>> };
   /** The batch's time, in epoch milliseconds. */
   readonly now: number;
-  readonly emit: { [E in keyof C['events']]: (event: Values<C['events'][E]>) => void };
+  readonly emit: { [E in keyof C['events']]: (event: Copied<Values<C['events'][E]>>) => void };
   /** A one-way message that stays on the device. */
   send<D extends Contract>(
     to: Actor<D>,
     key: Value<D['key']>,
-  ): { [N in keyof D['messages']]: (...args: Args<D['messages'][N]>) => void };
+  ): { [N in keyof D['messages']]: (...args: SentArgs<D['messages'][N]>) => void };
   /** Uniform in [0, 1). A function of the silo's seed, the type, the key and how many this actor has drawn. */
   random(): number;
+}
+
+/** Made by the library, never by users, so that it can grow. `testTurn` makes one for a unit test. */
+export interface Turn<C extends Contract> extends AnyTurn<C> {
+  readonly state: Values<C['state']>;
   /** Deletes this actor when the turn commits. A later message creates it afresh. */
   remove(): void;
+}
+
+/** The turn of a `readonly` message. As with `readonly` fields, a helper that takes a `Turn` still accepts it. */
+export interface ReadonlyTurn<C extends Contract> extends AnyTurn<C> {
+  readonly state: { readonly [K in keyof C['state']]: Frozen<Value<C['state'][K]>> };
+  remove(this: Refused<'a readonly message cannot remove its actor'>): void;
 }

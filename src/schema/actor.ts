@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import type { Actor, Contract } from './actor-types.js';
+import type { Actor, Contract, Declared } from './actor-types.js';
 import { checkContract, knownFields, type ActorShape } from './contract.js';
 import { describe } from './describe.js';
 import { GpuActorsError } from './errors.js';
@@ -35,11 +35,11 @@ const behaviours = new WeakMap<object, Behaviour>();
  * });
  * const counters = Counter.implement({ add: ({ state }, { amount }) => (state.total += amount) });
  */
-export function actor<C extends Contract>(name: string, contract: C): Actor<C> {
+export function actor<C extends Contract>(name: string, contract: Declared<C>): Actor<C> {
   const shape = checkContract(name, contract);
   const type: Actor<C> = Object.freeze<Actor<C>>({
     name,
-    contract,
+    contract: contract as C,
     implement(handlers, options = {}) {
       const implementation = Object.freeze({ type, handlers });
       behaviours.set(implementation, checkBehaviour(shape, handlers, options));

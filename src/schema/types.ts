@@ -1,6 +1,7 @@
 import { describe } from './describe.js';
 import { defineShape, invalidSchema, requireSized, shapeOf, structShape } from './shape.js';
 import type { Storage } from './storage.js';
+import type { View } from './value-types.js';
 
 /** A data type: `V` is one value of it and `C` a column of them. `value` and `column` exist only as types. */
 export interface Type<V = unknown, C = unknown> {
@@ -16,21 +17,28 @@ export interface StructType<F> extends Type<Values<F>, Columns<F>> {
   readonly kind: 'struct';
   readonly fields: F;
 }
-export interface ArrayType<T, L extends number | undefined = number | undefined> extends Type<
-  View<Value<T>>,
-  Column<T>
-> {
+export interface ArrayType<T> extends Type<View<Value<T>>, Column<T>> {
   readonly kind: 'array';
   readonly of: T;
-  readonly length: L;
+  readonly length: number | undefined;
 }
-/** An array as device code sees it. */
-export interface View<V> extends Iterable<V> {
-  [index: number]: V;
-  readonly length: number;
+export interface UnsizedArrayType<T> extends ArrayType<T> {
+  /** Exists only as a type, to explain a refusal. */
+  readonly problem?: 'needs a length here, as in array(f32, 16)';
+}
+
+// These two say what a type must not be, so that they accept a `T extends Type` in generic code.
+export interface SizedType extends Type {
+  readonly problem?: never;
+}
+export interface KeyType extends Type {
+  readonly storage?: Exclude<Storage, 'f32' | 'f64' | 'bool'>;
+  readonly fields?: never;
+  readonly of?: never;
 }
 
 export type Fields = Record<string, Type>;
+export type SizedFields = Record<string, SizedType>;
 export type Value<T> = T extends Type<infer V> ? V : void;
 export type Column<T> = T extends Type<unknown, infer C> ? C : undefined;
 export type Values<F> = { -readonly [K in keyof F]: Value<F[K]> };
@@ -63,14 +71,14 @@ export function dense(count: number): ScalarType<number, Uint32Array, 'u32'> {
 }
 
 /** Named fields. A column of structs is an object with one column per field. */
-export function struct<F extends Fields>(fields: F): StructType<F> {
+export function struct<F extends SizedFields>(fields: F): StructType<F> {
   return requireSized(structShape(fields, 'struct'), 'struct') as unknown as StructType<F>;
 }
 
 /** With a length: part of a state or a message. Without: a table or a kernel parameter. Columns of arrays are flat. */
-export function array<T extends Type>(of: T): ArrayType<T, undefined>;
-export function array<T extends Type>(of: T, length: number): ArrayType<T, number>;
-export function array<T extends Type>(of: T, length?: number): ArrayType<T> {
+export function array<T extends SizedType>(of: T): UnsizedArrayType<T>;
+export function array<T extends SizedType>(of: T, length?: number): ArrayType<T>;
+export function array<T extends SizedType>(of: T, length?: number): ArrayType<T> {
   const element = requireSized(shapeOf(of, 'The element of array()'), 'The element of array()');
   if (length !== undefined) requireCount(length, 'The length of array()');
   return defineShape({ kind: 'array', of: element, length }) as unknown as ArrayType<T>;

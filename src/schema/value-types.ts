@@ -1,0 +1,67 @@
+// The forms that one value takes: in device code, on its way to the device, and on its way back.
+
+/** What device code can do with any array without changing it. Plain, readonly and typed arrays all fit. */
+export interface Sequence<V> extends Iterable<V> {
+  readonly [index: number]: V;
+  readonly length: number;
+  at(index: number): V | undefined;
+  includes(value: V, fromIndex?: number): boolean;
+  indexOf(value: V, fromIndex?: number): number;
+  forEach(visit: (value: V, index: number) => void): void;
+  some(test: (value: V, index: number) => unknown): boolean;
+  every(test: (value: V, index: number) => unknown): boolean;
+  findIndex(test: (value: V, index: number) => unknown): number;
+  reduce(step: (total: V, value: V, index: number) => V): V;
+  reduce<T>(step: (total: T, value: V, index: number) => T, initial: T): T;
+}
+
+/** An array as device code sees it. Plain and typed arrays fit too, so one helper serves all three. */
+export interface View<V> extends Sequence<V> {
+  [index: number]: V;
+  fill(value: V, start?: number, end?: number): View<V>;
+  /** `set(source, offset = 0)` copies an array into this one. */
+  // eslint-disable-next-line @typescript-eslint/no-explicit-any -- Plain arrays lack it, and only `any` is both optional and callable.
+  set?: any;
+}
+
+/** No value has this type, and the type checker's complaint shows why. */
+export interface Refused<Why extends string> {
+  readonly refused: Why;
+}
+
+/** A table, or an array of the state in a `readonly` message. As with `readonly` fields, it still fits a `View`. */
+export interface ReadonlyView<V> extends Sequence<V> {
+  fill(value: V & Refused<'this array is read-only'>, start?: number, end?: number): View<V>;
+  set?(source: Refused<'this array is read-only'>, offset?: number): void;
+}
+
+/** A value that device code can only read. */
+export type Frozen<V> =
+  V extends View<infer E> ? ReadonlyView<Frozen<E>> : V extends object ? { readonly [K in keyof V]: Frozen<V[K]> } : V;
+
+/** A value that device code hands over to be copied: a reply, an event, or the arguments of a sent message. */
+export type Copied<V> =
+  V extends View<infer E> ? Sequence<Copied<E>> : V extends object ? { [K in keyof V]: Copied<V[K]> } : V;
+
+/** A value that the host passes in. */
+export type Input<V> =
+  V extends View<infer E> ? ArrayLike<Input<E>> : V extends object ? { [K in keyof V]: Input<V[K]> } : V;
+
+/** A value that the host gets back, given its column `C`. Arrays of numbers are typed arrays, and the rest plain. */
+export type Output<V, C> =
+  V extends View<infer E>
+    ? [E] extends [number | bigint]
+      ? Owned<C>
+      : Output<E, C>[]
+    : V extends object
+      ? { [K in keyof V]: Output<V[K], C[K & keyof C]> }
+      : V;
+
+/** A column that the library made for the caller to keep, and so is backed by an `ArrayBuffer`, as a slice is. */
+export type Owned<C> = C extends { slice(): infer Copy } ? Copy : { [K in keyof C]: Owned<C[K]> };
+
+/** The result of a function that has no reply to give: it is ignored, but cannot be a promise. */
+export type Synchronous = void | null | boolean | number | bigint | string | (object & NotAsync);
+interface NotAsync {
+  readonly then?: Refused<'device code cannot be async'>;
+}
