@@ -1,0 +1,134 @@
+import { describe } from './describe.js';
+import { GpuActorsError } from './errors.js';
+import { boundsOf, typeName, type ArrayShape, type ScalarShape, type Shape, type StructShape } from './shape.js';
+import { STORAGE } from './storage.js';
+
+// Plain objects and arrays that follow the device's rules. They are proxies, so they compare and print as plain data.
+
+type Data = Record<string, unknown>;
+
+/** `given` as it would be stored. With `partial`, what it leaves out is zero. `what` names it for errors. */
+export function stored(shape: Shape, given: unknown, what: string, partial = false): unknown {
+  if (given === undefined && !partial) throw new GpuActorsError('UNDEFINED_VALUE', `${what} cannot be undefined.`);
+  if (shape.kind === 'scalar') return given === undefined ? zeroOf(shape) : storedScalar(shape, given, what);
+  if (given !== undefined && (typeof given !== 'object' || given === null)) throw misfit(shape, given, what);
+  if (shape.kind === 'array') {
+    const elements = (given ?? []) as ArrayLike<unknown>;
+    const length = shape.length ?? elements.length;
+    if (!(partial ? elements.length <= length : elements.length === length)) throw misfit(shape, given, what);
+    return Array.from({ length }, (_, index) =>
+      stored(shape.of, index < elements.length ? elements[index] : undefined, `${what}[${index}]`, partial),
+    );
+  }
+  const fields = (given ?? {}) as Data;
+  // A misspelt field would otherwise pass as one that was left out.
+  if (partial) for (const name of Object.keys(fields)) fieldOf(shape, name, what);
+  return Object.fromEntries(
+    Object.entries(shape.fields).map(([name, field]) => [
+      name,
+      stored(field, partial && !Object.hasOwn(fields, name) ? undefined : fields[name], `${what}.${name}`, partial),
+    ]),
+  );
+}
+
+const zeroOf = ({ storage }: ScalarShape): unknown =>
+  ({ boolean: false, number: 0, bigint: 0n })[STORAGE[storage].kind];
+
+function storedScalar(shape: ScalarShape, given: unknown, what: string): unknown {
+  if (typeof given !== STORAGE[shape.storage].kind) throw misfit(shape, given, what);
+  const bounds = boundsOf(shape);
+  if (!bounds) return shape.storage === 'f32' ? Math.fround(given as number) : given;
+  const value = given as number | bigint;
+  const whole = typeof value === 'bigint' || Number.isInteger(value);
+  if (!whole || value < bounds.min || value > bounds.max) throw misfit(shape, given, what);
+  return Object.is(value, -0) ? 0 : value;
+}
+
+/** Takes over `value`, which came from `stored`, and checks every access to it. */
+export function placeOf(shape: Shape, value: unknown, what: string, writable: boolean): unknown {
+  if (shape.kind === 'scalar') return value;
+  const data = value as Data;
+  const partOf = (key: string): [Shape, string] =>
+    shape.kind === 'struct'
+      ? [fieldOf(shape, key, what), `${what}.${key}`]
+      : [shape.of, `${what}[${checkIndex(Number(key), data.length as number, what)}]`];
+
+  if (shape.kind === 'struct' || shape.of.kind !== 'scalar') {
+    for (const key of Object.keys(data)) {
+      const [part, name] = partOf(key);
+      data[key] = placeOf(part, data[key], name, writable);
+    }
+  }
+
+  const refuse = (problem: string): never => {
+    throw new GpuActorsError('INVALID_ARGUMENT', `${what} ${problem}.`);
+  };
+  const place: Data = new Proxy(data, {
+    get(_, key) {
+      if (shape.kind === 'array') {
+        if (isNumeric(key)) checkIndex(Number(key), data.length as number, what);
+        else if (key === 'at' || key === 'set') return methods![key];
+      }
+      return Reflect.get(data, key);
+    },
+    set(_, key, given) {
+      if (!writable) refuse('is read-only. Keep what changes in the state');
+      if (shape.kind === 'array' && !isNumeric(key)) refuse('has a fixed length. Assign to its elements');
+      const [part, name] = partOf(String(key));
+      const copy = stored(part, given, name);
+      if (part.kind === 'scalar') data[String(key)] = copy;
+      // In place, since references to the part see the new value.
+      else Object.assign(data[String(key)] as object, copy);
+      return true;
+    },
+    deleteProperty: () => refuse('has a fixed layout. Assign zeros instead of deleting'),
+  });
+  const methods = shape.kind === 'array' ? arrayMethods(shape, place as unknown as unknown[], what) : undefined;
+  return place;
+}
+
+/** The other methods of the device's arrays are those of `Array`. */
+function arrayMethods(shape: ArrayShape, place: unknown[], what: string) {
+  return {
+    at(index: number): unknown {
+      const whole = Math.trunc(index) || 0;
+      return place[whole < 0 && whole >= -place.length ? whole + place.length : whole];
+    },
+    set(source: ArrayLike<unknown>, offset = 0): void {
+      const start = Math.trunc(offset) || 0;
+      if (start < 0 || start + source.length > place.length) {
+        throw outOfRange(start < 0 ? start : start + source.length - 1, place.length, what);
+      }
+      // All is read before any is written, since the two may overlap.
+      const values = Array.from(source, (value, index) => stored(shape.of, value, `${what}[${start + index}]`));
+      values.forEach((value, index) => (place[start + index] = value));
+    },
+  };
+}
+
+const isNumeric = (key: string | symbol): boolean => typeof key === 'string' && String(Number(key)) === key;
+
+function checkIndex(index: number, length: number, what: string): number {
+  if (Number.isInteger(index) && index >= 0 && index < length) return index;
+  throw outOfRange(index, length, what);
+}
+
+function fieldOf({ fields }: StructShape, name: string, what: string): Shape {
+  if (Object.hasOwn(fields, name)) return fields[name];
+  throw new GpuActorsError(
+    'INVALID_ARGUMENT',
+    `${what} has no field ${describe(name)}. The fields are: ${Object.keys(fields).join(', ')}.`,
+  );
+}
+
+const outOfRange = (index: number, length: number, what: string): GpuActorsError =>
+  new GpuActorsError(
+    'INDEX_OUT_OF_RANGE',
+    `${what} has ${length} elements, so ${index} is not an index of it. Check the index first.`,
+  );
+
+const misfit = (shape: Shape, given: unknown, what: string): GpuActorsError =>
+  new GpuActorsError(
+    'VALUE_OUT_OF_RANGE',
+    `${what} is ${typeName(shape)}, which cannot hold ${describe(given)}. Convert the value, or change the type.`,
+  );
