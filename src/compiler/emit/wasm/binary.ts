@@ -1,0 +1,57 @@
+import type { Immediate, MachineType } from '../../ir/machine.js';
+
+/** Bytes that nest freely, and are flattened once at the end. */
+export type Bytes = number | readonly Bytes[];
+
+export const VALUE_TYPE = { bool: 0x7f, i32: 0x7f, i64: 0x7e, f32: 0x7d, f64: 0x7c } satisfies Record<
+  MachineType,
+  number
+>;
+
+export function flatten(bytes: Bytes, into: number[] = []): number[] {
+  if (typeof bytes === 'number') into.push(bytes);
+  else for (const part of bytes) flatten(part, into);
+  return into;
+}
+
+/** The low 32 bits, in LEB128. */
+export const unsigned = (value: number): Bytes =>
+  value >>> 7 === 0 ? value & 0x7f : [(value & 0x7f) | 0x80, unsigned(value >>> 7)];
+
+const signed = (value: bigint): Bytes =>
+  value >= -64n && value < 64n ? Number(value & 0x7fn) : [Number(value & 0x7fn) | 0x80, signed(value >> 7n)];
+
+export const vector = (items: readonly Bytes[]): Bytes => [unsigned(items.length), items];
+
+export const sized = (bytes: Bytes): Bytes => vector(flatten(bytes));
+
+export const name = (text: string): Bytes => vector([...new TextEncoder().encode(text)]);
+
+export const i32 = (value: number): Bytes => [0x41, signed(BigInt(value | 0))];
+
+export const i64 = (value: bigint): Bytes => [0x42, signed(BigInt.asIntN(64, value))];
+
+/** A NaN is spelled out, since JavaScript leaves its bits open. */
+export function constant({ type, value }: Immediate): Bytes {
+  if (type === 'i64') return i64(BigInt(value));
+  const number = Number(value);
+  if (type === 'i32' || type === 'bool') return i32(number);
+  if (Number.isNaN(number)) return type === 'f32' ? [0x43, 0, 0, 0xc0, 0x7f] : [0x44, 0, 0, 0, 0, 0, 0, 0xf8, 0x7f];
+  const [opcode, floats] = type === 'f32' ? [0x43, Float32Array.of(number)] : [0x44, Float64Array.of(number)];
+  return [opcode, ...new Uint8Array(floats.buffer)];
+}
+
+export const get = (local: number): Bytes => [0x20, unsigned(local)];
+export const set = (local: number): Bytes => [0x21, unsigned(local)];
+export const tee = (local: number): Bytes => [0x22, unsigned(local)];
+
+export const BLOCK = [0x02, 0x40];
+export const LOOP = [0x03, 0x40];
+export const IF = [0x04, 0x40];
+export const ELSE = 0x05;
+export const END = 0x0b;
+export const BRANCH = 0x0c;
+export const BRANCH_IF = 0x0d;
+export const CALL = 0x10;
+export const SELECT = 0x1b;
+export const GET_GLOBAL = 0x23;

@@ -1,0 +1,138 @@
+import type { Instruction, MachineFunction, Operand, Register } from '../../ir/machine.js';
+
+/** The stretch over which a register holds a value. Positions count reads and writes in the order they are written. */
+export interface Lifetime {
+  readonly register: Register;
+  start: number;
+  end: number;
+  /** It is assigned in a loop that it is older than, as an accumulator is. */
+  carried: boolean;
+}
+
+export interface Lifetimes {
+  readonly byId: ReadonlyMap<number, Lifetime>;
+  /** For each phase, the older registers that it assigns. Every lane must start from their values before the phase. */
+  readonly overwritten: ReadonlyMap<Instruction, ReadonlySet<Register>>;
+}
+
+type Code = Omit<MachineFunction, 'result'> & { readonly result?: Register };
+
+export function findLifetimes(code: Code): Lifetimes {
+  const { byId, overwritten, readCounts } = measure(code);
+  for (const id of findUnproven(code, readCounts)) Object.assign(byId.get(id)!, { start: 0, end: Infinity });
+  return { byId, overwritten };
+}
+
+const isRegister = (operand: Operand): operand is Register => 'id' in operand;
+
+function registersReadBy(instruction: Instruction): Register[] {
+  const operands = 'args' in instruction ? [...instruction.args] : [];
+  if ('address' in instruction) operands.push(instruction.address.offset);
+  if (instruction.kind === 'store') operands.push(instruction.value);
+  if (instruction.kind === 'if') operands.push(instruction.condition);
+  return operands.filter(isRegister);
+}
+
+/** From a register's first mention to its last, and on to the end of any loop that it is older than and is used in. */
+function measure({ parameters, body, result }: Code): Lifetimes & { readCounts: Map<number, number> } {
+  const byId = new Map<number, Lifetime>();
+  const overwritten = new Map<Instruction, Set<Register>>();
+  const readCounts = new Map<number, number>();
+  const loops: { start: number; outliving: Set<Lifetime>; overwritten?: Set<Register> }[] = [];
+  let position = 0;
+
+  function mention(register: Register): Lifetime {
+    const lifetime = byId.get(register.id) ?? { register, start: position, end: position, carried: false };
+    byId.set(register.id, lifetime);
+    lifetime.end = position++;
+    loops.find((loop) => loop.start > lifetime.start)?.outliving.add(lifetime);
+    return lifetime;
+  }
+
+  function read(register: Register): void {
+    mention(register);
+    readCounts.set(register.id, (readCounts.get(register.id) ?? 0) + 1);
+  }
+
+  function write(register: Register): void {
+    const lifetime = mention(register);
+    for (const loop of loops) {
+      if (loop.start <= lifetime.start) continue;
+      lifetime.carried = true;
+      loop.overwritten?.add(lifetime.register);
+    }
+  }
+
+  function visit(instruction: Instruction): void {
+    registersReadBy(instruction).forEach(read);
+    if ('out' in instruction) write(instruction.out);
+    if (instruction.kind === 'if') [...instruction.then, ...instruction.else].forEach(visit);
+    if (instruction.kind === 'block') instruction.body.forEach(visit);
+    if (instruction.kind === 'loop' || instruction.kind === 'phase') {
+      if (instruction.kind === 'phase') overwritten.set(instruction, new Set());
+      loops.push({ start: position, outliving: new Set(), overwritten: overwritten.get(instruction) });
+      instruction.body.forEach(visit);
+      for (const lifetime of loops.pop()!.outliving) lifetime.end = position;
+      position++;
+    }
+  }
+
+  parameters.forEach(write);
+  body.forEach(visit);
+  if (result) read(result);
+  return { byId, overwritten, readCounts };
+}
+
+/** The registers that every path so far has assigned, or nothing where no path leads. */
+type Assigned = Set<number> | undefined;
+
+function meet(a: Assigned, b: Assigned): Assigned {
+  if (a && b) for (const id of a) if (!b.has(id)) a.delete(id);
+  return a ?? (b && new Set(b));
+}
+
+/**
+ * The registers with a read that the shape of the code does not show to be assigned. Such a read may take its value
+ * from an earlier iteration of a loop, so the stretch between the register's mentions is not all that it needs.
+ */
+function findUnproven({ parameters, body, result }: Code, readsLeft: Map<number, number>): Set<number> {
+  const unproven = new Set<number>();
+  const atBlockEnd = new Map<number, Assigned>();
+
+  function run(instructions: readonly Instruction[], assigned: Assigned): Assigned {
+    for (const instruction of instructions) {
+      for (const { id } of registersReadBy(instruction)) {
+        if (assigned && !assigned.has(id)) unproven.add(id);
+        readsLeft.set(id, readsLeft.get(id)! - 1);
+        // Forgetting a register after its last read keeps the sets as small as the number of live values.
+        if (readsLeft.get(id) === 0) assigned?.delete(id);
+      }
+      assigned = step(instruction, assigned);
+    }
+    return assigned;
+  }
+
+  function step(instruction: Instruction, assigned: Assigned): Assigned {
+    switch (instruction.kind) {
+      case 'if':
+        return meet(run(instruction.then, assigned && new Set(assigned)), run(instruction.else, assigned));
+      case 'block':
+        return meet(run(instruction.body, assigned), atBlockEnd.get(instruction.label));
+      case 'loop':
+      case 'phase':
+        return run(instruction.body, assigned);
+      case 'jump':
+        atBlockEnd.set(instruction.label, meet(atBlockEnd.get(instruction.label), assigned));
+        return undefined;
+      case 'store':
+      case 'barrier':
+        return assigned;
+      default:
+        return readsLeft.get(instruction.out.id) ? assigned?.add(instruction.out.id) : assigned;
+    }
+  }
+
+  const atEnd = run(body, new Set(parameters.map(({ id }) => id)));
+  if (result && atEnd && !atEnd.has(result.id)) unproven.add(result.id);
+  return unproven;
+}
