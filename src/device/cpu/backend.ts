@@ -1,0 +1,143 @@
+import { availableParallelism, machine } from 'node:os';
+import type { MachineKernel } from '../../compiler/ir/machine.js';
+import { describe } from '../../schema/describe.js';
+import { GpuActorsError } from '../../schema/errors.js';
+import type { CpuBackend, HostMemory, LaunchArguments, Memory, Program, Queue } from '../backend.js';
+import { Heap } from './heap.js';
+import { Pacer } from './pacer.js';
+import { Pool } from './pool.js';
+import { CpuProgram, PARAMETER_BYTES } from './program.js';
+import { CpuQueue, type QueueContext } from './queue.js';
+import { SLOTS } from './worker.js';
+
+/** Each worker is a V8 isolate with megabytes of its own, and memory-bound kernels stop scaling well before this. */
+const MAX_DEFAULT_THREADS = 32;
+const MAX_THREADS = 256;
+
+/** WebAssembly on worker threads. `threads` defaults to `GPU_ACTORS_THREADS`, or else to the number of cores. */
+export function openCpu(options: { threads?: number } = {}): CpuBackend {
+  return new Cpu(threadCount(options.threads));
+}
+
+function threadCount(option: number | undefined): number {
+  const variable = process.env.GPU_ACTORS_THREADS;
+  if (option === undefined && !variable) return Math.min(availableParallelism(), MAX_DEFAULT_THREADS);
+  const threads = option === undefined ? Number(variable) : option;
+  if (Number.isInteger(threads) && threads >= 1 && threads <= MAX_THREADS) return threads;
+  const given = option === undefined ? `GPU_ACTORS_THREADS is ${describe(variable)}` : `threads is ${describe(option)}`;
+  throw new GpuActorsError('INVALID_ARGUMENT', `${given}. Give a whole number from 1 to ${MAX_THREADS}.`);
+}
+
+const closed = () => new GpuActorsError('USE_AFTER_RELEASE', 'This CPU device has been closed. Open another.');
+
+/** What `close` lets go of, so that the memory can be collected while the backend is still referred to. */
+interface Resources {
+  readonly heap: Heap;
+  readonly poolParameters: Memory;
+  /** The parameter words of `runHere`, and their address. */
+  readonly words: DataView;
+  readonly wordsAddress: number;
+}
+
+class Cpu implements CpuBackend {
+  readonly kind = 'cpu';
+  readonly threads: number;
+  readonly info: CpuBackend['info'];
+  readonly #context: QueueContext = {
+    heap: () => this.#open.heap,
+    pool: () => this.#usablePool(),
+    pacer: new Pacer(),
+    queues: new Set(),
+  };
+  #resources: Resources | undefined;
+  #pool: Pool | undefined;
+  #closing: Promise<void> | undefined;
+  #allocatedBytes = 0;
+
+  constructor(threads: number) {
+    this.threads = threads;
+    this.info = { backend: 'cpu', name: `${machine()} CPU, ${threads} thread${threads === 1 ? '' : 's'}` };
+    const heap = new Heap();
+    const poolParameters = heap.allocate(SLOTS * PARAMETER_BYTES, 'device');
+    const wordsAddress = heap.allocate(PARAMETER_BYTES, 'device').address;
+    const words = new DataView(heap.memory.buffer, wordsAddress, PARAMETER_BYTES);
+    this.#resources = { heap, poolParameters, words, wordsAddress };
+  }
+
+  get allocatedBytes(): number {
+    return this.#resources ? this.#allocatedBytes : 0;
+  }
+
+  get availableBytes(): number {
+    return this.#resources?.heap.availableBytes ?? 0;
+  }
+
+  allocate(byteLength: number): Memory {
+    const memory = this.#open.heap.allocate(byteLength, 'device', () => (this.#allocatedBytes -= byteLength));
+    this.#allocatedBytes += byteLength;
+    return memory;
+  }
+
+  allocateHost(byteLength: number): HostMemory {
+    const { heap } = this.#open;
+    const memory = heap.allocate(byteLength, 'host');
+    return { ...memory, bytes: heap.view(memory.address, byteLength) };
+  }
+
+  view(address: number, byteLength: number): Uint8Array {
+    const { heap } = this.#open;
+    heap.check(address, byteLength);
+    return heap.view(address, byteLength);
+  }
+
+  addressOf(array: ArrayBufferView): number | undefined {
+    return this.#resources?.heap.addressOf(array);
+  }
+
+  load(kernel: MachineKernel): Program {
+    return new CpuProgram(kernel, this.#open.heap, this.threads, (program) => void this.#unload(program));
+  }
+
+  runHere(program: Program, groups: number, args: LaunchArguments): void {
+    const { heap, words, wordsAddress } = this.#open;
+    CpuProgram.check(program, heap, groups, args);
+    program.writeArguments(words, 0, args);
+    program.runHere(wordsAddress, groups);
+  }
+
+  createQueue(): Queue {
+    if (!this.#resources) throw closed();
+    return new CpuQueue(this.#context);
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= this.#pool?.end(closed()) ?? Promise.resolve();
+    this.#resources = undefined;
+    this.#pool = undefined;
+    this.#context.queues.clear();
+    return this.#closing;
+  }
+
+  get #open(): Resources {
+    if (!this.#resources) throw closed();
+    return this.#resources;
+  }
+
+  /** Workers start at the first launch, and again after a failure, once the old ones can write no more. */
+  #usablePool(): Pool | Promise<unknown> {
+    const { heap, poolParameters } = this.#open;
+    const pool = this.#pool;
+    if (!pool) return (this.#pool = new Pool(heap, poolParameters, this.threads));
+    if (!pool.ending) return pool;
+    return pool.ending.then(() => {
+      if (this.#pool === pool) this.#pool = undefined;
+    });
+  }
+
+  /** Launches that were queued before the release still run. */
+  async #unload(program: CpuProgram): Promise<void> {
+    if (program.queued) await Promise.allSettled([...this.#context.queues].map((queue) => queue.finished()));
+    this.#pool?.forget(program);
+    program.free();
+  }
+}

@@ -1,0 +1,127 @@
+import { MAX_PAGES } from '../../compiler/emit/wasm.js';
+import { describe } from '../../schema/describe.js';
+import { GpuActorsError } from '../../schema/errors.js';
+import type { Memory } from '../backend.js';
+import { copyBytes, fillBytes } from './bytes.js';
+import { FreeList } from './free-list.js';
+
+export const PAGE_BYTES = 65_536;
+const LIMIT_BYTES = MAX_PAGES * PAGE_BYTES;
+const ALIGNMENT_BYTES = 64;
+const INITIAL_PAGES = 16;
+
+/** Whole cache lines, so that threads working on neighbouring blocks do not slow each other. */
+export const aligned = (byteLength: number): number => Math.ceil(byteLength / ALIGNMENT_BYTES) * ALIGNMENT_BYTES;
+
+/** One shared WebAssembly memory and its allocator. */
+export class Heap {
+  readonly memory = fromSystem(
+    () => new WebAssembly.Memory({ initial: INITIAL_PAGES, maximum: MAX_PAGES, shared: true }),
+  );
+  /** Growing makes a new buffer object over the same bytes, and leaves the older ones valid. */
+  #buffer = this.memory.buffer;
+  readonly #buffers = new WeakSet<ArrayBufferLike>([this.#buffer]);
+  readonly #free = new FreeList();
+  /** Users may keep views of host memory after freeing it, so it is only ever reused as host memory. */
+  readonly #freeHost = new FreeList();
+  /** Nothing from here on was ever allocated: it is zero already, and costs no RAM until it is touched. */
+  #freshFrom = 0;
+
+  constructor() {
+    // Nothing lives at address zero, which stands for a missing pointer.
+    this.#free.give(ALIGNMENT_BYTES, LIMIT_BYTES - ALIGNMENT_BYTES);
+  }
+
+  get pages(): number {
+    return this.#buffer.byteLength / PAGE_BYTES;
+  }
+
+  get availableBytes(): number {
+    return this.#free.largestBytes;
+  }
+
+  /** Zeroed. `onFree` runs at the first `free`. */
+  allocate(byteLength: number, use: 'device' | 'host', onFree?: () => void): Memory {
+    if (!Number.isInteger(byteLength) || byteLength < 0) {
+      throw new GpuActorsError(
+        'INVALID_ARGUMENT',
+        `Cannot allocate ${describe(byteLength)} bytes. Give a whole number.`,
+      );
+    }
+    const size = aligned(byteLength || 1);
+    const home = use === 'host' ? this.#freeHost : this.#free;
+    const address = home.take(size) ?? this.#free.take(size) ?? this.#exhausted(byteLength);
+    try {
+      this.#growTo(address + size);
+    } catch (error) {
+      this.#free.give(address, size);
+      throw error;
+    }
+    if (address < this.#freshFrom) fillBytes(this.view(address, Math.min(size, this.#freshFrom - address)), 0);
+    this.#freshFrom = Math.max(this.#freshFrom, address + size);
+
+    let freed = false;
+    const free = () => {
+      if (freed) return;
+      freed = true;
+      home.give(address, size);
+      onFree?.();
+    };
+    return { address, byteLength, free };
+  }
+
+  check(address: number, byteLength: number): void {
+    const whole = Number.isInteger(address) && Number.isInteger(byteLength);
+    if (whole && address >= 0 && byteLength >= 0 && address + byteLength <= this.#buffer.byteLength) return;
+    throw new GpuActorsError(
+      'INVALID_ARGUMENT',
+      `${describe(byteLength)} bytes at address ${describe(address)} lie outside the CPU device's memory. ` +
+        'Use a range inside an allocation.',
+    );
+  }
+
+  view(address: number, byteLength: number): Uint8Array {
+    return new Uint8Array(this.#buffer, address, byteLength);
+  }
+
+  addressOf(array: ArrayBufferView): number | undefined {
+    return this.#buffers.has(array.buffer) ? array.byteOffset : undefined;
+  }
+
+  /** The ranges may overlap. */
+  move(target: number, source: number, byteLength: number): void {
+    const [to, from] = [this.view(target, byteLength), this.view(source, byteLength)];
+    if (Math.abs(target - source) < byteLength) to.set(from);
+    else copyBytes(to, from);
+  }
+
+  /** Each step interrupts every worker, so steps are at least an eighth of the size. */
+  #growTo(byteLength: number): void {
+    const needed = Math.ceil(byteLength / PAGE_BYTES) - this.pages;
+    if (needed <= 0) return;
+    fromSystem(() => this.memory.grow(Math.min(Math.max(needed, this.pages >> 3), MAX_PAGES - this.pages)));
+    this.#buffer = this.memory.buffer;
+    this.#buffers.add(this.#buffer);
+  }
+
+  #exhausted(byteLength: number): never {
+    throw new GpuActorsError(
+      'OUT_OF_MEMORY',
+      `Cannot allocate ${byteLength} bytes: the CPU device is limited to 4 GiB, and its largest free block has ` +
+        `${this.availableBytes} bytes. Keep less state, spread it over several silos, or use a GPU.`,
+    );
+  }
+}
+
+function fromSystem<T>(request: () => T): T {
+  try {
+    return request();
+  } catch (cause) {
+    throw new GpuActorsError(
+      'OUT_OF_MEMORY',
+      'The system refused memory for the CPU device, which reserves addresses for 4 GiB and more. ' +
+        'Free some memory, stop unused silos, or raise the limit on virtual memory (ulimit -v).',
+      { cause },
+    );
+  }
+}

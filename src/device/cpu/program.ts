@@ -1,0 +1,135 @@
+import { emitWasm, scratchBytesOf, type WasmEntry, type WasmImports } from '../../compiler/emit/wasm.js';
+import type { MachineKernel } from '../../compiler/ir/machine.js';
+import { describe } from '../../schema/describe.js';
+import { GpuActorsError } from '../../schema/errors.js';
+import type { LaunchArguments, Memory, Program } from '../backend.js';
+import { aligned, type Heap } from './heap.js';
+
+/** CUDA's limit of 4 KiB, so that what loads here loads there. */
+export const PARAMETER_BYTES = 4096;
+const MAX_GROUPS = 2 ** 31 - 1;
+
+const modules = new WeakMap<MachineKernel, WebAssembly.Module>();
+
+function moduleOf(kernel: MachineKernel): WebAssembly.Module {
+  if (!modules.has(kernel)) modules.set(kernel, compile(emitWasm(kernel)));
+  return modules.get(kernel)!;
+}
+
+function compile(bytes: Uint8Array<ArrayBuffer>): WebAssembly.Module {
+  try {
+    return new WebAssembly.Module(bytes);
+  } catch (cause) {
+    const message = `V8 refused a kernel of ${bytes.length} bytes: ${String(cause)}. If it is too large, split it.`;
+    throw new GpuActorsError('DEVICE_ERROR', message, { cause });
+  }
+}
+
+export const kernelFailure = (cause: unknown): GpuActorsError =>
+  new GpuActorsError(
+    'DEVICE_ERROR',
+    `A kernel failed on the CPU: ${String(cause)}. Its writes are incomplete. Check the addresses it was given.`,
+    { cause },
+  );
+
+/** What a worker needs to run a program. */
+export interface ProgramImage {
+  readonly id: number;
+  readonly module: WebAssembly.Module;
+  readonly constants: number;
+  /** Worker `i` has its scratch memory at `scratch + i * scratchBytes`. */
+  readonly scratch: number;
+  readonly scratchBytes: number;
+}
+
+let nextId = 0;
+
+export class CpuProgram implements Program {
+  readonly image: ProgramImage;
+  /** Whether a queue has ever taken a launch of it. */
+  queued = false;
+  readonly #heap: Heap;
+  readonly #parameters: MachineKernel['parameters'];
+  /** The constants, then scratch memory for the calling thread and for each worker. */
+  readonly #memory: Memory;
+  readonly #scratchHere: number;
+  readonly #run: WasmEntry;
+  #onRelease: ((program: CpuProgram) => void) | undefined;
+
+  /** `onRelease` calls `free` once no launch needs the program. */
+  constructor(kernel: MachineKernel, heap: Heap, threads: number, onRelease: (program: CpuProgram) => void) {
+    if (kernel.parameters.length * 8 > PARAMETER_BYTES) {
+      throw new GpuActorsError(
+        'LIMIT_EXCEEDED',
+        `A kernel has ${kernel.parameters.length} parameters, and the limit is ${PARAMETER_BYTES / 8}. Pass fewer.`,
+      );
+    }
+    const module = moduleOf(kernel);
+    const constantBytes = aligned(kernel.constants.length);
+    const scratchBytes = aligned(scratchBytesOf(kernel));
+    this.#memory = heap.allocate(constantBytes + (threads + 1) * scratchBytes, 'device');
+    const constants = this.#memory.address;
+    heap.view(constants, constantBytes).set(kernel.constants);
+    this.#scratchHere = constants + constantBytes;
+
+    const env: WasmImports = { memory: heap.memory, constants };
+    this.#run = new WebAssembly.Instance(module, { env }).exports.run as WasmEntry;
+    this.image = { id: nextId++, module, constants, scratch: this.#scratchHere + scratchBytes, scratchBytes };
+    this.#heap = heap;
+    this.#parameters = kernel.parameters;
+    this.#onRelease = onRelease;
+  }
+
+  /** Throws unless the program can be launched like this. */
+  static check(program: Program, heap: Heap, groups: number, args: LaunchArguments): asserts program is CpuProgram {
+    if (!(program instanceof CpuProgram) || program.#heap !== heap) refuse('a program from another device');
+    if (!program.#onRelease) {
+      throw new GpuActorsError('USE_AFTER_RELEASE', 'This program has been released. Load its kernel again.');
+    }
+    if (!(Number.isInteger(groups) && groups >= 0 && groups <= MAX_GROUPS)) {
+      refuse(`${describe(groups)} groups: give a whole number up to ${MAX_GROUPS}`);
+    }
+    const parameters = program.#parameters;
+    if (args.length !== parameters.length)
+      refuse(`with ${args.length} arguments: the kernel takes ${parameters.length}`);
+    for (let index = 0; index < args.length; index++) {
+      if (parameters[index] === 'i64' ? typeof args[index] !== 'bigint' : typeof args[index] !== 'number') {
+        refuse(`with ${describe(args[index])} as argument ${index}: the kernel takes a ${parameters[index]} there`);
+      }
+    }
+  }
+
+  writeArguments(words: DataView, byteOffset: number, args: LaunchArguments): void {
+    const parameters = this.#parameters;
+    for (let index = 0; index < parameters.length; index++) {
+      const type = parameters[index];
+      const at = byteOffset + index * 8;
+      if (type === 'pointer' || type === 'i32') words.setInt32(at, args[index] as number, true);
+      else if (type === 'f64') words.setFloat64(at, args[index] as number, true);
+      else if (type === 'f32') words.setFloat32(at, args[index] as number, true);
+      else words.setBigInt64(at, args[index] as bigint, true);
+    }
+  }
+
+  runHere(parameters: number, groups: number): void {
+    try {
+      this.#run(parameters, this.#scratchHere, groups, 0, groups);
+    } catch (cause) {
+      throw kernelFailure(cause);
+    }
+  }
+
+  release(): void {
+    const onRelease = this.#onRelease;
+    this.#onRelease = undefined;
+    onRelease?.(this);
+  }
+
+  free(): void {
+    this.#memory.free();
+  }
+}
+
+function refuse(what: string): never {
+  throw new GpuActorsError('INVALID_ARGUMENT', `Cannot launch ${what}.`);
+}
