@@ -1,10 +1,20 @@
 export type { DeviceInfo } from './device/backend.js';
-export type { Device, DeviceArray, DeviceName, Kernel, KernelOptions } from './device/device-types.js';
+export type { Device, DeviceArray, DeviceName, Kernel, KernelOptions, Placed } from './device/device-types.js';
 export { actor } from './schema/actor.js';
 export type { Actor, Contract, Handlers, Implementation, ReadonlyTurn, Turn } from './schema/actor-types.js';
 export { GpuActorsError } from './schema/errors.js';
 export { testTurn, type TestTurnValues } from './schema/test-turn.js';
 export { array, bool, dense, f32, f64, i16, i32, i64, i8, struct, u16, u32, u64, u8 } from './schema/types.js';
-export type { ArrayType, ScalarType, StructType, Type, UnsizedArrayType } from './schema/types.js';
-export type { ReadonlyView, Sequence, View } from './schema/value-types.js';
+export type {
+  ArrayType,
+  Column,
+  Columns,
+  ScalarType,
+  StructType,
+  Type,
+  UnsizedArrayType,
+  Value,
+  Values,
+} from './schema/types.js';
+export type { ReadonlyView, Sequence, Synchronous, View } from './schema/value-types.js';
 export type { ActorRef, BulkRef, CallOptions, Client, Replies, Silo, SiloOptions } from './silo/client-types.js';
