@@ -5,6 +5,7 @@ export default defineConfig({
   resolve: { alias: { 'gpu-actors': fileURLToPath(new URL('src/index.ts', import.meta.url)) } },
   test: {
     include: ['test/**/*.test.ts'],
+    setupFiles: ['test/support/setup.ts'],
     // Generous, since the limit only catches hangs: speed is the benchmark's business.
     testTimeout: 120_000,
     hookTimeout: 120_000,

@@ -1,0 +1,82 @@
+import { GpuActorsError } from '../../schema/errors.js';
+import { ERROR_NOT_READY, ERROR_OUT_OF_MEMORY, STICKY_ERRORS, SUCCESS } from './driver.js';
+import type { Driver, Handle, Out, Status } from './driver.js';
+
+/** The driver as this thread sees it: which context is current, and whether a fault has ended CUDA. */
+export class Api {
+  readonly driver: Driver;
+  lost: GpuActorsError | undefined;
+  private current: Handle | undefined;
+
+  constructor(driver: Driver) {
+    this.driver = driver;
+  }
+
+  /** The driver, ready for calls in a context. */
+  enter(context: Handle): Driver {
+    if (this.lost) throw this.lost;
+    if (this.current !== context) {
+      this.check('select the device', this.driver.cuCtxSetCurrent(context));
+      this.current = context;
+    }
+    return this.driver;
+  }
+
+  /** Runs calls that give something back. After a fault there is nothing to give it back to, which is no error. */
+  cleanUp(calls: () => void): void {
+    try {
+      if (!this.lost) calls();
+    } catch (error) {
+      if (!this.lost) throw error;
+    }
+  }
+
+  /** A context that is released and retained again may keep its handle, and has to be made current anew. */
+  forgetContext(): void {
+    this.current = undefined;
+  }
+
+  check(action: string, status: Status): void {
+    if (status !== SUCCESS) throw this.failure(action, status);
+  }
+
+  /** The result of a call that has one. */
+  get(action: string, call: (out: Out) => Status): number {
+    const out: Out = [0];
+    this.check(action, call(out));
+    return out[0];
+  }
+
+  /** Reads the status of a stream or event query. */
+  isDone(status: Status): boolean {
+    if (status === ERROR_NOT_READY) return false;
+    this.check('run queued work', status);
+    return true;
+  }
+
+  describe(status: Status): string {
+    const text: Out<string | null> = [null];
+    this.driver.cuGetErrorString(status, text);
+    return `${text[0] ?? 'unknown error'} (CUDA error ${status})`;
+  }
+
+  failure(action: string, status: Status, log = ''): GpuActorsError {
+    const cause = this.describe(status);
+    if (STICKY_ERRORS.has(status)) {
+      const remedy = "CUDA cannot recover within a process: restart it, or go on with device 'cpu'.";
+      return (this.lost ??= new GpuActorsError('DEVICE_LOST', `The GPU has failed: ${cause}. ${remedy}`));
+    }
+    const message = `CUDA could not ${action}: ${cause}.`;
+    return status === ERROR_OUT_OF_MEMORY
+      ? new GpuActorsError('OUT_OF_MEMORY', `${message} Release memory, or use a device that has more.`)
+      : new GpuActorsError('DEVICE_ERROR', log ? `${message}\n${log}` : message);
+  }
+}
+
+/** The text in a C string buffer. */
+export function textOf(bytes: Uint8Array): string {
+  const end = bytes.indexOf(0);
+  return Buffer.from(end < 0 ? bytes : bytes.subarray(0, end))
+    .toString()
+    .trim();
+}

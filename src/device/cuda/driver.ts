@@ -1,0 +1,83 @@
+/** A context, module, function, stream or event. */
+export type Handle = number;
+/** A `CUresult`. */
+export type Status = number;
+/** Where a call leaves a result. */
+export type Out<T = number> = [T];
+
+/**
+ * The part of the CUDA driver API in use, under the names that the library exports. Pointers are plain numbers, which
+ * hold any user-space or device address exactly.
+ */
+export interface Driver {
+  cuInit(flags: 0): Status;
+  cuGetErrorString(status: Status, text: Out<string | null>): Status;
+
+  cuDeviceGetCount(count: Out): Status;
+  cuDeviceGet(device: Out, ordinal: number): Status;
+  cuDeviceGetName(name: Uint8Array, byteLength: number, device: number): Status;
+  cuDeviceGetAttribute(value: Out, attribute: number, device: number): Status;
+  cuDevicePrimaryCtxRetain(context: Out, device: number): Status;
+  cuDevicePrimaryCtxRelease_v2(device: number): Status;
+  cuCtxSetCurrent(context: Handle): Status;
+
+  cuModuleLoadDataEx(module: Out, ptx: string, count: number, options: Int32Array, values: BigUint64Array): Status;
+  cuModuleGetFunction(entry: Out, module: Handle, name: string): Status;
+  cuModuleUnload(module: Handle): Status;
+
+  cuMemAlloc_v2(address: Out, byteLength: number): Status;
+  cuMemFree_v2(address: number): Status;
+  cuMemHostRegister_v2(hostAddress: number, byteLength: number, flags: number): Status;
+  cuMemHostGetDevicePointer_v2(address: Out, hostAddress: number, flags: 0): Status;
+  cuMemHostUnregister(hostAddress: number): Status;
+
+  cuStreamCreate(stream: Out, flags: number): Status;
+  cuStreamQuery(stream: Handle): Status;
+  cuStreamWaitEvent(stream: Handle, event: Handle, flags: 0): Status;
+  cuStreamDestroy_v2(stream: Handle): Status;
+  cuEventCreate(event: Out, flags: number): Status;
+  cuEventRecord(event: Handle, stream: Handle): Status;
+  cuEventQuery(event: Handle): Status;
+  cuEventDestroy_v2(event: Handle): Status;
+
+  cuMemcpyHtoDAsync_v2(address: number, hostAddress: number, byteLength: number, stream: Handle): Status;
+  cuMemcpyDtoHAsync_v2(hostAddress: number, address: number, byteLength: number, stream: Handle): Status;
+  /** It tells device memory from mapped host memory by the address. */
+  cuMemcpyAsync(target: number, source: number, byteLength: number, stream: Handle): Status;
+  cuMemsetD8Async(address: number, byte: number, byteLength: number, stream: Handle): Status;
+  /** `parameters` is the host address of one pointer per argument. The call copies the arguments. */
+  cuLaunchKernel(
+    entry: Handle,
+    groupsX: number,
+    groupsY: 1,
+    groupsZ: 1,
+    lanesX: number,
+    lanesY: 1,
+    lanesZ: 1,
+    dynamicSharedBytes: 0,
+    stream: Handle,
+    parameters: number,
+    extra: 0,
+  ): Status;
+
+  /** Valid while the buffer is referenced. Unlike a small typed array, a shared buffer never moves. */
+  hostAddressOf(buffer: SharedArrayBuffer): number;
+}
+
+export const SUCCESS = 0;
+export const ERROR_OUT_OF_MEMORY = 2;
+export const ERROR_NO_DEVICE = 100;
+export const ERROR_NOT_READY = 600;
+/** Faults in hardware or device code, which only a new process recovers from. */
+export const STICKY_ERRORS: ReadonlySet<Status> = new Set([
+  214, 220, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911,
+]);
+
+export const ATTRIBUTE_MULTIPROCESSOR_COUNT = 16;
+export const ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75;
+export const ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76;
+export const JIT_ERROR_LOG_BUFFER = 5;
+export const JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 6;
+export const MEMHOSTREGISTER_DEVICEMAP = 2;
+export const STREAM_NON_BLOCKING = 1;
+export const EVENT_DISABLE_TIMING = 2;

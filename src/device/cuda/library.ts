@@ -1,0 +1,56 @@
+import type { Driver } from './driver.js';
+
+const LIBRARY_NAME = process.platform === 'win32' ? 'nvcuda.dll' : 'libcuda.so.1';
+
+const POINTER = 'uintptr_t';
+const OUT_POINTER = '_Out_ uintptr_t *';
+const OUT_INT = '_Out_ int *';
+
+/** Every function returns a `CUresult`. */
+const PARAMETERS: Record<Exclude<keyof Driver, 'hostAddressOf'>, string[]> = {
+  cuInit: ['uint'],
+  cuGetErrorString: ['int', '_Out_ const char **'],
+  cuDeviceGetCount: [OUT_INT],
+  cuDeviceGet: [OUT_INT, 'int'],
+  cuDeviceGetName: ['void *', 'int', 'int'],
+  cuDeviceGetAttribute: [OUT_INT, 'int', 'int'],
+  cuDevicePrimaryCtxRetain: [OUT_POINTER, 'int'],
+  cuDevicePrimaryCtxRelease_v2: ['int'],
+  cuCtxSetCurrent: [POINTER],
+  cuModuleLoadDataEx: [OUT_POINTER, 'const char *', 'uint', 'void *', 'void *'],
+  cuModuleGetFunction: [OUT_POINTER, POINTER, 'const char *'],
+  cuModuleUnload: [POINTER],
+  cuMemAlloc_v2: [OUT_POINTER, 'size_t'],
+  cuMemFree_v2: [POINTER],
+  cuMemHostRegister_v2: [POINTER, 'size_t', 'uint'],
+  cuMemHostGetDevicePointer_v2: [OUT_POINTER, POINTER, 'uint'],
+  cuMemHostUnregister: [POINTER],
+  cuStreamCreate: [OUT_POINTER, 'uint'],
+  cuStreamQuery: [POINTER],
+  cuStreamWaitEvent: [POINTER, POINTER, 'uint'],
+  cuStreamDestroy_v2: [POINTER],
+  cuEventCreate: [OUT_POINTER, 'uint'],
+  cuEventRecord: [POINTER, POINTER],
+  cuEventQuery: [POINTER],
+  cuEventDestroy_v2: [POINTER],
+  cuMemcpyHtoDAsync_v2: [POINTER, POINTER, 'size_t', POINTER],
+  cuMemcpyDtoHAsync_v2: [POINTER, POINTER, 'size_t', POINTER],
+  cuMemcpyAsync: [POINTER, POINTER, 'size_t', POINTER],
+  cuMemsetD8Async: [POINTER, 'uint8_t', 'size_t', POINTER],
+  cuLaunchKernel: [POINTER, 'uint', 'uint', 'uint', 'uint', 'uint', 'uint', 'uint', POINTER, POINTER, POINTER],
+};
+
+let driver: Driver | undefined;
+
+/** Binds NVIDIA's driver library, and gives the same object each time. It rejects if the library cannot be loaded. */
+export async function loadDriver(): Promise<Driver> {
+  const { default: koffi } = await import('koffi');
+  if (driver) return driver;
+  const library = koffi.load(LIBRARY_NAME);
+  const functions = Object.entries(PARAMETERS).map(([name, parameters]) => [
+    name,
+    library.func(`int ${name}(${parameters.join(', ')})`),
+  ]);
+  const hostAddressOf = (buffer: SharedArrayBuffer) => Number(koffi.address(new Uint8Array(buffer)));
+  return (driver = Object.fromEntries([...functions, ['hostAddressOf', hostAddressOf]]) as Driver);
+}

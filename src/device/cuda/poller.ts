@@ -1,0 +1,81 @@
+/** Something that needs the host's attention until its work is done. */
+export interface Polled {
+  readonly needsPolling: boolean;
+  /** Does a bounded amount of work without waiting, and tells whether anything moved. It does not throw. */
+  poll(): boolean;
+}
+
+/** About two launches' worth: longer waits gain little from spinning. */
+const SPIN_MS = 0.02;
+/** How long timers and I/O may be kept waiting. */
+const SLICE_MS = 1;
+/** After this long with no progress, a timer's delay of a millisecond adds a tenth at most. */
+const LONG_WAIT_MS = 10;
+
+/** Waits for a device without blocking: it spins, then polls from `setImmediate`, then from a timer. */
+export class Poller {
+  private readonly watched = new Set<Polled>();
+  private readonly onQuiet: () => void;
+  private immediate: NodeJS.Immediate | undefined;
+  private timer: NodeJS.Timeout | undefined;
+  /** When the event loop was last seen to turn. */
+  private turnedAtMs = -Infinity;
+  private progressAtMs = 0;
+
+  constructor(onQuiet: () => void) {
+    this.onQuiet = onQuiet;
+  }
+
+  watch(polled: Polled): void {
+    this.watched.add(polled);
+    if (this.immediate) return;
+    this.progressAtMs = performance.now();
+    this.cancel();
+    this.immediate = setImmediate(this.onTurn);
+  }
+
+  /**
+   * Like `watch`, but it first spins if nothing else is awaited. Once the slice is used up it does not, so that a loop
+   * of awaited calls, which would otherwise run on microtasks alone, passes through the event loop.
+   */
+  expectSoon(polled: Polled): void {
+    if (this.watched.size === Number(this.watched.has(polled))) {
+      const untilMs = Math.min(performance.now() + SPIN_MS, this.turnedAtMs + SLICE_MS);
+      while (polled.needsPolling && performance.now() < untilMs) polled.poll();
+    }
+    if (polled.needsPolling) return this.watch(polled);
+    this.forget(polled);
+    this.onQuiet();
+  }
+
+  forget(polled: Polled): void {
+    this.watched.delete(polled);
+    if (this.watched.size === 0) this.cancel();
+  }
+
+  /** Polls everything once, and tells whether anything moved. */
+  pollAll(): boolean {
+    let moved = false;
+    for (const polled of this.watched) {
+      if (polled.poll()) moved = true;
+      if (!polled.needsPolling) this.forget(polled);
+    }
+    return moved;
+  }
+
+  private readonly onTurn = (): void => {
+    this.immediate = this.timer = undefined;
+    let nowMs = (this.turnedAtMs = performance.now());
+    while (nowMs - this.turnedAtMs < SLICE_MS && this.pollAll()) this.progressAtMs = nowMs = performance.now();
+    if (this.watched.size === 0) return this.onQuiet();
+    if (this.immediate) return;
+    if (nowMs - this.progressAtMs < LONG_WAIT_MS) this.immediate = setImmediate(this.onTurn);
+    else this.timer = setTimeout(this.onTurn, 1);
+  };
+
+  private cancel(): void {
+    clearImmediate(this.immediate);
+    clearTimeout(this.timer);
+    this.immediate = this.timer = undefined;
+  }
+}

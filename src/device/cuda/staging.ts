@@ -1,0 +1,120 @@
+import type { HostMemory } from '../backend.js';
+import type { Context } from './context.js';
+import { allocatePinned, pinnedAddressOf } from './memory.js';
+import type { Checkpoint, Stream } from './stream.js';
+
+/** Large enough to hide the driver's calls, and small enough to copy in a fraction of a millisecond. */
+const PIECE_BYTES = 2 ** 20;
+const CAPACITY_BYTES = 4 * PIECE_BYTES;
+const ALIGNMENT_BYTES = 256;
+
+/** How much of some work has just been handed to the driver. */
+export type Progress = 'all' | 'some' | 'none';
+
+interface Piece {
+  readonly offset: number;
+  readonly transferred: Checkpoint;
+  /** Where the bytes of a read belong. */
+  readonly target?: Uint8Array;
+}
+
+/**
+ * Carries ordinary arrays across the bus through a ring of pinned memory, so that the host copies one piece while the
+ * device transfers others. Each queue has its own, so one that is stuck behind a long kernel holds up no other.
+ */
+export class Staging {
+  /** How many pieces of reads have been sent for, and how many of them have reached their arrays. */
+  readsIssued = 0;
+  readsLanded = 0;
+  private readonly context: Context;
+  private readonly stream: Stream;
+  private readonly pieces: Piece[] = [];
+  private memory: HostMemory | undefined;
+  private hostAddress = 0;
+  private nextOffset = 0;
+
+  constructor(context: Context, stream: Stream) {
+    this.context = context;
+    this.stream = stream;
+  }
+
+  get hasReadsInFlight(): boolean {
+    return this.readsLanded < this.readsIssued;
+  }
+
+  /** Gives a function that sends the next piece of `source` at each call, if it can. */
+  write(address: number, source: Uint8Array): () => Progress {
+    return this.inPieces(source, (piece, offset, done) => {
+      // An earlier read may have yet to fill this very array.
+      if (this.hasReadsInFlight) return undefined;
+      this.memory!.bytes.set(piece, offset);
+      const driver = this.context.enter();
+      const host = this.hostAddress + offset;
+      const status = driver.cuMemcpyHtoDAsync_v2(address + done, host, piece.length, this.stream.handle);
+      this.context.api.check('copy to the device', status);
+      return { offset, transferred: this.stream.record() };
+    });
+  }
+
+  /** Gives a function that sends for the next piece of `target` at each call, if it can. */
+  read(target: Uint8Array, address: number): () => Progress {
+    return this.inPieces(target, (piece, offset, done) => {
+      const driver = this.context.enter();
+      const host = this.hostAddress + offset;
+      const status = driver.cuMemcpyDtoHAsync_v2(host, address + done, piece.length, this.stream.handle);
+      this.context.api.check('copy from the device', status);
+      const transferred = this.stream.record();
+      this.readsIssued++;
+      return { offset, transferred, target: piece };
+    });
+  }
+
+  /** Lands about one piece's worth of the reads that have arrived, and tells whether any room was freed. */
+  collect(): boolean {
+    const before = this.pieces.length;
+    for (let copiedBytes = 0; copiedBytes < PIECE_BYTES && this.pieces[0]?.transferred.reached;) {
+      const { offset, target } = this.pieces.shift()!;
+      if (!target) continue;
+      target.set(this.memory!.bytes.subarray(offset, offset + target.length));
+      copiedBytes += target.length;
+      this.readsLanded++;
+    }
+    return this.pieces.length < before;
+  }
+
+  close(): void {
+    this.memory?.free();
+  }
+
+  private inPieces(
+    array: Uint8Array,
+    start: (bytes: Uint8Array, offset: number, doneBytes: number) => Piece | undefined,
+  ): () => Progress {
+    const { buffer, byteOffset, byteLength } = array;
+    let doneBytes = 0;
+    return () => {
+      if (!this.memory) {
+        this.memory = allocatePinned(this.context, CAPACITY_BYTES);
+        this.hostAddress = pinnedAddressOf(this.context, this.memory.bytes)!;
+      }
+      const length = Math.min(byteLength - doneBytes, PIECE_BYTES);
+      const offset = this.findRoom(length);
+      if (offset === undefined) return 'none';
+      // Unlike `subarray`, this throws if the array has shrunk.
+      const piece = start(new Uint8Array(buffer, byteOffset + doneBytes, length), offset, doneBytes);
+      if (!piece) return 'none';
+      this.pieces.push(piece);
+      this.nextOffset = offset + Math.ceil(length / ALIGNMENT_BYTES) * ALIGNMENT_BYTES;
+      doneBytes += length;
+      return doneBytes === byteLength ? 'all' : 'some';
+    };
+  }
+
+  private findRoom(length: number): number | undefined {
+    if (this.pieces.length === 0) return 0;
+    const oldest = this.pieces[0].offset;
+    const hasWrapped = this.nextOffset <= oldest;
+    if (this.nextOffset + length <= (hasWrapped ? oldest : CAPACITY_BYTES)) return this.nextOffset;
+    return !hasWrapped && length <= oldest ? 0 : undefined;
+  }
+}

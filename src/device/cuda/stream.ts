@@ -1,0 +1,71 @@
+import type { Api } from './api.js';
+import { EVENT_DISABLE_TIMING, STREAM_NON_BLOCKING, type Driver, type Handle } from './driver.js';
+
+/** A point in a stream. Once it is reached, its event may serve another. */
+export interface Checkpoint {
+  readonly event: Handle;
+  reached: boolean;
+}
+
+/** A CUDA stream, with the events that tell how far it has come. */
+export class Stream {
+  readonly handle: Handle;
+  private readonly api: Api;
+  private readonly context: Handle;
+  private readonly ahead: Checkpoint[] = [];
+  private readonly spareEvents: Handle[] = [];
+
+  constructor(api: Api, context: Handle) {
+    this.api = api;
+    this.context = context;
+    this.handle = api.get('create a stream', (out) => this.enter().cuStreamCreate(out, STREAM_NON_BLOCKING));
+  }
+
+  record(): Checkpoint {
+    const driver = this.enter();
+    if (this.spareEvents.length === 0) this.passCheckpoints();
+    const event =
+      this.spareEvents.pop() ??
+      this.api.get('create an event', (out) => driver.cuEventCreate(out, EVENT_DISABLE_TIMING));
+    const checkpoint = { event, reached: false };
+    this.ahead.push(checkpoint);
+    this.api.check('record an event', driver.cuEventRecord(event, this.handle));
+    return checkpoint;
+  }
+
+  waitFor(checkpoint: Checkpoint): void {
+    if (checkpoint.reached) return;
+    this.api.check('order two streams', this.enter().cuStreamWaitEvent(this.handle, checkpoint.event, 0));
+  }
+
+  /** Notes the checkpoints that the device has reached, and tells whether there were any. */
+  passCheckpoints(): boolean {
+    const before = this.ahead.length;
+    while (this.ahead.length > 0 && this.api.isDone(this.enter().cuEventQuery(this.ahead[0].event))) this.passOne();
+    return this.ahead.length < before;
+  }
+
+  isIdle(): boolean {
+    return this.api.isDone(this.enter().cuStreamQuery(this.handle));
+  }
+
+  /** Nothing can be done about a failure here, so statuses go unread. */
+  destroy(): void {
+    while (this.ahead.length > 0) this.passOne();
+    this.api.cleanUp(() => {
+      const driver = this.enter();
+      for (const event of this.spareEvents) driver.cuEventDestroy_v2(event);
+      driver.cuStreamDestroy_v2(this.handle);
+    });
+  }
+
+  private passOne(): void {
+    const checkpoint = this.ahead.shift()!;
+    checkpoint.reached = true;
+    this.spareEvents.push(checkpoint.event);
+  }
+
+  private enter(): Driver {
+    return this.api.enter(this.context);
+  }
+}

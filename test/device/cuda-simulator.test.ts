@@ -1,0 +1,72 @@
+import { describe, expect, test } from 'vitest';
+import { open, startResident, wordsOf } from '../support/cuda/fixtures.js';
+import { resetSimulator, takeRefusals } from '../support/cuda/index.js';
+import { addKernel } from '../support/cuda/kernels.js';
+import { ON_REAL_GPU } from '../support/devices.js';
+
+const refusals = () => takeRefusals().map((error) => error.message);
+
+describe.skipIf(ON_REAL_GPU)('the simulated driver', () => {
+  test('interleaves unlinked queues by its seed', async () => {
+    async function winner(seed) {
+      const simulator = resetSimulator({ seed });
+      const backend = await open();
+      const { address, bytes } = backend.allocateHost(1);
+      for (const byte of [1, 2]) backend.createQueue().fill(address, byte, 1);
+      simulator.step(10_000);
+      return bytes[0];
+    }
+    const winners = [];
+    for (let seed = 0; seed < 24; seed++) winners.push(await winner(seed % 12));
+    expect(new Set(winners)).toEqual(new Set([1, 2]));
+    expect(winners.slice(12)).toEqual(winners.slice(0, 12));
+  });
+
+  test('runs work that nobody asks about, unless it is paused', async () => {
+    const simulator = resetSimulator();
+    const backend = await open();
+    const [queue, words] = [backend.createQueue(), backend.allocateHost(4)];
+    simulator.pause();
+    queue.launch(backend.load(addKernel()), 1, [words.address, 1]);
+    for (let turn = 0; turn < 20; turn++) await new Promise(setImmediate);
+    expect([queue.isIdle(), wordsOf(words)[0]]).toEqual([false, 0]);
+    simulator.resume();
+    await expect.poll(() => wordsOf(words)[0], { timeout: 60_000 }).toBe(1);
+  });
+
+  test('lets 100 microseconds pass in a few thousand instructions', async () => {
+    const simulator = resetSimulator();
+    startResident(await open(), 100_000n);
+    simulator.step(3000);
+    expect(simulator.isBusy).toBe(true);
+    simulator.step(2000);
+    expect(simulator.isBusy).toBe(false);
+  });
+
+  test('refuses a blocking call beside a kernel that relies on its timeout', async () => {
+    resetSimulator({ deadlockInstructions: 100_000 });
+    const backend = await open();
+    startResident(backend, 1000n);
+    expect(() => backend.load(addKernel())).toThrow('would deadlock');
+    expect(refusals()).toEqual([expect.stringContaining('cuModuleLoadDataEx would deadlock')]);
+  });
+
+  test('refuses an access outside an allocation', async () => {
+    resetSimulator();
+    const backend = await open();
+    const queue = backend.createQueue();
+    queue.launch(backend.load(addKernel()), 2, [backend.allocate(4).address, 1]);
+    await expect(queue.finished()).rejects.toThrow('outside every allocation');
+    expect(refusals()).toEqual([expect.stringContaining('outside every allocation')]);
+  });
+
+  test('refuses to free memory that queued work uses', async () => {
+    resetSimulator().pause();
+    const backend = await open();
+    const memory = backend.allocate(4);
+    backend.createQueue().launch(backend.load(addKernel()), 1, [memory.address, 1]);
+    memory.free();
+    expect(() => backend.load(addKernel())).toThrow('still uses');
+    expect(refusals()).toHaveLength(1);
+  });
+});

@@ -1,0 +1,154 @@
+import { startLaunch, type Module } from '../ptx/index.js';
+import { DeviceMemory, type Mapping } from './memory.js';
+import { noteRefusal } from './refusals.js';
+
+export interface Settings {
+  /** How many GPUs the driver sees. */
+  devices: number;
+  /** As in `sm_90`. */
+  architecture: number;
+  computeUnits: number;
+  memoryLimitBytes: number;
+  /** How fast `%globaltimer` runs. Zero stops it, so that a resident kernel never times out. */
+  nanosecondsPerInstruction: number;
+  /** How long one kernel may keep a blocking call waiting before that counts as a deadlock. */
+  deadlockInstructions: number;
+}
+
+/** An entry of a stream. */
+export interface Work {
+  /** Addresses in the memory that it uses. */
+  readonly uses: readonly number[];
+  isBlocked?(): boolean;
+  /** Runs for about that many instructions, and tells whether it has finished. */
+  step(instructions: number): boolean;
+}
+export type Stream = Work[];
+
+/** Streams take turns of at most this length. */
+const MAX_TURN_INSTRUCTIONS = 256;
+const COPIED_BYTES_PER_INSTRUCTION = 1024;
+
+/** One simulated GPU. It moves only when it is told to. */
+export class Device {
+  readonly memory: DeviceMemory;
+  readonly streams = new Set<Stream>();
+  retained = 0;
+  clockNs = 0;
+  /** Like a fault, it stops all work. It lasts until the context is released. */
+  refusal: Error | undefined;
+  private isClockFrozen = false;
+  private readonly settings: Settings;
+  private readonly random: () => number;
+
+  constructor(ordinal: number, settings: Settings, random: () => number) {
+    this.memory = new DeviceMemory(ordinal);
+    this.settings = settings;
+    this.random = random;
+  }
+
+  get isBusy(): boolean {
+    return [...this.streams].some((stream) => stream.length > 0);
+  }
+
+  advance(instructions: number): void {
+    try {
+      for (let left = instructions; left > 0 && this.isBusy;) {
+        const turn = Math.min(left, 1 + Math.floor(this.random() * MAX_TURN_INSTRUCTIONS));
+        this.runOne(turn);
+        left -= turn;
+      }
+    } catch (error) {
+      this.refuse(error as Error);
+    }
+  }
+
+  /** What a call that waits for all kernels does. The clock stands still, so that an idle timeout cannot end one. */
+  drain(call: string): void {
+    const spent = new Map<Work, number>();
+    this.isClockFrozen = true;
+    try {
+      while (this.isBusy) {
+        const work = this.runOne(MAX_TURN_INSTRUCTIONS);
+        spent.set(work, (spent.get(work) ?? 0) + MAX_TURN_INSTRUCTIONS);
+        if (spent.get(work)! > this.settings.deadlockInstructions) {
+          throw new Error(`${call} would deadlock: it waits for a kernel that is still running. Park it first.`);
+        }
+      }
+    } finally {
+      this.isClockFrozen = false;
+    }
+  }
+
+  refuse(error: Error): Error {
+    this.dropWork();
+    this.refusal ??= error;
+    return noteRefusal(error);
+  }
+
+  dropWork(): void {
+    for (const stream of this.streams) stream.length = 0;
+  }
+
+  free(call: string, mapping: Mapping): void {
+    const isInside = (address: number) => address >= mapping.address && address < mapping.address + mapping.byteLength;
+    if ([...this.streams].some((stream) => stream.some((work) => work.uses.some(isInside)))) {
+      throw new Error(`${call} was called on memory that queued work still uses.`);
+    }
+    this.drain(call);
+    this.memory.remove(mapping);
+  }
+
+  copy(target: number, source: number, byteLength: number): Work {
+    this.memory.mappingOf(source, byteLength);
+    if (Math.abs(target - source) < byteLength) throw new Error('The two ranges of a copy overlap.');
+    return this.inParts(target, byteLength, [target, source], (bytes, offset) =>
+      bytes.set(this.memory.bytes(source + offset, bytes.length)),
+    );
+  }
+
+  /** A fill does not count as a use, since memory may be freed before its zeroing has run. */
+  fill(target: number, byte: number, byteLength: number): Work {
+    return this.inParts(target, byteLength, [], (bytes) => bytes.fill(byte));
+  }
+
+  launch(module: Module, groups: number, groupSize: number, parameterBytes: Uint8Array<ArrayBuffer>): Work {
+    const clock = () => Math.floor(this.clockNs);
+    const { random, memory } = this;
+    const launch = startLaunch(module, { groups, groupSize, parameterBytes, memory: memory.locate, random, clock });
+    return {
+      uses: Array.from(new BigUint64Array(parameterBytes.buffer), Number),
+      step: (instructions) => {
+        if (!this.isClockFrozen) this.clockNs += instructions * this.settings.nanosecondsPerInstruction;
+        return launch.step(instructions);
+      },
+    };
+  }
+
+  private inParts(
+    target: number,
+    byteLength: number,
+    uses: number[],
+    write: (bytes: Uint8Array, offset: number) => void,
+  ): Work {
+    this.memory.mappingOf(target, byteLength);
+    let done = 0;
+    return {
+      uses,
+      step: (instructions) => {
+        const length = Math.min(byteLength - done, instructions * COPIED_BYTES_PER_INSTRUCTION);
+        write(this.memory.bytes(target + done, length), done);
+        return (done += length) === byteLength;
+      },
+    };
+  }
+
+  /** Gives a turn to one of the streams that can run. One always can, since a wait names only earlier work. */
+  private runOne(instructions: number): Work {
+    const ready = [...this.streams].filter((stream) => stream.length > 0 && !stream[0].isBlocked?.());
+    const stream = ready[Math.floor(this.random() * ready.length)];
+    const [work] = stream;
+    if (work.step(instructions)) stream.shift();
+    return work;
+  }
+}

@@ -1,0 +1,222 @@
+import type { Driver, Handle, Out, Status } from '../../../src/device/cuda/driver.js';
+import { parsePtx, type Module } from '../ptx/index.js';
+import { assemble } from '../ptxas.js';
+import type { Device, Stream, Work } from './device.js';
+import type { Machine } from './machine.js';
+
+// Written out apart from the backend's constants, so that a slip in either shows.
+const STATUS = { success: 0, invalidValue: 1, outOfMemory: 2, noDevice: 100, invalidPtx: 218, notReady: 600 };
+const TEXTS: Record<Status, string> = {
+  1: 'invalid argument',
+  2: 'out of memory',
+  218: 'a PTX JIT compilation failed',
+  700: 'an illegal memory access was encountered',
+};
+const CONTEXT_BASE = 0x1000;
+
+interface Resources {
+  stream: Stream;
+  /** A wait refers to the recording that was the latest when the wait was queued. */
+  event: { recording?: { isDone: boolean } };
+  module: { parsed: Module; hasRun: boolean };
+}
+
+/**
+ * The driver API over simulated devices. Where the real driver would fail for lack of memory or after a fault, it gives
+ * that status. Where the caller is at fault, it throws.
+ */
+export function createDriver(machine: Machine): Driver {
+  const { settings, host, resources } = machine;
+  let current: Device | undefined;
+  let nextHandle = 0x10000;
+
+  function give<T>(out: Out<T>, value: T): Status {
+    out[0] = value;
+    return STATUS.success;
+  }
+
+  function create<K extends keyof Resources>(out: Out, kind: K, value: Resources[K]): Status {
+    resources.set(++nextHandle, { kind, value, device: current! });
+    return give(out, nextHandle);
+  }
+
+  function get<K extends keyof Resources>(kind: K, handle: Handle): Resources[K] {
+    const resource = resources.get(handle);
+    if (resource?.kind !== kind) throw new Error(`There is no ${kind} with the handle ${handle}.`);
+    if (resource.device !== current) throw new Error(`The ${kind} belongs to a context that is not current.`);
+    return resource.value as Resources[K];
+  }
+
+  function enqueue(stream: Handle, work: Work): Status {
+    get('stream', stream).push(work);
+    machine.wake();
+    return STATUS.success;
+  }
+
+  /** A call that still works after a refusal, so that a test can clean up. */
+  const releasing =
+    <A extends unknown[]>(call: (device: Device, ...args: A) => Status | void) =>
+    (...args: A): Status => {
+      if (!current?.retained) throw machine.devices[0].refuse(new Error('No context is current.'));
+      if (machine.fault) return machine.fault;
+      try {
+        return call(current, ...args) ?? STATUS.success;
+      } catch (error) {
+        throw current.refuse(error as Error);
+      }
+    };
+
+  const inContext =
+    <A extends unknown[]>(call: (device: Device, ...args: A) => Status | void) =>
+    (...args: A): Status => {
+      if (current?.refusal) throw current.refusal;
+      const status = machine.takeFailure() ?? releasing(call)(...args);
+      if (current?.refusal) throw current.refusal;
+      return status;
+    };
+
+  function loadModule(device: Device, out: Out, ptx: string, options: Int32Array, values: BigUint64Array): Status {
+    device.drain('cuModuleLoadDataEx');
+    const option = (which: number) => Number(values[options.indexOf(which)]);
+    const log = host.bytes(option(5), option(6));
+    const complaint = machine.takeJitLog();
+    if (complaint !== undefined) {
+      log.set(Buffer.from(`${complaint}\0`));
+      return STATUS.invalidPtx;
+    }
+    assemble(ptx);
+    return create(out, 'module', { parsed: parsePtx(ptx), hasRun: false });
+  }
+
+  function launch(device: Device, entry: Handle, groups: number, lanes: number, stream: Handle, pointers: number) {
+    const module = get('module', entry);
+    const { parameterSizes, maxGroupSize } = module.parsed;
+    if (!(groups >= 1 && groups < 2 ** 31) || lanes > maxGroupSize) return STATUS.invalidValue;
+    // The real driver waits only if local memory must grow, which depends on how it compiled the kernel.
+    if (!module.hasRun) device.drain("A kernel's first launch");
+    module.hasRun = true;
+    const parameterBytes = new Uint8Array(8 * parameterSizes.length);
+    parameterSizes.forEach((size, index) => {
+      const pointer = Buffer.from(host.bytes(pointers + 8 * index, 8)).readBigUInt64LE();
+      parameterBytes.set(host.bytes(Number(pointer), size), 8 * index);
+    });
+    machine.launches++;
+    return enqueue(stream, device.launch(module.parsed, groups, lanes, parameterBytes));
+  }
+
+  return {
+    hostAddressOf: (buffer) => host.addressOf(buffer),
+    cuInit: () => (settings.devices === 0 ? STATUS.noDevice : STATUS.success),
+    cuGetErrorString: (status, text) => (status in TEXTS ? give(text, TEXTS[status]) : STATUS.invalidValue),
+
+    cuDeviceGetCount: (out) => give(out, settings.devices),
+    cuDeviceGet: (out, ordinal) => give(out, ordinal),
+    cuDeviceGetName: (name, byteLength) => {
+      name.subarray(0, byteLength).set(Buffer.from('PTX interpreter (no GPU)\0'));
+      return STATUS.success;
+    },
+    cuDeviceGetAttribute: (out, attribute) => {
+      const { computeUnits, architecture } = settings;
+      const value = { 16: computeUnits, 75: Math.floor(architecture / 10), 76: architecture % 10 }[attribute];
+      return value === undefined ? STATUS.invalidValue : give(out, value);
+    },
+    cuDevicePrimaryCtxRetain: (out, ordinal) => {
+      machine.devices[ordinal].retained++;
+      return give(out, CONTEXT_BASE + ordinal);
+    },
+    cuDevicePrimaryCtxRelease_v2: (ordinal) => {
+      const device = machine.devices[ordinal];
+      if (--device.retained > 0) return STATUS.success;
+      device.refusal = undefined;
+      if (current === device) current = undefined;
+      return STATUS.success;
+    },
+    cuCtxSetCurrent: (context) => {
+      current = machine.devices[context - CONTEXT_BASE];
+      return STATUS.success;
+    },
+
+    cuModuleLoadDataEx: inContext((device, out, ptx, count, options, values) =>
+      loadModule(device, out, ptx, options.subarray(0, count), values),
+    ),
+    cuModuleGetFunction: inContext((_, out, module, name) => {
+      get('module', module);
+      return name === 'main' ? give(out, module) : STATUS.invalidValue;
+    }),
+    cuModuleUnload: releasing((device, module) => {
+      get('module', module);
+      device.drain('cuModuleUnload');
+      resources.delete(module);
+    }),
+
+    cuMemAlloc_v2: inContext(({ memory }, out, byteLength) => {
+      if (byteLength === 0) return STATUS.invalidValue;
+      if (memory.allocatedBytes + byteLength > settings.memoryLimitBytes) return STATUS.outOfMemory;
+      return give(out, memory.allocate(byteLength, 1 + Math.floor(machine.random() * 255)));
+    }),
+    cuMemFree_v2: releasing((device, address) => device.free('cuMemFree', device.memory.allocationAt(address))),
+    cuMemHostRegister_v2: inContext(({ memory }, hostAddress, byteLength, flags) => {
+      if (!(flags & 2)) throw new Error('Registered memory must be mapped into the device.');
+      memory.register(hostAddress, host.bytes(hostAddress, byteLength));
+    }),
+    cuMemHostGetDevicePointer_v2: inContext(({ memory }, out, hostAddress) =>
+      give(out, memory.translate(hostAddress, 1)),
+    ),
+    cuMemHostUnregister: releasing((device, hostAddress) =>
+      device.free('cuMemHostUnregister', device.memory.mappingOf(device.memory.translate(hostAddress, 1), 1)),
+    ),
+
+    cuStreamCreate: inContext((device, out, flags) => {
+      if (flags !== 1) throw new Error('Streams must be non-blocking.');
+      const stream: Stream = [];
+      device.streams.add(stream);
+      return create(out, 'stream', stream);
+    }),
+    cuStreamQuery: inContext((device, stream) => {
+      machine.onQuery(device);
+      return get('stream', stream).length === 0 ? STATUS.success : STATUS.notReady;
+    }),
+    cuStreamWaitEvent: inContext((_, stream, event) => {
+      const { recording } = get('event', event);
+      if (!recording) throw new Error('A stream waits for an event that has not been recorded, which orders nothing.');
+      return enqueue(stream, { uses: [], isBlocked: () => !recording.isDone, step: () => true });
+    }),
+    cuStreamDestroy_v2: releasing((device, handle) => {
+      const stream = get('stream', handle);
+      resources.delete(handle);
+      // Work that is already queued still runs.
+      if (stream.length === 0) device.streams.delete(stream);
+      else stream.push({ uses: [], step: () => device.streams.delete(stream) });
+    }),
+    cuEventCreate: inContext((_, out) => create(out, 'event', {})),
+    cuEventRecord: inContext((_, event, stream) => {
+      const recording = (get('event', event).recording = { isDone: false as boolean });
+      return enqueue(stream, { uses: [], step: () => (recording.isDone = true) });
+    }),
+    cuEventQuery: inContext((device, event) => {
+      machine.onQuery(device);
+      return get('event', event).recording?.isDone === false ? STATUS.notReady : STATUS.success;
+    }),
+    cuEventDestroy_v2: releasing((_, event) => {
+      get('event', event);
+      resources.delete(event);
+    }),
+
+    // A copy from or to memory that is not registered would block, so `translate` refuses it.
+    cuMemcpyHtoDAsync_v2: inContext((device, address, hostAddress, byteLength, stream) =>
+      enqueue(stream, device.copy(address, device.memory.translate(hostAddress, byteLength), byteLength)),
+    ),
+    cuMemcpyDtoHAsync_v2: inContext((device, hostAddress, address, byteLength, stream) =>
+      enqueue(stream, device.copy(device.memory.translate(hostAddress, byteLength), address, byteLength)),
+    ),
+    cuMemcpyAsync: inContext((device, target, source, byteLength, stream) =>
+      enqueue(stream, device.copy(target, source, byteLength)),
+    ),
+    cuMemsetD8Async: inContext((device, address, byte, byteLength, stream) =>
+      enqueue(stream, device.fill(address, byte, byteLength)),
+    ),
+    cuLaunchKernel: inContext((device, entry, groups, _y, _z, lanes, _lanesY, _lanesZ, _shared, stream, pointers) =>
+      launch(device, entry, groups, lanes, stream, pointers),
+    ),
+  };
+}

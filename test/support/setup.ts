@@ -1,0 +1,15 @@
+import { afterAll, afterEach, vi } from 'vitest';
+import { takeRefusals } from './cuda/refusals.js';
+
+vi.mock('../../src/device/cuda/library.js', async (importOriginal) => {
+  const { ON_REAL_GPU } = await import('./devices.js');
+  if (ON_REAL_GPU) return importOriginal();
+  return { loadDriver: async () => (await import('./cuda/index.js')).loadDriver() };
+});
+
+function failOnRefusal(): void {
+  const [refusal] = takeRefusals();
+  if (refusal) throw refusal;
+}
+afterEach(failOnRefusal);
+afterAll(failOnRefusal);
