@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import { openCpu } from '../../src/device/cpu/backend.js';
+import { openCuda } from '../../src/device/cuda/backend.js';
 import { bytesOf } from '../../src/schema/storage.js';
 import { affine, at, atomic, barrier, forEachLane, i32, kernel, load, op, parameter } from '../wasm/build.js';
 import { phase, register, store } from '../wasm/build.js';
@@ -8,6 +9,7 @@ import { phase, register, store } from '../wasm/build.js';
 const BACKENDS = [
   ['cpu with one thread', () => openCpu({ threads: 1 })],
   ['cpu with three threads', () => openCpu({ threads: 3 })],
+  ['cuda', () => openCuda(0)],
 ];
 
 const pattern = (length) => Uint8Array.from({ length }, (_, index) => (index * 31) % 251);
