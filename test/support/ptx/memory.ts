@@ -88,25 +88,22 @@ export class Scratch extends Variable {
   }
 }
 
-const SEVERAL_LANES = -1;
+// What has happened to a byte since the last barrier: nothing, use by several lanes, or else use by one lane, given as
+// twice its index plus 2, and plus 1 more once it has made a weak write.
+const UNUSED = 0;
+const SEVERAL_LANES = -2;
 
 /** It refuses a weak write and another lane's access to the same byte with no barrier between, in either order. */
 export class SharedMemory extends Scratch {
-  #interval = 1;
-  // For each byte: the last interval between barriers in which it was used, by whom, and whether by a weak write.
-  readonly #usedIn: Uint32Array;
-  readonly #usedBy: Int16Array;
-  readonly #written: Uint8Array;
+  readonly #uses: Int16Array;
 
   constructor(bytes: number) {
     super('shared', bytes);
-    this.#usedIn = new Uint32Array(bytes);
-    this.#usedBy = new Int16Array(bytes);
-    this.#written = new Uint8Array(bytes);
+    this.#uses = new Int16Array(bytes);
   }
 
   passBarrier(): void {
-    this.#interval++;
+    this.#uses.fill(UNUSED);
   }
 
   override reset(): void {
@@ -116,19 +113,16 @@ export class SharedMemory extends Scratch {
 
   override locate(address: number, access: Access, lane: number): Region {
     const region = super.locate(address, access, lane);
+    const uses = this.#uses;
+    const own = 2 * lane + 2;
     const writes = access.writes && access.weak ? 1 : 0;
     for (let byte = (address - region.start) | 0, end = byte + access.bytes; byte < end; byte++) {
-      if (this.#usedIn[byte] !== this.#interval) {
-        this.#usedIn[byte] = this.#interval;
-        this.#usedBy[byte] = lane;
-        this.#written[byte] = writes;
-      } else if (this.#usedBy[byte] === lane) {
-        this.#written[byte] |= writes;
-      } else if (writes || this.#written[byte]) {
-        const other = this.#usedBy[byte] === SEVERAL_LANES ? 'other lanes' : `lane ${this.#usedBy[byte]}`;
+      const use = uses[byte];
+      if (use === UNUSED || (use & ~1) === own) uses[byte] = use | own | writes;
+      else if (!((use & 1) | writes)) uses[byte] = SEVERAL_LANES;
+      else {
+        const other = use === SEVERAL_LANES ? 'other lanes' : `lane ${(use >> 1) - 1}`;
         throw new Error(`Race with ${other} on byte ${byte} of shared memory`);
-      } else {
-        this.#usedBy[byte] = SEVERAL_LANES;
       }
     }
     return region;
