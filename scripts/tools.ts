@@ -12,6 +12,8 @@ export interface Tool {
   /** What is left out without it. */
   readonly neededBy: string;
   readonly condaPackage: string;
+  /** It is only unpacked, so the program must run without the package's dependencies. */
+  readonly debianPackage: string;
 }
 
 export const TOOLS = {
@@ -20,6 +22,8 @@ export const TOOLS = {
     variable: 'GPU_ACTORS_PTXAS',
     neededBy: 'test/ptx/ptxas.test.ts, and the assembly of every module that the simulated CUDA driver loads',
     condaPackage: 'cuda-nvcc-tools',
+    // In Debian's non-free section and Ubuntu's multiverse.
+    debianPackage: 'nvidia-cuda-toolkit',
   },
 } satisfies Record<string, Tool>;
 
@@ -32,5 +36,11 @@ const findIn = (folders: readonly string[], program: string): string | undefined
 export const findOnPath = (program: string): string | undefined =>
   findIn((process.env.PATH ?? '').split(delimiter).filter(Boolean), program);
 
+export const findInstalled = (tool: Tool): string | undefined =>
+  findIn(
+    ['bin', 'usr/bin'].map((folder) => join(prefixOf(tool), folder)),
+    tool.program,
+  );
+
 export const findTool = (tool: Tool): string | undefined =>
-  process.env[tool.variable] || findIn([join(prefixOf(tool), 'bin')], tool.program) || findOnPath(tool.program);
+  process.env[tool.variable] || findInstalled(tool) || findOnPath(tool.program);

@@ -1,0 +1,49 @@
+import { execFileSync } from 'node:child_process';
+import { mkdirSync, readdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { findInstalled, findOnPath, prefixOf, type Tool } from './tools.js';
+
+function run(program: string, args: readonly string[], cwd?: string): void {
+  // Progress goes to stderr, which leaves stdout to the test reporter.
+  execFileSync(program, args, { cwd, stdio: ['ignore', 2, 2] });
+}
+
+function fromCondaForge(manager: string, tool: Tool, prefix: string): void {
+  run(manager, ['create', '-y', '-q', '-p', prefix, '--override-channels', '-c', 'conda-forge', tool.condaPackage]);
+}
+
+function fromDebian(manager: string, tool: Tool, prefix: string): void {
+  mkdirSync(prefix, { recursive: true });
+  run(manager, ['download', tool.debianPackage], prefix);
+  for (const archive of readdirSync(prefix)) {
+    run('dpkg', ['-x', archive, '.'], prefix);
+    rmSync(join(prefix, archive));
+  }
+}
+
+/** In order of preference. */
+export const MANAGERS = {
+  micromamba: fromCondaForge,
+  mamba: fromCondaForge,
+  conda: fromCondaForge,
+  'apt-get': fromDebian,
+};
+
+/** Installs a tool under `.tools/` with the first package manager that can, and gives its path. */
+export function install(tool: Tool): string | undefined {
+  const prefix = prefixOf(tool);
+  for (const [manager, fetch] of Object.entries(MANAGERS)) {
+    if (!findOnPath(manager)) continue;
+    console.error(`Installing ${tool.program} into ${prefix} with ${manager}.`);
+    rmSync(prefix, { recursive: true, force: true });
+    try {
+      fetch(manager, tool, prefix);
+      const path = findInstalled(tool);
+      if (path) return path;
+    } catch (error) {
+      console.error((error as Error).message);
+    }
+  }
+  rmSync(prefix, { recursive: true, force: true });
+  return undefined;
+}
