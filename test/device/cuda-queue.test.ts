@@ -170,6 +170,7 @@ test('a bad launch is refused at once, and leaves the queue usable', async () =>
   const backend = await open();
   const [queue, program, words] = [backend.createQueue(), backend.load(addKernel()), backend.allocateHost(4)];
   expect(() => queue.launch(program, 1, [words.address])).toThrow(withCode('INVALID_ARGUMENT', '2 arguments'));
+  expect(() => queue.launch(program, 1, [words.address, 1n])).toThrow(withCode('INVALID_ARGUMENT', 'pointer, i32'));
   expect(() => queue.launch(program, -1, [words.address, 1])).toThrow(withCode('INVALID_ARGUMENT', 'groups'));
   queue.launch(program, 0, [words.address, 1]);
   queue.launch(program, 1, [words.address, 2]);

@@ -1,3 +1,4 @@
+import { createRequire } from 'node:module';
 import type { Driver } from './driver.js';
 
 const LIBRARY_NAME = process.platform === 'win32' ? 'nvcuda.dll' : 'libcuda.so.1';
@@ -44,8 +45,9 @@ let driver: Driver | undefined;
 
 /** Binds NVIDIA's driver library, and gives the same object each time. It rejects if the library cannot be loaded. */
 export async function loadDriver(): Promise<Driver> {
-  const { default: koffi } = await import('koffi');
   if (driver) return driver;
+  // `require` is quicker than `import`, and `auto` pays for this on every machine that has no GPU.
+  const koffi = createRequire(import.meta.url)('koffi') as typeof import('koffi');
   const library = koffi.load(LIBRARY_NAME);
   const functions = Object.entries(PARAMETERS).map(([name, parameters]) => [
     name,

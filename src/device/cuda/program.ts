@@ -1,3 +1,4 @@
+import { describe } from '../../schema/describe.js';
 import { GpuActorsError } from '../../schema/errors.js';
 import type { LaunchArguments, Program } from '../backend.js';
 import type { Module } from './module.js';
@@ -20,9 +21,14 @@ export class CudaProgram implements Program {
     if (!Number.isInteger(groups) || groups < 0 || groups > MAX_GROUPS) {
       throw new GpuActorsError('INVALID_ARGUMENT', `A launch takes from 0 to ${MAX_GROUPS} groups, not ${groups}.`);
     }
-    const expected = this.module.kernel.parameters.length;
-    if (args.length === expected) return this.module;
-    throw new GpuActorsError('INVALID_ARGUMENT', `The kernel takes ${expected} arguments, and got ${args.length}.`);
+    const types = this.module.kernel.parameters;
+    let fits = args.length === types.length;
+    for (let index = 0; fits && index < types.length; index++) {
+      fits = typeof args[index] === (types[index] === 'i64' ? 'bigint' : 'number');
+    }
+    if (fits) return this.module;
+    const message = `The kernel takes ${types.length} arguments (${types.join(', ')}), and got ${describe(args)}.`;
+    throw new GpuActorsError('INVALID_ARGUMENT', message);
   }
 
   release(): void {
