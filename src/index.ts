@@ -18,3 +18,5 @@ export type {
 } from './schema/types.js';
 export type { ReadonlyView, Sequence, Synchronous, View } from './schema/value-types.js';
 export type { ActorRef, BulkRef, CallOptions, Client, Replies, Silo, SiloOptions } from './silo/client-types.js';
+export { kernel } from './device/kernel.js';
+export { openDevice } from './device/open.js';

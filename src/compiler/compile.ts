@@ -1,0 +1,68 @@
+import { createHash } from 'node:crypto';
+import { serialize } from 'node:v8';
+import { LRUCache } from 'lru-cache';
+import type { Instruction, MachineFunction, MachineKernel } from './ir/machine.js';
+import type { Statement, Temp, TypedKernel } from './ir/typed.js';
+import { insertChecks } from './passes/checks.js';
+import { removeDeadCode, walkInstructions } from './passes/dead-code.js';
+import { findExactlyNeeded } from './passes/demand.js';
+import { findPastLastFailure } from './passes/late-failures.js';
+import { Lowering, registerType } from './passes/lower/lower.js';
+import { analyseRanges } from './passes/ranges/analyse.js';
+import { splitVariables } from './passes/split-variables.js';
+
+const CACHE_BYTES = 32 << 20;
+
+/** The typed form holds every captured value and option, so its hash is a whole key. Emitters cache per result. */
+const cache = new LRUCache<string, MachineKernel>({ maxSize: CACHE_BYTES });
+
+/** From the typed form to the machine form. Equal kernels give the same object. */
+export function compile(kernel: TypedKernel): MachineKernel {
+  const content = serialize(kernel);
+  const key = createHash('sha256').update(content).digest('base64');
+  let compiled = cache.get(key);
+  if (!compiled) cache.set(key, (compiled = compileAfresh(kernel)), { size: content.length });
+  return compiled;
+}
+
+function compileAfresh(kernel: TypedKernel): MachineKernel {
+  let idCount = kernel.idCount;
+  const compileBody = (statements: readonly Statement[], parameters: readonly Temp[] = []): MachineFunction => {
+    const body = splitVariables(
+      insertChecks(statements, () => idCount++),
+      () => idCount++,
+    );
+    const exact = findExactlyNeeded(body);
+    let ranges = analyseRanges(body, exact, new Set());
+    const cannotFail = findPastLastFailure(body, ranges);
+    if (cannotFail.size > 0) ranges = analyseRanges(body, exact, cannotFail);
+    const lowering = new Lowering(ranges, exact);
+    const { result } = lowering;
+    return {
+      parameters: parameters.map((parameter) => lowering.receive(parameter)),
+      result,
+      body: removeDeadCode(lowering.lower(body), result),
+    };
+  };
+
+  // Only the functions that are still called once dead code has gone.
+  const functions: MachineFunction[] = [];
+  const positions = new Map<number, number>();
+  const link = (body: readonly Instruction[]): void =>
+    walkInstructions(body, (instruction) => {
+      if (instruction.kind !== 'call') return;
+      if (!positions.has(instruction.callee)) {
+        const { body, parameters } = kernel.functions[instruction.callee];
+        const compiled = compileBody(body, parameters);
+        link(compiled.body);
+        positions.set(instruction.callee, functions.push(compiled) - 1);
+      }
+      instruction.callee = positions.get(instruction.callee)!;
+    });
+
+  const { body } = compileBody(kernel.body);
+  link(body);
+  const { groupSize, sharedBytes, localBytes, constants } = kernel;
+  const parameters = kernel.parameters.map((type) => (type === 'pointer' ? type : registerType(type)));
+  return { parameters, groupSize, sharedBytes, localBytes, constants, functions, body };
+}

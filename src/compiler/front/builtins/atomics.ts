@@ -1,0 +1,91 @@
+import type { ScalarShape } from '../../../schema/shape.js';
+import { STORAGE } from '../../../schema/storage.js';
+import { host, relaxed } from '../../intrinsics.js';
+import type { AtomicOp, Visibility } from '../../ir/machine.js';
+import { ZERO, type Scalar } from '../../ir/typed.js';
+import { eachPresent } from '../choice.js';
+import { atRunTime, toNumber, toStorable, wrap } from '../coerce.js';
+import type { Context } from '../context.js';
+import { binary, compare } from '../operators.js';
+import { accessToWrite, elementPlace, readPlace, storeScalar } from '../places.js';
+import { describeValue, isScalar, UNDEFINED, type Builtin, type Place, type Value } from '../values.js';
+
+type Operation = (context: Context, element: Place, args: Value[], visibility: Visibility) => Value;
+
+const ATOMIC_STORAGES: readonly string[] = ['i32', 'u32', 'i64', 'u64'];
+const OPERATORS = { add: '+', and: '&', or: '|', xor: '^' } as const;
+
+const atomic =
+  (operation: Operation, visibility: Visibility): Builtin =>
+  (context: Context, [array = UNDEFINED, index = UNDEFINED, ...args]) =>
+    eachPresent(context, array, (place) => {
+      const of = place.is === 'place' && place.shape.kind === 'array' ? place.shape.of : undefined;
+      if (place.is !== 'place' || of?.kind !== 'scalar' || !ATOMIC_STORAGES.includes(of.storage)) {
+        context.error(`Atomics cannot work on ${describeValue(place)}.`, 'Use an array of i32, u32, i64 or u64.');
+      }
+      const element = elementPlace(context, place, toNumber(context, index));
+      return operation(context, element, args, hasOneUser(element) ? 'plain' : visibility);
+    });
+
+/** No other lane can reach a local array or an actor's state and arguments. */
+const hasOneUser = ({ leaves, beforeWrite, frozen }: Place): boolean =>
+  Boolean(beforeWrite ?? frozen) || ('space' in leaves && leaves.space === 'local');
+
+const load: Operation = (context, element, _, visibility) => readPlace(context, element, visibility);
+
+const store: Operation = (context, element, [value = UNDEFINED], visibility) => {
+  const stored = toStorable(context, value, element.shape as ScalarShape);
+  storeScalar(context, element, stored, visibility);
+  return stored;
+};
+
+/** Arithmetic on atomics wraps, as it does in JavaScript: no check could be atomic with it. */
+function wrapped(context: Context, element: Place, value: Value): Scalar {
+  const shape = element.shape as ScalarShape;
+  const { kind, bytes } = STORAGE[shape.storage];
+  return eachPresent(context, value, (form) =>
+    isScalar(form) && form.kind === kind
+      ? wrap(context, atRunTime(context, form), bytes * 8, shape.storage.startsWith('i'))
+      : toStorable(context, form, shape),
+  ) as Scalar;
+}
+
+const update =
+  (op: AtomicOp): Operation =>
+  (context, element, [first = UNDEFINED, second = UNDEFINED], visibility) => {
+    const { ir } = context;
+    const storable = (value: Value): Scalar => toStorable(context, value, element.shape as ScalarShape);
+    const operand = op === 'exchange' ? storable(first) : wrapped(context, element, first);
+    const args = op === 'compareExchange' ? [operand, storable(second)] : [operand];
+    if (visibility !== 'plain') {
+      const out = ir.temp(operand.kind);
+      ir.emit({ kind: 'atomic', op, out, access: accessToWrite(context, element, visibility), args });
+      return out;
+    }
+    const old = readPlace(context, element) as Scalar;
+    const write = (value: Scalar): void => storeScalar(context, element, value);
+    if (op === 'exchange') write(operand);
+    else if (op === 'compareExchange') ir.branch(compare(context, 'eq', old, operand), () => write(args[1]));
+    else write(wrapped(context, element, binary(context, OPERATORS[op], old, operand)));
+    return old;
+  };
+
+const subtract: Operation = (context, element, [value = UNDEFINED], visibility) => {
+  const amount = wrapped(context, element, value);
+  return update('add')(context, element, [binary(context, '-', ZERO[amount.kind], amount)], visibility);
+};
+
+export function atomicBuiltins(): [unknown, Builtin][] {
+  const updates = ['add', 'and', 'or', 'xor', 'exchange', 'compareExchange'] as const;
+  const operations = { load, store, sub: subtract, ...Object.fromEntries(updates.map((op) => [op, update(op)])) };
+  const families = [
+    [Atomics, 'ordered'],
+    [relaxed, 'device'],
+    [host, 'host'],
+  ] as const;
+  return families.flatMap(([family, visibility]) =>
+    Object.entries(operations)
+      .filter(([name]) => name in family)
+      .map(([name, operation]): [unknown, Builtin] => [family[name as 'load'], atomic(operation, visibility)]),
+  );
+}

@@ -1,0 +1,164 @@
+import type { Shape, StructShape } from '../../../schema/shape.js';
+import * as intrinsics from '../../intrinsics.js';
+import type { Space } from '../../ir/machine.js';
+import { constant, ZERO, type Op, type Scalar } from '../../ir/typed.js';
+import { call } from '../calls.js';
+import { makeObject } from '../cell.js';
+import { dispatch } from '../choice.js';
+import { toConstantCount, toNumber } from '../coerce.js';
+import type { Context } from '../context.js';
+import { clearPlace, storeValue } from '../copy.js';
+import { getProperty } from '../members.js';
+import { elementPlace, fieldPlace, packedPlace, storeScalar } from '../places.js';
+import { parseFunction } from '../../source/parse.js';
+import {
+  isUndefined,
+  UNDEFINED,
+  type Builtin,
+  type Definite,
+  type Host,
+  type LocalObject,
+  type Place,
+  type Refusal,
+  type Value,
+} from '../values.js';
+
+const hostValue = <T>(value: Value): T => (value as Host).value as T;
+
+const attempt: Builtin = (context, [budget, body]) => {
+  const { ir } = context;
+  const [failure, steps] = [ir.variable('number'), ir.variable('number')];
+  const { steps: limit, owner } = hostValue<intrinsics.Budget>(budget);
+  const { local } = context.usedBytes;
+  const label = ir.tick();
+  const { region } = ir.nest(() => call(context, body, []));
+  context.usedBytes.local = local;
+  const exceeded = (): number =>
+    context.addFailure({
+      code: 'STEP_BUDGET_EXCEEDED',
+      message:
+        `${owner} ran more than its budget of ${limit} loop iterations. ` +
+        'End the loop sooner, or raise `stepBudget` in the options of implement().',
+    });
+  ir.emit({
+    kind: 'attempt',
+    label,
+    failure,
+    steps,
+    body: region.statements,
+    ...(limit < Infinity && { budget: { steps: limit, failure: exceeded() } }),
+  });
+  return makeObject(context, [
+    ['failure', ir.get(failure)],
+    ['steps', ir.get(steps)],
+  ]);
+};
+
+const callUserInto: Builtin = (context, [output, index, code, ...args]) => {
+  const target = elementPlace(context, output as Place, toNumber(context, index));
+  const result = call(context, code, args);
+  const { fn, mode } = hostValue<intrinsics.UserCode>(code);
+  const source = parseFunction(fn)!;
+  context.within({ mode, site: { source, node: source.node, name: 'its reply' } }, () =>
+    storeValue(context, target, result, 'output'),
+  );
+  return UNDEFINED;
+};
+
+/** Offsets are exact in an i64, and leave room for any device's memory. */
+const MAX_OFFSET = 2 ** 48;
+
+const recordAt: Builtin = (context, [memory, offset, shape]) => {
+  const { ir } = context;
+  const base = memory as Place;
+  const { space, displacement } = base.leaves as { space: Space; displacement: number };
+  const bytes = ir.op('add', [base.offset, toNumber(context, offset)]);
+  return {
+    ...packedPlace(hostValue<Shape>(shape), space, displacement),
+    offset: ir.op('assume', [bytes, ZERO.number, constant(MAX_OFFSET)]),
+  };
+};
+
+const draftOf: Builtin = (context, [source, options]) => {
+  const option = (name: keyof intrinsics.DraftOptions): Value | undefined => {
+    const value = options ? getProperty(context, options as Definite, name) : UNDEFINED;
+    return isUndefined(value) ? undefined : value;
+  };
+  const refusal = (value: Value | undefined): Refusal | undefined => value && hostValue<Refusal>(value);
+  const frozen = refusal(option('frozen'));
+  const arrays = { frozen: frozen ?? refusal(option('frozenArrays')), beforeWrite: option('beforeWrite') };
+
+  const draft = (struct: Place | LocalObject): LocalObject => {
+    const { shape } = struct;
+    const fields = Object.entries((shape as StructShape).fields).map(([name, field]) => {
+      const value = getProperty(context, struct, name);
+      if (field.kind === 'scalar') return [name, value] as const;
+      return [
+        name,
+        field.kind === 'array' ? { ...(value as Place), ...arrays } : draft(value as Place | LocalObject),
+      ] as const;
+    });
+    return { ...makeObject(context, fields), shape, frozen };
+  };
+  return draft(source as Place | LocalObject);
+};
+
+function commit(context: Context, target: Place | LocalObject, draft: LocalObject): void {
+  for (const [name, { kind }] of Object.entries((draft.shape as StructShape).fields)) {
+    const cell = draft.fields.get(name)!;
+    if (kind === 'struct') {
+      commit(context, getProperty(context, target, name) as Place | LocalObject, cell.read() as LocalObject);
+    } else if (kind === 'scalar' && cell.writes > 1) {
+      if (target.is === 'place') storeScalar(context, fieldPlace(target, name), cell.read() as Scalar);
+      else target.fields.get(name)!.write(cell.read());
+    }
+  }
+}
+
+const instruction =
+  (op: Op): Builtin =>
+  (context, args) =>
+    context.ir.op(
+      op,
+      args.map((arg) => toNumber(context, arg)),
+    );
+
+const effect =
+  (build: (context: Context, args: Value[]) => void): Builtin =>
+  (context, args) => (build(context, args), UNDEFINED);
+
+export function intrinsicBuiltins(): [unknown, Builtin][] {
+  return [
+    [intrinsics.attempt, attempt],
+    [intrinsics.callUser, effect((context, [code, ...args]) => call(context, code, args))],
+    [intrinsics.callUserInto, callUserInto],
+    [intrinsics.recordAt, recordAt],
+    [intrinsics.draftOf, draftOf],
+    [intrinsics.commit, effect((context, [target, draft]) => commit(context, target as Place, draft as LocalObject))],
+    [
+      intrinsics.clear,
+      effect((context, [array, index]) =>
+        clearPlace(context, elementPlace(context, array as Place, toNumber(context, index))),
+      ),
+    ],
+    [
+      intrinsics.unroll,
+      effect((context, [count, body]) => {
+        for (let i = 0; i < toConstantCount(context, count, 'The count'); i++) call(context, body, [constant(i)]);
+      }),
+    ],
+    [
+      intrinsics.select,
+      effect((context, [index, count, body]) =>
+        dispatch(context.ir, toNumber(context, index), toConstantCount(context, count, 'The count'), (i) =>
+          context.withOwnAllowance(() => call(context, body, [constant(i)])),
+        ),
+      ),
+    ],
+    [intrinsics.canStillFail, instruction('canStillFail')],
+    [intrinsics.assume, instruction('assume')],
+    [intrinsics.integerRemainder, instruction('rem')],
+    [intrinsics.popcount, instruction('popcount')],
+    [intrinsics.clockNs, instruction('clock')],
+  ];
+}

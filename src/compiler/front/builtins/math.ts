@@ -1,0 +1,95 @@
+import { constant, ZERO, type Op, type Scalar } from '../../ir/typed.js';
+import { fromWords, highWord, lowWord } from '../../math/bits.js';
+import { hypotOf, MATH_LIBRARY } from '../../math/index.js';
+import { callHidden, hostClosure, inline } from '../calls.js';
+import { makeArray } from '../cell.js';
+import { toNumber } from '../coerce.js';
+import { TRUSTED, type Context } from '../context.js';
+import { numberOp, raise } from '../operators.js';
+import { round, sign } from '../prelude/numbers.js';
+import { UNDEFINED, type Builtin, type Value } from '../values.js';
+
+type NumberFunction = (...args: number[]) => number;
+
+/** A function of `arity` numbers, which `fold` computes when all of them are constants. */
+function onNumbers(arity: number, fold: NumberFunction, compile: (context: Context, args: Scalar[]) => Value): Builtin {
+  return (context, given) => {
+    const args = Array.from({ length: arity }, (_, i) => toNumber(context, given[i] ?? UNDEFINED));
+    if (args.some((arg) => arg.is !== 'constant')) return compile(context, args);
+    return constant(fold(...args.map((arg) => (arg as { value: number }).value)));
+  };
+}
+
+const instruction = (fn: NumberFunction, op: Op): [unknown, Builtin] => [
+  fn,
+  onNumbers(fn.length, fn, (context, args) => numberOp(context, op, args)),
+];
+
+const inlined = (fn: NumberFunction, body: NumberFunction): [unknown, Builtin] => [
+  fn,
+  onNumbers(fn.length, fn, (context, args) => callHidden(context, body, args)),
+];
+
+function extreme(fn: NumberFunction, op: 'min' | 'max'): [unknown, Builtin] {
+  const [, ofTwo] = instruction(fn, op);
+  return [
+    fn,
+    (context, [first = constant(fn()), ...rest]) =>
+      rest.reduce((best, next) => ofTwo(context, [best, next]), toNumber(context, first)),
+  ];
+}
+
+/** These are long, so each is compiled once per kernel and really called. Constants go through the same code. */
+function libraryCall(fn: NumberFunction): Builtin {
+  return onNumbers(fn.length, fn, (context, args) => {
+    const callee = context.functionIndices.get(fn) ?? compileFunction(context, fn);
+    const out = context.ir.temp('number');
+    context.ir.emit({ kind: 'call', out, callee, args });
+    return out;
+  });
+}
+
+function compileFunction(context: Context, fn: NumberFunction): number {
+  const { ir } = context;
+  const parameters = Array.from({ length: fn.length }, () => ir.temp('number'));
+  const { region } = ir.nest(() => {
+    const result = inline(context, hostClosure(context, fn, TRUSTED), parameters, UNDEFINED);
+    ir.emit({ kind: 'result', value: toNumber(context, result) });
+  });
+  const index = context.functions.push({ parameters, body: region.statements }) - 1;
+  context.functionIndices.set(fn, index);
+  return index;
+}
+
+const hypot: Builtin = (context, args) => {
+  if (args.length <= 2) return libraryCall(MATH_LIBRARY.hypot)(context, [...args, ZERO.number, ZERO.number]);
+  const values = args.map((arg) => toNumber(context, arg));
+  return context.within({ mode: TRUSTED }, () => callHidden(context, hypotOf, [makeArray(context, values)]));
+};
+
+export function mathBuiltins(): [unknown, Builtin][] {
+  const library = Object.entries(MATH_LIBRARY).flatMap(([name, fn]): [unknown, Builtin][] => {
+    const namesake = Math[name as keyof Math];
+    return [fn, ...(namesake ? [namesake] : [])].map((key) => [key, libraryCall(fn)]);
+  });
+  return [
+    ...library,
+    [Math.hypot, hypot],
+    [Math.pow, onNumbers(2, MATH_LIBRARY.pow, (context, [base, exponent]) => raise(context, base, exponent))],
+    ...(['abs', 'sqrt', 'floor', 'ceil', 'trunc', 'fround', 'imul'] as const).map((name) =>
+      instruction(Math[name], name),
+    ),
+    instruction(Math.clz32, 'clz'),
+    instruction(highWord, 'highWord'),
+    instruction(lowWord, 'lowWord'),
+    instruction(fromWords, 'fromWords'),
+    extreme(Math.min, 'min'),
+    extreme(Math.max, 'max'),
+    inlined(Math.round, round),
+    inlined(Math.sign, sign),
+    [
+      Math.random,
+      (context) => context.error('Math.random would give each device different answers.', "Use the turn's random()."),
+    ],
+  ];
+}

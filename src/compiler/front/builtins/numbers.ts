@@ -1,0 +1,82 @@
+import { constant, ZERO, type Scalar } from '../../ir/typed.js';
+import { callHidden } from '../calls.js';
+import { eachForm, eachPresent } from '../choice.js';
+import { atRunTime, numeric, toConstantCount, toNumber, truthiness, wrap } from '../coerce.js';
+import type { Context } from '../context.js';
+import { compare } from '../operators.js';
+import { isFiniteNumber, isSafeInteger } from '../prelude/numbers.js';
+import { describeValue, isScalar, UNDEFINED, type Builtin, type Value } from '../values.js';
+
+type Test = (context: Context, value: Scalar) => Value;
+
+/** `Number.isInteger` and its kin, which hold for nothing but numbers. */
+const predicate = (fn: (value: unknown) => boolean, test: Test): [unknown, Builtin] => [
+  fn,
+  (context, [value = UNDEFINED]) =>
+    eachForm(context, value, (form) => {
+      if (form.is === 'constant') return constant(fn(form.value));
+      return form.is === 'temp' && form.kind === 'number' ? test(context, form) : constant(false);
+    }),
+];
+
+const isNaN: Test = (context, value) => context.ir.not(compare(context, 'eq', value, value));
+const isFinite: Test = (context, value) => callHidden(context, isFiniteNumber, [value]);
+
+const convertToNumber: Builtin = (context, [value = ZERO.number]) =>
+  eachPresent(context, value, (form) => {
+    const scalar = numeric(context, form);
+    if (scalar.is === 'constant') return constant(Number(scalar.value));
+    return scalar.kind === 'bigint' ? context.ir.op('toNumber', [scalar]) : scalar;
+  });
+
+const convertToBigint: Builtin = (context, [value = UNDEFINED]) =>
+  eachPresent(context, value, (form) => {
+    const { ir } = context;
+    const scalar = numeric(context, form);
+    if (scalar.kind === 'bigint') return scalar;
+    if (scalar.is === 'constant' && Number.isInteger(scalar.value)) return constant(BigInt(scalar.value));
+    if (context.mode.checked) {
+      const [low, high] = [constant(-(2 ** 63)), constant(2 ** 64)];
+      context.check(
+        ir.all(ir.op('isInteger', [scalar]), ir.op('le', [low, scalar]), ir.op('lt', [scalar, high])),
+        'VALUE_OUT_OF_RANGE',
+        'BigInt() needs a whole number within 64 bits',
+        'Round or clamp it first.',
+      );
+    }
+    return ir.op('toBigint', [scalar]);
+  });
+
+const wrapping = (fn: typeof BigInt.asIntN, signed: boolean): [unknown, Builtin] => [
+  fn,
+  (context: Context, [width = UNDEFINED, value = UNDEFINED]) =>
+    eachPresent(context, value, (form) => {
+      const bits = toConstantCount(context, width, 'The width');
+      if (!isScalar(form) || form.kind !== 'bigint') {
+        context.error(
+          `BigInt.${fn.name} needs a bigint, but gets ${describeValue(form)}.`,
+          'Convert it with BigInt().',
+        );
+      }
+      if (bits > 64) context.error('Bigints have at most 64 bits on the device.', 'Use a width of 64 or less.');
+      if (form.is === 'constant' || bits === 0)
+        return constant(fn(bits, form.is === 'constant' ? BigInt(form.value) : 0n));
+      return wrap(context, atRunTime(context, form), bits, signed);
+    }),
+];
+
+export function numberBuiltins(): [unknown, Builtin][] {
+  return [
+    predicate(Number.isNaN, isNaN),
+    predicate(Number.isFinite, isFinite),
+    predicate(Number.isInteger, (context, value) => context.ir.op('isInteger', [value])),
+    predicate(Number.isSafeInteger, (context, value) => callHidden(context, isSafeInteger, [value])),
+    [globalThis.isNaN, (context, [value = UNDEFINED]) => isNaN(context, toNumber(context, value))],
+    [globalThis.isFinite, (context, [value = UNDEFINED]) => isFinite(context, toNumber(context, value))],
+    [Number, convertToNumber],
+    [BigInt, convertToBigint],
+    [Boolean, (context, [value = UNDEFINED]) => truthiness(context, value)],
+    wrapping(BigInt.asIntN, true),
+    wrapping(BigInt.asUintN, false),
+  ];
+}

@@ -1,0 +1,207 @@
+import { typeName } from '../../schema/shape.js';
+import { isOpen, type Region } from '../ir/builder.js';
+import { constant, type Scalar, type Variable } from '../ir/typed.js';
+import { dispatch } from './choice.js';
+import type { Context } from './context.js';
+import { isNullish, isScalar, type Definite, type Leaves, type LocalObject, type Place, type Value } from './values.js';
+
+/** One form that a cell's value can take, with the variables that hold its run-time parts. */
+type Form =
+  | { readonly is: 'scalar'; readonly variable: Variable }
+  | { readonly is: 'place'; like: Place; readonly parts: Parts; readonly displaced: boolean }
+  | { readonly is: 'copy'; readonly fields: Map<string, Cell>; readonly isArray: boolean }
+  | { readonly is: 'fixed'; readonly value: Definite };
+type Parts = readonly [offset: Variable, index: Variable, length: Variable];
+
+/**
+ * - `reference`: objects keep their identity, so none may outlive the loop iteration that made it.
+ * - `copy`: objects are copied field by field and frozen, which no program can tell from sharing them.
+ * - `result`: written once on each path into a join, and read after it.
+ */
+export type CellRole = 'reference' | 'copy' | 'result';
+
+const MAX_FORMS = 1024;
+const MAX_COPY_DEPTH = 8;
+
+export const COPIED = {
+  problem: 'This object is shared by copying, since it is stored in state or in a variable that a loop reassigns.',
+  remedy: 'Build a new object rather than change it, as in p = { ...p, x: 1 }.',
+};
+
+/** A place for a value that can change: a reassigned variable, a field, or the outcome of a branch. */
+export class Cell {
+  readonly born: number;
+  /** How many times the program assigns it. */
+  writes = 0;
+  readonly #context: Context;
+  readonly #role: CellRole;
+  readonly #depth: number;
+  readonly #forms: Form[] = [];
+  readonly #selector: Variable;
+  /** The last value written. It is still the value wherever that write is sure to have been the last. */
+  #latest: { value: Value; region: Region; at: number } | undefined;
+  #readAt = -1;
+
+  constructor(context: Context, role: CellRole, born = context.ir.tick(), depth = 0) {
+    this.#context = context;
+    this.#role = role;
+    this.#depth = depth;
+    this.born = born;
+    this.#selector = context.ir.variable('number', born);
+  }
+
+  read(): Value {
+    const { ir } = this.#context;
+    const latest = this.#latest;
+    if (latest && isOpen(latest.region) && !ir.loopBetween(latest.at)) return latest.value;
+    this.#readAt = ir.tick();
+    const options = this.#forms.map((form) => this.#readForm(form));
+    // A lone `undefined` may yet be joined by a value from later in a loop, so using it is no compile error.
+    if (options.length === 1 && !(isNullish(options[0]) && ir.loopBetween(this.born))) return options[0];
+    return { is: 'choice', selector: ir.get(this.#selector), options };
+  }
+
+  write(value: Value): void {
+    const { ir, phaseBorn } = this.#context;
+    this.#context.visit();
+    if (phaseBorn !== undefined && this.born < phaseBorn) {
+      this.#context.error('A phase cannot assign a variable from outside it.', 'Pass values on in a shared array.');
+    }
+    this.writes++;
+    if (value.is === 'choice') {
+      dispatch(ir, value.selector, value.options.length, (index) => this.#writeDefinite(value.options[index]));
+    } else {
+      this.#writeDefinite(value);
+    }
+    this.#latest = { value, region: ir.region, at: ir.tick() };
+  }
+
+  #writeDefinite(value: Definite): void {
+    const { ir } = this.#context;
+    const copies = value.is === 'object' && this.#role === 'copy' && !value.shape;
+    if (!copies && this.#role !== 'result' && 'born' in value && ir.loopBetween(this.born, value.born)) {
+      this.#context.error(
+        'This was made inside a loop, and cannot be kept past the iteration that made it.',
+        'Make it once before the loop, and assign its fields or elements.',
+      );
+    }
+    let index = this.#forms.findIndex((form) => holds(form, value, copies));
+    if (index < 0) index = this.#addForm(value, copies);
+    const form = this.#forms[index];
+    ir.set(this.#selector, constant(index));
+    if (form.is === 'scalar') {
+      ir.set(form.variable, value as Scalar);
+    } else if (form.is === 'place') {
+      const place = value as Place;
+      const shift = form.displaced ? firstDisplacement(place.leaves) : 0;
+      ir.set(form.parts[0], shift === 0 ? place.offset : ir.op('add', [place.offset, constant(shift)]));
+      ir.set(form.parts[1], place.index);
+      ir.set(form.parts[2], place.length);
+      form.like = { ...form.like, born: Math.max(form.like.born, place.born) };
+    } else if (form.is === 'copy') {
+      const object = value as LocalObject;
+      freezeAsCopied(this.#context, object);
+      for (const [name, field] of form.fields) field.write(object.fields.get(name)!.read());
+    }
+  }
+
+  #addForm(value: Definite, copies: boolean): number {
+    const context = this.#context;
+    if (this.#forms.length >= MAX_FORMS || this.#depth > MAX_COPY_DEPTH) {
+      context.error('This takes too many different forms.', 'Keep it in an array of fixed size, and hold an index.');
+    }
+    // Earlier reads in the loop did not allow for this form, and a later iteration could bring it to them.
+    const loop = context.ir.loopBetween(this.born, this.#readAt);
+    if (loop) loop.stale = true;
+
+    const variable = (kind: Scalar['kind'] = 'number'): Variable => context.ir.variable(kind, this.born);
+    if (isScalar(value)) return this.#forms.push({ is: 'scalar', variable: variable(value.kind) }) - 1;
+    if (value.is === 'place') {
+      const displaced = !(value.leaves instanceof Map);
+      const like = displaced ? { ...value, leaves: { ...value.leaves, displacement: 0 } } : value;
+      return this.#forms.push({ is: 'place', like, parts: [variable(), variable(), variable()], displaced }) - 1;
+    }
+    if (value.is !== 'object' || !copies) return this.#forms.push({ is: 'fixed', value }) - 1;
+    const field = (): Cell => new Cell(context, 'copy', this.born, this.#depth + 1);
+    const fields = new Map([...value.fields.keys()].map((name) => [name, field()]));
+    return this.#forms.push({ is: 'copy', fields, isArray: value.isArray }) - 1;
+  }
+
+  #readForm(form: Form): Definite {
+    const context = this.#context;
+    switch (form.is) {
+      case 'scalar':
+        return context.ir.get(form.variable);
+      case 'fixed':
+        return form.value;
+      case 'place': {
+        const [offset, index, length] = form.parts.map((part) => context.ir.get(part));
+        const { shape } = form.like;
+        const fixedLength = shape.kind === 'array' && shape.length !== undefined;
+        return { ...form.like, offset, index, length: fixedLength ? form.like.length : length };
+      }
+      case 'copy': {
+        const entries = [...form.fields].map(([name, field]) => [name, field.read()] as const);
+        return { ...makeObject(context, entries, form.isArray), frozen: COPIED };
+      }
+    }
+  }
+}
+
+function holds(form: Form, value: Definite, copies: boolean): boolean {
+  switch (form.is) {
+    case 'scalar':
+      return isScalar(value) && value.kind === form.variable.kind;
+    case 'place':
+      return value.is === 'place' && alike(form.like, value);
+    case 'copy':
+      return (
+        copies &&
+        value.is === 'object' &&
+        value.isArray === form.isArray &&
+        JSON.stringify([...value.fields.keys()]) === JSON.stringify([...form.fields.keys()])
+      );
+    case 'fixed':
+      return form.value.is === 'host' ? value.is === 'host' && form.value.value === value.value : form.value === value;
+  }
+}
+
+/** Whether two places differ only in what variables can hold. */
+function alike(a: Place, b: Place): boolean {
+  if (a.frozen !== b.frozen || a.beforeWrite !== b.beforeWrite) return false;
+  if (!('space' in a.leaves && 'space' in b.leaves)) return a.leaves === b.leaves && a.shape === b.shape;
+  return a.leaves.space === b.leaves.space && typeName(a.shape) === typeName(b.shape);
+}
+
+const firstDisplacement = (leaves: Leaves): number => ('displacement' in leaves ? leaves.displacement : 0);
+
+/** From here on the object and its copy must stay equal, so neither may change. */
+export function freezeAsCopied(context: Context, object: LocalObject): void {
+  if (context.ir.loopBetween(object.born, object.changedAt ?? -1)) context.error(COPIED.problem, COPIED.remedy);
+  object.frozen ??= COPIED;
+}
+
+export function cellOf(context: Context, value: Value, role: CellRole = 'reference'): Cell {
+  const cell = new Cell(context, role);
+  cell.write(value);
+  return cell;
+}
+
+export function makeObject(
+  context: Context,
+  entries: Iterable<readonly [string, Value]>,
+  isArray = false,
+): LocalObject {
+  const born = context.ir.tick();
+  const fields = new Map<string, Cell>();
+  for (const [name, value] of entries) fields.set(name, cellOf(context, value));
+  return { is: 'object', fields, isArray, born, region: context.ir.region };
+}
+
+export function makeArray(context: Context, elements: readonly Value[]): LocalObject {
+  return makeObject(
+    context,
+    elements.map((element, index) => [String(index), element]),
+    true,
+  );
+}

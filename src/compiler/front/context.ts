@@ -1,0 +1,139 @@
+import type * as acorn from 'acorn';
+import { GpuActorsError, type ErrorCode } from '../../schema/errors.js';
+import { roundUp } from '../../schema/layout.js';
+import { Builder } from '../ir/builder.js';
+import type { Space } from '../ir/machine.js';
+import { constant, type Scalar, type TypedFunction } from '../ir/typed.js';
+import type { Captures } from '../source/closure.js';
+import { compileError, excerptOf } from '../source/errors.js';
+import type { ParsedFunction } from '../source/parse.js';
+import type { Place } from './values.js';
+
+/** The rules under which a function is compiled. A helper takes those of its caller. */
+export interface Mode {
+  /** Users' code is checked and its loops are counted. The library's own code answers for its indices itself. */
+  readonly checked: boolean;
+  readonly fast: boolean;
+  readonly wraps: boolean;
+  /** What to call the code in a failure's message, as in "Sensor.observe". */
+  readonly owner: string;
+}
+export const TRUSTED: Mode = { checked: false, fast: false, wraps: false, owner: 'The library' };
+
+export interface Site {
+  readonly source: ParsedFunction;
+  readonly node: acorn.Node;
+  /** What a failure's message calls it, where the node's source would not say. */
+  readonly name?: string;
+}
+
+/** One way in which compiled code can fail. Device code reports it by its position in a list, counted from 1. */
+export interface Failure {
+  readonly code: ErrorCode;
+  readonly message: string;
+  readonly reason?: string;
+}
+
+const LIMIT_BYTES = { local: 32 << 10, shared: 48 << 10, constant: 64 << 20 };
+const MAX_VISITS = 400_000;
+
+/** All that is known while one kernel is compiled. */
+export class Context {
+  readonly ir = new Builder();
+  readonly captures: Captures;
+  mode = TRUSTED;
+  /** The node being compiled, and the calls that led to it, innermost last. */
+  site!: Site;
+  readonly callers: (Site & { owner: string })[] = [];
+  /** When the current phase began, if there is one. */
+  phaseBorn: number | undefined;
+
+  readonly failures: Failure[] = [];
+  readonly functions: TypedFunction[] = [];
+  readonly functionIndices = new Map<unknown, number>();
+  readonly writtenSpaces = new Set<Space>();
+  readonly readSpaces = new Set<Space>();
+  /** Captured arrays that are indexed at run time. */
+  readonly tables = new Map<object, { place: Place; offset: number; bytes: Uint8Array }>();
+  readonly usedBytes = { local: 0, shared: 0, constant: 0 };
+  peakLocalBytes = 0;
+  #visits = 0;
+
+  constructor(captures: Captures) {
+    this.captures = captures;
+  }
+
+  error(problem: string, remedy: string): never {
+    // The library's own calls are no help to someone who is looking for a mistake in theirs.
+    const callers = this.callers.filter(({ owner, node }) => owner === this.mode.owner && node !== this.site.node);
+    throw compileError(this.site, problem, remedy, callers.reverse());
+  }
+
+  /** Counts a unit of work, since inlining can grow a short program without bound. */
+  visit(): void {
+    if (++this.#visits <= MAX_VISITS) return;
+    throw new GpuActorsError(
+      'LIMIT_EXCEEDED',
+      `${this.mode.owner} is too large to compile: with every helper inlined at each call, it has over ` +
+        `${MAX_VISITS} operations. Call large helpers from fewer places, for instance from a loop.`,
+    );
+  }
+
+  /** The limit is on one handler, however many of them a kernel holds. */
+  withOwnAllowance(build: () => void): void {
+    const visits = this.#visits;
+    try {
+      build();
+    } finally {
+      this.#visits = visits;
+    }
+  }
+
+  /** Runs `build` with other rules or at another node. */
+  within<T>({ mode = this.mode, site = this.site }: { mode?: Mode; site?: Site }, build: () => T): T {
+    const [outerMode, outerSite] = [this.mode, this.site];
+    this.mode = mode;
+    this.site = site;
+    try {
+      return build();
+    } finally {
+      this.mode = outerMode;
+      this.site = outerSite;
+    }
+  }
+
+  addFailure(failure: Failure): number {
+    return this.failures.push(failure);
+  }
+
+  /** Fails the turn or the launch unless the condition holds. */
+  check(condition: Scalar, code: ErrorCode, problem: string, remedy: string): void {
+    if (!this.mode.checked || (condition.is === 'constant' && condition.value)) return;
+    const where = this.site.name ?? `\`${excerptOf(this.site)}\``;
+    const message = `${this.mode.owner} failed at ${where}: ${problem}. ${remedy}`;
+    this.ir.emit({ kind: 'check', condition, failure: this.addFailure({ code, message }) });
+    if (condition.is === 'constant') this.ir.diverge();
+  }
+
+  /** For a path on which there is no value to go on with. Code with no checks cannot take it. */
+  fail(code: ErrorCode, problem: string, remedy: string): never {
+    this.check(constant(false), code, problem, remedy);
+    this.error(`Here ${problem}.`, remedy);
+  }
+
+  countStep(): void {
+    if (this.mode.checked) this.ir.emit({ kind: 'step' });
+  }
+
+  /** Gives the offset of new room in one of the kernel's own spaces. */
+  reserve(space: keyof typeof LIMIT_BYTES, bytes: number): number {
+    const offset = roundUp(this.usedBytes[space], 8);
+    this.usedBytes[space] = offset + bytes;
+    this.peakLocalBytes = Math.max(this.peakLocalBytes, this.usedBytes.local);
+    if (offset + bytes <= LIMIT_BYTES[space]) return offset;
+    this.error(
+      `The ${space} arrays here need ${offset + bytes} bytes, and the limit is ${LIMIT_BYTES[space]}.`,
+      "Keep large arrays in an actor's state, or pass them to the kernel as parameters.",
+    );
+  }
+}

@@ -1,0 +1,115 @@
+import { typeName, type ArrayShape, type Shape, type StructShape } from '../../schema/shape.js';
+import { STORAGE } from '../../schema/storage.js';
+import { constant, ZERO } from '../ir/typed.js';
+import { freezeAsCopied } from './cell.js';
+import { eachPresent } from './choice.js';
+import { toStorable } from './coerce.js';
+import type { Context } from './context.js';
+import { getMember, getProperty, lengthOf, ownKeys } from './members.js';
+import { compare } from './operators.js';
+import { elementPlace, fieldPlace, storeScalar } from './places.js';
+import {
+  describeValue,
+  isScalar,
+  UNDEFINED,
+  type Definite,
+  type LocalObject,
+  type Place,
+  type Value,
+} from './values.js';
+
+/**
+ * - `assignment`: JavaScript would share the object, so the program must spell out the copy that the device makes.
+ * - `output`: the value leaves the program, so nothing can tell a copy from the original.
+ */
+export type CopyKind = 'assignment' | 'output';
+
+/** Stores a value of any shape, with the checks that its scalars need. */
+export function storeValue(context: Context, place: Place, value: Value, kind: CopyKind): void {
+  const { shape } = place;
+  if (shape.kind === 'scalar') return storeScalar(context, place, toStorable(context, value, shape));
+  eachSource(context, shape, value, kind, (source) => {
+    if (shape.kind === 'array') return storeElements(context, place, source, kind);
+    for (const name of Object.keys(shape.fields)) {
+      storeValue(context, fieldPlace(place, name), getProperty(context, source, name), kind);
+    }
+  });
+}
+
+/** Assigns one field of a struct that is held in registers. */
+export function storeField(context: Context, object: LocalObject, name: string, value: Value): void {
+  const shape = (object.shape as StructShape).fields[name];
+  const cell = object.fields.get(name)!;
+  if (shape.kind === 'scalar') return cell.write(toStorable(context, value, shape));
+  const target = cell.read() as Place | LocalObject;
+  if (target.is === 'place') return storeValue(context, target, value, 'assignment');
+  eachSource(context, shape, value, 'assignment', (source) => {
+    for (const inner of target.fields.keys()) storeField(context, target, inner, getProperty(context, source, inner));
+  });
+}
+
+function eachSource(
+  context: Context,
+  shape: Shape,
+  value: Value,
+  kind: CopyKind,
+  use: (source: Definite) => void,
+): void {
+  eachPresent(context, value, (source) => {
+    const keys = shape.kind === 'struct' && !isScalar(source) ? ownKeys(source) : undefined;
+    const matches =
+      shape.kind === 'struct'
+        ? Object.keys(shape.fields).every((name) => keys?.includes(name))
+        : lengthOf(source) !== undefined;
+    if (!matches)
+      context.error(
+        `This needs ${typeName(shape)}, but gets ${describeValue(source)}.`,
+        'Give it every field and element of that type.',
+      );
+    if (kind === 'assignment' && (source.is === 'place' || (source.is === 'object' && source.shape))) {
+      context.error(
+        'Assigning a struct or an array copies it on the device, where JavaScript would share it.',
+        'Spell out the copy, at every level: a[0] = { ...a[1] }, or xs = [...ys], or xs.set(ys).',
+      );
+    }
+    if (kind === 'assignment' && source.is === 'object') freezeAsCopied(context, source);
+    use(source);
+    return UNDEFINED;
+  });
+}
+
+function storeElements(context: Context, place: Place, source: Definite, kind: CopyKind): void {
+  const length = lengthOf(source)!;
+  const sameLength = compare(context, 'eq', length, place.length);
+  const problem = `an array's length differs from that of ${typeName(place.shape)}`;
+  if (sameLength.is === 'constant' && !sameLength.value) context.error(`Here ${problem}.`, 'Make the lengths equal.');
+  context.check(sameLength, 'INDEX_OUT_OF_RANGE', problem, 'Make the lengths equal.');
+
+  if (source.is === 'object') {
+    for (const [name, element] of source.fields) {
+      storeValue(context, elementPlace(context, place, constant(Number(name))), element.read(), kind);
+    }
+  } else {
+    context.ir.repeat(length, (index) => {
+      if (kind === 'assignment') context.countStep();
+      storeValue(context, elementPlace(context, place, index), getMember(context, source, index), kind);
+    });
+  }
+}
+
+export function clearPlace(context: Context, place: Place): void {
+  const { shape } = place;
+  if (shape.kind === 'scalar') return storeScalar(context, place, ZERO[STORAGE[shape.storage].kind]);
+  if (shape.kind === 'struct') {
+    for (const name of Object.keys(shape.fields)) clearPlace(context, fieldPlace(place, name));
+  } else if ((shape as ArrayShape).length! <= UNROLLED_ELEMENTS && shape.of.kind === 'scalar') {
+    for (let i = 0; i < shape.length!; i++) clearPlace(context, elementPlace(context, place, constant(i)));
+  } else {
+    context.ir.repeat(place.length, (index) => {
+      context.countStep();
+      clearPlace(context, elementPlace(context, place, index));
+    });
+  }
+}
+
+const UNROLLED_ELEMENTS = 16;

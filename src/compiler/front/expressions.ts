@@ -1,0 +1,213 @@
+import type * as acorn from 'acorn';
+import { constant, type Scalar, type Statement } from '../ir/typed.js';
+import { call, construct } from './calls.js';
+import { makeArray, makeObject } from './cell.js';
+import { conditional, eachForm, eachPresent, join } from './choice.js';
+import { numeric, truthiness } from './coerce.js';
+import type { Context } from './context.js';
+import { at, closureOf, findName, readName, writeName, type Frame } from './frame.js';
+import { elementsOf, getMember, ownKeys, setMember } from './members.js';
+import { binary, concatenate, unary } from './operators.js';
+import { bind } from './patterns.js';
+import { refuse } from './unsupported.js';
+import { describeValue, fromHost, isNullish, isScalar, UNDEFINED, type Value } from './values.js';
+
+export function evaluate(frame: Frame, node: acorn.AnyNode): Value {
+  return at(frame, node, () => evaluateNode(frame, node));
+}
+
+function evaluateNode(frame: Frame, node: acorn.AnyNode): Value {
+  const { context } = frame;
+  switch (node.type) {
+    case 'Literal':
+      return node.regex ? refuse(context, 'RegExp') : fromHost(node.value);
+    case 'TemplateLiteral': {
+      const parts = node.expressions.map((part) => evaluate(frame, part));
+      const texts = node.quasis.map((text) => fromHost(text.value.cooked));
+      return concatenate(
+        context,
+        texts.flatMap((text, i) => (i < parts.length ? [text, parts[i]] : [text])),
+      );
+    }
+    case 'Identifier':
+      return readName(frame, node.name);
+    case 'ThisExpression':
+      return frame.self;
+    case 'FunctionExpression':
+    case 'ArrowFunctionExpression':
+      return closureOf(frame, node);
+    case 'ArrayExpression':
+      return makeArray(context, evaluateList(frame, node.elements));
+    case 'ObjectExpression':
+      return makeObject(context, new Map(node.properties.flatMap((property) => entriesOf(frame, property))));
+    case 'MemberExpression':
+    case 'CallExpression':
+      return evaluateChain(frame, node, (value) => value);
+    case 'ChainExpression':
+      return evaluateChain(frame, node.expression, (value) => value);
+    case 'NewExpression':
+      return construct(context, evaluate(frame, node.callee), evaluateList(frame, node.arguments));
+    case 'UnaryExpression':
+      if (node.operator === 'delete') return refuse(context, 'delete');
+      if (node.operator === 'typeof' && node.argument.type === 'Identifier') {
+        return unary(context, 'typeof', findName(frame, node.argument.name) ?? UNDEFINED);
+      }
+      return unary(context, node.operator, evaluate(frame, node.argument));
+    case 'BinaryExpression':
+      return binary(context, node.operator, evaluate(frame, node.left), evaluate(frame, node.right));
+    case 'LogicalExpression':
+      return shortCircuit(context, node.operator, evaluate(frame, node.left), () => evaluate(frame, node.right));
+    case 'ConditionalExpression':
+      return conditional(
+        context,
+        condition(frame, node.test),
+        () => evaluate(frame, node.consequent),
+        () => evaluate(frame, node.alternate),
+      );
+    case 'SequenceExpression':
+      return node.expressions.map((part) => evaluate(frame, part)).at(-1)!;
+    case 'AssignmentExpression':
+      return assign(frame, node);
+    case 'UpdateExpression':
+      return isCoverageCounter(node.argument) ? UNDEFINED : update(frame, node);
+    default:
+      return refuse(context, node.type);
+  }
+}
+
+export const condition = (frame: Frame, node: acorn.AnyNode): Scalar =>
+  at(frame, node, () => truthiness(frame.context, evaluate(frame, node)));
+
+/** Istanbul counts with `cov_x().s[3]++`. Nothing on the device can be counted that way, so it is left out. */
+function isCoverageCounter(node: acorn.AnyNode): boolean {
+  while (node.type === 'MemberExpression') node = node.object;
+  return node.type === 'CallExpression' && node.callee.type === 'Identifier' && node.callee.name.startsWith('cov_');
+}
+
+export function evaluateList(frame: Frame, nodes: readonly (acorn.Expression | acorn.SpreadElement | null)[]): Value[] {
+  return nodes.flatMap((node) => {
+    if (node?.type !== 'SpreadElement') return [node ? evaluate(frame, node) : UNDEFINED];
+    return at(frame, node, () => elementsOf(frame.context, evaluate(frame, node.argument)));
+  });
+}
+
+function entriesOf(frame: Frame, property: acorn.Property | acorn.SpreadElement): [string, Value][] {
+  return at(frame, property, () => {
+    if (property.type === 'SpreadElement') return spreadEntries(frame.context, evaluate(frame, property.argument));
+    if (property.kind !== 'init') refuse(frame.context, 'accessor');
+    return [[propertyName(frame, property), evaluate(frame, property.value)]];
+  });
+}
+
+export function spreadEntries(context: Context, value: Value): [string, Value][] {
+  if (isNullish(value) || isScalar(value)) return [];
+  const forms = value.is === 'choice' ? value.options.filter((form) => !isNullish(form)) : [value];
+  const [names = [], ...others] = forms.map(ownKeys);
+  if (forms.some((form) => !ownKeys(form)) || others.some((other) => JSON.stringify(other) !== JSON.stringify(names))) {
+    context.error(`The fields of ${describeValue(value)} cannot be listed when compiling.`, 'Name each field.');
+  }
+  return names.map((name) => [name, getMember(context, value, fromHost(name))]);
+}
+
+export function propertyName(frame: Frame, { key, computed }: acorn.Property | acorn.AssignmentProperty): string {
+  if (!computed && key.type === 'Identifier') return key.name;
+  return (concatenate(frame.context, [evaluate(frame, key)]) as { value: string }).value;
+}
+
+function memberKey(frame: Frame, { property, computed }: acorn.MemberExpression): Value {
+  return !computed && property.type === 'Identifier' ? fromHost(property.name) : evaluate(frame, property);
+}
+
+/** Hands each link of `a?.b.c()` on to the rest of the chain, which a `?.` skips when it meets nothing. */
+function evaluateChain(frame: Frame, node: acorn.AnyNode, rest: (value: Value, self?: Value) => Value): Value {
+  const { context } = frame;
+  if (node.type !== 'MemberExpression' && node.type !== 'CallExpression') return rest(evaluate(frame, node));
+  const link = (target: Value, self?: Value): Value => {
+    if (node.type === 'MemberExpression') {
+      const member = at(frame, node, () => getMember(context, target, memberKey(frame, node)));
+      return rest(member, target);
+    }
+    return rest(at(frame, node, () => call(context, target, evaluateList(frame, node.arguments), self)));
+  };
+  return evaluateChain(frame, node.type === 'MemberExpression' ? node.object : node.callee, (target, self) =>
+    node.optional
+      ? eachForm(context, target, (form) => (isNullish(form) ? UNDEFINED : link(form, self)))
+      : link(target, self),
+  );
+}
+
+/** A right side of at most this many plain operations is computed either way, which costs less than a branch. */
+const MAX_SPECULATED = 12;
+const isHarmless = (statement: Statement): boolean =>
+  statement.kind === 'get' || (statement.kind === 'op' && statement.op !== 'assume' && statement.out.kind !== 'bigint');
+
+function shortCircuit(context: Context, operator: acorn.LogicalOperator, left: Value, right: () => Value): Value {
+  const { ir } = context;
+  if (operator === '??') return eachForm(context, left, (form) => (isNullish(form) ? right() : form));
+  return eachForm(context, left, (form) => {
+    const truthy = truthiness(context, form);
+    const needsRight = operator === '&&' ? truthy : ir.not(truthy);
+    if (needsRight.is === 'constant') return needsRight.value ? right() : form;
+
+    return join(context, (arrive) => {
+      let value: Value = UNDEFINED;
+      let speculate = false;
+      const taken = ir.nest(() => {
+        value = right();
+        const { statements } = ir.region;
+        const booleans = [form, value].every((side) => isScalar(side) && side.kind === 'boolean');
+        speculate = booleans && statements.length <= MAX_SPECULATED && statements.every(isHarmless);
+        if (!speculate) arrive(value);
+      });
+      if (speculate) {
+        ir.merge(taken.region);
+        return arrive(ir.op(operator === '&&' ? 'and' : 'or', [truthy, value as Value as Scalar]));
+      }
+      const skipped = ir.nest(() => arrive(form));
+      ir.emit({ kind: 'if', condition: needsRight, then: taken.region.statements, else: skipped.region.statements });
+    });
+  });
+}
+
+interface Reference {
+  read(): Value;
+  write(value: Value): void;
+}
+
+/** Evaluates the parts of an assignment's target once, and before its value. */
+export function referenceTo(frame: Frame, node: acorn.AnyNode): Reference {
+  const { context } = frame;
+  if (node.type === 'Identifier') {
+    return { read: () => readName(frame, node.name), write: (value) => writeName(frame, node.name, value) };
+  }
+  if (node.type !== 'MemberExpression') return refuse(context, node.type);
+  const [object, key] = [evaluate(frame, node.object), memberKey(frame, node)];
+  return { read: () => getMember(context, object, key), write: (value) => setMember(context, object, key, value) };
+}
+
+function assign(frame: Frame, { operator, left, right }: acorn.AssignmentExpression): Value {
+  if (left.type === 'ObjectPattern' || left.type === 'ArrayPattern') {
+    const value = evaluate(frame, right);
+    bind(frame, left, value, 'assign');
+    return value;
+  }
+  const target = referenceTo(frame, left);
+  const write = (value: Value): Value => (target.write(value), value);
+  const combine = operator.slice(0, -1);
+  if (combine === '') return write(evaluate(frame, right));
+  if (combine === '&&' || combine === '||' || combine === '??') {
+    return shortCircuit(frame.context, combine, target.read(), () => write(evaluate(frame, right)));
+  }
+  return write(binary(frame.context, combine as acorn.BinaryOperator, target.read(), evaluate(frame, right)));
+}
+
+function update(frame: Frame, { operator, argument, prefix }: acorn.UpdateExpression): Value {
+  const { context } = frame;
+  const target = referenceTo(frame, argument);
+  return eachPresent(context, target.read(), (form) => {
+    const before = numeric(context, form);
+    const after = binary(context, operator === '++' ? '+' : '-', before, constant(before.kind === 'bigint' ? 1n : 1));
+    target.write(after);
+    return prefix ? after : before;
+  });
+}

@@ -1,0 +1,95 @@
+import type * as acorn from 'acorn';
+import type { Label } from '../ir/builder.js';
+import type { ParsedFunction } from '../source/parse.js';
+import { cellOf } from './cell.js';
+import type { Context } from './context.js';
+import { declarationsIn, findBinding, type Binding, type Scope } from './scope.js';
+import { fromHost, UNDEFINED, type Closure, type Value } from './values.js';
+
+/** Where `break` and `continue` go. */
+export interface JumpTarget {
+  readonly names: readonly string[];
+  /** Loops and switches take a `break` with no label. */
+  readonly takesBareBreak: boolean;
+  readonly onBreak: Label;
+  readonly onContinue?: Label;
+  readonly outer: JumpTarget | undefined;
+}
+
+/** The surroundings of a node inside one inlined call. */
+export interface Frame {
+  readonly context: Context;
+  readonly source: ParsedFunction;
+  /** Set for the compiler's own stand-ins for built-in functions, whose errors belong to their caller. */
+  readonly hidden: boolean;
+  readonly scope: Scope | undefined;
+  readonly self: Value;
+  readonly targets: JumpTarget | undefined;
+  readonly returns: (value: Value) => never;
+}
+
+/** Runs `build` with errors and failures pointing at the node. */
+export function at<T>(frame: Frame, node: acorn.Node, build: () => T): T {
+  frame.context.visit();
+  return frame.hidden ? build() : frame.context.within({ site: { source: frame.source, node } }, build);
+}
+
+/** Opens the scope of a node, in which `var` names and function declarations exist from the start. */
+export function enterScope(frame: Frame, node: acorn.Node, statements: readonly acorn.AnyNode[] = []): Frame {
+  const declarations = declarationsIn(frame.source.node, node);
+  if (!declarations) return frame;
+  const bindings = new Map([...declarations].map(([name, declaration]): [string, Binding] => [name, { declaration }]));
+  const inner = { ...frame, scope: { bindings, parent: frame.scope } };
+  for (const [name, { declaration }] of bindings) {
+    if (declaration.kind === 'var' || node.type === 'SwitchStatement') initialize(inner, name, UNDEFINED);
+  }
+  for (const statement of statements) {
+    if (statement.type === 'FunctionDeclaration') initialize(inner, statement.id!.name, closureOf(inner, statement));
+  }
+  return inner;
+}
+
+export function closureOf({ context, scope, source, self }: Frame, node: acorn.Function): Closure {
+  return { is: 'closure', node, scope, source, mode: context.mode, self, born: context.ir.tick() };
+}
+
+export function initialize({ context, scope }: Frame, name: string, value: Value): void {
+  const binding = findBinding(scope, name)!;
+  const { reassigned, repeatedly } = binding.declaration;
+  if (binding.cell) binding.cell.write(value);
+  else if (reassigned) binding.cell = cellOf(context, value, repeatedly ? 'copy' : 'reference');
+  else binding.value = value;
+}
+
+/** Gives nothing if the name is not defined anywhere. */
+export function findName({ context, scope, source }: Frame, name: string): Value | undefined {
+  const binding = findBinding(scope, name);
+  if (binding) return binding.value ?? binding.cell?.read() ?? tooEarly(context, name);
+  const captured = context.captures.lookup(source.fn, name);
+  return captured && fromHost(captured.value);
+}
+
+export function readName(frame: Frame, name: string): Value {
+  if (name === 'arguments') frame.context.error('Device code has no `arguments`.', 'Use a rest parameter.');
+  return (
+    findName(frame, name) ??
+    frame.context.error(`${name} is not defined, or has no value yet.`, 'Define it before the code is compiled.')
+  );
+}
+
+export function writeName(frame: Frame, name: string, value: Value): void {
+  const context: Context = frame.context;
+  const binding = findBinding(frame.scope, name);
+  if (!binding) {
+    context.error(
+      `${name} is captured from the host, where device code cannot change it.`,
+      "Keep what changes in the actor's state, in a kernel's array, or in a local variable.",
+    );
+  }
+  if (binding.declaration.kind === 'const') context.error(`${name} is a constant.`, 'Declare it with let.');
+  (binding.cell ?? tooEarly(context, name)).write(value);
+}
+
+function tooEarly(context: Context, name: string): never {
+  context.error(`${name} is used before its declaration.`, 'Declare it first.');
+}

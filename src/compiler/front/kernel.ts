@@ -1,0 +1,107 @@
+import type { DeviceFunction } from '../../schema/actor.js';
+import { GpuActorsError } from '../../schema/errors.js';
+import { layoutOf } from '../../schema/layout.js';
+import { defineShape, type Shape, type StructShape } from '../../schema/shape.js';
+import { STORAGE, type Storage } from '../../schema/storage.js';
+import { constant, type Scalar, type TypedKernel } from '../ir/typed.js';
+import type { Captures } from '../source/closure.js';
+import { call, hostClosure } from './calls.js';
+import { makeObject } from './cell.js';
+import { toConstantCount } from './coerce.js';
+import { Context, TRUSTED, type Failure } from './context.js';
+import { leavesOf, makePlace, packedPlace } from './places.js';
+import { native, UNDEFINED, type Host, type Value } from './values.js';
+
+/** A kernel in phases. Its body is the library's own code, and gets a `Group` and then the parameters. */
+export interface KernelSource {
+  /**
+   * They are passed in the order declared. A scalar is one argument, and a struct is its fields. An array is a pointer
+   * for each of its leaves, and then its length unless its type fixes that.
+   */
+  readonly parameters: StructShape;
+  readonly groupSize: number;
+  readonly body: DeviceFunction;
+}
+
+export interface Translation {
+  readonly kernel: TypedKernel;
+  readonly failures: readonly Failure[];
+  /** The positions of the pointer parameters that it may read, and those that it may write. */
+  readonly reads: ReadonlySet<unknown>;
+  readonly writes: ReadonlySet<unknown>;
+}
+
+/** Reads a kernel and all that it calls or captures, as they are now. */
+export function translate({ parameters: shape, groupSize, body }: KernelSource, captures: Captures): Translation {
+  const context = new Context(captures);
+  const { ir } = context;
+  const parameters: (Storage | 'pointer')[] = [];
+  try {
+    const args = readParameter(context, shape, parameters);
+    ir.completes(() => call(context, hostClosure(context, body, TRUSTED), [makeGroup(context, groupSize), args]));
+  } catch (error) {
+    if (!(error instanceof RangeError && /call stack/.test(error.message))) throw error;
+    throw new GpuActorsError('LIMIT_EXCEEDED', 'This code is nested too deeply to compile. Flatten it.', {
+      cause: error,
+    });
+  }
+  const constants = new Uint8Array(context.usedBytes.constant);
+  for (const { bytes, offset } of context.tables.values()) constants.set(bytes, offset);
+  const kernel = {
+    parameters,
+    groupSize,
+    sharedBytes: context.usedBytes.shared,
+    localBytes: context.peakLocalBytes,
+    constants,
+    functions: context.functions,
+    body: ir.region.statements,
+    idCount: ir.ticks,
+  };
+  return { kernel, failures: context.failures, reads: context.readSpaces, writes: context.writtenSpaces };
+}
+
+function readParameter(context: Context, shape: Shape, parameters: (Storage | 'pointer')[]): Value {
+  const scalar = (storage: Storage): Scalar => {
+    const out = context.ir.temp(STORAGE[storage].kind);
+    context.ir.emit({ kind: 'parameter', out, index: parameters.push(storage) - 1, storage });
+    return out;
+  };
+  switch (shape.kind) {
+    case 'scalar':
+      return scalar(shape.storage);
+    case 'struct': {
+      const fields = Object.entries(shape.fields).map(
+        ([name, field]) => [name, readParameter(context, field, parameters)] as const,
+      );
+      return makeObject(context, fields);
+    }
+    case 'array': {
+      const leaves = leavesOf(shape, () => ({ space: parameters.push('pointer') - 1, displacement: 0 }));
+      return {
+        ...makePlace(shape, leaves),
+        length: shape.length === undefined ? scalar('u32') : constant(shape.length),
+      };
+    }
+  }
+}
+
+function makeGroup(context: Context, groupSize: number): Value {
+  const { ir } = context;
+  const each = native((_, [phase]) => {
+    context.phaseBorn = ir.tick();
+    const { region } = ir.nest(() => {
+      const lane = ir.op('assume', [ir.op('lane'), constant(0), constant(groupSize - 1)]);
+      call(context, phase, [lane]);
+    });
+    context.phaseBorn = undefined;
+    ir.emit({ kind: 'phase', body: region.statements });
+    ir.emit({ kind: 'barrier' });
+    return UNDEFINED;
+  });
+  const shared = native((_, [element, length]) => {
+    const of = (element as Host).value as Shape;
+    const shape = defineShape({ kind: 'array', of, length: toConstantCount(context, length, 'The length') });
+    return packedPlace(shape, 'shared', context.reserve('shared', layoutOf(shape).bytes));
+  });
+  return makeObject(context, Object.entries({ index: ir.op('group'), count: ir.op('groups'), each, shared }));
+}

@@ -1,0 +1,171 @@
+import { storageOf } from '../../schema/storage.js';
+import { constant, type Scalar } from '../ir/typed.js';
+import { callHidden } from './calls.js';
+import { cellOf } from './cell.js';
+import { dispatch, eachPresent, join } from './choice.js';
+import { toNumber } from './coerce.js';
+import type { Context } from './context.js';
+import { storeField, storeValue } from './copy.js';
+import { checkIndex, elementPlace, fieldPlace, readPlace } from './places.js';
+import { ARRAY_METHODS, TYPED_ARRAY_METHODS } from './prelude/arrays.js';
+import { CAPTURED, tableOf } from './tables.js';
+import {
+  describeValue,
+  fromHost,
+  isScalar,
+  native,
+  UNDEFINED,
+  type Definite,
+  type LocalObject,
+  type Value,
+} from './values.js';
+
+/** The most elements of a list that is written out as code, one branch or one value each. */
+const MAX_LISTED_ELEMENTS = 1024;
+
+/** Gives nothing unless the value is an array. */
+export function lengthOf(value: Definite): Scalar | undefined {
+  if (value.is === 'place') return value.shape.kind === 'array' ? value.length : undefined;
+  if (value.is === 'object') return value.isArray ? constant(value.fields.size) : undefined;
+  if (value.is !== 'host' || !(Array.isArray(value.value) || storageOf(value.value))) return undefined;
+  return constant((value.value as unknown[]).length);
+}
+
+/** The names of an object's fields, or nothing if it is not a plain object or a struct. */
+export function ownKeys(value: Definite): string[] | undefined {
+  if (lengthOf(value)) return undefined;
+  if (value.is === 'object') return [...value.fields.keys()];
+  if (value.is === 'place') return value.shape.kind === 'struct' ? Object.keys(value.shape.fields) : undefined;
+  return value.is === 'host' && typeof value.value === 'object' && value.value ? Object.keys(value.value) : undefined;
+}
+
+/** Each element of an array whose length is known while compiling. */
+export function elementsOf(context: Context, value: Value): Value[] {
+  const length = value.is === 'choice' ? commonLength(value.options) : lengthOf(value);
+  if (length?.is !== 'constant') {
+    context.error(`This needs an array of fixed length, but gets ${describeValue(value)}.`, 'Loop over it instead.');
+  }
+  requireListable(context, Number(length.value));
+  return Array.from({ length: Number(length.value) }, (_, index) => getMember(context, value, constant(index)));
+}
+
+function commonLength(options: readonly Definite[]): Scalar | undefined {
+  const lengths = options.map(lengthOf).filter((length) => length !== undefined);
+  const values = new Set(lengths.map((length) => (length.is === 'constant' ? length.value : length)));
+  return values.size === 1 ? lengths[0] : undefined;
+}
+
+export function requireListable(context: Context, length: number): void {
+  if (length <= MAX_LISTED_ELEMENTS) return;
+  context.error(
+    `This array has ${length} elements, and only ${MAX_LISTED_ELEMENTS} can be handled one by one.`,
+    'Keep the data in typed arrays, and loop over them.',
+  );
+}
+
+export function getMember(context: Context, target: Value, key: Value): Value {
+  return eachMember(context, target, key, {
+    element: (array, index) => getElement(context, array, index),
+    property: (object, name) => getProperty(context, object, name),
+  });
+}
+
+export function setMember(context: Context, target: Value, key: Value, value: Value): void {
+  eachMember(context, target, key, {
+    element: (array, index) => (setElement(context, array, index, value), UNDEFINED),
+    property: (object, name) => (setProperty(context, object, name, value), UNDEFINED),
+  });
+}
+
+function eachMember(
+  context: Context,
+  target: Value,
+  key: Value,
+  use: { element(array: Definite, index: Scalar): Value; property(object: Definite, name: string): Value },
+): Value {
+  return eachPresent(context, target, (object) =>
+    eachPresent(context, key, (name) => {
+      if (isScalar(name) && lengthOf(object)) return use.element(object, toNumber(context, name));
+      if (name.is === 'constant' || (name.is === 'host' && typeof name.value === 'string')) {
+        return use.property(object, String(name.value));
+      }
+      context.error(
+        `Only an array can be indexed by a value from run time, and this is ${describeValue(object)}.`,
+        'Use an array, or a switch.',
+      );
+    }),
+  );
+}
+
+function getElement(context: Context, array: Definite, index: Scalar): Value {
+  const table = array.is === 'host' && index.is === 'temp' ? tableOf(context, array.value as unknown[]) : undefined;
+  const place = array.is === 'place' ? array : table;
+  if (place) return readPlace(context, elementPlace(context, place, index));
+  const at = (position: number): Value =>
+    array.is === 'object'
+      ? array.fields.get(String(position))!.read()
+      : fromHost((array as { value: unknown[] }).value[position]);
+  return listed(context, array, index, at);
+}
+
+function setElement(context: Context, array: Definite, index: Scalar, value: Value): void {
+  if (array.is === 'place') return storeValue(context, elementPlace(context, array, index), value, 'assignment');
+  listed(context, array, index, (position) => (setProperty(context, array, String(position), value), UNDEFINED));
+}
+
+/** Reaches an element of an array that is not in memory, with a branch for each that the index could mean. */
+function listed(context: Context, array: Definite, index: Scalar, use: (position: number) => Value): Value {
+  const length = lengthOf(array) as Scalar & { value: number };
+  const position = checkIndex(context, index, length);
+  if (position.is === 'constant' && Number(position.value) < length.value) return use(Number(position.value));
+  if (position.is === 'constant' || length.value === 0) {
+    context.fail('INDEX_OUT_OF_RANGE', "the index is past the array's end", 'Test it against the length first.');
+  }
+  requireListable(context, length.value);
+  return join(context, (arrive) => dispatch(context.ir, position, length.value, (i) => arrive(use(i))));
+}
+
+export function getProperty(context: Context, object: Definite, name: string): Value {
+  const length = lengthOf(object);
+  if (length) return name === 'length' ? length : arrayMethod(context, object, name);
+  if (object.is === 'object') return object.fields.get(name)?.read() ?? UNDEFINED;
+  if (object.is === 'place' && object.shape.kind === 'struct') {
+    return Object.hasOwn(object.shape.fields, name) ? readPlace(context, fieldPlace(object, name)) : UNDEFINED;
+  }
+  if (object.is === 'host' && object.value != null) return fromHost((object.value as Record<string, unknown>)[name]);
+  context.error(`Device code cannot read .${name} of ${describeValue(object)}.`, 'Read fields of objects only.');
+}
+
+function arrayMethod(context: Context, array: Definite, name: string): Value {
+  const methods: Record<string, (...args: never[]) => unknown> =
+    array.is === 'place' ? { ...ARRAY_METHODS, ...TYPED_ARRAY_METHODS } : ARRAY_METHODS;
+  if (Object.hasOwn(methods, name)) return native((_, args) => callHidden(context, methods[name], [array, ...args]));
+  context.error(
+    `Arrays have a fixed length on the device, and no .${name}.`,
+    `Write a loop, or use one of: ${Object.keys(methods).join(', ')}.`,
+  );
+}
+
+function setProperty(context: Context, object: Definite, name: string, value: Value): void {
+  if (object.is === 'host' && object.value != null) context.error(CAPTURED.problem, CAPTURED.remedy);
+  if (object.is === 'object') return setLocalProperty(context, object, name, value);
+  if (object.is !== 'place' || !ownKeys(object)?.includes(name)) noSuchField(context, object, name);
+  storeValue(context, fieldPlace(object, name), value, 'assignment');
+}
+
+function setLocalProperty(context: Context, object: LocalObject, name: string, value: Value): void {
+  if (object.frozen) context.error(object.frozen.problem, object.frozen.remedy);
+  const cell = object.fields.get(name);
+  object.changedAt = context.ir.tick();
+  if (cell) return object.shape ? storeField(context, object, name, value) : cell.write(value);
+  // An object gains a field only where that is sure to happen, since its fields are fixed while compiling.
+  if (object.shape || object.isArray || object.region !== context.ir.region) noSuchField(context, object, name);
+  object.fields.set(name, cellOf(context, value));
+}
+
+function noSuchField(context: Context, object: Definite, name: string): never {
+  context.error(
+    `This assigns .${name} of ${describeValue(object)}, which has no such field.`,
+    'Check the spelling, or give it the field where it is declared.',
+  );
+}

@@ -1,0 +1,174 @@
+import type * as acorn from 'acorn';
+import { constant, ZERO, type Op, type Primitive, type Scalar } from '../ir/typed.js';
+import { callHidden } from './calls.js';
+import { conditional, eachForm, eachPresent } from './choice.js';
+import { atRunTime, numeric, toNumber, truthiness, within64Bits } from './coerce.js';
+import type { Context } from './context.js';
+import { bigintPower, compareMixed, power, remainder } from './prelude/numbers.js';
+import { COPIED } from './cell.js';
+import { fromHost, isNullish, isScalar, typeOf, UNDEFINED, type Definite, type Value } from './values.js';
+
+/** Each takes two numbers or two bigints. */
+const ARITHMETIC = {
+  '+': { op: 'add', fold: (a, b) => a + b },
+  '-': { op: 'sub', fold: (a, b) => a - b },
+  '*': { op: 'mul', fold: (a, b) => a * b },
+  '/': { op: 'div', fold: (a, b) => a / b },
+  '%': { op: 'rem', fold: (a, b) => a % b },
+  '&': { op: 'and', fold: (a, b) => a & b },
+  '|': { op: 'or', fold: (a, b) => a | b },
+  '^': { op: 'xor', fold: (a, b) => a ^ b },
+  '<<': { op: 'shl', fold: (a, b) => a << b },
+  '>>': { op: 'shr', fold: (a, b) => a >> b },
+  '>>>': { op: 'ushr', fold: (a, b) => a >>> b },
+} satisfies Record<string, { op: Op; fold: (a: number, b: number) => number }>;
+type Arithmetic = keyof typeof ARITHMETIC;
+
+/** Larger shifts and powers of constant bigints are left to fail at run time, rather than fill the heap here. */
+const MAX_FOLDED_BITS = 1024n;
+
+export function binary(context: Context, operator: acorn.BinaryOperator, left: Value, right: Value): Value {
+  if (operator === 'in' || operator === 'instanceof' || operator === ('|>' as string)) {
+    context.error(
+      `Device code has no \`${operator}\`.`,
+      'Keep a field that says what kind of thing it is, and test that.',
+    );
+  }
+  if (/^[=!]=/.test(operator)) {
+    const strict = operator.length === 3;
+    const same = eachForm(context, left, (a) => eachForm(context, right, (b) => equals(context, a, b, strict)));
+    return operator[0] === '!' ? context.ir.not(same as Scalar) : same;
+  }
+  return eachPresent(context, left, (first) =>
+    eachPresent(context, right, (second) => {
+      if (operator === '+' && (isText(first) || isText(second))) return concatenate(context, [first, second]);
+      const [a, b] = [numeric(context, first), numeric(context, second)];
+      if (operator === '<' || operator === '<=') return compare(context, operator === '<' ? 'lt' : 'le', a, b);
+      if (operator === '>' || operator === '>=') return compare(context, operator === '>' ? 'lt' : 'le', b, a);
+      if (a.kind !== b.kind) {
+        context.error(`\`${operator}\` cannot mix a bigint with a number.`, 'Convert one with BigInt() or Number().');
+      }
+      return (a.kind === 'number' ? onNumbers : onBigints)(context, operator as Arithmetic | '**', a, b);
+    }),
+  );
+}
+
+export function unary(context: Context, operator: Exclude<acorn.UnaryOperator, 'delete'>, operand: Value): Value {
+  switch (operator) {
+    case 'void':
+      return UNDEFINED;
+    case 'typeof':
+      return eachForm(context, operand, (form) => fromHost(typeOf(form)));
+    case '!':
+      return context.ir.not(truthiness(context, operand));
+    case '+':
+      return toNumber(context, operand);
+    default:
+      return eachPresent(context, operand, (form) => {
+        const value = numeric(context, form);
+        const minusOne = constant(value.kind === 'bigint' ? -1n : -1);
+        if (operator === '~') return binary(context, '^', value, minusOne);
+        if (value.kind === 'bigint') return binary(context, '-', ZERO.bigint, value);
+        return value.is === 'constant' ? constant(-value.value) : context.ir.op('neg', [value]);
+      });
+  }
+}
+
+/** An operation on numbers, under the current rules. */
+export function numberOp(context: Context, op: Op, args: Scalar[]): Scalar {
+  const { fast, wraps } = context.mode;
+  return context.ir.op(op, args, fast || wraps ? { fast, wraps } : undefined);
+}
+
+function onNumbers(context: Context, operator: Arithmetic | '**', a: Scalar, b: Scalar): Value {
+  if (operator === '**') return raise(context, a, b);
+  const { op, fold } = ARITHMETIC[operator];
+  if (a.is === 'constant' && b.is === 'constant') return constant(fold(Number(a.value), Number(b.value)));
+  return op === 'rem' ? callHidden(context, remainder, [a, b]) : numberOp(context, op, [a, b]);
+}
+
+export function raise(context: Context, base: Scalar, exponent: Scalar): Value {
+  if (base.is === 'constant' && exponent.is === 'constant')
+    return constant(power(Number(base.value), Number(exponent.value)));
+  if (exponent.is === 'constant' && exponent.value === 2) return numberOp(context, 'mul', [base, base]);
+  return callHidden(context, power, [base, exponent]);
+}
+
+function onBigints(context: Context, operator: Arithmetic | '**', left: Scalar, right: Scalar): Value {
+  const { ir } = context;
+  if (operator === '>>>') context.error('Bigints have no `>>>`.', 'Write BigInt.asUintN(64, x) >> n.');
+  const folded = foldBigints(operator, left, right);
+  if (folded !== undefined) return constant(folded);
+  const [a, b] = [atRunTime(context, left), atRunTime(context, right)];
+  const apply = (op: Op, second: Scalar): Scalar => within64Bits(context, ir.op(op, [a, second]));
+  const negative = (): Scalar => compare(context, 'lt', b, ZERO.bigint);
+
+  if (operator === '**') {
+    context.check(ir.not(negative()), 'VALUE_OUT_OF_RANGE', 'a bigint has a negative exponent', 'Test it first.');
+    return callHidden(context, bigintPower, [a, b]);
+  }
+  const { op } = ARITHMETIC[operator];
+  if (op === 'shl' || op === 'shr') {
+    const reversed = (): Scalar => apply(op === 'shl' ? 'shr' : 'shl', unary(context, '-', b) as Scalar);
+    return conditional(context, negative(), reversed, () => apply(op, b));
+  }
+  if (op === 'div' || op === 'rem') {
+    const nonzero = truthiness(context, b);
+    context.check(nonzero, 'VALUE_OUT_OF_RANGE', 'a bigint is divided by zero', 'Test the divisor first.');
+  }
+  return apply(op, b);
+}
+
+function foldBigints(operator: Arithmetic | '**', left: Scalar, right: Scalar): Primitive | undefined {
+  if (left.is !== 'constant' || right.is !== 'constant') return undefined;
+  const [a, b] = [BigInt(left.value), BigInt(right.value)];
+  const huge = (value: bigint, limit: bigint): boolean => value > limit || value < -limit;
+  if (huge(a, 1n << MAX_FOLDED_BITS) || ((operator === '/' || operator === '%') && b === 0n)) return undefined;
+  if (/<<|>>|\*\*/.test(operator) && huge(b, MAX_FOLDED_BITS)) return undefined;
+  if (operator === '**') return b < 0n ? undefined : a ** b;
+  return ARITHMETIC[operator].fold(a as unknown as number, b as unknown as number);
+}
+
+export function compare(context: Context, op: 'lt' | 'le' | 'eq', a: Scalar, b: Scalar): Scalar {
+  if (a.is === 'constant' && b.is === 'constant') {
+    return constant(
+      { lt: a.value < b.value, le: a.value <= b.value, eq: a.value <= b.value && a.value >= b.value }[op],
+    );
+  }
+  if (a.kind === b.kind) return context.ir.op(op, [atRunTime(context, a), atRunTime(context, b)]);
+  const order = callHidden(context, compareMixed, a.kind === 'bigint' ? [a, b] : [b, a]) as Scalar;
+  return a.kind === 'bigint' ? compare(context, op, order, ZERO.number) : compare(context, op, ZERO.number, order);
+}
+
+function equals(context: Context, a: Definite, b: Definite, strict: boolean): Scalar {
+  if (isNullish(a) || isNullish(b)) {
+    return constant(isNullish(a) && isNullish(b) && (!strict || typeOf(a) === typeOf(b)));
+  }
+  if (isScalar(a) && isScalar(b)) {
+    if (a.kind === b.kind) return compare(context, 'eq', a, b);
+    return strict ? constant(false) : compare(context, 'eq', numeric(context, a), numeric(context, b));
+  }
+  if (typeOf(a) !== typeOf(b)) {
+    if (strict) return constant(false);
+    context.error('`==` would have to convert one of these values.', 'Compare them with `===`.');
+  }
+  if (a.is === 'host' && b.is === 'host') return constant(a.value === b.value);
+  if ([a, b].some((side) => side.is === 'place' || (side.is === 'object' && side.frozen === COPIED))) {
+    context.error('These objects have no identity to compare.', 'Compare their indices or their fields.');
+  }
+  return constant(a === b);
+}
+
+const isText = (value: Value): boolean => value.is === 'host' && typeof value.value === 'string';
+
+/** Strings exist only while compiling, so every part has to be known then. */
+export function concatenate(context: Context, parts: readonly Value[]): Value {
+  const texts = parts.map((part) => {
+    if (part.is === 'constant' || (part.is === 'host' && (isText(part) || isNullish(part)))) return String(part.value);
+    context.error(
+      'Device code cannot build text at run time.',
+      'Use fixed text, or parts that are captured constants.',
+    );
+  });
+  return fromHost(texts.join(''));
+}

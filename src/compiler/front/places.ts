@@ -1,0 +1,117 @@
+import { layoutOf } from '../../schema/layout.js';
+import type { ArrayShape, ScalarShape, Shape, StructShape } from '../../schema/shape.js';
+import { STORAGE } from '../../schema/storage.js';
+import type { Space, Visibility } from '../ir/machine.js';
+import { constant, ZERO, type Access, type Scalar } from '../ir/typed.js';
+import { call } from './calls.js';
+import type { Context } from './context.js';
+import { compare } from './operators.js';
+import type { Leaves, Place, Value } from './values.js';
+
+const MAX_LENGTH = 2 ** 32 - 1;
+
+type Leaf = Extract<Leaves, { space: Space }>;
+
+/** Builds the tree of a shape's leaves, asking for each in the order declared. */
+export function leavesOf(shape: Shape, next: () => Leaf): Leaves {
+  if (shape.kind === 'scalar') return next();
+  if (shape.kind === 'array') return leavesOf(shape.of, next);
+  return new Map(Object.entries(shape.fields).map(([name, field]) => [name, leavesOf(field, next)]));
+}
+
+const fixedLength = (shape: Shape): Scalar => constant(shape.kind === 'array' ? (shape.length ?? MAX_LENGTH) : 0);
+
+export function makePlace(shape: Shape, leaves: Leaves): Place {
+  return { is: 'place', shape, leaves, offset: ZERO.number, index: ZERO.number, length: fixedLength(shape), born: -1 };
+}
+
+/** A packed record that starts at a fixed byte of a space. */
+export function packedPlace(shape: Shape, space: Space, start: number): Place {
+  const offsets = layoutOf(shape).leaves.map((leaf) => start + leaf.offset);
+  let position = 0;
+  return makePlace(
+    shape,
+    leavesOf(shape, () => ({ space, displacement: offsets[position++] })),
+  );
+}
+
+export function fieldPlace(place: Place, name: string): Place {
+  const shape = (place.shape as StructShape).fields[name];
+  const leaves = (place.leaves as ReadonlyMap<string, Leaves>).get(name)!;
+  return { ...place, shape, leaves, length: fixedLength(shape) };
+}
+
+export function elementPlace(context: Context, place: Place, index: Scalar): Place {
+  const { of, length } = place.shape as ArrayShape;
+  const inRange = checkIndex(context, index, place.length);
+  const position = multiplyAdd(context, place.index, length ?? 0, inRange);
+  return { ...place, shape: of, index: position, length: fixedLength(of) };
+}
+
+/** Gives the index as an integer that is known to be below the length. */
+export function checkIndex(context: Context, index: Scalar, length: Scalar): Scalar {
+  const { ir } = context;
+  const known = index.is === 'constant';
+  if (context.mode.checked) {
+    const whole = known ? constant(Number.isInteger(index.value)) : ir.op('isInteger', [index]);
+    context.check(
+      ir.all(whole, compare(context, 'le', ZERO.number, index), compare(context, 'lt', index, length)),
+      'INDEX_OUT_OF_RANGE',
+      `the index is not a whole number below the array's length${length.is === 'constant' ? `, ${length.value}` : ''}`,
+      'Test it against the length first.',
+    );
+  }
+  if (known) return constant(Number(index.value) >>> 0);
+  const last = Math.max(0, (length.is === 'constant' ? Number(length.value) : MAX_LENGTH) - 1);
+  return ir.op('assume', [index, ZERO.number, constant(last)]);
+}
+
+/** `value × factor + addend`, with no instruction for the parts that do nothing. */
+function multiplyAdd({ ir }: Context, value: Scalar, factor: number, addend: Scalar): Scalar {
+  const isZero = (scalar: Scalar): boolean => scalar.is === 'constant' && scalar.value === 0;
+  let product = value;
+  if (value.is === 'constant') product = constant(Number(value.value) * factor);
+  else if (factor !== 1) product = ir.op('mul', [value, constant(factor)]);
+  if (isZero(product) || isZero(addend)) return isZero(product) ? addend : product;
+  return ir.op('add', [product, addend]);
+}
+
+export function accessTo(context: Context, place: Place, visibility: Visibility): Access {
+  const { storage } = place.shape as ScalarShape;
+  const { space, displacement } = place.leaves as Leaf;
+  const { bytes } = STORAGE[storage];
+  const { index, offset } = place;
+  if (index.is === 'temp') {
+    return { space, displacement, offset: multiplyAdd(context, index, bytes, offset), storage, visibility };
+  }
+  return { space, displacement: displacement + Number(index.value) * bytes, offset, storage, visibility };
+}
+
+/** A scalar is loaded. A struct or an array is a reference, so it stays a place. */
+export function readPlace(context: Context, place: Place, visibility: Visibility = 'plain'): Value {
+  if (place.shape.kind !== 'scalar') return place;
+  const { ir } = context;
+  const access = accessTo(context, place, visibility);
+  const out = ir.temp(STORAGE[access.storage].kind);
+  ir.emit({ kind: 'load', out, access });
+  context.readSpaces.add(access.space);
+  // Every lane has to have read it before the next phase can write it.
+  if (context.phaseBorn === undefined && access.space !== 'constant') ir.emit({ kind: 'barrier' });
+  return out;
+}
+
+/** Stores a value that is known to fit. */
+export function storeScalar(context: Context, place: Place, value: Scalar, visibility: Visibility = 'plain'): void {
+  context.ir.emit({ kind: 'store', access: accessToWrite(context, place, visibility), value });
+}
+
+export function accessToWrite(context: Context, place: Place, visibility: Visibility): Access {
+  if (place.frozen) context.error(place.frozen.problem, place.frozen.remedy);
+  if (context.phaseBorn === undefined) context.error('Only a phase can write to memory.', 'Move this into group.each.');
+  const access = accessTo(context, place, visibility);
+  context.writtenSpaces.add(access.space);
+  if (place.beforeWrite) {
+    call(context, place.beforeWrite, [context.ir.op('add', [access.offset, constant(access.displacement)])]);
+  }
+  return access;
+}

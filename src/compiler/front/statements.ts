@@ -1,0 +1,176 @@
+import type * as acorn from 'acorn';
+import type { Label } from '../ir/builder.js';
+import { constant, type Scalar } from '../ir/typed.js';
+import { eachPresent } from './choice.js';
+import type { Context } from './context.js';
+import { condition, evaluate } from './expressions.js';
+import { at, enterScope, type Frame, type JumpTarget } from './frame.js';
+import { getMember, getProperty, lengthOf } from './members.js';
+import { binary } from './operators.js';
+import { bind } from './patterns.js';
+import { refuse } from './unsupported.js';
+import { describeValue, UNDEFINED, type Value } from './values.js';
+
+/** `labels` are the names written before the statement. */
+export function execute(frame: Frame, node: acorn.AnyNode, labels: readonly string[] = []): void {
+  at(frame, node, () => executeNode(frame, node, labels));
+}
+
+function executeNode(frame: Frame, node: acorn.AnyNode, labels: readonly string[]): void {
+  const { context } = frame;
+  switch (node.type) {
+    case 'EmptyStatement':
+    case 'DebuggerStatement':
+    case 'FunctionDeclaration':
+      return;
+    case 'ExpressionStatement':
+      return void evaluate(frame, node.expression);
+    case 'VariableDeclaration':
+      if (node.kind.endsWith('using')) refuse(context, 'using');
+      for (const { id, init } of node.declarations) {
+        if (init || node.kind !== 'var') bind(frame, id, init ? evaluate(frame, init) : UNDEFINED, 'declare');
+      }
+      return;
+    case 'BlockStatement': {
+      const inner = enterScope(frame, node, node.body);
+      for (const statement of node.body) execute(inner, statement);
+      return;
+    }
+    case 'IfStatement':
+      return context.ir.branch(
+        condition(frame, node.test),
+        () => execute(frame, node.consequent),
+        () => node.alternate && execute(frame, node.alternate),
+      );
+    case 'ReturnStatement':
+      return frame.returns(node.argument ? evaluate(frame, node.argument) : UNDEFINED);
+    case 'ThrowStatement':
+      return throwValue(context, evaluate(frame, node.argument));
+    case 'LabeledStatement': {
+      const names = [...labels, node.label.name];
+      return context.ir.block((onBreak) =>
+        execute(withTarget(frame, { names, takesBareBreak: false, onBreak }), node.body, names),
+      );
+    }
+    case 'BreakStatement':
+    case 'ContinueStatement':
+      return context.ir.jump(findJump(frame.targets!, node));
+    case 'WhileStatement':
+    case 'DoWhileStatement':
+    case 'ForStatement':
+      return executeLoop(enterScope(frame, node), node, labels);
+    case 'ForOfStatement':
+      return executeForOf(frame, node, labels);
+    case 'SwitchStatement':
+      return executeSwitch(frame, node);
+    default:
+      return refuse(context, node.type);
+  }
+}
+
+const withTarget = (frame: Frame, target: Omit<JumpTarget, 'outer'>): Frame => ({
+  ...frame,
+  targets: { ...target, outer: frame.targets },
+});
+
+/** The parser has made sure that there is one. */
+function findJump(target: JumpTarget, node: acorn.BreakStatement | acorn.ContinueStatement): Label {
+  const label = node.type === 'BreakStatement' ? target.onBreak : target.onContinue;
+  const meant = node.label ? target.names.includes(node.label.name) : target.takesBareBreak;
+  return meant && label ? label : findJump(target.outer!, node);
+}
+
+function iterate(frame: Frame, body: acorn.Statement, names: readonly string[], onBreak: Label): void {
+  frame.context.countStep();
+  frame.context.ir.block((onContinue) =>
+    execute(withTarget(frame, { names, takesBareBreak: true, onBreak, onContinue }), body),
+  );
+}
+
+function executeLoop(
+  frame: Frame,
+  node: acorn.WhileStatement | acorn.DoWhileStatement | acorn.ForStatement,
+  labels: readonly string[],
+): void {
+  const { ir } = frame.context;
+  const { init, update } = node.type === 'ForStatement' ? node : { init: null, update: null };
+  if (init) (init.type === 'VariableDeclaration' ? execute : evaluate)(frame, init);
+  ir.loop((end) => {
+    const test = (): void => {
+      if (node.test) ir.branch(ir.not(condition(frame, node.test)), () => ir.jump(end));
+    };
+    if (node.type !== 'DoWhileStatement') test();
+    iterate(frame, node.body, labels, end);
+    if (update) evaluate(frame, update);
+    if (node.type === 'DoWhileStatement') test();
+  });
+}
+
+function executeForOf(frame: Frame, node: acorn.ForOfStatement, labels: readonly string[]): void {
+  const { context } = frame;
+  const { left } = node;
+  const array = evaluate(frame, node.right);
+  const length = eachPresent(
+    context,
+    array,
+    (form) => lengthOf(form) ?? context.error(`This loops over ${describeValue(form)}.`, 'Loop over an array.'),
+  );
+  context.ir.repeat(length as Scalar, (index, end) => {
+    const inner = enterScope(frame, node);
+    const element = getMember(context, array, index);
+    if (left.type === 'VariableDeclaration') bind(inner, left.declarations[0].id, element, 'declare');
+    else bind(inner, left, element, 'assign');
+    iterate(inner, node.body, labels, end);
+  });
+}
+
+/** Each case follows the end of a block, so a jump to that block enters it and it falls into the next. */
+function executeSwitch(frame: Frame, node: acorn.SwitchStatement): void {
+  const { context } = frame;
+  const { ir } = context;
+  const { cases } = node;
+  const subject = evaluate(frame, node.discriminant);
+  const statements = cases.flatMap((clause) => clause.consequent);
+  ir.block((onBreak) => {
+    const inner = withTarget(enterScope(frame, node, statements), { names: [], takesBareBreak: true, onBreak });
+    const entries: Label[] = [];
+    const select = (): void => {
+      cases.forEach(({ test }, index) => {
+        if (!test) return;
+        const matches = binary(context, '===', subject, evaluate(inner, test)) as Scalar;
+        ir.branch(matches, () => ir.jump(entries[index]));
+      });
+      ir.jump(entries[cases.findIndex((clause) => !clause.test)] ?? onBreak);
+    };
+    const upTo = (index: number): void => {
+      if (index < 0) return select();
+      ir.block((entry) => {
+        entries[index] = entry;
+        upTo(index - 1);
+      });
+      for (const statement of cases[index].consequent) execute(inner, statement);
+    };
+    upTo(cases.length - 1);
+  });
+}
+
+function throwValue(context: Context, thrown: Value): void {
+  if (!context.mode.checked) context.error('Unchecked code cannot throw.', 'Return early, or turn the checks on.');
+  eachPresent(context, thrown, (error) => {
+    const text =
+      error.is === 'host' && typeof error.value === 'string' ? error : getProperty(context, error, 'message');
+    return eachPresent(context, text, (form) => {
+      if (form.is !== 'host' || typeof form.value !== 'string') {
+        context.error('This throws something with no message.', "Write throw new Error('…').");
+      }
+      const reason = form.value;
+      const failure = context.addFailure({
+        code: 'HANDLER_THREW',
+        message: `${context.mode.owner} threw: ${reason}`,
+        reason,
+      });
+      context.ir.emit({ kind: 'check', condition: constant(false), failure });
+      return context.ir.diverge();
+    });
+  });
+}

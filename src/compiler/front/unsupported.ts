@@ -1,0 +1,34 @@
+import type { Context } from './context.js';
+
+const SYNCHRONOUS = 'Do the waiting on the host, and pass the result in as an argument.';
+const CLASSES = 'Use object literals and plain functions.';
+
+/** Constructs outside the language, by acorn's name for them where it has one. */
+const UNSUPPORTED: Record<string, [what: string, remedy: string]> = {
+  TryStatement: [
+    '`try`',
+    'Test for the problem first. A turn that throws changes nothing, and its caller gets the error.',
+  ],
+  ForInStatement: ['`for…in`', 'Use `for…of` on an array, or a counted loop.'],
+  WithStatement: ['`with`', 'Name the object at each use.'],
+  AwaitExpression: ['`await`', SYNCHRONOUS],
+  ImportExpression: ['`import()`', 'Import at the top of the module.'],
+  async: ['async functions or generators', SYNCHRONOUS],
+  ClassDeclaration: ['classes', CLASSES],
+  ClassExpression: ['classes', CLASSES],
+  Super: ['classes', CLASSES],
+  PrivateIdentifier: ['private fields', 'Copy the value into a constant outside the function.'],
+  accessor: ['getters or setters', 'Use a plain field or a method.'],
+  delete: ['`delete`', 'Objects keep their fields. Assign a value that means "none", such as -1.'],
+  using: ['`using`', 'Declare it with const.'],
+  RegExp: ['regular expressions', 'Match the text on the host, and pass in the result.'],
+  TaggedTemplateExpression: ['tagged templates', 'Compute the value outside the function, and capture it.'],
+};
+
+export function refuse(context: Context, construct: string): never {
+  const [what, remedy] = UNSUPPORTED[construct] ?? [
+    construct,
+    'Compute it outside the function, and capture the result.',
+  ];
+  context.error(`Device code cannot use ${what}.`, remedy);
+}

@@ -1,0 +1,117 @@
+import type * as acorn from 'acorn';
+import type { Shape } from '../../schema/shape.js';
+import { typeName } from '../../schema/shape.js';
+import type { Region } from '../ir/builder.js';
+import type { Space } from '../ir/machine.js';
+import { constant, type Scalar } from '../ir/typed.js';
+import type { ParsedFunction } from '../source/parse.js';
+import type { Cell } from './cell.js';
+import type { Context, Mode } from './context.js';
+import type { Scope } from './scope.js';
+
+/**
+ * What an expression evaluates to while compiling. Only scalars exist at run time: objects dissolve into variables,
+ * calls are inlined, and places become addresses.
+ */
+export type Value = Scalar | Host | LocalObject | Place | Closure | Native | Choice;
+export type Definite = Exclude<Value, Choice>;
+
+/** A captured object or function, a string, `undefined` or `null`. */
+export interface Host {
+  readonly is: 'host';
+  readonly value: unknown;
+}
+
+/** An object or array literal, or a struct that is held in registers. An array's fields are named by index. */
+export interface LocalObject {
+  readonly is: 'object';
+  readonly fields: Map<string, Cell>;
+  readonly isArray: boolean;
+  readonly born: number;
+  readonly region: Region;
+  /** Set on a struct in registers, whose fields keep their types. */
+  readonly shape?: Shape;
+  /** Why it cannot be changed, if it cannot. */
+  frozen?: Refusal;
+  changedAt?: number;
+}
+
+export interface Refusal {
+  readonly problem: string;
+  readonly remedy: string;
+}
+
+/** Where the scalars of a type lie: a tree that follows its structs, and that its arrays leave as it is. */
+export type Leaves = { readonly space: Space; readonly displacement: number } | ReadonlyMap<string, Leaves>;
+
+/** A value in memory. Each leaf's part of it starts at `displacement + offset + index × the leaf's width`. */
+export interface Place {
+  readonly is: 'place';
+  readonly shape: Shape;
+  readonly leaves: Leaves;
+  readonly offset: Scalar;
+  /** Its position among all the values of its shape in the arrays around it. */
+  readonly index: Scalar;
+  /** For an array. */
+  readonly length: Scalar;
+  readonly born: number;
+  readonly frozen?: Refusal;
+  /** Called with the byte offset of each scalar that is about to be stored. */
+  readonly beforeWrite?: Value;
+}
+
+export interface Closure {
+  readonly is: 'closure';
+  readonly node: acorn.Function;
+  readonly scope: Scope | undefined;
+  readonly source: ParsedFunction;
+  readonly mode: Mode;
+  /** What `this` is where the function was made, which an arrow keeps. */
+  readonly self: Value;
+  readonly born: number;
+}
+
+/** A function that the compiler itself implements. */
+export interface Native {
+  readonly is: 'native';
+  readonly call: Builtin;
+}
+export type Builtin = (context: Context, args: Value[]) => Value;
+
+/** One of several values of different forms. `selector` says which, at run time. */
+export interface Choice {
+  readonly is: 'choice';
+  readonly selector: Scalar;
+  readonly options: readonly Definite[];
+}
+
+export const UNDEFINED: Host = { is: 'host', value: undefined };
+
+export function fromHost(value: unknown): Scalar | Host {
+  const type = typeof value;
+  if (type === 'number' || type === 'bigint' || type === 'boolean') return constant(value as number | bigint | boolean);
+  return { is: 'host', value };
+}
+
+export const native = (call: Builtin): Native => ({ is: 'native', call });
+
+export const isScalar = (value: Value): value is Scalar => value.is === 'temp' || value.is === 'constant';
+export const isNullish = (value: Value): boolean => value.is === 'host' && value.value == null;
+export const isUndefined = (value: Value): boolean => value.is === 'host' && value.value === undefined;
+
+/** What JavaScript's `typeof` gives. */
+export function typeOf(value: Definite): string {
+  if (isScalar(value)) return value.kind;
+  if (value.is === 'host') return typeof value.value;
+  return value.is === 'closure' || value.is === 'native' ? 'function' : 'object';
+}
+
+/** A noun phrase for error messages. */
+export function describeValue(value: Value): string {
+  if (value.is === 'choice') return 'a value chosen at run time';
+  if (value.is === 'place') return typeName(value.shape);
+  if (value.is === 'host' && value.value == null) return String(value.value);
+  if (value.is === 'object' ? value.isArray : value.is === 'host' && Array.isArray(value.value)) return 'an array';
+  const type = typeOf(value);
+  return type === 'object' ? 'an object' : `a ${type}`;
+}

@@ -1,0 +1,109 @@
+// What the library's own device code may use beyond the kernel language. The compiler knows each by identity.
+
+import type { DeviceFunction } from '../schema/actor.js';
+import type { Shape } from '../schema/shape.js';
+import type { View } from '../schema/value-types.js';
+import type { Mode } from './front/context.js';
+import type { Refusal } from './front/values.js';
+
+/** What the body of a kernel gets. Outside `each`, all its lanes must see the same values. */
+export interface Group {
+  /** Its position among the `count` groups of the launch. */
+  readonly index: number;
+  readonly count: number;
+  /** Runs one phase: every lane runs the function, and then all wait for each other. */
+  each(phase: (lane: number) => void): void;
+  /** Memory that the group's lanes share. Its contents start unknown. */
+  shared<V = number>(element: unknown, length: number): View<V>;
+}
+
+/** A user's function, which is compiled under its own rules when the library's code calls it. */
+export class UserCode {
+  readonly fn: DeviceFunction;
+  readonly mode: Mode;
+
+  constructor(fn: DeviceFunction, mode: Mode) {
+    this.fn = fn;
+    this.mode = mode;
+  }
+}
+
+/** How many loop iterations an attempt may run, and whom to name when it runs more. It has to be captured. */
+export interface Budget {
+  readonly steps: number;
+  readonly owner: string;
+}
+
+const intrinsic = <F>(): F =>
+  (() => {
+    throw new Error('An intrinsic runs on a device only.');
+  }) as F;
+
+/**
+ * Runs `body` until it ends or a check in it fails. `failure` is 0, or the failure's place in the kernel's list counted
+ * from 1. `steps` counts loop iterations. Attempts do not nest.
+ */
+export const attempt = intrinsic<(budget: Budget, body: () => void) => { failure: number; steps: number }>();
+
+/** Whether a check can still fail between here and the end of the attempt. It is settled while compiling. */
+export const canStillFail = intrinsic<() => boolean>();
+
+export const callUser = intrinsic<(code: UserCode, ...args: unknown[]) => void>();
+
+/** Stores what the user's function returns in `output[index]`, with the checks of the user's rules. */
+export const callUserInto =
+  intrinsic<(output: View<unknown>, index: number, code: UserCode, ...args: unknown[]) => void>();
+
+/** Sets `array[index]` to zeros, whatever its type. */
+export const clear = intrinsic<(array: View<unknown>, index: number) => void>();
+
+/** A packed struct or array that starts at a byte of another array. */
+export const recordAt = intrinsic<<T>(memory: View<number>, offset: number, shape: Shape) => T>();
+
+export interface DraftOptions {
+  /** Makes any write to the draft a compile error. */
+  frozen?: Refusal;
+  /** Makes a write to one of its arrays a compile error. */
+  frozenArrays?: Refusal;
+  /** Called with the byte offset of each array element that is about to be written. */
+  beforeWrite?: (offset: number) => void;
+}
+
+/** A struct whose scalars are copies in registers, and whose arrays are still those of the source. */
+export const draftOf = intrinsic<<T>(source: T, options?: DraftOptions) => T>();
+
+/** Copies to `target` those scalars of a draft that any code so far assigns. */
+export const commit = intrinsic<<T>(target: T, draft: T) => void>();
+
+/** Compiles `body` once for each whole number below a constant. */
+export const unroll = intrinsic<(count: number, body: (index: number) => void) => void>();
+
+/** Runs `body(index)`, with `index` as a constant: it is compiled once for each whole number below `count`. */
+export const select = intrinsic<(index: number, count: number, body: (index: number) => void) => void>();
+
+/** Promises that a value is an integer between two constants. */
+export const assume = intrinsic<(value: number, min: number, max: number) => number>();
+
+/** `%` for safe integers and a divisor that is not zero. */
+export const integerRemainder = intrinsic<(dividend: number, divisor: number) => number>();
+
+export const popcount = intrinsic<(bits: number) => number>();
+
+/** Nanoseconds, wrapping at 2³². GPUs only. */
+export const clockNs = intrinsic<() => number>();
+
+type Load = <V>(array: View<V>, index: number) => V;
+type Store = <V>(array: View<V>, index: number, value: V) => void;
+type Update = <V>(array: View<V>, index: number, value: V) => V;
+
+/** Atomics that order nothing else, and so need no fences. */
+export const relaxed = {
+  load: intrinsic<Load>(),
+  store: intrinsic<Store>(),
+  add: intrinsic<Update>(),
+  or: intrinsic<Update>(),
+  compareExchange: intrinsic<<V>(array: View<V>, index: number, expected: V, value: V) => V>(),
+};
+
+/** Indivisible accesses to memory that the host uses at the same time. They order nothing else. */
+export const host = { load: intrinsic<Load>(), store: intrinsic<Store>() };

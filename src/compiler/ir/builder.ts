@@ -1,0 +1,177 @@
+import { constant, type Kind, type Op, type Scalar, type Statement, type Temp, type Variable } from './typed.js';
+
+/** Thrown where control cannot go on, and caught by the construct around it. So dead code is never compiled. */
+const DIVERGED = Symbol('diverged');
+
+export interface Label {
+  readonly id: number;
+  used: boolean;
+}
+
+/** A stretch of statements. While it is open, all that it holds so far has run. */
+export interface Region {
+  readonly statements: Statement[];
+  open: boolean;
+  /** Set when its statements turn out to run unconditionally as part of another. */
+  mergedInto?: Region;
+}
+
+export interface OpenLoop {
+  readonly label: number;
+  /** Set when the body was compiled on an assumption that the body itself broke. */
+  stale: boolean;
+}
+
+const BOOLEAN_OPS = new Set<Op>(['lt', 'le', 'eq', 'isInteger', 'fits', 'not', 'canStillFail']);
+
+/** Writes structured statements in program order. */
+export class Builder {
+  region: Region = { statements: [], open: true };
+  /** Outermost first. */
+  loops: OpenLoop[] = [];
+  /** Ids, labels and the births of cells and objects all come from this one clock. */
+  ticks = 0;
+
+  tick(): number {
+    return this.ticks++;
+  }
+
+  emit(statement: Statement): void {
+    this.region.statements.push(statement);
+  }
+
+  temp(kind: Kind): Temp {
+    return { is: 'temp', kind, id: this.tick() };
+  }
+
+  variable(kind: Kind, born = this.tick()): Variable {
+    return { kind, id: this.tick(), born };
+  }
+
+  op(op: Op, args: readonly Scalar[] = [], flags?: { fast: boolean; wraps: boolean }): Temp {
+    const out = this.temp(resultKind(op, args));
+    this.emit({ kind: 'op', op, out, args, ...flags });
+    return out;
+  }
+
+  not(value: Scalar): Scalar {
+    return value.is === 'constant' ? constant(!value.value) : this.op('not', [value]);
+  }
+
+  all(...conditions: Scalar[]): Scalar {
+    return conditions.reduce((a, b) => {
+      if (a.is === 'constant') return a.value ? b : a;
+      if (b.is === 'constant') return b.value ? a : b;
+      return this.op('and', [a, b]);
+    });
+  }
+
+  get(variable: Variable): Temp {
+    const out = this.temp(variable.kind);
+    this.emit({ kind: 'get', out, variable });
+    return out;
+  }
+
+  set(variable: Variable, value: Scalar): void {
+    this.emit({ kind: 'set', variable, value });
+  }
+
+  diverge(): never {
+    throw DIVERGED;
+  }
+
+  jump(label: Label): never {
+    label.used = true;
+    this.emit({ kind: 'jump', label: label.id });
+    this.diverge();
+  }
+
+  /** Whether control reaches the end of `build`. */
+  completes(build: () => void): boolean {
+    try {
+      build();
+      return true;
+    } catch (signal) {
+      if (signal !== DIVERGED) throw signal;
+      return false;
+    }
+  }
+
+  /** Builds statements apart from the current ones, for the caller to place. */
+  nest(build: () => void): { region: Region; completes: boolean } {
+    const outer = this.region;
+    const region = (this.region = { statements: [], open: true } as Region);
+    const completes = this.completes(build);
+    region.open = false;
+    this.region = outer;
+    return { region, completes };
+  }
+
+  /** Places nested statements that always run. */
+  merge(region: Region): void {
+    for (const statement of region.statements) this.emit(statement);
+    region.mergedInto = this.region;
+  }
+
+  branch(condition: Scalar, then: () => void, otherwise: () => void = () => {}): void {
+    if (condition.is === 'constant') return condition.value ? then() : otherwise();
+    const [yes, no] = [this.nest(then), this.nest(otherwise)];
+    this.emit({ kind: 'if', condition, then: yes.region.statements, else: no.region.statements });
+    if (!yes.completes && !no.completes) this.diverge();
+  }
+
+  /** A jump to the label leaves the block. */
+  block(build: (end: Label) => void): void {
+    const label = { id: this.tick(), used: false };
+    const { region, completes } = this.nest(() => build(label));
+    if (label.used) return this.emit({ kind: 'block', label: label.id, body: region.statements });
+    this.merge(region);
+    if (!completes) this.diverge();
+  }
+
+  /** Repeats its body until a jump leaves it. `build` runs again if it marks the loop stale. */
+  loop(build: (end: Label) => void): void {
+    this.block((end) => {
+      for (;;) {
+        const loop = { label: this.tick(), stale: false };
+        this.loops.push(loop);
+        const { region } = this.nest(() => {
+          build(end);
+          this.jump({ id: loop.label, used: true });
+        });
+        this.loops.pop();
+        if (loop.stale) continue;
+        this.emit({ kind: 'loop', label: loop.label, body: region.statements });
+        this.diverge();
+      }
+    });
+  }
+
+  /** Runs `build` for each whole number below `count`. */
+  repeat(count: Scalar, build: (index: Scalar, end: Label) => void): void {
+    const counter = this.variable('number');
+    this.set(counter, constant(0));
+    this.loop((end) => {
+      const index = this.get(counter);
+      this.branch(this.not(this.op('lt', [index, count])), () => this.jump(end));
+      build(index, end);
+      this.set(counter, this.op('add', [index, constant(1)]));
+    });
+  }
+
+  /** The outermost open loop that began after the first tick, and before the second if there is one. */
+  loopBetween(after: number, before = Infinity): OpenLoop | undefined {
+    return this.loops.find((loop) => after < loop.label && loop.label < before);
+  }
+}
+
+export function isOpen(region: Region): boolean {
+  while (region.mergedInto) region = region.mergedInto;
+  return region.open;
+}
+
+function resultKind(op: Op, args: readonly Scalar[]): Kind {
+  if (BOOLEAN_OPS.has(op)) return 'boolean';
+  if (op === 'toBigint') return 'bigint';
+  return op === 'toNumber' || args.length === 0 ? 'number' : args[0].kind;
+}

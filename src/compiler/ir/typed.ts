@@ -1,0 +1,204 @@
+import type { Storage } from '../../schema/storage.js';
+import type { AtomicOp, Space, Visibility } from './machine.js';
+
+/**
+ * What the front end makes of a kernel: structured control flow over JavaScript's own numbers, bigints and booleans.
+ * Objects and functions are gone, and nothing yet says how wide a value is. It is plain data.
+ */
+export interface TypedKernel {
+  readonly parameters: readonly (Storage | 'pointer')[];
+  readonly groupSize: number;
+  readonly sharedBytes: number;
+  readonly localBytes: number;
+  readonly constants: Uint8Array;
+  readonly functions: readonly TypedFunction[];
+  readonly body: Statement[];
+  /** Every id and label in the kernel and its functions is below this. */
+  readonly idCount: number;
+}
+
+export interface TypedFunction {
+  readonly parameters: readonly Temp[];
+  readonly body: Statement[];
+}
+
+export type Kind = 'number' | 'bigint' | 'boolean';
+export type Primitive = number | bigint | boolean;
+
+/** Assigned once. */
+export interface Temp {
+  readonly is: 'temp';
+  readonly kind: Kind;
+  readonly id: number;
+}
+export interface Constant {
+  readonly is: 'constant';
+  readonly kind: Kind;
+  readonly value: Primitive;
+}
+export type Scalar = Temp | Constant;
+
+/** Assigned many times. Ids and labels share one counter, so it is declared outside a loop if `born` is lower. */
+export interface Variable {
+  readonly kind: Kind;
+  readonly id: number;
+  readonly born: number;
+}
+
+export type Op =
+  // Numbers and bigints. A bigint is never divided by zero or shifted by a negative count.
+  | 'add'
+  | 'sub'
+  | 'mul'
+  | 'div'
+  | 'shl'
+  | 'shr'
+  | 'lt'
+  | 'le'
+  // Bigints, and numbers that are safe integers. The divisor is not zero.
+  | 'rem'
+  // Any kind.
+  | 'and'
+  | 'or'
+  | 'xor'
+  | 'eq'
+  // Takes a value and two constants, and gives the value as an integer that is known to lie between them.
+  | 'assume'
+  // Numbers.
+  | 'neg'
+  | 'abs'
+  | 'sqrt'
+  | 'floor'
+  | 'ceil'
+  | 'trunc'
+  | 'fround'
+  | 'min'
+  | 'max'
+  | 'ushr'
+  | 'imul'
+  | 'clz'
+  | 'popcount'
+  | 'isInteger'
+  | 'highWord'
+  | 'lowWord'
+  | 'fromWords'
+  // The number is an integer within 64 bits.
+  | 'toBigint'
+  // Bigints. `asIntN` and `asUintN` take the value, then a constant width.
+  | 'toNumber'
+  | 'asIntN'
+  | 'asUintN'
+  // Stands for a constant past 64 bits, of which it takes the low 64.
+  | 'oversized'
+  // Whether the operation that made a bigint stayed within 64 bits, or nothing needs more than its low 64.
+  | 'fits'
+  // Booleans.
+  | 'not'
+  // No operands.
+  | 'lane'
+  | 'group'
+  | 'groups'
+  | 'clock'
+  // Whether the enclosing attempt can fail from here on.
+  | 'canStillFail';
+
+export interface Access {
+  readonly space: Space;
+  readonly offset: Scalar;
+  readonly displacement: number;
+  readonly storage: Storage;
+  readonly visibility: Visibility;
+}
+
+export interface OpStatement {
+  readonly kind: 'op';
+  readonly op: Op;
+  readonly out: Temp;
+  readonly args: readonly Scalar[];
+  /** May be computed in f32 when its data is f32. */
+  readonly fast?: boolean;
+  /** Wraps at 32 bits when its operands are 32-bit integers. */
+  readonly wraps?: boolean;
+}
+
+export type Statement =
+  | OpStatement
+  | { readonly kind: 'parameter'; readonly out: Temp; readonly index: number; readonly storage: Storage }
+  | { readonly kind: 'call'; readonly out: Temp; readonly callee: number; readonly args: readonly Scalar[] }
+  | { readonly kind: 'result'; readonly value: Scalar }
+  | { readonly kind: 'get'; readonly out: Temp; readonly variable: Variable }
+  | { readonly kind: 'set'; readonly variable: Variable; readonly value: Scalar }
+  | { readonly kind: 'load'; readonly out: Temp; readonly access: Access }
+  // The value fits the storage.
+  | { readonly kind: 'store'; readonly access: Access; readonly value: Scalar }
+  | {
+      readonly kind: 'atomic';
+      readonly op: AtomicOp;
+      readonly out: Temp;
+      readonly access: Access;
+      readonly args: readonly Scalar[];
+    }
+  | { readonly kind: 'if'; readonly condition: Scalar; readonly then: Statement[]; readonly else: Statement[] }
+  | { readonly kind: 'block' | 'loop'; readonly label: number; readonly body: Statement[]; readonly attempt?: boolean }
+  | { readonly kind: 'jump'; readonly label: number }
+  | { readonly kind: 'phase'; readonly body: Statement[] }
+  | { readonly kind: 'barrier' }
+  // The last three last only until `insertChecks`. An attempt ends early, with `failure` set, when a check in it fails.
+  | {
+      readonly kind: 'attempt';
+      readonly label: number;
+      readonly failure: Variable;
+      readonly steps: Variable;
+      readonly budget?: { readonly steps: number; readonly failure: number };
+      readonly body: Statement[];
+    }
+  | { readonly kind: 'check'; readonly condition: Scalar; readonly failure: number }
+  // One iteration of a loop that counts against the budget.
+  | { readonly kind: 'step' };
+
+export const constant = (value: Primitive): Constant => ({ is: 'constant', kind: typeof value as Kind, value });
+
+export const ZERO: Readonly<Record<Kind, Constant>> = {
+  number: constant(0),
+  bigint: constant(0n),
+  boolean: constant(false),
+};
+
+export const MIN_BIGINT = -(2n ** 63n);
+export const MAX_BIGINT = 2n ** 64n - 1n;
+
+export function bodiesOf(statement: Statement): Statement[][] {
+  if (statement.kind === 'if') return [statement.then, statement.else];
+  return 'body' in statement ? [statement.body] : [];
+}
+
+/** Visits every statement in program order. */
+export function walk(body: readonly Statement[], visit: (statement: Statement) => void): void {
+  for (const statement of body) {
+    visit(statement);
+    for (const inner of bodiesOf(statement)) walk(inner, visit);
+  }
+}
+
+/** The values that a statement reads, in a fixed order. */
+export function operandsOf(statement: Statement): readonly Scalar[] {
+  switch (statement.kind) {
+    case 'op':
+    case 'call':
+      return statement.args;
+    case 'set':
+    case 'result':
+      return [statement.value];
+    case 'load':
+      return [statement.access.offset];
+    case 'store':
+      return [statement.access.offset, statement.value];
+    case 'atomic':
+      return [statement.access.offset, ...statement.args];
+    case 'if':
+    case 'check':
+      return [statement.condition];
+    default:
+      return [];
+  }
+}

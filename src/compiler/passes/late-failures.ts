@@ -1,0 +1,32 @@
+import { bodiesOf, type Statement } from '../ir/typed.js';
+import type { Ranges } from './ranges/analyse.js';
+
+/** Finds the `canStillFail` tests after which no check of their attempt can fail. Their undo logging can go. */
+export function findPastLastFailure(body: readonly Statement[], { operands }: Ranges): Set<Statement> {
+  const safe = new Set<Statement>();
+  let sinceFailure: Statement[] = [];
+
+  /** Gives whether the statements can fail. It goes by program order, and so takes one branch to follow the other. */
+  const scan = (statements: readonly Statement[], attempt: number | undefined): boolean => {
+    let fails = false;
+    for (const statement of statements.filter((each) => operands.has(each))) {
+      if (statement.kind === 'block' && statement.attempt) {
+        scan(statement.body, statement.label);
+        for (const test of sinceFailure.splice(0)) safe.add(test);
+      } else if (statement.kind === 'op' && statement.op === 'canStillFail') {
+        sinceFailure.push(statement);
+      } else {
+        const inner = bodiesOf(statement)
+          .map((each) => scan(each, attempt))
+          .includes(true);
+        const jumps = statement.kind === 'jump' && statement.label === attempt;
+        // A check early in a loop comes after all that the previous iteration did.
+        if (jumps || (inner && statement.kind === 'loop')) sinceFailure = [];
+        fails ||= inner || jumps;
+      }
+    }
+    return fails;
+  };
+  scan(body, undefined);
+  return safe;
+}

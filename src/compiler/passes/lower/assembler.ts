@@ -1,0 +1,79 @@
+import type { Immediate, Instruction, MachineOp, MachineType, Operand, Register } from '../../ir/machine.js';
+
+const COMPARISONS = new Set<MachineOp>(['eq', 'ne', 'lt', 'le', 'ltS', 'ltU', 'leS', 'leU']);
+
+export const isImmediate = (operand: Operand): operand is Immediate => 'value' in operand;
+
+export const flag = (value: boolean): Immediate => ({ type: 'bool', value });
+
+/** An integer is taken modulo its width, and an f32 is rounded. */
+export function immediate(type: Exclude<MachineType, 'bool'>, value: number | bigint): Immediate {
+  switch (type) {
+    case 'i32':
+      return { type, value: typeof value === 'bigint' ? Number(BigInt.asIntN(32, value)) : value | 0 };
+    case 'i64':
+      return {
+        type,
+        value: BigInt.asIntN(
+          64,
+          typeof value === 'bigint' ? value : BigInt(Math.trunc(Number.isFinite(value) ? value : 0)),
+        ),
+      };
+    default:
+      // Every NaN is written as the same one.
+      return { type, value: Number.isNaN(value) ? NaN : type === 'f32' ? Math.fround(Number(value)) : Number(value) };
+  }
+}
+
+/** Writes machine instructions, leaving out the boolean logic that a constant settles. */
+export class Assembler {
+  instructions: Instruction[] = [];
+  #registers = 0;
+
+  register(type: MachineType): Register {
+    return { id: this.#registers++, type };
+  }
+
+  emit(instruction: Instruction): void {
+    this.instructions.push(instruction);
+  }
+
+  nest(build: () => void): Instruction[] {
+    const outer = this.instructions;
+    const inner = (this.instructions = []);
+    build();
+    this.instructions = outer;
+    return inner;
+  }
+
+  /** An operation whose result has the type of its first operand, or is a bool if it compares. */
+  op(op: MachineOp, ...args: Operand[]): Operand {
+    return this.typed(COMPARISONS.has(op) ? 'bool' : args[0].type, op, args);
+  }
+
+  typed(type: MachineType, op: MachineOp, args: Operand[], fast = false): Register {
+    const out = this.register(type);
+    this.emit({ kind: 'op', op, out, args, ...(fast && { fast }) });
+    return out;
+  }
+
+  move(out: Register, value: Operand): void {
+    this.emit({ kind: 'op', op: 'move', out, args: [value] });
+  }
+
+  select(condition: Operand, then: Operand, otherwise: Operand): Operand {
+    if (isImmediate(condition)) return condition.value ? then : otherwise;
+    return this.typed(then.type, 'select', [condition, then, otherwise]);
+  }
+
+  not(value: Operand): Operand {
+    return isImmediate(value) ? flag(!value.value) : this.op('not', value);
+  }
+
+  logic(op: 'and' | 'or' | 'xor', a: Operand, b: Operand): Operand {
+    if (isImmediate(a) && !isImmediate(b)) return this.logic(op, b, a);
+    if (!isImmediate(b)) return this.op(op, a, b);
+    if (op === 'xor') return b.value ? this.not(a) : a;
+    return b.value === (op === 'and') ? a : b;
+  }
+}

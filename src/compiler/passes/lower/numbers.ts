@@ -1,0 +1,70 @@
+import type { MachineOp, NumericType, Operand } from '../../ir/machine.js';
+import { INT32, isSafeIntegers, isWithin, UINT32, type NumberRange } from '../ranges/range.js';
+import { immediate, isImmediate, type Assembler } from './assembler.js';
+
+/** A number in a register. An i32 is read as unsigned unless `signed`, and an i64 is always signed. */
+export interface HeldNumber {
+  readonly operand: Operand;
+  readonly signed: boolean;
+}
+
+/** A number as one operation sees it. */
+export interface NumberArg extends HeldNumber {
+  readonly range: NumberRange;
+}
+
+export const isFloat = ({ type }: Operand): boolean => type === 'f32' || type === 'f64';
+
+export const fits32Bits = (range: NumberRange): boolean => isWithin(range, INT32) || isWithin(range, UINT32);
+
+/** The integer register that can hold a range, if any. `exact` says that a -0 would have to be kept. */
+export function integerType(range: NumberRange, exact: boolean): 'i32' | 'i64' | undefined {
+  if (!isSafeIntegers(range) || (range.negativeZero && exact)) return undefined;
+  return fits32Bits(range) ? 'i32' : 'i64';
+}
+
+/** Moves a number to another type of register, in which its range fits. An integer may be cut to its low 32 bits. */
+export function convert(code: Assembler, { operand, signed, range }: NumberArg, type: NumericType): Operand {
+  if (isImmediate(operand)) return immediate(type, operand.value as number);
+  if (operand.type === type) return operand;
+  const step = (op: MachineOp, from: Operand = operand, to = type): Operand => code.typed(to, op, [from]);
+  if (!isFloat(operand))
+    return step(type === 'i32' ? 'resize' : signed || operand.type === 'i64' ? 'convertS' : 'convertU');
+  if (type === 'f32' || type === 'f64') return step('resize');
+  return type === 'i64' || isWithin(range, INT32) ? step('convertS') : step('resize', step('convertS', operand, 'i64'));
+}
+
+/** JavaScript's ToInt32, which takes any number modulo 2³². */
+export function toBits(code: Assembler, arg: NumberArg): Operand {
+  const { operand, range } = arg;
+  if (isImmediate(operand) || !isFloat(operand) || (!range.nan && range.min > -(2 ** 63) && range.max < 2 ** 63)) {
+    return convert(code, arg, 'i32');
+  }
+  // Scaling by a power of two is exact, and so is this subtraction. An infinity becomes NaN.
+  const x = convert(code, arg, 'f64');
+  const wraps = code.op('trunc', code.op('mul', x, immediate('f64', 2 ** -32)));
+  const rest = code.op('sub', x, code.op('mul', wraps, immediate('f64', 2 ** 32)));
+  const bits = code.typed('i32', 'resize', [code.typed('i64', 'convertS', [rest])]);
+  return code.select(code.op('eq', rest, rest), bits, immediate('i32', 0));
+}
+
+/** f32 where that gives the same answer for an operation that does not round, and some operand is there already. */
+export function floatType(args: readonly NumberArg[]): 'f32' | 'f64' {
+  return args.every(({ range }) => range.single) && args.some(({ operand }) => operand.type === 'f32') ? 'f32' : 'f64';
+}
+
+export function compareNumbers(code: Assembler, op: 'eq' | 'lt' | 'le', args: readonly NumberArg[]): Operand {
+  const all = (bounds: NumberRange): boolean => args.every(({ range }) => isWithin(range, bounds));
+  const inIntegers = args.every(
+    ({ operand, range }) => isSafeIntegers(range) && (isImmediate(operand) || !isFloat(operand)),
+  );
+  const type = !inIntegers ? floatType(args) : all(INT32) || all(UINT32) ? 'i32' : 'i64';
+  const sign = type === 'i32' && all(UINT32) ? 'U' : 'S';
+  return code.op(inIntegers && op !== 'eq' ? `${op}${sign}` : op, ...args.map((arg) => convert(code, arg, type)));
+}
+
+export function isInteger(code: Assembler, arg: NumberArg): Operand {
+  const type = floatType([arg]);
+  const x = convert(code, arg, type);
+  return code.op('eq', code.op('sub', x, code.op('trunc', x)), immediate(type, 0));
+}

@@ -1,0 +1,190 @@
+import {
+  bodiesOf,
+  walk,
+  ZERO,
+  type Access,
+  type Scalar,
+  type Statement,
+  type Temp,
+  type Variable,
+} from '../ir/typed.js';
+import { UndoableMap } from './undoable-map.js';
+
+/** Where paths meet: after a branch or a block, or at the head of a loop. */
+interface Join {
+  readonly variables: readonly Variable[];
+  /** Takes the variables' values on one path, whose statements are `path`. */
+  arrive(path: Statement[], values: Scalar[]): void;
+}
+
+/**
+ * Puts a body in static single assignment form. Each use names the value that reaches it, repeated operations share
+ * one result, and a variable is left only where paths meet with different values. So what is learnt about a value
+ * holds for all its uses, and one name in the source can be an integer here and a float there.
+ */
+export function splitVariables(body: readonly Statement[], nextId: () => number): Statement[] {
+  const merged = mergedVariables(body);
+  const current = new UndoableMap<Variable, Scalar>();
+  const computed = new UndoableMap<string, Temp>();
+  const replacements = new Map<number, Scalar>();
+  const joins = new Map<number, Join>();
+
+  const resolve = (value: Scalar): Scalar => (value.is === 'temp' && replacements.get(value.id)) || value;
+  const resolveAccess = (access: Access): Access => ({ ...access, offset: resolve(access.offset) });
+  const valueOf = (variable: Variable): Scalar => current.get(variable) ?? ZERO[variable.kind];
+  const arrive = (join: Join, path: Statement[]): void => join.arrive(path, join.variables.map(valueOf));
+  const freshVariable = ({ kind }: Variable): Variable => ({ kind, id: nextId(), born: 0 });
+
+  function readInto(out: Statement[], original: Variable, variable: Variable): void {
+    const temp: Temp = { is: 'temp', kind: variable.kind, id: nextId() };
+    out.push({ kind: 'get', out: temp, variable });
+    current.set(original, temp);
+  }
+
+  /** Handles a branch or a block. Gives whether any path comes out of it. */
+  function forwardJoin(statement: Statement, out: Statement[], rebuild: (bodies: Statement[][]) => Statement): boolean {
+    const variables = merged.get(statement)!;
+    const paths: { path: Statement[]; values: Scalar[] }[] = [];
+    const join: Join = { variables, arrive: (path, values) => paths.push({ path, values }) };
+    if (statement.kind === 'block') joins.set(statement.label, join);
+    const bodies = bodiesOf(statement).map((inner) => {
+      const marks = [current.mark(), computed.mark()];
+      const path: Statement[] = [];
+      if (rewrite(inner, path)) arrive(join, path);
+      current.undo(marks[0]);
+      computed.undo(marks[1]);
+      return path;
+    });
+    out.push(rebuild(bodies));
+    if (paths.length === 0) return false;
+
+    variables.forEach((original, i) => {
+      const first = paths[0].values[i];
+      if (paths.every(({ values }) => same(values[i], first))) return current.set(original, first);
+      const variable = freshVariable(original);
+      for (const { path, values } of paths) {
+        const end = path.at(-1)?.kind === 'jump' ? path.length - 1 : path.length;
+        path.splice(end, 0, { kind: 'set', variable, value: values[i] });
+      }
+      readInto(out, original, variable);
+    });
+    return true;
+  }
+
+  function loop(statement: Statement & { label: number; body: Statement[] }, out: Statement[]): void {
+    const variables = merged.get(statement)!;
+    const carriers = variables.map(freshVariable);
+    const join: Join = {
+      variables,
+      arrive: (path, values) => values.forEach((value, i) => path.push({ kind: 'set', variable: carriers[i], value })),
+    };
+    joins.set(statement.label, join);
+    arrive(join, out);
+    const path: Statement[] = [];
+    variables.forEach((original, i) => readInto(path, original, carriers[i]));
+    rewrite(statement.body, path);
+    out.push({ kind: 'loop', label: statement.label, body: path });
+  }
+
+  /** Gives whether control reaches the end. */
+  function rewrite(statements: readonly Statement[], out: Statement[]): boolean {
+    for (const statement of statements) {
+      switch (statement.kind) {
+        case 'get':
+          replacements.set(statement.out.id, valueOf(statement.variable));
+          break;
+        case 'set':
+          current.set(statement.variable, resolve(statement.value));
+          break;
+        case 'op': {
+          const args = statement.args.map(resolve);
+          const key = `${statement.op} ${statement.fast} ${statement.wraps} ${args.map(keyOf).join()}`;
+          // One use of a bigint may wrap where another must not, so each keeps its own.
+          const earlier = args.length > 0 && statement.out.kind !== 'bigint' ? computed.get(key) : undefined;
+          if (earlier) {
+            replacements.set(statement.out.id, earlier);
+          } else {
+            computed.set(key, statement.out);
+            out.push({ ...statement, args });
+          }
+          break;
+        }
+        case 'call':
+          out.push({ ...statement, args: statement.args.map(resolve) });
+          break;
+        case 'result':
+          out.push({ ...statement, value: resolve(statement.value) });
+          break;
+        case 'load':
+          out.push({ ...statement, access: resolveAccess(statement.access) });
+          break;
+        case 'store':
+          out.push({ ...statement, access: resolveAccess(statement.access), value: resolve(statement.value) });
+          break;
+        case 'atomic':
+          out.push({ ...statement, access: resolveAccess(statement.access), args: statement.args.map(resolve) });
+          break;
+        case 'if': {
+          const condition = resolve(statement.condition);
+          if (!forwardJoin(statement, out, ([then, otherwise]) => ({ kind: 'if', condition, then, else: otherwise }))) {
+            return false;
+          }
+          break;
+        }
+        case 'block':
+          if (!forwardJoin(statement, out, ([inner]) => ({ ...statement, body: inner }))) return false;
+          break;
+        case 'phase':
+          forwardJoin(statement, out, ([inner]) => ({ kind: 'phase', body: inner }));
+          break;
+        case 'loop':
+          loop(statement, out);
+          return false;
+        case 'jump':
+          arrive(joins.get(statement.label)!, out);
+          out.push(statement);
+          return false;
+        default:
+          out.push(statement);
+      }
+    }
+    return true;
+  }
+
+  const out: Statement[] = [];
+  rewrite(body, out);
+  return out;
+}
+
+const keyOf = (value: Scalar): string =>
+  value.is === 'temp' ? `#${value.id}` : `${value.kind}${Object.is(value.value, -0) ? '-0' : value.value}`;
+
+const same = (a: Scalar, b: Scalar): boolean => a === b || keyOf(a) === keyOf(b);
+
+/** For each construct, the variables that it assigns and that may be read after its paths meet. */
+function mergedVariables(body: readonly Statement[]): Map<Statement, Variable[]> {
+  const lastRead = new Map<Variable, number>();
+  let position = 0;
+  walk(body, (statement) => {
+    position++;
+    if (statement.kind === 'get') lastRead.set(statement.variable, position);
+  });
+
+  const merged = new Map<Statement, Variable[]>();
+  position = 0;
+  const collect = (statements: readonly Statement[], loopLabel: number, assigned: Set<Variable>): void => {
+    for (const statement of statements) {
+      position++;
+      if (statement.kind === 'set' && lastRead.has(statement.variable)) assigned.add(statement.variable);
+      const bodies = bodiesOf(statement);
+      if (bodies.length === 0) continue;
+      const inner = new Set<Variable>();
+      for (const each of bodies) collect(each, statement.kind === 'loop' ? statement.label : loopLabel, inner);
+      const live = [...inner].filter((variable) => lastRead.get(variable)! > position || variable.born < loopLabel);
+      merged.set(statement, statement.kind === 'loop' ? [...inner].filter(({ born }) => born < statement.label) : live);
+      for (const variable of live) assigned.add(variable);
+    }
+  };
+  collect(body, -1, new Set());
+  return merged;
+}

@@ -1,0 +1,96 @@
+import { compile } from '../compiler/compile.js';
+import type { Failure } from '../compiler/front/context.js';
+import { translate, type KernelSource, type Translation } from '../compiler/front/kernel.js';
+import type { MachineKernel } from '../compiler/ir/machine.js';
+import { Captures } from '../compiler/source/closure.js';
+import { GpuActorsError } from '../schema/errors.js';
+import { layoutOf } from '../schema/layout.js';
+import { defineShape, structShape, type ArrayShape, type Shape } from '../schema/shape.js';
+import type { Backend, LaunchArguments, Program } from './backend.js';
+
+/** An array argument: the address of each of its leaves, or of its only one. */
+export type ArrayArgument =
+  number | readonly number[] | { readonly addresses: readonly number[]; readonly length: number };
+
+/** The type of an array parameter whose length the kernel does not need. */
+export const pointerTo = (of: unknown): ArrayShape =>
+  defineShape({ kind: 'array', of: of as Shape, length: 2 ** 31 - 1 });
+
+/** A kernel in phases. It is read when it is made, and compiled when it is first needed. */
+export class Routine {
+  readonly groupSize: number;
+  readonly #parameters: Shape;
+  readonly #failures: readonly Failure[];
+  /** The paths of the array parameters that it may read or write, and of those that it may write. */
+  readonly #used = new Set<string>();
+  readonly #written = new Set<string>();
+  readonly #programs = new WeakMap<Backend, Program>();
+  #code: { typed: Translation['kernel'] } | { machine: MachineKernel };
+
+  constructor(source: Omit<KernelSource, 'parameters'> & { parameters: object }, captures = new Captures()) {
+    const parameters = structShape(source.parameters, 'parameters');
+    const { kernel, failures, reads, writes } = translate({ ...source, parameters }, captures);
+    this.groupSize = source.groupSize;
+    this.#parameters = parameters;
+    this.#failures = failures;
+    this.#code = { typed: kernel };
+    pathsOf(parameters, []).forEach((path, position) => {
+      if (reads.has(position) || writes.has(position)) this.#used.add(JSON.stringify(path));
+      if (writes.has(position)) this.#written.add(JSON.stringify(path));
+    });
+  }
+
+  get machine(): MachineKernel {
+    if ('typed' in this.#code) this.#code = { machine: compile(this.#code.typed) };
+    return this.#code.machine;
+  }
+
+  /** `path` leads through the parameters to one leaf of an array. */
+  uses(...path: string[]): boolean {
+    return this.#used.has(JSON.stringify(path));
+  }
+
+  writes(...path: string[]): boolean {
+    return this.#written.has(JSON.stringify(path));
+  }
+
+  programOn(backend: Backend): Program {
+    let program = this.#programs.get(backend);
+    if (!program) this.#programs.set(backend, (program = backend.load(this.machine)));
+    return program;
+  }
+
+  /** Lists named values in the order of the kernel's parameters. */
+  arguments(values: object): LaunchArguments {
+    const list: (number | bigint)[] = [];
+    flatten(this.#parameters, values, list);
+    return list;
+  }
+
+  /** The error for a failure that the kernel reported. */
+  error(failure: number, detail = ''): GpuActorsError {
+    const { code, message, reason } = this.#failures[failure - 1];
+    return new GpuActorsError(code, message + detail, { reason });
+  }
+}
+
+function pathsOf(shape: Shape, path: string[]): string[][] {
+  if (shape.kind === 'scalar') return [path];
+  if (shape.kind === 'struct')
+    return Object.entries(shape.fields).flatMap(([name, field]) => pathsOf(field, [...path, name]));
+  const leaves = layoutOf(shape).leaves.map((leaf) => [...path, ...leaf.path]);
+  return shape.length === undefined ? [...leaves, path] : leaves;
+}
+
+function flatten(shape: Shape, value: unknown, list: (number | bigint)[]): void {
+  if (shape.kind === 'scalar') {
+    list.push(typeof value === 'bigint' ? value : Number(value));
+  } else if (shape.kind === 'struct') {
+    for (const name in shape.fields) flatten(shape.fields[name], (value as Record<string, unknown>)[name], list);
+  } else {
+    const array = value as ArrayArgument;
+    if (typeof array === 'number') list.push(array);
+    else list.push(...('addresses' in array ? array.addresses : array));
+    if (shape.length === undefined) list.push((array as { length: number }).length);
+  }
+}

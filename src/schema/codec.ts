@@ -1,0 +1,168 @@
+import { describe } from './describe.js';
+import { GpuActorsError } from './errors.js';
+import { layoutOf, type Leaf } from './layout.js';
+import { boundsOf, typeName, type ScalarShape, type Shape } from './shape.js';
+import { columnClass, STORAGE, type Storage } from './storage.js';
+
+/** Writes a host value as the packed record that starts at `base`. It throws if the value is not of the type. */
+export type Encoder = (view: DataView, base: number, value: unknown, index?: number) => void;
+export type Decoder = (view: DataView, base: number, index?: number) => unknown;
+
+export const invalidArgument = (message: string): GpuActorsError => new GpuActorsError('INVALID_ARGUMENT', message);
+
+export function mismatch(shape: Shape, what: string, value: unknown): GpuActorsError {
+  if (value === undefined) return invalidArgument(`${what} is missing. Pass ${expectation(shape)}.`);
+  return invalidArgument(`${what} is ${describe(value)}, which is not ${typeName(shape)}. Pass ${expectation(shape)}.`);
+}
+
+function expectation(shape: Shape): string {
+  if (shape.kind === 'struct') return `an object with the fields ${Object.keys(shape.fields).join(', ')}`;
+  if (shape.kind === 'array') return `an array of ${shape.length} elements`;
+  const { kind } = STORAGE[shape.storage];
+  const bounds = boundsOf(shape);
+  return bounds ? `a ${kind === 'number' ? 'whole number' : kind} from ${bounds.min} to ${bounds.max}` : `a ${kind}`;
+}
+
+/** `what` names the value in errors, as in "Sensor.observe: args". */
+export function encoderOf(shape: Shape, what: string): Encoder {
+  return encoder(shape, what, layoutOf(shape).leaves.values());
+}
+
+function encoder(shape: Shape, what: string, leaves: Iterator<Leaf>): Encoder {
+  if (shape.kind === 'scalar') return scalarEncoder(shape, what, (leaves.next().value as Leaf).offset);
+  if (shape.kind === 'array') {
+    const length = shape.length!;
+    const element = encoder(shape.of, `${what}[…]`, leaves);
+    return (view, base, value, index = 0) => {
+      const array = value as ArrayLike<unknown> | undefined;
+      if (typeof array !== 'object' || array?.length !== length) throw mismatch(shape, what, value);
+      for (let i = 0; i < length; i++) element(view, base, array[i], index * length + i);
+    };
+  }
+  const names = Object.keys(shape.fields);
+  const fields = names.map((name) => encoder(shape.fields[name], `${what}.${name}`, leaves));
+  return (view, base, value, index) => {
+    if (names.length > 0 && (typeof value !== 'object' || value === null)) throw mismatch(shape, what, value);
+    for (let i = 0; i < names.length; i++) fields[i](view, base, (value as Record<string, unknown>)[names[i]], index);
+  };
+}
+
+// Floats and 32-bit integers each get a closure of their own, in which V8 can inline the store.
+function scalarEncoder(shape: ScalarShape, what: string, offset: number): Encoder {
+  const { storage } = shape;
+  const { kind, bytes } = STORAGE[storage];
+  const { min, max } = boundsOf(shape) ?? { min: 0, max: 1 };
+  const refuse = (value: unknown): never => {
+    throw mismatch(shape, what, value);
+  };
+  const isWhole = (value: unknown): value is number =>
+    Number.isInteger(value) && (value as number) >= min && (value as number) <= max;
+  if (storage === 'f64') {
+    return (view, base, value, i = 0) =>
+      view.setFloat64(base + offset + 8 * i, typeof value === 'number' ? value : refuse(value), true);
+  }
+  if (storage === 'f32') {
+    return (view, base, value, i = 0) =>
+      view.setFloat32(base + offset + 4 * i, typeof value === 'number' ? value : refuse(value), true);
+  }
+  if (kind === 'bigint') {
+    return (view, base, value, i = 0) =>
+      view.setBigInt64(
+        base + offset + 8 * i,
+        typeof value === 'bigint' && value >= min && value <= max ? value : refuse(value),
+        true,
+      );
+  }
+  if (kind === 'boolean') {
+    return (view, base, value, i = 0) =>
+      view.setUint8(base + offset + i, typeof value === 'boolean' ? Number(value) : refuse(value));
+  }
+  if (bytes === 4)
+    return (view, base, value, i = 0) =>
+      view.setInt32(base + offset + 4 * i, isWhole(value) ? value : refuse(value), true);
+  if (bytes === 2)
+    return (view, base, value, i = 0) =>
+      view.setInt16(base + offset + 2 * i, isWhole(value) ? value : refuse(value), true);
+  return (view, base, value, i = 0) => view.setInt8(base + offset + i, isWhole(value) ? value : refuse(value));
+}
+
+const SCALAR_DECODERS: Record<Storage, (offset: number) => Decoder> = {
+  bool:
+    (offset) =>
+    (view, base, i = 0) =>
+      view.getUint8(base + offset + i) !== 0,
+  i8:
+    (offset) =>
+    (view, base, i = 0) =>
+      view.getInt8(base + offset + i),
+  u8:
+    (offset) =>
+    (view, base, i = 0) =>
+      view.getUint8(base + offset + i),
+  i16:
+    (offset) =>
+    (view, base, i = 0) =>
+      view.getInt16(base + offset + 2 * i, true),
+  u16:
+    (offset) =>
+    (view, base, i = 0) =>
+      view.getUint16(base + offset + 2 * i, true),
+  i32:
+    (offset) =>
+    (view, base, i = 0) =>
+      view.getInt32(base + offset + 4 * i, true),
+  u32:
+    (offset) =>
+    (view, base, i = 0) =>
+      view.getUint32(base + offset + 4 * i, true),
+  i64:
+    (offset) =>
+    (view, base, i = 0) =>
+      view.getBigInt64(base + offset + 8 * i, true),
+  u64:
+    (offset) =>
+    (view, base, i = 0) =>
+      view.getBigUint64(base + offset + 8 * i, true),
+  f32:
+    (offset) =>
+    (view, base, i = 0) =>
+      view.getFloat32(base + offset + 4 * i, true),
+  f64:
+    (offset) =>
+    (view, base, i = 0) =>
+      view.getFloat64(base + offset + 8 * i, true),
+};
+
+/** Arrays of numbers and bigints come out as typed arrays, and other arrays as plain ones. */
+export function decoderOf(shape: Shape): Decoder {
+  return decoder(shape, layoutOf(shape).leaves.values());
+}
+
+function decoder(shape: Shape, leaves: Iterator<Leaf>): Decoder {
+  if (shape.kind === 'scalar') return SCALAR_DECODERS[shape.storage]((leaves.next().value as Leaf).offset);
+  if (shape.kind === 'array') {
+    const { of } = shape;
+    const length = shape.length!;
+    const element = decoder(of, leaves);
+    const Elements = of.kind === 'scalar' && of.storage !== 'bool' ? columnClass(of.storage) : Array;
+    return (view, base, index = 0) => {
+      const array = new Elements(length) as unknown[];
+      for (let i = 0; i < length; i++) array[i] = element(view, base, index * length + i);
+      return array;
+    };
+  }
+  const names = Object.keys(shape.fields);
+  const fields = names.map((name) => decoder(shape.fields[name], leaves));
+  return (view, base, index) => {
+    const object: Record<string, unknown> = {};
+    for (let i = 0; i < names.length; i++) object[names[i]] = fields[i](view, base, index);
+    return object;
+  };
+}
+
+/** A value as a record of its own. */
+export function encode(shape: Shape, value: unknown, what: string): DataView {
+  const view = new DataView(new ArrayBuffer(layoutOf(shape).bytes));
+  encoderOf(shape, what)(view, 0, value);
+  return view;
+}
