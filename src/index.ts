@@ -20,3 +20,4 @@ export type { ReadonlyView, Sequence, Synchronous, View } from './schema/value-t
 export type { ActorRef, BulkRef, CallOptions, Client, Replies, Silo, SiloOptions } from './silo/client-types.js';
 export { kernel } from './device/kernel.js';
 export { openDevice } from './device/open.js';
+export { startSilo } from './silo/start.js';

@@ -75,6 +75,9 @@ export const draftOf = intrinsic<<T>(source: T, options?: DraftOptions) => T>();
 /** Copies to `target` those scalars of a draft that any code so far assigns. */
 export const commit = intrinsic<<T>(target: T, draft: T) => void>();
 
+/** An object with a field for each of the names, which have to be captured. */
+export const objectOf = intrinsic<(names: readonly string[], make: (name: string) => unknown) => object>();
+
 /** Compiles `body` once for each whole number below a constant. */
 export const unroll = intrinsic<(count: number, body: (index: number) => void) => void>();
 

@@ -12,6 +12,7 @@ import { getProperty } from '../members.js';
 import { elementPlace, fieldPlace, packedPlace, storeScalar } from '../places.js';
 import { parseFunction } from '../../source/parse.js';
 import {
+  fromHost,
   isUndefined,
   UNDEFINED,
   type Builtin,
@@ -115,6 +116,12 @@ function commit(context: Context, target: Place | LocalObject, draft: LocalObjec
   }
 }
 
+const objectOf: Builtin = (context, [names, make]) =>
+  makeObject(
+    context,
+    hostValue<string[]>(names).map((name) => [name, call(context, make, [fromHost(name)])]),
+  );
+
 const instruction =
   (op: Op): Builtin =>
   (context, args) =>
@@ -134,6 +141,7 @@ export function intrinsicBuiltins(): [unknown, Builtin][] {
     [intrinsics.callUserInto, callUserInto],
     [intrinsics.recordAt, recordAt],
     [intrinsics.draftOf, draftOf],
+    [intrinsics.objectOf, objectOf],
     [intrinsics.commit, effect((context, [target, draft]) => commit(context, target as Place, draft as LocalObject))],
     [
       intrinsics.clear,

@@ -1,0 +1,50 @@
+import { assume, canStillFail, recordAt } from '../../compiler/intrinsics.js';
+import { pointerTo } from '../../device/routine.js';
+import { structShape, type StructShape } from '../../schema/shape.js';
+import { array, u32, u64 } from '../../schema/types.js';
+import type { View } from '../../schema/value-types.js';
+import type { TypePlan } from '../plan.js';
+
+/**
+ * A sparse set of a slot's 8-byte words, with their old contents. A word is in it when its `entry` points at an item
+ * that points back. So it needs no clearing, holds each word once, and costs a turn that succeeds nothing at the end.
+ */
+interface Log {
+  old: View<bigint>;
+  word: View<number>;
+  entry: View<number>;
+}
+
+export const undoShapeOf = (words: number): StructShape =>
+  structShape({ old: array(u64, words), word: array(u32, words), entry: array(u32, words) }, 'undo');
+
+const WORDS = pointerTo(u64);
+
+/** Where one lane keeps its log. */
+export interface UndoArea {
+  memory: View<number>;
+  offset: number;
+}
+
+/** For one turn. With `always` it logs even what nothing can fail after, for a turn that is never committed. */
+export function openUndoLog(type: TypePlan, slots: View<number>, slotOffset: number, area: UndoArea, always: boolean) {
+  if (!type.undo) return { beforeWrite: undefined, rollBack() {} };
+  const log = recordAt<Log>(area.memory, area.offset, type.undo);
+  const words = recordAt<View<bigint>>(slots, slotOffset, WORDS);
+  let count = 0;
+  return {
+    beforeWrite(offset: number) {
+      if (!always && !canStillFail()) return;
+      const word = assume(offset - slotOffset, 0, type.slotBytes) >>> 3;
+      const entry = log.entry[word];
+      if (entry < count && log.word[entry] === word) return;
+      log.entry[word] = count;
+      log.word[count] = word;
+      log.old[count] = words[word];
+      count = (count + 1) >>> 0;
+    },
+    rollBack() {
+      for (let entry = 0; entry < count; entry++) words[log.word[entry]] = log.old[entry];
+    },
+  };
+}

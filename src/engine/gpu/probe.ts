@@ -1,0 +1,35 @@
+import type { Ring } from './ring.js';
+import { complete, type Step } from './wait.js';
+
+const PROBE_IDLE_NS = 20e6;
+/** A pause on the host can make a ring that works look as if it does not. */
+const TRIES = 3;
+
+/**
+ * Whether a running kernel and the host see each other's writes, which they do not under WSL2. They do if one launch
+ * answers a second call, which is made only once the first has been answered.
+ */
+export async function ringWorks(ring: Ring): Promise<boolean> {
+  ring.idleNs = PROBE_IDLE_NS;
+  let works = false;
+  for (let i = 0; i < TRIES && !works; i++) {
+    await ping(ring);
+    const launch = ring.launches;
+    await ping(ring);
+    works = ring.launches === launch;
+    await ring.park();
+  }
+  return works;
+}
+
+function ping(ring: Ring): Promise<void> {
+  const record = new Int32Array(2);
+  ring.write(undefined, record, 0, Date.now());
+  ring.publish();
+  const step: Step = () => {
+    if (ring.collect(undefined, record, 0) !== 'waiting') return 'done';
+    ring.keepServing();
+    return 'waiting';
+  };
+  return complete(ring, step);
+}

@@ -1,0 +1,148 @@
+import { DeviceColumn } from '../device/device-array.js';
+import type { WorkOrder } from '../device/work-order.js';
+import type { BulkCall, ColumnPart } from '../engine/engine.js';
+import type { Method } from '../engine/plan.js';
+import { encode, invalidArgument, mismatch } from '../schema/codec.js';
+import { assembleColumn, newArrays, overlap, partAt, requireBelowCount, splitColumn } from '../schema/columns.js';
+import { describe } from '../schema/describe.js';
+import { GpuActorsError } from '../schema/errors.js';
+import { layoutOf } from '../schema/layout.js';
+import type { Shape } from '../schema/shape.js';
+import { columnClass, storageOf, type TypedArray } from '../schema/storage.js';
+import { requireLive } from './host-column.js';
+
+const MAX_ROWS = 2 ** 30;
+
+interface Column {
+  readonly parts: readonly ColumnPart[];
+  readonly rows: number;
+}
+
+/** The columns of one bulk call, checked, and with those on the device borrowed until it is disposed of. */
+export class BulkColumns implements Disposable {
+  readonly call: Pick<BulkCall, 'method' | 'rows' | 'keys' | 'args' | 'replies'>;
+  /** The replies, as the caller gets them. */
+  readonly values: unknown;
+  readonly #order: WorkOrder;
+  readonly #label: string;
+  readonly #loans: Disposable[] = [];
+
+  constructor(order: WorkOrder, method: Method, keys: unknown, args: unknown, output: unknown) {
+    this.#order = order;
+    this.#label = method.label;
+    try {
+      const { parts, rows } = this.#column(method.type.actor.key, keys, 'keys');
+      if (rows > MAX_ROWS)
+        throw new GpuActorsError(
+          'LIMIT_EXCEEDED',
+          `${method.label} has ${rows} rows, and a call may have ${MAX_ROWS}. Split it.`,
+        );
+      const { message } = method;
+      if (method.argNames.length > 0 && (typeof args !== 'object' || args === null))
+        throw mismatch(message.args, `${method.label}: args`, args);
+      const inputs = Object.entries(message.args.fields).map(([name, shape]) =>
+        this.#argument(shape, partAt(args, [name]), rows, `args.${name}`),
+      );
+      const { values, replies } = this.#replies(message.returns, output, rows);
+      const apart = (part: ColumnPart): ColumnPart => this.#apartFrom(replies, part);
+      this.values = values;
+      this.call = {
+        method,
+        rows,
+        keys: apart(parts[0]),
+        args: inputs.map(({ parts, perRow }) => ({ parts: parts.map(apart), perRow })),
+        replies,
+      };
+    } catch (error) {
+      this[Symbol.dispose]();
+      throw error;
+    }
+  }
+
+  get usesDeviceArrays(): boolean {
+    return this.#loans.length > 0;
+  }
+
+  #column(shape: Shape, given: unknown, name: string): Column {
+    const what = `${this.#label}: ${name}`;
+    if (given instanceof DeviceColumn) {
+      const loan = given.lend(this.#order, shape, what);
+      this.#loans.push(loan);
+      return { parts: loan.addresses, rows: loan.rows };
+    }
+    const { arrays, rows } = splitColumn(shape, given, what);
+    for (const array of arrays) requireLive(array, what);
+    return { parts: arrays, rows };
+  }
+
+  #sized(shape: Shape, given: unknown, rows: number, name: string): readonly ColumnPart[] {
+    const column = this.#column(shape, given, name);
+    if (column.rows === rows || column.parts.length === 0) return column.parts;
+    throw invalidArgument(
+      `${this.#label}: ${name} has ${column.rows} rows, but there are ${rows} keys. Give every column a row for each key.`,
+    );
+  }
+
+  #argument(shape: Shape, given: unknown, rows: number, name: string): BulkCall['args'][number] {
+    const what = `${this.#label}: ${name}`;
+    const { leaves } = layoutOf(shape);
+    if (!isColumn(shape, given)) {
+      const { buffer } = encode(shape, given, what);
+      return {
+        parts: leaves.map(({ scalar, offset, count }) => new (columnClass(scalar.storage))(buffer, offset, count)),
+        perRow: false,
+      };
+    }
+    const parts = this.#sized(shape, given, rows, name);
+    parts.forEach((part, i) => typeof part === 'number' || requireBelowCount(leaves[i].scalar, part, what));
+    return { parts, perRow: true };
+  }
+
+  #replies(
+    returns: Shape | undefined,
+    output: unknown,
+    rows: number,
+  ): { values: unknown; replies: readonly ColumnPart[] } {
+    if (output === undefined) {
+      const replies = returns ? newArrays(returns, rows) : [];
+      return { values: returns && assembleColumn(returns, replies), replies };
+    }
+    const into = partAt(output, ['into']);
+    if (into === undefined)
+      throw invalidArgument(`${this.#label}: the output is ${describe(output)}. Pass { into: column }, or nothing.`);
+    if (!returns) throw invalidArgument(`${this.#label} has no reply to put into a column. Leave \`into\` out.`);
+    const replies = this.#sized(returns, into, rows, 'into');
+    if (replies.some((part, i) => replies.slice(0, i).some((other) => shareMemory(part, other)))) {
+      throw invalidArgument(`${this.#label}: two fields of \`into\` share memory. Give each a column of its own.`);
+    }
+    return { values: into, replies };
+  }
+
+  /** Replies are written while other rows are still being read, so an input that they would overwrite is copied. */
+  #apartFrom(replies: readonly ColumnPart[], part: ColumnPart): ColumnPart {
+    if (!replies.some((reply) => shareMemory(reply, part))) return part;
+    if (typeof part !== 'number') return part.slice();
+    throw invalidArgument(
+      `${this.#label}: \`into\` is a device array that is also an input. Use another for the replies.`,
+    );
+  }
+
+  [Symbol.dispose](): void {
+    for (const loan of this.#loans.splice(0)) loan[Symbol.dispose]();
+  }
+}
+
+const shareMemory = (a: ColumnPart, b: ColumnPart): boolean =>
+  typeof a === 'number' || typeof b === 'number' ? a === b : overlap(a, b);
+
+/** A column, rather than one value for every row. An array's own value may be a typed array too, and then has its length. */
+function isColumn(shape: Shape, given: unknown): boolean {
+  if (given instanceof DeviceColumn) return true;
+  // A plain array cannot be a scalar, and saying that it is no column is the better error.
+  if (shape.kind === 'scalar') return ArrayBuffer.isView(given) || Array.isArray(given);
+  if (shape.kind === 'struct')
+    return Object.entries(shape.fields).some(([name, field]) => isColumn(field, partAt(given, [name])));
+  if (!storageOf(given))
+    return typeof given === 'object' && given !== null && !('length' in given && typeof given.length === 'number');
+  return shape.of.kind !== 'scalar' || shape.of.storage === 'bool' || (given as TypedArray).length !== shape.length;
+}

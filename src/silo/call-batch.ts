@@ -1,0 +1,170 @@
+import { ARGS_OFFSET, FAILURE_WORD, KEY_OFFSET, METHOD_WORD, SKIPPED } from '../engine/call-record.js';
+import type { CallBatch, Engine } from '../engine/engine.js';
+import type { Method } from '../engine/plan.js';
+import { decoderOf, encoderOf, type Decoder, type Encoder } from '../schema/codec.js';
+import type { CallOptions } from './client-types.js';
+import { DEFAULT_TIMEOUT_MS, expiryError, watch, type Expiry } from './deadline.js';
+import type { Job } from './scheduler.js';
+
+/** A method, with what turns its calls into records and back. */
+export interface Endpoint {
+  readonly method: Method;
+  readonly encodeKey: Encoder;
+  readonly encodeArgs: Encoder;
+  readonly decodeReply: Decoder;
+}
+
+export function endpointOf(method: Method): Endpoint {
+  const { label, message, type } = method;
+  return {
+    method,
+    encodeKey: encoderOf(type.actor.key, `${label}: the key`),
+    encodeArgs: encoderOf(message.args, `${label}: args`),
+    decodeReply: message.returns ? decoderOf(message.returns) : () => undefined,
+  };
+}
+
+type Settle = (value: unknown) => void;
+const ignore: Settle = () => {};
+
+// One executor for every call, since a closure for each would be a large part of a call's cost.
+let [latestResolve, latestReject] = [ignore, ignore];
+function capture(resolve: Settle, reject: Settle): void {
+  latestResolve = resolve;
+  latestReject = reject;
+}
+
+const FIRST_BYTES = 1024;
+/** A batch that has grown past this is not kept for the next one. */
+const REUSED_BYTES = 1 << 20;
+
+/** The single calls made one after another before a microtask flush. It is used again once they have all settled. */
+export class SingleCalls implements Job, CallBatch {
+  next: Job | undefined;
+  words = new Int32Array(FIRST_BYTES / 4);
+  byteLength = 0;
+  count = 0;
+  now = 0;
+  begun = false;
+  #view = new DataView(this.words.buffer);
+  readonly #engine: Engine;
+  readonly #onEnd: (batch: SingleCalls, reusable: boolean) => void;
+  /** An endpoint, a resolve and a reject for each call. */
+  readonly #calls: (Endpoint | Settle)[] = [];
+  #unsettled = 0;
+  /** For each call that has options, what ends the watch on them. */
+  #watches: Map<number, () => void> | undefined;
+  #unwatchDefault: (() => void) | undefined;
+
+  constructor(engine: Engine, onEnd: (batch: SingleCalls, reusable: boolean) => void) {
+    this.#engine = engine;
+    this.#onEnd = onEnd;
+  }
+
+  get abandoned(): boolean {
+    return this.#unsettled === 0;
+  }
+
+  /** Throws, and adds nothing, if the key or an argument is not of its type. */
+  add(endpoint: Endpoint, key: unknown, args: unknown, options: CallOptions | undefined): Promise<unknown> {
+    const { id, recordBytes } = endpoint.method;
+    const offset = this.byteLength;
+    if (offset + recordBytes > this.words.byteLength) this.#grow(offset + recordBytes);
+    endpoint.encodeKey(this.#view, offset + KEY_OFFSET, key);
+    endpoint.encodeArgs(this.#view, offset + ARGS_OFFSET, args);
+    this.words[(offset >>> 2) + METHOD_WORD] = id;
+    this.byteLength = offset + recordBytes;
+
+    const promise = new Promise(capture);
+    const call = this.count++;
+    this.#calls[3 * call] = endpoint;
+    this.#calls[3 * call + 1] = latestResolve;
+    this.#calls[3 * call + 2] = latestReject;
+    this.#unsettled++;
+    if (options) this.#watch(call, offset, options);
+    return promise;
+  }
+
+  #watch(call: number, offset: number, options: CallOptions): void {
+    (this.#watches ??= new Map()).set(
+      call,
+      watch(options, (why) => this.#withdraw(call, offset, why)),
+    );
+  }
+
+  #grow(byteLength: number): void {
+    const words = new Int32Array(Math.max(byteLength, 2 * this.words.byteLength) / 4);
+    words.set(this.words);
+    this.words = words;
+    this.#view = new DataView(words.buffer);
+  }
+
+  /** Most batches end before any timer could fire, so the default deadline is set only for those that do not. */
+  linger(): void {
+    this.#unwatchDefault ??= watch({ timeoutMs: DEFAULT_TIMEOUT_MS }, (why) => {
+      this.#each((call, offset) => this.#watches?.has(call) || this.#withdraw(call, offset, why));
+    });
+  }
+
+  cancel(why: Expiry): void {
+    this.#each((call, offset) => this.#withdraw(call, offset, why));
+  }
+
+  #each(visit: (call: number, offset: number) => unknown): void {
+    for (let call = 0, offset = 0; call < this.count; call++) {
+      visit(call, offset);
+      offset += (this.#calls[3 * call] as Endpoint).method.recordBytes;
+    }
+  }
+
+  #withdraw(call: number, offset: number, why: Expiry): void {
+    const reject = this.#calls[3 * call + 2] as Settle;
+    if (reject === ignore) return;
+    if (!this.begun) this.words[(offset >>> 2) + METHOD_WORD] |= SKIPPED;
+    this.#calls[3 * call + 1] = this.#calls[3 * call + 2] = ignore;
+    this.#unsettled--;
+    reject(expiryError((this.#calls[3 * call] as Endpoint).method.label, why, this.begun));
+  }
+
+  run(now: number): Promise<void> | undefined {
+    this.begun = true;
+    this.now = now;
+    try {
+      const running = this.abandoned ? undefined : this.#engine.runCalls(this);
+      if (running) return running.then(this.#answer, this.#fail);
+      this.#answer();
+    } catch (error) {
+      this.#fail(error);
+    }
+    return undefined;
+  }
+
+  readonly #answer = (): void => {
+    const calls = this.#calls;
+    for (let i = 0, offset = 0; i < 3 * this.count; i += 3) {
+      const { method, decodeReply } = calls[i] as Endpoint;
+      if (calls[i + 1] !== ignore) {
+        const failure = this.words[(offset >>> 2) + FAILURE_WORD];
+        if (failure === 0) (calls[i + 1] as Settle)(decodeReply(this.#view, offset + method.replyOffset));
+        else (calls[i + 2] as Settle)(this.#engine.callError(failure, method));
+        calls[i + 1] = calls[i + 2] = ignore;
+      }
+      offset += method.recordBytes;
+    }
+    this.#end();
+  };
+
+  readonly #fail = (error: unknown): void => {
+    this.#each((call) => (this.#calls[3 * call + 2] as Settle)(error));
+    this.#end();
+  };
+
+  #end(): void {
+    this.#unwatchDefault?.();
+    this.#watches?.forEach((unwatch) => unwatch());
+    this.#unwatchDefault = this.#watches = undefined;
+    this.#onEnd(this, this.words.byteLength <= REUSED_BYTES);
+    this.byteLength = this.count = this.#unsettled = 0;
+    this.begun = false;
+  }
+}

@@ -1,0 +1,73 @@
+import { clearTimeout, setTimeout } from 'node:timers';
+import { invalidArgument } from '../schema/codec.js';
+import { describe } from '../schema/describe.js';
+import { GpuActorsError } from '../schema/errors.js';
+import type { CallOptions } from './client-types.js';
+
+export const DEFAULT_TIMEOUT_MS = 30_000;
+/** Node's timers count no further. A longer deadline is none. */
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+/** Why a call was given up. */
+export type Expiry = { timeoutMs: number } | { aborted: unknown } | 'stopped';
+
+export function checkOptions(options: unknown, what: string): CallOptions {
+  if (typeof options !== 'object' || options === null)
+    throw invalidArgument(`${what}: the options are ${describe(options)}. Pass { timeoutMs, signal }.`);
+  const { timeoutMs, signal } = options as CallOptions;
+  if (timeoutMs !== undefined && !(typeof timeoutMs === 'number' && timeoutMs >= 0)) {
+    throw invalidArgument(`${what}: timeoutMs is ${describe(timeoutMs)}. Pass a number of milliseconds, or Infinity.`);
+  }
+  if (signal !== undefined && typeof signal?.aborted !== 'boolean')
+    throw invalidArgument(`${what}: signal is ${describe(signal)}. Pass an AbortSignal.`);
+  return { timeoutMs, signal };
+}
+
+/** One listener per signal, however many calls share it. Node warns past ten, and removes each in linear time. */
+const watchers = new WeakMap<AbortSignal, Set<() => void>>();
+
+function watchersOf(signal: AbortSignal): Set<() => void> {
+  let callbacks = watchers.get(signal);
+  if (!callbacks) {
+    const created = (callbacks = new Set());
+    watchers.set(signal, created);
+    signal.addEventListener('abort', () => created.forEach((callback) => callback()), { once: true });
+  }
+  return callbacks;
+}
+
+/** Calls `expire` when the time is up or the signal fires, unless the function that it gives is called first. */
+export function watch(
+  { timeoutMs = DEFAULT_TIMEOUT_MS, signal }: CallOptions,
+  expire: (why: Expiry) => void,
+): () => void {
+  const timer = timeoutMs <= MAX_TIMER_MS ? setTimeout(expire, timeoutMs, { timeoutMs }) : undefined;
+  const onAbort = (): void => expire({ aborted: signal!.reason });
+  if (signal) watchersOf(signal).add(onAbort);
+  return () => {
+    clearTimeout(timer);
+    if (signal) watchersOf(signal).delete(onAbort);
+  };
+}
+
+/** A call that has not begun never will. One that has may have had any part of its effect. */
+export function expiryError(label: string, why: Expiry, begun: boolean): GpuActorsError {
+  const { code, event, cause } =
+    why === 'stopped'
+      ? { code: 'STOPPED' as const, event: 'was cut off when its silo stopped', cause: undefined }
+      : 'aborted' in why
+        ? { code: 'ABORTED' as const, event: 'was aborted', cause: why.aborted }
+        : { code: 'TIMEOUT' as const, event: `passed its deadline of ${why.timeoutMs} ms`, cause: undefined };
+  const longer = code === 'ABORTED' ? '' : ', or allow more time with timeoutMs';
+  const error = new GpuActorsError(
+    code,
+    `${label} ${event} before it began, and changed nothing. Call it again${longer}.`,
+    cause === undefined ? {} : { cause },
+  );
+  if (!begun) return error;
+  return new GpuActorsError(
+    'OUTCOME_UNKNOWN',
+    `${label} ${event} while it was running, so it may have taken effect. Read the state before calling it again${longer}.`,
+    { cause: cause ?? new GpuActorsError(code, `${label} ${event}.`) },
+  );
+}

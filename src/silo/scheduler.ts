@@ -1,0 +1,107 @@
+import { setImmediate } from 'node:timers';
+import { GpuActorsError } from '../schema/errors.js';
+import type { Expiry } from './deadline.js';
+
+/** A batch, or anything else that has to keep its place among them. */
+export interface Job {
+  next?: Job;
+  /** Settles the job's own promises, and never throws or rejects. It gives a promise if it goes on after returning. */
+  run(now: number): Promise<void> | undefined;
+  /** Says that the job will not be over within this turn of the event loop. It may be called more than once. */
+  linger(): void;
+  /** Rejects whatever has not settled yet. */
+  cancel(why: Expiry): void;
+}
+
+const MAX_WAITING_JOBS = 1 << 20;
+
+export const overloaded = (what: string): GpuActorsError =>
+  new GpuActorsError(
+    'OVERLOADED',
+    `This silo has ${what} waiting already. Await some calls before making more, or use many().`,
+  );
+
+const settled = Promise.resolve();
+
+/** Runs jobs one at a time in the order added, and lets timers and I/O have a turn every millisecond. */
+export class Scheduler {
+  #first: Job | undefined;
+  #last: Job | undefined;
+  #waiting = 0;
+  #current: Job | undefined;
+  /** `due`: a microtask will run the jobs. `paused`: they wait for a job that is running, or for the event loop. */
+  #state: 'idle' | 'due' | 'paused' = 'idle';
+  /** When jobs first ran since the event loop last had a turn. */
+  #busySince: number | undefined;
+  #waitsForLoop = false;
+
+  get isIdle(): boolean {
+    return this.#state === 'idle';
+  }
+
+  requireRoom(): void {
+    if (this.#waiting >= MAX_WAITING_JOBS) throw overloaded(`${MAX_WAITING_JOBS} batches`);
+  }
+
+  add(job: Job): void {
+    if (this.#last) this.#last.next = job;
+    else this.#first = job;
+    this.#last = job;
+    this.#waiting++;
+    if (this.#state === 'paused') {
+      job.linger();
+    } else if (this.#state === 'idle') {
+      this.#state = 'due';
+      // Cheaper than queueMicrotask, which makes an async resource.
+      void settled.then(this.#runJobs);
+    }
+  }
+
+  /** Calls `action` once all the jobs so far are over. */
+  after(action: () => void): void {
+    this.add({ run: () => void action(), linger() {}, cancel() {} });
+  }
+
+  cancelAll(why: Expiry): void {
+    this.#current?.cancel(why);
+    for (let job = this.#first; job; job = job.next) job.cancel(why);
+  }
+
+  readonly #runJobs = (): void => {
+    this.#current = undefined;
+    for (let job = this.#first; job; job = this.#first) {
+      const now = Date.now();
+      if (this.#busySince === undefined) {
+        this.#busySince = now;
+        setImmediate(this.#onLoopTurn);
+      } else if (now !== this.#busySince) {
+        this.#waitsForLoop = true;
+        return this.#pause();
+      }
+      this.#first = job.next;
+      job.next = undefined;
+      if (!this.#first) this.#last = undefined;
+      this.#waiting--;
+      const running = job.run(now);
+      if (running) {
+        this.#current = job;
+        job.linger();
+        void running.then(this.#runJobs);
+        return this.#pause();
+      }
+    }
+    this.#state = 'idle';
+  };
+
+  #pause(): void {
+    if (this.#state !== 'paused') for (let job = this.#first; job; job = job.next) job.linger();
+    this.#state = 'paused';
+  }
+
+  readonly #onLoopTurn = (): void => {
+    this.#busySince = undefined;
+    if (!this.#waitsForLoop) return;
+    this.#waitsForLoop = false;
+    this.#runJobs();
+  };
+}

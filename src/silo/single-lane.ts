@@ -1,0 +1,56 @@
+import type { Engine } from '../engine/engine.js';
+import { SingleCalls, type Endpoint } from './call-batch.js';
+import type { CallOptions } from './client-types.js';
+import { overloaded, type Scheduler } from './scheduler.js';
+
+const MAX_WAITING_CALLS = 1 << 23;
+const MAX_WAITING_BYTES = 1 << 30;
+
+const settled = Promise.resolve();
+
+/** Gathers single calls into batches. */
+export class SingleLane {
+  readonly #engine: Engine;
+  readonly #scheduler: Scheduler;
+  #open: SingleCalls | undefined;
+  #spare: SingleCalls | undefined;
+  #waitingCalls = 0;
+  #waitingBytes = 0;
+
+  constructor(engine: Engine, scheduler: Scheduler) {
+    this.#engine = engine;
+    this.#scheduler = scheduler;
+  }
+
+  call(endpoint: Endpoint, key: unknown, args: unknown, options: CallOptions | undefined): Promise<unknown> {
+    if (this.#waitingCalls >= MAX_WAITING_CALLS) throw overloaded(`${MAX_WAITING_CALLS} calls`);
+    if (this.#waitingBytes >= MAX_WAITING_BYTES) throw overloaded('a gibibyte of calls');
+    const batch = this.#open && !this.#open.begun ? this.#open : this.#openBatch();
+    const reply = batch.add(endpoint, key, args, options);
+    this.#waitingCalls++;
+    this.#waitingBytes += endpoint.method.recordBytes;
+    return reply;
+  }
+
+  /** Later calls go in a new batch. */
+  readonly close = (): void => {
+    this.#open = undefined;
+  };
+
+  #openBatch(): SingleCalls {
+    this.#scheduler.requireRoom();
+    const batch = (this.#open = this.#spare ?? new SingleCalls(this.#engine, this.#onEnd));
+    this.#spare = undefined;
+    // A batch ends at the microtask flush even if it cannot run then, since its calls share a time and a deadline.
+    if (!this.#scheduler.isIdle) void settled.then(this.close);
+    this.#scheduler.add(batch);
+    return batch;
+  }
+
+  readonly #onEnd = (batch: SingleCalls, reusable: boolean): void => {
+    this.#waitingCalls -= batch.count;
+    this.#waitingBytes -= batch.byteLength;
+    if (this.#open === batch) this.close();
+    if (reusable) this.#spare = batch;
+  };
+}
