@@ -6,7 +6,7 @@ import { layoutOf, roundUp } from '../schema/layout.js';
 import { typeSeedOf } from '../schema/random.js';
 import { defineShape, structShape, type Shape, type StructShape } from '../schema/shape.js';
 import { STORAGE } from '../schema/storage.js';
-import { bool, u32, u64 } from '../schema/types.js';
+import { u32, u64, u8 } from '../schema/types.js';
 import { ARGS_OFFSET } from './call-record.js';
 import { undoShapeOf } from './code/undo-log.js';
 
@@ -23,7 +23,7 @@ export interface TypePlan {
   /** Keys are looked up in a table, rather than used as slots. */
   readonly hashed: boolean;
   readonly wideKeys: boolean;
-  /** A slot holds `alive`, `state`, and the key's bits if it is hashed. */
+  /** A slot holds `life`, `state`, and the key's bits if it is hashed. */
   readonly slot: StructShape;
   readonly slotBytes: number;
   readonly keyOffset: number;
@@ -81,7 +81,7 @@ function planType(actor: ActorShape, id: number, seed: number): TypePlan {
   const hashed = actor.key.count === undefined;
   const wideKeys = STORAGE[actor.key.storage].bytes === 8;
   const keyBits = (wideKeys ? u64 : u32) as Shape;
-  const slot = structShape({ ...(hashed && { key: keyBits }), alive: bool, state: actor.state }, actor.name);
+  const slot = structShape({ ...(hashed && { key: keyBits }), life: u8, state: actor.state }, actor.name);
   const { bytes, leaves } = layoutOf(slot);
   const inPlace = hasArrays(actor.state);
   // The undo log saves whole 8-byte words, which must not reach into a neighbour.

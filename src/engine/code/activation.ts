@@ -15,7 +15,7 @@ import type { Key, Store } from './key-table.js';
 import { openUndoLog, type UndoArea } from './undo-log.js';
 
 export interface Slot {
-  alive: boolean;
+  life: number;
   state: object;
 }
 
@@ -56,7 +56,7 @@ export function activate(method: Method, store: Store, slot: number, givenKey: K
       };
 
       const outcome = attempt(method.budget, () => {
-        if (method.init && !held.alive) callUser(method.init, { key, state, now, random });
+        if (method.init && !held.life) callUser(method.init, { key, state, now, random });
         const turn = { key, state: message.readonly ? draftOf(state, READONLY) : state, now, random };
         if (replies) callUserInto(replies, row, method.handler, turn, args);
         else callUser(method.handler, turn, args);
@@ -66,7 +66,7 @@ export function activate(method: Method, store: Store, slot: number, givenKey: K
         undo.rollBack();
       } else {
         commit(held.state, state);
-        held.alive = true;
+        held.life = 2;
         if (drawn !== 0n) store.draws[slot] = BigInt.asUintN(64, store.draws[slot] + drawn);
       }
       if (replies && outcome.failure !== 0) clear(replies, row);

@@ -19,7 +19,7 @@ export interface Rehash {
 
 export function rehashRoutines(type: TypePlan, drawsRandom: boolean): Rehash {
   const isAlive = (store: Store, slot: number): boolean =>
-    recordAt<Slot>(store.slots, slot * type.slotBytes, type.slot).alive;
+    recordAt<Slot>(store.slots, slot * type.slotBytes, type.slot).life !== 0;
 
   function count(group: Group, { from, count }: { from: Store; count: View<number> }): void {
     const alive = group.shared(u32, GROUP_SIZE);
