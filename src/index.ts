@@ -4,13 +4,14 @@ export { actor } from './schema/actor.js';
 export type { Actor, Contract, Handlers, Implementation, ReadonlyTurn, Turn } from './schema/actor-types.js';
 export { GpuActorsError } from './schema/errors.js';
 export { testTurn, type TestTurnValues } from './schema/test-turn.js';
-export { array, bool, dense, f32, f64, i16, i32, i64, i8, struct, u16, u32, u64, u8 } from './schema/types.js';
+export { array, bool, dense, f32, f64, i16, i32, i64, i8, struct, text, u16, u32, u64, u8 } from './schema/types.js';
 export type {
   ArrayType,
   Column,
   Columns,
   ScalarType,
   StructType,
+  TextType,
   Type,
   UnsizedArrayType,
   Value,

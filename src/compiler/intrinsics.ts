@@ -90,6 +90,9 @@ export const assume = intrinsic<(value: number, min: number, max: number) => num
 /** `%` for safe integers and a divisor that is not zero. */
 export const integerRemainder = intrinsic<(dividend: number, divisor: number) => number>();
 
+/** The words of a text as an array literal, with as many as its type has. */
+export { wordsOf } from '../schema/text.js';
+
 export const popcount = intrinsic<(bits: number) => number>();
 
 /** Nanoseconds, wrapping at 2³². GPUs only. */

@@ -2,7 +2,7 @@ import type { KeyType, SizedFields, SizedType, Type, Value, Values } from './typ
 import type { Copied, Frozen, Refused, Synchronous } from './value-types.js';
 
 export interface Contract {
-  /** An integer type, or `dense(count)`. */
+  /** An integer type, `dense(count)` or `text(maxBytes)`. */
   key: KeyType;
   state: SizedFields;
   /** None may be named `then`, which would make references look like promises. */

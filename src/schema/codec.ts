@@ -1,8 +1,9 @@
 import { describe } from './describe.js';
 import { GpuActorsError } from './errors.js';
 import { layoutOf, type Leaf } from './layout.js';
-import { boundsOf, typeName, type ScalarShape, type Shape } from './shape.js';
+import { boundsOf, typeName, type ScalarShape, type Shape, type TextShape } from './shape.js';
 import { columnClass, STORAGE, type Storage } from './storage.js';
+import { packText, textWords, unpackText } from './text.js';
 
 /** Writes a host value as the packed record that starts at `base`. It throws if the value is not of the type. */
 export type Encoder = (view: DataView, base: number, value: unknown, index?: number) => void;
@@ -18,6 +19,7 @@ export function mismatch(shape: Shape, what: string, value: unknown): GpuActorsE
 function expectation(shape: Shape): string {
   if (shape.kind === 'struct') return `an object with the fields ${Object.keys(shape.fields).join(', ')}`;
   if (shape.kind === 'array') return `an array of ${shape.length} elements`;
+  if (shape.kind === 'text') return `a string of at most ${shape.maxBytes} bytes of UTF-8, with no lone surrogate`;
   const { kind } = STORAGE[shape.storage];
   const bounds = boundsOf(shape);
   return bounds ? `a ${kind === 'number' ? 'whole number' : kind} from ${bounds.min} to ${bounds.max}` : `a ${kind}`;
@@ -30,6 +32,7 @@ export function encoderOf(shape: Shape, what: string): Encoder {
 
 function encoder(shape: Shape, what: string, leaves: Iterator<Leaf>): Encoder {
   if (shape.kind === 'scalar') return scalarEncoder(shape, what, (leaves.next().value as Leaf).offset);
+  if (shape.kind === 'text') return textEncoder(shape, what, (leaves.next().value as Leaf).offset);
   if (shape.kind === 'array') {
     const length = shape.length!;
     const element = encoder(shape.of, `${what}[…]`, leaves);
@@ -86,6 +89,25 @@ function scalarEncoder(shape: ScalarShape, what: string, offset: number): Encode
   return (view, base, value, i = 0) => view.setInt8(base + offset + i, isWhole(value) ? value : refuse(value));
 }
 
+function textEncoder(shape: TextShape, what: string, offset: number): Encoder {
+  const words = new Uint32Array(textWords(shape));
+  return (view, base, value, index = 0) => {
+    for (let i = 0; i < words.length; i++) words[i] = 0;
+    if (!packText(value, shape.maxBytes, words, 0)) throw mismatch(shape, what, value);
+    const start = base + offset + words.byteLength * index;
+    for (let i = 0; i < words.length; i++) view.setUint32(start + 4 * i, words[i], true);
+  };
+}
+
+function textDecoder(shape: TextShape, offset: number): Decoder {
+  const words = new Uint32Array(textWords(shape));
+  return (view, base, index = 0) => {
+    const start = base + offset + words.byteLength * index;
+    for (let i = 0; i < words.length; i++) words[i] = view.getUint32(start + 4 * i, true);
+    return unpackText(words, 0, words.length);
+  };
+}
+
 const SCALAR_DECODERS: Record<Storage, (offset: number) => Decoder> = {
   bool:
     (offset) =>
@@ -140,6 +162,7 @@ export function decoderOf(shape: Shape): Decoder {
 
 function decoder(shape: Shape, leaves: Iterator<Leaf>): Decoder {
   if (shape.kind === 'scalar') return SCALAR_DECODERS[shape.storage]((leaves.next().value as Leaf).offset);
+  if (shape.kind === 'text') return textDecoder(shape, (leaves.next().value as Leaf).offset);
   if (shape.kind === 'array') {
     const { of } = shape;
     const length = shape.length!;

@@ -1,21 +1,51 @@
 import { invalidArgument, mismatch } from './codec.js';
 import { describe } from './describe.js';
 import { layoutOf, type Leaf } from './layout.js';
-import { typeName, type ScalarShape, type Shape } from './shape.js';
+import { typeName, type ScalarShape, type Shape, type TextShape } from './shape.js';
 import { columnClass, STORAGE, storageOf, type TypedArray } from './storage.js';
+import { packText, textWords, unpackText } from './text.js';
 
 /** The bytes that one row has in a leaf's typed array. */
 export const rowBytesOf = (leaf: Leaf): number => STORAGE[leaf.scalar.storage].bytes * leaf.count;
 
-/** Puts a typed array for each leaf in the form that users see: the array itself, or an object of columns. */
+/**
+ * Puts a typed array for each leaf in the form that users see: the array itself, or an object of columns. The words of
+ * texts become strings, so they have to be filled in already.
+ */
 export function assembleColumn(shape: Shape, arrays: readonly TypedArray[]): object {
   let next = 0;
   const build = (part: Shape): object => {
     if (part.kind === 'scalar') return arrays[next++];
+    if (part.kind === 'text') return unpackColumn(part, arrays[next++] as Uint32Array);
     if (part.kind === 'array') return build(part.of);
     return Object.fromEntries(Object.entries(part.fields).map(([name, field]) => [name, build(field)]));
   };
   return build(shape);
+}
+
+/** Fills `strings`, or else a new array. */
+function unpackColumn(shape: TextShape, words: Uint32Array, strings?: string[]): string[] {
+  const count = textWords(shape);
+  strings ??= new Array<string>(words.length / count);
+  for (let row = 0; row * count < words.length; row++) strings[row] = unpackText(words, row * count, count);
+  return strings;
+}
+
+function packColumn(shape: TextShape, strings: readonly unknown[], what: string): Uint32Array {
+  const count = textWords(shape);
+  const words = new Uint32Array(strings.length * count);
+  for (let row = 0; row < strings.length; row++) {
+    if (!packText(strings[row], shape.maxBytes, words, row * count))
+      throw mismatch(shape, `${what}[${row}]`, strings[row]);
+  }
+  return words;
+}
+
+/** Copies the texts among `arrays`, which `splitColumn` made from `column`, back into its arrays of strings. */
+export function copyTextBack(shape: Shape, arrays: readonly TypedArray[], column: unknown): void {
+  layoutOf(shape).leaves.forEach(({ text, path }, i) => {
+    if (text) unpackColumn(text, arrays[i] as Uint32Array, partAt(column, path) as string[]);
+  });
 }
 
 export function newArrays(shape: Shape, rows: number): TypedArray[] {
@@ -25,38 +55,59 @@ export function newArrays(shape: Shape, rows: number): TypedArray[] {
 export const partAt = (column: unknown, path: readonly string[]): unknown =>
   path.reduce((part, name) => (part as Record<string, unknown> | null | undefined)?.[name], column);
 
-/** A user's column, checked: a typed array for each leaf, all with the same number of rows. */
-export function splitColumn(shape: Shape, column: unknown, what: string): { arrays: TypedArray[]; rows: number } {
+/**
+ * A user's column, checked: a typed array for each leaf, all with the same number of rows. Strings are packed into new
+ * words, except in an `output`, whose contents do not matter.
+ */
+export function splitColumn(
+  shape: Shape,
+  column: unknown,
+  what: string,
+  output = false,
+): { arrays: TypedArray[]; rows: number } {
   let rows: number | undefined;
-  const arrays = layoutOf(shape).leaves.map(({ path, scalar, count }) => {
+  const arrays = layoutOf(shape).leaves.map((leaf) => {
+    const { path, text } = leaf;
     const name = [what, ...path].join('.');
-    const array = partAt(column, path) as TypedArray;
-    const storage = storageOf(array);
-    const wanted = columnClass(scalar.storage);
-    if (!storage || columnClass(storage) !== wanted) {
+    const part = requireColumn(leaf, partAt(column, path), name);
+    const count = text ? leaf.count / textWords(text) : leaf.count;
+    rows ??= Math.floor(part.length / count);
+    if (part.length !== rows * count) {
       throw invalidArgument(
-        `${name} is ${describe(array)}, but a column of ${typeName(scalar)} is a ${wanted.name}. ` +
-          `Pass one, for instance from ${wanted.name}.from(values).`,
-      );
-    }
-    rows ??= Math.floor(array.length / count);
-    if (array.length !== rows * count) {
-      throw invalidArgument(
-        `${name} has ${array.length} elements, where ${rows} rows of ${typeName(shape)} need ${rows * count}. ` +
+        `${name} has ${part.length} elements, where ${rows} rows of ${typeName(shape)} need ${rows * count}. ` +
           'Give every field the same whole number of rows.',
       );
     }
-    return array;
+    if (!text) return part as TypedArray;
+    if (!output) return packColumn(text, part as unknown[], name);
+    if (Object.isFrozen(part) && part.length > 0)
+      throw invalidArgument(`${name} is frozen. Pass an array that can be written to.`);
+    return new Uint32Array(rows * leaf.count);
   });
   return { arrays, rows: rows ?? 0 };
 }
 
+function requireColumn({ scalar, text }: Leaf, part: unknown, what: string): TypedArray | unknown[] {
+  if (text) {
+    if (Array.isArray(part)) return part;
+    throw invalidArgument(
+      `${what} is ${describe(part)}, but a column of ${typeName(text)} is an array of strings. Pass one.`,
+    );
+  }
+  const storage = storageOf(part);
+  const wanted = columnClass(scalar.storage);
+  if (storage && columnClass(storage) === wanted) return part as TypedArray;
+  throw invalidArgument(
+    `${what} is ${describe(part)}, but a column of ${typeName(scalar)} is a ${wanted.name}. ` +
+      `Pass one, for instance from ${wanted.name}.from(values).`,
+  );
+}
+
 /** `dense` is the one type that its typed array does not enforce. */
-export function requireBelowCount(scalar: ScalarShape, array: TypedArray, what: string): void {
-  const { count } = scalar;
-  if (count === undefined) return;
-  const row = firstAtLeast(array as Uint32Array, count);
-  if (row >= 0) throw mismatch(scalar, `${what}[${row}]`, array[row]);
+export function requireBelowCount(shape: ScalarShape | TextShape, array: TypedArray, what: string): void {
+  if (shape.kind === 'text' || shape.count === undefined) return;
+  const row = firstAtLeast(array as Uint32Array, shape.count);
+  if (row >= 0) throw mismatch(shape, `${what}[${row}]`, array[row]);
 }
 
 function firstAtLeast(values: Uint32Array, limit: number): number {

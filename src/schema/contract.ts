@@ -11,13 +11,14 @@ import {
   type ScalarShape,
   type Shape,
   type StructShape,
+  type TextShape,
 } from './shape.js';
 import { integerBounds } from './storage.js';
 
 /** A contract once it has been checked, with its defaults filled in. */
 export interface ActorShape {
   readonly name: string;
-  readonly key: ScalarShape;
+  readonly key: ScalarShape | TextShape;
   readonly state: StructShape;
   readonly messages: readonly MessageShape[];
   readonly tables: StructShape;
@@ -32,6 +33,7 @@ export interface MessageShape {
 }
 
 const MAX_NAME_LENGTH = 200;
+const MAX_KEY_BYTES = 256;
 const MAX_MESSAGES = 256;
 const MAX_STATE_BYTES = 64 << 20;
 const MAX_MESSAGE_BYTES = 1 << 20;
@@ -78,10 +80,13 @@ export function knownFields<K extends string>(
   return object as Partial<Record<K, unknown>>;
 }
 
-function checkKey(type: unknown, what: string): ScalarShape {
+function checkKey(type: unknown, what: string): ScalarShape | TextShape {
   const key = shapeOf(type, what);
   if (key.kind === 'scalar' && integerBounds(key.storage)) return key;
-  throw invalidSchema(`${what} cannot be ${typeName(key)}. Use an integer type such as u32 or u64, or dense(count).`);
+  if (key.kind === 'text' && key.maxBytes <= MAX_KEY_BYTES) return key;
+  throw invalidSchema(
+    `${what} cannot be ${typeName(key)}. Use an integer type such as u32 or u64, dense(count), or text of at most ${MAX_KEY_BYTES} bytes.`,
+  );
 }
 
 function checkMessage(name: string, declared: unknown, what: string): MessageShape {

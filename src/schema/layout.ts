@@ -1,5 +1,6 @@
-import type { ScalarShape, Shape } from './shape.js';
+import { defineShape, type ScalarShape, type Shape, type TextShape } from './shape.js';
 import { STORAGE } from './storage.js';
+import { textWords } from './text.js';
 
 /**
  * One scalar field of a type, with all its repeats side by side. A type is laid out as its leaves, so
@@ -9,7 +10,9 @@ export interface Leaf {
   /** The field names that lead to it. Arrays add nothing. */
   readonly path: readonly string[];
   readonly scalar: ScalarShape;
-  /** How many it has in one value: the product of the lengths of the arrays around it. */
+  /** Set if the scalars are the words of texts. Those of one text are side by side. */
+  readonly text?: TextShape;
+  /** How many it has in one value: the product of the lengths of the arrays around it, and of a text's words. */
   readonly count: number;
   /** Where they start in a packed record. */
   readonly offset: number;
@@ -24,6 +27,8 @@ export interface Layout {
 }
 
 export const roundUp = (value: number, multiple: number): number => Math.ceil(value / multiple) * multiple;
+
+export const TEXT_WORD: ScalarShape = defineShape({ kind: 'scalar', storage: 'u32' });
 
 const layouts = new WeakMap<Shape, Layout>();
 
@@ -52,6 +57,8 @@ function leavesOf(shape: Shape, path: string[], count: number): (Leaf & { offset
   switch (shape.kind) {
     case 'scalar':
       return [{ path, scalar: shape, count, offset: 0 }];
+    case 'text':
+      return [{ path, scalar: TEXT_WORD, text: shape, count: count * textWords(shape), offset: 0 }];
     case 'array':
       return leavesOf(shape.of, path, count * (shape.length ?? 1));
     case 'struct':

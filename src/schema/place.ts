@@ -1,7 +1,16 @@
 import { describe } from './describe.js';
 import { GpuActorsError } from './errors.js';
-import { boundsOf, typeName, type ArrayShape, type ScalarShape, type Shape, type StructShape } from './shape.js';
+import {
+  boundsOf,
+  isAtom,
+  typeName,
+  type ArrayShape,
+  type ScalarShape,
+  type Shape,
+  type StructShape,
+} from './shape.js';
 import { STORAGE } from './storage.js';
+import { utf8Length } from './text.js';
 
 // Plain objects and arrays that follow the device's rules. They are proxies, so they compare and print as plain data.
 
@@ -11,6 +20,11 @@ type Data = Record<string, unknown>;
 export function stored(shape: Shape, given: unknown, what: string, partial = false): unknown {
   if (given === undefined && !partial) throw new GpuActorsError('UNDEFINED_VALUE', `${what} cannot be undefined.`);
   if (shape.kind === 'scalar') return given === undefined ? zeroOf(shape) : storedScalar(shape, given, what);
+  if (shape.kind === 'text') {
+    if (given === undefined) return '';
+    if (typeof given === 'string' && utf8Length(given) <= shape.maxBytes) return given;
+    throw misfit(shape, given, what);
+  }
   if (given !== undefined && (typeof given !== 'object' || given === null)) throw misfit(shape, given, what);
   if (shape.kind === 'array') {
     const elements = (given ?? []) as ArrayLike<unknown>;
@@ -46,14 +60,14 @@ function storedScalar(shape: ScalarShape, given: unknown, what: string): unknown
 
 /** Takes over `value`, which came from `stored`, and checks every access to it. */
 export function placeOf(shape: Shape, value: unknown, what: string, writable: boolean): unknown {
-  if (shape.kind === 'scalar') return value;
+  if (isAtom(shape)) return value;
   const data = value as Data;
   const partOf = (key: string): [Shape, string] =>
     shape.kind === 'struct'
       ? [fieldOf(shape, key, what), `${what}.${key}`]
       : [shape.of, `${what}[${checkIndex(Number(key), data.length as number, what)}]`];
 
-  if (shape.kind === 'struct' || shape.of.kind !== 'scalar') {
+  if (shape.kind === 'struct' || !isAtom(shape.of)) {
     for (const key of Object.keys(data)) {
       const [part, name] = partOf(key);
       data[key] = placeOf(part, data[key], name, writable);
@@ -76,7 +90,7 @@ export function placeOf(shape: Shape, value: unknown, what: string, writable: bo
       if (shape.kind === 'array' && !isNumeric(key)) refuse('has a fixed length. Assign to its elements');
       const [part, name] = partOf(String(key));
       const copy = stored(part, given, name);
-      if (part.kind === 'scalar') data[String(key)] = copy;
+      if (isAtom(part)) data[String(key)] = copy;
       // In place, since references to the part see the new value.
       else Object.assign(data[String(key)] as object, copy);
       return true;

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
+import { wordsOf } from './text.js';
 
-// `scramble` and `uniform` run on the device as well as here.
+// All but `typeSeedOf` run on the device as well as here.
 
 /** The SplitMix64 finaliser: a bijection on 64 bits in which every input bit affects every output bit. */
 function scramble(value: bigint): bigint {
@@ -9,9 +10,17 @@ function scramble(value: bigint): bigint {
   return second ^ (second >> 31n);
 }
 
+function streamOf(typeSeed: bigint, key: number | bigint | string): bigint {
+  if (typeof key !== 'string') return scramble(typeSeed ^ BigInt.asUintN(64, BigInt(key)));
+  let stream = typeSeed;
+  // Only the device has padding, so it must not count.
+  for (const word of wordsOf(key)) if (word !== 0) stream = scramble(stream ^ BigInt(word));
+  return stream;
+}
+
 /** Draw number `draws` of one actor, in [0, 1). It keeps no state, so order and placement cannot affect it. */
-export function uniform(typeSeed: bigint, key: number | bigint, draws: bigint): number {
-  const stream = scramble(typeSeed ^ BigInt.asUintN(64, BigInt(key)));
+export function uniform(typeSeed: bigint, key: number | bigint | string, draws: bigint): number {
+  const stream = streamOf(typeSeed, key);
   return Number(scramble(BigInt.asUintN(64, stream + (draws + 1n) * 0x9e3779b97f4a7c15n)) >> 11n) * 2 ** -53;
 }
 

@@ -3,13 +3,17 @@ import { GpuActorsError } from './errors.js';
 import { integerBounds, type Storage } from './storage.js';
 
 /** What a `Type` is at run time. Every shape is validated and frozen when it is made. */
-export type Shape = ScalarShape | StructShape | ArrayShape;
+export type Shape = ScalarShape | TextShape | StructShape | ArrayShape;
 
 export interface ScalarShape {
   readonly kind: 'scalar';
   readonly storage: Storage;
   /** Set by `dense`: values lie below it. */
   readonly count?: number;
+}
+export interface TextShape {
+  readonly kind: 'text';
+  readonly maxBytes: number;
 }
 export interface StructShape {
   readonly kind: 'struct';
@@ -32,7 +36,7 @@ export const invalidSchema = (message: string): GpuActorsError => new GpuActorsE
 export function defineShape<S extends Shape>(shape: S): S {
   const parts = partsOf(shape).map((part) => extents.get(part)!);
   const nesting = 1 + parts.reduce((deepest, part) => Math.max(deepest, part.nesting), 0);
-  const scalarFields = shape.kind === 'scalar' ? 1 : parts.reduce((sum, part) => sum + part.scalarFields, 0);
+  const scalarFields = isAtom(shape) ? 1 : parts.reduce((sum, part) => sum + part.scalarFields, 0);
   if (nesting > MAX_NESTING) {
     throw new GpuActorsError('LIMIT_EXCEEDED', `A type may nest ${MAX_NESTING} levels deep. Flatten this one.`);
   }
@@ -45,6 +49,10 @@ export function defineShape<S extends Shape>(shape: S): S {
   extents.set(shape, { nesting, scalarFields });
   return Object.freeze(shape);
 }
+
+/** Whether its values have no parts, and so are read and written whole. */
+export const isAtom = (shape: Shape): shape is ScalarShape | TextShape =>
+  shape.kind === 'scalar' || shape.kind === 'text';
 
 function partsOf(shape: Shape): Shape[] {
   return shape.kind === 'struct' ? Object.values(shape.fields) : shape.kind === 'array' ? [shape.of] : [];
@@ -92,6 +100,8 @@ export function typeName(shape: Shape): string {
   switch (shape.kind) {
     case 'scalar':
       return shape.count === undefined ? shape.storage : `dense(${shape.count})`;
+    case 'text':
+      return `text(${shape.maxBytes})`;
     case 'array':
       return `array(${typeName(shape.of)}${shape.length === undefined ? '' : `, ${shape.length}`})`;
     case 'struct': {

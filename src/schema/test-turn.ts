@@ -23,7 +23,7 @@ const ignoring = (names: string[]): object => Object.fromEntries(names.map((name
 
 /**
  * A turn for calling a handler as a plain function. Its state rounds, checks and copies as on the device, but keeps
- * what a handler wrote before it failed. `key` and `now` default to zero, `random` draws as in a silo with seed 0, and
+ * what a handler wrote before it failed. `key` and `now` default to zero (`''` for text), `random` draws as in a silo with seed 0, and
  * `send`, `emit` and `remove` do nothing unless given.
  *
  * @example
@@ -39,7 +39,7 @@ export function testTurn<C extends Contract>(type: Actor<C>, values: NoInfer<Tes
 
   const place = (shape: Shape, name: 'key' | 'state' | 'tables'): unknown =>
     placeOf(shape, stored(shape, values[name], name, true), name, name === 'state');
-  const key = place(actor.key, 'key') as number | bigint;
+  const key = place(actor.key, 'key') as number | bigint | string;
   const seed = typeSeedOf(0, actor.name);
   let draws = 0n;
 

@@ -1,6 +1,7 @@
 import { describe } from './describe.js';
 import { defineShape, invalidSchema, requireSized, shapeOf, structShape } from './shape.js';
 import type { Storage } from './storage.js';
+import { MAX_TEXT_BYTES } from './text.js';
 import type { View } from './value-types.js';
 
 /** A data type: `V` is one value of it and `C` a column of them. `value` and `column` exist only as types. */
@@ -12,6 +13,10 @@ export interface Type<V = unknown, C = unknown> {
 export interface ScalarType<V, C, S extends Storage> extends Type<V, C> {
   readonly kind: 'scalar';
   readonly storage: S;
+}
+export interface TextType extends Type<string, readonly string[]> {
+  readonly kind: 'text';
+  readonly maxBytes: number;
 }
 export interface StructType<F> extends Type<Values<F>, Columns<F>> {
   readonly kind: 'struct';
@@ -60,14 +65,19 @@ export const f64 = scalar<number, Float64Array, 'f64'>('f64');
 
 const MAX_COUNT = 2 ** 31 - 1;
 
-function requireCount(count: unknown, what: string): number {
-  if (typeof count === 'number' && Number.isInteger(count) && count >= 1 && count <= MAX_COUNT) return count;
-  throw invalidSchema(`${what} must be a whole number from 1 to ${MAX_COUNT}, but is ${describe(count)}.`);
+function requireCount(count: unknown, what: string, max = MAX_COUNT): number {
+  if (typeof count === 'number' && Number.isInteger(count) && count >= 1 && count <= max) return count;
+  throw invalidSchema(`${what} must be a whole number from 1 to ${max}, but is ${describe(count)}.`);
 }
 
 /** A key type: whole numbers below `count`, which index state directly and need no key table. */
 export function dense(count: number): ScalarType<number, Uint32Array, 'u32'> {
   return defineShape({ kind: 'scalar', storage: 'u32', count: requireCount(count, 'The count of dense()') });
+}
+
+/** A string of at most `maxBytes` of UTF-8, stored in place. Device code can copy it, compare it and send to it. */
+export function text(maxBytes: number): TextType {
+  return defineShape({ kind: 'text', maxBytes: requireCount(maxBytes, 'The size of text()', MAX_TEXT_BYTES) });
 }
 
 /** Named fields. A column of structs is an object with one column per field. */

@@ -3,11 +3,19 @@ import type { WorkOrder } from '../device/work-order.js';
 import type { BulkCall, ColumnPart } from '../engine/engine.js';
 import type { Method } from '../engine/plan.js';
 import { encode, invalidArgument, mismatch } from '../schema/codec.js';
-import { assembleColumn, newArrays, overlap, partAt, requireBelowCount, splitColumn } from '../schema/columns.js';
+import {
+  assembleColumn,
+  copyTextBack,
+  newArrays,
+  overlap,
+  partAt,
+  requireBelowCount,
+  splitColumn,
+} from '../schema/columns.js';
 import { describe } from '../schema/describe.js';
 import { GpuActorsError } from '../schema/errors.js';
 import { layoutOf } from '../schema/layout.js';
-import type { Shape } from '../schema/shape.js';
+import { isAtom, type Shape } from '../schema/shape.js';
 import { columnClass, storageOf, type TypedArray } from '../schema/storage.js';
 import { requireLive } from './host-column.js';
 
@@ -21,8 +29,7 @@ interface Column {
 /** The columns of one bulk call, checked, and with those on the device borrowed until it is disposed of. */
 export class BulkColumns implements Disposable {
   readonly call: Pick<BulkCall, 'method' | 'rows' | 'keys' | 'args' | 'replies'>;
-  /** The replies, as the caller gets them. */
-  readonly values: unknown;
+  readonly #values: () => unknown;
   readonly #order: WorkOrder;
   readonly #label: string;
   readonly #loans: Disposable[] = [];
@@ -45,7 +52,7 @@ export class BulkColumns implements Disposable {
       );
       const { values, replies } = this.#replies(message.returns, output, rows);
       const apart = (part: ColumnPart): ColumnPart => this.#apartFrom(replies, part);
-      this.values = values;
+      this.#values = values;
       this.call = {
         method,
         rows,
@@ -59,24 +66,29 @@ export class BulkColumns implements Disposable {
     }
   }
 
+  /** The replies, as the caller gets them. Read it once the call has run, since that is when text is decoded. */
+  get values(): unknown {
+    return this.#values();
+  }
+
   get usesDeviceArrays(): boolean {
     return this.#loans.length > 0;
   }
 
-  #column(shape: Shape, given: unknown, name: string): Column {
+  #column(shape: Shape, given: unknown, name: string, output = false): Column {
     const what = `${this.#label}: ${name}`;
     if (given instanceof DeviceColumn) {
       const loan = given.lend(this.#order, shape, what);
       this.#loans.push(loan);
       return { parts: loan.addresses, rows: loan.rows };
     }
-    const { arrays, rows } = splitColumn(shape, given, what);
+    const { arrays, rows } = splitColumn(shape, given, what, output);
     for (const array of arrays) requireLive(array, what);
     return { parts: arrays, rows };
   }
 
-  #sized(shape: Shape, given: unknown, rows: number, name: string): readonly ColumnPart[] {
-    const column = this.#column(shape, given, name);
+  #sized(shape: Shape, given: unknown, rows: number, name: string, output = false): readonly ColumnPart[] {
+    const column = this.#column(shape, given, name, output);
     if (column.rows === rows || column.parts.length === 0) return column.parts;
     throw invalidArgument(
       `${this.#label}: ${name} has ${column.rows} rows, but there are ${rows} keys. Give every column a row for each key.`,
@@ -102,20 +114,24 @@ export class BulkColumns implements Disposable {
     returns: Shape | undefined,
     output: unknown,
     rows: number,
-  ): { values: unknown; replies: readonly ColumnPart[] } {
+  ): { values: () => unknown; replies: readonly ColumnPart[] } {
     if (output === undefined) {
       const replies = returns ? newArrays(returns, rows) : [];
-      return { values: returns && assembleColumn(returns, replies), replies };
+      return { values: () => returns && assembleColumn(returns, replies), replies };
     }
     const into = partAt(output, ['into']);
     if (into === undefined)
       throw invalidArgument(`${this.#label}: the output is ${describe(output)}. Pass { into: column }, or nothing.`);
     if (!returns) throw invalidArgument(`${this.#label} has no reply to put into a column. Leave \`into\` out.`);
-    const replies = this.#sized(returns, into, rows, 'into');
+    const replies = this.#sized(returns, into, rows, 'into', true);
     if (replies.some((part, i) => replies.slice(0, i).some((other) => shareMemory(part, other)))) {
       throw invalidArgument(`${this.#label}: two fields of \`into\` share memory. Give each a column of its own.`);
     }
-    return { values: into, replies };
+    const values = (): unknown => {
+      if (!(into instanceof DeviceColumn)) copyTextBack(returns, replies as TypedArray[], into);
+      return into;
+    };
+    return { values, replies };
   }
 
   /** Replies are written while other rows are still being read, so an input that they would overwrite is copied. */
@@ -135,13 +151,17 @@ export class BulkColumns implements Disposable {
 const shareMemory = (a: ColumnPart, b: ColumnPart): boolean =>
   typeof a === 'number' || typeof b === 'number' ? a === b : overlap(a, b);
 
-/** A column, rather than one value for every row. An array's own value may be a typed array too, and then has its length. */
+const innermostOf = (shape: Shape): Shape => (shape.kind === 'array' ? innermostOf(shape.of) : shape);
+
+/** A column, rather than one value for every row. An array's own value may look like one, and then has its length. */
 function isColumn(shape: Shape, given: unknown): boolean {
   if (given instanceof DeviceColumn) return true;
   // A plain array cannot be a scalar, and saying that it is no column is the better error.
-  if (shape.kind === 'scalar') return ArrayBuffer.isView(given) || Array.isArray(given);
+  if (isAtom(shape)) return ArrayBuffer.isView(given) || Array.isArray(given);
   if (shape.kind === 'struct')
     return Object.entries(shape.fields).some(([name, field]) => isColumn(field, partAt(given, [name])));
+  if (Array.isArray(given) && innermostOf(shape).kind === 'text')
+    return shape.of.kind === 'text' ? given.length !== shape.length : typeof given[0] !== 'object';
   if (!storageOf(given))
     return typeof given === 'object' && given !== null && !('length' in given && typeof given.length === 'number');
   return shape.of.kind !== 'scalar' || shape.of.storage === 'bool' || (given as TypedArray).length !== shape.length;

@@ -1,8 +1,10 @@
 import type { Backend, HostMemory } from '../device/backend.js';
 import { MAX_COLUMN_ROWS, rowShapeOf } from '../device/device.js';
+import { invalidArgument } from '../schema/codec.js';
 import { assembleColumn, requireCount, rowBytesOf } from '../schema/columns.js';
 import { GpuActorsError } from '../schema/errors.js';
 import { layoutOf } from '../schema/layout.js';
+import { typeName } from '../schema/shape.js';
 import { columnClass, type TypedArray } from '../schema/storage.js';
 
 const released = new WeakSet<TypedArray>();
@@ -16,6 +18,12 @@ export function makeHostColumn(
 ): object {
   const shape = rowShapeOf(type);
   requireCount(length, "The column's length", MAX_COLUMN_ROWS);
+  if (layoutOf(shape).leaves.some((leaf) => leaf.text)) {
+    throw invalidArgument(
+      `column() cannot hold ${typeName(shape)}, since the device cannot read strings in place. ` +
+        'Pass a plain array of strings, or write them once to an array from silo.device.allocate().',
+    );
+  }
   const blocks: HostMemory[] = [];
   const free = (): void => blocks.forEach((block) => block.free());
   try {

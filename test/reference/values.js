@@ -21,6 +21,7 @@ const COLUMNS = {
   f64: Float64Array,
 };
 
+const isAtom = (shape) => shape.kind === 'scalar' || shape.kind === 'text';
 const times = (length, make) => Array.from({ length }, (_, index) => make(index));
 const mapFields = (shape, make) =>
   Object.fromEntries(Object.entries(shape.fields).map(([name, field]) => [name, make(field, name)]));
@@ -28,6 +29,7 @@ const mapFields = (shape, make) =>
 export function zeros(shape) {
   if (shape.kind === 'struct') return mapFields(shape, zeros);
   if (shape.kind === 'array') return times(shape.length, () => zeros(shape.of));
+  if (shape.kind === 'text') return '';
   return shape.storage === 'bool' ? false : new COLUMNS[shape.storage](1)[0];
 }
 
@@ -40,6 +42,10 @@ export function copy(shape, value) {
     return times(shape.length, (index) => copy(shape.of, value[index]));
   }
   if (typeof value !== typeof zeros(shape)) throw new Failure('VALUE_OUT_OF_RANGE');
+  if (shape.kind === 'text') {
+    if (value.isWellFormed() && new TextEncoder().encode(value).length <= shape.maxBytes) return value;
+    throw new Failure('VALUE_OUT_OF_RANGE');
+  }
   if (shape.storage === 'bool') return value;
   const [stored] = COLUMNS[shape.storage].of(value);
   if (shape.storage.startsWith('f') || (stored === value && stored < (shape.count ?? Infinity))) return stored;
@@ -48,7 +54,7 @@ export function copy(shape, value) {
 
 /** A copy of `value` as a handler sees it: indices are checked, and assignments are copies into the same place. */
 export function place(shape, value) {
-  if (shape.kind === 'scalar') return value;
+  if (isAtom(shape)) return value;
   const isArray = shape.kind === 'array';
   const parts = isArray
     ? value.map((element) => place(shape.of, element))
@@ -65,7 +71,7 @@ export function place(shape, value) {
     set(_, key, given) {
       checkIndex(key);
       const part = isArray ? shape.of : shape.fields[key];
-      if (part.kind === 'scalar') parts[key] = copy(part, given);
+      if (isAtom(part)) parts[key] = copy(part, given);
       else Object.assign(parts[key], copy(part, given));
       return true;
     },
@@ -85,14 +91,15 @@ const ARRAY_METHODS = {
 
 /** On the host, an array of numbers or bigints is a typed array. */
 export function hostValue(shape, value) {
-  if (shape.kind === 'scalar') return value;
+  if (isAtom(shape)) return value;
   if (shape.kind === 'struct') return mapFields(shape, (field, name) => hostValue(field, value[name]));
   if (shape.of.kind === 'scalar' && shape.of.storage !== 'bool') return COLUMNS[shape.of.storage].from(value);
   return value.map((element) => hostValue(shape.of, element));
 }
 
-/** A column is one flat typed array for each scalar field. */
+/** A column is one flat typed array for each scalar field, and one flat array of strings for each text. */
 export function columnOf(shape, rows) {
+  if (shape.kind === 'text') return [...rows];
   if (shape.kind === 'scalar') return COLUMNS[shape.storage].from(rows);
   if (shape.kind === 'array') return columnOf(shape.of, rows.flat());
   return mapFields(shape, (field, name) =>
@@ -110,6 +117,8 @@ export function rowsOf(shape, given, count) {
 }
 
 function isColumn(shape, given, count) {
+  if (shape.kind === 'text')
+    return Array.isArray(given) && given.length === count && given.every((row) => typeof row === 'string');
   if (shape.kind === 'scalar') return given instanceof COLUMNS[shape.storage] && given.length === count;
   if (shape.kind === 'array') return isColumn(shape.of, given, count * shape.length);
   return Object.entries(shape.fields).every(([name, field]) => isColumn(field, given?.[name], count));
