@@ -1,0 +1,145 @@
+// Copies parts of listed slots or rows into columns.
+
+import { assume, integerRemainder, recordAt, type Group } from '../../compiler/intrinsics.js';
+import type { Queue } from '../../device/backend.js';
+import { pointerTo, Routine } from '../../device/routine.js';
+import { rowBytesOf } from '../../schema/columns.js';
+import type { Leaf } from '../../schema/layout.js';
+import { bytesOf, STORAGE, type TypedArray } from '../../schema/storage.js';
+import { u16, u32, u64, u8 } from '../../schema/types.js';
+import type { View } from '../../schema/value-types.js';
+import type { TypePlan } from '../plan.js';
+import { GROUP_SIZE, MAX_SLOT_BYTES, MAX_SLOT_INDEX } from './rows.js';
+import type { Job } from './sweep.js';
+import { lazilyFor, Workspace } from './workspace.js';
+
+const BATCH_BYTES = 32 << 20;
+const MAX_ELEMENTS = 2 ** 32;
+const UNSIGNED: Record<number, object> = { 1: u8, 2: u16, 4: u32, 8: u64 };
+
+/** The same part of records that lie side by side. */
+export interface Source {
+  /** The address of that part in record `first`. */
+  readonly source: number;
+  readonly first: number;
+  readonly strideBytes: number;
+  readonly elementBytes: number;
+  readonly elementsPerRow: number;
+}
+
+interface Copy extends Omit<Source, 'source'> {
+  indices: View<number>;
+  count: number;
+  source: View<number>;
+  target: View<unknown>;
+}
+
+const COPY = {
+  indices: pointerTo(u32),
+  count: u32,
+  source: pointerTo(u8),
+  first: u32,
+  strideBytes: u32,
+  elementsPerRow: u32,
+};
+
+/** It has a lane for each element, so that a few long arrays are as quick as many scalars. */
+const copyRoutine = lazilyFor((element: object) => {
+  const elements = pointerTo(element);
+  function body(group: Group, { indices, count, source, first, strideBytes, elementsPerRow, target }: Copy): void {
+    group.each((lane) => {
+      const i = assume(group.index, 0, MAX_ELEMENTS / GROUP_SIZE - 1) * GROUP_SIZE + lane;
+      if (i >= count) return;
+      const part = elementsPerRow === 1 ? 0 : integerRemainder(i, assume(elementsPerRow, 1, MAX_SLOT_BYTES));
+      const row = elementsPerRow === 1 ? i : (i / elementsPerRow) >>> 0;
+      const offset = assume(indices[row] - first, 0, MAX_SLOT_INDEX) * assume(strideBytes, 1, MAX_SLOT_BYTES);
+      target[i] = recordAt<View<unknown>>(source, offset, elements)[part];
+    });
+  }
+  return new Routine({ parameters: { ...COPY, target: elements }, groupSize: GROUP_SIZE, body });
+});
+
+/** One leaf of every slot in a segment. */
+export const leafSource = (type: TypePlan, slots: number, { offset, scalar, count }: Leaf): Source => ({
+  source: slots + offset,
+  first: 0,
+  strideBytes: type.slotBytes,
+  elementBytes: STORAGE[scalar.storage].bytes,
+  elementsPerRow: count,
+});
+
+/** Fills `target` from the records whose numbers are at `indices`, by way of as many bytes at `staging`. */
+export async function gather(
+  workspace: Workspace,
+  queue: Queue,
+  { indices, staging }: { indices: number; staging: number },
+  source: Source,
+  target: Uint8Array,
+): Promise<void> {
+  const count = target.length / source.elementBytes;
+  const routine = copyRoutine(UNSIGNED[source.elementBytes]);
+  await workspace.launch(
+    queue,
+    routine,
+    Math.ceil(count / GROUP_SIZE),
+    { ...source, indices, count, target: staging },
+    count,
+  );
+  queue.read(target, staging);
+}
+
+/** Fills a column for each of some leaves of the slot. A position is a slot's index, counted through all segments. */
+export async function gatherState(
+  { population, signal }: Job,
+  positions: Float64Array,
+  leaves: readonly Leaf[],
+  columns: readonly TypedArray[],
+): Promise<void> {
+  if (leaves.length === 0 || positions.length === 0) return;
+  const { order, type } = population;
+  const workspace = Workspace.of(order.backend);
+  const widestBytes = Math.max(4, ...leaves.map(rowBytesOf));
+  const batchRows = Math.ceil(BATCH_BYTES / widestBytes);
+
+  async function readBatch(queue: Queue, slots: number, rows: Uint32Array, origin: number): Promise<void> {
+    const memory = workspace.carve('gathered', (take) => ({
+      indices: take(rows.length * 4),
+      staging: take(rows.length * widestBytes),
+    }));
+    queue.write(memory.indices, bytesOf(rows.map((row) => positions[row] - origin)));
+    const consecutive = rows.at(-1)! - rows[0] === rows.length - 1;
+    for (const [i, leaf] of leaves.entries()) {
+      const rowBytes = rowBytesOf(leaf);
+      const { buffer } = columns[i];
+      const length = rows.length * rowBytes;
+      const target = consecutive ? new Uint8Array(buffer, rows[0] * rowBytes, length) : new Uint8Array(length);
+      await gather(workspace, queue, memory, leafSource(type, slots, leaf), target);
+      if (consecutive) continue;
+      await queue.finished();
+      scatterRows(new Uint8Array(buffer), rows, target, rowBytes);
+    }
+  }
+
+  const listed = new Uint32Array(positions.length);
+  let origin = 0;
+  let remaining = positions.length;
+  for await (const { slots, count } of population.segments()) {
+    let found = 0;
+    for (let row = 0; row < positions.length; row++) {
+      if (positions[row] >= origin && positions[row] < origin + count) listed[found++] = row;
+    }
+    for (let start = 0; start < found; start += batchRows) {
+      signal?.throwIfAborted();
+      const rows = listed.subarray(start, Math.min(found, start + batchRows));
+      await order.run((queue) => readBatch(queue, slots, rows, origin));
+    }
+    origin += count;
+    if ((remaining -= found) === 0) return;
+  }
+}
+
+function scatterRows(target: Uint8Array, rows: Uint32Array, source: Uint8Array, rowBytes: number): void {
+  for (let i = 0; i < rows.length; i++) {
+    for (let byte = 0; byte < rowBytes; byte++) target[rows[i] * rowBytes + byte] = source[i * rowBytes + byte];
+  }
+}

@@ -1,0 +1,48 @@
+// A query reads slots a chunk at a time, and leaves a mark and a value for each. All later steps work on those rows.
+
+import { assume, type Group } from '../../compiler/intrinsics.js';
+import { pointerTo } from '../../device/routine.js';
+import { bool, u32, u8 } from '../../schema/types.js';
+import type { View } from '../../schema/value-types.js';
+
+/** The actor exists, passes `where` and has not been ruled out. Without this bit, a mark is 0. */
+export const COUNTS = 1;
+/** Its value is NaN or a negative bigint, which its 64 bits do not order: it ranks after all the rest. */
+export const BELOW = 2;
+/** It is sure to be among the first. */
+export const CHOSEN = 4;
+
+export const GROUP_SIZE = 256;
+export const ROWS_PER_LANE = 16;
+/** The rows of one group. Marks fill whole tiles, with zeros after the last row. */
+export const TILE = GROUP_SIZE * ROWS_PER_LANE;
+export const MAX_CHUNK_ROWS = 2 ** 27;
+export const MAX_SLOT_INDEX = 2 ** 31 - 1;
+export const MAX_SLOT_BYTES = 2 ** 27;
+
+export const ROWS = { marks: pointerTo(u8), values: pointerTo(u32), holdsBigints: bool };
+export interface Rows {
+  marks: View<number>;
+  /** The low word and then the high word of each row's f64 or bigint. */
+  values: View<number>;
+  holdsBigints: boolean;
+}
+
+export const tilesOf = (rows: number): number => Math.ceil(rows / TILE);
+export const tileOf = (group: Group): number => assume(group.index, 0, MAX_CHUNK_ROWS / TILE - 1);
+
+/** Visits a lane's share of the rows that count in its group's tile. Neighbouring lanes read neighbouring rows. */
+export function eachMarked(
+  group: Group,
+  lane: number,
+  marks: View<number>,
+  visit: (row: number, mark: number) => void,
+): void {
+  for (let step = 0; step < ROWS_PER_LANE; step++) {
+    const row = tileOf(group) * TILE + step * GROUP_SIZE + lane;
+    const mark = marks[row];
+    if (mark !== 0) visit(row, mark);
+  }
+}
+
+export const joinWords = (high: number, low: number): bigint => (BigInt(high >>> 0) << 32n) | BigInt(low >>> 0);

@@ -1,0 +1,130 @@
+// The first actors in order of key, or of value and then key.
+
+import { rowBytesOf } from '../../schema/columns.js';
+import { GpuActorsError } from '../../schema/errors.js';
+import { layoutOf } from '../../schema/layout.js';
+import type { StructShape } from '../../schema/shape.js';
+import { bytesOf, type TypedArray } from '../../schema/storage.js';
+import type { Population } from '../population.js';
+import { countMarked, listMarked } from './compact.js';
+import { gather, gatherState, leafSource, type Source } from './gather.js';
+import { concatenate, firstInOrder, newResult, type Picks } from './picks.js';
+import { digitsOf, keyLeafOf } from './rank.js';
+import { BELOW, MAX_CHUNK_ROWS } from './rows.js';
+import { sieve, SPARE_ROWS } from './sieve.js';
+import { Survey } from './survey.js';
+import { chunkRowsOf, sweep, type Chunk, type Job } from './sweep.js';
+import { Workspace } from './workspace.js';
+
+/** Each chunk may send the host `limit` rows, so under a large limit it is made this many times as long. */
+const CHUNK_PER_LIMIT = 16;
+
+export interface Selection {
+  /** The one leaf of the key type. */
+  readonly keys: TypedArray;
+  /** Empty unless the survey has values. */
+  readonly values: Float64Array | BigInt64Array | BigUint64Array;
+  /** An array for each leaf of the fields. */
+  readonly state: TypedArray[];
+}
+
+/** `fields` has some of the fields of the type's state. */
+export function selectActors(job: Job, limit: number, fields: StructShape): Promise<Selection> {
+  const { type, order } = job.population;
+  return Workspace.of(order.backend).use(async () => {
+    const inSlot = new Map(layoutOf(type.slot).leaves.map((leaf) => [JSON.stringify(leaf.path), leaf]));
+    const leaves = layoutOf(fields).leaves.map(({ path }) => inSlot.get(JSON.stringify(['state', ...path]))!);
+    const picks = await pick(job, limit, leaves.length > 0);
+    const values = valuesOf(picks, job.survey.holdsBigints);
+    const state = newResult(fields, picks.count);
+    await gatherState(job, picks.positions, leaves, state);
+    return { keys: picks.keys, values, state };
+  });
+}
+
+/** The keys of all the actors that exist, in ascending order, as the one leaf of the key type. */
+export function liveKeys(population: Population): Promise<TypedArray> {
+  const job = { population, survey: new Survey(population.type, population.type.actor.name, {}) };
+  return Workspace.of(population.order.backend).use(async () => (await pick(job, Infinity, false)).keys);
+}
+
+async function pick(job: Job, limit: number, needsPositions: boolean): Promise<Picks> {
+  const { type } = job.population;
+  const { hasValues, holdsBigints } = job.survey;
+  const comesInOrder = !type.hashed && !hasValues;
+  const digits = digitsOf(type, hasValues);
+  const sieves = !comesInOrder && limit < MAX_CHUNK_ROWS;
+  const chunkRows =
+    job.chunkRows ?? Math.min(MAX_CHUNK_ROWS, Math.max(chunkRowsOf(job), sieves ? limit * CHUNK_PER_LIMIT : 0));
+  let parts: Picks[] = [];
+  let held = 0;
+  const merged = (): Picks =>
+    comesInOrder ? concatenate(parts) : firstInOrder(concatenate(parts), digits, holdsBigints, limit);
+
+  async function visit(chunk: Chunk): Promise<void> {
+    if (sieves && chunk.count > limit + SPARE_ROWS) await sieve(chunk, type, digits, limit);
+    const { total, starts } = await countMarked(chunk);
+    const count = comesInOrder ? Math.min(total, limit - held) : total;
+    if (count === 0) return;
+    parts.push(await readPicks(job, chunk, starts, count, needsPositions));
+    held += count;
+    if (held > 2 * (limit + SPARE_ROWS)) [parts, held] = [[merged()], limit];
+  }
+
+  await sweep({ ...job, chunkRows }, visit, () => limit === 0 || (comesInOrder && held === limit));
+  return held === 0 ? blankPicks(job, 0, false) : merged();
+}
+
+function blankPicks({ population, survey }: Job, count: number, needsPositions: boolean): Picks {
+  const valued = survey.hasValues ? count : 0;
+  return {
+    count,
+    keys: newResult(population.type.actor.key, count)[0],
+    positions: new Float64Array(needsPositions ? count : 0),
+    marks: new Uint8Array(valued),
+    values: new Uint32Array(2 * valued),
+  };
+}
+
+async function readPicks(
+  job: Job,
+  chunk: Chunk,
+  starts: Uint32Array,
+  count: number,
+  needsPositions: boolean,
+): Promise<Picks> {
+  const { type, order } = job.population;
+  const { queue, at } = chunk;
+  const workspace = Workspace.of(order.backend);
+  const key = { ...keyLeafOf(type), offset: type.keyOffset };
+  const stagedBytes = Math.max(type.hashed ? rowBytesOf(key) : 0, job.survey.hasValues ? 8 : 0);
+  const memory = workspace.carve('picks', (take) => ({ indices: take(count * 4), staging: take(count * stagedBytes) }));
+  const read = (target: TypedArray, source: Source) => gather(workspace, queue, memory, source, bytesOf(target));
+  const picks = blankPicks(job, count, needsPositions);
+  await listMarked(chunk, starts, memory.indices, count);
+
+  const indices = type.hashed ? new Uint32Array(picks.positions.length) : (picks.keys as Uint32Array);
+  if (indices.length > 0) queue.read(bytesOf(indices), memory.indices);
+  if (type.hashed) await read(picks.keys, leafSource(type, at.slots, key));
+  if (job.survey.hasValues) {
+    const rowsOf = (source: number, bytes: number) =>
+      ({ source, first: at.first, strideBytes: bytes, elementBytes: bytes, elementsPerRow: 1 }) as const;
+    await read(picks.marks, rowsOf(at.marks, 1));
+    await read(picks.values, rowsOf(at.values, 8));
+  }
+  await queue.finished();
+  for (let row = 0; row < picks.positions.length; row++) picks.positions[row] = chunk.origin + indices[row];
+  return picks;
+}
+
+/** Bigints are signed unless the greatest, which comes first, is too large for that. */
+function valuesOf({ count, marks, values: { buffer } }: Picks, holdsBigints: boolean): Selection['values'] {
+  if (!holdsBigints) return new Float64Array(buffer);
+  const signed = new BigInt64Array(buffer);
+  if (count === 0 || marks[0] & BELOW || signed[0] >= 0n) return signed;
+  if (!(marks[count - 1] & BELOW)) return new BigUint64Array(buffer);
+  throw new GpuActorsError(
+    'VALUE_OUT_OF_RANGE',
+    'The values of top() are both negative and past 2^63 - 1, which no column holds. Keep them within i64 or u64.',
+  );
+}

@@ -1,0 +1,88 @@
+// Radix select. No two rows have the same rank, so ties cost a few more passes and no memory.
+
+import { assume, recordAt, relaxed, type Group } from '../../compiler/intrinsics.js';
+import { pointerTo, Routine } from '../../device/routine.js';
+import { structShape } from '../../schema/shape.js';
+import { bool, u32, u8 } from '../../schema/types.js';
+import type { View } from '../../schema/value-types.js';
+import type { TypePlan } from '../plan.js';
+import { valueDigit, type Digit } from './rank.js';
+import { CHOSEN, eachMarked, GROUP_SIZE, MAX_SLOT_BYTES, MAX_SLOT_INDEX, ROWS, type Rows } from './rows.js';
+import type { Chunk } from './sweep.js';
+import { lazily } from './workspace.js';
+
+const RADIX = GROUP_SIZE;
+/** The host sorts this many rows too many sooner than the device makes another pass. */
+export const SPARE_ROWS = 128;
+
+interface Pass extends Rows {
+  /** The key in the first slot of the segment. That of a dense type is its index instead. */
+  keys: View<number>;
+  hashed: boolean;
+  slotBytes: number;
+  first: number;
+  summary: View<number>;
+  /** Rows with less than `pivot` in this digit are chosen, and those with more are ruled out. */
+  settled: Digit;
+  pivot: number;
+  settles: boolean;
+  /** The rows that are still undecided are counted by this digit. */
+  counted: Digit;
+}
+
+const BYTES = pointerTo(u8);
+const DIGIT = structShape({ ofValue: bool, byte: u32, flip: u32 }, 'digit');
+const parameters = {
+  ...ROWS,
+  keys: BYTES,
+  hashed: bool,
+  slotBytes: u32,
+  first: u32,
+  summary: pointerTo(u32),
+  settled: DIGIT,
+  pivot: u32,
+  settles: bool,
+  counted: DIGIT,
+};
+
+function digitAt(pass: Pass, row: number, { ofValue, byte, flip }: Digit): number {
+  if (ofValue) return valueDigit(pass, row, byte);
+  const index = assume(pass.first + row, 0, MAX_SLOT_INDEX);
+  if (!pass.hashed) return (index >>> (byte << 3)) & 0xff;
+  return recordAt<View<number>>(pass.keys, index * assume(pass.slotBytes, 1, MAX_SLOT_BYTES), BYTES)[byte] ^ flip;
+}
+
+function settleAndCount(group: Group, pass: Pass): void {
+  const counts = group.shared(u32, RADIX);
+  group.each((digit) => (counts[digit] = 0));
+  group.each((lane) => {
+    eachMarked(group, lane, pass.marks, (row, mark) => {
+      if (mark & CHOSEN) return;
+      const digit = pass.settles ? digitAt(pass, row, pass.settled) : pass.pivot;
+      if (digit === pass.pivot) relaxed.add(counts, digitAt(pass, row, pass.counted), 1);
+      else pass.marks[row] = digit < pass.pivot ? mark | CHOSEN : 0;
+    });
+  });
+  group.each((digit) => {
+    if (counts[digit] > 0) relaxed.add(pass.summary, digit, counts[digit]);
+  });
+}
+
+const routine = lazily(() => new Routine({ parameters, groupSize: GROUP_SIZE, body: settleAndCount }));
+
+/** Unmarks rows that are not among the first `limit`, until at most `SPARE_ROWS` such are left. */
+export async function sieve(chunk: Chunk, type: TypePlan, digits: readonly Digit[], limit: number): Promise<void> {
+  const counts = new Uint32Array(RADIX);
+  const layout = { keys: chunk.at.slots + type.keyOffset, hashed: type.hashed, slotBytes: type.slotBytes };
+  let decision = { settles: false, settled: digits[0], pivot: 0 };
+  let wanted = limit;
+  for (const counted of digits) {
+    await chunk.summarise(routine(), counts, { ...layout, ...decision, counted });
+    const undecided = counts.reduce((total, count) => total + count);
+    if (undecided <= wanted + SPARE_ROWS) return;
+    let pivot = 0;
+    while (counts[pivot] < wanted) wanted -= counts[pivot++];
+    decision = { settles: counts[pivot] < undecided, settled: counted, pivot };
+  }
+  await chunk.summarise(routine(), counts, { ...layout, ...decision, counted: digits[0] });
+}

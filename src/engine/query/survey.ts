@@ -1,0 +1,184 @@
+import {
+  attempt,
+  assume,
+  callUser,
+  draftOf,
+  recordAt,
+  relaxed,
+  UserCode,
+  type Group,
+} from '../../compiler/intrinsics.js';
+import { pointerTo, Routine } from '../../device/routine.js';
+import type { DeviceFunction } from '../../schema/actor.js';
+import { rowBytesOf } from '../../schema/columns.js';
+import { GpuActorsError } from '../../schema/errors.js';
+import { defineShape, type Shape } from '../../schema/shape.js';
+import { bool, f64, u32, u64, u8 } from '../../schema/types.js';
+import type { View } from '../../schema/value-types.js';
+import { keyAt, slotAt } from '../code/slot.js';
+import type { TypePlan } from '../plan.js';
+import { keyLeafOf } from './rank.js';
+import { BELOW, COUNTS, GROUP_SIZE, joinWords, MAX_CHUNK_ROWS, MAX_SLOT_INDEX } from './rows.js';
+import { lazilyFor } from './workspace.js';
+
+const STEP_BUDGET = 10_000_000;
+/** A failure that is in no routine's list. */
+const NOT_A_VALUE = 2 ** 32 - 1;
+/** Odd, so that keys which differ in one word never have the same turn. */
+const MIXER = 0x9e3779b1;
+
+const READONLY = {
+  frozen: { problem: 'A query cannot change state.', remedy: 'Work on a local copy, or send the actors a message.' },
+};
+
+const parameters = {
+  slots: pointerTo(u8),
+  first: u32,
+  count: u32,
+  marks: pointerTo(u8),
+  numbers: pointerTo(f64),
+  bigints: pointerTo(u64),
+  holdsBigints: bool,
+  report: pointerTo(u64),
+};
+interface Chunk {
+  slots: View<number>;
+  first: number;
+  count: number;
+  marks: View<number>;
+  /** These two are the same memory. Which of them the code writes tells what kind of value it gives. */
+  numbers: View<number>;
+  bigints: View<bigint>;
+  holdsBigints: boolean;
+  report: View<bigint>;
+}
+
+export interface QueryFunctions {
+  readonly where?: DeviceFunction;
+  /** `of` or `by`. */
+  readonly value?: DeviceFunction;
+}
+
+/** The first step of every query, and the only one with users' code. It reads what that captures when it is made. */
+export class Survey {
+  readonly routine: Routine;
+  readonly hasUserCode: boolean;
+  readonly hasValues: boolean;
+  readonly holdsBigints: boolean;
+  readonly #type: TypePlan;
+  readonly #label: string;
+
+  constructor(type: TypePlan, label: string, { where, value }: QueryFunctions) {
+    this.#type = type;
+    this.#label = label;
+    this.hasUserCode = Boolean(where ?? value);
+    this.hasValues = Boolean(value);
+    this.routine = this.hasUserCode ? userRoutine(type, label, where, value) : livingRoutine(type);
+    this.holdsBigints = this.routine.writes('bigints') && !this.routine.writes('numbers');
+  }
+
+  /** Throws the failure in a report, if it has one. */
+  check(report: bigint): void {
+    if (report === 0n) return;
+    const failure = Number(BigInt.asUintN(32, report));
+    const turn = ~Number(report >> 32n) >>> 0;
+    const which = this.#type.hashed ? '' : ` (key ${turn})`;
+    if (failure === NOT_A_VALUE) {
+      throw new GpuActorsError(
+        'VALUE_OUT_OF_RANGE',
+        `${this.#label} got a value that it cannot use${which}. ` +
+          'Give a number or a boolean on every path, or a bigint within 64 bits on every path.',
+      );
+    }
+    const error = this.routine.error(failure, which);
+    if (error.code !== 'STEP_BUDGET_EXCEEDED') throw error;
+    throw new GpuActorsError(
+      'STEP_BUDGET_EXCEEDED',
+      `${this.#label} ran more than ${STEP_BUDGET} loop iterations for one actor${which}. End the loop sooner.`,
+    );
+  }
+}
+
+function routineOf(type: TypePlan, markOf: (chunk: Chunk, index: number, row: number) => number): Routine {
+  function body(group: Group, chunk: Chunk): void {
+    group.each((lane) => {
+      const row = assume(group.index, 0, MAX_CHUNK_ROWS / GROUP_SIZE - 1) * GROUP_SIZE + lane;
+      const index = assume(chunk.first + row, 0, MAX_SLOT_INDEX);
+      const exists = row < chunk.count && slotAt(type, chunk.slots, index).life !== 0;
+      chunk.marks[row] = exists ? markOf(chunk, index, row) : 0;
+    });
+  }
+  return new Routine({ parameters, groupSize: GROUP_SIZE, body });
+}
+
+const livingRoutine = lazilyFor((type: TypePlan) => routineOf(type, () => COUNTS));
+
+function userRoutine(type: TypePlan, owner: string, where?: DeviceFunction, value?: DeviceFunction): Routine {
+  const mode = { checked: true, wraps: false, fast: false, owner };
+  // The compiler calls a UserCode as it does a function.
+  const [test, measure] = [where, value].map(
+    (fn) => fn && (new UserCode(fn, mode) as unknown as (actor: object) => unknown),
+  );
+  const sorter = new UserCode(byKind, mode);
+  const budget = { steps: STEP_BUDGET, owner };
+  const keyWords = defineShape({ kind: 'array', of: u32 as Shape, length: Math.ceil(rowBytesOf(keyLeafOf(type)) / 4) });
+
+  /** Of the actors that fail, the one whose turn is first is reported. That depends on keys alone. */
+  function turnOf(slots: View<number>, index: number): number {
+    if (!type.hashed) return index;
+    const words = recordAt<View<number>>(slots, index * type.slotBytes + type.keyOffset, keyWords);
+    return words.reduce((turn, word) => (Math.imul(turn, MIXER) + word) >>> 0, 0);
+  }
+
+  return routineOf(type, ({ slots, numbers, bigints, holdsBigints, report }, index, row) => {
+    // Otherwise a loop that never ends would use up its budget once for every actor.
+    const reported = relaxed.load(report, 0);
+    if (reported !== 0n && reported >> 32n > BigInt(~turnOf(slots, index) >>> 0)) return 0;
+
+    let mark = 0;
+    let usable = true;
+    const { failure } = attempt(budget, () => {
+      const actor = () => ({
+        key: keyAt(type, slots, index),
+        state: draftOf(slotAt(type, slots, index).state, READONLY),
+      });
+      if (test && !test(actor())) return;
+      mark = COUNTS;
+      if (!measure) return;
+      callUser(sorter, measure(actor()), holdsBigints, {
+        number(given: number) {
+          numbers[row] = given;
+          if (Number.isNaN(given)) mark = COUNTS | BELOW;
+        },
+        bigint(given: bigint) {
+          bigints[row] = BigInt.asUintN(64, given);
+          if (given < 0n) mark = COUNTS | BELOW;
+          if (given < -(2n ** 63n) || given > 2n ** 64n - 1n) usable = false;
+        },
+        other: () => (usable = false),
+      });
+    });
+    if (failure === 0 && usable) return mark;
+    keepGreatest(report, 0, joinWords(~turnOf(slots, index), failure === 0 ? NOT_A_VALUE : failure));
+    return 0;
+  });
+}
+
+/** It runs under the user's rules, so that a value which is missing on some paths fails on those alone. */
+function byKind(
+  value: unknown,
+  holdsBigints: boolean,
+  on: { number(value: number): void; bigint(value: bigint): void; other(): void },
+): void {
+  if (typeof value === 'number' || typeof value === 'boolean') on.number(Number(value));
+  else if (typeof value === 'bigint' && holdsBigints) on.bigint(BigInt(value));
+  else on.other();
+}
+
+export function keepGreatest(cells: View<bigint>, cell: number, value: bigint): void {
+  let seen = relaxed.load(cells, cell);
+  while (seen < value) {
+    const found = relaxed.compareExchange(cells, cell, seen, value);
+    seen = found === seen ? value : found;
+  }
+}

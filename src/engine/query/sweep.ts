@@ -1,0 +1,96 @@
+import type { Queue } from '../../device/backend.js';
+import type { Routine } from '../../device/routine.js';
+import { bytesOf } from '../../schema/storage.js';
+import type { Population } from '../population.js';
+import { GROUP_SIZE, TILE, tilesOf } from './rows.js';
+import type { Survey } from './survey.js';
+import { Workspace } from './workspace.js';
+
+/** A CPU's rows stay in its cache from one step to the next, and a GPU's outweigh its launches. */
+const CHUNK_ROWS = { cpu: 1 << 19, gpu: 1 << 24 };
+/** Enough for the histogram of a digit, or the bins of a sum. */
+const SUMMARY_BYTES = 1024;
+
+/** One run of a query. */
+export interface Job {
+  readonly population: Population;
+  readonly survey: Survey;
+  readonly signal?: AbortSignal;
+  /** Results do not depend on it. */
+  readonly chunkRows?: number;
+}
+
+/** Some consecutive slots of a segment, once they have been surveyed. It is valid until its visit ends. */
+export interface Chunk {
+  readonly queue: Queue;
+  /** How many slots the earlier segments have. */
+  readonly origin: number;
+  readonly count: number;
+  /** Arguments that kernels take by these names. */
+  readonly at: {
+    readonly slots: number;
+    readonly first: number;
+    readonly marks: number;
+    readonly values: number;
+    readonly holdsBigints: boolean;
+    /** A word for each tile. */
+    readonly tallies: number;
+    readonly summary: number;
+  };
+  /** Runs a routine with a group for each tile. */
+  launch(routine: Routine, more?: object): Promise<void>;
+  /** Runs one that adds up its findings in `summary`, which starts as zeros, and reads that into `target`. */
+  summarise<T extends ArrayBufferView>(routine: Routine, target: T, more?: object): Promise<T>;
+}
+
+export const chunkRowsOf = ({ chunkRows, population }: Job): number =>
+  chunkRows ?? CHUNK_ROWS[population.order.backend.kind];
+
+/** Surveys every slot and visits each chunk, in the order of the slots. It rejects if users' code failed. */
+export async function sweep(job: Job, visit: (chunk: Chunk) => Promise<void>, isDone = () => false): Promise<void> {
+  const { population, survey, signal } = job;
+  const { holdsBigints } = survey;
+  const workspace = Workspace.of(population.order.backend);
+  const chunkRows = chunkRowsOf(job);
+  const reported = new BigUint64Array(1);
+  let origin = 0;
+
+  async function run(queue: Queue, slots: number, first: number, count: number): Promise<void> {
+    const tiles = tilesOf(count);
+    const { report, ...memory } = workspace.carve('rows', (take) => ({
+      report: take(8),
+      summary: take(SUMMARY_BYTES),
+      tallies: take(tiles * 4),
+      marks: take(tiles * TILE),
+      values: take(survey.hasValues ? count * 8 : 0),
+    }));
+    const at = { ...memory, slots, first, holdsBigints };
+    const surveyed = { ...at, count, report, numbers: at.values, bigints: at.values };
+    const work = survey.hasUserCode ? Infinity : count;
+    if (survey.hasUserCode) queue.write(report, bytesOf(reported.slice()));
+    await workspace.launch(queue, survey.routine, (tiles * TILE) / GROUP_SIZE, surveyed, work);
+    if (survey.hasUserCode) queue.read(bytesOf(reported), report);
+    if (isDone()) return;
+
+    const launch: Chunk['launch'] = (routine, more) =>
+      workspace.launch(queue, routine, tiles, { ...at, ...more }, count);
+    const summarise: Chunk['summarise'] = async (routine, target, more) => {
+      queue.fill(at.summary, 0, target.byteLength);
+      await launch(routine, more);
+      queue.read(bytesOf(target), at.summary);
+      await queue.finished();
+      return target;
+    };
+    await visit({ queue, origin, count, at, launch, summarise });
+  }
+
+  for await (const { slots, count } of population.segments()) {
+    // Users' code sees every actor even so: whether it fails must not depend on where a chunk ends.
+    for (let first = 0; first < count && (survey.hasUserCode || !isDone()); first += chunkRows) {
+      signal?.throwIfAborted();
+      await population.order.run((queue) => run(queue, slots, first, Math.min(chunkRows, count - first)));
+    }
+    origin += count;
+  }
+  survey.check(reported[0]);
+}
