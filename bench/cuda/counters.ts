@@ -1,0 +1,124 @@
+// The host's side of the counter kernels. What is timed calls the driver directly, with none of the library between.
+import { textOf } from '../../src/device/cuda/api.js';
+import { Context } from '../../src/device/cuda/context.js';
+import { findGpu } from '../../src/device/cuda/discover.js';
+import {
+  JIT_ERROR_LOG_BUFFER,
+  JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+  SUCCESS,
+  type Out,
+} from '../../src/device/cuda/driver.js';
+import { allocateDevice, allocatePinned } from '../../src/device/cuda/memory.js';
+import { Stream } from '../../src/device/cuda/stream.js';
+import type { Setting } from '../row.js';
+import { ONE_MESSAGE_PTX, REPLY_BYTE, RING_PTX } from './counter-kernels.js';
+
+/** Far longer than a round takes, and shorter than the 2 s after which Windows resets a GPU. */
+const RING_LIMIT_MS = 1500;
+/** Far longer than a reply takes, so that asking the driver is no part of a median. */
+const SPINS_PER_QUERY = 2 ** 16;
+const PARAMETERS = 4;
+const REPLY = REPLY_BYTE / 4;
+
+/** One counter per actor, on the GPU. */
+export interface Counters {
+  /** Starts a round of this many calls. */
+  begin(calls: number): void;
+  /** Adds one to a counter, and gives the sum. */
+  bump(key: number): Promise<number>;
+  finish(): void;
+}
+
+export async function startBareRing(setting: Setting): Promise<Counters> {
+  const { words, reset, launch, replyTo, finish } = await openKernel(RING_PTX, setting);
+  let sequence = 0;
+  return {
+    begin(calls) {
+      reset();
+      sequence = 0;
+      launch(calls, RING_LIMIT_MS);
+    },
+    bump: (key) =>
+      new Promise((resolve) => {
+        words[0] = key;
+        Atomics.store(words, 1, ++sequence);
+        resolve(replyTo(sequence));
+      }),
+    finish,
+  };
+}
+
+export async function startLaunches(setting: Setting): Promise<Counters> {
+  const { reset, launch, replyTo, finish } = await openKernel(ONE_MESSAGE_PTX, setting);
+  let sequence = 0;
+  return {
+    begin: reset,
+    bump: (key) =>
+      new Promise((resolve) => {
+        launch(key, ++sequence);
+        resolve(replyTo(sequence));
+      }),
+    finish,
+  };
+}
+
+async function openKernel(ptx: string, { sizes, defer }: Setting) {
+  const { api, device } = await findGpu(0);
+  const { driver } = api;
+  const context = Context.acquire(api, device);
+  defer(() => context.release());
+  const entry = loadEntry(context, ptx, defer);
+  const counters = allocateDevice(context, 4 * sizes.actors);
+  defer(counters.free);
+  const host = allocatePinned(context, 2 * REPLY_BYTE);
+  defer(host.free);
+  const stream = new Stream(api, context.handle);
+  defer(() => stream.destroy());
+  stream.waitFor(context.zeroed!);
+
+  const words = new Int32Array(host.bytes.buffer, host.bytes.byteOffset, host.byteLength / 4);
+  // The arguments, and then a pointer to each.
+  const block = new BigUint64Array(new SharedArrayBuffer(16 * PARAMETERS));
+  const halves = new Uint32Array(block.buffer);
+  const blockAddress = driver.hostAddressOf(block.buffer);
+  block.set([counters.address, host.address].map(BigInt));
+  for (let i = 0; i < PARAMETERS; i++) block[PARAMETERS + i] = BigInt(blockAddress + 8 * i);
+  const pointers = blockAddress + 8 * PARAMETERS;
+
+  return {
+    words,
+    reset(): void {
+      // This parks the silo's ring, so that the baseline has the device to itself.
+      context.enterBlocking();
+      words.fill(0);
+    },
+    launch(third: number, fourth: number): void {
+      halves[4] = third;
+      halves[6] = fourth;
+      api.check('launch a kernel', driver.cuLaunchKernel(entry, 1, 1, 1, 1, 1, 1, 0, stream.handle, pointers, 0));
+    },
+    replyTo(sequence: number): number {
+      for (let spins = 1; Atomics.load(words, REPLY + 1) !== sequence; spins++) {
+        if (spins % SPINS_PER_QUERY === 0 && stream.isIdle() && Atomics.load(words, REPLY + 1) !== sequence) {
+          throw new Error(`The baseline's kernel ended with no reply to message ${sequence}.`);
+        }
+      }
+      return words[REPLY];
+    },
+    finish(): void {
+      while (!stream.isIdle());
+    },
+  };
+}
+
+function loadEntry(context: Context, ptx: string, defer: Setting['defer']): number {
+  const driver = context.enterBlocking();
+  const log = new Uint8Array(new SharedArrayBuffer(4096));
+  const options = Int32Array.of(JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
+  const values = BigUint64Array.of(BigInt(driver.hostAddressOf(log.buffer)), BigInt(log.length));
+  const module: Out = [0];
+  const status = driver.cuModuleLoadDataEx(module, ptx, options.length, options, values);
+  if (status !== SUCCESS) throw context.api.failure('load a kernel', status, textOf(log));
+  defer(() => context.releaseLater(() => driver.cuModuleUnload(module[0])));
+  return context.api.get('load a kernel', (out) => driver.cuModuleGetFunction(out, module[0], 'main'));
+}

@@ -1,0 +1,77 @@
+import { Unavailable, type Goal, type Row, type Setting, type Trial } from './row.js';
+
+export interface Figure {
+  readonly median: number;
+  readonly rounds: readonly number[];
+}
+
+export interface Outcome {
+  readonly verdict: 'met' | 'missed' | 'not measured' | 'failed';
+  readonly reason?: string;
+  readonly subject?: Figure;
+  readonly baseline?: Figure;
+  readonly ratio?: number;
+}
+
+/** Runs a row's subject and its baseline by turns. A wrong reply, like any other error, makes it reject. */
+export async function measure(row: Row, where: Pick<Setting, 'sizes' | 'programs'>): Promise<Outcome> {
+  const releases: (() => unknown)[] = [];
+  try {
+    return await compare(row, { ...where, device: row.device, defer: (release) => void releases.unshift(release) });
+  } finally {
+    for (const release of releases) await release();
+  }
+}
+
+async function compare(row: Row, setting: Setting): Promise<Outcome> {
+  const trials: Trial[] = [await row.subject(setting)];
+  let reason: string | undefined;
+  try {
+    if (row.baseline) trials.push(await row.baseline.start(setting));
+  } catch (error) {
+    if (!(error instanceof Unavailable)) throw error;
+    reason = error.message;
+  }
+
+  const [subject, baseline] = await alternate(trials, row.exact ? { warmUpRounds: 0, rounds: 1 } : setting.sizes);
+  if (reason !== undefined) return { verdict: 'not measured', reason, subject };
+  const ratio = baseline && subject.median / baseline.median;
+  return { verdict: meets(ratio ?? subject.median, row.goal) ? 'met' : 'missed', subject, baseline, ratio };
+}
+
+async function alternate(trials: Trial[], counts: { warmUpRounds: number; rounds: number }): Promise<Figure[]> {
+  const figures = trials.map((): number[] => []);
+  for (let round = -counts.warmUpRounds; round < counts.rounds; round++) {
+    for (const [position, trial] of trials.entries()) {
+      // Neither pays for the other's garbage.
+      globalThis.gc?.();
+      const figure = await trial.run();
+      trial.check?.();
+      if (round >= 0) figures[position].push(figure);
+    }
+  }
+  return figures.map((rounds) => ({ median: median(rounds), rounds }));
+}
+
+function meets(value: number, [relation, bound]: Goal): boolean {
+  return { 'at least': value >= bound, 'at most': value <= bound, under: value < bound }[relation];
+}
+
+export const median = (values: ArrayLike<number>): number => Float64Array.from(values).sort()[values.length >> 1];
+
+/** How fast `work` gets through `count` messages. */
+export async function millionsPerSecond(count: number, work: () => unknown): Promise<number> {
+  const startMs = performance.now();
+  await work();
+  return count / (performance.now() - startMs) / 1e3;
+}
+
+export function requireReplies(who: string, replies: ArrayLike<number>, expected: ArrayLike<number>): void {
+  if (replies.length !== expected.length) {
+    throw new Error(`${who} gave ${replies.length} replies to ${expected.length} messages.`);
+  }
+  for (let row = 0; row < expected.length; row++) {
+    if (Object.is(replies[row], expected[row])) continue;
+    throw new Error(`${who} gave ${replies[row]} for message ${row}, where plain JavaScript gives ${expected[row]}.`);
+  }
+}

@@ -1,0 +1,66 @@
+/** One line of the table. */
+export interface Row {
+  readonly device: 'cpu' | 'cuda';
+  readonly measure: string;
+  readonly unit: string;
+  readonly subject: (setting: Setting) => Promise<Required<Trial>>;
+  readonly baseline?: Baseline;
+  /** A bound on the ratio of the figure to the baseline's, or on the figure itself in a row with no baseline. */
+  readonly goal: Goal;
+  /** Its figure is a count, which takes no warm-up and no second round. */
+  readonly exact?: boolean;
+}
+
+export interface Baseline {
+  readonly name: string;
+  /** What it does, for the notes under the table. */
+  readonly description: string;
+  readonly start: (setting: Setting) => Promise<Trial>;
+}
+
+export interface Trial {
+  /** Runs one round and gives its figure. State carries over to the next round. */
+  run(): Promise<number>;
+  /** Throws unless the last round's replies are those of plain JavaScript, which itself needs no check. */
+  check?(): void;
+}
+
+export type Goal = readonly ['at least' | 'at most' | 'under', number];
+
+export interface Setting {
+  readonly device: Row['device'];
+  readonly sizes: Sizes;
+  /** The folder that `bench/programs` is built into. */
+  readonly programs: string;
+  /** Has `release` run when the row ends, before those deferred earlier. */
+  defer(release: () => unknown): void;
+}
+
+export const FULL_SIZES = {
+  warmUpRounds: 2,
+  rounds: 9,
+  actors: 2 ** 20,
+  bulkRows: { cpu: 2 ** 22, cuda: 2 ** 24 },
+  /** In each round of single calls: one at a time, and in waves of 1,024. */
+  loneCalls: 20_000,
+  waves: 250,
+  /** The rows of each call that fills a silo. */
+  fillRows: 1024,
+};
+export type Sizes = typeof FULL_SIZES;
+
+export const QUICK_SIZES: Sizes = {
+  warmUpRounds: 1,
+  rounds: 1,
+  actors: 256,
+  bulkRows: { cpu: 10_000, cuda: 500 },
+  loneCalls: 20,
+  waves: 1,
+  fillRows: 128,
+};
+
+/** This machine lacks what a row or its baseline needs. */
+export class Unavailable extends Error {}
+
+export const deviceLabel = ({ device }: Pick<Row, 'device'>): string => (device === 'cpu' ? 'CPU' : 'GPU');
+export const nameOf = (row: Row): string => `${deviceLabel(row)} ${row.measure}`;

@@ -1,0 +1,111 @@
+import { dense } from 'gpu-actors';
+import { startBareRing, startLaunches, type Counters } from '../cuda/counters.js';
+import { median, millionsPerSecond, requireReplies } from '../measure.js';
+import type { Baseline, Row, Setting } from '../row.js';
+import { startSensors } from '../sensors.js';
+import { checkerOf, uniformWorkload } from '../workload.js';
+
+const IN_FLIGHT = 1024;
+
+/** Makes a call for each element of `replies`, one after another, and gives the median time of one. */
+async function medianMicroseconds(replies: Float64Array, call: (row: number) => Promise<number>): Promise<number> {
+  const timesMs = new Float64Array(replies.length);
+  for (let row = 0; row < replies.length; row++) {
+    const startMs = performance.now();
+    replies[row] = await call(row);
+    timesMs[row] = performance.now() - startMs;
+  }
+  return 1e3 * median(timesMs);
+}
+
+const oneAtATime: Row['subject'] = async (setting) => {
+  const workload = uniformWorkload(setting.sizes.actors, setting.sizes.loneCalls);
+  const { actors, keys, values } = workload;
+  const { silo, Sensor } = await startSensors(dense(actors), setting);
+  const replies = new Float64Array(keys.length);
+  return {
+    run: () => medianMicroseconds(replies, (row) => silo.get(Sensor, keys[row]).observe({ value: values[row] })),
+    check: checkerOf('The silo', workload, () => replies),
+  };
+};
+
+/** The same keys as the silo gets, but each message only adds one to a counter. */
+function counting(start: (setting: Setting) => Promise<Counters>): Baseline['start'] {
+  return async (setting) => {
+    const { actors, keys } = uniformWorkload(setting.sizes.actors, setting.sizes.loneCalls);
+    const counters = await start(setting);
+    const replies = new Float64Array(keys.length);
+    const counts = new Uint32Array(actors);
+    return {
+      async run() {
+        counters.begin(keys.length);
+        const figure = await medianMicroseconds(replies, (row) => counters.bump(keys[row]));
+        counters.finish();
+        return figure;
+      },
+      check() {
+        const expected = keys.map((key) => ++counts[key]);
+        requireReplies('The baseline', replies, expected);
+      },
+    };
+  };
+}
+
+const bareRing: Baseline = {
+  name: 'bare tagged ring',
+  description: 'One resident lane polls a tagged word in pinned memory and adds to a counter. Each call is awaited.',
+  start: counting(startBareRing),
+};
+
+const launchThenPoll: Baseline = {
+  name: 'launch, then poll',
+  description: 'Each call launches one lane that adds to a counter, and polls for its reply in pinned memory.',
+  start: counting(startLaunches),
+};
+
+const inWaves: Row['subject'] = async (setting) => {
+  const workload = uniformWorkload(setting.sizes.actors, setting.sizes.waves * IN_FLIGHT);
+  const { actors, keys, values } = workload;
+  const { silo, Sensor } = await startSensors(dense(actors), setting);
+  const replies = new Float64Array(keys.length);
+  async function callAll(): Promise<void> {
+    for (let first = 0; first < keys.length; first += IN_FLIGHT) {
+      const wave = Array.from({ length: IN_FLIGHT }, (_, i) =>
+        silo.get(Sensor, keys[first + i]).observe({ value: values[first + i] }),
+      );
+      replies.set(await Promise.all(wave), first);
+    }
+  }
+  return { run: () => millionsPerSecond(keys.length, callAll), check: checkerOf('The silo', workload, () => replies) };
+};
+
+const barePromises: Baseline = {
+  name: 'bare promises',
+  description: 'Makes 1,024 promises, resolves them with a constant and awaits them all. It runs no handler.',
+  async start({ sizes: { waves } }) {
+    const pending: ((reply: number) => void)[] = [];
+    async function resolveAll(): Promise<void> {
+      for (let count = 0; count < waves; count++) {
+        const wave = Array.from({ length: IN_FLIGHT }, () => new Promise((resolve) => pending.push(resolve)));
+        for (const resolve of pending.splice(0)) resolve(1);
+        await Promise.all(wave);
+      }
+    }
+    return { run: () => millionsPerSecond(waves * IN_FLIGHT, resolveAll) };
+  },
+};
+
+const latency = { device: 'cuda', measure: 'one awaited call, p50', unit: 'µs', subject: oneAtATime } as const;
+
+export const CALL_ROWS: Row[] = [
+  { ...latency, baseline: bareRing, goal: ['at most', 1.5] },
+  { ...latency, baseline: launchThenPoll, goal: ['under', 1 / 2.5] },
+  ...(['cuda', 'cpu'] as const).map((device): Row => ({
+    device,
+    measure: 'awaited calls, 1,024 in flight',
+    unit: 'M/s',
+    subject: inWaves,
+    baseline: barePromises,
+    goal: ['at least', 0.5],
+  })),
+];

@@ -1,0 +1,75 @@
+import type { AnyBackend } from '../../src/device/backend.js';
+import { createCpuEngine } from '../../src/engine/cpu/engine.js';
+import { createGpuEngine } from '../../src/engine/gpu/engine.js';
+import { startWith } from '../../src/silo/start.js';
+import { denseKeys, hashed64, type Keying } from '../keys.js';
+import { requireReplies } from '../measure.js';
+import type { Row } from '../row.js';
+import { startSensors } from '../sensors.js';
+import { typedArrayLoop, uniformWorkload } from '../workload.js';
+
+/**
+ * Creates the actors in calls so small that their working memory hardly counts, and divides all the device memory that
+ * the silo holds by the actors so far. The figure is the worst from `sweepFrom` of the actors to all of them.
+ */
+const bytesPerActor =
+  (keying: Keying, sweepFrom: number): Row['subject'] =>
+  async (setting) => {
+    const { actors, fillRows } = setting.sizes;
+    const workload = { ...uniformWorkload(actors, actors), keys: new Uint32Array(actors).map((_, row) => row) };
+    const { type, keys } = keying(workload);
+    let backend: AnyBackend;
+    const { silo, Sensor } = await startSensors(type, setting, (options) =>
+      startWith(options, async (opened, plan) => {
+        backend = opened;
+        return opened.kind === 'cpu' ? createCpuEngine(opened, plan) : createGpuEngine(opened, plan);
+      }),
+    );
+
+    const replies = new Float32Array(actors);
+    async function callEach(afterCall?: (called: number) => void): Promise<void> {
+      for (let first = 0; first < actors; first += fillRows) {
+        const end = Math.min(first + fillRows, actors);
+        const sensors = silo.many(Sensor, keys.subarray(first, end));
+        replies.set((await sensors.observe({ value: workload.values.subarray(first, end) })).values, first);
+        afterCall?.(end);
+      }
+    }
+
+    return {
+      async run() {
+        let worst = 0;
+        await callEach((live) => {
+          if (live >= sweepFrom * actors) worst = Math.max(worst, backend.allocatedBytes / live);
+        });
+        // Only a second message shows that an actor's state was kept.
+        await callEach();
+        return worst;
+      },
+      check() {
+        const observeAll = typedArrayLoop(workload);
+        observeAll();
+        requireReplies('The silo', replies, observeAll());
+      },
+    };
+  };
+
+export const MEMORY_ROWS = (['cuda', 'cpu'] as const).flatMap((device): Row[] => [
+  {
+    device,
+    measure: 'memory per actor, dense keys',
+    unit: 'bytes',
+    subject: bytesPerActor(denseKeys, 1),
+    goal: ['at most', 24],
+    exact: true,
+  },
+  {
+    device,
+    measure: 'memory per actor, 64-bit keys, worst',
+    unit: 'bytes',
+    // A key table grows in steps, and is emptiest just after one. This sweep spans several.
+    subject: bytesPerActor(hashed64, 1 / 4),
+    goal: ['at most', 64],
+    exact: true,
+  },
+]);

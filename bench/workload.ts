@@ -1,0 +1,65 @@
+// The keyed workload in plain JavaScript: 16 bytes of state per actor, and 8 bytes in and 4 out per message.
+import { requireReplies } from './measure.js';
+
+export interface Workload {
+  readonly actors: number;
+  /** Each message's actor, as a number below `actors`. */
+  readonly keys: Uint32Array;
+  readonly values: Float32Array;
+}
+
+/** The same messages on every run, spread uniformly over the actors. */
+export function uniformWorkload(actors: number, rows: number): Workload {
+  const keys = new Uint32Array(rows);
+  const values = new Float32Array(rows);
+  for (let row = 0; row < rows; row++) {
+    keys[row] = scramble(2 * row) % actors;
+    values[row] = scramble(2 * row + 1) / 2 ** 32;
+  }
+  return { actors, keys, values };
+}
+
+/** Gives each actor a random-looking key of its own. */
+export const random32BitKeys = (keys: Uint32Array): Uint32Array => keys.map(scramble);
+
+export function random64BitKeys(keys: Uint32Array): BigUint64Array {
+  const halves = new Uint32Array(2 * keys.length);
+  keys.forEach((key, row) => {
+    halves[2 * row] = scramble(key);
+    halves[2 * row + 1] = scramble(~key);
+  });
+  return new BigUint64Array(halves.buffer);
+}
+
+/** A permutation of the 32-bit integers, since each step can be undone. */
+function scramble(n: number): number {
+  n = Math.imul(n ^ (n >>> 16), 0x85ebca6b);
+  n = Math.imul(n ^ (n >>> 13), 0xc2b2ae35);
+  return (n ^ (n >>> 16)) >>> 0;
+}
+
+/** Gives a function that runs all the messages once more, and overwrites the replies that it gave before. */
+export function typedArrayLoop({ actors, keys, values }: Workload): () => Float32Array {
+  const state = new Float32Array(4 * actors);
+  const replies = new Float32Array(keys.length);
+  return () => observeAll(state, keys, values, replies);
+}
+
+function observeAll(state: Float32Array, keys: Uint32Array, values: Float32Array, replies: Float32Array): Float32Array {
+  for (let row = 0; row < keys.length; row++) {
+    const at = keys[row] * 4;
+    const delta = values[row] - state[at + 1];
+    replies[row] = Math.abs(delta) / Math.sqrt(state[at + 2] + 1e-6);
+    state[at]++;
+    state[at + 1] += 0.05 * delta;
+    state[at + 2] = 0.95 * (state[at + 2] + 0.05 * delta * delta);
+    state[at + 3] = Math.max(state[at + 3], values[row]);
+  }
+  return replies;
+}
+
+/** A check for one who runs the whole workload in each round. It compares bit for bit. */
+export function checkerOf(who: string, workload: Workload, replies: () => ArrayLike<number>): () => void {
+  const expected = typedArrayLoop(workload);
+  return () => requireReplies(who, replies(), expected());
+}

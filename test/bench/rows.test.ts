@@ -1,0 +1,103 @@
+import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { build } from 'esbuild';
+import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { startBareRing } from '../../bench/cuda/counters.js';
+import { buildPrograms, measureInChild } from '../../bench/isolate.js';
+import { measure } from '../../bench/measure.js';
+import { reportOn } from '../../bench/report.js';
+import { nameOf, QUICK_SIZES } from '../../bench/row.js';
+import { ROWS } from '../../bench/rows/index.js';
+import { ROOT } from '../../scripts/tools.js';
+import { resetSimulator } from '../support/cuda/index.js';
+import { ON_REAL_GPU } from '../support/devices.js';
+
+const loop = vi.hoisted(() => ({ isAltered: false }));
+vi.mock('../../bench/workload.js', async (importOriginal) => {
+  const original = await importOriginal();
+  const altered = (workload) => ({
+    ...workload,
+    values: workload.values.map((value) => value + Number(loop.isAltered)),
+  });
+  return {
+    ...original,
+    typedArrayLoop: (workload) => original.typedArrayLoop(altered(workload)),
+    checkerOf: (who, workload, replies) => original.checkerOf(who, altered(workload), replies),
+  };
+});
+
+// Inside the project, so that the package finds its dependencies. The sources are built anew, as dist/ may be stale.
+mkdirSync(join(ROOT, '.cache'), { recursive: true });
+const folder = mkdtempSync(join(ROOT, '.cache', 'bench-test-'));
+const where = { sizes: QUICK_SIZES, programs: join(folder, 'programs') };
+
+beforeAll(async () => {
+  const dist = join(folder, 'dist');
+  await build({ absWorkingDir: ROOT, entryPoints: ['src/**/*.ts'], outdir: dist, target: 'node20' });
+  await buildPrograms(dist, where.programs);
+});
+afterAll(() => rmSync(folder, { recursive: true }));
+afterEach(() => {
+  loop.isAltered = false;
+  vi.unstubAllEnvs();
+});
+
+const rowNamed = (name) => ROWS.find((row) => nameOf(row) === name);
+
+describe.each(ROWS.map((row) => [nameOf(row), row.baseline?.name ?? 'no baseline', row]))('%s (%s)', (_, __, row) => {
+  const measureHere = (sizes = QUICK_SIZES) => {
+    if (!ON_REAL_GPU) vi.stubEnv('NVCC', join(ROOT, 'test/bench/stand-in-nvcc.js'));
+    return measure(row, { ...where, sizes });
+  };
+
+  test('runs, with the right replies', async () => {
+    // Only this process has the simulated driver.
+    const outcome = row.device === 'cpu' || ON_REAL_GPU ? measureInChild(row, where) : await measureHere();
+    expect(outcome.reason ?? 'measured').toMatch(ON_REAL_GPU ? /^measured$|needs nvcc/ : /^measured$/);
+    expect(outcome.subject.median).toBeGreaterThan(0);
+    if (row.baseline && !outcome.reason) expect(outcome.baseline.median).toBeGreaterThan(0);
+  });
+
+  test('fails if its replies differ from those of plain JavaScript', async () => {
+    loop.isAltered = true;
+    await expect(measureHere()).rejects.toThrow(/The silo gave .* where plain JavaScript gives/);
+  });
+});
+
+test('without nvcc, a row keeps its figure and says what its baseline lacks', async () => {
+  vi.stubEnv('NVCC', join(folder, 'no-nvcc'));
+  expect(await measure(rowNamed('GPU bulk, dense keys, silo.column'), where)).toEqual({
+    verdict: 'not measured',
+    reason: expect.stringContaining('needs nvcc'),
+    subject: { median: expect.any(Number), rounds: [expect.any(Number)] },
+  });
+});
+
+test('a row whose process fails is reported with the cause', () => {
+  const outcome = measureInChild(rowNamed('CPU import to first reply'), {
+    ...where,
+    sizes: { ...QUICK_SIZES, actors: 0 },
+  });
+  expect(outcome).toEqual({ verdict: 'failed', reason: expect.stringContaining('The count of dense()') });
+});
+
+describe.skipIf(ON_REAL_GPU)('on the simulated driver', () => {
+  afterEach(() => resetSimulator());
+
+  test('with no GPU, its rows are not measured, and the reason is given', async () => {
+    resetSimulator({ devices: 0 });
+    const rows = ROWS.filter((row) => row.device === 'cuda');
+    const { machine, results } = await reportOn(rows, where);
+    expect(machine.gpu).toEqual({ missing: expect.stringContaining('sees no GPU') });
+    expect(results).toMatchObject(rows.map(() => ({ verdict: 'not measured', reason: machine.gpu.missing })));
+  });
+
+  test('the bare ring ends by itself when no message comes, and the host then gives up', async () => {
+    resetSimulator({ nanosecondsPerInstruction: 1e5 });
+    const ring = await startBareRing({ ...where, device: 'cuda', defer: onTestFinished });
+    ring.begin(2);
+    expect(await ring.bump(7)).toBe(1);
+    ring.finish();
+    await expect(ring.bump(7)).rejects.toThrow('no reply to message 2');
+  });
+});

@@ -1,0 +1,101 @@
+import { spawnSync } from 'node:child_process';
+import { expect, test } from 'vitest';
+import { measure, requireReplies } from '../../bench/measure.js';
+import { QUICK_SIZES } from '../../bench/row.js';
+import { formatReport } from '../../bench/table.js';
+import { random32BitKeys, random64BitKeys, uniformWorkload } from '../../bench/workload.js';
+import { ROOT } from '../../scripts/tools.js';
+
+const where = { sizes: { ...QUICK_SIZES, warmUpRounds: 1, rounds: 3 }, programs: '' };
+
+/** Gives these figures in turn, and notes what is done to it. */
+const scripted =
+  (name, figures, log = []) =>
+  async ({ defer }) => {
+    defer(() => log.push(`release ${name}`));
+    return {
+      run: async () => (log.push(`run ${name}`), figures.shift()),
+      check: () => log.push(`check ${name}`),
+    };
+  };
+
+test('subject and baseline take turns, every round is checked, and the warm-up is left out', async () => {
+  const log = [];
+  const subject = scripted('a', [100, 9, 4, 6], log);
+  const baseline = { start: scripted('b', [100, 2, 30, 1], log) };
+  expect(await measure({ subject, baseline, goal: ['at least', 3] }, where)).toEqual({
+    verdict: 'met',
+    subject: { median: 6, rounds: [9, 4, 6] },
+    baseline: { median: 2, rounds: [2, 30, 1] },
+    ratio: 3,
+  });
+  const round = ['run a', 'check a', 'run b', 'check b'];
+  expect(log).toEqual([...round, ...round, ...round, ...round, 'release b', 'release a']);
+});
+
+test.each([
+  ['at least', ['missed', 'met', 'met']],
+  ['at most', ['met', 'met', 'missed']],
+  ['under', ['met', 'missed', 'missed']],
+])('a goal of %s 10', async (relation, verdicts) => {
+  const rows = [9, 10, 11].map((figure) => ({ subject: scripted('a', [figure]), goal: [relation, 10], exact: true }));
+  const outcomes = await Promise.all(rows.map((row) => measure(row, where)));
+  expect(outcomes.map(({ verdict }) => verdict)).toEqual(verdicts);
+});
+
+test('replies are compared exactly', () => {
+  requireReplies('It', [1, NaN], [1, NaN]);
+  expect(() => requireReplies('It', [1, -0], [1, 0])).toThrow('for message 1');
+  expect(() => requireReplies('It', [1, 2], [1])).toThrow('2 replies to 1 messages');
+});
+
+test('the workload reaches every actor about equally, and no two actors share a random key', () => {
+  const { keys } = uniformWorkload(1024, 2 ** 18);
+  const counts = new Uint32Array(1024);
+  for (const key of keys) counts[key]++;
+  expect(Math.min(...counts)).toBeGreaterThan(256 * 0.7);
+  expect(Math.max(...counts)).toBeLessThan(256 * 1.3);
+  expect(new Set(random32BitKeys(keys)).size).toBe(1024);
+  expect(new Set(random64BitKeys(keys)).size).toBe(1024);
+});
+
+test('the table shows figures, goals, baselines and reasons', () => {
+  const row = {
+    measure: 'bulk',
+    unit: 'M/s',
+    against: { name: 'loop', description: 'A loop.' },
+    goal: ['at least', 2],
+  };
+  const results = [
+    { ...row, device: 'cuda', verdict: 'not measured', reason: 'No driver.' },
+    { ...row, device: 'cpu', verdict: 'met', subject: { median: 1234.5 }, baseline: { median: 500 }, ratio: 2.469 },
+    { device: 'cpu', measure: 'start', unit: 'ms', goal: ['under', 500], verdict: 'missed', subject: { median: 612 } },
+  ];
+  const machine = { cpu: 'A CPU', cores: 2, node: 'v20.0.0', gpu: { missing: 'No driver.' } };
+  expect(formatReport({ machine, sizes: where.sizes, results })).toMatchInlineSnapshot(`
+    "- CPU: A CPU, 2 cores
+    - GPU: none
+    - Node: v20.0.0
+    - Workload: 256 actors, in bulk calls of 10,000 rows on the CPU and 500 on the GPU
+    - Rounds: the median of 3, after 1 of warm-up. M/s is million messages a second.
+
+    | Device | Measure | Figure    | Baseline      | Ratio | Goal         | Result           |
+    | ------ | ------- | --------- | ------------- | ----- | ------------ | ---------------- |
+    | GPU    | bulk    |           | loop          |       | at least 2×  | not measured [1] |
+    | CPU    | bulk    | 1,230 M/s | loop: 500 M/s | 2.47× | at least 2×  | met              |
+    | CPU    | start   | 612 ms    |               |       | under 500 ms | missed           |
+
+    - loop: A loop.
+
+    [1] No driver."
+  `);
+});
+
+test.each([
+  [['--only', 'nothing'], /No row matches "nothing"[^]*CPU import to first reply/],
+  [['--fast'], /Unknown option '--fast'[^]*--quick/],
+])('the command refuses %j', (args, message) => {
+  const command = ['node_modules/tsx/dist/cli.mjs', 'bench/main.ts', ...args];
+  const { status, stderr } = spawnSync(process.execPath, command, { cwd: ROOT, encoding: 'utf8' });
+  expect({ status, stderr }).toEqual({ status: 2, stderr: expect.stringMatching(message) });
+});
