@@ -72,7 +72,7 @@ function routineOf(args: StructShape, code: UserCode): Routine {
       group.each((lane) => {
         const index = group.index * GROUP_SIZE + lane;
         if (index >= count) return;
-        const { failure } = attempt(budget, () => callUser(code, index, { ...args }));
+        const { failure } = attempt(budget, () => callUser(code, index, args));
         if (failure !== 0) keepGreatest(report, (BigInt(~index >>> 0) << 32n) | BigInt(failure));
       });
     },

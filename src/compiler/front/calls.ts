@@ -1,4 +1,5 @@
 import type { DeviceFunction } from '../../schema/actor.js';
+import { GpuActorsError } from '../../schema/errors.js';
 import { UserCode } from '../intrinsics.js';
 import { parseFunction } from '../source/parse.js';
 import { builtinFor, constructorFor, refuseNative } from './builtins/index.js';
@@ -6,16 +7,13 @@ import { Cell } from './cell.js';
 import { eachPresent } from './choice.js';
 import type { Context, Mode } from './context.js';
 import { evaluate } from './expressions.js';
-import { enterScope, type Frame } from './frame.js';
+import { enterScope, hiddenFunctions, withConstant, type Frame } from './frame.js';
 import { bindList } from './patterns.js';
 import { execute } from './statements.js';
 import { refuse } from './unsupported.js';
-import { describeValue, UNDEFINED, type Closure, type Value } from './values.js';
+import { describeValue, fromHost, UNDEFINED, type Closure, type Value } from './values.js';
 
 const MAX_CALL_DEPTH = 48;
-
-/** The sources of the compiler's own stand-ins for built-in functions. */
-const hiddenFunctions = new WeakSet<object>();
 
 /** Compiles a call by inlining it, so that each call of a helper is specialised to its arguments. */
 export function call(context: Context, callee: Value, args: Value[], self: Value = UNDEFINED): Value {
@@ -23,7 +21,7 @@ export function call(context: Context, callee: Value, args: Value[], self: Value
     if (target.is === 'native') return target.call(context, args);
     if (target.is === 'closure') return inline(context, target, args, self);
     if (target.is === 'host' && target.value instanceof UserCode) {
-      return inline(context, hostClosure(context, target.value.fn, target.value.mode), args, self);
+      return inline(context, userClosure(context, target.value), args, self);
     }
     if (target.is !== 'host' || typeof target.value !== 'function') {
       context.error(
@@ -56,7 +54,16 @@ export function construct(context: Context, callee: Value, args: Value[]): Value
 
 export function hostClosure(context: Context, fn: DeviceFunction, mode: Mode): Closure {
   const source = parseFunction(fn) ?? refuseNative(context, fn);
-  return { is: 'closure', node: source.node, scope: undefined, source, mode, self: UNDEFINED, born: -1 };
+  return { is: 'closure', node: source.node, scope: undefined, source, mode, born: -1 };
+}
+
+/** The caller is the library, so there is no line of the user's to point at if the function has no source. */
+function userClosure(context: Context, { fn, mode }: UserCode): Closure {
+  if (parseFunction(fn)) return hostClosure(context, fn, mode);
+  throw new GpuActorsError(
+    'COMPILE_ERROR',
+    `${mode.owner} is a bound function, a built-in or a class, and has no source to compile. Pass a plain function.`,
+  );
 }
 
 export function inline(context: Context, closure: Closure, args: Value[], self: Value): Value {
@@ -72,7 +79,7 @@ export function inline(context: Context, closure: Closure, args: Value[], self: 
   try {
     return context.within({ mode, site: hidden ? context.site : { source, node } }, () => {
       if (node.async || node.generator) refuse(context, 'async');
-      return inlineBody(context, closure, args, node.type === 'ArrowFunctionExpression' ? closure.self : self, hidden);
+      return inlineBody(context, closure, args, self, hidden);
     });
   } finally {
     context.callers.pop();
@@ -93,12 +100,15 @@ function inlineBody(context: Context, closure: Closure, args: Value[], self: Val
         ir.diverge();
       }
       result.write(value);
-      return ir.jump(end);
+      return context.leave(end);
     };
     ir.completes(() => {
-      const outer: Frame = { context, source, hidden, scope: ownNameScope(closure), self, targets: undefined, returns };
-      const frame = enterScope(outer, node);
-      bindList(frame, node.params, 'declare', { elements: args, all: () => args });
+      let frame: Frame = { context, source, hidden, scope: closure.scope, targets: undefined, returns };
+      // A function sees itself by its own name, whatever that name means outside it.
+      if (node.id) frame = withConstant(frame, node.id.name, node === source.node ? fromHost(source.fn) : closure);
+      if (node.type !== 'ArrowFunctionExpression') frame = withConstant(frame, 'this', self);
+      frame = enterScope(frame, node);
+      bindList(frame, node.params, 'declare', { at: (index) => args[index] ?? UNDEFINED, all: () => args });
       if (node.body.type !== 'BlockStatement') returns(evaluate(frame, node.body));
       execute(frame, node.body);
       returns(UNDEFINED);
@@ -106,12 +116,4 @@ function inlineBody(context: Context, closure: Closure, args: Value[], self: Val
     if (!onlyResult) ir.diverge();
   });
   return onlyResult ?? result.read();
-}
-
-/** A function sees itself by its own name, whatever that name means outside it. */
-function ownNameScope(closure: Closure): Closure['scope'] {
-  const { id } = closure.node;
-  if (!id) return closure.scope;
-  const declaration = { kind: 'const', reassigned: false, repeatedly: false } as const;
-  return { bindings: new Map([[id.name, { declaration, value: closure }]]), parent: closure.scope };
 }

@@ -1,6 +1,6 @@
 import { typeName } from '../../schema/shape.js';
 import { isOpen, type Region } from '../ir/builder.js';
-import { constant, type Scalar, type Variable } from '../ir/typed.js';
+import { constant, MAX_BIGINT, MIN_BIGINT, type Scalar, type Variable } from '../ir/typed.js';
 import { dispatch } from './choice.js';
 import type { Context } from './context.js';
 import { isNullish, isScalar, type Definite, type Leaves, type LocalObject, type Place, type Value } from './values.js';
@@ -14,17 +14,18 @@ type Form =
 type Parts = readonly [offset: Variable, index: Variable, length: Variable];
 
 /**
- * - `reference`: objects keep their identity, so none may outlive the loop iteration that made it.
- * - `copy`: objects are copied field by field and frozen, which no program can tell from sharing them.
+ * - `variable`: a loop's iterations all use the same variables for the objects that they make. So one that has to
+ *   outlive its iteration is copied field by field and frozen, which no program can tell from sharing it.
  * - `result`: written once on each path into a join, and read after it.
  */
-export type CellRole = 'reference' | 'copy' | 'result';
+export type CellRole = 'variable' | 'result';
 
 const MAX_FORMS = 1024;
 const MAX_COPY_DEPTH = 8;
 
 export const COPIED = {
-  problem: 'This object is shared by copying, since it is stored in state or in a variable that a loop reassigns.',
+  problem:
+    'This object is shared by copying, since it is stored in state or an array, or kept from one iteration of a loop to the next.',
   remedy: 'Build a new object rather than change it, as in p = { ...p, x: 1 }.',
 };
 
@@ -78,8 +79,8 @@ export class Cell {
 
   #writeDefinite(value: Definite): void {
     const { ir } = this.#context;
-    const copies = value.is === 'object' && this.#role === 'copy' && !value.shape;
-    if (!copies && this.#role !== 'result' && 'born' in value && ir.loopBetween(this.born, value.born)) {
+    const copies = this.#role === 'variable' && 'born' in value && Boolean(ir.loopBetween(this.born, value.born));
+    if (copies && (value.is !== 'object' || value.shape)) {
       this.#context.error(
         'This was made inside a loop, and cannot be kept past the iteration that made it.',
         'Make it once before the loop, and assign its fields or elements.',
@@ -115,14 +116,14 @@ export class Cell {
     if (loop) loop.stale = true;
 
     const variable = (kind: Scalar['kind'] = 'number'): Variable => context.ir.variable(kind, this.born);
-    if (isScalar(value)) return this.#forms.push({ is: 'scalar', variable: variable(value.kind) }) - 1;
+    if (fitsVariable(value)) return this.#forms.push({ is: 'scalar', variable: variable(value.kind) }) - 1;
     if (value.is === 'place') {
       const displaced = !(value.leaves instanceof Map);
       const like = displaced ? { ...value, leaves: { ...value.leaves, displacement: 0 } } : value;
       return this.#forms.push({ is: 'place', like, parts: [variable(), variable(), variable()], displaced }) - 1;
     }
     if (value.is !== 'object' || !copies) return this.#forms.push({ is: 'fixed', value }) - 1;
-    const field = (): Cell => new Cell(context, 'copy', this.born, this.#depth + 1);
+    const field = (): Cell => new Cell(context, 'variable', this.born, this.#depth + 1);
     const fields = new Map([...value.fields.keys()].map((name) => [name, field()]));
     return this.#forms.push({ is: 'copy', fields, isArray: value.isArray }) - 1;
   }
@@ -151,7 +152,7 @@ export class Cell {
 function holds(form: Form, value: Definite, copies: boolean): boolean {
   switch (form.is) {
     case 'scalar':
-      return isScalar(value) && value.kind === form.variable.kind;
+      return fitsVariable(value) && value.kind === form.variable.kind;
     case 'place':
       return value.is === 'place' && alike(form.like, value);
     case 'copy':
@@ -162,13 +163,19 @@ function holds(form: Form, value: Definite, copies: boolean): boolean {
         JSON.stringify([...value.fields.keys()]) === JSON.stringify([...form.fields.keys()])
       );
     case 'fixed':
-      return form.value.is === 'host' ? value.is === 'host' && form.value.value === value.value : form.value === value;
+      return 'value' in form.value && 'value' in value ? form.value.value === value.value : form.value === value;
   }
 }
 
+/** A constant bigint may be wider than any variable. */
+const fitsVariable = (value: Definite): value is Scalar =>
+  value.is === 'constant' && typeof value.value === 'bigint'
+    ? value.value >= MIN_BIGINT && value.value <= MAX_BIGINT
+    : isScalar(value);
+
 /** Whether two places differ only in what variables can hold. */
 function alike(a: Place, b: Place): boolean {
-  if (a.frozen !== b.frozen || a.beforeWrite !== b.beforeWrite) return false;
+  if (a.frozen !== b.frozen || a.plain !== b.plain || a.beforeWrite !== b.beforeWrite) return false;
   if (!('space' in a.leaves && 'space' in b.leaves)) return a.leaves === b.leaves && a.shape === b.shape;
   return a.leaves.space === b.leaves.space && typeName(a.shape) === typeName(b.shape);
 }
@@ -178,11 +185,11 @@ const firstDisplacement = (leaves: Leaves): number => ('displacement' in leaves 
 /** From here on the object and its copy must stay equal, so neither may change. */
 export function freezeAsCopied(context: Context, object: LocalObject): void {
   if (context.ir.loopBetween(object.born, object.changedAt ?? -1)) context.error(COPIED.problem, COPIED.remedy);
-  object.frozen ??= COPIED;
+  object.frozen = COPIED;
 }
 
-export function cellOf(context: Context, value: Value, role: CellRole = 'reference'): Cell {
-  const cell = new Cell(context, role);
+export function cellOf(context: Context, value: Value): Cell {
+  const cell = new Cell(context, 'variable');
   cell.write(value);
   return cell;
 }

@@ -1,7 +1,7 @@
 import type * as acorn from 'acorn';
 import { GpuActorsError, type ErrorCode } from '../../schema/errors.js';
 import { roundUp } from '../../schema/layout.js';
-import { Builder } from '../ir/builder.js';
+import { Builder, type Label } from '../ir/builder.js';
 import type { Space } from '../ir/machine.js';
 import { constant, type Scalar, type TypedFunction } from '../ir/typed.js';
 import type { Captures } from '../source/closure.js';
@@ -34,7 +34,7 @@ export interface Failure {
   readonly reason?: string;
 }
 
-const LIMIT_BYTES = { local: 32 << 10, shared: 48 << 10, constant: 64 << 20 };
+export const LIMIT_BYTES = { local: 32 << 10, shared: 48 << 10, constant: 64 << 20 };
 const MAX_VISITS = 400_000;
 
 /** All that is known while one kernel is compiled. */
@@ -53,11 +53,13 @@ export class Context {
   readonly functionIndices = new Map<unknown, number>();
   readonly writtenSpaces = new Set<Space>();
   readonly readSpaces = new Set<Space>();
-  /** Captured arrays that are indexed at run time. */
-  readonly tables = new Map<object, { place: Place; offset: number; bytes: Uint8Array }>();
+  /** Captured arrays that are indexed at run time. One that cannot be a table has nothing. */
+  readonly tables = new Map<object, { place: Place; offset: number; bytes: Uint8Array } | undefined>();
   readonly usedBytes = { local: 0, shared: 0, constant: 0 };
   peakLocalBytes = 0;
   #visits = 0;
+  /** When the program last jumped to each label. */
+  readonly #leftAt = new Map<number, number>();
 
   constructor(captures: Captures) {
     this.captures = captures;
@@ -65,7 +67,9 @@ export class Context {
 
   error(problem: string, remedy: string): never {
     // The library's own calls are no help to someone who is looking for a mistake in theirs.
-    const callers = this.callers.filter(({ owner, node }) => owner === this.mode.owner && node !== this.site.node);
+    const callers = this.callers.filter(
+      ({ owner, node }, i) => owner === this.mode.owner && node !== (this.callers[i + 1] ?? this.site).node,
+    );
     throw compileError(this.site, problem, remedy, callers.reverse());
   }
 
@@ -119,6 +123,27 @@ export class Context {
   fail(code: ErrorCode, problem: string, remedy: string): never {
     this.check(constant(false), code, problem, remedy);
     this.error(`Here ${problem}.`, remedy);
+  }
+
+  /** A `break`, `continue` or `return`. */
+  leave(label: Label): never {
+    this.#leftAt.set(label.id, this.ir.tick());
+    return this.ir.jump(label);
+  }
+
+  /** Whether, since a tick, some path has left a construct that was around it. */
+  hasLeftSince(tick: number): boolean {
+    for (const [label, at] of this.#leftAt) if (label < tick && at > tick) return true;
+    return false;
+  }
+
+  /** A loop's body may be compiled again, and must not take new room for its arrays each time. */
+  reusingLocals<A extends unknown[]>(build: (...args: A) => void): (...args: A) => void {
+    const { local } = this.usedBytes;
+    return (...args) => {
+      this.usedBytes.local = local;
+      build(...args);
+    };
   }
 
   countStep(): void {

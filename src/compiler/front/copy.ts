@@ -8,6 +8,7 @@ import type { Context } from './context.js';
 import { getMember, getProperty, lengthOf, ownKeys } from './members.js';
 import { compare } from './operators.js';
 import { elementPlace, fieldPlace, storeScalar } from './places.js';
+import { CAPTURED } from './tables.js';
 import {
   describeValue,
   isScalar,
@@ -66,7 +67,10 @@ function eachSource(
         `This needs ${typeName(shape)}, but gets ${describeValue(source)}.`,
         'Give it every field and element of that type.',
       );
-    if (kind === 'assignment' && (source.is === 'place' || (source.is === 'object' && source.shape))) {
+    if (
+      kind === 'assignment' &&
+      ((source.is === 'place' && source.frozen !== CAPTURED) || (source.is === 'object' && source.shape))
+    ) {
       context.error(
         'Assigning a struct or an array copies it on the device, where JavaScript would share it.',
         'Spell out the copy, at every level: a[0] = { ...a[1] }, or xs = [...ys], or xs.set(ys).',

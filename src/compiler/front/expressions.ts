@@ -32,7 +32,7 @@ function evaluateNode(frame: Frame, node: acorn.AnyNode): Value {
     case 'Identifier':
       return readName(frame, node.name);
     case 'ThisExpression':
-      return frame.self;
+      return readName(frame, 'this');
     case 'FunctionExpression':
     case 'ArrowFunctionExpression':
       return closureOf(frame, node);
@@ -69,7 +69,7 @@ function evaluateNode(frame: Frame, node: acorn.AnyNode): Value {
     case 'AssignmentExpression':
       return assign(frame, node);
     case 'UpdateExpression':
-      return isCoverageCounter(node.argument) ? UNDEFINED : update(frame, node);
+      return isCoverageCounter(frame, node.argument) ? UNDEFINED : update(frame, node);
     default:
       return refuse(context, node.type);
   }
@@ -79,14 +79,13 @@ export const condition = (frame: Frame, node: acorn.AnyNode): Scalar =>
   at(frame, node, () => truthiness(frame.context, evaluate(frame, node)));
 
 /** Istanbul counts with `cov_x().s[3]++`. Nothing on the device can be counted that way, so it is left out. */
-function isCoverageCounter(node: acorn.AnyNode): boolean {
-  while (node.type === 'MemberExpression') node = node.object;
-  return node.type === 'CallExpression' && node.callee.type === 'Identifier' && node.callee.name.startsWith('cov_');
+function isCoverageCounter({ source }: Frame, node: acorn.AnyNode): boolean {
+  return /^cov_\w+\(\)\.[sfb](\[\d+\])+$/.test(source.text.slice(node.start, node.end));
 }
 
 export function evaluateList(frame: Frame, nodes: readonly (acorn.Expression | acorn.SpreadElement | null)[]): Value[] {
   return nodes.flatMap((node) => {
-    if (node?.type !== 'SpreadElement') return [node ? evaluate(frame, node) : UNDEFINED];
+    if (node?.type !== 'SpreadElement') return [node ? evaluate(frame, node) : refuse(frame.context, 'hole')];
     return at(frame, node, () => elementsOf(frame.context, evaluate(frame, node.argument)));
   });
 }
@@ -95,6 +94,8 @@ function entriesOf(frame: Frame, property: acorn.Property | acorn.SpreadElement)
   return at(frame, property, () => {
     if (property.type === 'SpreadElement') return spreadEntries(frame.context, evaluate(frame, property.argument));
     if (property.kind !== 'init') refuse(frame.context, 'accessor');
+    const setsPrototype = !property.computed && !property.shorthand && propertyName(frame, property) === '__proto__';
+    if (setsPrototype) refuse(frame.context, '__proto__');
     return [[propertyName(frame, property), evaluate(frame, property.value)]];
   });
 }

@@ -1,10 +1,10 @@
 import type * as acorn from 'acorn';
-import type { Label } from '../ir/builder.js';
+import { isOpen, type Label } from '../ir/builder.js';
 import type { ParsedFunction } from '../source/parse.js';
 import { cellOf } from './cell.js';
 import type { Context } from './context.js';
 import { declarationsIn, findBinding, type Binding, type Scope } from './scope.js';
-import { fromHost, UNDEFINED, type Closure, type Value } from './values.js';
+import { fromHost, missing, UNDEFINED, type Closure, type Value } from './values.js';
 
 /** Where `break` and `continue` go. */
 export interface JumpTarget {
@@ -23,10 +23,12 @@ export interface Frame {
   /** Set for the compiler's own stand-ins for built-in functions, whose errors belong to their caller. */
   readonly hidden: boolean;
   readonly scope: Scope | undefined;
-  readonly self: Value;
   readonly targets: JumpTarget | undefined;
   readonly returns: (value: Value) => never;
 }
+
+/** The compiler's own stand-ins for built-in functions, and the helpers that they call. */
+export const hiddenFunctions = new WeakSet<object>();
 
 /** Runs `build` with errors and failures pointing at the node. */
 export function at<T>(frame: Frame, node: acorn.Node, build: () => T): T {
@@ -49,32 +51,55 @@ export function enterScope(frame: Frame, node: acorn.Node, statements: readonly 
   return inner;
 }
 
-export function closureOf({ context, scope, source, self }: Frame, node: acorn.Function): Closure {
-  return { is: 'closure', node, scope, source, mode: context.mode, self, born: context.ir.tick() };
+export function closureOf({ context, scope, source }: Frame, node: acorn.Function): Closure {
+  return { is: 'closure', node, scope, source, mode: context.mode, born: context.ir.tick() };
+}
+
+/** Adds a name that no syntax declares: `this`, or a function's own. */
+export function withConstant(frame: Frame, name: string, value: Value): Frame {
+  const declaration = { kind: 'const', reassigned: false, captured: true } as const;
+  const inner = { ...frame, scope: { bindings: new Map([[name, { declaration }]]), parent: frame.scope } };
+  initialize(inner, name, value);
+  return inner;
 }
 
 export function initialize({ context, scope }: Frame, name: string, value: Value): void {
   const binding = findBinding(scope, name)!;
-  const { reassigned, repeatedly } = binding.declaration;
-  if (binding.cell) binding.cell.write(value);
-  else if (reassigned) binding.cell = cellOf(context, value, repeatedly ? 'copy' : 'reference');
-  else binding.value = value;
+  const { reassigned, captured } = binding.declaration;
+  if (reassigned) return binding.cell ? binding.cell.write(value) : void (binding.cell = cellOf(context, value));
+  binding.value = value;
+  // A closure can outlive the branch that computed the value, and only variables carry values out of branches.
+  if (captured && (value.is === 'temp' || value.is === 'place' || value.is === 'choice')) {
+    binding.region = context.ir.region;
+    binding.cell = cellOf(context, value);
+  }
 }
 
 /** Gives nothing if the name is not defined anywhere. */
-export function findName({ context, scope, source }: Frame, name: string): Value | undefined {
+export function findName({ context, scope, source, hidden }: Frame, name: string): Value | undefined {
   const binding = findBinding(scope, name);
-  if (binding) return binding.value ?? binding.cell?.read() ?? tooEarly(context, name);
+  if (binding) {
+    const value = binding.region && !isOpen(binding.region) ? undefined : binding.value;
+    return value ?? binding.cell?.read() ?? tooEarly(context, name);
+  }
   const captured = context.captures.lookup(source.fn, name);
-  return captured && fromHost(captured.value);
+  if (!captured) return undefined;
+  const { value } = captured;
+  if (hidden && typeof value === 'function') hiddenFunctions.add(value);
+  if (value !== undefined || name === 'undefined') return fromHost(value);
+  return missing(`${name} had no value when this was compiled, perhaps because its declaration had not run yet`);
 }
 
 export function readName(frame: Frame, name: string): Value {
-  if (name === 'arguments') frame.context.error('Device code has no `arguments`.', 'Use a rest parameter.');
-  return (
-    findName(frame, name) ??
-    frame.context.error(`${name} is not defined, or has no value yet.`, 'Define it before the code is compiled.')
-  );
+  const context: Context = frame.context;
+  if (name === 'arguments') context.error('Device code has no `arguments`.', 'Use a rest parameter.');
+  if (name === 'this' && !findBinding(frame.scope, name)) {
+    context.error(
+      'An arrow function cannot take `this` from the host to the device.',
+      'Copy what it needs into a constant outside the function.',
+    );
+  }
+  return findName(frame, name) ?? context.error(`${name} is not defined.`, 'Check the spelling, or import it.');
 }
 
 export function writeName(frame: Frame, name: string, value: Value): void {

@@ -3,7 +3,7 @@ import { GpuActorsError } from '../../schema/errors.js';
 import { layoutOf } from '../../schema/layout.js';
 import { defineShape, type Shape, type StructShape } from '../../schema/shape.js';
 import { STORAGE, type Storage } from '../../schema/storage.js';
-import { constant, type Scalar, type TypedKernel } from '../ir/typed.js';
+import { bodiesOf, constant, type Scalar, type Statement, type TypedKernel } from '../ir/typed.js';
 import type { Captures } from '../source/closure.js';
 import { call, hostClosure } from './calls.js';
 import { makeObject } from './cell.js';
@@ -31,6 +31,14 @@ export interface Translation {
   readonly writes: ReadonlySet<unknown>;
 }
 
+/** Later passes recurse, and have to stay well inside the stack. */
+const MAX_NESTING = 600;
+
+const PARAMETER = {
+  problem: "All lanes share a kernel's parameters, so only the arrays among them can change.",
+  remedy: 'Copy the value into a local variable, or write to an array.',
+};
+
 /** Reads a kernel and all that it calls or captures, as they are now. */
 export function translate({ parameters: shape, groupSize, body }: KernelSource, captures: Captures): Translation {
   const context = new Context(captures);
@@ -41,12 +49,11 @@ export function translate({ parameters: shape, groupSize, body }: KernelSource, 
     ir.completes(() => call(context, hostClosure(context, body, TRUSTED), [makeGroup(context, groupSize), args]));
   } catch (error) {
     if (!(error instanceof RangeError && /call stack/.test(error.message))) throw error;
-    throw new GpuActorsError('LIMIT_EXCEEDED', 'This code is nested too deeply to compile. Flatten it.', {
-      cause: error,
-    });
+    throw tooDeep(error);
   }
+  if (nestingOf(ir.region.statements) > MAX_NESTING) throw tooDeep();
   const constants = new Uint8Array(context.usedBytes.constant);
-  for (const { bytes, offset } of context.tables.values()) constants.set(bytes, offset);
+  for (const table of context.tables.values()) if (table) constants.set(table.bytes, table.offset);
   const kernel = {
     parameters,
     groupSize,
@@ -58,6 +65,20 @@ export function translate({ parameters: shape, groupSize, body }: KernelSource, 
     idCount: ir.ticks,
   };
   return { kernel, failures: context.failures, reads: context.readSpaces, writes: context.writtenSpaces };
+}
+
+const tooDeep = (cause?: unknown): GpuActorsError =>
+  new GpuActorsError(
+    'LIMIT_EXCEEDED',
+    `This code is nested too deeply to compile: the limit is ${MAX_NESTING} levels, and each \`else if\` or \`case\` is ` +
+      'one. Flatten it, or look the answer up in a captured array.',
+    cause ? { cause } : undefined,
+  );
+
+function nestingOf(body: readonly Statement[]): number {
+  let depth = 0;
+  for (let level = body; level.length > 0; level = level.flatMap(bodiesOf).flat()) depth++;
+  return depth;
 }
 
 function readParameter(context: Context, shape: Shape, parameters: (Storage | 'pointer')[]): Value {
@@ -73,7 +94,7 @@ function readParameter(context: Context, shape: Shape, parameters: (Storage | 'p
       const fields = Object.entries(shape.fields).map(
         ([name, field]) => [name, readParameter(context, field, parameters)] as const,
       );
-      return makeObject(context, fields);
+      return { ...makeObject(context, fields), frozen: PARAMETER };
     }
     case 'array': {
       const leaves = leavesOf(shape, () => ({ space: parameters.push('pointer') - 1, displacement: 0 }));

@@ -1,19 +1,23 @@
 import { storageOf } from '../../schema/storage.js';
+import type { Region } from '../ir/builder.js';
 import { constant, type Scalar } from '../ir/typed.js';
-import { callHidden } from './calls.js';
+import { arrayMethod, isUnfilled, unfilledMember } from './array-methods.js';
+import { call } from './calls.js';
 import { cellOf } from './cell.js';
 import { dispatch, eachPresent, join } from './choice.js';
 import { toNumber } from './coerce.js';
 import type { Context } from './context.js';
 import { storeField, storeValue } from './copy.js';
 import { checkIndex, elementPlace, fieldPlace, readPlace } from './places.js';
-import { ARRAY_METHODS, TYPED_ARRAY_METHODS } from './prelude/arrays.js';
 import { CAPTURED, tableOf } from './tables.js';
+import { refuse } from './unsupported.js';
 import {
   describeValue,
   fromHost,
   isScalar,
+  missing,
   native,
+  typeOf,
   UNDEFINED,
   type Definite,
   type LocalObject,
@@ -33,7 +37,7 @@ export function lengthOf(value: Definite): Scalar | undefined {
 
 /** The names of an object's fields, or nothing if it is not a plain object or a struct. */
 export function ownKeys(value: Definite): string[] | undefined {
-  if (lengthOf(value)) return undefined;
+  if (lengthOf(value) || isUnfilled(value)) return undefined;
   if (value.is === 'object') return [...value.fields.keys()];
   if (value.is === 'place') return value.shape.kind === 'struct' ? Object.keys(value.shape.fields) : undefined;
   return value.is === 'host' && typeof value.value === 'object' && value.value ? Object.keys(value.value) : undefined;
@@ -71,9 +75,19 @@ export function getMember(context: Context, target: Value, key: Value): Value {
 }
 
 export function setMember(context: Context, target: Value, key: Value, value: Value): void {
+  const has = (form: Definite, name: string): boolean => form.is === 'object' && form.fields.has(name);
   eachMember(context, target, key, {
     element: (array, index) => (setElement(context, array, index, value), UNDEFINED),
-    property: (object, name) => (setProperty(context, object, name, value), UNDEFINED),
+    property(object, name) {
+      // Of several kinds of object, the program may have made sure that it holds one with the field.
+      if (target.is === 'choice' && object.is === 'object' && !has(object, name)) {
+        if (target.options.some((form) => has(form, name))) {
+          context.fail('UNDEFINED_VALUE', `the object has no field .${name}`, 'Give it the field where it is made.');
+        }
+      }
+      setProperty(context, object, name, value);
+      return UNDEFINED;
+    },
   });
 }
 
@@ -85,10 +99,15 @@ function eachMember(
 ): Value {
   return eachPresent(context, target, (object) =>
     eachPresent(context, key, (name) => {
-      if (isScalar(name) && lengthOf(object)) return use.element(object, toNumber(context, name));
+      if (isUnfilled(object) && isScalar(name)) refuse(context, 'hole');
+      if (isScalar(name) && lengthOf(object)) {
+        if (name.kind === 'boolean') context.error('A boolean is not an index.', 'Convert it with Number().');
+        return use.element(object, toNumber(context, name));
+      }
       if (name.is === 'constant' || (name.is === 'host' && typeof name.value === 'string')) {
         return use.property(object, String(name.value));
       }
+      if (!isScalar(name)) context.error(`This uses ${describeValue(name)} as a key.`, 'Use a number or fixed text.');
       context.error(
         `Only an array can be indexed by a value from run time, and this is ${describeValue(object)}.`,
         'Use an array, or a switch.',
@@ -110,6 +129,7 @@ function getElement(context: Context, array: Definite, index: Scalar): Value {
 
 function setElement(context: Context, array: Definite, index: Scalar, value: Value): void {
   if (array.is === 'place') return storeValue(context, elementPlace(context, array, index), value, 'assignment');
+  if (array.is === 'host') context.error(CAPTURED.problem, CAPTURED.remedy);
   listed(context, array, index, (position) => (setProperty(context, array, String(position), value), UNDEFINED));
 }
 
@@ -127,26 +147,27 @@ function listed(context: Context, array: Definite, index: Scalar, use: (position
 
 export function getProperty(context: Context, object: Definite, name: string): Value {
   const length = lengthOf(object);
+  if (length && /^(0|[1-9]\d*)$/.test(name)) return getElement(context, object, constant(Number(name)));
   if (length) return name === 'length' ? length : arrayMethod(context, object, name);
-  if (object.is === 'object') return object.fields.get(name)?.read() ?? UNDEFINED;
-  if (object.is === 'place' && object.shape.kind === 'struct') {
-    return Object.hasOwn(object.shape.fields, name) ? readPlace(context, fieldPlace(object, name)) : UNDEFINED;
+  if (isUnfilled(object)) return unfilledMember(context, object, name);
+  // Compilers for older targets write `o.f?.()` with `call`.
+  if (name === 'call' && typeOf(object) === 'function') {
+    return native((_, [self, ...args]) => call(context, object, args, self));
   }
-  if (object.is === 'host' && object.value != null) return fromHost((object.value as Record<string, unknown>)[name]);
+  const absent = missing(`there is no field .${name}`);
+  if (object.is === 'object') return object.fields.get(name)?.read() ?? absent;
+  if (object.is === 'place' && object.shape.kind === 'struct') {
+    return Object.hasOwn(object.shape.fields, name) ? readPlace(context, fieldPlace(object, name)) : absent;
+  }
+  if (object.is === 'host' && object.value != null) {
+    const value = (object.value as Record<string, unknown>)[name];
+    return value === undefined ? missing(`.${name} had no value when this was compiled`) : fromHost(value);
+  }
   context.error(`Device code cannot read .${name} of ${describeValue(object)}.`, 'Read fields of objects only.');
 }
 
-function arrayMethod(context: Context, array: Definite, name: string): Value {
-  const methods: Record<string, (...args: never[]) => unknown> =
-    array.is === 'place' ? { ...ARRAY_METHODS, ...TYPED_ARRAY_METHODS } : ARRAY_METHODS;
-  if (Object.hasOwn(methods, name)) return native((_, args) => callHidden(context, methods[name], [array, ...args]));
-  context.error(
-    `Arrays have a fixed length on the device, and no .${name}.`,
-    `Write a loop, or use one of: ${Object.keys(methods).join(', ')}.`,
-  );
-}
-
 function setProperty(context: Context, object: Definite, name: string, value: Value): void {
+  if (isUnfilled(object)) refuse(context, 'hole');
   if (object.is === 'host' && object.value != null) context.error(CAPTURED.problem, CAPTURED.remedy);
   if (object.is === 'object') return setLocalProperty(context, object, name, value);
   if (object.is !== 'place' || !ownKeys(object)?.includes(name)) noSuchField(context, object, name);
@@ -159,9 +180,12 @@ function setLocalProperty(context: Context, object: LocalObject, name: string, v
   object.changedAt = context.ir.tick();
   if (cell) return object.shape ? storeField(context, object, name, value) : cell.write(value);
   // An object gains a field only where that is sure to happen, since its fields are fixed while compiling.
-  if (object.shape || object.isArray || object.region !== context.ir.region) noSuchField(context, object, name);
+  const sure = outermost(object.region) === context.ir.region && !context.hasLeftSince(object.born);
+  if (object.shape || object.isArray || !sure) noSuchField(context, object, name);
   object.fields.set(name, cellOf(context, value));
 }
+
+const outermost = (region: Region): Region => (region.mergedInto ? outermost(region.mergedInto) : region);
 
 function noSuchField(context: Context, object: Definite, name: string): never {
   context.error(

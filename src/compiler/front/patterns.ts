@@ -8,40 +8,53 @@ import { elementsOf, getMember, lengthOf } from './members.js';
 import { compare } from './operators.js';
 import { describeValue, fromHost, isUndefined, UNDEFINED, type Value } from './values.js';
 
+type How = 'declare' | 'assign';
+
 /** Destructures a value into new names, or into existing names and members. */
-export function bind(frame: Frame, pattern: acorn.Pattern, value: Value, how: 'declare' | 'assign'): void {
-  const { context } = frame;
-  at(frame, pattern, () => {
-    switch (pattern.type) {
-      case 'AssignmentPattern': {
-        const given = eachForm(context, value, (form) => (isUndefined(form) ? evaluate(frame, pattern.right) : form));
-        return bind(frame, pattern.left, given, how);
-      }
-      case 'ObjectPattern':
-        return bindObject(frame, pattern, value, how);
-      case 'ArrayPattern':
-        return bindList(frame, pattern.elements, how, {
-          // All are read before any is assigned, which a swap of an array's own elements would otherwise see.
-          elements: pattern.elements.map((_, index) => elementOrUndefined(frame, value, index)),
-          all: () => elementsOf(context, value),
-        });
-      default:
-        if (how === 'declare' && pattern.type === 'Identifier') return initialize(frame, pattern.name, value);
-        return referenceTo(frame, pattern).write(value);
-    }
-  });
+export function bind(frame: Frame, pattern: acorn.Pattern, value: Value, how: How): void {
+  receiver(frame, pattern, how)(value);
 }
 
+/** Evaluates what a target needs before its value is read, as the `i++` of `[xs[i++] = 0] = ys`. */
+function receiver(frame: Frame, pattern: acorn.Pattern, how: How): (value: Value) => void {
+  const { context } = frame;
+  const receive = at(frame, pattern, (): ((value: Value) => void) => {
+    switch (pattern.type) {
+      case 'AssignmentPattern': {
+        const inner = receiver(frame, pattern.left, how);
+        return (value) =>
+          inner(eachForm(context, value, (form) => (isUndefined(form) ? evaluate(frame, pattern.right) : form)));
+      }
+      case 'RestElement':
+        return receiver(frame, pattern.argument, how);
+      case 'ObjectPattern':
+        return (value) => bindObject(frame, pattern, value, how);
+      case 'ArrayPattern':
+        return (value) =>
+          bindList(frame, pattern.elements, how, {
+            at: (index) => elementOrUndefined(frame, value, index),
+            all: () => elementsOf(context, value),
+          });
+      default:
+        if (how === 'declare' && pattern.type === 'Identifier')
+          return (value) => initialize(frame, pattern.name, value);
+        return referenceTo(frame, pattern).write;
+    }
+  });
+  return (value) => at(frame, pattern, () => receive(value));
+}
+
+/** Each element is read only once those before it are assigned, so it sees what they changed. */
 export function bindList(
   frame: Frame,
   patterns: readonly (acorn.Pattern | null)[],
-  how: 'declare' | 'assign',
-  { elements, all }: { elements: readonly Value[]; all: () => readonly Value[] },
+  how: How,
+  list: { at(index: number): Value; all(): readonly Value[] },
 ): void {
   patterns.forEach((pattern, index) => {
-    if (pattern?.type === 'RestElement')
-      bind(frame, pattern.argument, makeArray(frame.context, all().slice(index)), how);
-    else if (pattern) bind(frame, pattern, elements[index] ?? UNDEFINED, how);
+    if (!pattern) return;
+    const receive = receiver(frame, pattern, how);
+    receive(pattern.type === 'RestElement' ? makeArray(frame.context, list.all().slice(index)) : list.at(index));
   });
 }
 
@@ -60,18 +73,19 @@ function elementOrUndefined(frame: Frame, value: Value, index: number): Value {
   });
 }
 
-function bindObject(frame: Frame, pattern: acorn.ObjectPattern, value: Value, how: 'declare' | 'assign'): void {
+function bindObject(frame: Frame, pattern: acorn.ObjectPattern, value: Value, how: How): void {
   const { context } = frame;
   const taken = new Set<string>();
   for (const property of pattern.properties) {
     if (property.type === 'RestElement') {
+      const receive = receiver(frame, property, how);
       const rest = spreadEntries(context, value).filter(([name]) => !taken.has(name));
-      bind(frame, property.argument, makeObject(context, rest), how);
+      receive(makeObject(context, rest));
     } else {
       const name = propertyName(frame, property);
       taken.add(name);
-      const field = at(frame, property, () => getMember(context, value, fromHost(name)));
-      bind(frame, property.value, field, how);
+      const receive = receiver(frame, property.value, how);
+      receive(at(frame, property, () => getMember(context, value, fromHost(name))));
     }
   }
 }

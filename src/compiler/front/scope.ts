@@ -1,5 +1,6 @@
 import type * as acorn from 'acorn';
 import { ancestor } from 'acorn-walk';
+import type { Region } from '../ir/builder.js';
 import type { Cell } from './cell.js';
 import type { Value } from './values.js';
 
@@ -7,14 +8,16 @@ import type { Value } from './values.js';
 export interface Declaration {
   readonly kind: 'var' | 'let' | 'const';
   reassigned: boolean;
-  /** An assignment can run many times in the variable's life, being inside a loop or an inner function. */
-  repeatedly: boolean;
+  /** An inner function uses it. */
+  captured: boolean;
 }
 
-/** A name that is never reassigned needs no cell. It has neither until its declaration has run. */
+/** It has neither a value nor a cell until its declaration has run. */
 export interface Binding {
   readonly declaration: Declaration;
+  /** For a name that is never reassigned. With a cell too, the value holds only while its region is open. */
   value?: Value;
+  region?: Region;
   cell?: Cell;
 }
 
@@ -44,22 +47,21 @@ export function declarationsIn(root: acorn.Node, node: acorn.Node): ReadonlyMap<
 }
 
 const isFunction = (node: acorn.Node): boolean => node.type.includes('Function');
-const isLoop = (node: acorn.Node): boolean => /^(For|While|DoWhile)/.test(node.type);
 const isLexicalScope = (node: acorn.Node): boolean => /^(Block|Switch|For|ForOf|ForIn)Statement$/.test(node.type);
 
 function analyse(root: acorn.Node): Declarations {
   const declarations: Declarations = new Map();
-  const assignments: [name: string, path: Path][] = [];
+  const uses: { name: string; scopes: Path; assigns: boolean }[] = [];
 
   const declare = (owner: acorn.Node, name: string, kind: Declaration['kind']): void => {
     if (!declarations.has(owner)) declarations.set(owner, new Map());
     // A jump into a switch can pass a declaration by, so its value has to be a variable's.
     const reassigned = kind === 'var' || owner.type === 'SwitchStatement';
-    if (!declarations.get(owner)!.has(name))
-      declarations.get(owner)!.set(name, { kind, reassigned, repeatedly: false });
+    if (!declarations.get(owner)!.has(name)) declarations.get(owner)!.set(name, { kind, reassigned, captured: false });
   };
-  const assign = (target: acorn.AnyNode, path: Path): void => {
-    for (const name of namesIn(target)) assignments.push([name, [...path]]);
+  const use = (target: acorn.AnyNode, path: readonly acorn.Node[], assigns: boolean): void => {
+    const scopes = (path as Path).filter((node) => isFunction(node) || isLexicalScope(node));
+    for (const name of namesIn(target)) uses.push({ name, scopes, assigns });
   };
   const declareParameters = (node: acorn.Function): void => {
     for (const name of node.params.flatMap(namesIn)) declare(node, name, 'let');
@@ -69,9 +71,11 @@ function analyse(root: acorn.Node): Declarations {
     VariableDeclaration(node, _, ancestors) {
       const owner = ancestors.findLast(node.kind === 'var' ? isFunction : isLexicalScope)!;
       for (const { id } of node.declarations) {
-        for (const name of namesIn(id))
-          declare(owner, name, node.kind === 'var' || node.kind === 'let' ? node.kind : 'const');
-        if (node.kind === 'var') assign(id, ancestors as Path);
+        for (const name of namesIn(id)) {
+          if (node.kind === 'var') declare(ownerOfVar(owner as acorn.Function, name), name, 'var');
+          else declare(owner, name, node.kind === 'let' ? 'let' : 'const');
+        }
+        if (node.kind === 'var') use(id, ancestors, true);
       }
     },
     FunctionDeclaration(node, _, ancestors) {
@@ -80,21 +84,25 @@ function analyse(root: acorn.Node): Declarations {
     },
     FunctionExpression: declareParameters,
     ArrowFunctionExpression: declareParameters,
-    AssignmentExpression: (node, _, ancestors) => assign(node.left, ancestors as Path),
-    UpdateExpression: (node, _, ancestors) => assign(node.argument, ancestors as Path),
-    ForOfStatement: (node, _, ancestors) => assign(node.left, ancestors as Path),
+    AssignmentExpression: (node, _, ancestors) => use(node.left, ancestors, true),
+    UpdateExpression: (node, _, ancestors) => use(node.argument, ancestors, true),
+    ForOfStatement: (node, _, ancestors) => use(node.left, ancestors, true),
+    Identifier: (node, _, ancestors) => use(node, ancestors, false),
   });
 
-  for (const [name, path] of assignments) {
-    const depth = path.findLastIndex((node) => declarations.get(node)?.has(name));
+  for (const { name, scopes, assigns } of uses) {
+    const depth = scopes.findLastIndex((node) => declarations.get(node)?.has(name));
     if (depth < 0) continue;
-    const declaration = declarations.get(path[depth])!.get(name)!;
-    declaration.reassigned = true;
-    declaration.repeatedly ||=
-      path[depth].type === 'ForStatement' || path.slice(depth + 1).some((node) => isLoop(node) || isFunction(node));
+    const declaration = declarations.get(scopes[depth])!.get(name)!;
+    declaration.reassigned ||= assigns;
+    declaration.captured ||= scopes.findLastIndex(isFunction) > depth;
   }
   return declarations;
 }
+
+/** The defaults of parameters cannot see the variables of the body. */
+const ownerOfVar = (fn: acorn.Function, name: string): acorn.Node =>
+  fn.params.flatMap(namesIn).includes(name) ? fn : fn.body;
 
 function namesIn(pattern: acorn.AnyNode | null): string[] {
   switch (pattern?.type) {

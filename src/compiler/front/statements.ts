@@ -4,12 +4,12 @@ import { constant, type Scalar } from '../ir/typed.js';
 import { eachPresent } from './choice.js';
 import type { Context } from './context.js';
 import { condition, evaluate } from './expressions.js';
-import { at, enterScope, type Frame, type JumpTarget } from './frame.js';
+import { at, enterScope, initialize, readName, type Frame, type JumpTarget } from './frame.js';
 import { getMember, getProperty, lengthOf } from './members.js';
 import { binary } from './operators.js';
 import { bind } from './patterns.js';
 import { refuse } from './unsupported.js';
-import { describeValue, UNDEFINED, type Value } from './values.js';
+import { describeValue, isNullish, isScalar, typeOf, UNDEFINED, type Value } from './values.js';
 
 /** `labels` are the names written before the statement. */
 export function execute(frame: Frame, node: acorn.AnyNode, labels: readonly string[] = []): void {
@@ -54,11 +54,11 @@ function executeNode(frame: Frame, node: acorn.AnyNode, labels: readonly string[
     }
     case 'BreakStatement':
     case 'ContinueStatement':
-      return context.ir.jump(findJump(frame.targets!, node));
+      return context.leave(findJump(frame.targets!, node));
     case 'WhileStatement':
     case 'DoWhileStatement':
     case 'ForStatement':
-      return executeLoop(enterScope(frame, node), node, labels);
+      return executeLoop(frame, node, labels);
     case 'ForOfStatement':
       return executeForOf(frame, node, labels);
     case 'SwitchStatement':
@@ -87,23 +87,33 @@ function iterate(frame: Frame, body: acorn.Statement, names: readonly string[], 
   );
 }
 
+/** Runs what comes before a `for` loop. Closures made there keep variables of their own, which the loop copies. */
+function enterFor(outer: Frame, node: acorn.ForStatement): Frame {
+  const first = enterScope(outer, node);
+  if (node.init) (node.init.type === 'VariableDeclaration' ? execute : evaluate)(first, node.init);
+  if (first === outer || (node.init as acorn.VariableDeclaration).kind !== 'let') return first;
+  const frame = enterScope(outer, node);
+  for (const name of first.scope!.bindings.keys()) initialize(frame, name, readName(first, name));
+  return frame;
+}
+
 function executeLoop(
-  frame: Frame,
+  outer: Frame,
   node: acorn.WhileStatement | acorn.DoWhileStatement | acorn.ForStatement,
   labels: readonly string[],
 ): void {
-  const { ir } = frame.context;
-  const { init, update } = node.type === 'ForStatement' ? node : { init: null, update: null };
-  if (init) (init.type === 'VariableDeclaration' ? execute : evaluate)(frame, init);
-  ir.loop((end) => {
+  const { ir } = outer.context;
+  const frame = node.type === 'ForStatement' ? enterFor(outer, node) : outer;
+  const iteration = (end: Label): void => {
     const test = (): void => {
       if (node.test) ir.branch(ir.not(condition(frame, node.test)), () => ir.jump(end));
     };
     if (node.type !== 'DoWhileStatement') test();
     iterate(frame, node.body, labels, end);
-    if (update) evaluate(frame, update);
+    if (node.type === 'ForStatement' && node.update) evaluate(frame, node.update);
     if (node.type === 'DoWhileStatement') test();
-  });
+  };
+  ir.loop(frame.context.reusingLocals(iteration));
 }
 
 function executeForOf(frame: Frame, node: acorn.ForOfStatement, labels: readonly string[]): void {
@@ -114,14 +124,16 @@ function executeForOf(frame: Frame, node: acorn.ForOfStatement, labels: readonly
     context,
     array,
     (form) => lengthOf(form) ?? context.error(`This loops over ${describeValue(form)}.`, 'Loop over an array.'),
-  );
-  context.ir.repeat(length as Scalar, (index, end) => {
+  ) as Scalar;
+  if (length.is === 'constant' && length.value === 0) return;
+  const iteration = (index: Scalar, end: Label): void => {
     const inner = enterScope(frame, node);
     const element = getMember(context, array, index);
     if (left.type === 'VariableDeclaration') bind(inner, left.declarations[0].id, element, 'declare');
     else bind(inner, left, element, 'assign');
     iterate(inner, node.body, labels, end);
-  });
+  };
+  context.ir.repeat(length, context.reusingLocals(iteration));
 }
 
 /** Each case follows the end of a block, so a jump to that block enters it and it falls into the next. */
@@ -157,8 +169,8 @@ function executeSwitch(frame: Frame, node: acorn.SwitchStatement): void {
 function throwValue(context: Context, thrown: Value): void {
   if (!context.mode.checked) context.error('Unchecked code cannot throw.', 'Return early, or turn the checks on.');
   eachPresent(context, thrown, (error) => {
-    const text =
-      error.is === 'host' && typeof error.value === 'string' ? error : getProperty(context, error, 'message');
+    const hasFields = !isScalar(error) && !isNullish(error) && typeOf(error) === 'object' && !lengthOf(error);
+    const text = hasFields ? getProperty(context, error, 'message') : error;
     return eachPresent(context, text, (form) => {
       if (form.is !== 'host' || typeof form.value !== 'string') {
         context.error('This throws something with no message.', "Write throw new Error('…').");

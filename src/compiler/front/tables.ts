@@ -1,8 +1,14 @@
-import { defineShape } from '../../schema/shape.js';
-import { bytesOf, columnClass, integerBounds, storageOf, type Storage } from '../../schema/storage.js';
-import type { Context } from './context.js';
+import { layoutOf } from '../../schema/layout.js';
+import { defineShape, type Shape } from '../../schema/shape.js';
+import { columnClass, integerBounds, storageOf, type Storage } from '../../schema/storage.js';
+import { LIMIT_BYTES, type Context } from './context.js';
 import { packedPlace } from './places.js';
 import type { Place, Refusal } from './values.js';
+
+/** So few objects or rows are reached by branches, which is cheap and lets them keep their identity. */
+const MAX_BRANCHED_ELEMENTS = 32;
+/** Bounds on flattening an array of objects or rows, which may share parts or be cyclic. */
+const MAX_FLATTENED = { values: 1 << 22, depth: 8, leaves: 256 };
 
 export const CAPTURED: Refusal = {
   problem: 'This is captured from the host, where device code cannot change it.',
@@ -12,19 +18,67 @@ export const CAPTURED: Refusal = {
 export const arrayShape = (storage: Storage, length: number) =>
   defineShape({ kind: 'array', of: defineShape({ kind: 'scalar', storage }), length });
 
-/** A copy of a captured array in the kernel's constants. Gives nothing unless its elements are scalars of one kind. */
+/** A copy of a captured array in the kernel's constants. Gives nothing unless its elements are all of one type. */
 export function tableOf(context: Context, array: ArrayLike<unknown>): Place | undefined {
-  const known = context.tables.get(array);
-  if (known) return known.place;
-  const storage = storageOf(array) ?? narrowestStorage(Array.from(array));
-  if (!storage) return undefined;
-  const offset = context.reserve('constant', new (columnClass(storage))(1).byteLength * array.length);
-  const column = new (columnClass(storage))(array.length);
-  column.set(array as never);
-  const place = { ...packedPlace(arrayShape(storage, array.length), 'constant', offset), frozen: CAPTURED };
-  context.tables.set(array, { place, offset, bytes: bytesOf(column) });
-  return place;
+  if (!context.tables.has(array)) context.tables.set(array, buildTable(context, array));
+  return context.tables.get(array)?.place;
 }
+
+function buildTable(
+  context: Context,
+  array: ArrayLike<unknown>,
+): { place: Place; offset: number; bytes: Uint8Array } | undefined {
+  // No element takes less than a byte, so this refuses the array without reading it.
+  if (array.length > LIMIT_BYTES.constant) context.reserve('constant', array.length);
+  if (array.length <= MAX_BRANCHED_ELEMENTS && typeof array[0] === 'object') return undefined;
+  const columns: ArrayLike<unknown>[] = [];
+  const of = commonShape(array, columns, { values: 0 }, 0);
+  if (!of) return undefined;
+  const shape = defineShape({ kind: 'array', of, length: array.length });
+  const layout = layoutOf(shape);
+  const offset = context.reserve('constant', layout.bytes);
+  const bytes = new Uint8Array(layout.bytes);
+  layout.leaves.forEach(({ scalar, offset, count }, i) =>
+    new (columnClass(scalar.storage))(bytes.buffer, offset, count).set(columns[i] as never),
+  );
+  return { place: { ...packedPlace(shape, 'constant', offset), frozen: CAPTURED }, offset, bytes };
+}
+
+/** The type of all the values, if they have one. Adds the values of each of its leaves to `columns`. */
+function commonShape(
+  values: ArrayLike<unknown>,
+  columns: ArrayLike<unknown>[],
+  copied: { values: number },
+  depth: number,
+): Shape | undefined {
+  const all = storageOf(values) ? [] : Array.from(values);
+  const storage = storageOf(values) ?? narrowestStorage(all);
+  if (storage)
+    return columns.push(values) > MAX_FLATTENED.leaves ? undefined : defineShape({ kind: 'scalar', storage });
+  const inner = (count: number, gather: () => unknown[]): Shape | undefined =>
+    depth < MAX_FLATTENED.depth && (copied.values += count) <= MAX_FLATTENED.values
+      ? commonShape(gather(), columns, copied, depth + 1)
+      : undefined;
+
+  if (all.every(isArray)) {
+    const { length } = all[0];
+    if (length === 0 || all.some((row) => row.length !== length)) return undefined;
+    const of = inner(all.length * length, () => all.flatMap((row) => Array.from(row)));
+    return of && defineShape({ kind: 'array', of, length });
+  }
+  if (!all.every(isPlainObject)) return undefined;
+  const names = Object.keys(all[0]);
+  if (all.some((object) => Reflect.ownKeys(object).length !== names.length)) return undefined;
+  const fields = names.map((name) => [name, inner(all.length, () => all.map((object) => object[name]))] as const);
+  if (!fields.every((field): field is [string, Shape] => field[1] !== undefined)) return undefined;
+  return defineShape({ kind: 'struct', fields: Object.fromEntries(fields) });
+}
+
+const isArray = (value: unknown): value is ArrayLike<unknown> => Array.isArray(value) || storageOf(value) !== undefined;
+
+/** Its prototype ends the chain, as `Object.prototype` does in every realm. */
+const isPlainObject = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && !Object.getPrototypeOf(Object.getPrototypeOf(value) ?? value);
 
 function narrowestStorage(elements: unknown[]): Storage | undefined {
   if (elements.every((element) => typeof element === 'boolean')) return 'bool';

@@ -20,6 +20,8 @@ export type Definite = Exclude<Value, Choice>;
 export interface Host {
   readonly is: 'host';
   readonly value: unknown;
+  /** Why it is `undefined`, for error messages. */
+  readonly cause?: string;
 }
 
 /** An object or array literal, or a struct that is held in registers. An array's fields are named by index. */
@@ -56,6 +58,8 @@ export interface Place {
   readonly length: Scalar;
   readonly born: number;
   readonly frozen?: Refusal;
+  /** Set where JavaScript has a plain array, whose methods differ from a typed array's. */
+  readonly plain?: boolean;
   /** Called with the byte offset of each scalar that is about to be stored. */
   readonly beforeWrite?: Value;
 }
@@ -66,8 +70,6 @@ export interface Closure {
   readonly scope: Scope | undefined;
   readonly source: ParsedFunction;
   readonly mode: Mode;
-  /** What `this` is where the function was made, which an arrow keeps. */
-  readonly self: Value;
   readonly born: number;
 }
 
@@ -86,6 +88,8 @@ export interface Choice {
 }
 
 export const UNDEFINED: Host = { is: 'host', value: undefined };
+
+export const missing = (cause: string): Host => ({ ...UNDEFINED, cause });
 
 export function fromHost(value: unknown): Scalar | Host {
   const type = typeof value;
@@ -110,7 +114,8 @@ export function typeOf(value: Definite): string {
 export function describeValue(value: Value): string {
   if (value.is === 'choice') return 'a value chosen at run time';
   if (value.is === 'place') return typeName(value.shape);
-  if (value.is === 'host' && value.value == null) return String(value.value);
+  if (value.is === 'host' && value.value == null)
+    return value.cause ? `undefined (${value.cause})` : String(value.value);
   if (value.is === 'object' ? value.isArray : value.is === 'host' && Array.isArray(value.value)) return 'an array';
   const type = typeOf(value);
   return type === 'object' ? 'an object' : `a ${type}`;

@@ -1,24 +1,14 @@
-import { layoutOf } from '../../../schema/layout.js';
 import { STORAGE, type Storage } from '../../../schema/storage.js';
 import { constant } from '../../ir/typed.js';
+import { isUnfilled, listOf, localArray, Unfilled } from '../array-methods.js';
 import { call } from '../calls.js';
 import { makeArray, makeObject } from '../cell.js';
-import { eachPresent } from '../choice.js';
-import { toConstantCount } from '../coerce.js';
+import { eachForm, eachPresent } from '../choice.js';
 import type { Context } from '../context.js';
 import { clearPlace, storeValue } from '../copy.js';
 import { spreadEntries } from '../expressions.js';
-import { elementsOf, getMember, getProperty, lengthOf, requireListable, setMember } from '../members.js';
-import { packedPlace } from '../places.js';
-import { arrayShape } from '../tables.js';
-import { fromHost, isScalar, native, UNDEFINED, type Builtin, type Place, type Value } from '../values.js';
-
-function localArray(context: Context, storage: Storage, length: Value): Place {
-  if (context.phaseBorn === undefined) context.error('Only a phase can have a local array.', 'Use a shared array.');
-  const shape = arrayShape(storage, toConstantCount(context, length, 'The length of a local array'));
-  const start = context.reserve('local', layoutOf(shape).bytes);
-  return { ...packedPlace(shape, 'local', start), born: context.ir.tick() };
-}
+import { getMember, lengthOf, setMember } from '../members.js';
+import { fromHost, isUndefined, typeOf, UNDEFINED, type Builtin } from '../values.js';
 
 const typedArray =
   (storage: Storage): Builtin =>
@@ -31,36 +21,27 @@ const typedArray =
       return array;
     });
 
-/** `new Array(n)` is all holes, so the one thing to do with it is `fill`, whose value decides what it holds. */
-const plainArray: Builtin = (context, args) => {
-  const [length] = args;
-  if (args.length !== 1 || !isScalar(length) || length.kind !== 'number') return makeArray(context, args);
-  const fill = native((_, [value = UNDEFINED, ...range]) => {
-    if (range.length > 0) context.error('This would leave holes in the array.', 'Fill all of it first.');
-    if (!isScalar(value) || value.kind === 'bigint') return listOf(context, length, () => value);
-    const array = localArray(context, value.kind === 'number' ? 'f64' : 'bool', length);
-    return call(context, getProperty(context, array, 'fill'), [value]);
-  });
-  return makeObject(context, [['fill', fill]]);
-};
+const plainArray: Builtin = (context, args) =>
+  args.length !== 1
+    ? makeArray(context, args)
+    : eachForm(context, args[0], (form) =>
+        typeOf(form) === 'number' ? fromHost(new Unfilled(context, form)) : makeArray(context, [form]),
+      );
 
-function listOf(context: Context, length: Value, make: (index: number) => Value): Value {
-  const count = toConstantCount(context, length, 'The length of a local array');
-  requireListable(context, count);
-  return makeArray(
-    context,
-    Array.from({ length: count }, (_, index) => make(index)),
+const arrayFrom: Builtin = (context, [source = UNDEFINED, map = UNDEFINED, self]) =>
+  eachPresent(context, source, (form) =>
+    listOf(context, getMember(context, form, fromHost('length')), (index) => {
+      const element = isUnfilled(form) ? UNDEFINED : getMember(context, form, constant(index));
+      return isUndefined(map) ? element : call(context, map, [element, constant(index)], self);
+    }),
   );
-}
 
-const arrayFrom: Builtin = (context, [source = UNDEFINED, map]) =>
-  eachPresent(context, source, (form) => {
-    const elements = lengthOf(form) ? elementsOf(context, form) : [];
-    return listOf(context, getMember(context, form, fromHost('length')), (index) => {
-      const element = elements[index] ?? UNDEFINED;
-      return map ? call(context, map, [element, constant(index)]) : element;
-    });
-  });
+const FROZEN = { problem: 'This object is frozen.', remedy: 'Change a copy of it, as in { ...p, x: 1 }.' };
+
+const freeze: Builtin = (_, [value = UNDEFINED]) => {
+  for (const form of value.is === 'choice' ? value.options : [value]) if (form.is === 'object') form.frozen ??= FROZEN;
+  return value;
+};
 
 const error: Builtin = (context, [message = fromHost('')]) => makeObject(context, [['message', message]]);
 
@@ -83,8 +64,9 @@ export function objectBuiltins(): [unknown, Builtin][] {
   return [
     [Array, plainArray],
     [Array.from, arrayFrom],
+    [Array.of, makeArray],
     [Object.assign, assign],
-    [Object.freeze, (_, [object = UNDEFINED]) => object],
+    [Object.freeze, freeze],
     [Object.defineProperty, defineProperty],
     ...ERRORS.map((type): [unknown, Builtin] => [type, error]),
   ];

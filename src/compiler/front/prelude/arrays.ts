@@ -5,7 +5,7 @@ import type { View } from '../../../schema/value-types.js';
 type Visitor<R> = (element: unknown, index: number, array: View<unknown>) => R;
 
 /** An index as `fill` and `indexOf` take it: from the end if negative, and clamped to the array. */
-function clampIndex(index: number, length: number): number {
+export function clampIndex(index: number, length: number): number {
   const whole = Math.trunc(index) || 0;
   return whole < 0 ? Math.max(length + whole, 0) : Math.min(whole, length);
 }
@@ -39,6 +39,17 @@ export const ARRAY_METHODS = {
     }
     return false;
   },
+  find(array: View<unknown>, test: Visitor<unknown>): unknown {
+    for (let i = 0; i < array.length; i++) {
+      const element = array[i];
+      if (test(element, i, array)) return element;
+    }
+    return undefined;
+  },
+  reverse(array: View<unknown>): View<unknown> {
+    for (let i = 0, j = array.length - 1; i < j; i++, j--) [array[i], array[j]] = [array[j], array[i]];
+    return array;
+  },
   forEach(array: View<unknown>, visit: Visitor<void>): void {
     for (let i = 0; i < array.length; i++) visit(array[i], i, array);
   },
@@ -59,6 +70,7 @@ export const ARRAY_METHODS = {
 export const TYPED_ARRAY_METHODS = {
   /** With no `subarray`, a source that overlaps the target is the target itself, and copying forwards is right. */
   set(array: View<unknown>, source: View<unknown>, offset = 0): void {
-    for (let i = 0; i < source.length; i++) array[offset + i] = source[i];
+    const start = Math.trunc(offset) || 0;
+    for (let i = 0; i < source.length; i++) array[start + i] = source[i];
   },
 };

@@ -1,0 +1,103 @@
+import { layoutOf } from '../../schema/layout.js';
+import type { Storage } from '../../schema/storage.js';
+import { constant } from '../ir/typed.js';
+import { call, callHidden } from './calls.js';
+import { makeArray } from './cell.js';
+import { toConstantCount } from './coerce.js';
+import type { Context } from './context.js';
+import { getMember, lengthOf, requireListable } from './members.js';
+import { packedPlace } from './places.js';
+import { ARRAY_METHODS, clampIndex, TYPED_ARRAY_METHODS } from './prelude/arrays.js';
+import { arrayShape } from './tables.js';
+import { refuse } from './unsupported.js';
+import {
+  isScalar,
+  isUndefined,
+  native,
+  UNDEFINED,
+  type Definite,
+  type Host,
+  type Place,
+  type Value,
+} from './values.js';
+
+const LENGTH = 'The length of a local array';
+
+/** An array in the lane's own memory, whose contents start unknown. */
+export function localArray(context: Context, storage: Storage, length: Value): Place {
+  if (context.phaseBorn === undefined) context.error('Only a phase can have a local array.', 'Use a shared array.');
+  const shape = arrayShape(storage, toConstantCount(context, length, LENGTH));
+  const start = context.reserve('local', layoutOf(shape).bytes);
+  return { ...packedPlace(shape, 'local', start), born: context.ir.tick() };
+}
+
+/** An array with a variable for each element. */
+export function listOf(context: Context, length: Value, make: (index: number) => Value): Value {
+  const count = toConstantCount(context, length, LENGTH);
+  requireListable(context, count);
+  const elements = Array.from({ length: count }, (_, index) => make(index));
+  return makeArray(context, elements);
+}
+
+type Method = (context: Context, array: Definite, args: Value[]) => Value;
+
+/** These make a new array, so they are written out for each element. */
+const PLAIN_ARRAY_METHODS: Record<string, Method> = {
+  map: (context, array, [transform = UNDEFINED, self]) =>
+    listOf(context, lengthOf(array)!, (index) =>
+      call(context, transform, [getMember(context, array, constant(index)), constant(index), array], self),
+    ),
+  slice(context, array, [start = UNDEFINED, end = UNDEFINED]) {
+    const length = toConstantCount(context, lengthOf(array)!, LENGTH);
+    const bound = (given: Value, otherwise: number): number => {
+      if (isUndefined(given)) return otherwise;
+      if (given.is === 'constant' && typeof given.value === 'number') return clampIndex(given.value, length);
+      return context.error('The bounds of a slice must be known when compiling.', 'Loop over the part instead.');
+    };
+    const [first, last] = [bound(start, 0), bound(end, length)];
+    return listOf(context, constant(Math.max(last - first, 0)), (i) => getMember(context, array, constant(first + i)));
+  },
+};
+
+export function arrayMethod(context: Context, array: Definite, name: string): Value {
+  const hostArray = array.is === 'host' && Array.isArray(array.value) ? array.value : undefined;
+  // JavaScript's methods skip holes.
+  if (hostArray && hostArray.findIndex((_, index) => !(index in hostArray)) >= 0) refuse(context, 'hole');
+  const plain = array.is === 'place' ? array.plain : array.is === 'object' || hostArray;
+  if (plain && Object.hasOwn(PLAIN_ARRAY_METHODS, name)) {
+    return native((_, args) => PLAIN_ARRAY_METHODS[name](context, array, args));
+  }
+  const methods: Record<string, (...args: never[]) => unknown> = {
+    ...ARRAY_METHODS,
+    ...(!plain && TYPED_ARRAY_METHODS),
+  };
+  if (Object.hasOwn(methods, name)) return native((_, args) => callHidden(context, methods[name], [array, ...args]));
+  const names = Object.keys({ ...methods, ...(plain && PLAIN_ARRAY_METHODS) }).sort();
+  context.error(
+    `This array has no .${name} on the device, where arrays have a fixed length.`,
+    `Write a loop, or use one of: ${names.join(', ')}.`,
+  );
+}
+
+/** `new Array(n)` is all holes, so the one thing to do with it is `fill`, whose value decides what it holds. */
+export class Unfilled {
+  readonly length: number;
+
+  constructor(context: Context, length: Value) {
+    this.length = toConstantCount(context, length, LENGTH);
+  }
+}
+
+export const isUnfilled = (value: Definite): value is Host & { value: Unfilled } =>
+  value.is === 'host' && value.value instanceof Unfilled;
+
+export function unfilledMember(context: Context, array: { value: Unfilled }, name: string): Value {
+  const length = constant(array.value.length);
+  if (name !== 'fill') return name === 'length' ? length : refuse(context, 'hole');
+  return native((_, [value = UNDEFINED, ...range]) => {
+    if (range.length > 0) refuse(context, 'hole');
+    if (!isScalar(value) || value.kind === 'bigint') return listOf(context, length, () => value);
+    const filled = { ...localArray(context, value.kind === 'number' ? 'f64' : 'bool', length), plain: true };
+    return callHidden(context, ARRAY_METHODS.fill, [filled, value]);
+  });
+}
