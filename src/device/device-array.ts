@@ -1,9 +1,16 @@
 import { invalidArgument } from '../schema/codec.js';
-import { assembleColumn, newArrays, requireCount, rowBytesOf, splitColumn } from '../schema/columns.js';
+import {
+  assembleColumn,
+  newArrays,
+  requireBelowCount,
+  requireCount,
+  rowBytesOf,
+  splitColumn,
+} from '../schema/columns.js';
 import { GpuActorsError } from '../schema/errors.js';
 import { layoutOf } from '../schema/layout.js';
 import { typeName, type Shape } from '../schema/shape.js';
-import { bytesOf, columnClass } from '../schema/storage.js';
+import { bytesOf, columnClass, type TypedArray } from '../schema/storage.js';
 import type { Memory, Queue } from './backend.js';
 import type { DeviceArray } from './device-types.js';
 import type { WorkOrder } from './work-order.js';
@@ -32,7 +39,7 @@ export class DeviceColumn implements DeviceArray<unknown> {
   async read(offset = 0, count?: number): Promise<never> {
     requireCount(offset, 'The offset', this.length);
     const rows = requireCount(count ?? this.length - offset, 'The count', this.length - offset);
-    const arrays = newArrays(this.#shape, rows);
+    const arrays = hostArrays(this.#shape, rows);
     await this.#transfer(offset, (queue, address, leaf) => queue.read(bytesOf(arrays[leaf]), address));
     return assembleColumn(this.#shape, arrays) as never;
   }
@@ -44,6 +51,7 @@ export class DeviceColumn implements DeviceArray<unknown> {
         `${rows} rows at offset ${offset} do not fit in a device array of ${this.length}. Write fewer.`,
       );
     }
+    layoutOf(this.#shape).leaves.forEach(({ scalar }, leaf) => requireBelowCount(scalar, arrays[leaf], 'The data'));
     await this.#transfer(offset, (queue, address, leaf) => queue.write(address, bytesOf(arrays[leaf])));
   }
 
@@ -94,6 +102,16 @@ export class DeviceColumn implements DeviceArray<unknown> {
 
   #freeIfUnused(): void {
     if (this.#disposed && this.#borrowers === 0) for (const block of this.#blocks) block.free();
+  }
+}
+
+function hostArrays(shape: Shape, rows: number): TypedArray[] {
+  try {
+    return newArrays(shape, rows);
+  } catch (cause) {
+    throw new GpuActorsError('OUT_OF_MEMORY', `The host has no room for ${rows} rows. Read fewer at a time.`, {
+      cause,
+    });
   }
 }
 

@@ -1,9 +1,9 @@
 import { decoderOf, encode, invalidArgument } from '../schema/codec.js';
-import { overlap, requireBelowCount, requireCount, splitColumn } from '../schema/columns.js';
+import { assembleColumn, overlap, requireBelowCount, requireCount, splitColumn } from '../schema/columns.js';
 import { describe } from '../schema/describe.js';
 import { layoutOf } from '../schema/layout.js';
 import { typeName, type ArrayShape, type Shape } from '../schema/shape.js';
-import { bytesOf, type TypedArray } from '../schema/storage.js';
+import { bytesOf, columnClass, type TypedArray } from '../schema/storage.js';
 import type { Memory } from './backend.js';
 import { DeviceColumn } from './device-array.js';
 import { definitionOf, reportedError } from './kernel.js';
@@ -15,10 +15,13 @@ const MAX_LANES = 2 ** 32 - 1;
 /** A host array that the kernel works on through a copy. */
 interface Upload {
   readonly array: TypedArray;
-  readonly memory: Memory;
   readonly what: string;
   written: boolean;
+  memory?: Memory;
 }
+
+/** Gives an argument once its arrays have their memory. */
+type Argument = () => unknown;
 
 export async function runKernel(order: WorkOrder, kernel: unknown, count: number, given: unknown): Promise<void> {
   order.requireOpen();
@@ -32,17 +35,21 @@ export async function runKernel(order: WorkOrder, kernel: unknown, count: number
   await order.run(async (queue) => {
     const program = routine.programOn(order.backend);
     const report = new BigUint64Array(1);
-    const reportMemory = binding.upload(report, 'The report', false);
-    for (const { array, memory } of binding.uploads) queue.write(memory.address, bytesOf(array));
+    const reportCopy = binding.upload(report, 'The report', false);
+    // Only now, so that launches which are waiting their turn hold no memory.
+    for (const upload of binding.uploads) upload.memory = order.backend.allocate(upload.array.byteLength);
+    for (const upload of binding.uploads) queue.write(addressOf(upload), bytesOf(upload.array));
     const groups = Math.ceil(count / routine.groupSize);
-    queue.launch(program, groups, routine.arguments({ count, report: reportMemory, args }));
-    queue.read(bytesOf(report), reportMemory);
+    queue.launch(program, groups, routine.arguments({ count, report: addressOf(reportCopy), args: args() }));
+    queue.read(bytesOf(report), addressOf(reportCopy));
     await queue.finished();
     const error = reportedError(routine, report[0]);
     if (error) throw error;
-    for (const { array, memory, written } of binding.uploads) if (written) queue.read(bytesOf(array), memory.address);
+    for (const upload of binding.uploads) if (upload.written) queue.read(bytesOf(upload.array), addressOf(upload));
   });
 }
+
+const addressOf = (upload: Upload): number => upload.memory!.address;
 
 /** Checks a launch's arguments, and holds the device memory behind them. */
 class Binding implements Disposable {
@@ -58,58 +65,74 @@ class Binding implements Disposable {
     this.#name = name;
   }
 
-  bind(shape: Shape, value: unknown, path: string[]): unknown {
+  bind(shape: Shape, value: unknown, path: string[]): Argument {
     const what = `${this.#name}: ${path.join('.')}`;
-    if (shape.kind === 'scalar') return decoderOf(shape)(encode(shape, value, what), 0);
     if (shape.kind === 'array') return this.#bindArray(shape, value, path, what);
+    if (shape.kind === 'scalar') {
+      const scalar = decoderOf(shape)(encode(shape, value, what), 0);
+      return () => scalar;
+    }
     if (typeof value !== 'object' || value === null)
       throw invalidArgument(`${what} is ${describe(value)}. Pass an object.`);
-    const fields = Object.entries(shape.fields);
-    return Object.fromEntries(
-      fields.map(([name, field]) => [name, this.bind(field, value[name as never], [...path, name])]),
+    const fields = Object.entries(shape.fields).map(
+      ([name, field]) => [name, this.bind(field, value[name as never], [...path, name])] as const,
     );
+    return () => Object.fromEntries(fields.map(([name, argument]) => [name, argument()]));
   }
 
-  #bindArray(shape: ArrayShape, value: unknown, path: string[], what: string): ArrayArgument {
-    let bound: { addresses: readonly number[]; rows: number };
+  #bindArray(shape: ArrayShape, value: unknown, path: string[], what: string): () => ArrayArgument {
     if (value instanceof DeviceColumn) {
       const loan = value.lend(this.#order, shape.of, what);
       this.#loans.push(loan);
-      bound = loan;
-    } else {
-      const { arrays, rows } = splitColumn(shape.of, value, what);
-      const addresses = layoutOf(shape).leaves.map((leaf, i) => {
-        requireBelowCount(leaf.scalar, arrays[i], what);
-        return this.upload(arrays[i], what, this.#routine.writes(...path, ...leaf.path));
-      });
-      bound = { addresses, rows };
+      const length = requireLength(shape, loan.rows, what);
+      return () => ({ addresses: loan.addresses, length });
     }
-    if (bound.rows !== (shape.length ?? requireCount(bound.rows, `The length of ${what}`, MAX_LANES))) {
-      throw invalidArgument(
-        `${what} has ${bound.rows} elements, so it is not ${typeName(shape)}. Pass ${shape.length}.`,
-      );
-    }
-    return { addresses: bound.addresses, length: bound.rows };
+    const { leaves } = layoutOf(shape);
+    const written = leaves.map((leaf) => this.#routine.writes(...path, ...leaf.path));
+    // A plain array cannot be copied back, so it serves only as a value that is read.
+    const isValue = Array.isArray(value) && shape.length !== undefined && !written.includes(true);
+    const { arrays, rows } = splitColumn(shape.of, isValue ? columnOf(shape, value, what) : value, what);
+    const length = requireLength(shape, rows, what);
+    const uploads = leaves.map((leaf, i) => {
+      requireBelowCount(leaf.scalar, arrays[i], what);
+      return this.upload(arrays[i], what, written[i]);
+    });
+    return () => ({ addresses: uploads.map(addressOf), length });
   }
 
   /** An array that is passed twice is one array on the device too. */
-  upload(array: TypedArray, what: string, written: boolean): number {
-    for (const other of this.uploads.filter((upload) => overlap(upload.array, array))) {
-      if (other.array.byteOffset === array.byteOffset && other.array.byteLength === array.byteLength) {
-        other.written ||= written;
-        return other.memory.address;
-      }
-      if (written || other.written) {
-        throw invalidArgument(`${what} partly overlaps ${other.what}, and the kernel writes to one. Pass a copy.`);
-      }
+  upload(array: TypedArray, what: string, written: boolean): Upload {
+    const overlapping = this.uploads.filter((other) => overlap(other.array, array));
+    const same = overlapping.find(
+      (other) => other.array.byteOffset === array.byteOffset && other.array.byteLength === array.byteLength,
+    );
+    const clash = overlapping.find((other) => other !== same && (written || other.written));
+    if (clash) {
+      throw invalidArgument(`${what} partly overlaps ${clash.what}, and the kernel writes to one. Pass a copy.`);
     }
-    const memory = this.#order.backend.allocate(array.byteLength);
-    this.uploads.push({ array, memory, what, written });
-    return memory.address;
+    const upload = same ?? { array, what, written };
+    upload.written ||= written;
+    if (!same) this.uploads.push(upload);
+    return upload;
   }
 
   [Symbol.dispose](): void {
-    for (const { memory } of this.uploads) memory.free();
+    for (const { memory } of this.uploads) memory?.free();
     for (const loan of this.#loans) loan[Symbol.dispose]();
   }
+}
+
+function requireLength(shape: ArrayShape, rows: number, what: string): number {
+  if (rows === (shape.length ?? requireCount(rows, `The length of ${what}`, MAX_LANES))) return rows;
+  throw invalidArgument(`${what} has ${rows} elements, so it is not ${typeName(shape)}. Pass ${shape.length}.`);
+}
+
+/** The elements of one array value, as a column. */
+function columnOf(shape: ArrayShape, value: unknown[], what: string): object {
+  requireLength(shape, value.length, what);
+  const { buffer } = encode(shape, value, what);
+  const arrays = layoutOf(shape).leaves.map(
+    ({ scalar, offset, count }) => new (columnClass(scalar.storage))(buffer, offset, count),
+  );
+  return assembleColumn(shape, arrays);
 }
