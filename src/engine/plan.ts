@@ -1,5 +1,6 @@
 import { UserCode, type Budget } from '../compiler/intrinsics.js';
 import type { Behaviour, DeviceFunction } from '../schema/actor.js';
+import { rowBytesOf } from '../schema/columns.js';
 import type { ActorShape, MessageShape } from '../schema/contract.js';
 import { GpuActorsError } from '../schema/errors.js';
 import { layoutOf, roundUp } from '../schema/layout.js';
@@ -134,7 +135,7 @@ function planMethod(
     argNames: Object.keys(message.args.fields),
     reply: message.returns && one(message.returns),
     requestWords: Math.ceil((ARGS_OFFSET + args.bytes) / 4),
-    replyWords: Math.ceil(reply.bytes / 4),
+    replyWords: Math.ceil(Math.max(0, ...reply.leaves.map((leaf) => leaf.offset + rowBytesOf(leaf))) / 4),
     replyOffset,
     recordBytes: replyOffset + roundUp(reply.bytes, 8),
   };

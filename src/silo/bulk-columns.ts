@@ -7,8 +7,8 @@ import { assembleColumn, newArrays, overlap, partAt, requireBelowCount, splitCol
 import { describe } from '../schema/describe.js';
 import { GpuActorsError } from '../schema/errors.js';
 import { layoutOf } from '../schema/layout.js';
-import type { Shape } from '../schema/shape.js';
-import { columnClass, storageOf, type TypedArray } from '../schema/storage.js';
+import type { ScalarShape, Shape } from '../schema/shape.js';
+import { bytesOf, columnClass, storageOf, type TypedArray } from '../schema/storage.js';
 import { requireLive } from './host-column.js';
 
 const MAX_ROWS = 2 ** 30;
@@ -18,14 +18,16 @@ interface Column {
   readonly rows: number;
 }
 
-/** The columns of one bulk call, checked, and with those on the device borrowed until it is disposed of. */
-export class BulkColumns implements Disposable {
+/** The columns of one bulk call, checked, and with those on the device borrowed until it is released. */
+export class BulkColumns {
   readonly call: Pick<BulkCall, 'method' | 'rows' | 'keys' | 'args' | 'replies'>;
   /** The replies, as the caller gets them. */
   readonly values: unknown;
   readonly #order: WorkOrder;
   readonly #label: string;
   readonly #loans: Disposable[] = [];
+  /** The `dense` arguments in device arrays, whose values cannot be checked until they have been written. */
+  readonly #unchecked: { scalar: ScalarShape; address: number; length: number; what: string }[] = [];
 
   constructor(order: WorkOrder, method: Method, keys: unknown, args: unknown, output: unknown) {
     this.#order = order;
@@ -54,13 +56,22 @@ export class BulkColumns implements Disposable {
         replies,
       };
     } catch (error) {
-      this[Symbol.dispose]();
+      this.release();
       throw error;
     }
   }
 
   get usesDeviceArrays(): boolean {
     return this.#loans.length > 0;
+  }
+
+  /** Finishes the checks, once the device arrays hold their values. */
+  async checkDeviceArrays(): Promise<void> {
+    for (const { scalar, address, length, what } of this.#unchecked) {
+      const values = this.#onHost(() => new Uint32Array(length));
+      await this.#order.run((queue) => queue.read(bytesOf(values), address));
+      requireBelowCount(scalar, values, what);
+    }
   }
 
   #column(shape: Shape, given: unknown, name: string): Column {
@@ -94,7 +105,11 @@ export class BulkColumns implements Disposable {
       };
     }
     const parts = this.#sized(shape, given, rows, name);
-    parts.forEach((part, i) => typeof part === 'number' || requireBelowCount(leaves[i].scalar, part, what));
+    leaves.forEach(({ scalar, count }, i) => {
+      const part = parts[i];
+      if (typeof part !== 'number') requireBelowCount(scalar, part, what);
+      else if (scalar.count !== undefined) this.#unchecked.push({ scalar, address: part, length: rows * count, what });
+    });
     return { parts, perRow: true };
   }
 
@@ -104,7 +119,7 @@ export class BulkColumns implements Disposable {
     rows: number,
   ): { values: unknown; replies: readonly ColumnPart[] } {
     if (output === undefined) {
-      const replies = returns ? newArrays(returns, rows) : [];
+      const replies = returns ? this.#onHost(() => newArrays(returns, rows)) : [];
       return { values: returns && assembleColumn(returns, replies), replies };
     }
     const into = partAt(output, ['into']);
@@ -121,13 +136,22 @@ export class BulkColumns implements Disposable {
   /** Replies are written while other rows are still being read, so an input that they would overwrite is copied. */
   #apartFrom(replies: readonly ColumnPart[], part: ColumnPart): ColumnPart {
     if (!replies.some((reply) => shareMemory(reply, part))) return part;
-    if (typeof part !== 'number') return part.slice();
+    if (typeof part !== 'number') return this.#onHost(() => part.slice());
     throw invalidArgument(
       `${this.#label}: \`into\` is a device array that is also an input. Use another for the replies.`,
     );
   }
 
-  [Symbol.dispose](): void {
+  #onHost<T>(allocate: () => T): T {
+    try {
+      return allocate();
+    } catch (cause) {
+      const message = `${this.#label}: the host has no room for this call's columns. Split it into smaller calls.`;
+      throw new GpuActorsError('OUT_OF_MEMORY', message, { cause });
+    }
+  }
+
+  release(): void {
     for (const loan of this.#loans.splice(0)) loan[Symbol.dispose]();
   }
 }

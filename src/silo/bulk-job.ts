@@ -26,10 +26,10 @@ export class BulkJob implements Job {
   }
 
   async run(now: number): Promise<void> {
-    using columns = this.#columns;
+    const columns = this.#columns;
     const { signal } = this.#cancellation;
     try {
-      await this.#inputsReady;
+      await this.#inputsReady?.then(() => columns.checkDeviceArrays());
       if (signal.aborted) return;
       this.#begun = true;
       const errors = columns.call.rows > 0 ? await this.#engine.runBulk({ ...columns.call, now, signal }) : [];
@@ -42,6 +42,7 @@ export class BulkJob implements Job {
       this.#settle.reject(error);
     } finally {
       this.#unwatch();
+      columns.release();
     }
   }
 

@@ -19,7 +19,10 @@ export interface Silo extends Client {
 export interface Client extends AsyncDisposable {
   /** A reference to one actor, which need not exist yet. */
   get<C extends Contract>(type: Actor<C>, key: Value<C['key']>, options?: CallOptions): ActorRef<C>;
-  /** One message per row of `keys`. Rows with the same key run in row order. Columns are borrowed until the call settles. */
+  /**
+   * One message per row of `keys`. Rows with the same key run in row order. Columns are borrowed until the call settles,
+   * or, if it ends as `OUTCOME_UNKNOWN`, until a later call has been answered or the silo has stopped.
+   */
   many<C extends Contract>(type: Actor<C>, keys: Placed<C['key']>, options?: CallOptions): BulkRef<C>;
   /** A column in the memory that the device reads fastest (pinned, or WebAssembly's), so that bulk calls copy nothing. */
   column<T extends Type>(type: T, length: number): Column<T> & Disposable;

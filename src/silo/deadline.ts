@@ -18,7 +18,7 @@ export function checkOptions(options: unknown, what: string): CallOptions {
   if (timeoutMs !== undefined && !(typeof timeoutMs === 'number' && timeoutMs >= 0)) {
     throw invalidArgument(`${what}: timeoutMs is ${describe(timeoutMs)}. Pass a number of milliseconds, or Infinity.`);
   }
-  if (signal !== undefined && typeof signal?.aborted !== 'boolean')
+  if (signal !== undefined && typeof signal?.addEventListener !== 'function')
     throw invalidArgument(`${what}: signal is ${describe(signal)}. Pass an AbortSignal.`);
   return { timeoutMs, signal };
 }

@@ -13,7 +13,9 @@ export interface Job {
   cancel(why: Expiry): void;
 }
 
-const MAX_WAITING_JOBS = 1 << 20;
+/** The most that may wait in a silo: batches of any kind, single calls, and the bytes of those. */
+export const QUEUE_LIMITS = { batches: 1 << 20, calls: 1 << 23, bytes: 1 << 30 };
+export type QueueLimits = typeof QUEUE_LIMITS;
 
 export const overloaded = (what: string): GpuActorsError =>
   new GpuActorsError(
@@ -25,6 +27,7 @@ const settled = Promise.resolve();
 
 /** Runs jobs one at a time in the order added, and lets timers and I/O have a turn every millisecond. */
 export class Scheduler {
+  readonly limits: QueueLimits;
   #first: Job | undefined;
   #last: Job | undefined;
   #waiting = 0;
@@ -35,12 +38,16 @@ export class Scheduler {
   #busySince: number | undefined;
   #waitsForLoop = false;
 
+  constructor(limits: QueueLimits) {
+    this.limits = limits;
+  }
+
   get isIdle(): boolean {
     return this.#state === 'idle';
   }
 
   requireRoom(): void {
-    if (this.#waiting >= MAX_WAITING_JOBS) throw overloaded(`${MAX_WAITING_JOBS} batches`);
+    if (this.#waiting >= this.limits.batches) throw overloaded(`${this.limits.batches} batches`);
   }
 
   add(job: Job): void {

@@ -12,7 +12,7 @@ import type { CallOptions, Silo } from './client-types.js';
 import { checkOptions, expiryError, watch } from './deadline.js';
 import { makeHostColumn } from './host-column.js';
 import { referenceClass, type Caller, type ReferenceClass } from './reference.js';
-import { Scheduler } from './scheduler.js';
+import { Scheduler, type QueueLimits } from './scheduler.js';
 import { SingleLane } from './single-lane.js';
 
 interface References {
@@ -26,15 +26,16 @@ export class LocalSilo implements Silo {
   readonly #plan: Plan;
   readonly #engine: Engine;
   readonly #order: WorkOrder;
-  readonly #scheduler = new Scheduler();
+  readonly #scheduler: Scheduler;
   readonly #singles: SingleLane;
   readonly #references = new Map<unknown, References>();
   #draining: Promise<void> | undefined;
 
-  constructor(plan: Plan, engine: Engine, order: WorkOrder, reason: string) {
+  constructor(plan: Plan, engine: Engine, order: WorkOrder, reason: string, limits: QueueLimits) {
     this.#plan = plan;
     this.#engine = engine;
     this.#order = order;
+    this.#scheduler = new Scheduler(limits);
     this.#singles = new SingleLane(engine, this.#scheduler);
     this.device = new LocalDevice(order, reason, () => this.#drain());
   }

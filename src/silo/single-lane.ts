@@ -3,9 +3,6 @@ import { SingleCalls, type Endpoint } from './call-batch.js';
 import type { CallOptions } from './client-types.js';
 import { overloaded, type Scheduler } from './scheduler.js';
 
-const MAX_WAITING_CALLS = 1 << 23;
-const MAX_WAITING_BYTES = 1 << 30;
-
 const settled = Promise.resolve();
 
 /** Gathers single calls into batches. */
@@ -23,8 +20,9 @@ export class SingleLane {
   }
 
   call(endpoint: Endpoint, key: unknown, args: unknown, options: CallOptions | undefined): Promise<unknown> {
-    if (this.#waitingCalls >= MAX_WAITING_CALLS) throw overloaded(`${MAX_WAITING_CALLS} calls`);
-    if (this.#waitingBytes >= MAX_WAITING_BYTES) throw overloaded('a gibibyte of calls');
+    const { calls, bytes } = this.#scheduler.limits;
+    if (this.#waitingCalls >= calls) throw overloaded(`${calls} calls`);
+    if (this.#waitingBytes >= bytes) throw overloaded(`${bytes} bytes of calls`);
     const batch = this.#open && !this.#open.begun ? this.#open : this.#openBatch();
     const reply = batch.add(endpoint, key, args, options);
     this.#waitingCalls++;

@@ -7,6 +7,7 @@ import { behaviourOf } from '../schema/actor.js';
 import { invalidArgument } from '../schema/codec.js';
 import { describe } from '../schema/describe.js';
 import type { Silo, SiloOptions } from './client-types.js';
+import { QUEUE_LIMITS } from './scheduler.js';
 import { LocalSilo } from './silo.js';
 
 /**
@@ -20,16 +21,20 @@ export function startSilo(options: SiloOptions): Promise<Silo> {
   return startWith(options, createEngine);
 }
 
-async function createEngine(backend: AnyBackend, plan: Plan): Promise<Engine> {
+export async function createEngine(backend: AnyBackend, plan: Plan): Promise<Engine> {
   if (backend.kind === 'cpu') return (await import('../engine/cpu/engine.js')).createCpuEngine(backend, plan);
   return (await import('../engine/gpu/engine.js')).createGpuEngine(backend, plan);
 }
 
-export async function startWith(options: SiloOptions, makeEngine: typeof createEngine): Promise<Silo> {
+export async function startWith(
+  options: SiloOptions,
+  makeEngine: typeof createEngine,
+  limits = QUEUE_LIMITS,
+): Promise<Silo> {
   const plan = planOf(options);
   const { backend, reason } = await openBackend(options.device);
   try {
-    return new LocalSilo(plan, await makeEngine(backend, plan), new WorkOrder(backend), reason);
+    return new LocalSilo(plan, await makeEngine(backend, plan), new WorkOrder(backend), reason, limits);
   } catch (error) {
     await backend.close();
     throw error;

@@ -46,6 +46,8 @@ export class CpuCalls {
     const { buffer } = backend.view(this.#addresses.progress, 512);
     this.#progress = new Uint32Array(buffer, this.#addresses.progress, PROGRESS.words);
     this.#now = new Float64Array(buffer, this.#addresses.now, 1);
+    // Taken now, so that actors can still be called once the device is full.
+    this.#growRecords(FIRST_RECORD_BYTES);
   }
 
   run(batch: CallBatch): Promise<void> | undefined {

@@ -15,8 +15,8 @@ export const GROUP_SIZE = 256;
 /** `refused` is set by a row with no slot, and `stop` by the host when no one wants the rest of the call. */
 export const CONTROL = { words: 2, refused: 0, stop: 1 };
 
-/** How much work a lane does for one actor before it looks at `stop` again. */
-const WORK_BETWEEN_LOOKS = 1 << 12;
+/** How much work a lane does for one actor before it looks again at whether the rest is wanted. */
+export const WORK_BETWEEN_LOOKS = 1 << 12;
 
 /** A row's slot in the high half and its number in the low half. */
 type Tickets = View<bigint>;

@@ -33,6 +33,8 @@ export interface BulkQueues {
   readonly copyIn: Queue;
   readonly compute: Queue;
   readonly copyOut: Queue;
+  /** For what must not wait behind the others. */
+  readonly urgent: Queue;
 }
 
 export interface GpuBulkContext {
@@ -87,7 +89,7 @@ export class GpuBulkRun {
   /** It may leave work in the queues when it throws. */
   async run(): Promise<RowFailure[]> {
     const { queues, backend, apply } = this.#context;
-    const { copyIn, compute } = queues;
+    const { compute, urgent } = queues;
     // Loading waits for running kernels, so it comes before them.
     apply.programOn(backend);
     compute.fill(this.#addresses.control, 0, CONTROL.words * 4);
@@ -100,7 +102,8 @@ export class GpuBulkRun {
 
     const { signal } = this.#call;
     if (signal.aborted) return [];
-    const stop = (): void => copyIn.fill(this.#addresses.control + 4 * CONTROL.stop, 1, 4);
+    // A copy, because the driver may run a fill as a kernel, which would wait for room beside the one it is to stop.
+    const stop = (): void => urgent.write(this.#addresses.control + 4 * CONTROL.stop, Uint8Array.of(1, 0, 0, 0));
     signal.addEventListener('abort', stop);
     try {
       return await this.#runTurns(argumentsIn);

@@ -85,6 +85,7 @@ class GpuEngine implements Engine {
       copyIn: backend.createQueue(),
       compute: backend.createQueue(),
       copyOut: backend.createQueue(),
+      urgent: backend.createQueue(),
     });
     const ticket = (this.#ticketRoutines[type.id] ??= ticketRoutine(type));
     const context = {
@@ -99,17 +100,16 @@ class GpuEngine implements Engine {
     try {
       return await new GpuBulkRun(call, context).run();
     } finally {
-      await this.#drain(queues, call.method);
+      await this.#drain(queues, call);
     }
   }
 
   /** Whatever became of a call, nothing may still use its columns, and the ring has to know how full the table is. */
-  async #drain(queues: BulkQueues, { type }: Method): Promise<void> {
+  async #drain(queues: BulkQueues, { method: { type }, signal }: BulkCall): Promise<void> {
     const claimed = new Uint32Array(1);
     if (type.hashed) queues.compute.read(bytesOf(claimed), this.#stores.of(type).counters.address);
-    const outcomes = await Promise.allSettled(
-      [queues.copyIn, queues.compute, queues.copyOut].map((queue) => queue.finished()),
-    );
+    const used = [queues.copyIn, queues.compute, queues.copyOut, ...(signal.aborted ? [queues.urgent] : [])];
+    const outcomes = await Promise.allSettled(used.map((queue) => queue.finished()));
     const failed = outcomes.some(({ status }) => status === 'rejected');
     // A queue that has failed takes no more work. With the count unknown, the table is rebuilt before the next call.
     if (failed) this.#queues = undefined;

@@ -86,6 +86,7 @@ export class RingCalls {
     const collected = this.#collect();
     const published = this.#publish();
     if (this.#ring.inFlight === 0) return 'done';
+    if (this.#batch.abandoned) this.#ring.abandon();
     this.#ring.keepServing();
     return collected || published ? 'progressed' : 'waiting';
   };

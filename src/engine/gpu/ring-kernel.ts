@@ -7,7 +7,9 @@ import { NO_ROOM } from '../call-record.js';
 import { NO_SLOT, slotOf } from '../code/key-table.js';
 import { callAt, storesShapeOf, type Stores } from '../code/single-call.js';
 import type { Plan } from '../plan.js';
+import { WORK_BETWEEN_LOOKS } from './bulk-kernels.js';
 import {
+  ABANDON_WORD,
   BARE_REQUEST_WORDS,
   BURST_SHIFT,
   CLAIMED,
@@ -116,28 +118,30 @@ export function ringRoutine(plan: Plan, layout: RingLayout, captures: Captures):
       actors[call] = tagged(typeId, slot);
     }
 
-    function answer(call: number, lane: number): void {
+    /** Gives the loop iterations that the turn took. A call that is not `wanted` gets a failure that no one reads. */
+    function answer(call: number, lane: number, wanted: boolean): number {
       const record = recordOf(call);
       const reply = layout.replies + (sequenceOf(call) % entries) * layout.replyStride;
       const slot = slots[call];
       let failure = methodIds[call] === 0 ? 0 : NO_ROOM;
+      let steps = 0;
       select(methodIds[call], methods.length, (id) => {
         const method = methods[id];
-        if (!method || slot < 0) return;
+        if (!method || slot < 0 || !wanted) return;
         const first = method.replyOffset / 4;
         // The last word may be part padding.
         if (method.replyWords > 0) record.words[first + method.replyWords - 1] = 0;
         const now = launch.epoch + record.words[TIME_WORD];
-        failure = record.run(method, stores, slot, now, {
-          memory: launch.undo,
-          offset: lane * layout.undoBytes,
-        }).failure;
+        const outcome = record.run(method, stores, slot, now, { memory: launch.undo, offset: lane * layout.undoBytes });
+        failure = outcome.failure;
+        steps = outcome.steps;
         if (failure !== 0) return;
         for (let word = 0; word < method.replyWords; word++) {
           host.store(ring, reply + 1 + word, tagged(sequenceOf(call), record.words[first + word]));
         }
       });
       host.store(ring, reply, tagged(sequenceOf(call), failure | claims[call]));
+      return steps;
     }
 
     function serve(count: number): void {
@@ -162,7 +166,14 @@ export function ringRoutine(plan: Plan, layout: RingLayout, captures: Captures):
       eachCall((lane) => {
         const actor = actors[lane];
         for (let call = 0; call < lane; call++) if (actors[call] === actor) return;
-        for (let call = lane; call < count; call++) if (actors[call] === actor) answer(call, lane);
+        for (let call = lane, work = 0, wanted = true; call < count; call++) {
+          if (actors[call] !== actor) continue;
+          if (work >= WORK_BETWEEN_LOOKS) {
+            wanted = sequenceOf(call) >= tagOf(host.load(ring, ABANDON_WORD));
+            work = 0;
+          }
+          work = (work + answer(call, lane, wanted)) >>> 0;
+        }
       });
     }
 

@@ -27,6 +27,8 @@ export const RING_LANES = 256;
 
 /** The host tags this word with the launch that is to park. */
 export const PARK_WORD = 0;
+/** The host tags this word with a sequence number, and no one wants the entries before that any more. */
+export const ABANDON_WORD = 1;
 /** A launch that has parked tags this word, and gives the sequence number of the first entry that it did not take. */
 export const PARKED_WORD = 16;
 

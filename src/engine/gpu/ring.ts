@@ -5,6 +5,7 @@ import type { Method } from '../plan.js';
 import { Scratch } from '../scratch.js';
 import type { StoreSet } from '../store-set.js';
 import {
+  ABANDON_WORD,
   BARE_REQUEST_WORDS,
   BURST_SHIFT,
   CLAIMED,
@@ -160,6 +161,11 @@ export class Ring {
   /** Asks the driver about the kernel, which throws if it has faulted, and makes Windows submit a launch it has held. */
   checkDevice(): void {
     this.#queue.isIdle();
+  }
+
+  /** Lets the kernel answer the entries in flight without running them. */
+  abandon(): void {
+    this.#store(ABANDON_WORD, 0, this.#unwritten);
   }
 
   requestPark(): void {
