@@ -21,7 +21,9 @@ export class ReferenceSilo {
   call(type, key, message, args = {}, now = 0) {
     const declared = type.contract.messages[message];
     return outcomeOf(() => {
-      const reply = this.#turn(type, copy(type.contract.key, key), message, copy(struct(declared.args), args), now);
+      const checkedKey = admit(() => copy(type.contract.key, key));
+      const checkedArgs = admit(() => copy(struct(declared.args), args));
+      const reply = this.#turn(type, checkedKey, message, checkedArgs, now);
       return { value: declared.returns && hostValue(declared.returns, reply) };
     });
   }
@@ -33,8 +35,10 @@ export class ReferenceSilo {
   many(type, keys, message, args = {}, now = 0) {
     const { args: fields = {}, returns } = type.contract.messages[message];
     return outcomeOf(() => {
-      const checkedKeys = Array.from(keys, (key) => copy(type.contract.key, key));
-      const columns = Object.entries(fields).map(([name, shape]) => [name, rowsOf(shape, args[name], keys.length)]);
+      const checkedKeys = admit(() => Array.from(keys, (key) => copy(type.contract.key, key)));
+      const columns = admit(() =>
+        Object.entries(fields).map(([name, shape]) => [name, rowsOf(shape, args[name], keys.length)]),
+      );
       const errors = [];
       const replies = checkedKeys.map((key, index) => {
         const row = Object.fromEntries(columns.map(([name, rows]) => [name, rows[index]]));
@@ -67,6 +71,15 @@ export class ReferenceSilo {
     if (removed) actors.delete(key);
     else actors.set(key, { state: copy(shape, state), draws });
     return reply;
+  }
+}
+
+/** Input that does not fit is the caller's mistake, not a turn's failure. */
+function admit(check) {
+  try {
+    return check();
+  } catch (error) {
+    throw error instanceof Failure ? new Failure('INVALID_ARGUMENT') : error;
   }
 }
 

@@ -70,7 +70,7 @@ test('a reply that does not fit undoes its turn', () => {
 
 test('a key or an argument that does not fit stops the whole call', () => {
   const silo = open();
-  const refused = { error: { code: 'VALUE_OUT_OF_RANGE' } };
+  const refused = { error: { code: 'INVALID_ARGUMENT' } };
   expect(silo.many(Till, [1, 4], 'add', { amount: 1, slot: 0 })).toEqual(refused);
   expect(silo.call(Till, 1, 'add', { amount: 256, slot: 0 })).toEqual(refused);
   expect(look(silo).total).toBe(10);

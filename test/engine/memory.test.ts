@@ -1,0 +1,150 @@
+import { describe, expect, test, vi } from 'vitest';
+import { actor, array, dense, f64, i32, u32, u64 } from 'gpu-actors';
+import { makePlan } from '../../src/engine/plan.js';
+import { bulkRoutine } from '../../src/engine/cpu/kernels.js';
+import { applyRoutine } from '../../src/engine/gpu/bulk-kernels.js';
+import { Captures } from '../../src/compiler/source/closure.js';
+import { walkInstructions } from '../../src/compiler/passes/dead-code.js';
+import { behaviourOf } from '../../src/schema/actor.js';
+import { GpuActorsError } from '../../src/schema/errors.js';
+import { expectRejection, upTo } from '../silo/fixtures.js';
+import { DEVICES } from '../support/devices.js';
+import { start } from '../support/silo.js';
+
+// Slots this large make a table of a few dozen, which a few hundred keys outgrow several times.
+const Shelf = actor('Shelf', {
+  key: u64,
+  state: { total: f64, items: array(f64, 126) },
+  messages: { add: { args: { amount: u32 }, returns: f64 }, read: { readonly: true, returns: f64 } },
+});
+const shelves = Shelf.implement({
+  add: ({ state }, { amount }) => (state.total += amount) + (state.items[125] += amount),
+  read: ({ state }) => state.total + state.items[125],
+});
+
+const keysFrom = (first, count) => BigUint64Array.from(upTo(count, (i) => BigInt(first + i) << 30n));
+const LANES = {
+  single: (silo, keys, message, args) => Promise.all([...keys].map((key) => silo.get(Shelf, key)[message](args))),
+  bulk: async (silo, keys, message, args) => [...(await silo.many(Shelf, keys)[message](args)).values],
+};
+
+/** Makes a device act as if it had only so many more bytes, until the function that it gives is called. */
+function limitMemory(backend, spareBytes) {
+  const limit = backend.allocatedBytes + spareBytes;
+  const allocate = backend.allocate.bind(backend);
+  const spies = [
+    vi.spyOn(backend, 'allocate').mockImplementation((bytes) => {
+      if (backend.allocatedBytes + bytes > limit) throw new GpuActorsError('OUT_OF_MEMORY', 'The device is full.');
+      return allocate(bytes);
+    }),
+  ];
+  if (backend.kind === 'cpu')
+    spies.push(vi.spyOn(backend, 'availableBytes', 'get').mockImplementation(() => limit - backend.allocatedBytes));
+  return () => spies.forEach((spy) => spy.mockRestore());
+}
+
+describe.each(DEVICES)('on %s', (device) => {
+  describe.each(Object.entries(LANES))('in the %s lane', (_, call) => {
+    test('a table grows and keeps every actor', async () => {
+      const silo = await start({ actors: [shelves], device });
+      for (const count of [30, 100, 200]) await call(silo, keysFrom(0, count), 'add', { amount: 1 });
+      const expected = upTo(210, (i) => 2 * [30, 100, 200].filter((count) => i < count).length);
+      expect(await call(silo, keysFrom(0, 210), 'read')).toEqual(expected);
+    });
+
+    test('reading keys that have no actor does not add up to memory', async () => {
+      const silo = await start({ actors: [shelves], device });
+      await call(silo, keysFrom(0, 10), 'add', { amount: 1 });
+      const held = [];
+      for (let round = 1; round <= 8; round++) {
+        expect(await call(silo, keysFrom(100 * round, 70), 'read')).toEqual(upTo(70, () => 0));
+        held.push(silo.backend.allocatedBytes);
+      }
+      expect(Math.max(...held)).toBeLessThan(1.6 * held[0]);
+      expect(await call(silo, keysFrom(0, 10), 'read')).toEqual(upTo(10, () => 2));
+    });
+  });
+
+  test('when a table cannot grow, single calls to new actors fail and all others run', async () => {
+    const silo = await start({ actors: [shelves], device });
+    const keys = keysFrom(0, 100);
+    await LANES.single(silo, keys.subarray(0, 5), 'add', { amount: 1 });
+    const lift = limitMemory(silo.backend, 0);
+    const outcomes = await Promise.allSettled([...keys, keys[1]].map((key) => silo.get(Shelf, key).add({ amount: 1 })));
+    const errors = outcomes.filter(({ reason }) => reason).map(({ reason }) => reason);
+    expect(errors.length).toBeGreaterThan(0);
+    for (const error of errors)
+      expect(error).toMatchObject({
+        code: 'OUT_OF_MEMORY',
+        message: expect.stringMatching(/no room for \d+ slots of Shelf/),
+      });
+    expect(outcomes.pop().value).toBe(6);
+    lift();
+    expect(await LANES.single(silo, keys, 'read')).toEqual(outcomes.map(({ value = 0 }) => value).with(1, 6));
+  });
+
+  test.each([
+    ['its columns', 5, 0, /device is full/],
+    ['its keys', 300, 250_000, /slots of Shelf/],
+  ])('a bulk call with no room for %s runs no row', async (_, earlierRows, spareBytes, message) => {
+    const silo = await start({ actors: [shelves], device });
+    const keys = keysFrom(0, 300);
+    await LANES.single(silo, keys.subarray(0, 5), 'add', { amount: 1 });
+    // This leaves working memory for as many rows.
+    await LANES.bulk(silo, new BigUint64Array(earlierRows), 'add', { amount: 0 });
+    const lift = limitMemory(silo.backend, spareBytes);
+    await expectRejection(silo.many(Shelf, keys).add({ amount: 1 }), 'OUT_OF_MEMORY', message);
+    expect(await silo.get(Shelf, keys[1]).read()).toBe(2);
+    lift();
+    expect(await LANES.bulk(silo, keys, 'add', { amount: 1 })).toEqual(upTo(300, (i) => (i < 5 ? 4 : 2)));
+  });
+
+  test('a dense type that is too large for the device is refused at the start', async () => {
+    const Huge = actor('Huge', { key: dense(2 ** 30), state: { items: array(f64, 1024) }, messages: {} });
+    await expectRejection(start({ actors: [Huge.implement({})], device }), 'OUT_OF_MEMORY', /1073741824 slots of Huge/);
+  });
+
+  test('16 bytes of state take 24 for each dense key', async () => {
+    const bytesFor = async (count) => {
+      const Pair = actor('Pair', { key: dense(count), state: { a: f64, b: f64 }, messages: { step: {} } });
+      const silo = await start({ actors: [Pair.implement({ step: ({ state }) => void state.a++ })], device });
+      return silo.backend.allocatedBytes;
+    };
+    expect((await bytesFor(2000)) - (await bytesFor(1000))).toBe(24 * 1000);
+  });
+});
+
+describe.each([
+  ['CPU', bulkRoutine],
+  ['GPU', applyRoutine],
+])("the %s engine's undo log", (_, routineFor) => {
+  const Window = actor('Window', {
+    key: dense(8),
+    state: { items: array(i32, 4) },
+    messages: { put: { args: { at: i32, value: i32 } } },
+  });
+
+  /** How many arrays the kernel writes to: the state, the failures and its own, and the log if it has one. */
+  function arraysWritten(put) {
+    const { methods } = makePlan([behaviourOf(Window.implement({ put }))], 0);
+    const spaces = new Set();
+    walkInstructions(
+      routineFor(methods[1], new Captures()).machine.body,
+      ({ kind, address }) => kind === 'store' && spaces.add(address.space),
+    );
+    return spaces.size;
+  }
+
+  test('is left out where nothing can fail after the first write', () => {
+    const checksFirst = arraysWritten(({ state }, { at, value }) => {
+      if (value < 0) throw new Error('negative');
+      state.items[at] = value;
+      state.items[0] = at;
+    });
+    const checksLast = arraysWritten(({ state }, { at, value }) => {
+      state.items[0] = at;
+      state.items[at] = value;
+    });
+    expect(checksFirst).toBe(checksLast - 1);
+  });
+});

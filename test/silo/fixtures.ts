@@ -1,0 +1,44 @@
+import { afterAll, beforeAll, expect } from 'vitest';
+import { actor, f64, startSilo, u32 } from 'gpu-actors';
+
+export { withCode } from '../support/cuda/fixtures.js';
+
+export const Counter = actor('Counter', {
+  key: u32,
+  state: { total: f64 },
+  messages: {
+    add: { args: { amount: u32 }, returns: f64 },
+    /** Adds one, after that many loop iterations. */
+    toil: { args: { steps: u32 }, returns: f64 },
+    read: { readonly: true, returns: f64 },
+  },
+});
+
+export const counterHandlers = {
+  add: ({ state }, { amount }) => (state.total += amount),
+  toil({ state }, { steps }) {
+    let noise = 1;
+    for (let i = 0; i < steps; i++) noise = Math.imul(noise, 69069) | 1;
+    return (state.total += noise & 1);
+  },
+  read: ({ state }) => state.total,
+};
+export const counters = Counter.implement(counterHandlers);
+
+export const upTo = (count, make = (i) => i) => Array.from({ length: count }, (_, i) => make(i));
+
+/** One silo for all the tests of a `describe`, which keep to keys of their own. */
+export function shareSilo(options, receive) {
+  let silo;
+  beforeAll(async () => receive((silo = await startSilo(options))));
+  afterAll(() => silo?.stop());
+}
+
+export async function expectRejection(call, code, message = '') {
+  const error = await call.then(
+    (value) => expect.unreachable(`The call gave ${value} where ${code} was expected.`),
+    (reason) => reason,
+  );
+  expect(error).toMatchObject({ name: 'GpuActorsError', code, message: expect.stringMatching(message) });
+  return error;
+}
