@@ -1,5 +1,4 @@
 import { createHash } from 'node:crypto';
-import { serialize } from 'node:v8';
 import { LRUCache } from 'lru-cache';
 import type { Instruction, MachineFunction, MachineKernel } from './ir/machine.js';
 import type { Statement, Temp, TypedKernel } from './ir/typed.js';
@@ -18,11 +17,18 @@ const cache = new LRUCache<string, MachineKernel>({ maxSize: CACHE_BYTES });
 
 /** From the typed form to the machine form. Equal kernels give the same object. */
 export function compile(kernel: TypedKernel): MachineKernel {
-  const content = serialize(kernel);
-  const key = createHash('sha256').update(content).digest('base64');
+  const { constants, ...code } = kernel;
+  const text = JSON.stringify(code, spellOut);
+  const key = createHash('sha256').update(text).update(constants).digest('base64');
   let compiled = cache.get(key);
-  if (!compiled) cache.set(key, (compiled = compileAfresh(kernel)), { size: content.length });
+  if (!compiled) cache.set(key, (compiled = compileAfresh(kernel)), { size: text.length + constants.length });
   return compiled;
+}
+
+/** JSON has no bigints, and loses -0, NaN and the infinities. */
+function spellOut(_key: string, value: unknown): unknown {
+  if (Object.is(value, -0)) return '-0';
+  return typeof value === 'bigint' || (typeof value === 'number' && !Number.isFinite(value)) ? String(value) : value;
 }
 
 function compileAfresh(kernel: TypedKernel): MachineKernel {

@@ -10,7 +10,7 @@ export const isFiniteNumber = (x: number): boolean => x > -Infinity && x < Infin
 
 export function remainder(a: number, b: number): number {
   // Where the operands are known to be integers, the test and the general case both fold away.
-  if (isSafeInteger(a) && isSafeInteger(b) && b !== 0) return integerRemainder(a, b);
+  if (isSafeInteger(a) && isSafeInteger(b)) return b === 0 ? NaN : integerRemainder(a, b);
   return MATH_LIBRARY.remainder(a, b);
 }
 
@@ -18,7 +18,7 @@ export const power = (base: number, exponent: number): number => MATH_LIBRARY.po
 
 export function round(x: number): number {
   const up = Math.ceil(x);
-  return up - 0.5 > x ? up - 1 : up;
+  return up - 0.5 > x ? Math.floor(x) : up;
 }
 
 export const sign = (x: number): number => (x > 0 ? 1 : x < 0 ? -1 : x);
@@ -34,10 +34,10 @@ export function bigintPower(base: bigint, exponent: bigint): bigint {
   }
 }
 
-/** Negative, zero or positive as the bigint is below, at or above the number, and NaN if that is. */
+/** -1, 0 or 1 as the bigint is below, at or above the number, and NaN if that is. */
 export function compareMixed(big: bigint, number: number): number {
   const rounded = Number(big);
-  if (rounded !== number) return rounded - number;
+  if (rounded !== number) return rounded < number ? -1 : rounded > number ? 1 : NaN;
   if (number === 2 ** 64) return -1;
   const exact = BigInt(number);
   return big < exact ? -1 : big > exact ? 1 : 0;

@@ -1,7 +1,7 @@
 import type { MachineOp, NumericType, Operand } from '../../ir/machine.js';
 import type { Op, OpStatement } from '../../ir/typed.js';
 import { runsInF32, wrapsAt32Bits } from '../ranges/number-ops.js';
-import { INT32, isSafeIntegers, isWithin, UINT32, type NumberRange } from '../ranges/range.js';
+import { contains, INT32, isSafeIntegers, isUnbounded, isWithin, UINT32, type NumberRange } from '../ranges/range.js';
 import { immediate, isImmediate, type Assembler } from './assembler.js';
 import { compareNumbers, convert, floatType, integerType, toBits, type HeldNumber, type NumberArg } from './numbers.js';
 
@@ -37,8 +37,10 @@ function select(operation: NumberOperation): Operand {
   const { code, statement, args, range } = operation;
   const { op } = statement;
   const [first] = args;
-  if (BITWISE[op]) return code.op(BITWISE[op], ...args.map((arg) => toBits(code, arg)));
-  if (SHIFTS[op]) return shift(code, SHIFTS[op], args);
+  if (BITWISE[op] || SHIFTS[op]) {
+    const bits = args.map((arg, i) => (i === 0 && wholeQuotient(operation)) || toBits(code, arg));
+    return BITWISE[op] ? code.op(BITWISE[op], ...bits) : shift(code, SHIFTS[op]!, bits);
+  }
   switch (op) {
     case 'lane':
     case 'group':
@@ -66,11 +68,29 @@ function select(operation: NumberOperation): Operand {
   }
 }
 
-function shift(code: Assembler, op: MachineOp, [value, count]: readonly NumberArg[]): Operand {
-  const [bits, by] = [toBits(code, value), toBits(code, count)];
+function shift(code: Assembler, op: MachineOp, [bits, by]: readonly Operand[]): Operand {
   if (!isImmediate(by)) return code.op(op, bits, code.op('and', by, immediate('i32', 31)));
   const places = Number(by.value) & 31;
   return places === 0 && !isImmediate(bits) ? bits : code.op(op, bits, immediate('i32', places));
+}
+
+/**
+ * The first operand's ToInt32, if it is a quotient of 32-bit integers, as in `(a / b) | 0`. Integers this small have no
+ * quotient so near a whole number that it rounds up to it.
+ */
+function wholeQuotient({ code, producer }: NumberOperation): Operand | undefined {
+  const inner = producer();
+  if (inner?.op !== 'div') return undefined;
+  const all = (bounds: NumberRange): boolean =>
+    inner.args.every(({ range }) => isSafeIntegers(range) && isWithin(range, bounds));
+  const [dividend, divisor] = inner.args.map(({ range }) => range);
+  if (!all(UINT32) && (!all(INT32) || (contains(dividend, INT32.min) && contains(divisor, -1)))) return undefined;
+  const op = all(UINT32) ? 'divU' : 'divS';
+  const [a, b] = inner.args.map((arg) => convert(code, arg, 'i32'));
+  if (!contains(divisor, 0)) return code.op(op, a, b);
+  // Dividing by zero gives an infinity or NaN, whose ToInt32 is 0.
+  const byZero = code.op('eq', b, immediate('i32', 0));
+  return code.select(byZero, immediate('i32', 0), code.op(op, a, code.select(byZero, immediate('i32', 1), b)));
 }
 
 function remainder({ code, args, range, exact }: NumberOperation): Operand {
@@ -91,7 +111,8 @@ function roundToF32({ code, args: [value], producer }: NumberOperation): Operand
   return convert(code, value, 'f32');
 }
 
-function inIntegers({ code, statement, args, range, exact, producer }: NumberOperation): Operand | undefined {
+function inIntegers(operation: NumberOperation): Operand | undefined {
+  const { code, statement, args, range, exact } = operation;
   const { op } = statement;
   const wraps = wrapsAt32Bits(
     statement,
@@ -99,14 +120,9 @@ function inIntegers({ code, statement, args, range, exact, producer }: NumberOpe
   );
   const type = wraps ? 'i32' : integerType(range, exact);
   if (!type) return undefined;
-  if (op === 'floor' || op === 'trunc') {
-    const inner = producer();
-    const whole =
-      inner?.op === 'div' && inner.args.every((arg) => isSafeIntegers(arg.range) && isWithin(arg.range, UINT32));
-    // Integers this small have no quotient so near a whole number that it rounds up to it.
-    if (whole && inner.args[1].range.min > 0)
-      return code.op('divU', ...inner.args.map((arg) => convert(code, arg, 'i32')));
-  }
+  const truncates = op === 'trunc' || (op === 'floor' && args[0].range.min >= 0);
+  const quotient = truncates && type === 'i32' && wholeQuotient(operation);
+  if (quotient) return quotient;
   if (!args.every((arg) => isSafeIntegers(arg.range))) return undefined;
 
   // The result fits, so the bits that a narrow register drops from an operand cannot matter.
@@ -134,7 +150,7 @@ function inIntegers({ code, statement, args, range, exact, producer }: NumberOpe
   }
 }
 
-function inFloats({ code, statement, args }: NumberOperation): Operand {
+function inFloats({ code, statement, args, range }: NumberOperation): Operand {
   const { op, fast } = statement;
   const rounds = ROUNDS_ONCE.has(op);
   const type: NumericType = !rounds
@@ -146,5 +162,6 @@ function inFloats({ code, statement, args }: NumberOperation): Operand {
       ? 'f32'
       : 'f64';
   const operands = args.map((arg) => convert(code, arg, type));
-  return code.typed(type, op as MachineOp, operands, fast === true && rounds);
+  // Fusing moves a result, which could take it out of a range on whose strength a check was dropped.
+  return code.typed(type, op as MachineOp, operands, fast === true && rounds && isUnbounded(range));
 }

@@ -70,6 +70,8 @@ export function rangeOfStorage(storage: Storage): Range {
 
 export const canBeNaN = (range: Range): boolean => !isBigintRange(range) && range.nan;
 export const isEmpty = (range: Range): boolean => range.min > range.max && !canBeNaN(range);
+export const isUnbounded = (range: NumberRange): boolean =>
+  range.min === -Infinity && range.max === Infinity && range.nan && !range.integer;
 export const contains = (range: Range, value: number): boolean => range.min <= value && value <= range.max;
 export const isWithin = (range: Range, bounds: Range): boolean => range.min >= bounds.min && range.max <= bounds.max;
 
@@ -104,12 +106,14 @@ export function clamp(range: Range, min: number | bigint, max: number | bigint):
 }
 
 // A bound that grows in a loop jumps to the next of these, each of which is the edge of some register.
+// Booleans rely on 0 and 1 being among them.
 const NUMBER_STEPS = [
   -Infinity,
   Number.MIN_SAFE_INTEGER,
   INT32.min,
   -1,
   0,
+  1,
   INT32.max - 1,
   INT32.max,
   UINT32.max,
