@@ -69,7 +69,7 @@ export interface DraftOptions {
   beforeWrite?: (offset: number) => void;
 }
 
-/** A struct whose scalars are copies in registers, and whose arrays are still those of the source. */
+/** A struct whose scalars are copies in registers, and whose arrays and texts are still those of the source. */
 export const draftOf = intrinsic<<T>(source: T, options?: DraftOptions) => T>();
 
 /** Copies to `target` those scalars of a draft that any code so far assigns. */

@@ -74,11 +74,12 @@ export class DeviceColumn implements DeviceArray<unknown> {
       throw invalidArgument(`${what} is on another device. Read it, and upload it to this one.`);
     const [own, wanted] = [layoutOf(this.#shape).leaves, layoutOf(shape).leaves];
     const rows = wanted.length > 0 ? (this.length * own[0]?.count) / wanted[0].count : this.length;
-    const sources = wanted.map(({ path, scalar, count }) =>
+    const sources = wanted.map(({ path, scalar, text, count }) =>
       own.findIndex(
         (leaf) =>
           JSON.stringify(leaf.path) === JSON.stringify(path) &&
           columnClass(leaf.scalar.storage) === columnClass(scalar.storage) &&
+          leaf.text?.maxBytes === text?.maxBytes &&
           this.length * leaf.count === rows * count,
       ),
     );

@@ -5,7 +5,7 @@ import type { MachineKernel } from '../compiler/ir/machine.js';
 import { Captures } from '../compiler/source/closure.js';
 import { GpuActorsError } from '../schema/errors.js';
 import { layoutOf } from '../schema/layout.js';
-import { defineShape, structShape, type ArrayShape, type Shape } from '../schema/shape.js';
+import { defineShape, isAtom, structShape, type ArrayShape, type Shape } from '../schema/shape.js';
 import type { Backend, LaunchArguments, Program } from './backend.js';
 
 /** An array argument: the address of each of its leaves, or of its only one. */
@@ -60,7 +60,7 @@ export class Routine {
     return program;
   }
 
-  /** Lists named values in the order of the kernel's parameters. */
+  /** Lists named values in the order of the kernel's parameters. A text is given as the address of its words. */
   arguments(values: object): LaunchArguments {
     const list: (number | bigint)[] = [];
     flatten(this.#parameters, values, list);
@@ -75,7 +75,7 @@ export class Routine {
 }
 
 function pathsOf(shape: Shape, path: string[]): string[][] {
-  if (shape.kind === 'scalar') return [path];
+  if (isAtom(shape)) return [path];
   if (shape.kind === 'struct')
     return Object.entries(shape.fields).flatMap(([name, field]) => pathsOf(field, [...path, name]));
   const leaves = layoutOf(shape).leaves.map((leaf) => [...path, ...leaf.path]);
@@ -83,7 +83,7 @@ function pathsOf(shape: Shape, path: string[]): string[][] {
 }
 
 function flatten(shape: Shape, value: unknown, list: (number | bigint)[]): void {
-  if (shape.kind === 'scalar') {
+  if (isAtom(shape)) {
     list.push(typeof value === 'bigint' ? value : Number(value));
   } else if (shape.kind === 'struct') {
     for (const name in shape.fields) flatten(shape.fields[name], (value as Record<string, unknown>)[name], list);

@@ -1,8 +1,17 @@
 import { decoderOf, encode, invalidArgument } from '../schema/codec.js';
-import { assembleColumn, overlap, requireBelowCount, requireCount, splitColumn } from '../schema/columns.js';
+import {
+  assembleColumn,
+  overlap,
+  partAt,
+  requireBelowCount,
+  requireCount,
+  requireWritable,
+  splitColumn,
+  unpackColumn,
+} from '../schema/columns.js';
 import { describe } from '../schema/describe.js';
 import { layoutOf } from '../schema/layout.js';
-import { typeName, type ArrayShape, type Shape } from '../schema/shape.js';
+import { typeName, type ArrayShape, type Shape, type TextShape } from '../schema/shape.js';
 import { bytesOf, columnClass, type TypedArray } from '../schema/storage.js';
 import type { Memory } from './backend.js';
 import { DeviceColumn } from './device-array.js';
@@ -16,8 +25,15 @@ const MAX_LANES = 2 ** 32 - 1;
 interface Upload {
   readonly array: TypedArray;
   readonly what: string;
+  /** The strings that `array` was packed from, if it was. */
+  readonly source?: TextColumn;
   written: boolean;
   memory?: Memory;
+}
+
+interface TextColumn {
+  readonly shape: TextShape;
+  readonly strings: string[];
 }
 
 /** Gives an argument once its arrays have their memory. */
@@ -47,6 +63,9 @@ export async function runKernel(order: WorkOrder, kernel: unknown, count: number
     if (error) throw error;
     for (const upload of binding.uploads) if (upload.written) queue.read(bytesOf(upload.array), addressOf(upload));
   });
+  for (const { array, source, written } of binding.uploads) {
+    if (source && written) unpackColumn(source.shape, array as Uint32Array, source.strings);
+  }
 }
 
 const addressOf = (upload: Upload): number => upload.memory!.address;
@@ -72,6 +91,10 @@ class Binding implements Disposable {
       const scalar = decoderOf(shape)(encode(shape, value, what), 0);
       return () => scalar;
     }
+    if (shape.kind === 'text') {
+      const words = this.upload(new Uint32Array(encode(shape, value, what).buffer), what, false);
+      return () => addressOf(words);
+    }
     if (typeof value !== 'object' || value === null)
       throw invalidArgument(`${what} is ${describe(value)}. Pass an object.`);
     const fields = Object.entries(shape.fields).map(
@@ -89,28 +112,37 @@ class Binding implements Disposable {
     }
     const { leaves } = layoutOf(shape);
     const written = leaves.map((leaf) => this.#routine.writes(...path, ...leaf.path));
-    // A plain array cannot be copied back, so it serves only as a value that is read.
-    const isValue = Array.isArray(value) && shape.length !== undefined && !written.includes(true);
-    const { arrays, rows } = splitColumn(shape.of, isValue ? columnOf(shape, value, what) : value, what);
+    // Unless it holds strings, a plain array cannot be copied back, so it serves only as a value that is read.
+    const isValue =
+      Array.isArray(value) && typeof value[0] !== 'string' && shape.length !== undefined && !written.includes(true);
+    const column = isValue ? columnOf(shape, value, what) : value;
+    const { arrays, rows } = splitColumn(shape.of, column, what);
     const length = requireLength(shape, rows, what);
     const uploads = leaves.map((leaf, i) => {
       requireBelowCount(leaf.scalar, arrays[i], what);
-      return this.upload(arrays[i], what, written[i]);
+      const source = leaf.text && { shape: leaf.text, strings: partAt(column, leaf.path) as string[] };
+      if (source && written[i]) requireWritable(source.strings, what);
+      return this.upload(arrays[i], what, written[i], source);
     });
     return () => ({ addresses: uploads.map(addressOf), length });
   }
 
   /** An array that is passed twice is one array on the device too. */
-  upload(array: TypedArray, what: string, written: boolean): Upload {
-    const overlapping = this.uploads.filter((other) => overlap(other.array, array));
+  upload(array: TypedArray, what: string, written: boolean, source?: TextColumn): Upload {
+    const overlapping = this.uploads.filter((other) =>
+      source ? other.source?.strings === source.strings : overlap(other.array, array),
+    );
     const same = overlapping.find(
-      (other) => other.array.byteOffset === array.byteOffset && other.array.byteLength === array.byteLength,
+      (other) =>
+        other.array.byteOffset === array.byteOffset &&
+        other.array.byteLength === array.byteLength &&
+        other.source?.shape.maxBytes === source?.shape.maxBytes,
     );
     const clash = overlapping.find((other) => other !== same && (written || other.written));
     if (clash) {
       throw invalidArgument(`${what} partly overlaps ${clash.what}, and the kernel writes to one. Pass a copy.`);
     }
-    const upload = same ?? { array, what, written };
+    const upload = same ?? { array, what, source, written };
     upload.written ||= written;
     if (!same) this.uploads.push(upload);
     return upload;

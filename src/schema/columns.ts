@@ -24,7 +24,7 @@ export function assembleColumn(shape: Shape, arrays: readonly TypedArray[]): obj
 }
 
 /** Fills `strings`, or else a new array. */
-function unpackColumn(shape: TextShape, words: Uint32Array, strings?: string[]): string[] {
+export function unpackColumn(shape: TextShape, words: Uint32Array, strings?: string[]): string[] {
   const count = textWords(shape);
   strings ??= new Array<string>(words.length / count);
   for (let row = 0; row * count < words.length; row++) strings[row] = unpackText(words, row * count, count);
@@ -80,11 +80,15 @@ export function splitColumn(
     }
     if (!text) return part as TypedArray;
     if (!output) return packColumn(text, part as unknown[], name);
-    if (Object.isFrozen(part) && part.length > 0)
-      throw invalidArgument(`${name} is frozen. Pass an array that can be written to.`);
+    requireWritable(part as unknown[], name);
     return new Uint32Array(rows * leaf.count);
   });
   return { arrays, rows: rows ?? 0 };
+}
+
+export function requireWritable(strings: readonly unknown[], what: string): void {
+  if (strings.length > 0 && Object.isFrozen(strings))
+    throw invalidArgument(`${what} is frozen, but is written to. Pass a copy.`);
 }
 
 function requireColumn({ scalar, text }: Leaf, part: unknown, what: string): TypedArray | unknown[] {

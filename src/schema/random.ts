@@ -13,8 +13,11 @@ function scramble(value: bigint): bigint {
 function streamOf(typeSeed: bigint, key: number | bigint | string): bigint {
   if (typeof key !== 'string') return scramble(typeSeed ^ BigInt.asUintN(64, BigInt(key)));
   let stream = typeSeed;
-  // Only the device has padding, so it must not count.
-  for (const word of wordsOf(key)) if (word !== 0) stream = scramble(stream ^ BigInt(word));
+  for (const word of wordsOf(key)) {
+    // Only the device has padding, so it must not count.
+    if (word === 0) break;
+    stream = scramble(stream ^ BigInt(word));
+  }
   return stream;
 }
 

@@ -45,7 +45,13 @@ export type Copied<V> =
 
 /** A value that the host passes in. */
 export type Input<V> =
-  V extends View<infer E> ? ArrayLike<Input<E>> : V extends object ? { [K in keyof V]: Input<V[K]> } : V;
+  V extends View<infer E>
+    ? [E] extends [string]
+      ? readonly string[]
+      : ArrayLike<Input<E>>
+    : V extends object
+      ? { [K in keyof V]: Input<V[K]> }
+      : V;
 
 /** A value that the host gets back, given its column `C`. Arrays of numbers are typed arrays, and the rest plain. */
 export type Output<V, C> =

@@ -1,13 +1,23 @@
-import { typeName } from '../../schema/shape.js';
+import { typeName, type TextShape } from '../../schema/shape.js';
 import { isOpen, type Region } from '../ir/builder.js';
 import { constant, MAX_BIGINT, MIN_BIGINT, type Scalar, type Variable } from '../ir/typed.js';
 import { dispatch } from './choice.js';
 import type { Context } from './context.js';
-import { isNullish, isScalar, type Definite, type Leaves, type LocalObject, type Place, type Value } from './values.js';
+import {
+  isNullish,
+  isScalar,
+  type Definite,
+  type Leaves,
+  type LocalObject,
+  type Place,
+  type Text,
+  type Value,
+} from './values.js';
 
 /** One form that a cell's value can take, with the variables that hold its run-time parts. */
 type Form =
   | { readonly is: 'scalar'; readonly variable: Variable }
+  | { readonly is: 'text'; readonly shape: TextShape; readonly words: readonly Variable[] }
   | { readonly is: 'place'; like: Place; readonly parts: Parts; readonly displaced: boolean }
   | { readonly is: 'copy'; readonly fields: Map<string, Cell>; readonly isArray: boolean }
   | { readonly is: 'fixed'; readonly value: Definite };
@@ -92,6 +102,8 @@ export class Cell {
     ir.set(this.#selector, constant(index));
     if (form.is === 'scalar') {
       ir.set(form.variable, value as Scalar);
+    } else if (form.is === 'text') {
+      form.words.forEach((word, i) => ir.set(word, (value as Text).words[i]));
     } else if (form.is === 'place') {
       const place = value as Place;
       const shift = form.displaced ? firstDisplacement(place.leaves) : 0;
@@ -117,6 +129,9 @@ export class Cell {
 
     const variable = (kind: Scalar['kind'] = 'number'): Variable => context.ir.variable(kind, this.born);
     if (fitsVariable(value)) return this.#forms.push({ is: 'scalar', variable: variable(value.kind) }) - 1;
+    if (value.is === 'text') {
+      return this.#forms.push({ is: 'text', shape: value.shape, words: value.words.map(() => variable()) }) - 1;
+    }
     if (value.is === 'place') {
       const displaced = !(value.leaves instanceof Map);
       const like = displaced ? { ...value, leaves: { ...value.leaves, displacement: 0 } } : value;
@@ -133,6 +148,8 @@ export class Cell {
     switch (form.is) {
       case 'scalar':
         return context.ir.get(form.variable);
+      case 'text':
+        return { ...form, words: form.words.map((word) => context.ir.get(word)) };
       case 'fixed':
         return form.value;
       case 'place': {
@@ -153,6 +170,8 @@ function holds(form: Form, value: Definite, copies: boolean): boolean {
   switch (form.is) {
     case 'scalar':
       return fitsVariable(value) && value.kind === form.variable.kind;
+    case 'text':
+      return value.is === 'text' && value.shape.maxBytes === form.shape.maxBytes;
     case 'place':
       return value.is === 'place' && alike(form.like, value);
     case 'copy':

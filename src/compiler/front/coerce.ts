@@ -3,12 +3,14 @@ import { STORAGE } from '../../schema/storage.js';
 import { constant, MAX_BIGINT, MIN_BIGINT, ZERO, type Scalar, type Temp } from '../ir/typed.js';
 import { conditional, eachForm, eachPresent } from './choice.js';
 import type { Context } from './context.js';
+import { TEXT_REMEDY } from './text.js';
 import { describeValue, isScalar, type Definite, type Value } from './values.js';
 
 export function truthiness(context: Context, value: Value): Scalar {
   const { ir } = context;
   return eachForm(context, value, (form) => {
     if (form.is === 'constant' || form.is === 'host') return constant(Boolean(form.value));
+    if (form.is === 'text') return truthiness(context, form.words[0]);
     if (form.is !== 'temp') return constant(true);
     if (form.kind === 'boolean') return form;
     const nonzero = ir.not(ir.op('eq', [form, ZERO[form.kind]]));
@@ -21,7 +23,7 @@ export function numeric(context: Context, value: Definite): Scalar {
   if (!isScalar(value)) {
     context.error(
       `This needs a number, but gets ${describeValue(value)}.`,
-      'Device code computes with numbers, bigints and booleans only.',
+      value.is === 'text' ? TEXT_REMEDY : 'Device code computes with numbers, bigints and booleans only.',
     );
   }
   if (value.kind !== 'boolean') return value;

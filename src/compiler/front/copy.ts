@@ -9,6 +9,7 @@ import { getMember, getProperty, lengthOf, ownKeys } from './members.js';
 import { compare } from './operators.js';
 import { elementPlace, fieldPlace, storeScalar } from './places.js';
 import { CAPTURED } from './tables.js';
+import { emptyText, storeText, toText } from './text.js';
 import {
   describeValue,
   isScalar,
@@ -29,6 +30,7 @@ export type CopyKind = 'assignment' | 'output';
 export function storeValue(context: Context, place: Place, value: Value, kind: CopyKind): void {
   const { shape } = place;
   if (shape.kind === 'scalar') return storeScalar(context, place, toStorable(context, value, shape));
+  if (shape.kind === 'text') return storeText(context, place, toText(context, value, shape));
   eachSource(context, shape, value, kind, (source) => {
     if (shape.kind === 'array') return storeElements(context, place, source, kind);
     for (const name of Object.keys(shape.fields)) {
@@ -44,6 +46,7 @@ export function storeField(context: Context, object: LocalObject, name: string, 
   if (shape.kind === 'scalar') return cell.write(toStorable(context, value, shape));
   const target = cell.read() as Place | LocalObject;
   if (target.is === 'place') return storeValue(context, target, value, 'assignment');
+  if (shape.kind === 'text') return cell.write(toText(context, value, shape));
   eachSource(context, shape, value, 'assignment', (source) => {
     for (const inner of target.fields.keys()) storeField(context, target, inner, getProperty(context, source, inner));
   });
@@ -104,6 +107,7 @@ function storeElements(context: Context, place: Place, source: Definite, kind: C
 export function clearPlace(context: Context, place: Place): void {
   const { shape } = place;
   if (shape.kind === 'scalar') return storeScalar(context, place, ZERO[STORAGE[shape.storage].kind]);
+  if (shape.kind === 'text') return storeText(context, place, emptyText(shape));
   if (shape.kind === 'struct') {
     for (const name of Object.keys(shape.fields)) clearPlace(context, fieldPlace(place, name));
   } else if ((shape as ArrayShape).length! <= UNROLLED_ELEMENTS && shape.of.kind === 'scalar') {

@@ -15,8 +15,8 @@ import { native, UNDEFINED, type Host, type Value } from './values.js';
 /** A kernel in phases. Its body is the library's own code, and gets a `Group` and then the parameters. */
 export interface KernelSource {
   /**
-   * They are passed in the order declared. A scalar is one argument, and a struct is its fields. An array is a pointer
-   * for each of its leaves, and then its length unless its type fixes that.
+   * They are passed in the order declared. A scalar is one argument, a text is a pointer to its words, and a struct is
+   * its fields. An array is a pointer for each of its leaves, and then its length unless its type fixes that.
    */
   readonly parameters: StructShape;
   readonly groupSize: number;
@@ -96,6 +96,8 @@ function readParameter(context: Context, shape: Shape, parameters: (Storage | 'p
       );
       return { ...makeObject(context, fields), frozen: PARAMETER };
     }
+    case 'text':
+      return makePlace(shape, { space: parameters.push('pointer') - 1, displacement: 0 });
     case 'array': {
       const leaves = leavesOf(shape, () => ({ space: parameters.push('pointer') - 1, displacement: 0 }));
       return {

@@ -10,6 +10,7 @@ import type { Context } from './context.js';
 import { storeField, storeValue } from './copy.js';
 import { checkIndex, elementPlace, fieldPlace, readPlace } from './places.js';
 import { CAPTURED, tableOf } from './tables.js';
+import { TEXT_REMEDY } from './text.js';
 import { refuse } from './unsupported.js';
 import {
   describeValue,
@@ -99,6 +100,8 @@ function eachMember(
 ): Value {
   return eachPresent(context, target, (object) =>
     eachPresent(context, key, (name) => {
+      if (object.is === 'text') context.error('Device code cannot look inside text.', TEXT_REMEDY);
+      if (name.is === 'text') context.error('Text from run time cannot name a field.', 'Use a switch on it.');
       if (isUnfilled(object) && isScalar(name)) refuse(context, 'hole');
       if (isScalar(name) && lengthOf(object)) {
         if (name.kind === 'boolean') context.error('A boolean is not an index.', 'Convert it with Number().');
@@ -155,7 +158,11 @@ export function getProperty(context: Context, object: Definite, name: string): V
     return native((_, [self, ...args]) => call(context, object, args, self));
   }
   const absent = missing(`there is no field .${name}`);
-  if (object.is === 'object') return object.fields.get(name)?.read() ?? absent;
+  if (object.is === 'object') {
+    const field = object.fields.get(name)?.read() ?? absent;
+    // A struct in registers may leave a text in memory until it is read.
+    return field.is === 'place' ? readPlace(context, field) : field;
+  }
   if (object.is === 'place' && object.shape.kind === 'struct') {
     return Object.hasOwn(object.shape.fields, name) ? readPlace(context, fieldPlace(object, name)) : absent;
   }

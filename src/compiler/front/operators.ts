@@ -6,7 +6,18 @@ import { atRunTime, numeric, toNumber, truthiness, within64Bits } from './coerce
 import type { Context } from './context.js';
 import { bigintPower, compareMixed, power, remainder } from './prelude/numbers.js';
 import { COPIED } from './cell.js';
-import { fromHost, isNullish, isScalar, typeOf, UNDEFINED, type Definite, type Value } from './values.js';
+import { TEXT_REMEDY, textEquals } from './text.js';
+import {
+  fromHost,
+  isNullish,
+  isScalar,
+  typeOf,
+  UNDEFINED,
+  type Definite,
+  type Host,
+  type Text,
+  type Value,
+} from './values.js';
 
 /** Each takes two numbers or two bigints. */
 const ARITHMETIC = {
@@ -152,6 +163,8 @@ function equals(context: Context, a: Definite, b: Definite, strict: boolean): Sc
     if (strict) return constant(false);
     context.error('`==` would have to convert one of these values.', 'Compare them with `===`.');
   }
+  if (a.is === 'text') return textEquals(context, a, b as Text | Host);
+  if (b.is === 'text') return textEquals(context, b, a as Host);
   if (a.is === 'host' && b.is === 'host') return constant(a.value === b.value);
   if ([a, b].some((side) => side.is === 'place' || (side.is === 'object' && side.frozen === COPIED))) {
     context.error('These objects have no identity to compare.', 'Compare their indices or their fields.');
@@ -159,15 +172,15 @@ function equals(context: Context, a: Definite, b: Definite, strict: boolean): Sc
   return constant(a === b);
 }
 
-const isText = (value: Value): boolean => value.is === 'host' && typeof value.value === 'string';
+const isText = (value: Definite): boolean => typeOf(value) === 'string';
 
-/** Strings exist only while compiling, so every part has to be known then. */
+/** Strings are joined only while compiling, so every part has to be known then. */
 export function concatenate(context: Context, parts: readonly Value[]): Value {
   const texts = parts.map((part) => {
     if (part.is === 'constant' || (part.is === 'host' && (isText(part) || isNullish(part)))) return String(part.value);
     context.error(
       'Device code cannot build text at run time.',
-      'Use fixed text, or parts that are captured constants.',
+      part.is === 'text' ? TEXT_REMEDY : 'Use fixed text, or parts that are captured constants.',
     );
   });
   return fromHost(texts.join(''));

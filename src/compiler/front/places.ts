@@ -1,20 +1,21 @@
 import { layoutOf } from '../../schema/layout.js';
-import type { ArrayShape, ScalarShape, Shape, StructShape } from '../../schema/shape.js';
+import { isAtom, type ArrayShape, type ScalarShape, type Shape, type StructShape } from '../../schema/shape.js';
 import { STORAGE } from '../../schema/storage.js';
 import type { Space, Visibility } from '../ir/machine.js';
 import { constant, ZERO, type Access, type Scalar } from '../ir/typed.js';
 import { call } from './calls.js';
 import type { Context } from './context.js';
 import { compare } from './operators.js';
+import { loadText } from './text.js';
 import type { Leaves, Place, Value } from './values.js';
 
 const MAX_LENGTH = 2 ** 32 - 1;
 
-type Leaf = Extract<Leaves, { space: Space }>;
+export type Leaf = Extract<Leaves, { space: Space }>;
 
 /** Builds the tree of a shape's leaves, asking for each in the order declared. */
 export function leavesOf(shape: Shape, next: () => Leaf): Leaves {
-  if (shape.kind === 'scalar') return next();
+  if (isAtom(shape)) return next();
   if (shape.kind === 'array') return leavesOf(shape.of, next);
   return new Map(Object.entries(shape.fields).map(([name, field]) => [name, leavesOf(field, next)]));
 }
@@ -67,7 +68,7 @@ export function checkIndex(context: Context, index: Scalar, length: Scalar): Sca
 }
 
 /** `value × factor + addend`, with no instruction for the parts that do nothing. */
-function multiplyAdd({ ir }: Context, value: Scalar, factor: number, addend: Scalar): Scalar {
+export function multiplyAdd({ ir }: Context, value: Scalar, factor: number, addend: Scalar): Scalar {
   const isZero = (scalar: Scalar): boolean => scalar.is === 'constant' && scalar.value === 0;
   let product = value;
   if (value.is === 'constant') product = constant(Number(value.value) * factor);
@@ -87,8 +88,9 @@ export function accessTo(context: Context, place: Place, visibility: Visibility)
   return { space, displacement: displacement + Number(index.value) * bytes, offset, storage, visibility };
 }
 
-/** A scalar is loaded. A struct or an array is a reference, so it stays a place. */
+/** A scalar or a text is loaded. A struct or an array is a reference, so it stays a place. */
 export function readPlace(context: Context, place: Place, visibility: Visibility = 'plain'): Value {
+  if (place.shape.kind === 'text') return loadText(context, place);
   if (place.shape.kind !== 'scalar') return place;
   const { ir } = context;
   const access = accessTo(context, place, visibility);

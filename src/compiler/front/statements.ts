@@ -172,6 +172,12 @@ function throwValue(context: Context, thrown: Value): void {
     const hasFields = !isScalar(error) && !isNullish(error) && typeOf(error) === 'object' && !lengthOf(error);
     const text = hasFields ? getProperty(context, error, 'message') : error;
     return eachPresent(context, text, (form) => {
+      if (form.is === 'text') {
+        context.error(
+          "An error's message must be known when compiling.",
+          'Throw fixed text, or return this as a reply.',
+        );
+      }
       if (form.is !== 'host' || typeof form.value !== 'string') {
         context.error('This throws something with no message.', "Write throw new Error('…').");
       }

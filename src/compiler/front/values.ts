@@ -1,5 +1,5 @@
 import type * as acorn from 'acorn';
-import type { Shape } from '../../schema/shape.js';
+import type { Shape, TextShape } from '../../schema/shape.js';
 import { typeName } from '../../schema/shape.js';
 import type { Region } from '../ir/builder.js';
 import type { Space } from '../ir/machine.js';
@@ -13,10 +13,17 @@ import type { Scope } from './scope.js';
  * What an expression evaluates to while compiling. Only scalars exist at run time: objects dissolve into variables,
  * calls are inlined, and places become addresses.
  */
-export type Value = Scalar | Host | LocalObject | Place | Closure | Native | Choice;
+export type Value = Scalar | Text | Host | LocalObject | Place | Closure | Native | Choice;
 export type Definite = Exclude<Value, Choice>;
 
-/** A captured object or function, a string, `undefined` or `null`. */
+/** A string from run time. Its words are as many as its type has, and hold what they would in memory. */
+export interface Text {
+  readonly is: 'text';
+  readonly shape: TextShape;
+  readonly words: readonly Scalar[];
+}
+
+/** A captured object or function, a fixed string, `undefined` or `null`. */
 export interface Host {
   readonly is: 'host';
   readonly value: unknown;
@@ -106,6 +113,7 @@ export const isUndefined = (value: Value): boolean => value.is === 'host' && val
 /** What JavaScript's `typeof` gives. */
 export function typeOf(value: Definite): string {
   if (isScalar(value)) return value.kind;
+  if (value.is === 'text') return 'string';
   if (value.is === 'host') return typeof value.value;
   return value.is === 'closure' || value.is === 'native' ? 'function' : 'object';
 }
@@ -113,7 +121,7 @@ export function typeOf(value: Definite): string {
 /** A noun phrase for error messages. */
 export function describeValue(value: Value): string {
   if (value.is === 'choice') return 'a value chosen at run time';
-  if (value.is === 'place') return typeName(value.shape);
+  if (value.is === 'place' || value.is === 'text') return typeName(value.shape);
   if (value.is === 'host' && value.value == null)
     return value.cause ? `undefined (${value.cause})` : String(value.value);
   if (value.is === 'object' ? value.isArray : value.is === 'host' && Array.isArray(value.value)) return 'an array';

@@ -5,6 +5,7 @@ import { intrinsicBuiltins } from './intrinsics.js';
 import { mathBuiltins } from './math.js';
 import { numberBuiltins } from './numbers.js';
 import { constructors, objectBuiltins } from './objects.js';
+import { textBuiltins } from './text.js';
 
 // Built-ins are known by identity, so it does not matter what a program or its bundler calls them.
 let functions: Map<unknown, Builtin> | undefined;
@@ -12,7 +13,9 @@ let classes: Map<unknown, Builtin> | undefined;
 
 export function builtinFor(fn: unknown): Builtin | undefined {
   functions ??= new Map(
-    [mathBuiltins, numberBuiltins, objectBuiltins, atomicBuiltins, intrinsicBuiltins].flatMap((list) => list()),
+    [mathBuiltins, numberBuiltins, objectBuiltins, textBuiltins, atomicBuiltins, intrinsicBuiltins].flatMap((list) =>
+      list(),
+    ),
   );
   return functions.get(fn);
 }

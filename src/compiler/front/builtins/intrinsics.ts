@@ -1,4 +1,4 @@
-import type { Shape, StructShape } from '../../../schema/shape.js';
+import { isAtom, type Shape, type StructShape } from '../../../schema/shape.js';
 import * as intrinsics from '../../intrinsics.js';
 import type { Space } from '../../ir/machine.js';
 import { constant, ZERO, type Op, type Scalar } from '../../ir/typed.js';
@@ -92,8 +92,13 @@ const draftOf: Builtin = (context, [source, options]) => {
   const draft = (struct: Place | LocalObject): LocalObject => {
     const { shape } = struct;
     const fields = Object.entries((shape as StructShape).fields).map(([name, field]) => {
+      // Text that may be assigned in place stays in memory, as an array does. Otherwise it is copied like a scalar.
+      if (field.kind === 'text' && !arrays.frozen) {
+        const held = struct.is === 'place' ? fieldPlace(struct, name) : struct.fields.get(name)!.read();
+        return [name, held.is === 'place' ? { ...held, ...arrays } : held] as const;
+      }
       const value = getProperty(context, struct, name);
-      if (field.kind === 'scalar') return [name, value] as const;
+      if (isAtom(field)) return [name, value] as const;
       return [
         name,
         field.kind === 'array' ? { ...(value as Place), ...arrays } : draft(value as Place | LocalObject),

@@ -1,0 +1,94 @@
+import { describe } from '../../schema/describe.js';
+import { TEXT_WORD } from '../../schema/layout.js';
+import { typeName, type TextShape } from '../../schema/shape.js';
+import { textWords, utf8Length, wordsOf } from '../../schema/text.js';
+import { constant, ZERO, type Scalar } from '../ir/typed.js';
+import { eachPresent } from './choice.js';
+import type { Context } from './context.js';
+import { compare } from './operators.js';
+import { accessToWrite, multiplyAdd, readPlace, storeScalar, type Leaf } from './places.js';
+import { describeValue, typeOf, type Definite, type Host, type Place, type Text, type Value } from './values.js';
+
+/** For longer texts, what has to run before each word is written goes in a loop rather than being repeated. */
+const MAX_UNROLLED_HOOKS = 8;
+
+export const TEXT_REMEDY =
+  'Device code can only copy text and test it for equality. Work this out on the host, and pass it as another argument.';
+
+export const emptyText = (shape: TextShape): Text => ({
+  is: 'text',
+  shape,
+  words: Array<Scalar>(textWords(shape)).fill(ZERO.number),
+});
+
+/** The words of a text. A fixed string has only those that it needs, and none at all if it is not within the limit. */
+export function wordsWithin(value: Text | Host, maxBytes: number): readonly Scalar[] | undefined {
+  if (value.is === 'text') return value.words;
+  const string = value.value as string;
+  return utf8Length(string) <= maxBytes ? wordsOf(string).map(constant) : undefined;
+}
+
+/** The other side is a text or a fixed string. */
+export function textEquals(context: Context, text: Text, other: Text | Host): Scalar {
+  const words = wordsWithin(other, text.shape.maxBytes);
+  if (!words) return constant(false);
+  // Nothing follows a word of padding, so one word past the shorter side decides.
+  const length = Math.min(Math.min(text.words.length, words.length) + 1, Math.max(text.words.length, words.length));
+  return context.ir.all(
+    ...Array.from({ length }, (_, i) => compare(context, 'eq', text.words[i] ?? ZERO.number, words[i] ?? ZERO.number)),
+  );
+}
+
+/** The value as it is after being stored as `shape`, which checks that it fits. */
+export function toText(context: Context, value: Value, shape: TextShape): Text {
+  return eachPresent(context, value, (form) => {
+    const words = fittingWords(context, form, shape);
+    const empty = emptyText(shape);
+    return { ...empty, words: empty.words.map((zero, i) => words[i] ?? zero) };
+  }) as Text;
+}
+
+function fittingWords(context: Context, value: Definite, shape: TextShape): readonly Scalar[] {
+  const { maxBytes } = shape;
+  if (typeOf(value) !== 'string') {
+    context.error(`${typeName(shape)} holds a string, but this is ${describeValue(value)}.`, 'Give it a string.');
+  }
+  const capacity = `${typeName(shape)}, which holds ${maxBytes} bytes of UTF-8`;
+  const words = wordsWithin(value as Text | Host, maxBytes);
+  if (!words) {
+    context.error(
+      `The string ${describe((value as Host).value)} can never fit ${capacity}.`,
+      'Shorten it or use a longer type, and leave out any lone surrogate.',
+    );
+  }
+  if (context.mode.checked && value.is === 'text' && value.shape.maxBytes > maxBytes) {
+    const excess = context.ir.op('shl', [words[maxBytes >> 2], constant(8 * (maxBytes & 3))]);
+    const fits = compare(context, 'eq', excess, ZERO.number);
+    context.check(fits, 'VALUE_OUT_OF_RANGE', `the text does not fit ${capacity}`, 'Use a longer type.');
+  }
+  return words;
+}
+
+/** Gives the place of each of a text's words. Their distances from the first are displacements, which cost nothing. */
+function wordPlaces(context: Context, place: Place): (word: number) => Place {
+  const leaf = place.leaves as Leaf;
+  const offset = multiplyAdd(context, place.index, 4 * textWords(place.shape as TextShape), place.offset);
+  const first = { ...place, shape: TEXT_WORD, offset, index: ZERO.number };
+  return (word) => ({ ...first, leaves: { ...leaf, displacement: leaf.displacement + 4 * word } });
+}
+
+export function loadText(context: Context, place: Place): Text {
+  const wordAt = wordPlaces(context, place);
+  const empty = emptyText(place.shape as TextShape);
+  return { ...empty, words: empty.words.map((_, i) => readPlace(context, wordAt(i)) as Scalar) };
+}
+
+/** Stores a text of the place's own type. */
+export function storeText(context: Context, place: Place, { words }: Text): void {
+  const wordAt = wordPlaces(context, place);
+  const looped = place.beforeWrite && words.length > MAX_UNROLLED_HOOKS;
+  if (looped) {
+    context.ir.repeat(constant(words.length), (index) => accessToWrite(context, { ...wordAt(0), index }, 'plain'));
+  }
+  words.forEach((word, i) => storeScalar(context, looped ? { ...wordAt(i), beforeWrite: undefined } : wordAt(i), word));
+}
