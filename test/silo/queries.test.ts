@@ -8,6 +8,7 @@ import { liveKeys } from '../../src/engine/query/select.js';
 import { MAX_PROGRAMS } from '../../src/engine/query/workspace.js';
 import { behaviourOf } from '../../src/schema/actor.js';
 import { encoderOf } from '../../src/schema/codec.js';
+import { assembleColumn } from '../../src/schema/columns.js';
 import { layoutOf } from '../../src/schema/layout.js';
 import { structShape } from '../../src/schema/shape.js';
 import { columnClass } from '../../src/schema/storage.js';
@@ -104,7 +105,7 @@ const KEYS = [
   ['dense', dense(4500), fc.nat(4499), [0, 4499], { chunkRows: 4200 }],
   ['i8', i8, fc.integer({ min: -128, max: 127 }), [0, -128, 127], {}],
   ['u32', u32, fc.nat(2 ** 32 - 1), [0, 2 ** 32 - 1], {}],
-  ['i32', i32, fc.integer(), [0, -1], { chunkRows: 500 }],
+  ['i32', i32, fc.integer(), [0, -1], { chunkRows: 200 }],
   ['u64', u64, fc.bigInt(0n, 2n ** 64n - 1n), [0n, 2n ** 64n - 1n], { segments: 2 }],
   ['i64', i64, fc.bigInt(-70_000n, 70_000n), [0n, -(2n ** 63n), 2n ** 63n - 1n], { segments: 3 }],
 ];
@@ -118,13 +119,14 @@ describe.each(DEVICES)('on %s', (device) => {
     const distinct = [...new Set([...sample(keys, 600), ...edges])];
     const states = sample(STATES, distinct.length);
     const actors = distinct.map((key, i) => ({ key, state: states[i], removed: i % 11 === 5 && i < 500 }));
-    const where = ({ key, state }) => state.on || state.recent[Number(key > 0)] > 9000;
+    const [, outcast] = edges;
+    const where = ({ key, state }) => key !== outcast && (state.on || state.recent[1] > 9000);
 
     test('scan, count and liveKeys give the actors that exist, in key order', async () => {
       const { silo, Type, living, population } = await populate(device, contract, actors, layout);
       const passing = living.filter(where);
       expect(await silo.scan(Type)).toEqual(columnsOf(contract, living));
-      expect(await liveKeys(population)).toEqual(columnsOf(contract, living).keys);
+      expect(assembleColumn(key, [await liveKeys(population)])).toEqual(columnsOf(contract, living).keys);
       expect([await silo.count(Type), await silo.count(Type, where)]).toEqual([living.length, passing.length]);
       for (const limit of [0, 3, passing.length - 1, Infinity]) {
         const fields = ['recent', 'on'];
@@ -143,6 +145,8 @@ describe.each(DEVICES)('on %s', (device) => {
         [1000, ({ state }) => state.level, Float64Array, where],
         [9, ({ state }) => state.place.x, Float64Array, where],
         [320, debt, BigInt64Array],
+        [7, ({ state }) => state.debt >> 30n, BigInt64Array],
+        [7, ({ state }) => state.debt >> 60n, BigInt64Array],
       ]) {
         const best = ranked(living.filter(filter ?? Boolean), by).slice(0, k);
         expect(await silo.top(Type, k, by, { where: filter, fields: ['debt'] })).toEqual({

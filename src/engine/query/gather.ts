@@ -106,7 +106,9 @@ export async function gatherState(
       indices: take(rows.length * 4),
       staging: take(rows.length * widestBytes),
     }));
-    queue.write(memory.indices, bytesOf(rows.map((row) => positions[row] - origin)));
+    const indices = new Uint32Array(rows.length);
+    for (let i = 0; i < rows.length; i++) indices[i] = positions[rows[i]] - origin;
+    queue.write(memory.indices, bytesOf(indices));
     const consecutive = rows.at(-1)! - rows[0] === rows.length - 1;
     for (const [i, leaf] of leaves.entries()) {
       const rowBytes = rowBytesOf(leaf);

@@ -18,6 +18,9 @@ export interface Digit {
 /** A value has eight bytes, and a ninth above them for BELOW. */
 const VALUE_DIGITS: Digit[] = [8, 7, 6, 5, 4, 3, 2, 1, 0].map((byte) => ({ ofValue: true, byte, flip: 0 }));
 
+/** No lead is greater. */
+export const NO_BAR = 2 ** 32 - 1;
+
 /** An integer, or the words of a text. */
 export const keyLeafOf = ({ actor }: TypePlan): Leaf => layoutOf(actor.key).leaves[0];
 
@@ -34,14 +37,25 @@ export function digitsOf(type: TypePlan, byValue: boolean): Digit[] {
   return byValue ? [...VALUE_DIGITS, ...keyDigits] : keyDigits;
 }
 
-/** The two zeros tie, and so do all NaNs. */
-export function valueDigit({ marks, values, holdsBigints }: Rows, row: number, byte: number): number {
-  const below = marks[row] & BELOW;
-  if (byte === 8 || (below && !holdsBigints)) return below;
+/** One half of a value's bits, changed so that a greater value has less. The two zeros tie, and so do all NaNs. */
+function rankWord({ marks, values, holdsBigints }: Rows, row: number, isHigh: boolean): number {
   const low = values[2 * row];
   const high = values[2 * row + 1];
-  let word = byte < 4 ? low : high;
-  if (holdsBigints) word = ~word;
-  else if (high >> 31 === 0 || (low | (high << 1)) === 0) word = byte < 4 ? ~word : ~word & 0x7fffffff;
-  return (word >>> (byte << 3)) & 0xff;
+  const word = isHigh ? high : low;
+  if (holdsBigints) return ~word >>> 0;
+  if (marks[row] & BELOW) return 0;
+  if (high >> 31 !== 0 && (low | (high << 1)) !== 0) return word;
+  return (isHigh ? ~word & 0x7fffffff : ~word) >>> 0;
+}
+
+export const valueDigit = (rows: Rows, row: number, byte: number): number =>
+  byte === 8 ? rows.marks[row] & BELOW : (rankWord(rows, row, byte >= 4) >>> (byte << 3)) & 0xff;
+
+/** A row's value in brief: of two rows whose leads differ, the one with less ranks first. */
+export function leadOf(rows: Rows, row: number): number {
+  if (rows.marks[row] & BELOW) return NO_BAR;
+  const high = rankWord(rows, row, true);
+  // Most bigints are small, so their high words tell nothing.
+  if (!rows.holdsBigints) return high;
+  return high === NO_BAR ? (0x80000000 | (rankWord(rows, row, false) >>> 1)) >>> 0 : high >>> 1;
 }

@@ -9,7 +9,7 @@ import type { Population } from '../population.js';
 import { countMarked, listMarked } from './compact.js';
 import { gather, gatherState, leafSource, type Source } from './gather.js';
 import { concatenate, firstInOrder, newResult, type Picks } from './picks.js';
-import { digitsOf, keyLeafOf } from './rank.js';
+import { digitsOf, keyLeafOf, leadOf, NO_BAR } from './rank.js';
 import { BELOW, MAX_CHUNK_ROWS } from './rows.js';
 import { sieve, SPARE_ROWS } from './sieve.js';
 import { Survey } from './survey.js';
@@ -58,17 +58,20 @@ async function pick(job: Job, limit: number, needsPositions: boolean): Promise<P
     job.chunkRows ?? Math.min(MAX_CHUNK_ROWS, Math.max(chunkRowsOf(job), sieves ? limit * CHUNK_PER_LIMIT : 0));
   let parts: Picks[] = [];
   let held = 0;
+  let bar = NO_BAR;
   const merged = (): Picks =>
     comesInOrder ? concatenate(parts) : firstInOrder(concatenate(parts), digits, holdsBigints, limit);
 
   async function visit(chunk: Chunk): Promise<void> {
-    if (sieves && chunk.count > limit + SPARE_ROWS) await sieve(chunk, type, digits, limit);
+    if (sieves && chunk.count > limit + SPARE_ROWS) await sieve(chunk, type, digits, limit, bar);
     const { total, starts } = await countMarked(chunk);
     const count = comesInOrder ? Math.min(total, limit - held) : total;
     if (count === 0) return;
     parts.push(await readPicks(job, chunk, starts, count, needsPositions));
     held += count;
-    if (held > 2 * (limit + SPARE_ROWS)) [parts, held] = [[merged()], limit];
+    if (held < 2 * limit) return;
+    [parts, held] = [[merged()], limit];
+    if (hasValues) bar = leadOf({ ...parts[0], holdsBigints }, limit - 1);
   }
 
   await sweep({ ...job, chunkRows }, visit, () => limit === 0 || (comesInOrder && held === limit));

@@ -8,6 +8,7 @@ import {
   UserCode,
   type Group,
 } from '../../compiler/intrinsics.js';
+import { Captures } from '../../compiler/source/closure.js';
 import { pointerTo, Routine } from '../../device/routine.js';
 import type { DeviceFunction } from '../../schema/actor.js';
 import { rowBytesOf } from '../../schema/columns.js';
@@ -99,6 +100,16 @@ export class Survey {
   }
 }
 
+/** Reading scopes takes much of a small query's time, and these capture only constants. */
+const UNCHANGING = new Set<object>([slotAt, keyAt, byKind, keepGreatest, joinWords]);
+const unchangingCaptures = new Captures();
+
+class SurveyCaptures extends Captures {
+  override lookup(fn: object, name: string): { value: unknown } | undefined {
+    return UNCHANGING.has(fn) ? unchangingCaptures.lookup(fn, name) : super.lookup(fn, name);
+  }
+}
+
 function routineOf(type: TypePlan, markOf: (chunk: Chunk, index: number, row: number) => number): Routine {
   function body(group: Group, chunk: Chunk): void {
     group.each((lane) => {
@@ -108,7 +119,7 @@ function routineOf(type: TypePlan, markOf: (chunk: Chunk, index: number, row: nu
       chunk.marks[row] = exists ? markOf(chunk, index, row) : 0;
     });
   }
-  return new Routine({ parameters, groupSize: GROUP_SIZE, body });
+  return new Routine({ parameters, groupSize: GROUP_SIZE, body }, new SurveyCaptures());
 }
 
 const livingRoutine = lazilyFor((type: TypePlan) => routineOf(type, () => COUNTS));
