@@ -1,3 +1,5 @@
+import './schema/disposal.js';
+
 export type { DeviceInfo } from './device/backend.js';
 export type { Device, DeviceArray, DeviceName, Kernel, KernelOptions, Placed } from './device/device-types.js';
 export { actor } from './schema/actor.js';
@@ -18,7 +20,17 @@ export type {
   Values,
 } from './schema/types.js';
 export type { ReadonlyView, Sequence, Synchronous, View } from './schema/value-types.js';
-export type { ActorRef, BulkRef, CallOptions, Client, Replies, Silo, SiloOptions } from './silo/client-types.js';
+export type {
+  ActorRef,
+  AllRef,
+  BulkRef,
+  CallOptions,
+  Client,
+  DeadLetter,
+  Replies,
+  Silo,
+  SiloOptions,
+} from './silo/client-types.js';
 export { kernel } from './device/kernel.js';
 export { openDevice } from './device/open.js';
 export { startSilo } from './silo/start.js';

@@ -1,6 +1,4 @@
 import type { AnyBackend } from '../../src/device/backend.js';
-import { createCpuEngine } from '../../src/engine/cpu/engine.js';
-import { createGpuEngine } from '../../src/engine/gpu/engine.js';
 import { startWith } from '../../src/silo/start.js';
 import { denseKeys, hashed64, type Keying } from '../keys.js';
 import { requireReplies } from '../measure.js';
@@ -20,10 +18,7 @@ const bytesPerActor =
     const { type, keys } = keying(workload);
     let backend: AnyBackend;
     const { silo, Sensor } = await startSensors(type, setting, (options) =>
-      startWith(options, async (opened, plan) => {
-        backend = opened;
-        return opened.kind === 'cpu' ? createCpuEngine(opened, plan) : createGpuEngine(opened, plan);
-      }),
+      startWith(options, { wrap: (engine, opened) => ((backend = opened), engine) }),
     );
 
     const replies = new Float32Array(actors);

@@ -78,6 +78,39 @@ export const commit = intrinsic<<T>(target: T, draft: T) => void>();
 /** An object with a field for each of the names, which have to be captured. */
 export const objectOf = intrinsic<(names: readonly string[], make: (name: string) => unknown) => object>();
 
+/** Sets every field of a draft to zeros, and its arrays in place. */
+export const clearDraft = intrinsic<(draft: object) => void>();
+
+/** Sets `array[index]` to a value of any type, which is known to fit. */
+export const copyInto = intrinsic<(array: View<unknown>, index: number, value: unknown) => void>();
+
+/** As `copyInto`, but with the checks of the user's code that made the call, and failing at its line. */
+export const storeAsCaller = intrinsic<(array: View<unknown>, index: number, value: unknown) => void>();
+
+/** The same array, where a write is a compile error. */
+export const readOnly = intrinsic<<T>(array: T, why: Refusal) => T>();
+
+/** Ends the attempt, with a constant as its failure. */
+export const giveUp = intrinsic<(failure: number) => never>();
+
+/** Compiles `use` once for each thing that a value can be, such as each of several captured objects. */
+export const eachForm = intrinsic<<T, R>(value: T, use: (value: T) => R) => R>();
+
+/** Calls a function on the host while compiling. Its arguments have to be known then, and it may throw `Refused`. */
+export const compileTime = intrinsic<<A extends unknown[], R>(fn: (...args: A) => R, ...args: A) => R>();
+
+/** A compile error at the user's call. */
+export class Refused extends Error implements Refusal {
+  readonly problem: string;
+  readonly remedy: string;
+
+  constructor(problem: string, remedy: string) {
+    super(problem);
+    this.problem = problem;
+    this.remedy = remedy;
+  }
+}
+
 /** Compiles `body` once for each whole number below a constant. */
 export const unroll = intrinsic<(count: number, body: (index: number) => void) => void>();
 

@@ -60,6 +60,11 @@ export class Routine {
     return program;
   }
 
+  unloadFrom(backend: Backend): void {
+    this.#programs.get(backend)?.release();
+    this.#programs.delete(backend);
+  }
+
   /** Lists named values in the order of the kernel's parameters. A text is given as the address of its words. */
   arguments(values: object): LaunchArguments {
     const list: (number | bigint)[] = [];

@@ -1,16 +1,36 @@
+import type { Behaviour } from '../schema/actor.js';
 import type { GpuActorsError } from '../schema/errors.js';
 import type { TypedArray } from '../schema/storage.js';
-import type { Method } from './plan.js';
+import type { Method, TypePlan } from './plan.js';
+import type { Population } from './population.js';
+import type { Tables } from './store/tables.js';
+import type { Format } from './wiring.js';
 
-/** What runs batches on one device. The caller lets each one end before it starts the next. */
+/**
+ * What runs batches on one device. The caller lets each one end before it starts the next. A batch ends once all that
+ * it caused has run. If a limit or a lack of memory stops it once it has begun, it fails with `PARTLY_APPLIED`.
+ */
 export interface Engine {
   /** Fills in each record's failure and reply. It gives a promise only if it could not finish at once. */
   runCalls(batch: CallBatch): Promise<void> | undefined;
   /** The error for the failure in a call's record. */
   callError(failure: number, method: Method): GpuActorsError;
-  /** Gives the rows that failed, in any order. If it refuses the call, or memory runs out, no row has run. */
-  runBulk(call: BulkCall): Promise<RowFailure[]>;
+  /** Gives the rows that failed, in any order. */
+  runBulk(call: BulkCall): Promise<{ errors: RowFailure[]; failedSends: number }>;
+  /** A type's actors and tables, with nothing running on them until the next batch. */
+  open(type: TypePlan): Promise<Population & { readonly tables: Tables }>;
+  /** Compiles other handlers for a type now. The function that it gives puts them in place between two batches. */
+  prepareReplacement(type: TypePlan, behaviour: Behaviour): () => Promise<void>;
   close(): Promise<void>;
+}
+
+/** Who gets what a batch tells the host. */
+export interface Audience {
+  /** Whether anyone wants events. It does not change during a batch. */
+  readonly listening: boolean;
+  /** Takes letters in order, and keeps the bytes. */
+  events(format: Format, letters: Uint8Array<ArrayBuffer>): void;
+  deadLetter(letter: { actor: string; key: unknown; message: string; error: GpuActorsError }): void;
 }
 
 export interface CallBatch {

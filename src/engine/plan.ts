@@ -1,14 +1,14 @@
 import { UserCode, type Budget } from '../compiler/intrinsics.js';
+import { Captures } from '../compiler/source/closure.js';
 import type { Behaviour, DeviceFunction } from '../schema/actor.js';
 import { rowBytesOf } from '../schema/columns.js';
-import type { ActorShape, MessageShape } from '../schema/contract.js';
+import { signatureOf, type ActorShape, type MessageShape } from '../schema/contract.js';
 import { GpuActorsError } from '../schema/errors.js';
 import { layoutOf, roundUp } from '../schema/layout.js';
 import { typeSeedOf } from '../schema/random.js';
 import { defineShape, structShape, type Shape, type StructShape } from '../schema/shape.js';
-import { STORAGE } from '../schema/storage.js';
 import { u32, u64, u8 } from '../schema/types.js';
-import { ARGS_OFFSET } from './call-record.js';
+import { KEY_OFFSET } from './call-record.js';
 import { undoShapeOf } from './code/undo-log.js';
 
 /** All that is fixed about a silo's actors. Device code captures it, so each field is a constant there. */
@@ -16,6 +16,17 @@ export interface Plan {
   readonly types: readonly TypePlan[];
   /** By id. Id 0 is no method: a call that is skipped. */
   readonly methods: readonly (Method | undefined)[];
+  readonly events: readonly Subject[];
+  readonly limits: Limits;
+}
+
+export interface Limits {
+  /** How many rounds of sent messages may follow a batch's own, and how many messages those may have in all. */
+  readonly rounds: number;
+  readonly sends: number;
+  /** How much memory actors may take on the device, and how much cold ones may take on the host. */
+  readonly deviceBytes: number;
+  readonly hostBytes: number;
 }
 
 export interface TypePlan {
@@ -23,22 +34,35 @@ export interface TypePlan {
   readonly actor: ActorShape;
   /** Keys are looked up in a table, rather than used as slots. */
   readonly hashed: boolean;
-  readonly wideKeys: boolean;
+  /** How many keys a `dense` type has. It is hashed all the same if that many slots do not fit on the device. */
+  readonly denseCount: number | undefined;
   /** A slot holds `life`, `state`, and the key's bits if it is hashed. */
   readonly slot: StructShape;
   readonly slotBytes: number;
   readonly keyOffset: number;
-  /** One key as the table stores it, and one as the handlers see it. Each is an array of one. */
+  /** A key as the table stores it: an array of u32 or of one u64. */
   readonly keyBits: Shape;
+  /** An array of one key, as the handlers see it. */
   readonly key: Shape;
+  /** Where the key is in a letter. */
+  readonly letterKeyOffset: number;
   /** What a lane needs to undo a turn's writes to arrays, if the state has any. */
   readonly undo: StructShape | undefined;
   readonly seed: bigint;
 }
 
-export interface Method {
-  readonly id: number;
+/** What a letter is about: a message or an event. A letter is a word that says which, then a key, then arguments. */
+export interface Subject {
   readonly type: TypePlan;
+  readonly name: string;
+  /** An array of one struct. */
+  readonly args: Shape;
+  readonly letterArgsOffset: number;
+  readonly letterBytes: number;
+}
+
+export interface Method extends Subject {
+  readonly id: number;
   readonly message: MessageShape;
   /** As in "Sensor.observe". */
   readonly label: string;
@@ -46,99 +70,134 @@ export interface Method {
   readonly init: UserCode | undefined;
   readonly budget: Budget;
   readonly argNames: readonly string[];
-  /** The reply as an array of one. */
+  /** An array of one reply. */
   readonly reply: Shape | undefined;
-  /** The sizes of its call record, and where in that the reply goes. */
+  /** The parts of its call record. */
+  readonly argsOffset: number;
   readonly requestWords: number;
   readonly replyWords: number;
   readonly replyOffset: number;
   readonly recordBytes: number;
 }
 
-// Both follow from the 512 parameters that a kernel can have.
-const MAX_TYPES = 100;
-const MAX_MESSAGE_FIELDS = 200;
+// These follow from the 512 parameters that a kernel can have.
+const MAX_TYPES = 64;
+const MAX_TABLE_FIELDS = 50;
+const MAX_MESSAGE_FIELDS = 160;
 
-const one = (of: Shape): Shape => defineShape({ kind: 'array', of, length: 1 });
+const arrayOf = (of: unknown, length = 1): Shape => defineShape({ kind: 'array', of: of as Shape, length });
+const tooMany = (message: string): GpuActorsError => new GpuActorsError('LIMIT_EXCEEDED', message);
 
-export function makePlan(behaviours: readonly Behaviour[], seed: number): Plan {
-  if (behaviours.length > MAX_TYPES) {
-    throw new GpuActorsError(
-      'LIMIT_EXCEEDED',
-      `A silo hosts at most ${MAX_TYPES} types of actor. Spread them over several.`,
-    );
+/** `fits` says whether the device has room for a dense type's slots. */
+export function makePlan(
+  behaviours: readonly Behaviour[],
+  seed: number,
+  limits: Limits,
+  fits: (bytes: number) => boolean,
+): Plan {
+  if (behaviours.length > MAX_TYPES)
+    throw tooMany(`A silo hosts at most ${MAX_TYPES} types of actor. Spread them over several.`);
+  if (behaviours.reduce((sum, { actor }) => sum + layoutOf(actor.tables).leaves.length, 0) > MAX_TABLE_FIELDS) {
+    throw tooMany(`A silo's tables may have ${MAX_TABLE_FIELDS} fields in all. Gather like fields in an array.`);
   }
-  const types = behaviours.map(({ actor }, id) => planType(actor, id, seed));
-  const methods: (Method | undefined)[] = [undefined];
-  behaviours.forEach((behaviour, id) => {
-    behaviour.handlers.forEach((handler, position) => {
-      methods.push(planMethod(methods.length, types[id], behaviour.actor.messages[position], handler, behaviour));
-    });
+  const types = behaviours.map(({ actor }, id) => {
+    const count = actor.key.kind === 'scalar' ? actor.key.count : undefined;
+    const direct = planType(actor, id, seed, count, false);
+    return count !== undefined && fits(count * direct.slotBytes) ? direct : planType(actor, id, seed, count, true);
   });
-  return { types, methods };
+  const methods: (Method | undefined)[] = [undefined];
+  for (const type of types) methods.push(...planMethods(methods.length, type, behaviours[type.id]));
+  const events = types.flatMap((type) =>
+    Object.entries(type.actor.events).map(([name, fields]) => planSubject(type, name, fields)),
+  );
+  return { types, methods, events, limits };
 }
 
-function planType(actor: ActorShape, id: number, seed: number): TypePlan {
-  const hashed = actor.key.count === undefined;
-  const wideKeys = STORAGE[actor.key.storage].bytes === 8;
-  const keyBits = (wideKeys ? u64 : u32) as Shape;
+export const findType = ({ types }: Plan, actor: ActorShape): TypePlan | undefined =>
+  types.find((type) => signatureOf(type.actor) === signatureOf(actor));
+
+/** The same plan with other handlers for one type. Every method keeps its id and its layout. */
+export function withBehaviour(plan: Plan, type: TypePlan, behaviour: Behaviour): Plan {
+  const first = plan.methods.findIndex((method) => method?.type === type);
+  const methods = planMethods(first, type, behaviour);
+  return { ...plan, methods: plan.methods.map((method, id) => (method?.type === type ? methods[id - first] : method)) };
+}
+
+function planType(
+  actor: ActorShape,
+  id: number,
+  seed: number,
+  denseCount: number | undefined,
+  hashed: boolean,
+): TypePlan {
+  const key = layoutOf(actor.key);
+  const keyBits = key.align === 8 ? arrayOf(u64) : arrayOf(u32, Math.ceil(key.bytes / 4));
   const slot = structShape({ ...(hashed && { key: keyBits }), life: u8, state: actor.state }, actor.name);
   const { bytes, leaves } = layoutOf(slot);
-  const inPlace = hasArrays(actor.state);
+  const inPlace = staysInMemory(actor.state);
   // The undo log saves whole 8-byte words, which must not reach into a neighbour.
   const slotBytes = inPlace ? roundUp(bytes, 8) : bytes;
   return {
     id,
     actor,
     hashed,
-    wideKeys,
+    denseCount,
     slot,
     slotBytes,
     keyOffset: leaves[0].offset,
-    keyBits: one(keyBits),
-    key: one(actor.key),
+    keyBits,
+    key: arrayOf(actor.key),
+    letterKeyOffset: roundUp(4, key.align),
     undo: inPlace ? undoShapeOf(slotBytes / 8) : undefined,
     seed: typeSeedOf(seed, actor.name),
   };
 }
 
-const hasArrays = (shape: Shape): boolean =>
-  shape.kind === 'array' || (shape.kind === 'struct' && Object.values(shape.fields).some(hasArrays));
+const staysInMemory = (shape: Shape): boolean =>
+  shape.kind === 'struct' ? Object.values(shape.fields).some(staysInMemory) : shape.kind !== 'scalar';
 
-function planMethod(
-  id: number,
-  type: TypePlan,
-  message: MessageShape,
-  handler: DeviceFunction,
-  behaviour: Behaviour,
-): Method {
-  const label = `${type.actor.name}.${message.name}`;
-  const args = layoutOf(message.args);
-  const reply = message.returns ? layoutOf(message.returns) : { bytes: 0, leaves: [] };
-  if (args.leaves.length + reply.leaves.length > MAX_MESSAGE_FIELDS) {
-    throw new GpuActorsError(
-      'LIMIT_EXCEEDED',
-      `${label} has over ${MAX_MESSAGE_FIELDS} fields in its arguments and reply. Gather like fields in an array.`,
-    );
-  }
-  const code = (fn: DeviceFunction, owner: string): UserCode =>
-    new UserCode(fn, { checked: true, wraps: false, fast: behaviour.fastMath, owner });
-  const replyOffset = ARGS_OFFSET + roundUp(args.bytes, 8);
-  return {
-    id,
-    type,
-    message,
-    label,
-    handler: code(handler, label),
-    init: behaviour.init && code(behaviour.init, `${type.actor.name}.init`),
-    budget: { steps: behaviour.stepBudget, owner: label },
-    argNames: Object.keys(message.args.fields),
-    reply: message.returns && one(message.returns),
-    requestWords: Math.ceil((ARGS_OFFSET + args.bytes) / 4),
-    replyWords: Math.ceil(Math.max(0, ...reply.leaves.map((leaf) => leaf.offset + rowBytesOf(leaf))) / 4),
-    replyOffset,
-    recordBytes: replyOffset + roundUp(reply.bytes, 8),
-  };
+function planSubject(type: TypePlan, name: string, args: StructShape): Subject {
+  const { bytes, align } = layoutOf(args);
+  const letterArgsOffset = roundUp(type.letterKeyOffset + layoutOf(type.actor.key).bytes, Math.max(4, align));
+  return { type, name, args: arrayOf(args), letterArgsOffset, letterBytes: roundUp(letterArgsOffset + bytes, 8) };
 }
 
-export const undoBytesOf = ({ undo }: TypePlan): number => (undo ? layoutOf(undo).bytes : 0);
+function planMethods(firstId: number, type: TypePlan, behaviour: Behaviour): Method[] {
+  const { actor } = type;
+  // Its handlers go into several kernels, some much later, and all must see the same captured values.
+  const captures = new Captures();
+  const code = (fn: DeviceFunction, owner: string): UserCode =>
+    new UserCode(fn, { checked: true, wraps: false, fast: behaviour.fastMath, owner, captures });
+
+  return actor.messages.map((message, position) => {
+    const label = `${actor.name}.${message.name}`;
+    const args = layoutOf(message.args);
+    const reply = message.returns ? layoutOf(message.returns) : { bytes: 0, leaves: [] };
+    if (args.leaves.length + reply.leaves.length > MAX_MESSAGE_FIELDS) {
+      throw tooMany(
+        `${label} has over ${MAX_MESSAGE_FIELDS} fields in its arguments and reply. Gather like fields in an array.`,
+      );
+    }
+    const argsOffset = KEY_OFFSET + roundUp(layoutOf(actor.key).bytes, 8);
+    const replyOffset = argsOffset + roundUp(args.bytes, 8);
+    return {
+      ...planSubject(type, message.name, message.args),
+      id: firstId + position,
+      message,
+      label,
+      handler: code(behaviour.handlers[position], label),
+      init: behaviour.init && code(behaviour.init, `${actor.name}.init`),
+      budget: { steps: behaviour.stepBudget, owner: label },
+      argNames: Object.keys(message.args.fields),
+      reply: message.returns && arrayOf(message.returns),
+      argsOffset,
+      requestWords: Math.ceil((argsOffset + args.bytes) / 4),
+      replyWords: Math.ceil(Math.max(0, ...reply.leaves.map((leaf) => leaf.offset + rowBytesOf(leaf))) / 4),
+      replyOffset,
+      recordBytes: replyOffset + roundUp(reply.bytes, 8),
+    };
+  });
+}
+
+export const undoBytesOf = (types: readonly TypePlan[]): number =>
+  Math.max(0, ...types.map(({ undo }) => (undo ? layoutOf(undo).bytes : 0)));

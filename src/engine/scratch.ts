@@ -1,8 +1,8 @@
 import type { Backend, Memory } from '../device/backend.js';
 import { roundUp } from '../schema/layout.js';
 
-/** Working memory that is kept between calls, and replaced when a call needs more. */
-export class Scratch {
+/** Working memory that is kept between calls, and replaced by zeroed memory when a call needs more. */
+export class Scratch implements Disposable {
   readonly #backend: Backend;
   #memory: Memory | undefined;
 
@@ -10,10 +10,10 @@ export class Scratch {
     this.#backend = backend;
   }
 
-  /** Gives the address of at least this many bytes, whose contents are unknown. Nothing may still use the last ones. */
+  /** Gives the address of at least this many bytes. Nothing may still use the last ones. */
   reserve(byteLength: number): number {
     if (!this.#memory || this.#memory.byteLength < byteLength) {
-      this.release();
+      this[Symbol.dispose]();
       this.#memory = this.#backend.allocate(byteLength);
     }
     return this.#memory.address;
@@ -32,7 +32,8 @@ export class Scratch {
     return lay(take);
   }
 
-  release(): void {
+  /** Gives its memory back. It can still be used. */
+  [Symbol.dispose](): void {
     this.#memory?.free();
     this.#memory = undefined;
   }

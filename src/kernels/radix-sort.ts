@@ -5,6 +5,7 @@ import type { Backend, Queue } from '../device/backend.js';
 import { pointerTo, Routine } from '../device/routine.js';
 import { u32, u64 } from '../schema/types.js';
 import type { View } from '../schema/value-types.js';
+import { sum, sumAcrossLanes } from './prefix-sum.js';
 
 /** One lane for each value of a digit. */
 const DIGITS = 256;
@@ -53,29 +54,17 @@ function countDigits(group: Group, { source, tileCounts, bandCounts, count, shif
   });
 }
 
-/** The sum of `values[first]` and those that follow it at intervals of `step`, short of `end`. */
-function sum(values: View<number>, first: number, end: number, step: number): number {
-  let total = 0;
-  for (let i = first; i < end; i += step) total = (total + values[i]) >>> 0;
-  return total;
-}
-
 /** Turns each team's count of each digit into the place where its first such item goes. */
 function placeTeams(group: Group, { tileCounts, bandCounts }: Pass, cursors: View<number>): void {
   const tile = tileOf(group);
   const band = Math.floor(tile / TILES_PER_BAND);
   const bands = Math.floor((assume(group.count, 1, MAX_SORT_ITEMS / TILE) - 1) / TILES_PER_BAND) + 1;
-  const [totals, sixteens] = [group.shared(u32, DIGITS), group.shared(u32, 16)];
-  group.each((digit) => (totals[digit] = sum(bandCounts, digit, bands * DIGITS, DIGITS)));
-  group.each((lane) => {
-    if (lane < 16) sixteens[lane] = sum(totals, lane * 16, lane * 16 + 16, 1);
-  });
+  const lowerDigits = sumAcrossLanes(group, (digit) => sum(bandCounts, digit, bands * DIGITS, DIGITS));
   group.each((digit) => {
-    const lowerDigits = sum(sixteens, 0, digit >> 4, 1) + sum(totals, digit & ~15, digit, 1);
     const earlierTiles =
       sum(bandCounts, digit, band * DIGITS, DIGITS) +
       sum(tileCounts, band * TILES_PER_BAND * DIGITS + digit, tile * DIGITS, DIGITS);
-    let place = (lowerDigits + earlierTiles) >>> 0;
+    let place = (lowerDigits(digit) + earlierTiles) >>> 0;
     for (let bucket = digit; bucket < TEAMS * DIGITS; bucket += DIGITS) {
       const items = cursors[bucket];
       cursors[bucket] = place;

@@ -131,3 +131,11 @@ function bounded<S extends Shape>(shape: S, what: string, maxBytes: number): S {
     `${what} takes ${bytes} bytes, and the limit is ${maxBytes}. Shorten its arrays, or spread it over more actors.`,
   );
 }
+
+const signatures = new WeakMap<ActorShape, string>();
+
+/** Equal for contracts that say the same, such as those of a module and of the same module loaded again. */
+export function signatureOf(actor: ActorShape): string {
+  if (!signatures.has(actor)) signatures.set(actor, JSON.stringify(actor));
+  return signatures.get(actor)!;
+}

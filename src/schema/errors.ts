@@ -14,6 +14,7 @@ export type ErrorCode =
   | 'TIMEOUT'
   | 'ABORTED'
   | 'OUTCOME_UNKNOWN'
+  | 'PARTLY_APPLIED'
   | 'OVERLOADED'
   | 'STOPPED'
   | 'USE_AFTER_RELEASE'
@@ -29,7 +30,7 @@ export class GpuActorsError extends Error {
   /** The text that a handler threw. */
   declare readonly reason?: string;
 
-  constructor(code: ErrorCode, message: string, options?: { reason?: string; cause?: unknown }) {
+  constructor(code: GpuActorsError['code'], message: string, options?: { reason?: string; cause?: unknown }) {
     super(message, options);
     this.code = code;
     if (options?.reason !== undefined) this.reason = options.reason;

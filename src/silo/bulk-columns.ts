@@ -109,13 +109,7 @@ export class BulkColumns {
   #argument(shape: Shape, given: unknown, rows: number, name: string): BulkCall['args'][number] {
     const what = `${this.#label}: ${name}`;
     const { leaves } = layoutOf(shape);
-    if (!isColumn(shape, given)) {
-      const { buffer } = encode(shape, given, what);
-      return {
-        parts: leaves.map(({ scalar, offset, count }) => new (columnClass(scalar.storage))(buffer, offset, count)),
-        perRow: false,
-      };
-    }
+    if (!isColumn(shape, given)) return oneForAll(shape, given, what);
     const parts = this.#sized(shape, given, rows, name);
     leaves.forEach(({ scalar, count }, i) => {
       const part = parts[i];
@@ -170,6 +164,15 @@ export class BulkColumns {
   release(): void {
     for (const loan of this.#loans.splice(0)) loan[Symbol.dispose]();
   }
+}
+
+/** An argument that every row gets. */
+export function oneForAll(shape: Shape, value: unknown, what: string): BulkCall['args'][number] {
+  const { buffer } = encode(shape, value, what);
+  const parts = layoutOf(shape).leaves.map(
+    ({ scalar, offset, count }) => new (columnClass(scalar.storage))(buffer, offset, count),
+  );
+  return { parts, perRow: false };
 }
 
 const shareMemory = (a: ColumnPart, b: ColumnPart): boolean =>

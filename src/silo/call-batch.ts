@@ -1,4 +1,4 @@
-import { ARGS_OFFSET, FAILURE_WORD, KEY_OFFSET, METHOD_WORD, SKIPPED } from '../engine/call-record.js';
+import { FAILURE_WORD, KEY_OFFSET, METHOD_WORD, SKIPPED } from '../engine/call-record.js';
 import type { CallBatch, Engine } from '../engine/engine.js';
 import type { Method } from '../engine/plan.js';
 import { decoderOf, encoderOf, type Decoder, type Encoder } from '../schema/codec.js';
@@ -67,11 +67,11 @@ export class SingleCalls implements Job, CallBatch {
 
   /** Throws, and adds nothing, if the key or an argument is not of its type. */
   add(endpoint: Endpoint, key: unknown, args: unknown, options: CallOptions | undefined): Promise<unknown> {
-    const { id, recordBytes } = endpoint.method;
+    const { id, argsOffset, recordBytes } = endpoint.method;
     const offset = this.byteLength;
     if (offset + recordBytes > this.words.byteLength) this.#grow(offset + recordBytes);
     endpoint.encodeKey(this.#view, offset + KEY_OFFSET, key);
-    endpoint.encodeArgs(this.#view, offset + ARGS_OFFSET, args);
+    endpoint.encodeArgs(this.#view, offset + argsOffset, args);
     this.words[(offset >>> 2) + METHOD_WORD] = id;
     this.byteLength = offset + recordBytes;
 

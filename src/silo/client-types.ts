@@ -1,7 +1,8 @@
 import type { Device, DeviceName, Placed } from '../device/device-types.js';
 import type { Actor, Contract, Implementation, Returns } from '../schema/actor-types.js';
 import type { GpuActorsError } from '../schema/errors.js';
-import type { Column, Type, Value } from '../schema/types.js';
+import type { Queries } from './query-types.js';
+import type { Column, Columns, Type, Value } from '../schema/types.js';
 import type { Input, Output, Owned } from '../schema/value-types.js';
 
 export interface SiloOptions {
@@ -10,13 +11,25 @@ export interface SiloOptions {
   device?: DeviceName;
   /** Where `random` starts from. The default is 0. */
   seed?: number;
+  limits?: {
+    /** How many rounds of sent messages may follow a batch's own. The default is 2²¹. */
+    rounds?: number;
+    /** How many messages a batch may send, over all its rounds. The default is 2²⁶. */
+    sends?: number;
+    /** How much of the device's memory actors may take. The default is all that it has. */
+    deviceBytes?: number;
+    /** How much host memory may hold the actors that do not fit there. The default is half of it. */
+    hostBytes?: number;
+  };
 }
 
 export interface Silo extends Client {
   readonly device: Device;
+  /** Gives a type new handlers, and keeps its state. Calls made before this run the old ones, and later calls the new. */
+  replace<C extends Contract>(implementation: Implementation<C>, options?: CallOptions): Promise<void>;
 }
 
-export interface Client extends AsyncDisposable {
+export interface Client extends Queries, AsyncDisposable {
   /** A reference to one actor, which need not exist yet. */
   get<C extends Contract>(type: Actor<C>, key: Value<C['key']>, options?: CallOptions): ActorRef<C>;
   /**
@@ -24,6 +37,33 @@ export interface Client extends AsyncDisposable {
    * or, if it ends as `OUTCOME_UNKNOWN`, until a later call has been answered or the silo has stopped.
    */
   many<C extends Contract>(type: Actor<C>, keys: Placed<C['key']>, options?: CallOptions): BulkRef<C>;
+  /** One message to every actor of the type, in ascending key order. */
+  all<C extends Contract>(type: Actor<C>, options?: CallOptions): AllRef<C>;
+  /** Replaces whole tables. It is atomic, and ordered with calls. The columns are borrowed until it settles. */
+  setTables<C extends Contract>(
+    type: Actor<C>,
+    tables: { [K in keyof C['tables']]?: Placed<C['tables'][K]> },
+    options?: CallOptions,
+  ): Promise<void>;
+  /** Sets row `rows[i]` of a table to row `i` of `values`, and is otherwise as `setTables`. */
+  patchTable<C extends Contract, K extends keyof C['tables']>(
+    type: Actor<C>,
+    name: K,
+    rows: ArrayLike<number>,
+    values: Placed<C['tables'][K]>,
+    options?: CallOptions,
+  ): Promise<void>;
+  /**
+   * The events of the calls made from now on, in order, until the signal fires or the silo stops. A consumer that falls
+   * far behind holds up later calls. `consumer` names one to a durable silo, and means nothing to another.
+   */
+  events<C extends Contract, E extends keyof C['events']>(
+    type: Actor<C>,
+    name: E,
+    options?: { consumer?: string; signal?: AbortSignal },
+  ): AsyncIterable<{ keys: Owned<Column<C['key']>>; values: Owned<Columns<C['events'][E]>> }>;
+  /** The sent messages that failed, starting with those that no one has read yet, until the silo stops. */
+  deadLetters(): AsyncIterable<DeadLetter>;
   /** A column in the memory that the device reads fastest (pinned, or WebAssembly's), so that bulk calls copy nothing. */
   column<T extends Type>(type: T, length: number): Column<T> & Disposable;
   /** Finishes the calls already made, then releases everything. */
@@ -40,8 +80,24 @@ export interface Replies<R, Values = Column<R>> {
   /** A new column, or the one given as `into`. */
   values: Values;
   errors: { index: number; error: GpuActorsError }[];
+  /** How many of the messages that the call caused became dead letters. */
   failedSends: number;
 }
+
+export interface DeadLetter {
+  actor: string;
+  key: unknown;
+  message: string;
+  error: GpuActorsError;
+}
+
+export type AllRef<C extends Contract> = {
+  [N in keyof C['messages']]: (
+    ...args: SingleArgs<C['messages'][N]>
+  ) => Promise<
+    Replies<Returns<C['messages'][N]>, Owned<Column<Returns<C['messages'][N]>>>> & { keys: Owned<Column<C['key']>> }
+  >;
+};
 
 export type ActorRef<C extends Contract> = {
   [N in keyof C['messages']]: (...args: SingleArgs<C['messages'][N]>) => Promise<Reply<Returns<C['messages'][N]>>>;

@@ -26,14 +26,14 @@ export function checkOptions(options: unknown, what: string): CallOptions {
 /** One listener per signal, however many calls share it. Node warns past ten, and removes each in linear time. */
 const watchers = new WeakMap<AbortSignal, Set<() => void>>();
 
-function watchersOf(signal: AbortSignal): Set<() => void> {
-  let callbacks = watchers.get(signal);
-  if (!callbacks) {
-    const created = (callbacks = new Set());
-    watchers.set(signal, created);
-    signal.addEventListener('abort', () => created.forEach((callback) => callback()), { once: true });
+/** Calls `action` when the signal fires, unless the function that it gives is called first. */
+export function onAbort(signal: AbortSignal, action: () => void): () => void {
+  if (!watchers.has(signal)) {
+    watchers.set(signal, new Set());
+    signal.addEventListener('abort', () => watchers.get(signal)!.forEach((each) => each()), { once: true });
   }
-  return callbacks;
+  watchers.get(signal)!.add(action);
+  return () => watchers.get(signal)!.delete(action);
 }
 
 /** Calls `expire` when the time is up or the signal fires, unless the function that it gives is called first. */
@@ -42,11 +42,10 @@ export function watch(
   expire: (why: Expiry) => void,
 ): () => void {
   const timer = timeoutMs <= MAX_TIMER_MS ? setTimeout(expire, timeoutMs, { timeoutMs }) : undefined;
-  const onAbort = (): void => expire({ aborted: signal!.reason });
-  if (signal) watchersOf(signal).add(onAbort);
+  const unwatchSignal = signal && onAbort(signal, () => expire({ aborted: signal.reason }));
   return () => {
     clearTimeout(timer);
-    if (signal) watchersOf(signal).delete(onAbort);
+    unwatchSignal?.();
   };
 }
 
@@ -61,7 +60,7 @@ export function expiryError(label: string, why: Expiry, begun: boolean): GpuActo
   const longer = code === 'ABORTED' ? '' : ', or allow more time with timeoutMs';
   const error = new GpuActorsError(
     code,
-    `${label} ${event} before it began, and changed nothing. Call it again${longer}.`,
+    `${label} ${event}, and changed nothing. Call it again${longer}.`,
     cause === undefined ? {} : { cause },
   );
   if (!begun) return error;

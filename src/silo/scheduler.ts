@@ -37,6 +37,8 @@ export class Scheduler {
   /** When jobs first ran since the event loop last had a turn. */
   #busySince: number | undefined;
   #waitsForLoop = false;
+  /** `waiting`: it is held, and has jobs to run once it is not. */
+  #hold: 'none' | 'held' | 'waiting' = 'none';
 
   constructor(limits: QueueLimits) {
     this.limits = limits;
@@ -69,6 +71,13 @@ export class Scheduler {
     this.add({ run: () => void action(), linger() {}, cancel() {} });
   }
 
+  /** While it is held, it starts no job. */
+  hold(held: boolean): void {
+    const before = this.#hold;
+    this.#hold = !held ? 'none' : before === 'none' ? 'held' : before;
+    if (!held && before === 'waiting') void settled.then(this.#runJobs);
+  }
+
   cancelAll(why: Expiry): void {
     this.#current?.cancel(why);
     for (let job = this.#first; job; job = job.next) job.cancel(why);
@@ -77,6 +86,10 @@ export class Scheduler {
   readonly #runJobs = (): void => {
     this.#current = undefined;
     for (let job = this.#first; job; job = this.#first) {
+      if (this.#hold !== 'none') {
+        this.#hold = 'waiting';
+        return this.#pause();
+      }
       const now = Date.now();
       if (this.#busySince === undefined) {
         this.#busySince = now;

@@ -2,42 +2,68 @@ import { LocalDevice } from '../device/device.js';
 import type { Device } from '../device/device-types.js';
 import type { WorkOrder } from '../device/work-order.js';
 import type { Engine } from '../engine/engine.js';
-import type { Method, Plan } from '../engine/plan.js';
-import { actorShapeOf } from '../schema/actor.js';
+import { findType, type Method, type Plan, type TypePlan } from '../engine/plan.js';
+import { actorShapeOf, behaviourOf } from '../schema/actor.js';
+import { invalidArgument } from '../schema/codec.js';
+import type { ActorShape } from '../schema/contract.js';
+import { describe } from '../schema/describe.js';
 import { GpuActorsError } from '../schema/errors.js';
-import { BulkColumns } from './bulk-columns.js';
-import { BulkJob } from './bulk-job.js';
+import type { Consumers } from './audience.js';
+import { allWork, manyWork } from './bulk-work.js';
 import { endpointOf } from './call-batch.js';
 import type { CallOptions, Silo } from './client-types.js';
 import { checkOptions, expiryError, watch } from './deadline.js';
 import { makeHostColumn } from './host-column.js';
+import { queriesOf } from './queries.js';
 import { referenceClass, type Caller, type ReferenceClass } from './reference.js';
-import { Scheduler, type QueueLimits } from './scheduler.js';
+import type { Scheduler } from './scheduler.js';
 import { SingleLane } from './single-lane.js';
+import { patchTableWork, setTablesWork } from './table-work.js';
+import { Task, type Work } from './task.js';
 
 interface References {
   readonly One: ReferenceClass;
   readonly Many: ReferenceClass;
+  readonly All: ReferenceClass;
+}
+
+export interface SiloParts {
+  readonly plan: Plan;
+  readonly engine: Engine;
+  /** For the device's own arrays and kernels. */
+  readonly order: WorkOrder;
+  readonly scheduler: Scheduler;
+  readonly consumers: Consumers;
 }
 
 /** A silo with one engine, in this process. */
 export class LocalSilo implements Silo {
   readonly device: Device;
-  readonly #plan: Plan;
-  readonly #engine: Engine;
-  readonly #order: WorkOrder;
-  readonly #scheduler: Scheduler;
+  readonly #parts: SiloParts;
   readonly #singles: SingleLane;
   readonly #references = new Map<unknown, References>();
   #draining: Promise<void> | undefined;
 
-  constructor(plan: Plan, engine: Engine, order: WorkOrder, reason: string, limits: QueueLimits) {
-    this.#plan = plan;
-    this.#engine = engine;
-    this.#order = order;
-    this.#scheduler = new Scheduler(limits);
-    this.#singles = new SingleLane(engine, this.#scheduler);
-    this.device = new LocalDevice(order, reason, () => this.#drain());
+  readonly #queries = queriesOf({
+    typeOf: (type) => this.#typeOf(actorShapeOf(type)),
+    inspect: (type, label, options, work) =>
+      this.#submit(label, options, () => ({
+        label,
+        changesState: false,
+        run: async (_, signal) => work(await this.#parts.engine.open(type), signal),
+      })),
+  });
+  readonly scan = this.#queries.scan;
+  readonly count = this.#queries.count;
+  readonly sum = this.#queries.sum;
+  readonly min = this.#queries.min;
+  readonly max = this.#queries.max;
+  readonly top = this.#queries.top;
+
+  constructor(parts: SiloParts, reason: string) {
+    this.#parts = parts;
+    this.#singles = new SingleLane(parts.engine, parts.scheduler);
+    this.device = new LocalDevice(parts.order, reason, () => this.#drain());
   }
 
   get(type: unknown, key: unknown, options?: CallOptions): never {
@@ -48,14 +74,59 @@ export class LocalSilo implements Silo {
     return new (this.#referencesTo(type).Many)(keys, options) as never;
   }
 
+  all(type: unknown, options?: CallOptions): never {
+    return new (this.#referencesTo(type).All)(undefined, options) as never;
+  }
+
+  setTables(type: unknown, tables: unknown, options?: CallOptions): Promise<void> {
+    const { engine, order } = this.#parts;
+    return this.#submit('setTables()', options, () =>
+      setTablesWork(engine, order, this.#typeOf(actorShapeOf(type)), tables),
+    );
+  }
+
+  patchTable(type: unknown, name: unknown, rows: unknown, values: unknown, options?: CallOptions): Promise<void> {
+    const { engine, order } = this.#parts;
+    return this.#submit('patchTable()', options, () =>
+      patchTableWork(engine, order, this.#typeOf(actorShapeOf(type)), name, rows, values),
+    );
+  }
+
+  replace(implementation: unknown, options?: CallOptions): Promise<void> {
+    return this.#submit('replace()', options, () => {
+      const behaviour = behaviourOf(implementation);
+      const run = this.#parts.engine.prepareReplacement(this.#typeOf(behaviour.actor), behaviour);
+      return { label: `replace(${behaviour.actor.name})`, changesState: true, run };
+    });
+  }
+
+  events(type: unknown, name: unknown, options: { signal?: AbortSignal } = {}): never {
+    if (this.#draining) throw stopped('events()');
+    const hosted = this.#typeOf(actorShapeOf(type));
+    const subject = this.#parts.plan.events.find((event) => event.type === hosted && event.name === name);
+    if (!subject) {
+      throw invalidArgument(
+        `${hosted.actor.name} has no event ${describe(name)}. Its events are: ${Object.keys(hosted.actor.events).join(', ') || 'none'}.`,
+      );
+    }
+    const { signal } = checkOptions(options, 'events()');
+    this.#singles.close();
+    return this.#parts.consumers.subscribe(subject, signal) as never;
+  }
+
+  deadLetters(): ReturnType<Silo['deadLetters']> {
+    return this.#parts.consumers.readDeadLetters();
+  }
+
   column(type: unknown, length: number): never {
     if (this.#draining) throw stopped('column()');
-    return makeHostColumn(this.#order.backend, type, length, (free) => this.#scheduler.after(free)) as never;
+    const { order, scheduler } = this.#parts;
+    return makeHostColumn(order.backend, type, length, (free) => scheduler.after(free)) as never;
   }
 
   async stop(options: { timeoutMs?: number } = {}): Promise<void> {
     const { timeoutMs = Infinity } = checkOptions(options, 'stop()');
-    const unwatch = watch({ timeoutMs }, () => this.#scheduler.cancelAll('stopped'));
+    const unwatch = watch({ timeoutMs }, () => this.#parts.scheduler.cancelAll('stopped'));
     await this.device.close().finally(unwatch);
   }
 
@@ -64,9 +135,22 @@ export class LocalSilo implements Silo {
   }
 
   #drain(): Promise<void> {
-    return (this.#draining ??= new Promise<void>((resolve) => this.#scheduler.after(resolve)).then(() =>
-      this.#engine.close(),
-    ));
+    const { consumers, scheduler, engine } = this.#parts;
+    consumers.stop();
+    return (this.#draining = new Promise<void>((resolve) => scheduler.after(resolve)).then(() => engine.close()));
+  }
+
+  #typeOf(actor: ActorShape): TypePlan {
+    const { plan } = this.#parts;
+    const type = findType(plan, actor);
+    if (type) return type;
+    const namesake = plan.types.some((each) => each.actor.name === actor.name);
+    throw new GpuActorsError(
+      'UNKNOWN_ACTOR',
+      namesake
+        ? `This silo hosts ${actor.name} with another contract. Use the same one, or start another silo.`
+        : `This silo does not host ${actor.name}. List its implementation in startSilo({ actors }).`,
+    );
   }
 
   #referencesTo(type: unknown): References {
@@ -74,15 +158,22 @@ export class LocalSilo implements Silo {
   }
 
   #makeReferences(type: unknown): References {
+    const { plan, engine, order } = this.#parts;
     const actor = actorShapeOf(type);
-    const methods = this.#plan.methods.filter((method) => method?.type.actor === actor) as Method[];
+    const hosted = findType(plan, actor);
+    const methods = plan.methods.filter((method) => method && method.type === hosted) as Method[];
+    // For a type that is not hosted, each call rejects with the reason.
     const make = (caller: (method: Method) => Caller): ReferenceClass =>
-      referenceClass(actor, (position) =>
-        methods[position] ? caller(methods[position]) : () => Promise.reject(unknownActor(actor.name)),
-      );
+      referenceClass(actor, (position) => (hosted ? caller(methods[position]) : async () => this.#typeOf(actor)));
     const references = {
       One: make((method) => this.#singleCaller(method)),
-      Many: make((method) => this.#bulkCaller(method)),
+      Many: make(
+        (method) => (keys, options, args, output) =>
+          this.#submit(method.label, options, () => manyWork(engine, order, method, keys, args, output)),
+      ),
+      All: make(
+        (method) => (_, options, args) => this.#submit(method.label, options, () => allWork(engine, method, args)),
+      ),
     };
     this.#references.set(type, references);
     return references;
@@ -92,30 +183,25 @@ export class LocalSilo implements Silo {
     const endpoint = endpointOf(method);
     return (key, options, args) => {
       try {
-        return this.#singles.call(endpoint, key, args, this.#admit(method, options));
+        return this.#singles.call(endpoint, key, args, this.#admit(method.label, options));
       } catch (error) {
         return Promise.reject(error);
       }
     };
   }
 
-  #bulkCaller(method: Method): Caller {
-    return async (keys, options, args, output) => {
-      const admitted = this.#admit(method, options) ?? {};
-      this.#scheduler.requireRoom();
-      const job = new BulkJob(
-        this.#engine,
-        this.#order,
-        new BulkColumns(this.#order, method, keys, args, output),
-        admitted,
-      );
-      this.#singles.close();
-      this.#scheduler.add(job);
-      return job.replies;
-    };
+  /** The work takes its place in the order before this returns. */
+  async #submit<T>(label: string, options: CallOptions | undefined, makeWork: () => Work<T>): Promise<T> {
+    const { scheduler } = this.#parts;
+    const admitted = this.#admit(label, options) ?? {};
+    scheduler.requireRoom();
+    const task = new Task(makeWork(), admitted);
+    this.#singles.close();
+    scheduler.add(task);
+    return task.result;
   }
 
-  #admit({ label }: Method, given: CallOptions | undefined): CallOptions | undefined {
+  #admit(label: string, given: CallOptions | undefined): CallOptions | undefined {
     if (this.#draining) throw stopped(label);
     if (given === undefined) return undefined;
     const options = checkOptions(given, label);
@@ -126,9 +212,3 @@ export class LocalSilo implements Silo {
 
 const stopped = (what: string): GpuActorsError =>
   new GpuActorsError('STOPPED', `${what} was called after its silo was stopped. Start another silo.`);
-
-const unknownActor = (name: string): GpuActorsError =>
-  new GpuActorsError(
-    'UNKNOWN_ACTOR',
-    `This silo does not host ${name}. List its implementation in startSilo({ actors }), and use the same type object.`,
-  );

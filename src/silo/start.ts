@@ -1,13 +1,20 @@
+import { totalmem } from 'node:os';
 import type { AnyBackend } from '../device/backend.js';
 import { openBackend } from '../device/open.js';
 import { WorkOrder } from '../device/work-order.js';
+import { ActorEngine, type MakeLanes } from '../engine/actor-engine.js';
+import type { CpuSettings } from '../engine/cpu/settings.js';
 import type { Engine } from '../engine/engine.js';
-import { makePlan, type Plan } from '../engine/plan.js';
-import { behaviourOf } from '../schema/actor.js';
+import type { GpuSettings } from '../engine/gpu/settings.js';
+import { makePlan, type Limits } from '../engine/plan.js';
+import { isShortage } from '../engine/store/slot-table.js';
+import { behaviourOf, type Behaviour } from '../schema/actor.js';
 import { invalidArgument } from '../schema/codec.js';
+import { requireCount } from '../schema/columns.js';
 import { describe } from '../schema/describe.js';
+import { Consumers } from './audience.js';
 import type { Silo, SiloOptions } from './client-types.js';
-import { QUEUE_LIMITS } from './scheduler.js';
+import { QUEUE_LIMITS, Scheduler, type QueueLimits } from './scheduler.js';
 import { LocalSilo } from './silo.js';
 
 /**
@@ -18,40 +25,76 @@ import { LocalSilo } from './silo.js';
  * const total = await silo.get(Counter, 7).add({ amount: 1 });
  */
 export function startSilo(options: SiloOptions): Promise<Silo> {
-  return startWith(options, createEngine);
+  return startWith(options, {});
 }
 
-export async function createEngine(backend: AnyBackend, plan: Plan): Promise<Engine> {
-  if (backend.kind === 'cpu') return (await import('../engine/cpu/engine.js')).createCpuEngine(backend, plan);
-  return (await import('../engine/gpu/engine.js')).createGpuEngine(backend, plan);
+/** What tests and benchmarks can change or see. */
+export interface Internals {
+  readonly cpu?: Partial<CpuSettings>;
+  readonly gpu?: Partial<GpuSettings>;
+  readonly queue?: Partial<QueueLimits>;
+  wrap?(engine: Engine, backend: AnyBackend): Engine;
 }
 
-export async function startWith(
-  options: SiloOptions,
-  makeEngine: typeof createEngine,
-  limits = QUEUE_LIMITS,
-): Promise<Silo> {
-  const plan = planOf(options);
+export async function startWith(options: SiloOptions, internals: Internals): Promise<Silo> {
+  const { behaviours, seed, limits } = checkSiloOptions(options);
   const { backend, reason } = await openBackend(options.device);
   try {
-    return new LocalSilo(plan, await makeEngine(backend, plan), new WorkOrder(backend), reason, limits);
+    const plan = makePlan(behaviours, seed, limits, roomFinder(backend, limits.deviceBytes));
+    const scheduler = new Scheduler({ ...QUEUE_LIMITS, ...internals.queue });
+    const consumers = new Consumers(scheduler);
+    const started = await ActorEngine.start(backend, plan, consumers, await lanesFor(backend, internals));
+    const engine = internals.wrap?.(started, backend) ?? started;
+    return new LocalSilo({ plan, engine, order: new WorkOrder(backend), scheduler, consumers }, reason);
   } catch (error) {
     await backend.close();
     throw error;
   }
 }
 
-const OPTIONS = ['actors', 'device', 'seed'];
-
-function planOf(options: SiloOptions): Plan {
-  if (!Array.isArray(options?.actors)) {
-    throw invalidArgument(`startSilo() got ${describe(options)}. Pass { actors: [Type.implement({…})] }.`);
+async function lanesFor(backend: AnyBackend, { cpu, gpu }: Internals): Promise<MakeLanes> {
+  if (backend.kind === 'cpu') {
+    const { cpuLanes } = await import('../engine/cpu/lanes.js');
+    return (parts) => cpuLanes(backend, parts, cpu);
   }
-  const [unknown] =
-    Object.entries(options).find(([name, value]) => value !== undefined && !OPTIONS.includes(name)) ?? [];
+  const { gpuLanes } = await import('../engine/gpu/lanes.js');
+  return (parts) => gpuLanes(backend, parts, gpu);
+}
+
+/** Below this, a GPU that has no room for a dense type has none for a key table either. */
+const SURELY_FITS_BYTES = 64 << 20;
+
+/** Says of each dense type in turn whether it fits beside those before it. */
+function roomFinder(backend: AnyBackend, limit: number): (bytes: number) => boolean {
+  let taken = 0;
+  const hasRoom = (bytes: number): boolean => {
+    if (backend.kind === 'cpu') return bytes <= backend.availableBytes;
+    try {
+      if (bytes > SURELY_FITS_BYTES) backend.allocate(bytes).free();
+      return true;
+    } catch (error) {
+      if (isShortage(error)) return false;
+      throw error;
+    }
+  };
+  return (bytes) => {
+    const fits = taken + bytes <= limit && hasRoom(taken + bytes);
+    if (fits) taken += bytes;
+    return fits;
+  };
+}
+
+function requireKnown(object: object, names: readonly string[], what: string): void {
+  const [unknown] = Object.entries(object).find(([name, value]) => value !== undefined && !names.includes(name)) ?? [];
   if (unknown !== undefined)
-    throw invalidArgument(`startSilo() has no option ${describe(unknown)}. The options are: ${OPTIONS.join(', ')}.`);
-  const { seed = 0 } = options;
+    throw invalidArgument(`${what} has no option ${describe(unknown)}. The options are: ${names.join(', ')}.`);
+}
+
+function checkSiloOptions(options: SiloOptions): { behaviours: Behaviour[]; seed: number; limits: Limits } {
+  if (!Array.isArray(options?.actors))
+    throw invalidArgument(`startSilo() got ${describe(options)}. Pass { actors: [Type.implement({…})] }.`);
+  requireKnown(options, ['actors', 'device', 'seed', 'limits'], 'startSilo()');
+  const { seed = 0, limits = {} } = options;
   if (!Number.isSafeInteger(seed)) throw invalidArgument(`The seed is ${describe(seed)}. Pass a whole number.`);
 
   const behaviours = options.actors.map(behaviourOf);
@@ -61,5 +104,21 @@ function planOf(options: SiloOptions): Plan {
       throw invalidArgument(`Two of the actors are named ${actor.name}. List each type once, under a name of its own.`);
     names.add(actor.name);
   }
-  return makePlan(behaviours, seed);
+  return { behaviours, seed, limits: checkLimits(limits) };
+}
+
+function checkLimits(given: Partial<Limits>): Limits {
+  if (typeof given !== 'object' || given === null)
+    throw invalidArgument(`The limits are ${describe(given)}. Pass an object such as { rounds: 1000 }.`);
+  requireKnown(given, ['rounds', 'sends', 'deviceBytes', 'hostBytes'], 'limits');
+  const memoryBytes = Math.min(totalmem(), process.constrainedMemory() || Infinity);
+  const { rounds = 2 ** 21, sends = 2 ** 26, deviceBytes = Infinity, hostBytes = Math.floor(memoryBytes / 2) } = given;
+  const bytes = (value: number, name: string): number =>
+    value === Infinity ? value : requireCount(value, name, Number.MAX_SAFE_INTEGER);
+  return {
+    rounds: requireCount(rounds, 'limits.rounds', 2 ** 31),
+    sends: requireCount(sends, 'limits.sends', 10 ** 9),
+    deviceBytes: bytes(deviceBytes, 'limits.deviceBytes'),
+    hostBytes: bytes(hostBytes, 'limits.hostBytes'),
+  };
 }

@@ -3,8 +3,7 @@ import { setTimeout } from 'node:timers';
 import { setImmediate } from 'node:timers/promises';
 import { describe, expect, test, vi } from 'vitest';
 import { actor, dense, u32 } from 'gpu-actors';
-import { QUEUE_LIMITS } from '../../src/silo/scheduler.js';
-import { createEngine, startWith } from '../../src/silo/start.js';
+import { startWith } from '../../src/silo/start.js';
 import { DEVICES, ON_REAL_GPU } from '../support/devices.js';
 import { start } from '../support/silo.js';
 import { Counter, counters, expectRejection, upTo } from './fixtures.js';
@@ -21,8 +20,7 @@ const ONE = { amount: 1 };
 async function startHeld(device, limits = {}) {
   let [gate, release] = [];
   const hold = () => void (gate = new Promise((resolve) => (release = () => resolve((gate = undefined)))));
-  const makeEngine = async (backend, plan) => {
-    const engine = await createEngine(backend, plan);
+  const wrap = (engine) => {
     const gated = (run) => (work) => (gate ? gate.then(() => run(work)) : run(work));
     return {
       runCalls: gated((batch) => engine.runCalls(batch)),
@@ -31,7 +29,7 @@ async function startHeld(device, limits = {}) {
       close: () => engine.close(),
     };
   };
-  const silo = await startWith({ actors: [counters], device }, makeEngine, { ...QUEUE_LIMITS, ...limits });
+  const silo = await startWith({ actors: [counters], device }, { wrap, queue: limits });
   hold();
   return Object.assign(silo, { release: () => release() });
 }

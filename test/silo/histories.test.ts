@@ -1,7 +1,7 @@
 // Random histories of single and bulk calls, none of them awaited before the next is made, against the reference engine.
 import fc from 'fast-check';
 import { afterEach, describe, expect, test, vi } from 'vitest';
-import { actor, array, bool, dense, f32, f64, i16, i32, i64, struct, u32, u64, u8 } from 'gpu-actors';
+import { actor, array, bool, dense, f32, f64, i16, i32, struct, u64, u8 } from 'gpu-actors';
 import { ReferenceSilo } from '../reference/engine.js';
 import { DEVICES } from '../support/devices.js';
 import { briefly, outcomeOf, start, TINY } from '../support/silo.js';

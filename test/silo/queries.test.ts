@@ -24,7 +24,7 @@ async function populate(device, contract, actors, { segments = 1, chunkRows } = 
   const { backend } = await openBackend(device);
   onTestFinished(() => backend.close());
   const Type = actor('Thing', { ...contract, messages: {} });
-  const [type] = makePlan([behaviourOf(Type.implement({}))], 0).types;
+  const [type] = makePlan([behaviourOf(Type.implement({}))], 0, {}, () => true).types;
   const order = new WorkOrder(backend);
   const encodeSlot = encoderOf(type.slot, 'slot');
   const encodeKey = encoderOf(type.actor.key, 'key');

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { actor, array, bool, struct, text, u32, u8 } from 'gpu-actors';
+import { actor, array, bool, f64, struct, text, u32, u8 } from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
 import { ReferenceSilo } from '../reference/engine.js';
 import { DEVICES } from '../support/devices.js';
@@ -99,5 +99,39 @@ describe.each(DEVICES)('text on %s', (device) => {
     await expect(silo.get(Profile, 1).rename({ name: '\ud800' })).rejects.toMatchObject(failure('lone surrogate'));
     expect(() => silo.column(text(4), 2)).toThrow(expect.objectContaining(failure('a plain array of strings')));
     expect((await two.view()).values.name).toEqual(['', '']);
+  });
+
+  test('a failed turn is undone in a state that has text and no arrays', async () => {
+    const Label = actor('Label', {
+      key: u32,
+      state: { value: text(4) },
+      messages: { swap: { args: { value: text(4) }, returns: text(2) } },
+    });
+    const swap = ({ state }, { value }) => ([state.value, value] = [value, state.value])[1];
+    const silo = await start({ actors: [Label.implement({ swap })], device });
+    const label = silo.many(Label, Uint32Array.of(1, 1, 1));
+    const { errors } = await label.swap({ value: ['long', 'a', 'b'] });
+    expect(errors.map(({ index }) => index)).toEqual([1, 2]);
+  });
+
+  test.each([3, 8, 21, 256])('text(%i) is a key', async (maxBytes) => {
+    const Card = actor('Card', {
+      key: text(maxBytes),
+      state: { uses: u32 },
+      messages: { use: { returns: struct({ key: text(maxBytes), uses: u32, luck: f64 }) } },
+    });
+    const handlers = { use: ({ key, state, random }) => ({ key, uses: ++state.uses, luck: random() }) };
+    const silo = await start({ actors: [Card.implement(handlers)], device, seed: 5 }, TINY);
+    const reference = new ReferenceSilo({ seed: 5 }).add(Card, handlers);
+    const full = (end) => end.padStart(maxBytes, 'x');
+    const edges = ['', '\0', '\0\0', 'é', full('a'), full('b')];
+    const keys = [...edges, ...Array.from({ length: 200 }, (_, i) => String(i % 150)), ...edges];
+
+    expect(await silo.many(Card, keys).use()).toMatchObject(reference.many(Card, keys, 'use'));
+    for (const key of [...edges, 'new']) {
+      expect(await outcomeOf(silo.get(Card, key).use())).toEqual(reference.call(Card, key, 'use'));
+    }
+    await expect(silo.get(Card, full('é')).use()).rejects.toMatchObject(failure('the key'));
+    await expect(silo.many(Card, 'abc').use()).rejects.toMatchObject(failure('an array of strings'));
   });
 });

@@ -1,21 +1,16 @@
 import { onTestFinished } from 'vitest';
-import { createCpuEngine } from '../../src/engine/cpu/engine.js';
-import { createGpuEngine } from '../../src/engine/gpu/engine.js';
 import { startWith } from '../../src/silo/start.js';
 
 /** Sizes at which a few hundred rows take several chunks, workers, bursts and laps of the ring. */
 export const TINY = {
   cpu: { chunkBytes: 1500, inlineRows: 8 },
-  gpu: { chunkRows: 130, undoBytes: 4096, maxBurst: 8, lastSequence: 200 },
+  gpu: { chunkRows: 130, undoBytes: 4096, longRun: 6, smallRound: 5, maxBurst: 8, lastSequence: 200 },
 };
 
 /** Starts a silo that stops with the test, and shows the backend under it. */
 export async function start(options, { cpu, gpu } = {}) {
   let backend;
-  const silo = await startWith(options, async (opened, plan) => {
-    backend = opened;
-    return opened.kind === 'cpu' ? createCpuEngine(opened, plan, cpu) : createGpuEngine(opened, plan, gpu);
-  });
+  const silo = await startWith(options, { cpu, gpu, wrap: (engine, opened) => ((backend = opened), engine) });
   onTestFinished(() => silo.stop());
   return Object.assign(silo, { backend });
 }

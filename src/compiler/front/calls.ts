@@ -75,7 +75,7 @@ export function inline(context: Context, closure: Closure, args: Value[], self: 
       'Write a loop, with a local array as its stack if it needs one.',
     );
   }
-  context.callers.push({ ...context.site, owner: context.mode.owner });
+  context.callers.push({ ...context.site, mode: context.mode });
   try {
     return context.within({ mode, site: hidden ? context.site : { source, node } }, () => {
       if (node.async || node.generator) refuse(context, 'async');

@@ -17,6 +17,8 @@ export interface Mode {
   readonly wraps: boolean;
   /** What to call the code in a failure's message, as in "Sensor.observe". */
   readonly owner: string;
+  /** What the code captures, where that has to be the same in several kernels. */
+  readonly captures?: Captures;
 }
 export const TRUSTED: Mode = { checked: false, fast: false, wraps: false, owner: 'The library' };
 
@@ -40,11 +42,11 @@ const MAX_VISITS = 400_000;
 /** All that is known while one kernel is compiled. */
 export class Context {
   readonly ir = new Builder();
-  readonly captures: Captures;
+  readonly #captures: Captures;
   mode = TRUSTED;
   /** The node being compiled, and the calls that led to it, innermost last. */
   site!: Site;
-  readonly callers: (Site & { owner: string })[] = [];
+  readonly callers: (Site & { mode: Mode })[] = [];
   /** When the current phase began, if there is one. */
   phaseBorn: number | undefined;
 
@@ -62,13 +64,24 @@ export class Context {
   readonly #leftAt = new Map<number, number>();
 
   constructor(captures: Captures) {
-    this.captures = captures;
+    this.#captures = captures;
+  }
+
+  get captures(): Captures {
+    return this.mode.captures ?? this.#captures;
+  }
+
+  /** Runs `build` as if it stood in the user's code that called into the library's. */
+  asCaller<T>(build: () => T): T {
+    const caller = this.callers.findLast(({ mode }) => mode.checked)!;
+    return this.within({ mode: caller.mode, site: caller }, build);
   }
 
   error(problem: string, remedy: string): never {
     // The library's own calls are no help to someone who is looking for a mistake in theirs.
     const callers = this.callers.filter(
-      ({ owner, node }, i) => owner === this.mode.owner && node !== (this.callers[i + 1] ?? this.site).node,
+      ({ mode, node }, i) =>
+        mode.owner === this.mode.owner && node !== this.site.node && node !== (this.callers[i + 1] ?? this.site).node,
     );
     throw compileError(this.site, problem, remedy, callers.reverse());
   }

@@ -126,7 +126,7 @@ function getElement(context: Context, array: Definite, index: Scalar): Value {
   const at = (position: number): Value =>
     array.is === 'object'
       ? array.fields.get(String(position))!.read()
-      : fromHost((array as { value: unknown[] }).value[position]);
+      : fromHost(context.captures.read((array as { value: object }).value, position));
   return listed(context, array, index, at);
 }
 
@@ -167,7 +167,7 @@ export function getProperty(context: Context, object: Definite, name: string): V
     return Object.hasOwn(object.shape.fields, name) ? readPlace(context, fieldPlace(object, name)) : absent;
   }
   if (object.is === 'host' && object.value != null) {
-    const value = (object.value as Record<string, unknown>)[name];
+    const value = context.captures.read(object.value, name);
     return value === undefined ? missing(`.${name} had no value when this was compiled`) : fromHost(value);
   }
   context.error(`Device code cannot read .${name} of ${describeValue(object)}.`, 'Read fields of objects only.');

@@ -31,17 +31,26 @@ function buildTable(
   // No element takes less than a byte, so this refuses the array without reading it.
   if (array.length > LIMIT_BYTES.constant) context.reserve('constant', array.length);
   if (array.length <= MAX_BRANCHED_ELEMENTS && typeof array[0] === 'object') return undefined;
+  const packed = context.captures.once(array, PACKED, () => pack(context, array));
+  if (!packed) return undefined;
+  const offset = context.reserve('constant', packed.bytes.length);
+  return { place: { ...packedPlace(packed.shape, 'constant', offset), frozen: CAPTURED }, offset, bytes: packed.bytes };
+}
+
+const PACKED = Symbol('packed');
+
+function pack(context: Context, array: ArrayLike<unknown>): { shape: Shape; bytes: Uint8Array } | undefined {
   const columns: ArrayLike<unknown>[] = [];
   const of = commonShape(array, columns, { values: 0 }, 0);
   if (!of) return undefined;
   const shape = defineShape({ kind: 'array', of, length: array.length });
   const layout = layoutOf(shape);
-  const offset = context.reserve('constant', layout.bytes);
+  if (layout.bytes > LIMIT_BYTES.constant) context.reserve('constant', layout.bytes);
   const bytes = new Uint8Array(layout.bytes);
   layout.leaves.forEach(({ scalar, offset, count }, i) =>
     new (columnClass(scalar.storage))(bytes.buffer, offset, count).set(columns[i] as never),
   );
-  return { place: { ...packedPlace(shape, 'constant', offset), frozen: CAPTURED }, offset, bytes };
+  return { shape, bytes };
 }
 
 /** The type of all the values, if they have one. Adds the values of each of its leaves to `columns`. */

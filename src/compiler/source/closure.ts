@@ -3,9 +3,30 @@ import { Inspector } from './inspector.js';
 /** A copy of one scope's variables, or the global object itself. */
 type Scope = Record<string, unknown>;
 
-/** What functions captured. It serves one compilation, since it reads each function's variables only once. */
+const COPY = Symbol('copy');
+/** A longer array is refused wherever its length matters. */
+const MAX_COPIED_LENGTH = 1 << 26;
+
+/** What functions captured. It reads each variable, field and element once, so all that it serves see the same values. */
 export class Captures {
   readonly #scopes = new Map<object, Scope[]>();
+  readonly #known = new Map<unknown, Map<PropertyKey, unknown>>();
+
+  /** What `find` gave the first time that this was asked about the object. */
+  once<T>(object: unknown, key: PropertyKey, find: () => T): T {
+    if (!this.#known.has(object)) this.#known.set(object, new Map());
+    const known = this.#known.get(object)!;
+    if (!known.has(key)) known.set(key, find());
+    return known.get(key) as T;
+  }
+
+  /** A plain array comes back as a copy, so that its length is fixed too. */
+  read(object: unknown, key: string | number): unknown {
+    const value = this.once(object, key, () => (object as Record<string, unknown>)[key]);
+    return Array.isArray(value) && value.length <= MAX_COPIED_LENGTH
+      ? this.once(value, COPY, () => value.slice())
+      : value;
+  }
 
   /**
    * The value of a free variable of `fn`, or nothing if no scope declares it. A `const`, `let` or `class` whose
@@ -18,7 +39,7 @@ export class Captures {
     const scope = scopes.find((each) => (each === global ? name in each : Object.hasOwn(each, name)));
     if (!scope) return undefined;
     try {
-      return { value: scope[name] };
+      return { value: this.read(scope, name) };
     } catch (error) {
       // Later versions of Node throw for a variable that is not initialised. The error may be of another realm.
       if ((error as Error | undefined)?.name === 'ReferenceError') return { value: undefined };

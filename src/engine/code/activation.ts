@@ -4,19 +4,38 @@ import {
   callUser,
   callUserInto,
   clear,
+  clearDraft,
   commit,
   draftOf,
   recordAt,
 } from '../../compiler/intrinsics.js';
 import { uniform } from '../../schema/random.js';
 import type { View } from '../../schema/value-types.js';
-import type { Method } from '../plan.js';
-import type { Key, Store } from './key-table.js';
+import type { Method, TypePlan } from '../plan.js';
+import type { Wiring } from '../wiring.js';
+import type { Store } from './key-table.js';
+import type { Outbox } from './letter.js';
+import { ACTIVE, slotAt, type Key } from './slot.js';
+import { turnObject } from './turn-object.js';
 import { openUndoLog, type UndoArea } from './undo-log.js';
 
-export interface Slot {
-  life: number;
-  state: object;
+/** What a turn has from its batch. An outbox is left out where no handler uses it. */
+export interface Surroundings {
+  now: number;
+  sends?: Outbox;
+  events?: Outbox;
+}
+
+/** `failure` is 0, a failure's number or an obstacle. `steps` counts loop iterations. */
+export interface Outcome {
+  failure: number;
+  steps: number;
+}
+
+export interface Activation {
+  /** With no `replies`, what the handler returns is ignored. */
+  turn(method: Method, args: object, around: Surroundings, replies: View<unknown> | undefined, row: number): Outcome;
+  close(): void;
 }
 
 const READONLY = {
@@ -33,45 +52,99 @@ export const ARGUMENTS = {
   },
 };
 
+/** Packed arguments, as an ordinary object. */
+export const argumentsAt = (method: Method, memory: View<number>, offset: number): object => ({
+  ...draftOf(recordAt<View<object>>(memory, offset, method.args)[0], ARGUMENTS),
+});
+
+/** Leaves out the outboxes that a method has no use for. */
+export const usedBy = (wiring: Wiring, { id }: Method, { now, sends, events }: Surroundings): Surroundings => ({
+  now,
+  sends: wiring.sends[id] ? sends : undefined,
+  events: wiring.emits[id] ? events : undefined,
+});
+
+const nothing = (): void => {};
+const UNUSED = { post: nothing, commit: nothing };
+
 /**
- * Brings an actor's scalars into registers for a run of turns of one method, until `close` stores them. Each turn works
- * on a draft of those, and on the arrays in place under an undo log, so one that fails leaves no trace.
+ * Brings an actor's scalars into registers for a run of turns, until `close` stores them. Each turn works on a draft of
+ * those, and on the arrays in place under an undo log, so one that fails leaves no trace.
  */
-export function activate(method: Method, store: Store, slot: number, givenKey: Key, now: number, undoArea: UndoArea) {
-  const { type, message } = method;
-  const key = type.hashed ? givenKey : assume(slot, 0, type.actor.key.count! - 1);
-  const offset = slot * type.slotBytes;
-  const stored = recordAt<Slot>(store.slots, offset, type.slot);
+export function activate(
+  wiring: Pick<Wiring, 'plan' | 'draws'>,
+  type: TypePlan,
+  store: Store,
+  slot: number,
+  givenKey: Key,
+  undoArea: UndoArea,
+): Activation {
+  const key = type.hashed ? givenKey : assume(slot, 0, type.denseCount! - 1);
+  const stored = slotAt(type, store.slots, slot);
   const held = draftOf(stored);
 
-  return {
-    turn(args: object, replies: View<unknown> | undefined, row: number): { failure: number; steps: number } {
-      const undo = openUndoLog(type, store.slots, offset, undoArea, message.readonly);
-      const state = draftOf(held.state, { beforeWrite: undo.beforeWrite });
-      let drawn = 0n;
-      const random = (): number => {
-        const draws = BigInt.asUintN(64, store.draws[slot] + drawn);
-        drawn = BigInt.asUintN(64, drawn + 1n);
-        return uniform(type.seed, key, draws);
+  function turn(
+    method: Method,
+    args: object,
+    { now, sends, events }: Surroundings,
+    replies: View<unknown> | undefined,
+    row: number,
+  ): Outcome {
+    const { readonly } = method.message;
+    const undo = openUndoLog(type, store.slots, slot * type.slotBytes, undoArea, readonly);
+    const state = draftOf(held.state, { beforeWrite: undo.beforeWrite });
+    const [mail, news] = [sends?.open(row) ?? UNUSED, events?.open(row) ?? UNUSED];
+    let drawn = 0n;
+    let removed = false;
+    const random = (): number => {
+      const draws = BigInt.asUintN(64, store.draws[slot] + drawn);
+      drawn = BigInt.asUintN(64, drawn + 1n);
+      return uniform(type.seed, key, draws);
+    };
+
+    const outcome = attempt(method.budget, () => {
+      const parts = {
+        key,
+        state,
+        now,
+        random,
+        remove: () => void (removed = true),
+        postMessage: mail.post,
+        postEvent: news.post,
       };
+      // A readonly message creates no actor, so the `init` that it sees must have no effect.
+      const forInit = readonly ? { ...parts, remove: nothing, postMessage: nothing, postEvent: nothing } : parts;
+      if (method.init && !held.life) callUser(method.init, turnObject(wiring.plan, type, store, forInit));
+      const given = turnObject(
+        wiring.plan,
+        type,
+        store,
+        readonly ? { ...parts, state: draftOf(state, READONLY), remove: undefined } : parts,
+      );
+      if (replies) callUserInto(replies, row, method.handler, given, args);
+      else callUser(method.handler, given, args);
+    });
 
-      const outcome = attempt(method.budget, () => {
-        if (method.init && !held.life) callUser(method.init, { key, state, now, random });
-        const turn = { key, state: message.readonly ? draftOf(state, READONLY) : state, now, random };
-        if (replies) callUserInto(replies, row, method.handler, turn, args);
-        else callUser(method.handler, turn, args);
-      });
-
-      if (message.readonly || outcome.failure !== 0) {
-        undo.rollBack();
-      } else {
-        commit(held.state, state);
-        held.life = 2;
-        if (drawn !== 0n) store.draws[slot] = BigInt.asUintN(64, store.draws[slot] + drawn);
-      }
-      if (replies && outcome.failure !== 0) clear(replies, row);
+    if (outcome.failure !== 0) {
+      undo.rollBack();
+      if (replies) clear(replies, row);
       return outcome;
-    },
-    close: (): void => commit(stored, held),
-  };
+    }
+    mail.commit();
+    news.commit();
+    if (readonly) {
+      undo.rollBack();
+    } else if (removed) {
+      clearDraft(held.state);
+      held.life = 0;
+      if (wiring.draws[type.id]) store.draws[slot] = 0n;
+    } else {
+      commit(held.state, state);
+      held.life = ACTIVE;
+      if (drawn !== 0n) store.draws[slot] = BigInt.asUintN(64, store.draws[slot] + drawn);
+    }
+    return outcome;
+  }
+
+  return { turn, close: () => commit(stored, held) };
 }

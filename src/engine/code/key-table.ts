@@ -1,77 +1,100 @@
 // Open addressing with linear probing, with each actor's state beside its key so that a message costs one cache miss.
 // Zeroed memory is an empty table, so key 0 has a slot of its own, after all the others.
 
-import { assume, recordAt, relaxed } from '../../compiler/intrinsics.js';
+import { assume, relaxed, unroll } from '../../compiler/intrinsics.js';
 import { pointerTo } from '../../device/routine.js';
-import { struct, u32, u64, u8 } from '../../schema/types.js';
+import { structShape, type StructShape } from '../../schema/shape.js';
+import { u32, u64, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { TypePlan } from '../plan.js';
+import { bitsOf, keyCellAt, type Key, type KeyBits } from './slot.js';
 
-export type Key = number | bigint;
-
-/** One type's memory, as device code sees it. */
-export interface Store {
+/** One type's slots, as device code sees them. */
+export interface Table {
   slots: View<number>;
   /** For each slot, how many random numbers its actor has drawn. */
   draws: View<bigint>;
   /** One count: the slots that hold a key, whether or not its actor exists. */
   claimed: View<number>;
   capacity: number;
+  /** How many keys it takes. It is 0 while some actors are in host memory, so that the host sees every miss. */
+  limit: number;
   /** Keeps anyone who chooses the keys from making them collide. */
   salt: number;
 }
-export const STORE = struct({
-  slots: pointerTo(u8),
-  draws: pointerTo(u64),
-  claimed: pointerTo(u32),
-  capacity: u32,
-  salt: u32,
-} as never);
+export interface Store extends Table {
+  tables: Record<string, View<unknown>>;
+}
+/** By the id of their type. */
+export type Stores = Record<number, Store>;
+
+export const TABLE = structShape(
+  { slots: pointerTo(u8), draws: pointerTo(u64), claimed: pointerTo(u32), capacity: u32, limit: u32, salt: u32 },
+  'table',
+);
+
+export const storeShapeOf = ({ actor }: TypePlan): StructShape =>
+  structShape({ ...TABLE.fields, tables: actor.tables }, 'store');
+
+export const storesShapeOf = (types: readonly TypePlan[]): StructShape =>
+  structShape(Object.fromEntries(types.map((type) => [type.id, storeShapeOf(type)])), 'stores');
 
 export const NO_SLOT = -1;
 export const MAX_CAPACITY = 2 ** 31 - 2;
 
-/** How many keys a table takes before it has to grow. */
-export const limitOf = (capacity: number): number => Math.floor(capacity / 5) * 4;
-
 /** Maps a 32-bit hash evenly to the whole numbers below `count`. */
 export const scale = (hash: number, count: number): number => Number((BigInt(hash) * BigInt(count)) >> 32n);
 
-export const bitsOf = (key: Key): Key => (typeof key === 'bigint' ? BigInt.asUintN(64, key) : key >>> 0);
-
-export function hashOf(bits: Key, salt: number): number {
-  if (typeof bits === 'bigint') {
-    const once = BigInt.asUintN(64, (bits ^ (bits >> 32n) ^ BigInt(salt)) * 0x9e3779b97f4a7c15n);
+export function mix(word: number | bigint, salt: number): number {
+  if (typeof word === 'bigint') {
+    const once = BigInt.asUintN(64, (word ^ (word >> 32n) ^ BigInt(salt)) * 0x9e3779b97f4a7c15n);
     return Number(BigInt.asUintN(64, (once ^ (once >> 32n)) * 0xbf58476d1ce4e5b9n) >> 32n);
   }
-  const once = Math.imul(bits ^ (bits >>> 16) ^ salt, 0x85ebca6b);
+  const salted = word ^ salt;
+  const once = Math.imul(salted ^ (salted >>> 16), 0x85ebca6b);
   return Math.imul(once ^ (once >>> 15), 0x9e3779b1) >>> 0;
 }
 
-export const homeOf = (store: Store, key: Key): number => scale(hashOf(bitsOf(key), store.salt), store.capacity);
+export function hashOf(bits: KeyBits, salt: number): number {
+  let hash = salt;
+  unroll(bits.length, (i) => (hash = mix(bits[i], hash)));
+  return hash;
+}
 
-export const keyCell = (type: TypePlan, store: Store, slot: number): View<Key> =>
-  recordAt(store.slots, slot * type.slotBytes + type.keyOffset, type.keyBits);
+export const homeOf = (table: Table, bits: KeyBits): number => scale(hashOf(bits, table.salt), table.capacity);
+
+/**
+ * Whether a slot whose first word is a key's is that key's slot. Each further word goes to the first lane that asks for
+ * it, and a lane asks only while it has matched so far. So a slot ends up with one lane's whole key, and no lane waits.
+ */
+function matchRest(cell: View<number | bigint>, bits: KeyBits, wonLast: () => void): boolean {
+  let matches = true;
+  unroll(bits.length - 1, (before) => {
+    if (!matches) return;
+    const word = before + 1;
+    const found = relaxed.load(cell, word) || relaxed.compareExchange(cell, word, 0, bits[word]);
+    if (!found && word === bits.length - 1) wonLast();
+    matches = !found || found === bits[word];
+  });
+  return matches;
+}
 
 /** Finds a key's slot, or takes a free one for it unless the table is at its limit. Any number of lanes may at once. */
-export function findOrClaim(type: TypePlan, store: Store, key: Key, home: number, onClaim = () => {}): number {
-  const { capacity, claimed } = store;
-  const bits = bitsOf(key);
-  if (!bits) return assume(capacity, 0, MAX_CAPACITY);
+export function findOrClaim(type: TypePlan, table: Table, bits: KeyBits, home: number, onClaim = () => {}): number {
+  const { capacity, claimed } = table;
+  const first = bits[0];
+  if (!first) return assume(capacity, 0, MAX_CAPACITY);
   let slot = assume(home, 0, MAX_CAPACITY);
   for (let probes = 1; probes <= capacity; probes++) {
-    const cell = keyCell(type, store, slot);
-    const found = relaxed.load(cell, 0);
-    if (found === bits) return slot;
+    const cell = keyCellAt(type, table.slots, slot);
+    let found = relaxed.load(cell, 0);
     if (!found) {
-      if (relaxed.load(claimed, 0) >= limitOf(capacity)) break;
-      const winner = relaxed.compareExchange(cell, 0, found, bits);
-      if (!winner) {
-        relaxed.add(claimed, 0, 1);
-        onClaim();
-      }
-      if (!winner || winner === bits) return slot;
+      if (relaxed.load(claimed, 0) >= table.limit) break;
+      found = relaxed.compareExchange(cell, 0, found, first);
+      if (!found) relaxed.add(claimed, 0, 1);
+      if (!found && bits.length === 1) onClaim();
     }
+    if ((!found || found === first) && matchRest(cell, bits, onClaim)) return slot;
     // Lanes that pass the limit together can fill the table, and then each would search all of it.
     if (probes % 64 === 0 && relaxed.load(claimed, 0) > capacity - (capacity >>> 4)) break;
     slot = slot + 1 === capacity ? 0 : assume(slot + 1, 0, MAX_CAPACITY);
@@ -79,8 +102,13 @@ export function findOrClaim(type: TypePlan, store: Store, key: Key, home: number
   return NO_SLOT;
 }
 
+export const isInRange = (type: TypePlan, key: Key): boolean =>
+  type.denseCount === undefined || (key as number) < type.denseCount;
+
 /** Gives `NO_SLOT` for a dense key that is out of range too. */
-export function slotOf(type: TypePlan, store: Store, key: Key, onClaim = () => {}): number {
-  if (type.hashed) return findOrClaim(type, store, key, homeOf(store, key), onClaim);
-  return (key as number) < type.actor.key.count! ? (key as number) : NO_SLOT;
+export function slotOf(type: TypePlan, table: Table, key: Key): number {
+  if (!isInRange(type, key)) return NO_SLOT;
+  if (!type.hashed) return key as number;
+  const bits = bitsOf(key);
+  return findOrClaim(type, table, bits, homeOf(table, bits));
 }

@@ -1,21 +1,27 @@
-import { draftOf, recordAt } from '../../compiler/intrinsics.js';
+import { recordAt } from '../../compiler/intrinsics.js';
 import { pointerTo } from '../../device/routine.js';
-import { structShape, type StructShape } from '../../schema/shape.js';
 import { i32 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
-import { ARGS_OFFSET, KEY_OFFSET } from '../call-record.js';
-import type { Method, Plan, TypePlan } from '../plan.js';
-import { activate, ARGUMENTS } from './activation.js';
-import { STORE, type Key, type Store } from './key-table.js';
+import { KEY_OFFSET } from '../call-record.js';
+import type { Method, TypePlan } from '../plan.js';
+import type { Wiring } from '../wiring.js';
+import { activate, argumentsAt, usedBy, type Outcome } from './activation.js';
+import { storesShapeOf, type Stores } from './key-table.js';
+import { MAILBOX, openMailbox, type Mailbox } from './mailbox.js';
+import type { Key } from './slot.js';
 import type { UndoArea } from './undo-log.js';
 
-/** By the id of their type. */
-export type Stores = Record<number, Store>;
-
-export const storesShapeOf = ({ types }: Plan): StructShape =>
-  structShape(Object.fromEntries(types.map(({ id }) => [id, STORE])), 'stores');
-
 const WORDS = pointerTo(i32);
+
+/** What every kernel that serves single calls takes. */
+export interface CallTargets {
+  stores: Stores;
+  mailbox: Mailbox;
+}
+
+export const callParameters = ({ plan }: Wiring): object => ({ stores: storesShapeOf(plan.types), mailbox: MAILBOX });
+
+export const hasOutput = (wiring: Wiring, { id }: Method): boolean => wiring.sends[id] || wiring.emits[id];
 
 /** The call record at a byte of some memory. */
 export function callAt(memory: View<number>, offset: number) {
@@ -24,16 +30,22 @@ export function callAt(memory: View<number>, offset: number) {
     words: recordAt<View<number>>(memory, offset, WORDS),
     keyFor,
     /** Runs its turn, and leaves the reply in the record. */
-    run(method: Method, stores: Stores, slot: number, now: number, undoArea: UndoArea) {
-      const { type, message, reply } = method;
-      const actor = activate(method, stores[type.id], slot, keyFor(type), now, undoArea);
-      const args = draftOf(recordAt<object>(memory, offset + ARGS_OFFSET, message.args), ARGUMENTS);
-      const outcome = actor.turn(
-        { ...args },
-        reply && recordAt<View<unknown>>(memory, offset + method.replyOffset, reply),
-        0,
-      );
+    run(
+      wiring: Wiring,
+      method: Method,
+      { stores, mailbox }: CallTargets,
+      slot: number,
+      now: number,
+      undoArea: UndoArea,
+    ): Outcome {
+      const { type, reply } = method;
+      const box = hasOutput(wiring, method) ? openMailbox(wiring, mailbox, now) : undefined;
+      const around = usedBy(wiring, method, box?.around ?? { now });
+      const actor = activate(wiring, type, stores[type.id], slot, keyFor(type), undoArea);
+      const replies = reply && recordAt<View<unknown>>(memory, offset + method.replyOffset, reply);
+      const outcome = actor.turn(method, argumentsAt(method, memory, offset + method.argsOffset), around, replies, 0);
       actor.close();
+      box?.close();
       return outcome;
     },
   };

@@ -1,8 +1,12 @@
-import { assume, recordAt } from '../../compiler/intrinsics.js';
+import { assume, recordAt, wordsOf } from '../../compiler/intrinsics.js';
+import type { ArrayShape } from '../../schema/shape.js';
 import type { View } from '../../schema/value-types.js';
 import type { TypePlan } from '../plan.js';
 
 export type Key = number | bigint | string;
+
+/** A key as a table stores it. Only the key 0 has a word that is zero. */
+export type KeyBits = readonly (number | bigint)[];
 
 /** `life` is 0 while the slot has no actor, and then its state is all zeros. */
 export interface Slot {
@@ -13,14 +17,26 @@ export interface Slot {
 /** The `life` of an actor that has had no turn since it came back from host memory, and of one that has. */
 export const [RESTING, ACTIVE] = [1, 2];
 
+/** Stands in a stored key for a word of text that is all padding. No real word of text starts with a zero byte. */
+export const EMPTY_WORD = 1;
+
 export const slotAt = (type: TypePlan, slots: View<number>, index: number): Slot =>
   recordAt(slots, index * type.slotBytes, type.slot);
 
-/** A key's words as a table stores them. */
 export const keyCellAt = (type: TypePlan, slots: View<number>, index: number): View<number | bigint> =>
   recordAt(slots, index * type.slotBytes + type.keyOffset, type.keyBits);
 
+export function bitsOf(key: Key): KeyBits {
+  if (typeof key === 'string') return Array.from(wordsOf(key), (word) => word || EMPTY_WORD);
+  return [typeof key === 'bigint' ? BigInt.asUintN(64, key) : key >>> 0];
+}
+
 export function keyAt(type: TypePlan, slots: View<number>, index: number): Key {
-  if (!type.hashed) return assume(index, 0, type.actor.key.count! - 1);
-  return recordAt<View<Key>>(slots, index * type.slotBytes + type.keyOffset, type.key)[0];
+  if (!type.hashed) return assume(index, 0, type.denseCount! - 1);
+  if (type.actor.key.kind === 'scalar')
+    return recordAt<View<Key>>(slots, index * type.slotBytes + type.keyOffset, type.key)[0];
+  const cell = keyCellAt(type, slots, index) as View<number>;
+  const words = new Uint32Array((type.keyBits as ArrayShape).length!);
+  for (let i = 0; i < words.length; i++) words[i] = cell[i] === EMPTY_WORD ? 0 : cell[i];
+  return recordAt<View<Key>>(words, 0, type.key)[0];
 }

@@ -1,107 +1,141 @@
 import type { CpuBackend, LaunchArguments, Program } from '../../device/backend.js';
 import { copyBytes } from '../../device/cpu/bytes.js';
 import type { Routine } from '../../device/routine.js';
-import type { WorkOrder } from '../../device/work-order.js';
 import { bytesOf } from '../../schema/storage.js';
-import { FAILURE_WORD, METHOD_WORD, NO_ROOM } from '../call-record.js';
+import { METHOD_WORD } from '../call-record.js';
+import { LEDGER_FIELDS, STATUS, type Pace } from '../code/mailbox.js';
 import type { CallBatch } from '../engine.js';
-import { undoBytesOf, type Plan } from '../plan.js';
+import type { CallLane, Halt, Parts } from '../parts.js';
+import { undoBytesOf } from '../plan.js';
 import { Scratch } from '../scratch.js';
-import type { StoreSet } from '../store-set.js';
-import { ALLOWANCE, PROGRESS } from './kernels.js';
+import { callsRoutine, CURSOR } from './calls-kernel.js';
+import { ALLOWANCE } from './settings.js';
 
 const FIRST_RECORD_BYTES = 64 << 10;
 /** Up to here a loop copies sooner than a view can be made. */
 const LOOPED_WORDS = 64;
+const [STATUS_WORD, EVENTS_WORD] = [LEDGER_FIELDS.indexOf('status'), LEDGER_FIELDS.indexOf('events')];
+
+export function wordsAt(backend: CpuBackend, address: number, count: number): Uint32Array {
+  const { buffer, byteOffset } = backend.view(address, count * 4);
+  return new Uint32Array(buffer, byteOffset, count);
+}
 
 /** Runs batches of single calls: on the calling thread, unless one turns out to be long. */
-export class CpuCalls {
+export class CpuCalls implements CallLane, Disposable {
+  readonly routine: Routine;
   readonly #backend: CpuBackend;
-  readonly #order: WorkOrder;
-  readonly #plan: Plan;
-  readonly #stores: StoreSet;
-  readonly #routine: Routine;
+  readonly #parts: Parts;
   readonly #program: Program;
-  readonly #scratch: Scratch;
-  readonly #addresses: { progress: number; now: number; undo: number };
-  readonly #progress: Uint32Array;
+  readonly #fixed: Scratch;
+  readonly #recordMemory: Scratch;
+  readonly #addresses: { cursor: number; now: number; undo: number };
+  readonly #cursor: Uint32Array;
+  readonly #ledger: Uint32Array;
   readonly #now: Float64Array;
   #records = new Int32Array<ArrayBufferLike>(new ArrayBuffer(0));
-  /** Kept, since making them would cost more than a call does. */
-  #arguments: { list: LaunchArguments; generation: number } | undefined;
+  #batch!: CallBatch;
+  /** Kept until memory may have moved, since making them would cost more than a call does. */
+  #arguments: LaunchArguments | undefined;
 
-  constructor(backend: CpuBackend, order: WorkOrder, plan: Plan, stores: StoreSet, routine: Routine) {
+  constructor(backend: CpuBackend, parts: Parts, pace: Pace) {
+    this.routine = callsRoutine(parts.wiring, pace);
     this.#backend = backend;
-    this.#order = order;
-    this.#plan = plan;
-    this.#stores = stores;
-    this.#routine = routine;
-    this.#program = routine.programOn(backend);
-    this.#scratch = new Scratch(backend);
-    this.#addresses = new Scratch(backend).carve((take) => ({
-      progress: take(PROGRESS.words * 4),
+    this.#parts = parts;
+    this.#program = this.routine.programOn(backend);
+    this.#fixed = new Scratch(backend);
+    this.#recordMemory = new Scratch(backend);
+    this.#addresses = this.#fixed.carve((take) => ({
+      cursor: take(CURSOR.words * 4),
       now: take(8),
-      undo: take(Math.max(0, ...plan.types.map(undoBytesOf))),
+      undo: take(undoBytesOf(parts.wiring.plan.types)),
     }));
-    const { buffer } = backend.view(this.#addresses.progress, 512);
-    this.#progress = new Uint32Array(buffer, this.#addresses.progress, PROGRESS.words);
-    this.#now = new Float64Array(buffer, this.#addresses.now, 1);
+    this.#cursor = wordsAt(backend, this.#addresses.cursor, CURSOR.words);
+    this.#ledger = wordsAt(backend, parts.post.ledgerMemory.address, LEDGER_FIELDS.length);
+    this.#now = new Float64Array(this.#cursor.buffer, this.#addresses.now, 1);
     // Taken now, so that actors can still be called once the device is full.
     this.#growRecords(FIRST_RECORD_BYTES);
   }
 
-  run(batch: CallBatch): Promise<void> | undefined {
-    const progress = this.#progress;
+  start(batch: CallBatch): Halt | undefined | Promise<Halt | undefined> {
     if (batch.byteLength > this.#records.byteLength) this.#growRecords(batch.byteLength);
     copyWords(this.#records, batch.words, batch.byteLength >>> 2);
+    this.#batch = batch;
     this.#now[0] = batch.now;
-    progress[PROGRESS.next] = 0;
-    progress[PROGRESS.end] = batch.byteLength;
-    progress[PROGRESS.allowance] = ALLOWANCE.here;
+    this.#cursor[CURSOR.next] = 0;
+    this.#cursor[CURSOR.end] = batch.byteLength;
+    return this.resume(false);
+  }
+
+  resume(skip: boolean): Halt | undefined | Promise<Halt | undefined> {
+    const cursor = this.#cursor;
+    if (skip)
+      cursor[CURSOR.next] +=
+        this.#parts.wiring.plan.methods[this.#records[cursor[CURSOR.next] / 4 + METHOD_WORD]]!.recordBytes;
+    cursor[CURSOR.allowance] = ALLOWANCE.here;
     this.#backend.runHere(this.#program, 1, this.#launchArguments());
-    if (progress[PROGRESS.next] < batch.byteLength) return this.#finish(batch);
-    copyWords(batch.words, this.#records, batch.byteLength >>> 2);
+    return this.#isOutOfAllowance() ? this.#goOnInWorker() : this.#outcome();
+  }
+
+  async pause(): Promise<void> {
+    this.#arguments = undefined;
+  }
+
+  #isOutOfAllowance(): boolean {
+    const cursor = this.#cursor;
+    return cursor[CURSOR.next] < cursor[CURSOR.end] && cursor[CURSOR.obstacle] === 0;
+  }
+
+  async #goOnInWorker(): Promise<Halt | undefined> {
+    const cursor = this.#cursor;
+    cursor[CURSOR.allowance] = ALLOWANCE.worker;
+    do {
+      if (this.#batch.abandoned) cursor[CURSOR.end] = cursor[CURSOR.next];
+      await this.#parts.bench.order.run((queue) => queue.launch(this.#program, 1, this.#launchArguments()));
+    } while (this.#isOutOfAllowance());
+    return this.#outcome();
+  }
+
+  #outcome(): Halt | undefined {
+    const obstacle = this.#cursor[CURSOR.obstacle];
+    if (obstacle === 0) copyWords(this.#batch.words, this.#records, this.#batch.byteLength >>> 2);
+    if (obstacle !== 0 || this.#ledger[STATUS_WORD] !== STATUS.done) {
+      this.#arguments = undefined;
+      return obstacle === 0 ? 'mail' : { obstacle, record: this.#cursor[CURSOR.next] / 4 };
+    }
+    const { wiring, audience, post } = this.#parts;
+    if (wiring.hasOutput) {
+      const bytes = this.#ledger[EVENTS_WORD] * wiring.events.stride;
+      if (bytes > 0 && audience.listening)
+        audience.events(wiring.events, this.#backend.view(post.eventsAddress, bytes).slice());
+      for (let word = 0; word < LEDGER_FIELDS.length; word++) this.#ledger[word] = 0;
+    }
     return undefined;
   }
 
-  async #finish(batch: CallBatch): Promise<void> {
-    const progress = this.#progress;
-    const exhausted = new Set<number>();
-    while (progress[PROGRESS.next] < batch.byteLength && !batch.abandoned) {
-      if (progress[PROGRESS.blocked]) {
-        const record = progress[PROGRESS.next] >>> 2;
-        const { type, recordBytes } = this.#plan.methods[this.#records[record + METHOD_WORD]]!;
-        if (exhausted.has(type.id) || (await this.#stores.tryMakeRoom(type)) === undefined) {
-          exhausted.add(type.id);
-          this.#records[record + FAILURE_WORD] = NO_ROOM;
-          progress[PROGRESS.next] += recordBytes;
-        }
-        progress[PROGRESS.allowance] = ALLOWANCE.here;
-        this.#backend.runHere(this.#program, 1, this.#launchArguments());
-      } else {
-        progress[PROGRESS.allowance] = ALLOWANCE.worker;
-        await this.#order.run((queue) => queue.launch(this.#program, 1, this.#launchArguments()));
-      }
-    }
-    copyWords(batch.words, this.#records, batch.byteLength >>> 2);
-  }
-
   #launchArguments(): LaunchArguments {
-    const { generation } = this.#stores;
-    if (this.#arguments?.generation !== generation) {
-      const values = { ...this.#addresses, stores: this.#stores.arguments(), records: this.#records.byteOffset };
-      this.#arguments = { list: this.#routine.arguments(values), generation };
-    }
-    return this.#arguments.list;
+    const { stores, post } = this.#parts;
+    return (this.#arguments ??= this.routine.arguments({
+      ...this.#addresses,
+      stores: stores.map((store) => store.argument()),
+      mailbox: post.argument(),
+      records: this.#records.byteOffset,
+    }));
   }
 
   #growRecords(byteLength: number): void {
-    const bytes = Math.max(FIRST_RECORD_BYTES, 2 ** Math.ceil(Math.log2(byteLength)));
+    const bytes = 2 ** Math.ceil(Math.log2(byteLength));
     // The old memory is gone even if there turns out to be no new.
     this.#records = this.#records.subarray(0, 0);
     this.#arguments = undefined;
-    const { buffer, byteOffset } = this.#backend.view(this.#scratch.reserve(bytes), bytes);
+    const { buffer, byteOffset } = this.#backend.view(this.#recordMemory.reserve(bytes), bytes);
     this.#records = new Int32Array(buffer, byteOffset, bytes / 4);
+  }
+
+  [Symbol.dispose](): void {
+    this.#fixed[Symbol.dispose]();
+    this.#recordMemory[Symbol.dispose]();
+    this.routine.unloadFrom(this.#backend);
   }
 }
 

@@ -1,5 +1,5 @@
 import type { Ring } from './ring.js';
-import { complete, type Step } from './wait.js';
+import { complete } from './wait.js';
 
 const PROBE_IDLE_NS = 20e6;
 /** A pause on the host can make a ring that works look as if it does not. */
@@ -23,13 +23,11 @@ export async function ringWorks(ring: Ring): Promise<boolean> {
 }
 
 function ping(ring: Ring): Promise<void> {
-  const record = new Int32Array(2);
-  ring.write(undefined, record, 0, Date.now());
+  ring.write(0, false, Date.now());
   ring.publish();
-  const step: Step = () => {
-    if (ring.collect(undefined, record, 0) !== 'waiting') return 'done';
+  return complete(ring, () => {
+    if (ring.collect()) return 'done';
     ring.keepServing();
     return 'waiting';
-  };
-  return complete(ring, step);
+  });
 }

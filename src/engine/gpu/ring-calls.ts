@@ -1,119 +1,114 @@
-import { METHOD_WORD, SKIPPED } from '../call-record.js';
+import type { Routine } from '../../device/routine.js';
+import { FAILURE_WORD, METHOD_WORD, SKIPPED } from '../call-record.js';
+import { hasOutput } from '../code/single-call.js';
 import type { CallBatch } from '../engine.js';
-import type { Plan, TypePlan } from '../plan.js';
-import type { StoreSet } from '../store-set.js';
+import type { CallLane, Halt, Parts } from '../parts.js';
+import { UNFINISHED } from './ring-layout.js';
 import type { Ring } from './ring.js';
 import { complete, spin, type Step } from './wait.js';
 
-/** What the host knows of a key table. The kernel cannot wait for one to grow, so the host sees to it beforehand. */
-interface Occupancy {
-  claimed: number;
-  /** Calls in flight, each of which may claim a slot. */
-  reserved: number;
-  /** It could not grow during this batch. */
-  exhausted: boolean;
-}
-
 /** Feeds batches of single calls through the ring. */
-export class RingCalls {
+export class RingCalls implements CallLane {
+  readonly routine: Routine;
   readonly #ring: Ring;
-  readonly #plan: Plan;
-  readonly #stores: StoreSet;
-  readonly #tables: Occupancy[];
+  readonly #parts: Parts;
   #batch!: CallBatch;
   /** Word positions in the batch: the next record to write, and the next to collect. */
   #written = 0;
   #collected = 0;
-  /** The type whose table has to grow before the next record can go. */
-  #cramped: TypePlan | undefined;
+  /** The batch's finishing entry. `unfinished`: it has left the rest to the host. */
+  #finish: 'needless' | 'due' | 'written' | 'unfinished' = 'needless';
 
-  constructor(ring: Ring, plan: Plan, stores: StoreSet) {
+  constructor(ring: Ring, parts: Parts) {
+    this.routine = ring.routine;
     this.#ring = ring;
-    this.#plan = plan;
-    this.#stores = stores;
-    this.#tables = plan.types.map(() => ({ claimed: 0, reserved: 0, exhausted: false }));
+    this.#parts = parts;
   }
 
-  /** For when keys have been added by other means. */
-  setClaimed(type: TypePlan, claimed: number): void {
-    this.#tables[type.id].claimed = claimed;
-  }
-
-  run(batch: CallBatch): Promise<void> | undefined {
+  start(batch: CallBatch): Halt | undefined | Promise<Halt | undefined> {
+    const ring = this.#ring;
+    // An obstacle that could not be cleared leaves its batch's entries behind.
+    const renumbers = ring.inFlight > 0 || ring.needsRenumbering(batch.now);
     this.#batch = batch;
     this.#written = this.#collected = 0;
-    this.#cramped = undefined;
-    if (!this.#ring.needsRenumbering(batch.now)) {
-      try {
-        if (spin(this.#step) && !this.#cramped) return undefined;
-      } catch (error) {
-        return this.#recover(error);
-      }
-    }
-    return this.#finish().catch((error: unknown) => this.#recover(error));
+    this.#finish = 'needless';
+    if (!renumbers) return this.#run();
+    return ring.park().then(() => {
+      ring.renumber(batch.now);
+      return this.#run();
+    });
   }
 
-  async #finish(): Promise<void> {
-    const ring = this.#ring;
-    const { now } = this.#batch;
-    if (this.#written === 0 && ring.needsRenumbering(now)) {
-      await ring.park();
-      ring.renumber(now);
+  resume(skip: boolean): Halt | undefined | Promise<Halt | undefined> {
+    if (skip) {
+      this.#batch.words[this.#collected + METHOD_WORD] |= SKIPPED;
+      this.#batch.words[this.#collected + FAILURE_WORD] = this.#ring.obstacle;
     }
-    for (;;) {
-      if (!spin(this.#step)) await complete(ring, this.#step);
-      const type = this.#cramped;
-      if (!type) break;
-      this.#cramped = undefined;
-      await ring.park();
-      const claimed = await this.#stores.tryMakeRoom(type);
-      if (claimed === undefined) this.#tables[type.id].exhausted = true;
-      else this.setClaimed(type, claimed);
+    this.#ring.passObstacle(skip);
+    return this.#run();
+  }
+
+  pause(): Promise<void> {
+    return this.#ring.park();
+  }
+
+  #run(): Promise<Halt | undefined> | undefined {
+    try {
+      const stopped = spin(this.#step);
+      return stopped && !this.#halt() ? undefined : this.#wait(stopped).catch(this.#recover);
+    } catch (error) {
+      return this.#recover(error);
     }
-    for (const table of this.#tables) table.exhausted = false;
+  }
+
+  async #wait(stopped: boolean): Promise<Halt | undefined> {
+    if (!stopped) await complete(this.#ring, this.#step);
+    const halt = this.#halt();
+    if (halt) await this.#ring.park();
+    return halt;
+  }
+
+  #halt(): Halt | undefined {
+    if (this.#ring.inFlight > 0) return { obstacle: this.#ring.obstacle, record: this.#collected };
+    return this.#finish === 'unfinished' ? 'mail' : undefined;
   }
 
   /** After a failed launch the ring's entries will never be taken. After a fault, nothing will work again anyway. */
-  async #recover(error: unknown): Promise<never> {
+  readonly #recover = async (error: unknown): Promise<never> => {
     await this.#ring.park().catch(() => {});
     this.#ring.renumber(this.#batch.now);
-    for (const table of this.#tables) Object.assign(table, { reserved: 0, exhausted: false });
     throw error;
-  }
+  };
 
-  /** It is done when nothing is in flight, and either nothing is left or a table has to grow. */
   readonly #step: Step = () => {
+    const ring = this.#ring;
     const collected = this.#collect();
     const published = this.#publish();
-    if (this.#ring.inFlight === 0) return 'done';
-    if (this.#batch.abandoned) this.#ring.abandon();
-    this.#ring.keepServing();
+    if (ring.inFlight === 0) return 'done';
+    if (this.#batch.abandoned) ring.abandon();
+    ring.keepServing();
+    if (ring.obstacle !== 0) return 'done';
     return collected || published ? 'progressed' : 'waiting';
   };
 
   #publish(): boolean {
-    const ring = this.#ring;
+    const [ring, { wiring }] = [this.#ring, this.#parts];
     const { words, byteLength, now, abandoned } = this.#batch;
-    while (this.#written * 4 < byteLength && !abandoned && !this.#cramped && ring.hasRoom) {
+    const hasCalls = (): boolean => this.#written * 4 < byteLength && !abandoned;
+    while (hasCalls() && ring.hasRoom) {
       const id = words[this.#written + METHOD_WORD];
-      const method = this.#plan.methods[id & ~SKIPPED]!;
-      if (id < SKIPPED && method.type.hashed && !this.#reserve(method.type)) break;
-      ring.write(id < SKIPPED ? method : undefined, words, this.#written, now);
+      const method = wiring.plan.methods[id & ~SKIPPED]!;
+      const inOrder = id < SKIPPED && hasOutput(wiring, method);
+      if (inOrder) this.#finish = 'due';
+      if (id < SKIPPED) ring.write(id, inOrder, now, words, this.#written, method.requestWords);
+      else ring.write(0, false, now);
       this.#written += method.recordBytes / 4;
     }
-    return ring.publish();
-  }
-
-  #reserve(type: TypePlan): boolean {
-    const table = this.#tables[type.id];
-    if (!table.exhausted) {
-      const { limit } = this.#stores.of(type);
-      // With little room left, calls would have to go a few at a time, so it grows a little early.
-      if (limit - table.claimed < Math.min(this.#ring.layout.burst, Math.ceil(limit / 8))) this.#cramped = type;
-      if (this.#cramped || table.claimed + table.reserved >= limit) return false;
+    if (this.#finish === 'due' && !hasCalls() && ring.hasRoom) {
+      ring.write(ring.layout.finishId, true, now);
+      this.#finish = 'written';
     }
-    table.reserved++;
-    return true;
+    return ring.publish();
   }
 
   #collect(): boolean {
@@ -121,16 +116,25 @@ export class RingCalls {
     const before = this.#collected;
     while (this.#collected < this.#written) {
       const id = words[this.#collected + METHOD_WORD];
-      const method = this.#plan.methods[id & ~SKIPPED]!;
-      const reply = this.#ring.collect(id < SKIPPED ? method : undefined, words, this.#collected);
-      if (reply === 'waiting') break;
-      if (id < SKIPPED && method.type.hashed) {
-        const table = this.#tables[method.type.id];
-        table.reserved--;
-        if (reply === 'claimed') table.claimed++;
-      }
+      const method = this.#parts.wiring.plan.methods[id & ~SKIPPED]!;
+      if (!this.#ring.collect(id < SKIPPED ? method : undefined, words, this.#collected))
+        return this.#collected > before;
       this.#collected += method.recordBytes / 4;
     }
+    if (this.#finish === 'written') this.#collectFinish();
     return this.#collected > before;
+  }
+
+  #collectFinish(): void {
+    const [ring, { audience, wiring }] = [this.#ring, this.#parts];
+    const reply = ring.peek();
+    if (reply < 0) return;
+    if (reply > 0 && reply !== UNFINISHED && audience.listening) {
+      const events = new Int32Array(reply);
+      if (!ring.receiveEvents(events)) return;
+      audience.events(wiring.events, new Uint8Array(events.buffer));
+    }
+    ring.collect();
+    this.#finish = reply === UNFINISHED ? 'unfinished' : 'needless';
   }
 }

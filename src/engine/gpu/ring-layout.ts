@@ -1,4 +1,5 @@
-import { undoBytesOf, type Plan } from '../plan.js';
+import { undoBytesOf, type Method } from '../plan.js';
+import type { Wiring } from '../wiring.js';
 
 /**
  * The ring is 8-byte words in host memory, each with one writer. The low half of a word is data, and the high half is a
@@ -17,39 +18,50 @@ export interface RingLayout {
   readonly requestStride: number;
   readonly replies: number;
   readonly replyStride: number;
+  /** Where a batch's events go, and how many words of them fit. */
+  readonly events: number;
+  readonly eventWords: number;
   readonly words: number;
   /** The largest call record and undo log of any method. */
   readonly recordBytes: number;
   readonly undoBytes: number;
+  /** The id of the entry that ends a batch in which some call may have sent or emitted. It runs the batch's rounds. */
+  readonly finishId: number;
 }
 
 export const RING_LANES = 256;
 
 /** The host tags this word with the launch that is to park. */
 export const PARK_WORD = 0;
-/** The host tags this word with a sequence number, and no one wants the entries before that any more. */
+/** The host tags this word with a sequence number, and no one wants the calls before that any more. */
 export const ABANDON_WORD = 1;
-/** A launch that has parked tags this word, and gives the sequence number of the first entry that it did not take. */
+/** A launch that has parked tags these, and gives the first entry that it did not take and any obstacle to that. */
 export const PARKED_WORD = 16;
+export const OBSTACLE_WORD = 17;
 
-/** A header is the method's id, and above that the size of the burst that the entry starts. */
-export const BURST_SHIFT = 16;
 export const HEADER_WORD = 0;
 export const TIME_WORD = 1;
-/** The words of a call with no method. */
+/** A header has the method's id, above that how many entries are left in the burst, and then the burst's flag. */
+export const LEFT_SHIFT = 16;
+export const ID_MASK = (1 << LEFT_SHIFT) - 1;
+/** One lane runs all of the burst in order, since its calls add to the mailbox. */
+export const IN_ORDER = 1 << 30;
+/** The words of an entry with no method. */
 export const BARE_REQUEST_WORDS = 2;
-/** Set in a reply's failure when the call added a key to its type's table. */
-export const CLAIMED = 1 << 31;
+/** The reply to a finishing entry is how many words of events it wrote, or this if the host has to take over. */
+export const UNFINISHED = 1 << 30;
 
 const BURSTS = 4;
 const RECORDS_BYTES = 1 << 20;
 const UNDO_BYTES = 32 << 20;
+/** More events than this are copied sooner than one lane can write them out. */
+const EVENT_WORDS = 512;
 
-export function ringLayoutOf({ types, methods }: Plan, maxBurst: number): RingLayout {
-  const most = (size: (method: Plan['methods'][number] & object) => number, least: number): number =>
-    methods.reduce((best, method) => Math.max(best, method ? size(method) : 0), least);
+export function ringLayoutOf({ plan, hasOutput }: Wiring, maxBurst: number): RingLayout {
+  const most = (size: (method: Method) => number, least: number): number =>
+    plan.methods.reduce((best, method) => Math.max(best, method ? size(method) : 0), least);
   const recordBytes = most((method) => method.recordBytes, 16);
-  const undoBytes = Math.max(0, ...types.map(undoBytesOf));
+  const undoBytes = undoBytesOf(plan.types);
   const burst = Math.max(1, Math.floor(Math.min(maxBurst, RECORDS_BYTES / recordBytes, UNDO_BYTES / undoBytes)));
   const entries = BURSTS * burst;
   // A short request then lies in one cache line, which is one read across the bus.
@@ -57,6 +69,8 @@ export function ringLayoutOf({ types, methods }: Plan, maxBurst: number): RingLa
   const replyStride = 1 + most((method) => method.replyWords, 0);
   const requests = 2 * PARKED_WORD;
   const replies = requests + entries * requestStride;
+  const [events, eventWords] = [replies + entries * replyStride, hasOutput ? EVENT_WORDS : 0];
+  const finishId = plan.methods.length;
   return {
     burst,
     entries,
@@ -64,8 +78,11 @@ export function ringLayoutOf({ types, methods }: Plan, maxBurst: number): RingLa
     requestStride,
     replies,
     replyStride,
-    words: replies + entries * replyStride,
+    events,
+    eventWords,
+    words: events + eventWords,
     recordBytes,
     undoBytes,
+    finishId,
   };
 }

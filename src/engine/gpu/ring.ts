@@ -1,151 +1,161 @@
 import type { GpuBackend, GpuQueue, HostMemory } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
 import { FAILURE_WORD } from '../call-record.js';
+import type { Pace } from '../code/mailbox.js';
+import type { Parts } from '../parts.js';
 import type { Method } from '../plan.js';
 import { Scratch } from '../scratch.js';
-import type { StoreSet } from '../store-set.js';
+import { ringRoutine } from './ring-kernel.js';
 import {
   ABANDON_WORD,
   BARE_REQUEST_WORDS,
-  BURST_SHIFT,
-  CLAIMED,
   HEADER_WORD,
+  ID_MASK,
+  IN_ORDER,
+  LEFT_SHIFT,
+  OBSTACLE_WORD,
   PARK_WORD,
   PARKED_WORD,
-  RING_LANES,
+  ringLayoutOf,
   TIME_WORD,
   type RingLayout,
 } from './ring-layout.js';
-
-export interface RingSettings {
-  readonly maxBurst: number;
-  /** The kernel parks after this long with no call, and after `lifetimeNs` regardless. */
-  readonly idleNs: number;
-  readonly lifetimeNs: number;
-  /** Past this, the ring is cleared and numbered afresh, so that no old word can carry a current tag. */
-  readonly lastSequence: number;
-}
-export const RING_SETTINGS: RingSettings = {
-  maxBurst: RING_LANES,
-  idleNs: 1e6,
-  lifetimeNs: 100e6,
-  lastSequence: 2 ** 30,
-};
+import type { GpuSettings } from './settings.js';
 
 /** The host's end of the ring, and the life of the kernel at the other end. */
-export class Ring {
+export class Ring implements AsyncDisposable {
   readonly layout: RingLayout;
+  readonly routine: Routine;
   /** How long the kernel waits for more calls. At 0 it is an ordinary launch, which ends when it has served them. */
   idleNs = 0;
   /** The number of the latest launch. */
   launches = 0;
   readonly #backend: GpuBackend;
-  readonly #routine: Routine;
-  readonly #stores: StoreSet;
-  readonly #settings: RingSettings;
+  readonly #parts: Parts;
+  readonly #settings: GpuSettings;
   readonly #memory: HostMemory;
   /** The ring in halves of words: data, then tag. */
   readonly #halves: Int32Array;
+  readonly #scratch: Scratch;
   readonly #addresses: { inbox: number; undo: number };
   #queue: GpuQueue;
-  #running = false;
+  /** `parked`: it has said so, but may not have ended yet. */
+  #kernel: 'running' | 'parked' | 'ended' = 'ended';
+  #obstacle = 0;
   #epoch = Date.now();
-  /** Sequence numbers: the first entry that no launch has taken, the first not collected, and the first not written. */
+  /** Sequence numbers: the first entry that no launch has taken, the first not collected, and the first not published. */
   #untaken = 1;
   #uncollected = 1;
-  #unwritten = 1;
-  #burstStart = 1;
-  #burstMethod = 0;
+  #unpublished = 1;
+  /** The ids of the entries that have been written since. */
+  readonly #burst: number[] = [];
+  #burstFlags = 0;
 
-  constructor(backend: GpuBackend, routine: Routine, layout: RingLayout, stores: StoreSet, settings: RingSettings) {
-    this.layout = layout;
+  constructor(backend: GpuBackend, parts: Parts, settings: GpuSettings, pace: Pace) {
+    const layout = (this.layout = ringLayoutOf(parts.wiring, settings.maxBurst));
+    this.routine = ringRoutine(parts.wiring, layout, pace);
+    this.routine.programOn(backend);
     this.#backend = backend;
-    this.#routine = routine;
-    this.#stores = stores;
+    this.#parts = parts;
     this.#settings = settings;
     this.#memory = backend.allocateHost(layout.words * 8);
     this.#halves = new Int32Array(this.#memory.bytes.buffer, this.#memory.bytes.byteOffset, layout.words * 2);
-    this.#addresses = new Scratch(backend).carve((take) => ({
+    this.#scratch = new Scratch(backend);
+    this.#addresses = this.#scratch.carve((take) => ({
       inbox: take(layout.burst * layout.recordBytes),
-      undo: take(routine.uses('undo') ? layout.burst * layout.undoBytes : 0),
+      undo: take(this.routine.uses('undo') ? layout.burst * layout.undoBytes : 0),
     }));
     this.#queue = backend.createQueue();
   }
 
   /** Entries that have been written and whose replies have not been collected. */
   get inFlight(): number {
-    return this.#unwritten - this.#uncollected;
+    return this.#unpublished + this.#burst.length - this.#uncollected;
   }
 
   /** Whether another entry can be added to the present burst. */
   get hasRoom(): boolean {
-    return this.inFlight < this.layout.entries && this.#unwritten - this.#burstStart < this.layout.burst;
+    return this.inFlight < this.layout.entries && this.#burst.length < this.layout.burst;
+  }
+
+  /** What keeps the oldest entry in flight from running, or 0. */
+  get obstacle(): number {
+    return this.#untaken === this.#uncollected ? this.#obstacle : 0;
   }
 
   needsRenumbering(now: number): boolean {
     return (
-      Math.max(this.#unwritten, this.launches) > this.#settings.lastSequence || Math.abs(now - this.#epoch) >= 2 ** 31
+      Math.max(this.#unpublished, this.launches) > this.#settings.lastSequence || Math.abs(now - this.#epoch) >= 2 ** 31
     );
   }
 
   /** It has to be parked. Any entries in flight are dropped. */
   renumber(now: number): void {
     this.#halves.fill(0);
-    this.#untaken = this.#uncollected = this.#unwritten = this.#burstStart = 1;
-    this.launches = 0;
+    this.#untaken = this.#uncollected = this.#unpublished = 1;
+    this.launches = this.#obstacle = this.#burst.length = this.#burstFlags = 0;
     this.#epoch = now;
   }
 
-  /** Adds the call record at `words[at]` to the present burst. With no method, the entry only asks for a reply. */
-  write(method: Method | undefined, words: Int32Array, at: number, now: number): void {
-    const sequence = this.#unwritten++;
+  /** Adds an entry to the present burst, with the first `count` words of the call record at `words[at]`. */
+  write(id: number, inOrder: boolean, now: number, words?: Int32Array, at = 0, count = BARE_REQUEST_WORDS): void {
+    const sequence = this.#unpublished + this.#burst.length;
     const first = this.#requestOf(sequence);
-    const count = method?.requestWords ?? BARE_REQUEST_WORDS;
     this.#store(first + TIME_WORD, now - this.#epoch, sequence);
-    for (let word = BARE_REQUEST_WORDS; word < count; word++) this.#store(first + word, words[at + word], sequence);
-    if (sequence === this.#burstStart) this.#burstMethod = method?.id ?? 0;
-    else this.#store(first + HEADER_WORD, method?.id ?? 0, sequence);
+    for (let word = BARE_REQUEST_WORDS; word < count; word++) this.#store(first + word, words![at + word], sequence);
+    this.#burst.push(id);
+    if (inOrder) this.#burstFlags = IN_ORDER;
   }
 
-  /** Hands the present burst over, by writing its first header last. Gives whether it had any entries. */
+  /** Hands the present burst over, by writing its headers with the first one last. Gives whether it had any entries. */
   publish(): boolean {
-    const start = this.#burstStart;
-    if (start === this.#unwritten) return false;
-    this.#store(
-      this.#requestOf(start) + HEADER_WORD,
-      this.#burstMethod | ((this.#unwritten - start) << BURST_SHIFT),
-      start,
-    );
-    this.#burstStart = this.#unwritten;
+    const size = this.#burst.length;
+    for (let left = 1; left <= size; left++) {
+      const sequence = this.#unpublished + size - left;
+      this.#store(
+        this.#requestOf(sequence) + HEADER_WORD,
+        this.#burst.pop()! | (left << LEFT_SHIFT) | this.#burstFlags,
+        sequence,
+      );
+    }
+    this.#unpublished += size;
+    this.#burstFlags = 0;
+    return size > 0;
+  }
+
+  /** The first word of the oldest entry's reply, or -1 if that has not arrived. */
+  peek(): number {
+    const first = 2 * this.#replyOf(this.#uncollected);
+    return Atomics.load(this.#halves, first + 1) === this.#uncollected ? this.#halves[first] : -1;
+  }
+
+  /** Moves the oldest entry's reply to its call record, and gives whether all of it had arrived. */
+  collect(method?: Method, words?: Int32Array, at = 0): boolean {
+    const failure = this.peek();
+    if (failure < 0) return false;
+    if (method) {
+      const count = failure === 0 ? method.replyWords : 0;
+      if (!this.#receive(this.#replyOf(this.#uncollected) + 1, words!, at + method.replyOffset / 4, count))
+        return false;
+      words![at + FAILURE_WORD] = failure;
+    }
+    this.#uncollected++;
     return true;
   }
 
-  /** Moves the oldest entry's reply to its call record, if all of it has arrived. */
-  collect(method: Method | undefined, words: Int32Array, at: number): 'waiting' | 'answered' | 'claimed' {
-    const halves = this.#halves;
-    const sequence = this.#uncollected;
-    const first = 2 * (this.layout.replies + (sequence % this.layout.entries) * this.layout.replyStride);
-    if (Atomics.load(halves, first + 1) !== sequence) return 'waiting';
-    const failure = halves[first] & ~CLAIMED;
-    if (method && failure === 0) {
-      const target = at + method.replyOffset / 4;
-      for (let word = 0; word < method.replyWords; word++) {
-        if (Atomics.load(halves, first + 2 * word + 3) !== sequence) return 'waiting';
-        words[target + word] = halves[first + 2 * word + 2];
-      }
-    }
-    words[at + FAILURE_WORD] = failure;
-    this.#uncollected++;
-    return halves[first] & CLAIMED ? 'claimed' : 'answered';
+  /** Fills an array with the events that the oldest entry wrote, and gives whether they had all arrived. */
+  receiveEvents(words: Int32Array): boolean {
+    return this.#receive(this.layout.events, words, 0, words.length);
   }
 
   /** The kernel may park just as a burst is published. Whoever waits for a reply calls this until it comes. */
   keepServing(): void {
-    if (this.#isRunning() || this.#untaken === this.#burstStart) return;
+    if (this.#isRunning() || this.#obstacle !== 0 || this.#untaken === this.#unpublished) return;
     const launch = this.launches + 1;
-    const args = this.#routine.arguments({
+    const args = this.routine.arguments({
       ...this.#addresses,
-      stores: this.#stores.arguments(),
+      stores: this.#parts.stores.map((store) => store.argument()),
+      mailbox: this.#parts.post.argument(),
       ring: this.#memory.address,
       first: this.#untaken,
       launch,
@@ -153,9 +163,16 @@ export class Ring {
       idleNs: this.idleNs,
       lifetimeNs: this.#settings.lifetimeNs,
     });
-    this.#queue.launch(this.#routine.programOn(this.#backend), 1, args);
+    this.#kernel = 'parked';
+    this.#queue.launch(this.routine.programOn(this.#backend), 1, args);
     this.launches = launch;
-    this.#running = true;
+    this.#kernel = 'running';
+  }
+
+  /** Lets the kernel be launched again. With `skip`, the entry that met the obstacle becomes one with no method. */
+  passObstacle(skip: boolean): void {
+    if (skip) this.#halves[2 * (this.#requestOf(this.#untaken) + HEADER_WORD)] &= ~ID_MASK;
+    this.#obstacle = 0;
   }
 
   /** Asks the driver about the kernel, which throws if it has faulted, and makes Windows submit a launch it has held. */
@@ -163,9 +180,9 @@ export class Ring {
     this.#queue.isIdle();
   }
 
-  /** Lets the kernel answer the entries in flight without running them. */
+  /** Lets the kernel answer the calls in flight without running them. */
   abandon(): void {
-    this.#store(ABANDON_WORD, 0, this.#unwritten);
+    this.#store(ABANDON_WORD, 0, this.#unpublished);
   }
 
   requestPark(): void {
@@ -174,27 +191,56 @@ export class Ring {
 
   /** Settles once the kernel has ended, so that its writes are visible to all that is launched afterwards. */
   async park(): Promise<void> {
+    if (this.#kernel === 'ended') return;
     this.requestPark();
     try {
       await this.#queue.finished();
       this.#isRunning();
     } catch (error) {
-      this.#running = false;
       this.#queue = this.#backend.createQueue();
       throw error;
+    } finally {
+      this.#kernel = 'ended';
     }
   }
 
+  async [Symbol.asyncDispose](): Promise<void> {
+    // A device that has faulted has no kernel left to park.
+    await this.park().catch(() => {});
+    this.#queue.close();
+    this.#memory.free();
+    this.#scratch[Symbol.dispose]();
+    this.routine.unloadFrom(this.#backend);
+  }
+
   #isRunning(): boolean {
-    if (this.#running && Atomics.load(this.#halves, 2 * PARKED_WORD + 1) === this.launches) {
-      this.#untaken = this.#halves[2 * PARKED_WORD];
-      this.#running = false;
-    }
-    return this.#running;
+    const halves = this.#halves;
+    if (this.#kernel !== 'running') return false;
+    if (
+      Atomics.load(halves, 2 * PARKED_WORD + 1) !== this.launches ||
+      Atomics.load(halves, 2 * OBSTACLE_WORD + 1) !== this.launches
+    )
+      return true;
+    this.#untaken = halves[2 * PARKED_WORD];
+    this.#obstacle = halves[2 * OBSTACLE_WORD];
+    this.#kernel = 'parked';
+    return false;
   }
 
   #requestOf(sequence: number): number {
     return this.layout.requests + (sequence % this.layout.entries) * this.layout.requestStride;
+  }
+
+  #replyOf(sequence: number): number {
+    return this.layout.replies + (sequence % this.layout.entries) * this.layout.replyStride;
+  }
+
+  #receive(first: number, target: Int32Array, at: number, count: number): boolean {
+    for (let word = 0; word < count; word++) {
+      if (Atomics.load(this.#halves, 2 * (first + word) + 1) !== this.#uncollected) return false;
+      target[at + word] = this.#halves[2 * (first + word)];
+    }
+    return true;
   }
 
   /** The tag goes in after the data, so a reader that sees the one has the other. */

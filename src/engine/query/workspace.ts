@@ -62,7 +62,7 @@ export class Workspace {
     try {
       return await work();
     } finally {
-      for (const scratch of this.#large) scratch.release();
+      for (const scratch of this.#large) scratch[Symbol.dispose]();
       this.#large.clear();
     }
   }

@@ -1,10 +1,11 @@
 import { isAtom, type Shape, type StructShape } from '../../../schema/shape.js';
+import { STORAGE } from '../../../schema/storage.js';
 import * as intrinsics from '../../intrinsics.js';
 import type { Space } from '../../ir/machine.js';
 import { constant, ZERO, type Op, type Scalar } from '../../ir/typed.js';
 import { call } from '../calls.js';
 import { makeObject } from '../cell.js';
-import { dispatch } from '../choice.js';
+import { dispatch, eachPresent } from '../choice.js';
 import { toConstantCount, toNumber } from '../coerce.js';
 import type { Context } from '../context.js';
 import { clearPlace, storeValue } from '../copy.js';
@@ -56,7 +57,7 @@ const attempt: Builtin = (context, [budget, body]) => {
 };
 
 const callUserInto: Builtin = (context, [output, index, code, ...args]) => {
-  const target = elementPlace(context, output as Place, toNumber(context, index));
+  const target = elementOf(context, output, index);
   const result = call(context, code, args);
   const { fn, mode } = hostValue<intrinsics.UserCode>(code);
   const source = parseFunction(fn)!;
@@ -127,6 +128,38 @@ const objectOf: Builtin = (context, [names, make]) =>
     hostValue<string[]>(names).map((name) => [name, call(context, make, [fromHost(name)])]),
   );
 
+function clearDraft(context: Context, draft: LocalObject): void {
+  for (const [name, shape] of Object.entries((draft.shape as StructShape).fields)) {
+    const cell = draft.fields.get(name)!;
+    if (shape.kind === 'scalar') cell.write(ZERO[STORAGE[shape.storage].kind]);
+    else if (shape.kind === 'struct') clearDraft(context, cell.read() as LocalObject);
+    else clearPlace(context, cell.read() as Place);
+  }
+}
+
+const elementOf = (context: Context, array: Value, index: Value): Place =>
+  elementPlace(context, array as Place, toNumber(context, index));
+
+const storeAsCaller: Builtin = (context, [array, index, value]) => {
+  const target = elementOf(context, array, index);
+  context.asCaller(() => storeValue(context, target, value, 'output'));
+  return UNDEFINED;
+};
+
+const compileTime: Builtin = (context, [fn, ...args]) => {
+  try {
+    return fromHost(hostValue<(...values: unknown[]) => unknown>(fn)(...args.map(hostValue)));
+  } catch (error) {
+    if (!(error instanceof intrinsics.Refused)) throw error;
+    return context.asCaller(() => context.error(error.problem, error.remedy));
+  }
+};
+
+const giveUp: Builtin = ({ ir }, [failure]) => {
+  ir.emit({ kind: 'check', condition: constant(false), failure: hostValue(failure) });
+  return ir.diverge();
+};
+
 const instruction =
   (op: Op): Builtin =>
   (context, args) =>
@@ -148,12 +181,19 @@ export function intrinsicBuiltins(): [unknown, Builtin][] {
     [intrinsics.draftOf, draftOf],
     [intrinsics.objectOf, objectOf],
     [intrinsics.commit, effect((context, [target, draft]) => commit(context, target as Place, draft as LocalObject))],
+    [intrinsics.clear, effect((context, [array, index]) => clearPlace(context, elementOf(context, array, index)))],
+    [intrinsics.clearDraft, effect((context, [draft]) => clearDraft(context, draft as LocalObject))],
     [
-      intrinsics.clear,
-      effect((context, [array, index]) =>
-        clearPlace(context, elementPlace(context, array as Place, toNumber(context, index))),
+      intrinsics.copyInto,
+      effect((context, [array, index, value]) =>
+        storeValue(context, elementOf(context, array, index), value, 'output'),
       ),
     ],
+    [intrinsics.storeAsCaller, storeAsCaller],
+    [intrinsics.readOnly, (_, [array, why]) => ({ ...(array as Place), frozen: hostValue<Refusal>(why) })],
+    [intrinsics.giveUp, giveUp],
+    [intrinsics.compileTime, compileTime],
+    [intrinsics.eachForm, (context, [value, use]) => eachPresent(context, value, (form) => call(context, use, [form]))],
     [
       intrinsics.unroll,
       effect((context, [count, body]) => {

@@ -1,0 +1,84 @@
+import type { AnyBackend } from '../device/backend.js';
+import type { Behaviour } from '../schema/actor.js';
+import type { GpuActorsError } from '../schema/errors.js';
+import { BatchRunner } from './batch-runner.js';
+import type { Audience, BulkCall, CallBatch, Engine } from './engine.js';
+import type { Lanes, Parts } from './parts.js';
+import { withBehaviour, type Method, type Plan, type TypePlan } from './plan.js';
+import { ActorStore } from './store/actor-store.js';
+import { wire, type Wiring } from './wiring.js';
+import { Workbench } from './workbench.js';
+
+export type MakeLanes = (parts: Parts) => Lanes;
+
+/** Keeps the actors, and a runner for their handlers that can be replaced around them. */
+export class ActorEngine implements Engine {
+  readonly #bench: Workbench;
+  readonly #stores: readonly ActorStore[];
+  readonly #audience: Audience;
+  readonly #makeLanes: MakeLanes;
+  #runner: BatchRunner;
+
+  static async start(backend: AnyBackend, plan: Plan, audience: Audience, makeLanes: MakeLanes): Promise<Engine> {
+    const engine = new ActorEngine(backend, plan, audience, makeLanes);
+    try {
+      await engine.#runner.lanes.open();
+    } catch (error) {
+      await engine.close();
+      throw error;
+    }
+    return engine;
+  }
+
+  private constructor(backend: AnyBackend, plan: Plan, audience: Audience, makeLanes: MakeLanes) {
+    const wiring = wire(plan);
+    const budget = { ...plan.limits };
+    this.#bench = new Workbench(backend);
+    this.#stores = plan.types.map((type) => new ActorStore(type, this.#bench, budget));
+    this.#audience = audience;
+    this.#makeLanes = makeLanes;
+    this.#runner = this.#runnerFor(wiring);
+  }
+
+  runCalls(batch: CallBatch): Promise<void> | undefined {
+    return this.#runner.runCalls(batch);
+  }
+
+  callError(failure: number, method: Method): GpuActorsError {
+    return this.#runner.callError(failure, method);
+  }
+
+  runBulk(call: BulkCall): ReturnType<Engine['runBulk']> {
+    return this.#runner.runBulk(call);
+  }
+
+  async open(type: TypePlan): Promise<ActorStore> {
+    await this.#runner.lanes.calls.pause();
+    return this.#stores[type.id];
+  }
+
+  prepareReplacement(type: TypePlan, behaviour: Behaviour): () => Promise<void> {
+    const { plan } = wire(withBehaviour(this.#runner.wiring.plan, type, behaviour));
+    return async () => {
+      const old = this.#runner;
+      // Another type's handlers may have been replaced in the meantime.
+      const methods = old.wiring.plan.methods.map((method, id) => (method?.type === type ? plan.methods[id] : method));
+      await old.lanes.calls.pause();
+      this.#runner = this.#runnerFor(wire({ ...plan, methods }, old.wiring));
+      await old[Symbol.asyncDispose]();
+      await this.#runner.lanes.open();
+    };
+  }
+
+  close(): Promise<void> {
+    return this.#runner[Symbol.asyncDispose]();
+  }
+
+  #runnerFor(wiring: Wiring): BatchRunner {
+    for (const { type, slots } of this.#stores) if (wiring.draws[type.id]) slots.countDraws();
+    return new BatchRunner(
+      { wiring, bench: this.#bench, stores: this.#stores, audience: this.#audience },
+      this.#makeLanes,
+    );
+  }
+}

@@ -1,0 +1,164 @@
+import { clearInterval, setInterval } from 'node:timers';
+import type { Routine } from '../device/routine.js';
+import { GpuActorsError } from '../schema/errors.js';
+import { bulkJob } from './bulk-job.js';
+import { KEY_OFFSET, METHOD_WORD, SKIPPED } from './call-record.js';
+import { STATUS } from './code/mailbox.js';
+import { bulkSource, type RowSource } from './code/row-source.js';
+import type { BulkCall, CallBatch, Engine, RowFailure } from './engine.js';
+import { PostOffice } from './mail/post-office.js';
+import { Rounds } from './mail/rounds.js';
+import { OBSTACLE } from './obstacle.js';
+import type { Halt, Lanes, Parts } from './parts.js';
+import type { Method, TypePlan } from './plan.js';
+import { isShortage } from './store/slot-table.js';
+import { storedKeys } from './store/stored-keys.js';
+import type { Wiring } from './wiring.js';
+
+/** Messages that committed turns have sent go on running for this long after the last caller has given up. */
+const GRACE_MS = 5000;
+const GRACE_CHECK_MS = 100;
+
+/** Takes a batch from its own messages to the end of its last round, with one set of handlers. */
+export class BatchRunner implements AsyncDisposable {
+  readonly wiring: Wiring;
+  readonly lanes: Lanes;
+  readonly #parts: Parts;
+  readonly #rounds: Rounds;
+  /** By the id of their method. */
+  readonly #sources: RowSource[] = [];
+  /** The types that had no room for a new actor in the last batch of calls that needed any. */
+  readonly #shortages = new Map<TypePlan, GpuActorsError>();
+
+  constructor(shared: Omit<Parts, 'post'>, makeLanes: (parts: Parts) => Lanes) {
+    this.wiring = shared.wiring;
+    this.#parts = { ...shared, post: new PostOffice(shared.wiring, shared.bench, shared.audience) };
+    this.lanes = makeLanes(this.#parts);
+    this.#rounds = new Rounds(this.#parts, this.lanes.rows, this.lanes.pace);
+  }
+
+  runCalls(batch: CallBatch): Promise<void> | undefined {
+    const halt = this.lanes.calls.start(batch);
+    return halt && this.#finishCalls(batch, halt);
+  }
+
+  callError(failure: number, { type }: Method): GpuActorsError {
+    return failure === OBSTACLE.noSlot ? this.#shortages.get(type)! : this.lanes.calls.routine.error(failure);
+  }
+
+  async #finishCalls(batch: CallBatch, first: Halt | Promise<Halt | undefined>): Promise<void> {
+    const { post } = this.#parts;
+    const { calls } = this.lanes;
+    this.#shortages.clear();
+    post.beginBatch();
+    try {
+      let halt = await first;
+      for (let previous = -1; typeof halt === 'object';) {
+        const { obstacle, record } = halt;
+        const cleared =
+          obstacle === OBSTACLE.noSlot
+            ? await this.#findSlot(batch, record, record === previous)
+            : await this.#clearMailbox(obstacle);
+        previous = record;
+        halt = await calls.resume(!cleared);
+      }
+      if (halt === 'mail') {
+        await post.readLedger();
+        await this.#runRounds(batch.now, () => batch.abandoned, calls.routine);
+      }
+    } catch (error) {
+      throw await this.#cutShort(error, true);
+    }
+  }
+
+  async #clearMailbox(obstacle: number): Promise<true> {
+    const { post } = this.#parts;
+    await post.readLedger();
+    await post.clear(obstacle);
+    await post.writeLedger();
+    return true;
+  }
+
+  /** Gives whether it could. If not, only the calls that need a new actor fail. */
+  async #findSlot({ words, byteLength }: CallBatch, record: number, again: boolean): Promise<boolean> {
+    const { methods } = this.wiring.plan;
+    const { type } = methods[words[record + METHOD_WORD]]!;
+    const store = this.#parts.stores[type.id];
+    const keysFromHere = (most: number): Uint32Array => {
+      const offsets: number[] = [];
+      for (let at = record; at * 4 < byteLength && offsets.length < most;) {
+        const method = methods[words[at + METHOD_WORD] & ~SKIPPED]!;
+        if (method.type === type) offsets.push(4 * at + KEY_OFFSET);
+        at += method.recordBytes / 4;
+      }
+      return storedKeys(type, words, offsets);
+    };
+    // The later calls' actors come in with this one's, unless memory is short and one of them might be the cause.
+    for (const alone of this.#shortages.has(type) ? [true] : [false, true]) {
+      if (alone && store.window === Infinity) break;
+      try {
+        await store.makeRoom(again);
+        await store.admit(() => keysFromHere(alone ? 1 : store.window));
+        return true;
+      } catch (error) {
+        if (!isShortage(error)) throw error;
+        this.#shortages.set(type, error);
+      }
+    }
+    return false;
+  }
+
+  async runBulk(call: BulkCall): ReturnType<Engine['runBulk']> {
+    const { bench, stores, post } = this.#parts;
+    const { id, type } = call.method;
+    await this.lanes.calls.pause();
+    const source = (this.#sources[id] ??= bulkSource(this.wiring, this.wiring.plan.methods[id]!));
+    const errors: RowFailure[] = [];
+    let begun = false;
+    post.beginBatch();
+    const job = { ...bulkJob(call, source, bench, errors), onBegin: () => void (begun = true) };
+    await stores[type.id].secureRoom(call.rows, () => job.keysOf(type, { first: 0, rows: call.rows }));
+    try {
+      await this.lanes.rows.run(job);
+      if (!source.sends && !source.emits) return { errors, failedSends: 0 };
+      post.ledger.status = STATUS.betweenRounds;
+      return { errors, failedSends: await this.#runRounds(call.now, () => call.signal.aborted) };
+    } catch (error) {
+      throw await this.#cutShort(error, begun);
+    }
+  }
+
+  async #runRounds(now: number, isAbandoned: () => boolean, stoppedIn?: Routine): Promise<number> {
+    const cutOff = new AbortController();
+    let waitedMs = 0;
+    const timer = setInterval(
+      () => isAbandoned() && (waitedMs += GRACE_CHECK_MS) >= GRACE_MS && cutOff.abort(),
+      GRACE_CHECK_MS,
+    );
+    const { failedSends, excess } = await this.#rounds
+      .run(now, cutOff.signal, stoppedIn)
+      .finally(() => clearInterval(timer));
+    if (excess) throw excess;
+    await this.#parts.post.endBatch(cutOff.signal.aborted);
+    return failedSends;
+  }
+
+  /** Drops a batch's mail, and gives the error for its calls. */
+  async #cutShort(cause: unknown, begun: boolean): Promise<unknown> {
+    // If the device has failed, that is the cause, and this fails in the same way.
+    await this.#parts.post.endBatch(true).catch(() => {});
+    if (!begun || !(cause instanceof GpuActorsError) || !['OUT_OF_MEMORY', 'LIMIT_EXCEEDED'].includes(cause.code))
+      return cause;
+    return new GpuActorsError(
+      'PARTLY_APPLIED',
+      `Some of this batch's messages ran, and the rest were dropped. ${cause.message}`,
+      { cause },
+    );
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.lanes[Symbol.asyncDispose]();
+    this.#rounds[Symbol.dispose]();
+    this.#parts.post[Symbol.dispose]();
+  }
+}

@@ -1,0 +1,66 @@
+import { requireBelowCount, rowBytesOf } from '../schema/columns.js';
+import type { GpuActorsError } from '../schema/errors.js';
+import { layoutOf } from '../schema/layout.js';
+import type { ScalarShape, Shape } from '../schema/shape.js';
+import type { RowSource } from './code/row-source.js';
+import type { BulkCall, ColumnPart, RowFailure } from './engine.js';
+import { hostBytes, type Chunk, type RowJob, type Strand } from './row-job.js';
+import { storedKeys } from './store/stored-keys.js';
+import type { Workbench } from './workbench.js';
+
+const strandsOf = (shape: Shape, parts: readonly ColumnPart[], perRow = true): Strand[] =>
+  layoutOf(shape).leaves.map((leaf, i) => ({ part: parts[i], rowBytes: rowBytesOf(leaf), perRow }));
+
+/** A bulk call as rows. It adds the rows that fail to `errors`. */
+export function bulkJob(call: BulkCall, source: RowSource, bench: Workbench, errors: RowFailure[]): RowJob {
+  const { method, rows, now, signal } = call;
+  const { type, message, argNames } = method;
+  const [keys] = strandsOf(type.actor.key, [call.keys]);
+  const args = argNames.map((name, i) => strandsOf(message.args.fields[name], call.args[i].parts, call.args[i].perRow));
+  const keyBytes = async (chunk: Chunk): Promise<Uint8Array> =>
+    typeof keys.part === 'number'
+      ? bench.read(keys.part + chunk.first * keys.rowBytes, chunk.rows * keys.rowBytes)
+      : hostBytes(keys, chunk);
+  // A million rows may fail in the same way, and then they share one error.
+  const shared = new Map<number, GpuActorsError>();
+
+  return {
+    source,
+    rows,
+    now,
+    signal,
+    keys,
+    args: args.flat(),
+    replies: message.returns ? strandsOf(message.returns, call.replies) : [],
+    columns(addresses) {
+      const left = addresses.slice(1);
+      const columns = argNames.map((name, i) => [
+        name,
+        { column: left.splice(0, args[i].length), step: Number(call.args[i].perRow) },
+      ]);
+      return { keys: addresses[0], args: Object.fromEntries(columns), replies: left };
+    },
+    keysOf: async (_, chunk) =>
+      storedKeys(
+        type,
+        await keyBytes(chunk),
+        new Float64Array(chunk.rows).map((_, row) => row * keys.rowBytes),
+      ),
+    async checkKeys() {
+      if (type.denseCount === undefined) return;
+      const { buffer, byteOffset } = await keyBytes({ first: 0, rows });
+      requireBelowCount(
+        type.actor.key as ScalarShape,
+        new Uint32Array(buffer, byteOffset, rows),
+        `${method.label}: keys`,
+      );
+    },
+    onFailures(entries, errorOf) {
+      for (let i = 0; i < entries.length; i += 2) {
+        const failure = entries[i + 1];
+        if (!shared.has(failure)) shared.set(failure, errorOf(failure));
+        errors.push({ index: entries[i], error: shared.get(failure)! });
+      }
+    },
+  };
+}

@@ -1,0 +1,122 @@
+// Rows are messages that run side by side: those of a bulk call, or those of a large round.
+
+import { copyInto, draftOf, objectOf, recordAt, select } from '../../compiler/intrinsics.js';
+import { pointerTo } from '../../device/routine.js';
+import { structShape, type Shape } from '../../schema/shape.js';
+import { u32, u64, u8 } from '../../schema/types.js';
+import type { View } from '../../schema/value-types.js';
+import type { Method, TypePlan } from '../plan.js';
+import type { Wiring } from '../wiring.js';
+import { ARGUMENTS, argumentsAt, usedBy, type Activation, type Outcome, type Surroundings } from './activation.js';
+import { letterKey, letterTag } from './letter.js';
+import type { Key } from './slot.js';
+
+export interface Message {
+  /** Compiles `use` once for each type that the message could be for. */
+  withType(use: (type: TypePlan) => void): void;
+  keyFor(type: TypePlan): Key;
+  run(type: TypePlan, actor: Activation, around: Surroundings): Outcome;
+}
+
+/** Where a kernel's rows come from. `columns` is the kernel's parameter of that name. */
+export interface RowSource<Columns = never> {
+  readonly types: readonly TypePlan[];
+  readonly sends: boolean;
+  readonly emits: boolean;
+  readonly columns: Shape;
+  messageAt(columns: Columns, row: number): Message;
+  /** A row's arguments can be gathered into this many bytes of nearer memory, and run from there. */
+  readonly gatheredBytes: number;
+  gather(columns: Columns, row: number, memory: View<number>, offset: number): void;
+  gatheredAt(columns: Columns, row: number, memory: View<number>, offset: number): Pick<Message, 'run'>;
+}
+
+interface BulkColumns {
+  keys: View<Key>;
+  /** `step` is 1 for a column, and 0 for one value that every row gets. */
+  args: Record<string, { column: View<{ value: unknown }>; step: number }>;
+  replies?: View<unknown>;
+}
+
+export function bulkSource(wiring: Wiring, method: Method): RowSource<BulkColumns> {
+  const { type, message, argNames } = method;
+  const argument = (value: Shape): Shape =>
+    structShape({ column: pointerTo(structShape({ value }, 'column')), step: u32 }, 'argument');
+  const args = structShape(
+    Object.fromEntries(argNames.map((name) => [name, argument(message.args.fields[name])])),
+    'args',
+  );
+  const argumentsIn = ({ args }: BulkColumns, row: number): object =>
+    objectOf(argNames, (name) => draftOf(args[name].column[Math.imul(row, args[name].step)], ARGUMENTS).value);
+  return {
+    types: [type],
+    sends: wiring.sends[method.id],
+    emits: wiring.emits[method.id],
+    columns: structShape(
+      { keys: pointerTo(type.actor.key), args, ...(message.returns && { replies: pointerTo(message.returns) }) },
+      'columns',
+    ),
+    messageAt: (columns, row) => ({
+      withType: (use) => use(type),
+      keyFor: () => columns.keys[row],
+      run: (_, actor, around) => actor.turn(method, argumentsIn(columns, row), around, columns.replies, row),
+    }),
+    gatheredBytes: method.replyOffset - method.argsOffset,
+    gather: (columns, row, memory, offset) =>
+      copyInto(recordAt(memory, offset, method.args), 0, argumentsIn(columns, row)),
+    gatheredAt: (columns, row, memory, offset) => ({
+      run: (_, actor, around) => actor.turn(method, argumentsAt(method, memory, offset), around, columns.replies, row),
+    }),
+  };
+}
+
+const LONG_WORDS = pointerTo(u64);
+
+export function mailSource(wiring: Wiring): RowSource<View<number>> {
+  const { subjects, stride } = wiring.mail;
+  const types = [...new Set(subjects.map(({ type }) => type))];
+  const typePositions = subjects.map(({ type }) => types.indexOf(type));
+
+  function letterAt(row: number, memory: View<number>, offset: number): Message {
+    const tag = letterTag(memory, offset);
+    return {
+      withType: (use) => select(typePositions[tag], types.length, (position) => use(types[position])),
+      keyFor: (type) => letterKey(type, memory, offset),
+      run(type, actor, around) {
+        let outcome = { failure: 0, steps: 0 };
+        select(tag, subjects.length, (known) => {
+          const method = subjects[known];
+          if (method.type !== type) return;
+          const args = argumentsAt(method, memory, offset + method.letterArgsOffset);
+          outcome = actor.turn(method, args, usedBy(wiring, method, around), undefined, row);
+        });
+        return outcome;
+      },
+    };
+  }
+
+  return {
+    types,
+    sends: subjects.some(({ id }) => wiring.sends[id]),
+    emits: subjects.some(({ id }) => wiring.emits[id]),
+    columns: pointerTo(u8),
+    messageAt: (inbox, row) => letterAt(row, inbox, row * stride),
+    gatheredBytes: stride,
+    gather: (inbox, row, memory, offset) => copyLetter(stride, memory, offset, inbox, row * stride),
+    gatheredAt: (_, row, memory, offset) => letterAt(row, memory, offset),
+  };
+}
+
+export function copyLetter(
+  stride: number,
+  target: View<number>,
+  targetOffset: number,
+  source: View<number>,
+  sourceOffset: number,
+): void {
+  const [to, from] = [
+    recordAt<View<bigint>>(target, targetOffset, LONG_WORDS),
+    recordAt<View<bigint>>(source, sourceOffset, LONG_WORDS),
+  ];
+  for (let word = 0; word < stride / 8; word++) to[word] = from[word];
+}

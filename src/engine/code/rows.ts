@@ -1,0 +1,85 @@
+import { relaxed } from '../../compiler/intrinsics.js';
+import { pointerTo } from '../../device/routine.js';
+import { f64, u32, u8 } from '../../schema/types.js';
+import type { View } from '../../schema/value-types.js';
+import { isObstacle, OBSTACLE } from '../obstacle.js';
+import type { Wiring } from '../wiring.js';
+import type { Outcome, Surroundings } from './activation.js';
+import { storesShapeOf, type Stores } from './key-table.js';
+import type { RowSource } from './row-source.js';
+import { TRAY, trayOutbox, type Tray } from './tray.js';
+
+/** The words through which a kernel that runs rows reports to the host. */
+export const REPORT = {
+  words: 8,
+  /** How many rows failed. */
+  failed: 0,
+  /** Some turn met a full tray. */
+  trayFull: 1,
+  /** One more than the id of a type that had no slot for some row. */
+  noSlot: 2,
+  /** How many places were asked for in each tray. */
+  sends: 3,
+  events: 4,
+  /** GPUs only: the number of long runs, and the host's request to give up. */
+  longRuns: 5,
+  stop: 6,
+};
+
+/** What every kernel that runs rows takes. Its rows are one chunk of a call or a round. */
+export interface Rows {
+  stores: Stores;
+  columns: never;
+  rows: number;
+  firstRow: number;
+  report: View<number>;
+  /** A row and its failure, for each that failed. */
+  failures: View<number>;
+  undo: View<number>;
+  now: number;
+  sendTray: Tray;
+  eventTray: Tray;
+}
+
+export const rowParameters = (source: RowSource): object => ({
+  stores: storesShapeOf(source.types),
+  columns: source.columns,
+  rows: u32,
+  firstRow: u32,
+  report: pointerTo(u32),
+  failures: pointerTo(u32),
+  undo: pointerTo(u8),
+  now: f64,
+  ...(source.sends && { sendTray: TRAY }),
+  ...(source.emits && { eventTray: TRAY }),
+});
+
+/** One lane's share of running rows. It takes `block` places in a tray at a time. */
+export function openLane(wiring: Wiring, source: RowSource, chunk: Rows, lane: number, block: number) {
+  const { report, failures } = chunk;
+  const sends = source.sends
+    ? trayOutbox(wiring.mail, chunk.sendTray, report, REPORT.sends, OBSTACLE.mailFull, lane, block)
+    : undefined;
+  const events = source.emits
+    ? trayOutbox(wiring.events, chunk.eventTray, report, REPORT.events, OBSTACLE.eventsFull, lane, block)
+    : undefined;
+  return {
+    around: { now: chunk.now, sends, events } as Surroundings,
+    /** Gives whether the row is over. If it is not, its actor's later rows have to wait too. */
+    record(row: number, { failure }: Outcome): boolean {
+      if (failure === 0) return true;
+      if ((source.sends || source.emits) && isObstacle(failure)) {
+        relaxed.store(report, REPORT.trayFull, 1);
+        return false;
+      }
+      const entry = 2 * relaxed.add(report, REPORT.failed, 1);
+      failures[entry] = chunk.firstRow + row;
+      failures[entry + 1] = failure;
+      return true;
+    },
+    close(): void {
+      sends?.close();
+      events?.close();
+    },
+  };
+}

@@ -1,0 +1,73 @@
+import { compileTime, eachForm, objectOf, readOnly, Refused } from '../../compiler/intrinsics.js';
+import { actorShapeOf } from '../../schema/actor.js';
+import { findType, type Plan, type Subject, type TypePlan } from '../plan.js';
+import type { Store } from './key-table.js';
+import type { Outbox } from './letter.js';
+import type { Key } from './slot.js';
+
+type Post = ReturnType<Outbox['open']>['post'];
+
+const TABLE = {
+  problem: 'A table cannot be changed by a handler.',
+  remedy: 'Change it from the host, with setTables or patchTable.',
+};
+
+/** These three run while compiling. */
+function messagesOf(plan: Plan, to: unknown): Record<string, Subject> {
+  const type = findType(plan, actorShapeOf(to));
+  if (!type)
+    throw new Refused(
+      `This sends to ${actorShapeOf(to).name}, which the silo does not host.`,
+      'List its implementation in startSilo({ actors }).',
+    );
+  return subjectsOf(plan.methods, type);
+}
+
+function subjectsOf(subjects: readonly (Subject | undefined)[], type: TypePlan): Record<string, Subject> {
+  return Object.fromEntries(
+    subjects.filter((subject) => subject?.type === type).map((subject) => [subject!.name, subject!]),
+  );
+}
+
+function refuseRemoval(): never {
+  throw new Refused('A readonly message cannot remove its actor.', 'Take `readonly` off the message.');
+}
+
+const posters = (subjects: Record<string, Subject>, key: Key, post: Post): object =>
+  objectOf(
+    compileTime(Object.keys, subjects),
+    (name) =>
+      (args: object = {}) =>
+        post(subjects[name], key, args),
+  );
+
+export interface TurnParts {
+  key: Key;
+  state: object;
+  now: number;
+  random(): number;
+  /** Left out in a readonly message. */
+  remove?: () => void;
+  postMessage: Post;
+  postEvent: Post;
+}
+
+/** The `Turn` that a handler gets. */
+export function turnObject(
+  plan: Plan,
+  type: TypePlan,
+  { tables }: Store,
+  { key, state, now, random, remove, postMessage, postEvent }: TurnParts,
+): object {
+  return {
+    key,
+    state,
+    now,
+    random,
+    remove: remove ?? (() => compileTime(refuseRemoval)),
+    tables: objectOf(compileTime(Object.keys, type.actor.tables.fields), (name) => readOnly(tables[name], TABLE)),
+    emit: posters(compileTime(subjectsOf, plan.events, type), key, postEvent),
+    send: (to: unknown, target: Key) =>
+      eachForm(to, (known) => posters(compileTime(messagesOf, plan, known), target, postMessage)),
+  };
+}

@@ -1,0 +1,112 @@
+// The kernels that look after a key table. No turn runs at the same time as one of them.
+
+import { recordAt, relaxed, type Group } from '../../compiler/intrinsics.js';
+import { pointerTo, Routine } from '../../device/routine.js';
+import { i32, u32, u64, u8 } from '../../schema/types.js';
+import type { View } from '../../schema/value-types.js';
+import type { TypePlan } from '../plan.js';
+import { findOrClaim, homeOf, NO_SLOT, TABLE, type Table } from './key-table.js';
+import { WORDS } from './letter.js';
+import { keyCellAt, slotAt, type KeyBits } from './slot.js';
+
+export const UPKEEP_LANES = 256;
+
+/** What `claim` gives for a key that was in the table already. */
+export const PRESENT = -2;
+
+const routine = <P>(parameters: object, serve: (item: number, values: P) => void): Routine =>
+  new Routine({
+    parameters,
+    groupSize: UPKEEP_LANES,
+    body: (group: Group, values: P) => group.each((lane) => serve(group.index * UPKEEP_LANES + lane, values)),
+  });
+
+const bitsIn = (cell: View<number | bigint>): KeyBits => Array.from(cell);
+
+function copySlot(type: TypePlan, target: View<number>, to: number, source: View<number>, from: number): void {
+  const into = recordAt<View<number>>(target, to * type.slotBytes, WORDS);
+  const words = recordAt<View<number>>(source, from * type.slotBytes, WORDS);
+  for (let word = 0; word < type.slotBytes / 4; word++) into[word] = words[word];
+}
+
+/** Adds the number of actors that exist, other than key 0, to `count`. It has a lane for each slot. */
+export function countRoutine(type: TypePlan): Routine {
+  function body(group: Group, { from, count }: { from: Table; count: View<number> }): void {
+    const alive = group.shared(u32, UPKEEP_LANES);
+    group.each((lane) => {
+      const slot = group.index * UPKEEP_LANES + lane;
+      alive[lane] = slot < from.capacity ? Number(slotAt(type, from.slots, slot).life !== 0) : 0;
+    });
+    group.each((lane) => {
+      if (lane === 0)
+        relaxed.add(
+          count,
+          0,
+          alive.reduce((total, each) => (total + each) >>> 0, 0),
+        );
+    });
+  }
+  return new Routine({ parameters: { from: TABLE, count: WORDS }, groupSize: UPKEEP_LANES, body });
+}
+
+/** Moves every actor to an empty table with room for them, and leaves behind the keys that have none. */
+export function moveRoutine(type: TypePlan, drawsRandom: boolean): Routine {
+  /** The keys are all different, so the first free slot will do. */
+  function freeSlotFor(to: Table, bits: KeyBits): number {
+    for (let slot = homeOf(to, bits); ; slot = slot + 1 === to.capacity ? 0 : (slot + 1) >>> 0) {
+      if (!relaxed.compareExchange(keyCellAt(type, to.slots, slot), 0, typeof bits[0] === 'bigint' ? 0n : 0, bits[0]))
+        return slot;
+    }
+  }
+  return routine({ from: TABLE, to: TABLE }, (slot, { from, to }: { from: Table; to: Table }) => {
+    if (slot > from.capacity || !slotAt(type, from.slots, slot).life) return;
+    const moved = slot === from.capacity ? to.capacity : freeSlotFor(to, bitsIn(keyCellAt(type, from.slots, slot)));
+    copySlot(type, to.slots, moved, from.slots, slot);
+    if (drawsRandom) to.draws[moved] = from.draws[slot];
+  });
+}
+
+interface Claims {
+  table: Table;
+  keys: View<View<number | bigint>>;
+  count: number;
+  /** Going in, whether each key may be added. Coming out, its new slot, `PRESENT` or `NO_SLOT`. */
+  slots: View<number>;
+}
+
+export function claimRoutine(type: TypePlan): Routine {
+  return routine(
+    { table: TABLE, keys: pointerTo(type.keyBits), count: u32, slots: pointerTo(i32) },
+    (item, { table, keys, count, slots }: Claims) => {
+      if (item >= count) return;
+      const bits = bitsIn(keys[item]);
+      let added = false;
+      const slot = findOrClaim(
+        type,
+        { ...table, limit: slots[item] ? table.limit : 0 },
+        bits,
+        homeOf(table, bits),
+        () => void (added = true),
+      );
+      slots[item] = added || slot === NO_SLOT ? slot : PRESENT;
+    },
+  );
+}
+
+interface Arrivals {
+  table: Table;
+  slots: View<number>;
+  records: View<number>;
+  draws: View<bigint>;
+  count: number;
+}
+
+/** Copies actors from host memory into the slots that were claimed for them. */
+export function installRoutine(type: TypePlan, drawsRandom: boolean): Routine {
+  const parameters = { table: TABLE, slots: WORDS, records: pointerTo(u8), draws: pointerTo(u64), count: u32 };
+  return routine(parameters, (item, { table, slots, records, draws, count }: Arrivals) => {
+    if (item >= count) return;
+    copySlot(type, table.slots, slots[item], records, item);
+    if (drawsRandom) table.draws[slots[item]] = draws[item];
+  });
+}

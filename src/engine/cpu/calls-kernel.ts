@@ -1,0 +1,68 @@
+import { select, type Group } from '../../compiler/intrinsics.js';
+import { pointerTo, Routine } from '../../device/routine.js';
+import { f64, u32, u8 } from '../../schema/types.js';
+import type { View } from '../../schema/value-types.js';
+import { FAILURE_WORD, METHOD_WORD, SKIPPED } from '../call-record.js';
+import { NO_SLOT, slotOf } from '../code/key-table.js';
+import { openMailbox, type Pace } from '../code/mailbox.js';
+import { callAt, callParameters, type CallTargets } from '../code/single-call.js';
+import { isObstacle, OBSTACLE } from '../obstacle.js';
+import type { Wiring } from '../wiring.js';
+
+/** The words through which the host steers the kernel. All that changes between batches is in memory, not in arguments. */
+export const CURSOR = { words: 4, next: 0, end: 1, allowance: 2, obstacle: 3 };
+
+interface Calls extends CallTargets {
+  records: View<number>;
+  cursor: View<number>;
+  undo: View<number>;
+  now: View<number>;
+}
+
+/** Runs call records in order and then their mail, until it has done its allowance of work or meets an obstacle. */
+export function callsRoutine(wiring: Wiring, pace: Pace): Routine {
+  const { methods } = wiring.plan;
+  const recordBytes = methods.map((method) => method?.recordBytes ?? 0);
+
+  function serve(calls: Calls): void {
+    const { stores, records, cursor } = calls;
+    const [end, allowance, now] = [cursor[CURSOR.end], cursor[CURSOR.allowance], calls.now[0]];
+    const undoArea = { memory: calls.undo, offset: 0 };
+    let [offset, failure] = [cursor[CURSOR.next], 0];
+    for (let work = 0; offset < end && work < allowance; work++) {
+      const call = callAt(records, offset);
+      const id = call.words[METHOD_WORD];
+      select(id < SKIPPED ? id : 0, methods.length, (known) => {
+        const method = methods[known];
+        if (!method) return;
+        const slot = slotOf(method.type, stores[method.type.id], call.keyFor(method.type));
+        const outcome =
+          slot === NO_SLOT
+            ? { failure: OBSTACLE.noSlot, steps: 0 }
+            : call.run(wiring, method, calls, slot, now, undoArea);
+        call.words[FAILURE_WORD] = failure = outcome.failure;
+        work += outcome.steps;
+      });
+      if (isObstacle(failure)) break;
+      offset = (offset + recordBytes[id & ~SKIPPED]) >>> 0;
+    }
+    cursor[CURSOR.next] = offset;
+    cursor[CURSOR.obstacle] = isObstacle(failure) ? failure : 0;
+    if (!wiring.hasOutput || offset < end) return;
+    const mailbox = openMailbox(wiring, calls.mailbox, now);
+    mailbox.drain(stores, undoArea, pace);
+    mailbox.close();
+  }
+
+  const parameters = {
+    ...callParameters(wiring),
+    records: pointerTo(u8),
+    cursor: pointerTo(u32),
+    undo: pointerTo(u8),
+    now: pointerTo(f64),
+  };
+  return new Routine(
+    { parameters, groupSize: 1, body: (group: Group, calls: Calls) => group.each(() => serve(calls)) },
+    wiring.captures,
+  );
+}

@@ -1,0 +1,33 @@
+import type { CpuBackend } from '../../device/backend.js';
+import type { Routine } from '../../device/routine.js';
+import type { RowSource } from '../code/row-source.js';
+import type { Lanes, Parts } from '../parts.js';
+import { Scratch } from '../scratch.js';
+import { CpuCalls } from './calls.js';
+import { rowsRoutine } from './rows-kernel.js';
+import { CpuRowRun } from './rows.js';
+import { ALLOWANCE, CPU_SETTINGS, type CpuSettings } from './settings.js';
+
+export function cpuLanes(backend: CpuBackend, parts: Parts, chosen?: Partial<CpuSettings>): Lanes {
+  const settings = { ...CPU_SETTINGS, ...chosen };
+  const pace = { smallRound: settings.inlineRows, allowance: ALLOWANCE.here };
+  const calls = new CpuCalls(backend, parts, pace);
+  const scratch = new Scratch(backend);
+  const routines = new Map<RowSource, Routine>();
+  return {
+    calls,
+    pace,
+    rows: {
+      async run(job) {
+        if (!routines.has(job.source)) routines.set(job.source, rowsRoutine(parts.wiring, job.source));
+        await new CpuRowRun(job, { ...parts, backend, scratch, settings, routine: routines.get(job.source)! }).run();
+      },
+    },
+    async open() {},
+    async [Symbol.asyncDispose]() {
+      calls[Symbol.dispose]();
+      scratch[Symbol.dispose]();
+      for (const routine of routines.values()) routine.unloadFrom(backend);
+    },
+  };
+}

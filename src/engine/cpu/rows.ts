@@ -1,0 +1,153 @@
+import type { CpuBackend } from '../../device/backend.js';
+import { copyBytes } from '../../device/cpu/bytes.js';
+import type { Routine } from '../../device/routine.js';
+import { REPORT } from '../code/rows.js';
+import type { Parts } from '../parts.js';
+import { undoBytesOf } from '../plan.js';
+import { admitWindow, chunksOf, hostBytes, storeArguments, type Chunk, type RowJob, type Strand } from '../row-job.js';
+import type { Scratch } from '../scratch.js';
+import { wordsAt } from './calls.js';
+import { PROGRESS_WORDS } from './rows-kernel.js';
+import { ALLOWANCE, type CpuSettings } from './settings.js';
+
+/** Where a strand is in the backend's memory: all of it, or one chunk at a time in each of two staging buffers. */
+type Placed = Strand & ({ readonly address: number } | { readonly staging: readonly number[] });
+
+export interface CpuRowContext extends Parts {
+  readonly backend: CpuBackend;
+  readonly scratch: Scratch;
+  readonly settings: CpuSettings;
+  readonly routine: Routine;
+}
+
+/** One job of rows. While the workers run a chunk, the calling thread copies the last one out and the next one in. */
+export class CpuRowRun {
+  readonly #job: RowJob;
+  readonly #context: CpuRowContext;
+  readonly #chunks: Chunk[];
+  readonly #inputs: Placed[];
+  readonly #outputs: Placed[];
+  readonly #addresses: { progress: number; report: number; failures: number; undo: number };
+  readonly #progress: Uint32Array;
+  readonly #report: Uint32Array;
+
+  constructor(job: RowJob, context: CpuRowContext) {
+    const { backend, scratch, settings, routine } = context;
+    this.#job = job;
+    this.#context = context;
+    const inputs = [job.keys, ...job.args];
+    const rowBytes = [...inputs, ...job.replies].reduce(
+      (sum, strand) => sum + (strand.perRow ? strand.rowBytes : 0),
+      0,
+    );
+    const chunkRows = Math.min(job.rows, Math.ceil(settings.chunkBytes / rowBytes));
+    this.#chunks = chunksOf({ first: 0, rows: job.rows }, chunkRows);
+
+    const laid = scratch.carve((take) => {
+      const place = (strand: Strand): Placed => {
+        const address = typeof strand.part === 'number' ? strand.part : backend.addressOf(strand.part);
+        if (address !== undefined) return { ...strand, address };
+        return { ...strand, staging: [0, 1].map(() => take(strand.rowBytes * (strand.perRow ? chunkRows : 1))) };
+      };
+      const addresses = {
+        progress: take(backend.threads * PROGRESS_WORDS * 4),
+        report: take(REPORT.words * 4),
+        failures: take(chunkRows * 8),
+        undo: take(routine.uses('undo') ? backend.threads * undoBytesOf(job.source.types) : 0),
+      };
+      return { addresses, inputs: inputs.map(place), outputs: job.replies.map(place) };
+    });
+    this.#addresses = laid.addresses;
+    this.#inputs = laid.inputs;
+    this.#outputs = laid.outputs;
+    this.#progress = wordsAt(backend, laid.addresses.progress, backend.threads * PROGRESS_WORDS);
+    this.#report = wordsAt(backend, laid.addresses.report, REPORT.words);
+  }
+
+  async run(): Promise<void> {
+    const { backend, post, routine } = this.#context;
+    const job = this.#job;
+    await job.checkKeys?.();
+    const last = this.#chunks.length - 1;
+    this.#copy(this.#inputs, 0);
+    for (let index = 0; index <= last && !job.signal.aborted; index++) {
+      await this.#runChunk(index, () => {
+        if (index > 0) this.#copy(this.#outputs, index - 1);
+        if (index < last) this.#copy(this.#inputs, index + 1);
+      });
+      await post.collect(this.#chunks[index].rows, this.#report);
+      const failed = this.#report[REPORT.failed];
+      if (failed > 0)
+        await job.onFailures(wordsAt(backend, this.#addresses.failures, 2 * failed), (failure) =>
+          routine.error(failure),
+        );
+    }
+    this.#copy(this.#outputs, last);
+  }
+
+  /** Calls `meanwhile` once, while the workers run if they do. */
+  async #runChunk(index: number, meanwhile: (() => void) | undefined): Promise<void> {
+    const { backend, bench, post, routine, settings, stores } = this.#context;
+    const [job, chunk, progress, report] = [
+      this.#job,
+      this.#chunks[index],
+      this.#progress.fill(0),
+      this.#report.fill(0),
+    ];
+    const lanes = Array.from({ length: backend.threads }, (_, lane) => lane * PROGRESS_WORDS);
+    const columns = job.columns([...this.#inputs, ...this.#outputs].map((strand) => this.#addressIn(strand, index)));
+    const program = routine.programOn(backend);
+    // One lane can stand in for all of them while they are level, and until the work turns out to be long.
+    let inline = job.rows <= settings.inlineRows;
+
+    for (
+      let done = 0;
+      done < chunk.rows && !job.signal.aborted;
+      done = Math.min(...lanes.map((lane) => progress[lane]))
+    ) {
+      const rows = done + (await admitWindow(job, stores, { first: chunk.first + done, rows: chunk.rows - done })).rows;
+      const args = routine.arguments({
+        ...this.#addresses,
+        ...post.trays(job.source, chunk.rows),
+        stores: storeArguments(job.source, stores),
+        columns,
+        rows,
+        firstRow: chunk.first,
+        now: job.now,
+        allowance: inline ? ALLOWANCE.here : ALLOWANCE.worker,
+      });
+      job.onBegin?.();
+      if (inline) {
+        backend.runHere(program, 1, args);
+        for (const lane of lanes) progress[lane] = progress[0];
+        inline = progress[0] === rows || report[REPORT.trayFull] + report[REPORT.noSlot] > 0;
+      } else {
+        await bench.order.run((queue) => {
+          queue.launch(program, backend.threads, args);
+          meanwhile?.();
+          meanwhile = undefined;
+        });
+      }
+      if (report[REPORT.trayFull]) await post.growTrays(report);
+      if (report[REPORT.noSlot]) await stores[report[REPORT.noSlot] - 1].makeRoom(false);
+      report[REPORT.noSlot] = 0;
+    }
+    meanwhile?.();
+  }
+
+  #addressIn(strand: Placed, index: number): number {
+    if ('staging' in strand) return strand.staging[index % 2];
+    return strand.address + (strand.perRow ? this.#chunks[index].first * strand.rowBytes : 0);
+  }
+
+  #copy(strands: readonly Placed[], index: number): void {
+    // The caller has its columns back.
+    if (this.#job.signal.aborted) return;
+    for (const strand of strands.filter((each) => 'staging' in each)) {
+      const host = hostBytes(strand, this.#chunks[index]);
+      const staged = this.#context.backend.view(this.#addressIn(strand, index), host.length);
+      if (strands === this.#inputs) copyBytes(staged, host);
+      else copyBytes(host, staged);
+    }
+  }
+}

@@ -1,0 +1,268 @@
+import type { GpuBackend, Marker, Queue } from '../../device/backend.js';
+import type { Routine } from '../../device/routine.js';
+import { queueSort, sortInput, sortScratchBytes } from '../../kernels/radix-sort.js';
+import { invalidArgument } from '../../schema/codec.js';
+import { GpuActorsError } from '../../schema/errors.js';
+import { bytesOf } from '../../schema/storage.js';
+import { REPORT } from '../code/rows.js';
+import type { Parts } from '../parts.js';
+import { undoBytesOf } from '../plan.js';
+import { admitWindow, chunksOf, hostBytes, storeArguments, type Chunk, type RowJob, type Strand } from '../row-job.js';
+import type { Scratch } from '../scratch.js';
+import { GROUP_SIZE, LONG_RUN_FAILURES, type RowRoutines } from './row-kernels.js';
+import type { GpuSettings } from './settings.js';
+
+export interface RowQueues {
+  readonly copyIn: Queue;
+  readonly compute: Queue;
+  readonly copyOut: Queue;
+  /** For what must not wait behind the others. */
+  readonly urgent: Queue;
+}
+
+export interface GpuRowContext extends Parts {
+  readonly backend: GpuBackend;
+  readonly queues: RowQueues;
+  readonly scratch: Scratch;
+  readonly settings: GpuSettings;
+  readonly routines: RowRoutines;
+}
+
+type Placed = Strand & { readonly address: number };
+
+/** As many warps as a multiprocessor runs at once, as groups of their own. */
+const WARPS_PER_UNIT = 32;
+
+/**
+ * One job of rows, in two sweeps over its chunks. The first copies keys in while earlier ones are looked up and sorted,
+ * and changes no actor, so a bad key refuses the whole call. The second runs the turns while later arguments come in and
+ * earlier replies go out. The bus is busy throughout.
+ */
+export class GpuRowRun {
+  readonly #job: RowJob;
+  readonly #context: GpuRowContext;
+  readonly #chunks: Chunk[];
+  readonly #lanes: number;
+  /** The keys, the arguments and the replies. */
+  readonly #strands: Placed[];
+  readonly #addresses: {
+    report: number;
+    failures: number;
+    tickets: number;
+    sortScratch: number;
+    longRuns: number;
+    undo: number;
+  };
+
+  constructor(job: RowJob, context: GpuRowContext) {
+    const { scratch, settings, routines } = context;
+    const { rows } = job;
+    this.#job = job;
+    this.#context = context;
+    const chunkRows = Math.min(rows, settings.chunkRows);
+    const undoBytes = routines.turns.uses('undo') ? undoBytesOf(job.source.types) : 0;
+    this.#chunks = chunksOf({ first: 0, rows }, chunkRows);
+    this.#lanes = Math.max(1, Math.min(chunkRows, Math.floor(settings.undoBytes / undoBytes)));
+    [this.#addresses, this.#strands] = scratch.carve(
+      (take) =>
+        [
+          {
+            report: take(REPORT.words * 4),
+            failures: take(rows * 8),
+            tickets: take(rows * 8),
+            sortScratch: take(sortScratchBytes(chunkRows)),
+            longRuns: take(4 * Math.ceil(chunkRows / settings.longRun)),
+            undo: take(this.#lanes * undoBytes),
+          },
+          [job.keys, ...job.args, ...job.replies].map((strand) => ({
+            ...strand,
+            address: typeof strand.part === 'number' ? strand.part : take(strand.rowBytes * (strand.perRow ? rows : 1)),
+          })),
+        ] as const,
+    );
+  }
+
+  /** It may leave work in the queues when it throws. */
+  async run(): Promise<void> {
+    const { queues, backend, routines } = this.#context;
+    const { compute, urgent } = queues;
+    const job = this.#job;
+    // Loading waits for running kernels, so it comes before them.
+    for (const routine of [routines.turns, routines.longRuns]) routine?.programOn(backend);
+    compute.fill(this.#addresses.report, 0, REPORT.words * 4);
+    for (const chunk of this.#chunks) {
+      compute.waitFor(this.#copyIn(this.#strands.slice(0, 1), chunk));
+      if (this.#allResident) this.#issueTickets(chunk, true);
+    }
+    const argumentsIn = this.#chunks.map((chunk) => this.#copyIn(this.#strands.slice(1, 1 + job.args.length), chunk));
+    if (this.#allResident) await this.#findSlots();
+    else await job.checkKeys?.();
+
+    // A copy, because the driver may run a fill as a kernel, which would wait for room beside the one it is to stop.
+    const stop = (): void => urgent.write(this.#addresses.report + 4 * REPORT.stop, Uint8Array.of(1, 0, 0, 0));
+    job.signal.addEventListener('abort', stop);
+    try {
+      for (const [i, chunk] of this.#chunks.entries()) {
+        if (job.signal.aborted) break;
+        compute.waitFor(argumentsIn[i]);
+        await (this.#allResident ? this.#runTurns(chunk) : this.#runInWindows(chunk));
+        this.#copyOut(chunk);
+      }
+      if (!job.source.sends && !job.source.emits) await this.#takeFailures(await this.#readReport());
+    } finally {
+      job.signal.removeEventListener('abort', stop);
+    }
+  }
+
+  get #allResident(): boolean {
+    return this.#job.source.types.every(({ id }) => this.#context.stores[id].window === Infinity);
+  }
+
+  #copyIn(strands: readonly Placed[], chunk: Chunk): Marker {
+    const { copyIn } = this.#context.queues;
+    for (const strand of strands) {
+      if (typeof strand.part !== 'number' && (strand.perRow || chunk.first === 0))
+        copyIn.write(addressIn(strand, chunk), hostBytes(strand, chunk));
+    }
+    return copyIn.mark();
+  }
+
+  #copyOut(chunk: Chunk): void {
+    const { compute, copyOut } = this.#context.queues;
+    const replies = this.#strands.slice(1 + this.#job.args.length).filter(({ part }) => typeof part !== 'number');
+    if (replies.length > 0) copyOut.waitFor(compute.mark());
+    for (const strand of replies) copyOut.read(hostBytes(strand, chunk), addressIn(strand, chunk));
+  }
+
+  /** What every kernel takes for a chunk, and how many bits an actor's number has. */
+  #valuesFor(chunk: Chunk) {
+    const { stores } = this.#context;
+    const { source, now } = this.#job;
+    let actors = 0;
+    const firstActors = Object.fromEntries(
+      source.types.map(({ id }) => [id, (actors += stores[id].slots.slotCount) - stores[id].slots.slotCount]),
+    );
+    if (actors > 2 ** 32)
+      throw new GpuActorsError(
+        'LIMIT_EXCEEDED',
+        'The types that get messages have over 2³² slots in all. Use fewer dense keys.',
+      );
+    return {
+      ...this.#addresses,
+      stores: storeArguments(source, stores),
+      columns: this.#job.columns(this.#strands.map((strand) => addressIn(strand, chunk))),
+      tickets: this.#addresses.tickets + 8 * chunk.first,
+      firstActors,
+      firstRow: chunk.first,
+      rows: chunk.rows,
+      now,
+      bits: 32 - Math.clz32(actors - 1),
+    };
+  }
+
+  #launch(routine: Routine, groups: number, values: object): void {
+    const { backend, queues } = this.#context;
+    queues.compute.launch(routine.programOn(backend), groups, routine.arguments(values));
+  }
+
+  #issueTickets(chunk: Chunk, sorted: boolean): void {
+    const { backend, queues, routines } = this.#context;
+    const values = this.#valuesFor(chunk);
+    const sort = { count: chunk.rows, bits: values.bits, target: values.tickets, scratch: values.sortScratch };
+    this.#launch(routines.tickets, Math.ceil(chunk.rows / GROUP_SIZE), { ...values, tickets: sortInput(sort) });
+    if (sorted) queueSort(backend, queues.compute, sort);
+  }
+
+  /** Makes room if some row got no slot, and gives whether one did. `tried` has the types that it made room for before. */
+  async #makeRoom(tried: Set<number>): Promise<boolean> {
+    const { queues, stores } = this.#context;
+    const id = (await this.#readReport())[REPORT.noSlot] - 1;
+    if (id < 0) return false;
+    await this.#job.checkKeys?.();
+    if (!stores[id].type.hashed)
+      throw invalidArgument('The keys changed during a call. Leave columns alone until it settles.');
+    await stores[id].makeRoom(tried.has(id));
+    tried.add(id);
+    queues.compute.fill(this.#addresses.report + 4 * REPORT.noSlot, 0, 4);
+    return true;
+  }
+
+  /** Grows tables until they take every key, or until one starts to move actors to the host. */
+  async #findSlots(): Promise<void> {
+    const tried = new Set<number>();
+    while (await this.#makeRoom(tried)) {
+      if (!this.#allResident || this.#job.signal.aborted) return;
+      for (const chunk of this.#chunks) this.#issueTickets(chunk, false);
+    }
+    if (tried.size > 0) for (const chunk of this.#chunks) this.#issueTickets(chunk, true);
+  }
+
+  async #runInWindows({ first, rows }: Chunk): Promise<void> {
+    const tried = new Set<number>();
+    for (let done = 0; done < rows && !this.#job.signal.aborted;) {
+      await this.#context.queues.compute.finished();
+      const window = await admitWindow(this.#job, this.#context.stores, { first: first + done, rows: rows - done });
+      this.#issueTickets(window, true);
+      if (await this.#makeRoom(tried)) continue;
+      await this.#runTurns(window);
+      done += window.rows;
+      tried.clear();
+    }
+  }
+
+  /** Unless its turns send or emit, it only queues them. */
+  async #runTurns(chunk: Chunk): Promise<void> {
+    const { backend, queues, post, routines, settings } = this.#context;
+    const { source } = this.#job;
+    const lanes = Math.min(this.#lanes, chunk.rows);
+    const mostLongRuns = Math.min(
+      Math.floor(chunk.rows / (settings.longRun + 1)),
+      lanes,
+      WARPS_PER_UNIT * backend.computeUnits,
+    );
+    for (;;) {
+      const values = { ...this.#valuesFor(chunk), ...post.trays(source, chunk.rows), lanes };
+      this.#job.onBegin?.();
+      this.#launch(routines.turns, Math.ceil(lanes / GROUP_SIZE), values);
+      if (routines.longRuns && mostLongRuns > 0) {
+        this.#launch(routines.longRuns, mostLongRuns, values);
+        queues.compute.fill(values.report + 4 * REPORT.longRuns, 0, 4);
+      }
+      if (!source.sends && !source.emits) return;
+
+      const report = await this.#readReport();
+      if (report[REPORT.trayFull]) {
+        await post.growTrays(report);
+        queues.compute.write(values.report, bytesOf(report.subarray(0, REPORT.longRuns)));
+        continue;
+      }
+      await post.collect(chunk.rows, report);
+      await this.#takeFailures(report);
+      return queues.compute.fill(values.report, 0, 4 * REPORT.longRuns);
+    }
+  }
+
+  async #takeFailures(report: Uint32Array): Promise<void> {
+    const { turns, longRuns } = this.#context.routines;
+    if (report[REPORT.failed] === 0) return;
+    await this.#job.onFailures(await this.#read(this.#addresses.failures, 2 * report[REPORT.failed]), (failure) =>
+      failure < LONG_RUN_FAILURES ? turns.error(failure) : longRuns!.error(failure - LONG_RUN_FAILURES),
+    );
+  }
+
+  #readReport(): Promise<Uint32Array> {
+    return this.#read(this.#addresses.report, REPORT.words);
+  }
+
+  /** Words from the device, as they are once all the computing so far is done. */
+  async #read(address: number, count: number): Promise<Uint32Array> {
+    const { compute } = this.#context.queues;
+    const words = new Uint32Array(count);
+    compute.read(bytesOf(words), address);
+    await compute.finished();
+    return words;
+  }
+}
+
+const addressIn = ({ address, rowBytes, perRow }: Placed, { first }: Chunk): number =>
+  address + (perRow ? first * rowBytes : 0);

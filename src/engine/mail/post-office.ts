@@ -1,0 +1,208 @@
+import type { Memory } from '../../device/backend.js';
+import { GpuActorsError } from '../../schema/errors.js';
+import { KEPT_DEAD_LETTERS, LEDGER_FIELDS, type Ledger } from '../code/mailbox.js';
+import type { RowSource } from '../code/row-source.js';
+import { REPORT } from '../code/rows.js';
+import { MAX_LETTERS } from '../code/tray.js';
+import type { Audience } from '../engine.js';
+import { OBSTACLE } from '../obstacle.js';
+import type { Wiring } from '../wiring.js';
+import type { Workbench } from '../workbench.js';
+import { TrayBuffer } from './tray-buffer.js';
+
+const FIRST_BYTES = 32 << 10;
+const MAX_BATCH_EVENT_BYTES = 2 ** 30;
+
+const emptyLedger = (): Ledger => Object.fromEntries(LEDGER_FIELDS.map((name) => [name, 0])) as never;
+
+/** The memory through which a batch's messages and events pass. */
+export class PostOffice implements Disposable {
+  /** The host's copy, which is the true one from `readLedger` until `writeLedger`. */
+  ledger = emptyLedger();
+  readonly ledgerMemory: Memory;
+  readonly #wiring: Wiring;
+  readonly #bench: Workbench;
+  readonly #audience: Audience;
+  readonly #sendTray: TrayBuffer;
+  readonly #eventTray: TrayBuffer;
+  #mail: { memory: Memory; capacity: number };
+  #events: { memory: Memory; capacity: number };
+  /** Mail buffers that have been outgrown, from which a round may still be reading. */
+  #outgrown: Memory[] = [];
+  #eventBytes = 0;
+
+  constructor(wiring: Wiring, bench: Workbench, audience: Audience) {
+    this.#wiring = wiring;
+    this.#bench = bench;
+    this.#audience = audience;
+    this.ledgerMemory = bench.backend.allocate(4 * LEDGER_FIELDS.length);
+    this.#mail = this.#allocateMail(0);
+    this.#events = this.#allocateEvents(0);
+    this.#sendTray = new TrayBuffer(bench, wiring.mail.stride);
+    this.#eventTray = new TrayBuffer(bench, wiring.events.stride);
+  }
+
+  /** The `Mailbox` that kernels take. Any of its methods may change it. */
+  argument(): object {
+    const [mail, events] = [this.#mail, this.#events];
+    return {
+      ledger: this.ledgerMemory.address,
+      mail: mail.memory.address,
+      mailCapacity: mail.capacity,
+      events: events.memory.address,
+      eventCapacity: events.capacity,
+    };
+  }
+
+  get eventsAddress(): number {
+    return this.#events.memory.address;
+  }
+
+  /** The address of a letter of this round, or of the next. */
+  letterAddress(round: 'this' | 'next', position: number): number {
+    const side = round === 'this' ? this.ledger.side : 1 - this.ledger.side;
+    return this.#mail.memory.address + (side * this.#mail.capacity + position) * this.#wiring.mail.stride;
+  }
+
+  async readLedger(): Promise<void> {
+    const words = await this.#bench.readWords(this.ledgerMemory.address, LEDGER_FIELDS.length);
+    LEDGER_FIELDS.forEach((name, i) => (this.ledger[name] = words[i]));
+  }
+
+  writeLedger(): Promise<void> {
+    return this.#bench.write(
+      this.ledgerMemory.address,
+      Uint32Array.from(LEDGER_FIELDS, (name) => this.ledger[name]),
+    );
+  }
+
+  /** Makes room for the turn that met a full mailbox. */
+  async clear(obstacle: number): Promise<void> {
+    if (obstacle === OBSTACLE.mailFull) {
+      await this.#reserveMail(this.#mail.capacity + 1, this.ledger.count);
+      this.endRound();
+    } else if (this.ledger.events > 0) {
+      await this.flushEvents();
+    } else {
+      this.#reserveEvents(this.#events.capacity + 1);
+    }
+  }
+
+  async flushEvents(): Promise<void> {
+    const bytes = this.ledger.events * this.#wiring.events.stride;
+    this.ledger.events = 0;
+    if (bytes === 0 || !this.#audience.listening) return;
+    this.#eventBytes += bytes;
+    if (this.#eventBytes > MAX_BATCH_EVENT_BYTES) {
+      throw new GpuActorsError('LIMIT_EXCEEDED', 'One batch made over a gibibyte of events. Make smaller calls.');
+    }
+    this.#audience.events(this.#wiring.events, await this.#bench.read(this.eventsAddress, bytes));
+  }
+
+  /** The trays of `Rows`, for a chunk. */
+  trays({ sends, emits }: RowSource, rows: number): object {
+    return {
+      sendTray: sends && this.#sendTray.argument(rows, this.#sendRoom),
+      eventTray: emits && this.#eventTray.argument(rows, this.#audience.listening ? MAX_LETTERS : 0),
+    };
+  }
+
+  /** Grows the trays that a chunk filled, and mends its report so that it can go on. */
+  async growTrays(report: Uint32Array): Promise<void> {
+    report[REPORT.trayFull] = 0;
+    for (const [tray, word] of [[this.#sendTray, REPORT.sends] as const, [this.#eventTray, REPORT.events] as const]) {
+      if (report[word] <= tray.capacity) continue;
+      report[word] = tray.capacity;
+      await tray.grow();
+    }
+  }
+
+  /** Empties the trays after a chunk: messages into the next round, and events to the host. */
+  async collect(rows: number, report: Uint32Array): Promise<void> {
+    const { ledger } = this;
+    const [sends, events] = [report[REPORT.sends], report[REPORT.events]];
+    if (sends > 0) {
+      const room = this.#sendRoom;
+      await this.#reserveMail(ledger.posted + Math.min(sends, room), 0);
+      ledger.posted += await this.#sendTray.deliver(rows, sends, room, this.letterAddress('next', ledger.posted));
+    }
+    if (events > 0) {
+      this.#reserveEvents(events);
+      ledger.events = await this.#eventTray.deliver(rows, events, MAX_LETTERS, this.eventsAddress);
+      await this.flushEvents();
+    }
+  }
+
+  endRound(): void {
+    for (const memory of this.#outgrown.splice(0)) memory.free();
+  }
+
+  beginBatch(): void {
+    this.ledger = emptyLedger();
+    this.#eventBytes = 0;
+  }
+
+  /** A batch that was cut short may have left letters in the trays, and taken much memory. */
+  async endBatch(cutShort: boolean): Promise<void> {
+    this.ledger = emptyLedger();
+    if (cutShort) {
+      this.#freeBuffers();
+      this.#mail = this.#allocateMail(0);
+      this.#events = this.#allocateEvents(0);
+    }
+    await this.writeLedger();
+  }
+
+  [Symbol.dispose](): void {
+    this.#freeBuffers();
+    this.ledgerMemory.free();
+  }
+
+  #freeBuffers(): void {
+    this.endRound();
+    for (const tray of [this.#sendTray, this.#eventTray]) tray[Symbol.dispose]();
+    for (const { memory } of [this.#mail, this.#events]) memory.free();
+  }
+
+  get #mostWanted(): number {
+    return this.#wiring.plan.limits.sends - this.ledger.sends + KEPT_DEAD_LETTERS;
+  }
+
+  get #sendRoom(): number {
+    return this.#mostWanted - this.ledger.posted;
+  }
+
+  /** Keeps the next round's letters, and so many of this round's. */
+  async #reserveMail(letters: number, kept: number): Promise<void> {
+    if (letters <= this.#mail.capacity) return;
+    const { stride } = this.#wiring.mail;
+    const sources = [this.letterAddress('this', 0), this.letterAddress('next', 0)];
+    const fresh = this.#allocateMail(Math.max(letters, kept, Math.min(2 * this.#mail.capacity, this.#mostWanted)));
+    this.#outgrown.push(this.#mail.memory);
+    this.#mail = fresh;
+    await this.#bench.order.run((queue) => {
+      queue.copy(this.letterAddress('this', 0), sources[0], kept * stride);
+      queue.copy(this.letterAddress('next', 0), sources[1], this.ledger.posted * stride);
+    });
+  }
+
+  /** It has none in it. */
+  #reserveEvents(letters: number): void {
+    if (letters <= this.#events.capacity) return;
+    const old = this.#events.memory;
+    this.#events = this.#allocateEvents(Math.max(letters, 2 * this.#events.capacity));
+    old.free();
+  }
+
+  #allocateMail(letters: number): { memory: Memory; capacity: number } {
+    const { stride } = this.#wiring.mail;
+    const capacity = Math.max(letters, Math.ceil(FIRST_BYTES / stride));
+    return { capacity, memory: this.#bench.backend.allocate((2 * capacity + 1) * stride) };
+  }
+
+  #allocateEvents(letters: number): { memory: Memory; capacity: number } {
+    const { stride } = this.#wiring.events;
+    const capacity = Math.max(letters, Math.ceil(FIRST_BYTES / stride));
+    return { capacity, memory: this.#bench.backend.allocate(capacity * stride) };
+  }
+}

@@ -1,0 +1,72 @@
+import type { GpuActorsError } from '../schema/errors.js';
+import { bytesOf, type TypedArray } from '../schema/storage.js';
+import type { RowSource } from './code/row-source.js';
+import type { ColumnPart } from './engine.js';
+import type { TypePlan } from './plan.js';
+import type { ActorStore } from './store/actor-store.js';
+
+/** One leaf of a column. */
+export interface Strand {
+  readonly part: ColumnPart;
+  readonly rowBytes: number;
+  /** Otherwise it has one row, which serves for all. */
+  readonly perRow: boolean;
+}
+
+/** A stretch of rows. */
+export interface Chunk {
+  readonly first: number;
+  readonly rows: number;
+}
+
+/** Messages to run side by side: a bulk call's, or a large round's. */
+export interface RowJob {
+  readonly source: RowSource;
+  readonly rows: number;
+  readonly now: number;
+  /** Once it is aborted, no one wants the rows that are left. */
+  readonly signal: AbortSignal;
+  /** The strand that has the keys, the other inputs, and the outputs. */
+  readonly keys: Strand;
+  readonly args: readonly Strand[];
+  readonly replies: readonly Strand[];
+  /** The source's `columns` argument, given the address of a chunk in each of those strands, in that order. */
+  columns(addresses: readonly number[]): unknown;
+  /** The keys that a chunk has for one type, as its table stores them. */
+  keysOf(type: TypePlan, chunk: Chunk): Promise<Uint32Array>;
+  /** Throws if a dense key is out of range. Keys that handlers made need no check. */
+  checkKeys?(): Promise<void>;
+  /** Called before the first turn runs. */
+  onBegin?(): void;
+  /** Takes pairs of a row and its failure, in any order. Each call has later rows than the one before. */
+  onFailures(entries: Uint32Array, errorOf: (failure: number) => GpuActorsError): void | Promise<void>;
+}
+
+export interface RowRunner {
+  /** Leaves the rows' messages in the post office, and nothing running. */
+  run(job: RowJob): Promise<void>;
+}
+
+export function chunksOf({ first, rows }: Chunk, chunkRows: number): Chunk[] {
+  return Array.from({ length: Math.ceil(rows / chunkRows) }, (_, i) => ({
+    first: first + i * chunkRows,
+    rows: Math.min(chunkRows, rows - i * chunkRows),
+  }));
+}
+
+/** The bytes that a chunk has in a strand on the host. */
+export function hostBytes({ part, rowBytes, perRow }: Strand, { first, rows }: Chunk): Uint8Array {
+  const bytes = bytesOf(part as TypedArray);
+  return perRow ? bytes.subarray(first * rowBytes, (first + rows) * rowBytes) : bytes;
+}
+
+/** The first rows of a chunk that can run at once, after bringing any of their actors that are cold to the device. */
+export async function admitWindow(job: RowJob, stores: readonly ActorStore[], chunk: Chunk): Promise<Chunk> {
+  const involved = job.source.types.map(({ id }) => stores[id]);
+  const window = { first: chunk.first, rows: Math.min(chunk.rows, ...involved.map((store) => store.window)) };
+  for (const store of involved) await store.admit(() => job.keysOf(store.type, window));
+  return window;
+}
+
+export const storeArguments = ({ types }: RowSource, stores: readonly ActorStore[]): object =>
+  Object.fromEntries(types.map(({ id }) => [id, stores[id].argument()]));

@@ -1,0 +1,220 @@
+import { randomInt } from 'node:crypto';
+import type { Memory } from '../../device/backend.js';
+import type { Routine } from '../../device/routine.js';
+import { GpuActorsError } from '../../schema/errors.js';
+import { bytesOf } from '../../schema/storage.js';
+import { MAX_CAPACITY, NO_SLOT } from '../code/key-table.js';
+import { claimRoutine, countRoutine, installRoutine, moveRoutine, UPKEEP_LANES } from '../code/upkeep.js';
+import type { TypePlan } from '../plan.js';
+import { Scratch } from '../scratch.js';
+import type { Workbench } from '../workbench.js';
+import type { Page } from './record-map.js';
+import { keyWordsOf } from './stored-keys.js';
+
+const FIRST_TABLE_BYTES = 64 << 10;
+const MIN_CAPACITY = 10;
+/** A table is between 53% and 80% full, which keeps a 32-byte slot under 64 bytes per actor. */
+const GROWTH = 1.5;
+
+/** What all of a silo's types may still take. */
+export interface MemoryBudget {
+  deviceBytes: number;
+  hostBytes: number;
+}
+
+interface Slots {
+  readonly capacity: number;
+  readonly slots: Memory;
+  draws: Memory | undefined;
+}
+
+export const isShortage = (error: unknown): error is GpuActorsError =>
+  error instanceof GpuActorsError && error.code === 'OUT_OF_MEMORY';
+
+const groupsFor = (lanes: number): number => Math.ceil(lanes / UPKEEP_LANES);
+
+/** The slots of one type on the device. Nothing may be running on them while one of its methods is. */
+export class SlotTable {
+  readonly #type: TypePlan;
+  readonly #bench: Workbench;
+  readonly #budget: MemoryBudget;
+  /** The count of claimed slots, and then a word for counting live ones. */
+  readonly #counters: Memory;
+  readonly #salt = randomInt(2 ** 32);
+  readonly #routines = new Map<unknown, Routine>();
+  #current: Slots;
+
+  constructor(type: TypePlan, bench: Workbench, budget: MemoryBudget) {
+    this.#type = type;
+    this.#bench = bench;
+    this.#budget = budget;
+    this.#counters = bench.backend.allocate(8);
+    this.#current = this.#allocate(type.hashed ? this.#capacityFor(0) : type.denseCount!, false);
+  }
+
+  get capacity(): number {
+    return this.#current.capacity;
+  }
+
+  /** How many keys it takes before it has to grow. */
+  get limit(): number {
+    return Math.floor(this.capacity / 5) * 4;
+  }
+
+  /** With the slot of key 0. */
+  get slotCount(): number {
+    return this.capacity + Number(this.#type.hashed);
+  }
+
+  get address(): number {
+    return this.#current.slots.address;
+  }
+
+  /** The `Table` that kernels take. */
+  argument({ capacity, slots, draws = slots } = this.#current): object {
+    return {
+      slots: slots.address,
+      draws: draws.address,
+      claimed: this.#counters.address,
+      capacity,
+      limit: this.limit,
+      salt: this.#salt,
+    };
+  }
+
+  countDraws(): void {
+    if (this.#current.draws) return;
+    this.#current.draws = this.#take(this.slotCount * 8);
+    this.#routines.clear();
+  }
+
+  /** Rebuilds it with room for more actors than it has. That drops the keys with no actor. `larger` always adds room. */
+  async rebuild(larger: boolean): Promise<void> {
+    const old = this.#current;
+    const [from, groups, live] = [this.argument(), groupsFor(this.slotCount), new Uint32Array(1)];
+    const count = this.#counters.address + 4;
+    await this.#bench.run(
+      old.slots.byteLength,
+      (launch, queue) => {
+        launch(this.#routine(countRoutine), groups, { from, count });
+        queue.read(bytesOf(live), count);
+      },
+      (queue) => queue.fill(count, 0, 4),
+    );
+
+    const fresh = this.#allocate(this.#capacityFor(Math.max(live[0], larger ? this.limit : 0)), Boolean(old.draws));
+    try {
+      await this.#bench.run(old.slots.byteLength, (launch, queue) => {
+        launch(this.#routine(moveRoutine), groups, { from, to: this.argument(fresh) });
+        queue.write(this.#counters.address, bytesOf(live));
+      });
+      this.#current = fresh;
+    } finally {
+      const { slots, draws } = this.#current === fresh ? old : fresh;
+      this.#giveBack(slots, draws);
+    }
+  }
+
+  /** Enters stored keys. `slots` says whether each may be added, and is given its new slot, `PRESENT` or `NO_SLOT`. */
+  async claim(keys: Uint32Array, slots: Int32Array): Promise<boolean> {
+    const count = keys.length / keyWordsOf(this.#type);
+    using scratch = new Scratch(this.#bench.backend);
+    const at = scratch.carve((take) => ({ keys: take(keys.byteLength), slots: take(slots.byteLength) }));
+    await this.#bench.run(
+      count * 64,
+      (launch, queue) => {
+        launch(this.#routine(claimRoutine), groupsFor(count), { ...at, count, table: this.argument() });
+        queue.read(bytesOf(slots), at.slots);
+      },
+      (queue) => {
+        queue.write(at.keys, bytesOf(keys));
+        queue.write(at.slots, bytesOf(slots));
+      },
+    );
+    return !slots.includes(NO_SLOT);
+  }
+
+  /** Fills claimed slots with whole records and their draws. */
+  async install(slots: Uint32Array, { records, extras }: Page, scratch: Scratch): Promise<void> {
+    const count = slots.length;
+    const at = scratch.carve((take) => ({
+      slots: take(slots.byteLength),
+      records: take(records.byteLength),
+      draws: take(extras.byteLength),
+    }));
+    await this.#bench.run(
+      count * this.#type.slotBytes,
+      (launch) => launch(this.#routine(installRoutine), groupsFor(count), { ...at, count, table: this.argument() }),
+      (queue) => {
+        queue.write(at.slots, bytesOf(slots));
+        queue.write(at.records, bytesOf(records).subarray(0, count * this.#type.slotBytes));
+        queue.write(at.draws, bytesOf(extras).subarray(0, count * 8));
+      },
+    );
+  }
+
+  /** Copies slots to a page. */
+  async read(first: number, count: number, { records, extras }: Page): Promise<void> {
+    const { slotBytes } = this.#type;
+    const { slots, draws } = this.#current;
+    await this.#bench.order.run((queue) => {
+      queue.read(bytesOf(records).subarray(0, count * slotBytes), slots.address + first * slotBytes);
+      if (draws) queue.read(bytesOf(extras).subarray(0, count * 8), draws.address + first * 8);
+    });
+  }
+
+  /** Empties every slot but that of key 0. */
+  clear(): Promise<void> {
+    const { slots, draws, capacity } = this.#current;
+    return this.#bench.order.run((queue) => {
+      queue.fill(slots.address, 0, capacity * this.#type.slotBytes);
+      if (draws) queue.fill(draws.address, 0, capacity * 8);
+      queue.fill(this.#counters.address, 0, 4);
+    });
+  }
+
+  #routine(make: (type: TypePlan, drawsRandom: boolean) => Routine): Routine {
+    if (!this.#routines.has(make)) this.#routines.set(make, make(this.#type, Boolean(this.#current.draws)));
+    return this.#routines.get(make)!;
+  }
+
+  #capacityFor(keys: number): number {
+    const first = Math.max(MIN_CAPACITY, Math.floor(FIRST_TABLE_BYTES / this.#type.slotBytes));
+    return Math.max(first, 5 * Math.ceil((keys * GROWTH) / 4));
+  }
+
+  #allocate(capacity: number, drawsRandom: boolean): Slots {
+    const { actor, hashed, slotBytes } = this.#type;
+    const count = capacity + Number(hashed);
+    let slots: Memory | undefined;
+    try {
+      if (hashed && capacity > MAX_CAPACITY)
+        throw new GpuActorsError('OUT_OF_MEMORY', 'A table holds no more. Spread the actors over several types.');
+      slots = this.#take(count * slotBytes);
+      return { capacity, slots, draws: drawsRandom ? this.#take(count * 8) : undefined };
+    } catch (cause) {
+      this.#giveBack(slots);
+      if (!isShortage(cause)) throw cause;
+      throw new GpuActorsError(
+        'OUT_OF_MEMORY',
+        `There is no room for ${capacity} slots of ${actor.name}, at ${slotBytes} bytes each. ${cause.message}`,
+        { cause },
+      );
+    }
+  }
+
+  #take(bytes: number): Memory {
+    if (bytes > this.#budget.deviceBytes)
+      throw new GpuActorsError('OUT_OF_MEMORY', 'That would pass limits.deviceBytes. Raise it.');
+    const memory = this.#bench.backend.allocate(bytes);
+    this.#budget.deviceBytes -= memory.byteLength;
+    return memory;
+  }
+
+  #giveBack(...blocks: (Memory | undefined)[]): void {
+    for (const block of blocks) {
+      this.#budget.deviceBytes += block?.byteLength ?? 0;
+      block?.free();
+    }
+  }
+}

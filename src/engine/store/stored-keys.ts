@@ -1,0 +1,29 @@
+import { layoutOf } from '../../schema/layout.js';
+import { EMPTY_WORD } from '../code/slot.js';
+import type { TypePlan } from '../plan.js';
+
+/** How many 32-bit words a key has in its table. */
+export const keyWordsOf = (type: TypePlan): number => layoutOf(type.keyBits).bytes / 4;
+
+/** Reads packed keys at the given offsets, and gives them as a table stores them, end to end. */
+export function storedKeys(type: TypePlan, bytes: ArrayBufferView, offsets: ArrayLike<number>): Uint32Array {
+  const { key } = type.actor;
+  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+  const narrow = key.kind === 'scalar' ? NARROW_READERS[key.storage] : undefined;
+  const blank = key.kind === 'scalar' ? 0 : EMPTY_WORD;
+  const words = keyWordsOf(type);
+  const keys = new Uint32Array(offsets.length * words);
+  for (let i = 0; i < offsets.length; i++) {
+    for (let word = 0; word < words; word++) {
+      keys[i * words + word] = narrow ? narrow(view, offsets[i]) : view.getUint32(offsets[i] + 4 * word, true) || blank;
+    }
+  }
+  return keys;
+}
+
+const NARROW_READERS: Partial<Record<string, (view: DataView, offset: number) => number>> = {
+  i8: (view, offset) => view.getInt8(offset),
+  u8: (view, offset) => view.getUint8(offset),
+  i16: (view, offset) => view.getInt16(offset, true),
+  u16: (view, offset) => view.getUint16(offset, true),
+};

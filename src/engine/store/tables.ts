@@ -1,0 +1,103 @@
+import type { Memory } from '../../device/backend.js';
+import { rowBytesOf } from '../../schema/columns.js';
+import { invalidArgument } from '../../schema/codec.js';
+import { layoutOf } from '../../schema/layout.js';
+import type { ArrayShape } from '../../schema/shape.js';
+import { bytesOf } from '../../schema/storage.js';
+import type { ColumnPart } from '../engine.js';
+import type { TypePlan } from '../plan.js';
+import type { Workbench } from '../workbench.js';
+
+export interface TableRows {
+  readonly parts: readonly ColumnPart[];
+  readonly rows: number;
+}
+
+interface Table {
+  readonly blocks: Memory[];
+  readonly length: number;
+}
+
+/** The read-only arrays that every actor of a type sees. */
+export class Tables {
+  readonly #type: TypePlan;
+  readonly #bench: Workbench;
+  readonly #tables = new Map<string, Table>();
+
+  constructor(type: TypePlan, bench: Workbench) {
+    this.#type = type;
+    this.#bench = bench;
+    for (const [name, shape] of Object.entries(type.actor.tables.fields))
+      this.#tables.set(name, this.#allocate(name, (shape as ArrayShape).length ?? 0, []));
+  }
+
+  argument(): object {
+    return Object.fromEntries(
+      [...this.#tables].map(([name, { blocks, length }]) => [
+        name,
+        { addresses: blocks.map(({ address }) => address), length },
+      ]),
+    );
+  }
+
+  /** Replaces them all, or none if there is no room. */
+  async set(given: ReadonlyMap<string, TableRows>): Promise<void> {
+    let unused: Memory[] = [];
+    try {
+      const fresh = [...given].map(([name, { rows }]) => [name, this.#allocate(name, rows, unused)] as const);
+      for (const [name, table] of fresh)
+        await this.#copyRuns(name, table, given.get(name)!, [{ from: 0, to: 0, rows: table.length }]);
+      unused = fresh.flatMap(([name]) => this.#tables.get(name)!.blocks);
+      for (const [name, table] of fresh) this.#tables.set(name, table);
+    } finally {
+      for (const block of unused) block.free();
+    }
+  }
+
+  /** Where a row is named twice, the later value stands. */
+  async patch(name: string, rows: readonly number[], values: TableRows): Promise<void> {
+    const table = this.#tables.get(name)!;
+    const runs: { from: number; to: number; rows: number }[] = [];
+    rows.forEach((to, from) => {
+      if (to >= table.length) {
+        throw invalidArgument(
+          `${this.#type.actor.name}.${name} has ${table.length} rows, so it has no row ${to}. Use setTables to make it longer.`,
+        );
+      }
+      const last = runs.at(-1);
+      if (last && last.to + last.rows === to) last.rows++;
+      else runs.push({ from, to, rows: 1 });
+    });
+    await this.#copyRuns(name, table, values, runs);
+  }
+
+  #copyRuns(
+    name: string,
+    { blocks }: Table,
+    { parts }: TableRows,
+    runs: readonly { from: number; to: number; rows: number }[],
+  ): Promise<void> {
+    return this.#bench.order.run((queue) => {
+      this.#rowBytes(name).forEach((bytes, leaf) => {
+        const part = parts[leaf];
+        for (const { from, to, rows } of runs) {
+          const target = blocks[leaf].address + to * bytes;
+          if (typeof part === 'number') queue.copy(target, part + from * bytes, rows * bytes);
+          else queue.write(target, bytesOf(part).subarray(from * bytes, (from + rows) * bytes));
+        }
+      });
+    });
+  }
+
+  #rowBytes(name: string): number[] {
+    return layoutOf((this.#type.actor.tables.fields[name] as ArrayShape).of).leaves.map(rowBytesOf);
+  }
+
+  /** Each block is added to `taken` as soon as it exists. */
+  #allocate(name: string, length: number, taken: Memory[]): Table {
+    const blocks = this.#rowBytes(name).map(
+      (bytes) => taken[taken.push(this.#bench.backend.allocate(length * bytes)) - 1],
+    );
+    return { blocks, length };
+  }
+}

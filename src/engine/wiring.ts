@@ -1,0 +1,94 @@
+import { compileTime, recordAt, type Group } from '../compiler/intrinsics.js';
+import { Captures } from '../compiler/source/closure.js';
+import { pointerTo, Routine } from '../device/routine.js';
+import { f64, u8 } from '../schema/types.js';
+import type { View } from '../schema/value-types.js';
+import { activate, argumentsAt } from './code/activation.js';
+import { storeShapeOf, type Store } from './code/key-table.js';
+import { writeLetter, type Outbox } from './code/letter.js';
+import type { Key } from './code/slot.js';
+import type { Method, Plan, Subject } from './plan.js';
+
+/** The letters of one kind of outbox. A letter's first word is the position of its subject. */
+export interface Format<S extends Subject = Subject> {
+  readonly subjects: readonly S[];
+  /** The size of every letter. */
+  readonly stride: number;
+}
+
+/** A plan, and what its handlers turn out to do. Kernels have only the parts that this calls for. */
+export interface Wiring {
+  readonly plan: Plan;
+  /** By a type's id: whether its actors count their random draws. */
+  readonly draws: readonly boolean[];
+  /** By a method's id. */
+  readonly sends: readonly boolean[];
+  readonly emits: readonly boolean[];
+  readonly mail: Format<Method>;
+  readonly events: Format;
+  /** Whether any handler sends or emits. */
+  readonly hasOutput: boolean;
+  /** For the engine's own code, which all its kernels share. */
+  readonly captures: Captures;
+}
+
+/** Reads every handler once, which also finds its compile errors and fixes what it captures. */
+export function wire(plan: Plan, before?: Wiring): Wiring {
+  const captures = new Captures();
+  const surveys = plan.methods.map((method) => method && survey(plan, method, captures));
+  const formatOf = <S extends Subject>(all: readonly (S | undefined)[], box: 'sent' | 'emitted'): Format<S> => {
+    const subjects = all.filter((subject) => surveys.some((each) => each?.[box].has(subject!))) as S[];
+    return { subjects, stride: Math.max(8, ...subjects.map(({ letterBytes }) => letterBytes)) };
+  };
+  const [mail, events] = [formatOf(plan.methods, 'sent'), formatOf(plan.events, 'emitted')];
+  return {
+    plan,
+    draws: plan.types.map(
+      (type) => before?.draws[type.id] || surveys.some((each, id) => each?.draws && plan.methods[id]!.type === type),
+    ),
+    sends: surveys.map((each) => Boolean(each?.sent.size)),
+    emits: surveys.map((each) => Boolean(each?.emitted.size)),
+    mail,
+    events,
+    hasOutput: mail.subjects.length + events.subjects.length > 0,
+    captures,
+  };
+}
+
+const note = (subjects: Set<Subject>, subject: Subject): void => void subjects.add(subject);
+
+/** Translates a kernel with one turn in it, which never runs. */
+function survey(plan: Plan, method: Method, captures: Captures) {
+  const { type } = method;
+  const [sent, emitted] = [new Set<Subject>(), new Set<Subject>()];
+  const wiring = { plan, draws: plan.types.map(() => false) };
+
+  function body(group: Group, { store, memory, now }: { store: Store; memory: View<number>; now: number }): void {
+    const noting = (subjects: Set<Subject>): Outbox => ({
+      open: () => ({
+        post(subject, key, args) {
+          compileTime(note, subjects, subject);
+          writeLetter(memory, 0, 0, subject, key, args);
+        },
+        commit() {},
+      }),
+    });
+    group.each((slot) => {
+      const actor = activate(wiring, type, store, slot, recordAt<View<Key>>(memory, 0, type.key)[0], {
+        memory,
+        offset: 0,
+      });
+      const replies = method.reply && recordAt<View<unknown>>(memory, 0, method.reply);
+      actor.turn(
+        method,
+        argumentsAt(method, memory, 0),
+        { now, sends: noting(sent), events: noting(emitted) },
+        replies,
+        0,
+      );
+    });
+  }
+
+  const parameters = { store: storeShapeOf(type), memory: pointerTo(u8), now: f64 };
+  return { sent, emitted, draws: new Routine({ parameters, groupSize: 1, body }, captures).uses('store', 'draws') };
+}

@@ -1,0 +1,48 @@
+import type { AnyBackend, Queue } from '../device/backend.js';
+import type { Routine } from '../device/routine.js';
+import { WorkOrder } from '../device/work-order.js';
+import { bytesOf } from '../schema/storage.js';
+
+export type Launch = (routine: Routine, groups: number, values: object) => void;
+
+/** A CPU does this much sooner than it could wake its workers. */
+const INLINE_BYTES = 1 << 18;
+
+/** Where the engine does what it has to wait for: growing, moving and reading memory between launches. */
+export class Workbench {
+  readonly backend: AnyBackend;
+  readonly order: WorkOrder;
+
+  constructor(backend: AnyBackend) {
+    this.backend = backend;
+    this.order = new WorkOrder(backend);
+  }
+
+  /** `bytes` is about how much memory the kernels go through. Launches come after all writes, and before all reads. */
+  run(bytes: number, work: (launch: Launch, queue: Queue) => void, uploads?: (queue: Queue) => void): Promise<void> {
+    const { backend } = this;
+    return this.order.run(async (queue) => {
+      const inline = backend.kind === 'cpu' && bytes <= INLINE_BYTES;
+      uploads?.(queue);
+      if (inline && uploads) await queue.finished();
+      work((routine, groups, values) => {
+        if (inline) backend.runHere(routine.programOn(backend), groups, routine.arguments(values));
+        else queue.launch(routine.programOn(backend), groups, routine.arguments(values));
+      }, queue);
+    });
+  }
+
+  async read(address: number, byteLength: number): Promise<Uint8Array<ArrayBuffer>> {
+    const bytes = new Uint8Array(byteLength);
+    await this.order.run((queue) => queue.read(bytes, address));
+    return bytes;
+  }
+
+  async readWords(address: number, count: number): Promise<Uint32Array> {
+    return new Uint32Array((await this.read(address, 4 * count)).buffer);
+  }
+
+  write(address: number, data: ArrayBufferView): Promise<void> {
+    return this.order.run((queue) => queue.write(address, bytesOf(data)));
+  }
+}

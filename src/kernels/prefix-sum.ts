@@ -1,0 +1,81 @@
+import type { Group } from '../compiler/intrinsics.js';
+import { pointerTo, Routine } from '../device/routine.js';
+import { structShape } from '../schema/shape.js';
+import { u32 } from '../schema/types.js';
+import type { View } from '../schema/value-types.js';
+
+const LANES = 256;
+const PER_LANE = 16;
+const TILE = LANES * PER_LANE;
+
+export const MAX_PREFIX_ITEMS = TILE * TILE;
+
+/** Exclusive prefix sums in two levels, which saves the pass that would add one to the other. */
+export interface PrefixSums {
+  withinTile: View<number>;
+  beforeTile: View<number>;
+}
+export const PREFIX_SUMS = structShape({ withinTile: pointerTo(u32), beforeTile: pointerTo(u32) }, 'sums');
+
+export const prefixAt = (sums: PrefixSums, index: number): number =>
+  sums.beforeTile[Math.floor(index / TILE)] + sums.withinTile[index];
+
+/** The sum modulo 2³² of `values[first]` and those that follow it at intervals of `step`, short of `end`. */
+export function sum(values: View<number>, first: number, end: number, step = 1): number {
+  let total = 0;
+  for (let i = first; i < end; i += step) total = (total + values[i]) >>> 0;
+  return total;
+}
+
+/** Takes a value from each of 256 lanes. Gives a function for later phases: the sum of the values before a lane's. */
+export function sumAcrossLanes(group: Group, valueOf: (lane: number) => number): (lane: number) => number {
+  const [values, sixteens] = [group.shared(u32, LANES), group.shared(u32, 16)];
+  group.each((lane) => (values[lane] = valueOf(lane)));
+  group.each((lane) => {
+    if (lane < 16) sixteens[lane] = sum(values, lane * 16, lane * 16 + 16);
+  });
+  return (lane) => (sum(sixteens, 0, lane >> 4) + sum(values, lane & ~15, lane)) >>> 0;
+}
+
+function body(
+  group: Group,
+  { values, count, sums, totals }: { values: View<number>; count: number; sums: View<number>; totals: View<number> },
+): void {
+  const firstOf = (lane: number): number => (group.index * TILE + lane * PER_LANE) >>> 0;
+  const endOf = (lane: number): number => Math.min(count, firstOf(lane) + PER_LANE);
+  const before = sumAcrossLanes(group, (lane) => sum(values, firstOf(lane), endOf(lane)));
+  group.each((lane) => {
+    let total = before(lane);
+    for (let i = firstOf(lane); i < endOf(lane); i++) {
+      const value = values[i];
+      sums[i] = total;
+      total = (total + value) >>> 0;
+    }
+    if (lane === LANES - 1) totals[group.index] = total;
+  });
+}
+
+let routine: Routine | undefined;
+
+export const prefixSumBytes = (count: number): number => 4 * (count + Math.ceil(count / TILE) + 1);
+
+/** Sums `count` words at `values` into `prefixSumBytes(count)` at `memory`. Gives the sums, and the total's address. */
+export function queuePrefixSums(
+  launch: (routine: Routine, groups: number, values: object) => void,
+  values: number,
+  count: number,
+  memory: number,
+) {
+  const words = pointerTo(u32);
+  routine ??= new Routine({
+    parameters: { values: words, count: u32, sums: words, totals: words },
+    groupSize: LANES,
+    body,
+  });
+  const tiles = Math.ceil(count / TILE);
+  const beforeTile = memory + 4 * count;
+  const total = beforeTile + 4 * tiles;
+  launch(routine, tiles, { values, count, sums: memory, totals: beforeTile });
+  launch(routine, 1, { values: beforeTile, count: tiles, sums: beforeTile, totals: total });
+  return { sums: { withinTile: memory, beforeTile }, total };
+}

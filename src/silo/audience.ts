@@ -1,0 +1,99 @@
+import type { Audience } from '../engine/engine.js';
+import type { Subject } from '../engine/plan.js';
+import type { Format } from '../engine/wiring.js';
+import type { DeadLetter } from './client-types.js';
+import { onAbort } from './deadline.js';
+import { EventFeed } from './event-feed.js';
+import { Feed } from './feed.js';
+import type { Scheduler } from './scheduler.js';
+
+/** Dead letters never hold a silo up. A consumer that is further behind than this loses the oldest. */
+const KEPT_DEAD_LETTERS = 10_000;
+
+class DeadLetterFeed extends Feed<DeadLetter> {
+  #letters: DeadLetter[] = [];
+  #taken = 0;
+
+  offer(letter: DeadLetter): void {
+    if (this.#letters.push(letter) - this.#taken > KEPT_DEAD_LETTERS) this.take();
+    this.wake();
+  }
+
+  protected take(): DeadLetter | undefined {
+    if (this.#taken >= KEPT_DEAD_LETTERS) [this.#letters, this.#taken] = [this.#letters.slice(this.#taken), 0];
+    return this.#taken < this.#letters.length ? this.#letters[this.#taken++] : undefined;
+  }
+
+  protected drop(): void {
+    [this.#letters, this.#taken] = [[], 0];
+  }
+}
+
+/** The consumers of a silo's events and dead letters. */
+export class Consumers implements Audience {
+  listening = false;
+  readonly #scheduler: Scheduler;
+  readonly #events = new Set<EventFeed>();
+  readonly #deadLetters = new Set<DeadLetterFeed>();
+  /** Gathers dead letters while no one is reading them, for whoever asks next. */
+  #backlog: DeadLetterFeed | undefined;
+  #stopping = false;
+
+  constructor(scheduler: Scheduler) {
+    this.#scheduler = scheduler;
+  }
+
+  events(format: Format, letters: Uint8Array<ArrayBuffer>): void {
+    for (const feed of this.#events) feed.offer(format, letters);
+    this.#review();
+  }
+
+  deadLetter(letter: DeadLetter): void {
+    if (this.#deadLetters.size === 0) this.#backlog = this.#openDeadLetters();
+    for (const feed of this.#deadLetters) feed.offer(letter);
+  }
+
+  /** It gets the events of the calls that are made from now on. */
+  subscribe(subject: Subject, signal: AbortSignal | undefined): EventFeed {
+    const feed: EventFeed = new EventFeed(subject, this.#review, () => {
+      unwatch?.();
+      this.#events.delete(feed);
+      this.#review();
+    });
+    const unwatch = signal && onAbort(signal, () => feed.end());
+    if (signal?.aborted) feed.end();
+    this.#scheduler.after(() => {
+      if (!feed.ended) this.#events.add(feed);
+      this.#review();
+    });
+    return feed;
+  }
+
+  readDeadLetters(): Feed<DeadLetter> {
+    const feed = this.#backlog ?? this.#openDeadLetters();
+    this.#backlog = undefined;
+    // Queued behind a stop, it ends with the rest.
+    if (this.#stopping) this.#scheduler.after(() => feed.end());
+    return feed;
+  }
+
+  /** A consumer may itself be waiting for the silo to stop, so from here on none holds it up. */
+  stop(): void {
+    this.#stopping = true;
+    this.#review();
+    this.#scheduler.after(() => [...this.#events, ...this.#deadLetters].forEach((feed) => feed.end()));
+  }
+
+  #openDeadLetters(): DeadLetterFeed {
+    const feed: DeadLetterFeed = new DeadLetterFeed(() => this.#deadLetters.delete(feed));
+    this.#deadLetters.add(feed);
+    return feed;
+  }
+
+  readonly #review = (): void => {
+    let full = false;
+    for (const feed of this.#events) full ||= feed.isFull;
+    this.listening = this.#events.size > 0;
+    this.#scheduler.hold(full && !this.#stopping);
+  };
+}

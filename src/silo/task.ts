@@ -1,0 +1,53 @@
+import type { CallOptions } from './client-types.js';
+import { expiryError, watch, type Expiry } from './deadline.js';
+import type { Job } from './scheduler.js';
+
+export interface Work<T> {
+  readonly label: string;
+  /** Whether giving up on it once it has begun leaves its outcome unknown. */
+  readonly changesState: boolean;
+  /** Waits for its inputs, and changes nothing. */
+  prepare?(): Promise<unknown> | undefined;
+  run(now: number, signal: AbortSignal): Promise<T>;
+  /** Called once it is over, whether or not it ran. */
+  release?(): void;
+}
+
+/** Any work but single calls, from when it is asked for until the engine has finished with it. */
+export class Task<T> implements Job {
+  readonly result: Promise<T>;
+  readonly #work: Work<T>;
+  readonly #cancellation = new AbortController();
+  readonly #unwatch: () => void;
+  #settle!: { resolve(result: T): void; reject(error: unknown): void };
+  #begun = false;
+
+  constructor(work: Work<T>, options: CallOptions) {
+    this.#work = work;
+    this.result = new Promise((resolve, reject) => (this.#settle = { resolve, reject }));
+    this.#unwatch = watch(options, (why) => this.cancel(why));
+  }
+
+  async run(now: number): Promise<void> {
+    const { signal } = this.#cancellation;
+    try {
+      await this.#work.prepare?.();
+      if (signal.aborted) return;
+      this.#begun = true;
+      this.#settle.resolve(await this.#work.run(now, signal));
+    } catch (error) {
+      this.#settle.reject(error);
+    } finally {
+      this.#unwatch();
+      this.#work.release?.();
+    }
+  }
+
+  linger(): void {}
+
+  cancel(why: Expiry): void {
+    this.#unwatch();
+    this.#settle.reject(expiryError(this.#work.label, why, this.#begun && this.#work.changesState));
+    this.#cancellation.abort();
+  }
+}
