@@ -1,6 +1,5 @@
-import { f64, type Silo, u32 } from 'gpu-actors';
+import { f64, GpuActorsError, type Silo, u32 } from 'gpu-actors';
 import type { Detector } from './detectors.js';
-import { invalid } from './errors.js';
 import type { ScoreFile } from './output.js';
 import type { Source } from './source.js';
 import { type Anomaly, Top } from './top.js';
@@ -39,7 +38,8 @@ export async function scoreAll(silo: Silo, { detector, source, output, ...job }:
     if (errors.length > 0) {
       const [{ index, error }] = errors;
       const problem = `${values[index]} cannot be scored: ${error.reason ?? error.message}`;
-      throw invalid(`${source.label(index).origin}: ${problem}. Correct the row, or remove it.`);
+      const message = `${source.label(index).origin}: ${problem}. Correct the row, or remove it.`;
+      throw new GpuActorsError(error.code, message, { reason: error.reason, cause: error });
     }
     for (let row = 0; row < length; row++) {
       if (sigmas[row] <= top.threshold) continue;

@@ -88,10 +88,7 @@ test.each([
   [['in.csv', '--output', 'link.csv'], /^INVALID_ARGUMENT: --output would overwrite the input/],
   [['in.csv', '--output', '.'], /^INVALID_ARGUMENT: --output .* is not an ordinary file/],
   [['in.csv', '--output', 'gone/out.csv'], /^INVALID_ARGUMENT: Cannot write .*out\.csv: no such file/],
-  [
-    ['huge.csv', '--output', 'in.csv'],
-    /^INVALID_ARGUMENT: huge\.csv, line 3: 1e\+200 cannot be scored: a reading must/,
-  ],
+  [['huge.csv', '--output', 'in.csv'], /^HANDLER_THREW: huge\.csv, line 3: 1e\+200 cannot be scored: a reading must/],
   [['long.csv'], /^LIMIT_EXCEEDED: long\.csv, line 2: the key "k+…" is longer than 256/],
   [['many.csv', '--detector', 'gaussian'], /^LIMIT_EXCEEDED: many\.csv, line 16002: the key "16000" is one more/],
 ])('%j fails with one message and changes no file', async (args, message) => {
