@@ -89,6 +89,15 @@ test('characters, CRLFs and quoted line breaks survive wherever a read ends', as
   );
 });
 
+test('a quote that first appears after many reads is understood, and lines keep their numbers', async () => {
+  const readings = await read(`key,value\n${'a,1\n'.repeat(40_000)}"b,\nc",2\nd,3\n`);
+  expect(readings.slice(39_999)).toEqual([
+    ['a', '', 1, 40_001],
+    ['b,\nc', '', 2, 40_002],
+    ['d', '', 3, 40_004],
+  ]);
+});
+
 describe('a file that is in doubt is refused', () => {
   test.each([
     ['', /in\.csv is empty/],
