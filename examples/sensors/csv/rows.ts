@@ -57,16 +57,9 @@ export async function* parseRows(
     if (parser.errored) throw atLine(file, lineNumbers.next, explain(parser.errored as CsvError));
   }
 
-  // Until the first quote, a line is a row, and splitting it is several times as fast as parsing it.
-  let hasQuotes = false;
   for await (const lines of pieces) {
-    hasQuotes ||= lines.some((line) => line.includes('"'));
-    if (hasQuotes) {
-      parser.write(`${lines.join('\n')}\n`);
-      yield* drain();
-    } else {
-      yield lines.map((line) => lineNumbers.rowOf(line.split(delimiter)));
-    }
+    parser.write(`${lines.join('\n')}\n`);
+    yield* drain();
   }
   parser.end();
   await ended;
