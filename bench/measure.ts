@@ -6,7 +6,7 @@ export interface Figure {
 }
 
 export interface Outcome {
-  readonly verdict: 'met' | 'missed' | 'not measured' | 'failed';
+  readonly verdict: 'met' | 'missed' | 'no goal' | 'not measured' | 'failed';
   readonly reason?: string;
   readonly subject?: Figure;
   readonly baseline?: Figure;
@@ -36,7 +36,9 @@ async function compare(row: Row, setting: Setting): Promise<Outcome> {
   const [subject, baseline] = await alternate(trials, row.exact ? { warmUpRounds: 0, rounds: 1 } : setting.sizes);
   if (reason !== undefined) return { verdict: 'not measured', reason, subject };
   const ratio = baseline && subject.median / baseline.median;
-  return { verdict: meets(ratio ?? subject.median, row.goal) ? 'met' : 'missed', subject, baseline, ratio };
+  if (!row.goal) return { verdict: 'no goal', subject, baseline, ratio };
+  const judged = row.absolute || ratio === undefined ? subject.median : ratio;
+  return { verdict: meets(judged, row.goal) ? 'met' : 'missed', subject, baseline, ratio };
 }
 
 async function alternate(trials: Trial[], counts: { warmUpRounds: number; rounds: number }): Promise<Figure[]> {
@@ -46,7 +48,7 @@ async function alternate(trials: Trial[], counts: { warmUpRounds: number; rounds
       // Neither pays for the other's garbage.
       globalThis.gc?.();
       const figure = await trial.run();
-      trial.check?.();
+      await trial.check?.();
       if (round >= 0) figures[position].push(figure);
     }
   }
@@ -66,12 +68,33 @@ export async function millionsPerSecond(count: number, work: () => unknown): Pro
   return count / (performance.now() - startMs) / 1e3;
 }
 
-export function requireReplies(who: string, replies: ArrayLike<number>, expected: ArrayLike<number>): void {
+/** Makes a call for each element of `replies`, one after another, and gives the median time of one. */
+export async function medianMicroseconds(
+  replies: Float64Array,
+  call: (row: number) => Promise<number>,
+): Promise<number> {
+  const timesMs = new Float64Array(replies.length);
+  for (let row = 0; row < replies.length; row++) {
+    const startMs = performance.now();
+    replies[row] = await call(row);
+    timesMs[row] = performance.now() - startMs;
+  }
+  return 1e3 * median(timesMs);
+}
+
+/** It compares bit for bit, unless it is given a relative tolerance. */
+export function requireReplies(
+  who: string,
+  replies: ArrayLike<number>,
+  expected: ArrayLike<number>,
+  tolerance = 0,
+): void {
   if (replies.length !== expected.length) {
     throw new Error(`${who} gave ${replies.length} replies to ${expected.length} messages.`);
   }
   for (let row = 0; row < expected.length; row++) {
     if (Object.is(replies[row], expected[row])) continue;
+    if (Math.abs(replies[row] - expected[row]) < tolerance * Math.abs(expected[row])) continue;
     throw new Error(`${who} gave ${replies[row]} for message ${row}, where plain JavaScript gives ${expected[row]}.`);
   }
 }

@@ -3,7 +3,7 @@ import { GpuActorsError } from 'gpu-actors';
 import { findGpu } from '../src/device/cuda/discover.js';
 import { measureInChild } from './isolate.js';
 import type { Outcome } from './measure.js';
-import type { Goal, Row, Setting, Sizes } from './row.js';
+import type { Row, Setting, Sizes } from './row.js';
 
 export interface Machine {
   readonly cpu: string;
@@ -12,9 +12,8 @@ export interface Machine {
   readonly gpu: { readonly name: string } | { readonly missing: string };
 }
 
-export interface Result extends Outcome, Pick<Row, 'device' | 'measure' | 'unit'> {
+export interface Result extends Outcome, Pick<Row, 'device' | 'measure' | 'unit' | 'goal' | 'absolute'> {
   readonly against?: { readonly name: string; readonly description: string };
-  readonly goal: Goal;
 }
 
 /** All that a run found. `--json` prints it as it is. */
@@ -37,9 +36,9 @@ export async function reportOn(
     return measureInChild(row, where);
   }
   const results = rows.map((row): Result => {
-    const { device, measure, unit, baseline, goal } = row;
+    const { device, measure, unit, baseline, goal, absolute } = row;
     const against = baseline && { name: baseline.name, description: baseline.description };
-    return { device, measure, unit, against, goal, ...outcomeOf(row) };
+    return { device, measure, unit, against, goal, absolute, ...outcomeOf(row) };
   });
   return { machine, sizes: where.sizes, results };
 }

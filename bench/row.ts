@@ -6,7 +6,9 @@ export interface Row {
   readonly subject: (setting: Setting) => Promise<Required<Trial>>;
   readonly baseline?: Baseline;
   /** A bound on the ratio of the figure to the baseline's, or on the figure itself in a row with no baseline. */
-  readonly goal: Goal;
+  readonly goal?: Goal;
+  /** Its goal bounds the figure itself, and its baseline is only for comparison. */
+  readonly absolute?: boolean;
   /** Its figure is a count, which takes no warm-up and no second round. */
   readonly exact?: boolean;
 }
@@ -22,7 +24,7 @@ export interface Trial {
   /** Runs one round and gives its figure. State carries over to the next round. */
   run(): Promise<number>;
   /** Throws unless the last round's replies are those of plain JavaScript, which itself needs no check. */
-  check?(): void;
+  check?(): void | Promise<void>;
 }
 
 export type Goal = readonly ['at least' | 'at most' | 'under', number];
@@ -46,6 +48,12 @@ export const FULL_SIZES = {
   waves: 250,
   /** The rows of each call that fills a silo. */
   fillRows: 1024,
+  zipfRows: 2 ** 20,
+  liveActors: { dense: 1e9, hashed: 250e6 },
+  graph: { cpu: { vertices: 1e6, edges: 6e6 }, cuda: { vertices: 4e6, edges: 64e6 } },
+  hops: 200_000,
+  symbols: 10_000,
+  orders: { cpu: 2 ** 19, cuda: 2 ** 22 },
 };
 export type Sizes = typeof FULL_SIZES;
 
@@ -57,6 +65,12 @@ export const QUICK_SIZES: Sizes = {
   loneCalls: 20,
   waves: 1,
   fillRows: 128,
+  zipfRows: 500,
+  liveActors: { dense: 1200, hashed: 700 },
+  graph: { cpu: { vertices: 1000, edges: 6000 }, cuda: { vertices: 50, edges: 300 } },
+  hops: 50,
+  symbols: 4,
+  orders: { cpu: 2000, cuda: 200 },
 };
 
 /** This machine lacks what a row or its baseline needs. */

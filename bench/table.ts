@@ -29,7 +29,7 @@ export function formatReport({ machine, sizes, results }: Report): string {
 }
 
 function cellsOf(result: Result, reasons: readonly string[]): string[] {
-  const { unit, against, ratio, goal, verdict, reason } = result;
+  const { unit, against, ratio, goal, absolute, verdict, reason } = result;
   const amount = (figure: Figure | undefined): string => (figure ? `${digits(figure.median)} ${unit}` : '');
   return [
     deviceLabel(result),
@@ -37,7 +37,7 @@ function cellsOf(result: Result, reasons: readonly string[]): string[] {
     amount(result.subject),
     [against?.name, amount(result.baseline)].filter(Boolean).join(': '),
     ratio === undefined ? '' : `${digits(ratio)}×`,
-    `${goal[0]} ${digits(goal[1])}${against ? '×' : ` ${unit}`}`,
+    goal ? `${goal[0]} ${digits(goal[1])}${against && !absolute ? '×' : ` ${unit}`}` : '',
     reason === undefined ? verdict : `${verdict} [${reasons.indexOf(reason) + 1}]`,
   ];
 }

@@ -19,6 +19,12 @@ export function uniformWorkload(actors: number, rows: number): Workload {
   return { actors, keys, values };
 }
 
+/** Actor `k` gets about 1 / (k + 1) times as many messages as actor 0, which of 2²⁰ actors gets one in twenty. */
+export function zipfWorkload(actors: number, rows: number): Workload {
+  const workload = uniformWorkload(actors, rows);
+  return { ...workload, keys: workload.keys.map((_, row) => actors ** (scramble(2 * row) / 2 ** 32) - 1) };
+}
+
 /** Gives each actor a random-looking key of its own. */
 export const random32BitKeys = (keys: Uint32Array): Uint32Array => keys.map(scramble);
 
@@ -32,7 +38,7 @@ export function random64BitKeys(keys: Uint32Array): BigUint64Array {
 }
 
 /** A permutation of the 32-bit integers, since each step can be undone. */
-function scramble(n: number): number {
+export function scramble(n: number): number {
   n = Math.imul(n ^ (n >>> 16), 0x85ebca6b);
   n = Math.imul(n ^ (n >>> 13), 0xc2b2ae35);
   return (n ^ (n >>> 16)) >>> 0;

@@ -14,7 +14,11 @@ import { checkerOf, type Workload } from '../workload.js';
 const NVCC_FLAGS = ['-O3', '-fmad=false', '-arch=native'];
 
 /** Runs hand-written.cu as a child process, which keeps its actors between rounds and times each round itself. */
-export async function startHandWritten(workload: Workload, { programs, defer }: Setting): Promise<Trial> {
+export async function startHandWritten(
+  workload: Workload,
+  runsBy: 'lane' | 'warp',
+  { programs, defer }: Setting,
+): Promise<Trial> {
   const { actors, keys, values } = workload;
   const program = await compile(programs);
   const folder = await mkdtemp(join(tmpdir(), 'gpu-actors-bench-'));
@@ -22,7 +26,7 @@ export async function startHandWritten(workload: Workload, { programs, defer }: 
   const [inputFile, repliesFile] = [join(folder, 'input'), join(folder, 'replies')];
   await writeFile(inputFile, [new Uint8Array(keys.buffer), new Uint8Array(values.buffer)]);
 
-  const args = [String(actors), String(keys.length), inputFile, repliesFile];
+  const args = [String(actors), String(keys.length), inputFile, repliesFile, runsBy];
   const child = spawn(program, args, { stdio: ['pipe', 'pipe', 'inherit'] });
   const closed = once(child, 'close');
   defer(() => {

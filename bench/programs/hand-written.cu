@@ -1,13 +1,14 @@
 // The keyed workload in hand-written CUDA: a stable sort by actor, and then each actor runs its messages in order.
 // State is f32 and arithmetic f64, as in JavaScript, so with -fmad=false the replies have the same bits.
 //
-// Arguments: actors, rows, a file of the keys and then the values, and a file for the replies.
+// Arguments: actors, rows, a file of the keys and then the values, a file for the replies, and "lane" or "warp".
 // For each line of input it runs the messages once more, writes the replies and prints the seconds from host to host.
 #include <cub/device/device_radix_sort.cuh>
 
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 typedef unsigned u32;
 
@@ -16,7 +17,7 @@ struct alignas(16) Sensor {
   float mean, variance, peak;
 };
 
-constexpr u32 LANES = 256;
+constexpr u32 LANES = 256, WARP = 32, WHOLE_WARP = ~0u;
 
 __device__ inline float observe(Sensor& sensor, float value) {
   double delta = (double)value - sensor.mean;
@@ -43,6 +44,27 @@ __global__ void run_turns(Sensor* state, const u32* keys, const u32* order, cons
   state[key] = sensor;
 }
 
+// For skewed keys: a warp takes each run, loads 32 arguments at once and steps through them together.
+__global__ void run_turns_by_warp(Sensor* state, const u32* keys, const u32* order, const float* values, float* replies,
+                                  u32 rows) {
+  u32 i = blockIdx.x * (LANES / WARP) + threadIdx.x / WARP, lane = threadIdx.x % WARP;
+  if (i >= rows || (i && keys[i - 1] == keys[i])) return;
+  u32 key = keys[i];
+  Sensor sensor = state[key];
+  for (u32 loaded = WARP; loaded == WARP; i += WARP) {
+    bool in_run = i + lane < rows && keys[i + lane] == key;
+    u32 row = in_run ? order[i + lane] : 0;
+    float value = values[row], reply = 0;
+    loaded = __popc(__ballot_sync(WHOLE_WARP, in_run));
+    for (u32 turn = 0; turn < loaded; turn++) {
+      float score = observe(sensor, __shfl_sync(WHOLE_WARP, value, turn));
+      if (turn == lane) reply = score;
+    }
+    if (in_run) replies[row] = reply;
+  }
+  if (lane == 0) state[key] = sensor;
+}
+
 void require(bool holds, const char* problem) {
   if (holds) return;
   fprintf(stderr, "%s\n", problem);
@@ -64,7 +86,8 @@ template <class T> T* pinned(size_t count) {
 }
 
 int main(int argc, char** argv) {
-  require(argc == 5, "Arguments: actors, rows, input file, replies file.");
+  require(argc == 6, "Arguments: actors, rows, input file, replies file, lane or warp.");
+  const bool by_warp = strcmp(argv[5], "warp") == 0;
   const u32 actors = atoi(argv[1]), rows = atoi(argv[2]), groups = (rows + LANES - 1) / LANES;
   const size_t column_bytes = 4 * (size_t)rows;
   int bits = 1;
@@ -100,7 +123,8 @@ int main(int argc, char** argv) {
     check(cudaMemcpyAsync(keys, host_keys, column_bytes, cudaMemcpyHostToDevice));
     check(cudaMemcpyAsync(values, host_values, column_bytes, cudaMemcpyHostToDevice));
     sort(scratch);
-    run_turns<<<groups, LANES>>>(state, sorted_keys, sorted_order, values, replies, rows);
+    if (by_warp) run_turns_by_warp<<<groups * WARP, LANES>>>(state, sorted_keys, sorted_order, values, replies, rows);
+    else run_turns<<<groups, LANES>>>(state, sorted_keys, sorted_order, values, replies, rows);
     check(cudaGetLastError());
     check(cudaMemcpyAsync(host_replies, replies, column_bytes, cudaMemcpyDeviceToHost));
     check(cudaStreamSynchronize(0));

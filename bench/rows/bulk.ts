@@ -4,11 +4,12 @@ import { denseKeys, hashed32, hashed64, type Keying } from '../keys.js';
 import { millionsPerSecond } from '../measure.js';
 import type { Baseline, Row, Setting } from '../row.js';
 import { startSensors } from '../sensors.js';
-import { checkerOf, typedArrayLoop, uniformWorkload, type Workload } from '../workload.js';
+import { checkerOf, typedArrayLoop, uniformWorkload, zipfWorkload, type Workload } from '../workload.js';
 
 const unit = 'M/s';
 
 const workloadOf = ({ sizes, device }: Setting): Workload => uniformWorkload(sizes.actors, sizes.bulkRows[device]);
+const zipfOf = ({ sizes }: Setting): Workload => zipfWorkload(sizes.actors, sizes.zipfRows);
 
 const loop: Baseline = {
   name: 'typed-array loop',
@@ -23,7 +24,13 @@ const loop: Baseline = {
 const handWritten: Baseline = {
   name: 'hand-written CUDA',
   description: "Always on dense keys: copies from pinned buffers, CUB's radix sort, a kernel and a copy back, in turn.",
-  start: (setting) => startHandWritten(workloadOf(setting), setting),
+  start: (setting) => startHandWritten(workloadOf(setting), 'lane', setting),
+};
+
+const handWrittenByWarp: Baseline = {
+  name: 'hand-written CUDA, by warp',
+  description: "As hand-written CUDA, but a warp takes each actor's run of messages, and loads 32 arguments at once.",
+  start: (setting) => startHandWritten(zipfOf(setting), 'warp', setting),
 };
 
 /** Ordinary arrays go in, and each call makes a new reply column. Key tables grow during the warm-up. */
@@ -39,9 +46,9 @@ const onPlainArrays =
   };
 
 const onSiloColumns =
-  (keying: Keying): Row['subject'] =>
+  (keying: Keying, makeWorkload = workloadOf): Row['subject'] =>
   async (setting) => {
-    const workload = workloadOf(setting);
+    const workload = makeWorkload(setting);
     const { type, keys } = keying(workload);
     const { silo, Sensor } = await startSensors(type, setting);
     const keyColumn = silo.column(type, keys.length);
@@ -69,6 +76,14 @@ export const BULK_ROWS: Row[] = [
     subject: onSiloColumns(hashed64),
     baseline: handWritten,
     goal: ['at least', 0.5],
+  },
+  {
+    device: 'cuda',
+    measure: 'bulk, Zipf keys, silo.column',
+    unit,
+    subject: onSiloColumns(denseKeys, zipfOf),
+    baseline: handWrittenByWarp,
+    goal: ['at least', 1],
   },
   {
     device: 'cuda',

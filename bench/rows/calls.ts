@@ -1,22 +1,11 @@
 import { dense } from 'gpu-actors';
 import { startBareRing, startLaunches, type Counters } from '../cuda/counters.js';
-import { median, millionsPerSecond, requireReplies } from '../measure.js';
+import { medianMicroseconds, millionsPerSecond, requireReplies } from '../measure.js';
 import type { Baseline, Row, Setting } from '../row.js';
 import { startSensors } from '../sensors.js';
 import { checkerOf, uniformWorkload } from '../workload.js';
 
 const IN_FLIGHT = 1024;
-
-/** Makes a call for each element of `replies`, one after another, and gives the median time of one. */
-async function medianMicroseconds(replies: Float64Array, call: (row: number) => Promise<number>): Promise<number> {
-  const timesMs = new Float64Array(replies.length);
-  for (let row = 0; row < replies.length; row++) {
-    const startMs = performance.now();
-    replies[row] = await call(row);
-    timesMs[row] = performance.now() - startMs;
-  }
-  return 1e3 * median(timesMs);
-}
 
 const oneAtATime: Row['subject'] = async (setting) => {
   const workload = uniformWorkload(setting.sizes.actors, setting.sizes.loneCalls);

@@ -1,9 +1,22 @@
 import type { Row } from '../row.js';
 import { BULK_ROWS } from './bulk.js';
 import { CALL_ROWS } from './calls.js';
+import { CHAIN_ROWS } from './chain.js';
+import { LIVE_ROWS } from './live.js';
 import { MEMORY_ROWS } from './memory.js';
+import { ORDER_ROWS } from './orders.js';
+import { PAGE_RANK_ROWS } from './page-rank.js';
 import { STARTUP_ROWS } from './startup.js';
 
-const rows = [...CALL_ROWS, ...BULK_ROWS, ...MEMORY_ROWS, ...STARTUP_ROWS];
+const rows = [
+  ...CALL_ROWS,
+  ...BULK_ROWS,
+  ...PAGE_RANK_ROWS,
+  ...CHAIN_ROWS,
+  ...ORDER_ROWS,
+  ...MEMORY_ROWS,
+  ...LIVE_ROWS,
+  ...STARTUP_ROWS,
+];
 
 export const ROWS: readonly Row[] = ['cuda', 'cpu'].flatMap((device) => rows.filter((row) => row.device === device));

@@ -12,17 +12,14 @@ import { ROOT } from '../../scripts/tools.js';
 import { resetSimulator } from '../support/cuda/index.js';
 import { ON_REAL_GPU } from '../support/devices.js';
 
-const loop = vi.hoisted(() => ({ isAltered: false }));
-vi.mock('../../bench/workload.js', async (importOriginal) => {
+const replies = vi.hoisted(() => ({ areAltered: false }));
+vi.mock('../../bench/measure.js', async (importOriginal) => {
   const original = await importOriginal();
-  const altered = (workload) => ({
-    ...workload,
-    values: workload.values.map((value) => value + Number(loop.isAltered)),
-  });
+  const altered = (given) => Array.from(given).with(-1, given[given.length - 1] * 1.000001 + 1e-9);
   return {
     ...original,
-    typedArrayLoop: (workload) => original.typedArrayLoop(altered(workload)),
-    checkerOf: (who, workload, replies) => original.checkerOf(who, altered(workload), replies),
+    requireReplies: (who, given, ...rest) =>
+      original.requireReplies(who, replies.areAltered ? altered(given) : given, ...rest),
   };
 });
 
@@ -38,7 +35,7 @@ beforeAll(async () => {
 });
 afterAll(() => rmSync(folder, { recursive: true }));
 afterEach(() => {
-  loop.isAltered = false;
+  replies.areAltered = false;
   vi.unstubAllEnvs();
 });
 
@@ -58,8 +55,8 @@ describe.each(ROWS.map((row) => [nameOf(row), row.baseline?.name ?? 'no baseline
     if (row.baseline && !outcome.reason) expect(outcome.baseline.median).toBeGreaterThan(0);
   });
 
-  test('fails if its replies differ from those of plain JavaScript', async () => {
-    loop.isAltered = true;
+  test('fails if one reply differs slightly from that of plain JavaScript', async () => {
+    replies.areAltered = true;
     await expect(measureHere()).rejects.toThrow(/The silo gave .* where plain JavaScript gives/);
   });
 });

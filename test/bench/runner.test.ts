@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { measure, requireReplies } from '../../bench/measure.js';
 import { QUICK_SIZES } from '../../bench/row.js';
 import { formatReport } from '../../bench/table.js';
-import { random32BitKeys, random64BitKeys, uniformWorkload } from '../../bench/workload.js';
+import { random32BitKeys, random64BitKeys, uniformWorkload, zipfWorkload } from '../../bench/workload.js';
 import { ROOT } from '../../scripts/tools.js';
 
 const where = { sizes: { ...QUICK_SIZES, warmUpRounds: 1, rounds: 3 }, programs: '' };
@@ -41,6 +41,21 @@ test.each([
   const rows = [9, 10, 11].map((figure) => ({ subject: scripted('a', [figure]), goal: [relation, 10], exact: true }));
   const outcomes = await Promise.all(rows.map((row) => measure(row, where)));
   expect(outcomes.map(({ verdict }) => verdict)).toEqual(verdicts);
+});
+
+test.each([
+  [{}, 'no goal'],
+  [{ goal: ['at least', 5] }, 'missed'],
+  [{ goal: ['at least', 5], absolute: true }, 'met'],
+])('6 beside a baseline of 2, with %j', async (goal, verdict) => {
+  const row = { subject: scripted('a', [6]), baseline: { start: scripted('b', [2]) }, exact: true, ...goal };
+  expect(await measure(row, where)).toMatchObject({ verdict, ratio: 3 });
+});
+
+test('each doubling of Zipf keys gets the same share of the messages', () => {
+  const counts = new Uint32Array(10);
+  for (const key of zipfWorkload(1024, 100_000).keys) counts[Math.floor(Math.log2(key + 1))]++;
+  for (const count of counts) expect(count / 100_000).toBeCloseTo(0.1, 2);
 });
 
 test('replies are compared exactly', () => {
