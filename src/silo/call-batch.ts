@@ -69,7 +69,7 @@ export class SingleCalls implements Job, CallBatch {
   add(endpoint: Endpoint, key: unknown, args: unknown, options: CallOptions | undefined): Promise<unknown> {
     const { id, argsOffset, recordBytes } = endpoint.method;
     const offset = this.byteLength;
-    if (offset + recordBytes > this.words.byteLength) this.#grow(offset + recordBytes);
+    if (offset + recordBytes > 4 * this.words.length) this.#grow(offset + recordBytes);
     endpoint.encodeKey(this.#view, offset + KEY_OFFSET, key);
     endpoint.encodeArgs(this.#view, offset + argsOffset, args);
     this.words[(offset >>> 2) + METHOD_WORD] = id;

@@ -169,6 +169,10 @@ describe('values', () => {
   refuses('xs[i] = ', /f64 holds a number, but this is a boolean.*Number\(\)/, (i, { xs }) => (xs[i] = i > 0));
   refuses('flags[i] = ', /bool holds a boolean, but this is a number/, (i, { flags }) => (flags[i] = 1));
   refuses('i == ', /`==` would have to convert/, (i) => i == '1');
+  refuses('text + text', /builds text of over/, () => {
+    const doubled = (text, times) => (times === 0 ? text : doubled(text + text, times - 1));
+    return doubled('ab', 40);
+  });
   refuses('`row', /cannot build text at run time/, (i) => {
     throw new Error(`row ${i}`);
   });

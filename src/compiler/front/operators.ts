@@ -174,6 +174,8 @@ function equals(context: Context, a: Definite, b: Definite, strict: boolean): Sc
 
 const isText = (value: Definite): boolean => typeOf(value) === 'string';
 
+const MAX_BUILT_TEXT = 1 << 16;
+
 /** Strings are joined only while compiling, so every part has to be known then. */
 export function concatenate(context: Context, parts: readonly Value[]): Value {
   const texts = parts.map((part) => {
@@ -183,5 +185,8 @@ export function concatenate(context: Context, parts: readonly Value[]): Value {
       part.is === 'text' ? TEXT_REMEDY : 'Use fixed text, or parts that are captured constants.',
     );
   });
+  if (texts.reduce((length, text) => length + text.length, 0) > MAX_BUILT_TEXT) {
+    context.error(`This builds text of over ${MAX_BUILT_TEXT} characters.`, 'Build it outside the function.');
+  }
   return fromHost(texts.join(''));
 }

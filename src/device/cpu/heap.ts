@@ -4,6 +4,7 @@ import { GpuActorsError } from '../../schema/errors.js';
 import type { Memory } from '../backend.js';
 import { copyBytes, fillBytes } from './bytes.js';
 import { FreeList } from './free-list.js';
+import { preferHugePages } from './huge-pages.js';
 
 export const PAGE_BYTES = 65_536;
 const LIMIT_BYTES = MAX_PAGES * PAGE_BYTES;
@@ -57,6 +58,7 @@ export class Heap {
       this.#free.give(address, size);
       throw error;
     }
+    preferHugePages(this.#buffer, address, size);
     if (address < this.#freshFrom) fillBytes(this.view(address, Math.min(size, this.#freshFrom - address)), 0);
     this.#freshFrom = Math.max(this.#freshFrom, address + size);
 

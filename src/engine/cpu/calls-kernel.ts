@@ -3,14 +3,19 @@ import { pointerTo, Routine } from '../../device/routine.js';
 import { f64, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { FAILURE_WORD, METHOD_WORD, SKIPPED } from '../call-record.js';
-import { NO_SLOT, slotOf } from '../code/key-table.js';
+import { homeOf, NO_SLOT, slotOf } from '../code/key-table.js';
 import { openMailbox, type Pace } from '../code/mailbox.js';
 import { callAt, callParameters, type CallTargets } from '../code/single-call.js';
+import { bitsOf } from '../code/slot.js';
 import { isObstacle, OBSTACLE } from '../obstacle.js';
 import type { Wiring } from '../wiring.js';
+import { touch } from './touch.js';
 
 /** The words through which the host steers the kernel. All that changes between batches is in memory, not in arguments. */
-export const CURSOR = { words: 4, next: 0, end: 1, allowance: 2, obstacle: 3 };
+export const CURSOR = { words: 5, next: 0, end: 1, allowance: 2, obstacle: 3, touched: 4 };
+
+/** How many bytes of records have their slots touched at a time. */
+const LOOK_AHEAD_BYTES = 8 << 10;
 
 interface Calls extends CallTargets {
   records: View<number>;
@@ -21,15 +26,36 @@ interface Calls extends CallTargets {
 
 /** Runs call records in order and then their mail, until it has done its allowance of work or meets an obstacle. */
 export function callsRoutine(wiring: Wiring, pace: Pace): Routine {
-  const { methods } = wiring.plan;
+  const { methods, types } = wiring.plan;
+  const typeIds = methods.map((method) => method?.type.id ?? 0);
   const recordBytes = methods.map((method) => method?.recordBytes ?? 0);
+
+  const sizeOf = (id: number): number => recordBytes[id & ~SKIPPED];
+
+  /** Gives where it stopped. */
+  function touchAhead({ stores, records, cursor }: Calls, first: number, end: number): number {
+    let [offset, touched] = [first, 0];
+    while (offset < Math.min(end, first + LOOK_AHEAD_BYTES)) {
+      const call = callAt(records, offset);
+      const id = call.words[METHOD_WORD];
+      select(typeIds[id & ~SKIPPED], types.length, (known) => {
+        const [type, store] = [types[known], stores[known]];
+        const key = call.keyFor(type);
+        touched ^= touch(type, store, type.hashed ? homeOf(store, bitsOf(key)) : (key as number));
+      });
+      offset = (offset + sizeOf(id)) >>> 0;
+    }
+    cursor[CURSOR.touched] = touched >>> 0;
+    return offset;
+  }
 
   function serve(calls: Calls): void {
     const { stores, records, cursor } = calls;
     const [end, allowance, now] = [cursor[CURSOR.end], cursor[CURSOR.allowance], calls.now[0]];
     const undoArea = { memory: calls.undo, offset: 0 };
     let [offset, failure] = [cursor[CURSOR.next], 0];
-    for (let work = 0; offset < end && work < allowance; work++) {
+    for (let work = 0, ahead = 0; offset < end && work < allowance; work++) {
+      if (types.length > 0 && offset >= ahead) ahead = touchAhead(calls, offset, end);
       const call = callAt(records, offset);
       const id = call.words[METHOD_WORD];
       select(id < SKIPPED ? id : 0, methods.length, (known) => {
@@ -44,7 +70,7 @@ export function callsRoutine(wiring: Wiring, pace: Pace): Routine {
         work += outcome.steps;
       });
       if (isObstacle(failure)) break;
-      offset = (offset + recordBytes[id & ~SKIPPED]) >>> 0;
+      offset = (offset + sizeOf(id)) >>> 0;
     }
     cursor[CURSOR.next] = offset;
     cursor[CURSOR.obstacle] = isObstacle(failure) ? failure : 0;

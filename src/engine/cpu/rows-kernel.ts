@@ -1,15 +1,16 @@
-import { assume, recordAt, relaxed, type Group } from '../../compiler/intrinsics.js';
+import { assume, relaxed, type Group } from '../../compiler/intrinsics.js';
 import { pointerTo, Routine } from '../../device/routine.js';
-import { u32, u8 } from '../../schema/types.js';
+import { u32 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { activate } from '../code/activation.js';
-import { findOrClaim, hashOf, isInRange, scale } from '../code/key-table.js';
+import { findOrClaim, hashOf, isInRange, NO_SLOT, scale } from '../code/key-table.js';
 import type { RowSource } from '../code/row-source.js';
 import { openLane, REPORT, rowParameters, type Rows } from '../code/rows.js';
 import { bitsOf } from '../code/slot.js';
 import { TRAY_BLOCK } from '../mail/tray-buffer.js';
 import { undoBytesOf } from '../plan.js';
 import type { Wiring } from '../wiring.js';
+import { skipOthers, touch } from './touch.js';
 
 /** Each lane has a cache line, whose first word is the row that it goes on from. */
 export const PROGRESS_WORDS = 16;
@@ -18,7 +19,6 @@ export const PROGRESS_WORDS = 16;
 const TILE = 256;
 /** Dense keys are dealt out in blocks of about this size, so that threads seldom share a cache line. */
 const BLOCK_BYTES = 1024;
-const BYTES = pointerTo(u8);
 
 interface Partition extends Rows {
   progress: View<number>;
@@ -30,6 +30,7 @@ export function rowsRoutine(wiring: Wiring, source: RowSource): Routine {
   const blockShifts = wiring.plan.types.map(({ slotBytes }) =>
     Math.max(0, Math.ceil(Math.log2(BLOCK_BYTES / slotBytes))),
   );
+  const anyHashed = source.types.some(({ hashed }) => hashed);
   const undoBytes = undoBytesOf(source.types);
 
   function serve(chunk: Partition, lane: number, lanes: number): void {
@@ -61,25 +62,28 @@ export function rowsRoutine(wiring: Wiring, source: RowSource): Routine {
       return count;
     }
 
-    /** With nothing else between these loads, their cache misses overlap. It is the nearest thing to a prefetch. */
-    function touch(count: number): void {
-      for (let i = 0; i < count; i++) {
-        source.messageAt(columns, rowAt(i)).withType((type) => {
-          const bytes = recordAt<View<number>>(stores[type.id].slots, homes[i] * type.slotBytes, BYTES);
-          touched ^= bytes[0] ^ bytes[type.slotBytes - 1];
+    /** Turns homes into slots, as far as the first row that gets none. Apart from the turns, a wrong guess costs less. */
+    function locate(count: number): number {
+      let i = 0;
+      for (let slot = 0; i < count && slot !== NO_SLOT; i += Number(slot !== NO_SLOT)) {
+        const message = source.messageAt(columns, rowAt(i));
+        message.withType((type) => {
+          if (!type.hashed) return;
+          const [store, bits] = [stores[type.id], bitsOf(message.keyFor(type))];
+          slot = findOrClaim(type, store, bits, skipOthers(type, store, bits, homes[i]));
+          if (slot === NO_SLOT) relaxed.store(chunk.report, REPORT.noSlot, type.id + 1);
+          else homes[i] = slot;
         });
       }
+      return i;
     }
 
     /** Gives whether the row is over. */
-    function run(row: number, home: number): boolean {
+    function run(row: number, slot: number): boolean {
       const message = source.messageAt(columns, row);
       let over = false;
       message.withType((type) => {
-        const [store, key] = [stores[type.id], message.keyFor(type)];
-        const slot = type.hashed ? findOrClaim(type, store, bitsOf(key), home) : home;
-        if (slot < 0) return relaxed.store(chunk.report, REPORT.noSlot, type.id + 1);
-        const actor = activate(wiring, type, store, slot, key, undoArea);
+        const actor = activate(wiring, type, stores[type.id], slot, message.keyFor(type), undoArea);
         const outcome = message.run(type, actor, output.around);
         actor.close();
         work += 1 + outcome.steps;
@@ -88,14 +92,17 @@ export function rowsRoutine(wiring: Wiring, source: RowSource): Routine {
       return over;
     }
 
-    tiles: while (next < end) {
+    while (next < end) {
       const count = pick();
-      touch(count);
       for (let i = 0; i < count; i++) {
-        if (work < allowance && run(rowAt(i), homes[i])) continue;
-        next = rowAt(i);
-        break tiles;
+        source.messageAt(columns, rowAt(i)).withType((type) => (touched ^= touch(type, stores[type.id], homes[i])));
       }
+      const located = anyHashed ? locate(count) : count;
+      let done = 0;
+      while (done < located && work < allowance && run(rowAt(done), homes[done])) done++;
+      if (done === count) continue;
+      next = rowAt(done);
+      break;
     }
     output.close();
     progress[lane * PROGRESS_WORDS] = next;

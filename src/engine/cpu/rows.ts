@@ -129,7 +129,7 @@ export class CpuRowRun {
         });
       }
       if (report[REPORT.trayFull]) await post.growTrays(report);
-      if (report[REPORT.noSlot]) await stores[report[REPORT.noSlot] - 1].makeRoom(false);
+      if (report[REPORT.noSlot]) await stores[report[REPORT.noSlot] - 1].makeRoom(false, job);
       report[REPORT.noSlot] = 0;
     }
     meanwhile?.();

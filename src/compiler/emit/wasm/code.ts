@@ -160,11 +160,14 @@ export class CodeWriter {
 
   /**
    * V8 compiles a float `select`, `min` or `max` to branches, which unpredictable data makes several times slower than
-   * the integer and vector forms. Those take longer to give their result, so an accumulator keeps the branches.
+   * the integer and vector forms. Those take longer to give their result, so an accumulator keeps the branches, and
+   * so does the test for NaN before a store, which is nearly always false.
    */
   #branchFreeFloat({ type }: Operand, args: readonly Operand[]): 'f32' | 'f64' | undefined {
     if (type !== 'f32' && type !== 'f64') return undefined;
-    return args.some((arg) => 'id' in arg && this.#lifetimes.byId.get(arg.id)!.carried) ? undefined : type;
+    const keepsBranches = (arg: Operand): boolean =>
+      'id' in arg ? this.#lifetimes.byId.get(arg.id)!.carried : Number.isNaN(arg.value);
+    return args.some(keepsBranches) ? undefined : type;
   }
 
   /** Long multiplication on 32-bit halves, in an order that cannot overflow. */

@@ -1,0 +1,36 @@
+import { assume, recordAt, unroll } from '../../compiler/intrinsics.js';
+import { pointerTo } from '../../device/routine.js';
+import { u8 } from '../../schema/types.js';
+import type { View } from '../../schema/value-types.js';
+import { MAX_CAPACITY, type Table } from '../code/key-table.js';
+import { keyCellAt, type KeyBits } from '../code/slot.js';
+import type { TypePlan } from '../plan.js';
+
+const BYTES = pointerTo(u8);
+const LINE_BYTES = 64;
+
+/**
+ * Loads the first and last bytes that a turn will want: its slot's, or in a key table a cache line's worth of probes.
+ * In a loop that does nothing else, these cache misses overlap. It is the nearest thing that WebAssembly has to a
+ * prefetch, and the caller has to store what it gives for it to be kept.
+ */
+export function touch(type: TypePlan, { slots, capacity }: Table, home: number): number {
+  const further = type.hashed ? Math.floor(LINE_BYTES / type.slotBytes) : 0;
+  const first = recordAt<View<number>>(slots, home * type.slotBytes, BYTES);
+  const last = recordAt<View<number>>(
+    slots,
+    (further > 0 ? Math.min(home + further, capacity) : home) * type.slotBytes,
+    BYTES,
+  );
+  return first[0] ^ last[type.slotBytes - 1];
+}
+
+/** Where to start looking for a key: past the first few slots that hold others, which takes no unpredictable branch. */
+export function skipOthers(type: TypePlan, { slots, capacity }: Table, bits: KeyBits, home: number): number {
+  let slot = assume(home, 0, MAX_CAPACITY);
+  unroll(Math.min(3, Math.floor(LINE_BYTES / type.slotBytes) + 1), () => {
+    const found = keyCellAt(type, slots, slot)[0];
+    slot += Number(found !== bits[0]) & Number(Boolean(found)) & Number(slot + 1 < capacity);
+  });
+  return slot;
+}
