@@ -1,4 +1,4 @@
-import { attempt, callUser, relaxed, UserCode, type Group } from '../compiler/intrinsics.js';
+import { attempt, callUser, UserCode, type Group } from '../compiler/intrinsics.js';
 import { requireSynchronous } from '../schema/actor.js';
 import { invalidArgument } from '../schema/codec.js';
 import { knownFields } from '../schema/contract.js';
@@ -9,6 +9,7 @@ import { invalidSchema, structShape, type StructShape } from '../schema/shape.js
 import { u32, u64, type Fields } from '../schema/types.js';
 import type { View } from '../schema/value-types.js';
 import type { Kernel, KernelBody, KernelOptions } from './device-types.js';
+import { keepGreatest } from './keep-greatest.js';
 import { pointerTo, Routine } from './routine.js';
 
 const GROUP_SIZE = 256;
@@ -73,19 +74,11 @@ function routineOf(args: StructShape, code: UserCode): Routine {
         const index = group.index * GROUP_SIZE + lane;
         if (index >= count) return;
         const { failure } = attempt(budget, () => callUser(code, index, args));
-        if (failure !== 0) keepGreatest(report, (BigInt(~index >>> 0) << 32n) | BigInt(failure));
+        // The report keeps the failure of the lowest index, so that every device gives the same error.
+        if (failure !== 0) keepGreatest(report, 0, (BigInt(~index >>> 0) << 32n) | BigInt(failure));
       });
     },
   });
-}
-
-/** The report keeps the failure of the lowest index, so that every device gives the same error. */
-function keepGreatest(report: View<bigint>, value: bigint): void {
-  let seen = relaxed.load(report, 0);
-  while (seen < value) {
-    const found = relaxed.compareExchange(report, 0, seen, value);
-    seen = found === seen ? value : found;
-  }
 }
 
 /** Gives nothing for an empty report. */

@@ -34,7 +34,11 @@ export class ActorEngine implements Engine {
     const wiring = wire(plan);
     const budget = { ...plan.limits };
     this.#bench = new Workbench(backend);
-    this.#stores = plan.types.map((type) => new ActorStore(type, this.#bench, budget));
+    // Dense types were promised their room, and key tables make do with what is left.
+    this.#stores = [...plan.types]
+      .sort((a, b) => Number(a.hashed) - Number(b.hashed))
+      .map((type) => new ActorStore(type, this.#bench, budget))
+      .sort((a, b) => a.type.id - b.type.id);
     this.#audience = audience;
     this.#makeLanes = makeLanes;
     this.#runner = this.#runnerFor(wiring);

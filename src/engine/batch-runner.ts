@@ -67,7 +67,7 @@ export class BatchRunner implements AsyncDisposable {
         await this.#runRounds(batch.now, () => batch.abandoned, calls.routine);
       }
     } catch (error) {
-      throw await this.#cutShort(error, true);
+      throw await this.#cutShort(error, !calls.ranNothing);
     }
   }
 
@@ -98,7 +98,7 @@ export class BatchRunner implements AsyncDisposable {
       if (alone && store.window === Infinity) break;
       try {
         await store.makeRoom(again);
-        await store.admit(() => keysFromHere(alone ? 1 : store.window));
+        await store.admit(() => keysFromHere(alone ? 1 : store.window), !this.#shortages.has(type));
         return true;
       } catch (error) {
         if (!isShortage(error)) throw error;

@@ -27,6 +27,8 @@ export type Halt =
 /** Runs single calls, and their mail as far as one lane can. */
 export interface CallLane {
   readonly routine: Routine;
+  /** After an error: whether it is certain that none of the batch's calls ran. */
+  readonly ranNothing?: boolean;
   /** Each gives nothing once the batch is over, and a promise only if it has to wait. */
   start(batch: CallBatch): Halt | undefined | Promise<Halt | undefined>;
   /** After an obstacle. With `skip`, the call that met it is not run, and has the obstacle as its failure. */

@@ -85,6 +85,9 @@ const MAX_TYPES = 64;
 const MAX_TABLE_FIELDS = 50;
 const MAX_MESSAGE_FIELDS = 160;
 
+/** Beside each slot, once any handler of its type calls `random`. A replacement may be the first to. */
+const DRAWS_BYTES = 8;
+
 const arrayOf = (of: unknown, length = 1): Shape => defineShape({ kind: 'array', of: of as Shape, length });
 const tooMany = (message: string): GpuActorsError => new GpuActorsError('LIMIT_EXCEEDED', message);
 
@@ -103,7 +106,8 @@ export function makePlan(
   const types = behaviours.map(({ actor }, id) => {
     const count = actor.key.kind === 'scalar' ? actor.key.count : undefined;
     const direct = planType(actor, id, seed, count, false);
-    return count !== undefined && fits(count * direct.slotBytes) ? direct : planType(actor, id, seed, count, true);
+    const isDirect = count !== undefined && fits(count * (direct.slotBytes + DRAWS_BYTES));
+    return isDirect ? direct : planType(actor, id, seed, count, true);
   });
   const methods: (Method | undefined)[] = [undefined];
   for (const type of types) methods.push(...planMethods(methods.length, type, behaviours[type.id]));

@@ -10,6 +10,7 @@ export interface Sequence<V> extends Iterable<V> {
   forEach(visit: (value: V, index: number) => void): void;
   some(test: (value: V, index: number) => unknown): boolean;
   every(test: (value: V, index: number) => unknown): boolean;
+  find(test: (value: V, index: number) => unknown): V | undefined;
   findIndex(test: (value: V, index: number) => unknown): number;
   reduce(step: (total: V, value: V, index: number) => V): V;
   reduce<T>(step: (total: T, value: V, index: number) => T, initial: T): T;
@@ -19,6 +20,7 @@ export interface Sequence<V> extends Iterable<V> {
 export interface View<V> extends Sequence<V> {
   [index: number]: V;
   fill(value: V, start?: number, end?: number): View<V>;
+  reverse(): View<V>;
   /** `set(source, offset = 0)` copies an array into this one. */
   // eslint-disable-next-line @typescript-eslint/no-explicit-any -- Plain arrays lack it, and only `any` is both optional and callable.
   set?: any;
@@ -32,6 +34,7 @@ export interface Refused<Why extends string> {
 /** A table, or an array of the state in a `readonly` message. As with `readonly` fields, it still fits a `View`. */
 export interface ReadonlyView<V> extends Sequence<V> {
   fill(value: V & Refused<'this array is read-only'>, start?: number, end?: number): View<V>;
+  reverse(this: Refused<'this array is read-only'>): View<V>;
   set?(source: Refused<'this array is read-only'>, offset?: number): void;
 }
 

@@ -41,7 +41,7 @@ export class LocalSilo implements Silo {
   readonly device: Device;
   readonly #parts: SiloParts;
   readonly #singles: SingleLane;
-  readonly #references = new Map<unknown, References>();
+  readonly #references = new WeakMap<object, References>();
   #draining: Promise<void> | undefined;
 
   readonly #queries = queriesOf({
@@ -154,7 +154,7 @@ export class LocalSilo implements Silo {
   }
 
   #referencesTo(type: unknown): References {
-    return this.#references.get(type) ?? this.#makeReferences(type);
+    return this.#references.get(type as object) ?? this.#makeReferences(type);
   }
 
   #makeReferences(type: unknown): References {
@@ -175,7 +175,7 @@ export class LocalSilo implements Silo {
         (method) => (_, options, args) => this.#submit(method.label, options, () => allWork(engine, method, args)),
       ),
     };
-    this.#references.set(type, references);
+    this.#references.set(type as object, references);
     return references;
   }
 

@@ -1,9 +1,10 @@
 import { describe, expect, test, vi } from 'vitest';
 import { actor, array, dense, f64, i32, u32, u64 } from 'gpu-actors';
 import { makePlan } from '../../src/engine/plan.js';
-import { bulkRoutine } from '../../src/engine/cpu/kernels.js';
-import { applyRoutine } from '../../src/engine/gpu/bulk-kernels.js';
-import { Captures } from '../../src/compiler/source/closure.js';
+import { bulkSource } from '../../src/engine/code/row-source.js';
+import { rowsRoutine } from '../../src/engine/cpu/rows-kernel.js';
+import { rowRoutines } from '../../src/engine/gpu/row-kernels.js';
+import { wire } from '../../src/engine/wiring.js';
 import { walkInstructions } from '../../src/compiler/passes/dead-code.js';
 import { behaviourOf } from '../../src/schema/actor.js';
 import { GpuActorsError } from '../../src/schema/errors.js';
@@ -65,8 +66,16 @@ describe.each(DEVICES)('on %s', (device) => {
     });
   });
 
-  test('when a table cannot grow, single calls to new actors fail and all others run', async () => {
+  test('a table of large slots grows for a bulk call in one step', async () => {
     const silo = await start({ actors: [shelves], device });
+    await LANES.bulk(silo, new BigUint64Array(800), 'read');
+    const allocate = vi.spyOn(silo.backend, 'allocate');
+    await LANES.bulk(silo, BigUint64Array.from([...keysFrom(1, 400), ...keysFrom(1, 400)]), 'add', { amount: 1 });
+    expect(allocate.mock.calls).toEqual([[501 * 1032]]);
+  });
+
+  test('when a table cannot grow, single calls to new actors fail and all others run', async () => {
+    const silo = await start({ actors: [shelves], device, limits: { hostBytes: 0 } });
     const keys = keysFrom(0, 100);
     await LANES.single(silo, keys.subarray(0, 5), 'add', { amount: 1 });
     const lift = limitMemory(silo.backend, 0);
@@ -87,7 +96,7 @@ describe.each(DEVICES)('on %s', (device) => {
     ['its columns', 5, 0, /device is full/],
     ['its keys', 300, 250_000, /slots of Shelf/],
   ])('a bulk call with no room for %s runs no row', async (_, earlierRows, spareBytes, message) => {
-    const silo = await start({ actors: [shelves], device });
+    const silo = await start({ actors: [shelves], device, limits: { hostBytes: 0 } });
     const keys = keysFrom(0, 300);
     await LANES.single(silo, keys.subarray(0, 5), 'add', { amount: 1 });
     // This leaves working memory for as many rows.
@@ -99,9 +108,39 @@ describe.each(DEVICES)('on %s', (device) => {
     expect(await LANES.bulk(silo, keys, 'add', { amount: 1 })).toEqual(upTo(300, (i) => (i < 5 ? 4 : 2)));
   });
 
-  test('a dense type that is too large for the device is refused at the start', async () => {
-    const Huge = actor('Huge', { key: dense(2 ** 30), state: { items: array(f64, 1024) }, messages: {} });
-    await expectRejection(start({ actors: [Huge.implement({})], device }), 'OUT_OF_MEMORY', /1073741824 slots of Huge/);
+  test('when an allocation fails, actors move to the host, and stay reachable on a full device', async () => {
+    const silo = await start({ actors: [shelves], device });
+    const keys = keysFrom(0, 300);
+    await LANES.bulk(silo, new BigUint64Array(300), 'read');
+    const lift = limitMemory(silo.backend, 80_000);
+    expect(await LANES.bulk(silo, keys, 'add', { amount: 1 })).toEqual(upTo(300, () => 2));
+    lift();
+    limitMemory(silo.backend, 0);
+    expect(await LANES.single(silo, keys, 'add', { amount: 1 })).toEqual(upTo(300, () => 4));
+    expect(await LANES.bulk(silo, keys, 'read')).toEqual(upTo(300, () => 4));
+  });
+
+  test('a dense type that is too large for the device is hashed, and keeps to its range', async () => {
+    const Huge = actor('Huge', {
+      key: dense(2 ** 30),
+      state: { items: array(f64, 1024) },
+      messages: { step: { returns: f64 } },
+    });
+    const silo = await start({ actors: [Huge.implement({ step: ({ state }) => ++state.items[1023] })], device });
+    const last = 2 ** 30 - 1;
+    await expectRejection(silo.many(Huge, Uint32Array.of(0, last + 1)).step(), 'INVALID_ARGUMENT');
+    await expectRejection(silo.get(Huge, last + 1).step(), 'INVALID_ARGUMENT');
+    expect((await silo.many(Huge, Uint32Array.of(0, last, 0)).step()).values).toEqual(Float64Array.of(1, 1, 2));
+    expect(await silo.get(Huge, last).step()).toBe(2);
+  });
+
+  test('a dense type that only just fits leaves room for its draws and for other types', async () => {
+    const Die = actor('Die', { key: dense(5000), state: {}, messages: { roll: { returns: f64 } } });
+    const actors = [shelves, Die.implement({ roll: ({ random }) => random() })];
+    const rolls = [];
+    for (const deviceBytes of [Infinity, 60_000, 40_000])
+      rolls.push(await (await start({ actors, device, limits: { deviceBytes } })).get(Die, 4999).roll());
+    expect(new Set(rolls).size).toBe(1);
   });
 
   test('16 bytes of state take 24 for each dense key', async () => {
@@ -115,8 +154,8 @@ describe.each(DEVICES)('on %s', (device) => {
 });
 
 describe.each([
-  ['CPU', bulkRoutine],
-  ['GPU', applyRoutine],
+  ['CPU', rowsRoutine],
+  ['GPU', (wiring, source) => rowRoutines(wiring, source, 64).turns],
 ])("the %s engine's undo log", (_, routineFor) => {
   const Window = actor('Window', {
     key: dense(8),
@@ -126,10 +165,10 @@ describe.each([
 
   /** How many arrays the kernel writes to: the state, the failures and its own, and the log if it has one. */
   function arraysWritten(put) {
-    const { methods } = makePlan([behaviourOf(Window.implement({ put }))], 0);
+    const wiring = wire(makePlan([behaviourOf(Window.implement({ put }))], 0, {}, () => true));
     const spaces = new Set();
     walkInstructions(
-      routineFor(methods[1], new Captures()).machine.body,
+      routineFor(wiring, bulkSource(wiring, wiring.plan.methods[1])).machine.body,
       ({ kind, address }) => kind === 'store' && spaces.add(address.space),
     );
     return spaces.size;

@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { beforeEach, describe, expect, test, vi } from 'vitest';
-import { array, kernel, openDevice, u32 } from 'gpu-actors';
+import { actor, array, GpuActorsError, kernel, openDevice, u32 } from 'gpu-actors';
 import { Ring } from '../../src/engine/gpu/ring.js';
 import { Counter, counters, expectRejection, upTo } from '../silo/fixtures.js';
 import { resetSimulator, simulator } from '../support/cuda/index.js';
@@ -58,6 +58,30 @@ if (!ON_REAL_GPU) {
     test('a resident kernel takes calls with no launch', async () => {
       const { counter } = await startResident();
       expect(await launchesDuring(countTo(counter, 2, 20))).toBe(0);
+    });
+
+    test('a resident kernel runs small rounds and hands over events with no launch', async () => {
+      const Relay = actor('Relay', {
+        key: u32,
+        state: {},
+        messages: { pass: { args: { hops: u32 } } },
+        events: { passed: { hops: u32 } },
+      });
+      const relays = Relay.implement({
+        pass({ send, emit, key }, { hops }) {
+          emit.passed({ hops });
+          if (hops > 0) send(Relay, key + 1).pass({ hops: hops - 1 });
+        },
+      });
+      const silo = await start({ actors: [relays], device: 'cuda' });
+      simulator.settings.nanosecondsPerInstruction = 0;
+      const events = silo.events(Relay, 'passed');
+      async function relay(hops) {
+        await silo.get(Relay, 0).pass({ hops });
+        expect([...(await events.next()).value.keys]).toEqual(upTo(hops + 1));
+      }
+      await relay(0);
+      for (const hops of [0, 1, 50]) expect(await launchesDuring(() => relay(hops))).toBe(0);
     });
 
     test('a full ring takes no more until the kernel has answered', async () => {
@@ -221,6 +245,20 @@ if (!ON_REAL_GPU) {
       simulator.failNextCall(2);
       await expectRejection(counter.add(ONE), 'OUT_OF_MEMORY');
       await expectCount(counter, 2, 3);
+    });
+
+    test('a launch that the driver refuses halfway through a batch leaves it partly applied', async () => {
+      const silo = await startCounters({ maxBurst: 2, lifetimeNs: 5e6 });
+      const counter = silo.get(Counter, 1);
+      const calls = upTo(100, () => expectRejection(counter.add(ONE), 'PARTLY_APPLIED'));
+      const { launches } = simulator;
+      await until(() => simulator.launches > launches + 1);
+      using serving = vi.spyOn(Ring.prototype, 'keepServing');
+      serving.mockImplementationOnce(() => {
+        throw new GpuActorsError('OUT_OF_MEMORY', 'No room for a launch.');
+      });
+      await Promise.all(calls);
+      expect(await counter.read()).toBeGreaterThan(0);
     });
 
     test.each(['single', 'bulk'])('a fault in a %s call rejects it and all that follow', async (lane) => {

@@ -53,6 +53,7 @@ test('rows run in order, and one that fails changes nothing and fails alone', ()
   const args = { amount: Uint8Array.of(1, 13, 2, 255, 3, 4), slot: Int8Array.of(1, 1, 1, 1, 2, 1) };
   expect(silo.many(Till, Uint32Array.of(1, 1, 2, 1, 1, 1), 'add', args)).toStrictEqual({
     values: Uint8Array.of(11, 0, 12, 0, 0, 15),
+    failedSends: 0,
     errors: [
       { index: 1, code: 'HANDLER_THREW', reason: 'unlucky' },
       { index: 3, code: 'VALUE_OUT_OF_RANGE' },

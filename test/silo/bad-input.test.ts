@@ -116,7 +116,11 @@ describe.each(DEVICES)('on %s', (device) => {
   test('a type that the silo does not host is named', async () => {
     await expectRejection(silo.get(Counter, 1).read(), 'UNKNOWN_ACTOR', /does not host Counter/);
     await expectRejection(silo.many(Counter, KEYS).read(), 'UNKNOWN_ACTOR', /does not host Counter/);
-    await expectRejection(silo.get(actor('Till', Till.contract), 1).open(), 'UNKNOWN_ACTOR', /same type object/);
+    await expectRejection(
+      silo.get(actor('Till', { ...Till.contract, state: {} }), 1).open(),
+      'UNKNOWN_ACTOR',
+      /another contract/,
+    );
   });
 
   test('replies too large for the host are refused', async () => {

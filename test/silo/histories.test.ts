@@ -137,8 +137,8 @@ describe.each(DEVICES)('on %s', (device) => {
         expected.push(reference.many(type, keys, message, args));
         const call = silo.many(type, keys, patient)[message](args);
         actual.push(
-          call.then(({ values, errors }) => ({
-            values,
+          call.then(({ errors, ...rest }) => ({
+            ...rest,
             errors: errors.map(({ index, error }) => ({ index, ...briefly(error) })),
           })),
         );

@@ -1,11 +1,12 @@
 import fc from 'fast-check';
-import { actor, array, bool, dense, f32, f64, i16, i32, i64, i8, struct, u32, u64, u8 } from 'gpu-actors';
+import { actor, array, bool, dense, f32, f64, i16, i32, i64, i8, struct, text, u32, u64, u8 } from 'gpu-actors';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { openBackend } from '../../src/device/open.js';
 import { WorkOrder } from '../../src/device/work-order.js';
 import { makePlan } from '../../src/engine/plan.js';
 import { liveKeys } from '../../src/engine/query/select.js';
 import { MAX_PROGRAMS } from '../../src/engine/query/workspace.js';
+import { storedKeys } from '../../src/engine/store/stored-keys.js';
 import { behaviourOf } from '../../src/schema/actor.js';
 import { encoderOf } from '../../src/schema/codec.js';
 import { assembleColumn } from '../../src/schema/columns.js';
@@ -29,7 +30,7 @@ async function populate(device, contract, actors, { segments = 1, chunkRows } = 
   const encodeSlot = encoderOf(type.slot, 'slot');
   const encodeKey = encoderOf(type.actor.key, 'key');
   const lifeOffset = layoutOf(type.slot).leaves.find(({ path }) => path[0] === 'life').offset;
-  const blankKey = type.slot.fields.key?.length ? Array(type.slot.fields.key.length).fill(0) : type.wideKeys ? 0n : 0;
+  const blankKey = Array(type.keyBits.length).fill(type.keyBits.of === u64 ? 0n : 0);
 
   const pages = Array.from({ length: segments }, (_, page) => {
     const own = actors.filter((_, i) => i % segments === page);
@@ -37,8 +38,11 @@ async function populate(device, contract, actors, { segments = 1, chunkRows } = 
     const view = new DataView(new ArrayBuffer(count * type.slotBytes));
     own.forEach(({ key, state, removed }, i) => {
       const base = (type.hashed ? i + (i >> 1) : key) * type.slotBytes;
-      encodeSlot(view, base, { key: type.slot.fields.key?.kind === 'text' ? '' : blankKey, life: 1 + (i % 2), state });
-      if (type.hashed) encodeKey(view, base + type.keyOffset, key);
+      encodeSlot(view, base, { key: blankKey, life: 1 + (i % 2), state });
+      if (type.hashed) {
+        encodeKey(view, base + type.keyOffset, key);
+        new Uint32Array(view.buffer).set(storedKeys(type, view, [base + type.keyOffset]), (base + type.keyOffset) / 4);
+      }
       if (removed) view.setUint8(base + lifeOffset, 0);
     });
     return { count, bytes: new Uint8Array(view.buffer) };
@@ -108,6 +112,7 @@ const KEYS = [
   ['i32', i32, fc.integer(), [0, -1], { chunkRows: 200 }],
   ['u64', u64, fc.bigInt(0n, 2n ** 64n - 1n), [0n, 2n ** 64n - 1n], { segments: 2 }],
   ['i64', i64, fc.bigInt(-70_000n, 70_000n), [0n, -(2n ** 63n), 2n ** 63n - 1n], { segments: 3 }],
+  ['text', text(10), fc.stringMatching(/^(user-)?[a-c]{0,5}$/), ['', 'zzzzzzzzzz'], { segments: 2 }],
 ];
 
 const numbered = (values) => values.map((value, key) => ({ key, state: { value } }));

@@ -51,8 +51,8 @@ describe.each(DEVICES)('text on %s', (device) => {
       const keys = Uint32Array.from(column('key'));
       const by = { name: column('name'), rank: Uint8Array.from(column('rank')) };
       const columns = { name: by.name, tags: column('tags'), by };
-      const { values, errors } = await silo.many(Profile, keys)[message](columns);
-      expect({ values, errors: errors.map(({ index, error }) => ({ index, ...briefly(error) })) }).toEqual(
+      const { errors, ...rest } = await silo.many(Profile, keys)[message](columns);
+      expect({ ...rest, errors: errors.map(({ index, error }) => ({ index, ...briefly(error) })) }).toEqual(
         reference.many(Profile, keys, message, columns),
       );
       const [{ key, name, tags, rank }] = rows;

@@ -23,3 +23,17 @@ export const outcomeOf = (call) =>
   );
 
 export const briefly = ({ code, reason }) => (reason === undefined ? { code } : { code, reason });
+
+/** The same for a bulk call. */
+export const bulkOutcomeOf = (call) =>
+  call.then(
+    ({ errors, ...rest }) => ({ ...rest, errors: errors.map(({ index, error }) => ({ index, ...briefly(error) })) }),
+    (error) => ({ error: briefly(error) }),
+  );
+
+/** All that a feed gives until it ends. */
+export async function drain(feed) {
+  const items = [];
+  for await (const item of feed) items.push(item);
+  return items;
+}

@@ -1,5 +1,6 @@
 import { compileTime, eachForm, objectOf, readOnly, Refused } from '../../compiler/intrinsics.js';
 import { actorShapeOf } from '../../schema/actor.js';
+import type { ActorShape } from '../../schema/contract.js';
 import { findType, type Plan, type Subject, type TypePlan } from '../plan.js';
 import type { Store } from './key-table.js';
 import type { Outbox } from './letter.js';
@@ -12,12 +13,24 @@ const TABLE = {
   remedy: 'Change it from the host, with setTables or patchTable.',
 };
 
-/** These three run while compiling. */
+/** These four run while compiling. */
+function actorOf(to: unknown): ActorShape {
+  try {
+    return actorShapeOf(to);
+  } catch {
+    throw new Refused(
+      'The first argument of send is not a type of actor.',
+      'Pass what actor() gave, and then the key, as in send(Counter, 7).',
+    );
+  }
+}
+
 function messagesOf(plan: Plan, to: unknown): Record<string, Subject> {
-  const type = findType(plan, actorShapeOf(to));
+  const actor = actorOf(to);
+  const type = findType(plan, actor);
   if (!type)
     throw new Refused(
-      `This sends to ${actorShapeOf(to).name}, which the silo does not host.`,
+      `This sends to ${actor.name}, which the silo does not host.`,
       'List its implementation in startSilo({ actors }).',
     );
   return subjectsOf(plan.methods, type);

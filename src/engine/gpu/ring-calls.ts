@@ -10,6 +10,7 @@ import { complete, spin, type Step } from './wait.js';
 /** Feeds batches of single calls through the ring. */
 export class RingCalls implements CallLane {
   readonly routine: Routine;
+  ranNothing = false;
   readonly #ring: Ring;
   readonly #parts: Parts;
   #batch!: CallBatch;
@@ -32,6 +33,7 @@ export class RingCalls implements CallLane {
     this.#batch = batch;
     this.#written = this.#collected = 0;
     this.#finish = 'needless';
+    this.ranNothing = false;
     if (!renumbers) return this.#run();
     return ring.park().then(() => {
       ring.renumber(batch.now);
@@ -76,6 +78,7 @@ export class RingCalls implements CallLane {
   /** After a failed launch the ring's entries will never be taken. After a fault, nothing will work again anyway. */
   readonly #recover = async (error: unknown): Promise<never> => {
     await this.#ring.park().catch(() => {});
+    this.ranNothing = this.#collected === 0 && this.#ring.isAllUntaken;
     this.#ring.renumber(this.#batch.now);
     throw error;
   };

@@ -78,9 +78,14 @@ export class Ring implements AsyncDisposable {
     return this.inFlight < this.layout.entries && this.#burst.length < this.layout.burst;
   }
 
+  /** Whether the kernel, which has to be parked, has left all the entries in flight alone. */
+  get isAllUntaken(): boolean {
+    return this.#untaken === this.#uncollected;
+  }
+
   /** What keeps the oldest entry in flight from running, or 0. */
   get obstacle(): number {
-    return this.#untaken === this.#uncollected ? this.#obstacle : 0;
+    return this.isAllUntaken ? this.#obstacle : 0;
   }
 
   needsRenumbering(now: number): boolean {

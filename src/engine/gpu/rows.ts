@@ -181,7 +181,7 @@ export class GpuRowRun {
     await this.#job.checkKeys?.();
     if (!stores[id].type.hashed)
       throw invalidArgument('The keys changed during a call. Leave columns alone until it settles.');
-    await stores[id].makeRoom(tried.has(id));
+    await stores[id].makeRoom(tried.has(id), this.#job);
     tried.add(id);
     queues.compute.fill(this.#addresses.report + 4 * REPORT.noSlot, 0, 4);
     return true;

@@ -145,23 +145,23 @@ export class PostOffice implements Disposable {
   /** A batch that was cut short may have left letters in the trays, and taken much memory. */
   async endBatch(cutShort: boolean): Promise<void> {
     this.ledger = emptyLedger();
-    if (cutShort) {
-      this.#freeBuffers();
-      this.#mail = this.#allocateMail(0);
-      this.#events = this.#allocateEvents(0);
-    }
+    if (cutShort) this.#freeTrays();
     await this.writeLedger();
+    if (!cutShort) return;
+    // Each buffer is freed only once it has a successor, since the next batch needs one even if memory is short.
+    this.#replaceEvents(0);
+    this.#replaceMail(0);
+    this.endRound();
   }
 
   [Symbol.dispose](): void {
-    this.#freeBuffers();
-    this.ledgerMemory.free();
+    this.#freeTrays();
+    for (const memory of [this.#mail.memory, this.#events.memory, this.ledgerMemory]) memory.free();
   }
 
-  #freeBuffers(): void {
+  #freeTrays(): void {
     this.endRound();
     for (const tray of [this.#sendTray, this.#eventTray]) tray[Symbol.dispose]();
-    for (const { memory } of [this.#mail, this.#events]) memory.free();
   }
 
   get #mostWanted(): number {
@@ -177,9 +177,7 @@ export class PostOffice implements Disposable {
     if (letters <= this.#mail.capacity) return;
     const { stride } = this.#wiring.mail;
     const sources = [this.letterAddress('this', 0), this.letterAddress('next', 0)];
-    const fresh = this.#allocateMail(Math.max(letters, kept, Math.min(2 * this.#mail.capacity, this.#mostWanted)));
-    this.#outgrown.push(this.#mail.memory);
-    this.#mail = fresh;
+    this.#replaceMail(Math.max(letters, kept, Math.min(2 * this.#mail.capacity, this.#mostWanted)));
     await this.#bench.order.run((queue) => {
       queue.copy(this.letterAddress('this', 0), sources[0], kept * stride);
       queue.copy(this.letterAddress('next', 0), sources[1], this.ledger.posted * stride);
@@ -188,9 +186,18 @@ export class PostOffice implements Disposable {
 
   /** It has none in it. */
   #reserveEvents(letters: number): void {
-    if (letters <= this.#events.capacity) return;
+    if (letters > this.#events.capacity) this.#replaceEvents(Math.max(letters, 2 * this.#events.capacity));
+  }
+
+  #replaceMail(letters: number): void {
+    const old = this.#mail.memory;
+    this.#mail = this.#allocateMail(letters);
+    this.#outgrown.push(old);
+  }
+
+  #replaceEvents(letters: number): void {
     const old = this.#events.memory;
-    this.#events = this.#allocateEvents(Math.max(letters, 2 * this.#events.capacity));
+    this.#events = this.#allocateEvents(letters);
     old.free();
   }
 

@@ -65,8 +65,21 @@ export class Rounds implements Disposable {
       );
       await post.readLedger();
     }
+    if (signal.aborted) await this.#buryTheRest(aftermath);
     await post.flushEvents();
     return aftermath;
+  }
+
+  /** A large round that was stopped halfway does not say which of its letters ran, so those are not among them. */
+  async #buryTheRest(aftermath: Aftermath): Promise<void> {
+    const { post } = this.#parts;
+    const { cursor, count, posted } = post.ledger;
+    const error = new GpuActorsError(
+      'TIMEOUT',
+      'This message was dropped, since every call of its batch had been given up. Allow more time with timeoutMs.',
+    );
+    await this.#bury(post.letterAddress('this', cursor), count - cursor, error, aftermath);
+    await this.#bury(post.letterAddress('next', 0), posted, error, aftermath);
   }
 
   /** Applies the limits to what has been posted. Gives whether any of it is left to run. */

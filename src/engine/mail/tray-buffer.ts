@@ -88,6 +88,7 @@ export class TrayBuffer implements Disposable {
     this.#memory = undefined;
     this.#counts[Symbol.dispose]();
     this.#sums[Symbol.dispose]();
+    this.#delivery?.unloadFrom(this.#bench.backend);
   }
 
   #allocate(capacity: number): Memory {

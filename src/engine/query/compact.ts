@@ -2,6 +2,7 @@
 
 import { assume, popcount, type Group } from '../../compiler/intrinsics.js';
 import { pointerTo, Routine } from '../../device/routine.js';
+import { sumAcrossLanes } from '../../kernels/prefix-sum.js';
 import { bytesOf } from '../../schema/storage.js';
 import { u32 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
@@ -12,8 +13,6 @@ import { lazily, Workspace } from './workspace.js';
 const WORDS = pointerTo(u32);
 const WORDS_PER_LANE = ROWS_PER_LANE / 4;
 const COUNTS_IN_WORD = COUNTS * 0x01010101;
-/** Lanes are added up in teams, so that none has to read all the others. */
-const TEAM = 16;
 
 interface Tally {
   /** Four to a word. */
@@ -26,45 +25,24 @@ interface List extends Tally {
   room: number;
 }
 
-/** Each lane has a stretch of consecutive rows. Gives a function for how many count before a lane's, in its tile. */
-function countStretches(group: Group, marks: View<number>): (lane: number) => number {
-  const [lanes, teams] = [group.shared(u32, GROUP_SIZE), group.shared(u32, GROUP_SIZE / TEAM + 1)];
-  group.each((lane) => {
-    let bits = 0;
-    for (let word = 0; word < WORDS_PER_LANE; word++) {
-      bits |= (marks[(tileOf(group) * GROUP_SIZE + lane) * WORDS_PER_LANE + word] & COUNTS_IN_WORD) << word;
-    }
-    lanes[lane] = popcount(bits);
-  });
-  group.each((team) => {
-    if (team < GROUP_SIZE / TEAM) teams[team] = accumulate(lanes, team * TEAM, TEAM);
-  });
-  group.each((lane) => {
-    if (lane === 0) teams[GROUP_SIZE / TEAM] = accumulate(teams, 0, GROUP_SIZE / TEAM);
-  });
-  return (lane) => teams[Math.floor(lane / TEAM)] + (lane < GROUP_SIZE ? lanes[lane] : 0);
-}
-
-/** Replaces each of some counts with the sum of those before it, and gives the sum of all. */
-function accumulate(counts: View<number>, first: number, length: number): number {
-  let total = 0;
-  for (let i = first; i < first + length; i++) {
-    const count = counts[i];
-    counts[i] = total;
-    total = (total + count) >>> 0;
+/** Each lane has a stretch of consecutive rows. */
+function countStretch(group: Group, marks: View<number>, lane: number): number {
+  let bits = 0;
+  for (let word = 0; word < WORDS_PER_LANE; word++) {
+    bits |= (marks[(tileOf(group) * GROUP_SIZE + lane) * WORDS_PER_LANE + word] & COUNTS_IN_WORD) << word;
   }
-  return total;
+  return popcount(bits);
 }
 
 function tally(group: Group, { marks, tallies }: Tally): void {
-  const countBefore = countStretches(group, marks);
+  const countBefore = sumAcrossLanes(group, (lane) => countStretch(group, marks, lane));
   group.each((lane) => {
-    if (lane === 0) tallies[tileOf(group)] = countBefore(GROUP_SIZE);
+    if (lane === GROUP_SIZE - 1) tallies[tileOf(group)] = (countBefore(lane) + countStretch(group, marks, lane)) >>> 0;
   });
 }
 
 function list(group: Group, { marks, tallies, indices, first, room }: List): void {
-  const countBefore = countStretches(group, marks);
+  const countBefore = sumAcrossLanes(group, (lane) => countStretch(group, marks, lane));
   group.each((lane) => {
     const stretch = tileOf(group) * GROUP_SIZE + lane;
     let place = (tallies[tileOf(group)] + countBefore(lane)) >>> 0;
@@ -90,7 +68,12 @@ export async function countMarked(chunk: Chunk): Promise<{ total: number; starts
   await chunk.launch(tallyRoutine());
   chunk.queue.read(bytesOf(starts), chunk.at.tallies);
   await chunk.queue.finished();
-  return { total: accumulate(starts, 0, starts.length), starts };
+  let total = 0;
+  starts.forEach((count, tile) => {
+    starts[tile] = total;
+    total += count;
+  });
+  return { total, starts };
 }
 
 /** Writes the slot indices of the first `room` rows that count, in ascending order. */

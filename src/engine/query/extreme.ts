@@ -2,11 +2,11 @@
 
 import type { Group } from '../../compiler/intrinsics.js';
 import { fromWords } from '../../compiler/math/bits.js';
+import { keepGreatest } from '../../device/keep-greatest.js';
 import { pointerTo, Routine } from '../../device/routine.js';
 import { i32, u64 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { BELOW, eachMarked, GROUP_SIZE, joinWords, ROWS, type Rows } from './rows.js';
-import { keepGreatest } from './survey.js';
 import { sweep, type Job } from './sweep.js';
 import { lazily, Workspace } from './workspace.js';
 

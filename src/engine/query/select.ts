@@ -5,6 +5,7 @@ import { GpuActorsError } from '../../schema/errors.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { StructShape } from '../../schema/shape.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';
+import { EMPTY_WORD } from '../code/slot.js';
 import type { Population } from '../population.js';
 import { countMarked, listMarked } from './compact.js';
 import { gather, gatherState, leafSource, type Source } from './gather.js';
@@ -43,9 +44,14 @@ export function selectActors(job: Job, limit: number, fields: StructShape): Prom
 }
 
 /** The keys of all the actors that exist, in ascending order, as the one leaf of the key type. */
-export function liveKeys(population: Population): Promise<TypedArray> {
+export async function liveKeys(population: Population): Promise<TypedArray> {
   const job = { population, survey: new Survey(population.type, population.type.actor.name, {}) };
-  return Workspace.of(population.order.backend).use(async () => (await pick(job, Infinity, false)).keys);
+  const { keys } = await Workspace.of(population.order.backend).use(() => pick(job, Infinity, false));
+  // Handlers get these keys, and text is equal only if its padding is.
+  if (population.type.actor.key.kind === 'text') {
+    for (let i = 0; i < keys.length; i++) if (keys[i] === EMPTY_WORD) keys[i] = 0;
+  }
+  return keys;
 }
 
 async function pick(job: Job, limit: number, needsPositions: boolean): Promise<Picks> {

@@ -9,6 +9,7 @@ import {
   type Group,
 } from '../../compiler/intrinsics.js';
 import { Captures } from '../../compiler/source/closure.js';
+import { keepGreatest } from '../../device/keep-greatest.js';
 import { pointerTo, Routine } from '../../device/routine.js';
 import type { DeviceFunction } from '../../schema/actor.js';
 import { rowBytesOf } from '../../schema/columns.js';
@@ -184,12 +185,4 @@ function byKind(
   if (typeof value === 'number' || typeof value === 'boolean') on.number(Number(value));
   else if (typeof value === 'bigint' && holdsBigints) on.bigint(BigInt(value));
   else on.other();
-}
-
-export function keepGreatest(cells: View<bigint>, cell: number, value: bigint): void {
-  let seen = relaxed.load(cells, cell);
-  while (seen < value) {
-    const found = relaxed.compareExchange(cells, cell, seen, value);
-    seen = found === seen ? value : found;
-  }
 }

@@ -1,16 +1,19 @@
 import { bytesOf } from '../../schema/storage.js';
 import type { TypePlan } from '../plan.js';
 import type { Population, Segment } from '../population.js';
+import type { RowJob } from '../row-job.js';
 import { Scratch } from '../scratch.js';
 import type { Workbench } from '../workbench.js';
-import { ColdActors, hostCouldTake, noHostRoom } from './cold-actors.js';
-import { RecordMap } from './record-map.js';
+import { ColdActors, hostRoomFor, noHostRoom } from './cold-actors.js';
+import { countDistinct } from './record-map.js';
 import { isShortage, SlotTable, type MemoryBudget } from './slot-table.js';
 import { keyWordsOf } from './stored-keys.js';
 import { Tables } from './tables.js';
 
 /** How many keys are entered in a table at once when a call's room is secured. */
 const CLAIMS_AT_ONCE = 1 << 20;
+/** From this size, counting a call's keys on the host costs less than moving their slots through several tables. */
+const LARGE_SLOT_BYTES = 512;
 
 /** Everything of one type: its actors on the device, those in host memory, and its tables. */
 export class ActorStore implements Population {
@@ -43,55 +46,48 @@ export class ActorStore implements Population {
     return this.#cold?.window ?? Infinity;
   }
 
-  async admit(keys: () => Uint32Array | Promise<Uint32Array>): Promise<void> {
-    await this.#cold?.admit(await keys());
+  /** Brings the keys' actors to the device. `sweep` is false if a shortage has only just been met, and a search is futile. */
+  async admit(keysOf: () => Uint32Array | Promise<Uint32Array>, sweep = true): Promise<void> {
+    if (!this.#cold) return;
+    const keys = await keysOf();
+    await this.#cold.requireRoom(keys, sweep);
+    await this.#cold.admit(keys);
   }
 
-  /** For when a key found no slot. If the table cannot grow, actors start to move to the host. */
-  async makeRoom(larger: boolean): Promise<void> {
+  /** For when one of a job's keys found no slot. If the table cannot grow, actors start to move to the host. */
+  async makeRoom(larger: boolean, job?: Pick<RowJob, 'rows' | 'keysOf'>): Promise<void> {
     if (this.#cold) return;
     try {
-      await this.slots.rebuild(larger);
+      const counts = job && job.rows > this.slots.limit && this.type.slotBytes >= LARGE_SLOT_BYTES;
+      const keys = counts ? await job.keysOf(this.type, { first: 0, rows: job.rows }) : new Uint32Array(0);
+      await this.slots.rebuild(larger, countDistinct(keys, keyWordsOf(this.type)));
     } catch (error) {
       if (!isShortage(error)) throw error;
-      if (!hostCouldTake(this.type, this.slots, this.#budget, 1)) throw noHostRoom(this.type, error);
+      if (hostRoomFor(this.type, this.#budget) <= this.slots.limit) throw noHostRoom(this.type, error);
       this.#cold = new ColdActors(this.type, this.slots, this.#bench, this.#budget);
     }
   }
 
   /** Throws unless a call's actors are sure to fit. A call that runs out of memory has to do so before its first row. */
   async secureRoom(rows: number, keysOf: () => Promise<Uint32Array>): Promise<void> {
-    const hostTakes = (more: number): boolean => hostCouldTake(this.type, this.slots, this.#budget, more);
-    if (!this.type.hashed || hostTakes(rows)) return;
+    const uncharged = this.#cold ? 0 : this.slots.capacity;
+    if (!this.type.hashed || uncharged + rows <= hostRoomFor(this.type, this.#budget)) return;
     const keys = await keysOf();
-    try {
-      if (!this.#cold) return await this.#claimAll(keys);
-    } catch (error) {
-      if (isShortage(error) && hostTakes(this.#countNew(keys))) return;
-      throw isShortage(error) ? noHostRoom(this.type, error) : error;
+    for (let tries = 0; !this.#cold; tries++) {
+      if (await this.#claimAll(keys)) return;
+      await this.makeRoom(tries > 0);
     }
-    if (!hostTakes(this.#countNew(keys))) throw noHostRoom(this.type);
+    await this.#cold.requireRoom(keys, true);
   }
 
-  async #claimAll(keys: Uint32Array): Promise<void> {
+  async #claimAll(keys: Uint32Array): Promise<boolean> {
     const words = keyWordsOf(this.type);
-    for (let first = 0, tries = 0; first < keys.length;) {
+    using scratch = new Scratch(this.#bench.backend);
+    for (let first = 0; first < keys.length; first += CLAIMS_AT_ONCE * words) {
       const part = keys.subarray(first, first + CLAIMS_AT_ONCE * words);
-      first += part.length;
-      if (await this.slots.claim(part, new Int32Array(part.length / words).fill(1))) continue;
-      await this.slots.rebuild(tries++ > 0);
-      first = 0;
+      if (!(await this.slots.claim(part, new Int32Array(part.length / words).fill(1), scratch))) return false;
     }
-  }
-
-  /** The distinct keys that are not in host memory. */
-  #countNew(keys: Uint32Array): number {
-    const words = keyWordsOf(this.type);
-    const [seen, page] = [new RecordMap(words, 0, words), { records: keys, extras: new Uint32Array(0) }];
-    for (let at = 0; at < keys.length; at += words) {
-      if (!seen.has(keys, at) && !this.#cold?.records.has(keys, at)) seen.add(page, at / words);
-    }
-    return seen.count;
+    return true;
   }
 
   async *segments(): AsyncIterable<Segment> {

@@ -6,7 +6,7 @@ import { ACTIVE, RESTING } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
 import { Scratch } from '../scratch.js';
 import type { Workbench } from '../workbench.js';
-import { RecordMap, type Page } from './record-map.js';
+import { countDistinct, RecordMap, type Page } from './record-map.js';
 import type { MemoryBudget, SlotTable } from './slot-table.js';
 import { keyWordsOf } from './stored-keys.js';
 
@@ -14,7 +14,10 @@ const TRANSFER_BYTES = 1 << 20;
 /** What the host keeps for an actor besides its slot: its draws, and its share of the index. */
 const OVERHEAD_BYTES = 24;
 
-/** The actors of one type that are in host memory because its table can grow no more. Each is here or there. */
+/**
+ * The actors of one type that are in host memory because its table can grow no more. Each is here or there. The host's
+ * budget is charged for the keys in the table too, so that they can always leave to let another actor in.
+ */
 export class ColdActors {
   readonly records: RecordMap;
   readonly #type: TypePlan;
@@ -24,7 +27,9 @@ export class ColdActors {
   readonly #keyWords: number;
   readonly #lifeOffset: number;
   readonly #perTransfer: number;
+  readonly #perClaim: number;
   readonly #transfer: Page;
+  #keysInTable = 0;
 
   constructor(type: TypePlan, table: SlotTable, bench: Workbench, budget: MemoryBudget) {
     this.#type = type;
@@ -40,7 +45,10 @@ export class ColdActors {
     this.records = new RecordMap(type.slotBytes / 4, type.keyOffset / 4, this.#keyWords);
     // Taken now, so that an actor that has left the host cannot then fail to arrive.
     this.#scratch = new Scratch(bench.backend);
-    this.#scratch.reserve(this.#perTransfer * (type.slotBytes + 12) + 1024);
+    const scratchBytes = this.#perTransfer * (type.slotBytes + 12);
+    this.#scratch.reserve(scratchBytes + 1024);
+    this.#perClaim = Math.floor(scratchBytes / (4 * this.#keyWords + 4));
+    this.#charge(table.limit);
   }
 
   /** The most keys that `admit` takes at once. */
@@ -48,40 +56,71 @@ export class ColdActors {
     return this.#table.limit / 2;
   }
 
+  /** Throws unless there is room for those of these stored keys that are new. `sweep` first frees removed actors' room. */
+  async requireRoom(keys: Uint32Array, sweep: boolean): Promise<void> {
+    const room = (): number => hostRoomFor(this.#type, this.#budget);
+    if (keys.length / this.#keyWords <= room() || (await this.#countNew(keys)) <= room()) return;
+    if (sweep) await this.#evict();
+    if (!sweep || (await this.#countNew(keys)) > room()) throw noHostRoom(this.#type);
+  }
+
   /** Gives each of these stored keys a slot on the device, with its actor in it if it has one. */
   async admit(keys: Uint32Array): Promise<void> {
-    if ((await this.#bringIn(keys)) === 'done') return;
-    const recent = await this.#evictAll();
-    await this.#bringIn(recent);
+    if (await this.#bringIn(keys)) return;
+    await this.#evict();
     await this.#bringIn(keys);
   }
 
-  async #bringIn(keys: Uint32Array): Promise<'done' | 'full'> {
+  /** How many distinct keys are neither here nor in the table. */
+  async #countNew(keys: Uint32Array): Promise<number> {
     const words = this.#keyWords;
-    const count = keys.length / words;
-    if (count === 0) return 'done';
-    const roomForNew = hostCouldTake(this.#type, this.#table, this.#budget, 0);
-    const isCold = Int32Array.from({ length: count }, (_, i) => Number(this.records.has(keys, i * words)));
-    const slots = roomForNew ? new Int32Array(count).fill(1) : isCold.slice();
-    const allPlaced = await this.#table.claim(keys, slots);
-
-    const arrivals = [...slots.keys()].filter((i) => isCold[i] && slots[i] >= 0);
-    for (let first = 0; first < arrivals.length; first += this.#perTransfer) {
-      const part = arrivals.slice(first, first + this.#perTransfer);
-      part.forEach((i, position) => this.records.take(keys, i * words, this.#transfer, position));
-      this.#budget.hostBytes += part.length * hostBytesOf(this.#type);
-      await this.#table.install(
-        Uint32Array.from(part, (i) => slots[i]),
-        this.#transfer,
-        this.#scratch,
-      );
+    const fresh = new Uint32Array(keys.length);
+    let filled = 0;
+    for (const part of this.#partsOf(keys)) {
+      const slots = new Int32Array(part.length / words);
+      await this.#table.claim(part, slots, this.#scratch);
+      slots.forEach((slot, i) => {
+        if (slot !== NO_SLOT || this.records.has(part, i * words)) return;
+        for (let word = 0; word < words; word++) fresh[filled++] = part[i * words + word];
+      });
     }
-    if (!roomForNew && slots.some((slot, i) => slot === NO_SLOT && !isCold[i])) throw noHostRoom(this.#type);
-    return allPlaced ? 'done' : 'full';
+    return countDistinct(fresh.subarray(0, filled), words);
   }
 
-  /** Linear probing cannot drop a key cheaply, so all leave. Gives the keys of some that had turns, to bring back. */
-  async #evictAll(): Promise<Uint32Array> {
+  /** Gives whether the table took them all. */
+  async #bringIn(keys: Uint32Array): Promise<boolean> {
+    const words = this.#keyWords;
+    const destinations = new Uint32Array(this.#perTransfer);
+    for (const part of this.#partsOf(keys)) {
+      const slots = new Int32Array(part.length / words).fill(1);
+      const allPlaced = await this.#table.claim(part, slots, this.#scratch);
+      for (let i = 0; i < slots.length;) {
+        let count = 0;
+        for (; i < slots.length && count < this.#perTransfer; i++) {
+          if (slots[i] < 0) continue;
+          if (this.records.take(part, i * words, this.#transfer, count)) destinations[count++] = slots[i];
+          else this.#charge(1);
+        }
+        this.#keysInTable += count;
+        if (count > 0) await this.#table.install(destinations.subarray(0, count), this.#transfer, this.#scratch);
+      }
+      if (!allPlaced) return false;
+    }
+    return true;
+  }
+
+  *#partsOf(keys: Uint32Array): Iterable<Uint32Array> {
+    const length = this.#perClaim * this.#keyWords;
+    for (let first = 0; first < keys.length; first += length) yield keys.subarray(first, first + length);
+  }
+
+  #charge(keys: number): void {
+    this.#keysInTable += keys;
+    this.#budget.hostBytes -= keys * hostBytesOf(this.#type);
+  }
+
+  /** Linear probing cannot drop a key cheaply, so all leave. Then some of the actors that had turns come back. */
+  async #evict(): Promise<void> {
     const { slotBytes, keyOffset } = this.#type;
     const { capacity, limit } = this.#table;
     const bytes = bytesOf(this.#transfer.records);
@@ -96,21 +135,23 @@ export class ColdActors {
         bytes[i * slotBytes + this.#lifeOffset] = RESTING;
         this.records.add(this.#transfer, i);
         this.#budget.hostBytes -= hostBytesOf(this.#type);
-        if (life !== ACTIVE || filled === recent.length) continue;
+        // Taken evenly from the whole table, or they would crowd one end of it and make searches there very long.
+        if (life !== ACTIVE || filled + this.#keyWords > (recent.length * (first + i + 1)) / capacity) continue;
         for (let word = 0; word < this.#keyWords; word++)
           recent[filled++] = this.#transfer.records[(i * slotBytes + keyOffset) / 4 + word];
       }
     }
     await this.#table.clear();
-    return recent.subarray(0, filled);
+    this.#charge(-this.#keysInTable);
+    await this.#bringIn(recent.subarray(0, filled));
   }
 }
 
 const hostBytesOf = (type: TypePlan): number => type.slotBytes + OVERHEAD_BYTES;
 
-/** Whether the host has room for a full table's actors, and so many more. */
-export const hostCouldTake = (type: TypePlan, table: SlotTable, budget: MemoryBudget, more: number): boolean =>
-  (table.limit + more) * hostBytesOf(type) <= budget.hostBytes;
+/** How many more actors of a type the host could hold. */
+export const hostRoomFor = (type: TypePlan, budget: MemoryBudget): number =>
+  Math.max(0, Math.floor(budget.hostBytes / hostBytesOf(type)));
 
 export const noHostRoom = ({ actor }: TypePlan, cause?: GpuActorsError): GpuActorsError =>
   new GpuActorsError(

@@ -57,10 +57,11 @@ export class RecordMap {
     this.#buckets[this.#bucketOfRecord(this.count)] = ++this.count;
   }
 
-  /** Moves a key's record to a position in a page. The last record fills its place. */
-  take(keys: Uint32Array, at: number, target: Page, position: number): void {
+  /** Moves a key's record to a position in a page, and gives whether it had one. The last record fills its place. */
+  take(keys: Uint32Array, at: number, target: Page, position: number): boolean {
     const bucket = this.#bucketOf(keys, at);
     const record = this.#buckets[bucket] - 1;
+    if (record < 0) return false;
     this.#copy(target, position, this.#pageOf(record), record % this.#perPage);
     this.#vacate(bucket);
     const last = --this.count;
@@ -69,6 +70,7 @@ export class RecordMap {
       this.#copy(this.#pageOf(record), record % this.#perPage, this.#pageOf(last), last % this.#perPage);
     }
     this.#pages.length = Math.min(this.#pages.length, Math.ceil(this.count / this.#perPage) + 1);
+    return true;
   }
 
   #copy(target: Page, to: number, source: Page, from: number): void {
@@ -127,4 +129,12 @@ export class RecordMap {
     this.#buckets = new Uint32Array(2 * this.#buckets.length);
     for (let record = 0; record < this.count; record++) this.#buckets[this.#bucketOfRecord(record)] = record + 1;
   }
+}
+
+/** How many different keys there are among some that lie end to end. */
+export function countDistinct(keys: Uint32Array, keyWords: number): number {
+  const seen = new RecordMap(keyWords, 0, keyWords);
+  const page = { records: keys, extras: new Uint32Array((2 * keys.length) / keyWords) };
+  for (let at = 0; at < keys.length; at += keyWords) if (!seen.has(keys, at)) seen.add(page, at / keyWords);
+  return seen.count;
 }

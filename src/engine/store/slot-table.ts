@@ -6,7 +6,7 @@ import { bytesOf } from '../../schema/storage.js';
 import { MAX_CAPACITY, NO_SLOT } from '../code/key-table.js';
 import { claimRoutine, countRoutine, installRoutine, moveRoutine, UPKEEP_LANES } from '../code/upkeep.js';
 import type { TypePlan } from '../plan.js';
-import { Scratch } from '../scratch.js';
+import type { Scratch } from '../scratch.js';
 import type { Workbench } from '../workbench.js';
 import type { Page } from './record-map.js';
 import { keyWordsOf } from './stored-keys.js';
@@ -85,11 +85,15 @@ export class SlotTable {
   countDraws(): void {
     if (this.#current.draws) return;
     this.#current.draws = this.#take(this.slotCount * 8);
+    for (const routine of this.#routines.values()) routine.unloadFrom(this.#bench.backend);
     this.#routines.clear();
   }
 
-  /** Rebuilds it with room for more actors than it has. That drops the keys with no actor. `larger` always adds room. */
-  async rebuild(larger: boolean): Promise<void> {
+  /**
+   * Rebuilds it with room for more actors than it has, and for `wanted` keys if memory allows. That drops the keys with
+   * no actor. `larger` always adds room.
+   */
+  async rebuild(larger: boolean, wanted: number): Promise<void> {
     const old = this.#current;
     const [from, groups, live] = [this.argument(), groupsFor(this.slotCount), new Uint32Array(1)];
     const count = this.#counters.address + 4;
@@ -102,7 +106,8 @@ export class SlotTable {
       (queue) => queue.fill(count, 0, 4),
     );
 
-    const fresh = this.#allocate(this.#capacityFor(Math.max(live[0], larger ? this.limit : 0)), Boolean(old.draws));
+    const least = this.#capacityFor(GROWTH * Math.max(live[0], larger ? this.limit : 0));
+    const fresh = this.#allocateUpTo(least, this.#capacityFor(wanted), Boolean(old.draws));
     try {
       await this.#bench.run(old.slots.byteLength, (launch, queue) => {
         launch(this.#routine(moveRoutine), groups, { from, to: this.argument(fresh) });
@@ -116,9 +121,8 @@ export class SlotTable {
   }
 
   /** Enters stored keys. `slots` says whether each may be added, and is given its new slot, `PRESENT` or `NO_SLOT`. */
-  async claim(keys: Uint32Array, slots: Int32Array): Promise<boolean> {
+  async claim(keys: Uint32Array, slots: Int32Array, scratch: Scratch): Promise<boolean> {
     const count = keys.length / keyWordsOf(this.#type);
-    using scratch = new Scratch(this.#bench.backend);
     const at = scratch.carve((take) => ({ keys: take(keys.byteLength), slots: take(slots.byteLength) }));
     await this.#bench.run(
       count * 64,
@@ -179,8 +183,21 @@ export class SlotTable {
   }
 
   #capacityFor(keys: number): number {
-    const first = Math.max(MIN_CAPACITY, Math.floor(FIRST_TABLE_BYTES / this.#type.slotBytes));
-    return Math.max(first, 5 * Math.ceil((keys * GROWTH) / 4));
+    // Under a tight limit, a first table leaves room for other types' tables.
+    const firstBytes = Math.min(FIRST_TABLE_BYTES, this.#budget.deviceBytes / 4);
+    const first = Math.max(MIN_CAPACITY, Math.floor(firstBytes / this.#type.slotBytes));
+    return Math.max(first, 5 * Math.ceil(keys / 4));
+  }
+
+  #allocateUpTo(least: number, most: number, drawsRandom: boolean): Slots {
+    for (let capacity = most; capacity > least; capacity = Math.floor(capacity / GROWTH)) {
+      try {
+        return this.#allocate(capacity, drawsRandom);
+      } catch (error) {
+        if (!isShortage(error)) throw error;
+      }
+    }
+    return this.#allocate(least, drawsRandom);
   }
 
   #allocate(capacity: number, drawsRandom: boolean): Slots {
