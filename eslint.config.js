@@ -4,7 +4,7 @@ import globals from 'globals';
 import typescript from 'typescript-eslint';
 
 /** A layer imports only from the layers before it. */
-const LAYERS = ['schema', 'compiler', 'device', 'kernels', 'engine', 'silo'];
+const LAYERS = ['schema', 'compiler', 'device', 'kernels', 'engine', 'storage', 'silo'];
 
 const layerRules = LAYERS.map((layer, position) => {
   const forbidden = `^(gpu-actors|(\\.\\.\\u002F)+(${[...LAYERS.slice(position + 1), 'index\\.js$'].join('|')})(\\u002F|$))`;

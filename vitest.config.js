@@ -6,6 +6,7 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
     setupFiles: ['test/support/setup.ts'],
+    maxWorkers: '100%',
     // Generous, since the limit only catches hangs: speed is the benchmark's business.
     testTimeout: 120_000,
     hookTimeout: 120_000,

@@ -1,7 +1,8 @@
 import './schema/disposal.js';
 
 export type { DeviceInfo } from './device/backend.js';
-export type { Device, DeviceArray, DeviceName, Kernel, KernelOptions, Placed } from './device/device-types.js';
+export type { Device, DeviceArray, DeviceName, Placed } from './device/device-types.js';
+export type { Kernel, KernelOptions } from './device/kernel-types.js';
 export { actor } from './schema/actor.js';
 export type { Actor, Contract, Handlers, Implementation, ReadonlyTurn, Turn } from './schema/actor-types.js';
 export { GpuActorsError } from './schema/errors.js';

@@ -7,6 +7,62 @@ export interface DeviceInfo {
   readonly reason: string;
 }
 
+/** `shared` is unified memory. Kernels can only read `constant` and `texture` memory, which have caches of their own. */
+export type MemoryKind = 'device' | 'pinned' | 'shared' | 'constant' | 'texture';
+
+export type NativeLanguage = 'cuda' | 'ptx' | 'opencl';
+
+/** What is known of a device without opening it. */
+export interface DeviceDescription {
+  /** The name that opens it, such as `cuda:1`. */
+  readonly id: string;
+  readonly backend: DeviceInfo['backend'];
+  readonly name: string;
+  readonly kind: 'gpu' | 'cpu' | 'accelerator';
+  readonly memoryBytes: number;
+  readonly computeUnits: number;
+  readonly capabilities: {
+    readonly f64: boolean;
+    readonly maxGroupSize: number;
+    readonly maxSharedBytes: number;
+    readonly memoryKinds: readonly MemoryKind[];
+    readonly nativeLanguages: readonly NativeLanguage[];
+  };
+}
+
+/** The whole device, with other processes' work. What cannot be read is left out. */
+export interface DeviceUsage {
+  /** From 0 to 1. */
+  readonly utilisation?: number;
+  readonly usedBytes?: number;
+  readonly totalBytes?: number;
+}
+
+/** A family of devices. */
+export interface BackendProvider {
+  /** Its devices are `name:0`, `name:1` and so on. */
+  readonly name: string;
+  /** Each rejects with `DEVICE_NOT_FOUND`, the cause and a remedy, if there is no such device. */
+  list(): Promise<DeviceDescription[]>;
+  open(ordinal: number): Promise<AnyBackend>;
+}
+
+/** Source in a device's own language. */
+export interface NativeSource {
+  readonly language: NativeLanguage;
+  readonly text: string;
+  /** What diagnostics call it. */
+  readonly fileName: string;
+  readonly entry: string;
+  readonly parameters: MachineKernel['parameters'];
+  readonly groupSize: Extent;
+  readonly defines: Readonly<Record<string, string>>;
+  readonly includePaths: readonly string[];
+  readonly optimisation: 0 | 1 | 2 | 3;
+}
+
+export type Extent = readonly [x: number, y: number, z: number];
+
 /** Memory that kernels can address, aligned to 64 bytes. */
 export interface Memory {
   readonly address: number;
@@ -41,6 +97,12 @@ export interface Queue {
   copy(target: number, source: number, byteLength: number): void;
   fill(address: number, byte: number, byteLength: number): void;
   launch(program: Program, groups: number, args: LaunchArguments): void;
+  /** Launches a program from `loadNative`. */
+  launchNative?(program: Program, groups: Extent, args: LaunchArguments): void;
+  /** Times what `work` queues, by the device's clock. Its result gives milliseconds, once `finished` has settled. */
+  time?(work: () => void): () => number;
+  /** Copies from another backend's memory without passing through the host, or gives false if it cannot. */
+  copyFromPeer?(target: number, peer: Backend, source: number, byteLength: number): boolean;
   mark(): Marker;
   waitFor(marker: Marker): void;
   /** Settles once all the work queued so far has run. It keeps the process alive, and an idle queue does not. */
@@ -56,10 +118,15 @@ export interface Backend {
   allocate(byteLength: number): Memory;
   /** Zeroed. Copies from and to any part of it need no staging. */
   allocateHost(byteLength: number): HostMemory;
+  /** Zeroed. The host and the device address the same bytes, and the driver moves them to whichever uses them. */
+  allocateShared?(byteLength: number): HostMemory;
   /** The bytes now held by `allocate`. */
   readonly allocatedBytes: number;
   load(kernel: MachineKernel): Program;
+  /** It rejects with `COMPILE_ERROR` and the compiler's log, which gives lines. */
+  loadNative?(source: NativeSource): Promise<Program>;
   createQueue(): Queue;
+  usage?(): Promise<DeviceUsage>;
   /** Releases everything that it handed out. Its queues are idle. */
   close(): Promise<void>;
 }

@@ -8,7 +8,7 @@ import { layoutOf } from '../schema/layout.js';
 import { invalidSchema, structShape, type StructShape } from '../schema/shape.js';
 import { u32, u64, type Fields } from '../schema/types.js';
 import type { View } from '../schema/value-types.js';
-import type { Kernel, KernelBody, KernelOptions } from './device-types.js';
+import type { Kernel, KernelBody, KernelOptions } from './kernel-types.js';
 import { keepGreatest } from './keep-greatest.js';
 import { pointerTo, Routine } from './routine.js';
 

@@ -1,7 +1,7 @@
 import { array, f32, struct, u32, u64 } from 'gpu-actors';
 import type { Device, DeviceArray, Kernel, KernelOptions, View } from 'gpu-actors';
 import { expectTypeOf } from 'vitest';
-import type { KernelBody } from '../../src/device/device-types.js';
+import type { KernelBody } from '../../src/device/kernel-types.js';
 import type { Fields } from '../../src/schema/types.js';
 
 declare function kernel<P extends Fields>(params: P, body: KernelBody<P>, options?: KernelOptions): Kernel<P>;

@@ -7,6 +7,8 @@ import type { Storage } from '../../schema/storage.js';
 export interface MachineKernel {
   /** Each is passed as one 8-byte little-endian word; an `i32` or `f32` sits in the low half. */
   readonly parameters: readonly (NumericType | 'pointer')[];
+  /** By position, the pointer parameters whose memory nothing writes during a launch, and the cache to read it by. */
+  readonly readOnly?: Readonly<Record<number, 'constant' | 'texture'>>;
   /** How many lanes make a group. A launch runs any number of groups. */
   readonly groupSize: number;
   /** Bytes of the `shared` space, which each group has to itself. It starts with unknown contents. */

@@ -1,0 +1,30 @@
+/** Keys sort part by part: numbers by value and before strings, and a key before those that it is a prefix of. */
+export type StoreKey = readonly (string | number)[];
+
+/** With no value, it deletes the key. */
+export interface StoreWrite {
+  readonly key: StoreKey;
+  readonly value?: Uint8Array;
+}
+
+export interface StoreEntry {
+  readonly key: StoreKey;
+  readonly value: Uint8Array;
+}
+
+/** The most bytes that a key's parts may take together, as UTF-8 with 9 for each number. */
+export const MAX_KEY_BYTES = 1500;
+
+/** An ordered map with one writer. Reads see every commit that has settled, and the caller owns what they give. */
+export interface Store {
+  get(key: StoreKey): Promise<Uint8Array | undefined>;
+  /** The entries whose keys start with `prefix`, in order, and past `after` if that is given. */
+  range(prefix: StoreKey, options?: { after?: StoreKey; limit?: number }): Promise<StoreEntry[]>;
+  /**
+   * Applies all the writes or none, and settles once they are durable. Commits apply in the order made, and those made
+   * while the disk is busy share its next sync. The values are borrowed until then.
+   */
+  commit(writes: readonly StoreWrite[]): Promise<void>;
+  /** Waits for the commits already made. */
+  close(): Promise<void>;
+}
