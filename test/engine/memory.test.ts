@@ -68,7 +68,7 @@ describe.each(DEVICES)('on %s', (device) => {
 
   test('a table of large slots grows for a bulk call in one step', async () => {
     const silo = await start({ actors: [shelves], device });
-    await LANES.bulk(silo, new BigUint64Array(800), 'read');
+    await LANES.bulk(silo, new BigUint64Array(800), 'add', { amount: 0 });
     const allocate = vi.spyOn(silo.backend, 'allocate');
     await LANES.bulk(silo, BigUint64Array.from([...keysFrom(1, 400), ...keysFrom(1, 400)]), 'add', { amount: 1 });
     expect(allocate.mock.calls).toEqual([[501 * 1032]]);
@@ -111,7 +111,7 @@ describe.each(DEVICES)('on %s', (device) => {
   test('when an allocation fails, actors move to the host, and stay reachable on a full device', async () => {
     const silo = await start({ actors: [shelves], device });
     const keys = keysFrom(0, 300);
-    await LANES.bulk(silo, new BigUint64Array(300), 'read');
+    await LANES.bulk(silo, new BigUint64Array(300), 'add', { amount: 0 });
     const lift = limitMemory(silo.backend, 80_000);
     expect(await LANES.bulk(silo, keys, 'add', { amount: 1 })).toEqual(upTo(300, () => 2));
     lift();

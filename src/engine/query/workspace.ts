@@ -51,7 +51,11 @@ export class Workspace {
   async launch(queue: Queue, routine: Routine, groups: number, values: object, rows: number): Promise<void> {
     const backend = this.#backend;
     let program = this.#programs.get(routine.machine);
-    if (!program) this.#programs.set(routine.machine, (program = backend.load(routine.machine)));
+    if (!program) {
+      // Loading waits for running kernels, and would hold up the event loop meanwhile.
+      await queue.finished();
+      this.#programs.set(routine.machine, (program = backend.load(routine.machine)));
+    }
     if (backend.kind !== 'cpu' || rows > INLINE_ROWS) return queue.launch(program, groups, routine.arguments(values));
     await queue.finished();
     backend.runHere(program, groups, routine.arguments(values));

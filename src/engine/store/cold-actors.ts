@@ -7,10 +7,11 @@ import type { TypePlan } from '../plan.js';
 import { Scratch } from '../scratch.js';
 import type { Workbench } from '../workbench.js';
 import { countDistinct, RecordMap, type Page } from './record-map.js';
-import type { MemoryBudget, SlotTable } from './slot-table.js';
+import { isShortage, type MemoryBudget, type SlotTable } from './slot-table.js';
 import { keyWordsOf } from './stored-keys.js';
 
 const TRANSFER_BYTES = 1 << 20;
+const ALIGNMENT_BYTES = 1024;
 /** What the host keeps for an actor besides its slot: its draws, and its share of the index. */
 const OVERHEAD_BYTES = 24;
 
@@ -37,17 +38,16 @@ export class ColdActors {
     this.#budget = budget;
     this.#keyWords = keyWordsOf(type);
     this.#lifeOffset = layoutOf(type.slot).leaves.find(({ path }) => path[0] === 'life')!.offset;
-    this.#perTransfer = Math.min(table.capacity, Math.ceil(TRANSFER_BYTES / type.slotBytes));
+    // Taken now, so that an actor that has left the host cannot then fail to arrive.
+    this.#scratch = new Scratch(bench.backend);
+    const most = Math.min(table.capacity, Math.ceil(TRANSFER_BYTES / type.slotBytes));
+    this.#perTransfer = reserveUpTo(this.#scratch, most, type.slotBytes + 12);
+    this.#perClaim = Math.floor((this.#perTransfer * (type.slotBytes + 12)) / (4 * this.#keyWords + 4));
     this.#transfer = {
       records: new Uint32Array((this.#perTransfer * type.slotBytes) / 4),
       extras: new Uint32Array(2 * this.#perTransfer),
     };
     this.records = new RecordMap(type.slotBytes / 4, type.keyOffset / 4, this.#keyWords);
-    // Taken now, so that an actor that has left the host cannot then fail to arrive.
-    this.#scratch = new Scratch(bench.backend);
-    const scratchBytes = this.#perTransfer * (type.slotBytes + 12);
-    this.#scratch.reserve(scratchBytes + 1024);
-    this.#perClaim = Math.floor(scratchBytes / (4 * this.#keyWords + 4));
     this.#charge(table.limit);
   }
 
@@ -144,6 +144,17 @@ export class ColdActors {
     await this.#table.clear();
     this.#charge(-this.#keysInTable);
     await this.#bringIn(recent.subarray(0, filled));
+  }
+}
+
+/** Gives how many rows it found room for. The device is nearly full, or no actor would be leaving it. */
+function reserveUpTo(scratch: Scratch, rows: number, rowBytes: number): number {
+  try {
+    scratch.reserve(rows * rowBytes + ALIGNMENT_BYTES);
+    return rows;
+  } catch (error) {
+    if (rows === 1 || !isShortage(error)) throw error;
+    return reserveUpTo(scratch, Math.floor(rows / 2), rowBytes);
   }
 }
 
