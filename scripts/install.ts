@@ -9,10 +9,11 @@ function run(program: string, args: readonly string[], cwd?: string): void {
 }
 
 function fromCondaForge(manager: string, tool: Tool, prefix: string): void {
-  run(manager, ['create', '-y', '-q', '-p', prefix, '--override-channels', '-c', 'conda-forge', tool.condaPackage]);
+  run(manager, ['create', '-y', '-q', '-p', prefix, '--override-channels', '-c', 'conda-forge', ...tool.condaPackages]);
 }
 
 function fromDebian(manager: string, tool: Tool, prefix: string): void {
+  if (!tool.debianPackage) throw new Error(`No package of ${tool.name} works unpacked.`);
   mkdirSync(prefix, { recursive: true });
   run(manager, ['download', tool.debianPackage], prefix);
   for (const archive of readdirSync(prefix)) {
@@ -34,7 +35,7 @@ export function install(tool: Tool): string | undefined {
   const prefix = prefixOf(tool);
   for (const [manager, fetch] of Object.entries(MANAGERS)) {
     if (!findOnPath(manager)) continue;
-    console.error(`Installing ${tool.program} into ${prefix} with ${manager}.`);
+    console.error(`Installing ${tool.name} into ${prefix} with ${manager}.`);
     rmSync(prefix, { recursive: true, force: true });
     try {
       fetch(manager, tool, prefix);

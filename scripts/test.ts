@@ -1,4 +1,4 @@
-// Gets the programs that the tests need, then runs vitest with the other arguments. With --gpu, on a real GPU.
+// Gets the tools that the tests need, then runs vitest with the other arguments. With --gpu, on a real GPU.
 import { spawnSync } from 'node:child_process';
 import { join } from 'node:path';
 import { install, MANAGERS } from './install.js';
@@ -36,8 +36,8 @@ for (const tool of Object.values(TOOLS)) {
   if (path) env[tool.variable] = path;
   else {
     gaps.push(
-      `Without ${tool.program}, these are skipped: ${tool.neededBy}.`,
-      `None of ${Object.keys(MANAGERS).join(', ')} could install it. Put it on PATH, or set ${tool.variable} to its path.`,
+      `Without ${tool.name}, these are skipped: ${tool.neededBy}.`,
+      `None of ${Object.keys(MANAGERS).join(', ')} could install it. ${tool.remedy}, or set ${tool.variable} to its path.`,
     );
   }
 }

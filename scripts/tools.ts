@@ -4,43 +4,61 @@ import { fileURLToPath } from 'node:url';
 
 export const ROOT = fileURLToPath(new URL('..', import.meta.url));
 
-/** A program that some tests need. */
+/** A program or a library that some tests need. It is known by the path of one of its files. */
 export interface Tool {
-  readonly program: string;
+  readonly name: string;
   /** The environment variable that holds its path. */
   readonly variable: string;
   /** What is left out without it. */
   readonly neededBy: string;
-  readonly condaPackage: string;
-  /** It is only unpacked, so the program must run without the package's dependencies. */
-  readonly debianPackage: string;
+  /** Where its file can be, under the folder that it is installed into. */
+  readonly files: readonly string[];
+  /** Its file, if the machine has it already. */
+  findOnSystem(): string | undefined;
+  /** How a person gets it. */
+  readonly remedy: string;
+  readonly condaPackages: readonly string[];
+  /** It is only unpacked, so it must work in any folder and without the package's dependencies. */
+  readonly debianPackage?: string;
 }
+
+const executable = (program: string): string => (process.platform === 'win32' ? `${program}.exe` : program);
+
+const findIn = (folders: readonly string[], file: string): string | undefined =>
+  folders.map((folder) => join(folder, file)).find(existsSync);
+
+export const findOnPath = (program: string): string | undefined =>
+  findIn((process.env.PATH ?? '').split(delimiter).filter(Boolean), executable(program));
 
 export const TOOLS = {
   ptxas: {
-    program: 'ptxas',
+    name: 'ptxas',
     variable: 'GPU_ACTORS_PTXAS',
     neededBy: 'test/ptx/ptxas.test.ts, and the assembly of every module that the simulated CUDA driver loads',
-    condaPackage: 'cuda-nvcc-tools',
+    files: ['bin', 'usr/bin'].map((folder) => join(folder, executable('ptxas'))),
+    findOnSystem: () => findOnPath('ptxas'),
+    remedy: 'Put it on PATH',
+    condaPackages: ['cuda-nvcc-tools'],
     // In Debian's non-free section and Ubuntu's multiverse.
     debianPackage: 'nvidia-cuda-toolkit',
+  },
+  pocl: {
+    name: 'pocl',
+    variable: 'GPU_ACTORS_POCL',
+    neededBy: 'test/opencl, and every other suite "on opencl"',
+    files: ['etc/OpenCL/vendors/pocl.icd'],
+    findOnSystem: () => findIn(['/etc/OpenCL/vendors'], 'pocl.icd'),
+    // That package looks for its compiler under /usr, so it cannot just be unpacked.
+    remedy: "Install Debian's pocl-opencl-icd, which has pocl.icd",
+    condaPackages: ['pocl-cpu=7.1', 'ocl-icd'],
   },
 } satisfies Record<string, Tool>;
 
 /** The folder that a tool is installed into. */
-export const prefixOf = (tool: Tool): string => join(ROOT, '.tools', tool.program);
-
-const findIn = (folders: readonly string[], program: string): string | undefined =>
-  folders.map((folder) => join(folder, process.platform === 'win32' ? `${program}.exe` : program)).find(existsSync);
-
-export const findOnPath = (program: string): string | undefined =>
-  findIn((process.env.PATH ?? '').split(delimiter).filter(Boolean), program);
+export const prefixOf = (tool: Tool): string => join(ROOT, '.tools', tool.name);
 
 export const findInstalled = (tool: Tool): string | undefined =>
-  findIn(
-    ['bin', 'usr/bin'].map((folder) => join(prefixOf(tool), folder)),
-    tool.program,
-  );
+  tool.files.map((file) => join(prefixOf(tool), file)).find(existsSync);
 
 export const findTool = (tool: Tool): string | undefined =>
-  process.env[tool.variable] || findInstalled(tool) || findOnPath(tool.program);
+  process.env[tool.variable] || findInstalled(tool) || tool.findOnSystem();
