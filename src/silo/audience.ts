@@ -38,6 +38,7 @@ export class Consumers implements Audience {
   /** Gathers dead letters while no one is reading them, for whoever asks next. */
   #backlog: DeadLetterFeed | undefined;
   #stopping = false;
+  #holding = true;
 
   constructor(scheduler: Scheduler) {
     this.#scheduler = scheduler;
@@ -78,9 +79,13 @@ export class Consumers implements Audience {
   }
 
   /** A consumer may itself be waiting for the silo to stop, so from here on none holds it up. */
+  stopHolding(): void {
+    this.#holding = false;
+    this.#review();
+  }
+
   stop(): void {
     this.#stopping = true;
-    this.#review();
     this.#scheduler.after(() => [...this.#events, ...this.#deadLetters].forEach((feed) => feed.end()));
   }
 
@@ -94,6 +99,6 @@ export class Consumers implements Audience {
     let full = false;
     for (const feed of this.#events) full ||= feed.isFull;
     this.listening = this.#events.size > 0;
-    this.#scheduler.hold(full && !this.#stopping);
+    this.#scheduler.hold(full && this.#holding);
   };
 }

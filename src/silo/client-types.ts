@@ -1,13 +1,22 @@
 import type { Device, DeviceName, Placed } from '../device/device-types.js';
 import type { Actor, Contract, Implementation, Returns } from '../schema/actor-types.js';
 import type { GpuActorsError } from '../schema/errors.js';
+import type { Grain } from './grains/grain.js';
+import type {
+  GrainCallOptions,
+  GrainClass,
+  GrainClient,
+  GrainKey,
+  GrainRef,
+  GrainSiloOptions,
+} from './grains/types.js';
 import type { Queries } from './query-types.js';
 import type { Column, Columns, Type, Value } from '../schema/types.js';
 import type { Input, Output, Owned } from '../schema/value-types.js';
 
-export interface SiloOptions {
+export interface SiloOptions extends GrainSiloOptions {
   // eslint-disable-next-line @typescript-eslint/no-explicit-any -- Each has its own contract, which handlers both take and give.
-  actors: readonly Implementation<any>[];
+  actors: readonly (Implementation<any> | GrainClass)[];
   device?: DeviceName;
   /** Where `random` starts from. The default is 0. */
   seed?: number;
@@ -29,9 +38,11 @@ export interface Silo extends Client {
   replace<C extends Contract>(implementation: Implementation<C>, options?: CallOptions): Promise<void>;
 }
 
-export interface Client extends Queries, AsyncDisposable {
+export interface Client extends Queries, GrainClient, AsyncDisposable {
   /** A reference to one actor, which need not exist yet. */
   get<C extends Contract>(type: Actor<C>, key: Value<C['key']>, options?: CallOptions): ActorRef<C>;
+  /** A reference to one grain, which its first call activates. */
+  get<G extends Grain>(type: GrainClass<G>, key: GrainKey, options?: GrainCallOptions): GrainRef<G>;
   /**
    * One message per row of `keys`. Rows with the same key run in row order. Columns are borrowed until the call settles,
    * or, if it ends as `OUTCOME_UNKNOWN`, until a later call has been answered or the silo has stopped.

@@ -13,6 +13,7 @@ import { allWork, manyWork } from './bulk-work.js';
 import { endpointOf } from './call-batch.js';
 import type { CallOptions, Silo } from './client-types.js';
 import { checkOptions, expiryError, watch } from './deadline.js';
+import type { Grains } from './grains/hosting.js';
 import { makeHostColumn } from './host-column.js';
 import { queriesOf } from './queries.js';
 import { referenceClass, type Caller, type ReferenceClass } from './reference.js';
@@ -34,6 +35,7 @@ export interface SiloParts {
   readonly order: WorkOrder;
   readonly scheduler: Scheduler;
   readonly consumers: Consumers;
+  readonly grains: Grains;
 }
 
 /** A silo with one engine, in this process. */
@@ -67,7 +69,16 @@ export class LocalSilo implements Silo {
   }
 
   get(type: unknown, key: unknown, options?: CallOptions): never {
+    if (typeof type === 'function') return this.#parts.grains.get(type, key, options) as never;
     return new (this.#referencesTo(type).One)(key, options) as never;
+  }
+
+  stream(...args: unknown[]): never {
+    return this.#parts.grains.stream(args) as never;
+  }
+
+  transaction(...args: unknown[]): never {
+    return this.#parts.grains.transaction(args) as never;
   }
 
   many(type: unknown, keys: unknown, options?: CallOptions): never {
@@ -126,7 +137,10 @@ export class LocalSilo implements Silo {
 
   async stop(options: { timeoutMs?: number } = {}): Promise<void> {
     const { timeoutMs = Infinity } = checkOptions(options, 'stop()');
-    const unwatch = watch({ timeoutMs }, () => this.#parts.scheduler.cancelAll('stopped'));
+    const unwatch = watch({ timeoutMs }, () => {
+      this.#parts.grains.cutOff();
+      this.#parts.scheduler.cancelAll('stopped');
+    });
     await this.device.close().finally(unwatch);
   }
 
@@ -134,7 +148,13 @@ export class LocalSilo implements Silo {
     return this.stop();
   }
 
+  /** Grains go first, since they may call actors and the device until they have deactivated. */
   #drain(): Promise<void> {
+    this.#parts.consumers.stopHolding();
+    return this.#parts.grains.stop()?.then(() => this.#drainActors()) ?? this.#drainActors();
+  }
+
+  #drainActors(): Promise<void> {
     const { consumers, scheduler, engine } = this.#parts;
     consumers.stop();
     return (this.#draining = new Promise<void>((resolve) => scheduler.after(resolve)).then(() => engine.close()));

@@ -12,8 +12,11 @@ import { behaviourOf, type Behaviour } from '../schema/actor.js';
 import { invalidArgument } from '../schema/codec.js';
 import { requireCount } from '../schema/columns.js';
 import { describe } from '../schema/describe.js';
+import type { Store } from '../storage/store.js';
 import { Consumers } from './audience.js';
 import type { Silo, SiloOptions } from './client-types.js';
+import type { Clock } from './grains/clock.js';
+import { Grains } from './grains/hosting.js';
 import { QUEUE_LIMITS, Scheduler, type QueueLimits } from './scheduler.js';
 import { LocalSilo } from './silo.js';
 
@@ -33,24 +36,32 @@ export interface Internals {
   readonly cpu?: Partial<CpuSettings>;
   readonly gpu?: Partial<GpuSettings>;
   readonly queue?: Partial<QueueLimits>;
+  readonly store?: Store;
+  readonly clock?: Clock;
   wrap?(engine: Engine, backend: AnyBackend): Engine;
 }
 
 export async function startWith(options: SiloOptions, internals: Internals): Promise<Silo> {
   const { behaviours, seed, limits } = checkSiloOptions(options);
+  const grains = new Grains(options.actors.filter(isClass), options.grains);
   const { backend, reason } = await openBackend(options.device);
+  let silo: LocalSilo | undefined;
   try {
     const plan = makePlan(behaviours, seed, limits, roomFinder(backend, limits.deviceBytes));
     const scheduler = new Scheduler({ ...QUEUE_LIMITS, ...internals.queue });
     const consumers = new Consumers(scheduler);
     const started = await ActorEngine.start(backend, plan, consumers, await lanesFor(backend, internals));
     const engine = internals.wrap?.(started, backend) ?? started;
-    return new LocalSilo({ plan, engine, order: new WorkOrder(backend), scheduler, consumers }, reason);
+    silo = new LocalSilo({ plan, engine, order: new WorkOrder(backend), scheduler, consumers, grains }, reason);
+    await grains.start({ silo, store: internals.store, clock: internals.clock });
+    return silo;
   } catch (error) {
-    await backend.close();
+    await (silo ? silo.stop() : backend.close());
     throw error;
   }
 }
+
+const isClass = (entry: unknown): boolean => typeof entry === 'function';
 
 async function lanesFor(backend: AnyBackend, { cpu, gpu }: Internals): Promise<MakeLanes> {
   if (backend.kind === 'cpu') {
@@ -93,11 +104,11 @@ function requireKnown(object: object, names: readonly string[], what: string): v
 function checkSiloOptions(options: SiloOptions): { behaviours: Behaviour[]; seed: number; limits: Limits } {
   if (!Array.isArray(options?.actors))
     throw invalidArgument(`startSilo() got ${describe(options)}. Pass { actors: [Type.implement({…})] }.`);
-  requireKnown(options, ['actors', 'device', 'seed', 'limits'], 'startSilo()');
+  requireKnown(options, ['actors', 'device', 'seed', 'limits', 'grains'], 'startSilo()');
   const { seed = 0, limits = {} } = options;
   if (!Number.isSafeInteger(seed)) throw invalidArgument(`The seed is ${describe(seed)}. Pass a whole number.`);
 
-  const behaviours = options.actors.map(behaviourOf);
+  const behaviours = options.actors.filter((entry) => !isClass(entry)).map(behaviourOf);
   const names = new Set<string>();
   for (const { actor } of behaviours) {
     if (names.has(actor.name))

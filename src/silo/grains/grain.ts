@@ -1,0 +1,3 @@
+export abstract class Grain<S = unknown> {
+  declare protected state: S;
+}
