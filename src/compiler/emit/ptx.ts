@@ -201,7 +201,10 @@ class BodyWriter {
     const names = (operands: readonly Operand[]) => operands.map((operand) => this.#operand(operand));
     const operands = [...names(results), this.#address(address), ...names(args)];
     if (visibility === 'ordered') this.#line('fence.sc.gpu');
-    this.#line(`${name}${ORDERING[visibility][name]}.${stateSpace(address.space)}.${suffix} ${operands.join(', ')}`);
+    // The read-only cache serves both kinds: `.const` would need the data copied into the module before each launch.
+    const isCached = name === 'ld' && visibility === 'plain' && address.space in (this.#kernel.readOnly ?? {});
+    const space = stateSpace(isCached ? 'constant' : address.space);
+    this.#line(`${name}${ORDERING[visibility][name]}.${space}.${suffix} ${operands.join(', ')}`);
   }
 
   /** Every space has 64-bit addresses here. The assembler drops the high half where a space has no use for it. */

@@ -1,11 +1,11 @@
 import type { MachineKernel } from '../../compiler/ir/machine.js';
 import { describe } from '../../schema/describe.js';
 import { GpuActorsError } from '../../schema/errors.js';
-import type { GpuBackend, GpuQueue, HostMemory, Memory, Program } from '../backend.js';
-import { Context } from './context.js';
+import type { DeviceUsage, GpuBackend, GpuQueue, HostMemory, Memory, Program } from '../backend.js';
+import { Context, contexts } from './context.js';
 import { findGpu, type Gpu } from './discover.js';
-import { allocateDevice, allocatePinned } from './memory.js';
-import { Module } from './module.js';
+import { allocateDevice, allocateManaged, allocatePinned } from './memory.js';
+import { imageOf, Module, type Image } from './module.js';
 import { CudaProgram } from './program.js';
 import { CudaQueue } from './queue.js';
 
@@ -19,7 +19,9 @@ class CudaBackend implements GpuBackend {
   readonly kind = 'gpu';
   readonly info: GpuBackend['info'];
   readonly computeUnits: number;
+  readonly allocateShared?: (byteLength: number) => HostMemory;
   allocatedBytes = 0;
+  private readonly gpu: Gpu;
   private readonly context: Context;
   private readonly queues = new Set<CudaQueue>();
   private readonly programs = new Set<Program>();
@@ -27,10 +29,16 @@ class CudaBackend implements GpuBackend {
   private residency: Disposable | undefined;
   private isClosed = false;
 
-  constructor({ api, device, name, computeUnits }: Gpu) {
+  constructor(gpu: Gpu) {
+    const { api, device, name, computeUnits } = (this.gpu = gpu);
     this.info = { backend: 'cuda', name };
     this.computeUnits = computeUnits;
     this.context = Context.acquire(api, device);
+    contexts.set(this, this.context);
+    if (gpu.sharesMemory) {
+      this.allocateShared = (byteLength) =>
+        this.track(allocateManaged(this.usableContext(), checkedSize(byteLength)), 0);
+    }
   }
 
   allocate(byteLength: number): Memory {
@@ -43,9 +51,12 @@ class CudaBackend implements GpuBackend {
   }
 
   load(kernel: MachineKernel): Program {
-    const program = new CudaProgram(Module.acquire(this.usableContext(), kernel), () => this.programs.delete(program));
-    this.programs.add(program);
-    return program;
+    return this.loadImage(imageOf(kernel));
+  }
+
+  async usage(): Promise<DeviceUsage> {
+    const { usageOf } = await import('./usage.js');
+    return usageOf(this.gpu, () => this.usableContext());
   }
 
   createQueue(): GpuQueue {
@@ -63,11 +74,18 @@ class CudaBackend implements GpuBackend {
   async close(): Promise<void> {
     if (this.isClosed) return;
     this.isClosed = true;
+    contexts.delete(this);
     for (const queue of this.queues) queue.close();
     for (const program of this.programs) program.release();
     for (const memory of this.memories) memory.free();
     this.residency?.[Symbol.dispose]();
     this.context.release();
+  }
+
+  private loadImage(image: Image): CudaProgram {
+    const program = new CudaProgram(Module.acquire(this.usableContext(), image), () => this.programs.delete(program));
+    this.programs.add(program);
+    return program;
   }
 
   private track<M extends Memory>(memory: M, deviceBytes: number): M {

@@ -1,5 +1,13 @@
+import type { Backend } from '../backend.js';
 import type { Api } from './api.js';
-import { ERROR_OUT_OF_MEMORY, type Driver, type Handle, type Status } from './driver.js';
+import {
+  ERROR_OUT_OF_MEMORY,
+  ERROR_PEER_ACCESS_ALREADY_ENABLED,
+  SUCCESS,
+  type Driver,
+  type Handle,
+  type Status,
+} from './driver.js';
 import { Poller } from './poller.js';
 import { Stream, type Checkpoint } from './stream.js';
 
@@ -8,6 +16,9 @@ const MAX_DEFERRED_HOST_BYTES = 256 * 2 ** 20;
 const RELEASE_RETRY_MS = 20;
 
 const open = new Set<Context>();
+
+/** The context of each open CUDA backend. */
+export const contexts = new WeakMap<Backend, Context>();
 
 /**
  * A device's primary context, which all backends on that device share. Loading, unloading and freeing wait for every
@@ -21,6 +32,7 @@ export class Context {
   /** Past this point, all memory allocated so far holds zeros. */
   zeroed: Checkpoint | undefined;
   private readonly device: number;
+  private readonly peers = new WeakMap<Context, boolean>();
   private zeroing: Stream | undefined;
   private resident: { park(): void } | undefined;
   private readonly releases: ((driver: Driver) => void)[] = [];
@@ -31,14 +43,18 @@ export class Context {
   static acquire(api: Api, device: number): Context {
     const context = [...open].find((other) => other.api === api && other.device === device) ?? new Context(api, device);
     open.add(context);
-    context.users++;
-    return context;
+    return context.retain();
   }
 
   private constructor(api: Api, device: number) {
     this.api = api;
     this.device = device;
     this.handle = api.get('open the device', (out) => api.driver.cuDevicePrimaryCtxRetain(out, device));
+  }
+
+  retain(): this {
+    this.users++;
+    return this;
   }
 
   enter(): Driver {
@@ -64,6 +80,13 @@ export class Context {
         if (this.resident === claim) this.resident = undefined;
       },
     };
+  }
+
+  /** Whether this device can copy from the other's memory directly. */
+  reaches(peer: Context): boolean {
+    if (peer === this) return true;
+    if (!this.peers.has(peer)) this.peers.set(peer, peer.api === this.api && this.enablePeer(peer));
+    return this.peers.get(peer)!;
   }
 
   /** Makes a call that takes memory, and repeats it if deferred releases may make room. */
@@ -95,6 +118,15 @@ export class Context {
       driver.cuDevicePrimaryCtxRelease_v2(this.device);
       this.api.forgetContext();
     });
+  }
+
+  private enablePeer(peer: Context): boolean {
+    const { api } = this;
+    if (!api.get('find a peer', (out) => api.driver.cuDeviceCanAccessPeer(out, this.device, peer.device))) return false;
+    // This maps the peer's memory, which may wait for the kernels of both.
+    peer.enterBlocking();
+    const status = this.enterBlocking().cuCtxEnablePeerAccess(peer.handle, 0);
+    return status === SUCCESS || status === ERROR_PEER_ACCESS_ALREADY_ENABLED;
   }
 
   private releaseIfIdle(): void {

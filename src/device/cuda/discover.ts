@@ -3,6 +3,7 @@ import { Api, textOf } from './api.js';
 import {
   ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
   ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+  ATTRIBUTE_CONCURRENT_MANAGED_ACCESS,
   ATTRIBUTE_MULTIPROCESSOR_COUNT,
   ERROR_NO_DEVICE,
   SUCCESS,
@@ -10,20 +11,51 @@ import {
 } from './driver.js';
 import { loadDriver } from './library.js';
 
-const MIN_CAPABILITY_MAJOR = 7;
+const MIN_ARCHITECTURE = 70;
 
 export interface Gpu {
   readonly api: Api;
+  readonly ordinal: number;
   /** The driver's `CUdevice`. */
   readonly device: number;
   readonly name: string;
+  /** As in `sm_90`. */
+  readonly architecture: number;
   readonly computeUnits: number;
+  /**
+   * Whether the host may touch managed memory while kernels run. Where it may not, as on Windows, a touch during any
+   * kernel in the process ends the process, so shared memory is not offered there.
+   */
+  readonly sharesMemory: boolean;
+  attribute(which: number): number;
 }
 
 const apis = new WeakMap<Driver, Api>();
 
 /** Finds a GPU that can run the emitted PTX, or says why there is none. */
 export async function findGpu(ordinal: number): Promise<Gpu> {
+  const { api, count } = await startDriver();
+  if (!Number.isInteger(ordinal) || ordinal < 0 || ordinal >= count) {
+    const remedy = count === 1 ? "Use 'cuda:0'" : `Use one of 'cuda:0' to 'cuda:${count - 1}'`;
+    throw notFound(
+      `There is no 'cuda:${ordinal}': NVIDIA's driver sees ${count} GPU${count === 1 ? '' : 's'}.`,
+      remedy,
+    );
+  }
+  const gpu = gpuAt(api, ordinal);
+  if (!isNewEnough(gpu)) throw tooOld(gpu);
+  return gpu;
+}
+
+/** Finds all that can, which are at least one. It opens no context. */
+export async function findGpus(): Promise<Gpu[]> {
+  const { api, count } = await startDriver();
+  const gpus = Array.from({ length: count }, (_, ordinal) => gpuAt(api, ordinal));
+  if (!gpus.some(isNewEnough)) throw tooOld(gpus[0]);
+  return gpus.filter(isNewEnough);
+}
+
+async function startDriver(): Promise<{ api: Api; count: number }> {
   const driver = await loadDriver().catch((cause: Error) => {
     throw notFound(`NVIDIA's driver could not be loaded (${cause.message}).`, 'Install it', cause);
   });
@@ -37,28 +69,32 @@ export async function findGpu(ordinal: number): Promise<Gpu> {
   }
   const count = status === SUCCESS ? api.get('count devices', (out) => driver.cuDeviceGetCount(out)) : 0;
   if (count === 0) throw notFound("NVIDIA's driver sees no GPU.", 'Check nvidia-smi and CUDA_VISIBLE_DEVICES');
-  if (!Number.isInteger(ordinal) || ordinal < 0 || ordinal >= count) {
-    const remedy = count === 1 ? "Use 'cuda:0'" : `Use one of 'cuda:0' to 'cuda:${count - 1}'`;
-    throw notFound(
-      `There is no 'cuda:${ordinal}': NVIDIA's driver sees ${count} GPU${count === 1 ? '' : 's'}.`,
-      remedy,
-    );
-  }
+  return { api, count };
+}
 
+function gpuAt(api: Api, ordinal: number): Gpu {
+  const { driver } = api;
   const action = 'describe the device';
   const device = api.get(action, (out) => driver.cuDeviceGet(out, ordinal));
   const attribute = (which: number) => api.get(action, (out) => driver.cuDeviceGetAttribute(out, which, device));
-  const nameBytes = new Uint8Array(256);
-  api.check(action, driver.cuDeviceGetName(nameBytes, nameBytes.length, device));
-  const name = textOf(nameBytes);
-
-  const major = attribute(ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
-  if (major < MIN_CAPABILITY_MAJOR) {
-    const minor = attribute(ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-    throw notFound(`${name} is too old: it is sm_${major}${minor}.`, 'Use a GPU of sm_70 (Volta) or later');
-  }
-  return { api, device, name, computeUnits: attribute(ATTRIBUTE_MULTIPROCESSOR_COUNT) };
+  const name = new Uint8Array(256);
+  api.check(action, driver.cuDeviceGetName(name, name.length, device));
+  return {
+    api,
+    ordinal,
+    device,
+    name: textOf(name),
+    architecture: 10 * attribute(ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) + attribute(ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+    computeUnits: attribute(ATTRIBUTE_MULTIPROCESSOR_COUNT),
+    sharesMemory: attribute(ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) === 1,
+    attribute,
+  };
 }
+
+const isNewEnough = (gpu: Gpu): boolean => gpu.architecture >= MIN_ARCHITECTURE;
+
+const tooOld = ({ name, architecture }: Gpu) =>
+  notFound(`${name} is too old: it is sm_${architecture}.`, 'Use a GPU of sm_70 (Volta) or later');
 
 const notFound = (problem: string, remedy: string, cause?: Error) =>
   new GpuActorsError('DEVICE_NOT_FOUND', `${problem} ${remedy}, or use device 'cpu'.`, cause && { cause });

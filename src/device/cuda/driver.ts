@@ -17,15 +17,29 @@ export interface Driver {
   cuDeviceGet(device: Out, ordinal: number): Status;
   cuDeviceGetName(name: Uint8Array, byteLength: number, device: number): Status;
   cuDeviceGetAttribute(value: Out, attribute: number, device: number): Status;
+  cuDeviceTotalMem_v2(byteLength: Out, device: number): Status;
+  cuDeviceGetPCIBusId(id: Uint8Array, byteLength: number, device: number): Status;
+  cuDeviceCanAccessPeer(can: Out, device: number, peer: number): Status;
   cuDevicePrimaryCtxRetain(context: Out, device: number): Status;
   cuDevicePrimaryCtxRelease_v2(device: number): Status;
   cuCtxSetCurrent(context: Handle): Status;
+  cuCtxEnablePeerAccess(peer: Handle, flags: 0): Status;
 
-  cuModuleLoadDataEx(module: Out, ptx: string, count: number, options: Int32Array, values: BigUint64Array): Status;
+  /** `image` is PTX or a cubin. */
+  cuModuleLoadDataEx(
+    module: Out,
+    image: string | Uint8Array,
+    count: number,
+    options: Int32Array,
+    values: BigUint64Array,
+  ): Status;
   cuModuleGetFunction(entry: Out, module: Handle, name: string): Status;
+  cuFuncGetAttribute(value: Out, attribute: number, entry: Handle): Status;
   cuModuleUnload(module: Handle): Status;
 
   cuMemAlloc_v2(address: Out, byteLength: number): Status;
+  cuMemAllocManaged(address: Out, byteLength: number, flags: number): Status;
+  cuMemGetInfo_v2(freeBytes: Out, totalBytes: Out): Status;
   cuMemFree_v2(address: number): Status;
   cuMemHostRegister_v2(hostAddress: number, byteLength: number, flags: number): Status;
   cuMemHostGetDevicePointer_v2(address: Out, hostAddress: number, flags: 0): Status;
@@ -38,23 +52,25 @@ export interface Driver {
   cuEventCreate(event: Out, flags: number): Status;
   cuEventRecord(event: Handle, stream: Handle): Status;
   cuEventQuery(event: Handle): Status;
+  /** Not `_v2`, which drivers before 570 lack. */
+  cuEventElapsedTime(milliseconds: Out, start: Handle, end: Handle): Status;
   cuEventDestroy_v2(event: Handle): Status;
 
   cuMemcpyHtoDAsync_v2(address: number, hostAddress: number, byteLength: number, stream: Handle): Status;
   cuMemcpyDtoHAsync_v2(hostAddress: number, address: number, byteLength: number, stream: Handle): Status;
-  /** It tells device memory from mapped host memory by the address. */
+  /** It tells each device's memory, and mapped host memory, by the address. */
   cuMemcpyAsync(target: number, source: number, byteLength: number, stream: Handle): Status;
   cuMemsetD8Async(address: number, byte: number, byteLength: number, stream: Handle): Status;
   /** `parameters` is the host address of one pointer per argument. The call copies the arguments. */
   cuLaunchKernel(
     entry: Handle,
     groupsX: number,
-    groupsY: 1,
-    groupsZ: 1,
+    groupsY: number,
+    groupsZ: number,
     lanesX: number,
-    lanesY: 1,
-    lanesZ: 1,
-    dynamicSharedBytes: 0,
+    lanesY: number,
+    lanesZ: number,
+    dynamicSharedBytes: number,
     stream: Handle,
     parameters: number,
     extra: 0,
@@ -62,22 +78,34 @@ export interface Driver {
 
   /** Valid while the buffer is referenced. Unlike a small typed array, a shared buffer never moves. */
   hostAddressOf(buffer: SharedArrayBuffer): number;
+  /** Managed memory in place. Touching it once it is freed ends the process. */
+  bufferAt(address: number, byteLength: number): ArrayBuffer;
 }
 
 export const SUCCESS = 0;
 export const ERROR_OUT_OF_MEMORY = 2;
 export const ERROR_NO_DEVICE = 100;
+export const ERROR_INVALID_PTX = 218;
+export const ERROR_UNSUPPORTED_PTX_VERSION = 222;
 export const ERROR_NOT_READY = 600;
+export const ERROR_PEER_ACCESS_ALREADY_ENABLED = 704;
 /** Faults in hardware or device code, which only a new process recovers from. */
 export const STICKY_ERRORS: ReadonlySet<Status> = new Set([
   214, 220, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911,
 ]);
 
+export const ATTRIBUTE_MAX_THREADS_PER_BLOCK = 1;
+export const ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK = 8;
 export const ATTRIBUTE_MULTIPROCESSOR_COUNT = 16;
 export const ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75;
 export const ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76;
+export const ATTRIBUTE_CONCURRENT_MANAGED_ACCESS = 89;
+export const FUNCTION_MAX_THREADS_PER_BLOCK = 0;
 export const JIT_ERROR_LOG_BUFFER = 5;
 export const JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 6;
+export const JIT_OPTIMIZATION_LEVEL = 7;
+export const MEM_ATTACH_GLOBAL = 1;
 export const MEMHOSTREGISTER_DEVICEMAP = 2;
 export const STREAM_NON_BLOCKING = 1;
+export const EVENT_DEFAULT = 0;
 export const EVENT_DISABLE_TIMING = 2;

@@ -5,23 +5,31 @@ const LIBRARY_NAME = process.platform === 'win32' ? 'nvcuda.dll' : 'libcuda.so.1
 
 const POINTER = 'uintptr_t';
 const OUT_POINTER = '_Out_ uintptr_t *';
+const OUT_SIZE = '_Out_ size_t *';
 const OUT_INT = '_Out_ int *';
 
 /** Every function returns a `CUresult`. */
-const PARAMETERS: Record<Exclude<keyof Driver, 'hostAddressOf'>, string[]> = {
+const PARAMETERS: Record<Exclude<keyof Driver, 'hostAddressOf' | 'bufferAt'>, string[]> = {
   cuInit: ['uint'],
   cuGetErrorString: ['int', '_Out_ const char **'],
   cuDeviceGetCount: [OUT_INT],
   cuDeviceGet: [OUT_INT, 'int'],
   cuDeviceGetName: ['void *', 'int', 'int'],
   cuDeviceGetAttribute: [OUT_INT, 'int', 'int'],
+  cuDeviceTotalMem_v2: [OUT_SIZE, 'int'],
+  cuDeviceGetPCIBusId: ['void *', 'int', 'int'],
+  cuDeviceCanAccessPeer: [OUT_INT, 'int', 'int'],
   cuDevicePrimaryCtxRetain: [OUT_POINTER, 'int'],
   cuDevicePrimaryCtxRelease_v2: ['int'],
   cuCtxSetCurrent: [POINTER],
+  cuCtxEnablePeerAccess: [POINTER, 'uint'],
   cuModuleLoadDataEx: [OUT_POINTER, 'const char *', 'uint', 'void *', 'void *'],
   cuModuleGetFunction: [OUT_POINTER, POINTER, 'const char *'],
+  cuFuncGetAttribute: [OUT_INT, 'int', POINTER],
   cuModuleUnload: [POINTER],
   cuMemAlloc_v2: [OUT_POINTER, 'size_t'],
+  cuMemAllocManaged: [OUT_POINTER, 'size_t', 'uint'],
+  cuMemGetInfo_v2: [OUT_SIZE, OUT_SIZE],
   cuMemFree_v2: [POINTER],
   cuMemHostRegister_v2: [POINTER, 'size_t', 'uint'],
   cuMemHostGetDevicePointer_v2: [OUT_POINTER, POINTER, 'uint'],
@@ -33,6 +41,7 @@ const PARAMETERS: Record<Exclude<keyof Driver, 'hostAddressOf'>, string[]> = {
   cuEventCreate: [OUT_POINTER, 'uint'],
   cuEventRecord: [POINTER, POINTER],
   cuEventQuery: [POINTER],
+  cuEventElapsedTime: ['_Out_ float *', POINTER, POINTER],
   cuEventDestroy_v2: [POINTER],
   cuMemcpyHtoDAsync_v2: [POINTER, POINTER, 'size_t', POINTER],
   cuMemcpyDtoHAsync_v2: [POINTER, POINTER, 'size_t', POINTER],
@@ -54,5 +63,6 @@ export async function loadDriver(): Promise<Driver> {
     library.func(`int ${name}(${parameters.join(', ')})`),
   ]);
   const hostAddressOf = (buffer: SharedArrayBuffer) => Number(koffi.address(new Uint8Array(buffer)));
-  return (driver = Object.fromEntries([...functions, ['hostAddressOf', hostAddressOf]]) as Driver);
+  const bufferAt = (address: number, byteLength: number) => koffi.view(BigInt(address), byteLength);
+  return (driver = { ...Object.fromEntries(functions), hostAddressOf, bufferAt } as Driver);
 }

@@ -1,7 +1,8 @@
+import { constants } from 'node:buffer';
 import { GpuActorsError } from '../../schema/errors.js';
 import type { HostMemory, Memory } from '../backend.js';
 import type { Context } from './context.js';
-import { MEMHOSTREGISTER_DEVICEMAP } from './driver.js';
+import { MEM_ATTACH_GLOBAL, MEMHOSTREGISTER_DEVICEMAP } from './driver.js';
 
 /** Linux on Arm servers may use 64 KiB pages. */
 const PAGE_BYTES = process.arch === 'arm64' ? 65536 : 4096;
@@ -79,6 +80,33 @@ export function allocatePinned(context: Context, byteLength: number): HostMemory
     throw error;
   }
 }
+
+const unreachable = new FinalizationRegistry<() => void>((release) => release());
+
+/**
+ * Zeroed managed memory, to be freed once. A view of memory that the driver has taken back would end the process, so
+ * the memory, and the context that it dies with, are kept until the last view has been collected as well.
+ */
+export function allocateManaged(context: Context, byteLength: number): HostMemory {
+  if (byteLength > constants.MAX_LENGTH) {
+    const message = `The host cannot address ${byteLength} bytes as one array. Ask for at most ${constants.MAX_LENGTH}.`;
+    throw new GpuActorsError('OUT_OF_MEMORY', message);
+  }
+  const heldBytes = Math.max(byteLength, 1);
+  const address = context.api.get(`allocate ${byteLength} bytes of shared memory`, (out) =>
+    context.withRoom((driver) => driver.cuMemAllocManaged(out, heldBytes, MEM_ATTACH_GLOBAL)),
+  );
+  const buffer = context.api.driver.bufferAt(address, heldBytes);
+  const release = managedRelease(context.retain(), address);
+  const bytes = new Uint8Array(buffer, 0, byteLength).fill(0);
+  return { address, byteLength, bytes, free: () => unreachable.register(buffer, release) };
+}
+
+/** Made apart from the buffer, which a closure in the same scope would keep alive. */
+const managedRelease = (context: Context, address: number) => (): void => {
+  context.releaseLater((driver) => driver.cuMemFree_v2(address));
+  context.release();
+};
 
 function createBuffer(byteLength: number): SharedArrayBuffer {
   try {

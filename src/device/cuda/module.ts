@@ -1,50 +1,82 @@
 import type { MachineKernel } from '../../compiler/ir/machine.js';
 import { emitPtx } from '../../compiler/emit/ptx.js';
-import type { LaunchArguments } from '../backend.js';
+import type { Extent, LaunchArguments } from '../backend.js';
 import { textOf } from './api.js';
 import type { Context } from './context.js';
-import { JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE_BYTES, SUCCESS, type Handle, type Out } from './driver.js';
+import {
+  JIT_ERROR_LOG_BUFFER,
+  JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+  JIT_OPTIMIZATION_LEVEL,
+  SUCCESS,
+  type Handle,
+  type Out,
+  type Status,
+} from './driver.js';
 
 const LOG_BYTES = 8192;
 const SLOT_BYTES = 8;
+const FULL_OPTIMISATION = 4;
 
-const emitted = new WeakMap<MachineKernel, string>();
-const loaded = new WeakMap<Context, Map<MachineKernel, Module>>();
+/** Code for the driver, and how to launch it. */
+export interface Image {
+  readonly entry: string;
+  readonly parameters: MachineKernel['parameters'];
+  readonly groupSize: Extent;
+  readonly dynamicSharedBytes: number;
+  /** Gives a `CUmodule`. */
+  load(context: Context): Handle;
+}
+
+const images = new WeakMap<MachineKernel, Image>();
+const loaded = new WeakMap<Context, Map<Image, Module>>();
+
+export function imageOf(kernel: MachineKernel): Image {
+  if (!images.has(kernel)) {
+    const ptx = emitPtx(kernel);
+    const load = (context: Context) => {
+      const { status, handle, log } = loadCode(context, ptx);
+      if (status !== SUCCESS) throw context.api.failure('load a kernel', status, log);
+      return handle;
+    };
+    const { parameters, groupSize } = kernel;
+    images.set(kernel, { entry: 'main', parameters, groupSize: [groupSize, 1, 1], dynamicSharedBytes: 0, load });
+  }
+  return images.get(kernel)!;
+}
 
 /** A kernel in a context, shared by all who load it there. */
 export class Module {
-  readonly kernel: MachineKernel;
+  readonly image: Image;
+  readonly entry: Handle;
   private readonly context: Context;
   private readonly handle: Handle;
-  private readonly entry: Handle;
   /** One slot per argument, then a pointer to each slot. */
   private readonly slots: DataView;
   private readonly pointersAddress: number;
   private users = 0;
   private hasRun = false;
 
-  static acquire(context: Context, kernel: MachineKernel): Module {
+  static acquire(context: Context, image: Image): Module {
     if (!loaded.has(context)) loaded.set(context, new Map());
     const modules = loaded.get(context)!;
-    if (!modules.has(kernel)) modules.set(kernel, new Module(context, kernel));
-    return modules.get(kernel)!.retain();
+    if (!modules.has(image)) modules.set(image, new Module(context, image));
+    return modules.get(image)!.retain();
   }
 
-  private constructor(context: Context, kernel: MachineKernel) {
+  private constructor(context: Context, image: Image) {
     this.context = context;
-    this.kernel = kernel;
-    if (!emitted.has(kernel)) emitted.set(kernel, emitPtx(kernel));
-    this.handle = loadPtx(context, emitted.get(kernel)!);
+    this.image = image;
+    this.handle = image.load(context);
     try {
       this.entry = context.api.get('load a kernel', (out) =>
-        context.enter().cuModuleGetFunction(out, this.handle, 'main'),
+        context.enter().cuModuleGetFunction(out, this.handle, image.entry),
       );
     } catch (error) {
       context.releaseLater((driver) => driver.cuModuleUnload(this.handle));
       throw error;
     }
 
-    const argumentBytes = kernel.parameters.length * SLOT_BYTES;
+    const argumentBytes = image.parameters.length * SLOT_BYTES;
     const buffer = new SharedArrayBuffer(2 * argumentBytes);
     const address = argumentBytes === 0 ? 0 : context.api.driver.hostAddressOf(buffer);
     this.slots = new DataView(buffer);
@@ -64,26 +96,38 @@ export class Module {
     this.context.releaseLater((driver) => {
       const modules = loaded.get(this.context)!;
       // It may have been acquired again in the meantime, and even released again.
-      if (this.users > 0 || modules.get(this.kernel) !== this) return;
-      modules.delete(this.kernel);
+      if (this.users > 0 || modules.get(this.image) !== this) return;
+      modules.delete(this.image);
       driver.cuModuleUnload(this.handle);
     });
   }
 
-  launch(stream: Handle, groups: number, args: LaunchArguments): void {
+  launch(stream: Handle, groups: Extent, args: LaunchArguments): void {
     const { context, entry, pointersAddress } = this;
     // A first launch may have to grow the context's local memory, which waits for running kernels.
     const driver = this.hasRun ? context.enter() : context.enterBlocking();
     this.setArguments(args);
-    const lanes = this.kernel.groupSize;
-    const status = driver.cuLaunchKernel(entry, groups, 1, 1, lanes, 1, 1, 0, stream, pointersAddress, 0);
+    const { groupSize: lanes, dynamicSharedBytes } = this.image;
+    const status = driver.cuLaunchKernel(
+      entry,
+      groups[0],
+      groups[1],
+      groups[2],
+      lanes[0],
+      lanes[1],
+      lanes[2],
+      dynamicSharedBytes,
+      stream,
+      pointersAddress,
+      0,
+    );
     context.api.check('launch a kernel', status);
     this.hasRun = true;
   }
 
   private setArguments(args: LaunchArguments): void {
     const { slots } = this;
-    const types = this.kernel.parameters;
+    const types = this.image.parameters;
     for (let index = 0; index < types.length; index++) {
       const offset = index * SLOT_BYTES;
       const value = args[index];
@@ -100,13 +144,17 @@ export class Module {
   }
 }
 
-function loadPtx(context: Context, ptx: string): Handle {
+/** Hands PTX or a cubin to the driver. */
+export function loadCode(
+  context: Context,
+  code: string | Uint8Array,
+  optimisation = FULL_OPTIMISATION,
+): { status: Status; handle: Handle; log: string } {
   const driver = context.enterBlocking();
   const log = new Uint8Array(new SharedArrayBuffer(LOG_BYTES));
-  const options = Int32Array.of(JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
-  const values = BigUint64Array.of(BigInt(driver.hostAddressOf(log.buffer)), BigInt(LOG_BYTES));
+  const options = Int32Array.of(JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE_BYTES, JIT_OPTIMIZATION_LEVEL);
+  const values = BigUint64Array.from([driver.hostAddressOf(log.buffer), LOG_BYTES, optimisation], BigInt);
   const module: Out = [0];
-  const status = driver.cuModuleLoadDataEx(module, ptx, options.length, options, values);
-  if (status !== SUCCESS) throw context.api.failure('load a kernel', status, textOf(log));
-  return module[0];
+  const status = driver.cuModuleLoadDataEx(module, code, options.length, options, values);
+  return { status, handle: module[0], log: textOf(log) };
 }

@@ -1,9 +1,9 @@
 import { describe } from '../../schema/describe.js';
 import { GpuActorsError } from '../../schema/errors.js';
-import type { LaunchArguments, Program } from '../backend.js';
+import type { Extent, LaunchArguments, Program } from '../backend.js';
 import type { Module } from './module.js';
 
-const MAX_GROUPS = 2 ** 31 - 1;
+const MAX_GROUPS: Extent = [2 ** 31 - 1, 65535, 65535];
 
 /** One user's hold on a module. */
 export class CudaProgram implements Program {
@@ -16,12 +16,15 @@ export class CudaProgram implements Program {
   }
 
   /** The module, provided that it can be launched like this. */
-  moduleFor(groups: number, args: LaunchArguments): Module {
+  moduleFor(groups: Extent, args: LaunchArguments): Module {
     if (!this.module) throw new GpuActorsError('USE_AFTER_RELEASE', 'The kernel has been released. Load it again.');
-    if (!Number.isInteger(groups) || groups < 0 || groups > MAX_GROUPS) {
-      throw new GpuActorsError('INVALID_ARGUMENT', `A launch takes from 0 to ${MAX_GROUPS} groups, not ${groups}.`);
+    for (let axis = 0; axis < 3; axis++) {
+      const count = groups[axis];
+      if (Number.isInteger(count) && count >= 0 && count <= MAX_GROUPS[axis]) continue;
+      const message = `A launch takes from 0 to ${MAX_GROUPS[axis]} groups along ${'xyz'[axis]}, not ${count}.`;
+      throw new GpuActorsError('INVALID_ARGUMENT', message);
     }
-    const types = this.module.kernel.parameters;
+    const types = this.module.image.parameters;
     let fits = args.length === types.length;
     for (let index = 0; fits && index < types.length; index++) {
       fits = typeof args[index] === (types[index] === 'i64' ? 'bigint' : 'number');

@@ -1,6 +1,6 @@
 import { GpuActorsError } from '../../schema/errors.js';
-import type { GpuQueue, LaunchArguments, Marker, Program } from '../backend.js';
-import type { Context } from './context.js';
+import type { Backend, Extent, GpuQueue, LaunchArguments, Marker, Program } from '../backend.js';
+import { contexts, type Context } from './context.js';
 import type { Driver } from './driver.js';
 import { pinnedAddressOf } from './memory.js';
 import type { Module } from './module.js';
@@ -88,16 +88,29 @@ export class CudaQueue implements GpuQueue, Polled {
     this.call('copy memory', (driver) => driver.cuMemcpyAsync(target, source, byteLength, this.stream.handle));
   }
 
+  copyFromPeer(target: number, peer: Backend, source: number, byteLength: number): boolean {
+    const other = contexts.get(peer);
+    if (!other || !this.context.reaches(other)) return false;
+    const { zeroed } = other;
+    if (zeroed) this.inTurn(() => this.stream.waitFor(zeroed));
+    this.copy(target, source, byteLength);
+    return true;
+  }
+
   fill(address: number, byte: number, byteLength: number): void {
     if (byteLength === 0) return;
     this.call('fill memory', (driver) => driver.cuMemsetD8Async(address, byte, byteLength, this.stream.handle));
   }
 
   launch(program: Program, groups: number, args: LaunchArguments): void {
+    this.launchNative(program, [groups, 1, 1], args);
+  }
+
+  launchNative(program: Program, groups: Extent, args: LaunchArguments): void {
     if (!this.acceptsWork()) return;
     const module = (program as CudaProgram).moduleFor(groups, args);
-    if (groups === 0) return;
-    if (this.backlog.length > 0) return this.launchLater(module, groups, args.slice());
+    if (groups.includes(0)) return;
+    if (this.backlog.length > 0) return this.launchLater(module, [...groups], args.slice());
     try {
       this.awaitZeroing();
       module.launch(this.stream.handle, groups, args);
@@ -106,14 +119,22 @@ export class CudaQueue implements GpuQueue, Polled {
     }
   }
 
+  time(work: () => void): () => number {
+    let [start, milliseconds] = [0, NaN];
+    this.inTurn(() => (start = this.stream.readClock()));
+    try {
+      work();
+    } finally {
+      this.inTurn(() => this.stream.timeSince(start, (elapsed) => (milliseconds = elapsed)));
+    }
+    return () => milliseconds;
+  }
+
   mark(): CudaMarker {
     const marker: CudaMarker = { queue: this, checkpoint: undefined, reads: 0 };
-    this.submit({
-      issue: () => {
-        marker.checkpoint = this.stream.record();
-        marker.reads = this.staging.readsIssued;
-        return 'all';
-      },
+    this.inTurn(() => {
+      marker.checkpoint = this.stream.record();
+      marker.reads = this.staging.readsIssued;
     });
     return marker;
   }
@@ -194,7 +215,7 @@ export class CudaQueue implements GpuQueue, Polled {
     return !this.failure;
   }
 
-  private launchLater(module: Module, groups: number, args: LaunchArguments): void {
+  private launchLater(module: Module, groups: Extent, args: LaunchArguments): void {
     const issue = () => {
       module.launch(this.stream.handle, groups, args);
       return 'all' as const;
@@ -203,8 +224,13 @@ export class CudaQueue implements GpuQueue, Polled {
   }
 
   private call(action: string, call: (driver: Driver) => number): void {
+    this.inTurn(() => this.context.api.check(action, call(this.context.enter())));
+  }
+
+  /** Submits work that never has to wait for the host. */
+  private inTurn(work: () => void): void {
     const issue = () => {
-      this.context.api.check(action, call(this.context.enter()));
+      work();
       return 'all' as const;
     };
     this.submit({ issue });

@@ -1,10 +1,11 @@
 import type { Api } from './api.js';
-import { EVENT_DISABLE_TIMING, STREAM_NON_BLOCKING, type Driver, type Handle } from './driver.js';
+import { EVENT_DEFAULT, EVENT_DISABLE_TIMING, STREAM_NON_BLOCKING, type Driver, type Handle } from './driver.js';
 
 /** A point in a stream. Once it is reached, its event may serve another. */
 export interface Checkpoint {
   readonly event: Handle;
   reached: boolean;
+  onReached?(): void;
 }
 
 /** A CUDA stream, with the events that tell how far it has come. */
@@ -14,6 +15,9 @@ export class Stream {
   private readonly context: Handle;
   private readonly ahead: Checkpoint[] = [];
   private readonly spareEvents: Handle[] = [];
+  /** Events that read the clock cost more, so they are kept apart. */
+  private readonly clocks = new Set<Handle>();
+  private readonly spareClocks: Handle[] = [];
 
   constructor(api: Api, context: Handle) {
     this.api = api;
@@ -33,6 +37,25 @@ export class Stream {
     return checkpoint;
   }
 
+  /** Notes the device's time at this point. */
+  readClock(): Handle {
+    const driver = this.enter();
+    const event =
+      this.spareClocks.pop() ?? this.api.get('create an event', (out) => driver.cuEventCreate(out, EVENT_DEFAULT));
+    this.clocks.add(event);
+    this.api.check('record an event', driver.cuEventRecord(event, this.handle));
+    return event;
+  }
+
+  /** Reports the milliseconds from `start` to this point, when a later checkpoint is passed at the latest. */
+  timeSince(start: Handle, report: (milliseconds: number) => void): void {
+    const end = this.readClock();
+    this.record().onReached = () => {
+      report(this.api.get('time queued work', (out) => this.enter().cuEventElapsedTime(out, start, end)));
+      this.spareClocks.push(start, end);
+    };
+  }
+
   waitFor(checkpoint: Checkpoint): void {
     if (checkpoint.reached) return;
     this.api.check('order two streams', this.enter().cuStreamWaitEvent(this.handle, checkpoint.event, 0));
@@ -41,7 +64,9 @@ export class Stream {
   /** Notes the checkpoints that the device has reached, and tells whether there were any. */
   passCheckpoints(): boolean {
     const before = this.ahead.length;
-    while (this.ahead.length > 0 && this.api.isDone(this.enter().cuEventQuery(this.ahead[0].event))) this.passOne();
+    while (this.ahead.length > 0 && this.api.isDone(this.enter().cuEventQuery(this.ahead[0].event))) {
+      this.passOne().onReached?.();
+    }
     return this.ahead.length < before;
   }
 
@@ -54,15 +79,16 @@ export class Stream {
     while (this.ahead.length > 0) this.passOne();
     this.api.cleanUp(() => {
       const driver = this.enter();
-      for (const event of this.spareEvents) driver.cuEventDestroy_v2(event);
+      for (const event of [...this.spareEvents, ...this.clocks]) driver.cuEventDestroy_v2(event);
       driver.cuStreamDestroy_v2(this.handle);
     });
   }
 
-  private passOne(): void {
+  private passOne(): Checkpoint {
     const checkpoint = this.ahead.shift()!;
     checkpoint.reached = true;
     this.spareEvents.push(checkpoint.event);
+    return checkpoint;
   }
 
   private enter(): Driver {

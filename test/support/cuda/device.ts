@@ -9,6 +9,10 @@ export interface Settings {
   architecture: number;
   computeUnits: number;
   memoryLimitBytes: number;
+  /** As on Linux, and unlike Windows. */
+  hasConcurrentManagedAccess: boolean;
+  /** Whether the GPUs can reach each other's memory. */
+  hasPeerAccess: boolean;
   /** How fast `%globaltimer` runs. Zero stops it, so that a resident kernel never times out. */
   nanosecondsPerInstruction: number;
   /** How long one kernel may keep a blocking call waiting before that counts as a deadlock. */
@@ -33,6 +37,8 @@ const COPIED_BYTES_PER_INSTRUCTION = 1024;
 export class Device {
   readonly memory: DeviceMemory;
   readonly streams = new Set<Stream>();
+  /** The devices whose memory it has been given access to. */
+  readonly peers = new Set<Device>();
   retained = 0;
   clockNs = 0;
   /** Like a fault, it stops all work. It lasts until the context is released. */
@@ -100,10 +106,11 @@ export class Device {
   }
 
   copy(target: number, source: number, byteLength: number): Work {
-    this.memory.mappingOf(source, byteLength);
+    const { memory } = [...this.peers].find((peer) => peer.memory.holds(source)) ?? this;
+    memory.mappingOf(source, byteLength);
     if (Math.abs(target - source) < byteLength) throw new Error('The two ranges of a copy overlap.');
     return this.inParts(target, byteLength, [target, source], (bytes, offset) =>
-      bytes.set(this.memory.bytes(source + offset, bytes.length)),
+      bytes.set(memory.bytes(source + offset, bytes.length)),
     );
   }
 

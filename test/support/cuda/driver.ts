@@ -5,7 +5,16 @@ import type { Device, Stream, Work } from './device.js';
 import type { Machine } from './machine.js';
 
 // Written out apart from the backend's constants, so that a slip in either shows.
-const STATUS = { success: 0, invalidValue: 1, outOfMemory: 2, noDevice: 100, invalidPtx: 218, notReady: 600 };
+const STATUS = {
+  success: 0,
+  invalidValue: 1,
+  outOfMemory: 2,
+  noDevice: 100,
+  invalidPtx: 218,
+  notReady: 600,
+  noBinaryForGpu: 209,
+  peerAccessAlreadyEnabled: 704,
+};
 const TEXTS: Record<Status, string> = {
   1: 'invalid argument',
   2: 'out of memory',
@@ -17,7 +26,7 @@ const CONTEXT_BASE = 0x1000;
 interface Resources {
   stream: Stream;
   /** A wait refers to the recording that was the latest when the wait was queued. */
-  event: { recording?: { isDone: boolean } };
+  event: { isTimed: boolean; recording?: { isDone: boolean; atNs: number } };
   module: { parsed: Module; hasRun: boolean };
 }
 
@@ -40,10 +49,10 @@ export function createDriver(machine: Machine): Driver {
     return give(out, nextHandle);
   }
 
-  function get<K extends keyof Resources>(kind: K, handle: Handle): Resources[K] {
+  function get<K extends keyof Resources>(kind: K, handle: Handle, device = current): Resources[K] {
     const resource = resources.get(handle);
     if (resource?.kind !== kind) throw new Error(`There is no ${kind} with the handle ${handle}.`);
-    if (resource.device !== current) throw new Error(`The ${kind} belongs to a context that is not current.`);
+    if (resource.device !== device) throw new Error(`The ${kind} belongs to a context that is not current.`);
     return resource.value as Resources[K];
   }
 
@@ -75,8 +84,25 @@ export function createDriver(machine: Machine): Driver {
       return status;
     };
 
-  function loadModule(device: Device, out: Out, ptx: string, options: Int32Array, values: BigUint64Array): Status {
+  function allocate({ memory }: Device, out: Out, byteLength: number): Status {
+    if (byteLength === 0) return STATUS.invalidValue;
+    if (memory.allocatedBytes + byteLength > settings.memoryLimitBytes) return STATUS.outOfMemory;
+    return give(out, memory.allocate(byteLength, 1 + Math.floor(machine.random() * 255)));
+  }
+
+  function loadModule(
+    device: Device,
+    out: Out,
+    ptx: string | Uint8Array,
+    options: Int32Array,
+    values: BigUint64Array,
+  ): Status {
     device.drain('cuModuleLoadDataEx');
+    if (typeof ptx !== 'string') {
+      // The interpreter cannot run machine code.
+      machine.refusedCubins.push(ptx);
+      return STATUS.noBinaryForGpu;
+    }
     const option = (which: number) => Number(values[options.indexOf(which)]);
     const log = host.bytes(option(5), option(6));
     const complaint = machine.takeJitLog();
@@ -106,6 +132,7 @@ export function createDriver(machine: Machine): Driver {
 
   return {
     hostAddressOf: (buffer) => host.addressOf(buffer),
+    bufferAt: (address) => current!.memory.share(address),
     cuInit: () => (settings.devices === 0 ? STATUS.noDevice : STATUS.success),
     cuGetErrorString: (status, text) => (status in TEXTS ? give(text, TEXTS[status]) : STATUS.invalidValue),
 
@@ -116,10 +143,20 @@ export function createDriver(machine: Machine): Driver {
       return STATUS.success;
     },
     cuDeviceGetAttribute: (out, attribute) => {
-      const { computeUnits, architecture } = settings;
-      const value = { 16: computeUnits, 75: Math.floor(architecture / 10), 76: architecture % 10 }[attribute];
+      const { computeUnits, architecture, hasConcurrentManagedAccess } = settings;
+      const [major, minor] = [Math.floor(architecture / 10), architecture % 10];
+      const value = { 1: 1024, 8: 49152, 16: computeUnits, 75: major, 76: minor, 89: +hasConcurrentManagedAccess }[
+        attribute
+      ];
       return value === undefined ? STATUS.invalidValue : give(out, value);
     },
+    cuDeviceTotalMem_v2: (out) => give(out, settings.memoryLimitBytes),
+    cuDeviceGetPCIBusId: (id, byteLength, ordinal) => {
+      // No real device is in this domain, so a real NVML finds none.
+      id.subarray(0, byteLength).set(Buffer.from(`ffff:0${ordinal}:00.0\0`));
+      return STATUS.success;
+    },
+    cuDeviceCanAccessPeer: (out, device, peer) => give(out, +(settings.hasPeerAccess && device !== peer)),
     cuDevicePrimaryCtxRetain: (out, ordinal) => {
       machine.devices[ordinal].retained++;
       return give(out, CONTEXT_BASE + ordinal);
@@ -128,6 +165,8 @@ export function createDriver(machine: Machine): Driver {
       const device = machine.devices[ordinal];
       if (--device.retained > 0) return STATUS.success;
       device.refusal = undefined;
+      device.peers.clear();
+      for (const other of machine.devices) other.peers.delete(device);
       if (current === device) current = undefined;
       return STATUS.success;
     },
@@ -135,6 +174,13 @@ export function createDriver(machine: Machine): Driver {
       current = machine.devices[context - CONTEXT_BASE];
       return STATUS.success;
     },
+    cuCtxEnablePeerAccess: inContext((device, context) => {
+      const peer = machine.devices[context - CONTEXT_BASE];
+      if (!settings.hasPeerAccess || peer === device) throw new Error('The device cannot reach that peer.');
+      if (device.peers.has(peer)) return STATUS.peerAccessAlreadyEnabled;
+      for (const waitedFor of [device, peer]) waitedFor.drain('cuCtxEnablePeerAccess');
+      device.peers.add(peer);
+    }),
 
     cuModuleLoadDataEx: inContext((device, out, ptx, count, options, values) =>
       loadModule(device, out, ptx, options.subarray(0, count), values),
@@ -143,16 +189,23 @@ export function createDriver(machine: Machine): Driver {
       get('module', module);
       return name === 'main' ? give(out, module) : STATUS.invalidValue;
     }),
+    cuFuncGetAttribute: inContext((_, out, attribute, entry) =>
+      attribute === 0 ? give(out, get('module', entry).parsed.maxGroupSize) : STATUS.invalidValue,
+    ),
     cuModuleUnload: releasing((device, module) => {
       get('module', module);
       device.drain('cuModuleUnload');
       resources.delete(module);
     }),
 
-    cuMemAlloc_v2: inContext(({ memory }, out, byteLength) => {
-      if (byteLength === 0) return STATUS.invalidValue;
-      if (memory.allocatedBytes + byteLength > settings.memoryLimitBytes) return STATUS.outOfMemory;
-      return give(out, memory.allocate(byteLength, 1 + Math.floor(machine.random() * 255)));
+    cuMemAlloc_v2: inContext(allocate),
+    cuMemAllocManaged: inContext((device, out, byteLength, flags) => {
+      if (!settings.hasConcurrentManagedAccess) throw new Error('Touching managed memory here can end the process.');
+      return flags === 1 ? allocate(device, out, byteLength) : STATUS.invalidValue;
+    }),
+    cuMemGetInfo_v2: inContext(({ memory }, free, total) => {
+      give(free, settings.memoryLimitBytes - memory.allocatedBytes);
+      give(total, settings.memoryLimitBytes);
     }),
     cuMemFree_v2: releasing((device, address) => device.free('cuMemFree', device.memory.allocationAt(address))),
     cuMemHostRegister_v2: inContext(({ memory }, hostAddress, byteLength, flags) => {
@@ -177,7 +230,10 @@ export function createDriver(machine: Machine): Driver {
       return get('stream', stream).length === 0 ? STATUS.success : STATUS.notReady;
     }),
     cuStreamWaitEvent: inContext((_, stream, event) => {
-      const { recording } = get('event', event);
+      // The event may be another device's, which then has to move too.
+      const owner = resources.get(event)?.device;
+      const { recording } = get('event', event, owner);
+      if (recording && owner !== current) while (!recording.isDone && owner!.isBusy) owner!.advance(1000);
       if (!recording) throw new Error('A stream waits for an event that has not been recorded, which orders nothing.');
       return enqueue(stream, { uses: [], isBlocked: () => !recording.isDone, step: () => true });
     }),
@@ -188,10 +244,20 @@ export function createDriver(machine: Machine): Driver {
       if (stream.length === 0) device.streams.delete(stream);
       else stream.push({ uses: [], step: () => device.streams.delete(stream) });
     }),
-    cuEventCreate: inContext((_, out) => create(out, 'event', {})),
-    cuEventRecord: inContext((_, event, stream) => {
-      const recording = (get('event', event).recording = { isDone: false as boolean });
-      return enqueue(stream, { uses: [], step: () => (recording.isDone = true) });
+    cuEventCreate: inContext((_, out, flags) => create(out, 'event', { isTimed: !(flags & 2) })),
+    cuEventRecord: inContext((device, event, stream) => {
+      const recording = (get('event', event).recording = { isDone: false as boolean, atNs: 0 });
+      const step = () => {
+        recording.atNs = device.clockNs;
+        return (recording.isDone = true);
+      };
+      return enqueue(stream, { uses: [], step });
+    }),
+    cuEventElapsedTime: inContext((_, out, ...events) => {
+      const [start, end] = events.map((event) => get('event', event));
+      if (!start.isTimed || !end.isTimed) throw new Error('An event that is timed was made without a clock.');
+      if (!start.recording?.isDone || !end.recording?.isDone) return STATUS.notReady;
+      return give(out, (end.recording.atNs - start.recording.atNs) / 1e6);
     }),
     cuEventQuery: inContext((device, event) => {
       machine.onQuery(device);

@@ -7,6 +7,8 @@ const DEFAULTS: Settings = {
   architecture: 90,
   computeUnits: 2,
   memoryLimitBytes: 2 ** 31,
+  hasConcurrentManagedAccess: true,
+  hasPeerAccess: true,
   nanosecondsPerInstruction: 25,
   deadlockInstructions: 20_000_000,
 };
@@ -26,6 +28,7 @@ export class Machine {
   readonly host = new HostMemory();
   readonly resources = new Map<number, { kind: string; value: unknown; device: Device }>();
   readonly random: () => number;
+  readonly refusedCubins: Uint8Array[] = [];
   launches = 0;
   /** The status of a sticky fault. */
   fault: number | undefined;

@@ -74,6 +74,19 @@ export class DeviceMemory {
     throw new Error(`The ${byteLength} bytes at host address ${hex(hostAddress)} are not all registered.`);
   }
 
+  /** Hands an allocation's buffer to the host. Like the real driver, it then does not keep the buffer alive. */
+  share(address: number): ArrayBuffer {
+    const { value } = this.allocationAt(address);
+    const buffer = value.view.buffer as ArrayBuffer;
+    const reference = new WeakRef(buffer);
+    Object.defineProperty(value, 'view', { get: () => new DataView(reference.deref()!) });
+    return buffer;
+  }
+
+  holds(address: number): boolean {
+    return this.space.find(address, 1) !== undefined;
+  }
+
   mappingOf(address: number, byteLength: number): Mapping {
     const mapping = this.space.find(address, byteLength);
     if (!mapping) throw new Error(`The ${byteLength} bytes at ${hex(address)} lie outside every allocation.`);

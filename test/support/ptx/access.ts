@@ -1,7 +1,7 @@
 // Loads, stores and atomics. Lanes take turns, so every access is indivisible and memory is sequentially consistent.
 import { ARITHMETIC } from './arithmetic.js';
 import { FIXED_SLOTS, type Lane, type Operation } from './lane.js';
-import type { Access } from './memory.js';
+import { BASES, type Access } from './memory.js';
 
 /** Moves data between `view` and the slots `d` (the result), `b` and `c` (the operands after the address). */
 type Transfer = (view: DataView, at: number, lane: Lane, d: number, b: number, c: number) => void;
@@ -68,18 +68,25 @@ export function decodeAccess(opcode: string, displacement: number): { run: Opera
   const [kind, type] = [parts[0], parts.at(-1)!];
   const bits = type.slice(1);
   const weak = parts[1] !== 'relaxed' && parts[1] !== 'acquire';
-  const access: Access = { bytes: Number(bits) / 8, reads: kind !== 'st', writes: kind !== 'ld', weak };
+  const cached = parts.includes('nc');
+  const access: Access = { bytes: Number(bits) / 8, reads: kind !== 'st', writes: kind !== 'ld', weak, cached };
   const transfer =
     kind === 'ld' ? (LOADS[type] ?? LOADS[bits]) : kind === 'st' ? STORES[bits] : atomic(parts.at(-2)!, bits);
-  // The non-coherent cache is right only for memory that nothing writes, so only the module's constants may use it.
-  const name = parts.includes('nc') ? 'constant' : parts[weak ? 1 : 3];
+  const name = parts[weak ? 1 : 3];
 
   const run: Operation = (lane, d, a, b, c) => {
     const { s32, surroundings } = lane;
     const address = (s32[a + 1] >>> 0) * 2 ** 32 + (s32[a] >>> 0) + displacement;
     if ((s32[a] + displacement) & (access.bytes - 1)) throw new Error(`Misaligned address 0x${address.toString(16)}`);
     const { global, shared, constant } = surroundings;
-    const space = name === 'global' ? global : name === 'shared' ? shared : name === 'local' ? lane.local : constant;
+    const space =
+      name === 'shared'
+        ? shared
+        : name === 'local'
+          ? lane.local
+          : cached && address >= BASES.constant && address < 2 * BASES.constant
+            ? constant
+            : global;
     const { view, start } = space.locate(address, access, lane.index);
     transfer(view, address - start, lane, d, b, c);
   };

@@ -10,6 +10,8 @@ export interface Access {
   readonly writes: boolean;
   /** Neither atomic nor relaxed nor acquiring. */
   readonly weak: boolean;
+  /** Through the non-coherent cache, which is right only for memory that the launch does not write. */
+  readonly cached: boolean;
 }
 
 export interface Region {
@@ -25,6 +27,7 @@ export interface Space {
 
 export class GlobalSpace implements Space {
   readonly #memory: GlobalMemory;
+  readonly #cached = new Set<number>();
   #known: Region[] = [];
 
   constructor(memory: GlobalMemory) {
@@ -36,7 +39,9 @@ export class GlobalSpace implements Space {
     this.#known = [];
   }
 
-  locate(address: number, { bytes }: Access): Region {
+  locate(address: number, { bytes, writes, cached }: Access): Region {
+    if (cached) this.#cached.add(address);
+    else if (writes && this.#cached.has(address)) throw new Error('Write to memory that is read as non-coherent');
     for (const region of this.#known) if (address >= region.start && address + bytes <= region.end) return region;
     const { view, offset } = this.#memory(address, bytes);
     const region = { view, start: address - offset, end: address - offset + view.byteLength };
