@@ -8,7 +8,7 @@ import type { RowSource } from '../code/row-source.js';
 import { openLane, REPORT, rowParameters, type Rows } from '../code/rows.js';
 import { bitsOf } from '../code/slot.js';
 import { TRAY_BLOCK } from '../mail/tray-buffer.js';
-import { undoBytesOf } from '../plan.js';
+import { undoBytesOf, type TypePlan } from '../plan.js';
 import type { Wiring } from '../wiring.js';
 import { skipOthers, touch } from './touch.js';
 
@@ -17,19 +17,28 @@ export const PROGRESS_WORDS = 16;
 
 /** How many of its rows a lane picks out, and touches the slots of, before it runs them. */
 const TILE = 256;
-/** Dense keys are dealt out in blocks of about this size, so that threads seldom share a cache line. */
+/** Dense keys are dealt out in blocks of at least this size, so that threads seldom share a cache line. */
 const BLOCK_BYTES = 1024;
+/** Blocks of this size keep a core's prefetcher off other cores' lines too. They suit a large job on many actors. */
+const LARGE_BLOCK_BYTES = 32 << 10;
+const LARGE_JOB_ROWS = 1 << 18;
+const MIN_BLOCKS = 256;
+
+const shiftFor = (blockBytes: number, { slotBytes }: TypePlan): number =>
+  Math.max(0, Math.ceil(Math.log2(Math.max(BLOCK_BYTES, blockBytes) / slotBytes)));
 
 interface Partition extends Rows {
   progress: View<number>;
   allowance: number;
+  jobRows: number;
 }
 
 /** Each group reads every key, and runs the rows whose keys it owns, in order. So no sort and no lock is needed. */
 export function rowsRoutine(wiring: Wiring, source: RowSource): Routine {
-  const blockShifts = wiring.plan.types.map(({ slotBytes }) =>
-    Math.max(0, Math.ceil(Math.log2(BLOCK_BYTES / slotBytes))),
-  );
+  const shifts = wiring.plan.types.map((type) => ({
+    small: shiftFor(BLOCK_BYTES, type),
+    large: shiftFor(Math.min(LARGE_BLOCK_BYTES, ((type.denseCount ?? 0) * type.slotBytes) / MIN_BLOCKS), type),
+  }));
   const anyHashed = source.types.some(({ hashed }) => hashed);
   const undoBytes = undoBytesOf(source.types);
 
@@ -50,9 +59,8 @@ export function rowsRoutine(wiring: Wiring, source: RowSource): Routine {
         message.withType((type) => {
           const key = message.keyFor(type);
           const { salt, capacity } = stores[type.id];
-          const hash = type.hashed
-            ? hashOf(bitsOf(key), salt)
-            : Math.imul((key as number) >>> blockShifts[type.id], 0x9e3779b1) >>> 0;
+          const shift = chunk.jobRows < LARGE_JOB_ROWS ? shifts[type.id].small : shifts[type.id].large;
+          const hash = type.hashed ? hashOf(bitsOf(key), salt) : Math.imul((key as number) >>> shift, 0x9e3779b1) >>> 0;
           rows[count] = next;
           homes[count] = type.hashed ? scale(hash, capacity) : (key as number);
           // The host has checked dense keys, but the caller can still change the column.
@@ -109,7 +117,7 @@ export function rowsRoutine(wiring: Wiring, source: RowSource): Routine {
     progress[lane * PROGRESS_WORDS + 1] = touched >>> 0;
   }
 
-  const parameters = { ...rowParameters(source), progress: pointerTo(u32), allowance: u32 };
+  const parameters = { ...rowParameters(source), progress: pointerTo(u32), allowance: u32, jobRows: u32 };
   const body = (group: Group, chunk: Partition): void =>
     group.each(() => serve(chunk, assume(group.index, 0, 1023), group.count));
   return new Routine({ parameters, groupSize: 1, body }, wiring.captures);

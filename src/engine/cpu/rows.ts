@@ -113,6 +113,7 @@ export class CpuRowRun {
         columns,
         rows,
         firstRow: chunk.first,
+        jobRows: job.rows,
         now: job.now,
         allowance: inline ? ALLOWANCE.here : ALLOWANCE.worker,
       });
