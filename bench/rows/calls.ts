@@ -62,7 +62,9 @@ const inWaves: Row['subject'] = async (setting) => {
       const wave = Array.from({ length: IN_FLIGHT }, (_, i) =>
         silo.get(Sensor, keys[first + i]).observe({ value: values[first + i] }),
       );
-      replies.set(await Promise.all(wave), first);
+      const answers = await Promise.all(wave);
+      // Not `set`, whose slow path for such an array would be a sixth of what is measured.
+      for (let i = 0; i < IN_FLIGHT; i++) replies[first + i] = answers[i];
     }
   }
   return { run: () => millionsPerSecond(keys.length, callAll), check: checkerOf('The silo', workload, () => replies) };

@@ -54,8 +54,8 @@ describe.each(DEVICES)('on %s', (device) => {
       const [late, unwanted] = [addTwo(silo, { timeoutMs: 1 }), addTwo(silo, { signal: controller.signal })];
       const after = counter.add(ONE);
       controller.abort('enough');
-      expect((await expectRejection(unwanted, 'ABORTED', /before it began, and changed nothing/)).cause).toBe('enough');
-      await expectRejection(late, 'TIMEOUT', /Counter\.add passed its deadline of 1 ms before it began/);
+      expect((await expectRejection(unwanted, 'ABORTED', /was aborted, and changed nothing/)).cause).toBe('enough');
+      await expectRejection(late, 'TIMEOUT', /Counter\.add passed its deadline of 1 ms, and changed nothing/);
       await expectRejection(addTwo(silo, { signal: controller.signal }), 'ABORTED');
       silo.release();
       expect(await Promise.all([running, before, after])).toEqual([1, 2, 3]);
@@ -89,7 +89,7 @@ describe.each(DEVICES)('on %s', (device) => {
       await using silo = await startHeld(device);
       const running = addTwo(silo);
       await begin();
-      const waiting = expectRejection(addTwo(silo), 'STOPPED', /before it began/);
+      const waiting = expectRejection(addTwo(silo), 'STOPPED', /when its silo stopped, and changed nothing/);
       const stopping = silo.stop({ timeoutMs: 1 });
       await Promise.all([expectRejection(running, 'OUTCOME_UNKNOWN', /its silo stopped/), waiting]);
       silo.release();
