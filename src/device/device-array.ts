@@ -1,42 +1,71 @@
 import { invalidArgument } from '../schema/codec.js';
 import {
   assembleColumn,
+  copyTextBack,
   newArrays,
   requireBelowCount,
   requireCount,
   rowBytesOf,
   splitColumn,
 } from '../schema/columns.js';
+import { describe } from '../schema/describe.js';
 import { GpuActorsError } from '../schema/errors.js';
 import { layoutOf } from '../schema/layout.js';
 import { typeName, type Shape } from '../schema/shape.js';
 import { bytesOf, columnClass, type TypedArray } from '../schema/storage.js';
-import type { Memory, Queue } from './backend.js';
-import type { DeviceArray } from './device-types.js';
+import type { MemoryKind, Queue } from './backend.js';
+import type { Block, Lease } from './block-pool.js';
+import { copySpans, spanOf } from './copy.js';
+import type { AllocateOptions, CopyRange, DeviceArray } from './device-types.js';
+import { checkOptions } from './options.js';
 import type { WorkOrder } from './work-order.js';
 
 /** A column in device memory: one block for each leaf of its type. */
 export class DeviceColumn implements DeviceArray<unknown> {
+  readonly id: number;
+  readonly kind: MemoryKind;
   readonly length: number;
+  readonly byteLength: number;
   readonly #order: WorkOrder;
   readonly #shape: Shape;
-  readonly #blocks: Memory[] = [];
+  readonly #lease: Lease;
   #borrowers = 0;
   #disposed = false;
+  /** A view may outlive the array, so the pool must not hand its memory to another. */
+  #isViewed = false;
 
-  constructor(order: WorkOrder, shape: Shape, length: number) {
+  /** A column that holds `data`, which has `length` rows, or else zeros. */
+  static async create(
+    order: WorkOrder,
+    shape: Shape,
+    length: number,
+    { kind = 'device', label = `${length} × ${typeName(shape)}` }: AllocateOptions = {},
+    data?: unknown,
+  ): Promise<DeviceColumn> {
+    const sizes = layoutOf(shape).leaves.map((leaf) => length * rowBytesOf(leaf));
+    const column = new DeviceColumn(order, shape, length, order.pool.lease(sizes, kind, label));
+    const reused = column.#lease.blocks.filter((block) => block.isReused);
+    try {
+      if (data !== undefined) await column.write(data);
+      else if (reused.length > 0)
+        await order.run((queue) => reused.forEach(({ address, byteLength }) => queue.fill(address, 0, byteLength)));
+    } catch (error) {
+      column[Symbol.dispose]();
+      throw error;
+    }
+    return column;
+  }
+
+  private constructor(order: WorkOrder, shape: Shape, length: number, lease: Lease) {
+    ({ id: this.id, kind: this.kind, byteLength: this.byteLength } = lease.allocation);
     this.length = length;
     this.#order = order;
     this.#shape = shape;
-    try {
-      for (const leaf of layoutOf(shape).leaves) this.#blocks.push(order.backend.allocate(length * rowBytesOf(leaf)));
-    } catch (error) {
-      this[Symbol.dispose]();
-      throw error;
-    }
+    this.#lease = lease;
   }
 
   async read(offset = 0, count?: number): Promise<never> {
+    this.#requireLive('This device array');
     requireCount(offset, 'The offset', this.length);
     const rows = requireCount(count ?? this.length - offset, 'The count', this.length - offset);
     const arrays = hostArrays(this.#shape, rows);
@@ -44,15 +73,78 @@ export class DeviceColumn implements DeviceArray<unknown> {
     return assembleColumn(this.#shape, arrays) as never;
   }
 
+  async readInto(target: unknown, offset = 0): Promise<void> {
+    const { arrays, rows } = splitColumn(this.#shape, target, 'The target', true);
+    this.#requireRows(offset, rows, 'Read');
+    await this.#transfer(offset, (queue, address, leaf) => queue.read(bytesOf(arrays[leaf]), address));
+    copyTextBack(this.#shape, arrays, target);
+  }
+
   async write(data: unknown, offset = 0): Promise<void> {
     const { arrays, rows } = splitColumn(this.#shape, data, 'The data');
-    if (requireCount(offset, 'The offset', this.length) + rows > this.length) {
-      throw invalidArgument(
-        `${rows} rows at offset ${offset} do not fit in a device array of ${this.length}. Write fewer.`,
-      );
-    }
+    this.#requireRows(offset, rows, 'Write');
     layoutOf(this.#shape).leaves.forEach(({ scalar }, leaf) => requireBelowCount(scalar, arrays[leaf], 'The data'));
     await this.#transfer(offset, (queue, address, leaf) => queue.write(address, bytesOf(arrays[leaf])));
+  }
+
+  async copyFrom(source: unknown, range: CopyRange = {}): Promise<void> {
+    if (!(source instanceof DeviceColumn))
+      throw invalidArgument(`The source is ${describe(source)}. Pass a device array, or use write().`);
+    const {
+      offset = 0,
+      sourceOffset = 0,
+      count,
+    } = checkOptions(range, ['offset', 'sourceOffset', 'count'], 'copyFrom()');
+    using own = this.lend(this.#order, this.#shape, 'This device array');
+    using from = source.lend(source.#order, this.#shape, 'The source');
+    requireCount(sourceOffset, 'The source offset', from.rows);
+    const rows = requireCount(count ?? from.rows - sourceOffset, 'The count', from.rows - sourceOffset);
+    this.#requireRows(offset, rows, 'Copy');
+
+    const moves = layoutOf(this.#shape).leaves.map((leaf, i) => {
+      if ((layoutOf(source.#shape).leaves[from.leaves[i]].scalar.count ?? Infinity) > (leaf.scalar.count ?? Infinity)) {
+        throw invalidArgument(
+          `The source holds ${typeName(source.#shape)}, which may not fit ${typeName(this.#shape)}. Read it, and write that.`,
+        );
+      }
+      const part = (block: Block, row: number) => spanOf(block, row * rowBytesOf(leaf), rows * rowBytesOf(leaf));
+      return {
+        target: part(this.#lease.blocks[own.leaves[i]], offset),
+        source: part(source.#lease.blocks[from.leaves[i]], sourceOffset),
+      };
+    });
+    await copySpans(this.#order, source.#order, moves);
+  }
+
+  view(): never {
+    this.#requireLive('This device array');
+    const arrays = layoutOf(this.#shape).leaves.map(({ scalar, text, count }, leaf) => {
+      const { bytes } = this.#lease.blocks[leaf];
+      if (!bytes) {
+        throw invalidArgument(
+          `The host cannot address ${this.kind} memory. Use read(), or allocate with kind 'pinned' or 'shared'.`,
+        );
+      }
+      if (text) throw invalidArgument(`${typeName(text)} cannot be seen in place as strings. Use read().`);
+      return new (columnClass(scalar.storage))(bytes.buffer, bytes.byteOffset, this.length * count);
+    });
+    this.#isViewed = true;
+    return assembleColumn(this.#shape, arrays) as never;
+  }
+
+  #requireRows(offset: number, rows: number, verb: string): void {
+    if (requireCount(offset, 'The offset', this.length) + rows <= this.length) return;
+    throw invalidArgument(
+      `${rows} rows at offset ${offset} do not fit in a device array of ${this.length}. ${verb} fewer.`,
+    );
+  }
+
+  #requireLive(what: string): void {
+    if (!this.#disposed && !this.#order.closed) return;
+    throw new GpuActorsError(
+      'USE_AFTER_RELEASE',
+      `${what} has been released. Keep it, and its device, until their last use.`,
+    );
   }
 
   async #transfer(row: number, copy: (queue: Queue, address: number, leaf: number) => void): Promise<void> {
@@ -64,14 +156,9 @@ export class DeviceColumn implements DeviceArray<unknown> {
 
   /** Keeps the memory until the loan ends, and gives it as rows of `shape`, whose typed arrays have to be the same. */
   lend(order: WorkOrder, shape: Shape, what: string): Loan {
-    if (this.#disposed || this.#order.closed) {
-      throw new GpuActorsError(
-        'USE_AFTER_RELEASE',
-        `${what} has been released. Keep it, and its device, until their last use.`,
-      );
-    }
+    this.#requireLive(what);
     if (order !== this.#order)
-      throw invalidArgument(`${what} is on another device. Read it, and upload it to this one.`);
+      throw invalidArgument(`${what} is on another device. Copy it to an array on this one with copyFrom().`);
     const [own, wanted] = [layoutOf(this.#shape).leaves, layoutOf(shape).leaves];
     const rows = wanted.length > 0 ? (this.length * own[0]?.count) / wanted[0].count : this.length;
     const sources = wanted.map(({ path, scalar, text, count }) =>
@@ -93,7 +180,8 @@ export class DeviceColumn implements DeviceArray<unknown> {
       this.#borrowers--;
       this.#freeIfUnused();
     };
-    return { addresses: sources.map((source) => this.#blocks[source].address), rows, [Symbol.dispose]: end };
+    const addresses = sources.map((source) => this.#lease.blocks[source].address);
+    return { addresses, leaves: sources, rows, kind: this.kind, [Symbol.dispose]: end };
   }
 
   [Symbol.dispose](): void {
@@ -102,7 +190,7 @@ export class DeviceColumn implements DeviceArray<unknown> {
   }
 
   #freeIfUnused(): void {
-    if (this.#disposed && this.#borrowers === 0) for (const block of this.#blocks) block.free();
+    if (this.#disposed && this.#borrowers === 0) this.#lease.free(!this.#isViewed);
   }
 }
 
@@ -118,5 +206,8 @@ function hostArrays(shape: Shape, rows: number): TypedArray[] {
 
 export interface Loan extends Disposable {
   readonly addresses: readonly number[];
+  /** Which of the array's own leaves each address belongs to. */
+  readonly leaves: readonly number[];
   readonly rows: number;
+  readonly kind: MemoryKind;
 }

@@ -1,24 +1,54 @@
 import type { Column, Type } from '../schema/types.js';
 import type { Owned } from '../schema/value-types.js';
-import type { DeviceInfo } from './backend.js';
+import type { DeviceInfo, DeviceUsage, MemoryKind } from './backend.js';
 import type { KernelRunner } from './kernel-types.js';
+import type { MemoryPool } from './pool-types.js';
 
-/** `auto` (the default, or GPU_ACTORS_DEVICE), `cpu`, `cuda` or `cuda:1`. */
+/** `auto` (the default, or GPU_ACTORS_DEVICE), `cpu`, `cuda`, `cuda:1`, `opencl`, `opencl:1`, or a registered provider's. */
 export type DeviceName = string;
 
 export interface Device extends KernelRunner, AsyncDisposable {
   readonly info: DeviceInfo;
+  readonly pool: MemoryPool;
   /** A zeroed column of `length` values. */
-  allocate<T extends Type>(type: T, length: number): Promise<DeviceArray<Column<T>>>;
-  upload<C extends ArrayBufferView>(data: C): Promise<DeviceArray<C>>;
+  allocate<T extends Type>(type: T, length: number, options?: AllocateOptions): Promise<DeviceArray<Column<T>>>;
+  upload<C extends ArrayBufferView>(data: C, options?: AllocateOptions): Promise<DeviceArray<C>>;
+  /** How busy and how full the whole device is now. */
+  usage(): Promise<DeviceUsage>;
   close(): Promise<void>;
 }
 
-/** A column in device memory. */
+export interface AllocateOptions {
+  /** The default is `device`. */
+  readonly kind?: MemoryKind;
+  /** What the pool's list of allocations calls it. */
+  readonly label?: string;
+}
+
+/** A column in device memory. Offsets, counts and `length` are in rows. */
 export interface DeviceArray<C> extends Disposable {
+  /** Its entry in the pool's list of allocations. */
+  readonly id: number;
+  readonly kind: MemoryKind;
   readonly length: number;
+  readonly byteLength: number;
   read(offset?: number, count?: number): Promise<Owned<C>>;
+  /** Fills the whole of `target`, which is borrowed until this settles. */
+  readInto(target: C, offset?: number): Promise<void>;
   write(data: C, offset?: number): Promise<void>;
+  /** Copies rows from an array on any device, or from another part of this one. */
+  copyFrom(source: DeviceArray<C>, range?: CopyRange): Promise<void>;
+  /** A `pinned` or `shared` array in place. Use it only while no work on the array is pending. */
+  view(): C;
+}
+
+export interface CopyRange {
+  /** The first row to write. The default is 0. */
+  readonly offset?: number;
+  /** The first row to read. The default is 0. */
+  readonly sourceOffset?: number;
+  /** The default is the rest of the source. */
+  readonly count?: number;
 }
 
 /** A column in host memory, or one that is already on the device. */

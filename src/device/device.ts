@@ -1,15 +1,21 @@
 import { invalidArgument } from '../schema/codec.js';
 import { requireCount } from '../schema/columns.js';
 import { describe } from '../schema/describe.js';
+import { GpuActorsError } from '../schema/errors.js';
 import { defineShape, shapeOf, type Shape } from '../schema/shape.js';
 import { storageOf, type TypedArray } from '../schema/storage.js';
-import type { DeviceInfo } from './backend.js';
+import type { DeviceInfo, DeviceUsage } from './backend.js';
+import { MEMORY_KINDS } from './block-pool.js';
 import { DeviceColumn } from './device-array.js';
-import type { Device } from './device-types.js';
+import type { AllocateOptions, Device } from './device-types.js';
+import { checkOptions } from './options.js';
+import { poolOf } from './pool.js';
+import type { MemoryPool } from './pool-types.js';
 import { runKernel } from './run-kernel.js';
 import type { WorkOrder } from './work-order.js';
 
 export const MAX_COLUMN_ROWS = 2 ** 32 - 1;
+const MAX_LABEL_LENGTH = 200;
 
 /** What one row of a column is. An array with no length counts as its element, as it does for a kernel. */
 export function rowShapeOf(type: unknown): Shape {
@@ -20,6 +26,7 @@ export function rowShapeOf(type: unknown): Shape {
 /** The public face of a backend in this process. */
 export class LocalDevice implements Device {
   readonly info: DeviceInfo;
+  readonly pool: MemoryPool;
   readonly #order: WorkOrder;
   readonly #beforeClose: () => Promise<void>;
   #closing: Promise<void> | undefined;
@@ -27,31 +34,29 @@ export class LocalDevice implements Device {
   /** `beforeClose` ends whatever else uses the backend. */
   constructor(order: WorkOrder, reason: string, beforeClose = async (): Promise<void> => {}) {
     this.info = Object.freeze({ ...order.backend.info, reason });
+    this.pool = poolOf(order);
     this.#order = order;
     this.#beforeClose = beforeClose;
   }
 
-  async allocate(type: unknown, length: number): Promise<never> {
-    this.#order.requireOpen();
-    return new DeviceColumn(
-      this.#order,
-      rowShapeOf(type),
-      requireCount(length, 'The length', MAX_COLUMN_ROWS),
-    ) as never;
+  async allocate(type: unknown, length: number, options?: AllocateOptions): Promise<never> {
+    const checked = this.#checkOptions(options, 'allocate()');
+    const shape = rowShapeOf(type);
+    requireCount(length, 'The length', MAX_COLUMN_ROWS);
+    return DeviceColumn.create(this.#order, shape, length, checked) as never;
   }
 
-  async upload(data: ArrayBufferView): Promise<never> {
-    this.#order.requireOpen();
+  async upload(data: ArrayBufferView, options?: AllocateOptions): Promise<never> {
+    const checked = this.#checkOptions(options, 'upload()');
     const storage = storageOf(data);
     if (!storage) throw invalidArgument(`upload() got ${describe(data)}. Pass a typed array such as a Float32Array.`);
-    const column = new DeviceColumn(this.#order, defineShape({ kind: 'scalar', storage }), (data as TypedArray).length);
-    try {
-      await column.write(data);
-    } catch (error) {
-      column[Symbol.dispose]();
-      throw error;
-    }
-    return column as never;
+    const shape = defineShape({ kind: 'scalar', storage });
+    return DeviceColumn.create(this.#order, shape, (data as TypedArray).length, checked, data) as never;
+  }
+
+  async usage(): Promise<DeviceUsage> {
+    this.#order.requireOpen();
+    return (await this.#order.backend.usage?.()) ?? {};
   }
 
   run(kernel: unknown, count: number, args: unknown): Promise<void> {
@@ -62,10 +67,26 @@ export class LocalDevice implements Device {
     return (this.#closing ??= this.#close());
   }
 
+  #checkOptions(options: AllocateOptions = {}, what: string): AllocateOptions {
+    this.#order.requireOpen();
+    const { kind = 'device', label } = checkOptions(options, ['kind', 'label'], what);
+    if (label !== undefined && (typeof label !== 'string' || label.length > MAX_LABEL_LENGTH))
+      throw invalidArgument(`The label is ${describe(label)}. Pass text of at most ${MAX_LABEL_LENGTH} characters.`);
+    const kinds = this.#order.backend.allocateShared ? MEMORY_KINDS : MEMORY_KINDS.filter((k) => k !== 'shared');
+    if (kinds.includes(kind)) return { kind, label };
+    const remedy = `Use one of: ${kinds.join(', ')}.`;
+    if (!MEMORY_KINDS.includes(kind)) throw invalidArgument(`${describe(kind)} is not a kind of memory. ${remedy}`);
+    throw new GpuActorsError(
+      'UNSUPPORTED',
+      `${this.info.name} (${this.info.backend}) has no ${kind} memory. ${remedy}`,
+    );
+  }
+
   async #close(): Promise<void> {
     await this.#beforeClose();
     this.#order.closed = true;
     await this.#order.idle;
+    this.#order.pool.close();
     await this.#order.backend.close();
   }
 

@@ -5,13 +5,17 @@ import { LocalDevice } from './device.js';
 import type { Device, DeviceName } from './device-types.js';
 import { WorkOrder } from './work-order.js';
 
+const MAX_IDLE_BYTES = 256 * 2 ** 20;
+
 const openCpu = async (): Promise<AnyBackend> => (await import('./cpu/backend.js')).openCpu();
 const openCuda = async (ordinal: number): Promise<AnyBackend> => (await import('./cuda/backend.js')).openCuda(ordinal);
 
 /** Opens a device for kernels and device arrays. One that is asked for by name and is missing is an error. */
 export async function openDevice(name?: DeviceName): Promise<Device> {
   const { backend, reason } = await openBackend(name);
-  return new LocalDevice(new WorkOrder(backend), reason);
+  const order = new WorkOrder(backend);
+  order.pool.configure({ maxIdleBytes: MAX_IDLE_BYTES });
+  return new LocalDevice(order, reason);
 }
 
 export async function openBackend(asked: DeviceName | undefined): Promise<{ backend: AnyBackend; reason: string }> {

@@ -1,9 +1,11 @@
 import { GpuActorsError } from '../schema/errors.js';
-import type { AnyBackend, Queue } from './backend.js';
+import type { AnyBackend, Memory, Queue } from './backend.js';
+import { BlockPool } from './block-pool.js';
 
 /** Runs a device's transfers and kernels one after another, in the order asked for. */
 export class WorkOrder {
   readonly backend: AnyBackend;
+  readonly pool: BlockPool;
   closed = false;
   /** Settles, and never rejects, once all the work so far has. */
   idle: Promise<unknown> = Promise.resolve();
@@ -11,6 +13,13 @@ export class WorkOrder {
 
   constructor(backend: AnyBackend) {
     this.backend = backend;
+    this.pool = new BlockPool(backend);
+  }
+
+  /** Pooled device memory for the length of some work. It is not zeroed, so write all of it before it is read. */
+  temporary(byteLength: number, label = 'temporary'): Memory {
+    const { blocks, free } = this.pool.lease([byteLength], 'device', label);
+    return { address: blocks[0].address, byteLength, free: () => free() };
   }
 
   requireOpen(): void {
@@ -34,5 +43,22 @@ export class WorkOrder {
     });
     this.idle = done.catch(() => {});
     return done;
+  }
+
+  /**
+   * Runs `work` with the queues of this order and of another. It takes its place in both at once, so any two such
+   * pieces of work have the same order everywhere, and cannot wait for each other.
+   */
+  async runWith(other: WorkOrder, work: (own: Queue, others: Queue) => Promise<void>): Promise<void> {
+    this.requireOpen();
+    let offer: (queue: Queue) => void;
+    const offered = new Promise<Queue>((resolve) => (offer = resolve));
+    const held = other.run(async (queue) => {
+      offer(queue);
+      await done.catch(() => {});
+    });
+    const done = this.run(async (queue) => work(queue, await Promise.race([offered, held as Promise<never>])));
+    for (const outcome of await Promise.allSettled([done, held]))
+      if (outcome.status === 'rejected') throw outcome.reason;
   }
 }

@@ -84,6 +84,10 @@ class Cpu implements CpuBackend {
     return { ...memory, bytes: heap.view(memory.address, byteLength) };
   }
 
+  allocateShared(byteLength: number): HostMemory {
+    return this.allocateHost(byteLength);
+  }
+
   view(address: number, byteLength: number): Uint8Array {
     const { heap } = this.#open;
     heap.check(address, byteLength);

@@ -1,0 +1,167 @@
+import { GpuActorsError } from '../schema/errors.js';
+import { roundUp } from '../schema/layout.js';
+import type { Backend, HostMemory, Memory, MemoryKind } from './backend.js';
+import { IdleBlocks } from './idle-blocks.js';
+import type { Allocation, PoolLimits, PoolStats } from './pool-types.js';
+
+const MIN_BLOCK_BYTES = 64;
+
+/** Constant and texture memory is device memory that kernels read in another way. */
+const SOURCES = {
+  device: 'allocate',
+  constant: 'allocate',
+  texture: 'allocate',
+  pinned: 'allocateHost',
+  shared: 'allocateShared',
+} as const satisfies Record<MemoryKind, keyof Backend>;
+type Source = (typeof SOURCES)[MemoryKind];
+
+export const MEMORY_KINDS = Object.keys(SOURCES) as readonly MemoryKind[];
+
+/** Eight sizes between one power of two and the next, so that rounding wastes at most an eighth. */
+const sizeClassOf = (byteLength: number): number =>
+  roundUp(byteLength || 1, Math.max(MIN_BLOCK_BYTES, 2 ** (Math.floor(Math.log2(byteLength)) - 3)));
+
+export interface Block {
+  readonly address: number;
+  readonly byteLength: number;
+  /** The block in place, if the host can address it. */
+  readonly bytes: Uint8Array | undefined;
+  /** It holds whatever its last user left, where a fresh one holds zeros. */
+  readonly isReused: boolean;
+}
+
+export interface Lease {
+  readonly allocation: Allocation;
+  readonly blocks: readonly Block[];
+  /** No queued work still uses the blocks. Without `reusable` they go back to the device. Freeing twice does nothing. */
+  free(reusable?: boolean): void;
+}
+
+/** Keeps freed blocks for reuse, since a driver takes far longer to allocate and free than to launch. */
+export class BlockPool {
+  readonly #backend: Backend;
+  readonly #idle = new IdleBlocks();
+  readonly #live = new Set<Allocation>();
+  /** It keeps nothing until it is told to, since an engine on the same backend may need the room. */
+  #limits: PoolLimits = { limitBytes: Infinity, maxIdleBytes: 0 };
+  #nextId = 1;
+  /** The size of the blocks that are in use, rounding included. */
+  #leasedBytes = 0;
+  #inUseBytes = 0;
+  #peakBytes = 0;
+  #hits = 0;
+  #misses = 0;
+
+  constructor(backend: Backend) {
+    this.#backend = backend;
+  }
+
+  /** One block for each size, or none at all. The backend has memory of that kind. */
+  lease(sizes: readonly number[], kind: MemoryKind, label: string): Lease {
+    const source = SOURCES[kind];
+    const taken: Memory[] = [];
+    const blocks: Block[] = [];
+    try {
+      for (const byteLength of sizes) {
+        const reused = this.#idle.take(source, sizeClassOf(byteLength));
+        const memory = reused ?? this.#allocate(source, byteLength);
+        taken.push(memory);
+        this.#leasedBytes += memory.byteLength;
+        const bytes = source === 'allocate' ? undefined : (memory as HostMemory).bytes.subarray(0, byteLength);
+        blocks.push({ address: memory.address, byteLength, bytes, isReused: reused !== undefined });
+      }
+    } catch (error) {
+      this.#giveBack(source, taken, false);
+      throw error;
+    }
+    for (const { isReused } of blocks) {
+      if (isReused) this.#hits++;
+      else this.#misses++;
+    }
+
+    const byteLength = sizes.reduce((sum, size) => sum + size, 0);
+    const allocation = { id: this.#nextId++, label, kind, byteLength, createdAt: Date.now() };
+    this.#live.add(allocation);
+    this.#inUseBytes += byteLength;
+    this.#peakBytes = Math.max(this.#peakBytes, this.#inUseBytes);
+    const free = (reusable = true): void => {
+      if (!this.#live.delete(allocation)) return;
+      this.#inUseBytes -= byteLength;
+      this.#giveBack(source, taken, reusable);
+    };
+    return { allocation, blocks, free };
+  }
+
+  stats(): PoolStats {
+    const heldBytes = this.#leasedBytes + this.#idle.bytes;
+    return {
+      ...this.#limits,
+      allocations: this.#live.size,
+      inUseBytes: this.#inUseBytes,
+      peakBytes: this.#peakBytes,
+      idleBytes: this.#idle.bytes,
+      heldBytes,
+      fragmentation: heldBytes && 1 - this.#inUseBytes / heldBytes,
+      hits: this.#hits,
+      misses: this.#misses,
+      hitRate: this.#hits && this.#hits / (this.#hits + this.#misses),
+    };
+  }
+
+  allocations(): Allocation[] {
+    return Array.from(this.#live, (allocation) => ({ ...allocation }));
+  }
+
+  trim(keepBytes: number): number {
+    return this.#idle.trim(keepBytes);
+  }
+
+  configure({ limitBytes = this.#limits.limitBytes, maxIdleBytes = this.#limits.maxIdleBytes }): void {
+    this.#limits = { limitBytes, maxIdleBytes };
+    this.#idle.trim(this.#idleRoomBytes);
+  }
+
+  close(): void {
+    this.#limits = { ...this.#limits, maxIdleBytes: 0 };
+    this.#idle.close();
+  }
+
+  get #idleRoomBytes(): number {
+    return Math.min(this.#limits.maxIdleBytes, this.#limits.limitBytes - this.#leasedBytes);
+  }
+
+  #allocate(source: Source, byteLength: number): Memory {
+    const { limitBytes, maxIdleBytes } = this.#limits;
+    const roomBytes = limitBytes - this.#leasedBytes;
+    if (byteLength > roomBytes) {
+      throw new GpuActorsError(
+        'OUT_OF_MEMORY',
+        `Cannot allocate ${byteLength} bytes: the pool is limited to ${limitBytes}, and ${this.#leasedBytes} are ` +
+          'taken. Release some device arrays, or raise limitBytes.',
+      );
+    }
+    // Only a block that could be kept for reuse gains from rounding.
+    const rounded = sizeClassOf(byteLength);
+    const size = rounded <= Math.min(roomBytes, maxIdleBytes) ? rounded : byteLength;
+    this.#idle.trim(roomBytes - size);
+    try {
+      return this.#backend[source]!(size);
+    } catch (error) {
+      if (!(error instanceof GpuActorsError && error.code === 'OUT_OF_MEMORY')) throw error;
+      this.#idle.trim(0);
+      return this.#backend[source]!(byteLength);
+    }
+  }
+
+  #giveBack(source: Source, memories: readonly Memory[], reusable: boolean): void {
+    for (const memory of memories) {
+      const { byteLength } = memory;
+      this.#leasedBytes -= byteLength;
+      const isKept = reusable && byteLength === sizeClassOf(byteLength) && byteLength <= this.#idleRoomBytes;
+      if (isKept) this.#idle.give(source, memory);
+      else memory.free();
+    }
+    this.#idle.trim(this.#idleRoomBytes);
+  }
+}
