@@ -1,8 +1,6 @@
 import type { MachineKernel } from '../compiler/ir/machine.js';
 
-export interface DeviceInfo {
-  readonly backend: 'cuda' | 'opencl' | 'cpu' | 'remote' | (string & {});
-  readonly name: string;
+export interface DeviceInfo extends DeviceDescription {
   /** Why this device is in use, such as why `auto` passed over the GPU. */
   readonly reason: string;
 }
@@ -16,7 +14,7 @@ export type NativeLanguage = 'cuda' | 'ptx' | 'opencl';
 export interface DeviceDescription {
   /** The name that opens it, such as `cuda:1`. */
   readonly id: string;
-  readonly backend: DeviceInfo['backend'];
+  readonly backend: 'cuda' | 'opencl' | 'cpu' | 'remote' | (string & {});
   readonly name: string;
   readonly kind: 'gpu' | 'cpu' | 'accelerator';
   readonly memoryBytes: number;
@@ -113,7 +111,7 @@ export interface Queue {
 
 /** What a kind of device provides. Every failure is a `GpuActorsError`. */
 export interface Backend {
-  readonly info: Omit<DeviceInfo, 'reason'>;
+  readonly info: Pick<DeviceDescription, 'backend' | 'name'>;
   /** Zeroed, as far as any work queued later can tell. */
   allocate(byteLength: number): Memory;
   /** Zeroed. Copies from and to any part of it need no staging. */

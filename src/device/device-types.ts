@@ -2,10 +2,19 @@ import type { Column, Type } from '../schema/types.js';
 import type { Owned } from '../schema/value-types.js';
 import type { DeviceInfo, DeviceUsage, MemoryKind } from './backend.js';
 import type { KernelRunner } from './kernel-types.js';
-import type { MemoryPool } from './pool-types.js';
+import type { DeviceNeeds } from './needs.js';
+import type { MemoryPool, PoolLimits } from './pool-types.js';
 
 /** `auto` (the default, or GPU_ACTORS_DEVICE), `cpu`, `cuda`, `cuda:1`, `opencl`, `opencl:1`, or a registered provider's. */
 export type DeviceName = string;
+
+export interface OpenOptions {
+  /** `auto` takes the first device that meets them. A device that is named and does not is an error. */
+  readonly needs?: DeviceNeeds;
+  readonly pool?: Partial<PoolLimits>;
+  /** For a GPU service. A local device ignores it. */
+  readonly token?: string;
+}
 
 export interface Device extends KernelRunner, AsyncDisposable {
   readonly info: DeviceInfo;

@@ -4,7 +4,7 @@ import { describe } from '../schema/describe.js';
 import { GpuActorsError } from '../schema/errors.js';
 import { defineShape, shapeOf, type Shape } from '../schema/shape.js';
 import { storageOf, type TypedArray } from '../schema/storage.js';
-import type { DeviceInfo, DeviceUsage } from './backend.js';
+import type { Backend, DeviceDescription, DeviceInfo, DeviceUsage } from './backend.js';
 import { MEMORY_KINDS } from './block-pool.js';
 import { DeviceColumn } from './device-array.js';
 import type { AllocateOptions, Device } from './device-types.js';
@@ -23,7 +23,10 @@ export function rowShapeOf(type: unknown): Shape {
   return shape.kind === 'array' && shape.length === undefined ? shape.of : shape;
 }
 
-/** The public face of a backend in this process. */
+/** What its provider says of each open backend. */
+export const descriptions = new WeakMap<Backend, DeviceDescription>();
+
+/** The public face of a backend from `openBackend`. */
 export class LocalDevice implements Device {
   readonly info: DeviceInfo;
   readonly pool: MemoryPool;
@@ -33,7 +36,7 @@ export class LocalDevice implements Device {
 
   /** `beforeClose` ends whatever else uses the backend. */
   constructor(order: WorkOrder, reason: string, beforeClose = async (): Promise<void> => {}) {
-    this.info = Object.freeze({ ...order.backend.info, reason });
+    this.info = Object.freeze({ ...descriptions.get(order.backend)!, reason });
     this.pool = poolOf(order);
     this.#order = order;
     this.#beforeClose = beforeClose;
@@ -72,14 +75,11 @@ export class LocalDevice implements Device {
     const { kind = 'device', label } = checkOptions(options, ['kind', 'label'], what);
     if (label !== undefined && (typeof label !== 'string' || label.length > MAX_LABEL_LENGTH))
       throw invalidArgument(`The label is ${describe(label)}. Pass text of at most ${MAX_LABEL_LENGTH} characters.`);
-    const kinds = this.#order.backend.allocateShared ? MEMORY_KINDS : MEMORY_KINDS.filter((k) => k !== 'shared');
+    const kinds = this.info.capabilities.memoryKinds;
     if (kinds.includes(kind)) return { kind, label };
     const remedy = `Use one of: ${kinds.join(', ')}.`;
     if (!MEMORY_KINDS.includes(kind)) throw invalidArgument(`${describe(kind)} is not a kind of memory. ${remedy}`);
-    throw new GpuActorsError(
-      'UNSUPPORTED',
-      `${this.info.name} (${this.info.backend}) has no ${kind} memory. ${remedy}`,
-    );
+    throw new GpuActorsError('UNSUPPORTED', `${this.info.id} (${this.info.name}) has no ${kind} memory. ${remedy}`);
   }
 
   async #close(): Promise<void> {

@@ -16,7 +16,8 @@ afterEach(() => {
 
 test.each([...DEVICES, 'cuda:0'])('%s opens by name, whatever GPU_ACTORS_DEVICE says', async (name) => {
   vi.stubEnv('GPU_ACTORS_DEVICE', 'nonsense');
-  expect(await infoOf(name)).toEqual({
+  expect(await infoOf(name)).toMatchObject({
+    id: `${name.split(':')[0]}:0`,
     backend: name.split(':')[0],
     name: expect.any(String),
     reason: 'asked for by name',
@@ -25,7 +26,10 @@ test.each([...DEVICES, 'cuda:0'])('%s opens by name, whatever GPU_ACTORS_DEVICE 
 
 test.each([undefined, 'auto'])('%s picks CUDA', async (name) => {
   vi.stubEnv('GPU_ACTORS_DEVICE', '');
-  expect(await infoOf(name)).toMatchObject({ backend: 'cuda', reason: 'auto: the first CUDA device' });
+  expect(await infoOf(name)).toMatchObject({
+    backend: 'cuda',
+    reason: 'auto chose cuda:0, the first GPU that can be used.',
+  });
 });
 
 test('GPU_ACTORS_DEVICE is the default', async () => {
@@ -35,7 +39,7 @@ test('GPU_ACTORS_DEVICE is the default', async () => {
   await expect(openDevice()).rejects.toMatchObject(notFound(/'tpu', named by GPU_ACTORS_DEVICE/));
 });
 
-test.each(['', 'gpu', 'CUDA', 'cuda:', 'cuda:-1', 'cuda:1.5', 'cpu:0', 0, {}])('%j is no device', async (name) => {
+test.each(['', 'gpu', 'CUDA', 'cuda:', 'cuda:-1', 'cuda:1.5', 'cpu:0:0', 0, {}])('%j is no device', async (name) => {
   await expect(openDevice(name)).rejects.toMatchObject(notFound(/Use auto, cpu, cuda/));
 });
 

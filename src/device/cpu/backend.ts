@@ -2,12 +2,13 @@ import { availableParallelism, machine } from 'node:os';
 import type { MachineKernel } from '../../compiler/ir/machine.js';
 import { describe } from '../../schema/describe.js';
 import { GpuActorsError } from '../../schema/errors.js';
-import type { CpuBackend, HostMemory, LaunchArguments, Memory, Program, Queue } from '../backend.js';
-import { Heap } from './heap.js';
+import type { CpuBackend, DeviceUsage, HostMemory, LaunchArguments, Memory, Program, Queue } from '../backend.js';
+import { Heap, LIMIT_BYTES } from './heap.js';
 import { Pacer } from './pacer.js';
 import { Pool } from './pool.js';
 import { CpuProgram, PARAMETER_BYTES } from './program.js';
 import { CpuQueue, type QueueContext } from './queue.js';
+import { sampleUtilisation } from './utilisation.js';
 import { SLOTS } from './worker.js';
 
 /** Each worker is a V8 isolate with megabytes of its own, and memory-bound kernels stop scaling well before this. */
@@ -19,7 +20,9 @@ export function openCpu(options: { threads?: number } = {}): CpuBackend {
   return new Cpu(threadCount(options.threads));
 }
 
-function threadCount(option: number | undefined): number {
+export const cpuName = (threads: number): string => `${machine()} CPU, ${threads} thread${threads === 1 ? '' : 's'}`;
+
+export function threadCount(option: number | undefined): number {
   const variable = process.env.GPU_ACTORS_THREADS;
   if (option === undefined && !variable) return Math.min(availableParallelism(), MAX_DEFAULT_THREADS);
   const threads = option === undefined ? Number(variable) : option;
@@ -56,7 +59,7 @@ class Cpu implements CpuBackend {
 
   constructor(threads: number) {
     this.threads = threads;
-    this.info = { backend: 'cpu', name: `${machine()} CPU, ${threads} thread${threads === 1 ? '' : 's'}` };
+    this.info = { backend: 'cpu', name: cpuName(threads) };
     const heap = new Heap();
     const poolParameters = heap.allocate(SLOTS * PARAMETER_BYTES, 'device');
     const wordsAddress = heap.allocate(PARAMETER_BYTES, 'device').address;
@@ -112,6 +115,12 @@ class Cpu implements CpuBackend {
   createQueue(): Queue {
     if (!this.#resources) throw closed();
     return new CpuQueue(this.#context);
+  }
+
+  async usage(): Promise<DeviceUsage> {
+    const { usedBytes } = this.#open.heap;
+    const utilisation = await sampleUtilisation();
+    return { ...(utilisation === undefined ? {} : { utilisation }), usedBytes, totalBytes: LIMIT_BYTES };
   }
 
   close(): Promise<void> {

@@ -7,7 +7,7 @@ import { FreeList } from './free-list.js';
 import { preferHugePages } from './huge-pages.js';
 
 export const PAGE_BYTES = 65_536;
-const LIMIT_BYTES = MAX_PAGES * PAGE_BYTES;
+export const LIMIT_BYTES = MAX_PAGES * PAGE_BYTES;
 const ALIGNMENT_BYTES = 64;
 const INITIAL_PAGES = 16;
 
@@ -27,6 +27,7 @@ export class Heap {
   readonly #freeHost = new FreeList();
   /** Nothing from here on was ever allocated: it is zero already, and costs no RAM until it is touched. */
   #freshFrom = 0;
+  usedBytes = 0;
 
   constructor() {
     // Nothing lives at address zero, which stands for a missing pointer.
@@ -62,10 +63,13 @@ export class Heap {
     if (address < this.#freshFrom) fillBytes(this.view(address, Math.min(size, this.#freshFrom - address)), 0);
     this.#freshFrom = Math.max(this.#freshFrom, address + size);
 
+    this.usedBytes += size;
+
     let freed = false;
     const free = () => {
       if (freed) return;
       freed = true;
+      this.usedBytes -= size;
       home.give(address, size);
       onFree?.();
     };

@@ -108,6 +108,13 @@ export class CpuQueue implements Queue {
     });
   }
 
+  time(work: () => void): () => number {
+    const start = this.#stamp();
+    work();
+    const end = this.#stamp();
+    return () => end.ms - start.ms;
+  }
+
   mark(): Marker {
     return this.#mark();
   }
@@ -137,6 +144,13 @@ export class CpuQueue implements Queue {
     }
     heap.check(address, byteLength);
     return heap;
+  }
+
+  /** The time at which all the work so far is seen to have ended. Later work waits for it. */
+  #stamp(): { ms: number } {
+    const stamp = { ms: NaN };
+    this.#add(() => this.#launches() ?? void (stamp.ms = performance.now()));
+    return stamp;
   }
 
   #mark(): Milestone {

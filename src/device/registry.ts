@@ -1,0 +1,36 @@
+import { invalidArgument } from '../schema/codec.js';
+import { describe } from '../schema/describe.js';
+import type { BackendProvider } from './backend.js';
+
+const NAME = /^[a-z][a-z0-9-]{0,31}$/;
+const RESERVED = ['auto', 'remote', 'http', 'https'];
+
+/** In the order in which `auto` tries them. Each is loaded when it is first needed. */
+const providers = new Map<string, () => Promise<BackendProvider>>([
+  ['cuda', async () => (await import('./cuda/provider.js')).cudaProvider],
+  ['cpu', async () => (await import('./cpu/provider.js')).cpuProvider],
+]);
+
+export const providerNames = (): string[] => [...providers.keys()];
+
+export const loadProvider = async (name: string): Promise<BackendProvider | undefined> => providers.get(name)?.();
+
+/**
+ * Makes a provider's devices available by name, to `listDevices` and to `auto`, until the result is disposed of.
+ * Devices that are open by then stay open.
+ */
+export function registerBackend(provider: BackendProvider): Disposable {
+  if (typeof provider?.list !== 'function' || typeof provider.open !== 'function')
+    throw invalidArgument(`registerBackend() got ${describe(provider)}. Pass { name, list, open }.`);
+  const { name } = provider;
+  if (typeof name !== 'string' || !NAME.test(name)) {
+    throw invalidArgument(
+      `A provider cannot be named ${describe(name)}. Use up to 32 small letters, digits and hyphens, first a letter.`,
+    );
+  }
+  if (providers.has(name) || RESERVED.includes(name))
+    throw invalidArgument(`The name '${name}' is taken. Give the provider another.`);
+  const load = async (): Promise<BackendProvider> => provider;
+  providers.set(name, load);
+  return { [Symbol.dispose]: () => void (providers.get(name) === load && providers.delete(name)) };
+}
