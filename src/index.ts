@@ -1,7 +1,18 @@
 import './schema/disposal.js';
 
-export type { DeviceInfo } from './device/backend.js';
-export type { Device, DeviceArray, DeviceName, Placed } from './device/device-types.js';
+export type { DeviceDescription, DeviceInfo, DeviceUsage, MemoryKind, NativeLanguage } from './device/backend.js';
+export type {
+  AllocateOptions,
+  CopyRange,
+  Device,
+  DeviceArray,
+  DeviceName,
+  OpenOptions,
+  Placed,
+} from './device/device-types.js';
+export { listDevices } from './device/discovery.js';
+export type { DeviceNeeds } from './device/needs.js';
+export type { Allocation, MemoryPool, PoolLimits, PoolStats } from './device/pool-types.js';
 export type { Kernel, KernelOptions } from './device/kernel-types.js';
 export { actor } from './schema/actor.js';
 export type { Actor, Contract, Handlers, Implementation, ReadonlyTurn, Turn } from './schema/actor-types.js';

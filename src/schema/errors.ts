@@ -20,6 +20,7 @@ export type ErrorCode =
   | 'USE_AFTER_RELEASE'
   | 'OUT_OF_MEMORY'
   | 'DEVICE_NOT_FOUND'
+  | 'UNSUPPORTED'
   | 'DEVICE_LOST'
   | 'DEVICE_ERROR';
 
