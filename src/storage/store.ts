@@ -12,6 +12,9 @@ export interface StoreEntry {
   readonly value: Uint8Array;
 }
 
+/** The version of what is stored: see docs/storage-format.md. */
+export const FORMAT_VERSION = 1;
+
 /** The most bytes that a key's parts may take together, as UTF-8 with 9 for each number. */
 export const MAX_KEY_BYTES = 1500;
 

@@ -1,0 +1,157 @@
+// LMDB maps its file and trusts it: a short file raises SIGBUS, a wrong offset SIGSEGV, and a wrong key hides entries.
+// So every page in use is checked with plain reads before LMDB sees it. This is its data version 2, on 64-bit machines.
+
+import { closeSync, fstatSync, openSync, readSync } from 'node:fs';
+import { damaged } from '../errors.js';
+import { requireIntact } from './checksum.js';
+
+export const PAGE_BYTES = 4096;
+
+const [MAGIC, DATA_VERSION] = [0xbeefc0de, 2];
+const [BRANCH, LEAF, OVERFLOW, META_PAGE] = [1, 2, 4, 8];
+const PAGE = { number: 0, transaction: 8, kind: 18, lower: 20, upper: 22, span: 20, bytes: 24 };
+const META = { magic: 24, version: 28, mapBytes: 40, free: 48, main: 96, lastPage: 144, transaction: 152 };
+const TREE = { pageBytes: 0, flags: 4, depth: 6, entries: 32, root: 40 };
+const NODE = { size: 0, flags: 4, keyBytes: 6, bytes: 8 };
+const [INTEGER_KEYS, VERSIONED, TREE_FLAGS] = [0x08, 0x100, 0x7e];
+const MAX_DEPTH = 32;
+const MAX_MAP_BYTES = 2 ** 46;
+
+const longAt = (bytes: Buffer, at: number): number => bytes.readInt32LE(at + 4) * 2 ** 32 + bytes.readUInt32LE(at);
+
+interface Tree {
+  compare(a: Buffer, b: Buffer): number;
+  visit(key: Buffer, value: Buffer): void;
+}
+
+/** Throws unless LMDB can safely use the file, and every value in it matches its checksum. */
+export function checkFile(path: string): void {
+  const file = openSync(path, 'r');
+  try {
+    new FileCheck(file, path).run();
+  } catch (error) {
+    throw error instanceof RangeError ? damaged(`${path} has an offset that points outside its page`) : error;
+  } finally {
+    closeSync(file);
+  }
+}
+
+class FileCheck {
+  readonly #file: number;
+  readonly #path: string;
+  readonly #used: Uint8Array;
+  readonly #meta: Buffer;
+
+  constructor(file: number, path: string) {
+    this.#file = file;
+    this.#path = path;
+    this.#used = new Uint8Array(Math.floor(fstatSync(file).size / PAGE_BYTES));
+    const metas = [0, 1].map((number) => this.#read(number, 1, META_PAGE));
+    const [even, odd] = metas.map((meta) => longAt(meta, META.transaction));
+    // Commits use the two in turn. Were the newer one's number wrong, LMDB would quietly go back a commit.
+    this.#require(even % 2 === 0 && (odd === 0 ? even === 0 : Math.abs(even - odd) === 1), 0);
+    metas.forEach((meta, number) => {
+      const mapBytes = longAt(meta, META.mapBytes);
+      this.#require(
+        meta.readUInt32LE(META.magic) === MAGIC && meta.readUInt32LE(META.version) === DATA_VERSION,
+        number,
+      );
+      this.#require(meta.readUInt32LE(META.free + TREE.pageBytes) === PAGE_BYTES, number);
+      this.#require(mapBytes >= longAt(meta, META.lastPage) * PAGE_BYTES && mapBytes < MAX_MAP_BYTES, number);
+      this.#require(meta.readUInt16LE(META.free + TREE.flags) === INTEGER_KEYS, number);
+      this.#require((meta.readUInt16LE(META.main + TREE.flags) & (TREE_FLAGS | ~VERSIONED)) === 0, number);
+    });
+    this.#meta = metas[Number(odd > even)];
+    const older = metas[Number(odd <= even)];
+    this.#require(this.#lastPage >= Math.max(1, longAt(older, META.lastPage)), 0);
+    // Each commit writes a new root, so an older header that has been given a newer number names too old a one.
+    const root = longAt(this.#meta, META.main + TREE.root);
+    if (root >= 0) {
+      this.#require(longAt(this.#read(root, 1, BRANCH | LEAF), PAGE.transaction) === Math.max(even, odd), root);
+      this.#used[root] = 0;
+    }
+  }
+
+  get #lastPage(): number {
+    return longAt(this.#meta, META.lastPage);
+  }
+
+  run(): void {
+    const freeLists: Buffer[] = [];
+    this.#checkTree(META.main, {
+      compare: Buffer.compare,
+      visit: (key, value) => requireIntact(key, value.subarray(8), value.readDoubleLE(0)),
+    });
+    this.#checkTree(META.free, {
+      compare: (a, b) => longAt(a, 0) - longAt(b, 0),
+      visit: (_, value) => freeLists.push(value),
+    });
+    this.#require(this.#used.lastIndexOf(1) <= this.#lastPage, 0);
+    for (const list of freeLists) this.#checkFreeList(list);
+  }
+
+  /** A page that is both free and in use would be overwritten. A negative item is the length of the next one's run. */
+  #checkFreeList(list: Buffer): void {
+    for (let item = 1, count = longAt(list, 0); item <= count; item++) {
+      const value = longAt(list, 8 * item);
+      if (value === 0) continue;
+      const [first, span] = value < 0 ? [longAt(list, 8 * ++item), -value] : [value, 1];
+      const isFree = first >= 2 && first + span - 1 <= this.#lastPage;
+      this.#require(isFree && !this.#used.subarray(first, first + span).includes(1), first);
+    }
+  }
+
+  #checkTree(at: number, tree: Tree): void {
+    const [root, depth] = [longAt(this.#meta, at + TREE.root), this.#meta.readUInt16LE(at + TREE.depth)];
+    this.#require(depth <= MAX_DEPTH && (root === -1) === (depth === 0), 0);
+    const entries = root === -1 ? 0 : this.#checkPage(tree, root, depth);
+    this.#require(entries === longAt(this.#meta, at + TREE.entries), 0);
+  }
+
+  /** Gives how many entries are under a page, whose keys have to lie from `low` up to `high`. */
+  #checkPage(tree: Tree, number: number, depth: number, low?: Buffer, high?: Buffer): number {
+    const page = this.#read(number, 1, depth > 1 ? BRANCH : LEAF);
+    const [lower, upper] = [page.readUInt16LE(PAGE.lower), page.readUInt16LE(PAGE.upper)];
+    this.#require(lower > 0 && lower % 2 === 0 && lower <= upper, number);
+    this.#require(longAt(page, PAGE.transaction) <= longAt(this.#meta, META.transaction), number);
+    const nodes = Array.from({ length: lower / 2 }, (_, i) => {
+      const at = PAGE.bytes + page.readUInt16LE(PAGE.bytes + 2 * i);
+      const end = at + NODE.bytes + page.readUInt16LE(at + NODE.keyBytes);
+      this.#require(at >= PAGE.bytes + upper && end <= PAGE_BYTES, number);
+      return { at, end, key: depth > 1 && i === 0 ? low : page.subarray(at + NODE.bytes, end) };
+    });
+    return nodes.reduce((entries, { at, end, key }, i) => {
+      const next = nodes[i + 1]?.key ?? high;
+      this.#require(!key || ((!low || tree.compare(low, key) <= 0) && (!next || tree.compare(key, next) < 0)), number);
+      if (depth > 1) return entries + this.#checkPage(tree, page.readUIntLE(at, 6), depth - 1, key, next);
+      tree.visit(key!, this.#valueOf(page, at, end, number));
+      return entries + 1;
+    }, 0);
+  }
+
+  #valueOf(page: Buffer, node: number, at: number, number: number): Buffer {
+    const [size, flags] = [page.readUInt32LE(node + NODE.size), page.readUInt16LE(node + NODE.flags)];
+    this.#require(flags === 1 || (flags === 0 && at + size <= PAGE_BYTES), number);
+    if (flags === 0) return page.subarray(at, at + size);
+    const [first, span] = [longAt(page, at), longAt(page, at + 16)];
+    const pages = this.#read(first, span, OVERFLOW);
+    this.#require(pages.readUInt32LE(PAGE.span) === span && PAGE.bytes + size <= pages.length, first);
+    this.#require(longAt(page, at + 8) <= longAt(this.#meta, META.transaction), number);
+    return pages.subarray(PAGE.bytes, PAGE.bytes + size);
+  }
+
+  #read(number: number, span: number, kinds: number): Buffer {
+    if (number + span > this.#used.length) throw damaged(`${this.#path} ends before its page ${number + span - 1}`);
+    this.#require(number >= 0 && span > 0 && !this.#used.subarray(number, number + span).includes(1), number);
+    this.#used.fill(1, number, number + span);
+    const pages = Buffer.allocUnsafe(span * PAGE_BYTES);
+    this.#require(readSync(this.#file, pages, 0, pages.length, number * PAGE_BYTES) === pages.length, number);
+    const kind = pages.readUInt16LE(PAGE.kind);
+    this.#require(longAt(pages, PAGE.number) === number && kind !== 0 && (kind & ~kinds) === 0, number);
+    return pages;
+  }
+
+  #require(holds: boolean, page: number): void {
+    if (!holds) throw damaged(`page ${page} of ${this.#path} is not as it was written`);
+  }
+}

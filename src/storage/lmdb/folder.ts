@@ -1,0 +1,89 @@
+import { closeSync, constants, openSync } from 'node:fs';
+import { mkdir, open, readdir, readFile, rename, rm } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { GpuActorsError } from '../../schema/errors.js';
+import { damaged, incompatible } from '../errors.js';
+import { FORMAT_VERSION } from '../store.js';
+
+export const DATA_FILE = 'data.mdb';
+const FORMAT_FILE = 'format';
+/** The format file's name until the data file is whole, so that a start that was killed can be told from damage. */
+const DRAFT_FILE = 'format.new';
+/** What a folder may hold and still count as empty. */
+const IGNORED = /^(lost\+found|silo\.lock|\.(DS_Store|gitignore|gitkeep|keep))$/;
+
+const [LOCK_EXCLUSIVE, LOCK_NO_WAIT] = [2, 4];
+/** libuv's flag for a file that no one else can open on Windows. */
+const UNSHARED = 0x1000_0000;
+
+/** Takes a lock that the system drops when its process ends. */
+export async function lockFolder(folder: string): Promise<Disposable> {
+  const created = await mkdir(folder, { recursive: true });
+  for (let path = folder; created && path !== dirname(created); path = dirname(path)) await sync(dirname(path));
+  const file = process.platform === 'win32' ? openUnshared(join(folder, 'silo.lock')) : await openLocked(folder);
+  if (file !== undefined) return { [Symbol.dispose]: () => closeSync(file) };
+  throw new GpuActorsError(
+    'STORAGE_LOCKED',
+    `Another silo is using ${folder}. Stop that one first, or give this one a folder of its own.`,
+  );
+}
+
+async function openLocked(folder: string): Promise<number | undefined> {
+  const { default: koffi } = await import('koffi');
+  const flock = koffi.load(null).func('int flock(int, int)');
+  const file = openSync(folder, 'r');
+  if (flock(file, LOCK_EXCLUSIVE | LOCK_NO_WAIT) === 0) return file;
+  const errno = koffi.errno();
+  closeSync(file);
+  if (errno === koffi.os.errno.EAGAIN) return undefined;
+  throw new Error(`its file system refused a lock, with error ${errno}`);
+}
+
+function openUnshared(path: string): number | undefined {
+  try {
+    return openSync(path, constants.O_CREAT | constants.O_RDWR | UNSHARED);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'EBUSY') return undefined;
+    throw error;
+  }
+}
+
+/** Gives whether a folder holds a store. It throws, and changes nothing, if it holds anything else. */
+export async function holdsStore(folder: string): Promise<boolean> {
+  const names = (await readdir(folder)).filter((name) => !IGNORED.test(name));
+  if (names.length === 0 || (names.includes(DRAFT_FILE) && !names.includes(FORMAT_FILE))) return false;
+  const text = names.includes(FORMAT_FILE) ? await readFile(join(folder, FORMAT_FILE), 'latin1') : '';
+  const version = Number(/^gpu-actors (\d+)\r?\n$/.exec(text)?.[1]);
+  if (!version) {
+    throw incompatible(
+      `${folder} holds other files, or its file "${FORMAT_FILE}" is damaged. Use an empty folder, or restore it from a backup.`,
+    );
+  }
+  if (version > FORMAT_VERSION) {
+    throw incompatible(
+      `${folder} has format ${version}, and this release reads up to ${FORMAT_VERSION}. Use a newer release of gpu-actors.`,
+    );
+  }
+  if (!names.includes(DATA_FILE)) throw damaged(`${join(folder, DATA_FILE)} is missing`);
+  return true;
+}
+
+/** Marks the folder as a store once `createData` has made the data file. */
+export async function createStore(folder: string, createData: () => Promise<void>): Promise<void> {
+  await using draft = await open(join(folder, DRAFT_FILE), 'w');
+  await draft.writeFile(`gpu-actors ${FORMAT_VERSION}\n`);
+  await draft.sync();
+  await sync(folder);
+  await rm(join(folder, DATA_FILE), { force: true });
+  await createData();
+  await sync(join(folder, DATA_FILE));
+  await rename(join(folder, DRAFT_FILE), join(folder, FORMAT_FILE));
+  await sync(folder);
+}
+
+async function sync(path: string): Promise<void> {
+  // Windows syncs neither a folder nor a file that is open for reading, and journals names by itself.
+  if (process.platform === 'win32') return;
+  await using file = await open(path, 'r');
+  await file.sync();
+}
