@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { findNvrtc } from '../src/device/cuda/find-nvrtc.js';
 
 export const ROOT = fileURLToPath(new URL('..', import.meta.url));
 
@@ -51,6 +52,15 @@ export const TOOLS = {
     // That package looks for its compiler under /usr, so it cannot just be unpacked.
     remedy: "Install Debian's pocl-opencl-icd, which has pocl.icd",
     condaPackages: ['pocl-cpu=7.1', 'ocl-icd'],
+  },
+  nvrtc: {
+    name: 'nvrtc',
+    variable: 'GPU_ACTORS_NVRTC',
+    neededBy: 'the tests of CUDA C in test/native',
+    files: ['lib/libnvrtc.so.13'],
+    findOnSystem: findNvrtc,
+    remedy: "Install NVIDIA's CUDA toolkit, which has libnvrtc",
+    condaPackages: ['cuda-nvrtc=13'],
   },
 } satisfies Record<string, Tool>;
 

@@ -1,4 +1,5 @@
 import type { MachineKernel } from '../compiler/ir/machine.js';
+import type { Storage } from '../schema/storage.js';
 
 export interface DeviceInfo extends DeviceDescription {
   /** Why this device is in use, such as why `auto` passed over the GPU. */
@@ -53,7 +54,11 @@ export interface NativeSource {
   readonly fileName: string;
   readonly entry: string;
   readonly parameters: MachineKernel['parameters'];
+  /** By position, each parameter's name and the type of its value or its elements, for stricter checks. */
+  readonly signature?: readonly { readonly name: string; readonly storage: Storage }[];
   readonly groupSize: Extent;
+  /** The size of CUDA's `extern __shared__` array. */
+  readonly dynamicSharedBytes?: number;
   readonly defines: Readonly<Record<string, string>>;
   readonly includePaths: readonly string[];
   readonly optimisation: 0 | 1 | 2 | 3;
@@ -121,6 +126,8 @@ export interface Backend {
   /** The bytes now held by `allocate`. */
   readonly allocatedBytes: number;
   load(kernel: MachineKernel): Program;
+  /** What `loadNative` can take here and now. */
+  readonly nativeLanguages?: readonly NativeLanguage[];
   /** It rejects with `COMPILE_ERROR` and the compiler's log, which gives lines. */
   loadNative?(source: NativeSource): Promise<Program>;
   createQueue(): Queue;

@@ -1,11 +1,21 @@
 import type { MachineKernel } from '../../compiler/ir/machine.js';
 import { describe } from '../../schema/describe.js';
 import { GpuActorsError } from '../../schema/errors.js';
-import type { DeviceUsage, GpuBackend, GpuQueue, HostMemory, Memory, Program } from '../backend.js';
+import type {
+  DeviceUsage,
+  GpuBackend,
+  GpuQueue,
+  HostMemory,
+  Memory,
+  NativeLanguage,
+  NativeSource,
+  Program,
+} from '../backend.js';
 import { Context, contexts } from './context.js';
 import { findGpu, type Gpu } from './discover.js';
+import { cudaLanguages } from './find-nvrtc.js';
 import { allocateDevice, allocateManaged, allocatePinned } from './memory.js';
-import { imageOf, Module, type Image } from './module.js';
+import { imageOf, Module } from './module.js';
 import { CudaProgram } from './program.js';
 import { CudaQueue } from './queue.js';
 
@@ -51,7 +61,24 @@ class CudaBackend implements GpuBackend {
   }
 
   load(kernel: MachineKernel): Program {
-    return this.loadImage(imageOf(kernel));
+    return this.programOf(Module.acquire(this.usableContext(), imageOf(kernel)));
+  }
+
+  get nativeLanguages(): NativeLanguage[] {
+    return cudaLanguages();
+  }
+
+  async loadNative(source: NativeSource): Promise<Program> {
+    const { nativeImage, requireGroupFits } = await import('./native.js');
+    const image = await nativeImage(source, this.gpu.architecture);
+    const module = Module.acquire(this.usableContext(), image);
+    try {
+      requireGroupFits(this.context, module, source);
+    } catch (error) {
+      module.release();
+      throw error;
+    }
+    return this.programOf(module);
   }
 
   async usage(): Promise<DeviceUsage> {
@@ -82,8 +109,8 @@ class CudaBackend implements GpuBackend {
     this.context.release();
   }
 
-  private loadImage(image: Image): CudaProgram {
-    const program = new CudaProgram(Module.acquire(this.usableContext(), image), () => this.programs.delete(program));
+  private programOf(module: Module): CudaProgram {
+    const program = new CudaProgram(module, () => this.programs.delete(program));
     this.programs.add(program);
     return program;
   }

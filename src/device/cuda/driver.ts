@@ -85,6 +85,8 @@ export interface Driver {
 export const SUCCESS = 0;
 export const ERROR_OUT_OF_MEMORY = 2;
 export const ERROR_NO_DEVICE = 100;
+export const ERROR_INVALID_IMAGE = 200;
+export const ERROR_NO_BINARY_FOR_GPU = 209;
 export const ERROR_INVALID_PTX = 218;
 export const ERROR_UNSUPPORTED_PTX_VERSION = 222;
 export const ERROR_NOT_READY = 600;

@@ -1,4 +1,4 @@
-import { startLaunch, type Module } from '../ptx/index.js';
+import { startLaunch, type LaunchOptions, type Module } from '../ptx/index.js';
 import { DeviceMemory, type Mapping } from './memory.js';
 import { noteRefusal } from './refusals.js';
 
@@ -27,6 +27,7 @@ export interface Work {
   /** Runs for about that many instructions, and tells whether it has finished. */
   step(instructions: number): boolean;
 }
+export type Shape = NonNullable<LaunchOptions['shape']>;
 export type Stream = Work[];
 
 /** Streams take turns of at most this length. */
@@ -119,10 +120,19 @@ export class Device {
     return this.inParts(target, byteLength, [], (bytes) => bytes.fill(byte));
   }
 
-  launch(module: Module, groups: number, groupSize: number, parameterBytes: Uint8Array<ArrayBuffer>): Work {
+  launch(module: Module, shape: Shape, parameterBytes: Uint8Array<ArrayBuffer>): Work {
+    const [groups, groupSize] = [shape.groups, shape.lanes].map(([x, y, z]) => x * y * z);
     const clock = () => Math.floor(this.clockNs);
     const { random, memory } = this;
-    const launch = startLaunch(module, { groups, groupSize, parameterBytes, memory: memory.locate, random, clock });
+    const launch = startLaunch(module, {
+      groups,
+      groupSize,
+      shape,
+      parameterBytes,
+      memory: memory.locate,
+      random,
+      clock,
+    });
     return {
       uses: Array.from(new BigUint64Array(parameterBytes.buffer), Number),
       step: (instructions) => {

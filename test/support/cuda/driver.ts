@@ -1,8 +1,7 @@
 import type { Driver, Handle, Out, Status } from '../../../src/device/cuda/driver.js';
-import { parsePtx, type Module } from '../ptx/index.js';
-import { assemble } from '../ptxas.js';
-import type { Device, Stream, Work } from './device.js';
+import type { Device, Shape, Stream, Work } from './device.js';
 import type { Machine } from './machine.js';
+import { loadPtx, type LoadedModule } from './modules.js';
 
 // Written out apart from the backend's constants, so that a slip in either shows.
 const STATUS = {
@@ -27,7 +26,8 @@ interface Resources {
   stream: Stream;
   /** A wait refers to the recording that was the latest when the wait was queued. */
   event: { isTimed: boolean; recording?: { isDone: boolean; atNs: number } };
-  module: { parsed: Module; hasRun: boolean };
+  /** It serves as the handle of one of its entries too. */
+  module: LoadedModule & { name: string; hasRun: boolean };
 }
 
 /**
@@ -106,18 +106,21 @@ export function createDriver(machine: Machine): Driver {
     const option = (which: number) => Number(values[options.indexOf(which)]);
     const log = host.bytes(option(5), option(6));
     const complaint = machine.takeJitLog();
-    if (complaint !== undefined) {
-      log.set(Buffer.from(`${complaint}\0`));
-      return STATUS.invalidPtx;
-    }
-    assemble(ptx);
-    return create(out, 'module', { parsed: parsePtx(ptx), hasRun: false });
+    const module = complaint === undefined ? loadPtx(ptx) : { log: complaint };
+    if ('entry' in module) return create(out, 'module', { ...module, name: 'main', hasRun: false });
+    log.set(Buffer.from(`${module.log}\0`).subarray(0, log.length));
+    return STATUS.invalidPtx;
   }
 
-  function launch(device: Device, entry: Handle, groups: number, lanes: number, stream: Handle, pointers: number) {
+  function launch(device: Device, entry: Handle, shape: Shape, sharedBytes: number, stream: Handle, pointers: number) {
     const module = get('module', entry);
-    const { parameterSizes, maxGroupSize } = module.parsed;
-    if (!(groups >= 1 && groups < 2 ** 31) || lanes > maxGroupSize) return STATUS.invalidValue;
+    const parsed = module.entry(module.name, sharedBytes)!;
+    const { parameterSizes, maxGroupSize } = parsed;
+    const fits = (extent: readonly number[], limits: number[]) =>
+      extent.every((n, axis) => n >= 1 && n <= limits[axis]);
+    if (!fits(shape.groups, [2 ** 31 - 1, 65535, 65535]) || !fits(shape.lanes, [1024, 1024, 64]))
+      return STATUS.invalidValue;
+    if (shape.lanes[0] * shape.lanes[1] * shape.lanes[2] > maxGroupSize) return STATUS.invalidValue;
     // The real driver waits only if local memory must grow, which depends on how it compiled the kernel.
     if (!module.hasRun) device.drain("A kernel's first launch");
     module.hasRun = true;
@@ -127,7 +130,7 @@ export function createDriver(machine: Machine): Driver {
       parameterBytes.set(host.bytes(Number(pointer), size), 8 * index);
     });
     machine.launches++;
-    return enqueue(stream, device.launch(module.parsed, groups, lanes, parameterBytes));
+    return enqueue(stream, device.launch(parsed, shape, parameterBytes));
   }
 
   return {
@@ -185,13 +188,15 @@ export function createDriver(machine: Machine): Driver {
     cuModuleLoadDataEx: inContext((device, out, ptx, count, options, values) =>
       loadModule(device, out, ptx, options.subarray(0, count), values),
     ),
-    cuModuleGetFunction: inContext((_, out, module, name) => {
-      get('module', module);
-      return name === 'main' ? give(out, module) : STATUS.invalidValue;
+    cuModuleGetFunction: inContext((_, out, handle, name) => {
+      const module = get('module', handle);
+      module.name = name;
+      return module.entry(name, 0) ? give(out, handle) : STATUS.invalidValue;
     }),
-    cuFuncGetAttribute: inContext((_, out, attribute, entry) =>
-      attribute === 0 ? give(out, get('module', entry).parsed.maxGroupSize) : STATUS.invalidValue,
-    ),
+    cuFuncGetAttribute: inContext((_, out, attribute, handle) => {
+      const { entry, name } = get('module', handle);
+      return attribute === 0 ? give(out, entry(name, 0)!.maxGroupSize) : STATUS.invalidValue;
+    }),
     cuModuleUnload: releasing((device, module) => {
       get('module', module);
       device.drain('cuModuleUnload');
@@ -281,8 +286,8 @@ export function createDriver(machine: Machine): Driver {
     cuMemsetD8Async: inContext((device, address, byte, byteLength, stream) =>
       enqueue(stream, device.fill(address, byte, byteLength)),
     ),
-    cuLaunchKernel: inContext((device, entry, groups, _y, _z, lanes, _lanesY, _lanesZ, _shared, stream, pointers) =>
-      launch(device, entry, groups, lanes, stream, pointers),
+    cuLaunchKernel: inContext((device, entry, x, y, z, lanesX, lanesY, lanesZ, sharedBytes, stream, pointers) =>
+      launch(device, entry, { groups: [x, y, z], lanes: [lanesX, lanesY, lanesZ] }, sharedBytes, stream, pointers),
     ),
   };
 }

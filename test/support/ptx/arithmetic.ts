@@ -189,6 +189,8 @@ for (const [opcodes, compute] of Object.entries(FLOAT)) {
   define(opcodes.replaceAll('#', 'f32'), (r, d, a, b) => setF32(r, d, compute(r.f32[a], r.f32[b])));
   define(opcodes.replaceAll('#', 'f64'), (r, d, a, b) => setF64(r, d, compute(r.f64[a >> 1], r.f64[b >> 1])));
 }
+// The product is exact in a double, so this is wrong only where rounding twice differs from rounding once.
+define('fma.rn.f32', (r, d, a, b, c) => setF32(r, d, r.f32[a] * r.f32[b] + r.f32[c]));
 define('div.full.f32', ARITHMETIC.get('div.rn.f32')!);
 define('sqrt.approx.f32', ARITHMETIC.get('sqrt.rn.f32')!);
 for (const [name, holds] of Object.entries(FLOAT_TESTS)) {

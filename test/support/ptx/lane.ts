@@ -10,7 +10,12 @@ export interface Surroundings {
 }
 
 /** Slots that every module has. `none` stands for a missing operand or result. */
-export const FIXED_SLOTS = { none: 0, '%tid.x': 2, '%ctaid.x': 4, '%nctaid.x': 6 };
+export const FIXED_SLOTS: Record<string, number> = Object.fromEntries(
+  [
+    'none',
+    ...['%tid', '%ctaid', '%ntid', '%nctaid'].flatMap((name) => [...'xyz'].map((axis) => `${name}.${axis}`)),
+  ].map((name, index) => [name, 2 * index]),
+);
 
 /**
  * One thread. Its registers, and the module's literals beside them, lie in 8-byte slots. A slot is named by the index

@@ -7,6 +7,7 @@ import type { Launch, LaunchOptions } from './types.js';
 const RESIDENT_GROUPS = 3;
 /** The most steps in one turn, so that no lane starves the others. */
 const MAX_TURN_STEPS = 4096;
+const [TID, NTID, CTAID, NCTAID] = ['%tid.x', '%ntid.x', '%ctaid.x', '%nctaid.x'].map((name) => FIXED_SLOTS[name]);
 
 interface Group extends Surroundings {
   readonly index: number;
@@ -20,6 +21,7 @@ interface Group extends Surroundings {
 export class Scheduler implements Launch {
   readonly #program: Program;
   readonly #options: LaunchOptions;
+  readonly #shape: NonNullable<LaunchOptions['shape']>;
   readonly #global: GlobalSpace;
   readonly #constant: Variable;
   readonly #parameters: Int32Array;
@@ -37,6 +39,7 @@ export class Scheduler implements Launch {
     }
     this.#program = program;
     this.#options = options;
+    this.#shape = options.shape ?? { groups: [groups, 1, 1], lanes: [groupSize, 1, 1] };
     this.#global = new GlobalSpace(options.memory);
     this.#constant = new Variable('constant', program.constants.buffer);
     this.#parameters = new Int32Array(new Uint8Array(parameterBytes).buffer);
@@ -83,9 +86,9 @@ export class Scheduler implements Launch {
     lane.local.reset();
     lane.surroundings = group;
     lane.next = entry;
-    lane.s32[FIXED_SLOTS['%tid.x']] = lane.index = index;
-    lane.s32[FIXED_SLOTS['%ctaid.x']] = group.index;
-    lane.s32[FIXED_SLOTS['%nctaid.x']] = this.#options.groups;
+    lane.index = index;
+    place(lane, TID, NTID, index, this.#shape.lanes);
+    place(lane, CTAID, NCTAID, group.index, this.#shape.groups);
     return lane;
   }
 
@@ -167,6 +170,15 @@ export class Scheduler implements Launch {
     items[index] = items[items.length - 1];
     items.pop();
     return item;
+  }
+}
+
+/** Sets the three slots of a position, and the three of the extent that it lies in. */
+function place({ s32 }: Lane, position: number, size: number, index: number, extent: readonly number[]): void {
+  for (let axis = 0; axis < 3; axis++) {
+    s32[position + 2 * axis] = index % extent[axis];
+    s32[size + 2 * axis] = extent[axis];
+    index = (index / extent[axis]) | 0;
   }
 }
 

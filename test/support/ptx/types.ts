@@ -17,6 +17,8 @@ export type GlobalMemory = (address: number, byteLength: number) => { view: Data
 export interface LaunchOptions {
   readonly groups: number;
   readonly groupSize: number;
+  /** How the groups, and the lanes of each, are laid out in three dimensions. By default they lie along x. */
+  readonly shape?: { readonly groups: readonly number[]; readonly lanes: readonly number[] };
   /** The entry's parameters, one after another. They are copied. */
   readonly parameterBytes: Uint8Array;
   readonly memory: GlobalMemory;

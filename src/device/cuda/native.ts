@@ -1,0 +1,56 @@
+import { GpuActorsError } from '../../schema/errors.js';
+import type { NativeSource } from '../backend.js';
+import { sourceError } from '../native/signature.js';
+import type { Context } from './context.js';
+import { compileCuda } from './cuda-c.js';
+import {
+  ERROR_INVALID_IMAGE,
+  ERROR_INVALID_PTX,
+  ERROR_NO_BINARY_FOR_GPU,
+  ERROR_UNSUPPORTED_PTX_VERSION,
+  FUNCTION_MAX_THREADS_PER_BLOCK,
+  SUCCESS,
+  type Handle,
+} from './driver.js';
+import { loadCode, type Image, type Module } from './module.js';
+import { checkPtxEntry } from './ptx-entry.js';
+
+const REFUSALS = [ERROR_INVALID_IMAGE, ERROR_NO_BINARY_FOR_GPU, ERROR_INVALID_PTX, ERROR_UNSUPPORTED_PTX_VERSION];
+
+/** Compiles the source if it needs that, and checks its signature. */
+export async function nativeImage(source: NativeSource, architecture: number): Promise<Image> {
+  const { language, parameters, groupSize, dynamicSharedBytes = 0 } = source;
+  if (language === 'opencl') {
+    throw new GpuActorsError('INVALID_ARGUMENT', "A CUDA device cannot run OpenCL C. Use device 'opencl'.");
+  }
+  if (language === 'ptx') checkPtxEntry(source);
+  const { entry, ptx, cubin } =
+    language === 'cuda'
+      ? await compileCuda(source, architecture)
+      : { entry: source.entry, ptx: source.text, cubin: undefined };
+  return { entry, parameters, groupSize, dynamicSharedBytes, load: (context) => load(context, source, ptx, cubin) };
+}
+
+/** A driver takes the cubins of a later NVRTC of the same major version, but not its PTX. */
+function load(context: Context, source: NativeSource, ptx: string, cubin: Uint8Array | undefined): Handle {
+  const level = source.optimisation < 3 ? source.optimisation : undefined;
+  let loaded = loadCode(context, cubin ?? ptx, level);
+  if (cubin && REFUSALS.includes(loaded.status)) loaded = loadCode(context, ptx, level);
+  const { status, handle, log } = loaded;
+  if (status === SUCCESS) return handle;
+  if (!REFUSALS.includes(status)) throw context.api.failure('load a kernel', status, log);
+  const remedy = status === ERROR_UNSUPPORTED_PTX_VERSION ? ' Update the driver, or use an older toolkit.' : '';
+  const refusal = `${source.fileName}: error: The driver refused it: ${context.api.describe(status)}.${remedy}`;
+  throw sourceError(source, status === ERROR_INVALID_PTX && log ? log : `${refusal}\n${log}`);
+}
+
+/** A kernel's registers, or its own bounds, may allow fewer lanes than the device does. */
+export function requireGroupFits(context: Context, { entry }: Module, source: NativeSource): void {
+  const lanes = source.groupSize[0] * source.groupSize[1] * source.groupSize[2];
+  const limit = context.api.get('load a kernel', (out) =>
+    context.enter().cuFuncGetAttribute(out, FUNCTION_MAX_THREADS_PER_BLOCK, entry),
+  );
+  if (lanes <= limit) return;
+  const problem = `${source.entry} can run in groups of at most ${limit} lanes, not ${lanes}. Give a smaller groupSize.`;
+  throw sourceError(source, `${source.fileName}: error: ${problem}`);
+}

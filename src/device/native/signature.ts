@@ -1,0 +1,54 @@
+import { GpuActorsError } from '../../schema/errors.js';
+import { STORAGE, type Storage } from '../../schema/storage.js';
+import type { NativeSource } from '../backend.js';
+
+/** A sign is not compared, since PTX keeps none. */
+interface Scalar {
+  readonly bytes: number;
+  /** Absent for plain bits. */
+  readonly isFloat?: boolean;
+}
+
+/** What one of an entry's parameters can be given. With neither `value` nor `pointer`, it is nothing. */
+export interface RealParameter {
+  /** What messages call it. */
+  readonly text: string;
+  readonly value?: Scalar;
+  readonly pointer?: Scalar | 'any';
+}
+
+export const sourceError = ({ fileName }: NativeSource, log: string): GpuActorsError =>
+  new GpuActorsError('COMPILE_ERROR', `${fileName} cannot be used until this is corrected:\n${log.trim()}`);
+
+/** Throws unless the entry takes what the source declares. */
+export function requireSignature(source: NativeSource, real: readonly RealParameter[]): void {
+  const { parameters, signature, entry } = source;
+  const problems = real.slice(0, parameters.length).flatMap(({ text, value, pointer }, index) => {
+    const [type, declared] = [parameters[index], signature?.[index]];
+    const fits =
+      type === 'pointer'
+        ? pointer === 'any' || (pointer && (!declared || holds(pointer, declared.storage)))
+        : value && holds(value, type);
+    const wanted = declared
+      ? `${declared.name}: ${type === 'pointer' ? `array(${declared.storage})` : declared.storage}`
+      : type;
+    return fits ? [] : [`Parameter ${index + 1} of ${entry} is ${text}, but the signature has ${wanted}.`];
+  });
+  if (real.length !== parameters.length) {
+    problems.unshift(`${entry} has ${real.length} parameters, but the signature has ${parameters.length}.`);
+  }
+  if (problems.length === 0) return;
+  const place = `${source.fileName}:${lineOfEntry(source)}`;
+  throw sourceError(source, problems.map((problem) => `${place}: error: ${problem}`).join('\n'));
+}
+
+const holds = ({ bytes, isFloat }: Scalar, storage: Storage): boolean =>
+  bytes === STORAGE[storage].bytes && (isFloat === undefined || isFloat === storage.startsWith('f'));
+
+/** The first line that has the entry's name before a parenthesis. */
+function lineOfEntry({ text, entry }: NativeSource): number {
+  const name = entry.split('<')[0].split('::').at(-1)!.trim();
+  const calls = text.matchAll(/(?<![\w$])([\w$]+)\s*\(/g);
+  for (const call of calls) if (call[1] === name) return text.slice(0, call.index).split('\n').length;
+  return 1;
+}
