@@ -13,7 +13,16 @@ export type {
 export { listDevices } from './device/discovery.js';
 export type { DeviceNeeds } from './device/needs.js';
 export type { Allocation, MemoryPool, PoolLimits, PoolStats } from './device/pool-types.js';
-export type { Kernel, KernelOptions } from './device/kernel-types.js';
+export type {
+  Group,
+  GroupKernelOptions,
+  Kernel,
+  KernelOptions,
+  LaunchSize,
+  PerLane,
+  Position,
+  RunOptions,
+} from './device/kernel-types.js';
 export { actor } from './schema/actor.js';
 export type { Actor, Contract, Handlers, Implementation, ReadonlyTurn, Turn } from './schema/actor-types.js';
 export { GpuActorsError } from './schema/errors.js';
@@ -43,6 +52,7 @@ export type {
   Silo,
   SiloOptions,
 } from './silo/client-types.js';
-export { kernel } from './device/kernel.js';
+export { FloatAtomics } from './compiler/float-atomics.js';
+export { groupKernel, kernel } from './device/kernel.js';
 export { openDevice } from './device/open.js';
 export { startSilo } from './silo/start.js';

@@ -5,6 +5,7 @@ import type { Statement, Temp, TypedKernel } from './ir/typed.js';
 import { insertChecks } from './passes/checks.js';
 import { removeDeadCode, walkInstructions } from './passes/dead-code.js';
 import { findExactlyNeeded } from './passes/demand.js';
+import { placeLaneArrays } from './passes/lane-arrays.js';
 import { findPastLastFailure } from './passes/late-failures.js';
 import { Lowering, registerType } from './passes/lower/lower.js';
 import { analyseRanges } from './passes/ranges/analyse.js';
@@ -15,13 +16,19 @@ const CACHE_BYTES = 32 << 20;
 /** The typed form holds every captured value and option, so its hash is a whole key. Emitters cache per result. */
 const cache = new LRUCache<string, MachineKernel>({ maxSize: CACHE_BYTES });
 
-/** From the typed form to the machine form. Equal kernels give the same object. */
-export function compile(kernel: TypedKernel): MachineKernel {
-  const { constants, ...code } = kernel;
+/**
+ * From the typed form to the machine form. Equal kernels give the same object. The result runs on any target, unless
+ * `lanesKeepState` asks for the faster form that suits a GPU only.
+ */
+export function compile(kernel: TypedKernel, lanesKeepState = false): MachineKernel {
+  const { constants, ...code } = { ...kernel, lanesKeepState };
   const text = JSON.stringify(code, spellOut);
   const key = createHash('sha256').update(text).update(constants).digest('base64');
   let compiled = cache.get(key);
-  if (!compiled) cache.set(key, (compiled = compileAfresh(kernel)), { size: text.length + constants.length });
+  if (!compiled)
+    cache.set(key, (compiled = compileAfresh(placeLaneArrays(kernel, lanesKeepState), lanesKeepState)), {
+      size: text.length + constants.length,
+    });
   return compiled;
 }
 
@@ -31,7 +38,7 @@ function spellOut(_key: string, value: unknown): unknown {
   return typeof value === 'bigint' || (typeof value === 'number' && !Number.isFinite(value)) ? String(value) : value;
 }
 
-function compileAfresh(kernel: TypedKernel): MachineKernel {
+function compileAfresh(kernel: TypedKernel, lanesKeepState: boolean): MachineKernel {
   let idCount = kernel.idCount;
   const compileBody = (statements: readonly Statement[], parameters: readonly Temp[] = []): MachineFunction => {
     const body = splitVariables(
@@ -70,5 +77,14 @@ function compileAfresh(kernel: TypedKernel): MachineKernel {
   link(body);
   const { groupSize, sharedBytes, localBytes, constants } = kernel;
   const parameters = kernel.parameters.map((type) => (type === 'pointer' ? type : registerType(type)));
-  return { parameters, groupSize, sharedBytes, localBytes, constants, functions, body };
+  return {
+    parameters,
+    groupSize,
+    sharedBytes,
+    localBytes,
+    constants,
+    functions,
+    body,
+    ...(lanesKeepState && { lanesKeepState }),
+  };
 }

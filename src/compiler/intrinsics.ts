@@ -15,6 +15,8 @@ export interface Group {
   each(phase: (lane: number) => void): void;
   /** Memory that the group's lanes share. Its contents start unknown. */
   shared<V = number>(element: unknown, length: number): View<V>;
+  /** A value for each lane, which only that lane can reach and which lasts between phases. It starts unknown. */
+  perLane<V = number>(type: unknown): View<V>;
 }
 
 /** A user's function, which is compiled under its own rules when the library's code calls it. */
@@ -41,9 +43,10 @@ const intrinsic = <F>(): F =>
 
 /**
  * Runs `body` until it ends or a check in it fails. `failure` is 0, or the failure's place in the kernel's list counted
- * from 1. `steps` counts loop iterations. Attempts do not nest.
+ * from 1. `steps` counts loop iterations, and `onStep` runs at each. A phase inside an attempt needs its own.
  */
-export const attempt = intrinsic<(budget: Budget, body: () => void) => { failure: number; steps: number }>();
+export const attempt =
+  intrinsic<(budget: Budget, body: () => void, onStep?: () => void) => { failure: number; steps: number }>();
 
 /** Whether a check can still fail between here and the end of the attempt. It is settled while compiling. */
 export const canStillFail = intrinsic<() => boolean>();

@@ -11,7 +11,7 @@ import type { AllocateOptions, Device } from './device-types.js';
 import { checkOptions } from './options.js';
 import { poolOf } from './pool.js';
 import type { MemoryPool } from './pool-types.js';
-import { runKernel } from './run-kernel.js';
+import { runKernel, timeKernel } from './run-kernel.js';
 import type { WorkOrder } from './work-order.js';
 
 export const MAX_COLUMN_ROWS = 2 ** 32 - 1;
@@ -62,8 +62,12 @@ export class LocalDevice implements Device {
     return (await this.#order.backend.usage?.()) ?? {};
   }
 
-  run(kernel: unknown, count: number, args: unknown): Promise<void> {
-    return runKernel(this.#order, kernel, count, args);
+  run(kernel: unknown, count: unknown, args: unknown, options?: unknown): Promise<void> {
+    return runKernel(this.#order, kernel, count, args, options);
+  }
+
+  time(kernel: unknown, count: unknown, args: unknown, options?: unknown): Promise<number> {
+    return timeKernel(this.#order, kernel, count, args, options);
   }
 
   close(): Promise<void> {

@@ -1,29 +1,31 @@
-import { attempt, callUser, UserCode, type Group } from '../compiler/intrinsics.js';
+import { UserCode } from '../compiler/intrinsics.js';
+import type { MachineKernel } from '../compiler/ir/machine.js';
+import { Captures } from '../compiler/source/closure.js';
 import { requireSynchronous } from '../schema/actor.js';
 import { invalidArgument } from '../schema/codec.js';
 import { knownFields } from '../schema/contract.js';
 import { describe } from '../schema/describe.js';
 import { GpuActorsError } from '../schema/errors.js';
-import { layoutOf } from '../schema/layout.js';
-import { invalidSchema, structShape, type StructShape } from '../schema/shape.js';
-import { u32, u64, type Fields } from '../schema/types.js';
-import type { View } from '../schema/value-types.js';
-import type { Kernel, KernelBody, KernelOptions } from './kernel-types.js';
-import { keepGreatest } from './keep-greatest.js';
-import { pointerTo, Routine } from './routine.js';
+import { invalidSchema, type StructShape } from '../schema/shape.js';
+import type { Fields } from '../schema/types.js';
+import type { AnyBackend, Extent } from './backend.js';
+import { extentOf, requireGroupSize, volumeOf } from './extent.js';
+import {
+  defineKernel,
+  parametersOf,
+  type KernelDefinition,
+  type LoadedKernel,
+  type Variant,
+} from './kernel-definition.js';
+import { GROUP_FORM, LANE_FORM, type KernelForm } from './kernel-routines.js';
+import type { GroupKernelBody, GroupKernelOptions, Kernel, KernelBody, KernelOptions } from './kernel-types.js';
+import type { Routine } from './routine.js';
 
-const GROUP_SIZE = 256;
-/** Above what CUDA's 4 KiB of parameters leaves room for once lengths are counted, no device could run it. */
-const MAX_PARAMETER_FIELDS = 250;
+export { definitionOf } from './kernel-definition.js';
 
-export interface KernelDefinition {
-  readonly name: string;
-  readonly parameters: StructShape;
-  /** It reads what the kernel captures, the first time that it is called. */
-  routine(): Routine;
-}
-
-const definitions = new WeakMap<object, KernelDefinition>();
+const DEFAULT_GROUP_SIZE: Extent = [256, 1, 1];
+const MAX_GROUPS = 2 ** 31 - 1;
+const OPTIONS = ['name', 'fastMath', 'unchecked'] as const;
 
 /**
  * Declares a function that a device runs once for each index, all at the same time.
@@ -35,54 +37,112 @@ const definitions = new WeakMap<object, KernelDefinition>();
  * await device.run(scale, values.length, { factor: 2, xs: values });
  */
 export function kernel<P extends Fields>(params: P, body: KernelBody<P>, options: KernelOptions = {}): Kernel<P> {
-  const given = knownFields(options, ['name', 'fastMath', 'unchecked'], 'The options of kernel()');
-  const { name = 'The kernel', fastMath = false, unchecked = false } = given;
+  const given = knownFields(options, OPTIONS, 'The options of kernel()');
+  const code = codeOf(body, given, 'kernel()', false);
+  return defineKernel(params, new CompiledKernel(parametersOf(params), code, LANE_FORM, DEFAULT_GROUP_SIZE));
+}
+
+/**
+ * Declares a function that a device runs once for each group of lanes. The lanes work in phases, and can share memory.
+ *
+ * @example
+ * const reverse = groupKernel({ xs: array(f32) }, (group, { xs }) => {
+ *   const tile = group.shared(f32, 64);
+ *   group.each((lane) => (tile[lane] = xs[group.index * 64 + lane]));
+ *   group.each((lane) => (xs[group.index * 64 + lane] = tile[63 - lane]));
+ * }, { groupSize: 64 });
+ * await device.run(reverse, values.length / 64, { xs: values });
+ */
+export function groupKernel<P extends Fields>(
+  params: P,
+  body: GroupKernelBody<P>,
+  options: GroupKernelOptions,
+): Kernel<P> {
+  const given = knownFields(options, [...OPTIONS, 'groupSize'], 'The options of groupKernel()');
+  const groupSize = requireGroupSize(extentOf(given.groupSize, 'The groupSize of groupKernel()'));
+  const code = codeOf(body, given, 'groupKernel()', true);
+  return defineKernel(params, new CompiledKernel(parametersOf(params), code, GROUP_FORM, groupSize));
+}
+
+function codeOf(body: unknown, options: Record<string, unknown>, what: string, unrolls: boolean): UserCode {
+  const { name = 'The kernel', fastMath = false, unchecked = false } = options;
   if (typeof name !== 'string' || typeof fastMath !== 'boolean' || typeof unchecked !== 'boolean') {
     throw invalidSchema(
-      `The options of kernel() are ${describe(options)}. Give text as the name, and booleans for the rest.`,
+      `The options of ${what} are ${describe(options)}. Give text as the name, and booleans for the rest.`,
     );
   }
-  const parameters = structShape(params, 'params');
-  if (layoutOf(parameters).leaves.length > MAX_PARAMETER_FIELDS) {
-    throw new GpuActorsError(
-      'LIMIT_EXCEEDED',
-      `A kernel's parameters may have ${MAX_PARAMETER_FIELDS} fields. Gather some in an array.`,
-    );
+  const mode = { checked: !unchecked, wraps: unchecked, fast: fastMath, unrolls, owner: name };
+  return new UserCode(requireSynchronous(body, `The body of ${what}`), mode);
+}
+
+/** A kernel in the kernel language. Each variant is compiled when a run first needs it. */
+class CompiledKernel implements KernelDefinition {
+  readonly name: string;
+  readonly parameters: StructShape;
+  readonly #code: UserCode;
+  readonly #form: KernelForm;
+  readonly #groupSize: Extent;
+  readonly #routines = new Map<string, Routine>();
+  readonly #loaded = new WeakMap<AnyBackend, Map<string, LoadedKernel>>();
+  /** All variants see what the first one that compiled saw. */
+  #captures: Captures | undefined;
+
+  constructor(parameters: StructShape, code: UserCode, form: KernelForm, groupSize: Extent) {
+    this.name = code.mode.owner;
+    this.parameters = parameters;
+    this.#code = code;
+    this.#form = form;
+    this.#groupSize = groupSize;
   }
-  const mode = { checked: !unchecked, wraps: unchecked, fast: fastMath, owner: name };
-  const code = new UserCode(requireSynchronous(body, 'The body of kernel()'), mode);
 
-  let routine: Routine | undefined;
-  const made = Object.freeze({ params });
-  definitions.set(made, { name, parameters, routine: () => (routine ??= routineOf(parameters, code)) });
-  return made;
-}
+  readonly routine = (stoppable = false, groupSize = this.#groupSize): Routine => {
+    const key = `${stoppable} ${groupSize.join()}`;
+    if (!this.#routines.has(key)) {
+      const captures = this.#captures ?? new Captures();
+      const source = { args: this.parameters, code: this.#code, groupSize, stoppable };
+      this.#routines.set(key, this.#form.routine(source, captures));
+      this.#captures = captures;
+    }
+    return this.#routines.get(key)!;
+  };
 
-export function definitionOf(value: unknown): KernelDefinition {
-  const definition = definitions.get(value as object);
-  if (definition) return definition;
-  throw invalidArgument(`Expected a kernel, but got ${describe(value)}. Make one with kernel().`);
-}
+  writes(path: readonly string[]): boolean {
+    return this.routine().writes('args', ...path);
+  }
 
-function routineOf(args: StructShape, code: UserCode): Routine {
-  const budget = { steps: Infinity, owner: code.mode.owner };
-  return new Routine({
-    parameters: { count: u32, report: pointerTo(u64), args },
-    groupSize: GROUP_SIZE,
-    body(group: Group, { count, report, args }: { count: number; report: View<bigint>; args: object }) {
-      group.each((lane) => {
-        const index = group.index * GROUP_SIZE + lane;
-        if (index >= count) return;
-        const { failure } = attempt(budget, () => callUser(code, index, args));
-        // The report keeps the failure of the lowest index, so that every device gives the same error.
-        if (failure !== 0) keepGreatest(report, 0, (BigInt(~index >>> 0) << 32n) | BigInt(failure));
-      });
-    },
-  });
-}
+  load(backend: AnyBackend, variant: Variant): LoadedKernel {
+    if (!this.#loaded.has(backend)) this.#loaded.set(backend, new Map());
+    const loaded = this.#loaded.get(backend)!;
+    const { stoppable, groupSize, readOnly } = variant;
+    const key = stoppable || groupSize || readOnly ? JSON.stringify(variant) : '';
+    if (!loaded.has(key)) loaded.set(key, this.#loadAfresh(backend, variant));
+    return loaded.get(key)!;
+  }
 
-/** Gives nothing for an empty report. */
-export function reportedError(routine: Routine, report: bigint): GpuActorsError | undefined {
-  if (report === 0n) return undefined;
-  return routine.error(Number(BigInt.asUintN(32, report)), ` (index ${~Number(report >> 32n) >>> 0})`);
+  #loadAfresh(backend: AnyBackend, { stoppable, groupSize, readOnly }: Variant): LoadedKernel {
+    const { name } = this;
+    const form = this.#form;
+    const own = volumeOf(this.#groupSize);
+    const isResized = groupSize !== undefined && groupSize !== own;
+    if (isResized && form === GROUP_FORM) {
+      throw invalidArgument(`${name} is written for groups of ${own} lanes, not ${groupSize}. Leave groupSize out.`);
+    }
+    const routine = this.routine(stoppable, isResized ? [groupSize, 1, 1] : this.#groupSize);
+    const machine: MachineKernel = routine.machineFor(backend.kind);
+    const program = backend.load(readOnly ? { ...machine, readOnly } : machine);
+    return {
+      launch(queue, { size, args, report }) {
+        const count = volumeOf(size);
+        const groups = form.groups(count, routine.groupSize);
+        if (groups > MAX_GROUPS) {
+          throw new GpuActorsError(
+            'LIMIT_EXCEEDED',
+            `${name} would run ${groups} groups, and the limit is ${MAX_GROUPS}. Use larger groups, or several runs.`,
+          );
+        }
+        queue.launch(program, groups, [...args, count, size[0], size[1], report.onDevice, report.onHost]);
+      },
+      error: (report, size) => form.error(routine, report, size),
+    };
+  }
 }

@@ -2,11 +2,12 @@ import { compile } from '../compiler/compile.js';
 import type { Failure } from '../compiler/front/context.js';
 import { translate, type KernelSource, type Translation } from '../compiler/front/kernel.js';
 import type { MachineKernel } from '../compiler/ir/machine.js';
+import { hasLaneState } from '../compiler/passes/lane-arrays.js';
 import { Captures } from '../compiler/source/closure.js';
 import { GpuActorsError } from '../schema/errors.js';
 import { layoutOf } from '../schema/layout.js';
 import { defineShape, isAtom, structShape, type ArrayShape, type Shape } from '../schema/shape.js';
-import type { Backend, LaunchArguments, Program } from './backend.js';
+import type { AnyBackend, Backend, LaunchArguments, Program } from './backend.js';
 
 /** An array argument: the address of each of its leaves, or of its only one. */
 export type ArrayArgument =
@@ -26,6 +27,8 @@ export class Routine {
   readonly #written = new Set<string>();
   readonly #programs = new WeakMap<Backend, Program>();
   #code: { typed: Translation['kernel'] } | { machine: MachineKernel };
+  /** Kept if it has values that last between phases, for which a GPU gets code of its own. */
+  readonly #withLaneState: Translation['kernel'] | undefined;
 
   constructor(source: Omit<KernelSource, 'parameters'> & { parameters: object }, captures = new Captures()) {
     const parameters = structShape(source.parameters, 'parameters');
@@ -34,6 +37,7 @@ export class Routine {
     this.#parameters = parameters;
     this.#failures = failures;
     this.#code = { typed: kernel };
+    this.#withLaneState = hasLaneState(kernel) ? kernel : undefined;
     pathsOf(parameters, []).forEach((path, position) => {
       if (reads.has(position) || writes.has(position)) this.#used.add(JSON.stringify(path));
       if (writes.has(position)) this.#written.add(JSON.stringify(path));
@@ -43,6 +47,10 @@ export class Routine {
   get machine(): MachineKernel {
     if ('typed' in this.#code) this.#code = { machine: compile(this.#code.typed) };
     return this.#code.machine;
+  }
+
+  machineFor(kind: AnyBackend['kind']): MachineKernel {
+    return kind === 'gpu' && this.#withLaneState ? compile(this.#withLaneState, true) : this.machine;
   }
 
   /** `path` leads through the parameters to one leaf of an array. */

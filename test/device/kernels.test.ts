@@ -34,7 +34,7 @@ describe.each(DEVICES)('kernels on %s', (name) => {
     const xs = new Float32Array(1001).fill(1);
     await device.run(scale, count, { factor: 2, xs });
     expect(xs).toEqual(new Float32Array(1001).fill(1).fill(2, 0, count));
-    expect(backend.allocatedBytes).toBe(0);
+    expect(await device.pool.allocations()).toEqual([]);
   });
 
   test('take scalars as their types store them', async () => {
@@ -140,7 +140,7 @@ describe.each(DEVICES)('kernels on %s', (name) => {
     a[Symbol.dispose]();
     await fails(device.run(add, 1, { a, b: a, sum }), 'USE_AFTER_RELEASE', /args\.a has been released/);
     await running;
-    expect([sum[0], backend.allocatedBytes]).toEqual([8, 0]);
+    expect([sum[0], await device.pool.allocations()]).toEqual([8, []]);
   });
 
   test('run on a second device, with its own arrays, until it closes', async () => {
@@ -163,6 +163,6 @@ describe.each(DEVICES)('kernels on %s', (name) => {
     });
     await fails(device.run(add, 1, { a: xs, b: xs.slice(), sum: xs }), 'OUT_OF_MEMORY', /Full/);
     await Promise.all([2, 3, 5].map((factor) => device.run(scale, 1, { factor, xs })));
-    expect([xs[0], backend.allocatedBytes]).toEqual([30, 0]);
+    expect([xs[0], await device.pool.allocations()]).toEqual([30, []]);
   });
 });

@@ -9,6 +9,7 @@ import { getMember, lengthOf, requireListable } from './members.js';
 import { packedPlace } from './places.js';
 import { ARRAY_METHODS, clampIndex, TYPED_ARRAY_METHODS } from './prelude/arrays.js';
 import { arrayShape } from './tables.js';
+import { fitsRegisters } from './unroll.js';
 import { refuse } from './unsupported.js';
 import {
   isScalar,
@@ -28,7 +29,9 @@ export function localArray(context: Context, storage: Storage, length: Value): P
   if (context.phaseBorn === undefined) context.error('Only a phase can have a local array.', 'Use a shared array.');
   const shape = arrayShape(storage, toConstantCount(context, length, LENGTH));
   const start = context.reserve('local', layoutOf(shape).bytes);
-  return { ...packedPlace(shape, 'local', start), born: context.ir.tick() };
+  const born = context.ir.tick();
+  const array = context.mode.unrolls && fitsRegisters(shape) ? { born, lasting: false } : undefined;
+  return { ...packedPlace(shape, 'local', start, array), born };
 }
 
 /** An array with a variable for each element. */

@@ -72,11 +72,19 @@ export class Cell {
     return { is: 'choice', selector: ir.get(this.#selector), options };
   }
 
+  /** Its value, if all that it has ever held is one constant. */
+  get onlyConstant(): Scalar | undefined {
+    return this.writes === 1 && this.#latest?.value.is === 'constant' ? this.#latest.value : undefined;
+  }
+
   write(value: Value): void {
     const { ir, phaseBorn } = this.#context;
     this.#context.visit();
     if (phaseBorn !== undefined && this.born < phaseBorn) {
-      this.#context.error('A phase cannot assign a variable from outside it.', 'Pass values on in a shared array.');
+      this.#context.error(
+        'A phase cannot assign a variable from outside it.',
+        'Every lane has to take the same path between phases. Keep the value in group.perLane(), or in group.shared().',
+      );
     }
     this.writes++;
     if (value.is === 'choice') {
@@ -195,8 +203,11 @@ const fitsVariable = (value: Definite): value is Scalar =>
 /** Whether two places differ only in what variables can hold. */
 function alike(a: Place, b: Place): boolean {
   if (a.frozen !== b.frozen || a.plain !== b.plain || a.beforeWrite !== b.beforeWrite) return false;
+  if (a.perLane !== b.perLane) return false;
   if (!('space' in a.leaves && 'space' in b.leaves)) return a.leaves === b.leaves && a.shape === b.shape;
-  return a.leaves.space === b.leaves.space && typeName(a.shape) === typeName(b.shape);
+  return (
+    a.leaves.space === b.leaves.space && a.leaves.array === b.leaves.array && typeName(a.shape) === typeName(b.shape)
+  );
 }
 
 const firstDisplacement = (leaves: Leaves): number => ('displacement' in leaves ? leaves.displacement : 0);

@@ -15,12 +15,16 @@ export interface Mode {
   readonly checked: boolean;
   readonly fast: boolean;
   readonly wraps: boolean;
+  /** Whether small local arrays get registers, and the loops that index them are unrolled to that end. */
+  readonly unrolls?: boolean;
   /** What to call the code in a failure's message, as in "Sensor.observe". */
   readonly owner: string;
   /** What the code captures, where that has to be the same in several kernels. */
   readonly captures?: Captures;
 }
 export const TRUSTED: Mode = { checked: false, fast: false, wraps: false, owner: 'The library' };
+
+export const isUsers = (mode: Mode): boolean => mode.checked || mode.wraps;
 
 export interface Site {
   readonly source: ParsedFunction;
@@ -49,6 +53,14 @@ export class Context {
   readonly callers: (Site & { mode: Mode })[] = [];
   /** When the current phase began, if there is one. */
   phaseBorn: number | undefined;
+  /** The number of the lane, in the current phase. */
+  lane: Scalar | undefined;
+  /** Compiles what the current attempt does at each iteration of a user's loop. */
+  onStep: (() => void) | undefined;
+  /** How many accesses so far have kept a small array out of registers, by an index from run time. */
+  indexedAtRunTime = 0;
+  /** The offset of the shared word through which one lane hands a value to its group. */
+  broadcastOffset: number | undefined;
 
   readonly failures: Failure[] = [];
   readonly functions: TypedFunction[] = [];
@@ -59,6 +71,7 @@ export class Context {
   readonly tables = new Map<object, { place: Place; offset: number; bytes: Uint8Array } | undefined>();
   readonly usedBytes = { local: 0, shared: 0, constant: 0 };
   peakLocalBytes = 0;
+  laneStateBytes = 0;
   #visits = 0;
   /** When the program last jumped to each label. */
   readonly #leftAt = new Map<number, number>();
@@ -73,8 +86,8 @@ export class Context {
 
   /** Runs `build` as if it stood in the user's code that called into the library's. */
   asCaller<T>(build: () => T): T {
-    const caller = this.callers.findLast(({ mode }) => mode.checked)!;
-    return this.within({ mode: caller.mode, site: caller }, build);
+    const caller = this.callers.findLast(({ mode }) => isUsers(mode));
+    return this.within({ mode: caller?.mode, site: caller }, build);
   }
 
   error(problem: string, remedy: string): never {
@@ -152,15 +165,18 @@ export class Context {
 
   /** A loop's body may be compiled again, and must not take new room for its arrays each time. */
   reusingLocals<A extends unknown[]>(build: (...args: A) => void): (...args: A) => void {
-    const { local } = this.usedBytes;
+    const { local, shared } = this.usedBytes;
+    const { broadcastOffset } = this;
     return (...args) => {
-      this.usedBytes.local = local;
+      Object.assign(this.usedBytes, { local, shared });
+      this.broadcastOffset = broadcastOffset;
       build(...args);
     };
   }
 
   countStep(): void {
     if (this.mode.checked) this.ir.emit({ kind: 'step' });
+    if (isUsers(this.mode)) this.onStep?.();
   }
 
   /** Gives the offset of new room in one of the kernel's own spaces. */

@@ -10,6 +10,7 @@ import { compare } from './operators.js';
 import { elementPlace, fieldPlace, storeScalar } from './places.js';
 import { CAPTURED } from './tables.js';
 import { emptyText, storeText, toText } from './text.js';
+import { repeat } from './unroll.js';
 import {
   describeValue,
   isScalar,
@@ -97,7 +98,7 @@ function storeElements(context: Context, place: Place, source: Definite, kind: C
       storeValue(context, elementPlace(context, place, constant(Number(name))), element.read(), kind);
     }
   } else {
-    context.ir.repeat(length, (index) => {
+    repeat(context, length, (index) => {
       if (kind === 'assignment') context.countStep();
       storeValue(context, elementPlace(context, place, index), getMember(context, source, index), kind);
     });
@@ -113,7 +114,7 @@ export function clearPlace(context: Context, place: Place): void {
   } else if ((shape as ArrayShape).length! <= UNROLLED_ELEMENTS && shape.of.kind === 'scalar') {
     for (let i = 0; i < shape.length!; i++) clearPlace(context, elementPlace(context, place, constant(i)));
   } else {
-    context.ir.repeat(place.length, (index) => {
+    repeat(context, place.length, (index) => {
       context.countStep();
       clearPlace(context, elementPlace(context, place, index));
     });

@@ -1,16 +1,15 @@
 import type { DeviceFunction } from '../../schema/actor.js';
 import { GpuActorsError } from '../../schema/errors.js';
-import { layoutOf } from '../../schema/layout.js';
-import { defineShape, type Shape, type StructShape } from '../../schema/shape.js';
+import type { Shape, StructShape } from '../../schema/shape.js';
 import { STORAGE, type Storage } from '../../schema/storage.js';
 import { bodiesOf, constant, type Scalar, type Statement, type TypedKernel } from '../ir/typed.js';
 import type { Captures } from '../source/closure.js';
 import { call, hostClosure } from './calls.js';
 import { makeObject } from './cell.js';
-import { toConstantCount } from './coerce.js';
 import { Context, TRUSTED, type Failure } from './context.js';
-import { leavesOf, makePlace, packedPlace } from './places.js';
-import { native, UNDEFINED, type Host, type Value } from './values.js';
+import { makeGroup } from './group.js';
+import { leavesOf, makePlace } from './places.js';
+import type { Value } from './values.js';
 
 /** A kernel in phases. Its body is the library's own code, and gets a `Group` and then the parameters. */
 export interface KernelSource {
@@ -59,6 +58,7 @@ export function translate({ parameters: shape, groupSize, body }: KernelSource, 
     groupSize,
     sharedBytes: context.usedBytes.shared,
     localBytes: context.peakLocalBytes,
+    laneStateBytes: context.laneStateBytes,
     constants,
     functions: context.functions,
     body: ir.region.statements,
@@ -106,25 +106,4 @@ function readParameter(context: Context, shape: Shape, parameters: (Storage | 'p
       };
     }
   }
-}
-
-function makeGroup(context: Context, groupSize: number): Value {
-  const { ir } = context;
-  const each = native((_, [phase]) => {
-    context.phaseBorn = ir.tick();
-    const { region } = ir.nest(() => {
-      const lane = ir.op('assume', [ir.op('lane'), constant(0), constant(groupSize - 1)]);
-      call(context, phase, [lane]);
-    });
-    context.phaseBorn = undefined;
-    ir.emit({ kind: 'phase', body: region.statements });
-    ir.emit({ kind: 'barrier' });
-    return UNDEFINED;
-  });
-  const shared = native((_, [element, length]) => {
-    const of = (element as Host).value as Shape;
-    const shape = defineShape({ kind: 'array', of, length: toConstantCount(context, length, 'The length') });
-    return packedPlace(shape, 'shared', context.reserve('shared', layoutOf(shape).bytes));
-  });
-  return makeObject(context, Object.entries({ index: ir.op('group'), count: ir.op('groups'), each, shared }));
 }

@@ -159,7 +159,9 @@ export function getProperty(context: Context, object: Definite, name: string): V
   }
   const absent = missing(`there is no field .${name}`);
   if (object.is === 'object') {
-    const field = object.fields.get(name)?.read() ?? absent;
+    const cell = object.fields.get(name);
+    const settled = object.frozen && !object.shape ? cell?.onlyConstant : undefined;
+    const field = settled ?? cell?.read() ?? absent;
     // A struct in registers may leave a text in memory until it is read.
     return field.is === 'place' ? readPlace(context, field) : field;
   }

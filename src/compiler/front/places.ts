@@ -2,9 +2,10 @@ import { layoutOf } from '../../schema/layout.js';
 import { isAtom, type ArrayShape, type ScalarShape, type Shape, type StructShape } from '../../schema/shape.js';
 import { STORAGE } from '../../schema/storage.js';
 import type { Space, Visibility } from '../ir/machine.js';
-import { constant, ZERO, type Access, type Scalar } from '../ir/typed.js';
+import { constant, ZERO, type Access, type LaneArray, type Scalar } from '../ir/typed.js';
 import { call } from './calls.js';
-import type { Context } from './context.js';
+import { isUsers, type Context } from './context.js';
+import { loadForGroup, ownElement } from './group.js';
 import { compare } from './operators.js';
 import { loadText } from './text.js';
 import type { Leaves, Place, Value } from './values.js';
@@ -20,19 +21,20 @@ export function leavesOf(shape: Shape, next: () => Leaf): Leaves {
   return new Map(Object.entries(shape.fields).map(([name, field]) => [name, leavesOf(field, next)]));
 }
 
-const fixedLength = (shape: Shape): Scalar => constant(shape.kind === 'array' ? (shape.length ?? MAX_LENGTH) : 0);
+export const fixedLength = (shape: Shape): Scalar =>
+  constant(shape.kind === 'array' ? (shape.length ?? MAX_LENGTH) : 0);
 
 export function makePlace(shape: Shape, leaves: Leaves): Place {
   return { is: 'place', shape, leaves, offset: ZERO.number, index: ZERO.number, length: fixedLength(shape), born: -1 };
 }
 
 /** A packed record that starts at a fixed byte of a space. */
-export function packedPlace(shape: Shape, space: Space, start: number): Place {
+export function packedPlace(shape: Shape, space: Space, start: number, array?: LaneArray): Place {
   const offsets = layoutOf(shape).leaves.map((leaf) => start + leaf.offset);
   let position = 0;
   return makePlace(
     shape,
-    leavesOf(shape, () => ({ space, displacement: offsets[position++] })),
+    leavesOf(shape, () => ({ space, displacement: offsets[position++], ...(array && { array }) })),
   );
 }
 
@@ -43,6 +45,7 @@ export function fieldPlace(place: Place, name: string): Place {
 }
 
 export function elementPlace(context: Context, place: Place, index: Scalar): Place {
+  if (place.perLane) return ownElement(context, place, index);
   const { of, length } = place.shape as ArrayShape;
   const inRange = checkIndex(context, index, place.length);
   const position = multiplyAdd(context, place.index, length ?? 0, inRange);
@@ -74,18 +77,21 @@ export function multiplyAdd({ ir }: Context, value: Scalar, factor: number, adde
   if (value.is === 'constant') product = constant(Number(value.value) * factor);
   else if (factor !== 1) product = ir.op('mul', [value, constant(factor)]);
   if (isZero(product) || isZero(addend)) return isZero(product) ? addend : product;
+  if (product.is === 'constant' && addend.is === 'constant')
+    return constant(Number(product.value) + Number(addend.value));
   return ir.op('add', [product, addend]);
 }
 
 export function accessTo(context: Context, place: Place, visibility: Visibility): Access {
   const { storage } = place.shape as ScalarShape;
-  const { space, displacement } = place.leaves as Leaf;
+  const leaf = place.leaves as Leaf;
   const { bytes } = STORAGE[storage];
   const { index, offset } = place;
   if (index.is === 'temp') {
-    return { space, displacement, offset: multiplyAdd(context, index, bytes, offset), storage, visibility };
+    if (leaf.array) context.indexedAtRunTime++;
+    return { ...leaf, offset: multiplyAdd(context, index, bytes, offset), storage, visibility };
   }
-  return { space, displacement: displacement + Number(index.value) * bytes, offset, storage, visibility };
+  return { ...leaf, displacement: leaf.displacement + Number(index.value) * bytes, offset, storage, visibility };
 }
 
 /** A scalar or a text is loaded. A struct or an array is a reference, so it stays a place. */
@@ -93,10 +99,13 @@ export function readPlace(context: Context, place: Place, visibility: Visibility
   if (place.shape.kind === 'text') return loadText(context, place);
   if (place.shape.kind !== 'scalar') return place;
   const { ir } = context;
-  const access = accessTo(context, place, visibility);
+  let access = accessTo(context, place, visibility);
+  context.readSpaces.add(access.space);
+  if (context.phaseBorn === undefined && typeof access.space === 'number' && isUsers(context.mode)) {
+    access = loadForGroup(context, access);
+  }
   const out = ir.temp(STORAGE[access.storage].kind);
   ir.emit({ kind: 'load', out, access });
-  context.readSpaces.add(access.space);
   // Every lane has to have read it before the next phase can write it.
   if (context.phaseBorn === undefined && access.space !== 'constant') ir.emit({ kind: 'barrier' });
   return out;

@@ -8,6 +8,8 @@ import type { Value } from './values.js';
 export interface Declaration {
   readonly kind: 'var' | 'let' | 'const';
   reassigned: boolean;
+  /** How many expressions assign it. */
+  assignments?: number;
   /** An inner function uses it. */
   captured: boolean;
 }
@@ -95,6 +97,7 @@ function analyse(root: acorn.Node): Declarations {
     if (depth < 0) continue;
     const declaration = declarations.get(scopes[depth])!.get(name)!;
     declaration.reassigned ||= assigns;
+    if (assigns) declaration.assignments = (declaration.assignments ?? 0) + 1;
     declaration.captured ||= scopes.findLastIndex(isFunction) > depth;
   }
   return declarations;

@@ -4,10 +4,11 @@ import { constant, type Scalar } from '../ir/typed.js';
 import { eachPresent } from './choice.js';
 import type { Context } from './context.js';
 import { condition, evaluate } from './expressions.js';
-import { at, enterScope, initialize, readName, type Frame, type JumpTarget } from './frame.js';
+import { at, enterScope, initialize, readName, withConstant, type Frame, type JumpTarget } from './frame.js';
 import { getMember, getProperty, lengthOf } from './members.js';
 import { binary } from './operators.js';
 import { bind } from './patterns.js';
+import { counterOf, loopOrUnroll, repeat } from './unroll.js';
 import { refuse } from './unsupported.js';
 import { describeValue, isNullish, isScalar, typeOf, UNDEFINED, type Value } from './values.js';
 
@@ -113,7 +114,12 @@ function executeLoop(
     if (node.type === 'ForStatement' && node.update) evaluate(frame, node.update);
     if (node.type === 'DoWhileStatement') test();
   };
-  ir.loop(frame.context.reusingLocals(iteration));
+  const counter = node.type === 'ForStatement' ? counterOf(frame, node) : undefined;
+  const loop = (): void => ir.loop(frame.context.reusingLocals(iteration));
+  if (!counter) return loop();
+  loopOrUnroll(frame.context, loop, counter.values, (value, end) =>
+    iterate(withConstant(frame, counter.name, value), node.body, labels, end),
+  );
 }
 
 function executeForOf(frame: Frame, node: acorn.ForOfStatement, labels: readonly string[]): void {
@@ -133,7 +139,7 @@ function executeForOf(frame: Frame, node: acorn.ForOfStatement, labels: readonly
     else bind(inner, left, element, 'assign');
     iterate(inner, node.body, labels, end);
   };
-  context.ir.repeat(length, context.reusingLocals(iteration));
+  repeat(context, length, iteration);
 }
 
 /** Each case follows the end of a block, so a jump to that block enters it and it falls into the next. */

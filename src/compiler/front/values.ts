@@ -3,7 +3,7 @@ import type { Shape, TextShape } from '../../schema/shape.js';
 import { typeName } from '../../schema/shape.js';
 import type { Region } from '../ir/builder.js';
 import type { Space } from '../ir/machine.js';
-import { constant, type Scalar } from '../ir/typed.js';
+import { constant, type LaneArray, type Scalar } from '../ir/typed.js';
 import type { ParsedFunction } from '../source/parse.js';
 import type { Cell } from './cell.js';
 import type { Context, Mode } from './context.js';
@@ -51,7 +51,8 @@ export interface Refusal {
 }
 
 /** Where the scalars of a type lie: a tree that follows its structs, and that its arrays leave as it is. */
-export type Leaves = { readonly space: Space; readonly displacement: number } | ReadonlyMap<string, Leaves>;
+export type Leaves =
+  { readonly space: Space; readonly displacement: number; readonly array?: LaneArray } | ReadonlyMap<string, Leaves>;
 
 /** A value in memory. Each leaf's part of it starts at `displacement + offset + index × the leaf's width`. */
 export interface Place {
@@ -67,6 +68,8 @@ export interface Place {
   readonly frozen?: Refusal;
   /** Set where JavaScript has a plain array, whose methods differ from a typed array's. */
   readonly plain?: boolean;
+  /** Set on an array with an element for each lane. Its leaves are those of the running lane's element. */
+  readonly perLane?: boolean;
   /** Called with the byte offset of each scalar that is about to be stored. */
   readonly beforeWrite?: Value;
 }

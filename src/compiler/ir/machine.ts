@@ -15,6 +15,11 @@ export interface MachineKernel {
   readonly sharedBytes: number;
   /** Bytes of the `local` space, which each lane has to itself. Its contents last no longer than a phase. */
   readonly localBytes: number;
+  /**
+   * Set only for a target whose lanes are threads. Then the `local` space and the registers that a phase assigns keep
+   * their contents for later phases. Code between phases may copy such registers, but never branches on them.
+   */
+  readonly lanesKeepState?: boolean;
   /** The contents of the `constant` space. */
   readonly constants: Uint8Array;
   /** They compute from their arguments and the `constant` space alone, and may call those listed before them. */

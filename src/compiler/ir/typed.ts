@@ -10,6 +10,8 @@ export interface TypedKernel {
   readonly groupSize: number;
   readonly sharedBytes: number;
   readonly localBytes: number;
+  /** The arrays that last between phases lie within this many bytes from the start of the `local` space. */
+  readonly laneStateBytes: number;
   readonly constants: Uint8Array;
   readonly functions: readonly TypedFunction[];
   readonly body: Statement[];
@@ -102,8 +104,18 @@ export type Op =
   // Whether the enclosing attempt can fail from here on.
   | 'canStillFail';
 
+/** Tells one array of the `local` space from the others, so that it can be given registers instead. */
+export interface LaneArray {
+  /** Unique, and on the clock of `Variable.born`. */
+  readonly born: number;
+  /** Whether it keeps its contents from one phase to the next. */
+  readonly lasting: boolean;
+}
+
 export interface Access {
   readonly space: Space;
+  /** An array that has one has it on every access. */
+  readonly array?: LaneArray;
   readonly offset: Scalar;
   readonly displacement: number;
   readonly storage: Storage;
@@ -133,7 +145,8 @@ export type Statement =
   | { readonly kind: 'store'; readonly access: Access; readonly value: Scalar }
   | {
       readonly kind: 'atomic';
-      readonly op: AtomicOp;
+      /** Floats have `add`, `min` and `max`, and integers all but the last two. */
+      readonly op: AtomicOp | 'min' | 'max';
       readonly out: Temp;
       readonly access: Access;
       readonly args: readonly Scalar[];
@@ -141,7 +154,7 @@ export type Statement =
   | { readonly kind: 'if'; readonly condition: Scalar; readonly then: Statement[]; readonly else: Statement[] }
   | { readonly kind: 'block' | 'loop'; readonly label: number; readonly body: Statement[]; readonly attempt?: boolean }
   | { readonly kind: 'jump'; readonly label: number }
-  | { readonly kind: 'phase'; readonly body: Statement[] }
+  | { readonly kind: 'phase'; readonly born: number; readonly body: Statement[] }
   | { readonly kind: 'barrier' }
   // The last three last only until `insertChecks`. An attempt ends early, with `failure` set, when a check in it fails.
   | {

@@ -36,6 +36,7 @@ export function findExactlyNeeded(body: readonly Statement[]): ReadonlySet<numbe
     if (statement.kind === 'get') return flow(statement.variable, statement.out);
     if (statement.kind === 'set') return flow(statement.value, statement.variable);
     if (statement.kind === 'store') return statement.access.storage.startsWith('f') ? need(statement.value) : undefined;
+    if (statement.kind === 'atomic' && statement.access.storage.startsWith('f')) return statement.args.forEach(need);
     if (statement.kind === 'call' || statement.kind === 'result') return operandsOf(statement).forEach(need);
     if (statement.kind !== 'op') return;
     const { op, args, out } = statement;

@@ -135,7 +135,7 @@ export function splitVariables(body: readonly Statement[], nextId: () => number)
           if (!forwardJoin(statement, out, ([inner]) => ({ ...statement, body: inner }))) return false;
           break;
         case 'phase':
-          forwardJoin(statement, out, ([inner]) => ({ kind: 'phase', body: inner }));
+          forwardJoin(statement, out, ([inner]) => ({ ...statement, body: inner }));
           break;
         case 'loop':
           loop(statement, out);

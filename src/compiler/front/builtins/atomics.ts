@@ -1,30 +1,42 @@
 import type { ScalarShape } from '../../../schema/shape.js';
 import { STORAGE } from '../../../schema/storage.js';
+import { FloatAtomics } from '../../float-atomics.js';
 import { host, relaxed } from '../../intrinsics.js';
 import type { AtomicOp, Visibility } from '../../ir/machine.js';
 import { ZERO, type Scalar } from '../../ir/typed.js';
 import { eachPresent } from '../choice.js';
 import { atRunTime, toNumber, toStorable, wrap } from '../coerce.js';
-import type { Context } from '../context.js';
+import { isUsers, type Context } from '../context.js';
 import { binary, compare } from '../operators.js';
-import { accessToWrite, elementPlace, readPlace, storeScalar } from '../places.js';
+import { accessToWrite, elementPlace, readPlace, storeScalar, type Leaf } from '../places.js';
 import { describeValue, isScalar, UNDEFINED, type Builtin, type Place, type Value } from '../values.js';
 
 type Operation = (context: Context, element: Place, args: Value[], visibility: Visibility) => Value;
 
-const ATOMIC_STORAGES: readonly string[] = ['i32', 'u32', 'i64', 'u64'];
+const ON_INTEGERS = { name: 'Atomics', storages: ['i32', 'u32', 'i64', 'u64'] };
+const ON_FLOATS = { name: 'FloatAtomics', storages: ['f32', 'f64'] };
 const OPERATORS = { add: '+', and: '&', or: '|', xor: '^' } as const;
 
 const atomic =
-  (operation: Operation, visibility: Visibility): Builtin =>
+  (operation: Operation, visibility: Visibility, { name, storages } = ON_INTEGERS): Builtin =>
   (context: Context, [array = UNDEFINED, index = UNDEFINED, ...args]) =>
     eachPresent(context, array, (place) => {
       const of = place.is === 'place' && place.shape.kind === 'array' ? place.shape.of : undefined;
-      if (place.is !== 'place' || of?.kind !== 'scalar' || !ATOMIC_STORAGES.includes(of.storage)) {
-        context.error(`Atomics cannot work on ${describeValue(place)}.`, 'Use an array of i32, u32, i64 or u64.');
+      if (place.is !== 'place' || of?.kind !== 'scalar' || !storages.includes(of.storage)) {
+        context.error(
+          `${name} cannot work on ${describeValue(place)}.`,
+          'Use an array of i32, u32, i64 or u64 with Atomics, and one of f32 or f64 with FloatAtomics.',
+        );
       }
       const element = elementPlace(context, place, toNumber(context, index));
-      return operation(context, element, args, hasOneUser(element) ? 'plain' : visibility);
+      // Lanes cannot wait for each other within a phase, so order in shared memory is not worth a fence.
+      const isShared = (element.leaves as Leaf).space === 'shared';
+      return operation(
+        context,
+        element,
+        args,
+        hasOneUser(element) ? 'plain' : isShared && isUsers(context.mode) ? 'device' : visibility,
+      );
     });
 
 /** No other lane can reach a local array or an actor's state and arguments. */
@@ -75,6 +87,21 @@ const subtract: Operation = (context, element, [value = UNDEFINED], visibility) 
   return update('add')(context, element, [binary(context, '-', ZERO[amount.kind], amount)], visibility);
 };
 
+const updateFloat =
+  (op: keyof typeof FloatAtomics): Operation =>
+  (context, element, [value = UNDEFINED], visibility) => {
+    const { ir } = context;
+    const operand = toNumber(context, value);
+    if (visibility === 'plain') {
+      const old = readPlace(context, element) as Scalar;
+      storeScalar(context, element, toStorable(context, ir.op(op, [old, operand]), element.shape as ScalarShape));
+      return old;
+    }
+    const out = ir.temp('number');
+    ir.emit({ kind: 'atomic', op, out, access: accessToWrite(context, element, visibility), args: [operand] });
+    return out;
+  };
+
 export function atomicBuiltins(): [unknown, Builtin][] {
   const updates = ['add', 'and', 'or', 'xor', 'exchange', 'compareExchange'] as const;
   const operations = { load, store, sub: subtract, ...Object.fromEntries(updates.map((op) => [op, update(op)])) };
@@ -83,9 +110,14 @@ export function atomicBuiltins(): [unknown, Builtin][] {
     [relaxed, 'device'],
     [host, 'host'],
   ] as const;
-  return families.flatMap(([family, visibility]) =>
+  const onFloats = (['add', 'min', 'max'] as const).map((op): [unknown, Builtin] => [
+    FloatAtomics[op],
+    atomic(updateFloat(op), 'device', ON_FLOATS),
+  ]);
+  const onIntegers = families.flatMap(([family, visibility]) =>
     Object.entries(operations)
       .filter(([name]) => name in family)
       .map(([name, operation]): [unknown, Builtin] => [family[name as 'load'], atomic(operation, visibility)]),
   );
+  return [...onIntegers, ...onFloats];
 }

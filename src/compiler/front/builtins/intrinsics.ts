@@ -27,13 +27,16 @@ import {
 
 const hostValue = <T>(value: Value): T => (value as Host).value as T;
 
-const attempt: Builtin = (context, [budget, body]) => {
+const attempt: Builtin = (context, [budget, body, onStep]) => {
   const { ir } = context;
   const [failure, steps] = [ir.variable('number'), ir.variable('number')];
   const { steps: limit, owner } = hostValue<intrinsics.Budget>(budget);
   const { local } = context.usedBytes;
   const label = ir.tick();
+  const outerStep = context.onStep;
+  context.onStep = onStep && (() => call(context, onStep, []));
   const { region } = ir.nest(() => call(context, body, []));
+  context.onStep = outerStep;
   context.usedBytes.local = local;
   const exceeded = (): number =>
     context.addFailure({

@@ -1,4 +1,5 @@
 import { STORAGE, type Storage } from '../../../schema/storage.js';
+import { array, struct, text } from '../../../schema/types.js';
 import { constant } from '../../ir/typed.js';
 import { isUnfilled, listOf, localArray, Unfilled } from '../array-methods.js';
 import { call } from '../calls.js';
@@ -8,7 +9,7 @@ import type { Context } from '../context.js';
 import { clearPlace, storeValue } from '../copy.js';
 import { spreadEntries } from '../expressions.js';
 import { getMember, lengthOf, setMember } from '../members.js';
-import { fromHost, isUndefined, typeOf, UNDEFINED, type Builtin } from '../values.js';
+import { fromHost, isUndefined, typeOf, UNDEFINED, type Builtin, type Value } from '../values.js';
 
 const typedArray =
   (storage: Storage): Builtin =>
@@ -60,9 +61,28 @@ const defineProperty: Builtin = (context: Context, [target, key]) => {
   context.error('Device code cannot define properties.', 'Give the object its fields where it is declared.');
 };
 
+/** `array()` and its kin run on the host while compiling, so that a kernel can spell a type where it declares memory. */
+const typeMaker = (make: (...args: never[]) => unknown): [unknown, Builtin] => [
+  make,
+  (context: Context, args) => {
+    const known = (value: Value): unknown => {
+      if (value.is === 'constant' || value.is === 'host') return value.value;
+      if (value.is !== 'object') context.error('A type must be known when compiling.', 'Build it from constants.');
+      return Object.fromEntries([...value.fields].map(([name, field]) => [name, known(field.read())]));
+    };
+    const values = args.map(known) as never[];
+    try {
+      return fromHost(make(...values));
+    } catch (error) {
+      return context.error((error as Error).message, 'Correct the type.');
+    }
+  },
+];
+
 export function objectBuiltins(): [unknown, Builtin][] {
   return [
     [Array, plainArray],
+    ...[array, struct, text].map(typeMaker),
     [Array.from, arrayFrom],
     [Array.of, makeArray],
     [Object.assign, assign],

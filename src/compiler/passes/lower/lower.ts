@@ -22,6 +22,7 @@ import {
   type BigintArg,
   type HeldBigint,
 } from './bigints.js';
+import { updateFloat, type FloatUpdate } from './float-atomics.js';
 import { lowerNumberOp } from './number-ops.js';
 import { compareNumbers, convert, integerType, isInteger, type HeldNumber, type NumberArg } from './numbers.js';
 
@@ -130,10 +131,16 @@ export class Lowering {
       case 'atomic': {
         const { storage, visibility } = statement.access;
         const address = this.#address(statement.access, first);
+        const { op } = statement;
+        if (op === 'min' || op === 'max' || storage === 'f32' || storage === 'f64') {
+          const update = { op: op as FloatUpdate['op'], address, visibility, label: statement.out.id };
+          this.#held.set(statement.out.id, { operand: updateFloat(code, update, args[1] as NumberArg), signed: true });
+          return;
+        }
         const operands = args.slice(1).map((arg) => this.#stored(arg, storage));
         return this.#read(statement.out, storage, (out) => ({
           kind: 'atomic',
-          op: statement.op,
+          op,
           out,
           address,
           args: operands,

@@ -1,0 +1,136 @@
+import { roundUp } from '../../schema/layout.js';
+import { STORAGE } from '../../schema/storage.js';
+import {
+  constant,
+  walk,
+  type Access,
+  type Op,
+  type Scalar,
+  type Statement,
+  type Temp,
+  type TypedKernel,
+  type Variable,
+} from '../ir/typed.js';
+
+type Phase = Extract<Statement, { kind: 'phase' }>;
+
+/** An element that a phase uses, of an array that is only ever indexed by constants. */
+interface Element {
+  readonly variable: Variable;
+  readonly access: Access;
+  written: boolean;
+}
+
+function accessesOf({ body }: TypedKernel): Access[] {
+  const accesses: Access[] = [];
+  walk(body, (statement) => 'access' in statement && accesses.push(statement.access));
+  return accesses;
+}
+
+export const hasLaneState = (kernel: TypedKernel): boolean => accessesOf(kernel).some(({ array }) => array?.lasting);
+
+/**
+ * Gives a variable to each element of a lane's array whose indices are all constants. An array that lasts between
+ * phases needs no more if `lanesKeepState`. Otherwise it lives after the group's shared arrays, with the lanes' copies
+ * of an element side by side, and each phase loads and stores the variables that it uses.
+ */
+export function placeLaneArrays(kernel: TypedKernel, lanesKeepState: boolean): TypedKernel {
+  const accesses = accessesOf(kernel);
+  if (!accesses.some(({ array }) => array)) return kernel;
+  const inMemory = new Set(accesses.filter(({ offset }) => offset.is === 'temp').map(({ array }) => array?.born));
+  const inVariables = ({ array }: Access): boolean => array !== undefined && !inMemory.has(array.born);
+  const isMoved = ({ array }: Access): boolean => !lanesKeepState && array?.lasting === true;
+  const movedOffset = roundUp(kernel.sharedBytes, 16);
+  const variables = new Map<string, Variable>();
+  let { idCount } = kernel;
+
+  function placePhase(phase: Phase): Phase {
+    const elements = new Map<string, Element>();
+    const temp = (kind: Temp['kind']): Temp => ({ is: 'temp', kind, id: idCount++ });
+    const compute = (out: Statement[], op: Op, ...args: Scalar[]): Temp => {
+      const result = temp('number');
+      out.push({ kind: 'op', op, out: result, args });
+      return result;
+    };
+    const before: Statement[] = [];
+    const lane = compute(before, 'assume', compute(before, 'lane'), constant(0), constant(kernel.groupSize - 1));
+
+    const moved = (out: Statement[], { offset, displacement, storage, visibility }: Access): Access => {
+      const own = compute(out, 'mul', lane, constant(STORAGE[storage].bytes));
+      const row = offset.is === 'temp' ? compute(out, 'mul', offset, constant(kernel.groupSize)) : undefined;
+      return {
+        space: 'shared',
+        offset: row ? compute(out, 'add', row, own) : own,
+        displacement: movedOffset + displacement * kernel.groupSize,
+        storage,
+        visibility,
+      };
+    };
+
+    const elementAt = (access: Access): Element => {
+      const key = `${access.array!.born} ${access.displacement}`;
+      if (!elements.has(key)) {
+        const { kind } = STORAGE[access.storage];
+        if (isMoved(access)) variables.set(key, { kind, id: idCount++, born: phase.born });
+        else if (!variables.has(key)) variables.set(key, { kind, id: idCount++, born: access.array!.born });
+        elements.set(key, { variable: variables.get(key)!, access, written: false });
+      }
+      return elements.get(key)!;
+    };
+
+    const body = rewrite(phase.body, (statement) => {
+      if (statement.kind !== 'load' && statement.kind !== 'store') return undefined;
+      const { access } = statement;
+      const out: Statement[] = [];
+      if (!inVariables(access)) {
+        if (!isMoved(access)) return undefined;
+        const placed = { ...statement, access: moved(out, access) };
+        return [...out, placed];
+      }
+      const element = elementAt(access);
+      const { variable } = element;
+      if (statement.kind === 'store') {
+        element.written = true;
+        return [{ kind: 'set', variable, value: statement.value }];
+      }
+      if (access.storage !== 'f32') return [{ kind: 'get', out: statement.out, variable }];
+      // It costs nothing, and marks the value as f32 data for `fastMath`, as a load would.
+      const held = temp('number');
+      return [
+        { kind: 'get', out: held, variable },
+        { kind: 'op', op: 'fround', out: statement.out, args: [held] },
+      ];
+    });
+
+    const after: Statement[] = [];
+    for (const { variable, access, written } of elements.values()) {
+      if (!isMoved(access)) continue;
+      const [first, last, home] = [temp(variable.kind), temp(variable.kind), moved(before, access)];
+      before.push({ kind: 'load', out: first, access: home }, { kind: 'set', variable, value: first });
+      if (written) after.push({ kind: 'get', out: last, variable }, { kind: 'store', access: home, value: last });
+    }
+    return { ...phase, body: [...before, ...body, ...after] };
+  }
+
+  const body = rewrite(kernel.body, (statement) => (statement.kind === 'phase' ? [placePhase(statement)] : undefined));
+  const usesLocal = accesses.some((access) => access.space === 'local' && !inVariables(access) && !isMoved(access));
+  return {
+    ...kernel,
+    body,
+    idCount,
+    localBytes: usesLocal ? kernel.localBytes : 0,
+    sharedBytes: accesses.some(isMoved) ? movedOffset + kernel.laneStateBytes * kernel.groupSize : kernel.sharedBytes,
+  };
+}
+
+/** Replaces the statements for which `replace` gives something, and looks inside the rest. */
+function rewrite(body: readonly Statement[], replace: (statement: Statement) => Statement[] | undefined): Statement[] {
+  return body.flatMap((statement) => {
+    const replacement = replace(statement);
+    if (replacement) return replacement;
+    if (statement.kind === 'if') {
+      return { ...statement, then: rewrite(statement.then, replace), else: rewrite(statement.else, replace) };
+    }
+    return 'body' in statement ? { ...statement, body: rewrite(statement.body, replace) } : statement;
+  });
+}

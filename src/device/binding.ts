@@ -1,0 +1,195 @@
+import { decoderOf, encode, encoderOf, invalidArgument } from '../schema/codec.js';
+import {
+  assembleColumn,
+  overlap,
+  partAt,
+  requireBelowCount,
+  requireCount,
+  requireWritable,
+  splitColumn,
+  unpackColumn,
+} from '../schema/columns.js';
+import { describe } from '../schema/describe.js';
+import { layoutOf } from '../schema/layout.js';
+import { typeName, type ArrayShape, type Shape, type TextShape } from '../schema/shape.js';
+import { bytesOf, columnClass, type TypedArray } from '../schema/storage.js';
+import type { Memory, Queue } from './backend.js';
+import { DeviceColumn } from './device-array.js';
+import { MAX_LANES } from './extent.js';
+import type { KernelDefinition } from './kernel-definition.js';
+import type { WorkOrder } from './work-order.js';
+
+/** A host array that the kernel works on through a copy. */
+interface Upload {
+  readonly array: TypedArray;
+  readonly what: string;
+  /** The strings that `array` was packed from, if it was. */
+  readonly source?: TextColumn;
+  /** The arguments that are its address. */
+  readonly positions: number[];
+  written: boolean;
+  memory?: Memory;
+}
+
+interface TextColumn {
+  readonly shape: TextShape;
+  readonly strings: string[];
+}
+
+/** A launch's arguments, checked, and the device memory behind them. */
+export class Binding implements Disposable {
+  readonly order: WorkOrder;
+  readonly args: (number | bigint)[] = [];
+  readonly loans: Disposable[] = [];
+  readOnly: Record<number, 'constant' | 'texture'> | undefined;
+  readonly #uploads: Upload[] = [];
+
+  constructor(order: WorkOrder) {
+    this.order = order;
+  }
+
+  get hasUploads(): boolean {
+    return this.#uploads.length > 0;
+  }
+
+  bind(definition: KernelDefinition, given: unknown): void {
+    let binder = binders.get(definition);
+    if (!binder) {
+      // This compiles the kernel, so that one with no arrays reports its errors as early as any other.
+      definition.writes([]);
+      binders.set(definition, (binder = binderOf(definition, definition.parameters, [])));
+    }
+    binder(this, given);
+  }
+
+  /** Adds an argument that will be the array's address. An array that is passed twice is one on the device too. */
+  addUpload(array: TypedArray, what: string, written: boolean, source?: TextColumn): void {
+    const overlapping = this.#uploads.filter((other) =>
+      source ? other.source?.strings === source.strings : overlap(other.array, array),
+    );
+    const same = overlapping.find(
+      (other) =>
+        other.array.byteOffset === array.byteOffset &&
+        other.array.byteLength === array.byteLength &&
+        other.source?.shape.maxBytes === source?.shape.maxBytes,
+    );
+    const clash = overlapping.find((other) => other !== same && (written || other.written));
+    if (clash) {
+      throw invalidArgument(`${what} partly overlaps ${clash.what}, and the kernel writes to one. Pass a copy.`);
+    }
+    const upload = same ?? { array, what, source, written, positions: [] };
+    upload.written ||= written;
+    upload.positions.push(this.args.push(0) - 1);
+    if (!same) this.#uploads.push(upload);
+  }
+
+  /** Memory is taken only now, so that launches which are waiting their turn hold none. */
+  copyIn(queue: Queue): void {
+    for (const upload of this.#uploads) upload.memory = this.order.temporary(upload.array.byteLength);
+    for (const { array, memory, positions } of this.#uploads) {
+      queue.write(memory!.address, bytesOf(array));
+      for (const position of positions) this.args[position] = memory!.address;
+    }
+  }
+
+  async copyOut(queue: Queue): Promise<void> {
+    const written = this.#uploads.filter((upload) => upload.written);
+    for (const { array, memory } of written) queue.read(bytesOf(array), memory!.address);
+    await queue.finished();
+    for (const { array, source } of written)
+      if (source) unpackColumn(source.shape, array as Uint32Array, source.strings);
+  }
+
+  [Symbol.dispose](): void {
+    for (const { memory } of this.#uploads.splice(0)) memory?.free();
+    for (const loan of this.loans.splice(0)) loan[Symbol.dispose]();
+  }
+}
+
+/** Checks one value and adds it to a binding. All that depends on its type alone has been worked out. */
+type Binder = (binding: Binding, value: unknown) => void;
+
+const binders = new WeakMap<KernelDefinition, Binder>();
+const scratch = new DataView(new ArrayBuffer(8));
+
+function binderOf(definition: KernelDefinition, shape: Shape, path: string[]): Binder {
+  const what = `${definition.name}: ${['args', ...path].join('.')}`;
+  if (shape.kind === 'array') {
+    const written = layoutOf(shape).leaves.map((leaf) => definition.writes([...path, ...leaf.path]));
+    return (binding, value) => {
+      const bind = value instanceof DeviceColumn ? bindDeviceArray : bindHostArray;
+      const rows = bind(binding, shape, value as DeviceColumn, written, what);
+      if (shape.length === undefined) binding.args.push(rows);
+    };
+  }
+  if (shape.kind === 'scalar') {
+    const [write, read] = [encoderOf(shape, what), decoderOf(shape)];
+    return ({ args }, value) => {
+      write(scratch, 0, value);
+      const stored = read(scratch, 0);
+      args.push(typeof stored === 'bigint' ? stored : Number(stored));
+    };
+  }
+  if (shape.kind === 'text') {
+    return (binding, value) => binding.addUpload(new Uint32Array(encode(shape, value, what).buffer), what, false);
+  }
+  const names = Object.keys(shape.fields);
+  const fields = names.map((name) => binderOf(definition, shape.fields[name], [...path, name]));
+  return (binding, value) => {
+    if (typeof value !== 'object' || value === null)
+      throw invalidArgument(`${what} is ${describe(value)}. Pass an object.`);
+    for (let i = 0; i < names.length; i++) fields[i](binding, value[names[i] as never]);
+  };
+}
+
+function bindDeviceArray(
+  binding: Binding,
+  shape: ArrayShape,
+  array: DeviceColumn,
+  written: boolean[],
+  what: string,
+): number {
+  const loan = array.lend(binding.order, shape.of, what);
+  binding.loans.push(loan);
+  const { kind } = loan;
+  const isCached = kind === 'constant' || kind === 'texture';
+  if (isCached && written.includes(true)) {
+    throw invalidArgument(`${what} is in ${kind} memory, but the kernel writes to it. Allocate it with another kind.`);
+  }
+  for (const address of loan.addresses) {
+    if (isCached) (binding.readOnly ??= {})[binding.args.length] = kind;
+    binding.args.push(address);
+  }
+  return requireLength(shape, loan.rows, what);
+}
+
+function bindHostArray(binding: Binding, shape: ArrayShape, value: unknown, written: boolean[], what: string): number {
+  // Unless it holds strings, a plain array cannot be copied back, so it serves only as a value that is read.
+  const isValue =
+    Array.isArray(value) && typeof value[0] !== 'string' && shape.length !== undefined && !written.includes(true);
+  const column = isValue ? columnOf(shape, value, what) : value;
+  const { arrays, rows } = splitColumn(shape.of, column, what);
+  requireLength(shape, rows, what);
+  layoutOf(shape).leaves.forEach((leaf, i) => {
+    requireBelowCount(leaf.scalar, arrays[i], what);
+    const source = leaf.text && { shape: leaf.text, strings: partAt(column, leaf.path) as string[] };
+    if (source && written[i]) requireWritable(source.strings, what);
+    binding.addUpload(arrays[i], what, written[i], source);
+  });
+  return rows;
+}
+
+function requireLength(shape: ArrayShape, rows: number, what: string): number {
+  if (rows === (shape.length ?? requireCount(rows, `The length of ${what}`, MAX_LANES))) return rows;
+  throw invalidArgument(`${what} has ${rows} elements, so it is not ${typeName(shape)}. Pass ${shape.length}.`);
+}
+
+/** The elements of one array value, as a column. */
+function columnOf(shape: ArrayShape, value: unknown[], what: string): object {
+  requireLength(shape, value.length, what);
+  const { buffer } = encode(shape, value, what);
+  const arrays = layoutOf(shape).leaves.map(
+    ({ scalar, offset, count }) => new (columnClass(scalar.storage))(buffer, offset, count),
+  );
+  return assembleColumn(shape, arrays);
+}

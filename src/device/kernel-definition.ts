@@ -1,0 +1,75 @@
+// The seam between running a kernel and making one. `runKernel` checks and binds arguments, uploads, launches and
+// copies back. A definition only says what it writes, and launches itself. To delegate, call another definition.
+
+import type { MachineKernel } from '../compiler/ir/machine.js';
+import { invalidArgument } from '../schema/codec.js';
+import { describe } from '../schema/describe.js';
+import { GpuActorsError } from '../schema/errors.js';
+import { layoutOf } from '../schema/layout.js';
+import { structShape, type StructShape } from '../schema/shape.js';
+import type { AnyBackend, Extent, LaunchArguments, Queue } from './backend.js';
+import type { Kernel } from './kernel-types.js';
+
+export interface KernelDefinition {
+  readonly name: string;
+  readonly parameters: StructShape;
+  /** Whether it may write a leaf of an array: the parameter's name, then any field names. It may throw. */
+  writes(path: readonly string[]): boolean;
+  /** Called for every run, in its turn, so it has to cache. It throws if it cannot honour the variant. */
+  load(backend: AnyBackend, variant: Variant): LoadedKernel | Promise<LoadedKernel>;
+}
+
+/** What a run asks of the code. */
+export interface Variant {
+  /** The run has a time limit or a signal, so the code has to heed the report's stop word. */
+  readonly stoppable: boolean;
+  readonly groupSize: number | undefined;
+  /** By position in `Launch.args`. */
+  readonly readOnly: MachineKernel['readOnly'];
+}
+
+export interface LoadedKernel {
+  /** Queues one launch, and does not wait. */
+  launch(queue: Queue, launch: Launch): void;
+  /** The error for what the code left in its report. Code that makes no report has no need of it. */
+  error?(report: bigint, size: Extent): GpuActorsError;
+}
+
+export interface Launch {
+  /** What the user passed as the count. No part is zero, and their product is below 2³². */
+  readonly size: Extent;
+  /**
+   * The parameters in the order declared. A struct is its fields, and a text is the address of its words. An array is
+   * the address of each leaf, and then its length unless its type fixes that.
+   */
+  readonly args: LaunchArguments;
+  /** Addresses for the code in kernel-routines.ts. */
+  readonly report: { readonly onDevice: number; readonly onHost: number };
+}
+
+/** Above what CUDA's 4 KiB of parameters leaves room for once lengths are counted, no device could run it. */
+const MAX_PARAMETER_FIELDS = 250;
+
+export function parametersOf(params: unknown): StructShape {
+  const parameters = structShape(params, 'params');
+  if (layoutOf(parameters).leaves.length <= MAX_PARAMETER_FIELDS) return parameters;
+  throw new GpuActorsError(
+    'LIMIT_EXCEEDED',
+    `A kernel's parameters may have ${MAX_PARAMETER_FIELDS} fields. Gather some in an array.`,
+  );
+}
+
+const definitions = new WeakMap<object, KernelDefinition>();
+
+/** The handle that users get. */
+export function defineKernel<P>(params: P, definition: KernelDefinition): Kernel<P> {
+  const made = Object.freeze({ params });
+  definitions.set(made, definition);
+  return made;
+}
+
+export function definitionOf(value: unknown): KernelDefinition {
+  const definition = definitions.get(value as object);
+  if (definition) return definition;
+  throw invalidArgument(`Expected a kernel, but got ${describe(value)}. Make one with kernel().`);
+}

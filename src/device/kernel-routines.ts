@@ -1,0 +1,198 @@
+// The device code around a user's kernel: it numbers the lanes, reports failures, and heeds a request to stop.
+
+import {
+  assume,
+  attempt,
+  callUser,
+  clear,
+  giveUp,
+  host,
+  integerRemainder,
+  relaxed,
+  type Budget,
+  type Group,
+  type UserCode,
+} from '../compiler/intrinsics.js';
+import type { Captures } from '../compiler/source/closure.js';
+import type { GpuActorsError } from '../schema/errors.js';
+import type { StructShape } from '../schema/shape.js';
+import { u32, u64 } from '../schema/types.js';
+import type { View } from '../schema/value-types.js';
+import type { Extent } from './backend.js';
+import { volumeOf } from './extent.js';
+import { keepGreatest } from './keep-greatest.js';
+import type { Position } from './kernel-types.js';
+import { FAILED, STOP } from './reports.js';
+import { pointerTo, Routine } from './routine.js';
+
+interface Source {
+  readonly args: StructShape;
+  readonly code: UserCode;
+  readonly groupSize: Extent;
+  readonly stoppable: boolean;
+}
+
+/** How one kind of kernel becomes a launch. */
+export interface KernelForm {
+  routine(source: Source, captures: Captures): Routine;
+  groups(count: number, groupSize: number): number;
+  error(routine: Routine, report: bigint, size: Extent): GpuActorsError;
+}
+
+const LAUNCH = { count: u32, width: u32, height: u32, onDevice: pointerTo(u64), onHost: pointerTo(u32) };
+
+interface Parameters {
+  readonly args: object;
+  readonly count: number;
+  readonly width: number;
+  readonly height: number;
+  readonly onDevice: View<bigint>;
+  readonly onHost: View<number>;
+}
+
+// The host's stop word is across the bus, so few lanes read it, and seldom. They copy it to the device for the rest.
+const LANE_STEPS_PER_POLL = 1 << 14;
+const GROUP_STEPS_PER_POLL = 64;
+const GROUPS_PER_POLL = 64;
+
+function relayStop({ onDevice, onHost }: Parameters): void {
+  if (host.load(onHost, STOP) !== 0) relaxed.store(onDevice, STOP, 1n);
+}
+
+const isStopped = ({ onDevice }: Parameters): boolean => relaxed.load(onDevice, STOP) !== 0n;
+
+/** Runs one lane's share of the user's code, and gives its failure or 0. */
+function runLane(budget: Budget, stoppable: boolean, launch: Parameters, work: () => void): number {
+  if (!stoppable) return attempt(budget, work).failure;
+  if (isStopped(launch)) return 0;
+  let steps = 0;
+  return attempt(budget, work, () => {
+    steps = (steps + 1) & (LANE_STEPS_PER_POLL - 1);
+    if (steps !== 0) return;
+    relayStop(launch);
+    if (isStopped(launch)) giveUp(0);
+  }).failure;
+}
+
+/** The report keeps the lowest index, and then the lowest detail, so that every device gives the same error. */
+function report({ onDevice, onHost }: Parameters, index: number, detail: number): void {
+  if (relaxed.load(onDevice, FAILED) === 0n) host.store(onHost, FAILED, 1);
+  keepGreatest(onDevice, FAILED, (BigInt(~index >>> 0) << 32n) | BigInt(~detail >>> 0));
+}
+
+const readReport = (word: bigint): { index: number; detail: number } => ({
+  index: ~Number(word >> 32n) >>> 0,
+  detail: ~Number(BigInt.asUintN(32, word)) >>> 0,
+});
+
+function positionOf(index: number, width: number, height: number): Position {
+  const row = Math.floor(index / width);
+  return Object.freeze({
+    x: integerRemainder(index, width),
+    y: integerRemainder(row, height),
+    z: Math.floor(row / height),
+  });
+}
+
+const positionIn = ({ width, height }: Parameters, index: number): Position =>
+  positionOf(index, assume(width, 1, 2 ** 32 - 1), assume(height, 1, 2 ** 32 - 1));
+
+/** As in "7", or "7 at [1, 2]" for a launch in two dimensions. */
+function nameOf(index: number, [width, height, depth]: Extent): string {
+  if (height === 1 && depth === 1) return String(index);
+  const row = Math.floor(index / width);
+  const position = [index % width, row % height, Math.floor(row / height)];
+  return `${index} at [${position.slice(0, depth === 1 ? 2 : 3).join(', ')}]`;
+}
+
+export const LANE_FORM: KernelForm = {
+  routine({ args, code, groupSize: [groupSize], stoppable }, captures) {
+    const budget = { steps: Infinity, owner: code.mode.owner };
+    const body = (group: Group, launch: Parameters): void =>
+      group.each((lane) => {
+        const index = group.index * groupSize + lane;
+        if (index >= launch.count) return;
+        if (stoppable && lane === 0 && group.index % GROUPS_PER_POLL === 0) relayStop(launch);
+        const work = (): void => callUser(code, index, launch.args, positionIn(launch, index));
+        const failure = runLane(budget, stoppable, launch, work);
+        if (failure !== 0) report(launch, index, failure);
+      });
+    return new Routine({ parameters: { args, ...LAUNCH }, groupSize, body }, captures);
+  },
+  groups: (count, groupSize) => Math.ceil(count / groupSize),
+  error(routine, word, size) {
+    const { index, detail } = readReport(word);
+    return routine.error(detail, ` (index ${nameOf(index, size)})`);
+  },
+};
+
+/** A group's detail is the failure and then the lane, so the first check in the program wins over what it led to. */
+const LANE_BITS = 11;
+const NO_LANE = 2 ** LANE_BITS - 1;
+
+export const GROUP_FORM: KernelForm = {
+  routine({ args, code, groupSize, stoppable }, captures) {
+    const budget = { steps: Infinity, owner: code.mode.owner };
+    const [width, height] = groupSize;
+    const size = volumeOf(groupSize);
+
+    const usersGroup = (group: Group, launch: Parameters): object =>
+      Object.freeze({
+        index: group.index,
+        ...positionIn(launch, group.index),
+        count: group.count,
+        size,
+        each(phase: (lane: number, position: Position) => void) {
+          group.each((lane) => {
+            const failure = runLane(budget, stoppable, launch, () => phase(lane, positionOf(lane, width, height)));
+            if (failure !== 0) report(launch, group.index, (failure << LANE_BITS) | lane);
+          });
+        },
+        shared(type: unknown, length: number) {
+          const array = group.shared(type, length);
+          group.each((lane) => {
+            for (let i = lane; i < length; i += size) clear(array, i);
+          });
+          return array;
+        },
+        perLane(type: unknown) {
+          const values = group.perLane(type);
+          group.each((lane) => clear(values, lane));
+          return values;
+        },
+      });
+
+    /** Between phases all lanes have to stop together, so one decides. */
+    const runStoppably = (group: Group, launch: Parameters, work: () => void): number => {
+      const verdict = group.shared(u32, 1);
+      const poll = (asksHost: boolean): void => {
+        group.each((lane) => {
+          if (lane !== 0) return;
+          if (asksHost) relayStop(launch);
+          verdict[0] = Number(isStopped(launch));
+        });
+        if (verdict[0] !== 0) giveUp(0);
+      };
+      let steps = 0;
+      const onStep = (): void => {
+        steps = (steps + 1) & (GROUP_STEPS_PER_POLL - 1);
+        if (steps === 0) poll(true);
+      };
+      return attempt(budget, () => (poll(group.index % GROUPS_PER_POLL === 0), work()), onStep).failure;
+    };
+
+    const body = (group: Group, launch: Parameters): void => {
+      const work = (): void => callUser(code, usersGroup(group, launch), launch.args);
+      const failure = stoppable ? runStoppably(group, launch, work) : attempt(budget, work).failure;
+      if (failure !== 0) group.each(() => report(launch, group.index, (failure << LANE_BITS) | NO_LANE));
+    };
+    return new Routine({ parameters: { args, ...LAUNCH }, groupSize: size, body }, captures);
+  },
+  groups: (count) => count,
+  error(routine, word, size) {
+    const { index, detail } = readReport(word);
+    const lane = detail & NO_LANE;
+    const where = `group ${nameOf(index, size)}${lane === NO_LANE ? '' : `, lane ${lane}`}`;
+    return routine.error(detail >>> LANE_BITS, ` (${where})`);
+  },
+};

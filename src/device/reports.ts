@@ -1,0 +1,64 @@
+import { bytesOf } from '../schema/storage.js';
+import type { Backend, Queue } from './backend.js';
+import type { Launch } from './kernel-definition.js';
+
+/** The words of a report, which has both on the device, as u64, and in host memory, as u32. */
+export const [FAILED, STOP] = [0, 1];
+const REPORT_BYTES = 16;
+
+/** How many launches of one device can be in flight. */
+export const REPORTS = 64;
+
+export interface Reports {
+  readonly all: readonly Report[];
+  free(): void;
+}
+
+/**
+ * What a launch and the host tell each other. A lane that fails describes it in device memory, and raises a flag in
+ * host memory. So a launch that succeeds costs no transfer, and leaves its report clean for the next.
+ */
+export class Report {
+  readonly addresses: Launch['report'];
+  readonly #flags: Uint32Array;
+
+  static allocate(backend: Backend): Reports {
+    const onDevice = backend.allocate(REPORTS * REPORT_BYTES);
+    try {
+      const onHost = backend.allocateHost(REPORTS * REPORT_BYTES);
+      const { address, bytes } = onHost;
+      const all = Array.from({ length: REPORTS }, (_, i) => {
+        const at = i * REPORT_BYTES;
+        const flags = new Uint32Array(bytes.buffer, bytes.byteOffset + at, 2);
+        return new Report({ onDevice: onDevice.address + at, onHost: address + at }, flags);
+      });
+      return { all, free: () => [onDevice, onHost].forEach((memory) => memory.free()) };
+    } catch (error) {
+      onDevice.free();
+      throw error;
+    }
+  }
+
+  private constructor(addresses: Launch['report'], flags: Uint32Array) {
+    this.addresses = addresses;
+    this.#flags = flags;
+  }
+
+  get isClean(): boolean {
+    return (this.#flags[FAILED] | this.#flags[STOP]) === 0;
+  }
+
+  stop(): void {
+    Atomics.store(this.#flags, STOP, 1);
+  }
+
+  /** Gives the failure of a launch that has ended, or 0, and makes the report clean. */
+  async collect(queue: Queue): Promise<bigint> {
+    const word = new BigUint64Array(1);
+    queue.read(bytesOf(word), this.addresses.onDevice);
+    queue.fill(this.addresses.onDevice, 0, REPORT_BYTES);
+    await queue.finished();
+    this.#flags.fill(0);
+    return word[0];
+  }
+}
