@@ -5,6 +5,8 @@ import { CodeWriter, repeatWhileBelow } from './wasm/code.js';
 import { findLifetimes } from './wasm/lifetimes.js';
 import { Locals } from './wasm/locals.js';
 import { ACCESS, OPS } from './wasm/opcodes.js';
+import { plansOf } from './wasm/vector/plan.js';
+import { UNDO_LOG_BYTES } from './wasm/vector/undo-log.js';
 
 /** What an emitted module imports from `env`. */
 export type WasmImports = {
@@ -22,10 +24,14 @@ export type WasmEntry = (parameters: number, scratch: number, groups: number, fi
 
 export const MAX_PAGES = 65_536;
 
-/** The `local` space, which lanes use in turn, comes first and the `shared` space after it. */
+/** The `local` space, which lanes use in turn, comes first, then the `shared` space, and then any undo log. */
 const sharedOffsetOf = (kernel: MachineKernel): number => Math.ceil(kernel.localBytes / 16) * 16;
 
-export const scratchBytesOf = (kernel: MachineKernel): number => sharedOffsetOf(kernel) + kernel.sharedBytes;
+const undoLogOffsetOf = (kernel: MachineKernel): number =>
+  sharedOffsetOf(kernel) + Math.ceil(kernel.sharedBytes / 16) * 16;
+
+export const scratchBytesOf = (kernel: MachineKernel): number =>
+  undoLogOffsetOf(kernel) + (plansOf(kernel).size > 0 ? UNDO_LOG_BYTES : 0);
 
 interface WasmFunction {
   readonly parameters: readonly MachineType[];
@@ -95,7 +101,14 @@ function groupLoop(kernel: MachineKernel): WasmFunction {
     return hoisted.get(key)!;
   }
 
-  const launch = { parameter: invariant, group: get(FIRST), groups: get(GROUPS), groupSize: kernel.groupSize };
+  const launch = {
+    parameter: invariant,
+    group: get(FIRST),
+    groups: get(GROUPS),
+    groupSize: kernel.groupSize,
+    plans: plansOf(kernel),
+    undoLog: [get(SCRATCH), i32(undoLogOffsetOf(kernel)), OPS.add.i32],
+  };
   const body = new CodeWriter(locals, lifetimes, { base: invariant, launch }).write(kernel.body);
   const code = [prologue, LOOP, body, repeatWhileBelow(FIRST, get(LIMIT)), END];
   return { parameters: ENTRY_PARAMETERS, results: [], locals, code };

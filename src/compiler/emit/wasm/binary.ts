@@ -1,12 +1,9 @@
-import type { Immediate, MachineType } from '../../ir/machine.js';
+import type { Immediate } from '../../ir/machine.js';
 
 /** Bytes that nest freely, and are flattened once at the end. */
 export type Bytes = number | readonly Bytes[];
 
-export const VALUE_TYPE = { bool: 0x7f, i32: 0x7f, i64: 0x7e, f32: 0x7d, f64: 0x7c } satisfies Record<
-  MachineType,
-  number
->;
+export const VALUE_TYPE = { bool: 0x7f, i32: 0x7f, i64: 0x7e, f32: 0x7d, f64: 0x7c, v128: 0x7b };
 
 export function flatten(bytes: Bytes, into: number[] = []): number[] {
   if (typeof bytes === 'number') into.push(bytes);

@@ -6,12 +6,22 @@ import { constant, get, i32, i64, set, tee, unsigned, type Bytes } from './binar
 import type { Lifetimes } from './lifetimes.js';
 import type { Locals } from './locals.js';
 import { ACCESS, ATOMIC_PREFIX, ATOMICS, CONVERSIONS, FLOATS, OPS, WRAP, type ByType } from './opcodes.js';
+import { runInBatches, type ScalarCode } from './vector/batch.js';
+import type { Plan } from './vector/plan.js';
 
 /** Code that pushes what instructions need from outside their function. */
 export interface Surroundings {
   base(space: Space): Bytes;
   /** Absent in a `MachineFunction`. */
-  readonly launch?: { parameter(index: number): Bytes; group: Bytes; groups: Bytes; groupSize: number };
+  readonly launch?: {
+    parameter(index: number): Bytes;
+    group: Bytes;
+    groups: Bytes;
+    groupSize: number;
+    /** For the phases that run in batches. */
+    plans: ReadonlyMap<Instruction, Plan>;
+    undoLog: Bytes;
+  };
 }
 
 type Of<Kind extends Instruction['kind']> = Extract<Instruction, { kind: Kind }>;
@@ -50,6 +60,23 @@ export class CodeWriter {
   }
 
   #push = (operand: Operand): Bytes => ('id' in operand ? get(this.#locals.of(operand)) : constant(operand));
+
+  #pushingBy(push: (operand: Operand) => Bytes, write: () => Bytes): Bytes {
+    const usual = this.#push;
+    this.#push = push;
+    const code = write();
+    this.#push = usual;
+    return code;
+  }
+
+  readonly #oneLane: ScalarCode = {
+    effectOf: (instruction, push) =>
+      this.#pushingBy(push, () => (instruction.kind === 'store' ? this.#store(instruction) : this.#value(instruction))),
+    pointerTo: ({ space, offset, displacement }, push) => [
+      [this.#surroundings.base(space), push(offset), offset.type === 'i64' ? WRAP : [], OPS.add.i32],
+      displacement === 0 ? [] : [i32(displacement), OPS.add.i32],
+    ],
+  };
 
   #instruction(instruction: Instruction): Bytes {
     switch (instruction.kind) {
@@ -113,19 +140,20 @@ export class CodeWriter {
   }
 
   #phase(phase: Of<'phase'>): Bytes {
-    const { groupSize } = this.#launch;
+    const { groupSize, plans, undoLog } = this.#launch;
     if (groupSize === 1) return this.write(phase.body);
     const lane = (this.#lane ??= this.#locals.add('i32'));
     const saved = [...this.#lifetimes.overwritten.get(phase)!].map((register) => ({
       local: this.#locals.of(register),
       copy: this.#locals.add(register.type),
     }));
-    return [
-      saved.map(({ local, copy }) => [get(local), set(copy)]),
-      [i32(0), set(lane), LOOP],
-      saved.map(({ local, copy }) => [get(copy), set(local)]),
-      [this.#nested(phase.body), repeatWhileBelow(lane, i32(groupSize)), END],
+    const runSingly = (limit: Bytes): Bytes => [
+      [LOOP, saved.map(({ local, copy }) => [get(copy), set(local)])],
+      [this.#nested(phase.body), repeatWhileBelow(lane, limit), END],
     ];
+    const plan = saved.length === 0 && plans.get(phase);
+    if (plan) return runInBatches({ plan, groupSize, lane, undoLog, runSingly }, this.#locals, this.#oneLane);
+    return [saved.map(({ local, copy }) => [get(local), set(copy)]), i32(0), set(lane), runSingly(i32(groupSize))];
   }
 
   #op({ op, out, args }: Of<'op'>): Bytes {

@@ -25,7 +25,7 @@ export function findLifetimes(code: Code): Lifetimes {
 
 const isRegister = (operand: Operand): operand is Register => 'id' in operand;
 
-function registersReadBy(instruction: Instruction): Register[] {
+export function registersReadBy(instruction: Instruction): Register[] {
   const operands = 'args' in instruction ? [...instruction.args] : [];
   if ('address' in instruction) operands.push(instruction.address.offset);
   if (instruction.kind === 'store') operands.push(instruction.value);

@@ -41,7 +41,7 @@ export class Locals {
   }
 
   /** A local that nothing else uses. */
-  add(type: MachineType): number {
+  add(type: MachineType | 'v128'): number {
     return this.#valueTypes.push(VALUE_TYPE[type]) - 1;
   }
 

@@ -1,0 +1,201 @@
+import { STORAGE } from '../../../../schema/storage.js';
+import type { Address, Instruction, Operand, Register } from '../../../ir/machine.js';
+import { BLOCK, BRANCH, BRANCH_IF, ELSE, END, IF, LOOP, SELECT } from '../binary.js';
+import { get, i32, i64, set, unsigned, type Bytes } from '../binary.js';
+import type { Locals } from '../locals.js';
+import { ACCESS, EXTEND_U, OPS } from '../opcodes.js';
+import { partsOf, range, V128, WIDTH } from './opcodes.js';
+import type { Access, Assignment, Plan } from './plan.js';
+import { BAIL_OUT } from './simplify.js';
+import { UNIFORM, varies, type Op } from './strides.js';
+import { UndoLog } from './undo-log.js';
+import { blend, pack, spread, Values, type Vectors } from './values.js';
+
+type Body = readonly Instruction[];
+type Branch = Extract<Instruction, { kind: 'if' }>;
+type Push = (operand: Operand) => Bytes;
+
+/** The code for one lane, with its operands pushed by `push`. */
+export interface ScalarCode {
+  /** An instruction's result, or a store. */
+  effectOf(instruction: Assignment | Access, push: Push): Bytes;
+  pointerTo(address: Address, push: Push): Bytes;
+}
+
+export interface Phase {
+  readonly plan: Plan;
+  readonly groupSize: number;
+  /** The local that holds the next lane to run. */
+  readonly lane: number;
+  /** Pushes the address of `UNDO_LOG_BYTES`. */
+  readonly undoLog: Bytes;
+  /** Runs lanes one at a time, and at least one, until `lane` reaches the limit. */
+  runSingly(limit: Bytes): Bytes;
+}
+
+const MEMORY_PAGES = [0x3f, 0];
+const VECTOR_BYTES = 16;
+
+/**
+ * Runs a phase in batches, on the bet that their lanes take the same path. A batch that loses it is undone and run a
+ * lane at a time, as are four times as many lanes after each further loss.
+ */
+export function runInBatches(phase: Phase, locals: Locals, scalar: ScalarCode): Bytes {
+  const { plan, lane } = phase;
+  const [singles, limit] = [locals.add('i32'), locals.add('i32')];
+  const log = new UndoLog(phase.undoLog, locals.add('i32'));
+  const size = i32(phase.groupSize);
+  return [
+    [i32(0), set(lane), i32(WIDTH), set(singles), LOOP],
+    [BLOCK, LOOP, log.clear(), i32(phase.groupSize - WIDTH), get(lane), OPS.ltU.i32, BRANCH_IF, 1],
+    new BatchWriter(plan, locals, scalar, log).write(plan.body),
+    [get(lane), i32(WIDTH), OPS.add.i32, set(lane), i32(WIDTH), set(singles), BRANCH, 0, END, END],
+    [log.undo(), get(lane), size, OPS.ltU.i32, IF],
+    [get(lane), get(singles), OPS.add.i32, set(limit), get(singles), i32(2), OPS.shl.i32, set(singles)],
+    [get(limit), size, get(limit), size, OPS.ltU.i32, SELECT, set(limit)],
+    [phase.runSingly(get(limit)), BRANCH, 1, END, END],
+  ];
+}
+
+class BatchWriter {
+  readonly #plan: Plan;
+  readonly #locals: Locals;
+  readonly #scalar: ScalarCode;
+  readonly #log: UndoLog;
+  readonly #values: Values;
+  /** The enclosing constructs, innermost last. */
+  readonly #labels: (number | undefined)[] = [BAIL_OUT, undefined];
+  /** The innermost blended arm, the lanes that take it, and how many constructs enclose it. */
+  #blended: { arm: Body; mask: Vectors; depth: number } | undefined;
+
+  constructor(plan: Plan, locals: Locals, scalar: ScalarCode, log: UndoLog) {
+    this.#plan = plan;
+    this.#locals = locals;
+    this.#scalar = scalar;
+    this.#log = log;
+    this.#values = new Values(plan, locals);
+  }
+
+  write(body: Body): Bytes {
+    return body.map((instruction) => {
+      switch (instruction.kind) {
+        case 'store':
+          return this.#store(instruction);
+        case 'if':
+          return this.#plan.isBlended(instruction) ? this.#blend(instruction) : this.#branch(instruction);
+        case 'block':
+        case 'loop':
+          return [instruction.kind === 'loop' ? LOOP : BLOCK, this.#nested(instruction.body, instruction.label), END];
+        case 'jump':
+          return [BRANCH, this.#depthOf(instruction.label)];
+        default:
+          return this.#assign(instruction as Assignment);
+      }
+    });
+  }
+
+  #nested(body: Body, label?: number): Bytes {
+    this.#labels.push(label);
+    const code = this.write(body);
+    this.#labels.pop();
+    return code;
+  }
+
+  /** Only some of the lanes would leave a blended arm, so a jump out of one bails out. */
+  #depthOf(label: number): Bytes {
+    const position = this.#labels.lastIndexOf(label);
+    return unsigned(this.#labels.length - 1 - (position < (this.#blended?.depth ?? 0) ? 0 : position));
+  }
+
+  #require = (test: Bytes): Bytes => [test, OPS.not.bool, BRANCH_IF, this.#depthOf(BAIL_OUT)];
+
+  #inLane(lane: number): Push {
+    return (operand) => this.#values.lane(operand, lane);
+  }
+
+  #branch({ condition, then, else: otherwise }: Branch): Bytes {
+    let test = this.#values.lane(condition, 0);
+    if (varies(this.#plan.strideOf(condition))) {
+      const mask = this.#values.vectors(condition);
+      test = [this.#require([anyOf(mask), allOf(mask), OPS.eq.i32]), anyOf(mask)];
+    }
+    return [test, IF, this.#nested(then), otherwise.length ? [ELSE, this.#nested(otherwise)] : [], END];
+  }
+
+  #blend({ condition, then, else: otherwise }: Branch): Bytes {
+    const outer = this.#blended;
+    const arms = [then, otherwise]
+      .map((arm, index) => ({ arm, negation: index === 0 ? [] : V128.not }))
+      .filter(({ arm }) => arm.length > 0)
+      .map((each) => ({ ...each, locals: partsOf('bool').map(() => this.#locals.add('v128')) }));
+    const masks = arms.map(({ negation, locals }) =>
+      this.#values
+        .vectors(condition)
+        .map((vector, part) => [vector, negation, outer ? [outer.mask[part], V128.and] : [], set(locals[part])]),
+    );
+    const code = arms.map(({ arm, locals }) => {
+      this.#blended = { arm, mask: locals.map(get), depth: this.#labels.length };
+      return [anyOf(this.#blended.mask), IF, this.#nested(arm), END];
+    });
+    this.#blended = outer;
+    return [masks, code];
+  }
+
+  #assign(instruction: Assignment): Bytes {
+    const { out } = instruction;
+    const resultOf = (lane: number): Bytes => this.#scalar.effectOf(instruction, this.#inLane(lane));
+    const { stride, guards } = this.#plan.predict(instruction);
+    if (!varies(stride)) {
+      const tests = guards.flatMap((guard) => this.#values.test(guard, instruction as Op, stride, resultOf));
+      const inVectors = varies(this.#plan.strideOf(out));
+      const local = inVectors ? this.#locals.scratch(out.type) : this.#values.localsOf(out)[0];
+      const first = [tests.map(this.#require), resultOf(0), set(local)];
+      return inVectors ? [first, this.#set(out, spread(out.type, get(local), stride))] : first;
+    }
+    if (instruction.kind === 'op' && this.#plan.hasVectorForm(instruction)) {
+      return this.#set(out, this.#values.compute(instruction));
+    }
+    if (instruction.kind === 'load' && this.#plan.isContiguous(instruction))
+      return this.#load(out, instruction.address);
+    return this.#set(out, pack(out.type, resultOf));
+  }
+
+  #set(out: Register, vectors: Vectors): Bytes {
+    const blended = this.#blended;
+    const masked = blended && this.#plan.outlives(out, blended.arm);
+    const kept = masked ? blend(out.type, blended.mask, vectors, this.#values.vectors(out)) : vectors;
+    return this.#values.localsOf(out).map((local, part) => [kept[part], set(local)]);
+  }
+
+  #load(out: Register, address: Address): Bytes {
+    const pointer = this.#scalar.pointerTo(address, this.#inLane(0));
+    const parts = partsOf(out.type);
+    // The lanes that do not take a blended arm may be past the end of their array, and so of the memory.
+    const end = [pointer, EXTEND_U, i64(BigInt(parts.length * VECTOR_BYTES)), OPS.add.i64];
+    const isInside = [end, MEMORY_PAGES, EXTEND_U, i32(16), OPS.shl.i64, OPS.leU.i64];
+    const vectors = parts.map((part) => [pointer, V128.load, 2, part * VECTOR_BYTES]);
+    return [this.#blended ? this.#require(isInside) : [], this.#set(out, vectors)];
+  }
+
+  #store(store: Extract<Access, { kind: 'store' }>): Bytes {
+    const { address, value } = store;
+    const pointerOf = (lane: number): Bytes => this.#scalar.pointerTo(address, this.#inLane(lane));
+    let stores: Bytes[];
+    if (this.#plan.isContiguous(store)) {
+      stores = this.#values.vectors(value).map((vector, part) => {
+        const pointer = [pointerOf(0), i32(part * VECTOR_BYTES), OPS.add.i32];
+        return [this.#log.save(pointer, VECTOR_BYTES, V128), pointer, vector, V128.store, 2, 0];
+      });
+    } else {
+      const lanes = this.#plan.strideOf(address.offset) === UNIFORM ? [WIDTH - 1] : range(WIDTH);
+      stores = lanes.map((lane) => [
+        this.#log.save(pointerOf(lane), STORAGE[address.storage].bytes, ACCESS[address.storage]),
+        this.#scalar.effectOf(store, this.#inLane(lane)),
+      ]);
+    }
+    return [this.#require(this.#log.hasRoomFor(stores.length)), stores];
+  }
+}
+
+const anyOf = ([first, ...rest]: Vectors): Bytes => [first, rest.map((vector) => [vector, V128.or]), V128.anyTrue];
+const allOf = ([first, ...rest]: Vectors): Bytes => [first, rest.map((vector) => [vector, V128.and]), V128.allTrue];

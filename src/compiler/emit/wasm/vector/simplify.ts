@@ -1,0 +1,62 @@
+import type { Instruction } from '../../../ir/machine.js';
+
+/** A jump here gives up the batch: its stores are undone, and its lanes run one at a time. */
+export const BAIL_OUT = -1;
+
+const BAIL: readonly Instruction[] = [{ kind: 'jump', label: BAIL_OUT }];
+
+export function bodiesOf(instruction: Instruction): (readonly Instruction[])[] {
+  if (instruction.kind === 'if') return [instruction.then, instruction.else];
+  return 'body' in instruction ? [instruction.body] : [];
+}
+
+export const someWithin = (body: readonly Instruction[], test: (instruction: Instruction) => boolean): boolean =>
+  body.some((instruction) => test(instruction) || bodiesOf(instruction).some((inner) => someWithin(inner, test)));
+
+export const storesOrLoops = ({ kind }: Instruction): boolean => kind === 'store' || kind === 'loop';
+
+/** Whether it may do, outside any branch, what cannot be undone or needs memory of the lane's own. */
+function needsOneLane(instruction: Instruction): boolean {
+  if (instruction.kind === 'block' || instruction.kind === 'loop') return instruction.body.some(needsOneLane);
+  if (!('address' in instruction)) return false;
+  const { kind, address, visibility } = instruction;
+  return address.space === 'local' || (kind !== 'load' && (kind === 'atomic' || visibility !== 'plain'));
+}
+
+/** `i % n` has such an arm for an `n` of zero, which would hide that the result is otherwise linear. */
+const givesNaN = ([only, ...rest]: readonly Instruction[]): boolean =>
+  rest.length === 0 &&
+  only?.kind === 'op' &&
+  only.op === 'move' &&
+  'value' in only.args[0] &&
+  Object.is(only.args[0].value, NaN);
+
+/**
+ * A phase as a batch runs it. Arms that only a lone lane can run bail out, and `continue` and early returns become
+ * `else` arms, which can be blended. A jump to one of `exits` is the same as reaching the end of `body`.
+ */
+export function simplify(body: readonly Instruction[], exits: readonly number[] = []): readonly Instruction[] {
+  if (body.some(needsOneLane) || givesNaN(body)) return BAIL;
+  const leaves = (last?: Instruction): boolean => last?.kind === 'jump' && exits.includes(last.label);
+  const kept = leaves(body.at(-1)) ? body.slice(0, -1) : body;
+  const lastEffect = kept.findLastIndex((instruction) => someWithin([instruction], storesOrLoops));
+  const simplified: Instruction[] = [];
+  for (const [position, instruction] of kept.entries()) {
+    const inner = position === kept.length - 1 ? exits : [];
+    if (instruction.kind === 'if') {
+      const { then, else: otherwise } = instruction;
+      if (position > lastEffect && (leaves(then.at(-1)) || leaves(otherwise.at(-1)))) {
+        const toEnd = (arm: readonly Instruction[]) =>
+          simplify(arm.at(-1)?.kind === 'jump' ? arm : [...arm, ...kept.slice(position + 1)], exits);
+        return [...simplified, { ...instruction, then: toEnd(then), else: toEnd(otherwise) }];
+      }
+      simplified.push({ ...instruction, then: simplify(then, inner), else: simplify(otherwise, inner) });
+    } else if (instruction.kind === 'block' || instruction.kind === 'loop') {
+      const own = instruction.kind === 'block' ? [instruction.label] : [];
+      simplified.push({ ...instruction, body: simplify(instruction.body, [...inner, ...own]) });
+    } else {
+      simplified.push(instruction);
+    }
+  }
+  return simplified;
+}
