@@ -1,0 +1,215 @@
+import { STORAGE, type Storage } from '../../../schema/storage.js';
+import type { Address, AtomicOp, Instruction, Operand, Register, Space, Visibility } from '../../ir/machine.js';
+import { isFloat, literal, OPERATIONS, TYPES } from './operations.js';
+import { needsWidening, type OpenClTarget } from './target.js';
+
+/** What all the bodies of one program have in common. */
+export interface Setting {
+  readonly target: OpenClTarget;
+  readonly groupSize: number;
+  readonly workItems: number;
+  /** The C name of a space's first byte, and the qualifiers of what is there. */
+  spaceOf(space: Space): { readonly base: string; readonly qualifiers: string };
+}
+
+export const MEMORY_TYPES: Record<Storage, string> = {
+  bool: 'uchar',
+  i8: 'char',
+  u8: 'uchar',
+  i16: 'short',
+  u16: 'ushort',
+  i32: 'uint',
+  u32: 'uint',
+  i64: 'ulong',
+  u64: 'ulong',
+  f32: 'float',
+  f64: 'double',
+};
+
+const ATOMICS: Record<AtomicOp, string> = {
+  add: 'add',
+  and: 'and',
+  or: 'or',
+  xor: 'xor',
+  exchange: 'xchg',
+  compareExchange: 'cmpxchg',
+};
+
+const ALL_MEMORY = 'CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE';
+
+type Operation = Instruction & { kind: 'op' };
+type Access = { readonly address: Address; readonly visibility: Visibility };
+
+/** Writes the body of the kernel or of one function. It is flat, with `goto`, since C compilers limit nesting. */
+export class BodyWriter {
+  readonly #setting: Setting;
+  readonly #registers = new Map<number, Register>();
+  readonly #lines: string[] = [];
+  /** By register, the line that last assigned it. */
+  readonly #assignedAt = new Map<number, number>();
+  /** By register, the `fast` multiplication that gave its value since the last label. */
+  readonly #products = new Map<number, Operation>();
+  #branches = 0;
+
+  constructor(setting: Setting) {
+    this.#setting = setting;
+  }
+
+  sequence(instructions: readonly Instruction[]): void {
+    for (const instruction of instructions) this.#instruction(instruction);
+  }
+
+  operand(operand: Operand): string {
+    if ('value' in operand) return literal(operand);
+    this.#registers.set(operand.id, operand);
+    return `r${operand.id}`;
+  }
+
+  /** Its declarations and statements. */
+  finish(parameters: readonly Register[] = []): string[] {
+    for (const { id } of parameters) this.#registers.delete(id);
+    const declarations = [...this.#registers.values()].map(({ id, type }) => `  ${TYPES[type].held} r${id};`);
+    return [...declarations, ...this.#lines];
+  }
+
+  #instruction(instruction: Instruction): void {
+    switch (instruction.kind) {
+      case 'op':
+        this.#assign(instruction.out, this.#fused(instruction) ?? this.#operation(instruction));
+        if (instruction.fast && instruction.op === 'mul') this.#products.set(instruction.out.id, instruction);
+        return;
+      case 'parameter': {
+        const { held, bits } = TYPES[instruction.out.type];
+        return this.#assign(instruction.out, `as_${held}((${bits})word${instruction.index})`);
+      }
+      case 'call': {
+        const args = ['constants', ...instruction.args.map((arg) => this.operand(arg))];
+        return this.#assign(instruction.out, `function${instruction.callee}(${args.join(', ')})`);
+      }
+      case 'load':
+        return this.#fenced(instruction, () => this.#assign(instruction.out, this.#load(instruction)));
+      case 'store':
+        return this.#fenced(instruction, () => this.#line(this.#store(instruction, instruction.value)));
+      case 'atomic': {
+        const args = instruction.args.map((arg) => this.operand(arg));
+        const update = this.#atomic(instruction.op, instruction.address, args);
+        return this.#fenced(instruction, () => this.#assign(instruction.out, update));
+      }
+      case 'if':
+        return this.#branch(instruction);
+      case 'block':
+        this.sequence(instruction.body);
+        return this.#label(`label${instruction.label}`);
+      case 'loop':
+        this.#label(`label${instruction.label}`);
+        return this.sequence(instruction.body);
+      case 'jump':
+        return this.#line(`goto label${instruction.label}`);
+      case 'phase':
+        return this.#phase(instruction.body);
+      case 'barrier':
+        if (this.#setting.workItems > 1) this.#line(`barrier(${ALL_MEMORY})`);
+        return;
+      default:
+        return instruction satisfies never;
+    }
+  }
+
+  #operation(operation: Operation): string {
+    const { target } = this.#setting;
+    const { op, out, fast } = operation;
+    const args = operation.args.map((arg) => this.operand(arg));
+    const [from, to] = [operation.args[0]?.type ?? out.type, out.type];
+    const flushes = !target.f32Subnormals && !fast;
+    if (flushes && op === 'resize' && isFloat(to)) return `${to === 'f64' ? 'widen' : 'narrow'}(${args[0]})`;
+    if (!target.f64 || !needsWidening(operation, target))
+      return OPERATIONS[op]({ from, to, args, flushed: flushes && from === 'f32' });
+    const [widen, narrow] = flushes ? ['widen', 'narrow'] : ['convert_double', 'convert_float'];
+    const wide = args.map((arg) => `${widen}(${arg})`);
+    return `${narrow}(${OPERATIONS[op]({ from: 'f64', to: 'f64', args: wide, flushed: false })})`;
+  }
+
+  /** Contraction is off for the whole program, so what `fastMath` allows has to be spelled out. */
+  #fused({ op, args, fast }: Operation): string | undefined {
+    if (!fast || (op !== 'add' && op !== 'sub')) return undefined;
+    const at = ({ id }: Register): number => this.#assignedAt.get(id) ?? -1;
+    for (const [side, arg] of args.entries()) {
+      const product = 'id' in arg ? this.#products.get(arg.id) : undefined;
+      if (!product?.args.every((factor) => 'value' in factor || at(factor) < at(product.out))) continue;
+      const [a, b, other] = [...product.args, args[1 - side]].map((each) => this.operand(each));
+      const minus = (negated: number): string => (op === 'sub' && side === negated ? '-' : '');
+      return `mad(${minus(1)}${a}, ${b}, ${minus(0)}${other})`;
+    }
+    return undefined;
+  }
+
+  #branch({ condition, then, else: otherwise }: Instruction & { kind: 'if' }): void {
+    if (then[0]?.kind === 'jump') {
+      this.#line(`if (${this.operand(condition)}) goto label${then[0].label}`);
+      return this.sequence(otherwise);
+    }
+    const id = this.#branches++;
+    this.#line(`if (!${this.operand(condition)}) goto else${id}`);
+    this.sequence(then);
+    if (otherwise.length > 0) this.#line(`goto end${id}`);
+    this.#label(`else${id}`);
+    this.sequence(otherwise);
+    if (otherwise.length > 0) this.#label(`end${id}`);
+  }
+
+  #phase(body: readonly Instruction[]): void {
+    const { groupSize, workItems } = this.#setting;
+    if (workItems === groupSize) return this.sequence(body);
+    this.#products.clear();
+    this.#lines.push(`  for (lane = get_local_id(0); lane < ${groupSize}u; lane += ${workItems}u) {`);
+    this.sequence(body);
+    this.#lines.push('  }');
+  }
+
+  /** OpenCL 1.2 has no atomic load or store. A volatile one is indivisible, and an update is also up to date. */
+  #load(access: Access): string {
+    if (isUpdate(access)) return this.#atomic('or', access.address, ['0']);
+    return `*${this.#pointer(access)}`;
+  }
+
+  #store(access: Access, value: Operand): string {
+    if (isUpdate(access)) return this.#atomic('exchange', access.address, [this.operand(value)]);
+    return `*${this.#pointer(access)} = ${this.operand(value)}`;
+  }
+
+  #atomic(op: AtomicOp, address: Address, args: readonly string[]): string {
+    const type = MEMORY_TYPES[address.storage];
+    const operands = [this.#pointer({ address, visibility: 'device' }), ...args.map((arg) => `(${type})${arg}`)];
+    return `${type === 'ulong' ? 'atom' : 'atomic'}_${ATOMICS[op]}(${operands.join(', ')})`;
+  }
+
+  #fenced({ visibility }: Access, write: () => void): void {
+    if (visibility === 'ordered') this.#line(`mem_fence(${ALL_MEMORY})`);
+    write();
+    if (visibility === 'ordered') this.#line(`mem_fence(${ALL_MEMORY})`);
+  }
+
+  #pointer({ address: { space, offset, displacement, storage }, visibility }: Access): string {
+    const { base, qualifiers } = this.#setting.spaceOf(space);
+    const type = `${visibility === 'plain' ? '' : 'volatile '}${qualifiers} any_${MEMORY_TYPES[storage]}`;
+    return `(${type} *)(${base} + ${this.operand(offset)}${displacement > 0 ? ` + ${displacement}` : ''})`;
+  }
+
+  #assign(out: Register, expression: string): void {
+    this.#products.delete(out.id);
+    this.#assignedAt.set(out.id, this.#lines.length);
+    this.#line(`${this.operand(out)} = ${expression}`);
+  }
+
+  #line(statement: string): void {
+    this.#lines.push(`  ${statement};`);
+  }
+
+  #label(name: string): void {
+    this.#products.clear();
+    this.#lines.push(`${name}:;`);
+  }
+}
+
+const isUpdate = ({ address, visibility }: Access): boolean =>
+  visibility === 'ordered' && STORAGE[address.storage].bytes >= 4;

@@ -1,0 +1,87 @@
+import { GpuActorsError } from '../../../schema/errors.js';
+import { STORAGE } from '../../../schema/storage.js';
+import type { Instruction, MachineKernel, MachineOp } from '../../ir/machine.js';
+import { walkInstructions } from '../../passes/dead-code.js';
+
+/** What OpenCL 1.2 leaves to the device. */
+export interface OpenClTarget {
+  readonly name: string;
+  readonly f64: boolean;
+  readonly f32Subnormals: boolean;
+  /** Whether it can round f32 quotients and square roots correctly. */
+  readonly f32ExactDivision: boolean;
+  readonly atomics64: boolean;
+  readonly maxParameterBytes: number;
+  readonly maxSharedBytes: number;
+  /** A larger group runs each phase in several passes. */
+  readonly maxWorkItems: number;
+}
+
+type Operation = Instruction & { kind: 'op' };
+
+const ROUNDING = new Set<MachineOp>(['add', 'sub', 'mul', 'div', 'sqrt']);
+
+export const isExactF32Division = ({ op, out, fast }: Operation): boolean =>
+  !fast && out.type === 'f32' && (op === 'div' || op === 'sqrt');
+
+/** Whether the device's own instruction could get an f32 result wrong. Rounding the f64 result gets it right. */
+export const needsWidening = (operation: Operation, target: OpenClTarget): boolean =>
+  (isExactF32Division(operation) && !target.f32ExactDivision) ||
+  (!operation.fast && operation.out.type === 'f32' && ROUNDING.has(operation.op) && !target.f32Subnormals);
+
+/** What a kernel uses. Parameters are given by position. */
+export interface Needs {
+  readonly pointers: Set<number>;
+  readonly written: Set<number>;
+  readonly scalars: Set<number>;
+  f64: boolean;
+  atomics64: boolean;
+  exactDivision: boolean;
+}
+
+/** It throws if the device lacks something that the kernel needs. */
+export function needsOf(kernel: MachineKernel, target: OpenClTarget): Needs {
+  const [pointers, written, scalars] = [new Set<number>(), new Set<number>(), new Set<number>()];
+  const needs: Needs = { pointers, written, scalars, f64: false, atomics64: false, exactDivision: false };
+  let [widens, hasFast] = [false, false];
+  const visit = (instruction: Instruction): void => {
+    const operands = [
+      ...('out' in instruction ? [instruction.out] : []),
+      ...('args' in instruction ? instruction.args : []),
+      ...(instruction.kind === 'store' ? [instruction.value] : []),
+    ];
+    needs.f64 ||= operands.some(({ type }) => type === 'f64');
+    if (instruction.kind === 'parameter') scalars.add(instruction.index);
+    if (instruction.kind === 'op') {
+      needs.exactDivision ||= isExactF32Division(instruction);
+      widens ||= needsWidening(instruction, target);
+      hasFast ||= instruction.fast === true;
+    }
+    if (!('address' in instruction)) return;
+    const { space, storage } = instruction.address;
+    const isAtomic = instruction.kind === 'atomic' || instruction.visibility === 'ordered';
+    needs.atomics64 ||= isAtomic && STORAGE[storage].bytes === 8;
+    if (typeof space !== 'number') return;
+    pointers.add(space);
+    if (instruction.kind !== 'load') written.add(space);
+  };
+  for (const { body } of [kernel, ...kernel.functions]) walkInstructions(body, visit);
+
+  // Under `fastMath` some operations are unmarked only so that they are not fused, and those do without f64.
+  needs.f64 ||= widens && (target.f64 || !hasFast);
+  if (needs.f64 && !target.f64) {
+    throw new GpuActorsError(
+      'COMPILE_ERROR',
+      `${target.name} has no f64, which this code needs in order to give JavaScript's answers. ` +
+        'Turn on fastMath and keep to f32 and integer data, or use another device.',
+    );
+  }
+  if (needs.atomics64 && !target.atomics64) {
+    throw new GpuActorsError(
+      'COMPILE_ERROR',
+      `${target.name} has no 64-bit atomics (cl_khr_int64_base_atomics and cl_khr_int64_extended_atomics), which ` +
+        "Atomics on bigints, 64-bit keys and a kernel's checks need. Make the kernel unchecked, or use another device.",
+    );
+  }
+  return needs;
+}

@@ -1,0 +1,101 @@
+import type { MachineKernel } from '../../compiler/ir/machine.js';
+import { GpuActorsError } from '../../schema/errors.js';
+import type { GpuBackend, GpuQueue, HostMemory, Memory, NativeSource, Program } from '../backend.js';
+import { buildCompiled } from './compiled.js';
+import { Context } from './context.js';
+import type { OpenClDevice } from './discover.js';
+import { Heap } from './heap.js';
+import { buildNative } from './native.js';
+import { OpenClProgram, type Launcher, type Surroundings } from './program.js';
+import { OpenClQueue } from './queue.js';
+
+/** One user's share of a device: it keeps track of what it hands out, so that closing gives all of it back. */
+export class OpenClBackend implements GpuBackend {
+  readonly kind = 'gpu';
+  readonly info: GpuBackend['info'];
+  readonly computeUnits: number;
+  readonly #around: Surroundings;
+  readonly #queues = new Set<OpenClQueue>();
+  readonly #programs = new Set<Program>();
+  readonly #builds = new Set<Promise<void>>();
+  #closing: Promise<void> | undefined;
+
+  constructor(device: OpenClDevice) {
+    this.info = { backend: 'opencl', name: device.name };
+    this.computeUnits = device.computeUnits;
+    const context = Context.acquire(device);
+    try {
+      this.#around = { device, context, heap: new Heap(device, context), streams: new Set() };
+    } catch (error) {
+      context.release();
+      throw error;
+    }
+  }
+
+  get allocatedBytes(): number {
+    return this.#around.heap.allocatedBytes;
+  }
+
+  allocate(byteLength: number): Memory {
+    return this.#usable().heap.allocate(byteLength);
+  }
+
+  allocateHost(byteLength: number): HostMemory {
+    return this.#usable().heap.allocateHost(byteLength);
+  }
+
+  /** The program is built on another thread, and its launches wait for that in their queues. */
+  load(kernel: MachineKernel): Program {
+    return this.#track(kernel.parameters, buildCompiled(this.#usable(), kernel));
+  }
+
+  async loadNative(source: NativeSource): Promise<Program> {
+    const building = buildNative(this.#usable(), source);
+    const program = this.#track(source.parameters, building);
+    try {
+      await Promise.all([building, program.built]);
+      return program;
+    } catch (error) {
+      program.release();
+      throw error;
+    }
+  }
+
+  createQueue(): GpuQueue {
+    const queue = new OpenClQueue(this.#usable(), () => this.#queues.delete(queue));
+    this.#queues.add(queue);
+    return queue;
+  }
+
+  /** OpenCL promises no view of host memory to a running kernel, so none can stay to take calls. */
+  claimResidency(): undefined {
+    return undefined;
+  }
+
+  close(): Promise<void> {
+    return (this.#closing ??= this.#close());
+  }
+
+  async #close(): Promise<void> {
+    // A CPU device works in memory that the garbage collector takes once it is freed.
+    await Promise.allSettled([...this.#queues].map((queue) => queue.finished()));
+    for (const queue of this.#queues) queue.close();
+    for (const program of this.#programs) program.release();
+    this.#around.heap.close();
+    void Promise.all(this.#builds).then(() => this.#around.context.release());
+  }
+
+  #track(parameters: MachineKernel['parameters'], building: Promise<Launcher>): OpenClProgram {
+    const program = new OpenClProgram(parameters, building, () => this.#programs.delete(program));
+    this.#programs.add(program);
+    this.#builds.add(program.built);
+    void program.built.then(() => this.#builds.delete(program.built));
+    return program;
+  }
+
+  #usable(): Surroundings {
+    if (this.#closing) throw new GpuActorsError('USE_AFTER_RELEASE', 'The device has been closed. Open it again.');
+    if (this.#around.context.lost) throw this.#around.context.lost;
+    return this.#around;
+  }
+}

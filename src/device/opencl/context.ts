@@ -1,0 +1,111 @@
+import { LRUCache } from 'lru-cache';
+import { GpuActorsError } from '../../schema/errors.js';
+import { buildProgram } from './builder.js';
+import type { OpenClDevice } from './discover.js';
+import type { Handle, Library, Status } from './library.js';
+import { askText, create, describeStatus, failureOf } from './status.js';
+
+const CONTEXT_PLATFORM = 0x1084;
+const PROGRAM_BUILD_LOG = 0x1183;
+const QUEUE_PROFILING_ENABLE = 2;
+const [MEM_OBJECT_ALLOCATION_FAILURE, BUILD_PROGRAM_FAILURE, INVALID_KERNEL_NAME] = [-4, -11, -46];
+const KEPT_PROGRAMS = 256;
+/** A context outlives its last user by this long, so that a device which is opened again builds nothing again. */
+const LINGER_MS = 2000;
+
+const contexts = new Map<Handle, Context>();
+
+/** A device's context and built programs, which all its users on this thread share. */
+export class Context {
+  readonly cl: Library;
+  readonly handle: Handle;
+  lost: GpuActorsError | undefined;
+  readonly #device: Handle;
+  /** By options and source. A program lasts for as long as its kernels, so any may be dropped. */
+  readonly #programs = new LRUCache<string, Promise<Handle>>({
+    max: KEPT_PROGRAMS,
+    dispose: (built) => void built.then(this.#releaseProgram, () => {}),
+  });
+  #users = 0;
+  #linger: NodeJS.Timeout | undefined;
+
+  static acquire(device: OpenClDevice): Context {
+    let context = contexts.get(device.handle);
+    if (!context || context.lost) contexts.set(device.handle, (context = new Context(device)));
+    clearTimeout(context.#linger);
+    context.#users++;
+    return context;
+  }
+
+  private constructor({ cl, platform, handle }: OpenClDevice) {
+    const properties = BigUint64Array.from([CONTEXT_PLATFORM, platform, 0], BigInt);
+    this.cl = cl;
+    this.#device = handle;
+    this.handle = create('open the device', (status) => cl.clCreateContext(properties, 1, [handle], 0, 0, status));
+  }
+
+  release(): void {
+    if (--this.#users > 0) return;
+    this.#linger = setTimeout(() => {
+      if (contexts.get(this.#device) === this) contexts.delete(this.#device);
+      this.#programs.clear();
+      this.cl.clReleaseContext(this.handle);
+    }, LINGER_MS).unref();
+  }
+
+  createQueue(): Handle {
+    return create('create a queue', (status) =>
+      this.cl.clCreateCommandQueue(this.handle, this.#device, QUEUE_PROFILING_ENABLE, status),
+    );
+  }
+
+  /** A kernel for the caller to release. `refusal` makes the error from the compiler's log. */
+  async kernelOf(source: Source, refusal: (log: string) => GpuActorsError): Promise<Handle> {
+    const key = `${source.options}\n${source.text}`;
+    const built = this.#programs.get(key) ?? this.#build(source, refusal);
+    this.#programs.set(key, built);
+    let keeps = false;
+    try {
+      const program = await built;
+      keeps = !source.includesFiles;
+      const status: [Status] = [0];
+      const kernel = this.cl.clCreateKernel(program, source.entry, status);
+      if (status[0] === 0) return kernel;
+      if (status[0] !== INVALID_KERNEL_NAME) throw failureOf('load a kernel', status[0]);
+      throw refusal(`It has no __kernel function named ${source.entry}.`);
+    } finally {
+      if (!keeps && this.#programs.peek(key) === built) this.#programs.delete(key);
+    }
+  }
+
+  /** The error for a command that the device could not complete. After a fault, the context is no use. */
+  failureOfCommand(status: Status): GpuActorsError {
+    if (status === MEM_OBJECT_ALLOCATION_FAILURE) return failureOf('run queued work', status);
+    const message = `The OpenCL device has failed: ${describeStatus(status)}. Open it again, or use device 'cpu'.`;
+    return (this.lost ??= new GpuActorsError('DEVICE_LOST', message));
+  }
+
+  async #build({ text, options }: Source, refusal: (log: string) => GpuActorsError): Promise<Handle> {
+    const { cl } = this;
+    const program = create('read a program', (out) => cl.clCreateProgramWithSource(this.handle, 1, [text], 0, out));
+    try {
+      const status = await buildProgram(program, this.#device, options);
+      if (status === 0) return program;
+      if (status !== BUILD_PROGRAM_FAILURE) throw failureOf('build a program', status);
+      throw refusal(askText(cl.clGetProgramBuildInfo.bind(cl, program, this.#device, PROGRAM_BUILD_LOG)));
+    } catch (error) {
+      this.#releaseProgram(program);
+      throw error;
+    }
+  }
+
+  readonly #releaseProgram = (program: Handle): void => void this.cl.clReleaseProgram(program);
+}
+
+interface Source {
+  readonly text: string;
+  readonly options: string;
+  readonly entry: string;
+  /** Those may change, so its program is not kept. */
+  readonly includesFiles?: boolean;
+}

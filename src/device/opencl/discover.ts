@@ -1,0 +1,118 @@
+import type { OpenClTarget } from '../../compiler/emit/opencl/target.js';
+import { GpuActorsError } from '../../schema/errors.js';
+import type { DeviceDescription } from '../backend.js';
+import { libraryName, loadLibrary, type Handle, type Library, type Out, type Status } from './library.js';
+import { askNumber, askText, type Inquiry } from './status.js';
+
+export interface OpenClDevice extends OpenClTarget {
+  readonly cl: Library;
+  readonly platform: Handle;
+  readonly handle: Handle;
+  readonly kind: DeviceDescription['kind'];
+  readonly computeUnits: number;
+  readonly memoryBytes: number;
+  readonly maxBufferBytes: number;
+  /** A part of a buffer can be passed as a buffer only if it starts at a multiple of this. */
+  readonly alignmentBytes: number;
+}
+
+/** The `CL_DEVICE_…` queries. */
+export const DEVICE = {
+  type: 0x1000,
+  computeUnits: 0x1002,
+  maxWorkGroupSize: 0x1004,
+  maxWorkItemSizes: 0x1005,
+  maxMemAllocSize: 0x1010,
+  maxParameterSize: 0x1017,
+  memBaseAddrAlign: 0x1019,
+  singleFpConfig: 0x101b,
+  globalMemSize: 0x101f,
+  localMemSize: 0x1023,
+  endianLittle: 0x1026,
+  available: 0x1027,
+  compilerAvailable: 0x1028,
+  name: 0x102b,
+  profile: 0x102e,
+  extensions: 0x1030,
+  openClCVersion: 0x103d,
+} as const;
+
+const [TYPE_CPU, TYPE_GPU, TYPE_ALL] = [2, 4, 0xffff_ffff];
+const [FP_DENORM, FP_CORRECTLY_ROUNDED_DIVIDE_SQRT] = [1, 1 << 7];
+const MAX_LISTED = 256;
+const KINDS = ['gpu', 'accelerator', 'cpu'];
+
+/** Every platform's usable devices, GPUs first. It throws `DEVICE_NOT_FOUND` rather than give none. */
+export function findDevices(): OpenClDevice[] {
+  const cl = loadOrExplain();
+  const platforms = handlesFrom((...list) => cl.clGetPlatformIDs(...list));
+  const found = platforms.flatMap((platform) =>
+    handlesFrom((...list) => cl.clGetDeviceIDs(platform, TYPE_ALL, ...list)).map((id) => examine(cl, platform, id)),
+  );
+  const devices = found.filter((each) => typeof each !== 'string');
+  if (devices.length > 0) return devices.sort((a, b) => KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind));
+  throw notFound(
+    found.length > 0 ? `No OpenCL device can be used: ${found.join('; ')}.` : 'OpenCL lists no device.',
+    "Install your GPU's OpenCL driver and see what clinfo reports",
+  );
+}
+
+export function findDevice(ordinal: number): OpenClDevice {
+  const devices = findDevices();
+  if (devices[ordinal]) return devices[ordinal];
+  const names = devices.map(({ name }, index) => `'opencl:${index}' (${name})`);
+  throw notFound(`There is no 'opencl:${ordinal}'.`, `Use ${names.join(' or ')}`);
+}
+
+function loadOrExplain(): Library {
+  try {
+    return loadLibrary();
+  } catch (cause) {
+    const problem = `${libraryName()} could not be loaded (${(cause as Error).message}).`;
+    throw notFound(problem, "Install an OpenCL loader and your GPU's OpenCL driver", cause as Error);
+  }
+}
+
+/** Having none is reported as an error. */
+function handlesFrom(call: (room: number, handles: BigUint64Array, count: Out) => Status): Handle[] {
+  const [handles, count]: [BigUint64Array, Out] = [new BigUint64Array(MAX_LISTED), [0]];
+  return call(MAX_LISTED, handles, count) === 0 ? Array.from(handles.subarray(0, count[0]), Number) : [];
+}
+
+/** Gives the device, or why it cannot be used. One broken driver must not hide the others' devices. */
+function examine(cl: Library, platform: Handle, handle: Handle): OpenClDevice | string {
+  const about = (query: number): Inquiry => cl.clGetDeviceInfo.bind(cl, handle, query);
+  const [number, text] = [(query: number) => askNumber(about(query)), (query: number) => askText(about(query))];
+  try {
+    const name = text(DEVICE.name);
+    if (!number(DEVICE.available) || !number(DEVICE.compilerAvailable)) return `${name} is unavailable`;
+    if (/^OpenCL C 1\.[01]\b/.test(text(DEVICE.openClCVersion))) return `${name} is older than OpenCL 1.2`;
+    if (text(DEVICE.profile) !== 'FULL_PROFILE') return `${name} has only the embedded profile`;
+    if (!number(DEVICE.endianLittle)) return `${name} is big-endian`;
+    const extensions = new Set(text(DEVICE.extensions).split(' '));
+    const [type, f32] = [number(DEVICE.type), number(DEVICE.singleFpConfig)];
+    return {
+      cl,
+      platform,
+      handle,
+      name,
+      kind: type & TYPE_GPU ? 'gpu' : type & TYPE_CPU ? 'cpu' : 'accelerator',
+      computeUnits: number(DEVICE.computeUnits),
+      memoryBytes: number(DEVICE.globalMemSize),
+      maxBufferBytes: number(DEVICE.maxMemAllocSize),
+      alignmentBytes: number(DEVICE.memBaseAddrAlign) / 8,
+      f64: extensions.has('cl_khr_fp64'),
+      f32Subnormals: (f32 & FP_DENORM) !== 0,
+      f32ExactDivision: (f32 & FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) !== 0,
+      atomics64: extensions.has('cl_khr_int64_base_atomics') && extensions.has('cl_khr_int64_extended_atomics'),
+      maxParameterBytes: number(DEVICE.maxParameterSize),
+      maxSharedBytes: number(DEVICE.localMemSize),
+      maxWorkItems: Math.min(number(DEVICE.maxWorkGroupSize), number(DEVICE.maxWorkItemSizes)),
+    };
+  } catch (error) {
+    return `a device does not answer (${(error as Error).message})`;
+  }
+}
+
+const notFound = (problem: string, remedy: string, cause?: Error) =>
+  new GpuActorsError('DEVICE_NOT_FOUND', `${problem} ${remedy}, or use device 'cpu'.`, cause && { cause });

@@ -1,0 +1,124 @@
+import type { MachineKernel, NumericType } from '../../compiler/ir/machine.js';
+import { describe } from '../../schema/describe.js';
+import { GpuActorsError } from '../../schema/errors.js';
+import type { LaunchArguments, Program } from '../backend.js';
+import type { Context } from './context.js';
+import type { OpenClDevice } from './discover.js';
+import { carryIn, carryOut, startOf, type Block, type Heap } from './heap.js';
+import type { Handle } from './library.js';
+import { askNumber, check } from './status.js';
+import type { Stream } from './stream.js';
+
+const KERNEL_WORK_GROUP_SIZE = 0x11b0;
+const MAX_GROUPS = 2 ** 31 - 1;
+
+/** What a backend's programs and queues work with. */
+export interface Surroundings {
+  readonly device: OpenClDevice;
+  readonly context: Context;
+  readonly heap: Heap;
+  readonly streams: Set<Stream>;
+}
+
+/** A kernel that has been built. */
+export interface Launcher {
+  launch(stream: Stream, groups: readonly number[], args: LaunchArguments): void;
+  release(): void;
+}
+
+/** A launcher that may still be being built. It lasts until it is released and its launches have been issued. */
+export class OpenClProgram implements Program {
+  /** It settles, and never rejects, once `outcome` is set. */
+  readonly built: Promise<void>;
+  outcome: { launcher: Launcher } | { error: unknown } | undefined;
+  readonly #parameters: MachineKernel['parameters'];
+  readonly #onRelease: () => void;
+  #isReleased = false;
+  /** Its owner, its build, and the launches that wait for that. */
+  #holds = 2;
+
+  constructor(parameters: MachineKernel['parameters'], building: Promise<Launcher>, onRelease: () => void) {
+    this.#parameters = parameters;
+    this.#onRelease = onRelease;
+    this.built = building
+      .then(
+        (launcher) => void (this.outcome = { launcher }),
+        (error: unknown) => void (this.outcome = { error }),
+      )
+      .then(this.#drop);
+  }
+
+  /** Checks a launch, and keeps the program until the function that it gives is called. */
+  hold(groups: readonly number[], args: LaunchArguments): () => void {
+    if (this.#isReleased) throw new GpuActorsError('USE_AFTER_RELEASE', 'The kernel has been released. Load it again.');
+    if (!groups.every((count) => Number.isInteger(count) && count >= 0 && count <= MAX_GROUPS)) {
+      const message = `A launch takes from 0 to ${MAX_GROUPS} groups, not ${groups.join(' × ')}.`;
+      throw new GpuActorsError('INVALID_ARGUMENT', message);
+    }
+    const types = this.#parameters;
+    const fits = (type: string, index: number) => typeof args[index] === (type === 'i64' ? 'bigint' : 'number');
+    if (args.length !== types.length || !types.every(fits)) {
+      const message = `The kernel takes ${types.length} arguments (${types.join(', ')}), and got ${describe(args)}.`;
+      throw new GpuActorsError('INVALID_ARGUMENT', message);
+    }
+    this.#holds++;
+    return this.#drop;
+  }
+
+  release(): void {
+    if (this.#isReleased) return;
+    this.#isReleased = true;
+    this.#onRelease();
+    this.#drop();
+  }
+
+  readonly #drop = (): void => {
+    if (--this.#holds === 0 && this.outcome && 'launcher' in this.outcome) this.outcome.launcher.release();
+  };
+}
+
+/** The most work-items in a group of this kernel, which its use of registers may bring below the device's limit. */
+export const workItemLimitOf = ({ cl, handle }: OpenClDevice, kernel: Handle): number =>
+  askNumber(cl.clGetKernelWorkGroupInfo.bind(cl, kernel, handle, KERNEL_WORK_GROUP_SIZE));
+
+const word = new DataView(new ArrayBuffer(8));
+
+/** A value in the low bytes of a word, which is valid until the next call. A handle goes as an `i64`. */
+export function wordOf(type: NumericType, value: number | bigint): DataView {
+  word.setUint32(4, 0);
+  if (type === 'i64') word.setBigUint64(0, BigInt(value), true);
+  else if (type === 'i32') word.setInt32(0, Number(value), true);
+  else if (type === 'f32') word.setFloat32(0, Number(value), true);
+  else word.setFloat64(0, Number(value), true);
+  return word;
+}
+
+export function setArgument({ cl }: Context, kernel: Handle, index: number, value: DataView, byteLength = 8): void {
+  check('pass an argument', cl.clSetKernelArg(kernel, index, byteLength, value));
+}
+
+/** Runs `launch` with the host memory among its blocks on the device. `blocks` says of each whether it is written. */
+export function withHostMemory(stream: Stream, blocks: ReadonlyMap<Block, boolean>, launch: () => void): void {
+  for (const block of blocks.keys()) if (block.mirror) carryIn(stream, startOf(block), block.byteLength);
+  launch();
+  for (const [block, written] of blocks) if (written && block.mirror) carryOut(stream, startOf(block), block.byteLength);
+}
+
+/** Buffers that one launch needs. The driver keeps a released buffer until the commands that use it have run. */
+export class Temporaries implements Disposable {
+  readonly #context: Context;
+  readonly #buffers: Handle[] = [];
+
+  constructor(context: Context) {
+    this.#context = context;
+  }
+
+  add(buffer: Handle): Handle {
+    this.#buffers.push(buffer);
+    return buffer;
+  }
+
+  [Symbol.dispose](): void {
+    for (const buffer of this.#buffers) this.#context.cl.clReleaseMemObject(buffer);
+  }
+}
