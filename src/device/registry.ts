@@ -8,6 +8,7 @@ const RESERVED = ['auto', 'remote', 'http', 'https'];
 /** In the order in which `auto` tries them. Each is loaded when it is first needed. */
 const providers = new Map<string, () => Promise<BackendProvider>>([
   ['cuda', async () => (await import('./cuda/provider.js')).cudaProvider],
+  ['opencl', async () => (await import('./opencl/provider.js')).openclProvider],
   ['cpu', async () => (await import('./cpu/provider.js')).cpuProvider],
 ]);
 

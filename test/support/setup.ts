@@ -1,5 +1,8 @@
 import { afterAll, afterEach, vi } from 'vitest';
 import { takeRefusals } from './cuda/refusals.js';
+import { usePocl } from './opencl.js';
+
+usePocl();
 
 vi.mock('../../src/device/cuda/library.js', async (importOriginal) => {
   const { ON_REAL_GPU } = await import('./devices.js');

@@ -14,6 +14,7 @@ export class OpenClBackend implements GpuBackend {
   readonly kind = 'gpu';
   readonly info: GpuBackend['info'];
   readonly computeUnits: number;
+  readonly nativeLanguages = ['opencl'] as const;
   readonly #around: Surroundings;
   readonly #queues = new Set<OpenClQueue>();
   readonly #programs = new Set<Program>();

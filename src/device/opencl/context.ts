@@ -72,7 +72,7 @@ export class Context {
       const kernel = this.cl.clCreateKernel(program, source.entry, status);
       if (status[0] === 0) return kernel;
       if (status[0] !== INVALID_KERNEL_NAME) throw failureOf('load a kernel', status[0]);
-      throw refusal(`It has no __kernel function named ${source.entry}.`);
+      throw refusal(`error: There is no __kernel function named ${source.entry}.`);
     } finally {
       if (!keeps && this.#programs.peek(key) === built) this.#programs.delete(key);
     }

@@ -1,7 +1,8 @@
-import type { NumericType } from '../../compiler/ir/machine.js';
 import { describe } from '../../schema/describe.js';
 import { GpuActorsError } from '../../schema/errors.js';
+import { STORAGE } from '../../schema/storage.js';
 import type { NativeSource } from '../backend.js';
+import { requireSignature, sourceError, type RealParameter } from '../native/signature.js';
 import type { OpenClDevice } from './discover.js';
 import type { Block, Place } from './heap.js';
 import type { Handle } from './library.js';
@@ -14,29 +15,27 @@ const [ARG_ADDRESS_QUALIFIER, ARG_TYPE_NAME, ARG_TYPE_QUALIFIER] = [0x1196, 0x11
 const [ADDRESS_LOCAL, ADDRESS_PRIVATE, TYPE_CONST] = [0x119c, 0x119e, 1];
 const BUFFER_CREATE_TYPE_REGION = 0x1220;
 
-const SCALARS: Record<NumericType, { names: readonly string[]; bytes: number }> = {
-  i32: { names: ['int', 'uint'], bytes: 4 },
-  i64: { names: ['long', 'ulong'], bytes: 8 },
-  f32: { names: ['float'], bytes: 4 },
-  f64: { names: ['double'], bytes: 8 },
-};
-const BUILT_IN_TYPE = /^(u?(char|short|int|long)|half|float|double)\d*$|^(struct|union) |^sampler_t$/;
+const SCALAR_TYPE = /^u?(char|short|int|long|half|float|double)$/;
+const BYTES: Record<string, number> = { char: 1, short: 2, half: 2, int: 4, float: 4, long: 8, double: 8 };
+const OPAQUE_TYPE = /^(image\dd\w*|sampler)_t$/;
 
 /** Builds a user's OpenCL C, and checks that its kernel takes what the source says. */
 export async function buildNative(around: Surroundings, source: NativeSource): Promise<Launcher> {
   const { device, context, heap } = around;
   const { language, fileName, entry, parameters, groupSize } = source;
   if (language !== 'opencl')
-    throw invalid(`An OpenCL device cannot run ${fileName}, which is in ${language}. Give it OpenCL C.`);
+    throw new GpuActorsError('UNSUPPORTED', `An OpenCL device cannot run ${fileName}. Give it OpenCL C.`);
   const text = textOf(source);
   const handle = await context.kernelOf(
     { text, entry, options: optionsOf(source), includesFiles: /#\s*include/.test(text) },
-    (log) => new GpuActorsError('COMPILE_ERROR', `${fileName} does not compile.\n${log}`),
+    (log) => sourceError(source, log),
   );
   const release = (): void => void device.cl.clReleaseKernel(handle);
   let written: boolean[];
   try {
-    written = checkSignature(device, handle, source);
+    const real = parametersOf(device, handle);
+    requireSignature(source, real);
+    written = real.map(({ isConst }) => !isConst);
     checkGroupSize(device, handle, source);
   } catch (error) {
     release();
@@ -47,7 +46,7 @@ export async function buildNative(around: Surroundings, source: NativeSource): P
     using temporaries = new Temporaries(context);
     const blocks = new Map<Block, boolean>();
     parameters.forEach((type, index) => {
-      if (type !== 'pointer') return setArgument(context, handle, index, wordOf(type, args[index]), SCALARS[type].bytes);
+      if (type !== 'pointer') return setArgument(context, handle, index, wordOf(type, args[index]), STORAGE[type].bytes);
       const place = heap.locate(args[index] as number, 0);
       blocks.set(place.block, blocks.get(place.block) || written[index]);
       setArgument(context, handle, index, wordOf('i64', bufferAt(device, place, temporaries)));
@@ -76,30 +75,21 @@ function optionsOf({ includePaths, optimisation }: NativeSource): string {
   return ['-cl-kernel-arg-info', ...(optimisation === 0 ? ['-cl-opt-disable'] : []), ...includes].join(' ');
 }
 
-/** Gives, for each parameter, whether the kernel may write through it. */
-function checkSignature({ cl }: OpenClDevice, kernel: Handle, source: NativeSource): boolean[] {
-  const { parameters } = source;
-  const count = askNumber(cl.clGetKernelInfo.bind(cl, kernel, KERNEL_NUM_ARGS));
-  if (count !== parameters.length)
-    throw mismatch(source, `takes ${count} parameters, and its signature gives ${parameters.length}`);
-
-  return parameters.map((type, index) => {
+function parametersOf({ cl }: OpenClDevice, kernel: Handle): (RealParameter & { isConst: boolean })[] {
+  return Array.from({ length: askNumber(cl.clGetKernelInfo.bind(cl, kernel, KERNEL_NUM_ARGS)) }, (_, index) => {
     const about = (query: number) => cl.clGetKernelArgInfo.bind(cl, kernel, index, query);
     const space = askNumber(about(ARG_ADDRESS_QUALIFIER));
-    const name = askText(about(ARG_TYPE_NAME)).replace(/^unsigned /, 'u');
-    // Of a typedef, only the size can be checked.
-    const fitsScalar = ({ names, bytes }: (typeof SCALARS)[NumericType]): boolean =>
-      BUILT_IN_TYPE.test(name) ? names.includes(name) : cl.clSetKernelArg(kernel, index, bytes, wordOf('i64', 0)) === 0;
-    const fits =
-      type === 'pointer'
-        ? space !== ADDRESS_PRIVATE && space !== ADDRESS_LOCAL && !/^image\dd/.test(name)
-        : space === ADDRESS_PRIVATE && fitsScalar(SCALARS[type]);
-    if (fits) return (askNumber(about(ARG_TYPE_QUALIFIER)) & TYPE_CONST) === 0;
-    const [real, given] = [
-      space === ADDRESS_LOCAL ? `__local ${name}` : name,
-      type === 'pointer' ? 'a __global or __constant pointer' : SCALARS[type].names.join(' or '),
-    ];
-    throw mismatch(source, `takes ${real} as parameter ${index + 1}, and its signature gives ${given}`);
+    const text = askText(about(ARG_TYPE_NAME)).replace(/^unsigned /, 'u');
+    const isConst = (askNumber(about(ARG_TYPE_QUALIFIER)) & TYPE_CONST) !== 0;
+    const [, type] = SCALAR_TYPE.exec(text.replace(/\s*\*$/, '')) ?? [];
+    const scalar = type ? { bytes: BYTES[type], isFloat: /half|float|double/.test(type) } : undefined;
+    if (space === ADDRESS_LOCAL) return { text: `__local ${text}`, isConst };
+    if (OPAQUE_TYPE.test(text)) return { text, isConst };
+    if (space !== ADDRESS_PRIVATE) return { text, isConst, pointer: scalar ?? 'any' };
+    if (scalar) return { text, isConst, value: scalar };
+    // Of a typedef, a vector or a struct, the driver tells only whether a size is right.
+    const bytes = [4, 8].find((size) => cl.clSetKernelArg(kernel, index, size, wordOf('i64', 0)) === 0);
+    return { text, isConst, value: bytes ? { bytes } : undefined };
   });
 }
 
@@ -109,7 +99,7 @@ function checkGroupSize(device: OpenClDevice, kernel: Handle, source: NativeSour
   const sizes = askBytes(cl.clGetKernelWorkGroupInfo.bind(cl, kernel, handle, KERNEL_COMPILE_WORK_GROUP_SIZE));
   const required = groupSize.map((_, axis) => Number(sizes.readBigUInt64LE(8 * axis)));
   if (required[0] > 0 && required.join() !== groupSize.join())
-    throw mismatch(source, `requires groups of ${required.join(' × ')}, and is given ${groupSize.join(' × ')}`);
+    throw sourceError(source, `error: ${entry} requires groups of ${required.join(' × ')}, not ${groupSize.join(' × ')}.`);
   const limit = workItemLimitOf(device, kernel);
   if (groupSize[0] * groupSize[1] * groupSize[2] <= limit) return;
   const problem = `${name} runs ${entry} in groups of at most ${limit} lanes, not ${groupSize.join(' × ')}.`;
@@ -129,6 +119,3 @@ function bufferAt(device: OpenClDevice, { block, buffer, offset }: Place, tempor
 }
 
 const invalid = (message: string) => new GpuActorsError('INVALID_ARGUMENT', message);
-
-const mismatch = ({ entry, fileName }: NativeSource, problem: string) =>
-  new GpuActorsError('COMPILE_ERROR', `${entry} in ${fileName} ${problem}. Make them agree.`);

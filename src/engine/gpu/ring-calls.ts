@@ -56,7 +56,7 @@ export class RingCalls implements CallLane {
 
   #run(): Promise<Halt | undefined> | undefined {
     try {
-      const stopped = spin(this.#step);
+      const stopped = spin(this.#ring, this.#step);
       return stopped && !this.#halt() ? undefined : this.#wait(stopped).catch(this.#recover);
     } catch (error) {
       return this.#recover(error);

@@ -1,4 +1,4 @@
-import type { GpuBackend, GpuQueue, HostMemory } from '../../device/backend.js';
+import type { GpuBackend, GpuQueue } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
 import { FAILURE_WORD } from '../call-record.js';
 import type { Pace } from '../code/mailbox.js';
@@ -20,12 +20,14 @@ import {
   TIME_WORD,
   type RingLayout,
 } from './ring-layout.js';
+import { linkFor, type RingLink } from './ring-link.js';
 import type { GpuSettings } from './settings.js';
 
 /** The host's end of the ring, and the life of the kernel at the other end. */
 export class Ring implements AsyncDisposable {
   readonly layout: RingLayout;
   readonly routine: Routine;
+  readonly link: RingLink;
   /** How long the kernel waits for more calls. At 0 it is an ordinary launch, which ends when it has served them. */
   idleNs = 0;
   /** The number of the latest launch. */
@@ -33,8 +35,6 @@ export class Ring implements AsyncDisposable {
   readonly #backend: GpuBackend;
   readonly #parts: Parts;
   readonly #settings: GpuSettings;
-  readonly #memory: HostMemory;
-  /** The ring in halves of words: data, then tag. */
   readonly #halves: Int32Array;
   readonly #scratch: Scratch;
   readonly #addresses: { inbox: number; undo: number };
@@ -58,8 +58,8 @@ export class Ring implements AsyncDisposable {
     this.#backend = backend;
     this.#parts = parts;
     this.#settings = settings;
-    this.#memory = backend.allocateHost(layout.words * 8);
-    this.#halves = new Int32Array(this.#memory.bytes.buffer, this.#memory.bytes.byteOffset, layout.words * 2);
+    this.link = linkFor(backend, layout);
+    this.#halves = this.link.halves;
     this.#scratch = new Scratch(backend);
     this.#addresses = this.#scratch.carve((take) => ({
       inbox: take(layout.burst * layout.recordBytes),
@@ -96,7 +96,7 @@ export class Ring implements AsyncDisposable {
 
   /** It has to be parked. Any entries in flight are dropped. */
   renumber(now: number): void {
-    this.#halves.fill(0);
+    this.link.clear();
     this.#untaken = this.#uncollected = this.#unpublished = 1;
     this.launches = this.#obstacle = this.#burst.length = this.#burstFlags = 0;
     this.#epoch = now;
@@ -161,7 +161,7 @@ export class Ring implements AsyncDisposable {
       ...this.#addresses,
       stores: this.#parts.stores.map((store) => store.argument()),
       mailbox: this.#parts.post.argument(),
-      ring: this.#memory.address,
+      ring: this.link.address,
       first: this.#untaken,
       launch,
       epoch: this.#epoch,
@@ -169,7 +169,8 @@ export class Ring implements AsyncDisposable {
       lifetimeNs: this.#settings.lifetimeNs,
     });
     this.#kernel = 'parked';
-    this.#queue.launch(this.routine.programOn(this.#backend), 1, args);
+    const program = this.routine.programOn(this.#backend);
+    this.link.launch(this.#queue, this.#untaken, this.#unpublished, () => this.#queue.launch(program, 1, args));
     this.launches = launch;
     this.#kernel = 'running';
   }
@@ -188,6 +189,7 @@ export class Ring implements AsyncDisposable {
   /** Lets the kernel answer the calls in flight without running them. */
   abandon(): void {
     this.#store(ABANDON_WORD, 0, this.#unpublished);
+    this.link.sendAbandonWord();
   }
 
   requestPark(): void {
@@ -199,7 +201,7 @@ export class Ring implements AsyncDisposable {
     if (this.#kernel === 'ended') return;
     this.requestPark();
     try {
-      await this.#queue.finished();
+      await this.link.finished(this.#queue);
       this.#isRunning();
     } catch (error) {
       this.#queue = this.#backend.createQueue();
@@ -213,7 +215,7 @@ export class Ring implements AsyncDisposable {
     // A device that has faulted has no kernel left to park.
     await this.park().catch(() => {});
     this.#queue.close();
-    this.#memory.free();
+    await this.link[Symbol.asyncDispose]();
     this.#scratch[Symbol.dispose]();
     this.routine.unloadFrom(this.#backend);
   }

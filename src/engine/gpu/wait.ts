@@ -1,5 +1,4 @@
 import { performance } from 'node:perf_hooks';
-import { setImmediate, setTimeout } from 'node:timers/promises';
 import type { Ring } from './ring.js';
 
 /** One attempt to get on with some work on the ring. */
@@ -8,19 +7,19 @@ export type Step = () => 'done' | 'progressed' | 'waiting';
 /** Several round trips, and as long as a launch takes. */
 const SPIN_MS = 0.05;
 const BUSY_MS = 1;
-/** After this long with no reply a turn is a slow one, and is not worth a core to wait for. */
-const EAGER_MS = 5;
 const STEPS_PER_CLOCK_READ = 16;
 
 /** Steps for as long as replies keep coming, up to a millisecond. Gives whether the work is done. */
-export function spin(step: Step): boolean {
+export function spin(ring: Ring, step: Step): boolean {
+  const { isWorthSpinning } = ring.link;
   let [started, progressed] = [0, 0];
   for (;;) {
     let moved = false;
     for (let i = 0; i < STEPS_PER_CLOCK_READ; i++) {
       const outcome = step();
       if (outcome === 'done') return true;
-      moved ||= outcome === 'progressed';
+      if (outcome === 'progressed') moved = true;
+      else if (!isWorthSpinning) return false;
     }
     const now = performance.now();
     started ||= now;
@@ -39,6 +38,6 @@ export async function complete(ring: Ring, step: Step): Promise<void> {
   };
   do {
     ring.checkDevice();
-    await (performance.now() - progressed < EAGER_MS ? setImmediate() : setTimeout(1));
-  } while (!spin(noting));
+    await ring.link.pause(performance.now() - progressed);
+  } while (!spin(ring, noting));
 }

@@ -71,14 +71,14 @@ export function needsOf(kernel: MachineKernel, target: OpenClTarget): Needs {
   needs.f64 ||= widens && (target.f64 || !hasFast);
   if (needs.f64 && !target.f64) {
     throw new GpuActorsError(
-      'COMPILE_ERROR',
+      'UNSUPPORTED',
       `${target.name} has no f64, which this code needs in order to give JavaScript's answers. ` +
         'Turn on fastMath and keep to f32 and integer data, or use another device.',
     );
   }
   if (needs.atomics64 && !target.atomics64) {
     throw new GpuActorsError(
-      'COMPILE_ERROR',
+      'UNSUPPORTED',
       `${target.name} has no 64-bit atomics (cl_khr_int64_base_atomics and cl_khr_int64_extended_atomics), which ` +
         "Atomics on bigints, 64-bit keys and a kernel's checks need. Make the kernel unchecked, or use another device.",
     );

@@ -1,0 +1,167 @@
+import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
+import type { GpuBackend, GpuQueue, HostMemory, Memory } from '../../device/backend.js';
+import { bytesOf } from '../../schema/storage.js';
+import { ABANDON_WORD, PARKED_WORD, type RingLayout } from './ring-layout.js';
+
+/** How the ring's words get between the host and the kernel. */
+export interface RingLink extends AsyncDisposable {
+  /** The host's view of the ring in halves of words: data, then tag. */
+  readonly halves: Int32Array;
+  /** The kernel's view. */
+  readonly address: number;
+  /** Whether replies come so soon, and cost so little to look for, that the host should spin for them. */
+  readonly isWorthSpinning: boolean;
+  /** Runs `launch`, which queues a kernel that is to take the entries from `first` up to `end`. */
+  launch(queue: GpuQueue, first: number, end: number, launch: () => void): void;
+  /** Settles when it is time to look at the ring again. `quietMs` is how long it has shown nothing new. */
+  pause(quietMs: number): Promise<unknown>;
+  /** Settles once the queue's kernel has ended and all that it wrote is in `halves`. */
+  finished(queue: GpuQueue): Promise<void>;
+  /** Tells a running kernel that the abandon word has changed. */
+  sendAbandonWord(): void;
+  /** No kernel is running. */
+  clear(): void;
+}
+
+/** Only CUDA promises that a running kernel and the host can use the same memory. */
+export const linkFor = (backend: GpuBackend, layout: RingLayout): RingLink =>
+  backend.info.backend === 'cuda' ? new MappedLink(backend, layout) : new CopiedLink(backend, layout);
+
+/** After this long with no reply a turn is a slow one, and is not worth a core to wait for. */
+const EAGER_MS = 5;
+
+class MappedLink implements RingLink {
+  readonly halves: Int32Array;
+  readonly address: number;
+  readonly isWorthSpinning = true;
+  readonly #memory: HostMemory;
+
+  constructor(backend: GpuBackend, { words }: RingLayout) {
+    const { bytes, address } = (this.#memory = backend.allocateHost(words * 8));
+    this.halves = new Int32Array(bytes.buffer, bytes.byteOffset, words * 2);
+    this.address = address;
+  }
+
+  launch(_queue: GpuQueue, _first: number, _end: number, launch: () => void): void {
+    launch();
+  }
+
+  pause(quietMs: number): Promise<unknown> {
+    return quietMs < EAGER_MS ? setImmediate() : sleep(1);
+  }
+
+  finished(queue: GpuQueue): Promise<void> {
+    return queue.finished();
+  }
+
+  sendAbandonWord(): void {}
+
+  clear(): void {
+    this.halves.fill(0);
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    this.#memory.free();
+  }
+}
+
+/** How soon the host notices that a slow launch's calls are no longer wanted. */
+const LOOK_MS = 10;
+
+type Run = readonly [firstWord: number, endWord: number];
+
+/**
+ * The kernel has a ring of its own in device memory. Requests are copied in before a launch, and the host sees its
+ * replies only once it has ended, so neither side ever reads a word while the other writes it.
+ */
+class CopiedLink implements RingLink {
+  readonly halves: Int32Array;
+  readonly address: number;
+  readonly isWorthSpinning = false;
+  readonly #layout: RingLayout;
+  readonly #memory: Memory;
+  /** What the queue copies from and to, which leaves `halves` to the host. */
+  readonly #inTransit: Int32Array;
+  readonly #urgent: GpuQueue;
+  /** Absent once the last launch's replies are in `halves`. It never rejects: the queue reports its own failure. */
+  #landing: Promise<void> | undefined;
+  #needsClearing = false;
+  #abandonedBefore = 0;
+
+  constructor(backend: GpuBackend, layout: RingLayout) {
+    this.#layout = layout;
+    this.#memory = backend.allocate(layout.words * 8);
+    this.address = this.#memory.address;
+    this.halves = new Int32Array(layout.words * 2);
+    this.#inTransit = new Int32Array(layout.words * 2);
+    this.#urgent = backend.createQueue();
+  }
+
+  launch(queue: GpuQueue, first: number, end: number, launch: () => void): void {
+    const { requests, requestStride, replies, replyStride, events, words } = this.#layout;
+    if (this.#needsClearing) {
+      queue.waitFor(this.#urgent.mark());
+      queue.fill(this.address, 0, words * 8);
+      this.#urgent.waitFor(queue.mark());
+      this.#needsClearing = false;
+    }
+    for (const run of this.#entries(requests, requestStride, first, end)) {
+      part(this.#inTransit, run).set(part(this.halves, run));
+      queue.write(this.address + 8 * run[0], part(this.#inTransit, run));
+    }
+    launch();
+    const runs: Run[] = [[PARKED_WORD, requests], ...this.#entries(replies, replyStride, first, end), [events, words]];
+    for (const run of runs) queue.read(part(this.#inTransit, run), this.address + 8 * run[0]);
+    this.#landing = queue
+      .finished()
+      .then(() => runs.forEach((run) => part(this.halves, run).set(part(this.#inTransit, run))))
+      .catch(() => {})
+      .then(() => (this.#landing = undefined));
+  }
+
+  pause(): Promise<unknown> {
+    const landing = this.#landing;
+    if (!landing) return setImmediate();
+    return new Promise((resolve) => {
+      const timer = setTimeout(resolve, LOOK_MS);
+      void landing.then(() => resolve(clearTimeout(timer)));
+    });
+  }
+
+  async finished(queue: GpuQueue): Promise<void> {
+    await this.#landing;
+    await queue.finished();
+  }
+
+  /** A device need not deliver it before the kernel ends, and then the calls just run. */
+  sendAbandonWord(): void {
+    const word = this.halves.slice(2 * ABANDON_WORD, 2 * ABANDON_WORD + 2);
+    if (word[1] === this.#abandonedBefore) return;
+    this.#abandonedBefore = word[1];
+    this.#urgent.write(this.address + 8 * ABANDON_WORD, bytesOf(word));
+  }
+
+  clear(): void {
+    this.halves.fill(0);
+    this.#abandonedBefore = 0;
+    this.#needsClearing = true;
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.#urgent.finished().catch(() => {});
+    this.#urgent.close();
+    this.#memory.free();
+  }
+
+  /** The words of some entries in one of the ring's areas, which are in two runs if they wrap around. */
+  #entries(area: number, stride: number, first: number, end: number): Run[] {
+    const { entries } = this.#layout;
+    const from = first % entries;
+    const to = from + end - first;
+    const run = (start: number, stop: number): Run => [area + start * stride, area + stop * stride];
+    return to <= entries ? [run(from, to)] : [run(from, entries), run(0, to - entries)];
+  }
+}
+
+const part = ({ buffer }: Int32Array, [first, end]: Run): Uint8Array =>
+  new Uint8Array(buffer, 8 * first, 8 * (end - first));
