@@ -4,7 +4,7 @@ import { HAS_OPENCL } from './opencl.js';
 export const ALL_DEVICES = ['cpu', 'cuda', ...(HAS_OPENCL ? ['opencl'] : [])];
 
 /** The devices of every other behavioural test. OpenCL takes long to build a program, so it has to be asked for. */
-export const DEVICES = process.env.GPU_ACTORS_TEST_OPENCL === 'all' ? ALL_DEVICES : ['cpu', 'cuda'];
+export const DEVICES = process.env.GPU_ACTORS_TEST_OPENCL ? ALL_DEVICES : ['cpu', 'cuda'];
 
 /** Whether `cuda` is NVIDIA's driver. Otherwise it is a simulated one, which interprets the PTX. */
 export const ON_REAL_GPU = process.env.GPU_ACTORS_TEST_GPU === '1';

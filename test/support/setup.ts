@@ -16,3 +16,8 @@ function failOnRefusal(): void {
 }
 afterEach(failOnRefusal);
 afterAll(failOnRefusal);
+
+if (process.env.GPU_ACTORS_TEST_OPENCL === 'least') {
+  const { LEAST_GPU, poseAs } = await import('./opencl-pose.js');
+  poseAs(LEAST_GPU);
+}

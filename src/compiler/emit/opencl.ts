@@ -1,6 +1,7 @@
 import type { MachineFunction, MachineKernel, Space } from '../ir/machine.js';
 import { BodyWriter, MEMORY_TYPES, type Setting } from './opencl/body.js';
 import { SUBNORMAL_HELPERS, TYPES } from './opencl/operations.js';
+import { findLaneState } from './opencl/passes.js';
 import { needsOf, type Needs, type OpenClTarget } from './opencl/target.js';
 
 export const ENTRY = 'run';
@@ -37,13 +38,15 @@ export function emitOpenCl(kernel: MachineKernel, target: OpenClTarget): OpenClK
   const needs = needsOf(kernel, target);
   const signature = signatureOf(kernel, needs, target);
   const workItems = Math.min(kernel.groupSize, target.maxWorkItems);
+  const passes = Math.ceil(kernel.groupSize / workItems);
+  const own = keepsStateByPass(kernel, passes) ? 'own[pass]' : 'own[0]';
   const spaceOf = (space: Space) => {
     if (typeof space === 'number') return { base: `pointer${space}`, qualifiers: '__global' };
     if (space === 'shared') return { base: 'shared', qualifiers: signature.sharesGlobally ? '__global' : '__local' };
     // `__constant` memory may hold as little as 64 KiB, and serves a warp one address at a time.
-    return space === 'local' ? { base: 'own', qualifiers: '__private' } : { base: 'constants', qualifiers: '__global' };
+    return space === 'local' ? { base: own, qualifiers: '__private' } : { base: 'constants', qualifiers: '__global' };
   };
-  const setting = { target, groupSize: kernel.groupSize, workItems, spaceOf };
+  const setting = { target, groupSize: kernel.groupSize, workItems, passes, spaceOf };
   const source = [
     ...prelude(needs, target),
     ...kernel.functions.flatMap((callee, index) => emitFunction(callee, index, setting)),
@@ -53,6 +56,8 @@ export function emitOpenCl(kernel: MachineKernel, target: OpenClTarget): OpenClK
   const rounding = needs.exactDivision && target.f32ExactDivision ? ' -cl-fp32-correctly-rounded-divide-sqrt' : '';
   return { ...signature, source, options: `-cl-std=CL1.2 -w${rounding}`, workItems };
 }
+
+const keepsStateByPass = (kernel: MachineKernel, passes: number): boolean => passes > 1 && !!kernel.lanesKeepState;
 
 function signatureOf(kernel: MachineKernel, needs: Needs, target: OpenClTarget): Signature {
   const [pointers, scalars] = [[...needs.pointers], [...needs.scalars]];
@@ -93,6 +98,7 @@ function emitFunction({ parameters, result, body }: MachineFunction, index: numb
 function emitEntry(kernel: MachineKernel, signature: Signature, setting: Setting): string[] {
   const { pointers, scalars, buffers, packed, sharesGlobally } = signature;
   const words = [...pointers, ...scalars];
+  const byPass = keepsStateByPass(kernel, setting.passes);
   const selects = buffers < pointers.length;
   const names = Array.from({ length: buffers }, (_, slot) => `buffer${slot}`);
   // This is how a GPU learns that it may use its read-only cache.
@@ -115,10 +121,10 @@ function emitEntry(kernel: MachineKernel, signature: Signature, setting: Setting
     sharesGlobally
       ? `__global uchar *shared = allShared + get_group_id(0) * ${spaceBytes(kernel.sharedBytes)}ul`
       : `__local uchar shared[${spaceBytes(kernel.sharedBytes)}] __attribute__((aligned(16)))`,
-    `uchar own[${spaceBytes(kernel.localBytes)}] __attribute__((aligned(16)))`,
-    'uint lane = get_local_id(0)',
+    `uchar own[${byPass ? setting.passes : 1}][${spaceBytes(kernel.localBytes)}] __attribute__((aligned(16)))`,
+    'uint pass = 0, lane = get_local_id(0)',
   ];
-  const writer = new BodyWriter(setting);
+  const writer = new BodyWriter(setting, byPass ? findLaneState(kernel) : undefined);
   writer.sequence(kernel.body);
   return [
     // With this, a compiler uses no more registers than a whole group can have.

@@ -46,7 +46,8 @@ export async function buildNative(around: Surroundings, source: NativeSource): P
     using temporaries = new Temporaries(context);
     const blocks = new Map<Block, boolean>();
     parameters.forEach((type, index) => {
-      if (type !== 'pointer') return setArgument(context, handle, index, wordOf(type, args[index]), STORAGE[type].bytes);
+      if (type !== 'pointer')
+        return setArgument(context, handle, index, wordOf(type, args[index]), STORAGE[type].bytes);
       const place = heap.locate(args[index] as number, 0);
       blocks.set(place.block, blocks.get(place.block) || written[index]);
       setArgument(context, handle, index, wordOf('i64', bufferAt(device, place, temporaries)));
@@ -99,7 +100,10 @@ function checkGroupSize(device: OpenClDevice, kernel: Handle, source: NativeSour
   const sizes = askBytes(cl.clGetKernelWorkGroupInfo.bind(cl, kernel, handle, KERNEL_COMPILE_WORK_GROUP_SIZE));
   const required = groupSize.map((_, axis) => Number(sizes.readBigUInt64LE(8 * axis)));
   if (required[0] > 0 && required.join() !== groupSize.join())
-    throw sourceError(source, `error: ${entry} requires groups of ${required.join(' × ')}, not ${groupSize.join(' × ')}.`);
+    throw sourceError(
+      source,
+      `error: ${entry} requires groups of ${required.join(' × ')}, not ${groupSize.join(' × ')}.`,
+    );
   const limit = workItemLimitOf(device, kernel);
   if (groupSize[0] * groupSize[1] * groupSize[2] <= limit) return;
   const problem = `${name} runs ${entry} in groups of at most ${limit} lanes, not ${groupSize.join(' × ')}.`;

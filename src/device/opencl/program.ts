@@ -101,7 +101,8 @@ export function setArgument({ cl }: Context, kernel: Handle, index: number, valu
 export function withHostMemory(stream: Stream, blocks: ReadonlyMap<Block, boolean>, launch: () => void): void {
   for (const block of blocks.keys()) if (block.mirror) carryIn(stream, startOf(block), block.byteLength);
   launch();
-  for (const [block, written] of blocks) if (written && block.mirror) carryOut(stream, startOf(block), block.byteLength);
+  for (const [block, written] of blocks)
+    if (written && block.mirror) carryOut(stream, startOf(block), block.byteLength);
 }
 
 /** Buffers that one launch needs. The driver keeps a released buffer until the commands that use it have run. */

@@ -8,6 +8,8 @@ export interface Setting {
   readonly target: OpenClTarget;
   readonly groupSize: number;
   readonly workItems: number;
+  /** How many lanes a work-item runs, at most. */
+  readonly passes: number;
   /** The C name of a space's first byte, and the qualifiers of what is there. */
   spaceOf(space: Space): { readonly base: string; readonly qualifiers: string };
 }
@@ -49,10 +51,14 @@ export class BodyWriter {
   readonly #assignedAt = new Map<number, number>();
   /** By register, the `fast` multiplication that gave its value since the last label. */
   readonly #products = new Map<number, Operation>();
+  /** The registers that have a copy for each pass. */
+  readonly #laneState: ReadonlySet<number>;
   #branches = 0;
+  #isInPass = false;
 
-  constructor(setting: Setting) {
+  constructor(setting: Setting, laneState: ReadonlySet<number> = new Set()) {
     this.#setting = setting;
+    this.#laneState = laneState;
   }
 
   sequence(instructions: readonly Instruction[]): void {
@@ -62,13 +68,15 @@ export class BodyWriter {
   operand(operand: Operand): string {
     if ('value' in operand) return literal(operand);
     this.#registers.set(operand.id, operand);
-    return `r${operand.id}`;
+    return `r${operand.id}${this.#laneState.has(operand.id) ? '[pass]' : ''}`;
   }
 
   /** Its declarations and statements. */
   finish(parameters: readonly Register[] = []): string[] {
     for (const { id } of parameters) this.#registers.delete(id);
-    const declarations = [...this.#registers.values()].map(({ id, type }) => `  ${TYPES[type].held} r${id};`);
+    const declarations = [...this.#registers.values()].map(
+      ({ id, type }) => `  ${TYPES[type].held} r${id}${this.#laneState.has(id) ? `[${this.#setting.passes}]` : ''};`,
+    );
     return [...declarations, ...this.#lines];
   }
 
@@ -161,8 +169,11 @@ export class BodyWriter {
     const { groupSize, workItems } = this.#setting;
     if (workItems === groupSize) return this.sequence(body);
     this.#products.clear();
-    this.#lines.push(`  for (lane = get_local_id(0); lane < ${groupSize}u; lane += ${workItems}u) {`);
+    this.#lines.push(`  for (pass = 0, lane = get_local_id(0); lane < ${groupSize}u; pass++, lane += ${workItems}u) {`);
+    this.#isInPass = true;
     this.sequence(body);
+    this.#isInPass = false;
+    this.#products.clear();
     this.#lines.push('  }');
   }
 
@@ -198,7 +209,9 @@ export class BodyWriter {
   #assign(out: Register, expression: string): void {
     this.#products.delete(out.id);
     this.#assignedAt.set(out.id, this.#lines.length);
-    this.#line(`${this.operand(out)} = ${expression}`);
+    const repeats = this.#laneState.has(out.id) && !this.#isInPass;
+    const loop = repeats ? `for (pass = 0; pass < ${this.#setting.passes}u; pass++) ` : '';
+    this.#line(`${loop}${this.operand(out)} = ${expression}`);
   }
 
   #line(statement: string): void {

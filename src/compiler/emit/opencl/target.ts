@@ -1,6 +1,6 @@
 import { GpuActorsError } from '../../../schema/errors.js';
 import { STORAGE } from '../../../schema/storage.js';
-import type { Instruction, MachineKernel, MachineOp } from '../../ir/machine.js';
+import type { Instruction, MachineKernel, MachineOp, Operand } from '../../ir/machine.js';
 import { walkInstructions } from '../../passes/dead-code.js';
 
 /** What OpenCL 1.2 leaves to the device. */
@@ -29,6 +29,10 @@ export const needsWidening = (operation: Operation, target: OpenClTarget): boole
   (isExactF32Division(operation) && !target.f32ExactDivision) ||
   (!operation.fast && operation.out.type === 'f32' && ROUNDING.has(operation.op) && !target.f32Subnormals);
 
+/** The operands of an instruction, but for its address and its condition. */
+export const valuesIn = (instruction: Instruction): readonly Operand[] =>
+  'args' in instruction ? instruction.args : instruction.kind === 'store' ? [instruction.value] : [];
+
 /** What a kernel uses. Parameters are given by position. */
 export interface Needs {
   readonly pointers: Set<number>;
@@ -45,11 +49,7 @@ export function needsOf(kernel: MachineKernel, target: OpenClTarget): Needs {
   const needs: Needs = { pointers, written, scalars, f64: false, atomics64: false, exactDivision: false };
   let [widens, hasFast] = [false, false];
   const visit = (instruction: Instruction): void => {
-    const operands = [
-      ...('out' in instruction ? [instruction.out] : []),
-      ...('args' in instruction ? instruction.args : []),
-      ...(instruction.kind === 'store' ? [instruction.value] : []),
-    ];
+    const operands = [...('out' in instruction ? [instruction.out] : []), ...valuesIn(instruction)];
     needs.f64 ||= operands.some(({ type }) => type === 'f64');
     if (instruction.kind === 'parameter') scalars.add(instruction.index);
     if (instruction.kind === 'op') {

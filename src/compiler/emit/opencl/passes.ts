@@ -1,0 +1,39 @@
+import type { Instruction, MachineKernel } from '../../ir/machine.js';
+import { walkInstructions } from '../../passes/dead-code.js';
+import { valuesIn } from './target.js';
+
+/**
+ * The registers whose values differ between lanes and outlast a phase. A work-item that runs several lanes, one in each
+ * pass over a phase, needs a copy of these for each.
+ */
+export function findLaneState(kernel: MachineKernel): Set<number> {
+  const phases = new Map<Instruction, Instruction>();
+  walkInstructions(kernel.body, (phase) => {
+    if (phase.kind === 'phase') walkInstructions(phase.body, (instruction) => phases.set(instruction, phase));
+  });
+
+  const firstSeenIn = new Map<number, Instruction | undefined>();
+  const [crossing, assigned] = [new Set<number>(), new Set<number>()];
+  /** By register, those that are computed from it between phases. */
+  const copies = new Map<number, number[]>();
+  walkInstructions(kernel.body, (instruction) => {
+    const phase = phases.get(instruction);
+    const operands = [
+      ...valuesIn(instruction),
+      ...('address' in instruction ? [instruction.address.offset] : []),
+      ...('condition' in instruction ? [instruction.condition] : []),
+    ];
+    const inputs = operands.flatMap((input) => ('id' in input ? [input.id] : []));
+    const outputs = 'out' in instruction ? [instruction.out.id] : [];
+    for (const id of [...inputs, ...outputs]) {
+      if (!firstSeenIn.has(id)) firstSeenIn.set(id, phase);
+      else if (firstSeenIn.get(id) !== phase) crossing.add(id);
+    }
+    if (phase) return outputs.forEach((id) => assigned.add(id));
+    for (const id of inputs) (copies.get(id) ?? copies.set(id, []).get(id)!).push(...outputs);
+  });
+
+  const state = new Set([...assigned].filter((id) => crossing.has(id)));
+  for (const id of state) for (const copy of copies.get(id) ?? []) state.add(copy);
+  return state;
+}
