@@ -126,8 +126,6 @@ export interface Backend {
   /** The bytes now held by `allocate`. */
   readonly allocatedBytes: number;
   load(kernel: MachineKernel): Program;
-  /** What `loadNative` can take here and now. */
-  readonly nativeLanguages?: readonly NativeLanguage[];
   /** It rejects with `COMPILE_ERROR` and the compiler's log, which gives lines. */
   loadNative?(source: NativeSource): Promise<Program>;
   createQueue(): Queue;

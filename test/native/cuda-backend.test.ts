@@ -167,8 +167,7 @@ test('NVRTC is looked for under CUDA_HOME, and one that is missing or broken is 
   vi.stubEnv('GPU_ACTORS_NVRTC', broken);
   await expect(compileCuda(source('cuda', CUDA))).rejects.toThrow(withCode('COMPILE_ERROR', broken));
   vi.stubEnv('GPU_ACTORS_NVRTC', `${broken}.absent`);
-  await expect(compileCuda(source('cuda', CUDA))).rejects.toThrow(withCode('COMPILE_ERROR', 'GPU_ACTORS_NVRTC'));
-  expect((await open()).nativeLanguages).toEqual(['ptx']);
+  await expect(compileCuda(source('cuda', CUDA))).rejects.toThrow(withCode('UNSUPPORTED', 'GPU_ACTORS_NVRTC'));
 
   const home = temporaryFolder();
   mkdirSync(join(home, 'lib64'));

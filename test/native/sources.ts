@@ -1,3 +1,4 @@
+import { array, f32, u32 } from 'gpu-actors';
 import { findTool, TOOLS } from '../../scripts/tools.js';
 
 /** Where NVRTC is, if this machine has it. The library is told too, since it does not look in `.tools/`. */
@@ -5,6 +6,8 @@ export const nvrtc = findTool(TOOLS.nvrtc);
 if (nvrtc) process.env.GPU_ACTORS_NVRTC = nvrtc;
 
 // One kernel in each language: y[i] += a * x[i] for i below n.
+
+export const SAXPY = { n: u32, a: f32, x: array(f32), y: array(f32) };
 
 export const CUDA = `
 __global__ void saxpy(unsigned n, float a, const float *__restrict__ x, float *y) {

@@ -7,13 +7,11 @@ import type {
   GpuQueue,
   HostMemory,
   Memory,
-  NativeLanguage,
   NativeSource,
   Program,
 } from '../backend.js';
 import { Context, contexts } from './context.js';
 import { findGpu, type Gpu } from './discover.js';
-import { cudaLanguages } from './find-nvrtc.js';
 import { allocateDevice, allocateManaged, allocatePinned } from './memory.js';
 import { imageOf, Module } from './module.js';
 import { CudaProgram } from './program.js';
@@ -62,10 +60,6 @@ class CudaBackend implements GpuBackend {
 
   load(kernel: MachineKernel): Program {
     return this.programOf(Module.acquire(this.usableContext(), imageOf(kernel)));
-  }
-
-  get nativeLanguages(): NativeLanguage[] {
-    return cudaLanguages();
   }
 
   async loadNative(source: NativeSource): Promise<Program> {

@@ -57,7 +57,7 @@ let lastTurn: Promise<unknown> = Promise.resolve();
 /** Compiles CUDA C and checks its signature. It needs no GPU. */
 export async function compileCuda(source: NativeSource, architecture?: number): Promise<CompiledCuda> {
   const library = findNvrtc();
-  if (!library) throw new GpuActorsError('COMPILE_ERROR', NVRTC_MISSING);
+  if (!library) throw new GpuActorsError('UNSUPPORTED', NVRTC_MISSING);
   const toolkitHeaders = ['..', '../..'].map((up) => join(dirname(library), up, 'include'));
   const folders = [
     ...source.includePaths,

@@ -1,6 +1,5 @@
 import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import type { NativeLanguage } from '../backend.js';
 
 const IS_WINDOWS = process.platform === 'win32';
 
@@ -22,8 +21,6 @@ const SYSTEM_FOLDERS = IS_WINDOWS
 export const NVRTC_MISSING =
   "CUDA C needs NVRTC, from NVIDIA's toolkit, and none was found. " +
   `Install it, or set GPU_ACTORS_NVRTC to the path of a file such as ${FILE_NAMES[0]}.`;
-
-export const cudaLanguages = (): NativeLanguage[] => (findNvrtc() ? ['cuda', 'ptx'] : ['ptx']);
 
 /** The path of NVIDIA's run-time compiler. It loads nothing. */
 export function findNvrtc(): string | undefined {

@@ -21,7 +21,7 @@ const REFUSALS = [ERROR_INVALID_IMAGE, ERROR_NO_BINARY_FOR_GPU, ERROR_INVALID_PT
 export async function nativeImage(source: NativeSource, architecture: number): Promise<Image> {
   const { language, parameters, groupSize, dynamicSharedBytes = 0 } = source;
   if (language === 'opencl') {
-    throw new GpuActorsError('INVALID_ARGUMENT', "A CUDA device cannot run OpenCL C. Use device 'opencl'.");
+    throw new GpuActorsError('UNSUPPORTED', "A CUDA device cannot run OpenCL C. Use device 'opencl'.");
   }
   if (language === 'ptx') checkPtxEntry(source);
   const { entry, ptx, cubin } =

@@ -1,7 +1,7 @@
 import type { BackendProvider, DeviceDescription } from '../backend.js';
 import { findGpus, type Gpu } from './discover.js';
 import { ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, ATTRIBUTE_MAX_THREADS_PER_BLOCK } from './driver.js';
-import { cudaLanguages } from './find-nvrtc.js';
+import { findNvrtc } from './find-nvrtc.js';
 
 /** NVIDIA's GPUs, through their driver. Listing opens no context, and so takes none of their memory. */
 export const cudaProvider: BackendProvider = {
@@ -23,7 +23,7 @@ function describeGpu({ api, ordinal, device, name, computeUnits, sharesMemory, a
       maxGroupSize: attribute(ATTRIBUTE_MAX_THREADS_PER_BLOCK),
       maxSharedBytes: attribute(ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK),
       memoryKinds: ['device', 'pinned', ...(sharesMemory ? (['shared'] as const) : []), 'constant', 'texture'],
-      nativeLanguages: cudaLanguages(),
+      nativeLanguages: findNvrtc() ? ['cuda', 'ptx'] : ['ptx'],
     },
   };
 }

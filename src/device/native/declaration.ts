@@ -1,0 +1,107 @@
+import { readFile, stat } from 'node:fs/promises';
+import { dirname, resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { invalidArgument } from '../../schema/codec.js';
+import { knownFields, } from '../../schema/contract.js';
+import { describe } from '../../schema/describe.js';
+import { GpuActorsError } from '../../schema/errors.js';
+import { invalidSchema, namedEntries } from '../../schema/shape.js';
+import type { NativeLanguage, NativeSource } from '../backend.js';
+import { extentOf, requireGroupSize } from '../extent.js';
+import type { Signature } from './parameters.js';
+
+/** In order of preference. */
+export const LANGUAGES = {
+  cuda: { title: 'CUDA C', extension: 'cu' },
+  ptx: { title: 'PTX', extension: 'ptx' },
+  opencl: { title: 'OpenCL C', extension: 'cl' },
+} as const satisfies Record<NativeLanguage, object>;
+
+const MAX_SOURCE_BYTES = 64 * 2 ** 20;
+/** What every CUDA device allows a kernel without being asked. */
+const MAX_DYNAMIC_SHARED_BYTES = 48 * 1024;
+const MAX_GROUP_DEPTH = 64;
+const ENTRY = /^[\w$:][\w$:<>,* -]{0,999}$/;
+const MACRO = /^[A-Za-z_]\w*(?:\([\w, .]*\))?$/;
+
+/** A source whose text may still lie in a file. */
+export interface Declared extends Omit<NativeSource, 'text'> {
+  readonly text: string | undefined;
+}
+
+/** Checks the options of a native kernel, and gives its sources in order of preference. */
+export function declaredSources(options: Record<string, unknown>, { parameters, signature }: Signature): Declared[] {
+  const { groupSize = 256, dynamicSharedBytes = 0, defines = {}, includePaths = [], optimisation = 3 } = options;
+  const extent = requireGroupSize(extentOf(groupSize, 'The groupSize of nativeKernel()'));
+  if (extent[2] > MAX_GROUP_DEPTH) throw wrong('groupSize', groupSize, `at most ${MAX_GROUP_DEPTH} lanes along z`);
+  if (!Array.isArray(includePaths)) throw wrong('includePaths', includePaths, 'an array of folders');
+  const folders = includePaths.map((path) => pathOf(path, 'includePaths'));
+  const common = {
+    parameters,
+    signature,
+    groupSize: extent,
+    dynamicSharedBytes: upTo(MAX_DYNAMIC_SHARED_BYTES, dynamicSharedBytes, 'dynamicSharedBytes'),
+    defines: Object.fromEntries(namedEntries(defines, 'The defines of nativeKernel()').map(defineOf)),
+    optimisation: upTo(3, optimisation, 'optimisation') as NativeSource['optimisation'],
+  };
+
+  const languages = (Object.keys(LANGUAGES) as NativeLanguage[]).filter((language) => options[language] !== undefined);
+  if (languages.length === 0) throw invalidSchema('nativeKernel() has no source. Give it cuda, ptx or opencl.');
+  return languages.map((language) => {
+    const code = typeof options[language] === 'string' ? { text: options[language] } : options[language];
+    const { text, file, entry = options.entry } = knownFields(code, ['text', 'file', 'entry'], `The ${language} of nativeKernel()`);
+    if (typeof entry !== 'string' || !ENTRY.test(entry)) throw wrong('entry', entry, "the kernel's name in its source");
+    if (file !== undefined && text === undefined) {
+      const fileName = pathOf(file, `${language}.file`);
+      return { ...common, language, entry, text, fileName, includePaths: [dirname(fileName), ...folders] };
+    }
+    if (typeof text !== 'string' || file !== undefined) throw wrong(language, code, 'source text, or { file }');
+    const fileName = `${/([\w$]*)(?:<|$)/.exec(entry)![1]}.${LANGUAGES[language].extension}`;
+    return { ...common, language, entry, text: checkedText(text, fileName), fileName, includePaths: folders };
+  });
+}
+
+export async function readSource(declared: Declared): Promise<NativeSource> {
+  const { text, fileName } = declared;
+  if (text !== undefined) return { ...declared, text };
+  const unreadable = (cause: Error): never => {
+    throw invalidArgument(`${fileName} cannot be read (${cause.message}). Give the path of a source file.`);
+  };
+  const stats = await stat(fileName).catch(unreadable);
+  if (!stats.isFile()) unreadable(new Error('it is not a file'));
+  requireSize(stats.size, fileName);
+  // Unlike `toString`, this drops a byte order mark.
+  return { ...declared, text: checkedText(new TextDecoder().decode(await readFile(fileName).catch(unreadable)), fileName) };
+}
+
+function checkedText(text: string, fileName: string): string {
+  requireSize(text.length, fileName);
+  // A compiler would stop reading there, and so see other code than was checked.
+  if (text.includes('\0')) throw invalidArgument(`${fileName} holds a zero byte. Give source text, in UTF-8.`);
+  return text;
+}
+
+function requireSize(bytes: number, fileName: string): void {
+  if (bytes <= MAX_SOURCE_BYTES) return;
+  throw new GpuActorsError('LIMIT_EXCEEDED', `${fileName} is over ${MAX_SOURCE_BYTES} bytes long. Split it up.`);
+}
+
+const wrong = (option: string, value: unknown, wanted: string): GpuActorsError =>
+  invalidSchema(`The ${option} of nativeKernel() is ${describe(value)}. Give ${wanted}.`);
+
+function upTo(limit: number, value: unknown, option: string): number {
+  if (typeof value === 'number' && Number.isInteger(value) && value >= 0 && value <= limit) return value;
+  throw wrong(option, value, `a whole number from 0 to ${limit}`);
+}
+
+function pathOf(path: unknown, option: string): string {
+  if (path instanceof URL && path.protocol === 'file:') return fileURLToPath(path);
+  if (typeof path === 'string' && /^[^\0\r\n]+$/.test(path)) return resolve(path);
+  throw wrong(option, path, 'a path or a file: URL');
+}
+
+function defineOf([name, value]: [string, unknown]): [string, string] {
+  if (!MACRO.test(name)) throw wrong('name of a define', name, "a macro's name");
+  if (Number.isFinite(value) || (typeof value === 'string' && !/[\0\r\n]|\\$/.test(value))) return [name, String(value)];
+  throw wrong(`define ${name}`, value, 'a number, or one line of text');
+}
