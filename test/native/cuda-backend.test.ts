@@ -46,7 +46,7 @@ async function fill(text, length, groups, rest) {
 
 describe('PTX', () => {
   test.each([
-    [{ parameters: ['i32', 'f32', 'pointer'] }, 'test.ptx:4: error: saxpy has 4 parameters, but the signature has 3'],
+    [{ parameters: ['i32', 'f32', 'pointer'] }, 'test.ptx:5: error: saxpy has 4 parameters, but the signature has 3'],
     [{ parameters: ['f32', 'f32', 'pointer', 'pointer'] }, 'Parameter 1 of saxpy is .u32, but the signature has f32'],
     [{ parameters: ['i32', 'f64', 'pointer', 'pointer'] }, 'Parameter 2 of saxpy is .f32'],
     [{ parameters: ['pointer', 'f32', 'pointer', 'pointer'] }, 'Parameter 1'],

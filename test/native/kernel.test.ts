@@ -46,16 +46,20 @@ describe.each(TARGETS)('$language', ({ language, device: name, source, isHere })
     await Promise.all([1, 10].map((a) => device.run(saxpy, 2, { n: 2, a, x, y })));
     expect(await device.time(saxpy, 2, { n: 2, a: 100, x, y })).toBeGreaterThanOrEqual(0);
     expect([...(await y.read())]).toEqual([111, 222]);
-    await expect(device.run(saxpy, 2, { n: 2, a: 1, x: y, y: x })).rejects.toThrow(withCode('INVALID_ARGUMENT', 'writes'));
+    await expect(device.run(saxpy, 2, { n: 2, a: 1, x: y, y: x })).rejects.toThrow(
+      withCode('INVALID_ARGUMENT', 'writes'),
+    );
   });
 
-  test.skipIf(!isHere).each([
-    ['too few parameters', { n: u32, a: f32, x: array(f32) }],
-    ['a wider number', { ...SAXPY, a: f64 }],
-    ['an integer for a float', { ...SAXPY, a: i32 }],
-    ['a number for a pointer', { ...SAXPY, x: f32 }],
-    ...(language === 'ptx' ? [] : [['other elements', { ...SAXPY, y: array(f64) }]]),
-  ])('a signature with %s is refused, and the device goes on', async (_, params) => {
+  test
+    .skipIf(!isHere)
+    .each([
+      ['too few parameters', { n: u32, a: f32, x: array(f32) }],
+      ['a wider number', { ...SAXPY, a: f64 }],
+      ['an integer for a float', { ...SAXPY, a: i32 }],
+      ['a number for a pointer', { ...SAXPY, x: f32 }],
+      ...(language === 'ptx' ? [] : [['other elements', { ...SAXPY, y: array(f64) }]]),
+    ])('a signature with %s is refused, and the device goes on', async (_, params) => {
     const device = await open(name);
     const wrong = nativeKernel(params, { entry: 'saxpy', [language]: source });
     const valueOf = ({ of }) => (of ? new (of === f64 ? Float64Array : Float32Array)(1) : 1);
@@ -65,7 +69,12 @@ describe.each(TARGETS)('$language', ({ language, device: name, source, isHere })
   });
 });
 
-const SHAPED = { points: array(struct({ x: i32, y: i32 })), size: struct({ width: u32, height: u32 }), tag: u64, out: array(u64, 1) };
+const SHAPED = {
+  points: array(struct({ x: i32, y: i32 })),
+  size: struct({ width: u32, height: u32 }),
+  tag: u64,
+  out: array(u64, 1),
+};
 const shaped = (head, global, x, y) => `#include "scale.h"
   ${head} void place(${global} int *xs, ${global} int *ys, unsigned width, unsigned height, unsigned long tag, ${global} unsigned long *out) {
     unsigned x = ${x}, y = ${y};
@@ -76,17 +85,26 @@ const shaped = (head, global, x, y) => `#include "scale.h"
 test.for([
   ['cuda', shaped('__global__', '', 'blockIdx.x * blockDim.x + threadIdx.x', 'blockIdx.y * blockDim.y + threadIdx.y')],
   ['opencl', shaped('__kernel', '__global', 'get_global_id(0)', 'get_global_id(1)')],
-])('%s from a file runs in two dimensions, with structs, a define and a header beside it', async ([language, source], { skip }) => {
-  skip(!TARGETS.find((target) => target.language === language).isHere);
-  const file = join(folder, `place.${language}`);
-  writeFileSync(file, `\ufeff${source}`);
-  writeFileSync(join(folder, 'scale.h'), '#define SCALE 10');
-  const code = { [language]: { file: pathToFileURL(file), entry: 'place' } };
-  const place = nativeKernel(SHAPED, { entry: 'other', ...code, groupSize: [2, 2], defines: { OFFSET: 7 } });
-  const [points, out] = [{ x: new Int32Array(6), y: new Int32Array(6) }, new BigUint64Array(1)];
-  await (await open(language)).run(place, [3, 2], { points, size: { width: 3, height: 2 }, tag: 2n ** 63n + 1n, out });
-  expect([[...points.x], [...points.y], out[0]]).toEqual([[0, 10, 20, 0, 10, 20], [7, 7, 7, 8, 8, 8], 2n ** 63n + 1n]);
-});
+])(
+  '%s from a file runs in two dimensions, with structs, a define and a header beside it',
+  async ([language, source], { skip }) => {
+    skip(!TARGETS.find((target) => target.language === language).isHere);
+    const file = join(folder, `place.${language}`);
+    writeFileSync(file, `\ufeff${source}`);
+    writeFileSync(join(folder, 'scale.h'), '#define SCALE 10');
+    const code = { [language]: { file: pathToFileURL(file), entry: 'place' } };
+    const place = nativeKernel(SHAPED, { entry: 'other', ...code, groupSize: [2, 2], defines: { OFFSET: 7 } });
+    const [points, out] = [{ x: new Int32Array(6), y: new Int32Array(6) }, new BigUint64Array(1)];
+    await (
+      await open(language)
+    ).run(place, [3, 2], { points, size: { width: 3, height: 2 }, tag: 2n ** 63n + 1n, out });
+    expect([[...points.x], [...points.y], out[0]]).toEqual([
+      [0, 10, 20, 0, 10, 20],
+      [7, 7, 7, 8, 8, 8],
+      2n ** 63n + 1n,
+    ]);
+  },
+);
 
 test('a device takes the first source that it can run, and then the fallback', async () => {
   vi.stubEnv('GPU_ACTORS_NVRTC', join(folder, 'absent'));
@@ -95,7 +113,9 @@ test('a device takes the first source that it can run, and then the fallback', a
   expect([await saxpyOn(cuda, all), await saxpyOn(cpu, all)]).toEqual([SUMS, FELL_BACK]);
   expect(await saxpyOn(cuda, declare({ cuda: CUDA, fallback }))).toEqual(FELL_BACK);
   await expect(saxpyOn(cuda, declare({ cuda: CUDA }))).rejects.toThrow(withCode('UNSUPPORTED', 'Install NVRTC'));
-  await expect(saxpyOn(cpu, declare({ ptx: PTX, opencl: OPENCL }))).rejects.toThrow(withCode('UNSUPPORTED', 'saxpy is written in PTX and OpenCL C, which cpu'));
+  await expect(saxpyOn(cpu, declare({ ptx: PTX, opencl: OPENCL }))).rejects.toThrow(
+    withCode('UNSUPPORTED', 'saxpy is written in PTX and OpenCL C, which cpu'),
+  );
 });
 
 test('a fallback may not write what is read-only', async () => {
@@ -121,22 +141,25 @@ test('a signal keeps native code from starting, and a run cannot change its grou
   expect(await saxpyOn(device, saxpy, { timeoutMs: 60_000, groupSize: 4 })).toEqual(SUMS);
 });
 
-test.skipIf(ON_REAL_GPU)('native code that outlasts its time limit runs to its end, and nothing is copied back', async () => {
-  const [device, saxpy] = [await open('cuda'), declare({ ptx: PTX })];
-  using y = await device.allocate(f32, 1);
-  const [x, host] = [Float32Array.of(3), Float32Array.of(0)];
-  await saxpyOn(device, saxpy);
-  for (const target of [y, host]) {
-    simulator.pause();
-    const launches = simulator.launches;
-    const outcome = device.run(saxpy, 1, { n: 1, a: 1, x, y: target }, { timeoutMs: 1 }).catch((error) => error);
-    await vi.waitFor(() => expect(simulator.launches).toBeGreaterThan(launches));
-    await setTimeout(5);
-    simulator.resume();
-    expect(await outcome).toEqual(withCode('TIMEOUT'));
-  }
-  expect([(await y.read())[0], host[0]]).toEqual([3, 0]);
-});
+test.skipIf(ON_REAL_GPU)(
+  'native code that outlasts its time limit runs to its end, and nothing is copied back',
+  async () => {
+    const [device, saxpy] = [await open('cuda'), declare({ ptx: PTX })];
+    using y = await device.allocate(f32, 1);
+    const [x, host] = [Float32Array.of(3), Float32Array.of(0)];
+    await saxpyOn(device, saxpy);
+    for (const target of [y, host]) {
+      simulator.pause();
+      const launches = simulator.launches;
+      const outcome = device.run(saxpy, 1, { n: 1, a: 1, x, y: target }, { timeoutMs: 1 }).catch((error) => error);
+      await vi.waitFor(() => expect(simulator.launches).toBeGreaterThan(launches));
+      await setTimeout(5);
+      simulator.resume();
+      expect(await outcome).toEqual(withCode('TIMEOUT'));
+    }
+    expect([(await y.read())[0], host[0]]).toEqual([3, 0]);
+  },
+);
 
 test.each([
   [{ ptx: undefined }, 'no source'],
@@ -161,5 +184,7 @@ test.each([
 });
 
 test.each([bool, text(8), array(text(8))])('a type that native code cannot take is refused: %#', (value) => {
-  expect(() => nativeKernel({ value }, { entry: 'saxpy', ptx: PTX })).toThrow(withCode('INVALID_SCHEMA', 'params.value'));
+  expect(() => nativeKernel({ value }, { entry: 'saxpy', ptx: PTX })).toThrow(
+    withCode('INVALID_SCHEMA', 'params.value'),
+  );
 });

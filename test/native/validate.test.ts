@@ -12,7 +12,8 @@ afterEach(() => {
   vi.unstubAllEnvs();
 });
 
-const validate = (sources, params = SAXPY, options = {}) => validateKernel(nativeKernel(params, { entry: 'saxpy', ...sources }), options);
+const validate = (sources, params = SAXPY, options = {}) =>
+  validateKernel(nativeKernel(params, { entry: 'saxpy', ...sources }), options);
 const saying = (text) => expect.stringContaining(text);
 
 describe.skipIf(!nvrtc)('CUDA C, with no GPU', () => {
@@ -29,21 +30,32 @@ describe.skipIf(!nvrtc)('CUDA C, with no GPU', () => {
 
   test('a wrong signature, a missing entry and a missing function are errors', async () => {
     const error = { severity: 'error', file: 'saxpy.cu' };
-    expect(await validate({ cuda: CUDA }, { ...SAXPY, y: array(f64) })).toEqual([{ ...error, line: 2, message: saying('Parameter 4') }]);
+    expect(await validate({ cuda: CUDA }, { ...SAXPY, y: array(f64) })).toEqual([
+      { ...error, line: 2, message: saying('Parameter 4') },
+    ]);
     expect(await validate({ cuda: '' })).toContainEqual({ ...error, message: saying('"saxpy" is undefined') });
-    expect(await validate({ cuda: '__device__ void absent(); __global__ void saxpy() { absent(); }' }, {})).toEqual([{ ...error, message: saying('Unresolved extern') }]);
+    expect(await validate({ cuda: '__device__ void absent(); __global__ void saxpy() { absent(); }' }, {})).toEqual([
+      { ...error, message: saying('Unresolved extern') },
+    ]);
   });
 });
 
 test.skipIf(!ptxas)('PTX is checked by the driver, and nothing runs or stays open', async () => {
   expect(await validate({ ptx: PTX }, SAXPY, { device: 'cuda' })).toEqual([]);
-  expect(await validate({ ptx: PTX.replace('mad.lo', 'mud.lo') })).toContainEqual({ severity: 'error', file: 'saxpy.ptx', line: 13, message: saying('mud') });
+  expect(await validate({ ptx: PTX.replace('mad.lo', 'mud.lo') })).toContainEqual({
+    severity: 'error',
+    file: 'saxpy.ptx',
+    line: 13,
+    message: saying('mud'),
+  });
   expect([simulator.launches, simulator.live.contexts]).toEqual([0, 0]);
 });
 
 test.skipIf(!DEVICES.includes('opencl'))('OpenCL C is checked by the device', async () => {
   expect(await validate({ opencl: OPENCL })).toEqual([]);
-  expect(await validate({ opencl: OPENCL.replace('a * x', 'b * x') })).toEqual([{ severity: 'error', file: 'saxpy.cl', line: 4, column: 22, message: saying("'b'") }]);
+  expect(await validate({ opencl: OPENCL.replace('a * x', 'b * x') })).toEqual([
+    { severity: 'error', file: 'saxpy.cl', line: 4, column: 22, message: saying("'b'") },
+  ]);
 });
 
 test.skipIf(ON_REAL_GPU)('a source that cannot be compiled here gets a warning', async () => {
@@ -54,7 +66,9 @@ test.skipIf(ON_REAL_GPU)('a source that cannot be compiled here gets a warning',
     { severity: 'warning', file: 'saxpy.ptx', message: saying('sees no GPU') },
   ]);
   expect(await validate({ ptx: PTX }, {})).toMatchObject([{ severity: 'error', line: 5 }]);
-  expect(await validate({ ptx: { file: 'absent.ptx' } })).toMatchObject([{ severity: 'error', message: saying('cannot be read') }]);
+  expect(await validate({ ptx: { file: 'absent.ptx' } })).toMatchObject([
+    { severity: 'error', message: saying('cannot be read') },
+  ]);
   await expect(validate({ ptx: PTX }, SAXPY, { device: 'cuda' })).rejects.toThrow(withCode('DEVICE_NOT_FOUND'));
 });
 
@@ -62,7 +76,15 @@ test('TypeScript is checked, as a kernel or as a fallback', async () => {
   const body = (i, { y }) => {
     y[i] = Date.now();
   };
-  const errors = [{ severity: 'error', file: saying('validate.test.ts'), line: expect.any(Number), column: expect.any(Number), message: saying('Date') }];
+  const errors = [
+    {
+      severity: 'error',
+      file: saying('validate.test.ts'),
+      line: expect.any(Number),
+      column: expect.any(Number),
+      message: saying('only on the host'),
+    },
+  ];
   expect(await validateKernel(kernel({ y: array(f32) }, body))).toEqual(errors);
   expect(await validate({ ptx: PTX, fallback: body })).toEqual(errors);
   expect(await validateKernel(kernel({ y: array(f32) }, (i, { y }) => void (y[i] = 1)))).toEqual([]);
@@ -70,10 +92,22 @@ test('TypeScript is checked, as a kernel or as a fallback', async () => {
 });
 
 test.each([
-  ["<kernel>:3:9: error: use of 'b'\n  b = 1;\n  ^", { severity: 'error', file: 'k.cl', line: 3, column: 9, message: "use of 'b'" }],
-  ["C:\\a b\\h.h:1:2: fatal error: 'x.h' file not found", { severity: 'error', file: 'C:\\a b\\h.h', line: 1, column: 2, message: "'x.h' file not found" }],
-  ['warning: /tmp/pocl/tempfile_a1.cl:2:5: unused', { severity: 'warning', file: 'k.cl', line: 2, column: 5, message: 'unused' }],
-  ['C:\\x (86)\\h.h(4): catastrophic error: gone', { severity: 'error', file: 'C:\\x (86)\\h.h', line: 4, message: 'gone' }],
+  [
+    "<kernel>:3:9: error: use of 'b'\n  b = 1;\n  ^",
+    { severity: 'error', file: 'k.cl', line: 3, column: 9, message: "use of 'b'" },
+  ],
+  [
+    "C:\\a b\\h.h:1:2: fatal error: 'x.h' file not found",
+    { severity: 'error', file: 'C:\\a b\\h.h', line: 1, column: 2, message: "'x.h' file not found" },
+  ],
+  [
+    'warning: /tmp/pocl/tempfile_a1.cl:2:5: unused',
+    { severity: 'warning', file: 'k.cl', line: 2, column: 5, message: 'unused' },
+  ],
+  [
+    'C:\\x (86)\\h.h(4): catastrophic error: gone',
+    { severity: 'error', file: 'C:\\x (86)\\h.h', line: 4, message: 'gone' },
+  ],
   ['ptxas application ptx input, line 21; error   : bad', { severity: 'error', file: 'k.cl', message: 'bad' }],
 ])('a log is read: %s', (log, diagnostic) => {
   expect(parseLog(log, 'k.cl', false)).toEqual([diagnostic]);

@@ -1,15 +1,7 @@
 import type { MachineKernel } from '../../compiler/ir/machine.js';
 import { describe } from '../../schema/describe.js';
 import { GpuActorsError } from '../../schema/errors.js';
-import type {
-  DeviceUsage,
-  GpuBackend,
-  GpuQueue,
-  HostMemory,
-  Memory,
-  NativeSource,
-  Program,
-} from '../backend.js';
+import type { DeviceUsage, GpuBackend, GpuQueue, HostMemory, Memory, NativeSource, Program } from '../backend.js';
 import { Context, contexts } from './context.js';
 import { findGpu, type Gpu } from './discover.js';
 import { allocateDevice, allocateManaged, allocatePinned } from './memory.js';

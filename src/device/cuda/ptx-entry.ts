@@ -1,12 +1,11 @@
 import type { NativeSource } from '../backend.js';
-import { requireSignature, sourceError, type RealParameter } from '../native/signature.js';
+import { codeOnly, requireSignature, sourceError, type RealParameter } from '../native/signature.js';
 
-const COMMENTS_AND_STRINGS = /\/\/.*|\/\*[^]*?(?:\*\/|$)|"[^"\n]*"/g;
 const ENTRIES = /\.entry\s+([\w$%]+)\s*(?:\(([^()]*)\))?/g;
 
 /** Throws unless the PTX has the entry, and that takes what is declared. */
 export function checkPtxEntry(source: NativeSource): void {
-  const entries = [...source.text.replace(COMMENTS_AND_STRINGS, ' ').matchAll(ENTRIES)];
+  const entries = [...codeOnly(source.text).matchAll(ENTRIES)];
   const lists = entries.filter(([, name]) => name === source.entry).map(([, , list = '']) => list);
   if (lists.length === 0) {
     const names =

@@ -2,7 +2,7 @@ import { readFile, stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { invalidArgument } from '../../schema/codec.js';
-import { knownFields, } from '../../schema/contract.js';
+import { knownFields } from '../../schema/contract.js';
 import { describe } from '../../schema/describe.js';
 import { GpuActorsError } from '../../schema/errors.js';
 import { invalidSchema, namedEntries } from '../../schema/shape.js';
@@ -49,7 +49,11 @@ export function declaredSources(options: Record<string, unknown>, { parameters, 
   if (languages.length === 0) throw invalidSchema('nativeKernel() has no source. Give it cuda, ptx or opencl.');
   return languages.map((language) => {
     const code = typeof options[language] === 'string' ? { text: options[language] } : options[language];
-    const { text, file, entry = options.entry } = knownFields(code, ['text', 'file', 'entry'], `The ${language} of nativeKernel()`);
+    const {
+      text,
+      file,
+      entry = options.entry,
+    } = knownFields(code, ['text', 'file', 'entry'], `The ${language} of nativeKernel()`);
     if (typeof entry !== 'string' || !ENTRY.test(entry)) throw wrong('entry', entry, "the kernel's name in its source");
     if (file !== undefined && text === undefined) {
       const fileName = pathOf(file, `${language}.file`);
@@ -71,7 +75,10 @@ export async function readSource(declared: Declared): Promise<NativeSource> {
   if (!stats.isFile()) unreadable(new Error('it is not a file'));
   requireSize(stats.size, fileName);
   // Unlike `toString`, this drops a byte order mark.
-  return { ...declared, text: checkedText(new TextDecoder().decode(await readFile(fileName).catch(unreadable)), fileName) };
+  return {
+    ...declared,
+    text: checkedText(new TextDecoder().decode(await readFile(fileName).catch(unreadable)), fileName),
+  };
 }
 
 function checkedText(text: string, fileName: string): string {
@@ -102,6 +109,7 @@ function pathOf(path: unknown, option: string): string {
 
 function defineOf([name, value]: [string, unknown]): [string, string] {
   if (!MACRO.test(name)) throw wrong('name of a define', name, "a macro's name");
-  if (Number.isFinite(value) || (typeof value === 'string' && !/[\0\r\n]|\\$/.test(value))) return [name, String(value)];
+  if (Number.isFinite(value) || (typeof value === 'string' && !/[\0\r\n]|\\$/.test(value)))
+    return [name, String(value)];
   throw wrong(`define ${name}`, value, 'a number, or one line of text');
 }

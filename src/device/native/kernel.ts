@@ -7,14 +7,34 @@ import type { Fields } from '../../schema/types.js';
 import type { AnyBackend, Extent } from '../backend.js';
 import { descriptions } from '../device.js';
 import { volumeOf } from '../extent.js';
-import { defineKernel, definitionOf, parametersOf, type KernelDefinition, type LoadedKernel, type Variant } from '../kernel-definition.js';
+import {
+  defineKernel,
+  definitionOf,
+  parametersOf,
+  type KernelDefinition,
+  type LoadedKernel,
+  type Variant,
+} from '../kernel-definition.js';
 import type { Kernel, KernelBody } from '../kernel-types.js';
 import { kernel } from '../kernel.js';
 import { declaredSources, LANGUAGES, readSource, type Declared } from './declaration.js';
 import { signatureOf, type Signature } from './parameters.js';
 import type { NativeKernelOptions } from './types.js';
 
-const OPTIONS = ['entry', 'cuda', 'ptx', 'opencl', 'fallback', 'name', 'groupSize', 'readOnly', 'dynamicSharedBytes', 'defines', 'includePaths', 'optimisation'] as const;
+const OPTIONS = [
+  'entry',
+  'cuda',
+  'ptx',
+  'opencl',
+  'fallback',
+  'name',
+  'groupSize',
+  'readOnly',
+  'dynamicSharedBytes',
+  'defines',
+  'includePaths',
+  'optimisation',
+] as const;
 
 /**
  * Declares a kernel written in CUDA C, PTX or OpenCL C. A run's count is rounded up to whole groups, and nothing checks
@@ -49,7 +69,9 @@ export class NativeKernel implements KernelDefinition {
     if (typeof name !== 'string') throw invalidSchema(`The name of nativeKernel() is ${describe(name)}. Give text.`);
     const arrays = new Set(this.#signature.arrays.map(([first]) => first));
     if (!Array.isArray(readOnly) || !readOnly.every((array) => arrays.has(array))) {
-      throw invalidSchema(`The readOnly of ${name} is ${describe(readOnly)}. List some of its arrays: ${[...arrays].join(', ')}.`);
+      throw invalidSchema(
+        `The readOnly of ${name} is ${describe(readOnly)}. List some of its arrays: ${[...arrays].join(', ')}.`,
+      );
     }
     this.name = name;
     this.#readOnly = [...readOnly];
@@ -66,7 +88,9 @@ export class NativeKernel implements KernelDefinition {
     if (!source) return (this.compiledFallback() ?? this.#refuse(id)).load(backend, variant);
     const lanes = volumeOf(source.groupSize);
     if ((variant.groupSize ?? lanes) !== lanes) {
-      throw invalidArgument(`${this.name} is declared for groups of ${lanes} lanes, not ${variant.groupSize}. Leave groupSize out.`);
+      throw invalidArgument(
+        `${this.name} is declared for groups of ${lanes} lanes, not ${variant.groupSize}. Leave groupSize out.`,
+      );
     }
     return this.#loaded.get(backend) ?? this.#loadAfresh(backend, source);
   }
@@ -77,7 +101,10 @@ export class NativeKernel implements KernelDefinition {
     fallback?.writes([]);
     const written = this.#signature.arrays.find((path) => !this.writes(path) && fallback?.writes(path));
     if (!written) return fallback;
-    throw new GpuActorsError('COMPILE_ERROR', `The fallback of ${this.name} writes to ${written.join('.')}. Take ${written[0]} out of readOnly.`);
+    throw new GpuActorsError(
+      'COMPILE_ERROR',
+      `The fallback of ${this.name} writes to ${written.join('.')}. Take ${written[0]} out of readOnly.`,
+    );
   }
 
   async #loadAfresh(backend: AnyBackend, source: Declared): Promise<LoadedKernel> {
@@ -87,7 +114,11 @@ export class NativeKernel implements KernelDefinition {
     const loaded: LoadedKernel = {
       launch(queue, { size, args }) {
         const groups: Extent = [Math.ceil(size[0] / x), Math.ceil(size[1] / y), Math.ceil(size[2] / z)];
-        queue.launchNative!(program, groups, positions.map((position) => args[position]));
+        queue.launchNative!(
+          program,
+          groups,
+          positions.map((position) => args[position]),
+        );
       },
     };
     this.#loaded.set(backend, loaded);
@@ -98,6 +129,9 @@ export class NativeKernel implements KernelDefinition {
     const titles = this.sources.map(({ language }) => LANGUAGES[language].title).join(' and ');
     const lacksNvrtc = id.startsWith('cuda:') && this.sources[0].language === 'cuda';
     const remedy = lacksNvrtc ? 'Install NVRTC or set GPU_ACTORS_NVRTC to its path' : 'Use another device';
-    throw new GpuActorsError('UNSUPPORTED', `${this.name} is written in ${titles}, which ${id} cannot run. ${remedy}, or give the kernel a fallback.`);
+    throw new GpuActorsError(
+      'UNSUPPORTED',
+      `${this.name} is written in ${titles}, which ${id} cannot run. ${remedy}, or give the kernel a fallback.`,
+    );
   }
 }

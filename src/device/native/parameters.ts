@@ -12,7 +12,14 @@ export interface Signature extends Required<Pick<NativeSource, 'parameters' | 's
   readonly arrays: readonly (readonly string[])[];
 }
 
-const BY_VALUE: Partial<Record<Storage, Parameter>> = { i32: 'i32', u32: 'i32', i64: 'i64', u64: 'i64', f32: 'f32', f64: 'f64' };
+const BY_VALUE: Partial<Record<Storage, Parameter>> = {
+  i32: 'i32',
+  u32: 'i32',
+  i64: 'i64',
+  u64: 'i64',
+  f32: 'f32',
+  f64: 'f64',
+};
 
 /** What native code is passed: a value for each number, and a pointer for each field of each array's elements. */
 export function signatureOf(declared: StructShape): Signature {

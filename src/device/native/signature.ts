@@ -45,10 +45,15 @@ export function requireSignature(source: NativeSource, real: readonly RealParame
 const holds = ({ bytes, isFloat }: Scalar, storage: Storage): boolean =>
   bytes === STORAGE[storage].bytes && (isFloat === undefined || isFloat === storage.startsWith('f'));
 
+/** C or PTX without its comments and strings, on the same lines. */
+export const codeOnly = (text: string): string =>
+  text.replace(/\/\/.*|\/\*[^]*?(?:\*\/|$)|"[^"\n]*"/g, (skipped) => skipped.replace(/.+/g, ' '));
+
 /** The first line that has the entry's name before a parenthesis. */
 function lineOfEntry({ text, entry }: NativeSource): number {
   const name = entry.split('<')[0].split('::').at(-1)!.trim();
-  const calls = text.matchAll(/(?<![\w$])([\w$]+)\s*\(/g);
-  for (const call of calls) if (call[1] === name) return text.slice(0, call.index).split('\n').length;
+  const code = codeOnly(text);
+  const calls = code.matchAll(/(?<![\w$])([\w$]+)\s*\(/g);
+  for (const call of calls) if (call[1] === name) return code.slice(0, call.index).split('\n').length;
   return 1;
 }

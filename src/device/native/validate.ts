@@ -47,11 +47,15 @@ async function checkSource(declared: Declared, chosen: AnyBackend | undefined): 
     return parseLog(await compile(await readSource(declared), chosen), file, language === 'ptx');
   } catch (error) {
     if (hasCode(error, 'DEVICE_NOT_FOUND', 'UNSUPPORTED')) {
-      return [{ severity: 'warning', file, message: `The ${LANGUAGES[language].title} was not compiled. ${error.message}` }];
+      return [
+        { severity: 'warning', file, message: `The ${LANGUAGES[language].title} was not compiled. ${error.message}` },
+      ];
     }
     if (!hasCode(error, 'COMPILE_ERROR', 'INVALID_ARGUMENT', 'LIMIT_EXCEEDED')) throw error;
     const found = parseLog(error.message, file, language === 'ptx');
-    return found.some(({ severity }) => severity === 'error') ? found : [...found, { severity: 'error', file, message: error.message }];
+    return found.some(({ severity }) => severity === 'error')
+      ? found
+      : [...found, { severity: 'error', file, message: error.message }];
   }
 }
 
