@@ -56,3 +56,7 @@ export { FloatAtomics } from './compiler/float-atomics.js';
 export { groupKernel, kernel } from './device/kernel.js';
 export { openDevice } from './device/open.js';
 export { startSilo } from './silo/start.js';
+export type { Diagnostic } from './device/native/diagnostics.js';
+export { nativeKernel } from './device/native/kernel.js';
+export type { NativeCode, NativeKernelOptions, ValidateOptions } from './device/native/types.js';
+export { validateKernel } from './device/native/validate.js';
