@@ -1,12 +1,11 @@
-import type { Group } from '../compiler/intrinsics.js';
 import { pointerTo, Routine } from '../device/routine.js';
 import { structShape } from '../schema/shape.js';
-import { u32 } from '../schema/types.js';
+import { u32, type Type } from '../schema/types.js';
 import type { View } from '../schema/value-types.js';
 
-const LANES = 256;
-const PER_LANE = 16;
-const TILE = LANES * PER_LANE;
+export const LANES = 256;
+export const PER_LANE = 16;
+export const TILE = LANES * PER_LANE;
 
 export const MAX_PREFIX_ITEMS = TILE * TILE;
 
@@ -20,22 +19,47 @@ export const PREFIX_SUMS = structShape({ withinTile: pointerTo(u32), beforeTile:
 export const prefixAt = (sums: PrefixSums, index: number): number =>
   sums.beforeTile[Math.floor(index / TILE)] + sums.withinTile[index];
 
-/** The sum modulo 2³² of `values[first]` and those that follow it at intervals of `step`, short of `end`. */
-export function sum(values: View<number>, first: number, end: number, step = 1): number {
-  let total = 0;
-  for (let i = first; i < end; i += step) total = (total + values[i]) >>> 0;
+/** What a routine's group has in common with a `groupKernel`'s, so that device code can serve both. */
+export interface Group {
+  readonly index: number;
+  readonly count: number;
+  each(phase: (lane: number) => void): void;
+  shared<V>(type: Type<V>, length: number): View<V>;
+}
+
+/** An associative operation, and the type that holds its results. */
+export interface Combiner {
+  readonly type: Type<number>;
+  readonly identity: number;
+  readonly combine: (a: number, b: number) => number;
+}
+
+const WRAPPING_SUM: Combiner = { type: u32, identity: 0, combine: (a, b) => (a + b) >>> 0 };
+
+/** Combines `values[first]` and those that follow it at intervals of `step`, short of `end`. */
+function fold({ identity, combine }: Combiner, values: View<number>, first: number, end: number, step = 1): number {
+  let total = identity;
+  for (let i = first; i < end; i += step) total = combine(total, values[i]);
   return total;
 }
 
-/** Takes a value from each of 256 lanes. Gives a function for later phases: the sum of the values before a lane's. */
-export function sumAcrossLanes(group: Group, valueOf: (lane: number) => number): (lane: number) => number {
-  const [values, sixteens] = [group.shared(u32, LANES), group.shared(u32, 16)];
+/** Modulo 2³². */
+export const sum = (values: View<number>, first: number, end: number, step = 1): number =>
+  fold(WRAPPING_SUM, values, first, end, step);
+
+type ByLane = (lane: number) => number;
+
+/** Takes a value from each of 256 lanes. Gives a function for later phases, which combines those before a lane's. */
+export function scanLanes(group: Group, combiner: Combiner, valueOf: ByLane): ByLane {
+  const [values, sixteens] = [group.shared(combiner.type, LANES), group.shared(combiner.type, 16)];
   group.each((lane) => (values[lane] = valueOf(lane)));
   group.each((lane) => {
-    if (lane < 16) sixteens[lane] = sum(values, lane * 16, lane * 16 + 16);
+    if (lane < 16) sixteens[lane] = fold(combiner, values, lane * 16, lane * 16 + 16);
   });
-  return (lane) => (sum(sixteens, 0, lane >> 4) + sum(values, lane & ~15, lane)) >>> 0;
+  return (lane) => combiner.combine(fold(combiner, sixteens, 0, lane >> 4), fold(combiner, values, lane & ~15, lane));
 }
+
+export const sumAcrossLanes = (group: Group, valueOf: ByLane): ByLane => scanLanes(group, WRAPPING_SUM, valueOf);
 
 function body(
   group: Group,

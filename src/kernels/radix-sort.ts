@@ -1,14 +1,14 @@
 // A stable sort of 64-bit items by their high half, eight bits a pass. It needs no warp operations, so any GPU runs it.
 
-import { assume, popcount, relaxed, type Group } from '../compiler/intrinsics.js';
+import { assume, popcount, relaxed } from '../compiler/intrinsics.js';
 import type { Backend, Queue } from '../device/backend.js';
 import { pointerTo, Routine } from '../device/routine.js';
 import { u32, u64 } from '../schema/types.js';
 import type { View } from '../schema/value-types.js';
-import { sum, sumAcrossLanes } from './prefix-sum.js';
+import { sum, sumAcrossLanes, type Group } from './prefix-sum.js';
 
 /** One lane for each value of a digit. */
-const DIGITS = 256;
+export const DIGITS = 256;
 /** A team ranks its items with one 32-bit mask per digit. */
 const TEAM = 32;
 const TEAMS = DIGITS / TEAM;
@@ -19,6 +19,8 @@ const TILES_PER_BAND = 32;
 const MAX_PASSES = 4;
 
 export const MAX_SORT_ITEMS = 1 << 22;
+/** Each tile adds up the counts of every band, which beyond this would outweigh the rest of its work. */
+export const MAX_PASS_ITEMS = 1 << 26;
 
 const parameters = {
   source: pointerTo(u64),
@@ -38,7 +40,7 @@ interface Pass {
 }
 
 const digitOf = (item: bigint, shift: number): number => (Number(item >> 32n) >>> shift) & (DIGITS - 1);
-const tileOf = (group: Group): number => assume(group.index, 0, MAX_SORT_ITEMS / TILE);
+const tileOf = (group: Group): number => assume(group.index, 0, MAX_PASS_ITEMS / TILE);
 
 function countDigits(group: Group, { source, tileCounts, bandCounts, count, shift }: Pass): void {
   const tile = tileOf(group);
@@ -58,7 +60,7 @@ function countDigits(group: Group, { source, tileCounts, bandCounts, count, shif
 function placeTeams(group: Group, { tileCounts, bandCounts }: Pass, cursors: View<number>): void {
   const tile = tileOf(group);
   const band = Math.floor(tile / TILES_PER_BAND);
-  const bands = Math.floor((assume(group.count, 1, MAX_SORT_ITEMS / TILE) - 1) / TILES_PER_BAND) + 1;
+  const bands = Math.floor((assume(group.count, 1, MAX_PASS_ITEMS / TILE) - 1) / TILES_PER_BAND) + 1;
   const lowerDigits = sumAcrossLanes(group, (digit) => sum(bandCounts, digit, bands * DIGITS, DIGITS));
   group.each((digit) => {
     const earlierTiles =
@@ -77,7 +79,7 @@ function scatter(group: Group, pass: Pass): void {
   const { source, target, count, shift } = pass;
   const start = tileOf(group) * TILE;
   const [cursors, masks] = [group.shared(u32, TEAMS * DIGITS), group.shared(u32, TEAMS * DIGITS)];
-  const items = group.shared<bigint>(u64, DIGITS);
+  const items = group.shared(u64, DIGITS);
   // Each team takes a stretch of the tile in order, which is what keeps the sort stable.
   const positionOf = (lane: number, step: number): number => start + ((lane >> 5) * STEPS + step) * TEAM + (lane & 31);
   const bucketOf = (lane: number, item: bigint): number => (lane >> 5) * DIGITS + digitOf(item, shift);
@@ -112,6 +114,9 @@ function scatter(group: Group, pass: Pass): void {
   }
 }
 
+/** The kernels of one pass, in order. Each has a group of `DIGITS` lanes for each tile. */
+export const PASS_STEPS = [countDigits, scatter];
+
 let routines: Routine[] | undefined;
 
 export interface Sort {
@@ -124,8 +129,9 @@ export interface Sort {
   readonly scratch: number;
 }
 
-const tilesOf = (count: number): number => Math.ceil(count / TILE);
-const bandBytes = (count: number): number => Math.ceil(tilesOf(count) / TILES_PER_BAND) * DIGITS * 4;
+export const tilesOf = (count: number): number => Math.ceil(count / TILE);
+export const bandWordsOf = (count: number): number => Math.ceil(tilesOf(count) / TILES_PER_BAND) * DIGITS;
+const bandBytes = (count: number): number => bandWordsOf(count) * 4;
 const passesOf = ({ bits }: Sort): number => Math.ceil(bits / 8);
 
 export const sortScratchBytes = (count: number): number =>
@@ -135,7 +141,7 @@ export const sortScratchBytes = (count: number): number =>
 export const sortInput = (sort: Sort): number => (passesOf(sort) % 2 === 0 ? sort.target : sort.scratch);
 
 export function queueSort(backend: Backend, queue: Queue, sort: Sort): void {
-  routines ??= [countDigits, scatter].map((body) => new Routine({ parameters, groupSize: DIGITS, body }));
+  routines ??= PASS_STEPS.map((body) => new Routine({ parameters, groupSize: DIGITS, body }));
   const { count, scratch } = sort;
   const tileCounts = scratch + count * 8;
   const firstBands = tileCounts + tilesOf(count) * DIGITS * 4;

@@ -1,0 +1,158 @@
+// Both kernels add each element's products in order, from zero, so they give the same bits. Tiles are padded with zeros.
+
+import type { Device } from '../device/device-types.js';
+import { groupKernel } from '../device/kernel.js';
+import type { GroupKernelBody } from '../device/kernel-types.js';
+import { checkOptions } from '../device/options.js';
+import { invalidArgument } from '../schema/codec.js';
+import { array, f32, u32, type Values } from '../schema/types.js';
+import type { View } from '../schema/value-types.js';
+import { at, checkMatrix, cornerOf, requireApart, tileCount, type Matrix } from './matrix.js';
+import { FLOATS, MAX_ELEMENTS, perVariant, requireAtMost, requireFlag, Workspace } from './operands.js';
+import type { Element, Floats, Matching, Operand, OutputOptions, Result } from './operands.js';
+
+const paramsOf = (type: Element) => ({ rows: u32, depth: u32, columns: u32, a: array(type), b: array(type), out: array(type) });
+type Params = ReturnType<typeof paramsOf>;
+type Args = Values<Params>;
+
+const fromA = ({ a, rows, depth }: Args, row: number, k: number): number => (row < rows && k < depth ? a[at(row, k, depth)] : 0);
+const fromB = ({ b, depth, columns }: Args, k: number, column: number): number =>
+  k < depth && column < columns ? b[at(k, column, columns)] : 0;
+
+function store({ out, rows, columns }: Args, row: number, column: number, value: number): void {
+  if (row < rows && column < columns) out[at(row, column, columns)] = value;
+}
+
+/** How an element's product is rounded, and how a lane keeps elements in its registers. */
+function arithmeticOf(type: Element, fastMath: boolean) {
+  const rounds = type === f32 && !fastMath;
+  const isSingle = type === f32;
+  return {
+    times: (x: number, y: number): number => (rounds ? Math.fround(x * y) : x * y),
+    registers: (count: number): View<number> => (isSingle ? new Float32Array(count) : new Float64Array(count)),
+  };
+}
+
+const GPU = { rows: 128, columns: 128, depth: 8, lanes: 256 };
+/** A lane has 8 × 8 elements: runs of four, which it reads from shared memory at once, in each half of the tile. */
+const OWN = 8;
+const ownPlace = (position: number, i: number): number => position * 4 + (i & 3) + (i >> 2) * 64;
+/** A's slab is stored transposed. The padding spreads the lanes that store it over the banks. */
+const A_STRIDE = GPU.rows + 4;
+const FETCHES = (GPU.rows * GPU.depth) / GPU.lanes;
+
+/** Each step multiplies one pair of slabs while it fetches the next, so it needs one barrier and hides the fetch. */
+const gpuKernel = perVariant((type: Element, fastMath: boolean) => {
+  const { times, registers } = arithmeticOf(type, fastMath);
+  const body: GroupKernelBody<Params> = (group, args) => {
+    const { top, left } = cornerOf(group, GPU, args.columns);
+    const slabsOfA = group.shared(type, 2 * GPU.depth * A_STRIDE);
+    const slabsOfB = group.shared(type, 2 * GPU.depth * GPU.columns);
+    const sums = group.perLane(array(type, OWN * OWN));
+    const slabRow = (start: number, k: number): number => (start & GPU.depth) + k;
+
+    const fetchDuring = (lane: number, start: number, work: () => void): void => {
+      const [nextA, nextB] = [registers(FETCHES), registers(FETCHES)];
+      const placeInA = (i: number) => ({ row: (lane >> 3) + 32 * i, k: lane & 7 });
+      const placeInB = (i: number) => ({ k: (lane >> 7) + 2 * i, column: lane & 127 });
+      for (let i = 0; i < FETCHES; i++) {
+        nextA[i] = fromA(args, top + placeInA(i).row, start + placeInA(i).k);
+        nextB[i] = fromB(args, start + placeInB(i).k, left + placeInB(i).column);
+      }
+      work();
+      for (let i = 0; i < FETCHES; i++) {
+        slabsOfA[slabRow(start, placeInA(i).k) * A_STRIDE + placeInA(i).row] = nextA[i];
+        slabsOfB[slabRow(start, placeInB(i).k) * GPU.columns + placeInB(i).column] = nextB[i];
+      }
+    };
+
+    const accumulate = (lane: number, row: number): void => {
+      const [xs, ys] = [registers(OWN), registers(OWN)];
+      for (let i = 0; i < OWN; i++) {
+        xs[i] = slabsOfA[row * A_STRIDE + ownPlace(lane >> 4, i)];
+        ys[i] = slabsOfB[row * GPU.columns + ownPlace(lane & 15, i)];
+      }
+      for (let i = 0; i < OWN * OWN; i++) sums[lane][i] += times(xs[i >> 3], ys[i & 7]);
+    };
+
+    group.each((lane) => fetchDuring(lane, 0, () => {}));
+    for (let start = 0; start < (args.depth & MAX_ELEMENTS); start += GPU.depth) {
+      group.each((lane) =>
+        fetchDuring(lane, start + GPU.depth, () => {
+          for (let k = 0; k < GPU.depth; k++) accumulate(lane, slabRow(start, k));
+        }),
+      );
+    }
+    group.each((lane) => {
+      for (let i = 0; i < OWN * OWN; i++) {
+        store(args, top + ownPlace(lane >> 4, i >> 3), left + ownPlace(lane & 15, i & 7), sums[lane][i]);
+      }
+    });
+  };
+  return groupKernel(paramsOf(type), body, { name: 'multiply', groupSize: GPU.lanes, fastMath });
+});
+
+const CPU = { rows: 64, columns: 64 };
+
+/** A lane has a column, so that neighbouring lanes share vectors, and sums a few rows at once to fill the registers. */
+const cpuKernel = perVariant((type: Element) => {
+  const { times, registers } = arithmeticOf(type, false);
+  const [depth, band] = type === f32 ? [64, 4] : [32, 2];
+  const body: GroupKernelBody<Params> = (group, args) => {
+    const { top, left } = cornerOf(group, CPU, args.columns);
+    const [slabOfA, slabOfB] = [group.shared(type, CPU.rows * depth), group.shared(type, depth * CPU.columns)];
+    const totals = group.perLane(array(type, CPU.rows));
+    const eachRow = (count: number, visit: (row: number, lane: number) => void, step = 1): void => {
+      for (let i = 0; i < count / step; i++) group.each((lane) => visit(i * step, lane));
+    };
+
+    for (let start = 0; start < (args.depth & MAX_ELEMENTS); start += depth) {
+      eachRow(CPU.rows, (row, k) => {
+        if (k < depth) slabOfA[row * depth + k] = fromA(args, top + row, start + k);
+      });
+      eachRow(depth, (k, lane) => (slabOfB[k * CPU.columns + lane] = fromB(args, start + k, left + lane)));
+      const multiplyBand = (row: number, lane: number): void => {
+        const sums = registers(band);
+        for (let i = 0; i < band; i++) sums[i] = totals[lane][row + i];
+        for (let k = 0; k < depth; k++) {
+          const y = slabOfB[k * CPU.columns + lane];
+          for (let i = 0; i < band; i++) sums[i] += times(slabOfA[(row + i) * depth + k], y);
+        }
+        for (let i = 0; i < band; i++) totals[lane][row + i] = sums[i];
+      };
+      eachRow(CPU.rows, multiplyBand, band);
+    }
+    eachRow(CPU.rows, (row, lane) => store(args, top + row, left + lane, totals[lane][row]));
+  };
+  return groupKernel(paramsOf(type), body, { name: 'multiply', groupSize: CPU.columns });
+});
+
+export interface MultiplyOptions<A> extends OutputOptions<A> {
+  /** Lets a GPU fuse each multiplication with its addition, so that the last bits differ between devices. */
+  readonly fastMath?: boolean;
+}
+
+/** The product of two matrices, computed in their own precision. */
+export async function multiply<A extends Operand<Floats>>(
+  device: Device,
+  a: Matrix<A>,
+  b: Matrix<NoInfer<Matching<A>>>,
+  options: MultiplyOptions<A> = {},
+): Promise<Matrix<Result<A>>> {
+  using work = new Workspace(device);
+  const { into } = checkOptions(options, ['into', 'fastMath'], 'multiply()');
+  const fastMath = requireFlag(options.fastMath, 'multiply(): fastMath');
+  const first = await checkMatrix(a, 'multiply(): a', FLOATS);
+  const second = await checkMatrix(b, 'multiply(): b', [first.type]);
+  requireApart(into, [first, second], 'multiply()');
+  const [{ type, rows, columns: depth }, { columns }] = [first, second];
+  if (second.rows !== depth) {
+    throw invalidArgument(`multiply(): a has ${depth} columns, but b has ${second.rows} rows. Make them equal.`);
+  }
+  const length = requireAtMost(rows * columns, MAX_ELEMENTS, 'multiply(): the product');
+  const [made, tile] = device.info.backend === 'cpu' ? [cpuKernel(type), CPU] : [gpuKernel(type, fastMath), GPU];
+  const data = await work.produce<Result<A>>({ ...first, length }, into, (out) =>
+    device.run(made, tileCount(tile, rows, columns), { rows, depth, columns, a: first.data, b: second.data, out }),
+  );
+  return { data, rows, columns };
+}

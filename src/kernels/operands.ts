@@ -1,0 +1,133 @@
+// What the built-in kernels have in common: typed arrays or device arrays in, and the same out.
+
+import type { Device, DeviceArray } from '../device/device-types.js';
+import { invalidArgument } from '../schema/codec.js';
+import { describe } from '../schema/describe.js';
+import { GpuActorsError } from '../schema/errors.js';
+import { columnClass, storageOf } from '../schema/storage.js';
+import { f32, f64, i32, u32, type Type } from '../schema/types.js';
+import type { Owned } from '../schema/value-types.js';
+
+export type Floats = Float32Array | Float64Array;
+export type Numbers = Floats | Int32Array | Uint32Array;
+
+/** Numbers on the host or on the device. */
+export type Operand<C = Numbers> = C | DeviceArray<C>;
+/** Elements of the same type as `A`'s, in either place. */
+export type Matching<A> = Operand<Extract<Numbers, { [Symbol.toStringTag]: TagOf<A> }>>;
+type TagOf<A> = (A extends DeviceArray<infer C> ? C : A) extends { [Symbol.toStringTag]: infer Tag } ? Tag : never;
+/** A result is where the first operand is. */
+export type Result<A> = A extends DeviceArray<unknown> ? A : Owned<A>;
+
+export interface OutputOptions<A> {
+  /** Takes the result, in place of a new array. */
+  readonly into?: NoInfer<Result<A>>;
+}
+
+/** Elements as the kernels see them, which are written once for all the types. */
+export type Element = Type<number, Numbers> & { readonly storage: 'f32' | 'f64' | 'i32' | 'u32' };
+export const FLOATS: readonly Element[] = [f32, f64];
+export const NUMBERS: readonly Element[] = [f32, f64, i32, u32];
+
+export const MAX_ELEMENTS = 2 ** 31 - 1;
+
+export interface Checked {
+  readonly data: Operand;
+  readonly type: Element;
+  readonly length: number;
+}
+
+const isOnDevice = (value: unknown): value is DeviceArray<Numbers> =>
+  typeof (value as DeviceArray<Numbers> | undefined)?.readInto === 'function';
+
+const emptyColumns = new WeakMap<object, unknown>();
+
+/** A device array shows its type only in what is read from it. */
+async function columnOf(value: unknown): Promise<unknown> {
+  if (!isOnDevice(value)) return value;
+  if (!emptyColumns.has(value)) emptyColumns.set(value, await value.read(0, 0));
+  return emptyColumns.get(value);
+}
+
+export async function check(value: unknown, what: string, types: readonly Element[], length?: number): Promise<Checked> {
+  const column = await columnOf(value);
+  const type = types.find(({ storage }) => storage === storageOf(column));
+  if (!type) {
+    const given = isOnDevice(value) ? 'a device array of another type' : describe(value);
+    const classes = types.map(({ storage }) => columnClass(storage).name).join(', ');
+    throw invalidArgument(`${what} is ${given}. Pass one of ${classes}, or a device array that holds one.`);
+  }
+  const data = value as Operand;
+  const found = data.byteLength / (column as Numbers).BYTES_PER_ELEMENT;
+  if (length !== undefined && found !== length) throw invalidArgument(`${what} has ${found} elements. Pass ${length}.`);
+  return { data, type, length: requireAtMost(found, MAX_ELEMENTS, what) };
+}
+
+export function requireAtMost(elements: number, limit: number, what: string): number {
+  if (elements <= limit) return elements;
+  throw new GpuActorsError('LIMIT_EXCEEDED', `${what} has ${elements} elements, and the limit is ${limit}. Split it.`);
+}
+
+export function requireFlag(value: unknown, what: string): boolean {
+  if (value === undefined || typeof value === 'boolean') return value === true;
+  throw invalidArgument(`${what} is ${describe(value)}. Pass true or false.`);
+}
+
+/** Makes a kernel once for each set of arguments. */
+export function perVariant<A extends unknown[], K>(make: (...variant: A) => K): (...variant: A) => K {
+  const made = new Map<string, K>();
+  return (...variant) => {
+    const key = JSON.stringify(variant);
+    if (!made.has(key)) made.set(key, make(...variant));
+    return made.get(key)!;
+  };
+}
+
+/** The device arrays that one call needs, which end with it. */
+export class Workspace implements Disposable {
+  readonly device: Device;
+  readonly #owned = new Set<Disposable>();
+
+  constructor(device: Device) {
+    if (typeof device?.run !== 'function') {
+      throw invalidArgument(`Expected a device, but got ${describe(device)}. Pass one from openDevice() first.`);
+    }
+    this.device = device;
+  }
+
+  async allocate<C>(type: Type<unknown, C>, length: number): Promise<DeviceArray<C>> {
+    const array = await this.device.allocate(type, length);
+    this.#owned.add(array);
+    return array;
+  }
+
+  /** An operand on the device, for those that several kernels read. */
+  async resident({ data, type, length }: Checked): Promise<DeviceArray<Numbers>> {
+    return isOnDevice(data) ? data : this.copy({ data, type, length }, await this.allocate(type, length));
+  }
+
+  async copy({ data }: Checked, target: DeviceArray<Numbers>): Promise<DeviceArray<Numbers>> {
+    await (isOnDevice(data) ? target.copyFrom(data) : target.write(data));
+    return target;
+  }
+
+  /** Has `fill` compute a result, and gives it in `into`, or else in a new array in the same place as `like`. */
+  async produce<R>(
+    like: Omit<Checked, 'data'> & { data: unknown },
+    into: unknown,
+    fill: (output: DeviceArray<Numbers>) => Promise<void>,
+  ): Promise<R> {
+    const given = into === undefined ? undefined : (await check(into, 'into', [like.type], like.length)).data;
+    const output = isOnDevice(given) ? given : await this.allocate(like.type, like.length);
+    await fill(output);
+    if (given && !isOnDevice(given)) await output.readInto(given);
+    if (given) return given as R;
+    if (!isOnDevice(like.data)) return (await output.read()) as R;
+    this.#owned.delete(output);
+    return output as R;
+  }
+
+  [Symbol.dispose](): void {
+    for (const array of this.#owned) array[Symbol.dispose]();
+  }
+}
