@@ -17,6 +17,7 @@ export async function buildPrograms(dist: string, programs: string): Promise<voi
     setup({ onResolve }) {
       const built = (file: string) => ({ path: pathToFileURL(join(dist, file)).href, external: true });
       onResolve({ filter: /^gpu-actors$/ }, () => built('index.js'));
+      onResolve({ filter: /^gpu-actors\/kernels$/ }, () => built('kernels/index.js'));
       onResolve({ filter: /^(\.\.\/)+src\// }, ({ resolveDir, path }) =>
         built(relative(join(ROOT, 'src'), resolve(resolveDir, path))),
       );
