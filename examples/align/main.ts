@@ -19,5 +19,7 @@ for (let batch = 1; batch <= BATCHES; batch++) {
   const hits = await aligner.align(samples.map(({ read }) => read));
   const rate = (READS * READ_LENGTH * BASES) / (performance.now() - startMs) / 1e6;
   const placed = hits.filter(({ end }, i) => Math.abs(end - samples[i].end) <= SLACK).length;
-  console.log(`Batch ${batch}: ${placed} of ${READS} reads found their origin, at ${rate.toFixed(2)} billion cells a second`);
+  console.log(
+    `Batch ${batch}: ${placed} of ${READS} reads found their origin, at ${rate.toFixed(2)} billion cells a second`,
+  );
 }

@@ -119,7 +119,11 @@ function productOf(values: Float64Array): number {
 }
 
 /** Factors a square matrix, with its rows reordered, into a lower and an upper triangle. */
-export async function lu<A extends Operand<Floats>>(device: Device, matrix: Matrix<A>, options: OutputOptions<A> = {}): Promise<Factorization<Result<A>>> {
+export async function lu<A extends Operand<Floats>>(
+  device: Device,
+  matrix: Matrix<A>,
+  options: OutputOptions<A> = {},
+): Promise<Factorization<Result<A>>> {
   using work = new Workspace(device);
   const { into } = checkOptions(options, ['into'], 'lu()');
   const input = await checkSquare(matrix, 'lu(): matrix');

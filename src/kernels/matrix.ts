@@ -16,7 +16,11 @@ export interface Matrix<A = Operand> {
   readonly columns: number;
 }
 
-export async function checkMatrix(matrix: Matrix<unknown>, what: string, types: readonly Element[]): Promise<Checked & Matrix> {
+export async function checkMatrix(
+  matrix: Matrix<unknown>,
+  what: string,
+  types: readonly Element[],
+): Promise<Checked & Matrix> {
   if (typeof matrix !== 'object' || matrix === null || !('data' in matrix)) {
     throw invalidArgument(`${what} is ${describe(matrix)}. Pass { data, rows, columns }.`);
   }
@@ -44,7 +48,7 @@ export const tileCount = (tile: Tile, rows: number, columns: number): number =>
 
 /** Where a group's tile starts. A launch has a group for each tile, row after row. */
 export function cornerOf(group: { index: number }, tile: Tile, columns: number): { top: number; left: number } {
-  const across = Math.max(1, ((columns + tile.columns - 1) >>> 0) / tile.columns >>> 0);
+  const across = Math.max(1, (((columns + tile.columns - 1) >>> 0) / tile.columns) >>> 0);
   // The masks change nothing, but show that a place inside the tile fits 32 bits.
   const top = Math.imul((group.index / across) >>> 0, tile.rows) & MAX_ELEMENTS;
   return { top, left: Math.imul(group.index % across, tile.columns) & MAX_ELEMENTS };
@@ -75,7 +79,11 @@ const transposeKernel = perVariant((type: Element) => {
 });
 
 /** The matrix with its rows as columns. */
-export async function transpose<A extends Operand>(device: Device, matrix: Matrix<A>, options: OutputOptions<A> = {}): Promise<Matrix<Result<A>>> {
+export async function transpose<A extends Operand>(
+  device: Device,
+  matrix: Matrix<A>,
+  options: OutputOptions<A> = {},
+): Promise<Matrix<Result<A>>> {
   using work = new Workspace(device);
   const { into } = checkOptions(options, ['into'], 'transpose()');
   const input = await checkMatrix(matrix, 'transpose(): matrix', NUMBERS);

@@ -11,11 +11,19 @@ import { at, checkMatrix, cornerOf, requireApart, tileCount, type Matrix } from 
 import { FLOATS, MAX_ELEMENTS, perVariant, requireAtMost, requireFlag, Workspace } from './operands.js';
 import type { Element, Floats, Matching, Operand, OutputOptions, Result } from './operands.js';
 
-const paramsOf = (type: Element) => ({ rows: u32, depth: u32, columns: u32, a: array(type), b: array(type), out: array(type) });
+const paramsOf = (type: Element) => ({
+  rows: u32,
+  depth: u32,
+  columns: u32,
+  a: array(type),
+  b: array(type),
+  out: array(type),
+});
 type Params = ReturnType<typeof paramsOf>;
 type Args = Values<Params>;
 
-const fromA = ({ a, rows, depth }: Args, row: number, k: number): number => (row < rows && k < depth ? a[at(row, k, depth)] : 0);
+const fromA = ({ a, rows, depth }: Args, row: number, k: number): number =>
+  row < rows && k < depth ? a[at(row, k, depth)] : 0;
 const fromB = ({ b, depth, columns }: Args, k: number, column: number): number =>
   k < depth && column < columns ? b[at(k, column, columns)] : 0;
 

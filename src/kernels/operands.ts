@@ -49,7 +49,12 @@ async function columnOf(value: unknown): Promise<unknown> {
   return emptyColumns.get(value);
 }
 
-export async function check(value: unknown, what: string, types: readonly Element[], length?: number): Promise<Checked> {
+export async function check(
+  value: unknown,
+  what: string,
+  types: readonly Element[],
+  length?: number,
+): Promise<Checked> {
   const column = await columnOf(value);
   const type = types.find(({ storage }) => storage === storageOf(column));
   if (!type) {

@@ -96,10 +96,16 @@ export interface PrefixSumOptions<A> extends OutputOptions<A> {
 }
 
 /** For each element, the sum of those before it. */
-export async function prefixSum<A extends Operand>(device: Device, values: A, options: PrefixSumOptions<A> = {}): Promise<Result<A>> {
+export async function prefixSum<A extends Operand>(
+  device: Device,
+  values: A,
+  options: PrefixSumOptions<A> = {},
+): Promise<Result<A>> {
   using work = new Workspace(device);
   const { into } = checkOptions(options, ['into', 'inclusive'], 'prefixSum()');
   const inclusive = requireFlag(options.inclusive, 'prefixSum(): inclusive');
   const input = await check(values, 'prefixSum(): values', NUMBERS);
-  return await work.produce(input, into, async (out) => scan(work, { ...input, data: await work.resident(input) }, inclusive, out));
+  return await work.produce(input, into, async (out) =>
+    scan(work, { ...input, data: await work.resident(input) }, inclusive, out),
+  );
 }

@@ -20,13 +20,14 @@ function magnitudeBits(x: number): number {
 }
 
 /** A word of a float, changed so that unsigned order puts negatives first and NaN last. */
-const inOrder = (x: number, word: number, sign: number): number => (x !== x ? -1 : highWord(x) < 0 ? ~word : word | sign);
+const inOrder = (x: number, word: number, sign: number): number =>
+  x !== x ? -1 : highWord(x) < 0 ? ~word : word | sign;
 
 /** The least significant first. */
 const KEYS: Record<Element['storage'], readonly ((x: number) => number)[]> = {
   u32: [(x) => x],
   i32: [(x) => x ^ SIGN],
-  f32: [(x) => inOrder(x, magnitudeBits(x), SIGN)],
+  f32: [(x) => inOrder(x, magnitudeBits(x) | (highWord(x) & SIGN), SIGN)],
   f64: [(x) => inOrder(x, lowWord(x), 0), (x) => inOrder(x, highWord(x), SIGN)],
 };
 
@@ -53,7 +54,14 @@ const gatherKernel = perVariant((type: Element) =>
 );
 
 const passKernels = perVariant(() => {
-  const params = { source: array(u64), target: array(u64), tileCounts: array(u32), bandCounts: array(u32), count: u32, shift: u32 };
+  const params = {
+    source: array(u64),
+    target: array(u64),
+    tileCounts: array(u32),
+    bandCounts: array(u32),
+    count: u32,
+    shift: u32,
+  };
   return PASS_STEPS.map((step) => groupKernel(params, step, { name: 'sort', groupSize: DIGITS }));
 });
 
@@ -74,14 +82,19 @@ async function sortItems(work: Workspace, type: Element, values: DeviceArray<Num
 }
 
 /** The elements in the order that a typed array's `sort()` gives: ascending, with -0 before 0 and NaN last. */
-export async function sort<A extends Operand>(device: Device, values: A, options: OutputOptions<A> = {}): Promise<Result<A>> {
+export async function sort<A extends Operand>(
+  device: Device,
+  values: A,
+  options: OutputOptions<A> = {},
+): Promise<Result<A>> {
   using work = new Workspace(device);
   const { into } = checkOptions(options, ['into'], 'sort()');
   const input = await check(values, 'sort(): values', NUMBERS);
   const { type, length } = input;
   requireAtMost(length, MAX_PASS_ITEMS, 'sort(): values');
   return await work.produce(input, into, async (out) => {
-    const unsorted = out === input.data ? await work.copy(input, await work.allocate(type, length)) : await work.resident(input);
+    const unsorted =
+      out === input.data ? await work.copy(input, await work.allocate(type, length)) : await work.resident(input);
     const items = await sortItems(work, type, unsorted, length);
     await device.run(gatherKernel(type), length, { values: unsorted, items, out });
   });

@@ -6,7 +6,9 @@ import { check, NUMBERS, perVariant, Workspace } from './operands.js';
 import type { Element, Matching, Operand, OutputOptions, Result } from './operands.js';
 
 const addKernel = perVariant((type: Element) =>
-  kernel({ a: array(type), b: array(type), out: array(type) }, (i, { a, b, out }) => (out[i] = a[i] + b[i]), { name: 'add' }),
+  kernel({ a: array(type), b: array(type), out: array(type) }, (i, { a, b, out }) => (out[i] = a[i] + b[i]), {
+    name: 'add',
+  }),
 );
 
 const scaleKernel = perVariant((type: Element) =>
@@ -18,7 +20,12 @@ const scaleKernel = perVariant((type: Element) =>
 );
 
 /** The sums of two arrays' elements. */
-export async function add<A extends Operand>(device: Device, a: A, b: NoInfer<Matching<A>>, options: OutputOptions<A> = {}): Promise<Result<A>> {
+export async function add<A extends Operand>(
+  device: Device,
+  a: A,
+  b: NoInfer<Matching<A>>,
+  options: OutputOptions<A> = {},
+): Promise<Result<A>> {
   using work = new Workspace(device);
   const { into } = checkOptions(options, ['into'], 'add()');
   const first = await check(a, 'add(): a', NUMBERS);
@@ -29,7 +36,12 @@ export async function add<A extends Operand>(device: Device, a: A, b: NoInfer<Ma
 }
 
 /** Each element times a factor, which is first rounded to f32 if the elements are. */
-export async function scale<A extends Operand>(device: Device, values: A, factor: number, options: OutputOptions<A> = {}): Promise<Result<A>> {
+export async function scale<A extends Operand>(
+  device: Device,
+  values: A,
+  factor: number,
+  options: OutputOptions<A> = {},
+): Promise<Result<A>> {
   using work = new Workspace(device);
   const { into } = checkOptions(options, ['into'], 'scale()');
   const input = await check(values, 'scale(): values', NUMBERS);
