@@ -1,5 +1,6 @@
 import { invalidArgument } from '../schema/codec.js';
 import { describe } from '../schema/describe.js';
+import { GpuActorsError } from '../schema/errors.js';
 import type { BackendProvider } from './backend.js';
 
 const NAME = /^[a-z][a-z0-9-]{0,31}$/;
@@ -15,6 +16,14 @@ const providers = new Map<string, () => Promise<BackendProvider>>([
 export const providerNames = (): string[] => [...providers.keys()];
 
 export const loadProvider = async (name: string): Promise<BackendProvider | undefined> => providers.get(name)?.();
+
+/** A registered provider, such as a built-in one for another to wrap. */
+export async function getBackend(name: string): Promise<BackendProvider> {
+  const provider = await loadProvider(name);
+  if (provider) return provider;
+  const message = `No provider is named ${describe(name)}. Use one of: ${providerNames().join(', ')}.`;
+  throw new GpuActorsError('DEVICE_NOT_FOUND', message);
+}
 
 /**
  * Makes a provider's devices available by name, to `listDevices` and to `auto`, until the result is disposed of.
