@@ -12,3 +12,8 @@ export function checkOptions<O extends object>(options: O, names: readonly (keyo
   }
   return options;
 }
+
+export function checkSignal(signal: AbortSignal | undefined): void {
+  if (signal !== undefined && typeof signal?.addEventListener !== 'function')
+    throw invalidArgument(`signal is ${describe(signal)}. Pass an AbortSignal.`);
+}

@@ -1,0 +1,85 @@
+import { GpuActorsError } from '../../schema/errors.js';
+import type { Device, DeviceName } from '../device-types.js';
+import { candidates } from '../discovery.js';
+import { shortfallOf, type DeviceNeeds } from '../needs.js';
+import { notFound, openDevice } from '../open.js';
+
+export interface Member {
+  readonly device: Device;
+  running: number;
+  lost?: GpuActorsError;
+}
+
+export const hasCode = (error: unknown, ...codes: string[]): error is GpuActorsError =>
+  error instanceof GpuActorsError && codes.includes(error.code);
+
+/** A broker's devices, and how busy each is. */
+export class Fleet {
+  readonly members: Member[] = [];
+  readonly #owned: Device[] = [];
+  /** Why some that were asked for are not here. */
+  #missing: GpuActorsError | undefined;
+  #cpu: Promise<Device> | undefined;
+
+  /** With `mayLack`, devices that are missing or lost are left out. */
+  static async open(given: readonly (DeviceName | Device)[] | undefined, mayLack: boolean): Promise<Fleet> {
+    const fleet = new Fleet();
+    const lack = (error: unknown): never[] => {
+      if (!mayLack || !hasCode(error, 'DEVICE_NOT_FOUND', 'DEVICE_LOST')) throw error;
+      fleet.#missing ??= error;
+      return [];
+    };
+    try {
+      for (const entry of given ?? (await defaultNames().catch(lack))) await fleet.#add(entry).catch(lack);
+    } catch (error) {
+      await fleet.close();
+      throw error;
+    }
+    return fleet;
+  }
+
+  /** The least busy device that meets the needs, or why there is none. */
+  choose(needs: DeviceNeeds, only: Device | undefined): Member | GpuActorsError {
+    const considered = this.members.filter(({ device }) => !only || device === only);
+    const suitable = considered.filter(({ device }) => !shortfallOf(device.info, needs));
+    const working = suitable.filter(({ lost }) => !lost);
+    if (working.length > 0) return working.reduce((best, next) => (next.running < best.running ? next : best));
+    if (suitable.length > 0) return suitable[0].lost!;
+    if (considered.length === 0) return this.#missing!;
+    const shortfalls = considered.map(({ device }) => shortfallOf(device.info, needs));
+    return notFound(`No device meets the job's needs. ${shortfalls.join(' ')} Ask for less, or add a device.`);
+  }
+
+  /** The device to fall back to, which is opened when it is first needed. */
+  cpu(): Promise<Device> {
+    return (this.#cpu ??= this.#open('cpu'));
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.#owned.map((device) => device.close()));
+  }
+
+  async #add(entry: DeviceName | Device): Promise<void> {
+    this.members.push({ device: typeof entry === 'string' ? await this.#open(entry) : entry, running: 0 });
+  }
+
+  async #open(name: DeviceName): Promise<Device> {
+    const device = await openDevice(name);
+    this.#owned.push(device);
+    return device;
+  }
+}
+
+/** Only one back end's, since two may offer the same card. */
+async function defaultNames(): Promise<DeviceName[]> {
+  const named = process.env.GPU_ACTORS_DEVICE;
+  if (named && named !== 'auto') return [named];
+  const problems: string[] = [];
+  const gpus = [];
+  for await (const device of candidates({ f64: true }, problems)) {
+    if (device.kind === 'cpu' || (gpus.length > 0 && device.backend !== gpus[0].backend)) break;
+    gpus.push(device);
+  }
+  if (gpus.length > 0) return gpus.map(({ id }) => id);
+  throw notFound(`No GPU can be used. ${problems.join(' ')} Pass devices: ['cpu'], or turn fallback on.`);
+}
