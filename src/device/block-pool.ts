@@ -43,8 +43,8 @@ export class BlockPool {
   readonly #backend: Backend;
   readonly #idle = new IdleBlocks();
   readonly #live = new Set<Allocation>();
-  /** It keeps nothing until it is told to, since an engine on the same backend may need the room. */
-  #limits: PoolLimits = { limitBytes: Infinity, maxIdleBytes: 0 };
+  /** It keeps little unless it is told to, since an engine on the same backend may need the room. */
+  #limits: PoolLimits = { limitBytes: Infinity, maxIdleBytes: 32 * 2 ** 20 };
   #nextId = 1;
   /** The size of the blocks that are in use, rounding included. */
   #leasedBytes = 0;

@@ -160,17 +160,19 @@ export class DeviceColumn implements DeviceArray<unknown> {
     if (order !== this.#order)
       throw invalidArgument(`${what} is on another device. Copy it to an array on this one with copyFrom().`);
     const [own, wanted] = [layoutOf(this.#shape).leaves, layoutOf(shape).leaves];
-    const rows = wanted.length > 0 ? (this.length * own[0]?.count) / wanted[0].count : this.length;
-    const sources = wanted.map(({ path, scalar, text, count }) =>
+    const sources = wanted.map(({ path, scalar, text }) =>
       own.findIndex(
         (leaf) =>
           JSON.stringify(leaf.path) === JSON.stringify(path) &&
           columnClass(leaf.scalar.storage) === columnClass(scalar.storage) &&
-          leaf.text?.maxBytes === text?.maxBytes &&
-          this.length * leaf.count === rows * count,
+          leaf.text?.maxBytes === text?.maxBytes,
       ),
     );
-    if (!Number.isInteger(rows) || sources.includes(-1)) {
+    // A leaf that is missing gives NaN.
+    const [rows = this.length, ...others] = wanted.map(
+      ({ count }, i) => (this.length * own[sources[i]]?.count) / count,
+    );
+    if (!Number.isInteger(rows) || others.some((other) => other !== rows)) {
       throw invalidArgument(
         `${what} holds ${this.length} × ${typeName(this.#shape)}, not rows of ${typeName(shape)}. Allocate it with that type.`,
       );

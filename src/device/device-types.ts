@@ -1,3 +1,4 @@
+import type { TypedArray } from '../schema/storage.js';
 import type { Column, Type } from '../schema/types.js';
 import type { Owned } from '../schema/value-types.js';
 import type { DeviceInfo, DeviceUsage, MemoryKind } from './backend.js';
@@ -43,13 +44,20 @@ export interface DeviceArray<C> extends Disposable {
   readonly byteLength: number;
   read(offset?: number, count?: number): Promise<Owned<C>>;
   /** Fills the whole of `target`, which is borrowed until this settles. */
-  readInto(target: C, offset?: number): Promise<void>;
+  readInto(target: C | OverAnyBuffer<C>, offset?: number): Promise<void>;
   write(data: C, offset?: number): Promise<void>;
   /** Copies rows from an array on any device, or from another part of this one. */
-  copyFrom(source: DeviceArray<C>, range?: CopyRange): Promise<void>;
+  copyFrom(source: DeviceArray<C> | DeviceArray<OverAnyBuffer<C>>, range?: CopyRange): Promise<void>;
   /** A `pinned` or `shared` array in place. Use it only while no work on the array is pending. */
-  view(): C;
+  view(): OverAnyBuffer<C>;
 }
+
+/** The same column, whether an `ArrayBuffer` or a `SharedArrayBuffer` backs it. */
+type OverAnyBuffer<C> = C extends { readonly [Symbol.toStringTag]: infer Tag }
+  ? Extract<TypedArray, { readonly [Symbol.toStringTag]: Tag }>
+  : C extends readonly string[]
+    ? C
+    : { [K in keyof C]: OverAnyBuffer<C[K]> };
 
 export interface CopyRange {
   /** The first row to write. The default is 0. */

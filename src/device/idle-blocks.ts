@@ -1,8 +1,6 @@
 import { clearTimeout, setTimeout } from 'node:timers';
 import type { HostMemory, Memory } from './backend.js';
 
-/** A block goes back to the device once it has been idle for between one and two of these. */
-const SWEEP_MS = 5000;
 const MAX_BLOCKS = 4096;
 
 interface Idle {
@@ -18,7 +16,13 @@ export class IdleBlocks {
   readonly #shelves = new Map<string, Idle[]>();
   /** Oldest first. */
   readonly #all = new Set<Idle>();
+  readonly #sweepMs: number;
   #timer: NodeJS.Timeout | undefined;
+
+  /** A block goes back to the device once it has been idle for between one and two sweeps. */
+  constructor(sweepMs = 5000) {
+    this.#sweepMs = sweepMs;
+  }
 
   take(source: string, byteLength: number): Memory | HostMemory | undefined {
     const idle = this.#shelves.get(source + byteLength)?.pop();
@@ -35,7 +39,7 @@ export class IdleBlocks {
     this.#all.add(idle);
     this.bytes += memory.byteLength;
     if (this.#all.size > MAX_BLOCKS) this.#freeWhile(() => this.#all.size > MAX_BLOCKS / 2);
-    this.#timer ??= setTimeout(this.#sweep, SWEEP_MS).unref();
+    this.#timer ??= setTimeout(this.#sweep, this.#sweepMs).unref();
   }
 
   /** Gives how many bytes it freed. */
@@ -58,7 +62,7 @@ export class IdleBlocks {
       // Nobody waits for a timer. A device that cannot free reports its failure to the next caller.
     }
     for (const idle of this.#all) idle.isStale = true;
-    if (this.#all.size > 0) this.#timer = setTimeout(this.#sweep, SWEEP_MS).unref();
+    if (this.#all.size > 0) this.#timer = setTimeout(this.#sweep, this.#sweepMs).unref();
   };
 
   #freeWhile(goesOn: (oldest: Idle) => boolean): void {

@@ -14,7 +14,7 @@ export interface MemoryPool {
 export interface PoolLimits {
   /** The most that the pool may hold, in use or idle. The default is `Infinity`. */
   readonly limitBytes: number;
-  /** The most that it keeps idle for reuse. The default is 256 MiB, and 0 on a silo's device, whose actors may need it. */
+  /** The most that it keeps idle for reuse. The default is 256 MiB, and 32 MiB on a silo's device. */
   readonly maxIdleBytes: number;
 }
 

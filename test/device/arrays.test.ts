@@ -3,12 +3,12 @@ import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import { openBackend } from '../../src/device/open.js';
 import { LocalDevice } from '../../src/device/device.js';
 import { WorkOrder } from '../../src/device/work-order.js';
-import { DEVICES } from '../support/devices.js';
+import { ALL_DEVICES } from '../support/devices.js';
 
 const fails = (promise, code, pattern) =>
   expect(promise).rejects.toMatchObject({ code, message: expect.stringMatching(pattern) });
 
-describe.each(DEVICES)('device arrays on %s', (name) => {
+describe.each(ALL_DEVICES)('device arrays on %s', (name) => {
   let backend, device;
   beforeEach(async () => {
     ({ backend } = await openBackend(name));
@@ -74,9 +74,10 @@ describe.each(DEVICES)('device arrays on %s', (name) => {
     const column = await device.upload(Float64Array.of(1, 2));
     const reading = column.read();
     column[Symbol.dispose]();
-    expect(backend.allocatedBytes).toBe(16);
+    expect((await device.pool.stats()).inUseBytes).toBe(16);
     expect(await reading).toEqual(Float64Array.of(1, 2));
     column[Symbol.dispose]();
+    await device.pool.trim();
     expect(backend.allocatedBytes).toBe(0);
     await fails(column.read(), 'USE_AFTER_RELEASE', /has been released/);
     await fails(column.write(Float64Array.of(1)), 'USE_AFTER_RELEASE', /has been released/);

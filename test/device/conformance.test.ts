@@ -1,11 +1,11 @@
 import { afterEach, beforeEach, describe, test, vi } from 'vitest';
 import { conformanceTests, getBackend } from '../../src/backend.js';
-import { DEVICES } from '../support/devices.js';
+import { ALL_DEVICES } from '../support/devices.js';
 
 const SUBJECTS = [
   ['cpu with one thread', 'cpu', '1'],
   ['cpu with three threads', 'cpu', '3'],
-  ...DEVICES.filter((name) => name !== 'cpu').map((name) => [name, name, '']),
+  ...ALL_DEVICES.filter((name) => name !== 'cpu').map((name) => [name, name, '']),
 ];
 
 for (const [title, device, threads] of SUBJECTS) {

@@ -1,7 +1,7 @@
 import { array, f32, kernel, openDevice } from 'gpu-actors';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { resetSimulator } from '../support/cuda/index.js';
-import { DEVICES, ON_REAL_GPU } from '../support/devices.js';
+import { ALL_DEVICES, ON_REAL_GPU } from '../support/devices.js';
 
 async function infoOf(name) {
   await using device = await openDevice(name);
@@ -14,7 +14,7 @@ afterEach(() => {
   resetSimulator();
 });
 
-test.each([...DEVICES, 'cuda:0'])('%s opens by name, whatever GPU_ACTORS_DEVICE says', async (name) => {
+test.each([...ALL_DEVICES, 'cuda:0'])('%s opens by name, whatever GPU_ACTORS_DEVICE says', async (name) => {
   vi.stubEnv('GPU_ACTORS_DEVICE', 'nonsense');
   expect(await infoOf(name)).toMatchObject({
     id: `${name.split(':')[0]}:0`,
