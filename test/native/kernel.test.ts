@@ -7,7 +7,7 @@ import { array, bool, f32, f64, i32, nativeKernel, openDevice, struct, text, u32
 import { afterAll, afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { withCode } from '../support/cuda/fixtures.js';
 import { simulator } from '../support/cuda/index.js';
-import { DEVICES, ON_REAL_GPU } from '../support/devices.js';
+import { ALL_DEVICES, ON_REAL_GPU } from '../support/devices.js';
 import { CUDA, nvrtc, OPENCL, PTX, SAXPY } from './sources.js';
 
 const folder = mkdtempSync(join(tmpdir(), 'native-'));
@@ -34,7 +34,7 @@ const FELL_BACK = Array(5).fill(-1);
 const TARGETS = [
   { language: 'cuda', device: 'cuda', source: CUDA, isHere: nvrtc },
   { language: 'ptx', device: 'cuda', source: PTX, isHere: true },
-  { language: 'opencl', device: 'opencl', source: OPENCL, isHere: DEVICES.includes('opencl') },
+  { language: 'opencl', device: 'opencl', source: OPENCL, isHere: ALL_DEVICES.includes('opencl') },
 ];
 
 describe.each(TARGETS)('$language', ({ language, device: name, source, isHere }) => {

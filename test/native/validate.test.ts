@@ -3,7 +3,7 @@ import { afterEach, describe, expect, test, vi } from 'vitest';
 import { parseLog } from '../../src/device/native/diagnostics.js';
 import { withCode } from '../support/cuda/fixtures.js';
 import { resetSimulator, simulator } from '../support/cuda/index.js';
-import { DEVICES, ON_REAL_GPU } from '../support/devices.js';
+import { ALL_DEVICES, ON_REAL_GPU } from '../support/devices.js';
 import { ptxas } from '../support/ptxas.js';
 import { CUDA, nvrtc, OPENCL, PTX, SAXPY } from './sources.js';
 
@@ -51,7 +51,7 @@ test.skipIf(!ptxas)('PTX is checked by the driver, and nothing runs or stays ope
   expect([simulator.launches, simulator.live.contexts]).toEqual([0, 0]);
 });
 
-test.skipIf(!DEVICES.includes('opencl'))('OpenCL C is checked by the device', async () => {
+test.skipIf(!ALL_DEVICES.includes('opencl'))('OpenCL C is checked by the device', async () => {
   expect(await validate({ opencl: OPENCL })).toEqual([]);
   expect(await validate({ opencl: OPENCL.replace('a * x', 'b * x') })).toEqual([
     { severity: 'error', file: 'saxpy.cl', line: 4, column: 22, message: saying("'b'") },

@@ -22,7 +22,7 @@ const MAX_SOURCE_BYTES = 64 * 2 ** 20;
 const MAX_DYNAMIC_SHARED_BYTES = 48 * 1024;
 const MAX_GROUP_DEPTH = 64;
 const ENTRY = /^[\w$:][\w$:<>,* -]{0,999}$/;
-const MACRO = /^[A-Za-z_]\w*(?:\([\w, .]*\))?$/;
+const MACRO = /^[A-Za-z_]\w*$/;
 
 /** A source whose text may still lie in a file. */
 export interface Declared extends Omit<NativeSource, 'text'> {
@@ -109,7 +109,7 @@ function pathOf(path: unknown, option: string): string {
 
 function defineOf([name, value]: [string, unknown]): [string, string] {
   if (!MACRO.test(name)) throw wrong('name of a define', name, "a macro's name");
-  if (Number.isFinite(value) || (typeof value === 'string' && !/[\0\r\n]|\\$/.test(value)))
+  if (Number.isFinite(value) || (typeof value === 'string' && !/[\0\r\n]|\\\s*$/.test(value)))
     return [name, String(value)];
   throw wrong(`define ${name}`, value, 'a number, or one line of text');
 }

@@ -154,6 +154,8 @@ export class Device {
       uses,
       step: (instructions) => {
         const length = Math.min(byteLength - done, instructions * COPIED_BYTES_PER_INSTRUCTION);
+        if (!this.isClockFrozen)
+          this.clockNs += (length / COPIED_BYTES_PER_INSTRUCTION) * this.settings.nanosecondsPerInstruction;
         write(this.memory.bytes(target + done, length), done);
         return (done += length) === byteLength;
       },
