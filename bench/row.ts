@@ -52,6 +52,10 @@ export const FULL_SIZES = {
   liveActors: { dense: 1e9, hashed: 250e6 },
   graph: { cpu: { vertices: 1e6, edges: 6e6 }, cuda: { vertices: 4e6, edges: 64e6 } },
   hops: 200_000,
+  vectorLength: 2 ** 26,
+  options: 2 ** 24,
+  gpuBodies: 2 ** 18,
+  gpuMatrixSide: 4096,
   symbols: 10_000,
   orders: { cpu: 2 ** 19, cuda: 2 ** 22 },
 };
@@ -69,6 +73,10 @@ export const QUICK_SIZES: Sizes = {
   liveActors: { dense: 1200, hashed: 700 },
   graph: { cpu: { vertices: 1000, edges: 6000 }, cuda: { vertices: 50, edges: 300 } },
   hops: 50,
+  vectorLength: 600,
+  options: 300,
+  gpuBodies: 64,
+  gpuMatrixSide: 8,
   symbols: 4,
   orders: { cpu: 2000, cuda: 200 },
 };

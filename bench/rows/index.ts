@@ -2,6 +2,8 @@ import type { Row } from '../row.js';
 import { BULK_ROWS } from './bulk.js';
 import { CALL_ROWS } from './calls.js';
 import { CHAIN_ROWS } from './chain.js';
+import { DRIVER_ROWS } from './driver.js';
+import { GPU_KERNEL_ROWS } from './gpu-kernels.js';
 import { LIVE_ROWS } from './live.js';
 import { MEMORY_ROWS } from './memory.js';
 import { ORDER_ROWS } from './orders.js';
@@ -17,6 +19,8 @@ const rows = [
   ...MEMORY_ROWS,
   ...LIVE_ROWS,
   ...STARTUP_ROWS,
+  ...GPU_KERNEL_ROWS,
+  ...DRIVER_ROWS,
 ];
 
 export const ROWS: readonly Row[] = ['cuda', 'cpu'].flatMap((device) => rows.filter((row) => row.device === device));

@@ -57,7 +57,7 @@ describe.each(ROWS.map((row) => [nameOf(row), row.baseline?.name ?? 'no baseline
 
   test('fails if one reply differs slightly from that of plain JavaScript', async () => {
     replies.areAltered = true;
-    await expect(measureHere()).rejects.toThrow(/The silo gave .* where plain JavaScript gives/);
+    await expect(measureHere()).rejects.toThrow(/The (silo|kernel|device) gave .* where plain JavaScript gives/);
   });
 });
 
