@@ -64,3 +64,5 @@ export type { Diagnostic } from './device/native/diagnostics.js';
 export { nativeKernel } from './device/native/kernel.js';
 export type { NativeCode, NativeKernelOptions, ValidateOptions } from './device/native/types.js';
 export { validateKernel } from './device/native/validate.js';
+export { createCatalog } from './kernels/catalog/catalog.js';
+export type { AnyCatalogEntry, Catalog, CatalogEntry, KernelFunction } from './kernels/catalog/types.js';

@@ -42,14 +42,12 @@ export class Binding implements Disposable {
   readonly args: (number | bigint)[] = [];
   readonly loans: Disposable[] = [];
   readOnly: Record<number, 'constant' | 'texture'> | undefined;
-  readonly #uploads: Upload[] = [];
+  /** Whether a device array's memory is the host's too, so that a host array could be a view of it. */
+  sharesWithHost = false;
+  readonly uploads: Upload[] = [];
 
   constructor(order: WorkOrder) {
     this.order = order;
-  }
-
-  get hasUploads(): boolean {
-    return this.#uploads.length > 0;
   }
 
   bind(definition: KernelDefinition, given: unknown): void {
@@ -64,7 +62,7 @@ export class Binding implements Disposable {
 
   /** Adds an argument that will be the array's address. An array that is passed twice is one on the device too. */
   addUpload(array: TypedArray, what: string, written: boolean, source?: TextColumn): void {
-    const overlapping = this.#uploads.filter((other) =>
+    const overlapping = this.uploads.filter((other) =>
       source ? other.source?.strings === source.strings : overlap(other.array, array),
     );
     const same = overlapping.find(
@@ -80,28 +78,32 @@ export class Binding implements Disposable {
     const upload = same ?? { array, what, source, written, positions: [] };
     upload.written ||= written;
     upload.positions.push(this.args.push(0) - 1);
-    if (!same) this.#uploads.push(upload);
+    if (!same) this.uploads.push(upload);
   }
 
   /** Memory is taken only now, so that launches which are waiting their turn hold none. */
   copyIn(queue: Queue): void {
-    for (const upload of this.#uploads) upload.memory = this.order.temporary(upload.array.byteLength);
-    for (const { array, memory, positions } of this.#uploads) {
+    for (const upload of this.uploads) upload.memory ??= this.order.temporary(upload.array.byteLength);
+    for (const { array, memory, positions } of this.uploads) {
       queue.write(memory!.address, bytesOf(array));
       for (const position of positions) this.args[position] = memory!.address;
     }
   }
 
-  async copyOut(queue: Queue): Promise<void> {
-    const written = this.#uploads.filter((upload) => upload.written);
-    for (const { array, memory } of written) queue.read(bytesOf(array), memory!.address);
-    await queue.finished();
-    for (const { array, source } of written)
-      if (source) unpackColumn(source.shape, array as Uint32Array, source.strings);
+  /** Gives whether there was anything to queue. */
+  copyOut(queue: Queue): boolean {
+    for (const { array, memory, written } of this.uploads) if (written) queue.read(bytesOf(array), memory!.address);
+    return this.uploads.some(({ written }) => written);
+  }
+
+  unpackText(): void {
+    for (const { array, source, written } of this.uploads) {
+      if (source && written) unpackColumn(source.shape, array as Uint32Array, source.strings);
+    }
   }
 
   [Symbol.dispose](): void {
-    for (const { memory } of this.#uploads.splice(0)) memory?.free();
+    for (const { memory } of this.uploads.splice(0)) memory?.free();
     for (const loan of this.loans.splice(0)) loan[Symbol.dispose]();
   }
 }
@@ -152,6 +154,7 @@ function bindDeviceArray(
   const loan = array.lend(binding.order, shape.of, what);
   binding.loans.push(loan);
   const { kind } = loan;
+  binding.sharesWithHost ||= kind === 'pinned' || kind === 'shared';
   const isCached = kind === 'constant' || kind === 'texture';
   if (isCached && written.includes(true)) {
     throw invalidArgument(`${what} is in ${kind} memory, but the kernel writes to it. Allocate it with another kind.`);
@@ -187,9 +190,9 @@ function requireLength(shape: ArrayShape, rows: number, what: string): number {
 /** The elements of one array value, as a column. */
 function columnOf(shape: ArrayShape, value: unknown[], what: string): object {
   requireLength(shape, value.length, what);
-  const { buffer } = encode(shape, value, what);
-  const arrays = layoutOf(shape).leaves.map(
-    ({ scalar, offset, count }) => new (columnClass(scalar.storage))(buffer, offset, count),
-  );
-  return assembleColumn(shape, arrays);
+  return assembleColumn(shape, leavesIn(shape, encode(shape, value, what).buffer));
 }
+
+/** The typed arrays that a packed record consists of. */
+export const leavesIn = (shape: Shape, record: ArrayBufferLike): TypedArray[] =>
+  layoutOf(shape).leaves.map(({ scalar, offset, count }) => new (columnClass(scalar.storage))(record, offset, count));

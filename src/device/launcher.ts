@@ -1,7 +1,11 @@
+import type { GpuActorsError } from '../schema/errors.js';
 import type { Queue } from './backend.js';
 import { Report, REPORTS, type Reports } from './reports.js';
 import type { Run } from './run.js';
 import type { WorkOrder } from './work-order.js';
+
+/** Past this, copying costs far more than a wait does, and holding the copies of several runs gains nothing. */
+const MAX_SHARED_UPLOAD_BYTES = 8 << 20;
 
 const launchers = new WeakMap<WorkOrder, Launcher>();
 
@@ -10,40 +14,62 @@ export function launcherOf(order: WorkOrder): Launcher {
   return launchers.get(order)!;
 }
 
-/** Gives runs their turns on a device. Neighbours that use only device memory share one, and so one wait. */
+/** Runs that are launched one behind the other, with one wait for them all. */
+class Turn {
+  readonly runs: Run[] = [];
+  /** What `order.idle` is, for as long as nothing has been asked for after this turn. */
+  idle: unknown;
+  #uploadBytes = 0;
+  #sharesWithHost = false;
+  #written: Set<ArrayBufferLike> | undefined;
+
+  add(run: Run): void {
+    this.runs.push(run);
+    this.#sharesWithHost ||= run.binding.sharesWithHost;
+    for (const { array, written } of run.binding.uploads) {
+      this.#uploadBytes += array.byteLength;
+      if (written) (this.#written ??= new Set()).add(array.buffer);
+    }
+  }
+
+  /** A run cannot upload what an earlier one has yet to copy back. */
+  admits(run: Run): boolean {
+    if (!run.canOverlap || this.runs.length === REPORTS) return false;
+    const { uploads, sharesWithHost } = run.binding;
+    const bytes = uploads.reduce((sum, { array }) => sum + array.byteLength, this.#uploadBytes);
+    if (bytes > 0 && (sharesWithHost || this.#sharesWithHost)) return false;
+    return bytes <= MAX_SHARED_UPLOAD_BYTES && !uploads.some(({ array }) => this.#written?.has(array.buffer));
+  }
+}
+
+/** Gives runs their turns on a device. */
 class Launcher {
   readonly #order: WorkOrder;
   #reports: Reports | undefined;
-  /** A turn that has yet to begin, and what `order.idle` is for as long as nothing has been asked for since. */
-  #open: { runs: Run[]; idle: unknown } | undefined;
+  /** A turn that has yet to begin. */
+  #open: Turn | undefined;
 
   constructor(order: WorkOrder) {
     this.#order = order;
   }
 
   add(run: Run): void {
-    const open = this.#open;
-    if (run.canOverlap && open?.idle === this.#order.idle && open.runs.length < REPORTS)
-      return void open.runs.push(run);
-    const runs = [run];
-    const outcomes = new Map<Run, { error: unknown }>();
-    this.#order
-      .run((queue) => this.#launch(queue, runs, outcomes))
-      .then(
-        () => runs.forEach((each) => each.end(outcomes.get(each))),
-        (error: unknown) => {
-          runs.forEach((each) => each.end(outcomes.get(each) ?? { error }));
-        },
-      );
-    this.#open = run.canOverlap ? { runs, idle: this.#order.idle } : undefined;
+    if (this.#open?.idle === this.#order.idle && this.#open.admits(run)) return this.#open.add(run);
+    const turn = new Turn();
+    turn.add(run);
+    const end = (error?: unknown): void => turn.runs.forEach((each) => each.end(error));
+    this.#order.run((queue) => this.#take(turn, queue)).then(end, end);
+    turn.idle = this.#order.idle;
+    this.#open = run.canOverlap ? turn : undefined;
   }
 
-  async #launch(queue: Queue, runs: Run[], outcomes: Map<Run, { error: unknown }>): Promise<void> {
-    if (this.#open?.runs === runs) this.#open = undefined;
+  async #take(turn: Turn, queue: Queue): Promise<void> {
+    if (this.#open === turn) this.#open = undefined;
     const { backend } = this.#order;
     const reports = (this.#reports ??= Report.allocate(backend));
     const launched: Run[] = [];
-    for (const run of runs) {
+    for (let next = 0; next < turn.runs.length; next++) {
+      const run = turn.runs[next];
       try {
         if (run.isSettled) continue;
         const loading = run.definition.load(backend, run.variant);
@@ -52,19 +78,28 @@ class Launcher {
         run.launch(queue, kernel, reports.all[launched.length]);
         launched.push(run);
       } catch (error) {
-        outcomes.set(run, { error });
+        // It may fit once its neighbours have given their memory back.
+        if (launched.length > 0 && (error as GpuActorsError).code === 'OUT_OF_MEMORY') {
+          await this.#finish(queue, launched.splice(0), reports);
+          next--;
+        } else run.fail(error);
       }
     }
+    return this.#finish(queue, launched, reports);
+  }
+
+  async #finish(queue: Queue, launched: Run[], reports: Reports): Promise<void> {
     try {
       await queue.finished();
+      let isCopying = false;
+      for (const run of launched) isCopying = run.collect(queue) || isCopying;
+      if (isCopying) await queue.finished();
     } catch (error) {
       // The launches may have left their reports in any state.
       this.#reports = undefined;
       reports.free();
       throw error;
     }
-    for (const run of launched) {
-      if (run.needsCollecting) await run.collect(queue).catch((error: unknown) => outcomes.set(run, { error }));
-    }
+    for (const run of launched) run.end();
   }
 }

@@ -52,13 +52,12 @@ export class Report {
     Atomics.store(this.#flags, STOP, 1);
   }
 
-  /** Gives the failure of a launch that has ended, or 0, and makes the report clean. */
-  async collect(queue: Queue): Promise<bigint> {
+  /** For a launch that has ended. Once the queue has finished, the result holds its failure and the report is clean. */
+  collect(queue: Queue): BigUint64Array {
     const word = new BigUint64Array(1);
     queue.read(bytesOf(word), this.addresses.onDevice);
     queue.fill(this.addresses.onDevice, 0, REPORT_BYTES);
-    await queue.finished();
     this.#flags.fill(0);
-    return word[0];
+    return word;
   }
 }

@@ -13,20 +13,21 @@ const MAX_TIMER_MS = 2 ** 31 - 1;
 /** One call of `run` or `time`, from its arguments being bound until it settles. */
 export class Run {
   readonly definition: KernelDefinition;
+  readonly binding: Binding;
   readonly variant: Variant;
   readonly done: Promise<number | void>;
   /** Whether other launches may be in flight beside it. */
   readonly canOverlap: boolean;
   isSettled = false;
   readonly #size: Extent;
-  readonly #binding: Binding;
   readonly #timeoutMs: number;
   readonly #isTimed: boolean;
   #resolve!: (elapsedMs: number | void) => void;
   #reject!: (error: unknown) => void;
   #launched: { kernel: LoadedKernel; report: Report } | undefined;
   #elapsedMs: (() => number) | undefined;
-  #stoppedBy: GpuActorsError | undefined;
+  #error: unknown;
+  #failure: BigUint64Array | undefined;
   #timer: NodeJS.Timeout | undefined;
   #unwatch: (() => void) | undefined;
 
@@ -35,9 +36,9 @@ export class Run {
     const stoppable = timeoutMs <= MAX_TIMER_MS || signal !== undefined;
     this.definition = definition;
     this.variant = { stoppable, groupSize, readOnly: binding.readOnly };
-    this.canOverlap = !stoppable && !isTimed && !binding.hasUploads;
+    this.canOverlap = !stoppable && !isTimed;
     this.#size = size;
-    this.#binding = binding;
+    this.binding = binding;
     this.#timeoutMs = timeoutMs;
     this.#isTimed = isTimed;
     this.done = new Promise((resolve, reject) => {
@@ -52,38 +53,42 @@ export class Run {
     if (this.#isTimed && !queue.time) {
       throw new GpuActorsError('UNSUPPORTED', 'This device has no clock for kernels. Time run() on the host.');
     }
-    this.#binding.copyIn(queue);
-    const launch = { size: this.#size, args: this.#binding.args, report: report.addresses };
+    this.binding.copyIn(queue);
+    const launch = { size: this.#size, args: this.binding.args, report: report.addresses };
     if (this.#isTimed) this.#elapsedMs = queue.time!(() => kernel.launch(queue, launch));
     else kernel.launch(queue, launch);
     this.#launched = { kernel, report };
     if (this.#timeoutMs <= MAX_TIMER_MS) this.#timer = setTimeout(() => this.#timeOut(), this.#timeoutMs);
   }
 
-  /** Whether `collect` has anything to do, once the queue has finished. */
-  get needsCollecting(): boolean {
-    return !this.canOverlap || !this.#launched!.report.isClean;
-  }
-
-  /** Throws what went wrong in the kernel, which has ended, or else copies its results back. */
-  async collect(queue: Queue): Promise<void> {
+  /** Once the kernel has ended, queues the reading of its report or its results. Gives whether there is any. */
+  collect(queue: Queue): boolean {
     this.#stopWatching();
-    const { kernel, report } = this.#launched!;
-    const failure = report.isClean ? 0n : await report.collect(queue);
-    if (this.#stoppedBy) throw this.#stoppedBy;
-    if (failure !== 0n) throw kernel.error!(failure, this.#size);
-    if (this.#binding.hasUploads) await this.#binding.copyOut(queue);
+    const { report } = this.#launched!;
+    if (report.isClean) return this.binding.copyOut(queue);
+    this.#failure = report.collect(queue);
+    return true;
   }
 
-  /** The device has done with its memory. Only the first outcome counts. */
-  end(outcome?: { error: unknown }): void {
+  /** Decides how it will end. */
+  fail(error: unknown): void {
+    this.#error ??= error;
+  }
+
+  /** Settles it, once the device has done with its memory. `error` is a failure of the device. */
+  end(error?: unknown): void {
     if (this.isSettled) return;
-    const elapsedMs = this.#isTimed && !outcome ? (this.#elapsedMs?.() ?? 0) : undefined;
     this.isSettled = true;
     this.#stopWatching();
-    this.#binding[Symbol.dispose]();
-    if (outcome) this.#reject(outcome.error);
-    else this.#resolve(elapsedMs);
+    try {
+      if (error ?? this.#error) throw error ?? this.#error;
+      if (this.#failure) throw this.#launched!.kernel.error!(this.#failure[0], this.#size);
+      if (this.#launched) this.binding.unpackText();
+      this.#resolve(this.#isTimed ? (this.#elapsedMs?.() ?? 0) : undefined);
+    } catch (cause) {
+      this.#reject(cause);
+    }
+    this.binding[Symbol.dispose]();
   }
 
   #stopWatching(): void {
@@ -95,7 +100,7 @@ export class Run {
     const { name } = this.definition;
     if (this.#launched) return this.#stop(new GpuActorsError('ABORTED', `${name} was aborted. ${PARTLY}`, { cause }));
     const message = `${name} was aborted before it began, and changed nothing. Run it again with a new signal.`;
-    this.end({ error: new GpuActorsError('ABORTED', message, { cause }) });
+    this.end(new GpuActorsError('ABORTED', message, { cause }));
   }
 
   #timeOut(): void {
@@ -104,7 +109,7 @@ export class Run {
   }
 
   #stop(why: GpuActorsError): void {
-    this.#stoppedBy ??= why;
+    this.fail(why);
     this.#launched!.report.stop();
   }
 }

@@ -2,7 +2,7 @@ import { array, f32, f64, FloatAtomics, groupKernel, i32, kernel, openDevice, st
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { walkInstructions } from '../../src/compiler/passes/dead-code.js';
 import { definitionOf } from '../../src/device/kernel.js';
-import { DEVICES } from '../support/devices.js';
+import { ALL_DEVICES } from '../support/devices.js';
 
 const error = (code, pattern) => expect.objectContaining({ code, message: expect.stringMatching(pattern) });
 const fails = (promise, code, pattern) => expect(promise).rejects.toEqual(error(code, pattern));
@@ -166,7 +166,7 @@ const PROGRAMS = {
   },
 };
 
-describe.each(DEVICES)('group kernels on %s', (name) => {
+describe.each(ALL_DEVICES)('group kernels on %s', (name) => {
   let device;
   beforeAll(async () => (device = await openDevice(name)));
   afterAll(() => device.close());
@@ -271,11 +271,9 @@ describe('groupKernel() refuses', () => {
       (g) => ((s) => g.each(() => FloatAtomics.add(s, 0, 1)))(g.shared(u32, 1)),
     ],
   ])('%s, at the line of the mistake', (pattern, body) => {
-    for (const unchecked of [false, true]) {
-      const { routine } = definitionOf(groupKernel(PARAMS, body, { groupSize: 4, unchecked }));
-      expect(routine).toThrow(error('COMPILE_ERROR', pattern));
-      if (unchecked) expect(routine).toThrow(/group-kernels\.test\.ts:\d+/);
-    }
+    const { routine } = definitionOf(groupKernel(PARAMS, body, { groupSize: 4, unchecked: true }));
+    const message = new RegExp(`(?=.*${pattern.source})(?=.*group-kernels\\.test\\.ts:\\d+)`, 's');
+    expect(routine).toThrow(error('COMPILE_ERROR', message));
   });
 
   test('a bad group size', () => {

@@ -31,6 +31,8 @@ type Parts = readonly [offset: Variable, index: Variable, length: Variable];
 export type CellRole = 'variable' | 'result';
 
 const MAX_FORMS = 1024;
+/** Each is a form of its own, and a loop that counts among them would make new ones for ever. */
+const MAX_WIDE_BIGINTS = 64;
 const MAX_COPY_DEPTH = 8;
 
 export const COPIED = {
@@ -52,6 +54,7 @@ export class Cell {
   /** The last value written. It is still the value wherever that write is sure to have been the last. */
   #latest: { value: Value; region: Region; at: number } | undefined;
   #readAt = -1;
+  #wideBigints = 0;
 
   constructor(context: Context, role: CellRole, born = context.ir.tick(), depth = 0) {
     this.#context = context;
@@ -130,6 +133,12 @@ export class Cell {
     const context = this.#context;
     if (this.#forms.length >= MAX_FORMS || this.#depth > MAX_COPY_DEPTH) {
       context.error('This takes too many different forms.', 'Keep it in an array of fixed size, and hold an index.');
+    }
+    if (isScalar(value) && !fitsVariable(value) && ++this.#wideBigints > MAX_WIDE_BIGINTS) {
+      context.error(
+        'This bigint keeps changing while it is past 64 bits.',
+        'Count from a smaller value, or wrap it with BigInt.asIntN or asUintN.',
+      );
     }
     // Earlier reads in the loop did not allow for this form, and a later iteration could bring it to them.
     const loop = context.ir.loopBetween(this.born, this.#readAt);

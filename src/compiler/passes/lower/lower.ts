@@ -23,12 +23,13 @@ import {
   type HeldBigint,
 } from './bigints.js';
 import { updateFloat, type FloatUpdate } from './float-atomics.js';
+import { isBelowLength, splitOffset, type Term } from './indices.js';
 import { lowerNumberOp } from './number-ops.js';
 import { compareNumbers, convert, integerType, isInteger, type HeldNumber, type NumberArg } from './numbers.js';
 
 /** A boolean is held as a number is, in a `bool` register. */
 type Held = HeldNumber | HeldBigint;
-type Arg = NumberArg | BigintArg;
+type Arg = Term | BigintArg;
 
 export function registerType(storage: Storage): NumericType {
   return storage === 'f32' || storage === 'f64' ? storage : STORAGE[storage].bytes === 8 ? 'i64' : 'i32';
@@ -72,6 +73,13 @@ export class Lowering {
     return operandsOf(statement).map((value, i) => this.#arg(value, ranges[i]));
   }
 
+  #originOf(value: Scalar): ReturnType<Term['origin']> {
+    const definition = value.is === 'temp' ? this.#ranges.definitions.get(value.id) : undefined;
+    if (!definition || !this.#ranges.operands.has(definition)) return undefined;
+    const range = this.#ranges.values.get(definition.out.id) as NumberRange;
+    return { op: definition.op, range, args: this.#argsOf(definition) as Term[] };
+  }
+
   #arg(value: Scalar, range: Range): Arg {
     // A temp has no register when it is made on a path that never runs. Its use never runs either.
     const held = value.is === 'temp' && !isKnown(range) ? this.#held.get(value.id) : undefined;
@@ -85,12 +93,13 @@ export class Lowering {
       return { bits, negative: impliedSign(this.#code, bits, bounds) ?? negative, fits, range: bounds };
     }
     const operand = value.kind === 'boolean' ? flag(Boolean(known)) : immediate('f64', known as number);
-    return { ...((held as HeldNumber | undefined) ?? { operand, signed: true }), range: range as NumberRange };
+    const origin = () => this.#originOf(value);
+    return { ...((held as HeldNumber | undefined) ?? { operand, signed: true }), range: range as NumberRange, origin };
   }
 
   #lowerStatement(statement: Statement, args: Arg[]): void {
     const code = this.#code;
-    const first = args[0] as NumberArg;
+    const first = args[0] as Term;
     switch (statement.kind) {
       case 'op':
         if (!isKnown(this.#ranges.values.get(statement.out.id)!) || statement.out.kind === 'bigint') {
@@ -174,25 +183,12 @@ export class Lowering {
     if (op === 'toBigint') return numberToBigint(code, args[0] as NumberArg);
     if (op === 'toNumber') return bigintToNumber(code, args[0] as BigintArg, range);
     if (out.kind === 'bigint') return lowerBigintOp(code, op, args as BigintArg[]);
-    const producer = () => {
-      const [first] = statement.args;
-      const definition = first.is === 'temp' ? this.#ranges.definitions.get(first.id) : undefined;
-      if (!definition || !this.#ranges.operands.has(definition)) return undefined;
-      return { op: definition.op, args: this.#argsOf(definition) as NumberArg[] };
-    };
-    return lowerNumberOp({
-      code,
-      statement,
-      args: args as NumberArg[],
-      range,
-      exact: this.#exact.has(out.id),
-      producer,
-    });
+    return lowerNumberOp({ code, statement, args: args as Term[], range, exact: this.#exact.has(out.id) });
   }
 
   #test({ op, args: [first] }: OpStatement, args: Arg[]): Operand {
     const code = this.#code;
-    const [a, b] = args as NumberArg[];
+    const [a, b] = args as Term[];
     switch (op) {
       case 'canStillFail':
         return flag(true);
@@ -210,7 +206,7 @@ export class Lowering {
     const comparison = op as 'eq' | 'lt' | 'le';
     return first.kind === 'bigint'
       ? compareBigints(code, comparison, args as BigintArg[])
-      : compareNumbers(code, comparison, [a, b]);
+      : (op === 'lt' && isBelowLength(code, a, b)) || compareNumbers(code, comparison, [a, b]);
   }
 
   /** Binds a temp to what an instruction brings in from memory or a call. */
@@ -236,13 +232,12 @@ export class Lowering {
       : value;
   }
 
-  #address({ space, displacement, storage }: Access, offset: NumberArg): Address {
-    return {
-      space,
-      displacement,
-      storage,
-      offset: convert(this.#code, offset, isWithin(offset.range, UINT32) ? 'i32' : 'i64'),
-    };
+  #address({ space, displacement, storage }: Access, offset: Term): Address {
+    const isNarrow = isWithin(offset.range, UINT32);
+    const { constant = 0, rest } = space === 'shared' && isNarrow ? splitOffset(this.#code, offset) : {};
+    if (rest && constant <= offset.range.max)
+      return { space, displacement: displacement + constant, storage, offset: rest() };
+    return { space, displacement, storage, offset: convert(this.#code, offset, isNarrow ? 'i32' : 'i64') };
   }
 
   #variable({ id, kind }: Variable): Held {

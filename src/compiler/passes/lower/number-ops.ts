@@ -3,17 +3,16 @@ import type { Op, OpStatement } from '../../ir/typed.js';
 import { runsInF32, wrapsAt32Bits } from '../ranges/number-ops.js';
 import { contains, INT32, isSafeIntegers, isUnbounded, isWithin, UINT32, type NumberRange } from '../ranges/range.js';
 import { immediate, isImmediate, type Assembler } from './assembler.js';
+import { narrowIndex, type Term } from './indices.js';
 import { compareNumbers, convert, floatType, integerType, toBits, type HeldNumber, type NumberArg } from './numbers.js';
 
 export interface NumberOperation {
   readonly code: Assembler;
   readonly statement: OpStatement;
-  readonly args: readonly NumberArg[];
+  readonly args: readonly Term[];
   readonly range: NumberRange;
   /** Whether a -0 in the result has to be kept. */
   readonly exact: boolean;
-  /** The operation that gave the first operand, with its own operands. */
-  producer(): { op: Op; args: readonly NumberArg[] } | undefined;
 }
 
 const BITWISE: Partial<Record<Op, MachineOp>> = {
@@ -49,7 +48,10 @@ function select(operation: NumberOperation): Operand {
     case 'clock':
       return code.typed('i32', 'resize', [code.typed('i64', 'clock', [])]);
     case 'assume':
-      return convert(code, { ...first, range }, integerType(range, false)!);
+      return (
+        (isWithin(range, UINT32) && narrowIndex(code, first)) ||
+        convert(code, { ...first, range }, integerType(range, false)!)
+      );
     case 'highWord':
     case 'lowWord': {
       const bits = code.typed('i64', 'bitcast', [convert(code, first, 'f64')]);
@@ -68,6 +70,9 @@ function select(operation: NumberOperation): Operand {
   }
 }
 
+/** A shift or a mask is not only quicker than dividing: it lets a GPU's assembler see how an address is aligned. */
+const isPowerOfTwo = ({ min, max }: NumberRange): boolean => min === max && min > 0 && (min & (min - 1)) === 0;
+
 function shift(code: Assembler, op: MachineOp, [bits, by]: readonly Operand[]): Operand {
   if (!isImmediate(by)) return code.op(op, bits, code.op('and', by, immediate('i32', 31)));
   const places = Number(by.value) & 31;
@@ -78,8 +83,8 @@ function shift(code: Assembler, op: MachineOp, [bits, by]: readonly Operand[]): 
  * The first operand's ToInt32, if it is a quotient of 32-bit integers, as in `(a / b) | 0`. Integers this small have no
  * quotient so near a whole number that it rounds up to it.
  */
-function wholeQuotient({ code, producer }: NumberOperation): Operand | undefined {
-  const inner = producer();
+function wholeQuotient({ code, args }: NumberOperation): Operand | undefined {
+  const inner = args[0].origin();
   if (inner?.op !== 'div') return undefined;
   const all = (bounds: NumberRange): boolean =>
     inner.args.every(({ range }) => isSafeIntegers(range) && isWithin(range, bounds));
@@ -87,6 +92,7 @@ function wholeQuotient({ code, producer }: NumberOperation): Operand | undefined
   if (!all(UINT32) && (!all(INT32) || (contains(dividend, INT32.min) && contains(divisor, -1)))) return undefined;
   const op = all(UINT32) ? 'divU' : 'divS';
   const [a, b] = inner.args.map((arg) => convert(code, arg, 'i32'));
+  if (op === 'divU' && isPowerOfTwo(divisor)) return code.op('shrU', a, immediate('i32', 31 - Math.clz32(divisor.min)));
   if (!contains(divisor, 0)) return code.op(op, a, b);
   // Dividing by zero gives an infinity or NaN, whose ToInt32 is 0.
   const byZero = code.op('eq', b, immediate('i32', 0));
@@ -96,15 +102,19 @@ function wholeQuotient({ code, producer }: NumberOperation): Operand | undefined
 function remainder({ code, args, range, exact }: NumberOperation): Operand {
   const all = (bounds: NumberRange): boolean => args.every((arg) => isWithin(arg.range, bounds));
   const type = all(UINT32) || (all(INT32) && args[0].range.min > INT32.min) ? 'i32' : 'i64';
-  const rest = code.op(all(UINT32) ? 'remU' : 'remS', ...args.map((arg) => convert(code, arg, type)));
+  const [a, b] = args.map((arg) => convert(code, arg, type));
+  const isMask = all(UINT32) && isPowerOfTwo(args[1].range);
+  const rest = isMask
+    ? code.op('and', a, immediate('i32', args[1].range.min - 1))
+    : code.op(all(UINT32) ? 'remU' : 'remS', a, b);
   if (!range.negativeZero || !exact) return rest;
   const signedZero = code.op('mul', convert(code, args[0], 'f64'), immediate('f64', 0));
   const asFloat = code.typed('f64', all(UINT32) ? 'convertU' : 'convertS', [rest]);
   return code.select(code.op('eq', rest, immediate(type, 0)), signedZero, asFloat);
 }
 
-function roundToF32({ code, args: [value], producer }: NumberOperation): Operand {
-  const inner = value.operand.type === 'f64' && !isImmediate(value.operand) ? producer() : undefined;
+function roundToF32({ code, args: [value] }: NumberOperation): Operand {
+  const inner = value.operand.type === 'f64' && !isImmediate(value.operand) ? value.origin() : undefined;
   if (inner && ROUNDS_ONCE.has(inner.op) && inner.args.every(({ range }) => range.single)) {
     return code.op(inner.op as MachineOp, ...inner.args.map((arg) => convert(code, arg, 'f32')));
   }

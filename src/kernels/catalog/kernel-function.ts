@@ -1,0 +1,79 @@
+import type { DeviceArray } from '../../device/device-types.js';
+import type { RunOptions } from '../../device/kernel-types.js';
+import { invalidArgument } from '../../schema/codec.js';
+import { assembleColumn, newArrays, splitColumn } from '../../schema/columns.js';
+import { describe } from '../../schema/describe.js';
+import type { Type } from '../../schema/types.js';
+import { isDeviceArray, type Named, type Plan } from './plan.js';
+import { runRows } from './rows.js';
+import type { AnyCatalogEntry } from './types.js';
+
+type Target = Parameters<AnyCatalogEntry['on']>[0];
+
+/** Enough calls for the device to overlap, and few enough that a batch's inputs are not all bound at once. */
+const CALLS_IN_FLIGHT = 256;
+
+export function kernelFunction(plan: Plan, device: Target, given: unknown): ReturnType<AnyCatalogEntry['on']> {
+  const constants = plan.pick(given, plan.constants, 'the constants');
+  const argsOf = (input: unknown): Named => ({ ...constants, ...plan.pick(input, plan.inputs, 'the input') });
+
+  async function onHost(input: unknown, options?: RunOptions): Promise<Named> {
+    const args = argsOf(input);
+    const { size, lengthOf } = plan.measure(args);
+    const outputs: Named = {};
+    for (const name of plan.outputs) {
+      const { of } = plan.arrayOf(name);
+      const start = args[name];
+      const column = isDeviceArray(start) ? await start.read() : start;
+      const arrays = plan.inputs.includes(name)
+        ? splitColumn(of, column, `${plan.name}: args.${name}`).arrays.map((array) => array.slice())
+        : newArrays(of, lengthOf(name));
+      outputs[name] = assembleColumn(of, arrays);
+    }
+    await device.run(plan.kernel, size, { ...args, ...outputs } as never, options);
+    return outputs;
+  }
+
+  async function onDevice(columns: unknown, options?: RunOptions): Promise<Record<string, DeviceArray<unknown>>> {
+    const args = argsOf(columns);
+    const { size, lengthOf } = plan.measure(args);
+    const outputs = plan.pick(columns, plan.outputs, 'the input');
+    const made: DeviceArray<unknown>[] = [];
+    try {
+      for (const [name, start] of Object.entries(outputs)) {
+        if (isDeviceArray(start)) continue;
+        const isInput = plan.inputs.includes(name);
+        if (!isInput && start !== undefined) {
+          throw invalidArgument(`${plan.name}: ${name} is ${describe(start)}. Pass a device array, or leave it out.`);
+        }
+        const array = await device.allocate(plan.arrayOf(name).of as Type, lengthOf(name));
+        made.push(array);
+        outputs[name] = array;
+        if (isInput) await array.write(start);
+      }
+      await device.run(plan.kernel, size, { ...args, ...outputs } as never, options);
+      return outputs as Record<string, DeviceArray<unknown>>;
+    } catch (error) {
+      for (const array of made) array[Symbol.dispose]();
+      throw error;
+    }
+  }
+
+  async function batch(inputs: readonly unknown[], options?: RunOptions): Promise<PromiseSettledResult<Named>[]> {
+    if (!Array.isArray(inputs)) throw invalidArgument(`${plan.name}: the batch is ${describe(inputs)}. Pass an array.`);
+    if (plan.elementwise) return runRows(plan, inputs, (columns) => onHost(columns, options));
+    const outcomes: PromiseSettledResult<Named>[] = [];
+    for (let first = 0; first < inputs.length; first += CALLS_IN_FLIGHT) {
+      const calls = Array.from(inputs.slice(first, first + CALLS_IN_FLIGHT), (input) => onHost(input, options));
+      outcomes.push(...(await Promise.allSettled(calls)));
+    }
+    return outcomes;
+  }
+
+  async function call(input: unknown, options?: RunOptions): Promise<Named> {
+    const [outcome] = await batch([input], options);
+    if (outcome.status === 'rejected') throw outcome.reason;
+    return outcome.value;
+  }
+  return Object.assign(call, { batch, onDevice });
+}

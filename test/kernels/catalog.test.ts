@@ -1,0 +1,143 @@
+import { array, createCatalog, f32, f64, groupKernel, kernel, openDevice, struct, text, u32, u8 } from 'gpu-actors';
+import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
+import { DEVICES } from '../support/devices.js';
+
+const error = (code, pattern) => expect.objectContaining({ code, message: expect.stringMatching(pattern) });
+const fails = (promise, code, pattern) => expect(promise).rejects.toEqual(error(code, pattern));
+const summary = (outcomes) => outcomes.map(({ value, reason }) => value ?? reason.code);
+
+const catalog = createCatalog();
+const scaleKernel = kernel({ factor: f32, xs: array(f32) }, (i, { factor, xs }) => (xs[i] *= factor));
+const scale = catalog.register('scale', scaleKernel, { inputs: ['xs'], outputs: ['xs'], metadata: { version: 2 } });
+
+const pairSums = catalog.register(
+  'pairSums',
+  groupKernel(
+    { xs: array(f32), sums: array(f64), count: array(u32, 1) },
+    (group, { xs, sums, count }) => {
+      const pair = group.shared(f32, 2);
+      group.each((lane) => (pair[lane] = xs[group.index * 2 + lane]));
+      group.each((lane) => lane === 0 && ((sums[group.index] = pair[0] + pair[1]), Atomics.add(count, 0, 1)));
+    },
+    { groupSize: 2 },
+  ),
+  {
+    inputs: ['xs'],
+    outputs: ['sums', 'count'],
+    size: ({ xs }) => Math.ceil(xs.length / 2),
+    lengths: { sums: ({ xs }) => Math.ceil(xs.length / 2) },
+  },
+);
+
+const Order = struct({ item: u8, who: text(8) });
+const price = catalog.register(
+  'price',
+  kernel(
+    { prices: array(f64), order: array(Order), amounts: array(array(u32, 2)), total: array(f64), to: array(text(8)) },
+    (i, { prices, order, amounts, total, to }) => {
+      if (order[i].who === 'thief') throw new Error('No');
+      total[i] += prices[order[i].item] * (amounts[i][0] + amounts[i][1]);
+      to[i] = order[i].who;
+    },
+  ),
+  { inputs: ['order', 'amounts'], outputs: ['total', 'to'], elementwise: true },
+);
+const prices = Float64Array.of(0.5, 2);
+const order = (item, who = 'zoë') => ({ order: { item, who }, amounts: [1, 2] });
+
+test('a catalog lists and finds its kernels', () => {
+  expect(catalog.list().map(({ name }) => name)).toEqual(['scale', 'pairSums', 'price']);
+  expect(catalog.get('scale')).toBe(scale);
+  expect(scale).toMatchObject({ kernel: scaleKernel, inputs: ['xs'], elementwise: false, metadata: { version: 2 } });
+  expect([catalog.has('price'), catalog.has('toString')]).toEqual([true, false]);
+  expect(() => catalog.get('scael')).toThrow(error('UNKNOWN_KERNEL', /scael/));
+});
+
+test('a catalog refuses a bad entry, and keeps nothing of it', () => {
+  const good = { inputs: ['xs'], outputs: ['xs'] };
+  expect(() => catalog.register('scale', scaleKernel, good)).toThrow(error('INVALID_ARGUMENT', /already has/));
+  expect(() => catalog.register('', scaleKernel, good)).toThrow(error('INVALID_ARGUMENT', /name/));
+  expect(() => catalog.register('x', {}, good)).toThrow(error('INVALID_ARGUMENT', /Expected a kernel/));
+  for (const [change, pattern] of [
+    [{ inputs: ['ys'] }, /inputs/],
+    [{ outputs: ['factor'] }, /outputs/],
+    [{ inputs: ['xs', 'factor'], elementwise: true }, /inputs/],
+    [{ inputs: ['factor'] }, /size is undefined/],
+    [{ lengths: { factor: () => 1 } }, /lengths/],
+    [{ metdata: {} }, /metdata/],
+  ]) {
+    expect(() => catalog.register('x', scaleKernel, { ...good, ...change })).toThrow(error('INVALID_SCHEMA', pattern));
+  }
+  expect(catalog.has('x')).toBe(false);
+});
+
+describe.each(DEVICES)('catalog kernels on %s', (name) => {
+  let device;
+  beforeAll(async () => (device = await openDevice(name)));
+  afterEach(async () => {
+    vi.restoreAllMocks();
+    expect(await device.pool.allocations()).toEqual([]);
+  });
+  afterAll(() => device.close());
+
+  test('are functions that leave their input as it was', async () => {
+    const xs = Float32Array.of(1, 2);
+    using resident = await device.upload(xs);
+    const triple = scale.on(device, { factor: 3 });
+    for (const input of [xs, resident]) expect(await triple({ xs: input })).toEqual({ xs: Float32Array.of(3, 6) });
+    expect([xs, await resident.read()]).toEqual([Float32Array.of(1, 2), Float32Array.of(1, 2)]);
+    await fails(triple(), 'INVALID_ARGUMENT', /Pass { xs }/);
+    await fails(scale.on(device)({ xs }), 'INVALID_ARGUMENT', /factor is missing/);
+    await fails(triple({ xs }, { signal: AbortSignal.abort() }), 'ABORTED', /before it began/);
+    const undeclared = createCatalog().register('x', scaleKernel, { inputs: ['xs'], outputs: [] });
+    await fails(undeclared.on(device, { factor: 3 })({ xs }), 'INVALID_SCHEMA', /writes to xs/);
+  });
+
+  test('run a batch of launches, each with its own outcome', async () => {
+    const inputs = [[1, 2, 3, 4], [1, 2, 3], []].map((xs) => ({ xs: Float32Array.from(xs) }));
+    expect(summary(await pairSums.on(device).batch([...inputs, { xs: 5 }]))).toEqual([
+      { sums: Float64Array.of(3, 7), count: Uint32Array.of(2) },
+      'INDEX_OUT_OF_RANGE',
+      { sums: new Float64Array(0), count: Uint32Array.of(0) },
+      'INVALID_ARGUMENT',
+    ]);
+  });
+
+  test('run a batch of rows in one launch, and single out those that fail', async () => {
+    const run = vi.spyOn(device, 'run');
+    const total = price.on(device, { prices });
+    const many = Array.from({ length: 300 }, (_, i) => order(i % 2));
+    expect(summary(await total.batch(many))).toEqual(many.map((_, i) => ({ total: i % 2 ? 6 : 1.5, to: 'zoë' })));
+    expect(run).toHaveBeenCalledTimes(1);
+    const good = { total: 6, to: 'zoë' };
+    expect(summary(await total.batch([order(2), order(1), null, order(256), order(0, 'thief'), order(1)]))).toEqual([
+      'INDEX_OUT_OF_RANGE',
+      good,
+      'INVALID_ARGUMENT',
+      'INVALID_ARGUMENT',
+      'HANDLER_THREW',
+      good,
+    ]);
+    expect([await total(order(1)), await total.batch([])]).toEqual([good, []]);
+    await fails(total.batch(order(1)), 'INVALID_ARGUMENT', /Pass an array/);
+  });
+
+  test('hand data on without leaving the device', async () => {
+    const double = scale.on(device, { factor: 2 });
+    using xs = (await double.onDevice({ xs: Float32Array.of(1, 2, 3, 4) })).xs;
+    expect((await double.onDevice({ xs })).xs).toBe(xs);
+    using count = await device.upload(Uint32Array.of(40));
+    using sums = (await pairSums.on(device).onDevice({ xs, count })).sums;
+    expect([await sums.read(), await count.read()]).toEqual([Float64Array.of(12, 28), Uint32Array.of(42)]);
+    await fails(pairSums.on(device).onDevice({ xs: new Float32Array(3) }), 'INDEX_OUT_OF_RANGE', /group 1/);
+
+    using amounts = await device.upload(Uint32Array.of(1, 2, 3, 4));
+    const columns = { order: { item: Uint8Array.of(1, 0), who: ['a', 'b'] }, amounts };
+    const outputs = await price.on(device, { prices }).onDevice(columns);
+    using total = outputs.total;
+    using to = outputs.to;
+    expect([await total.read(), await to.read()]).toEqual([Float64Array.of(6, 3.5), ['a', 'b']]);
+    const uneven = { ...columns, amounts: new Uint32Array(6) };
+    await fails(price.on(device, { prices }).onDevice(uneven), 'INVALID_ARGUMENT', /differ in length/);
+  });
+});
