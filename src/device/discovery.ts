@@ -11,8 +11,8 @@ export async function listDevices(needs?: DeviceNeeds): Promise<DeviceDescriptio
 }
 
 /**
- * GPUs and accelerators, then the CPU, then other providers' CPUs. A provider is asked only once those before it have
- * been passed over. `problems` gets a sentence for each provider and device that is of no use.
+ * GPUs, then the CPU, then the rest, which are often emulators. A provider is asked only once those before it have been
+ * passed over. `problems` gets a sentence for each provider and device that is of no use.
  */
 export async function* candidates(needs: DeviceNeeds, problems: string[]): AsyncGenerator<DeviceDescription> {
   const meetsNeeds = (device: DeviceDescription): boolean => {
@@ -20,17 +20,17 @@ export async function* candidates(needs: DeviceNeeds, problems: string[]): Async
     if (shortfall) problems.push(shortfall);
     return !shortfall;
   };
-  const otherCpus: DeviceDescription[] = [];
+  const others: DeviceDescription[] = [];
   for (const name of providerNames().filter((name) => name !== 'cpu')) {
     const devices = await devicesOf(name, problems);
-    const cpus = devices.filter(({ kind }) => kind === 'cpu');
-    if (cpus.length > 0 && cpus.length === devices.length) problems.push(`The ${name} back end offers only a CPU.`);
-    otherCpus.push(...cpus);
-    for (const device of devices) if (device.kind !== 'cpu' && meetsNeeds(device)) yield device;
+    const gpus = devices.filter(({ kind }) => kind === 'gpu');
+    if (devices.length > 0 && gpus.length === 0) problems.push(`The ${name} back end has no GPU.`);
+    others.push(...devices.filter(({ kind }) => kind !== 'gpu'));
+    for (const device of gpus) if (meetsNeeds(device)) yield device;
   }
   // The CPU is always there, so a failure to list it is a wrong setting that the caller has to hear of.
   const cpus = await (await loadProvider('cpu'))!.list();
-  for (const device of [...cpus, ...otherCpus]) if (meetsNeeds(device)) yield device;
+  for (const device of [...cpus, ...others]) if (meetsNeeds(device)) yield device;
 }
 
 async function devicesOf(name: string, problems: string[]): Promise<DeviceDescription[]> {

@@ -9,9 +9,12 @@ export class WorkOrder {
   closed = false;
   /** Settles, and never rejects, once all the work so far has. */
   idle: Promise<unknown> = Promise.resolve();
+  readonly #maxPending: number;
+  #pending = 0;
   #queue: Queue | undefined;
 
-  constructor(backend: AnyBackend) {
+  constructor(backend: AnyBackend, maxPending = 2 ** 20) {
+    this.#maxPending = maxPending;
     this.backend = backend;
     this.pool = new BlockPool(backend);
   }
@@ -28,7 +31,8 @@ export class WorkOrder {
 
   /** Settles once all that `work` queued has run, even if `work` throws, so that its memory is then safe to free. */
   run(work: (queue: Queue) => void | Promise<void>): Promise<void> {
-    this.requireOpen();
+    this.#requireRoom();
+    this.#pending++;
     const done = this.idle.then(async () => {
       const queue = (this.#queue ??= this.backend.createQueue());
       try {
@@ -41,7 +45,8 @@ export class WorkOrder {
         });
       }
     });
-    this.idle = done.catch(() => {});
+    const leave = (): void => void this.#pending--;
+    this.idle = done.then(leave, leave);
     return done;
   }
 
@@ -50,7 +55,7 @@ export class WorkOrder {
    * pieces of work have the same order everywhere, and cannot wait for each other.
    */
   async runWith(other: WorkOrder, work: (own: Queue, others: Queue) => Promise<void>): Promise<void> {
-    this.requireOpen();
+    this.#requireRoom();
     let offer: (queue: Queue) => void;
     const offered = new Promise<Queue>((resolve) => (offer = resolve));
     const held = other.run(async (queue) => {
@@ -60,5 +65,14 @@ export class WorkOrder {
     const done = this.run(async (queue) => work(queue, await Promise.race([offered, held as Promise<never>])));
     for (const outcome of await Promise.allSettled([done, held]))
       if (outcome.status === 'rejected') throw outcome.reason;
+  }
+
+  #requireRoom(): void {
+    this.requireOpen();
+    if (this.#pending < this.#maxPending) return;
+    throw new GpuActorsError(
+      'OVERLOADED',
+      `This device has ${this.#pending} transfers and runs waiting already. Await some before asking for more.`,
+    );
   }
 }

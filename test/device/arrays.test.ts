@@ -43,6 +43,15 @@ describe.each(ALL_DEVICES)('device arrays on %s', (name) => {
     expect((await Promise.all(steps)).map(([, read]) => read[0])).toEqual([1, 2, 3]);
   });
 
+  test('refuse work past the bound on what may wait, and take it again later', async () => {
+    await using bounded = new LocalDevice(new WorkOrder((await openBackend(name)).backend, 2), 'a test');
+    const [column, other] = [await bounded.upload(Uint8Array.of(1)), await device.upload(Uint8Array.of(2))];
+    const reads = [column.read(), column.read()];
+    const refused = [column.write(Uint8Array.of(3)), column.copyFrom(other), other.copyFrom(column)];
+    await Promise.all([...reads, ...refused.map((each) => fails(each, 'OVERLOADED', /2 transfers and runs/))]);
+    expect([await column.read(), await other.read()]).toEqual([Uint8Array.of(1), Uint8Array.of(2)]);
+  });
+
   test('may be empty', async () => {
     for (const empty of [await device.allocate(f32, 0), await device.upload(new Float32Array(0))]) {
       await empty.write(new Float32Array(0));

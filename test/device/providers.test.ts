@@ -5,8 +5,8 @@ import { resetSimulator } from '../support/cuda/index.js';
 import { withCode } from '../support/cuda/fixtures.js';
 import { ALL_DEVICES, ON_REAL_GPU } from '../support/devices.js';
 
-/** A third party's provider, made from public parts alone: an accelerator that the CPU does the work of. */
-function acme({ name = 'acme', f64 = true, kind = 'accelerator', alter = () => ({}) } = {}) {
+/** A third party's provider, made from public parts alone: a GPU that the CPU does the work of. */
+function acme({ name = 'acme', f64 = true, kind = 'gpu', alter = () => ({}) } = {}) {
   const info = { backend: name, name: 'Acme 1' };
   const capabilities = {
     f64,
@@ -109,7 +109,7 @@ describe('choosing by capability', () => {
   test('lists and opens what meets the needs', async () => {
     register(acme());
     const ids = async (needs) => (await listDevices(needs)).map(({ id }) => id);
-    for (const needs of [{ kind: 'accelerator' }, { computeUnits: 7777 }, { sharedBytes: 2 ** 30, f64: true }]) {
+    for (const needs of [{ computeUnits: 7777 }, { sharedBytes: 2 ** 30, f64: true }]) {
       expect(await ids(needs)).toEqual(['acme:0']);
       expect((await infoOf('auto', { needs })).id).toBe('acme:0');
     }
@@ -140,13 +140,16 @@ describe('choosing by capability', () => {
 });
 
 describe.skipIf(ON_REAL_GPU)('auto', () => {
-  test("prefers GPUs, then accelerators, then the CPU to others' CPUs", async () => {
+  test('prefers GPUs, then the CPU, then the rest', async () => {
     const simulator = resetSimulator({ devices: 2 });
-    register(acme({ name: 'slow', kind: 'cpu' }));
+    register(acme({ name: 'slow', kind: 'accelerator' }));
     register(acme());
     const ids = (await listDevices()).map(({ id }) => id).filter((id) => !id.startsWith('opencl'));
     expect(ids).toEqual(['cuda:0', 'cuda:1', 'acme:0', 'cpu:0', 'slow:0']);
     expect(simulator.live.contexts).toBe(0);
+    expect((await infoOf('auto', { needs: { kind: 'accelerator' } })).reason).toMatch(
+      /^auto chose slow:0, the first device that meets/,
+    );
   });
 
   test('asks no provider after the one that it takes', async () => {

@@ -77,7 +77,7 @@ async function defaultNames(): Promise<DeviceName[]> {
   const problems: string[] = [];
   const gpus = [];
   for await (const device of candidates({ f64: true }, problems)) {
-    if (device.kind === 'cpu' || (gpus.length > 0 && device.backend !== gpus[0].backend)) break;
+    if (device.kind !== 'gpu' || (gpus.length > 0 && device.backend !== gpus[0].backend)) break;
     gpus.push(device);
   }
   if (gpus.length > 0) return gpus.map(({ id }) => id);
