@@ -21,13 +21,6 @@ export interface UploadFileOptions extends AllocateOptions {
   readonly signal?: AbortSignal;
 }
 
-/**
- * Streams a file of little-endian binary records into a new device array, a few megabytes at a time. Structs are laid
- * out as in C.
- *
- * @example
- * using weights = await uploadFile(device, 'weights.bin', f32);
- */
 export async function uploadFile<T extends Type>(
   device: Device,
   path: string | URL,

@@ -23,13 +23,6 @@ interface Request extends Ticket {
   readonly device: Device | undefined;
 }
 
-/**
- * Opens devices, and shares them between jobs by priority.
- *
- * @example
- * await using broker = await openBroker({ fallback: true });
- * await broker.submit((device) => device.run(scale, xs.length, { factor: 2, xs }), { priority: 1 });
- */
 export async function openBroker(options: BrokerOptions = {}): Promise<Broker> {
   checkOptions(options, ['devices', 'maxConcurrent', 'maxQueued', 'fallback'], 'openBroker()');
   const { devices, maxConcurrent, maxQueued = DEFAULT_MAX_QUEUED, fallback = false } = options;

@@ -1,0 +1,33 @@
+// Public functions whose code most programs never need, and so do not wait for when they start.
+
+import type { Column, Type } from '../schema/types.js';
+import type { Broker, BrokerOptions } from './broker/types.js';
+import type { Device, DeviceArray } from './device-types.js';
+import type { UploadFileOptions } from './upload-file.js';
+
+/**
+ * Opens devices, and shares them between jobs by priority.
+ *
+ * @example
+ * await using broker = await openBroker({ fallback: true });
+ * await broker.submit((device) => device.run(scale, xs.length, { factor: 2, xs }), { priority: 1 });
+ */
+export async function openBroker(options?: BrokerOptions): Promise<Broker> {
+  return (await import('./broker/broker.js')).openBroker(options);
+}
+
+/**
+ * Streams a file of little-endian binary records into a new device array, a few megabytes at a time. Structs are laid
+ * out as in C.
+ *
+ * @example
+ * using weights = await uploadFile(device, 'weights.bin', f32);
+ */
+export async function uploadFile<T extends Type>(
+  device: Device,
+  path: string | URL,
+  type: T,
+  options?: UploadFileOptions,
+): Promise<DeviceArray<Column<T>>> {
+  return (await import('./upload-file.js')).uploadFile(device, path, type, options);
+}
