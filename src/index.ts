@@ -10,10 +10,10 @@ export type {
   OpenOptions,
   Placed,
 } from './device/device-types.js';
-export { openBroker } from './device/broker/broker.js';
 export type { Broker, BrokerOptions, BrokerStats, FallbackReport, Job, JobOptions } from './device/broker/types.js';
 export { toColumn, toRows } from './device/records.js';
-export { uploadFile, type UploadFileOptions } from './device/upload-file.js';
+export { openBroker, uploadFile } from './device/on-demand.js';
+export type { UploadFileOptions } from './device/upload-file.js';
 export { listDevices } from './device/discovery.js';
 export type { DeviceNeeds } from './device/needs.js';
 export type { Allocation, MemoryPool, PoolLimits, PoolStats } from './device/pool-types.js';
