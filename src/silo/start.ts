@@ -43,7 +43,7 @@ export interface Internals {
 
 export async function startWith(options: SiloOptions, internals: Internals): Promise<Silo> {
   const { behaviours, seed, limits } = checkSiloOptions(options);
-  const grains = new Grains(options.actors.filter(isClass), options.grains);
+  const grains = new Grains(options.actors, options.grains);
   const { backend, reason } = await openBackend(options.device);
   let silo: LocalSilo | undefined;
   try {

@@ -1,8 +1,13 @@
+import { actorShapeOf } from '../../schema/actor.js';
 import { invalidArgument } from '../../schema/codec.js';
 import { describe } from '../../schema/describe.js';
 import type { Store } from '../../storage/store.js';
-import type { Silo } from '../client-types.js';
+import type { Silo, SiloOptions } from '../client-types.js';
+import { EventStream, NamedStream, type WithHost } from '../streams/stream.js';
+import { requireGrainClass, stopped } from './checks.js';
 import type { Clock } from './clock.js';
+import type { Host } from './host.js';
+import { unhostedReference, type Origin } from './reference.js';
 
 export interface Surroundings {
   readonly silo: Silo;
@@ -11,34 +16,78 @@ export interface Surroundings {
   readonly clock?: Clock;
 }
 
-/** All that a silo knows of its grains, streams and transactions. */
+/** All that a silo knows of its grains, streams and transactions. With no grains, their code loads at its first use. */
 export class Grains {
-  constructor(classes: readonly unknown[], _options: unknown) {
-    if (classes.length > 0) throw notGrain(classes[0]);
+  readonly #classes: readonly unknown[];
+  readonly #actors: readonly { readonly name: string }[];
+  readonly #options: unknown;
+  #surroundings!: Surroundings;
+  #host: Host | undefined;
+  #loading: Promise<Host> | undefined;
+  /** What was asked for while the host was loading. */
+  readonly #early: ((host: Host) => void)[] = [];
+  #stopping = false;
+
+  constructor(hosted: SiloOptions['actors'], options: unknown) {
+    this.#classes = hosted.filter((entry) => typeof entry === 'function').map(requireGrainClass);
+    this.#actors = hosted.flatMap((entry) => (typeof entry === 'function' ? [] : [entry.type]));
+    this.#options = options;
   }
 
   /** The silo's actors already answer. */
-  async start(_surroundings: Surroundings): Promise<void> {}
-
-  get(type: unknown, _key: unknown, _options: unknown): object {
-    throw notGrain(type);
+  async start(surroundings: Surroundings): Promise<void> {
+    this.#surroundings = surroundings;
+    if (this.#classes.length > 0 || this.#options !== undefined) await (this.#loading = this.#load());
   }
 
-  stream([name]: unknown[]): object {
-    throw invalidArgument(`There is no stream ${describe(name)}.`);
+  get(type: unknown, key: unknown, options: unknown, origin?: Origin): object {
+    if (this.#host) return this.#host.get(type, key, options, origin);
+    return new (unhostedReference(requireGrainClass(type).id))(key, undefined, origin);
   }
 
-  transaction([work]: unknown[]): Promise<unknown> {
-    return Promise.reject(invalidArgument(`${describe(work)} cannot run as a transaction.`));
+  stream([name, event]: unknown[], origin?: Origin): object {
+    if (event === undefined) return new NamedStream(name, this.#withHost, origin);
+    const type = actorShapeOf(name);
+    if (typeof event !== 'string' || !Object.hasOwn(type.events, event)) {
+      const known = Object.keys(type.events).join(', ') || 'none';
+      throw invalidArgument(`${type.name} has no event ${describe(event)}. Its events are: ${known}.`);
+    }
+    const { silo } = this.#surroundings;
+    return new EventStream(type.name, event, (options) => silo.events(name as never, event as never, options));
+  }
+
+  async transaction([work, options]: unknown[], origin?: Origin): Promise<unknown> {
+    return this.#withHost((host) => host.transactions.run(work, options, origin));
   }
 
   /** Finishes calls and deactivates. It never rejects, and gives nothing if there is nothing to wait for. */
   stop(): Promise<void> | undefined {
-    return undefined;
+    this.#stopping = true;
+    return this.#host?.stop() ?? this.#loading?.then((host) => host.stop(), ignore);
   }
 
   /** Makes `stop` give up on whatever is left. */
-  cutOff(): void {}
+  cutOff(): void {
+    this.#host?.cutOff();
+  }
+
+  readonly #withHost: WithHost = (action) => {
+    if (this.#host) return action(this.#host);
+    if (this.#stopping) throw stopped('A stream or a transaction');
+    return new Promise((resolve, reject) => {
+      this.#early.push((host) => void new Promise((settle) => settle(action(host))).then(resolve as never, reject));
+      (this.#loading ??= this.#load()).catch(reject);
+    });
+  };
+
+  async #load(): Promise<Host> {
+    const { loadHost } = await import('./load.js');
+    const host = await loadHost(this.#classes, this.#actors, this.#options, this.#surroundings, this);
+    this.#host = host;
+    host.start();
+    for (const action of this.#early.splice(0)) action(host);
+    return host;
+  }
 }
 
-const notGrain = (type: unknown): Error => invalidArgument(`${describe(type)} is not a grain class.`);
+const ignore = (): void => {};

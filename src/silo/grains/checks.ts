@@ -1,0 +1,92 @@
+import { invalidArgument } from '../../schema/codec.js';
+import { describe } from '../../schema/describe.js';
+import { GpuActorsError } from '../../schema/errors.js';
+import { Grain } from './grain.js';
+import type { GrainClass, Schedule } from './types.js';
+
+/** Together, with a grain's subscription to a stream as the worst case, these fit in a store's key. */
+export const MAX_NAME_BYTES = 200;
+export const MAX_GRAIN_KEY_BYTES = 800;
+
+/** Half of a surrogate pair has no UTF-8, so two such names could share a record. */
+export function requireName(value: unknown, what: string, maxBytes = MAX_NAME_BYTES, mayBeEmpty = false): string {
+  if (typeof value !== 'string' || (value === '' && !mayBeEmpty) || /\p{Surrogate}/u.test(value))
+    throw invalidArgument(`${what} is ${describe(value)}. Pass a string of well-formed text.`);
+  if (value.length > maxBytes || Buffer.byteLength(value) > maxBytes)
+    throw new GpuActorsError('LIMIT_EXCEEDED', `${what} is over ${maxBytes} bytes of UTF-8. Use a shorter one.`);
+  return value;
+}
+
+export function requireGrainClass(type: unknown): GrainClass {
+  if (typeof type !== 'function' || !(type.prototype instanceof Grain))
+    throw invalidArgument(`${describe(type)} is not a grain class. Pass a class that extends Grain.`);
+  if (typeof (type as GrainClass).id !== 'string' || (type as GrainClass).id === '')
+    throw new GpuActorsError(
+      'INVALID_SCHEMA',
+      `The grain class ${type.name} has no id. Add: static readonly id = '${type.name}'.`,
+    );
+  return type as GrainClass;
+}
+
+/** `rules` gives each option a test, and the words for what passes it. */
+export function requireOptions<T extends object>(
+  options: unknown,
+  what: string,
+  rules: Record<keyof T, Rule>,
+  code = 'INVALID_ARGUMENT',
+): T {
+  if (typeof options !== 'object' || options === null || Array.isArray(options))
+    throw new GpuActorsError(code, `${what}: the options are ${describe(options)}. Pass an object.`);
+  for (const [name, value] of Object.entries(options)) {
+    if (value === undefined) continue;
+    if (!Object.hasOwn(rules, name)) {
+      const known = Object.keys(rules).join(', ');
+      throw new GpuActorsError(code, `${what} has no option ${describe(name)}. The options are: ${known}.`);
+    }
+    const [test, wanted] = rules[name as keyof T];
+    if (!test(value)) throw new GpuActorsError(code, `${what}: ${name} is ${describe(value)}. Pass ${wanted}.`);
+  }
+  return options as T;
+}
+
+export type Rule = readonly [test: (value: unknown) => boolean, wanted: string];
+
+export const FLAG: Rule = [(value) => typeof value === 'boolean', 'true or false'];
+export const FUNCTION: Rule = [(value) => typeof value === 'function', 'a function'];
+export const OBJECT: Rule = [(value) => typeof value === 'object' && !!value && !Array.isArray(value), 'an object'];
+export const TEXT: Rule = [(value) => typeof value === 'string', 'a string'];
+export const COUNT: Rule = [(value) => Number.isSafeInteger(value) && Number(value) > 0, 'a whole number above 0'];
+export const AMOUNT: Rule = [(value) => typeof value === 'number' && value > 0, 'a number above 0, or Infinity'];
+export const SIGNAL: Rule = [
+  (value) => typeof (value as AbortSignal)?.addEventListener === 'function',
+  'an AbortSignal',
+];
+export const TIMEOUT: Rule = [(value) => typeof value === 'number' && value >= 0, 'milliseconds, or Infinity'];
+
+const atLeast = (least: number): Rule => [
+  (value) => Number.isFinite(value) && Number(value) >= least,
+  `a finite number of milliseconds, from ${least}`,
+];
+
+export function requireSchedule(schedule: unknown, what: string): { delayMs: number; periodMs: number | undefined } {
+  const rules = { delayMs: atLeast(0), periodMs: atLeast(1) };
+  const { periodMs, delayMs = periodMs } = requireOptions<Schedule>(schedule, what, rules);
+  if (delayMs === undefined) throw invalidArgument(`${what} has no schedule. Pass delayMs, periodMs or both.`);
+  return { delayMs, periodMs };
+}
+
+export const stopped = (what: string): GpuActorsError =>
+  new GpuActorsError('STOPPED', `${what} was called after its silo was stopped. Start another silo.`);
+
+/** A store's own errors say what became of the write. Of any other, nothing is known. */
+export const commitError = (what: string, cause: unknown): GpuActorsError =>
+  cause instanceof GpuActorsError
+    ? cause
+    : new GpuActorsError(
+        'OUTCOME_UNKNOWN',
+        `The store failed during ${what}, which may have taken effect. Check before you repeat it.`,
+        { cause },
+      );
+
+export const notTransactional = (what: string): Error =>
+  invalidArgument(`${what} could not be rolled back, so a transaction cannot use it. Use it once that has committed.`);

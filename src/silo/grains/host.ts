@@ -1,0 +1,206 @@
+import { invalidArgument } from '../../schema/codec.js';
+import { describe } from '../../schema/describe.js';
+import { GpuActorsError } from '../../schema/errors.js';
+import type { Store } from '../../storage/store.js';
+import type { Silo } from '../client-types.js';
+import { expiryError } from '../deadline.js';
+import type { EventStream } from '../streams/stream.js';
+import { Streams } from '../streams/streams.js';
+import { Subscriptions } from '../streams/subscriptions.js';
+import { Call, NO_REQUEST, type Receipt } from './call.js';
+import { Catalog } from './catalog.js';
+import { FLAG, MAX_GRAIN_KEY_BYTES, OBJECT, requireName, requireOptions, SIGNAL, stopped, TIMEOUT } from './checks.js';
+import type { Clock } from './clock.js';
+import { Collector } from './collector.js';
+import { copy, copyEach } from './copy.js';
+import { deliver } from './deliver.js';
+import { Dispatcher } from './dispatcher.js';
+import type { GrainType, Method } from './grain-type.js';
+import { Mailbox } from './mailbox.js';
+import type { Heritage, Origin } from './reference.js';
+import { Reminders } from './reminders.js';
+import type { Settings } from './settings.js';
+import { Transactions } from './transactions.js';
+import type { GrainCallOptions, RequestContext } from './types.js';
+import { Watchdog } from './watchdog.js';
+
+const MAX_CALLS = 1_000_000;
+/** Once the silo is stopping, a chain of calls can grow by this many, and deactivation can wake grains this many times. */
+const MAX_LATENESS = 100;
+const MAX_STOP_ROUNDS = 8;
+const CALL_RULES = { timeoutMs: TIMEOUT, signal: SIGNAL, request: OBJECT, detached: FLAG };
+
+export interface HostParts {
+  readonly store: Store;
+  /** Whether the store outlives the process. */
+  readonly durable: boolean;
+  readonly clock: Clock;
+  readonly settings: Settings;
+  readonly siloSeenBy: (origin: Origin) => Silo;
+  readonly eventsOf: (actor: string, event: string) => EventStream;
+}
+
+export function requestOf(sender: Heritage | undefined, added: RequestContext | undefined): RequestContext {
+  const inherited = sender?.request ?? NO_REQUEST;
+  if (inherited === NO_REQUEST && !added) return NO_REQUEST;
+  return Object.freeze(copy({ ...inherited, ...added }, 'The request context'));
+}
+
+/** Hosts a silo's grains, streams and transactions. */
+export class Host implements HostParts {
+  readonly store: Store;
+  readonly durable: boolean;
+  readonly clock: Clock;
+  readonly settings: Settings;
+  readonly siloSeenBy: HostParts['siloSeenBy'];
+  readonly eventsOf: HostParts['eventsOf'];
+  readonly catalog: Catalog;
+  readonly streams = new Streams(this);
+  readonly subscriptions = new Subscriptions(this);
+  readonly dispatcher = new Dispatcher();
+  readonly watchdog = new Watchdog(this);
+  readonly collector = new Collector(this);
+  readonly reminders = new Reminders(this);
+  readonly transactions = new Transactions(this);
+  /** The clock as it was last read, which is within a patrol of now while any call runs. */
+  recentMs = 0;
+  stopping = false;
+  /** Not even grains may call any more. */
+  #closed = false;
+
+  constructor(classes: readonly unknown[], parts: HostParts) {
+    this.store = parts.store;
+    this.durable = parts.durable;
+    this.clock = parts.clock;
+    this.settings = parts.settings;
+    this.siloSeenBy = parts.siloSeenBy;
+    this.eventsOf = parts.eventsOf;
+    this.catalog = new Catalog(this, classes);
+  }
+
+  async load(): Promise<void> {
+    await this.streams.load();
+    await this.reminders.load();
+    await this.subscriptions.load();
+  }
+
+  start(): void {
+    this.reminders.start();
+    this.subscriptions.start();
+  }
+
+  get(type: unknown, key: unknown, options: unknown, origin: Origin | undefined): object {
+    return new (this.catalog.referenceTo(type))(key, options as GrainCallOptions, origin);
+  }
+
+  /** A call through a reference. It takes over `args`. */
+  call(
+    type: GrainType,
+    method: Method,
+    key: unknown,
+    args: unknown[],
+    options: GrainCallOptions | undefined,
+    origin: Origin | undefined,
+  ): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      const call = new Call(type, method, keyOf(key, type), args, (this.recentMs = this.clock.now()));
+      call.resolve = resolve;
+      call.reject = reject;
+      call.origin = origin;
+      copyEach(args, method.label, call);
+      const sender = origin?.sender();
+      if (this.stopping) call.lateness = this.requireLateCaller(method.label, sender);
+      if (sender !== undefined || options !== undefined) inherit(call, sender, options);
+      this.route(call);
+      if (options && !call.ended) this.watchdog.watch(call, options.timeoutMs, options.signal);
+    });
+  }
+
+  /** The one way to a grain: every call, tick and delivery passes here. It throws if the call is refused. */
+  route(call: Call): void {
+    const { type, key } = call;
+    let mailbox = type.mailboxes.get(key);
+    if (this.watchdog.count >= MAX_CALLS) throw overloaded('This silo', MAX_CALLS);
+    if (!mailbox) requireName(key, `The key of a ${type.id}`, MAX_GRAIN_KEY_BYTES, true);
+    else if (mailbox.length >= type.mailboxLimit) throw overloaded(`${type.id}(${describe(key)})`, mailbox.length);
+    if (call.transaction) this.transactions.admit(call);
+    if (!mailbox) type.mailboxes.set(key, (mailbox = new Mailbox(this, type, key)));
+    this.watchdog.add(call);
+    mailbox.add(call);
+  }
+
+  deliver(type: GrainType, key: string, method: Method, receipt?: Receipt): Promise<boolean> {
+    return deliver(this, new Call(type, method, key, [], (this.recentMs = this.clock.now())), receipt);
+  }
+
+  /** While the silo stops, only the work that it is waiting for may start more. This gives that work's lateness. */
+  requireLateCaller(what: string, sender: Heritage | undefined): number {
+    const lateness = sender instanceof Call ? sender.lateness + 1 : 1;
+    if (!sender || this.#closed || lateness > MAX_LATENESS) throw stopped(what);
+    return lateness;
+  }
+
+  report(error: unknown, { type, key }: { type: GrainType; key: string }, method: string): void {
+    try {
+      this.settings.onError(error, { grain: type.id, key, method });
+    } catch (thrown) {
+      process.emitWarning(`grains.onError threw ${describe(thrown)}.`);
+    }
+  }
+
+  async stop(): Promise<void> {
+    this.stopping = true;
+    this.collector.stop();
+    this.streams.stopHolding();
+    const upkeep = [this.reminders.stop(), this.subscriptions.stop()];
+    for (const activation of this.collector.activations()) activation.endLifetime();
+    await this.#quiet();
+    for (let round = 1; this.collector.count > 0; round++) {
+      this.#closed ||= round >= MAX_STOP_ROUNDS;
+      for (const activation of this.collector.activations()) {
+        activation.retiring = true;
+        activation.mailbox.pump();
+      }
+      await this.#quiet();
+    }
+    this.#closed = true;
+    await Promise.all(upkeep);
+    await this.streams.stop();
+    this.watchdog.stop();
+  }
+
+  cutOff(): void {
+    this.stopping = this.#closed = true;
+    this.transactions.cutOff();
+    for (const call of this.watchdog.calls()) this.watchdog.expire(call, 'stopped');
+    for (const activation of this.collector.activations()) activation.discard();
+  }
+
+  async #quiet(): Promise<void> {
+    while (this.watchdog.count > 0 || this.transactions.busy) {
+      await this.transactions.finished();
+      await this.watchdog.empty();
+    }
+  }
+}
+
+function keyOf(key: unknown, type: GrainType): string {
+  if (typeof key === 'string') return key;
+  if (Number.isFinite(key)) return String(key);
+  throw invalidArgument(`The key of a ${type.id} is ${describe(key)}. Pass a string or a finite number.`);
+}
+
+function inherit(call: Call, sender: Heritage | undefined, options: GrainCallOptions | undefined): void {
+  if (options !== undefined) {
+    const { timeoutMs, signal } = requireOptions<GrainCallOptions>(options, call.method.label, CALL_RULES);
+    if (signal?.aborted) throw expiryError(call.method.label, { aborted: signal.reason }, false);
+    if (timeoutMs !== undefined) call.deadlineMs = call.madeMs + (call.timeoutMs = timeoutMs);
+  }
+  call.request = requestOf(sender, options?.request);
+  if (!sender || options?.detached) return;
+  call.callerId = sender.id;
+  call.transaction = sender.transaction;
+}
+
+const overloaded = (who: string, count: number): Error =>
+  new GpuActorsError('OVERLOADED', `${who} has ${count} grain calls waiting already. Await some before making more.`);

@@ -1,0 +1,51 @@
+import { invalidArgument } from '../../schema/codec.js';
+import { MemoryStore } from '../../storage/memory-store.js';
+import type { Silo } from '../client-types.js';
+import type { EventStream } from '../streams/stream.js';
+import { systemClock } from './clock.js';
+import { Host } from './host.js';
+import type { Grains, Surroundings } from './hosting.js';
+import type { Origin } from './reference.js';
+import { requireDevice, settingsOf } from './settings.js';
+
+/** Gives a host that has read its reminders and streams, and has not started. */
+export async function loadHost(
+  classes: readonly unknown[],
+  actors: readonly { readonly name: string }[],
+  options: unknown,
+  { silo, store, clock = systemClock }: Surroundings,
+  grains: Grains,
+): Promise<Host> {
+  const host = new Host(classes, {
+    store: store ?? new MemoryStore(),
+    durable: store !== undefined,
+    clock,
+    settings: settingsOf(options),
+    siloSeenBy: (origin) => siloSeenBy(origin, silo, grains),
+    eventsOf(name, event) {
+      const type = actors.find((each) => each.name === name);
+      if (!type) throw invalidArgument(`A grain subscribes to ${name}, which this silo does not host. Host it again.`);
+      return grains.stream([type, event]) as EventStream;
+    },
+  });
+  for (const type of host.catalog.types.values()) requireDevice(type, silo.device.info);
+  await host.load();
+  return host;
+}
+
+/** The silo, but its grain references, streams and transactions know whose they are. */
+function siloSeenBy(origin: Origin, silo: Silo, grains: Grains): Silo {
+  const own: Record<string | symbol, unknown> = {
+    get: (type: never, key: never, options: never) =>
+      typeof type === 'function' ? grains.get(type, key, options, origin) : silo.get(type, key, options),
+    stream: (...args: unknown[]) => grains.stream(args, origin),
+    transaction: (...args: unknown[]) => grains.transaction(args, origin),
+  };
+  return new Proxy(silo, {
+    get(_, name) {
+      if (Object.hasOwn(own, name)) return own[name];
+      const value: unknown = Reflect.get(silo, name);
+      return typeof value === 'function' ? (own[name] = value.bind(silo)) : value;
+    },
+  });
+}

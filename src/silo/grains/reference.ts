@@ -1,0 +1,64 @@
+import { GpuActorsError } from '../../schema/errors.js';
+import type { GrainCallOptions, RequestContext } from './types.js';
+
+/** One run of a transaction's work. Its retries keep their age, and a lower age is older. */
+export interface TransactionTag {
+  readonly id: number;
+  readonly age: number;
+}
+
+/** What a call hands on to the calls that it makes. It is plain data. */
+export interface Heritage {
+  readonly id: number;
+  readonly request: RequestContext;
+  readonly transaction: TransactionTag | undefined;
+}
+
+/** Whoever holds a reference: a grain or a transaction. Host code has none. */
+export interface Origin {
+  /** The call on whose behalf it is acting now. */
+  sender(): Heritage | undefined;
+  /** Fires when it ends. */
+  readonly lifetime?: AbortSignal;
+}
+
+// Symbols, because every name on a reference is a grain's method.
+export const TYPE_ID = Symbol('grain');
+export const KEY = Symbol('key');
+export const OPTIONS = Symbol('options');
+export const ORIGIN = Symbol('origin');
+
+/** Each grain type has a subclass with its methods. */
+export class GrainReference {
+  declare readonly [TYPE_ID]: string;
+  declare readonly [KEY]: unknown;
+  declare readonly [OPTIONS]: GrainCallOptions | undefined;
+  declare readonly [ORIGIN]: Origin | undefined;
+
+  constructor(key: unknown, options: GrainCallOptions | undefined, origin: Origin | undefined) {
+    this[KEY] = key;
+    this[OPTIONS] = options;
+    this[ORIGIN] = origin;
+  }
+}
+
+export type ReferenceClass = typeof GrainReference;
+
+/** The same grain, for another holder. Options belong to whoever set them, and stay behind. */
+export const handOver = (reference: GrainReference, holder: Origin | undefined): GrainReference =>
+  new (reference.constructor as ReferenceClass)(reference[KEY], undefined, holder);
+
+/** Its methods are not known here, so it has every name, and each call rejects with the reason. */
+export function unhostedReference(typeId: string): ReferenceClass {
+  class Reference extends GrainReference {}
+  const refuse = (): Promise<never> => Promise.reject(notHosted(typeId));
+  const get = (target: object, name: string | symbol): unknown => {
+    if (name === TYPE_ID) return typeId;
+    return typeof name === 'symbol' || name in target || name === 'then' ? Reflect.get(target, name) : refuse;
+  };
+  Object.setPrototypeOf(Reference.prototype, new Proxy(Object.create(GrainReference.prototype), { get }));
+  return Reference;
+}
+
+const notHosted = (typeId: string): Error =>
+  new GpuActorsError('UNKNOWN_ACTOR', `This silo does not host ${typeId}. List its class in startSilo({ actors }).`);

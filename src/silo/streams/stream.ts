@@ -1,0 +1,144 @@
+import { invalidArgument } from '../../schema/codec.js';
+import { describe } from '../../schema/describe.js';
+import type { CallOptions } from '../client-types.js';
+import { COUNT, notTransactional, requireName, requireOptions, SIGNAL, TEXT, TIMEOUT } from '../grains/checks.js';
+import type { Host } from '../grains/host.js';
+import type { Origin } from '../grains/reference.js';
+import { chunksOf } from './chunk.js';
+import type { ReadOptions, Stream, StreamSource, Subscription } from './types.js';
+
+/** Runs an action on the host, in order with the others, loading the host first if need be. */
+export type WithHost = <T>(action: (host: Host) => T) => T | Promise<Awaited<T>>;
+
+function checkReadOptions(options: unknown = {}, what: string): ReadOptions {
+  const checked = requireOptions<ReadOptions>(options, what, { consumer: TEXT, signal: SIGNAL, bufferBytes: COUNT });
+  if (checked.consumer !== undefined) requireName(checked.consumer, "A consumer's name");
+  return checked;
+}
+
+abstract class Source implements StreamSource<unknown> {
+  abstract items(options?: ReadOptions): AsyncIterableIterator<unknown>;
+  abstract batches(options?: ReadOptions): AsyncIterableIterator<unknown[]>;
+
+  [Symbol.asyncIterator](): AsyncIterator<unknown> {
+    return this.items();
+  }
+
+  subscribe(handler: (item: unknown) => unknown, options?: ReadOptions): Subscription {
+    if (typeof handler !== 'function') throw invalidArgument(`subscribe() got ${describe(handler)}. Pass a function.`);
+    const items = this.items(options);
+    let [handling, closing] = [false, false];
+    const done = (async (): Promise<void> => {
+      for await (const item of items) {
+        if (closing) return;
+        handling = true;
+        await handler(item);
+        handling = false;
+        if (closing) return void markRead(items);
+      }
+    })();
+    const close = (): Promise<void> => {
+      closing = true;
+      if (!handling) void items.return!();
+      return done;
+    };
+    return { done, close, [Symbol.asyncDispose]: close };
+  }
+}
+
+/** Asking for the next item is what marks the last as read. The reader is about to end, so that one stays unread. */
+export const markRead = (items: AsyncIterator<unknown>): void => void items.next().catch(() => {});
+
+/** A handle on a stream. It holds nothing itself. */
+export class NamedStream extends Source implements Stream<unknown> {
+  readonly name: string;
+  readonly #withHost: WithHost;
+  readonly #origin: Origin | undefined;
+
+  constructor(name: unknown, withHost: WithHost, origin: Origin | undefined) {
+    super();
+    this.name = requireName(name, "A stream's name");
+    this.#withHost = withHost;
+    this.#origin = origin;
+  }
+
+  publish(item: unknown, options?: CallOptions): Promise<void> {
+    return this.publishAll([item], options);
+  }
+
+  publishAll(items: Iterable<unknown>, options?: CallOptions): Promise<void> {
+    try {
+      if (typeof items !== 'object' || typeof items?.[Symbol.iterator] !== 'function')
+        throw invalidArgument(`publishAll() got ${describe(items)}. Pass an array of items, or use publish().`);
+      if (options !== undefined) requireOptions(options, 'publish()', { timeoutMs: TIMEOUT, signal: SIGNAL });
+      const sender = this.#origin?.sender();
+      if (sender?.transaction) throw notTransactional('publish()');
+      const chunks = chunksOf(items);
+      return this.#withHost((host) => {
+        if (host.stopping) host.requireLateCaller('publish()', sender);
+        return host.streams.logOf(this.name).publish(chunks, options);
+      });
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  items(options?: ReadOptions): AsyncIterableIterator<unknown> {
+    return this.#read('items', options);
+  }
+
+  batches(options?: ReadOptions): AsyncIterableIterator<unknown[]> {
+    return this.#read('batches', options) as AsyncIterableIterator<unknown[]>;
+  }
+
+  async forget(consumer: string): Promise<void> {
+    requireName(consumer, "A consumer's name");
+    await this.#withHost((host) => host.streams.forget(this.name, consumer));
+  }
+
+  #read(unit: 'items' | 'batches', given: unknown): AsyncIterableIterator<unknown> {
+    const options = checkReadOptions(given, `${unit}()`);
+    const opened = this.#withHost((host) => host.streams.read(this.name, unit, options, this.#origin));
+    if (!(opened instanceof Promise)) return opened;
+    let reader: AsyncIterableIterator<unknown> | undefined;
+    opened.then((ready) => (reader = ready)).catch(() => {});
+    return iteratorOf(
+      () => reader?.next() ?? opened.then((ready) => ready.next()),
+      () => reader?.return!() ?? opened.then((ready) => ready.return!()),
+    );
+  }
+}
+
+/** An actor type's events, as a stream whose items are batches of them. */
+export class EventStream extends Source {
+  readonly actorName: string;
+  readonly event: string;
+  readonly #open: (options: ReadOptions) => AsyncIterable<unknown>;
+
+  constructor(actorName: string, event: string, open: (options: ReadOptions) => AsyncIterable<unknown>) {
+    super();
+    this.actorName = actorName;
+    this.event = event;
+    this.#open = open;
+  }
+
+  items(options?: ReadOptions): AsyncIterableIterator<unknown> {
+    const { consumer, signal } = checkReadOptions(options, 'items()');
+    return this.#open({ consumer, signal })[Symbol.asyncIterator]() as AsyncIterableIterator<unknown>;
+  }
+
+  batches(options?: ReadOptions): AsyncIterableIterator<unknown[]> {
+    const items = this.items(options);
+    return iteratorOf(
+      () => items.next().then((step) => (step.done ? step : { value: [step.value], done: false })),
+      () => items.return!() as Promise<IteratorResult<unknown[]>>,
+    );
+  }
+}
+
+type Step<T> = () => Promise<IteratorResult<T>>;
+
+function iteratorOf<T>(next: Step<T>, end: Step<T>): AsyncIterableIterator<T> {
+  const iterator: AsyncIterableIterator<T> = { next, return: end, [Symbol.asyncIterator]: () => iterator };
+  return iterator;
+}

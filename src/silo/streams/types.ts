@@ -1,0 +1,47 @@
+import type { Contract } from '../../schema/actor-types.js';
+import type { Column, Columns } from '../../schema/types.js';
+import type { Owned } from '../../schema/value-types.js';
+import type { CallOptions } from '../client-types.js';
+
+type PublishOptions = Pick<CallOptions, 'signal' | 'timeoutMs'>;
+
+export interface ReadOptions {
+  /** Names a position that outlasts this reader and, with `storage`, the process. */
+  consumer?: string;
+  /** Ends the reading. */
+  signal?: AbortSignal;
+  /** How far this reader may fall behind before publishers wait. The default is 4 MiB. An actor's events ignore it. */
+  bufferBytes?: number;
+}
+
+export interface Subscription extends AsyncDisposable {
+  /** Settles when the subscription ends. It rejects if the handler throws, which ends it. */
+  readonly done: Promise<void>;
+  /** Ends it, once the handler has finished the item that it has. */
+  close(): Promise<void>;
+}
+
+/** Each reader gets a copy of every item that is published after it starts, in order. */
+export interface StreamSource<T> extends AsyncIterable<T> {
+  /** An item counts as read when the next is asked for. */
+  items(options?: ReadOptions): AsyncIterableIterator<T>;
+  /** As `items`, but each step gives those that have gathered since the last. */
+  batches(options?: ReadOptions): AsyncIterableIterator<T[]>;
+  /** Calls the handler with one item at a time, and awaits it. */
+  subscribe(handler: (item: T) => unknown, options?: ReadOptions): Subscription;
+}
+
+export interface Stream<T> extends StreamSource<T> {
+  readonly name: string;
+  /** Settles once the stream holds the item, durably if a named consumer needs it. It waits for readers that are behind. */
+  publish(item: T, options?: PublishOptions): Promise<void>;
+  /** Publishes all the items or none. */
+  publishAll(items: Iterable<T>, options?: PublishOptions): Promise<void>;
+  /** Ends a named consumer, and drops the items that were kept only for it. */
+  forget(consumer: string): Promise<void>;
+}
+
+export interface EventBatch<C extends Contract, E extends keyof C['events']> {
+  keys: Owned<Column<C['key']>>;
+  values: Owned<Columns<C['events'][E]>>;
+}
