@@ -66,3 +66,15 @@ export type { NativeCode, NativeKernelOptions, ValidateOptions } from './device/
 export { validateKernel } from './device/native/validate.js';
 export { createCatalog } from './kernels/catalog/catalog.js';
 export type { AnyCatalogEntry, Catalog, CatalogEntry, KernelFunction } from './kernels/catalog/types.js';
+export { Grain } from './silo/grains/grain.js';
+export type {
+  CallFilter,
+  GrainCall,
+  GrainCallOptions,
+  GrainClass,
+  GrainContext,
+  GrainOptions,
+  GrainRef,
+  Transaction,
+} from './silo/grains/types.js';
+export type { ReadOptions, Stream, StreamSource, Subscription } from './silo/streams/types.js';
