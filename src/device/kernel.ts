@@ -8,7 +8,7 @@ import { describe } from '../schema/describe.js';
 import { GpuActorsError } from '../schema/errors.js';
 import { invalidSchema, type StructShape } from '../schema/shape.js';
 import type { Fields } from '../schema/types.js';
-import type { AnyBackend, Extent } from './backend.js';
+import type { AnyBackend, Extent, Program } from './backend.js';
 import { extentOf, requireGroupSize, volumeOf } from './extent.js';
 import {
   defineKernel,
@@ -83,7 +83,7 @@ class CompiledKernel implements KernelDefinition {
   readonly #form: KernelForm;
   readonly #groupSize: Extent;
   readonly #routines = new Map<string, Routine>();
-  readonly #loaded = new WeakMap<AnyBackend, Map<string, LoadedKernel>>();
+  readonly #loaded = new WeakMap<AnyBackend, Map<string, LoadedKernel | Promise<LoadedKernel>>>();
   /** All variants see what the first one that compiled saw. */
   #captures: Captures | undefined;
 
@@ -110,7 +110,7 @@ class CompiledKernel implements KernelDefinition {
     return this.routine().writes('args', ...path);
   }
 
-  load(backend: AnyBackend, variant: Variant): LoadedKernel {
+  load(backend: AnyBackend, variant: Variant): LoadedKernel | Promise<LoadedKernel> {
     if (!this.#loaded.has(backend)) this.#loaded.set(backend, new Map());
     const loaded = this.#loaded.get(backend)!;
     const { stoppable, groupSize, readOnly } = variant;
@@ -119,7 +119,7 @@ class CompiledKernel implements KernelDefinition {
     return loaded.get(key)!;
   }
 
-  #loadAfresh(backend: AnyBackend, { stoppable, groupSize, readOnly }: Variant): LoadedKernel {
+  #loadAfresh(backend: AnyBackend, { stoppable, groupSize, readOnly }: Variant): LoadedKernel | Promise<LoadedKernel> {
     const { name } = this;
     const form = this.#form;
     const own = volumeOf(this.#groupSize);
@@ -129,8 +129,8 @@ class CompiledKernel implements KernelDefinition {
     }
     const routine = this.routine(stoppable, isResized ? [groupSize, 1, 1] : this.#groupSize);
     const machine: MachineKernel = routine.machineFor(backend.kind);
-    const program = backend.load(readOnly ? { ...machine, readOnly } : machine);
-    return {
+    const program: Program & { built?: Promise<void> } = backend.load(readOnly ? { ...machine, readOnly } : machine);
+    const kernel: LoadedKernel = {
       launch(queue, { size, args, report }) {
         const count = volumeOf(size);
         const groups = form.groups(count, routine.groupSize);
@@ -144,5 +144,7 @@ class CompiledKernel implements KernelDefinition {
       },
       error: (report, size) => form.error(routine, report, size),
     };
+    // OpenCL builds on another thread, which must not count against a time limit or show in a timing.
+    return program.built?.then(() => kernel) ?? kernel;
   }
 }

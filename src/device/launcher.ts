@@ -17,11 +17,18 @@ export function launcherOf(order: WorkOrder): Launcher {
 /** Runs that are launched one behind the other, with one wait for them all. */
 class Turn {
   readonly runs: Run[] = [];
+  readonly inFlight: Run[] = [];
+  /** Set once the turn has begun. */
+  queue!: Queue;
   /** What `order.idle` is, for as long as nothing has been asked for after this turn. */
   idle: unknown;
   #uploadBytes = 0;
   #sharesWithHost = false;
   #written: Set<ArrayBufferLike> | undefined;
+
+  get copiesBack(): boolean {
+    return this.#written !== undefined;
+  }
 
   add(run: Run): void {
     this.runs.push(run);
@@ -40,6 +47,22 @@ class Turn {
     if (bytes > 0 && (sharesWithHost || this.#sharesWithHost)) return false;
     return bytes <= MAX_SHARED_UPLOAD_BYTES && !uploads.some(({ array }) => this.#written?.has(array.buffer));
   }
+
+  async drain(): Promise<void> {
+    await this.queue.finished();
+    await this.collect();
+  }
+
+  /** Ends the runs in flight, whose kernels have ended. It gives a promise if there is something to read first. */
+  collect(): Promise<void> | undefined {
+    const runs = this.inFlight.splice(0);
+    const end = (): undefined => void runs.forEach((run) => run.end());
+    try {
+      return runs.filter((run) => run.collect(this.queue)).length > 0 ? this.queue.finished().then(end) : end();
+    } catch (error) {
+      return Promise.reject(error as GpuActorsError);
+    }
+  }
 }
 
 /** Gives runs their turns on a device. */
@@ -54,52 +77,46 @@ class Launcher {
   }
 
   add(run: Run): void {
-    if (this.#open?.idle === this.#order.idle && this.#open.admits(run)) return this.#open.add(run);
+    const order = this.#order;
+    if (this.#open?.idle === order.idle && this.#open.admits(run)) return this.#open.add(run);
     const turn = new Turn();
     turn.add(run);
-    const end = (error?: unknown): void => turn.runs.forEach((each) => each.end(error));
-    this.#order.run((queue) => this.#take(turn, queue)).then(end, end);
-    turn.idle = this.#order.idle;
+    const fail = (error: unknown): void => {
+      // The launches may have left their reports in any state.
+      this.#reports?.free();
+      this.#reports = undefined;
+      for (const each of turn.runs) each.end(error);
+    };
+    // The order's own wait serves as the turn's, so that a launch which copies nothing back waits only once.
+    const launched = order.run((queue) => this.#launch(turn, queue));
+    turn.idle = order.idle = launched.then(() => turn.collect()?.catch(fail), fail);
     this.#open = run.canOverlap ? turn : undefined;
   }
 
-  async #take(turn: Turn, queue: Queue): Promise<void> {
+  async #launch(turn: Turn, queue: Queue): Promise<void> {
     if (this.#open === turn) this.#open = undefined;
     const { backend } = this.#order;
     const reports = (this.#reports ??= Report.allocate(backend));
-    const launched: Run[] = [];
-    for (let next = 0; next < turn.runs.length; next++) {
-      const run = turn.runs[next];
+    const { runs, inFlight } = turn;
+    turn.queue = queue;
+    for (let next = 0; next < runs.length; next++) {
+      const run = runs[next];
       try {
         if (run.isSettled) continue;
         const loading = run.definition.load(backend, run.variant);
         const kernel = 'launch' in loading ? loading : await loading;
         if (run.isSettled) continue;
-        run.launch(queue, kernel, reports.all[launched.length]);
-        launched.push(run);
+        run.launch(queue, kernel, reports.all[inFlight.length]);
+        inFlight.push(run);
       } catch (error) {
         // It may fit once its neighbours have given their memory back.
-        if (launched.length > 0 && (error as GpuActorsError).code === 'OUT_OF_MEMORY') {
-          await this.#finish(queue, launched.splice(0), reports);
-          next--;
-        } else run.fail(error);
+        const tryAgain = inFlight.length > 0 && (error as GpuActorsError).code === 'OUT_OF_MEMORY';
+        await turn.drain();
+        if (tryAgain) next--;
+        else run.end(error);
       }
     }
-    return this.#finish(queue, launched, reports);
-  }
-
-  async #finish(queue: Queue, launched: Run[], reports: Reports): Promise<void> {
-    try {
-      await queue.finished();
-      let isCopying = false;
-      for (const run of launched) isCopying = run.collect(queue) || isCopying;
-      if (isCopying) await queue.finished();
-    } catch (error) {
-      // The launches may have left their reports in any state.
-      this.#reports = undefined;
-      reports.free();
-      throw error;
-    }
-    for (const run of launched) run.end();
+    // A copy to the host can fail, which the order has to see.
+    if (turn.copiesBack) await turn.drain();
   }
 }

@@ -26,7 +26,7 @@ export class Run {
   #reject!: (error: unknown) => void;
   #launched: { kernel: LoadedKernel; report: Report } | undefined;
   #elapsedMs: (() => number) | undefined;
-  #error: unknown;
+  #stoppedBy: GpuActorsError | undefined;
   #failure: BigUint64Array | undefined;
   #timer: NodeJS.Timeout | undefined;
   #unwatch: (() => void) | undefined;
@@ -70,18 +70,13 @@ export class Run {
     return true;
   }
 
-  /** Decides how it will end. */
-  fail(error: unknown): void {
-    this.#error ??= error;
-  }
-
-  /** Settles it, once the device has done with its memory. `error` is a failure of the device. */
+  /** Settles it, once the device has done with its memory. `error` is why it could not run. */
   end(error?: unknown): void {
     if (this.isSettled) return;
     this.isSettled = true;
     this.#stopWatching();
     try {
-      if (error ?? this.#error) throw error ?? this.#error;
+      if (error ?? this.#stoppedBy) throw error ?? this.#stoppedBy;
       if (this.#failure) throw this.#launched!.kernel.error!(this.#failure[0], this.#size);
       if (this.#launched) this.binding.unpackText();
       this.#resolve(this.#isTimed ? (this.#elapsedMs?.() ?? 0) : undefined);
@@ -104,12 +99,12 @@ export class Run {
   }
 
   #timeOut(): void {
-    const message = `${this.definition.name} ran past its limit of ${this.#timeoutMs} ms, and was stopped. ${PARTLY}`;
+    const message = `${this.definition.name} ran past its limit of ${this.#timeoutMs} ms. ${PARTLY}`;
     this.#stop(new GpuActorsError('TIMEOUT', message));
   }
 
   #stop(why: GpuActorsError): void {
-    this.fail(why);
+    this.#stoppedBy ??= why;
     this.#launched!.report.stop();
   }
 }

@@ -190,6 +190,21 @@ describe.each(ALL_DEVICES)('group kernels on %s', (name) => {
     expect(args.out).toEqual(expected.out);
   });
 
+  test('ignore an unchecked index that only unrolling puts out of range', async () => {
+    const body = (group, { out, n }) => {
+      const [low, high] = [group.perLane(array(f32, 2)), group.perLane(array(f32, 2))];
+      group.each((lane) => {
+        high[lane][0] = 5;
+        for (let i = 0; i < 3; i++) if (i + 6 < n) low[lane][i] = 1;
+        for (let i = 0; i < 2; i++) if (i + 8 > n) low[lane][i - 1] += out[i - 1] + 1;
+      });
+      group.each((lane) => (out[lane] = low[lane][0] + 10 * high[lane][0]));
+    };
+    const args = inputs();
+    await device.run(groupKernel(PARAMS, body, { groupSize: 1, unchecked: true }), 1, args);
+    expect(args.out[0]).toBe(52);
+  });
+
   test('reach every barrier after a failed check, and report the first', async () => {
     const risky = groupKernel(
       PARAMS,

@@ -107,7 +107,7 @@ describe.each(DEVICES)('runs on %s', (name) => {
     const finished = vi.spyOn(queue, 'finished');
     await Promise.all(Array.from({ length: 100 }, () => device.run(bump, 2, { xs })));
     for (const spy of spies) expect(spy).not.toHaveBeenCalled();
-    expect(finished.mock.calls.length).toBeLessThan(6);
+    expect(finished).toHaveBeenCalledTimes(2);
 
     const [before, bad, read, after] = await Promise.allSettled([
       device.run(bump, 1, { xs }),

@@ -1,5 +1,19 @@
-import { array, createCatalog, f32, f64, groupKernel, kernel, openDevice, struct, text, u32, u8 } from 'gpu-actors';
+import {
+  array,
+  createCatalog,
+  f32,
+  f64,
+  groupKernel,
+  kernel,
+  nativeKernel,
+  openDevice,
+  struct,
+  text,
+  u32,
+  u8,
+} from 'gpu-actors';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
+import { PTX } from '../native/sources.js';
 import { DEVICES } from '../support/devices.js';
 
 const error = (code, pattern) => expect.objectContaining({ code, message: expect.stringMatching(pattern) });
@@ -90,7 +104,7 @@ describe.each(DEVICES)('catalog kernels on %s', (name) => {
     await fails(scale.on(device)({ xs }), 'INVALID_ARGUMENT', /factor is missing/);
     await fails(triple({ xs }, { signal: AbortSignal.abort() }), 'ABORTED', /before it began/);
     const undeclared = createCatalog().register('x', scaleKernel, { inputs: ['xs'], outputs: [] });
-    await fails(undeclared.on(device, { factor: 3 })({ xs }), 'INVALID_SCHEMA', /writes to xs/);
+    await fails(undeclared.on(device, { factor: 3 })({ xs }), 'INVALID_SCHEMA', /write to xs/);
   });
 
   test('run a batch of launches, each with its own outcome', async () => {
@@ -120,6 +134,14 @@ describe.each(DEVICES)('catalog kernels on %s', (name) => {
     ]);
     expect([await total(order(1)), await total.batch([])]).toEqual([good, []]);
     await fails(total.batch(order(1)), 'INVALID_ARGUMENT', /Pass an array/);
+  });
+
+  test('may be native', async () => {
+    const fallback = (i, { a, x, y }) => (y[i] += a * x[i]);
+    const params = { n: u32, a: f32, x: array(f32), y: array(f32) };
+    const saxpy = nativeKernel(params, { entry: 'saxpy', ptx: PTX, fallback, readOnly: ['x'] });
+    const entry = createCatalog().register('saxpy', saxpy, { inputs: ['n', 'x'], outputs: ['y'] });
+    expect(await entry.on(device, { a: 2 })({ n: 2, x: Float32Array.of(1, 2) })).toEqual({ y: Float32Array.of(2, 4) });
   });
 
   test('hand data on without leaving the device', async () => {

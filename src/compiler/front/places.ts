@@ -48,7 +48,9 @@ export function elementPlace(context: Context, place: Place, index: Scalar): Pla
   if (place.perLane) return ownElement(context, place, index);
   const { of, length } = place.shape as ArrayShape;
   const inRange = checkIndex(context, index, place.length);
-  const position = multiplyAdd(context, place.index, length ?? 0, inRange);
+  // Unrolling can leave such an index in a branch that never runs, where it must not name another array's element.
+  const isStray = context.mode.wraps && inRange.is === 'constant' && Number(inRange.value) >= (length ?? 2 ** 31);
+  const position = multiplyAdd(context, place.index, length ?? 0, isStray ? ZERO.number : inRange);
   return { ...place, shape: of, index: position, length: fixedLength(of) };
 }
 

@@ -111,15 +111,22 @@ export class Plan {
   #requireOnlyOutputsWritten(): void {
     if (this.#writesOnlyOutputs) return;
     for (const name of [...this.inputs, ...this.constants]) {
-      const isWritten = layoutOf(this.shapeOf(name)).leaves.some(({ path }) =>
-        this.#definition.writes([name, ...path]),
-      );
+      const isWritten = arrayPaths(this.shapeOf(name), [name]).some((path) => this.#definition.writes(path));
       if (isWritten && !this.outputs.includes(name)) {
-        throw invalidSchema(`${this.name} writes to ${name}, which is not among its outputs. List it there.`);
+        throw invalidSchema(
+          `${this.name} may write to ${name}, which is not among its outputs. List it there, or in a native kernel's readOnly.`,
+        );
       }
     }
     this.#writesOnlyOutputs = true;
   }
+}
+
+/** The paths to the leaves of the arrays in a parameter. */
+function arrayPaths(shape: Shape, path: readonly string[]): string[][] {
+  if (shape.kind === 'array') return layoutOf(shape).leaves.map((leaf) => [...path, ...leaf.path]);
+  if (shape.kind !== 'struct') return [];
+  return Object.entries(shape.fields).flatMap(([name, field]) => arrayPaths(field, [...path, name]));
 }
 
 function namesAmong(names: unknown, allowed: readonly string[], what: string): readonly string[] {
