@@ -210,7 +210,7 @@ describe.each(CASES)('$name from $from to $to', (operation) => {
 });
 
 test.each([
-  ['f32', ['add.f32', 'sub.f32', 'mul.f32', 'div.full.f32', 'sqrt.approx.f32']],
+  ['f32', ['add.f32', 'sub.f32', 'mul.f32', 'div.approx.ftz.f32', 'sqrt.approx.f32']],
   ['f64', ['add.f64', 'sub.f64', 'mul.f64', 'div.rn.f64', 'sqrt.rn.f64']],
 ])('only fast %s operations may be fused or approximated', (type, fastOpcodes) => {
   const x = register(type);
@@ -224,4 +224,17 @@ test.each([
   expect(opcodes(false)).toEqual(names.map((name) => `${name}.rn.${type}`));
   expect(opcodes(true)).toEqual(fastOpcodes);
   expect(run(build(true), [ARRAYS[type].of(10)])[0]).toBe(6);
+});
+
+test.each([
+  [12n, true],
+  [2n ** 31n - 1n, true],
+  [2n ** 32n, false],
+  [-4n, false],
+])('an index that is widened and scaled by %s is one wide multiplication: %s', (size, isWide) => {
+  const [index, product] = [register('i32'), register('i64')];
+  const steps = [op('convertU', product, index), op('mul', product, product, immediate('i64', size))];
+  const built = kernel([phase(load(index, at(0, 'i32')), ...steps, store(at(0, 'i64'), product))]);
+  expect(compile(built).includes('mul.wide.u32')).toBe(isWide);
+  expect(run(built, [BigInt64Array.of(0xffff_fffen)])[0]).toBe(BigInt.asIntN(64, 0xffff_fffen * size));
 });

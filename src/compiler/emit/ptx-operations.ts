@@ -102,7 +102,8 @@ export const OPERATIONS: Record<MachineOp, Rule> = {
   shrU: typed('shr', 'unsigned'),
   clz: typed('clz', 'bits'),
   popcount: typed('popc', 'bits'),
-  div: approximable('div', 'full'),
+  // As with nvcc's fast math, subnormal numbers count as zero. Scaling them would cost six instructions more.
+  div: approximable('div', 'approx.ftz'),
   neg: typed('neg', 'signed'),
   abs: typed('abs', 'signed'),
   sqrt: approximable('sqrt', 'approx'),

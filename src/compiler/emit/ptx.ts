@@ -83,6 +83,18 @@ const memoryType = (storage: Storage): string => (storage === 'bool' ? 'u8' : st
 
 const MAX_DISPLACEMENT = 2 ** 31 - 1;
 
+/**
+ * The result and the 32-bit factors, if these two widen an index and scale it. Given them apart, the assembler spends an
+ * instruction on the high half of every address.
+ */
+function wideProduct(widen: Instruction | undefined, scale: Instruction): Operand[] | undefined {
+  if (widen?.kind !== 'op' || widen.op !== 'convertU' || widen.args[0].type !== 'i32') return undefined;
+  if (scale.kind !== 'op' || scale.op !== 'mul' || scale.out.type !== 'i64') return undefined;
+  const [index, size] = scale.args;
+  const fits = 'id' in index && index.id === widen.out.id && 'value' in size && BigInt(size.value) >> 31n === 0n;
+  return fits ? [scale.out, widen.args[0], size] : undefined;
+}
+
 /** Writes the body of the entry or of one function. */
 class BodyWriter {
   readonly #kernel: MachineKernel;
@@ -98,7 +110,11 @@ class BodyWriter {
   }
 
   sequence(instructions: readonly Instruction[]): void {
-    for (const instruction of instructions) this.#instruction(instruction);
+    instructions.forEach((instruction, index) => {
+      const product = wideProduct(instructions[index - 1], instruction);
+      if (product) this.#line(`mul.wide.u32 ${product.map((operand) => this.#operand(operand)).join(', ')}`);
+      else this.#instruction(instruction);
+    });
   }
 
   pass(target: string, value: Operand): string {

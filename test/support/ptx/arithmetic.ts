@@ -100,6 +100,7 @@ const EXACT: Record<string, Operation> = {
     const cross = Math.imul(s32[a], s32[b + 1]) + Math.imul(s32[a + 1], s32[b]);
     set64(r, d, Math.imul(s32[a], s32[b]), (highProduct(s32[a], s32[b]) + cross) | 0);
   },
+  'mul.wide.u32': (r, d, a, b) => set64(r, d, Math.imul(r.s32[a], r.s32[b]), highProduct(r.s32[a], r.s32[b])),
   'mul.hi.u64': (r, d, a, b) => (r.s64[d >> 1] = (u64(r, a) * u64(r, b)) >> 64n),
   'div.s64': ({ s64 }, d, a, b) => (s64[d >> 1] = s64[a >> 1] / divisor(s64[b >> 1])),
   'rem.s64': ({ s64 }, d, a, b) => (s64[d >> 1] = s64[a >> 1] % divisor(s64[b >> 1])),
@@ -191,7 +192,8 @@ for (const [opcodes, compute] of Object.entries(FLOAT)) {
 }
 // The product is exact in a double, so this is wrong only where rounding twice differs from rounding once.
 define('fma.rn.f32', (r, d, a, b, c) => setF32(r, d, r.f32[a] * r.f32[b] + r.f32[c]));
-define('div.full.f32', ARITHMETIC.get('div.rn.f32')!);
+const flushed = (value: number) => (Math.abs(value) < 2 ** -126 ? 0 * value : value);
+define('div.approx.ftz.f32', (r, d, a, b) => setF32(r, d, flushed(flushed(r.f32[a]) / flushed(r.f32[b]))));
 define('sqrt.approx.f32', ARITHMETIC.get('sqrt.rn.f32')!);
 for (const [name, holds] of Object.entries(FLOAT_TESTS)) {
   define(`setp.${name}.f32`, (r, d, a, b) => (r.s32[d] = +holds(r.f32[a], r.f32[b])));
