@@ -104,6 +104,18 @@ describe.skipIf(ON_REAL_GPU)('on the simulated driver', () => {
     });
   });
 
+  test('a second wait, with no work between, does not go to the device', async () => {
+    const backend = await open();
+    const [queue, memory] = [backend.createQueue(), backend.allocateHost(1)];
+    await queue.finished();
+    simulator.pause();
+    await queue.finished();
+    queue.fill(memory.address, 1, 1);
+    simulator.resume();
+    await queue.finished();
+    expect(memory.bytes[0]).toBe(1);
+  });
+
   test('timing reuses its events and gives them back', async () => {
     const backend = await open();
     const queue = backend.createQueue();

@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { setTimeout } from 'node:timers/promises';
+import { setImmediate, setTimeout } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 import { array, bool, f32, f64, i32, nativeKernel, openDevice, struct, text, u32, u64 } from 'gpu-actors';
 import { afterAll, afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -148,14 +148,20 @@ test.skipIf(ON_REAL_GPU)(
     using y = await device.allocate(f32, 1);
     const [x, host] = [Float32Array.of(3), Float32Array.of(0)];
     await saxpyOn(device, saxpy);
-    for (const target of [y, host]) {
+    // The device stands still from the launch until well after the limit.
+    const [gpu] = simulator.devices;
+    const launch = gpu.launch.bind(gpu);
+    const stalled = vi.spyOn(gpu, 'launch').mockImplementation((...args) => {
       simulator.pause();
-      const launches = simulator.launches;
-      const outcome = device.run(saxpy, 1, { n: 1, a: 1, x, y: target }, { timeoutMs: 1 }).catch((error) => error);
-      await vi.waitFor(() => expect(simulator.launches).toBeGreaterThan(launches));
-      await setTimeout(5);
-      simulator.resume();
-      expect(await outcome).toEqual(withCode('TIMEOUT'));
+      void setImmediate()
+        .then(() => setTimeout(20))
+        .then(() => simulator.resume());
+      return launch(...args);
+    });
+    onTestFinished(() => stalled.mockRestore());
+    for (const target of [y, host]) {
+      const run = device.run(saxpy, 1, { n: 1, a: 1, x, y: target }, { timeoutMs: 1 });
+      await expect(run).rejects.toThrow(withCode('TIMEOUT'));
     }
     expect([(await y.read())[0], host[0]]).toEqual([3, 0]);
   },

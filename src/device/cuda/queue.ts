@@ -50,6 +50,8 @@ export class CudaQueue implements GpuQueue, Polled {
   /** Nothing more can be learnt from the stream: it has failed or is closed. */
   private hasEnded = false;
   private isClosed = false;
+  /** The marker of the last wait, unless work has come since. */
+  private lastAwaited: CudaMarker | undefined;
 
   constructor(context: Context, onClose: () => void) {
     this.context = context;
@@ -156,8 +158,11 @@ export class CudaQueue implements GpuQueue, Polled {
   }
 
   finished(): Promise<void> {
+    // Asking again would cost a trip to the device.
+    if (this.lastAwaited && this.waiters.length === 0 && !this.failure && !this.context.api.lost)
+      return Promise.resolve();
     return new Promise((resolve, reject) => {
-      this.waiters.push({ marker: this.mark(), resolve, reject });
+      this.waiters.push({ marker: (this.lastAwaited = this.mark()), resolve, reject });
       if (this.waiters.length === 1) this.context.poller.expectSoon(this);
     });
   }
@@ -212,6 +217,7 @@ export class CudaQueue implements GpuQueue, Polled {
 
   private acceptsWork(): boolean {
     if (this.isClosed) throw closedError();
+    this.lastAwaited = undefined;
     return !this.failure;
   }
 
