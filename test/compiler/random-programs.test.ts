@@ -6,7 +6,7 @@ import { randomProgram } from './differential/programs.js';
 
 const PER_KERNEL = 10;
 /** The simulated driver is far slower than the CPU backend. GPU_ACTORS_TEST_PROGRAMS sets the count for both. */
-const PROGRAMS = { cpu: 400, cuda: 60 };
+const PROGRAMS = { cpu: 400, cuda: 60, opencl: 20 };
 
 describe.each(DEVICES)('on %s, random programs do what they do in Node', (name) => {
   let device;
