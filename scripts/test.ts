@@ -28,10 +28,13 @@ const env = { ...process.env };
 if (args.includes('--gpu')) {
   await requireGpu();
   env.GPU_ACTORS_TEST_GPU = '1';
+  const { openClGpuVariables } = await import('./gpu-opencl.js');
+  Object.assign(env, await openClGpuVariables());
 }
 
 const gaps: string[] = [];
 for (const tool of Object.values(TOOLS)) {
+  if (tool === TOOLS.pocl && env.GPU_ACTORS_TEST_OPENCL_GPU === '1') continue;
   const path = findTool(tool) ?? install(tool);
   if (path) env[tool.variable] = path;
   else {

@@ -1,6 +1,6 @@
 import { array, i32, i64, kernel, struct, u32, u64 } from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
-import { DEVICES } from '../support/devices.js';
+import { ALL_DEVICES } from '../support/devices.js';
 import { deviceFor, rejection } from './language/harness.js';
 
 const TYPES = [
@@ -25,7 +25,7 @@ const OPERATIONS = [
   (cells, i, value) => Atomics.add(cells, i, ~value),
 ];
 
-describe.each(DEVICES)('on %s', (name) => {
+describe.each(ALL_DEVICES)('on %s', (name) => {
   const device = deviceFor(name);
 
   test.each(TYPES)(

@@ -1,11 +1,11 @@
 import { array, bool, f32, f64, i32, i64, kernel, struct, u8, u32 } from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
-import { DEVICES } from '../support/devices.js';
+import { ALL_DEVICES } from '../support/devices.js';
 import { deviceFor, expectAgreement } from './language/harness.js';
 import { mix } from './language/helpers.js';
 import * as groups from './language/programs.js';
 
-describe.each(DEVICES)('on %s', (name) => {
+describe.each(ALL_DEVICES)('on %s', (name) => {
   const device = deviceFor(name);
   const run = async (params, body, count, args) => {
     await (await device()).run(kernel(params, body), count, args);

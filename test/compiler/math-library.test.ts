@@ -2,14 +2,14 @@ import { array, f64, kernel, openDevice, u32 } from 'gpu-actors';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { MATH_LIBRARY } from '../../src/compiler/math/index.js';
 import { samplesFor, seededRandom, SPECIAL_VALUES } from '../math/samples.js';
-import { DEVICES } from '../support/devices.js';
+import { ALL_DEVICES } from '../support/devices.js';
 import { edgeRows, literal, NUMBER_TYPES } from './differential/edges.js';
 
 const SAMPLES = 400;
 const { pow } = MATH_LIBRARY;
 const bitsOf = (values) => new BigUint64Array(Float64Array.from(values, (x) => (Number.isNaN(x) ? NaN : x)).buffer);
 
-describe.each(DEVICES)('on %s', (name) => {
+describe.each(ALL_DEVICES)('on %s', (name) => {
   let device;
   beforeAll(async () => void (device = await openDevice(name)));
   afterAll(() => device.close());

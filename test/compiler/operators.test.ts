@@ -1,7 +1,7 @@
 import { openDevice } from 'gpu-actors';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { STORAGE } from '../../src/schema/storage.js';
-import { DEVICES } from '../support/devices.js';
+import { ALL_DEVICES } from '../support/devices.js';
 import { BIGINT_TYPES, edgeRows, EDGES, literal, NUMBER_TYPES, TYPES } from './differential/edges.js';
 import { differences } from './differential/on-device.js';
 
@@ -58,7 +58,7 @@ const withConstant = (type, value, expressions) =>
     source: `(${name}) => { const ${name === 'a' ? 'b' : 'a'} = ${literal(value)};\n${shows(expressions)} }`,
   }));
 
-describe.each(DEVICES)('on %s', (name) => {
+describe.each(ALL_DEVICES)('on %s', (name) => {
   let device;
   beforeAll(async () => void (device = await openDevice(name)));
   afterAll(() => device.close());

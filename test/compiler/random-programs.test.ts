@@ -1,6 +1,6 @@
 import { openDevice } from 'gpu-actors';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { DEVICES } from '../support/devices.js';
+import { ALL_DEVICES } from '../support/devices.js';
 import { differences } from './differential/on-device.js';
 import { randomProgram } from './differential/programs.js';
 
@@ -8,7 +8,7 @@ const PER_KERNEL = 10;
 /** The simulated driver is far slower than the CPU backend. GPU_ACTORS_TEST_PROGRAMS sets the count for both. */
 const PROGRAMS = { cpu: 400, cuda: 60, opencl: 20 };
 
-describe.each(DEVICES)('on %s, random programs do what they do in Node', (name) => {
+describe.each(ALL_DEVICES)('on %s, random programs do what they do in Node', (name) => {
   let device;
   beforeAll(async () => void (device = await openDevice(name)));
   afterAll(() => device.close());

@@ -4,7 +4,7 @@ import { LocalDevice } from '../../src/device/device.js';
 import { openBackend } from '../../src/device/open.js';
 import { WorkOrder } from '../../src/device/work-order.js';
 import { GpuActorsError } from '../../src/schema/errors.js';
-import { DEVICES } from '../support/devices.js';
+import { ALL_DEVICES } from '../support/devices.js';
 
 const error = (code, pattern) => expect.objectContaining({ code, message: expect.stringMatching(pattern) });
 const fails = (promise, code, pattern) => expect(promise).rejects.toEqual(error(code, pattern));
@@ -22,7 +22,7 @@ test('kernel() refuses what is no kernel', () => {
   expect(() => kernel({}, () => {}, { unchecked: 1 })).toThrow(error('INVALID_SCHEMA', /booleans/));
 });
 
-describe.each(DEVICES)('kernels on %s', (name) => {
+describe.each(ALL_DEVICES)('kernels on %s', (name) => {
   let backend, device;
   beforeEach(async () => {
     ({ backend } = await openBackend(name));

@@ -89,9 +89,10 @@ describe.skipIf(!HAS_OPENCL)('on opencl', () => {
     queue.fill(backend.allocate(64).address, 1, 64);
     await queue.finished();
     {
-      using _ = vi.spyOn(loadLibrary(), 'clGetEventInfo').mockReturnValue(-5);
+      using asked = vi.spyOn(loadLibrary(), 'clGetEventInfo').mockReturnValue(-5);
       queue.fill(backend.allocate(64).address, 1, 64);
       await expect(queue.finished()).rejects.toThrow(failure('DEVICE_LOST', /CL_OUT_OF_RESOURCES/));
+      expect(asked).toHaveBeenCalledOnce();
     }
     expect(() => backend.allocate(4)).toThrow(failure('DEVICE_LOST', /Open it again/));
     const again = await openBackend();

@@ -9,7 +9,9 @@ process.env.POCL_EXTRA_BUILD_FLAGS = '-cl-denorms-are-zero';
 
 const SIZES = [0, 2 ** -149, 3 * 2 ** -149, 2 ** -127, 2 ** -126 - 2 ** -149, 2 ** -126, 1e-20, 0.5, 1 / 3, 3, 3e38];
 const EDGES = [...SIZES.flatMap((x) => [x, -x]), Infinity, -Infinity, NaN];
-const [as, bs] = [EDGES.flatMap((a) => EDGES.map(() => a)), EDGES.flatMap(() => EDGES)].map((x) => Float32Array.from(x));
+const [as, bs] = [EDGES.flatMap((a) => EDGES.map(() => a)), EDGES.flatMap(() => EDGES)].map((x) =>
+  Float32Array.from(x),
+);
 const PARAMS = { as: array(f32), bs: array(f32), out: array(f32) };
 
 async function expectAsInNode(body, width) {

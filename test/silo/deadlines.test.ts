@@ -4,7 +4,7 @@ import { setImmediate } from 'node:timers/promises';
 import { describe, expect, test, vi } from 'vitest';
 import { actor, dense, u32 } from 'gpu-actors';
 import { startWith } from '../../src/silo/start.js';
-import { DEVICES, ON_REAL_GPU } from '../support/devices.js';
+import { ALL_DEVICES, ON_REAL_GPU } from '../support/devices.js';
 import { start } from '../support/silo.js';
 import { Counter, counters, expectRejection, upTo } from './fixtures.js';
 
@@ -42,7 +42,7 @@ const LANES = {
   bulk: (silo, options) => silo.many(Counter, KEYS, options).add(ONE),
 };
 
-describe.each(DEVICES)('on %s', (device) => {
+describe.each(ALL_DEVICES)('on %s', (device) => {
   describe.each(Object.entries(LANES))('a %s call', (_, addTwo) => {
     test('that is given up while it waits never runs, and those around it do', async () => {
       await using silo = await startHeld(device);

@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { actor, array, bool, dense, f32, f64, i16, i32, struct, u64, u8 } from 'gpu-actors';
 import { ReferenceSilo } from '../reference/engine.js';
-import { DEVICES } from '../support/devices.js';
+import { affordable, ALL_DEVICES } from '../support/devices.js';
 import { briefly, outcomeOf, start, TINY } from '../support/silo.js';
 
 const contract = (key) => ({
@@ -114,11 +114,13 @@ const step = fc
 
 afterEach(() => vi.unstubAllEnvs());
 
-describe.each(DEVICES)('on %s', (device) => {
-  test.each([
-    ['the usual sizes', 1, '2', {}],
-    ['tiny chunks and bursts', 2, '3', TINY],
-  ])('every reply is the reference engine’s, with %s', async (_, seed, threads, sizes) => {
+describe.each(ALL_DEVICES)('on %s', (device) => {
+  test.each(
+    affordable(device, 0, [
+      ['the usual sizes', 1, '2', {}],
+      ['tiny chunks and bursts', 2, '3', TINY],
+    ]),
+  )('every reply is the reference engine’s, with %s', async (_, seed, threads, sizes) => {
     vi.stubEnv('GPU_ACTORS_THREADS', threads);
     const silo = await start(
       { actors: TYPES.map(({ type }) => type.implement(handlers, { init })), device, seed },

@@ -4,7 +4,7 @@ import { afterEach, describe, expect, test, vi } from 'vitest';
 import { actor, array, bool, dense, f32, f64, i16, text, u16, u32, u64, u8 } from 'gpu-actors';
 import { ReferenceSilo } from '../reference/engine.js';
 import { columnOf } from '../reference/values.js';
-import { DEVICES } from '../support/devices.js';
+import { affordable, ALL_DEVICES } from '../support/devices.js';
 import { briefly, bulkOutcomeOf, drain, outcomeOf, start, TINY } from '../support/silo.js';
 
 const KEYS = 700;
@@ -153,12 +153,14 @@ const letterLine = ({ actor, key, message, error }) => `${actor} ${key} ${messag
 
 afterEach(() => vi.unstubAllEnvs());
 
-describe.each(DEVICES)('on %s', (device) => {
-  test.each([
-    ['the usual sizes', 1, {}, {}],
-    ['tiny chunks and bursts', 2, TINY, {}],
-    ['low limits', 3, TINY, { rounds: 4, sends: 300 }],
-  ])('replies, events, dead letters and state are the reference engine’s, with %s', async (_, seed, sizes, limits) => {
+describe.each(ALL_DEVICES)('on %s', (device) => {
+  test.each(
+    affordable(device, 1, [
+      ['the usual sizes', 1, {}, {}],
+      ['tiny chunks and bursts', 2, TINY, {}],
+      ['low limits', 3, TINY, { rounds: 4, sends: 300 }],
+    ]),
+  )('replies, events, dead letters and state are the reference engine’s, with %s', async (_, seed, sizes, limits) => {
     vi.stubEnv('GPU_ACTORS_THREADS', '3');
     const types = [...KEY_OF.keys()];
     const actors = types.map((type) => type.implement(handlers, { init }));

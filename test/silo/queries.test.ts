@@ -14,7 +14,7 @@ import { layoutOf } from '../../src/schema/layout.js';
 import { structShape } from '../../src/schema/shape.js';
 import { columnClass } from '../../src/schema/storage.js';
 import { queriesOf } from '../../src/silo/queries.js';
-import { DEVICES } from '../support/devices.js';
+import { ALL_DEVICES } from '../support/devices.js';
 
 const sample = (arbitrary, numRuns, seed = 1) => fc.sample(fc.noBias(arbitrary), { seed, numRuns });
 const ascending = (a, b) => (a < b ? -1 : a > b ? 1 : 0);
@@ -118,7 +118,7 @@ const KEYS = [
 const numbered = (values) => values.map((value, key) => ({ key, state: { value } }));
 const valueOf = ({ state }) => state.value;
 
-describe.each(DEVICES)('on %s', (device) => {
+describe.each(ALL_DEVICES)('on %s', (device) => {
   describe.each(KEYS)('with %s keys', (_, key, keys, edges, layout) => {
     const contract = { key, state: STATE };
     const distinct = [...new Set([...sample(keys, 600), ...edges])];

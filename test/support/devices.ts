@@ -6,5 +6,9 @@ export const ALL_DEVICES = ['cpu', 'cuda', ...(HAS_OPENCL ? ['opencl'] : [])];
 /** The devices of every other behavioural test. OpenCL takes long to build a program, so it has to be asked for. */
 export const DEVICES = process.env.GPU_ACTORS_TEST_OPENCL ? ALL_DEVICES : ['cpu', 'cuda'];
 
+/** Of cases that each build large programs, OpenCL runs only the one at `index` unless it is asked for. */
+export const affordable = <T>(device: string, index: number, cases: T[]): T[] =>
+  DEVICES.includes(device) ? cases : [cases[index]];
+
 /** Whether `cuda` is NVIDIA's driver. Otherwise it is a simulated one, which interprets the PTX. */
 export const ON_REAL_GPU = process.env.GPU_ACTORS_TEST_GPU === '1';

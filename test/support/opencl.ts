@@ -1,4 +1,4 @@
-// Which OpenCL the tests run on, and ways to make it pose as a lesser device.
+// Which OpenCL the tests run on.
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { findTool, ROOT, TOOLS } from '../../scripts/tools.js';

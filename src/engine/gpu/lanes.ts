@@ -3,7 +3,7 @@ import type { RowSource } from '../code/row-source.js';
 import type { Lanes, Parts } from '../parts.js';
 import type { RowJob } from '../row-job.js';
 import { Scratch } from '../scratch.js';
-import { ringWorks } from './probe.js';
+import { ping, ringWorks } from './probe.js';
 import { RingCalls } from './ring-calls.js';
 import { Ring } from './ring.js';
 import { rowRoutines, type RowRoutines } from './row-kernels.js';
@@ -48,6 +48,8 @@ export function gpuLanes(backend: GpuBackend, parts: Parts, chosen?: Partial<Gpu
     async open() {
       residency = backend.claimResidency(() => ring.requestPark());
       ring.idleNs = residency && (await ringWorks(ring)) ? settings.idleNs : 0;
+      // OpenCL builds in the background, which would otherwise count against the first call's deadline.
+      if (backend.info.backend === 'opencl') await ping(ring);
     },
     async [Symbol.asyncDispose]() {
       await ring[Symbol.asyncDispose]();

@@ -22,7 +22,8 @@ export async function ringWorks(ring: Ring): Promise<boolean> {
   return works;
 }
 
-function ping(ring: Ring): Promise<void> {
+/** A call with no method, there and back. */
+export function ping(ring: Ring): Promise<void> {
   ring.write(0, false, Date.now());
   ring.publish();
   return complete(ring, () => {

@@ -104,6 +104,7 @@ class CopiedLink implements RingLink {
       queue.fill(this.address, 0, words * 8);
       this.#urgent.waitFor(queue.mark());
       this.#needsClearing = false;
+      this.#abandonedBefore = 0;
     }
     for (const run of this.#entries(requests, requestStride, first, end)) {
       part(this.#inTransit, run).set(part(this.halves, run));
@@ -112,11 +113,14 @@ class CopiedLink implements RingLink {
     launch();
     const runs: Run[] = [[PARKED_WORD, requests], ...this.#entries(replies, replyStride, first, end), [events, words]];
     for (const run of runs) queue.read(part(this.#inTransit, run), this.address + 8 * run[0]);
-    this.#landing = queue
-      .finished()
-      .then(() => runs.forEach((run) => part(this.halves, run).set(part(this.#inTransit, run))))
-      .catch(() => {})
-      .then(() => (this.#landing = undefined));
+    const land = (arrived: readonly Run[]): void => {
+      for (const run of arrived) part(this.halves, run).set(part(this.#inTransit, run));
+      this.#landing = undefined;
+    };
+    this.#landing = queue.finished().then(
+      () => land(runs),
+      () => land([]),
+    );
   }
 
   pause(): Promise<unknown> {
@@ -136,14 +140,13 @@ class CopiedLink implements RingLink {
   /** A device need not deliver it before the kernel ends, and then the calls just run. */
   sendAbandonWord(): void {
     const word = this.halves.slice(2 * ABANDON_WORD, 2 * ABANDON_WORD + 2);
-    if (word[1] === this.#abandonedBefore) return;
+    if (word[1] === this.#abandonedBefore || !this.#urgent.isIdle()) return;
     this.#abandonedBefore = word[1];
     this.#urgent.write(this.address + 8 * ABANDON_WORD, bytesOf(word));
   }
 
   clear(): void {
     this.halves.fill(0);
-    this.#abandonedBefore = 0;
     this.#needsClearing = true;
   }
 
