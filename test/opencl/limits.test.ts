@@ -9,7 +9,9 @@ import { start } from '../support/silo.js';
 import { failure, open, pose } from './fixtures.js';
 
 const XS = { xs: array(f32), a: f32 };
-const blend = (i, { xs, a }) => void (xs[i] = Math.sqrt((a * xs[i] - 3) / a + xs[i] * 0.75));
+function blend(i, { xs, a }) {
+  if (xs[i] > Math.fround(0.1)) xs[i] = Math.sqrt((a * xs[i] - 3) / a + xs[i] * 0.75) + a * Math.fround(i);
+}
 
 describe.skipIf(!HAS_OPENCL)('on opencl', () => {
   describe('without f64', () => {
@@ -28,7 +30,7 @@ describe.skipIf(!HAS_OPENCL)('on opencl', () => {
       await expect(device.run(onF64, 1, { xs: new Float64Array(1) })).rejects.toThrow(refusal);
 
       await device.run(kernel(XS, blend, { fastMath: true }), 2, args);
-      expect([...args.xs]).toEqual([expect.closeTo(2, 5), expect.closeTo(5, 5)]);
+      expect([...args.xs]).toEqual([expect.closeTo(2, 5), expect.closeTo(6, 5)]);
       expect(posing.sources()).toEqual([expect.stringContaining('mad(')]);
       expect(posing.sources()[0]).not.toMatch(/double|fp64/);
     });

@@ -73,7 +73,8 @@ export function needsOf(kernel: MachineKernel, target: OpenClTarget): Needs {
     throw new GpuActorsError(
       'UNSUPPORTED',
       `${target.name} has no f64, which this code needs in order to give JavaScript's answers. ` +
-        'Turn on fastMath and keep to f32 and integer data, or use another device.',
+        'Turn on fastMath and keep to f32: pass other numbers through Math.fround before they meet f32 data, and ' +
+        'avoid transcendental functions. Or use another device.',
     );
   }
   if (needs.atomics64 && !target.atomics64) {
