@@ -56,6 +56,8 @@ export const FULL_SIZES = {
   options: 2 ** 24,
   gpuBodies: 2 ** 18,
   gpuMatrixSide: 4096,
+  cpuMatrixSize: 1024,
+  cpuBodies: 8192,
   symbols: 10_000,
   orders: { cpu: 2 ** 19, cuda: 2 ** 22 },
 };
@@ -77,6 +79,8 @@ export const QUICK_SIZES: Sizes = {
   options: 300,
   gpuBodies: 64,
   gpuMatrixSide: 8,
+  cpuMatrixSize: 70,
+  cpuBodies: 100,
   symbols: 4,
   orders: { cpu: 2000, cuda: 200 },
 };

@@ -4,6 +4,7 @@ import { CALL_ROWS } from './calls.js';
 import { CHAIN_ROWS } from './chain.js';
 import { DRIVER_ROWS } from './driver.js';
 import { GPU_KERNEL_ROWS } from './gpu-kernels.js';
+import { CPU_KERNEL_ROWS } from './cpu-kernels.js';
 import { LIVE_ROWS } from './live.js';
 import { MEMORY_ROWS } from './memory.js';
 import { ORDER_ROWS } from './orders.js';
@@ -16,6 +17,7 @@ const rows = [
   ...PAGE_RANK_ROWS,
   ...CHAIN_ROWS,
   ...ORDER_ROWS,
+  ...CPU_KERNEL_ROWS,
   ...MEMORY_ROWS,
   ...LIVE_ROWS,
   ...STARTUP_ROWS,
