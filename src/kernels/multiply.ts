@@ -44,57 +44,59 @@ function arithmeticOf(type: Element, fastMath: boolean) {
 const GPU = { rows: 128, columns: 128, depth: 8, lanes: 256 };
 /** A lane has 8 × 8 elements: runs of four, which it reads from shared memory at once, in each half of the tile. */
 const OWN = 8;
-const ownPlace = (position: number, i: number): number => position * 4 + (i & 3) + (i >> 2) * 64;
-/** A's slab is stored transposed. The padding spreads the lanes that store it over the banks. */
-const A_STRIDE = GPU.rows + 4;
-const FETCHES = (GPU.rows * GPU.depth) / GPU.lanes;
+const ownOffset = (i: number): number => (i & 3) + (i >> 2) * 64;
+/** A slab has a line for each `k`, so A's is transposed. The padding spreads the lanes that store it over the banks. */
+const LINE = 128 + 4;
+const FETCHES = (128 * GPU.depth) / GPU.lanes;
 
-/** Each step multiplies one pair of slabs while it fetches the next, so it needs one barrier and hides the fetch. */
+/**
+ * Each step multiplies one pair of slabs while it fetches the next, so it needs one barrier and hides the fetch. Every
+ * index into a slab ends in its constant part, which lets the driver merge neighbouring reads.
+ */
 const gpuKernel = perVariant((type: Element, fastMath: boolean) => {
   const { times, registers } = arithmeticOf(type, fastMath);
   const body: GroupKernelBody<Params> = (group, args) => {
-    const { top, left } = cornerOf(group, GPU, args.columns);
-    const slabsOfA = group.shared(type, 2 * GPU.depth * A_STRIDE);
-    const slabsOfB = group.shared(type, 2 * GPU.depth * GPU.columns);
+    const { a, b } = args;
+    const [rows, depth, columns] = [args.rows & MAX_ELEMENTS, args.depth & MAX_ELEMENTS, args.columns & MAX_ELEMENTS];
+    const { top, left } = cornerOf(group, GPU, columns);
+    const [slabsOfA, slabsOfB] = [group.shared(type, 2 * GPU.depth * LINE), group.shared(type, 2 * GPU.depth * LINE)];
     const sums = group.perLane(array(type, OWN * OWN));
-    const slabRow = (start: number, k: number): number => (start & GPU.depth) + k;
+    const slabAt = (start: number): number => (start & GPU.depth) * LINE;
 
+    /** It has no branches: a lane that is past an edge reads some other element, and drops it if it would count. */
     const fetchDuring = (lane: number, start: number, work: () => void): void => {
       const [nextA, nextB] = [registers(FETCHES), registers(FETCHES)];
-      const placeInA = (i: number) => ({ row: (lane >> 3) + 32 * i, k: lane & 7 });
-      const placeInB = (i: number) => ({ k: (lane >> 7) + 2 * i, column: lane & 127 });
+      const [k, row, column] = [start + (lane & 7), lane >> 3, lane & 31];
+      const line = start + (lane >> 5);
       for (let i = 0; i < FETCHES; i++) {
-        nextA[i] = fromA(args, top + placeInA(i).row, start + placeInA(i).k);
-        nextB[i] = fromB(args, start + placeInB(i).k, left + placeInB(i).column);
+        nextA[i] = a[at(Math.min(top + row + 32 * i, rows - 1), Math.min(k, depth - 1), depth)];
+        nextB[i] = b[at(Math.min(line, depth - 1), Math.min(left + column + 32 * i, columns - 1), columns)];
       }
       work();
+      const [inA, inB] = [slabAt(start) + (lane & 7) * LINE + row, slabAt(start) + (lane >> 5) * LINE + column];
       for (let i = 0; i < FETCHES; i++) {
-        slabsOfA[slabRow(start, placeInA(i).k) * A_STRIDE + placeInA(i).row] = nextA[i];
-        slabsOfB[slabRow(start, placeInB(i).k) * GPU.columns + placeInB(i).column] = nextB[i];
+        slabsOfA[inA + 32 * i] = k < depth ? nextA[i] : 0;
+        slabsOfB[inB + 32 * i] = line < depth ? nextB[i] : 0;
       }
     };
 
-    const accumulate = (lane: number, row: number): void => {
-      const [xs, ys] = [registers(OWN), registers(OWN)];
-      for (let i = 0; i < OWN; i++) {
-        xs[i] = slabsOfA[row * A_STRIDE + ownPlace(lane >> 4, i)];
-        ys[i] = slabsOfB[row * GPU.columns + ownPlace(lane & 15, i)];
+    const accumulate = (lane: number, start: number): void => {
+      const [xs, ys] = [registers(GPU.depth * OWN), registers(GPU.depth * OWN)];
+      const [inA, inB] = [slabAt(start) + (lane >> 4) * 4, slabAt(start) + (lane & 15) * 4];
+      for (let k = 0; k < GPU.depth; k++) {
+        for (let i = 0; i < OWN; i++) xs[k * OWN + i] = slabsOfA[inA + (k * LINE + ownOffset(i))];
+        for (let i = 0; i < OWN; i++) ys[k * OWN + i] = slabsOfB[inB + (k * LINE + ownOffset(i))];
+        for (let i = 0; i < OWN * OWN; i++) sums[lane][i] += times(xs[k * OWN + (i >> 3)], ys[k * OWN + (i & 7)]);
       }
-      for (let i = 0; i < OWN * OWN; i++) sums[lane][i] += times(xs[i >> 3], ys[i & 7]);
     };
 
-    group.each((lane) => fetchDuring(lane, 0, () => {}));
-    for (let start = 0; start < (args.depth & MAX_ELEMENTS); start += GPU.depth) {
-      group.each((lane) =>
-        fetchDuring(lane, start + GPU.depth, () => {
-          for (let k = 0; k < GPU.depth; k++) accumulate(lane, slabRow(start, k));
-        }),
-      );
+    if (depth > 0) group.each((lane) => fetchDuring(lane, 0, () => {}));
+    for (let start = 0; start < depth; start += GPU.depth) {
+      group.each((lane) => fetchDuring(lane, start + GPU.depth, () => accumulate(lane, start)));
     }
     group.each((lane) => {
-      for (let i = 0; i < OWN * OWN; i++) {
-        store(args, top + ownPlace(lane >> 4, i >> 3), left + ownPlace(lane & 15, i & 7), sums[lane][i]);
-      }
+      const [row, column] = [top + (lane >> 4) * 4, left + (lane & 15) * 4];
+      for (let i = 0; i < OWN * OWN; i++) store(args, row + ownOffset(i >> 3), column + ownOffset(i & 7), sums[lane][i]);
     });
   };
   return groupKernel(paramsOf(type), body, { name: 'multiply', groupSize: GPU.lanes, fastMath });
