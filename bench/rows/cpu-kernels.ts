@@ -19,8 +19,10 @@ async function open(setting: Setting) {
 }
 
 /** Its elements are small whole numbers, so that f32 and f64 give one product. */
-function matrixCase({ sizes: { cpuMatrixSize: size } }: Setting) {
-  const [a, b] = [0, 1].map((which) => Float32Array.from({ length: size * size }, (_, i) => (scramble(2 * i + which) % 15) - 7));
+function matrixCase({ sizes: { cpuMatrixSide: size } }: Setting) {
+  const [a, b] = [0, 1].map((which) =>
+    Float32Array.from({ length: size * size }, (_, i) => (scramble(2 * i + which) % 15) - 7),
+  );
   let expected: Float32Array | undefined;
   return {
     size,
@@ -95,7 +97,12 @@ const kickByKernel: Row['subject'] = async (setting) => {
   const expected = sample.map((i) => kickInF32(system, i));
   return {
     run: () => time(() => device.run(kick, count, { ...system, dt: DT })),
-    check: () => requireReplies('The kernel', sample.map((i) => system.velocities.x[i]), expected),
+    check: () =>
+      requireReplies(
+        'The kernel',
+        sample.map((i) => system.velocities.x[i]),
+        expected,
+      ),
   };
 };
 
@@ -128,7 +135,13 @@ async function kickInGpuJs(setting: Setting): Promise<Trial> {
   let velocities: Float32Array[];
   return {
     run: () => time(() => (velocities = changes(x, y, z, mass))),
-    check: () => requireReplies('gpu.js', velocities.map(([alongX]) => alongX), expected, TOLERANCE),
+    check: () =>
+      requireReplies(
+        'gpu.js',
+        velocities.map(([alongX]) => alongX),
+        expected,
+        TOLERANCE,
+      ),
   };
 }
 
@@ -149,14 +162,19 @@ export const CPU_KERNEL_ROWS: Row[] = [
     { measure: 'f32 matrix multiply', unit: 'GFLOP/s', subject: multiplyByKernel },
     {
       name: 'blocked loop',
-      description: 'One JavaScript thread transposes the second matrix, and then sums 2 × 2 elements at a time in registers.',
+      description:
+        'One JavaScript thread transposes the second matrix, and then sums 2 × 2 elements at a time in registers.',
       start: multiplyInLoop,
     },
     multiplyInGpuJs,
   ),
   ...rowsOf(
     { measure: 'f32 n-body', unit: 'M pairs/s', subject: kickByKernel },
-    { name: 'all-pairs loop', description: 'The same sums on one JavaScript thread, over a Float32Array for each field.', start: kickInLoop },
+    {
+      name: 'all-pairs loop',
+      description: 'The same sums on one JavaScript thread, over a Float32Array for each field.',
+      start: kickInLoop,
+    },
     kickInGpuJs,
   ),
 ];

@@ -96,7 +96,8 @@ const gpuKernel = perVariant((type: Element, fastMath: boolean) => {
     }
     group.each((lane) => {
       const [row, column] = [top + (lane >> 4) * 4, left + (lane & 15) * 4];
-      for (let i = 0; i < OWN * OWN; i++) store(args, row + ownOffset(i >> 3), column + ownOffset(i & 7), sums[lane][i]);
+      for (let i = 0; i < OWN * OWN; i++)
+        store(args, row + ownOffset(i >> 3), column + ownOffset(i & 7), sums[lane][i]);
     });
   };
   return groupKernel(paramsOf(type), body, { name: 'multiply', groupSize: GPU.lanes, fastMath });

@@ -50,7 +50,9 @@ describe.each(ROWS.map((row) => [nameOf(row), row.baseline?.name ?? 'no baseline
   test('runs, with the right replies', async () => {
     // Only this process has the simulated driver.
     const outcome = row.device === 'cpu' || ON_REAL_GPU ? measureInChild(row, where) : await measureHere();
-    expect(outcome.reason ?? 'measured').toMatch(ON_REAL_GPU ? /^measured$|needs nvcc/ : /^measured$/);
+    expect(outcome.reason ?? 'measured').toMatch(
+      ON_REAL_GPU ? /^measured$|needs (nvcc|gpu\.js)/ : /^measured$|needs gpu\.js/,
+    );
     expect(outcome.subject.median).toBeGreaterThan(0);
     if (row.baseline && !outcome.reason) expect(outcome.baseline.median).toBeGreaterThan(0);
   });

@@ -1,9 +1,11 @@
 import * as api from 'gpu-actors';
 import { afterAll, describe, expect, it } from 'vitest';
+import { VECTOR_CONVERSIONS, VECTOR_OPS } from '../../src/compiler/emit/wasm/vector/opcodes.js';
 import { plansOf } from '../../src/compiler/emit/wasm/vector/plan.js';
 import { walkInstructions } from '../../src/compiler/passes/dead-code.js';
 import { definitionOf } from '../../src/device/kernel.js';
-import { at, i32 as int, kernel as machineKernel, load, op, phase, register, store, when } from './build.js';
+import { matrixOf, plainProduct } from '../kernels/plain.js';
+import { at, atomic, i32 as int, kernel as machineKernel, load, op, phase, register, store, when } from './build.js';
 import { disassemble, run } from './run.js';
 
 const { array, kernel, f32, f64, i32, u32, u8, i64 } = api;
@@ -35,6 +37,14 @@ async function expectAsInNode(params, body, count, args) {
   return made;
 }
 
+function expectNoScatteredAccess(machine) {
+  for (const plan of plansOf(machine).values()) {
+    walkInstructions(plan.body, (each) => {
+      if ('address' in each) expect(plan.strideOf(each.address.offset) === 0 || plan.isContiguous(each)).toBe(true);
+    });
+  }
+}
+
 const ramp = (Type, length) => Type.from({ length }, (_, i) => Math.sin(i * i) * 100);
 
 describe('ordinary checked kernels run in vectors', () => {
@@ -42,6 +52,7 @@ describe('ordinary checked kernels run in vectors', () => {
     add: (i, { xs, ys, out }) => void (out[i] = xs[i] + ys[i]),
     saxpy: (i, { xs, ys, out }) => void (out[i] += ys[0] * xs[i]),
     stencil: (i, { xs, out }) => void (i > 0 && i + 1 < out.length && (out[i] = xs[i - 1] + xs[i + 1])),
+    'clamped stencil': (i, { xs, out }) => void (out[i] = xs[Math.max(i - 1, 0)] + xs[Math.min(i + 1, xs.length - 1)]),
     'n-body with a branch': (i, { xs, out }) => {
       let sum = 0;
       for (let j = 0; j < 20; j++) if (j !== i) sum += 1 / Math.sqrt((xs[j] - xs[i]) * (xs[j] - xs[i]) + 1);
@@ -74,11 +85,42 @@ describe('ordinary checked kernels run in vectors', () => {
     }
     const machine = machineOf(kernel(params, SHAPES[name], { fastMath: true }));
     expect(disassemble(machine)).toContain(`${type === 'f32' ? 'f32x4' : 'f64x2'}.add`);
-    const [plan] = plansOf(machine).values();
-    walkInstructions(plan.body, (each) => {
-      if (!('address' in each)) return;
-      expect(plan.strideOf(each.address.offset) === 0 || plan.isContiguous(each)).toBe(true);
+    expectNoScatteredAccess(machine);
+  });
+});
+
+describe('a tiled matrix multiply in two dimensions', () => {
+  const TILE = 16;
+  function body(group, { n, a, b, out }) {
+    const [tileOfA, tileOfB] = [group.shared(f32, TILE * TILE), group.shared(f32, TILE * TILE)];
+    const sums = group.perLane(f32);
+    const [top, left] = [group.y * TILE, group.x * TILE];
+    for (let start = 0; start < n; start += TILE) {
+      group.each((lane, { x, y }) => {
+        tileOfA[lane] = top + y < n && start + x < n ? a[(top + y) * n + start + x] : 0;
+        tileOfB[lane] = start + y < n && left + x < n ? b[(start + y) * n + left + x] : 0;
+      });
+      group.each((lane, { x, y }) => {
+        for (let k = 0; k < TILE; k++) sums[lane] += tileOfA[y * TILE + k] * tileOfB[k * TILE + x];
+      });
+    }
+    group.each((lane, { x, y }) => {
+      if (top + y < n && left + x < n) out[(top + y) * n + left + x] = sums[lane];
     });
+  }
+  const params = { n: u32, a: array(f32), b: array(f32), out: array(f32) };
+  const tiled = api.groupKernel(params, body, { groupSize: [TILE, TILE], fastMath: true });
+
+  it.each([{}, { timeoutMs: 60_000 }])('runs in vectors, with the options %j', async (options) => {
+    const a = matrixOf(Float32Array, 37, 37, 1);
+    const out = new Float32Array(37 * 37);
+    await device.run(tiled, [3, 3], { n: 37, a: a.data, b: a.data, out }, options);
+    expect(out).toEqual(plainProduct(a, a).data);
+    const { machine } = definitionOf(tiled).routine('timeoutMs' in options);
+    expect(disassemble(machine)).toContain('f32x4.mul');
+    // Three phases of its own, and three that clear its arrays.
+    expect(plansOf(machine).size).toBeGreaterThanOrEqual(6);
+    expectNoScatteredAccess(machine);
   });
 });
 
@@ -244,4 +286,52 @@ it('64-bit integers give the bits that Node gives', async () => {
   const xs = BigInt64Array.from({ length: 50 }, (_, i) => BigInt(i) ** 19n);
   const made = await expectAsInNode({ xs: array(i64), out: array(i64) }, body, 50, { xs, out: xs.slice() });
   expect(disassemble(machineOf(made))).toContain('i64x2.mul');
+});
+
+describe('each operation gives, in a batch, the bits that it gives a lane at a time', () => {
+  const SPECIAL = [...EDGES, -Infinity, 2 ** 63, -(2 ** 63), 31, 1 + 2 ** -24, 2 ** 24 + 1, -7, 2 ** -140];
+  const whole = (value) => (Number.isFinite(value) ? BigInt(Math.trunc(value)) : -2n);
+  const COLUMNS = { i32: Int32Array, i64: BigInt64Array, f32: Float32Array, f64: Float64Array };
+  const columnOf = (type, values) => COLUMNS[type].from(type === 'i64' ? values.map(whole) : values);
+  const pairs = SPECIAL.flatMap((a) => SPECIAL.map((b) => [a, b]));
+
+  const operations = Object.entries(VECTOR_OPS).flatMap(([name, types]) =>
+    Object.keys(types)
+      .filter((type) => type !== 'bool')
+      .map((type) => [name, type, /^(eq|ne|l[te][SU]?)$/.test(name) ? 'bool' : type]),
+  );
+  const conversions = Object.entries(VECTOR_CONVERSIONS).flatMap(([name, froms]) =>
+    Object.entries(froms).flatMap(([from, tos]) => Object.keys(tos).map((to) => [name, from, to])),
+  );
+
+  it.each([...operations, ...conversions])('%s of %s gives %s', (name, type, resultType) => {
+    const stored = resultType === 'bool' ? type : resultType;
+    const [lane, from, to, a, b, result, picked] = ['i32', 'i32', 'i32', type, type, resultType, stored].map(register);
+    const isUnary = /^(not|neg|abs|sqrt|floor|ceil|trunc|convert.|resize|bitcast)$/.test(name);
+    const body = phase(
+      [op(lane, 'lane'), op(from, 'mul', lane, int(COLUMNS[type].BYTES_PER_ELEMENT))],
+      [
+        op(to, 'mul', lane, int(COLUMNS[stored].BYTES_PER_ELEMENT)),
+        load(a, at(1, type, from)),
+        load(b, at(2, type, from)),
+      ],
+      op(result, name, a, ...(isUnary ? [] : [name.startsWith('sh') ? int(5) : b])),
+      resultType === 'bool' ? op(picked, 'select', result, a, b) : op(picked, 'move', result),
+      store(at(0, stored, to), picked),
+    );
+    const inputs = [0, 1].map((side) =>
+      columnOf(
+        type,
+        pairs.map((pair) => pair[side]),
+      ),
+    );
+    const made = machineKernel(['pointer', 'pointer', 'pointer'], [body], { groupSize: pairs.length });
+    expect(plansOf(made).size).toBe(1);
+    // An atomic update, of a word that is then overwritten, keeps a phase out of batches.
+    const update = atomic(register('i32'), 'add', at(0, 'i32', to), int(0));
+    const scalar = { ...made, body: [phase(body.body.toSpliced(-1, 0, update))] };
+    expect(plansOf(scalar).size).toBe(0);
+    const [batched, singly] = [made, scalar].map((each) => run(each, [new COLUMNS[stored](pairs.length), ...inputs]));
+    expect([...batched]).toEqual([...singly]);
+  });
 });

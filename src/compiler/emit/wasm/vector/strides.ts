@@ -66,7 +66,10 @@ export function predictOp(
     case 'resize':
       return predict(a);
     case 'select':
-      return a === UNIFORM && b === c ? predict(b) : UNPREDICTABLE;
+      if (a !== UNIFORM) return UNPREDICTABLE;
+      if (b === c) return predict(b);
+      // An index that is clamped to a bound is nearly always inside it.
+      return b * c === UNIFORM && out.type !== 'f64' ? predict(b + c, 'ends') : UNPREDICTABLE;
     case 'add':
     case 'sub':
       return fractional ? UNPREDICTABLE : predict(op === 'add' ? a + b : a - b, ...exact);
