@@ -2,6 +2,7 @@ import type { AnyBackend } from '../device/backend.js';
 import type { Behaviour } from '../schema/actor.js';
 import type { GpuActorsError } from '../schema/errors.js';
 import { BatchRunner } from './batch-runner.js';
+import { allocateDesk } from './changes/recorder.js';
 import type { Audience, BulkCall, CallBatch, Engine } from './engine.js';
 import type { Lanes, Parts } from './parts.js';
 import { withBehaviour, type Method, type Plan, type TypePlan } from './plan.js';
@@ -34,10 +35,11 @@ export class ActorEngine implements Engine {
     const wiring = wire(plan);
     const budget = { ...plan.limits };
     this.#bench = new Workbench(backend);
+    const desk = plan.types.some(({ tracking }) => tracking) ? allocateDesk(this.#bench) : undefined;
     // Dense types were promised their room, and key tables make do with what is left.
     this.#stores = [...plan.types]
       .sort((a, b) => Number(a.hashed) - Number(b.hashed))
-      .map((type) => new ActorStore(type, this.#bench, budget))
+      .map((type) => new ActorStore(type, this.#bench, budget, desk))
       .sort((a, b) => a.type.id - b.type.id);
     this.#audience = audience;
     this.#makeLanes = makeLanes;
@@ -50,6 +52,11 @@ export class ActorEngine implements Engine {
 
   callError(failure: number, method: Method): GpuActorsError {
     return this.#runner.callError(failure, method);
+  }
+
+  changesNothing({ id, message }: Method): boolean {
+    const { sends, emits } = this.#runner.wiring;
+    return message.readonly && !sends[id] && !emits[id];
   }
 
   runBulk(call: BulkCall): ReturnType<Engine['runBulk']> {

@@ -1,6 +1,7 @@
 import type { Behaviour } from '../schema/actor.js';
 import type { GpuActorsError } from '../schema/errors.js';
 import type { TypedArray } from '../schema/storage.js';
+import type { Recorder } from './changes/recorder.js';
 import type { Method, TypePlan } from './plan.js';
 import type { Population } from './population.js';
 import type { Tables } from './store/tables.js';
@@ -15,10 +16,12 @@ export interface Engine {
   runCalls(batch: CallBatch): Promise<void> | undefined;
   /** The error for the failure in a call's record. */
   callError(failure: number, method: Method): GpuActorsError;
+  /** Whether a method's turns leave no trace at all. */
+  changesNothing(method: Method): boolean;
   /** Gives the rows that failed, in any order. */
   runBulk(call: BulkCall): Promise<{ errors: RowFailure[]; failedSends: number }>;
   /** A type's actors and tables, with nothing running on them until the next batch. */
-  open(type: TypePlan): Promise<Population & { readonly tables: Tables }>;
+  open(type: TypePlan): Promise<Population & { readonly tables: Tables; readonly recorder: Recorder | undefined }>;
   /** Compiles other handlers for a type now. The function that it gives puts them in place between two batches. */
   prepareReplacement(type: TypePlan, behaviour: Behaviour): () => Promise<void>;
   close(): Promise<void>;

@@ -7,8 +7,10 @@ import { GpuActorsError } from '../schema/errors.js';
 import { layoutOf, roundUp } from '../schema/layout.js';
 import { typeSeedOf } from '../schema/random.js';
 import { defineShape, structShape, type Shape, type StructShape } from '../schema/shape.js';
-import { u32, u64, u8 } from '../schema/types.js';
+import { f64, u32, u64, u8 } from '../schema/types.js';
 import { KEY_OFFSET } from './call-record.js';
+import { geometryOf } from './changes/record.js';
+import { trackingOf, type Tracking } from './changes/tracking.js';
 import { undoShapeOf } from './code/undo-log.js';
 
 /** All that is fixed about a silo's actors. Device code captures it, so each field is a constant there. */
@@ -49,6 +51,17 @@ export interface TypePlan {
   /** What a lane needs to undo a turn's writes to arrays, if the state has any. */
   readonly undo: StructShape | undefined;
   readonly seed: bigint;
+  /** Only a durable type has it, and then its slots hold `changed` too, and `pages` if its state is large. */
+  readonly tracking: Tracking | undefined;
+  /** Its stored actors have drawn random numbers, so their counts are kept even if no handler draws now. */
+  readonly hasDrawn: boolean;
+}
+
+/** What storage knows of a type. */
+export interface Past {
+  readonly hasDrawn: boolean;
+  /** Its stored actors have an older version. */
+  readonly isOutdated: boolean;
 }
 
 /** What a letter is about: a message or an event. A letter is a word that says which, then a key, then arguments. */
@@ -66,6 +79,8 @@ export interface Method extends Subject {
   readonly message: MessageShape;
   /** As in "Sensor.observe". */
   readonly label: string;
+  /** It is the type's `upgrade`, which only recovery calls. */
+  readonly upgrades: boolean;
   readonly handler: UserCode;
   readonly init: UserCode | undefined;
   readonly budget: Budget;
@@ -88,15 +103,23 @@ const MAX_MESSAGE_FIELDS = 160;
 /** Beside each slot, once any handler of its type calls `random`. A replacement may be the first to. */
 const DRAWS_BYTES = 8;
 
+const UPGRADE: MessageShape = {
+  name: 'upgrade',
+  args: structShape({ fromVersion: f64 }, 'upgrade'),
+  returns: undefined,
+  readonly: false,
+};
+
 const arrayOf = (of: unknown, length = 1): Shape => defineShape({ kind: 'array', of: of as Shape, length });
 const tooMany = (message: string): GpuActorsError => new GpuActorsError('LIMIT_EXCEEDED', message);
 
-/** `fits` says whether the device has room for a dense type's slots. */
+/** `fits` says whether the device has room for a dense type's slots. A durable silo gives each type's `pasts`. */
 export function makePlan(
   behaviours: readonly Behaviour[],
   seed: number,
   limits: Limits,
   fits: (bytes: number) => boolean,
+  pasts?: readonly Past[],
 ): Plan {
   if (behaviours.length > MAX_TYPES)
     throw tooMany(`A silo hosts at most ${MAX_TYPES} types of actor. Spread them over several.`);
@@ -105,12 +128,17 @@ export function makePlan(
   }
   const types = behaviours.map(({ actor }, id) => {
     const count = actor.key.kind === 'scalar' ? actor.key.count : undefined;
-    const direct = planType(actor, id, seed, count, false);
+    const direct = planType(actor, id, seed, count, false, pasts?.[id]);
     const isDirect = count !== undefined && fits(count * (direct.slotBytes + DRAWS_BYTES));
-    return isDirect ? direct : planType(actor, id, seed, count, true);
+    return isDirect ? direct : planType(actor, id, seed, count, true, pasts?.[id]);
   });
   const methods: (Method | undefined)[] = [undefined];
   for (const type of types) methods.push(...planMethods(methods.length, type, behaviours[type.id]));
+  for (const type of types.filter(({ id }) => pasts?.[id].isOutdated && behaviours[id].upgrade)) {
+    const behaviour = behaviours[type.id];
+    const asMessage = { ...behaviour, handlers: [behaviour.upgrade!], init: undefined };
+    methods.push(...planMethods(methods.length, type, asMessage, [UPGRADE]));
+  }
   const events = types.flatMap((type) =>
     Object.entries(type.actor.events).map(([name, fields]) => planSubject(type, name, fields)),
   );
@@ -124,7 +152,7 @@ export const findType = ({ types }: Plan, actor: ActorShape): TypePlan | undefin
 export function withBehaviour(plan: Plan, type: TypePlan, behaviour: Behaviour): Plan {
   const first = plan.methods.findIndex((method) => method?.type === type);
   const methods = planMethods(first, type, behaviour);
-  return { ...plan, methods: plan.methods.map((method, id) => (method?.type === type ? methods[id - first] : method)) };
+  return { ...plan, methods: plan.methods.map((method, id) => methods[id - first] ?? method) };
 }
 
 function planType(
@@ -133,14 +161,20 @@ function planType(
   seed: number,
   denseCount: number | undefined,
   hashed: boolean,
+  past: Past | undefined,
 ): TypePlan {
   const key = layoutOf(actor.key);
   const keyBits = key.align === 8 ? arrayOf(u64) : arrayOf(u32, Math.ceil(key.bytes / 4));
-  const slot = structShape({ ...(hashed && { key: keyBits }), life: u8, state: actor.state }, actor.name);
+  const { pages } = geometryOf(actor);
+  // With the state before the other bytes, only the key can lie among its leaves.
+  const fields = past
+    ? { state: actor.state, life: u8, changed: u8, ...(pages > 0 && { pages: arrayOf(u8, pages) }) }
+    : { life: u8, state: actor.state };
+  const slot = structShape({ ...(hashed && { key: keyBits }), ...fields }, actor.name);
   const { bytes, leaves } = layoutOf(slot);
   const inPlace = staysInMemory(actor.state);
   // The undo log saves whole 8-byte words, which must not reach into a neighbour.
-  const slotBytes = inPlace ? roundUp(bytes, 8) : bytes;
+  const slotBytes = roundUp(bytes, inPlace ? 8 : past ? 4 : 1);
   return {
     id,
     actor,
@@ -154,6 +188,8 @@ function planType(
     letterKeyOffset: roundUp(4, key.align),
     undo: inPlace ? undoShapeOf(slotBytes / 8) : undefined,
     seed: typeSeedOf(seed, actor.name),
+    tracking: past && trackingOf(actor, slot, slotBytes),
+    hasDrawn: past?.hasDrawn ?? false,
   };
 }
 
@@ -166,14 +202,14 @@ function planSubject(type: TypePlan, name: string, args: StructShape): Subject {
   return { type, name, args: arrayOf(args), letterArgsOffset, letterBytes: roundUp(letterArgsOffset + bytes, 8) };
 }
 
-function planMethods(firstId: number, type: TypePlan, behaviour: Behaviour): Method[] {
+function planMethods(firstId: number, type: TypePlan, behaviour: Behaviour, messages = type.actor.messages): Method[] {
   const { actor } = type;
   // Its handlers go into several kernels, some much later, and all must see the same captured values.
   const captures = new Captures();
   const code = (fn: DeviceFunction, owner: string): UserCode =>
     new UserCode(fn, { checked: true, wraps: false, fast: behaviour.fastMath, owner, captures });
 
-  return actor.messages.map((message, position) => {
+  return messages.map((message, position) => {
     const label = `${actor.name}.${message.name}`;
     const args = layoutOf(message.args);
     const reply = message.returns ? layoutOf(message.returns) : { bytes: 0, leaves: [] };
@@ -189,6 +225,7 @@ function planMethods(firstId: number, type: TypePlan, behaviour: Behaviour): Met
       id: firstId + position,
       message,
       label,
+      upgrades: message === UPGRADE,
       handler: code(behaviour.handlers[position], label),
       init: behaviour.init && code(behaviour.init, `${actor.name}.init`),
       budget: { steps: behaviour.stepBudget, owner: label },

@@ -44,7 +44,10 @@ export function wire(plan: Plan, before?: Wiring): Wiring {
   return {
     plan,
     draws: plan.types.map(
-      (type) => before?.draws[type.id] || surveys.some((each, id) => each?.draws && plan.methods[id]!.type === type),
+      (type) =>
+        type.hasDrawn ||
+        before?.draws[type.id] ||
+        surveys.some((each, id) => each?.draws && plan.methods[id]!.type === type),
     ),
     sends: surveys.map((each) => Boolean(each?.sent.size)),
     emits: surveys.map((each) => Boolean(each?.emitted.size)),

@@ -14,6 +14,7 @@ export interface Behaviour {
   /** In the order of `actor.messages`. */
   readonly handlers: readonly DeviceFunction[];
   readonly init: DeviceFunction | undefined;
+  readonly upgrade: DeviceFunction | undefined;
   readonly fastMath: boolean;
   readonly stepBudget: number;
 }
@@ -77,7 +78,6 @@ function checkBehaviour(shape: ActorShape, handlers: unknown, options: unknown):
     fastMath = false,
     stepBudget = DEFAULT_STEP_BUDGET,
   } = knownFields(options, ['init', 'upgrade', 'fastMath', 'stepBudget'], `The options of ${shape.name}`);
-  if (upgrade !== undefined) requireSynchronous(upgrade, `${shape.name}.upgrade`);
   if (typeof fastMath !== 'boolean') {
     throw invalidSchema(`fastMath of ${shape.name} must be true or false, but is ${describe(fastMath)}.`);
   }
@@ -95,6 +95,7 @@ function checkBehaviour(shape: ActorShape, handlers: unknown, options: unknown):
     actor: shape,
     handlers: names.map((name) => requireSynchronous(byName.get(name), `The handler ${shape.name}.${name}`)),
     init: init === undefined ? undefined : requireSynchronous(init, `${shape.name}.init`),
+    upgrade: upgrade === undefined ? undefined : requireSynchronous(upgrade, `${shape.name}.upgrade`),
     fastMath,
     stepBudget,
   };

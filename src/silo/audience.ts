@@ -37,7 +37,7 @@ export class Consumers implements Audience {
   readonly #deadLetters = new Set<DeadLetterFeed>();
   /** Gathers dead letters while no one is reading them, for whoever asks next. */
   #backlog: DeadLetterFeed | undefined;
-  #stopping = false;
+  #stopped = false;
   #holding = true;
 
   constructor(scheduler: Scheduler) {
@@ -47,6 +47,15 @@ export class Consumers implements Audience {
   events(format: Format, letters: Uint8Array<ArrayBuffer>): void {
     for (const feed of this.#events) feed.offer(format, letters);
     this.#review();
+  }
+
+  /** Hands events to those who want them now, when the function that it gives is called. */
+  deliveryOf(format: Format, letters: Uint8Array<ArrayBuffer>): () => void {
+    const feeds = [...this.#events];
+    return () => {
+      for (const feed of feeds) if (!feed.ended) feed.offer(format, letters);
+      this.#review();
+    };
   }
 
   deadLetter(letter: DeadLetter): void {
@@ -73,8 +82,7 @@ export class Consumers implements Audience {
   readDeadLetters(): Feed<DeadLetter> {
     const feed = this.#backlog ?? this.#openDeadLetters();
     this.#backlog = undefined;
-    // Queued behind a stop, it ends with the rest.
-    if (this.#stopping) this.#scheduler.after(() => feed.end());
+    if (this.#stopped) feed.end();
     return feed;
   }
 
@@ -84,9 +92,10 @@ export class Consumers implements Audience {
     this.#review();
   }
 
+  /** For once nothing more can come. */
   stop(): void {
-    this.#stopping = true;
-    this.#scheduler.after(() => [...this.#events, ...this.#deadLetters].forEach((feed) => feed.end()));
+    this.#stopped = true;
+    for (const feed of [...this.#events, ...this.#deadLetters]) feed.end();
   }
 
   #openDeadLetters(): DeadLetterFeed {
@@ -99,6 +108,6 @@ export class Consumers implements Audience {
     let full = false;
     for (const feed of this.#events) full ||= feed.isFull;
     this.listening = this.#events.size > 0;
-    this.#scheduler.hold(full && this.#holding);
+    this.#scheduler.hold(this, full && this.#holding);
   };
 }

@@ -3,18 +3,47 @@ import type { BulkCall, Engine } from '../engine/engine.js';
 import type { Method } from '../engine/plan.js';
 import { liveKeys } from '../engine/query/select.js';
 import { encode } from '../schema/codec.js';
-import { assembleColumn, newArrays, partAt } from '../schema/columns.js';
+import { assembleColumn, newArrays, partAt, rowBytesOf } from '../schema/columns.js';
 import { layoutOf } from '../schema/layout.js';
+import { bytesOf, columnClass, STORAGE, type TypedArray } from '../schema/storage.js';
 import { BulkColumns, oneForAll } from './bulk-columns.js';
 import type { Replies } from './client-types.js';
+import type { Once } from './repeatable.js';
 import type { Work } from './task.js';
 
 type AnyReplies = Replies<unknown, unknown>;
 
-async function runRows(engine: Engine, call: BulkCall): Promise<Omit<AnyReplies, 'values'>> {
-  if (call.rows === 0) return { errors: [], failedSends: 0 };
-  const { errors, failedSends } = await engine.runBulk(call);
-  return { errors: errors.sort((a, b) => a.index - b.index), failedSends };
+type Failures = Omit<AnyReplies, 'values'>;
+
+const inRowOrder = ({ errors, failedSends }: Failures): Failures => ({
+  errors: errors.sort((a, b) => a.index - b.index),
+  failedSends,
+});
+
+const runRows = async (engine: Engine, call: BulkCall): Promise<Failures> =>
+  call.rows === 0 ? { errors: [], failedSends: 0 } : inRowOrder(await engine.runBulk(call));
+
+/** A call with an idempotency key is never given up halfway, since its retry could then neither run nor be skipped. */
+const neverAborted = (): AbortSignal => new AbortController().signal;
+
+async function runRowsOnce(engine: Engine, order: WorkOrder, call: BulkCall, once: Once): Promise<Failures> {
+  const { method, rows, keys, args, replies } = call;
+  let hasRun = false;
+  const outcome = await once(method, [Float64Array.of(rows), keys, ...args.flatMap(({ parts }) => parts)], async () => {
+    const failures = await runRows(engine, call);
+    hasRun = true;
+    const parts = replies.map((_, i) => new Uint8Array(rows * rowBytesOf(layoutOf(method.message.returns!).leaves[i])));
+    for (const [i, reply] of replies.entries()) {
+      if (typeof reply === 'number') await order.run((queue) => queue.read(parts[i], reply));
+      else parts[i].set(bytesOf(reply));
+    }
+    return { ...failures, parts };
+  });
+  for (const [i, reply] of hasRun ? [] : replies.entries()) {
+    if (typeof reply === 'number') await order.run((queue) => queue.write(reply, outcome.parts[i]));
+    else bytesOf(reply).set(outcome.parts[i]);
+  }
+  return inRowOrder(outcome);
 }
 
 /** One message for each row of `keys`. It throws at once if a column is wrong. */
@@ -25,6 +54,7 @@ export function manyWork(
   keys: unknown,
   args: unknown,
   output: unknown,
+  once?: Once,
 ): Work<AnyReplies> {
   const columns = new BulkColumns(order, method, keys, args, output);
   // The writes to device arrays that were asked for before the call.
@@ -32,9 +62,12 @@ export function manyWork(
   return {
     label: method.label,
     changesState: true,
+    rows: columns.call.rows,
     prepare: () => written?.then(() => columns.checkDeviceArrays()),
     async run(now, signal) {
-      const outcome = await runRows(engine, { ...columns.call, now, signal });
+      const outcome = await (once
+        ? runRowsOnce(engine, order, { ...columns.call, now, signal: neverAborted() }, once)
+        : runRows(engine, { ...columns.call, now, signal }));
       return { values: columns.values, ...outcome };
     },
     release: () => columns.release(),
@@ -42,24 +75,47 @@ export function manyWork(
 }
 
 /** One message for each actor that exists when its turn in the order comes. */
-export function allWork(engine: Engine, method: Method, given: unknown): Work<AnyReplies & { keys: object }> {
+export function allWork(
+  engine: Engine,
+  method: Method,
+  given: unknown,
+  once?: Once,
+): Work<AnyReplies & { keys: object }> {
   const { type, message, label } = method;
   encode(message.args, given, `${label}: args`);
   const args = Object.entries(message.args.fields).map(([name, shape]) =>
     oneForAll(shape, partAt(given, [name]), name),
   );
+  async function runAll(now: number, signal: AbortSignal): Promise<Failures & { arrays: TypedArray[] }> {
+    const keys = await liveKeys(await engine.open(type));
+    const rows = keys.length / layoutOf(type.actor.key).leaves[0].count;
+    const replies = message.returns ? newArrays(message.returns, rows) : [];
+    return {
+      arrays: [keys, ...replies],
+      ...(await runRows(engine, { method, rows, keys, args, replies, now, signal })),
+    };
+  }
+  async function runAllOnce(now: number, once: Once): ReturnType<typeof runAll> {
+    const outcome = await once(method, [Float64Array.of(-1), ...args.flatMap(({ parts }) => parts)], async () => {
+      const { arrays, ...failures } = await runAll(now, neverAborted());
+      return { ...failures, parts: arrays.map(bytesOf) };
+    });
+    const leaves = [type.actor.key, message.returns].flatMap((shape) => (shape ? layoutOf(shape).leaves : []));
+    const arrays = leaves.map(({ scalar }, i) => {
+      const { buffer, length } = new Uint8Array(outcome.parts[i]);
+      return new (columnClass(scalar.storage))(buffer, 0, length / STORAGE[scalar.storage].bytes);
+    });
+    return { ...inRowOrder(outcome), arrays };
+  }
   return {
     label,
     changesState: true,
     async run(now, signal) {
-      const keys = await liveKeys(await engine.open(type));
-      const rows = keys.length / layoutOf(type.actor.key).leaves[0].count;
-      const replies = message.returns ? newArrays(message.returns, rows) : [];
-      const outcome = await runRows(engine, { method, rows, keys, args, replies, now, signal });
+      const { arrays, ...failures } = await (once ? runAllOnce(now, once) : runAll(now, signal));
       return {
-        keys: assembleColumn(type.actor.key, [keys]),
-        values: message.returns && assembleColumn(message.returns, replies),
-        ...outcome,
+        keys: assembleColumn(type.actor.key, arrays),
+        values: message.returns && assembleColumn(message.returns, arrays.slice(1)),
+        ...failures,
       };
     },
   };

@@ -2,8 +2,10 @@ import { FAILURE_WORD, KEY_OFFSET, METHOD_WORD, SKIPPED } from '../engine/call-r
 import type { CallBatch, Engine } from '../engine/engine.js';
 import type { Method } from '../engine/plan.js';
 import { decoderOf, encoderOf, type Decoder, type Encoder } from '../schema/codec.js';
+import type { GpuActorsError } from '../schema/errors.js';
 import type { CallOptions } from './client-types.js';
-import { DEFAULT_TIMEOUT_MS, expiryError, watch, type Expiry } from './deadline.js';
+import { DEFAULT_TIMEOUT_MS, expiryError, unstoredError, watch, type Expiry } from './deadline.js';
+import type { Gate } from './durable/gate.js';
 import type { Job } from './scheduler.js';
 
 /** A method, with what turns its calls into records and back. */
@@ -49,6 +51,7 @@ export class SingleCalls implements Job, CallBatch {
   #view = new DataView(this.words.buffer);
   readonly #engine: Engine;
   readonly #onEnd: (batch: SingleCalls, reusable: boolean) => void;
+  readonly #gate: Gate | undefined;
   /** An endpoint, a resolve and a reject for each call. */
   readonly #calls: (Endpoint | Settle)[] = [];
   #unsettled = 0;
@@ -56,7 +59,8 @@ export class SingleCalls implements Job, CallBatch {
   #watches: Map<number, () => void> | undefined;
   #unwatchDefault: (() => void) | undefined;
 
-  constructor(engine: Engine, onEnd: (batch: SingleCalls, reusable: boolean) => void) {
+  constructor(engine: Engine, onEnd: (batch: SingleCalls, reusable: boolean) => void, gate?: Gate) {
+    this.#gate = gate;
     this.#engine = engine;
     this.#onEnd = onEnd;
   }
@@ -127,32 +131,68 @@ export class SingleCalls implements Job, CallBatch {
   }
 
   run(now: number): Promise<void> | undefined {
+    if (this.#gate?.failure) return this.#gate.recover().then(() => this.#start(now), this.#fail);
+    return this.#start(now);
+  }
+
+  #start(now: number): Promise<void> | undefined {
     this.begun = true;
     this.now = now;
     try {
       const running = this.abandoned ? undefined : this.#engine.runCalls(this);
-      if (running) return running.then(this.#answer, this.#fail);
-      this.#answer();
+      if (running) return running.then(this.#onRun, this.#onError);
+      this.#onRun();
     } catch (error) {
-      this.#fail(error);
+      this.#onError(error);
     }
     return undefined;
   }
 
-  readonly #answer = (): void => {
+  readonly #onRun = (): void => {
+    if (!this.#gate) return this.#answer(undefined);
+    // Only until its next batch can the engine tell what a failure means.
+    const errors = new Map<number, GpuActorsError>();
+    let changed = false;
+    this.#each((call, offset) => {
+      const { method } = this.#calls[3 * call] as Endpoint;
+      const failure = this.#calls[3 * call + 1] === ignore ? 0 : this.words[(offset >>> 2) + FAILURE_WORD];
+      if (failure !== 0) errors.set(offset, this.#engine.callError(failure, method));
+      changed ||= !this.#engine.changesNothing(method);
+    });
+    this.#hold(() => this.#answer(errors), changed);
+  };
+
+  readonly #onError = (error: unknown): void => {
+    if (this.#gate) this.#hold(() => this.#fail(error), true);
+    else this.#fail(error);
+  };
+
+  #hold(release: () => void, changed: boolean): void {
+    const fail = (cause: GpuActorsError): void => {
+      this.#each((call) => {
+        const { method } = this.#calls[3 * call] as Endpoint;
+        (this.#calls[3 * call + 2] as Settle)(unstoredError(method.label, cause, !this.#engine.changesNothing(method)));
+      });
+      this.#end();
+    };
+    this.#gate!.hold({ release, fail, cancel: (why) => this.cancel(why) }, changed);
+    if (this.begun) this.linger();
+  }
+
+  #answer(errors: ReadonlyMap<number, GpuActorsError> | undefined): void {
     const calls = this.#calls;
     for (let i = 0, offset = 0; i < 3 * this.count; i += 3) {
       const { method, decodeReply } = calls[i] as Endpoint;
       if (calls[i + 1] !== ignore) {
         const failure = this.words[(offset >>> 2) + FAILURE_WORD];
         if (failure === 0) (calls[i + 1] as Settle)(decodeReply(this.#view, offset + method.replyOffset));
-        else (calls[i + 2] as Settle)(this.#engine.callError(failure, method));
+        else (calls[i + 2] as Settle)(errors?.get(offset) ?? this.#engine.callError(failure, method));
         calls[i + 1] = calls[i + 2] = ignore;
       }
       offset += method.recordBytes;
     }
     this.#end();
-  };
+  }
 
   readonly #fail = (error: unknown): void => {
     this.#each((call) => (this.#calls[3 * call + 2] as Settle)(error));

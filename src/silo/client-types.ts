@@ -20,6 +20,8 @@ export interface SiloOptions extends GrainSiloOptions {
   device?: DeviceName;
   /** Where `random` starts from. The default is 0. */
   seed?: number;
+  /** A folder. With it, every answered call survives a crash. Without it, state lives in memory. */
+  storage?: string;
   limits?: {
     /** How many rounds of sent messages may follow a batch's own. The default is 2²¹. */
     rounds?: number;
@@ -40,16 +42,16 @@ export interface Silo extends Client {
 
 export interface Client extends Queries, GrainClient, AsyncDisposable {
   /** A reference to one actor, which need not exist yet. */
-  get<C extends Contract>(type: Actor<C>, key: Value<C['key']>, options?: CallOptions): ActorRef<C>;
+  get<C extends Contract>(type: Actor<C>, key: Value<C['key']>, options?: ActorCallOptions): ActorRef<C>;
   /** A reference to one grain, which its first call activates. */
   get<G extends Grain>(type: GrainClass<G>, key: GrainKey, options?: GrainCallOptions): GrainRef<G>;
   /**
    * One message per row of `keys`. Rows with the same key run in row order. Columns are borrowed until the call settles,
    * or, if it ends as `OUTCOME_UNKNOWN`, until a later call has been answered or the silo has stopped.
    */
-  many<C extends Contract>(type: Actor<C>, keys: Placed<C['key']>, options?: CallOptions): BulkRef<C>;
+  many<C extends Contract>(type: Actor<C>, keys: Placed<C['key']>, options?: ActorCallOptions): BulkRef<C>;
   /** One message to every actor of the type, in ascending key order. */
-  all<C extends Contract>(type: Actor<C>, options?: CallOptions): AllRef<C>;
+  all<C extends Contract>(type: Actor<C>, options?: ActorCallOptions): AllRef<C>;
   /** Replaces whole tables. It is atomic, and ordered with calls. The columns are borrowed until it settles. */
   setTables<C extends Contract>(
     type: Actor<C>,
@@ -66,7 +68,8 @@ export interface Client extends Queries, GrainClient, AsyncDisposable {
   ): Promise<void>;
   /**
    * The events of the calls made from now on, in order, until the signal fires or the silo stops. A consumer that falls
-   * far behind holds up later calls. `consumer` names one to a durable silo, and means nothing to another.
+   * far behind holds up later calls. With a `consumer` name, a durable silo keeps the events instead, and gives them
+   * from the last step that this name had not gone past. The name means nothing to another silo.
    */
   events<C extends Contract, E extends keyof C['events']>(
     type: Actor<C>,
@@ -84,6 +87,11 @@ export interface Client extends Queries, GrainClient, AsyncDisposable {
 export interface CallOptions {
   signal?: AbortSignal;
   timeoutMs?: number;
+}
+
+export interface ActorCallOptions extends CallOptions {
+  /** A later call with the same key is not run, and gets this one's answer. Give each call a key of its own. */
+  idempotencyKey?: string;
 }
 
 /** Row `i` of `values` answers row `i` of the call. A failed row holds zero and is listed in `errors`. */

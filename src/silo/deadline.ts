@@ -70,3 +70,13 @@ export function expiryError(label: string, why: Expiry, begun: boolean): GpuActo
     { cause: cause ?? new GpuActorsError(code, `${label} ${event}.`) },
   );
 }
+
+/** The error for a call that ran, and whose batch could not be committed. */
+export const unstoredError = (label: string, cause: GpuActorsError, changesState: boolean): GpuActorsError =>
+  changesState
+    ? new GpuActorsError(
+        'OUTCOME_UNKNOWN',
+        `${label} ran but could not be stored, so it may or may not take effect. ${cause.message}`,
+        { cause },
+      )
+    : cause;

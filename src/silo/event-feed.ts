@@ -17,8 +17,13 @@ interface Parcel {
   readonly count: number;
 }
 
+export interface EventColumns {
+  keys: object;
+  values: object;
+}
+
 /** One consumer's events of one name. Each step gives all that have gathered since the last. */
-export class EventFeed extends Feed<{ keys: object; values: object }> {
+export class EventFeed extends Feed<EventColumns> {
   readonly #subject: Subject;
   readonly #onTaken: () => void;
   #parcels: Parcel[] = [];
@@ -45,15 +50,11 @@ export class EventFeed extends Feed<{ keys: object; values: object }> {
     this.wake();
   }
 
-  protected take(): { keys: object; values: object } | undefined {
+  protected take(): EventColumns | undefined {
     const parcels = this.#parcels;
     if (parcels.length === 0) return undefined;
     this.drop();
-    const { type, name, letterArgsOffset } = this.#subject;
-    return {
-      keys: columnIn(parcels, type.actor.key, type.letterKeyOffset),
-      values: columnIn(parcels, type.actor.events[name], letterArgsOffset),
-    };
+    return eventColumns(this.#subject, parcels);
   }
 
   protected drop(): void {
@@ -62,6 +63,11 @@ export class EventFeed extends Feed<{ keys: object; values: object }> {
     this.#onTaken();
   }
 }
+
+export const eventColumns = ({ type, name, letterArgsOffset }: Subject, parcels: readonly Parcel[]): EventColumns => ({
+  keys: columnIn(parcels, type.actor.key, type.letterKeyOffset),
+  values: columnIn(parcels, type.actor.events[name], letterArgsOffset),
+});
 
 /** Gathers the part of each wanted letter that starts at an offset. */
 function columnIn(parcels: readonly Parcel[], shape: Shape, offset: number): object {

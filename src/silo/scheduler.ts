@@ -5,6 +5,8 @@ import type { Expiry } from './deadline.js';
 /** A batch, or anything else that has to keep its place among them. */
 export interface Job {
   next?: Job;
+  /** It runs even while the scheduler is held. */
+  readonly isUrgent?: boolean;
   /** Settles the job's own promises, and never throws or rejects. It gives a promise if it goes on after returning. */
   run(now: number): Promise<void> | undefined;
   /** Says that the job will not be over within this turn of the event loop. It may be called more than once. */
@@ -28,6 +30,9 @@ const settled = Promise.resolve();
 /** Runs jobs one at a time in the order added, and lets timers and I/O have a turn every millisecond. */
 export class Scheduler {
   readonly limits: QueueLimits;
+  /** Gives batches their time, if that is not the system's. */
+  readonly #now: (() => number) | undefined;
+  readonly #holders = new Set<object>();
   #first: Job | undefined;
   #last: Job | undefined;
   #waiting = 0;
@@ -40,7 +45,8 @@ export class Scheduler {
   /** `waiting`: it is held, and has jobs to run once it is not. */
   #hold: 'none' | 'held' | 'waiting' = 'none';
 
-  constructor(limits: QueueLimits) {
+  constructor(limits: QueueLimits, now?: () => number) {
+    this.#now = now;
     this.limits = limits;
   }
 
@@ -56,6 +62,21 @@ export class Scheduler {
     if (this.#last) this.#last.next = job;
     else this.#first = job;
     this.#last = job;
+    this.#onAdded(job);
+  }
+
+  /** Runs `action` as soon as no job is running, ahead of those that wait and even if it is held. It never rejects. */
+  next(action: () => Promise<void> | undefined): void {
+    const job = { next: this.#first, isUrgent: true, run: action, linger() {}, cancel() {} };
+    this.#first = job;
+    this.#last ??= job;
+    this.#onAdded(job);
+    if (this.#hold !== 'waiting') return;
+    this.#hold = 'held';
+    void settled.then(this.#runJobs);
+  }
+
+  #onAdded(job: Job): void {
     this.#waiting++;
     if (this.#state === 'paused') {
       job.linger();
@@ -71,8 +92,11 @@ export class Scheduler {
     this.add({ run: () => void action(), linger() {}, cancel() {} });
   }
 
-  /** While it is held, it starts no job. */
-  hold(held: boolean): void {
+  /** While anyone holds it, it starts no job. */
+  hold(holder: object, holds: boolean): void {
+    if (holds) this.#holders.add(holder);
+    else this.#holders.delete(holder);
+    const held = this.#holders.size > 0;
     const before = this.#hold;
     this.#hold = !held ? 'none' : before === 'none' ? 'held' : before;
     if (!held && before === 'waiting') void settled.then(this.#runJobs);
@@ -86,7 +110,7 @@ export class Scheduler {
   readonly #runJobs = (): void => {
     this.#current = undefined;
     for (let job = this.#first; job; job = this.#first) {
-      if (this.#hold !== 'none') {
+      if (this.#hold !== 'none' && !job.isUrgent) {
         this.#hold = 'waiting';
         return this.#pause();
       }
@@ -102,7 +126,7 @@ export class Scheduler {
       job.next = undefined;
       if (!this.#first) this.#last = undefined;
       this.#waiting--;
-      const running = job.run(now);
+      const running = job.run(this.#now?.() ?? now);
       if (running) {
         this.#current = job;
         job.linger();

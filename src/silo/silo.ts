@@ -10,13 +10,15 @@ import { describe } from '../schema/describe.js';
 import { GpuActorsError } from '../schema/errors.js';
 import type { Consumers } from './audience.js';
 import { allWork, manyWork } from './bulk-work.js';
-import { endpointOf } from './call-batch.js';
-import type { CallOptions, Silo } from './client-types.js';
+import { endpointOf, type Endpoint } from './call-batch.js';
+import type { ActorCallOptions, CallOptions, Silo } from './client-types.js';
 import { checkOptions, expiryError, watch } from './deadline.js';
+import type { Durability } from './durable/durability.js';
 import type { Grains } from './grains/hosting.js';
 import { makeHostColumn } from './host-column.js';
 import { queriesOf } from './queries.js';
 import { referenceClass, type Caller, type ReferenceClass } from './reference.js';
+import { checkName, onceFor, recentReplies, singleWork, type Once, type ReplyKeeper } from './repeatable.js';
 import type { Scheduler } from './scheduler.js';
 import { SingleLane } from './single-lane.js';
 import { patchTableWork, setTablesWork } from './table-work.js';
@@ -36,6 +38,9 @@ export interface SiloParts {
   readonly scheduler: Scheduler;
   readonly consumers: Consumers;
   readonly grains: Grains;
+  readonly durability: Durability | undefined;
+  /** Called last of all when it stops. */
+  closeStore(): Promise<void> | undefined;
 }
 
 /** A silo with one engine, in this process. */
@@ -44,6 +49,7 @@ export class LocalSilo implements Silo {
   readonly #parts: SiloParts;
   readonly #singles: SingleLane;
   readonly #references = new WeakMap<object, References>();
+  #replies: ReplyKeeper | undefined;
   #draining: Promise<void> | undefined;
 
   readonly #queries = queriesOf({
@@ -64,7 +70,8 @@ export class LocalSilo implements Silo {
 
   constructor(parts: SiloParts, reason: string) {
     this.#parts = parts;
-    this.#singles = new SingleLane(parts.engine, parts.scheduler);
+    this.#singles = new SingleLane(parts.engine, parts.scheduler, parts.durability?.gate);
+    this.#replies = parts.durability?.journal.replies;
     this.device = new LocalDevice(parts.order, reason, () => this.#drain());
   }
 
@@ -111,7 +118,7 @@ export class LocalSilo implements Silo {
     });
   }
 
-  events(type: unknown, name: unknown, options: { signal?: AbortSignal } = {}): never {
+  events(type: unknown, name: unknown, options: { consumer?: string; signal?: AbortSignal } = {}): never {
     if (this.#draining) throw stopped('events()');
     const hosted = this.#typeOf(actorShapeOf(type));
     const subject = this.#parts.plan.events.find((event) => event.type === hosted && event.name === name);
@@ -121,8 +128,12 @@ export class LocalSilo implements Silo {
       );
     }
     const { signal } = checkOptions(options, 'events()');
+    const consumer = checkName(options.consumer, 'events(): consumer');
+    const { consumers, durability } = this.#parts;
     this.#singles.close();
-    return this.#parts.consumers.subscribe(subject, signal) as never;
+    return (
+      durability && consumer ? durability.subscribe(subject, consumer, signal) : consumers.subscribe(subject, signal)
+    ) as never;
   }
 
   deadLetters(): ReturnType<Silo['deadLetters']> {
@@ -140,6 +151,7 @@ export class LocalSilo implements Silo {
     const unwatch = watch({ timeoutMs }, () => {
       this.#parts.grains.cutOff();
       this.#parts.scheduler.cancelAll('stopped');
+      this.#parts.durability?.gate.cancelAll('stopped');
     });
     await this.device.close().finally(unwatch);
   }
@@ -155,9 +167,14 @@ export class LocalSilo implements Silo {
   }
 
   #drainActors(): Promise<void> {
-    const { consumers, scheduler, engine } = this.#parts;
-    consumers.stop();
-    return (this.#draining = new Promise<void>((resolve) => scheduler.after(resolve)).then(() => engine.close()));
+    const { consumers, scheduler, engine, durability, closeStore } = this.#parts;
+    return (this.#draining = new Promise<void>((resolve) => scheduler.after(resolve))
+      .then(() => durability?.close())
+      .then(() => {
+        consumers.stop();
+        return engine.close();
+      })
+      .finally(closeStore));
   }
 
   #typeOf(actor: ActorShape): TypePlan {
@@ -189,10 +206,13 @@ export class LocalSilo implements Silo {
       One: make((method) => this.#singleCaller(method)),
       Many: make(
         (method) => (keys, options, args, output) =>
-          this.#submit(method.label, options, () => manyWork(engine, order, method, keys, args, output)),
+          this.#submit(method.label, options, () =>
+            manyWork(engine, order, method, keys, args, output, this.#once(method, options)),
+          ),
       ),
       All: make(
-        (method) => (_, options, args) => this.#submit(method.label, options, () => allWork(engine, method, args)),
+        (method) => (_, options, args) =>
+          this.#submit(method.label, options, () => allWork(engine, method, args, this.#once(method, options))),
       ),
     };
     this.#references.set(type as object, references);
@@ -202,6 +222,8 @@ export class LocalSilo implements Silo {
   #singleCaller(method: Method): Caller {
     const endpoint = endpointOf(method);
     return (key, options, args) => {
+      if (options && (options as ActorCallOptions).idempotencyKey !== undefined)
+        return this.#callOnce(endpoint, key, options, args);
       try {
         return this.#singles.call(endpoint, key, args, this.#admit(method.label, options));
       } catch (error) {
@@ -210,15 +232,31 @@ export class LocalSilo implements Silo {
     };
   }
 
+  #callOnce(endpoint: Endpoint, key: unknown, options: CallOptions, args: unknown): Promise<unknown> {
+    const { method } = endpoint;
+    return this.#submit(method.label, options, () =>
+      singleWork(this.#parts.engine, endpoint, key, args, this.#once(method, options)!),
+    );
+  }
+
+  #once({ label }: Method, options: ActorCallOptions | undefined): Once | undefined {
+    const key = checkName(options?.idempotencyKey, `${label}: idempotencyKey`);
+    return key === undefined ? undefined : onceFor((this.#replies ??= recentReplies()), key);
+  }
+
   /** The work takes its place in the order before this returns. */
-  async #submit<T>(label: string, options: CallOptions | undefined, makeWork: () => Work<T>): Promise<T> {
+  #submit<T>(label: string, options: CallOptions | undefined, makeWork: () => Work<T>): Promise<T> {
     const { scheduler } = this.#parts;
-    const admitted = this.#admit(label, options) ?? {};
-    scheduler.requireRoom();
-    const task = new Task(makeWork(), admitted);
-    this.#singles.close();
-    scheduler.add(task);
-    return task.result;
+    try {
+      const admitted = this.#admit(label, options) ?? {};
+      scheduler.requireRoom();
+      const task = new Task(makeWork(), admitted, this.#parts.durability?.gate);
+      this.#singles.close();
+      scheduler.add(task);
+      return task.result;
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   #admit(label: string, given: CallOptions | undefined): CallOptions | undefined {

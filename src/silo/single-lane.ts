@@ -1,6 +1,7 @@
 import type { Engine } from '../engine/engine.js';
 import { SingleCalls, type Endpoint } from './call-batch.js';
 import type { CallOptions } from './client-types.js';
+import type { Gate } from './durable/gate.js';
 import { overloaded, type Scheduler } from './scheduler.js';
 
 const settled = Promise.resolve();
@@ -9,12 +10,14 @@ const settled = Promise.resolve();
 export class SingleLane {
   readonly #engine: Engine;
   readonly #scheduler: Scheduler;
+  readonly #gate: Gate | undefined;
   #open: SingleCalls | undefined;
   #spare: SingleCalls | undefined;
   #waitingCalls = 0;
   #waitingBytes = 0;
 
-  constructor(engine: Engine, scheduler: Scheduler) {
+  constructor(engine: Engine, scheduler: Scheduler, gate?: Gate) {
+    this.#gate = gate;
     this.#engine = engine;
     this.#scheduler = scheduler;
   }
@@ -37,7 +40,7 @@ export class SingleLane {
 
   #openBatch(): SingleCalls {
     this.#scheduler.requireRoom();
-    const batch = (this.#open = this.#spare ?? new SingleCalls(this.#engine, this.#onEnd));
+    const batch = (this.#open = this.#spare ?? new SingleCalls(this.#engine, this.#onEnd, this.#gate));
     this.#spare = undefined;
     // A batch ends at the microtask flush even if it cannot run then, since its calls share a time and a deadline.
     if (!this.#scheduler.isIdle) void settled.then(this.close);

@@ -15,6 +15,7 @@ import { describe } from '../schema/describe.js';
 import type { Store } from '../storage/store.js';
 import { Consumers } from './audience.js';
 import type { Silo, SiloOptions } from './client-types.js';
+import type { DurabilitySettings } from './durable/durability.js';
 import type { Clock } from './grains/clock.js';
 import { Grains } from './grains/hosting.js';
 import { QUEUE_LIMITS, Scheduler, type QueueLimits } from './scheduler.js';
@@ -36,6 +37,8 @@ export interface Internals {
   readonly cpu?: Partial<CpuSettings>;
   readonly gpu?: Partial<GpuSettings>;
   readonly queue?: Partial<QueueLimits>;
+  readonly durability?: DurabilitySettings;
+  /** It makes the silo durable, as `storage` does, but is left open when the silo stops. */
   readonly store?: Store;
   readonly clock?: Clock;
   wrap?(engine: Engine, backend: AnyBackend): Engine;
@@ -44,19 +47,38 @@ export interface Internals {
 export async function startWith(options: SiloOptions, internals: Internals): Promise<Silo> {
   const { behaviours, seed, limits } = checkSiloOptions(options);
   const grains = new Grains(options.actors, options.grains);
+  const { clock } = internals;
+  const now = clock && (() => clock.now());
+  const scheduler = new Scheduler({ ...QUEUE_LIMITS, ...internals.queue }, now);
+  const consumers = new Consumers(scheduler);
   const { backend, reason } = await openBackend(options.device);
-  let silo: LocalSilo | undefined;
+  let [folder, engine, silo]: [Store?, Engine?, LocalSilo?] = [];
+  const closeStore = (): Promise<void> | undefined => folder?.close();
   try {
-    const plan = makePlan(behaviours, seed, limits, roomFinder(backend, limits.deviceBytes));
-    const scheduler = new Scheduler({ ...QUEUE_LIMITS, ...internals.queue });
-    const consumers = new Consumers(scheduler);
-    const started = await ActorEngine.start(backend, plan, consumers, await lanesFor(backend, internals));
-    const engine = internals.wrap?.(started, backend) ?? started;
-    silo = new LocalSilo({ plan, engine, order: new WorkOrder(backend), scheduler, consumers, grains }, reason);
-    await grains.start({ silo, store: internals.store, clock: internals.clock });
+    if (options.storage) folder = await (await import('../storage/lmdb/lmdb-store.js')).openLmdbStore(options.storage);
+    const store = internals.store ?? folder;
+    const actors = behaviours.map(({ actor }) => actor);
+    const durable = store && (await import('./durable/durability.js'));
+    const durability = await durable?.Durability.open(
+      store!,
+      actors,
+      { scheduler, consumers },
+      now ?? Date.now,
+      internals.durability,
+    );
+    const plan = makePlan(behaviours, seed, limits, roomFinder(backend, limits.deviceBytes), durability?.journal.pasts);
+    engine = await ActorEngine.start(backend, plan, durability ?? consumers, await lanesFor(backend, internals));
+    await durability?.recover(engine, plan);
+    const parts = { plan, order: new WorkOrder(backend), scheduler, consumers, grains, durability, closeStore };
+    silo = new LocalSilo({ ...parts, engine: internals.wrap?.(engine, backend) ?? engine }, reason);
+    await grains.start({ silo, store, clock });
     return silo;
   } catch (error) {
-    await (silo ? silo.stop() : backend.close());
+    if (silo) await silo.stop();
+    else
+      await Promise.resolve(engine?.close())
+        .finally(closeStore)
+        .finally(() => backend.close());
     throw error;
   }
 }
@@ -104,9 +126,11 @@ function requireKnown(object: object, names: readonly string[], what: string): v
 function checkSiloOptions(options: SiloOptions): { behaviours: Behaviour[]; seed: number; limits: Limits } {
   if (!Array.isArray(options?.actors))
     throw invalidArgument(`startSilo() got ${describe(options)}. Pass { actors: [Type.implement({…})] }.`);
-  requireKnown(options, ['actors', 'device', 'seed', 'limits', 'grains'], 'startSilo()');
-  const { seed = 0, limits = {} } = options;
+  requireKnown(options, ['actors', 'device', 'seed', 'storage', 'limits', 'grains'], 'startSilo()');
+  const { seed = 0, limits = {}, storage } = options;
   if (!Number.isSafeInteger(seed)) throw invalidArgument(`The seed is ${describe(seed)}. Pass a whole number.`);
+  if (storage !== undefined && (typeof storage !== 'string' || storage === ''))
+    throw invalidArgument(`The storage is ${describe(storage)}. Pass the path of a folder.`);
 
   const behaviours = options.actors.filter((entry) => !isClass(entry)).map(behaviourOf);
   const names = new Set<string>();

@@ -1,11 +1,15 @@
+import type { GpuActorsError } from '../schema/errors.js';
 import type { CallOptions } from './client-types.js';
-import { expiryError, watch, type Expiry } from './deadline.js';
+import { expiryError, unstoredError, watch, type Expiry } from './deadline.js';
+import type { Gate } from './durable/gate.js';
 import type { Job } from './scheduler.js';
 
 export interface Work<T> {
   readonly label: string;
   /** Whether giving up on it once it has begun leaves its outcome unknown. */
   readonly changesState: boolean;
+  /** How many actors or rows it may change, where that is many. */
+  readonly rows?: number;
   /** Waits for its inputs, and changes nothing. */
   prepare?(): Promise<unknown> | undefined;
   run(now: number, signal: AbortSignal): Promise<T>;
@@ -17,12 +21,14 @@ export interface Work<T> {
 export class Task<T> implements Job {
   readonly result: Promise<T>;
   readonly #work: Work<T>;
+  readonly #gate: Gate | undefined;
   readonly #cancellation = new AbortController();
   readonly #unwatch: () => void;
   #settle!: { resolve(result: T): void; reject(error: unknown): void };
   #begun = false;
 
-  constructor(work: Work<T>, options: CallOptions) {
+  constructor(work: Work<T>, options: CallOptions, gate?: Gate) {
+    this.#gate = gate;
     this.#work = work;
     this.result = new Promise((resolve, reject) => (this.#settle = { resolve, reject }));
     this.#unwatch = watch(options, (why) => this.cancel(why));
@@ -32,15 +38,30 @@ export class Task<T> implements Job {
     const { signal } = this.#cancellation;
     try {
       await this.#work.prepare?.();
+      if (this.#gate?.failure) await this.#gate.recover();
       if (signal.aborted) return;
       this.#begun = true;
-      this.#settle.resolve(await this.#work.run(now, signal));
+      const result = await this.#work.run(now, signal);
+      this.#end(() => this.#settle.resolve(result));
     } catch (error) {
-      this.#settle.reject(error);
+      this.#end(() => this.#settle.reject(error));
     } finally {
-      this.#unwatch();
       this.#work.release?.();
     }
+  }
+
+  #end(settle: () => void): void {
+    const { label, changesState, rows } = this.#work;
+    const release = (): void => {
+      this.#unwatch();
+      settle();
+    };
+    if (!this.#gate || !this.#begun) return release();
+    const fail = (cause: GpuActorsError): void => {
+      this.#unwatch();
+      this.#settle.reject(unstoredError(label, cause, changesState));
+    };
+    this.#gate.hold({ release, fail, cancel: (why) => this.cancel(why) }, changesState, { rows });
   }
 
   linger(): void {}

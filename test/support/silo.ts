@@ -8,9 +8,9 @@ export const TINY = {
 };
 
 /** Starts a silo that stops with the test, and shows the backend under it. */
-export async function start(options, { cpu, gpu } = {}) {
+export async function start(options, internals = {}) {
   let backend;
-  const silo = await startWith(options, { cpu, gpu, wrap: (engine, opened) => ((backend = opened), engine) });
+  const silo = await startWith(options, { ...internals, wrap: (engine, opened) => ((backend = opened), engine) });
   onTestFinished(() => silo.stop());
   return Object.assign(silo, { backend });
 }

@@ -11,6 +11,7 @@ import {
 } from '../../compiler/intrinsics.js';
 import { uniform } from '../../schema/random.js';
 import type { View } from '../../schema/value-types.js';
+import { CHANGED, noteChange, notePage, REMOVED } from '../changes/tracking.js';
 import type { Method, TypePlan } from '../plan.js';
 import type { Wiring } from '../wiring.js';
 import type { Store } from './key-table.js';
@@ -92,7 +93,12 @@ export function activate(
   ): Outcome {
     const { readonly } = method.message;
     const undo = openUndoLog(type, store.slots, slot * type.slotBytes, undoArea, readonly);
-    const state = draftOf(held.state, { beforeWrite: undo.beforeWrite });
+    const notingPages = (offset: number): void => {
+      undo.beforeWrite!(offset);
+      notePage(type, held, offset - slot * type.slotBytes);
+    };
+    const beforeWrite = type.tracking?.pages && type.undo && !readonly ? notingPages : undo.beforeWrite;
+    const state = draftOf(held.state, { beforeWrite });
     const [mail, news] = [sends?.open(row) ?? UNUSED, events?.open(row) ?? UNUSED];
     let drawn = 0n;
     let removed = false;
@@ -122,7 +128,7 @@ export function activate(
         readonly ? { ...parts, state: draftOf(state, READONLY), remove: undefined } : parts,
       );
       if (replies) callUserInto(replies, row, method.handler, given, args);
-      else callUser(method.handler, given, args);
+      else callUser(method.handler, given, method.upgrades ? (args as { fromVersion: number }).fromVersion : args);
     });
 
     if (outcome.failure !== 0) {
@@ -132,6 +138,7 @@ export function activate(
     }
     mail.commit();
     news.commit();
+    if (type.tracking && !readonly) noteChange(type, store, slot, held, removed ? CHANGED | REMOVED : CHANGED);
     if (readonly) {
       undo.rollBack();
     } else if (removed) {

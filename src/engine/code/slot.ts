@@ -12,6 +12,9 @@ export type KeyBits = readonly (number | bigint)[];
 export interface Slot {
   life: number;
   state: object;
+  /** Durable types only: see `changes/tracking.ts`. */
+  changed: number;
+  pages: View<number>;
 }
 
 /** The `life` of an actor that has had no turn since it came back from host memory, and of one that has. */

@@ -33,7 +33,10 @@ function messagesOf(plan: Plan, to: unknown): Record<string, Subject> {
       `This sends to ${actor.name}, which the silo does not host.`,
       'List its implementation in startSilo({ actors }).',
     );
-  return subjectsOf(plan.methods, type);
+  return subjectsOf(
+    plan.methods.filter((method) => !method?.upgrades),
+    type,
+  );
 }
 
 function subjectsOf(subjects: readonly (Subject | undefined)[], type: TypePlan): Record<string, Subject> {

@@ -14,7 +14,8 @@ export const UPKEEP_LANES = 256;
 /** What `claim` gives for a key that was in the table already. */
 export const PRESENT = -2;
 
-const routine = <P>(parameters: object, serve: (item: number, values: P) => void): Routine =>
+/** A kernel with a lane for each item. */
+export const upkeepRoutine = <P>(parameters: object, serve: (item: number, values: P) => void): Routine =>
   new Routine({
     parameters,
     groupSize: UPKEEP_LANES,
@@ -58,7 +59,7 @@ export function moveRoutine(type: TypePlan, drawsRandom: boolean): Routine {
         return slot;
     }
   }
-  return routine({ from: TABLE, to: TABLE }, (slot, { from, to }: { from: Table; to: Table }) => {
+  return upkeepRoutine({ from: TABLE, to: TABLE }, (slot, { from, to }: { from: Table; to: Table }) => {
     if (slot > from.capacity || !slotAt(type, from.slots, slot).life) return;
     const moved = slot === from.capacity ? to.capacity : freeSlotFor(to, bitsIn(keyCellAt(type, from.slots, slot)));
     copySlot(type, to.slots, moved, from.slots, slot);
@@ -75,7 +76,7 @@ interface Claims {
 }
 
 export function claimRoutine(type: TypePlan): Routine {
-  return routine(
+  return upkeepRoutine(
     { table: TABLE, keys: pointerTo(type.keyBits), count: u32, slots: pointerTo(i32) },
     (item, { table, keys, count, slots }: Claims) => {
       if (item >= count) return;
@@ -104,7 +105,7 @@ interface Arrivals {
 /** Copies actors from host memory into the slots that were claimed for them. */
 export function installRoutine(type: TypePlan, drawsRandom: boolean): Routine {
   const parameters = { table: TABLE, slots: WORDS, records: pointerTo(u8), draws: pointerTo(u64), count: u32 };
-  return routine(parameters, (item, { table, slots, records, draws, count }: Arrivals) => {
+  return upkeepRoutine(parameters, (item, { table, slots, records, draws, count }: Arrivals) => {
     if (item >= count) return;
     copySlot(type, table.slots, slots[item], records, item);
     if (drawsRandom) table.draws[slots[item]] = draws[item];

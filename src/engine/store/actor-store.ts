@@ -1,11 +1,12 @@
 import { bytesOf } from '../../schema/storage.js';
+import { Recorder, type Desk } from '../changes/recorder.js';
 import type { TypePlan } from '../plan.js';
 import type { Population, Segment } from '../population.js';
 import type { RowJob } from '../row-job.js';
 import { Scratch } from '../scratch.js';
 import type { Workbench } from '../workbench.js';
 import { ColdActors, hostRoomFor, noHostRoom } from './cold-actors.js';
-import { countDistinct } from './record-map.js';
+import { countDistinct, type RecordMap } from './record-map.js';
 import { isShortage, SlotTable, type MemoryBudget } from './slot-table.js';
 import { keyWordsOf } from './stored-keys.js';
 import { Tables } from './tables.js';
@@ -20,16 +21,23 @@ export class ActorStore implements Population {
   readonly type: TypePlan;
   readonly slots: SlotTable;
   readonly tables: Tables;
+  /** Only a durable type has one. */
+  readonly recorder: Recorder | undefined;
   readonly #bench: Workbench;
   readonly #budget: MemoryBudget;
   #cold: ColdActors | undefined;
 
-  constructor(type: TypePlan, bench: Workbench, budget: MemoryBudget) {
+  constructor(type: TypePlan, bench: Workbench, budget: MemoryBudget, desk?: Desk) {
     this.type = type;
     this.#bench = bench;
     this.#budget = budget;
     this.slots = new SlotTable(type, bench, budget);
     this.tables = new Tables(type, bench);
+    this.recorder = desk && new Recorder(this, bench, desk);
+  }
+
+  get coldRecords(): RecordMap | undefined {
+    return this.#cold?.records;
   }
 
   get order(): Population['order'] {
@@ -57,6 +65,7 @@ export class ActorStore implements Population {
   /** For when one of a job's keys found no slot. If the table cannot grow, actors start to move to the host. */
   async makeRoom(larger: boolean, job?: Pick<RowJob, 'rows' | 'keysOf'>): Promise<void> {
     if (this.#cold) return;
+    await this.recorder?.beforeMove();
     try {
       const counts = job && job.rows > this.slots.limit && this.type.slotBytes >= LARGE_SLOT_BYTES;
       const keys = counts ? await job.keysOf(this.type, { first: 0, rows: job.rows }) : new Uint32Array(0);
@@ -64,7 +73,7 @@ export class ActorStore implements Population {
     } catch (error) {
       if (!isShortage(error)) throw error;
       if (hostRoomFor(this.type, this.#budget) <= this.slots.limit) throw noHostRoom(this.type, error);
-      this.#cold = new ColdActors(this.type, this.slots, this.#bench, this.#budget);
+      this.#cold = new ColdActors(this.type, this.slots, this.#bench, this.#budget, this.recorder);
     }
   }
 

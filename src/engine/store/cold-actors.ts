@@ -1,6 +1,7 @@
 import { GpuActorsError } from '../../schema/errors.js';
 import { layoutOf } from '../../schema/layout.js';
 import { bytesOf } from '../../schema/storage.js';
+import type { Recorder } from '../changes/recorder.js';
 import { NO_SLOT } from '../code/key-table.js';
 import { ACTIVE, RESTING } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
@@ -24,6 +25,7 @@ export class ColdActors {
   readonly #type: TypePlan;
   readonly #table: SlotTable;
   readonly #budget: MemoryBudget;
+  readonly #recorder: Recorder | undefined;
   readonly #scratch: Scratch;
   readonly #keyWords: number;
   readonly #lifeOffset: number;
@@ -32,7 +34,8 @@ export class ColdActors {
   readonly #transfer: Page;
   #keysInTable = 0;
 
-  constructor(type: TypePlan, table: SlotTable, bench: Workbench, budget: MemoryBudget) {
+  constructor(type: TypePlan, table: SlotTable, bench: Workbench, budget: MemoryBudget, recorder?: Recorder) {
+    this.#recorder = recorder;
     this.#type = type;
     this.#table = table;
     this.#budget = budget;
@@ -102,6 +105,7 @@ export class ColdActors {
           else this.#charge(1);
         }
         this.#keysInTable += count;
+        this.#recorder?.noteUnswept(this.#transfer, count);
         if (count > 0) await this.#table.install(destinations.subarray(0, count), this.#transfer, this.#scratch);
       }
       if (!allPlaced) return false;
@@ -121,6 +125,7 @@ export class ColdActors {
 
   /** Linear probing cannot drop a key cheaply, so all leave. Then some of the actors that had turns come back. */
   async #evict(): Promise<void> {
+    await this.#recorder?.beforeMove();
     const { slotBytes, keyOffset } = this.#type;
     const { capacity, limit } = this.#table;
     const bytes = bytesOf(this.#transfer.records);

@@ -44,6 +44,22 @@ export class RecordMap {
     return this.#buckets[this.#bucketOf(keys, at)] !== 0;
   }
 
+  /** A key's record in place, until the map next changes. */
+  find(keys: Uint32Array, at: number): Page | undefined {
+    const record = this.#buckets[this.#bucketOf(keys, at)] - 1;
+    if (record < 0) return undefined;
+    const [{ records, extras }, position, words] = [this.#pageOf(record), record % this.#perPage, this.#recordWords];
+    return {
+      records: records.subarray(position * words, (position + 1) * words),
+      extras: extras.subarray(2 * position, 2 * position + 2),
+    };
+  }
+
+  /** Copies records, by their numbers, to the start of a page. */
+  read(first: number, count: number, target: Page): void {
+    for (let i = 0; i < count; i++) this.#copy(target, i, this.#pageOf(first + i), (first + i) % this.#perPage);
+  }
+
   /** Adds the record at a position in a page. Its key must be new. */
   add(source: Page, position: number): void {
     if (2 * this.count >= this.#buckets.length) this.#grow();

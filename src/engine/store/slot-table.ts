@@ -3,6 +3,7 @@ import type { Memory } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
 import { GpuActorsError } from '../../schema/errors.js';
 import { bytesOf } from '../../schema/storage.js';
+import { trackedBytesOf } from '../changes/tracking.js';
 import { MAX_CAPACITY, NO_SLOT } from '../code/key-table.js';
 import { claimRoutine, countRoutine, installRoutine, moveRoutine, UPKEEP_LANES } from '../code/upkeep.js';
 import type { TypePlan } from '../plan.js';
@@ -82,6 +83,10 @@ export class SlotTable {
     };
   }
 
+  get countsDraws(): boolean {
+    return this.#current.draws !== undefined;
+  }
+
   countDraws(): void {
     if (this.#current.draws) return;
     this.#current.draws = this.#take(this.slotCount * 8);
@@ -100,7 +105,7 @@ export class SlotTable {
     await this.#bench.run(
       old.slots.byteLength,
       (launch, queue) => {
-        launch(this.#routine(countRoutine), groups, { from, count });
+        launch(this.routine(countRoutine), groups, { from, count });
         queue.read(bytesOf(live), count);
       },
       (queue) => queue.fill(count, 0, 4),
@@ -110,7 +115,7 @@ export class SlotTable {
     const fresh = this.#allocateUpTo(least, this.#capacityFor(wanted), Boolean(old.draws));
     try {
       await this.#bench.run(old.slots.byteLength, (launch, queue) => {
-        launch(this.#routine(moveRoutine), groups, { from, to: this.argument(fresh) });
+        launch(this.routine(moveRoutine), groups, { from, to: this.argument(fresh) });
         queue.write(this.#counters.address, bytesOf(live));
       });
       this.#current = fresh;
@@ -127,7 +132,7 @@ export class SlotTable {
     await this.#bench.run(
       count * 64,
       (launch, queue) => {
-        launch(this.#routine(claimRoutine), groupsFor(count), { ...at, count, table: this.argument() });
+        launch(this.routine(claimRoutine), groupsFor(count), { ...at, count, table: this.argument() });
         queue.read(bytesOf(slots), at.slots);
       },
       (queue) => {
@@ -148,7 +153,7 @@ export class SlotTable {
     }));
     await this.#bench.run(
       count * this.#type.slotBytes,
-      (launch) => launch(this.#routine(installRoutine), groupsFor(count), { ...at, count, table: this.argument() }),
+      (launch) => launch(this.routine(installRoutine), groupsFor(count), { ...at, count, table: this.argument() }),
       (queue) => {
         queue.write(at.slots, bytesOf(slots));
         queue.write(at.records, bytesOf(records).subarray(0, count * this.#type.slotBytes));
@@ -177,7 +182,8 @@ export class SlotTable {
     });
   }
 
-  #routine(make: (type: TypePlan, drawsRandom: boolean) => Routine): Routine {
+  /** A kernel for this table, made when it is first needed. */
+  routine(make: (type: TypePlan, drawsRandom: boolean) => Routine): Routine {
     if (!this.#routines.has(make)) this.#routines.set(make, make(this.#type, Boolean(this.#current.draws)));
     return this.#routines.get(make)!;
   }
@@ -207,7 +213,7 @@ export class SlotTable {
     try {
       if (hashed && capacity > MAX_CAPACITY)
         throw new GpuActorsError('OUT_OF_MEMORY', 'A table holds no more. Spread the actors over several types.');
-      slots = this.#take(count * slotBytes);
+      slots = this.#take(this.#type.tracking ? trackedBytesOf(this.#type, capacity) : count * slotBytes);
       return { capacity, slots, draws: drawsRandom ? this.#take(count * 8) : undefined };
     } catch (cause) {
       this.#giveBack(slots);

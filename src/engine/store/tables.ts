@@ -18,11 +18,15 @@ interface Table {
   readonly length: number;
 }
 
+const MAX_NOTED_ROWS = 1 << 20;
+
 /** The read-only arrays that every actor of a type sees. */
 export class Tables {
   readonly #type: TypePlan;
   readonly #bench: Workbench;
   readonly #tables = new Map<string, Table>();
+  /** For a durable type: the rows of each table that have been set since `takeChanges`. */
+  readonly #changes = new Map<string, Set<number> | 'all'>();
 
   constructor(type: TypePlan, bench: Workbench) {
     this.#type = type;
@@ -40,6 +44,25 @@ export class Tables {
     );
   }
 
+  lengthOf(name: string): number {
+    return this.#tables.get(name)!.length;
+  }
+
+  takeChanges(): [name: string, rows: Set<number> | 'all'][] {
+    const changes = [...this.#changes];
+    this.#changes.clear();
+    return changes;
+  }
+
+  /** Fills each target, which has an array for each leaf, with the rows from its `first` on. */
+  read(name: string, targets: readonly { first: number; leaves: readonly Uint8Array[] }[]): Promise<void> {
+    const [{ blocks }, rowBytes] = [this.#tables.get(name)!, this.#rowBytes(name)];
+    return this.#bench.order.run((queue) => {
+      for (const { first, leaves } of targets)
+        leaves.forEach((bytes, leaf) => queue.read(bytes, blocks[leaf].address + first * rowBytes[leaf]));
+    });
+  }
+
   /** Replaces them all, or none if there is no room. */
   async set(given: ReadonlyMap<string, TableRows>): Promise<void> {
     let unused: Memory[] = [];
@@ -49,6 +72,7 @@ export class Tables {
         await this.#copyRuns(name, table, given.get(name)!, [{ from: 0, to: 0, rows: table.length }]);
       unused = fresh.flatMap(([name]) => this.#tables.get(name)!.blocks);
       for (const [name, table] of fresh) this.#tables.set(name, table);
+      if (this.#type.tracking) for (const [name] of fresh) this.#changes.set(name, 'all');
     } finally {
       for (const block of unused) block.free();
     }
@@ -68,6 +92,11 @@ export class Tables {
       if (last && last.to + last.rows === to) last.rows++;
       else runs.push({ from, to, rows: 1 });
     });
+    const changed = this.#changes.get(name) ?? new Set();
+    if (this.#type.tracking && changed !== 'all') {
+      for (const row of rows) if (changed.size <= MAX_NOTED_ROWS) changed.add(row);
+      this.#changes.set(name, changed.size > MAX_NOTED_ROWS ? 'all' : changed);
+    }
     await this.#copyRuns(name, table, values, runs);
   }
 

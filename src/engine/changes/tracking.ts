@@ -1,0 +1,91 @@
+// A durable type's turns mark what they change: their slot, the pages of a large state, and the slot's block in a list
+// that follows the table's slots. So finding the changes costs nothing for the actors that have none.
+
+import { assume, recordAt, relaxed } from '../../compiler/intrinsics.js';
+import { rowBytesOf } from '../../schema/columns.js';
+import type { ActorShape } from '../../schema/contract.js';
+import { layoutOf } from '../../schema/layout.js';
+import type { Shape, StructShape } from '../../schema/shape.js';
+import type { View } from '../../schema/value-types.js';
+import type { Table } from '../code/key-table.js';
+import { WORDS } from '../code/letter.js';
+import type { Slot } from '../code/slot.js';
+import type { TypePlan } from '../plan.js';
+import { geometryOf, PAGE_WORDS, type Geometry } from './record.js';
+
+/** A slot of a durable type starts with its packed state, but for a gap that holds its key. */
+export interface Tracking extends Geometry {
+  readonly gapStart: number;
+  readonly gapWords: number;
+  /** The bits that the state has in its last word. */
+  readonly lastWordMask: number;
+  readonly lifeOffset: number;
+  /** Scalars are stored from registers, unseen, so their pages always count as changed. */
+  readonly scalarPages: readonly number[];
+  readonly blockShift: number;
+}
+
+/** The bits of a slot's `changed`. */
+export const [CHANGED, REMOVED, PAGES_LEFT] = [1, 2, 4];
+
+const BLOCK_BYTES = 512;
+const MAX_BLOCK_SHIFT = 5;
+/** The list's length has a cache line to itself. */
+const LENGTH_WORDS = 32;
+
+export function trackingOf(actor: ActorShape, slot: StructShape, slotBytes: number): Tracking {
+  const geometry = geometryOf(actor);
+  const leafOf = (name: string) => layoutOf(slot).leaves.find(({ path }) => path[0] === name);
+  const key = leafOf('key');
+  const scalars = layoutOf(actor.state).leaves.filter(({ path }) => isScalarAt(actor.state, path));
+  return {
+    ...geometry,
+    gapStart: (key?.offset ?? 0) / 4,
+    gapWords: key ? rowBytesOf(key) / 4 : 0,
+    lastWordMask: 2 ** (8 * (geometry.stateBytes % 4 || 4)) - 1,
+    lifeOffset: leafOf('life')!.offset,
+    scalarPages: [...new Set(scalars.map(({ offset }) => Math.floor(offset / (4 * PAGE_WORDS))))],
+    blockShift: Math.max(0, Math.min(MAX_BLOCK_SHIFT, Math.floor(Math.log2(BLOCK_BYTES / slotBytes)))),
+  };
+}
+
+const isScalarAt = (shape: Shape, [name, ...rest]: readonly string[]): boolean =>
+  shape.kind === 'struct' ? isScalarAt(shape.fields[name], rest) : shape.kind === 'scalar';
+
+/** Where a word of the packed state is in its slot. */
+export const slotWordOf = ({ gapStart, gapWords }: Tracking, word: number): number =>
+  word < gapStart ? word : word + gapWords;
+
+export const listOffsetOf = (type: TypePlan, capacity: number): number => (capacity + 1) * type.slotBytes;
+
+const blocksOf = (type: TypePlan, capacity: number): number => (capacity >>> type.tracking!.blockShift) + 1;
+
+/** How much a table takes with its list: the list's length, whether each block is in it, and its blocks. */
+export const trackedBytesOf = (type: TypePlan, capacity: number): number =>
+  listOffsetOf(type, capacity) + 4 * (LENGTH_WORDS + 2 * blocksOf(type, capacity));
+
+export function changeListOf(type: TypePlan, { slots, capacity }: Table) {
+  const wordsAt = (word: number): View<number> => recordAt(slots, listOffsetOf(type, capacity) + 4 * word, WORDS);
+  return {
+    length: wordsAt(0),
+    listed: wordsAt(LENGTH_WORDS),
+    blocks: wordsAt(LENGTH_WORDS + blocksOf(type, capacity)),
+  };
+}
+
+/** For a turn that commits. `held` is the draft of its slot. */
+export function noteChange(type: TypePlan, table: Table, slot: number, held: Slot, bits: number): void {
+  if (!held.changed) {
+    const { length, listed, blocks } = changeListOf(type, table);
+    const block = slot >>> type.tracking!.blockShift;
+    if (!relaxed.load(listed, block) && !relaxed.or(listed, block, 1)) blocks[relaxed.add(length, 0, 1)] = block;
+  }
+  held.changed |= bits;
+}
+
+/** For a write at a byte of a slot. A turn that then fails leaves the mark, which costs a page and does no harm. */
+export function notePage(type: TypePlan, held: Slot, offset: number): void {
+  const { gapStart, gapWords } = type.tracking!;
+  const word = assume(offset, 0, type.slotBytes) >>> 2;
+  held.pages[Math.floor((word < gapStart ? word : word - gapWords) / PAGE_WORDS)] = 1;
+}

@@ -1,0 +1,134 @@
+import type { Audience } from '../../engine/engine.js';
+import type { Subject } from '../../engine/plan.js';
+import type { Format } from '../../engine/wiring.js';
+import type { ActorShape } from '../../schema/contract.js';
+import type { EventLog } from '../../storage/actors/event-log.js';
+import { Journal, type JournalSettings, type Sealed } from '../../storage/actors/journal.js';
+import type { Store } from '../../storage/store.js';
+import type { Consumers } from '../audience.js';
+import type { DeadLetter } from '../client-types.js';
+import { onAbort } from '../deadline.js';
+import type { KeptReply } from '../repeatable.js';
+import type { Scheduler } from '../scheduler.js';
+import { Gate, GATE_LIMITS, type GateLimits } from './gate.js';
+import { NamedFeed } from './named-feed.js';
+
+export type DurabilitySettings = Partial<JournalSettings & GateLimits>;
+
+/** What makes one engine durable, given only a store: its journal, and the gate through which all its output passes. */
+export class Durability implements Audience {
+  readonly journal: Journal<KeptReply>;
+  readonly gate: Gate;
+  readonly #scheduler: Scheduler;
+  readonly #consumers: Consumers;
+  readonly #feeds = new Map<EventLog, Map<string, NamedFeed>>();
+  /** What an upgrade emits. It is committed with the upgrade, and no one but named consumers can want it. */
+  #isRecovering = true;
+  /** Whether some event has a named consumer, as it was between the last two batches. */
+  #isKeeping = true;
+
+  static async open(
+    store: Store,
+    actors: readonly ActorShape[],
+    { scheduler, consumers }: { scheduler: Scheduler; consumers: Consumers },
+    now: () => number,
+    settings?: DurabilitySettings,
+  ): Promise<Durability> {
+    const journal = await Journal.open<KeptReply>(store, actors, now, settings);
+    return new Durability(journal, scheduler, consumers, now, { ...GATE_LIMITS, ...settings });
+  }
+
+  private constructor(
+    journal: Journal<KeptReply>,
+    scheduler: Scheduler,
+    consumers: Consumers,
+    now: () => number,
+    limits: GateLimits,
+  ) {
+    this.journal = journal;
+    this.gate = new Gate(journal.store, () => this.#seal(), scheduler, now, limits);
+    this.#scheduler = scheduler;
+    this.#consumers = consumers;
+  }
+
+  async recover(...engineAndPlan: Parameters<Journal['recover']>): Promise<void> {
+    await this.journal.recover(...engineAndPlan);
+    this.#isRecovering = false;
+    this.#review();
+  }
+
+  get listening(): boolean {
+    return this.#isKeeping || this.#consumers.listening;
+  }
+
+  events(format: Format, letters: Uint8Array<ArrayBuffer>): void {
+    for (const log of this.journal.events) log.append(format, letters);
+    if (this.#isRecovering) return;
+    this.gate.hold({ release: this.#consumers.deliveryOf(format, letters) }, true, { bytes: letters.length });
+  }
+
+  deadLetter(letter: DeadLetter): void {
+    if (!this.#isRecovering) this.gate.hold({ release: () => this.#consumers.deadLetter(letter) }, true);
+  }
+
+  /** It takes over from any other feed of that name. */
+  subscribe(subject: Subject, consumer: string, signal: AbortSignal | undefined): NamedFeed {
+    const log = this.journal.events.find((each) => each.subject === subject)!;
+    if (!this.#feeds.has(log)) this.#feeds.set(log, new Map());
+    const feeds = this.#feeds.get(log)!;
+    const joining = new Promise<Error | undefined>((resolve) =>
+      this.#scheduler.after(() => {
+        resolve(log.join(consumer));
+        this.#review();
+        this.#save();
+      }),
+    );
+    feeds.get(consumer)?.end();
+    const feed = new NamedFeed(log, consumer, joining, this.#onFeedChange, () => {
+      unwatch?.();
+      feeds.delete(consumer);
+    });
+    feeds.set(consumer, feed);
+    const unwatch = signal && onAbort(signal, () => feed.end());
+    if (signal?.aborted) feed.end();
+    return feed;
+  }
+
+  /** For once the scheduler has run its last job. */
+  async close(): Promise<void> {
+    await this.gate.flush();
+    for (const feed of this.#allFeeds()) feed.end();
+    // They may have acknowledged more in the meantime.
+    await this.gate.flush();
+  }
+
+  async #seal(): Promise<Sealed> {
+    const { writes, onDurable } = await this.journal.seal();
+    this.#review();
+    return {
+      writes,
+      onDurable: () => {
+        onDurable();
+        for (const feed of this.#allFeeds()) feed.wake();
+      },
+    };
+  }
+
+  #allFeeds(): NamedFeed[] {
+    return [...this.#feeds.values()].flatMap((feeds) => [...feeds.values()]);
+  }
+
+  /** A consumer has moved on, or has been told that it missed events and starts again. */
+  readonly #onFeedChange = (): void => {
+    if (!this.#isKeeping) this.#scheduler.next(() => void this.#review());
+    this.#save();
+  };
+
+  #save(): void {
+    this.gate.hold({ release() {} }, true);
+  }
+
+  #review(): void {
+    this.#isKeeping = this.journal.events.some((log) => log.isWanted);
+  }
+}

@@ -1,0 +1,157 @@
+import type { Engine } from '../../engine/engine.js';
+import type { Past, Plan, TypePlan } from '../../engine/plan.js';
+import { liveKeys } from '../../engine/query/select.js';
+import type { ActorShape } from '../../schema/contract.js';
+import { incompatible } from '../errors.js';
+import { FORMAT_VERSION, type Store, type StoreWrite } from '../store.js';
+import { isSameShape } from './convert.js';
+import { EventLog } from './event-log.js';
+import { KeptReplies } from './kept-replies.js';
+import { StoredTables } from './stored-tables.js';
+import { LOG_SETTINGS, TypeLog, type LogSettings } from './type-log.js';
+import { converted, runUpgrade, type Description } from './upgrade.js';
+import { readValue, writeOf } from './values.js';
+
+export interface JournalSettings extends LogSettings {
+  /** How far behind a named consumer of events may fall. */
+  readonly keptEventBytes: number;
+}
+
+/** What has to be committed, as one, for some batches to be durable. */
+export interface Sealed {
+  readonly writes: StoreWrite[];
+  onDurable(): void;
+}
+
+interface StoredType {
+  /** Nothing if the type is new to the store. */
+  readonly description: Description | undefined;
+  readonly isOutdated: boolean;
+  readonly log: TypeLog;
+  readonly tables: StoredTables;
+}
+
+/**
+ * All that one engine keeps in a store. Each type has keys of its own, so one that is stored and not hosted is left as
+ * it is. Between `open` and the end of `recover`, nothing is written until everything has been found good.
+ */
+export class Journal<Reply = unknown> {
+  readonly store: Store;
+  readonly replies: KeptReplies<Reply>;
+  /** In the order of the plan's events. */
+  readonly events: EventLog[] = [];
+  readonly #types: readonly StoredType[];
+  readonly #now: () => number;
+  readonly #settings: JournalSettings;
+  #engine!: Engine;
+  #plan!: Plan;
+
+  static async open<Reply>(
+    store: Store,
+    actors: readonly ActorShape[],
+    now: () => number,
+    chosen?: Partial<JournalSettings>,
+  ): Promise<Journal<Reply>> {
+    const settings = { ...LOG_SETTINGS, keptEventBytes: 1 << 30, ...chosen };
+    const format = (await readValue<number>(store, ['format'])) ?? FORMAT_VERSION;
+    if (format > FORMAT_VERSION)
+      throw incompatible(
+        `The storage has format ${format}, and this release reads up to ${FORMAT_VERSION}. Use a newer one.`,
+      );
+    const types: StoredType[] = [];
+    for (const actor of actors) types.push(await openType(store, actor, settings));
+    return new Journal(store, types, now, settings);
+  }
+
+  private constructor(store: Store, types: readonly StoredType[], now: () => number, settings: JournalSettings) {
+    this.store = store;
+    this.replies = new KeptReplies(store, now);
+    this.#types = types;
+    this.#now = now;
+    this.#settings = settings;
+  }
+
+  /** For the engine's plan. */
+  get pasts(): Past[] {
+    return this.#types.map(({ log, isOutdated }) => ({ hasDrawn: log.hasDraws, isOutdated }));
+  }
+
+  /** Gives a fresh engine all that is stored, upgrades what is outdated, and commits that as one. */
+  async recover(engine: Engine, plan: Plan): Promise<void> {
+    [this.#engine, this.#plan] = [engine, plan];
+    for (const subject of plan.events)
+      this.events.push(await EventLog.open(this.store, subject, this.#settings.keptEventBytes));
+    for (const type of plan.types) await this.#restore(type);
+    await this.#upgrade();
+
+    const writes = (await this.store.get(['format'])) ? [] : [[writeOf(['format'], FORMAT_VERSION)]];
+    for (const type of plan.types) {
+      const { description, isOutdated, log } = this.#types[type.id];
+      const { name, version, key, state } = type.actor;
+      // A log that is due a snapshot gets it now, or a process that is often restarted might never finish one.
+      if (description && !isOutdated && !log.isDueSnapshot) continue;
+      const records = await log.rewrite((await engine.open(type)).recorder!);
+      writes.push(records, [writeOf(['actors', 'type', name], { version, key, state })]);
+    }
+    const rest = await this.seal();
+    const all = [...writes, rest.writes].flat();
+    if (all.length > 0) await this.store.commit(all);
+    rest.onDurable();
+  }
+
+  async #restore(type: TypePlan): Promise<void> {
+    const { description, isOutdated, log, tables } = this.#types[type.id];
+    const opened = await this.#engine.open(type);
+    const stored = log.read(this.store);
+    for await (const record of isOutdated ? converted(description!, type, stored) : stored)
+      await opened.recorder!.restore(record);
+    await tables.restore(this.store, opened.tables);
+  }
+
+  async #upgrade(): Promise<void> {
+    // All are listed first, since one upgrade's messages may create actors that need none.
+    const jobs = [];
+    for (const method of this.#plan.methods)
+      if (method?.upgrades) jobs.push({ method, keys: await liveKeys(await this.#engine.open(method.type)) });
+    for (const { method, keys } of jobs)
+      await runUpgrade(this.#engine, method, keys, this.#types[method.type.id].description!.version, this.#now());
+  }
+
+  /** Takes all that has changed since the last call. No batch may be running. */
+  async seal(): Promise<Sealed> {
+    const writes: StoreWrite[][] = [];
+    for (const type of this.#plan.types) {
+      const [{ log, tables }, opened] = [this.#types[type.id], await this.#engine.open(type)];
+      writes.push(await log.seal(opened.recorder!), await tables.seal(opened.tables));
+    }
+    const others = [await this.replies.seal(), ...this.events.map((log) => log.seal())];
+    return {
+      writes: [...writes, ...others.map((each) => each.writes)].flat(),
+      onDurable: () => others.forEach((each) => each.onDurable()),
+    };
+  }
+}
+
+async function openType(store: Store, actor: ActorShape, settings: LogSettings): Promise<StoredType> {
+  const { name, version } = actor;
+  const description = await readValue<Description>(store, ['actors', 'type', name]);
+  const stored = description ?? actor;
+  if (stored.version > version) {
+    throw incompatible(
+      `${name} is stored at version ${stored.version}, and this contract has version ${version}. Run the newer code.`,
+    );
+  }
+  const isOutdated = stored.version < version;
+  const changed = (['key', 'state'] as const).find((part) => !isSameShape(stored[part], actor[part]));
+  if (changed && !isOutdated) {
+    throw incompatible(
+      `The ${changed} of ${name} differs from what is stored at version ${version}. Set its contract's version to ${version + 1}.`,
+    );
+  }
+  return {
+    description,
+    isOutdated,
+    log: await TypeLog.open(store, name, !description, settings),
+    tables: await StoredTables.open(store, actor, isOutdated),
+  };
+}

@@ -1,0 +1,112 @@
+import { fullRecords } from '../../engine/changes/full-records.js';
+import { geometryOf, hasDraws, PAGE_WORDS, partsOf, RECORD_WORDS, type Geometry } from '../../engine/changes/record.js';
+import { EMPTY_WORD } from '../../engine/code/slot.js';
+import type { Engine } from '../../engine/engine.js';
+import type { Method, TypePlan } from '../../engine/plan.js';
+import { RecordMap, type Page } from '../../engine/store/record-map.js';
+import { storedKeys } from '../../engine/store/stored-keys.js';
+import { decoderOf } from '../../schema/codec.js';
+import type { ActorShape } from '../../schema/contract.js';
+import { describe } from '../../schema/describe.js';
+import { layoutOf } from '../../schema/layout.js';
+import { bytesOf, type TypedArray } from '../../schema/storage.js';
+import { converterOf, upgradeFailed, viewOf } from './convert.js';
+
+/** What a type's stored records are laid out by. */
+export type Description = Pick<ActorShape, 'version' | 'key' | 'state'>;
+
+const pageFor = (count: number, words: number): Page => ({
+  records: new Uint32Array(count * words),
+  extras: new Uint32Array(2 * count),
+});
+
+/** Replays a log in host memory. Only the actors as they end up have to fit the new version. */
+async function replay(geometry: Geometry, records: AsyncIterable<Uint32Array>): Promise<RecordMap> {
+  const { keyWords, stateWords, pages } = geometry;
+  const actors = new RecordMap(keyWords + stateWords, 0, keyWords);
+  const [blank, bin] = [pageFor(1, keyWords + stateWords), pageFor(1, keyWords + stateWords)];
+  for await (const record of records) {
+    const [onRemoved, onActor, onPage] = [
+      (entry: Uint32Array) => actors.take(entry, 0, bin, 0),
+      (entry: Uint32Array) => {
+        blank.records.set(entry.subarray(0, keyWords));
+        if (!actors.has(entry, 0)) actors.add(blank, 0);
+        const actor = actors.find(entry, 0)!;
+        if (hasDraws(record)) actor.extras.set(entry.subarray(keyWords, keyWords + 2));
+        if (pages === 0) actor.records.set(entry.subarray(entry.length - stateWords), keyWords);
+      },
+      (entry: Uint32Array) => {
+        const rest = actors.find(entry, 0)!.records.subarray(keyWords + entry[keyWords] * PAGE_WORDS);
+        rest.set(entry.subarray(keyWords + 1, keyWords + 1 + rest.length));
+      },
+    ];
+    partsOf(geometry, record).forEach(({ entries, entryWords }, part) => {
+      const apply = [onRemoved, onActor, onPage][part];
+      for (let at = 0; at < entries.length; at += entryWords) apply(entries.subarray(at, at + entryWords));
+    });
+  }
+  return actors;
+}
+
+/** The records of an older version, as records of the present one. */
+export async function* converted(
+  before: Description,
+  type: TypePlan,
+  records: AsyncIterable<Uint32Array>,
+): AsyncIterable<Uint32Array> {
+  const { name, key, state } = type.actor;
+  const convertKey = converterOf(before.key, key, `A key of ${name}`);
+  const convertState = converterOf(before.state, state, `${name}.state`);
+  const [old, now] = [geometryOf(before), type.tracking!];
+  const [oldWords, actorWords] = [old, now].map(({ keyWords, stateWords }) => keyWords + stateWords);
+  const actors = await replay(old, records);
+  const atOnce = Math.ceil(RECORD_WORDS / Math.max(oldWords, actorWords));
+
+  for (let first = 0; first < actors.count; first += atOnce) {
+    const count = Math.min(atOnce, actors.count - first);
+    const [page, words] = [pageFor(count, oldWords), new Uint32Array(count * actorWords)];
+    const [source, target, positions] = [viewOf(page.records), viewOf(words), [...Array(count).keys()]];
+    actors.read(first, count, page);
+    for (const i of positions) {
+      if (before.key.kind === 'text') {
+        for (let word = i * oldWords; word < i * oldWords + old.keyWords; word++)
+          if (page.records[word] === EMPTY_WORD) page.records[word] = 0;
+      }
+      convertKey(target, 4 * i * actorWords, source, 4 * i * oldWords);
+      convertState(target, 4 * (i * actorWords + now.keyWords), source, 4 * (i * oldWords + old.keyWords));
+    }
+    const keys = storedKeys(
+      type,
+      words,
+      positions.map((i) => 4 * i * actorWords),
+    );
+    keys.forEach((word, i) => (words[Math.floor(i / now.keyWords) * actorWords + (i % now.keyWords)] = word));
+    const draws = type.hasDrawn ? page.extras : undefined;
+    yield* fullRecords(now, { words, actorWords, positions, draws, gapStart: 0, gapWords: now.keyWords, firstKey: 0 });
+  }
+}
+
+/** Runs a type's `upgrade` on these keys, and throws unless every turn that it causes commits. */
+export async function runUpgrade(
+  engine: Engine,
+  method: Method,
+  keys: TypedArray,
+  from: number,
+  now: number,
+): Promise<void> {
+  const { key } = method.type.actor;
+  const keyBytes = layoutOf(key).bytes;
+  const rows = bytesOf(keys).length / keyBytes;
+  if (rows === 0) return;
+  const args = [{ parts: [Float64Array.of(from)], perRow: false }];
+  const { errors, failedSends } = await engine
+    .runBulk({ method, rows, now, keys, args, replies: [], signal: new AbortController().signal })
+    .catch((cause: Error) => Promise.reject(upgradeFailed(`${method.label} was cut short. ${cause.message}`, cause)));
+  if (errors.length > 0) {
+    const { index, error } = errors.reduce((a, b) => (a.index < b.index ? a : b));
+    const actor = describe(decoderOf(key)(viewOf(keys), index * keyBytes));
+    throw upgradeFailed(`${method.label} failed for the actor ${actor}: ${error.message}`, error);
+  }
+  if (failedSends > 0)
+    throw upgradeFailed(`${failedSends} of the messages that ${method.label} sent failed. Mend their handlers.`);
+}
