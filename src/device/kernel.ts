@@ -76,7 +76,7 @@ function codeOf(body: unknown, options: Record<string, unknown>, what: string, u
 }
 
 /** A kernel in the kernel language. Each variant is compiled when a run first needs it. */
-class CompiledKernel implements KernelDefinition {
+export class CompiledKernel implements KernelDefinition {
   readonly name: string;
   readonly parameters: StructShape;
   readonly #code: UserCode;
@@ -105,6 +105,13 @@ class CompiledKernel implements KernelDefinition {
     }
     return this.#routines.get(key)!;
   };
+
+  /** What another process needs to make the same kernel. It throws if the kernel does not compile. */
+  get origin(): { code: UserCode; captures: Captures; groupSize: Extent | undefined } {
+    this.routine();
+    const groupSize = this.#form === GROUP_FORM ? this.#groupSize : undefined;
+    return { code: this.#code, captures: this.#captures!, groupSize };
+  }
 
   writes(path: readonly string[]): boolean {
     return this.routine().writes('args', ...path);

@@ -145,6 +145,10 @@ export function makePlan(
   return { types, methods, events, limits };
 }
 
+/** A plan for its layouts and its handlers alone, in a process that runs none of them. */
+export const outlinePlan = (behaviours: readonly Behaviour[]): Plan =>
+  makePlan(behaviours, 0, { rounds: 0, sends: 0, deviceBytes: 0, hostBytes: 0 }, () => true);
+
 export const findType = ({ types }: Plan, actor: ActorShape): TypePlan | undefined =>
   types.find((type) => signatureOf(type.actor) === signatureOf(actor));
 

@@ -47,9 +47,16 @@ export function actor<C extends Contract>(name: string, contract: Declared<C>): 
       return implementation;
     },
   });
+  return declareActorType(type, shape);
+}
+
+/** From now on the object names that type of actor. */
+export function declareActorType<T extends object>(type: T, shape: ActorShape): T {
   shapes.set(type, shape);
   return type;
 }
+
+export const isActorType = (value: unknown): value is object => shapes.has(value as object);
 
 export function actorShapeOf(type: unknown): ActorShape {
   const shape = shapes.get(type as object);

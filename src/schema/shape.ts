@@ -25,7 +25,7 @@ export interface ArrayShape {
   readonly length: number | undefined;
 }
 
-const MAX_NESTING = 16;
+export const MAX_NESTING = 16;
 const MAX_SCALAR_FIELDS = 1024;
 
 const extents = new WeakMap<object, { nesting: number; scalarFields: number }>();

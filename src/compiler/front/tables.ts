@@ -8,7 +8,7 @@ import type { Place, Refusal } from './values.js';
 /** So few objects or rows are reached by branches, which is cheap and lets them keep their identity. */
 const MAX_BRANCHED_ELEMENTS = 32;
 /** Bounds on flattening an array of objects or rows, which may share parts or be cyclic. */
-const MAX_FLATTENED = { values: 1 << 22, depth: 8, leaves: 256 };
+export const MAX_FLATTENED = { values: 1 << 22, depth: 8, leaves: 256 };
 
 export const CAPTURED: Refusal = {
   problem: 'This is captured from the host, where device code cannot change it.',
@@ -37,7 +37,7 @@ function buildTable(
   return { place: { ...packedPlace(packed.shape, 'constant', offset), frozen: CAPTURED }, offset, bytes: packed.bytes };
 }
 
-const PACKED = Symbol('packed');
+export const PACKED = Symbol('packed');
 
 function pack(context: Context, array: ArrayLike<unknown>): { shape: Shape; bytes: Uint8Array } | undefined {
   const columns: ArrayLike<unknown>[] = [];

@@ -1,4 +1,5 @@
 import { Inspector } from './inspector.js';
+import { likenessOf } from './portable/stand-ins.js';
 
 /** A copy of one scope's variables, or the global object itself. */
 type Scope = Record<string, unknown>;
@@ -10,6 +11,7 @@ const MAX_COPIED_LENGTH = 1 << 26;
 /** What functions captured. It reads each variable, field and element once, so all that it serves see the same values. */
 export class Captures {
   readonly #scopes = new Map<object, Scope[]>();
+  readonly #variables = new Map<object, Map<string, unknown>>();
   readonly #known = new Map<unknown, Map<PropertyKey, unknown>>();
 
   /** What `find` gave the first time that this was asked about the object. */
@@ -38,11 +40,32 @@ export class Captures {
     const global = scopes.at(-1);
     const scope = scopes.find((each) => (each === global ? name in each : Object.hasOwn(each, name)));
     if (!scope) return undefined;
+    const value = this.#readVariable(scope, name);
+    this.#variables.set(fn, (this.#variables.get(fn) ?? new Map<string, unknown>()).set(name, value));
+    return { value };
+  }
+
+  /** The free variables of `fn` that have been looked up. */
+  variablesRead(fn: object): [string, unknown][] {
+    return [...(this.#variables.get(fn) ?? [])];
+  }
+
+  fieldsRead(object: object): [string, unknown][] {
+    const keys = [...(this.#known.get(object)?.keys() ?? [])].filter((key) => typeof key !== 'symbol');
+    return keys.map((key) => [String(key), this.read(object, key)]);
+  }
+
+  /** The objects of which `once` has been asked this. */
+  askedAbout(key: symbol): unknown[] {
+    return [...this.#known].filter(([, known]) => known.has(key)).map(([object]) => object);
+  }
+
+  #readVariable(scope: Scope, name: string): unknown {
     try {
-      return { value: this.read(scope, name) };
+      return this.read(scope, name);
     } catch (error) {
       // Later versions of Node throw for a variable that is not initialised. The error may be of another realm.
-      if ((error as Error | undefined)?.name === 'ReferenceError') return { value: undefined };
+      if ((error as Error | undefined)?.name === 'ReferenceError') return undefined;
       throw error;
     }
   }
@@ -50,6 +73,8 @@ export class Captures {
 
 /** Innermost first, and the global object last. Native and bound functions have none. */
 function scopesOf(fn: object): Scope[] {
+  const likeness = likenessOf(fn);
+  if (likeness) return likeness.scope ? [likeness.scope] : [];
   return Inspector.with((inspector) => {
     const list = inspector.internalProperty(fn, '[[Scopes]]');
     if (!list) return [];

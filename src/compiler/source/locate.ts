@@ -5,6 +5,7 @@ import { SourceMap, type SourceMapPayload } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { Inspector } from './inspector.js';
 import { sourceOf, type ParsedFunction } from './parse.js';
+import { likenessOf } from './portable/stand-ins.js';
 
 /** A piece of a function's syntax. */
 export interface Site {
@@ -31,6 +32,7 @@ const LINE_BREAK = /\r\n|[\n\r\u2028\u2029]/g;
 
 /** Enabling the debugger slows the whole process, so this is only for errors. It gives nothing where it cannot tell. */
 export function locate(sites: readonly Site[]): (Origin | undefined)[] {
+  if (sites.some(({ source }) => likenessOf(source.fn))) return [];
   const origins = attempt(() =>
     Inspector.with((inspector) => {
       const scripts = new Map<string, Script>();

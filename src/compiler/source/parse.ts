@@ -2,6 +2,7 @@ import { parseExpressionAt, type Function as FunctionNode, type Options } from '
 import { LRUCache } from 'lru-cache';
 import { describe } from '../../schema/describe.js';
 import { GpuActorsError } from '../../schema/errors.js';
+import { likenessOf } from './portable/stand-ins.js';
 
 export type AnyFunction = (...args: never[]) => unknown;
 
@@ -29,7 +30,10 @@ const cache = new LRUCache<string, Syntax>({
   sizeCalculation: (syntax) => syntax.text.length,
 });
 
-export const sourceOf = (fn: AnyFunction): string => Function.prototype.toString.call(fn);
+export function sourceOf(fn: AnyFunction): string {
+  const likeness = likenessOf(fn);
+  return likeness ? (likeness.source ?? '') : Function.prototype.toString.call(fn);
+}
 
 /** Gives nothing for a class, and for a native or bound function, which has no source. */
 export function parseFunction(fn: object): ParsedFunction | undefined {

@@ -59,6 +59,8 @@ export interface QueryFunctions {
   readonly where?: DeviceFunction;
   /** `of` or `by`. */
   readonly value?: DeviceFunction;
+  /** Takes note of what they capture. */
+  readonly captures?: Captures;
 }
 
 /** The first step of every query, and the only one with users' code. It reads what that captures when it is made. */
@@ -70,12 +72,13 @@ export class Survey {
   readonly #type: TypePlan;
   readonly #label: string;
 
-  constructor(type: TypePlan, label: string, { where, value }: QueryFunctions) {
+  constructor(type: TypePlan, label: string, functions: QueryFunctions) {
+    const { where, value } = functions;
     this.#type = type;
     this.#label = label;
     this.hasUserCode = Boolean(where ?? value);
     this.hasValues = Boolean(value);
-    this.routine = this.hasUserCode ? userRoutine(type, label, where, value) : livingRoutine(type);
+    this.routine = this.hasUserCode ? userRoutine(type, label, functions) : livingRoutine(type);
     this.holdsBigints = this.routine.writes('bigints') && !this.routine.writes('numbers');
   }
 
@@ -125,11 +128,11 @@ function routineOf(type: TypePlan, markOf: (chunk: Chunk, index: number, row: nu
 
 const livingRoutine = lazilyFor((type: TypePlan) => routineOf(type, () => COUNTS));
 
-function userRoutine(type: TypePlan, owner: string, where?: DeviceFunction, value?: DeviceFunction): Routine {
+function userRoutine(type: TypePlan, owner: string, { where, value, captures }: QueryFunctions): Routine {
   const mode = { checked: true, wraps: false, fast: false, owner };
   // The compiler calls a UserCode as it does a function.
   const [test, measure] = [where, value].map(
-    (fn) => fn && (new UserCode(fn, mode) as unknown as (actor: object) => unknown),
+    (fn) => fn && (new UserCode(fn, { ...mode, captures }) as unknown as (actor: object) => unknown),
   );
   const sorter = new UserCode(byKind, mode);
   const budget = { steps: STEP_BUDGET, owner };

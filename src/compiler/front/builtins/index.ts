@@ -1,3 +1,4 @@
+import { likenessOf } from '../../source/portable/stand-ins.js';
 import type { Context } from '../context.js';
 import type { Builtin } from '../values.js';
 import { atomicBuiltins } from './atomics.js';
@@ -17,12 +18,12 @@ export function builtinFor(fn: unknown): Builtin | undefined {
       list(),
     ),
   );
-  return functions.get(fn);
+  return functions.get(likenessOf(fn)?.builtin ?? fn);
 }
 
 export function constructorFor(type: unknown): Builtin | undefined {
   classes ??= new Map(constructors());
-  return classes.get(type);
+  return classes.get(likenessOf(type)?.builtin ?? type);
 }
 
 export function refuseNative(context: Context, { name }: { name: string }): never {

@@ -1,0 +1,29 @@
+import { STORAGE } from '../../../schema/storage.js';
+import { array, struct, text } from '../../../schema/types.js';
+import { FloatAtomics } from '../../float-atomics.js';
+import { builtinFor, constructorFor } from '../../front/builtins/index.js';
+import { popcount, relaxed } from '../../intrinsics.js';
+import { highWord, lowWord } from '../../math/bits.js';
+
+const FAMILIES = { Math, Number, BigInt, Array, Object, Atomics, FloatAtomics, relaxed };
+const CLASSES = [Error, RangeError, TypeError, SyntaxError, ReferenceError, EvalError, URIError];
+
+const candidates: [string, unknown][] = [
+  ...Object.entries({ Number, BigInt, Boolean, Array, isNaN, isFinite, array, struct, text }),
+  ...Object.entries({ popcount, highWord, lowWord }),
+  ...[...CLASSES, ...Object.values(STORAGE).map(({ column }) => column)].map((type): [string, unknown] => [
+    type.name,
+    type,
+  ]),
+  ...Object.entries(FAMILIES).flatMap(([family, members]) =>
+    Object.getOwnPropertyNames(members).map((name): [string, unknown] => [`${family}.${name}`, members[name as never]]),
+  ),
+];
+
+/**
+ * The built-ins that a portable function may name: the language's own, and the few intrinsics of the built-in kernels
+ * that can get round no check.
+ */
+export const BUILTINS: ReadonlyMap<string, unknown> = new Map(
+  candidates.filter(([, fn]) => builtinFor(fn) ?? constructorFor(fn)),
+);

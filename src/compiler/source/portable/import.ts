@@ -1,0 +1,133 @@
+import { actorShapeOf, declareActorType } from '../../../schema/actor.js';
+import { describe } from '../../../schema/describe.js';
+import { GpuActorsError } from '../../../schema/errors.js';
+import { reviveActor, reviveShape } from '../../../schema/revive.js';
+import { storageOf } from '../../../schema/storage.js';
+import { parseFunction, type AnyFunction } from '../parse.js';
+import { BUILTINS } from './builtins.js';
+import { likenessOf, standIn } from './stand-ins.js';
+
+export const PORTABLE_LIMITS = { sourceCharacters: 1 << 20, nodes: 1 << 18, values: 1 << 22, nameCharacters: 1000 };
+
+type Fields = Record<string, unknown>;
+
+/** What may follow a function in the text that the parser wraps around it. */
+const WRAPPER_ENDS = ['){}', '}'];
+
+const malformed = (problem: string): GpuActorsError =>
+  new GpuActorsError('INVALID_ARGUMENT', `A portable function is malformed: ${problem}. Send it as it was made.`);
+
+function listOf(value: unknown, what: string): unknown[] {
+  if (Array.isArray(value)) return value;
+  throw malformed(`${what} is ${describe(value)}, not a list`);
+}
+
+function textOf(value: unknown, what: string, maxLength = Infinity): string {
+  if (typeof value === 'string' && value.length <= maxLength) return value;
+  throw malformed(`${what} is ${describe(value)}`);
+}
+
+/**
+ * Verifies functions from a sender that is not trusted, and gives stand-ins that can be compiled but not called. Nothing
+ * is evaluated, and all that they can reach is their own data and the listed built-ins.
+ */
+export function fromPortable(portable: unknown): (AnyFunction | undefined)[] {
+  const { functions, nodes } = (portable ?? {}) as Fields;
+  const graph = new Graph(listOf(nodes, 'nodes'));
+  return listOf(functions, 'functions').map((link) => {
+    const fn = graph.resolve(link);
+    if (fn === undefined || likenessOf(fn)?.source !== undefined) return fn as AnyFunction | undefined;
+    throw malformed(`${describe(link)} is not a function with source`);
+  });
+}
+
+class Graph {
+  readonly #values: unknown[];
+  readonly #left = { ...PORTABLE_LIMITS };
+
+  /** Every value exists before any is filled in, so no depth of links makes this recurse. */
+  constructor(nodes: readonly unknown[]) {
+    this.#spend('nodes', nodes.length);
+    const made = Array.from(nodes, (node) => this.#make((node ?? {}) as Fields));
+    this.#values = made.map(({ value }) => value);
+    for (const { fill } of made) fill?.();
+  }
+
+  resolve(value: unknown): unknown {
+    if (value === null || ['number', 'bigint', 'boolean', 'string', 'undefined'].includes(typeof value)) return value;
+    const { node } = value as Fields;
+    if (Number.isInteger(node) && Object.hasOwn(this.#values, node as number)) return this.#values[node as number];
+    throw malformed(`${describe(value)} leads to no node`);
+  }
+
+  #make(node: Fields): { value: unknown; fill?(): void } {
+    const withFields = (value: object) => ({ value, fill: () => this.#define(value, node.fields) });
+    switch (node.kind) {
+      case 'function': {
+        const scope = Object.create(null) as Fields;
+        const value = this.#function(node, scope);
+        return { value, fill: () => (this.#define(scope, node.scope), this.#define(value, node.fields)) };
+      }
+      case 'builtin': {
+        const builtin = BUILTINS.get(node.name as string);
+        if (!builtin) throw malformed(`${describe(node.name)} is not a built-in that it may use`);
+        return withFields(standIn(node.name as string, { builtin }));
+      }
+      case 'object': {
+        const value = Object.create(null) as object;
+        return { value, fill: () => (this.#define(value, node.fields), this.#define(value, node.hidden, false)) };
+      }
+      case 'list': {
+        const value: unknown[] = [];
+        const items = storageOf(node.items) === 'f64' ? (node.items as Float64Array) : listOf(node.items, 'items');
+        this.#spend('values', items.length);
+        const fill = (): void => {
+          for (const item of items) value.push(this.resolve(item));
+        };
+        return { value, fill };
+      }
+      case 'typed':
+        if (!storageOf(node.data)) throw malformed(`${describe(node.data)} is not a typed array`);
+        return { value: node.data };
+      case 'type':
+        return { value: reviveShape(node.type) };
+      case 'actor':
+        return withFields(declareActorType(Object.create(null) as object, actorShapeOf(reviveActor(node.actor))));
+      case 'symbol':
+        return { value: Symbol() };
+      default:
+        throw malformed(`a node is of the kind ${describe(node.kind)}`);
+    }
+  }
+
+  #function(node: Fields, scope: Fields): AnyFunction {
+    const name = textOf(node.name ?? '', "a function's name", PORTABLE_LIMITS.nameCharacters);
+    if (node.source === undefined) return standIn(name, {});
+    const source = textOf(node.source, "a function's source");
+    this.#spend('sourceCharacters', source.length);
+    const fn = standIn(name, { source, scope });
+    const parsed = parseFunction(fn);
+    if (parsed && WRAPPER_ENDS.includes(parsed.text.slice(parsed.node.end))) return fn;
+    throw malformed(`${describe(source)} is not the source of one function`);
+  }
+
+  #define(target: object, entries: unknown = [], enumerable = true): void {
+    const list = listOf(entries, 'a list of fields');
+    this.#spend('values', list.length);
+    for (const entry of list) {
+      const [name, value] = listOf(entry, 'a field');
+      const descriptor = { value: this.resolve(value), enumerable, configurable: true };
+      Object.defineProperty(target, textOf(name, "a field's name"), descriptor);
+    }
+  }
+
+  #spend(what: 'sourceCharacters' | 'nodes' | 'values', amount: number): void {
+    if ((this.#left[what] -= amount) >= 0) return;
+    const unit = { sourceCharacters: 'characters of source', nodes: 'objects and functions', values: 'values' }[what];
+    throw new GpuActorsError(
+      'LIMIT_EXCEEDED',
+      `Code that is sent to another process may have ${PORTABLE_LIMITS[what]} ${unit}, with what it captures. ` +
+        'Keep large data in typed arrays, tables or parameters.',
+    );
+  }
+}
