@@ -144,10 +144,14 @@ test('finished ignores later work, and a stuck queue holds up no other', async (
 });
 
 test('a loop of awaited calls lets timers run', async () => {
-  const queue = (await open()).createQueue();
+  const backend = await open();
+  const [queue, memory] = [backend.createQueue(), backend.allocate(4)];
   let [hasFired, calls] = [false, 0];
   setTimeout(() => (hasFired = true), 5);
-  while (!hasFired && calls++ < 1e6) await queue.finished();
+  while (!hasFired && calls++ < 1e6) {
+    queue.fill(memory.address, 0, 4);
+    await queue.finished();
+  }
   expect(hasFired).toBe(true);
 });
 

@@ -180,7 +180,8 @@ if (!ON_REAL_GPU) {
       await using device = await openDevice('cuda');
       simulator.settings.memoryLimitBytes = simulator.devices[0].memory.allocatedBytes + 6000;
       (await device.allocate(u32, 1000))[Symbol.dispose]();
-      await device.allocate(u32, 1000);
+      // Of another size, or the pool would hand out the same block.
+      await device.allocate(u32, 1200);
       expect(await launchesDuring(countTo(counter, 2, 2))).toBe(1);
     });
 

@@ -225,7 +225,7 @@ describe('grains', () => {
       for (let life = 0, n = 0; life < 12; life++) {
         const { silo, store, crash } = await hostOn(disk, [Tally]);
         const failing = 1 + random(12);
-        store.fault = (_, count) => count === failing && ((store.crashed = true), random(2) ? 'before' : 'after');
+        store.fault = (_, count) => count >= failing && ((store.crashed = true), random(2) ? 'before' : 'after');
         for (; !store.crashed; n++)
           await silo
             .stream('s')

@@ -1,6 +1,8 @@
 import { onTestFinished } from 'vitest';
 import { startWith } from '../../src/silo/start.js';
+import { writeOf } from '../../src/storage/actors/values.js';
 import { MemoryStore } from '../../src/storage/memory-store.js';
+import { FORMAT_VERSION } from '../../src/storage/store.js';
 
 /** Lets everything that is not waiting for a clock happen. */
 export async function settle() {
@@ -71,6 +73,9 @@ export class FaultyStore {
 export async function host(actors, { store = undefined, clock = new ManualClock(), ...grains } = {}) {
   const errors = [];
   const onError = (error, source) => errors.push({ error, ...source });
+  // A new store is marked with its format, which is not among the commits that tests count and fail.
+  const disk = store?.disk ?? store;
+  if (disk && !(await disk.get(['format']))) await disk.commit([writeOf(['format'], FORMAT_VERSION)]);
   const silo = await startWith({ actors, device: 'cpu', grains: { onError, ...grains } }, { store, clock });
   onTestFinished(() => silo.stop({ timeoutMs: 0 }));
   return { silo, clock, errors };
@@ -93,7 +98,8 @@ export function gate() {
 /** The code that a call fails with, or its value. */
 export const codeOf = (call) => call.catch((error) => error.code ?? error.message);
 
-export const keysIn = async (disk, ...prefix) => (await disk.range(prefix)).map(({ key }) => key);
+export const keysIn = async (disk, ...prefix) =>
+  (await disk.range(prefix)).map(({ key }) => key).filter(([first]) => first !== 'format');
 
 export function seeded(seed) {
   return (below) => Math.floor(((seed = (Math.imul(seed, 1664525) + 1013904223) >>> 0) / 2 ** 32) * below);
