@@ -7,10 +7,18 @@ import type { Audience, BulkCall, CallBatch, Engine } from './engine.js';
 import type { Lanes, Parts } from './parts.js';
 import { withBehaviour, type Method, type Plan, type TypePlan } from './plan.js';
 import { ActorStore } from './store/actor-store.js';
+import { Spill } from './store/spill.js';
 import { wire, type Wiring } from './wiring.js';
 import { Workbench } from './workbench.js';
 
 export type MakeLanes = (parts: Parts) => Lanes;
+
+export interface EngineSetting {
+  readonly audience: Audience;
+  readonly makeLanes: MakeLanes;
+  /** The file for cold actors that host memory cannot hold. */
+  readonly spillPath?: string;
+}
 
 /** Keeps the actors, and a runner for their handlers that can be replaced around them. */
 export class ActorEngine implements Engine {
@@ -18,10 +26,11 @@ export class ActorEngine implements Engine {
   readonly #stores: readonly ActorStore[];
   readonly #audience: Audience;
   readonly #makeLanes: MakeLanes;
+  readonly #spill: Spill | undefined;
   #runner: BatchRunner;
 
-  static async start(backend: AnyBackend, plan: Plan, audience: Audience, makeLanes: MakeLanes): Promise<Engine> {
-    const engine = new ActorEngine(backend, plan, audience, makeLanes);
+  static async start(backend: AnyBackend, plan: Plan, setting: EngineSetting): Promise<Engine> {
+    const engine = new ActorEngine(backend, plan, setting);
     try {
       await engine.#runner.lanes.open();
     } catch (error) {
@@ -31,9 +40,10 @@ export class ActorEngine implements Engine {
     return engine;
   }
 
-  private constructor(backend: AnyBackend, plan: Plan, audience: Audience, makeLanes: MakeLanes) {
+  private constructor(backend: AnyBackend, plan: Plan, { audience, makeLanes, spillPath }: EngineSetting) {
     const wiring = wire(plan);
-    const budget = { ...plan.limits };
+    this.#spill = spillPath === undefined ? undefined : new Spill(spillPath);
+    const budget = { ...plan.limits, spill: this.#spill };
     this.#bench = new Workbench(backend);
     const desk = plan.types.some(({ tracking }) => tracking) ? allocateDesk(this.#bench) : undefined;
     // Dense types were promised their room, and key tables make do with what is left.
@@ -64,6 +74,7 @@ export class ActorEngine implements Engine {
   }
 
   async open(type: TypePlan): Promise<ActorStore> {
+    this.#spill?.requireWhole();
     await this.#runner.lanes.calls.pause();
     return this.#stores[type.id];
   }
@@ -82,7 +93,7 @@ export class ActorEngine implements Engine {
   }
 
   close(): Promise<void> {
-    return this.#runner[Symbol.asyncDispose]();
+    return this.#runner[Symbol.asyncDispose]().finally(() => this.#spill?.[Symbol.dispose]());
   }
 
   #runnerFor(wiring: Wiring): BatchRunner {

@@ -139,3 +139,9 @@ export function signatureOf(actor: ActorShape): string {
   if (!signatures.has(actor)) signatures.set(actor, JSON.stringify(actor));
   return signatures.get(actor)!;
 }
+
+export function requireEvent({ name, events }: ActorShape, event: unknown): string {
+  if (typeof event === 'string' && Object.hasOwn(events, event)) return event;
+  const known = Object.keys(events).join(', ') || 'none';
+  throw new GpuActorsError('INVALID_ARGUMENT', `${name} has no event ${describe(event)}. Its events are: ${known}.`);
+}

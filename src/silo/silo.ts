@@ -1,26 +1,24 @@
 import { LocalDevice } from '../device/device.js';
 import type { Device } from '../device/device-types.js';
 import type { WorkOrder } from '../device/work-order.js';
-import type { Engine } from '../engine/engine.js';
-import { findType, type Method, type Plan, type TypePlan } from '../engine/plan.js';
+import { findType, type Method, type Subject, type TypePlan } from '../engine/plan.js';
 import { actorShapeOf, behaviourOf } from '../schema/actor.js';
-import { invalidArgument } from '../schema/codec.js';
-import type { ActorShape } from '../schema/contract.js';
-import { describe } from '../schema/describe.js';
+import { requireEvent, type ActorShape } from '../schema/contract.js';
 import { GpuActorsError } from '../schema/errors.js';
-import type { Consumers } from './audience.js';
+import type { Store } from '../storage/store.js';
 import { allWork, manyWork } from './bulk-work.js';
 import { endpointOf, type Endpoint } from './call-batch.js';
 import type { ActorCallOptions, CallOptions, Silo } from './client-types.js';
+import { stopCore, type Core } from './core.js';
 import { checkOptions, expiryError, watch } from './deadline.js';
-import type { Durability } from './durable/durability.js';
+import { stopped } from './grains/checks.js';
 import type { Grains } from './grains/hosting.js';
 import { makeHostColumn } from './host-column.js';
 import { queriesOf } from './queries.js';
 import { referenceClass, type Caller, type ReferenceClass } from './reference.js';
 import { checkName, onceFor, recentReplies, singleWork, type Once, type ReplyKeeper } from './repeatable.js';
-import type { Scheduler } from './scheduler.js';
 import { SingleLane } from './single-lane.js';
+import type { EventSources } from './streams/stream.js';
 import { patchTableWork, setTablesWork } from './table-work.js';
 import { Task, type Work } from './task.js';
 
@@ -30,17 +28,12 @@ interface References {
   readonly All: ReferenceClass;
 }
 
-export interface SiloParts {
-  readonly plan: Plan;
-  readonly engine: Engine;
+export interface SiloParts extends Core {
   /** For the device's own arrays and kernels. */
   readonly order: WorkOrder;
-  readonly scheduler: Scheduler;
-  readonly consumers: Consumers;
   readonly grains: Grains;
-  readonly durability: Durability | undefined;
-  /** Called last of all when it stops. */
-  closeStore(): Promise<void> | undefined;
+  /** The store that it opened, and closes last of all. */
+  readonly folder: Store | undefined;
 }
 
 /** A silo with one engine, in this process. */
@@ -119,14 +112,7 @@ export class LocalSilo implements Silo {
   }
 
   events(type: unknown, name: unknown, options: { consumer?: string; signal?: AbortSignal } = {}): never {
-    if (this.#draining) throw stopped('events()');
-    const hosted = this.#typeOf(actorShapeOf(type));
-    const subject = this.#parts.plan.events.find((event) => event.type === hosted && event.name === name);
-    if (!subject) {
-      throw invalidArgument(
-        `${hosted.actor.name} has no event ${describe(name)}. Its events are: ${Object.keys(hosted.actor.events).join(', ') || 'none'}.`,
-      );
-    }
+    const subject = this.#eventOf(type, name, 'events()');
     const { signal } = checkOptions(options, 'events()');
     const consumer = checkName(options.consumer, 'events(): consumer');
     const { consumers, durability } = this.#parts;
@@ -135,6 +121,13 @@ export class LocalSilo implements Silo {
       durability && consumer ? durability.subscribe(subject, consumer, signal) : consumers.subscribe(subject, signal)
     ) as never;
   }
+
+  /** The same, as streams see them. */
+  readonly eventSources: EventSources = {
+    open: (type, name, options) => this.events(type, name, options),
+    forget: async (type, name, consumer) =>
+      this.#parts.durability?.forget(this.#eventOf(type, name, 'forget()'), consumer),
+  };
 
   deadLetters(): ReturnType<Silo['deadLetters']> {
     return this.#parts.consumers.readDeadLetters();
@@ -167,14 +160,7 @@ export class LocalSilo implements Silo {
   }
 
   #drainActors(): Promise<void> {
-    const { consumers, scheduler, engine, durability, closeStore } = this.#parts;
-    return (this.#draining = new Promise<void>((resolve) => scheduler.after(resolve))
-      .then(() => durability?.close())
-      .then(() => {
-        consumers.stop();
-        return engine.close();
-      })
-      .finally(closeStore));
+    return (this.#draining = stopCore(this.#parts).finally(() => this.#parts.folder?.close()));
   }
 
   #typeOf(actor: ActorShape): TypePlan {
@@ -188,6 +174,13 @@ export class LocalSilo implements Silo {
         ? `This silo hosts ${actor.name} with another contract. Use the same one, or start another silo.`
         : `This silo does not host ${actor.name}. List its implementation in startSilo({ actors }).`,
     );
+  }
+
+  #eventOf(type: unknown, name: unknown, what: string): Subject {
+    if (this.#draining) throw stopped(what);
+    const hosted = this.#typeOf(actorShapeOf(type));
+    requireEvent(hosted.actor, name);
+    return this.#parts.plan.events.find((event) => event.type === hosted && event.name === name)!;
   }
 
   #referencesTo(type: unknown): References {
@@ -267,6 +260,3 @@ export class LocalSilo implements Silo {
     return options;
   }
 }
-
-const stopped = (what: string): GpuActorsError =>
-  new GpuActorsError('STOPPED', `${what} was called after its silo was stopped. Start another silo.`);

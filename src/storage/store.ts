@@ -20,6 +20,8 @@ export const MAX_KEY_BYTES = 1500;
 
 /** An ordered map with one writer. Reads see every commit that has settled, and the caller owns what they give. */
 export interface Store {
+  /** The name of a file on the same disk, which its user may make for data that need not outlive the process. */
+  readonly scratchPath?: string;
   get(key: StoreKey): Promise<Uint8Array | undefined>;
   /** The entries whose keys start with `prefix`, in order, and past `after` if that is given. */
   range(prefix: StoreKey, options?: { after?: StoreKey; limit?: number }): Promise<StoreEntry[]>;

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { actor, f64, u32, u8 } from 'gpu-actors';
+import { actor, f64, Grain, u32, u8 } from 'gpu-actors';
 import { expectRejection, upTo } from '../silo/fixtures.js';
 import { start } from '../support/silo.js';
 import { TestStore } from './fixtures.js';
@@ -87,4 +87,26 @@ test('refuses a bad name, and one consumer too many', async () => {
   const silo = await open(new TestStore());
   for (const name of ['', 7, 'x'.repeat(257), '\udc00']) expect(() => subscribe(silo, name)).toThrow(/consumer is/);
   await expectRejection(upTo(101, (i) => subscribe(silo, `c${i}`))[100].next(), 'LIMIT_EXCEEDED');
+});
+
+test('forgets a consumer on request, and one whose grain unsubscribes', async () => {
+  class Listener extends Grain {
+    static id = 'Listener';
+    async hear() {}
+    async listen(on) {
+      const events = this.context.silo.stream(Bell, 'rang');
+      await (on ? this.context.subscribe(events, 'hear') : this.context.unsubscribe(events));
+    }
+  }
+  const store = new TestStore();
+  const silo = await start({ actors: [bells, Listener], device: 'cpu' }, { store });
+  const feed = subscribe(silo, 'away');
+  // More than the number of consumers that an event may have.
+  for (let i = 0; i < 202; i++) await silo.get(Listener, 0).listen(i % 2 === 0);
+  await ring(silo);
+  expect(await store.bytes('actors', 'event')).toBeGreaterThan(0);
+  await silo.stream(Bell, 'rang').forget('away');
+  expect(await feed.next()).toEqual({ done: true });
+  await ring(silo);
+  expect(await store.bytes('actors', 'event')).toBe(0);
 });

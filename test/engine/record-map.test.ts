@@ -1,19 +1,28 @@
+import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { RecordMap } from '../../src/engine/store/record-map.js';
+import { Spill } from '../../src/engine/store/spill.js';
+import { temporaryFolder } from '../support/folder.js';
 
 // Records of 9000 words fill a page after a few dozen, and 3000 keys outgrow the first buckets.
 test.each([
   { recordWords: 1, keyStart: 0, keyWords: 1, keys: 3000 },
   { recordWords: 6, keyStart: 2, keyWords: 3, keys: 1500 },
   { recordWords: 9000, keyStart: 1, keyWords: 2, keys: 150 },
-])('a RecordMap holds what a Map does, with %o', ({ recordWords, keyStart, keyWords, keys }) => {
+  { recordWords: 40_000, keyStart: 1, keyWords: 2, keys: 90, spills: true },
+])('a RecordMap holds what a Map does, with %o', ({ recordWords, keyStart, keyWords, keys, spills }) => {
   const blank = () => ({ records: new Uint32Array(2 * recordWords), extras: new Uint32Array(4) });
   const wordsOf = (key) => Uint32Array.from({ length: keyWords }, (_, i) => (i === keyWords - 1 ? key : 7));
   const steps = fc.array(fc.tuple(fc.nat(keys), fc.nat(2)), { minLength: 3 * keys, maxLength: 3 * keys });
 
   for (const history of fc.sample(fc.noBias(steps), { seed: 1, numRuns: 4 })) {
-    const [map, model, page] = [new RecordMap(recordWords, keyStart, keyWords), new Map(), blank()];
+    using spill = spills ? new Spill(join(temporaryFolder(), 'spill')) : undefined;
+    const [map, model, page] = [new RecordMap(recordWords, keyStart, keyWords, spill), new Map(), blank()];
+    // Now and then the disk is full.
+    const write = spill?.write.bind(spill);
+    let writes = 0;
+    if (spill) spill.write = (...args) => ++writes % 7 !== 0 && write(...args);
     const take = (key) => {
       const stamp = model.get(key);
       expect(map.take(wordsOf(key), 0, page, 0)).toBe(model.delete(key));
@@ -30,7 +39,9 @@ test.each([
       page.extras.set([stamp, key], 2);
       map.add(page, 1);
       model.set(key, stamp);
+      spill?.trim(0);
     });
+    if (spill) expect(writes).toBeGreaterThan(20);
 
     const listed = [...map.pages()].flatMap((words) =>
       Array.from({ length: words.length / recordWords }, (_, i) => words[i * recordWords + keyStart + keyWords - 1]),

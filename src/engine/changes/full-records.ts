@@ -1,6 +1,6 @@
 import { bytesOf } from '../../schema/storage.js';
 import type { TypePlan } from '../plan.js';
-import type { Page } from '../store/record-map.js';
+import type { Page } from '../store/record-pages.js';
 import { newRecord, PAGE_WORDS, PART, partsOf, RECORD_WORDS, type Geometry } from './record.js';
 
 /** Actors on the host, side by side. Each has the same number of words, and its packed state has at most one gap. */

@@ -2,7 +2,7 @@ import { bytesOf } from '../../schema/storage.js';
 import { UPKEEP_LANES } from '../code/upkeep.js';
 import type { TypePlan } from '../plan.js';
 import type { ActorStore } from '../store/actor-store.js';
-import type { Page } from '../store/record-map.js';
+import type { Page } from '../store/record-pages.js';
 import type { Workbench } from '../workbench.js';
 import { actorsIn, fullRecords } from './full-records.js';
 import { harvestRoutine, restoreRoutine, roomFor } from './kernels.js';

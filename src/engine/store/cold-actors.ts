@@ -7,7 +7,8 @@ import { ACTIVE, RESTING } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
 import { Scratch } from '../scratch.js';
 import type { Workbench } from '../workbench.js';
-import { countDistinct, RecordMap, type Page } from './record-map.js';
+import { countDistinct, RecordMap } from './record-map.js';
+import type { Page } from './record-pages.js';
 import { isShortage, type MemoryBudget, type SlotTable } from './slot-table.js';
 import { keyWordsOf } from './stored-keys.js';
 
@@ -50,7 +51,7 @@ export class ColdActors {
       records: new Uint32Array((this.#perTransfer * type.slotBytes) / 4),
       extras: new Uint32Array(2 * this.#perTransfer),
     };
-    this.records = new RecordMap(type.slotBytes / 4, type.keyOffset / 4, this.#keyWords);
+    this.records = new RecordMap(type.slotBytes / 4, type.keyOffset / 4, this.#keyWords, budget.spill);
     this.#charge(table.limit);
   }
 
@@ -120,7 +121,7 @@ export class ColdActors {
 
   #charge(keys: number): void {
     this.#keysInTable += keys;
-    this.#budget.hostBytes -= keys * hostBytesOf(this.#type);
+    this.#budget.hostBytes -= keys * hostBytesOf(this.#type, this.#budget);
   }
 
   /** Linear probing cannot drop a key cheaply, so all leave. Then some of the actors that had turns come back. */
@@ -139,12 +140,13 @@ export class ColdActors {
         if (life === 0) continue;
         bytes[i * slotBytes + this.#lifeOffset] = RESTING;
         this.records.add(this.#transfer, i);
-        this.#budget.hostBytes -= hostBytesOf(this.#type);
+        this.#budget.hostBytes -= hostBytesOf(this.#type, this.#budget);
         // Taken evenly from the whole table, or they would crowd one end of it and make searches there very long.
         if (life !== ACTIVE || filled + this.#keyWords > (recent.length * (first + i + 1)) / capacity) continue;
         for (let word = 0; word < this.#keyWords; word++)
           recent[filled++] = this.#transfer.records[(i * slotBytes + keyOffset) / 4 + word];
       }
+      this.#budget.spill?.trim(this.#budget.hostBytes);
     }
     await this.#table.clear();
     this.#charge(-this.#keysInTable);
@@ -163,16 +165,19 @@ function reserveUpTo(scratch: Scratch, rows: number, rowBytes: number): number {
   }
 }
 
-const hostBytesOf = (type: TypePlan): number => type.slotBytes + OVERHEAD_BYTES;
+const hostBytesOf = (type: TypePlan, { spill }: MemoryBudget): number =>
+  (spill ? 4 * keyWordsOf(type) : type.slotBytes) + OVERHEAD_BYTES;
 
 /** How many more actors of a type the host could hold. */
-export const hostRoomFor = (type: TypePlan, budget: MemoryBudget): number =>
-  Math.max(0, Math.floor(budget.hostBytes / hostBytesOf(type)));
+export function hostRoomFor(type: TypePlan, budget: MemoryBudget): number {
+  if (budget.spill && !budget.spill.trim(budget.hostBytes)) return 0;
+  return Math.max(0, Math.floor(budget.hostBytes / hostBytesOf(type, budget)));
+}
 
 export const noHostRoom = ({ actor }: TypePlan, cause?: GpuActorsError): GpuActorsError =>
   new GpuActorsError(
     'OUT_OF_MEMORY',
     `${cause?.message ?? `The device has no room for more of ${actor.name}.`} ` +
-      'Host memory cannot take the rest either: remove actors, or raise limits.hostBytes.',
+      'The host cannot take the rest either: remove actors, or raise limits.hostBytes. With storage, check that the disk has room.',
     cause && { cause },
   );

@@ -9,7 +9,8 @@ import { claimRoutine, countRoutine, installRoutine, moveRoutine, UPKEEP_LANES }
 import type { TypePlan } from '../plan.js';
 import type { Scratch } from '../scratch.js';
 import type { Workbench } from '../workbench.js';
-import type { Page } from './record-map.js';
+import type { Page } from './record-pages.js';
+import type { Spill } from './spill.js';
 import { keyWordsOf } from './stored-keys.js';
 
 const FIRST_TABLE_BYTES = 64 << 10;
@@ -21,6 +22,8 @@ const GROWTH = 1.5;
 export interface MemoryBudget {
   deviceBytes: number;
   hostBytes: number;
+  /** With it, `hostBytes` is charged only for cold actors' keys, and their state has what is left. */
+  readonly spill?: Spill;
 }
 
 interface Slots {

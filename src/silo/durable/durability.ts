@@ -73,7 +73,7 @@ export class Durability implements Audience {
 
   /** It takes over from any other feed of that name. */
   subscribe(subject: Subject, consumer: string, signal: AbortSignal | undefined): NamedFeed {
-    const log = this.journal.events.find((each) => each.subject === subject)!;
+    const log = this.#logOf(subject);
     if (!this.#feeds.has(log)) this.#feeds.set(log, new Map());
     const feeds = this.#feeds.get(log)!;
     const joining = new Promise<Error | undefined>((resolve) =>
@@ -94,6 +94,19 @@ export class Durability implements Audience {
     return feed;
   }
 
+  /** Ends a named consumer, and drops the events that were kept only for it. */
+  forget(subject: Subject, consumer: string): Promise<void> {
+    const log = this.#logOf(subject);
+    this.#feeds.get(log)?.get(consumer)?.end();
+    return new Promise((release, fail) =>
+      this.#scheduler.after(() => {
+        log.forget(consumer);
+        this.#review();
+        this.gate.hold({ release, fail }, true);
+      }),
+    );
+  }
+
   /** For once the scheduler has run its last job. */
   async close(): Promise<void> {
     await this.gate.flush();
@@ -112,6 +125,10 @@ export class Durability implements Audience {
         for (const feed of this.#allFeeds()) feed.wake();
       },
     };
+  }
+
+  #logOf(subject: Subject): EventLog {
+    return this.journal.events.find((each) => each.subject === subject)!;
   }
 
   #allFeeds(): NamedFeed[] {

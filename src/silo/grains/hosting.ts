@@ -1,9 +1,8 @@
 import { actorShapeOf } from '../../schema/actor.js';
-import { invalidArgument } from '../../schema/codec.js';
-import { describe } from '../../schema/describe.js';
+import { requireEvent } from '../../schema/contract.js';
 import type { Store } from '../../storage/store.js';
 import type { Silo, SiloOptions } from '../client-types.js';
-import { EventStream, NamedStream, type WithHost } from '../streams/stream.js';
+import { EventStream, NamedStream, type EventSources, type WithHost } from '../streams/stream.js';
 import { requireGrainClass, stopped } from './checks.js';
 import type { Clock } from './clock.js';
 import type { Host } from './host.js';
@@ -11,6 +10,7 @@ import { unhostedReference, type Origin } from './reference.js';
 
 export interface Surroundings {
   readonly silo: Silo;
+  readonly events: EventSources;
   /** The silo's durable store, which its owner closes after `stop`. With none, everything is kept in memory. */
   readonly store?: Store;
   readonly clock?: Clock;
@@ -47,13 +47,7 @@ export class Grains {
 
   stream([name, event]: unknown[], origin?: Origin): object {
     if (event === undefined) return new NamedStream(name, this.#withHost, origin);
-    const type = actorShapeOf(name);
-    if (typeof event !== 'string' || !Object.hasOwn(type.events, event)) {
-      const known = Object.keys(type.events).join(', ') || 'none';
-      throw invalidArgument(`${type.name} has no event ${describe(event)}. Its events are: ${known}.`);
-    }
-    const { silo } = this.#surroundings;
-    return new EventStream(type.name, event, (options) => silo.events(name as never, event as never, options));
+    return new EventStream(name, requireEvent(actorShapeOf(name), event), this.#surroundings.events);
   }
 
   async transaction([work, options]: unknown[], origin?: Origin): Promise<unknown> {

@@ -1,3 +1,4 @@
+import { actorShapeOf } from '../../schema/actor.js';
 import { invalidArgument } from '../../schema/codec.js';
 import { describe } from '../../schema/describe.js';
 import type { CallOptions } from '../client-types.js';
@@ -19,6 +20,7 @@ function checkReadOptions(options: unknown = {}, what: string): ReadOptions {
 abstract class Source implements StreamSource<unknown> {
   abstract items(options?: ReadOptions): AsyncIterableIterator<unknown>;
   abstract batches(options?: ReadOptions): AsyncIterableIterator<unknown[]>;
+  abstract forget(consumer: string): Promise<void>;
 
   [Symbol.asyncIterator](): AsyncIterator<unknown> {
     return this.items();
@@ -109,22 +111,35 @@ export class NamedStream extends Source implements Stream<unknown> {
   }
 }
 
+/** Where actors' events come from. */
+export interface EventSources {
+  open(type: unknown, event: string, options: ReadOptions): AsyncIterable<unknown>;
+  forget(type: unknown, event: string, consumer: string): Promise<void>;
+}
+
 /** An actor type's events, as a stream whose items are batches of them. */
 export class EventStream extends Source {
   readonly actorName: string;
   readonly event: string;
-  readonly #open: (options: ReadOptions) => AsyncIterable<unknown>;
+  readonly #type: unknown;
+  readonly #sources: EventSources;
 
-  constructor(actorName: string, event: string, open: (options: ReadOptions) => AsyncIterable<unknown>) {
+  constructor(type: unknown, event: string, sources: EventSources) {
     super();
-    this.actorName = actorName;
+    this.actorName = actorShapeOf(type).name;
     this.event = event;
-    this.#open = open;
+    this.#type = type;
+    this.#sources = sources;
   }
 
   items(options?: ReadOptions): AsyncIterableIterator<unknown> {
     const { consumer, signal } = checkReadOptions(options, 'items()');
-    return this.#open({ consumer, signal })[Symbol.asyncIterator]() as AsyncIterableIterator<unknown>;
+    const feed = this.#sources.open(this.#type, this.event, { consumer, signal });
+    return feed[Symbol.asyncIterator]() as AsyncIterableIterator<unknown>;
+  }
+
+  async forget(consumer: string): Promise<void> {
+    await this.#sources.forget(this.#type, this.event, requireName(consumer, "A consumer's name"));
   }
 
   batches(options?: ReadOptions): AsyncIterableIterator<unknown[]> {

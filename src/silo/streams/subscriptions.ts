@@ -84,7 +84,7 @@ export class Subscriptions {
       const log = this.#host.streams.logOf(address[0]);
       log.remove(subscriber.consumer);
       await log.sync();
-    }
+    } else if (subscriber) await (stream as EventStream).forget(subscriber.consumer);
     if (!this.#subscribers.has(JSON.stringify(storeKey))) await this.#commit(storeKey, undefined, 'unsubscribe()');
   }
 

@@ -29,6 +29,8 @@ export interface StreamSource<T> extends AsyncIterable<T> {
   batches(options?: ReadOptions): AsyncIterableIterator<T[]>;
   /** Calls the handler with one item at a time, and awaits it. */
   subscribe(handler: (item: T) => unknown, options?: ReadOptions): Subscription;
+  /** Ends a named consumer, and drops the items that were kept only for it. */
+  forget(consumer: string): Promise<void>;
 }
 
 export interface Stream<T> extends StreamSource<T> {
@@ -37,8 +39,6 @@ export interface Stream<T> extends StreamSource<T> {
   publish(item: T, options?: PublishOptions): Promise<void>;
   /** Publishes all the items or none. */
   publishAll(items: Iterable<T>, options?: PublishOptions): Promise<void>;
-  /** Ends a named consumer, and drops the items that were kept only for it. */
-  forget(consumer: string): Promise<void>;
 }
 
 export interface EventBatch<C extends Contract, E extends keyof C['events']> {

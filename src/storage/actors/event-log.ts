@@ -89,6 +89,10 @@ export class EventLog {
     return known === null ? this.#missed(consumer) : undefined;
   }
 
+  forget(consumer: string): void {
+    if (this.#consumers.delete(consumer)) this.#hasChanged = true;
+  }
+
   acknowledge(consumer: string, position: Position): void {
     if (!this.#consumers.get(consumer)) return;
     this.#consumers.set(consumer, position);

@@ -23,6 +23,9 @@ export interface Sealed {
   onDurable(): void;
 }
 
+/** How much of a snapshot goes in one commit while no call is waiting. */
+const IDLE_SWEEP_BYTES = 64 << 20;
+
 interface StoredType {
   /** Nothing if the type is new to the store. */
   readonly description: Description | undefined;
@@ -88,8 +91,7 @@ export class Journal<Reply = unknown> {
     for (const type of plan.types) {
       const { description, isOutdated, log } = this.#types[type.id];
       const { name, version, key, state } = type.actor;
-      // A log that is due a snapshot gets it now, or a process that is often restarted might never finish one.
-      if (description && !isOutdated && !log.isDueSnapshot) continue;
+      if (description && !isOutdated) continue;
       const records = await log.rewrite((await engine.open(type)).recorder!);
       writes.push(records, [writeOf(['actors', 'type', name], { version, key, state })]);
     }
@@ -97,6 +99,14 @@ export class Journal<Reply = unknown> {
     const all = [...writes, rest.writes].flat();
     if (all.length > 0) await this.store.commit(all);
     rest.onDurable();
+    for (const type of plan.types) await this.#finishSnapshot(type);
+  }
+
+  /** A snapshot that is due is made now, or a process that is often restarted might never finish one. */
+  async #finishSnapshot(type: TypePlan): Promise<void> {
+    const recorder = (await this.#engine.open(type)).recorder!;
+    while (recorder.isSweeping)
+      await this.store.commit(await this.#types[type.id].log.seal(recorder, IDLE_SWEEP_BYTES));
   }
 
   async #restore(type: TypePlan): Promise<void> {

@@ -55,7 +55,7 @@ export class TypeLog {
     return this.#head.draws;
   }
 
-  get isDueSnapshot(): boolean {
+  get #isDueSnapshot(): boolean {
     return this.#head.bytes > Math.max(this.#settings.minLogBytes, GROWTH * this.#head.snapshotBytes);
   }
 
@@ -83,13 +83,13 @@ export class TypeLog {
   }
 
   /** The writes for what has changed, and for the next stretch of any snapshot. */
-  async seal(recorder: Recorder): Promise<StoreWrite[]> {
-    const [changes, isDue, before] = [await recorder.take(), this.isDueSnapshot, this.#head.bytes];
+  async seal(recorder: Recorder, minSweepBytes = this.#settings.minSweepBytes): Promise<StoreWrite[]> {
+    const [changes, isDue, before] = [await recorder.take(), this.#isDueSnapshot, this.#head.bytes];
     if (changes.length === 0 && !recorder.isSweeping && !isDue) return [];
     // A snapshot begins with a commit, so that the records that it keeps start with whole batches.
     if (isDue && !recorder.isSweeping) this.#beginSweep(recorder);
     const writes = this.#append(changes);
-    const sweepBytes = this.#settings.minSweepBytes + SWEEP_PACE * (this.#head.bytes - before);
+    const sweepBytes = minSweepBytes + SWEEP_PACE * (this.#head.bytes - before);
     return [...writes, ...(recorder.isSweeping ? await this.#sweep(recorder, sweepBytes) : []), this.headWrite];
   }
 

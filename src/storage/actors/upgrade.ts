@@ -3,7 +3,8 @@ import { geometryOf, hasDraws, PAGE_WORDS, partsOf, RECORD_WORDS, type Geometry 
 import { EMPTY_WORD } from '../../engine/code/slot.js';
 import type { Engine } from '../../engine/engine.js';
 import type { Method, TypePlan } from '../../engine/plan.js';
-import { RecordMap, type Page } from '../../engine/store/record-map.js';
+import { RecordMap } from '../../engine/store/record-map.js';
+import type { Page } from '../../engine/store/record-pages.js';
 import { storedKeys } from '../../engine/store/stored-keys.js';
 import { decoderOf } from '../../schema/codec.js';
 import type { ActorShape } from '../../schema/contract.js';

@@ -45,6 +45,7 @@ export async function openLmdbStore(given: string): Promise<Store> {
 }
 
 class LmdbStore implements Store {
+  readonly scratchPath: string;
   readonly #folder: string;
   readonly #database: Database;
   readonly #lock: Disposable;
@@ -54,6 +55,7 @@ class LmdbStore implements Store {
   #closing: Promise<void> | undefined;
 
   constructor(folder: string, database: Database, lock: Disposable) {
+    this.scratchPath = join(folder, 'scratch');
     this.#folder = folder;
     this.#database = database;
     this.#lock = lock;

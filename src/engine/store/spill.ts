@@ -1,0 +1,113 @@
+import { closeSync, openSync, readSync, rmSync, writeSync } from 'node:fs';
+import { GpuActorsError } from '../../schema/errors.js';
+import { mix } from '../code/key-table.js';
+
+/** Something whose pages can move to the file. */
+export interface Spiller {
+  /** Moves one page out. It gives nothing if it has none to move, and false if the disk refused. */
+  spillPage(): boolean | undefined;
+}
+
+function checksumOf(words: Uint32Array, start: number, length: number, position: number): number {
+  let hash = position | 0;
+  for (let at = start; at < start + length; at++) hash = mix(words[at], hash);
+  return hash >>> 0;
+}
+
+/**
+ * A file that holds the records for which host memory has no room, each followed by its checksum. The log has them all
+ * too, so it is never synced, and it has no name, so it goes with the process.
+ */
+export class Spill implements Disposable {
+  /** The size of the pages that are in memory. */
+  residentBytes = 0;
+  readonly spillers = new Set<Spiller>();
+  readonly #path: string;
+  #file: number | undefined;
+  #end = 0;
+  /** The places that have been given back, by their size. */
+  readonly #vacant = new Map<number, number[]>();
+  #failure: GpuActorsError | undefined;
+
+  constructor(path: string) {
+    this.#path = path;
+  }
+
+  /** Moves pages out until those left take at most so much. Gives false if the disk refused one. */
+  trim(bytes: number): boolean {
+    for (const spiller of this.spillers) {
+      let moved: boolean | undefined = true;
+      while (moved && this.residentBytes > bytes) moved = spiller.spillPage();
+      if (moved === false) return false;
+    }
+    return true;
+  }
+
+  /** Gives the place of a page's records, or nothing if the disk refused them. */
+  add(records: Uint32Array, words: number): number | undefined {
+    const bytes = 4 * (records.length + records.length / words);
+    const place = this.#vacant.get(bytes)?.pop() ?? (this.#end += bytes) - bytes;
+    if (this.write(place, 0, records, words)) return place;
+    this.free(place, records.length / words, words);
+    return undefined;
+  }
+
+  free(place: number, count: number, words: number): void {
+    const bytes = 4 * count * (words + 1);
+    if (!this.#vacant.get(bytes)?.push(place)) this.#vacant.set(bytes, [place]);
+  }
+
+  /** Writes records from number `first` of a page on, and gives whether the disk took them. */
+  write(place: number, first: number, records: Uint32Array, words: number): boolean {
+    const start = place + 4 * first * (words + 1);
+    const stored = new Uint32Array(records.length + records.length / words);
+    for (let from = 0, to = 0; from < records.length; from += words, to += words + 1) {
+      for (let word = 0; word < words; word++) stored[to + word] = records[from + word];
+      stored[to + words] = checksumOf(records, from, words, start + 4 * to);
+    }
+    try {
+      return writeSync(this.#open(), stored, 0, stored.byteLength, start) === stored.byteLength;
+    } catch {
+      return false;
+    }
+  }
+
+  /** Fills `records` from number `first` of a page on. */
+  read(place: number, first: number, records: Uint32Array, words: number): void {
+    const start = place + 4 * first * (words + 1);
+    const stored = new Uint32Array(records.length + records.length / words);
+    try {
+      readSync(this.#open(), stored, 0, stored.byteLength, start);
+    } catch (cause) {
+      this.#fail('STORAGE_ERROR', (cause as Error).message);
+    }
+    for (let from = 0, to = 0; to < records.length; from += words + 1, to += words) {
+      if (stored[from + words] !== checksumOf(stored, from, words, start + 4 * from))
+        this.#fail('STORAGE_DAMAGED', 'one does not match its checksum');
+      for (let word = 0; word < words; word++) records[to + word] = stored[from + word];
+    }
+  }
+
+  /** After a failed read some actors are missing from memory, so nothing more may be committed. */
+  requireWhole(): void {
+    if (this.#failure) throw this.#failure;
+  }
+
+  #fail(code: 'STORAGE_ERROR' | 'STORAGE_DAMAGED', problem: string): never {
+    const message = `Cold actors cannot be read back from ${this.#path}: ${problem}. Check the disk, and start another silo, which recovers them from the log.`;
+    throw (this.#failure = new GpuActorsError(code, message));
+  }
+
+  #open(): number {
+    if (this.#file === undefined) {
+      this.#file = openSync(this.#path, 'w+');
+      rmSync(this.#path);
+    }
+    return this.#file;
+  }
+
+  [Symbol.dispose](): void {
+    if (this.#file !== undefined) closeSync(this.#file);
+    this.#file = undefined;
+  }
+}
