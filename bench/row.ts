@@ -46,6 +46,8 @@ export const FULL_SIZES = {
   /** In each round of single calls: one at a time, and in waves of 1,024. */
   loneCalls: 20_000,
   waves: 250,
+  durableWaves: 50,
+  grainWaves: 50,
   /** The rows of each call that fills a silo. */
   fillRows: 1024,
   zipfRows: 2 ** 20,
@@ -70,6 +72,8 @@ export const QUICK_SIZES: Sizes = {
   bulkRows: { cpu: 10_000, cuda: 500 },
   loneCalls: 20,
   waves: 1,
+  durableWaves: 1,
+  grainWaves: 1,
   fillRows: 128,
   zipfRows: 500,
   liveActors: { dense: 1200, hashed: 700 },

@@ -1,11 +1,11 @@
-import { dense } from 'gpu-actors';
+import { dense, startSilo } from 'gpu-actors';
 import { startBareRing, startLaunches, type Counters } from '../cuda/counters.js';
 import { medianMicroseconds, millionsPerSecond, requireReplies } from '../measure.js';
-import type { Baseline, Row, Setting } from '../row.js';
+import type { Baseline, Row, Setting, Trial } from '../row.js';
 import { startSensors } from '../sensors.js';
 import { checkerOf, uniformWorkload } from '../workload.js';
 
-const IN_FLIGHT = 1024;
+export const IN_FLIGHT = 1024;
 
 const oneAtATime: Row['subject'] = async (setting) => {
   const workload = uniformWorkload(setting.sizes.actors, setting.sizes.loneCalls);
@@ -52,10 +52,14 @@ const launchThenPoll: Baseline = {
   start: counting(startLaunches),
 };
 
-const inWaves: Row['subject'] = async (setting) => {
-  const workload = uniformWorkload(setting.sizes.actors, setting.sizes.waves * IN_FLIGHT);
+export async function inWaves(
+  setting: Setting,
+  waves = setting.sizes.waves,
+  start = startSilo,
+): Promise<Required<Trial>> {
+  const workload = uniformWorkload(setting.sizes.actors, waves * IN_FLIGHT);
   const { actors, keys, values } = workload;
-  const { silo, Sensor } = await startSensors(dense(actors), setting);
+  const { silo, Sensor } = await startSensors(dense(actors), setting, start);
   const replies = new Float64Array(keys.length);
   async function callAll(): Promise<void> {
     for (let first = 0; first < keys.length; first += IN_FLIGHT) {
@@ -68,7 +72,7 @@ const inWaves: Row['subject'] = async (setting) => {
     }
   }
   return { run: () => millionsPerSecond(keys.length, callAll), check: checkerOf('The silo', workload, () => replies) };
-};
+}
 
 const barePromises: Baseline = {
   name: 'bare promises',

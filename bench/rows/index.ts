@@ -4,7 +4,9 @@ import { CALL_ROWS } from './calls.js';
 import { CHAIN_ROWS } from './chain.js';
 import { CPU_KERNEL_ROWS } from './cpu-kernels.js';
 import { DRIVER_ROWS } from './driver.js';
+import { DURABLE_ROWS } from './durable.js';
 import { GPU_KERNEL_ROWS } from './gpu-kernels.js';
+import { GRAIN_ROWS } from './grains.js';
 import { LIVE_ROWS } from './live.js';
 import { MEMORY_ROWS } from './memory.js';
 import { ORDER_ROWS } from './orders.js';
@@ -23,6 +25,8 @@ const rows = [
   ...STARTUP_ROWS,
   ...GPU_KERNEL_ROWS,
   ...DRIVER_ROWS,
+  ...DURABLE_ROWS,
+  ...GRAIN_ROWS,
 ];
 
 export const ROWS: readonly Row[] = ['cuda', 'cpu'].flatMap((device) => rows.filter((row) => row.device === device));

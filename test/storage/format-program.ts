@@ -1,0 +1,88 @@
+// One of everything that a folder can hold. Folders in formats/ were written by `fill`, so neither it nor these types may
+// change. To add a format's folder: npx tsx test/storage/format-program.ts test/storage/formats/N.tar.gz
+import { execFileSync } from 'node:child_process';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { actor, array, bool, dense, f32, f64, Grain, i64, startSilo, struct, text, u32, u8 } from 'gpu-actors';
+
+export const Cell = actor('Cell', {
+  key: dense(10),
+  state: { flag: bool, wide: i64, draw: f64 },
+  messages: { set: { args: { wide: i64 }, returns: f64 }, leave: {} },
+  events: { changed: { wide: i64 } },
+});
+
+export const Sheet = actor('Sheet', {
+  key: text(12),
+  version: 3,
+  state: { title: text(9), points: array(struct({ x: f32, tag: u8 }), 600) },
+  tables: { weights: array(f32) },
+  messages: { put: { args: { at: u32, title: text(9) } }, weight: { readonly: true, args: { at: u32 }, returns: f32 } },
+});
+
+export class Note extends Grain {
+  static id = 'Note';
+  state = { value: undefined, heard: [] };
+
+  async keep(value) {
+    this.state.value = value;
+    await this.context.setReminder('yearly', { periodMs: 100 * 365 * 86_400_000 });
+    await this.context.subscribe(this.context.silo.stream('news'), 'hear');
+    await this.context.save();
+  }
+
+  async hear(items) {
+    this.state.heard.push(...items);
+    await this.context.save();
+  }
+
+  async onReminder() {}
+
+  async read() {
+    return { ...this.state, reminders: (await this.context.reminders()).map(({ name }) => name) };
+  }
+}
+
+export const actors = [
+  Cell.implement({
+    set({ state, emit, random }, { wide }) {
+      state.flag = true;
+      state.wide = wide;
+      emit.changed({ wide });
+      return (state.draw = random());
+    },
+    leave: ({ remove }) => remove(),
+  }),
+  Sheet.implement({
+    put({ state }, { at, title }) {
+      state.title = title;
+      state.points[at] = { x: at / 2, tag: 7 };
+    },
+    weight: ({ tables }, { at }) => tables.weights[at],
+  }),
+  Note,
+];
+
+export const VALUE = { at: new Date(5), tags: new Map([['a', 1n]]), bytes: Float32Array.of(1.5) };
+
+export async function fill(silo) {
+  silo.events(Cell, 'changed', { consumer: 'late' });
+  await silo.stream('news').items({ consumer: 'late' }).return();
+  await silo.many(Cell, Uint32Array.of(1, 2, 9)).set({ wide: BigInt64Array.of(-1n, 2n, 2n ** 60n) });
+  await silo.get(Cell, 2).leave();
+  await silo.get(Cell, 3, { idempotencyKey: 'once' }).set({ wide: 3n });
+  await silo.setTables(Sheet, { weights: Float32Array.of(0.5, 0.25) });
+  for (const at of [0, 599]) await silo.get(Sheet, 'größe').put({ at, title: 'süß' });
+  await silo.get(Note, 'n').keep({ ...VALUE, self: silo.get(Note, 'n') });
+  await silo.stream('news').publish('first');
+}
+
+if (process.argv[1].endsWith('format-program.ts')) {
+  const storage = mkdtempSync(join(tmpdir(), 'format-'));
+  const silo = await startSilo({ actors, storage, device: 'cpu' });
+  await fill(silo);
+  await silo.stop();
+  execFileSync('tar', ['-czf', resolve(process.argv[2]), '--numeric-owner', '-C', storage, 'format', 'data.mdb']);
+  rmSync(storage, { recursive: true });
+}
