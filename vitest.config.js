@@ -1,19 +1,36 @@
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 
-export default defineConfig({
-  resolve: {
-    alias: {
-      'gpu-actors/kernels': fileURLToPath(new URL('src/kernels/index.ts', import.meta.url)),
-      'gpu-actors': fileURLToPath(new URL('src/index.ts', import.meta.url)),
-    },
-  },
+/**
+ * These files run one after another in the same processes, where the compiler is already warm and remembers what it has
+ * built. They must leave nothing behind. Every other file gets a process of its own.
+ */
+const SHARING = ['test/{compiler,durable,engine,examples,kernels,math,ptx,reference,schema,silo,wasm}/**/*.test.ts'];
+
+/** The first mocks a module. The others provoke many compile errors, which cost more the more code is loaded. */
+const EXCEPT = ['test/silo/deadlines.test.ts', 'test/compiler/{errors,text}.test.ts'];
+
+const pathOf = (file) => fileURLToPath(new URL(file, import.meta.url));
+
+const project = (options) => ({
+  resolve: { alias: { 'gpu-actors/kernels': pathOf('src/kernels/index.ts'), 'gpu-actors': pathOf('src/index.ts') } },
   test: {
-    include: ['test/**/*.test.ts'],
     setupFiles: ['test/support/setup.ts'],
-    maxWorkers: '100%',
+    experimental: { fsModuleCache: true, fsModuleCachePath: '.cache/modules' },
     // Generous, since the limit only catches hangs: speed is the benchmark's business.
     testTimeout: 120_000,
     hookTimeout: 120_000,
+    ...options,
+  },
+});
+
+export default defineConfig({
+  test: {
+    maxWorkers: '100%',
+    projects: [
+      project({ name: 'shared', include: SHARING, exclude: EXCEPT, isolate: false }),
+      project({ name: 'alone', include: ['test/**/*.test.ts'], exclude: SHARING }),
+      project({ name: 'apart', include: EXCEPT }),
+    ],
   },
 });

@@ -4,6 +4,7 @@ import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, statSync, wri
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { findTool, ROOT, TOOLS } from '../../scripts/tools.js';
+import { sized } from './sizes.js';
 
 /** Where ptxas is, if this machine has it. */
 export const ptxas = findTool(TOOLS.ptxas);
@@ -11,13 +12,16 @@ export const ptxas = findTool(TOOLS.ptxas);
 const ACCEPTED = join(ROOT, '.cache', 'ptxas');
 /** The oldest architecture that CUDA 13 assembles for. */
 const ARCHITECTURE = 'sm_75';
+/** For this one ptxas checks the module and generates no code, which takes a tenth of the time. */
+const VIRTUAL_ARCHITECTURE = 'compute_75';
+const MAX_ASSEMBLED_LENGTH = sized(16_000, Infinity);
 
 /** Runs ptxas and gives what it printed, or throws with that. */
-export function runPtxas(program: string, ptx: string, flags: readonly string[] = []): string {
+export function runPtxas(program: string, ptx: string, flags: readonly string[] = [], arch = ARCHITECTURE): string {
   const folder = mkdtempSync(join(tmpdir(), 'ptxas-'));
   try {
     writeFileSync(join(folder, 'module.ptx'), ptx);
-    const args = [`-arch=${ARCHITECTURE}`, ...flags, 'module.ptx'];
+    const args = [`-arch=${arch}`, ...flags, 'module.ptx'];
     const { error, status, stderr } = spawnSync(program, args, { cwd: folder, encoding: 'utf8' });
     if (error) throw error;
     if (status !== 0) throw new Error(`ptxas refused the module:\n${stderr}`);
@@ -27,13 +31,17 @@ export function runPtxas(program: string, ptx: string, flags: readonly string[] 
   }
 }
 
+const hasMuchSharedMemory = (ptx: string): boolean => Number(/\.shared .*\[(\d+)\];/.exec(ptx)?.[1]) > 32_768;
+
 /** Throws with ptxas's message unless it accepts the module. With no ptxas it does nothing. */
 export function assemble(ptx: string): void {
   if (!ptxas) return;
-  const build = `${realpathSync(ptxas)} ${statSync(ptxas).size} ${ARCHITECTURE}\n`;
+  // Only the generation of code finds that a module has too much shared memory.
+  const arch = ptx.length <= MAX_ASSEMBLED_LENGTH || hasMuchSharedMemory(ptx) ? ARCHITECTURE : VIRTUAL_ARCHITECTURE;
+  const build = `${realpathSync(ptxas)} ${statSync(ptxas).size} ${arch}\n`;
   const record = join(ACCEPTED, createHash('sha256').update(build).update(ptx).digest('hex'));
   if (existsSync(record)) return;
-  runPtxas(ptxas, ptx);
+  runPtxas(ptxas, ptx, [], arch);
   mkdirSync(ACCEPTED, { recursive: true });
   writeFileSync(record, '');
 }

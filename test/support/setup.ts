@@ -1,8 +1,10 @@
 import { afterAll, afterEach, vi } from 'vitest';
-import { takeRefusals } from './cuda/refusals.js';
+import { resetSimulator, takeRefusals } from './cuda/index.js';
 import { usePocl } from './opencl.js';
 
 usePocl();
+// The file before may have run in this process.
+resetSimulator();
 
 vi.mock('../../src/device/cuda/library.js', async (importOriginal) => {
   const { ON_REAL_GPU } = await import('./devices.js');
