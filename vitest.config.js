@@ -5,7 +5,7 @@ import { defineConfig } from 'vitest/config';
  * These files run one after another in the same processes, where the compiler is already warm and remembers what it has
  * built. They must leave nothing behind. Every other file gets a process of its own.
  */
-const SHARING = ['test/{compiler,durable,engine,examples,kernels,math,ptx,reference,schema,silo,wasm}/**/*.test.ts'];
+const SHARING = ['test/{compiler,durable,engine,examples,kernels,math,ptx,reference,schema,silo}/**/*.test.ts'];
 
 /** The first mocks a module. The others provoke many compile errors, which cost more the more code is loaded. */
 const EXCEPT = ['test/silo/deadlines.test.ts', 'test/compiler/{errors,text}.test.ts'];

@@ -94,7 +94,9 @@ async function stream(source: Source, array: DeviceArray<unknown>, signal?: Abor
   for (let row = 0; row < array.length; row += chunkRows, buffers.reverse()) {
     const rows = Math.min(chunkRows, array.length - row);
     const chunk = buffers[0].subarray(0, rows * layout.bytes);
-    await Promise.all([writing, fill(source, chunk, source.offsetBytes + row * layout.bytes)]);
+    // The write is awaited even if the read fails, since the array cannot be released under it.
+    const steps = [writing, fill(source, chunk, source.offsetBytes + row * layout.bytes)];
+    await Promise.all(steps).finally(() => Promise.allSettled(steps));
     if (signal?.aborted) {
       const message = `The upload of ${String(source.path)} was aborted, and its array released.`;
       throw new GpuActorsError('ABORTED', message, { cause: signal.reason });
