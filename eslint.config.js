@@ -6,8 +6,29 @@ import typescript from 'typescript-eslint';
 /** A layer imports only from the layers before it. */
 const LAYERS = ['schema', 'compiler', 'device', 'kernels', 'engine', 'storage', 'silo'];
 
+/** These are built on the public API. They share only its helpers for wording a refusal, and types. */
+const PARTS = ['grains', 'pipeline', 'arrow'];
+
+const partRules = {
+  files: PARTS.map((part) => `src/${part}/**`),
+  rules: {
+    '@typescript-eslint/no-restricted-imports': [
+      'error',
+      {
+        patterns: [
+          {
+            regex: `^(\\.\\./)+(?!schema/(describe|options)\\.js$)(${LAYERS.join('|')})/`,
+            allowTypeImports: true,
+            message: 'The ready-made parts use the public API alone. Import from the root index.',
+          },
+        ],
+      },
+    ],
+  },
+};
+
 const layerRules = LAYERS.map((layer, position) => {
-  const forbidden = `^(gpu-actors|(\\.\\.\\u002F)+(${[...LAYERS.slice(position + 1), 'index\\.js$'].join('|')})(\\u002F|$))`;
+  const forbidden = `^(gpu-actors|(\\.\\.\\u002F)+(${[...LAYERS.slice(position + 1), ...PARTS, 'index\\.js$'].join('|')})(\\u002F|$))`;
   const message = `The ${layer} layer may import only from: ${LAYERS.slice(0, position + 1).join(', ')}.`;
   return {
     files: [`src/${layer}/**`],
@@ -38,4 +59,5 @@ export default defineConfig(
     },
   },
   layerRules,
+  partRules,
 );

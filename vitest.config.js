@@ -13,7 +13,7 @@ const EXCEPT = ['test/silo/deadlines.test.ts', 'test/compiler/{errors,text}.test
 const pathOf = (file) => fileURLToPath(new URL(file, import.meta.url));
 
 const project = (options) => ({
-  resolve: { alias: { 'gpu-actors/kernels': pathOf('src/kernels/index.ts'), 'gpu-actors': pathOf('src/index.ts') } },
+  resolve: { alias: [{ find: /^gpu-actors(\/\w+)?$/, replacement: `${pathOf('src')}$1/index.ts` }] },
   test: {
     setupFiles: ['test/support/setup.ts'],
     experimental: { fsModuleCache: true, fsModuleCachePath: '.cache/modules' },

@@ -1,6 +1,6 @@
 // Each row runs in a plain Node process of its own, so it inherits no JIT state, no garbage and no loader.
 import { spawnSync } from 'node:child_process';
-import { join, relative, resolve } from 'node:path';
+import { basename, join, relative, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { build, type Plugin } from 'esbuild';
 import { ROOT } from '../scripts/tools.js';
@@ -17,7 +17,7 @@ export async function buildPrograms(dist: string, programs: string): Promise<voi
     setup({ onResolve }) {
       const built = (file: string) => ({ path: pathToFileURL(join(dist, file)).href, external: true });
       onResolve({ filter: /^gpu-actors$/ }, () => built('index.js'));
-      onResolve({ filter: /^gpu-actors\/kernels$/ }, () => built('kernels/index.js'));
+      onResolve({ filter: /^gpu-actors\// }, ({ path }) => built(`${basename(path)}/index.js`));
       onResolve({ filter: /^(\.\.\/)+src\// }, ({ resolveDir, path }) =>
         built(relative(join(ROOT, 'src'), resolve(resolveDir, path))),
       );

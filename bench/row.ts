@@ -62,6 +62,9 @@ export const FULL_SIZES = {
   cpuBodies: 8192,
   symbols: 10_000,
   orders: { cpu: 2 ** 19, cuda: 2 ** 22 },
+  /** For the ready-made parts: values in columns, and rows as objects. */
+  partValues: 2 ** 23,
+  partRows: 2 ** 20,
 };
 export type Sizes = typeof FULL_SIZES;
 
@@ -87,6 +90,8 @@ export const QUICK_SIZES: Sizes = {
   cpuBodies: 100,
   symbols: 4,
   orders: { cpu: 2000, cuda: 200 },
+  partValues: 128,
+  partRows: 200,
 };
 
 /** This machine lacks what a row or its baseline needs. */

@@ -11,9 +11,11 @@ export type {
   Placed,
 } from './device/device-types.js';
 export type { Broker, BrokerOptions, BrokerStats, FallbackReport, Job, JobOptions } from './device/broker/types.js';
-export { toColumn, toRows } from './device/records.js';
+export { sizeOf, toColumn, toRows } from './device/records.js';
 export { openBroker, uploadFile } from './device/on-demand.js';
 export type { UploadFileOptions } from './device/upload-file.js';
+export { createRingBuffer, openRingBuffer } from './device/ring-buffer/open.js';
+export type { RingBuffer, RingBufferOptions, RingLoan, SharedRing } from './device/ring-buffer/types.js';
 export { listDevices } from './device/discovery.js';
 export type { DeviceNeeds } from './device/needs.js';
 export type { Allocation, MemoryPool, PoolLimits, PoolStats } from './device/pool-types.js';
@@ -21,6 +23,7 @@ export type {
   Group,
   GroupKernelOptions,
   Kernel,
+  KernelArguments,
   KernelOptions,
   LaunchSize,
   PerLane,
@@ -39,12 +42,13 @@ export type {
   ScalarType,
   StructType,
   TextType,
+  SizedType,
   Type,
   UnsizedArrayType,
   Value,
   Values,
 } from './schema/types.js';
-export type { ReadonlyView, Sequence, Synchronous, View } from './schema/value-types.js';
+export type { Input, Output, Owned, ReadonlyView, Sequence, Synchronous, View } from './schema/value-types.js';
 export type {
   ActorRef,
   AllRef,
@@ -77,4 +81,4 @@ export type {
   GrainRef,
   Transaction,
 } from './silo/grains/types.js';
-export type { ReadOptions, Stream, StreamSource, Subscription } from './silo/streams/types.js';
+export type { Gathered, GatherOptions, ReadOptions, Stream, StreamSource, Subscription } from './silo/streams/types.js';

@@ -11,7 +11,9 @@ import { LIVE_ROWS } from './live.js';
 import { MEMORY_ROWS } from './memory.js';
 import { ORDER_ROWS } from './orders.js';
 import { PAGE_RANK_ROWS } from './page-rank.js';
+import { PART_ROWS } from './parts.js';
 import { STARTUP_ROWS } from './startup.js';
+import { STREAM_GRAIN_ROWS } from './stream-grain.js';
 
 const rows = [
   ...CALL_ROWS,
@@ -27,6 +29,8 @@ const rows = [
   ...DRIVER_ROWS,
   ...DURABLE_ROWS,
   ...GRAIN_ROWS,
+  ...PART_ROWS,
+  ...STREAM_GRAIN_ROWS,
 ];
 
 export const ROWS: readonly Row[] = ['cuda', 'cpu'].flatMap((device) => rows.filter((row) => row.device === device));

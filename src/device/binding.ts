@@ -1,3 +1,4 @@
+import { requireNoArrow } from '../schema/arrow-column.js';
 import { decoderOf, encode, encoderOf, invalidArgument } from '../schema/codec.js';
 import {
   assembleColumn,
@@ -175,6 +176,7 @@ function bindHostArray(binding: Binding, shape: ArrayShape, value: unknown, writ
   requireLength(shape, rows, what);
   layoutOf(shape).leaves.forEach((leaf, i) => {
     requireBelowCount(leaf.scalar, arrays[i], what);
+    if (written[i]) requireNoArrow(column, leaf, what);
     const source = leaf.text && { shape: leaf.text, strings: partAt(column, leaf.path) as string[] };
     if (source && written[i]) requireWritable(source.strings, what);
     binding.addUpload(arrays[i], what, written[i], source);

@@ -66,8 +66,7 @@ export class DeviceColumn implements DeviceArray<unknown> {
 
   async read(offset = 0, count?: number): Promise<never> {
     this.#requireLive('This device array');
-    requireCount(offset, 'The offset', this.length);
-    const rows = requireCount(count ?? this.length - offset, 'The count', this.length - offset);
+    const rows = requireRange(this.length, offset, count);
     const arrays = hostArrays(this.#shape, rows);
     await this.#transfer(offset, (queue, address, leaf) => queue.read(bytesOf(arrays[leaf]), address));
     return assembleColumn(this.#shape, arrays) as never;
@@ -75,14 +74,14 @@ export class DeviceColumn implements DeviceArray<unknown> {
 
   async readInto(target: unknown, offset = 0): Promise<void> {
     const { arrays, rows } = splitColumn(this.#shape, target, 'The target', true);
-    this.#requireRows(offset, rows, 'Read');
+    requireRange(this.length, offset, rows);
     await this.#transfer(offset, (queue, address, leaf) => queue.read(bytesOf(arrays[leaf]), address));
     copyTextBack(this.#shape, arrays, target);
   }
 
   async write(data: unknown, offset = 0): Promise<void> {
     const { arrays, rows } = splitColumn(this.#shape, data, 'The data');
-    this.#requireRows(offset, rows, 'Write');
+    requireRange(this.length, offset, rows);
     layoutOf(this.#shape).leaves.forEach(({ scalar }, leaf) => requireBelowCount(scalar, arrays[leaf], 'The data'));
     await this.#transfer(offset, (queue, address, leaf) => queue.write(address, bytesOf(arrays[leaf])));
   }
@@ -97,9 +96,8 @@ export class DeviceColumn implements DeviceArray<unknown> {
     } = checkOptions(range, ['offset', 'sourceOffset', 'count'], 'copyFrom()');
     using own = this.lend(this.#order, this.#shape, 'This device array');
     using from = source.lend(source.#order, this.#shape, 'The source');
-    requireCount(sourceOffset, 'The source offset', from.rows);
-    const rows = requireCount(count ?? from.rows - sourceOffset, 'The count', from.rows - sourceOffset);
-    this.#requireRows(offset, rows, 'Copy');
+    const rows = requireRange(from.rows, sourceOffset, count, 'source offset');
+    requireRange(this.length, offset, rows);
 
     const moves = layoutOf(this.#shape).leaves.map((leaf, i) => {
       if ((layoutOf(source.#shape).leaves[from.leaves[i]].scalar.count ?? Infinity) > (leaf.scalar.count ?? Infinity)) {
@@ -130,13 +128,6 @@ export class DeviceColumn implements DeviceArray<unknown> {
     });
     this.#isViewed = true;
     return assembleColumn(this.#shape, arrays) as never;
-  }
-
-  #requireRows(offset: number, rows: number, verb: string): void {
-    if (requireCount(offset, 'The offset', this.length) + rows <= this.length) return;
-    throw invalidArgument(
-      `${rows} rows at offset ${offset} do not fit in a device array of ${this.length}. ${verb} fewer.`,
-    );
   }
 
   #requireLive(what: string): void {
@@ -212,4 +203,15 @@ export interface Loan extends Disposable {
   readonly leaves: readonly number[];
   readonly rows: number;
   readonly kind: MemoryKind;
+}
+
+/** The count of a range of rows in an array of `length`. The default is the rest. */
+function requireRange(length: number, offset: number, count: number | undefined, offsetName = 'offset'): number {
+  requireCount(offset, `The ${offsetName}`, Number.MAX_SAFE_INTEGER);
+  const rows = requireCount(count ?? Math.max(length - offset, 0), 'The count', Number.MAX_SAFE_INTEGER);
+  if (offset + rows <= length) return rows;
+  throw new GpuActorsError(
+    'OUT_OF_BOUNDS',
+    `${rows} rows at ${offsetName} ${offset} do not fit in a device array of ${length}. Keep within its length.`,
+  );
 }

@@ -1,3 +1,4 @@
+import type { ArrowColumn } from '../schema/arrow-column.js';
 import type { TypedArray } from '../schema/storage.js';
 import type { Column, Type } from '../schema/types.js';
 import type { Owned } from '../schema/value-types.js';
@@ -45,7 +46,7 @@ export interface DeviceArray<C> extends Disposable {
   read(offset?: number, count?: number): Promise<Owned<C>>;
   /** Fills the whole of `target`, which is borrowed until this settles. */
   readInto(target: C | OverAnyBuffer<C>, offset?: number): Promise<void>;
-  write(data: C, offset?: number): Promise<void>;
+  write(data: C | ArrowColumn<C>, offset?: number): Promise<void>;
   /** Copies rows from an array on any device, or from another part of this one. */
   copyFrom(source: DeviceArray<C> | DeviceArray<OverAnyBuffer<C>>, range?: CopyRange): Promise<void>;
   /** A `pinned` or `shared` array in place. Use it only while no work on the array is pending. */
@@ -68,5 +69,5 @@ export interface CopyRange {
   readonly count?: number;
 }
 
-/** A column in host memory, or one that is already on the device. */
-export type Placed<T> = Column<T> | DeviceArray<Column<T>>;
+/** A column in host memory, plain or Arrow's, or one that is already on the device. */
+export type Placed<T> = Column<T> | DeviceArray<Column<T>> | ArrowColumn<Column<T>>;

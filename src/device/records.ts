@@ -1,5 +1,5 @@
 import { decoderOf, encoderOf, invalidArgument } from '../schema/codec.js';
-import { assembleColumn, splitColumn } from '../schema/columns.js';
+import { assembleColumn, rowBytesOf, splitColumn } from '../schema/columns.js';
 import { describe } from '../schema/describe.js';
 import { layoutOf } from '../schema/layout.js';
 import { defineShape, type Shape } from '../schema/shape.js';
@@ -29,6 +29,10 @@ export function toColumn<T extends SizedType>(type: T, rows: readonly Input<Valu
   );
   return assembleColumn(row, arrays) as never;
 }
+
+/** The bytes that one value of a type takes in a column. */
+export const sizeOf = (type: SizedType): number =>
+  layoutOf(rowShapeOf(type)).leaves.reduce((sum, leaf) => sum + rowBytesOf(leaf), 0);
 
 /** Turns a column into a list of its values. */
 export function toRows<T extends SizedType>(type: T, column: Column<T>): Output<Value<T>, Column<T>>[] {

@@ -1,7 +1,7 @@
 import { describe } from './describe.js';
 import { GpuActorsError } from './errors.js';
 import { layoutOf, type Leaf } from './layout.js';
-import { boundsOf, typeName, type ScalarShape, type Shape, type TextShape } from './shape.js';
+import { boundsOf, typeName, type ArrayShape, type ScalarShape, type Shape, type TextShape } from './shape.js';
 import { columnClass, STORAGE, type Storage } from './storage.js';
 import { packText, textWords, unpackText } from './text.js';
 
@@ -29,6 +29,12 @@ function expectation(shape: Shape): string {
 export function encoderOf(shape: Shape, what: string): Encoder {
   return encoder(shape, what, layoutOf(shape).leaves.values());
 }
+
+/** For one element of a packed array, whose position is the encoder's `index`. */
+export const elementEncoderOf = (list: ArrayShape, what: string): Encoder =>
+  encoder(list.of, what, layoutOf(list).leaves.values());
+
+export const elementDecoderOf = (list: ArrayShape): Decoder => decoder(list.of, layoutOf(list).leaves.values());
 
 function encoder(shape: Shape, what: string, leaves: Iterator<Leaf>): Encoder {
   if (shape.kind === 'scalar') return scalarEncoder(shape, what, (leaves.next().value as Leaf).offset);

@@ -1,3 +1,4 @@
+import { fieldOf, plainPartOf, requireNoArrow } from './arrow-column.js';
 import { invalidArgument, mismatch } from './codec.js';
 import { describe } from './describe.js';
 import { layoutOf, type Leaf } from './layout.js';
@@ -52,8 +53,7 @@ export function newArrays(shape: Shape, rows: number): TypedArray[] {
   return layoutOf(shape).leaves.map((leaf) => new (columnClass(leaf.scalar.storage))(rows * leaf.count));
 }
 
-export const partAt = (column: unknown, path: readonly string[]): unknown =>
-  path.reduce((part, name) => (part as Record<string, unknown> | null | undefined)?.[name], column);
+export const partAt = (column: unknown, path: readonly string[]): unknown => path.reduce(fieldOf, column);
 
 /**
  * A user's column, checked: a typed array for each leaf, all with the same number of rows. Strings are packed into new
@@ -69,7 +69,8 @@ export function splitColumn(
   const arrays = layoutOf(shape).leaves.map((leaf) => {
     const { path, text } = leaf;
     const name = [what, ...path].join('.');
-    const part = requireColumn(leaf, partAt(column, path), name);
+    if (output) requireNoArrow(column, leaf, name);
+    const part = requireColumn(leaf, plainPartOf(column, leaf, name), name);
     const count = text ? leaf.count / textWords(text) : leaf.count;
     rows ??= Math.floor(part.length / count);
     if (part.length !== rows * count) {

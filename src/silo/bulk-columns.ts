@@ -2,6 +2,7 @@ import { DeviceColumn } from '../device/device-array.js';
 import type { WorkOrder } from '../device/work-order.js';
 import type { BulkCall, ColumnPart } from '../engine/engine.js';
 import type { Method } from '../engine/plan.js';
+import { isArrow } from '../schema/arrow-column.js';
 import { encode, invalidArgument, mismatch } from '../schema/codec.js';
 import {
   assembleColumn,
@@ -182,7 +183,7 @@ const innermostOf = (shape: Shape): Shape => (shape.kind === 'array' ? innermost
 
 /** A column, rather than one value for every row. An array's own value may look like one, and then has its length. */
 function isColumn(shape: Shape, given: unknown): boolean {
-  if (given instanceof DeviceColumn) return true;
+  if (given instanceof DeviceColumn || isArrow(given)) return true;
   // A plain array cannot be a scalar, and saying that it is no column is the better error.
   if (isAtom(shape)) return ArrayBuffer.isView(given) || Array.isArray(given);
   if (shape.kind === 'struct')

@@ -1,5 +1,6 @@
 import type { Device, DeviceName, Placed } from '../device/device-types.js';
 import type { Actor, Contract, Implementation, Returns } from '../schema/actor-types.js';
+import type { ArrowTable } from '../schema/arrow-column.js';
 import type { GpuActorsError } from '../schema/errors.js';
 import type { Grain } from './grains/grain.js';
 import type {
@@ -138,5 +139,5 @@ type SingleArgs<M> = M extends { args: infer A } ? [args: { [K in keyof A]: Inpu
 
 /** Each argument is a column, or one value for every row. For an array, its length tells which. */
 type BulkArgs<M> = M extends { args: infer A }
-  ? [args: { [K in keyof A]: Placed<A[K]> | Input<Value<A[K]>> }]
+  ? [args: { [K in keyof A]: Placed<A[K]> | Input<Value<A[K]>> } | ArrowTable]
   : [args?: undefined];

@@ -71,10 +71,10 @@ describe.each(ALL_DEVICES)('device arrays on %s', (name) => {
       await fails(column.write(data), 'INVALID_ARGUMENT', /is a Float32Array/);
     }
     await fails(column.write(Float64Array.of(9)), 'INVALID_ARGUMENT', /is a Float32Array/);
-    await fails(column.write(Float32Array.of(9, 9), 1), 'INVALID_ARGUMENT', /2 rows at offset 1 do not fit/);
+    await fails(column.write(Float32Array.of(9, 9), 1), 'OUT_OF_BOUNDS', /2 rows at offset 1 do not fit/);
     await fails(column.write(Float32Array.of(9), -1), 'INVALID_ARGUMENT', /^The offset is -1/);
-    await fails(column.read(3), 'INVALID_ARGUMENT', /^The offset is 3/);
-    await fails(column.read(1, 2), 'INVALID_ARGUMENT', /^The count is 2/);
+    await fails(column.read(3), 'OUT_OF_BOUNDS', /0 rows at offset 3/);
+    await fails(column.read(1, 2), 'OUT_OF_BOUNDS', /2 rows at offset 1/);
     await fails((await device.allocate(dense(4), 1)).write(Uint32Array.of(4)), 'INVALID_ARGUMENT', /not dense\(4\)/);
     expect(await column.read()).toEqual(Float32Array.of(1, 2));
   });

@@ -13,7 +13,7 @@ async function open(name) {
 }
 const counting = (length) => new Uint32Array(length).map((_, index) => index);
 const same = (a, b) => Buffer.compare(new Uint8Array(a.buffer), new Uint8Array(b.buffer)) === 0;
-const invalid = (text) => withCode('INVALID_ARGUMENT', text);
+const invalid = (text) => withCode(text.includes('do not fit') ? 'OUT_OF_BOUNDS' : 'INVALID_ARGUMENT', text);
 
 const add = kernel({ from: array(u32), to: array(u32) }, (i, { from, to }) => (to[i] += from[i]));
 const Order = struct({ id: i64, open: bool, name: text(8), box: struct({ size: array(f32, 2) }) });
@@ -101,8 +101,8 @@ describe.each(ALL_DEVICES)('on %s', (name) => {
     for (const [source, range, message] of [
       [from, undefined, '3 rows at offset 0 do not fit'],
       [from, { offset: 2, count: 1 }, '1 rows at offset 2 do not fit'],
-      [from, { sourceOffset: 4 }, 'The source offset is 4'],
-      [from, { sourceOffset: 2, count: 2 }, 'The count is 2'],
+      [from, { sourceOffset: 4 }, '0 rows at source offset 4 do not fit'],
+      [from, { sourceOffset: 2, count: 2 }, '2 rows at source offset 2 do not fit'],
       [from, { count: -1 }, 'The count is -1'],
       [from, { length: 1 }, "no option 'length'"],
       [counting(1), undefined, 'use write()'],

@@ -12,6 +12,52 @@ async function take(items, count) {
   return taken;
 }
 
+describe('gather', () => {
+  test('gives a step when it is full, or when its first item has waited', async () => {
+    const { silo, clock } = await host([]);
+    const stream = silo.stream('s');
+    const steps = [];
+    void (async () => {
+      for await (const step of stream.gather({ maxItems: 4, waitMs: 10 })) steps.push(step);
+    })();
+    await stream.publishAll(upTo(9));
+    await clock.advance(6);
+    await stream.publish(9);
+    await clock.advance(3);
+    expect(steps.splice(0)).toEqual([upTo(4), upTo(8, 4)].map((items) => ({ items, waitedMs: 0 })));
+    await clock.advance(1);
+    expect(steps).toEqual([{ items: [8, 9], waitedMs: 10 }]);
+    expect(() => stream.gather({ maxItems: 4 })).toThrow(/Pass { maxItems, waitMs }/);
+    expect(() => stream.gather({ maxItems: 0, waitMs: 1 })).toThrow(/maxItems is 0/);
+  });
+
+  test('does not wait for items that its own buffer keeps out', async () => {
+    const stream = (await host([])).silo.stream('s');
+    const steps = stream.gather({ maxItems: 1e6, waitMs: Infinity, bufferBytes: 100 });
+    await stream.publishAll(upTo(50));
+    expect((await steps.next()).value.items).toEqual(upTo(50));
+  });
+
+  test('drains what came before its signal, and a consumer resumes from the middle of a chunk', async () => {
+    const disk = new MemoryStore();
+    const options = { consumer: 'c', maxItems: 3, waitMs: Infinity };
+    const first = await hostOn(disk, []);
+    const steps = first.silo.stream('s').gather(options);
+    await first.silo.stream('s').publishAll(upTo(7));
+    await take(steps, 2).then(settle);
+    await first.crash();
+
+    const stream = (await hostOn(disk, [])).silo.stream('s');
+    const draining = new AbortController();
+    const rest = stream.gather({ ...options, drain: draining.signal });
+    const published = stream.publish(7);
+    draining.abort();
+    await published.then(settle).then(() => stream.publish(8));
+    expect((await drain(rest)).map(({ items }) => items)).toEqual([upTo(6, 3), [6, 7]]);
+    expect(await take(stream.items({ consumer: 'c' }), 1)).toEqual([8]);
+  });
+});
+
 describe('readers', () => {
   test('each gets its own copy of what is published after it starts, on a silo with no grains', async () => {
     const silo = await startSilo({ actors: [], device: 'cpu' });

@@ -129,3 +129,21 @@ test("a reference can be passed, returned and saved, and its calls are its new h
   await asker.reload();
   expect(await asker.ask()).toEqual(['other', { user: 'u' }]);
 });
+
+test('a method that borrows shares arrays with its caller, and nothing else', async () => {
+  class Lender extends Grain {
+    static id = 'Lender';
+    static options = { borrows: ['lend'] };
+    async lend(value) {
+      return value;
+    }
+    async copy(value) {
+      return value;
+    }
+  }
+  const lender = (await host([Lender])).silo.get(Lender, 0);
+  const value = { rows: [{ n: 1 }], inner: { column: Float32Array.of(1) } };
+  const shared = ({ rows, inner }) => [rows === value.rows, inner.column === value.inner.column, inner === value.inner];
+  expect(shared(await lender.lend(value))).toEqual([true, true, false]);
+  expect(shared(await lender.copy(value))).toEqual([false, false, false]);
+});

@@ -1,12 +1,14 @@
 import type { DeviceArray } from '../../device/device-types.js';
 import type { RunOptions } from '../../device/kernel-types.js';
-import { invalidArgument } from '../../schema/codec.js';
+import { decoderOf, invalidArgument } from '../../schema/codec.js';
 import { assembleColumn, newArrays, splitColumn } from '../../schema/columns.js';
 import { describe } from '../../schema/describe.js';
+import { layoutOf } from '../../schema/layout.js';
+import type { Shape } from '../../schema/shape.js';
 import type { Type } from '../../schema/types.js';
 import { isDeviceArray, type Named, type Plan } from './plan.js';
 import { runRows } from './rows.js';
-import type { AnyCatalogEntry } from './types.js';
+import type { AnyCatalogEntry, OnDeviceOptions } from './types.js';
 
 type Target = Parameters<AnyCatalogEntry['on']>[0];
 
@@ -34,22 +36,25 @@ export function kernelFunction(plan: Plan, device: Target, given: unknown): Retu
     return outputs;
   }
 
-  async function onDevice(columns: unknown, options?: RunOptions): Promise<Record<string, DeviceArray<unknown>>> {
+  async function onDevice(columns: unknown, given?: OnDeviceOptions): Promise<Record<string, DeviceArray<unknown>>> {
+    const { preserve, ...options } = given ?? {};
     const args = argsOf(columns);
     const { size, lengthOf } = plan.measure(args);
     const outputs = plan.pick(columns, plan.outputs, 'the input');
     const made: DeviceArray<unknown>[] = [];
     try {
       for (const [name, start] of Object.entries(outputs)) {
-        if (isDeviceArray(start)) continue;
+        const isOnDevice = isDeviceArray(start);
+        if (isOnDevice && !preserve) continue;
         const isInput = plan.inputs.includes(name);
-        if (!isInput && start !== undefined) {
+        if (!isInput && !isOnDevice && start !== undefined) {
           throw invalidArgument(`${plan.name}: ${name} is ${describe(start)}. Pass a device array, or leave it out.`);
         }
         const array = await device.allocate(plan.arrayOf(name).of as Type, lengthOf(name));
         made.push(array);
         outputs[name] = array;
-        if (isInput) await array.write(start);
+        if (isOnDevice) await array.copyFrom(start);
+        else if (isInput) await array.write(start);
       }
       await device.run(plan.kernel, size, { ...args, ...outputs } as never, options);
       return outputs as Record<string, DeviceArray<unknown>>;
@@ -75,5 +80,18 @@ export function kernelFunction(plan: Plan, device: Target, given: unknown): Retu
     if (outcome.status === 'rejected') throw outcome.reason;
     return outcome.value;
   }
-  return Object.assign(call, { batch, onDevice });
+
+  async function prepare(): Promise<void> {
+    plan.requireOnlyOutputsWritten();
+    const blanks = [...plan.inputs, ...plan.outputs].map((name) => [name, blankOf(plan.shapeOf(name))]);
+    await device.run(plan.kernel, 0, { ...constants, ...Object.fromEntries(blanks) } as never);
+  }
+  return Object.assign(call, { batch, onDevice, prepare });
+}
+
+/** The least that a parameter takes. */
+function blankOf(shape: Shape): unknown {
+  if (shape.kind === 'array') return assembleColumn(shape.of, newArrays(shape.of, shape.length ?? 0));
+  if (shape.kind !== 'struct') return decoderOf(shape)(new DataView(new ArrayBuffer(layoutOf(shape).bytes)), 0);
+  return Object.fromEntries(Object.entries(shape.fields).map(([name, field]) => [name, blankOf(field)]));
 }

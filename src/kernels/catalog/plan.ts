@@ -2,6 +2,7 @@ import type { DeviceArray } from '../../device/device-types.js';
 import { MAX_LANES } from '../../device/extent.js';
 import { definitionOf, type KernelDefinition } from '../../device/kernel-definition.js';
 import type { Kernel, LaunchSize } from '../../device/kernel-types.js';
+import { fieldOf } from '../../schema/arrow-column.js';
 import { invalidArgument } from '../../schema/codec.js';
 import { requireCount, splitColumn } from '../../schema/columns.js';
 import { knownFields } from '../../schema/contract.js';
@@ -76,12 +77,12 @@ export class Plan {
     if (typeof value !== 'object' || value === null) {
       throw invalidArgument(`${this.name}: ${what} is ${describe(value)}. Pass { ${names.join(', ')} }.`);
     }
-    return Object.fromEntries(names.map((name) => [name, (value as Named)[name]]));
+    return Object.fromEntries(names.map((name) => [name, fieldOf(value, name)]));
   }
 
   /** The count of a run with these inputs and constants, and the length of each output. */
   measure(args: Named): { size: LaunchSize; lengthOf(output: string): number } {
-    this.#requireOnlyOutputsWritten();
+    this.requireOnlyOutputsWritten();
     const measured = { ...args };
     for (const name of [...this.inputs, ...this.constants]) {
       if (this.shapeOf(name).kind === 'array') measured[name] = { length: this.#rowsOf(name, args[name]) };
@@ -108,7 +109,7 @@ export class Plan {
   }
 
   /** So a call changes nothing of its caller's, and a failed batch can be run again in parts. */
-  #requireOnlyOutputsWritten(): void {
+  requireOnlyOutputsWritten(): void {
     if (this.#writesOnlyOutputs) return;
     for (const name of [...this.inputs, ...this.constants]) {
       const isWritten = arrayPaths(this.shapeOf(name), [name]).some((path) => this.#definition.writes(path));

@@ -86,5 +86,12 @@ export interface KernelFunction<In, Out, Columns, OnDevice> {
    * Takes whole columns, on the host or the device, and leaves the outputs on the device. It writes to any output that
    * is passed as a device array, and allocates the others, which the caller then has to release.
    */
-  onDevice(columns: Columns & Partial<OnDevice>, options?: RunOptions): Promise<OnDevice>;
+  onDevice(columns: Columns & Partial<OnDevice>, options?: OnDeviceOptions): Promise<OnDevice>;
+  /** Compiles the kernel and checks the constants now, so that a mistake in those is not taken for an input's. */
+  prepare(): Promise<void>;
+}
+
+export interface OnDeviceOptions extends RunOptions {
+  /** Leaves the device arrays that are passed as they were: an output that starts as one gets a copy. */
+  preserve?: boolean;
 }

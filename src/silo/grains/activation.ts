@@ -175,8 +175,8 @@ export class Activation implements Origin {
   #finish(call: Call, succeeded: boolean, outcome: unknown): void {
     if (call.ended) return;
     try {
-      const { label } = call.method;
-      outcome = succeeded ? copy(outcome, label, call.origin) : copyError(outcome, label);
+      const { label, borrows } = call.method;
+      outcome = succeeded ? copy(outcome, label, call.origin, borrows) : copyError(outcome, label);
     } catch (error) {
       [succeeded, outcome] = [false, error];
     }

@@ -2,6 +2,7 @@ import { types } from 'node:util';
 import { invalidArgument } from '../../schema/codec.js';
 import { describe } from '../../schema/describe.js';
 import { GpuActorsError } from '../../schema/errors.js';
+import { isShape } from '../../schema/shape.js';
 import { GrainReference, handOver, type Origin } from './reference.js';
 
 const MAX_DEPTH = 500;
@@ -32,14 +33,17 @@ export class Copier {
   bytes = 0;
   readonly #what: string;
   readonly #holder: Origin | undefined;
+  readonly #borrows: boolean;
   // Most values are one object, and need no map.
   #first: object | undefined;
   #firstCopy: unknown;
   #copies: Map<object, unknown> | undefined;
 
-  constructor(what: string, holder: Origin | undefined) {
+  /** With `borrows`, arrays, typed arrays and data types are passed as they are. */
+  constructor(what: string, holder: Origin | undefined, borrows = false) {
     this.#what = what;
     this.#holder = holder;
+    this.#borrows = borrows;
   }
 
   copy(value: unknown, depth = 0): unknown {
@@ -48,6 +52,7 @@ export class Copier {
       return value;
     }
     if (typeof value !== 'object' || value === null) throw this.#refusal(value);
+    if (this.#borrows && (Array.isArray(value) || ArrayBuffer.isView(value) || isShape(value))) return value;
     if (value === this.#first) return this.#firstCopy;
     const known = this.#copies?.get(value);
     if (known !== undefined) return known;
@@ -160,12 +165,12 @@ export class Copier {
 }
 
 /** `what` names the value in an error. Its grain references become `holder`'s. */
-export const copy = <T>(value: T, what: string, holder?: Origin): T =>
-  isPrimitive(value) ? value : (new Copier(what, holder).copy(value) as T);
+export const copy = <T>(value: T, what: string, holder?: Origin, borrows = false): T =>
+  isPrimitive(value) ? value : (new Copier(what, holder, borrows).copy(value) as T);
 
 /** Replaces each element by its copy. */
-export function copyEach(values: unknown[], what: string, holder: Origin): void {
+export function copyEach(values: unknown[], what: string, holder: Origin, borrows = false): void {
   let copier: Copier | undefined;
   for (let i = 0; i < values.length; i++)
-    if (!isPrimitive(values[i])) values[i] = (copier ??= new Copier(what, holder)).copy(values[i]);
+    if (!isPrimitive(values[i])) values[i] = (copier ??= new Copier(what, holder, borrows)).copy(values[i]);
 }

@@ -29,6 +29,8 @@ export interface Method {
   readonly interleaves: boolean;
   /** It does not count as a use that keeps the grain active. */
   readonly quiet: boolean;
+  /** The arrays in its arguments and its result are not copied. */
+  readonly borrows: boolean;
   readonly run: (grain: Innards, call: Call) => unknown;
 }
 
@@ -37,6 +39,7 @@ const HOOKS = ['constructor', 'onActivate', 'onDeactivate', 'onReminder'];
 const RULES: Record<keyof GrainOptions, Rule> = {
   reentrant: FLAG,
   readonly: [Array.isArray, "an array of methods' names"],
+  borrows: [Array.isArray, "an array of methods' names"],
   statelessWorker: [(value) => FLAG[0](value) || COUNT[0](value), "true, or a pool's size"],
   device: OBJECT,
   version: [(value) => value === 0 || COUNT[0](value), 'a whole number'],
@@ -87,18 +90,21 @@ export class GrainType {
       if (!types.isAsyncFunction(body) || types.isGeneratorFunction(body)) this.helpers.push(name);
       else {
         const run: Method['run'] = (grain, call) => Reflect.apply(body, grain, call.args);
-        this.methods.set(name, this.method(name, run, { readonly: options.readonly?.includes(name) }));
+        const traits = { readonly: options.readonly?.includes(name), borrows: options.borrows?.includes(name) };
+        this.methods.set(name, this.method(name, run, traits));
       }
     }
-    for (const name of options.readonly ?? []) {
-      if (!this.methods.has(name))
-        throw invalidClass(`${this.id} lists ${describe(name)} as readonly, but has no such async method.`);
+    for (const list of ['readonly', 'borrows'] as const) {
+      for (const name of options[list] ?? []) {
+        if (!this.methods.has(name))
+          throw invalidClass(`${this.id} lists ${describe(name)} in ${list}, but has no such async method.`);
+      }
     }
   }
 
-  method(name: string, run: Method['run'], { readonly = false, quiet = false } = {}): Method {
+  method(name: string, run: Method['run'], { readonly = false, quiet = false, borrows = false } = {}): Method {
     const interleaves = readonly || this.options.reentrant === true;
-    return { name, label: `${this.id}.${name}()`, readonly, interleaves, quiet, run };
+    return { name, label: `${this.id}.${name}()`, readonly, interleaves, quiet, borrows, run };
   }
 }
 

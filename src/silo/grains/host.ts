@@ -107,7 +107,7 @@ export class Host implements HostParts {
       call.resolve = resolve;
       call.reject = reject;
       call.origin = origin;
-      copyEach(args, method.label, call);
+      copyEach(args, method.label, call, method.borrows);
       const sender = origin?.sender();
       if (this.stopping) call.lateness = this.requireLateCaller(method.label, sender);
       if (sender !== undefined || options !== undefined) inherit(call, sender, options);

@@ -21,6 +21,11 @@ export interface GrainOptions {
   readonly reentrant?: boolean;
   /** Methods that change nothing, and so interleave with each other. */
   readonly readonly?: readonly string[];
+  /**
+   * Methods whose arguments and results pass their arrays and data types with no copy. A caller leaves its own alone
+   * until the call settles, the method neither changes nor keeps them, and none holds a grain reference.
+   */
+  readonly borrows?: readonly string[];
   /** Gives each key a pool of this many instances, which save nothing. `true` is one for each core. */
   readonly statelessWorker?: boolean | number;
   /** What the silo's device must be for the silo to host the class. */

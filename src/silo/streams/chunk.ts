@@ -11,6 +11,8 @@ const ITEM = "A stream's item";
 export interface Chunk {
   readonly items: unknown[];
   bytes: number;
+  /** When its first item was published. */
+  publishedMs: number;
 }
 
 /** A place in a stream. `bytes` is the size of all the chunks before this one, so a difference is a backlog. */
@@ -26,7 +28,7 @@ export function chunksOf(items: Iterable<unknown>): Chunk[] {
   const copier = new Copier(ITEM, undefined);
   let chunk: Chunk | undefined;
   for (const item of items) {
-    if (!chunk || chunk.bytes >= CHUNK_BYTES) chunks.push((chunk = { items: [], bytes: 0 }));
+    if (!chunk || chunk.bytes >= CHUNK_BYTES) chunks.push((chunk = { items: [], bytes: 0, publishedMs: 0 }));
     const before = copier.bytes;
     chunk.items.push(copier.copyAlone(item));
     chunk.bytes += copier.bytes - before;

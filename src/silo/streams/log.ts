@@ -72,6 +72,8 @@ export class Log implements Pumped {
   }
 
   publish(chunks: Chunk[], options: CallOptions | undefined): Promise<void> {
+    const nowMs = this.#parts.clock.now();
+    for (const chunk of chunks) chunk.publishedMs = nowMs;
     this.#schedule();
     return this.parcels.add(chunks, options);
   }

@@ -1,6 +1,6 @@
 import { onAbort } from '../deadline.js';
 import type { Origin } from '../grains/reference.js';
-import { CHUNK_BYTES, copyItems, type Position } from './chunk.js';
+import { CHUNK_BYTES, copyItems, type Chunk, type Position } from './chunk.js';
 import { after, type Cursor, type Log } from './log.js';
 
 export const DEFAULT_BUFFER_BYTES = 4 << 20;
@@ -20,7 +20,7 @@ export class Reader {
   readonly bufferBytes: number;
   ended = false;
   /** Nothing more will come, and it ends once it has given what is left. */
-  #draining = false;
+  protected draining = false;
   #wake: (() => void) | undefined;
 
   constructor(log: Log, cursor: Cursor, bufferBytes = DEFAULT_BUFFER_BYTES) {
@@ -34,15 +34,15 @@ export class Reader {
   async take(maxBytes: number): Promise<Batch | undefined> {
     const { log, cursor } = this;
     while (!this.ended && cursor.position.chunk === log.end.chunk) {
-      if (this.#draining) this.end();
-      else await new Promise<void>((resolve) => (this.#wake = resolve));
+      if (this.draining) this.end();
+      else await this.woken();
     }
     const start = cursor.position;
     const items: unknown[] = [];
     let end = start;
     while (!this.ended && end.chunk < log.end.chunk && end.bytes - start.bytes < maxBytes) {
-      const found = log.chunk(end.chunk);
-      const chunk = found instanceof Promise ? await found.catch((error) => this.#failUnlessEnded(error)) : found;
+      const found = this.chunk(end.chunk);
+      const chunk = found instanceof Promise ? await found : found;
       if (!chunk) break;
       for (let i = end.index; i < chunk.items.length; i++) items.push(chunk.items[i]);
       end = after(end, chunk);
@@ -55,7 +55,7 @@ export class Reader {
   }
 
   drain(): void {
-    this.#draining = true;
+    this.draining = true;
     this.wake();
   }
 
@@ -66,9 +66,14 @@ export class Reader {
     this.wake();
   }
 
-  #failUnlessEnded(error: unknown): undefined {
-    if (!this.ended) throw error;
-    return undefined;
+  protected woken(): Promise<void> {
+    return new Promise((resolve) => (this.#wake = resolve));
+  }
+
+  /** A stored chunk may go while it is being read, if the reader has ended. */
+  protected chunk(number: number): Chunk | Promise<Chunk | undefined> {
+    const found = this.log.chunk(number);
+    return found instanceof Promise ? found.catch((error) => (this.ended ? undefined : Promise.reject(error))) : found;
   }
 }
 
@@ -93,8 +98,7 @@ export class Iteration extends Reader implements AsyncIterableIterator<unknown> 
   }
 
   endOn(signal: AbortSignal | undefined): void {
-    if (signal?.aborted) this.end();
-    else if (signal && !this.ended) this.#unwatch.push(onAbort(signal, () => this.end()));
+    this.watch(signal, () => this.end());
   }
 
   next(): Promise<IteratorResult<unknown>> {
@@ -123,12 +127,20 @@ export class Iteration extends Reader implements AsyncIterableIterator<unknown> 
     return this;
   }
 
+  protected watch(signal: AbortSignal | undefined, action: () => void): void {
+    if (signal?.aborted) action();
+    else if (signal && !this.ended) this.#unwatch.push(onAbort(signal, action));
+  }
+
+  protected stepsOf(items: unknown[]): unknown[] {
+    return this.#oneByOne ? items : [items];
+  }
+
   async #refill(): Promise<void> {
     try {
       // One chunk at a time keeps a position inside it a matter of counting.
       const batch = await this.take(this.#oneByOne ? 1 : BATCH_BYTES);
-      const items = copyItems(batch?.items ?? [], this.#holder);
-      [this.#steps, this.#end] = [this.#oneByOne ? items : [items], batch?.end];
+      [this.#steps, this.#end] = [this.stepsOf(copyItems(batch?.items ?? [], this.#holder)), batch?.end];
     } catch (error) {
       this.end();
       throw error;

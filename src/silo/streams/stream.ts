@@ -6,13 +6,17 @@ import { COUNT, notTransactional, requireName, requireOptions, SIGNAL, TEXT, TIM
 import type { Host } from '../grains/host.js';
 import type { Origin } from '../grains/reference.js';
 import { chunksOf } from './chunk.js';
-import type { ReadOptions, Stream, StreamSource, Subscription } from './types.js';
+import type { Unit } from './streams.js';
+import type { Gathered, GatherOptions, ReadOptions, Stream, StreamSource, Subscription } from './types.js';
 
 /** Runs an action on the host, in order with the others, loading the host first if need be. */
 export type WithHost = <T>(action: (host: Host) => T) => T | Promise<Awaited<T>>;
 
-function checkReadOptions(options: unknown = {}, what: string): ReadOptions {
-  const checked = requireOptions<ReadOptions>(options, what, { consumer: TEXT, signal: SIGNAL, bufferBytes: COUNT });
+const READ_RULES = { consumer: TEXT, signal: SIGNAL, bufferBytes: COUNT };
+const GATHER_RULES = { ...READ_RULES, maxItems: COUNT, waitMs: TIMEOUT, drain: SIGNAL };
+
+function checkReadOptions(options: unknown = {}, what: string, rules = READ_RULES): ReadOptions {
+  const checked = requireOptions<ReadOptions>(options, what, rules);
   if (checked.consumer !== undefined) requireName(checked.consumer, "A consumer's name");
   return checked;
 }
@@ -93,13 +97,19 @@ export class NamedStream extends Source implements Stream<unknown> {
     return this.#read('batches', options) as AsyncIterableIterator<unknown[]>;
   }
 
+  gather(options: GatherOptions): AsyncIterableIterator<Gathered<unknown>> {
+    if (options?.maxItems === undefined || options.waitMs === undefined)
+      throw invalidArgument(`gather() got ${describe(options)}. Pass { maxItems, waitMs }.`);
+    return this.#read('gather', { ...options }) as AsyncIterableIterator<Gathered<unknown>>;
+  }
+
   async forget(consumer: string): Promise<void> {
     requireName(consumer, "A consumer's name");
     await this.#withHost((host) => host.streams.forget(this.name, consumer));
   }
 
-  #read(unit: 'items' | 'batches', given: unknown): AsyncIterableIterator<unknown> {
-    const options = checkReadOptions(given, `${unit}()`);
+  #read(unit: Unit, given: unknown): AsyncIterableIterator<unknown> {
+    const options = checkReadOptions(given, `${unit}()`, unit === 'gather' ? GATHER_RULES : READ_RULES);
     const opened = this.#withHost((host) => host.streams.read(this.name, unit, options, this.#origin));
     if (!(opened instanceof Promise)) return opened;
     let reader: AsyncIterableIterator<unknown> | undefined;

@@ -7,9 +7,13 @@ import type { Origin } from '../grains/reference.js';
 import { entriesUnder } from '../grains/upkeep.js';
 import { Archive, CONSUMERS, HEADS, type Head } from './archive.js';
 import type { Position } from './chunk.js';
+import { Gathering } from './gathering.js';
 import { Log } from './log.js';
 import { Iteration } from './reader.js';
-import type { ReadOptions } from './types.js';
+import type { GatherOptions, ReadOptions } from './types.js';
+
+/** The method that a reader was opened with. */
+export type Unit = 'items' | 'batches' | 'gather';
 
 /** Users' consumers and grains' subscriptions have names that cannot clash. */
 const cursorNameOf = (consumer: string): string => `consumer ${consumer}`;
@@ -48,7 +52,7 @@ export class Streams {
     return log;
   }
 
-  read(name: string, unit: 'items' | 'batches', options: ReadOptions, holder: Origin | undefined): Iteration {
+  read(name: string, unit: Unit, options: ReadOptions, holder: Origin | undefined): Iteration {
     if (this.#host.stopping) throw stopped(`${unit}()`);
     const log = this.logOf(name);
     const cursorName = options.consumer === undefined ? undefined : cursorNameOf(options.consumer);
@@ -58,7 +62,10 @@ export class Streams {
         `The ${cursorName} is already reading ${describe(name)}. End that reader first, or use another name.`,
       );
     }
-    const reader = new Iteration(log, cursor, { bufferBytes: options.bufferBytes, oneByOne: unit === 'items', holder });
+    const reader =
+      unit === 'gather'
+        ? new Gathering(log, cursor, options as GatherOptions, this.#host.clock, holder)
+        : new Iteration(log, cursor, { bufferBytes: options.bufferBytes, oneByOne: unit === 'items', holder });
     reader.endOn(options.signal);
     reader.endOn(holder?.lifetime);
     return reader;

@@ -14,6 +14,21 @@ export interface ReadOptions {
   bufferBytes?: number;
 }
 
+export interface GatherOptions extends ReadOptions {
+  /** The most items in one step. */
+  maxItems: number;
+  /** How long after its first item was published a step that is not full is given. */
+  waitMs: number;
+  /** Ends the reading, once the items that were published before it fired have been given. */
+  drain?: AbortSignal;
+}
+
+export interface Gathered<T> {
+  items: T[];
+  /** How long ago the first of them was published. */
+  waitedMs: number;
+}
+
 export interface Subscription extends AsyncDisposable {
   /** Settles when the subscription ends. It rejects if the handler throws, which ends it. */
   readonly done: Promise<void>;
@@ -39,6 +54,8 @@ export interface Stream<T> extends StreamSource<T> {
   publish(item: T, options?: PublishOptions): Promise<void>;
   /** Publishes all the items or none. */
   publishAll(items: Iterable<T>, options?: PublishOptions): Promise<void>;
+  /** As `batches`, but each step is bounded by its size and by how long its items have waited. */
+  gather(options: GatherOptions): AsyncIterableIterator<Gathered<T>>;
 }
 
 export interface EventBatch<C extends Contract, E extends keyof C['events']> {

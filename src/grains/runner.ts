@@ -1,0 +1,126 @@
+import {
+  openBroker,
+  type AnyCatalogEntry,
+  type Broker,
+  type BrokerOptions,
+  type Catalog,
+  type Device,
+  type GpuActorsError,
+} from '../index.js';
+
+export interface KernelGrainOptions extends Pick<BrokerOptions, 'fallback'> {
+  readonly catalog: Catalog;
+  /** Devices to use beside the silo's own, which the caller closes. The resident grain does not use them. */
+  readonly devices?: readonly Device[];
+  /** How many batches one batch grain runs at once, over all its calls. The default is two for each device. */
+  readonly maxConcurrent?: number;
+}
+
+export interface Task {
+  readonly entry: AnyCatalogEntry;
+  readonly constants: object | undefined;
+  /** A device's id, back end or kind. */
+  readonly device?: string;
+  readonly profile?: boolean;
+  readonly signal?: AbortSignal;
+}
+
+export interface Ran {
+  readonly outcomes: PromiseSettledResult<Record<string, unknown>>[];
+  /** The id of the device that it ended on. */
+  device: string;
+  kernelMs: number;
+  /** How often it was run again for want of memory. */
+  retries: number;
+}
+
+const MAX_QUEUED = 16_384;
+
+export const codeOf = (error: unknown): string | undefined => (error as GpuActorsError | undefined)?.code;
+
+/** Runs lists of inputs on a grain's devices, in whatever pieces fit. */
+export class Runner {
+  readonly maxConcurrent: number;
+  readonly #broker: Broker;
+
+  static async open(own: Device, { devices = [], fallback, ...limit }: KernelGrainOptions): Promise<Runner> {
+    const all = [own, ...devices];
+    const { maxConcurrent = 2 * all.length } = limit;
+    return new Runner(
+      await openBroker({ devices: all, fallback, maxConcurrent, maxQueued: MAX_QUEUED }),
+      maxConcurrent,
+    );
+  }
+
+  private constructor(broker: Broker, maxConcurrent: number) {
+    this.#broker = broker;
+    this.maxConcurrent = maxConcurrent;
+  }
+
+  /** It rejects only if no device could be had, or its device failed. Every other error is an input's outcome. */
+  async run(task: Task, inputs: readonly object[]): Promise<Ran> {
+    const ran: Ran = { outcomes: new Array(inputs.length), device: '', kernelMs: 0, retries: 0 };
+    let left: readonly number[] | undefined;
+    const job = async (device: Device): Promise<void> => {
+      ran.device = device.info.id;
+      left = await runWhatFits(task, device, inputs, left, ran);
+      // This is what makes a broker try the CPU.
+      if (left.length > 0) throw (ran.outcomes[left[0]] as PromiseRejectedResult).reason;
+    };
+    const options = { label: task.entry.name, signal: task.signal };
+    const device = this.#preferred(task.device);
+    try {
+      await this.#broker.submit(job, { ...options, device }).catch((error: unknown) => {
+        const isUnusable = codeOf(error) === 'OUT_OF_MEMORY' || (codeOf(error) === 'DEVICE_LOST' && ran.device === '');
+        if (device && isUnusable) return this.#broker.submit(job, options);
+        throw error;
+      });
+    } catch (error) {
+      if (codeOf(error) !== 'OUT_OF_MEMORY' || !left) throw error;
+    }
+    return ran;
+  }
+
+  close(): Promise<void> {
+    return this.#broker.close();
+  }
+
+  #preferred(name: string | undefined): Device | undefined {
+    return this.#broker.devices.find(({ info }) => name === info.id || name === info.backend || name === info.kind);
+  }
+}
+
+/** Halves the batch while memory is short, and gives the positions of the inputs that do not fit even alone. */
+async function runWhatFits(
+  { entry, constants, profile }: Task,
+  device: Device,
+  inputs: readonly object[],
+  only: readonly number[] | undefined,
+  ran: Ran,
+): Promise<number[]> {
+  const timed: Pick<Device, 'allocate' | 'run'> = {
+    allocate: (...args) => device.allocate(...args),
+    run: (...args) => device.time(...args).then((ms) => void (ran.kernelMs += ms)),
+  };
+  const { batch } = entry.on(profile ? timed : device, constants);
+  let positions = only ?? inputs.map((_, position) => position);
+  for (let size = positions.length; ; size = Math.ceil(Math.min(size, positions.length) / 2), ran.retries++) {
+    const short: number[] = [];
+    for (let first = 0; first < positions.length; first += size) {
+      const part = positions.slice(first, first + size);
+      // Rows are all of one size, so where some did not fit, as many others would not either.
+      const refusal = entry.elementwise && short.length > 0 ? ran.outcomes[short[0]] : undefined;
+      const outcomes = refusal ? [] : await batch(size === inputs.length ? inputs : part.map((each) => inputs[each]));
+      for (let i = 0; i < part.length; i++) {
+        const outcome = (ran.outcomes[part[i]] = refusal ?? outcomes[i]);
+        if (outcome.status === 'fulfilled') continue;
+        if (codeOf(outcome.reason) === 'OUT_OF_MEMORY') short.push(part[i]);
+        else if (DEVICE_FAILURES.includes(codeOf(outcome.reason))) throw outcome.reason;
+      }
+    }
+    if (short.length === 0 || size === 1) return short;
+    positions = short;
+  }
+}
+
+const DEVICE_FAILURES: readonly unknown[] = ['DEVICE_LOST', 'DEVICE_ERROR', 'OVERLOADED', 'USE_AFTER_RELEASE'];
