@@ -28,7 +28,10 @@ const partRules = {
 };
 
 const layerRules = LAYERS.map((layer, position) => {
-  const forbidden = `^(gpu-actors|(\\.\\.\\u002F)+(${[...LAYERS.slice(position + 1), ...PARTS, 'index\\.js$'].join('|')})(\\u002F|$))`;
+  // The silo has a `grains` folder of its own, with no index.
+  const parts = PARTS.map((part) => (layer === 'silo' && part === 'grains' ? 'grains\\u002Findex\\.js' : part));
+  const later = [...LAYERS.slice(position + 1), ...parts, 'index\\.js'];
+  const forbidden = `^(gpu-actors|(\\.\\.\\u002F)+(${later.join('|')})(\\u002F|$))`;
   const message = `The ${layer} layer may import only from: ${LAYERS.slice(0, position + 1).join(', ')}.`;
   return {
     files: [`src/${layer}/**`],

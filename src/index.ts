@@ -69,7 +69,7 @@ export { nativeKernel } from './device/native/kernel.js';
 export type { NativeCode, NativeKernelOptions, ValidateOptions } from './device/native/types.js';
 export { validateKernel } from './device/native/validate.js';
 export { createCatalog } from './kernels/catalog/catalog.js';
-export type { AnyCatalogEntry, Catalog, CatalogEntry, KernelFunction } from './kernels/catalog/types.js';
+export type { AnyCatalogEntry, Catalog, CatalogEntry, KernelFunction, Results } from './kernels/catalog/types.js';
 export { Grain } from './silo/grains/grain.js';
 export type {
   CallFilter,

@@ -12,8 +12,9 @@ import {
 } from '../schema/columns.js';
 import { describe } from '../schema/describe.js';
 import { layoutOf } from '../schema/layout.js';
+import { leavesIn } from '../schema/rows.js';
 import { typeName, type ArrayShape, type Shape, type TextShape } from '../schema/shape.js';
-import { bytesOf, columnClass, type TypedArray } from '../schema/storage.js';
+import { bytesOf, type TypedArray } from '../schema/storage.js';
 import type { Memory, Queue } from './backend.js';
 import { DeviceColumn } from './device-array.js';
 import { MAX_LANES } from './extent.js';
@@ -194,7 +195,3 @@ function columnOf(shape: ArrayShape, value: unknown[], what: string): object {
   requireLength(shape, value.length, what);
   return assembleColumn(shape, leavesIn(shape, encode(shape, value, what).buffer));
 }
-
-/** The typed arrays that a packed record consists of. */
-export const leavesIn = (shape: Shape, record: ArrayBufferLike): TypedArray[] =>
-  layoutOf(shape).leaves.map(({ scalar, offset, count }) => new (columnClass(scalar.storage))(record, offset, count));

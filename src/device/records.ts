@@ -1,15 +1,11 @@
-import { decoderOf, encoderOf, invalidArgument } from '../schema/codec.js';
+import { invalidArgument } from '../schema/codec.js';
 import { assembleColumn, rowBytesOf, splitColumn } from '../schema/columns.js';
 import { describe } from '../schema/describe.js';
 import { layoutOf } from '../schema/layout.js';
-import { defineShape, type Shape } from '../schema/shape.js';
-import { bytesOf, columnClass } from '../schema/storage.js';
+import { packRows, unpackRows } from '../schema/rows.js';
 import type { Column, SizedType, Value } from '../schema/types.js';
 import type { Input, Output, Owned } from '../schema/value-types.js';
 import { rowShapeOf } from './device.js';
-
-/** A packed array has each leaf's values side by side, which is what a column is. */
-const arrayOf = (of: Shape, length: number): Shape => defineShape({ kind: 'array', of, length });
 
 /**
  * Turns a list of values, such as objects, into a column of their type. Every value is checked.
@@ -20,14 +16,7 @@ const arrayOf = (of: Shape, length: number): Shape => defineShape({ kind: 'array
 export function toColumn<T extends SizedType>(type: T, rows: readonly Input<Value<T>>[]): Owned<Column<T>> {
   const row = rowShapeOf(type);
   if (!Array.isArray(rows)) throw invalidArgument(`toColumn() got ${describe(rows)}. Pass an array of values.`);
-  const shape = arrayOf(row, rows.length);
-  const { bytes, leaves } = layoutOf(shape);
-  const view = new DataView(new ArrayBuffer(bytes));
-  encoderOf(shape, 'rows')(view, 0, rows);
-  const arrays = leaves.map(
-    ({ scalar, offset, count }) => new (columnClass(scalar.storage))(view.buffer, offset, count),
-  );
-  return assembleColumn(row, arrays) as never;
+  return assembleColumn(row, packRows(row, rows, 'rows[…]')) as never;
 }
 
 /** The bytes that one value of a type takes in a column. */
@@ -38,9 +27,5 @@ export const sizeOf = (type: SizedType): number =>
 export function toRows<T extends SizedType>(type: T, column: Column<T>): Output<Value<T>, Column<T>>[] {
   const row = rowShapeOf(type);
   const { arrays, rows } = splitColumn(row, column, 'The column');
-  const shape = arrayOf(row, rows);
-  const { bytes, leaves } = layoutOf(shape);
-  const packed = new Uint8Array(bytes);
-  leaves.forEach(({ offset }, leaf) => packed.set(bytesOf(arrays[leaf]), offset));
-  return Array.from(decoderOf(shape)(new DataView(packed.buffer), 0) as Iterable<never>);
+  return unpackRows(row, arrays, rows) as never;
 }

@@ -1,4 +1,4 @@
-import type { GpuActorsError } from '../index.js';
+import type { Results } from '../index.js';
 
 export interface BatchOptions<Out = Record<string, unknown>> {
   /** The most inputs in one batch. The default is 16,384 for an elementwise kernel, and 64 for another. */
@@ -15,14 +15,7 @@ export interface BatchObserver<Out = Record<string, unknown>> {
   onProgress(progress: BatchProgress<Out>): Promise<unknown>;
 }
 
-interface Results<Out> {
-  /** One for each input, in order. One that failed has `undefined`, and is listed in `errors`. */
-  values: (Out | undefined)[];
-  /** `index` is a position among all the call's inputs. */
-  errors: { index: number; error: GpuActorsError }[];
-}
-
-/** One batch's results, whose `values` start at the input `first`. */
+/** One batch's results, whose `values` start at the input `first`. An error's `index` is among all the inputs. */
 export interface BatchProgress<Out = Record<string, unknown>> extends Results<Out>, BatchTiming {
   /** How many of the call's inputs are done, these included. */
   done: number;

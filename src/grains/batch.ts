@@ -50,23 +50,14 @@ export class BatchGrain<E extends Entry = AnyCatalogEntry> extends KernelGrain {
 
     const result: BatchResult = { values: new Array(inputs.length), errors: [], elapsedMs: 0, batches: [] };
     for await (const { first, elapsedMs, ran } of this.#inOrder(task, inputs, size)) {
-      const { outcomes, device, retries, kernelMs } = ran;
-      const timing = { first, count: outcomes.length, device, elapsedMs, retries, ...(task.profile && { kernelMs }) };
-      const earlierErrors = result.errors.length;
-      outcomes.forEach((outcome, i) => {
-        result.values[first + i] = outcome.status === 'fulfilled' ? outcome.value : undefined;
-        if (outcome.status === 'rejected') result.errors.push({ index: first + i, error: outcome.reason });
-      });
+      const { values, device, retries, kernelMs } = ran;
+      const timing = { first, count: values.length, device, elapsedMs, retries, ...(task.profile && { kernelMs }) };
+      const errors = ran.errors.map(({ index, error }) => ({ index: first + index, error }));
+      for (let i = 0; i < values.length; i++) result.values[first + i] = values[i];
+      for (const failure of errors) result.errors.push(failure);
       result.batches.push(timing);
-      const done = first + outcomes.length;
       try {
-        await observe?.({
-          ...timing,
-          done,
-          total: inputs.length,
-          values: result.values.slice(first, done),
-          errors: result.errors.slice(earlierErrors),
-        });
+        await observe?.({ ...timing, done: first + values.length, total: inputs.length, values, errors });
       } catch (error) {
         [result.observerError, observe] = [error, undefined];
       }

@@ -1,6 +1,6 @@
 import { createHistogram } from 'node:perf_hooks';
 import type { Catalog, GpuActorsError, GrainContext } from '../index.js';
-import { codeOf, type Runner } from './runner.js';
+import type { Runner } from './runner.js';
 import type { StreamSettings, StreamStats } from './stream-types.js';
 
 export type Counts = Pick<StreamStats, 'processed' | 'failed' | 'batches'>;
@@ -58,18 +58,16 @@ export class Relay {
     const drain = this.#draining.signal;
     const batches = silo
       .stream<object>(input)
-      .gather({ consumer, maxItems: batchSize, waitMs: maxLatencyMs / 2, drain });
+      .gather({ consumer, maxItems: batchSize, waitMs: maxLatencyMs / 2, drain, borrow: true });
 
     for await (const { items, waitedMs } of batches) {
       const startMs = performance.now();
-      const { outcomes } = await runner.run(task, items);
-      const values: object[] = [];
-      const failures: { item: object; error: GpuActorsError }[] = [];
-      outcomes.forEach((outcome, i) => {
-        if (outcome.status === 'fulfilled') values.push(outcome.value);
+      const ran = await runner.run(task, items);
+      const values = ran.errors.length > 0 ? ran.values.filter(Boolean) : ran.values;
+      const failures = ran.errors.map(({ index, error }) => {
         // A device with no room for one row is full, whichever row it is.
-        else if (task.entry.elementwise && codeOf(outcome.reason) === 'OUT_OF_MEMORY') throw outcome.reason;
-        else failures.push({ item: items[i], error: outcome.reason });
+        if (task.entry.elementwise && error.code === 'OUT_OF_MEMORY') throw error;
+        return { item: items[index], error };
       });
       if (errors !== undefined && failures.length > 0) await silo.stream(errors).publishAll(failures, patiently);
       await silo.stream(output).publishAll(values, patiently);

@@ -6,6 +6,7 @@ import {
   type Catalog,
   type Device,
   type GpuActorsError,
+  type Results,
 } from '../index.js';
 
 export interface KernelGrainOptions extends Pick<BrokerOptions, 'fallback'> {
@@ -25,8 +26,7 @@ export interface Task {
   readonly signal?: AbortSignal;
 }
 
-export interface Ran {
-  readonly outcomes: PromiseSettledResult<Record<string, unknown>>[];
+export interface Ran extends Results<Record<string, unknown>> {
   /** The id of the device that it ended on. */
   device: string;
   kernelMs: number;
@@ -36,7 +36,7 @@ export interface Ran {
 
 const MAX_QUEUED = 16_384;
 
-export const codeOf = (error: unknown): string | undefined => (error as GpuActorsError | undefined)?.code;
+const codeOf = (error: unknown): string | undefined => (error as GpuActorsError | undefined)?.code;
 
 /** Runs lists of inputs on a grain's devices, in whatever pieces fit. */
 export class Runner {
@@ -59,13 +59,13 @@ export class Runner {
 
   /** It rejects only if no device could be had, or its device failed. Every other error is an input's outcome. */
   async run(task: Task, inputs: readonly object[]): Promise<Ran> {
-    const ran: Ran = { outcomes: new Array(inputs.length), device: '', kernelMs: 0, retries: 0 };
-    let left: readonly number[] | undefined;
+    const ran: Ran = { values: [], errors: [], device: '', kernelMs: 0, retries: 0 };
+    let short: Ran['errors'] | undefined;
     const job = async (device: Device): Promise<void> => {
       ran.device = device.info.id;
-      left = await runWhatFits(task, device, inputs, left, ran);
+      short = await runWhatFits(task, device, inputs, short, ran);
       // This is what makes a broker try the CPU.
-      if (left.length > 0) throw (ran.outcomes[left[0]] as PromiseRejectedResult).reason;
+      if (short.length > 0) throw short[0].error;
     };
     const options = { label: task.entry.name, signal: task.signal };
     const device = this.#preferred(task.device);
@@ -76,8 +76,9 @@ export class Runner {
         throw error;
       });
     } catch (error) {
-      if (codeOf(error) !== 'OUT_OF_MEMORY' || !left) throw error;
+      if (codeOf(error) !== 'OUT_OF_MEMORY' || !short) throw error;
     }
+    ran.errors = [...ran.errors, ...short!].sort((a, b) => a.index - b.index);
     return ran;
   }
 
@@ -90,37 +91,50 @@ export class Runner {
   }
 }
 
-/** Halves the batch while memory is short, and gives the positions of the inputs that do not fit even alone. */
+/** Halves the batch while memory is short, and gives the inputs that do not fit even alone. */
 async function runWhatFits(
   { entry, constants, profile }: Task,
   device: Device,
   inputs: readonly object[],
-  only: readonly number[] | undefined,
+  only: Ran['errors'] | undefined,
   ran: Ran,
-): Promise<number[]> {
+): Promise<Ran['errors']> {
   const timed: Pick<Device, 'allocate' | 'run'> = {
     allocate: (...args) => device.allocate(...args),
     run: (...args) => device.time(...args).then((ms) => void (ran.kernelMs += ms)),
   };
   const { batch } = entry.on(profile ? timed : device, constants);
-  let positions = only ?? inputs.map((_, position) => position);
-  for (let size = positions.length; ; size = Math.ceil(Math.min(size, positions.length) / 2), ran.retries++) {
-    const short: number[] = [];
+  let short: Ran['errors'] = [];
+  const sortOut = (errors: Ran['errors']): void => {
+    for (const failure of errors) {
+      if (DEVICE_FAILURES.includes(failure.error.code)) throw failure.error;
+      (failure.error.code === 'OUT_OF_MEMORY' ? short : ran.errors).push(failure);
+    }
+  };
+  if (only) short = only;
+  else {
+    const { values, errors } = await batch(inputs);
+    [ran.values, ran.errors] = [values, []];
+    sortOut(errors);
+  }
+  // What another device had no room for is first tried whole.
+  for (let size = only ? 2 * only.length : inputs.length; short.length > 0 && size > 1;) {
+    const positions = short.map(({ index }) => index);
+    size = Math.ceil(size / 2);
+    if (size < positions.length) ran.retries++;
+    short = [];
     for (let first = 0; first < positions.length; first += size) {
       const part = positions.slice(first, first + size);
       // Rows are all of one size, so where some did not fit, as many others would not either.
-      const refusal = entry.elementwise && short.length > 0 ? ran.outcomes[short[0]] : undefined;
-      const outcomes = refusal ? [] : await batch(size === inputs.length ? inputs : part.map((each) => inputs[each]));
-      for (let i = 0; i < part.length; i++) {
-        const outcome = (ran.outcomes[part[i]] = refusal ?? outcomes[i]);
-        if (outcome.status === 'fulfilled') continue;
-        if (codeOf(outcome.reason) === 'OUT_OF_MEMORY') short.push(part[i]);
-        else if (DEVICE_FAILURES.includes(codeOf(outcome.reason))) throw outcome.reason;
+      if (entry.elementwise && short.length > 0) part.forEach((index) => short.push({ index, error: short[0].error }));
+      else {
+        const { values, errors } = await batch(part.map((position) => inputs[position]));
+        values.forEach((value, i) => (ran.values[part[i]] = value));
+        sortOut(errors.map(({ index, error }) => ({ index: part[index], error })));
       }
     }
-    if (short.length === 0 || size === 1) return short;
-    positions = short;
   }
+  return short;
 }
 
 const DEVICE_FAILURES: readonly unknown[] = ['DEVICE_LOST', 'DEVICE_ERROR', 'OVERLOADED', 'USE_AFTER_RELEASE'];

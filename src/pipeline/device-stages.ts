@@ -17,17 +17,18 @@ import { Frame, type Made } from './frame.js';
 import { stepStage, type Stage } from './stage.js';
 import type { DeviceStageOptions, MessageOptions } from './types.js';
 
-type Work = (frame: Frame, signal: AbortSignal) => Promise<Map<string, Made>>;
+type Work = (frame: Frame, signal: AbortSignal | undefined) => Promise<Map<string, Made>>;
 type Send = (args: object, output?: object) => Promise<Replies<unknown>>;
 
 const refusal = (message: string): GpuActorsError => new GpuActorsError('INVALID_ARGUMENT', message);
 
 function deviceStage(identity: Pick<Stage, 'name' | 'kind'>, keep: readonly string[], work: Work): Stage {
-  return stepStage(identity, async (item, { signal }, next) => {
+  return stepStage(identity, async (item, { signal, given }, next) => {
     const frame = Frame.of(item, `The stage ${identity.name}`);
     let isPassedOn = false;
     try {
-      frame.advance(await work(frame, signal), keep);
+      signal.throwIfAborted();
+      frame.advance(await work(frame, given), keep);
       isPassedOn = next?.kind === 'kernel' || next?.kind === 'message';
       return isPassedOn ? frame : await frame.read();
     } finally {

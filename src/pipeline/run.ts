@@ -24,7 +24,7 @@ export async function* runStages(
   const ending = new AbortController();
   const end = (): void =>
     ending.abort(new GpuActorsError('ABORTED', "The pipeline's run was aborted.", { cause: signal?.reason }));
-  const run = { signal: ending.signal, metricsOf };
+  const run = { signal: ending.signal, given: signal, metricsOf };
   if (signal?.aborted) end();
   signal?.addEventListener('abort', end);
   try {

@@ -4,6 +4,8 @@ export type Items = AsyncIterable<unknown>;
 
 /** One run of a pipeline. */
 export interface Run extends StageContext {
+  /** The caller's own. A kernel that can be stopped is slower, so only this makes one so. */
+  readonly given: AbortSignal | undefined;
   metricsOf(stage: Stage): StageMetrics;
 }
 

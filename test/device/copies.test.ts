@@ -13,7 +13,7 @@ async function open(name) {
 }
 const counting = (length) => new Uint32Array(length).map((_, index) => index);
 const same = (a, b) => Buffer.compare(new Uint8Array(a.buffer), new Uint8Array(b.buffer)) === 0;
-const invalid = (text) => withCode(text.includes('do not fit') ? 'OUT_OF_BOUNDS' : 'INVALID_ARGUMENT', text);
+const invalid = (text) => withCode(text?.includes('do not fit') ? 'OUT_OF_BOUNDS' : 'INVALID_ARGUMENT', text);
 
 const add = kernel({ from: array(u32), to: array(u32) }, (i, { from, to }) => (to[i] += from[i]));
 const Order = struct({ id: i64, open: bool, name: text(8), box: struct({ size: array(f32, 2) }) });

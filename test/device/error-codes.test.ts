@@ -20,7 +20,8 @@ const CAUSES = {
   INDEX_OUT_OF_RANGE: (device) => device.run(increment, 2, { xs: new Uint32Array(1) }),
   TIMEOUT: (device, xs) => device.run(endless, 1, { xs }, { timeoutMs: 5 }),
   DEVICE_NOT_FOUND: (device) => openDevice(`${device.info.backend}:99`),
-  INVALID_ARGUMENT: (_, xs) => xs.read(3),
+  INVALID_ARGUMENT: (_, xs) => xs.read(-1),
+  OUT_OF_BOUNDS: (_, xs) => xs.read(3),
   USE_AFTER_RELEASE: (device, xs) => (xs[Symbol.dispose](), device.run(increment, 1, { xs })),
 };
 

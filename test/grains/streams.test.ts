@@ -31,6 +31,16 @@ describe('gather', () => {
     expect(() => stream.gather({ maxItems: 0, waitMs: 1 })).toThrow(/maxItems is 0/);
   });
 
+  test('lends readers the same items, which are still not the ones that were published', async () => {
+    const stream = (await host([])).silo.stream('s');
+    const readers = [true, true, false].map((borrow) => stream.gather({ maxItems: 1, waitMs: 0, borrow }));
+    const published = { n: 1 };
+    await stream.publish(published);
+    const items = await Promise.all(readers.map(async (steps) => (await steps.next()).value.items[0]));
+    expect(items).toEqual([published, published, published]);
+    expect([items[0] === items[1], items[0] === items[2], items[0] === published]).toEqual([true, false, false]);
+  });
+
   test('does not wait for items that its own buffer keeps out', async () => {
     const stream = (await host([])).silo.stream('s');
     const steps = stream.gather({ maxItems: 1e6, waitMs: Infinity, bufferBytes: 100 });

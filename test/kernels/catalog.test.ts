@@ -18,7 +18,8 @@ import { DEVICES } from '../support/devices.js';
 
 const error = (code, pattern) => expect.objectContaining({ code, message: expect.stringMatching(pattern) });
 const fails = (promise, code, pattern) => expect(promise).rejects.toEqual(error(code, pattern));
-const summary = (outcomes) => outcomes.map(({ value, reason }) => value ?? reason.code);
+const summary = ({ values, errors }) =>
+  values.map((value, at) => value ?? errors.find(({ index }) => index === at).error.code);
 
 const catalog = createCatalog();
 const scaleKernel = kernel({ factor: f32, xs: array(f32) }, (i, { factor, xs }) => (xs[i] *= factor));
@@ -132,7 +133,7 @@ describe.each(DEVICES)('catalog kernels on %s', (name) => {
       'HANDLER_THREW',
       good,
     ]);
-    expect([await total(order(1)), await total.batch([])]).toEqual([good, []]);
+    expect([await total(order(1)), await total.batch([])]).toEqual([good, { values: [], errors: [] }]);
     await fails(total.batch(order(1)), 'INVALID_ARGUMENT', /Pass an array/);
   });
 

@@ -56,7 +56,7 @@ call({ points: { x: 1 } });
 
 const rows = catalog.register('rows', measure, { inputs: ['points'], outputs: ['out'], elementwise: true });
 const perRow = rows.on(device, { unit: 1 });
-expectTypeOf(await perRow.batch([{ points: { x: 1 } }])).toEqualTypeOf<PromiseSettledResult<{ out: number }>[]>();
+expectTypeOf((await perRow.batch([{ points: { x: 1 } }])).values).toEqualTypeOf<({ out: number } | undefined)[]>();
 await perRow.onDevice({ points, out: await device.allocate(u32, 2) });
 // @ts-expect-error a column for a row
 perRow({ points });

@@ -8,7 +8,7 @@ import type { Shape } from '../../schema/shape.js';
 import type { Type } from '../../schema/types.js';
 import { isDeviceArray, type Named, type Plan } from './plan.js';
 import { runRows } from './rows.js';
-import type { AnyCatalogEntry, OnDeviceOptions } from './types.js';
+import type { AnyCatalogEntry, OnDeviceOptions, Results } from './types.js';
 
 type Target = Parameters<AnyCatalogEntry['on']>[0];
 
@@ -64,21 +64,24 @@ export function kernelFunction(plan: Plan, device: Target, given: unknown): Retu
     }
   }
 
-  async function batch(inputs: readonly unknown[], options?: RunOptions): Promise<PromiseSettledResult<Named>[]> {
+  async function batch(inputs: readonly unknown[], options?: RunOptions): Promise<Results<Named>> {
     if (!Array.isArray(inputs)) throw invalidArgument(`${plan.name}: the batch is ${describe(inputs)}. Pass an array.`);
     if (plan.elementwise) return runRows(plan, inputs, (columns) => onHost(columns, options));
-    const outcomes: PromiseSettledResult<Named>[] = [];
+    const results: Results<Named> = { values: [], errors: [] };
     for (let first = 0; first < inputs.length; first += CALLS_IN_FLIGHT) {
       const calls = Array.from(inputs.slice(first, first + CALLS_IN_FLIGHT), (input) => onHost(input, options));
-      outcomes.push(...(await Promise.allSettled(calls)));
+      for (const outcome of await Promise.allSettled(calls)) {
+        if (outcome.status === 'rejected') results.errors.push({ index: results.values.length, error: outcome.reason });
+        results.values.push(outcome.status === 'fulfilled' ? outcome.value : undefined);
+      }
     }
-    return outcomes;
+    return results;
   }
 
   async function call(input: unknown, options?: RunOptions): Promise<Named> {
-    const [outcome] = await batch([input], options);
-    if (outcome.status === 'rejected') throw outcome.reason;
-    return outcome.value;
+    const { values, errors } = await batch([input], options);
+    if (errors.length > 0) throw errors[0].error;
+    return values[0]!;
   }
 
   async function prepare(): Promise<void> {

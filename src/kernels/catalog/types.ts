@@ -1,5 +1,6 @@
 import type { Device, DeviceArray } from '../../device/device-types.js';
 import type { Kernel, KernelArguments, LaunchSize, RunOptions } from '../../device/kernel-types.js';
+import type { GpuActorsError } from '../../schema/errors.js';
 import type { Column, Fields, Value } from '../../schema/types.js';
 import type { Input, Output, Owned } from '../../schema/value-types.js';
 
@@ -80,8 +81,8 @@ export interface AnyCatalogEntry extends Listing<Fields, string, string, boolean
 
 export interface KernelFunction<In, Out, Columns, OnDevice> {
   (input: In, options?: RunOptions): Promise<Out>;
-  /** Gives each input's own outcome, in order. The options apply to each launch. */
-  batch(inputs: readonly In[], options?: RunOptions): Promise<PromiseSettledResult<Out>[]>;
+  /** An input that fails does so alone. The options apply to each launch. */
+  batch(inputs: readonly In[], options?: RunOptions): Promise<Results<Out>>;
   /**
    * Takes whole columns, on the host or the device, and leaves the outputs on the device. It writes to any output that
    * is passed as a device array, and allocates the others, which the caller then has to release.
@@ -89,6 +90,12 @@ export interface KernelFunction<In, Out, Columns, OnDevice> {
   onDevice(columns: Columns & Partial<OnDevice>, options?: OnDeviceOptions): Promise<OnDevice>;
   /** Compiles the kernel and checks the constants now, so that a mistake in those is not taken for an input's. */
   prepare(): Promise<void>;
+}
+
+export interface Results<Out> {
+  /** One for each input, in order. One that failed has `undefined`, and is listed in `errors`. */
+  values: (Out | undefined)[];
+  errors: { index: number; error: GpuActorsError }[];
 }
 
 export interface OnDeviceOptions extends RunOptions {

@@ -1,4 +1,4 @@
-import type { CallOptions, Column, GpuActorsError, Input, Output, Value, Values } from '../../index.js';
+import type { CallOptions, Column, GpuActorsError, Input, Output, Results, Value, Values } from '../../index.js';
 import type { PersistentKernel, Signature } from './kernel.js';
 
 /** The running instances of a silo's persistent kernels. */
@@ -21,12 +21,12 @@ export interface RunningKernel<S extends Signature = Signature> extends AsyncDis
   destroy(): Promise<void>;
 }
 
-export interface SubmittedBatch<S extends Signature = Signature> {
+/** An input that failed changed nothing. */
+export interface SubmittedBatch<S extends Signature = Signature> extends Results<
+  Output<Value<S['output']>, Column<S['output']>>
+> {
   /** Batches are numbered from 0. */
   batch: number;
-  /** One for each input. One that failed changed nothing, has `undefined`, and is listed in `errors`. */
-  values: (Output<Value<S['output']>, Column<S['output']>> | undefined)[];
-  errors: { index: number; error: GpuActorsError }[];
 }
 
 export interface Health {

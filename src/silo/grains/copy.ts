@@ -102,9 +102,12 @@ export class Copier {
 
   #object(object: Record<string, unknown>, depth: number): object {
     const copy = this.#remember<Record<string, unknown>>(object, {});
-    for (const name of Object.keys(object)) {
-      if (name === '__proto__') define(copy, name, this.copy(object[name], depth));
-      else copy[name] = this.copy(object[name], depth);
+    // V8 reads fields far faster in this form of loop than from a list of keys.
+    for (const name in object) {
+      if (!Object.prototype.hasOwnProperty.call(object, name)) continue;
+      const value = object[name];
+      if (name === '__proto__') define(copy, name, this.copy(value, depth));
+      else copy[name] = this.copy(value, depth);
     }
     return copy;
   }

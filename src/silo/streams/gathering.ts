@@ -58,7 +58,7 @@ export class Gathering extends Iteration {
   }
 
   protected override stepsOf(items: unknown[]): Gathered<unknown>[] {
-    return [{ items, waitedMs: this.#waitedMs }];
+    return [{ items: this.#options.borrow ? items : this.copyOf(items), waitedMs: this.#waitedMs }];
   }
 
   get #waitedMs(): number {

@@ -132,15 +132,19 @@ export class Iteration extends Reader implements AsyncIterableIterator<unknown> 
     else if (signal && !this.ended) this.#unwatch.push(onAbort(signal, action));
   }
 
-  protected stepsOf(items: unknown[]): unknown[] {
-    return this.#oneByOne ? items : [items];
+  protected stepsOf(items: readonly unknown[]): unknown[] {
+    return this.#oneByOne ? this.copyOf(items) : [this.copyOf(items)];
+  }
+
+  protected copyOf(items: readonly unknown[]): unknown[] {
+    return copyItems(items, this.#holder);
   }
 
   async #refill(): Promise<void> {
     try {
       // One chunk at a time keeps a position inside it a matter of counting.
       const batch = await this.take(this.#oneByOne ? 1 : BATCH_BYTES);
-      [this.#steps, this.#end] = [this.stepsOf(copyItems(batch?.items ?? [], this.#holder)), batch?.end];
+      [this.#steps, this.#end] = [this.stepsOf(batch?.items ?? []), batch?.end];
     } catch (error) {
       this.end();
       throw error;

@@ -2,7 +2,7 @@ import { actorShapeOf } from '../../schema/actor.js';
 import { invalidArgument } from '../../schema/codec.js';
 import { describe } from '../../schema/describe.js';
 import type { CallOptions } from '../client-types.js';
-import { COUNT, notTransactional, requireName, requireOptions, SIGNAL, TEXT, TIMEOUT } from '../grains/checks.js';
+import { COUNT, FLAG, notTransactional, requireName, requireOptions, SIGNAL, TEXT, TIMEOUT } from '../grains/checks.js';
 import type { Host } from '../grains/host.js';
 import type { Origin } from '../grains/reference.js';
 import { chunksOf } from './chunk.js';
@@ -13,7 +13,7 @@ import type { Gathered, GatherOptions, ReadOptions, Stream, StreamSource, Subscr
 export type WithHost = <T>(action: (host: Host) => T) => T | Promise<Awaited<T>>;
 
 const READ_RULES = { consumer: TEXT, signal: SIGNAL, bufferBytes: COUNT };
-const GATHER_RULES = { ...READ_RULES, maxItems: COUNT, waitMs: TIMEOUT, drain: SIGNAL };
+const GATHER_RULES = { ...READ_RULES, maxItems: COUNT, waitMs: TIMEOUT, drain: SIGNAL, borrow: FLAG };
 
 function checkReadOptions(options: unknown = {}, what: string, rules = READ_RULES): ReadOptions {
   const checked = requireOptions<ReadOptions>(options, what, rules);

@@ -21,6 +21,8 @@ export interface GatherOptions extends ReadOptions {
   waitMs: number;
   /** Ends the reading, once the items that were published before it fired have been given. */
   drain?: AbortSignal;
+  /** Gives the stream's own items, which other readers share, and so must not be changed. That saves a copy. */
+  borrow?: boolean;
 }
 
 export interface Gathered<T> {

@@ -1,0 +1,83 @@
+// Lists of values to columns and back. Numbers go a field at a time, which is several times quicker than a row at a time.
+
+import { elementDecoderOf, elementEncoderOf } from './codec.js';
+import { layoutOf } from './layout.js';
+import { boundsOf, defineShape, type ArrayShape, type ScalarShape, type Shape } from './shape.js';
+import { bytesOf, columnClass, STORAGE, type TypedArray } from './storage.js';
+
+type Row = Record<string, unknown>;
+
+/** A packed array has each leaf's values side by side, which is what a column is. */
+const listOf = (of: Shape, length: number): ArrayShape => defineShape({ kind: 'array', of, length });
+
+const isNumber = (shape: Shape): shape is ScalarShape =>
+  shape.kind === 'scalar' && STORAGE[shape.storage].kind === 'number';
+
+function numberFieldsOf(shape: Shape): [string, ScalarShape][] | undefined {
+  const fields = shape.kind === 'struct' ? Object.entries(shape.fields) : [];
+  return fields.length > 0 && fields.every(([, field]) => isNumber(field)) ? (fields as never) : undefined;
+}
+
+/** The typed arrays that a packed record consists of. */
+export const leavesIn = (shape: Shape, record: ArrayBufferLike): TypedArray[] =>
+  layoutOf(shape).leaves.map(({ scalar, offset, count }) => new (columnClass(scalar.storage))(record, offset, count));
+
+/** A typed array for each leaf. A value that is not of the type throws, or else is left out and given to `onWrong`. */
+export function packRows(
+  shape: Shape,
+  rows: readonly unknown[],
+  what: string,
+  onWrong?: (position: number, error: unknown) => void,
+): TypedArray[] {
+  const list = listOf(shape, rows.length);
+  const view = new DataView(new ArrayBuffer(layoutOf(list).bytes));
+  const arrays = leavesIn(list, view.buffer);
+  if (numberFieldsOf(shape)?.every(([name, field], leaf) => packField(rows as Row[], name, field, arrays[leaf])))
+    return arrays;
+
+  const encode = elementEncoderOf(list, what);
+  let packed = 0;
+  for (let position = 0; position < rows.length; position++) {
+    try {
+      encode(view, 0, rows[position], packed);
+      packed++;
+    } catch (error) {
+      if (!onWrong) throw error;
+      onWrong(position, error);
+    }
+  }
+  return layoutOf(shape).leaves.map(({ count }, leaf) => arrays[leaf].subarray(0, packed * count));
+}
+
+/** Gives up at the first value that is wrong. */
+function packField(rows: readonly Row[], name: string, field: ScalarShape, array: TypedArray): boolean {
+  const bounds = boundsOf(field);
+  for (let i = 0; i < rows.length; i++) {
+    const row = rows[i];
+    const value = typeof row === 'object' && row !== null ? row[name] : undefined;
+    if (typeof value !== 'number') return false;
+    if (bounds && !(Number.isInteger(value) && value >= bounds.min && value <= bounds.max)) return false;
+    array[i] = value;
+  }
+  return true;
+}
+
+export function unpackRows(shape: Shape, arrays: readonly TypedArray[], count: number): unknown[] {
+  const rows = new Array<unknown>(count);
+  const fields = numberFieldsOf(shape);
+  if (fields) {
+    for (let i = 0; i < count; i++) rows[i] = {};
+    fields.forEach(([name], leaf) => unpackField(rows as Row[], name, arrays[leaf]));
+    return rows;
+  }
+  const list = listOf(shape, count);
+  const packed = new Uint8Array(layoutOf(list).bytes);
+  layoutOf(list).leaves.forEach(({ offset }, leaf) => packed.set(bytesOf(arrays[leaf]), offset));
+  const [decode, view] = [elementDecoderOf(list), new DataView(packed.buffer)];
+  for (let i = 0; i < count; i++) rows[i] = decode(view, 0, i);
+  return rows;
+}
+
+function unpackField(rows: Row[], name: string, array: TypedArray): void {
+  for (let i = 0; i < rows.length; i++) rows[i][name] = array[i];
+}
