@@ -4,7 +4,7 @@ import globals from 'globals';
 import typescript from 'typescript-eslint';
 
 /** A layer imports only from the layers before it. */
-const LAYERS = ['schema', 'compiler', 'device', 'kernels', 'engine', 'storage', 'silo'];
+const LAYERS = ['schema', 'compiler', 'device', 'kernels', 'engine', 'storage', 'silo', 'service', 'cli'];
 
 /** These are built on the public API. They share only its helpers for wording a refusal, and types. */
 const PARTS = ['grains', 'pipeline', 'arrow'];

@@ -10,6 +10,15 @@ const SHARING = ['test/{compiler,durable,engine,examples,kernels,math,ptx,refere
 /** The first mocks a module. The others provoke many compile errors, which cost more the more code is loaded. */
 const EXCEPT = ['test/silo/deadlines.test.ts', 'test/compiler/{errors,text}.test.ts'];
 
+/** These run again on a remote device. */
+const REMOTE = [
+  'test/device/{arrays,copies,error-codes,files,group-kernels,kernels,run-options}.test.ts',
+  'test/kernels/{catalog,matrices,vectors}.test.ts',
+  'test/silo/{bad-input,calls,columns,events,histories,replace,sends,tables,text,turns}.test.ts',
+  'test/parts/{arrow,batch-grain,persistent,pipeline,resident-grain}.test.ts',
+];
+const SERVICE = 'test/service/*.test.ts';
+
 const pathOf = (file) => fileURLToPath(new URL(file, import.meta.url));
 
 const project = (options) => ({
@@ -29,8 +38,15 @@ export default defineConfig({
     maxWorkers: '100%',
     projects: [
       project({ name: 'shared', include: SHARING, exclude: EXCEPT, isolate: false }),
-      project({ name: 'alone', include: ['test/**/*.test.ts'], exclude: SHARING }),
+      project({ name: 'alone', include: ['test/**/*.test.ts'], exclude: [...SHARING, SERVICE] }),
       project({ name: 'apart', include: EXCEPT }),
+      project({
+        name: 'remote',
+        include: [...REMOTE, SERVICE],
+        isolate: false,
+        globalSetup: 'test/service/global-setup.ts',
+        setupFiles: ['test/service/use-service.ts', 'test/support/setup.ts'],
+      }),
     ],
   },
 });

@@ -54,6 +54,8 @@ export const FULL_SIZES = {
   liveActors: { dense: 1e9, hashed: 250e6 },
   graph: { cpu: { vertices: 1e6, edges: 6e6 }, cuda: { vertices: 4e6, edges: 64e6 } },
   hops: 200_000,
+  /** On a GPU service: calls one at a time, the words of a transfer, and the lanes of 10 ms or more of work. */
+  remote: { calls: 3000, words: 2 ** 25, lanes: 300_000 },
   vectorLength: 2 ** 26,
   options: 2 ** 24,
   gpuBodies: 2 ** 18,
@@ -82,6 +84,7 @@ export const QUICK_SIZES: Sizes = {
   liveActors: { dense: 1200, hashed: 700 },
   graph: { cpu: { vertices: 1000, edges: 6000 }, cuda: { vertices: 50, edges: 300 } },
   hops: 50,
+  remote: { calls: 5, words: 600, lanes: 50 },
   vectorLength: 600,
   options: 300,
   gpuBodies: 64,

@@ -62,8 +62,7 @@ export type {
 } from './silo/client-types.js';
 export { FloatAtomics } from './compiler/float-atomics.js';
 export { groupKernel, kernel } from './device/kernel.js';
-export { openDevice } from './device/open.js';
-export { startSilo } from './silo/start.js';
+export { openDevice, startSilo } from './local-or-remote.js';
 export type { Diagnostic } from './device/native/diagnostics.js';
 export { nativeKernel } from './device/native/kernel.js';
 export type { NativeCode, NativeKernelOptions, ValidateOptions } from './device/native/types.js';

@@ -12,6 +12,7 @@ import { MEMORY_ROWS } from './memory.js';
 import { ORDER_ROWS } from './orders.js';
 import { PAGE_RANK_ROWS } from './page-rank.js';
 import { PART_ROWS } from './parts.js';
+import { SERVICE_ROWS } from './service.js';
 import { STARTUP_ROWS } from './startup.js';
 import { STREAM_GRAIN_ROWS } from './stream-grain.js';
 
@@ -25,6 +26,7 @@ const rows = [
   ...MEMORY_ROWS,
   ...LIVE_ROWS,
   ...STARTUP_ROWS,
+  ...SERVICE_ROWS,
   ...GPU_KERNEL_ROWS,
   ...DRIVER_ROWS,
   ...DURABLE_ROWS,

@@ -206,7 +206,7 @@ export interface Loan extends Disposable {
 }
 
 /** The count of a range of rows in an array of `length`. The default is the rest. */
-function requireRange(length: number, offset: number, count: number | undefined, offsetName = 'offset'): number {
+export function requireRange(length: number, offset: number, count: number | undefined, offsetName = 'offset'): number {
   requireCount(offset, `The ${offsetName}`, Number.MAX_SAFE_INTEGER);
   const rows = requireCount(count ?? Math.max(length - offset, 0), 'The count', Number.MAX_SAFE_INTEGER);
   if (offset + rows <= length) return rows;

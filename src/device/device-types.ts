@@ -7,14 +7,14 @@ import type { KernelRunner } from './kernel-types.js';
 import type { DeviceNeeds } from './needs.js';
 import type { MemoryPool, PoolLimits } from './pool-types.js';
 
-/** `auto` (the default, or GPU_ACTORS_DEVICE), `cpu`, `cuda`, `cuda:1`, `opencl`, `opencl:1`, or a registered provider's. */
+/** `auto` (the default, or GPU_ACTORS_DEVICE), `cpu`, `cuda`, `cuda:1`, `opencl`, a registered provider's, or a GPU service's URL. */
 export type DeviceName = string;
 
 export interface OpenOptions {
   /** `auto` takes the first device that meets them. A device that is named and does not is an error. */
   readonly needs?: DeviceNeeds;
   readonly pool?: Partial<PoolLimits>;
-  /** For a GPU service. A local device ignores it. */
+  /** For a GPU service. The default is GPU_ACTORS_TOKEN, and a local device ignores it. */
   readonly token?: string;
 }
 

@@ -23,6 +23,24 @@ export function rowShapeOf(type: unknown): Shape {
   return shape.kind === 'array' && shape.length === undefined ? shape.of : shape;
 }
 
+/** What one row of an uploaded array is. */
+export function scalarShapeOf(data: unknown): Shape {
+  const storage = storageOf(data);
+  if (!storage) throw invalidArgument(`upload() got ${describe(data)}. Pass a typed array such as a Float32Array.`);
+  return defineShape({ kind: 'scalar', storage });
+}
+
+export function checkAllocateOptions(info: DeviceInfo, options: AllocateOptions = {}, what: string): AllocateOptions {
+  const { kind = 'device', label } = checkOptions(options, ['kind', 'label'], what);
+  if (label !== undefined && (typeof label !== 'string' || label.length > MAX_LABEL_LENGTH))
+    throw invalidArgument(`The label is ${describe(label)}. Pass text of at most ${MAX_LABEL_LENGTH} characters.`);
+  const kinds = info.capabilities.memoryKinds;
+  if (kinds.includes(kind)) return { kind, label };
+  const remedy = `Use one of: ${kinds.join(', ')}.`;
+  if (!MEMORY_KINDS.includes(kind)) throw invalidArgument(`${describe(kind)} is not a kind of memory. ${remedy}`);
+  throw new GpuActorsError('UNSUPPORTED', `${info.id} (${info.name}) has no ${kind} memory. ${remedy}`);
+}
+
 /** What its provider says of each open backend. */
 export const descriptions = new WeakMap<Backend, DeviceDescription>();
 
@@ -51,10 +69,7 @@ export class LocalDevice implements Device {
 
   async upload(data: ArrayBufferView, options?: AllocateOptions): Promise<never> {
     const checked = this.#checkOptions(options, 'upload()');
-    const storage = storageOf(data);
-    if (!storage) throw invalidArgument(`upload() got ${describe(data)}. Pass a typed array such as a Float32Array.`);
-    const shape = defineShape({ kind: 'scalar', storage });
-    return DeviceColumn.create(this.#order, shape, (data as TypedArray).length, checked, data) as never;
+    return DeviceColumn.create(this.#order, scalarShapeOf(data), (data as TypedArray).length, checked, data) as never;
   }
 
   async usage(): Promise<DeviceUsage> {
@@ -74,16 +89,9 @@ export class LocalDevice implements Device {
     return (this.#closing ??= this.#close());
   }
 
-  #checkOptions(options: AllocateOptions = {}, what: string): AllocateOptions {
+  #checkOptions(options: AllocateOptions | undefined, what: string): AllocateOptions {
     this.#order.requireOpen();
-    const { kind = 'device', label } = checkOptions(options, ['kind', 'label'], what);
-    if (label !== undefined && (typeof label !== 'string' || label.length > MAX_LABEL_LENGTH))
-      throw invalidArgument(`The label is ${describe(label)}. Pass text of at most ${MAX_LABEL_LENGTH} characters.`);
-    const kinds = this.info.capabilities.memoryKinds;
-    if (kinds.includes(kind)) return { kind, label };
-    const remedy = `Use one of: ${kinds.join(', ')}.`;
-    if (!MEMORY_KINDS.includes(kind)) throw invalidArgument(`${describe(kind)} is not a kind of memory. ${remedy}`);
-    throw new GpuActorsError('UNSUPPORTED', `${this.info.id} (${this.info.name}) has no ${kind} memory. ${remedy}`);
+    return checkAllocateOptions(this.info, options, what);
   }
 
   async #close(): Promise<void> {

@@ -152,6 +152,18 @@ export const outlinePlan = (behaviours: readonly Behaviour[]): Plan =>
 export const findType = ({ types }: Plan, actor: ActorShape): TypePlan | undefined =>
   types.find((type) => signatureOf(type.actor) === signatureOf(actor));
 
+export function requireType(plan: Plan, actor: ActorShape): TypePlan {
+  const type = findType(plan, actor);
+  if (type) return type;
+  const namesake = plan.types.some((each) => each.actor.name === actor.name);
+  throw new GpuActorsError(
+    'UNKNOWN_ACTOR',
+    namesake
+      ? `This silo hosts ${actor.name} with another contract. Use the same one, or start another silo.`
+      : `This silo does not host ${actor.name}. List its implementation in startSilo({ actors }).`,
+  );
+}
+
 /** The same plan with other handlers for one type. Every method keeps its id and its layout. */
 export function withBehaviour(plan: Plan, type: TypePlan, behaviour: Behaviour): Plan {
   const first = plan.methods.findIndex((method) => method?.type === type);

@@ -83,7 +83,7 @@ function valuesOf(vector: Arrow, { scalar, text }: Leaf, what: string): unknown 
   );
 }
 
-export function requireNoArrow(column: unknown, { path }: Leaf, what: string): void {
+export function requireNoArrow(column: unknown, { path }: Pick<Leaf, 'path'>, what: string): void {
   for (let depth = 0; depth <= path.length; column = fieldOf(column, path[depth++] ?? '')) {
     if (isArrow(column))
       throw invalidArgument(`${what} is Arrow data, which cannot be written to. Pass a typed array.`);

@@ -19,6 +19,8 @@ export interface SiloOptions extends GrainSiloOptions {
   // eslint-disable-next-line @typescript-eslint/no-explicit-any -- Each has its own contract, which handlers both take and give.
   actors: readonly (Implementation<any> | GrainClass)[];
   device?: DeviceName;
+  /** For a GPU service. The default is GPU_ACTORS_TOKEN, and a local device ignores it. */
+  token?: string;
   /** Where `random` starts from. The default is 0. */
   seed?: number;
   /** A folder. With it, every answered call survives a crash. Without it, state lives in memory. */

@@ -11,7 +11,7 @@ const released = new WeakSet<TypedArray>();
 
 /** A column in memory that the device reads in place. `whenUnused` puts off its release until the calls so far are over. */
 export function makeHostColumn(
-  backend: Backend,
+  backend: Pick<Backend, 'allocateHost'>,
   type: unknown,
   length: number,
   whenUnused: (free: () => void) => void,

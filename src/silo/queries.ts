@@ -28,7 +28,7 @@ export interface QueryHost {
   ): Promise<T>;
 }
 
-type OptionName = 'where' | 'fields' | 'limit';
+export type OptionName = 'where' | 'fields' | 'limit';
 
 /** Each method reads its arguments and takes its place in the order before it returns. */
 export function queriesOf(host: QueryHost, chunkRows?: number): Queries {
@@ -77,14 +77,18 @@ export function queriesOf(host: QueryHost, chunkRows?: number): Queries {
 }
 
 /** A misspelt `where` would otherwise give a wrong answer and no error. */
-function knownOptions(options: object, own: readonly OptionName[], label: string): { [K in OptionName]?: unknown } {
+export function knownOptions(
+  options: object,
+  own: readonly OptionName[],
+  label: string,
+): { [K in OptionName]?: unknown } {
   const allowed = [...own, 'timeoutMs', 'signal'];
   const unknown = Object.keys(options).find((name) => !allowed.includes(name));
   if (unknown === undefined) return options;
   throw invalidArgument(`${label} has no option ${describe(unknown)}. Its options are: ${allowed.join(', ')}.`);
 }
 
-function functionOf(fn: unknown, label: string, name: string): DeviceFunction {
+export function functionOf(fn: unknown, label: string, name: string): DeviceFunction {
   if (typeof fn === 'function' && !types.isAsyncFunction(fn) && !types.isGeneratorFunction(fn)) {
     return fn as DeviceFunction;
   }
@@ -93,7 +97,7 @@ function functionOf(fn: unknown, label: string, name: string): DeviceFunction {
   );
 }
 
-const whereOf = (fn: unknown, label: string): DeviceFunction | undefined =>
+export const whereOf = (fn: unknown, label: string): DeviceFunction | undefined =>
   fn === undefined ? undefined : functionOf(fn, label, 'where');
 
 function limitOf(value: unknown, label: string, name: string): number {

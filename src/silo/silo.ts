@@ -1,10 +1,9 @@
 import { LocalDevice } from '../device/device.js';
 import type { Device } from '../device/device-types.js';
 import type { WorkOrder } from '../device/work-order.js';
-import { findType, type Method, type Subject, type TypePlan } from '../engine/plan.js';
+import { findType, requireType, type Method, type Subject, type TypePlan } from '../engine/plan.js';
 import { actorShapeOf, behaviourOf } from '../schema/actor.js';
 import { requireEvent, type ActorShape } from '../schema/contract.js';
-import { GpuActorsError } from '../schema/errors.js';
 import type { Store } from '../storage/store.js';
 import { allWork, manyWork } from './bulk-work.js';
 import { endpointOf, type Endpoint } from './call-batch.js';
@@ -164,16 +163,7 @@ export class LocalSilo implements Silo {
   }
 
   #typeOf(actor: ActorShape): TypePlan {
-    const { plan } = this.#parts;
-    const type = findType(plan, actor);
-    if (type) return type;
-    const namesake = plan.types.some((each) => each.actor.name === actor.name);
-    throw new GpuActorsError(
-      'UNKNOWN_ACTOR',
-      namesake
-        ? `This silo hosts ${actor.name} with another contract. Use the same one, or start another silo.`
-        : `This silo does not host ${actor.name}. List its implementation in startSilo({ actors }).`,
-    );
+    return requireType(this.#parts.plan, actor);
   }
 
   #eventOf(type: unknown, name: unknown, what: string): Subject {

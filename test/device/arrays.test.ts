@@ -3,17 +3,15 @@ import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import { openBackend } from '../../src/device/open.js';
 import { LocalDevice } from '../../src/device/device.js';
 import { WorkOrder } from '../../src/device/work-order.js';
-import { ALL_DEVICES } from '../support/devices.js';
+import { ALL_DEVICES, localTest } from '../support/devices.js';
+import { openShowing } from '../support/open.js';
 
 const fails = (promise, code, pattern) =>
   expect(promise).rejects.toMatchObject({ code, message: expect.stringMatching(pattern) });
 
 describe.each(ALL_DEVICES)('device arrays on %s', (name) => {
   let backend, device;
-  beforeEach(async () => {
-    ({ backend } = await openBackend(name));
-    device = new LocalDevice(new WorkOrder(backend), 'a test');
-  });
+  beforeEach(async () => void ({ backend, device } = await openShowing(name)));
   afterEach(() => device.close());
 
   test.each([Int8Array, Uint8Array, Int16Array, Uint16Array, Int32Array, Uint32Array, Float32Array, Float64Array])(
@@ -43,7 +41,7 @@ describe.each(ALL_DEVICES)('device arrays on %s', (name) => {
     expect((await Promise.all(steps)).map(([, read]) => read[0])).toEqual([1, 2, 3]);
   });
 
-  test('refuse work past the bound on what may wait, and take it again later', async () => {
+  localTest('refuse work past the bound on what may wait, and take it again later', async () => {
     await using bounded = new LocalDevice(new WorkOrder((await openBackend(name)).backend, 2), 'a test');
     const [column, other] = [await bounded.upload(Uint8Array.of(1)), await device.upload(Uint8Array.of(2))];
     const reads = [column.read(), column.read()];
@@ -79,7 +77,7 @@ describe.each(ALL_DEVICES)('device arrays on %s', (name) => {
     expect(await column.read()).toEqual(Float32Array.of(1, 2));
   });
 
-  test('give their memory back once the work that uses them has ended', async () => {
+  localTest('give their memory back once the work that uses them has ended', async () => {
     const column = await device.upload(Float64Array.of(1, 2));
     const reading = column.read();
     column[Symbol.dispose]();
@@ -92,7 +90,7 @@ describe.each(ALL_DEVICES)('device arrays on %s', (name) => {
     await fails(column.write(Float64Array.of(1)), 'USE_AFTER_RELEASE', /has been released/);
   });
 
-  test('that are too large hold nothing, and leave the device working', async () => {
+  localTest('that are too large hold nothing, and leave the device working', async () => {
     const Wide = struct({ small: u8, large: array(f64, 100_000) });
     await fails(device.allocate(Wide, 2 ** 20), 'OUT_OF_MEMORY', /bytes/);
     expect(backend.allocatedBytes).toBe(0);

@@ -4,7 +4,7 @@ import { CHUNK_BYTES } from '../../src/device/copy.js';
 import { CudaQueue } from '../../src/device/cuda/queue.js';
 import { withCode } from '../support/cuda/fixtures.js';
 import { resetSimulator } from '../support/cuda/index.js';
-import { ALL_DEVICES, ON_REAL_GPU } from '../support/devices.js';
+import { ALL_DEVICES, ON_REAL_GPU, localTest } from '../support/devices.js';
 
 async function open(name) {
   const device = await openDevice(name);
@@ -45,7 +45,7 @@ describe.each(ALL_DEVICES)('on %s', (name) => {
     expect([...(await total.read())]).toEqual([memoryKinds.length, 10 * memoryKinds.length]);
   });
 
-  test('the host and kernels both work in place on pinned and shared memory', async () => {
+  localTest('the host and kernels both work in place on pinned and shared memory', async () => {
     const device = await open(name);
     for (const kind of device.info.capabilities.memoryKinds.filter((kind) => /pinned|shared/.test(kind))) {
       const to = await device.allocate(u32, 2, { kind });

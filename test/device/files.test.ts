@@ -8,7 +8,7 @@ import { afterAll, afterEach, beforeEach, describe, expect, test, vi } from 'vit
 import { CHUNK_BYTES } from '../../src/device/copy.js';
 import { DeviceColumn } from '../../src/device/device-array.js';
 import { withCode } from '../support/cuda/fixtures.js';
-import { ALL_DEVICES } from '../support/devices.js';
+import { ALL_DEVICES, localTest } from '../support/devices.js';
 
 const folder = mkdtempSync(join(tmpdir(), 'files-'));
 afterAll(() => rmSync(folder, { recursive: true }));
@@ -25,7 +25,7 @@ describe.each(ALL_DEVICES)('a file on %s', (name) => {
   beforeEach(async () => (device = await openDevice(name)));
   afterEach(() => device.close());
 
-  test('arrives whole, through two chunks of host memory', async () => {
+  localTest('arrives whole, through two chunks of host memory', async () => {
     const write = vi.spyOn(DeviceColumn.prototype, 'write');
     const xs = await uploadFile(device, fileOf(LONG), u32, { kind: 'pinned' });
     expect([xs.kind, Buffer.from((await xs.read()).buffer).equals(Buffer.from(LONG.buffer))]).toEqual(['pinned', true]);

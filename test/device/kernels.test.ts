@@ -1,10 +1,8 @@
 import { array, bool, dense, f32, f64, i8, i64, kernel, openDevice, struct, u32, u64 } from 'gpu-actors';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
-import { LocalDevice } from '../../src/device/device.js';
-import { openBackend } from '../../src/device/open.js';
-import { WorkOrder } from '../../src/device/work-order.js';
 import { GpuActorsError } from '../../src/schema/errors.js';
-import { ALL_DEVICES } from '../support/devices.js';
+import { ALL_DEVICES, localTest } from '../support/devices.js';
+import { openShowing } from '../support/open.js';
 
 const error = (code, pattern) => expect.objectContaining({ code, message: expect.stringMatching(pattern) });
 const fails = (promise, code, pattern) => expect(promise).rejects.toEqual(error(code, pattern));
@@ -24,10 +22,7 @@ test('kernel() refuses what is no kernel', () => {
 
 describe.each(ALL_DEVICES)('kernels on %s', (name) => {
   let backend, device;
-  beforeEach(async () => {
-    ({ backend } = await openBackend(name));
-    device = new LocalDevice(new WorkOrder(backend), 'a test');
-  });
+  beforeEach(async () => void ({ backend, device } = await openShowing(name)));
   afterEach(() => device.close());
 
   test.each([0, 1, 255, 256, 257, 1000])('run exactly %i lanes', async (count) => {
@@ -154,7 +149,7 @@ describe.each(ALL_DEVICES)('kernels on %s', (name) => {
     await fails(other.run(scale, 1, { factor: 2, xs }), 'USE_AFTER_RELEASE', /has been closed/);
   });
 
-  test('hold memory for one waiting run at a time, and give it back when there is too little', async () => {
+  localTest('hold memory for one waiting run at a time, and give it back when there is too little', async () => {
     const xs = new Float32Array(1000).fill(1);
     const allocate = backend.allocate.bind(backend);
     vi.spyOn(backend, 'allocate').mockImplementation((bytes) => {

@@ -1,11 +1,9 @@
 import { array, f32, groupKernel, kernel, openDevice, u32 } from 'gpu-actors';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
 import { walkInstructions } from '../../src/compiler/passes/dead-code.js';
-import { LocalDevice } from '../../src/device/device.js';
 import { defineKernel, definitionOf } from '../../src/device/kernel-definition.js';
-import { openBackend } from '../../src/device/open.js';
-import { WorkOrder } from '../../src/device/work-order.js';
-import { DEVICES } from '../support/devices.js';
+import { DEVICES, localTest } from '../support/devices.js';
+import { openShowing } from '../support/open.js';
 
 const error = (code, pattern) => expect.objectContaining({ code, message: expect.stringMatching(pattern) });
 const fails = (promise, code, pattern) => expect(promise).rejects.toEqual(error(code, pattern));
@@ -39,12 +37,7 @@ const ENDLESS = {
 
 describe.each(DEVICES)('runs on %s', (name) => {
   let backend, device, queue;
-  beforeAll(async () => {
-    ({ backend } = await openBackend(name));
-    const order = new WorkOrder(backend);
-    device = new LocalDevice(order, 'a test');
-    await order.run((own) => void (queue = own));
-  });
+  beforeAll(async () => void ({ backend, device, queue } = await openShowing(name)));
   afterEach(() => vi.restoreAllMocks());
   afterAll(() => device.close());
 
@@ -55,7 +48,7 @@ describe.each(DEVICES)('runs on %s', (name) => {
     expect([...xs]).toEqual([1, 1]);
   });
 
-  test('stop at a signal, whether they are running, waiting or not yet asked for', async () => {
+  localTest('stop at a signal, whether they are running, waiting or not yet asked for', async () => {
     using xs = await device.allocate(u32, 2, { kind: 'pinned' });
     const [first, second] = [new AbortController(), new AbortController()];
     const running = device.run(ENDLESS['a lane'], 1, { xs }, { signal: first.signal });
@@ -97,7 +90,7 @@ describe.each(DEVICES)('runs on %s', (name) => {
     await fails(device.time(bump, 301, { xs }), 'INDEX_OUT_OF_RANGE', /index 300/);
   });
 
-  test('on device arrays allocate and copy nothing, share their waits, and fail alone', async () => {
+  localTest('on device arrays allocate and copy nothing, share their waits, and fail alone', async () => {
     using xs = await device.allocate(u32, 2);
     await device.run(bump, 2, { xs });
     const spies = [
@@ -119,7 +112,7 @@ describe.each(DEVICES)('runs on %s', (name) => {
     expect([...read.value]).toEqual([103, 102]);
   });
 
-  test('with host arrays share their waits too, as far as memory allows', async () => {
+  localTest('with host arrays share their waits too, as far as memory allows', async () => {
     const runAll = async () => {
       const arrays = Array.from({ length: 20 }, (_, i) => new Uint32Array(1024).fill(i));
       await Promise.all(arrays.map((xs) => device.run(bump, 1, { xs })));
@@ -134,7 +127,7 @@ describe.each(DEVICES)('runs on %s', (name) => {
     await device.pool.configure({ limitBytes });
   });
 
-  test('read constant and texture memory, and refuse to write it', async () => {
+  localTest('read constant and texture memory, and refuse to write it', async () => {
     using a = await device.upload(Float32Array.of(1, 2), { kind: 'constant' });
     using b = await device.upload(Float32Array.of(10, 20), { kind: 'texture' });
     const load = vi.spyOn(backend, 'load');

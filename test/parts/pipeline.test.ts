@@ -5,8 +5,9 @@ import { actor, f64, text } from 'gpu-actors';
 import { pipeline } from 'gpu-actors/pipeline';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { DeviceColumn } from '../../src/device/device-array.js';
+import { RemoteArray } from '../../src/service/client/remote-array.js';
 import { gate, settle } from '../grains/support.js';
-import { ALL_DEVICES } from '../support/devices.js';
+import { ALL_DEVICES, SERVICE } from '../support/devices.js';
 import { start } from '../support/silo.js';
 import { bump, failure, narrow, rowsOf, scale, total, upTo } from './kernels.js';
 
@@ -169,7 +170,8 @@ describe('host stages', () => {
 describe.each(ALL_DEVICES)('device stages on %s', (device) => {
   const open = async () => {
     const silo = await start({ actors: [accounts], device });
-    const [reads, writes] = ['read', 'write'].map((method) => vi.spyOn(DeviceColumn.prototype, method));
+    const { prototype } = SERVICE ? RemoteArray : DeviceColumn;
+    const [reads, writes] = ['read', 'write'].map((method) => vi.spyOn(prototype, method));
     onTestFinished(async () => {
       vi.restoreAllMocks();
       expect(await silo.device.pool.allocations()).toEqual([]);

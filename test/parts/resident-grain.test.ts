@@ -2,7 +2,7 @@ import { f64, struct, u32 } from 'gpu-actors';
 import { kernelGrains, ResidentGrain } from 'gpu-actors/grains';
 import { expect, test, vi } from 'vitest';
 import { host } from '../grains/support.js';
-import { ALL_DEVICES } from '../support/devices.js';
+import { ALL_DEVICES, SERVICE } from '../support/devices.js';
 import { start } from '../support/silo.js';
 import { catalog, failure } from './kernels.js';
 
@@ -11,9 +11,10 @@ const GRAINS = kernelGrains({ catalog });
 test.each(ALL_DEVICES)('on %s, it allocates, writes, computes, reads, counts and releases', async (device) => {
   const silo = await start({ actors: GRAINS, device });
   const grain = silo.get(ResidentGrain, 'a');
-  const x = await grain.allocate(f64, 4, { kind: 'pinned' });
+  const kind = SERVICE ? 'device' : 'pinned';
+  const x = await grain.allocate(f64, 4, { kind });
   const held = { owner: 'a', length: 4, byteLength: 32, device: silo.device.info.id, createdAt: expect.any(Number) };
-  expect(x).toEqual({ ...held, id: expect.any(String), kind: 'pinned' });
+  expect(x).toEqual({ ...held, id: expect.any(String), kind });
   await grain.write(x, Float64Array.of(2, 3), 1);
   const { y } = await grain.run('scale', { args: { x }, constants: { factor: 10 }, groupSize: 32 });
   expect(await grain.run('bump', { args: { y } })).toEqual({ y });

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { actor, array, dense, f32, f64, startSilo, struct, u32, u64, u8 } from 'gpu-actors';
-import { DEVICES } from '../support/devices.js';
+import { DEVICES, localTest } from '../support/devices.js';
 import { start } from '../support/silo.js';
 import { Counter, counters, expectRejection, shareSilo, withCode } from './fixtures.js';
 
@@ -123,7 +123,7 @@ describe.each(DEVICES)('on %s', (device) => {
     );
   });
 
-  test('replies too large for the host are refused', async () => {
+  localTest('replies too large for the host are refused', async () => {
     await expectRejection(
       silo.many(Till, new Uint32Array(2 ** 22)).photograph(),
       'OUT_OF_MEMORY',

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { actor, array, dense, f32, f64, i16, i32, i64, i8, struct, u16, u32, u64, u8 } from 'gpu-actors';
-import { DEVICES } from '../support/devices.js';
+import { DEVICES, localTest } from '../support/devices.js';
 import { start } from '../support/silo.js';
 import { Counter, counters, shareSilo, upTo } from './fixtures.js';
 
@@ -134,7 +134,7 @@ describe.each(DEVICES)('on %s', (device) => {
     expect(await second.get(Meter, 1).price()).toBe(92);
   });
 
-  test('a silo with no actors is still a device', async () => {
+  localTest('a silo with no actors is still a device', async () => {
     const silo = await start({ actors: [], device });
     expect(silo.device.info).toMatchObject({ backend: device, reason: 'asked for by name' });
     using numbers = await silo.device.upload(Int32Array.of(1, 2));

@@ -1,6 +1,6 @@
 import { actor, f64, u32 } from 'gpu-actors';
 import { describe, expect, test, vi } from 'vitest';
-import { DEVICES } from '../support/devices.js';
+import { DEVICES, localTest } from '../support/devices.js';
 import { start, TINY } from '../support/silo.js';
 import { Counter, counterHandlers, counters, expectRejection, upTo } from './fixtures.js';
 
@@ -50,7 +50,7 @@ describe.each(DEVICES)('replace on %s', (device) => {
     expect([await silo.get(Meter, 1).step(), await silo.get(Reloaded, 1).step()]).toEqual([11, 21]);
   });
 
-  test('new handlers may be the first to draw, send and emit, for cold actors too', async () => {
+  localTest('new handlers may be the first to draw, send and emit, for cold actors too', async () => {
     const lively = Meter.implement({
       step({ key, state, random, send, emit }) {
         send(Counter, key % 2).add({ amount: 1 });
@@ -86,7 +86,7 @@ describe.each(DEVICES)('replace on %s', (device) => {
     expect((await silo.many(Counter, Uint32Array.of(1)).add({ amount: 1 })).values[0]).toBe(3213);
   });
 
-  test('leaves no memory or program behind', async () => {
+  localTest('leaves no memory or program behind', async () => {
     const silo = await start({ actors: [stepping(1)], device });
     const load = silo.backend.load.bind(silo.backend);
     const releases = [];

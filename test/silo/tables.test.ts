@@ -1,7 +1,7 @@
 import { actor, array, f32, f64, struct, text, u32, u8 } from 'gpu-actors';
 import { describe, expect, test, vi } from 'vitest';
 import { GpuActorsError } from '../../src/schema/errors.js';
-import { DEVICES } from '../support/devices.js';
+import { DEVICES, localTest } from '../support/devices.js';
 import { outcomeOf, start } from '../support/silo.js';
 import { expectRejection } from './fixtures.js';
 
@@ -68,7 +68,7 @@ describe.each(DEVICES)('tables on %s', (device) => {
     expect(await outcomeOf(shop.town({ at: 3 }))).toEqual({ error: { code: 'INDEX_OUT_OF_RANGE' } });
   });
 
-  test('stay as they were after bad input or a lack of memory', async () => {
+  localTest('stay as they were after bad input or a lack of memory', async () => {
     const silo = await start({ actors: [shops], device });
     await silo.setTables(Shop, { rates: Float32Array.of(1, 2) });
     const [rates, two] = [Float32Array.of(9), Float32Array.of(9, 9)];

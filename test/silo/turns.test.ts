@@ -1,7 +1,7 @@
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { actor, array, dense, f64, i32, startSilo, struct, u32, u64, u8 } from 'gpu-actors';
 import { typeSeedOf, uniform } from '../../src/schema/random.js';
-import { DEVICES } from '../support/devices.js';
+import { DEVICES, localTest } from '../support/devices.js';
 import { start } from '../support/silo.js';
 import { expectRejection, shareSilo, upTo } from './fixtures.js';
 
@@ -100,7 +100,7 @@ describe.each(DEVICES)('on %s', (device) => {
     await expectRejection(silo.get(Account, 13).read(), 'HANDLER_THREW', /Account\.init/);
   });
 
-  test('an actor exists from its first committed turn, which no failed or readonly one is', async () => {
+  localTest('an actor exists from its first committed turn, which no failed or readonly one is', async () => {
     const account = fresh();
     setClock(1000);
     expect(await account.opened()).toBe(1000);
@@ -179,7 +179,7 @@ describe.each(DEVICES)('on %s', (device) => {
     expect(moments).toEqual(moments.toSorted((a, b) => a - b));
   });
 
-  test('now follows a clock that jumps by months, either way', async () => {
+  localTest('now follows a clock that jumps by months, either way', async () => {
     const today = Date.now();
     for (const now of [today - 5, today + 2 ** 31 - 9999, today + 2 ** 33, today - 2 ** 33, 0]) {
       setClock(now);

@@ -1,5 +1,7 @@
+import { startSilo } from 'gpu-actors';
 import { onTestFinished } from 'vitest';
 import { startWith } from '../../src/silo/start.js';
+import { SERVICE } from './devices.js';
 
 /** Sizes at which a few hundred rows take several chunks, workers, bursts and laps of the ring. */
 export const TINY = {
@@ -10,7 +12,10 @@ export const TINY = {
 /** Starts a silo that stops with the test, and shows the backend under it. */
 export async function start(options, internals = {}) {
   let backend;
-  const silo = await startWith(options, { ...internals, wrap: (engine, opened) => ((backend = opened), engine) });
+  const silo =
+    SERVICE && options.device === SERVICE
+      ? await startSilo(options)
+      : await startWith(options, { ...internals, wrap: (engine, opened) => ((backend = opened), engine) });
   onTestFinished(() => silo.stop());
   return Object.assign(silo, { backend });
 }

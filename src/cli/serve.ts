@@ -1,0 +1,81 @@
+import { watchFile } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { Command, InvalidArgumentError } from 'commander';
+import { invalidArgument } from '../schema/codec.js';
+import { hashToken, type Tenant } from '../service/server/tenants.js';
+import type { Service } from '../service/server/types.js';
+import { readTenants } from './tenants-file.js';
+
+interface Flags {
+  readonly port: number;
+  readonly host: string;
+  readonly device?: string;
+  readonly tenants?: string;
+  readonly tlsCert?: string;
+  readonly tlsKey?: string;
+  readonly behindProxy?: boolean;
+  readonly graceMs?: number;
+}
+
+const WATCH_MS = 500;
+
+const log = (line: string): void => console.log(`${new Date().toISOString()} ${line}`);
+
+function wholeNumber(text: string): number {
+  if (/^\d+$/.test(text)) return Number(text);
+  throw new InvalidArgumentError('Give a whole number.');
+}
+
+export const serveCommand = new Command('serve')
+  .description('serve a local device to remote clients')
+  .option('--port <number>', 'the port, or 0 for any that is free', wholeNumber, 7070)
+  .option('--host <host>', 'where to listen: beyond loopback, it needs TLS or --behind-proxy', '127.0.0.1')
+  .option('--device <name>', 'auto, cpu, cuda, cuda:1, opencl and so on (default: GPU_ACTORS_DEVICE, or auto)')
+  .option('--tenants <file>', 'the tenants, read again when it changes (default: one tenant, with GPU_ACTORS_TOKEN)')
+  .option('--tls-cert <file>', 'a certificate chain in PEM')
+  .option('--tls-key <file>', 'its private key in PEM')
+  .option('--behind-proxy', 'say that a proxy in front of the service ends TLS')
+  .option('--grace-ms <number>', "how long a lost client's memory is kept (default: 30000)", wholeNumber)
+  .action(serve);
+
+async function serve({ tenants: path, tlsCert, tlsKey, ...options }: Flags): Promise<void> {
+  const { startService } = await import('../service/server/service.js');
+  const tenants = path === undefined ? [onlyTenant()] : await readTenants(path);
+  const service = await startService({ ...options, tenants, tls: await readTls(tlsCert, tlsKey), log });
+  if (path !== undefined) watchFile(path, { interval: WATCH_MS, persistent: false }, () => void reload(service, path));
+
+  let isDraining = false;
+  function stop(): void {
+    log(isDraining ? 'Stopping at once.' : 'Draining. Another signal stops it at once.');
+    void service.stop(isDraining ? { timeoutMs: 0 } : {});
+    isDraining = true;
+  }
+  process.on('SIGTERM', stop).on('SIGINT', stop);
+  log(`Serving ${service.device.id} (${service.device.name}) at ${service.url}`);
+}
+
+function onlyTenant(): Tenant {
+  const token = process.env.GPU_ACTORS_TOKEN;
+  if (token) return { name: 'default', tokenHash: hashToken(token) };
+  throw invalidArgument(
+    'The service needs a token. Set GPU_ACTORS_TOKEN, or pass --tenants with a file from `gpu-actors token`.',
+  );
+}
+
+async function readTls(...paths: (string | undefined)[]): Promise<{ cert: Buffer; key: Buffer } | undefined> {
+  if (paths.every((path) => path === undefined)) return undefined;
+  if (paths.includes(undefined)) throw invalidArgument('TLS needs both --tls-cert and --tls-key. Give the other too.');
+  const [cert, key] = await Promise.all(paths.map((path) => readFile(path!))).catch((cause: Error) => {
+    throw invalidArgument(`Cannot read the TLS files (${cause.message}). Check their paths and permissions.`);
+  });
+  return { cert, key };
+}
+
+async function reload(service: Service, path: string): Promise<void> {
+  try {
+    service.setTenants(await readTenants(path));
+    log('The tenants were read again.');
+  } catch (error) {
+    log(`The tenants stay as they were. ${(error as Error).message}`);
+  }
+}

@@ -1,0 +1,21 @@
+import { existsSync } from 'node:fs';
+import { Command } from 'commander';
+import { createToken, hashToken } from '../service/server/tenants.js';
+import { readTenants, writeTenants } from './tenants-file.js';
+
+export const tokenCommand = new Command('token')
+  .description("add a tenant to a tenants file, or replace a tenant's token, and print the new token")
+  .argument('<name>', "the tenant's name")
+  .requiredOption('--tenants <file>', 'the file, which gets only a hash of the token')
+  .option('--trusted', 'let the tenant run unchecked and native kernels')
+  .action(async (name: string, { tenants: path, trusted }: { tenants: string; trusted?: true }) => {
+    const tenants = existsSync(path) ? await readTenants(path) : [];
+    const token = createToken();
+    const changes = { name, tokenHash: hashToken(token), ...(trusted && { trusted }) };
+    const position = tenants.findIndex((tenant) => tenant.name === name);
+    await writeTenants(
+      path,
+      position < 0 ? [...tenants, changes] : tenants.with(position, { ...tenants[position], ...changes }),
+    );
+    console.log(token);
+  });

@@ -1,0 +1,85 @@
+// Columns on the client, in the form that users see: a typed array or a list of strings for each leaf.
+
+import type { HostMemory } from '../../device/backend.js';
+import { copyBytes } from '../../device/cpu/bytes.js';
+import { plainPartOf } from '../../schema/arrow-column.js';
+import { assembleColumn, newArrays, partAt } from '../../schema/columns.js';
+import { GpuActorsError } from '../../schema/errors.js';
+import { layoutOf, type Leaf } from '../../schema/layout.js';
+import type { Shape } from '../../schema/shape.js';
+import { bytesOf, columnClass, storageOf, type TypedArray } from '../../schema/storage.js';
+import { textWords } from '../../schema/text.js';
+import { u8 } from '../../schema/types.js';
+
+type Part = TypedArray | string[];
+
+const elementsPerRow = ({ count, text }: Leaf): number => (text ? count / textWords(text) : count);
+
+/** For a silo's columns. */
+export const ORDINARY_MEMORY = {
+  allocateHost(byteLength: number): HostMemory {
+    return { address: 0, byteLength, bytes: newColumn(u8 as Shape, byteLength) as Uint8Array, free() {} };
+  },
+};
+
+/** Columns of one type, end to end. */
+export function joinColumns(columns: readonly unknown[]): unknown {
+  const [first] = columns;
+  if (columns.length === 1) return first;
+  if (Array.isArray(first)) return columns.flat();
+  const storage = storageOf(first);
+  if (!storage) {
+    const joined = (name: string): unknown => joinColumns(columns.map((column) => partAt(column, [name])));
+    return Object.fromEntries(Object.keys(first as object).map((name) => [name, joined(name)]));
+  }
+  const parts = columns as readonly TypedArray[];
+  const whole = new (columnClass(storage))(parts.reduce((sum, { length }) => sum + length, 0));
+  parts.reduce((at, part) => (storePart(whole, part, at), at + part.length), 0);
+  return whole;
+}
+
+export function newColumn(shape: Shape, rows: number): object {
+  try {
+    return assembleColumn(shape, newArrays(shape, rows));
+  } catch (cause) {
+    throw new GpuActorsError('OUT_OF_MEMORY', `The host has no room for ${rows} rows. Use fewer at a time.`, { cause });
+  }
+}
+
+function columnFrom(shape: Shape, partOf: (leaf: Leaf) => unknown): unknown {
+  const leaves = layoutOf(shape).leaves.values();
+  const build = (type: Shape): unknown => {
+    if (type.kind === 'array') return build(type.of);
+    if (type.kind !== 'struct') return partOf(leaves.next().value!);
+    return Object.fromEntries(Object.entries(type.fields).map(([name, field]) => [name, build(field)]));
+  };
+  return build(shape);
+}
+
+/** The column, with its values in place of any Arrow vector. */
+export const plainColumnOf = (shape: Shape, column: unknown, what: string): unknown =>
+  columnFrom(shape, (leaf) => plainPartOf(column, leaf, [what, ...leaf.path].join('.')));
+
+/** Some rows of a column that has been checked. Typed arrays are not copied. */
+export const rowsOf = (shape: Shape, column: unknown, first: number, count: number): unknown =>
+  columnFrom(shape, (leaf) => {
+    const [part, width] = [partAt(column, leaf.path) as Part, elementsPerRow(leaf)];
+    const range = [first * width, (first + count) * width];
+    return Array.isArray(part) ? part.slice(...range) : part.subarray(...range);
+  });
+
+export function storePart(target: Part, source: Part, at = 0): void {
+  if (Array.isArray(target)) return (source as string[]).forEach((text, i) => (target[at + i] = text));
+  const { buffer, byteOffset, BYTES_PER_ELEMENT } = target;
+  if (at + source.length > target.length) throw new RangeError('it is longer than its target');
+  const bytes = bytesOf(source as TypedArray);
+  copyBytes(new Uint8Array(buffer, byteOffset + at * BYTES_PER_ELEMENT, bytes.length), bytes);
+}
+
+export function storeRows(shape: Shape, target: unknown, rows: unknown, first = 0): void {
+  for (const leaf of layoutOf(shape).leaves)
+    storePart(partAt(target, leaf.path) as Part, partAt(rows, leaf.path) as Part, first * elementsPerRow(leaf));
+}
+
+export const buffersOf = (shape: Shape, column: unknown): ArrayBufferLike[] =>
+  layoutOf(shape).leaves.flatMap(({ path }) => (partAt(column, path) as Partial<TypedArray>).buffer ?? []);

@@ -1,0 +1,15 @@
+import { Captures } from '../../compiler/source/closure.js';
+import { toPortable } from '../../compiler/source/portable/export.js';
+import type { Plan, TypePlan } from '../../engine/plan.js';
+import type { Behaviour } from '../../schema/actor.js';
+import type { Fields } from '../protocol/terms.js';
+
+/** An implementation as a request has it. The plan has been wired, which compiled its handlers. */
+export function portableActor(
+  plan: Plan,
+  type: TypePlan,
+  { actor, handlers, init, fastMath, stepBudget }: Behaviour,
+): Fields {
+  const captures = plan.methods.find((method) => method?.type === type)?.handler.mode.captures ?? new Captures();
+  return { actor, code: toPortable([init, ...handlers], captures), fastMath, stepBudget };
+}

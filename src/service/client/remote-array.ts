@@ -1,0 +1,158 @@
+import type { MemoryKind } from '../../device/backend.js';
+import { requireRange } from '../../device/device-array.js';
+import type { CopyRange, DeviceArray } from '../../device/device-types.js';
+import { checkOptions } from '../../device/options.js';
+import { invalidArgument } from '../../schema/codec.js';
+import { requireBelowCount, splitColumn } from '../../schema/columns.js';
+import { describe } from '../../schema/describe.js';
+import { GpuActorsError } from '../../schema/errors.js';
+import { layoutOf } from '../../schema/layout.js';
+import type { Shape } from '../../schema/shape.js';
+import { Handle } from '../protocol/encode.js';
+import { rowsPerPiece } from '../protocol/pieces.js';
+import type { Fields } from '../protocol/terms.js';
+import { buffersOf, newColumn, plainColumnOf, rowsOf, storeRows } from './host-columns.js';
+import type { Link } from './link.js';
+
+/** The device that an array is on. */
+export interface Home {
+  readonly link: Link;
+  readonly isClosed: boolean;
+}
+
+type Facts = Pick<DeviceArray<unknown>, 'id' | 'kind' | 'length' | 'byteLength'>;
+
+/** A column in a service's memory. */
+export class RemoteArray implements DeviceArray<unknown> {
+  readonly id: number;
+  readonly kind: MemoryKind;
+  readonly length: number;
+  readonly byteLength: number;
+  readonly #home: Home;
+  readonly #handle: number;
+  readonly #shape: Shape;
+  #isDisposed = false;
+
+  constructor(home: Home, handle: number, shape: Shape, facts: Facts) {
+    ({ id: this.id, kind: this.kind, length: this.length, byteLength: this.byteLength } = facts);
+    this.#home = home;
+    this.#handle = handle;
+    this.#shape = shape;
+  }
+
+  /** What stands for it in a request to that device. */
+  handleOn(home: Home, what: string): Handle {
+    this.#requireLive(what);
+    if (home !== this.#home) throw onAnotherDevice(what);
+    return new Handle(this.#handle);
+  }
+
+  async read(offset = 0, count?: number): Promise<never> {
+    this.#requireLive('This device array');
+    const rows = requireRange(this.length, offset, count);
+    const column = newColumn(this.#shape, rows);
+    if (rows > 0) await this.#fetch(column, offset, rows);
+    return column as never;
+  }
+
+  async readInto(target: unknown, offset = 0): Promise<void> {
+    const { rows } = splitColumn(this.#shape, target, 'The target', true);
+    this.#requireRows(offset, rows);
+    await this.#fetch(target, offset, rows);
+  }
+
+  async write(given: unknown, offset = 0): Promise<void> {
+    const data = plainColumnOf(this.#shape, given, 'The data');
+    const { arrays, rows } = splitColumn(this.#shape, data, 'The data');
+    this.#requireRows(offset, rows);
+    layoutOf(this.#shape).leaves.forEach(({ scalar }, leaf) => requireBelowCount(scalar, arrays[leaf], 'The data'));
+    await writeInPieces(this.#home.link, this.#handle, this.#shape, { offset, rows }, (row, count) => ({
+      data: rowsOf(this.#shape, data, row, count),
+    }));
+  }
+
+  async copyFrom(source: unknown, range: CopyRange = {}): Promise<void> {
+    const other = source as DeviceArray<unknown> | undefined;
+    if (typeof other?.readInto !== 'function')
+      throw invalidArgument(`The source is ${describe(source)}. Pass a device array, or use write().`);
+    const {
+      offset = 0,
+      sourceOffset = 0,
+      count,
+    } = checkOptions(range, ['offset', 'sourceOffset', 'count'], 'copyFrom()');
+    this.#requireLive('This device array');
+    const { link } = this.#home;
+    if (other instanceof RemoteArray && other.#home === this.#home) {
+      const fields = { op: 'copy', handle: this.#handle, source: other.handleOn(this.#home, 'The source'), range };
+      return link.call({ label: 'copyFrom()', fields });
+    }
+    const rows = requireRange(other.length, sourceOffset, count, 'source offset');
+    this.#requireRows(offset, rows);
+    await writeInPieces(link, this.#handle, this.#shape, { offset, rows }, async (row, length) => {
+      const data = newColumn(this.#shape, length);
+      await other.readInto(data, sourceOffset + row);
+      return { data };
+    });
+  }
+
+  view(): never {
+    this.#requireLive('This device array');
+    throw invalidArgument("The host cannot address a remote device's memory. Use read().");
+  }
+
+  [Symbol.dispose](): void {
+    if (!this.#isDisposed && !this.#home.isClosed) this.#home.link.release({ op: 'free', handle: this.#handle });
+    this.#isDisposed = true;
+  }
+
+  #fetch(target: unknown, offset: number, count: number): Promise<void> {
+    const [shape, step] = [this.#shape, rowsPerPiece(this.#shape)];
+    let pieces = 0;
+    return this.#home.link.call({
+      label: 'A read of a device array',
+      fields: { op: 'read', handle: this.#handle, offset, count },
+      fills: buffersOf(shape, target),
+      onPiece: (piece) => storeRows(shape, target, piece, step * pieces++),
+    });
+  }
+
+  #requireRows(offset: number, rows: number): void {
+    this.#requireLive('This device array');
+    requireRange(this.length, offset, rows);
+  }
+
+  #requireLive(what: string): void {
+    if (!this.#isDisposed && !this.#home.isClosed) return;
+    const message = `${what} has been released. Keep it, and its device, until their last use.`;
+    throw new GpuActorsError('USE_AFTER_RELEASE', message);
+  }
+}
+
+export const onAnotherDevice = (what: string): GpuActorsError =>
+  invalidArgument(`${what} is on another device. Copy it to an array on this one with copyFrom().`);
+
+/** All the pieces take their places in the order before this returns. */
+export function writeInPieces(
+  link: Link,
+  handle: number,
+  shape: Shape,
+  { offset, rows }: { offset: number; rows: number },
+  pieceAt: (row: number, count: number) => Fields | Promise<Fields>,
+): Promise<unknown> {
+  const step = rowsPerPiece(shape);
+  const writes: Promise<unknown>[] = [];
+  for (let row = 0; row < rows; row += step) {
+    const complete = (piece: Fields): Fields => ({
+      op: 'write',
+      handle,
+      offset: offset + row,
+      continues: row > 0,
+      ...piece,
+    });
+    const piece = pieceAt(row, Math.min(step, rows - row));
+    const fields = piece instanceof Promise ? piece.then(complete) : complete(piece);
+    writes.push(link.call({ label: 'A write to a device array', fields }));
+  }
+  // The data is borrowed until every piece is over, even if one has failed.
+  return Promise.allSettled(writes).then(() => Promise.all(writes));
+}

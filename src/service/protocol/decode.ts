@@ -1,0 +1,102 @@
+import { describe } from '../../schema/describe.js';
+import { GpuActorsError } from '../../schema/errors.js';
+import { columnClass, integerBounds, STORAGE, type Storage, type TypedArray } from '../../schema/storage.js';
+import type { Frame } from './frames.js';
+import { isFields, MAX_DEPTH, protocolError, type Fields } from './terms.js';
+
+const NUMBER = /^(NaN|-?Infinity|-0)$/;
+const BIGINT = /^-?\d{1,1000}$/;
+
+const isText = (value: unknown): value is string => typeof value === 'string';
+const malformed = (value: unknown): GpuActorsError => protocolError(`${describe(value)} is not a value`);
+
+/** The reverse of `encodeFrame`, for a head from anywhere. `arrayOf` gives what a handle stands for. */
+export function decodeHead({ head, parts }: Omit<Frame, 'byteLength'>, arrayOf?: (handle: unknown) => object): Fields {
+  return new Decoder(parts, arrayOf).fields(head, 0);
+}
+
+class Decoder {
+  readonly #parts: readonly Uint8Array[];
+  readonly #arrayOf: ((handle: unknown) => object) | undefined;
+  #partsOfStrings: Set<Uint8Array> | undefined;
+
+  constructor(parts: readonly Uint8Array[], arrayOf?: (handle: unknown) => object) {
+    this.#parts = parts;
+    this.#arrayOf = arrayOf;
+  }
+
+  fields(json: Fields, depth: number): Fields {
+    const fields: Fields = {};
+    for (const name in json) {
+      if (name === '__proto__') throw protocolError('A field is named __proto__');
+      fields[name] = this.#decode(json[name], depth + 1);
+    }
+    return fields;
+  }
+
+  #decode(json: unknown, depth: number): unknown {
+    if (typeof json !== 'object' || json === null) return json;
+    if (depth > MAX_DEPTH) throw protocolError(`A value is nested over ${MAX_DEPTH} deep`);
+    if (Array.isArray(json)) return json.map((item) => this.#decode(item, depth + 1));
+    return '$' in json ? this.#tagged(json, depth) : this.fields(json as Fields, depth);
+  }
+
+  #tagged(json: Fields, depth: number): unknown {
+    const { $, value, entries, code, message, reason } = json;
+    if ($ === 'array' && this.#arrayOf) return this.#arrayOf(json.handle);
+    if (isText($) && Object.hasOwn(STORAGE, $)) return this.#typed($ as Storage, json);
+    if ($ === 'number' && isText(value) && NUMBER.test(value)) return Number(value);
+    if ($ === 'bigint' && isText(value) && BIGINT.test(value)) return BigInt(value);
+    if ($ === 'undefined') return undefined;
+    if ($ === 'strings') return this.#strings(this.#part(json));
+    if ($ === 'object' && Array.isArray(entries) && entries.every((entry) => Array.isArray(entry) && isText(entry[0])))
+      return this.fields(Object.fromEntries(entries), depth);
+    if ($ === 'error' && isText(code) && isText(message) && (reason === undefined || isText(reason))) {
+      const cause = isFields(json.cause) && { cause: this.#decode(json.cause, depth + 1) };
+      return new GpuActorsError(code, message, { reason, ...cause });
+    }
+    throw malformed(json);
+  }
+
+  #part(json: Fields): Uint8Array {
+    const part = Number.isInteger(json.part) && this.#parts[json.part as number];
+    if (!part) throw malformed(json);
+    return part;
+  }
+
+  #typed(storage: Storage, json: Fields): TypedArray {
+    const [Column, { bytes }] = [columnClass(storage), STORAGE[storage]];
+    if (Array.isArray(json.values)) {
+      const array = new Column(json.values.length);
+      json.values.forEach((value, i) => (array[i] = elementOf(storage, value)));
+      return array;
+    }
+    const part = this.#part(json);
+    if (part.length % bytes !== 0) throw protocolError(`${part.length} bytes are no whole number of ${storage}`);
+    return new Column(part.buffer, 0, part.length / bytes);
+  }
+
+  /** Each use of a part would parse it again, so it may have only one. */
+  #strings(part: Uint8Array): string[] {
+    const isFirstUse = !this.#partsOfStrings?.has(part);
+    (this.#partsOfStrings ??= new Set()).add(part);
+    try {
+      const strings: unknown = isFirstUse && JSON.parse(Buffer.from(part.buffer).toString());
+      if (Array.isArray(strings) && strings.every(isText)) return strings;
+    } catch {
+      // It is refused below.
+    }
+    throw protocolError('A part is not a list of strings, or is used twice');
+  }
+}
+
+/** A typed array would wrap an integer that does not fit, and say nothing. */
+function elementOf(storage: Storage, json: unknown): number | bigint {
+  const bounds = storage === 'bool' ? { min: 0, max: 1 } : integerBounds(storage);
+  if (!bounds && (typeof json === 'number' || (isText(json) && NUMBER.test(json)))) return Number(json);
+  if (bounds && (Number.isSafeInteger(json) || (isText(json) && BIGINT.test(json)))) {
+    const value = BigInt(json as number | string);
+    if (value >= bounds.min && value <= bounds.max) return STORAGE[storage].kind === 'bigint' ? value : Number(value);
+  }
+  throw protocolError(`${describe(json)} is not a value of ${storage}`);
+}

@@ -1,0 +1,35 @@
+// What both ends of a connection agree on. docs/protocol.md is the full account.
+
+import type { DeviceDescription } from '../../device/backend.js';
+import { GpuActorsError } from '../../schema/errors.js';
+
+export const PATHS = { connect: '/v1/connect', run: '/v1/run', usage: '/v1/usage' };
+
+/** Names the session that a client wants back after losing its connection. */
+export const RESUME_HEADER = 'gpu-actors-resume';
+
+/** Large enough to fill a link, and small enough to stay in a cache and to let pings through. */
+export const PIECE_BYTES = 1 << 20;
+
+export const MAX_JSON_BYTES = 16 << 20;
+export const MAX_PARTS = 1 << 16;
+export const MAX_DEPTH = 64;
+
+/** The first thing that the service says on a connection. */
+export interface Greeting {
+  readonly session: string;
+  /** As far as this tenant may use it. */
+  readonly device: DeviceDescription;
+  /** How long the session outlives its connection. */
+  readonly graceMs: number;
+  /** A service that is well is never silent for this long. */
+  readonly silenceMs: number;
+}
+
+export type Fields = Record<string, unknown>;
+
+export const isFields = (value: unknown): value is Fields =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+export const protocolError = (problem: string): GpuActorsError =>
+  new GpuActorsError('PROTOCOL_ERROR', `${problem}. Keep to version 1 of the GPU service's protocol.`);

@@ -1,0 +1,43 @@
+import type { AnyBackend, Memory, Program } from '../../device/backend.js';
+import type { Meter } from './meter.js';
+
+/** What a loaded program is taken to cost, beside its constants. */
+const PROGRAM_BYTES = 16 << 10;
+const MIN_BLOCK_BYTES = 64;
+
+/** Charges all that a backend hands out to a meter, whether a pool, an engine or a kernel asks for it. */
+export function meterBackend(backend: AnyBackend, meter: Meter): AnyBackend {
+  const refunds = new Set<() => void>();
+  // One kind of allocation may be made of another, and is still paid for once.
+  let isCharging = false;
+
+  function charged<T extends Memory | Program>(byteLength: number, end: keyof T, make: () => T): T {
+    if (isCharging) return make();
+    const refund = (): void => void (refunds.delete(refund) && meter.giveMemory(byteLength));
+    meter.takeMemory(byteLength);
+    refunds.add(refund);
+    isCharging = true;
+    try {
+      const made = make();
+      const letGo = (made[end] as () => void).bind(made);
+      return Object.assign(made, { [end]: () => (refund(), letGo()) });
+    } catch (error) {
+      refund();
+      throw error;
+    } finally {
+      isCharging = false;
+    }
+  }
+
+  for (const name of ['allocate', 'allocateHost', 'allocateShared'] as const) {
+    const allocate = backend[name]?.bind(backend);
+    if (!allocate) continue;
+    const metered = (byteLength: number): Memory =>
+      charged<Memory>(Math.max(MIN_BLOCK_BYTES, byteLength), 'free', () => allocate(byteLength));
+    Object.assign(backend, { [name]: metered });
+  }
+  const [load, close] = [backend.load.bind(backend), backend.close.bind(backend)];
+  backend.load = (kernel) => charged(PROGRAM_BYTES + kernel.constants.length, 'release', () => load(kernel));
+  backend.close = () => close().finally(() => refunds.forEach((refund) => refund()));
+  return backend;
+}

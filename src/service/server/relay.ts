@@ -1,0 +1,23 @@
+import { once } from 'node:events';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { connect, createServer, type Socket } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pipeline, type Duplex } from 'node:stream';
+
+/** A TLS connection cannot move to another process, nor should the key. This gives a socket that carries its plain text. */
+export async function relay(secure: Duplex): Promise<Socket> {
+  // Only this user can enter the folder, so no one else can connect first.
+  const folder = await mkdtemp(join(tmpdir(), 'gpu-actors-'));
+  const server = createServer({ pauseOnConnect: true });
+  try {
+    await once(server.listen(join(folder, 'relay')), 'listening');
+    const far = connect(join(folder, 'relay'));
+    const [[near]] = await Promise.all([once(server, 'connection') as Promise<[Socket]>, once(far, 'connect')]);
+    pipeline(secure, near, secure, () => [secure, near].forEach((stream) => stream.destroy()));
+    return far.on('error', () => {});
+  } finally {
+    server.close();
+    await rm(folder, { recursive: true, force: true });
+  }
+}

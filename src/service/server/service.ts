@@ -1,0 +1,137 @@
+import type { Server } from 'node:http';
+import type { Socket } from 'node:net';
+import { descriptions } from '../../device/device.js';
+import { openBackend } from '../../device/open.js';
+import { checkOptions } from '../../device/options.js';
+import { invalidArgument } from '../../schema/codec.js';
+import { requireCount } from '../../schema/columns.js';
+import { watch } from '../../silo/deadline.js';
+import { DEFAULT_QUOTA } from '../quota/quota.js';
+import { Shares } from '../quota/shares.js';
+import { PULSE_MS } from '../tenant/messages.js';
+import { listen } from './listener.js';
+import { Lodging, STOPPING, type Premises } from './lodging.js';
+import { respond, upgrade, type Directory } from './routes.js';
+import { checkTenants, type Tenant } from './tenants.js';
+import type { Service, ServiceOptions } from './types.js';
+
+const OPTIONS = ['tenants', 'device', 'host', 'port', 'tls', 'behindProxy', 'graceMs', 'log'] as const;
+const [MIN_GRACE_MS, MAX_GRACE_MS] = [100, 86_400_000];
+
+/**
+ * Serves a local device to remote clients. Each tenant gets a process of its own.
+ *
+ * @example
+ * await using service = await startService({ tenants: [{ name: 'research', tokenHash: hashToken(token) }] });
+ * await using device = await openDevice(service.url, { token });
+ */
+export function startService(options: ServiceOptions): Promise<Service> {
+  return startServiceWith(options, {});
+}
+
+/** What tests can change. */
+export interface Internals {
+  readonly program?: URL;
+  readonly compileMs?: number;
+  readonly headersMs?: number;
+}
+
+export async function startServiceWith(options: ServiceOptions, internals: Internals): Promise<Service> {
+  // The options hold secrets, so they are never shown.
+  if (typeof options !== 'object' || Array.isArray(options)) throw invalidArgument('startService() needs { tenants }.');
+  const { tenants, graceMs = 30_000, log = () => {} } = checkOptions(options, OPTIONS, 'startService()');
+  checkTenants(tenants);
+  if (requireCount(graceMs, 'graceMs', MAX_GRACE_MS) < MIN_GRACE_MS)
+    throw invalidArgument(`graceMs is ${graceMs}. Pass ${MIN_GRACE_MS} or more.`);
+  // This settles which device `auto` means, and shows now that it opens.
+  const { backend } = await openBackend(options.device);
+  await backend.close();
+  const { program = new URL('../tenant/main.js', import.meta.url), compileMs = 10_000 } = internals;
+  const service = new RunningService({ device: descriptions.get(backend)!, program, graceMs, compileMs, log });
+  service.setTenants(tenants);
+  await service.open(options, internals.headersMs);
+  return service;
+}
+
+class RunningService implements Service, Directory {
+  url!: string;
+  readonly #premises: Premises;
+  readonly #shares = new Shares<Lodging>();
+  /** The processes of tenants that have been removed. */
+  #evictions: Promise<unknown> = Promise.resolve();
+  #byToken = new Map<string, Lodging>();
+  #server!: Server;
+  #timer: NodeJS.Timeout | undefined;
+  #stopping: Promise<void> | undefined;
+
+  constructor(premises: Premises) {
+    this.#premises = premises;
+  }
+
+  get device(): Service['device'] {
+    return this.#premises.device;
+  }
+
+  get isDraining(): boolean {
+    return this.#stopping !== undefined;
+  }
+
+  find(tokenHash: string): Lodging | undefined {
+    return this.#byToken.get(tokenHash);
+  }
+
+  async open(options: ServiceOptions, headersMs: number | undefined): Promise<void> {
+    const prepare = (server: Server): unknown =>
+      server
+        .on('request', (request, response) => void respond(this, request, response))
+        .on('upgrade', (request, socket) => void upgrade(this, request, socket as Socket));
+    ({ server: this.#server, url: this.url } = await listen(options, prepare, headersMs));
+    this.#server.on('error', ({ message }) => this.#premises.log(`A connection was not accepted (${message}).`));
+    this.#timer = setInterval(() => this.#pulse(), PULSE_MS);
+  }
+
+  setTenants(given: readonly Tenant[]): void {
+    const tenants = checkTenants(given);
+    const left = new Map(Array.from(this.#byToken.values(), (lodging) => [lodging.tenant.name, lodging]));
+    const memoryBytes = Math.floor(this.device.memoryBytes / tenants.length);
+    this.#byToken = new Map();
+    for (const tenant of tenants) {
+      const quota = { ...DEFAULT_QUOTA, memoryBytes, ...tenant.quota };
+      const known = left.get(tenant.name);
+      known?.update(tenant, quota);
+      left.delete(tenant.name);
+      this.#byToken.set(tenant.tokenHash, known ?? new Lodging(tenant, quota, this.#premises));
+    }
+    this.#evictions = Promise.all([this.#evictions, ...Array.from(left.values(), (lodging) => lodging.evict())]);
+  }
+
+  usage(): ReturnType<Service['usage']> {
+    return Object.fromEntries(Array.from(this.#byToken.values(), (lodging) => [lodging.tenant.name, lodging.usage()]));
+  }
+
+  async stop({ timeoutMs = 30_000 } = {}): Promise<void> {
+    const unwatch = watch({ timeoutMs }, () => this.#byToken.forEach((lodging) => void lodging.evict(STOPPING)));
+    await (this.#stopping ??= this.#drain()).finally(unwatch);
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.stop();
+  }
+
+  /** It listens until the end, so that a load balancer hears that it is not ready. */
+  async #drain(): Promise<void> {
+    await Promise.all(Array.from(this.#byToken.values(), (lodging) => lodging.drain()));
+    await this.#evictions;
+    clearInterval(this.#timer);
+    this.#server.close();
+    this.#server.closeAllConnections();
+  }
+
+  #pulse(): void {
+    const lodgings = Array.from(this.#byToken.values());
+    const contenders = lodgings.map((lodging) => {
+      return [lodging, { priority: lodging.quota.priority, busyMs: lodging.usage().busyMs }] as const;
+    });
+    for (const [lodging, share] of this.#shares.update(new Map(contenders))) lodging.pulse(share);
+  }
+}

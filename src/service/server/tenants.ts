@@ -1,0 +1,56 @@
+import { createHash, randomBytes } from 'node:crypto';
+import { invalidArgument } from '../../schema/codec.js';
+import { describe } from '../../schema/describe.js';
+import { isFields } from '../protocol/terms.js';
+import { checkQuota, type Quota } from '../quota/quota.js';
+
+export interface Tenant {
+  /** What logs call it. */
+  readonly name: string;
+  /** From `hashToken`. */
+  readonly tokenHash: string;
+  /** It may run `unchecked` and native kernels, which can do whatever the service's own user can. */
+  readonly trusted?: boolean;
+  readonly quota?: Partial<Quota>;
+}
+
+const NAME = /^\w[\w.@-]{0,63}$/;
+const TOKEN = /^[!-~]{16,1024}$/;
+const TOKEN_HASH = /^sha256:[\da-f]{64}$/;
+const FIELDS = ['name', 'tokenHash', 'trusted', 'quota'];
+
+/** A new secret for a tenant. */
+export const createToken = (): string => randomBytes(32).toString('base64url');
+
+/** A token is too long and too random to be found by trying, so a fast hash is enough. */
+export const digestOf = (token: string): string => `sha256:${createHash('sha256').update(token).digest('hex')}`;
+
+/** What a service keeps in place of a token. */
+export function hashToken(token: string): string {
+  if (typeof token === 'string' && TOKEN.test(token)) return digestOf(token);
+  throw invalidArgument(
+    'A token has 16 to 1,024 ASCII characters and no spaces. Make one with `openssl rand -hex 32`.',
+  );
+}
+
+/** No message shows a value that could be a token in the wrong place. */
+export function checkTenants(tenants: unknown): Tenant[] {
+  if (!Array.isArray(tenants)) throw invalidArgument('The tenants are not a list. Pass [{ name, tokenHash }].');
+  const taken = new Set<string>();
+  return tenants.map((tenant: unknown, position) => {
+    if (!isFields(tenant) || typeof tenant.name !== 'string' || !NAME.test(tenant.name)) {
+      throw invalidArgument(`Tenant ${position + 1} has no usable name. Give it up to 64 letters, digits and "_.@-".`);
+    }
+    const { name, tokenHash, trusted = false, quota = {} } = tenant;
+    const unknown = Object.keys(tenant).find((field) => !FIELDS.includes(field));
+    if (unknown !== undefined)
+      throw invalidArgument(`The tenant ${name} has the field ${describe(unknown)}. Use only: ${FIELDS.join(', ')}.`);
+    if (typeof tokenHash !== 'string' || !TOKEN_HASH.test(tokenHash))
+      throw invalidArgument(`The tokenHash of ${name} is not "sha256:" and 64 hex digits. Give a hash, never a token.`);
+    if (typeof trusted !== 'boolean') throw invalidArgument(`"trusted" of ${name} is not true or false. Give one.`);
+    if (taken.has(name) || taken.has(tokenHash))
+      throw invalidArgument(`The tenant ${name} has another's name or token. Give each its own.`);
+    taken.add(name).add(tokenHash);
+    return { name, tokenHash, trusted, quota: checkQuota(quota as Partial<Quota>, `The quota of ${name}`) };
+  });
+}

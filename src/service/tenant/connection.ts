@@ -1,0 +1,130 @@
+import type { Duplex } from 'node:stream';
+import type { WebSocket } from 'ws';
+import type { GpuActorsError } from '../../schema/errors.js';
+import { encodeFrame } from '../protocol/encode.js';
+import { FrameReader, sendFrame, type Frame } from '../protocol/frames.js';
+import { dropWhenSilent } from '../protocol/liveness.js';
+import { PIECE_BYTES, protocolError, type Fields } from '../protocol/terms.js';
+import type { Responder, Session } from './session.js';
+import type { Tenancy } from './tenancy.js';
+
+/** Past these it stops reading requests, or stops running them, so a client's haste or sloth costs it only time. */
+const MAX_QUEUED = { requests: 4096, bytes: 16 * PIECE_BYTES };
+const MAX_UNSENT_BYTES = 2 * PIECE_BYTES;
+
+/** No quota may keep a client from giving things back. */
+const RELEASES: unknown[] = ['free', 'unsubscribe', 'cancel', 'close'];
+
+/** One WebSocket, from a client to its session. */
+export class Connection implements Responder {
+  /** Once it is set, new work gets it as its answer. */
+  refusal: GpuActorsError | undefined;
+  readonly #socket: WebSocket;
+  readonly #stream: Duplex;
+  readonly #session: Session;
+  readonly #tenancy: Tenancy;
+  readonly #reader = new FrameReader((head, byteLength) => this.#admit(head, byteLength));
+  readonly #queued = { requests: 0, bytes: 0 };
+  /** What became of the last request, if it was large enough to be a piece of a longer transfer. */
+  #lastPiece: { refusal: GpuActorsError | undefined } | undefined;
+  #onRoom: (() => void) | undefined;
+  #isOver = false;
+
+  constructor(socket: WebSocket, stream: Duplex, session: Session, tenancy: Tenancy) {
+    this.#socket = socket;
+    this.#stream = stream;
+    this.#session = session;
+    this.#tenancy = tenancy;
+    session.connection?.drop();
+    session.connection = this;
+    socket.on('message', (message: Buffer, isBinary) => this.#receive(message, isBinary));
+    socket.on('close', () => this.#leave());
+    stream.on('drain', () => this.#makeRoom());
+    dropWhenSilent(socket, tenancy.settings.graceMs, () => socket.isPaused && !this.#onRoom);
+  }
+
+  get isFlushed(): boolean {
+    return this.#stream.writableLength === 0;
+  }
+
+  send(head: Fields): void {
+    if (!this.#isOver) sendFrame(this.#socket, this.#stream, encodeFrame(head));
+  }
+
+  room(): Promise<void> | undefined {
+    if (this.#isOver || this.#stream.writableLength < MAX_UNSENT_BYTES) return undefined;
+    return new Promise((resolve) => (this.#onRoom = resolve));
+  }
+
+  done({ byteLength }: Frame): void {
+    this.#queued.requests--;
+    this.#queued.bytes -= byteLength;
+    if (this.#socket.isPaused && !this.#isFull) this.#socket.resume();
+  }
+
+  /** Tells the client that its session is over, and why. */
+  end(error: GpuActorsError): void {
+    this.send({ end: error });
+    this.#socket.close();
+    this.#leave();
+  }
+
+  drop(): void {
+    this.#socket.terminate();
+    this.#leave();
+  }
+
+  get #isFull(): boolean {
+    return this.#queued.requests >= MAX_QUEUED.requests || this.#queued.bytes >= MAX_QUEUED.bytes;
+  }
+
+  #admit({ id, op, continues }: Fields, byteLength: number): boolean {
+    if (!Number.isSafeInteger(id)) throw protocolError('A request has no whole number as its "id"');
+    // Refusals are answered at once, so a client that never reads them would fill this process.
+    if (this.#stream.writableLength > this.#tenancy.settings.quota.requestBytes + 64 * PIECE_BYTES) this.drop();
+    const isRelease = RELEASES.includes(op);
+    // A transfer in pieces counts once against the rate, and is refused whole or not at all.
+    const earlier = continues && op === 'write' ? this.#lastPiece : undefined;
+    const isSmall = isRelease ? byteLength < 1024 : op === 'write' && byteLength < 2 * PIECE_BYTES;
+    const refusal =
+      earlier?.refusal ??
+      (isRelease ? undefined : this.refusal) ??
+      this.#tenancy.meter.admit(isSmall ? 0 : byteLength, !isRelease && !earlier);
+    this.#lastPiece = byteLength >= PIECE_BYTES / 16 ? { refusal } : undefined;
+    if (refusal) this.send({ id, error: refusal });
+    return !refusal;
+  }
+
+  #receive(message: Buffer, isBinary: boolean): void {
+    if (this.#isOver) return;
+    try {
+      const frame = this.#reader.read(message, isBinary);
+      if (frame) this.#dispatch(frame);
+    } catch (error) {
+      this.end(error as GpuActorsError);
+      void this.#session.close();
+    }
+  }
+
+  #dispatch(frame: Frame): void {
+    const { id, op } = frame.head;
+    if (op === 'cancel') return this.#session.cancel(id);
+    if (this.#session.isClosed) throw protocolError('A request follows "close"');
+    if (op === 'close') return void this.#session.close().then(() => (this.send({ id }), this.#socket.close()));
+    this.#queued.requests++;
+    this.#queued.bytes += frame.byteLength;
+    if (this.#isFull) this.#socket.pause();
+    this.#session.submit(frame, this);
+  }
+
+  #makeRoom(): void {
+    this.#onRoom?.();
+    this.#onRoom = undefined;
+  }
+
+  #leave(): void {
+    this.#isOver = true;
+    if (this.#session.connection === this) this.#session.detach();
+    this.#makeRoom();
+  }
+}

@@ -1,0 +1,121 @@
+import { setImmediate } from 'node:timers/promises';
+import { fromPortable } from '../../compiler/source/portable/import.js';
+import { GpuActorsError } from '../../schema/errors.js';
+import { layoutOf } from '../../schema/layout.js';
+import { storageOf } from '../../schema/storage.js';
+import type { ActorCallOptions, Replies } from '../../silo/client-types.js';
+import { startSilo } from '../../silo/start.js';
+import { packFailures } from '../protocol/failures.js';
+import { isFields, protocolError, type Fields } from '../protocol/terms.js';
+import type { Call, Holdings, Operation } from './holdings.js';
+import { HostedSilo, type Reference } from './hosted-silo.js';
+import { METERED_DEVICE } from './tenancy.js';
+import { verifyImplementation } from './verify.js';
+
+const MAX_FEEDS = 1024;
+
+/** A deadline here would answer the call and leave the engine running, where the time limit could not see it. */
+const NO_DEADLINE = { timeoutMs: Infinity };
+
+const optionsOf = ({ idempotencyKey }: Fields): ActorCallOptions => ({
+  ...NO_DEADLINE,
+  idempotencyKey: idempotencyKey as string | undefined,
+});
+
+async function start(holdings: Holdings, { fields: { actors, seed, limits = {} } }: Call): Promise<void> {
+  if (holdings.device) throw protocolError('A silo is started after its session has opened a device');
+  if (!Array.isArray(actors) || !isFields(limits)) throw protocolError('A silo needs a list of actors');
+  const implementations = actors.map(verifyImplementation);
+  const silo = await startSilo({
+    actors: implementations,
+    device: METERED_DEVICE,
+    seed: seed as number | undefined,
+    limits: {
+      ...limits,
+      deviceBytes: Math.min((limits.deviceBytes ?? Infinity) as number, holdings.tenancy.description.memoryBytes),
+      // Actors that moved to the server's own memory would be outside the quota.
+      hostBytes: 0,
+    },
+  });
+  holdings.device = silo.device;
+  holdings.hosted = new HostedSilo(silo, implementations);
+}
+
+function onSilo(
+  kind: Operation['kind'],
+  run: (hosted: HostedSilo, fields: Fields, holdings: Holdings) => unknown,
+): Operation {
+  return {
+    kind,
+    async run(holdings, { fields }) {
+      const { hosted } = holdings;
+      if (!hosted) throw protocolError('This session has no silo');
+      try {
+        return await run(hosted, fields, holdings);
+      } finally {
+        // The events of a batch go out before its reply.
+        if (hosted.feedCount > 0) await setImmediate();
+      }
+    },
+  };
+}
+
+async function calls(hosted: HostedSilo, fields: Fields): Promise<object> {
+  const { records } = fields;
+  if (storageOf(records) !== 'i32') throw protocolError('Call records are not an array of i32');
+  return { errors: await hosted.runCalls(records as Int32Array, optionsOf(fields)), records };
+}
+
+async function bulk(hosted: HostedSilo, fields: Fields, { tenancy }: Holdings): Promise<object> {
+  const { silo } = hosted;
+  const { method, type } = hosted.receiverOf(fields.method);
+  const { keys, args, into } = fields;
+  const replyBytes = method.message.returns && !into ? layoutOf(method.message.returns).bytes : 0;
+  const isToAll = fields.op === 'all';
+  const rows = isToAll && replyBytes ? await silo.count(type, undefined, NO_DEADLINE) : (keys as unknown[])?.length;
+  const refusal = tenancy.meter.refuseSize(replyBytes * (rows || 0));
+  if (refusal) throw refusal;
+  const reference = isToAll ? silo.all(type, optionsOf(fields)) : silo.many(type, keys, optionsOf(fields));
+  const replies = await (reference as Reference)[method.name](args, into ? { into } : undefined);
+  const { values, errors, ...rest } = replies as Replies<unknown>;
+  return { ...rest, values: into ? undefined : values, failures: packFailures(errors) };
+}
+
+function query(hosted: HostedSilo, { type: position, name, code, fields, limit, k }: Fields): Promise<unknown> {
+  const { silo } = hosted;
+  const type = hosted.typeAt(position);
+  const [where, value] = fromPortable(code) as never[];
+  const options = { ...NO_DEADLINE, fields: fields as never };
+  if (name === 'count') return silo.count(type, where, NO_DEADLINE);
+  if (name === 'scan') return silo.scan(type, where, { ...options, limit: limit as number });
+  if (name === 'top') return silo.top(type, k as number, value, { ...options, where });
+  if (name === 'sum') return silo.sum(type, value, { ...NO_DEADLINE, where });
+  if (name === 'min' || name === 'max') return silo[name](type, value, { ...NO_DEADLINE, where });
+  throw protocolError('A silo has no such query');
+}
+
+function subscribe(hosted: HostedSilo, { feed, type, event }: Fields, { notify }: Holdings): void {
+  if (!Number.isSafeInteger(feed)) throw protocolError('A feed is not named by a whole number');
+  if (hosted.feedCount >= MAX_FEEDS)
+    throw new GpuActorsError('LIMIT_EXCEEDED', `A remote silo may have ${MAX_FEEDS} consumers. End some.`);
+  const { silo } = hosted;
+  const source = type === undefined ? silo.deadLetters() : silo.events(hosted.typeAt(type), event as never);
+  hosted.forward(feed as number, source, notify);
+}
+
+export const SILO_OPERATIONS: Record<string, Operation> = {
+  startSilo: { kind: 'compiles', run: start },
+  calls: onSilo('runs', calls),
+  many: onSilo('runs', bulk),
+  all: onSilo('runs', bulk),
+  query: onSilo('runs', query),
+  setTables: onSilo('runs', (hosted, { type, tables }) =>
+    hosted.silo.setTables(hosted.typeAt(type), tables as never, NO_DEADLINE),
+  ),
+  patchTable: onSilo('runs', (hosted, { type, name, rows, values }) =>
+    hosted.silo.patchTable(hosted.typeAt(type), name as never, rows as never, values as never, NO_DEADLINE),
+  ),
+  replace: onSilo('compiles', ({ silo }, { actor }) => silo.replace(verifyImplementation(actor), NO_DEADLINE)),
+  subscribe: onSilo(undefined, subscribe),
+  unsubscribe: onSilo(undefined, (hosted, { feed }) => hosted.unsubscribe(feed)),
+};
