@@ -70,7 +70,7 @@ export class Pool {
     control[slot + SLOT.pages] = this.#heap.pages;
     Atomics.store(control, SUBMITTED, this.#submitted);
     // Otherwise the worker that ends the launch before this one wakes the rest.
-    if (this.#running === 1) this.#signal();
+    if (this.#running === 1) this.#signal(groups);
     if (!this.#watching) void this.#watch();
     return launch;
   }
@@ -129,9 +129,9 @@ export class Pool {
     for (const worker of this.#workers) worker.postMessage(message);
   }
 
-  #signal(): void {
+  #signal(workers = Infinity): void {
     Atomics.add(this.#control, SIGNAL, 1);
-    Atomics.notify(this.#control, SIGNAL);
+    Atomics.notify(this.#control, SIGNAL, workers);
   }
 
   /** Waiting on shared memory does not keep a process alive, so one worker does for as long as anything waits. */

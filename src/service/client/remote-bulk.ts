@@ -12,7 +12,7 @@ import { buffersOf, storeRows } from './host-columns.js';
 import type { Request } from './link.js';
 import type { Home } from './remote-array.js';
 
-export type Work = Omit<Request<unknown>, 'label'> & { readonly fields: Fields };
+export type Work = Omit<Request<unknown>, 'label' | 'fields'> & { readonly fields: Fields };
 
 interface Reply {
   readonly values: unknown;

@@ -12,7 +12,13 @@ import {
 /** What a device and its driver need. Any other variable may be a secret. */
 const INHERITED =
   /^(PATH|HOME|TMPDIR|TEMP|TMP|SystemRoot|LD_LIBRARY_PATH|XDG_CACHE_HOME|(CUDA|NVIDIA|OCL|POCL)_.*|GPU_ACTORS_(?!TOKEN$).*)$/i;
-const NODE_FLAGS = ['--disallow-code-generation-from-strings', '--max-old-space-size=1024', '--expose-gc'];
+const NODE_FLAGS = [
+  '--disallow-code-generation-from-strings',
+  '--max-old-space-size=1024',
+  '--expose-gc',
+  // Collecting received buffers on several threads takes cores from the socket and from other tenants.
+  '--single-threaded-gc',
+];
 
 const START_MS = 60_000;
 /** How long it has to say goodbye to its clients. */
