@@ -9,5 +9,7 @@ export async function openShowing(name) {
   if (name === SERVICE) return { device: await openDevice(name) };
   const { backend } = await openBackend(name);
   const order = new WorkOrder(backend);
-  return { device: new LocalDevice(order, 'a test'), backend, queue: await order.run((queue) => queue) };
+  let queue;
+  await order.run((given) => void (queue = given));
+  return { device: new LocalDevice(order, 'a test'), backend, queue };
 }
