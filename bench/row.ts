@@ -47,7 +47,7 @@ export const FULL_SIZES = {
   loneCalls: 20_000,
   waves: 250,
   durableWaves: 50,
-  grainWaves: 50,
+  grainWaves: 200,
   /** The rows of each call that fills a silo. */
   fillRows: 1024,
   zipfRows: 2 ** 20,

@@ -34,6 +34,14 @@ function adding(who: string, { sizes }: Setting, inFlight: number, add: Add): Re
   return { run: () => millionsPerSecond(keys.length, callAll), check: () => requireReplies(who, replies, expected()) };
 }
 
+/** nact names each query by 32 random bits. Among millions, two in flight can share a name, and one is never answered. */
+function countInsteadOfDrawing({ defer }: Setting): void {
+  const { random } = Math;
+  let count = 0;
+  Math.random = () => (++count + 0.5) / Number.MAX_SAFE_INTEGER;
+  defer(() => (Math.random = random));
+}
+
 const rowFor = (inFlight: number, measure: string): Row => ({
   device: 'cpu',
   measure,
@@ -48,6 +56,7 @@ const rowFor = (inFlight: number, measure: string): Row => ({
     name: 'nact',
     description: 'The same counters as nact actors, each call a query.',
     async start(setting) {
+      countInsteadOfDrawing(setting);
       const system = nact.start();
       setting.defer(() => nact.stop(system));
       type Message = { amount: number; sender: nact.Ref<number> };

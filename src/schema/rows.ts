@@ -66,8 +66,10 @@ export function unpackRows(shape: Shape, arrays: readonly TypedArray[], count: n
   const rows = new Array<unknown>(count);
   const fields = numberFieldsOf(shape);
   if (fields) {
-    for (let i = 0; i < count; i++) rows[i] = {};
-    fields.forEach(([name], leaf) => unpackField(rows as Row[], name, arrays[leaf]));
+    // V8 can put a literal with a field straight in the old generation, but copies each empty one there.
+    const [[firstName], [first]] = [fields[0], arrays];
+    for (let i = 0; i < count; i++) rows[i] = { [firstName]: first[i] };
+    fields.forEach(([name], leaf) => leaf > 0 && unpackField(rows as Row[], name, arrays[leaf]));
     return rows;
   }
   const list = listOf(shape, count);

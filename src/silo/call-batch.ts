@@ -6,6 +6,7 @@ import type { GpuActorsError } from '../schema/errors.js';
 import type { CallOptions } from './client-types.js';
 import { DEFAULT_TIMEOUT_MS, expiryError, unstoredError, watch, type Expiry } from './deadline.js';
 import type { Gate } from './durable/gate.js';
+import { ignore, latest, pendingPromise, type Settle } from './hot-path.js';
 import type { Job } from './scheduler.js';
 
 /** A method, with what turns its calls into records and back. */
@@ -24,16 +25,6 @@ export function endpointOf(method: Method): Endpoint {
     encodeArgs: encoderOf(message.args, `${label}: args`),
     decodeReply: message.returns ? decoderOf(message.returns) : () => undefined,
   };
-}
-
-type Settle = (value: unknown) => void;
-const ignore: Settle = () => {};
-
-// One executor for every call, since a closure for each would be a large part of a call's cost.
-let [latestResolve, latestReject] = [ignore, ignore];
-function capture(resolve: Settle, reject: Settle): void {
-  latestResolve = resolve;
-  latestReject = reject;
 }
 
 const FIRST_BYTES = 1024;
@@ -79,11 +70,11 @@ export class SingleCalls implements Job, CallBatch {
     this.words[(offset >>> 2) + METHOD_WORD] = id;
     this.byteLength = offset + recordBytes;
 
-    const promise = new Promise(capture);
+    const promise = pendingPromise();
     const call = this.count++;
     this.#calls[3 * call] = endpoint;
-    this.#calls[3 * call + 1] = latestResolve;
-    this.#calls[3 * call + 2] = latestReject;
+    this.#calls[3 * call + 1] = latest.resolve;
+    this.#calls[3 * call + 2] = latest.reject;
     this.#unsettled++;
     if (options) this.#watch(call, offset, options);
     return promise;

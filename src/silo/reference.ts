@@ -1,5 +1,6 @@
 import type { ActorShape } from '../schema/contract.js';
 import type { CallOptions } from './client-types.js';
+import { keepShapeOf } from './hot-path.js';
 
 /** Makes the call for one message of a reference. */
 export type Caller = (
@@ -26,6 +27,7 @@ export function referenceClass(actor: ActorShape, callerFor: (position: number) 
     }
 
     static {
+      keepShapeOf(new this(undefined, undefined));
       actor.messages.forEach(({ name }, position) => {
         const call = callerFor(position);
         Object.defineProperty(this.prototype, name, {

@@ -1,5 +1,6 @@
 import type { StoreWrite } from '../../storage/store.js';
 import { DEFAULT_TIMEOUT_MS } from '../deadline.js';
+import { ignore, keepShapeOf } from '../hot-path.js';
 import type { Activation } from './activation.js';
 import type { GrainType, Method } from './grain-type.js';
 import type { Mailbox } from './mailbox.js';
@@ -19,8 +20,6 @@ let lastId = 0;
 /** Calls and transactions share one series, which is also their order of arrival. */
 export const nextId = (): number => ++lastId;
 
-const ignore = (): void => {};
-
 /** One call, from when it is made until its method ends. */
 export class Call implements Heritage, Origin {
   // What it carries. With the names of its type and method, this is all plain data.
@@ -39,8 +38,8 @@ export class Call implements Heritage, Origin {
   readonly madeMs: number;
   timeoutMs = DEFAULT_TIMEOUT_MS;
   origin: Origin | undefined = undefined;
-  resolve: (value: unknown) => void = ignore;
-  reject: (error: unknown) => void = ignore;
+  resolve = ignore;
+  reject = ignore;
   unwatch: (() => void) | undefined = undefined;
   /** When its caller stopped waiting for it while it ran, and why. */
   abandoned: { atMs: number; error: Error } | undefined = undefined;
@@ -92,3 +91,5 @@ export class Call implements Heritage, Origin {
     this.#controller?.abort(error);
   }
 }
+
+keepShapeOf(new Call(undefined as never, undefined as never, '', [], Date.now()));

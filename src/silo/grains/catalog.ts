@@ -1,4 +1,5 @@
 import { invalidArgument } from '../../schema/codec.js';
+import { keepShapeOf } from '../hot-path.js';
 import { requireGrainClass } from './checks.js';
 import type { GrainTypes } from './encoding.js';
 import { GrainType, type Method } from './grain-type.js';
@@ -50,6 +51,7 @@ function hostedReference(host: Host, type: GrainType): ReferenceClass {
     const message = `${type.id}.${name}() is not async, so only the grain itself can call it. Declare it async.`;
     define(name, () => Promise.reject(invalidArgument(message)));
   }
+  keepShapeOf(new Reference('', undefined, undefined));
   return Reference;
 }
 

@@ -12,14 +12,18 @@ const SLICE_MS = 2;
 
 /** Runs calls apart from their callers' stacks, and lets timers and I/O have a turn in a long run of calls. */
 export class Dispatcher {
-  #ready: Pumped[] = [];
+  // Two lists take turns, so that a call allocates none.
+  #ready: (Pumped | undefined)[] = [];
+  #spare: (Pumped | undefined)[] = [];
+  #count = 0;
   #pumps = 0;
   #sliceEndMs = 0;
 
   schedule(target: Pumped): void {
     if (target.scheduled) return;
     target.scheduled = true;
-    if (this.#ready.push(target) > 1) return;
+    this.#ready[this.#count++] = target;
+    if (this.#count > 1) return;
     if (this.#sliceIsOver()) setImmediate(this.#resume);
     else void settled.then(this.#drain);
   }
@@ -36,10 +40,14 @@ export class Dispatcher {
   };
 
   readonly #drain = (): void => {
-    const ready = this.#ready;
-    this.#ready = [];
-    this.#pumps += ready.length;
-    for (const target of ready) {
+    const [ready, count] = [this.#ready, this.#count];
+    this.#ready = this.#spare;
+    this.#spare = ready;
+    this.#count = 0;
+    this.#pumps += count;
+    for (let i = 0; i < count; i++) {
+      const target = ready[i]!;
+      ready[i] = undefined;
       target.scheduled = false;
       target.pump();
     }

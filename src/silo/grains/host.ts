@@ -4,6 +4,7 @@ import { GpuActorsError } from '../../schema/errors.js';
 import type { Store } from '../../storage/store.js';
 import type { Silo } from '../client-types.js';
 import { expiryError } from '../deadline.js';
+import { latest, pendingPromise } from '../hot-path.js';
 import type { EventStream } from '../streams/stream.js';
 import { Streams } from '../streams/streams.js';
 import { Subscriptions } from '../streams/subscriptions.js';
@@ -102,7 +103,9 @@ export class Host implements HostParts {
     options: GrainCallOptions | undefined,
     origin: Origin | undefined,
   ): Promise<unknown> {
-    return new Promise((resolve, reject) => {
+    const reply = pendingPromise();
+    const { resolve, reject } = latest;
+    try {
       const call = new Call(type, method, keyOf(key, type), args, (this.recentMs = this.clock.now()));
       call.resolve = resolve;
       call.reject = reject;
@@ -113,7 +116,10 @@ export class Host implements HostParts {
       if (sender !== undefined || options !== undefined) inherit(call, sender, options);
       this.route(call);
       if (options && !call.ended) this.watchdog.watch(call, options.timeoutMs, options.signal);
-    });
+    } catch (error) {
+      reject(error);
+    }
+    return reply;
   }
 
   /** The one way to a grain: every call, tick and delivery passes here. It throws if the call is refused. */
@@ -186,7 +192,6 @@ export class Host implements HostParts {
 
 function keyOf(key: unknown, type: GrainType): string {
   if (typeof key === 'string') return key;
-  if (Number.isFinite(key)) return String(key);
   throw invalidArgument(`The key of a ${type.id} is ${describe(key)}. Pass a string or a finite number.`);
 }
 

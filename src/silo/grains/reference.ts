@@ -36,7 +36,8 @@ export class GrainReference {
   declare readonly [ORIGIN]: Origin | undefined;
 
   constructor(key: unknown, options: GrainCallOptions | undefined, origin: Origin | undefined) {
-    this[KEY] = key;
+    // Once here, rather than at each call. A key that is not valid stays as it is, for its calls to refuse.
+    this[KEY] = Number.isFinite(key) ? String(key) : key;
     this[OPTIONS] = options;
     this[ORIGIN] = origin;
   }

@@ -1,0 +1,20 @@
+// What the paths of single calls, to actors and to grains, do to stay fast.
+
+export type Settle = (value: unknown) => void;
+export const ignore: Settle = () => {};
+
+/** How to settle the promise that `pendingPromise` made last. */
+export const latest = { resolve: ignore, reject: ignore };
+
+function capture(resolve: Settle, reject: Settle): void {
+  latest.resolve = resolve;
+  latest.reject = reject;
+}
+
+/** One executor serves every call, since a closure for each would be a large part of a call's cost. */
+export const pendingPromise = (): Promise<unknown> => new Promise(capture);
+
+const specimens = new WeakMap<object, object>();
+
+/** A full collection that finds no instance of a class makes V8 discard all the optimised code that knows its shape. */
+export const keepShapeOf = (specimen: object): void => void specimens.set(specimen.constructor, specimen);
