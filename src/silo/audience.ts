@@ -1,8 +1,8 @@
+import { onAbort } from '../device/abort.js';
 import type { Audience } from '../engine/engine.js';
 import type { Subject } from '../engine/plan.js';
 import type { Format } from '../engine/wiring.js';
 import type { DeadLetter } from './client-types.js';
-import { onAbort } from './deadline.js';
 import { EventFeed } from './event-feed.js';
 import { Feed } from './feed.js';
 import type { Scheduler } from './scheduler.js';

@@ -1,4 +1,5 @@
 import { clearTimeout, setTimeout } from 'node:timers';
+import { onAbort } from '../device/abort.js';
 import { invalidArgument } from '../schema/codec.js';
 import { describe } from '../schema/describe.js';
 import { GpuActorsError } from '../schema/errors.js';
@@ -21,19 +22,6 @@ export function checkOptions(options: unknown, what: string): CallOptions {
   if (signal !== undefined && typeof signal?.addEventListener !== 'function')
     throw invalidArgument(`${what}: signal is ${describe(signal)}. Pass an AbortSignal.`);
   return { timeoutMs, signal };
-}
-
-/** One listener per signal, however many calls share it. Node warns past ten, and removes each in linear time. */
-const watchers = new WeakMap<AbortSignal, Set<() => void>>();
-
-/** Calls `action` when the signal fires, unless the function that it gives is called first. */
-export function onAbort(signal: AbortSignal, action: () => void): () => void {
-  if (!watchers.has(signal)) {
-    watchers.set(signal, new Set());
-    signal.addEventListener('abort', () => watchers.get(signal)!.forEach((each) => each()), { once: true });
-  }
-  watchers.get(signal)!.add(action);
-  return () => watchers.get(signal)!.delete(action);
 }
 
 /** Calls `expire` when the time is up or the signal fires, unless the function that it gives is called first. */

@@ -1,6 +1,6 @@
+import { onAbort } from '../../device/abort.js';
 import type { GpuActorsError } from '../../schema/errors.js';
 import type { DeadLetter } from '../../silo/client-types.js';
-import { onAbort } from '../../silo/deadline.js';
 import { Feed } from '../../silo/feed.js';
 import type { Fields } from '../protocol/terms.js';
 import { joinColumns } from './host-columns.js';

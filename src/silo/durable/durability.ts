@@ -1,3 +1,4 @@
+import { onAbort } from '../../device/abort.js';
 import type { Audience } from '../../engine/engine.js';
 import type { Subject } from '../../engine/plan.js';
 import type { Format } from '../../engine/wiring.js';
@@ -7,7 +8,6 @@ import { Journal, type JournalSettings, type Sealed } from '../../storage/actors
 import type { Store } from '../../storage/store.js';
 import type { Consumers } from '../audience.js';
 import type { DeadLetter } from '../client-types.js';
-import { onAbort } from '../deadline.js';
 import type { KeptReply } from '../repeatable.js';
 import type { Scheduler } from '../scheduler.js';
 import { Gate, GATE_LIMITS, type GateLimits } from './gate.js';

@@ -1,9 +1,9 @@
+import { onAbort } from '../../device/abort.js';
 import { invalidArgument } from '../../schema/codec.js';
 import { describe } from '../../schema/describe.js';
 import { GpuActorsError } from '../../schema/errors.js';
 import type { StoreWrite } from '../../storage/store.js';
 import type { Silo } from '../client-types.js';
-import { onAbort } from '../deadline.js';
 import type { Activation } from './activation.js';
 import { NO_REQUEST } from './call.js';
 import { notTransactional, requireName, requireSchedule } from './checks.js';

@@ -1,7 +1,8 @@
+import { onAbort } from '../../device/abort.js';
 import { invalidArgument } from '../../schema/codec.js';
 import { describe } from '../../schema/describe.js';
 import { GpuActorsError } from '../../schema/errors.js';
-import { DEFAULT_TIMEOUT_MS, expiryError, onAbort, type Expiry } from '../deadline.js';
+import { DEFAULT_TIMEOUT_MS, expiryError, type Expiry } from '../deadline.js';
 import { Attempt } from './attempt.js';
 import { nextId, type Call } from './call.js';
 import { OBJECT, requireOptions, SIGNAL, TIMEOUT } from './checks.js';

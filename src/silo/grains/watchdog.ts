@@ -1,4 +1,5 @@
-import { expiryError, onAbort, type Expiry } from '../deadline.js';
+import { onAbort } from '../../device/abort.js';
+import { expiryError, type Expiry } from '../deadline.js';
 import { releaseOverlapTracking } from './activation.js';
 import type { Call } from './call.js';
 import { breakCycles } from './cycles.js';

@@ -1,6 +1,7 @@
+import { onAbort } from '../../device/abort.js';
 import { GpuActorsError } from '../../schema/errors.js';
 import type { CallOptions } from '../client-types.js';
-import { DEFAULT_TIMEOUT_MS, expiryError, onAbort, type Expiry } from '../deadline.js';
+import { DEFAULT_TIMEOUT_MS, expiryError, type Expiry } from '../deadline.js';
 import type { Clock } from '../grains/clock.js';
 import { appendChunks, MAX_WAITING_BYTES, type Chunk } from './chunk.js';
 

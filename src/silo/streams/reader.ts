@@ -1,4 +1,4 @@
-import { onAbort } from '../deadline.js';
+import { onAbort } from '../../device/abort.js';
 import type { Origin } from '../grains/reference.js';
 import { CHUNK_BYTES, copyItems, type Chunk, type Position } from './chunk.js';
 import { after, type Cursor, type Log } from './log.js';

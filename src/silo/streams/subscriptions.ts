@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
+import { onAbort } from '../../device/abort.js';
 import { invalidArgument } from '../../schema/codec.js';
 import { describe } from '../../schema/describe.js';
 import type { StoreKey } from '../../storage/store.js';
-import { onAbort } from '../deadline.js';
 import type { Receipt } from '../grains/call.js';
 import { commitError } from '../grains/checks.js';
 import { decode, encode } from '../grains/encoding.js';
