@@ -24,6 +24,7 @@ export class Relay {
   readonly #job: Job;
   readonly #counts: Counts;
   readonly #draining = new AbortController();
+  readonly #halting = new AbortController();
   readonly #latencyUs = createHistogram();
 
   constructor(parts: { context: GrainContext; catalog: Catalog; runner: Runner }, job: Job, counts: Counts) {
@@ -49,18 +50,30 @@ export class Relay {
     this.#draining.abort();
   }
 
+  /** Ends the reading for good, and leaves unread whatever has not been carried. */
+  async halt(): Promise<void> {
+    this.#halting.abort();
+    this.drain();
+    await this.running;
+    this.isDrained = true;
+  }
+
   async #carry(): Promise<void> {
     const { context, catalog, runner } = this.#parts;
     const { kernel, constants, input, output, errors, consumer, batchSize, maxLatencyMs } = this.#job;
     const { silo, lifetime } = context;
     const task = { entry: catalog.get(kernel), constants };
-    const patiently = { timeoutMs: Infinity, signal: lifetime };
+    const patiently = { timeoutMs: Infinity, signal: AbortSignal.any([lifetime, this.#halting.signal]) };
     const drain = this.#draining.signal;
     const batches = silo
       .stream<object>(input)
       .gather({ consumer, maxItems: batchSize, waitMs: maxLatencyMs / 2, drain, borrow: true });
 
+    let prepared: Promise<void> | undefined;
     for await (const { items, waitedMs } of batches) {
+      if (this.#halting.signal.aborted) return;
+      // The kernel may have changed since the job was stored, which must stall it rather than fail every item.
+      await (prepared ??= task.entry.on(silo.device, constants).prepare());
       const startMs = performance.now();
       const ran = await runner.run(task, items);
       const values = ran.errors.length > 0 ? ran.values.filter(Boolean) : ran.values;

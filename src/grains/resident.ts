@@ -26,7 +26,7 @@ const RUN_RULES = { args: OBJECT, constants: OBJECT, groupSize: COUNT };
  */
 export class ResidentGrain extends KernelGrain {
   static readonly id = 'gpu-actors.Resident';
-  static readonly options = { borrows: ['allocate', 'write', 'read'] };
+  static readonly options = { borrows: ['allocate', 'write', 'read', 'run'] };
   readonly #holdings = Holdings.of(this.context.silo.device);
 
   /** A zeroed column. It lasts until it is released or the silo stops. */
@@ -50,7 +50,10 @@ export class ResidentGrain extends KernelGrain {
     return this.#arrayOf(handle).read(offset, count) as Promise<Read<C>>;
   }
 
-  /** Gives a handle for each output. One that is not passed as a handle is allocated, and has to be released. */
+  /**
+   * Gives a handle for each output. One that is not passed as a handle is allocated, and has to be released. Columns are
+   * borrowed until this settles.
+   */
   async run<E extends Entry = AnyCatalogEntry>(kernel: string, run: NoInfer<ResidentRun<E>>): Promise<Outputs<E>> {
     const { args, constants, groupSize } = requireOptions<ResidentRun<AnyCatalogEntry>>(run, 'run()', RUN_RULES);
     if (!args) throw new GpuActorsError('INVALID_ARGUMENT', `run() got ${describe(run)}. Pass { args }.`);

@@ -93,7 +93,7 @@ export class Runner {
 
 /** Halves the batch while memory is short, and gives the inputs that do not fit even alone. */
 async function runWhatFits(
-  { entry, constants, profile }: Task,
+  { entry, constants, profile, signal }: Task,
   device: Device,
   inputs: readonly object[],
   only: Ran['errors'] | undefined,
@@ -113,7 +113,7 @@ async function runWhatFits(
   };
   if (only) short = only;
   else {
-    const { values, errors } = await batch(inputs);
+    const { values, errors } = await batch(inputs, { signal });
     [ran.values, ran.errors] = [values, []];
     sortOut(errors);
   }
@@ -128,7 +128,10 @@ async function runWhatFits(
       // Rows are all of one size, so where some did not fit, as many others would not either.
       if (entry.elementwise && short.length > 0) part.forEach((index) => short.push({ index, error: short[0].error }));
       else {
-        const { values, errors } = await batch(part.map((position) => inputs[position]));
+        const { values, errors } = await batch(
+          part.map((position) => inputs[position]),
+          { signal },
+        );
         values.forEach((value, i) => (ran.values[part[i]] = value));
         sortOut(errors.map(({ index, error }) => ({ index: part[index], error })));
       }

@@ -56,7 +56,8 @@ export class StreamGrain<E extends Entry = AnyCatalogEntry> extends KernelGrain<
     if (this.state.phase !== 'stopped') {
       if (this.state.phase === 'running' && isDeepStrictEqual(job, previous)) return this.#keepPosition();
       const cause = this.state.phase === 'running' ? 'is running with other settings' : 'is still draining';
-      throw new GpuActorsError('INVALID_ARGUMENT', `${this.#name} ${cause}. Await stop() first.`);
+      const remedy = 'Await stop() first, or stop({ drain: false, keepPosition: true })';
+      throw new GpuActorsError('INVALID_ARGUMENT', `${this.#name} ${cause}. ${remedy}.`);
     }
     if (previous && previous.consumer !== job.consumer) await silo.stream(previous.input).forget(previous.consumer);
     // In this order, a crash leaves no position that no grain will come back to.
@@ -69,12 +70,13 @@ export class StreamGrain<E extends Entry = AnyCatalogEntry> extends KernelGrain<
 
   /**
    * Carries the items published so far, and ends. With `keepPosition`, later ones are kept for the next start. If its
-   * caller gives up, the draining goes on.
+   * caller gives up, the draining goes on. With `drain: false` it ends at once, as a stalled grain needs.
    */
-  async stop(options: { keepPosition?: boolean } = {}): Promise<StreamStats> {
-    requireOptions(options, `${this.#name}.stop()`, { keepPosition: FLAG });
+  async stop(options: { keepPosition?: boolean; drain?: boolean } = {}): Promise<StreamStats> {
+    requireOptions(options, `${this.#name}.stop()`, { keepPosition: FLAG, drain: FLAG });
     this.state.keepsPosition = options.keepPosition ?? false;
-    if (this.state.phase !== 'stopped') {
+    if (options.drain === false) await this.#relay?.halt();
+    else if (this.state.phase !== 'stopped') {
       const relay = this.#relay!;
       const givenUp = once(this.context.signal, 'abort');
       this.state.phase = 'stopping';

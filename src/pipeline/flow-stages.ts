@@ -61,6 +61,8 @@ export const flatStage = (name: string): Stage => ({
         throw new GpuActorsError('INVALID_ARGUMENT', `The stage ${name} got ${describe(item)}. Give it arrays.`);
       }
       for (const element of item) {
+        const resting = run.rest();
+        if (resting) await resting;
         run.signal.throwIfAborted();
         metrics.emitted++;
         yield element;

@@ -1,4 +1,5 @@
 import { GpuActorsError, toColumn, toRows, type DeviceArray, type SizedType } from '../index.js';
+import { fieldOf } from '../schema/arrow-column.js';
 import { describe } from '../schema/describe.js';
 
 type Fields = Record<string, unknown>;
@@ -37,12 +38,12 @@ export class Frame implements Disposable {
   column(name: string, type: SizedType, what: string): unknown {
     const item = this.#item;
     if (this.#made.has(name)) return this.#made.get(name)!.array;
-    if (this.#kept?.includes(name) === false || (!Array.isArray(item) && item[name] === undefined))
+    if (this.#kept?.includes(name) === false || (!Array.isArray(item) && fieldOf(item, name) === undefined))
       throw new GpuActorsError(
         'INVALID_ARGUMENT',
         `${what} got no ${describe(name)}. Name its field in \`from\`, or \`keep\` it.`,
       );
-    if (!Array.isArray(item)) return item[name];
+    if (!Array.isArray(item)) return fieldOf(item, name);
     try {
       return toColumn(
         type,
@@ -76,7 +77,7 @@ export class Frame implements Disposable {
     const columns = await Promise.all(made.map(([, { array }]) => array.read()));
     const fill = (from: Fields, valueOf: (output: number) => unknown): Fields => {
       const fields: Fields = {};
-      for (const name of kept) fields[name] = from[name];
+      for (const name of kept) fields[name] = fieldOf(from, name);
       for (let i = 0; i < made.length; i++) fields[made[i][0]] = valueOf(i);
       return fields;
     };

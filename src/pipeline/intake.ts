@@ -7,6 +7,7 @@ export class Intake {
   readonly #iterator: AsyncIterator<unknown>;
   #arrival: Arrival | undefined;
   #isAsking = false;
+  #isClosed = false;
   #wake: (() => void) | undefined;
 
   constructor(items: Items) {
@@ -35,6 +36,8 @@ export class Intake {
 
   /** It does not wait for an item that was asked for, which may never come. */
   async close(): Promise<void> {
+    if (this.#isClosed) return;
+    this.#isClosed = true;
     const closing = this.#iterator.return?.();
     if (this.#isAsking) closing?.catch(() => {});
     else await closing;

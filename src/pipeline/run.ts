@@ -24,35 +24,46 @@ export async function* runStages(
   const ending = new AbortController();
   const end = (): void =>
     ending.abort(new GpuActorsError('ABORTED', "The pipeline's run was aborted.", { cause: signal?.reason }));
-  const run = { signal: ending.signal, given: signal, metricsOf };
+  const run = { signal: ending.signal, given: signal, metricsOf, rest: pacer() };
+  const arrivals = Symbol.asyncIterator in source ? new Intake(cancellable(source, ending.signal)) : undefined;
   if (signal?.aborted) end();
   signal?.addEventListener('abort', end);
   try {
-    yield* until(ending.signal, flowThrough(stages, itemsOf(source, ending.signal), run));
+    const items = paced(arrivals ? until(ending.signal, arrivals) : source, run);
+    yield* until(ending.signal, new Intake(flowThrough(stages, items, run)));
   } finally {
     signal?.removeEventListener('abort', end);
     end();
-    // Its iterator would do this only once the chunk that it is waiting for had come.
-    if (source instanceof Readable) source.destroy();
+    // Its iterator would do this only once the chunk that it is waiting for had come. No one is left to hear an error.
+    if (source instanceof Readable) source.on('error', () => {}).destroy();
+    await arrivals?.close();
   }
 }
 
-async function* itemsOf(source: Source<unknown>, signal: AbortSignal): AsyncGenerator<unknown> {
-  let [count, restedMs] = [0, performance.now()];
-  signal.throwIfAborted();
+/** A web stream's own iterator cannot be ended while it waits for a chunk. */
+const cancellable = (source: AsyncIterable<unknown>, signal: AbortSignal): AsyncIterable<unknown> =>
+  source instanceof ReadableStream ? source.pipeThrough(new TransformStream(), { signal }) : source;
+
+function pacer(): Run['rest'] {
+  let restedMs = performance.now();
+  return () => {
+    if (performance.now() - restedMs <= MAX_BUSY_MS) return undefined;
+    return new Promise(setImmediate).then(() => void (restedMs = performance.now()));
+  };
+}
+
+async function* paced(source: Source<unknown>, run: Run): AsyncGenerator<unknown> {
+  run.signal.throwIfAborted();
   for await (const item of source) {
-    if (count++ % 64 === 0 && performance.now() - restedMs > MAX_BUSY_MS) {
-      await new Promise(setImmediate);
-      restedMs = performance.now();
-    }
-    signal.throwIfAborted();
+    const resting = run.rest();
+    if (resting) await resting;
+    run.signal.throwIfAborted();
     yield item;
   }
 }
 
 /** Ends as soon as the signal fires, even if the source or a stage is stuck. */
-async function* until(signal: AbortSignal, items: AsyncIterable<unknown>): AsyncGenerator<unknown, void> {
-  const intake = new Intake(items);
+async function* until(signal: AbortSignal, intake: Intake): AsyncGenerator<unknown, void> {
   signal.addEventListener('abort', intake.wake);
   try {
     for (;;) {

@@ -7,6 +7,8 @@ export interface Run extends StageContext {
   /** The caller's own. A kernel that can be stopped is slower, so only this makes one so. */
   readonly given: AbortSignal | undefined;
   metricsOf(stage: Stage): StageMetrics;
+  /** For a loop that makes items. It gives a promise to await when timers and I/O are due a turn. */
+  rest(): Promise<void> | undefined;
 }
 
 export interface Stage extends Pick<StageMetrics, 'name' | 'kind'> {

@@ -39,6 +39,8 @@ export interface SiloOptions extends GrainSiloOptions {
 
 export interface Silo extends Client {
   readonly device: Device;
+  /** Fires once the silo is stopping, and takes no more calls. */
+  readonly lifetime: AbortSignal;
   /** Gives a type new handlers, and keeps its state. Calls made before this run the old ones, and later calls the new. */
   replace<C extends Contract>(implementation: Implementation<C>, options?: CallOptions): Promise<void>;
 }

@@ -41,6 +41,8 @@ export class LocalSilo implements Silo {
   readonly #parts: SiloParts;
   readonly #singles: SingleLane;
   readonly #references = new WeakMap<object, References>();
+  readonly #ending = new AbortController();
+  readonly lifetime = this.#ending.signal;
   #replies: ReplyKeeper | undefined;
   #draining: Promise<void> | undefined;
 
@@ -159,7 +161,9 @@ export class LocalSilo implements Silo {
   }
 
   #drainActors(): Promise<void> {
-    return (this.#draining = stopCore(this.#parts).finally(() => this.#parts.folder?.close()));
+    this.#draining = stopCore(this.#parts).finally(() => this.#parts.folder?.close());
+    this.#ending.abort();
+    return this.#draining;
   }
 
   #typeOf(actor: ActorShape): TypePlan {

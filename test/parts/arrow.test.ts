@@ -1,11 +1,13 @@
 import * as arrow from 'apache-arrow';
 import { actor, array, bool, f32, f64, i64, kernel, struct, text, toColumn, toRows, u16, u32 } from 'gpu-actors';
 import { repliesToTable, scanToTable, toVector } from 'gpu-actors/arrow';
+import { kernelGrains, ResidentGrain } from 'gpu-actors/grains';
+import { pipeline } from 'gpu-actors/pipeline';
 import { describe, expect, test } from 'vitest';
 import { splitColumn } from '../../src/schema/columns.js';
 import { DEVICES } from '../support/devices.js';
 import { start } from '../support/silo.js';
-import { scale, upTo } from './kernels.js';
+import { catalog, scale, upTo } from './kernels.js';
 
 const Meter = actor('Meter', {
   key: text(8),
@@ -112,4 +114,16 @@ describe.each(DEVICES)('on %s', (device) => {
       expect(await write).toMatch(/cannot be written to/);
     expect([...x]).toEqual([1, 2]);
   });
+});
+
+test('pipelines and resident grains take vectors and tables', async () => {
+  const silo = await start({ actors: kernelGrains({ catalog }), device: 'cpu' });
+  const [x, constants] = [arrow.vectorFromArray([1, 2]), { factor: 3 }];
+  const { y } = await pipeline(silo).kernel(scale, { constants }).run(new arrow.Table({ x }));
+  expect(y).toEqual(Float64Array.of(3, 6));
+  const memory = silo.get(ResidentGrain, 'm');
+  const made = await memory.run('scale', { args: { x }, constants });
+  expect(await memory.read(made.y)).toEqual(y);
+  await memory.write(made.y, x);
+  expect(await memory.read(made.y)).toEqual(Float64Array.of(1, 2));
 });

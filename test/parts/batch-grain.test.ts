@@ -1,4 +1,4 @@
-import { Grain, GpuActorsError, openDevice } from 'gpu-actors';
+import { array, createCatalog, Grain, GpuActorsError, kernel, openDevice, u32 } from 'gpu-actors';
 import { BatchGrain, kernelGrains } from 'gpu-actors/grains';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { ALL_DEVICES } from '../support/devices.js';
@@ -121,4 +121,20 @@ test('a mistake of the whole call rejects it', async () => {
   expect(() => kernelGrains({})).toThrow(/has no catalog/);
   const bare = await start({ actors: [BatchGrain], device: 'cpu' });
   await expect(bare.get(BatchGrain, 'scale').run([])).rejects.toThrow(/kernelGrains/);
+});
+
+test('a call that is given up stops its kernel, and frees the device', async () => {
+  const own = createCatalog();
+  const waitWhileOne = kernel({ n: array(u32) }, (i, { n }) => {
+    while (n[i] === 1);
+    n[i]++;
+  });
+  own.register('wait', waitWhileOne, { inputs: ['n'], outputs: ['n'], elementwise: true });
+  const [silo, controller] = [await hosting({ catalog: own }), new AbortController()];
+  const runs = vi.spyOn(silo.device, 'run');
+  const endless = silo.get(BatchGrain, 'wait', { signal: controller.signal }).run([{ n: 1 }]);
+  await vi.waitFor(() => expect(runs.mock.calls.map(([, count]) => count)).toContain(1), 60_000);
+  controller.abort();
+  await expect(endless).rejects.toMatchObject(failure('OUTCOME_UNKNOWN'));
+  expect((await silo.get(BatchGrain, 'wait').run([{ n: 2 }])).values).toEqual([{ n: 3 }]);
 });

@@ -86,3 +86,18 @@ test('it says what is wrong', async () => {
   expect(running.health()).toMatchObject({ status: 'failed', lastError: { code: 'STOPPED' } });
   await running.destroy();
 });
+
+test('a slow reader holds a submit only until its deadline, its signal or the end of the silo', async () => {
+  const silo = await start({ actors: [sum], device: 'cpu' });
+  const running = await kernelHost(silo).create(sum);
+  const [reader, controller] = [running.results(), new AbortController()];
+  const held = upTo(40).map(() => running.submit(xs(1)));
+  const aborted = running.submit(xs(1), { signal: controller.signal });
+  await vi.waitFor(() => expect(running.health().batches).toBe(41), 60_000);
+  controller.abort();
+  expect((await aborted).values).toEqual([141]);
+  expect((await running.submit([], { timeoutMs: 1 })).batch).toBe(41);
+  await Promise.all([silo.stop(), ...held]);
+  expect(running.health()).toMatchObject({ status: 'failed', lastError: { code: 'STOPPED' } });
+  expect((await drain(reader)).map(({ batch }) => batch)).toEqual(upTo(42));
+});

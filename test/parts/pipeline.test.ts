@@ -1,3 +1,4 @@
+import { createReadStream } from 'node:fs';
 import { PassThrough, Readable, Writable } from 'node:stream';
 import { pipeline as pipe } from 'node:stream/promises';
 import fc from 'fast-check';
@@ -237,5 +238,33 @@ describe.each(ALL_DEVICES)('device stages on %s', (device) => {
       await expect(stages.run(input)).rejects.toMatchObject(failure(code, message));
     expect(() => on.kernel(bump, { from: { z: 'y' } })).toThrow(/has no input 'z'/);
     expect(() => on.message(Account, 'take')).toThrow(/no message 'take'/);
+  });
+});
+
+describe('a run that is aborted', () => {
+  const soon = () => {
+    const controller = new AbortController();
+    setImmediate(() => controller.abort());
+    return { signal: controller.signal };
+  };
+  const atOnce = () => ({ signal: AbortSignal.abort() });
+
+  test.each([soon, atOnce])('closes a source that is idle: %o', async (options) => {
+    const stream = (await start({ actors: [], device: 'cpu' })).stream('idle');
+    const cancel = vi.fn();
+    const items = stream.items({ consumer: 'c' });
+    for (const open of [() => items, () => new ReadableStream({ cancel }), () => createReadStream('no such file')]) {
+      await expect(pipeline().batch(2).drain(open(), options())).rejects.toHaveProperty('code');
+    }
+    await settle();
+    expect(cancel).toHaveBeenCalledOnce();
+    expect((await items.next()).done).toBe(true);
+  });
+
+  test('ends between slow items, and inside an endless one', async () => {
+    const block = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20);
+    const forever = { [Symbol.iterator]: () => ({ next: () => ({ done: false, value: 1 }) }) };
+    await expect(pipeline().tap(block).drain(upTo(60), soon())).rejects.toMatchObject(failure('ABORTED'));
+    await expect(pipeline().flat().drain([forever], soon())).rejects.toMatchObject(failure('ABORTED'));
   });
 });

@@ -1,4 +1,4 @@
-import { GpuActorsError } from 'gpu-actors';
+import { array, createCatalog, f64, GpuActorsError, kernel } from 'gpu-actors';
 import { kernelGrains, StreamGrain } from 'gpu-actors/grains';
 import { expect, test, vi } from 'vitest';
 import { MemoryStore } from '../../src/storage/memory-store.js';
@@ -131,4 +131,27 @@ test('wrong settings are refused, and change nothing', async () => {
   expect(await grain.stats()).toMatchObject({ status: 'stopped' });
   await grain.start(DOUBLING).then(() => grain.start(DOUBLING));
   await expect(grain.start({ ...DOUBLING, batchSize: 1 })).rejects.toThrow(/running with other settings/);
+});
+
+test.each([
+  ['gained a constant', 'scale', { factor: 2, shift: 1 }, /shift is missing/],
+  ['been renamed', 'affine', { factor: 2, shift: 1 }, /scale/],
+])('after its kernel has %s it stalls, and keeps the items for new settings', async (_, name, constants, cause) => {
+  const disk = new MemoryStore();
+  const before = await hostOn(disk, GRAINS);
+  await before.silo.get(StreamGrain, 'g').start(DOUBLING);
+  await before.crash();
+
+  const changed = createCatalog();
+  const parameters = { factor: f64, shift: f64, x: array(f64), y: array(f64) };
+  const affine = kernel(parameters, (i, { factor, shift, x, y }) => void (y[i] = x[i] * factor + shift));
+  changed.register(name, affine, { inputs: ['x'], outputs: ['y'], elementwise: true });
+  const { silo } = await hostOn(disk, kernelGrains({ catalog: changed }));
+  const [results, grain] = [listen(silo, 'out'), silo.get(StreamGrain, 'g')];
+  await silo.stream('in').publishAll(rowsOf('x', [1, 2]));
+  await expect(grain.stop()).rejects.toThrow(cause);
+  expect(await grain.stop({ drain: false, keepPosition: true })).toMatchObject({ status: 'stopped', failed: 0 });
+  await grain.start({ ...DOUBLING, kernel: name, constants });
+  await grain.stop().then(settle);
+  expect(results).toEqual(rowsOf('y', [3, 5]));
 });

@@ -25,6 +25,7 @@ function newHost(silo: Silo): KernelHost {
   const instances = new Set<Instance>();
   const freeKeys: number[] = [];
   let [keyCount, created] = [0, 0];
+  silo.lifetime.addEventListener('abort', () => instances.forEach((instance) => instance.onSiloStopped()));
 
   async function create(kernel: PersistentKernel<Signature>): Promise<Instance> {
     if (typeof kernel?.handlers?.step !== 'function' || typeof kernel.handlers.end !== 'function')
@@ -43,6 +44,7 @@ function newHost(silo: Silo): KernelHost {
       freeKeys.push(key);
     });
     instances.add(instance);
+    if (silo.lifetime.aborted) instance.onSiloStopped();
     return instance;
   }
   return { create: create as never, list: () => [...instances] };

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { PassThrough } from 'node:stream';
+import { setTimeout } from 'node:timers/promises';
 import { GpuActorsError, sizeOf, struct, type Actor, type CallOptions, type Silo } from '../../index.js';
 import { describe } from '../../schema/describe.js';
 import type { ContractOf, Signature } from './kernel.js';
@@ -9,6 +10,9 @@ const MAX_BATCH_LENGTH = 2 ** 20;
 const MAX_PENDING_BATCHES = 4096;
 /** How many batches a reader may fall behind before it holds `submit` up. */
 const READER_BACKLOG = 16;
+const DEFAULT_TIMEOUT_MS = 30_000;
+/** Node's timers count no further. */
+const MAX_TIMER_MS = 2 ** 31 - 1;
 const FATAL_CODES: readonly string[] = ['STOPPED', 'DEVICE_LOST'];
 
 export class Instance implements RunningKernel {
@@ -18,7 +22,7 @@ export class Instance implements RunningKernel {
   readonly #key: number;
   readonly #onDestroyed: () => void;
   readonly #readers = new Set<PassThrough>();
-  readonly #destroying = new AbortController();
+  readonly #ending = new AbortController();
   readonly #startMs = performance.now();
   #endMs: number | undefined;
   #submitted = 0;
@@ -51,12 +55,21 @@ export class Instance implements RunningKernel {
       await result;
       this.#delivered++;
     });
-    return this.#delivery.then(() => result);
+    await (readers.length > 0 ? waitFor(this.#delivery, options) : this.#delivery);
+    return result;
+  }
+
+  /** Its state goes with the silo. Readers get what was submitted, and then end. */
+  onSiloStopped(): void {
+    this.#hasFailed = true;
+    this.#lastError = new GpuActorsError('STOPPED', `The silo of ${this.id} has stopped. Create it on another.`);
+    this.#ending.abort();
+    void this.#delivery.then(() => this.#readers.forEach((reader) => reader.end()));
   }
 
   results(): AsyncIterableIterator<SubmittedBatch> {
     const reader = new PassThrough({ objectMode: true, highWaterMark: READER_BACKLOG / 2 });
-    if (this.#destroyed) reader.end();
+    if (this.#ending.signal.aborted) reader.end();
     else this.#readers.add(reader.once('close', () => this.#readers.delete(reader)));
     const items = reader[Symbol.asyncIterator]();
     const stop = async (): Promise<IteratorResult<SubmittedBatch>> => {
@@ -118,12 +131,12 @@ export class Instance implements RunningKernel {
     return { batch, values, errors };
   }
 
-  /** Once it is being destroyed, a reader that is behind holds nothing up. */
+  /** Once it is ending, a reader that is behind holds nothing up. */
   async #deliver(reader: PassThrough, result: SubmittedBatch): Promise<void> {
     if (reader.writableEnded || reader.destroyed || reader.write(result)) return;
     const over = new AbortController();
     const stopWaiting = (): void => over.abort();
-    const { signal } = this.#destroying;
+    const { signal } = this.#ending;
     if (signal.aborted) return;
     signal.addEventListener('abort', stopWaiting, { signal: over.signal });
     await Promise.race(['drain', 'close'].map((event) => once(reader, event, over))).catch(() => {});
@@ -131,7 +144,7 @@ export class Instance implements RunningKernel {
   }
 
   async #destroy(): Promise<void> {
-    this.#destroying.abort();
+    this.#ending.abort();
     const ended = this.#silo.get(this.#type, this.#key).end();
     const [outcome] = await Promise.allSettled([ended, this.#delivery]);
     this.#endMs = performance.now();
@@ -140,4 +153,15 @@ export class Instance implements RunningKernel {
     // With the silo or the device, the state has gone already.
     if (outcome.status === 'rejected' && !FATAL_CODES.includes(outcome.reason.code)) throw outcome.reason;
   }
+}
+
+/** The inputs have run by then, so a caller that stops waiting for slow readers still gets its results. */
+async function waitFor(delivery: Promise<unknown>, options: CallOptions = {}): Promise<void> {
+  const { timeoutMs = DEFAULT_TIMEOUT_MS, signal } = options;
+  if (signal?.aborted) return;
+  const over = new AbortController();
+  const { signal: until } = over;
+  const waits = [delivery, setTimeout(Math.min(timeoutMs, MAX_TIMER_MS), undefined, { signal: until })];
+  if (signal) waits.push(once(signal, 'abort', { signal: until }));
+  await Promise.race(waits).finally(() => over.abort());
 }

@@ -63,7 +63,8 @@ class RemoteSilo implements Silo {
   readonly #grains: Grains;
   readonly #calls: RemoteCalls;
   readonly #references = new WeakMap<object, Record<'One' | 'Many' | 'All', ReferenceClass>>();
-  #isStopped = false;
+  readonly #ending = new AbortController();
+  readonly lifetime = this.#ending.signal;
 
   readonly #queries = remoteQueries({
     typeOf: (type) => this.#typeOf(actorShapeOf(type)),
@@ -144,7 +145,7 @@ class RemoteSilo implements Silo {
   }
 
   deadLetters(): ReturnType<Silo['deadLetters']> {
-    return new RemoteDeadLetters(this.#link, this.#isStopped ? AbortSignal.abort() : undefined);
+    return new RemoteDeadLetters(this.#link, this.lifetime.aborted ? AbortSignal.abort() : undefined);
   }
 
   /** No memory is faster to send than any other. */
@@ -168,7 +169,7 @@ class RemoteSilo implements Silo {
 
   #drain(): Promise<void> | undefined {
     const stop = (): undefined => {
-      this.#isStopped = true;
+      this.#ending.abort();
       this.#calls.flush();
     };
     this.#link.stopHolding();
@@ -244,7 +245,7 @@ class RemoteSilo implements Silo {
   }
 
   #admit(label: string, given?: CallOptions): CallOptions | undefined {
-    if (this.#isStopped) throw stopped(label);
+    if (this.lifetime.aborted) throw stopped(label);
     const options = given === undefined ? undefined : checkOptions(given, label);
     if (options?.signal?.aborted) throw expiryError(label, { aborted: options.signal.reason }, false);
     return options;

@@ -1,4 +1,5 @@
 import { types } from 'node:util';
+import { isArrow } from '../../schema/arrow-column.js';
 import { invalidArgument } from '../../schema/codec.js';
 import { describe } from '../../schema/describe.js';
 import { GpuActorsError } from '../../schema/errors.js';
@@ -27,6 +28,9 @@ const define = (target: object, name: string, value: unknown, enumerable = true)
 const isPrimitive = (value: unknown): boolean =>
   typeof value === 'object' ? value === null : typeof value !== 'function' && typeof value !== 'symbol';
 
+const isBorrowable = (value: object): boolean =>
+  Array.isArray(value) || ArrayBuffer.isView(value) || isShape(value) || isArrow(value);
+
 /** Copies one value, keeping the cycles and shared parts in it. Only what can be stored or sent gets through. */
 export class Copier {
   /** Roughly how much memory the copy takes. */
@@ -39,7 +43,7 @@ export class Copier {
   #firstCopy: unknown;
   #copies: Map<object, unknown> | undefined;
 
-  /** With `borrows`, arrays, typed arrays and data types are passed as they are. */
+  /** With `borrows`, arrays, typed arrays, Arrow data and data types are passed as they are. */
   constructor(what: string, holder: Origin | undefined, borrows = false) {
     this.#what = what;
     this.#holder = holder;
@@ -52,7 +56,7 @@ export class Copier {
       return value;
     }
     if (typeof value !== 'object' || value === null) throw this.#refusal(value);
-    if (this.#borrows && (Array.isArray(value) || ArrayBuffer.isView(value) || isShape(value))) return value;
+    if (this.#borrows && isBorrowable(value)) return value;
     if (value === this.#first) return this.#firstCopy;
     const known = this.#copies?.get(value);
     if (known !== undefined) return known;
