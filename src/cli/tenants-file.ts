@@ -1,6 +1,10 @@
-import { readFile, realpath, rename, stat, writeFile } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
+import { readFile, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { setTimeout } from 'node:timers/promises';
 import { invalidArgument } from '../schema/codec.js';
 import { checkTenants, type Tenant } from '../service/server/tenants.js';
+
+const LOCK_WAIT = { tries: 250, pauseMs: 20 };
 
 /** The tenants are checked, and given as they were written. */
 export async function readTenants(path: string): Promise<Tenant[]> {
@@ -18,16 +22,33 @@ export async function readTenants(path: string): Promise<Tenant[]> {
   return tenants;
 }
 
-/** A service that is watching the file sees the old list or the new one, and never a part. */
-export async function writeTenants(path: string, tenants: readonly Tenant[]): Promise<void> {
-  checkTenants(tenants);
+/** The draft is also the lock. A service that is watching the file sees the old list or the new one, and never a part. */
+export async function updateTenants(path: string, change: (tenants: Tenant[]) => Tenant[]): Promise<void> {
   const target = await realpath(path).catch(() => path);
   const { mode } = await stat(target).catch(() => ({ mode: 0o600 }));
-  const draft = `${target}.${process.pid}.tmp`;
+  const draft = `${target}.lock`;
+  await claim(draft, mode);
   try {
-    await writeFile(draft, `${JSON.stringify({ tenants }, undefined, 2)}\n`, { mode, flag: 'wx' });
+    const tenants = change(existsSync(target) ? await readTenants(path) : []);
+    checkTenants(tenants);
+    await writeFile(draft, `${JSON.stringify({ tenants }, undefined, 2)}\n`);
     await rename(draft, target);
-  } catch (cause) {
-    throw invalidArgument(`Cannot write ${path} (${(cause as Error).message}). Use a folder that you can write to.`);
+  } catch (error) {
+    await rm(draft);
+    throw error;
   }
+}
+
+async function claim(draft: string, mode: number): Promise<void> {
+  for (let tries = 0; tries < LOCK_WAIT.tries; tries++) {
+    try {
+      return await writeFile(draft, '', { mode, flag: 'wx' });
+    } catch (cause) {
+      const { code, message } = cause as NodeJS.ErrnoException;
+      if (code !== 'EEXIST')
+        throw invalidArgument(`Cannot write ${draft} (${message}). Use a folder that you can write to.`);
+      await setTimeout(LOCK_WAIT.pauseMs);
+    }
+  }
+  throw invalidArgument(`${draft} shows that another command is changing the tenants. If none is, remove it.`);
 }

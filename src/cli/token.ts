@@ -1,7 +1,6 @@
-import { existsSync } from 'node:fs';
 import { Command } from 'commander';
 import { createToken, hashToken } from '../service/server/tenants.js';
-import { readTenants, writeTenants } from './tenants-file.js';
+import { updateTenants } from './tenants-file.js';
 
 export const tokenCommand = new Command('token')
   .description("add a tenant to a tenants file, or replace a tenant's token, and print the new token")
@@ -9,13 +8,11 @@ export const tokenCommand = new Command('token')
   .requiredOption('--tenants <file>', 'the file, which gets only a hash of the token')
   .option('--trusted', 'let the tenant run unchecked and native kernels')
   .action(async (name: string, { tenants: path, trusted }: { tenants: string; trusted?: true }) => {
-    const tenants = existsSync(path) ? await readTenants(path) : [];
     const token = createToken();
     const changes = { name, tokenHash: hashToken(token), ...(trusted && { trusted }) };
-    const position = tenants.findIndex((tenant) => tenant.name === name);
-    await writeTenants(
-      path,
-      position < 0 ? [...tenants, changes] : tenants.with(position, { ...tenants[position], ...changes }),
-    );
+    await updateTenants(path, (tenants) => {
+      const position = tenants.findIndex((tenant) => tenant.name === name);
+      return position < 0 ? [...tenants, changes] : tenants.with(position, { ...tenants[position], ...changes });
+    });
     console.log(token);
   });

@@ -1,7 +1,8 @@
-import { spawn, spawnSync } from 'node:child_process';
+import { execFile, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { openDevice, u32 } from 'gpu-actors';
 import { expect, inject, onTestFinished, test } from 'vitest';
 import { temporaryFolder } from '../support/folder.js';
@@ -72,4 +73,13 @@ test('a tenants file holds only hashes, and is read again when it changes', asyn
   await eventually(() => expect(server.output).toContain('The tenants stay as they were'));
   expect(await statusWith(tokens[1])).toBe(200);
   for (const token of tokens) expect(saved + server.output).not.toContain(token);
+});
+
+test('tokens that are made at the same time are all kept', async () => {
+  const [file, names] = [join(temporaryFolder(), 'tenants.json'), [...'abcdef']];
+  await Promise.all(
+    names.map((name) => promisify(execFile)(process.execPath, [cli, 'token', name, '--tenants', file])),
+  );
+  const { tenants } = JSON.parse(readFileSync(file, 'utf8'));
+  expect(tenants.map(({ name }) => name).sort()).toEqual(names);
 });

@@ -5,7 +5,7 @@ import { actor, array, kernel, openDevice, startSilo, struct, text, u32 } from '
 import { generate } from 'selfsigned';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { TenantProcess } from '../../src/service/server/tenant-process.js';
-import { codeOf, endless, eventually, increment, serve, serveOnce, unreliableLink } from './support.js';
+import { codeOf, endless, eventually, increment, serve, serveOnce, unreliableLink, written } from './support.js';
 
 const Link = actor('Link', {
   key: u32,
@@ -184,4 +184,27 @@ test('stopping finishes the work that was sent, refuses more, and says that it i
   expect([await running, (await queued).length]).toEqual(['ABORTED', 2]);
   await stopped;
   expect(await codeOf(xs.read())).toBe('STOPPED');
+});
+
+test('stopping lets a transfer that has begun, and a reply that is going out, finish', async () => {
+  const { service, url, tokens, open } = await serveOnce({ one: {} });
+  const device = await open('one');
+  const [xs, large] = [await device.allocate(u32, 2), await device.allocate(u32, 1 << 23)];
+  const args = { xs: { $: 'u32', values: new Array(2e6).fill(0) } };
+  const body = JSON.stringify({ kernel: written('(i, { xs }) => { xs[i] = 4e9; }'), count: 2e6, args });
+  const reply = await fetch(`${url}/v1/run`, {
+    method: 'POST',
+    headers: { authorization: `Bearer ${tokens.one}` },
+    body,
+  });
+
+  const running = codeOf(device.run(endless, 1, { xs }, { timeoutMs: 2000 }));
+  const writing = codeOf(large.write(new Uint32Array(large.length)));
+  // Five requests come before the first piece of the write.
+  await eventually(() => expect(service.usage().one.requests).toBeGreaterThan(5));
+  const stopped = service.stop();
+  expect([await running, await writing]).toEqual(['TIMEOUT', 'no error']);
+  await eventually(() => expect(device.usage()).rejects.toThrow(/^(?!.*did not run this)/));
+  expect((await reply.json()).written.xs.values).toHaveLength(2e6);
+  await stopped;
 });

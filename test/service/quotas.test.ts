@@ -1,4 +1,4 @@
-import { u32, u8 } from 'gpu-actors';
+import { actor, startSilo, u32, u8 } from 'gpu-actors';
 import { createQuotas, startService } from 'gpu-actors/service';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { Meter } from '../../src/service/quota/meter.js';
@@ -102,4 +102,30 @@ test.each([
   const { message } = await startService({ tenants, port: 0 }).catch((error) => error);
   expect(message).toMatch(pattern);
   expect(message).not.toContain('secret');
+});
+
+test('a lower time limit spares the kernel that is running', async () => {
+  const { service, open, change } = await serveOnce({ one: { quota: { runTimeMs: 100_000 } } });
+  const [device, stopping] = [await open('one'), new AbortController()];
+  const running = codeOf(device.run(endless, 1, { xs: await device.allocate(u32, 2) }, { signal: stopping.signal }));
+  await eventually(() => expect(service.usage().one.runningKernels).toBe(1));
+  change({ one: { quota: { runTimeMs: 1 } } });
+  await new Promise((resolve) => setTimeout(resolve, 500));
+  stopping.abort();
+  expect(await running).toBe('ABORTED');
+});
+
+test('the size limit holds for the replies to queries', async () => {
+  const { url, tokens } = await serveOnce({ one: { quota: { requestBytes: 50_000 } } });
+  const Cell = actor('Cell', { key: u32, state: { n: u32 }, messages: { bump: {} } });
+  const cells = Cell.implement({ bump: ({ state }) => void state.n++ });
+  await using silo = await startSilo({ actors: [cells], device: url, token: tokens.one });
+  await silo
+    .many(
+      Cell,
+      Uint32Array.from({ length: 10_000 }, (_, i) => i),
+    )
+    .bump();
+  expect(await codeOf(silo.scan(Cell))).toBe('QUOTA_EXCEEDED');
+  expect((await silo.scan(Cell, undefined, { limit: 10 })).keys).toHaveLength(10);
 });

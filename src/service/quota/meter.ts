@@ -68,7 +68,7 @@ export class Meter {
       throw new GpuActorsError(
         'OUT_OF_MEMORY',
         `Cannot allocate ${byteLength} bytes: the quota's memoryBytes is ${memoryBytes}, and ${used} are taken. ` +
-          'Release some device arrays, or ask for a larger quota.',
+          'Release some device arrays, close a device to free its loaded kernels, or ask for a larger quota.',
       );
     }
     this.#counts.memoryBytes += byteLength;

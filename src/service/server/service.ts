@@ -1,5 +1,6 @@
-import type { Server } from 'node:http';
+import type { Server, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
+import { finished } from 'node:stream/promises';
 import { descriptions } from '../../device/device.js';
 import { openBackend } from '../../device/open.js';
 import { checkOptions } from '../../device/options.js';
@@ -59,6 +60,8 @@ class RunningService implements Service, Directory {
   readonly #shares = new Shares<Lodging>();
   /** The processes of tenants that have been removed. */
   #evictions: Promise<unknown> = Promise.resolve();
+  readonly #responses = new Set<ServerResponse>();
+  readonly #outOfTime = new AbortController();
   #byToken = new Map<string, Lodging>();
   #server!: Server;
   #timer: NodeJS.Timeout | undefined;
@@ -83,7 +86,10 @@ class RunningService implements Service, Directory {
   async open(options: ServiceOptions, headersMs: number | undefined): Promise<void> {
     const prepare = (server: Server): unknown =>
       server
-        .on('request', (request, response) => void respond(this, request, response))
+        .on('request', (request, response: ServerResponse) => {
+          this.#responses.add(response.on('close', () => this.#responses.delete(response)));
+          void respond(this, request, response);
+        })
         .on('upgrade', (request, socket) => void upgrade(this, request, socket as Socket));
     ({ server: this.#server, url: this.url } = await listen(options, prepare, headersMs));
     this.#server.on('error', ({ message }) => this.#premises.log(`A connection was not accepted (${message}).`));
@@ -110,7 +116,10 @@ class RunningService implements Service, Directory {
   }
 
   async stop({ timeoutMs = 30_000 } = {}): Promise<void> {
-    const unwatch = watch({ timeoutMs }, () => this.#byToken.forEach((lodging) => void lodging.evict(STOPPING)));
+    const unwatch = watch({ timeoutMs }, () => {
+      this.#byToken.forEach((lodging) => void lodging.evict(STOPPING));
+      this.#outOfTime.abort();
+    });
     await (this.#stopping ??= this.#drain()).finally(unwatch);
   }
 
@@ -122,6 +131,8 @@ class RunningService implements Service, Directory {
   async #drain(): Promise<void> {
     await Promise.all(Array.from(this.#byToken.values(), (lodging) => lodging.drain()));
     await this.#evictions;
+    const replies = [...this.#responses].filter(({ writableEnded }) => writableEnded);
+    await Promise.allSettled(replies.map((reply) => finished(reply, { signal: this.#outOfTime.signal })));
     clearInterval(this.#timer);
     this.#server.close();
     this.#server.closeAllConnections();

@@ -11,6 +11,9 @@ import type { Tenancy } from './tenancy.js';
 /** Past these it stops reading requests, or stops running them, so a client's haste or sloth costs it only time. */
 const MAX_QUEUED = { requests: 4096, bytes: 16 * PIECE_BYTES };
 const MAX_UNSENT_BYTES = 2 * PIECE_BYTES;
+const MIN_PIECE_BYTES = PIECE_BYTES / 16;
+/** A piece does not say whether it is the last, so a service that is stopping waits this long for another. */
+const PIECE_GAP_MS = 2000;
 
 /** No quota may keep a client from giving things back. */
 const RELEASES: unknown[] = ['free', 'unsubscribe', 'cancel', 'close'];
@@ -27,6 +30,8 @@ export class Connection implements Responder {
   readonly #queued = { requests: 0, bytes: 0 };
   /** What became of the last request, if it was large enough to be a piece of a longer transfer. */
   #lastPiece: { refusal: GpuActorsError | undefined } | undefined;
+  /** When it last finished with such a piece. */
+  #wroteAt = -Infinity;
   #onRoom: (() => void) | undefined;
   #isOver = false;
 
@@ -43,8 +48,9 @@ export class Connection implements Responder {
     dropWhenSilent(socket, tenancy.settings.graceMs, () => socket.isPaused && !this.#onRoom);
   }
 
-  get isFlushed(): boolean {
-    return this.#stream.writableLength === 0;
+  /** It has nothing left to send, and no transfer is coming in. */
+  get isQuiet(): boolean {
+    return this.#stream.writableLength === 0 && performance.now() - this.#wroteAt > PIECE_GAP_MS;
   }
 
   send(head: Fields): void {
@@ -56,7 +62,8 @@ export class Connection implements Responder {
     return new Promise((resolve) => (this.#onRoom = resolve));
   }
 
-  done({ byteLength }: Frame): void {
+  done({ head, byteLength }: Frame): void {
+    if (head.op === 'write' && byteLength >= MIN_PIECE_BYTES) this.#wroteAt = performance.now();
     this.#queued.requests--;
     this.#queued.bytes -= byteLength;
     if (this.#socket.isPaused && !this.#isFull) this.#socket.resume();
@@ -87,10 +94,9 @@ export class Connection implements Responder {
     const earlier = continues && op === 'write' ? this.#lastPiece : undefined;
     const isSmall = isRelease ? byteLength < 1024 : op === 'write' && byteLength < 2 * PIECE_BYTES;
     const refusal =
-      earlier?.refusal ??
-      (isRelease ? undefined : this.refusal) ??
+      (earlier ? earlier.refusal : isRelease ? undefined : this.refusal) ??
       this.#tenancy.meter.admit(isSmall ? 0 : byteLength, !isRelease && !earlier);
-    this.#lastPiece = byteLength >= PIECE_BYTES / 16 ? { refusal } : undefined;
+    this.#lastPiece = byteLength >= MIN_PIECE_BYTES ? { refusal } : undefined;
     if (refusal) this.send({ id, error: refusal });
     return !refusal;
   }

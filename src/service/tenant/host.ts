@@ -119,7 +119,7 @@ export class Host {
     const heldBytes = Math.max(memoryBytes, meter.usage().memoryBytes);
     if (process.memoryUsage.rss() > 2 * heldBytes + 4 * requestBytes + OVERHEAD_BYTES)
       this.#tell({ type: 'failed', reason: "took too much of the server's memory" });
-    const isQuiet = ({ isIdle, connection }: Session): boolean => isIdle && (connection?.isFlushed ?? true);
+    const isQuiet = ({ isIdle, connection }: Session): boolean => isIdle && (connection?.isQuiet ?? true);
     if (this.#isDraining && [...this.#sessions.values()].every(isQuiet)) this.#tell({ type: 'drained' });
   }
 

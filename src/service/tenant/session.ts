@@ -44,7 +44,7 @@ export class Session {
   #working: Promise<void> | undefined;
   #closing: Promise<void> | undefined;
   /** For the job that is running, unless it waits for a turn or for its client. */
-  #clock: { startMs: number; blockedMs: number; compiles: boolean } | undefined;
+  #clock: { startMs: number; blockedMs: number; limitMs: number } | undefined;
 
   constructor(tenancy: Tenancy, onFault: () => void) {
     tenancy.meter.takeDevice();
@@ -92,10 +92,9 @@ export class Session {
   overrunMs(blockedMs: number): number | undefined {
     const clock = this.#clock;
     if (!clock) return undefined;
-    const { quota, compileMs } = this.#tenancy.settings;
+    const { limitMs } = clock;
     const elapsedMs = performance.now() - clock.startMs;
     clock.blockedMs = Math.max(clock.blockedMs, Math.min(blockedMs, elapsedMs));
-    const limitMs = clock.compiles ? Math.max(quota.runTimeMs, compileMs) : quota.runTimeMs;
     return elapsedMs - clock.blockedMs + Math.min(PULSE_MS, limitMs / 20) >= limitMs ? limitMs : undefined;
   }
 
@@ -135,7 +134,10 @@ export class Session {
     const { frame, responder, cancellation } = job;
     const { id } = frame.head;
     const startClock = (): void => {
-      this.#clock = { startMs: performance.now(), blockedMs: 0, compiles: operation?.kind === 'compiles' };
+      // It keeps the limit that it began with, since that is when its kernel was told to stop.
+      const { quota, compileMs } = this.#tenancy.settings;
+      const limitMs = Math.max(quota.runTimeMs, operation?.kind === 'compiles' ? compileMs : 0);
+      this.#clock = { startMs: performance.now(), blockedMs: 0, limitMs };
     };
     const sendPiece = (piece: unknown): Promise<void> | undefined => {
       if (job.isDropped) throw new GpuActorsError('ABORTED', 'No one is waiting for the rest of this reply.');

@@ -5,6 +5,7 @@ import { layoutOf } from '../../schema/layout.js';
 import { storageOf } from '../../schema/storage.js';
 import type { ActorCallOptions, Replies } from '../../silo/client-types.js';
 import { startSilo } from '../../silo/start.js';
+import { encodeFrame } from '../protocol/encode.js';
 import { packFailures } from '../protocol/failures.js';
 import { isFields, protocolError, type Fields } from '../protocol/terms.js';
 import type { Call, Holdings, Operation } from './holdings.js';
@@ -94,6 +95,14 @@ function query(hosted: HostedSilo, { type: position, name, code, fields, limit, 
   throw protocolError('A silo has no such query');
 }
 
+async function limitedQuery(hosted: HostedSilo, fields: Fields, { tenancy }: Holdings): Promise<unknown> {
+  const value = await query(hosted, fields);
+  const { text, parts } = encodeFrame({ value });
+  const refusal = tenancy.meter.refuseSize(parts.reduce((sum, part) => sum + part.byteLength, text.length));
+  if (refusal) throw refusal;
+  return value;
+}
+
 function subscribe(hosted: HostedSilo, { feed, type, event }: Fields, { notify }: Holdings): void {
   if (!Number.isSafeInteger(feed)) throw protocolError('A feed is not named by a whole number');
   if (hosted.feedCount >= MAX_FEEDS)
@@ -108,7 +117,7 @@ export const SILO_OPERATIONS: Record<string, Operation> = {
   calls: onSilo('runs', calls),
   many: onSilo('runs', bulk),
   all: onSilo('runs', bulk),
-  query: onSilo('runs', query),
+  query: onSilo('runs', limitedQuery),
   setTables: onSilo('runs', (hosted, { type, tables }) =>
     hosted.silo.setTables(hosted.typeAt(type), tables as never, NO_DEADLINE),
   ),
