@@ -6,7 +6,7 @@ import type { GroupKernelBody } from '../device/kernel-types.js';
 import { checkOptions } from '../device/options.js';
 import { invalidArgument } from '../schema/codec.js';
 import { describe } from '../schema/describe.js';
-import { array, bool, f64 } from '../schema/types.js';
+import { array, bool, f32, f64 } from '../schema/types.js';
 import { check, NUMBERS, perVariant, requireFlag, Workspace } from './operands.js';
 import type { Checked, Element, Numbers, Operand, OutputOptions, Result } from './operands.js';
 import { LANES, PER_LANE, scanLanes, TILE, type Combiner } from './prefix-sum.js';
@@ -85,9 +85,12 @@ export async function reduce(device: Device, values: Operand, reduction: Reducti
   if (typeof reduction !== 'string' || !Object.hasOwn(COMBINERS, reduction)) {
     throw invalidArgument(`reduce() got ${describe(reduction)}. Pass one of ${Object.keys(COMBINERS).join(', ')}.`);
   }
-  let totals = await reduceTiles(work, await check(values, 'reduce(): values', NUMBERS), reduction);
+  const input = await check(values, 'reduce(): values', NUMBERS);
+  let totals = await reduceTiles(work, input, reduction);
   while (totals.length > 1) totals = await reduceTiles(work, totals, reduction);
-  return (await totals.data.read())[0] ?? COMBINERS[reduction].identity;
+  const total = (await totals.data.read())[0] ?? COMBINERS[reduction].identity;
+  // Among integers, only zero times a product that has overflowed is NaN.
+  return Number.isNaN(total) && input.type !== f32 && input.type !== f64 ? 0 : total;
 }
 
 export interface PrefixSumOptions<A> extends OutputOptions<A> {

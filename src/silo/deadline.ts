@@ -9,12 +9,20 @@ export const DEFAULT_TIMEOUT_MS = 30_000;
 /** Node's timers count no further. A longer deadline is none. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
+export const ACTOR_CALL_OPTIONS = ['idempotencyKey'];
+
 /** Why a call was given up. */
 export type Expiry = { timeoutMs: number } | { aborted: unknown } | 'stopped';
 
-export function checkOptions(options: unknown, what: string): CallOptions {
+/** `others` names the options that its caller reads itself. */
+export function checkOptions(options: unknown, what: string, others: readonly string[] = []): CallOptions {
+  const remedy = (): string => `Pass { ${[...others, 'timeoutMs', 'signal'].join(', ')} }.`;
   if (typeof options !== 'object' || options === null)
-    throw invalidArgument(`${what}: the options are ${describe(options)}. Pass { timeoutMs, signal }.`);
+    throw invalidArgument(`${what}: the options are ${describe(options)}. ${remedy()}`);
+  for (const name in options) {
+    if (name !== 'timeoutMs' && name !== 'signal' && !others.includes(name))
+      throw invalidArgument(`${what} has no option ${describe(name)}. ${remedy()}`);
+  }
   const { timeoutMs, signal } = options as CallOptions;
   if (timeoutMs !== undefined && !(typeof timeoutMs === 'number' && timeoutMs >= 0)) {
     throw invalidArgument(`${what}: timeoutMs is ${describe(timeoutMs)}. Pass a number of milliseconds, or Infinity.`);

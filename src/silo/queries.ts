@@ -29,14 +29,15 @@ export interface QueryHost {
 }
 
 export type OptionName = 'where' | 'fields' | 'limit';
+export type QueryOptions = { [K in OptionName]?: unknown };
 
 /** Each method reads its arguments and takes its place in the order before it returns. */
 export function queriesOf(host: QueryHost, chunkRows?: number): Queries {
   function begin(actor: unknown, name: string, given: unknown, allowed: readonly OptionName[]) {
     const type = host.typeOf(actor);
     const label = `${name}(${type.actor.name})`;
-    const call = given === undefined ? undefined : checkOptions(given, label);
-    const options = knownOptions(given ?? {}, allowed, label);
+    const call = given === undefined ? undefined : checkOptions(given, label, allowed);
+    const options = (given ?? {}) as QueryOptions;
     const run = <T>(functions: QueryFunctions, work: (job: Job) => Promise<T>): Promise<T> => {
       const survey = new Survey(type, label, functions);
       return host.inspect(type, label, call, (population, signal) => work({ population, survey, signal, chunkRows }));
@@ -74,18 +75,6 @@ export function queriesOf(host: QueryHost, chunkRows?: number): Queries {
       return { keys: assembleColumn(type.actor.key, [keys]), values, state: assembleColumn(fields, state) };
     },
   } as Queries;
-}
-
-/** A misspelt `where` would otherwise give a wrong answer and no error. */
-export function knownOptions(
-  options: object,
-  own: readonly OptionName[],
-  label: string,
-): { [K in OptionName]?: unknown } {
-  const allowed = [...own, 'timeoutMs', 'signal'];
-  const unknown = Object.keys(options).find((name) => !allowed.includes(name));
-  if (unknown === undefined) return options;
-  throw invalidArgument(`${label} has no option ${describe(unknown)}. Its options are: ${allowed.join(', ')}.`);
 }
 
 export function functionOf(fn: unknown, label: string, name: string): DeviceFunction {

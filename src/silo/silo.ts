@@ -9,12 +9,12 @@ import { allWork, manyWork } from './bulk-work.js';
 import { endpointOf, type Endpoint } from './call-batch.js';
 import type { ActorCallOptions, CallOptions, Silo } from './client-types.js';
 import { stopCore, type Core } from './core.js';
-import { checkOptions, expiryError, watch } from './deadline.js';
+import { ACTOR_CALL_OPTIONS, checkOptions, expiryError, watch } from './deadline.js';
 import { stopped } from './grains/checks.js';
 import type { Grains } from './grains/hosting.js';
 import { makeHostColumn } from './host-column.js';
 import { queriesOf } from './queries.js';
-import { referenceClass, type Caller, type ReferenceClass } from './reference.js';
+import { referenceClass, type Caller, type Reach, type ReferenceClass } from './reference.js';
 import { checkName, onceFor, recentReplies, singleWork, type Once, type ReplyKeeper } from './repeatable.js';
 import { SingleLane } from './single-lane.js';
 import type { EventSources } from './streams/stream.js';
@@ -114,7 +114,7 @@ export class LocalSilo implements Silo {
 
   events(type: unknown, name: unknown, options: { consumer?: string; signal?: AbortSignal } = {}): never {
     const subject = this.#eventOf(type, name, 'events()');
-    const { signal } = checkOptions(options, 'events()');
+    const { signal } = checkOptions(options, 'events()', ['consumer']);
     const consumer = checkName(options.consumer, 'events(): consumer');
     const { consumers, durability } = this.#parts;
     this.#singles.close();
@@ -187,17 +187,21 @@ export class LocalSilo implements Silo {
     const hosted = findType(plan, actor);
     const methods = plan.methods.filter((method) => method && method.type === hosted) as Method[];
     // For a type that is not hosted, each call rejects with the reason.
-    const make = (caller: (method: Method) => Caller): ReferenceClass =>
-      referenceClass(actor, (position) => (hosted ? caller(methods[position]) : async () => this.#typeOf(actor)));
+    const make = (reach: Reach, caller: (method: Method) => Caller): ReferenceClass =>
+      referenceClass(actor, reach, (position) =>
+        hosted ? caller(methods[position]) : async () => this.#typeOf(actor),
+      );
     const references = {
-      One: make((method) => this.#singleCaller(method)),
+      One: make('get', (method) => this.#singleCaller(method)),
       Many: make(
+        'many',
         (method) => (keys, options, args, output) =>
           this.#submit(method.label, options, () =>
             manyWork(engine, order, method, keys, args, output, this.#once(method, options)),
           ),
       ),
       All: make(
+        'all',
         (method) => (_, options, args) =>
           this.#submit(method.label, options, () => allWork(engine, method, args, this.#once(method, options))),
       ),
@@ -249,7 +253,7 @@ export class LocalSilo implements Silo {
   #admit(label: string, given: CallOptions | undefined): CallOptions | undefined {
     if (this.#draining) throw stopped(label);
     if (given === undefined) return undefined;
-    const options = checkOptions(given, label);
+    const options = checkOptions(given, label, ACTOR_CALL_OPTIONS);
     if (options.signal?.aborted) throw expiryError(label, { aborted: options.signal.reason }, false);
     return options;
   }

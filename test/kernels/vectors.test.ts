@@ -81,6 +81,13 @@ onEachDevice((on) => {
       await scale(on.device, values, -0),
       values.map((value) => value * -0),
     );
+    expect(
+      await reduce(
+        on.device,
+        new Int32Array(1600).map((_, i) => i),
+        'product',
+      ),
+    ).toBe(0);
     for (const list of [[], [0, -0], [-0, 0], [3, NaN, 1], [-Infinity, 2, 0.25]]) {
       const results = ['min', 'max', 'product'].map((how) => reduce(on.device, Float64Array.from(list), how));
       expect(await Promise.all(results)).toEqual([

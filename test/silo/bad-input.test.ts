@@ -37,6 +37,10 @@ const REFUSED = [
   ['a fractional key', (silo) => silo.get(Till, 0.5).open(), /the key is 0\.5/],
   ['a key that is text', (silo) => silo.get(Till, '1').open(), /the key is .1./],
   ['no key', (silo) => silo.get(Till).open(), /the key is missing/],
+  ['a misspelt option', (silo) => silo.get(Till, 0, { timeout: 5 }).open(), /no option 'timeout'.*timeoutMs/],
+  ['options after the arguments', (silo) => silo.get(Till, 0).ring(SALE, { timeoutMs: 5 }), /Give options to get/],
+  ['`into` with all', (silo) => silo.all(Till).ring(SALE, { into: shared }), /only with many/],
+  ['`into` as an argument', (silo) => silo.many(Till, KEYS).turns({ into: shared }), /pass { into } second/],
   ['no arguments', (silo) => silo.get(Till, 0).ring(), /args is missing.*count, price/],
   ['a missing argument', (silo) => silo.get(Till, 0).ring({ count: 1 }), /args\.price is missing/],
   [

@@ -2,7 +2,7 @@ import type { TypePlan } from '../../engine/plan.js';
 import { portableQuery } from '../../engine/query/portable.js';
 import type { CallOptions } from '../../silo/client-types.js';
 import { checkOptions } from '../../silo/deadline.js';
-import { functionOf, knownOptions, whereOf, type OptionName } from '../../silo/queries.js';
+import { functionOf, whereOf, type OptionName, type QueryOptions } from '../../silo/queries.js';
 import type { Queries } from '../../silo/query-types.js';
 import type { Fields } from '../protocol/terms.js';
 
@@ -22,8 +22,8 @@ export function remoteQueries(sender: QuerySender): Queries {
   ): Promise<unknown> {
     const type = sender.typeOf(actor);
     const label = `${name}(${type.actor.name})`;
-    const call = given === undefined ? undefined : checkOptions(given, label);
-    const { where = own.where, fields, limit } = knownOptions(given ?? {}, allowed, label);
+    const call = given === undefined ? undefined : checkOptions(given, label, allowed);
+    const { where = own.where, fields, limit } = (given ?? {}) as QueryOptions;
     const valueName = ['of', 'by'].find((each) => each in own);
     const value = valueName === undefined ? undefined : functionOf(own[valueName], label, valueName);
     const code = portableQuery(type.actor, label, { where: whereOf(where, label), value });

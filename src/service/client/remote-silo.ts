@@ -15,12 +15,12 @@ import { describe } from '../../schema/describe.js';
 import { GpuActorsError } from '../../schema/errors.js';
 import { endpointOf } from '../../silo/call-batch.js';
 import type { ActorCallOptions, CallOptions, Silo, SiloOptions } from '../../silo/client-types.js';
-import { checkOptions, expiryError, watch } from '../../silo/deadline.js';
+import { ACTOR_CALL_OPTIONS, checkOptions, expiryError, watch } from '../../silo/deadline.js';
 import { stopped } from '../../silo/grains/checks.js';
 import { Grains } from '../../silo/grains/hosting.js';
 import { makeHostColumn } from '../../silo/host-column.js';
 import { checkSiloOptions } from '../../silo/options.js';
-import { referenceClass, type Caller, type ReferenceClass } from '../../silo/reference.js';
+import { referenceClass, type Caller, type Reach, type ReferenceClass } from '../../silo/reference.js';
 import { checkName } from '../../silo/repeatable.js';
 import { sendable } from './arguments.js';
 import { addressOf } from './dial.js';
@@ -138,7 +138,7 @@ class RemoteSilo implements Silo {
     this.#admit('events()');
     const hosted = this.#typeOf(actorShapeOf(type));
     const event = requireEvent(hosted.actor, name);
-    const { signal } = checkOptions(options, 'events()');
+    const { signal } = checkOptions(options, 'events()', ['consumer']);
     checkName(options.consumer, 'events(): consumer');
     this.#calls.flush();
     return new RemoteEvents(this.#link, { type: hosted.id, event }, signal) as never;
@@ -192,10 +192,16 @@ class RemoteSilo implements Silo {
     const actor = actorShapeOf(type);
     const hosted = findType(this.#plan, actor);
     const methods = this.#plan.methods.filter((method): method is Method => method?.type === hosted);
-    const make = (caller: (method: Method) => Caller): ReferenceClass =>
-      referenceClass(actor, (position) => (hosted ? caller(methods[position]) : async () => this.#typeOf(actor)));
-    const bulk = (work: (method: Method, keys: unknown, args: unknown, output: unknown) => Work): ReferenceClass =>
+    const make = (reach: Reach, caller: (method: Method) => Caller): ReferenceClass =>
+      referenceClass(actor, reach, (position) =>
+        hosted ? caller(methods[position]) : async () => this.#typeOf(actor),
+      );
+    const bulk = (
+      reach: Reach,
+      work: (method: Method, keys: unknown, args: unknown, output: unknown) => Work,
+    ): ReferenceClass =>
       make(
+        reach,
         (method) => (keys, options, args, output) =>
           this.#submit(method.label, options, () => {
             const { fields, ...rest } = work(method, keys, args, output);
@@ -203,9 +209,9 @@ class RemoteSilo implements Silo {
           }),
       );
     const references = {
-      One: make((method) => this.#singleCaller(method)),
-      Many: bulk((method, keys, args, output) => manyWork(this.device, method, keys, args, output)),
-      All: bulk((method, _, args) => allWork(this.device, method, args)),
+      One: make('get', (method) => this.#singleCaller(method)),
+      Many: bulk('many', (method, keys, args, output) => manyWork(this.device, method, keys, args, output)),
+      All: bulk('all', (method, _, args) => allWork(this.device, method, args)),
     };
     this.#references.set(type as object, references);
     return references;
@@ -246,7 +252,7 @@ class RemoteSilo implements Silo {
 
   #admit(label: string, given?: CallOptions): CallOptions | undefined {
     if (this.lifetime.aborted) throw stopped(label);
-    const options = given === undefined ? undefined : checkOptions(given, label);
+    const options = given === undefined ? undefined : checkOptions(given, label, ACTOR_CALL_OPTIONS);
     if (options?.signal?.aborted) throw expiryError(label, { aborted: options.signal.reason }, false);
     return options;
   }
