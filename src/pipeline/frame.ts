@@ -1,8 +1,11 @@
 import { GpuActorsError, toColumn, toRows, type DeviceArray, type SizedType } from '../index.js';
-import { fieldOf } from '../schema/arrow-column.js';
 import { describe } from '../schema/describe.js';
 
 type Fields = Record<string, unknown>;
+
+/** An Arrow table gives its columns through a method. */
+const fieldOf = (item: Fields | undefined, name: string): unknown =>
+  typeof item?.getChild === 'function' ? (item.getChild(name) ?? undefined) : item?.[name];
 
 /** A column that a stage made. */
 export interface Made {
