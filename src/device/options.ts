@@ -6,7 +6,7 @@ export function checkOptions<O extends object>(options: O, names: readonly (keyo
   const known = `{ ${names.join(', ')} }`;
   if (typeof options !== 'object' || options === null || Array.isArray(options))
     throw invalidArgument(`${what} got ${describe(options)}. Pass ${known}.`);
-  for (const name in options) {
+  for (const name of Object.keys(options) as (keyof O)[]) {
     if (options[name] !== undefined && !names.includes(name))
       throw invalidArgument(`${what} has no option ${describe(name)}. Pass ${known}.`);
   }

@@ -19,7 +19,7 @@ export function checkOptions(options: unknown, what: string, others: readonly st
   const remedy = (): string => `Pass { ${[...others, 'timeoutMs', 'signal'].join(', ')} }.`;
   if (typeof options !== 'object' || options === null)
     throw invalidArgument(`${what}: the options are ${describe(options)}. ${remedy()}`);
-  for (const name in options) {
+  for (const name of Object.keys(options)) {
     if (name !== 'timeoutMs' && name !== 'signal' && !others.includes(name))
       throw invalidArgument(`${what} has no option ${describe(name)}. ${remedy()}`);
   }

@@ -75,6 +75,11 @@ describe('a file', () => {
     expect((await uploadFile(device, fileOf(''), f64)).length).toBe(0);
   });
 
+  test('takes an AbortController for its options', async () => {
+    const xs = await uploadFile(device, fileOf(Uint32Array.of(1, 2, 3)), u32, new AbortController());
+    expect([...(await xs.read())]).toEqual([1, 2, 3]);
+  });
+
   test('that is wrong is refused, and leaves nothing on the device', async () => {
     const [path, pipe] = [fileOf(Uint32Array.of(1, 2, 3)), join(folder, 'pipe')];
     execFileSync('mkfifo', [pipe]);
