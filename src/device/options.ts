@@ -1,15 +1,14 @@
 import { invalidArgument } from '../schema/codec.js';
 import { describe } from '../schema/describe.js';
+import { unknownOption } from '../schema/options.js';
 
 /** Refuses misspelt options, which would otherwise be ignored. */
 export function checkOptions<O extends object>(options: O, names: readonly (keyof O)[], what: string): O {
-  const known = `{ ${names.join(', ')} }`;
+  const remedy = (): string => `Pass { ${names.join(', ')} }.`;
   if (typeof options !== 'object' || options === null || Array.isArray(options))
-    throw invalidArgument(`${what} got ${describe(options)}. Pass ${known}.`);
-  for (const name of Object.keys(options) as (keyof O)[]) {
-    if (options[name] !== undefined && !names.includes(name))
-      throw invalidArgument(`${what} has no option ${describe(name)}. Pass ${known}.`);
-  }
+    throw invalidArgument(`${what} got ${describe(options)}. ${remedy()}`);
+  const unknown = unknownOption(options, names);
+  if (unknown !== undefined) throw invalidArgument(`${what} has no option ${describe(unknown)}. ${remedy()}`);
   return options;
 }
 

@@ -4,6 +4,7 @@ import { behaviourOf, type Behaviour } from '../schema/actor.js';
 import { invalidArgument } from '../schema/codec.js';
 import { requireCount } from '../schema/columns.js';
 import { describe } from '../schema/describe.js';
+import { unknownOption } from '../schema/options.js';
 import type { SiloOptions } from './client-types.js';
 
 /** The actors that a silo hosts, and how it runs them. */
@@ -14,7 +15,7 @@ export interface Program {
 }
 
 function requireKnown(object: object, names: readonly string[], what: string): void {
-  const [unknown] = Object.entries(object).find(([name, value]) => value !== undefined && !names.includes(name)) ?? [];
+  const unknown = unknownOption(object, names);
   if (unknown !== undefined)
     throw invalidArgument(`${what} has no option ${describe(unknown)}. The options are: ${names.join(', ')}.`);
 }
