@@ -74,6 +74,19 @@ describe.each(DEVICES)('on %s', (device) => {
     expect(allocate.mock.calls).toEqual([[501 * 1032]]);
   });
 
+  test('lanes that race for the last place with one key do not make the table grow', async () => {
+    const silo = await start({ actors: [shelves], device });
+    // The first table takes 48 keys.
+    const keys = keysFrom(1, 48);
+    await LANES.bulk(silo, keys.subarray(0, 47), 'add', { amount: 1 });
+    await LANES.bulk(silo, new BigUint64Array(512), 'add', { amount: 0 });
+    const allocate = vi.spyOn(silo.backend, 'allocate');
+    await LANES.bulk(silo, new BigUint64Array(512).fill(keys[47]), 'add', { amount: 1 });
+    expect(allocate.mock.calls).toEqual([]);
+    await LANES.bulk(silo, keysFrom(49, 1), 'add', { amount: 1 });
+    expect(allocate).toHaveBeenCalled();
+  });
+
   test('when a table cannot grow, single calls to new actors fail and all others run', async () => {
     const silo = await start({ actors: [shelves], device, limits: { hostBytes: 0 } });
     const keys = keysFrom(0, 100);

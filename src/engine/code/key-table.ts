@@ -89,10 +89,15 @@ export function findOrClaim(type: TypePlan, table: Table, bits: KeyBits, home: n
     const cell = keyCellAt(type, table.slots, slot);
     let found = relaxed.load(cell, 0);
     if (!found) {
-      if (relaxed.load(claimed, 0) >= table.limit) break;
-      found = relaxed.compareExchange(cell, 0, found, first);
-      if (!found) relaxed.add(claimed, 0, 1);
-      if (!found && bits.length === 1) onClaim();
+      if (relaxed.load(claimed, 0) < table.limit) {
+        found = relaxed.compareExchange(cell, 0, found, first);
+        if (!found) relaxed.add(claimed, 0, 1);
+        if (!found && bits.length === 1) onClaim();
+      } else {
+        // Another lane may just have taken the last place, for this very key.
+        found = relaxed.load(cell, 0);
+        if (!found) break;
+      }
     }
     if ((!found || found === first) && matchRest(cell, bits, onClaim)) return slot;
     // Lanes that pass the limit together can fill the table, and then each would search all of it.
