@@ -18,6 +18,7 @@ import type { Block, Lease } from './block-pool.js';
 import { copySpans, spanOf } from './copy.js';
 import type { AllocateOptions, CopyRange, DeviceArray } from './device-types.js';
 import { checkOptions } from './options.js';
+import { matchRows, requireFit, type RowMatch } from './row-match.js';
 import type { WorkOrder } from './work-order.js';
 
 /** A column in device memory: one block for each leaf of its type. */
@@ -64,6 +65,10 @@ export class DeviceColumn implements DeviceArray<unknown> {
     this.#lease = lease;
   }
 
+  get shape(): Shape {
+    return this.#shape;
+  }
+
   async read(offset = 0, count?: number): Promise<never> {
     this.#requireLive('This device array');
     const rows = requireRange(this.length, offset, count);
@@ -98,13 +103,9 @@ export class DeviceColumn implements DeviceArray<unknown> {
     using from = source.lend(source.#order, this.#shape, 'The source');
     const rows = requireRange(from.rows, sourceOffset, count, 'source offset');
     requireRange(this.length, offset, rows);
+    requireFit(source.#shape, from, this.#shape);
 
     const moves = layoutOf(this.#shape).leaves.map((leaf, i) => {
-      if ((layoutOf(source.#shape).leaves[from.leaves[i]].scalar.count ?? Infinity) > (leaf.scalar.count ?? Infinity)) {
-        throw invalidArgument(
-          `The source holds ${typeName(source.#shape)}, which may not fit ${typeName(this.#shape)}. Read it, and write that.`,
-        );
-      }
       const part = (block: Block, row: number) => spanOf(block, row * rowBytesOf(leaf), rows * rowBytesOf(leaf));
       return {
         target: part(this.#lease.blocks[own.leaves[i]], offset),
@@ -145,36 +146,19 @@ export class DeviceColumn implements DeviceArray<unknown> {
     );
   }
 
-  /** Keeps the memory until the loan ends, and gives it as rows of `shape`, whose typed arrays have to be the same. */
+  /** Keeps the memory until the loan ends, and gives it as rows of `shape`. */
   lend(order: WorkOrder, shape: Shape, what: string): Loan {
     this.#requireLive(what);
     if (order !== this.#order)
       throw invalidArgument(`${what} is on another device. Copy it to an array on this one with copyFrom().`);
-    const [own, wanted] = [layoutOf(this.#shape).leaves, layoutOf(shape).leaves];
-    const sources = wanted.map(({ path, scalar, text }) =>
-      own.findIndex(
-        (leaf) =>
-          JSON.stringify(leaf.path) === JSON.stringify(path) &&
-          columnClass(leaf.scalar.storage) === columnClass(scalar.storage) &&
-          leaf.text?.maxBytes === text?.maxBytes,
-      ),
-    );
-    // A leaf that is missing gives NaN.
-    const [rows = this.length, ...others] = wanted.map(
-      ({ count }, i) => (this.length * own[sources[i]]?.count) / count,
-    );
-    if (!Number.isInteger(rows) || others.some((other) => other !== rows)) {
-      throw invalidArgument(
-        `${what} holds ${this.length} × ${typeName(this.#shape)}, not rows of ${typeName(shape)}. Allocate it with that type.`,
-      );
-    }
+    const { leaves, rows } = matchRows(this, shape, what);
     this.#borrowers++;
     const end = (): void => {
       this.#borrowers--;
       this.#freeIfUnused();
     };
-    const addresses = sources.map((source) => this.#lease.blocks[source].address);
-    return { addresses, leaves: sources, rows, kind: this.kind, [Symbol.dispose]: end };
+    const addresses = leaves.map((leaf) => this.#lease.blocks[leaf].address);
+    return { addresses, leaves, rows, kind: this.kind, [Symbol.dispose]: end };
   }
 
   [Symbol.dispose](): void {
@@ -197,11 +181,8 @@ function hostArrays(shape: Shape, rows: number): TypedArray[] {
   }
 }
 
-export interface Loan extends Disposable {
+export interface Loan extends RowMatch, Disposable {
   readonly addresses: readonly number[];
-  /** Which of the array's own leaves each address belongs to. */
-  readonly leaves: readonly number[];
-  readonly rows: number;
   readonly kind: MemoryKind;
 }
 

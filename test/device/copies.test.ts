@@ -140,6 +140,36 @@ describe.each(ALL_DEVICES.flatMap((a, i) => ALL_DEVICES.slice(i).map((b) => [a, 
   },
 );
 
+describe.each(ALL_DEVICES)('to %s from another device', (name) => {
+  describe.each([...new Set(['cpu', name])])('on %s', (sourceName) => {
+    const pair = async () => [await open(name), await open(sourceName)];
+
+    test("a copy counts in the target's rows", async () => {
+      const [here, there] = await pair();
+      const [pairs, flat] = [await here.allocate(array(u32, 2), 3), await here.allocate(u32, 4)];
+      await pairs.copyFrom(await there.upload(counting(6)), { sourceOffset: 1, count: 1 });
+      expect([...(await pairs.read())]).toEqual([2, 3, 0, 0, 0, 0]);
+      const triples = await there.allocate(array(u32, 3), 2);
+      await triples.write(counting(6));
+      await flat.copyFrom(triples, { sourceOffset: 2, offset: 1, count: 3 });
+      expect([...(await flat.read())]).toEqual([0, 2, 3, 4]);
+    });
+
+    test('a copy takes fields by name, and refuses a type that may not fit', async () => {
+      const [here, there] = await pair();
+      const orders = await there.allocate(Order, 2);
+      await orders.write(toColumn(Order, ORDERS));
+      const brief = await here.allocate(struct({ name: text(8), id: i64 }), 2);
+      await brief.copyFrom(orders);
+      expect(await brief.read()).toEqual({ name: ['één', ''], id: BigInt64Array.of(-1n, 2n) });
+      await expect((await here.allocate(struct({}), 2)).copyFrom(orders)).resolves.toBeUndefined();
+      const [small, zeros] = [await here.allocate(dense(2), 2), await there.allocate(u32, 2)];
+      await expect(small.copyFrom(zeros)).rejects.toEqual(invalid('may not fit dense(2)'));
+      await expect(brief.copyFrom(zeros)).rejects.toEqual(invalid('holds 2 × u32'));
+    });
+  });
+});
+
 describe.skipIf(ON_REAL_GPU)('between two simulated GPUs', () => {
   const ROWS = (2 * CHUNK_BYTES) / 4 + 5;
 

@@ -1,9 +1,10 @@
 import type { MemoryKind } from '../../device/backend.js';
-import { requireRange } from '../../device/device-array.js';
+import { DeviceColumn, requireRange } from '../../device/device-array.js';
 import type { CopyRange, DeviceArray } from '../../device/device-types.js';
 import { checkOptions } from '../../device/options.js';
+import { matchRows, requireFit, type RowMatch } from '../../device/row-match.js';
 import { invalidArgument } from '../../schema/codec.js';
-import { requireBelowCount, splitColumn } from '../../schema/columns.js';
+import { assembleColumn, requireBelowCount, splitColumn } from '../../schema/columns.js';
 import { describe } from '../../schema/describe.js';
 import { GpuActorsError } from '../../schema/errors.js';
 import { layoutOf } from '../../schema/layout.js';
@@ -40,6 +41,10 @@ export class RemoteArray implements DeviceArray<unknown> {
     this.#shape = shape;
   }
 
+  get shape(): Shape {
+    return this.#shape;
+  }
+
   /** What stands for it in a request to that device. */
   handleOn(home: Home, what: string): Handle {
     this.#requireLive(what);
@@ -72,8 +77,7 @@ export class RemoteArray implements DeviceArray<unknown> {
   }
 
   async copyFrom(source: unknown, range: CopyRange = {}): Promise<void> {
-    const other = source as DeviceArray<unknown> | undefined;
-    if (typeof other?.readInto !== 'function')
+    if (!(source instanceof DeviceColumn || source instanceof RemoteArray))
       throw invalidArgument(`The source is ${describe(source)}. Pass a device array, or use write().`);
     const {
       offset = 0,
@@ -82,17 +86,17 @@ export class RemoteArray implements DeviceArray<unknown> {
     } = checkOptions(range, ['offset', 'sourceOffset', 'count'], 'copyFrom()');
     this.#requireLive('This device array');
     const { link } = this.#home;
-    if (other instanceof RemoteArray && other.#home === this.#home) {
-      const fields = { op: 'copy', handle: this.#handle, source: other.handleOn(this.#home, 'The source'), range };
+    if (source instanceof RemoteArray && source.#home === this.#home) {
+      const fields = { op: 'copy', handle: this.#handle, source: source.handleOn(this.#home, 'The source'), range };
       return link.call({ label: 'copyFrom()', fields });
     }
-    const rows = requireRange(other.length, sourceOffset, count, 'source offset');
+    const match = matchRows(source, this.#shape, 'The source');
+    const rows = requireRange(match.rows, sourceOffset, count, 'source offset');
     this.#requireRows(offset, rows);
-    await writeInPieces(link, this.#handle, this.#shape, { offset, rows }, async (row, length) => {
-      const data = newColumn(this.#shape, length);
-      await other.readInto(data, sourceOffset + row);
-      return { data };
-    });
+    requireFit(source.shape, match, this.#shape);
+    await writeInPieces(link, this.#handle, this.#shape, { offset, rows }, async (row, length) => ({
+      data: await readAs(source, this.#shape, match, sourceOffset + row, length),
+    }));
   }
 
   view(): never {
@@ -126,6 +130,26 @@ export class RemoteArray implements DeviceArray<unknown> {
     const message = `${what} has been released. Keep it, and its device, until their last use.`;
     throw new GpuActorsError('USE_AFTER_RELEASE', message);
   }
+}
+
+/** Reads rows of `shape`, which may begin and end inside the array's own. */
+async function readAs(
+  array: DeviceColumn | RemoteArray,
+  shape: Shape,
+  { leaves }: RowMatch,
+  first: number,
+  count: number,
+): Promise<object> {
+  const [own, wanted] = [layoutOf(array.shape).leaves, layoutOf(shape).leaves];
+  const ownRow = (row: number): number => (wanted.length === 0 ? row : (row * wanted[0].count) / own[leaves[0]].count);
+  const start = Math.floor(ownRow(first));
+  const column: unknown = await array.read(start, Math.ceil(ownRow(first + count)) - start);
+  const { arrays } = splitColumn(array.shape, column, 'The source');
+  const parts = wanted.map((leaf, i) => {
+    const at = first * leaf.count - start * own[leaves[i]].count;
+    return arrays[leaves[i]].subarray(at, at + count * leaf.count);
+  });
+  return assembleColumn(shape, parts);
 }
 
 export const onAnotherDevice = (what: string): GpuActorsError =>

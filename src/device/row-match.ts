@@ -1,0 +1,48 @@
+// How a device array is seen as rows of another type: fields by name, and elements regrouped into rows of any width.
+
+import { invalidArgument } from '../schema/codec.js';
+import { layoutOf } from '../schema/layout.js';
+import { typeName, type Shape } from '../schema/shape.js';
+import { columnClass } from '../schema/storage.js';
+
+export interface TypedRows {
+  readonly shape: Shape;
+  readonly length: number;
+}
+
+export interface RowMatch {
+  /** For each leaf of the wanted type, which of the array's own it is. */
+  readonly leaves: readonly number[];
+  readonly rows: number;
+}
+
+/** The array as rows of `shape`, whose typed arrays have to be the same. */
+export function matchRows(array: TypedRows, shape: Shape, what: string): RowMatch {
+  const [own, wanted] = [layoutOf(array.shape).leaves, layoutOf(shape).leaves];
+  const leaves = wanted.map(({ path, scalar, text }) =>
+    own.findIndex(
+      (leaf) =>
+        JSON.stringify(leaf.path) === JSON.stringify(path) &&
+        columnClass(leaf.scalar.storage) === columnClass(scalar.storage) &&
+        leaf.text?.maxBytes === text?.maxBytes,
+    ),
+  );
+  // A leaf that is missing gives NaN.
+  const [rows = array.length, ...others] = wanted.map(({ count }, i) => (array.length * own[leaves[i]]?.count) / count);
+  if (Number.isInteger(rows) && others.every((other) => other === rows)) return { leaves, rows };
+  throw invalidArgument(
+    `${what} holds ${array.length} × ${typeName(array.shape)}, not rows of ${typeName(shape)}. Allocate it with that type.`,
+  );
+}
+
+/** A copy does not look at values, so every value of the source's type has to be one of the target's. */
+export function requireFit(source: Shape, { leaves }: RowMatch, target: Shape): void {
+  const own = layoutOf(source).leaves;
+  const fits = layoutOf(target).leaves.every(
+    ({ scalar }, i) => (own[leaves[i]].scalar.count ?? Infinity) <= (scalar.count ?? Infinity),
+  );
+  if (fits) return;
+  throw invalidArgument(
+    `The source holds ${typeName(source)}, which may not fit ${typeName(target)}. Read it, and write that.`,
+  );
+}
