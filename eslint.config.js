@@ -4,7 +4,20 @@ import globals from 'globals';
 import typescript from 'typescript-eslint';
 
 /** A layer imports only from the layers before it. */
-const LAYERS = ['schema', 'compiler', 'device', 'kernels', 'engine', 'storage', 'silo', 'service', 'cli'];
+const LAYERS = [
+  'schema',
+  'telemetry',
+  'compiler',
+  'device',
+  'kernels',
+  'engine',
+  'storage',
+  'silo',
+  'cluster',
+  'dashboard',
+  'service',
+  'cli',
+];
 
 /** These are built on the public API. They share only its helpers for wording a refusal, and types. */
 const PARTS = ['grains', 'pipeline', 'arrow'];

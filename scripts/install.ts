@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { findInstalled, findOnPath, prefixOf, type Tool } from './tools.js';
+import { findInstalled, findOnPath, prefixOf, ROOT, type Tool } from './tools.js';
 
 function run(program: string, args: readonly string[], cwd?: string): void {
   // Progress goes to stderr, which leaves stdout to the test reporter.
@@ -9,13 +9,26 @@ function run(program: string, args: readonly string[], cwd?: string): void {
 }
 
 function fromCondaForge(manager: string, tool: Tool, prefix: string): void {
-  run(manager, ['create', '-y', '-q', '-p', prefix, '--override-channels', '-c', 'conda-forge', ...tool.condaPackages]);
+  run(manager, [
+    'create',
+    '-y',
+    '-q',
+    '-p',
+    prefix,
+    '--override-channels',
+    '-c',
+    'conda-forge',
+    ...tool.condaPackages!,
+  ]);
 }
 
 function fromDebian(manager: string, tool: Tool, prefix: string): void {
-  if (!tool.debianPackage) throw new Error(`No package of ${tool.name} works unpacked.`);
-  mkdirSync(prefix, { recursive: true });
-  run(manager, ['download', tool.debianPackage], prefix);
+  // A fresh machine may have no package lists, and the system's are not ours to update.
+  const lists = join(ROOT, '.tools', 'apt');
+  const options = ['-qq', '-o', `Dir::State::Lists=${lists}`, '-o', `Dir::Cache=${lists}`];
+  for (const folder of [prefix, join(lists, 'partial')]) mkdirSync(folder, { recursive: true });
+  run(manager, [...options, 'update']);
+  run(manager, [...options, 'download', tool.debianPackage!], prefix);
   for (const archive of readdirSync(prefix)) {
     run('dpkg', ['-x', archive, '.'], prefix);
     rmSync(join(prefix, archive));
@@ -34,7 +47,7 @@ export const MANAGERS = {
 export function install(tool: Tool): string | undefined {
   const prefix = prefixOf(tool);
   for (const [manager, fetch] of Object.entries(MANAGERS)) {
-    if (!findOnPath(manager)) continue;
+    if (!findOnPath(manager) || !(fetch === fromDebian ? tool.debianPackage : tool.condaPackages)) continue;
     console.error(`Installing ${tool.name} into ${prefix} with ${manager}.`);
     rmSync(prefix, { recursive: true, force: true });
     try {

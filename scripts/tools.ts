@@ -18,7 +18,7 @@ export interface Tool {
   findOnSystem(): string | undefined;
   /** How a person gets it. */
   readonly remedy: string;
-  readonly condaPackages: readonly string[];
+  readonly condaPackages?: readonly string[];
   /** It is only unpacked, so it must work in any folder and without the package's dependencies. */
   readonly debianPackage?: string;
 }
@@ -61,6 +61,15 @@ export const TOOLS = {
     findOnSystem: findNvrtc,
     remedy: "Install NVIDIA's CUDA toolkit, which has libnvrtc",
     condaPackages: ['cuda-nvrtc=13'],
+  },
+  nats: {
+    name: 'nats-server',
+    variable: 'GPU_ACTORS_NATS_SERVER',
+    neededBy: 'the tests of clusters',
+    files: ['usr/sbin/nats-server'],
+    findOnSystem: () => findOnPath('nats-server'),
+    remedy: 'Put it on PATH',
+    debianPackage: 'nats-server',
   },
 } satisfies Record<string, Tool>;
 
