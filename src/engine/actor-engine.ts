@@ -3,12 +3,12 @@ import type { Behaviour } from '../schema/actor.js';
 import type { GpuActorsError } from '../schema/errors.js';
 import { BatchRunner } from './batch-runner.js';
 import { allocateDesk } from './changes/recorder.js';
-import type { Audience, BulkCall, CallBatch, Engine } from './engine.js';
+import type { Audience, Border, BulkCall, CallBatch, Engine, ForeignMail } from './engine.js';
 import type { Lanes, Parts } from './parts.js';
 import { withBehaviour, type Method, type Plan, type TypePlan } from './plan.js';
 import { ActorStore } from './store/actor-store.js';
 import { Spill } from './store/spill.js';
-import { wire, type Wiring } from './wiring.js';
+import { wire, type Format, type Wiring } from './wiring.js';
 import { Workbench } from './workbench.js';
 
 export type MakeLanes = (parts: Parts) => Lanes;
@@ -16,6 +16,8 @@ export type MakeLanes = (parts: Parts) => Lanes;
 export interface EngineSetting {
   readonly audience: Audience;
   readonly makeLanes: MakeLanes;
+  /** A shard has one. */
+  readonly border?: Border;
   /** The file for cold actors that host memory cannot hold. */
   readonly spillPath?: string;
 }
@@ -26,6 +28,7 @@ export class ActorEngine implements Engine {
   readonly #stores: readonly ActorStore[];
   readonly #audience: Audience;
   readonly #makeLanes: MakeLanes;
+  readonly #border: Border | undefined;
   readonly #spill: Spill | undefined;
   #runner: BatchRunner;
 
@@ -40,7 +43,7 @@ export class ActorEngine implements Engine {
     return engine;
   }
 
-  private constructor(backend: AnyBackend, plan: Plan, { audience, makeLanes, spillPath }: EngineSetting) {
+  private constructor(backend: AnyBackend, plan: Plan, { audience, makeLanes, border, spillPath }: EngineSetting) {
     const wiring = wire(plan);
     this.#spill = spillPath === undefined ? undefined : new Spill(spillPath);
     const budget = { ...plan.limits, spill: this.#spill };
@@ -53,6 +56,7 @@ export class ActorEngine implements Engine {
       .sort((a, b) => a.type.id - b.type.id);
     this.#audience = audience;
     this.#makeLanes = makeLanes;
+    this.#border = border;
     this.#runner = this.#runnerFor(wiring);
   }
 
@@ -73,6 +77,17 @@ export class ActorEngine implements Engine {
     return this.#runner.runBulk(call);
   }
 
+  async formatFor(methods: readonly Method[]): Promise<Format<Method>> {
+    const { plan, mail } = this.#runner.wiring;
+    const missing = methods.map(({ id }) => id).filter((id) => !mail.subjects.some((subject) => subject.id === id));
+    if (missing.length > 0) await this.#rewire({ ...plan, received: [...plan.received!, ...missing] });
+    return this.#runner.wiring.mail;
+  }
+
+  runLetters(mail: ForeignMail): Promise<number> {
+    return this.#runner.runLetters(mail);
+  }
+
   async open(type: TypePlan): Promise<ActorStore> {
     this.#spill?.requireWhole();
     await this.#runner.lanes.calls.pause();
@@ -81,15 +96,20 @@ export class ActorEngine implements Engine {
 
   prepareReplacement(type: TypePlan, behaviour: Behaviour): () => Promise<void> {
     const { plan } = wire(withBehaviour(this.#runner.wiring.plan, type, behaviour));
-    return async () => {
-      const old = this.#runner;
+    return () => {
       // Another type's handlers may have been replaced in the meantime.
-      const methods = old.wiring.plan.methods.map((method, id) => (method?.type === type ? plan.methods[id] : method));
-      await old.lanes.calls.pause();
-      this.#runner = this.#runnerFor(wire({ ...plan, methods }, old.wiring));
-      await old[Symbol.asyncDispose]();
-      await this.#runner.lanes.open();
+      const present = this.#runner.wiring.plan;
+      const methods = present.methods.map((method, id) => (method?.type === type ? plan.methods[id] : method));
+      return this.#rewire({ ...present, methods });
     };
+  }
+
+  async #rewire(plan: Plan): Promise<void> {
+    const old = this.#runner;
+    await old.lanes.calls.pause();
+    this.#runner = this.#runnerFor(wire(plan, old.wiring));
+    await old[Symbol.asyncDispose]();
+    await this.#runner.lanes.open();
   }
 
   close(): Promise<void> {
@@ -99,7 +119,7 @@ export class ActorEngine implements Engine {
   #runnerFor(wiring: Wiring): BatchRunner {
     for (const { type, slots } of this.#stores) if (wiring.draws[type.id]) slots.countDraws();
     return new BatchRunner(
-      { wiring, bench: this.#bench, stores: this.#stores, audience: this.#audience },
+      { wiring, bench: this.#bench, stores: this.#stores, audience: this.#audience, border: this.#border },
       this.#makeLanes,
     );
   }

@@ -5,7 +5,7 @@ import { bulkJob } from './bulk-job.js';
 import { KEY_OFFSET, METHOD_WORD, SKIPPED } from './call-record.js';
 import { STATUS } from './code/mailbox.js';
 import { bulkSource, type RowSource } from './code/row-source.js';
-import type { BulkCall, CallBatch, Engine, RowFailure } from './engine.js';
+import type { BulkCall, CallBatch, Engine, ForeignMail, RowFailure } from './engine.js';
 import { PostOffice } from './mail/post-office.js';
 import { Rounds } from './mail/rounds.js';
 import { OBSTACLE } from './obstacle.js';
@@ -128,8 +128,27 @@ export class BatchRunner implements AsyncDisposable {
     }
   }
 
-  async #runRounds(now: number, isAbandoned: () => boolean, stoppedIn?: Routine): Promise<number> {
+  async runLetters({ letters, spent, now, isDropped, isAbandoned }: ForeignMail): Promise<number> {
+    const { post } = this.#parts;
     const cutOff = new AbortController();
+    if (isDropped) cutOff.abort();
+    await this.lanes.calls.pause();
+    post.beginBatch();
+    try {
+      await post.accept(letters);
+      Object.assign(post.ledger, spent, { status: STATUS.betweenRounds });
+      return await this.#runRounds(now, isAbandoned, undefined, cutOff);
+    } catch (error) {
+      throw await this.#cutShort(error, true);
+    }
+  }
+
+  async #runRounds(
+    now: number,
+    isAbandoned: () => boolean,
+    stoppedIn?: Routine,
+    cutOff = new AbortController(),
+  ): Promise<number> {
     let waitedMs = 0;
     const timer = setInterval(
       () => isAbandoned() && (waitedMs += GRACE_CHECK_MS) >= GRACE_MS && cutOff.abort(),

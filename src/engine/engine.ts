@@ -20,6 +20,10 @@ export interface Engine {
   changesNothing(method: Method): boolean;
   /** Gives the rows that failed, in any order. */
   runBulk(call: BulkCall): Promise<{ errors: RowFailure[]; failedSends: number }>;
+  /** How letters have to be laid out for `runLetters`, once it can take those of these methods too. */
+  formatFor(methods: readonly Method[]): Promise<Format<Method>>;
+  /** Runs letters that other shards sent, as the next round of their batch. Gives how many became dead letters. */
+  runLetters(mail: ForeignMail): Promise<number>;
   /** A type's actors and tables, with nothing running on them until the next batch. */
   open(type: TypePlan): Promise<Population & { readonly tables: Tables; readonly recorder: Recorder | undefined }>;
   /** Compiles other handlers for a type now. The function that it gives puts them in place between two batches. */
@@ -34,6 +38,29 @@ export interface Audience {
   /** Takes letters in order, and keeps the bytes. */
   events(format: Format, letters: Uint8Array<ArrayBuffer>): void;
   deadLetter(letter: { actor: string; key: unknown; message: string; error: GpuActorsError }): void;
+}
+
+/** What a batch has used of its limits. */
+export interface Spent {
+  readonly rounds: number;
+  readonly sends: number;
+}
+
+/** Where a shard's keys end. Every round's letters pass it before they run. */
+export interface Border {
+  /** Takes out the letters for other shards, and moves the rest to the front. Gives how many bytes those are. */
+  sort(format: Format<Method>, letters: Uint8Array, spent: Spent): number;
+}
+
+export interface ForeignMail {
+  readonly letters: Uint8Array;
+  /** Before these letters. */
+  readonly spent: Spent;
+  readonly now: number;
+  /** They are not to run, and all become dead letters. */
+  readonly isDropped: boolean;
+  /** Whether the batch's callers have all given up. */
+  isAbandoned(): boolean;
 }
 
 export interface CallBatch {

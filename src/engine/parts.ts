@@ -1,6 +1,6 @@
 import type { Routine } from '../device/routine.js';
 import type { Pace } from './code/mailbox.js';
-import type { Audience, CallBatch } from './engine.js';
+import type { Audience, Border, CallBatch } from './engine.js';
 import type { PostOffice } from './mail/post-office.js';
 import type { RowRunner } from './row-job.js';
 import type { ActorStore } from './store/actor-store.js';
@@ -15,6 +15,7 @@ export interface Parts {
   readonly stores: readonly ActorStore[];
   readonly post: PostOffice;
   readonly audience: Audience;
+  readonly border: Border | undefined;
 }
 
 /** Why a lane of single calls could not finish a batch by itself. */

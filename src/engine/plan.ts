@@ -20,6 +20,8 @@ export interface Plan {
   readonly methods: readonly (Method | undefined)[];
   readonly events: readonly Subject[];
   readonly limits: Limits;
+  /** Only a shard has it: the ids of the methods that other shards send, beyond those that its own handlers do. */
+  readonly received?: readonly number[];
 }
 
 export interface Limits {

@@ -37,7 +37,10 @@ export function wire(plan: Plan, before?: Wiring): Wiring {
   const captures = new Captures();
   const surveys = plan.methods.map((method) => method && survey(plan, method, captures));
   const formatOf = <S extends Subject>(all: readonly (S | undefined)[], box: 'sent' | 'emitted'): Format<S> => {
-    const subjects = all.filter((subject) => surveys.some((each) => each?.[box].has(subject!))) as S[];
+    const subjects = all.filter(
+      (subject, id) =>
+        surveys.some((each) => each?.[box].has(subject!)) || (box === 'sent' && plan.received?.includes(id)),
+    ) as S[];
     return { subjects, stride: Math.max(8, ...subjects.map(({ letterBytes }) => letterBytes)) };
   };
   const [mail, events] = [formatOf(plan.methods, 'sent'), formatOf(plan.events, 'emitted')];

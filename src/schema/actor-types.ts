@@ -1,5 +1,6 @@
 import type { KeyType, SizedFields, SizedType, Type, Value, Values } from './types.js';
 import type { Copied, Frozen, Refused, Synchronous } from './value-types.js';
+import type { WantedDevice } from './wanted-device.js';
 
 export interface Contract {
   /** An integer type, `dense(count)` or `text(maxBytes)`. */
@@ -61,6 +62,8 @@ export interface ImplementOptions<C extends Contract> {
   fastMath?: boolean;
   /** How many loop iterations one turn may run before it fails. The default is 10,000,000. */
   stepBudget?: number;
+  /** What a device must be, or should be, to host the type. */
+  device?: WantedDevice;
 }
 
 export type Handlers<C extends Contract> = {

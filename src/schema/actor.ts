@@ -4,6 +4,7 @@ import { checkContract, knownFields, type ActorShape } from './contract.js';
 import { describe } from './describe.js';
 import { GpuActorsError } from './errors.js';
 import { invalidSchema } from './shape.js';
+import { checkWantedDevice, type WantedDevice } from './wanted-device.js';
 
 /** A user's function. Only the compiler knows what it takes. */
 export type DeviceFunction = (...args: never[]) => unknown;
@@ -17,6 +18,7 @@ export interface Behaviour {
   readonly upgrade: DeviceFunction | undefined;
   readonly fastMath: boolean;
   readonly stepBudget: number;
+  readonly device: WantedDevice;
 }
 
 const DEFAULT_STEP_BUDGET = 10_000_000;
@@ -84,7 +86,8 @@ function checkBehaviour(shape: ActorShape, handlers: unknown, options: unknown):
     upgrade,
     fastMath = false,
     stepBudget = DEFAULT_STEP_BUDGET,
-  } = knownFields(options, ['init', 'upgrade', 'fastMath', 'stepBudget'], `The options of ${shape.name}`);
+    device,
+  } = knownFields(options, ['init', 'upgrade', 'fastMath', 'stepBudget', 'device'], `The options of ${shape.name}`);
   if (typeof fastMath !== 'boolean') {
     throw invalidSchema(`fastMath of ${shape.name} must be true or false, but is ${describe(fastMath)}.`);
   }
@@ -105,8 +108,20 @@ function checkBehaviour(shape: ActorShape, handlers: unknown, options: unknown):
     upgrade: upgrade === undefined ? undefined : requireSynchronous(upgrade, `${shape.name}.upgrade`),
     fastMath,
     stepBudget,
+    device: checkWantedDevice(device, shape.name),
   };
 }
+
+/** For a process that knows only a contract, and needs its layouts. */
+export const withoutHandlers = (actor: ActorShape): Behaviour => ({
+  actor,
+  handlers: [],
+  init: undefined,
+  upgrade: undefined,
+  fastMath: false,
+  stepBudget: 1,
+  device: {},
+});
 
 export function requireSynchronous(fn: unknown, what: string): DeviceFunction {
   if (typeof fn !== 'function') throw invalidSchema(`${what} must be a function, but is ${describe(fn)}.`);

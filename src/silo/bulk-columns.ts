@@ -31,13 +31,14 @@ interface Column {
 export class BulkColumns {
   readonly call: Pick<BulkCall, 'method' | 'rows' | 'keys' | 'args' | 'replies'>;
   readonly #values: () => unknown;
-  readonly #order: WorkOrder;
+  readonly #order: WorkOrder | undefined;
   readonly #label: string;
   readonly #loans: Disposable[] = [];
   /** The `dense` arguments in device arrays, whose values cannot be checked until they have been written. */
   readonly #unchecked: { scalar: ScalarShape; address: number; length: number; what: string }[] = [];
 
-  constructor(order: WorkOrder, method: Method, keys: unknown, args: unknown, output: unknown) {
+  /** With no `order`, all the columns must be on the host. */
+  constructor(order: WorkOrder | undefined, method: Method, keys: unknown, args: unknown, output: unknown) {
     this.#order = order;
     this.#label = method.label;
     try {
@@ -82,7 +83,7 @@ export class BulkColumns {
   async checkDeviceArrays(): Promise<void> {
     for (const { scalar, address, length, what } of this.#unchecked) {
       const values = this.#onHost(() => new Uint32Array(length));
-      await this.#order.run((queue) => queue.read(bytesOf(values), address));
+      await this.#order!.run((queue) => queue.read(bytesOf(values), address));
       requireBelowCount(scalar, values, what);
     }
   }
@@ -90,7 +91,7 @@ export class BulkColumns {
   #column(shape: Shape, given: unknown, name: string, output = false): Column {
     const what = `${this.#label}: ${name}`;
     if (given instanceof DeviceColumn) {
-      const loan = given.lend(this.#order, shape, what);
+      const loan = given.lend(this.#order!, shape, what);
       this.#loans.push(loan);
       return { parts: loan.addresses, rows: loan.rows };
     }

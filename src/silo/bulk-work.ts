@@ -46,6 +46,9 @@ async function runRowsOnce(engine: Engine, order: WorkOrder, call: BulkCall, onc
   return inRowOrder(outcome);
 }
 
+export const runBulkCall = (engine: Engine, order: WorkOrder, call: BulkCall, once?: Once): Promise<Failures> =>
+  once ? runRowsOnce(engine, order, { ...call, signal: neverAborted() }, once) : runRows(engine, call);
+
 /** One message for each row of `keys`. It throws at once if a column is wrong. */
 export function manyWork(
   engine: Engine,
@@ -65,9 +68,7 @@ export function manyWork(
     rows: columns.call.rows,
     prepare: () => written?.then(() => columns.checkDeviceArrays()),
     async run(now, signal) {
-      const outcome = await (once
-        ? runRowsOnce(engine, order, { ...columns.call, now, signal: neverAborted() }, once)
-        : runRows(engine, { ...columns.call, now, signal }));
+      const outcome = await runBulkCall(engine, order, { ...columns.call, now, signal }, once);
       return { values: columns.values, ...outcome };
     },
     release: () => columns.release(),

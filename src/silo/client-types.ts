@@ -2,6 +2,7 @@ import type { Device, DeviceName, Placed } from '../device/device-types.js';
 import type { Actor, Contract, Implementation, Returns } from '../schema/actor-types.js';
 import type { ArrowTable } from '../schema/arrow-column.js';
 import type { GpuActorsError } from '../schema/errors.js';
+import type { ClusterOptions } from './cluster-types.js';
 import type { Grain } from './grains/grain.js';
 import type {
   GrainCallOptions,
@@ -19,6 +20,12 @@ export interface SiloOptions extends GrainSiloOptions {
   // eslint-disable-next-line @typescript-eslint/no-explicit-any -- Each has its own contract, which handlers both take and give.
   actors: readonly (Implementation<any> | GrainClass)[];
   device?: DeviceName;
+  /** Several local devices, in place of `device`. The actors are split into shards, and the first is `silo.device`. */
+  devices?: readonly DeviceName[];
+  /** It is fixed once anything is stored. The default is 16 in a cluster, and otherwise one for each device. */
+  shards?: number;
+  /** With it, state lives in JetStream, and silos of the same cluster name share the actors. */
+  cluster?: ClusterOptions;
   /** For a GPU service. The default is GPU_ACTORS_TOKEN, and a local device ignores it. */
   token?: string;
   /** Where `random` starts from. The default is 0. */

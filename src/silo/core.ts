@@ -1,7 +1,7 @@
 import type { AnyBackend } from '../device/backend.js';
 import { ActorEngine, type MakeLanes } from '../engine/actor-engine.js';
 import type { CpuSettings } from '../engine/cpu/settings.js';
-import type { Engine } from '../engine/engine.js';
+import type { Border, Engine } from '../engine/engine.js';
 import type { GpuSettings } from '../engine/gpu/settings.js';
 import { makePlan, type Plan } from '../engine/plan.js';
 import { isShortage } from '../engine/store/slot-table.js';
@@ -29,12 +29,14 @@ export interface CoreSetting {
   /** It makes the actors durable, and is left open when they stop. */
   readonly store?: Store;
   readonly clock?: Clock;
+  /** It makes the engine a shard. */
+  readonly border?: Border;
 }
 
 /** Compiles the handlers, and recovers what the store holds. */
 export async function startCore(backend: AnyBackend, program: Program, setting: CoreSetting): Promise<Core> {
   const { behaviours, seed, limits } = program;
-  const { store, clock } = setting;
+  const { store, clock, border } = setting;
   const now = clock && (() => clock.now());
   const scheduler = new Scheduler({ ...QUEUE_LIMITS, ...setting.queue }, now);
   const consumers = new Consumers(scheduler);
@@ -44,10 +46,13 @@ export async function startCore(backend: AnyBackend, program: Program, setting: 
     const actors = behaviours.map(({ actor }) => actor);
     durability = await Durability.open(store, actors, { scheduler, consumers }, now ?? Date.now, setting.durability);
   }
-  const plan = makePlan(behaviours, seed, limits, roomFinder(backend, limits.deviceBytes), durability?.journal.pasts);
+  // A shard has few of a dense type's keys, and so keeps them in a table.
+  const fits = border ? () => false : roomFinder(backend, limits.deviceBytes);
+  const plan = { ...makePlan(behaviours, seed, limits, fits, durability?.journal.pasts), received: border && [] };
   const engine = await ActorEngine.start(backend, plan, {
     audience: durability ?? consumers,
     makeLanes: await lanesFor(backend, setting),
+    border,
     spillPath: store?.scratchPath,
   });
   try {

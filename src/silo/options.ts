@@ -23,7 +23,11 @@ function requireKnown(object: object, names: readonly string[], what: string): v
 export function checkSiloOptions(options: SiloOptions): Program {
   if (!Array.isArray(options?.actors))
     throw invalidArgument(`startSilo() got ${describe(options)}. Pass { actors: [Type.implement({…})] }.`);
-  requireKnown(options, ['actors', 'device', 'token', 'seed', 'storage', 'limits', 'grains'], 'startSilo()');
+  requireKnown(
+    options,
+    ['actors', 'device', 'devices', 'shards', 'cluster', 'token', 'seed', 'storage', 'limits', 'grains'],
+    'startSilo()',
+  );
   const { seed = 0, limits = {}, storage } = options;
   if (!Number.isSafeInteger(seed)) throw invalidArgument(`The seed is ${describe(seed)}. Pass a whole number.`);
   if (storage !== undefined && (typeof storage !== 'string' || storage === ''))

@@ -3,8 +3,8 @@ import type { TypePlan } from '../engine/plan.js';
 import type { Population } from '../engine/population.js';
 import { countActors } from '../engine/query/compact.js';
 import { findExtreme } from '../engine/query/extreme.js';
-import { selectActors } from '../engine/query/select.js';
-import { sumValues } from '../engine/query/sum.js';
+import { selectActors, type Selection } from '../engine/query/select.js';
+import { sumValues, valueOfSum, type ExactSum } from '../engine/query/sum.js';
 import { Survey, type QueryFunctions } from '../engine/query/survey.js';
 import type { Job } from '../engine/query/sweep.js';
 import type { DeviceFunction } from '../schema/actor.js';
@@ -18,7 +18,7 @@ import type { Queries } from './query-types.js';
 
 /** What queries need of a silo. */
 export interface QueryHost {
-  typeOf(actor: unknown): TypePlan;
+  readonly typeOf: (actor: unknown) => TypePlan;
   /** Runs `work` in call order, with nothing else running, and sees to the deadline. */
   inspect<T>(
     type: TypePlan,
@@ -31,48 +31,82 @@ export interface QueryHost {
 export type OptionName = 'where' | 'fields' | 'limit';
 export type QueryOptions = { [K in OptionName]?: unknown };
 
-/** Each method reads its arguments and takes its place in the order before it returns. */
-export function queriesOf(host: QueryHost, chunkRows?: number): Queries {
-  function begin(actor: unknown, name: string, given: unknown, allowed: readonly OptionName[]) {
-    const type = host.typeOf(actor);
-    const label = `${name}(${type.actor.name})`;
+/** A query whose arguments have been checked. */
+export interface Query {
+  readonly kind: keyof Queries;
+  readonly type: TypePlan;
+  readonly label: string;
+  readonly options: CallOptions | undefined;
+  readonly functions: QueryFunctions;
+  /** Only `scan` and `top` heed these. */
+  readonly fields: StructShape;
+  readonly limit: number;
+}
+
+/** What one engine gives, in a form that can be merged with others'. */
+export type Findings = Selection | ExactSum | number | bigint | undefined;
+
+export function findingsOf(
+  { kind, fields, limit }: Pick<Query, 'kind' | 'fields' | 'limit'>,
+  job: Job,
+): Promise<Findings> {
+  if (kind === 'count') return countActors(job);
+  if (kind === 'sum') return sumValues(job);
+  return kind === 'min' || kind === 'max' ? findExtreme(job, kind) : selectActors(job, limit, fields);
+}
+
+/** The queries of a silo with one engine. */
+export const queriesOf = (host: QueryHost, chunkRows?: number): Queries =>
+  queryMethods(host.typeOf, (query) => {
+    const { type, label, options, functions } = query;
+    const survey = new Survey(type, label, functions);
+    return host.inspect(type, label, options, (population, signal) =>
+      findingsOf(query, { population, survey, signal, chunkRows }),
+    );
+  });
+
+/** Each method reads its arguments and calls `ask` before it returns. */
+export function queryMethods(typeOf: QueryHost['typeOf'], ask: (query: Query) => Promise<Findings>): Queries {
+  function begin(actor: unknown, kind: Query['kind'], given: unknown, allowed: readonly OptionName[]) {
+    const type = typeOf(actor);
+    const label = `${kind}(${type.actor.name})`;
     const call = given === undefined ? undefined : checkOptions(given, label, allowed);
     const options = (given ?? {}) as QueryOptions;
-    const run = <T>(functions: QueryFunctions, work: (job: Job) => Promise<T>): Promise<T> => {
-      const survey = new Survey(type, label, functions);
-      return host.inspect(type, label, call, (population, signal) => work({ population, survey, signal, chunkRows }));
-    };
-    return { type, label, options, run };
+    const fields = fieldsOf(type, options.fields, label);
+    const run = (functions: QueryFunctions, limit = Infinity): Promise<Findings> =>
+      ask({ kind, type, label, options: call, functions, fields, limit });
+    const columnsOf = ({ keys, state }: Selection) => ({
+      keys: assembleColumn(type.actor.key, [keys]),
+      state: assembleColumn(fields, state),
+    });
+    return { label, options, run, columnsOf };
   }
 
-  const reduction =
-    (name: string, work: (job: Job) => Promise<unknown>) => async (actor: unknown, of: unknown, given?: unknown) => {
-      const { label, options, run } = begin(actor, name, given, ['where']);
-      return run({ where: whereOf(options.where, label), value: functionOf(of, label, 'of') }, work);
-    };
+  async function reduce(kind: Query['kind'], actor: unknown, of: unknown, given: unknown): Promise<Findings> {
+    const { label, options, run } = begin(actor, kind, given, ['where']);
+    return run({ where: whereOf(options.where, label), value: functionOf(of, label, 'of') });
+  }
 
   return {
     async scan(actor: unknown, where?: unknown, given?: unknown) {
-      const { type, label, options, run } = begin(actor, 'scan', given, ['fields', 'limit']);
-      const fields = fieldsOf(type, options.fields, label);
+      const { label, options, run, columnsOf } = begin(actor, 'scan', given, ['fields', 'limit']);
       const limit = options.limit === undefined ? Infinity : limitOf(options.limit, label, 'limit');
-      const { keys, state } = await run({ where: whereOf(where, label) }, (job) => selectActors(job, limit, fields));
-      return { keys: assembleColumn(type.actor.key, [keys]), state: assembleColumn(fields, state) };
+      return columnsOf((await run({ where: whereOf(where, label) }, limit)) as Selection);
     },
     async count(actor: unknown, where?: unknown, given?: unknown) {
       const { label, run } = begin(actor, 'count', given, []);
-      return run({ where: whereOf(where, label) }, countActors);
+      return run({ where: whereOf(where, label) });
     },
-    sum: reduction('sum', sumValues),
-    min: reduction('min', (job) => findExtreme(job, 'min')),
-    max: reduction('max', (job) => findExtreme(job, 'max')),
+    sum: async (actor: unknown, of: unknown, given?: unknown) =>
+      valueOfSum((await reduce('sum', actor, of, given)) as ExactSum),
+    min: (actor: unknown, of: unknown, given?: unknown) => reduce('min', actor, of, given),
+    max: (actor: unknown, of: unknown, given?: unknown) => reduce('max', actor, of, given),
     async top(actor: unknown, k: unknown, by: unknown, given?: unknown) {
-      const { type, label, options, run } = begin(actor, 'top', given, ['where', 'fields']);
-      const fields = fieldsOf(type, options.fields, label);
+      const { label, options, run, columnsOf } = begin(actor, 'top', given, ['where', 'fields']);
       const limit = limitOf(k, label, 'k');
       const functions = { where: whereOf(options.where, label), value: functionOf(by, label, 'by') };
-      const { keys, values, state } = await run(functions, (job) => selectActors(job, limit, fields));
-      return { keys: assembleColumn(type.actor.key, [keys]), values, state: assembleColumn(fields, state) };
+      const selection = (await run(functions, limit)) as Selection;
+      return { ...columnsOf(selection), values: selection.values };
     },
   } as Queries;
 }
@@ -94,7 +128,7 @@ function limitOf(value: unknown, label: string, name: string): number {
   throw invalidArgument(`${label}: ${name} is ${describe(value)}. Pass a whole number from 0 up, or Infinity.`);
 }
 
-function fieldsOf({ actor: { state } }: TypePlan, names: unknown, label: string): StructShape {
+export function fieldsOf({ actor: { state } }: TypePlan, names: unknown, label: string): StructShape {
   if (names === undefined) return state;
   const refuse = (problem: string): never => {
     throw invalidArgument(

@@ -1,8 +1,11 @@
 import type { AnyBackend } from '../device/backend.js';
+import { descriptions } from '../device/device.js';
 import { openBackend } from '../device/open.js';
 import { WorkOrder } from '../device/work-order.js';
 import type { Engine } from '../engine/engine.js';
-import type { Store } from '../storage/store.js';
+import { requireSuitable } from '../schema/wanted-device.js';
+import { incompatible } from '../storage/errors.js';
+import { SHARD_COUNT_KEY, type Store } from '../storage/store.js';
 import type { Silo, SiloOptions } from './client-types.js';
 import { startCore, type CoreSetting } from './core.js';
 import { Grains } from './grains/hosting.js';
@@ -31,8 +34,11 @@ export async function startWith(options: SiloOptions, internals: Internals): Pro
   const { backend, reason } = await openBackend(options.device);
   let [folder, silo]: [Store?, LocalSilo?] = [];
   try {
+    for (const { actor, device } of program.behaviours) requireSuitable(actor.name, device, descriptions.get(backend)!);
     if (options.storage) folder = await (await import('../storage/lmdb/lmdb-store.js')).openLmdbStore(options.storage);
     const store = internals.store ?? folder;
+    if (await folder?.get(SHARD_COUNT_KEY))
+      throw incompatible('The storage is split into shards. Open it with startSilo({ devices }), even for one device.');
     const core = await startCore(backend, program, { ...internals, store });
     const engine = internals.wrap?.(core.engine, backend) ?? core.engine;
     silo = new LocalSilo({ ...core, engine, order: new WorkOrder(backend), grains, folder }, reason);

@@ -15,6 +15,9 @@ export interface StoreEntry {
 /** The version of what is stored: see docs/storage-format.md. */
 export const FORMAT_VERSION = 1;
 
+/** A store has it if its actors are split into shards, each under `['shard', number]`. */
+export const SHARD_COUNT_KEY: StoreKey = ['shards'];
+
 /** The most bytes that a key's parts may take together, as UTF-8 with 9 for each number. */
 export const MAX_KEY_BYTES = 1500;
 

@@ -120,6 +120,8 @@ export function openMailbox(wiring: Wiring, mailbox: Mailbox, now: number) {
       if (ledger.cursor === ledger.count) {
         const { posted } = ledger;
         if (posted === 0) return STATUS.done;
+        // A shard's letters go through the host, which takes out those for other shards.
+        if (wiring.plan.received) return STATUS.betweenRounds;
         if (posted > pace.smallRound || posted > limits.sends - ledger.sends || ledger.rounds >= limits.rounds)
           return STATUS.betweenRounds;
         Object.assign(ledger, {

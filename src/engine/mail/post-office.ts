@@ -133,6 +133,14 @@ export class PostOffice implements Disposable {
     }
   }
 
+  /** Posts letters from elsewhere, when there are no others. */
+  async accept(letters: Uint8Array): Promise<void> {
+    const count = letters.length / this.#wiring.mail.stride;
+    await this.#reserveMail(count, 0);
+    await this.#bench.write(this.letterAddress('next', 0), letters);
+    this.ledger.posted = count;
+  }
+
   endRound(): void {
     for (const memory of this.#outgrown.splice(0)) memory.free();
   }

@@ -4,6 +4,7 @@ import { decoderOf } from '../../schema/codec.js';
 import { GpuActorsError } from '../../schema/errors.js';
 import { drainRoutine, KEPT_DEAD_LETTERS, STATUS, type Pace } from '../code/mailbox.js';
 import { mailSource } from '../code/row-source.js';
+import type { Spent } from '../engine.js';
 import { OBSTACLE } from '../obstacle.js';
 import type { Parts } from '../parts.js';
 import { undoBytesOf, type Method } from '../plan.js';
@@ -100,15 +101,19 @@ export class Rounds implements Disposable {
       aftermath.excess ??= error;
       await this.#bury(post.letterAddress('next', count), ledger.posted - count, error, aftermath);
     }
-    Object.assign(ledger, {
-      side: 1 - ledger.side,
-      cursor: 0,
-      count,
-      posted: 0,
-      rounds: ledger.rounds + 1,
-      sends: ledger.sends + count,
-    });
-    return count > 0;
+    const spent = { rounds: ledger.rounds + 1, sends: ledger.sends + count };
+    const staying = this.#parts.border && count > 0 ? await this.#passBorder(count, spent) : count;
+    Object.assign(ledger, { side: 1 - ledger.side, cursor: 0, count: staying, posted: 0, ...spent });
+    return staying > 0;
+  }
+
+  async #passBorder(count: number, spent: Spent): Promise<number> {
+    const { post, bench, wiring, border } = this.#parts;
+    const address = post.letterAddress('next', 0);
+    const letters = await bench.read(address, count * wiring.mail.stride);
+    const bytes = border!.sort(wiring.mail, letters, spent);
+    if (bytes > 0 && bytes < letters.length) await bench.write(address, letters.subarray(0, bytes));
+    return bytes / wiring.mail.stride;
   }
 
   async #runAsRows(now: number, signal: AbortSignal, aftermath: Aftermath): Promise<void> {

@@ -1,6 +1,7 @@
 import { Captures } from '../../compiler/source/closure.js';
 import { toPortable } from '../../compiler/source/portable/export.js';
 import type { Portable } from '../../compiler/source/portable/form.js';
+import { withoutHandlers } from '../../schema/actor.js';
 import type { ActorShape } from '../../schema/contract.js';
 import { outlinePlan } from '../plan.js';
 import { Survey, type QueryFunctions } from './survey.js';
@@ -8,7 +9,6 @@ import { Survey, type QueryFunctions } from './survey.js';
 /** A query's `where` and `value`, in that order, for another process. It throws if they do not compile. */
 export function portableQuery(actor: ActorShape, label: string, { where, value }: QueryFunctions): Portable {
   const captures = new Captures();
-  const behaviour = { actor, handlers: [], init: undefined, upgrade: undefined, fastMath: false, stepBudget: 1 };
-  new Survey(outlinePlan([behaviour]).types[0], label, { where, value, captures });
+  new Survey(outlinePlan([withoutHandlers(actor)]).types[0], label, { where, value, captures });
   return toPortable([where, value], captures);
 }

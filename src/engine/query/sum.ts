@@ -85,16 +85,34 @@ function rounded(units: bigint): number {
   return Number(inexact ? kept | 1n : kept) * 2 ** (dropped - 1074);
 }
 
-export function sumValues(job: Job): Promise<number | bigint> {
+/** A sum before its one rounding, so that sums over parts of the actors can still be added. */
+export interface ExactSum {
+  readonly holdsBigints: boolean;
+  readonly units: bigint;
+  /** The sum of the values that are not finite, or 0. */
+  readonly beyond: number;
+}
+
+export const addSums = (a: ExactSum, b: ExactSum): ExactSum => ({
+  ...a,
+  units: a.units + b.units,
+  beyond: a.beyond + b.beyond,
+});
+
+export const valueOfSum = ({ holdsBigints, units, beyond }: ExactSum): number | bigint =>
+  holdsBigints ? units : beyond === 0 ? rounded(units) : beyond;
+
+export function sumValues(job: Job): Promise<ExactSum> {
   return Workspace.of(job.population.order.backend).use(async () => {
     const totals = new Array<bigint>(BINS).fill(0n);
     await sweep(job, async (chunk) => {
       const bins = await chunk.summarise(routine(), new BigInt64Array(BINS));
       bins.forEach((units, bin) => (totals[bin] += units));
     });
-    const exact = totals.slice(0, FINITE_BINS).reduceRight((higher, units) => (higher << 32n) + units);
-    if (job.survey.holdsBigints) return exact;
-    const notFinite = [Infinity, -Infinity, NaN].filter((_, i) => totals[FINITE_BINS + i] > 0n);
-    return notFinite.length > 0 ? notFinite.reduce((a, b) => a + b) : rounded(exact);
+    return {
+      holdsBigints: job.survey.holdsBigints,
+      units: totals.slice(0, FINITE_BINS).reduceRight((higher, units) => (higher << 32n) + units),
+      beyond: [Infinity, -Infinity, NaN].filter((_, i) => totals[FINITE_BINS + i] > 0n).reduce((a, b) => a + b, 0),
+    };
   });
 }

@@ -1,4 +1,5 @@
 import { GpuActorsError } from '../../schema/errors.js';
+import type { StoreWrite } from '../../storage/store.js';
 import { nextId, type Call } from './call.js';
 import { commitError } from './checks.js';
 import { copy } from './copy.js';
@@ -6,6 +7,16 @@ import type { Host } from './host.js';
 import type { Mailbox } from './mailbox.js';
 import type { Heritage, Origin, TransactionTag } from './reference.js';
 import type { RequestContext } from './types.js';
+
+export const metAnother = (): Error =>
+  new GpuActorsError('TRANSACTION_ABORTED', 'This transaction met another, and will be run again.');
+
+export const rolledBack = (cause: unknown): Error =>
+  new GpuActorsError(
+    'TRANSACTION_ABORTED',
+    'This transaction was rolled back, for the reason in `cause`. One call that fails ends it, even if the error is caught.',
+    { cause },
+  );
 
 /** One run of a transaction's work. It holds each grain that it calls until it has committed or been rolled back. */
 export class Attempt implements Heritage, Origin {
@@ -27,12 +38,12 @@ export class Attempt implements Heritage, Origin {
   readonly #before = new Map<Mailbox, unknown>();
   #whenAnswered: (() => void) | undefined;
 
-  constructor(host: Host, age: number, request: RequestContext, callerId: number) {
+  constructor(host: Host, age: number, request: RequestContext, callerId: number, arrival = age) {
     this.#host = host;
     this.age = age;
     this.request = request;
     this.callerId = callerId;
-    this.transaction = { id: this.id, age };
+    this.transaction = { id: this.id, age, arrival };
   }
 
   get ended(): boolean {
@@ -69,7 +80,7 @@ export class Attempt implements Heritage, Origin {
   yield(): void {
     if (this.ended) return;
     this.yielded = true;
-    this.abort(new GpuActorsError('TRANSACTION_ABORTED', 'This transaction met another, and will be run again.'));
+    this.abort(metAnother());
   }
 
   abort(error: unknown): void {
@@ -83,11 +94,7 @@ export class Attempt implements Heritage, Origin {
 
   refusal(): Error {
     if (this.yielded) return this.failure!.error as Error;
-    return new GpuActorsError(
-      'TRANSACTION_ABORTED',
-      'This transaction was rolled back, for the reason in `cause`. One call that fails ends it, even if the error is caught.',
-      { cause: this.failure?.error },
-    );
+    return rolledBack(this.failure?.error);
   }
 
   /** A grain cannot be rolled back under a method that is still running. */
@@ -101,8 +108,11 @@ export class Attempt implements Heritage, Origin {
     this.#host.dispatcher.schedule(mailbox);
   }
 
-  /** All the states go to the store in one commit, so a crash leaves all of them or none. */
-  async commit(): Promise<void> {
+  /**
+   * All the states go to the store in one commit, so a crash leaves all of them or none. `send` may take them there by
+   * a longer way, and gives whether it did.
+   */
+  async commit(send?: (writes: StoreWrite[]) => Promise<boolean>): Promise<void> {
     while (!this.ended && this.#unanswered.size > 0) await new Promise<void>((wake) => (this.#whenAnswered = wake));
     if (this.ended) throw this.refusal();
     this.phase = 'committing';
@@ -115,7 +125,9 @@ export class Attempt implements Heritage, Origin {
         await activations[0].saved.requireCurrent();
       }
       sent = true;
-      if (writes.length > 0) await this.#host.store.commit(writes);
+      if (send) sent = await send(writes);
+      else if (writes.length > 0) await this.#host.store.commit(writes);
+      if (!sent) throw this.refusal();
       states.forEach((state, i) => state.written(writes[i]));
       this.phase = 'committed';
     } catch (error) {

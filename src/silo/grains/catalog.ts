@@ -3,7 +3,7 @@ import { keepShapeOf } from '../hot-path.js';
 import { requireGrainClass } from './checks.js';
 import type { GrainTypes } from './encoding.js';
 import { GrainType, type Method } from './grain-type.js';
-import type { Host } from './host.js';
+import type { Abroad, Host } from './host.js';
 import { GrainReference, KEY, OPTIONS, ORIGIN, TYPE_ID, unhostedReference, type ReferenceClass } from './reference.js';
 import type { CallFilter, GrainCall } from './types.js';
 
@@ -12,15 +12,17 @@ export class Catalog implements GrainTypes {
   readonly types = new Map<string, GrainType>();
   readonly #byId = new Map<string, ReferenceClass>();
   readonly #byClass = new Map<unknown, ReferenceClass>();
+  readonly #abroad: Abroad | undefined;
 
   constructor(host: Host, classes: readonly unknown[]) {
+    this.#abroad = host.abroad;
     const { idleMs, filters } = host.settings;
     for (const each of classes) {
       const type = new GrainType(each, idleMs);
       if (this.types.has(type.id))
         throw invalidArgument(`Two of the grain classes have the id ${type.id}. Give each an id of its own.`);
       if (filters.length > 0) type.methods.forEach((method, name) => type.methods.set(name, filtered(method, filters)));
-      const Reference = hostedReference(host, type);
+      const Reference = host.abroad?.referenceClass(type.id) ?? hostedReference(host, type);
       this.types.set(type.id, type);
       this.#byId.set(type.id, Reference);
       this.#byClass.set(each, Reference);
@@ -28,7 +30,7 @@ export class Catalog implements GrainTypes {
   }
 
   referenceClass(typeId: string): ReferenceClass {
-    return this.#byId.get(typeId) ?? unhostedReference(typeId);
+    return this.#byId.get(typeId) ?? this.#abroad?.referenceClass(typeId) ?? unhostedReference(typeId);
   }
 
   /** A class stands for whichever hosted class has its id, so a caller can know only a base class. */
@@ -36,6 +38,9 @@ export class Catalog implements GrainTypes {
     return this.#byClass.get(type) ?? this.referenceClass(requireGrainClass(type).id);
   }
 }
+
+export const notAsync = ({ id }: GrainType, name: string): Error =>
+  invalidArgument(`${id}.${name}() is not async, so only the grain itself can call it. Declare it async.`);
 
 function hostedReference(host: Host, type: GrainType): ReferenceClass {
   class Reference extends GrainReference {}
@@ -48,8 +53,7 @@ function hostedReference(host: Host, type: GrainType): ReferenceClass {
     });
   }
   for (const name of type.helpers) {
-    const message = `${type.id}.${name}() is not async, so only the grain itself can call it. Declare it async.`;
-    define(name, () => Promise.reject(invalidArgument(message)));
+    define(name, () => Promise.reject(notAsync(type, name)));
   }
   keepShapeOf(new Reference('', undefined, undefined));
   return Reference;

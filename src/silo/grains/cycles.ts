@@ -9,11 +9,11 @@ import { Mailbox } from './mailbox.js';
  * A running call or a transaction waits for the calls that it has made. A call that has not begun waits for its mailbox.
  * A mailbox waits for its running calls, and for the transaction that holds it.
  */
-type Waiter = Call | Attempt | Mailbox;
+export type Waiter = Call | Attempt | Mailbox;
 
 /** Ends each wait that could never end. Calls made after `madeByMs` have not waited long enough to be counted. */
 export function breakCycles(host: Host, madeByMs: number): void {
-  for (const cycle of findCycles(graphOf(host, madeByMs))) {
+  for (const cycle of findCycles(withoutWorkingPools(graphOf(host, madeByMs), isPool))) {
     const waiting = cycle.filter((waiter): waiter is Call => waiter instanceof Call && !waiter.activation);
     // Breaking an earlier cycle may have broken this one.
     if (waiting.length === 0 || cycle.some((waiter) => !(waiter instanceof Mailbox) && waiter.ended)) continue;
@@ -24,14 +24,20 @@ export function breakCycles(host: Host, madeByMs: number): void {
     if (holder) holder.yield();
     else {
       const last = waiting.reduce((a, b) => (a.id > b.id ? a : b));
-      host.watchdog.giveUp(last, cycleError(last, cycle));
+      const calls = cycle.filter((waiter) => waiter instanceof Call);
+      host.watchdog.giveUp(last, cycleError(calls.map(nameOfCall), calls.indexOf(last)));
     }
   }
 }
 
-function graphOf(host: Host, madeByMs: number): Map<Waiter, Waiter[]> {
-  const graph = new Map<Waiter, Waiter[]>();
-  const link = (from: Waiter | undefined, to: Waiter): void => {
+/** `foreignCallerOf` gives what stands for a caller that this host does not have. */
+export function graphOf<Foreign = never>(
+  host: Host,
+  madeByMs: number,
+  foreignCallerOf?: (call: Call) => Foreign | undefined,
+): Map<Waiter | Foreign, Waiter[]> {
+  const graph = new Map<Waiter | Foreign, Waiter[]>();
+  const link = (from: Waiter | Foreign | undefined, to: Waiter): void => {
     if (from && !graph.get(from)?.push(to)) graph.set(from, [to]);
   };
   const calls = host.watchdog.calls();
@@ -43,7 +49,7 @@ function graphOf(host: Host, madeByMs: number): Map<Waiter, Waiter[]> {
   }
   for (const call of calls) {
     const mailbox = call.mailbox!;
-    const caller = call.abandoned ? undefined : callers.get(call.callerId);
+    const caller = call.abandoned ? undefined : (callers.get(call.callerId) ?? foreignCallerOf?.(call));
     if (call.activation) {
       link(mailbox, call);
       link(caller, call);
@@ -54,14 +60,15 @@ function graphOf(host: Host, madeByMs: number): Map<Waiter, Waiter[]> {
       else for (const running of mailbox.activations[0].running) link(call, running);
     }
   }
-  return withoutWorkingPools(graph);
+  return graph;
 }
 
+export const isPool = (waiter: Waiter): boolean => waiter instanceof Mailbox && waiter.type.poolSize > 1;
+
 /** A pool is stuck only if all its workers are, so one that has a worker who will finish waits for nothing. */
-function withoutWorkingPools(graph: Map<Waiter, Waiter[]>): Map<Waiter, Waiter[]> {
-  const isPool = (waiter: Waiter): boolean => waiter instanceof Mailbox && waiter.type.poolSize > 1;
-  const unfinished = new Map<Waiter, number>();
-  const waitersOf = new Map<Waiter, Waiter[]>();
+export function withoutWorkingPools<T>(graph: Map<T, T[]>, isPool: (waiter: T) => boolean): Map<T, T[]> {
+  const unfinished = new Map<T, number>();
+  const waitersOf = new Map<T, T[]>();
   for (const [from, targets] of graph) {
     unfinished.set(from, isPool(from) ? 1 : targets.length);
     for (const to of targets) if (!waitersOf.get(to)?.push(from)) waitersOf.set(to, [from]);
@@ -78,8 +85,8 @@ function withoutWorkingPools(graph: Map<Waiter, Waiter[]>): Map<Waiter, Waiter[]
 }
 
 /** A depth-first search with a stack of its own, since chains of calls can be long. */
-function* findCycles(graph: Map<Waiter, Waiter[]>): Generator<Waiter[]> {
-  const seen = new Set<Waiter>();
+export function* findCycles<T>(graph: Map<T, T[]>): Generator<T[]> {
+  const seen = new Set<T>();
   for (const root of graph.keys()) {
     if (seen.has(root)) continue;
     seen.add(root);
@@ -97,12 +104,11 @@ function* findCycles(graph: Map<Waiter, Waiter[]>): Generator<Waiter[]> {
   }
 }
 
-function cycleError(victim: Call, cycle: readonly Waiter[]): Error {
-  const calls = cycle.filter((waiter) => waiter instanceof Call);
-  const after = calls.indexOf(victim) + 1;
-  const names = [...calls.slice(after), ...calls.slice(0, after)].map(
-    ({ type, key, method }) => `${type.id}(${describe(key)}).${method.name}()`,
-  );
+export const nameOfCall = ({ type, key, method }: Call): string => `${type.id}(${describe(key)}).${method.name}()`;
+
+/** `victim` is the position among a cycle's calls of the one that is not run. */
+export function cycleError(calls: readonly string[], victim: number): Error {
+  const names = [...calls.slice(victim + 1), ...calls.slice(0, victim + 1)];
   if (names.length > 12) names.splice(6, names.length - 12, '…');
   return new GpuActorsError(
     'CALL_CYCLE',

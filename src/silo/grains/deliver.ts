@@ -7,6 +7,15 @@ import type { Host } from './host.js';
  */
 export async function deliver(host: Host, call: Call, receipt?: Receipt): Promise<boolean> {
   const report = (error: unknown): void => host.report(error, call, call.method.name);
+  // A host that has been replaced may not know it yet, and its successor makes the same calls.
+  if (
+    host.abroad &&
+    !(await host.abroad.confirm().then(
+      () => !host.stopping,
+      () => false,
+    ))
+  )
+    return false;
   let taken = false;
   call.receipt = receipt && {
     writes: () => (taken ? [] : receipt.writes()),

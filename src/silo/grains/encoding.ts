@@ -1,5 +1,6 @@
 import { Deserializer, Serializer } from 'node:v8';
 import { GpuActorsError } from '../../schema/errors.js';
+import { defineShape, isShape, type Shape } from '../../schema/shape.js';
 import { incompatible } from '../../storage/errors.js';
 import { Copier, fillError, type ErrorKind } from './copy.js';
 import { KEY, ORIGIN, TYPE_ID, type GrainReference, type Origin, type ReferenceClass } from './reference.js';
@@ -10,11 +11,19 @@ const FORMAT = 1;
 /** What V8 cannot write itself stands in the value as a blank, and is listed with what makes it whole again. */
 type Repair =
   | [blank: object, kind: 'reference', typeId: string, key: unknown]
-  | [blank: object, kind: 'buffer']
+  | [blank: object, kind: 'buffer' | 'type']
   | [blank: Error, kind: 'error', errorKind: ErrorKind, fields: Record<string, unknown>];
 
 class Lowerer extends Copier {
   readonly repairs: Repair[] = [];
+
+  /** Whether data types stay what they are, as they do for a method that borrows. */
+  keepsTypes = false;
+
+  override copy(value: unknown, depth?: number): unknown {
+    const copy = super.copy(value, depth);
+    return this.keepsTypes && isShape(value) ? this.#list([copy as object, 'type']) : copy;
+  }
 
   protected override reference(reference: GrainReference): object {
     return this.#list([{}, 'reference', reference[TYPE_ID], this.copy(reference[KEY])]);
@@ -36,8 +45,9 @@ class Lowerer extends Copier {
 }
 
 /** Takes exactly the values that `copy` takes. `what` names the value in an error. */
-export function encode(value: unknown, what: string): Uint8Array {
+export function encode(value: unknown, what: string, keepsTypes = false): Uint8Array {
   const lowerer = new Lowerer(what, undefined);
+  lowerer.keepsTypes = keepsTypes;
   const serializer = new Serializer();
   serializer.writeRawBytes(Uint8Array.of(FORMAT));
   serializer.writeHeader();
@@ -58,11 +68,11 @@ export function decode(bytes: Uint8Array, what: string, types: GrainTypes, holde
     const [value, repairs] = deserializer.readValue() as [unknown, Repair[]];
     for (const repair of repairs) {
       if (repair[1] === 'error') fillError(repair[0], repair[2], repair[3]);
-      else if (repair[1] === 'buffer') Object.setPrototypeOf(repair[0], Buffer.prototype);
-      else {
+      else if (repair[1] === 'reference') {
         Object.setPrototypeOf(repair[0], types.referenceClass(repair[2]).prototype);
         Object.assign(repair[0], { [KEY]: repair[3], [ORIGIN]: holder });
-      }
+      } else if (repair[1] === 'buffer') Object.setPrototypeOf(repair[0], Buffer.prototype);
+      else defineShape(repair[0] as Shape);
     }
     return value;
   } catch (cause) {

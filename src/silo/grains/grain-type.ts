@@ -2,6 +2,7 @@ import { availableParallelism } from 'node:os';
 import { types } from 'node:util';
 import { describe } from '../../schema/describe.js';
 import { GpuActorsError } from '../../schema/errors.js';
+import { checkWantedDevice, type WantedDevice } from '../../schema/wanted-device.js';
 import type { Call } from './call.js';
 import {
   AMOUNT,
@@ -12,7 +13,6 @@ import {
   requireGrainClass,
   requireName,
   requireOptions,
-  TEXT,
   type Rule,
 } from './checks.js';
 import { Grain, type Innards } from './grain.js';
@@ -48,12 +48,6 @@ const RULES: Record<keyof GrainOptions, Rule> = {
   mailbox: COUNT,
 };
 
-const DEVICE_RULES = {
-  kind: [(value) => value === 'gpu' || value === 'cpu', "'gpu' or 'cpu'"] satisfies Rule,
-  backend: TEXT,
-  memoryBytes: COUNT,
-};
-
 const invalidClass = (message: string): Error => new GpuActorsError('INVALID_SCHEMA', message);
 
 /** A hosted class, and its grains. */
@@ -61,6 +55,7 @@ export class GrainType {
   readonly id: string;
   readonly class: GrainClass;
   readonly options: GrainOptions;
+  readonly device: WantedDevice;
   readonly version: number;
   readonly idleMs: number;
   readonly mailboxLimit: number;
@@ -78,7 +73,7 @@ export class GrainType {
     this.id = requireName(this.class.id, `The id of ${this.class.name}`);
     const given = (type as { options?: unknown }).options ?? {};
     const options = (this.options = requireOptions<GrainOptions>(given, this.id, RULES, 'INVALID_SCHEMA'));
-    requireOptions(options.device ?? {}, `${this.id}'s device`, DEVICE_RULES, 'INVALID_SCHEMA');
+    this.device = checkWantedDevice(options.device, this.id);
     this.version = options.version ?? 1;
     this.idleMs = options.idleMs ?? defaultIdleMs;
     this.mailboxLimit = options.mailbox ?? 100_000;

@@ -6,7 +6,7 @@ import type { Silo } from '../client-types.js';
 import { expiryError } from '../deadline.js';
 import { latest, pendingPromise } from '../hot-path.js';
 import type { EventStream } from '../streams/stream.js';
-import { Streams } from '../streams/streams.js';
+import { Streams, type StreamAccess } from '../streams/streams.js';
 import { Subscriptions } from '../streams/subscriptions.js';
 import { Call, NO_REQUEST, type Receipt } from './call.js';
 import { Catalog } from './catalog.js';
@@ -18,7 +18,7 @@ import { deliver } from './deliver.js';
 import { Dispatcher } from './dispatcher.js';
 import type { GrainType, Method } from './grain-type.js';
 import { Mailbox } from './mailbox.js';
-import type { Heritage, Origin } from './reference.js';
+import type { Heritage, Origin, ReferenceClass } from './reference.js';
 import { Reminders } from './reminders.js';
 import type { Settings } from './settings.js';
 import { Transactions } from './transactions.js';
@@ -29,7 +29,16 @@ const MAX_CALLS = 1_000_000;
 /** Once the silo is stopping, a chain of calls can grow by this many, and deactivation can wake grains this many times. */
 const MAX_LATENESS = 100;
 const MAX_STOP_ROUNDS = 8;
-const CALL_RULES = { timeoutMs: TIMEOUT, signal: SIGNAL, request: OBJECT, detached: FLAG };
+export const CALL_RULES = { timeoutMs: TIMEOUT, signal: SIGNAL, request: OBJECT, detached: FLAG };
+
+/** What a host that has only some of the grains needs of the cluster around it. */
+export interface Abroad {
+  readonly streams: StreamAccess;
+  /** Every reference is one of these, even to a grain that is here. */
+  referenceClass(typeId: string): ReferenceClass;
+  /** Settles once it is sure that no other host had taken over when it was called. */
+  confirm(): Promise<void>;
+}
 
 export interface HostParts {
   readonly store: Store;
@@ -39,6 +48,7 @@ export interface HostParts {
   readonly settings: Settings;
   readonly siloSeenBy: (origin: Origin) => Silo;
   readonly eventsOf: (actor: string, event: string) => EventStream;
+  readonly abroad?: Abroad;
 }
 
 export function requestOf(sender: Heritage | undefined, added: RequestContext | undefined): RequestContext {
@@ -55,6 +65,7 @@ export class Host implements HostParts {
   readonly settings: Settings;
   readonly siloSeenBy: HostParts['siloSeenBy'];
   readonly eventsOf: HostParts['eventsOf'];
+  readonly abroad: Abroad | undefined;
   readonly catalog: Catalog;
   readonly streams = new Streams(this);
   readonly subscriptions = new Subscriptions(this);
@@ -76,6 +87,7 @@ export class Host implements HostParts {
     this.settings = parts.settings;
     this.siloSeenBy = parts.siloSeenBy;
     this.eventsOf = parts.eventsOf;
+    this.abroad = parts.abroad;
     this.catalog = new Catalog(this, classes);
   }
 
@@ -190,7 +202,7 @@ export class Host implements HostParts {
   }
 }
 
-function keyOf(key: unknown, type: GrainType): string {
+export function keyOf(key: unknown, type: { readonly id: string }): string {
   if (typeof key === 'string') return key;
   throw invalidArgument(`The key of a ${type.id} is ${describe(key)}. Pass a string or a finite number.`);
 }

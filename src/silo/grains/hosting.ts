@@ -2,10 +2,10 @@ import { actorShapeOf } from '../../schema/actor.js';
 import { requireEvent } from '../../schema/contract.js';
 import type { Store } from '../../storage/store.js';
 import type { Silo, SiloOptions } from '../client-types.js';
-import { EventStream, NamedStream, type EventSources, type WithHost } from '../streams/stream.js';
+import { EventStream, NamedStream, type EventSources, type WithStreams } from '../streams/stream.js';
 import { requireGrainClass, stopped } from './checks.js';
 import type { Clock } from './clock.js';
-import type { Host } from './host.js';
+import type { Abroad, Host } from './host.js';
 import { unhostedReference, type Origin } from './reference.js';
 
 export interface Surroundings {
@@ -14,10 +14,32 @@ export interface Surroundings {
   /** The silo's durable store, which its owner closes after `stop`. With none, everything is kept in memory. */
   readonly store?: Store;
   readonly clock?: Clock;
+  readonly abroad?: Abroad;
+}
+
+/** How a silo or a client reaches grains, streams and transactions. `origin` is the grain or transaction that asks. */
+export interface GrainAccess {
+  get(type: unknown, key: unknown, options: unknown, origin?: Origin): object;
+  stream(args: unknown[], origin?: Origin): object;
+  transaction(args: unknown[], origin?: Origin): Promise<unknown>;
+  /** Finishes what has been asked for. It never rejects, and gives nothing if there is nothing to wait for. */
+  stop(): Promise<void> | undefined;
+  /** Makes `stop` give up on whatever is left. */
+  cutOff(): void;
+}
+
+export function streamOf(
+  [name, event]: unknown[],
+  withStreams: WithStreams,
+  events: EventSources,
+  origin?: Origin,
+): object {
+  if (event === undefined) return new NamedStream(name, withStreams, origin);
+  return new EventStream(name, requireEvent(actorShapeOf(name), event), events);
 }
 
 /** All that a silo knows of its grains, streams and transactions. With no grains, their code loads at its first use. */
-export class Grains {
+export class Grains implements GrainAccess {
   readonly #classes: readonly unknown[];
   readonly #actors: readonly { readonly name: string }[];
   readonly #options: unknown;
@@ -45,34 +67,33 @@ export class Grains {
     return new (unhostedReference(requireGrainClass(type).id))(key, undefined, origin);
   }
 
-  stream([name, event]: unknown[], origin?: Origin): object {
-    if (event === undefined) return new NamedStream(name, this.#withHost, origin);
-    return new EventStream(name, requireEvent(actorShapeOf(name), event), this.#surroundings.events);
+  stream(args: unknown[], origin?: Origin): object {
+    return streamOf(args, this.#withStreams, this.#surroundings.events, origin);
   }
 
   async transaction([work, options]: unknown[], origin?: Origin): Promise<unknown> {
     return this.#withHost((host) => host.transactions.run(work, options, origin));
   }
 
-  /** Finishes calls and deactivates. It never rejects, and gives nothing if there is nothing to wait for. */
   stop(): Promise<void> | undefined {
     this.#stopping = true;
     return this.#host?.stop() ?? this.#loading?.then((host) => host.stop(), ignore);
   }
 
-  /** Makes `stop` give up on whatever is left. */
   cutOff(): void {
     this.#host?.cutOff();
   }
 
-  readonly #withHost: WithHost = (action) => {
+  readonly #withStreams: WithStreams = (action) => this.#withHost((host) => action(host.streams));
+
+  #withHost<T>(action: (host: Host) => T): T | Promise<Awaited<T>> {
     if (this.#host) return action(this.#host);
     if (this.#stopping) throw stopped('A stream or a transaction');
     return new Promise((resolve, reject) => {
       this.#early.push((host) => void new Promise((settle) => settle(action(host))).then(resolve as never, reject));
       (this.#loading ??= this.#load()).catch(reject);
     });
-  };
+  }
 
   async #load(): Promise<Host> {
     const { loadHost } = await import('./load.js');

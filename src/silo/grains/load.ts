@@ -1,25 +1,27 @@
 import { invalidArgument } from '../../schema/codec.js';
+import { requireSuitable } from '../../schema/wanted-device.js';
 import { MemoryStore } from '../../storage/memory-store.js';
 import type { Silo } from '../client-types.js';
 import type { EventStream } from '../streams/stream.js';
 import { systemClock } from './clock.js';
 import { Host } from './host.js';
-import type { Grains, Surroundings } from './hosting.js';
+import type { GrainAccess, Surroundings } from './hosting.js';
 import type { Origin } from './reference.js';
-import { requireDevice, settingsOf } from './settings.js';
+import { settingsOf } from './settings.js';
 
 /** Gives a host that has read its reminders and streams, and has not started. */
 export async function loadHost(
   classes: readonly unknown[],
   actors: readonly { readonly name: string }[],
   options: unknown,
-  { silo, store, clock = systemClock }: Surroundings,
-  grains: Grains,
+  { silo, store, clock = systemClock, abroad }: Surroundings,
+  grains: GrainAccess,
 ): Promise<Host> {
   const host = new Host(classes, {
     store: store ?? new MemoryStore(),
     durable: store !== undefined,
     clock,
+    abroad,
     settings: settingsOf(options),
     siloSeenBy: (origin) => siloSeenBy(origin, silo, grains),
     eventsOf(name, event) {
@@ -28,13 +30,13 @@ export async function loadHost(
       return grains.stream([type, event]) as EventStream;
     },
   });
-  for (const type of host.catalog.types.values()) requireDevice(type, silo.device.info);
+  for (const type of host.catalog.types.values()) requireSuitable(type.id, type.device, silo.device.info);
   await host.load();
   return host;
 }
 
 /** The silo, but its grain references, streams and transactions know whose they are. */
-function siloSeenBy(origin: Origin, silo: Silo, grains: Grains): Silo {
+export function siloSeenBy(origin: Origin, silo: Silo, grains: GrainAccess): Silo {
   const own: Record<string | symbol, unknown> = {
     get: (type: never, key: never, options: never) =>
       typeof type === 'function' ? grains.get(type, key, options, origin) : silo.get(type, key, options),

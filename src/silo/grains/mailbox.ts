@@ -97,7 +97,7 @@ export class Mailbox {
   #nextInLine(): Call | undefined {
     const claim = this.#claims?.[0];
     if (this.holder) return claim?.transaction!.id === this.holder.id ? claim : undefined;
-    return claim && !(this.#first && this.#first.id < claim.transaction!.age) ? claim : this.#first;
+    return claim && !(this.#first && this.#first.id < claim.transaction!.arrival) ? claim : this.#first;
   }
 
   #takerOf(call: Call): Activation | undefined {

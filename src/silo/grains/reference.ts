@@ -5,6 +5,8 @@ import type { GrainCallOptions, RequestContext } from './types.js';
 export interface TransactionTag {
   readonly id: number;
   readonly age: number;
+  /** Its place among this host's calls. */
+  readonly arrival: number;
 }
 
 /** What a call hands on to the calls that it makes. It is plain data. */
@@ -49,17 +51,24 @@ export type ReferenceClass = typeof GrainReference;
 export const handOver = (reference: GrainReference, holder: Origin | undefined): GrainReference =>
   new (reference.constructor as ReferenceClass)(reference[KEY], undefined, holder);
 
-/** Its methods are not known here, so it has every name, and each call rejects with the reason. */
-export function unhostedReference(typeId: string): ReferenceClass {
+/** For a class whose methods are not known here. Its references have every name. */
+export function openReference(
+  typeId: string,
+  call: (reference: GrainReference, method: string, args: unknown[]) => Promise<unknown>,
+): ReferenceClass {
   class Reference extends GrainReference {}
-  const refuse = (): Promise<never> => Promise.reject(notHosted(typeId));
-  const get = (target: object, name: string | symbol): unknown => {
+  const get = (target: object, name: string | symbol, reference: GrainReference): unknown => {
     if (name === TYPE_ID) return typeId;
-    return typeof name === 'symbol' || name in target || name === 'then' ? Reflect.get(target, name) : refuse;
+    if (typeof name === 'symbol' || name in target || name === 'then') return Reflect.get(target, name);
+    return (...args: unknown[]) => call(reference, name, args);
   };
   Object.setPrototypeOf(Reference.prototype, new Proxy(Object.create(GrainReference.prototype), { get }));
   return Reference;
 }
+
+/** Each call rejects with the reason. */
+export const unhostedReference = (typeId: string): ReferenceClass =>
+  openReference(typeId, () => Promise.reject(notHosted(typeId)));
 
 const notHosted = (typeId: string): Error =>
   new GpuActorsError('UNKNOWN_ACTOR', `This silo does not host ${typeId}. List its class in startSilo({ actors }).`);

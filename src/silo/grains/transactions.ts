@@ -7,12 +7,35 @@ import { Attempt } from './attempt.js';
 import { nextId, type Call } from './call.js';
 import { OBJECT, requireOptions, SIGNAL, TIMEOUT } from './checks.js';
 import { requestOf, type Host } from './host.js';
-import type { Origin } from './reference.js';
+import type { Heritage, Origin } from './reference.js';
 import type { GrainCallOptions, Transaction } from './types.js';
 
 const LABEL = 'transaction()';
 const MAX_OPEN = 100_000;
 const RULES = { timeoutMs: TIMEOUT, signal: SIGNAL, request: OBJECT };
+
+/** Gives the options of a transaction that may start, beside so many that are open. */
+export function checkTransaction(
+  work: unknown,
+  given: unknown,
+  sender: Heritage | undefined,
+  open: number,
+): Omit<GrainCallOptions, 'detached'> {
+  if (typeof work !== 'function') throw invalidArgument(`${LABEL} got ${describe(work)}. Pass an async function.`);
+  const options = requireOptions<Omit<GrainCallOptions, 'detached'>>(given, LABEL, RULES);
+  if (sender?.transaction)
+    throw invalidArgument('Transactions do not nest. Call the grains directly, and they join the one that is open.');
+  if (options.signal?.aborted) throw expiryError(LABEL, { aborted: options.signal.reason }, false);
+  if (open >= MAX_OPEN)
+    throw new GpuActorsError('OVERLOADED', `${MAX_OPEN} transactions are open. Await some before starting more.`);
+  return options;
+}
+
+export const calledTooLate = (label: string): Error =>
+  new GpuActorsError(
+    'TRANSACTION_ABORTED',
+    `${label} was called after its transaction had ended. Make the call inside the transaction's function.`,
+  );
 
 /** Strict two-phase locking on whole grains. An older transaction makes a younger one start again, and waits for none. */
 export class Transactions {
@@ -34,16 +57,10 @@ export class Transactions {
 
   async run(work: unknown, given: unknown = {}, origin?: Origin): Promise<unknown> {
     const host = this.#host;
-    if (typeof work !== 'function') throw invalidArgument(`${LABEL} got ${describe(work)}. Pass an async function.`);
-    const options = requireOptions<Omit<GrainCallOptions, 'detached'>>(given, LABEL, RULES);
-    const { timeoutMs = DEFAULT_TIMEOUT_MS, signal } = options;
     const sender = origin?.sender();
+    const options = checkTransaction(work, given, sender, this.#open.size);
+    const { timeoutMs = DEFAULT_TIMEOUT_MS, signal } = options;
     if (host.stopping) host.requireLateCaller(LABEL, sender);
-    if (sender?.transaction)
-      throw invalidArgument('Transactions do not nest. Call the grains directly, and they join the one that is open.');
-    if (signal?.aborted) throw expiryError(LABEL, { aborted: signal.reason }, false);
-    if (this.#open.size >= MAX_OPEN)
-      throw new GpuActorsError('OVERLOADED', `${MAX_OPEN} transactions are open. Await some before starting more.`);
 
     const [age, request] = [nextId(), requestOf(sender, options.request)];
     const begin = (): Attempt => new Attempt(host, age, request, sender?.id ?? 0);
@@ -78,10 +95,7 @@ export class Transactions {
     const attempt = this.attempts.get(call.transaction!.id);
     if (attempt?.phase === 'open') return attempt.made(call);
     if (attempt?.phase === 'aborted') throw attempt.refusal();
-    throw new GpuActorsError(
-      'TRANSACTION_ABORTED',
-      `${call.method.label} was called after its transaction had ended. Make the call inside the transaction's function.`,
-    );
+    throw calledTooLate(call.method.label);
   }
 
   /** A call is about to start. It throws if the grain's state could not be rolled back. */

@@ -1,4 +1,5 @@
 import type { Actor, Contract } from '../../schema/actor-types.js';
+import type { WantedDevice } from '../../schema/wanted-device.js';
 import type { CallOptions, Silo } from '../client-types.js';
 import type { EventBatch, Stream, StreamSource } from '../streams/types.js';
 import type { Grain } from './grain.js';
@@ -28,8 +29,8 @@ export interface GrainOptions {
   readonly borrows?: readonly string[];
   /** Gives each key a pool of this many instances, which save nothing. `true` is one for each core. */
   readonly statelessWorker?: boolean | number;
-  /** What the silo's device must be for the silo to host the class. */
-  readonly device?: { readonly kind?: 'gpu' | 'cpu'; readonly backend?: string; readonly memoryBytes?: number };
+  /** What a device must be, or should be, to host the class. */
+  readonly device?: WantedDevice;
   /** Raise it when the state's shape changes. The default is 1. */
   readonly version?: number;
   /** Changes an older version's state in place, or gives the new one. New fields already have their initial values. */

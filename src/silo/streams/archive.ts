@@ -40,9 +40,9 @@ export class Archive {
   }
 
   /** Moves to a new head, or to none, in one commit. `added` are the chunks that end at the new head's end. */
-  async commit(head: Head | undefined, added: readonly Chunk[], consumers: readonly StoreWrite[]): Promise<void> {
+  async commit(head: Head | undefined, added: readonly Chunk[], others: readonly StoreWrite[]): Promise<void> {
     const chunkKey = (number: number): StoreWrite['key'] => ['stream', 'chunk', this.#name, number];
-    const writes = [...consumers, { key: [...HEADS, this.#name], value: head && encode(head, RECORD) }];
+    const writes = [...others, { key: [...HEADS, this.#name], value: head && encode(head, RECORD) }];
     const dropEnd = Math.min(this.head?.end.chunk ?? 0, head?.first.chunk ?? Infinity);
     for (let number = this.head?.first.chunk ?? 0; number < dropEnd; number++) writes.push({ key: chunkKey(number) });
     added.forEach((chunk, i) =>

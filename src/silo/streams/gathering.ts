@@ -1,7 +1,7 @@
 import type { Clock } from '../grains/clock.js';
 import type { Origin } from '../grains/reference.js';
-import { after, type Cursor, type Log } from './log.js';
-import { Iteration, type Batch } from './reader.js';
+import { after, type Cursor } from './log.js';
+import { Iteration, type Batch, type ReadableLog } from './reader.js';
 import type { Gathered, GatherOptions } from './types.js';
 
 /** A reader of micro-batches. Items stay in the log while a batch fills, so waiting puts none of them at risk. */
@@ -13,7 +13,7 @@ export class Gathering extends Iteration {
   /** When the first item of the last batch was published. */
   #firstMs = 0;
 
-  constructor(log: Log, cursor: Cursor, options: GatherOptions, clock: Clock, holder: Origin | undefined) {
+  constructor(log: ReadableLog, cursor: Cursor, options: GatherOptions, clock: Clock, holder: Origin | undefined) {
     super(log, cursor, { bufferBytes: options.bufferBytes, oneByOne: false, holder });
     this.#options = options;
     this.#clock = clock;

@@ -1,5 +1,6 @@
 import { describe } from '../../schema/describe.js';
 import type { CallOptions } from '../client-types.js';
+import type { Receipt } from '../grains/call.js';
 import { commitError } from '../grains/checks.js';
 import type { Clock } from '../grains/clock.js';
 import type { Dispatcher, Pumped } from '../grains/dispatcher.js';
@@ -71,11 +72,12 @@ export class Log implements Pumped {
     this.end = head.end;
   }
 
-  publish(chunks: Chunk[], options: CallOptions | undefined): Promise<void> {
+  /** A publication with a receipt has options too, and so a parcel to itself. */
+  publish(chunks: Chunk[], options: CallOptions | undefined, receipt?: Receipt): Promise<void> {
     const nowMs = this.#parts.clock.now();
     for (const chunk of chunks) chunk.publishedMs = nowMs;
     this.#schedule();
-    return this.parcels.add(chunks, options);
+    return this.parcels.add(chunks, options, receipt);
   }
 
   /** A new cursor starts at the end. */
@@ -139,19 +141,27 @@ export class Log implements Pumped {
     // What no named consumer needs goes in at once, or one who joined during the commit would look for it in the store.
     if (!stores) this.#append(chunks.splice(0));
     const moved = head?.first.chunk !== this.archive?.head?.first.chunk;
-    if (moved || chunks.length > 0 || this.#changed.size > 0) return void this.#commit(head, chunks, waiting);
+    if (moved || chunks.length > 0 || this.#changed.size > 0) return void this.#commit(head, chunks, parcels, waiting);
     for (const settle of waiting) settle();
     if (this.cursors.size === 0) this.#parts.onEmpty();
   }
 
-  async #commit(head: Head | undefined, chunks: Chunk[], waiting: Parcel['settle'][]): Promise<void> {
+  async #commit(
+    head: Head | undefined,
+    chunks: Chunk[],
+    parcels: readonly Parcel[],
+    waiting: Parcel['settle'][],
+  ): Promise<void> {
     const changed = [...this.#changed];
     this.#changed = new Set();
     this.#committing = true;
     let failure: Error | undefined;
     try {
       const consumers = changed.map((name) => this.archive!.consumerWrite(name, this.named.get(name)?.position));
-      await this.archive!.commit(head, chunks, consumers);
+      await this.archive!.commit(head, chunks, [
+        ...consumers,
+        ...parcels.flatMap(({ receipt }) => receipt?.writes() ?? []),
+      ]);
       this.#append(chunks);
     } catch (error) {
       failure = commitError(this.#label, error);

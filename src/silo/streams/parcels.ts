@@ -2,6 +2,7 @@ import { onAbort } from '../../device/abort.js';
 import { GpuActorsError } from '../../schema/errors.js';
 import type { CallOptions } from '../client-types.js';
 import { DEFAULT_TIMEOUT_MS, expiryError, type Expiry } from '../deadline.js';
+import type { Receipt } from '../grains/call.js';
 import type { Clock } from '../grains/clock.js';
 import { appendChunks, MAX_WAITING_BYTES, type Chunk } from './chunk.js';
 
@@ -12,6 +13,8 @@ const BYTES_PER_PARCEL = 512;
 export interface Parcel {
   readonly chunks: Chunk[];
   bytes: number;
+  /** What has to be stored with them, if they are. */
+  receipt?: Receipt;
   readonly done: Promise<void>;
   settle(error?: unknown): void;
 }
@@ -36,7 +39,7 @@ export class Parcels {
     return this.#waiting.size;
   }
 
-  add(chunks: Chunk[], options: CallOptions | undefined): Promise<void> {
+  add(chunks: Chunk[], options: CallOptions | undefined, receipt?: Receipt): Promise<void> {
     if (options?.signal?.aborted) throw expiryError(this.#label, { aborted: options.signal.reason }, false);
     const bytes = chunks.reduce((sum, chunk) => sum + chunk.bytes, 0);
     if (this.size > 0 && this.#bytes + this.size * BYTES_PER_PARCEL + bytes > MAX_WAITING_BYTES) {
@@ -46,6 +49,7 @@ export class Parcels {
     const parcel = (!options && this.#open) || this.#begin(options ?? {});
     this.#open = options ? undefined : parcel;
     appendChunks(parcel.chunks, chunks);
+    parcel.receipt = receipt;
     parcel.bytes += bytes;
     this.#bytes += bytes;
     return parcel.done;

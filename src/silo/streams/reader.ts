@@ -13,9 +13,12 @@ export interface Batch {
   readonly end: Position;
 }
 
+/** A log, or a reader's view of one that is elsewhere. */
+export type ReadableLog = Pick<Log, 'end' | 'chunk' | 'advance' | 'detach' | 'sync'>;
+
 /** Takes what follows a cursor. While it is attached, it holds publishers back. */
 export class Reader {
-  readonly log: Log;
+  readonly log: ReadableLog;
   readonly cursor: Cursor;
   readonly bufferBytes: number;
   ended = false;
@@ -23,7 +26,7 @@ export class Reader {
   protected draining = false;
   #wake: (() => void) | undefined;
 
-  constructor(log: Log, cursor: Cursor, bufferBytes = DEFAULT_BUFFER_BYTES) {
+  constructor(log: ReadableLog, cursor: Cursor, bufferBytes = DEFAULT_BUFFER_BYTES) {
     this.log = log;
     this.cursor = cursor;
     this.bufferBytes = bufferBytes;
@@ -91,7 +94,7 @@ export class Iteration extends Reader implements AsyncIterableIterator<unknown> 
   #end: Position | undefined;
   #taking: Promise<void> | undefined;
 
-  constructor(log: Log, cursor: Cursor, options: { bufferBytes?: number; oneByOne: boolean; holder?: Origin }) {
+  constructor(log: ReadableLog, cursor: Cursor, options: { bufferBytes?: number; oneByOne: boolean; holder?: Origin }) {
     super(log, cursor, options.bufferBytes);
     this.#oneByOne = options.oneByOne;
     this.#holder = options.holder;

@@ -3,14 +3,13 @@ import { invalidArgument } from '../../schema/codec.js';
 import { describe } from '../../schema/describe.js';
 import type { CallOptions } from '../client-types.js';
 import { COUNT, FLAG, notTransactional, requireName, requireOptions, SIGNAL, TEXT, TIMEOUT } from '../grains/checks.js';
-import type { Host } from '../grains/host.js';
 import type { Origin } from '../grains/reference.js';
 import { chunksOf } from './chunk.js';
-import type { Unit } from './streams.js';
+import type { StreamAccess, Unit } from './streams.js';
 import type { Gathered, GatherOptions, ReadOptions, Stream, StreamSource, Subscription } from './types.js';
 
-/** Runs an action on the host, in order with the others, loading the host first if need be. */
-export type WithHost = <T>(action: (host: Host) => T) => T | Promise<Awaited<T>>;
+/** Runs an action in order with the others, loading the streams' code first if need be. */
+export type WithStreams = <T>(action: (streams: StreamAccess) => T) => T | Promise<Awaited<T>>;
 
 const READ_RULES = { consumer: TEXT, signal: SIGNAL, bufferBytes: COUNT };
 const GATHER_RULES = { ...READ_RULES, maxItems: COUNT, waitMs: TIMEOUT, drain: SIGNAL, borrow: FLAG };
@@ -58,13 +57,13 @@ export const markRead = (items: AsyncIterator<unknown>): void => void items.next
 /** A handle on a stream. It holds nothing itself. */
 export class NamedStream extends Source implements Stream<unknown> {
   readonly name: string;
-  readonly #withHost: WithHost;
+  readonly #withStreams: WithStreams;
   readonly #origin: Origin | undefined;
 
-  constructor(name: unknown, withHost: WithHost, origin: Origin | undefined) {
+  constructor(name: unknown, withStreams: WithStreams, origin: Origin | undefined) {
     super();
     this.name = requireName(name, "A stream's name");
-    this.#withHost = withHost;
+    this.#withStreams = withStreams;
     this.#origin = origin;
   }
 
@@ -80,10 +79,7 @@ export class NamedStream extends Source implements Stream<unknown> {
       const sender = this.#origin?.sender();
       if (sender?.transaction) throw notTransactional('publish()');
       const chunks = chunksOf(items);
-      return this.#withHost((host) => {
-        if (host.stopping) host.requireLateCaller('publish()', sender);
-        return host.streams.logOf(this.name).publish(chunks, options);
-      });
+      return this.#withStreams((streams) => streams.publish(this.name, chunks, options, sender));
     } catch (error) {
       return Promise.reject(error);
     }
@@ -105,12 +101,12 @@ export class NamedStream extends Source implements Stream<unknown> {
 
   async forget(consumer: string): Promise<void> {
     requireName(consumer, "A consumer's name");
-    await this.#withHost((host) => host.streams.forget(this.name, consumer));
+    await this.#withStreams((streams) => streams.forget(this.name, consumer));
   }
 
   #read(unit: Unit, given: unknown): AsyncIterableIterator<unknown> {
     const options = checkReadOptions(given, `${unit}()`, unit === 'gather' ? GATHER_RULES : READ_RULES);
-    const opened = this.#withHost((host) => host.streams.read(this.name, unit, options, this.#origin));
+    const opened = this.#withStreams((streams) => streams.read(this.name, unit, options, this.#origin));
     if (!(opened instanceof Promise)) return opened;
     let reader: AsyncIterableIterator<unknown> | undefined;
     opened.then((ready) => (reader = ready)).catch(() => {});

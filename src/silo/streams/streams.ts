@@ -1,25 +1,68 @@
 import { invalidArgument } from '../../schema/codec.js';
 import { describe } from '../../schema/describe.js';
+import type { CallOptions } from '../client-types.js';
+import type { Receipt } from '../grains/call.js';
 import { stopped } from '../grains/checks.js';
+import type { Clock } from '../grains/clock.js';
 import { decode } from '../grains/encoding.js';
 import type { Host } from '../grains/host.js';
-import type { Origin } from '../grains/reference.js';
+import type { Heritage, Origin } from '../grains/reference.js';
 import { entriesUnder } from '../grains/upkeep.js';
 import { Archive, CONSUMERS, HEADS, type Head } from './archive.js';
-import type { Position } from './chunk.js';
+import type { Chunk, Position } from './chunk.js';
 import { Gathering } from './gathering.js';
-import { Log } from './log.js';
-import { Iteration } from './reader.js';
+import { Log, type Cursor } from './log.js';
+import { Iteration, Reader, type ReadableLog } from './reader.js';
 import type { GatherOptions, ReadOptions } from './types.js';
 
 /** The method that a reader was opened with. */
 export type Unit = 'items' | 'batches' | 'gather';
 
 /** Users' consumers and grains' subscriptions have names that cannot clash. */
-const cursorNameOf = (consumer: string): string => `consumer ${consumer}`;
+export const cursorNameOf = (consumer: string): string => `consumer ${consumer}`;
+
+/** Named streams, wherever they are. Each method takes its place in order before it returns. */
+export interface StreamAccess {
+  publish(name: string, chunks: Chunk[], options: CallOptions | undefined, sender: Heritage | undefined): Promise<void>;
+  read(name: string, unit: Unit, options: ReadOptions, holder: Origin | undefined): Iteration | Promise<Iteration>;
+  forget(name: string, consumer: string): Promise<void>;
+  /** For a grain's subscription. With an `ending` that has fired, it only keeps the subscription's place. */
+  follow(name: string, cursorName: string, label: string, ending: AbortSignal): Promise<Following | undefined>;
+  unfollow(name: string, cursorName: string): Promise<void>;
+  /** Settles once the stream's consumers so far are durable. */
+  sync(name: string): Promise<void>;
+}
+
+export interface Following {
+  readonly reader: Reader;
+  /** Records that the items up to a position have been handled. */
+  receiptFor(end: Position): Receipt;
+}
+
+export const alreadyReading = (cursorName: string, name: string): Error =>
+  invalidArgument(
+    `The ${cursorName} is already reading ${describe(name)}. End that reader first, or use another name.`,
+  );
+
+export function iterationOf(
+  log: ReadableLog,
+  cursor: Cursor,
+  unit: Unit,
+  options: ReadOptions,
+  clock: Clock,
+  holder: Origin | undefined,
+): Iteration {
+  const reader =
+    unit === 'gather'
+      ? new Gathering(log, cursor, options as GatherOptions, clock, holder)
+      : new Iteration(log, cursor, { bufferBytes: options.bufferBytes, oneByOne: unit === 'items', holder });
+  reader.endOn(options.signal);
+  reader.endOn(holder?.lifetime);
+  return reader;
+}
 
 /** A silo's named streams. One with no consumer and nothing waiting takes no memory. */
-export class Streams {
+export class Streams implements StreamAccess {
   readonly #host: Host;
   readonly #logs = new Map<string, Log>();
 
@@ -52,30 +95,55 @@ export class Streams {
     return log;
   }
 
+  publish(
+    name: string,
+    chunks: Chunk[],
+    options: CallOptions | undefined,
+    sender: Heritage | undefined,
+  ): Promise<void> {
+    if (this.#host.stopping) this.#host.requireLateCaller('publish()', sender);
+    return this.logOf(name).publish(chunks, options);
+  }
+
   read(name: string, unit: Unit, options: ReadOptions, holder: Origin | undefined): Iteration {
     if (this.#host.stopping) throw stopped(`${unit}()`);
     const log = this.logOf(name);
     const cursorName = options.consumer === undefined ? undefined : cursorNameOf(options.consumer);
     const cursor = log.cursorOf(cursorName, cursorName ?? 'a reader');
-    if (cursor.reader) {
-      throw invalidArgument(
-        `The ${cursorName} is already reading ${describe(name)}. End that reader first, or use another name.`,
-      );
-    }
-    const reader =
-      unit === 'gather'
-        ? new Gathering(log, cursor, options as GatherOptions, this.#host.clock, holder)
-        : new Iteration(log, cursor, { bufferBytes: options.bufferBytes, oneByOne: unit === 'items', holder });
-    reader.endOn(options.signal);
-    reader.endOn(holder?.lifetime);
-    return reader;
+    if (cursor.reader) throw alreadyReading(cursorName!, name);
+    return iterationOf(log, cursor, unit, options, this.#host.clock, holder);
   }
 
   forget(name: string, consumer: string): Promise<void> {
     if (this.#host.stopping) throw stopped('forget()');
+    return this.unfollow(name, cursorNameOf(consumer));
+  }
+
+  async follow(name: string, cursorName: string, label: string, ending: AbortSignal): Promise<Following | undefined> {
     const log = this.logOf(name);
-    log.remove(cursorNameOf(consumer));
-    return log.sync();
+    const cursor = log.cursorOf(cursorName, label);
+    if (ending.aborted) return undefined;
+    const reader = new Reader(log, cursor);
+    // From here on only receipts write its position, so an older one cannot overtake them.
+    await log.sync().catch((error: unknown) => (reader.end(), Promise.reject(error)));
+    const receiptFor = (end: Position): Receipt => ({
+      writes: () => (log.archive && log.cursors.has(cursor) ? [log.archive.consumerWrite(cursorName, end)] : []),
+      taken: () => log.advance(cursor, end, true),
+    });
+    return { reader, receiptFor };
+  }
+
+  unfollow(name: string, cursorName: string): Promise<void> {
+    this.logOf(name).remove(cursorName);
+    return this.sync(name);
+  }
+
+  sync(name: string): Promise<void> {
+    return this.logOf(name).sync();
+  }
+
+  get logs(): Iterable<[name: string, log: Log]> {
+    return this.#logs;
   }
 
   /** A reader may itself be waiting for the silo to stop. */

@@ -10,8 +10,9 @@ import type { GrainType, Method } from '../grains/grain-type.js';
 import type { Host } from '../grains/host.js';
 import { entriesUnder, retryDelayMs } from '../grains/upkeep.js';
 import { copyItems } from './chunk.js';
-import { BATCH_BYTES, Reader } from './reader.js';
+import { BATCH_BYTES } from './reader.js';
 import { EventStream, markRead, NamedStream } from './stream.js';
+import type { StreamAccess } from './streams.js';
 
 /** A stream's name, or an actor type's name and its event's. */
 type Address = [stream: string] | [actor: string, event: string];
@@ -71,7 +72,7 @@ export class Subscriptions {
     subscriber.method = method;
     this.#subscribers.set(JSON.stringify(storeKey), subscriber);
     if (!known) this.#run(subscriber);
-    await Promise.all([recorded, address.length === 1 && this.#host.streams.logOf(address[0]).sync()]);
+    await Promise.all([recorded, address.length === 1 && this.#streams.sync(address[0])]);
   }
 
   async remove(stream: unknown, type: GrainType, key: string): Promise<void> {
@@ -80,11 +81,8 @@ export class Subscriptions {
     const subscriber = this.#subscribers.get(JSON.stringify(storeKey));
     this.#subscribers.delete(JSON.stringify(storeKey));
     subscriber?.ending.abort();
-    if (subscriber && address.length === 1) {
-      const log = this.#host.streams.logOf(address[0]);
-      log.remove(subscriber.consumer);
-      await log.sync();
-    } else if (subscriber) await (stream as EventStream).forget(subscriber.consumer);
+    if (subscriber && address.length === 1) await this.#streams.unfollow(address[0], subscriber.consumer);
+    else if (subscriber) await (stream as EventStream).forget(subscriber.consumer);
     if (!this.#subscribers.has(JSON.stringify(storeKey))) await this.#commit(storeKey, undefined, 'unsubscribe()');
   }
 
@@ -92,6 +90,10 @@ export class Subscriptions {
   async stop(): Promise<void> {
     for (const { ending } of this.#subscribers.values()) ending.abort();
     await Promise.all(this.#running);
+  }
+
+  get #streams(): StreamAccess {
+    return (this.#host.abroad ?? this.#host).streams;
   }
 
   async #commit(key: StoreKey, value: Uint8Array | undefined, what: string): Promise<void> {
@@ -117,21 +119,13 @@ export class Subscriptions {
 
   async #followLog(subscriber: Subscriber): Promise<void> {
     const { type, key, address, consumer, ending } = subscriber;
-    const log = this.#host.streams.logOf(address[0]);
-    const cursor = log.cursorOf(consumer, `${type.id}(${describe(key)})`);
-    if (ending.signal.aborted) return;
-    const reader = new Reader(log, cursor);
+    const following = await this.#streams.follow(address[0], consumer, `${type.id}(${describe(key)})`, ending.signal);
+    if (!following) return;
+    const { reader, receiptFor } = following;
     const unwatch = onAbort(ending.signal, () => reader.end());
     try {
-      // From here on only receipts write its position, so an older one cannot overtake them.
-      await log.sync();
-      for (let batch; (batch = await reader.take(BATCH_BYTES));) {
-        const { end } = batch;
-        await this.#deliver(subscriber, batch.items, {
-          writes: () => (log.archive && log.cursors.has(cursor) ? [log.archive.consumerWrite(consumer, end)] : []),
-          taken: () => log.advance(cursor, end, true),
-        });
-      }
+      for (let batch; !ending.signal.aborted && (batch = await reader.take(BATCH_BYTES));)
+        await this.#deliver(subscriber, batch.items, receiptFor(batch.end));
     } finally {
       unwatch();
       reader.end();

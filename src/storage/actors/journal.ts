@@ -15,6 +15,8 @@ import { readValue, writeOf } from './values.js';
 export interface JournalSettings extends LogSettings {
   /** How far behind a named consumer of events may fall. */
   readonly keptEventBytes: number;
+  /** Gives further writes, which have to be committed with the batches so far. */
+  readonly rider?: () => StoreWrite[];
 }
 
 /** What has to be committed, as one, for some batches to be durable. */
@@ -136,7 +138,7 @@ export class Journal<Reply = unknown> {
     }
     const others = [await this.replies.seal(), ...this.events.map((log) => log.seal())];
     return {
-      writes: [...writes, ...others.map((each) => each.writes)].flat(),
+      writes: [...writes, ...others.map((each) => each.writes), this.#settings.rider?.() ?? []].flat(),
       onDurable: () => others.forEach((each) => each.onDurable()),
     };
   }
