@@ -62,7 +62,8 @@ export type {
 } from './silo/client-types.js';
 export { FloatAtomics } from './compiler/float-atomics.js';
 export { groupKernel, kernel } from './device/kernel.js';
-export { openDevice, startSilo } from './local-or-remote.js';
+export type { Candidate, ClusterOptions, Placement } from './silo/cluster-types.js';
+export { connect, openDevice, startSilo } from './local-or-remote.js';
 export type { Diagnostic } from './device/native/diagnostics.js';
 export { nativeKernel } from './device/native/kernel.js';
 export type { NativeCode, NativeKernelOptions, ValidateOptions } from './device/native/types.js';

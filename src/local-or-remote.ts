@@ -1,8 +1,9 @@
-// Sends a URL to the GPU service's client, which is loaded only then, and any other name to the layers below it.
+// Picks the layer that serves a call. The GPU service's client and the code of shards are loaded only once they are needed.
 
 import type { Device, DeviceName, OpenOptions } from './device/device-types.js';
 import { openDevice as openLocalDevice } from './device/open.js';
-import type { Silo, SiloOptions } from './silo/client-types.js';
+import type { Client, Silo, SiloOptions } from './silo/client-types.js';
+import type { ClusterOptions } from './silo/cluster-types.js';
 import { startSilo as startLocalSilo } from './silo/start.js';
 
 function urlOf(asked: unknown): string | undefined {
@@ -25,7 +26,15 @@ export async function openDevice(name?: DeviceName, options?: OpenOptions): Prom
  * const total = await silo.get(Counter, 7).add({ amount: 1 });
  */
 export async function startSilo(options: SiloOptions): Promise<Silo> {
+  if (options?.cluster !== undefined) return (await import('./cluster/start-cluster.js')).startInCluster(options);
+  if ((options?.devices ?? options?.shards) !== undefined)
+    return (await import('./cluster/start-devices.js')).startOnDevices(options);
   const url = urlOf(options?.device);
   if (url === undefined) return startLocalSilo(options);
   return (await import('./service/client/remote-silo.js')).startRemoteSilo(url, options);
+}
+
+/** A caller of a cluster that hosts nothing. It waits until some silo of the cluster answers. */
+export async function connect(options: { cluster: ClusterOptions }): Promise<Client> {
+  return (await import('./cluster/start-cluster.js')).connectToCluster(options);
 }

@@ -151,6 +151,11 @@ export function makePlan(
 export const outlinePlan = (behaviours: readonly Behaviour[]): Plan =>
   makePlan(behaviours, 0, { rounds: 0, sends: 0, deviceBytes: 0, hostBytes: 0 }, () => true);
 
+type Pinned = Behaviour & { readonly captures?: Captures };
+
+/** The same handlers, with one reading of what they capture for all the plans that they go into. */
+export const withPinnedCaptures = (behaviour: Behaviour): Pinned => ({ ...behaviour, captures: new Captures() });
+
 export const findType = ({ types }: Plan, actor: ActorShape): TypePlan | undefined =>
   types.find((type) => signatureOf(type.actor) === signatureOf(actor));
 
@@ -223,7 +228,7 @@ function planSubject(type: TypePlan, name: string, args: StructShape): Subject {
 function planMethods(firstId: number, type: TypePlan, behaviour: Behaviour, messages = type.actor.messages): Method[] {
   const { actor } = type;
   // Its handlers go into several kernels, some much later, and all must see the same captured values.
-  const captures = new Captures();
+  const captures = (behaviour as Pinned).captures ?? new Captures();
   const code = (fn: DeviceFunction, owner: string): UserCode =>
     new UserCode(fn, { checked: true, wraps: false, fast: behaviour.fastMath, owner, captures });
 

@@ -80,6 +80,12 @@ export function setTablesWork(engine: Engine, order: WorkOrder, type: TypePlan, 
   });
 }
 
+export function requireRowNumbers(given: unknown, label: string): number[] {
+  if (!Array.isArray(given) && !ArrayBuffer.isView(given))
+    throw invalidArgument(`${label}: the rows are ${describe(given)}. Pass an array of row numbers.`);
+  return Array.from(given as ArrayLike<unknown>, (row, i) => requireCount(row, `${label}: rows[${i}]`, MAX_ROWS));
+}
+
 export function patchTableWork(
   engine: Engine,
   order: WorkOrder,
@@ -89,9 +95,7 @@ export function patchTableWork(
   column: unknown,
 ): Work<void> {
   const label = `patchTable(${type.actor.name})`;
-  if (!Array.isArray(given) && !ArrayBuffer.isView(given))
-    throw invalidArgument(`${label}: the rows are ${describe(given)}. Pass an array of row numbers.`);
-  const rows = Array.from(given as ArrayLike<unknown>, (row, i) => requireCount(row, `${label}: rows[${i}]`, MAX_ROWS));
+  const rows = requireRowNumbers(given, label);
   return tableWork(engine, order, type, label, (read) => {
     const values = read(name, column);
     if (values.rows !== rows.length)

@@ -127,7 +127,7 @@ async function readPicks(
 }
 
 /** Bigints are signed unless the greatest, which comes first, is too large for that. */
-function valuesOf({ count, marks, values: { buffer } }: Picks, holdsBigints: boolean): Selection['values'] {
+export function valuesOf({ count, marks, values: { buffer } }: Picks, holdsBigints: boolean): Selection['values'] {
   if (!holdsBigints) return new Float64Array(buffer);
   const signed = new BigInt64Array(buffer);
   if (count === 0 || marks[0] & BELOW || signed[0] >= 0n) return signed;

@@ -73,13 +73,12 @@ export class Durability implements Audience {
 
   /** It takes over from any other feed of that name. */
   subscribe(subject: Subject, consumer: string, signal: AbortSignal | undefined): NamedFeed {
-    const log = this.#logOf(subject);
+    const log = this.logOf(subject);
     if (!this.#feeds.has(log)) this.#feeds.set(log, new Map());
     const feeds = this.#feeds.get(log)!;
     const joining = new Promise<Error | undefined>((resolve) =>
       this.#scheduler.after(() => {
-        resolve(log.join(consumer));
-        this.#review();
+        resolve(this.join(subject, consumer));
         this.#save();
       }),
     );
@@ -94,9 +93,16 @@ export class Durability implements Audience {
     return feed;
   }
 
+  /** For a job of the scheduler. It gives the error for a consumer that cannot just go on. */
+  join(subject: Subject, consumer: string): Error | undefined {
+    const refusal = this.logOf(subject).join(consumer);
+    this.#review();
+    return refusal;
+  }
+
   /** Ends a named consumer, and drops the events that were kept only for it. */
   forget(subject: Subject, consumer: string): Promise<void> {
-    const log = this.#logOf(subject);
+    const log = this.logOf(subject);
     this.#feeds.get(log)?.get(consumer)?.end();
     return new Promise((release, fail) =>
       this.#scheduler.after(() => {
@@ -127,7 +133,7 @@ export class Durability implements Audience {
     };
   }
 
-  #logOf(subject: Subject): EventLog {
+  logOf(subject: Subject): EventLog {
     return this.journal.events.find((each) => each.subject === subject)!;
   }
 

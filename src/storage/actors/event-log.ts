@@ -70,6 +70,10 @@ export class EventLog {
     return false;
   }
 
+  get consumers(): string[] {
+    return [...this.#consumers.keys()];
+  }
+
   /** A consumer that is new, or has missed events, starts from now. Gives the error for one that cannot just go on. */
   join(consumer: string): GpuActorsError | undefined {
     const known = this.#consumers.get(consumer);

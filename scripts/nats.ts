@@ -1,0 +1,119 @@
+// NATS servers on loopback, for the tests, the chaos run, the benchmark and the example.
+
+import { spawn, type ChildProcess } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer, type AddressInfo } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
+import { jetstreamManager, type JetStreamManager } from '@nats-io/jetstream';
+import { connect, type NodeConnectionOptions } from '@nats-io/transport-node';
+import { install } from './install.js';
+import { findTool, TOOLS } from './tools.js';
+
+const PATIENCE_MS = 60_000;
+
+async function freePorts(count: number): Promise<number[]> {
+  const listeners = Array.from({ length: count }, () => createServer().listen(0, '127.0.0.1'));
+  await Promise.all(listeners.map((listener) => once(listener, 'listening')));
+  const ports = listeners.map((listener) => (listener.address() as AddressInfo).port);
+  await Promise.all(listeners.map((listener) => once(listener.close(), 'close')));
+  return ports;
+}
+
+export interface LocalNatsOptions {
+  count?: number;
+  /** More of each server's configuration file, and what a client then needs. */
+  config?: string;
+  client?: NodeConnectionOptions;
+}
+
+export class LocalNats {
+  readonly ports: readonly number[];
+  readonly servers: string[];
+  readonly #program: string;
+  readonly #client: NodeConnectionOptions | undefined;
+  readonly #folder = mkdtempSync(join(tmpdir(), 'nats-'));
+  readonly #processes: ChildProcess[] = [];
+
+  /** Three servers by default, since one alone hides faults. */
+  static async start({ count = 3, config = '', client }: LocalNatsOptions = {}): Promise<LocalNats> {
+    const program = findTool(TOOLS.nats) ?? install(TOOLS.nats);
+    if (!program) throw new Error(`There is no nats-server. ${TOOLS.nats.remedy}, or set ${TOOLS.nats.variable} to its path.`);
+    const ports = await freePorts(2 * count);
+    const nats = new LocalNats(program, ports.slice(0, count), client);
+    const routes = ports.slice(count).map((port) => `nats://127.0.0.1:${port}`);
+    for (let i = 0; i < count; i++) {
+      const peers = count > 1 ? `cluster { name: local, listen: "127.0.0.1:${ports[count + i]}", routes: ${JSON.stringify(routes)} }` : '';
+      const store = JSON.stringify(join(nats.#folder, `store-${i}`));
+      writeFileSync(join(nats.#folder, `${i}.conf`), `server_name: "${i}"\nlisten: "127.0.0.1:${ports[i]}"\njetstream { store_dir: ${store} }\n${peers}\n${config}\n`);
+      nats.revive(i);
+    }
+    await nats.ready().catch((error: unknown) => nats.stop().then(() => Promise.reject(error)));
+    return nats;
+  }
+
+  private constructor(program: string, ports: number[], client: NodeConnectionOptions | undefined) {
+    this.#program = program;
+    this.#client = client;
+    this.ports = ports;
+    this.servers = ports.map((port) => `nats://127.0.0.1:${port}`);
+    process.on('exit', this.#killAll);
+  }
+
+  /** Tries until the servers that are up answer. */
+  async manage<T>(use: (manager: JetStreamManager) => Promise<T>): Promise<T> {
+    for (const endMs = Date.now() + PATIENCE_MS; ; await setTimeout(50)) {
+      try {
+        const connection = await connect({ ...this.#client, servers: this.servers, reconnect: false, timeout: 1000 });
+        return await jetstreamManager(connection, { checkAPI: false, timeout: 1000 }).then(use).finally(() => connection.close());
+      } catch (error) {
+        if (Date.now() > endMs) throw error;
+      }
+    }
+  }
+
+  /** Settles once a stream can be made on every server. */
+  ready(): Promise<unknown> {
+    const config = { name: 'ready', num_replicas: Math.min(3, this.ports.length) };
+    return this.manage(({ streams }) => streams.add(config).then(() => streams.delete(config.name)));
+  }
+
+  /** The position of the server that leads the most streams. */
+  leader(): Promise<number> {
+    return this.manage(async ({ streams }) => {
+      const led = this.ports.map(() => 0);
+      for await (const { cluster } of streams.list()) led[Number(cluster?.leader ?? 0)]++;
+      return led.indexOf(Math.max(...led));
+    });
+  }
+
+  signal(server: number, signal: 'SIGSTOP' | 'SIGCONT'): void {
+    this.#processes[server].kill(signal);
+  }
+
+  async kill(server: number): Promise<void> {
+    const running = this.#processes[server];
+    if (running.exitCode === null && running.signalCode === null) await (running.kill('SIGKILL'), once(running, 'exit'));
+  }
+
+  revive(server: number): void {
+    this.#processes[server] = spawn(this.#program, ['-c', join(this.#folder, `${server}.conf`), '-l', join(this.#folder, `${server}.log`)], { stdio: 'ignore' });
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all(this.#processes.map((_, server) => this.kill(server)));
+    process.off('exit', this.#killAll);
+    this.#killAll();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.stop();
+  }
+
+  readonly #killAll = (): void => {
+    for (const running of this.#processes) running.kill('SIGKILL');
+    rmSync(this.#folder, { recursive: true, force: true, maxRetries: 5 });
+  };
+}

@@ -1,0 +1,118 @@
+import type { Border, Spent } from '../../engine/engine.js';
+import type { Method } from '../../engine/plan.js';
+import type { Format } from '../../engine/wiring.js';
+import { shardName, type Pool } from '../links/network.js';
+import { hasherOf, shardOf } from './keys.js';
+import type { Mail } from './requests.js';
+import { messageSignature, type Signature } from './signatures.js';
+
+/** The letters of one run for one other shard. */
+export type Consignment = Pick<Mail, 'rounds' | 'subjects' | 'stride' | 'letters'>;
+
+/** Sorts a shard's letters by the shard that they are for. */
+export class Customs implements Border {
+  /** The sends that the present run has counted. */
+  sends = 0;
+  readonly #shard: string;
+  readonly #poolOf: (type: string) => Pool;
+  readonly #leaving = new Map<string, Omit<Consignment, 'letters'> & { parts: Uint8Array[] }>();
+  readonly #routes = new WeakMap<Format<Method>, Routes>();
+
+  constructor(shard: string, poolOf: (type: string) => Pool) {
+    this.#shard = shard;
+    this.#poolOf = poolOf;
+  }
+
+  sort(format: Format<Method>, letters: Uint8Array, spent: Spent): number {
+    if (!this.#routes.has(format)) this.#routes.set(format, routesOf(format, this.#poolOf));
+    const { shards, byTag, subjects } = this.#routes.get(format)!;
+    const { stride } = format;
+    const view = new DataView(letters.buffer, letters.byteOffset, letters.length);
+    const targets = new Uint16Array(letters.length / stride);
+    const counts = new Uint32Array(shards.length);
+    for (let i = 0, at = 0; i < targets.length; i++, at += stride) {
+      const { first, size, hash, keyOffset } = byTag[view.getUint32(at, true)];
+      counts[(targets[i] = first + shardOf(hash(view, at + keyOffset), size))]++;
+    }
+
+    const source = wordsOf(letters);
+    const home = shards.indexOf(this.#shard);
+    const outputs = Array.from(counts, (count, target) =>
+      target === home ? source : new Uint32Array((count * stride) / 4),
+    );
+    const filled = new Uint32Array(shards.length);
+    for (let i = 0, from = 0, words = stride / 4; i < targets.length; i++) {
+      const output = outputs[targets[i]];
+      let to = filled[targets[i]];
+      for (const end = to + words; to < end;) output[to++] = source[from++];
+      filled[targets[i]] = to;
+    }
+    shards.forEach((shard, target) => {
+      if (target === home || counts[target] === 0) return;
+      const parts = this.#leaving.get(shard)?.parts ?? [];
+      parts.push(new Uint8Array(outputs[target].buffer));
+      this.#leaving.set(shard, { rounds: spent.rounds - 1, subjects, stride, parts });
+    });
+    this.sends = spent.sends;
+    return home < 0 ? 0 : counts[home] * stride;
+  }
+
+  /** What has been sorted out since the last call. */
+  take(): [shard: string, Consignment][] {
+    const taken = Array.from(this.#leaving, ([shard, { parts, ...rest }]): [string, Consignment] => [
+      shard,
+      { ...rest, letters: parts.length === 1 ? parts[0] : Buffer.concat(parts) },
+    ]);
+    this.#leaving.clear();
+    return taken;
+  }
+}
+
+type Routes = ReturnType<typeof routesOf>;
+
+function routesOf({ subjects }: Format<Method>, poolOf: (type: string) => Pool) {
+  const shards: string[] = [];
+  const byTag = subjects.map(({ type }) => {
+    const pool = poolOf(type.actor.name);
+    if (!shards.includes(shardName(pool, 0))) for (let i = 0; i < pool.size; i++) shards.push(shardName(pool, i));
+    return {
+      first: shards.indexOf(shardName(pool, 0)),
+      size: pool.size,
+      hash: hasherOf(type.actor.key),
+      keyOffset: type.letterKeyOffset,
+    };
+  });
+  return { shards, byTag, subjects: subjects.map(messageSignature) };
+}
+
+/** A copy, if the bytes are not aligned. */
+function wordsOf(bytes: Uint8Array): Uint32Array {
+  const { buffer, byteOffset } = bytes.byteOffset % 4 === 0 ? bytes : new Uint8Array(bytes);
+  return new Uint32Array(buffer, byteOffset, bytes.length / 4);
+}
+
+/** Lays other shards' letters out as this one's handlers take them. Those that it has no handler for are `refused`. */
+export function translate(
+  consignments: readonly Consignment[],
+  { subjects, stride }: Format<Method>,
+  refuse: (signature: Signature) => void,
+): Uint8Array {
+  const own = subjects.map(messageSignature);
+  const count = consignments.reduce((sum, each) => sum + each.letters.length / each.stride, 0);
+  const target = new Uint32Array((count * stride) / 4);
+  let to = 0;
+  for (const consignment of consignments) {
+    const source = wordsOf(consignment.letters);
+    const tags = consignment.subjects.map((signature) => own.indexOf(signature));
+    const words = Math.min(stride, consignment.stride) / 4;
+    for (let from = 0; from < source.length; from += consignment.stride / 4) {
+      const tag = tags[source[from]];
+      if (tag < 0) refuse(consignment.subjects[source[from]]);
+      if (tag < 0) continue;
+      target[to] = tag;
+      for (let word = 1; word < words; word++) target[to + word] = source[from + word];
+      to += stride / 4;
+    }
+  }
+  return new Uint8Array(target.buffer, 0, 4 * to);
+}

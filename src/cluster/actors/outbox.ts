@@ -1,0 +1,185 @@
+import { setTimeout } from 'node:timers/promises';
+import type { Store, StoreWrite } from '../../storage/store.js';
+import { Changes, storedUnder } from '../links/changes.js';
+import type { Aftermath, Answer, PlainError } from '../links/envelope.js';
+import type { Entry, Ledger } from '../links/ledger.js';
+import { Link } from '../links/link.js';
+import type { Network } from '../links/network.js';
+import type { Mail } from './requests.js';
+
+const [MAIL, NEXT, ERRANDS] = [
+  ['post', 'mail'],
+  ['post', 'next'],
+  ['post', 'errand'],
+];
+/** With this much unacknowledged, a shard takes no more from callers. */
+const MAX_BYTES = 256 << 20;
+
+/**
+ * A batch for which this shard has mail under way. Its `parents` are answered once all that mail has been. Further mail of
+ * the batch is acknowledged at once, and what that sends joins the errand, which is Dijkstra and Scholten's way of
+ * detecting termination: however long a chain of sends is, each shard holds one errand for it.
+ */
+interface Errand {
+  readonly parents: [from: string, seq: number][];
+  failedSends: number;
+  error?: PlainError;
+  /** What the batch has used here of its limit. */
+  sends: number;
+}
+
+/** What one run of the engine came to. */
+export interface Run extends Aftermath {
+  readonly batch: string;
+  /** The requests that it ran: one caller's, or some mail. */
+  readonly entries: readonly Entry[];
+  readonly isMail: boolean;
+  readonly sends: number;
+  readonly outgoing: readonly [shard: string, Mail][];
+}
+
+export interface OutboxParts {
+  readonly shard: string;
+  readonly network: Network;
+  readonly ledger: Ledger;
+  /** Settles once all that has been noted is durable. */
+  readonly durable: () => Promise<void>;
+}
+
+/** A shard's mail to others, from the commit that sends it until it and all that it caused have run. */
+export class Outbox {
+  readonly #parts: OutboxParts;
+  readonly #links = new Map<string, Link>();
+  readonly #next = new Map<string, number>();
+  readonly #errands = new Map<string, Errand>();
+  /** By batch: how much of its mail is unacknowledged, and who waits for that to be none. */
+  readonly #deficits = new Map<string, number>();
+  readonly #ends = new Map<string, (() => void)[]>();
+  readonly #changes: Changes;
+  /** What was stored, or made in recovery, and waits for `start`. */
+  #recovered: [shard: string, seq: number, Mail][] = [];
+  #bytes = 0;
+  #isClosed = false;
+
+  static async open(store: Store | undefined, parts: OutboxParts): Promise<Outbox> {
+    const outbox = new Outbox(parts, new Changes(store));
+    for await (const [[shard], seq] of storedUnder<[string], number>(store, NEXT)) outbox.#next.set(shard, seq);
+    for await (const [[batch], errand] of storedUnder<[string], Errand>(store, ERRANDS))
+      outbox.#errands.set(batch, errand);
+    for await (const [[shard, seq], mail] of storedUnder<[string, number], Mail>(store, MAIL)) {
+      outbox.#count(mail, 1);
+      outbox.#recovered.push([shard, seq, mail]);
+    }
+    return outbox;
+  }
+
+  private constructor(parts: OutboxParts, changes: Changes) {
+    this.#parts = parts;
+    this.#changes = changes;
+  }
+
+  get isFull(): boolean {
+    return this.#bytes >= MAX_BYTES;
+  }
+
+  sendsOf(batch: string): number {
+    return this.#errands.get(batch)?.sends ?? 0;
+  }
+
+  /** For what an upgrade sends, which no caller waits for. */
+  addUnattended(outgoing: Run['outgoing']): void {
+    for (const [shard, mail] of outgoing) this.#recovered.push([shard, this.#file(shard, mail), mail]);
+  }
+
+  start(): void {
+    for (const [shard, seq, mail] of this.#recovered.splice(0)) this.#dispatch(shard, seq, mail);
+  }
+
+  /** Notes a run in the commit that has its changes. It gives what sends its mail, for when that commit is durable. */
+  note({ batch, entries, isMail, sends, outgoing, failedSends, error }: Run): () => void {
+    const known = this.#errands.get(batch);
+    if (!known && outgoing.length === 0) {
+      if (failedSends > 0 || error) this.#parts.ledger.note(entries[0], 'aftermath', { failedSends, error });
+      return () => {};
+    }
+    const errand = known ?? { parents: [], failedSends: 0, sends: 0 };
+    if (!known || !isMail) errand.parents.push([entries[0].from, entries[0].seq]);
+    errand.sends = Math.max(errand.sends, sends);
+    add(errand, { failedSends, error });
+    this.#errands.set(batch, errand);
+    this.#changes.set([...ERRANDS, batch], errand);
+    const numbers = outgoing.map(([shard, mail]) => this.#file(shard, mail));
+    return () => outgoing.forEach(([shard, mail], i) => this.#dispatch(shard, numbers[i], mail));
+  }
+
+  /** If a request is a parent of its batch's errand, this settles once the end of that is durable. */
+  endOf(batch: string, { from, seq }: Entry): Promise<void> | undefined {
+    if (!this.#errands.get(batch)?.parents.some((parent) => parent[0] === from && parent[1] === seq)) return undefined;
+    return new Promise((resolve) => this.#ends.get(batch)?.push(resolve) || this.#ends.set(batch, [resolve]));
+  }
+
+  async emptied(): Promise<void> {
+    while (this.#bytes > 0) await setTimeout(1);
+  }
+
+  takeWrites(): StoreWrite[] {
+    return this.#changes.take();
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    for (const link of this.#links.values()) link.close();
+  }
+
+  #file(shard: string, mail: Mail): number {
+    const seq = this.#next.get(shard) ?? 1;
+    this.#next.set(shard, seq + 1);
+    this.#changes.set([...NEXT, shard], seq + 1);
+    this.#changes.set([...MAIL, shard, seq], mail);
+    this.#count(mail, 1);
+    return seq;
+  }
+
+  #dispatch(shard: string, seq: number, mail: Mail): void {
+    if (this.#isClosed) return;
+    if (!this.#links.has(shard)) this.#links.set(shard, new Link(this.#parts.network, this.#parts.shard, shard));
+    const settle = (answer: Answer | undefined): Promise<void> | undefined =>
+      answer && this.#onAnswer(shard, seq, mail, answer);
+    this.#links.get(shard)!.send({ request: mail, bytes: mail.letters.length, deadlineMs: Infinity, settle }, seq);
+  }
+
+  #onAnswer(shard: string, seq: number, mail: Mail, { aftermath }: Answer): Promise<void> {
+    const { ledger, durable } = this.#parts;
+    const batch = mail.batch.name;
+    const errand = this.#errands.get(batch);
+    this.#changes.set([...MAIL, shard, seq]);
+    const isLast = this.#count(mail, -1) === 0;
+    if (errand && aftermath) add(errand, aftermath);
+    if (errand && (aftermath || isLast)) this.#changes.set([...ERRANDS, batch], isLast ? undefined : errand);
+    if (!errand || !isLast) return durable();
+
+    const { parents, failedSends, error } = errand;
+    const waiting = this.#ends.get(batch) ?? [];
+    this.#errands.delete(batch);
+    this.#ends.delete(batch);
+    for (const [i, [from, number]] of parents.entries()) {
+      const entry = ledger.find(from, number);
+      if (entry && (failedSends > 0 || error))
+        ledger.note(entry, 'aftermath', { failedSends: i === 0 ? failedSends : 0, error });
+    }
+    return durable().then(() => waiting.forEach((resolve) => resolve()));
+  }
+
+  #count({ batch, letters }: Mail, sign: 1 | -1): number {
+    const deficit = (this.#deficits.get(batch.name) ?? 0) + sign;
+    this.#bytes += sign * (letters.length + 1024);
+    if (deficit > 0) this.#deficits.set(batch.name, deficit);
+    else this.#deficits.delete(batch.name);
+    return deficit;
+  }
+}
+
+function add(errand: Errand, { failedSends, error }: Aftermath): void {
+  errand.failedSends += failedSends;
+  errand.error ??= error;
+}

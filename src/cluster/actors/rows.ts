@@ -1,0 +1,88 @@
+// Dealing a bulk call's rows out to shards, and putting shards' rows back in one order.
+
+import type { TypePlan } from '../../engine/plan.js';
+import { firstInOrder, type Picks } from '../../engine/query/picks.js';
+import { digitsOf } from '../../engine/query/rank.js';
+import { BELOW } from '../../engine/query/rows.js';
+import type { Selection } from '../../engine/query/select.js';
+import { bytesOf, type TypedArray } from '../../schema/storage.js';
+import { shardOf, type KeyHasher } from './keys.js';
+
+/** For each shard, the numbers of its rows in rising order. */
+export function deal(keys: TypedArray, rows: number, hash: KeyHasher, shards: number): Uint32Array[] {
+  const view = new DataView(keys.buffer, keys.byteOffset, keys.byteLength);
+  const stride = keys.byteLength / rows;
+  const targets = new Uint8Array(rows);
+  const counts = new Uint32Array(shards);
+  for (let row = 0; row < rows; row++) counts[(targets[row] = shardOf(hash(view, row * stride), shards))]++;
+  const next = new Uint32Array(shards);
+  for (let shard = 1; shard < shards; shard++) next[shard] = next[shard - 1] + counts[shard - 1];
+  const order = new Uint32Array(rows);
+  for (let row = 0; row < rows; row++) order[next[targets[row]]++] = row;
+  return Array.from(counts, (count, shard) => order.subarray(next[shard] - count, next[shard]));
+}
+
+/** Words carry any bits unchanged, and make no bigints. */
+function unitsOf(rowBytes: number, ...columns: TypedArray[]): [width: number, ...units: (Uint32Array | Uint8Array)[]] {
+  const isWords = rowBytes % 4 === 0 && columns.every(({ byteOffset }) => byteOffset % 4 === 0);
+  if (!isWords) return [rowBytes, ...columns.map(bytesOf)];
+  return [
+    rowBytes / 4,
+    ...columns.map(({ buffer, byteOffset, byteLength }) => new Uint32Array(buffer, byteOffset, byteLength / 4)),
+  ];
+}
+
+const blankLike = (column: TypedArray, byteLength: number): TypedArray =>
+  new (column.constructor as Uint8ArrayConstructor)(byteLength / column.BYTES_PER_ELEMENT);
+
+export function pickRows(column: TypedArray, rowBytes: number, rows: Uint32Array | Float64Array): TypedArray {
+  const picked = blankLike(column, rows.length * rowBytes);
+  const [width, source, target] = unitsOf(rowBytes, column, picked);
+  if (width === 1) for (let i = 0; i < rows.length; i++) target[i] = source[rows[i]];
+  else
+    for (let i = 0, to = 0; i < rows.length; i++)
+      for (let from = rows[i] * width, end = to + width; to < end;) target[to++] = source[from++];
+  return picked;
+}
+
+export function placeRows(column: TypedArray, rowBytes: number, rows: Uint32Array, values: TypedArray): void {
+  const [width, target, source] = unitsOf(rowBytes, column, values);
+  if (width === 1) for (let i = 0; i < rows.length; i++) target[rows[i]] = source[i];
+  else
+    for (let i = 0, from = 0; i < rows.length; i++)
+      for (let to = rows[i] * width, end = from + width; from < end;) target[to++] = source[from++];
+}
+
+export function joinRows(columns: readonly TypedArray[]): TypedArray {
+  const whole = blankLike(
+    columns[0],
+    columns.reduce((sum, { byteLength }) => sum + byteLength, 0),
+  );
+  columns.reduce((at, column) => (bytesOf(whole).set(bytesOf(column), at), at + column.byteLength), 0);
+  return whole;
+}
+
+/** The first rows of several shards, as one engine would rank them. `positions` counts through the shards' rows. */
+export function rank(
+  type: TypePlan,
+  keys: readonly TypedArray[],
+  keyBytes: number,
+  limit: number,
+  values?: readonly Selection['values'][],
+): Picks {
+  const all = joinRows(keys);
+  const count = all.byteLength / keyBytes;
+  const marks = new Uint8Array(values ? count : 0);
+  let row = 0;
+  for (const part of values ?? [])
+    for (const value of part) marks[row++] = (typeof value === 'bigint' ? value < 0n : Number.isNaN(value)) ? BELOW : 0;
+  const picks = {
+    count,
+    keys: all,
+    positions: new Float64Array(count).map((_, i) => i),
+    marks,
+    values: values ? new Uint32Array(joinRows(values).buffer) : new Uint32Array(0),
+  };
+  const holdsBigints = values !== undefined && !(values[0] instanceof Float64Array);
+  return count === 0 ? picks : firstInOrder(picks, digitsOf(type, values !== undefined), holdsBigints, limit);
+}

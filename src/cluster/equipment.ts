@@ -1,0 +1,62 @@
+import type { AnyBackend } from '../device/backend.js';
+import { LocalDevice } from '../device/device.js';
+import type { Device, DeviceName } from '../device/device-types.js';
+import { openBackend } from '../device/open.js';
+import { WorkOrder } from '../device/work-order.js';
+import { outlinePlan, withPinnedCaptures } from '../engine/plan.js';
+import { wire } from '../engine/wiring.js';
+import { invalidArgument } from '../schema/codec.js';
+import type { Program } from '../silo/options.js';
+import type { Behaviour } from '../schema/actor.js';
+import { hashIn, messageSignature, messagesOf, partsOf } from './actors/signatures.js';
+import type { Offer } from './members/offers.js';
+
+/** A silo's open devices. Closing the first stops the silo, and then closes the rest. */
+export interface Equipment {
+  readonly backends: readonly AnyBackend[];
+  readonly devices: readonly Device[];
+}
+
+export async function openEquipment(
+  names: readonly (DeviceName | undefined)[],
+  beforeClose: () => Promise<void>,
+): Promise<Equipment> {
+  const [backends, devices]: [AnyBackend[], Device[]] = [[], []];
+  const closeOthers = async (): Promise<void> => {
+    await beforeClose();
+    await Promise.all(devices.slice(1).map((device) => device.close()));
+  };
+  try {
+    for (const name of names) {
+      if (/^https?:/i.test(name ?? ''))
+        throw invalidArgument(`Shards cannot be on a GPU service. Run a silo beside that GPU.`);
+      const { backend, reason } = await openBackend(name);
+      devices.push(
+        new LocalDevice(new WorkOrder(backend), reason, backends.push(backend) === 1 ? closeOthers : undefined),
+      );
+    }
+    return { backends, devices };
+  } catch (error) {
+    await devices[0]?.close();
+    throw error;
+  }
+}
+
+/** Shards open at any time, and all must run what the handlers had captured when the silo started. */
+export const pinned = (program: Program): Program => ({
+  ...program,
+  behaviours: program.behaviours.map(withPinnedCaptures),
+});
+
+/** It compiles the handlers, to see which of them send. */
+export function actorOffers(behaviours: readonly Behaviour[]): Omit<Offer, 'pool'>[] {
+  const { plan, sends } = wire(outlinePlan(behaviours));
+  return plan.types.map((type) => ({
+    kind: 'actor',
+    name: type.actor.name,
+    version: type.actor.version,
+    wanted: behaviours[type.id].device,
+    parts: partsOf(plan, type).map(([signature]) => hashIn(signature)),
+    sending: messagesOf(plan, type).flatMap((method) => (sends[method.id] ? [hashIn(messageSignature(method))] : [])),
+  }));
+}

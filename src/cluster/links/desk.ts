@@ -1,0 +1,62 @@
+import { setImmediate } from 'node:timers/promises';
+import type { Store, StoreWrite } from '../../storage/store.js';
+import { answerOf, type Answer, type Envelope, type Reply } from './envelope.js';
+import { Ledger, type Entry } from './ledger.js';
+
+/** A request while it is being run. */
+export interface Ticket {
+  /** An earlier owner had called `begin`, and did not finish. */
+  readonly wasBegun: boolean;
+  /** Settles once it is durable that the request may have had an effect. */
+  begin(): Promise<void>;
+  /** Writes that record its answer, for a commit that is made at once and has all its effects. */
+  receipt(value: unknown): StoreWrite[];
+}
+
+/** The ledger of a shard that has no engine, and so no batches to commit it with. */
+export class Desk {
+  readonly #ledger: Ledger;
+  readonly #store: Store;
+  #saving: Promise<void> | undefined;
+
+  static async open(store: Store): Promise<Desk> {
+    return new Desk(await Ledger.open(store), store);
+  }
+
+  private constructor(ledger: Ledger, store: Store) {
+    this.#ledger = ledger;
+    this.#store = store;
+  }
+
+  /** A request is run again by a new owner unless its answer was stored. No answer leaves before it is. */
+  receive(envelope: Envelope, isOpen: boolean, run: (ticket: Ticket) => unknown): Promise<Reply> {
+    return this.#ledger.receive(envelope, isOpen, async (entry) => {
+      if (entry.notes.answer) return entry.notes.answer;
+      this.#ledger.note(entry, 'open', true);
+      const answer = await answerOf(() => run(this.#ticketFor(entry)));
+      // A receipt's commit may have failed, and then so does this one.
+      if (!entry.notes.answer || answer.error) await this.#note(entry, 'answer', answer);
+      return answer;
+    });
+  }
+
+  refuseAll(): void {
+    this.#ledger.refuseAll();
+  }
+
+  #ticketFor(entry: Entry): Ticket {
+    return {
+      wasBegun: entry.notes.begun === true,
+      begin: () => this.#note(entry, 'begun', true),
+      receipt: (value) => (this.#ledger.note(entry, 'answer', { value }), this.#ledger.takeWrites()),
+    };
+  }
+
+  #note(entry: Entry, field: 'begun' | 'answer', value: true | Answer): Promise<void> {
+    this.#ledger.note(entry, field, value);
+    return (this.#saving ??= setImmediate().then(() => {
+      this.#saving = undefined;
+      return this.#store.commit(this.#ledger.takeWrites());
+    }));
+  }
+}

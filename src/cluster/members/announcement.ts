@@ -1,0 +1,47 @@
+import type { DeviceTraits } from '../../schema/wanted-device.js';
+import type { PlainError } from '../links/envelope.js';
+import type { Offer } from './offers.js';
+
+/** What every member says at each heartbeat. */
+export interface Heartbeat {
+  readonly member: string;
+  /** It counts as dead once it has been silent for this long. */
+  readonly leaseMs: number;
+  /** Its transactions with lower numbers are over. */
+  readonly oldestTransaction: number;
+  /** It is the last that the member sends. */
+  readonly isGone?: boolean;
+}
+
+/** A shard that a silo has, or is opening. */
+export interface Holding {
+  /** The position of one of the silo's devices. */
+  readonly device: number;
+  /** 0 until it answers. */
+  readonly epoch: number;
+}
+
+/** Where the shards should be. */
+export interface Layout {
+  /** The silos that it was made for. */
+  readonly silos: readonly string[];
+  readonly places: Record<string, { readonly silo: string; readonly device: number }>;
+  /** By a pool's name: why some of its shards have no place. */
+  readonly problems: Record<string, PlainError>;
+}
+
+/** A silo's heartbeat. It is only a hint: the logs say who owns what. */
+export interface Announcement extends Heartbeat {
+  readonly host: string;
+  readonly startedMs: number;
+  readonly isLeaving: boolean;
+  readonly capacity: number;
+  readonly load: number;
+  readonly devices: readonly (DeviceTraits & { readonly isLost: boolean })[];
+  readonly offers: readonly Offer[];
+  readonly holdings: Record<string, Holding>;
+  /** The shards that it tried to open, and could not. */
+  readonly failures: Record<string, PlainError>;
+  /** Only from a silo that takes itself for the oldest. */
+  readonly layout?: Layout;
+}

@@ -1,0 +1,106 @@
+import { GpuActorsError } from '../../schema/errors.js';
+import { revivedError } from '../links/envelope.js';
+import { isShardOf, type Pool, type TypeKind } from '../links/network.js';
+import type { Announcement, Heartbeat } from './announcement.js';
+
+/** A member that has been silent this long is no longer told from one that was never heard of. */
+const FORGOTTEN_MS = 10 * 60_000;
+
+export interface Owner {
+  readonly silo: string;
+  readonly epoch: number;
+  /** Both, as one. */
+  readonly tenure: string;
+}
+
+/** What one member has heard of the others. Its time stands still while it hears nothing, not even itself. */
+export class Directory {
+  /** The live ones, the oldest first. */
+  silos: readonly Announcement[] = [];
+  readonly #heard = new Map<string, { readonly last: Heartbeat; readonly atMs: number }>();
+  /** These outlast their silos, so that calls wait for a type whose silos are restarting. */
+  readonly #pools = new Map<string, Pool>();
+  readonly #sending = new Set<string>();
+  #owners = new Map<string, Owner>();
+  #nowMs = 0;
+
+  /** The silo that lays the shards out. */
+  get planner(): Announcement | undefined {
+    return this.silos.find(({ isLeaving }) => !isLeaving);
+  }
+
+  /** These two give whether some shard's owner has changed. */
+  hear(heartbeat: Heartbeat | Announcement): boolean {
+    const known = this.#heard.get(heartbeat.member);
+    if (known?.last.isGone) return false;
+    this.#heard.set(heartbeat.member, { last: heartbeat, atMs: this.#nowMs });
+    if (!('offers' in heartbeat)) return false;
+    for (const { kind, name, pool, sending } of known ? [] : heartbeat.offers) {
+      this.#pools.set(`${kind} ${name}`, pool);
+      for (const signature of sending) this.#sending.add(signature);
+    }
+    return this.#review();
+  }
+
+  pass(elapsedMs: number): boolean {
+    this.#nowMs += elapsedMs;
+    for (const [member, { atMs }] of this.#heard) if (this.#nowMs - atMs > FORGOTTEN_MS) this.#heard.delete(member);
+    return this.#review();
+  }
+
+  silenceMs(member: string): number {
+    const heard = this.#heard.get(member);
+    return heard?.last.isGone ? Infinity : this.#nowMs - (heard?.atMs ?? 0);
+  }
+
+  /** One that has not been heard of may have only just started. */
+  isAlive(member: string): boolean {
+    const last = this.#heard.get(member)?.last;
+    return !last || this.silenceMs(member) < last.leaseMs;
+  }
+
+  isTransactionOver(member: string, number: number): boolean {
+    return !this.isAlive(member) || number < (this.#heard.get(member)?.last.oldestTransaction ?? 0);
+  }
+
+  ownerOf(shard: string): Owner | undefined {
+    return this.#owners.get(shard);
+  }
+
+  /** Those of all types of one kind. */
+  shardsOf(kind: TypeKind): string[] {
+    return [...this.#owners.keys()].filter((shard) => isShardOf(kind, shard));
+  }
+
+  sends(signature: string): boolean {
+    return this.#sending.has(signature);
+  }
+
+  poolOf(kind: TypeKind, name: string): Pool {
+    const pool = this.#pools.get(`${kind} ${name}`);
+    if (!pool)
+      throw new GpuActorsError(
+        'UNKNOWN_ACTOR',
+        `No silo of this cluster hosts ${name}. List it in one's startSilo({ actors }).`,
+      );
+    const problem = this.planner?.layout?.problems[pool.name];
+    if (problem) throw revivedError(problem);
+    return pool;
+  }
+
+  #review(): boolean {
+    this.silos = [...this.#heard.values()]
+      .flatMap(({ last }) => ('offers' in last && this.isAlive(last.member) ? [last as Announcement] : []))
+      .sort((a, b) => a.startedMs - b.startedMs || (a.member < b.member ? -1 : 1));
+    const [before, owners] = [this.#owners, new Map<string, Owner>()];
+    for (const { member, holdings } of this.silos) {
+      for (const [shard, { epoch }] of Object.entries(holdings))
+        if (epoch > (owners.get(shard)?.epoch ?? 0))
+          owners.set(shard, { silo: member, epoch, tenure: `${member} ${epoch}` });
+    }
+    this.#owners = owners;
+    return (
+      owners.size !== before.size || [...owners].some(([shard, { tenure }]) => before.get(shard)?.tenure !== tenure)
+    );
+  }
+}

@@ -1,0 +1,224 @@
+import { hostname } from 'node:os';
+import { performance } from 'node:perf_hooks';
+import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
+import type { DeviceTraits } from '../../schema/wanted-device.js';
+import type { Placement } from '../../silo/cluster-types.js';
+import { plainError, type Envelope, type PlainError, type Reply, type Shard } from '../links/envelope.js';
+import { isShardOf } from '../links/network.js';
+import type { Nats } from '../nats/connection.js';
+import { deposed, LogStore } from '../nats/log-store.js';
+import { JetStreamLog } from '../nats/log.js';
+import type { Layout } from './announcement.js';
+import type { Member, Tenant } from './member.js';
+import type { Offer } from './offers.js';
+import { evenPlacement, layOut } from './placement.js';
+
+/** How long a silo leaves a shard alone after losing it, and after failing to open it for a reason that may pass. */
+const PAUSE_MS = { lost: 500, failed: 10_000 };
+const HANDOVER_LIMIT_MS = 30_000;
+/** The weight of the last second in a silo's load. */
+const LOAD_PER_SECOND = 0.1;
+
+/** Whether this silo's code would fail in the same way each time. */
+export const isLasting = ({ code }: PlainError): boolean =>
+  code === 'STORAGE_INCOMPATIBLE' || code === 'UPGRADE_FAILED';
+
+export interface LandlordParts {
+  readonly nats: Nats;
+  readonly member: Member;
+  readonly devices: readonly DeviceTraits[];
+  readonly offers: readonly Offer[];
+  readonly capacity: number;
+  readonly placement: Placement;
+  /** `onFailure` is for a shard that cannot go on. */
+  open(name: string, device: number, store: LogStore, onFailure: (error: unknown) => void): Promise<Shard>;
+  report(event: 'opened' | 'closed' | 'lost' | 'failed', shard: string, error?: unknown): void;
+}
+
+interface Tenancy {
+  readonly device: number;
+  /** Stops all that it is waiting for from JetStream. */
+  readonly ending: AbortController;
+  epoch: number;
+  shard?: Shard;
+  /** Settles once it is open, or never will be. */
+  opened: Promise<void>;
+  closing?: Promise<void>;
+}
+
+/** Opens the shards that the layout gives a silo, and gives up the others. The oldest silo's also makes the layout. */
+export class Landlord implements Tenant {
+  readonly failures: Record<string, PlainError> = {};
+  readonly #parts: LandlordParts;
+  readonly #startedMs = Date.now();
+  readonly #tenancies = new Map<string, Tenancy>();
+  readonly #paused = new Map<string, NodeJS.Timeout>();
+  readonly #lostDevices = new Set<number>();
+  #phase: 'listening' | 'hosting' | 'leaving' = 'listening';
+  #layout: Layout | undefined;
+  #load = { value: 0, last: performance.eventLoopUtilization() };
+  #isAnnouncementDue = false;
+  #hasWarned = false;
+
+  constructor(parts: LandlordParts) {
+    this.#parts = parts;
+  }
+
+  get shards(): [name: string, shard: Shard, device: number][] {
+    return [...this.#tenancies].flatMap(([name, { shard, device }]) => (shard ? [[name, shard, device]] : []));
+  }
+
+  /** For once it has had time to hear of the other silos. */
+  start(): void {
+    this.#phase = 'hosting';
+    this.review();
+  }
+
+  announcement(): ReturnType<Tenant['announcement']> {
+    const { devices, offers, capacity } = this.#parts;
+    const holdings = Array.from(this.#tenancies, ([name, { device, epoch }]) => [name, { device, epoch }]);
+    return {
+      host: hostname(),
+      startedMs: this.#startedMs,
+      isLeaving: this.#phase === 'leaving',
+      capacity,
+      load: this.#measureLoad(),
+      devices: devices.map((traits, device) => ({ ...traits, isLost: this.#lostDevices.has(device) })),
+      offers,
+      holdings: Object.fromEntries(holdings),
+      failures: { ...this.failures },
+      layout: this.#layout,
+    };
+  }
+
+  serve(envelope: Envelope): Promise<Reply> {
+    return this.#tenancies.get(envelope.shard)?.shard?.receive(envelope) ?? Promise.resolve('again');
+  }
+
+  review(): void {
+    const { member: self, directory } = this.#parts.member;
+    for (const [name, tenancy] of this.#tenancies)
+      if (tenancy.epoch > 0 && (directory.ownerOf(name)?.epoch ?? 0) > tenancy.epoch)
+        this.#lose(name, tenancy, deposed());
+    if (this.#phase !== 'hosting') return;
+    this.#plan();
+    const layout = this.#layout ?? directory.planner?.layout;
+    // A planner that has not heard of this silo knows nothing of what it has.
+    if (!layout?.silos.includes(self)) return;
+    for (const [name, tenancy] of this.#tenancies) {
+      const place = layout.places[name];
+      if (place && (place.silo !== self || place.device !== tenancy.device)) void this.#release(name, tenancy);
+    }
+    for (const [name, { silo, device }] of Object.entries(layout.places)) {
+      if (silo !== self || this.#tenancies.has(name) || this.#paused.has(name) || this.failures[name]) continue;
+      if (!directory.silos.some(({ member, holdings }) => member !== self && holdings[name])) this.#take(name, device);
+    }
+  }
+
+  /** Grains go first, since they may call actors and streams until they have deactivated. */
+  async leave(): Promise<void> {
+    this.#phase = 'leaving';
+    this.#layout = undefined;
+    const tenancies = [...this.#tenancies];
+    this.#parts.member.announce();
+    await Promise.all(tenancies.filter(([name]) => isShardOf('grain', name)).map((each) => this.#release(...each)));
+    await Promise.all(tenancies.map((each) => this.#release(...each)));
+    for (const timer of this.#paused.values()) clearTimeout(timer);
+  }
+
+  /** Makes `leave` give up on whatever is left. */
+  cutOff(): void {
+    for (const { ending, shard } of this.#tenancies.values()) {
+      void shard?.abandon();
+      ending.abort();
+    }
+  }
+
+  #plan(): void {
+    const { member, placement } = this.#parts;
+    const before = JSON.stringify(this.#layout);
+    const { silos, planner } = member.directory;
+    try {
+      this.#layout = planner?.member === member.member ? layOut(silos, placement) : undefined;
+    } catch (error) {
+      if (!this.#hasWarned)
+        process.emitWarning(
+          `cluster.placement threw or gave no candidate, so shards are spread evenly: ${String(error)}`,
+        );
+      this.#hasWarned = true;
+      this.#layout = layOut(silos, evenPlacement);
+    }
+    if (JSON.stringify(this.#layout) !== before) this.#announceSoon();
+  }
+
+  #take(name: string, device: number): void {
+    const { nats, open, report } = this.#parts;
+    const tenancy: Tenancy = { device, ending: new AbortController(), epoch: 0, opened: Promise.resolve() };
+    const onFailure = (error: unknown): void => this.#lose(name, tenancy, error);
+    const opening = async (): Promise<void> => {
+      const store = await LogStore.open(new JetStreamLog(nats, name, tenancy.ending.signal), onFailure);
+      tenancy.shard = await open(name, device, store, onFailure);
+      store.shed();
+      tenancy.epoch = store.epoch;
+      report('opened', name);
+      this.#announceSoon();
+    };
+    this.#tenancies.set(name, tenancy);
+    tenancy.opened = opening().catch(onFailure);
+    this.#announceSoon();
+  }
+
+  #release(name: string, tenancy: Tenancy): Promise<void> {
+    if (!tenancy.shard) return this.#end(name, tenancy, true);
+    // A shard that cannot commit has nothing to hand over.
+    const timer = setTimeout(() => this.#lose(name, tenancy, undefined), HANDOVER_LIMIT_MS);
+    return this.#end(name, tenancy, false).finally(() => clearTimeout(timer));
+  }
+
+  #lose(name: string, tenancy: Tenancy, cause: unknown): void {
+    if (tenancy.ending.signal.aborted) return;
+    const error = plainError(cause);
+    const hasFailed = !tenancy.shard && error.code !== 'STATE_CONFLICT';
+    if (error.code === 'DEVICE_LOST') this.#lostDevices.add(tenancy.device);
+    if (hasFailed) this.failures[name] = error;
+    this.#parts.report(hasFailed ? 'failed' : 'lost', name, cause);
+    void this.#end(name, tenancy, true);
+    if (isLasting(error) || this.#phase === 'leaving') return;
+    const resume = (): void => (this.#paused.delete(name), delete this.failures[name], this.review());
+    this.#paused.set(name, setTimeout(resume, hasFailed ? PAUSE_MS.failed : PAUSE_MS.lost));
+  }
+
+  #end(name: string, tenancy: Tenancy, atOnce: boolean): Promise<void> {
+    if (atOnce) {
+      void tenancy.shard?.abandon();
+      tenancy.ending.abort();
+      tenancy.epoch = 0;
+    }
+    return (tenancy.closing ??= tenancy.opened.then(async () => {
+      await (tenancy.ending.signal.aborted ? tenancy.shard?.abandon() : tenancy.shard?.close());
+      tenancy.ending.abort();
+      this.#tenancies.delete(name);
+      this.#parts.report('closed', name);
+      this.#announceSoon();
+    }));
+  }
+
+  /** Shards often change together, and then one announcement has them all. */
+  #announceSoon(): void {
+    if (this.#isAnnouncementDue) return;
+    this.#isAnnouncementDue = true;
+    setImmediate(() => {
+      this.#isAnnouncementDue = false;
+      this.#parts.member.announce();
+      this.review();
+    });
+  }
+
+  #measureLoad(): number {
+    const now = performance.eventLoopUtilization();
+    const { utilization, idle, active } = performance.eventLoopUtilization(now, this.#load.last);
+    const weight = 1 - (1 - LOAD_PER_SECOND) ** ((idle + active) / 1000);
+    this.#load = { value: this.#load.value + weight * ((utilization || 0) - this.#load.value), last: now };
+    return this.#load.value;
+  }
+}

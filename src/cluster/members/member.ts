@@ -1,0 +1,165 @@
+import { randomBytes } from 'node:crypto';
+import { clearInterval, setInterval } from 'node:timers';
+import { deserialize, serialize } from 'node:v8';
+import type { DeadLetter } from '../../silo/client-types.js';
+import { plainError, revivedError, type Envelope, type PlainError, type Reply } from '../links/envelope.js';
+import type { Network, Pool, TypeKind } from '../links/network.js';
+import type { Nats } from '../nats/connection.js';
+import { Exchange } from '../nats/exchange.js';
+import { PROTOCOL } from '../nats/session.js';
+import type { Announcement, Heartbeat } from './announcement.js';
+import { Directory } from './directory.js';
+
+const BEATS_PER_LEASE = 10;
+const MAX_BEAT_MS = 500;
+
+/** What a silo adds to a member. */
+export interface Tenant {
+  announcement(): Omit<Announcement, keyof Heartbeat>;
+  serve(envelope: Envelope): Promise<Reply>;
+  /** Called at each heartbeat, its own or another silo's. */
+  review(): void;
+}
+
+type PlainLetter = Omit<DeadLetter, 'error'> & { error: PlainError };
+
+/** One process's place in a cluster, whether it is a silo or only calls. */
+export class Member implements Network {
+  readonly member = randomBytes(8).toString('hex');
+  readonly isLocal = false;
+  readonly closed = new AbortController();
+  readonly directory = new Directory();
+  /** The numbers of the transactions that it runs, in rising order. */
+  readonly transactions = new Set<number>();
+  lastTransaction = 0;
+  onDeadLetter: (letter: DeadLetter) => void = () => {};
+  readonly #leaseMs: number;
+  readonly #beatMs: number;
+  readonly #nats: Nats;
+  readonly #exchange: Exchange;
+  readonly #listeners = new Set<() => void>();
+  readonly #timer: NodeJS.Timeout;
+  #tenant: Tenant | undefined;
+  #hasHeardItself = false;
+
+  constructor(nats: Nats, leaseMs: number) {
+    this.#leaseMs = leaseMs;
+    this.#beatMs = Math.min(MAX_BEAT_MS, leaseMs / BEATS_PER_LEASE);
+    this.#nats = nats;
+    this.#exchange = new Exchange(nats, this.member, (envelope) => this.#serve(envelope));
+    this.#listen<Announcement>('silos', (announcement) => this.#hear(announcement));
+    this.#listen<PlainLetter>('dead-letters', (letter) =>
+      this.onDeadLetter({ ...letter, error: revivedError(letter.error) }),
+    );
+    this.#listen(`echo.${this.member}`, () => (this.#hasHeardItself = true));
+    this.#timer = setInterval(() => this.#beat(), this.#beatMs);
+    this.#publish('roll-call', this.member);
+    this.announce();
+  }
+
+  /** Makes it a silo. */
+  host(tenant: Tenant): void {
+    this.#tenant = tenant;
+    this.#listen<Heartbeat>('callers', (heartbeat) => this.directory.hear(heartbeat));
+    this.#listen('roll-call', () => this.announce());
+    this.announce();
+  }
+
+  announce(isGone = false): void {
+    if (this.closed.signal.aborted) return;
+    const [oldestTransaction = this.lastTransaction + 1] = this.transactions;
+    const heartbeat = {
+      member: this.member,
+      leaseMs: this.#leaseMs,
+      oldestTransaction,
+      isGone,
+      ...this.#tenant?.announcement(),
+    };
+    this.#publish(this.#tenant ? 'silos' : 'callers', heartbeat);
+    if (this.directory.hear(heartbeat)) this.#notify();
+  }
+
+  poolOf(kind: TypeKind, name: string): Pool {
+    return this.directory.poolOf(kind, name);
+  }
+
+  sends(signature: string): boolean {
+    return this.directory.sends(signature);
+  }
+
+  tenureOf(shard: string): string | undefined {
+    return this.directory.ownerOf(shard)?.tenure;
+  }
+
+  deliver(envelope: Envelope, onReply: (reply: Reply) => void): void {
+    const silo = this.directory.ownerOf(envelope.shard)?.silo;
+    if (silo && silo !== this.member) this.#exchange.request(silo, envelope, onReply);
+    else void this.#serve(envelope).then(onReply);
+  }
+
+  watch(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  silenceMs(member: string): number {
+    return this.directory.silenceMs(member);
+  }
+
+  isAlive(member: string): boolean {
+    return this.directory.isAlive(member);
+  }
+
+  announceDeadLetter(letter: DeadLetter): void {
+    this.#publish('dead-letters', { ...letter, error: plainError(letter.error) });
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.#timer);
+    this.#exchange.close();
+    this.announce(true);
+    this.closed.abort();
+    await this.#nats.close();
+  }
+
+  #serve(envelope: Envelope): Promise<Reply> {
+    return this.#tenant?.serve(envelope) ?? Promise.resolve('again');
+  }
+
+  #beat(): void {
+    // A member that is frozen or cut off cannot tell who else is silent.
+    if (this.#hasHeardItself && this.directory.pass(this.#beatMs)) this.#notify();
+    this.#hasHeardItself = false;
+    this.#publish(`echo.${this.member}`, null);
+    this.#exchange.pulse(this.#leaseMs / this.#beatMs);
+    this.#tenant?.review();
+    this.announce();
+  }
+
+  #hear(announcement: Announcement): void {
+    if (announcement.member === this.member) return;
+    if (this.directory.hear(announcement)) this.#notify();
+    this.#tenant?.review();
+  }
+
+  #notify(): void {
+    for (const listener of [...this.#listeners]) listener();
+  }
+
+  #publish(topic: string, value: unknown): void {
+    this.#nats.publish(this.#nats.subject(`v${PROTOCOL}`, topic), serialize(value));
+  }
+
+  #listen<T>(topic: string, onValue: (value: T) => void): void {
+    this.#nats.listen(this.#nats.subject(`v${PROTOCOL}`, topic), (bytes) => {
+      let value: T;
+      try {
+        value = deserialize(bytes) as T;
+      } catch {
+        // Some other program published it.
+        return;
+      }
+      onValue(value);
+    });
+  }
+}

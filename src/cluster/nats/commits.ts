@@ -1,0 +1,122 @@
+// How commits lie in a shard's log: see docs/storage-format.md.
+
+import { randomBytes } from 'node:crypto';
+import { decoded, writeOf } from '../../storage/actors/values.js';
+import { damaged } from '../../storage/errors.js';
+import type { StoreKey, StoreWrite } from '../../storage/store.js';
+import type { JetStreamLog } from './log.js';
+
+/** A body starts with its kind, its position among its commit's parts, and its writer's epoch. */
+const PART = { kind: 0, position: 4, epoch: 8, bytes: 16 };
+const KIND = { claim: 1, part: 2, lastPart: 3 };
+
+/** A commit is cut into parts of `partBytes`, of which the first is message `seq`. */
+export interface Place {
+  readonly seq: number;
+  readonly partBytes: number;
+}
+
+export interface Commit extends Place {
+  readonly parts: number;
+  readonly bytes: number;
+  /** No message before this one was still needed when it was written. */
+  readonly floor: number;
+  /** `offset` is where the value lies in the commit. */
+  readonly writes: readonly (StoreWrite & { offset: number })[];
+}
+
+type Index = [floor: number, entries: [key: StoreKey, length: number | null][]];
+
+function headerOf(kind: number, position: number, epoch: number): Buffer {
+  const header = Buffer.alloc(PART.bytes);
+  header.writeUInt32LE(kind, PART.kind);
+  header.writeUInt32LE(position, PART.position);
+  header.writeDoubleLE(epoch, PART.epoch);
+  return header;
+}
+
+/** Makes this writer the log's only one, and gives its epoch: the sequence of its claim. */
+export async function claim(log: JetStreamLog): Promise<number> {
+  for (;;) {
+    const epoch = (await log.state()).last_seq + 1;
+    if (await log.append(epoch, headerOf(KIND.claim, 0, epoch), randomBytes(16))) return epoch;
+  }
+}
+
+/** Gives nothing if another writer has claimed the log. */
+export async function appendCommit(
+  log: JetStreamLog,
+  { epoch, seq, floor }: { epoch: number; seq: number; floor: number },
+  writes: readonly StoreWrite[],
+): Promise<Commit | undefined> {
+  const index = writeOf([], [
+    floor,
+    writes.map(({ key, value }) => [key, value?.length ?? null]),
+  ] satisfies Index).value!;
+  const whole = Buffer.concat([Buffer.alloc(4), index, ...writes.flatMap(({ value }) => value ?? [])]);
+  whole.writeUInt32LE(index.length);
+  const partBytes = log.bodyBytes - PART.bytes;
+  const parts = Math.ceil(whole.length / partBytes);
+  for (let position = 0; position < parts; position++) {
+    const header = headerOf(position + 1 < parts ? KIND.part : KIND.lastPart, position, epoch);
+    if (!(await log.append(seq + position, header, whole.subarray(position * partBytes, (position + 1) * partBytes))))
+      return undefined;
+  }
+  let end = 4 + index.length;
+  const placed = writes.map(({ key, value }) => ({
+    key,
+    value,
+    offset: (end += value?.length ?? 0) - (value?.length ?? 0),
+  }));
+  return { seq, partBytes, parts, bytes: whole.length, floor, writes: placed };
+}
+
+/** The whole commits before a claim. Parts whose writer was cut off before its last are left out. */
+export async function* commitsBefore(log: JetStreamLog, epoch: number): AsyncGenerator<Commit> {
+  let parts: Buffer[] = [];
+  let writer: number | undefined;
+  for await (const [seq, body] of log.readAll((await log.state()).first_seq, epoch)) {
+    if (!Buffer.isBuffer(body)) {
+      parts = [];
+      continue;
+    }
+    const [kind, position] = [body.readUInt32LE(PART.kind), body.readUInt32LE(PART.position)];
+    if (kind !== KIND.claim && writer !== undefined && body.readDoubleLE(PART.epoch) < writer)
+      throw damaged(`message ${seq} of a shard's log is from an owner that had been replaced`);
+    writer = body.readDoubleLE(PART.epoch);
+    if (position === 0) parts = [];
+    if (kind === KIND.claim || position !== parts.length) continue;
+    parts.push(body.subarray(PART.bytes));
+    if (kind === KIND.lastPart) yield commitOf(seq - position, parts.splice(0));
+  }
+}
+
+function commitOf(seq: number, parts: readonly Buffer[]): Commit {
+  const whole = Buffer.concat(parts);
+  let end = 4 + whole.readUInt32LE();
+  const [floor, entries] = decoded<Index>(whole.subarray(4, end));
+  const writes = entries.map(([key, length]) => ({
+    key,
+    offset: end,
+    value: length === null ? undefined : whole.subarray(end, (end += length)),
+  }));
+  return { seq, partBytes: parts[0].length, parts: parts.length, bytes: whole.length, floor, writes };
+}
+
+/** Some of a commit's bytes, or nothing if they have been purged. */
+export async function readSpan(
+  log: JetStreamLog,
+  { seq, partBytes }: Place,
+  offset: number,
+  length: number,
+): Promise<Uint8Array | undefined> {
+  const span = new Uint8Array(length);
+  const first = Math.floor(offset / partBytes);
+  let [skipped, filled] = [offset - first * partBytes, 0];
+  for await (const [, body] of log.readAll(seq + first, seq + Math.ceil((offset + length) / partBytes))) {
+    if (!Buffer.isBuffer(body)) return undefined;
+    filled += body.copy(span, filled, PART.bytes + skipped);
+    skipped = 0;
+  }
+  return span;
+}

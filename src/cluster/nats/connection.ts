@@ -1,0 +1,91 @@
+import { once } from 'node:events';
+import { jetstream, jetstreamManager, type JetStreamClient, type JetStreamManager } from '@nats-io/jetstream';
+import { connect, errors, type NatsConnection } from '@nats-io/transport-node';
+import { GpuActorsError } from '../../schema/errors.js';
+import type { ClusterOptions } from '../../silo/cluster-types.js';
+
+/** The client's own defaults give up after ten tries, and take minutes to notice a link that has gone quiet. */
+const PERSISTENCE = {
+  maxReconnectAttempts: -1,
+  reconnectTimeWait: 250,
+  pingInterval: 1000,
+  maxPingOut: 3,
+  timeout: 3000,
+};
+const REQUEST_TIMEOUT_MS = 2500;
+/** NATS counts a message's headers in its limit. */
+const HEADROOM_BYTES = 1024;
+const MAX_PAYLOAD_BYTES = 512 << 10;
+
+/** A connection to NATS, and the names that one cluster has there. */
+export class Nats {
+  readonly connection: NatsConnection;
+  readonly streams: JetStreamManager['streams'];
+  readonly jetstream: JetStreamClient;
+  /** The most that this library puts in one message. */
+  readonly payloadBytes: number;
+  /** Whether the server has peers. */
+  readonly isClustered: boolean;
+  readonly #token: string;
+
+  static async open({ servers, name = 'default', nats }: ClusterOptions): Promise<Nats> {
+    try {
+      const connection = await connect({ name: 'gpu-actors', ...PERSISTENCE, ...nats, servers, noAsyncTraces: true });
+      return new Nats(
+        connection,
+        await jetstreamManager(connection, { checkAPI: false, timeout: REQUEST_TIMEOUT_MS }),
+        name,
+      );
+    } catch (cause) {
+      const problem = (cause as Error).message;
+      if (cause instanceof errors.AuthorizationError)
+        throw new GpuActorsError(
+          'UNAUTHORIZED',
+          `NATS refused this connection: ${problem}. Check the credentials in cluster.nats.`,
+          { cause },
+        );
+      throw new GpuActorsError(
+        'CONNECTION_LOST',
+        `Could not connect to NATS: ${problem}. Check cluster.servers, and cluster.nats.tls if they use TLS.`,
+        { cause },
+      );
+    }
+  }
+
+  private constructor(connection: NatsConnection, manager: JetStreamManager, name: string) {
+    this.connection = connection;
+    this.streams = manager.streams;
+    this.jetstream = jetstream(connection, { timeout: REQUEST_TIMEOUT_MS });
+    this.payloadBytes = Math.min(MAX_PAYLOAD_BYTES, connection.info!.max_payload - HEADROOM_BYTES);
+    this.isClustered = Boolean(connection.info!.cluster);
+    // A name becomes one token of a subject, and part of a folder's name on a disk that may ignore case.
+    this.#token = name.replace(/[^a-z0-9-]/gu, (character) => `_${character.codePointAt(0)!.toString(16)}_`);
+  }
+
+  subject(...tokens: string[]): string {
+    return ['gpu-actors', this.#token, ...tokens].join('.');
+  }
+
+  streamName(log: string): string {
+    return `gpu-actors__${this.#token}__${log}`;
+  }
+
+  /** What is published on a connection that has closed is lost, as it may be on any other. */
+  publish(subject: string, bytes: Uint8Array): void {
+    if (!this.connection.isClosed()) this.connection.publish(subject, bytes);
+  }
+
+  listen(subject: string, onMessage: (bytes: Uint8Array) => void): void {
+    this.connection.subscribe(subject, { callback: (error, message) => void (error || onMessage(message.data)) });
+  }
+
+  /** Waits for a round trip, if a server is there to make it. */
+  async flush(): Promise<void> {
+    await Promise.race([this.connection.flush().catch(() => {}), once(AbortSignal.timeout(1000), 'abort')]);
+  }
+
+  async close(): Promise<void> {
+    await this.flush();
+    await this.connection.close();
+  }
+}

@@ -1,0 +1,128 @@
+import { setImmediate } from 'node:timers';
+import { deserialize, serialize } from 'node:v8';
+import { weightOf } from '../links/envelope.js';
+
+/** A piece's header. `sent` counts its side's pieces with this one, and `received` the other side's. */
+export const PIECE = {
+  protocol: 0,
+  kind: 1,
+  isFromCaller: 2,
+  session: 4,
+  member: 8,
+  sent: 16,
+  received: 20,
+  bytes: 24,
+};
+export const PROTOCOL = 1;
+export const KIND = { more: 1, last: 2, pulse: 3, reset: 4 };
+
+/** What one side may have unacknowledged. NATS drops a subscriber that falls 64 MiB behind. */
+const WINDOW_BYTES = 2 << 20;
+const GROUP_BYTES = 1 << 20;
+
+export interface SessionParts {
+  readonly number: number;
+  readonly isCaller: boolean;
+  /** This side's name, as 8 bytes. */
+  readonly member: Uint8Array;
+  readonly pieceBytes: number;
+  publish(piece: Uint8Array): void;
+  onMessage(message: unknown): void;
+  onBroken(): void;
+}
+
+/**
+ * One side of a conversation over core NATS, which keeps order but may lose messages. A session delivers messages of
+ * any size in order, at the pace of its other side, and breaks rather than leave one out.
+ */
+export class Session {
+  readonly #parts: SessionParts;
+  readonly #queue: unknown[] = [];
+  /** What is left of the messages that are being sent. */
+  #outgoing: Uint8Array = new Uint8Array(0);
+  #incoming: Uint8Array[] = [];
+  /** The size of each piece that has not been acknowledged. */
+  readonly #unacknowledged: number[] = [];
+  #windowBytes = WINDOW_BYTES;
+  #sent = 0;
+  #received = 0;
+  #bytesSinceReceipt = 0;
+  #silentPulses = 0;
+  #isFlushDue = false;
+  #isBroken = false;
+
+  constructor(parts: SessionParts) {
+    this.#parts = parts;
+  }
+
+  send(message: unknown): void {
+    if (this.#isBroken) return;
+    this.#queue.push(message);
+    if (!this.#isFlushDue) setImmediate(this.flush);
+    this.#isFlushDue = true;
+  }
+
+  receive(piece: Buffer): void {
+    const kind = piece[PIECE.kind];
+    const expected = (this.#received + Number(kind !== KIND.pulse)) >>> 0;
+    if (kind === KIND.reset || piece.readUInt32LE(PIECE.sent) !== expected) return this.break();
+    this.#received = expected;
+    this.#silentPulses = 0;
+    const outstanding = (this.#sent - piece.readUInt32LE(PIECE.received)) >>> 0;
+    while (this.#unacknowledged.length > outstanding) this.#windowBytes += this.#unacknowledged.shift()!;
+    if (this.#outgoing.length > 0 || (this.#queue.length > 0 && !this.#isFlushDue)) this.flush();
+    if (kind === KIND.pulse) return;
+
+    if ((this.#bytesSinceReceipt += piece.length) >= WINDOW_BYTES / 4) this.#publish(KIND.pulse);
+    this.#incoming.push(piece.subarray(PIECE.bytes));
+    if (kind !== KIND.last) return;
+    const pieces = this.#incoming.splice(0);
+    for (const message of deserialize(pieces.length > 1 ? Buffer.concat(pieces) : pieces[0]) as unknown[])
+      this.#parts.onMessage(message);
+  }
+
+  /** Lets the other side see any loss, and breaks once so many pulses in a row have had no word from it. */
+  pulse(patience: number): void {
+    if (++this.#silentPulses > patience) this.break();
+    else this.#publish(KIND.pulse);
+  }
+
+  break(): void {
+    if (this.#isBroken) return;
+    this.#publish(KIND.reset);
+    this.#isBroken = true;
+    this.#parts.onBroken();
+  }
+
+  readonly flush = (): void => {
+    this.#isFlushDue = false;
+    while (!this.#isBroken && this.#windowBytes > 0 && (this.#outgoing.length > 0 || this.#queue.length > 0)) {
+      if (this.#outgoing.length === 0) this.#outgoing = serialize(this.#takeGroup());
+      const body = this.#outgoing.subarray(0, this.#parts.pieceBytes - PIECE.bytes);
+      this.#outgoing = this.#outgoing.subarray(body.length);
+      this.#sent = (this.#sent + 1) >>> 0;
+      this.#unacknowledged.push(PIECE.bytes + body.length);
+      this.#windowBytes -= PIECE.bytes + body.length;
+      this.#publish(this.#outgoing.length > 0 ? KIND.more : KIND.last, body);
+    }
+  };
+
+  #takeGroup(): unknown[] {
+    let [count, bytes] = [0, 0];
+    while (count < this.#queue.length && bytes < GROUP_BYTES) bytes += weightOf(this.#queue[count++]);
+    return this.#queue.splice(0, count);
+  }
+
+  #publish(kind: number, body?: Uint8Array): void {
+    const { number, isCaller, member, publish } = this.#parts;
+    const piece = Buffer.allocUnsafe(PIECE.bytes + (body?.length ?? 0));
+    piece.set([PROTOCOL, kind, Number(isCaller), 0]);
+    piece.writeUInt32LE(number, PIECE.session);
+    piece.set(member, PIECE.member);
+    piece.writeUInt32LE(this.#sent, PIECE.sent);
+    piece.writeUInt32LE(this.#received, PIECE.received);
+    if (body) piece.set(body, PIECE.bytes);
+    this.#bytesSinceReceipt = 0;
+    publish(piece);
+  }
+}

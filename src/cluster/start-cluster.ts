@@ -1,0 +1,161 @@
+import { setTimeout } from 'node:timers/promises';
+import { invalidArgument } from '../schema/codec.js';
+import { GpuActorsError } from '../schema/errors.js';
+import { OBJECT, requireOptions } from '../schema/options.js';
+import type { Client, Silo, SiloOptions } from '../silo/client-types.js';
+import type { ClusterOptions } from '../silo/cluster-types.js';
+import type { CoreSetting } from '../silo/core.js';
+import { DEFAULT_TIMEOUT_MS } from '../silo/deadline.js';
+import { GrainType } from '../silo/grains/grain-type.js';
+import { settingsOf } from '../silo/grains/settings.js';
+import { checkSiloOptions } from '../silo/options.js';
+import { ActorCaller } from './actors/actor-caller.js';
+import { ActorShard } from './actors/actor-shard.js';
+import { deadLetterReaders, ShardedClient, ShardedSilo, type ClientParts } from './client.js';
+import { actorOffers, openEquipment, pinned } from './equipment.js';
+import { GrainCaller } from './grains/grain-caller.js';
+import { GrainShard } from './grains/grain-shard.js';
+import { revivedError } from './links/envelope.js';
+import { shardsOf } from './links/network.js';
+import { isLasting, Landlord, type LandlordParts } from './members/landlord.js';
+import { Member } from './members/member.js';
+import { STREAMS, streamOffer, type Offer } from './members/offers.js';
+import { evenPlacement } from './members/placement.js';
+import { Nats } from './nats/connection.js';
+import { register } from './nats/registry.js';
+import { checkClusterOptions, checkShardOptions, DEFAULT_LEASE_MS, shareOf } from './options.js';
+import { StreamShard } from './streams/stream-shard.js';
+
+/** How long a newcomer listens for others once it has heard one, and how long if it has heard none. */
+const LISTEN_MS = { some: 100, none: 1000 };
+const LOOK_MS = 10;
+
+async function until(isSo: () => boolean, limitMs: number): Promise<boolean> {
+  for (const endMs = Date.now() + limitMs; !isSo(); await setTimeout(LOOK_MS)) if (Date.now() > endMs) return false;
+  return true;
+}
+
+function callersOf(member: Member): ClientParts {
+  const actors = new ActorCaller(member, true);
+  const deadLetters = deadLetterReaders();
+  member.onDeadLetter = (letter) => deadLetters.deadLetter(letter);
+  return { actors, grains: new GrainCaller(member, actors), deadLetters, release: () => member.close(), cutOff() {} };
+}
+
+export async function connectToCluster(options: { cluster: ClusterOptions }): Promise<Client> {
+  const cluster = checkClusterOptions(
+    requireOptions<typeof options>(options, 'connect()', { cluster: OBJECT }).cluster,
+  );
+  const member = new Member(await Nats.open(cluster), cluster.leaseMs ?? DEFAULT_LEASE_MS);
+  if (!(await until(() => member.directory.silos.length > 0, DEFAULT_TIMEOUT_MS))) {
+    await member.close();
+    const name = JSON.stringify(cluster.name ?? 'default');
+    throw new GpuActorsError(
+      'TIMEOUT',
+      `No silo of the cluster ${name} answered within ${DEFAULT_TIMEOUT_MS} ms. Start one, or check cluster.name.`,
+    );
+  }
+  const { directory } = member;
+  await until(() => directory.planner?.layout?.silos.length === directory.silos.length, LISTEN_MS.none);
+  return new ShardedClient(callersOf(member));
+}
+
+export async function startInCluster(options: SiloOptions, setting: CoreSetting = {}): Promise<Silo> {
+  const program = pinned(checkSiloOptions(options));
+  const names = checkShardOptions(options);
+  const cluster = checkClusterOptions(options.cluster);
+  const grainTypes = grainTypesOf(options);
+  const listed = [...actorOffers(program.behaviours), ...grainTypes.map(grainOffer)];
+  let [silo, nats]: [ShardedSilo?, Nats?] = [];
+  const { backends, devices } = await openEquipment(names, async () => (silo ? silo.drain() : nats?.close()));
+  try {
+    nats = await Nats.open(cluster);
+    const { pools, shards, seed, isFounder } = await register(nats, listed, {
+      shards: options.shards,
+      seed: options.seed,
+      replicas: cluster.replicas,
+    });
+    const offers = [...listed.map((offer, i) => ({ ...offer, pool: pools[i] })), streamOffer(shards)];
+    const member = new Member(nats, cluster.leaseMs ?? DEFAULT_LEASE_MS);
+    const callers = callersOf(member);
+    const share = shareOf({ ...program, seed }, shards);
+    const actorTypes = options.actors.flatMap((entry) => (typeof entry === 'function' ? [] : [entry.type]));
+
+    const open: LandlordParts['open'] = (name, device, store, onFailure) => {
+      const hosted = offers.filter(({ pool }) => shardsOf(pool).includes(name));
+      if (hosted[0].name === STREAMS) return StreamShard.open(store, member);
+      if (hosted[0].kind === 'actor') {
+        const poolOf = (type: string) => offers.find((offer) => offer.kind === 'actor' && offer.name === type)!.pool;
+        return ActorShard.open({
+          name,
+          network: member,
+          backend: backends[device],
+          program: share,
+          store,
+          setting,
+          poolOf,
+          onFailure,
+        });
+      }
+      const classes = grainTypes
+        .filter(({ id }) => hosted.some((offer) => offer.name === id))
+        .map((type) => type.class);
+      const siloWith = (actors: ActorCaller, grains: GrainCaller): Silo =>
+        Object.assign(new ShardedSilo({ ...callers, actors, grains }, devices[device]), {
+          stop: silo!.stop.bind(silo),
+          lifetime: silo!.lifetime,
+        });
+      return GrainShard.open({ name, member, store, classes, actors: actorTypes, options: options.grains, siloWith });
+    };
+    const { capacity = 1, placement = evenPlacement } = cluster;
+    const traits = devices.map(({ info: { id, name, kind, backend, memoryBytes } }) => ({
+      id,
+      name,
+      kind,
+      backend,
+      memoryBytes,
+    }));
+    const landlord = new Landlord({ nats, member, devices: traits, offers, capacity, placement, open, report() {} });
+    const release = (): Promise<void> => landlord.leave().then(() => member.close());
+    silo = new ShardedSilo({ ...callers, release, cutOff: () => landlord.cutOff() }, devices[0]);
+    await join(member, landlord, isFounder);
+    return silo;
+  } catch (error) {
+    await devices[0].close();
+    throw error;
+  }
+}
+
+/** Settles once the shards are where the layout has them, or after a while. It rejects if this code cannot read them. */
+async function join(member: Member, landlord: Landlord, isFounder: boolean): Promise<void> {
+  const { directory } = member;
+  member.host(landlord);
+  // One that took itself for the only silo would depose all the others, which is safe but slow.
+  if (!isFounder && (await until(() => directory.silos.length > 1, LISTEN_MS.none))) await setTimeout(LISTEN_MS.some);
+  landlord.start();
+  const refusal = () => Object.values(landlord.failures).find(isLasting);
+  const isSettled = (): boolean => {
+    const layout = directory.planner?.layout;
+    if (!layout?.silos.includes(member.member)) return false;
+    return Object.entries(layout.places).every(([shard, { silo }]) => directory.ownerOf(shard)?.silo === silo);
+  };
+  await until(() => refusal() !== undefined || isSettled(), DEFAULT_TIMEOUT_MS);
+  if (refusal()) throw revivedError(refusal()!);
+}
+
+function grainTypesOf({ actors, grains }: SiloOptions): GrainType[] {
+  const { idleMs } = settingsOf(grains);
+  const types = actors.filter((entry) => typeof entry === 'function').map((type) => new GrainType(type, idleMs));
+  const twin = types.find(({ id }, i) => types.findIndex((other) => other.id === id) < i);
+  if (twin) throw invalidArgument(`Two of the grain classes have the id ${twin.id}. Give each an id of its own.`);
+  return types;
+}
+
+const grainOffer = ({ id, version, device, methods }: GrainType): Omit<Offer, 'pool'> => ({
+  kind: 'grain',
+  name: id,
+  version,
+  wanted: device,
+  parts: [...methods.keys()],
+  sending: [],
+});

@@ -1,0 +1,86 @@
+import { invalidArgument } from '../schema/codec.js';
+import { isPreferred, requireSuitable, suits } from '../schema/wanted-device.js';
+import type { Device } from '../device/device-types.js';
+import type { Behaviour } from '../schema/actor.js';
+import type { Silo, SiloOptions } from '../silo/client-types.js';
+import type { CoreSetting } from '../silo/core.js';
+import { Grains } from '../silo/grains/hosting.js';
+import { checkSiloOptions } from '../silo/options.js';
+import { readValue, writeOf } from '../storage/actors/values.js';
+import { incompatible } from '../storage/errors.js';
+import { prefixedStore } from '../storage/prefixed-store.js';
+import { SHARD_COUNT_KEY, type Store } from '../storage/store.js';
+import { ActorCaller } from './actors/actor-caller.js';
+import { ActorShard } from './actors/actor-shard.js';
+import { deadLetterReaders, ShardedSilo } from './client.js';
+import { openEquipment, pinned } from './equipment.js';
+import { shardName } from './links/network.js';
+import { LocalNetwork } from './local-network.js';
+import { checkShardOptions, shareOf } from './options.js';
+
+/** A silo whose actors are split over its own devices. Its grains and streams are as a lone silo's. */
+export async function startOnDevices(options: SiloOptions, setting: CoreSetting = {}): Promise<Silo> {
+  const program = pinned(checkSiloOptions(options));
+  const names = checkShardOptions(options);
+  const grains = new Grains(options.actors, options.grains);
+  const deadLetters = deadLetterReaders();
+  let [silo, folder]: [ShardedSilo?, Store?] = [];
+  const { backends, devices } = await openEquipment(names, async () => (silo ? silo.drain() : folder?.close()));
+  try {
+    const seats = seatsFor(program.behaviours, devices);
+    if (options.storage) folder = await (await import('../storage/lmdb/lmdb-store.js')).openLmdbStore(options.storage);
+    const count = folder ? await storedCount(folder, options.shards, seats.length) : (options.shards ?? seats.length);
+    const network = new LocalNetwork(count, program.behaviours, (letter) => deadLetters.deadLetter(letter));
+    const actors = new ActorCaller(network, folder !== undefined);
+    const release = async (): Promise<void> => {
+      await Promise.all(Array.from(network.shards.values(), (shard) => shard.close()));
+      network.closed.abort();
+      await folder?.close();
+    };
+    const cutOff = (): void => network.shards.forEach((shard) => void shard.abandon());
+    silo = new ShardedSilo({ actors, grains, deadLetters, release, cutOff }, devices[0]);
+
+    const share = shareOf(program, count);
+    const { pool } = network;
+    for (let index = 0; index < count; index++) {
+      const [name, store] = [shardName(pool, index), folder && prefixedStore(folder, ['shard', index])];
+      const backend = backends[seats[index % seats.length]];
+      network.add(
+        name,
+        await ActorShard.open({ name, network, backend, program: share, store, setting, poolOf: () => pool }),
+      );
+    }
+    // What a crash left between two shards has arrived before any new call.
+    await Promise.all(Array.from(network.shards.values(), (shard) => (shard as ActorShard).delivered()));
+    await grains.start({ silo, events: actors, store: folder, clock: setting.clock });
+    return silo;
+  } catch (error) {
+    await devices[0].close();
+    throw error;
+  }
+}
+
+/** The positions of the devices that suit every type, and of those, the ones that some type prefers. */
+function seatsFor(behaviours: readonly Behaviour[], devices: readonly Device[]): number[] {
+  let seats = [...devices.keys()];
+  for (const { actor, device: wanted } of behaviours) {
+    const suitable = seats.filter((seat) => suits(devices[seat].info, wanted));
+    if (suitable.length === 0) requireSuitable(actor.name, wanted, devices[seats[0]].info);
+    seats = suitable;
+  }
+  const preferred = seats.filter((seat) => behaviours.some(({ device }) => isPreferred(devices[seat].info, device)));
+  return preferred.length > 0 ? preferred : seats;
+}
+
+async function storedCount(store: Store, asked: number | undefined, devices: number): Promise<number> {
+  const stored = await readValue<number>(store, SHARD_COUNT_KEY);
+  if (stored !== undefined && asked !== undefined && asked !== stored)
+    throw invalidArgument(`The storage has ${stored} shards, and this silo asks for ${asked}. Leave \`shards\` out.`);
+  if (stored !== undefined) return stored;
+  if ((await store.range(['actors'], { limit: 1 })).length > 0)
+    throw incompatible(
+      "The storage is a lone silo's, and cannot be split into shards. Open it with `device`, or use another folder.",
+    );
+  await store.commit([writeOf(SHARD_COUNT_KEY, asked ?? devices)]);
+  return asked ?? devices;
+}
