@@ -1,5 +1,6 @@
 import { describe } from '../schema/describe.js';
 import { GpuActorsError } from '../schema/errors.js';
+import { fallbacks } from '../telemetry/fallbacks.js';
 import type { AnyBackend, DeviceDescription } from './backend.js';
 import { descriptions, LocalDevice } from './device.js';
 import type { Device, DeviceName, OpenOptions } from './device-types.js';
@@ -42,6 +43,7 @@ async function openBest(needs: DeviceNeeds): Promise<Opened> {
   for await (const device of candidates({ f64: true, ...needs }, problems)) {
     try {
       const backend = await openNamed(device.id, 'listed by its provider', needs, device);
+      if (device.backend === 'cpu') fallbacks.device++;
       return { backend, reason: [choiceOf(device, Object.keys(needs).length > 0), ...problems].join(' ') };
     } catch (error) {
       if (device.backend === 'cpu') throw error;

@@ -1,7 +1,10 @@
 import type { AnyBackend } from '../device/backend.js';
 import type { Behaviour } from '../schema/actor.js';
 import type { GpuActorsError } from '../schema/errors.js';
+import type { StateMemory } from '../telemetry/counters.js';
+import { NO_TELEMETRY, type Telemetry } from '../telemetry/telemetry.js';
 import { BatchRunner } from './batch-runner.js';
+import { countingCalls, countRows } from './call-counts.js';
 import { allocateDesk } from './changes/recorder.js';
 import type { Audience, Border, BulkCall, CallBatch, Engine, ForeignMail } from './engine.js';
 import type { Lanes, Parts } from './parts.js';
@@ -20,6 +23,7 @@ export interface EngineSetting {
   readonly border?: Border;
   /** The file for cold actors that host memory cannot hold. */
   readonly spillPath?: string;
+  readonly telemetry?: Telemetry;
 }
 
 /** Keeps the actors, and a runner for their handlers that can be replaced around them. */
@@ -30,6 +34,7 @@ export class ActorEngine implements Engine {
   readonly #makeLanes: MakeLanes;
   readonly #border: Border | undefined;
   readonly #spill: Spill | undefined;
+  readonly #runCounted: Engine['runCalls'] | undefined;
   #runner: BatchRunner;
 
   static async start(backend: AnyBackend, plan: Plan, setting: EngineSetting): Promise<Engine> {
@@ -43,11 +48,12 @@ export class ActorEngine implements Engine {
     return engine;
   }
 
-  private constructor(backend: AnyBackend, plan: Plan, { audience, makeLanes, border, spillPath }: EngineSetting) {
+  private constructor(backend: AnyBackend, plan: Plan, setting: EngineSetting) {
+    const { audience, makeLanes, border, spillPath, telemetry = NO_TELEMETRY } = setting;
     const wiring = wire(plan);
     this.#spill = spillPath === undefined ? undefined : new Spill(spillPath);
     const budget = { ...plan.limits, spill: this.#spill };
-    this.#bench = new Workbench(backend);
+    this.#bench = new Workbench(backend, telemetry);
     const desk = plan.types.some(({ tracking }) => tracking) ? allocateDesk(this.#bench) : undefined;
     // Dense types were promised their room, and key tables make do with what is left.
     this.#stores = [...plan.types]
@@ -58,10 +64,13 @@ export class ActorEngine implements Engine {
     this.#makeLanes = makeLanes;
     this.#border = border;
     this.#runner = this.#runnerFor(wiring);
+    const { counters } = telemetry;
+    this.#runCounted = counters && countingCalls((batch) => this.#runner.runCalls(batch), plan, counters);
+    counters?.engines.add(this);
   }
 
   runCalls(batch: CallBatch): Promise<void> | undefined {
-    return this.#runner.runCalls(batch);
+    return this.#runCounted ? this.#runCounted(batch) : this.#runner.runCalls(batch);
   }
 
   callError(failure: number, method: Method): GpuActorsError {
@@ -74,7 +83,22 @@ export class ActorEngine implements Engine {
   }
 
   runBulk(call: BulkCall): ReturnType<Engine['runBulk']> {
-    return this.#runner.runBulk(call);
+    const { counters } = this.#bench.telemetry;
+    const running = this.#runner.runBulk(call);
+    const { method, rows } = call;
+    if (!counters || method.upgrades) return running;
+    return running.then(
+      (outcome) => (countRows(counters, method, rows, outcome.errors.length), outcome),
+      (error) => (countRows(counters, method, rows, rows), Promise.reject(error)),
+    );
+  }
+
+  stateMemory(): StateMemory[] {
+    return this.#stores.map(({ type, slots, coldRecords }) => ({
+      type: type.actor.name,
+      deviceBytes: slots.byteLength,
+      hostBytes: (coldRecords?.count ?? 0) * type.slotBytes,
+    }));
   }
 
   async formatFor(methods: readonly Method[]): Promise<Format<Method>> {
@@ -113,6 +137,7 @@ export class ActorEngine implements Engine {
   }
 
   close(): Promise<void> {
+    this.#bench.telemetry.counters?.engines.delete(this);
     return this.#runner[Symbol.asyncDispose]().finally(() => this.#spill?.[Symbol.dispose]());
   }
 

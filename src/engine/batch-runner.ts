@@ -5,7 +5,7 @@ import { bulkJob } from './bulk-job.js';
 import { KEY_OFFSET, METHOD_WORD, SKIPPED } from './call-record.js';
 import { STATUS } from './code/mailbox.js';
 import { bulkSource, type RowSource } from './code/row-source.js';
-import type { BulkCall, CallBatch, Engine, ForeignMail, RowFailure } from './engine.js';
+import type { BulkCall, CallBatch, Engine, ForeignMail, RowFailure, Spent } from './engine.js';
 import { PostOffice } from './mail/post-office.js';
 import { Rounds } from './mail/rounds.js';
 import { OBSTACLE } from './obstacle.js';
@@ -137,7 +137,7 @@ export class BatchRunner implements AsyncDisposable {
     try {
       await post.accept(letters);
       Object.assign(post.ledger, spent, { status: STATUS.betweenRounds });
-      return await this.#runRounds(now, isAbandoned, undefined, cutOff);
+      return await this.#runRounds(now, isAbandoned, undefined, cutOff, spent);
     } catch (error) {
       throw await this.#cutShort(error, true);
     }
@@ -148,7 +148,9 @@ export class BatchRunner implements AsyncDisposable {
     isAbandoned: () => boolean,
     stoppedIn?: Routine,
     cutOff = new AbortController(),
+    before: Spent = { rounds: 0, sends: 0 },
   ): Promise<number> {
+    const { post, bench } = this.#parts;
     let waitedMs = 0;
     const timer = setInterval(
       () => isAbandoned() && (waitedMs += GRACE_CHECK_MS) >= GRACE_MS && cutOff.abort(),
@@ -157,8 +159,10 @@ export class BatchRunner implements AsyncDisposable {
     const { failedSends, excess } = await this.#rounds
       .run(now, cutOff.signal, stoppedIn)
       .finally(() => clearInterval(timer));
+    post.countSpent(post.ledger.rounds - before.rounds, post.ledger.sends - before.sends);
+    if (bench.telemetry.counters) bench.telemetry.counters.deadLetters += failedSends;
     if (excess) throw excess;
-    await this.#parts.post.endBatch(cutOff.signal.aborted);
+    await post.endBatch(cutOff.signal.aborted);
     return failedSends;
   }
 

@@ -2,6 +2,7 @@ import type { AnyBackend, Queue } from '../device/backend.js';
 import type { Routine } from '../device/routine.js';
 import { WorkOrder } from '../device/work-order.js';
 import { bytesOf } from '../schema/storage.js';
+import type { Telemetry } from '../telemetry/telemetry.js';
 
 export type Launch = (routine: Routine, groups: number, values: object) => void;
 
@@ -12,8 +13,10 @@ const INLINE_BYTES = 1 << 18;
 export class Workbench {
   readonly backend: AnyBackend;
   readonly order: WorkOrder;
+  readonly telemetry: Telemetry;
 
-  constructor(backend: AnyBackend) {
+  constructor(backend: AnyBackend, telemetry: Telemetry) {
+    this.telemetry = telemetry;
     this.backend = backend;
     this.order = new WorkOrder(backend);
   }

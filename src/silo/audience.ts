@@ -2,6 +2,7 @@ import { onAbort } from '../device/abort.js';
 import type { Audience } from '../engine/engine.js';
 import type { Subject } from '../engine/plan.js';
 import type { Format } from '../engine/wiring.js';
+import type { Telemetry } from '../telemetry/telemetry.js';
 import type { DeadLetter } from './client-types.js';
 import { EventFeed } from './event-feed.js';
 import { Feed } from './feed.js';
@@ -33,6 +34,7 @@ class DeadLetterFeed extends Feed<DeadLetter> {
 export class Consumers implements Audience {
   listening = false;
   readonly #scheduler: Scheduler;
+  readonly #log: Telemetry['deadLetters'];
   readonly #events = new Set<EventFeed>();
   readonly #deadLetters = new Set<DeadLetterFeed>();
   /** Gathers dead letters while no one is reading them, for whoever asks next. */
@@ -40,8 +42,9 @@ export class Consumers implements Audience {
   #stopped = false;
   #holding = true;
 
-  constructor(scheduler: Scheduler) {
+  constructor(scheduler: Scheduler, log?: Telemetry['deadLetters']) {
     this.#scheduler = scheduler;
+    this.#log = log;
   }
 
   events(format: Format, letters: Uint8Array<ArrayBuffer>): void {
@@ -59,6 +62,7 @@ export class Consumers implements Audience {
   }
 
   deadLetter(letter: DeadLetter): void {
+    this.#log?.note(letter);
     if (this.#deadLetters.size === 0) this.#backlog = this.#openDeadLetters();
     for (const feed of this.#deadLetters) feed.offer(letter);
   }

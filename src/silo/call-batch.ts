@@ -3,6 +3,7 @@ import type { CallBatch, Engine } from '../engine/engine.js';
 import type { Method } from '../engine/plan.js';
 import { decoderOf, encoderOf, type Decoder, type Encoder } from '../schema/codec.js';
 import type { GpuActorsError } from '../schema/errors.js';
+import type { Counters } from '../telemetry/counters.js';
 import type { CallOptions } from './client-types.js';
 import { DEFAULT_TIMEOUT_MS, expiryError, unstoredError, watch, type Expiry } from './deadline.js';
 import type { Gate } from './durable/gate.js';
@@ -43,6 +44,8 @@ export class SingleCalls implements Job, CallBatch {
   readonly #engine: Engine;
   readonly #onEnd: (batch: SingleCalls, reusable: boolean) => void;
   readonly #gate: Gate | undefined;
+  readonly #counters: Counters | undefined;
+  #openedMs = 0;
   /** An endpoint, a resolve and a reject for each call. */
   readonly #calls: (Endpoint | Settle)[] = [];
   #unsettled = 0;
@@ -50,7 +53,13 @@ export class SingleCalls implements Job, CallBatch {
   #watches: Map<number, () => void> | undefined;
   #unwatchDefault: (() => void) | undefined;
 
-  constructor(engine: Engine, onEnd: (batch: SingleCalls, reusable: boolean) => void, gate?: Gate) {
+  constructor(
+    engine: Engine,
+    onEnd: (batch: SingleCalls, reusable: boolean) => void,
+    gate?: Gate,
+    counters?: Counters,
+  ) {
+    this.#counters = counters;
     this.#gate = gate;
     this.#engine = engine;
     this.#onEnd = onEnd;
@@ -58,6 +67,12 @@ export class SingleCalls implements Job, CallBatch {
 
   get abandoned(): boolean {
     return this.#unsettled === 0;
+  }
+
+  /** Called before its first call is added. */
+  open(): this {
+    if (this.#counters) this.#openedMs = performance.now();
+    return this;
   }
 
   /** Throws, and adds nothing, if the key or an argument is not of its type. */
@@ -118,6 +133,7 @@ export class SingleCalls implements Job, CallBatch {
     if (!this.begun) this.words[(offset >>> 2) + METHOD_WORD] |= SKIPPED;
     this.#calls[3 * call + 1] = this.#calls[3 * call + 2] = ignore;
     this.#unsettled--;
+    if (this.#counters) this.#counters.expiredCalls++;
     reject(expiryError((this.#calls[3 * call] as Endpoint).method.label, why, this.begun));
   }
 
@@ -191,6 +207,7 @@ export class SingleCalls implements Job, CallBatch {
   };
 
   #end(): void {
+    if (this.#counters && this.count > 0) this.#counters.callDuration.single.recordSince(this.#openedMs);
     this.#unwatchDefault?.();
     this.#watches?.forEach((unwatch) => unwatch());
     this.#unwatchDefault = this.#watches = undefined;

@@ -2,6 +2,7 @@ import type { Device, DeviceName, Placed } from '../device/device-types.js';
 import type { Actor, Contract, Implementation, Returns } from '../schema/actor-types.js';
 import type { ArrowTable } from '../schema/arrow-column.js';
 import type { GpuActorsError } from '../schema/errors.js';
+import type { TelemetryOptions, TelemetryUrls } from '../telemetry/options.js';
 import type { ClusterOptions } from './cluster-types.js';
 import type { Grain } from './grains/grain.js';
 import type {
@@ -16,7 +17,7 @@ import type { Queries } from './query-types.js';
 import type { Column, Columns, Type, Value } from '../schema/types.js';
 import type { Input, Output, Owned } from '../schema/value-types.js';
 
-export interface SiloOptions extends GrainSiloOptions {
+export interface SiloOptions extends GrainSiloOptions, TelemetryOptions {
   // eslint-disable-next-line @typescript-eslint/no-explicit-any -- Each has its own contract, which handlers both take and give.
   actors: readonly (Implementation<any> | GrainClass)[];
   device?: DeviceName;
@@ -44,7 +45,7 @@ export interface SiloOptions extends GrainSiloOptions {
   };
 }
 
-export interface Silo extends Client {
+export interface Silo extends Client, TelemetryUrls {
   readonly device: Device;
   /** Fires once the silo is stopping, and takes no more calls. */
   readonly lifetime: AbortSignal;

@@ -6,11 +6,13 @@ import type { GpuSettings } from '../engine/gpu/settings.js';
 import { makePlan, type Plan } from '../engine/plan.js';
 import { isShortage } from '../engine/store/slot-table.js';
 import type { Store } from '../storage/store.js';
+import { NO_TELEMETRY, type Telemetry } from '../telemetry/telemetry.js';
 import { Consumers } from './audience.js';
 import type { Durability, DurabilitySettings } from './durable/durability.js';
 import type { Clock } from './grains/clock.js';
 import type { Program } from './options.js';
 import { QUEUE_LIMITS, Scheduler, type QueueLimits } from './scheduler.js';
+import { timedStore } from './timed-store.js';
 
 /** One engine, with what orders its batches and takes their output. */
 export interface Core {
@@ -19,6 +21,7 @@ export interface Core {
   readonly scheduler: Scheduler;
   readonly consumers: Consumers;
   readonly durability: Durability | undefined;
+  readonly telemetry: Telemetry;
 }
 
 export interface CoreSetting {
@@ -31,15 +34,18 @@ export interface CoreSetting {
   readonly clock?: Clock;
   /** It makes the engine a shard. */
   readonly border?: Border;
+  /** All the cores and grain hosts of a silo share one. */
+  readonly telemetry?: Telemetry;
 }
 
 /** Compiles the handlers, and recovers what the store holds. */
 export async function startCore(backend: AnyBackend, program: Program, setting: CoreSetting): Promise<Core> {
   const { behaviours, seed, limits } = program;
-  const { store, clock, border } = setting;
+  const { clock, border, telemetry = NO_TELEMETRY } = setting;
+  const store = setting.store && timedStore(setting.store, telemetry);
   const now = clock && (() => clock.now());
   const scheduler = new Scheduler({ ...QUEUE_LIMITS, ...setting.queue }, now);
-  const consumers = new Consumers(scheduler);
+  const consumers = new Consumers(scheduler, telemetry.deadLetters);
   let durability: Durability | undefined;
   if (store) {
     const { Durability } = await import('./durable/durability.js');
@@ -54,6 +60,7 @@ export async function startCore(backend: AnyBackend, program: Program, setting: 
     makeLanes: await lanesFor(backend, setting),
     border,
     spillPath: store?.scratchPath,
+    telemetry,
   });
   try {
     await durability?.recover(engine, plan);
@@ -61,7 +68,7 @@ export async function startCore(backend: AnyBackend, program: Program, setting: 
     await engine.close();
     throw error;
   }
-  return { plan, engine, scheduler, consumers, durability };
+  return { plan, engine, scheduler, consumers, durability, telemetry };
 }
 
 /** Finishes the jobs that are waiting, makes them durable, and frees the engine. */

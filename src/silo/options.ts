@@ -5,6 +5,7 @@ import { invalidArgument } from '../schema/codec.js';
 import { requireCount } from '../schema/columns.js';
 import { describe } from '../schema/describe.js';
 import { unknownOption } from '../schema/options.js';
+import { TELEMETRY_OPTIONS } from '../telemetry/options.js';
 import type { SiloOptions } from './client-types.js';
 
 /** The actors that a silo hosts, and how it runs them. */
@@ -25,7 +26,19 @@ export function checkSiloOptions(options: SiloOptions): Program {
     throw invalidArgument(`startSilo() got ${describe(options)}. Pass { actors: [Type.implement({…})] }.`);
   requireKnown(
     options,
-    ['actors', 'device', 'devices', 'shards', 'cluster', 'token', 'seed', 'storage', 'limits', 'grains'],
+    [
+      'actors',
+      'device',
+      'devices',
+      'shards',
+      'cluster',
+      'token',
+      'seed',
+      'storage',
+      'limits',
+      'grains',
+      ...TELEMETRY_OPTIONS,
+    ],
     'startSilo()',
   );
   const { seed = 0, limits = {}, storage } = options;

@@ -1,7 +1,9 @@
 import { invalidArgument } from '../schema/codec.js';
 import type { ActorShape } from '../schema/contract.js';
+import type { Telemetry } from '../telemetry/telemetry.js';
 import type { CallOptions } from './client-types.js';
 import { keepShapeOf } from './hot-path.js';
+import { observedCaller } from './observed-caller.js';
 
 /** Makes the call for one message of a reference. */
 export type Caller = (
@@ -24,6 +26,7 @@ export function referenceClass(
   actor: ActorShape,
   reach: Reach,
   callerFor: (position: number) => Caller,
+  telemetry?: Telemetry,
 ): ReferenceClass {
   return class Reference {
     readonly #target: unknown;
@@ -37,7 +40,8 @@ export function referenceClass(
     static {
       keepShapeOf(new this(undefined, undefined));
       actor.messages.forEach(({ name, args }, position) => {
-        const call = guarded(callerFor(position), reach, `${actor.name}.${name}`, Object.hasOwn(args.fields, 'into'));
+        const caller = observedCaller(callerFor(position), { type: actor.name, method: name }, reach, telemetry);
+        const call = guarded(caller, reach, `${actor.name}.${name}`, Object.hasOwn(args.fields, 'into'));
         Object.defineProperty(this.prototype, name, {
           get(this: Reference) {
             return (args: unknown, output: unknown) => call(this.#target, this.#options, args, output);

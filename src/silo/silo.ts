@@ -13,6 +13,7 @@ import { ACTOR_CALL_OPTIONS, checkOptions, expiryError, watch } from './deadline
 import { stopped } from './grains/checks.js';
 import type { Grains } from './grains/hosting.js';
 import { makeHostColumn } from './host-column.js';
+import { timedCaller } from './observed-caller.js';
 import { queriesOf } from './queries.js';
 import { referenceClass, type Caller, type Reach, type ReferenceClass } from './reference.js';
 import { checkName, onceFor, recentReplies, singleWork, type Once, type ReplyKeeper } from './repeatable.js';
@@ -64,7 +65,7 @@ export class LocalSilo implements Silo {
 
   constructor(parts: SiloParts, reason: string) {
     this.#parts = parts;
-    this.#singles = new SingleLane(parts.engine, parts.scheduler, parts.durability?.gate);
+    this.#singles = new SingleLane(parts.engine, parts.scheduler, parts.durability?.gate, parts.telemetry.counters);
     this.#replies = parts.durability?.journal.replies;
     this.device = new LocalDevice(parts.order, reason, () => this.#drain());
   }
@@ -182,14 +183,17 @@ export class LocalSilo implements Silo {
   }
 
   #makeReferences(type: unknown): References {
-    const { plan, engine, order } = this.#parts;
+    const { plan, engine, order, telemetry } = this.#parts;
     const actor = actorShapeOf(type);
     const hosted = findType(plan, actor);
     const methods = plan.methods.filter((method) => method && method.type === hosted) as Method[];
     // For a type that is not hosted, each call rejects with the reason.
     const make = (reach: Reach, caller: (method: Method) => Caller): ReferenceClass =>
-      referenceClass(actor, reach, (position) =>
-        hosted ? caller(methods[position]) : async () => this.#typeOf(actor),
+      referenceClass(
+        actor,
+        reach,
+        (position) => (hosted ? caller(methods[position]) : async () => this.#typeOf(actor)),
+        telemetry,
       );
     const references = {
       One: make('get', (method) => this.#singleCaller(method)),
@@ -212,9 +216,11 @@ export class LocalSilo implements Silo {
 
   #singleCaller(method: Method): Caller {
     const endpoint = endpointOf(method);
+    const once: Caller = (key, options, args) => this.#callOnce(endpoint, key, options!, args);
+    const callOnce = timedCaller(once, 'single', this.#parts.telemetry.counters);
     return (key, options, args) => {
       if (options && (options as ActorCallOptions).idempotencyKey !== undefined)
-        return this.#callOnce(endpoint, key, options, args);
+        return callOnce(key, options, args, undefined);
       try {
         return this.#singles.call(endpoint, key, args, this.#admit(method.label, options));
       } catch (error) {

@@ -1,4 +1,5 @@
 import type { Engine } from '../engine/engine.js';
+import type { Counters } from '../telemetry/counters.js';
 import { SingleCalls, type Endpoint } from './call-batch.js';
 import type { CallOptions } from './client-types.js';
 import type { Gate } from './durable/gate.js';
@@ -11,12 +12,14 @@ export class SingleLane {
   readonly #engine: Engine;
   readonly #scheduler: Scheduler;
   readonly #gate: Gate | undefined;
+  readonly #counters: Counters | undefined;
   #open: SingleCalls | undefined;
   #spare: SingleCalls | undefined;
   #waitingCalls = 0;
   #waitingBytes = 0;
 
-  constructor(engine: Engine, scheduler: Scheduler, gate?: Gate) {
+  constructor(engine: Engine, scheduler: Scheduler, gate?: Gate, counters?: Counters) {
+    this.#counters = counters;
     this.#gate = gate;
     this.#engine = engine;
     this.#scheduler = scheduler;
@@ -40,12 +43,12 @@ export class SingleLane {
 
   #openBatch(): SingleCalls {
     this.#scheduler.requireRoom();
-    const batch = (this.#open = this.#spare ?? new SingleCalls(this.#engine, this.#onEnd, this.#gate));
+    const batch = (this.#open = this.#spare ?? new SingleCalls(this.#engine, this.#onEnd, this.#gate, this.#counters));
     this.#spare = undefined;
     // A batch ends at the microtask flush even if it cannot run then, since its calls share a time and a deadline.
     if (!this.#scheduler.isIdle) void settled.then(this.close);
     this.#scheduler.add(batch);
-    return batch;
+    return batch.open();
   }
 
   readonly #onEnd = (batch: SingleCalls, reusable: boolean): void => {

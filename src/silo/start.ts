@@ -42,7 +42,7 @@ export async function startWith(options: SiloOptions, internals: Internals): Pro
     const core = await startCore(backend, program, { ...internals, store });
     const engine = internals.wrap?.(core.engine, backend) ?? core.engine;
     silo = new LocalSilo({ ...core, engine, order: new WorkOrder(backend), grains, folder }, reason);
-    await grains.start({ silo, events: silo.eventSources, store, clock: internals.clock });
+    await grains.start({ silo, events: silo.eventSources, store, clock: internals.clock, telemetry: core.telemetry });
     return silo;
   } catch (error) {
     await (silo?.stop() ?? Promise.resolve(folder?.close()).finally(() => backend.close()));

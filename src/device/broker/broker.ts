@@ -2,6 +2,7 @@ import { clearTimeout } from 'node:timers';
 import { invalidArgument } from '../../schema/codec.js';
 import { describe } from '../../schema/describe.js';
 import { GpuActorsError } from '../../schema/errors.js';
+import { fallbacks } from '../../telemetry/fallbacks.js';
 import { onAbort } from '../abort.js';
 import type { Device } from '../device-types.js';
 import { checkNeeds, shortfallOf, type DeviceNeeds } from '../needs.js';
@@ -172,6 +173,7 @@ class LocalBroker implements Broker {
     const cpu = await this.#fleet.cpu();
     if (shortfallOf(cpu.info, request.needs)) throw cause;
     this.#counts.fallbacks++;
+    fallbacks.job++;
     this.#report({ cause, label: request.label });
     return runOn(cpu);
   }

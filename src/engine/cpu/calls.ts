@@ -14,7 +14,9 @@ import { ALLOWANCE } from './settings.js';
 const FIRST_RECORD_BYTES = 64 << 10;
 /** Up to here a loop copies sooner than a view can be made. */
 const LOOPED_WORDS = 64;
-const [STATUS_WORD, EVENTS_WORD] = [LEDGER_FIELDS.indexOf('status'), LEDGER_FIELDS.indexOf('events')];
+const [STATUS_WORD, EVENTS_WORD, ROUNDS_WORD, SENDS_WORD] = (['status', 'events', 'rounds', 'sends'] as const).map(
+  (name) => LEDGER_FIELDS.indexOf(name),
+);
 
 export function wordsAt(backend: CpuBackend, address: number, count: number): Uint32Array {
   const { buffer, byteOffset } = backend.view(address, count * 4);
@@ -108,6 +110,7 @@ export class CpuCalls implements CallLane, Disposable {
       const bytes = this.#ledger[EVENTS_WORD] * wiring.events.stride;
       if (bytes > 0 && audience.listening)
         audience.events(wiring.events, this.#backend.view(post.eventsAddress, bytes).slice());
+      post.countSpent(this.#ledger[ROUNDS_WORD], this.#ledger[SENDS_WORD]);
       for (let word = 0; word < LEDGER_FIELDS.length; word++) this.#ledger[word] = 0;
     }
     return undefined;

@@ -3,7 +3,7 @@ import { FAILURE_WORD, METHOD_WORD, SKIPPED } from '../call-record.js';
 import { hasOutput } from '../code/single-call.js';
 import type { CallBatch } from '../engine.js';
 import type { CallLane, Halt, Parts } from '../parts.js';
-import { UNFINISHED } from './ring-layout.js';
+import { SPENT_WORDS, UNFINISHED } from './ring-layout.js';
 import type { Ring } from './ring.js';
 import { complete, spin, type Step } from './wait.js';
 
@@ -13,6 +13,7 @@ export class RingCalls implements CallLane {
   ranNothing = false;
   readonly #ring: Ring;
   readonly #parts: Parts;
+  readonly #spent = new Int32Array(SPENT_WORDS);
   #batch!: CallBatch;
   /** Word positions in the batch: the next record to write, and the next to collect. */
   #written = 0;
@@ -129,14 +130,17 @@ export class RingCalls implements CallLane {
   }
 
   #collectFinish(): void {
-    const [ring, { audience, wiring }] = [this.#ring, this.#parts];
+    const [ring, { audience, wiring, post }] = [this.#ring, this.#parts];
     const reply = ring.peek();
     if (reply < 0) return;
+    const tellsSpent = reply !== UNFINISHED && ring.layout.spent !== 0;
+    if (tellsSpent && !ring.receiveSpent(this.#spent)) return;
     if (reply > 0 && reply !== UNFINISHED && audience.listening) {
       const events = new Int32Array(reply);
       if (!ring.receiveEvents(events)) return;
       audience.events(wiring.events, new Uint8Array(events.buffer));
     }
+    if (tellsSpent) post.countSpent(this.#spent[0] >>> 0, this.#spent[1] >>> 0);
     ring.collect();
     this.#finish = reply === UNFINISHED ? 'unfinished' : 'needless';
   }

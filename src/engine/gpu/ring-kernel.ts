@@ -142,6 +142,10 @@ export function ringRoutine(wiring: Wiring, layout: RingLayout, pace: Pace): Rou
         const events = recordAt<View<number>>(launch.mailbox.events, 0, WORDS);
         for (let word = 0; word < words; word++)
           host.store(ring, layout.events + word, tagged(sequenceOf(call), events[word]));
+        if (layout.spent !== 0) {
+          host.store(ring, layout.spent, tagged(sequenceOf(call), ledger.rounds));
+          host.store(ring, layout.spent + 1, tagged(sequenceOf(call), ledger.sends));
+        }
         Object.assign(
           ledger,
           objectOf(LEDGER_FIELDS, () => 0),

@@ -21,6 +21,8 @@ export interface RingLayout {
   /** Where a batch's events go, and how many words of them fit. */
   readonly events: number;
   readonly eventWords: number;
+  /** Where a batch's counts of rounds and sends go, or 0 if no one wants them. */
+  readonly spent: number;
   readonly words: number;
   /** The largest call record and undo log of any method. */
   readonly recordBytes: number;
@@ -51,13 +53,15 @@ export const BARE_REQUEST_WORDS = 2;
 /** The reply to a finishing entry is how many words of events it wrote, or this if the host has to take over. */
 export const UNFINISHED = 1 << 30;
 
+export const SPENT_WORDS = 2;
+
 const BURSTS = 4;
 const RECORDS_BYTES = 1 << 20;
 const UNDO_BYTES = 32 << 20;
 /** More events than this are copied sooner than one lane can write them out. */
 const EVENT_WORDS = 512;
 
-export function ringLayoutOf({ plan, hasOutput }: Wiring, maxBurst: number): RingLayout {
+export function ringLayoutOf({ plan, hasOutput }: Wiring, maxBurst: number, isCounted = false): RingLayout {
   const most = (size: (method: Method) => number, least: number): number =>
     plan.methods.reduce((best, method) => Math.max(best, method ? size(method) : 0), least);
   const recordBytes = most((method) => method.recordBytes, 16);
@@ -70,6 +74,7 @@ export function ringLayoutOf({ plan, hasOutput }: Wiring, maxBurst: number): Rin
   const requests = 2 * PARKED_WORD;
   const replies = requests + entries * requestStride;
   const [events, eventWords] = [replies + entries * replyStride, hasOutput ? EVENT_WORDS : 0];
+  const spent = hasOutput && isCounted ? events + eventWords : 0;
   const finishId = plan.methods.length;
   return {
     burst,
@@ -80,7 +85,8 @@ export function ringLayoutOf({ plan, hasOutput }: Wiring, maxBurst: number): Rin
     replyStride,
     events,
     eventWords,
-    words: events + eventWords,
+    spent,
+    words: events + eventWords + (spent ? SPENT_WORDS : 0),
     recordBytes,
     undoBytes,
     finishId,

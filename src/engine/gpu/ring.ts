@@ -52,7 +52,11 @@ export class Ring implements AsyncDisposable {
   #burstFlags = 0;
 
   constructor(backend: GpuBackend, parts: Parts, settings: GpuSettings, pace: Pace) {
-    const layout = (this.layout = ringLayoutOf(parts.wiring, settings.maxBurst));
+    const layout = (this.layout = ringLayoutOf(
+      parts.wiring,
+      settings.maxBurst,
+      parts.bench.telemetry.counters !== undefined,
+    ));
     this.routine = ringRoutine(parts.wiring, layout, pace);
     this.routine.programOn(backend);
     this.#backend = backend;
@@ -153,6 +157,11 @@ export class Ring implements AsyncDisposable {
     return this.#receive(this.layout.events, words, 0, words.length);
   }
 
+  /** The same for its counts of rounds and sends. */
+  receiveSpent(words: Int32Array): boolean {
+    return this.#receive(this.layout.spent, words, 0, words.length);
+  }
+
   /** The kernel may park just as a burst is published. Whoever waits for a reply calls this until it comes. */
   keepServing(): void {
     if (this.#isRunning() || this.#obstacle !== 0 || this.#untaken === this.#unpublished) return;
@@ -231,6 +240,8 @@ export class Ring implements AsyncDisposable {
     this.#untaken = halves[2 * PARKED_WORD];
     this.#obstacle = halves[2 * OBSTACLE_WORD];
     this.#kernel = 'parked';
+    const { counters } = this.#parts.bench.telemetry;
+    if (counters && this.idleNs > 0) counters.parks++;
     return false;
   }
 

@@ -141,6 +141,14 @@ export class PostOffice implements Disposable {
     this.ledger.posted = count;
   }
 
+  /** For a batch that is over, wherever its rounds ran. */
+  countSpent(rounds: number, sends: number): void {
+    const { counters } = this.#bench.telemetry;
+    if (!counters) return;
+    counters.rounds += rounds;
+    counters.sends += sends;
+  }
+
   endRound(): void {
     for (const memory of this.#outgrown.splice(0)) memory.free();
   }

@@ -74,6 +74,11 @@ export class ActorStore implements Population {
       if (!isShortage(error)) throw error;
       if (hostRoomFor(this.type, this.#budget) <= this.slots.limit) throw noHostRoom(this.type, error);
       this.#cold = new ColdActors(this.type, this.slots, this.#bench, this.#budget, this.recorder);
+      const { name } = this.type.actor;
+      this.#bench.telemetry.logger.warn(
+        { actor: name, err: error },
+        `${name} has outgrown the device, so some of its actors move to the host, where they are much slower.`,
+      );
     }
   }
 

@@ -70,6 +70,11 @@ export class SlotTable {
     return this.capacity + Number(this.#type.hashed);
   }
 
+  get byteLength(): number {
+    const { slots, draws } = this.#current;
+    return slots.byteLength + (draws?.byteLength ?? 0);
+  }
+
   get address(): number {
     return this.#current.slots.address;
   }

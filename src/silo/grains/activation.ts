@@ -115,7 +115,10 @@ export class Activation implements Origin {
   deactivateIfFree(): void {
     if (this.phase !== 'active' || this.running.length > 0) return;
     this.phase = 'deactivating';
-    const end = (): unknown => (this.endLifetime(), this.grain!.onDeactivate?.());
+    const end = (): unknown => (
+      this.endLifetime(),
+      this.mailbox.host.outsideTraces(() => this.grain!.onDeactivate?.())
+    );
     this.#hook('onDeactivate', end, (failure) => {
       if (failure) this.mailbox.host.report(failure.error, this.mailbox, 'onDeactivate');
       this.#leave();

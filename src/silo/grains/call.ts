@@ -1,4 +1,5 @@
 import type { StoreWrite } from '../../storage/store.js';
+import type { Traced } from '../../telemetry/tracer.js';
 import { DEFAULT_TIMEOUT_MS } from '../deadline.js';
 import { ignore, keepShapeOf } from '../hot-path.js';
 import type { Activation } from './activation.js';
@@ -47,6 +48,7 @@ export class Call implements Heritage, Origin {
   late: ((failure: { error: unknown } | undefined) => void) | undefined = undefined;
   /** How many calls in a row, each made by the last, led to it while the silo was stopping. */
   lateness = 0;
+  traced: Traced | undefined = undefined;
 
   // The grain's side.
   mailbox: Mailbox | undefined = undefined;

@@ -2,6 +2,7 @@ import { invalidArgument } from '../../schema/codec.js';
 import { describe } from '../../schema/describe.js';
 import { GpuActorsError } from '../../schema/errors.js';
 import type { Store } from '../../storage/store.js';
+import { NO_TELEMETRY, type GrainCensus, type Telemetry } from '../../telemetry/telemetry.js';
 import type { Silo } from '../client-types.js';
 import { expiryError } from '../deadline.js';
 import { latest, pendingPromise } from '../hot-path.js';
@@ -18,6 +19,7 @@ import { deliver } from './deliver.js';
 import { Dispatcher } from './dispatcher.js';
 import type { GrainType, Method } from './grain-type.js';
 import { Mailbox } from './mailbox.js';
+import { censusOf, observe } from './observe.js';
 import type { Heritage, Origin, ReferenceClass } from './reference.js';
 import { Reminders } from './reminders.js';
 import type { Settings } from './settings.js';
@@ -49,6 +51,7 @@ export interface HostParts {
   readonly siloSeenBy: (origin: Origin) => Silo;
   readonly eventsOf: (actor: string, event: string) => EventStream;
   readonly abroad?: Abroad;
+  readonly telemetry?: Telemetry;
 }
 
 export function requestOf(sender: Heritage | undefined, added: RequestContext | undefined): RequestContext {
@@ -66,6 +69,7 @@ export class Host implements HostParts {
   readonly siloSeenBy: HostParts['siloSeenBy'];
   readonly eventsOf: HostParts['eventsOf'];
   readonly abroad: Abroad | undefined;
+  readonly telemetry: Telemetry;
   readonly catalog: Catalog;
   readonly streams = new Streams(this);
   readonly subscriptions = new Subscriptions(this);
@@ -79,6 +83,7 @@ export class Host implements HostParts {
   stopping = false;
   /** Not even grains may call any more. */
   #closed = false;
+  readonly #census: GrainCensus = censusOf(this);
 
   constructor(classes: readonly unknown[], parts: HostParts) {
     this.store = parts.store;
@@ -88,6 +93,7 @@ export class Host implements HostParts {
     this.siloSeenBy = parts.siloSeenBy;
     this.eventsOf = parts.eventsOf;
     this.abroad = parts.abroad;
+    this.telemetry = parts.telemetry ?? NO_TELEMETRY;
     this.catalog = new Catalog(this, classes);
   }
 
@@ -98,6 +104,7 @@ export class Host implements HostParts {
   }
 
   start(): void {
+    this.telemetry.grainHosts?.add(this.#census);
     this.reminders.start();
     this.subscriptions.start();
   }
@@ -143,12 +150,19 @@ export class Host implements HostParts {
     else if (mailbox.length >= type.mailboxLimit) throw overloaded(`${type.id}(${describe(key)})`, mailbox.length);
     if (call.transaction) this.transactions.admit(call);
     if (!mailbox) type.mailboxes.set(key, (mailbox = new Mailbox(this, type, key)));
+    if (this.telemetry.counters) observe(call, this.telemetry.counters, this.telemetry.tracer);
     this.watchdog.add(call);
     mailbox.add(call);
   }
 
   deliver(type: GrainType, key: string, method: Method, receipt?: Receipt): Promise<boolean> {
-    return deliver(this, new Call(type, method, key, [], (this.recentMs = this.clock.now())), receipt);
+    const call = new Call(type, method, key, [], (this.recentMs = this.clock.now()));
+    return this.outsideTraces(() => deliver(this, call, receipt));
+  }
+
+  outsideTraces<T>(action: () => T): T {
+    const { tracer } = this.telemetry;
+    return tracer ? tracer.detached(action) : action();
   }
 
   /** While the silo stops, only the work that it is waiting for may start more. This gives that work's lateness. */
@@ -185,10 +199,12 @@ export class Host implements HostParts {
     await Promise.all(upkeep);
     await this.streams.stop();
     this.watchdog.stop();
+    this.telemetry.grainHosts?.delete(this.#census);
   }
 
   cutOff(): void {
     this.stopping = this.#closed = true;
+    this.telemetry.grainHosts?.delete(this.#census);
     this.transactions.cutOff();
     for (const call of this.watchdog.calls()) this.watchdog.expire(call, 'stopped');
     for (const activation of this.collector.activations()) activation.discard();

@@ -1,6 +1,7 @@
 import { actorShapeOf } from '../../schema/actor.js';
 import { requireEvent } from '../../schema/contract.js';
 import type { Store } from '../../storage/store.js';
+import type { Telemetry } from '../../telemetry/telemetry.js';
 import type { Silo, SiloOptions } from '../client-types.js';
 import { EventStream, NamedStream, type EventSources, type WithStreams } from '../streams/stream.js';
 import { requireGrainClass, stopped } from './checks.js';
@@ -15,6 +16,7 @@ export interface Surroundings {
   readonly store?: Store;
   readonly clock?: Clock;
   readonly abroad?: Abroad;
+  readonly telemetry?: Telemetry;
 }
 
 /** How a silo or a client reaches grains, streams and transactions. `origin` is the grain or transaction that asks. */

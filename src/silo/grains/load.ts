@@ -1,8 +1,10 @@
 import { invalidArgument } from '../../schema/codec.js';
 import { requireSuitable } from '../../schema/wanted-device.js';
 import { MemoryStore } from '../../storage/memory-store.js';
+import { NO_TELEMETRY } from '../../telemetry/telemetry.js';
 import type { Silo } from '../client-types.js';
 import type { EventStream } from '../streams/stream.js';
+import { timedStore } from '../timed-store.js';
 import { systemClock } from './clock.js';
 import { Host } from './host.js';
 import type { GrainAccess, Surroundings } from './hosting.js';
@@ -14,15 +16,16 @@ export async function loadHost(
   classes: readonly unknown[],
   actors: readonly { readonly name: string }[],
   options: unknown,
-  { silo, store, clock = systemClock, abroad }: Surroundings,
+  { silo, store, clock = systemClock, abroad, telemetry = NO_TELEMETRY }: Surroundings,
   grains: GrainAccess,
 ): Promise<Host> {
   const host = new Host(classes, {
-    store: store ?? new MemoryStore(),
+    store: store ? timedStore(store, telemetry) : new MemoryStore(),
     durable: store !== undefined,
     clock,
     abroad,
-    settings: settingsOf(options),
+    settings: settingsOf(options, telemetry.logger),
+    telemetry,
     siloSeenBy: (origin) => siloSeenBy(origin, silo, grains),
     eventsOf(name, event) {
       const type = actors.find((each) => each.name === name);

@@ -1,3 +1,4 @@
+import type { Traced } from '../../telemetry/tracer.js';
 import { Activation } from './activation.js';
 import type { Attempt } from './attempt.js';
 import type { Call } from './call.js';
@@ -52,7 +53,7 @@ export class Mailbox {
     for (const activation of this.activations) if (activation.retiring && !this.holder) activation.deactivateIfFree();
     for (let call = this.#nextInLine(); call; call = this.#nextInLine()) {
       const taker = this.#takerOf(call);
-      if (!taker) return this.#activateIfNeeded();
+      if (!taker) return call.traced ? this.#activateFor(call.traced) : this.#activateIfNeeded();
       this.#start(call, taker);
     }
     if (this.activations.length === 0 && this.length === 0 && this.type.mailboxes.get(this.key) === this)
@@ -114,6 +115,15 @@ export class Mailbox {
     return call.transaction !== undefined && !this.holder && !this.type.stateless;
   }
 
+  /** This and `#runTraced` are apart so that their callers, which every call passes, make no closure. */
+  #activateFor(traced: Traced): void {
+    traced.within(() => this.#activateIfNeeded());
+  }
+
+  #runTraced(call: Call, taker: Activation): void {
+    call.traced!.within(() => taker.run(call));
+  }
+
   #activateIfNeeded(): void {
     const { activations, type } = this;
     if (activations.length >= type.poolSize) return;
@@ -132,7 +142,8 @@ export class Mailbox {
       return this.host.watchdog.giveUp(call, error as Error);
     }
     this.#remove(call);
-    taker.run(call);
+    if (call.traced) this.#runTraced(call, taker);
+    else taker.run(call);
   }
 
   #remove(call: Call): void {

@@ -6,6 +6,7 @@ import type { Activation } from './activation.js';
 import type { Receipt } from './call.js';
 import { commitError } from './checks.js';
 import { decode, encode } from './encoding.js';
+import type { Host } from './host.js';
 
 /** A record is its ETag, as text, and then the encoded `[version, state]`. */
 const ETAG_BYTES = 36;
@@ -14,6 +15,16 @@ const etagOf = (record: Uint8Array | undefined): string | undefined =>
   record && Buffer.from(record.subarray(0, ETAG_BYTES)).toString('latin1');
 
 const isPlain = (value: unknown): value is object => Object.prototype.toString.call(value) === '[object Object]';
+
+const storeKeyOf = (type: string, key: string): StoreKey => ['grain', type, key];
+
+/** A grain's state as it was saved, by whichever version of its class. */
+export async function readSaved(host: Host, type: string, key: string): Promise<{ state: unknown } | undefined> {
+  const record = await host.store.get(storeKeyOf(type, key));
+  return (
+    record && { state: (decode(record.subarray(ETAG_BYTES), `The state of a ${type}`, host.catalog) as unknown[])[1] }
+  );
+}
 
 /** The saves made while one is being written, of which only the last need be. */
 interface NextSave {
@@ -44,7 +55,7 @@ export class SavedState {
   }
 
   get #key(): StoreKey {
-    return ['grain', this.#activation.mailbox.type.id, this.#activation.mailbox.key];
+    return storeKeyOf(this.#activation.mailbox.type.id, this.#activation.mailbox.key);
   }
 
   async load(): Promise<void> {

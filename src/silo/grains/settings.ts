@@ -1,5 +1,6 @@
 import { inspect } from 'node:util';
 import { describe } from '../../schema/describe.js';
+import { SILENT, type Logger } from '../../telemetry/logger.js';
 import { AMOUNT, FUNCTION, requireOptions, type Rule } from './checks.js';
 import type { GrainSiloOptions } from './types.js';
 
@@ -21,8 +22,14 @@ const warn: Settings['onError'] = (error, { grain, key, method }) =>
     detail: inspect(error),
   });
 
-export function settingsOf(given: unknown = {}): Settings {
+const logTo =
+  (logger: Logger): Settings['onError'] =>
+  (error, source) =>
+    logger.error({ ...source, err: error }, `${source.grain}.${source.method}() failed with no caller to tell.`);
+
+export function settingsOf(given: unknown = {}, logger = SILENT): Settings {
   const options = requireOptions<Options>(given, 'grains', RULES);
-  const { filters = [], onError = warn, idleMs = 15 * 60_000, maxActivations = 1_000_000 } = options;
+  const { onError = logger === SILENT ? warn : logTo(logger) } = options;
+  const { filters = [], idleMs = 15 * 60_000, maxActivations = 1_000_000 } = options;
   return { ...options, filters: [...filters], onError, idleMs, maxActivations };
 }

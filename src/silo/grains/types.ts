@@ -108,7 +108,7 @@ export interface GrainSiloOptions {
     create?: (type: GrainClass, key: string) => Grain | undefined;
     /** The first is the outermost. */
     filters?: readonly CallFilter[];
-    /** Gets the errors that have no caller, such as a timer's. The default emits a process warning. */
+    /** Gets the errors that have no caller, such as a timer's. The default logs them, or emits a process warning. */
     onError?: (error: unknown, source: { grain: string; key: string; method: string }) => void;
     /** How long a grain stays active with no calls. The default is 15 minutes. */
     idleMs?: number;

@@ -1,0 +1,101 @@
+import { hostname } from 'node:os';
+import { toRows } from '../device/records.js';
+import { actorShapeOf } from '../schema/actor.js';
+import type { Actor, Contract } from '../schema/actor-types.js';
+import { encode, invalidArgument } from '../schema/codec.js';
+import type { ActorShape } from '../schema/contract.js';
+import { describe } from '../schema/describe.js';
+import { GpuActorsError } from '../schema/errors.js';
+import { typeName } from '../schema/shape.js';
+import { STORAGE } from '../schema/storage.js';
+import type { NotedLetter } from '../telemetry/dead-letters.js';
+import type { Telemetry } from '../telemetry/telemetry.js';
+import type { CallOptions, Silo, SiloOptions } from './client-types.js';
+import { MAX_GRAIN_KEY_BYTES, requireName } from './grains/checks.js';
+
+/** All that the dashboard and the metrics read of a silo, beside its counters. Reading it runs no handler. */
+export interface SiloView {
+  readonly types: readonly HostedType[];
+  /** The actors that exist, or the grains that are active. */
+  count(type: string, options: CallOptions): Promise<number>;
+  /** `key` is as a person types it. It gives nothing if there is no such actor or grain. */
+  stateOf(type: string, key: string, options: CallOptions): Promise<{ state: unknown } | undefined>;
+  /** What the pools of this silo's devices hold. */
+  poolBytes(): Promise<number>;
+  /** Newest first. */
+  deadLetters(): readonly NotedLetter[];
+  silos(): readonly SiloSummary[] | Promise<readonly SiloSummary[]>;
+}
+
+export interface HostedType {
+  readonly name: string;
+  readonly kind: 'actor' | 'grain';
+  /** The type of its keys, as a user would write it. */
+  readonly key: string;
+}
+
+export interface SiloSummary {
+  readonly id: string;
+  readonly host: string;
+  readonly isSelf: boolean;
+  readonly isLeaving: boolean;
+  readonly devices: readonly { id: string; name: string; kind: string; memoryBytes: number }[];
+  readonly shards: readonly { name: string; device: string; types: readonly string[] }[];
+}
+
+/** The view of a lone silo. It uses only public methods and the telemetry, so any other silo changes little of it. */
+export function viewOf(silo: Silo, hosted: SiloOptions['actors'], { deadLetters, grainHosts }: Telemetry): SiloView {
+  const actors = new Map<string, Actor<Contract>>();
+  const types = hosted.map((entry): HostedType => {
+    if (typeof entry === 'function') return { name: entry.id, kind: 'grain', key: 'string' };
+    const { name, key } = actorShapeOf(entry.type);
+    actors.set(name, entry.type);
+    return { name, kind: 'actor', key: typeName(key) };
+  });
+  const hosts = () => [...(grainHosts ?? [])];
+  const { id, name, kind, memoryBytes } = silo.device.info;
+  return {
+    types,
+    async count(type, options) {
+      const actor = actors.get(type);
+      return actor ? silo.count(actor, undefined, options) : hosts().reduce((n, host) => n + host.activeCount(type), 0);
+    },
+    async stateOf(type, key, options) {
+      const actor = actors.get(type);
+      if (actor) return actorState(silo, actor, key, options);
+      if (!types.some(({ name }) => name === type))
+        throw new GpuActorsError('UNKNOWN_ACTOR', `This silo does not host ${describe(type)}. Pick one of its types.`);
+      requireName(key, `The key of a ${type}`, MAX_GRAIN_KEY_BYTES, true);
+      return (await Promise.all(hosts().map((host) => host.stateOf(type, key)))).find(Boolean);
+    },
+    poolBytes: async () => (await silo.device.pool.stats()).heldBytes,
+    deadLetters: () => deadLetters?.latest() ?? [],
+    silos: () => [
+      {
+        id: `process ${process.pid}`,
+        host: hostname(),
+        isSelf: true,
+        isLeaving: silo.lifetime.aborted,
+        devices: [{ id, name, kind, memoryBytes }],
+        shards: [{ name: '0', device: id, types: types.map(({ name }) => name) }],
+      },
+    ],
+  };
+}
+
+async function actorState(silo: Silo, actor: Actor<Contract>, text: string, options: CallOptions) {
+  const shape = actorShapeOf(actor);
+  const wanted = parseKey(shape, text);
+  const { keys, state } = await silo.scan(actor, ({ key }) => key === wanted, { ...options, limit: 1 });
+  if ((keys as ArrayLike<unknown>).length === 0) return undefined;
+  return { state: Object.keys(state).length === 0 ? {} : toRows(shape.state as never, state as never)[0] };
+}
+
+function parseKey({ name, key: shape }: ActorShape, text: string): string | number | bigint {
+  const what = `The key of a ${name}`;
+  if (shape.kind === 'scalar' && !/^\s*-?\d{1,20}\s*$/.test(text))
+    throw invalidArgument(`${what} is ${describe(text)}. Give a whole number.`);
+  const key = shape.kind === 'text' ? text : STORAGE[shape.storage].kind === 'bigint' ? BigInt(text) : Number(text);
+  encode(shape, key, what);
+  return key;
+}

@@ -1,0 +1,67 @@
+// Every metric, and the form in which exporters get them. docs/operations.md lists them for users.
+
+import type { Histogram } from './histogram.js';
+
+export interface Metric {
+  readonly name: string;
+  readonly kind: 'counter' | 'gauge' | 'histogram';
+  /** Seconds, bytes, or a plain number. */
+  readonly unit: 's' | 'By' | '';
+  readonly description: string;
+}
+
+const ofKind =
+  (kind: Metric['kind']) =>
+  (name: string, description: string, unit: Metric['unit'] = ''): Metric => ({
+    name: `gpu_actors.${name}`,
+    kind,
+    unit,
+    description,
+  });
+const [counter, gauge, histogram] = [ofKind('counter'), ofKind('gauge'), ofKind('histogram')];
+
+export const SILO_METRICS = {
+  calls: counter('calls', 'Calls to actors and grains, with one for each row of a bulk call'),
+  failedCalls: counter('calls.failed', 'Calls that ran and failed'),
+  expiredCalls: counter('calls.expired', 'Single and bulk calls to actors that were given up before their reply'),
+  callDuration: histogram('call.duration', 'From a call, or the first of a batch, to its reply', 's'),
+  batchSize: histogram('batch.size', 'Calls or rows in a batch'),
+  rounds: counter('rounds', 'Rounds of sent messages'),
+  sends: counter('sends', 'Messages that actors sent'),
+  deadLetters: counter('dead_letters', 'Sent messages that failed'),
+  live: gauge('live', 'Actors that exist, and grains that are active'),
+  stateMemory: gauge('state.memory', "Memory that holds actors' state", 'By'),
+  poolMemory: gauge('pool.memory', "Memory that the device's pool holds for arrays and temporary copies", 'By'),
+  parks: counter('parks', 'Times that the resident kernel parked'),
+  commitDuration: histogram('commit.duration', 'From the start of a commit until it is durable or has failed', 's'),
+  failedCommits: counter('commits.failed', 'Commits that failed'),
+  shardMoves: counter('shard.moves', 'Shards that moved to this silo'),
+  fallbacks: counter('fallbacks', 'Work in this process that went to the CPU for want of a GPU or of its memory'),
+};
+
+export const TENANT_METRICS = {
+  requests: counter('tenant.requests', 'Requests'),
+  refusedRequests: counter('tenant.requests.refused', 'Requests refused for their size or their rate'),
+  failedRequests: counter('tenant.requests.failed', 'Requests that ran and failed'),
+  requestDuration: histogram('tenant.request.duration', "From a request's arrival to its reply", 's'),
+  busy: counter('tenant.busy', 'Time with anything running', 's'),
+  memory: gauge('tenant.memory', 'Device memory in use', 'By'),
+  memoryLimit: gauge('tenant.memory.limit', 'The quota of device memory', 'By'),
+  runningKernels: gauge('tenant.kernels.running', 'Kernels and batches that are running'),
+  waitingKernels: gauge('tenant.kernels.waiting', 'Kernels and batches that wait for a turn'),
+  compiledKernels: counter('tenant.kernels.compiled', 'Kernels that were not in the cache'),
+  openDevices: gauge('tenant.devices', 'Open devices and silos'),
+  restarts: counter('tenant.restarts', 'Times that its process crashed, faulted or overran'),
+};
+
+export type Labels = Readonly<Record<string, string>>;
+
+export type Reading = readonly [metric: Metric, value: number, labels?: Labels];
+
+/** A silo or a service, as exporters see it. */
+export interface MetricSource {
+  readonly metrics: readonly Metric[];
+  /** The counters and gauges. It never rejects: what cannot be read now is left out. */
+  read(): Promise<Reading[]>;
+  readonly histograms: readonly Histogram[];
+}

@@ -1,0 +1,19 @@
+// Carries a trace to another process.
+
+import { context, propagation, ROOT_CONTEXT, trace } from '@opentelemetry/api';
+
+/** The headers that the registered propagator writes, such as W3C's `traceparent`. */
+export type TraceContext = Readonly<Record<string, string>>;
+
+/** The trace that the calling code is in, if it is in one. */
+export function captureTrace(): TraceContext | undefined {
+  const active = context.active();
+  if (!trace.getSpan(active)) return undefined;
+  const headers = {};
+  propagation.inject(active, headers);
+  return headers;
+}
+
+/** Runs `action` in a trace from `captureTrace`, or outside any trace if there was none. */
+export const continueTrace = <T>(captured: TraceContext | undefined, action: () => T): T =>
+  context.with(captured ? propagation.extract(ROOT_CONTEXT, captured) : ROOT_CONTEXT, action);
