@@ -2,8 +2,9 @@
 
 import type { Device, DeviceName, OpenOptions } from './device/device-types.js';
 import { openDevice as openLocalDevice } from './device/open.js';
+import { startObserved } from './observed.js';
 import type { Silo, SiloOptions } from './silo/client-types.js';
-import { startSilo as startLocalSilo } from './silo/start.js';
+import { startWith } from './silo/start.js';
 
 function urlOf(asked: unknown): string | undefined {
   const name = asked ?? process.env.GPU_ACTORS_DEVICE;
@@ -26,6 +27,7 @@ export async function openDevice(name?: DeviceName, options?: OpenOptions): Prom
  */
 export async function startSilo(options: SiloOptions): Promise<Silo> {
   const url = urlOf(options?.device);
-  if (url === undefined) return startLocalSilo(options);
-  return (await import('./service/client/remote-silo.js')).startRemoteSilo(url, options);
+  if (url === undefined) return startObserved(options, (telemetry) => startWith(options, { telemetry }));
+  const { startRemoteSilo } = await import('./service/client/remote-silo.js');
+  return startObserved(options, (telemetry) => startRemoteSilo(url, options, telemetry));
 }

@@ -4,6 +4,7 @@ import type { Outgoing } from '../protocol/frames.js';
 import { MAX_JSON_BYTES, type Fields, type Greeting } from '../protocol/terms.js';
 import { Channel } from './channel.js';
 import { dial, type Address, type Line } from './dial.js';
+import { activeTraceparent } from './traceparent.js';
 
 const MAX_CALLS = 2 ** 20;
 
@@ -14,6 +15,8 @@ export interface Request<T> {
   readonly fields: Fields | Promise<Fields>;
   /** The host memory that its reply is put in. A later request that sends from there waits for it. */
   readonly fills?: readonly ArrayBufferLike[];
+  /** The trace that it belongs to, if that is not the one that the code which starts it is in. */
+  readonly traceparent?: string;
   /** It waits while the link is held. */
   readonly yields?: boolean;
   onPiece?(piece: unknown): void;
@@ -90,15 +93,15 @@ export class Link {
     if (this.#ending) throw this.#ending;
     if (this.#calls.size >= MAX_CALLS)
       throw new GpuActorsError('OVERLOADED', `${this.name} has ${MAX_CALLS} calls waiting already. Await some first.`);
-    const { fields } = request;
+    const { fields, traceparent = activeTraceparent() } = request;
     const call = { id: this.#nextNumber++, request, isSent: false } as Call<T> & { result: Promise<T> };
-    if (!(fields instanceof Promise)) call.frame = frameOf(call, fields);
+    if (!(fields instanceof Promise)) call.frame = frameOf(call, fields, traceparent);
     call.result = new Promise<T>((resolve, reject) => Object.assign(call, { resolve, reject }));
     if (this.#calls.size === 0) this.#keepAlive.ref();
     this.#calls.set(call.id, call);
     this.#unsent.add(call);
     if (fields instanceof Promise) {
-      const prepared = fields.then((known) => void (call.frame = frameOf(call, known)));
+      const prepared = fields.then((known) => void (call.frame = frameOf(call, known, traceparent)));
       void prepared.catch((error) => this.withdraw(call, error)).then(() => this.#flush());
     }
     this.#flush();
@@ -208,8 +211,8 @@ export class Link {
   }
 }
 
-function frameOf({ id, request }: Call, fields: Fields): Outgoing {
-  const frame = encodeFrame({ id, ...fields });
+function frameOf({ id, request }: Call, fields: Fields, traceparent: string | undefined): Outgoing {
+  const frame = encodeFrame(traceparent ? { id, ...fields, traceparent } : { id, ...fields });
   if (frame.text.length < MAX_JSON_BYTES / 3 || Buffer.byteLength(frame.text) <= MAX_JSON_BYTES) return frame;
   const message = `${request.label} has over ${MAX_JSON_BYTES} bytes outside typed arrays. Put its data in some.`;
   throw new GpuActorsError('LIMIT_EXCEEDED', message);

@@ -1,17 +1,27 @@
+import { countingCalls } from '../../engine/call-counts.js';
 import type { CallBatch, Engine } from '../../engine/engine.js';
+import type { Plan } from '../../engine/plan.js';
 import type { GpuActorsError } from '../../schema/errors.js';
 import { SingleCalls, type Endpoint } from '../../silo/call-batch.js';
 import type { CallOptions } from '../../silo/client-types.js';
+import type { Counters } from '../../telemetry/counters.js';
 import type { Link } from './link.js';
+import { activeTraceparent } from './traceparent.js';
 
 const settled = Promise.resolve();
 
 /** Gathers single calls into batches, each of which is one request. Unlike local ones, several can be under way. */
 export class RemoteCalls {
   readonly #link: Link;
+  readonly #plan: Plan;
+  readonly #counters: Counters | undefined;
   #open: SingleCalls | undefined;
+  /** That of the open batch's first call in a sampled trace. */
+  #traceparent: string | undefined;
 
-  constructor(link: Link) {
+  constructor(link: Link, plan: Plan, counters: Counters | undefined) {
+    this.#plan = plan;
+    this.#counters = counters;
     this.#link = link;
   }
 
@@ -23,8 +33,9 @@ export class RemoteCalls {
     options?: CallOptions,
     idempotencyKey?: string,
   ): Promise<unknown> {
+    if (idempotencyKey !== undefined) this.flush();
+    this.#traceparent ??= activeTraceparent();
     if (idempotencyKey === undefined) return (this.#open ?? this.#begin()).add(endpoint, key, args, options);
-    this.flush();
     try {
       return this.#begin(idempotencyKey).add(endpoint, key, args, options);
     } finally {
@@ -38,6 +49,7 @@ export class RemoteCalls {
     this.#open = undefined;
     batch?.linger();
     void batch?.run(0);
+    this.#traceparent = undefined;
   };
 
   #begin(idempotencyKey?: string): SingleCalls {
@@ -47,6 +59,7 @@ export class RemoteCalls {
         this.#link.start({
           label: 'A batch of calls',
           fields: { op: 'calls', records: words.subarray(0, byteLength / 4), idempotencyKey },
+          traceparent: this.#traceparent,
           yields: true,
           finish(reply: { records: Int32Array; errors: GpuActorsError[] }) {
             words.set(reply.records);
@@ -55,7 +68,8 @@ export class RemoteCalls {
         }).result,
       callError: (failure) => errors[failure - 1],
     };
+    if (this.#counters) engine.runCalls = countingCalls(engine.runCalls, this.#plan, this.#counters);
     void settled.then(this.flush);
-    return (this.#open = new SingleCalls(engine as Engine, () => {}));
+    return (this.#open = new SingleCalls(engine as Engine, () => {}, undefined, this.#counters).open());
   }
 }

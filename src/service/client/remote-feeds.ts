@@ -2,6 +2,7 @@ import { onAbort } from '../../device/abort.js';
 import type { GpuActorsError } from '../../schema/errors.js';
 import type { DeadLetter } from '../../silo/client-types.js';
 import { Feed } from '../../silo/feed.js';
+import type { Telemetry } from '../../telemetry/telemetry.js';
 import type { Fields } from '../protocol/terms.js';
 import { joinColumns } from './host-columns.js';
 import type { Link, Listener } from './link.js';
@@ -106,4 +107,16 @@ export class RemoteDeadLetters extends RemoteFeed<DeadLetter> {
   protected drop(): void {
     this.#letters.clear();
   }
+}
+
+/** Gives the number of a feed that copies each dead letter to the telemetry. Unlike a subscription, it takes none. */
+export function tapDeadLetters(link: Link, { deadLetters, counters }: Telemetry): number | undefined {
+  if (!deadLetters) return undefined;
+  const feed = link.newNumber();
+  const receive = (letter: unknown): void => {
+    deadLetters.note(letter as DeadLetter);
+    if (counters) counters.deadLetters++;
+  };
+  link.listeners.set(feed, { receive, cutOff() {} });
+  return feed;
 }

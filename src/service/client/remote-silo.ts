@@ -1,3 +1,4 @@
+import { countRows } from '../../engine/call-counts.js';
 import {
   findType,
   outlinePlan,
@@ -14,7 +15,7 @@ import { requireEvent, type ActorShape } from '../../schema/contract.js';
 import { describe } from '../../schema/describe.js';
 import { GpuActorsError } from '../../schema/errors.js';
 import { endpointOf } from '../../silo/call-batch.js';
-import type { ActorCallOptions, CallOptions, Silo, SiloOptions } from '../../silo/client-types.js';
+import type { ActorCallOptions, CallOptions, Replies, Silo, SiloOptions } from '../../silo/client-types.js';
 import { ACTOR_CALL_OPTIONS, checkOptions, expiryError, watch } from '../../silo/deadline.js';
 import { stopped } from '../../silo/grains/checks.js';
 import { Grains } from '../../silo/grains/hosting.js';
@@ -22,6 +23,7 @@ import { makeHostColumn } from '../../silo/host-column.js';
 import { checkSiloOptions } from '../../silo/options.js';
 import { referenceClass, type Caller, type Reach, type ReferenceClass } from '../../silo/reference.js';
 import { checkName } from '../../silo/repeatable.js';
+import { NO_TELEMETRY, type Telemetry } from '../../telemetry/telemetry.js';
 import { sendable } from './arguments.js';
 import { addressOf } from './dial.js';
 import { ORDINARY_MEMORY } from './host-columns.js';
@@ -30,10 +32,10 @@ import { portableActor } from './portable-actor.js';
 import { allWork, manyWork, type Work } from './remote-bulk.js';
 import { RemoteCalls } from './remote-calls.js';
 import { deviceClosed, RemoteDevice } from './remote-device.js';
-import { RemoteDeadLetters, RemoteEvents } from './remote-feeds.js';
+import { RemoteDeadLetters, RemoteEvents, tapDeadLetters } from './remote-feeds.js';
 import { remoteQueries } from './remote-queries.js';
 
-export async function startRemoteSilo(url: string, options: SiloOptions): Promise<Silo> {
+export async function startRemoteSilo(url: string, options: SiloOptions, telemetry = NO_TELEMETRY): Promise<Silo> {
   const { behaviours, seed } = checkSiloOptions(options);
   if (options.storage !== undefined) {
     const message = 'A silo on a remote device cannot be durable. Leave `storage` out, or run the silo beside the GPU.';
@@ -43,11 +45,15 @@ export async function startRemoteSilo(url: string, options: SiloOptions): Promis
   const { plan } = wire(outlinePlan(behaviours));
   const actors = plan.types.map((type) => portableActor(plan, type, behaviours[type.id]));
   const link = await Link.open(addressOf(url, options.token));
-  const silo = new RemoteSilo(link, plan, grains);
+  const silo = new RemoteSilo(link, plan, grains, telemetry);
   try {
-    await link.call({ label: 'startSilo()', fields: { op: 'startSilo', actors, seed, limits: options.limits } });
+    const deadLetters = tapDeadLetters(link, telemetry);
+    await link.call({
+      label: 'startSilo()',
+      fields: { op: 'startSilo', actors, seed, limits: options.limits, deadLetters },
+    });
     const events = { open: silo.events.bind(silo), forget: async () => {} };
-    await grains.start({ silo, events });
+    await grains.start({ silo, events, telemetry });
     return silo;
   } catch (error) {
     await silo.stop();
@@ -62,6 +68,7 @@ class RemoteSilo implements Silo {
   readonly #plan: Plan;
   readonly #grains: Grains;
   readonly #calls: RemoteCalls;
+  readonly #telemetry: Telemetry;
   readonly #references = new WeakMap<object, Record<'One' | 'Many' | 'All', ReferenceClass>>();
   readonly #ending = new AbortController();
   readonly lifetime = this.#ending.signal;
@@ -77,12 +84,13 @@ class RemoteSilo implements Silo {
   readonly max = this.#queries.max;
   readonly top = this.#queries.top;
 
-  constructor(link: Link, plan: Plan, grains: Grains) {
+  constructor(link: Link, plan: Plan, grains: Grains, telemetry: Telemetry) {
     this.device = new RemoteDevice(link, () => this.#drain());
     this.#link = link;
     this.#plan = plan;
     this.#grains = grains;
-    this.#calls = new RemoteCalls(link);
+    this.#telemetry = telemetry;
+    this.#calls = new RemoteCalls(link, plan, telemetry.counters);
   }
 
   get(type: unknown, key: unknown, options?: CallOptions): never {
@@ -193,8 +201,11 @@ class RemoteSilo implements Silo {
     const hosted = findType(this.#plan, actor);
     const methods = this.#plan.methods.filter((method): method is Method => method?.type === hosted);
     const make = (reach: Reach, caller: (method: Method) => Caller): ReferenceClass =>
-      referenceClass(actor, reach, (position) =>
-        hosted ? caller(methods[position]) : async () => this.#typeOf(actor),
+      referenceClass(
+        actor,
+        reach,
+        (position) => (hosted ? caller(methods[position]) : async () => this.#typeOf(actor)),
+        this.#telemetry,
       );
     const bulk = (
       reach: Reach,
@@ -203,10 +214,14 @@ class RemoteSilo implements Silo {
       make(
         reach,
         (method) => (keys, options, args, output) =>
-          this.#submit(method.label, options, () => {
-            const { fields, ...rest } = work(method, keys, args, output);
-            return { ...rest, fields: { ...fields, idempotencyKey: keyOf(method, options) } };
-          }),
+          this.#counted(
+            method,
+            keys,
+            this.#submit(method.label, options, () => {
+              const { fields, ...rest } = work(method, keys, args, output);
+              return { ...rest, fields: { ...fields, idempotencyKey: keyOf(method, options) } };
+            }),
+          ),
       );
     const references = {
       One: make('get', (method) => this.#singleCaller(method)),
@@ -215,6 +230,16 @@ class RemoteSilo implements Silo {
     };
     this.#references.set(type as object, references);
     return references;
+  }
+
+  /** A call to all the actors has keys only in its reply. One that is rejected may not have been sent. */
+  #counted(method: Method, keys: unknown, call: Promise<Replies<unknown> & { keys?: unknown }>): Promise<unknown> {
+    const { counters } = this.#telemetry;
+    if (!counters) return call;
+    return call.then((replies) => {
+      countRows(counters, method, ((keys ?? replies.keys) as { length: number }).length, replies.errors.length);
+      return replies;
+    });
   }
 
   #singleCaller(method: Method): Caller {

@@ -2,17 +2,13 @@ import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
 import { createServer, type Server } from 'node:http';
 import { createServer as createSecureServer } from 'node:https';
-import { BlockList, isIPv6, type AddressInfo } from 'node:net';
+import { authorityOf, isLoopback } from '../../dashboard/address.js';
 import { invalidArgument } from '../../schema/codec.js';
 import type { ServiceOptions } from './types.js';
 
 /** A client that has not shown a token holds nothing for longer than this. */
 const HEADERS_MS = 10_000;
 const MAX_CONNECTIONS = 10_000;
-
-const LOOPBACK = new BlockList();
-LOOPBACK.addSubnet('127.0.0.0', 8);
-LOOPBACK.addAddress('::1', 'ipv6');
 
 type Where = Pick<ServiceOptions, 'host' | 'port' | 'tls' | 'behindProxy'>;
 
@@ -29,7 +25,7 @@ export async function listen(where: Where, prepare: (server: Server) => void, he
     throw invalidArgument('TLS needs both a cert and a key. Give them.');
   // It is the address that counts, whatever its name suggests.
   const { address } = await lookup(host).catch(cannot);
-  if (!tls && behindProxy !== true && !LOOPBACK.check(address, isIPv6(address) ? 'ipv6' : 'ipv4')) {
+  if (!tls && behindProxy !== true && !isLoopback(address)) {
     throw invalidArgument(
       `${host} is reachable from other machines, so tokens would travel in the clear. Give a TLS certificate and ` +
         'key, or say that the service is behind a proxy that ends TLS (--behind-proxy).',
@@ -47,8 +43,7 @@ export async function listen(where: Where, prepare: (server: Server) => void, he
     server.maxConnections = MAX_CONNECTIONS;
     prepare(server);
     await once(server.listen(port, address), 'listening');
-    const authority = `${isIPv6(host) ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`;
-    return { server, url: `${tls ? 'https' : 'http'}://${authority}` };
+    return { server, url: `${tls ? 'https' : 'http'}://${authorityOf(host, server)}` };
   } catch (cause) {
     return cannot(cause as Error);
   }

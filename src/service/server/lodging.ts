@@ -1,8 +1,10 @@
 import type { Socket } from 'node:net';
 import type { DeviceDescription } from '../../device/backend.js';
+import type { Logger } from '../../telemetry/logger.js';
 import { quotaExceeded } from '../quota/meter.js';
 import type { Quota } from '../quota/quota.js';
 import type { Farewell, ProcessUsage, TenantSettings } from '../tenant/messages.js';
+import type { ServiceMetrics } from './service-metrics.js';
 import { TenantProcess, type Outcome } from './tenant-process.js';
 import type { Tenant } from './tenants.js';
 
@@ -20,7 +22,8 @@ export interface Premises {
   readonly program: URL;
   readonly graceMs: number;
   readonly compileMs: number;
-  log(line: string): void;
+  readonly logger: Pick<Logger, 'info' | 'warn'>;
+  readonly metrics: ServiceMetrics | undefined;
 }
 
 /** A process with nothing open is ended after this long, since a driver's context alone takes much memory. */
@@ -44,6 +47,8 @@ export class Lodging {
   quota: Quota;
   /** How many plain HTTP requests it has under way. */
   requests = 0;
+  /** It is counted only for a service with metrics. */
+  failedRequests = 0;
   readonly #premises: Premises;
   readonly #exits = new Set<Promise<void>>();
   #process: TenantProcess | undefined;
@@ -82,8 +87,8 @@ export class Lodging {
     this.#use().connect(socket, headers);
   }
 
-  run(body: Buffer): Promise<Outcome> {
-    return this.#use().run(body);
+  run(body: Buffer, traceparent: unknown): Promise<Outcome> {
+    return this.#use().run(body, traceparent);
   }
 
   pulse(share: number): void {
@@ -109,9 +114,9 @@ export class Lodging {
   }
 
   get #settings(): TenantSettings {
-    const { device, graceMs, compileMs } = this.#premises;
+    const { device, graceMs, compileMs, metrics } = this.#premises;
     const own = { trusted: this.tenant.trusted === true, quota: this.quota, share: this.#share };
-    return { device, graceMs, compileMs, ...own, lastEnding: this.#lastEnding };
+    return { device, graceMs, compileMs, isObserved: metrics !== undefined, ...own, lastEnding: this.#lastEnding };
   }
 
   #use(): TenantProcess {
@@ -120,19 +125,26 @@ export class Lodging {
   }
 
   #start(): TenantProcess {
-    const { program, log } = this.#premises;
+    const { program, logger, metrics } = this.#premises;
     const { name } = this.tenant;
     const process: TenantProcess = new TenantProcess(program, this.#settings, {
       onDrained: () => void process.end(STOPPING),
+      onServed: (served) => {
+        this.failedRequests += served.failed;
+        metrics?.add(name, served);
+      },
       onEnding: (reason) => {
         this.#past = this.usage();
         this.#process = undefined;
         this.#lastEnding = reason;
         if (reason !== undefined) this.#restarts++;
-        log(`${name}: process ${process.pid} ${reason ?? 'was ended'}.`);
+        logger[reason === undefined ? 'info' : 'warn'](
+          { tenant: name, tenantPid: process.pid },
+          `${name}: process ${process.pid} ${reason ?? 'was ended'}.`,
+        );
       },
     });
-    log(`${name}: process ${process.pid} started.`);
+    logger.info({ tenant: name, tenantPid: process.pid }, `${name}: process ${process.pid} started.`);
     this.#exits.add(process.exited);
     void process.exited.then(() => this.#exits.delete(process.exited));
     return process;

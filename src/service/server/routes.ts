@@ -132,7 +132,7 @@ async function run(directory: Directory, request: IncomingMessage): Promise<{ st
   try {
     const sent = await bodyOf(request, Math.min(requestBytes, MAX_JSON_BYTES));
     requireOpen(directory);
-    const { body, code } = await authenticate(directory, request).run(sent);
+    const { body, code } = await authenticate(directory, request).run(sent, request.headers.traceparent);
     return { status: code === undefined ? 200 : (STATUSES[code] ?? 400), body };
   } finally {
     lodging.requests--;

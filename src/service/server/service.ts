@@ -1,22 +1,38 @@
 import type { Server, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { finished } from 'node:stream/promises';
+import { publish } from '../../dashboard/publish.js';
 import { descriptions } from '../../device/device.js';
 import { openBackend } from '../../device/open.js';
 import { checkOptions } from '../../device/options.js';
 import { invalidArgument } from '../../schema/codec.js';
 import { requireCount } from '../../schema/columns.js';
 import { watch } from '../../silo/deadline.js';
+import type { Logger } from '../../telemetry/logger.js';
+import { checkTelemetryOptions, TELEMETRY_OPTIONS, type TelemetryUrls } from '../../telemetry/options.js';
+import { loggerOf, tracerOf, wantsMetrics } from '../../telemetry/telemetry.js';
 import { DEFAULT_QUOTA } from '../quota/quota.js';
 import { Shares } from '../quota/shares.js';
 import { PULSE_MS } from '../tenant/messages.js';
 import { listen } from './listener.js';
 import { Lodging, STOPPING, type Premises } from './lodging.js';
 import { respond, upgrade, type Directory } from './routes.js';
+import { serviceBoard } from './service-board.js';
+import { ServiceMetrics } from './service-metrics.js';
 import { checkTenants, type Tenant } from './tenants.js';
 import type { Service, ServiceOptions } from './types.js';
 
-const OPTIONS = ['tenants', 'device', 'host', 'port', 'tls', 'behindProxy', 'graceMs', 'log'] as const;
+const OPTIONS = [
+  'tenants',
+  'device',
+  'host',
+  'port',
+  'tls',
+  'behindProxy',
+  'graceMs',
+  'log',
+  ...TELEMETRY_OPTIONS,
+] as const;
 const [MIN_GRACE_MS, MAX_GRACE_MS] = [100, 86_400_000];
 
 /**
@@ -41,6 +57,7 @@ export async function startServiceWith(options: ServiceOptions, internals: Inter
   // The options hold secrets, so they are never shown.
   if (typeof options !== 'object' || Array.isArray(options)) throw invalidArgument('startService() needs { tenants }.');
   const { tenants, graceMs = 30_000, log = () => {} } = checkOptions(options, OPTIONS, 'startService()');
+  checkTelemetryOptions(options, 'startService()');
   checkTenants(tenants);
   if (requireCount(graceMs, 'graceMs', MAX_GRACE_MS) < MIN_GRACE_MS)
     throw invalidArgument(`graceMs is ${graceMs}. Pass ${MIN_GRACE_MS} or more.`);
@@ -48,10 +65,24 @@ export async function startServiceWith(options: ServiceOptions, internals: Inter
   const { backend } = await openBackend(options.device);
   await backend.close();
   const { program = new URL('../tenant/main.js', import.meta.url), compileMs = 10_000 } = internals;
-  const service = new RunningService({ device: descriptions.get(backend)!, program, graceMs, compileMs, log });
+  const service = new RunningService({
+    ...{ device: descriptions.get(backend)!, program, graceMs, compileMs },
+    logger: alsoTo(log, loggerOf(options)),
+    metrics: wantsMetrics(options) ? new ServiceMetrics(await tracerOf(options)) : undefined,
+  });
   service.setTenants(tenants);
   await service.open(options, internals.headersMs);
-  return service;
+  try {
+    return Object.assign(service, await service.publish(options, loggerOf(options)));
+  } catch (error) {
+    await service.stop();
+    throw error;
+  }
+}
+
+function alsoTo(log: (line: string) => void, logger: Logger): Premises['logger'] {
+  const at = (level: keyof Logger) => (fields: object, line: string) => (logger[level](fields, line), log(line));
+  return { info: at('info'), warn: at('warn') };
 }
 
 class RunningService implements Service, Directory {
@@ -62,6 +93,7 @@ class RunningService implements Service, Directory {
   #evictions: Promise<unknown> = Promise.resolve();
   readonly #responses = new Set<ServerResponse>();
   readonly #outOfTime = new AbortController();
+  readonly #ending = new AbortController();
   #byToken = new Map<string, Lodging>();
   #server!: Server;
   #timer: NodeJS.Timeout | undefined;
@@ -92,8 +124,18 @@ class RunningService implements Service, Directory {
         })
         .on('upgrade', (request, socket) => void upgrade(this, request, socket as Socket));
     ({ server: this.#server, url: this.url } = await listen(options, prepare, headersMs));
-    this.#server.on('error', ({ message }) => this.#premises.log(`A connection was not accepted (${message}).`));
+    this.#server.on('error', (err) =>
+      this.#premises.logger.warn({ err }, `A connection was not accepted (${err.message}).`),
+    );
     this.#timer = setInterval(() => this.#pulse(), PULSE_MS);
+  }
+
+  async publish(options: ServiceOptions, logger: Logger): Promise<TelemetryUrls> {
+    const { metrics, device } = this.#premises;
+    if (!metrics) return {};
+    const lodgings = (): Lodging[] => [...this.#byToken.values()];
+    const board = serviceBoard(this.url, device, lodgings, metrics.requestDuration);
+    return publish({ source: metrics.sourceOf(lodgings), board, logger, ending: this.#ending.signal }, options);
   }
 
   setTenants(given: readonly Tenant[]): void {
@@ -134,6 +176,7 @@ class RunningService implements Service, Directory {
     const replies = [...this.#responses].filter(({ writableEnded }) => writableEnded);
     await Promise.allSettled(replies.map((reply) => finished(reply, { signal: this.#outOfTime.signal })));
     clearInterval(this.#timer);
+    this.#ending.abort();
     this.#server.close();
     this.#server.closeAllConnections();
   }

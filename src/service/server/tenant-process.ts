@@ -8,6 +8,7 @@ import {
   type TenantSettings,
   type ToTenant,
 } from '../tenant/messages.js';
+import type { Served } from '../tenant/request-log.js';
 
 /** What a device and its driver need. Any other variable may be a secret. */
 const INHERITED =
@@ -35,6 +36,7 @@ export interface ProcessEvents {
   /** It takes no more work. `reason` follows the words "its process", unless it was asked to end. */
   onEnding(reason: string | undefined): void;
   onDrained(): void;
+  onServed(served: Served): void;
 }
 
 /** One tenant's process, from its start until it has ended. */
@@ -90,9 +92,9 @@ export class TenantProcess {
     this.#send({ type: 'connect', headers });
   }
 
-  run(body: Buffer): Promise<Outcome> {
+  run(body: Buffer, traceparent: unknown): Promise<Outcome> {
     const id = this.#nextRun++;
-    this.#send({ type: 'run', id, body });
+    this.#send({ type: 'run', id, body, traceparent });
     return new Promise((resolve) => this.#runs.set(id, resolve));
   }
 
@@ -132,6 +134,7 @@ export class TenantProcess {
   #hear(news: FromTenant): void {
     this.#silentMs = 0;
     if (news.type === 'pulse') this.usage = news.usage;
+    else if (news.type === 'served') this.#events.onServed(news.served);
     else if (news.type === 'failed') this.#fail(news.reason);
     else if (news.type === 'drained') this.#events.onDrained();
     else {

@@ -1,6 +1,7 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { invalidArgument } from '../../schema/codec.js';
 import { describe } from '../../schema/describe.js';
+import { isToken } from '../../telemetry/options.js';
 import { isFields } from '../protocol/terms.js';
 import { checkQuota, type Quota } from '../quota/quota.js';
 
@@ -15,7 +16,6 @@ export interface Tenant {
 }
 
 const NAME = /^\w[\w.@-]{0,63}$/;
-const TOKEN = /^[!-~]{16,1024}$/;
 const TOKEN_HASH = /^sha256:[\da-f]{64}$/;
 const FIELDS = ['name', 'tokenHash', 'trusted', 'quota'];
 
@@ -27,7 +27,7 @@ export const digestOf = (token: string): string => `sha256:${createHash('sha256'
 
 /** What a service keeps in place of a token. */
 export function hashToken(token: string): string {
-  if (typeof token === 'string' && TOKEN.test(token)) return digestOf(token);
+  if (isToken(token)) return digestOf(token);
   throw invalidArgument(
     'A token has 16 to 1,024 ASCII characters and no spaces. Make one with `openssl rand -hex 32`.',
   );

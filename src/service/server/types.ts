@@ -1,9 +1,10 @@
 import type { DeviceDescription } from '../../device/backend.js';
 import type { DeviceName } from '../../device/device-types.js';
+import type { TelemetryOptions, TelemetryUrls } from '../../telemetry/options.js';
 import type { TenantUsage } from './lodging.js';
 import type { Tenant } from './tenants.js';
 
-export interface ServiceOptions {
+export interface ServiceOptions extends TelemetryOptions {
   readonly tenants: readonly Tenant[];
   /** A local device. The default is `auto`. */
   readonly device?: DeviceName;
@@ -21,7 +22,7 @@ export interface ServiceOptions {
   log?(line: string): void;
 }
 
-export interface Service extends AsyncDisposable {
+export interface Service extends TelemetryUrls, AsyncDisposable {
   readonly url: string;
   readonly device: DeviceDescription;
   /** Replaces the list. Quotas change at once. A tenant that is left out, or whose token or trust changes, is cut off. */

@@ -38,7 +38,7 @@ export class Host {
 
   receive(message: ToTenant, socket: Socket | undefined): void {
     if (message.type === 'configure') this.#tenancy.configure(message.settings);
-    else if (message.type === 'run') this.#runOnce(message.id, message.body);
+    else if (message.type === 'run') this.#runOnce(message);
     else if (message.type === 'drain') this.#drain();
     else if (message.type === 'end') this.#end(message.farewell);
     else if (message.type === 'socket') this.#arrival = socket?.on('error', () => {});
@@ -91,7 +91,7 @@ export class Host {
     );
   }
 
-  #runOnce(id: number, body: Buffer): void {
+  #runOnce({ id, body, traceparent }: Extract<ToTenant, { type: 'run' }>): void {
     const send = ({ value, error }: Fields): void => {
       const { code, message, reason } = (error ?? {}) as Partial<GpuActorsError>;
       const { text } = encodeFrame(error ? { error: { code, message, reason } } : (value as Fields), true);
@@ -100,7 +100,7 @@ export class Host {
     try {
       const refusal = this.#isDraining ? stopping() : this.#tenancy.meter.admit(body.length);
       if (refusal) throw refusal;
-      const head = { ...parseHead(body), op: 'run' };
+      const head = { ...parseHead(body), op: 'run', traceparent };
       if (!this.#shared || this.#shared.isClosed) this.#shared = this.#newSession();
       this.#shared.submit({ head, parts: [], byteLength: body.length }, { send, room: () => undefined });
     } catch (error) {
@@ -109,12 +109,14 @@ export class Host {
   }
 
   #pulse(): void {
-    const { meter, kernels, settings } = this.#tenancy;
+    const { meter, kernels, requests, settings } = this.#tenancy;
     const now = performance.now();
     const blockedMs = now - this.#pulsedAt - PULSE_MS;
     this.#pulsedAt = now;
     for (const session of this.#sessions.values()) this.#review(session, blockedMs);
     this.#tell({ type: 'pulse', usage: { ...meter.usage(), compiledKernels: kernels.compiled } });
+    const served = requests?.take();
+    if (served) this.#tell({ type: 'served', served });
     const { memoryBytes, requestBytes } = settings.quota;
     const heldBytes = Math.max(memoryBytes, meter.usage().memoryBytes);
     if (process.memoryUsage.rss() > 2 * heldBytes + 4 * requestBytes + OVERHEAD_BYTES)

@@ -2,6 +2,7 @@
 
 import type { DeviceDescription } from '../../device/backend.js';
 import type { Quota, QuotaUsage } from '../quota/quota.js';
+import type { Served } from './request-log.js';
 
 export const PULSE_MS = 100;
 
@@ -14,6 +15,8 @@ export interface TenantSettings {
   readonly graceMs: number;
   /** How long one compilation may take. */
   readonly compileMs: number;
+  /** Whether the service wants to hear how its requests went. */
+  readonly isObserved?: boolean;
   /** Why the tenant's last process ended, if it had one. */
   readonly lastEnding: string | undefined;
 }
@@ -30,7 +33,7 @@ export type ToTenant =
   | { readonly type: 'socket' }
   // The last socket may be answered.
   | { readonly type: 'connect'; readonly headers: Record<string, string | undefined> }
-  | { readonly type: 'run'; readonly id: number; readonly body: Buffer }
+  | { readonly type: 'run'; readonly id: number; readonly body: Buffer; readonly traceparent: unknown }
   | { readonly type: 'drain' }
   | { readonly type: 'end'; readonly farewell: Farewell };
 
@@ -41,6 +44,7 @@ export interface ProcessUsage extends QuotaUsage {
 
 export type FromTenant =
   | { readonly type: 'pulse'; readonly usage: ProcessUsage }
+  | { readonly type: 'served'; readonly served: Served }
   | { readonly type: 'ran'; readonly id: number; readonly body: string; readonly code: string | undefined }
   // It asks to be ended and replaced. The reason follows the words "its process".
   | { readonly type: 'failed'; readonly reason: string }

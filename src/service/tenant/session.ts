@@ -22,6 +22,7 @@ export interface Responder {
 interface Job {
   readonly frame: Frame;
   readonly responder: Responder;
+  readonly arrivedMs: number;
   cancellation?: AbortController;
   isDropped?: boolean;
 }
@@ -62,7 +63,8 @@ export class Session {
   }
 
   submit(frame: Frame, responder: Responder): void {
-    this.#jobs.push({ frame, responder, cancellation: frame.head.cancellable ? new AbortController() : undefined });
+    const cancellation = frame.head.cancellable ? new AbortController() : undefined;
+    this.#jobs.push({ frame, responder, cancellation, arrivedMs: performance.now() });
     this.#working ??= this.#work();
   }
 
@@ -145,6 +147,7 @@ export class Session {
       this.#clock = undefined;
       return responder.room()?.then(startClock) ?? void startClock();
     };
+    let code: string | undefined;
     try {
       startClock();
       if (!operation) throw protocolError('A request names no known operation');
@@ -153,9 +156,11 @@ export class Session {
       responder.send({ id, value });
     } catch (cause) {
       const error = asError(cause);
-      if (error.code === 'DEVICE_LOST') this.#onFault();
+      ({ code } = error);
+      if (code === 'DEVICE_LOST') this.#onFault();
       responder.send({ id, error });
     }
+    if (operation) this.#tenancy.requests?.note(frame.head, job.arrivedMs, code);
     this.#clock = undefined;
   }
 }

@@ -4,7 +4,8 @@ import { GpuActorsError } from '../../schema/errors.js';
 import { layoutOf } from '../../schema/layout.js';
 import { storageOf } from '../../schema/storage.js';
 import type { ActorCallOptions, Replies } from '../../silo/client-types.js';
-import { startSilo } from '../../silo/start.js';
+import { startWith } from '../../silo/start.js';
+import { NO_TELEMETRY } from '../../telemetry/telemetry.js';
 import { encodeFrame } from '../protocol/encode.js';
 import { packFailures } from '../protocol/failures.js';
 import { isFields, protocolError, type Fields } from '../protocol/terms.js';
@@ -23,11 +24,11 @@ const optionsOf = ({ idempotencyKey }: Fields): ActorCallOptions => ({
   idempotencyKey: idempotencyKey as string | undefined,
 });
 
-async function start(holdings: Holdings, { fields: { actors, seed, limits = {} } }: Call): Promise<void> {
+async function start(holdings: Holdings, { fields: { actors, seed, limits = {}, deadLetters } }: Call): Promise<void> {
   if (holdings.device) throw protocolError('A silo is started after its session has opened a device');
   if (!Array.isArray(actors) || !isFields(limits)) throw protocolError('A silo needs a list of actors');
   const implementations = actors.map(verifyImplementation);
-  const silo = await startSilo({
+  const options = {
     actors: implementations,
     device: METERED_DEVICE,
     seed: seed as number | undefined,
@@ -37,7 +38,12 @@ async function start(holdings: Holdings, { fields: { actors, seed, limits = {} }
       // Actors that moved to the server's own memory would be outside the quota.
       hostBytes: 0,
     },
-  });
+  };
+  const note = (value: unknown): void => holdings.notify({ feed: deadLetters, value });
+  const telemetry = Number.isSafeInteger(deadLetters)
+    ? { ...NO_TELEMETRY, deadLetters: { note, latest: () => [] } }
+    : undefined;
+  const silo = await startWith(options, { telemetry });
   holdings.device = silo.device;
   holdings.hosted = new HostedSilo(silo, implementations);
 }

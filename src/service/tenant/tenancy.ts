@@ -5,6 +5,7 @@ import { Meter } from '../quota/meter.js';
 import { meterBackend } from '../quota/metered-backend.js';
 import { KernelCache } from './kernel-cache.js';
 import type { TenantSettings } from './messages.js';
+import { RequestLog } from './request-log.js';
 
 /** The name that opens the service's device under the tenant's quota. */
 export const METERED_DEVICE = 'service';
@@ -13,6 +14,7 @@ export const METERED_DEVICE = 'service';
 export class Tenancy {
   readonly meter: Meter;
   readonly kernels: KernelCache;
+  readonly requests: RequestLog | undefined;
   settings: TenantSettings;
 
   constructor(settings: TenantSettings) {
@@ -20,6 +22,7 @@ export class Tenancy {
     this.settings = settings;
     this.meter = new Meter(quota, () => this.settings.share);
     this.kernels = new KernelCache(trusted);
+    this.requests = settings.isObserved ? new RequestLog() : undefined;
     registerBackend({
       name: METERED_DEVICE,
       list: async () => [{ ...device, id: `${METERED_DEVICE}:0` }],

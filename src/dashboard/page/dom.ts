@@ -1,0 +1,35 @@
+// As much of a browser as the page uses. TypeScript's own DOM types would become visible to all of the project.
+
+import type uPlot from 'uplot';
+
+export interface PageElement {
+  textContent: string;
+  className: string;
+  hidden: boolean;
+  value: string;
+  readonly clientWidth: number;
+  append(...children: PageElement[]): void;
+  replaceChildren(...children: PageElement[]): void;
+  addEventListener(type: string, listener: (event: Event) => void): void;
+}
+
+export interface Plot {
+  setData(data: unknown[]): void;
+  setSize(size: { width: number; height: number }): void;
+  destroy(): void;
+}
+
+export interface Browser {
+  readonly document: {
+    title: string;
+    readonly hidden: boolean;
+    getElementById(id: string): PageElement;
+    createElement(tag: string): PageElement;
+  };
+  readonly sessionStorage: { getItem(key: string): string | null; setItem(key: string, value: string): void };
+  readonly uPlot: new (options: uPlot.Options, data: unknown[], parent: PageElement) => Plot;
+  addEventListener(type: string, listener: () => void): void;
+}
+
+/** Makes an element. Whatever a string holds, it becomes text and never markup. */
+export type Make = (tag: string, content: string | PageElement[], className?: string) => PageElement;

@@ -1,0 +1,33 @@
+import type { Logger } from '../telemetry/logger.js';
+import type { MetricSource } from '../telemetry/metrics.js';
+import type { TelemetryOptions, TelemetryUrls } from '../telemetry/options.js';
+import { PROMETHEUS_TYPE, prometheusText } from '../telemetry/prometheus.js';
+import type { Board } from './board.js';
+import { serve, type Site } from './endpoint.js';
+import { dashboardSite } from './site.js';
+
+export interface Subject {
+  readonly source: MetricSource;
+  readonly board: Board;
+  readonly logger: Logger;
+  /** Its owner fires it when the subject stops, and also if `publish` rejects. */
+  readonly ending: AbortSignal;
+}
+
+const metricsSite = (source: MetricSource): Site => ({
+  name: 'metrics',
+  defaultPort: 9464,
+  routes: new Map([['/metrics', { get: async () => ({ type: PROMETHEUS_TYPE, body: await prometheusText(source) }) }]]),
+});
+
+/** Starts whichever of the dashboard, the Prometheus endpoint and OpenTelemetry's metrics the options ask for. */
+export async function publish(subject: Subject, options: TelemetryOptions): Promise<TelemetryUrls> {
+  const { source, board, logger, ending } = subject;
+  const { dashboard, metrics, openTelemetry } = options;
+  const dashboardUrl = dashboard && `${await serve(await dashboardSite(board, ending), dashboard, ending, logger)}/`;
+  const metricsUrl = metrics && `${await serve(metricsSite(source), metrics, ending, logger)}/metrics`;
+  if (openTelemetry) (await import('../telemetry/open-telemetry.js')).reportMetrics(source, ending);
+  if (dashboardUrl) logger.info({ url: dashboardUrl }, `The dashboard is at ${dashboardUrl}`);
+  if (metricsUrl) logger.info({ url: metricsUrl }, `Metrics are at ${metricsUrl}`);
+  return { dashboardUrl, metricsUrl };
+}

@@ -1,0 +1,113 @@
+import { inspect } from 'node:util';
+import type { DeviceInfo } from '../device/backend.js';
+import type { SiloSummary, SiloView } from '../silo/view.js';
+import type { Counters } from '../telemetry/counters.js';
+import type { NotedLetter } from '../telemetry/dead-letters.js';
+import type { Board, Figure, Table } from './board.js';
+import { countFigure, faultFigure, formatBytes, formatCount, sumOf } from './format.js';
+import { Gauge } from './gauge.js';
+import type { SiloMetrics } from './silo-metrics.js';
+
+const LOOKUP_TIMEOUT_MS = 10_000;
+const MAX_STATE_CHARACTERS = 100_000;
+const SHOWN = { depth: 16, maxArrayLength: 200, maxStringLength: 2000, breakLength: 40, customInspect: false };
+
+export function siloBoard(view: SiloView, metrics: SiloMetrics, device: DeviceInfo): Board {
+  const { counters } = metrics;
+  const silos = new Gauge(async () => view.silos());
+  return {
+    title: 'Silo',
+    subtitle: `${device.id} · ${device.name} · ${device.reason}`,
+    durations: { ...counters.callDuration, commit: counters.commitDuration },
+    async sample() {
+      const arrays = await metrics.poolBytes.value();
+      const [calls, memory] = [counters.calls(), counters.stateMemory()];
+      return {
+        totals: {
+          calls: sumOf(calls, (count) => count.calls),
+          sends: counters.sends,
+          'dead letters': counters.deadLetters,
+          failed: sumOf(calls, (count) => count.failed),
+        },
+        bytes: {
+          process: process.memoryUsage.rss(),
+          'state on the device': sumOf(memory, (type) => type.deviceBytes),
+          arrays,
+          'state on the host': sumOf(memory, (type) => type.hostBytes),
+        },
+      };
+    },
+    async contents() {
+      const [live, members = []] = await Promise.all([metrics.live(), silos.value()]);
+      return {
+        figures: figuresOf(counters),
+        tables: [typesTable(view, counters, live), silosTable(members), lettersTable(view.deadLetters())],
+      };
+    },
+    lookup: {
+      types: view.types.map(({ name }) => name),
+      async stateOf(type, key) {
+        const found = await view.stateOf(type, key, { timeoutMs: LOOKUP_TIMEOUT_MS });
+        const text = found && inspect(found.state, SHOWN);
+        return text && text.length > MAX_STATE_CHARACTERS ? `${text.slice(0, MAX_STATE_CHARACTERS)}…` : text;
+      },
+    },
+  };
+}
+
+function figuresOf(counters: Counters): Figure[] {
+  const calls = counters.calls();
+  const [made, failed] = [sumOf(calls, (count) => count.calls), sumOf(calls, (count) => count.failed)];
+  return [
+    countFigure('Calls', made),
+    faultFigure('Failed calls', failed),
+    faultFigure('Expired calls', counters.expiredCalls),
+    countFigure('Sends', counters.sends),
+    countFigure('Rounds', counters.rounds),
+    faultFigure('Dead letters', counters.deadLetters),
+    countFigure('Shard moves', counters.shardMoves),
+  ];
+}
+
+function typesTable({ types }: SiloView, counters: Counters, live: Map<string, number | undefined>): Table {
+  const [calls, memory] = [counters.calls(), counters.stateMemory()];
+  const rows = types.map(({ name, kind, key }) => {
+    const own = calls.filter(({ type }) => type === name);
+    const held = memory.find(({ type }) => type === name);
+    const counts = [live.get(name), sumOf(own, (count) => count.calls), sumOf(own, (count) => count.failed)];
+    return [name, kind, key, ...counts.map(formatCount), formatBytes(held?.deviceBytes), formatBytes(held?.hostBytes)];
+  });
+  const columns = ['Type', 'Kind', 'Key', 'Live', 'Calls', 'Failed', 'On the device', 'On the host'];
+  return { title: 'Types', columns, firstFigure: 3, rows, whenEmpty: 'This silo hosts no types.' };
+}
+
+/** A row for each device. */
+function silosTable(silos: readonly SiloSummary[]): Table {
+  const rows = silos.flatMap(({ id, host, isSelf, isLeaving, devices, shards }) =>
+    devices.map((device) => {
+      const own = shards.filter((shard) => shard.device === device.id);
+      return [
+        `${id}${isSelf ? ' (this one)' : ''}${isLeaving ? ' (leaving)' : ''}`,
+        host,
+        `${device.id} · ${device.name}`,
+        own.map(({ name }) => name).join(', '),
+        [...new Set(own.flatMap(({ types }) => types))].join(', '),
+        formatBytes(device.memoryBytes),
+      ];
+    }),
+  );
+  const columns = ['Silo', 'Host', 'Device', 'Shards', 'Types', 'Memory'];
+  return { title: 'Silos, devices and shards', columns, firstFigure: 5, rows, whenEmpty: 'They cannot be listed now.' };
+}
+
+function lettersTable(letters: readonly NotedLetter[]): Table {
+  const rows = letters.map(({ timeMs, actor, key, message, error }) => [
+    new Date(timeMs).toISOString().slice(0, 19).replace('T', ' '),
+    `${actor}.${message}`,
+    String(key),
+    error.code,
+    error.reason ?? error.message.split('\n', 1)[0],
+  ]);
+  const columns = ['Time (UTC)', 'Message', 'Key', 'Code', 'Cause'];
+  return { title: 'Latest dead letters', columns, rows, whenEmpty: 'No sent message has failed.' };
+}

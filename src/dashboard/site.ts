@@ -1,0 +1,53 @@
+import { readFile } from 'node:fs/promises';
+import { createRequire } from 'node:module';
+import { invalidArgument } from '../schema/codec.js';
+import { GpuActorsError } from '../schema/errors.js';
+import type { Board, Snapshot } from './board.js';
+import { json, type Route, type Site } from './endpoint.js';
+import { History } from './history.js';
+import { HTML, ICON } from './page/html.js';
+import { SCRIPT } from './page/script.js';
+import { STYLE } from './page/style.js';
+
+const uplotFile = (name: string): Promise<string> =>
+  readFile(createRequire(import.meta.url).resolve(`uplot/dist/${name}`), 'utf8');
+
+const asset = (type: string, body: string): Route => ({
+  isPublic: true,
+  get: () => ({ type: `${type}; charset=utf-8`, body }),
+});
+
+/** The page holds no data, and asks for it with the token. */
+export async function dashboardSite(board: Board, ending: AbortSignal): Promise<Site> {
+  const [uplotScript, uplotStyle] = await Promise.all(['uPlot.iife.min.js', 'uPlot.min.css'].map(uplotFile));
+  const history = new History(board, ending);
+  const { title, subtitle, lookup } = board;
+
+  async function snapshot(): Promise<Snapshot> {
+    return { title, subtitle, lookupTypes: lookup?.types ?? [], ...(await board.contents()), ...history.charts() };
+  }
+  const routes = new Map<string, Route>([
+    ['/', asset('text/html', HTML)],
+    ['/icon.svg', asset('image/svg+xml', ICON)],
+    ['/page.css', asset('text/css', `${uplotStyle}\n${STYLE}`)],
+    ['/page.js', asset('text/javascript', `${uplotScript}\n${SCRIPT}`)],
+    ['/api/snapshot', { get: async () => json(await snapshot()) }],
+  ]);
+  if (lookup) routes.set('/api/state', lookupRoute(lookup));
+  return { name: 'dashboard', defaultPort: 7080, routes };
+}
+
+/** Each look-up compiles a query and sweeps a type's slots, so there is one at a time. */
+function lookupRoute(lookup: NonNullable<Board['lookup']>): Route {
+  let isBusy = false;
+  return {
+    async get(query) {
+      const [type, key] = [query.get('type'), query.get('key')];
+      if (type === null || key === null) throw invalidArgument('A look-up lacks its type or its key. Give both.');
+      if (isBusy) throw new GpuActorsError('OVERLOADED', 'Another look-up is under way. Try again.');
+      isBusy = true;
+      const state = await lookup.stateOf(type, key).finally(() => (isBusy = false));
+      return json({ state: state ?? null });
+    },
+  };
+}
