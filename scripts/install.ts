@@ -22,13 +22,20 @@ function fromCondaForge(manager: string, tool: Tool, prefix: string): void {
   ]);
 }
 
+/** The packages that installing one would add to this machine. It installs nothing. */
+function lackedFor(manager: string, options: readonly string[], name: string): string[] {
+  const args = [...options, '--simulate', '--no-install-recommends', 'install', name];
+  return Array.from(execFileSync(manager, args, { encoding: 'utf8' }).matchAll(/^Inst (\S+)/gm), (match) => match[1]);
+}
+
 function fromDebian(manager: string, tool: Tool, prefix: string): void {
   // A fresh machine may have no package lists, and the system's are not ours to update.
   const lists = join(ROOT, '.tools', 'apt');
   const options = ['-qq', '-o', `Dir::State::Lists=${lists}`, '-o', `Dir::Cache=${lists}`];
   for (const folder of [prefix, join(lists, 'partial')]) mkdirSync(folder, { recursive: true });
   run(manager, [...options, 'update']);
-  run(manager, [...options, 'download', tool.debianPackage!], prefix);
+  const packages = tool.withDependencies ? lackedFor(manager, options, tool.debianPackage!) : [];
+  run(manager, [...options, 'download', ...new Set([tool.debianPackage!, ...packages])], prefix);
   for (const archive of readdirSync(prefix)) {
     run('dpkg', ['-x', archive, '.'], prefix);
     rmSync(join(prefix, archive));

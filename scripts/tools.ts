@@ -19,8 +19,10 @@ export interface Tool {
   /** How a person gets it. */
   readonly remedy: string;
   readonly condaPackages?: readonly string[];
-  /** It is only unpacked, so it must work in any folder and without the package's dependencies. */
+  /** It is only unpacked, so it must work in any folder and by default without the package's dependencies. */
   readonly debianPackage?: string;
+  /** The dependencies that the machine lacks are unpacked beside it, and its user has to point it at them. */
+  readonly withDependencies?: boolean;
 }
 
 const executable = (program: string): string => (process.platform === 'win32' ? `${program}.exe` : program);
@@ -70,6 +72,16 @@ export const TOOLS = {
     findOnSystem: () => findOnPath('nats-server'),
     remedy: 'Put it on PATH',
     debianPackage: 'nats-server',
+  },
+  chromium: {
+    name: 'chromium',
+    variable: 'GPU_ACTORS_CHROMIUM',
+    neededBy: 'test/dashboard/page.test.ts',
+    files: ['usr/lib/chromium/chromium-headless-shell'],
+    findOnSystem: () => ['chromium', 'chromium-browser', 'google-chrome'].map(findOnPath).find(Boolean),
+    remedy: 'Put Chromium or Chrome on PATH',
+    debianPackage: 'chromium-headless-shell',
+    withDependencies: true,
   },
 } satisfies Record<string, Tool>;
 
