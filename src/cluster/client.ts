@@ -8,6 +8,8 @@ import type { GrainAccess } from '../silo/grains/hosting.js';
 import { makeHostColumn } from '../silo/host-column.js';
 import type { Queries } from '../silo/query-types.js';
 import { QUEUE_LIMITS, Scheduler } from '../silo/scheduler.js';
+import type { SiloView } from '../silo/view.js';
+import type { Telemetry } from '../telemetry/telemetry.js';
 import type { ActorCaller } from './actors/actor-caller.js';
 
 /** Rows are dealt out to shards before any device reads them, so no memory is faster than any other. */
@@ -16,7 +18,8 @@ const ORDINARY_MEMORY: Pick<Backend, 'allocateHost'> = {
 };
 
 /** The readers of the dead letters that all shards announce. */
-export const deadLetterReaders = (): Consumers => new Consumers(new Scheduler(QUEUE_LIMITS));
+export const deadLetterReaders = ({ deadLetters }: Telemetry): Consumers =>
+  new Consumers(new Scheduler(QUEUE_LIMITS), deadLetters);
 
 export interface ClientParts {
   readonly actors: ActorCaller;
@@ -129,6 +132,8 @@ export class ShardedClient implements Client {
 export class ShardedSilo extends ShardedClient implements Silo {
   readonly device: Device;
   readonly lifetime = this.ending.signal;
+  /** Where its view differs from a lone silo's. */
+  view: (() => Partial<SiloView>) | undefined;
 
   constructor(parts: ClientParts, device: Device) {
     super(parts);

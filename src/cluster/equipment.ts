@@ -5,9 +5,10 @@ import { openBackend } from '../device/open.js';
 import { WorkOrder } from '../device/work-order.js';
 import { outlinePlan, withPinnedCaptures } from '../engine/plan.js';
 import { wire } from '../engine/wiring.js';
-import { invalidArgument } from '../schema/codec.js';
-import type { Program } from '../silo/options.js';
 import type { Behaviour } from '../schema/actor.js';
+import { invalidArgument } from '../schema/codec.js';
+import type { DeviceTraits } from '../schema/wanted-device.js';
+import type { Program } from '../silo/options.js';
 import { hashIn, messageSignature, messagesOf, partsOf } from './actors/signatures.js';
 import type { Offer } from './members/offers.js';
 
@@ -41,6 +42,17 @@ export async function openEquipment(
     throw error;
   }
 }
+
+export const traitsOf = ({ info: { id, name, kind, backend, memoryBytes } }: Device): DeviceTraits => ({
+  id,
+  name,
+  kind,
+  backend,
+  memoryBytes,
+});
+
+export const poolBytesOf = (devices: readonly Device[]) => async (): Promise<number> =>
+  (await Promise.all(devices.map(({ pool }) => pool.stats()))).reduce((sum, { heldBytes }) => sum + heldBytes, 0);
 
 /** Shards open at any time, and all must run what the handlers had captured when the silo started. */
 export const pinned = (program: Program): Program => ({

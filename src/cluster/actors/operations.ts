@@ -4,6 +4,7 @@ import { FAILURE_WORD, METHOD_WORD, SKIPPED } from '../../engine/call-record.js'
 import type { RowFailure } from '../../engine/engine.js';
 import { requireType, type Method, type Subject, type TypePlan } from '../../engine/plan.js';
 import { Survey } from '../../engine/query/survey.js';
+import { reused } from '../../engine/reuse.js';
 import type { DeviceFunction } from '../../schema/actor.js';
 import { newArrays, splitColumn } from '../../schema/columns.js';
 import { allWork, runBulkCall } from '../../silo/bulk-work.js';
@@ -147,8 +148,10 @@ export class Operations {
 
   async #query({ signature, kind, label, limit, fields, code }: QueryRequest, signal: AbortSignal): Promise<unknown> {
     const type = this.require<TypePlan>(signature);
-    const [where, value] = fromPortable(code) as (DeviceFunction | undefined)[];
-    const survey = new Survey(type, label, { where, value });
+    const survey = reused([code, type], () => {
+      const [where, value] = fromPortable(code) as (DeviceFunction | undefined)[];
+      return new Survey(type, label, { where, value });
+    });
     const population = await this.#core.engine.open(type);
     return findingsOf({ kind, limit, fields: fieldsOf(type, fields, label) }, { population, survey, signal });
   }

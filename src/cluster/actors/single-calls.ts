@@ -5,6 +5,8 @@ import { SingleCalls } from '../../silo/call-batch.js';
 import type { CallOptions } from '../../silo/client-types.js';
 import { DEFAULT_TIMEOUT_MS, type Expiry } from '../../silo/deadline.js';
 import { overloaded, QUEUE_LIMITS } from '../../silo/scheduler.js';
+import type { Counters } from '../../telemetry/counters.js';
+import type { TraceContext } from '../../telemetry/trace-context.js';
 import type { Courier } from '../links/courier.js';
 import { revivedError, valueOf, type Answer } from '../links/envelope.js';
 import { shardName, type Pool } from '../links/network.js';
@@ -13,6 +15,7 @@ import { shardOf } from './keys.js';
 import type { Batch, Order } from './order.js';
 import { unpackFailures, type BatchTag, type CallsRequest, type CallsValue } from './requests.js';
 
+const SAMPLED = '-01';
 const settled = Promise.resolve();
 /** Room for the longest key. */
 const scratch = new DataView(new ArrayBuffer(256));
@@ -67,7 +70,7 @@ export class SingleCaller {
     this.#order.requireRoom();
     void settled.then(this.flush);
     return (this.#open = new Gathering(this.#courier, this.#order, (shard) => {
-      const part: Part = new Part(shard, ({ count, byteLength }) => {
+      const part: Part = new Part(shard, this.#courier.network.telemetry.counters, ({ count, byteLength }) => {
         this.#unsettled.delete(part);
         this.#waiting.calls -= count;
         this.#waiting.bytes -= byteLength;
@@ -91,6 +94,8 @@ class Gathering implements Batch {
   readonly #partsByPool = new Map<string, Part[]>();
   readonly #madeMs = Date.now();
   #timeoutMs = 0;
+  /** A request can be in one trace only: that of its batch's first call that is sampled. */
+  #trace: TraceContext | undefined;
 
   constructor(courier: Courier, order: Order, makePart: (shard: string) => Part) {
     this.#courier = courier;
@@ -104,6 +109,7 @@ class Gathering implements Batch {
     if (!parts[index]) this.parts.push((parts[index] = this.#makePart(shardName(pool, index))));
     const reply = parts[index].calls.add(message, key, args, options);
     this.#timeoutMs = Math.max(this.#timeoutMs, options?.timeoutMs ?? DEFAULT_TIMEOUT_MS);
+    if (!this.#trace?.traceparent?.endsWith(SAMPLED)) this.#trace = this.#courier.trace();
     this.bytes += message.method.recordBytes;
     return reply;
   }
@@ -118,6 +124,7 @@ class Gathering implements Batch {
     const answers = parts.map((part) =>
       this.#courier.send(part.shard, part.requestFor(tag, messages), {
         deadlineMs: this.#madeMs + this.#timeoutMs,
+        trace: this.#trace,
         isAbandoned: () => (sends ? parts : [part]).every(({ calls }) => calls.abandoned),
         onSent: () => void (part.calls.begun = true),
       }),
@@ -147,9 +154,9 @@ class Part implements Pick<Engine, 'runCalls' | 'callError'> {
   readonly #errors: GpuActorsError[] = [];
   #rejection: GpuActorsError | undefined;
 
-  constructor(shard: string, onEnd: (calls: SingleCalls) => void) {
+  constructor(shard: string, counters: Counters | undefined, onEnd: (calls: SingleCalls) => void) {
     this.shard = shard;
-    this.calls = new SingleCalls(this as unknown as Engine, onEnd);
+    this.calls = new SingleCalls(this as unknown as Engine, onEnd, undefined, counters).open();
   }
 
   requestFor(batch: BatchTag, messages: Map<number, Message>): CallsRequest {

@@ -3,23 +3,25 @@ import { setTimeout } from 'node:timers/promises';
 import { GpuActorsError } from '../../schema/errors.js';
 import type { Silo } from '../../silo/client-types.js';
 import { expiryError } from '../../silo/deadline.js';
+import { metAnother } from '../../silo/grains/attempt.js';
 import { Call } from '../../silo/grains/call.js';
 import { notAsync } from '../../silo/grains/catalog.js';
-import { metAnother } from '../../silo/grains/attempt.js';
-import { decode } from '../../silo/grains/encoding.js';
+import { decode, encode } from '../../silo/grains/encoding.js';
 import type { Host } from '../../silo/grains/host.js';
 import { loadHost } from '../../silo/grains/load.js';
+import { censusOf } from '../../silo/grains/observe.js';
 import type { RequestContext } from '../../silo/grains/types.js';
 import type { Store } from '../../storage/store.js';
+import { continueTrace } from '../../telemetry/trace-context.js';
 import { ActorCaller } from '../actors/actor-caller.js';
 import { Desk, type Ticket } from '../links/desk.js';
-import type { Envelope, Reply, Shard } from '../links/envelope.js';
+import { answerOf, type Envelope, type Reply, type Shard } from '../links/envelope.js';
 import type { Member } from '../members/member.js';
 import { CycleSearch } from './cycles.js';
 import { GrainCaller, isOfGrains } from './grain-caller.js';
 import { failure, outcomeOf } from './outcomes.js';
 import { Participant, type ShareOfRun } from './participant.js';
-import { LOST, type GrainRequest, type GrainShardRequest, type GrainValue } from './requests.js';
+import { LOST, type Census, type GrainRequest, type GrainShardRequest, type GrainValue } from './requests.js';
 
 const PATROL_MS = 250;
 /** How long a shard that is being handed over waits for its calls, and then again for its grains to deactivate. */
@@ -65,7 +67,13 @@ export class GrainShard implements Shard {
       referenceClass: grains.referenceClass.bind(grains),
       confirm: () => store.commit([]),
     };
-    const surroundings = { silo: parts.siloWith(actors, grains), events: actors, store, abroad };
+    const surroundings = {
+      silo: parts.siloWith(actors, grains),
+      events: actors,
+      store,
+      abroad,
+      telemetry: member.telemetry,
+    };
     const host = await loadHost(parts.classes, parts.actors, parts.options, surroundings, grains);
     const shard = new GrainShard(parts, host, await Desk.open(store), actors, grains);
     await shard.#participant.load();
@@ -98,6 +106,7 @@ export class GrainShard implements Shard {
     const request = envelope.request as GrainShardRequest;
     if (this.#abandoned.signal.aborted) return 'again';
     if (request.op === 'waits') return { value: this.#cycles.waits() };
+    if (request.op === 'census') return answerOf(() => this.#census(request.type, request.key));
     if (request.op === 'cancel') return { value: this.#cancellable.get(request.name)?.abort() };
     if (request.op === 'resolve')
       return this.#participant.resolve(request.tag).then(
@@ -105,7 +114,7 @@ export class GrainShard implements Shard {
         () => 'again',
       );
     const reply = this.#desk.receive(envelope, this.#listensTo(envelope.from), (ticket) => {
-      if (request.op === 'grain') return this.#call(request, ticket, envelope.leftMs);
+      if (request.op === 'grain') return this.#call(request, ticket, envelope);
       if (request.op === 'finish') return this.#participant.finish(request.run);
       // A vote or an abort must not overtake its run's calls.
       return request.op === 'skip'
@@ -129,6 +138,12 @@ export class GrainShard implements Shard {
     const wasStopping = this.host.stopping;
     this.host.cutOff();
     if (!wasStopping) void this.host.stop();
+  }
+
+  async #census(type: string, key: string | undefined): Promise<Census> {
+    const { activeCount, stateOf } = censusOf(this.host);
+    const found = key === undefined ? undefined : await stateOf(type, key);
+    return { active: activeCount(type), state: found && encode(found.state, `The state of a ${type}`) };
   }
 
   #start(): void {
@@ -173,7 +188,7 @@ export class GrainShard implements Shard {
       await setTimeout(5);
   }
 
-  async #call(request: GrainRequest, ticket: Ticket, leftMs: number): Promise<GrainValue> {
+  async #call(request: GrainRequest, ticket: Ticket, { leftMs, trace }: Envelope): Promise<GrainValue> {
     const { transaction: tag, name } = request;
     const label = `${request.type}.${request.method}()`;
     const type = this.host.catalog.types.get(request.type);
@@ -200,7 +215,8 @@ export class GrainShard implements Shard {
       call.deadlineMs = call.madeMs + (call.timeoutMs = Math.max(0, leftMs));
       if (request.caller) this.#cycles.callers.set(call, request.caller);
       if (cancelling?.signal.aborted) throw expiryError(label, { aborted: cancelling.signal.reason }, false);
-      this.host.route(call);
+      if (this.host.telemetry.tracer) continueTrace(trace, () => this.host.route(call));
+      else this.host.route(call);
       this.host.watchdog.watch(call, undefined, cancelling?.signal);
     });
     const value = await outcomeOf(label, result);

@@ -1,6 +1,7 @@
 import { GpuActorsError } from '../../schema/errors.js';
 import type { CallOptions } from '../../silo/client-types.js';
 import { DEFAULT_TIMEOUT_MS, expiryError, watch, type Expiry } from '../../silo/deadline.js';
+import { captureTrace, type TraceContext } from '../../telemetry/trace-context.js';
 import { weightOf, type Answer, type Request } from './envelope.js';
 import { Link, type Frame } from './link.js';
 import { uniqueName, type Network } from './network.js';
@@ -64,6 +65,11 @@ export class Courier {
     return reach;
   }
 
+  /** The trace that the calling code is in. */
+  trace(): TraceContext | undefined {
+    return this.network.telemetry.tracer && captureTrace();
+  }
+
   /** It gives nothing if the request was abandoned. */
   send<R extends Request>(shard: string, request: R, wish: Wish): Promise<Answer | undefined> {
     if (this.#isClosed) return Promise.resolve(undefined);
@@ -99,7 +105,12 @@ export class Courier {
       const giveUp = (why: Expiry): void => (end(), reject(expiryError(label, why, isSent && changesState)));
       const unwatch = watch(options ?? {}, giveUp);
       this.#calls.add(giveUp);
-      const wish = { deadlineMs: deadlineOf(options), isAbandoned: () => isOver, onSent: () => void (isSent = true) };
+      const wish = {
+        deadlineMs: deadlineOf(options),
+        trace: this.trace(),
+        isAbandoned: () => isOver,
+        onSent: () => void (isSent = true),
+      };
       new Promise<T>((settle) => settle(start(wish))).then(
         (value) => (end(), resolve(value)),
         (error: unknown) => (error === UNANSWERED ? giveUp('stopped') : (end(), reject(error))),

@@ -1,4 +1,5 @@
 import { clearTimeout, setTimeout } from 'node:timers';
+import type { TraceContext } from '../../telemetry/trace-context.js';
 import { SKIP, type Answer, type Reply, type Request } from './envelope.js';
 import type { Network } from './network.js';
 
@@ -7,6 +8,7 @@ export interface Frame {
   readonly request: Request;
   readonly bytes: number;
   readonly deadlineMs: number;
+  readonly trace?: TraceContext;
   /** It is run again after a failover, so nothing that follows it may be sent until it is answered. */
   readonly holdsLink?: boolean;
   isAbandoned?(): boolean;
@@ -118,7 +120,16 @@ export class Link {
     frame?.onSent?.();
     const leftMs = frame ? frame.deadlineMs - nowMs : 0;
     this.#network.deliver(
-      { shard: this.#shard, from: this.#from, seq, low: this.#low, done, leftMs, request: frame?.request ?? SKIP },
+      {
+        shard: this.#shard,
+        from: this.#from,
+        seq,
+        low: this.#low,
+        done,
+        leftMs,
+        trace: frame?.trace,
+        request: frame?.request ?? SKIP,
+      },
       (reply) => this.#onReply(seq, slot, pass, reply),
     );
   }

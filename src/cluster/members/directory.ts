@@ -35,7 +35,7 @@ export class Directory {
     if (known?.last.isGone) return false;
     this.#heard.set(heartbeat.member, { last: heartbeat, atMs: this.#nowMs });
     if (!('offers' in heartbeat)) return false;
-    for (const { kind, name, pool, sending } of known ? [] : heartbeat.offers) {
+    for (const { kind, name, pool, sending } of known && 'offers' in known.last ? [] : heartbeat.offers) {
       this.#pools.set(`${kind} ${name}`, pool);
       for (const signature of sending) this.#sending.add(signature);
     }

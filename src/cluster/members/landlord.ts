@@ -3,11 +3,12 @@ import { performance } from 'node:perf_hooks';
 import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
 import type { DeviceTraits } from '../../schema/wanted-device.js';
 import type { Placement } from '../../silo/cluster-types.js';
+import { expiryError } from '../../silo/deadline.js';
 import { plainError, type Envelope, type PlainError, type Reply, type Shard } from '../links/envelope.js';
 import { isShardOf } from '../links/network.js';
 import type { Nats } from '../nats/connection.js';
-import { deposed, LogStore } from '../nats/log-store.js';
 import { JetStreamLog } from '../nats/log.js';
+import { deposed, LogStore } from '../nats/log-store.js';
 import type { Layout } from './announcement.js';
 import type { Member, Tenant } from './member.js';
 import type { Offer } from './offers.js';
@@ -32,7 +33,6 @@ export interface LandlordParts {
   readonly placement: Placement;
   /** `onFailure` is for a shard that cannot go on. */
   open(name: string, device: number, store: LogStore, onFailure: (error: unknown) => void): Promise<Shard>;
-  report(event: 'opened' | 'closed' | 'lost' | 'failed', shard: string, error?: unknown): void;
 }
 
 interface Tenancy {
@@ -152,7 +152,7 @@ export class Landlord implements Tenant {
   }
 
   #take(name: string, device: number): void {
-    const { nats, open, report } = this.#parts;
+    const { nats, open, member } = this.#parts;
     const tenancy: Tenancy = { device, ending: new AbortController(), epoch: 0, opened: Promise.resolve() };
     const onFailure = (error: unknown): void => this.#lose(name, tenancy, error);
     const opening = async (): Promise<void> => {
@@ -160,7 +160,9 @@ export class Landlord implements Tenant {
       tenancy.shard = await open(name, device, store, onFailure);
       store.shed();
       tenancy.epoch = store.epoch;
-      report('opened', name);
+      const { logger, counters } = member.telemetry;
+      if (counters) counters.shardMoves++;
+      logger.info({ shard: name, epoch: store.epoch }, `This silo has taken the shard ${name}.`);
       this.#announceSoon();
     };
     this.#tenancies.set(name, tenancy);
@@ -171,7 +173,10 @@ export class Landlord implements Tenant {
   #release(name: string, tenancy: Tenancy): Promise<void> {
     if (!tenancy.shard) return this.#end(name, tenancy, true);
     // A shard that cannot commit has nothing to hand over.
-    const timer = setTimeout(() => this.#lose(name, tenancy, undefined), HANDOVER_LIMIT_MS);
+    const timer = setTimeout(
+      () => this.#lose(name, tenancy, expiryError('Its handover', { timeoutMs: HANDOVER_LIMIT_MS }, false)),
+      HANDOVER_LIMIT_MS,
+    );
     return this.#end(name, tenancy, false).finally(() => clearTimeout(timer));
   }
 
@@ -181,7 +186,11 @@ export class Landlord implements Tenant {
     const hasFailed = !tenancy.shard && error.code !== 'STATE_CONFLICT';
     if (error.code === 'DEVICE_LOST') this.#lostDevices.add(tenancy.device);
     if (hasFailed) this.failures[name] = error;
-    this.#parts.report(hasFailed ? 'failed' : 'lost', name, cause);
+    const { logger } = this.#parts.member.telemetry;
+    logger[hasFailed ? 'error' : 'warn'](
+      { shard: name, err: cause },
+      `This silo ${hasFailed ? 'could not open' : 'has lost'} the shard ${name}. ${error.message}`,
+    );
     void this.#end(name, tenancy, true);
     if (isLasting(error) || this.#phase === 'leaving') return;
     const resume = (): void => (this.#paused.delete(name), delete this.failures[name], this.review());
@@ -198,7 +207,7 @@ export class Landlord implements Tenant {
       await (tenancy.ending.signal.aborted ? tenancy.shard?.abandon() : tenancy.shard?.close());
       tenancy.ending.abort();
       this.#tenancies.delete(name);
-      this.#parts.report('closed', name);
+      this.#parts.member.telemetry.logger.debug({ shard: name }, `This silo has let the shard ${name} go.`);
       this.#announceSoon();
     }));
   }

@@ -7,6 +7,7 @@ import { LEDGER_FIELDS, STATUS, type Pace } from '../code/mailbox.js';
 import type { CallBatch } from '../engine.js';
 import type { CallLane, Halt, Parts } from '../parts.js';
 import { undoBytesOf } from '../plan.js';
+import { reusedRoutine } from '../reuse.js';
 import { Scratch } from '../scratch.js';
 import { callsRoutine, CURSOR } from './calls-kernel.js';
 import { ALLOWANCE } from './settings.js';
@@ -14,7 +15,9 @@ import { ALLOWANCE } from './settings.js';
 const FIRST_RECORD_BYTES = 64 << 10;
 /** Up to here a loop copies sooner than a view can be made. */
 const LOOPED_WORDS = 64;
-const [STATUS_WORD, EVENTS_WORD] = [LEDGER_FIELDS.indexOf('status'), LEDGER_FIELDS.indexOf('events')];
+const [STATUS_WORD, EVENTS_WORD, ROUNDS_WORD, SENDS_WORD] = (['status', 'events', 'rounds', 'sends'] as const).map(
+  (name) => LEDGER_FIELDS.indexOf(name),
+);
 
 export function wordsAt(backend: CpuBackend, address: number, count: number): Uint32Array {
   const { buffer, byteOffset } = backend.view(address, count * 4);
@@ -39,7 +42,7 @@ export class CpuCalls implements CallLane, Disposable {
   #arguments: LaunchArguments | undefined;
 
   constructor(backend: CpuBackend, parts: Parts, pace: Pace) {
-    this.routine = callsRoutine(parts.wiring, pace);
+    this.routine = reusedRoutine([parts.wiring, callsRoutine, pace.smallRound], () => callsRoutine(parts.wiring, pace));
     this.#backend = backend;
     this.#parts = parts;
     this.#program = this.routine.programOn(backend);
@@ -108,6 +111,7 @@ export class CpuCalls implements CallLane, Disposable {
       const bytes = this.#ledger[EVENTS_WORD] * wiring.events.stride;
       if (bytes > 0 && audience.listening)
         audience.events(wiring.events, this.#backend.view(post.eventsAddress, bytes).slice());
+      post.countSpent(this.#ledger[ROUNDS_WORD], this.#ledger[SENDS_WORD]);
       for (let word = 0; word < LEDGER_FIELDS.length; word++) this.#ledger[word] = 0;
     }
     return undefined;

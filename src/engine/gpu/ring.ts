@@ -4,6 +4,7 @@ import { FAILURE_WORD } from '../call-record.js';
 import type { Pace } from '../code/mailbox.js';
 import type { Parts } from '../parts.js';
 import type { Method } from '../plan.js';
+import { reusedRoutine } from '../reuse.js';
 import { Scratch } from '../scratch.js';
 import { ringRoutine } from './ring-kernel.js';
 import {
@@ -52,8 +53,14 @@ export class Ring implements AsyncDisposable {
   #burstFlags = 0;
 
   constructor(backend: GpuBackend, parts: Parts, settings: GpuSettings, pace: Pace) {
-    const layout = (this.layout = ringLayoutOf(parts.wiring, settings.maxBurst));
-    this.routine = ringRoutine(parts.wiring, layout, pace);
+    const layout = (this.layout = ringLayoutOf(
+      parts.wiring,
+      settings.maxBurst,
+      parts.bench.telemetry.counters !== undefined,
+    ));
+    this.routine = reusedRoutine([parts.wiring, ringRoutine, settings.maxBurst, pace.smallRound, pace.allowance], () =>
+      ringRoutine(parts.wiring, layout, pace),
+    );
     this.routine.programOn(backend);
     this.#backend = backend;
     this.#parts = parts;
@@ -153,6 +160,11 @@ export class Ring implements AsyncDisposable {
     return this.#receive(this.layout.events, words, 0, words.length);
   }
 
+  /** The same for its counts of rounds and sends. */
+  receiveSpent(words: Int32Array): boolean {
+    return this.#receive(this.layout.spent, words, 0, words.length);
+  }
+
   /** The kernel may park just as a burst is published. Whoever waits for a reply calls this until it comes. */
   keepServing(): void {
     if (this.#isRunning() || this.#obstacle !== 0 || this.#untaken === this.#unpublished) return;
@@ -231,6 +243,8 @@ export class Ring implements AsyncDisposable {
     this.#untaken = halves[2 * PARKED_WORD];
     this.#obstacle = halves[2 * OBSTACLE_WORD];
     this.#kernel = 'parked';
+    const { counters } = this.#parts.bench.telemetry;
+    if (counters && this.idleNs > 0) counters.parks++;
     return false;
   }
 

@@ -8,6 +8,7 @@ import type { Spent } from '../engine.js';
 import { OBSTACLE } from '../obstacle.js';
 import type { Parts } from '../parts.js';
 import { undoBytesOf, type Method } from '../plan.js';
+import { reused, reusedRoutine } from '../reuse.js';
 import type { RowRunner } from '../row-job.js';
 import { Scratch } from '../scratch.js';
 import { storedKeys } from '../store/stored-keys.js';
@@ -32,7 +33,7 @@ export class Rounds implements Disposable {
     this.#parts = parts;
     this.#rows = rows;
     this.#pace = pace;
-    this.#source = mailSource(parts.wiring);
+    this.#source = reused([parts.wiring, mailSource], () => mailSource(parts.wiring));
     this.#undo = new Scratch(parts.bench.backend);
   }
 
@@ -59,7 +60,7 @@ export class Rounds implements Disposable {
       // On a CPU nothing else here waits for the event loop.
       await setImmediate();
       await post.writeLedger();
-      const drain = (routine = this.#drain ??= drainRoutine(this.#parts.wiring, this.#pace));
+      const drain = (routine = this.#drain ??= this.#makeDrain());
       const undo = this.#undo.reserve(undoBytesOf(this.#source.types));
       await bench.run(0, (launch) =>
         launch(drain, 1, { stores: stores.map((store) => store.argument()), mailbox: post.argument(), undo, now }),
@@ -69,6 +70,11 @@ export class Rounds implements Disposable {
     if (signal.aborted) await this.#buryTheRest(aftermath);
     await post.flushEvents();
     return aftermath;
+  }
+
+  #makeDrain(): Routine {
+    const [{ wiring }, pace] = [this.#parts, this.#pace];
+    return reusedRoutine([wiring, drainRoutine, pace.smallRound, pace.allowance], () => drainRoutine(wiring, pace));
   }
 
   /** A large round that was stopped halfway does not say which of its letters ran, so those are not among them. */

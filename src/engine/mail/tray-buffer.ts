@@ -4,6 +4,7 @@ import { prefixSumBytes, queuePrefixSums } from '../../kernels/prefix-sum.js';
 import { GpuActorsError } from '../../schema/errors.js';
 import { bytesOf } from '../../schema/storage.js';
 import { deliveryRoutine, MAX_LETTERS, trayBytes } from '../code/tray.js';
+import { reusedRoutine } from '../reuse.js';
 import { Scratch } from '../scratch.js';
 import type { Workbench } from '../workbench.js';
 
@@ -66,7 +67,9 @@ export class TrayBuffer implements Disposable {
 
   /** Copies a chunk's letters to `target` in message order, up to `room` of them, and gives how many that was. */
   async deliver(rows: number, taken: number, room: number, target: number): Promise<number> {
-    const delivery = (this.#delivery ??= deliveryRoutine(this.#stride));
+    const delivery = (this.#delivery ??= reusedRoutine([deliveryRoutine, this.#stride], () =>
+      deliveryRoutine(this.#stride),
+    ));
     const [tray, counts, memory] = [
       this.argument(rows, room),
       this.#counts.reserve(4 * rows),
