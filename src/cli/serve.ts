@@ -1,9 +1,12 @@
 import { watchFile } from 'node:fs';
 import { readFile } from 'node:fs/promises';
-import { Command, InvalidArgumentError } from 'commander';
+import { Command } from 'commander';
 import { invalidArgument } from '../schema/codec.js';
 import { hashToken, type Tenant } from '../service/server/tenants.js';
 import type { Service } from '../service/server/types.js';
+import { wholeNumber } from './flags.js';
+import { log } from './log.js';
+import { stopOnSignal } from './signals.js';
 import { readTenants } from './tenants-file.js';
 
 interface Flags {
@@ -18,13 +21,6 @@ interface Flags {
 }
 
 const WATCH_MS = 500;
-
-const log = (line: string): void => console.log(`${new Date().toISOString()} ${line}`);
-
-function wholeNumber(text: string): number {
-  if (/^\d+$/.test(text)) return Number(text);
-  throw new InvalidArgumentError('Give a whole number.');
-}
 
 export const serveCommand = new Command('serve')
   .description('serve a local device to remote clients')
@@ -41,17 +37,14 @@ export const serveCommand = new Command('serve')
 async function serve({ tenants: path, tlsCert, tlsKey, ...options }: Flags): Promise<void> {
   const { startService } = await import('../service/server/service.js');
   const tenants = path === undefined ? [onlyTenant()] : await readTenants(path);
-  const service = await startService({ ...options, tenants, tls: await readTls(tlsCert, tlsKey), log });
+  const tls = await readTls(tlsCert, tlsKey);
+  const service = await startService({ ...options, tenants, tls, log: (line) => log.info({}, line) });
   if (path !== undefined) watchFile(path, { interval: WATCH_MS, persistent: false }, () => void reload(service, path));
 
-  let isDraining = false;
-  function stop(): void {
-    log(isDraining ? 'Stopping at once.' : 'Draining. Another signal stops it at once.');
-    void service.stop(isDraining ? { timeoutMs: 0 } : {});
-    isDraining = true;
-  }
-  process.on('SIGTERM', stop).on('SIGINT', stop);
-  log(`Serving ${service.device.id} (${service.device.name}) at ${service.url}`);
+  const stopped = stopOnSignal((options) => service.stop(options));
+  const { device, url } = service;
+  log.info({ device: device.id, url }, `Serving ${device.id} (${device.name}) at ${url}`);
+  await stopped;
 }
 
 function onlyTenant(): Tenant {
@@ -74,8 +67,8 @@ async function readTls(...paths: (string | undefined)[]): Promise<{ cert: Buffer
 async function reload(service: Service, path: string): Promise<void> {
   try {
     service.setTenants(await readTenants(path));
-    log('The tenants were read again.');
+    log.info({}, 'The tenants were read again.');
   } catch (error) {
-    log(`The tenants stay as they were. ${(error as Error).message}`);
+    log.warn({}, `The tenants stay as they were. ${(error as Error).message}`);
   }
 }

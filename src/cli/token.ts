@@ -1,5 +1,6 @@
 import { Command } from 'commander';
 import { createToken, hashToken } from '../service/server/tenants.js';
+import { print } from './output.js';
 import { updateTenants } from './tenants-file.js';
 
 export const tokenCommand = new Command('token')
@@ -14,5 +15,5 @@ export const tokenCommand = new Command('token')
       const position = tenants.findIndex((tenant) => tenant.name === name);
       return position < 0 ? [...tenants, changes] : tenants.with(position, { ...tenants[position], ...changes });
     });
-    console.log(token);
+    print({ name, token }, [token]);
   });

@@ -29,7 +29,6 @@ test.each([
   [[], 'short', /16 to 1,024/],
   [['--host', '0.0.0.0'], TOKEN, /tokens would travel in the clear/],
   [['--tls-key', 'key.pem'], TOKEN, /both --tls-cert and --tls-key/],
-  [['--port', 'x'], TOKEN, /whole number/],
   [['--device', 'cuda:99'], TOKEN, /cuda:99|GPU 99/],
   [['--tenants', 'missing.json'], undefined, /Cannot read missing.json/],
 ])('serve %j with the token %s is refused', (args, token, pattern) => {

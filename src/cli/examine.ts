@@ -1,0 +1,84 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Inspector } from '../compiler/source/inspector.js';
+import { findNvrtc, NVRTC_MISSING } from '../device/cuda/find-nvrtc.js';
+import { getBackend, providerNames } from '../device/registry.js';
+import { openDevice } from '../local-or-remote.js';
+import { GpuActorsError } from '../schema/errors.js';
+import { manifest } from './manifest.js';
+import { inUnits } from './output.js';
+import { selfTest } from './self-test.js';
+
+export interface Finding {
+  /** `missing` is for what the library can do without. */
+  readonly status: 'ok' | 'missing' | 'failed';
+  readonly subject: string;
+  readonly message: string;
+}
+
+/** Looks at the machine, and then tests the devices that are named, or else all. */
+export async function* examine(named: readonly string[] | undefined): AsyncGenerator<Finding> {
+  yield await findingOf('node', checkNode);
+  yield await findingOf('storage', checkStorage);
+
+  const found: string[] = [];
+  for (const name of providerNames()) {
+    const list = async (): Promise<string> => {
+      const devices = await (await getBackend(name)).list();
+      found.push(...devices.map(({ id }) => id));
+      return devices.map((each) => `${each.id} is ${each.name}, with ${inUnits(each.memoryBytes)}.`).join(' ');
+    };
+    yield await findingOf(name, list, 'DEVICE_NOT_FOUND');
+  }
+  const nvrtc = findNvrtc();
+  yield { status: nvrtc ? 'ok' : 'missing', subject: 'nvrtc', message: nvrtc ?? NVRTC_MISSING };
+
+  if (!named) yield await findingOf('default', describeDefault);
+  for (const device of named ?? found)
+    yield await findingOf(device, () => selfTest(device), named ? undefined : 'UNSUPPORTED');
+}
+
+/** `optional` is the code of an error that only means that something is missing. */
+async function findingOf(subject: string, check: () => Promise<string>, optional?: string): Promise<Finding> {
+  try {
+    return { status: 'ok', subject, message: await check() };
+  } catch (error) {
+    const isMissing = error instanceof GpuActorsError && error.code === optional;
+    return { status: isMissing ? 'missing' : 'failed', subject, message: (error as Error).message };
+  }
+}
+
+async function checkNode(): Promise<string> {
+  // The one part of the library that tells a supported release from the ones just before it.
+  if (!('crc32' in (await import('node:zlib')))) {
+    const message = `Node ${process.versions.node} is too old. Install one that meets ${manifest.engines.node}.`;
+    throw new GpuActorsError('UNSUPPORTED', message);
+  }
+  Inspector.with(() => {});
+  return `gpu-actors ${manifest.version} on Node ${process.versions.node}, ${process.platform} ${process.arch}.`;
+}
+
+async function checkStorage(): Promise<string> {
+  const [{ openLmdbStore }] = await Promise.all([import('../storage/lmdb/lmdb-store.js'), import('koffi')]).catch(
+    (cause: Error) => {
+      const problem = `The add-ons lmdb and koffi cannot be loaded (${cause.message.split('\n')[0]}).`;
+      const remedy = 'Run npm install on this machine, with optional dependencies.';
+      throw new GpuActorsError('UNSUPPORTED', `${problem} ${remedy}`, { cause });
+    },
+  );
+  const folder = await mkdtemp(join(tmpdir(), 'gpu-actors-'));
+  try {
+    const store = await openLmdbStore(folder);
+    await store.commit([{ key: ['doctor'], value: Uint8Array.of(1) }]).finally(() => store.close());
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+  return 'A temporary folder was locked, written and synced.';
+}
+
+async function describeDefault(): Promise<string> {
+  await using device = await openDevice();
+  const { id, reason } = device.info;
+  return `Programs get ${id}: ${reason.split('. ')[0].replace(/\.$/, '')}.`;
+}

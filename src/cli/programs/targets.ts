@@ -1,0 +1,32 @@
+import { emitOpenCl } from '../../compiler/emit/opencl.js';
+import type { OpenClTarget } from '../../compiler/emit/opencl/target.js';
+import { emitPtx } from '../../compiler/emit/ptx.js';
+import { emitWasm } from '../../compiler/emit/wasm.js';
+import type { MachineKernel } from '../../compiler/ir/machine.js';
+import type { AnyBackend } from '../../device/backend.js';
+
+export interface Target {
+  readonly kind: AnyBackend['kind'];
+  readonly extension: string;
+  /** What starts a comment in its text. */
+  readonly comment: string;
+  emit(kernel: MachineKernel): string | Uint8Array<ArrayBuffer>;
+}
+
+/** OpenCL C depends on the device. This one has every optional feature, and CUDA's limits. */
+const FULL_GPU: OpenClTarget = {
+  name: 'An OpenCL GPU',
+  f64: true,
+  f32Subnormals: true,
+  f32ExactDivision: true,
+  atomics64: true,
+  maxParameterBytes: 4096,
+  maxSharedBytes: 48 * 1024,
+  maxWorkItems: 1024,
+};
+
+export const TARGETS = {
+  ptx: { kind: 'gpu', extension: 'ptx', comment: '//', emit: emitPtx },
+  wasm: { kind: 'cpu', extension: 'wasm', comment: ';;', emit: emitWasm },
+  opencl: { kind: 'gpu', extension: 'cl', comment: '//', emit: (kernel) => emitOpenCl(kernel, FULL_GPU).source },
+} as const satisfies Record<string, Target>;

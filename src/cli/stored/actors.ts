@@ -1,0 +1,93 @@
+import { geometryOf, HEADER, PART, partsOf, type Geometry } from '../../engine/changes/record.js';
+import { RecordMap } from '../../engine/store/record-map.js';
+import { typeName } from '../../schema/shape.js';
+import { LOG_SETTINGS, TypeLog } from '../../storage/actors/type-log.js';
+import type { Description } from '../../storage/actors/upgrade.js';
+import { decoded, entriesOf } from '../../storage/actors/values.js';
+import { damaged } from '../../storage/errors.js';
+import type { Store } from '../../storage/store.js';
+import { numbered, rowFor } from './rows.js';
+
+export interface StoredActors {
+  readonly name: string;
+  readonly version: number;
+  readonly key: string;
+  readonly state: string;
+  count: number;
+  records: number;
+  logBytes: number;
+  readonly tables: { name: string; rows: number }[];
+  readonly events: { name: string; kept: number; consumers: string[] }[];
+}
+
+/** Verifies one shard's actors, and adds them to the totals. */
+export async function addActors(store: Store, totals: StoredActors[]): Promise<void> {
+  for await (const { key, value } of entriesOf(store, ['actors', 'type'])) {
+    const description = decoded<Description>(value);
+    const type = rowFor(totals, key[2], {
+      version: description.version,
+      key: typeName(description.key),
+      state: typeName(description.state),
+      count: 0,
+      records: 0,
+      logBytes: 0,
+      tables: [],
+      events: [],
+    });
+    await addLog(store, type, geometryOf(description));
+    await addTables(store, type);
+    await addEvents(store, type);
+  }
+  for await (const { key } of entriesOf(store, ['actors', 'head']))
+    if (!(await store.get(['actors', 'type', key[2]]))) throw damaged(`${key[2]} has a log and no description`);
+}
+
+/** Replays the keys alone, so state of any size can be counted. */
+async function addLog(store: Store, type: StoredActors, geometry: Geometry): Promise<void> {
+  const { keyWords } = geometry;
+  const live = new RecordMap(keyWords, 0, keyWords);
+  const page = { records: new Uint32Array(keyWords), extras: new Uint32Array(2) };
+  for await (const record of (await TypeLog.open(store, type.name, false, LOG_SETTINGS)).read(store)) {
+    const parts = partsOf(geometry, record);
+    if (parts.reduce((words, part) => words + part.count * part.entryWords, HEADER.words) !== record.length)
+      throw damaged(`a record of ${type.name} does not fit its type`);
+    const [removed, changed] = [parts[PART.removed], parts[PART.actors]];
+    for (let at = 0; at < removed.entries.length; at += removed.entryWords) live.take(removed.entries, at, page, 0);
+    for (let at = 0; at < changed.entries.length; at += changed.entryWords) {
+      if (live.has(changed.entries, at)) continue;
+      page.records.set(changed.entries.subarray(at, at + keyWords));
+      live.add(page, 0);
+    }
+    type.records++;
+    type.logBytes += record.byteLength;
+  }
+  type.count += live.count;
+}
+
+async function addTables(store: Store, { name, tables }: StoredActors): Promise<void> {
+  for await (const { key, value } of entriesOf(store, ['actors', 'table', name])) {
+    const { length, chunkRows } = decoded<{ length: number; chunkRows: number }>(value);
+    const [prefix, chunks] = [['actors', 'rows', name, key[3]], Math.ceil(length / chunkRows)];
+    for await (const _chunk of numbered(store, prefix, [0, chunks], `the table ${name}.${key[3]}`));
+    // Each shard has the whole of every table.
+    rowFor(tables, key[3], { rows: length });
+  }
+}
+
+async function addEvents(store: Store, { name, events }: StoredActors): Promise<void> {
+  for await (const { key, value } of entriesOf(store, ['actors', 'events', name])) {
+    const { first, end, consumers } = decoded<{ first: number; end: { parcel: number }; consumers: [string][] }>(value);
+    const event = rowFor(events, key[3], { kept: 0, consumers: [] });
+    event.consumers = [...new Set([...event.consumers, ...consumers.map(([consumer]) => consumer)])];
+    const parcels = numbered(
+      store,
+      ['actors', 'event', name, key[3]],
+      [first, end.parcel],
+      `the events ${name}.${key[3]}`,
+    );
+    for await (const parcel of parcels) {
+      const { letters, stride } = decoded<{ letters: Uint8Array; stride: number }>(parcel);
+      event.kept += letters.length / stride;
+    }
+  }
+}

@@ -1,0 +1,67 @@
+import { decode } from '../../silo/grains/encoding.js';
+import { unhostedReference } from '../../silo/grains/reference.js';
+import { CONSUMERS, HEADS, type Head } from '../../silo/streams/archive.js';
+import type { Chunk } from '../../silo/streams/chunk.js';
+import { entriesOf } from '../../storage/actors/values.js';
+import type { Store } from '../../storage/store.js';
+import { numbered, rowFor } from './rows.js';
+
+export interface StoredGrains {
+  readonly name: string;
+  saved: number;
+  bytes: number;
+  reminders: number;
+}
+
+export interface StoredStream {
+  readonly name: string;
+  kept: number;
+  readonly consumers: string[];
+  /** How many grains have subscribed. */
+  subscribers: number;
+}
+
+const ETAG_BYTES = 36;
+
+const read = (bytes: Uint8Array, what: string): unknown => decode(bytes, what, { referenceClass: unhostedReference });
+
+/** Decodes every saved state and reminder, and counts them. */
+export async function readGrains(store: Store): Promise<StoredGrains[]> {
+  const totals: StoredGrains[] = [];
+  const blank = { saved: 0, bytes: 0, reminders: 0 };
+  for await (const { key, value } of entriesOf(store, ['grain'])) {
+    read(value.subarray(ETAG_BYTES), `The state of ${key[1]} ${JSON.stringify(key[2])}`);
+    const type = rowFor(totals, key[1], blank);
+    type.saved++;
+    type.bytes += value.length;
+  }
+  for await (const { key, value } of entriesOf(store, ['reminder'])) {
+    read(value, `A reminder of ${key[1]} ${JSON.stringify(key[2])}`);
+    rowFor(totals, key[1], blank).reminders++;
+  }
+  return totals;
+}
+
+export async function readStreams(store: Store): Promise<StoredStream[]> {
+  const streams: StoredStream[] = [];
+  for await (const { key, value } of entriesOf(store, HEADS)) {
+    const name = key[2] as string;
+    const what = `The stream ${name}`;
+    const { first, end } = read(value, what) as Head;
+    const stream: StoredStream = { name, kept: 0, consumers: [], subscribers: 0 };
+    for await (const chunk of numbered(
+      store,
+      ['stream', 'chunk', name],
+      [first.chunk, end.chunk],
+      `the stream ${name}`,
+    ))
+      stream.kept += (read(chunk, what) as Chunk).items.length;
+    for await (const consumer of entriesOf(store, [...CONSUMERS, name])) {
+      const named = /^consumer (.*)/s.exec(consumer.key[3] as string);
+      if (named) stream.consumers.push(named[1]);
+      else stream.subscribers++;
+    }
+    streams.push(stream);
+  }
+  return streams;
+}

@@ -1,0 +1,52 @@
+import { stat } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import { GpuActorsError } from '../../schema/errors.js';
+import { entriesOf, readValue } from '../../storage/actors/values.js';
+import { damaged, incompatible } from '../../storage/errors.js';
+import { DATA_FILE } from '../../storage/lmdb/folder.js';
+import { FORMAT_VERSION } from '../../storage/store.js';
+import { addActors, type StoredActors } from './actors.js';
+import { readGrains, readStreams, type StoredGrains, type StoredStream } from './grains.js';
+import { readFolder, type StoreAt } from './read-only.js';
+
+export interface Summary {
+  readonly folder: string;
+  readonly format: number;
+  readonly fileBytes: number;
+  readonly shards: number;
+  readonly keptReplies: number;
+  readonly actors: StoredActors[];
+  readonly grains: StoredGrains[];
+  readonly streams: StoredStream[];
+}
+
+/** It throws unless the folder is intact. */
+export async function summarise(given: string): Promise<Summary> {
+  const folder = resolve(given);
+  try {
+    return await readFolder(folder, (storeAt) => summaryOf(folder, storeAt));
+  } catch (cause) {
+    if (cause instanceof GpuActorsError) throw cause;
+    const { syscall, message } = cause as NodeJS.ErrnoException;
+    if (!syscall) throw damaged(`an entry of ${folder} cannot be read (${message})`);
+    throw new GpuActorsError('STORAGE_ERROR', `Cannot read ${folder} (${message}). Check its permissions.`, { cause });
+  }
+}
+
+async function summaryOf(folder: string, storeAt: StoreAt): Promise<Summary> {
+  const root = storeAt([]);
+  const shards = await readValue<number>(root, ['shards']);
+  const actors: StoredActors[] = [];
+  let [format, keptReplies] = [1, 0];
+  for (let shard = 0; shard < (shards ?? 1); shard++) {
+    const store = shards === undefined ? root : storeAt(['shard', shard]);
+    format = Math.max(format, (await readValue<number>(store, ['format'])) ?? 1);
+    if (format > FORMAT_VERSION)
+      throw incompatible(`${folder} has format ${format}. Use a newer release of gpu-actors.`);
+    await addActors(store, actors);
+    for await (const _reply of entriesOf(store, ['actors', 'reply'])) keptReplies++;
+  }
+  const [grains, streams] = [await readGrains(root), await readStreams(root)];
+  const fileBytes = (await stat(join(folder, DATA_FILE))).size;
+  return { folder, format, fileBytes, shards: shards ?? 1, keptReplies, actors, grains, streams };
+}
