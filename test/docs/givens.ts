@@ -1,0 +1,78 @@
+import type { Table } from 'apache-arrow';
+import { actor, array, createCatalog, f32, f64, Grain, kernel, u32 } from 'gpu-actors';
+import type { Device, DeviceArray, Group, Handlers, Silo, SiloOptions, View } from 'gpu-actors';
+import type { BackendProvider } from '../../src/backend.js';
+
+/** By page, the values that its code uses without declaring them. */
+export interface Givens {
+  '*': {
+    silo: Silo;
+    device: Device;
+    signal: AbortSignal;
+    token: string;
+    actors: SiloOptions['actors'];
+    values: Float32Array;
+    xs: Float32Array;
+    n: number;
+    scale: typeof scale;
+  };
+  'docs/actors.md': { rows: number };
+  'docs/arrow.md': { table: Table };
+  'docs/catalog.md': { cents: Uint32Array; round: typeof round; results: DeviceArray<Float64Array> };
+  'docs/devices.md': { listAcmeDevices: BackendProvider['list']; openAcmeBackend: BackendProvider['open'] };
+  'docs/durability.md': {
+    paymentId: string;
+    mail: (keys: Uint32Array, values: { visits: Uint32Array }) => Promise<void>;
+    messages: typeof Product.contract.messages;
+    handlers: Handlers<typeof Product.contract>;
+  };
+  'docs/group-kernels.md': {
+    sums: Float64Array;
+    group: Group;
+    loadTiles: (lane: number, start: number) => void;
+    left: View<number>;
+    right: View<number>;
+  };
+  'docs/kernels.md': {
+    width: number;
+    height: number;
+    from: Float32Array;
+    to: Float32Array;
+    count: number;
+    args: { factor: number; xs: Float32Array };
+    search: typeof scale;
+    forces: typeof scale;
+    advance: typeof scale;
+  };
+  'docs/language.md': { out: Float32Array; points: View<{ x: number }> };
+  'docs/messages.md': { links: Uint32Array };
+  'docs/opencl.md': { counters: SiloOptions['actors'][number] };
+  'docs/pipelines.md': { lines: AsyncIterable<string> };
+  'docs/queries.md': { Sensor: typeof Sensor };
+  'docs/ring-buffers.md': { feed: URL };
+  'docs/transactions.md': { Wallet: typeof Wallet; from: string; to: string; amount: number };
+}
+
+export const scale = kernel({ factor: f32, xs: array(f32) }, () => {});
+
+export const round = createCatalog()
+  .register(
+    'round',
+    kernel({ amounts: array(f64), rounded: array(f64) }, () => {}),
+    { inputs: ['amounts'], outputs: ['rounded'] },
+  )
+  .on({} as Device);
+
+export const Sensor = actor('Sensor', { key: u32, state: { count: u32, mean: f32, variance: f32 }, messages: {} });
+
+export const Product = actor('Product', {
+  version: 2,
+  key: u32,
+  state: { stock: u32, received: u32 },
+  messages: { restock: {} },
+});
+
+export declare class Wallet extends Grain {
+  static readonly id: string;
+  add(amount: number): Promise<void>;
+}
