@@ -11,6 +11,7 @@ import { ROWS } from '../../bench/rows/index.js';
 import { ROOT } from '../../scripts/tools.js';
 import { resetSimulator } from '../support/cuda/index.js';
 import { ON_REAL_GPU } from '../support/devices.js';
+import { IS_FULL } from '../support/sizes.js';
 
 const replies = vi.hoisted(() => ({ areAltered: false }));
 vi.mock('../../bench/measure.js', async (importOriginal) => {
@@ -39,6 +40,9 @@ afterEach(() => {
   vi.unstubAllEnvs();
 });
 
+/** An ordinary run starts a process for these rows only, since it finds the compiler cold. */
+const APART = /memory per actor|heap at the end|import to first reply|service, awaited/;
+
 const rowNamed = (name) => ROWS.find((row) => nameOf(row) === name);
 
 describe.each(ROWS.map((row) => [nameOf(row), row.baseline?.name ?? 'no baseline', row]))('%s (%s)', (_, __, row) => {
@@ -49,7 +53,8 @@ describe.each(ROWS.map((row) => [nameOf(row), row.baseline?.name ?? 'no baseline
 
   test('runs, with the right replies', async () => {
     // Only this process has the simulated driver.
-    const outcome = row.device === 'cpu' || ON_REAL_GPU ? measureInChild(row, where) : await measureHere();
+    const isApart = ON_REAL_GPU || (row.device === 'cpu' && (IS_FULL || APART.test(nameOf(row))));
+    const outcome = isApart ? measureInChild(row, where) : await measureHere();
     expect(outcome.reason ?? 'measured').toMatch(
       ON_REAL_GPU ? /^measured$|needs (nvcc|gpu\.js)/ : /^measured$|needs gpu\.js/,
     );

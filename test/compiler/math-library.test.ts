@@ -3,6 +3,7 @@ import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { MATH_LIBRARY } from '../../src/compiler/math/index.js';
 import { samplesFor, seededRandom, SPECIAL_VALUES } from '../math/samples.js';
 import { ALL_DEVICES } from '../support/devices.js';
+import { IS_FULL } from '../support/sizes.js';
 import { edgeRows, literal, NUMBER_TYPES } from './differential/edges.js';
 
 const SAMPLES = 400;
@@ -30,7 +31,10 @@ describe.each(ALL_DEVICES)('on %s', (name) => {
     expect(wrong.slice(0, 3)).toEqual([]);
   }
 
-  it.each(Object.keys(MATH_LIBRARY).filter((each) => each in Math))(
+  // OpenCL builds slowly, and the others are made of the same operations as these and the cases below.
+  const isChosen = (fn) => IS_FULL || name !== 'opencl' || ['tan', 'atan2', 'expm1', 'asinh', 'cbrt'].includes(fn);
+
+  it.each(Object.keys(MATH_LIBRARY).filter((fn) => fn in Math && isChosen(fn)))(
     'Math.%s gives the bits that the library gives in Node',
     (fn) =>
       expectSameBits(

@@ -2,6 +2,7 @@ import { openDevice } from 'gpu-actors';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { STORAGE } from '../../src/schema/storage.js';
 import { ALL_DEVICES } from '../support/devices.js';
+import { IS_FULL } from '../support/sizes.js';
 import { BIGINT_TYPES, edgeRows, EDGES, literal, NUMBER_TYPES, TYPES } from './differential/edges.js';
 import { differences } from './differential/on-device.js';
 
@@ -58,17 +59,22 @@ const withConstant = (type, value, expressions) =>
     source: `(${name}) => { const ${name === 'a' ? 'b' : 'a'} = ${literal(value)};\n${shows(expressions)} }`,
   }));
 
+/** A GPU's registers hold these like the other integers, so only loads and stores tell them apart. */
+const NARROW = ['bool', 'i8', 'u8', 'i16', 'u16'];
+
 describe.each(ALL_DEVICES)('on %s', (name) => {
+  // Every type is still met as a right operand, and in stores.
+  const asLeft = (types) => types.filter((type) => IS_FULL || name === 'cpu' || !NARROW.includes(type));
   let device;
   beforeAll(async () => void (device = await openDevice(name)));
   afterAll(() => device.close());
   const expectAsInNode = async (cases) => expect(await differences(device, cases)).toEqual([]);
 
-  it.each(NUMBER_TYPES)('operators on %s and each other type of number', (left) =>
+  it.each(asLeft(NUMBER_TYPES))('operators on %s and each other type of number', (left) =>
     expectAsInNode(NUMBER_TYPES.map((right) => showing([left, right], [...ON_NUMBERS, ...COMPARISONS, ...NARROWED]))),
   );
 
-  it.each(['i8', 'i32', 'u32', 'f32', 'f64'])('operators on %s and a constant', (type) =>
+  it.each(asLeft(['i8', 'i32', 'u32', 'f32', 'f64']))('operators on %s and a constant', (type) =>
     expectAsInNode(
       NUMBER_CONSTANTS.flatMap((value) => withConstant(type, value, [...ON_NUMBERS, ...infix('< >= ===')])),
     ),
@@ -146,7 +152,7 @@ describe.each(ALL_DEVICES)('on %s', (name) => {
       ].map(([type, value]) => showing([], [`slot.${type}`], `slot.${type} = ${literal(value)};`)),
     ));
 
-  it.each(TYPES.filter((type) => type !== 'bool'))('compound assignments to %s', (type) => {
+  it.each(asLeft(TYPES.filter((type) => type !== 'bool')))('compound assignments to %s', (type) => {
     const isBigint = BIGINT_TYPES.includes(type);
     const operators = words(`+ - * / % & | ^ << >> && || ?? ${isBigint ? '**' : '>>>'}`);
     const forms = [...operators.map((operator) => `x ${operator}= b`), 'x++', 'x--', '++x', '--x'];

@@ -1,12 +1,13 @@
 import { openDevice } from 'gpu-actors';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { ALL_DEVICES } from '../support/devices.js';
+import { sized } from '../support/sizes.js';
 import { differences } from './differential/on-device.js';
 import { randomProgram } from './differential/programs.js';
 
 const PER_KERNEL = 10;
 /** The simulated driver is far slower than the CPU backend. GPU_ACTORS_TEST_PROGRAMS sets the count for both. */
-const PROGRAMS = { cpu: 400, cuda: 60, opencl: 20 };
+const PROGRAMS = sized({ cpu: 200, cuda: 30, opencl: 10 }, { cpu: 400, cuda: 60, opencl: 20 });
 
 describe.each(ALL_DEVICES)('on %s, random programs do what they do in Node', (name) => {
   let device;

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { decodeHead } from '../../src/service/protocol/decode.js';
 import { encodeFrame, Handle } from '../../src/service/protocol/encode.js';
 import { FrameReader } from '../../src/service/protocol/frames.js';
+import { sized } from '../support/sizes.js';
 import { mutator, outcomeOf } from './mutate.js';
 
 const MAX_BYTES = 1 << 16;
@@ -44,12 +45,14 @@ test('values come back as they were sent, in parts or inline', () => {
   fc.assert(property, { seed: 1, numRuns: 500 });
 });
 
-test('100,000 damaged frames are refused by name, or hold exactly the bytes that were sent', () => {
+const RUNS = sized(30_000, 100_000);
+
+test(`${RUNS} damaged frames are refused by name, or hold exactly the bytes that were sent`, () => {
   const mutate = mutator(1, { values: [{ $: 'u32' }, { $: 'object' }, { part: 0 }, { parts: [2 ** 40] }], words: [] });
   const seeds = HEADS.flatMap((head) => [messagesOf(head), messagesOf(head, true)]);
   const asTree = (text) => JSON.stringify(mutate.tree(JSON.parse(text)), (_, v) => (typeof v === 'bigint' ? 1 : v));
   const counts = { accepted: 0 };
-  for (let run = 0; run < 100_000; run++) {
+  for (let run = 0; run < RUNS; run++) {
     const messages = [...mutate.pick(seeds)];
     const at = mutate.below(messages.length);
     const [bytes, isBinary] = messages[at];
@@ -71,6 +74,6 @@ test('100,000 damaged frames are refused by name, or hold exactly the bytes that
     }
   }
   expect(Object.keys(counts)).toEqual(['accepted', 'PROTOCOL_ERROR']);
-  expect(Math.min(counts.accepted, counts.PROTOCOL_ERROR)).toBeGreaterThan(20_000);
+  expect(Math.min(counts.accepted, counts.PROTOCOL_ERROR)).toBeGreaterThan(RUNS / 5);
   expect(Object.keys(Object.prototype)).toEqual([]);
 });

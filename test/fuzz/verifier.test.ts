@@ -7,6 +7,7 @@ import { wire } from '../../src/engine/wiring.js';
 import { behaviourOf } from '../../src/schema/actor.js';
 import { portableActor } from '../../src/service/client/portable-actor.js';
 import { verifyImplementation, verifyKernel } from '../../src/service/tenant/verify.js';
+import { sized } from '../support/sizes.js';
 import { mutator, outcomeOf } from './mutate.js';
 
 const PARAMS = { xs: array(u32), at: struct({ n: u32 }) };
@@ -80,11 +81,13 @@ function mustBeRefused(sent) {
   );
 }
 
-test('of 100,000 mutated programs none crashes it, and those that it accepts stay inside their arrays', async () => {
+const RUNS = sized(25_000, 100_000);
+
+test(`of ${RUNS} mutated programs none crashes it, and those that it accepts stay inside their arrays`, async () => {
   const mutate = mutator(1, PLANTED);
   const [accepted, counts] = [new Map(), { forbidden: 0, actors: 0 }];
   const seen = new Set();
-  for (let run = 0; run < 100_000; run++) {
+  for (let run = 0; run < RUNS; run++) {
     const isActor = run % 10 === 0;
     let sent = mutate.tree(isActor ? ACTOR : mutate.pick(KERNELS));
     while (mutate.below(4) > 0) sent = mutate.tree(sent);
@@ -97,7 +100,7 @@ test('of 100,000 mutated programs none crashes it, and those that it accepts sta
     if (isActor) counts.actors++;
     else accepted.set(definitionOf(value).routine().machine, value);
   }
-  expect(counts.forbidden).toBeGreaterThan(5000);
+  expect(counts.forbidden).toBeGreaterThan(RUNS / 20);
   expect(Math.min(counts.actors, accepted.size)).toBeGreaterThan(20);
   expect([...seen]).toEqual(expect.arrayContaining(['FORBIDDEN', 'COMPILE_ERROR', 'INVALID_SCHEMA']));
 

@@ -3,6 +3,7 @@ import { actor, array, dense, f64, i16, text, u32, u64 } from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
 import { DEVICES } from '../support/devices.js';
 import { briefly, outcomeOf, start, TINY } from '../support/silo.js';
+import { sized, thinned } from '../support/sizes.js';
 import { expectRejection, upTo } from './fixtures.js';
 
 const KEYS = [
@@ -43,7 +44,7 @@ const plainly = ({ errors, ...rest }) => ({
 const totalOf = ({ state }) => state.total;
 
 describe.each(DEVICES)('on %s', (device) => {
-  test.each(KEYS)(
+  test.each(thinned(device, [0, 4], KEYS))(
     'a device that holds a few %s keys gives the results of one that holds all',
     async (_, key, keyOf, Keys) => {
       const { Walker, walkers } = walkersWith(key);
@@ -122,7 +123,7 @@ describe.each(DEVICES)('on %s', (device) => {
     async (limits) => {
       const silo = await start({ actors: [walkers], device, limits });
       const held = [];
-      for (let round = 0; round < 12; round++) {
+      for (let round = 0; round < (device === 'cpu' ? 12 : sized(4, 12)); round++) {
         const some = silo.many(Walker, range(round * 300, 300));
         expect((await some.step({ at: 1 })).values).toEqual(new Float64Array(300).fill(1));
         await some.leave();

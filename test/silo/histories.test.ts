@@ -5,6 +5,7 @@ import { actor, array, bool, dense, f32, f64, i16, i32, struct, u64, u8 } from '
 import { ReferenceSilo } from '../reference/engine.js';
 import { affordable, ALL_DEVICES } from '../support/devices.js';
 import { briefly, outcomeOf, start, TINY } from '../support/silo.js';
+import { IS_FULL, sized } from '../support/sizes.js';
 
 const contract = (key) => ({
   key,
@@ -90,9 +91,11 @@ const ARGS = {
 const mapValues = (object, map) =>
   Object.fromEntries(Object.entries(object).map(([name, value]) => [name, map(value)]));
 
-const step = fc
-  .tuple(fc.constantFrom(...TYPES), fc.constantFrom(...Object.keys(ARGS)))
-  .chain(([{ type, Column, keys }, message]) => {
+const MESSAGES = Object.keys(ARGS);
+
+/** A bulk call is several programs on a GPU, so with `isThrifty` each message goes in bulk to only one of the types. */
+const stepOf = (isThrifty) =>
+  fc.tuple(fc.constantFrom(...TYPES), fc.constantFrom(...MESSAGES)).chain(([{ type, Column, keys }, message]) => {
     const key = fc.oneof(fc.nat(5), fc.nat(5), fc.noBias(fc.nat(keys.length - 1))).map((i) => keys[i]);
     const common = { type: fc.constant(type), message: fc.constant(message), pause: fc.nat(9).map((n) => n === 0) };
     const single = fc.record({ ...common, key, args: fc.record(mapValues(ARGS[message], ([, value]) => value)) });
@@ -109,7 +112,8 @@ const step = fc
         args: fc.record(mapValues(ARGS[message], argument)),
       });
     });
-    return fc.oneof({ arbitrary: single, weight: 24 }, { arbitrary: bulk, weight: 1 });
+    if (isThrifty && type !== TYPES[MESSAGES.indexOf(message) % TYPES.length].type) return single;
+    return fc.oneof({ arbitrary: single, weight: isThrifty ? 7 : 24 }, { arbitrary: bulk, weight: 1 });
   });
 
 afterEach(() => vi.unstubAllEnvs());
@@ -131,10 +135,10 @@ describe.each(ALL_DEVICES)('on %s', (device) => {
 
     const patient = { timeoutMs: Infinity };
     const [actual, expected] = [[], []];
-    for (const { type, message, key, keys, args, pause } of fc.sample(step, {
-      seed,
-      numRuns: device === 'cpu' ? 4000 : 1000,
-    })) {
+    const numRuns = device === 'cpu' ? sized(2000, 4000) : sized(700, 1000);
+    const steps = fc.sample(stepOf(device !== 'cpu' && !IS_FULL), { seed, numRuns });
+    expect(new Set(steps.filter(({ keys }) => keys?.length).map(({ message }) => message))).toEqual(new Set(MESSAGES));
+    for (const { type, message, key, keys, args, pause } of steps) {
       if (keys) {
         expected.push(reference.many(type, keys, message, args));
         const call = silo.many(type, keys, patient)[message](args);

@@ -6,6 +6,7 @@ import { ReferenceSilo } from '../reference/engine.js';
 import { columnOf } from '../reference/values.js';
 import { affordable, ALL_DEVICES } from '../support/devices.js';
 import { briefly, bulkOutcomeOf, drain, outcomeOf, start, TINY } from '../support/silo.js';
+import { sized } from '../support/sizes.js';
 
 const KEYS = 700;
 const contract = (key) => ({
@@ -177,7 +178,7 @@ describe.each(ALL_DEVICES)('on %s', (device) => {
       // While the mailbox and the trays are as small as they start.
       { calls: [1, 2].map((index) => ({ type: Wide, index, ...flood })) },
       { type: Named, indices: [1, 1, 2, 1], ...flood, args: { ...flood.args, fanOut: 1200, hops: 0 } },
-      ...fc.sample(step, { seed, numRuns: device === 'cpu' ? 80 : 10 }),
+      ...fc.sample(step, { seed, numRuns: device === 'cpu' ? sized(40, 80) : sized(5, 10) }),
       { type: Named, all: true, message: 'blend', args: { values: [1, 2, 3] } },
       ...types.map((type) => ({ type, all: true, message: 'report', args: {} })),
     ];

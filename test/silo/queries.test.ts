@@ -15,6 +15,7 @@ import { structShape } from '../../src/schema/shape.js';
 import { columnClass } from '../../src/schema/storage.js';
 import { queriesOf } from '../../src/silo/queries.js';
 import { ALL_DEVICES } from '../support/devices.js';
+import { IS_FULL, thinned } from '../support/sizes.js';
 
 const sample = (arbitrary, numRuns, seed = 1) => fc.sample(fc.noBias(arbitrary), { seed, numRuns });
 const ascending = (a, b) => (a < b ? -1 : a > b ? 1 : 0);
@@ -119,51 +120,54 @@ const numbered = (values) => values.map((value, key) => ({ key, state: { value }
 const valueOf = ({ state }) => state.value;
 
 describe.each(ALL_DEVICES)('on %s', (device) => {
-  describe.each(KEYS)('with %s keys', (_, key, keys, edges, layout) => {
-    const contract = { key, state: STATE };
-    const distinct = [...new Set([...sample(keys, 600), ...edges])];
-    const states = sample(STATES, distinct.length);
-    const actors = distinct.map((key, i) => ({ key, state: states[i], removed: i % 11 === 5 && i < 500 }));
-    const [, outcast] = edges;
-    const where = ({ key, state }) => key !== outcast && (state.on || state.recent[1] > 9000);
+  describe.each(thinned(device, device === 'opencl' ? [6] : [0, 1, 5, 6], KEYS))(
+    'with %s keys',
+    (_, key, keys, edges, layout) => {
+      const contract = { key, state: STATE };
+      const distinct = [...new Set([...sample(keys, 600), ...edges])];
+      const states = sample(STATES, distinct.length);
+      const actors = distinct.map((key, i) => ({ key, state: states[i], removed: i % 11 === 5 && i < 500 }));
+      const [, outcast] = edges;
+      const where = ({ key, state }) => key !== outcast && (state.on || state.recent[1] > 9000);
 
-    test('scan, count and liveKeys give the actors that exist, in key order', async () => {
-      const { silo, Type, living, population } = await populate(device, contract, actors, layout);
-      const passing = living.filter(where);
-      expect(await silo.scan(Type)).toEqual(columnsOf(contract, living));
-      expect(assembleColumn(key, [await liveKeys(population)])).toEqual(columnsOf(contract, living).keys);
-      expect([await silo.count(Type), await silo.count(Type, where)]).toEqual([living.length, passing.length]);
-      for (const limit of [0, 3, passing.length - 1, Infinity]) {
-        const fields = ['recent', 'on'];
-        expect(await silo.scan(Type, where, { limit, fields })).toEqual(
-          columnsOf(contract, passing.slice(0, limit), fields),
-        );
-      }
-    });
+      test('scan, count and liveKeys give the actors that exist, in key order', async () => {
+        const { silo, Type, living, population } = await populate(device, contract, actors, layout);
+        const passing = living.filter(where);
+        expect(await silo.scan(Type)).toEqual(columnsOf(contract, living));
+        expect(assembleColumn(key, [await liveKeys(population)])).toEqual(columnsOf(contract, living).keys);
+        expect([await silo.count(Type), await silo.count(Type, where)]).toEqual([living.length, passing.length]);
+        for (const limit of [0, 3, passing.length - 1, Infinity]) {
+          const fields = ['recent', 'on'];
+          expect(await silo.scan(Type, where, { limit, fields })).toEqual(
+            columnsOf(contract, passing.slice(0, limit), fields),
+          );
+        }
+      });
 
-    test('top breaks ties by key, and sum, min and max see every segment', async () => {
-      const { silo, Type, living } = await populate(device, contract, actors, layout);
-      const debt = ({ state }) => state.debt;
-      for (const [k, by, Values, filter] of [
-        [5, () => 1, Float64Array],
-        [300, ({ state }) => state.level, Float64Array],
-        [1000, ({ state }) => state.level, Float64Array, where],
-        [9, ({ state }) => state.place.x, Float64Array, where],
-        [320, debt, BigInt64Array],
-        [7, ({ state }) => state.debt >> 30n, BigInt64Array],
-        [7, ({ state }) => state.debt >> 60n, BigInt64Array],
-      ]) {
-        const best = ranked(living.filter(filter ?? Boolean), by).slice(0, k);
-        expect(await silo.top(Type, k, by, { where: filter, fields: ['debt'] })).toEqual({
-          ...columnsOf(contract, best, ['debt']),
-          values: Values.from(best, by),
-        });
-      }
-      const debts = living.filter(where).map(debt).sort(ascending);
-      const answers = await Promise.all(['sum', 'min', 'max'].map((query) => silo[query](Type, debt, { where })));
-      expect(answers).toEqual([debts.reduce((a, b) => a + b), debts[0], debts.at(-1)]);
-    });
-  });
+      test('top breaks ties by key, and sum, min and max see every segment', async () => {
+        const { silo, Type, living } = await populate(device, contract, actors, layout);
+        const debt = ({ state }) => state.debt;
+        for (const [k, by, Values, filter] of [
+          [5, () => 1, Float64Array],
+          [300, ({ state }) => state.level, Float64Array],
+          [1000, ({ state }) => state.level, Float64Array, where],
+          [9, ({ state }) => state.place.x, Float64Array, where],
+          [320, debt, BigInt64Array],
+          [7, ({ state }) => state.debt >> 30n, BigInt64Array],
+          [7, ({ state }) => state.debt >> 60n, BigInt64Array],
+        ]) {
+          const best = ranked(living.filter(filter ?? Boolean), by).slice(0, k);
+          expect(await silo.top(Type, k, by, { where: filter, fields: ['debt'] })).toEqual({
+            ...columnsOf(contract, best, ['debt']),
+            values: Values.from(best, by),
+          });
+        }
+        const debts = living.filter(where).map(debt).sort(ascending);
+        const answers = await Promise.all(['sum', 'min', 'max'].map((query) => silo[query](Type, debt, { where })));
+        expect(answers).toEqual([debts.reduce((a, b) => a + b), debts[0], debts.at(-1)]);
+      });
+    },
+  );
 
   test('a type with no actors, or no state, has empty answers of the right kinds', async () => {
     const contract = { key: u64, state: STATE };
@@ -263,7 +267,10 @@ describe.each(ALL_DEVICES)('on %s', (device) => {
     expect(await silo.sum(Type, ({ key, state }) => state.list[key], { where: ({ key }) => key < 2 })).toBe(3);
   });
 
-  test('captured values are read at the call, and old programs are released', async () => {
+  // This builds dozens of programs, and what it tests lies above the back ends.
+  const unlessSlow = IS_FULL || device !== 'opencl' ? test : () => {};
+
+  unlessSlow('captured values are read at the call, and old programs are released', async () => {
     const { silo, Type, backend } = await populate(device, { key: u32, state: { value: u8 } }, numbered([10, 20, 30]));
     const load = backend.load.bind(backend);
     const releases = [];

@@ -3,3 +3,7 @@ export const IS_FULL = process.env.GPU_ACTORS_TEST_FULL === '1';
 
 /** The size of an ordinary run, or else that of a full one. */
 export const sized = <T>(usual: T, full: T): T => (IS_FULL ? full : usual);
+
+/** An ordinary run on any device but the CPU takes only the cases at these positions, since its programs cost more. */
+export const thinned = <T>(device: string, positions: number[], cases: T[]): T[] =>
+  IS_FULL || device === 'cpu' ? cases : cases.filter((_, position) => positions.includes(position));
