@@ -19,6 +19,15 @@ const REMOTE = [
 ];
 const SERVICE = 'test/service/*.test.ts';
 
+/** These run again on a cluster. */
+const CLUSTERED = [
+  'test/silo/{bad-input,calls,columns,events,histories,sends,tables,text,turns}.test.ts',
+  'test/parts/{batch-grain,resident-grain}.test.ts',
+  'test/examples/graph.test.ts',
+];
+const CLUSTER = 'test/cluster/*.test.ts';
+const HAS_NATS = Boolean(process.env.GPU_ACTORS_NATS_SERVER);
+
 const pathOf = (file) => fileURLToPath(new URL(file, import.meta.url));
 
 const project = (options) => ({
@@ -38,7 +47,7 @@ export default defineConfig({
     maxWorkers: '100%',
     projects: [
       project({ name: 'shared', include: SHARING, exclude: EXCEPT, isolate: false }),
-      project({ name: 'alone', include: ['test/**/*.test.ts'], exclude: [...SHARING, SERVICE] }),
+      project({ name: 'alone', include: ['test/**/*.test.ts'], exclude: [...SHARING, SERVICE, CLUSTER] }),
       project({ name: 'apart', include: EXCEPT }),
       project({
         name: 'remote',
@@ -46,6 +55,12 @@ export default defineConfig({
         isolate: false,
         globalSetup: 'test/service/global-setup.ts',
         setupFiles: ['test/service/use-service.ts', 'test/support/setup.ts'],
+      }),
+      project({
+        name: 'cluster',
+        include: HAS_NATS ? [...CLUSTERED, CLUSTER] : [],
+        isolate: false,
+        setupFiles: ['test/cluster/use-cluster.ts', 'test/support/setup.ts'],
       }),
     ],
   },

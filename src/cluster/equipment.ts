@@ -1,4 +1,3 @@
-import type { AnyBackend } from '../device/backend.js';
 import { LocalDevice } from '../device/device.js';
 import type { Device, DeviceName } from '../device/device-types.js';
 import { openBackend } from '../device/open.js';
@@ -14,7 +13,8 @@ import type { Offer } from './members/offers.js';
 
 /** A silo's open devices. Closing the first stops the silo, and then closes the rest. */
 export interface Equipment {
-  readonly backends: readonly AnyBackend[];
+  /** For each device's own arrays and kernels. */
+  readonly orders: readonly WorkOrder[];
   readonly devices: readonly Device[];
 }
 
@@ -22,7 +22,7 @@ export async function openEquipment(
   names: readonly (DeviceName | undefined)[],
   beforeClose: () => Promise<void>,
 ): Promise<Equipment> {
-  const [backends, devices]: [AnyBackend[], Device[]] = [[], []];
+  const [orders, devices]: [WorkOrder[], Device[]] = [[], []];
   const closeOthers = async (): Promise<void> => {
     await beforeClose();
     await Promise.all(devices.slice(1).map((device) => device.close()));
@@ -32,11 +32,10 @@ export async function openEquipment(
       if (/^https?:/i.test(name ?? ''))
         throw invalidArgument(`Shards cannot be on a GPU service. Run a silo beside that GPU.`);
       const { backend, reason } = await openBackend(name);
-      devices.push(
-        new LocalDevice(new WorkOrder(backend), reason, backends.push(backend) === 1 ? closeOthers : undefined),
-      );
+      orders.push(new WorkOrder(backend));
+      devices.push(new LocalDevice(orders.at(-1)!, reason, orders.length === 1 ? closeOthers : undefined));
     }
-    return { backends, devices };
+    return { orders, devices };
   } catch (error) {
     await devices[0]?.close();
     throw error;

@@ -1,4 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
+import type { WorkOrder } from '../device/work-order.js';
 import { invalidArgument } from '../schema/codec.js';
 import { GpuActorsError } from '../schema/errors.js';
 import { OBJECT, requireOptions, type Rule } from '../schema/options.js';
@@ -39,8 +40,8 @@ async function until(isSo: () => boolean, limitMs: number): Promise<boolean> {
   return true;
 }
 
-function callersOf(member: Member): ClientParts & { grains: GrainCaller } {
-  const actors = new ActorCaller(member, true);
+function callersOf(member: Member, device?: WorkOrder): ClientParts & { grains: GrainCaller } {
+  const actors = new ActorCaller(member, true, device);
   const deadLetters = deadLetterReaders(member.telemetry);
   member.onDeadLetter = (letter) => deadLetters.deadLetter(letter);
   return { actors, grains: new GrainCaller(member, actors), deadLetters, release: () => member.close(), cutOff() {} };
@@ -76,7 +77,7 @@ export async function startInCluster(options: SiloOptions, setting: CoreSetting)
   const grainTypes = grainTypesOf(options);
   const listed = [...actorOffers(program.behaviours), ...grainTypes.map(grainOffer)];
   let [silo, nats]: [ShardedSilo?, Nats?] = [];
-  const { backends, devices } = await openEquipment(names, async () => (silo ? silo.drain() : nats?.close()));
+  const { orders, devices } = await openEquipment(names, async () => (silo ? silo.drain() : nats?.close()));
   try {
     nats = await Nats.open(cluster);
     const { pools, shards, seed, isFounder } = await register(nats, listed, {
@@ -86,7 +87,7 @@ export async function startInCluster(options: SiloOptions, setting: CoreSetting)
     });
     const offers = [...listed.map((offer, i) => ({ ...offer, pool: pools[i] })), streamOffer(shards)];
     const member = new Member(nats, cluster.leaseMs ?? DEFAULT_LEASE_MS, telemetry);
-    const callers = callersOf(member);
+    const callers = callersOf(member, orders[0]);
     const share = shareOf({ ...program, seed }, shards);
     const actorTypes = options.actors.flatMap((entry) => (typeof entry === 'function' ? [] : [entry.type]));
 
@@ -98,7 +99,7 @@ export async function startInCluster(options: SiloOptions, setting: CoreSetting)
         return ActorShard.open({
           name,
           network: member,
-          backend: backends[device],
+          backend: orders[device].backend,
           program: share,
           store,
           setting,
@@ -114,7 +115,16 @@ export async function startInCluster(options: SiloOptions, setting: CoreSetting)
           stop: silo!.stop.bind(silo),
           lifetime: silo!.lifetime,
         });
-      return GrainShard.open({ name, member, store, classes, actors: actorTypes, options: options.grains, siloWith });
+      return GrainShard.open({
+        name,
+        member,
+        device: orders[device],
+        store,
+        classes,
+        actors: actorTypes,
+        options: options.grains,
+        siloWith,
+      });
     };
     const { capacity = 1, placement = evenPlacement } = cluster;
     const landlord = new Landlord({ nats, member, devices: devices.map(traitsOf), offers, capacity, placement, open });

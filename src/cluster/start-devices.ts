@@ -28,13 +28,13 @@ export async function startOnDevices(options: SiloOptions, setting: CoreSetting)
   const grains = new Grains(options.actors, options.grains);
   const deadLetters = deadLetterReaders(telemetry);
   let [silo, folder]: [ShardedSilo?, Store?] = [];
-  const { backends, devices } = await openEquipment(names, async () => (silo ? silo.drain() : folder?.close()));
+  const { orders, devices } = await openEquipment(names, async () => (silo ? silo.drain() : folder?.close()));
   try {
     const seats = seatsFor(program.behaviours, devices);
     if (options.storage) folder = await (await import('../storage/lmdb/lmdb-store.js')).openLmdbStore(options.storage);
     const count = folder ? await storedCount(folder, options.shards, seats.length) : (options.shards ?? seats.length);
     const network = new LocalNetwork(count, program.behaviours, telemetry, (letter) => deadLetters.deadLetter(letter));
-    const actors = new ActorCaller(network, folder !== undefined);
+    const actors = new ActorCaller(network, folder !== undefined, orders[0]);
     const release = async (): Promise<void> => {
       await Promise.all(Array.from(network.shards.values(), (shard) => shard.close()));
       network.closed.abort();
@@ -47,7 +47,7 @@ export async function startOnDevices(options: SiloOptions, setting: CoreSetting)
     const { pool } = network;
     for (let index = 0; index < count; index++) {
       const [name, store] = [shardName(pool, index), folder && prefixedStore(folder, ['shard', index])];
-      const backend = backends[seats[index % seats.length]];
+      const { backend } = orders[seats[index % seats.length]];
       network.add(
         name,
         await ActorShard.open({ name, network, backend, program: share, store, setting, poolOf: () => pool }),

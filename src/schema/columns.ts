@@ -3,7 +3,7 @@ import { invalidArgument, mismatch } from './codec.js';
 import { describe } from './describe.js';
 import { layoutOf, type Leaf } from './layout.js';
 import { typeName, type ScalarShape, type Shape, type TextShape } from './shape.js';
-import { columnClass, STORAGE, storageOf, type TypedArray } from './storage.js';
+import { bytesOf, columnClass, STORAGE, storageOf, type TypedArray } from './storage.js';
 import { packText, textWords, unpackText } from './text.js';
 
 /** The bytes that one row has in a leaf's typed array. */
@@ -51,6 +51,23 @@ export function copyTextBack(shape: Shape, arrays: readonly TypedArray[], column
 
 export function newArrays(shape: Shape, rows: number): TypedArray[] {
   return layoutOf(shape).leaves.map((leaf) => new (columnClass(leaf.scalar.storage))(rows * leaf.count));
+}
+
+/** Columns of one type, end to end. */
+export function joinColumns(columns: readonly unknown[]): unknown {
+  const [first] = columns;
+  if (columns.length === 1) return first;
+  if (Array.isArray(first)) return columns.flat();
+  if (storageOf(first)) return joinArrays(columns as TypedArray[]);
+  const joined = (name: string): unknown => joinColumns(columns.map((column) => partAt(column, [name])));
+  return Object.fromEntries(Object.keys(first as object).map((name) => [name, joined(name)]));
+}
+
+/** A new array, of the first one's kind, with the bytes of them all. */
+export function joinArrays(arrays: readonly TypedArray[]): TypedArray {
+  const whole = new (columnClass(storageOf(arrays[0])!))(arrays.reduce((sum, { length }) => sum + length, 0));
+  arrays.reduce((at, array) => (bytesOf(whole).set(bytesOf(array), at), at + array.byteLength), 0);
+  return whole;
 }
 
 export const partAt = (column: unknown, path: readonly string[]): unknown => path.reduce(fieldOf, column);

@@ -1,5 +1,5 @@
-import { describe, expect, test } from 'vitest';
 import { actor, array, dense, f32, f64, startSilo, struct, u32, u64, u8 } from 'gpu-actors';
+import { describe, expect, test } from 'vitest';
 import { DEVICES, localTest } from '../support/devices.js';
 import { start } from '../support/silo.js';
 import { Counter, counters, expectRejection, shareSilo, withCode } from './fixtures.js';
@@ -121,7 +121,7 @@ describe.each(DEVICES)('on %s', (device) => {
     await expectRejection(silo.get(Counter, 1).read(), 'UNKNOWN_ACTOR', /does not host Counter/);
     await expectRejection(silo.many(Counter, KEYS).read(), 'UNKNOWN_ACTOR', /does not host Counter/);
     await expectRejection(
-      silo.get(actor('Till', { ...Till.contract, state: {} }), 1).open(),
+      silo.get(actor('Till', { ...Till.contract, key: u8 }), 1).open(),
       'UNKNOWN_ACTOR',
       /another contract/,
     );

@@ -1,6 +1,6 @@
-import { describe, expect, test } from 'vitest';
 import { actor, array, dense, f32, f64, i16, i32, i64, i8, struct, u16, u32, u64, u8 } from 'gpu-actors';
-import { DEVICES, localTest } from '../support/devices.js';
+import { describe, expect, test } from 'vitest';
+import { CLUSTER, DEVICES, localTest } from '../support/devices.js';
 import { start } from '../support/silo.js';
 import { Counter, counters, shareSilo, upTo } from './fixtures.js';
 
@@ -82,7 +82,8 @@ describe.each(DEVICES)('on %s', (device) => {
       calls.forEach((call, i) => call.then(() => settled.push(i)));
       const replies = await Promise.all(calls);
       expect(replies.slice(-2).map(({ digits }) => digits)).toEqual([9876, 123456]);
-      expect(settled).toEqual(upTo(calls.length));
+      // Shards answer in any order.
+      if (!CLUSTER) expect(settled).toEqual(upTo(calls.length));
     });
   });
 

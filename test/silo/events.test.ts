@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
-import { describe, expect, test } from 'vitest';
 import { actor, array, bool, f32, f64, i16, i64, struct, text, u32, u8 } from 'gpu-actors';
-import { DEVICES } from '../support/devices.js';
+import { describe, expect, test } from 'vitest';
+import { DEVICES, oneShardTest, unclusteredTest } from '../support/devices.js';
 import { drain, start, TINY } from '../support/silo.js';
 import { expectRejection, upTo, withCode } from './fixtures.js';
 
@@ -34,21 +34,24 @@ const ring = (silo, times, options?) => silo.get(Bell, 1, options).ring({ times 
 describe.each(DEVICES)('on %s', (device) => {
   const open = () => start({ actors: [bells], device }, TINY);
 
-  test('each consumer gets its events from the calls that are made after it subscribes, until the silo stops', async () => {
-    const silo = await open();
-    const calls = [ring(silo, 2)];
-    const [first, rested] = [silo.events(Bell, 'rang'), silo.events(Bell, 'rested')];
-    calls.push(ring(silo, 1));
-    const second = silo.events(Bell, 'rang');
-    calls.push(silo.many(Bell, Uint32Array.of(1, 7, 1)).ring({ times: 1 }), silo.stop());
-    await Promise.all(calls);
-    expect(counts(await drain(first))).toEqual([3, 4, 1, 5]);
-    expect(counts(await drain(second))).toEqual([4, 1, 5]);
-    expect(await drain(rested)).toEqual([{ keys: Uint32Array.of(1, 1, 7, 1), values: {} }]);
-    expect(() => silo.events(Bell, 'rang')).toThrow(withCode('STOPPED'));
-  });
+  oneShardTest(
+    'each consumer gets its events from the calls that are made after it subscribes, until the silo stops',
+    async () => {
+      const silo = await open();
+      const calls = [ring(silo, 2)];
+      const [first, rested] = [silo.events(Bell, 'rang'), silo.events(Bell, 'rested')];
+      calls.push(ring(silo, 1));
+      const second = silo.events(Bell, 'rang');
+      calls.push(silo.many(Bell, Uint32Array.of(1, 7, 1)).ring({ times: 1 }), silo.stop());
+      await Promise.all(calls);
+      expect(counts(await drain(first))).toEqual([3, 4, 1, 5]);
+      expect(counts(await drain(second))).toEqual([4, 1, 5]);
+      expect(await drain(rested)).toEqual([{ keys: Uint32Array.of(1, 1, 7, 1), values: {} }]);
+      expect(() => silo.events(Bell, 'rang')).toThrow(withCode('STOPPED'));
+    },
+  );
 
-  test('fields of every type come as columns, from either lane', async () => {
+  unclusteredTest('fields of every type come as columns, from either lane', async () => {
     const silo = await open();
     const events = silo.events(Bell, 'echoed');
     const pairs = [1, 2].map((a) => ({ a, b: -300 * a }));
@@ -70,7 +73,7 @@ describe.each(DEVICES)('on %s', (device) => {
     });
   });
 
-  test('break and a signal end one consumer and leave the others', async () => {
+  unclusteredTest('break and a signal end one consumer and leave the others', async () => {
     const silo = await open();
     const controller = new AbortController();
     const [broken, signalled, steady] = [{}, { signal: controller.signal }, {}].map((options) =>

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
-import { describe, expect, test } from 'vitest';
 import { actor, array, bool, dense, f64, i32, startSilo, text, u32, u8 } from 'gpu-actors';
-import { DEVICES } from '../support/devices.js';
+import { describe, expect, test } from 'vitest';
+import { DEVICES, oneShardTest, unclusteredTest } from '../support/devices.js';
 import { drain, start, TINY } from '../support/silo.js';
 import { expectRejection, upTo } from './fixtures.js';
 
@@ -72,7 +72,7 @@ const list = (first, count, fail = false) => ({ first, count, fail });
 describe.each(DEVICES)('on %s', (device) => {
   const open = (limits = {}) => start({ actors: [diaries, bins, nodes], device, limits }, TINY);
 
-  test('messages run round by round, in the order of those that sent them', async () => {
+  oneShardTest('messages run round by round, in the order of those that sent them', async () => {
     const silo = await open();
     await silo.get(Node, 0).branch({ n: 1, below: 300 });
     expect(await noted(silo)).toEqual(upTo(299, (i) => i + 1));
@@ -138,7 +138,7 @@ describe.each(DEVICES)('on %s', (device) => {
     expect(await late).toMatchObject([letter]);
   });
 
-  test('the limit on sends cuts in message order, in either lane', async () => {
+  oneShardTest('the limit on sends cuts in message order, in either lane', async () => {
     const silo = await open({ sends: 25 });
     const deadLetters = drain(silo.deadLetters());
     await silo.get(Node, 0).list(list(1, 25));
@@ -151,7 +151,7 @@ describe.each(DEVICES)('on %s', (device) => {
     expect((await deadLetters).map(({ error }) => error.code)).toEqual(Array(2 + 5).fill('LIMIT_EXCEEDED'));
   });
 
-  test('messages that never end, or that multiply, are cut off, and the silo goes on', async () => {
+  oneShardTest('messages that never end, or that multiply, are cut off, and the silo goes on', async () => {
     const silo = await open({ rounds: 5000, sends: 6000 });
     await expectRejection(silo.get(Node, 1).circle(), 'PARTLY_APPLIED', /limits\.rounds/);
     expect(await turns(silo)).toBe(1 + 5000);
@@ -161,7 +161,7 @@ describe.each(DEVICES)('on %s', (device) => {
     expect(await noted(silo)).toEqual([1, 2]);
   });
 
-  test('an abort ends a call during its rounds, which still run to their end', async () => {
+  unclusteredTest('an abort ends a call during its rounds, which still run to their end', async () => {
     const rounds = device === 'cpu' ? 400_000 : 6000;
     const silo = await open({ rounds });
     const controller = new AbortController();

@@ -4,11 +4,16 @@ import { HAS_OPENCL } from './opencl.js';
 /** The URL of a GPU service, in the run that holds the remote device to the tests of the local ones. */
 export const SERVICE = process.env.GPU_ACTORS_TEST_SERVICE;
 
+/** The name that stands for a cluster, in the run that holds one to the tests of a lone silo. */
+export const CLUSTER = process.env.GPU_ACTORS_TEST_CLUSTER;
+
+const ELSEWHERE = SERVICE ?? CLUSTER;
+
 /** The devices of the suites that hold all back ends to the same answers. */
-export const ALL_DEVICES = SERVICE ? [SERVICE] : ['cpu', 'cuda', ...(HAS_OPENCL ? ['opencl'] : [])];
+export const ALL_DEVICES = ELSEWHERE ? [ELSEWHERE] : ['cpu', 'cuda', ...(HAS_OPENCL ? ['opencl'] : [])];
 
 /** The devices of every other behavioural test. OpenCL takes long to build a program, so it has to be asked for. */
-export const DEVICES = SERVICE || process.env.GPU_ACTORS_TEST_OPENCL ? ALL_DEVICES : ['cpu', 'cuda'];
+export const DEVICES = ELSEWHERE || process.env.GPU_ACTORS_TEST_OPENCL ? ALL_DEVICES : ['cpu', 'cuda'];
 
 /** Of cases that each build large programs, OpenCL runs only the one at `index` unless it is asked for. */
 export const affordable = <T>(device: string, index: number, cases: T[]): T[] =>
@@ -18,4 +23,14 @@ export const affordable = <T>(device: string, index: number, cases: T[]): T[] =>
 export const ON_REAL_GPU = process.env.GPU_ACTORS_TEST_GPU === '1';
 
 /** For a test that looks inside its device, or needs what only a local one has. */
-export const localTest = SERVICE ? () => {} : test;
+export const localTest = ELSEWHERE ? () => {} : test;
+
+/** How many shards the next cluster has. */
+export const clusterSize = { shards: 3 };
+
+/** For a test of what holds within one shard, such as the order of all sent messages. */
+export const oneShardTest = (name: string, body: () => Promise<void>) =>
+  test(name, () => ((clusterSize.shards = 1), body().finally(() => (clusterSize.shards = 3))));
+
+/** For a test of when exactly something arrives, which in a cluster is some time after its commit. */
+export const unclusteredTest = CLUSTER ? () => {} : test;

@@ -1,7 +1,7 @@
 import { startSilo } from 'gpu-actors';
 import { onTestFinished } from 'vitest';
 import { startWith } from '../../src/silo/start.js';
-import { SERVICE } from './devices.js';
+import { CLUSTER, SERVICE } from './devices.js';
 
 /** Sizes at which a few hundred rows take several chunks, workers, bursts and laps of the ring. */
 export const TINY = {
@@ -13,7 +13,7 @@ export const TINY = {
 export async function start(options, internals = {}) {
   let backend;
   const silo =
-    SERVICE && options.device === SERVICE
+    options.device && [SERVICE, CLUSTER].includes(options.device)
       ? await startSilo(options)
       : await startWith(options, { ...internals, wrap: (engine, opened) => ((backend = opened), engine) });
   onTestFinished(() => silo.stop());

@@ -1,4 +1,5 @@
 import { onAbort } from '../../device/abort.js';
+import type { WorkOrder } from '../../device/work-order.js';
 import { withPinnedCaptures } from '../../engine/plan.js';
 import { actorShapeOf, behaviourOf } from '../../schema/actor.js';
 import { requireEvent } from '../../schema/contract.js';
@@ -34,6 +35,7 @@ export class ActorCaller implements EventSources {
     this.#submit(query.label, query.options, () => queryWork(this.#courier, query)),
   );
   readonly #courier: Courier;
+  readonly #device: WorkOrder | undefined;
   readonly #order: Order;
   readonly #singles: SingleCaller;
   readonly #keepsConsumers: boolean;
@@ -43,7 +45,8 @@ export class ActorCaller implements EventSources {
   #isStopping = false;
 
   /** Where nothing is durable, consumers' names mean nothing. */
-  constructor(network: Network, keepsConsumers: boolean) {
+  constructor(network: Network, keepsConsumers: boolean, device?: WorkOrder) {
+    this.#device = device;
     this.#courier = new Courier(network);
     this.#order = new Order(this.#courier);
     this.#singles = new SingleCaller(this.#courier, this.#order);
@@ -55,11 +58,15 @@ export class ActorCaller implements EventSources {
   }
 
   setTables(type: unknown, tables: unknown, options?: CallOptions): Promise<void> {
-    return this.#submit('setTables()', options, () => setTablesWork(this.#courier, typeOf(type), tables));
+    return this.#submit('setTables()', options, () =>
+      setTablesWork({ courier: this.#courier, device: this.#device }, typeOf(type), tables),
+    );
   }
 
   patchTable(type: unknown, name: unknown, rows: unknown, values: unknown, options?: CallOptions): Promise<void> {
-    return this.#submit('patchTable()', options, () => patchTableWork(this.#courier, typeOf(type), name, rows, values));
+    return this.#submit('patchTable()', options, () =>
+      patchTableWork({ courier: this.#courier, device: this.#device }, typeOf(type), name, rows, values),
+    );
   }
 
   replace(implementation: unknown, options?: CallOptions): Promise<void> {
@@ -188,7 +195,7 @@ export class ActorCaller implements EventSources {
     const { label } = message.method;
     return this.#submit(label, options, () => {
       const idempotencyKey = checkName(options?.idempotencyKey, `${label}: idempotencyKey`);
-      return make({ courier: this.#courier, order: this.#order, message, idempotencyKey });
+      return make({ courier: this.#courier, order: this.#order, device: this.#device, message, idempotencyKey });
     });
   }
 
@@ -203,11 +210,8 @@ export class ActorCaller implements EventSources {
     }
   }
 
-  #enqueue<T>(
-    label: string,
-    options: CallOptions | undefined,
-    { changesState, holds = false, prepare, start }: Work<T>,
-  ): Promise<T> {
+  #enqueue<T>(label: string, options: CallOptions | undefined, work: Work<T>): Promise<T> {
+    const { changesState, holds = false } = work;
     this.#singles.flush();
     return this.#courier.call(
       label,
@@ -215,7 +219,13 @@ export class ActorCaller implements EventSources {
       changesState,
       (wish) =>
         new Promise<T>((resolve, reject) => {
-          const run = async (): Promise<void> => (wish.isAbandoned!() ? undefined : start(wish).then(resolve, reject));
+          let isRefused = false;
+          const prepare =
+            work.prepare && (() => work.prepare!().catch((error: unknown) => ((isRefused = true), reject(error))));
+          const run = async (): Promise<void> => {
+            if (!isRefused && !wish.isAbandoned!()) await work.start(wish).then(resolve, reject);
+            work.release?.();
+          };
           this.#order.add({ holds, prepare, run });
         }),
     );

@@ -1,6 +1,6 @@
-import type { Method } from '../../engine/plan.js';
+import type { WorkOrder } from '../../device/work-order.js';
 import { decoderOf, encode } from '../../schema/codec.js';
-import { assembleColumn, partAt, requireBelowCount, rowBytesOf } from '../../schema/columns.js';
+import { assembleColumn, joinArrays, requireBelowCount, rowBytesOf } from '../../schema/columns.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
 import type { TypedArray } from '../../schema/storage.js';
@@ -9,11 +9,11 @@ import type { Replies } from '../../silo/client-types.js';
 import { requireSendable, type Courier } from '../links/courier.js';
 import { shardName, shardsOf } from '../links/network.js';
 import type { Message } from './contracts.js';
-import { isOnDevice, withHostColumns } from './device-columns.js';
+import { HostColumn } from './device-columns.js';
 import { fanOut, type Work } from './fan-out.js';
 import type { Order } from './order.js';
 import { unpackFailures, type AllRequest, type CallRequest, type ManyRequest, type RowsValue } from './requests.js';
-import { deal, joinRows, pickRows, placeRows, rank } from './rows.js';
+import { deal, pickRows, placeRows, rank } from './rows.js';
 import { shardOfKey } from './single-calls.js';
 
 type AnyReplies = Replies<unknown, unknown>;
@@ -22,6 +22,8 @@ type AnyReplies = Replies<unknown, unknown>;
 export interface Calling {
   readonly courier: Courier;
   readonly order: Order;
+  /** That of the device whose arrays the caller may pass, if it has one. */
+  readonly device: WorkOrder | undefined;
   readonly message: Message;
   readonly idempotencyKey: string | undefined;
 }
@@ -73,36 +75,43 @@ export function onceWork(calling: Calling, givenKey: unknown, givenArgs: unknown
   };
 }
 
-export function manyWork(calling: Calling, keys: unknown, args: unknown, output: unknown): Work<AnyReplies> {
-  const into = partAt(output, ['into']);
-  if (!isOnDevice(into))
-    return withHostColumns([keys, args], (inputs) => hostWork(calling, inputs[0], inputs[1], output));
-  const work = withHostColumns([keys, args, into], (inputs) =>
-    hostWork(calling, inputs[0], inputs[1], { into: inputs[2] }),
-  );
-  const store = async (replies: AnyReplies): Promise<AnyReplies> => (
-    await into.write(replies.values),
-    { ...replies, values: into }
-  );
-  return { ...work, start: (wish) => work.start(wish).then(store) };
-}
-
-function hostWork(calling: Calling, keys: unknown, args: unknown, output: unknown): Work<AnyReplies> {
-  const { courier, order, message, idempotencyKey } = calling;
+export function manyWork(calling: Calling, givenKeys: unknown, givenArgs: unknown, output: unknown): Work<AnyReplies> {
+  const { courier, order, device, message, idempotencyKey } = calling;
   const { method, signature, hashKey } = message;
+  const {
+    type,
+    message: { args: argShapes, returns },
+    label,
+  } = method;
   const { pool, sends } = routeOf(calling);
-  const columns = new BulkColumns(undefined, method, keys, args, output);
+  const columns = new BulkColumns(device, method, givenKeys, givenArgs, output);
+  const { call } = columns;
+  const { rows } = call;
+  const keys = new HostColumn(device, type.actor.key, [call.keys], rows);
+  const replies = new HostColumn(device, returns, call.replies, rows);
+  const args = Object.values(argShapes.fields).map((shape, i) => ({
+    shape,
+    perRow: call.args[i].perRow,
+    column: new HostColumn(device, shape, call.args[i].parts, rows),
+  }));
+  const perRow = [keys, replies, ...args.flatMap(({ perRow, column }) => (perRow ? column : []))];
+  const rowBytes = perRow.flatMap(({ arrays }) => arrays).reduce((sum, { byteLength }) => sum + byteLength / rows, 0);
+  const pick = (shape: Shape, { arrays }: HostColumn, numbers: Uint32Array): TypedArray[] =>
+    widthsOf(shape).map((width, leaf) => pickRows(arrays[leaf], width, numbers));
+  const fetch = (): Promise<unknown> =>
+    Promise.all([columns.checkDeviceArrays(), keys.fetch(), ...args.map(({ column }) => column.fetch())]);
   return {
     changesState: true,
     holds: sends || output !== undefined,
+    prepare: columns.usesDeviceArrays ? fetch : undefined,
+    release: () => columns.release(),
     async start(wish) {
-      const { rows, replies } = columns.call;
       // Each shard would refuse only its own part.
-      requireBelowCount(method.type.actor.key, columns.call.keys as TypedArray, `${method.label}: keys`);
-      const hands = deal(columns.call.keys as TypedArray, rows, hashKey, pool.size)
+      requireBelowCount(type.actor.key, keys.arrays[0], `${label}: keys`);
+      const hands = deal(keys.arrays[0], rows, hashKey, pool.size)
         .map((numbers, index) => ({ numbers, shard: shardName(pool, index) }))
         .filter(({ numbers }) => numbers.length > 0);
-      for (const { numbers } of hands) requireSendable(method.label, numbers.length * rowBytesIn(columns.call));
+      for (const { numbers } of hands) requireSendable(label, numbers.length * rowBytes);
       const batch = order.tagFor(
         hands.map(({ shard }) => shard),
         sends,
@@ -110,39 +119,28 @@ function hostWork(calling: Calling, keys: unknown, args: unknown, output: unknow
       );
       const requests = hands.map(({ shard, numbers }): [string, ManyRequest] => [
         shard,
-        { op: 'many', signature, batch, idempotencyKey, ...rowsOf(method, columns.call, numbers) },
+        {
+          op: 'many',
+          signature,
+          batch,
+          idempotencyKey,
+          rows: numbers.length,
+          keys: pick(type.actor.key, keys, numbers)[0],
+          args: args.map(({ shape, perRow, column }) => ({
+            perRow,
+            parts: perRow ? pick(shape, column, numbers) : column.arrays,
+          })),
+        },
       ]);
       const { values, failedSends } = await fanOut<RowsValue>(courier, requests, wish, true);
+      // Its caller has its columns back.
       if (wish.isAbandoned!()) return undefined as never;
-      widthsOf(method.message.returns).forEach((width, leaf) =>
-        values.forEach((value, i) =>
-          placeRows(replies[leaf] as TypedArray, width, hands[i].numbers, value.replies[leaf]),
-        ),
+      widthsOf(returns).forEach((width, leaf) =>
+        values.forEach((value, i) => placeRows(replies.arrays[leaf], width, hands[i].numbers, value.replies[leaf])),
       );
+      await replies.store();
       return { values: columns.values, ...failuresOf(values, failedSends, (i, row) => hands[i].numbers[row]) };
     },
-  };
-}
-
-function rowBytesIn({ rows, keys, args, replies }: BulkColumns['call']): number {
-  const parts = [keys, ...replies, ...args.flatMap(({ parts, perRow }) => (perRow ? parts : []))] as TypedArray[];
-  return parts.reduce((sum, { byteLength }) => sum + byteLength / rows, 0);
-}
-
-function rowsOf(
-  { type, message, argNames }: Method,
-  call: BulkColumns['call'],
-  numbers: Uint32Array,
-): Pick<ManyRequest, 'rows' | 'keys' | 'args'> {
-  const pick = (shape: Shape, parts: readonly unknown[]): TypedArray[] =>
-    widthsOf(shape).map((width, leaf) => pickRows(parts[leaf] as TypedArray, width, numbers));
-  return {
-    rows: numbers.length,
-    keys: pick(type.actor.key, [call.keys])[0],
-    args: call.args.map(({ parts, perRow }, i) => ({
-      perRow,
-      parts: perRow ? pick(message.args.fields[argNames[i]], parts) : (parts as TypedArray[]),
-    })),
   };
 }
 
@@ -186,7 +184,7 @@ export function allWork(calling: Calling, given: unknown): Work<AnyReplies & { k
         Infinity,
       );
       const replies = widthsOf(returns).map((width, leaf) =>
-        pickRows(joinRows(values.map((value) => value.replies[leaf])), width, positions),
+        pickRows(joinArrays(values.map((value) => value.replies[leaf])), width, positions),
       );
       let indices: Uint32Array | undefined;
       const starts = values.map((_, i) =>

@@ -1,41 +1,34 @@
 // A shard may be on any device, so columns that are on one go through the host.
 
-import { DeviceColumn } from '../../device/device-array.js';
-import type { Work } from './fan-out.js';
+import type { WorkOrder } from '../../device/work-order.js';
+import type { ColumnPart } from '../../engine/engine.js';
+import { newResult } from '../../engine/query/picks.js';
+import type { Shape } from '../../schema/shape.js';
+import { bytesOf, type TypedArray } from '../../schema/storage.js';
 
-export const isOnDevice = (column: unknown): column is DeviceColumn => column instanceof DeviceColumn;
+/** A column's leaves on the host. If the column is on a device, they stand in for it. */
+export class HostColumn {
+  readonly arrays: readonly TypedArray[];
+  readonly #addresses: readonly number[] | undefined;
+  readonly #order: WorkOrder | undefined;
 
-const fieldsOf = (columns: unknown): [string, unknown][] =>
-  typeof columns === 'object' && columns !== null && Object.getPrototypeOf(columns) === Object.prototype
-    ? Object.entries(columns)
-    : [];
+  constructor(order: WorkOrder | undefined, shape: Shape | undefined, parts: readonly ColumnPart[], rows: number) {
+    this.#addresses = typeof parts[0] === 'number' ? (parts as number[]) : undefined;
+    this.arrays = this.#addresses ? newResult(shape!, rows) : (parts as TypedArray[]);
+    this.#order = order;
+  }
 
-/** These two take a column, or an object of columns. */
-export const usesDevice = (columns: unknown): boolean =>
-  isOnDevice(columns) || fieldsOf(columns).some(([, column]) => isOnDevice(column));
+  async fetch(): Promise<void> {
+    if (this.#addresses)
+      await this.#order!.run((queue) =>
+        this.#addresses!.forEach((address, i) => queue.read(bytesOf(this.arrays[i]), address)),
+      );
+  }
 
-export async function onHost(columns: unknown): Promise<unknown> {
-  if (isOnDevice(columns)) return columns.read();
-  if (!usesDevice(columns)) return columns;
-  const fields = fieldsOf(columns).map(async ([name, column]) => [
-    name,
-    isOnDevice(column) ? await column.read() : column,
-  ]);
-  return Object.fromEntries(await Promise.all(fields));
-}
-
-/** Makes work at once, or else once the device arrays among its inputs have been read. */
-export function withHostColumns<T>(inputs: readonly unknown[], make: (inputs: readonly unknown[]) => Work<T>): Work<T> {
-  if (!inputs.some(usesDevice)) return make(inputs);
-  let work: Work<T>;
-  let failure: { error: unknown } | undefined;
-  return {
-    changesState: true,
-    holds: true,
-    prepare: () =>
-      Promise.all(inputs.map(onHost))
-        .then((read) => (work = make(read)))
-        .catch((error: unknown) => (failure = { error })),
-    start: (wish) => (failure ? Promise.reject(failure.error) : work.start(wish)),
-  };
+  async store(): Promise<void> {
+    if (this.#addresses)
+      await this.#order!.run((queue) =>
+        this.#addresses!.forEach((address, i) => queue.write(address, bytesOf(this.arrays[i]))),
+      );
+  }
 }

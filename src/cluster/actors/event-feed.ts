@@ -1,4 +1,5 @@
 import { onAbort } from '../../device/abort.js';
+import { joinColumns } from '../../schema/columns.js';
 import type { EventColumns } from '../../silo/event-feed.js';
 import { Feed } from '../../silo/feed.js';
 import type { Position } from '../../storage/actors/event-log.js';
@@ -13,7 +14,6 @@ const BACKLOG_BYTES = 16 << 20;
 
 interface Step {
   readonly events: EventColumns;
-  readonly bytes: number;
   /** Lets its shard go on. */
   readonly onRead: () => void;
 }
@@ -25,8 +25,8 @@ export class MergedEvents extends Feed<EventColumns> {
   readonly #steps: Step[] = [];
   readonly #ending = new AbortController();
   readonly #draining = new AbortController();
-  /** The step that was given last, which counts as read once another is asked for. */
-  #given: Step | undefined;
+  /** What was given last, which counts as read once more is asked for. */
+  #given: Step[] = [];
   #bytes = 0;
   #backlogBytes = BACKLOG_BYTES;
   #following: Promise<unknown> = Promise.resolve();
@@ -63,13 +63,14 @@ export class MergedEvents extends Feed<EventColumns> {
   }
 
   protected take(): EventColumns | undefined {
-    this.#given?.onRead();
-    const step = (this.#given = this.#steps.shift());
-    this.#bytes -= step?.bytes ?? 0;
-    const failure = step ? undefined : this.#failure;
-    if (!failure) return step?.events;
+    for (const { onRead } of this.#given) onRead();
+    this.#given = this.#steps.splice(0);
+    this.#bytes = 0;
+    if (this.#given.length > 0) return joinColumns(this.#given.map(({ events }) => events)) as EventColumns;
+    const failure = this.#failure;
     this.#failure = undefined;
-    throw failure.error;
+    if (failure) throw failure.error;
+    return undefined;
   }
 
   protected drop(): void {
@@ -83,9 +84,8 @@ export class MergedEvents extends Feed<EventColumns> {
       await new Promise<void>((resolve) => {
         const onRead = (): void => (unwatch(), resolve());
         const unwatch = onAbort(this.#ending.signal, onRead);
-        const bytes = weightOf(events);
-        this.#steps.push({ events, bytes, onRead });
-        this.#bytes += bytes;
+        this.#steps.push({ events, onRead });
+        this.#bytes += weightOf(events);
         this.wake();
         if (!isNamed && this.#bytes < this.#backlogBytes) onRead();
       });

@@ -8,6 +8,8 @@ export interface Work<T> {
   /** As a `Batch` has them. */
   readonly holds?: boolean;
   readonly prepare?: () => Promise<unknown>;
+  /** Called once it is over, whether or not it started. */
+  readonly release?: () => void;
   /** Makes its requests before it returns. */
   start(wish: Wish): Promise<T>;
 }

@@ -7,7 +7,7 @@ export interface Batch {
   readonly isOfSingleCalls?: boolean;
   /** It may send, or it writes to a column that a later batch could read. */
   readonly holds: boolean;
-  /** Runs once all earlier batches have ended, and before any later one starts. */
+  /** Runs once all earlier batches have ended, and before any later one starts. It never rejects. */
   prepare?(): Promise<unknown>;
   /** Makes its requests before it returns, and never rejects. */
   run(): Promise<unknown>;
@@ -67,7 +67,7 @@ export class Order {
   #prepare(batch: Batch): void {
     const proceed = (): void => ((this.#prepared = batch), this.#advance());
     this.#prepared = 'preparing';
-    batch.prepare!().then(proceed, proceed);
+    void batch.prepare!().then(proceed);
   }
 
   #start(batch: Batch): void {

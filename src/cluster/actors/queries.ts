@@ -1,14 +1,14 @@
 import { portableQuery } from '../../engine/query/portable.js';
 import { valuesOf, type Selection } from '../../engine/query/select.js';
 import { addSums, type ExactSum } from '../../engine/query/sum.js';
-import { rowBytesOf } from '../../schema/columns.js';
+import { joinArrays, rowBytesOf } from '../../schema/columns.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { Findings, Query } from '../../silo/queries.js';
 import type { Courier } from '../links/courier.js';
 import { shardsOf } from '../links/network.js';
 import { fanOut, type Work } from './fan-out.js';
 import type { QueryRequest } from './requests.js';
-import { joinRows, pickRows, rank } from './rows.js';
+import { pickRows, rank } from './rows.js';
 import { stateSignature } from './signatures.js';
 
 /** Its functions are compiled here first, which reads what they capture and gives errors their file and line. */
@@ -62,7 +62,7 @@ function mergeSelections({ kind, type, limit, fields }: Query, selections: reado
     keys: picks.keys,
     values: valuesOf(picks, !(selections[0].values instanceof Float64Array)),
     state: layoutOf(fields).leaves.map((leaf, i) =>
-      pickRows(joinRows(selections.map(({ state }) => state[i])), rowBytesOf(leaf), picks.positions),
+      pickRows(joinArrays(selections.map(({ state }) => state[i])), rowBytesOf(leaf), picks.positions),
     ),
   };
 }

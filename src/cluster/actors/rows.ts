@@ -5,6 +5,7 @@ import { firstInOrder, type Picks } from '../../engine/query/picks.js';
 import { digitsOf } from '../../engine/query/rank.js';
 import { BELOW } from '../../engine/query/rows.js';
 import type { Selection } from '../../engine/query/select.js';
+import { joinArrays } from '../../schema/columns.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';
 import { shardOf, type KeyHasher } from './keys.js';
 
@@ -53,15 +54,6 @@ export function placeRows(column: TypedArray, rowBytes: number, rows: Uint32Arra
       for (let to = rows[i] * width, end = from + width; from < end;) target[to++] = source[from++];
 }
 
-export function joinRows(columns: readonly TypedArray[]): TypedArray {
-  const whole = blankLike(
-    columns[0],
-    columns.reduce((sum, { byteLength }) => sum + byteLength, 0),
-  );
-  columns.reduce((at, column) => (bytesOf(whole).set(bytesOf(column), at), at + column.byteLength), 0);
-  return whole;
-}
-
 /** The first rows of several shards, as one engine would rank them. `positions` counts through the shards' rows. */
 export function rank(
   type: TypePlan,
@@ -70,7 +62,7 @@ export function rank(
   limit: number,
   values?: readonly Selection['values'][],
 ): Picks {
-  const all = joinRows(keys);
+  const all = joinArrays(keys);
   const count = all.byteLength / keyBytes;
   const marks = new Uint8Array(values ? count : 0);
   let row = 0;
@@ -81,7 +73,7 @@ export function rank(
     keys: all,
     positions: new Float64Array(count).map((_, i) => i),
     marks,
-    values: values ? new Uint32Array(joinRows(values).buffer) : new Uint32Array(0),
+    values: values ? new Uint32Array(joinArrays(values).buffer) : new Uint32Array(0),
   };
   const holdsBigints = values !== undefined && !(values[0] instanceof Float64Array);
   return count === 0 ? picks : firstInOrder(picks, digitsOf(type, values !== undefined), holdsBigints, limit);

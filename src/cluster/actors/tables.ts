@@ -1,14 +1,16 @@
+import { DeviceColumn } from '../../device/device-array.js';
 import type { TypePlan } from '../../engine/plan.js';
 import { invalidArgument } from '../../schema/codec.js';
 import { assembleColumn, splitColumn } from '../../schema/columns.js';
 import { describe } from '../../schema/describe.js';
-import type { ArrayShape } from '../../schema/shape.js';
+import type { ArrayShape, Shape } from '../../schema/shape.js';
 import { requireLive } from '../../silo/host-column.js';
 import { requireRowNumbers } from '../../silo/table-work.js';
 import { requireSendable, type Courier } from '../links/courier.js';
 import { weightOf } from '../links/envelope.js';
 import { shardsOf } from '../links/network.js';
-import { withHostColumns } from './device-columns.js';
+import type { Calling } from './bulk-calls.js';
+import { HostColumn } from './device-columns.js';
 import { fanOut, type Work } from './fan-out.js';
 import type { ReplaceRequest, TablesRequest } from './requests.js';
 import { tablesSignature } from './signatures.js';
@@ -34,53 +36,81 @@ export function everyShardWork(
   };
 }
 
-/** A copy, as plain data. The shards refuse a name that is no table's. */
-function plainTable({ actor: { tables } }: TypePlan, label: string, name: unknown, column: unknown): unknown {
-  if (column === undefined) return undefined;
-  if (typeof name !== 'string' || !Object.hasOwn(tables.fields, name)) return null;
-  const { of } = tables.fields[name] as ArrayShape;
-  const { arrays } = splitColumn(of, column, `${label}: ${name}`);
-  for (const array of arrays) requireLive(array, `${label}: ${name}`);
-  return assembleColumn(
-    of,
-    arrays.map((array) => array.slice()),
-  );
+/** Reads some tables' columns, and sends the request that is made from them. The shards refuse a name that is no table's. */
+function tablesWork(
+  { courier, device }: Pick<Calling, 'courier' | 'device'>,
+  type: TypePlan,
+  label: string,
+  given: [name: string, column: unknown][],
+  requestOf: (tables: [name: string, column: unknown][]) => TablesRequest,
+): Work<void> {
+  const { fields } = type.actor.tables;
+  const loans: Disposable[] = [];
+  const release = (): void => loans.forEach((loan) => loan[Symbol.dispose]());
+  const read = (shape: Shape, column: unknown, what: string): HostColumn => {
+    if (!(column instanceof DeviceColumn)) {
+      const { arrays, rows } = splitColumn(shape, column, what);
+      for (const array of arrays) requireLive(array, what);
+      return new HostColumn(device, shape, arrays, rows);
+    }
+    const loan = column.lend(device!, shape, what);
+    loans.push(loan);
+    return new HostColumn(device, shape, loan.addresses, loan.rows);
+  };
+  try {
+    const tables = given.map(([name, column]) => {
+      const shape = Object.hasOwn(fields, name) ? (fields[name] as ArrayShape).of : undefined;
+      return { name, shape, column: shape && read(shape, column, `${label}: ${name}`) };
+    });
+    return {
+      changesState: true,
+      prepare: loans.length > 0 ? () => Promise.all(tables.map(({ column }) => column?.fetch())) : undefined,
+      release,
+      async start(wish) {
+        const copies = tables.map(({ name, shape, column }): [string, unknown] => [
+          name,
+          shape
+            ? assembleColumn(
+                shape,
+                column!.arrays.map((array) => array.slice()),
+              )
+            : null,
+        ]);
+        return everyShardWork(courier, type, label, requestOf(copies)).start(wish);
+      },
+    };
+  } catch (error) {
+    release();
+    throw error;
+  }
 }
 
-export function setTablesWork(courier: Courier, type: TypePlan, given: unknown): Work<void> {
+export function setTablesWork(caller: Pick<Calling, 'courier' | 'device'>, type: TypePlan, given: unknown): Work<void> {
   const label = `setTables(${type.actor.name})`;
   if (typeof given !== 'object' || given === null)
     throw invalidArgument(`${label} got ${describe(given)}. Pass an object of columns.`);
-  return withHostColumns([{ ...given }], ([columns]) => {
-    const tables = Object.entries(columns as object).map(([name, column]) => [
-      name,
-      plainTable(type, label, name, column),
-    ]);
-    return everyShardWork(courier, type, label, {
-      op: 'setTables',
-      signature: tablesSignature(type),
-      tables: Object.fromEntries(tables),
-    });
-  });
+  const columns = Object.entries(given).filter(([, column]) => column !== undefined);
+  return tablesWork(caller, type, label, columns, (tables) => ({
+    op: 'setTables',
+    signature: tablesSignature(type),
+    tables: Object.fromEntries(tables),
+  }));
 }
 
 export function patchTableWork(
-  courier: Courier,
+  caller: Pick<Calling, 'courier' | 'device'>,
   type: TypePlan,
-  name: unknown,
+  table: unknown,
   given: unknown,
   column: unknown,
 ): Work<void> {
   const label = `patchTable(${type.actor.name})`;
   const rows = requireRowNumbers(given, label);
-  return withHostColumns([column], ([read]) => {
-    const values = plainTable(type, label, name, read);
-    return everyShardWork(courier, type, label, {
-      op: 'patchTable',
-      signature: tablesSignature(type),
-      name: typeof name === 'string' ? name : describe(name),
-      rows,
-      values,
-    });
-  });
+  return tablesWork(caller, type, label, [[String(table), column]], ([[name, values]]) => ({
+    op: 'patchTable',
+    signature: tablesSignature(type),
+    name,
+    rows,
+    values,
+  }));
 }

@@ -83,11 +83,13 @@ export class GrainCaller implements GrainAccess, GrainTypes {
     return runTransaction(parts, work, options, origin);
   }
 
-  async stop(): Promise<void> {
+  stop(): Promise<void> | undefined {
     this.#isStopping = true;
-    await this.streams.stop();
-    await this.courier.idle();
-    this.courier.close();
+    const reading = this.streams.stop();
+    if (!reading && this.courier.isIdle) return void this.courier.close();
+    return Promise.resolve(reading)
+      .then(() => this.courier.idle())
+      .then(() => this.courier.close());
   }
 
   cutOff(): void {

@@ -1,5 +1,6 @@
 import { clearInterval, setInterval } from 'node:timers';
 import { setTimeout } from 'node:timers/promises';
+import type { WorkOrder } from '../../device/work-order.js';
 import { GpuActorsError } from '../../schema/errors.js';
 import type { Silo } from '../../silo/client-types.js';
 import { expiryError } from '../../silo/deadline.js';
@@ -30,6 +31,7 @@ const HANDOVER_MS = 5000;
 export interface GrainShardParts {
   readonly name: string;
   readonly member: Member;
+  readonly device: WorkOrder;
   readonly store: Store;
   readonly classes: readonly unknown[];
   /** The silo's types of actor, and its `grains` options. */
@@ -60,7 +62,7 @@ export class GrainShard implements Shard {
 
   static async open(parts: GrainShardParts): Promise<GrainShard> {
     const { member, store } = parts;
-    const actors = new ActorCaller(member, true);
+    const actors = new ActorCaller(member, true, parts.device);
     const grains = new GrainCaller(member, actors, store);
     const abroad = {
       streams: grains.streams,

@@ -123,6 +123,10 @@ export class Courier {
     return this.call(label, options, true, (wish) => this.send(shard, request, wish).then(answered));
   }
 
+  get isIdle(): boolean {
+    return this.#calls.size === 0;
+  }
+
   /** Settles once no call is waiting. */
   async idle(): Promise<void> {
     while (this.#calls.size > 0) await new Promise<void>((wake) => this.#whenIdle.push(wake));

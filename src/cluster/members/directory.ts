@@ -81,7 +81,7 @@ export class Directory {
     if (!pool)
       throw new GpuActorsError(
         'UNKNOWN_ACTOR',
-        `No silo of this cluster hosts ${name}. List it in one's startSilo({ actors }).`,
+        `This cluster does not host ${name}. List it in some silo's startSilo({ actors }).`,
       );
     const problem = this.planner?.layout?.problems[pool.name];
     if (problem) throw revivedError(problem);

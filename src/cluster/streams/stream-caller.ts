@@ -107,10 +107,12 @@ export class StreamCaller implements StreamAccess {
     await this.#request('subscribe()', { op: 'sync', stream: name });
   }
 
-  async stop(): Promise<void> {
+  /** It gives nothing if it has no readers to wait for. */
+  stop(): Promise<unknown> | undefined {
     this.#isStopping = true;
     for (const parcel of this.#parcels.values()) parcel.send();
-    await Promise.allSettled(
+    if (this.#readers.size === 0) return undefined;
+    return Promise.allSettled(
       Array.from(this.#readers.values(), (joining) => joining.then((mirror) => mirror.finish())),
     );
   }

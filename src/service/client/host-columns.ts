@@ -7,7 +7,7 @@ import { assembleColumn, newArrays, partAt } from '../../schema/columns.js';
 import { GpuActorsError } from '../../schema/errors.js';
 import { layoutOf, type Leaf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
-import { bytesOf, columnClass, storageOf, type TypedArray } from '../../schema/storage.js';
+import { bytesOf, type TypedArray } from '../../schema/storage.js';
 import { textWords } from '../../schema/text.js';
 import { u8 } from '../../schema/types.js';
 
@@ -21,22 +21,6 @@ export const ORDINARY_MEMORY = {
     return { address: 0, byteLength, bytes: newColumn(u8 as Shape, byteLength) as Uint8Array, free() {} };
   },
 };
-
-/** Columns of one type, end to end. */
-export function joinColumns(columns: readonly unknown[]): unknown {
-  const [first] = columns;
-  if (columns.length === 1) return first;
-  if (Array.isArray(first)) return columns.flat();
-  const storage = storageOf(first);
-  if (!storage) {
-    const joined = (name: string): unknown => joinColumns(columns.map((column) => partAt(column, [name])));
-    return Object.fromEntries(Object.keys(first as object).map((name) => [name, joined(name)]));
-  }
-  const parts = columns as readonly TypedArray[];
-  const whole = new (columnClass(storage))(parts.reduce((sum, { length }) => sum + length, 0));
-  parts.reduce((at, part) => (storePart(whole, part, at), at + part.length), 0);
-  return whole;
-}
 
 export function newColumn(shape: Shape, rows: number): object {
   try {

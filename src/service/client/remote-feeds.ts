@@ -1,10 +1,10 @@
 import { onAbort } from '../../device/abort.js';
+import { joinColumns } from '../../schema/columns.js';
 import type { GpuActorsError } from '../../schema/errors.js';
 import type { DeadLetter } from '../../silo/client-types.js';
 import { Feed } from '../../silo/feed.js';
 import type { Telemetry } from '../../telemetry/telemetry.js';
 import type { Fields } from '../protocol/terms.js';
-import { joinColumns } from './host-columns.js';
 import type { Link, Listener } from './link.js';
 
 /** A consumer of events that is this far behind holds up later calls, as it does on a local silo. */

@@ -1,0 +1,230 @@
+import { setTimeout } from 'node:timers/promises';
+import { GpuActorsError, type Client } from 'gpu-actors';
+import { requireLinearizable, type Operation } from './history.js';
+import { Account, Counter, Listener, Wallet } from './program.js';
+
+const [COUNTERS, WALLETS, PAYERS] = [24, 6, 4];
+/** The default deadline, and what a starved process may add to it. */
+const HUNG_MS = 30_000 + 5000;
+const HARMLESS = ['TIMEOUT', 'OUTCOME_UNKNOWN'];
+const PAUSE_MS = 10;
+
+/** How often something has surely happened, and how often it may have. */
+interface Tally {
+  sure: number;
+  possible: number;
+}
+
+function requireWithin(what: string, found: number, { sure, possible }: Tally): void {
+  if (found < sure || found > possible)
+    throw new Error(`${what} is ${found}, and should be from ${sure} to ${possible}.`);
+}
+
+/** Calls of every kind, without a pause in which a fault could go unseen, and the checks of what they were told. */
+export class Load {
+  readonly outcomes = { answered: 0, unknown: 0, timedOut: 0 };
+  longestMs = 0;
+  /** The first thing that was wrong. */
+  failure: { error: unknown } | undefined;
+  readonly #clients: readonly Client[];
+  readonly #draw: (below: number) => number;
+  readonly #histories = new Map<string, Operation[]>();
+  readonly #payments: Tally[] = Array.from({ length: PAYERS }, () => ({ sure: 0, possible: 0 }));
+  readonly #transfers: Tally = { sure: 0, possible: 0 };
+  readonly #published: Tally = { sure: 0, possible: 0 };
+  /** The last count of each counter that its events have told of. */
+  readonly #heard = new Float64Array(COUNTERS);
+  readonly #unsettled = new Set<{ askedMs: number }>();
+  readonly #rounds: number[] = [];
+  #workers: Promise<void>[] = [];
+  #lastItem = 0;
+  #isStopping = false;
+
+  constructor(clients: readonly Client[], draw: (below: number) => number) {
+    this.#clients = clients;
+    this.#draw = draw;
+  }
+
+  async start(): Promise<void> {
+    const [first] = this.#clients;
+    await first.get(Listener, 'news').listen();
+    this.#follow(first).catch((error: unknown) => (this.failure ??= { error }));
+    // The reader is at every shard before another client's first call.
+    await first.count(Counter);
+    const steps = [
+      ...this.#clients.flatMap((client) => [
+        () => Promise.all([1, 2, 3].map(() => this.#count(client))),
+        () => this.#countInBulk(client),
+        () => this.#countInGrain(client),
+        () => this.#transfer(client),
+      ]),
+      ...this.#payments.map((_, payer) => () => this.#pay(this.#clients[payer % this.#clients.length], payer)),
+      () => this.#audit(first),
+      () => this.#publish(first),
+    ];
+    this.#workers = steps.map((step, worker) => this.#repeat(step, worker));
+  }
+
+  /** Settles once every worker has made a whole step since this was called. */
+  async progress(): Promise<void> {
+    const before = [...this.#rounds];
+    while (!this.failure && this.#rounds.some((round, worker) => round < before[worker] + 2)) {
+      for (const { askedMs } of this.#unsettled)
+        if (performance.now() - askedMs > HUNG_MS) throw new Error('A call has hung.');
+      await setTimeout(PAUSE_MS);
+    }
+    if (this.failure) throw this.failure.error;
+  }
+
+  async stop(): Promise<void> {
+    this.#isStopping = true;
+    await Promise.all(this.#workers);
+  }
+
+  /** For once it has stopped, and the cluster is whole. */
+  async check(): Promise<void> {
+    const [client] = this.#clients;
+    for (const [name, history] of this.#histories) {
+      const [type, key] = name.split(' ');
+      requireLinearizable(
+        name,
+        history,
+        await (type === 'Counter' ? client.get(Counter, Number(key)) : client.get(Wallet, key)).read(),
+      );
+    }
+    await this.#audit(client);
+    requireWithin('The count of transfers', await client.get(Wallet, 'transfers').read(), this.#transfers);
+    // What a call that was given up had sent, and what has been published, may still be on its way.
+    await eventually(async () => {
+      const total = await client.sum(Account, ({ state }) => state.balance);
+      if (total !== 0) throw new Error(`The accounts add up to ${total}.`);
+      for (const [payer, tally] of this.#payments.entries())
+        requireWithin(`What ${payer} has paid`, await client.get(Account, 500 + payer).read(), tally);
+      const { count, repeats } = await client.get(Listener, 'news').read();
+      if (repeats > 0) throw new Error(`A subscriber got ${repeats} items twice or out of order.`);
+      requireWithin('The count of items heard', count, this.#published);
+      const { values } = await client.many(Counter, Uint32Array.from(this.#heard.keys())).read();
+      if (values.join() !== this.#heard.join()) throw new Error('Some events are missing.');
+    });
+    if (this.failure) throw this.failure.error;
+  }
+
+  async #repeat(step: () => Promise<unknown>, worker: number): Promise<void> {
+    for (this.#rounds[worker] = 0; !this.#isStopping && !this.failure; this.#rounds[worker]++) {
+      await step().catch((error: unknown) => (this.failure ??= { error }));
+      await setTimeout(PAUSE_MS);
+    }
+  }
+
+  /** Gives the call's value, or the code of an error that a fault may cause. */
+  async #try<T>(call: Promise<T>): Promise<{ value: T } | 'TIMEOUT' | 'OUTCOME_UNKNOWN'> {
+    const unsettled = { askedMs: performance.now() };
+    this.#unsettled.add(unsettled);
+    try {
+      const value = await call;
+      this.outcomes.answered++;
+      return { value };
+    } catch (error) {
+      if (!(error instanceof GpuActorsError) || !HARMLESS.includes(error.code)) throw error;
+      this.outcomes[error.code === 'TIMEOUT' ? 'timedOut' : 'unknown']++;
+      return error.code as 'TIMEOUT';
+    } finally {
+      this.#unsettled.delete(unsettled);
+      this.longestMs = Math.max(this.longestMs, performance.now() - unsettled.askedMs);
+    }
+  }
+
+  async #record(
+    names: readonly string[],
+    kind: Operation['kind'],
+    call: () => Promise<ArrayLike<number>>,
+  ): Promise<void> {
+    const askedMs = performance.now();
+    const outcome = await this.#try(call());
+    if (outcome === 'TIMEOUT') return;
+    names.forEach((name, row) => {
+      const answer = typeof outcome === 'object' && { answeredMs: performance.now(), count: outcome.value[row] };
+      if (!this.#histories.has(name)) this.#histories.set(name, []);
+      this.#histories.get(name)!.push({ kind, askedMs, ...answer });
+    });
+  }
+
+  async #tally(tally: Tally, call: Promise<unknown>): Promise<void> {
+    tally.possible++;
+    const outcome = await this.#try(call);
+    if (outcome === 'TIMEOUT') tally.possible--;
+    if (typeof outcome === 'object') tally.sure++;
+  }
+
+  #count(client: Client): Promise<void> {
+    const [key, kind] = [this.#draw(COUNTERS), this.#draw(2) ? ('increment' as const) : ('read' as const)];
+    return this.#record([`Counter ${key}`], kind, async () => [await client.get(Counter, key)[kind]()]);
+  }
+
+  #countInBulk(client: Client): Promise<void> {
+    const keys = Uint32Array.from({ length: 16 }, () => this.#draw(COUNTERS));
+    const increment = async (): Promise<Float64Array> => (await client.many(Counter, keys).increment()).values;
+    return this.#record(
+      Array.from(keys, (key) => `Counter ${key}`),
+      'increment',
+      increment,
+    );
+  }
+
+  #countInGrain(client: Client): Promise<void> {
+    const [key, kind] = [`counter-${this.#draw(4)}`, this.#draw(2) ? ('increment' as const) : ('read' as const)];
+    const wallet = client.get(Wallet, key);
+    return this.#record([`Wallet ${key}`], kind, async () => [await (kind === 'read' ? wallet.read() : wallet.add(1))]);
+  }
+
+  /** Once a payment has been answered, all that it sent has arrived. */
+  async #pay(client: Client, payer: number): Promise<void> {
+    const [tally, to] = [this.#payments[payer], 500 + payer];
+    await this.#tally(tally, client.get(Account, this.#draw(100)).pay({ amount: 1, to, hops: this.#draw(4) }));
+    const outcome = await this.#try(client.get(Account, to).read());
+    if (typeof outcome === 'object') requireWithin(`What ${payer} has paid`, outcome.value, tally);
+  }
+
+  #transfer(client: Client): Promise<unknown> {
+    const from = this.#draw(WALLETS);
+    const [to, amount] = [(from + 1 + this.#draw(WALLETS - 1)) % WALLETS, 1 + this.#draw(9)];
+    const transfer = client.transaction(async (transaction) => {
+      await transaction.get(Wallet, from).give(String(to), amount);
+      await transaction.get(Wallet, 'transfers').add(1);
+    });
+    return this.#tally(this.#transfers, transfer);
+  }
+
+  async #audit(client: Client): Promise<void> {
+    const outcome = await this.#try(
+      client.transaction((transaction) =>
+        Promise.all(Array.from({ length: WALLETS }, (_, key) => transaction.get(Wallet, key).read())),
+      ),
+    );
+    if (typeof outcome === 'object' && outcome.value.reduce((a, b) => a + b) !== 0)
+      throw new Error(`The wallets hold ${outcome.value.join(', ')}.`);
+  }
+
+  #publish(client: Client): Promise<unknown> {
+    return this.#tally(this.#published, client.stream<number>('news').publish(++this.#lastItem));
+  }
+
+  async #follow(client: Client): Promise<void> {
+    for await (const { keys, values } of client.events(Counter, 'counted')) {
+      keys.forEach((key, row) => {
+        if (values.count[row] !== ++this.#heard[key])
+          throw new Error(`Counter ${key} told of ${values.count[row]} after ${this.#heard[key] - 1}.`);
+      });
+    }
+  }
+}
+
+async function eventually(check: () => Promise<void>): Promise<void> {
+  for (const endMs = performance.now() + HUNG_MS; ; await setTimeout(100)) {
+    try {
+      return await check();
+    } catch (error) {
+      if (performance.now() > endMs) throw error;
+    }
+  }
+}

@@ -1,0 +1,88 @@
+// What the silos host while they are being broken.
+
+import { actor, f64, Grain, u32 } from 'gpu-actors';
+
+/** Each increment gives the new count, which shows the order in which they all took effect. */
+export const Counter = actor('Counter', {
+  key: u32,
+  state: { count: f64 },
+  messages: { increment: { returns: f64 }, read: { readonly: true, returns: f64 } },
+  events: { counted: { count: f64 } },
+});
+
+/** A payment is handed on through some accounts before the last keeps it. */
+export const Account = actor('Account', {
+  key: u32,
+  state: { balance: f64 },
+  messages: {
+    pay: { args: { amount: u32, to: u32, hops: u32 } },
+    pass: { args: { amount: u32, to: u32, hops: u32 } },
+    read: { readonly: true, returns: f64 },
+  },
+});
+
+export class Wallet extends Grain<{ balance: number }> {
+  static readonly id = 'Wallet';
+  static readonly options = { readonly: ['read'] };
+  protected override state = { balance: 0 };
+
+  async add(amount: number): Promise<number> {
+    this.state.balance += amount;
+    await this.context.save();
+    return this.state.balance;
+  }
+
+  async give(to: string, amount: number): Promise<void> {
+    this.state.balance -= amount;
+    await this.context.silo.get(Wallet, to).add(amount);
+  }
+
+  async read(): Promise<number> {
+    return this.state.balance;
+  }
+}
+
+/** Follows the stream of its key, whose items are rising numbers. */
+export class Listener extends Grain<{ last: number; count: number; repeats: number }> {
+  static readonly id = 'Listener';
+  protected override state = { last: 0, count: 0, repeats: 0 };
+
+  async listen(): Promise<void> {
+    await this.context.subscribe(this.context.silo.stream(this.context.key), 'hear');
+  }
+
+  async hear(items: number[]): Promise<void> {
+    for (const item of items) {
+      this.state[item > this.state.last ? 'count' : 'repeats']++;
+      this.state.last = item;
+    }
+    await this.context.save();
+  }
+
+  async read(): Promise<{ last: number; count: number; repeats: number }> {
+    return this.state;
+  }
+}
+
+export const HOSTED = [
+  Counter.implement({
+    increment({ state, emit }) {
+      emit.counted({ count: ++state.count });
+      return state.count;
+    },
+    read: ({ state }) => state.count,
+  }),
+  Account.implement({
+    pay({ state, send, key }, payment) {
+      state.balance -= payment.amount;
+      send(Account, key + 1000).pass(payment);
+    },
+    pass({ state, send, key }, { amount, to, hops }) {
+      if (key === to) state.balance += amount;
+      else send(Account, hops > 0 ? key + 1000 : to).pass({ amount, to, hops: Math.max(0, hops - 1) });
+    },
+    read: ({ state }) => state.balance,
+  }),
+  Wallet,
+  Listener,
+];

@@ -1,0 +1,28 @@
+import { afterAll, vi } from 'vitest';
+import { stopLoneServer } from './lone-server.js';
+
+process.env.GPU_ACTORS_TEST_CLUSTER = 'cluster';
+afterAll(stopLoneServer);
+
+/** The device named `cluster` is three shards on three silos, of which a test calls one. */
+vi.mock('../../src/local-or-remote.js', async (importOriginal) => {
+  const real = await importOriginal();
+  const { newCluster } = await import('./lone-server.js');
+  const { clusterSize } = await import('../support/devices.js');
+  async function startSilo(options) {
+    if (options?.device !== 'cluster') return real.startSilo(options);
+    const own = { ...options, device: 'cpu', ...clusterSize, cluster: await newCluster() };
+    const starts = await Promise.allSettled([1, 2, 3].map(() => real.startSilo(own)));
+    const [silo, ...others] = starts.map((start) => (start.status === 'fulfilled' ? start.value : undefined));
+    if (!silo) throw starts[0].reason;
+    const stop = silo.stop.bind(silo);
+    return Object.assign(silo, {
+      stop: (limit) => stop(limit).finally(() => Promise.all(others.map((other) => other.stop({ timeoutMs: 0 })))),
+    });
+  }
+  return {
+    ...real,
+    startSilo,
+    openDevice: (name, options) => real.openDevice(name === 'cluster' ? 'cpu' : name, options),
+  };
+});
