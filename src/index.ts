@@ -63,6 +63,7 @@ export type {
 export { FloatAtomics } from './compiler/float-atomics.js';
 export { groupKernel, kernel } from './device/kernel.js';
 export type { Candidate, ClusterOptions, Placement } from './silo/cluster-types.js';
+export type { Logger } from './telemetry/logger.js';
 export { connect, openDevice, startSilo } from './local-or-remote.js';
 export type { Diagnostic } from './device/native/diagnostics.js';
 export { nativeKernel } from './device/native/kernel.js';

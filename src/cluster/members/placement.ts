@@ -65,14 +65,11 @@ function layOutPool(
     const [current] = holders.sort((a, b) => b.silo.holdings[name].epoch - a.silo.holdings[name].epoch) as (
       Seat | undefined
     )[];
-    if (current) current.shards++;
-    return { name, index, current };
+    return { name, index, current, turn: current ? ++current.shards : 0 };
   });
   const newest = newestOf(seats, pool);
-  // Those with no home go first, since that may be all that it takes to even the rest out.
-  for (const { name, index, current } of shards.toSorted(
-    (a, b) => Number(Boolean(a.current)) - Number(Boolean(b.current)),
-  )) {
+  // Those with no home go first, since that may even the rest out. Then devices take turns to give one up.
+  for (const { name, index, current } of shards.toSorted((a, b) => a.turn - b.turn)) {
     if (current) current.shards--;
     const able = seats.filter(({ silo }) => !silo.failures[name]);
     const eligible = able.length === seats.length ? newest : newestOf(able, pool);

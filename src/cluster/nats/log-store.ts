@@ -129,8 +129,9 @@ export class LogStore implements Store {
   }
 
   async close(): Promise<void> {
-    await this.#writing;
     this.#failure ??= { error: storeClosed() };
+    await this.#writing;
+    await this.#index.close();
   }
 
   async #write(): Promise<void> {

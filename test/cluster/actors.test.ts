@@ -1,0 +1,190 @@
+import { actor, array, bool, dense, f64, i16, i64, startSilo, text, u32, u8 } from 'gpu-actors';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { COURIER_LIMITS } from '../../src/cluster/links/courier.js';
+import { seeded } from '../grains/support.js';
+import { expectRejection, upTo } from '../silo/fixtures.js';
+import { temporaryFolder } from '../support/folder.js';
+import { bulkOutcomeOf, drain, start } from '../support/silo.js';
+import { cluster, crash } from './support.js';
+
+const Cell = actor('Cell', {
+  key: u32,
+  state: { level: f64, inflow: f64 },
+  tables: { gain: array(f64, 1) },
+  messages: {
+    fill: { args: { level: f64 }, returns: f64 },
+    /** Hands all that it has to the next cell. */
+    spill: { args: { cells: u32 } },
+    take: { args: { amount: f64 } },
+    hop: { args: { left: u32 } },
+    scatter: { args: { to: u32 } },
+    burst: {},
+    echo: { args: { bytes: array(u8, 4096) }, returns: array(u8, 4096) },
+  },
+  events: { hopped: { left: u32 } },
+});
+const handlers = {
+  fill: ({ state, tables }, { level }) => (state.level += level * (1 + tables.gain[0])),
+  spill({ state, key, send }, { cells }) {
+    send(Cell, (key + 1) % cells).take({ amount: state.level });
+    state.level = 0;
+  },
+  take: ({ state }, { amount }) => void (state.level += amount),
+  hop({ state, key, send, emit }, { left }) {
+    state.inflow++;
+    emit.hopped({ left });
+    if (left > 0) send(Cell, key + 1).hop({ left: left - 1 });
+  },
+  scatter({ send }, { to }) {
+    for (let key = 0; key < to; key++) send(Cell, key).burst();
+  },
+  burst({ key }) {
+    if (key % 2) throw new Error('odd');
+  },
+  echo: (_, { bytes }) => bytes,
+};
+const cells = Cell.implement(handlers);
+const keysUpTo = (count) => Uint32Array.from(upTo(count));
+
+async function onDevices(options) {
+  const silo = await startSilo({ devices: ['cpu', 'cuda'], shards: 3, ...options });
+  onTestFinished(() => silo.stop());
+  return silo;
+}
+
+async function inCluster(options) {
+  const { silo, client } = await cluster(options.actors, options);
+  await Promise.all([silo(), silo()]);
+  return client();
+}
+
+describe.each([
+  ['on two devices', onDevices],
+  ['in a cluster', inCluster],
+])('%s', (_, open) => {
+  test('a batch sends only after all its own messages, settles after all that they caused, and is waited for', async () => {
+    const silo = await open({ actors: [cells] });
+    const [hops, letters] = [silo.events(Cell, 'hopped'), silo.deadLetters()];
+    await silo.many(Cell, keysUpTo(40)).fill({ level: Float64Array.from(upTo(40)) });
+    // If a letter overtook `spill` on any shard, some cell would hand on two levels.
+    for (let round = 0; round < 5; round++) void silo.all(Cell).spill({ cells: 40 });
+    expect([...(await silo.scan(Cell)).state.level]).toEqual(upTo(40, (key) => (key + 35) % 40));
+
+    await silo.get(Cell, 0).hop({ left: 30 });
+    expect(await silo.sum(Cell, ({ state }) => state.inflow)).toBe(31);
+    expect((await silo.many(Cell, keysUpTo(3)).scatter({ to: 10 })).failedSends).toBe(15);
+    for (let i = 0; i < 15; i++)
+      expect((await letters.next()).value).toMatchObject({ message: 'burst', error: { reason: 'odd' } });
+    await silo.stop();
+    expect((await drain(hops)).flatMap(({ values }) => [...values.left]).sort((a, b) => a - b)).toEqual(upTo(31));
+  });
+
+  test('a chain of sends is cut at the limit on rounds, whichever shards it is on', async () => {
+    const silo = await open({ actors: [cells], limits: { rounds: 20 } });
+    await expectRejection(silo.get(Cell, 0).hop({ left: 1000 }), 'PARTLY_APPLIED', /limits\.rounds/);
+    expect(await silo.count(Cell)).toBe(21);
+  });
+});
+
+test.each([
+  ['i16', i16, (n) => Int16Array.from(n, (each) => each - 150)],
+  ['i64', i64, (n) => BigInt64Array.from(n, (each) => BigInt(each - 150) << 40n)],
+  ['dense', dense(300), (n) => Uint32Array.from(n)],
+  ['text', text(9), (n) => n.map((each) => 'é'.repeat(each % 4) + each)],
+])('queries and `all` give what a lone silo gives, with %s keys', async (_, key, keysOf) => {
+  const Item = actor('Item', {
+    key,
+    state: { x: f64, wide: i64, on: bool, name: text(4) },
+    messages: { set: { args: { x: f64 } }, check: { returns: f64 } },
+  });
+  const items = Item.implement({
+    set: ({ state, random }, { x }) =>
+      void Object.assign(state, { x, wide: BigInt(Math.floor(random() * 200) - 100), on: x > 0, name: 'ab' }),
+    check({ state }) {
+      if (state.x < -1e10) throw new Error('low');
+      return state.x;
+    },
+  });
+  const draw = seeded(9);
+  const [keys, x] = [
+    keysOf(upTo(200, () => draw(300))),
+    Float64Array.from(upTo(200, (i) => (i % 50 ? (draw(9) - 4) * 10 ** draw(20) + 0.1 : NaN))),
+  ];
+  const isNumber = ({ state }) => state.x === state.x;
+  const answers = async (silo) => {
+    const empty = [
+      await silo.min(Item, ({ state }) => state.x),
+      await silo.top(Item, 3, ({ state }) => state.wide),
+      await silo.all(Item).check(),
+    ];
+    await silo.many(Item, keys).set({ x });
+    return Promise.all([
+      empty,
+      bulkOutcomeOf(silo.all(Item).check()),
+      silo.scan(Item, ({ state }) => state.on, { limit: 40 }),
+      silo.count(Item, isNumber),
+      silo.sum(Item, ({ state }) => state.x, { where: isNumber }),
+      silo.max(Item, ({ state }) => state.x),
+      silo.min(Item, ({ state }) => state.wide),
+      silo.top(Item, 500, ({ state }) => state.x, { fields: ['name'] }),
+      silo.top(Item, 7, ({ state }) => state.wide),
+    ]);
+  };
+  const options = { actors: [items], seed: 4 };
+  const sharded = key === i64 ? inCluster(options) : onDevices({ ...options, devices: ['cpu'] });
+  expect(await answers(await sharded)).toEqual(await answers(await start({ ...options, device: 'cpu' })));
+});
+
+test('a call of any size crosses NATS, and all that was answered outlasts every silo', async () => {
+  const { silo, client } = await cluster([cells]);
+  const [first, caller] = [await silo(), await client()];
+  const bytes = new Uint8Array(4096 * 5000).map((_, i) => i % 251);
+  expect(Buffer.compare((await caller.many(Cell, keysUpTo(5000)).echo({ bytes })).values, bytes)).toBe(0);
+  await caller.setTables(Cell, { gain: Float64Array.of(1) });
+  const once = (member) => member.many(Cell, keysUpTo(9), { idempotencyKey: 'k' }).fill({ level: 1 });
+  const answer = await once(caller);
+  const unanswered = upTo(100, (i) => caller.get(Cell, i % 9).fill({ level: 1 }));
+  await crash(first);
+  const next = await silo();
+  expect(await Promise.all(unanswered)).toEqual(upTo(100, (i) => 4 + 2 * Math.floor(i / 9)));
+  expect(await once(next)).toEqual(answer);
+  expect(await next.sum(Cell, ({ state }) => state.level)).toBe(2 * 109);
+});
+
+test('with no silo, calls wait for their deadline, within a bound, and those given up never run', async () => {
+  const { silo, client } = await cluster([cells]);
+  const [only, caller] = [await silo(), await client()];
+  await only.stop();
+  // Its farewell has reached the caller once a call is no longer even sent.
+  const fill = (options) => caller.many(Cell, keysUpTo(50), options).fill({ level: 1 });
+  while ((await fill({ timeoutMs: 20 }).catch(({ code }) => code)) !== 'TIMEOUT');
+  await expectRejection(caller.get(Cell, 1, { timeoutMs: 20 }).fill({ level: 1 }), 'TIMEOUT');
+  const waiting = fill();
+  const { bytes } = COURIER_LIMITS;
+  COURIER_LIMITS.bytes = 100;
+  await expectRejection(fill(), 'OVERLOADED').finally(() => (COURIER_LIMITS.bytes = bytes));
+  await silo();
+  expect([...(await waiting).values]).toEqual(upTo(50, () => 1));
+});
+
+test('a silo on several devices replaces handlers, and its storage opens on any number of them', async () => {
+  const storage = temporaryFolder();
+  const first = await onDevices({ actors: [cells], storage });
+  await first.many(Cell, keysUpTo(20)).fill({ level: 1 });
+  await first.replace(
+    Cell.implement({ ...handlers, fill: ({ key, send }) => (send(Cell, key + 1).take({ amount: 1 }), 0) }),
+  );
+  first.events(Cell, 'hopped', { consumer: 'c' });
+  await Promise.all([first.get(Cell, 19).fill({ level: 0 }), first.get(Cell, 3).hop({ left: 0 })]);
+  await first.stop();
+
+  await expectRejection(startSilo({ actors: [cells], storage }), 'STORAGE_INCOMPATIBLE', /split into shards/);
+  await expectRejection(onDevices({ actors: [cells], storage, shards: 2 }), 'INVALID_ARGUMENT', /has 3 shards/);
+  const second = await onDevices({ actors: [cells], storage, devices: ['cpu'], shards: undefined });
+  expect([...(await second.scan(Cell)).state.level]).toEqual(upTo(21, () => 1));
+  expect((await second.events(Cell, 'hopped', { consumer: 'c' }).next()).value.keys).toEqual(Uint32Array.of(3));
+
+  const lone = temporaryFolder();
+  await (await startSilo({ actors: [cells], storage: lone, device: 'cpu' })).stop();
+  await expectRejection(onDevices({ actors: [cells], storage: lone }), 'STORAGE_INCOMPATIBLE', /lone silo's/);
+});

@@ -1,0 +1,85 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { connect, startSilo } from 'gpu-actors';
+import { generate } from 'selfsigned';
+import { expect, test } from 'vitest';
+import { LocalNats } from '../../scripts/nats.js';
+import { Counter, counters, expectRejection } from '../silo/fixtures.js';
+import { temporaryFolder } from '../support/folder.js';
+import { cluster } from './support.js';
+
+const start = (options) => startSilo({ actors: [counters], device: 'cpu', shards: 1, ...options });
+
+test('names keep clusters apart, whatever text they are', async () => {
+  const { silo } = await cluster([counters], { shards: 1 });
+  const silos = await Promise.all(
+    ['a.b', 'a.*', 'a >', 'A.b', 'a_2e_b', '😀\n'].map((name) => silo({ cluster: { name } })),
+  );
+  for (const each of silos) expect(await each.get(Counter, 1).add({ amount: 1 })).toBe(1);
+});
+
+test("NATS's TLS and credentials pass through", async () => {
+  const folder = temporaryFolder();
+  const extensions = [
+    {
+      name: 'subjectAltName',
+      altNames: [
+        { type: 7, ip: '127.0.0.1' },
+        { type: 2, value: 'localhost' },
+      ],
+    },
+  ];
+  const { cert, private: key } = await generate([{ name: 'commonName', value: 'localhost' }], {
+    keyType: 'ec',
+    algorithm: 'sha256',
+    extensions,
+  });
+  writeFileSync(join(folder, 'cert'), cert);
+  writeFileSync(join(folder, 'key'), key);
+  const nats = { user: 'silo', pass: 'a long secret', tls: { ca: cert } };
+  const config = `tls { cert_file: "${join(folder, 'cert')}", key_file: "${join(folder, 'key')}" }\nauthorization { user: silo, password: "${nats.pass}" }`;
+  await using server = await LocalNats.start({ count: 1, config, client: nats });
+  const { servers } = server;
+
+  await using silo = await start({ cluster: { servers, nats } });
+  await using client = await connect({ cluster: { servers, nats } });
+  await silo.get(Counter, 1).add({ amount: 2 });
+  expect(await client.get(Counter, 1).read()).toBe(2);
+  const refusal = await expectRejection(
+    connect({ cluster: { servers, nats: { ...nats, pass: 'another secret' } } }),
+    'UNAUTHORIZED',
+    /credentials/,
+  );
+  expect(refusal.message).not.toContain('secret');
+  await expectRejection(start({ cluster: { servers, nats: { ...nats, tls: {} } } }), 'CONNECTION_LOST', /tls/);
+});
+
+test('a silo must agree with what the first one fixed', async () => {
+  const { silo } = await cluster([counters], { shards: 2, seed: 7 });
+  await silo();
+  await expectRejection(silo({ shards: 4 }), 'INVALID_ARGUMENT', /started with shards: 2/);
+  await expectRejection(silo({ seed: 8 }), 'INVALID_ARGUMENT', /started with seed: 7/);
+  await expectRejection(silo({ cluster: { replicas: 3 } }), 'INVALID_ARGUMENT', /started with replicas: 1/);
+  expect(await (await silo({ shards: undefined, seed: undefined })).get(Counter, 1).read()).toBe(0);
+});
+
+// No server is reached: each is refused before that.
+const servers = ['nats://unused.invalid'];
+
+test.each([
+  [{ cluster: {} }, /no servers/],
+  [{ cluster: { servers: servers[0] } }, /servers is .* Pass addresses/],
+  [{ cluster: { servers, name: '' } }, /name is/],
+  [{ cluster: { servers, leaseMs: 5 } }, /leaseMs is 5/],
+  [{ cluster: { servers, nmae: 'a' } }, /no option 'nmae'/],
+  [{ cluster: { servers }, storage: 'folder' }, /both `cluster` and `storage`/],
+  [{ shards: 0 }, /shards is 0/],
+  [{ devices: ['cpu'] }, /both `device` and `devices`/],
+  [{ device: undefined, devices: [] }, /1 to 64 names/],
+  [{ device: 'https://unused.invalid' }, /GPU service/],
+])('startSilo refuses %j', (options, message) => expectRejection(start(options), 'INVALID_ARGUMENT', message));
+
+test('connect refuses what only a silo takes', async () => {
+  await expectRejection(connect({ cluster: { servers }, actors: [] }), 'INVALID_ARGUMENT', /no option 'actors'/);
+  await expectRejection(connect({}), 'INVALID_ARGUMENT', /cluster/);
+});

@@ -1,0 +1,133 @@
+import { randomUUID } from 'node:crypto';
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
+import { LocalNats } from '../../scripts/nats.js';
+import { Nats } from '../../src/cluster/nats/connection.js';
+import { JetStreamLog } from '../../src/cluster/nats/log.js';
+import { LogStore } from '../../src/cluster/nats/log-store.js';
+import { seeded } from '../grains/support.js';
+import { describeStore } from '../storage/conformance.js';
+
+let servers, connections;
+beforeAll(async () => {
+  servers = await LocalNats.start();
+  connections = await Promise.all(servers.servers.map((server) => Nats.open({ servers: [server] })));
+});
+afterAll(() => Promise.all(connections.map((nats) => nats.close())).then(() => servers.stop()));
+
+/** A new stream on three servers. Each writer reaches it through another. */
+async function newLog() {
+  const name = randomUUID();
+  const ending = new AbortController();
+  onTestFinished(() => ending.abort());
+  const logVia = (server) => new JetStreamLog(connections[server], name, ending.signal);
+  expect(await logVia(0).create(3)).toBe(3);
+  return {
+    stream: connections[0].streamName(name),
+    logVia,
+    open: (server = 0) => LogStore.open(logVia(server), () => {}),
+  };
+}
+
+const put = (store, key, value) => store.commit([{ key: [key], value }]);
+const contentsOf = async (store) =>
+  (await store.range([])).map(({ key, value }) => [key[0], Buffer.from(value).toString('base64')]);
+
+/** Stands between a connection and its appends, which it counts from 1. */
+function intercept(server, replacement) {
+  const { jetstream } = connections[server];
+  const publish = jetstream.publish.bind(jetstream);
+  const spy = vi
+    .spyOn(jetstream, 'publish')
+    .mockImplementation((...args) => replacement(() => publish(...args), spy.mock.calls.length));
+  onTestFinished(() => spy.mockRestore());
+}
+
+describeStore('JetStream', async () => (await newLog()).open());
+
+test('of writers that race for each place, from the first on, one wins', async () => {
+  const { logVia } = await newLog();
+  const logs = [0, 1, 2].map(logVia);
+  for (let race = 0; race < 40; race++) {
+    const seq = (await logs[0].state()).last_seq + 1;
+    const wins = await Promise.all(logs.map((log, writer) => log.append(seq, Uint8Array.of(writer))));
+    expect(wins.filter(Boolean)).toHaveLength(1);
+    expect([...(await logs[0].read(seq))]).toEqual([wins.indexOf(true)]);
+  }
+});
+
+test('an owner that has been replaced commits nothing more, not even nothing', async () => {
+  const { open } = await newLog();
+  const old = await open(0);
+  await put(old, 'kept', Uint8Array.of(1));
+  const next = await open(1);
+  await expect(old.commit([])).rejects.toMatchObject({ code: 'STATE_CONFLICT' });
+  await expect(put(old, 'late', Uint8Array.of(2))).rejects.toMatchObject({ code: 'STATE_CONFLICT' });
+  await put(next, 'new', Uint8Array.of(3));
+  expect((await contentsOf(await open(2))).map(([key]) => key)).toEqual(['kept', 'new']);
+});
+
+test.each(['lost', 'stored but not acknowledged'])('an append that was %s is stored once', async (fate) => {
+  const { open, logVia } = await newLog();
+  const store = await open();
+  intercept(0, async (publish, count) => {
+    if (count > 1) return publish();
+    if (fate !== 'lost') await publish();
+    throw new Error('timeout');
+  });
+  await put(store, 'a', Uint8Array.of(1));
+  expect((await logVia(1).state()).last_seq).toBe(store.epoch + 1);
+  expect(await contentsOf(await open(1))).toEqual([['a', 'AQ==']]);
+});
+
+test('a commit of many parts counts whole or not at all', async () => {
+  const { open } = await newLog();
+  const large = (seed) => new Uint8Array(1_500_000).map((_, i) => i * seed);
+  const old = await open();
+  await put(old, 'a', large(3));
+  let next;
+  intercept(0, async (publish, count) => (count === 3 && (next = await open(1)), publish()));
+  await expect(put(old, 'a', large(5))).rejects.toMatchObject({ code: 'STATE_CONFLICT' });
+  for (const store of [next, await open(2)]) {
+    store.shed();
+    expect(Buffer.compare(await store.get(['a']), large(3))).toBe(0);
+  }
+});
+
+test('a log stays in proportion to what is live, and keeps all of that', async () => {
+  const { open, logVia } = await newLog();
+  const [draw, model] = [seeded(5), new Map()];
+  let store = await open();
+  for (let commit = 0; commit < 300; commit++) {
+    // The first values are never written again, and so have to be moved.
+    const key = commit < 4 ? `still ${commit}` : `busy ${draw(6)}`;
+    const value = draw(10) > 0 || commit < 4 ? new Uint8Array(commit % 2 ? 100 : 150_000).fill(commit) : undefined;
+    await put(store, key, value);
+    if (value) model.set(key, Buffer.from(value).toString('base64'));
+    else model.delete(key);
+    if (commit % 100 === 99) (store = await open(draw(3))).shed();
+  }
+  expect(await contentsOf(store)).toEqual([...model].sort(([a], [b]) => (a < b ? -1 : 1)));
+  // Some 20 MB have been written.
+  await vi.waitFor(async () => expect((await logVia(0).state()).bytes).toBeLessThan(6e6), 30_000);
+});
+
+test.each([
+  ['purged', (streams, stream) => streams.purge(stream, { seq: 3 }), /start of a shard's log is missing/],
+  ['emptied', (streams, stream) => streams.purge(stream), /start of a shard's log is missing/],
+  ['cut into', (streams, stream) => streams.deleteMessage(stream, 3, false), /message 3 .* has been deleted/],
+  [
+    'written to',
+    (_, stream) =>
+      connections[0].jetstream.publish(
+        connections[0].subject('log', stream.split('__')[2]),
+        'some other text, of some length',
+      ),
+    /checksum/,
+  ],
+])('a log that someone has %s is refused, rather than taken for what is left', async (_, harm, message) => {
+  const { open, stream } = await newLog();
+  const store = await open();
+  for (const key of ['a', 'b', 'c']) await put(store, key, Uint8Array.of(1));
+  await harm(connections[0].streams, stream);
+  await expect(open()).rejects.toMatchObject({ code: 'STORAGE_DAMAGED', message: expect.stringMatching(message) });
+});
