@@ -15,6 +15,7 @@ import { PART_ROWS } from './parts.js';
 import { SERVICE_ROWS } from './service.js';
 import { STARTUP_ROWS } from './startup.js';
 import { STREAM_GRAIN_ROWS } from './stream-grain.js';
+import { TELEMETRY_ROWS } from './telemetry.js';
 
 const rows = [
   ...CALL_ROWS,
@@ -33,6 +34,7 @@ const rows = [
   ...GRAIN_ROWS,
   ...PART_ROWS,
   ...STREAM_GRAIN_ROWS,
+  ...TELEMETRY_ROWS,
 ];
 
 export const ROWS: readonly Row[] = ['cuda', 'cpu'].flatMap((device) => rows.filter((row) => row.device === device));

@@ -10,7 +10,7 @@ import type { SiloMetrics } from './silo-metrics.js';
 
 const LOOKUP_TIMEOUT_MS = 10_000;
 const MAX_STATE_CHARACTERS = 100_000;
-const SHOWN = { depth: 16, maxArrayLength: 200, maxStringLength: 2000, breakLength: 40, customInspect: false };
+const SHOWN = { depth: 16, maxArrayLength: 200, maxStringLength: 2000, breakLength: 48, customInspect: false };
 
 export function siloBoard(view: SiloView, metrics: SiloMetrics, device: DeviceInfo): Board {
   const { counters } = metrics;
@@ -31,9 +31,9 @@ export function siloBoard(view: SiloView, metrics: SiloMetrics, device: DeviceIn
         },
         bytes: {
           process: process.memoryUsage.rss(),
-          'state on the device': sumOf(memory, (type) => type.deviceBytes),
+          'device state': sumOf(memory, (type) => type.deviceBytes),
           arrays,
-          'state on the host': sumOf(memory, (type) => type.hostBytes),
+          'host state': sumOf(memory, (type) => type.hostBytes),
         },
       };
     },

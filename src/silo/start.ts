@@ -12,22 +12,12 @@ import { Grains } from './grains/hosting.js';
 import { checkSiloOptions } from './options.js';
 import { LocalSilo } from './silo.js';
 
-/**
- * Compiles the actors' handlers for a device, and hosts them there. What the handlers capture is read now.
- *
- * @example
- * await using silo = await startSilo({ actors: [counters] });
- * const total = await silo.get(Counter, 7).add({ amount: 1 });
- */
-export function startSilo(options: SiloOptions): Promise<Silo> {
-  return startWith(options, {});
-}
-
-/** What tests and benchmarks can change or see. */
+/** What the root hands in, and what tests and benchmarks can change or see. */
 export interface Internals extends CoreSetting {
   wrap?(engine: Engine, backend: AnyBackend): Engine;
 }
 
+/** Starts a lone silo on a local device. */
 export async function startWith(options: SiloOptions, internals: Internals): Promise<Silo> {
   const program = checkSiloOptions(options);
   const grains = new Grains(options.actors, options.grains);

@@ -77,7 +77,7 @@ export function viewOf(silo: Silo, hosted: SiloOptions['actors'], { deadLetters,
         isSelf: true,
         isLeaving: silo.lifetime.aborted,
         devices: [{ id, name, kind, memoryBytes }],
-        shards: [{ name: '0', device: id, types: types.map(({ name }) => name) }],
+        shards: [{ name: 'shard 0', device: id, types: types.map(({ name }) => name) }],
       },
     ],
   };

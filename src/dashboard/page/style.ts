@@ -43,9 +43,9 @@ dd { font-size: 18px; font-weight: 600; }
 #lower { display: flex; flex-wrap: wrap; align-items: flex-start; gap: 12px; }
 #tables { flex: 3 1 720px; min-width: 0; }
 #lookup { flex: 1 1 300px; min-width: 0; }
-.rows { max-height: 186px; overflow: auto; }
+.rows { max-height: 174px; overflow: auto; }
 #tables section:not(:last-child) .rows, #tables section:only-child .rows { max-height: 480px; }
-table { width: 100%; border-spacing: 0; }
+table { width: 100%; min-width: 680px; border-spacing: 0; }
 th, td { padding: 4px 14px 4px 0; border-bottom: 1px solid var(--line); text-align: left; vertical-align: top; }
 th { position: sticky; top: 0; background: var(--card); font-size: 12px; font-weight: 400; white-space: nowrap; }
 td { max-width: 420px; overflow-wrap: break-word; }

@@ -1,0 +1,122 @@
+import { actor, array, i64, struct, u8 } from 'gpu-actors';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { startObserved } from '../../src/observed.js';
+import { startWith } from '../../src/silo/start.js';
+import { DEVICES } from '../support/devices.js';
+import { Cart, get, Note, notes, Relay, relays, start, TOKEN } from '../telemetry/fixtures.js';
+
+const dashboard = { port: 0 };
+const snapshotOf = async (silo) => JSON.parse((await get(`${silo.dashboardUrl}api/snapshot`)).body);
+
+async function lookUp(silo, type, key) {
+  const { state, error } = JSON.parse(
+    (await get(`${silo.dashboardUrl}api/state?${new URLSearchParams({ type, key })}`)).body,
+  );
+  return error?.code ?? state;
+}
+
+describe('access', () => {
+  test('with no token it listens on loopback, and answers only to a loopback name', async () => {
+    const silo = await start({ dashboard, metrics: { port: 0 } });
+    expect(silo.dashboardUrl).toMatch(/^http:\/\/127\.0\.0\.1:\d+\/$/);
+    for (const url of [silo.dashboardUrl, `${silo.dashboardUrl}api/snapshot`, silo.metricsUrl]) {
+      const statusAs = async (host) => (await get(url, { host })).status;
+      for (const host of ['localhost:1', 'LOCALHOST', '127.0.0.1:1', '[::1]:1']) expect(await statusAs(host)).toBe(200);
+      for (const host of ['a.example', 'localhost.example:1', '127.0.0.1.example'])
+        expect(await statusAs(host)).toBe(403);
+    }
+  });
+
+  test('any other address needs a token', async () => {
+    for (const option of ['dashboard', 'metrics'])
+      await expect(start({ [option]: { port: 0, host: '0.0.0.0' } })).rejects.toThrow(/other machines. Give a token/);
+  });
+
+  test('with a token, all data needs it, under any name', async () => {
+    const silo = await start({ dashboard: { port: 0, token: TOKEN }, metrics: { port: 0, token: TOKEN } });
+    const paths = ['api/snapshot', 'api/state?type=Cart&key=a'];
+    for (const url of [...paths.map((path) => silo.dashboardUrl + path), silo.metricsUrl]) {
+      const statusWith = async (token) =>
+        (await get(url, { host: 'a.example', authorization: `Bearer ${token}` })).status;
+      expect([(await get(url)).status, await statusWith(`${TOKEN}x`), await statusWith(TOKEN)]).toEqual([
+        401, 401, 200,
+      ]);
+    }
+    expect((await get(silo.dashboardUrl)).status).toBe(200);
+  });
+
+  test("another site's page, another method and another path are refused", async () => {
+    const { dashboardUrl } = await start({ dashboard });
+    expect((await get(`${dashboardUrl}api/snapshot`, { 'sec-fetch-site': 'cross-site' })).status).toBe(403);
+    expect((await get(`${dashboardUrl}api/snapshot`, {}, 'POST')).status).toBe(404);
+    expect((await get(`${dashboardUrl}package.json`)).status).toBe(404);
+    expect((await get(`${dashboardUrl}api/state?type=Cart`)).status).toBe(400);
+  });
+
+  test('a port is in use while its silo runs, and free once that has stopped', async () => {
+    const silo = await start({ dashboard });
+    const again = { dashboard: { port: Number(new URL(silo.dashboardUrl).port) } };
+    await expect(start(again)).rejects.toThrow(/dashboard: cannot listen.*EADDRINUSE/);
+    await silo.stop();
+    expect((await start(again)).dashboardUrl).toBe(silo.dashboardUrl);
+  });
+});
+
+test.each(DEVICES)('on %s, an actor is found by a key of each kind, and looking makes none', async (device) => {
+  const state = { at: struct({ x: u8 }), trail: array(u8, 2) };
+  const Wide = actor('Wide', { key: i64, state, messages: { mark: {} } });
+  const wides = Wide.implement({ mark: ({ state }) => void (state.trail[1] = state.at.x = 3) });
+  const silo = await start({ actors: [relays, notes, wides], device, dashboard });
+  await silo.get(Relay, 7).pass({ hops: 0, fails: 0 });
+  await silo.get(Note, 'é & ü').write({ body: 'hello' });
+  await silo.get(Wide, -(2n ** 60n) - 1n).mark();
+  expect(await lookUp(silo, 'Relay', '7')).toBe('{ seen: 1 }');
+  expect(await lookUp(silo, 'Note', 'é & ü')).toBe("{ body: 'hello' }");
+  expect(await lookUp(silo, 'Wide', String(-(2n ** 60n) - 1n))).toMatch(/at: { x: 3 },\s+trail: .*\[ 0, 3 \]/);
+  expect(await lookUp(silo, 'Relay', '8')).toBeNull();
+  expect(await silo.count(Relay)).toBe(1);
+  for (const key of ['', '1.5', '-1', '4294967296', 'seven'])
+    expect(await lookUp(silo, 'Relay', key)).toBe('INVALID_ARGUMENT');
+  expect(await lookUp(silo, 'Note', 'x'.repeat(65))).toBe('INVALID_ARGUMENT');
+  expect(await lookUp(silo, 'Nothing', '1')).toBe('UNKNOWN_ACTOR');
+});
+
+test("a grain's state is read from its activation or from the store, and looking activates none", async () => {
+  const silo = await start({ dashboard });
+  await silo.get(Cart, 'a').add('tea');
+  await silo.get(Cart, 'a').leave();
+  await silo.get(Cart, 'unsaved').forward();
+  expect(await lookUp(silo, 'Cart', 'a')).toBe("{ items: [ 'tea' ] }");
+  expect(await lookUp(silo, 'Cart', 'unsaved')).toBe('{ items: [] }');
+  expect(await lookUp(silo, 'Cart', 'b')).toBeNull();
+  expect((await snapshotOf(silo)).tables[0].rows[1].slice(0, 4)).toEqual(['Cart', 'grain', 'string', '1']);
+});
+
+test("it shows the latest dead letters, and takes none from the silo's reader", async () => {
+  const silo = await start({ dashboard });
+  const keys = Uint32Array.from({ length: 60 }, (_, i) => 10 * i);
+  await silo.many(Relay, keys).pass({ hops: 1, fails: 1 });
+  const { rows } = (await snapshotOf(silo)).tables[2];
+  expect([rows.length, ...rows[0].slice(1)]).toEqual([50, 'Relay.pass', '591', 'HANDLER_THREW', 'dropped']);
+  await silo.stop();
+  const read = [];
+  for await (const { key } of silo.deadLetters()) read.push(key - 1);
+  expect(read).toEqual([...keys]);
+});
+
+test('another kind of silo gives its own list of silos and shards', async () => {
+  const options = { actors: [relays], device: 'cpu', dashboard };
+  const devices = ['cuda:0', 'cuda:1'].map((id) => ({ id, name: 'A GPU', kind: 'gpu', memoryBytes: 2 ** 30 }));
+  const shards = ['a', 'b', 'c'].map((name, i) => ({ name, device: devices[i % 2].id, types: ['Relay'] }));
+  const silos = async () => [{ id: 'one', host: 'box', isSelf: false, isLeaving: true, devices, shards }];
+  const silo = await startObserved(
+    options,
+    (telemetry) => startWith(options, { telemetry }),
+    () => ({ silos }),
+  );
+  onTestFinished(() => silo.stop());
+  expect((await snapshotOf(silo)).tables[1].rows).toEqual([
+    ['one (leaving)', 'box', 'cuda:0 · A GPU', 'a, c', 'Relay', '1 GiB'],
+    ['one (leaving)', 'box', 'cuda:1 · A GPU', 'b', 'Relay', '1 GiB'],
+  ]);
+});
