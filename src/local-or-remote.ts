@@ -1,9 +1,10 @@
-// Sends a URL to the GPU service's client, which is loaded only then, and any other name to the layers below it.
+// Picks the layer that serves a call. The GPU service's client and the code of shards are loaded only once they are needed.
 
 import type { Device, DeviceName, OpenOptions } from './device/device-types.js';
 import { openDevice as openLocalDevice } from './device/open.js';
 import { startObserved } from './observed.js';
-import type { Silo, SiloOptions } from './silo/client-types.js';
+import type { Client, Silo, SiloOptions } from './silo/client-types.js';
+import type { ConnectOptions } from './silo/cluster-types.js';
 import { startWith } from './silo/start.js';
 
 function urlOf(asked: unknown): string | undefined {
@@ -26,8 +27,17 @@ export async function openDevice(name?: DeviceName, options?: OpenOptions): Prom
  * const total = await silo.get(Counter, 7).add({ amount: 1 });
  */
 export async function startSilo(options: SiloOptions): Promise<Silo> {
+  if ((options?.cluster ?? options?.devices ?? options?.shards) !== undefined) {
+    const { startSharded, shardedView } = await import('./cluster/start.js');
+    return startObserved(options, (telemetry) => startSharded(options, { telemetry }), shardedView);
+  }
   const url = urlOf(options?.device);
   if (url === undefined) return startObserved(options, (telemetry) => startWith(options, { telemetry }));
   const { startRemoteSilo } = await import('./service/client/remote-silo.js');
   return startObserved(options, (telemetry) => startRemoteSilo(url, options, telemetry));
+}
+
+/** A caller of a cluster that hosts nothing. It waits until some silo of the cluster answers. */
+export async function connect(options: ConnectOptions): Promise<Client> {
+  return (await import('./cluster/start-cluster.js')).connectToCluster(options);
 }

@@ -17,49 +17,70 @@ export type ArrayArgument =
 export const pointerTo = (of: unknown): ArrayShape =>
   defineShape({ kind: 'array', of: of as Shape, length: 2 ** 31 - 1 });
 
+/** What reading a kernel gives. */
+interface Reading {
+  readonly parameters: Shape;
+  readonly failures: readonly Failure[];
+  /** The paths of the array parameters that it may read or write, and of those that it may write. */
+  readonly used: ReadonlySet<string>;
+  readonly written: ReadonlySet<string>;
+  code: { typed: Translation['kernel'] } | { machine: MachineKernel };
+  /** Kept if it has values that last between phases, for which a GPU gets code of its own. */
+  readonly withLaneState: Translation['kernel'] | undefined;
+}
+
+function read(source: KernelSource, captures: Captures): Reading {
+  const { parameters } = source;
+  const { kernel, failures, reads, writes } = translate(source, captures);
+  const paths = pathsOf(parameters, []).map((path) => JSON.stringify(path));
+  return {
+    parameters,
+    failures,
+    used: new Set(paths.filter((_, position) => reads.has(position) || writes.has(position))),
+    written: new Set(paths.filter((_, position) => writes.has(position))),
+    code: { typed: kernel },
+    withLaneState: hasLaneState(kernel) ? kernel : undefined,
+  };
+}
+
 /** A kernel in phases. It is read when it is made, and compiled when it is first needed. */
 export class Routine {
   readonly groupSize: number;
-  readonly #parameters: Shape;
-  readonly #failures: readonly Failure[];
-  /** The paths of the array parameters that it may read or write, and of those that it may write. */
-  readonly #used = new Set<string>();
-  readonly #written = new Set<string>();
+  readonly #reading: Reading;
   readonly #programs = new WeakMap<Backend, Program>();
-  #code: { typed: Translation['kernel'] } | { machine: MachineKernel };
-  /** Kept if it has values that last between phases, for which a GPU gets code of its own. */
-  readonly #withLaneState: Translation['kernel'] | undefined;
 
-  constructor(source: Omit<KernelSource, 'parameters'> & { parameters: object }, captures = new Captures()) {
-    const parameters = structShape(source.parameters, 'parameters');
-    const { kernel, failures, reads, writes } = translate({ ...source, parameters }, captures);
+  constructor(
+    source: (Omit<KernelSource, 'parameters'> & { parameters: object }) | Routine,
+    captures = new Captures(),
+  ) {
     this.groupSize = source.groupSize;
-    this.#parameters = parameters;
-    this.#failures = failures;
-    this.#code = { typed: kernel };
-    this.#withLaneState = hasLaneState(kernel) ? kernel : undefined;
-    pathsOf(parameters, []).forEach((path, position) => {
-      if (reads.has(position) || writes.has(position)) this.#used.add(JSON.stringify(path));
-      if (writes.has(position)) this.#written.add(JSON.stringify(path));
-    });
+    this.#reading =
+      source instanceof Routine
+        ? source.#reading
+        : read({ ...source, parameters: structShape(source.parameters, 'parameters') }, captures);
+  }
+
+  /** The same kernel, loaded and unloaded apart from this one. */
+  twin(): Routine {
+    return new Routine(this);
   }
 
   get machine(): MachineKernel {
-    if ('typed' in this.#code) this.#code = { machine: compile(this.#code.typed) };
-    return this.#code.machine;
+    if ('typed' in this.#reading.code) this.#reading.code = { machine: compile(this.#reading.code.typed) };
+    return this.#reading.code.machine;
   }
 
   machineFor(kind: AnyBackend['kind']): MachineKernel {
-    return kind === 'gpu' && this.#withLaneState ? compile(this.#withLaneState, true) : this.machine;
+    return kind === 'gpu' && this.#reading.withLaneState ? compile(this.#reading.withLaneState, true) : this.machine;
   }
 
   /** `path` leads through the parameters to one leaf of an array. */
   uses(...path: string[]): boolean {
-    return this.#used.has(JSON.stringify(path));
+    return this.#reading.used.has(JSON.stringify(path));
   }
 
   writes(...path: string[]): boolean {
-    return this.#written.has(JSON.stringify(path));
+    return this.#reading.written.has(JSON.stringify(path));
   }
 
   programOn(backend: Backend): Program {
@@ -76,13 +97,13 @@ export class Routine {
   /** Lists named values in the order of the kernel's parameters. A text is given as the address of its words. */
   arguments(values: object): LaunchArguments {
     const list: (number | bigint)[] = [];
-    flatten(this.#parameters, values, list);
+    flatten(this.#reading.parameters, values, list);
     return list;
   }
 
   /** The error for a failure that the kernel reported. */
   error(failure: number, detail = ''): GpuActorsError {
-    const { code, message, reason } = this.#failures[failure - 1];
+    const { code, message, reason } = this.#reading.failures[failure - 1];
     return new GpuActorsError(code, message + detail, { reason });
   }
 }

@@ -9,6 +9,7 @@ import { allocateDesk } from './changes/recorder.js';
 import type { Audience, Border, BulkCall, CallBatch, Engine, ForeignMail } from './engine.js';
 import type { Lanes, Parts } from './parts.js';
 import { withBehaviour, type Method, type Plan, type TypePlan } from './plan.js';
+import { reused } from './reuse.js';
 import { ActorStore } from './store/actor-store.js';
 import { Spill } from './store/spill.js';
 import { wire, type Format, type Wiring } from './wiring.js';
@@ -50,7 +51,7 @@ export class ActorEngine implements Engine {
 
   private constructor(backend: AnyBackend, plan: Plan, setting: EngineSetting) {
     const { audience, makeLanes, border, spillPath, telemetry = NO_TELEMETRY } = setting;
-    const wiring = wire(plan);
+    const wiring = reused([plan, wire], () => wire(plan));
     this.#spill = spillPath === undefined ? undefined : new Spill(spillPath);
     const budget = { ...plan.limits, spill: this.#spill };
     this.#bench = new Workbench(backend, telemetry);

@@ -4,13 +4,14 @@ import { GpuActorsError } from '../schema/errors.js';
 import { bulkJob } from './bulk-job.js';
 import { KEY_OFFSET, METHOD_WORD, SKIPPED } from './call-record.js';
 import { STATUS } from './code/mailbox.js';
-import { bulkSource, type RowSource } from './code/row-source.js';
+import { bulkSource } from './code/row-source.js';
 import type { BulkCall, CallBatch, Engine, ForeignMail, RowFailure, Spent } from './engine.js';
 import { PostOffice } from './mail/post-office.js';
 import { Rounds } from './mail/rounds.js';
 import { OBSTACLE } from './obstacle.js';
 import type { Halt, Lanes, Parts } from './parts.js';
 import type { Method, TypePlan } from './plan.js';
+import { reused } from './reuse.js';
 import { isShortage } from './store/slot-table.js';
 import { storedKeys } from './store/stored-keys.js';
 import type { Wiring } from './wiring.js';
@@ -25,8 +26,6 @@ export class BatchRunner implements AsyncDisposable {
   readonly lanes: Lanes;
   readonly #parts: Parts;
   readonly #rounds: Rounds;
-  /** By the id of their method. */
-  readonly #sources: RowSource[] = [];
   /** The types that had no room for a new actor in the last batch of calls that needed any. */
   readonly #shortages = new Map<TypePlan, GpuActorsError>();
 
@@ -112,7 +111,7 @@ export class BatchRunner implements AsyncDisposable {
     const { bench, stores, post } = this.#parts;
     const { id, type } = call.method;
     await this.lanes.calls.pause();
-    const source = (this.#sources[id] ??= bulkSource(this.wiring, this.wiring.plan.methods[id]!));
+    const source = reused([this.wiring, bulkSource, id], () => bulkSource(this.wiring, this.wiring.plan.methods[id]!));
     const errors: RowFailure[] = [];
     let begun = false;
     post.beginBatch();

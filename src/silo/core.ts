@@ -4,6 +4,7 @@ import type { CpuSettings } from '../engine/cpu/settings.js';
 import type { Border, Engine } from '../engine/engine.js';
 import type { GpuSettings } from '../engine/gpu/settings.js';
 import { makePlan, type Plan } from '../engine/plan.js';
+import { reused } from '../engine/reuse.js';
 import { isShortage } from '../engine/store/slot-table.js';
 import type { Store } from '../storage/store.js';
 import { NO_TELEMETRY, type Telemetry } from '../telemetry/telemetry.js';
@@ -52,9 +53,14 @@ export async function startCore(backend: AnyBackend, program: Program, setting: 
     const actors = behaviours.map(({ actor }) => actor);
     durability = await Durability.open(store, actors, { scheduler, consumers }, now ?? Date.now, setting.durability);
   }
+  const pasts = durability?.journal.pasts;
   // A shard has few of a dense type's keys, and so keeps them in a table.
-  const fits = border ? () => false : roomFinder(backend, limits.deviceBytes);
-  const plan = { ...makePlan(behaviours, seed, limits, fits, durability?.journal.pasts), received: border && [] };
+  const plan = border
+    ? reused([program, JSON.stringify(pasts)], () => ({
+        ...makePlan(behaviours, seed, limits, () => false, pasts),
+        received: [],
+      }))
+    : makePlan(behaviours, seed, limits, roomFinder(backend, limits.deviceBytes), pasts);
   const engine = await ActorEngine.start(backend, plan, {
     audience: durability ?? consumers,
     makeLanes: await lanesFor(backend, setting),

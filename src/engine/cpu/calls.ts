@@ -7,6 +7,7 @@ import { LEDGER_FIELDS, STATUS, type Pace } from '../code/mailbox.js';
 import type { CallBatch } from '../engine.js';
 import type { CallLane, Halt, Parts } from '../parts.js';
 import { undoBytesOf } from '../plan.js';
+import { reusedRoutine } from '../reuse.js';
 import { Scratch } from '../scratch.js';
 import { callsRoutine, CURSOR } from './calls-kernel.js';
 import { ALLOWANCE } from './settings.js';
@@ -41,7 +42,7 @@ export class CpuCalls implements CallLane, Disposable {
   #arguments: LaunchArguments | undefined;
 
   constructor(backend: CpuBackend, parts: Parts, pace: Pace) {
-    this.routine = callsRoutine(parts.wiring, pace);
+    this.routine = reusedRoutine([parts.wiring, callsRoutine, pace.smallRound], () => callsRoutine(parts.wiring, pace));
     this.#backend = backend;
     this.#parts = parts;
     this.#program = this.routine.programOn(backend);

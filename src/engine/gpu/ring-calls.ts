@@ -3,8 +3,8 @@ import { FAILURE_WORD, METHOD_WORD, SKIPPED } from '../call-record.js';
 import { hasOutput } from '../code/single-call.js';
 import type { CallBatch } from '../engine.js';
 import type { CallLane, Halt, Parts } from '../parts.js';
-import { SPENT_WORDS, UNFINISHED } from './ring-layout.js';
 import type { Ring } from './ring.js';
+import { SPENT_WORDS, UNFINISHED } from './ring-layout.js';
 import { complete, spin, type Step } from './wait.js';
 
 /** Feeds batches of single calls through the ring. */

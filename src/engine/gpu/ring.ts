@@ -4,6 +4,7 @@ import { FAILURE_WORD } from '../call-record.js';
 import type { Pace } from '../code/mailbox.js';
 import type { Parts } from '../parts.js';
 import type { Method } from '../plan.js';
+import { reusedRoutine } from '../reuse.js';
 import { Scratch } from '../scratch.js';
 import { ringRoutine } from './ring-kernel.js';
 import {
@@ -57,7 +58,9 @@ export class Ring implements AsyncDisposable {
       settings.maxBurst,
       parts.bench.telemetry.counters !== undefined,
     ));
-    this.routine = ringRoutine(parts.wiring, layout, pace);
+    this.routine = reusedRoutine([parts.wiring, ringRoutine, settings.maxBurst, pace.smallRound, pace.allowance], () =>
+      ringRoutine(parts.wiring, layout, pace),
+    );
     this.routine.programOn(backend);
     this.#backend = backend;
     this.#parts = parts;
