@@ -58,8 +58,9 @@ export class Ring implements AsyncDisposable {
       settings.maxBurst,
       parts.bench.telemetry.counters !== undefined,
     ));
-    this.routine = reusedRoutine([parts.wiring, ringRoutine, settings.maxBurst, pace.smallRound, pace.allowance], () =>
-      ringRoutine(parts.wiring, layout, pace),
+    this.routine = reusedRoutine(
+      [parts.wiring, ringRoutine, settings.maxBurst, layout.spent, pace.smallRound, pace.allowance],
+      () => ringRoutine(parts.wiring, layout, pace),
     );
     this.routine.programOn(backend);
     this.#backend = backend;
