@@ -56,6 +56,8 @@ export const FULL_SIZES = {
   hops: 200_000,
   /** On a GPU service: calls one at a time, the words of a transfer, and the lanes of 10 ms or more of work. */
   remote: { calls: 3000, words: 2 ** 25, lanes: 300_000 },
+  /** The library's defaults, on three NATS servers. */
+  cluster: { servers: 3, mostSilos: 3, shards: 16, leaseMs: 5000 },
   vectorLength: 2 ** 26,
   options: 2 ** 24,
   gpuBodies: 2 ** 18,
@@ -85,6 +87,7 @@ export const QUICK_SIZES: Sizes = {
   graph: { cpu: { vertices: 1000, edges: 6000 }, cuda: { vertices: 50, edges: 300 } },
   hops: 50,
   remote: { calls: 5, words: 600, lanes: 50 },
+  cluster: { servers: 1, mostSilos: 2, shards: 2, leaseMs: 1000 },
   vectorLength: 600,
   options: 300,
   gpuBodies: 64,

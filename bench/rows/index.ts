@@ -2,6 +2,7 @@ import type { Row } from '../row.js';
 import { BULK_ROWS } from './bulk.js';
 import { CALL_ROWS } from './calls.js';
 import { CHAIN_ROWS } from './chain.js';
+import { CLUSTER_ROWS } from './cluster.js';
 import { CPU_KERNEL_ROWS } from './cpu-kernels.js';
 import { DRIVER_ROWS } from './driver.js';
 import { DURABLE_ROWS } from './durable.js';
@@ -34,6 +35,7 @@ const rows = [
   ...GRAIN_ROWS,
   ...PART_ROWS,
   ...STREAM_GRAIN_ROWS,
+  ...CLUSTER_ROWS,
   ...TELEMETRY_ROWS,
 ];
 

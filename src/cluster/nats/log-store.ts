@@ -108,7 +108,7 @@ export class LogStore implements Store {
       // It was written again and purged while it was being fetched, by this owner or by a later one.
       if (this.#located.get(id) === located) throw deposed();
     }
-    return undefined;
+    return this.#index.get(key);
   }
 
   async range(prefix: StoreKey, options?: { after?: StoreKey; limit?: number }): Promise<StoreEntry[]> {
