@@ -195,7 +195,14 @@ export class ActorCaller implements EventSources {
     const { label } = message.method;
     return this.#submit(label, options, () => {
       const idempotencyKey = checkName(options?.idempotencyKey, `${label}: idempotencyKey`);
-      return make({ courier: this.#courier, order: this.#order, device: this.#device, message, idempotencyKey });
+      return make({
+        courier: this.#courier,
+        order: this.#order,
+        device: this.#device,
+        message,
+        now: this.#order.now(),
+        idempotencyKey,
+      });
     });
   }
 

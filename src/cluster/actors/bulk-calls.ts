@@ -25,6 +25,7 @@ export interface Calling {
   /** That of the device whose arrays the caller may pass, if it has one. */
   readonly device: WorkOrder | undefined;
   readonly message: Message;
+  readonly now: number;
   readonly idempotencyKey: string | undefined;
 }
 
@@ -68,7 +69,7 @@ export function onceWork(calling: Calling, givenKey: unknown, givenArgs: unknown
     changesState: true,
     holds: sends,
     async start(wish) {
-      const batch = order.tagFor([shard], sends, idempotencyKey);
+      const batch = order.tagFor([shard], sends, calling);
       const request: CallRequest = { op: 'call', signature: message.signature, batch, idempotencyKey, ...plain };
       return (await fanOut(courier, [[shard, request]], wish, true)).values[0];
     },
@@ -115,7 +116,7 @@ export function manyWork(calling: Calling, givenKeys: unknown, givenArgs: unknow
       const batch = order.tagFor(
         hands.map(({ shard }) => shard),
         sends,
-        idempotencyKey,
+        calling,
       );
       const requests = hands.map(({ shard, numbers }): [string, ManyRequest] => [
         shard,
@@ -168,7 +169,7 @@ export function allWork(calling: Calling, given: unknown): Work<AnyReplies & { k
         signature,
         args,
         idempotencyKey,
-        batch: order.tagFor(shards, sends, idempotencyKey),
+        batch: order.tagFor(shards, sends, calling),
       };
       const { values, failedSends } = await fanOut<RowsValue>(
         courier,

@@ -7,6 +7,7 @@ import { Survey } from '../../engine/query/survey.js';
 import { reused } from '../../engine/reuse.js';
 import type { DeviceFunction } from '../../schema/actor.js';
 import { newArrays, splitColumn } from '../../schema/columns.js';
+import { GpuActorsError } from '../../schema/errors.js';
 import { allWork, runBulkCall } from '../../silo/bulk-work.js';
 import { endpointOf } from '../../silo/call-batch.js';
 import type { Core } from '../../silo/core.js';
@@ -87,41 +88,50 @@ export class Operations {
     const known = new Map(
       request.methods.map(([id, signature, words]) => [id, { signature, words, method: this.find<Method>(signature) }]),
     );
-    const words = new Int32Array(request.words.length);
-    const calls: { index: number; method: Method; at: number }[] = [];
+    const replies = new Int32Array(request.words.length);
     const failures: RowFailure[] = [];
-    let [length, replyWords] = [0, 0];
-    for (let from = 0, index = 0; from < words.length; index++) {
-      const id = request.words[from + METHOD_WORD];
-      const { signature, words: recordWords, method } = known.get(id & ~SKIPPED)!;
-      if (!method) failures.push({ index, error: mismatched(signature) });
-      else if (!(id & SKIPPED)) {
-        for (let i = 0; i < recordWords; i++) words[length + i] = request.words[from + i];
-        words[length + METHOD_WORD] = method.id;
-        calls.push({ index, method, at: length });
-        length += recordWords;
-        replyWords += method.replyWords;
+    let [from, index, filled] = [0, 0, 0];
+    for (const [position, [, now]] of request.times.entries()) {
+      const end = request.times[position + 1]?.[0] ?? request.words.length;
+      const words = new Int32Array(end - from);
+      const calls: { index: number; method: Method; at: number }[] = [];
+      let length = 0;
+      for (; from < end; index++) {
+        const id = request.words[from + METHOD_WORD];
+        const { signature, words: recordWords, method } = known.get(id & ~SKIPPED)!;
+        if (!method) failures.push({ index, error: mismatched(signature) });
+        else if (!(id & SKIPPED)) {
+          for (let i = 0; i < recordWords; i++) words[length + i] = request.words[from + i];
+          words[length + METHOD_WORD] = method.id;
+          calls.push({ index, method, at: length });
+          length += recordWords;
+        }
+        from += recordWords;
       }
-      from += recordWords;
+      const batch = {
+        words,
+        byteLength: 4 * length,
+        now,
+        get abandoned() {
+          return signal.aborted;
+        },
+      };
+      let rejection: GpuActorsError | undefined;
+      try {
+        if (length > 0) await engine.runCalls(batch);
+      } catch (error) {
+        // The earlier batches have run, whatever this one's error says.
+        if (position === 0 || !(error instanceof GpuActorsError) || error.code === 'DEVICE_LOST') throw error;
+        rejection = error;
+      }
+      for (const { index, method, at } of calls) {
+        const error =
+          rejection ?? (words[at + FAILURE_WORD] !== 0 && engine.callError(words[at + FAILURE_WORD], method));
+        if (error) failures.push({ index, error });
+        else for (let i = 0; i < method.replyWords; i++) replies[filled++] = words[at + method.replyOffset / 4 + i];
+      }
     }
-    const batch = {
-      words,
-      byteLength: 4 * length,
-      now: request.batch.now,
-      get abandoned() {
-        return signal.aborted;
-      },
-    };
-    if (length > 0) await engine.runCalls(batch);
-
-    const replies = new Int32Array(replyWords);
-    let filled = 0;
-    for (const { index, method, at } of calls) {
-      if (words[at + FAILURE_WORD] !== 0)
-        failures.push({ index, error: engine.callError(words[at + FAILURE_WORD], method) });
-      else for (let i = 0; i < method.replyWords; i++) replies[filled++] = words[at + method.replyOffset / 4 + i];
-    }
-    return { replies, failures: packFailures(failures) };
+    return { replies: replies.slice(0, filled), failures: packFailures(failures) };
   }
 
   async #many(request: ManyRequest, signal: AbortSignal): Promise<RowsValue> {

@@ -21,6 +21,7 @@ export class Order {
   readonly #courier: Courier;
   readonly #waiting = new Set<Batch>();
   #running = 0;
+  #now = 0;
   readonly #holders = { singles: 0, others: 0 };
   #prepared: Batch | 'preparing' | undefined;
   readonly #whenIdle: (() => void)[] = [];
@@ -39,14 +40,23 @@ export class Order {
     this.#advance();
   }
 
+  /** The time for a batch that is being made. It never goes back. */
+  now(): number {
+    return (this.#now = Math.max(this.#now, Date.now()));
+  }
+
   /**
    * For a batch that is about to make one request of each of some shards. A retry has its first try's name, and so waits
    * for that one's mail.
    */
-  tagFor(shards: readonly string[], sends: boolean, idempotencyKey?: string): BatchTag {
+  tagFor(
+    shards: readonly string[],
+    sends: boolean,
+    { now, idempotencyKey }: { now: number; idempotencyKey?: string },
+  ): BatchTag {
     const { name: caller, network } = this.#courier;
     const name = idempotencyKey === undefined ? uniqueName(network) : `once ${idempotencyKey}`;
-    return { name, now: Date.now(), caller, after: sends ? this.#courier.reachAfter(shards) : {} };
+    return { name, now, caller, after: sends ? this.#courier.reachAfter(shards) : {} };
   }
 
   async idle(): Promise<void> {

@@ -28,6 +28,8 @@ export interface CallsRequest extends Turns {
   readonly op: 'calls';
   /** Call records, and what the methods' ids in them stand for. */
   readonly words: Int32Array;
+  /** Calls that cannot send may be from several batches. This has where each starts, and its time. */
+  readonly times: readonly [first: number, now: number][];
   readonly methods: readonly [id: number, signature: Signature, recordWords: number][];
 }
 
