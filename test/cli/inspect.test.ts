@@ -1,10 +1,12 @@
 import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { startSilo } from 'gpu-actors';
 import { expect, test } from 'vitest';
 import { ROOT } from '../../scripts/tools.js';
 import { summarise } from '../../src/cli/stored/summary.js';
 import { openLmdbStore } from '../../src/storage/lmdb/lmdb-store.js';
+import { actors, fill } from '../storage/format-program.js';
 import { contentsOf, temporaryFolder } from '../support/folder.js';
 import { projectWith } from './project.js';
 
@@ -51,6 +53,18 @@ test('it summarises one of everything, and changes nothing', () => {
   });
   expect(cli(['inspect', folder]).stdout).toMatch(/is intact.*\nCell +1 +3 .*\nSheet\.weights +2\n.*\nNote +1 /s);
   expect(stateOf()).toEqual(before);
+});
+
+test('it adds up the shards of a silo with several devices', async () => {
+  const storage = temporaryFolder();
+  const silo = await startSilo({ actors, devices: ['cpu', 'cpu'], shards: 3, storage });
+  await fill(silo).finally(() => silo.stop());
+  const totalsOf = ({ actors, grains }) => [
+    actors.map(({ name, count, tables, events }) => [name, count, tables, events]),
+    grains.map(({ saved }) => saved),
+  ];
+  const sharded = await summarise(storage);
+  expect([sharded.shards, totalsOf(sharded)]).toEqual([3, totalsOf(await summarise(storedFolder()))]);
 });
 
 test('stored names cannot steer a terminal', async () => {

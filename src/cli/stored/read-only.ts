@@ -7,15 +7,12 @@ import { GpuActorsError } from '../../schema/errors.js';
 import { boundsOf, decodeKey, entryKey } from '../../storage/keys.js';
 import { checkFile } from '../../storage/lmdb/check-file.js';
 import { DATA_FILE, holdsStore, lockFolder } from '../../storage/lmdb/folder.js';
-import type { Store, StoreKey } from '../../storage/store.js';
+import type { Store } from '../../storage/store.js';
 
 type Database = RootDatabase<Uint8Array, Uint8Array>;
 
-/** Gives the entries under a prefix, as a store of their own that cannot be written. */
-export type StoreAt = (prefix: StoreKey) => Store;
-
 /** Checks every page and checksum of a folder, and lends its entries to `read`. No silo can open it meanwhile. */
-export async function readFolder<T>(folder: string, read: (storeAt: StoreAt) => Promise<T>): Promise<T> {
+export async function readFolder<T>(folder: string, read: (store: Store) => Promise<T>): Promise<T> {
   if (!(await stat(folder).catch(() => undefined))?.isDirectory() || !(await holdsStore(folder)))
     throw invalidArgument(`${folder} holds no stored state. Give the folder that a silo had as its storage.`);
   using _lock = await lockFolder(folder).catch((error: GpuActorsError) => {
@@ -38,22 +35,21 @@ export async function readFolder<T>(folder: string, read: (storeAt: StoreAt) => 
       useVersions: true,
     } as const;
     const database: Database = open({ path, ...options });
-    return await read((prefix) => storeAt(database, prefix)).finally(() => database.close());
+    return await read(storeOf(database)).finally(() => database.close());
   } finally {
     await rm(path, { recursive: true, force: true });
   }
 }
 
 /** Values are copied to memory of their own, which any typed array can view. */
-const storeAt = (database: Database, base: StoreKey): Store => ({
+const storeOf = (database: Database): Store => ({
   async get(key) {
-    const value = database.get(entryKey([...base, ...key]));
+    const value = database.get(entryKey(key));
     return value && new Uint8Array(value);
   },
   async range(prefix, { after, limit } = {}) {
-    const bounds = boundsOf([...base, ...prefix], after && [...base, ...after]);
-    return Array.from(database.getRange({ ...bounds, limit }), ({ key, value }) => ({
-      key: decodeKey(key).slice(base.length),
+    return Array.from(database.getRange({ ...boundsOf(prefix, after), limit }), ({ key, value }) => ({
+      key: decodeKey(key),
       value: new Uint8Array(value),
     }));
   },

@@ -4,10 +4,11 @@ import { GpuActorsError } from '../../schema/errors.js';
 import { entriesOf, readValue } from '../../storage/actors/values.js';
 import { damaged, incompatible } from '../../storage/errors.js';
 import { DATA_FILE } from '../../storage/lmdb/folder.js';
-import { FORMAT_VERSION } from '../../storage/store.js';
+import { prefixedStore } from '../../storage/prefixed-store.js';
+import { FORMAT_VERSION, SHARD_COUNT_KEY, type Store } from '../../storage/store.js';
 import { addActors, type StoredActors } from './actors.js';
 import { readGrains, readStreams, type StoredGrains, type StoredStream } from './grains.js';
-import { readFolder, type StoreAt } from './read-only.js';
+import { readFolder } from './read-only.js';
 
 export interface Summary {
   readonly folder: string;
@@ -24,7 +25,7 @@ export interface Summary {
 export async function summarise(given: string): Promise<Summary> {
   const folder = resolve(given);
   try {
-    return await readFolder(folder, (storeAt) => summaryOf(folder, storeAt));
+    return await readFolder(folder, (store) => summaryOf(folder, store));
   } catch (cause) {
     if (cause instanceof GpuActorsError) throw cause;
     const { syscall, message } = cause as NodeJS.ErrnoException;
@@ -33,13 +34,12 @@ export async function summarise(given: string): Promise<Summary> {
   }
 }
 
-async function summaryOf(folder: string, storeAt: StoreAt): Promise<Summary> {
-  const root = storeAt([]);
-  const shards = await readValue<number>(root, ['shards']);
+async function summaryOf(folder: string, root: Store): Promise<Summary> {
+  const shards = await readValue<number>(root, SHARD_COUNT_KEY);
   const actors: StoredActors[] = [];
   let [format, keptReplies] = [1, 0];
   for (let shard = 0; shard < (shards ?? 1); shard++) {
-    const store = shards === undefined ? root : storeAt(['shard', shard]);
+    const store = shards === undefined ? root : prefixedStore(root, ['shard', shard]);
     format = Math.max(format, (await readValue<number>(store, ['format'])) ?? 1);
     if (format > FORMAT_VERSION)
       throw incompatible(`${folder} has format ${format}. Use a newer release of gpu-actors.`);
