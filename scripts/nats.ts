@@ -40,14 +40,21 @@ export class LocalNats {
   /** Three servers by default, since one alone hides faults. */
   static async start({ count = 3, config = '', client }: LocalNatsOptions = {}): Promise<LocalNats> {
     const program = findTool(TOOLS.nats) ?? install(TOOLS.nats);
-    if (!program) throw new Error(`There is no nats-server. ${TOOLS.nats.remedy}, or set ${TOOLS.nats.variable} to its path.`);
+    if (!program)
+      throw new Error(`There is no nats-server. ${TOOLS.nats.remedy}, or set ${TOOLS.nats.variable} to its path.`);
     const ports = await freePorts(2 * count);
     const nats = new LocalNats(program, ports.slice(0, count), client);
     const routes = ports.slice(count).map((port) => `nats://127.0.0.1:${port}`);
     for (let i = 0; i < count; i++) {
-      const peers = count > 1 ? `cluster { name: local, listen: "127.0.0.1:${ports[count + i]}", routes: ${JSON.stringify(routes)} }` : '';
+      const peers =
+        count > 1
+          ? `cluster { name: local, listen: "127.0.0.1:${ports[count + i]}", routes: ${JSON.stringify(routes)} }`
+          : '';
       const store = JSON.stringify(join(nats.#folder, `store-${i}`));
-      writeFileSync(join(nats.#folder, `${i}.conf`), `server_name: "${i}"\nlisten: "127.0.0.1:${ports[i]}"\njetstream { store_dir: ${store} }\n${peers}\n${config}\n`);
+      writeFileSync(
+        join(nats.#folder, `${i}.conf`),
+        `server_name: "${i}"\nlisten: "127.0.0.1:${ports[i]}"\njetstream { store_dir: ${store} }\n${peers}\n${config}\n`,
+      );
       nats.revive(i);
     }
     await nats.ready().catch((error: unknown) => nats.stop().then(() => Promise.reject(error)));
@@ -67,7 +74,9 @@ export class LocalNats {
     for (const endMs = Date.now() + PATIENCE_MS; ; await setTimeout(50)) {
       try {
         const connection = await connect({ ...this.#client, servers: this.servers, reconnect: false, timeout: 1000 });
-        return await jetstreamManager(connection, { checkAPI: false, timeout: 1000 }).then(use).finally(() => connection.close());
+        return await jetstreamManager(connection, { checkAPI: false, timeout: 1000 })
+          .then(use)
+          .finally(() => connection.close());
       } catch (error) {
         if (Date.now() > endMs) throw error;
       }
@@ -95,11 +104,16 @@ export class LocalNats {
 
   async kill(server: number): Promise<void> {
     const running = this.#processes[server];
-    if (running.exitCode === null && running.signalCode === null) await (running.kill('SIGKILL'), once(running, 'exit'));
+    if (running.exitCode === null && running.signalCode === null)
+      await (running.kill('SIGKILL'), once(running, 'exit'));
   }
 
   revive(server: number): void {
-    this.#processes[server] = spawn(this.#program, ['-c', join(this.#folder, `${server}.conf`), '-l', join(this.#folder, `${server}.log`)], { stdio: 'ignore' });
+    this.#processes[server] = spawn(
+      this.#program,
+      ['-c', join(this.#folder, `${server}.conf`), '-l', join(this.#folder, `${server}.log`)],
+      { stdio: 'ignore' },
+    );
   }
 
   async stop(): Promise<void> {

@@ -3,25 +3,19 @@ import './schema/disposal.js';
 
 export type {
   Address,
-  AtomicOp,
-  Immediate,
   Instruction,
   MachineFunction,
   MachineKernel,
   MachineOp,
   MachineType,
-  NumericType,
   Operand,
   Register,
-  Space,
-  Visibility,
 } from './compiler/ir/machine.js';
 export type {
   AnyBackend,
   Backend,
   BackendProvider,
   CpuBackend,
-  Extent,
   GpuBackend,
   GpuQueue,
   HostMemory,

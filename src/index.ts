@@ -1,31 +1,19 @@
 import './schema/disposal.js';
 
 export type { DeviceDescription, DeviceInfo, DeviceUsage, MemoryKind, NativeLanguage } from './device/backend.js';
-export type {
-  AllocateOptions,
-  CopyRange,
-  Device,
-  DeviceArray,
-  DeviceName,
-  OpenOptions,
-  Placed,
-} from './device/device-types.js';
-export type { Broker, BrokerOptions, BrokerStats, FallbackReport, Job, JobOptions } from './device/broker/types.js';
+export type { Device, DeviceArray, DeviceName, Placed } from './device/device-types.js';
+export type { Broker, BrokerStats, FallbackReport } from './device/broker/types.js';
 export { sizeOf, toColumn, toRows } from './device/records.js';
 export { openBroker, uploadFile } from './device/on-demand.js';
-export type { UploadFileOptions } from './device/upload-file.js';
 export { createRingBuffer, openRingBuffer } from './device/ring-buffer/open.js';
-export type { RingBuffer, RingBufferOptions, RingLoan, SharedRing } from './device/ring-buffer/types.js';
+export type { RingBuffer, RingLoan, SharedRing } from './device/ring-buffer/types.js';
 export { listDevices } from './device/discovery.js';
-export type { DeviceNeeds } from './device/needs.js';
-export type { Allocation, MemoryPool, PoolLimits, PoolStats } from './device/pool-types.js';
+export type { Allocation, MemoryPool, PoolStats } from './device/pool-types.js';
 export type {
   Group,
-  GroupKernelOptions,
   Kernel,
   KernelArguments,
   KernelOptions,
-  LaunchSize,
   PerLane,
   Position,
   RunOptions,
@@ -33,7 +21,7 @@ export type {
 export { actor } from './schema/actor.js';
 export type { Actor, Contract, Handlers, Implementation, ReadonlyTurn, Turn } from './schema/actor-types.js';
 export { GpuActorsError } from './schema/errors.js';
-export { testTurn, type TestTurnValues } from './schema/test-turn.js';
+export { testTurn } from './schema/test-turn.js';
 export { array, bool, dense, f32, f64, i16, i32, i64, i8, struct, text, u16, u32, u64, u8 } from './schema/types.js';
 export type {
   ArrayType,
@@ -48,7 +36,7 @@ export type {
   Value,
   Values,
 } from './schema/types.js';
-export type { Input, Output, Owned, ReadonlyView, Sequence, Synchronous, View } from './schema/value-types.js';
+export type { Input, Output, Owned, ReadonlyView, Sequence, View } from './schema/value-types.js';
 export type {
   ActorRef,
   AllRef,
@@ -66,7 +54,6 @@ export type { Candidate, ClusterOptions, Placement } from './silo/cluster-types.
 export { connect, openDevice, startSilo } from './local-or-remote.js';
 export type { Diagnostic } from './device/native/diagnostics.js';
 export { nativeKernel } from './device/native/kernel.js';
-export type { NativeCode, NativeKernelOptions, ValidateOptions } from './device/native/types.js';
 export { validateKernel } from './device/native/validate.js';
 export { createCatalog } from './kernels/catalog/catalog.js';
 export type { AnyCatalogEntry, Catalog, CatalogEntry, KernelFunction, Results } from './kernels/catalog/types.js';
@@ -74,11 +61,11 @@ export { Grain } from './silo/grains/grain.js';
 export type {
   CallFilter,
   GrainCall,
-  GrainCallOptions,
   GrainClass,
   GrainContext,
   GrainOptions,
   GrainRef,
   Transaction,
 } from './silo/grains/types.js';
-export type { Gathered, GatherOptions, ReadOptions, Stream, StreamSource, Subscription } from './silo/streams/types.js';
+export type { Ranked, Scanned } from './silo/query-types.js';
+export type { EventBatch, Gathered, Stream, StreamSource, Subscription } from './silo/streams/types.js';

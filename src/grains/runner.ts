@@ -1,8 +1,8 @@
+import type { BrokerOptions } from '../device/broker/types.js';
 import {
   openBroker,
   type AnyCatalogEntry,
   type Broker,
-  type BrokerOptions,
   type Catalog,
   type Device,
   type GpuActorsError,

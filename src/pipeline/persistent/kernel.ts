@@ -1,14 +1,6 @@
-import {
-  actor,
-  u32,
-  type Implementation,
-  type SizedType,
-  type Synchronous,
-  type Turn,
-  type Value,
-  type Values,
-} from '../../index.js';
+import { actor, u32, type Implementation, type SizedType, type Turn, type Value, type Values } from '../../index.js';
 import { OBJECT, requireOptions } from '../../schema/options.js';
+import type { Synchronous } from '../../schema/value-types.js';
 
 type Fields = Record<string, SizedType>;
 

@@ -1,0 +1,60 @@
+import { execFile } from 'node:child_process';
+import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { promisify } from 'node:util';
+import { findOnPath, ROOT } from '../../scripts/tools.js';
+
+/** Gives what it printed. If it fails, that is in the error. */
+export async function run(program, args, cwd, env = {}) {
+  const options = {
+    cwd,
+    env: { ...process.env, GPU_ACTORS_DEVICE: '', NO_COLOR: '1', FORCE_COLOR: undefined, ...env },
+  };
+  const { stdout } = await promisify(execFile)(program, args, options).catch((error) => {
+    throw new Error(`${error.message}\n${error.stdout}`);
+  });
+  return stdout;
+}
+
+const IGNORED = ['.git', ...readFileSync(join(ROOT, '.gitignore'), 'utf8').split(/\/?\r?\n/)];
+
+/** Commits a copy of the working tree to a new repository, and builds and packs it there. */
+export async function publishIn(repository) {
+  for (const name of readdirSync(ROOT).filter((each) => !IGNORED.includes(each)))
+    cpSync(join(ROOT, name), join(repository, name), { recursive: true });
+  const settings = ['user.name=Test', 'user.email=test@example.com', 'commit.gpgsign=false'].flatMap((each) => [
+    '-c',
+    each,
+  ]);
+  // A hook that runs the tests has variables that would point git at the real repository.
+  const apart = Object.fromEntries(['GIT_DIR', 'GIT_WORK_TREE', 'GIT_INDEX_FILE'].map((name) => [name, undefined]));
+  for (const args of [['init'], ['add', '.'], ['commit', '--no-verify', '-m', 'All']])
+    await run('git', [...settings, ...args], repository, apart);
+
+  symlinkSync(join(ROOT, 'node_modules'), join(repository, 'node_modules'), 'junction');
+  const tarball = (await run('npm', ['pack', '--silent'], repository)).trim().split('\n').at(-1);
+  return { url: `git+${pathToFileURL(repository)}`, tarball: join(repository, tarball) };
+}
+
+/** The last three are for git's own scripts. */
+const NEEDED = ['npm', 'git', 'sh', 'basename', 'sed', 'uname'];
+
+/** Installs the package in a new project, with no compiler on the PATH. */
+export async function install(source, project) {
+  const PATH = join(project, 'bin');
+  mkdirSync(PATH, { recursive: true });
+  symlinkSync(process.execPath, join(PATH, 'node'));
+  for (const program of NEEDED) symlinkSync(findOnPath(program), join(PATH, program));
+  writeFileSync(join(project, 'package.json'), '{ "type": "module" }');
+  const quiet = { npm_config_audit: 'false', npm_config_fund: 'false', npm_config_prefer_offline: 'true' };
+  await run('npm', ['install', source], project, { PATH, ...quiet });
+}
+
+/** The installed package's own files, by path. */
+export function filesIn(project) {
+  const folder = join(project, 'node_modules/gpu-actors');
+  const files = readdirSync(folder, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
+  const paths = files.map(({ parentPath, name }) => join(parentPath, name));
+  return Object.fromEntries(paths.map((path) => [path.slice(folder.length + 1), readFileSync(path, 'latin1')]));
+}
