@@ -2,9 +2,10 @@
 
 import type { Device, DeviceName, OpenOptions } from './device/device-types.js';
 import { openDevice as openLocalDevice } from './device/open.js';
+import { startObserved } from './observed.js';
 import type { Client, Silo, SiloOptions } from './silo/client-types.js';
-import type { ClusterOptions } from './silo/cluster-types.js';
-import { startSilo as startLocalSilo } from './silo/start.js';
+import type { ConnectOptions } from './silo/cluster-types.js';
+import { startWith } from './silo/start.js';
 
 function urlOf(asked: unknown): string | undefined {
   const name = asked ?? process.env.GPU_ACTORS_DEVICE;
@@ -26,15 +27,17 @@ export async function openDevice(name?: DeviceName, options?: OpenOptions): Prom
  * const total = await silo.get(Counter, 7).add({ amount: 1 });
  */
 export async function startSilo(options: SiloOptions): Promise<Silo> {
-  if (options?.cluster !== undefined) return (await import('./cluster/start-cluster.js')).startInCluster(options);
-  if ((options?.devices ?? options?.shards) !== undefined)
-    return (await import('./cluster/start-devices.js')).startOnDevices(options);
+  if ((options?.cluster ?? options?.devices ?? options?.shards) !== undefined) {
+    const { startSharded, shardedView } = await import('./cluster/start.js');
+    return startObserved(options, (telemetry) => startSharded(options, { telemetry }), shardedView);
+  }
   const url = urlOf(options?.device);
-  if (url === undefined) return startLocalSilo(options);
-  return (await import('./service/client/remote-silo.js')).startRemoteSilo(url, options);
+  if (url === undefined) return startObserved(options, (telemetry) => startWith(options, { telemetry }));
+  const { startRemoteSilo } = await import('./service/client/remote-silo.js');
+  return startObserved(options, (telemetry) => startRemoteSilo(url, options, telemetry));
 }
 
 /** A caller of a cluster that hosts nothing. It waits until some silo of the cluster answers. */
-export async function connect(options: { cluster: ClusterOptions }): Promise<Client> {
+export async function connect(options: ConnectOptions): Promise<Client> {
   return (await import('./cluster/start-cluster.js')).connectToCluster(options);
 }

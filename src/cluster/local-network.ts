@@ -3,6 +3,7 @@ import { requireType, outlinePlan } from '../engine/plan.js';
 import type { Behaviour } from '../schema/actor.js';
 import { GpuActorsError } from '../schema/errors.js';
 import type { DeadLetter } from '../silo/client-types.js';
+import type { Telemetry } from '../telemetry/telemetry.js';
 import { actorOffers } from './equipment.js';
 import type { Envelope, Reply, Shard } from './links/envelope.js';
 import type { Network, Pool } from './links/network.js';
@@ -12,6 +13,7 @@ export class LocalNetwork implements Network {
   readonly member = randomBytes(8).toString('hex');
   readonly isLocal = true;
   readonly closed = new AbortController();
+  readonly telemetry: Telemetry;
   readonly pool: Pool;
   readonly announceDeadLetter: (letter: DeadLetter) => void;
   readonly #shards = new Map<string, Shard>();
@@ -19,7 +21,13 @@ export class LocalNetwork implements Network {
   readonly #sending = new Set<string>();
   #behaviours: readonly Behaviour[] = [];
 
-  constructor(shards: number, behaviours: readonly Behaviour[], onDeadLetter: (letter: DeadLetter) => void) {
+  constructor(
+    shards: number,
+    behaviours: readonly Behaviour[],
+    telemetry: Telemetry,
+    onDeadLetter: (letter: DeadLetter) => void,
+  ) {
+    this.telemetry = telemetry;
     this.pool = { name: 'actors', size: shards };
     this.announceDeadLetter = onDeadLetter;
     this.#learn(behaviours);

@@ -1,7 +1,7 @@
-import { describe } from '../schema/describe.js';
-import { invalidArgument } from '../schema/codec.js';
-import { FUNCTION, OBJECT, requireOptions, type Rule } from '../schema/options.js';
 import type { DeviceName } from '../device/device-types.js';
+import { invalidArgument } from '../schema/codec.js';
+import { describe } from '../schema/describe.js';
+import { FUNCTION, OBJECT, requireOptions, type Rule } from '../schema/options.js';
 import type { SiloOptions } from '../silo/client-types.js';
 import type { ClusterOptions } from '../silo/cluster-types.js';
 import type { Program } from '../silo/options.js';

@@ -1,18 +1,21 @@
 import { setTimeout } from 'node:timers/promises';
 import { invalidArgument } from '../schema/codec.js';
 import { GpuActorsError } from '../schema/errors.js';
-import { OBJECT, requireOptions } from '../schema/options.js';
+import { OBJECT, requireOptions, type Rule } from '../schema/options.js';
 import type { Client, Silo, SiloOptions } from '../silo/client-types.js';
-import type { ClusterOptions } from '../silo/cluster-types.js';
+import type { ConnectOptions } from '../silo/cluster-types.js';
 import type { CoreSetting } from '../silo/core.js';
 import { DEFAULT_TIMEOUT_MS } from '../silo/deadline.js';
 import { GrainType } from '../silo/grains/grain-type.js';
 import { settingsOf } from '../silo/grains/settings.js';
 import { checkSiloOptions } from '../silo/options.js';
+import { viewOf } from '../silo/view.js';
+import { checkTelemetryOptions } from '../telemetry/options.js';
+import { loggerOf, NO_TELEMETRY, tracerOf } from '../telemetry/telemetry.js';
 import { ActorCaller } from './actors/actor-caller.js';
 import { ActorShard } from './actors/actor-shard.js';
 import { deadLetterReaders, ShardedClient, ShardedSilo, type ClientParts } from './client.js';
-import { actorOffers, openEquipment, pinned } from './equipment.js';
+import { actorOffers, openEquipment, pinned, poolBytesOf, traitsOf } from './equipment.js';
 import { GrainCaller } from './grains/grain-caller.js';
 import { GrainShard } from './grains/grain-shard.js';
 import { revivedError } from './links/envelope.js';
@@ -25,6 +28,7 @@ import { Nats } from './nats/connection.js';
 import { register } from './nats/registry.js';
 import { checkClusterOptions, checkShardOptions, DEFAULT_LEASE_MS, shareOf } from './options.js';
 import { StreamShard } from './streams/stream-shard.js';
+import { clusterView } from './view.js';
 
 /** How long a newcomer listens for others once it has heard one, and how long if it has heard none. */
 const LISTEN_MS = { some: 100, none: 1000 };
@@ -35,18 +39,22 @@ async function until(isSo: () => boolean, limitMs: number): Promise<boolean> {
   return true;
 }
 
-function callersOf(member: Member): ClientParts {
+function callersOf(member: Member): ClientParts & { grains: GrainCaller } {
   const actors = new ActorCaller(member, true);
-  const deadLetters = deadLetterReaders();
+  const deadLetters = deadLetterReaders(member.telemetry);
   member.onDeadLetter = (letter) => deadLetters.deadLetter(letter);
   return { actors, grains: new GrainCaller(member, actors), deadLetters, release: () => member.close(), cutOff() {} };
 }
 
-export async function connectToCluster(options: { cluster: ClusterOptions }): Promise<Client> {
+export async function connectToCluster(options: ConnectOptions): Promise<Client> {
+  const later: Rule = [() => true, ''];
   const cluster = checkClusterOptions(
-    requireOptions<typeof options>(options, 'connect()', { cluster: OBJECT }).cluster,
+    requireOptions<ConnectOptions>(options, 'connect()', { cluster: OBJECT, logger: later, openTelemetry: later })
+      .cluster,
   );
-  const member = new Member(await Nats.open(cluster), cluster.leaseMs ?? DEFAULT_LEASE_MS);
+  checkTelemetryOptions(options, 'connect()');
+  const telemetry = { logger: loggerOf(options), tracer: await tracerOf(options) };
+  const member = new Member(await Nats.open(cluster), cluster.leaseMs ?? DEFAULT_LEASE_MS, telemetry);
   if (!(await until(() => member.directory.silos.length > 0, DEFAULT_TIMEOUT_MS))) {
     await member.close();
     const name = JSON.stringify(cluster.name ?? 'default');
@@ -60,7 +68,8 @@ export async function connectToCluster(options: { cluster: ClusterOptions }): Pr
   return new ShardedClient(callersOf(member));
 }
 
-export async function startInCluster(options: SiloOptions, setting: CoreSetting = {}): Promise<Silo> {
+export async function startInCluster(options: SiloOptions, setting: CoreSetting): Promise<ShardedSilo> {
+  const { telemetry = NO_TELEMETRY } = setting;
   const program = pinned(checkSiloOptions(options));
   const names = checkShardOptions(options);
   const cluster = checkClusterOptions(options.cluster);
@@ -76,7 +85,7 @@ export async function startInCluster(options: SiloOptions, setting: CoreSetting 
       replicas: cluster.replicas,
     });
     const offers = [...listed.map((offer, i) => ({ ...offer, pool: pools[i] })), streamOffer(shards)];
-    const member = new Member(nats, cluster.leaseMs ?? DEFAULT_LEASE_MS);
+    const member = new Member(nats, cluster.leaseMs ?? DEFAULT_LEASE_MS, telemetry);
     const callers = callersOf(member);
     const share = shareOf({ ...program, seed }, shards);
     const actorTypes = options.actors.flatMap((entry) => (typeof entry === 'function' ? [] : [entry.type]));
@@ -108,16 +117,13 @@ export async function startInCluster(options: SiloOptions, setting: CoreSetting 
       return GrainShard.open({ name, member, store, classes, actors: actorTypes, options: options.grains, siloWith });
     };
     const { capacity = 1, placement = evenPlacement } = cluster;
-    const traits = devices.map(({ info: { id, name, kind, backend, memoryBytes } }) => ({
-      id,
-      name,
-      kind,
-      backend,
-      memoryBytes,
-    }));
-    const landlord = new Landlord({ nats, member, devices: traits, offers, capacity, placement, open, report() {} });
+    const landlord = new Landlord({ nats, member, devices: devices.map(traitsOf), offers, capacity, placement, open });
     const release = (): Promise<void> => landlord.leave().then(() => member.close());
     silo = new ShardedSilo({ ...callers, release, cutOff: () => landlord.cutOff() }, devices[0]);
+    silo.view = () => ({
+      ...clusterView(viewOf(silo!, options.actors, telemetry), member, callers.grains),
+      poolBytes: poolBytesOf(devices),
+    });
     await join(member, landlord, isFounder);
     return silo;
   } catch (error) {

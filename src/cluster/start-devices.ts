@@ -1,36 +1,39 @@
-import { invalidArgument } from '../schema/codec.js';
-import { isPreferred, requireSuitable, suits } from '../schema/wanted-device.js';
 import type { Device } from '../device/device-types.js';
 import type { Behaviour } from '../schema/actor.js';
-import type { Silo, SiloOptions } from '../silo/client-types.js';
+import { invalidArgument } from '../schema/codec.js';
+import { isPreferred, requireSuitable, suits } from '../schema/wanted-device.js';
+import type { SiloOptions } from '../silo/client-types.js';
 import type { CoreSetting } from '../silo/core.js';
 import { Grains } from '../silo/grains/hosting.js';
 import { checkSiloOptions } from '../silo/options.js';
+import { viewOf, type SiloSummary } from '../silo/view.js';
 import { readValue, writeOf } from '../storage/actors/values.js';
 import { incompatible } from '../storage/errors.js';
 import { prefixedStore } from '../storage/prefixed-store.js';
 import { SHARD_COUNT_KEY, type Store } from '../storage/store.js';
+import { NO_TELEMETRY } from '../telemetry/telemetry.js';
 import { ActorCaller } from './actors/actor-caller.js';
 import { ActorShard } from './actors/actor-shard.js';
 import { deadLetterReaders, ShardedSilo } from './client.js';
-import { openEquipment, pinned } from './equipment.js';
-import { shardName } from './links/network.js';
+import { openEquipment, pinned, poolBytesOf, traitsOf } from './equipment.js';
+import { shardName, shardsOf } from './links/network.js';
 import { LocalNetwork } from './local-network.js';
 import { checkShardOptions, shareOf } from './options.js';
 
 /** A silo whose actors are split over its own devices. Its grains and streams are as a lone silo's. */
-export async function startOnDevices(options: SiloOptions, setting: CoreSetting = {}): Promise<Silo> {
+export async function startOnDevices(options: SiloOptions, setting: CoreSetting): Promise<ShardedSilo> {
+  const { telemetry = NO_TELEMETRY } = setting;
   const program = pinned(checkSiloOptions(options));
   const names = checkShardOptions(options);
   const grains = new Grains(options.actors, options.grains);
-  const deadLetters = deadLetterReaders();
+  const deadLetters = deadLetterReaders(telemetry);
   let [silo, folder]: [ShardedSilo?, Store?] = [];
   const { backends, devices } = await openEquipment(names, async () => (silo ? silo.drain() : folder?.close()));
   try {
     const seats = seatsFor(program.behaviours, devices);
     if (options.storage) folder = await (await import('../storage/lmdb/lmdb-store.js')).openLmdbStore(options.storage);
     const count = folder ? await storedCount(folder, options.shards, seats.length) : (options.shards ?? seats.length);
-    const network = new LocalNetwork(count, program.behaviours, (letter) => deadLetters.deadLetter(letter));
+    const network = new LocalNetwork(count, program.behaviours, telemetry, (letter) => deadLetters.deadLetter(letter));
     const actors = new ActorCaller(network, folder !== undefined);
     const release = async (): Promise<void> => {
       await Promise.all(Array.from(network.shards.values(), (shard) => shard.close()));
@@ -50,9 +53,19 @@ export async function startOnDevices(options: SiloOptions, setting: CoreSetting 
         await ActorShard.open({ name, network, backend, program: share, store, setting, poolOf: () => pool }),
       );
     }
+    silo.view = () => {
+      const [lone] = viewOf(silo!, options.actors, telemetry).silos() as SiloSummary[];
+      const types = program.behaviours.map(({ actor }) => actor.name);
+      const shards = shardsOf(pool).map((name, index) => ({
+        name,
+        types,
+        device: devices[seats[index % seats.length]].info.id,
+      }));
+      return { silos: () => [{ ...lone, shards, devices: devices.map(traitsOf) }], poolBytes: poolBytesOf(devices) };
+    };
     // What a crash left between two shards has arrived before any new call.
     await Promise.all(Array.from(network.shards.values(), (shard) => (shard as ActorShard).delivered()));
-    await grains.start({ silo, events: actors, store: folder, clock: setting.clock });
+    await grains.start({ silo, events: actors, store: folder, clock: setting.clock, telemetry });
     return silo;
   } catch (error) {
     await devices[0].close();

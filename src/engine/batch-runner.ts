@@ -4,13 +4,14 @@ import { GpuActorsError } from '../schema/errors.js';
 import { bulkJob } from './bulk-job.js';
 import { KEY_OFFSET, METHOD_WORD, SKIPPED } from './call-record.js';
 import { STATUS } from './code/mailbox.js';
-import { bulkSource, type RowSource } from './code/row-source.js';
-import type { BulkCall, CallBatch, Engine, ForeignMail, RowFailure } from './engine.js';
+import { bulkSource } from './code/row-source.js';
+import type { BulkCall, CallBatch, Engine, ForeignMail, RowFailure, Spent } from './engine.js';
 import { PostOffice } from './mail/post-office.js';
 import { Rounds } from './mail/rounds.js';
 import { OBSTACLE } from './obstacle.js';
 import type { Halt, Lanes, Parts } from './parts.js';
 import type { Method, TypePlan } from './plan.js';
+import { reused } from './reuse.js';
 import { isShortage } from './store/slot-table.js';
 import { storedKeys } from './store/stored-keys.js';
 import type { Wiring } from './wiring.js';
@@ -25,8 +26,6 @@ export class BatchRunner implements AsyncDisposable {
   readonly lanes: Lanes;
   readonly #parts: Parts;
   readonly #rounds: Rounds;
-  /** By the id of their method. */
-  readonly #sources: RowSource[] = [];
   /** The types that had no room for a new actor in the last batch of calls that needed any. */
   readonly #shortages = new Map<TypePlan, GpuActorsError>();
 
@@ -112,7 +111,7 @@ export class BatchRunner implements AsyncDisposable {
     const { bench, stores, post } = this.#parts;
     const { id, type } = call.method;
     await this.lanes.calls.pause();
-    const source = (this.#sources[id] ??= bulkSource(this.wiring, this.wiring.plan.methods[id]!));
+    const source = reused([this.wiring, bulkSource, id], () => bulkSource(this.wiring, this.wiring.plan.methods[id]!));
     const errors: RowFailure[] = [];
     let begun = false;
     post.beginBatch();
@@ -137,7 +136,7 @@ export class BatchRunner implements AsyncDisposable {
     try {
       await post.accept(letters);
       Object.assign(post.ledger, spent, { status: STATUS.betweenRounds });
-      return await this.#runRounds(now, isAbandoned, undefined, cutOff);
+      return await this.#runRounds(now, isAbandoned, undefined, cutOff, spent);
     } catch (error) {
       throw await this.#cutShort(error, true);
     }
@@ -148,7 +147,9 @@ export class BatchRunner implements AsyncDisposable {
     isAbandoned: () => boolean,
     stoppedIn?: Routine,
     cutOff = new AbortController(),
+    before: Spent = { rounds: 0, sends: 0 },
   ): Promise<number> {
+    const { post, bench } = this.#parts;
     let waitedMs = 0;
     const timer = setInterval(
       () => isAbandoned() && (waitedMs += GRACE_CHECK_MS) >= GRACE_MS && cutOff.abort(),
@@ -157,8 +158,10 @@ export class BatchRunner implements AsyncDisposable {
     const { failedSends, excess } = await this.#rounds
       .run(now, cutOff.signal, stoppedIn)
       .finally(() => clearInterval(timer));
+    post.countSpent(post.ledger.rounds - before.rounds, post.ledger.sends - before.sends);
+    if (bench.telemetry.counters) bench.telemetry.counters.deadLetters += failedSends;
     if (excess) throw excess;
-    await this.#parts.post.endBatch(cutOff.signal.aborted);
+    await post.endBatch(cutOff.signal.aborted);
     return failedSends;
   }
 

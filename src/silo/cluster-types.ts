@@ -1,5 +1,10 @@
 import type { NodeConnectionOptions } from '@nats-io/transport-node';
 import type { DeviceTraits, WantedDevice } from '../schema/wanted-device.js';
+import type { TelemetryOptions } from '../telemetry/options.js';
+
+export interface ConnectOptions extends Pick<TelemetryOptions, 'logger' | 'openTelemetry'> {
+  cluster: ClusterOptions;
+}
 
 export interface ClusterOptions {
   /** NATS servers with JetStream, such as `nats://10.0.0.1:4222`. */

@@ -155,7 +155,7 @@ export class ActorCaller implements EventSources {
     const actor = actorShapeOf(type);
     const { messages } = outlineOf(actor);
     const make = (reach: Reach, caller: (message: Message) => Caller): ReferenceClass =>
-      referenceClass(actor, reach, (position) => caller(messages[position]));
+      referenceClass(actor, reach, (position) => caller(messages[position]), this.#courier.network.telemetry);
     const references = {
       get: make('get', (message) => this.#singleCaller(message)),
       many: make(

@@ -8,6 +8,7 @@ import { startCore, stopCore, type Core, type CoreSetting } from '../../silo/cor
 import { unstoredError, watch } from '../../silo/deadline.js';
 import type { Program } from '../../silo/options.js';
 import type { Store, StoreWrite } from '../../storage/store.js';
+import { continueTrace } from '../../telemetry/trace-context.js';
 import {
   answerOf,
   plainError,
@@ -70,7 +71,11 @@ export class ActorShard implements Shard {
       return [...ledger.takeWrites(), ...outbox.takeWrites()];
     };
     const durability = { minLogBytes: 1 << 20, ...setting.durability, rider };
-    const core = await startCore(backend, program, { ...setting, store, border: customs, durability });
+    const telemetry = {
+      ...network.telemetry,
+      deadLetters: { note: network.announceDeadLetter.bind(network), latest: () => [] },
+    };
+    const core = await startCore(backend, program, { ...setting, store, border: customs, durability, telemetry });
     const shard: ActorShard = new ActorShard(parts, core, ledger, outbox, customs);
     outbox.start();
     return shard;
@@ -86,7 +91,6 @@ export class ActorShard implements Shard {
     this.#operations = new Operations(core, new WorkOrder(parts.backend));
     this.#desk = core.durability && new EventDesk(core.durability, parts.network);
     this.#sweeper = setInterval(() => this.#desk?.sweep(), SWEEP_EVERY_MS).unref();
-    void this.#forwardDeadLetters();
   }
 
   receive(envelope: Envelope): Promise<Reply> {
@@ -95,16 +99,23 @@ export class ActorShard implements Shard {
     if ('consumer' in request && envelope.seq === 0)
       return isOpen ? this.#serveReader(request) : Promise.resolve('again');
     const hasRoom = request.op === 'mail' || !this.#outbox.isFull;
-    return this.#ledger.receive(envelope, isOpen && hasRoom, async (entry) => {
-      const { notes } = entry;
-      if (notes.answer)
-        await ('batch' in request && (this.#outbox.endOf(request.batch.name, entry) ?? this.#durable()));
-      else if (request.op === 'mail') await this.#inbox.add(entry, request);
-      else if (request.op === 'query') return this.#query(entry, request, envelope.leftMs);
-      else if (request.op === 'listen' && this.#isInProcess(request)) return this.#subscribe(entry, request);
-      else await this.#schedule(() => this.#run(entry, request, envelope.leftMs));
-      return { ...notes.answer, aftermath: notes.aftermath };
+    return this.#ledger.receive(envelope, isOpen && hasRoom, (entry) => {
+      const { name: shard, network } = this.#parts;
+      const { tracer } = network.telemetry;
+      const take = (): Promise<Answer> => this.#take(entry, request, envelope.leftMs);
+      if (!tracer || !envelope.trace) return take();
+      return continueTrace(envelope.trace, () => tracer.around(`shard ${request.op}`, { shard, kind: 'shard' }, take));
     });
+  }
+
+  async #take(entry: Entry, request: ActorRequest | Mail, leftMs: number): Promise<Answer> {
+    const { notes } = entry;
+    if (notes.answer) await ('batch' in request && (this.#outbox.endOf(request.batch.name, entry) ?? this.#durable()));
+    else if (request.op === 'mail') await this.#inbox.add(entry, request);
+    else if (request.op === 'query') return this.#query(entry, request, leftMs);
+    else if (request.op === 'listen' && this.#isInProcess(request)) return this.#subscribe(entry, request);
+    else await this.#schedule(() => this.#run(entry, request, leftMs));
+    return { ...notes.answer, aftermath: notes.aftermath };
   }
 
   /** Settles once it has no mail under way. */
@@ -285,10 +296,6 @@ export class ActorShard implements Shard {
       message,
       error: mismatched(signature),
     });
-  }
-
-  async #forwardDeadLetters(): Promise<void> {
-    for await (const letter of this.core.consumers.readDeadLetters()) this.#parts.network.announceDeadLetter(letter);
   }
 }
 

@@ -59,7 +59,14 @@ export type GrainShardRequest =
   // From a home, once it has committed.
   | { readonly op: 'finish'; readonly run: string }
   | { readonly op: 'skip' }
-  // These three have no place in any order. The first asks a home whether it has committed, and makes that final.
+  // These have no place in any order. The first asks a home whether it has committed, and makes that final.
   | { readonly op: 'resolve'; readonly tag: RunTag }
   | { readonly op: 'cancel'; readonly name: string }
-  | { readonly op: 'waits' };
+  | { readonly op: 'waits' }
+  | { readonly op: 'census'; readonly type: string; readonly key: string | undefined };
+
+/** How many of a class's grains are active, and one's state if a key was given and it has any. */
+export interface Census {
+  readonly active: number;
+  readonly state: Uint8Array | undefined;
+}

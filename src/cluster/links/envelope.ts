@@ -1,4 +1,5 @@
 import { GpuActorsError } from '../../schema/errors.js';
+import type { TraceContext } from '../../telemetry/trace-context.js';
 
 /** What a shard is asked to do. It is plain data, and no one changes it once it has been sent. */
 export interface Request {
@@ -16,6 +17,7 @@ export interface Envelope<R extends Request = Request> {
   readonly done: readonly number[];
   /** How much longer its caller will wait. */
   readonly leftMs: number;
+  readonly trace?: TraceContext;
   readonly request: R;
 }
 

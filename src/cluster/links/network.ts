@@ -2,6 +2,7 @@ import { setTimeout } from 'node:timers/promises';
 import { onAbort } from '../../device/abort.js';
 import type { Behaviour } from '../../schema/actor.js';
 import type { DeadLetter } from '../../silo/client-types.js';
+import type { Telemetry } from '../../telemetry/telemetry.js';
 import type { Answer, Envelope, Reply, Request } from './envelope.js';
 
 export type TypeKind = 'actor' | 'grain';
@@ -25,6 +26,7 @@ export interface Network {
   readonly member: string;
   /** Whether every shard is in this process for good, so that requests may hold more than plain data. */
   readonly isLocal: boolean;
+  readonly telemetry: Telemetry;
   /** Fires once nothing can be delivered any more. */
   readonly closed: { readonly signal: AbortSignal };
   /** It throws if no silo could host the type. */

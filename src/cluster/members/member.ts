@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { clearInterval, setInterval } from 'node:timers';
 import { deserialize, serialize } from 'node:v8';
 import type { DeadLetter } from '../../silo/client-types.js';
+import type { Telemetry } from '../../telemetry/telemetry.js';
 import { plainError, revivedError, type Envelope, type PlainError, type Reply } from '../links/envelope.js';
 import type { Network, Pool, TypeKind } from '../links/network.js';
 import type { Nats } from '../nats/connection.js';
@@ -27,6 +28,7 @@ type PlainLetter = Omit<DeadLetter, 'error'> & { error: PlainError };
 export class Member implements Network {
   readonly member = randomBytes(8).toString('hex');
   readonly isLocal = false;
+  readonly telemetry: Telemetry;
   readonly closed = new AbortController();
   readonly directory = new Directory();
   /** The numbers of the transactions that it runs, in rising order. */
@@ -42,7 +44,8 @@ export class Member implements Network {
   #tenant: Tenant | undefined;
   #hasHeardItself = false;
 
-  constructor(nats: Nats, leaseMs: number) {
+  constructor(nats: Nats, leaseMs: number, telemetry: Telemetry) {
+    this.telemetry = telemetry;
     this.#leaseMs = leaseMs;
     this.#beatMs = Math.min(MAX_BEAT_MS, leaseMs / BEATS_PER_LEASE);
     this.#nats = nats;
@@ -53,6 +56,7 @@ export class Member implements Network {
     );
     this.#listen(`echo.${this.member}`, () => (this.#hasHeardItself = true));
     this.#timer = setInterval(() => this.#beat(), this.#beatMs);
+    void nats.report(telemetry.logger);
     this.#publish('roll-call', this.member);
     this.announce();
   }

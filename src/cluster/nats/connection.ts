@@ -3,6 +3,7 @@ import { jetstream, jetstreamManager, type JetStreamClient, type JetStreamManage
 import { connect, errors, type NatsConnection } from '@nats-io/transport-node';
 import { GpuActorsError } from '../../schema/errors.js';
 import type { ClusterOptions } from '../../silo/cluster-types.js';
+import type { Logger } from '../../telemetry/logger.js';
 
 /** The client's own defaults give up after ten tries, and take minutes to notice a link that has gone quiet. */
 const PERSISTENCE = {
@@ -77,6 +78,16 @@ export class Nats {
 
   listen(subject: string, onMessage: (bytes: Uint8Array) => void): void {
     this.connection.subscribe(subject, { callback: (error, message) => void (error || onMessage(message.data)) });
+  }
+
+  /** Logs what becomes of the connection, until it closes. */
+  async report(logger: Logger): Promise<void> {
+    for await (const status of this.connection.status()) {
+      if (status.type === 'disconnect') logger.warn({ server: status.server }, 'The connection to NATS is down.');
+      else if (status.type === 'reconnect')
+        logger.info({ server: status.server }, 'The connection to NATS is up again.');
+      else if (status.type === 'error') logger.error({ err: status.error }, `NATS reports: ${status.error.message}`);
+    }
   }
 
   /** Waits for a round trip, if a server is there to make it. */

@@ -2,10 +2,11 @@ import type { CpuBackend } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
 import type { RowSource } from '../code/row-source.js';
 import type { Lanes, Parts } from '../parts.js';
+import { reusedRoutine } from '../reuse.js';
 import { Scratch } from '../scratch.js';
 import { CpuCalls } from './calls.js';
-import { rowsRoutine } from './rows-kernel.js';
 import { CpuRowRun } from './rows.js';
+import { rowsRoutine } from './rows-kernel.js';
 import { ALLOWANCE, CPU_SETTINGS, type CpuSettings } from './settings.js';
 
 export function cpuLanes(backend: CpuBackend, parts: Parts, chosen?: Partial<CpuSettings>): Lanes {
@@ -19,7 +20,11 @@ export function cpuLanes(backend: CpuBackend, parts: Parts, chosen?: Partial<Cpu
     pace,
     rows: {
       async run(job) {
-        if (!routines.has(job.source)) routines.set(job.source, rowsRoutine(parts.wiring, job.source));
+        if (!routines.has(job.source))
+          routines.set(
+            job.source,
+            reusedRoutine([job.source, rowsRoutine], () => rowsRoutine(parts.wiring, job.source)),
+          );
         await new CpuRowRun(job, { ...parts, backend, scratch, settings, routine: routines.get(job.source)! }).run();
       },
     },

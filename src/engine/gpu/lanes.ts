@@ -1,11 +1,12 @@
 import type { GpuBackend } from '../../device/backend.js';
 import type { RowSource } from '../code/row-source.js';
 import type { Lanes, Parts } from '../parts.js';
+import { reused } from '../reuse.js';
 import type { RowJob } from '../row-job.js';
 import { Scratch } from '../scratch.js';
 import { ping, ringWorks } from './probe.js';
-import { RingCalls } from './ring-calls.js';
 import { Ring } from './ring.js';
+import { RingCalls } from './ring-calls.js';
 import { rowRoutines, type RowRoutines } from './row-kernels.js';
 import { GpuRowRun, type RowQueues } from './rows.js';
 import { GPU_SETTINGS, WORK_BETWEEN_LOOKS, type GpuSettings } from './settings.js';
@@ -22,7 +23,13 @@ export function gpuLanes(backend: GpuBackend, parts: Parts, chosen?: Partial<Gpu
 
   async function run(job: RowJob): Promise<void> {
     const { source, signal } = job;
-    if (!routines.has(source)) routines.set(source, rowRoutines(parts.wiring, source, settings.longRun));
+    if (!routines.has(source)) {
+      const { longRun } = settings;
+      const { tickets, turns, longRuns } = reused([source, rowRoutines, longRun], () =>
+        rowRoutines(parts.wiring, source, longRun),
+      );
+      routines.set(source, { tickets: tickets.twin(), turns: turns.twin(), longRuns: longRuns?.twin() });
+    }
     const queues = (kept ??= {
       copyIn: backend.createQueue(),
       compute: backend.createQueue(),

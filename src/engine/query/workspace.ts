@@ -25,6 +25,7 @@ export class Workspace {
   });
   readonly #scratch: Record<Purpose, Scratch>;
   readonly #large = new Set<Scratch>();
+  #lastUse: Promise<unknown> = Promise.resolve();
 
   static of(backend: AnyBackend): Workspace {
     if (!workspaces.has(backend)) workspaces.set(backend, new Workspace(backend));
@@ -61,14 +62,14 @@ export class Workspace {
     backend.runHere(program, groups, routine.arguments(values));
   }
 
-  /** Runs a query's work, and then gives back the large scratch memory. */
-  async use<T>(work: () => Promise<T>): Promise<T> {
-    try {
-      return await work();
-    } finally {
+  /** Runs a query's work once those of the device's other engines have ended, and gives back the large scratch memory. */
+  use<T>(work: () => Promise<T>): Promise<T> {
+    const result = this.#lastUse.then(work).finally(() => {
       for (const scratch of this.#large) scratch[Symbol.dispose]();
       this.#large.clear();
-    }
+    });
+    this.#lastUse = result.catch(() => {});
+    return result;
   }
 }
 

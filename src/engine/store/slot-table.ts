@@ -7,6 +7,7 @@ import { trackedBytesOf } from '../changes/tracking.js';
 import { MAX_CAPACITY, NO_SLOT } from '../code/key-table.js';
 import { claimRoutine, countRoutine, installRoutine, moveRoutine, UPKEEP_LANES } from '../code/upkeep.js';
 import type { TypePlan } from '../plan.js';
+import { reusedRoutine } from '../reuse.js';
 import type { Scratch } from '../scratch.js';
 import type { Workbench } from '../workbench.js';
 import type { Page } from './record-pages.js';
@@ -68,6 +69,11 @@ export class SlotTable {
   /** With the slot of key 0. */
   get slotCount(): number {
     return this.capacity + Number(this.#type.hashed);
+  }
+
+  get byteLength(): number {
+    const { slots, draws } = this.#current;
+    return slots.byteLength + (draws?.byteLength ?? 0);
   }
 
   get address(): number {
@@ -187,7 +193,12 @@ export class SlotTable {
 
   /** A kernel for this table, made when it is first needed. */
   routine(make: (type: TypePlan, drawsRandom: boolean) => Routine): Routine {
-    if (!this.#routines.has(make)) this.#routines.set(make, make(this.#type, Boolean(this.#current.draws)));
+    const [type, draws] = [this.#type, Boolean(this.#current.draws)];
+    if (!this.#routines.has(make))
+      this.#routines.set(
+        make,
+        reusedRoutine([type, make, draws], () => make(type, draws)),
+      );
     return this.#routines.get(make)!;
   }
 

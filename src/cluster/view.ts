@@ -1,0 +1,66 @@
+// What the dashboard and the metrics see of a cluster.
+
+import type { CallOptions } from '../silo/client-types.js';
+import { expiryError } from '../silo/deadline.js';
+import { MAX_GRAIN_KEY_BYTES, requireName } from '../silo/grains/checks.js';
+import { decode, type GrainTypes } from '../silo/grains/encoding.js';
+import type { SiloSummary, SiloView } from '../silo/view.js';
+import { hashOfText, shardOf } from './actors/keys.js';
+import type { Census } from './grains/requests.js';
+import { valueOf } from './links/envelope.js';
+import { ask, shardName, shardsOf } from './links/network.js';
+import type { Announcement } from './members/announcement.js';
+import type { Member } from './members/member.js';
+
+const CENSUS_MS = 5000;
+
+/** Counts and states are the whole cluster's. `lone` already has that for actors, since it uses the public methods. */
+export function clusterView(lone: SiloView, member: Member, types: GrainTypes): Partial<SiloView> {
+  const isGrain = (type: string): boolean => lone.types.some(({ name, kind }) => name === type && kind === 'grain');
+  async function census(
+    shard: string,
+    type: string,
+    key: string | undefined,
+    { timeoutMs = CENSUS_MS }: CallOptions,
+  ): Promise<Census> {
+    const answer = await ask(member, shard, { op: 'census', type, key }, AbortSignal.timeout(timeoutMs));
+    if (!answer) throw expiryError(`Reading the grains of ${type}`, { timeoutMs }, false);
+    return valueOf(answer);
+  }
+  return {
+    async count(type, options) {
+      if (!isGrain(type)) return lone.count(type, options);
+      const counts = await Promise.all(
+        shardsOf(member.poolOf('grain', type)).map((shard) => census(shard, type, undefined, options)),
+      );
+      return counts.reduce((sum, { active }) => sum + active, 0);
+    },
+    async stateOf(type, key, options) {
+      if (!isGrain(type)) return lone.stateOf(type, key, options);
+      const pool = member.poolOf('grain', type);
+      const shard = shardName(
+        pool,
+        shardOf(hashOfText(requireName(key, `The key of a ${type}`, MAX_GRAIN_KEY_BYTES, true)), pool.size),
+      );
+      const { state } = await census(shard, type, key, options);
+      return state && { state: decode(state, `The state of a ${type}`, types) };
+    },
+    silos: () => member.directory.silos.map((silo) => summaryOf(silo, member.member)),
+  };
+}
+
+function summaryOf({ member, host, isLeaving, devices, holdings, offers }: Announcement, self: string): SiloSummary {
+  const typesIn = (shard: string): string[] =>
+    offers.filter(({ pool }) => shardsOf(pool).includes(shard)).map(({ name }) => name || 'streams');
+  return {
+    id: member,
+    host,
+    isSelf: member === self,
+    isLeaving,
+    devices: devices.map(({ id, name, kind, memoryBytes }) => ({ id, name, kind, memoryBytes })),
+    shards: Object.entries(holdings)
+      .filter(([, { epoch }]) => epoch > 0)
+      .sort(([a], [b]) => a.localeCompare(b, 'en', { numeric: true }))
+      .map(([name, { device }]) => ({ name, device: devices[device].id, types: typesIn(name) })),
+  };
+}
