@@ -1,15 +1,24 @@
+import type { Logger } from '../telemetry/logger.js';
 import { print } from './output.js';
 
 /** The numbers are pino's, so that its tools read these lines. */
-const LEVELS = { debug: 20, info: 30, warn: 40, error: 50 };
+const LEVELS = { info: 30, warn: 40, error: 50 };
 
 const writerAt =
   (level: keyof typeof LEVELS) =>
-  (fields: object, msg = ''): void => {
+  (fields: { err?: unknown }, msg: string): void => {
     const now = new Date();
-    const line = `${now.toISOString()} ${level === 'info' ? '' : `${level}: `}${msg}`;
-    print({ ...fields, level: LEVELS[level], time: now.getTime(), msg }, [line]);
+    const err = fields.err === undefined ? undefined : plainly(fields.err);
+    const cause = err && !msg.includes(err.message) ? ` ${err.message}` : '';
+    const line = `${now.toISOString()} ${level === 'info' ? '' : `${level}: `}${msg}${cause}`;
+    print({ ...fields, err, level: LEVELS[level], time: now.getTime(), msg }, [line]);
   };
 
+/** JSON leaves out an error's own fields. */
+function plainly(error: unknown): { message: string; code?: string; stack?: string } {
+  if (!(error instanceof Error)) return { message: String(error) };
+  return { message: error.message, code: (error as NodeJS.ErrnoException).code, stack: error.stack };
+}
+
 /** The log of a command that runs until it is stopped. Each entry is one line. */
-export const log = { debug(): void {}, info: writerAt('info'), warn: writerAt('warn'), error: writerAt('error') };
+export const log: Logger = { debug() {}, info: writerAt('info'), warn: writerAt('warn'), error: writerAt('error') };

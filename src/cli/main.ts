@@ -9,6 +9,7 @@ import { doctorCommand } from './doctor.js';
 import { inspectCommand } from './inspect.js';
 import { manifest } from './manifest.js';
 import { EXIT, output, printError } from './output.js';
+import { runCommand } from './run.js';
 import { serveCommand } from './serve.js';
 import { tokenCommand } from './token.js';
 
@@ -17,6 +18,7 @@ const COMMANDS = [
   doctorCommand,
   checkCommand,
   compileCommand,
+  runCommand,
   inspectCommand,
   serveCommand,
   tokenCommand,

@@ -7,9 +7,10 @@ import type { Service } from '../service/server/types.js';
 import { wholeNumber } from './flags.js';
 import { log } from './log.js';
 import { stopOnSignal } from './signals.js';
+import { addTelemetryFlags, telemetryOf, type TelemetryFlags } from './telemetry-flags.js';
 import { readTenants } from './tenants-file.js';
 
-interface Flags {
+interface Flags extends TelemetryFlags {
   readonly port: number;
   readonly host: string;
   readonly device?: string;
@@ -33,17 +34,19 @@ export const serveCommand = new Command('serve')
   .option('--behind-proxy', 'say that a proxy in front of the service ends TLS')
   .option('--grace-ms <number>', "how long a lost client's memory is kept (default: 30000)", wholeNumber)
   .action(serve);
+addTelemetryFlags(serveCommand);
 
-async function serve({ tenants: path, tlsCert, tlsKey, ...options }: Flags): Promise<void> {
+async function serve(flags: Flags): Promise<void> {
+  const { tenants: path, tlsCert, tlsKey, port, host, device, behindProxy, graceMs } = flags;
   const { startService } = await import('../service/server/service.js');
   const tenants = path === undefined ? [onlyTenant()] : await readTenants(path);
   const tls = await readTls(tlsCert, tlsKey);
-  const service = await startService({ ...options, tenants, tls, log: (line) => log.info({}, line) });
+  const service = await startService({ tenants, tls, port, host, device, behindProxy, graceMs, ...telemetryOf(flags) });
   if (path !== undefined) watchFile(path, { interval: WATCH_MS, persistent: false }, () => void reload(service, path));
 
   const stopped = stopOnSignal((options) => service.stop(options));
-  const { device, url } = service;
-  log.info({ device: device.id, url }, `Serving ${device.id} (${device.name}) at ${url}`);
+  const [{ id, name }, { url, dashboardUrl, metricsUrl }] = [service.device, service];
+  log.info({ device: id, url, dashboardUrl, metricsUrl }, `Serving ${id} (${name}) at ${url}`);
   await stopped;
 }
 

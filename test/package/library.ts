@@ -46,6 +46,7 @@ export async function actors() {
     queries: [await silo.scan(Page), await silo.top(Page, 1, ({ state }) => state.at.x)] as const,
     feeds: [silo.events(Page, 'moved'), silo.deadLetters(), silo.stream(Page, 'moved')] as const,
     streams: [stream, stream.subscribe(() => {}), stream.gather({ maxItems: 1, waitMs: 1 })] as const,
+    client: await api.connect({ cluster: { servers: [] } }),
     transaction: await silo.transaction(async (tx) => tx),
   };
 }

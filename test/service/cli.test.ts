@@ -20,7 +20,7 @@ async function serve(args, token) {
   onTestFinished(() => void child.kill('SIGKILL'));
   const server = { child, output: '', url: '' };
   for (const stream of [child.stdout, child.stderr]) stream.on('data', (text) => (server.output += text));
-  server.url = await eventually(() => /at (http:\S+)/.exec(server.output)[1]);
+  server.url = await eventually(() => /Serving .* at (http:\S+)/.exec(server.output)[1]);
   return server;
 }
 
@@ -37,7 +37,8 @@ test.each([
 });
 
 test('it serves one tenant on loopback, and drains on SIGTERM', async () => {
-  const server = await serve([], TOKEN);
+  const server = await serve(['--metrics-port', '0'], TOKEN);
+  expect((await fetch(/Metrics are at (\S+)/.exec(server.output)[1])).status).toBe(200);
   expect(server.url).toMatch(/^http:\/\/127\.0\.0\.1:/);
   await using device = await openDevice(server.url, { token: TOKEN });
   const [xs, stopping] = [await device.allocate(u32, 2), new AbortController()];
@@ -52,6 +53,12 @@ test('it serves one tenant on loopback, and drains on SIGTERM', async () => {
   stopping.abort();
   expect([await running, await exited]).toEqual(['ABORTED', [0, null]]);
   expect(server.output).not.toContain(TOKEN);
+});
+
+test('doctor tests a service by its URL', async () => {
+  const { url } = await serve([], TOKEN);
+  const { status, stdout } = run(['doctor', '--device', url], TOKEN);
+  expect([status, stdout]).toEqual([0, expect.stringMatching(/^ok +http:.*Node's answers/m)]);
 });
 
 test('a tenants file holds only hashes, and is read again when it changes', async () => {
