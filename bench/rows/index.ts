@@ -2,6 +2,7 @@ import type { Row } from '../row.js';
 import { BULK_ROWS } from './bulk.js';
 import { CALL_ROWS } from './calls.js';
 import { CHAIN_ROWS } from './chain.js';
+import { CLUSTER_ROWS } from './cluster.js';
 import { CPU_KERNEL_ROWS } from './cpu-kernels.js';
 import { DRIVER_ROWS } from './driver.js';
 import { DURABLE_ROWS } from './durable.js';
@@ -15,6 +16,7 @@ import { PART_ROWS } from './parts.js';
 import { SERVICE_ROWS } from './service.js';
 import { STARTUP_ROWS } from './startup.js';
 import { STREAM_GRAIN_ROWS } from './stream-grain.js';
+import { TELEMETRY_ROWS } from './telemetry.js';
 
 const rows = [
   ...CALL_ROWS,
@@ -33,6 +35,8 @@ const rows = [
   ...GRAIN_ROWS,
   ...PART_ROWS,
   ...STREAM_GRAIN_ROWS,
+  ...CLUSTER_ROWS,
+  ...TELEMETRY_ROWS,
 ];
 
 export const ROWS: readonly Row[] = ['cuda', 'cpu'].flatMap((device) => rows.filter((row) => row.device === device));
