@@ -20,7 +20,7 @@ import { actorOffers, openEquipment, pinned, poolBytesOf, traitsOf } from './equ
 import { GrainCaller } from './grains/grain-caller.js';
 import { GrainShard } from './grains/grain-shard.js';
 import { revivedError } from './links/envelope.js';
-import { shardsOf } from './links/network.js';
+import { isShardOf, shardsOf } from './links/network.js';
 import { isLasting, Landlord, type LandlordParts } from './members/landlord.js';
 import { Member } from './members/member.js';
 import { STREAMS, streamOffer, type Offer } from './members/offers.js';
@@ -33,6 +33,7 @@ import { clusterView } from './view.js';
 
 /** How long a newcomer listens for others once it has heard one, and how long if it has heard none. */
 const LISTEN_MS = { some: 100, none: 1000 };
+const GRAIN_MOVE_MS = 5000;
 const LOOK_MS = 10;
 
 async function until(isSo: () => boolean, limitMs: number): Promise<boolean> {
@@ -149,11 +150,17 @@ async function join(member: Member, landlord: Landlord, isFounder: boolean): Pro
   // One that took itself for the only silo would depose all the others, which is safe but slow.
   if (!isFounder && (await until(() => directory.silos.length > 1, LISTEN_MS.none))) await setTimeout(LISTEN_MS.some);
   landlord.start();
+  const startMs = Date.now();
   const refusal = () => Object.values(landlord.failures).find(isLasting);
   const isSettled = (): boolean => {
     const layout = directory.planner?.layout;
     if (!layout?.silos.includes(member.member)) return false;
-    return Object.entries(layout.places).every(([shard, { silo }]) => directory.ownerOf(shard)?.silo === silo);
+    // Grains with long calls may stay where they are for a good while.
+    const mayStay = (shard: string): boolean => isShardOf('grain', shard) && Date.now() - startMs > GRAIN_MOVE_MS;
+    return Object.entries(layout.places).every(([shard, { silo }]) => {
+      const owner = directory.ownerOf(shard);
+      return owner !== undefined && (owner.silo === silo || mayStay(shard));
+    });
   };
   await until(() => refusal() !== undefined || isSettled(), DEFAULT_TIMEOUT_MS);
   if (refusal()) throw revivedError(refusal()!);

@@ -1,6 +1,7 @@
 import { actor, array, bool, dense, f64, i16, i64, startSilo, text, u32, u8 } from 'gpu-actors';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { COURIER_LIMITS } from '../../src/cluster/links/courier.js';
+import { LINK_LIMITS } from '../../src/cluster/links/link.js';
 import { seeded } from '../grains/support.js';
 import { expectRejection, upTo } from '../silo/fixtures.js';
 import { temporaryFolder } from '../support/folder.js';
@@ -79,10 +80,15 @@ describe.each([
     expect((await drain(hops)).flatMap(({ values }) => [...values.left]).sort((a, b) => a - b)).toEqual(upTo(31));
   });
 
-  test('a chain of sends is cut at the limit on rounds, whichever shards it is on', async () => {
+  test('a chain of sends is cut at the limit on rounds, whichever shards it is on, and a retry is told the same', async () => {
     const silo = await open({ actors: [cells], limits: { rounds: 20 } });
     await expectRejection(silo.get(Cell, 0).hop({ left: 1000 }), 'PARTLY_APPLIED', /limits\.rounds/);
     expect(await silo.count(Cell)).toBe(21);
+    for (let retry = 0; retry < 2; retry++) {
+      await expectRejection(silo.get(Cell, 100, { idempotencyKey: 'a' }).hop({ left: 1000 }), 'PARTLY_APPLIED');
+      expect((await silo.many(Cell, keysUpTo(1), { idempotencyKey: 'b' }).scatter({ to: 10 })).failedSends).toBe(5);
+    }
+    expect(await silo.count(Cell, ({ key }) => key >= 100)).toBe(21);
   });
 });
 
@@ -149,6 +155,17 @@ test('a call of any size crosses NATS, and all that was answered outlasts every 
   expect(await Promise.all(unanswered)).toEqual(upTo(100, (i) => 4 + 2 * Math.floor(i / 9)));
   expect(await once(next)).toEqual(answer);
   expect(await next.sum(Cell, ({ state }) => state.level)).toBe(2 * 109);
+});
+
+test('two shards that send each other more than a link holds, and answer it, do not wait for each other', async () => {
+  const { silo, client } = await cluster([cells], { shards: 2 });
+  await silo();
+  const callers = [await client(), await client()];
+  const { windowBytes } = LINK_LIMITS;
+  onTestFinished(() => void (LINK_LIMITS.windowBytes = windowBytes));
+  LINK_LIMITS.windowBytes = 1;
+  await Promise.all(callers.map((caller) => caller.many(Cell, keysUpTo(20)).hop({ left: 6 })));
+  expect(await callers[0].sum(Cell, ({ state }) => state.inflow)).toBe(2 * 20 * 7);
 });
 
 test('with no silo, calls wait for their deadline, within a bound, and those given up never run', async () => {

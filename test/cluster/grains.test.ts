@@ -169,6 +169,27 @@ test('a silo that stops finishes its calls and deactivates, and its grains and r
   await vi.waitFor(async () => expect((await ticks()).every((count, i) => count > before[i])).toBe(true), soon);
 });
 
+test('a join cuts no long method off, and a stop that must leaves the calls behind it to the next silo', async () => {
+  const { silo, client } = await cluster([Purse], { shards: 2 });
+  const [first, caller, [soonOver, running]] = [await silo(), await client(), [gate(), []]];
+  hooks.set('long', ({ key }, isEndless) => (running.push(key), isEndless ? gate() : soonOver));
+  const start = (isEndless) =>
+    KEYS.map((key) =>
+      Promise.all([codeOf(caller.get(Purse, key).run('long', isEndless)), caller.get(Purse, key).add(1)]),
+    );
+  const calls = start(false);
+  await vi.waitFor(() => expect(running).toHaveLength(8), soon);
+  await silo();
+  soonOver.open();
+  expect(await Promise.all(calls)).toEqual(KEYS.map(() => [undefined, 1]));
+
+  const cutOff = start(true);
+  await vi.waitFor(() => expect(running).toHaveLength(16), soon);
+  await first.stop();
+  expect(await Promise.race(cutOff)).toEqual(['OUTCOME_UNKNOWN', 2]);
+  for (const call of cutOff) call.catch(() => {});
+});
+
 test('a call that a crash cuts off is not run again, unless it is readonly', async () => {
   const { silo, client } = await cluster([Purse]);
   const [first, caller, runs] = [await silo(), await client(), []];

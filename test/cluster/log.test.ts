@@ -131,3 +131,17 @@ test.each([
   await harm(connections[0].streams, stream);
   await expect(open()).rejects.toMatchObject({ code: 'STORAGE_DAMAGED', message: expect.stringMatching(message) });
 });
+
+test('a purge that lands while a new owner reads brings no deleted key back', async () => {
+  const { open, logVia, stream } = await newLog();
+  const old = await open();
+  await put(old, 'deleted', Uint8Array.of(1));
+  for (let i = 0; i < 20; i++) await put(old, 'busy', Uint8Array.of(i));
+  await put(old, 'deleted', undefined);
+  for (let i = 0; i < 2; i++) await put(old, 'busy', Uint8Array.of(i));
+  const log = logVia(1);
+  const [read, floor] = [log.read.bind(log), (await log.state()).last_seq - 1];
+  log.read = async (seq) => (seq > 18 && (await connections[0].streams.purge(stream, { seq: floor })), read(seq));
+  await expect(LogStore.open(log, () => {})).rejects.toMatchObject({ code: 'STATE_CONFLICT' });
+  expect((await contentsOf(await open())).map(([key]) => key)).toEqual(['busy']);
+});

@@ -106,6 +106,15 @@ test('types go to the devices that they need, and send between those', async () 
   expect([...(await caller.many(Counter, KEYS).add({ n: 1 })).values]).toEqual(upTo(30, () => 2));
 });
 
+test('silos that share only some types serve them all', async () => {
+  const [A, B] = ['A', 'B'].map((name) => actor(name, contract));
+  const { silo } = await cluster([adding(Counter, 1), adding(A, 1)], { shards: 2 });
+  const first = await silo();
+  await silo({ actors: [adding(Counter, 1), adding(B, 1)] });
+  for (const Type of [Counter, A, B])
+    expect([...(await first.many(Type, KEYS).add({ n: 1 })).values]).toEqual(upTo(30, () => 1));
+});
+
 test('placement can be replaced, and joining rebalances by it', async () => {
   const Where = locator('Where', {});
   const placement = ({ types }, candidates) =>

@@ -1,6 +1,8 @@
 import { actor, f64, Grain, u32 } from 'gpu-actors';
 import { kernelGrains, StreamGrain } from 'gpu-actors/grains';
-import { expect, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { LINK_LIMITS } from '../../src/cluster/links/link.js';
+import { Mirror } from '../../src/cluster/streams/mirror.js';
 import { catalog, rowsOf } from '../parts/kernels.js';
 import { expectRejection, upTo } from '../silo/fixtures.js';
 import { drain } from '../support/silo.js';
@@ -108,6 +110,32 @@ test('a reader that is behind holds publishers back, and loses nothing', async (
   const held = host.stream('news').publish('b');
   expect((await items.next()).value).toHaveLength(2000);
   expect([(await items.next()).value, await held]).toEqual(['b', undefined]);
+});
+
+test("a caller's waiting publications do not hold up its own reader", async () => {
+  const silo = await (await cluster([], { shards: 1 })).silo();
+  const { windowBytes } = LINK_LIMITS;
+  onTestFinished(() => void (LINK_LIMITS.windowBytes = windowBytes));
+  LINK_LIMITS.windowBytes = 1;
+  const items = drain(silo.stream('news').items({ bufferBytes: 1 }));
+  await Promise.all(upTo(10, (i) => silo.stream('news').publish(i, {})));
+  await silo.stop();
+  expect(await items).toEqual(upTo(10));
+});
+
+test('a stream that is full of what a grain had handled just before a crash has room again', async () => {
+  const { silo } = await cluster([Diary, bells], { shards: 1 });
+  const first = await silo();
+  await first.get(Diary, 1).follow();
+  const silent = vi.spyOn(Mirror.prototype, 'advance').mockImplementation(() => {});
+  onTestFinished(() => silent.mockRestore());
+  await first.stream('news').publish(new Uint8Array(5 << 20));
+  await vi.waitFor(() => expect(silent).toHaveBeenCalled(), soon);
+  await crash(first);
+  silent.mockRestore();
+  const next = await silo();
+  await next.stream('news').publish('more');
+  await vi.waitFor(async () => expect((await next.get(Diary, 1).read()).items.slice(1)).toEqual(['more']), soon);
 });
 
 test('the stream grain carries every item, and goes on after a move', async () => {

@@ -14,8 +14,8 @@ import { referenceClass, type Caller, type Reach, type ReferenceClass } from '..
 import { checkName } from '../../silo/repeatable.js';
 import type { EventSources } from '../../silo/streams/stream.js';
 import { Courier } from '../links/courier.js';
-import { shardsOf, tell, type Network } from '../links/network.js';
-import { isUnnamed, nameForReader, nextToken } from '../links/readers.js';
+import { shardsOf, tell, uniqueName, type Network } from '../links/network.js';
+import { isUnnamed, nameForReader } from '../links/readers.js';
 import { allWork, manyWork, onceWork, type Calling } from './bulk-calls.js';
 import { outlineOf, type Message } from './contracts.js';
 import { MergedEvents } from './event-feed.js';
@@ -94,7 +94,7 @@ export class ActorCaller implements EventSources {
     const request = {
       signature,
       consumer: (this.#keepsConsumers && named) || nameForReader(network),
-      token: nextToken(),
+      token: uniqueName(network),
     };
     const id = signature + request.consumer;
     this.#feeds.get(id)?.end();

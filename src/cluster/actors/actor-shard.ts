@@ -64,7 +64,13 @@ export class ActorShard implements Shard {
   static async open(parts: ActorShardParts): Promise<ActorShard> {
     const { name, network, backend, program, store, setting } = parts;
     const ledger = await Ledger.open(store);
-    const outbox = await Outbox.open(store, { shard: name, network, ledger, durable: () => shard.#durable() });
+    const outbox = await Outbox.open(store, {
+      shard: name,
+      network,
+      ledger,
+      durable: () => shard.#durable(),
+      onEnd: (batch, aftermath) => shard.#operations.keepAftermath(batch, aftermath),
+    });
     const customs = new Customs(name, parts.poolOf);
     const rider = (): StoreWrite[] => {
       outbox.addUnattended(outgoingOf(customs, { ...UPGRADE, batch: { ...UPGRADE.batch, now: Date.now() } }));
@@ -98,7 +104,7 @@ export class ActorShard implements Shard {
     const isOpen = this.#closing === undefined;
     if ('consumer' in request && envelope.seq === 0)
       return isOpen ? this.#serveReader(request) : Promise.resolve('again');
-    const hasRoom = request.op === 'mail' || !this.#outbox.isFull;
+    const hasRoom = request.op === 'mail' || !this.#outbox.isFull || this.#inbox.waitsFor(envelope.from);
     return this.#ledger.receive(envelope, isOpen && hasRoom, (entry) => {
       const { name: shard, network } = this.#parts;
       const { tracer } = network.telemetry;
@@ -158,6 +164,8 @@ export class ActorShard implements Shard {
     this.#ledger.note(entry, 'answer', await this.#attempt(request, leftMs));
     if (!('batch' in request)) return { rest: this.#durable() };
     const { batch } = request;
+    const kept = await this.#operations.keptAftermath(batch.name);
+    if (kept) this.#ledger.note(entry, 'aftermath', kept);
     const outgoing = outgoingOf(this.#customs, { batch, deadlineMs: Date.now() + leftMs, crossings: 0 });
     const run = {
       batch: batch.name,

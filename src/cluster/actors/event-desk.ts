@@ -14,7 +14,7 @@ export class EventDesk {
   readonly polls = new Polls();
   readonly #durability: NonNullable<Core['durability']>;
   readonly #network: Network;
-  readonly #tokens = new Map<string, number>();
+  readonly #tokens = new Map<string, string | undefined>();
 
   constructor(durability: NonNullable<Core['durability']>, network: Network) {
     this.#durability = durability;
@@ -23,6 +23,7 @@ export class EventDesk {
 
   /** These two are for a job of the scheduler. */
   listen(subject: Subject, request: ConsumerRequest): void {
+    this.#tokens.delete(request.signature + request.consumer);
     this.#isLatest(request);
     // Their places count toward the limit on an event's consumers.
     const log = this.#durability.logOf(subject);
@@ -60,8 +61,8 @@ export class EventDesk {
         if (isDeserted(this.#network, consumer)) this.#durability.forget(log.subject, consumer).catch(() => {});
   }
 
-  #isLatest({ signature, consumer, token = 0 }: ConsumerRequest): boolean {
-    if (token < (this.#tokens.get(signature + consumer) ?? 0)) return false;
+  #isLatest({ signature, consumer, token }: ConsumerRequest): boolean {
+    if (token !== (this.#tokens.get(signature + consumer) ?? token)) return false;
     if (!isUnnamed(consumer)) this.#tokens.set(signature + consumer, token);
     return true;
   }

@@ -61,6 +61,10 @@ export class Inbox {
     return taken;
   }
 
+  waitsFor(caller: string): boolean {
+    return [...this.#queues.values()].some(([first]) => first.mail.batch.caller === caller && !this.#isReady(first));
+  }
+
   close(): void {
     clearTimeout(this.#timer);
     this.#queues.clear();

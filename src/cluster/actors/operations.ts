@@ -14,8 +14,10 @@ import type { Core } from '../../silo/core.js';
 import { fieldsOf, findingsOf } from '../../silo/queries.js';
 import { onceFor, recentReplies, singleWork, type Once, type ReplyKeeper } from '../../silo/repeatable.js';
 import { patchTableWork, setTablesWork } from '../../silo/table-work.js';
+import type { Aftermath } from '../links/envelope.js';
 import {
   packFailures,
+  REPEATABLE,
   type ActorRequest,
   type AllRequest,
   type CallsRequest,
@@ -164,6 +166,17 @@ export class Operations {
     });
     const population = await this.#core.engine.open(type);
     return findingsOf({ kind, limit, fields: fieldsOf(type, fields, label) }, { population, survey, signal });
+  }
+
+  /** These two keep what the letters of a call with an idempotency key came to, beside its reply. */
+  keepAftermath(batch: string, { failedSends, error }: Aftermath): void {
+    if (batch.startsWith(REPEATABLE))
+      this.#replies?.set(batch, { call: '', parts: [], errors: [], failedSends, rejection: error });
+  }
+
+  async keptAftermath(batch: string): Promise<Aftermath | undefined> {
+    const kept = batch.startsWith(REPEATABLE) ? await this.#replies?.get(batch) : undefined;
+    return kept && { failedSends: kept.failedSends, error: kept.rejection };
   }
 
   #once({ idempotencyKey }: { idempotencyKey?: string }): Once | undefined {

@@ -1,7 +1,7 @@
 import { QUEUE_LIMITS, overloaded } from '../../silo/scheduler.js';
 import type { Courier } from '../links/courier.js';
 import { uniqueName } from '../links/network.js';
-import type { BatchTag } from './requests.js';
+import { REPEATABLE, type BatchTag } from './requests.js';
 
 export interface Batch {
   readonly isOfSingleCalls?: boolean;
@@ -55,7 +55,7 @@ export class Order {
     { now, idempotencyKey }: { now: number; idempotencyKey?: string },
   ): BatchTag {
     const { name: caller, network } = this.#courier;
-    const name = idempotencyKey === undefined ? uniqueName(network) : `once ${idempotencyKey}`;
+    const name = idempotencyKey === undefined ? uniqueName(network) : REPEATABLE + idempotencyKey;
     return { name, now, caller, after: sends ? this.#courier.reachAfter(shards) : {} };
   }
 

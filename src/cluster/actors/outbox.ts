@@ -4,7 +4,7 @@ import { Changes, storedUnder } from '../links/changes.js';
 import type { Aftermath, Answer, PlainError } from '../links/envelope.js';
 import type { Entry, Ledger } from '../links/ledger.js';
 import { Link } from '../links/link.js';
-import type { Network } from '../links/network.js';
+import { isCaller, type Network } from '../links/network.js';
 import type { Mail } from './requests.js';
 
 const [MAIL, NEXT, ERRANDS] = [
@@ -42,6 +42,8 @@ export interface OutboxParts {
   readonly shard: string;
   readonly network: Network;
   readonly ledger: Ledger;
+  /** Gets what became of a caller's batch, in time for the same commit. */
+  onEnd(batch: string, aftermath: Aftermath): void;
   /** Settles once all that has been noted is durable. */
   readonly durable: () => Promise<void>;
 }
@@ -145,7 +147,8 @@ export class Outbox {
     if (!this.#links.has(shard)) this.#links.set(shard, new Link(this.#parts.network, this.#parts.shard, shard));
     const settle = (answer: Answer | undefined): Promise<void> | undefined =>
       answer && this.#onAnswer(shard, seq, mail, answer);
-    this.#links.get(shard)!.send({ request: mail, bytes: mail.letters.length, deadlineMs: Infinity, settle }, seq);
+    // It takes none of the link's window, since its answer may wait for later mail.
+    this.#links.get(shard)!.send({ request: mail, bytes: 0, deadlineMs: Infinity, settle }, seq);
   }
 
   #onAnswer(shard: string, seq: number, mail: Mail, { aftermath }: Answer): Promise<void> {
@@ -162,11 +165,13 @@ export class Outbox {
     const waiting = this.#ends.get(batch) ?? [];
     this.#errands.delete(batch);
     this.#ends.delete(batch);
-    for (const [i, [from, number]] of parents.entries()) {
+    // If mail began the errand, its sender counts the failures. Further callers are retries, and get them too.
+    const isCallers = isCaller(parents[0][0]);
+    for (const [i, [from, number]] of failedSends > 0 || error ? parents.entries() : []) {
       const entry = ledger.find(from, number);
-      if (entry && (failedSends > 0 || error))
-        ledger.note(entry, 'aftermath', { failedSends: i === 0 ? failedSends : 0, error });
+      if (entry) ledger.note(entry, 'aftermath', { failedSends: i === 0 || isCallers ? failedSends : 0, error });
     }
+    if (isCallers && (failedSends > 0 || error)) this.#parts.onEnd(batch, { failedSends, error });
     return durable().then(() => waiting.forEach((resolve) => resolve()));
   }
 

@@ -10,6 +10,9 @@ import type { Position } from '../../storage/actors/event-log.js';
 import { plainError, revivedError, type PlainError } from '../links/envelope.js';
 import type { Signature } from './signatures.js';
 
+/** Starts the name of a batch with an idempotency key. It is longer than any such key. */
+export const REPEATABLE = '~'.repeat(257);
+
 /** Goes with all of a batch's requests, and with all the letters that those cause. */
 export interface BatchTag {
   readonly name: string;
@@ -91,8 +94,8 @@ export interface ConsumerRequest {
   readonly op: 'listen' | 'forget' | 'read';
   readonly signature: Signature;
   readonly consumer: string;
-  /** Of two readers with one consumer's name, that with the greater token has it. */
-  readonly token?: number;
+  /** Of two readers with one consumer's name, the one that started later has it. */
+  readonly token?: string;
   /** For `read`: how far the consumer has got, and whether to wait a while for more. */
   readonly after?: Position;
   readonly waits?: boolean;

@@ -37,8 +37,7 @@ export interface Waits {
 
 /** Ends waits that could never end, as a lone silo does. Each shard that finds a cycle picks the same remedy. */
 export class CycleSearch {
-  /** Who waits for each call that came from afar. */
-  readonly callers = new WeakMap<Call, string>();
+  readonly #callers: WeakMap<Call, string | undefined>;
   readonly #shard: string;
   readonly #host: Host;
   readonly #member: Member;
@@ -47,7 +46,14 @@ export class CycleSearch {
   #suspected = new Set<string>();
   #nextMs = 0;
 
-  constructor(shard: string, host: Host, member: Member, participant: Participant) {
+  constructor(
+    shard: string,
+    host: Host,
+    member: Member,
+    participant: Participant,
+    callers: WeakMap<Call, string | undefined>,
+  ) {
+    this.#callers = callers;
     this.#shard = shard;
     this.#host = host;
     this.#member = member;
@@ -61,7 +67,7 @@ export class CycleSearch {
       own.set(this.#nameOf(waiter), waiter);
       return this.#nameOf(waiter);
     };
-    const graph = graphOf(this.#host, Date.now() - SUSPECT_MS, (call) => this.callers.get(call));
+    const graph = graphOf(this.#host, Date.now() - SUSPECT_MS, (call) => this.#callers.get(call));
     const edges: Waits['edges'] = Array.from(graph, ([from, to]) => [name(from), to.map(name)]);
     for (const [transaction, { branch }] of this.#participant.shares)
       if (branch.tag.caller) edges.push([branch.tag.caller, [transaction]]);
@@ -71,7 +77,7 @@ export class CycleSearch {
   async patrol(): Promise<void> {
     const { watchdog } = this.#host;
     const isStalled = (call: Call): boolean =>
-      !call.activation && this.callers.has(call) && Date.now() - call.madeMs >= SUSPECT_MS;
+      !call.activation && this.#callers.get(call) !== undefined && Date.now() - call.madeMs >= SUSPECT_MS;
     if (Date.now() < this.#nextMs || !watchdog.calls().some(isStalled)) return;
     this.#nextMs = Infinity;
     const signal = AbortSignal.timeout(ANSWER_MS);

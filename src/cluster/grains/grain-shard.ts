@@ -1,32 +1,27 @@
 import { clearInterval, setInterval } from 'node:timers';
-import { setTimeout } from 'node:timers/promises';
+import { setImmediate, setTimeout } from 'node:timers/promises';
 import type { WorkOrder } from '../../device/work-order.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import type { Silo } from '../../silo/client-types.js';
-import { expiryError } from '../../silo/deadline.js';
-import { metAnother } from '../../silo/grains/attempt.js';
-import { Call } from '../../silo/grains/call.js';
-import { notAsync } from '../../silo/grains/catalog.js';
-import { decode, encode } from '../../silo/grains/encoding.js';
+import { encode } from '../../silo/grains/encoding.js';
 import type { Host } from '../../silo/grains/host.js';
 import { loadHost } from '../../silo/grains/load.js';
 import { censusOf } from '../../silo/grains/observe.js';
-import type { RequestContext } from '../../silo/grains/types.js';
 import type { Store } from '../../storage/store.js';
-import { continueTrace } from '../../telemetry/trace-context.js';
 import { ActorCaller } from '../actors/actor-caller.js';
-import { Desk, type Ticket } from '../links/desk.js';
+import { Desk } from '../links/desk.js';
 import { answerOf, type Envelope, type Reply, type Shard } from '../links/envelope.js';
 import type { Member } from '../members/member.js';
+import { CallRunner } from './call-runner.js';
 import { CycleSearch } from './cycles.js';
 import { GrainCaller, isOfGrains } from './grain-caller.js';
-import { failure, outcomeOf } from './outcomes.js';
-import { Participant, type ShareOfRun } from './participant.js';
-import { LOST, type Census, type GrainRequest, type GrainShardRequest, type GrainValue } from './requests.js';
+import { Participant } from './participant.js';
+import type { Census, GrainShardRequest } from './requests.js';
 
 const PATROL_MS = 250;
 /** How long a shard that is being handed over waits for its calls, and then again for its grains to deactivate. */
 const HANDOVER_MS = 5000;
+/** How long it holds new calls up for a move that can as well be made later. */
+const PAUSE_MS = 1000;
 
 export interface GrainShardParts {
   readonly name: string;
@@ -44,20 +39,17 @@ export interface GrainShardParts {
 /** A host with a slice of some classes' keys. Its grains have callers of their own, which end with it. */
 export class GrainShard implements Shard {
   readonly host: Host;
-  readonly #name: string;
   readonly #desk: Desk;
   readonly #actors: ActorCaller;
   readonly #grains: GrainCaller;
   readonly #participant: Participant;
+  readonly #calls: CallRunner;
   readonly #cycles: CycleSearch;
   readonly #patrol: NodeJS.Timeout;
   readonly #abandoned = new AbortController();
   readonly #running = new Set<Promise<unknown>>();
-  readonly #cancellable = new Map<string, AbortController>();
   /** Whose requests it takes. */
   #audience: 'no-one' | 'all' | 'grains' | 'own-grains' = 'no-one';
-  /** The last call's mark, behind which later calls keep their order. */
-  #begun: Promise<void> | undefined;
   #closing: Promise<void> | undefined;
 
   static async open(parts: GrainShardParts): Promise<GrainShard> {
@@ -95,12 +87,12 @@ export class GrainShard implements Shard {
     grains: GrainCaller,
   ) {
     this.host = host;
-    this.#name = name;
     this.#desk = desk;
     this.#actors = actors;
     this.#grains = grains;
     this.#participant = new Participant({ host, member, courier: grains.courier, signal: this.#abandoned.signal });
-    this.#cycles = new CycleSearch(name, host, member, this.#participant);
+    this.#calls = new CallRunner(name, host, this.#participant, this.#abandoned.signal);
+    this.#cycles = new CycleSearch(name, host, member, this.#participant, this.#calls.callers);
     this.#patrol = setInterval(() => (this.#participant.sweep(), void this.#cycles.patrol()), PATROL_MS).unref();
   }
 
@@ -109,22 +101,28 @@ export class GrainShard implements Shard {
     if (this.#abandoned.signal.aborted) return 'again';
     if (request.op === 'waits') return { value: this.#cycles.waits() };
     if (request.op === 'census') return answerOf(() => this.#census(request.type, request.key));
-    if (request.op === 'cancel') return { value: this.#cancellable.get(request.name)?.abort() };
+    if (request.op === 'cancel') return { value: this.#calls.cancel(request.name) };
     if (request.op === 'resolve')
       return this.#participant.resolve(request.tag).then(
         (value) => ({ value }),
         () => 'again',
       );
     const reply = this.#desk.receive(envelope, this.#listensTo(envelope.from), (ticket) => {
-      if (request.op === 'grain') return this.#call(request, ticket, envelope);
+      if (request.op === 'grain') return this.#calls.run(request, ticket, envelope);
       if (request.op === 'finish') return this.#participant.finish(request.run);
       // A vote or an abort must not overtake its run's calls.
       return request.op === 'skip'
         ? undefined
-        : Promise.resolve(this.#begun).then(() => this.#participant.vote(request, ticket.receipt));
+        : Promise.resolve(this.#calls.marked).then(() => this.#participant.vote(request, ticket.receipt));
     });
     this.#running.add(reply);
     return reply.finally(() => this.#running.delete(reply));
+  }
+
+  async pause(): Promise<boolean> {
+    if (this.#audience !== 'all' || (await this.#finishCalls(PAUSE_MS))) return true;
+    if (!this.#closing) this.#audience = 'all';
+    return false;
   }
 
   close(): Promise<void> {
@@ -163,22 +161,34 @@ export class GrainShard implements Shard {
     );
   }
 
-  async #handOver(): Promise<void> {
-    if (this.#audience === 'no-one') return;
+  #inTime(work: Promise<unknown>, limitMs = HANDOVER_MS): Promise<boolean> {
     const { signal } = this.#abandoned;
-    const inTime = (work: Promise<unknown>): Promise<boolean> =>
-      Promise.race([work.then(() => true), setTimeout(HANDOVER_MS, false, { signal }).catch(() => false)]);
-    // The calls that it has taken may need others' grains to call back.
+    return Promise.race([work.then(() => true), setTimeout(limitMs, false, { signal }).catch(() => false)]);
+  }
+
+  #finishCalls(limitMs: number): Promise<boolean> {
+    // They may need others' grains to call back.
     this.#audience = 'grains';
     this.#participant.sweep(true);
-    await inTime(Promise.all(this.#running));
+    return this.#inTime(Promise.all(this.#running), limitMs);
+  }
+
+  async #handOver(): Promise<void> {
+    if (this.#audience === 'no-one') return;
+    const isQuiet = await this.#finishCalls(HANDOVER_MS);
     this.#audience = 'own-grains';
-    if (!(await inTime(this.#freeGrains()))) return;
-    await inTime(
+    if (!isQuiet) {
+      this.#calls.withdrawWaiting();
+      await setImmediate();
+      if (!(await this.#inTime(this.#desk.saved()))) return;
+    }
+    if (!(await this.#inTime(this.#freeGrains()))) return;
+    const stopCallers = (): Promise<unknown> => Promise.all([this.#grains.stop(), this.#actors.stop()]);
+    await this.#inTime(
       this.host
         .stop()
         .then(() => Promise.all(this.#running))
-        .then(() => Promise.all([this.#grains.stop(), this.#actors.stop()])),
+        .then(stopCallers),
     );
   }
 
@@ -189,54 +199,4 @@ export class GrainShard implements Shard {
     for (this.#participant.sweep(true); isHeld() && !this.#abandoned.signal.aborted; this.#participant.sweep(true))
       await setTimeout(5);
   }
-
-  async #call(request: GrainRequest, ticket: Ticket, { leftMs, trace }: Envelope): Promise<GrainValue> {
-    const { transaction: tag, name } = request;
-    const label = `${request.type}.${request.method}()`;
-    const type = this.host.catalog.types.get(request.type);
-    const method = type?.methods.get(request.method);
-    if (!type || !method)
-      return failure(type?.helpers.includes(request.method) ? notAsync(type, request.method) : unknown(label));
-    if (ticket.wasBegun)
-      return tag ? { ...failure(metAnother()), shares: [[this.#name, LOST]] } : failure(cutOff(label));
-
-    const call = new Call(type, method, request.key, [], (this.host.recentMs = Date.now()));
-    const cancelling = name === undefined ? undefined : new AbortController();
-    if (cancelling) this.#cancellable.set(name!, cancelling);
-    await (method.readonly && !tag ? this.#begun : (this.#begun = ticket.begin()));
-    this.#abandoned.signal.throwIfAborted();
-    let share: ShareOfRun | undefined;
-    const result = new Promise((resolve, reject) => {
-      if (tag && this.host.stopping) throw metAnother();
-      share = tag && this.#participant.shareFor(tag);
-      const [args, context] = decode(request.payload, `The arguments of ${label}`, this.#grains, call) as [
-        unknown[],
-        RequestContext,
-      ];
-      Object.assign(call, { args, request: Object.freeze(context), resolve, reject, transaction: share?.transaction });
-      call.deadlineMs = call.madeMs + (call.timeoutMs = Math.max(0, leftMs));
-      if (request.caller) this.#cycles.callers.set(call, request.caller);
-      if (cancelling?.signal.aborted) throw expiryError(label, { aborted: cancelling.signal.reason }, false);
-      if (this.host.telemetry.tracer) continueTrace(trace, () => this.host.route(call));
-      else this.host.route(call);
-      this.host.watchdog.watch(call, undefined, cancelling?.signal);
-    });
-    const value = await outcomeOf(label, result);
-    if (cancelling) this.#cancellable.delete(name!);
-    if (!tag) return value;
-    await share?.branch.answered(call);
-    return { ...value, shares: [[this.#name, share?.mark ?? LOST], ...(share?.branch.shares ?? [])] };
-  }
 }
-
-const unknown = (label: string): Error =>
-  new GpuActorsError(
-    'UNKNOWN_ACTOR',
-    `The silo that hosts its grain has no method ${label}. Use the class of the newest silos.`,
-  );
-
-const cutOff = (label: string): Error =>
-  new GpuActorsError(
-    'OUTCOME_UNKNOWN',
-    `${label} had reached a silo that then died or was cut off, so it may have taken effect, and is not run again. Read the state, or make such calls in a transaction.`,
-  );

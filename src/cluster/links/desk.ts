@@ -9,6 +9,8 @@ export interface Ticket {
   readonly wasBegun: boolean;
   /** Settles once it is durable that the request may have had an effect. */
   begin(): Promise<void>;
+  /** For one that has had none after all. The next owner runs the request, whatever is returned here. */
+  handBack(): Promise<never>;
   /** Writes that record its answer, for a commit that is made at once and has all its effects. */
   receipt(value: unknown): StoreWrite[];
 }
@@ -18,6 +20,7 @@ export class Desk {
   readonly #ledger: Ledger;
   readonly #store: Store;
   #saving: Promise<void> | undefined;
+  #isClosed = false;
 
   static async open(store: Store): Promise<Desk> {
     return new Desk(await Ledger.open(store), store);
@@ -33,26 +36,38 @@ export class Desk {
     return this.#ledger.receive(envelope, isOpen, async (entry) => {
       if (entry.notes.answer) return entry.notes.answer;
       this.#ledger.note(entry, 'open', true);
-      const answer = await answerOf(() => run(this.#ticketFor(entry)));
+      const ticket = this.#ticketFor(entry);
+      const answer = await answerOf(() => run(ticket));
+      // What closing does to a request is no answer to it.
+      if (this.#isClosed || ticket.isHandedBack) return 'again';
       // A receipt's commit may have failed, and then so does this one.
       if (!entry.notes.answer || answer.error) await this.#note(entry, 'answer', answer);
       return answer;
     });
   }
 
+  /** Settles once the notes so far are durable. */
+  saved(): Promise<void> {
+    return this.#saving ?? this.#store.commit([]);
+  }
+
   refuseAll(): void {
+    this.#isClosed = true;
     this.#ledger.refuseAll();
   }
 
-  #ticketFor(entry: Entry): Ticket {
-    return {
+  #ticketFor(entry: Entry): Ticket & { isHandedBack: boolean } {
+    const ticket = {
       wasBegun: entry.notes.begun === true,
+      isHandedBack: false,
       begin: () => this.#note(entry, 'begun', true),
-      receipt: (value) => (this.#ledger.note(entry, 'answer', { value }), this.#ledger.takeWrites()),
+      handBack: () => ((ticket.isHandedBack = true), this.#note(entry, 'begun', undefined) as Promise<never>),
+      receipt: (value: unknown) => (this.#ledger.note(entry, 'answer', { value }), this.#ledger.takeWrites()),
     };
+    return ticket;
   }
 
-  #note(entry: Entry, field: 'begun' | 'answer', value: true | Answer): Promise<void> {
+  #note(entry: Entry, field: 'begun' | 'answer', value: true | Answer | undefined): Promise<void> {
     this.#ledger.note(entry, field, value);
     return (this.#saving ??= setImmediate().then(() => {
       this.#saving = undefined;

@@ -47,6 +47,8 @@ export type Reply = Answer | 'again';
 export interface Shard {
   /** It never rejects. */
   receive(envelope: Envelope): Promise<Reply>;
+  /** For one whose work could be cut off by `close`. It gives whether that has ended, and otherwise goes on as before. */
+  pause?(): Promise<boolean>;
   /** Finishes what it has taken, and refuses the rest. */
   close(): Promise<void>;
   /** Gives everything up, for a shard that another silo has taken or is about to. */

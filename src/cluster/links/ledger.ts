@@ -3,6 +3,7 @@ import { Changes, storedUnder } from './changes.js';
 import { GOODBYE } from './courier.js';
 import { weightOf, type Aftermath, type Answer, type Envelope, type PlainError, type Reply } from './envelope.js';
 import { MAX_RETRY_AGE_MS } from './link.js';
+import { isCaller } from './network.js';
 
 /** What is stored of a request until its sender has finished with it. With no fields, it has not arrived or is over. */
 export interface Notes {
@@ -83,8 +84,8 @@ export class Ledger {
     let entry = sender.entries.get(seq);
     if (entry?.reply) return entry.reply;
     if (!entry && seq <= sender.taken) return Promise.resolve({});
-    const bytes = weightOf(request);
-    const isFull = this.#waitingBytes > 0 && this.#waitingBytes + bytes > MAX_WAITING_BYTES && request.op !== 'mail';
+    const bytes = request.op === 'mail' ? 0 : weightOf(request);
+    const isFull = this.#waitingBytes > 0 && this.#waitingBytes + bytes > MAX_WAITING_BYTES && bytes > 0;
     if (!isOpen || isFull || seq > sender.taken + 1) return Promise.resolve('again');
     if (!entry) sender.entries.set((sender.taken = seq), (entry = { from, seq, notes: {} }));
 
@@ -157,11 +158,11 @@ export class Ledger {
     this.#changes.set([...SENDERS, from], [sender.noted, sender.seenMs]);
   }
 
-  /** Callers' names have a dot. Shards' have none, and shards are remembered for good. */
+  /** Shards are remembered for good. */
   #prune(): void {
     this.#pruneAtMs = Date.now() + PRUNE_EVERY_MS;
     for (const [from, { seenMs }] of this.#senders) {
-      if (!from.includes('.') || Date.now() - seenMs < 2 * MAX_RETRY_AGE_MS) continue;
+      if (!isCaller(from) || Date.now() - seenMs < 2 * MAX_RETRY_AGE_MS) continue;
       this.#forget(from);
       this.#senders.delete(from);
       this.#changes.set([...SENDERS, from]);

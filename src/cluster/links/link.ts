@@ -27,7 +27,8 @@ interface Slot {
   firstSentMs: number;
 }
 
-const WINDOW_BYTES = 32 << 20;
+/** Less than a shard takes from all its callers, so that one alone is never refused for that. */
+export const LINK_LIMITS = { windowBytes: 192 << 20 };
 const RETRY_MS = { first: 20, most: 500 };
 const SWEEP_MS = 250;
 /** More abandoned requests than this are not even sent as skips. */
@@ -101,7 +102,7 @@ export class Link {
       this.#goBack();
     }
     if (!tenure || this.#retry) return;
-    while (this.#cursor <= this.#last && this.#sentBytes < WINDOW_BYTES && !this.#holder) {
+    while (this.#cursor <= this.#last && this.#sentBytes < LINK_LIMITS.windowBytes && !this.#holder) {
       const seq = this.#cursor++;
       const slot = this.#slots.get(seq);
       if (slot && !slot.isAnswered) this.#post(seq, slot);

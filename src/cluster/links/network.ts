@@ -50,6 +50,8 @@ export interface Network {
 let lastName = 0;
 /** A name that nothing else in the cluster has, which says whose it is. */
 export const uniqueName = ({ member }: Network): string => `${member}.${++lastName}`;
+/** Whether a sender has such a name, as no shard does. */
+export const isCaller = (name: string): boolean => name.includes('.');
 export const memberOf = (name: string): string => name.slice(0, name.indexOf('.'));
 
 const RETRY_MS = 50;

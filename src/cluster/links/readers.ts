@@ -27,10 +27,6 @@ export const forgottenReader = (): GpuActorsError =>
     `This reader was cut off from its cluster for over ${READER_LEASE_MS} ms, and its place was dropped. Read again, with a consumer's name to keep one.`,
   );
 
-let lastToken = 0;
-/** Later readers have greater ones, as far as their clocks agree. */
-export const nextToken = (): number => (lastToken = Math.max(lastToken + 1, Date.now() * 1000));
-
 /** Reads that wait for something to happen. */
 export class Polls {
   readonly #waiting = new Set<() => void>();

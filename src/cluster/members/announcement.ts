@@ -32,6 +32,8 @@ export interface Layout {
 
 /** A silo's heartbeat. It is only a hint: the logs say who owns what. */
 export interface Announcement extends Heartbeat {
+  /** It rises whenever anything but the load has changed. */
+  readonly revision: number;
   readonly host: string;
   readonly startedMs: number;
   readonly isLeaving: boolean;

@@ -23,29 +23,37 @@ export class Directory {
   readonly #sending = new Set<string>();
   #owners = new Map<string, Owner>();
   #nowMs = 0;
+  readonly #onNewOwners: () => void;
+
+  constructor(onNewOwners: () => void) {
+    this.#onNewOwners = onNewOwners;
+  }
 
   /** The silo that lays the shards out. */
   get planner(): Announcement | undefined {
     return this.silos.find(({ isLeaving }) => !isLeaving);
   }
 
-  /** These two give whether some shard's owner has changed. */
+  /** Gives whether it was news, rather than a sign of life alone. */
   hear(heartbeat: Heartbeat | Announcement): boolean {
-    const known = this.#heard.get(heartbeat.member);
-    if (known?.last.isGone) return false;
+    const before = this.#heard.get(heartbeat.member)?.last as Partial<Announcement> | undefined;
+    if (before?.isGone) return false;
+    const wasAlive = this.isAlive(heartbeat.member);
     this.#heard.set(heartbeat.member, { last: heartbeat, atMs: this.#nowMs });
     if (!('offers' in heartbeat)) return false;
-    for (const { kind, name, pool, sending } of known && 'offers' in known.last ? [] : heartbeat.offers) {
+    for (const { kind, name, pool, sending } of before?.offers ? [] : heartbeat.offers) {
       this.#pools.set(`${kind} ${name}`, pool);
       for (const signature of sending) this.#sending.add(signature);
     }
-    return this.#review();
+    if (wasAlive && !heartbeat.isGone && before?.revision === heartbeat.revision) return false;
+    this.#review();
+    return true;
   }
 
-  pass(elapsedMs: number): boolean {
+  pass(elapsedMs: number): void {
     this.#nowMs += elapsedMs;
     for (const [member, { atMs }] of this.#heard) if (this.#nowMs - atMs > FORGOTTEN_MS) this.#heard.delete(member);
-    return this.#review();
+    this.#review();
   }
 
   silenceMs(member: string): number {
@@ -88,7 +96,7 @@ export class Directory {
     return pool;
   }
 
-  #review(): boolean {
+  #review(): void {
     this.silos = [...this.#heard.values()]
       .flatMap(({ last }) => ('offers' in last && this.isAlive(last.member) ? [last as Announcement] : []))
       .sort((a, b) => a.startedMs - b.startedMs || (a.member < b.member ? -1 : 1));
@@ -99,8 +107,7 @@ export class Directory {
           owners.set(shard, { silo: member, epoch, tenure: `${member} ${epoch}` });
     }
     this.#owners = owners;
-    return (
-      owners.size !== before.size || [...owners].some(([shard, { tenure }]) => before.get(shard)?.tenure !== tenure)
-    );
+    if (owners.size !== before.size || [...owners].some(([shard, { tenure }]) => before.get(shard)?.tenure !== tenure))
+      this.#onNewOwners();
   }
 }

@@ -6,16 +6,17 @@ import type { Placement } from '../../silo/cluster-types.js';
 import { expiryError } from '../../silo/deadline.js';
 import { plainError, type Envelope, type PlainError, type Reply, type Shard } from '../links/envelope.js';
 import { isShardOf } from '../links/network.js';
+import { deposed } from '../nats/commits.js';
 import type { Nats } from '../nats/connection.js';
 import { JetStreamLog } from '../nats/log.js';
-import { deposed, LogStore } from '../nats/log-store.js';
+import { LogStore } from '../nats/log-store.js';
 import type { Layout } from './announcement.js';
 import type { Member, Tenant } from './member.js';
 import type { Offer } from './offers.js';
 import { evenPlacement, layOut } from './placement.js';
 
-/** How long a silo leaves a shard alone after losing it, and after failing to open it for a reason that may pass. */
-const PAUSE_MS = { lost: 500, failed: 10_000 };
+/** How long a silo leaves a shard alone after losing it, failing to open it, or finding it too busy to move. */
+const PAUSE_MS = { lost: 500, failed: 10_000, busy: 30_000 };
 const HANDOVER_LIMIT_MS = 30_000;
 /** The weight of the last second in a silo's load. */
 const LOAD_PER_SECOND = 0.1;
@@ -40,6 +41,8 @@ interface Tenancy {
   /** Stops all that it is waiting for from JetStream. */
   readonly ending: AbortController;
   epoch: number;
+  /** It is not moved before then. */
+  staysUntilMs: number;
   shard?: Shard;
   /** Settles once it is open, or never will be. */
   opened: Promise<void>;
@@ -57,6 +60,7 @@ export class Landlord implements Tenant {
   #phase: 'listening' | 'hosting' | 'leaving' = 'listening';
   #layout: Layout | undefined;
   #load = { value: 0, last: performance.eventLoopUtilization() };
+  #said = { text: '', revision: 0 };
   #isAnnouncementDue = false;
   #hasWarned = false;
 
@@ -77,18 +81,20 @@ export class Landlord implements Tenant {
   announcement(): ReturnType<Tenant['announcement']> {
     const { devices, offers, capacity } = this.#parts;
     const holdings = Array.from(this.#tenancies, ([name, { device, epoch }]) => [name, { device, epoch }]);
-    return {
+    const said = {
       host: hostname(),
       startedMs: this.#startedMs,
       isLeaving: this.#phase === 'leaving',
       capacity,
-      load: this.#measureLoad(),
       devices: devices.map((traits, device) => ({ ...traits, isLost: this.#lostDevices.has(device) })),
       offers,
       holdings: Object.fromEntries(holdings),
       failures: { ...this.failures },
       layout: this.#layout,
     };
+    const text = JSON.stringify({ ...said, offers: undefined });
+    if (text !== this.#said.text) this.#said = { text, revision: this.#said.revision + 1 };
+    return { ...said, revision: this.#said.revision, load: this.#measureLoad() };
   }
 
   serve(envelope: Envelope): Promise<Reply> {
@@ -107,7 +113,7 @@ export class Landlord implements Tenant {
     if (!layout?.silos.includes(self)) return;
     for (const [name, tenancy] of this.#tenancies) {
       const place = layout.places[name];
-      if (place && (place.silo !== self || place.device !== tenancy.device)) void this.#release(name, tenancy);
+      if (place && (place.silo !== self || place.device !== tenancy.device)) this.#move(name, tenancy);
     }
     for (const [name, { silo, device }] of Object.entries(layout.places)) {
       if (silo !== self || this.#tenancies.has(name) || this.#paused.has(name) || this.failures[name]) continue;
@@ -153,7 +159,13 @@ export class Landlord implements Tenant {
 
   #take(name: string, device: number): void {
     const { nats, open, member } = this.#parts;
-    const tenancy: Tenancy = { device, ending: new AbortController(), epoch: 0, opened: Promise.resolve() };
+    const tenancy: Tenancy = {
+      device,
+      ending: new AbortController(),
+      epoch: 0,
+      staysUntilMs: 0,
+      opened: Promise.resolve(),
+    };
     const onFailure = (error: unknown): void => this.#lose(name, tenancy, error);
     const opening = async (): Promise<void> => {
       const store = await LogStore.open(new JetStreamLog(nats, name, tenancy.ending.signal), onFailure);
@@ -168,6 +180,16 @@ export class Landlord implements Tenant {
     this.#tenancies.set(name, tenancy);
     tenancy.opened = opening().catch(onFailure);
     this.#announceSoon();
+  }
+
+  /** No call is cut off only to even shards out. */
+  #move(name: string, tenancy: Tenancy): void {
+    if (tenancy.closing || Date.now() < tenancy.staysUntilMs) return;
+    tenancy.staysUntilMs = Infinity;
+    void Promise.resolve(tenancy.shard?.pause?.() ?? true).then((isPaused) => {
+      if (isPaused) void this.#release(name, tenancy);
+      else tenancy.staysUntilMs = Date.now() + PAUSE_MS.busy;
+    });
   }
 
   #release(name: string, tenancy: Tenancy): Promise<void> {

@@ -18,7 +18,7 @@ const MAX_BEAT_MS = 500;
 export interface Tenant {
   announcement(): Omit<Announcement, keyof Heartbeat>;
   serve(envelope: Envelope): Promise<Reply>;
-  /** Called at each heartbeat, its own or another silo's. */
+  /** Called at each of its heartbeats, and when another silo has news. */
   review(): void;
 }
 
@@ -30,7 +30,7 @@ export class Member implements Network {
   readonly isLocal = false;
   readonly telemetry: Telemetry;
   readonly closed = new AbortController();
-  readonly directory = new Directory();
+  readonly directory = new Directory(() => this.#notify());
   /** The numbers of the transactions that it runs, in rising order. */
   readonly transactions = new Set<number>();
   lastTransaction = 0;
@@ -80,7 +80,7 @@ export class Member implements Network {
       ...this.#tenant?.announcement(),
     };
     this.#publish(this.#tenant ? 'silos' : 'callers', heartbeat);
-    if (this.directory.hear(heartbeat)) this.#notify();
+    this.directory.hear(heartbeat);
   }
 
   poolOf(kind: TypeKind, name: string): Pool {
@@ -132,7 +132,7 @@ export class Member implements Network {
 
   #beat(): void {
     // A member that is frozen or cut off cannot tell who else is silent.
-    if (this.#hasHeardItself && this.directory.pass(this.#beatMs)) this.#notify();
+    if (this.#hasHeardItself) this.directory.pass(this.#beatMs);
     this.#hasHeardItself = false;
     this.#publish(`echo.${this.member}`, null);
     this.#exchange.pulse(this.#leaseMs / this.#beatMs);
@@ -141,9 +141,7 @@ export class Member implements Network {
   }
 
   #hear(announcement: Announcement): void {
-    if (announcement.member === this.member) return;
-    if (this.directory.hear(announcement)) this.#notify();
-    this.#tenant?.review();
+    if (announcement.member !== this.member && this.directory.hear(announcement)) this.#tenant?.review();
   }
 
   #notify(): void {

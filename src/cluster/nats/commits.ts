@@ -1,6 +1,7 @@
 // How commits lie in a shard's log: see docs/storage-format.md.
 
 import { randomBytes } from 'node:crypto';
+import { GpuActorsError } from '../../schema/errors.js';
 import { decoded, writeOf } from '../../storage/actors/values.js';
 import { damaged } from '../../storage/errors.js';
 import type { StoreKey, StoreWrite } from '../../storage/store.js';
@@ -26,6 +27,9 @@ export interface Commit extends Place {
 }
 
 type Index = [floor: number, entries: [key: StoreKey, length: number | null][]];
+
+export const deposed = (): GpuActorsError =>
+  new GpuActorsError('STATE_CONFLICT', 'Another silo has taken this shard over. Call again, and that one will answer.');
 
 function headerOf(kind: number, position: number, epoch: number): Buffer {
   const header = Buffer.alloc(PART.bytes);
@@ -76,6 +80,8 @@ export async function* commitsBefore(log: JetStreamLog, epoch: number): AsyncGen
   let parts: Buffer[] = [];
   let writer: number | undefined;
   for await (const [seq, body] of log.readAll((await log.state()).first_seq, epoch)) {
+    // Some owner has purged what lay between, with its deletions.
+    if (!body && writer !== undefined) throw deposed();
     if (!Buffer.isBuffer(body)) {
       parts = [];
       continue;

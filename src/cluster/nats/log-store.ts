@@ -1,11 +1,10 @@
 import { setImmediate } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
-import { GpuActorsError } from '../../schema/errors.js';
 import { damaged, storeClosed } from '../../storage/errors.js';
 import { entryKey } from '../../storage/keys.js';
 import { MemoryStore } from '../../storage/memory-store.js';
 import type { Store, StoreEntry, StoreKey, StoreWrite } from '../../storage/store.js';
-import { appendCommit, claim, commitsBefore, readSpan, type Commit, type Place } from './commits.js';
+import { appendCommit, claim, commitsBefore, deposed, readSpan, type Commit, type Place } from './commits.js';
 import type { JetStreamLog } from './log.js';
 
 /** A value this large stays in JetStream, and is fetched when it is read. */
@@ -43,9 +42,6 @@ const NOTHING = new Uint8Array(0);
 
 /** Records of actors' changes and of requests are read only in recovery. */
 const isReadBack = (key: StoreKey): boolean => key[0] !== 'link' && key[0] !== 'post' && key[1] !== 'log';
-
-export const deposed = (): GpuActorsError =>
-  new GpuActorsError('STATE_CONFLICT', 'Another silo has taken this shard over. Call again, and that one will answer.');
 
 /**
  * A store on one JetStream log. Opening it takes the log from whoever had it, whose commits fail from then on. So a

@@ -104,18 +104,22 @@ function requireAgreement(charter: Charter, asked: Partial<Charter>): void {
   }
 }
 
-/** A new type joins one of this silo's that wants the same of a device, or else founds a pool. */
+/** A new type joins a pool that wants the same of a device and has only types of this silo's, or else founds one. */
 function assignPools(types: readonly Listed[], known: Map<string, string>): Entry['pools'] {
   const likenessOf = ({ kind, wanted }: Listed): string => JSON.stringify([kind, wanted]);
+  const idOf = ({ kind, name }: Listed): string => `${kind} ${name}`;
+  const listed = new Set(types.map(idOf));
+  const isWhollyListed = (pool: string | undefined): boolean =>
+    pool !== undefined && [...known].every(([id, its]) => its !== pool || listed.has(id));
   const added: Entry['pools'] = [];
   for (const type of types) {
-    const id = `${type.kind} ${type.name}`;
+    const id = idOf(type);
     if (known.has(id)) continue;
     const like = types.find(
-      (other) => likenessOf(other) === likenessOf(type) && known.has(`${other.kind} ${other.name}`),
+      (other) => likenessOf(other) === likenessOf(type) && isWhollyListed(known.get(idOf(other))),
     );
     const pool = like
-      ? known.get(`${like.kind} ${like.name}`)!
+      ? known.get(idOf(like))!
       : `${type.kind}s-${createHash('sha256').update(id).digest('hex').slice(0, 8)}`;
     known.set(id, pool);
     added.push([type.kind, type.name, pool]);

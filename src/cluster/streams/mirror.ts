@@ -69,7 +69,9 @@ export class Mirror implements ReadableLog {
     const farewell: StreamRequest = isUnnamed(id.cursor)
       ? { op: 'remove', ...id }
       : { op: 'leave', ...id, position: this.cursor.position };
-    request(farewell).catch(() => tell(courier.network, shard, farewell));
+    // The first keeps its place before a later reader's start, and the second gets past waiting publications.
+    request(farewell).catch(() => {});
+    tell(courier.network, shard, farewell);
   }
 
   /** For a caller that is stopping. An unnamed reader gets what is left now or never, and a named one next time. */
@@ -116,16 +118,20 @@ export class Mirror implements ReadableLog {
     }
   }
 
-  /** One request at a time, which has the latest position. */
+  /** One request at a time, which has the latest position. It must not queue behind publications that wait for it. */
   async #tellPosition(): Promise<void> {
+    const { courier, shard, id } = this.#parts;
     this.#isTelling = true;
-    for (let told: Position | undefined; told !== this.cursor.position && !this.#leaving.signal.aborted;) {
-      const position = this.cursor.position;
-      await this.#parts.request({ op: 'advance', ...this.#parts.id, position }).then(
-        () => (told = position),
-        () => {},
-      );
-    }
+    for (let told: Position | undefined; told !== this.cursor.position;)
+      if (
+        !(await ask(
+          courier.network,
+          shard,
+          { op: 'advance', ...id, position: (told = this.cursor.position) },
+          this.#leaving.signal,
+        ))
+      )
+        break;
     this.#isTelling = false;
   }
 

@@ -3,14 +3,14 @@
 
 import type { Chunk, Position } from '../../silo/streams/chunk.js';
 
-/** Says which reader asks. Of two with one cursor's name, that with the greater token has it. */
+/** Says which reader asks. Of two with one cursor's name, the one that started later has it. */
 export interface ReaderId {
   readonly stream: string;
   readonly cursor: string;
   /** What a message calls it. */
   readonly label: string;
   readonly member: string;
-  readonly token: number;
+  readonly token: string;
   readonly bufferBytes: number;
 }
 

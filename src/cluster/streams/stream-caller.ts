@@ -21,8 +21,8 @@ import type { Store, StoreKey } from '../../storage/store.js';
 import { hashOfText, shardOf } from '../actors/keys.js';
 import type { Courier } from '../links/courier.js';
 import { valueOf } from '../links/envelope.js';
-import { shardName } from '../links/network.js';
-import { nameForReader, nextToken } from '../links/readers.js';
+import { shardName, uniqueName } from '../links/network.js';
+import { nameForReader } from '../links/readers.js';
 import { STREAMS } from '../members/offers.js';
 import { Mirror } from './mirror.js';
 import { isPast, type Joined, type StreamRequest } from './requests.js';
@@ -135,17 +135,27 @@ export class StreamCaller implements StreamAccess {
   ): Promise<Mirror> {
     const key = JSON.stringify([stream, cursor]);
     if (this.#readers.has(key)) throw alreadyReading(cursor, stream);
-    const courier = this.#courier;
-    const id = { stream, cursor, label, bufferBytes, member: courier.network.member, token: nextToken() };
+    const [courier, shard] = [this.#courier, this.#shardOf(stream)];
+    const id = {
+      stream,
+      cursor,
+      label,
+      bufferBytes,
+      member: courier.network.member,
+      token: uniqueName(courier.network),
+    };
     const request = (each: StreamRequest): Promise<unknown> => this.#request(`Reading ${describe(stream)}`, each);
     const onLeave = (): void => void this.#readers.delete(key);
     const joining = Promise.all([request({ op: 'join', ...id }) as Promise<Joined>, stored]).then(
       ([{ position, end }, handled]) => {
         const start = handled && isPast(handled, position) ? handled : position;
-        return new Mirror(
-          { courier, types: this.#types, shard: this.#shardOf(stream), id, request, onLeave },
+        const mirror = new Mirror(
+          { courier, types: this.#types, shard, id, request, onLeave },
           { position: start, end },
         );
+        // The stream may be full of what was handled just before a crash.
+        if (start !== position) mirror.advance(mirror.cursor, start);
+        return mirror;
       },
     );
     joining.catch(onLeave);

@@ -35,8 +35,8 @@ export class StreamShard implements Shard {
   readonly #desk: Desk;
   readonly #network: Network;
   readonly #sweeper = setInterval(() => this.#sweep(), SWEEP_MS).unref();
-  /** The greatest token that each cursor has had. */
-  readonly #tokens = new WeakMap<Cursor, number>();
+  /** Each cursor's latest reader, whose late requests must not bring it back once it has left. */
+  readonly #readers = new WeakMap<Cursor, { token: string; hasLeft: boolean }>();
   #isOpen = true;
 
   static async open(store: Store, network: Network): Promise<StreamShard> {
@@ -98,7 +98,9 @@ export class StreamShard implements Shard {
       case 'remove':
         return this.#host.streams.unfollow(request.stream, request.cursor);
       case 'join': {
-        const { position } = log.cursorOf(request.cursor, request.label);
+        const cursor = log.cursorOf(request.cursor, request.label);
+        const { position } = cursor;
+        this.#readers.delete(cursor);
         this.#attach(log, request);
         return log.sync().then((): Joined => ({ position, end: log.end }));
       }
@@ -106,7 +108,11 @@ export class StreamShard implements Shard {
       case 'leave': {
         const cursor = this.#attach(log, request);
         if (cursor && isPast(request.position, cursor.position)) log.advance(cursor, request.position);
-        if (cursor && request.op === 'leave') log.detach(cursor);
+        if (cursor && request.op === 'leave') {
+          this.#readers.set(cursor, { token: request.token, hasLeft: true });
+          cursor.reader!.wake();
+          log.detach(cursor);
+        }
         return log.sync();
       }
       case 'fetch':
@@ -132,10 +138,11 @@ export class StreamShard implements Shard {
   /** Gives nothing if the cursor is gone, or another's. A new owner learns of its readers from their next requests. */
   #attach(log: Log, id: ReaderId): Cursor | undefined {
     const cursor = log.named.get(id.cursor);
-    if (!cursor || id.token < (this.#tokens.get(cursor) ?? 0)) return undefined;
+    const latest = cursor && this.#readers.get(cursor);
+    if (!cursor || (latest && (latest.token === id.token) === latest.hasLeft)) return undefined;
     const before = cursor.reader as Stand | undefined;
     if (before?.id.token === id.token) return cursor;
-    this.#tokens.set(cursor, id.token);
+    this.#readers.set(cursor, { token: id.token, hasLeft: false });
     Object.assign(cursor, { label: id.label, reader: new Stand(id) });
     before?.wake();
     return cursor;

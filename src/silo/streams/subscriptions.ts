@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { onAbort } from '../../device/abort.js';
 import { invalidArgument } from '../../schema/codec.js';
 import { describe } from '../../schema/describe.js';
+import { GpuActorsError } from '../../schema/errors.js';
 import type { StoreKey } from '../../storage/store.js';
 import type { Receipt } from '../grains/call.js';
 import { commitError } from '../grains/checks.js';
@@ -71,6 +72,8 @@ export class Subscriptions {
     const recorded = this.#commit(storeKey, encode([method, subscriber.consumer], 'A subscription'), 'subscribe()');
     subscriber.method = method;
     this.#subscribers.set(JSON.stringify(storeKey), subscriber);
+    // In a cluster the consumer is in another log.
+    if (this.#host.abroad) await recorded;
     if (!known) this.#run(subscriber);
     await Promise.all([recorded, address.length === 1 && this.#streams.sync(address[0])]);
   }
@@ -126,6 +129,11 @@ export class Subscriptions {
     try {
       for (let batch; !ending.signal.aborted && (batch = await reader.take(BATCH_BYTES));)
         await this.#deliver(subscriber, batch.items, receiptFor(batch.end));
+      if (!ending.signal.aborted)
+        throw new GpuActorsError(
+          'STATE_CONFLICT',
+          'Another silo was reading for this subscription, which now reads again.',
+        );
     } finally {
       unwatch();
       reader.end();
