@@ -49,7 +49,7 @@ test('of writers that race for each place, from the first on, one wins', async (
   const logs = [0, 1, 2].map(logVia);
   for (let race = 0; race < 40; race++) {
     const seq = (await logs[0].state()).last_seq + 1;
-    const wins = await Promise.all(logs.map((log, writer) => log.append(seq, Uint8Array.of(writer))));
+    const wins = await Promise.all(logs.map((log, writer) => log.append(seq, [Uint8Array.of(writer)])));
     expect(wins.filter(Boolean)).toHaveLength(1);
     expect([...(await logs[0].read(seq))]).toEqual([wins.indexOf(true)]);
   }

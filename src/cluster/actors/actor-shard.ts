@@ -175,7 +175,7 @@ export class ActorShard implements Shard {
       outgoing,
       failedSends: 0,
     };
-    return { rest: this.#conclude(run, 'rows' in request ? request.rows : 0)[0] };
+    return { rest: this.#conclude(run)[0] };
   }
 
   /** Its answer may be large and is not stored, so a new owner runs it again. */
@@ -247,24 +247,24 @@ export class ActorShard implements Shard {
       failedSends: value + refused,
       error,
     };
-    this.#conclude(run, 0).forEach((end, i) => deliveries[i].resolve(end));
+    this.#conclude(run).forEach((end, i) => deliveries[i].resolve(end));
     return { rest: Promise.resolve() };
   }
 
   /** Gives, for each of a run's requests, when it may be answered. */
-  #conclude(run: Run, rows: number): Promise<void>[] {
+  #conclude(run: Run): Promise<void>[] {
     const dispatch = this.#outbox.note(run);
-    const durable = this.#durable(rows, dispatch);
+    const durable = this.#durable(dispatch);
     return run.entries.map((entry) => this.#outbox.endOf(run.batch, entry) ?? durable);
   }
 
   /** It waits through failed commits: on a disk a later one may succeed, and in a cluster the shard is abandoned. */
-  #durable(rows = 0, then?: () => void): Promise<void> {
+  #durable(then?: () => void): Promise<void> {
     const gate = this.core.durability?.gate;
     return new Promise((resolve) => {
       const release = (): void => (then?.(), this.#desk?.polls.wake(), resolve());
       if (!gate) return release();
-      gate.hold({ release }, true, { rows });
+      gate.hold({ release }, true);
       gate.hold({ release() {}, fail: this.#onUnstored }, true);
     });
   }

@@ -43,7 +43,7 @@ function headerOf(kind: number, position: number, epoch: number): Buffer {
 export async function claim(log: JetStreamLog): Promise<number> {
   for (;;) {
     const epoch = (await log.state()).last_seq + 1;
-    if (await log.append(epoch, headerOf(KIND.claim, 0, epoch), randomBytes(16))) return epoch;
+    if (await log.append(epoch, [headerOf(KIND.claim, 0, epoch), randomBytes(16)])) return epoch;
   }
 }
 
@@ -57,22 +57,36 @@ export async function appendCommit(
     floor,
     writes.map(({ key, value }) => [key, value?.length ?? null]),
   ] satisfies Index).value!;
-  const whole = Buffer.concat([Buffer.alloc(4), index, ...writes.flatMap(({ value }) => value ?? [])]);
-  whole.writeUInt32LE(index.length);
-  const partBytes = log.bodyBytes - PART.bytes;
-  const parts = Math.ceil(whole.length / partBytes);
-  for (let position = 0; position < parts; position++) {
-    const header = headerOf(position + 1 < parts ? KIND.part : KIND.lastPart, position, epoch);
-    if (!(await log.append(seq + position, header, whole.subarray(position * partBytes, (position + 1) * partBytes))))
-      return undefined;
-  }
-  let end = 4 + index.length;
+  const length = Buffer.alloc(4);
+  length.writeUInt32LE(index.length);
+  let bytes = length.length + index.length;
   const placed = writes.map(({ key, value }) => ({
     key,
     value,
-    offset: (end += value?.length ?? 0) - (value?.length ?? 0),
+    offset: (bytes += value?.length ?? 0) - (value?.length ?? 0),
   }));
-  return { seq, partBytes, parts, bytes: whole.length, floor, writes: placed };
+  const partBytes = log.bodyBytes - PART.bytes;
+  const parts = cutInto(partBytes, [length, index, ...writes.flatMap(({ value }) => value ?? [])]);
+  for (const [position, pieces] of parts.entries()) {
+    const header = headerOf(position + 1 < parts.length ? KIND.part : KIND.lastPart, position, epoch);
+    if (!(await log.append(seq + position, [header, ...pieces]))) return undefined;
+  }
+  return { seq, partBytes, parts: parts.length, bytes, floor, writes: placed };
+}
+
+/** Copies nothing. */
+function cutInto(partBytes: number, values: readonly Uint8Array[]): Uint8Array[][] {
+  const parts: Uint8Array[][] = [];
+  let room = 0;
+  for (let value of values) {
+    while (value.length > 0) {
+      if (room === 0) room = (parts.push([]), partBytes);
+      const taken = Math.min(room, value.length);
+      parts.at(-1)!.push(value.subarray(0, taken));
+      [value, room] = [value.subarray(taken), room - taken];
+    }
+  }
+  return parts;
 }
 
 /** The whole commits before a claim. Parts whose writer was cut off before its last are left out. */

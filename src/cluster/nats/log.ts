@@ -49,7 +49,7 @@ export class JetStreamLog {
   }
 
   /** Gives whether the body is now the log's message `seq`. If not, someone else has written there. */
-  async append(seq: number, ...body: Uint8Array[]): Promise<boolean> {
+  async append(seq: number, body: readonly Uint8Array[]): Promise<boolean> {
     const message = Buffer.concat([Buffer.alloc(HEADER.bytes), ...body]);
     message.writeUInt32LE(FORMAT_VERSION, HEADER.format);
     message.writeDoubleLE(seq, HEADER.seq);

@@ -71,7 +71,7 @@ export async function register(nats: Nats, types: readonly Listed[], asked: Part
       const founded = [...new Set(known.values())].filter((name) => !before.has(name)).map(poolNamed);
       if (entries.length === 0) founded.push(streamPool(charter.shards));
       await Promise.all(founded.flatMap((pool) => create(pool, charter.replicas)));
-      if (await registry.append(end, writeOf([], { charter, pools: added } satisfies Entry).value!))
+      if (await registry.append(end, [writeOf([], { charter, pools: added } satisfies Entry).value!]))
         return registration;
     }
   } catch (error) {
