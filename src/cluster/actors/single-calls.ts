@@ -1,4 +1,4 @@
-import { setImmediate } from 'node:timers';
+import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
 import type { CallOptions } from '../../silo/client-types.js';
 import type { Expiry } from '../../silo/deadline.js';
 import { overloaded, QUEUE_LIMITS } from '../../silo/scheduler.js';
@@ -17,6 +17,8 @@ const scratch = new DataView(new ArrayBuffer(256));
 const MAX_PART_BYTES = 256 << 20;
 /** A part's calls share their default deadline, so one takes none that are this much younger than its first. */
 const MAX_SPREAD_MS = 100;
+/** A wave waits this long at most for a shard that is slow to answer the last. */
+const WAVE_MS = 40;
 
 export function shardOfKey({ encodeKey, hashKey }: Message, key: unknown, pool: Pool): number {
   encodeKey(scratch, 0, key);
@@ -36,8 +38,8 @@ interface Route {
 }
 
 /**
- * Gathers single calls into requests. Those that cannot send wait for their shard to answer the last request, and then go
- * together: each reply leads to calls to other shards, so requests would otherwise shrink to one call each.
+ * Gathers single calls into requests. Those that cannot send go in waves, each once the last has been answered. Every
+ * request costs a commit, and each reply leads to calls to other shards, so requests would otherwise shrink to one call.
  */
 export class SingleCaller {
   readonly #courier: Courier;
@@ -50,7 +52,10 @@ export class SingleCaller {
   #now: number | undefined;
   readonly #routes = new Map<Message, Route>();
   #sends = false;
+  /** The lanes that have requests unanswered. */
+  readonly #busySinceMs = new Map<Lane, number>();
   #isDue = false;
+  #timer: NodeJS.Timeout | undefined;
   #calls = 0;
   #bytes = 0;
 
@@ -76,6 +81,7 @@ export class SingleCaller {
   /** Puts all the calls so far in the order. */
   flush(): void {
     this.#endBatch();
+    clearTimeout(this.#timer);
     for (const lane of this.#filling) this.#send(lane);
   }
 
@@ -136,17 +142,26 @@ export class SingleCaller {
 
   #send(lane: Lane): void {
     const batch = batchOf(this.#order, [this.#close(lane)], false);
-    lane.unanswered++;
-    this.#order.add({ ...batch, run: () => batch.run().then(() => (lane.unanswered--, this.#sendSoon())) });
+    if (lane.unanswered++ === 0) this.#busySinceMs.set(lane, performance.now());
+    const onAnswer = (): void => {
+      if (--lane.unanswered === 0) this.#busySinceMs.delete(lane);
+      this.#sendSoon();
+    };
+    this.#order.add({ ...batch, run: () => batch.run().then(onAnswer) });
   }
 
   /** Replies that arrive together have all had their effect by then. */
   #sendSoon(): void {
-    if (this.#isDue || this.#filling.size === 0) return;
-    this.#isDue = true;
-    setImmediate(() => {
-      this.#isDue = false;
-      for (const lane of this.#filling) if (lane.unanswered === 0) this.#send(lane);
-    });
+    if (!this.#isDue && this.#filling.size > 0) setImmediate(this.#sendWave);
+    this.#isDue ||= this.#filling.size > 0;
   }
+
+  readonly #sendWave = (): void => {
+    this.#isDue = false;
+    clearTimeout(this.#timer);
+    if (this.#filling.size === 0) return;
+    const waitMs = Math.max(...this.#busySinceMs.values()) + WAVE_MS - performance.now();
+    if (waitMs > 0) this.#timer = setTimeout(this.#sendWave, waitMs);
+    else for (const lane of this.#filling) if (lane.unanswered === 0) this.#send(lane);
+  };
 }

@@ -8,6 +8,7 @@ import type { Nats } from './connection.js';
 
 /** A message is its checksum, its format, the sequence that it was written for, and its body. */
 const HEADER = { checksum: 0, format: 4, seq: 8, bytes: 16 };
+const NO_BUFFER: Buffer = Buffer.alloc(0);
 const RETRY_MS = 100;
 const READS_AT_ONCE = 16;
 
@@ -24,6 +25,8 @@ export class JetStreamLog {
   readonly #stream: string;
   readonly #subject: string;
   readonly #signal: AbortSignal;
+  /** The last message's memory, since collecting a new buffer for each costs more than filling it. */
+  #spare = NO_BUFFER;
 
   constructor(nats: Nats, name: string, signal: AbortSignal) {
     this.bodyBytes = nats.payloadBytes - HEADER.bytes;
@@ -50,15 +53,22 @@ export class JetStreamLog {
 
   /** Gives whether the body is now the log's message `seq`. If not, someone else has written there. */
   async append(seq: number, body: readonly Uint8Array[]): Promise<boolean> {
-    const message = Buffer.concat([Buffer.alloc(HEADER.bytes), ...body]);
+    const length = body.reduce((sum, piece) => sum + piece.length, HEADER.bytes);
+    const buffer =
+      this.#spare.length >= length ? this.#spare : Buffer.allocUnsafeSlow(2 ** Math.ceil(Math.log2(length)));
+    const message = buffer.subarray(0, length);
+    this.#spare = NO_BUFFER;
+    body.reduce((at, piece) => (message.set(piece, at), at + piece.length), HEADER.bytes);
     message.writeUInt32LE(FORMAT_VERSION, HEADER.format);
     message.writeDoubleLE(seq, HEADER.seq);
     message.writeUInt32LE(crc32(message.subarray(HEADER.format)), HEADER.checksum);
-    for (;;) {
+    for (let tries = 1; ; tries++) {
       this.#signal.throwIfAborted();
       try {
         const ack = await this.#nats.jetstream.publish(this.#subject, message, { expect: { lastSequence: seq - 1 } });
         this.trouble = undefined;
+        // An earlier try may still be waiting to be sent.
+        if (tries === 1) this.#spare = buffer;
         // Old servers take an expected sequence of 0 for no expectation.
         return ack.seq === seq;
       } catch (error) {
