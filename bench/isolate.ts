@@ -1,12 +1,15 @@
 // Each row runs in a plain Node process of its own, so it inherits no JIT state, no garbage and no loader.
-import { spawnSync } from 'node:child_process';
 import { basename, join, relative, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { build, type Plugin } from 'esbuild';
+import { explain, runLimited, type Ending, type Limits } from '../scripts/limited.js';
 import { ROOT } from '../scripts/tools.js';
 import type { Outcome } from './measure.js';
 import type { Row, Setting } from './row.js';
 import { ROWS } from './rows/index.js';
+
+export const DIST = join(ROOT, 'dist');
+export const PROGRAMS = join(ROOT, '.cache', 'bench');
 
 const ROW_LIMIT_MS = 600_000;
 
@@ -28,7 +31,7 @@ export async function buildPrograms(dist: string, programs: string): Promise<voi
     entryPoints: ['bench/programs/*'],
     outdir: programs,
     outExtension: { '.js': '.mjs' },
-    loader: { '.cu': 'copy' },
+    loader: { '.cu': 'copy', '.py': 'copy' },
     plugins: [builtPackage],
     bundle: true,
     // It keeps a dynamic import of the package from becoming a static one, which would run before the clock starts.
@@ -40,13 +43,17 @@ export async function buildPrograms(dist: string, programs: string): Promise<voi
   });
 }
 
-export function measureInChild(row: Row, { sizes, programs }: Pick<Setting, 'sizes' | 'programs'>): Outcome {
-  const args = ['--expose-gc', join(programs, 'one-row.mjs'), String(ROWS.indexOf(row)), JSON.stringify(sizes)];
-  const { error, status, signal, stdout, stderr } = spawnSync(process.execPath, args, {
-    encoding: 'utf8',
-    timeout: ROW_LIMIT_MS,
-  });
-  if (status === 0) return JSON.parse(stdout);
-  const ending = error?.message ?? `The process ended with ${signal ?? `status ${status}`}.`;
-  return { verdict: 'failed', reason: `${ending}\n${stderr ?? ''}`.trim() };
+/** Runs one of the built programs. Its arguments are given to it as JSON. */
+export function runProgram(programs: string, name: string, args: readonly unknown[], limits: Limits): Promise<Ending> {
+  const file = join(programs, `${name}.mjs`);
+  return runLimited([process.execPath, '--expose-gc', file, ...args.map((arg) => JSON.stringify(arg))], limits);
+}
+
+export async function measureInChild(
+  row: Row,
+  { sizes, programs }: Pick<Setting, 'sizes' | 'programs'>,
+  limitMs = ROW_LIMIT_MS,
+): Promise<Outcome> {
+  const ending = await runProgram(programs, 'one-row', [ROWS.indexOf(row), sizes], { limitMs });
+  return ending.problem ? { verdict: 'failed', reason: explain(ending) } : JSON.parse(ending.stdout);
 }

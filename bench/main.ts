@@ -1,8 +1,6 @@
 // Measures the built package. It exits with 1 if a row fails, as on a wrong reply. A missed goal is only reported.
-import { join } from 'node:path';
-import { parseArgs } from 'node:util';
-import { ROOT } from '../scripts/tools.js';
-import { buildPrograms } from './isolate.js';
+import { readOptions, refuse } from '../scripts/options.js';
+import { buildPrograms, DIST, PROGRAMS } from './isolate.js';
 import { reportOn } from './report.js';
 import { FULL_SIZES, nameOf, QUICK_SIZES } from './row.js';
 import { ROWS } from './rows/index.js';
@@ -15,26 +13,9 @@ const USAGE = `Usage: npm run --silent bench -- [options]
   --json       Print JSON, with every round's figure.
   --help       Print this.`;
 
-function refuse(problem: string): never {
-  console.error(problem);
-  process.exit(2);
-}
-
-function readOptions() {
-  try {
-    const flag = { type: 'boolean' } as const;
-    return parseArgs({ options: { only: { type: 'string', multiple: true }, quick: flag, json: flag, help: flag } })
-      .values;
-  } catch (error) {
-    return refuse(`${(error as Error).message}\n\n${USAGE}`);
-  }
-}
-
-const { only = [''], quick, json, help } = readOptions();
-if (help) {
-  console.log(USAGE);
-  process.exit();
-}
+const flag = { type: 'boolean' } as const;
+const options = readOptions(USAGE, { only: { type: 'string', multiple: true }, quick: flag, json: flag });
+const { only = [''], quick, json } = options;
 
 const picked = only.flatMap((text) => {
   const matches = ROWS.filter((row) => nameOf(row).toLowerCase().includes(text.toLowerCase()));
@@ -42,11 +23,10 @@ const picked = only.flatMap((text) => {
   return refuse([`No row matches ${JSON.stringify(text)}. The rows are:`, ...new Set(ROWS.map(nameOf))].join('\n  '));
 });
 
-const programs = join(ROOT, '.cache', 'bench');
-await buildPrograms(join(ROOT, 'dist'), programs);
+await buildPrograms(DIST, PROGRAMS);
 const report = await reportOn(
   ROWS.filter((row) => picked.includes(row)),
-  { sizes: quick ? QUICK_SIZES : FULL_SIZES, programs },
+  { sizes: quick ? QUICK_SIZES : FULL_SIZES, programs: PROGRAMS },
   (row) => console.error(`Measuring ${nameOf(row)}`),
 );
 console.log(json ? JSON.stringify(report, undefined, 2) : formatReport(report));

@@ -59,7 +59,11 @@ function meets(value: number, [relation, bound]: Goal): boolean {
   return { 'at least': value >= bound, 'at most': value <= bound, under: value < bound }[relation];
 }
 
-export const median = (values: ArrayLike<number>): number => Float64Array.from(values).sort()[values.length >> 1];
+/** The value that this share of them, from 0 to under 1, lies below. */
+export const quantile = (values: ArrayLike<number>, share: number): number =>
+  Float64Array.from(values).sort()[Math.floor(share * values.length)];
+
+export const median = (values: ArrayLike<number>): number => quantile(values, 0.5);
 
 /** How fast `work` gets through `count` messages. */
 export async function millionsPerSecond(count: number, work: () => unknown): Promise<number> {
@@ -68,18 +72,20 @@ export async function millionsPerSecond(count: number, work: () => unknown): Pro
   return count / (performance.now() - startMs) / 1e3;
 }
 
-/** Makes a call for each element of `replies`, one after another, and gives the median time of one. */
-export async function medianMicroseconds(
-  replies: Float64Array,
-  call: (row: number) => Promise<number>,
-): Promise<number> {
+type Call = (row: number) => Promise<number>;
+
+export const medianMicroseconds = (replies: Float64Array, call: Call): Promise<number> =>
+  quantileMicroseconds(0.5, replies, call);
+
+/** Makes a call for each element of `replies`, one after another, and gives a quantile of their times. */
+export async function quantileMicroseconds(share: number, replies: Float64Array, call: Call): Promise<number> {
   const timesMs = new Float64Array(replies.length);
   for (let row = 0; row < replies.length; row++) {
     const startMs = performance.now();
     replies[row] = await call(row);
     timesMs[row] = performance.now() - startMs;
   }
-  return 1e3 * median(timesMs);
+  return 1e3 * quantile(timesMs, share);
 }
 
 /** It compares bit for bit, unless it is given a relative tolerance. */

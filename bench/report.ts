@@ -1,16 +1,7 @@
-import { availableParallelism, cpus } from 'node:os';
-import { GpuActorsError } from 'gpu-actors';
-import { findGpu } from '../src/device/cuda/discover.js';
 import { measureInChild } from './isolate.js';
+import { describeMachine, type Machine } from './machine.js';
 import type { Outcome } from './measure.js';
 import type { Row, Setting, Sizes } from './row.js';
-
-export interface Machine {
-  readonly cpu: string;
-  readonly cores: number;
-  readonly node: string;
-  readonly gpu: { readonly name: string } | { readonly missing: string };
-}
 
 export interface Result extends Outcome, Pick<Row, 'device' | 'measure' | 'unit' | 'goal' | 'absolute'> {
   readonly against?: { readonly name: string; readonly description: string };
@@ -29,27 +20,19 @@ export async function reportOn(
   onStart?: (row: Row) => void,
 ): Promise<Report> {
   const machine = await describeMachine();
-  function outcomeOf(row: Row): Outcome {
-    if (row.device === 'cuda' && 'missing' in machine.gpu)
-      return { verdict: 'not measured', reason: machine.gpu.missing };
-    onStart?.(row);
-    return measureInChild(row, where);
+  const results: Result[] = [];
+  for (const row of rows) {
+    if (row.device === 'cuda' && 'missing' in machine.gpu) {
+      results.push(resultOf(row, { verdict: 'not measured', reason: machine.gpu.missing }));
+    } else {
+      onStart?.(row);
+      results.push(resultOf(row, await measureInChild(row, where)));
+    }
   }
-  const results = rows.map((row): Result => {
-    const { device, measure, unit, baseline, goal, absolute } = row;
-    const against = baseline && { name: baseline.name, description: baseline.description };
-    return { device, measure, unit, against, goal, absolute, ...outcomeOf(row) };
-  });
   return { machine, sizes: where.sizes, results };
 }
 
-async function describeMachine(): Promise<Machine> {
-  const gpu = await findGpu(0).then(
-    ({ name }) => ({ name }),
-    (error) => {
-      if (error instanceof GpuActorsError) return { missing: error.message };
-      throw error;
-    },
-  );
-  return { cpu: cpus()[0]?.model.trim() ?? 'unknown', cores: availableParallelism(), node: process.version, gpu };
+export function resultOf({ device, measure, unit, baseline, goal, absolute }: Row, outcome: Outcome): Result {
+  const against = baseline && { name: baseline.name, description: baseline.description };
+  return { device, measure, unit, against, goal, absolute, ...outcome };
 }

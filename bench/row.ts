@@ -104,4 +104,4 @@ export const QUICK_SIZES: Sizes = {
 export class Unavailable extends Error {}
 
 export const deviceLabel = ({ device }: Pick<Row, 'device'>): string => (device === 'cpu' ? 'CPU' : 'GPU');
-export const nameOf = (row: Row): string => `${deviceLabel(row)} ${row.measure}`;
+export const nameOf = (row: Pick<Row, 'device' | 'measure'>): string => `${deviceLabel(row)} ${row.measure}`;

@@ -4,8 +4,8 @@ import { deviceLabel } from './row.js';
 
 const HEADINGS = ['Device', 'Measure', 'Figure', 'Baseline', 'Ratio', 'Goal', 'Result'];
 
-const digits = (value: number): string => value.toLocaleString('en-US', { maximumSignificantDigits: 3 });
-const whole = (value: number): string => value.toLocaleString('en-US');
+export const digits = (value: number): string => value.toLocaleString('en-US', { maximumSignificantDigits: 3 });
+export const whole = (value: number): string => value.toLocaleString('en-US');
 
 /** The report as Markdown, padded to read well in a terminal too. */
 export function formatReport({ machine, sizes, results }: Report): string {
@@ -28,8 +28,11 @@ export function formatReport({ machine, sizes, results }: Report): string {
     .join('\n\n');
 }
 
+export const goalOf = ({ goal, against, absolute, unit }: Result): string =>
+  goal ? `${goal[0]} ${digits(goal[1])}${against && !absolute ? '×' : ` ${unit}`}` : '';
+
 function cellsOf(result: Result, reasons: readonly string[]): string[] {
-  const { unit, against, ratio, goal, absolute, verdict, reason } = result;
+  const { unit, against, ratio, verdict, reason } = result;
   const amount = (figure: Figure | undefined): string => (figure ? `${digits(figure.median)} ${unit}` : '');
   return [
     deviceLabel(result),
@@ -37,7 +40,7 @@ function cellsOf(result: Result, reasons: readonly string[]): string[] {
     amount(result.subject),
     [against?.name, amount(result.baseline)].filter(Boolean).join(': '),
     ratio === undefined ? '' : `${digits(ratio)}×`,
-    goal ? `${goal[0]} ${digits(goal[1])}${against && !absolute ? '×' : ` ${unit}`}` : '',
+    goalOf(result),
     reason === undefined ? verdict : `${verdict} [${reasons.indexOf(reason) + 1}]`,
   ];
 }

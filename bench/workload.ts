@@ -51,7 +51,12 @@ export function typedArrayLoop({ actors, keys, values }: Workload): () => Float3
   return () => observeAll(state, keys, values, replies);
 }
 
-function observeAll(state: Float32Array, keys: Uint32Array, values: Float32Array, replies: Float32Array): Float32Array {
+export function observeAll(
+  state: Float32Array,
+  keys: Uint32Array,
+  values: Float32Array,
+  replies: Float32Array,
+): Float32Array {
   for (let row = 0; row < keys.length; row++) {
     const at = keys[row] * 4;
     const delta = values[row] - state[at + 1];
@@ -68,4 +73,11 @@ function observeAll(state: Float32Array, keys: Uint32Array, values: Float32Array
 export function checkerOf(who: string, workload: Workload, replies: () => ArrayLike<number>): () => void {
   const expected = typedArrayLoop(workload);
   return () => requireReplies(who, replies(), expected());
+}
+
+/** The same for a baseline in which a message only adds one to its actor's counter. */
+export function countCheckerOf({ actors, keys }: Workload, replies: () => ArrayLike<number>): () => void {
+  const counts = new Uint32Array(actors);
+  const expected = () => keys.map((key) => ++counts[key]);
+  return () => requireReplies('The baseline', replies(), expected());
 }

@@ -1,55 +1,23 @@
-import { execFile, spawn } from 'node:child_process';
+import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { once } from 'node:events';
 import { existsSync, readFileSync } from 'node:fs';
-import { mkdtemp, rename, rm, writeFile } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
+import { rename } from 'node:fs/promises';
 import { join } from 'node:path';
-import { createInterface } from 'node:readline';
 import { promisify } from 'node:util';
 import { findGpu } from '../../src/device/cuda/discover.js';
 import { Unavailable, type Setting } from '../row.js';
+import { startPeer, type PeerFiles } from './peer.js';
 
-export interface CudaProgram {
+export interface CudaProgram extends PeerFiles {
   /** Its source is `bench/programs/NAME.cu`. */
   readonly name: string;
   readonly flags: readonly string[];
-  /** What its input file holds, one after another. */
-  readonly input: readonly NodeJS.ArrayBufferView[];
-  args(inputFile: string, outputFile: string): (string | number)[];
 }
 
-/** Builds a program with nvcc and starts it. For each line that it reads, it runs a round and prints the seconds. */
-export async function startProgram({ name, flags, input, args }: CudaProgram, { programs, defer }: Setting) {
-  const program = await compile(join(programs, name), ['-O3', '-arch=native', ...flags]);
-  const folder = await mkdtemp(join(tmpdir(), 'gpu-actors-bench-'));
-  defer(() => rm(folder, { recursive: true }));
-  const [inputFile, outputFile] = [join(folder, 'input'), join(folder, 'output')];
-  await writeFile(inputFile, input);
-
-  const child = spawn(program, args(inputFile, outputFile).map(String), { stdio: ['pipe', 'pipe', 'inherit'] });
-  const closed = once(child, 'close');
-  defer(() => {
-    child.stdin.end();
-    return closed;
-  });
-  const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
-  async function nextLine(): Promise<string> {
-    const { done, value } = await lines.next();
-    if (!done) return value;
-    const [status, signal] = await closed;
-    throw new Error(`The hand-written CUDA ended early, with ${signal ?? `status ${status}`}.`);
-  }
-
-  // It says when it is ready, so that its start-up overlaps no round.
-  await nextLine();
-  return {
-    async seconds(): Promise<number> {
-      child.stdin.write('\n');
-      return Number(await nextLine());
-    },
-    output: (): ArrayBuffer => new Uint8Array(readFileSync(outputFile)).buffer,
-  };
+/** Builds a program with nvcc and starts it. */
+export async function startProgram({ name, flags, ...files }: CudaProgram, setting: Setting) {
+  const program = await compile(join(setting.programs, name), ['-O3', '-arch=native', ...flags]);
+  return startPeer(program, files, setting);
 }
 
 /** CUB takes long to compile, so a program is kept until its source, the compiler or the GPU changes. */

@@ -67,7 +67,7 @@ export const BULK_ROWS: Row[] = [
     unit,
     subject: onSiloColumns(denseKeys),
     baseline: handWritten,
-    goal: ['at least', 1],
+    goal: ['at least', 1.5],
   },
   {
     device: 'cuda',
@@ -75,7 +75,7 @@ export const BULK_ROWS: Row[] = [
     unit,
     subject: onSiloColumns(hashed64),
     baseline: handWritten,
-    goal: ['at least', 0.5],
+    goal: ['at least', 1],
   },
   {
     device: 'cuda',
@@ -83,7 +83,7 @@ export const BULK_ROWS: Row[] = [
     unit,
     subject: onSiloColumns(denseKeys, zipfOf),
     baseline: handWrittenByWarp,
-    goal: ['at least', 1],
+    goal: ['at least', 2],
   },
   {
     device: 'cuda',
@@ -99,7 +99,7 @@ export const BULK_ROWS: Row[] = [
     unit,
     subject: onPlainArrays(denseKeys),
     baseline: loop,
-    goal: ['at least', 2],
+    goal: ['at least', 4],
   },
   {
     device: 'cpu',
@@ -107,6 +107,6 @@ export const BULK_ROWS: Row[] = [
     unit,
     subject: onPlainArrays(hashed32),
     baseline: loop,
-    goal: ['at least', 1.5],
+    goal: ['at least', 2.5],
   },
 ];

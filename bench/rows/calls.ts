@@ -1,30 +1,36 @@
 import { dense, startSilo } from 'gpu-actors';
 import { startBareRing, startLaunches, type Counters } from '../cuda/counters.js';
-import { medianMicroseconds, millionsPerSecond, requireReplies } from '../measure.js';
+import { startPython } from '../cuda/python.js';
+import { medianMicroseconds, millionsPerSecond, quantileMicroseconds } from '../measure.js';
 import type { Baseline, Row, Setting, Trial } from '../row.js';
 import { startSensors } from '../sensors.js';
-import { checkerOf, uniformWorkload } from '../workload.js';
+import { checkerOf, countCheckerOf, uniformWorkload } from '../workload.js';
 
 export const IN_FLIGHT = 1024;
 
-const oneAtATime: Row['subject'] = async (setting) => {
-  const workload = uniformWorkload(setting.sizes.actors, setting.sizes.loneCalls);
-  const { actors, keys, values } = workload;
-  const { silo, Sensor } = await startSensors(dense(actors), setting);
-  const replies = new Float64Array(keys.length);
-  return {
-    run: () => medianMicroseconds(replies, (row) => silo.get(Sensor, keys[row]).observe({ value: values[row] })),
-    check: checkerOf('The silo', workload, () => replies),
+const loneCallsOf = ({ sizes }: Setting) => uniformWorkload(sizes.actors, sizes.loneCalls);
+
+const oneAtATime =
+  (share: number): Row['subject'] =>
+  async (setting) => {
+    const workload = loneCallsOf(setting);
+    const { actors, keys, values } = workload;
+    const { silo, Sensor } = await startSensors(dense(actors), setting);
+    const replies = new Float64Array(keys.length);
+    return {
+      run: () =>
+        quantileMicroseconds(share, replies, (row) => silo.get(Sensor, keys[row]).observe({ value: values[row] })),
+      check: checkerOf('The silo', workload, () => replies),
+    };
   };
-};
 
 /** The same keys as the silo gets, but each message only adds one to a counter. */
 function counting(start: (setting: Setting) => Promise<Counters>): Baseline['start'] {
   return async (setting) => {
-    const { actors, keys } = uniformWorkload(setting.sizes.actors, setting.sizes.loneCalls);
+    const workload = loneCallsOf(setting);
+    const { keys } = workload;
     const counters = await start(setting);
     const replies = new Float64Array(keys.length);
-    const counts = new Uint32Array(actors);
     return {
       async run() {
         counters.begin(keys.length);
@@ -32,10 +38,7 @@ function counting(start: (setting: Setting) => Promise<Counters>): Baseline['sta
         counters.finish();
         return figure;
       },
-      check() {
-        const expected = keys.map((key) => ++counts[key]);
-        requireReplies('The baseline', replies, expected);
-      },
+      check: countCheckerOf(workload, () => replies),
     };
   };
 }
@@ -50,6 +53,20 @@ const launchThenPoll: Baseline = {
   name: 'launch, then poll',
   description: 'Each call launches one lane that adds to a counter, and polls for its reply in pinned memory.',
   start: counting(startLaunches),
+};
+
+const pyTorch: Baseline = {
+  name: 'PyTorch',
+  description:
+    "Python adds to a counter on the GPU with add_, and reads it with item. The counter's view is made beforehand.",
+  start: (setting) => startPython('torch', loneCallsOf(setting), setting),
+};
+
+const cuPy: Baseline = {
+  name: 'CuPy',
+  description:
+    "Python adds to a counter with a RawKernel, and reads it with get. The counter's view is made beforehand.",
+  start: (setting) => startPython('cupy', loneCallsOf(setting), setting),
 };
 
 export async function inWaves(
@@ -90,10 +107,23 @@ const barePromises: Baseline = {
   },
 };
 
-const latency = { device: 'cuda', measure: 'one awaited call, p50', unit: 'µs', subject: oneAtATime } as const;
+const latency = { device: 'cuda', measure: 'one awaited call, p50', unit: 'µs', subject: oneAtATime(0.5) } as const;
 
 export const CALL_ROWS: Row[] = [
-  { ...latency, baseline: bareRing, goal: ['at most', 1.5] },
+  { ...latency, baseline: bareRing, goal: ['at most', 1.2] },
+  {
+    ...latency,
+    measure: 'one awaited call, p99',
+    subject: oneAtATime(0.99),
+    baseline: {
+      ...bareRing,
+      name: 'bare tagged ring, p50',
+      description: "The bare tagged ring's median, not its p99.",
+    },
+    goal: ['at most', 2],
+  },
+  { ...latency, baseline: pyTorch, goal: ['at most', 1 / 6] },
+  { ...latency, baseline: cuPy, goal: ['at most', 1 / 6] },
   { ...latency, baseline: launchThenPoll, goal: ['under', 1 / 2.5] },
   ...(['cuda', 'cpu'] as const).map((device): Row => ({
     device,
@@ -101,6 +131,6 @@ export const CALL_ROWS: Row[] = [
     unit: 'M/s',
     subject: inWaves,
     baseline: barePromises,
-    goal: ['at least', 0.5],
+    goal: ['at least', 0.8],
   })),
 ];

@@ -169,7 +169,7 @@ const matrixMultiply: Row = {
     description: "cublasSgemm without TF32, by the GPU's clock. The kernel is timed on the host, with its launch.",
     start: inCuda('multiply', ['-DWITH_CUBLAS', '-lcublas'], matrices, Float32Array),
   },
-  goal: ['at least', 0.75],
+  goal: ['at least', 0.9],
 };
 
 export const GPU_KERNEL_ROWS: Row[] = [matrixMultiply, nBody, blackScholes];

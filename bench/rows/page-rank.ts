@@ -63,7 +63,7 @@ export const PAGE_RANK_ROWS: Row[] = [
       description: 'One JavaScript loop over the edges, which adds in place and makes no messages.',
       start: plainly(rankInTypedArrays),
     },
-    goal: ['at least', 2000],
+    goal: ['at least', 5000],
     absolute: true,
   },
   {

@@ -8,7 +8,7 @@ import { measure } from '../../bench/measure.js';
 import { reportOn } from '../../bench/report.js';
 import { nameOf, QUICK_SIZES } from '../../bench/row.js';
 import { ROWS } from '../../bench/rows/index.js';
-import { ROOT } from '../../scripts/tools.js';
+import { findOnPath, ROOT } from '../../scripts/tools.js';
 import { resetSimulator } from '../support/cuda/index.js';
 import { ON_REAL_GPU } from '../support/devices.js';
 import { IS_FULL } from '../support/sizes.js';
@@ -43,20 +43,26 @@ afterEach(() => {
 /** An ordinary run starts a process for these rows only, since it finds the compiler cold. */
 const APART = /memory per actor|heap at the end|import to first reply|service, awaited/;
 
+function useStandIns() {
+  vi.stubEnv('NVCC', join(ROOT, 'test/bench/stand-in-nvcc.js'));
+  vi.stubEnv('PYTHONPATH', join(ROOT, 'test/bench/stand-in-python'));
+  vi.stubEnv('PYTHONDONTWRITEBYTECODE', '1');
+}
+
 const rowNamed = (name) => ROWS.find((row) => nameOf(row) === name);
 
 describe.each(ROWS.map((row) => [nameOf(row), row.baseline?.name ?? 'no baseline', row]))('%s (%s)', (_, __, row) => {
   const measureHere = (sizes = QUICK_SIZES) => {
-    if (!ON_REAL_GPU) vi.stubEnv('NVCC', join(ROOT, 'test/bench/stand-in-nvcc.js'));
+    if (!ON_REAL_GPU) useStandIns();
     return measure(row, { ...where, sizes });
   };
 
   test('runs, with the right replies', async () => {
     // Only this process has the simulated driver.
     const isApart = ON_REAL_GPU || (row.device === 'cpu' && (IS_FULL || APART.test(nameOf(row))));
-    const outcome = isApart ? measureInChild(row, where) : await measureHere();
+    const outcome = await (isApart ? measureInChild(row, where) : measureHere());
     expect(outcome.reason ?? 'measured').toMatch(
-      ON_REAL_GPU ? /^measured$|needs (nvcc|gpu\.js)/ : /^measured$|needs gpu\.js/,
+      ON_REAL_GPU ? /^measured$|needs (nvcc|gpu\.js|Python|torch|cupy)/ : /^measured$|needs (gpu\.js|Python)/,
     );
     expect(outcome.subject.median).toBeGreaterThan(0);
     if (row.baseline && !outcome.reason) expect(outcome.baseline.median).toBeGreaterThan(0);
@@ -77,8 +83,36 @@ test('without nvcc, a row keeps its figure and says what its baseline lacks', as
   });
 });
 
-test('a row whose process fails is reported with the cause', () => {
-  const outcome = measureInChild(rowNamed('CPU import to first reply'), {
+describe.each(['PyTorch', 'CuPy'])('the baseline in %s', (name) => {
+  const row = ROWS.find(({ baseline }) => baseline?.name === name);
+  const withPython = test.skipIf(!findOnPath('python3'));
+
+  test('is not measured without Python', async () => {
+    vi.stubEnv('PYTHON', join(folder, 'no-python'));
+    expect(await measure(row, where)).toMatchObject({
+      verdict: 'not measured',
+      reason: expect.stringContaining('needs Python'),
+    });
+  });
+
+  withPython.each([
+    ['package', /needs (torch|cupy), which .* could not import/],
+    ['gpu', /needs (torch|cupy) to see a GPU/],
+  ])('is not measured without its %s', async (lack, reason) => {
+    useStandIns();
+    vi.stubEnv('STAND_IN_LACKS', lack);
+    expect(await measure(row, where)).toMatchObject({ verdict: 'not measured', reason: expect.stringMatching(reason) });
+  });
+
+  withPython('fails if it miscounts', async () => {
+    useStandIns();
+    vi.stubEnv('STAND_IN_LACKS', 'state');
+    await expect(measure(row, where)).rejects.toThrow('The baseline gave 1 for message');
+  });
+});
+
+test('a row whose process fails is reported with the cause', async () => {
+  const outcome = await measureInChild(rowNamed('CPU import to first reply'), {
     ...where,
     sizes: { ...QUICK_SIZES, actors: 0 },
   });

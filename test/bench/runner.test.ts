@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { expect, test } from 'vitest';
-import { measure, requireReplies } from '../../bench/measure.js';
+import { measure, quantile, requireReplies } from '../../bench/measure.js';
 import { QUICK_SIZES } from '../../bench/row.js';
 import { formatReport } from '../../bench/table.js';
 import { random32BitKeys, random64BitKeys, uniformWorkload, zipfWorkload } from '../../bench/workload.js';
@@ -56,6 +56,11 @@ test('each doubling of Zipf keys gets the same share of the messages', () => {
   const counts = new Uint32Array(10);
   for (const key of zipfWorkload(1024, 100_000).keys) counts[Math.floor(Math.log2(key + 1))]++;
   for (const count of counts) expect(count / 100_000).toBeCloseTo(0.1, 2);
+});
+
+test('quantiles are taken in numeric order', () => {
+  const values = Array.from({ length: 200 }, (_, i) => (7 * i) % 200);
+  expect([0, 0.5, 0.99].map((share) => quantile(values, share))).toEqual([0, 100, 198]);
 });
 
 test('replies are compared exactly', () => {
