@@ -1,10 +1,6 @@
-// One of everything that a folder can hold. Folders in formats/ were written by `fill`, so neither it nor these types may
-// change. To add a format's folder: npx tsx test/storage/format-program.ts test/storage/formats/N.tar.gz
-import { execFileSync } from 'node:child_process';
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join, resolve } from 'node:path';
-import { actor, array, bool, dense, f32, f64, Grain, i64, startSilo, struct, text, u32, u8 } from 'gpu-actors';
+// One of everything that can be stored. What is in formats/ was written by `fill`, so neither it nor these types may change.
+
+import { actor, array, bool, dense, f32, f64, Grain, i64, struct, text, u32, u8 } from 'gpu-actors';
 
 export const Cell = actor('Cell', {
   key: dense(10),
@@ -76,13 +72,4 @@ export async function fill(silo) {
   for (const at of [0, 599]) await silo.get(Sheet, 'größe').put({ at, title: 'süß' });
   await silo.get(Note, 'n').keep({ ...VALUE, self: silo.get(Note, 'n') });
   await silo.stream('news').publish('first');
-}
-
-if (process.argv[1].endsWith('format-program.ts')) {
-  const storage = mkdtempSync(join(tmpdir(), 'format-'));
-  const silo = await startSilo({ actors, storage, device: 'cpu' });
-  await fill(silo);
-  await silo.stop();
-  execFileSync('tar', ['-czf', resolve(process.argv[2]), '--numeric-owner', '-C', storage, 'format', 'data.mdb']);
-  rmSync(storage, { recursive: true });
 }

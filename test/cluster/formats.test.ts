@@ -1,0 +1,29 @@
+import { startSilo } from 'gpu-actors';
+import { beforeEach, expect, test, vi } from 'vitest';
+import { systemClock } from '../../src/silo/grains/clock.js';
+import { testClock } from '../durable/fixtures.js';
+import { expectFilled, FORMATS, unpack } from '../storage/format-checks.js';
+import { actors } from '../storage/format-program.js';
+import { restoreStreams } from '../storage/format-streams.js';
+import { newCluster } from './lone-server.js';
+
+// Shards' events come in no fixed order.
+const eventKeys = expect.arrayContaining([1, 2, 3, 9]);
+
+beforeEach(() => {
+  const now = () => testClock().time + Math.floor(performance.now());
+  const spies = [Date, systemClock].map((clock) => vi.spyOn(clock, 'now').mockImplementation(now));
+  return () => spies.forEach((spy) => spy.mockRestore());
+});
+
+test.each(FORMATS)('a folder of shards of format %i opens whole', async (format) => {
+  await using silo = await startSilo({ actors, storage: unpack(`${format}-shards`), devices: ['cpu'] });
+  await expectFilled(silo, { eventKeys });
+});
+
+test.each(FORMATS)("a cluster's streams of format %i open whole", async (format) => {
+  const cluster = await newCluster();
+  await restoreStreams(cluster, unpack(`${format}-cluster`));
+  await using silo = await startSilo({ actors, cluster, device: 'cpu' });
+  await expectFilled(silo, { eventKeys });
+});

@@ -1,0 +1,62 @@
+import { afterAll, expect, test } from 'vitest';
+import { Cart, eventually, get, Relay, relays, scrape } from '../telemetry/fixtures.js';
+import { useSdk } from '../telemetry/sdk.js';
+import { stopLoneServer } from './lone-server.js';
+import { cluster } from './support.js';
+
+const { paths, inSpan } = useSdk();
+const plain = { hops: 0, fails: 0 };
+const keys = Uint32Array.from({ length: 100 }, (_, i) => i);
+afterAll(stopLoneServer);
+
+test('a trace goes from a client through grains on other silos to an actor', async () => {
+  const joining = { openTelemetry: { traceRatio: 0 } };
+  const { silo, client } = await cluster([relays, Cart], joining);
+  await Promise.all([silo(), silo()]);
+  const caller = await client(joining);
+  await Promise.all([
+    inSpan('one', () => caller.get(Cart, 'a').forward('b')),
+    caller.get(Cart, 'c').forward('d'),
+    inSpan('two', () => caller.get(Cart, 'e').forward()),
+  ]);
+  expect(paths()).toEqual([
+    'one',
+    'one > Cart.forward',
+    'one > Cart.forward > Cart.forward',
+    'one > Cart.forward > Cart.forward > Relay.pass',
+    'one > Cart.forward > Cart.forward > Relay.pass > shard calls',
+    'two',
+    'two > Cart.forward',
+    'two > Cart.forward > Relay.pass',
+    'two > Cart.forward > Relay.pass > shard calls',
+  ]);
+});
+
+test("each silo counts the whole cluster's actors, and the shards that it takes", async () => {
+  const { silo } = await cluster([relays], { shards: 2, metrics: { port: 0 } });
+  const first = await silo();
+  await first.many(Relay, keys).pass(plain);
+  const second = await silo();
+  await eventually(async () => {
+    const [one, other] = await Promise.all([first, second].map(scrape));
+    // Streams have two shards too.
+    expect([one.shard_moves_total, other.shard_moves_total]).toEqual([4, 2]);
+    for (const samples of [one, other]) expect(samples['live{type="Relay"}']).toBe(keys.length);
+  });
+});
+
+test("a dashboard lists every silo and shard, and shows any actor's state", async () => {
+  const { silo } = await cluster([relays], { shards: 2 });
+  const [shown] = await Promise.all([silo({ dashboard: { port: 0 } }), silo()]);
+  await shown.many(Relay, keys).pass(plain);
+  const read = async (path) => JSON.parse((await get(`${shown.dashboardUrl}api/${path}`)).body);
+  await eventually(async () => {
+    const { rows } = (await read('snapshot')).tables[1];
+    expect(rows.map(([id]) => id.endsWith('(this one)')).sort()).toEqual([false, true]);
+    expect(rows.map(([, , , shards, types]) => [shards.split(', ').length, types])).toEqual(
+      Array(2).fill([2, 'Relay, streams']),
+    );
+  });
+  for (const key of keys.subarray(0, 6))
+    expect(await read(`state?type=Relay&key=${key}`)).toEqual({ state: '{ seen: 1 }' });
+});
