@@ -1,12 +1,13 @@
 import { actor, array, bool, dense, f64, i16, i64, startSilo, text, u32, u8 } from 'gpu-actors';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { EventDesk } from '../../src/cluster/actors/event-desk.js';
 import { COURIER_LIMITS } from '../../src/cluster/links/courier.js';
 import { LINK_LIMITS } from '../../src/cluster/links/link.js';
 import { seeded } from '../grains/support.js';
 import { expectRejection, upTo } from '../silo/fixtures.js';
 import { temporaryFolder } from '../support/folder.js';
 import { bulkOutcomeOf, drain, start } from '../support/silo.js';
-import { cluster, crash } from './support.js';
+import { cluster, crash, soon } from './support.js';
 
 const Cell = actor('Cell', {
   key: u32,
@@ -204,4 +205,21 @@ test('a silo on several devices replaces handlers, and its storage opens on any 
   const lone = temporaryFolder();
   await (await startSilo({ actors: [cells], storage: lone, device: 'cpu' })).stop();
   await expectRejection(onDevices({ actors: [cells], storage: lone }), 'STORAGE_INCOMPATIBLE', /lone silo's/);
+});
+
+test('a request for events that arrives again, late, does not move its reader back', async () => {
+  const read = vi.spyOn(EventDesk.prototype, 'read');
+  onTestFinished(() => read.mockRestore());
+  const silo = await inCluster({ actors: [cells], shards: 1 });
+  const hops = silo.events(Cell, 'hopped', { consumer: 'c' });
+  const keysAfterHop = async (key) =>
+    (await Promise.all([hops.next(), silo.get(Cell, key).hop({ left: 0 })]))[0].value.keys;
+  for (const key of upTo(4)) expect([...(await keysAfterHop(key))]).toEqual([key]);
+  const next = hops.next();
+  const isAfter = (parcel) => (call) => call[1].after?.parcel === parcel;
+  await vi.waitUntil(() => read.mock.calls.some(isAfter(4)), soon);
+  const [subject, request] = read.mock.calls.find(isAfter(1));
+  expect(await read.mock.contexts.at(-1).read(subject, { ...request, waits: false })).toBeUndefined();
+  await silo.get(Cell, 9).hop({ left: 0 });
+  expect([...(await next).value.keys]).toEqual([9]);
 });

@@ -97,8 +97,10 @@ export class EventLog {
     if (this.#consumers.delete(consumer)) this.#hasChanged = true;
   }
 
+  /** It never moves a consumer back, since in a cluster an acknowledgement can arrive after later ones. */
   acknowledge(consumer: string, position: Position): void {
-    if (!this.#consumers.get(consumer)) return;
+    const known = this.#consumers.get(consumer);
+    if (!known || position.parcel <= known.parcel) return;
     this.#consumers.set(consumer, position);
     this.#hasChanged = true;
   }
