@@ -33,9 +33,10 @@ export class SiloProcess {
     this.ready.catch(() => {});
   }
 
-  /** Whether it has ended without being told to. */
-  get hasCrashed(): boolean {
-    return !this.#isDoomed && (this.#child.exitCode ?? this.#child.signalCode) !== null;
+  /** The signal or status with which it has ended, if it was not told to. */
+  get crash(): string | undefined {
+    const { exitCode, signalCode } = this.#child;
+    return this.#isDoomed ? undefined : (signalCode ?? (exitCode === null ? undefined : `status ${exitCode}`));
   }
 
   signal(signal: 'SIGSTOP' | 'SIGCONT'): void {

@@ -109,7 +109,7 @@ export async function breakCluster({ seed, faults, log }: Trial): Promise<string
       await setTimeout(stage.draw(300));
       await cause(stage);
       await load.progress();
-      if (silos.some(({ hasCrashed }) => hasCrashed)) throw new Error('A silo has crashed by itself.');
+      for (const { crash } of silos) if (crash) throw new Error(`A silo has ended by itself, with ${crash}.`);
       log(
         `Fault ${fault + 1}, ${name}: ${JSON.stringify(load.outcomes)}, and the longest wait ${Math.round(load.longestMs)} ms.`,
       );

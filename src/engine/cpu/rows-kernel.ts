@@ -15,8 +15,8 @@ import { skipOthers, touch } from './touch.js';
 /** Each lane has a cache line, whose first word is the row that it goes on from. */
 export const PROGRESS_WORDS = 16;
 
-/** How many of its rows a lane picks out, and touches the slots of, before it runs them. */
-const TILE = 256;
+/** A lane picks out at least a tile of its rows, and touches their slots, before it runs them. It reads a span at a time. */
+const [TILE, SPAN] = [128, 256];
 /** Dense keys are dealt out in blocks of at least this size, so that threads seldom share a cache line. */
 const BLOCK_BYTES = 1024;
 /** Blocks of this size keep a core's prefetcher off other cores' lines too. They suit a large job on many actors. */
@@ -45,26 +45,30 @@ export function rowsRoutine(wiring: Wiring, source: RowSource): Routine {
   function serve(chunk: Partition, lane: number, lanes: number): void {
     const { stores, columns, progress, allowance } = chunk;
     const end = assume(chunk.rows, 0, 2 ** 30);
-    const [rows, homes] = [new Uint32Array(TILE), new Uint32Array(TILE)];
+    const [rows, homes] = [new Uint32Array(TILE + SPAN), new Uint32Array(TILE + SPAN)];
     const rowAt = (i: number): number => assume(rows[i], 0, 2 ** 30);
     const undoArea = { memory: chunk.undo, offset: lane * undoBytes };
     const output = openLane(wiring, source, chunk, lane, TRAY_BLOCK);
     let next = assume(progress[lane * PROGRESS_WORDS], 0, 2 ** 30);
+    const isLarge = chunk.jobRows >= LARGE_JOB_ROWS;
     let [work, touched] = [0, 0];
 
-    function pick(): number {
-      let count = 0;
-      for (; next < end && count < TILE; next++) {
+    /** There is room for a whole span, so the loop need not look at the count. */
+    function pickMore(before: number): number {
+      let count = before;
+      const last = Math.min(end, next + SPAN);
+      for (; next < last; next++) {
         const message = source.messageAt(columns, next);
         message.withType((type) => {
           const key = message.keyFor(type);
           const { salt, capacity } = stores[type.id];
-          const shift = chunk.jobRows < LARGE_JOB_ROWS ? shifts[type.id].small : shifts[type.id].large;
+          const shift = isLarge ? shifts[type.id].large : shifts[type.id].small;
           const hash = type.hashed ? hashOf(bitsOf(key), salt) : Math.imul((key as number) >>> shift, 0x9e3779b1) >>> 0;
           rows[count] = next;
           homes[count] = type.hashed ? scale(hash, capacity) : (key as number);
           // The host has checked dense keys, but the caller can still change the column.
-          count += Number(scale(hash, lanes) === lane) & Number(isInRange(type, key));
+          const taken = Number(scale(hash, lanes) === lane) & Number(isInRange(type, key));
+          count = assume(count + taken, 0, TILE + SPAN);
         });
       }
       return count;
@@ -101,13 +105,15 @@ export function rowsRoutine(wiring: Wiring, source: RowSource): Routine {
     }
 
     while (next < end) {
-      const count = pick();
+      let count = 0;
+      while (count < TILE && next < end) count = pickMore(count);
       for (let i = 0; i < count; i++) {
         source.messageAt(columns, rowAt(i)).withType((type) => (touched ^= touch(type, stores[type.id], homes[i])));
       }
       const located = anyHashed ? locate(count) : count;
       let done = 0;
-      while (done < located && work < allowance && run(rowAt(done), homes[done])) done++;
+      // In this form the compiler can tell that `done` is an integer.
+      for (; done < located; done++) if (work >= allowance || !run(rowAt(done), homes[done])) break;
       if (done === count) continue;
       next = rowAt(done);
       break;
