@@ -79,6 +79,47 @@ test.each(['lost', 'stored but not acknowledged'])('an append that was %s is sto
   expect(await contentsOf(await open(1))).toEqual([['a', 'AQ==']]);
 });
 
+test('a stray that lands before or within a commit only moves it on', async () => {
+  const { open, logVia } = await newLog();
+  const store = await open();
+  const stray = () => logVia(1).append(store.epoch, [Uint8Array.of(9)]);
+  expect(await stray()).toBe(false);
+  await put(store, 'a', Uint8Array.of(1));
+  const large = new Uint8Array(1_500_000).map((_, i) => i);
+  intercept(0, async (publish, count) => (count === 2 && (await stray()), publish()));
+  await put(store, 'b', large);
+  const next = await open(2);
+  next.shed();
+  expect([...(await next.get(['a']))]).toEqual([1]);
+  expect(Buffer.compare(await next.get(['b']), large)).toBe(0);
+});
+
+test("a commit that the leader's replica lacks is read from another, and refused if that lacks it too", async () => {
+  const { open, logVia, stream } = await newLog();
+  const old = await open();
+  for (const key of ['a', 'b', 'c']) await put(old, key, Uint8Array.of(1));
+  const leader = async () => (await connections[1].streams.info(stream)).cluster.leader;
+  function openLacking(isLacking) {
+    const log = logVia(1);
+    const read = log.read.bind(log);
+    log.read = async (seq) => (seq === old.epoch + 2 && (await isLacking()) ? 'stray' : read(seq));
+    return LogStore.open(log, () => {});
+  }
+  const lacking = await leader();
+  const mended = await openLacking(async () => (await leader()) === lacking);
+  expect((await contentsOf(mended)).map(([key]) => key)).toEqual(['a', 'b', 'c']);
+  await expect(openLacking(() => true)).rejects.toMatchObject({ code: 'STORAGE_DAMAGED' });
+});
+
+test('a leader that has fewer messages than were acknowledged is asked to step down', async () => {
+  const { open, stream } = await newLog();
+  const leader = async () => (await connections[1].streams.info(stream)).cluster.leader;
+  const [store, behind] = [await open(), await leader()];
+  intercept(0, async (publish) => ((await leader()) === behind ? { seq: 1 } : publish()));
+  await put(store, 'a', Uint8Array.of(1));
+  expect(await contentsOf(await open(1))).toEqual([['a', 'AQ==']]);
+});
+
 test('a commit of many parts counts whole or not at all', async () => {
   const { open } = await newLog();
   const large = (seed) => new Uint8Array(1_500_000).map((_, i) => i * seed);

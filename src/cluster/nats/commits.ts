@@ -22,11 +22,13 @@ export interface Commit extends Place {
   readonly bytes: number;
   /** No message before this one was still needed when it was written. */
   readonly floor: number;
+  /** The `seq` of the commit before it, or 0. */
+  readonly previous: number;
   /** `offset` is where the value lies in the commit. */
   readonly writes: readonly (StoreWrite & { offset: number })[];
 }
 
-type Index = [floor: number, entries: [key: StoreKey, length: number | null][]];
+type Index = [floor: number, entries: [key: StoreKey, length: number | null][], previous: number];
 
 export const deposed = (): GpuActorsError =>
   new GpuActorsError('STATE_CONFLICT', 'Another silo has taken this shard over. Call again, and that one will answer.');
@@ -47,15 +49,38 @@ export async function claim(log: JetStreamLog): Promise<number> {
   }
 }
 
-/** Gives nothing if another writer has claimed the log. */
+/** Where a writer stands. With no `floor`, nothing before its next commit is needed. */
+export interface Head {
+  readonly epoch: number;
+  readonly seq: number;
+  readonly floor: number | undefined;
+  readonly previous: number;
+}
+
+/** Gives nothing if another writer has claimed the log. A commit that a stray has cut into is made again after it. */
 export async function appendCommit(
   log: JetStreamLog,
-  { epoch, seq, floor }: { epoch: number; seq: number; floor: number },
+  head: Head,
   writes: readonly StoreWrite[],
 ): Promise<Commit | undefined> {
+  for (let seq: number | undefined = head.seq; seq !== undefined;) {
+    const outcome = await tryCommit(log, { ...head, seq }, writes);
+    if (typeof outcome !== 'number') return outcome;
+    seq = await log.endOfStrays(outcome);
+  }
+  return undefined;
+}
+
+/** Gives the commit, or the place where it found something else. */
+async function tryCommit(
+  log: JetStreamLog,
+  { epoch, seq, floor = seq, previous }: Head,
+  writes: readonly StoreWrite[],
+): Promise<Commit | number> {
   const index = writeOf([], [
     floor,
     writes.map(({ key, value }) => [key, value?.length ?? null]),
+    previous,
   ] satisfies Index).value!;
   const length = Buffer.alloc(4);
   length.writeUInt32LE(index.length);
@@ -69,9 +94,9 @@ export async function appendCommit(
   const parts = cutInto(partBytes, [length, index, ...writes.flatMap(({ value }) => value ?? [])]);
   for (const [position, pieces] of parts.entries()) {
     const header = headerOf(position + 1 < parts.length ? KIND.part : KIND.lastPart, position, epoch);
-    if (!(await log.append(seq + position, [header, ...pieces]))) return undefined;
+    if (!(await log.append(seq + position, [header, ...pieces]))) return seq + position;
   }
-  return { seq, partBytes, parts: parts.length, bytes, floor, writes: placed };
+  return { seq, partBytes, parts: parts.length, bytes, floor, previous, writes: placed };
 }
 
 /** Copies nothing. */
@@ -114,13 +139,13 @@ export async function* commitsBefore(log: JetStreamLog, epoch: number): AsyncGen
 function commitOf(seq: number, parts: readonly Buffer[]): Commit {
   const whole = Buffer.concat(parts);
   let end = 4 + whole.readUInt32LE();
-  const [floor, entries] = decoded<Index>(whole.subarray(4, end));
+  const [floor, entries, previous] = decoded<Index>(whole.subarray(4, end));
   const writes = entries.map(([key, length]) => ({
     key,
     offset: end,
     value: length === null ? undefined : whole.subarray(end, (end += length)),
   }));
-  return { seq, partBytes: parts[0].length, parts: parts.length, bytes: whole.length, floor, writes };
+  return { seq, partBytes: parts[0].length, parts: parts.length, bytes: whole.length, floor, previous, writes };
 }
 
 /** Some of a commit's bytes, or nothing if they have been purged. */

@@ -1,5 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
+import type { GpuActorsError } from '../../schema/errors.js';
 import { damaged, storeClosed } from '../../storage/errors.js';
 import { entryKey } from '../../storage/keys.js';
 import { MemoryStore } from '../../storage/memory-store.js';
@@ -63,14 +64,27 @@ export class LogStore implements Store {
   #writing: Promise<void> | undefined;
   #failure: { error: unknown } | undefined;
   #nextSeq: number;
+  #lastCommit = 0;
   #weight = 0;
   #liveBytes = 0;
   #purgedMark = 0;
 
   static async open(log: JetStreamLog, onFailure: (error: unknown) => void): Promise<LogStore> {
+    try {
+      return await LogStore.#recover(log, onFailure);
+    } catch (error) {
+      // Only the leader is read, and the other replicas may be whole.
+      if ((error as GpuActorsError).code !== 'STORAGE_DAMAGED' || !(await log.changeLeader())) throw error;
+      return LogStore.#recover(log, onFailure);
+    }
+  }
+
+  static async #recover(log: JetStreamLog, onFailure: (error: unknown) => void): Promise<LogStore> {
     const store = new LogStore(log, await claim(log), onFailure);
     let [first, floor] = [Infinity, Infinity];
     for await (const commit of commitsBefore(log, store.epoch)) {
+      if (first < Infinity && commit.previous !== store.#lastCommit)
+        throw damaged(`the commit before message ${commit.seq} of a shard's log is missing`);
       await store.#apply(commit, true);
       [first, floor] = [Math.min(first, commit.seq), commit.floor];
     }
@@ -154,16 +168,16 @@ export class LogStore implements Store {
 
   async #append(writes: readonly StoreWrite[], bytes: number): Promise<void> {
     const moved = await this.#oldest(Math.max(MIN_MOVED_BYTES, bytes));
-    const position = { epoch: this.epoch, seq: this.#nextSeq, floor: this.#eldest?.place.seq ?? this.#nextSeq };
+    const head = { epoch: this.epoch, seq: this.#nextSeq, floor: this.#eldest?.place.seq, previous: this.#lastCommit };
     // The commit names this floor, so a log that has been purged up to it is known to be whole.
     const floorMark = this.#eldest?.mark ?? this.#weight;
-    const commit = await appendCommit(this.#log, position, [...moved, ...writes]);
+    const commit = await appendCommit(this.#log, head, [...moved, ...writes]);
     if (!commit) throw deposed();
-    this.#nextSeq += commit.parts;
+    this.#nextSeq = commit.seq + commit.parts;
     await this.#apply(commit, false);
     if (floorMark - this.#purgedMark < SLACK_BYTES) return;
     this.#purgedMark = floorMark;
-    this.#log.purge(position.floor);
+    this.#log.purge(commit.floor);
   }
 
   get #eldest(): Located | undefined {
@@ -183,6 +197,7 @@ export class LogStore implements Store {
 
   #apply({ seq, partBytes, parts, bytes, writes }: Commit, isRecovering: boolean): Promise<void> {
     const [place, mark] = [{ seq, partBytes }, this.#weight];
+    this.#lastCommit = seq;
     this.#weight += bytes + parts * OVERHEAD_BYTES.message;
     const near = writes.map(({ key, value, offset }) => {
       const id = idOf(key);

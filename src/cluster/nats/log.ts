@@ -10,6 +10,8 @@ import type { Nats } from './connection.js';
 const HEADER = { checksum: 0, format: 4, seq: 8, bytes: 16 };
 const NO_BUFFER: Buffer = Buffer.alloc(0);
 const RETRY_MS = 100;
+/** How long a leader that steps down is given to hand over. */
+const ELECTION_MS = 1000;
 const READS_AT_ONCE = 16;
 
 /**
@@ -51,7 +53,11 @@ export class JetStreamLog {
     return this.#persist(async () => (await this.#nats.streams.info(this.#stream)).state);
   }
 
-  /** Gives whether the body is now the log's message `seq`. If not, someone else has written there. */
+  /**
+   * Gives whether the body is now the log's message `seq`. If not, something else is there, and the body lies further on
+   * as a stray. NATS is not asked to check the sequence: on 2.9, a replica that has missed one message would then refuse
+   * all later ones, and still be fit to lead.
+   */
   async append(seq: number, body: readonly Uint8Array[]): Promise<boolean> {
     const length = body.reduce((sum, piece) => sum + piece.length, HEADER.bytes);
     const buffer =
@@ -64,22 +70,46 @@ export class JetStreamLog {
     message.writeUInt32LE(crc32(message.subarray(HEADER.format)), HEADER.checksum);
     for (let tries = 1; ; tries++) {
       this.#signal.throwIfAborted();
-      try {
-        const ack = await this.#nats.jetstream.publish(this.#subject, message, { expect: { lastSequence: seq - 1 } });
+      const ack = await this.#nats.jetstream
+        .publish(this.#subject, message)
+        .catch((error: unknown) => void (this.trouble = error as Error));
+      if (ack?.seq === seq) {
         this.trouble = undefined;
         // An earlier try may still be waiting to be sent.
         if (tries === 1) this.#spare = buffer;
-        // Old servers take an expected sequence of 0 for no expectation.
-        return ack.seq === seq;
-      } catch (error) {
-        // An append that was not acknowledged may have been stored, and so may an earlier try of one that was refused.
-        const stored = await this.#get(seq);
-        if (stored) return message.equals(stored);
-        if ((await this.state()).first_seq > seq) return false;
-        this.trouble = error as Error;
-        await setTimeout(RETRY_MS);
+        return true;
       }
+      if (ack && ack.seq < seq) await this.#awaitLeaderWith(seq - 1);
+      else if (ack && tries === 1) return false;
+      // A try that was not acknowledged may have been stored.
+      const stored = await this.#get(seq);
+      if (stored) return message.equals(stored);
+      if ((await this.state()).first_seq > seq) return false;
+      await setTimeout(RETRY_MS);
     }
+  }
+
+  /** The log's next place, if it has only strays from `seq` on. */
+  async endOfStrays(seq: number): Promise<number | undefined> {
+    const end = Math.max(seq, (await this.state()).last_seq) + 1;
+    for await (const [, body] of this.readAll(seq, end)) if (body !== 'stray') return undefined;
+    return end;
+  }
+
+  /** Asks that another replica lead the stream, and gives whether one will. */
+  async changeLeader(): Promise<boolean> {
+    const reply = await this.#nats.connection
+      .request(`$JS.API.STREAM.LEADER.STEPDOWN.${this.#stream}`)
+      .catch(() => undefined);
+    const hasSteppedDown = reply?.json<{ success?: boolean }>().success === true;
+    await setTimeout(hasSteppedDown ? ELECTION_MS : RETRY_MS);
+    return hasSteppedDown;
+  }
+
+  /** For when the leader lacks a message that was acknowledged. */
+  async #awaitLeaderWith(seq: number): Promise<void> {
+    do await this.changeLeader();
+    while ((await this.state()).last_seq < seq);
   }
 
   /** Gives `'stray'` for a message that is not where it was written for, and nothing for one that has been purged. */
