@@ -8,7 +8,7 @@ import { connect, u32 } from 'gpu-actors';
 import { LocalNats } from '../../scripts/nats.js';
 import { SiloProcess } from '../../scripts/silo-process.js';
 import { millionsPerSecond } from '../measure.js';
-import type { Baseline, Row, Setting } from '../row.js';
+import type { Baseline, Row, Setting, Trial } from '../row.js';
 import { sensorsKeyedBy } from '../sensors.js';
 import { checkerOf, uniformWorkload } from '../workload.js';
 import { IN_FLIGHT } from './calls.js';
@@ -22,8 +22,9 @@ const MESSAGE_BYTES = { in: 8, out: 4 };
 let nats: LocalNats;
 let loggedBytes = 0;
 
-async function startCluster(setting: Setting, count: number) {
-  const { servers, leaseMs, shards } = setting.sizes.cluster;
+async function startCluster(setting: Setting, count: number, mostShards = Infinity) {
+  const { servers, leaseMs } = setting.sizes.cluster;
+  const shards = Math.min(mostShards, setting.sizes.cluster.shards);
   const own = (nats = await LocalNats.start({ count: servers }));
   setting.defer(() => own.stop());
   const cluster = { servers: own.servers, leaseMs };
@@ -128,8 +129,8 @@ const inLanes = (count: number, call: (row: number) => Promise<unknown>): Promis
     }),
   );
 
-const calls: Row['subject'] = async (setting) => {
-  const { client } = await startCluster(setting, 3);
+async function calls(setting: Setting, mostShards?: number): Promise<Trial> {
+  const { client } = await startCluster(setting, 3, mostShards);
   const count = setting.sizes.durableWaves * IN_FLIGHT;
   const uniform = uniformWorkload(setting.sizes.actors, count);
   // Each lane has actors of its own, so that the replies do not depend on how the lanes interleave.
@@ -147,7 +148,7 @@ const calls: Row['subject'] = async (setting) => {
     run: () => millionsPerSecond(count, () => inLanes(count, call)),
     check: checkerOf('The silo', workload, () => replies),
   };
-};
+}
 
 const requestPerCall: Baseline = {
   name: 'one NATS request per call',
@@ -197,7 +198,14 @@ export const CLUSTER_ROWS: Row[] = [
   {
     ...row,
     measure: 'cluster calls, 1,024 in flight',
-    subject: calls,
+    subject: (setting) => calls(setting),
+    baseline: requestPerCall,
+    goal: ['at least', 10],
+  },
+  {
+    ...row,
+    measure: 'cluster calls, 1,024 in flight, on three shards',
+    subject: (setting) => calls(setting, 3),
     baseline: requestPerCall,
     goal: ['at least', 10],
   },
