@@ -51,7 +51,11 @@ function useStandIns() {
 
 const rowNamed = (name) => ROWS.find((row) => nameOf(row) === name);
 
-describe.each(ROWS.map((row) => [nameOf(row), row.baseline?.name ?? 'no baseline', row]))('%s (%s)', (_, __, row) => {
+/** These differ from another row of a cluster only in a number, and each starts several processes. */
+const VARIANTS = /cluster bulk, (one|two)|on three shards/;
+const TESTED = ROWS.filter((row) => IS_FULL || !VARIANTS.test(nameOf(row)));
+
+describe.each(TESTED.map((row) => [nameOf(row), row.baseline?.name ?? 'no baseline', row]))('%s (%s)', (_, __, row) => {
   const measureHere = (sizes = QUICK_SIZES) => {
     if (!ON_REAL_GPU) useStandIns();
     return measure(row, { ...where, sizes });
