@@ -129,7 +129,7 @@ const inLanes = (count: number, call: (row: number) => Promise<unknown>): Promis
     }),
   );
 
-async function calls(setting: Setting, mostShards?: number): Promise<Trial> {
+async function calls(setting: Setting, mostShards?: number): Promise<Required<Trial>> {
   const { client } = await startCluster(setting, 3, mostShards);
   const count = setting.sizes.durableWaves * IN_FLIGHT;
   const uniform = uniformWorkload(setting.sizes.actors, count);
