@@ -6,7 +6,7 @@ import { ReferenceSilo } from '../reference/engine.js';
 import { columnOf } from '../reference/values.js';
 import { affordable, ALL_DEVICES } from '../support/devices.js';
 import { briefly, bulkOutcomeOf, drain, outcomeOf, start, TINY } from '../support/silo.js';
-import { sized } from '../support/sizes.js';
+import { sized, thinned } from '../support/sizes.js';
 
 const KEYS = 700;
 const contract = (key) => ({
@@ -156,11 +156,19 @@ afterEach(() => vi.unstubAllEnvs());
 
 describe.each(ALL_DEVICES)('on %s', (device) => {
   test.each(
-    affordable(device, 1, [
-      ['the usual sizes', 1, {}, {}],
-      ['tiny chunks and bursts', 2, TINY, {}],
-      ['low limits', 3, TINY, { rounds: 4, sends: 300 }],
-    ]),
+    affordable(
+      device,
+      0,
+      thinned(
+        device,
+        [0, 1],
+        [
+          ['tiny chunks and bursts', 2, TINY, {}],
+          ['low limits', 3, TINY, { rounds: 4, sends: 300 }],
+          ['the usual sizes', 1, {}, {}],
+        ],
+      ),
+    ),
   )('replies, events, dead letters and state are the reference engine’s, with %s', async (_, seed, sizes, limits) => {
     vi.stubEnv('GPU_ACTORS_THREADS', '3');
     const types = [...KEY_OF.keys()];
