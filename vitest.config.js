@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 
@@ -44,7 +45,8 @@ const project = (options) => ({
 
 export default defineConfig({
   test: {
-    maxWorkers: '100%',
+    // One more than the cores, since many tests wait for leases, elections and other processes.
+    maxWorkers: availableParallelism() + 1,
     projects: [
       project({ name: 'shared', include: SHARING, exclude: EXCEPT, isolate: false }),
       project({ name: 'alone', include: ['test/**/*.test.ts'], exclude: [...SHARING, SERVICE, CLUSTER] }),
