@@ -65,7 +65,6 @@ export function manyWork(
   return {
     label: method.label,
     changesState: true,
-    rows: columns.call.rows,
     prepare: () => written?.then(() => columns.checkDeviceArrays()),
     async run(now, signal) {
       const outcome = await runBulkCall(engine, order, { ...columns.call, now, signal }, once);

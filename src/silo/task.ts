@@ -8,8 +8,6 @@ export interface Work<T> {
   readonly label: string;
   /** Whether giving up on it once it has begun leaves its outcome unknown. */
   readonly changesState: boolean;
-  /** How many actors or rows it may change, where that is many. */
-  readonly rows?: number;
   /** Waits for its inputs, and changes nothing. */
   prepare?(): Promise<unknown> | undefined;
   run(now: number, signal: AbortSignal): Promise<T>;
@@ -51,7 +49,7 @@ export class Task<T> implements Job {
   }
 
   #end(settle: () => void): void {
-    const { label, changesState, rows } = this.#work;
+    const { label, changesState } = this.#work;
     const release = (): void => {
       this.#unwatch();
       settle();
@@ -61,7 +59,7 @@ export class Task<T> implements Job {
       this.#unwatch();
       this.#settle.reject(unstoredError(label, cause, changesState));
     };
-    this.#gate.hold({ release, fail, cancel: (why) => this.cancel(why) }, changesState, { rows });
+    this.#gate.hold({ release, fail, cancel: (why) => this.cancel(why) }, changesState);
   }
 
   linger(): void {}

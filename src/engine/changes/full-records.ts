@@ -34,36 +34,53 @@ export function actorsIn(type: TypePlan, page: Page, count: number, drawsRandom:
   };
 }
 
+function copyKey(entries: Uint32Array, at: number, actors: HostActors, position: number): void {
+  const { words, actorWords, gapStart, gapWords, firstKey } = actors;
+  if (gapWords === 0) entries[at] = firstKey + position;
+  for (let from = position * actorWords + gapStart, end = from + gapWords; from < end;) entries[at++] = words[from++];
+}
+
+function copyState(
+  entries: Uint32Array,
+  at: number,
+  actors: HostActors,
+  position: number,
+  first: number,
+  end: number,
+): number {
+  const { words, actorWords, gapStart, gapWords } = actors;
+  const start = position * actorWords;
+  for (let word = first; word < end; word++) entries[at++] = words[start + (word < gapStart ? word : word + gapWords)];
+  return at;
+}
+
+/** What follows a state's last byte in its slot is no part of it. */
+const lastWordMaskOf = ({ stateBytes }: Geometry): number => (2 ** (8 * (stateBytes % 4 || 4)) - 1) | 0;
+
 /** Records that give all of some actors. Pages of zeros are left out. */
 export function fullRecords(geometry: Geometry, actors: HostActors): Uint32Array[] {
-  const { keyWords, stateBytes, stateWords, pages } = geometry;
-  const { words, actorWords, positions, draws, gapStart, gapWords, firstKey } = actors;
-  if (positions.length === 0) return [];
-  const lastWordMask = 2 ** (8 * (stateBytes % 4 || 4)) - 1;
+  if (actors.positions.length === 0) return [];
+  const record = newRecord(geometry, Boolean(actors.draws), [0, actors.positions.length, 0]);
+  copyActors(partsOf(geometry, record)[PART.actors].entries, geometry, actors);
+  return geometry.pages === 0 ? [record] : [record, ...pageRecords(geometry, actors)];
+}
 
-  function copyKey(entries: Uint32Array, at: number, position: number): number {
-    if (gapWords === 0) entries[at] = firstKey + position;
-    for (let word = 0; word < gapWords; word++) entries[at + word] = words[position * actorWords + gapStart + word];
-    return at + keyWords;
-  }
-  function copyState(entries: Uint32Array, at: number, position: number, first: number, end: number): number {
-    const start = position * actorWords;
-    for (let word = first; word < end; word++)
-      entries[at++] = words[start + (word < gapStart ? word : word + gapWords)];
-    if (end === stateWords && end > first) entries[at - 1] &= lastWordMask;
-    return at;
-  }
-
-  const records = [newRecord(geometry, Boolean(draws), [0, positions.length, 0])];
-  const { entries } = partsOf(geometry, records[0])[PART.actors];
+function copyActors(entries: Uint32Array, geometry: Geometry, actors: HostActors): void {
+  const { positions, draws } = actors;
+  const [stateWords, lastWordMask] = [geometry.pages === 0 ? geometry.stateWords : 0, lastWordMaskOf(geometry)];
   for (let i = 0, at = 0; i < positions.length; i++) {
     const position = positions[i];
-    at = copyKey(entries, at, position);
+    copyKey(entries, at, actors, position);
+    at += geometry.keyWords;
     if (draws) for (let word = 0; word < 2; word++) entries[at++] = draws[2 * position + word];
-    if (pages === 0) at = copyState(entries, at, position, 0, stateWords);
+    at = copyState(entries, at, actors, position, 0, stateWords);
+    if (stateWords > 0) entries[at - 1] &= lastWordMask;
   }
-  if (pages === 0) return records;
+}
 
+function pageRecords(geometry: Geometry, actors: HostActors): Uint32Array[] {
+  const [{ keyWords, stateWords, pages }, { positions }] = [geometry, actors];
+  const records: Uint32Array[] = [];
   const entryWords = keyWords + 1 + PAGE_WORDS;
   const gathered = new Uint32Array(Math.min(RECORD_WORDS, positions.length * pages * entryWords));
   let filled = 0;
@@ -76,14 +93,11 @@ export function fullRecords(geometry: Geometry, actors: HostActors): Uint32Array
   for (let i = 0; i < positions.length; i++) {
     for (let page = 0; page < pages; page++) {
       if (filled + entryWords > gathered.length) flush();
-      const start = copyKey(gathered, filled, positions[i]) + 1;
-      const end = copyState(
-        gathered,
-        start,
-        positions[i],
-        page * PAGE_WORDS,
-        Math.min((page + 1) * PAGE_WORDS, stateWords),
-      );
+      copyKey(gathered, filled, actors, positions[i]);
+      const start = filled + keyWords + 1;
+      const endWord = Math.min((page + 1) * PAGE_WORDS, stateWords);
+      const end = copyState(gathered, start, actors, positions[i], page * PAGE_WORDS, endWord);
+      if (endWord === stateWords) gathered[end - 1] &= lastWordMaskOf(geometry);
       gathered.fill(0, end, start + PAGE_WORDS)[start - 1] = page;
       if (gathered.subarray(start, end).some(Boolean)) filled += entryWords;
     }

@@ -64,7 +64,7 @@ export class Durability implements Audience {
   events(format: Format, letters: Uint8Array<ArrayBuffer>): void {
     for (const log of this.journal.events) log.append(format, letters);
     if (this.#isRecovering) return;
-    this.gate.hold({ release: this.#consumers.deliveryOf(format, letters) }, true, { bytes: letters.length });
+    this.gate.hold({ release: this.#consumers.deliveryOf(format, letters) }, true, letters.length);
   }
 
   deadLetter(letter: DeadLetter): void {

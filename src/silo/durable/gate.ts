@@ -16,8 +16,6 @@ export interface Held {
 export const GATE_LIMITS = { held: 1 << 16, bytes: 64 << 20 };
 export type GateLimits = typeof GATE_LIMITS;
 
-/** After this many rows, changes are copied out while the disk is still busy, so that it need not wait for that. */
-const EAGER_ROWS = 1 << 16;
 /** Calls that come this soon after a failed commit fail without trying another. */
 const RETRY_AFTER_MS = 100;
 
@@ -25,16 +23,16 @@ interface Group {
   held: Held[];
   /** Of its events, and of its writes once it is sealed. */
   bytes: number;
-  rows: number;
   sealed?: Sealed;
 }
 
-const newGroup = (): Group => ({ held: [], bytes: 0, rows: 0 });
+const newGroup = (): Group => ({ held: [], bytes: 0 });
 
 /**
  * Holds replies and events back, in order, while later batches run. Whenever the store is free, all the batches that
- * have ended are sealed between two jobs and committed as one. A commit that fails is kept and made again before
- * anything else runs, so memory may be ahead of the disk but no answer ever is.
+ * have ended are sealed between two jobs and committed as one. Sealing sooner would store an actor once for each of
+ * them. A commit that fails is kept and made again before anything else runs, so memory may be ahead of the disk but no
+ * answer ever is.
  */
 export class Gate {
   /** Set from a failed commit until one succeeds. */
@@ -45,8 +43,8 @@ export class Gate {
   readonly #now: () => number;
   readonly #limits: GateLimits;
   #open = newGroup();
-  /** The groups that are sealed, or being sealed, and are not yet durable. */
-  readonly #groups: Group[] = [];
+  /** It is sealed, or being sealed, and is not yet durable. */
+  #closed: Group | undefined;
   #count = 0;
   #bytes = 0;
   #isSealing = false;
@@ -63,11 +61,10 @@ export class Gate {
   }
 
   /** `changed` says whether what it comes from may have left something to store. */
-  hold(held: Held, changed: boolean, { rows = 0, bytes = 0 } = {}): void {
+  hold(held: Held, changed: boolean, bytes = 0): void {
     if (!changed && this.#count === 0) return held.release();
-    const group = changed || this.#open.held.length > 0 ? this.#open : this.#groups.at(-1)!;
+    const group = changed || this.#open.held.length > 0 ? this.#open : this.#closed!;
     group.held.push(this.failure ? failed(held, this.failure) : held);
-    group.rows += rows;
     group.bytes += bytes;
     this.#count++;
     this.#bytes += bytes;
@@ -85,7 +82,7 @@ export class Gate {
   }
 
   cancelAll(why: Expiry): void {
-    for (const { held } of [...this.#groups, this.#open]) for (const each of held) each.cancel?.(why);
+    for (const { held } of this.#groups) for (const each of held) each.cancel?.(why);
   }
 
   /** Settles once all that it holds is durable, or has failed once more. No other job may be waiting. */
@@ -95,22 +92,23 @@ export class Gate {
     await new Promise<void>((resolve) => this.#scheduler.after(resolve));
   }
 
+  get #groups(): Group[] {
+    return this.#closed ? [this.#closed, this.#open] : [this.#open];
+  }
+
   #advance(): void {
-    const open = this.#open;
     const isFull = this.#count >= this.#limits.held || this.#bytes >= this.#limits.bytes;
     this.#scheduler.hold(this, isFull && !this.failure);
     if (this.failure) return;
-    if (this.#groups[0]?.sealed) void this.#commit();
-    const isWorthSealing = this.#groups.length === 0 || open.rows >= EAGER_ROWS;
-    if (this.#isSealing || open.held.length === 0 || !isWorthSealing) return;
+    if (this.#closed?.sealed) void this.#commit();
+    if (this.#isSealing || this.#closed || this.#open.held.length === 0) return;
     this.#isSealing = true;
     this.#scheduler.next(() => this.#sealOpen());
   }
 
   async #sealOpen(): Promise<void> {
-    const group = this.#open;
+    const group = (this.#closed = this.#open);
     this.#open = newGroup();
-    this.#groups.push(group);
     try {
       group.sealed = await this.#seal();
     } catch (error) {
@@ -133,19 +131,19 @@ export class Gate {
   }
 
   async #commitSealed(): Promise<void> {
-    const groups = this.#groups.filter(({ sealed }) => sealed);
-    const writes = groups.flatMap(({ sealed }) => sealed!.writes);
+    const group = this.#closed;
+    const writes = group?.sealed?.writes ?? [];
     try {
       // It always waits, so that nothing is released before `#committing` is set.
       await (writes.length > 0 ? this.#store.commit(writes) : undefined);
     } catch (error) {
       return this.#fail(error);
     }
-    for (const group of groups) {
-      group.sealed!.onDurable();
+    if (group?.sealed) {
+      group.sealed.onDurable();
       // What is held meanwhile joins the end of the list.
       for (const held of group.held) held.release();
-      this.#groups.shift();
+      this.#closed = undefined;
       this.#count -= group.held.length;
       this.#bytes -= group.bytes;
     }
@@ -158,7 +156,7 @@ export class Gate {
         ? cause
         : new GpuActorsError('STORAGE_ERROR', `Could not store changes: ${String(cause)}`, { cause }));
     this.#failedAt = this.#now();
-    for (const group of [...this.#groups, this.#open]) group.held = group.held.map((held) => failed(held, failure));
+    for (const group of this.#groups) group.held = group.held.map((held) => failed(held, failure));
     this.#advance();
   }
 }
