@@ -18,6 +18,9 @@ export async function measure(row: Row, where: Pick<Setting, 'sizes' | 'programs
   const releases: (() => unknown)[] = [];
   try {
     return await compare(row, { ...where, device: row.device, defer: (release) => void releases.unshift(release) });
+  } catch (error) {
+    if (!(error instanceof Unavailable)) throw error;
+    return { verdict: 'not measured', reason: error.message };
   } finally {
     for (const release of releases) await release();
   }

@@ -69,6 +69,10 @@ export class LocalNats {
     process.on('exit', this.#killAll);
   }
 
+  get pids(): number[] {
+    return this.#processes.map(({ pid }) => pid!);
+  }
+
   /** Tries until the servers that are up answer. */
   async manage<T>(use: (manager: JetStreamManager) => Promise<T>): Promise<T> {
     for (const endMs = Date.now() + PATIENCE_MS; ; await setTimeout(50)) {

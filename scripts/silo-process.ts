@@ -33,6 +33,10 @@ export class SiloProcess {
     this.ready.catch(() => {});
   }
 
+  get pid(): number {
+    return this.#child.pid!;
+  }
+
   /** The signal or status with which it has ended, if it was not told to. */
   get crash(): string | undefined {
     const { exitCode, signalCode } = this.#child;

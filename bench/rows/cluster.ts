@@ -7,6 +7,7 @@ import { connect as connectToNats, type NatsConnection } from '@nats-io/transpor
 import { connect, u32 } from 'gpu-actors';
 import { LocalNats } from '../../scripts/nats.js';
 import { SiloProcess } from '../../scripts/silo-process.js';
+import { cpuClockOf } from '../cpu-time.js';
 import { millionsPerSecond } from '../measure.js';
 import type { Baseline, Row, Setting, Trial } from '../row.js';
 import { sensorsKeyedBy } from '../sensors.js';
@@ -58,33 +59,54 @@ async function withResponder(setting: Setting): Promise<NatsConnection> {
   return connection;
 }
 
-const bulkOn =
-  (count: number): Row['subject'] =>
+async function bulkOn(setting: Setting, count: number): Promise<Required<Trial> & { silos: SiloProcess[] }> {
+  const { client, silos } = await startCluster(setting, count);
+  const workload = uniformWorkload(setting.sizes.actors, setting.sizes.bulkRows.cpu);
+  const { keys, values } = workload;
+  const rows = keys.length / CALLS_PER_ROUND;
+  const call = (_: unknown, i: number) =>
+    client
+      .many(Sensor, keys.subarray(i * rows, (i + 1) * rows))
+      .observe({ value: values.subarray(i * rows, (i + 1) * rows) });
+  const callAll = () => Promise.all(Array.from({ length: CALLS_PER_ROUND }, call));
+  let replies: Awaited<ReturnType<typeof callAll>>;
+  const joined = new Float32Array(keys.length);
+  const checkRound = checkerOf('The silo', workload, () => {
+    replies.forEach(({ values }, i) => joined.set(values, i * rows));
+    return joined;
+  });
+  // Rounds of their own find how much is logged, since watching that takes time.
+  const watcher = await bareConnection(setting);
+  for (let round = -1; round < setting.sizes.warmUpRounds; round++) {
+    if (round === 0)
+      watcher.subscribe('gpu-actors.*.log.*', {
+        callback: (_, { data }) => void (loggedBytes += data.length / setting.sizes.warmUpRounds),
+      });
+    await watcher.flush();
+    [replies, loggedBytes] = [await callAll(), round < 0 ? 0 : loggedBytes];
+    checkRound();
+  }
+  await watcher.drain();
+  return {
+    run: () => millionsPerSecond(keys.length, async () => (replies = await callAll())),
+    check: checkRound,
+    silos,
+  };
+}
+
+const cpuTimeOf =
+  (pidsOf: (silos: SiloProcess[]) => number[]): Row['subject'] =>
   async (setting) => {
-    const { client } = await startCluster(setting, count);
-    const workload = uniformWorkload(setting.sizes.actors, setting.sizes.bulkRows.cpu);
-    const { keys, values } = workload;
-    const rows = keys.length / CALLS_PER_ROUND;
-    const call = (_: unknown, i: number) =>
-      client
-        .many(Sensor, keys.subarray(i * rows, (i + 1) * rows))
-        .observe({ value: values.subarray(i * rows, (i + 1) * rows) });
-    const callAll = () => Promise.all(Array.from({ length: CALLS_PER_ROUND }, call));
-    let replies: Awaited<ReturnType<typeof callAll>>;
-    const checkRound = checkerOf('The silo', workload, () => replies.flatMap(({ values }) => Array.from(values)));
-    // Rounds of their own find how much is logged, since watching that takes time.
-    const watcher = await bareConnection(setting);
-    for (let round = -1; round < setting.sizes.warmUpRounds; round++) {
-      if (round === 0)
-        watcher.subscribe('gpu-actors.*.log.*', {
-          callback: (_, { data }) => void (loggedBytes += data.length / setting.sizes.warmUpRounds),
-        });
-      await watcher.flush();
-      [replies, loggedBytes] = [await callAll(), round < 0 ? 0 : loggedBytes];
-      checkRound();
-    }
-    await watcher.drain();
-    return { run: () => millionsPerSecond(keys.length, async () => (replies = await callAll())), check: checkRound };
+    const { run, check, silos } = await bulkOn(setting, 3);
+    const cpuNs = cpuClockOf(pidsOf(silos));
+    return {
+      async run() {
+        const startNs = cpuNs();
+        await run();
+        return (cpuNs() - startNs) / setting.sizes.bulkRows.cpu;
+      },
+      check,
+    };
   };
 
 const sameBytes: Baseline = {
@@ -190,11 +212,25 @@ const resumption =
   };
 
 const row = { device: 'cpu', unit: 'M/s' } as const;
+const cpuTime = { device: 'cpu', unit: 'ns a message' } as const;
 
 export const CLUSTER_ROWS: Row[] = [
-  { ...row, measure: 'cluster bulk, one silo', subject: bulkOn(1) },
-  { ...row, measure: 'cluster bulk, two silos', subject: bulkOn(2) },
-  { ...row, measure: 'cluster bulk, three silos', subject: bulkOn(3), baseline: sameBytes, goal: ['at least', 0.5] },
+  { ...row, measure: 'cluster bulk, one silo', subject: (setting) => bulkOn(setting, 1) },
+  { ...row, measure: 'cluster bulk, two silos', subject: (setting) => bulkOn(setting, 2) },
+  {
+    ...row,
+    measure: 'cluster bulk, three silos',
+    subject: (setting) => bulkOn(setting, 3),
+    baseline: sameBytes,
+    goal: ['at least', 0.5],
+  },
+  {
+    ...cpuTime,
+    measure: 'cluster bulk, CPU time of the silos',
+    subject: cpuTimeOf((silos) => silos.map(({ pid }) => pid)),
+  },
+  { ...cpuTime, measure: 'cluster bulk, CPU time of NATS', subject: cpuTimeOf(() => nats.pids) },
+  { ...cpuTime, measure: 'cluster bulk, CPU time of the caller', subject: cpuTimeOf(() => [process.pid]) },
   {
     ...row,
     measure: 'cluster calls, 1,024 in flight',

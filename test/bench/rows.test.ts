@@ -51,8 +51,8 @@ function useStandIns() {
 
 const rowNamed = (name) => ROWS.find((row) => nameOf(row) === name);
 
-/** These differ from another row of a cluster only in a number, and each starts several processes. */
-const VARIANTS = /cluster bulk, (one|two)|on three shards/;
+/** These differ from another row of a cluster only in a number or in whose time they read, and each starts several processes. */
+const VARIANTS = /cluster bulk, (one|two)|CPU time of (NATS|the caller)|on three shards/;
 const TESTED = ROWS.filter((row) => IS_FULL || !VARIANTS.test(nameOf(row)));
 
 describe.each(TESTED.map((row) => [nameOf(row), row.baseline?.name ?? 'no baseline', row]))('%s (%s)', (_, __, row) => {
