@@ -136,6 +136,9 @@ describe('names', () => {
 describe('calls', () => {
   refuses('Date.now', /now exists only on the host/, () => Date.now());
   refuses('LOOKUP.get', /get exists only on the host/, (i) => LOOKUP.get(i));
+  refuses('performance.now', /^now exists only on the host/, () => performance.now());
+  refuses('setTimeout', /^setTimeout exists only on the host/, () => void setTimeout(() => {}));
+  refuses('fetch', /^fetch exists only on the host/, () => void fetch(''));
   refuses('Math.random', /different answers.*random\(\)/, () => Math.random());
   refuses('bound(i)', /bound function has no source/, (i) => bound(i));
   refuses('Math.sine', /This calls undefined \(\.sine/, (i) => Math.sine(i));

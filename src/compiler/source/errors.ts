@@ -17,10 +17,22 @@ const NOISE: [pattern: RegExp, kept: string][] = [
   [/\/\* (?:istanbul ignore next|[@#]__PURE__) \*\//g, ''],
 ];
 
+export const hostOnly = (name: string): [problem: string, remedy: string] => [
+  `${name || 'This function'} exists only on the host.`,
+  'Device code can call its own helpers, Math, Number.is…, BigInt and Atomics. Compute anything else on the host, ' +
+    "and pass it in or capture it. For the time, use the turn's `now`.",
+];
+
+const isInNode = (origin: Origin | undefined): boolean => origin?.file.startsWith('node:') ?? false;
+
 /** `problem` and `remedy` are whole sentences. `callers` are the calls that led to `at`, innermost first. */
 export function compileError(at: Site, problem: string, remedy: string, callers: readonly Site[] = []): GpuActorsError {
   const shown = callers.slice(0, MAX_CALLERS);
   const [origin, ...callerOrigins] = locate([at, ...shown]);
+  // Much of Node is written in JavaScript, and what is wrong deep inside it is of no use to its caller.
+  if (isInNode(origin) && callers.length > 0) {
+    return compileError(callers[0], ...hostOnly(at.source.fn.name), callers.slice(1));
+  }
   const lines = [
     problem,
     `  in ${place(at, origin)}`,

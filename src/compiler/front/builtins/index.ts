@@ -1,3 +1,4 @@
+import { hostOnly } from '../../source/errors.js';
 import { likenessOf } from '../../source/portable/stand-ins.js';
 import type { Context } from '../context.js';
 import type { Builtin } from '../values.js';
@@ -30,9 +31,5 @@ export function refuseNative(context: Context, { name }: { name: string }): neve
   if (name.startsWith('bound ')) {
     context.error('A bound function has no source to compile.', 'Wrap the original in an arrow function instead.');
   }
-  context.error(
-    `${name || 'This function'} exists only on the host.`,
-    'Device code can call its own helpers, Math, Number.is…, BigInt and Atomics. Compute anything else on the host, ' +
-      "and pass it in or capture it. For the time, use the turn's `now`.",
-  );
+  context.error(...hostOnly(name));
 }
