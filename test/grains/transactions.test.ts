@@ -1,6 +1,7 @@
 import { Grain } from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
 import { MemoryStore } from '../../src/storage/memory-store.js';
+import { REFUSED_CALLS } from './refused-calls.js';
 import { codeOf, gate, host, hostOn, seeded, settle } from './support.js';
 
 let held;
@@ -69,6 +70,16 @@ describe('one transaction', () => {
     const caught = silo.transaction((tx) => tx.get(Account, 'a').pay('b', 101).catch(String));
     await expect(caught).rejects.toMatchObject({ code: 'TRANSACTION_ABORTED', cause: { message: 'overdrawn' } });
     expect([await balances(silo, 'a', 'b'), store.commits]).toEqual([[100, 100], 0]);
+  });
+
+  test.each(REFUSED_CALLS)('is rolled back by a call with %s, even if that is caught', async (_, call) => {
+    const { silo } = await host([Account]);
+    const work = (tx) =>
+      tx
+        .get(Account, 'a')
+        .add(-1)
+        .then(() => call(tx, Account).catch(String));
+    expect([await codeOf(silo.transaction(work)), await balances(silo, 'a')]).toEqual(['TRANSACTION_ABORTED', [100]]);
   });
 
   test('hides its changes until it ends, and keeps its grains active', async () => {

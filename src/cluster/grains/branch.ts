@@ -33,6 +33,11 @@ export class Branch {
     return promise;
   }
 
+  /** For a call that was refused before it could be made. */
+  fail(error: unknown): void {
+    if (!this.#refusal) this.#onFailure(error);
+  }
+
   learn(shares: readonly Share[]): void {
     for (const [shard, mark] of shares) this.shares.set(shard, (this.shares.get(shard) ?? mark) === mark ? mark : LOST);
   }

@@ -57,7 +57,7 @@ export class GrainCaller implements GrainAccess, GrainTypes {
     if (!this.#classes.has(typeId))
       this.#classes.set(
         typeId,
-        openReference(typeId, async (reference, method, args) => this.#call(typeId, reference, method, args)),
+        openReference(typeId, async (reference, method, args) => this.#callOrRefuse(typeId, reference, method, args)),
       );
     return this.#classes.get(typeId)!;
   }
@@ -96,6 +96,17 @@ export class GrainCaller implements GrainAccess, GrainTypes {
     this.#isStopping = true;
     this.courier.close();
     this.streams.cutOff();
+  }
+
+  /** A call that is refused as it is made ends its transaction, as any other failed call does. */
+  #callOrRefuse(type: string, reference: GrainReference, method: string, args: unknown[]): Promise<unknown> {
+    try {
+      return this.#call(type, reference, method, args);
+    } catch (error) {
+      const transaction = reference[OPTIONS]?.detached ? undefined : reference[ORIGIN]?.sender()?.transaction;
+      if (transaction) branches.get(transaction)?.fail(error);
+      throw error;
+    }
   }
 
   #call(type: string, reference: GrainReference, method: string, args: unknown[]): Promise<unknown> {

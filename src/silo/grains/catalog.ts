@@ -3,8 +3,17 @@ import { keepShapeOf } from '../hot-path.js';
 import { requireGrainClass } from './checks.js';
 import type { GrainTypes } from './encoding.js';
 import { GrainType, type Method } from './grain-type.js';
-import type { Abroad, Host } from './host.js';
-import { GrainReference, KEY, OPTIONS, ORIGIN, TYPE_ID, unhostedReference, type ReferenceClass } from './reference.js';
+import type { Host } from './host.js';
+import {
+  GrainReference,
+  KEY,
+  notHosted,
+  openReference,
+  OPTIONS,
+  ORIGIN,
+  TYPE_ID,
+  type ReferenceClass,
+} from './reference.js';
 import type { CallFilter, GrainCall } from './types.js';
 
 /** The classes that a silo hosts, and the references to them. */
@@ -12,10 +21,10 @@ export class Catalog implements GrainTypes {
   readonly types = new Map<string, GrainType>();
   readonly #byId = new Map<string, ReferenceClass>();
   readonly #byClass = new Map<unknown, ReferenceClass>();
-  readonly #abroad: Abroad | undefined;
+  readonly #host: Host;
 
   constructor(host: Host, classes: readonly unknown[]) {
-    this.#abroad = host.abroad;
+    this.#host = host;
     const { idleMs, filters } = host.settings;
     for (const each of classes) {
       const type = new GrainType(each, idleMs);
@@ -30,7 +39,12 @@ export class Catalog implements GrainTypes {
   }
 
   referenceClass(typeId: string): ReferenceClass {
-    return this.#byId.get(typeId) ?? this.#abroad?.referenceClass(typeId) ?? unhostedReference(typeId);
+    const host = this.#host;
+    return (
+      this.#byId.get(typeId) ??
+      host.abroad?.referenceClass(typeId) ??
+      openReference(typeId, (reference) => refuse(host, reference, notHosted(typeId)))
+    );
   }
 
   /** A class stands for whichever hosted class has its id, so a caller can know only a base class. */
@@ -41,6 +55,9 @@ export class Catalog implements GrainTypes {
 
 export const notAsync = ({ id }: GrainType, name: string): Error =>
   invalidArgument(`${id}.${name}() is not async, so only the grain itself can call it. Declare it async.`);
+
+const refuse = (host: Host, reference: GrainReference, error: Error): Promise<never> =>
+  Promise.reject(host.refused(error, reference[OPTIONS], reference[ORIGIN]));
 
 function hostedReference(host: Host, type: GrainType): ReferenceClass {
   class Reference extends GrainReference {}
@@ -53,7 +70,9 @@ function hostedReference(host: Host, type: GrainType): ReferenceClass {
     });
   }
   for (const name of type.helpers) {
-    define(name, () => Promise.reject(notAsync(type, name)));
+    define(name, function (this: GrainReference) {
+      return refuse(host, this, notAsync(type, name));
+    });
   }
   keepShapeOf(new Reference('', undefined, undefined));
   return Reference;

@@ -33,6 +33,10 @@ export class Collector {
     for (const type of types) for (const mailbox of type.mailboxes.values()) yield* [...mailbox.activations];
   }
 
+  retireIdle(): void {
+    for (const activation of this.activations()) if (!activation.mailbox.holder) this.#retireIfIdle(activation);
+  }
+
   stop(): void {
     this.#cancel?.();
     this.#cancel = () => {};

@@ -83,6 +83,7 @@ export class Host implements HostParts {
   stopping = false;
   /** Not even grains may call any more. */
   #closed = false;
+  #upkeepStopped: Promise<unknown> | undefined;
   readonly #census: GrainCensus = censusOf(this);
 
   constructor(classes: readonly unknown[], parts: HostParts) {
@@ -136,9 +137,16 @@ export class Host implements HostParts {
       this.route(call);
       if (options && !call.ended) this.watchdog.watch(call, options.timeoutMs, options.signal);
     } catch (error) {
-      reject(error);
+      reject(this.refused(error, options, origin));
     }
     return reply;
+  }
+
+  /** A call that is refused as it is made ends its transaction, as any other failed call does. */
+  refused(error: unknown, options: GrainCallOptions | undefined, origin: Origin | undefined): unknown {
+    const transaction = options?.detached ? undefined : origin?.sender()?.transaction;
+    if (transaction) this.transactions.attempts.get(transaction.id)?.abort(error);
+    return error;
   }
 
   /** The one way to a grain: every call, tick and delivery passes here. It throws if the call is refused. */
@@ -180,11 +188,16 @@ export class Host implements HostParts {
     }
   }
 
+  /** No reminder or subscription wakes a grain from now on. */
+  stopUpkeep(): Promise<unknown> {
+    return (this.#upkeepStopped ??= Promise.all([this.reminders.stop(), this.subscriptions.stop()]));
+  }
+
   async stop(): Promise<void> {
     this.stopping = true;
     this.collector.stop();
     this.streams.stopHolding();
-    const upkeep = [this.reminders.stop(), this.subscriptions.stop()];
+    const upkeep = this.stopUpkeep();
     for (const activation of this.collector.activations()) activation.endLifetime();
     await this.#quiet();
     for (let round = 1; this.collector.count > 0; round++) {
@@ -196,7 +209,7 @@ export class Host implements HostParts {
       await this.#quiet();
     }
     this.#closed = true;
-    await Promise.all(upkeep);
+    await upkeep;
     await this.streams.stop();
     this.watchdog.stop();
     this.telemetry.grainHosts?.delete(this.#census);

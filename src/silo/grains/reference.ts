@@ -70,5 +70,5 @@ export function openReference(
 export const unhostedReference = (typeId: string): ReferenceClass =>
   openReference(typeId, () => Promise.reject(notHosted(typeId)));
 
-const notHosted = (typeId: string): Error =>
+export const notHosted = (typeId: string): Error =>
   new GpuActorsError('UNKNOWN_ACTOR', `This silo does not host ${typeId}. List its class in startSilo({ actors }).`);
