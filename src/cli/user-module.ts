@@ -21,14 +21,15 @@ export interface UserModule {
 
 const TYPESCRIPT = /\.[cm]?tsx?$/;
 /** What Node throws when it cannot strip types, or meets TypeScript that stripping alone does not run. */
-const NEEDS_LOADER = ['ERR_UNKNOWN_FILE_EXTENSION', 'ERR_UNSUPPORTED_TYPESCRIPT_SYNTAX', 'ERR_MODULE_NOT_FOUND'];
+const NEEDS_LOADER = ['ERR_UNKNOWN_FILE_EXTENSION', 'ERR_UNSUPPORTED_TYPESCRIPT_SYNTAX'];
+const AS_ES_MODULE = 'An ES module needs "type": "module" in its package.json, or a name that ends in .mjs or .mts.';
 
 /** Runs the module. What it logs, then and later, goes to stderr, which leaves stdout to the command. */
 export async function loadModule(path: string): Promise<UserModule> {
   const stats = await stat(path).catch(() => undefined);
   if (!stats?.isFile()) throw invalidArgument(`${path} is not a file. Give the path of a module, with its extension.`);
   globalThis.console = new Console(process.stderr);
-  const exported = (await import(pathToFileURL(resolve(path)).href).catch((cause: unknown) => {
+  const exported = (await importOrFail(path).catch((cause: unknown) => {
     throw cause instanceof GpuActorsError ? cause : cannotLoad(path, cause);
   })) as object;
 
@@ -40,7 +41,7 @@ export async function loadModule(path: string): Promise<UserModule> {
   if (stranger) {
     throw invalidArgument(
       `${names.get(stranger)} in ${path} was made by another copy of gpu-actors than this command's. ` +
-        'Run npx gpu-actors in its project, on an ES module that does not bundle the library.',
+        `Run npx gpu-actors in its project, on an ES module that does not bundle the library. ${AS_ES_MODULE}`,
     );
   }
   if (actors.length + grains.length + kernels.length === 0) {
@@ -55,13 +56,26 @@ export async function loadModule(path: string): Promise<UserModule> {
   };
 }
 
+/** Node would end in silence if the module awaited something that nothing is left to settle. */
+function importOrFail(path: string): Promise<unknown> {
+  return new Promise((settle, reject) => {
+    const onIdle = (): void => reject(new Error('it awaits a promise that never settles'));
+    process.once('beforeExit', onIdle);
+    void import(pathToFileURL(resolve(path)).href)
+      .then(settle, reject)
+      .finally(() => process.off('beforeExit', onIdle));
+  });
+}
+
 function cannotLoad(path: string, cause: unknown): GpuActorsError {
   const { code = '' } = Object(cause) as NodeJS.ErrnoException;
   // Where Node strips no types, it takes a file that is outside any ES package for JavaScript.
-  const needsLoader = TYPESCRIPT.test(path) && (NEEDS_LOADER.includes(code) || cause instanceof SyntaxError);
+  const lacksFile = code === 'ERR_MODULE_NOT_FOUND' && !String(cause).includes('Cannot find package');
+  const needsLoader =
+    TYPESCRIPT.test(path) && (NEEDS_LOADER.includes(code) || lacksFile || cause instanceof SyntaxError);
   const remedy = needsLoader
     ? 'Node strips types itself from 22.18, if imports name .ts files. Otherwise install tsx and set ' +
-      "NODE_OPTIONS='--import tsx', or give the compiled JavaScript."
+      `NODE_OPTIONS='--import tsx', or give the compiled JavaScript. ${AS_ES_MODULE}`
     : `Mend it until \`node ${path}\` runs.`;
   return new GpuActorsError('INVALID_ARGUMENT', `${path} cannot be loaded (${String(cause)}). ${remedy}`, { cause });
 }

@@ -53,6 +53,9 @@ export function checkSiloOptions(options: SiloOptions): Program {
       throw invalidArgument(`Two of the actors are named ${actor.name}. List each type once, under a name of its own.`);
     names.add(actor.name);
   }
+  for (const entry of options.actors)
+    if (typeof entry === 'function' && names.has(entry.id))
+      throw invalidArgument(`An actor and a grain class are both named ${entry.id}. Give each a name of its own.`);
   return { behaviours, seed, limits: checkLimits(limits) };
 }
 

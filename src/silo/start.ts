@@ -28,7 +28,9 @@ export async function startWith(options: SiloOptions, internals: Internals): Pro
     if (options.storage) folder = await (await import('../storage/lmdb/lmdb-store.js')).openLmdbStore(options.storage);
     const store = internals.store ?? folder;
     if (await folder?.get(SHARD_COUNT_KEY))
-      throw incompatible('The storage is split into shards. Open it with startSilo({ devices }), even for one device.');
+      throw incompatible(
+        'The storage is split into shards. Open it with startSilo({ devices }), even for one device, or with run --shards.',
+      );
     const core = await startCore(backend, program, { ...internals, store });
     const engine = internals.wrap?.(core.engine, backend) ?? core.engine;
     silo = new LocalSilo({ ...core, engine, order: new WorkOrder(backend), grains, folder }, reason);

@@ -43,6 +43,7 @@ const { folder, cli, json, begin } = projectWith({
   'typed.ts': `${HEAD}\nconst factor: number = 3;\nexport const triple = ${SCALE.replace('2))', 'factor))')};`,
   'empty.js': 'export const answer = 42;',
   'throws.js': "throw new Error('no \\u001b[31m database');",
+  'hangs.js': 'await new Promise(() => {});',
   'grains.js': `${HEAD}\nexport class Cart extends Grain { static id = 'Cart'; }`,
   'bundled.js': 'export const counters = Object.freeze({ type: {}, handlers: {} });',
 });
@@ -81,7 +82,8 @@ describe('check', () => {
     ['missing.js', /missing.js is not a file/],
     ['empty.js', /exports no actor, grain or kernel/],
     ['throws.js', /^error: throws.js cannot be loaded \(Error: no \\u001b\[31m database\)/],
-    ['bundled.js', /counters in bundled.js was made by another copy/],
+    ['bundled.js', /counters in bundled.js was made by another copy.*"type": "module"/],
+    ['hangs.js', /awaits a promise that never settles/],
   ])('refuses %s', (module, pattern) => {
     expect(cli(['check', module])).toEqual({ status: 1, stdout: '', stderr: expect.stringMatching(pattern) });
   });

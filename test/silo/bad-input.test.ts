@@ -1,4 +1,4 @@
-import { actor, array, dense, f32, f64, startSilo, struct, u32, u64, u8 } from 'gpu-actors';
+import { actor, array, dense, f32, f64, Grain, startSilo, struct, u32, u64, u8 } from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
 import { DEVICES, localTest } from '../support/devices.js';
 import { start } from '../support/silo.js';
@@ -155,6 +155,7 @@ describe.each(DEVICES)('on %s', (device) => {
 test.each([
   [undefined, 'INVALID_ARGUMENT', /Pass \{ actors/],
   [{ actors: [Till] }, 'INVALID_ARGUMENT', /Type\.implement/],
+  [{ actors: [tills, Object.assign(class extends Grain {}, { id: 'Till' })] }, 'INVALID_ARGUMENT', /both named Till/],
   [{ actors: [tills, tills] }, 'INVALID_ARGUMENT', /Two of the actors are named Till/],
   [{ actors: [], seed: 0.5 }, 'INVALID_ARGUMENT', /seed is 0\.5/],
   [{ actors: [], devise: 'cpu' }, 'INVALID_ARGUMENT', /no option .devise/],

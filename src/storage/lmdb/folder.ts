@@ -56,7 +56,7 @@ export async function holdsStore(folder: string): Promise<boolean> {
   const version = Number(/^gpu-actors (\d+)\r?\n$/.exec(text)?.[1]);
   if (!version) {
     throw incompatible(
-      `${folder} holds other files, or its file "${FORMAT_FILE}" is damaged. Use an empty folder, or restore it from a backup.`,
+      `${folder} holds other files, or its file "${FORMAT_FILE}" is damaged. Check the path: a new store needs an empty folder, and a damaged one its backup.`,
     );
   }
   if (version > FORMAT_VERSION) {
