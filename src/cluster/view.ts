@@ -17,12 +17,8 @@ const CENSUS_MS = 5000;
 /** Counts and states are the whole cluster's. `lone` already has that for actors, since it uses the public methods. */
 export function clusterView(lone: SiloView, member: Member, types: GrainTypes): Partial<SiloView> {
   const isGrain = (type: string): boolean => lone.types.some(({ name, kind }) => name === type && kind === 'grain');
-  async function census(
-    shard: string,
-    type: string,
-    key: string | undefined,
-    { timeoutMs = CENSUS_MS }: CallOptions,
-  ): Promise<Census> {
+  async function census(shard: string, type: string, key: string | undefined, options: CallOptions): Promise<Census> {
+    const timeoutMs = Math.min(options.timeoutMs ?? Infinity, CENSUS_MS);
     const answer = await ask(member, shard, { op: 'census', type, key }, AbortSignal.timeout(timeoutMs));
     if (!answer) throw expiryError(`Reading the grains of ${type}`, { timeoutMs }, false);
     return valueOf(answer);

@@ -14,7 +14,7 @@ export function publishSilo(
   own: Partial<SiloView> | undefined,
 ): Promise<TelemetryUrls> {
   const view = { ...viewOf(silo, options.actors, telemetry), ...own };
-  const source = new SiloMetrics(view, telemetry.counters!);
+  const source = new SiloMetrics(view, telemetry.counters!, silo.lifetime);
   const board = siloBoard(view, source, silo.device.info);
   return publish({ source, board, logger: telemetry.logger, ending: silo.lifetime }, options);
 }

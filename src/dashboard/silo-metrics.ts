@@ -4,7 +4,6 @@ import { fallbacks } from '../telemetry/fallbacks.js';
 import { SILO_METRICS, type MetricSource, type Reading } from '../telemetry/metrics.js';
 import { Gauge } from './gauge.js';
 
-const NO_DEADLINE = { timeoutMs: Infinity };
 const TOTALS = ['expiredCalls', 'rounds', 'sends', 'deadLetters', 'parks', 'failedCommits', 'shardMoves'] as const;
 
 /** A silo's counters, and the figures that it has to be asked for. */
@@ -15,12 +14,13 @@ export class SiloMetrics implements MetricSource {
   readonly poolBytes: Gauge<number>;
   readonly #live: ReadonlyMap<string, Gauge<number>>;
 
-  constructor(view: SiloView, counters: Counters) {
+  constructor(view: SiloView, counters: Counters, ending: AbortSignal) {
     const { callDuration, batchSize, commitDuration } = (this.counters = counters);
     this.histograms = [...Object.values(callDuration), ...Object.values(batchSize), commitDuration];
     this.poolBytes = new Gauge(() => view.poolBytes());
     // With a deadline, a count that waits behind a held silo would be followed by another, and another.
-    this.#live = new Map(view.types.map(({ name }) => [name, new Gauge(() => view.count(name, NO_DEADLINE))]));
+    const untilEnd = { timeoutMs: Infinity, signal: ending };
+    this.#live = new Map(view.types.map(({ name }) => [name, new Gauge(() => view.count(name, untilEnd))]));
   }
 
   /** By type. */

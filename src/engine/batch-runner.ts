@@ -136,7 +136,9 @@ export class BatchRunner implements AsyncDisposable {
     try {
       await post.accept(letters);
       Object.assign(post.ledger, spent, { status: STATUS.betweenRounds });
-      return await this.#runRounds(now, isAbandoned, undefined, cutOff, spent);
+      // Their senders have counted them.
+      const counted = { rounds: spent.rounds, sends: spent.sends + post.ledger.posted };
+      return await this.#runRounds(now, isAbandoned, undefined, cutOff, counted);
     } catch (error) {
       throw await this.#cutShort(error, true);
     }
@@ -158,7 +160,7 @@ export class BatchRunner implements AsyncDisposable {
     const { failedSends, excess } = await this.#rounds
       .run(now, cutOff.signal, stoppedIn)
       .finally(() => clearInterval(timer));
-    post.countSpent(post.ledger.rounds - before.rounds, post.ledger.sends - before.sends);
+    post.countSpent(post.ledger.rounds - before.rounds, Math.max(0, post.ledger.sends - before.sends));
     if (bench.telemetry.counters) bench.telemetry.counters.deadLetters += failedSends;
     if (excess) throw excess;
     await post.endBatch(cutOff.signal.aborted);

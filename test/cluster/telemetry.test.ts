@@ -1,4 +1,5 @@
-import { afterAll, expect, test } from 'vitest';
+import { afterAll, expect, onTestFinished, test, vi } from 'vitest';
+import { ActorShard } from '../../src/cluster/actors/actor-shard.js';
 import { Cart, eventually, get, Relay, relays, scrape } from '../telemetry/fixtures.js';
 import { useSdk } from '../telemetry/sdk.js';
 import { stopLoneServer } from './lone-server.js';
@@ -59,4 +60,22 @@ test("a dashboard lists every silo and shard, and shows any actor's state", asyn
   });
   for (const key of keys.subarray(0, 6))
     expect(await read(`state?type=Relay&key=${key}`)).toEqual({ state: '{ seen: 1 }' });
+});
+
+test('active grains are counted, and a send that crosses shards counts once', async () => {
+  const only = await (await cluster([relays, Cart], { metrics: { port: 0 } })).silo();
+  await Promise.all(['a', 'b', 'c'].map((key) => only.get(Cart, key).forward()));
+  await only.many(Relay, keys).pass({ hops: 3, fails: 0 });
+  const samples = await scrape(only);
+  expect(samples.sends_total).toBe(3 * keys.length);
+  await eventually(async () => expect((await scrape(only))['live{type="Cart"}']).toBe(3));
+});
+
+test('a silo stops without waiting for a count that cannot be answered', async () => {
+  const only = await (await cluster([relays], { shards: 1, metrics: { port: 0 } })).silo();
+  const spy = vi.spyOn(ActorShard.prototype, 'receive').mockResolvedValue('again');
+  onTestFinished(() => spy.mockRestore());
+  expect((await scrape(only))['live{type="Relay"}']).toBeUndefined();
+  expect(spy).toHaveBeenCalled();
+  await only.stop();
 });
