@@ -11,10 +11,12 @@ import { GrainType } from '../silo/grains/grain-type.js';
 import { settingsOf } from '../silo/grains/settings.js';
 import { checkSiloOptions } from '../silo/options.js';
 import { viewOf } from '../silo/view.js';
+import type { Store } from '../storage/store.js';
 import { checkTelemetryOptions } from '../telemetry/options.js';
 import { loggerOf, NO_TELEMETRY, tracerOf } from '../telemetry/telemetry.js';
 import { ActorCaller } from './actors/actor-caller.js';
 import { ActorShard } from './actors/actor-shard.js';
+import { rehearseUpgrade } from './actors/rehearsal.js';
 import { deadLetterReaders, ShardedClient, ShardedSilo, type ClientParts } from './client.js';
 import { actorOffers, openEquipment, pinned, poolBytesOf, traitsOf } from './equipment.js';
 import { GrainCaller } from './grains/grain-caller.js';
@@ -28,6 +30,7 @@ import { evenPlacement } from './members/placement.js';
 import { Nats } from './nats/connection.js';
 import { register } from './nats/registry.js';
 import { checkClusterOptions, checkShardOptions, DEFAULT_LEASE_MS, shareOf } from './options.js';
+import { rehearsePools } from './rehearse-pools.js';
 import { StreamShard } from './streams/stream-shard.js';
 import { clusterView } from './view.js';
 
@@ -81,33 +84,40 @@ export async function startInCluster(options: SiloOptions, setting: CoreSetting)
   const { orders, devices } = await openEquipment(names, async () => (silo ? silo.drain() : nats?.close()));
   try {
     nats = await Nats.open(cluster);
-    const { pools, shards, seed, isFounder } = await register(nats, listed, {
+    const { pools, shards, seed, versions, isFounder } = await register(nats, listed, {
       shards: options.shards,
       seed: options.seed,
       replicas: cluster.replicas,
     });
     const offers = [...listed.map((offer, i) => ({ ...offer, pool: pools[i] })), streamOffer(shards)];
+    const share = shareOf({ ...program, seed }, shards);
+    const poolOf = (type: string) => offers.find((offer) => offer.kind === 'actor' && offer.name === type)!.pool;
+    const partsOf = (name: string, device: number, store: Store) => ({
+      name,
+      backend: orders[device].backend,
+      program: share,
+      store,
+      setting,
+      poolOf,
+    });
+    const traits = devices.map(traitsOf);
+    await rehearsePools({
+      nats,
+      logger: telemetry.logger,
+      devices: traits,
+      offers,
+      versions,
+      rehearse: (...place) => rehearseUpgrade(partsOf(...place)),
+    });
     const member = new Member(nats, cluster.leaseMs ?? DEFAULT_LEASE_MS, telemetry);
     const callers = callersOf(member, orders[0]);
-    const share = shareOf({ ...program, seed }, shards);
     const actorTypes = options.actors.flatMap((entry) => (typeof entry === 'function' ? [] : [entry.type]));
 
     const open: LandlordParts['open'] = (name, device, store, onFailure) => {
       const hosted = offers.filter(({ pool }) => shardsOf(pool).includes(name));
       if (hosted[0].name === STREAMS) return StreamShard.open(store, member);
-      if (hosted[0].kind === 'actor') {
-        const poolOf = (type: string) => offers.find((offer) => offer.kind === 'actor' && offer.name === type)!.pool;
-        return ActorShard.open({
-          name,
-          network: member,
-          backend: orders[device].backend,
-          program: share,
-          store,
-          setting,
-          poolOf,
-          onFailure,
-        });
-      }
+      if (hosted[0].kind === 'actor')
+        return ActorShard.open({ ...partsOf(name, device, store), network: member, onFailure });
       const classes = grainTypes
         .filter(({ id }) => hosted.some((offer) => offer.name === id))
         .map((type) => type.class);
@@ -128,7 +138,7 @@ export async function startInCluster(options: SiloOptions, setting: CoreSetting)
       });
     };
     const { capacity = 1, placement = evenPlacement } = cluster;
-    const landlord = new Landlord({ nats, member, devices: devices.map(traitsOf), offers, capacity, placement, open });
+    const landlord = new Landlord({ nats, member, devices: traits, offers, capacity, placement, open });
     const release = (): Promise<void> => landlord.leave().then(() => member.close());
     silo = new ShardedSilo({ ...callers, release, cutOff: () => landlord.cutOff() }, devices[0]);
     silo.view = () => ({
@@ -157,9 +167,9 @@ async function join(member: Member, landlord: Landlord, isFounder: boolean): Pro
     if (!layout?.silos.includes(member.member)) return false;
     // Grains with long calls may stay where they are for a good while.
     const mayStay = (shard: string): boolean => isShardOf('grain', shard) && Date.now() - startMs > GRAIN_MOVE_MS;
-    return Object.entries(layout.places).every(([shard, { silo }]) => {
+    return Object.entries(layout.places).every(([shard, { silo, isUrgent }]) => {
       const owner = directory.ownerOf(shard);
-      return owner !== undefined && (owner.silo === silo || mayStay(shard));
+      return owner !== undefined && (owner.silo === silo || (!isUrgent && mayStay(shard)));
     });
   };
   await until(() => refusal() !== undefined || isSettled(), DEFAULT_TIMEOUT_MS);

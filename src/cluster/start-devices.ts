@@ -14,9 +14,10 @@ import { SHARD_COUNT_KEY, type Store } from '../storage/store.js';
 import { NO_TELEMETRY } from '../telemetry/telemetry.js';
 import { ActorCaller } from './actors/actor-caller.js';
 import { ActorShard } from './actors/actor-shard.js';
+import { rehearseUpgrade } from './actors/rehearsal.js';
 import { deadLetterReaders, ShardedSilo } from './client.js';
 import { openEquipment, pinned, poolBytesOf, traitsOf } from './equipment.js';
-import { shardName, shardsOf } from './links/network.js';
+import { shardsOf } from './links/network.js';
 import { LocalNetwork } from './local-network.js';
 import { checkShardOptions, shareOf } from './options.js';
 
@@ -45,14 +46,13 @@ export async function startOnDevices(options: SiloOptions, setting: CoreSetting)
 
     const share = shareOf(program, count);
     const { pool } = network;
-    for (let index = 0; index < count; index++) {
-      const [name, store] = [shardName(pool, index), folder && prefixedStore(folder, ['shard', index])];
+    const parts = shardsOf(pool).map((name, index) => {
       const { backend } = orders[seats[index % seats.length]];
-      network.add(
-        name,
-        await ActorShard.open({ name, network, backend, program: share, store, setting, poolOf: () => pool }),
-      );
-    }
+      const store = folder && prefixedStore(folder, ['shard', index]);
+      return { name, network, backend, program: share, store, setting, poolOf: () => pool };
+    });
+    for (const { store, ...rest } of parts) if (store) await rehearseUpgrade({ ...rest, store });
+    for (const each of parts) network.add(each.name, await ActorShard.open(each));
     silo.view = () => {
       const [lone] = viewOf(silo!, options.actors, telemetry).silos() as SiloSummary[];
       const types = program.behaviours.map(({ actor }) => actor.name);

@@ -1,12 +1,12 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { connect, startSilo } from 'gpu-actors';
+import { connect, Grain, startSilo } from 'gpu-actors';
 import { generate } from 'selfsigned';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { LocalNats } from '../../scripts/nats.js';
-import { Counter, counters, expectRejection } from '../silo/fixtures.js';
+import { Counter, counters, expectRejection, upTo } from '../silo/fixtures.js';
 import { temporaryFolder } from '../support/folder.js';
-import { cluster } from './support.js';
+import { cluster, soon } from './support.js';
 
 const start = (options) => startSilo({ actors: [counters], device: 'cpu', shards: 1, ...options });
 
@@ -61,6 +61,36 @@ test('a silo must agree with what the first one fixed', async () => {
   await expectRejection(silo({ seed: 8 }), 'INVALID_ARGUMENT', /started with seed: 7/);
   await expectRejection(silo({ cluster: { replicas: 3 } }), 'INVALID_ARGUMENT', /started with replicas: 1/);
   expect(await (await silo({ shards: undefined, seed: undefined })).get(Counter, 1).read()).toBe(0);
+});
+
+test('a lone server cannot keep three replicas', async () => {
+  const { silo } = await cluster([counters], { cluster: { replicas: 3 } });
+  await expectRejection(silo(), 'INVALID_ARGUMENT', /keeps one replica/);
+});
+
+test('a server with small messages carries large heartbeats, and one that is full is reported', async () => {
+  const nats = await LocalNats.start({ count: 1, config: 'max_payload: 5000' });
+  onTestFinished(() => nats.stop());
+  const names = upTo(300, (i) => `method${'s'.repeat(20)}${i}`);
+  class Talkative extends Grain {
+    static id = 'Talkative';
+  }
+  for (const name of names) Talkative.prototype[name] = async () => name;
+  const error = vi.fn();
+  const logger = { debug() {}, info() {}, warn() {}, error };
+  const silo = await start({ actors: [counters, Talkative], cluster: { servers: nats.servers }, logger });
+  const client = await connect({ cluster: { servers: nats.servers } });
+  onTestFinished(() => Promise.all([client, silo].map((member) => member.stop({ timeoutMs: 0 }))));
+  expect(await client.get(Talkative, 1)[names[7]]()).toBe(names[7]);
+
+  await nats.manage(async ({ streams }) => {
+    for await (const { config } of streams.list()) await streams.update(config.name, { max_msg_size: 1 });
+  });
+  client
+    .get(Counter, 1)
+    .read()
+    .catch(() => {});
+  await vi.waitFor(() => expect(error.mock.calls[0][1]).toMatch(/JetStream does not take the changes.*size/), soon);
 });
 
 // No server is reached: each is refused before that.

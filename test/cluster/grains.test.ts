@@ -1,5 +1,6 @@
 import { actor, f64, Grain, u32 } from 'gpu-actors';
 import { expect, test, vi } from 'vitest';
+import { REFUSED_CALLS } from '../grains/refused-calls.js';
 import { codeOf, gate, seeded } from '../grains/support.js';
 import { expectRejection, upTo } from '../silo/fixtures.js';
 import { cluster, crash, soon } from './support.js';
@@ -51,6 +52,7 @@ class Purse extends Grain {
   }
   async onDeactivate() {
     if (this.context.key === 'tidy') await this.context.silo.get(Meter, 1).add({ n: 1 });
+    if (this.context.key.startsWith('giver')) await this.context.silo.get(Purse, 'heir').add(1);
   }
 }
 
@@ -257,3 +259,43 @@ test('a transaction runs again if a shard is lost, and frees its grains if its c
   await crash(doomed);
   expect([await abandoned, await coinsOf(caller)]).toEqual(['STOPPED', KEYS.map(() => 1)]);
 });
+
+test('a call that is refused as it is made rolls its transaction back', async () => {
+  const only = await (await cluster([Purse], { shards: 1 })).silo();
+  for (const [, call] of REFUSED_CALLS) {
+    const work = (tx) =>
+      tx
+        .get(Purse, 'a')
+        .add(1)
+        .then(() => call(tx, Purse).catch(String));
+    expect([await codeOf(only.transaction(work)), await coinsOf(only, ['a'])]).toEqual(['TRANSACTION_ABORTED', [0]]);
+  }
+});
+
+test.each([1, 2])(
+  'when all of %i silos stop, grains can call each other until the last has deactivated',
+  async (count) => {
+    const { silo, client } = await cluster([Purse], { shards: 4 });
+    const [silos, caller, [running, stopping]] = [
+      await Promise.all(upTo(count, () => silo())),
+      await client(),
+      [gate(), gate()],
+    ];
+    await coinsOf(
+      caller,
+      upTo(12, (i) => `giver ${i}`),
+    );
+    hooks.set('late', async ({ silo }) => {
+      running.open();
+      await stopping;
+      return Promise.all(KEYS.map((key) => silo.get(Purse, key).add(1)));
+    });
+    const late = caller.get(Purse, 'late').run('late');
+    await running;
+    const stopped = Promise.all(silos.map((each) => each.stop()));
+    setTimeout(stopping.open, 200);
+    expect(await late).toEqual(KEYS.map(() => 1));
+    await stopped;
+    expect(await coinsOf(await silo(), ['heir'])).toEqual([12]);
+  },
+);

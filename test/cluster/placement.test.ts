@@ -51,6 +51,12 @@ describe('a layout', () => {
     ['to the contract with more', [{ offers: [offer({ parts: ['a', 'b'] })] }, {}], {}, [12, 0]],
     ['to the later of two that differ', [{}, { offers: [offer({ parts: ['b'] })] }], {}, [0, 12]],
     [
+      'to the silo with more types',
+      [{ offers: [offer(), offer({ name: 'B' })] }, { offers: [offer({ parts: ['a', 'b'] })] }],
+      {},
+      [12, 0],
+    ],
+    [
       'back from a silo that could not open one',
       [{}, { offers: [offer({ version: 2 })], failures: { 'p-3': {} } }],
       {},

@@ -19,7 +19,7 @@ import {
   type Shard,
 } from '../links/envelope.js';
 import { Ledger, type Entry } from '../links/ledger.js';
-import type { Network, Pool } from '../links/network.js';
+import { shardsOf, type Network, type Pool } from '../links/network.js';
 import { isUnnamed, SWEEP_EVERY_MS } from '../links/readers.js';
 import { Customs, translate } from './customs.js';
 import { EventDesk } from './event-desk.js';
@@ -44,6 +44,12 @@ export interface ActorShardParts {
   poolOf(type: string): Pool;
   /** It cannot go on, and has to be abandoned. */
   onFailure?(error: unknown): void;
+}
+
+/** A shard knows the types of other pools, which its own may send to, but stores nothing of them. */
+export function coreSettingOf({ name, setting, poolOf }: Omit<ActorShardParts, 'network'>): CoreSetting {
+  const isStored = (type: string): boolean => shardsOf(poolOf(type)).includes(name);
+  return { ...setting, durability: { minLogBytes: 1 << 20, ...setting.durability, isStored } };
 }
 
 /** An engine with a slice of the keys. A request is noted, and its mail filed, in the same commit as its changes. */
@@ -76,7 +82,7 @@ export class ActorShard implements Shard {
       outbox.addUnattended(outgoingOf(customs, { ...UPGRADE, batch: { ...UPGRADE.batch, now: Date.now() } }));
       return [...ledger.takeWrites(), ...outbox.takeWrites()];
     };
-    const durability = { minLogBytes: 1 << 20, ...setting.durability, rider };
+    const durability = { ...coreSettingOf(parts).durability, rider };
     const telemetry = {
       ...network.telemetry,
       deadLetters: { note: network.announceDeadLetter.bind(network), latest: () => [] },

@@ -21,6 +21,8 @@ export async function fanOut<T>(
   wish: Wish,
   changesState: boolean,
 ): Promise<{ values: T[]; failedSends: number }> {
+  const [problem] = requests.flatMap(([shard]) => courier.network.problemOf?.(shard) ?? []);
+  if (problem) throw revivedError(problem);
   const answers = (await Promise.all(requests.map(([shard, request]) => courier.send(shard, request, wish)))).map(
     answered,
   );

@@ -125,6 +125,14 @@ export class GrainShard implements Shard {
     return false;
   }
 
+  windDown(): boolean {
+    if (this.#audience === 'no-one' || this.#closing || this.#abandoned.signal.aborted) return true;
+    this.#audience = 'grains';
+    void this.host.stopUpkeep();
+    if (this.#running.size === 0) this.host.collector.retireIdle();
+    return this.#running.size + this.host.collector.count === 0;
+  }
+
   close(): Promise<void> {
     return (this.#closing ??= this.#handOver().finally(() => this.abandon()));
   }

@@ -73,6 +73,8 @@ export class Courier {
   /** It gives nothing if the request was abandoned. */
   send<R extends Request>(shard: string, request: R, wish: Wish): Promise<Answer | undefined> {
     if (this.#isClosed) return Promise.resolve(undefined);
+    const error = this.network.problemOf?.(shard);
+    if (error) return Promise.resolve({ error });
     if (!this.#links.has(shard)) this.#links.set(shard, new Link(this.network, this.name, shard));
     const bytes = weightOf(request);
     this.#requests++;

@@ -49,6 +49,8 @@ export interface Shard {
   receive(envelope: Envelope): Promise<Reply>;
   /** For one whose work could be cut off by `close`. It gives whether that has ended, and otherwise goes on as before. */
   pause?(): Promise<boolean>;
+  /** For one that no silo will take over. It lets only grains call, deactivates the idle, and gives whether none is left. */
+  windDown?(): boolean;
   /** Finishes what it has taken, and refuses the rest. */
   close(): Promise<void>;
   /** Gives everything up, for a shard that another silo has taken or is about to. */

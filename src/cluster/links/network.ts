@@ -3,7 +3,7 @@ import { onAbort } from '../../device/abort.js';
 import type { Behaviour } from '../../schema/actor.js';
 import type { DeadLetter } from '../../silo/client-types.js';
 import type { Telemetry } from '../../telemetry/telemetry.js';
-import type { Answer, Envelope, Reply, Request } from './envelope.js';
+import type { Answer, Envelope, PlainError, Reply, Request } from './envelope.js';
 
 export type TypeKind = 'actor' | 'grain';
 
@@ -31,6 +31,8 @@ export interface Network {
   readonly closed: { readonly signal: AbortSignal };
   /** It throws if no silo could host the type. */
   poolOf(kind: TypeKind, name: string): Pool;
+  /** Why no silo can open a shard, if that is so. */
+  problemOf?(shard: string): PlainError | undefined;
   /** Whether any silo's handler for a message sends. */
   sends(signature: string): boolean;
   /** Changes whenever a shard gets a new owner, and is nothing while it has none. */

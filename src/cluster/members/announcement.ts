@@ -21,12 +21,19 @@ export interface Holding {
   readonly epoch: number;
 }
 
+export interface Place {
+  readonly silo: string;
+  readonly device: number;
+  /** The shard's present owner has outdated code, and may not wait for a good moment. */
+  readonly isUrgent: boolean;
+}
+
 /** Where the shards should be. */
 export interface Layout {
   /** The silos that it was made for. */
   readonly silos: readonly string[];
-  readonly places: Record<string, { readonly silo: string; readonly device: number }>;
-  /** By a pool's name: why some of its shards have no place. */
+  readonly places: Record<string, Place>;
+  /** Why each of the other shards has no place. */
   readonly problems: Record<string, PlainError>;
 }
 
@@ -37,6 +44,8 @@ export interface Announcement extends Heartbeat {
   readonly host: string;
   readonly startedMs: number;
   readonly isLeaving: boolean;
+  /** It is leaving, and has grains that may yet call others. */
+  readonly isWindingDown: boolean;
   readonly capacity: number;
   readonly load: number;
   readonly devices: readonly (DeviceTraits & { readonly isLost: boolean })[];

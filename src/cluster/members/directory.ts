@@ -1,6 +1,6 @@
 import { GpuActorsError } from '../../schema/errors.js';
-import { revivedError } from '../links/envelope.js';
-import { isShardOf, type Pool, type TypeKind } from '../links/network.js';
+import { revivedError, type PlainError } from '../links/envelope.js';
+import { isShardOf, shardName, shardsOf, type Pool, type TypeKind } from '../links/network.js';
 import type { Announcement, Heartbeat } from './announcement.js';
 
 /** A member that has been silent this long is no longer told from one that was never heard of. */
@@ -91,9 +91,13 @@ export class Directory {
         'UNKNOWN_ACTOR',
         `This cluster does not host ${name}. List it in some silo's startSilo({ actors }).`,
       );
-    const problem = this.planner?.layout?.problems[pool.name];
-    if (problem) throw revivedError(problem);
+    const problem = this.problemOf(shardName(pool, 0));
+    if (problem && shardsOf(pool).every((shard) => this.problemOf(shard))) throw revivedError(problem);
     return pool;
+  }
+
+  problemOf(shard: string): PlainError | undefined {
+    return this.planner?.layout?.problems[shard];
   }
 
   #review(): void {

@@ -10,10 +10,11 @@ import { deposed } from '../nats/commits.js';
 import type { Nats } from '../nats/connection.js';
 import { JetStreamLog } from '../nats/log.js';
 import { LogStore } from '../nats/log-store.js';
-import type { Layout } from './announcement.js';
+import type { Layout, Place } from './announcement.js';
 import type { Member, Tenant } from './member.js';
 import type { Offer } from './offers.js';
 import { evenPlacement, layOut } from './placement.js';
+import { windDown } from './wind-down.js';
 
 /** How long a silo leaves a shard alone after losing it, failing to open it, or finding it too busy to move. */
 const PAUSE_MS = { lost: 500, failed: 10_000, busy: 30_000 };
@@ -63,6 +64,8 @@ export class Landlord implements Tenant {
   #said = { text: '', revision: 0 };
   #isAnnouncementDue = false;
   #hasWarned = false;
+  #isWindingDown = false;
+  #isCutOff = false;
 
   constructor(parts: LandlordParts) {
     this.#parts = parts;
@@ -85,6 +88,7 @@ export class Landlord implements Tenant {
       host: hostname(),
       startedMs: this.#startedMs,
       isLeaving: this.#phase === 'leaving',
+      isWindingDown: this.#isWindingDown,
       capacity,
       devices: devices.map((traits, device) => ({ ...traits, isLost: this.#lostDevices.has(device) })),
       offers,
@@ -113,7 +117,7 @@ export class Landlord implements Tenant {
     if (!layout?.silos.includes(self)) return;
     for (const [name, tenancy] of this.#tenancies) {
       const place = layout.places[name];
-      if (place && (place.silo !== self || place.device !== tenancy.device)) this.#move(name, tenancy);
+      if (place && (place.silo !== self || place.device !== tenancy.device)) this.#move(name, tenancy, place);
     }
     for (const [name, { silo, device }] of Object.entries(layout.places)) {
       if (silo !== self || this.#tenancies.has(name) || this.#paused.has(name) || this.failures[name]) continue;
@@ -125,8 +129,16 @@ export class Landlord implements Tenant {
   async leave(): Promise<void> {
     this.#phase = 'leaving';
     this.#layout = undefined;
-    const tenancies = [...this.#tenancies];
-    this.#parts.member.announce();
+    this.#isWindingDown = true;
+    const [{ member }, tenancies] = [this.#parts, [...this.#tenancies]];
+    member.announce();
+    await windDown({
+      shards: [...this.#tenancies.keys()],
+      others: () => member.directory.silos.filter((silo) => silo.member !== member.member),
+      isCutOff: () => this.#isCutOff,
+      step: () => this.#noteRest(this.shards.map(([, shard]) => shard.windDown?.() ?? true).every(Boolean)),
+    });
+    this.#noteRest(true);
     await Promise.all(tenancies.filter(([name]) => isShardOf('grain', name)).map((each) => this.#release(...each)));
     await Promise.all(tenancies.map((each) => this.#release(...each)));
     for (const timer of this.#paused.values()) clearTimeout(timer);
@@ -134,15 +146,22 @@ export class Landlord implements Tenant {
 
   /** Makes `leave` give up on whatever is left. */
   cutOff(): void {
+    this.#isCutOff = true;
     for (const { ending, shard } of this.#tenancies.values()) {
       void shard?.abandon();
       ending.abort();
     }
   }
 
+  #noteRest(isAtRest: boolean): boolean {
+    if (this.#isWindingDown === isAtRest) this.#announceSoon();
+    this.#isWindingDown = !isAtRest;
+    return isAtRest;
+  }
+
   #plan(): void {
     const { member, placement } = this.#parts;
-    const before = JSON.stringify(this.#layout);
+    const before = this.#layout;
     const { silos, planner } = member.directory;
     try {
       this.#layout = planner?.member === member.member ? layOut(silos, placement) : undefined;
@@ -154,7 +173,11 @@ export class Landlord implements Tenant {
       this.#hasWarned = true;
       this.#layout = layOut(silos, evenPlacement);
     }
-    if (JSON.stringify(this.#layout) !== before) this.#announceSoon();
+    if (JSON.stringify(this.#layout) === JSON.stringify(before)) return;
+    const problems = Object.entries(this.#layout?.problems ?? {}).filter(([shard]) => !before?.problems[shard]);
+    for (const message of new Set(problems.map(([, problem]) => problem.message)))
+      member.telemetry.logger.warn({}, `Some shards have no silo. Calls to them fail, and sends wait. ${message}`);
+    this.#announceSoon();
   }
 
   #take(name: string, device: number): void {
@@ -168,11 +191,16 @@ export class Landlord implements Tenant {
     };
     const onFailure = (error: unknown): void => this.#lose(name, tenancy, error);
     const opening = async (): Promise<void> => {
-      const store = await LogStore.open(new JetStreamLog(nats, name, tenancy.ending.signal), onFailure);
+      const { logger, counters } = member.telemetry;
+      const onTrouble = (err: Error): void =>
+        logger.error(
+          { shard: name, err },
+          `JetStream does not take the changes of ${name}, so its calls wait: ${err.message}`,
+        );
+      const store = await LogStore.open(new JetStreamLog(nats, name, tenancy.ending.signal, onTrouble), onFailure);
       tenancy.shard = await open(name, device, store, onFailure);
       store.shed();
       tenancy.epoch = store.epoch;
-      const { logger, counters } = member.telemetry;
       if (counters) counters.shardMoves++;
       logger.info({ shard: name, epoch: store.epoch }, `This silo has taken the shard ${name}.`);
       this.#announceSoon();
@@ -183,8 +211,10 @@ export class Landlord implements Tenant {
   }
 
   /** No call is cut off only to even shards out. */
-  #move(name: string, tenancy: Tenancy): void {
-    if (tenancy.closing || Date.now() < tenancy.staysUntilMs) return;
+  #move(name: string, tenancy: Tenancy, { isUrgent }: Place): void {
+    if (tenancy.closing) return;
+    if (isUrgent) return void this.#release(name, tenancy);
+    if (Date.now() < tenancy.staysUntilMs) return;
     tenancy.staysUntilMs = Infinity;
     void Promise.resolve(tenancy.shard?.pause?.() ?? true).then((isPaused) => {
       if (isPaused) void this.#release(name, tenancy);

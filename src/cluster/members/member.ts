@@ -1,13 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import { clearInterval, setInterval } from 'node:timers';
-import { deserialize, serialize } from 'node:v8';
 import type { DeadLetter } from '../../silo/client-types.js';
 import type { Telemetry } from '../../telemetry/telemetry.js';
 import { plainError, revivedError, type Envelope, type PlainError, type Reply } from '../links/envelope.js';
 import type { Network, Pool, TypeKind } from '../links/network.js';
+import { broadcast, onBroadcast } from '../nats/broadcast.js';
 import type { Nats } from '../nats/connection.js';
 import { Exchange } from '../nats/exchange.js';
-import { PROTOCOL } from '../nats/session.js';
 import type { Announcement, Heartbeat } from './announcement.js';
 import { Directory } from './directory.js';
 
@@ -50,22 +49,22 @@ export class Member implements Network {
     this.#beatMs = Math.min(MAX_BEAT_MS, leaseMs / BEATS_PER_LEASE);
     this.#nats = nats;
     this.#exchange = new Exchange(nats, this.member, (envelope) => this.#serve(envelope));
-    this.#listen<Announcement>('silos', (announcement) => this.#hear(announcement));
-    this.#listen<PlainLetter>('dead-letters', (letter) =>
+    onBroadcast<Announcement>(this.#nats, 'silos', (announcement) => this.#hear(announcement));
+    onBroadcast<PlainLetter>(this.#nats, 'dead-letters', (letter) =>
       this.onDeadLetter({ ...letter, error: revivedError(letter.error) }),
     );
-    this.#listen(`echo.${this.member}`, () => (this.#hasHeardItself = true));
+    onBroadcast(this.#nats, `echo.${this.member}`, () => (this.#hasHeardItself = true));
     this.#timer = setInterval(() => this.#beat(), this.#beatMs);
     void nats.report(telemetry.logger);
-    this.#publish('roll-call', this.member);
+    broadcast(this.#nats, 'roll-call', this.member);
     this.announce();
   }
 
   /** Makes it a silo. */
   host(tenant: Tenant): void {
     this.#tenant = tenant;
-    this.#listen<Heartbeat>('callers', (heartbeat) => this.directory.hear(heartbeat));
-    this.#listen('roll-call', () => this.announce());
+    onBroadcast<Heartbeat>(this.#nats, 'callers', (heartbeat) => this.directory.hear(heartbeat));
+    onBroadcast(this.#nats, 'roll-call', () => this.announce());
     this.announce();
   }
 
@@ -79,12 +78,16 @@ export class Member implements Network {
       isGone,
       ...this.#tenant?.announcement(),
     };
-    this.#publish(this.#tenant ? 'silos' : 'callers', heartbeat);
+    broadcast(this.#nats, this.#tenant ? 'silos' : 'callers', heartbeat);
     this.directory.hear(heartbeat);
   }
 
   poolOf(kind: TypeKind, name: string): Pool {
     return this.directory.poolOf(kind, name);
+  }
+
+  problemOf(shard: string): PlainError | undefined {
+    return this.directory.problemOf(shard);
   }
 
   sends(signature: string): boolean {
@@ -115,7 +118,7 @@ export class Member implements Network {
   }
 
   announceDeadLetter(letter: DeadLetter): void {
-    this.#publish('dead-letters', { ...letter, error: plainError(letter.error) });
+    broadcast(this.#nats, 'dead-letters', { ...letter, error: plainError(letter.error) });
   }
 
   async close(): Promise<void> {
@@ -134,7 +137,7 @@ export class Member implements Network {
     // A member that is frozen or cut off cannot tell who else is silent.
     if (this.#hasHeardItself) this.directory.pass(this.#beatMs);
     this.#hasHeardItself = false;
-    this.#publish(`echo.${this.member}`, null);
+    broadcast(this.#nats, `echo.${this.member}`, null);
     this.#exchange.pulse(this.#leaseMs / this.#beatMs);
     this.#tenant?.review();
     this.announce();
@@ -146,22 +149,5 @@ export class Member implements Network {
 
   #notify(): void {
     for (const listener of [...this.#listeners]) listener();
-  }
-
-  #publish(topic: string, value: unknown): void {
-    this.#nats.publish(this.#nats.subject(`v${PROTOCOL}`, topic), serialize(value));
-  }
-
-  #listen<T>(topic: string, onValue: (value: T) => void): void {
-    this.#nats.listen(this.#nats.subject(`v${PROTOCOL}`, topic), (bytes) => {
-      let value: T;
-      try {
-        value = deserialize(bytes) as T;
-      } catch {
-        // Some other program published it.
-        return;
-      }
-      onValue(value);
-    });
   }
 }

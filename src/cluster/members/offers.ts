@@ -32,8 +32,8 @@ export const streamOffer = (shards: number): Offer => ({
 });
 
 /**
- * Whether a silo with `offers` could take a pool over from one with `others`, and lose nothing. A shard of actors
- * stores the version of every type that its silo has, so those of other pools count too.
+ * Whether a silo with `offers` could take a pool over from one with `others`, and lose nothing. Actors send to
+ * those of other pools, so the versions of these count too.
  */
 export function covers(offers: readonly Offer[], others: readonly Offer[], pool: string): boolean {
   const isOfActors = others.some((other) => other.pool.name === pool && other.kind === 'actor');

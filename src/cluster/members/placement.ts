@@ -74,7 +74,7 @@ function layOutPool(
     const able = seats.filter(({ silo }) => !silo.failures[name]);
     const eligible = able.length === seats.length ? newest : newestOf(able, pool);
     if (eligible.length === 0) {
-      problems[pool.name] = seats[0]?.silo.failures[name] ?? noDevice(offersIn(silos[0], pool), silos);
+      problems[name] = seats[0]?.silo.failures[name] ?? noDevice(offersIn(silos[0], pool), silos);
       continue;
     }
     const offers = offersIn(eligible[0].silo, pool);
@@ -83,17 +83,21 @@ function layOutPool(
     const types = offers.map((offer) => (offer.name === STREAMS ? 'streams' : offer.name));
     const chosen = eligible[candidates.indexOf(placement({ types, wanted, index, count: pool.size }, candidates))];
     chosen.shards++;
-    places[name] = { silo: chosen.silo.member, device: chosen.device };
+    const isUrgent = current !== undefined && !eligible.includes(current);
+    places[name] = { silo: chosen.silo.member, device: chosen.device, isUrgent };
   }
 }
 
-/** The seats of the silos with the newest contracts. Of two that neither covers, the silo that started later has those. */
-function newestOf(seats: readonly Seat[], { name }: Pool): Seat[] {
+/** The seats of the silos with the newest contracts. Of two that neither covers, the one with more types, or else the later, has those. */
+function newestOf(seats: readonly Seat[], pool: Pool): Seat[] {
+  const { name } = pool;
   const versions = [...new Map(seats.map(({ silo }) => [versionOf(silo.offers), silo.offers])).values()];
   const isOutdone = (offers: readonly Offer[]): boolean =>
     versions.some((other) => covers(other, offers, name) && !covers(offers, other, name));
   const current = new Set(versions.filter((offers) => !isOutdone(offers)).map(versionOf));
-  const leader = seats.findLast(({ silo }) => current.has(versionOf(silo.offers))) ?? seats.at(-1);
+  const leader = orAll(seats, ({ silo }) => current.has(versionOf(silo.offers)))
+    .toSorted((a, b) => offersIn(a.silo, pool).length - offersIn(b.silo, pool).length)
+    .at(-1);
   const fit = new Set(versions.filter((offers) => covers(offers, leader!.silo.offers, name)).map(versionOf));
   return seats.filter(({ silo }) => fit.has(versionOf(silo.offers)));
 }

@@ -47,7 +47,7 @@ export class Nats {
         );
       throw new GpuActorsError(
         'CONNECTION_LOST',
-        `Could not connect to NATS: ${problem}. Check cluster.servers, and cluster.nats.tls if they use TLS.`,
+        `Could not connect to NATS: ${problem}. Check cluster.servers, the credentials in cluster.nats, and cluster.nats.tls if they use TLS.`,
         { cause },
       );
     }

@@ -71,16 +71,23 @@ export class LogStore implements Store {
 
   static async open(log: JetStreamLog, onFailure: (error: unknown) => void): Promise<LogStore> {
     try {
-      return await LogStore.#recover(log, onFailure);
+      return await LogStore.#recover(log, await claim(log), onFailure);
     } catch (error) {
       // Only the leader is read, and the other replicas may be whole.
       if ((error as GpuActorsError).code !== 'STORAGE_DAMAGED' || !(await log.changeLeader())) throw error;
-      return LogStore.#recover(log, onFailure);
+      return LogStore.#recover(log, await claim(log), onFailure);
     }
   }
 
-  static async #recover(log: JetStreamLog, onFailure: (error: unknown) => void): Promise<LogStore> {
-    const store = new LogStore(log, await claim(log), onFailure);
+  /** What the log holds now, to be read only. Its owner is not disturbed. */
+  static async peek(log: JetStreamLog): Promise<Store> {
+    const store = await LogStore.#recover(log, (await log.state()).last_seq + 1, () => {});
+    store.#failure = { error: deposed() };
+    return store;
+  }
+
+  static async #recover(log: JetStreamLog, epoch: number, onFailure: (error: unknown) => void): Promise<LogStore> {
+    const store = new LogStore(log, epoch, onFailure);
     let [first, floor] = [Infinity, Infinity];
     for await (const commit of commitsBefore(log, store.epoch)) {
       if (first < Infinity && commit.previous !== store.#lastCommit)

@@ -1,6 +1,7 @@
 import { setTimeout } from 'node:timers/promises';
 import { crc32 } from 'node:zlib';
 import { JetStreamApiCodes, JetStreamApiError, StorageType, type StreamState } from '@nats-io/jetstream';
+import { invalidArgument } from '../../schema/codec.js';
 import { GpuActorsError } from '../../schema/errors.js';
 import { damaged, incompatible } from '../../storage/errors.js';
 import { FORMAT_VERSION } from '../../storage/store.js';
@@ -12,6 +13,9 @@ const NO_BUFFER: Buffer = Buffer.alloc(0);
 const RETRY_MS = 100;
 /** How long a leader that steps down is given to hand over. */
 const ELECTION_MS = 1000;
+/** An append that is refused is reported at once, and one that is unanswered after longer than an election takes. */
+const TROUBLE_MS = 12_000;
+const REPLICAS_NOT_SUPPORTED = 10074;
 const READS_AT_ONCE = 16;
 
 /**
@@ -27,15 +31,17 @@ export class JetStreamLog {
   readonly #stream: string;
   readonly #subject: string;
   readonly #signal: AbortSignal;
+  readonly #onTrouble: ((error: Error) => void) | undefined;
   /** The last message's memory, since collecting a new buffer for each costs more than filling it. */
   #spare = NO_BUFFER;
 
-  constructor(nats: Nats, name: string, signal: AbortSignal) {
+  constructor(nats: Nats, name: string, signal: AbortSignal, onTrouble?: (error: Error) => void) {
     this.bodyBytes = nats.payloadBytes - HEADER.bytes;
     this.#nats = nats;
     this.#stream = nats.streamName(name);
     this.#subject = nats.subject('log', name);
     this.#signal = signal;
+    this.#onTrouble = onTrouble;
   }
 
   /** Gives how many replicas it has, which is another number if it was there already. */
@@ -68,7 +74,7 @@ export class JetStreamLog {
     message.writeUInt32LE(FORMAT_VERSION, HEADER.format);
     message.writeDoubleLE(seq, HEADER.seq);
     message.writeUInt32LE(crc32(message.subarray(HEADER.format)), HEADER.checksum);
-    for (let tries = 1; ; tries++) {
+    for (let tries = 1, reportAtMs = Date.now() + TROUBLE_MS; ; tries++) {
       this.#signal.throwIfAborted();
       const ack = await this.#nats.jetstream
         .publish(this.#subject, message)
@@ -78,6 +84,10 @@ export class JetStreamLog {
         // An earlier try may still be waiting to be sent.
         if (tries === 1) this.#spare = buffer;
         return true;
+      }
+      if (!ack && (Date.now() >= reportAtMs || (tries === 1 && this.trouble instanceof JetStreamApiError))) {
+        reportAtMs = Date.now() + TROUBLE_MS;
+        this.#onTrouble?.(this.trouble!);
       }
       if (ack && ack.seq < seq) await this.#awaitLeaderWith(seq - 1);
       else if (ack && tries === 1) return false;
@@ -166,6 +176,10 @@ export class JetStreamLog {
         return result;
       } catch (error) {
         this.trouble = error as Error;
+        if (error instanceof JetStreamApiError && error.code === REPLICAS_NOT_SUPPORTED)
+          throw invalidArgument(
+            'This NATS server is in no cluster, and so keeps one replica. Leave cluster.replicas out.',
+          );
         // A server that is catching up says so of streams that exist.
         if (!mayBeMissing && isMissing(error) && ++misses > 50) throw damaged(`the stream ${this.#stream} is gone`);
         if (this.#nats.connection.isClosed())

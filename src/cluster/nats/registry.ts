@@ -22,12 +22,15 @@ export interface Charter {
 export interface Listed {
   readonly kind: TypeKind;
   readonly name: string;
+  readonly version: number;
   readonly wanted: WantedDevice;
 }
 
 interface Entry {
   readonly charter: Charter;
   readonly pools: [kind: TypeKind, type: string, pool: string][];
+  /** Of types of actor. */
+  readonly versions?: [type: string, version: number][];
 }
 
 export interface Registration extends Charter {
@@ -35,6 +38,8 @@ export interface Registration extends Charter {
   readonly isFounder: boolean;
   /** In the order of the types that were given. */
   readonly pools: readonly Pool[];
+  /** The latest that has been recorded for each type of actor. */
+  readonly versions: ReadonlyMap<string, number>;
 }
 
 /**
@@ -65,13 +70,21 @@ export async function register(nats: Nats, types: readonly Listed[], asked: Part
       const added = assignPools(types, known);
       const poolNamed = (name: string): Pool => ({ name, size: charter.shards });
       const pools = types.map(({ kind, name }) => poolNamed(known.get(`${kind} ${name}`)!));
-      const registration = { ...charter, pools, isFounder: entries.length === 0 };
+      const firstVersions = versionsOf(
+        types.filter((type) => added.some(([kind, name]) => kind === type.kind && name === type.name)),
+      );
+      const versions = new Map([...entries.flatMap((entry) => entry.versions ?? []), ...firstVersions]);
+      const registration = { ...charter, pools, versions, isFounder: entries.length === 0 };
       if (added.length === 0 && entries.length > 0) return registration;
 
       const founded = [...new Set(known.values())].filter((name) => !before.has(name)).map(poolNamed);
       if (entries.length === 0) founded.push(streamPool(charter.shards));
       await Promise.all(founded.flatMap((pool) => create(pool, charter.replicas)));
-      if (await registry.append(end, [writeOf([], { charter, pools: added } satisfies Entry).value!]))
+      if (
+        await registry.append(end, [
+          writeOf([], { charter, pools: added, versions: firstVersions } satisfies Entry).value!,
+        ])
+      )
         return registration;
     }
   } catch (error) {
@@ -85,6 +98,22 @@ export async function register(nats: Nats, types: readonly Listed[], asked: Part
     );
   }
 }
+
+/** It only saves later silos from trying the same upgrade again, so it need not succeed. */
+export async function recordVersions(nats: Nats, types: readonly Listed[]): Promise<void> {
+  const registry = new JetStreamLog(nats, 'registry', AbortSignal.timeout(PATIENCE_MS));
+  const record = async (): Promise<unknown> => {
+    const end = (await registry.state()).last_seq + 1;
+    const [{ charter }] = await readEntries(registry, end);
+    return registry.append(end, [
+      writeOf([], { charter, pools: [], versions: versionsOf(types) } satisfies Entry).value!,
+    ]);
+  };
+  await record().catch(() => {});
+}
+
+const versionsOf = (types: readonly Listed[]): [string, number][] =>
+  types.flatMap(({ kind, name, version }) => (kind === 'actor' ? [[name, version]] : []));
 
 async function readEntries(registry: JetStreamLog, end: number): Promise<Entry[]> {
   const entries: Entry[] = [];

@@ -3,6 +3,7 @@ import type { Past, Plan, TypePlan } from '../../engine/plan.js';
 import { liveKeys } from '../../engine/query/select.js';
 import type { ActorShape } from '../../schema/contract.js';
 import { incompatible } from '../errors.js';
+import { MemoryStore } from '../memory-store.js';
 import { FORMAT_VERSION, type Store, type StoreWrite } from '../store.js';
 import { isSameShape } from './convert.js';
 import { EventLog } from './event-log.js';
@@ -17,6 +18,8 @@ export interface JournalSettings extends LogSettings {
   readonly keptEventBytes: number;
   /** Gives further writes, which have to be committed with the batches so far. */
   readonly rider?: () => StoreWrite[];
+  /** Whether a type can have actors here, as by default all can. */
+  readonly isStored?: (type: string) => boolean;
 }
 
 /** What has to be committed, as one, for some batches to be durable. */
@@ -50,6 +53,7 @@ export class Journal<Reply = unknown> {
   readonly #settings: JournalSettings;
   #engine!: Engine;
   #plan!: Plan;
+  #stored!: readonly TypePlan[];
 
   static async open<Reply>(
     store: Store,
@@ -64,7 +68,10 @@ export class Journal<Reply = unknown> {
         `The storage has format ${format}, and this release reads up to ${FORMAT_VERSION}. Use a newer one.`,
       );
     const types: StoredType[] = [];
-    for (const actor of actors) types.push(await openType(store, actor, settings));
+    for (const actor of actors)
+      types.push(
+        await openType(settings.isStored?.(actor.name) === false ? new MemoryStore() : store, actor, settings),
+      );
     return new Journal(store, types, now, settings);
   }
 
@@ -84,13 +91,14 @@ export class Journal<Reply = unknown> {
   /** Gives a fresh engine all that is stored, upgrades what is outdated, and commits that as one. */
   async recover(engine: Engine, plan: Plan): Promise<void> {
     [this.#engine, this.#plan] = [engine, plan];
+    this.#stored = plan.types.filter(({ actor }) => this.#settings.isStored?.(actor.name) ?? true);
     for (const subject of plan.events)
       this.events.push(await EventLog.open(this.store, subject, this.#settings.keptEventBytes));
-    for (const type of plan.types) await this.#restore(type);
+    for (const type of this.#stored) await this.#restore(type);
     await this.#upgrade();
 
     const writes = (await this.store.get(['format'])) ? [] : [[writeOf(['format'], FORMAT_VERSION)]];
-    for (const type of plan.types) {
+    for (const type of this.#stored) {
       const { description, isOutdated, log } = this.#types[type.id];
       const { name, version, key, state } = type.actor;
       if (description && !isOutdated) continue;
@@ -101,7 +109,7 @@ export class Journal<Reply = unknown> {
     const all = [...writes, rest.writes].flat();
     if (all.length > 0) await this.store.commit(all);
     rest.onDurable();
-    for (const type of plan.types) await this.#finishSnapshot(type);
+    for (const type of this.#stored) await this.#finishSnapshot(type);
   }
 
   /** A snapshot that is due is made now, or a process that is often restarted might never finish one. */
@@ -132,7 +140,7 @@ export class Journal<Reply = unknown> {
   /** Takes all that has changed since the last call. No batch may be running. */
   async seal(): Promise<Sealed> {
     const writes: StoreWrite[][] = [];
-    for (const type of this.#plan.types) {
+    for (const type of this.#stored) {
       const [{ log, tables }, opened] = [this.#types[type.id], await this.#engine.open(type)];
       writes.push(await log.seal(opened.recorder!), await tables.seal(opened.tables));
     }

@@ -1,0 +1,34 @@
+// When a cluster's last silos stop, no shard that closes will open again. So none closes while some grain may call it.
+
+import { setTimeout } from 'node:timers/promises';
+import { isShardOf, shardsOf } from '../links/network.js';
+import type { Announcement } from './announcement.js';
+
+const LIMIT_MS = 5000;
+/** Long enough to hear of what another silo has just done. */
+const NEWS_MS = 50;
+const LOOK_MS = 5;
+
+export interface Leaver {
+  readonly shards: readonly string[];
+  others(): readonly Announcement[];
+  isCutOff(): boolean;
+  /** Goes on with deactivating its grains, tells the others, and gives whether none is left. */
+  step(): boolean;
+}
+
+export async function windDown({ shards, others, isCutOff, step }: Leaver): Promise<void> {
+  const held = [...shards, ...others().flatMap(({ holdings }) => Object.keys(holdings))];
+  if (isCutOff() || !held.some((shard) => isShardOf('grain', shard))) return;
+  const newsMs = others().length > 0 ? NEWS_MS : 0;
+  await setTimeout(newsMs);
+  const pools = others().flatMap(({ isLeaving, offers }) => (isLeaving ? [] : offers.map(({ pool }) => pool)));
+  const wanted = new Set(pools.flatMap(shardsOf));
+  if (shards.every((shard) => wanted.has(shard))) return;
+
+  const startMs = Date.now();
+  for (let busyMs = startMs; !isCutOff() && Date.now() - startMs < LIMIT_MS; await setTimeout(LOOK_MS)) {
+    if (!step() || others().some(({ isWindingDown }) => isWindingDown)) busyMs = Date.now();
+    else if (Date.now() - busyMs >= newsMs) return;
+  }
+}
