@@ -1,6 +1,7 @@
 import { actor, array, bool, dense, f64, i16, i64, startSilo, text, u32, u8 } from 'gpu-actors';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { EventDesk } from '../../src/cluster/actors/event-desk.js';
+import { Inbox } from '../../src/cluster/actors/inbox.js';
 import { COURIER_LIMITS } from '../../src/cluster/links/courier.js';
 import { LINK_LIMITS } from '../../src/cluster/links/link.js';
 import { seeded } from '../grains/support.js';
@@ -156,6 +157,48 @@ test('a call of any size crosses NATS, and all that was answered outlasts every 
   expect(await Promise.all(unanswered)).toEqual(upTo(100, (i) => 4 + 2 * Math.floor(i / 9)));
   expect(await once(next)).toEqual(answer);
   expect(await next.sum(Cell, ({ state }) => state.level)).toBe(2 * 109);
+});
+
+/** The gain that the shards of 30 new cells have. */
+const gainsOf = async (caller, first) =>
+  new Set(
+    (
+      await caller
+        .many(
+          Cell,
+          keysUpTo(30).map((key) => first + key),
+        )
+        .fill({ level: 1 })
+    ).values.map((level) => level - 1),
+  );
+
+test('callers that write one table at once leave every shard with the same copy', async () => {
+  const { silo, client } = await cluster([cells]);
+  const callers = [await silo(), await silo(), await silo(), await client()];
+  for (const round of upTo(10)) {
+    const gainOf = (i) => Float64Array.of(10 * round + i);
+    await Promise.all(
+      callers.map((caller, i) =>
+        i % 2 ? caller.patchTable(Cell, 'gain', [0], gainOf(i)) : caller.setTables(Cell, { gain: gainOf(i) }),
+      ),
+    );
+    const gains = [...(await gainsOf(callers[3], 30 * round))];
+    expect(gains.map((gain) => Math.floor(gain / 10))).toEqual([round]);
+  }
+});
+
+test('a write to tables that one shard has committed reaches the rest, though its caller and their silo are gone', async () => {
+  const { silo, client } = await cluster([cells]);
+  const [first, writer] = [await silo(), await client()];
+  const arrivals = vi.spyOn(Inbox.prototype, 'add').mockReturnValue(new Promise(() => {}));
+  onTestFinished(() => arrivals.mockRestore());
+  const refusal = expectRejection(writer.setTables(Cell, { gain: Float64Array.of(7) }), 'OUTCOME_UNKNOWN');
+  await vi.waitUntil(() => arrivals.mock.calls.length > 0, soon);
+  await Promise.all([crash(writer), crash(first), refusal]);
+  arrivals.mockRestore();
+  const next = await silo();
+  let round = 0;
+  await vi.waitFor(async () => expect(await gainsOf(next, 30 * round++)).toEqual(new Set([7])), soon);
 });
 
 test('two shards that send each other more than a link holds, and answer it, do not wait for each other', async () => {

@@ -22,10 +22,10 @@ import { MergedEvents } from './event-feed.js';
 import { fanOut, type Work } from './fan-out.js';
 import { Order } from './order.js';
 import { queryWork } from './queries.js';
-import type { ConsumerRequest } from './requests.js';
+import type { ConsumerRequest, ReplaceRequest } from './requests.js';
 import { eventSignature } from './signatures.js';
 import { SingleCaller } from './single-calls.js';
-import { everyShardWork, patchTableWork, setTablesWork } from './tables.js';
+import { patchTableWork, setTablesWork } from './tables.js';
 
 const typeOf = (type: unknown) => outlineOf(actorShapeOf(type)).type;
 
@@ -59,13 +59,19 @@ export class ActorCaller implements EventSources {
 
   setTables(type: unknown, tables: unknown, options?: CallOptions): Promise<void> {
     return this.#submit('setTables()', options, () =>
-      setTablesWork({ courier: this.#courier, device: this.#device }, typeOf(type), tables),
+      setTablesWork({ courier: this.#courier, order: this.#order, device: this.#device }, typeOf(type), tables),
     );
   }
 
   patchTable(type: unknown, name: unknown, rows: unknown, values: unknown, options?: CallOptions): Promise<void> {
     return this.#submit('patchTable()', options, () =>
-      patchTableWork({ courier: this.#courier, device: this.#device }, typeOf(type), name, rows, values),
+      patchTableWork(
+        { courier: this.#courier, order: this.#order, device: this.#device },
+        typeOf(type),
+        name,
+        rows,
+        values,
+      ),
     );
   }
 
@@ -77,12 +83,11 @@ export class ActorCaller implements EventSources {
           "A cluster's handlers cannot be replaced from one silo. Start silos with the new ones, and stop the old.",
         );
       const behaviour = withPinnedCaptures(behaviourOf(implementation));
-      const work = everyShardWork(this.#courier, outlineOf(behaviour.actor).type, 'replace()', {
-        op: 'replace',
-        behaviour,
-      });
+      const request: ReplaceRequest = { op: 'replace', behaviour };
+      const shards = shardsOf(this.#courier.network.poolOf('actor', behaviour.actor.name));
+      const requests = shards.map((shard) => [shard, request] as const);
       this.#courier.network.noteReplacement!(behaviour);
-      return work;
+      return { changesState: true, start: async (wish) => void (await fanOut(this.#courier, requests, wish, true)) };
     });
   }
 

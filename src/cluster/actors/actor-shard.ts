@@ -2,7 +2,7 @@ import { clearInterval, setInterval } from 'node:timers';
 import type { AnyBackend } from '../../device/backend.js';
 import { WorkOrder } from '../../device/work-order.js';
 import { KEPT_DEAD_LETTERS } from '../../engine/code/mailbox.js';
-import type { Method, Subject } from '../../engine/plan.js';
+import type { Method, Subject, TypePlan } from '../../engine/plan.js';
 import type { GpuActorsError } from '../../schema/errors.js';
 import { startCore, stopCore, type Core, type CoreSetting } from '../../silo/core.js';
 import { unstoredError, watch } from '../../silo/deadline.js';
@@ -28,6 +28,7 @@ import { Operations } from './operations.js';
 import { Outbox, type Run } from './outbox.js';
 import type { ActorRequest, ConsumerRequest, Mail } from './requests.js';
 import { labelIn, mismatched, type Signature } from './signatures.js';
+import { isTableWrite, relayOf } from './table-relay.js';
 
 /** Committed sends outlast any outage. Only a chain that has crossed this often is dropped once its caller has given up. */
 const SURE_CROSSINGS = 1000;
@@ -167,12 +168,19 @@ export class ActorShard implements Shard {
   }
 
   async #run(entry: Entry, request: ActorRequest, leftMs: number): Promise<{ rest: Promise<unknown> }> {
-    this.#ledger.note(entry, 'answer', await this.#attempt(request, leftMs));
+    const answer = await this.#attempt(request, leftMs);
+    this.#ledger.note(entry, 'answer', answer);
     if (!('batch' in request)) return { rest: this.#durable() };
     const { batch } = request;
     const kept = await this.#operations.keptAftermath(batch.name);
     if (kept) this.#ledger.note(entry, 'aftermath', kept);
-    const outgoing = outgoingOf(this.#customs, { batch, deadlineMs: Date.now() + leftMs, crossings: 0 });
+    const outgoing =
+      isTableWrite(request) && !answer.error
+        ? relayOf(
+            request,
+            shardsOf(this.#parts.poolOf(this.#operations.require<TypePlan>(request.signature).actor.name)),
+          )
+        : outgoingOf(this.#customs, { batch, deadlineMs: Date.now() + leftMs, crossings: 0 });
     const run = {
       batch: batch.name,
       entries: [entry],
@@ -226,11 +234,12 @@ export class ActorShard implements Shard {
     const mails = deliveries.map(({ mail }) => mail);
     const greatest = (field: 'rounds' | 'crossings'): number =>
       mails.reduce((most, mail) => Math.max(most, mail[field]), 0);
-    const [{ batch, deadlineMs }, crossings] = [mails[0], greatest('crossings')];
+    const [{ batch, deadlineMs, write }, crossings] = [mails[0], greatest('crossings')];
     const isAbandoned = (): boolean => Date.now() > deadlineMs || this.#ending.signal.aborted;
     let refused = 0;
     const { value = 0, error } = this.#unlessLost(
       await answerOf(async () => {
+        if (write) return this.#operations.run(write, this.#ending.signal);
         const methods = mails.flatMap(({ subjects }) =>
           subjects.flatMap((each) => this.#operations.find<Method>(each) ?? []),
         );

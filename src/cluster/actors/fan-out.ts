@@ -14,6 +14,11 @@ export interface Work<T> {
   start(wish: Wish): Promise<T>;
 }
 
+export function requireOpen({ network }: Courier, shards: readonly string[]): void {
+  const [problem] = shards.flatMap((shard) => network.problemOf?.(shard) ?? []);
+  if (problem) throw revivedError(problem);
+}
+
 /** One call's requests to several shards. If some fail and some do not, one that changes state was partly applied. */
 export async function fanOut<T>(
   courier: Courier,
@@ -21,8 +26,10 @@ export async function fanOut<T>(
   wish: Wish,
   changesState: boolean,
 ): Promise<{ values: T[]; failedSends: number }> {
-  const [problem] = requests.flatMap(([shard]) => courier.network.problemOf?.(shard) ?? []);
-  if (problem) throw revivedError(problem);
+  requireOpen(
+    courier,
+    requests.map(([shard]) => shard),
+  );
   const answers = (await Promise.all(requests.map(([shard, request]) => courier.send(shard, request, wish)))).map(
     answered,
   );

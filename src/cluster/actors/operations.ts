@@ -26,6 +26,7 @@ import {
   type ManyRequest,
   type QueryRequest,
   type RowsValue,
+  type TableWrite,
 } from './requests.js';
 import { mismatched, partsOf, type Signature } from './signatures.js';
 
@@ -54,7 +55,7 @@ export class Operations {
   }
 
   /** The signal fires when the caller gives up. */
-  run(request: Exclude<ActorRequest, ConsumerRequest>, signal: AbortSignal): Promise<unknown> | undefined {
+  run(request: Exclude<ActorRequest, ConsumerRequest> | TableWrite, signal: AbortSignal): Promise<unknown> | undefined {
     const { engine, plan } = this.#core;
     switch (request.op) {
       case 'calls':

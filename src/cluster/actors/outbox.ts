@@ -1,11 +1,11 @@
 import { setTimeout } from 'node:timers/promises';
 import type { Store, StoreWrite } from '../../storage/store.js';
 import { Changes, storedUnder } from '../links/changes.js';
-import type { Aftermath, Answer, PlainError } from '../links/envelope.js';
+import { weightOf, type Aftermath, type Answer, type PlainError } from '../links/envelope.js';
 import type { Entry, Ledger } from '../links/ledger.js';
 import { Link } from '../links/link.js';
 import { isCaller, type Network } from '../links/network.js';
-import type { Mail } from './requests.js';
+import type { Mail, TableWrite } from './requests.js';
 
 const [MAIL, NEXT, ERRANDS] = [
   ['post', 'mail'],
@@ -26,6 +26,8 @@ interface Errand {
   error?: PlainError;
   /** What the batch has used here of its limit. */
   sends: number;
+  /** What all its mail passes on. It may be large, and so is stored here, once. */
+  readonly write?: TableWrite;
 }
 
 /** What one run of the engine came to. */
@@ -68,7 +70,8 @@ export class Outbox {
     for await (const [[shard], seq] of storedUnder<[string], number>(store, NEXT)) outbox.#next.set(shard, seq);
     for await (const [[batch], errand] of storedUnder<[string], Errand>(store, ERRANDS))
       outbox.#errands.set(batch, errand);
-    for await (const [[shard, seq], mail] of storedUnder<[string, number], Mail>(store, MAIL)) {
+    for await (const [[shard, seq], stored] of storedUnder<[string, number], Mail>(store, MAIL)) {
+      const mail = { ...stored, write: outbox.#errands.get(stored.batch.name)?.write };
       outbox.#count(mail, 1);
       outbox.#recovered.push([shard, seq, mail]);
     }
@@ -104,7 +107,7 @@ export class Outbox {
       if (failedSends > 0 || error) this.#parts.ledger.note(entries[0], 'aftermath', { failedSends, error });
       return () => {};
     }
-    const errand = known ?? { parents: [], failedSends: 0, sends: 0 };
+    const errand = known ?? { parents: [], failedSends: 0, sends: 0, write: outgoing[0][1].write };
     if (!known || !isMail) errand.parents.push([entries[0].from, entries[0].seq]);
     errand.sends = Math.max(errand.sends, sends);
     add(errand, { failedSends, error });
@@ -137,7 +140,7 @@ export class Outbox {
     const seq = this.#next.get(shard) ?? 1;
     this.#next.set(shard, seq + 1);
     this.#changes.set([...NEXT, shard], seq + 1);
-    this.#changes.set([...MAIL, shard, seq], mail);
+    this.#changes.set([...MAIL, shard, seq], { ...mail, write: undefined });
     this.#count(mail, 1);
     return seq;
   }
@@ -175,9 +178,9 @@ export class Outbox {
     return durable().then(() => waiting.forEach((resolve) => resolve()));
   }
 
-  #count({ batch, letters }: Mail, sign: 1 | -1): number {
+  #count({ batch, letters, write }: Mail, sign: 1 | -1): number {
     const deficit = (this.#deficits.get(batch.name) ?? 0) + sign;
-    this.#bytes += sign * (letters.length + 1024);
+    this.#bytes += sign * (letters.length + weightOf(write) + 1024);
     if (deficit > 0) this.#deficits.set(batch.name, deficit);
     else this.#deficits.delete(batch.name);
     return deficit;

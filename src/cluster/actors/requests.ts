@@ -79,7 +79,10 @@ export interface QueryRequest extends Pick<Query, 'kind' | 'label' | 'limit'> {
   readonly code: Portable;
 }
 
-export type TablesRequest = { readonly signature: Signature } & (
+/** It goes to its pool's first shard, which passes it on. So all shards take all callers' writes in one order. */
+export type TablesRequest = TableWrite & { readonly batch: BatchTag };
+
+export type TableWrite = { readonly signature: Signature } & (
   | { readonly op: 'setTables'; readonly tables: object }
   | { readonly op: 'patchTable'; readonly name: unknown; readonly rows: unknown; readonly values: unknown }
 );
@@ -101,7 +104,7 @@ export interface ConsumerRequest {
   readonly waits?: boolean;
 }
 
-/** Letters from one shard to another, with a table of their tags. */
+/** Letters from one shard to another, with a table of their tags. Or else it passes on a write to tables, and has none. */
 export interface Mail {
   readonly op: 'mail';
   readonly batch: BatchTag;
@@ -113,6 +116,7 @@ export interface Mail {
   readonly subjects: readonly Signature[];
   readonly stride: number;
   readonly letters: Uint8Array;
+  readonly write?: TableWrite;
 }
 
 export type ActorRequest =

@@ -11,38 +11,19 @@ import { weightOf } from '../links/envelope.js';
 import { shardsOf } from '../links/network.js';
 import type { Calling } from './bulk-calls.js';
 import { HostColumn } from './device-columns.js';
-import { fanOut, type Work } from './fan-out.js';
-import type { ReplaceRequest, TablesRequest } from './requests.js';
+import { fanOut, requireOpen, type Work } from './fan-out.js';
+import type { TableWrite } from './requests.js';
 import { tablesSignature } from './signatures.js';
 
-/** Every shard has its own copy of a type's tables and handlers. Each checks the request as a lone silo would. */
-export function everyShardWork(
-  courier: Courier,
-  type: TypePlan,
-  label: string,
-  request: TablesRequest | ReplaceRequest,
-): Work<void> {
-  const shards = shardsOf(courier.network.poolOf('actor', type.actor.name));
-  if (request.op !== 'replace') requireSendable(label, weightOf(request));
-  return {
-    changesState: true,
-    start: async (wish) =>
-      void (await fanOut(
-        courier,
-        shards.map((shard) => [shard, request]),
-        wish,
-        true,
-      )),
-  };
-}
+type Writer = Pick<Calling, 'courier' | 'order' | 'device'>;
 
 /** Reads some tables' columns, and sends the request that is made from them. The shards refuse a name that is no table's. */
 function tablesWork(
-  { courier, device }: Pick<Calling, 'courier' | 'device'>,
+  { courier, order, device }: Writer,
   type: TypePlan,
   label: string,
   given: [name: string, column: unknown][],
-  requestOf: (tables: [name: string, column: unknown][]) => TablesRequest,
+  requestOf: (tables: [name: string, column: unknown][]) => TableWrite,
 ): Work<void> {
   const { fields } = type.actor.tables;
   const loans: Disposable[] = [];
@@ -64,7 +45,9 @@ function tablesWork(
     });
     return {
       changesState: true,
-      prepare: loans.length > 0 ? () => Promise.all(tables.map(({ column }) => column?.fetch())) : undefined,
+      // No link orders it against this caller's other batches, since it reaches most shards by way of the first.
+      holds: true,
+      prepare: () => Promise.all(tables.map(({ column }) => column?.fetch())),
       release,
       async start(wish) {
         const copies = tables.map(({ name, shape, column }): [string, unknown] => [
@@ -76,7 +59,11 @@ function tablesWork(
               )
             : null,
         ]);
-        return everyShardWork(courier, type, label, requestOf(copies)).start(wish);
+        const shards = shardsOf(courier.network.poolOf('actor', type.actor.name));
+        const request = { ...requestOf(copies), batch: order.tagFor([], false, { now: order.now() }) };
+        requireSendable(label, weightOf(request));
+        requireOpen(courier, shards);
+        await fanOut(courier, [[shards[0], request]], wish, true);
       },
     };
   } catch (error) {
@@ -85,7 +72,7 @@ function tablesWork(
   }
 }
 
-export function setTablesWork(caller: Pick<Calling, 'courier' | 'device'>, type: TypePlan, given: unknown): Work<void> {
+export function setTablesWork(caller: Writer, type: TypePlan, given: unknown): Work<void> {
   const label = `setTables(${type.actor.name})`;
   if (typeof given !== 'object' || given === null)
     throw invalidArgument(`${label} got ${describe(given)}. Pass an object of columns.`);
@@ -98,7 +85,7 @@ export function setTablesWork(caller: Pick<Calling, 'courier' | 'device'>, type:
 }
 
 export function patchTableWork(
-  caller: Pick<Calling, 'courier' | 'device'>,
+  caller: Writer,
   type: TypePlan,
   table: unknown,
   given: unknown,
