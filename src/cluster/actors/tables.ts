@@ -6,7 +6,7 @@ import { describe } from '../../schema/describe.js';
 import type { ArrayShape, Shape } from '../../schema/shape.js';
 import { requireLive } from '../../silo/host-column.js';
 import { requireRowNumbers } from '../../silo/table-work.js';
-import { requireSendable, type Courier } from '../links/courier.js';
+import { requireSendable } from '../links/courier.js';
 import { weightOf } from '../links/envelope.js';
 import { shardsOf } from '../links/network.js';
 import type { Calling } from './bulk-calls.js';
