@@ -5,6 +5,7 @@ import typescript from 'typescript-eslint';
 
 /** A layer imports only from the layers before it. */
 const LAYERS = [
+  'base',
   'schema',
   'telemetry',
   'compiler',
@@ -12,25 +13,20 @@ const LAYERS = [
   'kernels',
   'engine',
   'storage',
-  'silo',
-  'cluster',
-  'dashboard',
-  'service',
+  '{log,actors,grains,sharding,cluster,service,silo,dashboard}',
   'cli',
 ];
 
-/** These are built on the public API. They share only its helpers for wording a refusal, and types. */
-const PARTS = ['grains', 'pipeline', 'arrow'];
-
-const partRules = {
-  files: PARTS.map((part) => `src/${part}/**`),
+/** The ready-made parts are built on the public API. They share only the base layer, and types. */
+const extrasRules = {
+  files: ['src/extras/**'],
   rules: {
     '@typescript-eslint/no-restricted-imports': [
       'error',
       {
         patterns: [
           {
-            regex: `^(\\.\\./)+(?!schema/(describe|options)\\.js$)(${LAYERS.join('|')})/`,
+            regex: `^(\\.\\./){2,}(?!\\.\\./|base/|index\\.js$)`,
             allowTypeImports: true,
             message: 'The ready-made parts use the public API alone. Import from the root index.',
           },
@@ -41,9 +37,7 @@ const partRules = {
 };
 
 const layerRules = LAYERS.map((layer, position) => {
-  // The silo has a `grains` folder of its own, with no index.
-  const parts = PARTS.map((part) => (layer === 'silo' && part === 'grains' ? 'grains\\u002Findex\\.js' : part));
-  const later = [...LAYERS.slice(position + 1), ...parts, 'index\\.js'];
+  const later = [...LAYERS.slice(position + 1).flatMap((each) => each.match(/\w+/g)), 'extras', 'index\\.js'];
   const forbidden = `^(gpu-actors|(\\.\\.\\u002F)+(${later.join('|')})(\\u002F|$))`;
   const message = `The ${layer} layer may import only from: ${LAYERS.slice(0, position + 1).join(', ')}.`;
   return {
@@ -56,7 +50,7 @@ const layerRules = LAYERS.map((layer, position) => {
 });
 
 export default defineConfig(
-  { ignores: ['dist', '.tools', '.cache', 'coverage'] },
+  { ignores: ['dist', '.tools', '.cache', '.scratch', 'coverage'] },
   js.configs.recommended,
   typescript.configs.recommended,
   {
@@ -75,5 +69,5 @@ export default defineConfig(
     },
   },
   layerRules,
-  partRules,
+  extrasRules,
 );

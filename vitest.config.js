@@ -6,37 +6,46 @@ import { defineConfig } from 'vitest/config';
  * These files run one after another in the same processes, where the compiler is already warm and remembers what it has
  * built. They must leave nothing behind. Every other file gets a process of its own.
  */
-const SHARING = ['test/{compiler,durable,engine,examples,kernels,math,ptx,reference,schema,silo}/**/*.test.ts'];
+const SHARING = ['test/{actors,base,compiler,engine,examples,kernels,schema,silo}/**/*.test.ts'];
 
 /** The first mocks a module. The others provoke many compile errors, which cost more the more code is loaded. */
-const EXCEPT = ['test/silo/deadlines.test.ts', 'test/compiler/{errors,text}.test.ts'];
+const EXCEPT = [
+  'test/actors/deadlines.test.ts',
+  'test/compiler/{errors,text}.test.ts',
+  'test/compiler/{source,emit/wasm}/*.test.ts',
+];
 
 /** These run again on a remote device. */
 const REMOTE = [
   'test/device/{arrays,copies,error-codes,files,group-kernels,kernels,run-options}.test.ts',
   'test/kernels/{catalog,matrices,vectors}.test.ts',
-  'test/silo/{bad-input,calls,columns,events,histories,replace,sends,tables,text,turns}.test.ts',
-  'test/parts/{arrow,batch-grain,persistent,pipeline,resident-grain}.test.ts',
+  'test/actors/{bad-input,calls,columns,events,histories,replace,sends,tables,text,turns}.test.ts',
+  'test/extras/{arrow,batch-grain,persistent,pipeline,resident-grain}.test.ts',
 ];
 const SERVICE = 'test/service/*.test.ts';
 
 /** These run again on a cluster. */
 const CLUSTERED = [
-  'test/silo/{bad-input,calls,columns,events,histories,sends,tables,text,turns}.test.ts',
-  'test/parts/{batch-grain,resident-grain}.test.ts',
+  'test/actors/{bad-input,calls,columns,events,histories,sends,tables,text,turns}.test.ts',
+  'test/extras/{batch-grain,resident-grain}.test.ts',
   ...(process.env.GPU_ACTORS_TEST_FULL === '1' ? ['test/examples/graph.test.ts'] : []),
 ];
 const CLUSTER = 'test/cluster/*.test.ts';
 const HAS_NATS = Boolean(process.env.GPU_ACTORS_NATS_SERVER);
 
 /** These run on OpenCL drivers other than PoCL. scripts/test.ts gives the variables of each one that is installed. */
-const EXECUTED = 'test/executors/*.test.ts';
+const EXECUTED = 'test/device/opencl/executors/*.test.ts';
 const EXECUTORS = JSON.parse(process.env.GPU_ACTORS_TEST_EXECUTORS ?? '{}');
 
 const pathOf = (file) => fileURLToPath(new URL(file, import.meta.url));
 
 const project = (options) => ({
-  resolve: { alias: [{ find: /^gpu-actors(\/\w+)?$/, replacement: `${pathOf('src')}$1/index.ts` }] },
+  resolve: {
+    alias: [
+      { find: /^gpu-actors\/(grains|pipeline|arrow)$/, replacement: `${pathOf('src')}/extras/$1/index.ts` },
+      { find: /^gpu-actors(\/\w+)?$/, replacement: `${pathOf('src')}$1/index.ts` },
+    ],
+  },
   test: {
     setupFiles: ['test/support/setup.ts'],
     // The compiler and the interpreter make much short-lived garbage.
@@ -52,7 +61,7 @@ const project = (options) => ({
 const executorProject = (name, env) =>
   project({
     name,
-    include: EXECUTORS[name] ? [`test/executors/{engine,${name}}.test.ts`] : [],
+    include: EXECUTORS[name] ? [`test/device/opencl/executors/{engine,${name}}.test.ts`] : [],
     env: { ...EXECUTORS[name], ...env, GPU_ACTORS_TEST_EXECUTOR: name },
   });
 

@@ -1,6 +1,6 @@
 import { availableParallelism, cpus } from 'node:os';
 import { findGpu } from '../src/device/cuda/discover.js';
-import { GpuActorsError } from '../src/schema/errors.js';
+import { GpuActorsError } from '../src/base/errors.js';
 
 export interface Machine {
   readonly cpu: string;

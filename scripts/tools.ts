@@ -43,7 +43,8 @@ export const TOOLS = {
   ptxas: {
     name: 'ptxas',
     variable: 'GPU_ACTORS_PTXAS',
-    neededBy: 'test/ptx/ptxas.test.ts, and the assembly of every module that the simulated CUDA driver loads',
+    neededBy:
+      'test/compiler/emit/ptx/ptxas.test.ts, and the assembly of every module that the simulated CUDA driver loads',
     files: ['bin', 'usr/bin'].map((folder) => join(folder, executable('ptxas'))),
     findOnSystem: () => findOnPath('ptxas'),
     remedy: 'Put it on PATH',
@@ -54,7 +55,7 @@ export const TOOLS = {
   nvdisasm: {
     name: 'nvdisasm',
     variable: 'GPU_ACTORS_NVDISASM',
-    neededBy: 'the counts of machine instructions in test/counts',
+    neededBy: 'the counts of machine instructions in test/bench/counts',
     files: ['bin', 'usr/bin'].map((folder) => join(folder, executable('nvdisasm'))),
     findOnSystem: () => findOnPath('nvdisasm'),
     remedy: 'Put it on PATH',
@@ -64,7 +65,7 @@ export const TOOLS = {
   pocl: {
     name: 'pocl',
     variable: 'GPU_ACTORS_POCL',
-    neededBy: 'test/opencl, and every other suite "on opencl"',
+    neededBy: 'test/device/opencl, and every other suite "on opencl"',
     files: ['etc/OpenCL/vendors/pocl.icd'],
     findOnSystem: () => findIn(['/etc/OpenCL/vendors'], 'pocl.icd'),
     // That package looks for its compiler under /usr, so it cannot just be unpacked.
@@ -74,7 +75,7 @@ export const TOOLS = {
   intel: {
     name: 'intel-opencl',
     variable: 'GPU_ACTORS_INTEL_OPENCL',
-    neededBy: "test/executors on Intel's CPU runtime",
+    neededBy: "test/device/opencl/executors on Intel's CPU runtime",
     files: ['lib/intel-ocl-cpu/libintelocl.so'],
     findOnSystem: () => findIn(['/opt/intel/oneapi/compiler/latest/lib'], 'libintelocl.so'),
     remedy: "Install Intel's CPU runtime for OpenCL, which has libintelocl.so",
@@ -83,7 +84,7 @@ export const TOOLS = {
   oclgrind: {
     name: 'oclgrind',
     variable: 'GPU_ACTORS_OCLGRIND',
-    neededBy: 'test/executors on Oclgrind',
+    neededBy: 'test/device/opencl/executors on Oclgrind',
     files: ['usr/lib/oclgrind/liboclgrind-rt.so'],
     findOnSystem: () => findIn(['/usr/lib/oclgrind', '/usr/local/lib'], 'liboclgrind-rt.so'),
     remedy: "Install Debian's oclgrind, which has liboclgrind-rt.so",
@@ -93,7 +94,7 @@ export const TOOLS = {
   nvrtc: {
     name: 'nvrtc',
     variable: 'GPU_ACTORS_NVRTC',
-    neededBy: 'the tests of CUDA C in test/native',
+    neededBy: 'the tests of CUDA C in test/device/native',
     files: ['lib/libnvrtc.so.13'],
     findOnSystem: findNvrtc,
     remedy: "Install NVIDIA's CUDA toolkit, which has libnvrtc",
@@ -102,7 +103,7 @@ export const TOOLS = {
   cudaHeaders: {
     name: 'cuda-headers',
     variable: 'GPU_ACTORS_CUFILE_HEADER',
-    neededBy: 'test/device/cuda-bindings.test.ts',
+    neededBy: 'test/device/cuda/bindings.test.ts',
     files: ['targets/x86_64-linux/include/cufile.h'],
     findOnSystem: () => findIn(['/usr/local/cuda/include'], 'cufile.h'),
     remedy: "Install NVIDIA's CUDA toolkit, which has cufile.h beside cuda.h and nvml.h",
@@ -111,7 +112,7 @@ export const TOOLS = {
   cxx: {
     name: 'g++',
     variable: 'GPU_ACTORS_CXX',
-    neededBy: 'test/device/cuda-bindings.test.ts',
+    neededBy: 'test/device/cuda/bindings.test.ts',
     files: ['bin/g++'],
     findOnSystem: () => findOnPath('g++'),
     remedy: 'Put it on PATH',

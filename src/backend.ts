@@ -1,5 +1,5 @@
 // `gpu-actors/backend`: what the author of a backend provider needs.
-import './schema/disposal.js';
+import './base/disposal.js';
 
 export type {
   Address,

@@ -1,5 +1,6 @@
-import './schema/disposal.js';
+import './base/disposal.js';
 
+export type { CallOptions } from './base/deadline.js';
 export type { DeviceDescription, DeviceInfo, DeviceUsage, MemoryKind, NativeLanguage } from './device/backend.js';
 export type { Device, DeviceArray, DeviceName, Placed } from './device/device-types.js';
 export type { Broker, BrokerStats, FallbackReport } from './device/broker/types.js';
@@ -21,7 +22,7 @@ export type {
 } from './device/kernel-types.js';
 export { actor } from './schema/actor.js';
 export type { Actor, Contract, Handlers, Implementation, ReadonlyTurn, Turn } from './schema/actor-types.js';
-export { GpuActorsError } from './schema/errors.js';
+export { GpuActorsError } from './base/errors.js';
 export { testTurn } from './schema/test-turn.js';
 export { array, bool, dense, f32, f64, i16, i32, i64, i8, struct, text, u16, u32, u64, u8 } from './schema/types.js';
 export type {
@@ -42,24 +43,23 @@ export type {
   ActorRef,
   AllRef,
   BulkRef,
-  CallOptions,
   Client,
   DeadLetter,
   Replies,
   Silo,
   SiloOptions,
-} from './silo/client-types.js';
+} from './actors/client-types.js';
 export { FloatAtomics } from './compiler/float-atomics.js';
 export { groupKernel, kernel } from './device/kernel.js';
-export type { Candidate, ClusterOptions, Placement } from './silo/cluster-types.js';
+export type { Candidate, ClusterOptions, Placement } from './cluster/types.js';
 export type { Logger } from './telemetry/logger.js';
-export { connect, openDevice, startSilo } from './local-or-remote.js';
+export { connect, openDevice, startSilo } from './silo/local-or-remote.js';
 export type { Diagnostic } from './device/native/diagnostics.js';
 export { nativeKernel } from './device/native/kernel.js';
 export { validateKernel } from './device/native/validate.js';
 export { createCatalog } from './kernels/catalog/catalog.js';
 export type { AnyCatalogEntry, Catalog, CatalogEntry, KernelFunction, Results } from './kernels/catalog/types.js';
-export { Grain } from './silo/grains/grain.js';
+export { Grain } from './grains/grain.js';
 export type {
   CallFilter,
   GrainCall,
@@ -68,6 +68,6 @@ export type {
   GrainOptions,
   GrainRef,
   Transaction,
-} from './silo/grains/types.js';
-export type { Ranked, Scanned } from './silo/query-types.js';
-export type { EventBatch, Gathered, Stream, StreamSource, Subscription } from './silo/streams/types.js';
+} from './grains/types.js';
+export type { Ranked, Scanned } from './actors/query-types.js';
+export type { EventBatch, Gathered, Stream, StreamSource, Subscription } from './grains/streams/types.js';

@@ -1,7 +1,7 @@
 // What the engine asks of the CUDA driver, counted on the simulated one, which has to be in the real one's place.
 import { setImmediate } from 'node:timers/promises';
 import { actor, dense, startSilo, u32, type Contract } from 'gpu-actors';
-import { EventFeed } from '../../src/silo/event-feed.js';
+import { EventFeed } from '../../src/actors/event-feed.js';
 import type { Counts } from '../../test/support/cuda/counts.js';
 import { simulator } from '../../test/support/cuda/index.js';
 

@@ -51,7 +51,7 @@ function useSimulator(kit: string): void {
 
   const programs = join(kit, 'stand-ins');
   mkdirSync(programs);
-  symlinkSync(join(kit, 'test/prove/stand-in-sanitizer.js'), join(programs, 'compute-sanitizer'));
+  symlinkSync(join(kit, 'test/scripts/prove/stand-in-sanitizer.js'), join(programs, 'compute-sanitizer'));
   Object.assign(process.env, {
     PATH: [programs, process.env.PATH].join(delimiter),
     GPU_ACTORS_TEST_INTERPRETED: '1',

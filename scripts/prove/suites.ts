@@ -7,10 +7,11 @@ import { findOnPath, ROOT } from '../tools.js';
 import type { Finding, Plan, Task } from './plan.js';
 import { tallyOf, type Tally } from './tally.js';
 
-const ON_A_DEVICE = /^(engine|silo|device|compiler|kernels|native|opencl|parts)\/|^durable\/histories/;
+const ON_A_DEVICE = /^(engine|silo|device|compiler|kernels|extras)\/|^actors\/([^/]+$|durable\/histories)/;
 /** These use no GPU, or need a package that the kit leaves out. */
-const LEFT_OUT = /toolchains|\/cpu[-.]|^compiler\/(errors|limits|ranges)\.|^parts\/arrow/;
-const OF_THE_ENGINE = /^test\/(engine\/|silo\/(calls|turns|sends|histories|mail-histories)\.)/;
+const LEFT_OUT =
+  /toolchains|\/(cpu|executors|reference)\/|^compiler\/((errors|limits|ranges)\.|(emit|math|source)\/)|^extras\/arrow/;
+const OF_THE_ENGINE = /^test\/(engine\/|actors\/(calls|turns|sends|histories|mail-histories)\.)/;
 
 /** The files that hold the tests of a GPU. */
 export const gpuTestFiles = (): string[] =>

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import type { Command } from 'commander';
-import { invalidArgument } from '../schema/codec.js';
-import type { ClusterOptions } from '../silo/cluster-types.js';
+import { invalidArgument } from '../base/errors.js';
+import type { ClusterOptions } from '../cluster/types.js';
 import { repeated, wholeNumber } from './flags.js';
 
 export interface ClusterFlags {

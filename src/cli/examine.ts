@@ -1,11 +1,11 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { GpuActorsError } from '../base/errors.js';
 import { Inspector } from '../compiler/source/inspector.js';
 import { findNvrtc, NVRTC_MISSING } from '../device/cuda/find-nvrtc.js';
 import { getBackend, providerNames } from '../device/registry.js';
-import { openDevice } from '../local-or-remote.js';
-import { GpuActorsError } from '../schema/errors.js';
+import { openDevice } from '../silo/local-or-remote.js';
 import { manifest } from './manifest.js';
 import { inUnits } from './output.js';
 import { selfTest } from './self-test.js';

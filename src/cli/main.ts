@@ -1,7 +1,7 @@
 #!/usr/bin/env node
-import '../schema/disposal.js';
+import '../base/disposal.js';
 import { Command, CommanderError } from 'commander';
-import { GpuActorsError } from '../schema/errors.js';
+import { GpuActorsError } from '../base/errors.js';
 import { checkCommand } from './check.js';
 import { compileCommand } from './compile.js';
 import { devicesCommand } from './devices.js';

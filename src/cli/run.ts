@@ -1,7 +1,6 @@
 import { once } from 'node:events';
 import { Command } from 'commander';
-import { invalidArgument } from '../schema/codec.js';
-import { GpuActorsError } from '../schema/errors.js';
+import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { addClusterFlags, clusterOf, type ClusterFlags } from './cluster-flags.js';
 import { MODULE_ARGUMENT, repeated, wholeNumber } from './flags.js';
 import { log } from './log.js';
@@ -41,7 +40,7 @@ async function run(path: string, flags: Flags): Promise<void> {
       `${path} exports only kernels, which a silo does not host. Export an actor or a grain class.`,
     );
 
-  const { startSilo } = await import('../local-or-remote.js');
+  const { startSilo } = await import('../silo/local-or-remote.js');
   const where = devices.length > 1 ? { devices } : { device: devices[0] };
   const silo = await startSilo({ actors: [...actors, ...grains], ...where, ...options });
 

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
+import { GpuActorsError } from '../base/errors.js';
 import { kernel } from '../device/kernel.js';
-import { startSilo } from '../local-or-remote.js';
 import { actor } from '../schema/actor.js';
-import { GpuActorsError } from '../schema/errors.js';
 import { array, f64, u32 } from '../schema/types.js';
+import { startSilo } from '../silo/local-or-remote.js';
 
 const [ROWS, ACTORS] = [1000, 10];
 

@@ -1,7 +1,7 @@
 import { watchFile } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { Command } from 'commander';
-import { invalidArgument } from '../schema/codec.js';
+import { invalidArgument } from '../base/errors.js';
 import { hashToken, type Tenant } from '../service/server/tenants.js';
 import type { Service } from '../service/server/types.js';
 import { wholeNumber } from './flags.js';

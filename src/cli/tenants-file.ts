@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { readFile, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { setTimeout } from 'node:timers/promises';
-import { invalidArgument } from '../schema/codec.js';
+import { invalidArgument } from '../base/errors.js';
 import { checkTenants, type Tenant } from '../service/server/tenants.js';
 
 const LOCK_WAIT = { tries: 250, pauseMs: 20 };

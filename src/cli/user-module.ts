@@ -2,15 +2,14 @@ import { Console } from 'node:console';
 import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { definitionOf } from '../device/kernel-definition.js';
 import type { Kernel } from '../device/kernel-types.js';
+import { Grain } from '../grains/grain.js';
+import type { GrainClass } from '../grains/types.js';
 import type { Catalog } from '../kernels/catalog/types.js';
-import type { Contract, Implementation } from '../schema/actor-types.js';
 import { behaviourOf } from '../schema/actor.js';
-import { invalidArgument } from '../schema/codec.js';
-import { GpuActorsError } from '../schema/errors.js';
-import { Grain } from '../silo/grains/grain.js';
-import type { GrainClass } from '../silo/grains/types.js';
+import type { Contract, Implementation } from '../schema/actor-types.js';
 
 /** What a user's module exports, each thing once. */
 export interface UserModule {

@@ -1,11 +1,11 @@
+import type { SiloOptions } from '../actors/client-types.js';
+import type { Program } from '../actors/options.js';
+import { describe } from '../base/describe.js';
+import { invalidArgument } from '../base/errors.js';
+import { FUNCTION, OBJECT, requireOptions, type Rule } from '../base/options.js';
 import type { DeviceName } from '../device/device-types.js';
-import { invalidArgument } from '../schema/codec.js';
-import { describe } from '../schema/describe.js';
-import { FUNCTION, OBJECT, requireOptions, type Rule } from '../schema/options.js';
-import type { SiloOptions } from '../silo/client-types.js';
-import type { ClusterOptions } from '../silo/cluster-types.js';
-import type { Program } from '../silo/options.js';
-import { MAX_SHARDS } from './actors/keys.js';
+import { MAX_SHARDS } from '../sharding/actors/keys.js';
+import type { ClusterOptions } from './types.js';
 
 export const DEFAULT_LEASE_MS = 5000;
 const MAX_DEVICES = 64;

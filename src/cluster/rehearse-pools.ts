@@ -1,8 +1,8 @@
-import type { GpuActorsError } from '../schema/errors.js';
+import type { GpuActorsError } from '../base/errors.js';
 import { suits, type DeviceTraits } from '../schema/wanted-device.js';
+import { shardsOf } from '../sharding/links/network.js';
 import type { Store } from '../storage/store.js';
 import type { Logger } from '../telemetry/logger.js';
-import { shardsOf } from './links/network.js';
 import type { Offer } from './members/offers.js';
 import type { Nats } from './nats/connection.js';
 import { JetStreamLog } from './nats/log.js';

@@ -1,4 +1,4 @@
-import type { Silo, SiloOptions } from '../silo/client-types.js';
+import type { Silo, SiloOptions } from '../actors/client-types.js';
 import { viewOf, type SiloView } from '../silo/view.js';
 import type { TelemetryUrls } from '../telemetry/options.js';
 import type { Telemetry } from '../telemetry/telemetry.js';

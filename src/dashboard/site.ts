@@ -1,7 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
-import { invalidArgument } from '../schema/codec.js';
-import { GpuActorsError } from '../schema/errors.js';
+import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import type { Board, Snapshot } from './board.js';
 import { json, type Route, type Site } from './endpoint.js';
 import { History } from './history.js';

@@ -1,5 +1,7 @@
+import { describe } from '../base/describe.js';
+import { invalidArgument } from '../base/errors.js';
 import { requireNoArrow } from '../schema/arrow-column.js';
-import { decoderOf, encode, encoderOf, invalidArgument } from '../schema/codec.js';
+import { decoderOf, encode, encoderOf } from '../schema/codec.js';
 import {
   assembleColumn,
   overlap,
@@ -10,7 +12,6 @@ import {
   splitColumn,
   unpackColumn,
 } from '../schema/columns.js';
-import { describe } from '../schema/describe.js';
 import { layoutOf } from '../schema/layout.js';
 import { leavesIn } from '../schema/rows.js';
 import { typeName, type ArrayShape, type Shape, type TextShape } from '../schema/shape.js';

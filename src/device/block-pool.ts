@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../schema/errors.js';
+import { GpuActorsError } from '../base/errors.js';
 import { roundUp } from '../schema/layout.js';
 import type { Backend, HostMemory, Memory, MemoryKind } from './backend.js';
 import { IdleBlocks } from './idle-blocks.js';

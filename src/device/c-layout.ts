@@ -1,4 +1,4 @@
-import { invalidArgument } from '../schema/codec.js';
+import { invalidArgument } from '../base/errors.js';
 import { roundUp } from '../schema/layout.js';
 import { typeName, type Shape } from '../schema/shape.js';
 import { STORAGE } from '../schema/storage.js';

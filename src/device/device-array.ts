@@ -1,4 +1,5 @@
-import { invalidArgument } from '../schema/codec.js';
+import { describe } from '../base/describe.js';
+import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import {
   assembleColumn,
   copyTextBack,
@@ -8,8 +9,6 @@ import {
   rowBytesOf,
   splitColumn,
 } from '../schema/columns.js';
-import { describe } from '../schema/describe.js';
-import { GpuActorsError } from '../schema/errors.js';
 import { layoutOf } from '../schema/layout.js';
 import { typeName, type Shape } from '../schema/shape.js';
 import { bytesOf, columnClass, type TypedArray } from '../schema/storage.js';

@@ -1,7 +1,6 @@
-import { invalidArgument } from '../schema/codec.js';
+import { describe } from '../base/describe.js';
+import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { requireCount } from '../schema/columns.js';
-import { describe } from '../schema/describe.js';
-import { GpuActorsError } from '../schema/errors.js';
 import { defineShape, shapeOf, type Shape } from '../schema/shape.js';
 import { storageOf, type TypedArray } from '../schema/storage.js';
 import type { Backend, DeviceDescription, DeviceInfo, DeviceUsage } from './backend.js';

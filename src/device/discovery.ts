@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../schema/errors.js';
+import { GpuActorsError } from '../base/errors.js';
 import type { DeviceDescription } from './backend.js';
 import { checkNeeds, shortfallOf, type DeviceNeeds } from './needs.js';
 import { loadProvider, providerNames } from './registry.js';

@@ -1,7 +1,6 @@
-import { invalidArgument } from '../schema/codec.js';
+import { describe } from '../base/describe.js';
+import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { requireCount } from '../schema/columns.js';
-import { describe } from '../schema/describe.js';
-import { GpuActorsError } from '../schema/errors.js';
 import type { Extent } from './backend.js';
 
 export const MAX_LANES = 2 ** 32 - 1;

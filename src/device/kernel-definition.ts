@@ -1,10 +1,9 @@
 // The seam between running a kernel and making one. `runKernel` checks and binds arguments, uploads, launches and
 // copies back. A definition only says what it writes, and launches itself. To delegate, call another definition.
 
+import { describe } from '../base/describe.js';
+import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import type { MachineKernel } from '../compiler/ir/machine.js';
-import { invalidArgument } from '../schema/codec.js';
-import { describe } from '../schema/describe.js';
-import { GpuActorsError } from '../schema/errors.js';
 import { layoutOf } from '../schema/layout.js';
 import { structShape, type StructShape } from '../schema/shape.js';
 import type { AnyBackend, Extent, LaunchArguments, Queue } from './backend.js';

@@ -1,5 +1,6 @@
 // The device code around a user's kernel: it numbers the lanes, reports failures, and heeds a request to stop.
 
+import type { GpuActorsError } from '../base/errors.js';
 import {
   assume,
   attempt,
@@ -14,7 +15,6 @@ import {
   type UserCode,
 } from '../compiler/intrinsics.js';
 import type { Captures } from '../compiler/source/closure.js';
-import type { GpuActorsError } from '../schema/errors.js';
 import type { StructShape } from '../schema/shape.js';
 import { u32, u64 } from '../schema/types.js';
 import type { View } from '../schema/value-types.js';

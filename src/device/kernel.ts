@@ -1,14 +1,14 @@
+import { describe } from '../base/describe.js';
+import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { UserCode } from '../compiler/intrinsics.js';
 import type { MachineKernel } from '../compiler/ir/machine.js';
 import { Captures } from '../compiler/source/closure.js';
 import { requireSynchronous } from '../schema/actor.js';
-import { invalidArgument } from '../schema/codec.js';
 import { knownFields } from '../schema/contract.js';
-import { describe } from '../schema/describe.js';
-import { GpuActorsError } from '../schema/errors.js';
 import { invalidSchema, type StructShape } from '../schema/shape.js';
 import type { Fields } from '../schema/types.js';
 import type { AnyBackend, Extent } from './backend.js';
+import { whenDropped } from './dropped.js';
 import { extentOf, requireGroupSize, volumeOf } from './extent.js';
 import {
   defineKernel,
@@ -17,7 +17,6 @@ import {
   type LoadedKernel,
   type Variant,
 } from './kernel-definition.js';
-import { whenDropped } from './dropped.js';
 import { GROUP_FORM, LANE_FORM, type KernelForm } from './kernel-routines.js';
 import type { GroupKernelBody, GroupKernelOptions, Kernel, KernelBody, KernelOptions } from './kernel-types.js';
 import type { Routine } from './routine.js';

@@ -1,4 +1,4 @@
-import type { GpuActorsError } from '../schema/errors.js';
+import type { GpuActorsError } from '../base/errors.js';
 import type { Queue } from './backend.js';
 import { Report, REPORTS, type Reports } from './reports.js';
 import type { Run } from './run.js';

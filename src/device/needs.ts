@@ -1,5 +1,5 @@
-import { invalidArgument } from '../schema/codec.js';
-import { describe } from '../schema/describe.js';
+import { describe } from '../base/describe.js';
+import { invalidArgument } from '../base/errors.js';
 import type { DeviceDescription, MemoryKind, NativeLanguage } from './backend.js';
 import { MEMORY_KINDS } from './block-pool.js';
 import { checkOptions } from './options.js';

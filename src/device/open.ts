@@ -1,5 +1,5 @@
-import { describe } from '../schema/describe.js';
-import { GpuActorsError } from '../schema/errors.js';
+import { describe } from '../base/describe.js';
+import { GpuActorsError } from '../base/errors.js';
 import { fallbacks } from '../telemetry/fallbacks.js';
 import type { AnyBackend, DeviceDescription } from './backend.js';
 import { descriptions, LocalDevice } from './device.js';

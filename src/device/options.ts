@@ -1,6 +1,6 @@
-import { invalidArgument } from '../schema/codec.js';
-import { describe } from '../schema/describe.js';
-import { unknownOption } from '../schema/options.js';
+import { describe } from '../base/describe.js';
+import { invalidArgument } from '../base/errors.js';
+import { unknownOption } from '../base/options.js';
 
 /** Refuses misspelt options, which would otherwise be ignored. */
 export function checkOptions<O extends object>(options: O, names: readonly (keyof O)[], what: string): O {

@@ -1,6 +1,6 @@
-import { invalidArgument } from '../schema/codec.js';
+import { describe } from '../base/describe.js';
+import { invalidArgument } from '../base/errors.js';
 import { assembleColumn, rowBytesOf, splitColumn } from '../schema/columns.js';
-import { describe } from '../schema/describe.js';
 import { layoutOf } from '../schema/layout.js';
 import { packRows, unpackRows } from '../schema/rows.js';
 import type { Column, SizedType, Value } from '../schema/types.js';

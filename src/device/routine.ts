@@ -1,10 +1,10 @@
+import { GpuActorsError } from '../base/errors.js';
 import { compile } from '../compiler/compile.js';
 import type { Failure } from '../compiler/front/context.js';
 import { translate, type KernelSource, type Translation } from '../compiler/front/kernel.js';
 import type { MachineKernel } from '../compiler/ir/machine.js';
 import { hasLaneState } from '../compiler/passes/lane-arrays.js';
 import { Captures } from '../compiler/source/closure.js';
-import { GpuActorsError } from '../schema/errors.js';
 import { layoutOf } from '../schema/layout.js';
 import { defineShape, isAtom, structShape, type ArrayShape, type Shape } from '../schema/shape.js';
 import type { AnyBackend, Backend, LaunchArguments, Program } from './backend.js';

@@ -1,6 +1,6 @@
 // How a device array is seen as rows of another type: fields by name, and elements regrouped into rows of any width.
 
-import { invalidArgument } from '../schema/codec.js';
+import { invalidArgument } from '../base/errors.js';
 import { layoutOf } from '../schema/layout.js';
 import { typeName, type Shape } from '../schema/shape.js';
 import { columnClass } from '../schema/storage.js';

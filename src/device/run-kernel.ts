@@ -1,7 +1,6 @@
-import { invalidArgument } from '../schema/codec.js';
+import { describe } from '../base/describe.js';
+import { invalidArgument, type GpuActorsError } from '../base/errors.js';
 import { requireCount } from '../schema/columns.js';
-import { describe } from '../schema/describe.js';
-import type { GpuActorsError } from '../schema/errors.js';
 import { Binding } from './binding.js';
 import { extentOf, requireGroupSize, volumeOf } from './extent.js';
 import { definitionOf } from './kernel-definition.js';

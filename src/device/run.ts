@@ -1,6 +1,6 @@
 import { clearTimeout, setTimeout } from 'node:timers';
-import { GpuActorsError } from '../schema/errors.js';
-import { onAbort } from './abort.js';
+import { onAbort } from '../base/abort.js';
+import { GpuActorsError } from '../base/errors.js';
 import type { Extent, Queue } from './backend.js';
 import type { Binding } from './binding.js';
 import type { KernelDefinition, LoadedKernel, Variant } from './kernel-definition.js';

@@ -1,5 +1,5 @@
 // The way of `uploadFile` on which the device reads the file itself.
-import { GpuActorsError } from '../schema/errors.js';
+import { GpuActorsError } from '../base/errors.js';
 import { layoutOf } from '../schema/layout.js';
 import { typeName } from '../schema/shape.js';
 import type { DeviceFile } from './backend.js';

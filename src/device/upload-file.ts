@@ -1,8 +1,7 @@
 import { constants, open, type FileHandle } from 'node:fs/promises';
-import { invalidArgument } from '../schema/codec.js';
+import { describe } from '../base/describe.js';
+import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { assembleColumn, newArrays, requireCount } from '../schema/columns.js';
-import { describe } from '../schema/describe.js';
-import { GpuActorsError } from '../schema/errors.js';
 import { layoutOf } from '../schema/layout.js';
 import { typeName, type Shape } from '../schema/shape.js';
 import { columnClass, type TypedArray } from '../schema/storage.js';

@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../schema/errors.js';
+import { GpuActorsError } from '../base/errors.js';
 import type { AnyBackend, Memory, Queue } from './backend.js';
 import { BlockPool } from './block-pool.js';
 

@@ -1,6 +1,6 @@
+import type { GpuActorsError } from '../base/errors.js';
 import type { AnyBackend } from '../device/backend.js';
 import type { Behaviour } from '../schema/actor.js';
-import type { GpuActorsError } from '../schema/errors.js';
 import type { StateMemory } from '../telemetry/counters.js';
 import { NO_TELEMETRY, type Telemetry } from '../telemetry/telemetry.js';
 import { BatchRunner } from './batch-runner.js';

@@ -1,6 +1,6 @@
 import { clearInterval, setInterval } from 'node:timers';
+import { GpuActorsError } from '../base/errors.js';
 import type { Routine } from '../device/routine.js';
-import { GpuActorsError } from '../schema/errors.js';
 import { bulkJob } from './bulk-job.js';
 import { KEY_OFFSET, METHOD_WORD, SKIPPED } from './call-record.js';
 import { STATUS } from './code/mailbox.js';

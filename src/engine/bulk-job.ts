@@ -1,5 +1,5 @@
+import type { GpuActorsError } from '../base/errors.js';
 import { requireBelowCount, rowBytesOf } from '../schema/columns.js';
-import type { GpuActorsError } from '../schema/errors.js';
 import { layoutOf } from '../schema/layout.js';
 import type { ScalarShape, Shape } from '../schema/shape.js';
 import type { RowSource } from './code/row-source.js';

@@ -1,5 +1,5 @@
+import type { GpuActorsError } from '../base/errors.js';
 import type { Behaviour } from '../schema/actor.js';
-import type { GpuActorsError } from '../schema/errors.js';
 import type { TypedArray } from '../schema/storage.js';
 import type { Recorder } from './changes/recorder.js';
 import type { Method, Subject, TypePlan } from './plan.js';

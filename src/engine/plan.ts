@@ -1,9 +1,9 @@
+import { GpuActorsError } from '../base/errors.js';
 import { UserCode, type Budget } from '../compiler/intrinsics.js';
 import { Captures } from '../compiler/source/closure.js';
 import type { Behaviour, DeviceFunction } from '../schema/actor.js';
 import { rowBytesOf } from '../schema/columns.js';
 import { signatureOf, type ActorShape, type MessageShape } from '../schema/contract.js';
-import { GpuActorsError } from '../schema/errors.js';
 import { layoutOf, roundUp } from '../schema/layout.js';
 import { typeSeedOf } from '../schema/random.js';
 import { defineShape, structShape, type Shape, type StructShape } from '../schema/shape.js';

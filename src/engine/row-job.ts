@@ -1,4 +1,4 @@
-import type { GpuActorsError } from '../schema/errors.js';
+import type { GpuActorsError } from '../base/errors.js';
 import { bytesOf, type TypedArray } from '../schema/storage.js';
 import type { RowSource } from './code/row-source.js';
 import type { ColumnPart } from './engine.js';

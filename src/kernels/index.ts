@@ -1,6 +1,6 @@
 // `gpu-actors/kernels`
 
-import '../schema/disposal.js';
+import '../base/disposal.js';
 
 export { determinant, lu, type Factorization } from './lu.js';
 export { transpose, type Matrix } from './matrix.js';

@@ -1,14 +1,25 @@
 // Gaussian elimination with partial pivoting. For each column, one group pivots and then many update what remains.
 
+import { invalidArgument } from '../base/errors.js';
 import type { Device, DeviceArray } from '../device/device-types.js';
 import { groupKernel } from '../device/kernel.js';
 import type { GroupKernelBody } from '../device/kernel-types.js';
 import { checkOptions } from '../device/options.js';
-import { invalidArgument } from '../schema/codec.js';
 import { array, f32, f64, struct, u32 } from '../schema/types.js';
 import { at, checkMatrix, cornerOf, tileCount, type Matrix } from './matrix.js';
-import { FLOATS, MAX_ELEMENTS, perVariant, Workspace } from './operands.js';
-import type { Checked, Element, Floats, Numbers, Operand, OutputOptions, Result } from './operands.js';
+import {
+  FLOATS,
+  MAX_ELEMENTS,
+  perVariant,
+  Workspace,
+  type Checked,
+  type Element,
+  type Floats,
+  type Numbers,
+  type Operand,
+  type OutputOptions,
+  type Result,
+} from './operands.js';
 
 export interface Factorization<A> {
   /** U on and above the diagonal, and L, whose diagonal is ones, below it. */

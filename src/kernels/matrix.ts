@@ -1,13 +1,23 @@
+import { describe } from '../base/describe.js';
+import { invalidArgument } from '../base/errors.js';
 import type { Device } from '../device/device-types.js';
 import { groupKernel } from '../device/kernel.js';
 import type { GroupKernelBody } from '../device/kernel-types.js';
 import { checkOptions } from '../device/options.js';
-import { invalidArgument } from '../schema/codec.js';
 import { requireCount } from '../schema/columns.js';
-import { describe } from '../schema/describe.js';
 import { array, u32 } from '../schema/types.js';
-import { check, MAX_ELEMENTS, NUMBERS, perVariant, Workspace } from './operands.js';
-import type { Checked, Element, Operand, OutputOptions, Result } from './operands.js';
+import {
+  check,
+  MAX_ELEMENTS,
+  NUMBERS,
+  perVariant,
+  Workspace,
+  type Checked,
+  type Element,
+  type Operand,
+  type OutputOptions,
+  type Result,
+} from './operands.js';
 
 /** Its elements are stored row after row. */
 export interface Matrix<A = Operand> {

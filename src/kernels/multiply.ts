@@ -1,15 +1,27 @@
 // Both kernels add each element's products in order, from zero, so they give the same bits. Tiles are padded with zeros.
 
+import { invalidArgument } from '../base/errors.js';
 import type { Device } from '../device/device-types.js';
 import { groupKernel } from '../device/kernel.js';
 import type { GroupKernelBody } from '../device/kernel-types.js';
 import { checkOptions } from '../device/options.js';
-import { invalidArgument } from '../schema/codec.js';
 import { array, f32, struct, u32, type Values } from '../schema/types.js';
 import type { View } from '../schema/value-types.js';
 import { at, checkMatrix, cornerOf, requireApart, tileCount, type Matrix } from './matrix.js';
-import { FLOATS, MAX_ELEMENTS, perVariant, requireAtMost, requireFlag, Workspace } from './operands.js';
-import type { Element, Floats, Matching, Operand, OutputOptions, Result } from './operands.js';
+import {
+  FLOATS,
+  MAX_ELEMENTS,
+  perVariant,
+  requireAtMost,
+  requireFlag,
+  Workspace,
+  type Element,
+  type Floats,
+  type Matching,
+  type Operand,
+  type OutputOptions,
+  type Result,
+} from './operands.js';
 
 const paramsOf = (type: Element) => ({
   rows: u32,

@@ -1,9 +1,8 @@
 // What the built-in kernels have in common: typed arrays or device arrays in, and the same out.
 
+import { describe } from '../base/describe.js';
+import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import type { Device, DeviceArray } from '../device/device-types.js';
-import { invalidArgument } from '../schema/codec.js';
-import { describe } from '../schema/describe.js';
-import { GpuActorsError } from '../schema/errors.js';
 import { columnClass, storageOf } from '../schema/storage.js';
 import { f32, f64, i32, u32, type Type } from '../schema/types.js';
 import type { Owned } from '../schema/value-types.js';

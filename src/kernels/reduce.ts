@@ -1,14 +1,25 @@
 // Values are combined as f64 in a tree whose shape depends on their number alone, so every device gives the same bits.
 
+import { describe } from '../base/describe.js';
+import { invalidArgument } from '../base/errors.js';
 import type { Device, DeviceArray } from '../device/device-types.js';
 import { groupKernel } from '../device/kernel.js';
 import type { GroupKernelBody } from '../device/kernel-types.js';
 import { checkOptions } from '../device/options.js';
-import { invalidArgument } from '../schema/codec.js';
-import { describe } from '../schema/describe.js';
 import { array, bool, f32, f64 } from '../schema/types.js';
-import { check, NUMBERS, perVariant, requireFlag, Workspace } from './operands.js';
-import type { Checked, Element, Numbers, Operand, OutputOptions, Result } from './operands.js';
+import {
+  check,
+  NUMBERS,
+  perVariant,
+  requireFlag,
+  Workspace,
+  type Checked,
+  type Element,
+  type Numbers,
+  type Operand,
+  type OutputOptions,
+  type Result,
+} from './operands.js';
 import { LANES, PER_LANE, scanLanes, TILE, type Combiner } from './prefix-sum.js';
 
 export type Reduction = 'sum' | 'product' | 'min' | 'max';

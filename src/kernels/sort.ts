@@ -5,8 +5,18 @@ import type { Device, DeviceArray } from '../device/device-types.js';
 import { groupKernel, kernel } from '../device/kernel.js';
 import { checkOptions } from '../device/options.js';
 import { array, u32, u64 } from '../schema/types.js';
-import { check, NUMBERS, perVariant, requireAtMost, Workspace } from './operands.js';
-import type { Element, Numbers, Operand, OutputOptions, Result } from './operands.js';
+import {
+  check,
+  NUMBERS,
+  perVariant,
+  requireAtMost,
+  Workspace,
+  type Element,
+  type Numbers,
+  type Operand,
+  type OutputOptions,
+  type Result,
+} from './operands.js';
 import { bandWordsOf, DIGITS, MAX_PASS_ITEMS, PASS_STEPS, tilesOf } from './radix-sort.js';
 
 const SIGN = 1 << 31;

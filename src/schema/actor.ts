@@ -1,8 +1,8 @@
 import { types } from 'node:util';
+import { describe } from '../base/describe.js';
+import { GpuActorsError } from '../base/errors.js';
 import type { Actor, Contract, Declared } from './actor-types.js';
 import { checkContract, knownFields, type ActorShape } from './contract.js';
-import { describe } from './describe.js';
-import { GpuActorsError } from './errors.js';
 import { invalidSchema } from './shape.js';
 import { checkWantedDevice, type WantedDevice } from './wanted-device.js';
 

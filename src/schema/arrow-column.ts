@@ -1,6 +1,6 @@
 // Apache Arrow's vectors and tables, known by their methods alone, so that nothing here loads that library.
 
-import { invalidArgument } from './codec.js';
+import { invalidArgument } from '../base/errors.js';
 import type { Leaf } from './layout.js';
 import { textWords } from './text.js';
 

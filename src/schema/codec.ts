@@ -1,5 +1,5 @@
-import { describe } from './describe.js';
-import { GpuActorsError } from './errors.js';
+import { describe } from '../base/describe.js';
+import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { layoutOf, type Leaf } from './layout.js';
 import { boundsOf, typeName, type ArrayShape, type ScalarShape, type Shape, type TextShape } from './shape.js';
 import { columnClass, STORAGE, type Storage } from './storage.js';
@@ -8,8 +8,6 @@ import { packText, textWords, unpackText } from './text.js';
 /** Writes a host value as the packed record that starts at `base`. It throws if the value is not of the type. */
 export type Encoder = (view: DataView, base: number, value: unknown, index?: number) => void;
 export type Decoder = (view: DataView, base: number, index?: number) => unknown;
-
-export const invalidArgument = (message: string): GpuActorsError => new GpuActorsError('INVALID_ARGUMENT', message);
 
 export function mismatch(shape: Shape, what: string, value: unknown): GpuActorsError {
   if (value === undefined) return invalidArgument(`${what} is missing. Pass ${expectation(shape)}.`);

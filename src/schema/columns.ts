@@ -1,6 +1,7 @@
+import { describe } from '../base/describe.js';
+import { invalidArgument } from '../base/errors.js';
 import { fieldOf, plainPartOf, requireNoArrow } from './arrow-column.js';
-import { invalidArgument, mismatch } from './codec.js';
-import { describe } from './describe.js';
+import { mismatch } from './codec.js';
 import { layoutOf, type Leaf } from './layout.js';
 import { typeName, type ScalarShape, type Shape, type TextShape } from './shape.js';
 import { bytesOf, columnClass, STORAGE, storageOf, type TypedArray } from './storage.js';

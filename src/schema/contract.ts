@@ -1,5 +1,5 @@
-import { describe } from './describe.js';
-import { GpuActorsError } from './errors.js';
+import { describe } from '../base/describe.js';
+import { GpuActorsError } from '../base/errors.js';
 import { layoutOf } from './layout.js';
 import {
   invalidSchema,

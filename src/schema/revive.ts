@@ -1,9 +1,9 @@
 // Types and contracts are plain data, so they can be sent as they are. These check one that has been received.
 
+import { describe } from '../base/describe.js';
+import { GpuActorsError } from '../base/errors.js';
 import { actor } from './actor.js';
 import type { Actor, Contract } from './actor-types.js';
-import { describe } from './describe.js';
-import { GpuActorsError } from './errors.js';
 import { invalidSchema, MAX_NESTING, namedEntries, type Shape } from './shape.js';
 import { STORAGE, type Storage } from './storage.js';
 import * as types from './types.js';

@@ -1,5 +1,5 @@
-import { describe } from './describe.js';
-import { GpuActorsError } from './errors.js';
+import { describe } from '../base/describe.js';
+import { GpuActorsError } from '../base/errors.js';
 import { integerBounds, type Storage } from './storage.js';
 
 /** What a `Type` is at run time. Every shape is validated and frozen when it is made. */

@@ -1,5 +1,5 @@
-import type { Actor, Contract, Turn } from './actor-types.js';
 import { actorShapeOf } from './actor.js';
+import type { Actor, Contract, Turn } from './actor-types.js';
 import { knownFields } from './contract.js';
 import { placeOf, stored } from './place.js';
 import { typeSeedOf, uniform } from './random.js';

@@ -1,4 +1,4 @@
-import { describe } from './describe.js';
+import { describe } from '../base/describe.js';
 import { defineShape, invalidSchema, requireSized, shapeOf, structShape } from './shape.js';
 import type { Storage } from './storage.js';
 import { MAX_TEXT_BYTES } from './text.js';

@@ -1,6 +1,6 @@
-import { describe } from './describe.js';
-import { GpuActorsError } from './errors.js';
-import { COUNT, requireOptions, TEXT, type Rule } from './options.js';
+import { describe } from '../base/describe.js';
+import { GpuActorsError } from '../base/errors.js';
+import { COUNT, requireOptions, TEXT, type Rule } from '../base/options.js';
 
 /** What a type of actor or a class of grain asks of the device that hosts it. */
 export interface WantedDevice {

@@ -1,6 +1,6 @@
 // `gpu-actors/service`
 
-import '../schema/disposal.js';
+import '../base/disposal.js';
 
 export type { Quota, QuotaUsage } from './quota/quota.js';
 export { createQuotas, type Account, type Quotas } from './quota/quotas.js';

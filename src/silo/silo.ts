@@ -1,28 +1,29 @@
+import { allWork, manyWork } from '../actors/bulk-work.js';
+import { endpointOf, type Endpoint } from '../actors/call-batch.js';
+import type { ActorCallOptions, Silo } from '../actors/client-types.js';
+import { stopCore, type Core } from '../actors/core.js';
+import { endedWhenDropped } from '../actors/dropped-feeds.js';
+import { makeHostColumn } from '../actors/host-column.js';
+import { timedCaller } from '../actors/observed-caller.js';
+import { queriesOf } from '../actors/queries.js';
+import { RecentReplies } from '../actors/recent-replies.js';
+import { referenceClass, type Caller, type Reach, type ReferenceClass } from '../actors/reference.js';
+import { checkName, onceFor, singleWork, type Once, type ReplyKeeper } from '../actors/repeatable.js';
+import { SingleLane } from '../actors/single-lane.js';
+import { patchTableWork, setTablesWork } from '../actors/table-work.js';
+import { Task, type Work } from '../actors/task.js';
+import { systemClock } from '../base/clock.js';
+import { ACTOR_CALL_OPTIONS, checkOptions, expiryError, watch, type CallOptions } from '../base/deadline.js';
+import { stopped } from '../base/lifecycle.js';
 import { LocalDevice } from '../device/device.js';
 import type { Device } from '../device/device-types.js';
 import type { WorkOrder } from '../device/work-order.js';
 import { findType, requireType, type Method, type Subject, type TypePlan } from '../engine/plan.js';
+import type { Grains } from '../grains/hosting.js';
+import type { EventSources } from '../grains/streams/stream.js';
 import { actorShapeOf, behaviourOf } from '../schema/actor.js';
 import { requireEvent, type ActorShape } from '../schema/contract.js';
 import type { Store } from '../storage/store.js';
-import { allWork, manyWork } from './bulk-work.js';
-import { endpointOf, type Endpoint } from './call-batch.js';
-import type { ActorCallOptions, CallOptions, Silo } from './client-types.js';
-import { stopCore, type Core } from './core.js';
-import { ACTOR_CALL_OPTIONS, checkOptions, expiryError, watch } from './deadline.js';
-import { stopped } from './grains/checks.js';
-import type { Grains } from './grains/hosting.js';
-import { makeHostColumn } from './host-column.js';
-import { timedCaller } from './observed-caller.js';
-import { queriesOf } from './queries.js';
-import { referenceClass, type Caller, type Reach, type ReferenceClass } from './reference.js';
-import { endedWhenDropped } from './dropped-feeds.js';
-import { RecentReplies } from './recent-replies.js';
-import { checkName, onceFor, singleWork, type Once, type ReplyKeeper } from './repeatable.js';
-import { SingleLane } from './single-lane.js';
-import type { EventSources } from './streams/stream.js';
-import { patchTableWork, setTablesWork } from './table-work.js';
-import { Task, type Work } from './task.js';
 
 interface References {
   readonly One: ReferenceClass;
@@ -145,7 +146,7 @@ export class LocalSilo implements Silo {
 
   async stop(options: { timeoutMs?: number } = {}): Promise<void> {
     const { timeoutMs = Infinity } = checkOptions(options, 'stop()');
-    const unwatch = watch({ timeoutMs }, () => {
+    const unwatch = watch(systemClock, { timeoutMs }, () => {
       this.#parts.grains.cutOff();
       this.#parts.scheduler.cancelAll('stopped');
       this.#parts.durability?.gate.cancelAll('stopped');

@@ -1,15 +1,15 @@
+import type { Silo, SiloOptions } from '../actors/client-types.js';
+import { startCore, type CoreSetting } from '../actors/core.js';
+import { checkSiloOptions } from '../actors/options.js';
 import type { AnyBackend } from '../device/backend.js';
 import { descriptions } from '../device/device.js';
 import { openBackend } from '../device/open.js';
 import { WorkOrder } from '../device/work-order.js';
 import type { Engine } from '../engine/engine.js';
+import { Grains } from '../grains/hosting.js';
 import { requireSuitable } from '../schema/wanted-device.js';
 import { incompatible } from '../storage/errors.js';
 import { SHARD_COUNT_KEY, type Store } from '../storage/store.js';
-import type { Silo, SiloOptions } from './client-types.js';
-import { startCore, type CoreSetting } from './core.js';
-import { Grains } from './grains/hosting.js';
-import { checkSiloOptions } from './options.js';
 import { LocalSilo } from './silo.js';
 
 /** What the root hands in, and what tests and benchmarks can change or see. */

@@ -1,18 +1,19 @@
 import { hostname } from 'node:os';
+import type { Silo, SiloOptions } from '../actors/client-types.js';
+import type { CallOptions } from '../base/deadline.js';
+import { describe } from '../base/describe.js';
+import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { toRows } from '../device/records.js';
+import { MAX_GRAIN_KEY_BYTES, requireName } from '../grains/checks.js';
+import { previewOf } from '../grains/preview.js';
 import { actorShapeOf } from '../schema/actor.js';
 import type { Actor, Contract } from '../schema/actor-types.js';
-import { encode, invalidArgument } from '../schema/codec.js';
+import { encode } from '../schema/codec.js';
 import type { ActorShape } from '../schema/contract.js';
-import { describe } from '../schema/describe.js';
-import { GpuActorsError } from '../schema/errors.js';
 import { typeName } from '../schema/shape.js';
 import { STORAGE } from '../schema/storage.js';
 import type { NotedLetter } from '../telemetry/dead-letters.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
-import type { CallOptions, Silo, SiloOptions } from './client-types.js';
-import { MAX_GRAIN_KEY_BYTES, requireName } from './grains/checks.js';
-import { previewOf } from './grains/preview.js';
 
 /** All that the dashboard and the metrics read of a silo, beside its counters. Reading it runs no handler. */
 export interface SiloView {

@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../schema/errors.js';
+import { GpuActorsError } from '../base/errors.js';
 
 export const damaged = (problem: string): GpuActorsError =>
   new GpuActorsError('STORAGE_DAMAGED', `The storage is damaged: ${problem}. Restore it from a backup.`);

@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../schema/errors.js';
+import { GpuActorsError } from '../base/errors.js';
 import { MAX_KEY_BYTES, type StoreKey } from './store.js';
 
 const [NUMBER, TEXT] = [1, 2];

@@ -1,4 +1,4 @@
-import type { GpuActorsError } from '../schema/errors.js';
+import type { GpuActorsError } from '../base/errors.js';
 import type { Logger } from './logger.js';
 
 const KEPT = 50;

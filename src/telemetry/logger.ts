@@ -1,4 +1,4 @@
-import type { Rule } from '../schema/options.js';
+import type { Rule } from '../base/options.js';
 
 /** A pino logger is one, and so is anything else with these four methods. */
 export interface Logger {

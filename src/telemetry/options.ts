@@ -1,5 +1,5 @@
-import { invalidArgument } from '../schema/codec.js';
-import { FLAG, OBJECT, requireOptions, type Rule } from '../schema/options.js';
+import { invalidArgument } from '../base/errors.js';
+import { FLAG, OBJECT, requireOptions, type Rule } from '../base/options.js';
 import { LOGGER, type Logger } from './logger.js';
 
 /** What a silo or a service shows of itself. All of it is off by default. */

@@ -9,7 +9,7 @@ import {
   type Context,
   type Span,
 } from '@opentelemetry/api';
-import { GpuActorsError } from '../schema/errors.js';
+import { GpuActorsError } from '../base/errors.js';
 import { continueTrace } from './trace-context.js';
 
 export const SCOPE = 'gpu-actors';

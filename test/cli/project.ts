@@ -18,7 +18,7 @@ export function projectWith(modules = {}) {
     symlinkSync(join(ROOT, 'node_modules'), join(library, 'node_modules'), 'junction');
     buildSync({
       absWorkingDir: ROOT,
-      entryPoints: ['src/index.ts', 'src/grains/index.ts', 'src/pipeline/index.ts', 'src/cli/main.ts'],
+      entryPoints: ['src/index.ts', 'src/extras/grains/index.ts', 'src/extras/pipeline/index.ts', 'src/cli/main.ts'],
       outdir: join(library, 'dist'),
       bundle: true,
       splitting: true,

@@ -1,11 +1,11 @@
 import { actor, array, bool, dense, f64, i16, i64, startSilo, text, u32, u8 } from 'gpu-actors';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { EventDesk } from '../../src/cluster/actors/event-desk.js';
-import { Inbox } from '../../src/cluster/actors/inbox.js';
-import { COURIER_LIMITS } from '../../src/cluster/links/courier.js';
-import { LINK_LIMITS } from '../../src/cluster/links/link.js';
+import { EventDesk } from '../../src/sharding/actors/event-desk.js';
+import { Inbox } from '../../src/sharding/actors/inbox.js';
+import { COURIER_LIMITS } from '../../src/sharding/links/courier.js';
+import { LINK_LIMITS } from '../../src/sharding/links/link.js';
 import { seeded } from '../grains/support.js';
-import { expectRejection, upTo } from '../silo/fixtures.js';
+import { expectRejection, upTo } from '../actors/fixtures.js';
 import { temporaryFolder } from '../support/folder.js';
 import { bulkOutcomeOf, drain, start } from '../support/silo.js';
 import { cluster, crash, soon } from './support.js';

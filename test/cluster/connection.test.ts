@@ -4,7 +4,7 @@ import { connect, Grain, startSilo } from 'gpu-actors';
 import { generate } from 'selfsigned';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { LocalNats } from '../../scripts/nats.js';
-import { Counter, counters, expectRejection, upTo } from '../silo/fixtures.js';
+import { Counter, counters, expectRejection, upTo } from '../actors/fixtures.js';
 import { temporaryFolder } from '../support/folder.js';
 import { cluster, soon } from './support.js';
 

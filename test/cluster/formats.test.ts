@@ -1,6 +1,6 @@
 import { startSilo } from 'gpu-actors';
 import { beforeEach, expect, test, vi } from 'vitest';
-import { testClock } from '../durable/fixtures.js';
+import { testClock } from '../actors/durable/fixtures.js';
 import { expectFilled, FORMATS, unpack } from '../storage/format-checks.js';
 import { actors } from '../storage/format-program.js';
 import { restoreStreams } from '../storage/format-streams.js';

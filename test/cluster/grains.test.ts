@@ -2,7 +2,7 @@ import { actor, f64, Grain, u32 } from 'gpu-actors';
 import { expect, test, vi } from 'vitest';
 import { REFUSED_CALLS } from '../grains/refused-calls.js';
 import { codeOf, gate, seeded } from '../grains/support.js';
-import { expectRejection, upTo } from '../silo/fixtures.js';
+import { expectRejection, upTo } from '../actors/fixtures.js';
 import { cluster, crash, shortenHandover, soon } from './support.js';
 
 const Meter = actor('Meter', {

@@ -1,7 +1,7 @@
 import { actor, f64, Grain, u32, u64 } from 'gpu-actors';
 import { describe, expect, test, vi } from 'vitest';
 import { evenPlacement, layOut } from '../../src/cluster/members/placement.js';
-import { expectRejection, upTo } from '../silo/fixtures.js';
+import { expectRejection, upTo } from '../actors/fixtures.js';
 import { cluster, soon } from './support.js';
 
 describe('a layout', () => {

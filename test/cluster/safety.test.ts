@@ -5,13 +5,13 @@ import { join } from 'node:path';
 import { actor, array, startSilo, u32, u8 } from 'gpu-actors';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { freePorts, LocalNats } from '../../scripts/nats.js';
-import { Ledger } from '../../src/cluster/links/ledger.js';
+import { Ledger } from '../../src/sharding/links/ledger.js';
 import { Nats } from '../../src/cluster/nats/connection.js';
 import { JetStreamLog } from '../../src/cluster/nats/log.js';
 import { LogStore } from '../../src/cluster/nats/log-store.js';
 import { isRecentEnough } from '../../src/cluster/nats/server-version.js';
 import { requireSafeServers, SERVER_LIMITS } from '../../src/cluster/nats/servers.js';
-import { expectRejection, upTo } from '../silo/fixtures.js';
+import { expectRejection, upTo } from '../actors/fixtures.js';
 import { sharedServers } from './servers.js';
 import { soon } from './support.js';
 

@@ -1,10 +1,10 @@
 import { actor, f64, Grain, u32 } from 'gpu-actors';
 import { kernelGrains, StreamGrain } from 'gpu-actors/grains';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { LINK_LIMITS } from '../../src/cluster/links/link.js';
-import { Mirror } from '../../src/cluster/streams/mirror.js';
-import { catalog, rowsOf } from '../parts/kernels.js';
-import { expectRejection, upTo } from '../silo/fixtures.js';
+import { LINK_LIMITS } from '../../src/sharding/links/link.js';
+import { Mirror } from '../../src/sharding/streams/mirror.js';
+import { catalog, rowsOf } from '../extras/kernels.js';
+import { expectRejection, upTo } from '../actors/fixtures.js';
 import { drain } from '../support/silo.js';
 import { cluster, crash, soon } from './support.js';
 

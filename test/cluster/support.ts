@@ -1,6 +1,6 @@
 import { connect, startSilo } from 'gpu-actors';
 import { onTestFinished } from 'vitest';
-import { GRAIN_LIMITS } from '../../src/cluster/grains/grain-shard.js';
+import { GRAIN_LIMITS } from '../../src/sharding/grains/grain-shard.js';
 import { newCluster } from './servers.js';
 
 /** A cluster whose members all end with the test. */

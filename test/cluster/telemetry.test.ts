@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { ActorShard } from '../../src/cluster/actors/actor-shard.js';
+import { ActorShard } from '../../src/sharding/actors/actor-shard.js';
 import { Cart, eventually, get, Relay, relays, scrape } from '../telemetry/fixtures.js';
 import { useSdk } from '../telemetry/sdk.js';
 import { cluster } from './support.js';

@@ -1,9 +1,9 @@
 import { actor, startSilo, u32 } from 'gpu-actors';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { Ledger } from '../../src/cluster/links/ledger.js';
-import { LocalNetwork } from '../../src/cluster/local-network.js';
+import { Ledger } from '../../src/sharding/links/ledger.js';
+import { LocalNetwork } from '../../src/sharding/local-network.js';
 import { MemoryStore } from '../../src/storage/memory-store.js';
-import { expectRejection } from '../silo/fixtures.js';
+import { expectRejection } from '../actors/fixtures.js';
 
 const DAY_MS = 24 * 3600_000;
 

@@ -1,9 +1,9 @@
 import { actor, Grain, startSilo, u32, u8 } from 'gpu-actors';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { ActorShard } from '../../src/cluster/actors/actor-shard.js';
-import { GpuActorsError } from '../../src/schema/errors.js';
+import { ActorShard } from '../../src/sharding/actors/actor-shard.js';
+import { GpuActorsError } from '../../src/base/errors.js';
 import { codeOf, gate } from '../grains/support.js';
-import { expectRejection, upTo } from '../silo/fixtures.js';
+import { expectRejection, upTo } from '../actors/fixtures.js';
 import { temporaryFolder } from '../support/folder.js';
 import { cluster, shortenHandover, soon } from './support.js';
 

@@ -3,7 +3,7 @@ import { vi } from 'vitest';
 process.env.GPU_ACTORS_TEST_CLUSTER = 'cluster';
 
 /** The device named `cluster` is three shards on three silos, of which a test calls one. */
-vi.mock('../../src/local-or-remote.js', async (importOriginal) => {
+vi.mock('../../src/silo/local-or-remote.js', async (importOriginal) => {
   const real = await importOriginal();
   const { newCluster } = await import('./servers.js');
   const { clusterSize } = await import('../support/devices.js');

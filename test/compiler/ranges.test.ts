@@ -14,7 +14,7 @@ import {
   union,
   widen,
 } from '../../src/compiler/passes/ranges/range.js';
-import { seededRandom } from '../math/samples.js';
+import { seededRandom } from './math/samples.js';
 import { EDGES, TYPES } from './differential/edges.js';
 
 const TRIALS = Number(process.env.GPU_ACTORS_TEST_TRIALS ?? 2500);

@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { draftOf } from '../../src/compiler/intrinsics.js';
 import { fromPortable } from '../../src/compiler/source/portable/import.js';
 import { definitionOf } from '../../src/device/kernel.js';
-import { zeros } from '../reference/values.js';
+import { zeros } from '../engine/reference/values.js';
 import { affordable, ALL_DEVICES, DEVICES } from '../support/devices.js';
 import { start } from '../support/silo.js';
 import { referenceProgram, State } from './differential/references.js';

@@ -1,6 +1,6 @@
 import { array, bool, dense, f32, f64, i8, i64, kernel, openDevice, struct, u32, u64 } from 'gpu-actors';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
-import { GpuActorsError } from '../../src/schema/errors.js';
+import { GpuActorsError } from '../../src/base/errors.js';
 import { ALL_DEVICES, localTest } from '../support/devices.js';
 import { openShowing } from '../support/open.js';
 

@@ -4,7 +4,7 @@ import { wiringOf } from '../../bench/counts/engine-kernels.js';
 import { bulkSource } from '../../src/engine/code/row-source.js';
 import { canReplay } from '../../src/engine/gpu/long-runs.js';
 import { ActorStore } from '../../src/engine/store/actor-store.js';
-import { Counter, counters, upTo } from '../silo/fixtures.js';
+import { Counter, counters, upTo } from '../actors/fixtures.js';
 import { turns, withCode } from '../support/cuda/fixtures.js';
 import { resetSimulator, simulator } from '../support/cuda/index.js';
 import { ON_REAL_GPU } from '../support/devices.js';

@@ -7,8 +7,8 @@ import { rowRoutines } from '../../src/engine/gpu/row-kernels.js';
 import { wire } from '../../src/engine/wiring.js';
 import { walkInstructions } from '../../src/compiler/passes/dead-code.js';
 import { behaviourOf } from '../../src/schema/actor.js';
-import { GpuActorsError } from '../../src/schema/errors.js';
-import { expectRejection, upTo } from '../silo/fixtures.js';
+import { GpuActorsError } from '../../src/base/errors.js';
+import { expectRejection, upTo } from '../actors/fixtures.js';
 import { DEVICES } from '../support/devices.js';
 import { start } from '../support/silo.js';
 

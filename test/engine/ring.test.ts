@@ -2,7 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import { beforeEach, describe, expect, test, vi } from 'vitest';
 import { actor, array, GpuActorsError, kernel, openDevice, u32 } from 'gpu-actors';
 import { Ring } from '../../src/engine/gpu/ring.js';
-import { Counter, counters, expectRejection, upTo } from '../silo/fixtures.js';
+import { Counter, counters, expectRejection, upTo } from '../actors/fixtures.js';
 import { resetSimulator, simulator } from '../support/cuda/index.js';
 import { ON_REAL_GPU } from '../support/devices.js';
 import { start } from '../support/silo.js';

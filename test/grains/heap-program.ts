@@ -1,10 +1,10 @@
 // Run by heap.test.ts in a small heap, which each case would overfill. It prints how many grains saved their state.
 
 import { setTimeout } from 'node:timers/promises';
-import { systemClock } from '../../src/silo/grains/clock.js';
-import { Grain } from '../../src/silo/grains/grain.js';
-import { Host } from '../../src/silo/grains/host.js';
-import { settingsOf } from '../../src/silo/grains/settings.js';
+import { systemClock } from '../../src/base/clock.js';
+import { Grain } from '../../src/grains/grain.js';
+import { Host } from '../../src/grains/host.js';
+import { settingsOf } from '../../src/grains/settings.js';
 import { MemoryStore } from '../../src/storage/memory-store.js';
 
 const COUNT = 1500;

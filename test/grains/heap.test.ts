@@ -4,7 +4,7 @@ import { promisify } from 'node:util';
 import { buildSync } from 'esbuild';
 import { Grain } from 'gpu-actors';
 import { expect, test, vi } from 'vitest';
-import { MAX_AT_ONCE, STALL_MS } from '../../src/silo/grains/throttle.js';
+import { MAX_AT_ONCE, STALL_MS } from '../../src/grains/throttle.js';
 import { gate, host, settle } from './support.js';
 
 const entryPoints = [fileURLToPath(new URL('heap-program.ts', import.meta.url))];

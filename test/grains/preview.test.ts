@@ -1,7 +1,7 @@
 import { format, inspect } from 'node:util';
 import { Grain } from 'gpu-actors';
 import { expect, test } from 'vitest';
-import { previewOf } from '../../src/silo/grains/preview.js';
+import { previewOf } from '../../src/grains/preview.js';
 import { host } from './support.js';
 
 class Holder extends Grain {

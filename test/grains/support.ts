@@ -4,6 +4,7 @@ import { runInNewContext } from 'node:vm';
 import { onTestFinished } from 'vitest';
 import { startWith } from '../../src/silo/start.js';
 import { writeOf } from '../../src/storage/actors/values.js';
+import { systemClock } from '../../src/base/clock.js';
 import { MemoryStore } from '../../src/storage/memory-store.js';
 import { FORMAT_VERSION } from '../../src/storage/store.js';
 
@@ -33,6 +34,8 @@ export class ManualClock {
     this.timers.add(timer);
     return () => void this.timers.delete(timer);
   }
+
+  immediate = systemClock.immediate;
 
   async advance(ms) {
     const endMs = this.nowMs + ms;

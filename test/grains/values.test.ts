@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { Grain, GpuActorsError } from 'gpu-actors';
 import { expect, test } from 'vitest';
-import { copy } from '../../src/silo/grains/copy.js';
-import { decode, encode } from '../../src/silo/grains/encoding.js';
+import { copy } from '../../src/grains/copy.js';
+import { decode, encode } from '../../src/grains/encoding.js';
 import { codeOf, host } from './support.js';
 
 class Echo extends Grain {

@@ -13,7 +13,7 @@ import {
   u8,
 } from 'gpu-actors';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
-import { PTX } from '../native/sources.js';
+import { PTX } from '../device/native/sources.js';
 import { DEVICES } from '../support/devices.js';
 
 const error = (code, pattern) => expect.objectContaining({ code, message: expect.stringMatching(pattern) });

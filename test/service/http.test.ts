@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { nvrtc, PTX } from '../native/sources.js';
+import { nvrtc, PTX } from '../device/native/sources.js';
 import { serve, written } from './support.js';
 
 const [REQUEST, REPLY] = Array.from(

@@ -1,4 +1,4 @@
-import '../../src/schema/disposal.js';
+import '../../src/base/disposal.js';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { MAX_KEY_BYTES } from '../../src/storage/store.js';

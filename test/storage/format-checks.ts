@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { expect, vi } from 'vitest';
 import { FORMAT_VERSION } from '../../src/storage/store.js';
-import { upTo } from '../silo/fixtures.js';
+import { upTo } from '../actors/fixtures.js';
 import { temporaryFolder } from '../support/folder.js';
 import { start } from '../support/silo.js';
 import { actors, Cell, fill, Note, Sheet, VALUE } from './format-program.js';

@@ -1,5 +1,5 @@
 import { test } from 'vitest';
-import { testClock } from '../durable/fixtures.js';
+import { testClock } from '../actors/durable/fixtures.js';
 import { start } from '../support/silo.js';
 import { expectFilled, FORMATS, unpack } from './format-checks.js';
 import { actors } from './format-program.js';

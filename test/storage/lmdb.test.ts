@@ -1,4 +1,4 @@
-import '../../src/schema/disposal.js';
+import '../../src/base/disposal.js';
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';

@@ -16,7 +16,7 @@ export const ALL_DEVICES = ELSEWHERE ? [ELSEWHERE] : ['cpu', 'cuda', ...(HAS_OPE
 /** The devices of every other behavioural test. OpenCL takes long to build a program, so it has to be asked for. */
 export const DEVICES = ELSEWHERE || process.env.GPU_ACTORS_TEST_OPENCL ? ALL_DEVICES : ['cpu', 'cuda'];
 
-/** For a suite that builds many of the engine's kernels. In an ordinary run, `test/executors` covers those on OpenCL. */
+/** For a suite that builds many of the engine's kernels. In an ordinary run, `test/device/opencl/executors` covers those on OpenCL. */
 export const ENGINE_DEVICES = IS_FULL || ON_OPENCL_GPU || process.env.GPU_ACTORS_TEST_GPU ? ALL_DEVICES : DEVICES;
 
 /** Of cases that each build large programs, OpenCL runs only the one at `index` unless it is asked for. */

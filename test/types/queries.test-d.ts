@@ -1,6 +1,6 @@
 import { actor, array, bool, dense, f32, i64, struct, u64 } from 'gpu-actors';
 import { expectTypeOf } from 'vitest';
-import type { Queries } from '../../src/silo/query-types.js';
+import type { Queries } from '../../src/actors/query-types.js';
 
 declare const silo: Queries;
 type Floats = Float32Array<ArrayBuffer>;

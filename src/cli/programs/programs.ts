@@ -2,8 +2,8 @@
 
 import type { MachineKernel } from '../../compiler/ir/machine.js';
 import type { AnyBackend } from '../../device/backend.js';
-import { definitionOf } from '../../device/kernel-definition.js';
 import { CompiledKernel } from '../../device/kernel.js';
+import { definitionOf } from '../../device/kernel-definition.js';
 import { NativeKernel } from '../../device/native/kernel.js';
 import type { Routine } from '../../device/routine.js';
 import { bulkSource, mailSource, type RowSource } from '../../engine/code/row-source.js';

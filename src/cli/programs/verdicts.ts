@@ -1,13 +1,12 @@
+import { checkSiloOptions } from '../../actors/options.js';
+import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { parseCompileError, type Diagnostic } from '../../device/native/diagnostics.js';
 import { validateKernel } from '../../device/native/validate.js';
 import { makePlan, type Plan } from '../../engine/plan.js';
 import { wire } from '../../engine/wiring.js';
+import { GrainType } from '../../grains/grain-type.js';
+import type { GrainClass } from '../../grains/types.js';
 import type { Behaviour } from '../../schema/actor.js';
-import { invalidArgument } from '../../schema/codec.js';
-import { GpuActorsError } from '../../schema/errors.js';
-import { GrainType } from '../../silo/grains/grain-type.js';
-import type { GrainClass } from '../../silo/grains/types.js';
-import { checkSiloOptions } from '../../silo/options.js';
 import type { UserModule } from '../user-module.js';
 import { actorPrograms, kernelPrograms, type Program } from './programs.js';
 import { TARGETS, type Target } from './targets.js';

@@ -1,7 +1,7 @@
-import { decode } from '../../silo/grains/encoding.js';
-import { unhostedReference } from '../../silo/grains/reference.js';
-import { CONSUMERS, HEADS, type Head } from '../../silo/streams/archive.js';
-import type { Chunk } from '../../silo/streams/chunk.js';
+import { decode } from '../../grains/encoding.js';
+import { unhostedReference } from '../../grains/reference.js';
+import { CONSUMERS, HEADS, type Head } from '../../grains/streams/archive.js';
+import type { Chunk } from '../../grains/streams/chunk.js';
 import { entriesOf } from '../../storage/actors/values.js';
 import type { Store } from '../../storage/store.js';
 import { numbered, rowFor } from './rows.js';

@@ -1,6 +1,6 @@
 import { stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { entriesOf, readValue } from '../../storage/actors/values.js';
 import { damaged, incompatible } from '../../storage/errors.js';
 import { DATA_FILE } from '../../storage/lmdb/folder.js';

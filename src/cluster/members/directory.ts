@@ -1,6 +1,6 @@
-import { GpuActorsError } from '../../schema/errors.js';
-import { revivedError, type PlainError } from '../links/envelope.js';
-import { isShardOf, shardName, shardsOf, type Pool, type TypeKind } from '../links/network.js';
+import { GpuActorsError } from '../../base/errors.js';
+import { revivedError, type PlainError } from '../../sharding/links/envelope.js';
+import { isShardOf, shardName, shardsOf, type Pool, type TypeKind } from '../../sharding/links/network.js';
 import type { Announcement, Heartbeat } from './announcement.js';
 
 /** A member that has been silent this long is no longer told from one that was never heard of. */

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { clearInterval, setInterval } from 'node:timers';
-import type { DeadLetter } from '../../silo/client-types.js';
+import type { DeadLetter } from '../../actors/client-types.js';
+import { plainError, revivedError, type Envelope, type PlainError, type Reply } from '../../sharding/links/envelope.js';
+import type { Network, Pool, TypeKind } from '../../sharding/links/network.js';
 import type { Telemetry } from '../../telemetry/telemetry.js';
-import { plainError, revivedError, type Envelope, type PlainError, type Reply } from '../links/envelope.js';
-import type { Network, Pool, TypeKind } from '../links/network.js';
 import { broadcast, onBroadcast } from '../nats/broadcast.js';
 import type { Nats } from '../nats/connection.js';
 import { Exchange } from '../nats/exchange.js';

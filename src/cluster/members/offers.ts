@@ -1,5 +1,5 @@
 import type { WantedDevice } from '../../schema/wanted-device.js';
-import type { Pool, TypeKind } from '../links/network.js';
+import type { Pool, TypeKind } from '../../sharding/links/network.js';
 
 /** A type that a silo can host, as it tells the others. */
 export interface Offer {

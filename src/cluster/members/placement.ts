@@ -1,8 +1,8 @@
-import { describe } from '../../schema/describe.js';
+import { describe } from '../../base/describe.js';
 import { isPreferred, suits, type WantedDevice } from '../../schema/wanted-device.js';
-import type { Candidate, Placement } from '../../silo/cluster-types.js';
-import type { PlainError } from '../links/envelope.js';
-import { shardsOf, type Pool } from '../links/network.js';
+import type { PlainError } from '../../sharding/links/envelope.js';
+import { shardsOf, type Pool } from '../../sharding/links/network.js';
+import type { Candidate, Placement } from '../types.js';
 import type { Announcement, Layout } from './announcement.js';
 import { covers, STREAMS, type Offer } from './offers.js';
 

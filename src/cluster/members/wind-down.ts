@@ -1,8 +1,8 @@
 // When a cluster's last silos stop, no shard that closes will open again. So none closes while some grain may call it.
 
 import { setTimeout } from 'node:timers/promises';
-import { DEFAULT_TIMEOUT_MS } from '../../silo/deadline.js';
-import { isShardOf, shardsOf } from '../links/network.js';
+import { DEFAULT_TIMEOUT_MS } from '../../base/deadline.js';
+import { isShardOf, shardsOf } from '../../sharding/links/network.js';
 import type { Announcement } from './announcement.js';
 
 /** As long as a lone silo lets a grain take to deactivate. */

@@ -1,7 +1,7 @@
 // How commits lie in a shard's log: see docs/storage-format.md.
 
 import { randomBytes } from 'node:crypto';
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { decoded, writeOf } from '../../storage/actors/values.js';
 import { damaged } from '../../storage/errors.js';
 import type { StoreKey, StoreWrite } from '../../storage/store.js';

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { jetstream, jetstreamManager, type JetStreamClient, type JetStreamManager } from '@nats-io/jetstream';
 import { connect, errors, type NatsConnection } from '@nats-io/transport-node';
-import { GpuActorsError } from '../../schema/errors.js';
-import type { ClusterOptions } from '../../silo/cluster-types.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { Logger } from '../../telemetry/logger.js';
+import type { ClusterOptions } from '../types.js';
 
 /** The client's own defaults give up after ten tries, and take minutes to notice a link that has gone quiet. */
 const PERSISTENCE = {

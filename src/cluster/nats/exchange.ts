@@ -1,4 +1,4 @@
-import type { Envelope, Reply } from '../links/envelope.js';
+import type { Envelope, Reply } from '../../sharding/links/envelope.js';
 import type { Nats } from './connection.js';
 import { PIECE, PROTOCOL, Session } from './session.js';
 

@@ -1,7 +1,7 @@
 import { setTimeout } from 'node:timers/promises';
 import { crc32 } from 'node:zlib';
 import { JetStreamApiError, type StreamInfo, type StreamState } from '@nats-io/jetstream';
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { damaged, incompatible } from '../../storage/errors.js';
 import { FORMAT_VERSION } from '../../storage/store.js';
 import type { Nats } from './connection.js';

@@ -1,10 +1,9 @@
 import { createHash } from 'node:crypto';
-import { invalidArgument } from '../../schema/codec.js';
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import type { WantedDevice } from '../../schema/wanted-device.js';
+import { shardsOf, type Pool, type TypeKind } from '../../sharding/links/network.js';
 import { decoded, writeOf } from '../../storage/actors/values.js';
 import { damaged } from '../../storage/errors.js';
-import { shardsOf, type Pool, type TypeKind } from '../links/network.js';
 import { streamPool } from '../members/offers.js';
 import type { Nats } from './connection.js';
 import { JetStreamLog } from './log.js';

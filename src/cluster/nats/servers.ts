@@ -3,9 +3,9 @@
 import { clearInterval, setInterval } from 'node:timers';
 import { setTimeout } from 'node:timers/promises';
 import { errors, type ServerInfo } from '@nats-io/transport-node';
-import { GpuActorsError } from '../../schema/errors.js';
-import type { ClusterOptions } from '../../silo/cluster-types.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { Logger } from '../../telemetry/logger.js';
+import type { ClusterOptions } from '../types.js';
 import type { Nats } from './connection.js';
 import { isRecentEnough, OLDEST_SERVER } from './server-version.js';
 

@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers';
 import { deserialize, serialize } from 'node:v8';
-import { weightOf } from '../links/envelope.js';
+import { weightOf } from '../../sharding/links/envelope.js';
 
 /** A piece's header. `sent` counts its side's pieces with this one, and `received` the other side's. */
 export const PIECE = {

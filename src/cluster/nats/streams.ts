@@ -8,7 +8,7 @@ import {
   type StreamConfig,
   type StreamInfo,
 } from '@nats-io/jetstream';
-import { invalidArgument } from '../../schema/codec.js';
+import { invalidArgument } from '../../base/errors.js';
 import type { Nats } from './connection.js';
 
 /** JetStream's numbers for its errors. */

@@ -1,6 +1,24 @@
 import type { MachineFunction, MachineKernel, MachineType, Space } from '../ir/machine.js';
-import { BRANCH, BRANCH_IF, CALL, END, GET_GLOBAL, LOOP, SELECT, VALUE_TYPE } from './wasm/binary.js';
-import { flatten, get, i32, name, set, sized, tee, unsigned, vector, type Bytes } from './wasm/binary.js';
+import {
+  BRANCH,
+  BRANCH_IF,
+  CALL,
+  END,
+  flatten,
+  get,
+  GET_GLOBAL,
+  i32,
+  LOOP,
+  name,
+  SELECT,
+  set,
+  sized,
+  tee,
+  unsigned,
+  VALUE_TYPE,
+  vector,
+  type Bytes,
+} from './wasm/binary.js';
 import { CodeWriter, repeatWhileBelow } from './wasm/code.js';
 import { findLifetimes } from './wasm/lifetimes.js';
 import { Locals } from './wasm/locals.js';

@@ -1,5 +1,5 @@
+import { GpuActorsError } from '../../base/errors.js';
 import type { DeviceFunction } from '../../schema/actor.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import { UserCode } from '../intrinsics.js';
 import { parseFunction } from '../source/parse.js';
 import { builtinFor, constructorFor, refuseNative } from './builtins/index.js';

@@ -1,5 +1,5 @@
 import type * as acorn from 'acorn';
-import { GpuActorsError, type ErrorCode } from '../../schema/errors.js';
+import { GpuActorsError, type ErrorCode } from '../../base/errors.js';
 import { roundUp } from '../../schema/layout.js';
 import { Builder, type Label } from '../ir/builder.js';
 import type { Space } from '../ir/machine.js';

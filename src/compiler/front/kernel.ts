@@ -1,5 +1,5 @@
+import { GpuActorsError } from '../../base/errors.js';
 import type { DeviceFunction } from '../../schema/actor.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import type { Shape, StructShape } from '../../schema/shape.js';
 import { STORAGE, type Storage } from '../../schema/storage.js';
 import { bodiesOf, constant, type Scalar, type Statement, type TypedKernel } from '../ir/typed.js';

@@ -1,4 +1,4 @@
-import { describe } from '../../schema/describe.js';
+import { describe } from '../../base/describe.js';
 import { TEXT_WORD } from '../../schema/layout.js';
 import { typeName, type TextShape } from '../../schema/shape.js';
 import { textWords, utf8Length, wordsOf } from '../../schema/text.js';

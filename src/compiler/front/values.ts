@@ -1,6 +1,5 @@
 import type * as acorn from 'acorn';
-import type { Shape, TextShape } from '../../schema/shape.js';
-import { typeName } from '../../schema/shape.js';
+import { typeName, type Shape, type TextShape } from '../../schema/shape.js';
 import type { Region } from '../ir/builder.js';
 import { constant, type Access, type Scalar } from '../ir/typed.js';
 import type { ParsedFunction } from '../source/parse.js';

@@ -1,6 +1,6 @@
 // eˣ = 2ᵏ eʳ, where k is the integer nearest to x / ln 2 and so |r| ≤ ½ ln 2.
 
-import { LN2_HIGH, LN2_LOW, expTail } from './coefficients.js';
+import { expTail, LN2_HIGH, LN2_LOW } from './coefficients.js';
 import { nearestInteger, powerOfTwo, timesPowerOfTwo, top21 } from './float.js';
 import { orderedSum, sum, type Pair } from './pair.js';
 

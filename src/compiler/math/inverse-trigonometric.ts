@@ -1,7 +1,7 @@
 // Each result is a multiple of π/4, plus or minus a small angle that a polynomial gives.
 
 import { highWord } from './bits.js';
-import { QUARTER_PI_HIGH, QUARTER_PI_LOW, asinTail, atanTail } from './coefficients.js';
+import { asinTail, atanTail, QUARTER_PI_HIGH, QUARTER_PI_LOW } from './coefficients.js';
 import { timesSignOf } from './float.js';
 import { orderedSum, quotient, squareRoot, type Pair } from './pair.js';
 

@@ -4,10 +4,10 @@ import { fromWords, highWord, lowWord } from './bits.js';
 import {
   LN2_HIGH,
   LN2_LOW,
-  LOG10E_HIGH,
-  LOG10E_LOW,
   LOG10_OF_2_HIGH,
   LOG10_OF_2_LOW,
+  LOG10E_HIGH,
+  LOG10E_LOW,
   LOG2E_HIGH,
   LOG2E_LOW,
   logTail,

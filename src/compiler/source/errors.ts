@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { lineOf, locate, positionAt, type Origin, type Site } from './locate.js';
 import { sourceOf } from './parse.js';
 

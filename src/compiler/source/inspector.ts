@@ -1,6 +1,6 @@
 import { Session, type Runtime } from 'node:inspector';
 import { runInThisContext } from 'node:vm';
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 
 /** The protocol names objects only by id, so they cross over through a global that exists for one call. */
 const SLOT = '__gpuActorsInspected';

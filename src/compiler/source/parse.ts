@@ -1,7 +1,7 @@
 import { parseExpressionAt, type Function as FunctionNode, type Options } from 'acorn';
 import { LRUCache } from 'lru-cache';
-import { describe } from '../../schema/describe.js';
-import { GpuActorsError } from '../../schema/errors.js';
+import { describe } from '../../base/describe.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { likenessOf } from './portable/stand-ins.js';
 
 export type AnyFunction = (...args: never[]) => unknown;

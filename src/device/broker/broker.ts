@@ -1,9 +1,8 @@
 import { clearTimeout } from 'node:timers';
-import { invalidArgument } from '../../schema/codec.js';
-import { describe } from '../../schema/describe.js';
-import { GpuActorsError } from '../../schema/errors.js';
+import { onAbort } from '../../base/abort.js';
+import { describe } from '../../base/describe.js';
+import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { fallbacks } from '../../telemetry/fallbacks.js';
-import { onAbort } from '../abort.js';
 import type { Device } from '../device-types.js';
 import { checkNeeds, shortfallOf, type DeviceNeeds } from '../needs.js';
 import { checkOptions, checkSignal } from '../options.js';

@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { Device, DeviceName } from '../device-types.js';
 import { candidates } from '../discovery.js';
 import { shortfallOf, USUAL_NEEDS, type DeviceNeeds } from '../needs.js';

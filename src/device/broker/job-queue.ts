@@ -1,6 +1,6 @@
 import { clearTimeout, setTimeout } from 'node:timers';
-import { GpuActorsError } from '../../schema/errors.js';
-import { onAbort } from '../abort.js';
+import { onAbort } from '../../base/abort.js';
+import { GpuActorsError } from '../../base/errors.js';
 
 /** Node's timers count no further. A longer time is no limit. */
 const MAX_TIMER_MS = 2 ** 31 - 1;

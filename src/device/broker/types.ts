@@ -1,4 +1,4 @@
-import type { GpuActorsError } from '../../schema/errors.js';
+import type { GpuActorsError } from '../../base/errors.js';
 import type { Device, DeviceName } from '../device-types.js';
 import type { DeviceNeeds } from '../needs.js';
 

@@ -1,7 +1,16 @@
 import assert from 'node:assert/strict';
 import { bytesOf } from '../../schema/storage.js';
-import { affine, arithmetic, BIASES, calculate, echo, RESULTS_PER_PAIR } from './kernels.js';
-import { spaces, SPACES_LANES, tickets } from './kernels.js';
+import {
+  affine,
+  arithmetic,
+  BIASES,
+  calculate,
+  echo,
+  RESULTS_PER_PAIR,
+  spaces,
+  SPACES_LANES,
+  tickets,
+} from './kernels.js';
 import { readBytes, readWords, type Checks } from './subject.js';
 
 const EDGES = [0, -0, 1, -1, 0.1, 1 + 2 ** -30, -7.5, 33, 2 ** 31, -(2 ** 31), 2 ** 53, 5e-324, 1e300, -Infinity, NaN];

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 
 const GIB = 2 ** 30;
 /** V8 surrounds a WebAssembly memory with addresses that trap, unless it is told to check bounds instead. */

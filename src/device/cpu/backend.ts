@@ -1,7 +1,7 @@
 import { availableParallelism, machine } from 'node:os';
+import { describe } from '../../base/describe.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { MachineKernel } from '../../compiler/ir/machine.js';
-import { describe } from '../../schema/describe.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import type { CpuBackend, DeviceUsage, HostMemory, LaunchArguments, Memory, Program, Queue } from '../backend.js';
 import { requireAddressSpace } from './address-space.js';
 import { Heap, LIMIT_BYTES } from './heap.js';

@@ -1,6 +1,6 @@
+import { describe } from '../../base/describe.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { MAX_PAGES } from '../../compiler/emit/wasm.js';
-import { describe } from '../../schema/describe.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import type { Memory } from '../backend.js';
 import { copyBytes, fillBytes } from './bytes.js';
 import { FreeList } from './free-list.js';

@@ -1,11 +1,20 @@
 import { Worker } from 'node:worker_threads';
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { LaunchArguments, Memory } from '../backend.js';
 import { WORKER_LIMITS } from './address-space.js';
 import type { Heap } from './heap.js';
 import { kernelFailure, PARAMETER_BYTES, type CpuProgram } from './program.js';
-import { COMPLETED, CONTROL_WORDS, SIGNAL, SLOT, slotOf, SLOTS, SUBMITTED, WORKER_SOURCE } from './worker.js';
-import type { WorkerData } from './worker.js';
+import {
+  COMPLETED,
+  CONTROL_WORDS,
+  SIGNAL,
+  SLOT,
+  slotOf,
+  SLOTS,
+  SUBMITTED,
+  WORKER_SOURCE,
+  type WorkerData,
+} from './worker.js';
 
 /** Node 20 has it, though it entered the standard library's types only with ES2024. */
 const { waitAsync } = Atomics as unknown as {

@@ -1,8 +1,8 @@
+import { describe } from '../../base/describe.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { emitWasm, scratchBytesOf, type WasmEntry, type WasmImports } from '../../compiler/emit/wasm.js';
 import type { MachineKernel } from '../../compiler/ir/machine.js';
 import { checkParameterBytes, MAX_PARAMETER_BYTES } from '../../compiler/ir/parameters.js';
-import { describe } from '../../schema/describe.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import type { LaunchArguments, Memory, Program } from '../backend.js';
 import { aligned, type Heap } from './heap.js';
 

@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { BackendProvider } from '../backend.js';
 import { MEMORY_KINDS } from '../block-pool.js';
 import { cpuName, openCpu, threadCount } from './backend.js';

@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { LaunchArguments, Marker, Program, Queue } from '../backend.js';
 import { copyBytes, fillBytes } from './bytes.js';
 import type { Heap } from './heap.js';

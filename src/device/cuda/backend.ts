@@ -1,6 +1,6 @@
+import { describe } from '../../base/describe.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { MachineKernel } from '../../compiler/ir/machine.js';
-import { describe } from '../../schema/describe.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import type {
   CloseOptions,
   DeviceFile,

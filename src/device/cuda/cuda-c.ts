@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { LRUCache } from 'lru-cache';
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { NativeSource } from '../backend.js';
 import { requireSignature, sourceError, type RealParameter } from '../native/signature.js';
 import { findNvrtc, NVRTC_MISSING } from './find-nvrtc.js';

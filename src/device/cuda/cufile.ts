@@ -1,6 +1,6 @@
 // Reads files into device memory through cuFile.
 import { constants, open } from 'node:fs/promises';
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { DeviceFile } from '../backend.js';
 import type { Context } from './context.js';
 import { CU_FILE, cuFileBindings, NVFS_WORDS, PROPERTIES_BYTES, type CuFileCalls } from './cufile-bindings.js';

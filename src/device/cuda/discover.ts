@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { Api, textOf } from './api.js';
 import {
   ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,

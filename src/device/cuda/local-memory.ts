@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { Context } from './context.js';
 import { ERROR_INVALID_VALUE, ERROR_OUT_OF_MEMORY, LIMIT_STACK_SIZE, type DriverThread } from './driver.js';
 

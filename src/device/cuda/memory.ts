@@ -1,6 +1,6 @@
 import { constants } from 'node:buffer';
 import { setImmediate } from 'node:timers/promises';
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { HostMemory, Memory } from '../backend.js';
 import type { Context } from './context.js';
 import { ERROR_OUT_OF_MEMORY, MEM_ATTACH_GLOBAL, MEMHOSTREGISTER_DEVICEMAP, type Status } from './driver.js';

@@ -1,5 +1,5 @@
-import type { MachineKernel } from '../../compiler/ir/machine.js';
 import { emitPtx } from '../../compiler/emit/ptx.js';
+import type { MachineKernel } from '../../compiler/ir/machine.js';
 import type { Extent, LaunchArguments } from '../backend.js';
 import { textOf } from './api.js';
 import type { Context } from './context.js';

@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { NativeSource } from '../backend.js';
 import { sourceError } from '../native/signature.js';
 import type { Context } from './context.js';

@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { createRequire } from 'node:module';
 import { delimiter, dirname, resolve } from 'node:path';
 import { promisify } from 'node:util';
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 
 const TIME_LIMIT_MS = 300_000;
 const MAX_OUTPUT_BYTES = 256 * 2 ** 20;

@@ -1,5 +1,5 @@
-import { describe } from '../../schema/describe.js';
-import { GpuActorsError } from '../../schema/errors.js';
+import { describe } from '../../base/describe.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { Extent, LaunchArguments, Program } from '../backend.js';
 import type { Module } from './module.js';
 

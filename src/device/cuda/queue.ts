@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { Backend, Extent, GpuQueue, LaunchArguments, Marker, Program } from '../backend.js';
 import { contexts, type Context } from './context.js';
 import { BOUNCE_BYTES, Copier } from './copier.js';

@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module';
 import { Worker } from 'node:worker_threads';
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { forceExitIf } from '../forced-exit.js';
 
 /** The functions of one C library, as koffi is to bind them. */

@@ -1,10 +1,9 @@
 import { readFile, stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { invalidArgument } from '../../schema/codec.js';
+import { describe } from '../../base/describe.js';
+import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { knownFields } from '../../schema/contract.js';
-import { describe } from '../../schema/describe.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import { invalidSchema, namedEntries } from '../../schema/shape.js';
 import type { NativeLanguage, NativeSource } from '../backend.js';
 import { extentOf, requireGroupSize } from '../extent.js';

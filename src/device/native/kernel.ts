@@ -1,12 +1,13 @@
-import { invalidArgument } from '../../schema/codec.js';
+import { describe } from '../../base/describe.js';
+import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { knownFields } from '../../schema/contract.js';
-import { describe } from '../../schema/describe.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import { invalidSchema, type StructShape } from '../../schema/shape.js';
 import type { Fields } from '../../schema/types.js';
 import type { AnyBackend, Extent } from '../backend.js';
 import { descriptions } from '../device.js';
+import { whenDropped } from '../dropped.js';
 import { volumeOf } from '../extent.js';
+import { kernel } from '../kernel.js';
 import {
   defineKernel,
   definitionOf,
@@ -16,8 +17,6 @@ import {
   type Variant,
 } from '../kernel-definition.js';
 import type { Kernel, KernelBody } from '../kernel-types.js';
-import { whenDropped } from '../dropped.js';
-import { kernel } from '../kernel.js';
 import { declaredSources, LANGUAGES, readSource, type Declared } from './declaration.js';
 import { signatureOf, type Signature } from './parameters.js';
 import type { NativeKernelOptions } from './types.js';

@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { STORAGE, type Storage } from '../../schema/storage.js';
 import type { NativeSource } from '../backend.js';
 

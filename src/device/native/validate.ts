@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { AnyBackend, NativeLanguage, NativeSource } from '../backend.js';
 import { descriptions } from '../device.js';
 import { definitionOf } from '../kernel-definition.js';

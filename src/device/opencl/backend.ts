@@ -1,5 +1,5 @@
+import { GpuActorsError } from '../../base/errors.js';
 import type { MachineKernel } from '../../compiler/ir/machine.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import type { GpuBackend, GpuQueue, HostMemory, Memory, NativeSource, Program } from '../backend.js';
 import { buildLimitMs, LIMIT_VARIABLE } from './builder.js';
 import { buildCompiled } from './compiled.js';

@@ -1,6 +1,6 @@
 import { Worker } from 'node:worker_threads';
-import { describe } from '../../schema/describe.js';
-import { GpuActorsError } from '../../schema/errors.js';
+import { describe } from '../../base/describe.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { forceExitIf } from '../forced-exit.js';
 import { koffiPath, libraryName, type Handle, type Status } from './library.js';
 

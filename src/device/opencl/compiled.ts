@@ -1,13 +1,20 @@
+import { GpuActorsError } from '../../base/errors.js';
 import { BUFFER_SHIFT, emitOpenCl, ENTRY, spaceBytes, type OpenClKernel } from '../../compiler/emit/opencl.js';
 import type { MachineKernel, NumericType } from '../../compiler/ir/machine.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import { roundUp } from '../../schema/layout.js';
 import { bytesOf } from '../../schema/storage.js';
 import type { LaunchArguments } from '../backend.js';
 import { spotOf, startOf, type Block, type Place } from './heap.js';
 import type { Handle } from './library.js';
-import { setArgument, Temporaries, withHostMemory, wordOf, workItemLimitOf } from './program.js';
-import type { Launcher, Surroundings } from './program.js';
+import {
+  setArgument,
+  Temporaries,
+  withHostMemory,
+  wordOf,
+  workItemLimitOf,
+  type Launcher,
+  type Surroundings,
+} from './program.js';
 import type { Spot, Stream } from './stream.js';
 
 /** It throws at once if the device lacks something that the kernel needs. */

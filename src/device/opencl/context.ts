@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { afterBuilds, buildProgram } from './builder.js';
 import type { OpenClDevice } from './discover.js';
 import type { Handle, Library, Status } from './library.js';

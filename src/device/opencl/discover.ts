@@ -1,5 +1,5 @@
+import { GpuActorsError } from '../../base/errors.js';
 import { MIN_PARAMETER_BYTES, type OpenClTarget } from '../../compiler/emit/opencl/target.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import type { DeviceDescription } from '../backend.js';
 import { libraryName, loadLibrary, type Handle, type Library, type Out, type Status } from './library.js';
 import { askNumber, askText, type Inquiry } from './status.js';

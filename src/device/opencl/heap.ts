@@ -1,5 +1,5 @@
-import { describe } from '../../schema/describe.js';
-import { GpuActorsError } from '../../schema/errors.js';
+import { describe } from '../../base/describe.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { HostMemory, Memory } from '../backend.js';
 import { AddressSpace } from './address-space.js';
 import type { Context } from './context.js';

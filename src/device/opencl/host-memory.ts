@@ -1,6 +1,6 @@
 // Host memory that a GPU can copy in place. OpenCL has no call that pins memory: the vendors' guides say that a buffer
 // in host memory is pinned for as long as it is mapped, and that its mapping can then be the host's side of a copy.
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { Context } from './context.js';
 import type { OpenClDevice } from './discover.js';
 import { MEM_ALLOC_HOST_PTR, MEM_USE_HOST_PTR, type Handle } from './library.js';

@@ -1,13 +1,20 @@
-import { describe } from '../../schema/describe.js';
-import { GpuActorsError } from '../../schema/errors.js';
+import { describe } from '../../base/describe.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { STORAGE } from '../../schema/storage.js';
 import type { NativeSource } from '../backend.js';
 import { requireSignature, sourceError, type RealParameter } from '../native/signature.js';
 import type { OpenClDevice } from './discover.js';
 import type { Block, Place } from './heap.js';
 import type { Handle } from './library.js';
-import { setArgument, Temporaries, withHostMemory, wordOf, workItemLimitOf } from './program.js';
-import type { Launcher, Surroundings } from './program.js';
+import {
+  setArgument,
+  Temporaries,
+  withHostMemory,
+  wordOf,
+  workItemLimitOf,
+  type Launcher,
+  type Surroundings,
+} from './program.js';
 import { askBytes, askNumber, askText, create } from './status.js';
 
 const [KERNEL_NUM_ARGS, KERNEL_COMPILE_WORK_GROUP_SIZE] = [0x1191, 0x11b1];

@@ -1,6 +1,6 @@
+import { describe } from '../../base/describe.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { MachineKernel, NumericType } from '../../compiler/ir/machine.js';
-import { describe } from '../../schema/describe.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import type { LaunchArguments, Program } from '../backend.js';
 import type { Context } from './context.js';
 import type { OpenClDevice } from './discover.js';

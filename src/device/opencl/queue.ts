@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { Extent, GpuQueue, LaunchArguments, Marker, Program } from '../backend.js';
 import { carryIn, carryOut, mirrorAt, spotOf, type Place } from './heap.js';
 import { isPinned } from './host-memory.js';

@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { Handle, Out, Status } from './library.js';
 
 const NAMES: Record<Status, string> = {

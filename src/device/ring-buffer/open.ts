@@ -1,7 +1,6 @@
-import { invalidArgument } from '../../schema/codec.js';
-import { describe } from '../../schema/describe.js';
-import { GpuActorsError } from '../../schema/errors.js';
-import { OBJECT, requireOptions } from '../../schema/options.js';
+import { describe } from '../../base/describe.js';
+import { GpuActorsError, invalidArgument } from '../../base/errors.js';
+import { OBJECT, requireOptions } from '../../base/options.js';
 import { defineShape, requireSized, shapeOf, typeName, type ArrayShape } from '../../schema/shape.js';
 import { u8, type SizedType } from '../../schema/types.js';
 import { Ring, ringBytesOf } from './ring.js';

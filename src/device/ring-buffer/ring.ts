@@ -1,6 +1,6 @@
-import { elementDecoderOf, elementEncoderOf, invalidArgument, type Decoder, type Encoder } from '../../schema/codec.js';
+import { GpuActorsError, invalidArgument } from '../../base/errors.js';
+import { elementDecoderOf, elementEncoderOf, type Decoder, type Encoder } from '../../schema/codec.js';
 import { assembleColumn, newArrays, requireBelowCount, requireCount, splitColumn } from '../../schema/columns.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import { layoutOf, type Leaf } from '../../schema/layout.js';
 import { typeName, type ArrayShape } from '../../schema/shape.js';
 import { columnClass, type TypedArray } from '../../schema/storage.js';

@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 
 /** A cache line, so that writers and readers do not slow each other. */
 export const SIDE_BYTES = 64;

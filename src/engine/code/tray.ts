@@ -3,7 +3,7 @@
 
 import { assume, compileTime, giveUp, nowhere, relaxed, type Group } from '../../compiler/intrinsics.js';
 import { pointerTo, Routine } from '../../device/routine.js';
-import { prefixAt, PREFIX_SUMS, type PrefixSums } from '../../kernels/prefix-sum.js';
+import { PREFIX_SUMS, prefixAt, type PrefixSums } from '../../kernels/prefix-sum.js';
 import { structShape } from '../../schema/shape.js';
 import { u32, u64, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';

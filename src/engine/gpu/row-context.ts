@@ -1,5 +1,5 @@
+import { invalidArgument } from '../../base/errors.js';
 import type { GpuBackend, Queue } from '../../device/backend.js';
-import { invalidArgument } from '../../schema/codec.js';
 import { REPORT } from '../code/rows.js';
 import type { Parts } from '../parts.js';
 import type { RowJob, Strand } from '../row-job.js';

@@ -1,7 +1,7 @@
+import { GpuActorsError } from '../../base/errors.js';
 import type { Marker } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
 import { queueSort, sortInput, sortScratchBytes } from '../../kernels/radix-sort.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import { bytesOf } from '../../schema/storage.js';
 import { REPORT } from '../code/rows.js';
 import { undoBytesOf } from '../plan.js';

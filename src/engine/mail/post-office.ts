@@ -1,5 +1,5 @@
+import { GpuActorsError } from '../../base/errors.js';
 import type { Memory } from '../../device/backend.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import { KEPT_DEAD_LETTERS, LEDGER_FIELDS, type Ledger } from '../code/mailbox.js';
 import type { RowSource } from '../code/row-source.js';
 import { REPORT } from '../code/rows.js';

@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
+import { GpuActorsError } from '../../base/errors.js';
 import type { Routine } from '../../device/routine.js';
 import { decoderOf } from '../../schema/codec.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import { drainRoutine, KEPT_DEAD_LETTERS, STATUS, type Pace } from '../code/mailbox.js';
 import { mailSource } from '../code/row-source.js';
 import type { Spent } from '../engine.js';

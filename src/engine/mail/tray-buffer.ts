@@ -1,7 +1,7 @@
+import { GpuActorsError } from '../../base/errors.js';
 import type { Memory } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
 import { prefixSumBytes, queuePrefixSums } from '../../kernels/prefix-sum.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import { bytesOf } from '../../schema/storage.js';
 import { deliveryRoutine, MAX_LETTERS } from '../code/tray.js';
 import { reusedRoutine } from '../reuse.js';

@@ -1,6 +1,6 @@
 // The rows that the device has picked, once they are on the host.
 
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { newArrays } from '../../schema/columns.js';
 import type { Shape } from '../../schema/shape.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';

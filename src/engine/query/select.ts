@@ -1,7 +1,7 @@
 // The first actors in order of key, or of value and then key.
 
+import { GpuActorsError } from '../../base/errors.js';
 import { rowBytesOf } from '../../schema/columns.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { StructShape } from '../../schema/shape.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';

@@ -1,6 +1,7 @@
+import { GpuActorsError } from '../../base/errors.js';
 import {
-  attempt,
   assume,
+  attempt,
   callUser,
   draftOf,
   giveUp,
@@ -15,7 +16,6 @@ import { keepGreatest } from '../../device/keep-greatest.js';
 import { pointerTo, Routine } from '../../device/routine.js';
 import type { DeviceFunction } from '../../schema/actor.js';
 import { rowBytesOf } from '../../schema/columns.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import { defineShape, type Shape } from '../../schema/shape.js';
 import { bool, f64, u32, u64, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';

@@ -1,4 +1,4 @@
-import { onAbort } from '../../device/abort.js';
+import { onAbort } from '../../base/abort.js';
 import type { Queue } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
 import { bytesOf } from '../../schema/storage.js';

@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { layoutOf } from '../../schema/layout.js';
 import { bytesOf } from '../../schema/storage.js';
 import type { Recorder } from '../changes/recorder.js';

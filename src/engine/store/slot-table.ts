@@ -1,7 +1,7 @@
 import { randomInt } from 'node:crypto';
+import { GpuActorsError } from '../../base/errors.js';
 import type { Memory } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import { bytesOf } from '../../schema/storage.js';
 import { trackedBytesOf } from '../changes/tracking.js';
 import { COUNTER, MAX_CAPACITY, NO_SLOT } from '../code/key-table.js';

@@ -1,6 +1,6 @@
+import { invalidArgument } from '../../base/errors.js';
 import type { Memory } from '../../device/backend.js';
 import { rowBytesOf } from '../../schema/columns.js';
-import { invalidArgument } from '../../schema/codec.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { ArrayShape } from '../../schema/shape.js';
 import { bytesOf } from '../../schema/storage.js';

@@ -1,6 +1,5 @@
-import { invalidArgument } from '../../schema/codec.js';
-import { describe } from '../../schema/describe.js';
-import { GpuActorsError } from '../../schema/errors.js';
+import { describe } from '../../base/describe.js';
+import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { kernelFunction } from './kernel-function.js';
 import { Plan } from './plan.js';
 import type { AnyCatalogEntry, Catalog } from './types.js';

@@ -1,8 +1,9 @@
+import { describe } from '../../base/describe.js';
+import { invalidArgument } from '../../base/errors.js';
 import type { DeviceArray } from '../../device/device-types.js';
 import type { RunOptions } from '../../device/kernel-types.js';
-import { decoderOf, invalidArgument } from '../../schema/codec.js';
+import { decoderOf } from '../../schema/codec.js';
 import { assembleColumn, newArrays, splitColumn } from '../../schema/columns.js';
-import { describe } from '../../schema/describe.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
 import type { Type } from '../../schema/types.js';

@@ -1,12 +1,12 @@
+import { describe } from '../../base/describe.js';
+import { invalidArgument } from '../../base/errors.js';
 import type { DeviceArray } from '../../device/device-types.js';
 import { MAX_LANES } from '../../device/extent.js';
 import { definitionOf, type KernelDefinition } from '../../device/kernel-definition.js';
 import type { Kernel, LaunchSize } from '../../device/kernel-types.js';
 import { fieldOf } from '../../schema/arrow-column.js';
-import { invalidArgument } from '../../schema/codec.js';
 import { requireCount, splitColumn } from '../../schema/columns.js';
 import { knownFields } from '../../schema/contract.js';
-import { describe } from '../../schema/describe.js';
 import { layoutOf } from '../../schema/layout.js';
 import { invalidSchema, namedEntries, type ArrayShape, type Shape } from '../../schema/shape.js';
 import type { Fields } from '../../schema/types.js';

@@ -1,7 +1,7 @@
 // A batch for an elementwise kernel: its inputs become the rows of one launch.
 
+import type { GpuActorsError } from '../../base/errors.js';
 import { assembleColumn, splitColumn } from '../../schema/columns.js';
-import type { GpuActorsError } from '../../schema/errors.js';
 import { layoutOf } from '../../schema/layout.js';
 import { packRows, unpackRows } from '../../schema/rows.js';
 import { defineShape, type Shape } from '../../schema/shape.js';

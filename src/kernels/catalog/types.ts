@@ -1,6 +1,6 @@
+import type { GpuActorsError } from '../../base/errors.js';
 import type { Device, DeviceArray } from '../../device/device-types.js';
 import type { Kernel, KernelArguments, LaunchSize, RunOptions } from '../../device/kernel-types.js';
-import type { GpuActorsError } from '../../schema/errors.js';
 import type { Column, Fields, Value } from '../../schema/types.js';
 import type { Input, Output, Owned } from '../../schema/value-types.js';
 

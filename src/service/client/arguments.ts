@@ -1,8 +1,8 @@
+import { requireLive } from '../../actors/host-column.js';
 import { DeviceColumn } from '../../device/device-array.js';
 import { fieldOf, isArrow } from '../../schema/arrow-column.js';
 import type { Shape } from '../../schema/shape.js';
 import type { TypedArray } from '../../schema/storage.js';
-import { requireLive } from '../../silo/host-column.js';
 import type { Fields } from '../protocol/terms.js';
 import { plainColumnOf } from './host-columns.js';
 import { onAnotherDevice, RemoteArray, type Home } from './remote-array.js';

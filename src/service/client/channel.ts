@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { decodeHead } from '../protocol/decode.js';
 import { FrameReader, sendFrame, type Outgoing } from '../protocol/frames.js';
 import { dropWhenSilent } from '../protocol/liveness.js';

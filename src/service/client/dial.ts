@@ -1,8 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import { WebSocket } from 'ws';
-import { invalidArgument } from '../../schema/codec.js';
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { decodeHead } from '../protocol/decode.js';
 import { parseHead } from '../protocol/frames.js';
 import { PATHS, protocolError, RESUME_HEADER, type Greeting } from '../protocol/terms.js';

@@ -1,10 +1,10 @@
 // Columns on the client, in the form that users see: a typed array or a list of strings for each leaf.
 
+import { GpuActorsError } from '../../base/errors.js';
 import type { HostMemory } from '../../device/backend.js';
 import { copyBytes } from '../../device/cpu/bytes.js';
 import { plainPartOf } from '../../schema/arrow-column.js';
 import { assembleColumn, newArrays, partAt } from '../../schema/columns.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import { layoutOf, type Leaf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';

@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { encodeFrame } from '../protocol/encode.js';
 import type { Outgoing } from '../protocol/frames.js';
 import { MAX_JSON_BYTES, type Fields, type Greeting } from '../protocol/terms.js';

@@ -1,12 +1,11 @@
+import { describe } from '../../base/describe.js';
+import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import type { MemoryKind } from '../../device/backend.js';
 import { DeviceColumn, requireRange } from '../../device/device-array.js';
 import type { CopyRange, DeviceArray } from '../../device/device-types.js';
 import { checkOptions } from '../../device/options.js';
 import { matchRows, requireFit, type RowMatch } from '../../device/row-match.js';
-import { invalidArgument } from '../../schema/codec.js';
 import { assembleColumn, requireBelowCount, splitColumn } from '../../schema/columns.js';
-import { describe } from '../../schema/describe.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
 import { Handle } from '../protocol/encode.js';

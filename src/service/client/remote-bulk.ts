@@ -1,11 +1,11 @@
+import { describe } from '../../base/describe.js';
+import { invalidArgument } from '../../base/errors.js';
 import type { Method } from '../../engine/plan.js';
 import { requireNoArrow } from '../../schema/arrow-column.js';
-import { invalidArgument } from '../../schema/codec.js';
 import { overlap, partAt, splitColumn } from '../../schema/columns.js';
-import { describe } from '../../schema/describe.js';
 import { layoutOf } from '../../schema/layout.js';
-import { unpackFailures, type PackedFailures } from '../protocol/failures.js';
 import { Handle } from '../protocol/encode.js';
+import { unpackFailures, type PackedFailures } from '../protocol/failures.js';
 import type { Fields } from '../protocol/terms.js';
 import { sendable } from './arguments.js';
 import { buffersOf, storeRows } from './host-columns.js';

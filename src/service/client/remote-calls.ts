@@ -1,10 +1,10 @@
 import { setTimeout } from 'node:timers';
+import { SingleCalls, type Endpoint } from '../../actors/call-batch.js';
+import type { CallOptions } from '../../base/deadline.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { countingCalls } from '../../engine/call-counts.js';
 import type { CallBatch, Engine } from '../../engine/engine.js';
 import type { Plan } from '../../engine/plan.js';
-import { GpuActorsError } from '../../schema/errors.js';
-import { SingleCalls, type Endpoint } from '../../silo/call-batch.js';
-import type { CallOptions } from '../../silo/client-types.js';
 import type { Counters } from '../../telemetry/counters.js';
 import type { Call, Link } from './link.js';
 import { activeTraceparent } from './traceparent.js';

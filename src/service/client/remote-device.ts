@@ -1,3 +1,4 @@
+import { GpuActorsError } from '../../base/errors.js';
 import type { DeviceInfo, DeviceUsage } from '../../device/backend.js';
 import { checkAllocateOptions, MAX_COLUMN_ROWS, rowShapeOf, scalarShapeOf } from '../../device/device.js';
 import type { AllocateOptions, Device, OpenOptions } from '../../device/device-types.js';
@@ -7,7 +8,6 @@ import { checkOptions } from '../../device/options.js';
 import { checkPoolLimits } from '../../device/pool.js';
 import type { MemoryPool } from '../../device/pool-types.js';
 import { requireCount } from '../../schema/columns.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import type { Shape } from '../../schema/shape.js';
 import type { TypedArray } from '../../schema/storage.js';
 import type { Fields } from '../protocol/terms.js';

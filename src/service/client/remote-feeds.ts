@@ -1,10 +1,10 @@
-import { onAbort } from '../../device/abort.js';
+import type { DeadLetter } from '../../actors/client-types.js';
+import { notReading, StuckFeedWatch } from '../../actors/dropped-feeds.js';
+import { onAbort } from '../../base/abort.js';
+import type { GpuActorsError } from '../../base/errors.js';
+import { Feed } from '../../base/feed.js';
 import type { Subject } from '../../engine/plan.js';
 import { joinColumns } from '../../schema/columns.js';
-import type { GpuActorsError } from '../../schema/errors.js';
-import type { DeadLetter } from '../../silo/client-types.js';
-import { notReading, StuckFeedWatch } from '../../silo/dropped-feeds.js';
-import { Feed } from '../../silo/feed.js';
 import type { Telemetry } from '../../telemetry/telemetry.js';
 import type { Fields } from '../protocol/terms.js';
 import type { Link, Listener } from './link.js';

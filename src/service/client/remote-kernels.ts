@@ -1,5 +1,6 @@
+import { onAbort } from '../../base/abort.js';
+import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { toPortable } from '../../compiler/source/portable/export.js';
-import { onAbort } from '../../device/abort.js';
 import { extentOf } from '../../device/extent.js';
 import { CompiledKernel, definitionOf } from '../../device/kernel.js';
 import type { KernelDefinition } from '../../device/kernel-definition.js';
@@ -8,9 +9,7 @@ import { readSource } from '../../device/native/declaration.js';
 import type { NativeKernel } from '../../device/native/kernel.js';
 import { checkRunOptions } from '../../device/run-kernel.js';
 import { requireNoArrow } from '../../schema/arrow-column.js';
-import { invalidArgument } from '../../schema/codec.js';
 import { overlap, partAt, requireWritable } from '../../schema/columns.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
 import type { TypedArray } from '../../schema/storage.js';

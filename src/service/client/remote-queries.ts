@@ -1,9 +1,8 @@
+import { functionOf, whereOf, type OptionName, type QueryOptions } from '../../actors/queries.js';
+import type { Queries } from '../../actors/query-types.js';
+import { checkOptions, type CallOptions } from '../../base/deadline.js';
 import type { TypePlan } from '../../engine/plan.js';
 import { portableQuery } from '../../engine/query/portable.js';
-import type { CallOptions } from '../../silo/client-types.js';
-import { checkOptions } from '../../silo/deadline.js';
-import { functionOf, whereOf, type OptionName, type QueryOptions } from '../../silo/queries.js';
-import type { Queries } from '../../silo/query-types.js';
 import type { Fields } from '../protocol/terms.js';
 
 export interface QuerySender {

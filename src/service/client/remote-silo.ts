@@ -1,3 +1,15 @@
+import { endpointOf } from '../../actors/call-batch.js';
+import type { ActorCallOptions, Replies, Silo, SiloOptions } from '../../actors/client-types.js';
+import { endedWhenDropped } from '../../actors/dropped-feeds.js';
+import { makeHostColumn } from '../../actors/host-column.js';
+import { checkSiloOptions } from '../../actors/options.js';
+import { referenceClass, type Caller, type Reach, type ReferenceClass } from '../../actors/reference.js';
+import { checkName } from '../../actors/repeatable.js';
+import { systemClock } from '../../base/clock.js';
+import { ACTOR_CALL_OPTIONS, checkOptions, expiryError, watch, type CallOptions } from '../../base/deadline.js';
+import { describe } from '../../base/describe.js';
+import { GpuActorsError, invalidArgument } from '../../base/errors.js';
+import { stopped } from '../../base/lifecycle.js';
 import { countRows } from '../../engine/call-counts.js';
 import {
   findType,
@@ -9,22 +21,10 @@ import {
   type TypePlan,
 } from '../../engine/plan.js';
 import { wire } from '../../engine/wiring.js';
+import { Grains } from '../../grains/hosting.js';
 import { actorShapeOf, behaviourOf } from '../../schema/actor.js';
-import { invalidArgument } from '../../schema/codec.js';
 import { requireEvent, type ActorShape } from '../../schema/contract.js';
-import { describe } from '../../schema/describe.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import { requireSuitable } from '../../schema/wanted-device.js';
-import { endpointOf } from '../../silo/call-batch.js';
-import type { ActorCallOptions, CallOptions, Replies, Silo, SiloOptions } from '../../silo/client-types.js';
-import { ACTOR_CALL_OPTIONS, checkOptions, expiryError, watch } from '../../silo/deadline.js';
-import { stopped } from '../../silo/grains/checks.js';
-import { Grains } from '../../silo/grains/hosting.js';
-import { endedWhenDropped } from '../../silo/dropped-feeds.js';
-import { makeHostColumn } from '../../silo/host-column.js';
-import { checkSiloOptions } from '../../silo/options.js';
-import { referenceClass, type Caller, type Reach, type ReferenceClass } from '../../silo/reference.js';
-import { checkName } from '../../silo/repeatable.js';
 import { NO_TELEMETRY, type Telemetry } from '../../telemetry/telemetry.js';
 import { sendable } from './arguments.js';
 import { addressOf } from './dial.js';
@@ -168,7 +168,7 @@ class RemoteSilo implements Silo {
 
   async stop(options: { timeoutMs?: number } = {}): Promise<void> {
     const { timeoutMs = Infinity } = checkOptions(options, 'stop()');
-    const unwatch = watch({ timeoutMs }, () => {
+    const unwatch = watch(systemClock, { timeoutMs }, () => {
       this.#grains.cutOff();
       this.#link.cutOff(({ request, isSent }) => expiryError(request.label, 'stopped', isSent), deviceClosed());
     });
@@ -270,7 +270,7 @@ class RemoteSilo implements Silo {
       const work = makeWork();
       this.#calls.flush();
       const call = this.#link.start({ ...work, label, yields: true });
-      const unwatch = watch(options, (why) => {
+      const unwatch = watch(systemClock, options, (why) => {
         const error = expiryError(
           label,
           why,

@@ -1,5 +1,5 @@
-import { describe } from '../../schema/describe.js';
-import { GpuActorsError } from '../../schema/errors.js';
+import { describe } from '../../base/describe.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { columnClass, integerBounds, STORAGE, type Storage, type TypedArray } from '../../schema/storage.js';
 import type { Frame } from './frames.js';
 import { isFields, MAX_DEPTH, protocolError, type Fields } from './terms.js';

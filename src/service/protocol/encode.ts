@@ -1,8 +1,7 @@
 // Values as JSON. What JSON lacks is an object whose "$" says what it is.
 
 import { createHash } from 'node:crypto';
-import { invalidArgument } from '../../schema/codec.js';
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { bytesOf, storageOf, type TypedArray } from '../../schema/storage.js';
 import type { Outgoing } from './frames.js';
 import { MAX_DEPTH, type Fields } from './terms.js';

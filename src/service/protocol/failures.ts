@@ -1,4 +1,4 @@
-import type { GpuActorsError } from '../../schema/errors.js';
+import type { GpuActorsError } from '../../base/errors.js';
 
 /** The errors of a batch, each once, since a million rows may fail in the same way. */
 export class ErrorList {

@@ -1,7 +1,7 @@
 // What both ends of a connection agree on. docs/protocol.md is the full account.
 
+import { GpuActorsError } from '../../base/errors.js';
 import type { DeviceDescription } from '../../device/backend.js';
-import { GpuActorsError } from '../../schema/errors.js';
 
 export const PATHS = { connect: '/v1/connect', run: '/v1/run', usage: '/v1/usage' };
 

@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { Quota, QuotaUsage } from './quota.js';
 
 /** Timers are too coarse to pace shorter work, so this much may run ahead of a tenant's share. */

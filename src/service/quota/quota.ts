@@ -1,6 +1,6 @@
+import { describe } from '../../base/describe.js';
+import { invalidArgument } from '../../base/errors.js';
 import { checkOptions } from '../../device/options.js';
-import { invalidArgument } from '../../schema/codec.js';
-import { describe } from '../../schema/describe.js';
 
 /** What one tenant may use. All but `priority` may be `Infinity`. */
 export interface Quota {

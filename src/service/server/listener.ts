@@ -2,8 +2,8 @@ import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
 import { createServer, type Server } from 'node:http';
 import { createServer as createSecureServer } from 'node:https';
+import { invalidArgument } from '../../base/errors.js';
 import { authorityOf, isLoopback } from '../../dashboard/address.js';
-import { invalidArgument } from '../../schema/codec.js';
 import type { ServiceOptions } from './types.js';
 
 /** A client that has not shown a token holds nothing for longer than this. */

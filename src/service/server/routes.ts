@@ -1,6 +1,6 @@
 import { STATUS_CODES, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { MAX_JSON_BYTES, PATHS, RESUME_HEADER } from '../protocol/terms.js';
 import { quotaExceeded } from '../quota/meter.js';
 import type { Lodging } from './lodging.js';

@@ -1,13 +1,14 @@
 import type { Server, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { finished } from 'node:stream/promises';
+import { systemClock } from '../../base/clock.js';
+import { watch } from '../../base/deadline.js';
+import { invalidArgument } from '../../base/errors.js';
 import { publish } from '../../dashboard/publish.js';
 import { descriptions } from '../../device/device.js';
 import { openBackend } from '../../device/open.js';
 import { checkOptions } from '../../device/options.js';
-import { invalidArgument } from '../../schema/codec.js';
 import { requireCount } from '../../schema/columns.js';
-import { watch } from '../../silo/deadline.js';
 import type { Logger } from '../../telemetry/logger.js';
 import { checkTelemetryOptions, TELEMETRY_OPTIONS, type TelemetryUrls } from '../../telemetry/options.js';
 import { loggerOf, tracerOf, wantsMetrics } from '../../telemetry/telemetry.js';
@@ -158,7 +159,7 @@ class RunningService implements Service, Directory {
   }
 
   async stop({ timeoutMs = 30_000 } = {}): Promise<void> {
-    const unwatch = watch({ timeoutMs }, () => {
+    const unwatch = watch(systemClock, { timeoutMs }, () => {
       this.#byToken.forEach((lodging) => void lodging.evict(STOPPING));
       this.#outOfTime.abort();
     });

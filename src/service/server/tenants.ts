@@ -1,6 +1,6 @@
 import { createHash, randomBytes } from 'node:crypto';
-import { invalidArgument } from '../../schema/codec.js';
-import { describe } from '../../schema/describe.js';
+import { describe } from '../../base/describe.js';
+import { invalidArgument } from '../../base/errors.js';
 import { isToken } from '../../telemetry/options.js';
 import { isFields } from '../protocol/terms.js';
 import { checkQuota, type Quota } from '../quota/quota.js';

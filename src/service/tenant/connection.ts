@@ -1,6 +1,6 @@
 import type { Duplex } from 'node:stream';
 import type { WebSocket } from 'ws';
-import type { GpuActorsError } from '../../schema/errors.js';
+import type { GpuActorsError } from '../../base/errors.js';
 import { encodeFrame } from '../protocol/encode.js';
 import { FrameReader, sendFrame, type Frame } from '../protocol/frames.js';
 import { dropWhenSilent } from '../protocol/liveness.js';

@@ -1,5 +1,5 @@
-import type { DeviceArray } from '../../device/device-types.js';
 import { rowShapeOf } from '../../device/device.js';
+import type { DeviceArray } from '../../device/device-types.js';
 import { definitionOf } from '../../device/kernel.js';
 import type { KernelDefinition } from '../../device/kernel-definition.js';
 import { partAt, requireCount } from '../../schema/columns.js';

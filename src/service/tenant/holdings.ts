@@ -1,8 +1,8 @@
+import { describe } from '../../base/describe.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { Device, DeviceArray } from '../../device/device-types.js';
 import type { Kernel } from '../../device/kernel-types.js';
 import { openDevice } from '../../device/open.js';
-import { describe } from '../../schema/describe.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import type { Shape } from '../../schema/shape.js';
 import { protocolError, type Fields } from '../protocol/terms.js';
 import type { HostedSilo } from './hosted-silo.js';

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import { WebSocketServer, type WebSocket } from 'ws';
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { encodeFrame } from '../protocol/encode.js';
 import { parseHead } from '../protocol/frames.js';
 import { MAX_JSON_BYTES, RESUME_HEADER, type Fields, type Greeting } from '../protocol/terms.js';

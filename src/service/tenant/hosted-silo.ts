@@ -1,11 +1,11 @@
+import type { ActorCallOptions, Silo } from '../../actors/client-types.js';
+import { describe } from '../../base/describe.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { FAILURE_WORD, KEY_OFFSET, METHOD_WORD, SKIPPED } from '../../engine/call-record.js';
 import { outlinePlan, type Method } from '../../engine/plan.js';
 import { behaviourOf } from '../../schema/actor.js';
 import type { Actor, Contract, Implementation } from '../../schema/actor-types.js';
 import { decoderOf, encoderOf, type Decoder, type Encoder } from '../../schema/codec.js';
-import { describe } from '../../schema/describe.js';
-import { GpuActorsError } from '../../schema/errors.js';
-import type { ActorCallOptions, Silo } from '../../silo/client-types.js';
 import { ErrorList } from '../protocol/failures.js';
 import { protocolError, type Fields } from '../protocol/terms.js';
 import { HEAP_BYTES } from './messages.js';

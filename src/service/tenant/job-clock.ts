@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 
 /** Times one request against its tenant's limit. It keeps the limit that it began with. */
 export class JobClock {

@@ -1,6 +1,6 @@
 // The program of a tenant's process. It gets no token, and nothing of any other tenant.
 
-import '../../schema/disposal.js';
+import '../../base/disposal.js';
 import type { Socket } from 'node:net';
 import { Host } from './host.js';
 import type { ToTenant } from './messages.js';

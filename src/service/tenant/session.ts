@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { decodeHead } from '../protocol/decode.js';
 import type { Frame } from '../protocol/frames.js';
 import { protocolError, type Fields } from '../protocol/terms.js';

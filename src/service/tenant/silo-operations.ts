@@ -1,9 +1,9 @@
 import { setImmediate } from 'node:timers/promises';
+import type { ActorCallOptions, Replies } from '../../actors/client-types.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { fromPortable } from '../../compiler/source/portable/import.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import { layoutOf } from '../../schema/layout.js';
 import { storageOf } from '../../schema/storage.js';
-import type { ActorCallOptions, Replies } from '../../silo/client-types.js';
 import { startWith } from '../../silo/start.js';
 import { NO_TELEMETRY } from '../../telemetry/telemetry.js';
 import { encodeFrame } from '../protocol/encode.js';

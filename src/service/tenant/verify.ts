@@ -1,5 +1,6 @@
 // Turns what a tenant sent into a kernel or an actor, through the same checks that local code meets.
 
+import { GpuActorsError } from '../../base/errors.js';
 import { fromPortable } from '../../compiler/source/portable/import.js';
 import { definitionOf, groupKernel, kernel } from '../../device/kernel.js';
 import type { Kernel } from '../../device/kernel-types.js';
@@ -7,7 +8,6 @@ import { nativeKernel } from '../../device/native/kernel.js';
 import { actorShapeOf } from '../../schema/actor.js';
 import type { Contract, Implementation } from '../../schema/actor-types.js';
 import { knownFields } from '../../schema/contract.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import { reviveActor, reviveFields } from '../../schema/revive.js';
 import { invalidSchema } from '../../schema/shape.js';
 

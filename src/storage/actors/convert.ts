@@ -1,6 +1,6 @@
+import { describe } from '../../base/describe.js';
+import { GpuActorsError } from '../../base/errors.js';
 import { decoderOf, encoderOf } from '../../schema/codec.js';
-import { describe } from '../../schema/describe.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import { boundsOf, typeName, type ScalarShape, type Shape } from '../../schema/shape.js';
 import { STORAGE } from '../../schema/storage.js';
 

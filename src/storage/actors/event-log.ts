@@ -1,7 +1,7 @@
+import { GpuActorsError } from '../../base/errors.js';
 import type { Subject } from '../../engine/plan.js';
 import type { Format } from '../../engine/wiring.js';
 import type { ActorShape } from '../../schema/contract.js';
-import { GpuActorsError } from '../../schema/errors.js';
 import type { Shape } from '../../schema/shape.js';
 import { damaged } from '../errors.js';
 import type { Store, StoreKey, StoreWrite } from '../store.js';

@@ -8,7 +8,7 @@ import { MemoryStore } from '../memory-store.js';
 import { FORMAT_VERSION, type Store, type StoreWrite } from '../store.js';
 import { isSameShape } from './convert.js';
 import { EventLog } from './event-log.js';
-import { type Clocks, KeptReplies } from './kept-replies.js';
+import { KeptReplies, type Clocks } from './kept-replies.js';
 import { lossesOf, requireDropped } from './losses.js';
 import { StoredTables } from './stored-tables.js';
 import { LOG_SETTINGS, TypeLog, type LogSettings } from './type-log.js';

@@ -1,4 +1,4 @@
-import { HEADER, hasDraws } from '../../engine/changes/record.js';
+import { hasDraws, HEADER } from '../../engine/changes/record.js';
 import type { Recorder } from '../../engine/changes/recorder.js';
 import { bytesOf } from '../../schema/storage.js';
 import { damaged, incompatible } from '../errors.js';

@@ -1,3 +1,4 @@
+import { describe } from '../../base/describe.js';
 import { fullRecords } from '../../engine/changes/full-records.js';
 import { geometryOf, hasDraws, PAGE_WORDS, partsOf, RECORD_WORDS, type Geometry } from '../../engine/changes/record.js';
 import { EMPTY_WORD } from '../../engine/code/slot.js';
@@ -8,7 +9,6 @@ import type { Page } from '../../engine/store/record-pages.js';
 import { keyWordsOf, storedKeys } from '../../engine/store/stored-keys.js';
 import { decoderOf } from '../../schema/codec.js';
 import type { ActorShape } from '../../schema/contract.js';
-import { describe } from '../../schema/describe.js';
 import { layoutOf } from '../../schema/layout.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';
 import { converterOf, upgradeFailed, viewOf } from './convert.js';

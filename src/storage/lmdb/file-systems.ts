@@ -1,6 +1,6 @@
 import { readFile, realpath, statfs } from 'node:fs/promises';
 import { join } from 'node:path';
-import { GpuActorsError } from '../../schema/errors.js';
+import { GpuActorsError } from '../../base/errors.js';
 
 /** By Linux's numbers for them, the file systems that machines share, and where a folder's lock holds on one machine only. */
 const SHARED = new Map([

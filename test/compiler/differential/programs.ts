@@ -1,5 +1,5 @@
 import { STORAGE } from '../../../src/schema/storage.js';
-import { seededRandom, type Random } from '../../math/samples.js';
+import { seededRandom, type Random } from '../math/samples.js';
 import { EDGES, literal, TYPES, type Primitive } from './edges.js';
 import type { Case } from './in-node.js';
 

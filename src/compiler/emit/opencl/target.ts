@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../../schema/errors.js';
+import { GpuActorsError } from '../../../base/errors.js';
 import { STORAGE } from '../../../schema/storage.js';
 import type { Address, Instruction, MachineKernel, MachineOp, Operand, Visibility } from '../../ir/machine.js';
 import { walkInstructions } from '../../passes/dead-code.js';

@@ -1,8 +1,25 @@
-import { GpuActorsError } from '../../../schema/errors.js';
+import { GpuActorsError } from '../../../base/errors.js';
 import { STORAGE } from '../../../schema/storage.js';
 import type { Address, Instruction, Operand, Space, Visibility } from '../../ir/machine.js';
-import { BLOCK, BRANCH, BRANCH_IF, CALL, ELSE, END, IF, LOOP, SELECT } from './binary.js';
-import { constant, get, i32, i64, set, tee, unsigned, type Bytes } from './binary.js';
+import {
+  BLOCK,
+  BRANCH,
+  BRANCH_IF,
+  CALL,
+  constant,
+  ELSE,
+  END,
+  get,
+  i32,
+  i64,
+  IF,
+  LOOP,
+  SELECT,
+  set,
+  tee,
+  unsigned,
+  type Bytes,
+} from './binary.js';
 import type { Lifetimes } from './lifetimes.js';
 import type { Locals } from './locals.js';
 import { ACCESS, ATOMIC_PREFIX, ATOMICS, CONVERSIONS, FLOATS, OPS, WRAP, type ByType } from './opcodes.js';

@@ -4,6 +4,7 @@ import { u8 } from '../../../schema/types.js';
 import * as intrinsics from '../../intrinsics.js';
 import type { Space } from '../../ir/machine.js';
 import { constant, ZERO, type Op, type Scalar, type Variable } from '../../ir/typed.js';
+import { parseFunction } from '../../source/parse.js';
 import { call } from '../calls.js';
 import { makeObject } from '../cell.js';
 import { dispatch, eachPresent } from '../choice.js';
@@ -12,7 +13,6 @@ import type { Context } from '../context.js';
 import { clearPlace, storeValue } from '../copy.js';
 import { getProperty } from '../members.js';
 import { accessTo, elementPlace, fieldPlace, packedPlace, storeScalar } from '../places.js';
-import { parseFunction } from '../../source/parse.js';
 import {
   fromHost,
   isUndefined,

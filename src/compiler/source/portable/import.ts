@@ -1,6 +1,6 @@
+import { describe } from '../../../base/describe.js';
+import { GpuActorsError } from '../../../base/errors.js';
 import { actorShapeOf, declareActorType } from '../../../schema/actor.js';
-import { describe } from '../../../schema/describe.js';
-import { GpuActorsError } from '../../../schema/errors.js';
 import { reviveActor, reviveShape } from '../../../schema/revive.js';
 import { columnClass, storageOf, type TypedArray } from '../../../schema/storage.js';
 import { parseFunction, type AnyFunction } from '../parse.js';

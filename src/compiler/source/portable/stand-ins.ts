@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../../schema/errors.js';
+import { GpuActorsError } from '../../../base/errors.js';
 import type { AnyFunction } from '../parse.js';
 
 /** What the compiler finds in a stand-in, where it would look into a real function. */

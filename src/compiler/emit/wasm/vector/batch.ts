@@ -1,7 +1,21 @@
 import { STORAGE } from '../../../../schema/storage.js';
 import type { Address, Instruction, Operand, Register } from '../../../ir/machine.js';
-import { BLOCK, BRANCH, BRANCH_IF, ELSE, END, IF, LOOP, SELECT } from '../binary.js';
-import { get, i32, i64, set, unsigned, type Bytes } from '../binary.js';
+import {
+  BLOCK,
+  BRANCH,
+  BRANCH_IF,
+  ELSE,
+  END,
+  get,
+  i32,
+  i64,
+  IF,
+  LOOP,
+  SELECT,
+  set,
+  unsigned,
+  type Bytes,
+} from '../binary.js';
 import type { Locals } from '../locals.js';
 import { ACCESS, EXTEND_U, OPS } from '../opcodes.js';
 import { partsOf, range, V128, WIDTH } from './opcodes.js';

@@ -2,8 +2,18 @@ import type { MachineType, Operand, Register } from '../../../ir/machine.js';
 import { constant, get, i32, type Bytes } from '../binary.js';
 import type { Locals } from '../locals.js';
 import { OPS, type ByType } from '../opcodes.js';
-import { LANE, lanesPerVector, partsOf, range, shuffle, simd, V128, WIDTH } from './opcodes.js';
-import { VECTOR_CONVERSIONS, VECTOR_OPS } from './opcodes.js';
+import {
+  LANE,
+  lanesPerVector,
+  partsOf,
+  range,
+  shuffle,
+  simd,
+  V128,
+  VECTOR_CONVERSIONS,
+  VECTOR_OPS,
+  WIDTH,
+} from './opcodes.js';
 import type { Plan } from './plan.js';
 import { sequenceFor } from './sequences.js';
 import { UNIFORM, varies, type Guard, type Op } from './strides.js';

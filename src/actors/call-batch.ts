@@ -1,0 +1,226 @@
+import { systemClock } from '../base/clock.js';
+import {
+  DEFAULT_TIMEOUT_MS,
+  expiryError,
+  unstoredError,
+  watch,
+  type CallOptions,
+  type Expiry,
+} from '../base/deadline.js';
+import type { GpuActorsError } from '../base/errors.js';
+import { ignore, latest, pendingPromise, type Settle } from '../base/hot-path.js';
+import { FAILURE_WORD, KEY_OFFSET, METHOD_WORD, SKIPPED } from '../engine/call-record.js';
+import type { CallBatch, Engine } from '../engine/engine.js';
+import type { Method } from '../engine/plan.js';
+import { decoderOf, encoderOf, type Decoder, type Encoder } from '../schema/codec.js';
+import type { Counters } from '../telemetry/counters.js';
+import type { Gate } from './durable/gate.js';
+import type { Job } from './scheduler.js';
+
+/** A method, with what turns its calls into records and back. */
+export interface Endpoint {
+  readonly method: Method;
+  readonly encodeKey: Encoder;
+  readonly encodeArgs: Encoder;
+  readonly decodeReply: Decoder;
+}
+
+export function endpointOf(method: Method): Endpoint {
+  const { label, message, type } = method;
+  return {
+    method,
+    encodeKey: encoderOf(type.actor.key, `${label}: the key`),
+    encodeArgs: encoderOf(message.args, `${label}: args`),
+    decodeReply: message.returns ? decoderOf(message.returns) : () => undefined,
+  };
+}
+
+const FIRST_BYTES = 1024;
+/** A batch that has grown past this is not kept for the next one. */
+const REUSED_BYTES = 1 << 20;
+
+/** The single calls made one after another before a microtask flush. It is used again once they have all settled. */
+export class SingleCalls implements Job, CallBatch {
+  next: Job | undefined;
+  scheduler: Job['scheduler'];
+  words = new Int32Array(FIRST_BYTES / 4);
+  byteLength = 0;
+  count = 0;
+  now = 0;
+  begun = false;
+  #view = new DataView(this.words.buffer);
+  readonly #engine: Engine;
+  readonly #onEnd: (batch: SingleCalls, reusable: boolean) => void;
+  readonly #gate: Gate | undefined;
+  readonly #counters: Counters | undefined;
+  #openedMs = 0;
+  /** An endpoint, a resolve and a reject for each call. */
+  readonly #calls: (Endpoint | Settle)[] = [];
+  #unsettled = 0;
+  /** For each call that has options, what ends the watch on them. */
+  #watches: Map<number, () => void> | undefined;
+  #unwatchDefault: (() => void) | undefined;
+
+  constructor(
+    engine: Engine,
+    onEnd: (batch: SingleCalls, reusable: boolean) => void,
+    gate?: Gate,
+    counters?: Counters,
+  ) {
+    this.#counters = counters;
+    this.#gate = gate;
+    this.#engine = engine;
+    this.#onEnd = onEnd;
+  }
+
+  get abandoned(): boolean {
+    return this.#unsettled === 0;
+  }
+
+  /** Called before its first call is added. */
+  open(): this {
+    if (this.#counters) this.#openedMs = performance.now();
+    return this;
+  }
+
+  /** Throws, and adds nothing, if the key or an argument is not of its type. */
+  add(endpoint: Endpoint, key: unknown, args: unknown, options: CallOptions | undefined): Promise<unknown> {
+    const { id, argsOffset, recordBytes } = endpoint.method;
+    const offset = this.byteLength;
+    if (offset + recordBytes > 4 * this.words.length) this.#grow(offset + recordBytes);
+    endpoint.encodeKey(this.#view, offset + KEY_OFFSET, key);
+    endpoint.encodeArgs(this.#view, offset + argsOffset, args);
+    this.words[(offset >>> 2) + METHOD_WORD] = id;
+    this.byteLength = offset + recordBytes;
+
+    const promise = pendingPromise();
+    const call = this.count++;
+    this.#calls[3 * call] = endpoint;
+    this.#calls[3 * call + 1] = latest.resolve;
+    this.#calls[3 * call + 2] = latest.reject;
+    this.#unsettled++;
+    if (options) this.#watch(call, offset, options);
+    return promise;
+  }
+
+  #watch(call: number, offset: number, options: CallOptions): void {
+    (this.#watches ??= new Map()).set(
+      call,
+      watch(systemClock, options, (why) => this.#withdraw(call, offset, why)),
+    );
+  }
+
+  #grow(byteLength: number): void {
+    const words = new Int32Array(Math.max(byteLength, 2 * this.words.byteLength) / 4);
+    words.set(this.words);
+    this.words = words;
+    this.#view = new DataView(words.buffer);
+  }
+
+  /** Most batches end before any timer could fire, so the default deadline is set only for those that do not. */
+  linger(): void {
+    this.#unwatchDefault ??= watch(systemClock, { timeoutMs: DEFAULT_TIMEOUT_MS }, (why) => {
+      this.#each((call, offset) => this.#watches?.has(call) || this.#withdraw(call, offset, why));
+    });
+  }
+
+  cancel(why: Expiry): void {
+    this.#each((call, offset) => this.#withdraw(call, offset, why));
+  }
+
+  #each(visit: (call: number, offset: number) => unknown): void {
+    for (let call = 0, offset = 0; call < this.count; call++) {
+      visit(call, offset);
+      offset += (this.#calls[3 * call] as Endpoint).method.recordBytes;
+    }
+  }
+
+  #withdraw(call: number, offset: number, why: Expiry): void {
+    const reject = this.#calls[3 * call + 2] as Settle;
+    if (reject === ignore) return;
+    if (!this.begun) this.words[(offset >>> 2) + METHOD_WORD] |= SKIPPED;
+    this.#calls[3 * call + 1] = this.#calls[3 * call + 2] = ignore;
+    this.#unsettled--;
+    if (this.#counters) this.#counters.expiredCalls++;
+    reject(expiryError((this.#calls[3 * call] as Endpoint).method.label, why, this.begun, this.scheduler?.holdReason));
+  }
+
+  run(now: number): Promise<void> | undefined {
+    if (this.#gate?.failure) return this.#gate.recover().then(() => this.#start(now), this.#fail);
+    return this.#start(now);
+  }
+
+  #start(now: number): Promise<void> | undefined {
+    this.begun = true;
+    this.now = now;
+    try {
+      const running = this.abandoned ? undefined : this.#engine.runCalls(this);
+      if (running) return running.then(this.#onRun, this.#onError);
+      this.#onRun();
+    } catch (error) {
+      this.#onError(error);
+    }
+    return undefined;
+  }
+
+  readonly #onRun = (): void => {
+    if (!this.#gate) return this.#answer(undefined);
+    // Only until its next batch can the engine tell what a failure means.
+    const errors = new Map<number, GpuActorsError>();
+    let changed = false;
+    this.#each((call, offset) => {
+      const { method } = this.#calls[3 * call] as Endpoint;
+      const failure = this.#calls[3 * call + 1] === ignore ? 0 : this.words[(offset >>> 2) + FAILURE_WORD];
+      if (failure !== 0) errors.set(offset, this.#engine.callError(failure, method));
+      changed ||= !this.#engine.changesNothing(method);
+    });
+    this.#hold(() => this.#answer(errors), changed);
+  };
+
+  readonly #onError = (error: unknown): void => {
+    if (this.#gate) this.#hold(() => this.#fail(error), true);
+    else this.#fail(error);
+  };
+
+  #hold(release: () => void, changed: boolean): void {
+    const fail = (cause: GpuActorsError): void => {
+      this.#each((call) => {
+        const { method } = this.#calls[3 * call] as Endpoint;
+        (this.#calls[3 * call + 2] as Settle)(unstoredError(method.label, cause, !this.#engine.changesNothing(method)));
+      });
+      this.#end();
+    };
+    this.#gate!.hold({ release, fail, cancel: (why) => this.cancel(why) }, changed);
+    if (this.begun) this.linger();
+  }
+
+  #answer(errors: ReadonlyMap<number, GpuActorsError> | undefined): void {
+    const calls = this.#calls;
+    for (let i = 0, offset = 0; i < 3 * this.count; i += 3) {
+      const { method, decodeReply } = calls[i] as Endpoint;
+      if (calls[i + 1] !== ignore) {
+        const failure = this.words[(offset >>> 2) + FAILURE_WORD];
+        if (failure === 0) (calls[i + 1] as Settle)(decodeReply(this.#view, offset + method.replyOffset));
+        else (calls[i + 2] as Settle)(errors?.get(offset) ?? this.#engine.callError(failure, method));
+        calls[i + 1] = calls[i + 2] = ignore;
+      }
+      offset += method.recordBytes;
+    }
+    this.#end();
+  }
+
+  readonly #fail = (error: unknown): void => {
+    this.#each((call) => (this.#calls[3 * call + 2] as Settle)(error));
+    this.#end();
+  };
+
+  #end(): void {
+    if (this.#counters && this.count > 0) this.#counters.callDuration.single.recordSince(this.#openedMs);
+    this.#unwatchDefault?.();
+    this.#watches?.forEach((unwatch) => unwatch());
+    this.#unwatchDefault = this.#watches = undefined;
+    this.#onEnd(this, this.words.byteLength <= REUSED_BYTES);
+    this.byteLength = this.count = this.#unsettled = 0;
+    this.begun = false;
+  }
+}

@@ -1,0 +1,124 @@
+import { systemClock, type Clock } from '../base/clock.js';
+import type { AnyBackend } from '../device/backend.js';
+import { ActorEngine, type MakeLanes } from '../engine/actor-engine.js';
+import type { CpuSettings } from '../engine/cpu/settings.js';
+import type { Border, Engine } from '../engine/engine.js';
+import type { GpuSettings } from '../engine/gpu/settings.js';
+import { makePlan, type Plan } from '../engine/plan.js';
+import { reused } from '../engine/reuse.js';
+import { isShortage } from '../engine/store/slot-table.js';
+import type { Store } from '../storage/store.js';
+import { timedStore } from '../storage/timed-store.js';
+import { NO_TELEMETRY, type Telemetry } from '../telemetry/telemetry.js';
+import { Consumers } from './audience.js';
+import type { Durability, DurabilitySettings } from './durable/durability.js';
+import type { Program } from './options.js';
+import { QUEUE_LIMITS, Scheduler, type QueueLimits } from './scheduler.js';
+
+/** One engine, with what orders its batches and takes their output. */
+export interface Core {
+  readonly plan: Plan;
+  readonly engine: Engine;
+  readonly scheduler: Scheduler;
+  readonly consumers: Consumers;
+  readonly durability: Durability | undefined;
+  readonly telemetry: Telemetry;
+}
+
+export interface CoreSetting {
+  readonly cpu?: Partial<CpuSettings>;
+  readonly gpu?: Partial<GpuSettings>;
+  readonly queue?: Partial<QueueLimits>;
+  readonly durability?: DurabilitySettings;
+  /** It makes the actors durable, and is left open when they stop. */
+  readonly store?: Store;
+  readonly clock?: Clock;
+  /** It makes the engine a shard. */
+  readonly border?: Border;
+  /** All the cores and grain hosts of a silo share one. */
+  readonly telemetry?: Telemetry;
+}
+
+/** Compiles the handlers, and recovers what the store holds. */
+export async function startCore(backend: AnyBackend, program: Program, setting: CoreSetting): Promise<Core> {
+  const { behaviours, seed, limits } = program;
+  const { clock, border, telemetry = NO_TELEMETRY } = setting;
+  const store = setting.store && timedStore(setting.store, telemetry);
+  const now = clock && (() => clock.now());
+  const scheduler = new Scheduler({ ...QUEUE_LIMITS, ...setting.queue }, now);
+  const consumers = new Consumers(scheduler, telemetry);
+  let durability: Durability | undefined;
+  if (store) {
+    const { Durability } = await import('./durable/durability.js');
+    durability = await Durability.open(
+      store,
+      behaviours,
+      { scheduler, consumers },
+      clock ?? systemClock,
+      setting.durability,
+    );
+  }
+  await backend.whenLaunching?.();
+  const pasts = durability?.journal.pasts;
+  // A shard has few of a dense type's keys, and so keeps them in a table.
+  const plan = border
+    ? reused([program, JSON.stringify(pasts)], () => ({
+        ...makePlan(behaviours, seed, limits, () => false, pasts),
+        received: [],
+      }))
+    : makePlan(behaviours, seed, limits, roomFinder(backend, limits.deviceBytes), pasts);
+  const engine = await ActorEngine.start(backend, plan, {
+    audience: durability ?? consumers,
+    makeLanes: await lanesFor(backend, setting),
+    border,
+    spillPath: store?.scratchPath,
+    telemetry,
+  });
+  try {
+    await durability?.recover(engine, plan);
+  } catch (error) {
+    await engine.close();
+    throw error;
+  }
+  return { plan, engine, scheduler, consumers, durability, telemetry };
+}
+
+/** Finishes the jobs that are waiting, makes them durable, and frees the engine. */
+export async function stopCore({ scheduler, durability, consumers, engine }: Core): Promise<void> {
+  await new Promise<void>((resolve) => scheduler.after(resolve));
+  await durability?.close();
+  consumers.stop();
+  await engine.close();
+}
+
+async function lanesFor(backend: AnyBackend, { cpu, gpu }: CoreSetting): Promise<MakeLanes> {
+  if (backend.kind === 'cpu') {
+    const { cpuLanes } = await import('../engine/cpu/lanes.js');
+    return (parts) => cpuLanes(backend, parts, cpu);
+  }
+  const { gpuLanes } = await import('../engine/gpu/lanes.js');
+  return (parts) => gpuLanes(backend, parts, gpu);
+}
+
+/** Below this, a GPU that has no room for a dense type has none for a key table either. */
+const SURELY_FITS_BYTES = 64 << 20;
+
+/** Says of each dense type in turn whether it fits beside those before it. */
+function roomFinder(backend: AnyBackend, limit: number): (bytes: number) => boolean {
+  let taken = 0;
+  const hasRoom = (bytes: number): boolean => {
+    if (backend.kind === 'cpu') return bytes <= backend.availableBytes;
+    try {
+      if (bytes > SURELY_FITS_BYTES) backend.allocate(bytes).free();
+      return true;
+    } catch (error) {
+      if (isShortage(error)) return false;
+      throw error;
+    }
+  };
+  return (bytes) => {
+    const fits = taken + bytes <= limit && hasRoom(taken + bytes);
+    if (fits) taken += bytes;
+    return fits;
+  };
+}

@@ -1,0 +1,173 @@
+import type { Expiry } from '../../base/deadline.js';
+import { GpuActorsError } from '../../base/errors.js';
+import type { Sealed } from '../../storage/actors/journal.js';
+import type { Store } from '../../storage/store.js';
+import type { Scheduler } from '../scheduler.js';
+
+/** Something that may leave the silo only once all that has run before it is durable. */
+export interface Held {
+  release(): void;
+  /** A reply has these. Whatever does not waits for a commit that succeeds. */
+  fail?(error: GpuActorsError): void;
+  cancel?(why: Expiry): void;
+}
+
+/** Past either, no batch starts until a commit has ended. */
+export const GATE_LIMITS = { held: 1 << 16, bytes: 64 << 20 };
+export type GateLimits = typeof GATE_LIMITS;
+
+/** Calls that come this soon after a failed commit fail without trying another. */
+const RETRY_AFTER_MS = 100;
+
+const BEHIND = 'The silo is waiting for its storage, which has fallen behind.';
+
+interface Group {
+  held: Held[];
+  /** Of its events, and of its writes once it is sealed. */
+  bytes: number;
+  sealed?: Sealed;
+}
+
+const newGroup = (): Group => ({ held: [], bytes: 0 });
+
+/**
+ * Holds replies and events back, in order, while later batches run. Whenever the store is free, all the batches that
+ * have ended are sealed between two jobs and committed as one. Sealing sooner would store an actor once for each of
+ * them. A commit that fails is kept and made again before anything else runs, so memory may be ahead of the disk but no
+ * answer ever is.
+ */
+export class Gate {
+  /** Set from a failed commit until one succeeds. */
+  failure: GpuActorsError | undefined;
+  readonly #store: Store;
+  readonly #seal: () => Promise<Sealed>;
+  readonly #scheduler: Scheduler;
+  readonly #now: () => number;
+  readonly #limits: GateLimits;
+  #open = newGroup();
+  /** It is sealed, or being sealed, and is not yet durable. */
+  #closed: Group | undefined;
+  #count = 0;
+  #bytes = 0;
+  #isSealing = false;
+  #isBroken = false;
+  #committing: Promise<void> | undefined;
+  #failedAt = 0;
+
+  constructor(store: Store, seal: () => Promise<Sealed>, scheduler: Scheduler, now: () => number, limits: GateLimits) {
+    this.#store = store;
+    this.#seal = seal;
+    this.#scheduler = scheduler;
+    this.#now = now;
+    this.#limits = limits;
+  }
+
+  /** `changed` says whether what it comes from may have left something to store. */
+  hold(held: Held, changed: boolean, bytes = 0): void {
+    if (!changed && this.#count === 0) return held.release();
+    const group = changed || this.#open.held.length > 0 ? this.#open : this.#closed!;
+    group.held.push(this.failure ? failed(held, this.failure) : held);
+    group.bytes += bytes;
+    this.#count++;
+    this.#bytes += bytes;
+    this.#advance();
+  }
+
+  /** For a job that finds `failure` set. It rejects unless the job may run. */
+  async recover(): Promise<void> {
+    if (this.#now() - this.#failedAt >= RETRY_AFTER_MS) await this.#commit();
+    if (!this.failure) return;
+    const { code, message } = this.failure;
+    throw new GpuActorsError(code, `This call was not run, since earlier ones cannot be stored. ${message}`, {
+      cause: this.failure,
+    });
+  }
+
+  cancelAll(why: Expiry): void {
+    for (const { held } of this.#groups) for (const each of held) each.cancel?.(why);
+  }
+
+  /** Settles once all that it holds is durable, or has failed once more. No other job may be waiting. */
+  async flush(): Promise<void> {
+    if (this.failure) await this.#commit();
+    if (!this.failure) await new Promise<void>((release) => this.hold({ release, fail: () => release() }, false));
+    await new Promise<void>((resolve) => this.#scheduler.after(resolve));
+  }
+
+  get #groups(): Group[] {
+    return this.#closed ? [this.#closed, this.#open] : [this.#open];
+  }
+
+  #advance(): void {
+    const isFull = this.#count >= this.#limits.held || this.#bytes >= this.#limits.bytes;
+    this.#scheduler.hold(this, isFull && !this.failure ? BEHIND : undefined);
+    if (this.failure) return;
+    if (this.#closed?.sealed) void this.#commit();
+    if (this.#isSealing || this.#closed || this.#open.held.length === 0) return;
+    this.#isSealing = true;
+    this.#scheduler.next(() => this.#sealOpen());
+  }
+
+  async #sealOpen(): Promise<void> {
+    const group = (this.#closed = this.#open);
+    this.#open = newGroup();
+    try {
+      group.sealed = await this.#seal();
+    } catch (error) {
+      // Its changes are lost, and so no later group may be committed. A new silo goes on from the store.
+      this.#isBroken = true;
+      return this.#fail(error);
+    }
+    const bytes = group.sealed.writes.reduce((sum, { value }) => sum + (value?.length ?? 0), 0);
+    group.bytes += bytes;
+    this.#bytes += bytes;
+    this.#isSealing = false;
+    this.#advance();
+  }
+
+  #commit(): Promise<void> {
+    return (this.#committing ??= this.#commitSealed().then(() => {
+      this.#committing = undefined;
+      this.#advance();
+    }));
+  }
+
+  async #commitSealed(): Promise<void> {
+    const group = this.#closed;
+    const writes = group?.sealed?.writes ?? [];
+    try {
+      // It always waits, so that nothing is released before `#committing` is set.
+      await (writes.length > 0 ? this.#store.commit(writes) : undefined);
+    } catch (error) {
+      return this.#fail(error);
+    }
+    if (group?.sealed) {
+      group.sealed.onDurable();
+      // What is held meanwhile joins the end of the list.
+      for (const held of group.held) held.release();
+      this.#closed = undefined;
+      this.#count -= group.held.length;
+      this.#bytes -= group.bytes;
+    }
+    if (!this.#isBroken) this.failure = undefined;
+  }
+
+  #fail(cause: unknown): void {
+    const failure = (this.failure =
+      cause instanceof GpuActorsError
+        ? cause
+        : new GpuActorsError('STORAGE_ERROR', `Could not store changes: ${String(cause)}`, { cause }));
+    this.#failedAt = this.#now();
+    for (const group of this.#groups) group.held = group.held.map((held) => failed(held, failure));
+    this.#advance();
+  }
+}
+
+const SPENT: Held = { release() {} };
+
+/** Fails a reply, and gives what is left to hold. */
+function failed(held: Held, failure: GpuActorsError): Held {
+  if (!held.fail) return held;
+  held.fail(failure);
+  return SPENT;
+}

@@ -1,0 +1,80 @@
+import { onAbort } from './abort.js';
+import { KEEP_ALIVE, type Clock } from './clock.js';
+import { describe } from './describe.js';
+import { GpuActorsError, invalidArgument } from './errors.js';
+
+export const DEFAULT_TIMEOUT_MS = 30_000;
+
+export const ACTOR_CALL_OPTIONS = ['idempotencyKey'];
+
+export interface CallOptions {
+  signal?: AbortSignal;
+  timeoutMs?: number;
+}
+
+/** Why a call was given up. */
+export type Expiry = { timeoutMs: number } | { aborted: unknown } | 'stopped';
+
+/** `others` names the options that its caller reads itself. */
+export function checkOptions(options: unknown, what: string, others: readonly string[] = []): CallOptions {
+  const remedy = (): string => `Pass { ${[...others, 'timeoutMs', 'signal'].join(', ')} }.`;
+  if (typeof options !== 'object' || options === null)
+    throw invalidArgument(`${what}: the options are ${describe(options)}. ${remedy()}`);
+  for (const name of Object.keys(options)) {
+    if (name !== 'timeoutMs' && name !== 'signal' && !others.includes(name))
+      throw invalidArgument(`${what} has no option ${describe(name)}. ${remedy()}`);
+  }
+  const { timeoutMs, signal } = options as CallOptions;
+  if (timeoutMs !== undefined && !(typeof timeoutMs === 'number' && timeoutMs >= 0)) {
+    throw invalidArgument(`${what}: timeoutMs is ${describe(timeoutMs)}. Pass a number of milliseconds, or Infinity.`);
+  }
+  if (signal !== undefined && typeof signal?.addEventListener !== 'function')
+    throw invalidArgument(`${what}: signal is ${describe(signal)}. Pass an AbortSignal.`);
+  return { timeoutMs, signal };
+}
+
+/** Calls `expire` when the time is up or the signal fires, unless the function that it gives is called first. */
+export function watch(
+  clock: Clock,
+  { timeoutMs = DEFAULT_TIMEOUT_MS, signal }: CallOptions,
+  expire: (why: Expiry) => void,
+): () => void {
+  const cancel = clock.after(timeoutMs, () => expire({ timeoutMs }), KEEP_ALIVE);
+  const unwatchSignal = signal && onAbort(signal, () => expire({ aborted: signal.reason }));
+  return () => {
+    cancel();
+    unwatchSignal?.();
+  };
+}
+
+/** A call that has not begun never will. One that has may have had any part of its effect. `held` says what kept it waiting. */
+export function expiryError(label: string, why: Expiry, begun: boolean, held?: string): GpuActorsError {
+  const { code, event, cause } =
+    why === 'stopped'
+      ? { code: 'STOPPED' as const, event: 'was cut off when its silo stopped', cause: undefined }
+      : 'aborted' in why
+        ? { code: 'ABORTED' as const, event: 'was aborted', cause: why.aborted }
+        : { code: 'TIMEOUT' as const, event: `passed its deadline of ${why.timeoutMs} ms`, cause: undefined };
+  const longer = code === 'ABORTED' ? '' : ', or allow more time with timeoutMs';
+  const error = new GpuActorsError(
+    code,
+    `${label} ${event}, and changed nothing. ${held ?? `Call it again${longer}.`}`,
+    cause === undefined ? {} : { cause },
+  );
+  if (!begun) return error;
+  return new GpuActorsError(
+    'OUTCOME_UNKNOWN',
+    `${label} ${event} while it was running, so it may have taken effect. Read the state before calling it again${longer}.`,
+    { cause: cause ?? new GpuActorsError(code, `${label} ${event}.`) },
+  );
+}
+
+/** The error for a call that ran, and whose batch could not be committed. */
+export const unstoredError = (label: string, cause: GpuActorsError, changesState: boolean): GpuActorsError =>
+  changesState
+    ? new GpuActorsError(
+        'OUTCOME_UNKNOWN',
+        `${label} ran but could not be stored, so it may or may not take effect. ${cause.message}`,
+        { cause },
+      )
+    : cause;

@@ -1,0 +1,72 @@
+import * as arrow from 'apache-arrow';
+import { describe } from '../../base/describe.js';
+import { GpuActorsError, sizeOf, type ArrayType, type Column, type SizedType, type StructType } from '../../index.js';
+
+type Fields = Record<string, SizedType>;
+
+const NUMBER_TYPES: Record<string, new () => arrow.Int | arrow.Float> = {
+  i8: arrow.Int8,
+  u8: arrow.Uint8,
+  i16: arrow.Int16,
+  u16: arrow.Uint16,
+  i32: arrow.Int32,
+  u32: arrow.Uint32,
+  i64: arrow.Int64,
+  u64: arrow.Uint64,
+  f32: arrow.Float32,
+  f64: arrow.Float64,
+};
+
+/** A column as an Arrow vector. Numbers are not copied. Arrays become fixed-size lists. */
+export function toVector<T extends SizedType>(type: T, column: Column<T>): arrow.Vector {
+  // It throws for what is not a type.
+  sizeOf(type);
+  return new arrow.Vector([dataOf(type, column)]);
+}
+
+/** `nullBitmap` has a clear bit for each row that is null. */
+export function dataOf(type: SizedType, column: unknown, nullBitmap?: Uint8Array): arrow.Data {
+  const data = validDataOf(type, column);
+  if (!nullBitmap) return data;
+  const buffers = { ...data.buffers, [arrow.BufferType.VALIDITY]: nullBitmap };
+  return new arrow.Data(data.type, 0, data.length, -1, buffers, data.children);
+}
+
+function validDataOf(type: SizedType, column: unknown): arrow.Data {
+  if (type.kind === 'struct') {
+    const fields = Object.entries((type as StructType<Fields>).fields);
+    const children = fields.map(([name, field]) => dataOf(field, (column as Record<string, unknown>)?.[name]));
+    if (children.some(({ length }) => length !== children[0].length))
+      throw refusal("A column's fields differ in length. Give them all the same rows.");
+    const struct = new arrow.Struct(fields.map(([name], i) => new arrow.Field(name, children[i].type)));
+    return arrow.makeData({ type: struct, length: children[0]?.length ?? 0, children });
+  }
+  if (type.kind === 'array') {
+    const { of, length: size = 1 } = type as ArrayType<SizedType>;
+    const child = dataOf(of, column);
+    if (child.length % size !== 0)
+      throw refusal(`${child.length} values are no column of arrays of ${size}. Pass whole rows.`);
+    const list = new arrow.FixedSizeList(size, new arrow.Field('item', child.type));
+    return arrow.makeData({ type: list, length: child.length / size, child });
+  }
+  if (type.kind === 'text') {
+    if (!Array.isArray(column)) throw refusal(`${describe(column)} is no column of text. Pass an array of strings.`);
+    return built(new arrow.Utf8(), column);
+  }
+  const { storage } = type as { storage?: string };
+  const numbers = new (NUMBER_TYPES[storage!] ?? arrow.Uint8)() as arrow.Int;
+  const data = column as Int8Array;
+  // By name, since an array from another realm fails `instanceof`.
+  if (data?.[Symbol.toStringTag] !== numbers.ArrayType.name)
+    throw refusal(`${describe(column)} is no column of ${storage}. Pass a ${numbers.ArrayType.name}.`);
+  if (storage === 'bool') return built(new arrow.Bool(), Array.from(data, Boolean));
+  return arrow.makeData({ type: numbers, length: data.length, data });
+}
+
+export const refusal = (message: string): GpuActorsError => new GpuActorsError('INVALID_ARGUMENT', message);
+
+function built(type: arrow.DataType, values: readonly unknown[]): arrow.Data {
+  const builder = arrow.makeBuilder({ type });
+  for (const value of values) builder.append(value);
+  return builder.finish().flush();
+}

@@ -1,0 +1,74 @@
+import { randomUUID } from 'node:crypto';
+import { describe } from '../../base/describe.js';
+import { GpuActorsError, type Device, type DeviceArray } from '../../index.js';
+import type { Handle } from './resident-types.js';
+
+interface Held {
+  readonly handle: Handle;
+  readonly array: DeviceArray<unknown>;
+}
+
+/** Kept with the device, so that they last as long as its memory does, whatever becomes of activations. */
+const byDevice = new WeakMap<Device, Holdings>();
+
+export const isHandle = (value: unknown): value is Handle =>
+  typeof (value as Handle | undefined)?.id === 'string' && typeof (value as Handle).owner === 'string';
+
+/** The arrays that resident grains hold on one device. */
+export class Holdings {
+  readonly #device: Device;
+  /** Starts every id. It tells a handle that was released from one whose memory went with an earlier silo. */
+  readonly #epoch = `${randomUUID()}/`;
+  readonly #byOwner = new Map<string, Map<string, Held>>();
+
+  static of(device: Device): Holdings {
+    if (!byDevice.has(device)) byDevice.set(device, new Holdings(device));
+    return byDevice.get(device)!;
+  }
+
+  private constructor(device: Device) {
+    this.#device = device;
+  }
+
+  /** The array's handle, which is a new one unless the owner holds it already. */
+  adopt(owner: string, array: DeviceArray<unknown>): Handle {
+    const { length, byteLength, kind } = array;
+    const id = this.#epoch + array.id;
+    const held = this.#byOwner.get(owner) ?? new Map<string, Held>();
+    const handle = { id, owner, length, byteLength, kind, device: this.#device.info.id, createdAt: Date.now() };
+    if (!held.has(id)) this.#byOwner.set(owner, held.set(id, { handle, array }));
+    return held.get(id)!.handle;
+  }
+
+  has(owner: string, array: DeviceArray<unknown>): boolean {
+    return this.#byOwner.get(owner)?.has(this.#epoch + array.id) ?? false;
+  }
+
+  arrayOf(owner: string, handle: unknown): DeviceArray<unknown> {
+    if (!isHandle(handle))
+      throw new GpuActorsError('INVALID_ARGUMENT', `${describe(handle)} is not a handle. Pass what allocate() gave.`);
+    const found = this.#byOwner.get(owner)?.get(handle.id);
+    if (found) return found.array;
+    if (handle.owner !== owner) {
+      const cause = `This handle belongs to ResidentGrain(${describe(handle.owner)}), not to ${describe(owner)}`;
+      throw new GpuActorsError('FOREIGN_HANDLE', `${cause}. Pass it to that grain.`);
+    }
+    if (handle.id.startsWith(this.#epoch))
+      throw new GpuActorsError('USE_AFTER_RELEASE', 'This handle has been released. Keep it until its last use.');
+    throw new GpuActorsError(
+      'HANDLE_LOST',
+      "This handle's memory was on a silo that has stopped, or that no longer hosts its grain. Allocate and write it again.",
+    );
+  }
+
+  handlesOf(owner: string): Handle[] {
+    return Array.from(this.#byOwner.get(owner)?.values() ?? [], ({ handle }) => handle);
+  }
+
+  release(owner: string, handle: Handle): void {
+    this.arrayOf(owner, handle)[Symbol.dispose]();
+    const held = this.#byOwner.get(owner)!;
+    held.delete(handle.id);
+    if (held.size === 0) this.#byOwner.delete(owner);
+  }
+}

@@ -1,0 +1,143 @@
+import type { BrokerOptions } from '../../device/broker/types.js';
+import {
+  openBroker,
+  type AnyCatalogEntry,
+  type Broker,
+  type Catalog,
+  type Device,
+  type GpuActorsError,
+  type Results,
+} from '../../index.js';
+
+export interface KernelGrainOptions extends Pick<BrokerOptions, 'fallback'> {
+  readonly catalog: Catalog;
+  /** Devices to use beside the silo's own, which the caller closes. The resident grain does not use them. */
+  readonly devices?: readonly Device[];
+  /** How many batches one batch grain runs at once, over all its calls. The default is two for each device. */
+  readonly maxConcurrent?: number;
+}
+
+export interface Task {
+  readonly entry: AnyCatalogEntry;
+  readonly constants: object | undefined;
+  /** A device's id, back end or kind. */
+  readonly device?: string;
+  readonly profile?: boolean;
+  readonly signal?: AbortSignal;
+}
+
+export interface Ran extends Results<Record<string, unknown>> {
+  /** The id of the device that it ended on. */
+  device: string;
+  kernelMs: number;
+  /** How often it was run again for want of memory. */
+  retries: number;
+}
+
+const MAX_QUEUED = 16_384;
+
+const codeOf = (error: unknown): string | undefined => (error as GpuActorsError | undefined)?.code;
+
+/** Runs lists of inputs on a grain's devices, in whatever pieces fit. */
+export class Runner {
+  readonly maxConcurrent: number;
+  readonly #broker: Broker;
+
+  static async open(own: Device, { devices = [], fallback, ...limit }: KernelGrainOptions): Promise<Runner> {
+    const all = [own, ...devices];
+    const { maxConcurrent = 2 * all.length } = limit;
+    return new Runner(
+      await openBroker({ devices: all, fallback, maxConcurrent, maxQueued: MAX_QUEUED }),
+      maxConcurrent,
+    );
+  }
+
+  private constructor(broker: Broker, maxConcurrent: number) {
+    this.#broker = broker;
+    this.maxConcurrent = maxConcurrent;
+  }
+
+  /** It rejects only if no device could be had, or its device failed. Every other error is an input's outcome. */
+  async run(task: Task, inputs: readonly object[]): Promise<Ran> {
+    const ran: Ran = { values: [], errors: [], device: '', kernelMs: 0, retries: 0 };
+    let short: Ran['errors'] | undefined;
+    const job = async (device: Device): Promise<void> => {
+      ran.device = device.info.id;
+      short = await runWhatFits(task, device, inputs, short, ran);
+      // This is what makes a broker try the CPU.
+      if (short.length > 0) throw short[0].error;
+    };
+    const options = { label: task.entry.name, signal: task.signal };
+    const device = this.#preferred(task.device);
+    try {
+      await this.#broker.submit(job, { ...options, device }).catch((error: unknown) => {
+        const isUnusable = codeOf(error) === 'OUT_OF_MEMORY' || (codeOf(error) === 'DEVICE_LOST' && ran.device === '');
+        if (device && isUnusable) return this.#broker.submit(job, options);
+        throw error;
+      });
+    } catch (error) {
+      if (codeOf(error) !== 'OUT_OF_MEMORY' || !short) throw error;
+    }
+    ran.errors = [...ran.errors, ...short!].sort((a, b) => a.index - b.index);
+    return ran;
+  }
+
+  close(): Promise<void> {
+    return this.#broker.close();
+  }
+
+  #preferred(name: string | undefined): Device | undefined {
+    return this.#broker.devices.find(({ info }) => name === info.id || name === info.backend || name === info.kind);
+  }
+}
+
+/** Halves the batch while memory is short, and gives the inputs that do not fit even alone. */
+async function runWhatFits(
+  { entry, constants, profile, signal }: Task,
+  device: Device,
+  inputs: readonly object[],
+  only: Ran['errors'] | undefined,
+  ran: Ran,
+): Promise<Ran['errors']> {
+  const timed: Pick<Device, 'allocate' | 'run'> = {
+    allocate: (...args) => device.allocate(...args),
+    run: (...args) => device.time(...args).then((ms) => void (ran.kernelMs += ms)),
+  };
+  const { batch } = entry.on(profile ? timed : device, constants);
+  let short: Ran['errors'] = [];
+  const sortOut = (errors: Ran['errors']): void => {
+    for (const failure of errors) {
+      if (DEVICE_FAILURES.includes(failure.error.code)) throw failure.error;
+      (failure.error.code === 'OUT_OF_MEMORY' ? short : ran.errors).push(failure);
+    }
+  };
+  if (only) short = only;
+  else {
+    const { values, errors } = await batch(inputs, { signal });
+    [ran.values, ran.errors] = [values, []];
+    sortOut(errors);
+  }
+  // What another device had no room for is first tried whole.
+  for (let size = only ? 2 * only.length : inputs.length; short.length > 0 && size > 1;) {
+    const positions = short.map(({ index }) => index);
+    size = Math.ceil(size / 2);
+    if (size < positions.length) ran.retries++;
+    short = [];
+    for (let first = 0; first < positions.length; first += size) {
+      const part = positions.slice(first, first + size);
+      // Rows are all of one size, so where some did not fit, as many others would not either.
+      if (entry.elementwise && short.length > 0) part.forEach((index) => short.push({ index, error: short[0].error }));
+      else {
+        const { values, errors } = await batch(
+          part.map((position) => inputs[position]),
+          { signal },
+        );
+        values.forEach((value, i) => (ran.values[part[i]] = value));
+        sortOut(errors.map(({ index, error }) => ({ index: part[index], error })));
+      }
+    }
+  }
+  return short;
+}
+
+const DEVICE_FAILURES: readonly unknown[] = ['DEVICE_LOST', 'DEVICE_ERROR', 'OVERLOADED', 'USE_AFTER_RELEASE'];

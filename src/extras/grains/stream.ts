@@ -1,0 +1,165 @@
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { isDeepStrictEqual } from 'node:util';
+import { describe } from '../../base/describe.js';
+import { COUNT, FLAG, OBJECT, requireOptions, TEXT, TIMEOUT } from '../../base/options.js';
+import { GpuActorsError, type AnyCatalogEntry } from '../../index.js';
+import type { Entry, WithConstants } from '../../kernels/catalog/entry-types.js';
+import { KernelGrain } from './kernel-grain.js';
+import { Relay, type Counts, type Job } from './relay.js';
+import { Runner } from './runner.js';
+import type { StreamSettings, StreamStats } from './stream-types.js';
+
+/** Keeps the grain active, wakes it after a crash or a move, and retries after a stall. */
+const REMINDER = { name: 'resume', periodMs: 1000 };
+const NO_LATENCY = { mean: 0, p50: 0, p99: 0, max: 0 };
+
+type Settings = StreamSettings & { constants?: object };
+
+const RULES = {
+  kernel: TEXT,
+  input: TEXT,
+  output: TEXT,
+  errors: TEXT,
+  constants: OBJECT,
+  batchSize: COUNT,
+  maxLatencyMs: TIMEOUT,
+};
+
+interface State {
+  /** It outlasts a stop that keeps its position. */
+  job: Job | undefined;
+  phase: 'running' | 'stopping' | 'stopped';
+  keepsPosition: boolean;
+  counts: Counts;
+}
+
+/**
+ * Reads a stream, runs a kernel on micro-batches of its items, and writes the results to another, in order.
+ *
+ * @example
+ * await silo.get(StreamGrain, 'pricing').start({ kernel: 'price', input: 'orders', output: 'quotes' });
+ */
+export class StreamGrain<E extends Entry = AnyCatalogEntry> extends KernelGrain<State> {
+  static readonly id = 'gpu-actors.Stream';
+  protected override state: State = { job: undefined, phase: 'stopped', keepsPosition: false, counts: noCounts() };
+  #runner!: Runner;
+  #relay: Relay | undefined;
+  #savedBatches = 0;
+
+  /** It carries the items published from now on. Starting it again with the same settings does nothing. */
+  async start(settings: StreamSettings & WithConstants<E>): Promise<void> {
+    const { silo } = this.context;
+    const previous = this.state.job;
+    const job = await this.#jobOf(settings);
+    if (previous?.input === job.input) job.consumer = previous.consumer;
+    if (this.state.phase !== 'stopped') {
+      if (this.state.phase === 'running' && isDeepStrictEqual(job, previous)) return this.#keepPosition();
+      const cause = this.state.phase === 'running' ? 'is running with other settings' : 'is still draining';
+      const remedy = 'Await stop() first, or stop({ drain: false, keepPosition: true })';
+      throw new GpuActorsError('INVALID_ARGUMENT', `${this.#name} ${cause}. ${remedy}.`);
+    }
+    if (previous && previous.consumer !== job.consumer) await silo.stream(previous.input).forget(previous.consumer);
+    // In this order, a crash leaves no position that no grain will come back to.
+    await this.context.setReminder(REMINDER.name, { periodMs: REMINDER.periodMs });
+    this.state = { job, phase: 'running', keepsPosition: false, counts: noCounts() };
+    await this.context.save();
+    this.#begin(job);
+    await this.#keepPosition();
+  }
+
+  /**
+   * Carries the items published so far, and ends. With `keepPosition`, later ones are kept for the next start. If its
+   * caller gives up, the draining goes on. With `drain: false` it ends at once, as a stalled grain needs.
+   */
+  async stop(options: { keepPosition?: boolean; drain?: boolean } = {}): Promise<StreamStats> {
+    requireOptions(options, `${this.#name}.stop()`, { keepPosition: FLAG, drain: FLAG });
+    this.state.keepsPosition = options.keepPosition ?? false;
+    if (options.drain === false) await this.#relay?.halt();
+    else if (this.state.phase !== 'stopped') {
+      const relay = this.#relay!;
+      const givenUp = once(this.context.signal, 'abort');
+      this.state.phase = 'stopping';
+      await this.context.save();
+      relay.drain();
+      if (!relay.isDrained) relay.resume();
+      await Promise.race([relay.running, givenUp]);
+      if (!relay.isDrained) throw relay.lastError ?? new GpuActorsError('STOPPED', `${this.#name} has not drained.`);
+    }
+    await this.#finish();
+    return this.stats();
+  }
+
+  async stats(): Promise<StreamStats> {
+    const { phase, counts } = this.state;
+    const { running, latencyMs = NO_LATENCY, lastError } = this.#relay ?? {};
+    return { status: phase === 'running' && !running ? 'stalled' : phase, ...counts, latencyMs, lastError };
+  }
+
+  protected override async onActivate(): Promise<void> {
+    this.#runner = await Runner.open(this.context.silo.device, this.hosting);
+    if (this.state.phase !== 'stopped') this.#begin(this.state.job!);
+  }
+
+  protected override async onReminder(): Promise<void> {
+    if (this.state.phase === 'stopped') return this.context.cancelReminder(REMINDER.name);
+    if (this.#relay!.isDrained) return this.#finish();
+    this.#relay!.resume();
+    await this.#saveCounts();
+  }
+
+  protected override async onDeactivate(): Promise<void> {
+    await this.#relay?.running;
+    await this.#runner.close();
+    if (this.#relay) await this.#saveCounts();
+  }
+
+  get #name(): string {
+    return `StreamGrain(${describe(this.context.key)})`;
+  }
+
+  async #jobOf(given: unknown): Promise<Job> {
+    const what = `${this.#name}.start()`;
+    const settings = requireOptions<Settings>(given, what, RULES);
+    const { kernel, input, output, errors, constants, batchSize = 4096, maxLatencyMs = 20 } = settings;
+    const refusal = (problem: string): Error => new GpuActorsError('INVALID_ARGUMENT', `${what} ${problem}`);
+    if (!kernel || !input || !output) throw refusal(`got ${describe(given)}. Pass { kernel, input, output }.`);
+    if (input === output || input === errors) throw refusal('would write to its own input. Use another stream.');
+    const { silo } = this.context;
+    // Taking a stream checks its name.
+    for (const name of [input, output, errors ?? output]) silo.stream(name);
+    await this.hosting.catalog.get(kernel).on(silo.device, constants).prepare();
+    return { kernel, input, output, errors, constants, batchSize, maxLatencyMs, consumer: randomUUID() };
+  }
+
+  #begin(job: Job): void {
+    const parts = { context: this.context, catalog: this.hosting.catalog, runner: this.#runner };
+    this.#relay = new Relay(parts, job, this.state.counts);
+    if (this.state.phase === 'stopping') this.#relay.drain();
+    this.#relay.resume();
+  }
+
+  /** A publication settles only once the stream's consumers are stored. */
+  #keepPosition(): Promise<void> {
+    return this.context.silo.stream(this.state.job!.input).publishAll([]);
+  }
+
+  async #saveCounts(): Promise<void> {
+    if (this.#savedBatches === this.state.counts.batches) return;
+    this.#savedBatches = this.state.counts.batches;
+    await this.context.save();
+  }
+
+  async #finish(): Promise<void> {
+    const { job, keepsPosition } = this.state;
+    if (!job) return;
+    if (!keepsPosition) await this.context.silo.stream(job.input).forget(job.consumer);
+    this.state = { ...this.state, job: keepsPosition ? job : undefined, phase: 'stopped' };
+    await this.context.save();
+    await this.context.cancelReminder(REMINDER.name);
+  }
+}
+
+function noCounts(): Counts {
+  return { processed: 0, failed: 0, batches: 0 };
+}

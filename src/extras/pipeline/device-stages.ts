@@ -1,0 +1,103 @@
+// The stages that run on the device. Between two of them, an item's columns stay there.
+
+import { describe } from '../../base/describe.js';
+import {
+  GpuActorsError,
+  type Actor,
+  type AnyCatalogEntry,
+  type ArrayType,
+  type Contract,
+  type Device,
+  type DeviceArray,
+  type Replies,
+  type Silo,
+  type SizedType,
+} from '../../index.js';
+import { Frame, type Made } from './frame.js';
+import { stepStage, type Stage } from './stage.js';
+import type { DeviceStageOptions, MessageOptions } from './types.js';
+
+type Work = (frame: Frame, signal: AbortSignal | undefined) => Promise<Map<string, Made>>;
+type Send = (args: object, output?: object) => Promise<Replies<unknown>>;
+
+const refusal = (message: string): GpuActorsError => new GpuActorsError('INVALID_ARGUMENT', message);
+
+function deviceStage(identity: Pick<Stage, 'name' | 'kind'>, keep: readonly string[], work: Work): Stage {
+  return stepStage(identity, async (item, { signal, given }, next) => {
+    const frame = Frame.of(item, `The stage ${identity.name}`);
+    let isPassedOn = false;
+    try {
+      signal.throwIfAborted();
+      frame.advance(await work(frame, given), keep);
+      isPassedOn = next?.kind === 'kernel' || next?.kind === 'message';
+      return isPassedOn ? frame : await frame.read();
+    } finally {
+      if (!isPassedOn) frame[Symbol.dispose]();
+    }
+  });
+}
+
+/** The item's field for each of a stage's inputs. */
+function fieldsFor(inputs: readonly string[], from: Record<string, string> = {}, what: string): Map<string, string> {
+  const stray = Object.keys(from).find((input) => !inputs.includes(input));
+  if (stray !== undefined)
+    throw refusal(`${what} has no input ${describe(stray)}. Its inputs are: ${inputs.join(', ')}.`);
+  return new Map(inputs.map((input) => [input, Object.hasOwn(from, input) ? from[input] : input]));
+}
+
+export function kernelStage(
+  device: Device,
+  entry: AnyCatalogEntry,
+  { name = entry.name, from, keep = [], constants }: DeviceStageOptions & { constants?: object },
+): Stage {
+  const what = `The stage ${name}`;
+  const fields = fieldsFor(entry.inputs, from, what);
+  const { onDevice } = entry.on(device, constants);
+  const elementOf = (parameter: string): SizedType => (entry.kernel.params[parameter] as ArrayType<SizedType>).of;
+  const overwritten = entry.outputs.flatMap((output) => fields.get(output) ?? []);
+  const isUsedOnce = (field: string): boolean => [...fields.values(), ...keep].filter((f) => f === field).length === 1;
+
+  return deviceStage({ name, kind: 'kernel' }, keep, async (frame, signal) => {
+    if (frame.hasRows && !entry.elementwise)
+      throw refusal(`${what} got an array of rows, but its kernel is not elementwise. Give it an object of columns.`);
+    const args = Array.from(fields, ([input, field]) => [input, frame.column(field, elementOf(input), what)]);
+    // A kernel may work in place only on an array that nothing else will read.
+    const preserve = !overwritten.every((field) => frame.isMade(field) && isUsedOnce(field));
+    const outputs = await onDevice(Object.fromEntries(args), { signal, preserve });
+    return new Map(Object.entries(outputs).map(([output, array]) => [output, { array, type: elementOf(output) }]));
+  });
+}
+
+export function messageStage(
+  silo: Silo,
+  type: Actor<Contract>,
+  message: string,
+  { name = `${type.name}.${message}`, from, keep = [], onError }: DeviceStageOptions & MessageOptions,
+): Stage {
+  const what = `The stage ${name}`;
+  const { key, messages } = type.contract;
+  if (!Object.hasOwn(messages, message))
+    throw refusal(
+      `${type.name} has no message ${describe(message)}. Name one of: ${Object.keys(messages).join(', ')}.`,
+    );
+  const { args = {}, returns } = messages[message];
+  if (Object.hasOwn(args, 'key')) throw refusal(`${name} has an argument named key. Call it in a transform().`);
+  const fields = fieldsFor(['key', ...Object.keys(args)], from, what);
+
+  return deviceStage({ name, kind: 'message' }, keep, async (frame, signal) => {
+    const keys = frame.column(fields.get('key')!, key, what) as { length: number };
+    const columns = Object.entries(args).map(([arg, of]) => [arg, frame.column(fields.get(arg)!, of, what)]);
+    if (typeof keys?.length !== 'number') throw refusal(`${what} got the keys ${describe(keys)}. Give it a column.`);
+    const into = returns && (await silo.device.allocate(returns, keys.length));
+    try {
+      const actors = silo.many(type, keys, { signal }) as unknown as Record<string, Send>;
+      const { errors } = await actors[message](Object.fromEntries(columns), into && { into });
+      if (errors.length > 0 && !onError) throw errors[0].error;
+      for (const { error, index } of errors) onError!(error, index);
+      return new Map(into ? [['reply', { array: into as DeviceArray<unknown>, type: returns }]] : []);
+    } catch (error) {
+      into?.[Symbol.dispose]();
+      throw error;
+    }
+  });
+}

@@ -1,0 +1,164 @@
+import type { Silo } from '../actors/client-types.js';
+import { onAbort } from '../base/abort.js';
+import { describe } from '../base/describe.js';
+import { GpuActorsError, invalidArgument } from '../base/errors.js';
+import type { StoreWrite } from '../storage/store.js';
+import type { Activation } from './activation.js';
+import { NO_REQUEST } from './call.js';
+import { notTransactional, requireName, requireSchedule } from './checks.js';
+import type { GrainContext, RequestContext } from './types.js';
+
+/** What a grain sees of its host. It answers for whichever of the grain's calls is running. */
+export class Context implements GrainContext {
+  readonly key: string;
+  readonly #activation: Activation;
+  #silo: Silo | undefined;
+
+  constructor(activation: Activation) {
+    this.key = activation.mailbox.key;
+    this.#activation = activation;
+  }
+
+  get silo(): Silo {
+    return (this.#silo ??= this.#activation.mailbox.host.siloSeenBy(this.#activation));
+  }
+
+  get etag(): string | undefined {
+    return this.#activation.saved.etag;
+  }
+
+  get request(): RequestContext {
+    return this.#activation.sender()?.request ?? NO_REQUEST;
+  }
+
+  get signal(): AbortSignal {
+    return this.#activation.sender()?.signal ?? this.lifetime;
+  }
+
+  get deadlineMs(): number {
+    const { clock } = this.#activation.mailbox.host;
+    return Math.round(clock.now() + (this.#activation.sender()?.deadlineMs ?? Infinity) - clock.monotonicMs());
+  }
+
+  get lifetime(): AbortSignal {
+    return this.#activation.lifetime;
+  }
+
+  save(): Promise<void> {
+    try {
+      this.#requireWriter('save()');
+      if (this.#activation.sender()?.transaction) return Promise.resolve();
+      return this.#write(this.#activation.saved.snapshot());
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  async clear(): Promise<void> {
+    this.#requireWriter('clear()');
+    this.#requireNoTransaction('clear()');
+    this.deactivate();
+    await this.#write(this.#activation.saved.deletion());
+  }
+
+  deactivate(): void {
+    this.#activation.retire();
+  }
+
+  setTimer(action: () => unknown, schedule: unknown): Disposable {
+    if (typeof action !== 'function') throw invalidArgument(`setTimer() got ${describe(action)}. Pass a function.`);
+    this.#requireStateful('setTimer()');
+    this.#requireNoTransaction('setTimer()');
+    const { delayMs, periodMs } = requireSchedule(schedule, 'setTimer()');
+    const { mailbox, lifetime } = this.#activation;
+    const { host, type, key } = mailbox;
+    let cancel: (() => void) | undefined;
+    let ended = lifetime.aborted;
+    const end = (): void => {
+      ended = true;
+      cancel?.();
+      unwatch();
+    };
+    const unwatch = onAbort(lifetime, end);
+    const method = type.method('timer', () => (ended ? undefined : action()), { quiet: true });
+    const tick = async (): Promise<void> => {
+      await host.deliver(type, key, method);
+      if (periodMs === undefined) end();
+      else wait(periodMs);
+    };
+    const wait = (ms: number): void => void (ended || (cancel = host.clock.after(ms, () => void tick())));
+    wait(delayMs);
+    return { [Symbol.dispose]: end };
+  }
+
+  async setReminder(name: unknown, schedule: unknown): Promise<void> {
+    const { host, type, key } = this.#forLastingChange('setReminder()');
+    if (!this.#activation.grain?.onReminder)
+      throw invalidArgument(`${type.id} cannot be reminded. Give it an onReminder(name) method.`);
+    const checked = requireName(name, "A reminder's name");
+    await host.reminders.set(type, key, checked, requireSchedule(schedule, 'setReminder()'));
+  }
+
+  async cancelReminder(name: unknown): Promise<void> {
+    const { host, type, key } = this.#forLastingChange('cancelReminder()');
+    await host.reminders.cancel(type, key, requireName(name, "A reminder's name"));
+  }
+
+  async reminders(): ReturnType<GrainContext['reminders']> {
+    const { host, type, key } = this.#activation.mailbox;
+    return host.reminders.list(type, key);
+  }
+
+  async subscribe(stream: unknown, method: string): Promise<void> {
+    const { host, type, key } = this.#forLastingChange('subscribe()');
+    if (!type.methods.has(method)) throw invalidArgument(`${type.id} has no async method ${describe(method)}.`);
+    await host.subscriptions.add(stream, type, key, method);
+  }
+
+  async unsubscribe(stream: unknown): Promise<void> {
+    const { host, type, key } = this.#forLastingChange('unsubscribe()');
+    await host.subscriptions.remove(stream, type, key);
+  }
+
+  #write(write: StoreWrite): Promise<void> {
+    const call = this.#activation.sender();
+    const saving = this.#activation.saved.save(write, call?.receipt);
+    if (call) {
+      const done = (): void => void (call.saving === saving && (call.saving = undefined));
+      call.saving = saving;
+      saving.then(done, done);
+    }
+    return saving;
+  }
+
+  #forLastingChange(what: string): Activation['mailbox'] {
+    this.#requireNoTransaction(what);
+    this.#requireStateful(what);
+    if (this.#activation.phase === 'gone')
+      throw new GpuActorsError('STOPPED', `${what} was called after ${this.#activation.name} had deactivated.`);
+    return this.#activation.mailbox;
+  }
+
+  #requireStateful(what: string): void {
+    const { type } = this.#activation.mailbox;
+    if (type.stateless) throw invalidArgument(`${type.id} is a stateless worker, so it cannot use ${what}.`);
+  }
+
+  #requireWriter(what: string): void {
+    this.#requireStateful(what);
+    const { mailbox, grain } = this.#activation;
+    const call = this.#activation.sender();
+    if (!grain) throw invalidArgument(`${mailbox.type.id}'s constructor cannot use ${what}. Use onActivate().`);
+    if (call?.method.readonly) throw invalidArgument(`${call.method.label} is readonly, so it cannot use ${what}.`);
+    if (mailbox.holder && !call) {
+      throw new GpuActorsError(
+        'STATE_CONFLICT',
+        `${this.#activation.name} used ${what} outside any call, while a transaction held it. Save from a call or a timer.`,
+      );
+    }
+  }
+
+  #requireNoTransaction(what: string): void {
+    if (this.#activation.sender()?.transaction) throw notTransactional(what);
+  }
+}

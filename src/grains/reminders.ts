@@ -1,0 +1,161 @@
+import { GpuActorsError } from '../base/errors.js';
+import type { StoreKey, StoreWrite } from '../storage/store.js';
+import type { Receipt } from './call.js';
+import { commitError } from './checks.js';
+import { decode, encode } from './encoding.js';
+import type { GrainType } from './grain-type.js';
+import type { Host } from './host.js';
+import { Throttle } from './throttle.js';
+import { entriesUnder, retryDelayMs } from './upkeep.js';
+
+const MAX_PER_GRAIN = 10_000;
+
+interface Reminder {
+  readonly type: GrainType;
+  readonly key: string;
+  readonly name: string;
+  readonly periodMs: number | undefined;
+  dueMs: number;
+  failures: number;
+  cancelWait?: () => void;
+}
+
+const storeKeyOf = (type: GrainType, key: string, name: string): StoreKey => ['reminder', type.id, key, name];
+const grainOf = (type: GrainType, key: string): string => JSON.stringify([type.id, key]);
+
+/** With no time, it deletes the reminder. */
+const writeOf = ({ type, key, name, periodMs }: Reminder, dueMs: number | undefined): StoreWrite => ({
+  key: storeKeyOf(type, key, name),
+  value: dueMs === undefined ? undefined : encode([dueMs, periodMs], 'A reminder'),
+});
+
+/**
+ * Every reminder of the hosted classes. Each change is made here and sent to the store in one step, and only a reminder
+ * that is still listed here can run or be written, so one that was cancelled or replaced never comes back.
+ */
+export class Reminders {
+  readonly #host: Host;
+  readonly #byGrain = new Map<string, Map<string, Reminder>>();
+  readonly #due: Throttle<Reminder>;
+  readonly #firing = new Set<Promise<void>>();
+
+  constructor(host: Host) {
+    this.#host = host;
+    this.#due = new Throttle({ host, start: (reminder) => this.#start(reminder) });
+  }
+
+  async load(): Promise<void> {
+    const { store, catalog } = this.#host;
+    for (const type of catalog.types.values()) {
+      for await (const { key: storeKey, value } of entriesUnder(store, ['reminder', type.id])) {
+        const [key, name] = storeKey.slice(2) as string[];
+        const [dueMs, periodMs] = decode(value, `A reminder of ${type.id}`, catalog) as [number, number | undefined];
+        this.#put(type, key, name, { type, key, name, dueMs, periodMs, failures: 0 });
+      }
+    }
+  }
+
+  start(): void {
+    for (const named of this.#byGrain.values()) for (const each of named.values()) this.#wait(each, each.dueMs);
+  }
+
+  list(type: GrainType, key: string): { name: string; dueMs: number; periodMs: number | undefined }[] {
+    const named = this.#byGrain.get(grainOf(type, key));
+    return [...(named?.values() ?? [])].map(({ name, dueMs, periodMs }) => ({ name, dueMs, periodMs }));
+  }
+
+  set(type: GrainType, key: string, name: string, schedule: { delayMs: number; periodMs?: number }): Promise<void> {
+    const named = this.#byGrain.get(grainOf(type, key));
+    if (named && named.size >= MAX_PER_GRAIN && !named.has(name))
+      throw new GpuActorsError('LIMIT_EXCEEDED', `A grain can have ${MAX_PER_GRAIN} reminders. Cancel some.`);
+    const dueMs = this.#host.clock.now() + schedule.delayMs;
+    return this.#change(type, key, name, { type, key, name, dueMs, periodMs: schedule.periodMs, failures: 0 });
+  }
+
+  cancel(type: GrainType, key: string, name: string): Promise<void> {
+    return this.#change(type, key, name, undefined);
+  }
+
+  /** Those that are due and have not started are left for the next silo. */
+  async stop(): Promise<void> {
+    for (const named of this.#byGrain.values()) for (const reminder of named.values()) reminder.cancelWait?.();
+    this.#due.clear();
+    await Promise.all(this.#firing);
+  }
+
+  async #change(type: GrainType, key: string, name: string, reminder: Reminder | undefined): Promise<void> {
+    const old = this.#put(type, key, name, reminder);
+    let kept = reminder;
+    try {
+      await this.#host.store.commit([
+        reminder ? writeOf(reminder, reminder.dueMs) : { key: storeKeyOf(type, key, name) },
+      ]);
+    } catch (error) {
+      if (this.#find(type, key, name) === reminder) this.#put(type, key, name, (kept = old && { ...old }));
+      throw commitError(`a change to the reminder ${name}`, error);
+    } finally {
+      if (kept) this.#wait(kept, kept.dueMs);
+    }
+  }
+
+  #find(type: GrainType, key: string, name: string): Reminder | undefined {
+    return this.#byGrain.get(grainOf(type, key))?.get(name);
+  }
+
+  #isListed(reminder: Reminder): boolean {
+    return this.#find(reminder.type, reminder.key, reminder.name) === reminder;
+  }
+
+  /** Gives the one that it replaces. */
+  #put(type: GrainType, key: string, name: string, reminder: Reminder | undefined): Reminder | undefined {
+    const grain = grainOf(type, key);
+    const named = this.#byGrain.get(grain) ?? new Map<string, Reminder>();
+    const old = named.get(name);
+    old?.cancelWait?.();
+    if (reminder) this.#byGrain.set(grain, named.set(name, reminder));
+    else if (named.delete(name) && named.size === 0) this.#byGrain.delete(grain);
+    return old;
+  }
+
+  #wait(reminder: Reminder, untilMs: number): void {
+    const { clock, stopping } = this.#host;
+    if (stopping || !this.#isListed(reminder)) return;
+    reminder.cancelWait = clock.after(untilMs - clock.now(), () => {
+      // A timer measures elapsed time, and the clock may have been set back.
+      if (clock.now() < untilMs) return this.#wait(reminder, untilMs);
+      this.#due.add(reminder);
+    });
+  }
+
+  #start(reminder: Reminder): boolean {
+    if (!this.#isListed(reminder)) return false;
+    const firing: Promise<void> = this.#fire(reminder).then(() => {
+      this.#firing.delete(firing);
+      this.#due.done(reminder);
+    });
+    this.#firing.add(firing);
+    return true;
+  }
+
+  async #fire(reminder: Reminder): Promise<void> {
+    const { clock } = this.#host;
+    const { type, key, name, dueMs, periodMs } = reminder;
+    let nextMs: number | undefined;
+    const receipt: Receipt = {
+      writes: () => {
+        // The first tick that is still to come, so that all the missed ones were this one.
+        if (periodMs) nextMs ??= dueMs + (Math.floor(Math.max(0, clock.now() - dueMs) / periodMs) + 1) * periodMs;
+        return this.#isListed(reminder) ? [writeOf(reminder, nextMs)] : [];
+      },
+      taken: () => {
+        if (nextMs !== undefined) reminder.dueMs = nextMs;
+        else if (this.#isListed(reminder)) this.#put(type, key, name, undefined);
+      },
+    };
+    const method = type.method('onReminder', (grain) => this.#isListed(reminder) && grain.onReminder?.(name));
+    const handled = await this.#host.deliver(type, key, method, receipt);
+    reminder.failures = handled ? 0 : reminder.failures + 1;
+    const retryMs = Math.min(retryDelayMs(reminder.failures), periodMs ?? Infinity);
+    this.#wait(reminder, handled ? reminder.dueMs : clock.now() + retryMs);
+  }
+}

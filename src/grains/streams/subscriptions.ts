@@ -1,0 +1,188 @@
+import { randomUUID } from 'node:crypto';
+import { onAbort } from '../../base/abort.js';
+import { describe } from '../../base/describe.js';
+import { GpuActorsError, invalidArgument } from '../../base/errors.js';
+import type { StoreKey } from '../../storage/store.js';
+import type { Receipt } from '../call.js';
+import { commitError } from '../checks.js';
+import { decode, encode } from '../encoding.js';
+import type { GrainType, Method } from '../grain-type.js';
+import type { Host } from '../host.js';
+import { entriesUnder, retryDelayMs } from '../upkeep.js';
+import { copyItems } from './chunk.js';
+import { BATCH_BYTES } from './reader.js';
+import { EventStream, markRead, NamedStream } from './stream.js';
+import type { StreamAccess } from './streams.js';
+
+/** A stream's name, or an actor type's name and its event's. */
+type Address = [stream: string] | [actor: string, event: string];
+
+interface Subscriber {
+  readonly type: GrainType;
+  readonly key: string;
+  readonly address: Address;
+  method: string;
+  /** Its name as a consumer, which no later subscription of the same grain shares. */
+  readonly consumer: string;
+  readonly ending: AbortController;
+}
+
+const PREFIX = ['stream', 'subscriber'];
+const storeKeyOf = (type: GrainType, key: string, address: Address): StoreKey => [...PREFIX, type.id, key, ...address];
+
+function addressOf(stream: unknown): Address {
+  if (stream instanceof NamedStream) return [stream.name];
+  if (stream instanceof EventStream) return [stream.actorName, stream.event];
+  throw invalidArgument(`${describe(stream)} is not a stream. Pass what silo.stream() gives.`);
+}
+
+/** Grains' subscriptions. Each is a named consumer whose items become calls, one batch at a time. */
+export class Subscriptions {
+  readonly #host: Host;
+  readonly #subscribers = new Map<string, Subscriber>();
+  readonly #running = new Set<Promise<void>>();
+
+  constructor(host: Host) {
+    this.#host = host;
+  }
+
+  async load(): Promise<void> {
+    const { store, catalog } = this.#host;
+    for (const type of catalog.types.values()) {
+      for await (const entry of entriesUnder(store, [...PREFIX, type.id])) {
+        const [key, ...address] = entry.key.slice(3) as [string, ...Address];
+        const [method, consumer] = decode(entry.value, `A subscription of ${type.id}`, catalog) as string[];
+        const subscriber = { type, key, address, method, consumer, ending: new AbortController() };
+        this.#subscribers.set(JSON.stringify(entry.key), subscriber);
+      }
+    }
+  }
+
+  start(): void {
+    for (const subscriber of this.#subscribers.values()) this.#run(subscriber);
+  }
+
+  /** Subscribing again changes only the method. The record goes first, so a crash leaves no consumer without its grain. */
+  async add(stream: unknown, type: GrainType, key: string, method: string): Promise<void> {
+    const address = addressOf(stream);
+    const storeKey = storeKeyOf(type, key, address);
+    const known = this.#subscribers.get(JSON.stringify(storeKey));
+    const subscriber = known ?? { type, key, address, method, consumer: randomUUID(), ending: new AbortController() };
+    const recorded = this.#commit(storeKey, encode([method, subscriber.consumer], 'A subscription'), 'subscribe()');
+    subscriber.method = method;
+    this.#subscribers.set(JSON.stringify(storeKey), subscriber);
+    // In a cluster the consumer is in another log.
+    if (this.#host.abroad) await recorded;
+    if (!known) this.#run(subscriber);
+    await Promise.all([recorded, address.length === 1 && this.#streams.sync(address[0])]);
+  }
+
+  async remove(stream: unknown, type: GrainType, key: string): Promise<void> {
+    const address = addressOf(stream);
+    const storeKey = storeKeyOf(type, key, address);
+    const subscriber = this.#subscribers.get(JSON.stringify(storeKey));
+    this.#subscribers.delete(JSON.stringify(storeKey));
+    subscriber?.ending.abort();
+    if (subscriber && address.length === 1) await this.#streams.unfollow(address[0], subscriber.consumer);
+    else if (subscriber) await (stream as EventStream).forget(subscriber.consumer);
+    if (!this.#subscribers.has(JSON.stringify(storeKey))) await this.#commit(storeKey, undefined, 'unsubscribe()');
+  }
+
+  /** Lets the deliveries that have begun end. */
+  async stop(): Promise<void> {
+    for (const { ending } of this.#subscribers.values()) ending.abort();
+    await Promise.all(this.#running);
+  }
+
+  get #streams(): StreamAccess {
+    return (this.#host.abroad ?? this.#host).streams;
+  }
+
+  async #commit(key: StoreKey, value: Uint8Array | undefined, what: string): Promise<void> {
+    await this.#host.store.commit([{ key, value }]).catch((error) => Promise.reject(commitError(what, error)));
+  }
+
+  #run(subscriber: Subscriber): void {
+    if (this.#host.stopping) subscriber.ending.abort();
+    const { signal } = subscriber.ending;
+    const follow = async (): Promise<void> => {
+      for (let failures = 1; ; failures++) {
+        try {
+          return await (subscriber.address.length === 1 ? this.#followLog(subscriber) : this.#followEvents(subscriber));
+        } catch (error) {
+          if (!signal.aborted) this.#host.report(error, subscriber, subscriber.method);
+          if (!(await this.#pause(failures, signal))) return;
+        }
+      }
+    };
+    const running: Promise<void> = follow().then(() => void this.#running.delete(running));
+    this.#running.add(running);
+  }
+
+  async #followLog(subscriber: Subscriber): Promise<void> {
+    const { type, key, address, consumer, ending } = subscriber;
+    const following = await this.#streams.follow(address[0], consumer, `${type.id}(${describe(key)})`, ending.signal);
+    if (!following) return;
+    const { reader, receiptFor } = following;
+    const unwatch = onAbort(ending.signal, () => reader.end());
+    try {
+      for (let batch; !ending.signal.aborted && (batch = await reader.take(BATCH_BYTES));)
+        await this.#deliver(subscriber, batch.items, receiptFor(batch.end));
+      if (!ending.signal.aborted)
+        throw new GpuActorsError(
+          'STATE_CONFLICT',
+          'Another silo was reading for this subscription, which now reads again.',
+        );
+    } finally {
+      unwatch();
+      reader.end();
+    }
+  }
+
+  async #followEvents(subscriber: Subscriber): Promise<void> {
+    const { address, consumer, ending } = subscriber;
+    const events = this.#host.eventsOf(address[0], address[1]!).items({ consumer });
+    let delivering = false;
+    const unwatch = onAbort(ending.signal, () => void (delivering || events.return!()));
+    try {
+      if (ending.signal.aborted) return void (await events.return!());
+      for await (const batch of events) {
+        delivering = true;
+        const handled = await this.#deliver(subscriber, [batch]);
+        delivering = false;
+        if (ending.signal.aborted) return handled ? markRead(events) : undefined;
+      }
+    } finally {
+      unwatch();
+    }
+  }
+
+  /** Tries until the grain has handled the items, or the subscription ends. */
+  async #deliver(subscriber: Subscriber, items: readonly unknown[], receipt?: Receipt): Promise<boolean> {
+    const { type, key, address, ending } = subscriber;
+    const id = JSON.stringify(storeKeyOf(type, key, address));
+    for (let failures = 1; !ending.signal.aborted; failures++) {
+      const method = type.methods.get(subscriber.method);
+      if (!method) throw invalidArgument(`${type.id} has no async method ${subscriber.method}(). Restore it.`);
+      const run: Method['run'] = (grain, call) => {
+        if (this.#subscribers.get(id) !== subscriber) return undefined;
+        call.args = [copyItems(items, call)];
+        return method.run(grain, call);
+      };
+      if (await this.#host.deliver(type, key, { ...method, run }, receipt)) return true;
+      await this.#pause(failures, ending.signal);
+    }
+    return false;
+  }
+
+  /** Says whether to go on. */
+  async #pause(failures: number, signal: AbortSignal): Promise<boolean> {
+    if (signal.aborted) return false;
+    await new Promise<void>((resolve) => {
+      const wake = (): void => (cancel(), unwatch(), resolve());
+      const cancel = this.#host.clock.after(retryDelayMs(failures), wake);
+      const unwatch = onAbort(signal, wake);
+    });
+    return !signal.aborted;
+  }
+}

@@ -1,0 +1,137 @@
+import { SingleCalls } from '../../actors/call-batch.js';
+import { DEFAULT_TIMEOUT_MS, type CallOptions } from '../../base/deadline.js';
+import type { GpuActorsError } from '../../base/errors.js';
+import { FAILURE_WORD, METHOD_WORD, SKIPPED } from '../../engine/call-record.js';
+import type { Engine } from '../../engine/engine.js';
+import type { TraceContext } from '../../telemetry/trace-context.js';
+import type { Courier } from '../links/courier.js';
+import { revivedError, valueOf, type Answer } from '../links/envelope.js';
+import type { Message } from './contracts.js';
+import type { Batch, Order } from './order.js';
+import { unpackFailures, type BatchTag, type CallsRequest, type CallsValue } from './requests.js';
+
+const SAMPLED = '-01';
+
+/** When a batch was made: by the wall clock, which its handlers see, and by `performance.now()`, for its deadlines. */
+export interface BatchTime {
+  readonly now: number;
+  readonly madeMs: number;
+}
+
+/** Single calls that go to one shard as one request. The shard stands in for their engine. */
+export class CallPart implements Pick<Engine, 'runCalls' | 'callError'> {
+  readonly shard: string;
+  readonly calls: SingleCalls;
+  /** Where the calls of each batch start, in words, and its time. */
+  readonly times: [first: number, now: number][] = [];
+  readonly openedMs = performance.now();
+  readonly #courier: Courier;
+  readonly #messages = new Map<number, Message>();
+  readonly #errors: GpuActorsError[] = [];
+  #lastMessage: Message | undefined;
+  #now = -1;
+  #deadlineMs = 0;
+  /** A request can be in one trace only: that of its first call that is sampled. */
+  #trace: TraceContext | undefined;
+  #rejection: GpuActorsError | undefined;
+
+  constructor(courier: Courier, shard: string, onEnd: (calls: SingleCalls) => void) {
+    this.shard = shard;
+    this.calls = new SingleCalls(
+      this as unknown as Engine,
+      onEnd,
+      undefined,
+      courier.network.telemetry.counters,
+    ).open();
+    this.#courier = courier;
+  }
+
+  add(
+    message: Message,
+    key: unknown,
+    args: unknown,
+    options: CallOptions | undefined,
+    { now, madeMs }: BatchTime,
+  ): Promise<unknown> {
+    const first = this.calls.byteLength >>> 2;
+    const reply = this.calls.add(message, key, args, options);
+    if (now !== this.#now) this.times.push([first, (this.#now = now)]);
+    if (message !== this.#lastMessage) this.#messages.set(message.method.id, (this.#lastMessage = message));
+    if (!this.#trace?.traceparent?.endsWith(SAMPLED)) this.#trace = this.#courier.trace();
+    this.#deadlineMs = Math.max(this.#deadlineMs, madeMs + (options?.timeoutMs ?? DEFAULT_TIMEOUT_MS));
+    return reply;
+  }
+
+  send(batch: BatchTag, isAbandoned: () => boolean): Promise<Answer | undefined> {
+    const { calls, times } = this;
+    const methods = Array.from(this.#messages, ([id, { signature, method }]): CallsRequest['methods'][number] => [
+      id,
+      signature,
+      method.recordBytes / 4,
+    ]);
+    const request: CallsRequest = {
+      op: 'calls',
+      batch,
+      methods,
+      times,
+      words: calls.words.subarray(0, calls.byteLength / 4),
+    };
+    const onSent = (): void => void (calls.begun = true);
+    return this.#courier.send(this.shard, request, {
+      deadlineMs: this.#deadlineMs,
+      trace: this.#trace,
+      isAbandoned,
+      onSent,
+    });
+  }
+
+  settle(answer: Answer | undefined): void {
+    const error = answer?.error ?? answer?.aftermath?.error;
+    if (!answer) this.calls.cancel('stopped');
+    else if (error) this.#rejection = revivedError(error);
+    else this.#fillIn(valueOf(answer));
+    void this.calls.run(0);
+  }
+
+  runCalls(): undefined {
+    if (this.#rejection) throw this.#rejection;
+  }
+
+  callError(failure: number): GpuActorsError {
+    return this.#errors[failure - 1];
+  }
+
+  #fillIn({ replies, failures }: CallsValue): void {
+    const { words, count } = this.calls;
+    const failed = new Map(unpackFailures(failures, (row) => row).map(({ index, error }) => [index, error]));
+    let [id, method] = [0, undefined as Message['method'] | undefined];
+    for (let index = 0, at = 0, from = 0; index < count; index++, at += method!.recordBytes / 4) {
+      const word = words[at + METHOD_WORD];
+      if ((word & ~SKIPPED) !== id) method = this.#messages.get((id = word & ~SKIPPED))!.method;
+      const error = failed.size > 0 ? failed.get(index) : undefined;
+      words[at + FAILURE_WORD] = error ? this.#errors.push(error) : 0;
+      if (error || word & SKIPPED) continue;
+      for (let i = 0; i < method!.replyWords; i++) words[at + method!.replyOffset / 4 + i] = replies[from++];
+    }
+  }
+}
+
+/** Some parts as one step of their caller's order. Only one batch's may send. */
+export function batchOf(order: Order, parts: readonly CallPart[], sends: boolean): Batch {
+  return {
+    isOfSingleCalls: true,
+    holds: sends,
+    async run() {
+      const tag = order.tagFor(
+        parts.map(({ shard }) => shard),
+        sends,
+        { now: parts.find(({ times }) => times.length > 0)?.times[0][1] ?? 0 },
+      );
+      const isAbandoned = (): boolean => parts.every(({ calls }) => calls.abandoned);
+      const answers = await Promise.all(parts.map((part) => part.send(tag, isAbandoned)));
+      // What one shard's calls cause may be counted in another's errand, so they are answered together.
+      const aftermath = answers.find((answer) => answer?.aftermath?.error)?.aftermath;
+      parts.forEach((part, i) => part.settle(answers[i] && { ...answers[i], aftermath }));
+    },
+  };
+}

@@ -1,0 +1,149 @@
+// What a shard of actors can be asked, and what it answers.
+
+import type { Query } from '../../actors/queries.js';
+import type { GpuActorsError } from '../../base/errors.js';
+import type { Portable } from '../../compiler/source/portable/form.js';
+import type { RowFailure } from '../../engine/engine.js';
+import type { Behaviour } from '../../schema/actor.js';
+import type { TypedArray } from '../../schema/storage.js';
+import type { Position } from '../../storage/actors/event-log.js';
+import { plainError, revivedError, type PlainError } from '../links/envelope.js';
+import type { Signature } from './signatures.js';
+
+/** Starts the name of a batch with an idempotency key. It is longer than any such key. */
+export const REPEATABLE = '~'.repeat(257);
+
+/** Goes with all of a batch's requests, and with all the letters that those cause. */
+export interface BatchTag {
+  readonly name: string;
+  readonly now: number;
+  /** Its caller, and how far that one's requests to each shard had got. Its letters wait at a shard until those have run. */
+  readonly caller: string;
+  readonly after: Record<string, number>;
+}
+
+interface Turns {
+  readonly batch: BatchTag;
+  readonly idempotencyKey?: string;
+}
+
+export interface CallsRequest extends Turns {
+  readonly op: 'calls';
+  /** Call records, and what the methods' ids in them stand for. */
+  readonly words: Int32Array;
+  /** Calls that cannot send may be from several batches. This has where each starts, and its time. */
+  readonly times: readonly [first: number, now: number][];
+  readonly methods: readonly [id: number, signature: Signature, recordWords: number][];
+}
+
+export interface CallsValue {
+  /** The replies of the calls that ran and did not fail, end to end. */
+  readonly replies: Int32Array;
+  readonly failures: Failures;
+}
+
+/** A single call with an idempotency key. */
+export interface CallRequest extends Turns {
+  readonly op: 'call';
+  readonly signature: Signature;
+  readonly key: unknown;
+  readonly args: unknown;
+}
+
+export interface ManyRequest extends Turns {
+  readonly op: 'many';
+  readonly signature: Signature;
+  /** With an idempotency key, a digest of the whole call, of which this is one shard's part. */
+  readonly digest?: string;
+  readonly rows: number;
+  readonly keys: TypedArray;
+  readonly args: readonly { readonly parts: readonly TypedArray[]; readonly perRow: boolean }[];
+}
+
+export interface AllRequest extends Turns {
+  readonly op: 'all';
+  readonly signature: Signature;
+  readonly args: unknown;
+}
+
+export interface RowsValue {
+  /** Only `all` has them. */
+  readonly keys?: TypedArray;
+  readonly replies: readonly TypedArray[];
+  readonly failures: Failures;
+  readonly failedSends: number;
+}
+
+export interface QueryRequest extends Pick<Query, 'kind' | 'label' | 'limit'> {
+  readonly op: 'query';
+  readonly signature: Signature;
+  readonly fields: readonly string[];
+  readonly code: Portable;
+}
+
+/** It goes to its pool's first shard, which passes it on. So all shards take all callers' writes in one order. */
+export type TablesRequest = TableWrite & { readonly batch: BatchTag };
+
+export type TableWrite = { readonly signature: Signature } & (
+  | { readonly op: 'setTables'; readonly tables: object }
+  | { readonly op: 'patchTable'; readonly name: unknown; readonly rows: unknown; readonly values: unknown }
+);
+
+/** It holds functions, and so never leaves its process. */
+export interface ReplaceRequest {
+  readonly op: 'replace';
+  readonly behaviour: Behaviour;
+}
+
+export interface ConsumerRequest {
+  readonly op: 'listen' | 'forget' | 'read';
+  readonly signature: Signature;
+  readonly consumer: string;
+  /** Of two readers with one consumer's name, the one that started later has it. */
+  readonly token?: string;
+  /** For `read`: how far the consumer has got, and whether to wait a while for more. */
+  readonly after?: Position;
+  readonly waits?: boolean;
+}
+
+/** Letters from one shard to another, with a table of their tags. Or else it passes on a write to tables, and has none. */
+export interface Mail {
+  readonly op: 'mail';
+  readonly batch: BatchTag;
+  /** How much longer the batch's caller would wait, when this was made. */
+  readonly leftMs: number;
+  /** How many rounds, and how many passages between shards, came before these letters. */
+  readonly rounds: number;
+  readonly crossings: number;
+  readonly subjects: readonly Signature[];
+  readonly stride: number;
+  readonly letters: Uint8Array;
+  readonly write?: TableWrite;
+}
+
+export type ActorRequest =
+  | CallsRequest
+  | CallRequest
+  | ManyRequest
+  | AllRequest
+  | QueryRequest
+  | TablesRequest
+  | ReplaceRequest
+  | ConsumerRequest
+  | { readonly op: 'skip' };
+
+/** Each error once, with its rows, since a million may fail in the same way. */
+export type Failures = readonly { readonly error: PlainError; readonly rows: Uint32Array }[];
+
+export function packFailures(failures: readonly RowFailure[]): Failures {
+  const groups = new Map<string, { error: GpuActorsError; rows: number[] }>();
+  for (const { index, error } of failures)
+    if (!groups.get(error.message)?.rows.push(index)) groups.set(error.message, { error, rows: [index] });
+  return Array.from(groups.values(), ({ error, rows }) => ({ error: plainError(error), rows: Uint32Array.from(rows) }));
+}
+
+export const unpackFailures = (failures: Failures, indexOf: (row: number) => number): RowFailure[] =>
+  failures.flatMap(({ error: plain, rows }) => {
+    const error = revivedError(plain);
+    return Array.from(rows, (row) => ({ index: indexOf(row), error }));
+  });

@@ -1,0 +1,59 @@
+import { createHash } from 'node:crypto';
+import { GpuActorsError } from '../../base/errors.js';
+import type { Method, Plan, Subject, TypePlan } from '../../engine/plan.js';
+
+/**
+ * Names one part of a contract: a hash of all that both ends must agree on, and then its label. So callers and hosts
+ * whose contracts differ elsewhere can still use it.
+ */
+export type Signature = string;
+
+const HASH_LENGTH = 11;
+export const hashIn = (signature: Signature): string => signature.slice(0, HASH_LENGTH);
+export const labelIn = (signature: Signature): string => signature.slice(HASH_LENGTH);
+
+function sign({ actor }: TypePlan, label: string, ...parts: unknown[]): Signature {
+  const hash = createHash('sha256')
+    .update(JSON.stringify([actor.name, actor.key, ...parts]))
+    .digest('base64');
+  return hash.slice(0, HASH_LENGTH) + label;
+}
+
+function remembered<T extends object>(compute: (part: T) => Signature): (part: T) => Signature {
+  const known = new WeakMap<T, Signature>();
+  return (part) => known.get(part) ?? known.set(part, compute(part)).get(part)!;
+}
+
+export const messageSignature = remembered(({ type, label, name, message }: Method) =>
+  sign(type, label, 'message', name, message.args, message.returns),
+);
+export const eventSignature = remembered(({ type, name }: Subject) =>
+  sign(type, `the event ${type.actor.name}.${name}`, 'event', name, type.actor.events[name]),
+);
+export const stateSignature = remembered((type: TypePlan) =>
+  sign(type, `the state of ${type.actor.name}`, 'state', type.actor.state),
+);
+export const tablesSignature = remembered((type: TypePlan) =>
+  sign(type, `the tables of ${type.actor.name}`, 'tables', type.actor.tables),
+);
+
+export const messagesOf = ({ methods }: Plan, type: TypePlan): Method[] =>
+  methods.filter((method): method is Method => method?.type === type && !method.upgrades);
+
+/** All that can be asked of a type. */
+export function partsOf(plan: Plan, type: TypePlan): [Signature, Subject | TypePlan][] {
+  return [
+    [stateSignature(type), type],
+    [tablesSignature(type), type],
+    ...messagesOf(plan, type).map((method): [Signature, Subject] => [messageSignature(method), method]),
+    ...plan.events
+      .filter((event) => event.type === type)
+      .map((event): [Signature, Subject] => [eventSignature(event), event]),
+  ];
+}
+
+export const mismatched = (signature: Signature): GpuActorsError =>
+  new GpuActorsError(
+    'UNKNOWN_ACTOR',
+    `The silo that hosts it has another contract for ${labelIn(signature)}, or none. Use the contract of the newest silos.`,
+  );

@@ -1,0 +1,37 @@
+import { deserialize, serialize } from 'node:v8';
+import { entriesUnder } from '../../grains/upkeep.js';
+import type { Store, StoreKey, StoreWrite } from '../../storage/store.js';
+
+/** What has to go in the next commit. A value is read only then, so the last of many changes to it is all that is written. */
+export class Changes {
+  readonly #byKey: Map<string, { key: StoreKey; value: unknown }> | undefined;
+
+  /** With no store, it keeps nothing. */
+  constructor(store: Store | undefined) {
+    this.#byKey = store && new Map();
+  }
+
+  /** With no value, it deletes the key. */
+  set(key: StoreKey, value?: unknown): void {
+    this.#byKey?.set(key.join(' '), { key, value });
+  }
+
+  take(): StoreWrite[] {
+    const writes = Array.from(this.#byKey!.values(), ({ key, value }) => ({
+      key,
+      value: value === undefined ? undefined : serialize(value),
+    }));
+    this.#byKey!.clear();
+    return writes;
+  }
+}
+
+/** The values that `Changes` has stored under a prefix, each with the rest of its key. */
+export async function* storedUnder<Rest extends StoreKey, T>(
+  store: Store | undefined,
+  prefix: StoreKey,
+): AsyncGenerator<[Rest, T]> {
+  if (!store) return;
+  for await (const { key, value } of entriesUnder(store, prefix))
+    yield [key.slice(prefix.length) as unknown as Rest, deserialize(value) as T];
+}

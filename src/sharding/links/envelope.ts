@@ -1,0 +1,97 @@
+import { GpuActorsError } from '../../base/errors.js';
+import type { TraceContext } from '../../telemetry/trace-context.js';
+
+/** What a shard is asked to do. It is plain data, and no one changes it once it has been sent. */
+export interface Request {
+  readonly op: string;
+}
+
+/** One try at getting a request to a shard. */
+export interface Envelope<R extends Request = Request> {
+  readonly shard: string;
+  readonly from: string;
+  /** Its place among its sender's requests to this shard, or 0 if it has none and may be run any number of times. */
+  readonly seq: number;
+  /** The sender has finished with all its requests below `low`, and with those in `done`. */
+  readonly low: number;
+  readonly done: readonly number[];
+  /** The last request before it that was unanswered when this was sent, or 0. The sender will never fill a gap after that. */
+  readonly previous?: number;
+  /** How much longer its caller will wait. */
+  readonly leftMs: number;
+  readonly trace?: TraceContext;
+  readonly request: R;
+}
+
+export interface PlainError {
+  readonly code: string;
+  readonly message: string;
+  readonly reason?: string;
+  readonly cause?: PlainError;
+}
+
+/** What became of the messages that a request sent to other shards. */
+export interface Aftermath {
+  readonly failedSends: number;
+  readonly error?: PlainError;
+}
+
+export interface Answer<T = unknown> {
+  readonly value?: T;
+  readonly error?: PlainError;
+  readonly aftermath?: Aftermath;
+  /** For a request that was not run, since its sender had finished with its number: the last number that was taken. */
+  readonly lastTaken?: number;
+}
+
+/** `again`: the shard is not there, has no room, or lacks an earlier request. This one may have run. */
+export type Reply = Answer | 'again';
+
+/** A shard, to the silo that hosts it. */
+export interface Shard {
+  /** It never rejects. */
+  receive(envelope: Envelope): Promise<Reply>;
+  /** For one whose work could be cut off by `close`. It gives whether that has ended, and otherwise goes on as before. */
+  pause?(): Promise<boolean>;
+  /** For one that no silo will take over. It lets only grains call, deactivates the idle, and gives whether none is left. */
+  windDown?(): boolean;
+  /** Finishes what it has taken, and refuses the rest. */
+  close(): Promise<void>;
+  /** Gives everything up, for a shard that another silo has taken or is about to. */
+  abandon(): Promise<void>;
+}
+
+/** Stands in for a request that was given up, so that its sender's numbers have no gap. */
+export const SKIP: Request = { op: 'skip' };
+
+export function plainError(error: unknown): PlainError {
+  if (!(error instanceof GpuActorsError)) return { code: 'DEVICE_ERROR', message: `A shard failed: ${String(error)}` };
+  const { code, message, reason, cause } = error;
+  return { code, message, reason, cause: cause instanceof GpuActorsError ? plainError(cause) : undefined };
+}
+
+export const revivedError = ({ code, message, reason, cause }: PlainError): GpuActorsError =>
+  new GpuActorsError(code, message, { reason, ...(cause && { cause: revivedError(cause) }) });
+
+export async function answerOf(run: () => unknown): Promise<Answer> {
+  try {
+    return { value: await run() };
+  } catch (error) {
+    return { error: plainError(error) };
+  }
+}
+
+export function valueOf<T>({ value, error }: Answer): T {
+  if (error) throw revivedError(error);
+  return value as T;
+}
+
+/** About how many bytes plain data takes. */
+export function weightOf(data: unknown): number {
+  if (typeof data === 'string') return 16 + data.length;
+  if (typeof data !== 'object' || data === null) return 8;
+  if (ArrayBuffer.isView(data)) return 64 + data.byteLength;
+  let sum = 32;
+  for (const part of Array.isArray(data) ? data : Object.values(data)) sum += weightOf(part);
+  return sum;
+}

@@ -1,0 +1,88 @@
+import { randomBytes } from 'node:crypto';
+import type { DeadLetter } from '../actors/client-types.js';
+import { GpuActorsError } from '../base/errors.js';
+import { outlinePlan, requireType } from '../engine/plan.js';
+import type { Behaviour } from '../schema/actor.js';
+import { actorOffers } from '../silo/equipment.js';
+import type { Telemetry } from '../telemetry/telemetry.js';
+import type { Envelope, Reply, Shard } from './links/envelope.js';
+import type { Network, Pool } from './links/network.js';
+
+/** The shards of a silo that has several devices and no cluster. */
+export class LocalNetwork implements Network {
+  readonly member = randomBytes(8).toString('hex');
+  readonly isLocal = true;
+  readonly closed = new AbortController();
+  readonly telemetry: Telemetry;
+  readonly pool: Pool;
+  readonly announceDeadLetter: (letter: DeadLetter) => void;
+  readonly #shards = new Map<string, Shard>();
+  readonly #listeners = new Set<() => void>();
+  readonly #sending = new Set<string>();
+  #behaviours: readonly Behaviour[] = [];
+
+  constructor(
+    shards: number,
+    behaviours: readonly Behaviour[],
+    telemetry: Telemetry,
+    onDeadLetter: (letter: DeadLetter) => void,
+  ) {
+    this.telemetry = telemetry;
+    this.pool = { name: 'actors', size: shards };
+    this.announceDeadLetter = onDeadLetter;
+    this.#learn(behaviours);
+  }
+
+  get shards(): ReadonlyMap<string, Shard> {
+    return this.#shards;
+  }
+
+  add(name: string, shard: Shard): void {
+    this.#shards.set(name, shard);
+    for (const listener of [...this.#listeners]) listener();
+  }
+
+  poolOf(_: unknown, name: string): Pool {
+    if (this.#behaviours.some(({ actor }) => actor.name === name)) return this.pool;
+    throw new GpuActorsError(
+      'UNKNOWN_ACTOR',
+      `This silo does not host ${name}. List its implementation in startSilo({ actors }).`,
+    );
+  }
+
+  noteReplacement(behaviour: Behaviour): void {
+    const { id } = requireType(outlinePlan(this.#behaviours), behaviour.actor);
+    this.#learn(this.#behaviours.with(id, behaviour));
+  }
+
+  sends(signature: string): boolean {
+    return this.#sending.has(signature);
+  }
+
+  tenureOf(shard: string): string | undefined {
+    return this.#shards.has(shard) ? this.member : undefined;
+  }
+
+  deliver(envelope: Envelope, onReply: (reply: Reply) => void): void {
+    void (this.#shards.get(envelope.shard)?.receive(envelope) ?? Promise.resolve('again' as const)).then(onReply);
+  }
+
+  watch(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  silenceMs(member: string): number {
+    return this.isAlive(member) ? 0 : Infinity;
+  }
+
+  /** Any other was an earlier process with the same storage. */
+  isAlive(member: string): boolean {
+    return member === this.member;
+  }
+
+  #learn(behaviours: readonly Behaviour[]): void {
+    for (const { sending } of actorOffers(behaviours)) for (const signature of sending) this.#sending.add(signature);
+    this.#behaviours = behaviours;
+  }
+}

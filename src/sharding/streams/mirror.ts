@@ -1,0 +1,154 @@
+import { decode, type GrainTypes } from '../../grains/encoding.js';
+import type { Chunk, Position } from '../../grains/streams/chunk.js';
+import type { Cursor } from '../../grains/streams/log.js';
+import type { ReadableLog } from '../../grains/streams/reader.js';
+import type { Courier } from '../links/courier.js';
+import { valueOf } from '../links/envelope.js';
+import { ask, tell } from '../links/network.js';
+import { isUnnamed } from '../links/readers.js';
+import { isPast, type Fetched, type Joined, type ReaderId, type StreamRequest } from './requests.js';
+
+export interface MirrorParts {
+  readonly courier: Courier;
+  readonly types: GrainTypes;
+  readonly shard: string;
+  readonly id: ReaderId;
+  /** Makes a request, after the caller's publications so far. */
+  request(request: StreamRequest): Promise<unknown>;
+  onLeave(): void;
+}
+
+/** One reader's view of a stream on some shard. It fetches a little ahead, and tells the shard how far the reader is. */
+export class Mirror implements ReadableLog {
+  end: Position;
+  readonly cursor: Cursor;
+  readonly #parts: MirrorParts;
+  readonly #chunks = new Map<number, Chunk>();
+  readonly #leaving = new AbortController();
+  /** The next chunk to fetch. */
+  #next: number;
+  #heldBytes = 0;
+  #onFetched: (() => void)[] = [];
+  #resume: (() => void) | undefined;
+  #isTelling = false;
+  #failure: { error: unknown } | undefined;
+
+  constructor(parts: MirrorParts, { position, end }: Joined) {
+    this.end = end;
+    this.cursor = { name: parts.id.cursor, label: parts.id.label, position, reader: undefined };
+    this.#parts = parts;
+    this.#next = position.chunk;
+    this.#fetch().catch((error: unknown) => this.#fail(error));
+  }
+
+  chunk(number: number): Chunk | Promise<Chunk> {
+    return this.#chunks.get(number) ?? this.#fetched(number + 1).then(() => this.#chunks.get(number)!);
+  }
+
+  advance(cursor: Cursor, position: Position): void {
+    cursor.position = position;
+    for (const [number, { bytes }] of this.#chunks) {
+      if (number >= position.chunk) break;
+      this.#chunks.delete(number);
+      this.#heldBytes -= bytes;
+    }
+    this.#resume?.();
+    if (!this.#isTelling) void this.#tellPosition();
+  }
+
+  async sync(): Promise<void> {
+    this.#reach((await this.#parts.request({ op: 'sync', stream: this.#parts.id.stream })) as Position);
+  }
+
+  detach(): void {
+    if (this.#leaving.signal.aborted) return;
+    const { courier, shard, id, request, onLeave } = this.#parts;
+    this.#leaving.abort();
+    this.#wakeAll();
+    onLeave();
+    const farewell: StreamRequest = isUnnamed(id.cursor)
+      ? { op: 'remove', ...id }
+      : { op: 'leave', ...id, position: this.cursor.position };
+    // The first keeps its place before a later reader's start, and the second gets past waiting publications.
+    request(farewell).catch(() => {});
+    tell(courier.network, shard, farewell);
+  }
+
+  /** For a caller that is stopping. An unnamed reader gets what is left now or never, and a named one next time. */
+  async finish(): Promise<void> {
+    const { reader } = this.cursor;
+    if (!isUnnamed(this.#parts.id.cursor)) return reader?.end();
+    await this.sync()
+      .then(() => this.#fetched(this.end.chunk))
+      .catch(() => {});
+    this.detach();
+    if (!this.#failure) this.end = { ...this.end, chunk: this.#next };
+    reader?.drain();
+  }
+
+  async #fetched(end: number): Promise<void> {
+    while (this.#next < end) {
+      if (this.#failure) throw this.#failure.error;
+      this.#leaving.signal.throwIfAborted();
+      await new Promise<void>((wake) => (this.#onFetched.push(wake), this.#resume?.()));
+    }
+  }
+
+  async #fetch(): Promise<void> {
+    const { courier, types, shard, id } = this.#parts;
+    const { signal } = this.#leaving;
+    while (!signal.aborted) {
+      if (this.#heldBytes >= 2 * id.bufferBytes && this.#onFetched.length === 0) {
+        await new Promise<void>((resume) => (this.#resume = resume));
+        continue;
+      }
+      const answer = await ask(courier.network, shard, { op: 'fetch', ...id, first: this.#next }, signal);
+      const fetched = answer ? valueOf<Fetched>(answer) : 'ended';
+      if (signal.aborted) return;
+      if (fetched === 'ended') return this.cursor.reader?.end();
+      for (const chunk of fetched.chunks) {
+        const items = chunk.items.flatMap(
+          (list) => decode(list as Uint8Array, `The stream ${id.stream}`, types) as unknown[],
+        );
+        this.#chunks.set(this.#next++, { ...chunk, items });
+        this.#heldBytes += chunk.bytes;
+      }
+      this.#reach(fetched.end);
+      this.#wakeAll();
+    }
+  }
+
+  /** One request at a time, which has the latest position. It must not queue behind publications that wait for it. */
+  async #tellPosition(): Promise<void> {
+    const { courier, shard, id } = this.#parts;
+    this.#isTelling = true;
+    for (let told: Position | undefined; told !== this.cursor.position;)
+      if (
+        !(await ask(
+          courier.network,
+          shard,
+          { op: 'advance', ...id, position: (told = this.cursor.position) },
+          this.#leaving.signal,
+        ))
+      )
+        break;
+    this.#isTelling = false;
+  }
+
+  #reach(end: Position): void {
+    if (isPast(end, this.end)) this.end = end;
+    this.cursor.reader?.wake();
+  }
+
+  /** The reader meets the error once it has had all that was fetched. */
+  #fail(error: unknown): void {
+    this.#failure = { error };
+    this.#reach({ ...this.end, chunk: Math.max(this.end.chunk, this.#next + 1) });
+    this.#wakeAll();
+  }
+
+  #wakeAll(): void {
+    for (const wake of this.#onFetched.splice(0)) wake();
+    this.#resume?.();
+  }
+}

@@ -1,0 +1,195 @@
+import { serialize, deserialize } from 'node:v8';
+import { systemClock } from '../../base/clock.js';
+import { expiryError, type CallOptions } from '../../base/deadline.js';
+import { describe } from '../../base/describe.js';
+import { stopped } from '../../base/lifecycle.js';
+import { STREAMS } from '../../cluster/members/offers.js';
+import { encode, type GrainTypes } from '../../grains/encoding.js';
+import type { Origin } from '../../grains/reference.js';
+import { appendChunks, CHUNK_BYTES, type Chunk, type Position } from '../../grains/streams/chunk.js';
+import { DEFAULT_BUFFER_BYTES, Reader, type Iteration } from '../../grains/streams/reader.js';
+import {
+  alreadyReading,
+  cursorNameOf,
+  iterationOf,
+  type Following,
+  type StreamAccess,
+  type Unit,
+} from '../../grains/streams/streams.js';
+import type { ReadOptions } from '../../grains/streams/types.js';
+import type { Store, StoreKey } from '../../storage/store.js';
+import { hashOfText, shardOf } from '../actors/keys.js';
+import type { Courier } from '../links/courier.js';
+import { valueOf } from '../links/envelope.js';
+import { shardName, uniqueName } from '../links/network.js';
+import { nameForReader } from '../links/readers.js';
+import { Mirror } from './mirror.js';
+import { isPast, type Joined, type StreamRequest } from './requests.js';
+
+/** Where a grain's shard keeps how far a subscription has been handled, since that is committed with the grain's state. */
+const positionKey = (cursor: string): StoreKey => ['stream', 'handled', cursor];
+const MAX_JOINED_CHUNKS = (4 << 20) / CHUNK_BYTES;
+
+/** Publications to one stream that were made in one run of code, with no options, and share a request. */
+interface Parcel {
+  readonly chunks: Chunk[];
+  readonly done: Promise<void>;
+  send(): void;
+}
+
+/** One caller's way to a cluster's named streams. */
+export class StreamCaller implements StreamAccess {
+  readonly #courier: Courier;
+  readonly #types: GrainTypes;
+  readonly #store: Store | undefined;
+  readonly #parcels = new Map<string, Parcel>();
+  /** By stream and cursor. */
+  readonly #readers = new Map<string, Promise<Mirror>>();
+  /** The cursors of the subscriptions that have not been ended. */
+  readonly #followed = new Set<string>();
+  #isStopping = false;
+
+  /** Grains' subscriptions need their shard's store. */
+  constructor(courier: Courier, types: GrainTypes, store: Store | undefined) {
+    this.#courier = courier;
+    this.#types = types;
+    this.#store = store;
+  }
+
+  publish(name: string, chunks: Chunk[], options: CallOptions | undefined): Promise<void> {
+    if (this.#isStopping) throw stopped('publish()');
+    if (options?.signal?.aborted) throw expiryError('publish()', { aborted: options.signal.reason }, false);
+    this.#courier.requireRoom();
+    if (options) return this.#send(name, chunks, options);
+    const parcel = this.#parcels.get(name) ?? this.#beginParcel(name);
+    appendChunks(parcel.chunks, chunks);
+    if (parcel.chunks.length >= MAX_JOINED_CHUNKS) parcel.send();
+    return parcel.done;
+  }
+
+  read(name: string, unit: Unit, options: ReadOptions, holder: Origin | undefined): Promise<Iteration> {
+    if (this.#isStopping) throw stopped(`${unit}()`);
+    const { consumer, bufferBytes } = options;
+    const cursor = consumer === undefined ? nameForReader(this.#courier.network) : cursorNameOf(consumer);
+    return this.#join(name, cursor, consumer === undefined ? 'a reader' : cursor, bufferBytes).then((mirror) =>
+      iterationOf(mirror, mirror.cursor, unit, options, systemClock, holder),
+    );
+  }
+
+  async forget(name: string, consumer: string): Promise<void> {
+    if (this.#isStopping) throw stopped('forget()');
+    await this.#request('forget()', { op: 'remove', stream: name, cursor: cursorNameOf(consumer) });
+  }
+
+  async follow(name: string, cursor: string, label: string, ending: AbortSignal): Promise<Following | undefined> {
+    this.#followed.add(cursor);
+    const stored = this.#store!.get(positionKey(cursor)).then((bytes) => bytes && (deserialize(bytes) as Position));
+    const mirror = await this.#join(name, cursor, label, undefined, stored);
+    const reader = new Reader(mirror, mirror.cursor);
+    if (ending.aborted) return void reader.end();
+    return {
+      reader,
+      receiptFor: (end) => ({
+        writes: () => (this.#followed.has(cursor) ? [{ key: positionKey(cursor), value: serialize(end) }] : []),
+        taken: () => mirror.advance(mirror.cursor, end),
+      }),
+    };
+  }
+
+  async unfollow(name: string, cursor: string): Promise<void> {
+    this.#followed.delete(cursor);
+    await this.#request('unsubscribe()', { op: 'remove', stream: name, cursor });
+    await this.#store!.commit([{ key: positionKey(cursor) }]);
+  }
+
+  async sync(name: string): Promise<void> {
+    await this.#request('subscribe()', { op: 'sync', stream: name });
+  }
+
+  /** It gives nothing if it has no readers to wait for. */
+  stop(): Promise<unknown> | undefined {
+    this.#isStopping = true;
+    for (const parcel of this.#parcels.values()) parcel.send();
+    if (this.#readers.size === 0) return undefined;
+    return Promise.allSettled(
+      Array.from(this.#readers.values(), (joining) => joining.then((mirror) => mirror.finish())),
+    );
+  }
+
+  cutOff(): void {
+    this.#isStopping = true;
+    for (const joining of this.#readers.values())
+      joining.then(
+        ({ cursor }) => cursor.reader?.end(),
+        () => {},
+      );
+  }
+
+  #join(
+    stream: string,
+    cursor: string,
+    label: string,
+    bufferBytes = DEFAULT_BUFFER_BYTES,
+    stored?: Promise<Position | undefined>,
+  ): Promise<Mirror> {
+    const key = JSON.stringify([stream, cursor]);
+    if (this.#readers.has(key)) throw alreadyReading(cursor, stream);
+    const [courier, shard] = [this.#courier, this.#shardOf(stream)];
+    const id = {
+      stream,
+      cursor,
+      label,
+      bufferBytes,
+      member: courier.network.member,
+      token: uniqueName(courier.network),
+    };
+    const request = (each: StreamRequest): Promise<unknown> => this.#request(`Reading ${describe(stream)}`, each);
+    const onLeave = (): void => void this.#readers.delete(key);
+    const joining = Promise.all([request({ op: 'join', ...id }) as Promise<Joined>, stored]).then(
+      ([{ position, end }, handled]) => {
+        const start = handled && isPast(handled, position) ? handled : position;
+        const mirror = new Mirror(
+          { courier, types: this.#types, shard, id, request, onLeave },
+          { position: start, end },
+        );
+        // The stream may be full of what was handled just before a crash.
+        if (start !== position) mirror.advance(mirror.cursor, start);
+        return mirror;
+      },
+    );
+    joining.catch(onLeave);
+    this.#readers.set(key, joining);
+    return joining;
+  }
+
+  #beginParcel(name: string): Parcel {
+    const chunks: Chunk[] = [];
+    let send!: () => void;
+    const done = new Promise<void>((resolve) => {
+      send = () =>
+        this.#parcels.get(name) === parcel &&
+        this.#parcels.delete(name) &&
+        resolve(this.#send(name, chunks, undefined));
+    });
+    const parcel: Parcel = { chunks, done, send };
+    this.#parcels.set(name, parcel);
+    queueMicrotask(send);
+    return parcel;
+  }
+
+  async #send(stream: string, plain: readonly Chunk[], options: CallOptions | undefined): Promise<void> {
+    const chunks = plain.map((chunk) => ({ ...chunk, items: [encode(chunk.items, "A stream's item")] }));
+    await this.#request(`publish() to ${describe(stream)}`, { op: 'publish', stream, chunks }, options);
+  }
+
+  async #request(label: string, request: StreamRequest, options?: CallOptions): Promise<unknown> {
+    const { stream } = request as { stream: string };
+    this.#parcels.get(stream)?.send();
+    return valueOf(await this.#courier.request(label, this.#shardOf(stream), request, options));
+  }
+
+  #shardOf(stream: string): string {
+    const pool = this.#courier.network.poolOf('grain', STREAMS);
+    return shardName(pool, shardOf(hashOfText(stream), pool.size));
+  }
+}
