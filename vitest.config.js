@@ -1,6 +1,7 @@
 import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
+import { NOT_ON_CLUSTER } from './test/grains/on-cluster.ts';
 
 /**
  * These files run one after another in the same processes, where the compiler is already warm and remembers what it has
@@ -15,8 +16,12 @@ const EXCEPT = [
   'test/compiler/{source,emit/wasm}/*.test.ts',
 ];
 
+/** One suite for the direct, remote and sharded ports. */
+const CONFORMANCE = 'test/actors/conformance/*.test.ts';
+
 /** These run again on a remote device. */
 const REMOTE = [
+  CONFORMANCE,
   'test/device/{arrays,copies,error-codes,files,group-kernels,kernels,run-options}.test.ts',
   'test/kernels/{catalog,matrices,vectors}.test.ts',
   'test/actors/{bad-input,calls,columns,events,histories,replace,sends,tables,text,turns}.test.ts',
@@ -26,6 +31,8 @@ const SERVICE = 'test/service/*.test.ts';
 
 /** These run again on a cluster. */
 const CLUSTERED = [
+  CONFORMANCE,
+  'test/grains/*.test.ts',
   'test/actors/{bad-input,calls,columns,events,histories,sends,tables,text,turns}.test.ts',
   'test/extras/{batch-grain,resident-grain}.test.ts',
   ...(process.env.GPU_ACTORS_TEST_FULL === '1' ? ['test/examples/graph.test.ts'] : []),
@@ -83,6 +90,7 @@ export default defineConfig({
       project({
         name: 'cluster',
         include: HAS_NATS ? [...CLUSTERED, CLUSTER] : [],
+        exclude: Object.keys(NOT_ON_CLUSTER).map((file) => `test/grains/${file}`),
         isolate: false,
         globalSetup: HAS_NATS ? 'test/cluster/global-setup.ts' : [],
         setupFiles: ['test/cluster/use-cluster.ts', 'test/support/setup.ts'],

@@ -1,0 +1,5 @@
+// Every test file in this folder runs twice: on a lone silo, and again in the `cluster` project, where `CLUSTER` of
+// test/support/devices.ts is set. vitest.config.js reads this file, so it imports nothing.
+
+/** The files that do not run again, each with the reason, as in `'heap.test.ts': 'It measures one process.'`. */
+export const NOT_ON_CLUSTER: Record<string, string> = {};
