@@ -1,5 +1,6 @@
 import { GpuActorsError } from '../base/errors.js';
 import { roundUp } from '../schema/layout.js';
+import { allocateWhenReady, isOutOfMemory } from './allocator.js';
 import type { Backend, HostMemory, Memory, MemoryKind } from './backend.js';
 import { IdleBlocks } from './idle-blocks.js';
 import type { Allocation, PoolLimits, PoolStats } from './pool-types.js';
@@ -38,8 +39,6 @@ interface Taken {
   readonly isReused: boolean;
 }
 
-const isOutOfMemory = (error: unknown): boolean => error instanceof GpuActorsError && error.code === 'OUT_OF_MEMORY';
-
 export interface Lease {
   readonly allocation: Allocation;
   readonly blocks: readonly Block[];
@@ -71,18 +70,7 @@ export class BlockPool {
     const isLarge = sizes.reduce((sum, size) => sum + size, 0) >= MIN_BACKGROUND_BYTES;
     if (isLarge && (kind === 'pinned' || kind === 'shared') && this.#backend.allocateInBackground)
       return this.#leaseInBackground(sizes, kind, label);
-    const held = this.#backend.whenCallable?.();
-    return held ? held.then(() => this.#leaseOrReclaim(sizes, kind, label)) : this.#leaseOrReclaim(sizes, kind, label);
-  }
-
-  #leaseOrReclaim(sizes: readonly number[], kind: MemoryKind, label: string): Lease | Promise<Lease> {
-    try {
-      return this.lease(sizes, kind, label);
-    } catch (error) {
-      const reclaiming = isOutOfMemory(error) && this.#backend.reclaim?.();
-      if (!reclaiming) throw error;
-      return reclaiming.then(() => this.lease(sizes, kind, label));
-    }
+    return allocateWhenReady(this.#backend, () => this.lease(sizes, kind, label));
   }
 
   /** One block for each size, or none at all. The backend has memory of that kind. */
