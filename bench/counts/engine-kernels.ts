@@ -2,10 +2,10 @@
 import { actorPrograms } from '../../src/cli/programs/programs.js';
 import type { MachineKernel } from '../../src/compiler/ir/machine.js';
 import { outlinePlan } from '../../src/engine/plan.js';
-import { wire, type Wiring } from '../../src/engine/wiring.js';
+import { analysePlan, type Analysis } from '../../src/engine/analysis.js';
 import { behaviourOf } from '../../src/schema/actor.js';
 
-export const wiringOf = (implementation: unknown): Wiring => wire(outlinePlan([behaviourOf(implementation)]));
+export const wiringOf = (implementation: unknown): Analysis => analysePlan(outlinePlan([behaviourOf(implementation)]));
 
 /** By the names that `gpu-actors compile` gives them, such as `silo.calls` and `Sensor.observe`. */
 export function gpuKernelsOf(implementation: unknown): Map<string, () => MachineKernel> {

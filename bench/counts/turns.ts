@@ -25,9 +25,9 @@ export function busyTurn(): number {
   const code = codeOf('Sensor.observe.longRuns');
   const turn = shortestCycle(code, [PEAK]);
   const withCheckpoint = shortestCycle(code, [PEAK, /^STS/]);
-  const wiring = wiringOf(sensors);
+  const analysis = wiringOf(sensors);
   return (
     turn.length +
-    (withCheckpoint.length - turn.length) / rowsPerLaneOf(bulkSource(wiring, wiring.plan.methods.find(Boolean)!))
+    (withCheckpoint.length - turn.length) / rowsPerLaneOf(bulkSource(analysis, analysis.plan.methods.find(Boolean)!))
   );
 }

@@ -38,7 +38,7 @@ const liveActors =
             .observe({ value: values.subarray(0, length) });
           requireReplies('The silo', replies.values, expected.subarray(0, length));
         } catch (error) {
-          if (isShortage(error)) return first;
+          if (isOutOfMemory(error)) return first;
           throw error;
         }
       }
@@ -57,8 +57,8 @@ const liveActors =
   };
 
 /** A call that runs out of memory after some of its rows gives that as its cause. */
-const isShortage = (error: unknown): boolean =>
-  error instanceof GpuActorsError && (error.code === 'OUT_OF_MEMORY' || isShortage(error.cause));
+const isOutOfMemory = (error: unknown): boolean =>
+  error instanceof GpuActorsError && (error.code === 'OUT_OF_MEMORY' || isOutOfMemory(error.cause));
 
 const live = { device: 'cuda', unit: 'million', exact: true } as const;
 

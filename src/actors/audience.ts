@@ -1,8 +1,8 @@
 import { onAbort } from '../base/abort.js';
 import { Feed } from '../base/feed.js';
-import type { Audience } from '../engine/engine.js';
-import type { Subject } from '../engine/plan.js';
-import type { Format } from '../engine/wiring.js';
+import type { EventSink } from '../engine/engine.js';
+import type { RecordType } from '../engine/plan.js';
+import type { RecordFormat } from '../engine/analysis.js';
 import type { TypedArray } from '../schema/storage.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
 import type { DeadLetter } from './client-types.js';
@@ -33,7 +33,7 @@ class DeadLetterFeed extends Feed<DeadLetter> {
 }
 
 /** The consumers of a silo's events and dead letters. */
-export class Consumers implements Audience {
+export class Consumers implements EventSink {
   listening = false;
   readonly #scheduler: Scheduler;
   readonly #log: Telemetry['deadLetters'];
@@ -51,13 +51,13 @@ export class Consumers implements Audience {
     this.#stuck = new StuckFeedWatch(telemetry.logger);
   }
 
-  events(format: Format, letters: Uint8Array<ArrayBuffer>): void {
+  events(format: RecordFormat, letters: Uint8Array<ArrayBuffer>): void {
     for (const feed of this.#events) feed.offer(format, letters);
     this.#review();
   }
 
   /** Hands events to those who want them now, when the function that it gives is called. */
-  deliveryOf(format: Format, letters: Uint8Array<ArrayBuffer>): () => void {
+  deliveryOf(format: RecordFormat, letters: Uint8Array<ArrayBuffer>): () => void {
     const feeds = [...this.#events];
     return () => {
       for (const feed of feeds) if (!feed.ended) feed.offer(format, letters);
@@ -65,16 +65,16 @@ export class Consumers implements Audience {
     };
   }
 
-  get wantedAsColumns(): ReadonlySet<Subject> {
+  get wantedAsColumns(): ReadonlySet<RecordType> {
     return new Set([...this.#events].map(({ subject }) => subject));
   }
 
-  eventColumns(subject: Subject, arrays: TypedArray[]): void {
+  eventColumns(subject: RecordType, arrays: TypedArray[]): void {
     this.columnDeliveryOf(subject, arrays)();
   }
 
   /** As `deliveryOf`. Each consumer gets arrays of its own. */
-  columnDeliveryOf(subject: Subject, arrays: TypedArray[]): () => void {
+  columnDeliveryOf(subject: RecordType, arrays: TypedArray[]): () => void {
     const feeds = [...this.#events].filter((feed) => feed.subject === subject);
     return () => {
       const open = feeds.filter((feed) => !feed.ended);
@@ -90,7 +90,7 @@ export class Consumers implements Audience {
   }
 
   /** It gets the events of the calls that are made from now on. */
-  subscribe(subject: Subject, signal: AbortSignal | undefined): EventFeed {
+  subscribe(subject: RecordType, signal: AbortSignal | undefined): EventFeed {
     const feed: EventFeed = new EventFeed(subject, this.#review, () => {
       unwatch?.();
       this.#events.delete(feed);

@@ -1,12 +1,12 @@
 import { systemClock, type Clock } from '../base/clock.js';
 import type { AnyBackend } from '../device/backend.js';
-import { ActorEngine, type MakeLanes } from '../engine/actor-engine.js';
+import { ActorEngine, type MakeExecutor } from '../engine/actor-engine.js';
 import type { CpuSettings } from '../engine/cpu/settings.js';
-import type { Border, Engine } from '../engine/engine.js';
+import type { MessageRouter, Engine } from '../engine/engine.js';
 import type { GpuSettings } from '../engine/gpu/settings.js';
 import { makePlan, type Plan } from '../engine/plan.js';
 import { reused } from '../engine/reuse.js';
-import { isShortage } from '../engine/store/slot-table.js';
+import { isOutOfMemory } from '../engine/store/slot-table.js';
 import type { Store } from '../storage/store.js';
 import { timedStore } from '../storage/timed-store.js';
 import { NO_TELEMETRY, type Telemetry } from '../telemetry/telemetry.js';
@@ -34,7 +34,7 @@ export interface CoreSetting {
   readonly store?: Store;
   readonly clock?: Clock;
   /** It makes the engine a shard. */
-  readonly border?: Border;
+  readonly border?: MessageRouter;
   /** All the cores and grain hosts of a silo share one. */
   readonly telemetry?: Telemetry;
 }
@@ -68,9 +68,9 @@ export async function startCore(backend: AnyBackend, program: Program, setting: 
       }))
     : makePlan(behaviours, seed, limits, roomFinder(backend, limits.deviceBytes), pasts);
   const engine = await ActorEngine.start(backend, plan, {
-    audience: durability ?? consumers,
-    makeLanes: await lanesFor(backend, setting),
-    border,
+    sink: durability ?? consumers,
+    makeExecutor: await lanesFor(backend, setting),
+    router: border,
     spillPath: store?.scratchPath,
     telemetry,
   });
@@ -91,13 +91,13 @@ export async function stopCore({ scheduler, durability, consumers, engine }: Cor
   await engine.close();
 }
 
-async function lanesFor(backend: AnyBackend, { cpu, gpu }: CoreSetting): Promise<MakeLanes> {
+async function lanesFor(backend: AnyBackend, { cpu, gpu }: CoreSetting): Promise<MakeExecutor> {
   if (backend.kind === 'cpu') {
-    const { cpuLanes } = await import('../engine/cpu/lanes.js');
-    return (parts) => cpuLanes(backend, parts, cpu);
+    const { cpuExecutor } = await import('../engine/cpu/executor.js');
+    return (parts) => cpuExecutor(backend, parts, cpu);
   }
-  const { gpuLanes } = await import('../engine/gpu/lanes.js');
-  return (parts) => gpuLanes(backend, parts, gpu);
+  const { gpuExecutor } = await import('../engine/gpu/executor.js');
+  return (parts) => gpuExecutor(backend, parts, gpu);
 }
 
 /** Below this, a GPU that has no room for a dense type has none for a key table either. */
@@ -112,7 +112,7 @@ function roomFinder(backend: AnyBackend, limit: number): (bytes: number) => bool
       if (bytes > SURELY_FITS_BYTES) backend.allocate(bytes).free();
       return true;
     } catch (error) {
-      if (isShortage(error)) return false;
+      if (isOutOfMemory(error)) return false;
       throw error;
     }
   };

@@ -2,7 +2,7 @@
 
 import { Session } from 'node:inspector';
 import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
-import type { Subject } from '../engine/plan.js';
+import type { RecordType } from '../engine/plan.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
 
 type Feed<T> = AsyncIterableIterator<T>;
@@ -23,7 +23,7 @@ export function endedWhenDropped<T>(feed: Feed<T>): Feed<T> {
 }
 
 /** What errors and the log say of a consumer that is holding calls up. */
-export const notReading = ({ type, name }: Subject): string =>
+export const notReading = ({ type, name }: RecordType): string =>
   `The silo is waiting for a consumer of the event ${type.actor.name}.${name}, which has fallen behind. ` +
   'Read that feed, or end it with break or its signal, and await no call inside its loop.';
 

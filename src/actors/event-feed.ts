@@ -1,7 +1,7 @@
 import { Feed } from '../base/feed.js';
-import { eventLeavesOf, newEventArrays } from '../engine/mail/event-columns.js';
-import type { Subject } from '../engine/plan.js';
-import type { Format } from '../engine/wiring.js';
+import { eventLeavesOf, newEventArrays } from '../engine/outbox/event-columns.js';
+import type { RecordType } from '../engine/plan.js';
+import type { RecordFormat } from '../engine/analysis.js';
 import { assembleColumn, joinColumns, rowBytesOf } from '../schema/columns.js';
 import type { TypedArray } from '../schema/storage.js';
 
@@ -24,7 +24,7 @@ export interface EventColumns {
 
 /** One consumer's events of one name. Each step gives all that have gathered since the last. */
 export class EventFeed extends Feed<EventColumns> {
-  readonly subject: Subject;
+  readonly subject: RecordType;
   readonly #onTaken: () => void;
   /** The older events, as an array for each leaf. */
   #pieces: TypedArray[][] = [];
@@ -32,7 +32,7 @@ export class EventFeed extends Feed<EventColumns> {
   #parcels: Parcel[] = [];
   #bytes = 0;
 
-  constructor(subject: Subject, onTaken: () => void, onEnd: () => void) {
+  constructor(subject: RecordType, onTaken: () => void, onEnd: () => void) {
     super(onEnd);
     this.subject = subject;
     this.#onTaken = onTaken;
@@ -42,7 +42,7 @@ export class EventFeed extends Feed<EventColumns> {
     return this.#bytes >= BACKLOG_BYTES;
   }
 
-  offer({ subjects, stride }: Format, letters: Uint8Array<ArrayBuffer>): void {
+  offer({ recordTypes: subjects, stride }: RecordFormat, letters: Uint8Array<ArrayBuffer>): void {
     const tag = subjects.indexOf(this.subject);
     const words = new Uint32Array(letters.buffer);
     let count = 0;
@@ -80,16 +80,16 @@ export class EventFeed extends Feed<EventColumns> {
   }
 }
 
-export const eventColumns = (subject: Subject, parcels: readonly Parcel[]): EventColumns =>
+export const eventColumns = (subject: RecordType, parcels: readonly Parcel[]): EventColumns =>
   assemble(subject, unpack(subject, parcels));
 
-const assemble = ({ type, name }: Subject, [keys, ...values]: readonly TypedArray[]): EventColumns => ({
+const assemble = ({ type, name }: RecordType, [keys, ...values]: readonly TypedArray[]): EventColumns => ({
   keys: assembleColumn(type.actor.key, [keys]),
   values: assembleColumn(type.actor.events[name], values),
 });
 
 /** Gathers each leaf of the wanted letters. */
-function unpack(subject: Subject, parcels: readonly Parcel[]): TypedArray[] {
+function unpack(subject: RecordType, parcels: readonly Parcel[]): TypedArray[] {
   const arrays = newEventArrays(
     subject,
     parcels.reduce((sum, { count }) => sum + count, 0),

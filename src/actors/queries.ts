@@ -8,8 +8,8 @@ import { countActors } from '../engine/query/compact.js';
 import { findExtreme } from '../engine/query/extreme.js';
 import { selectActors, type Selection } from '../engine/query/select.js';
 import { sumValues, valueOfSum, type ExactSum } from '../engine/query/sum.js';
-import { Survey, type QueryFunctions } from '../engine/query/survey.js';
-import type { Job } from '../engine/query/sweep.js';
+import { QueryPass, type QueryFunctions } from '../engine/query/query-pass.js';
+import type { QueryRun } from '../engine/query/sweep.js';
 import type { DeviceFunction } from '../schema/actor.js';
 import { assembleColumn } from '../schema/columns.js';
 import { structShape, type StructShape } from '../schema/shape.js';
@@ -47,7 +47,7 @@ export type Findings = Selection | ExactSum | number | bigint | undefined;
 
 export function findingsOf(
   { kind, fields, limit }: Pick<Query, 'kind' | 'fields' | 'limit'>,
-  job: Job,
+  job: QueryRun,
 ): Promise<Findings> {
   if (kind === 'count') return countActors(job);
   if (kind === 'sum') return sumValues(job);
@@ -58,9 +58,9 @@ export function findingsOf(
 export const queriesOf = (host: QueryHost, chunkRows?: number): Queries =>
   queryMethods(host.typeOf, (query) => {
     const { type, label, options, functions } = query;
-    const survey = new Survey(type, label, functions);
+    const pass = new QueryPass(type, label, functions);
     return host.inspect(type, label, options, (population, signal) =>
-      findingsOf(query, { population, survey, signal, chunkRows }),
+      findingsOf(query, { population, pass, signal, chunkRows }),
     );
   });
 

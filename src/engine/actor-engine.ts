@@ -6,22 +6,22 @@ import { NO_TELEMETRY, type Telemetry } from '../telemetry/telemetry.js';
 import { BatchRunner } from './batch-runner.js';
 import { countingCalls, countRows } from './call-counts.js';
 import { allocateDesk } from './changes/recorder.js';
-import type { AllKeys, Audience, Border, BulkCall, CallBatch, Engine, ForeignMail } from './engine.js';
-import type { Lanes, Parts } from './parts.js';
+import type { AllKeys, EventSink, MessageRouter, BulkCall, CallBatch, Engine, IncomingMessages } from './engine.js';
+import type { Executor, Parts } from './parts.js';
 import { withBehaviour, type Method, type Plan, type TypePlan } from './plan.js';
 import { reused } from './reuse.js';
 import { ActorStore } from './store/actor-store.js';
 import { Spill } from './store/spill.js';
-import { wire, type Format, type Wiring } from './wiring.js';
+import { analysePlan, type RecordFormat, type Analysis } from './analysis.js';
 import { Workbench } from './workbench.js';
 
-export type MakeLanes = (parts: Parts) => Lanes;
+export type MakeExecutor = (parts: Parts) => Executor;
 
 export interface EngineSetting {
-  readonly audience: Audience;
-  readonly makeLanes: MakeLanes;
+  readonly sink: EventSink;
+  readonly makeExecutor: MakeExecutor;
   /** A shard has one. */
-  readonly border?: Border;
+  readonly router?: MessageRouter;
   /** The file for cold actors that host memory cannot hold. */
   readonly spillPath?: string;
   readonly telemetry?: Telemetry;
@@ -31,9 +31,9 @@ export interface EngineSetting {
 export class ActorEngine implements Engine {
   readonly #bench: Workbench;
   readonly #stores: readonly ActorStore[];
-  readonly #audience: Audience;
-  readonly #makeLanes: MakeLanes;
-  readonly #border: Border | undefined;
+  readonly #sink: EventSink;
+  readonly #makeExecutor: MakeExecutor;
+  readonly #router: MessageRouter | undefined;
   readonly #spill: Spill | undefined;
   readonly #runCounted: Engine['runCalls'] | undefined;
   #runner: BatchRunner;
@@ -51,8 +51,8 @@ export class ActorEngine implements Engine {
   }
 
   private constructor(backend: AnyBackend, plan: Plan, setting: EngineSetting) {
-    const { audience, makeLanes, border, spillPath, telemetry = NO_TELEMETRY } = setting;
-    const wiring = reused([plan, wire], () => wire(plan));
+    const { sink, makeExecutor, router, spillPath, telemetry = NO_TELEMETRY } = setting;
+    const analysis = reused([plan, analysePlan], () => analysePlan(plan));
     this.#spill = spillPath === undefined ? undefined : new Spill(spillPath);
     const budget = { ...plan.limits, spill: this.#spill };
     this.#bench = new Workbench(backend, telemetry);
@@ -62,10 +62,10 @@ export class ActorEngine implements Engine {
       .sort((a, b) => Number(a.hashed) - Number(b.hashed))
       .map((type) => new ActorStore(type, this.#bench, budget, desk))
       .sort((a, b) => a.type.id - b.type.id);
-    this.#audience = audience;
-    this.#makeLanes = makeLanes;
-    this.#border = border;
-    this.#runner = this.#runnerFor(wiring);
+    this.#sink = sink;
+    this.#makeExecutor = makeExecutor;
+    this.#router = router;
+    this.#runner = this.#runnerFor(analysis);
     const { counters } = telemetry;
     this.#runCounted = counters && countingCalls((batch) => this.#runner.runCalls(batch), plan, counters);
     counters?.engines.add(this);
@@ -80,12 +80,12 @@ export class ActorEngine implements Engine {
   }
 
   changesNothing({ id, message }: Method): boolean {
-    const { sends, emits } = this.#runner.wiring;
+    const { sends, emits } = this.#runner.analysis;
     return message.readonly && !sends[id] && !emits[id];
   }
 
   readsArguments({ id }: Method): boolean {
-    return this.#runner.wiring.readsArguments[id];
+    return this.#runner.analysis.readsArguments[id];
   }
 
   runBulk(call: BulkCall): ReturnType<Engine['runBulk']> {
@@ -111,15 +111,17 @@ export class ActorEngine implements Engine {
     }));
   }
 
-  async formatFor(methods: readonly Method[]): Promise<Format<Method>> {
-    const { plan, mail } = this.#runner.wiring;
-    const missing = methods.map(({ id }) => id).filter((id) => !mail.subjects.some((subject) => subject.id === id));
+  async formatFor(methods: readonly Method[]): Promise<RecordFormat<Method>> {
+    const { plan, messages } = this.#runner.analysis;
+    const missing = methods
+      .map(({ id }) => id)
+      .filter((id) => !messages.recordTypes.some((recordType) => recordType.id === id));
     if (missing.length > 0) await this.#rewire({ ...plan, received: [...plan.received!, ...missing] });
-    return this.#runner.wiring.mail;
+    return this.#runner.analysis.messages;
   }
 
-  runLetters(mail: ForeignMail): Promise<number> {
-    return this.#runner.runLetters(mail);
+  runMessages(mail: IncomingMessages): Promise<number> {
+    return this.#runner.runMessages(mail);
   }
 
   async open(type: TypePlan): Promise<ActorStore> {
@@ -129,10 +131,10 @@ export class ActorEngine implements Engine {
   }
 
   prepareReplacement(type: TypePlan, behaviour: Behaviour): () => Promise<void> {
-    const { plan } = wire(withBehaviour(this.#runner.wiring.plan, type, behaviour));
+    const { plan } = analysePlan(withBehaviour(this.#runner.analysis.plan, type, behaviour));
     return () => {
       // Another type's handlers may have been replaced in the meantime.
-      const present = this.#runner.wiring.plan;
+      const present = this.#runner.analysis.plan;
       const methods = present.methods.map((method, id) => (method?.type === type ? plan.methods[id] : method));
       return this.#rewire({ ...present, methods });
     };
@@ -142,7 +144,7 @@ export class ActorEngine implements Engine {
     const old = this.#runner;
     await old.lanes.calls.pause();
     await this.#bench.backend.whenLaunching?.();
-    this.#runner = this.#runnerFor(wire(plan, old.wiring));
+    this.#runner = this.#runnerFor(analysePlan(plan, old.analysis));
     await old[Symbol.asyncDispose]();
     await this.#runner.lanes.open();
   }
@@ -152,11 +154,11 @@ export class ActorEngine implements Engine {
     return this.#runner[Symbol.asyncDispose]().finally(() => this.#spill?.[Symbol.dispose]());
   }
 
-  #runnerFor(wiring: Wiring): BatchRunner {
-    for (const { type, slots } of this.#stores) if (wiring.draws[type.id]) slots.countDraws();
+  #runnerFor(analysis: Analysis): BatchRunner {
+    for (const { type, slots } of this.#stores) if (analysis.draws[type.id]) slots.countDraws();
     return new BatchRunner(
-      { wiring, bench: this.#bench, stores: this.#stores, audience: this.#audience, border: this.#border },
-      this.#makeLanes,
+      { analysis, bench: this.#bench, stores: this.#stores, sink: this.#sink, router: this.#router },
+      this.#makeExecutor,
     );
   }
 }

@@ -3,19 +3,19 @@ import { GpuActorsError } from '../base/errors.js';
 import type { Routine } from '../device/routine.js';
 import { bulkJob } from './bulk-job.js';
 import { KEY_OFFSET, METHOD_WORD, SKIPPED } from './call-record.js';
-import { STATUS } from './code/mailbox.js';
+import { STATUS } from './code/delivery.js';
 import { bulkSource } from './code/row-source.js';
-import type { BulkCall, CallBatch, Engine, ForeignMail, RowFailure, Spent } from './engine.js';
-import { PostOffice } from './mail/post-office.js';
-import { Rounds } from './mail/rounds.js';
+import type { BulkCall, CallBatch, Engine, IncomingMessages, RowFailure, BatchUsage } from './engine.js';
+import { PostOffice } from './outbox/post-office.js';
+import { Rounds } from './outbox/rounds.js';
 import { OBSTACLE } from './obstacle.js';
-import type { Halt, Lanes, Parts } from './parts.js';
+import type { Halt, Executor, Parts } from './parts.js';
 import type { Method, TypePlan } from './plan.js';
 import { reused } from './reuse.js';
 import { partOf } from './row-job.js';
-import { isShortage } from './store/slot-table.js';
+import { isOutOfMemory } from './store/slot-table.js';
 import { storedKeys } from './store/stored-keys.js';
-import type { Wiring } from './wiring.js';
+import type { Analysis } from './analysis.js';
 
 /** Messages that committed turns have sent go on running for this long after the last caller has given up. */
 const GRACE_MS = 5000;
@@ -23,17 +23,17 @@ const GRACE_CHECK_MS = 100;
 
 /** Takes a batch from its own messages to the end of its last round, with one set of handlers. */
 export class BatchRunner implements AsyncDisposable {
-  readonly wiring: Wiring;
-  readonly lanes: Lanes;
+  readonly analysis: Analysis;
+  readonly lanes: Executor;
   readonly #parts: Parts;
   readonly #rounds: Rounds;
   /** The types that had no room for a new actor in the last batch of calls that needed any. */
   readonly #shortages = new Map<TypePlan, GpuActorsError>();
 
-  constructor(shared: Omit<Parts, 'post'>, makeLanes: (parts: Parts) => Lanes) {
-    this.wiring = shared.wiring;
-    this.#parts = { ...shared, post: new PostOffice(shared.wiring, shared.bench, shared.audience) };
-    this.lanes = makeLanes(this.#parts);
+  constructor(shared: Omit<Parts, 'post'>, makeExecutor: (parts: Parts) => Executor) {
+    this.analysis = shared.analysis;
+    this.#parts = { ...shared, post: new PostOffice(shared.analysis, shared.bench, shared.sink) };
+    this.lanes = makeExecutor(this.#parts);
     this.#rounds = new Rounds(this.#parts, this.lanes.rows, this.lanes.pace);
   }
 
@@ -81,7 +81,7 @@ export class BatchRunner implements AsyncDisposable {
 
   /** Gives whether it could. If not, only the calls that need a new actor fail. */
   async #findSlot({ words, byteLength }: CallBatch, record: number, again: boolean): Promise<boolean> {
-    const { methods } = this.wiring.plan;
+    const { methods } = this.analysis.plan;
     const { type } = methods[words[record + METHOD_WORD]]!;
     const store = this.#parts.stores[type.id];
     const keysFromHere = (most: number): Uint32Array => {
@@ -101,7 +101,7 @@ export class BatchRunner implements AsyncDisposable {
         await store.admit(() => keysFromHere(alone ? 1 : store.window), !this.#shortages.has(type));
         return true;
       } catch (error) {
-        if (!isShortage(error)) throw error;
+        if (!isOutOfMemory(error)) throw error;
         this.#shortages.set(type, error);
       }
     }
@@ -112,7 +112,9 @@ export class BatchRunner implements AsyncDisposable {
     const { bench, stores, post } = this.#parts;
     const { id, type, message } = call.method;
     await this.lanes.calls.pause();
-    const source = reused([this.wiring, bulkSource, id], () => bulkSource(this.wiring, this.wiring.plan.methods[id]!));
+    const source = reused([this.analysis, bulkSource, id], () =>
+      bulkSource(this.analysis, this.analysis.plan.methods[id]!),
+    );
     const errors: RowFailure[] = [];
     let begun = false;
     post.beginBatch();
@@ -139,7 +141,7 @@ export class BatchRunner implements AsyncDisposable {
     }
   }
 
-  async runLetters({ letters, spent, now, isDropped, isAbandoned }: ForeignMail): Promise<number> {
+  async runMessages({ records: letters, spent, now, isDropped, isAbandoned }: IncomingMessages): Promise<number> {
     const { post } = this.#parts;
     const cutOff = new AbortController();
     if (isDropped) cutOff.abort();
@@ -161,7 +163,7 @@ export class BatchRunner implements AsyncDisposable {
     isAbandoned: () => boolean,
     stoppedIn?: Routine,
     cutOff = new AbortController(),
-    before: Spent = { rounds: 0, sends: 0 },
+    before: BatchUsage = { rounds: 0, sends: 0 },
   ): Promise<number> {
     const { post, bench } = this.#parts;
     let waitedMs = 0;

@@ -2,10 +2,10 @@ import type { GpuActorsError } from '../base/errors.js';
 import type { Behaviour } from '../schema/actor.js';
 import type { TypedArray } from '../schema/storage.js';
 import type { Recorder } from './changes/recorder.js';
-import type { Method, Subject, TypePlan } from './plan.js';
+import type { Method, RecordType, TypePlan } from './plan.js';
 import type { Population } from './population.js';
 import type { Tables } from './store/tables.js';
-import type { Format } from './wiring.js';
+import type { RecordFormat } from './analysis.js';
 
 /**
  * What runs batches on one device. The caller lets each one end before it starts the next. A batch ends once all that
@@ -24,10 +24,10 @@ export interface Engine {
   runBulk(call: BulkCall): Promise<{ errors: RowFailure[]; failedSends: number }>;
   /** The keys of a type's actors, for a bulk call to all of them. */
   keysOf(type: TypePlan): Promise<AllKeys>;
-  /** How letters have to be laid out for `runLetters`, once it can take those of these methods too. */
-  formatFor(methods: readonly Method[]): Promise<Format<Method>>;
+  /** How letters have to be laid out for `runMessages`, once it can take those of these methods too. */
+  formatFor(methods: readonly Method[]): Promise<RecordFormat<Method>>;
   /** Runs letters that other shards sent, as the next round of their batch. Gives how many became dead letters. */
-  runLetters(mail: ForeignMail): Promise<number>;
+  runMessages(mail: IncomingMessages): Promise<number>;
   /** A type's actors and tables, with nothing running on them until the next batch. */
   open(type: TypePlan): Promise<Population & { readonly tables: Tables; readonly recorder: Recorder | undefined }>;
   /** Compiles other handlers for a type now. The function that it gives puts them in place between two batches. */
@@ -36,34 +36,34 @@ export interface Engine {
 }
 
 /** Who gets what a batch tells the host. */
-export interface Audience {
+export interface EventSink {
   /** Whether anyone wants events. It does not change during a batch. */
   readonly listening: boolean;
   /** Takes letters in order, and keeps the bytes. */
-  events(format: Format, letters: Uint8Array<ArrayBuffer>): void;
+  events(format: RecordFormat, letters: Uint8Array<ArrayBuffer>): void;
   /** The events that it wants, unless it can only take letters. It does not change during a batch either. */
-  readonly wantedAsColumns: ReadonlySet<Subject> | undefined;
+  readonly wantedAsColumns: ReadonlySet<RecordType> | undefined;
   /** Takes some of those, as an array for the key and one for each leaf of the values, and keeps the arrays. */
-  eventColumns(subject: Subject, arrays: TypedArray[]): void;
+  eventColumns(recordType: RecordType, arrays: TypedArray[]): void;
   deadLetter(letter: { actor: string; key: unknown; message: string; error: GpuActorsError }): void;
 }
 
 /** What a batch has used of its limits. */
-export interface Spent {
+export interface BatchUsage {
   readonly rounds: number;
   readonly sends: number;
 }
 
 /** Where a shard's keys end. Every round's letters pass it before they run. */
-export interface Border {
+export interface MessageRouter {
   /** Takes out the letters for other shards, and moves the rest to the front. Gives how many bytes those are. */
-  sort(format: Format<Method>, letters: Uint8Array, spent: Spent): number;
+  route(format: RecordFormat<Method>, letters: Uint8Array, spent: BatchUsage): number;
 }
 
-export interface ForeignMail {
-  readonly letters: Uint8Array;
+export interface IncomingMessages {
+  readonly records: Uint8Array;
   /** Before these letters. */
-  readonly spent: Spent;
+  readonly spent: BatchUsage;
   readonly now: number;
   /** They are not to run, and all become dead letters. */
   readonly isDropped: boolean;

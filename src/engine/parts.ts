@@ -1,21 +1,21 @@
 import type { Routine } from '../device/routine.js';
-import type { Pace } from './code/mailbox.js';
-import type { Audience, Border, CallBatch } from './engine.js';
-import type { PostOffice } from './mail/post-office.js';
+import type { Pace } from './code/delivery.js';
+import type { EventSink, MessageRouter, CallBatch } from './engine.js';
+import type { PostOffice } from './outbox/post-office.js';
 import type { RowRunner } from './row-job.js';
 import type { ActorStore } from './store/actor-store.js';
-import type { Wiring } from './wiring.js';
+import type { Analysis } from './analysis.js';
 import type { Workbench } from './workbench.js';
 
 /** What is the same on every device. */
 export interface Parts {
-  readonly wiring: Wiring;
+  readonly analysis: Analysis;
   readonly bench: Workbench;
   /** By the id of their type. */
   readonly stores: readonly ActorStore[];
   readonly post: PostOffice;
-  readonly audience: Audience;
-  readonly border: Border | undefined;
+  readonly sink: EventSink;
+  readonly router: MessageRouter | undefined;
 }
 
 /** Why a lane of single calls could not finish a batch by itself. */
@@ -39,7 +39,7 @@ export interface CallLane {
 }
 
 /** What one kind of device provides. */
-export interface Lanes extends AsyncDisposable {
+export interface Executor extends AsyncDisposable {
   readonly calls: CallLane;
   readonly rows: RowRunner;
   readonly pace: Pace;

@@ -18,7 +18,7 @@ export interface Plan {
   readonly types: readonly TypePlan[];
   /** By id. Id 0 is no method: a call that is skipped. */
   readonly methods: readonly (Method | undefined)[];
-  readonly events: readonly Subject[];
+  readonly events: readonly RecordType[];
   readonly limits: Limits;
   /** Only a shard has it: the ids of the methods that other shards send, beyond those that its own handlers do. */
   readonly received?: readonly number[];
@@ -49,7 +49,7 @@ export interface TypePlan {
   /** An array of one key, as the handlers see it. */
   readonly key: Shape;
   /** Where the key is in a letter. */
-  readonly letterKeyOffset: number;
+  readonly outboxKeyOffset: number;
   /** What a lane needs to undo a turn's writes to arrays, if the state has any. */
   readonly undo: StructShape | undefined;
   readonly seed: bigint;
@@ -60,7 +60,7 @@ export interface TypePlan {
 }
 
 /** What storage knows of a type. */
-export interface Past {
+export interface TypeHistory {
   readonly hasDrawn: boolean;
   /** Set if its stored actors have an older version. */
   readonly outdated?: Outdated;
@@ -73,16 +73,16 @@ export interface Outdated {
 }
 
 /** What a letter is about: a message or an event. A letter is a word that says which, then a key, then arguments. */
-export interface Subject {
+export interface RecordType {
   readonly type: TypePlan;
   readonly name: string;
   /** An array of one struct. */
   readonly args: Shape;
-  readonly letterArgsOffset: number;
-  readonly letterBytes: number;
+  readonly outboxArgsOffset: number;
+  readonly outboxBytes: number;
 }
 
-export interface Method extends Subject {
+export interface Method extends RecordType {
   readonly id: number;
   readonly message: MessageShape;
   /** As in "Sensor.observe". */
@@ -130,7 +130,7 @@ export function makePlan(
   seed: number,
   limits: Limits,
   fits: (bytes: number) => boolean,
-  pasts?: readonly Past[],
+  pasts?: readonly TypeHistory[],
 ): Plan {
   if (behaviours.length > MAX_TYPES)
     throw tooMany(`A silo hosts at most ${MAX_TYPES} types of actor. Spread them over several.`);
@@ -199,7 +199,7 @@ function planType(
   seed: number,
   denseCount: number | undefined,
   hashed: boolean,
-  past: Past | undefined,
+  past: TypeHistory | undefined,
 ): TypePlan {
   const key = layoutOf(actor.key);
   const keyBits = key.align === 8 ? arrayOf(u64) : arrayOf(u32, Math.ceil(key.bytes / 4));
@@ -223,7 +223,7 @@ function planType(
     keyOffset: leaves[0].offset,
     keyBits,
     key: arrayOf(actor.key),
-    letterKeyOffset: roundUp(4, key.align),
+    outboxKeyOffset: roundUp(4, key.align),
     undo: inPlace ? undoShapeOf(slotBytes / 8) : undefined,
     seed: typeSeedOf(seed, actor.name),
     tracking: past && trackingOf(actor, slot, slotBytes),
@@ -234,10 +234,10 @@ function planType(
 const staysInMemory = (shape: Shape): boolean =>
   shape.kind === 'struct' ? Object.values(shape.fields).some(staysInMemory) : shape.kind !== 'scalar';
 
-function planSubject(type: TypePlan, name: string, args: StructShape): Subject {
+function planSubject(type: TypePlan, name: string, args: StructShape): RecordType {
   const { bytes, align } = layoutOf(args);
-  const letterArgsOffset = roundUp(type.letterKeyOffset + layoutOf(type.actor.key).bytes, Math.max(4, align));
-  return { type, name, args: arrayOf(args), letterArgsOffset, letterBytes: roundUp(letterArgsOffset + bytes, 8) };
+  const outboxArgsOffset = roundUp(type.outboxKeyOffset + layoutOf(type.actor.key).bytes, Math.max(4, align));
+  return { type, name, args: arrayOf(args), outboxArgsOffset, outboxBytes: roundUp(outboxArgsOffset + bytes, 8) };
 }
 
 function planMethods(firstId: number, type: TypePlan, behaviour: Behaviour, messages = type.actor.messages): Method[] {

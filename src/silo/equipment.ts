@@ -6,7 +6,7 @@ import type { Device, DeviceName } from '../device/device-types.js';
 import { openBackend } from '../device/open.js';
 import { WorkOrder } from '../device/work-order.js';
 import { outlinePlan, withPinnedCaptures } from '../engine/plan.js';
-import { wire } from '../engine/wiring.js';
+import { analysePlan } from '../engine/analysis.js';
 import type { Behaviour } from '../schema/actor.js';
 import type { DeviceTraits } from '../schema/wanted-device.js';
 import { hashIn, messageSignature, messagesOf, partsOf } from '../sharding/actors/signatures.js';
@@ -61,7 +61,7 @@ export const pinned = (program: Program): Program => ({
 
 /** It compiles the handlers, to see which of them send. */
 export function actorOffers(behaviours: readonly Behaviour[]): Omit<Offer, 'pool'>[] {
-  const { plan, sends } = wire(outlinePlan(behaviours));
+  const { plan, sends } = analysePlan(outlinePlan(behaviours));
   return plan.types.map((type) => ({
     kind: 'actor',
     name: type.actor.name,

@@ -18,7 +18,7 @@ import { stopped } from '../base/lifecycle.js';
 import { LocalDevice } from '../device/device.js';
 import type { Device } from '../device/device-types.js';
 import type { WorkOrder } from '../device/work-order.js';
-import { findType, requireType, type Method, type Subject, type TypePlan } from '../engine/plan.js';
+import { findType, requireType, type Method, type RecordType, type TypePlan } from '../engine/plan.js';
 import type { Grains } from '../grains/hosting.js';
 import type { EventSources } from '../grains/streams/stream.js';
 import { actorShapeOf, behaviourOf } from '../schema/actor.js';
@@ -174,7 +174,7 @@ export class LocalSilo implements Silo {
     return requireType(this.#parts.plan, actor);
   }
 
-  #eventOf(type: unknown, name: unknown, what: string): Subject {
+  #eventOf(type: unknown, name: unknown, what: string): RecordType {
     if (this.#draining) throw stopped(what);
     const hosted = this.#typeOf(actorShapeOf(type));
     requireEvent(hosted.actor, name);

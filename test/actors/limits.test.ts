@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { actorPrograms } from '../../src/cli/programs/programs.js';
 import { MAX_PARAMETER_BYTES, parameterBytesOf } from '../../src/compiler/ir/parameters.js';
 import { makePlan, MAX_MESSAGE_FIELDS, MAX_TABLE_FIELDS, MAX_TYPES, outlinePlan } from '../../src/engine/plan.js';
-import { wire } from '../../src/engine/wiring.js';
+import { analysePlan } from '../../src/engine/analysis.js';
 import { behaviourOf } from '../../src/schema/actor.js';
 import { MemoryStore } from '../../src/storage/memory-store.js';
 import { DEVICES } from '../support/devices.js';
@@ -43,7 +43,7 @@ test.each(['cpu', 'gpu'])('the kernels for a %s have room for the parameters of 
     const behaviours = actorsOf(sizes).actors.map(behaviourOf);
     const pasts = behaviours.map(() => ({ hasDrawn: true, isOutdated: false }));
     const plan = makePlan(behaviours, 0, outlinePlan([]).limits, () => true, pasts);
-    const programs = actorPrograms(wire(plan), kind).filter(({ name }) => /^(silo|Hub\.spread)/.test(name));
+    const programs = actorPrograms(analysePlan(plan), kind).filter(({ name }) => /^(silo|Hub\.spread)/.test(name));
     return programs.map(({ machine }) => parameterBytesOf(machine()));
   }
   const small = bytesByKernel(SMALL);

@@ -103,6 +103,6 @@ describe.skipIf(ON_REAL_GPU)('a request to stop', () => {
 });
 
 test.each([false, true])('a turn is run twice only if both times must agree, with fastMath %s', (fastMath) => {
-  const wiring = wiringOf(Meter.implement(meters.handlers, { fastMath }));
-  expect(canReplay(wiring, bulkSource(wiring, wiring.plan.methods[1]))).toBe(!fastMath);
+  const analysis = wiringOf(Meter.implement(meters.handlers, { fastMath }));
+  expect(canReplay(analysis, bulkSource(analysis, analysis.plan.methods[1]))).toBe(!fastMath);
 });

@@ -4,7 +4,7 @@ import { makePlan } from '../../src/engine/plan.js';
 import { bulkSource } from '../../src/engine/code/row-source.js';
 import { rowsRoutine } from '../../src/engine/cpu/rows-kernel.js';
 import { rowRoutines } from '../../src/engine/gpu/row-kernels.js';
-import { wire } from '../../src/engine/wiring.js';
+import { analysePlan } from '../../src/engine/analysis.js';
 import { walkInstructions } from '../../src/compiler/passes/dead-code.js';
 import { behaviourOf } from '../../src/schema/actor.js';
 import { GpuActorsError } from '../../src/base/errors.js';
@@ -168,7 +168,7 @@ describe.each(DEVICES)('on %s', (device) => {
 
 describe.each([
   ['CPU', rowsRoutine],
-  ['GPU', (wiring, source) => rowRoutines(wiring, source, 64).turns],
+  ['GPU', (analysis, source) => rowRoutines(analysis, source, 64).turns],
 ])("the %s engine's undo log", (_, routineFor) => {
   const Window = actor('Window', {
     key: dense(8),
@@ -178,10 +178,10 @@ describe.each([
 
   /** How many arrays the kernel writes to: the state, the failures and its own, and the log if it has one. */
   function arraysWritten(put) {
-    const wiring = wire(makePlan([behaviourOf(Window.implement({ put }))], 0, {}, () => true));
+    const analysis = analysePlan(makePlan([behaviourOf(Window.implement({ put }))], 0, {}, () => true));
     const spaces = new Set();
     walkInstructions(
-      routineFor(wiring, bulkSource(wiring, wiring.plan.methods[1])).machine.body,
+      routineFor(analysis, bulkSource(analysis, analysis.plan.methods[1])).machine.body,
       ({ kind, address }) => kind === 'store' && spaces.add(address.space),
     );
     return spaces.size;

@@ -8,7 +8,7 @@ import { Captures } from '../../src/compiler/source/closure.js';
 import { toPortable } from '../../src/compiler/source/portable/export.js';
 import { METHOD_WORD } from '../../src/engine/call-record.js';
 import { outlinePlan } from '../../src/engine/plan.js';
-import { wire } from '../../src/engine/wiring.js';
+import { analysePlan } from '../../src/engine/analysis.js';
 import { behaviourOf } from '../../src/schema/actor.js';
 import { portableActor } from '../../src/service/client/portable-actor.js';
 import { TenantProcess } from '../../src/service/server/tenant-process.js';
@@ -134,7 +134,7 @@ describe('one tenant', () => {
 
   test('a batch of single calls that would not fit in the heap is refused, and none of it runs', async () => {
     const client = await served.raw('one');
-    const { plan } = wire(outlinePlan([behaviourOf(links)]));
+    const { plan } = analysePlan(outlinePlan([behaviourOf(links)]));
     await client.ask({ op: 'startSilo', actors: [portableActor(plan, plan.types[0], behaviourOf(links))] });
     const { id, recordBytes } = plan.methods.find((method) => method?.name === 'pass');
     const records = new Int32Array(((2 ** 21 + 1) * recordBytes) / 4);

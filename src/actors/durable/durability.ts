@@ -1,8 +1,8 @@
 import { onAbort } from '../../base/abort.js';
 import type { Clock } from '../../base/clock.js';
-import type { Audience } from '../../engine/engine.js';
-import type { Subject } from '../../engine/plan.js';
-import type { Format } from '../../engine/wiring.js';
+import type { EventSink } from '../../engine/engine.js';
+import type { RecordType } from '../../engine/plan.js';
+import type { RecordFormat } from '../../engine/analysis.js';
 import type { Behaviour } from '../../schema/actor.js';
 import type { TypedArray } from '../../schema/storage.js';
 import type { EventLog } from '../../storage/actors/event-log.js';
@@ -18,7 +18,7 @@ import { NamedFeed } from './named-feed.js';
 export type DurabilitySettings = Partial<JournalSettings & GateLimits>;
 
 /** What makes one engine durable, given only a store: its journal, and the gate through which all its output passes. */
-export class Durability implements Audience {
+export class Durability implements EventSink {
   readonly journal: Journal<KeptReply>;
   readonly gate: Gate;
   readonly #scheduler: Scheduler;
@@ -69,18 +69,18 @@ export class Durability implements Audience {
     return this.#isKeeping || this.#consumers.listening;
   }
 
-  events(format: Format, letters: Uint8Array<ArrayBuffer>): void {
+  events(format: RecordFormat, letters: Uint8Array<ArrayBuffer>): void {
     for (const log of this.journal.events) log.append(format, letters);
     if (this.#isRecovering) return;
     this.gate.hold({ release: this.#consumers.deliveryOf(format, letters) }, true, letters.length);
   }
 
   /** The logs of named consumers store letters. */
-  get wantedAsColumns(): ReadonlySet<Subject> | undefined {
+  get wantedAsColumns(): ReadonlySet<RecordType> | undefined {
     return this.#isKeeping ? undefined : this.#consumers.wantedAsColumns;
   }
 
-  eventColumns(subject: Subject, arrays: TypedArray[]): void {
+  eventColumns(subject: RecordType, arrays: TypedArray[]): void {
     const bytes = arrays.reduce((sum, { byteLength }) => sum + byteLength, 0);
     this.gate.hold({ release: this.#consumers.columnDeliveryOf(subject, arrays) }, true, bytes);
   }
@@ -90,7 +90,7 @@ export class Durability implements Audience {
   }
 
   /** It takes over from any other feed of that name. */
-  subscribe(subject: Subject, consumer: string, signal: AbortSignal | undefined): NamedFeed {
+  subscribe(subject: RecordType, consumer: string, signal: AbortSignal | undefined): NamedFeed {
     const log = this.logOf(subject);
     if (!this.#feeds.has(log)) this.#feeds.set(log, new Map());
     const feeds = this.#feeds.get(log)!;
@@ -112,14 +112,14 @@ export class Durability implements Audience {
   }
 
   /** For a job of the scheduler. It gives the error for a consumer that cannot just go on. */
-  join(subject: Subject, consumer: string): Error | undefined {
+  join(subject: RecordType, consumer: string): Error | undefined {
     const refusal = this.logOf(subject).join(consumer);
     this.#review();
     return refusal;
   }
 
   /** Ends a named consumer, and drops the events that were kept only for it. */
-  forget(subject: Subject, consumer: string): Promise<void> {
+  forget(subject: RecordType, consumer: string): Promise<void> {
     const log = this.logOf(subject);
     this.#feeds.get(log)?.get(consumer)?.end();
     return new Promise((release, fail) =>
@@ -151,7 +151,7 @@ export class Durability implements Audience {
     };
   }
 
-  logOf(subject: Subject): EventLog {
+  logOf(subject: RecordType): EventLog {
     return this.journal.events.find((each) => each.subject === subject)!;
   }
 

@@ -66,7 +66,7 @@ export class NamedFeed implements AsyncIterableIterator<EventColumns> {
       });
       if (events) {
         const { subject } = this.#log;
-        const stride = subject.letterBytes;
+        const stride = subject.outboxBytes;
         const parcels = events.letters.map((letters) => ({ letters, stride, tag: 0, count: letters.length / stride }));
         this.#given = events.end;
         return { value: eventColumns(subject, parcels), done: false };

@@ -4,7 +4,7 @@ import { checkSiloOptions } from '../../actors/options.js';
 import { describe } from '../../base/describe.js';
 import { invalidArgument } from '../../base/errors.js';
 import { makePlan } from '../../engine/plan.js';
-import { wire } from '../../engine/wiring.js';
+import { analysePlan } from '../../engine/analysis.js';
 import { print } from '../output.js';
 import type { UserModule } from '../user-module.js';
 import { actorPrograms, kernelPrograms, type Program } from './programs.js';
@@ -44,7 +44,7 @@ export async function printPrograms(module: UserModule, { target, only, out }: C
 function programsOf({ actors, kernels }: UserModule, kind: Target['kind']): Program[] {
   const { behaviours, seed, limits } = checkSiloOptions({ actors });
   const programs = [
-    ...(actors.length > 0 ? actorPrograms(wire(makePlan(behaviours, seed, limits, () => true)), kind) : []),
+    ...(actors.length > 0 ? actorPrograms(analysePlan(makePlan(behaviours, seed, limits, () => true)), kind) : []),
     ...kernels.flatMap((kernel) => kernelPrograms(kernel, kind)),
   ];
   if (programs.length > 0) return programs;

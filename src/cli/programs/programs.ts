@@ -6,16 +6,16 @@ import { CompiledKernel } from '../../device/kernel.js';
 import { definitionOf } from '../../device/kernel-definition.js';
 import { NativeKernel } from '../../device/native/kernel.js';
 import type { Routine } from '../../device/routine.js';
-import { bulkSource, mailSource, type RowSource } from '../../engine/code/row-source.js';
+import { bulkSource, messageSource, type RowSource } from '../../engine/code/row-source.js';
 import { callsRoutine } from '../../engine/cpu/calls-kernel.js';
 import { rowsRoutine } from '../../engine/cpu/rows-kernel.js';
-import { ALLOWANCE, CPU_SETTINGS } from '../../engine/cpu/settings.js';
+import { WORK_PER_SLICE, CPU_SETTINGS } from '../../engine/cpu/settings.js';
 import { ringRoutine } from '../../engine/gpu/ring-kernel.js';
 import { ringLayoutOf } from '../../engine/gpu/ring-layout.js';
 import { rowRoutines } from '../../engine/gpu/row-kernels.js';
-import { GPU_SETTINGS, WORK_BETWEEN_LOOKS } from '../../engine/gpu/settings.js';
+import { GPU_SETTINGS, WORK_PER_POLL } from '../../engine/gpu/settings.js';
 import { smallJobRoutine } from '../../engine/gpu/small-job-kernel.js';
-import type { Wiring } from '../../engine/wiring.js';
+import type { Analysis } from '../../engine/analysis.js';
 import type { UserModule } from '../user-module.js';
 
 type Kind = AnyBackend['kind'];
@@ -27,25 +27,28 @@ export interface Program {
 }
 
 /** One for all single calls, one for each message in bulk, and one for large rounds of sent messages. */
-export function actorPrograms(wiring: Wiring, kind: Kind): Program[] {
-  const methods = wiring.plan.methods.filter((method) => method !== undefined);
+export function actorPrograms(analysis: Analysis, kind: Kind): Program[] {
+  const methods = analysis.plan.methods.filter((method) => method !== undefined);
   return [
-    { name: 'silo.calls', machine: () => singleCalls(wiring, kind).machine },
-    ...methods.flatMap((method) => rowPrograms(method.label, wiring, bulkSource(wiring, method), kind)),
-    ...(wiring.mail.subjects.length > 0 ? rowPrograms('silo.sends', wiring, mailSource(wiring), kind) : []),
+    { name: 'silo.calls', machine: () => singleCalls(analysis, kind).machine },
+    ...methods.flatMap((method) => rowPrograms(method.label, analysis, bulkSource(analysis, method), kind)),
+    ...(analysis.messages.recordTypes.length > 0
+      ? rowPrograms('silo.sends', analysis, messageSource(analysis), kind)
+      : []),
   ];
 }
 
-function singleCalls(wiring: Wiring, kind: Kind): Routine {
-  if (kind === 'cpu') return callsRoutine(wiring, { smallRound: CPU_SETTINGS.inlineRows, allowance: ALLOWANCE.here });
+function singleCalls(analysis: Analysis, kind: Kind): Routine {
+  if (kind === 'cpu')
+    return callsRoutine(analysis, { smallRound: CPU_SETTINGS.inlineRows, allowance: WORK_PER_SLICE.here });
   const { maxBurst, smallRound } = GPU_SETTINGS;
-  return ringRoutine(wiring, ringLayoutOf(wiring, maxBurst), { smallRound, allowance: WORK_BETWEEN_LOOKS });
+  return ringRoutine(analysis, ringLayoutOf(analysis, maxBurst), { smallRound, allowance: WORK_PER_POLL });
 }
 
-function rowPrograms(name: string, wiring: Wiring, source: RowSource, kind: Kind): Program[] {
-  if (kind === 'cpu') return [{ name, machine: () => rowsRoutine(wiring, source).machine }];
-  const { tickets, turns, longRuns } = rowRoutines(wiring, source, GPU_SETTINGS.longRun);
-  const small = smallJobRoutine(wiring, source);
+function rowPrograms(name: string, analysis: Analysis, source: RowSource, kind: Kind): Program[] {
+  if (kind === 'cpu') return [{ name, machine: () => rowsRoutine(analysis, source).machine }];
+  const { tickets, turns, longRuns } = rowRoutines(analysis, source, GPU_SETTINGS.longRun);
+  const small = smallJobRoutine(analysis, source);
   const routines = {
     [`${name}.small`]: small,
     [`${name}.tickets`]: tickets,

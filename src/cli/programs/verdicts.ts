@@ -3,7 +3,7 @@ import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { parseCompileError, type Diagnostic } from '../../device/native/diagnostics.js';
 import { validateKernel } from '../../device/native/validate.js';
 import { makePlan, type Plan } from '../../engine/plan.js';
-import { wire } from '../../engine/wiring.js';
+import { analysePlan } from '../../engine/analysis.js';
 import { GrainType } from '../../grains/grain-type.js';
 import type { GrainClass } from '../../grains/types.js';
 import type { Behaviour } from '../../schema/actor.js';
@@ -51,15 +51,15 @@ function judgeActors(actors: UserModule['actors']): Verdict[] {
   const planOf = (all: readonly Behaviour[]): Plan => makePlan(all, seed, limits, () => true, pasts);
 
   const plan = planOf(behaviours);
-  const together = errorsOf(() => wire(plan));
+  const together = errorsOf(() => analysePlan(plan));
   if (together.length === 0) {
-    const wiring = wire(plan);
+    const wiring = analysePlan(plan);
     emitAll((kind) => actorPrograms(wiring, kind));
   }
   // Compiling stops at the first error, so each type is tried again with the others' code left out.
   const alone = (kept: Behaviour): Plan => planOf(behaviours.map((each) => (each === kept ? each : emptied(each))));
   return behaviours.map((each) =>
-    verdictOn('actor', each.actor.name, together.length === 0 ? [] : errorsOf(() => wire(alone(each)))),
+    verdictOn('actor', each.actor.name, together.length === 0 ? [] : errorsOf(() => analysePlan(alone(each)))),
   );
 }
 

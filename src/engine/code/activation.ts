@@ -14,7 +14,7 @@ import { uniform } from '../../schema/random.js';
 import type { View } from '../../schema/value-types.js';
 import { CHANGED, noteChange, notePage, REMOVED } from '../changes/tracking.js';
 import type { Method, TypePlan } from '../plan.js';
-import type { Wiring } from '../wiring.js';
+import type { Analysis } from '../analysis.js';
 import { noteRemoval, type Store } from './key-table.js';
 import type { Outbox } from './letter.js';
 import { ACTIVE, slotAt, type Key, type Slot } from './slot.js';
@@ -87,10 +87,10 @@ function callUpgrade(
 }
 
 /** Leaves out the outboxes that a method has no use for. */
-export const usedBy = (wiring: Wiring, { id }: Method, { now, sends, events }: Surroundings): Surroundings => ({
+export const usedBy = (analysis: Analysis, { id }: Method, { now, sends, events }: Surroundings): Surroundings => ({
   now,
-  sends: wiring.sends[id] ? sends : undefined,
-  events: wiring.emits[id] ? events : undefined,
+  sends: analysis.sends[id] ? sends : undefined,
+  events: analysis.emits[id] ? events : undefined,
 });
 
 const nothing = (): void => {};
@@ -102,7 +102,7 @@ const UNUSED = { post: nothing, commit: nothing };
  * earlier copy of `held`, it starts from that instead, to run turns again.
  */
 export function activate(
-  wiring: Pick<Wiring, 'plan' | 'draws'>,
+  analysis: Pick<Analysis, 'plan' | 'draws'>,
   type: TypePlan,
   store: Store,
   slot: number,
@@ -151,9 +151,9 @@ export function activate(
       };
       // A readonly message creates no actor, so the `init` that it sees must have no effect.
       const forInit = readonly ? { ...parts, remove: nothing, postMessage: nothing, postEvent: nothing } : parts;
-      if (method.init && !held.life) callUser(method.init, turnObject(wiring.plan, type, store, forInit));
+      if (method.init && !held.life) callUser(method.init, turnObject(analysis.plan, type, store, forInit));
       const given = turnObject(
-        wiring.plan,
+        analysis.plan,
         type,
         store,
         readonly ? { ...parts, state: draftOf(state, READONLY), remove: undefined } : parts,
@@ -172,7 +172,7 @@ export function activate(
         clearDraft(held.state);
         held.life = 0;
         noteRemoval(store);
-        if (wiring.draws[type.id]) store.draws[slot] = 0n;
+        if (analysis.draws[type.id]) store.draws[slot] = 0n;
       } else {
         commit(held.state, state);
         held.life = ACTIVE;

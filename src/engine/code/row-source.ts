@@ -7,7 +7,7 @@ import { structShape, type Shape } from '../../schema/shape.js';
 import { u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { Method, TypePlan } from '../plan.js';
-import type { Wiring } from '../wiring.js';
+import type { Analysis } from '../analysis.js';
 import { ARGUMENTS, argumentsAt, usedBy, type Activation, type Outcome, type Surroundings } from './activation.js';
 import { letterKey, letterTag, LONG_WORDS } from './letter.js';
 import type { Key } from './slot.js';
@@ -46,7 +46,7 @@ interface BulkColumns {
   replies?: View<unknown>;
 }
 
-export function bulkSource(wiring: Wiring, method: Method): RowSource<BulkColumns> {
+export function bulkSource(analysis: Analysis, method: Method): RowSource<BulkColumns> {
   const { type, message, argNames } = method;
   const argument = (value: Shape): Shape =>
     structShape({ column: pointerTo(structShape({ value }, 'column')), step: u32 }, 'argument');
@@ -65,8 +65,8 @@ export function bulkSource(wiring: Wiring, method: Method): RowSource<BulkColumn
   const replies = message.returns && pointerTo(message.returns);
   return {
     types: [type],
-    sends: wiring.sends[method.id],
-    emits: wiring.emits[method.id],
+    sends: analysis.sends[method.id],
+    emits: analysis.emits[method.id],
     columns: structShape({ keys: pointerTo(type.actor.key), args, ...(replies && { replies }) }, 'columns'),
     messageAt: (columns, row) => ({
       withType: (use) => use(type),
@@ -85,10 +85,10 @@ export function bulkSource(wiring: Wiring, method: Method): RowSource<BulkColumn
   };
 }
 
-export function mailSource(wiring: Wiring): RowSource<View<number>> {
-  const { subjects, stride } = wiring.mail;
-  const types = [...new Set(subjects.map(({ type }) => type))];
-  const typePositions = subjects.map(({ type }) => types.indexOf(type));
+export function messageSource(analysis: Analysis): RowSource<View<number>> {
+  const { recordTypes, stride } = analysis.messages;
+  const types = [...new Set(recordTypes.map(({ type }) => type))];
+  const typePositions = recordTypes.map(({ type }) => types.indexOf(type));
 
   function letterAt(row: number, memory: View<number>, offset: number): Message {
     const tag = letterTag(memory, offset);
@@ -97,11 +97,11 @@ export function mailSource(wiring: Wiring): RowSource<View<number>> {
       keyFor: (type) => letterKey(type, memory, offset),
       run(type, actor, around) {
         let outcome = { failure: 0, steps: 0 };
-        select(tag, subjects.length, (known) => {
-          const method = subjects[known];
+        select(tag, recordTypes.length, (known) => {
+          const method = recordTypes[known];
           if (method.type !== type) return;
-          const args = argumentsAt(method, memory, offset + method.letterArgsOffset);
-          outcome = actor.turn(method, args, usedBy(wiring, method, around), undefined, row);
+          const args = argumentsAt(method, memory, offset + method.outboxArgsOffset);
+          outcome = actor.turn(method, args, usedBy(analysis, method, around), undefined, row);
         });
         return outcome;
       },
@@ -110,8 +110,8 @@ export function mailSource(wiring: Wiring): RowSource<View<number>> {
 
   return {
     types,
-    sends: subjects.some(({ id }) => wiring.sends[id]),
-    emits: subjects.some(({ id }) => wiring.emits[id]),
+    sends: recordTypes.some(({ id }) => analysis.sends[id]),
+    emits: recordTypes.some(({ id }) => analysis.emits[id]),
     columns: pointerTo(u8),
     messageAt: (inbox, row) => letterAt(row, inbox, row * stride),
     gatheredBytes: stride,

@@ -3,7 +3,7 @@ import { pointerTo } from '../../device/routine.js';
 import { f64, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { isObstacle, OBSTACLE } from '../obstacle.js';
-import type { Wiring } from '../wiring.js';
+import type { Analysis } from '../analysis.js';
 import type { Outcome, Surroundings } from './activation.js';
 import { storesShapeOf, type Stores } from './key-table.js';
 import type { RowSource } from './row-source.js';
@@ -55,13 +55,13 @@ export const rowParameters = (source: RowSource): object => ({
 });
 
 /** One lane's share of running rows. It takes `block` places in a tray at a time. */
-export function openLane(wiring: Wiring, source: RowSource, chunk: Rows, block: number) {
+export function openLane(analysis: Analysis, source: RowSource, chunk: Rows, block: number) {
   const { report, failures } = chunk;
   const sends = source.sends
-    ? trayOutbox(wiring.mail, chunk.sendTray, report, REPORT.sends, OBSTACLE.mailFull, block)
+    ? trayOutbox(analysis.messages, chunk.sendTray, report, REPORT.sends, OBSTACLE.mailFull, block)
     : undefined;
   const events = source.emits
-    ? trayOutbox(wiring.events, chunk.eventTray, report, REPORT.events, OBSTACLE.eventsFull, block)
+    ? trayOutbox(analysis.events, chunk.eventTray, report, REPORT.events, OBSTACLE.eventsFull, block)
     : undefined;
   return {
     around: { now: chunk.now, sends, events } as Surroundings,

@@ -4,10 +4,10 @@ import { i32 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { KEY_OFFSET } from '../call-record.js';
 import type { Method, TypePlan } from '../plan.js';
-import type { Wiring } from '../wiring.js';
+import type { Analysis } from '../analysis.js';
 import { activate, argumentsAt, usedBy, type Outcome, type TurnHooks } from './activation.js';
 import { storesShapeOf, type Stores } from './key-table.js';
-import { MAILBOX, openMailbox, type Mailbox } from './mailbox.js';
+import { MAILBOX, openMailbox, type Mailbox } from './delivery.js';
 import type { Key } from './slot.js';
 import type { UndoArea } from './undo-log.js';
 
@@ -19,9 +19,9 @@ export interface CallTargets {
   mailbox: Mailbox;
 }
 
-export const callParameters = ({ plan }: Wiring): object => ({ stores: storesShapeOf(plan.types), mailbox: MAILBOX });
+export const callParameters = ({ plan }: Analysis): object => ({ stores: storesShapeOf(plan.types), mailbox: MAILBOX });
 
-export const hasOutput = (wiring: Wiring, { id }: Method): boolean => wiring.sends[id] || wiring.emits[id];
+export const hasOutput = (analysis: Analysis, { id }: Method): boolean => analysis.sends[id] || analysis.emits[id];
 
 /** The call record at a byte of some memory. */
 export function callAt(memory: View<number>, offset: number) {
@@ -31,7 +31,7 @@ export function callAt(memory: View<number>, offset: number) {
     keyFor,
     /** Runs its turn, and leaves the reply in the record. */
     run(
-      wiring: Wiring,
+      analysis: Analysis,
       method: Method,
       { stores, mailbox }: CallTargets,
       slot: number,
@@ -40,9 +40,9 @@ export function callAt(memory: View<number>, offset: number) {
       then?: TurnHooks,
     ): Outcome {
       const { type, reply } = method;
-      const box = hasOutput(wiring, method) ? openMailbox(wiring, mailbox, now) : undefined;
-      const around = usedBy(wiring, method, box?.around ?? { now });
-      const actor = activate(wiring, type, stores[type.id], slot, keyFor(type), undoArea);
+      const box = hasOutput(analysis, method) ? openMailbox(analysis, mailbox, now) : undefined;
+      const around = usedBy(analysis, method, box?.around ?? { now });
+      const actor = activate(analysis, type, stores[type.id], slot, keyFor(type), undoArea);
       const replies = reply && recordAt<View<unknown>>(memory, offset + method.replyOffset, reply);
       const args = argumentsAt(method, memory, offset + method.argsOffset);
       return actor.turn(method, args, around, replies, 0, {

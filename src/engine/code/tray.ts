@@ -7,7 +7,7 @@ import { PREFIX_SUMS, prefixAt, type PrefixSums } from '../../kernels/prefix-sum
 import { structShape } from '../../schema/shape.js';
 import { u32, u64, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
-import type { Format } from '../wiring.js';
+import type { RecordFormat } from '../analysis.js';
 import { tagOf, writeLetter, type Outbox } from './letter.js';
 import { copyLetter } from './row-source.js';
 
@@ -31,7 +31,7 @@ export const MAX_LETTERS = 2 ** 30;
 const VACANT = 0xffff_ffffn;
 
 export function trayOutbox(
-  format: Format,
+  format: RecordFormat,
   tray: Tray,
   report: View<number>,
   counter: number,
@@ -54,12 +54,19 @@ export function trayOutbox(
     open(row) {
       let count = 0;
       return {
-        post(subject, key, args) {
+        post(recordType, key, args) {
           // A letter that is not wanted can still fail its turn, with a key or an argument that does not fit.
-          if (count >= tray.room) return writeLetter(nowhere(), 0, 0, subject, key, args);
+          if (count >= tray.room) return writeLetter(nowhere(), 0, 0, recordType, key, args);
           const place = takePlace();
           tray.origins[place] = (BigInt(row) << 32n) | BigInt(count++);
-          writeLetter(tray.letters, place * stride, compileTime(tagOf, format.subjects, subject), subject, key, args);
+          writeLetter(
+            tray.letters,
+            place * stride,
+            compileTime(tagOf, format.recordTypes, recordType),
+            recordType,
+            key,
+            args,
+          );
         },
         commit() {
           if (count > 0) tray.counts[row] = count;

@@ -1,7 +1,7 @@
 import { compileTime, eachForm, objectOf, readOnly, Refused } from '../../compiler/intrinsics.js';
 import { actorShapeOf } from '../../schema/actor.js';
 import type { ActorShape } from '../../schema/contract.js';
-import { findType, type Plan, type Subject, type TypePlan } from '../plan.js';
+import { findType, type Plan, type RecordType, type TypePlan } from '../plan.js';
 import type { Store } from './key-table.js';
 import type { Outbox } from './letter.js';
 import type { Key } from './slot.js';
@@ -25,7 +25,7 @@ function actorOf(to: unknown): ActorShape {
   }
 }
 
-function messagesOf(plan: Plan, to: unknown): Record<string, Subject> {
+function messagesOf(plan: Plan, to: unknown): Record<string, RecordType> {
   const actor = actorOf(to);
   const type = findType(plan, actor);
   if (!type)
@@ -39,9 +39,9 @@ function messagesOf(plan: Plan, to: unknown): Record<string, Subject> {
   );
 }
 
-function subjectsOf(subjects: readonly (Subject | undefined)[], type: TypePlan): Record<string, Subject> {
+function subjectsOf(recordTypes: readonly (RecordType | undefined)[], type: TypePlan): Record<string, RecordType> {
   return Object.fromEntries(
-    subjects.filter((subject) => subject?.type === type).map((subject) => [subject!.name, subject!]),
+    recordTypes.filter((recordType) => recordType?.type === type).map((recordType) => [recordType!.name, recordType!]),
   );
 }
 
@@ -49,12 +49,12 @@ function refuseRemoval(): never {
   throw new Refused('A readonly message cannot remove its actor.', 'Take `readonly` off the message.');
 }
 
-const posters = (subjects: Record<string, Subject>, key: Key, post: Post): object =>
+const posters = (recordTypes: Record<string, RecordType>, key: Key, post: Post): object =>
   objectOf(
-    compileTime(Object.keys, subjects),
+    compileTime(Object.keys, recordTypes),
     (name) =>
       (args: object = {}) =>
-        post(subjects[name], key, args),
+        post(recordTypes[name], key, args),
   );
 
 export interface TurnParts {

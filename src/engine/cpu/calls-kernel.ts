@@ -4,12 +4,12 @@ import { f64, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { FAILURE_WORD, METHOD_WORD, SKIPPED } from '../call-record.js';
 import { homeOf, NO_SLOT, slotOf } from '../code/key-table.js';
-import { openMailbox, type Pace } from '../code/mailbox.js';
+import { openMailbox, type Pace } from '../code/delivery.js';
 import { callAt, callParameters, type CallTargets } from '../code/single-call.js';
 import { bitsOf } from '../code/slot.js';
 import { isObstacle, OBSTACLE } from '../obstacle.js';
 import { callableMethodsOf } from '../plan.js';
-import type { Wiring } from '../wiring.js';
+import type { Analysis } from '../analysis.js';
 import { touch } from './touch.js';
 
 /** The words through which the host steers the kernel. All that changes between batches is in memory, not in arguments. */
@@ -26,8 +26,8 @@ interface Calls extends CallTargets {
 }
 
 /** Runs call records in order and then their mail, until it has done its allowance of work or meets an obstacle. */
-export function callsRoutine(wiring: Wiring, pace: Pace): Routine {
-  const [{ types }, methods] = [wiring.plan, callableMethodsOf(wiring.plan)];
+export function callsRoutine(analysis: Analysis, pace: Pace): Routine {
+  const [{ types }, methods] = [analysis.plan, callableMethodsOf(analysis.plan)];
   const typeIds = methods.map((method) => method?.type.id ?? 0);
   const recordBytes = methods.map((method) => method?.recordBytes ?? 0);
 
@@ -66,7 +66,7 @@ export function callsRoutine(wiring: Wiring, pace: Pace): Routine {
         const outcome =
           slot === NO_SLOT
             ? { failure: OBSTACLE.noSlot, steps: 0 }
-            : call.run(wiring, method, calls, slot, now, undoArea);
+            : call.run(analysis, method, calls, slot, now, undoArea);
         call.words[FAILURE_WORD] = failure = outcome.failure;
         work += outcome.steps;
       });
@@ -75,14 +75,14 @@ export function callsRoutine(wiring: Wiring, pace: Pace): Routine {
     }
     cursor[CURSOR.next] = offset;
     cursor[CURSOR.obstacle] = isObstacle(failure) ? failure : 0;
-    if (!wiring.hasOutput || offset < end) return;
-    const mailbox = openMailbox(wiring, calls.mailbox, now);
+    if (!analysis.hasOutput || offset < end) return;
+    const mailbox = openMailbox(analysis, calls.mailbox, now);
     mailbox.drain(stores, undoArea, pace);
     mailbox.close();
   }
 
   const parameters = {
-    ...callParameters(wiring),
+    ...callParameters(analysis),
     records: pointerTo(u8),
     cursor: pointerTo(u32),
     undo: pointerTo(u8),
@@ -90,6 +90,6 @@ export function callsRoutine(wiring: Wiring, pace: Pace): Routine {
   };
   return new Routine(
     { parameters, groupSize: 1, body: (group: Group, calls: Calls) => group.each(() => serve(calls)) },
-    wiring.captures,
+    analysis.captures,
   );
 }

@@ -3,14 +3,14 @@ import { copyBytes } from '../../device/cpu/bytes.js';
 import type { Routine } from '../../device/routine.js';
 import { bytesOf } from '../../schema/storage.js';
 import { METHOD_WORD } from '../call-record.js';
-import { LEDGER_FIELDS, STATUS, type Pace } from '../code/mailbox.js';
+import { LEDGER_FIELDS, STATUS, type Pace } from '../code/delivery.js';
 import type { CallBatch } from '../engine.js';
 import type { CallLane, Halt, Parts } from '../parts.js';
 import { undoBytesOf } from '../plan.js';
 import { reusedRoutine } from '../reuse.js';
 import { Scratch } from '../scratch.js';
 import { callsRoutine, CURSOR } from './calls-kernel.js';
-import { ALLOWANCE } from './settings.js';
+import { WORK_PER_SLICE } from './settings.js';
 
 const FIRST_RECORD_BYTES = 64 << 10;
 /** Up to here a loop copies sooner than a view can be made. */
@@ -42,7 +42,9 @@ export class CpuCalls implements CallLane, Disposable {
   #arguments: LaunchArguments | undefined;
 
   constructor(backend: CpuBackend, parts: Parts, pace: Pace) {
-    this.routine = reusedRoutine([parts.wiring, callsRoutine, pace.smallRound], () => callsRoutine(parts.wiring, pace));
+    this.routine = reusedRoutine([parts.analysis, callsRoutine, pace.smallRound], () =>
+      callsRoutine(parts.analysis, pace),
+    );
     this.#backend = backend;
     this.#parts = parts;
     this.#program = this.routine.programOn(backend);
@@ -51,7 +53,7 @@ export class CpuCalls implements CallLane, Disposable {
     this.#addresses = this.#fixed.carve((take) => ({
       cursor: take(CURSOR.words * 4),
       now: take(8),
-      undo: take(undoBytesOf(parts.wiring.plan.types)),
+      undo: take(undoBytesOf(parts.analysis.plan.types)),
     }));
     this.#cursor = wordsAt(backend, this.#addresses.cursor, CURSOR.words);
     this.#ledger = wordsAt(backend, parts.post.ledgerMemory.address, LEDGER_FIELDS.length);
@@ -74,8 +76,8 @@ export class CpuCalls implements CallLane, Disposable {
     const cursor = this.#cursor;
     if (skip)
       cursor[CURSOR.next] +=
-        this.#parts.wiring.plan.methods[this.#records[cursor[CURSOR.next] / 4 + METHOD_WORD]]!.recordBytes;
-    cursor[CURSOR.allowance] = ALLOWANCE.here;
+        this.#parts.analysis.plan.methods[this.#records[cursor[CURSOR.next] / 4 + METHOD_WORD]]!.recordBytes;
+    cursor[CURSOR.allowance] = WORK_PER_SLICE.here;
     this.#backend.runHere(this.#program, 1, this.#launchArguments());
     return this.#isOutOfAllowance() ? this.#goOnInWorker() : this.#outcome();
   }
@@ -91,7 +93,7 @@ export class CpuCalls implements CallLane, Disposable {
 
   async #goOnInWorker(): Promise<Halt | undefined> {
     const cursor = this.#cursor;
-    cursor[CURSOR.allowance] = ALLOWANCE.worker;
+    cursor[CURSOR.allowance] = WORK_PER_SLICE.worker;
     do {
       if (this.#batch.abandoned) cursor[CURSOR.end] = cursor[CURSOR.next];
       await this.#parts.bench.order.run((queue) => queue.launch(this.#program, 1, this.#launchArguments()));
@@ -106,11 +108,11 @@ export class CpuCalls implements CallLane, Disposable {
       this.#arguments = undefined;
       return obstacle === 0 ? 'mail' : { obstacle, record: this.#cursor[CURSOR.next] / 4 };
     }
-    const { wiring, audience, post } = this.#parts;
-    if (wiring.hasOutput) {
-      const bytes = this.#ledger[EVENTS_WORD] * wiring.events.stride;
-      if (bytes > 0 && audience.listening)
-        audience.events(wiring.events, this.#backend.view(post.eventsAddress, bytes).slice());
+    const { analysis, sink, post } = this.#parts;
+    if (analysis.hasOutput) {
+      const bytes = this.#ledger[EVENTS_WORD] * analysis.events.stride;
+      if (bytes > 0 && sink.listening)
+        sink.events(analysis.events, this.#backend.view(post.eventsAddress, bytes).slice());
       post.countSpent(this.#ledger[ROUNDS_WORD], this.#ledger[SENDS_WORD]);
       for (let word = 0; word < LEDGER_FIELDS.length; word++) this.#ledger[word] = 0;
     }

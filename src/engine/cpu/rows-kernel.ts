@@ -7,9 +7,9 @@ import { findOrClaim, hashOf, isInRange, NO_SLOT, scale } from '../code/key-tabl
 import type { RowSource } from '../code/row-source.js';
 import { openLane, REPORT, rowParameters, type Rows } from '../code/rows.js';
 import { bitsOf } from '../code/slot.js';
-import { TRAY_BLOCK } from '../mail/tray-buffer.js';
+import { TRAY_BLOCK } from '../outbox/tray-buffer.js';
 import { undoBytesOf, type TypePlan } from '../plan.js';
-import type { Wiring } from '../wiring.js';
+import type { Analysis } from '../analysis.js';
 import { skipOthers, touch } from './touch.js';
 
 /** Each lane has a cache line, whose first word is the row that it goes on from. */
@@ -34,8 +34,8 @@ interface Partition extends Rows {
 }
 
 /** Each group reads every key, and runs the rows whose keys it owns, in order. So no sort and no lock is needed. */
-export function rowsRoutine(wiring: Wiring, source: RowSource): Routine {
-  const shifts = wiring.plan.types.map((type) => ({
+export function rowsRoutine(analysis: Analysis, source: RowSource): Routine {
+  const shifts = analysis.plan.types.map((type) => ({
     small: shiftFor(BLOCK_BYTES, type),
     large: shiftFor(Math.min(LARGE_BLOCK_BYTES, ((type.denseCount ?? 0) * type.slotBytes) / MIN_BLOCKS), type),
   }));
@@ -48,7 +48,7 @@ export function rowsRoutine(wiring: Wiring, source: RowSource): Routine {
     const [rows, homes] = [new Uint32Array(TILE + SPAN), new Uint32Array(TILE + SPAN)];
     const rowAt = (i: number): number => assume(rows[i], 0, 2 ** 30);
     const undoArea = { memory: chunk.undo, offset: lane * undoBytes };
-    const output = openLane(wiring, source, chunk, TRAY_BLOCK);
+    const output = openLane(analysis, source, chunk, TRAY_BLOCK);
     let next = assume(progress[lane * PROGRESS_WORDS], 0, 2 ** 30);
     const isLarge = chunk.jobRows >= LARGE_JOB_ROWS;
     let [work, touched] = [0, 0];
@@ -95,7 +95,7 @@ export function rowsRoutine(wiring: Wiring, source: RowSource): Routine {
       const message = source.messageAt(columns, row);
       let over = false;
       message.withType((type) => {
-        const actor = activate(wiring, type, stores[type.id], slot, message.keyFor(type), undoArea);
+        const actor = activate(analysis, type, stores[type.id], slot, message.keyFor(type), undoArea);
         const outcome = message.run(type, actor, output.around);
         actor.close();
         work += 1 + outcome.steps;
@@ -126,5 +126,5 @@ export function rowsRoutine(wiring: Wiring, source: RowSource): Routine {
   const parameters = { ...rowParameters(source), progress: pointerTo(u32), allowance: u32, jobRows: u32 };
   const body = (group: Group, chunk: Partition): void =>
     group.each(() => serve(chunk, assume(group.index, 0, 1023), group.count));
-  return new Routine({ parameters, groupSize: 1, body }, wiring.captures);
+  return new Routine({ parameters, groupSize: 1, body }, analysis.captures);
 }

@@ -8,7 +8,7 @@ import { admitWindow, chunksOf, hostBytes, storeArguments, type Chunk, type RowJ
 import type { Scratch } from '../scratch.js';
 import { wordsAt } from './calls.js';
 import { PROGRESS_WORDS } from './rows-kernel.js';
-import { ALLOWANCE, type CpuSettings } from './settings.js';
+import { WORK_PER_SLICE, type CpuSettings } from './settings.js';
 
 /** Where a strand is in the backend's memory: all of it, or one chunk at a time in each of two staging buffers. */
 type Placed = Strand & ({ readonly address: number } | { readonly staging: readonly number[] });
@@ -115,7 +115,7 @@ export class CpuRowRun {
         firstRow: chunk.first,
         jobRows: job.rows,
         now: job.now,
-        allowance: inline ? ALLOWANCE.here : ALLOWANCE.worker,
+        allowance: inline ? WORK_PER_SLICE.here : WORK_PER_SLICE.worker,
       });
       job.onBegin?.();
       if (inline) {

@@ -12,7 +12,7 @@ import type { RowSource } from '../code/row-source.js';
 import { openLane, REPORT } from '../code/rows.js';
 import type { Slot } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
-import type { Wiring } from '../wiring.js';
+import type { Analysis } from '../analysis.js';
 import { isStopped, watchForStop } from './stop.js';
 import { MAX_ROWS, rowIn, rowWordAt, turnParameters, withActorAt, withRun, type Ticketed } from './tickets.js';
 
@@ -47,18 +47,18 @@ const checkpointBytesOf = ({ types }: RowSource): number =>
  * A turn can be run twice if its state is all in registers, and it has no other effect. With `fastMath` the driver may round
  * the two copies of its code differently, and one could fail where the other commits.
  */
-export const canReplay = ({ plan, draws }: Wiring, source: RowSource): boolean =>
+export const canReplay = ({ plan, draws }: Analysis, source: RowSource): boolean =>
   !source.sends &&
   !source.emits &&
   checkpointBytesOf(source) <= MAX_CHECKPOINT_BYTES &&
   source.types.every((type) => !type.undo && !type.tracking?.pages && !draws[type.id]) &&
   !plan.methods.some((method) => method?.handler.mode.fast && source.types.includes(method.type));
 
-export function longRunsRoutine(wiring: Wiring, source: RowSource): Routine {
+export function longRunsRoutine(analysis: Analysis, source: RowSource): Routine {
   const { gatheredBytes } = source;
   const gatheredRows = gatheredRowsOf(source);
   const rowsPerLane = rowsPerLaneOf(source);
-  const [checkpointBytes, replays] = [checkpointBytesOf(source), canReplay(wiring, source)];
+  const [checkpointBytes, replays] = [checkpointBytesOf(source), canReplay(analysis, source)];
 
   function body(group: Group, chunk: Ticketed): void {
     const { columns, stores } = chunk;
@@ -90,7 +90,7 @@ export function longRunsRoutine(wiring: Wiring, source: RowSource): Routine {
     function runWhole(first: number, count: number): boolean {
       let i = 0;
       const run = { start: first, lane: group.index, firstFailure: LONG_RUN_FAILURES, isBounded: true };
-      withRun(wiring, source, chunk, run, (runTicket) => {
+      withRun(analysis, source, chunk, run, (runTicket) => {
         for (; i < count; i++) if (!runTicket(first + i, rowWords[i], (row) => messageAt(i, row))) break;
       });
       return i === count;
@@ -100,7 +100,7 @@ export function longRunsRoutine(wiring: Wiring, source: RowSource): Routine {
     function runForState(first: number, count: number): boolean {
       let isWhole = true;
       withActorAt(source, chunk, first, (type, slot, key) => {
-        const actor = activate(wiring, type, stores[type.id], slot, key, noUndo);
+        const actor = activate(analysis, type, stores[type.id], slot, key, noUndo);
         const mayGoOn = watchForStop(chunk);
         shares: for (let lane = 0; lane * rowsPerLane < count; lane = assume(lane + 1, 0, WARP)) {
           copyInto(checkpointOf(type, lane), 0, actor.held);
@@ -117,9 +117,9 @@ export function longRunsRoutine(wiring: Wiring, source: RowSource): Routine {
 
     /** Runs a lane's share of the turns again, for their replies and failures. */
     function replay(lane: number, first: number, count: number): void {
-      const output = openLane(wiring, source, chunk, 1);
+      const output = openLane(analysis, source, chunk, 1);
       withActorAt(source, chunk, first, (type, slot, key) => {
-        const actor = activate(wiring, type, stores[type.id], slot, key, noUndo, checkpointOf(type, lane)[0]);
+        const actor = activate(analysis, type, stores[type.id], slot, key, noUndo, checkpointOf(type, lane)[0]);
         for (let i = lane * rowsPerLane, end = Math.min(i + rowsPerLane, count); i < end; i++) {
           const row = rowIn(rowWords[i]);
           const { failure, steps } = messageAt(i, row).run(type, actor, output.around);
@@ -150,5 +150,5 @@ export function longRunsRoutine(wiring: Wiring, source: RowSource): Routine {
     }
   }
 
-  return new Routine({ parameters: turnParameters(source), groupSize: WARP, body }, wiring.captures);
+  return new Routine({ parameters: turnParameters(source), groupSize: WARP, body }, analysis.captures);
 }

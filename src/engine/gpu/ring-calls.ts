@@ -98,13 +98,13 @@ export class RingCalls implements CallLane {
   };
 
   #publish(): boolean {
-    const [ring, { wiring }] = [this.#ring, this.#parts];
+    const [ring, { analysis }] = [this.#ring, this.#parts];
     const { words, byteLength, now, abandoned } = this.#batch;
     const hasCalls = (): boolean => this.#written * 4 < byteLength && !abandoned;
     while (hasCalls() && ring.hasRoom) {
       const id = words[this.#written + METHOD_WORD];
-      const method = wiring.plan.methods[id & ~SKIPPED]!;
-      const inOrder = id < SKIPPED && hasOutput(wiring, method);
+      const method = analysis.plan.methods[id & ~SKIPPED]!;
+      const inOrder = id < SKIPPED && hasOutput(analysis, method);
       if (inOrder) this.#finish = 'due';
       if (id < SKIPPED) ring.write(id, inOrder, now, words, this.#written, method.requestWords);
       else ring.write(0, false, now);
@@ -122,7 +122,7 @@ export class RingCalls implements CallLane {
     const before = this.#collected;
     while (this.#collected < this.#written) {
       const id = words[this.#collected + METHOD_WORD];
-      const method = this.#parts.wiring.plan.methods[id & ~SKIPPED]!;
+      const method = this.#parts.analysis.plan.methods[id & ~SKIPPED]!;
       if (!this.#ring.collect(id < SKIPPED ? method : undefined, words, this.#collected))
         return this.#collected > before;
       this.#collected += method.recordBytes / 4;
@@ -132,15 +132,15 @@ export class RingCalls implements CallLane {
   }
 
   #collectFinish(): void {
-    const [ring, { audience, wiring, post }] = [this.#ring, this.#parts];
+    const [ring, { sink, analysis, post }] = [this.#ring, this.#parts];
     const reply = ring.peek();
     if (reply < 0) return;
     const tellsSpent = reply !== UNFINISHED && ring.layout.spent !== 0;
     if (tellsSpent && !ring.receiveSpent(this.#spent)) return;
-    if (reply > 0 && reply !== UNFINISHED && audience.listening) {
+    if (reply > 0 && reply !== UNFINISHED && sink.listening) {
       const events = new Int32Array(reply);
       if (!ring.receiveEvents(events)) return;
-      audience.events(wiring.events, new Uint8Array(events.buffer));
+      sink.events(analysis.events, new Uint8Array(events.buffer));
     }
     if (tellsSpent) post.countSpent(this.#spent[0] >>> 0, this.#spent[1] >>> 0);
     ring.collect();

@@ -16,11 +16,11 @@ import type { View } from '../../schema/value-types.js';
 import type { Outcome } from '../code/activation.js';
 import { NO_SLOT, slotOf } from '../code/key-table.js';
 import { LONG_WORDS, WORDS } from '../code/letter.js';
-import { LEDGER_FIELDS, openMailbox, STATUS, type Pace } from '../code/mailbox.js';
+import { LEDGER_FIELDS, openMailbox, STATUS, type Pace } from '../code/delivery.js';
 import { callAt, callParameters, type CallTargets } from '../code/single-call.js';
 import { isObstacle, OBSTACLE } from '../obstacle.js';
 import { callableMethodsOf } from '../plan.js';
-import type { Wiring } from '../wiring.js';
+import type { Analysis } from '../analysis.js';
 import { actorQueues, END, QUEUE_LANES, type Location } from './actor-queues.js';
 import {
   ABANDON_WORD,
@@ -38,7 +38,7 @@ import {
   UNFINISHED,
   type RingLayout,
 } from './ring-layout.js';
-import { WORK_BETWEEN_LOOKS } from './settings.js';
+import { WORK_PER_POLL } from './settings.js';
 
 interface Launch extends CallTargets {
   ring: View<bigint>;
@@ -71,8 +71,8 @@ const tagged = (tag: number, data: number): bigint => (BigInt(tag >>> 0) << 32n)
  * straight into a call record, so a lone call needs nothing more. Anything else (no entry yet, a burst, an obstacle)
  * raises a flag, and is dealt with in further phases.
  */
-export function ringRoutine(wiring: Wiring, layout: RingLayout, pace: Pace): Routine {
-  const [{ types }, methods] = [wiring.plan, callableMethodsOf(wiring.plan)];
+export function ringRoutine(analysis: Analysis, layout: RingLayout, pace: Pace): Routine {
+  const [{ types }, methods] = [analysis.plan, callableMethodsOf(analysis.plan)];
   const { burst, entries, polledWords, recordBytes, inboxBytes } = layout;
   // The finishing entry comes after the methods, and is bare as a skipped one is.
   const requestWords = [...methods, undefined].map((method) => method?.requestWords ?? BARE_REQUEST_WORDS);
@@ -175,7 +175,7 @@ export function ringRoutine(wiring: Wiring, layout: RingLayout, pace: Pace): Rou
           for (let call = 0; call < count; call++) fetchRest(call, (first + call) >>> 0, lane);
         });
       }
-      const isInOrder = wiring.hasOutput && (header & IN_ORDER) !== 0;
+      const isInOrder = analysis.hasOutput && (header & IN_ORDER) !== 0;
       const queued = queues.fill(count, (call) => locate(call), isInOrder);
       if (queued < count) firstLane(() => obstruct((first + queued) >>> 0, OBSTACLE.noSlot, (first + queued) >>> 0));
       return queued;
@@ -189,9 +189,9 @@ export function ringRoutine(wiring: Wiring, layout: RingLayout, pace: Pace): Rou
 
     /** Runs a batch's rounds and writes out its events. Gives the reply to the finishing entry. */
     function finish(index: number, sequence: number): number {
-      const { ledger, drain, close } = openMailbox(wiring, launch.mailbox, nowOf(index));
+      const { ledger, drain, close } = openMailbox(analysis, launch.mailbox, nowOf(index));
       drain(stores, { memory: launch.undo, offset: 0 }, pace);
-      const words = ledger.events * (wiring.events.stride / 4);
+      const words = ledger.events * (analysis.events.stride / 4);
       const finished = ledger.status === STATUS.done && words <= layout.eventWords;
       if (finished) {
         const events = recordAt<View<number>>(launch.mailbox.events, 0, WORDS);
@@ -219,7 +219,7 @@ export function ringRoutine(wiring: Wiring, layout: RingLayout, pace: Pace): Rou
           tagged(sequence, data),
         );
       let outcome = { failure: 0, steps: 0 };
-      select(idOf(index), methods.length + Number(wiring.hasOutput), (id) => {
+      select(idOf(index), methods.length + Number(analysis.hasOutput), (id) => {
         if (id === layout.finishId) return reply(0, finish(index, sequence));
         const method = methods[id];
         if (!method || !wanted) return reply(0, UNWANTED);
@@ -228,7 +228,7 @@ export function ringRoutine(wiring: Wiring, layout: RingLayout, pace: Pace): Rou
         if (hasPaddedReply[id]) record.words[first + replyWords - 1] = 0;
         const undoArea = { memory: launch.undo, offset: lane * layout.undoBytes };
         const own = assume(type.hashed ? slot : (record.keyFor(type) as number), 0, 2 ** 31 - 1);
-        outcome = record.run(wiring, method, launch, own, nowOf(index), undoArea, {
+        outcome = record.run(analysis, method, launch, own, nowOf(index), undoArea, {
           onCommit() {
             if (replyWords > 0) reply(1, record.words[first]);
             for (let word = 1; word < replyWords; word++) reply(1 + word, record.words[first + word]);
@@ -248,7 +248,7 @@ export function ringRoutine(wiring: Wiring, layout: RingLayout, pace: Pace): Rou
       for (let at = queues.heads[firstIndex + lane]; at !== END; at = queues.links[at]) {
         const index = assume(at, 0, burst + LONE_RECORDS - 1);
         const sequence = (first + index - firstIndex) >>> 0;
-        if (work >= WORK_BETWEEN_LOOKS) [wanted, work] = [sequence >= tagOf(host.load(ring, ABANDON_WORD)), 0];
+        if (work >= WORK_PER_POLL) [wanted, work] = [sequence >= tagOf(host.load(ring, ABANDON_WORD)), 0];
         const slot = !anyHashed ? 0 : index < burst ? queues.slotOf(index) : locate(index).slot;
         const { failure, steps } =
           slot === NO_SLOT ? { failure: OBSTACLE.noSlot, steps: 0 } : answer(index, sequence, slot, lane, wanted);
@@ -293,6 +293,6 @@ export function ringRoutine(wiring: Wiring, layout: RingLayout, pace: Pace): Rou
 
   const bytes = pointerTo(u8);
   const numbers = { first: u32, launch: u32, epoch: f64, idleNs: u32, lifetimeNs: u32 };
-  const parameters = { ...callParameters(wiring), ring: LONG_WORDS, inbox: bytes, undo: bytes, ...numbers };
-  return new Routine({ parameters, groupSize: QUEUE_LANES, body }, wiring.captures);
+  const parameters = { ...callParameters(analysis), ring: LONG_WORDS, inbox: bytes, undo: bytes, ...numbers };
+  return new Routine({ parameters, groupSize: QUEUE_LANES, body }, analysis.captures);
 }

@@ -1,5 +1,5 @@
 import { callableMethodsOf, undoBytesOf, type Method } from '../plan.js';
-import type { Wiring } from '../wiring.js';
+import type { Analysis } from '../analysis.js';
 
 /**
  * The ring is 8-byte words in host memory, each with one writer. The low half of a word is data, and the high half is a
@@ -73,7 +73,7 @@ const UNDO_BYTES = 32 << 20;
 /** More events than this are copied sooner than one lane can write them out. */
 const EVENT_WORDS = 512;
 
-export function ringLayoutOf({ plan, hasOutput }: Wiring, maxBurst: number, isCounted = false): RingLayout {
+export function ringLayoutOf({ plan, hasOutput }: Analysis, maxBurst: number, isCounted = false): RingLayout {
   const most = (size: (method: Method) => number, least: number): number =>
     callableMethodsOf(plan).reduce((best, method) => Math.max(best, method ? size(method) : 0), least);
   const recordBytes = most((method) => method.recordBytes, 16);

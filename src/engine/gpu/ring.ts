@@ -1,7 +1,7 @@
 import type { GpuBackend, GpuQueue } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
 import { FAILURE_WORD } from '../call-record.js';
-import type { Pace } from '../code/mailbox.js';
+import type { Pace } from '../code/delivery.js';
 import type { Parts } from '../parts.js';
 import type { Method } from '../plan.js';
 import { reusedRoutine } from '../reuse.js';
@@ -60,13 +60,13 @@ export class Ring implements AsyncDisposable {
 
   constructor(backend: GpuBackend, parts: Parts, settings: GpuSettings, pace: Pace) {
     const layout = (this.layout = ringLayoutOf(
-      parts.wiring,
+      parts.analysis,
       settings.maxBurst,
       parts.bench.telemetry.counters !== undefined,
     ));
     this.routine = reusedRoutine(
-      [parts.wiring, ringRoutine, settings.maxBurst, layout.spent, pace.smallRound, pace.allowance],
-      () => ringRoutine(parts.wiring, layout, pace),
+      [parts.analysis, ringRoutine, settings.maxBurst, layout.spent, pace.smallRound, pace.allowance],
+      () => ringRoutine(parts.analysis, layout, pace),
     );
     this.routine.programOn(backend);
     this.#backend = backend;

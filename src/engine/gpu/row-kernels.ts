@@ -7,7 +7,7 @@ import { u32 } from '../../schema/types.js';
 import { NO_SLOT, slotOf, storesShapeOf } from '../code/key-table.js';
 import type { RowSource } from '../code/row-source.js';
 import { REPORT } from '../code/rows.js';
-import type { Wiring } from '../wiring.js';
+import type { Analysis } from '../analysis.js';
 import { gatheredRowsOf, longRunsRoutine } from './long-runs.js';
 import { isStopped } from './stop.js';
 import { actorAt, MAX_ROWS, rowWordAt, ticketParameters, turnParameters, withRun, type Ticketed } from './tickets.js';
@@ -23,7 +23,7 @@ export interface RowRoutines {
 
 const laneIn = (group: Group, lane: number): number => assume(group.index * GROUP_SIZE + lane, 0, MAX_ROWS);
 
-export function rowRoutines(wiring: Wiring, source: RowSource, longRun: number): RowRoutines {
+export function rowRoutines(analysis: Analysis, source: RowSource, longRun: number): RowRoutines {
   const gathers = gatheredRowsOf(source) > 0;
 
   function issueTickets(group: Group, { stores, columns, rows, report, tickets, firstActors }: Ticketed): void {
@@ -65,7 +65,7 @@ export function rowRoutines(wiring: Wiring, source: RowSource, longRun: number):
           continue;
         }
         if (isStopped(chunk)) return;
-        withRun(wiring, source, chunk, { start, lane, firstFailure: 0, isBounded: gathers }, (run) => {
+        withRun(analysis, source, chunk, { start, lane, firstFailure: 0, isBounded: gathers }, (run) => {
           let position = start;
           do {
             if (!run(position, rowWordAt(chunk, position), (row) => source.messageAt(chunk.columns, row))) break;
@@ -84,8 +84,11 @@ export function rowRoutines(wiring: Wiring, source: RowSource, longRun: number):
     ...ticketParameters(source),
   };
   return {
-    tickets: new Routine({ parameters: lookUp, groupSize: GROUP_SIZE, body: issueTickets }, wiring.captures),
-    turns: new Routine({ parameters: turnParameters(source), groupSize: GROUP_SIZE, body: runTurns }, wiring.captures),
-    longRuns: gathers ? longRunsRoutine(wiring, source) : undefined,
+    tickets: new Routine({ parameters: lookUp, groupSize: GROUP_SIZE, body: issueTickets }, analysis.captures),
+    turns: new Routine(
+      { parameters: turnParameters(source), groupSize: GROUP_SIZE, body: runTurns },
+      analysis.captures,
+    ),
+    longRuns: gathers ? longRunsRoutine(analysis, source) : undefined,
   };
 }

@@ -33,4 +33,4 @@ export const GPU_SETTINGS: GpuSettings = {
 };
 
 /** How much work, in turns and loop iterations, a lane does before it looks again at whether the rest is wanted. */
-export const WORK_BETWEEN_LOOKS = 1 << 12;
+export const WORK_PER_POLL = 1 << 12;

@@ -9,7 +9,7 @@ import type { RowSource } from '../code/row-source.js';
 import { openLane, REPORT, rowParameters, type Rows } from '../code/rows.js';
 import { bitsOf } from '../code/slot.js';
 import { undoBytesOf } from '../plan.js';
-import type { Wiring } from '../wiring.js';
+import type { Analysis } from '../analysis.js';
 import { actorQueues, END, QUEUE_LANES, type Location } from './actor-queues.js';
 import { isStopped, watchForStop } from './stop.js';
 
@@ -29,7 +29,7 @@ interface SmallJob extends Rows {
  * The kernel that runs a small job of rows in one launch, with no sort. Each group reads every key, and runs the rows
  * whose keys hash to it, so no two groups share an actor. And since each sees every key, all refuse a bad one.
  */
-export function smallJobRoutine(wiring: Wiring, source: RowSource): Routine {
+export function smallJobRoutine(analysis: Analysis, source: RowSource): Routine {
   const undoBytes = undoBytesOf(source.types);
   const mayRepeat = source.sends || source.emits || source.types.some(({ hashed }) => hashed);
 
@@ -82,13 +82,13 @@ export function smallJobRoutine(wiring: Wiring, source: RowSource): Routine {
 
     /** Runs the queue that starts with the row listed at `first + head`. Gives whether it got to its end. */
     function runQueue(first: number, head: number): boolean {
-      const output = openLane(wiring, source, job, 1);
+      const output = openLane(analysis, source, job, 1);
       const firstRow = listed[first + head];
       const message = source.messageAt(columns, firstRow);
       let at = head;
       message.withType((type) => {
         const undoArea = { memory: job.undo, offset: firstRow * undoBytes };
-        const actor = activate(wiring, type, stores[type.id], queues.slotOf(head), message.keyFor(type), undoArea);
+        const actor = activate(analysis, type, stores[type.id], queues.slotOf(head), message.keyFor(type), undoArea);
         const goesOn = watchForStop(job);
         do {
           const row = listed[first + at];
@@ -123,5 +123,5 @@ export function smallJobRoutine(wiring: Wiring, source: RowSource): Routine {
   }
 
   const parameters = { ...rowParameters(source), from: u32, over: pointerTo(u8) };
-  return new Routine({ parameters, groupSize: QUEUE_LANES, body }, wiring.captures);
+  return new Routine({ parameters, groupSize: QUEUE_LANES, body }, analysis.captures);
 }

@@ -3,7 +3,7 @@
 import { relaxed } from '../../compiler/intrinsics.js';
 import { REPORT, type Rows } from '../code/rows.js';
 import type { RowQueues } from './row-context.js';
-import { WORK_BETWEEN_LOOKS } from './settings.js';
+import { WORK_PER_POLL } from './settings.js';
 
 export const isStopped = ({ report }: Rows): boolean => relaxed.load(report, REPORT.stop) !== 0;
 
@@ -14,7 +14,7 @@ export function watchForStop(chunk: Rows): (work: number) => boolean {
     // This is all that is left of it for a handler with no loops.
     if (work === 0) return true;
     total = (total + work) >>> 0;
-    if (total < WORK_BETWEEN_LOOKS) return true;
+    if (total < WORK_PER_POLL) return true;
     total = 0;
     return !isStopped(chunk);
   };

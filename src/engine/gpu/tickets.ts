@@ -12,7 +12,7 @@ import type { Message, RowSource } from '../code/row-source.js';
 import { openLane, rowParameters, type Rows } from '../code/rows.js';
 import type { Key } from '../code/slot.js';
 import { undoBytesOf, type TypePlan } from '../plan.js';
-import type { Wiring } from '../wiring.js';
+import type { Analysis } from '../analysis.js';
 import { watchForStop } from './stop.js';
 
 export const MAX_ROWS = 2 ** 30;
@@ -78,17 +78,17 @@ type RunTicket = (position: number, rowWord: number, messageAt: (row: number) =>
 
 /** Keeps a run's actor in registers while `serve` runs its tickets. */
 export function withRun(
-  wiring: Wiring,
+  analysis: Analysis,
   source: RowSource,
   chunk: Ticketed,
   { start, lane, firstFailure, isBounded }: Run,
   serve: (run: RunTicket) => void,
 ): void {
   const mayRepeat = source.sends || source.emits;
-  const output = openLane(wiring, source, chunk, 1);
+  const output = openLane(analysis, source, chunk, 1);
   const undoArea = { memory: chunk.undo, offset: lane * compileTime(undoBytesOf, source.types) };
   withActorAt(source, chunk, start, (type, slot, key) => {
-    const actor = activate(wiring, type, chunk.stores[type.id], slot, key, undoArea);
+    const actor = activate(analysis, type, chunk.stores[type.id], slot, key, undoArea);
     const goesOn = watchForStop(chunk);
     serve((position, rowWord, messageAt) => {
       if (mayRepeat && rowWord >= OVER) return true;

@@ -7,7 +7,7 @@ import { bytesOf } from '../../schema/storage.js';
 import { u32 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { COUNTS, GROUP_SIZE, ROWS_PER_LANE, tileOf, tilesOf } from './rows.js';
-import { sweep, type Chunk, type Job } from './sweep.js';
+import { sweep, type Chunk, type QueryRun } from './sweep.js';
 import { lazily, Workspace } from './workspace.js';
 
 const WORDS = pointerTo(u32);
@@ -82,7 +82,7 @@ export function listMarked(chunk: Chunk, starts: Uint32Array, indices: number, r
   return chunk.launch(listRoutine(), { indices, room });
 }
 
-export function countActors(job: Job): Promise<number> {
+export function countActors(job: QueryRun): Promise<number> {
   return Workspace.of(job.population.order.backend).use(async () => {
     let count = 0;
     await sweep(job, async (chunk) => void (count += (await countMarked(chunk)).total));

@@ -7,7 +7,7 @@ import { pointerTo, Routine } from '../../device/routine.js';
 import { i32, u64 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { BELOW, eachMarked, GROUP_SIZE, joinWords, ROWS, type Rows } from './rows.js';
-import { sweep, type Job } from './sweep.js';
+import { sweep, type QueryRun } from './sweep.js';
 import { lazily, Workspace } from './workspace.js';
 
 /** The cells of a summary: the greatest bits above and below, and whether each had a row. */
@@ -55,7 +55,7 @@ function numberOf(bits: bigint): number {
   return high & SIGN ? fromWords(high ^ SIGN, low) : fromWords(~high, ~low);
 }
 
-export function findExtreme(job: Job, which: 'min' | 'max'): Promise<number | bigint | undefined> {
+export function findExtreme(job: QueryRun, which: 'min' | 'max'): Promise<number | bigint | undefined> {
   return Workspace.of(job.population.order.backend).use(async () => {
     const flip = which === 'min' ? -1 : 0;
     const best = new BigUint64Array(CELLS);
@@ -66,7 +66,7 @@ export function findExtreme(job: Job, which: 'min' | 'max'): Promise<number | bi
     const bitsIn = (cell: number): bigint => BigInt.asUintN(64, best[cell] ^ BigInt(flip));
     const above = best[ANY_ABOVE] ? bitsIn(ABOVE_BITS) : undefined;
     const below = best[ANY_BELOW] ? BigInt.asIntN(64, bitsIn(BELOW_BITS)) : undefined;
-    if (job.survey.holdsBigints) return which === 'min' ? (below ?? above) : (above ?? below);
+    if (job.pass.holdsBigints) return which === 'min' ? (below ?? above) : (above ?? below);
     if (below !== undefined) return NaN;
     return above === undefined ? undefined : numberOf(above);
   });

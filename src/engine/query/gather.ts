@@ -10,7 +10,7 @@ import { u16, u32, u64, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { TypePlan } from '../plan.js';
 import { GROUP_SIZE, MAX_SLOT_BYTES, MAX_SLOT_INDEX } from './rows.js';
-import type { Job } from './sweep.js';
+import type { QueryRun } from './sweep.js';
 import { lazilyFor, Workspace } from './workspace.js';
 
 const BATCH_BYTES = 32 << 20;
@@ -90,7 +90,7 @@ export async function gather(
 
 /** Fills a column for each of some leaves of the slot. A position is a slot's index, counted through all segments. */
 export async function gatherState(
-  { population, signal }: Job,
+  { population, signal }: QueryRun,
   positions: Float64Array,
   leaves: readonly Leaf[],
   columns: readonly TypedArray[],

@@ -4,11 +4,11 @@ import type { Portable } from '../../compiler/source/portable/form.js';
 import { withoutHandlers } from '../../schema/actor.js';
 import type { ActorShape } from '../../schema/contract.js';
 import { outlinePlan } from '../plan.js';
-import { Survey, type QueryFunctions } from './survey.js';
+import { QueryPass, type QueryFunctions } from './query-pass.js';
 
 /** A query's `where` and `value`, in that order, for another process. It throws if they do not compile. */
 export function portableQuery(actor: ActorShape, label: string, { where, value }: QueryFunctions): Portable {
   const captures = new Captures();
-  new Survey(outlinePlan([withoutHandlers(actor)]).types[0], label, { where, value, captures });
+  new QueryPass(outlinePlan([withoutHandlers(actor)]).types[0], label, { where, value, captures });
   return toPortable([where, value], captures);
 }

@@ -9,12 +9,12 @@ import { EMPTY_WORD } from '../code/slot.js';
 import type { Population } from '../population.js';
 import { countMarked, listMarked } from './compact.js';
 import { gather, gatherState, leafSource, type Source } from './gather.js';
-import { concatenate, firstInOrder, newResult, type Picks } from './picks.js';
+import { concatenate, firstInOrder, newResult, type PickedRows } from './picked-rows.js';
 import { digitsOf, keyLeafOf, leadOf, NO_BAR } from './rank.js';
 import { BELOW, MAX_CHUNK_ROWS } from './rows.js';
 import { sieve, SPARE_ROWS } from './sieve.js';
-import { Survey } from './survey.js';
-import { chunkRowsOf, sweep, type Chunk, type Job } from './sweep.js';
+import { QueryPass } from './query-pass.js';
+import { chunkRowsOf, sweep, type Chunk, type QueryRun } from './sweep.js';
 import { Workspace } from './workspace.js';
 
 /** Each chunk may send the host `limit` rows, so under a large limit it is made this many times as long. */
@@ -23,20 +23,20 @@ const CHUNK_PER_LIMIT = 16;
 export interface Selection {
   /** The one leaf of the key type. */
   readonly keys: TypedArray;
-  /** Empty unless the survey has values. */
+  /** Empty unless the pass has values. */
   readonly values: Float64Array | BigInt64Array | BigUint64Array;
   /** An array for each leaf of the fields. */
   readonly state: TypedArray[];
 }
 
 /** `fields` has some of the fields of the type's state. */
-export function selectActors(job: Job, limit: number, fields: StructShape): Promise<Selection> {
+export function selectActors(job: QueryRun, limit: number, fields: StructShape): Promise<Selection> {
   const { type, order } = job.population;
   return Workspace.of(order.backend).use(async () => {
     const inSlot = new Map(layoutOf(type.slot).leaves.map((leaf) => [JSON.stringify(leaf.path), leaf]));
     const leaves = layoutOf(fields).leaves.map(({ path }) => inSlot.get(JSON.stringify(['state', ...path]))!);
     const picks = await pick(job, limit, leaves.length > 0);
-    const values = valuesOf(picks, job.survey.holdsBigints);
+    const values = valuesOf(picks, job.pass.holdsBigints);
     const state = newResult(fields, picks.count);
     await gatherState(job, picks.positions, leaves, state);
     return { keys: picks.keys, values, state };
@@ -45,7 +45,7 @@ export function selectActors(job: Job, limit: number, fields: StructShape): Prom
 
 /** The keys of all the actors that exist, in ascending order, as the one leaf of the key type. */
 export async function liveKeys(population: Population): Promise<TypedArray> {
-  const job = { population, survey: Survey.ofLiving(population.type) };
+  const job = { population, pass: QueryPass.ofLiving(population.type) };
   const { keys } = await Workspace.of(population.order.backend).use(() => pick(job, Infinity, false));
   // Handlers get these keys, and text is equal only if its padding is.
   if (population.type.actor.key.kind === 'text') {
@@ -54,18 +54,18 @@ export async function liveKeys(population: Population): Promise<TypedArray> {
   return keys;
 }
 
-async function pick(job: Job, limit: number, needsPositions: boolean): Promise<Picks> {
+async function pick(job: QueryRun, limit: number, needsPositions: boolean): Promise<PickedRows> {
   const { type } = job.population;
-  const { hasValues, holdsBigints } = job.survey;
+  const { hasValues, holdsBigints } = job.pass;
   const comesInOrder = !type.hashed && !hasValues;
   const digits = digitsOf(type, hasValues);
   const sieves = !comesInOrder && limit < MAX_CHUNK_ROWS;
   const chunkRows =
     job.chunkRows ?? Math.min(MAX_CHUNK_ROWS, Math.max(chunkRowsOf(job), sieves ? limit * CHUNK_PER_LIMIT : 0));
-  let parts: Picks[] = [];
+  let parts: PickedRows[] = [];
   let held = 0;
   let bar = NO_BAR;
-  const merged = (): Picks =>
+  const merged = (): PickedRows =>
     comesInOrder ? concatenate(parts) : firstInOrder(concatenate(parts), digits, holdsBigints, limit);
 
   async function visit(chunk: Chunk): Promise<void> {
@@ -84,8 +84,8 @@ async function pick(job: Job, limit: number, needsPositions: boolean): Promise<P
   return held === 0 ? blankPicks(job, 0, false) : merged();
 }
 
-function blankPicks({ population, survey }: Job, count: number, needsPositions: boolean): Picks {
-  const valued = survey.hasValues ? count : 0;
+function blankPicks({ population, pass }: QueryRun, count: number, needsPositions: boolean): PickedRows {
+  const valued = pass.hasValues ? count : 0;
   return {
     count,
     keys: newResult(population.type.actor.key, count)[0],
@@ -96,17 +96,17 @@ function blankPicks({ population, survey }: Job, count: number, needsPositions: 
 }
 
 async function readPicks(
-  job: Job,
+  job: QueryRun,
   chunk: Chunk,
   starts: Uint32Array,
   count: number,
   needsPositions: boolean,
-): Promise<Picks> {
+): Promise<PickedRows> {
   const { type, order } = job.population;
   const { queue, at } = chunk;
   const workspace = Workspace.of(order.backend);
   const key = { ...keyLeafOf(type), offset: type.keyOffset };
-  const stagedBytes = Math.max(type.hashed ? rowBytesOf(key) : 0, job.survey.hasValues ? 8 : 0);
+  const stagedBytes = Math.max(type.hashed ? rowBytesOf(key) : 0, job.pass.hasValues ? 8 : 0);
   await order.backend.whenLaunching?.();
   const memory = workspace.carve('picks', (take) => ({ indices: take(count * 4), staging: take(count * stagedBytes) }));
   const read = (target: TypedArray, source: Source) => gather(workspace, queue, memory, source, bytesOf(target));
@@ -116,7 +116,7 @@ async function readPicks(
   const indices = type.hashed ? new Uint32Array(picks.positions.length) : (picks.keys as Uint32Array);
   if (indices.length > 0) queue.read(bytesOf(indices), memory.indices);
   if (type.hashed) await read(picks.keys, leafSource(type, at.slots, key));
-  if (job.survey.hasValues) {
+  if (job.pass.hasValues) {
     const rowsOf = (source: number, bytes: number) =>
       ({ source, first: at.first, strideBytes: bytes, elementBytes: bytes, elementsPerRow: 1 }) as const;
     await read(picks.marks, rowsOf(at.marks, 1));
@@ -128,7 +128,7 @@ async function readPicks(
 }
 
 /** Bigints are signed unless the greatest, which comes first, is too large for that. */
-export function valuesOf({ count, marks, values: { buffer } }: Picks, holdsBigints: boolean): Selection['values'] {
+export function valuesOf({ count, marks, values: { buffer } }: PickedRows, holdsBigints: boolean): Selection['values'] {
   if (!holdsBigints) return new Float64Array(buffer);
   const signed = new BigInt64Array(buffer);
   if (count === 0 || marks[0] & BELOW || signed[0] >= 0n) return signed;

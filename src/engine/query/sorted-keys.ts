@@ -15,7 +15,7 @@ import { keyWordsOf } from '../store/stored-keys.js';
 import { countMarked, listMarked } from './compact.js';
 import { keyLeafOf } from './rank.js';
 import { GROUP_SIZE, MAX_CHUNK_ROWS, MAX_SLOT_BYTES, MAX_SLOT_INDEX } from './rows.js';
-import { Survey } from './survey.js';
+import { QueryPass } from './query-pass.js';
 import { sweep } from './sweep.js';
 import { lazily, lazilyFor, Workspace } from './workspace.js';
 
@@ -95,7 +95,7 @@ export function writeSortedKeys(population: Population, slots: number, count: nu
 /** Writes the numbers of the slots that hold an actor, in ascending order. */
 function listSlots(population: Population, target: number, count: number): Promise<void> {
   let listed = 0;
-  return sweep({ population, survey: Survey.ofLiving(population.type) }, async (chunk) => {
+  return sweep({ population, pass: QueryPass.ofLiving(population.type) }, async (chunk) => {
     const { total, starts } = await countMarked(chunk);
     await listMarked(chunk, starts, target + 4 * listed, count - listed);
     listed += total;

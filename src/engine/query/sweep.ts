@@ -4,7 +4,7 @@ import type { Routine } from '../../device/routine.js';
 import { bytesOf } from '../../schema/storage.js';
 import type { Population } from '../population.js';
 import { GROUP_SIZE, TILE, tilesOf } from './rows.js';
-import type { Survey } from './survey.js';
+import type { QueryPass } from './query-pass.js';
 import { Workspace } from './workspace.js';
 
 /** A CPU's rows stay in its cache from one step to the next, and a GPU's outweigh its launches. */
@@ -13,9 +13,9 @@ const CHUNK_ROWS = { cpu: 1 << 19, gpu: 1 << 24 };
 const SUMMARY_BYTES = 1024;
 
 /** One run of a query. */
-export interface Job {
+export interface QueryRun {
   readonly population: Population;
-  readonly survey: Survey;
+  readonly pass: QueryPass;
   readonly signal?: AbortSignal;
   /** Results do not depend on it. */
   readonly chunkRows?: number;
@@ -44,18 +44,22 @@ export interface Chunk {
   summarise<T extends ArrayBufferView>(routine: Routine, target: T, more?: object): Promise<T>;
 }
 
-export const chunkRowsOf = ({ chunkRows, population }: Job): number =>
+export const chunkRowsOf = ({ chunkRows, population }: QueryRun): number =>
   chunkRows ?? CHUNK_ROWS[population.order.backend.kind];
 
 /** Surveys every slot and visits each chunk, in the order of the slots. It rejects if users' code failed, or once the signal fires. */
-export async function sweep(job: Job, visit: (chunk: Chunk) => Promise<void>, isDone = () => false): Promise<void> {
-  const { population, survey, signal } = job;
-  const { holdsBigints } = survey;
+export async function sweep(
+  job: QueryRun,
+  visit: (chunk: Chunk) => Promise<void>,
+  isDone = () => false,
+): Promise<void> {
+  const { population, pass, signal } = job;
+  const { holdsBigints } = pass;
   const workspace = Workspace.of(population.order.backend);
   const chunkRows = chunkRowsOf(job);
   const reported = new BigUint64Array(1);
   await population.order.backend.whenLaunching?.();
-  const stop = survey.hasUserCode ? workspace.stopWord() : undefined;
+  const stop = pass.hasUserCode ? workspace.stopWord() : undefined;
   let origin = 0;
 
   async function run(queue: Queue, slots: number, first: number, count: number): Promise<void> {
@@ -66,14 +70,14 @@ export async function sweep(job: Job, visit: (chunk: Chunk) => Promise<void>, is
       summary: take(SUMMARY_BYTES),
       tallies: take(tiles * 4),
       marks: take(tiles * TILE),
-      values: take(survey.hasValues ? count * 8 : 0),
+      values: take(pass.hasValues ? count * 8 : 0),
     }));
     const at = { ...memory, slots, first, holdsBigints };
     const surveyed = { ...at, count, report, stop: stop?.address ?? 0, numbers: at.values, bigints: at.values };
-    const work = survey.hasUserCode ? Infinity : count;
-    if (survey.hasUserCode) queue.write(report, bytesOf(reported.slice()));
-    await workspace.launch(queue, survey.routine, (tiles * TILE) / GROUP_SIZE, surveyed, work);
-    if (survey.hasUserCode) queue.read(bytesOf(reported), report);
+    const work = pass.hasUserCode ? Infinity : count;
+    if (pass.hasUserCode) queue.write(report, bytesOf(reported.slice()));
+    await workspace.launch(queue, pass.routine, (tiles * TILE) / GROUP_SIZE, surveyed, work);
+    if (pass.hasUserCode) queue.read(bytesOf(reported), report);
     if (isDone()) return;
 
     const launch: Chunk['launch'] = (routine, more) =>
@@ -91,12 +95,12 @@ export async function sweep(job: Job, visit: (chunk: Chunk) => Promise<void>, is
   using _ = signal && stop && { [Symbol.dispose]: onAbort(signal, stop.set) };
   for await (const { slots, count } of population.segments()) {
     // Users' code sees every actor even so: whether it fails must not depend on where a chunk ends.
-    for (let first = 0; first < count && (survey.hasUserCode || !isDone()); first += chunkRows) {
+    for (let first = 0; first < count && (pass.hasUserCode || !isDone()); first += chunkRows) {
       signal?.throwIfAborted();
       await population.order.run((queue) => run(queue, slots, first, Math.min(chunkRows, count - first)));
     }
     origin += count;
   }
   signal?.throwIfAborted();
-  survey.check(reported[0]);
+  pass.check(reported[0]);
 }

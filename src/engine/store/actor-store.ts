@@ -8,7 +8,7 @@ import type { Workbench } from '../workbench.js';
 import { ColdActors, hostRoomFor, noHostRoom } from './cold-actors.js';
 import { KeyList } from './key-list.js';
 import { countDistinct, type RecordMap } from './record-map.js';
-import { isShortage, SlotTable, type MemoryBudget } from './slot-table.js';
+import { isOutOfMemory, SlotTable, type MemoryBudget } from './slot-table.js';
 import { keyWordsOf } from './stored-keys.js';
 import { Tables } from './tables.js';
 
@@ -76,7 +76,7 @@ export class ActorStore implements Population {
     this.#hasGrown = false;
     if ((await this.slots.countActors()) >= this.slots.limit / 4) return;
     await this.recorder?.beforeMove();
-    await this.slots.rebuild(false, 0).catch((error) => isShortage(error) || Promise.reject(error));
+    await this.slots.rebuild(false, 0).catch((error) => isOutOfMemory(error) || Promise.reject(error));
   }
 
   /** Brings the keys' actors to the device. `sweep` is false if a shortage has only just been met, and a search is futile. */
@@ -97,7 +97,7 @@ export class ActorStore implements Population {
       await this.slots.rebuild(larger, countDistinct(keys, keyWordsOf(this.type)));
       this.#hasGrown = true;
     } catch (error) {
-      if (!isShortage(error)) throw error;
+      if (!isOutOfMemory(error)) throw error;
       if (hostRoomFor(this.type, this.#budget) <= this.slots.limit) throw noHostRoom(this.type, error);
       await this.#bench.backend.whenLaunching?.();
       this.#cold = new ColdActors(this.type, this.slots, this.#bench, this.#budget, this.recorder);

@@ -9,7 +9,7 @@ import { Scratch } from '../scratch.js';
 import type { Workbench } from '../workbench.js';
 import { countDistinct, RecordMap } from './record-map.js';
 import type { Page } from './record-pages.js';
-import { isShortage, type MemoryBudget, type SlotTable } from './slot-table.js';
+import { isOutOfMemory, type MemoryBudget, type SlotTable } from './slot-table.js';
 import { keyWordsOf } from './stored-keys.js';
 
 const TRANSFER_BYTES = 1 << 20;
@@ -160,7 +160,7 @@ function reserveUpTo(scratch: Scratch, rows: number, rowBytes: number): number {
     scratch.reserve(rows * rowBytes + ALIGNMENT_BYTES);
     return rows;
   } catch (error) {
-    if (rows === 1 || !isShortage(error)) throw error;
+    if (rows === 1 || !isOutOfMemory(error)) throw error;
     return reserveUpTo(scratch, Math.floor(rows / 2), rowBytes);
   }
 }

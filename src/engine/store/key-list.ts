@@ -4,14 +4,14 @@ import { rowBytesOf } from '../../schema/columns.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';
 import type { AllKeys } from '../engine.js';
 import { countActors } from '../query/compact.js';
-import { newResult } from '../query/picks.js';
+import { newResult } from '../query/picked-rows.js';
 import { keyLeafOf } from '../query/rank.js';
 import { liveKeys } from '../query/select.js';
 import { writeSortedKeys } from '../query/sorted-keys.js';
-import { Survey } from '../query/survey.js';
+import { QueryPass } from '../query/query-pass.js';
 import type { Workbench } from '../workbench.js';
 import type { ActorStore } from './actor-store.js';
-import { isShortage } from './slot-table.js';
+import { isOutOfMemory } from './slot-table.js';
 
 /** The most keys that the host sorts instead, since the device's sort takes many launches. It is an estimate. */
 const FEW_KEYS = 1024;
@@ -36,7 +36,7 @@ export class KeyList {
   async get(): Promise<AllKeys> {
     const { type, slots } = this.#store;
     if (await slots.takeHasRemoved()) this.#forget();
-    const count = await countActors({ population: this.#store, survey: Survey.ofLiving(type) });
+    const count = await countActors({ population: this.#store, pass: QueryPass.ofLiving(type) });
     if (this.#onHost?.length !== count * keyLeafOf(type).count) this.#forget();
     const keys = (this.#onHost ??= await this.#list(count));
     return { count, keys, part: this.#onDevice?.address ?? keys };
@@ -54,7 +54,7 @@ export class KeyList {
       return await this.#listOnDevice(count);
     } catch (error) {
       this.#forget();
-      if (isShortage(error)) return liveKeys(this.#store);
+      if (isOutOfMemory(error)) return liveKeys(this.#store);
       throw error;
     }
   }

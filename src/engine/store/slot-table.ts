@@ -33,7 +33,7 @@ interface Slots {
   draws: Memory | undefined;
 }
 
-export const isShortage = (error: unknown): error is GpuActorsError =>
+export const isOutOfMemory = (error: unknown): error is GpuActorsError =>
   error instanceof GpuActorsError && error.code === 'OUT_OF_MEMORY';
 
 const groupsFor = (lanes: number): number => Math.ceil(lanes / UPKEEP_LANES);
@@ -229,7 +229,7 @@ export class SlotTable {
       try {
         return this.#allocate(capacity, drawsRandom);
       } catch (error) {
-        if (!isShortage(error)) throw error;
+        if (!isOutOfMemory(error)) throw error;
       }
     }
     return this.#allocate(least, drawsRandom);
@@ -246,7 +246,7 @@ export class SlotTable {
       return { capacity, slots, draws: drawsRandom ? this.#take(count * 8) : undefined };
     } catch (cause) {
       this.#giveBack(slots);
-      if (!isShortage(cause)) throw cause;
+      if (!isOutOfMemory(cause)) throw cause;
       throw new GpuActorsError(
         'OUT_OF_MEMORY',
         `There is no room for ${capacity} slots of ${actor.name}, at ${slotBytes} bytes each. ${cause.message}`,

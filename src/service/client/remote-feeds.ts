@@ -3,7 +3,7 @@ import { notReading, StuckFeedWatch } from '../../actors/dropped-feeds.js';
 import { onAbort } from '../../base/abort.js';
 import type { GpuActorsError } from '../../base/errors.js';
 import { Feed } from '../../base/feed.js';
-import type { Subject } from '../../engine/plan.js';
+import type { RecordType } from '../../engine/plan.js';
 import { joinColumns } from '../../schema/columns.js';
 import type { Telemetry } from '../../telemetry/telemetry.js';
 import type { Fields } from '../protocol/terms.js';
@@ -64,7 +64,7 @@ export class RemoteEvents extends RemoteFeed<unknown> {
   #columns: unknown[] = [];
   #bytes = 0;
 
-  constructor(link: Link, subject: Subject, signal: AbortSignal | undefined, logger: Telemetry['logger']) {
+  constructor(link: Link, subject: RecordType, signal: AbortSignal | undefined, logger: Telemetry['logger']) {
     super(link, { type: subject.type.id, event: subject.name }, signal);
     this.#link = link;
     this.#reason = notReading(subject);

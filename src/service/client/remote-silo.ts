@@ -20,7 +20,7 @@ import {
   type Plan,
   type TypePlan,
 } from '../../engine/plan.js';
-import { wire } from '../../engine/wiring.js';
+import { analysePlan } from '../../engine/analysis.js';
 import { Grains } from '../../grains/hosting.js';
 import { actorShapeOf, behaviourOf } from '../../schema/actor.js';
 import { requireEvent, type ActorShape } from '../../schema/contract.js';
@@ -44,7 +44,7 @@ export async function startRemoteSilo(url: string, options: SiloOptions, telemet
     throw new GpuActorsError('UNSUPPORTED', message);
   }
   const grains = new Grains(options.actors, options.grains);
-  const { plan } = wire(outlinePlan(behaviours));
+  const { plan } = analysePlan(outlinePlan(behaviours));
   const actors = plan.types.map((type) => portableActor(plan, type, behaviours[type.id]));
   const link = await Link.open(addressOf(url, options.token));
   const silo = new RemoteSilo(link, plan, grains, telemetry);
@@ -140,7 +140,7 @@ class RemoteSilo implements Silo {
     return this.#submit('replace()', options, () => {
       const behaviour = behaviourOf(implementation);
       const type = this.#typeOf(behaviour.actor);
-      const { plan } = wire(withBehaviour(this.#plan, type, behaviour));
+      const { plan } = analysePlan(withBehaviour(this.#plan, type, behaviour));
       return { fields: { op: 'replace', actor: portableActor(plan, type, behaviour) } };
     });
   }

@@ -6,8 +6,8 @@ import { expiryError, unstoredError, watch, type Expiry } from '../../base/deadl
 import type { GpuActorsError } from '../../base/errors.js';
 import type { AnyBackend } from '../../device/backend.js';
 import { WorkOrder } from '../../device/work-order.js';
-import { KEPT_DEAD_LETTERS } from '../../engine/code/mailbox.js';
-import type { Method, Subject, TypePlan } from '../../engine/plan.js';
+import { KEPT_DEAD_LETTERS } from '../../engine/code/delivery.js';
+import type { Method, RecordType, TypePlan } from '../../engine/plan.js';
 import type { Store, StoreWrite } from '../../storage/store.js';
 import { continueTrace } from '../../telemetry/trace-context.js';
 import {
@@ -261,7 +261,7 @@ export class ActorShard implements Shard {
         const letters = translate(mails, format, (signature) => refused++ < KEPT_DEAD_LETTERS && this.#bury(signature));
         const spent = { rounds: greatest('rounds'), sends: (this.#customs.sends = this.#outbox.sendsOf(batch.name)) };
         const isDropped = crossings > SURE_CROSSINGS && isAbandoned();
-        return this.core.engine.runLetters({ letters, spent, now: batch.now, isDropped, isAbandoned });
+        return this.core.engine.runMessages({ records: letters, spent, now: batch.now, isDropped, isAbandoned });
       }),
     ) as Answer<number>;
     const entries = deliveries.map(({ entry }) => entry);
@@ -309,7 +309,7 @@ export class ActorShard implements Shard {
   }
 
   #subscribe(entry: Entry, { signature }: ConsumerRequest): Promise<Answer> {
-    const feed = this.core.consumers.subscribe(this.#operations.require<Subject>(signature), undefined);
+    const feed = this.core.consumers.subscribe(this.#operations.require<RecordType>(signature), undefined);
     return this.#schedule(
       async () => (this.#ledger.note(entry, 'open', true), { rest: Promise.resolve({ value: feed }) }),
     );
@@ -317,7 +317,7 @@ export class ActorShard implements Shard {
 
   async #serveReader(request: ConsumerRequest): Promise<Reply> {
     const answer = await answerOf(() => {
-      const subject = this.#operations.require<Subject>(request.signature);
+      const subject = this.#operations.require<RecordType>(request.signature);
       return request.op === 'read'
         ? this.#desk!.read(subject, request)
         : this.core.durability!.forget(subject, request.consumer);

@@ -1,5 +1,5 @@
 import { endpointOf, type Endpoint } from '../../actors/call-batch.js';
-import { outlinePlan, type Subject, type TypePlan } from '../../engine/plan.js';
+import { outlinePlan, type RecordType, type TypePlan } from '../../engine/plan.js';
 import { withoutHandlers } from '../../schema/actor.js';
 import type { ActorShape } from '../../schema/contract.js';
 import { hasherOf, type KeyHasher } from './keys.js';
@@ -16,7 +16,7 @@ export interface Message extends Endpoint {
 export interface Outline {
   readonly type: TypePlan;
   readonly messages: readonly Message[];
-  readonly events: readonly Subject[];
+  readonly events: readonly RecordType[];
 }
 
 const outlines = new WeakMap<ActorShape, Outline>();

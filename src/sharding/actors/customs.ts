@@ -1,6 +1,6 @@
-import type { Border, Spent } from '../../engine/engine.js';
+import type { MessageRouter, BatchUsage } from '../../engine/engine.js';
 import type { Method } from '../../engine/plan.js';
-import type { Format } from '../../engine/wiring.js';
+import type { RecordFormat } from '../../engine/analysis.js';
 import { shardName, type Pool } from '../links/network.js';
 import { hasherOf, shardOf } from './keys.js';
 import type { Mail } from './requests.js';
@@ -10,20 +10,20 @@ import { messageSignature, type Signature } from './signatures.js';
 export type Consignment = Pick<Mail, 'rounds' | 'subjects' | 'stride' | 'letters'>;
 
 /** Sorts a shard's letters by the shard that they are for. */
-export class Customs implements Border {
+export class Customs implements MessageRouter {
   /** The sends that the present run has counted. */
   sends = 0;
   readonly #shard: string;
   readonly #poolOf: (type: string) => Pool;
   readonly #leaving = new Map<string, Omit<Consignment, 'letters'> & { parts: Uint8Array[] }>();
-  readonly #routes = new WeakMap<Format<Method>, Routes>();
+  readonly #routes = new WeakMap<RecordFormat<Method>, Routes>();
 
   constructor(shard: string, poolOf: (type: string) => Pool) {
     this.#shard = shard;
     this.#poolOf = poolOf;
   }
 
-  sort(format: Format<Method>, letters: Uint8Array, spent: Spent): number {
+  route(format: RecordFormat<Method>, letters: Uint8Array, spent: BatchUsage): number {
     if (!this.#routes.has(format)) this.#routes.set(format, routesOf(format, this.#poolOf));
     const { shards, byTag, subjects } = this.#routes.get(format)!;
     const { stride } = format;
@@ -70,7 +70,7 @@ export class Customs implements Border {
 
 type Routes = ReturnType<typeof routesOf>;
 
-function routesOf({ subjects }: Format<Method>, poolOf: (type: string) => Pool) {
+function routesOf({ recordTypes: subjects }: RecordFormat<Method>, poolOf: (type: string) => Pool) {
   const shards: string[] = [];
   const byTag = subjects.map(({ type }) => {
     const pool = poolOf(type.actor.name);
@@ -79,7 +79,7 @@ function routesOf({ subjects }: Format<Method>, poolOf: (type: string) => Pool) 
       first: shards.indexOf(shardName(pool, 0)),
       size: pool.size,
       hash: hasherOf(type.actor.key),
-      keyOffset: type.letterKeyOffset,
+      keyOffset: type.outboxKeyOffset,
     };
   });
   return { shards, byTag, subjects: subjects.map(messageSignature) };
@@ -94,7 +94,7 @@ function wordsOf(bytes: Uint8Array): Uint32Array {
 /** Lays other shards' letters out as this one's handlers take them. Those that it has no handler for are `refused`. */
 export function translate(
   consignments: readonly Consignment[],
-  { subjects, stride }: Format<Method>,
+  { recordTypes: subjects, stride }: RecordFormat<Method>,
   refuse: (signature: Signature) => void,
 ): Uint8Array {
   const own = subjects.map(messageSignature);

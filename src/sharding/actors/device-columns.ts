@@ -2,7 +2,7 @@
 
 import type { WorkOrder } from '../../device/work-order.js';
 import type { ColumnPart } from '../../engine/engine.js';
-import { newResult } from '../../engine/query/picks.js';
+import { newResult } from '../../engine/query/picked-rows.js';
 import type { Shape } from '../../schema/shape.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';
 

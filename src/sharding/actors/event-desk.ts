@@ -1,6 +1,6 @@
 import type { Core } from '../../actors/core.js';
 import { eventColumns, type EventColumns } from '../../actors/event-feed.js';
-import type { Subject } from '../../engine/plan.js';
+import type { RecordType } from '../../engine/plan.js';
 import type { Position } from '../../storage/actors/event-log.js';
 import type { Network } from '../links/network.js';
 import { forgottenReader, isDeserted, isUnnamed, Polls } from '../links/readers.js';
@@ -22,7 +22,7 @@ export class EventDesk {
   }
 
   /** These two are for a job of the scheduler. */
-  listen(subject: Subject, request: ConsumerRequest): void {
+  listen(subject: RecordType, request: ConsumerRequest): void {
     this.#tokens.delete(request.signature + request.consumer);
     this.#isLatest(request);
     // Their places count toward the limit on an event's consumers.
@@ -33,13 +33,13 @@ export class EventDesk {
     if (refusal) throw refusal;
   }
 
-  forget(subject: Subject, { signature, consumer }: ConsumerRequest): void {
+  forget(subject: RecordType, { signature, consumer }: ConsumerRequest): void {
     this.#durability.logOf(subject).forget(consumer);
     this.#tokens.delete(signature + consumer);
     this.polls.wake();
   }
 
-  async read(subject: Subject, request: ConsumerRequest): Promise<EventStep> {
+  async read(subject: RecordType, request: ConsumerRequest): Promise<EventStep> {
     const { consumer, after, waits } = request;
     const log = this.#durability.logOf(subject);
     const isKnown = log.consumers.includes(consumer);
@@ -50,7 +50,7 @@ export class EventDesk {
     const woken = waits ? this.polls.wait() : undefined;
     const read = await log.read(consumer).catch((error: unknown) => (this.#save(), Promise.reject(error)));
     if (!read) return woken?.then(() => this.read(subject, { ...request, after: undefined, waits: false }));
-    const stride = subject.letterBytes;
+    const stride = subject.outboxBytes;
     const parcels = read.letters.map((letters) => ({ letters, stride, tag: 0, count: letters.length / stride }));
     return { events: eventColumns(subject, parcels), end: read.end };
   }

@@ -10,8 +10,8 @@ import { fromPortable } from '../../compiler/source/portable/import.js';
 import type { WorkOrder } from '../../device/work-order.js';
 import { FAILURE_WORD, METHOD_WORD, SKIPPED } from '../../engine/call-record.js';
 import type { RowFailure } from '../../engine/engine.js';
-import { requireType, type Method, type Subject, type TypePlan } from '../../engine/plan.js';
-import { Survey } from '../../engine/query/survey.js';
+import { requireType, type Method, type RecordType, type TypePlan } from '../../engine/plan.js';
+import { QueryPass } from '../../engine/query/query-pass.js';
 import { reused } from '../../engine/reuse.js';
 import type { DeviceFunction } from '../../schema/actor.js';
 import { newArrays, splitColumn } from '../../schema/columns.js';
@@ -35,7 +35,7 @@ import { mismatched, partsOf, type Signature } from './signatures.js';
 export class Operations {
   readonly #core: Core;
   readonly #order: WorkOrder;
-  readonly #parts: Map<Signature, Subject | TypePlan>;
+  readonly #parts: Map<Signature, RecordType | TypePlan>;
   #replies: ReplyKeeper | undefined;
 
   constructor(core: Core, order: WorkOrder) {
@@ -45,11 +45,11 @@ export class Operations {
     this.#replies = core.durability?.journal.replies;
   }
 
-  find<T extends Subject | TypePlan>(signature: Signature): T | undefined {
+  find<T extends RecordType | TypePlan>(signature: Signature): T | undefined {
     return this.#parts.get(signature) as T | undefined;
   }
 
-  require<T extends Subject | TypePlan>(signature: Signature): T {
+  require<T extends RecordType | TypePlan>(signature: Signature): T {
     const part = this.find<T>(signature);
     if (!part) throw mismatched(signature);
     return part;
@@ -162,12 +162,12 @@ export class Operations {
 
   async #query({ signature, kind, label, limit, fields, code }: QueryRequest, signal: AbortSignal): Promise<unknown> {
     const type = this.require<TypePlan>(signature);
-    const survey = reused([code, type], () => {
+    const pass = reused([code, type], () => {
       const [where, value] = fromPortable(code) as (DeviceFunction | undefined)[];
-      return new Survey(type, label, { where, value });
+      return new QueryPass(type, label, { where, value });
     });
     const population = await this.#core.engine.open(type);
-    return findingsOf({ kind, limit, fields: fieldsOf(type, fields, label) }, { population, survey, signal });
+    return findingsOf({ kind, limit, fields: fieldsOf(type, fields, label) }, { population, pass, signal });
   }
 
   /** These two keep what the letters of a call with an idempotency key came to, beside its reply. */

@@ -1,7 +1,7 @@
 // Dealing a bulk call's rows out to shards, and putting shards' rows back in one order.
 
 import type { TypePlan } from '../../engine/plan.js';
-import { firstInOrder, type Picks } from '../../engine/query/picks.js';
+import { firstInOrder, type PickedRows } from '../../engine/query/picked-rows.js';
 import { digitsOf } from '../../engine/query/rank.js';
 import { BELOW } from '../../engine/query/rows.js';
 import type { Selection } from '../../engine/query/select.js';
@@ -61,7 +61,7 @@ export function rank(
   keyBytes: number,
   limit: number,
   values?: readonly Selection['values'][],
-): Picks {
+): PickedRows {
   const all = joinArrays(keys);
   const count = all.byteLength / keyBytes;
   const marks = new Uint8Array(values ? count : 0);

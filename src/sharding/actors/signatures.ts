@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { GpuActorsError } from '../../base/errors.js';
-import type { Method, Plan, Subject, TypePlan } from '../../engine/plan.js';
+import type { Method, Plan, RecordType, TypePlan } from '../../engine/plan.js';
 
 /**
  * Names one part of a contract: a hash of all that both ends must agree on, and then its label. So callers and hosts
@@ -27,7 +27,7 @@ function remembered<T extends object>(compute: (part: T) => Signature): (part: T
 export const messageSignature = remembered(({ type, label, name, message }: Method) =>
   sign(type, label, 'message', name, message.args, message.returns),
 );
-export const eventSignature = remembered(({ type, name }: Subject) =>
+export const eventSignature = remembered(({ type, name }: RecordType) =>
   sign(type, `the event ${type.actor.name}.${name}`, 'event', name, type.actor.events[name]),
 );
 export const stateSignature = remembered((type: TypePlan) =>
@@ -41,14 +41,14 @@ export const messagesOf = ({ methods }: Plan, type: TypePlan): Method[] =>
   methods.filter((method): method is Method => method?.type === type && !method.upgrades);
 
 /** All that can be asked of a type. */
-export function partsOf(plan: Plan, type: TypePlan): [Signature, Subject | TypePlan][] {
+export function partsOf(plan: Plan, type: TypePlan): [Signature, RecordType | TypePlan][] {
   return [
     [stateSignature(type), type],
     [tablesSignature(type), type],
-    ...messagesOf(plan, type).map((method): [Signature, Subject] => [messageSignature(method), method]),
+    ...messagesOf(plan, type).map((method): [Signature, RecordType] => [messageSignature(method), method]),
     ...plan.events
       .filter((event) => event.type === type)
-      .map((event): [Signature, Subject] => [eventSignature(event), event]),
+      .map((event): [Signature, RecordType] => [eventSignature(event), event]),
   ];
 }
 

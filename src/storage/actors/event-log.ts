@@ -1,6 +1,6 @@
 import { GpuActorsError } from '../../base/errors.js';
-import type { Subject } from '../../engine/plan.js';
-import type { Format } from '../../engine/wiring.js';
+import type { RecordType } from '../../engine/plan.js';
+import type { RecordFormat } from '../../engine/analysis.js';
 import type { ActorShape } from '../../schema/contract.js';
 import type { Shape } from '../../schema/shape.js';
 import { damaged } from '../errors.js';
@@ -40,7 +40,7 @@ interface Parcel {
 
 /** The events of one name, from the place of the named consumer that is furthest behind. */
 export class EventLog {
-  readonly subject: Subject;
+  readonly subject: RecordType;
   readonly #store: Store;
   readonly #keptBytes: number;
   readonly #consumers: Map<string, Position | null>;
@@ -52,12 +52,12 @@ export class EventLog {
   #writes: StoreWrite[] = [];
   #hasChanged = false;
 
-  static async open(store: Store, subject: Subject, keptBytes: number): Promise<EventLog> {
+  static async open(store: Store, subject: RecordType, keptBytes: number): Promise<EventLog> {
     const head = await readValue<Head>(store, keyOf('events', subject));
     return new EventLog(store, subject, keptBytes, head ?? { first: 0, end: { parcel: 0, bytes: 0 }, consumers: [] });
   }
 
-  private constructor(store: Store, subject: Subject, keptBytes: number, { first, end, consumers }: Head) {
+  private constructor(store: Store, subject: RecordType, keptBytes: number, { first, end, consumers }: Head) {
     this.subject = subject;
     this.#store = store;
     this.#keptBytes = keptBytes;
@@ -136,10 +136,10 @@ export class EventLog {
   }
 
   /** Keeps those of the letters that are its own. */
-  append({ subjects, stride }: Format, letters: Uint8Array<ArrayBuffer>): void {
+  append({ recordTypes: subjects, stride }: RecordFormat, letters: Uint8Array<ArrayBuffer>): void {
     const tag = subjects.indexOf(this.subject);
     if (tag < 0 || !this.isWanted) return;
-    const [source, words] = [new Uint32Array(letters.buffer), this.subject.letterBytes / 4];
+    const [source, words] = [new Uint32Array(letters.buffer), this.subject.outboxBytes / 4];
     const own = new Uint32Array((letters.length / stride) * words);
     let filled = 0;
     for (let at = 0; at < source.length; at += stride / 4) {
@@ -186,12 +186,12 @@ export class EventLog {
   }
 
   get #layout(): Omit<Parcel, 'end' | 'letters'> {
-    const { type, name, letterBytes: stride, letterArgsOffset: fieldsOffset } = this.subject;
+    const { type, name, outboxBytes: stride, outboxArgsOffset: fieldsOffset } = this.subject;
     return {
       key: type.actor.key,
       fields: type.actor.events[name],
       stride,
-      keyOffset: type.letterKeyOffset,
+      keyOffset: type.outboxKeyOffset,
       fieldsOffset,
     };
   }
@@ -202,7 +202,7 @@ export class EventLog {
 
   #pack(): void {
     const all = Buffer.concat(this.#unpacked.splice(0));
-    const most = this.subject.letterBytes * Math.ceil(PARCEL_BYTES / this.subject.letterBytes);
+    const most = this.subject.outboxBytes * Math.ceil(PARCEL_BYTES / this.subject.outboxBytes);
     for (let at = 0; at < all.length; at += most) {
       const [letters, { parcel, bytes }] = [all.subarray(at, at + most), this.#end];
       const end = (this.#end = { parcel: parcel + 1, bytes: bytes + letters.length + PARCEL_OVERHEAD_BYTES });
@@ -238,4 +238,9 @@ export class EventLog {
   }
 }
 
-const keyOf = (kind: 'event' | 'events', { type, name }: Subject): StoreKey => ['actors', kind, type.actor.name, name];
+const keyOf = (kind: 'event' | 'events', { type, name }: RecordType): StoreKey => [
+  'actors',
+  kind,
+  type.actor.name,
+  name,
+];

@@ -1,5 +1,5 @@
 import type { Engine } from '../../engine/engine.js';
-import type { Past, Plan, TypePlan } from '../../engine/plan.js';
+import type { TypeHistory, Plan, TypePlan } from '../../engine/plan.js';
 import { liveKeys } from '../../engine/query/select.js';
 import type { Behaviour } from '../../schema/actor.js';
 import { reviveShape } from '../../schema/revive.js';
@@ -93,7 +93,7 @@ export class Journal<Reply = unknown> {
   }
 
   /** For the engine's plan. */
-  get pasts(): Past[] {
+  get pasts(): TypeHistory[] {
     return this.#types.map(({ log, isOutdated, description }) => ({
       hasDrawn: log.hasDraws,
       outdated: isOutdated ? { version: description!.version, state: reviveShape(description!.state) } : undefined,

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { toPortable } from '../../../src/compiler/source/portable/export.js';
 import { definitionOf } from '../../../src/device/kernel.js';
 import { outlinePlan } from '../../../src/engine/plan.js';
-import { wire } from '../../../src/engine/wiring.js';
+import { analysePlan } from '../../../src/engine/analysis.js';
 import { behaviourOf } from '../../../src/schema/actor.js';
 import { portableActor } from '../../../src/service/client/portable-actor.js';
 import { verifyImplementation, verifyKernel } from '../../../src/service/tenant/verify.js';
@@ -45,7 +45,7 @@ const cells = Cell.implement({
     return state.xs[at]++;
   },
 });
-const planOf = (implementation) => wire(outlinePlan([behaviourOf(implementation)])).plan;
+const planOf = (implementation) => analysePlan(outlinePlan([behaviourOf(implementation)])).plan;
 const ACTOR = ((plan) => structuredClone(portableActor(plan, plan.types[0], behaviourOf(cells))))(planOf(cells));
 
 const OUT_OF_REACH = ['eval', 'Function', 'compileTime', 'pointerTo', 'Object.getPrototypeOf', 'Reflect.get'];

@@ -1,13 +1,13 @@
 import { GpuActorsError } from '../../base/errors.js';
 import type { Memory } from '../../device/backend.js';
-import { KEPT_DEAD_LETTERS, LEDGER_FIELDS, type Ledger } from '../code/mailbox.js';
+import { KEPT_DEAD_LETTERS, LEDGER_FIELDS, type Ledger } from '../code/delivery.js';
 import type { RowSource } from '../code/row-source.js';
 import { REPORT } from '../code/rows.js';
 import { MAX_LETTERS } from '../code/tray.js';
-import type { Audience } from '../engine.js';
+import type { EventSink } from '../engine.js';
 import { OBSTACLE } from '../obstacle.js';
 import { Scratch } from '../scratch.js';
-import type { Wiring } from '../wiring.js';
+import type { Analysis } from '../analysis.js';
 import type { Workbench } from '../workbench.js';
 import { MAX_SLICE_BYTES, readEventColumns, reserveForColumns } from './event-columns.js';
 import { TrayBuffer } from './tray-buffer.js';
@@ -24,9 +24,9 @@ export class PostOffice implements Disposable {
   /** The host's copy, which is the true one from `readLedger` until `writeLedger`. */
   ledger = emptyLedger();
   readonly ledgerMemory: Memory;
-  readonly #wiring: Wiring;
+  readonly #analysis: Analysis;
   readonly #bench: Workbench;
-  readonly #audience: Audience;
+  readonly #sink: EventSink;
   readonly #sendTray: TrayBuffer;
   readonly #eventTray: TrayBuffer;
   readonly #columnScratch: Scratch;
@@ -36,16 +36,16 @@ export class PostOffice implements Disposable {
   #outgrown: Memory[] = [];
   #eventBytes = 0;
 
-  constructor(wiring: Wiring, bench: Workbench, audience: Audience) {
-    this.#wiring = wiring;
+  constructor(analysis: Analysis, bench: Workbench, sink: EventSink) {
+    this.#analysis = analysis;
     this.#bench = bench;
-    this.#audience = audience;
+    this.#sink = sink;
     this.ledgerMemory = bench.backend.allocate(4 * LEDGER_FIELDS.length);
     this.#mail = this.#allocateMail(0);
     this.#events = this.#allocateEvents(0);
     this.#columnScratch = new Scratch(bench.backend);
-    this.#sendTray = new TrayBuffer(bench, wiring.mail.stride);
-    this.#eventTray = new TrayBuffer(bench, wiring.events.stride);
+    this.#sendTray = new TrayBuffer(bench, analysis.messages.stride);
+    this.#eventTray = new TrayBuffer(bench, analysis.events.stride);
   }
 
   /** The `Mailbox` that kernels take. Any of its methods may change it. */
@@ -67,7 +67,7 @@ export class PostOffice implements Disposable {
   /** The address of a letter of this round, or of the next. */
   letterAddress(round: 'this' | 'next', position: number): number {
     const side = round === 'this' ? this.ledger.side : 1 - this.ledger.side;
-    return this.#mail.memory.address + (side * this.#mail.capacity + position) * this.#wiring.mail.stride;
+    return this.#mail.memory.address + (side * this.#mail.capacity + position) * this.#analysis.messages.stride;
   }
 
   async readLedger(): Promise<void> {
@@ -96,24 +96,24 @@ export class PostOffice implements Disposable {
   }
 
   async flushEvents(): Promise<void> {
-    const [format, count] = [this.#wiring.events, this.ledger.events];
+    const [format, count] = [this.#analysis.events, this.ledger.events];
     const bytes = count * format.stride;
     this.ledger.events = 0;
-    if (bytes === 0 || !this.#audience.listening) return;
+    if (bytes === 0 || !this.#sink.listening) return;
     this.#eventBytes += bytes;
     if (this.#eventBytes > MAX_BATCH_EVENT_BYTES) {
       throw new GpuActorsError('LIMIT_EXCEEDED', 'One batch made over a gibibyte of events. Make smaller calls.');
     }
-    const wanted = this.#audience.wantedAsColumns;
+    const wanted = this.#sink.wantedAsColumns;
     const most = Math.min(count, Math.ceil(MAX_SLICE_BYTES / format.stride));
     if (!wanted || count < MANY_EVENTS || !(await reserveForColumns(this.#bench, this.#columnScratch, format, most)))
-      return this.#audience.events(format, await this.#bench.read(this.eventsAddress, bytes));
-    for (const subject of format.subjects.filter((each) => wanted.has(each))) {
+      return this.#sink.events(format, await this.#bench.read(this.eventsAddress, bytes));
+    for (const recordType of format.recordTypes.filter((each) => wanted.has(each))) {
       for (let first = 0; first < count; first += most) {
         const records = this.eventsAddress + first * format.stride;
         const slice = { format, records, count: Math.min(most, count - first) };
-        const arrays = await readEventColumns(this.#bench, this.#columnScratch, slice, subject);
-        if (arrays[0].length > 0) this.#audience.eventColumns(subject, arrays);
+        const arrays = await readEventColumns(this.#bench, this.#columnScratch, slice, recordType);
+        if (arrays[0].length > 0) this.#sink.eventColumns(recordType, arrays);
       }
     }
   }
@@ -122,7 +122,7 @@ export class PostOffice implements Disposable {
   trays({ sends, emits }: RowSource, rows: number): object {
     return {
       sendTray: sends && this.#sendTray.argument(rows, this.#sendRoom),
-      eventTray: emits && this.#eventTray.argument(rows, this.#audience.listening ? MAX_LETTERS : 0),
+      eventTray: emits && this.#eventTray.argument(rows, this.#sink.listening ? MAX_LETTERS : 0),
     };
   }
 
@@ -156,7 +156,7 @@ export class PostOffice implements Disposable {
 
   /** Posts letters from elsewhere, when there are no others. */
   async accept(letters: Uint8Array): Promise<void> {
-    const count = letters.length / this.#wiring.mail.stride;
+    const count = letters.length / this.#analysis.messages.stride;
     await this.#reserveMail(count, 0);
     await this.#bench.write(this.letterAddress('next', 0), letters);
     this.ledger.posted = count;
@@ -203,7 +203,7 @@ export class PostOffice implements Disposable {
   }
 
   get #mostWanted(): number {
-    return this.#wiring.plan.limits.sends - this.ledger.sends + KEPT_DEAD_LETTERS;
+    return this.#analysis.plan.limits.sends - this.ledger.sends + KEPT_DEAD_LETTERS;
   }
 
   get #sendRoom(): number {
@@ -213,7 +213,7 @@ export class PostOffice implements Disposable {
   /** Keeps the next round's letters, and so many of this round's. */
   async #reserveMail(letters: number, kept: number): Promise<void> {
     if (letters <= this.#mail.capacity) return;
-    const { stride } = this.#wiring.mail;
+    const { stride } = this.#analysis.messages;
     await this.#bench.backend.whenLaunching?.();
     const sources = [this.letterAddress('this', 0), this.letterAddress('next', 0)];
     this.#replaceMail(Math.max(letters, kept, Math.min(2 * this.#mail.capacity, this.#mostWanted)));
@@ -241,13 +241,13 @@ export class PostOffice implements Disposable {
   }
 
   #allocateMail(letters: number): { memory: Memory; capacity: number } {
-    const { stride } = this.#wiring.mail;
+    const { stride } = this.#analysis.messages;
     const capacity = Math.max(letters, Math.ceil(FIRST_BYTES / stride));
     return { capacity, memory: this.#bench.backend.allocate((2 * capacity + 1) * stride) };
   }
 
   #allocateEvents(letters: number): { memory: Memory; capacity: number } {
-    const { stride } = this.#wiring.events;
+    const { stride } = this.#analysis.events;
     const capacity = Math.max(letters, Math.ceil(FIRST_BYTES / stride));
     return { capacity, memory: this.#bench.backend.allocate(capacity * stride) };
   }

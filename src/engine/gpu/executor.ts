@@ -1,7 +1,7 @@
 import type { GpuBackend } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
 import type { RowSource } from '../code/row-source.js';
-import type { Lanes, Parts } from '../parts.js';
+import type { Executor, Parts } from '../parts.js';
 import { reused, reusedRoutine } from '../reuse.js';
 import type { RowJob } from '../row-job.js';
 import { Scratch } from '../scratch.js';
@@ -11,14 +11,14 @@ import { RingCalls } from './ring-calls.js';
 import type { GpuRowContext, RowQueues } from './row-context.js';
 import { rowRoutines, type RowRoutines } from './row-kernels.js';
 import { GpuRowRun } from './rows.js';
-import { GPU_SETTINGS, WORK_BETWEEN_LOOKS, type GpuSettings } from './settings.js';
+import { GPU_SETTINGS, WORK_PER_POLL, type GpuSettings } from './settings.js';
 import { isSmallJob, PackingBuffer, runSmallJob } from './small-job.js';
 import { smallJobRoutine } from './small-job-kernel.js';
 
 /** Single calls go through the ring, and rows through launches. They share one state, so the ring parks for those. */
-export function gpuLanes(backend: GpuBackend, parts: Parts, chosen?: Partial<GpuSettings>): Lanes {
+export function gpuExecutor(backend: GpuBackend, parts: Parts, chosen?: Partial<GpuSettings>): Executor {
   const settings = { ...GPU_SETTINGS, ...chosen };
-  const pace = { smallRound: settings.smallRound, allowance: WORK_BETWEEN_LOOKS };
+  const pace = { smallRound: settings.smallRound, allowance: WORK_PER_POLL };
   const ring = new Ring(backend, parts, settings, pace);
   const scratch = new Scratch(backend);
   const packing = new PackingBuffer(backend);
@@ -32,7 +32,7 @@ export function gpuLanes(backend: GpuBackend, parts: Parts, chosen?: Partial<Gpu
     if (!smallRoutines.has(source))
       smallRoutines.set(
         source,
-        reusedRoutine([source, smallJobRoutine], () => smallJobRoutine(parts.wiring, source)),
+        reusedRoutine([source, smallJobRoutine], () => smallJobRoutine(parts.analysis, source)),
       );
     return runSmallJob(job, context, smallRoutines.get(source)!, packing);
   }
@@ -42,7 +42,7 @@ export function gpuLanes(backend: GpuBackend, parts: Parts, chosen?: Partial<Gpu
     if (!largeRoutines.has(source)) {
       const { longRun } = settings;
       const { tickets, turns, longRuns } = reused([source, rowRoutines, longRun], () =>
-        rowRoutines(parts.wiring, source, longRun),
+        rowRoutines(parts.analysis, source, longRun),
       );
       largeRoutines.set(source, { tickets: tickets.twin(), turns: turns.twin(), longRuns: longRuns?.twin() });
     }

@@ -74,7 +74,7 @@ export interface QueryFunctions {
 }
 
 /** The first step of every query, and the only one with users' code. It reads what that captures when it is made. */
-export class Survey {
+export class QueryPass {
   readonly routine: Routine;
   readonly hasUserCode: boolean;
   readonly hasValues: boolean;
@@ -83,8 +83,8 @@ export class Survey {
   readonly #label: string;
 
   /** One that marks every actor. */
-  static ofLiving(type: TypePlan): Survey {
-    return new Survey(type, type.actor.name, {});
+  static ofLiving(type: TypePlan): QueryPass {
+    return new QueryPass(type, type.actor.name, {});
   }
 
   constructor(type: TypePlan, label: string, functions: QueryFunctions) {

@@ -9,11 +9,11 @@ import { bytesOf, STORAGE, type TypedArray } from '../../schema/storage.js';
 import { bool, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { letterTag, tagOf, WORDS } from '../code/letter.js';
-import type { Subject } from '../plan.js';
+import type { RecordType } from '../plan.js';
 import { lazily, lazilyFor } from '../query/workspace.js';
 import { SCRATCH_ALIGNMENT, type Scratch } from '../scratch.js';
-import { isShortage } from '../store/slot-table.js';
-import type { Format } from '../wiring.js';
+import { isOutOfMemory } from '../store/slot-table.js';
+import type { RecordFormat } from '../analysis.js';
 import type { Workbench } from '../workbench.js';
 
 /** `readEventColumns` takes about this many bytes of records at most, which bounds its scratch memory. */
@@ -73,51 +73,51 @@ const copyRoutine = lazilyFor((unit: object) => {
 });
 
 /** The leaves of an event's key and then of its values, with their offsets in its record. */
-export function eventLeavesOf({ type, name, letterArgsOffset }: Subject): Leaf[] {
+export function eventLeavesOf({ type, name, outboxArgsOffset }: RecordType): Leaf[] {
   const at = (start: number) => (leaf: Leaf) => ({ ...leaf, offset: start + leaf.offset });
   return [
-    ...layoutOf(type.actor.key).leaves.map(at(type.letterKeyOffset)),
-    ...layoutOf(type.actor.events[name]).leaves.map(at(letterArgsOffset)),
+    ...layoutOf(type.actor.key).leaves.map(at(type.outboxKeyOffset)),
+    ...layoutOf(type.actor.events[name]).leaves.map(at(outboxArgsOffset)),
   ];
 }
 
-export const newEventArrays = ({ type, name }: Subject, rows: number): TypedArray[] =>
+export const newEventArrays = ({ type, name }: RecordType, rows: number): TypedArray[] =>
   [type.actor.key, type.actor.events[name]].flatMap((shape) => newArrays(shape, rows));
 
 /** Takes all the scratch memory that reading so many records needs, and gives whether the device had it. */
 export async function reserveForColumns(
   bench: Workbench,
   scratch: Scratch,
-  { subjects, stride }: Format,
+  { recordTypes, stride }: RecordFormat,
   count: number,
 ): Promise<boolean> {
-  const parts = 2 + Math.max(...subjects.map((subject) => eventLeavesOf(subject).length));
+  const parts = 2 + Math.max(...recordTypes.map((recordType) => eventLeavesOf(recordType).length));
   await bench.backend.whenLaunching?.();
   try {
     scratch.reserve(count * (stride + 4) + prefixSumBytes(count) + parts * SCRATCH_ALIGNMENT);
     return true;
   } catch (error) {
-    if (isShortage(error)) return false;
+    if (isOutOfMemory(error)) return false;
     throw error;
   }
 }
 
-/** Gives an array for each of `eventLeavesOf(subject)`, from `count` records on the device that may have any subject. `reserveForColumns` comes first. */
+/** Gives an array for each of `eventLeavesOf(recordType)`, from `count` records on the device that may have any recordType. `reserveForColumns` comes first. */
 export async function readEventColumns(
   bench: Workbench,
   scratch: Scratch,
-  { format, records, count }: { format: Format; records: number; count: number },
-  subject: Subject,
+  { format, records, count }: { format: RecordFormat; records: number; count: number },
+  recordType: RecordType,
 ): Promise<TypedArray[]> {
-  const { subjects, stride } = format;
-  const leaves = eventLeavesOf(subject);
-  const isMixed = subjects.length > 1;
+  const { recordTypes, stride } = format;
+  const leaves = eventLeavesOf(recordType);
+  const isMixed = recordTypes.length > 1;
   const at = scratch.carve((take) => ({
     flags: take(isMixed ? 4 * count : 0),
     sums: take(isMixed ? prefixSumBytes(count) : 0),
     columns: leaves.map((leaf) => take(count * rowBytesOf(leaf))),
   }));
-  const common = { records, stride, tag: tagOf(subjects, subject), isMixed };
+  const common = { records, stride, tag: tagOf(recordTypes, recordType), isMixed };
   const found = Uint32Array.of(count);
   let places = { withinTile: records, beforeTile: records };
   if (isMixed)
@@ -128,7 +128,7 @@ export async function readEventColumns(
       queue.read(bytesOf(found), total);
     });
 
-  const arrays = newEventArrays(subject, found[0]);
+  const arrays = newEventArrays(recordType, found[0]);
   if (found[0] === 0) return arrays;
   await bench.run(count * stride, (launch, queue) => {
     leaves.forEach((leaf, i) => {

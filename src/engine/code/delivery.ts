@@ -7,11 +7,11 @@ import { structShape } from '../../schema/shape.js';
 import { f64, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { isObstacle, OBSTACLE } from '../obstacle.js';
-import type { Format, Wiring } from '../wiring.js';
+import type { RecordFormat, Analysis } from '../analysis.js';
 import { activate, type Surroundings } from './activation.js';
 import { NO_SLOT, slotOf, storesShapeOf, type Stores } from './key-table.js';
 import { tagOf, writeLetter, type Outbox } from './letter.js';
-import { mailSource } from './row-source.js';
+import { messageSource } from './row-source.js';
 import type { UndoArea } from './undo-log.js';
 
 /** How far a batch's mail has got. It is all zeros between batches. */
@@ -77,13 +77,13 @@ export interface Pace {
   readonly allowance: number;
 }
 
-export function openMailbox(wiring: Wiring, mailbox: Mailbox, now: number) {
-  const { limits } = wiring.plan;
+export function openMailbox(analysis: Analysis, mailbox: Mailbox, now: number) {
+  const { limits } = analysis.plan;
   const stored = recordAt<Ledger>(mailbox.ledger, 0, LEDGER);
   const ledger = draftOf(stored);
 
   const outbox = (
-    format: Format,
+    format: RecordFormat,
     letters: View<number>,
     field: 'posted' | 'events',
     placeFor: (count: number) => number,
@@ -91,11 +91,18 @@ export function openMailbox(wiring: Wiring, mailbox: Mailbox, now: number) {
     open() {
       let count = ledger[field];
       return {
-        post(subject, key, args) {
+        post(recordType, key, args) {
           const wanted = field === 'events' || count < limits.sends - ledger.sends + KEPT_DEAD_LETTERS;
           const place = wanted ? placeFor(count) : 2 * mailbox.mailCapacity;
           if (wanted) count = (count + 1) >>> 0;
-          writeLetter(letters, place * format.stride, compileTime(tagOf, format.subjects, subject), subject, key, args);
+          writeLetter(
+            letters,
+            place * format.stride,
+            compileTime(tagOf, format.recordTypes, recordType),
+            recordType,
+            key,
+            args,
+          );
         },
         commit: () => void (ledger[field] = count),
       };
@@ -104,24 +111,24 @@ export function openMailbox(wiring: Wiring, mailbox: Mailbox, now: number) {
 
   const around: Surroundings = {
     now,
-    sends: outbox(wiring.mail, mailbox.mail, 'posted', (count) => {
+    sends: outbox(analysis.messages, mailbox.mail, 'posted', (count) => {
       if (count >= mailbox.mailCapacity) giveUp(OBSTACLE.mailFull);
       return (ledger.side ? 0 : mailbox.mailCapacity) + count;
     }),
-    events: outbox(wiring.events, mailbox.events, 'events', (count) => {
+    events: outbox(analysis.events, mailbox.events, 'events', (count) => {
       if (count >= mailbox.eventCapacity) giveUp(OBSTACLE.eventsFull);
       return count;
     }),
   };
 
   function runRounds(stores: Stores, undoArea: UndoArea, pace: Pace): number {
-    const source = compileTime(mailSource, wiring);
+    const source = compileTime(messageSource, analysis);
     for (let work = 0; ; work++) {
       if (ledger.cursor === ledger.count) {
         const { posted } = ledger;
         if (posted === 0) return STATUS.done;
         // A shard's letters go through the host, which takes out those for other shards.
-        if (wiring.plan.received) return STATUS.betweenRounds;
+        if (analysis.plan.received) return STATUS.betweenRounds;
         if (posted > pace.smallRound || posted > limits.sends - ledger.sends || ledger.rounds >= limits.rounds)
           return STATUS.betweenRounds;
         Object.assign(ledger, {
@@ -140,7 +147,7 @@ export function openMailbox(wiring: Wiring, mailbox: Mailbox, now: number) {
         const key = message.keyFor(type);
         const slot = slotOf(type, stores[type.id], key);
         if (slot === NO_SLOT) return;
-        const actor = activate(wiring, type, stores[type.id], slot, key, undoArea);
+        const actor = activate(analysis, type, stores[type.id], slot, key, undoArea);
         const outcome = message.run(type, actor, around);
         actor.close();
         failure = outcome.failure;
@@ -157,24 +164,24 @@ export function openMailbox(wiring: Wiring, mailbox: Mailbox, now: number) {
     ledger,
     /** Runs rounds until none is left or the host is needed, and puts the reason in the ledger. */
     drain(stores: Stores, undoArea: UndoArea, pace: Pace): void {
-      ledger.status = wiring.mail.subjects.length > 0 ? runRounds(stores, undoArea, pace) : STATUS.done;
+      ledger.status = analysis.messages.recordTypes.length > 0 ? runRounds(stores, undoArea, pace) : STATUS.done;
     },
     close: (): void => commit(stored, ledger),
   };
 }
 
 /** A kernel that does nothing but drain the mailbox. */
-export function drainRoutine(wiring: Wiring, pace: Pace): Routine {
+export function drainRoutine(analysis: Analysis, pace: Pace): Routine {
   function body(
     group: Group,
     { stores, mailbox, undo, now }: { stores: Stores; mailbox: Mailbox; undo: View<number>; now: number },
   ): void {
     group.each(() => {
-      const { drain, close } = openMailbox(wiring, mailbox, now);
+      const { drain, close } = openMailbox(analysis, mailbox, now);
       drain(stores, { memory: undo, offset: 0 }, pace);
       close();
     });
   }
-  const parameters = { stores: storesShapeOf(wiring.plan.types), mailbox: MAILBOX, undo: BYTES, now: f64 };
-  return new Routine({ parameters, groupSize: 1, body }, wiring.captures);
+  const parameters = { stores: storesShapeOf(analysis.plan.types), mailbox: MAILBOX, undo: BYTES, now: f64 };
+  return new Routine({ parameters, groupSize: 1, body }, analysis.captures);
 }

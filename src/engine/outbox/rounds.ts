@@ -2,9 +2,9 @@ import { setImmediate } from 'node:timers/promises';
 import { GpuActorsError } from '../../base/errors.js';
 import type { Routine } from '../../device/routine.js';
 import { decoderOf } from '../../schema/codec.js';
-import { drainRoutine, KEPT_DEAD_LETTERS, STATUS, type Pace } from '../code/mailbox.js';
-import { mailSource } from '../code/row-source.js';
-import type { Spent } from '../engine.js';
+import { drainRoutine, KEPT_DEAD_LETTERS, STATUS, type Pace } from '../code/delivery.js';
+import { messageSource } from '../code/row-source.js';
+import type { BatchUsage } from '../engine.js';
 import { OBSTACLE } from '../obstacle.js';
 import type { Parts } from '../parts.js';
 import { undoBytesOf, type Method } from '../plan.js';
@@ -25,7 +25,7 @@ export class Rounds implements Disposable {
   readonly #parts: Parts;
   readonly #rows: RowRunner;
   readonly #pace: Pace;
-  readonly #source: ReturnType<typeof mailSource>;
+  readonly #source: ReturnType<typeof messageSource>;
   readonly #undo: Scratch;
   #drain: Routine | undefined;
 
@@ -33,7 +33,7 @@ export class Rounds implements Disposable {
     this.#parts = parts;
     this.#rows = rows;
     this.#pace = pace;
-    this.#source = reused([parts.wiring, mailSource], () => mailSource(parts.wiring));
+    this.#source = reused([parts.analysis, messageSource], () => messageSource(parts.analysis));
     this.#undo = new Scratch(parts.bench.backend);
   }
 
@@ -74,8 +74,8 @@ export class Rounds implements Disposable {
   }
 
   #makeDrain(): Routine {
-    const [{ wiring }, pace] = [this.#parts, this.#pace];
-    return reusedRoutine([wiring, drainRoutine, pace.smallRound, pace.allowance], () => drainRoutine(wiring, pace));
+    const [{ analysis }, pace] = [this.#parts, this.#pace];
+    return reusedRoutine([analysis, drainRoutine, pace.smallRound, pace.allowance], () => drainRoutine(analysis, pace));
   }
 
   /** A large round that was stopped halfway does not say which of its letters ran, so those are not among them. */
@@ -92,9 +92,9 @@ export class Rounds implements Disposable {
 
   /** Applies the limits to what has been posted. Gives whether any of it is left to run. */
   async #beginRound(aftermath: Aftermath): Promise<boolean> {
-    const { post, wiring } = this.#parts;
+    const { post, analysis } = this.#parts;
     const { ledger } = post;
-    const { limits } = wiring.plan;
+    const { limits } = analysis.plan;
     const outOfRounds = ledger.rounds >= limits.rounds;
     const count = outOfRounds ? 0 : Math.min(ledger.posted, limits.sends - ledger.sends);
     if (count < ledger.posted) {
@@ -109,24 +109,24 @@ export class Rounds implements Disposable {
       await this.#bury(post.letterAddress('next', count), ledger.posted - count, error, aftermath);
     }
     const spent = { rounds: ledger.rounds + 1, sends: ledger.sends + count };
-    const staying = this.#parts.border && count > 0 ? await this.#passBorder(count, spent) : count;
+    const staying = this.#parts.router && count > 0 ? await this.#passBorder(count, spent) : count;
     Object.assign(ledger, { side: 1 - ledger.side, cursor: 0, count: staying, posted: 0, ...spent });
     return staying > 0;
   }
 
-  async #passBorder(count: number, spent: Spent): Promise<number> {
-    const { post, bench, wiring, border } = this.#parts;
+  async #passBorder(count: number, spent: BatchUsage): Promise<number> {
+    const { post, bench, analysis, router } = this.#parts;
     const address = post.letterAddress('next', 0);
-    const letters = await bench.read(address, count * wiring.mail.stride);
-    const bytes = border!.sort(wiring.mail, letters, spent);
+    const letters = await bench.read(address, count * analysis.messages.stride);
+    const bytes = router!.route(analysis.messages, letters, spent);
     if (bytes > 0 && bytes < letters.length) await bench.write(address, letters.subarray(0, bytes));
-    return bytes / wiring.mail.stride;
+    return bytes / analysis.messages.stride;
   }
 
   async #runAsRows(now: number, signal: AbortSignal, aftermath: Aftermath): Promise<void> {
-    const { post, bench, wiring } = this.#parts;
+    const { post, bench, analysis } = this.#parts;
     const { ledger } = post;
-    const { stride } = wiring.mail;
+    const { stride } = analysis.messages;
     const inbox = post.letterAddress('this', 0);
     await post.flushEvents();
     await this.#rows.run({
@@ -152,9 +152,9 @@ export class Rounds implements Disposable {
   }
 
   async #findSlot(): Promise<void> {
-    const { post, bench, stores, wiring } = this.#parts;
+    const { post, bench, stores, analysis } = this.#parts;
     const { ledger } = post;
-    const { stride } = wiring.mail;
+    const { stride } = analysis.messages;
     const letters = await bench.read(
       post.letterAddress('this', ledger.cursor),
       (ledger.count - ledger.cursor) * stride,
@@ -164,29 +164,29 @@ export class Rounds implements Disposable {
     await store.admit(() => this.#keysOf(letters.subarray(0, store.window * stride), store.type));
   }
 
-  /** Counts letters as dead, and shows the audience a batch's first. */
+  /** Counts letters as dead, and shows the sink a batch's first. */
   async #bury(address: number, count: number, error: GpuActorsError, aftermath: Aftermath): Promise<void> {
-    const { bench, wiring, audience } = this.#parts;
-    const { stride } = wiring.mail;
+    const { bench, analysis, sink } = this.#parts;
+    const { stride } = analysis.messages;
     const shown = Math.min(count, KEPT_DEAD_LETTERS - aftermath.failedSends);
     aftermath.failedSends += count;
     if (shown <= 0) return;
     const letters = await bench.read(address, shown * stride);
     for (let offset = 0; offset < letters.length; offset += stride) {
       const { type, name } = this.#methodOf(letters, offset);
-      const key = decoderOf(type.actor.key)(new DataView(letters.buffer), offset + type.letterKeyOffset);
-      audience.deadLetter({ actor: type.actor.name, key, message: name, error });
+      const key = decoderOf(type.actor.key)(new DataView(letters.buffer), offset + type.outboxKeyOffset);
+      sink.deadLetter({ actor: type.actor.name, key, message: name, error });
     }
   }
 
   #methodOf(letters: Uint8Array, offset: number): Method {
-    return this.#parts.wiring.mail.subjects[letters[offset] | (letters[offset + 1] << 8)];
+    return this.#parts.analysis.messages.recordTypes[letters[offset] | (letters[offset + 1] << 8)];
   }
 
   #keysOf(letters: Uint8Array, type: Method['type']): Uint32Array {
     const offsets: number[] = [];
-    for (let offset = 0; offset < letters.length; offset += this.#parts.wiring.mail.stride) {
-      if (this.#methodOf(letters, offset).type === type) offsets.push(offset + type.letterKeyOffset);
+    for (let offset = 0; offset < letters.length; offset += this.#parts.analysis.messages.stride) {
+      if (this.#methodOf(letters, offset).type === type) offsets.push(offset + type.outboxKeyOffset);
     }
     return storedKeys(type, letters, offsets);
   }

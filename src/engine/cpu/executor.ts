@@ -1,17 +1,17 @@
 import type { CpuBackend } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
 import type { RowSource } from '../code/row-source.js';
-import type { Lanes, Parts } from '../parts.js';
+import type { Executor, Parts } from '../parts.js';
 import { reusedRoutine } from '../reuse.js';
 import { Scratch } from '../scratch.js';
 import { CpuCalls } from './calls.js';
 import { CpuRowRun } from './rows.js';
 import { rowsRoutine } from './rows-kernel.js';
-import { ALLOWANCE, CPU_SETTINGS, type CpuSettings } from './settings.js';
+import { WORK_PER_SLICE, CPU_SETTINGS, type CpuSettings } from './settings.js';
 
-export function cpuLanes(backend: CpuBackend, parts: Parts, chosen?: Partial<CpuSettings>): Lanes {
+export function cpuExecutor(backend: CpuBackend, parts: Parts, chosen?: Partial<CpuSettings>): Executor {
   const settings = { ...CPU_SETTINGS, ...chosen };
-  const pace = { smallRound: settings.inlineRows, allowance: ALLOWANCE.here };
+  const pace = { smallRound: settings.inlineRows, allowance: WORK_PER_SLICE.here };
   const calls = new CpuCalls(backend, parts, pace);
   const scratch = new Scratch(backend);
   const routines = new Map<RowSource, Routine>();
@@ -23,7 +23,7 @@ export function cpuLanes(backend: CpuBackend, parts: Parts, chosen?: Partial<Cpu
         if (!routines.has(job.source))
           routines.set(
             job.source,
-            reusedRoutine([job.source, rowsRoutine], () => rowsRoutine(parts.wiring, job.source)),
+            reusedRoutine([job.source, rowsRoutine], () => rowsRoutine(parts.analysis, job.source)),
           );
         await new CpuRowRun(job, { ...parts, backend, scratch, settings, routine: routines.get(job.source)! }).run();
       },

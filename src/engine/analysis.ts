@@ -7,17 +7,17 @@ import { activate, argumentsAt } from './code/activation.js';
 import { storeShapeOf, type Store } from './code/key-table.js';
 import { writeLetter, type Outbox } from './code/letter.js';
 import type { Key } from './code/slot.js';
-import type { Method, Plan, Subject } from './plan.js';
+import type { Method, Plan, RecordType } from './plan.js';
 
-/** The letters of one kind of outbox. A letter's first word is the position of its subject. */
-export interface Format<S extends Subject = Subject> {
-  readonly subjects: readonly S[];
+/** The letters of one kind of outbox. A letter's first word is the position of its recordType. */
+export interface RecordFormat<S extends RecordType = RecordType> {
+  readonly recordTypes: readonly S[];
   /** The size of every letter. */
   readonly stride: number;
 }
 
 /** A plan, and what its handlers turn out to do. Kernels have only the parts that this calls for. */
-export interface Wiring {
+export interface Analysis {
   readonly plan: Plan;
   /** By a type's id: whether its actors count their random draws. */
   readonly draws: readonly boolean[];
@@ -25,8 +25,8 @@ export interface Wiring {
   readonly sends: readonly boolean[];
   readonly emits: readonly boolean[];
   readonly readsArguments: readonly boolean[];
-  readonly mail: Format<Method>;
-  readonly events: Format;
+  readonly messages: RecordFormat<Method>;
+  readonly events: RecordFormat;
   /** Whether any handler sends or emits. */
   readonly hasOutput: boolean;
   /** For the engine's own code, which all its kernels share. */
@@ -34,17 +34,20 @@ export interface Wiring {
 }
 
 /** Reads every handler once, which also finds its compile errors and fixes what it captures. */
-export function wire(plan: Plan, before?: Wiring): Wiring {
+export function analysePlan(plan: Plan, before?: Analysis): Analysis {
   const captures = new Captures();
-  const surveys = plan.methods.map((method) => method && survey(plan, method, captures));
-  const formatOf = <S extends Subject>(all: readonly (S | undefined)[], box: 'sent' | 'emitted'): Format<S> => {
-    const subjects = all.filter(
-      (subject, id) =>
-        surveys.some((each) => each?.[box].has(subject!)) || (box === 'sent' && plan.received?.includes(id)),
+  const surveys = plan.methods.map((method) => method && inspect(plan, method, captures));
+  const formatOf = <S extends RecordType>(
+    all: readonly (S | undefined)[],
+    box: 'sent' | 'emitted',
+  ): RecordFormat<S> => {
+    const recordTypes = all.filter(
+      (recordType, id) =>
+        surveys.some((each) => each?.[box].has(recordType!)) || (box === 'sent' && plan.received?.includes(id)),
     ) as S[];
-    return { subjects, stride: Math.max(8, ...subjects.map(({ letterBytes }) => letterBytes)) };
+    return { recordTypes, stride: Math.max(8, ...recordTypes.map(({ outboxBytes }) => outboxBytes)) };
   };
-  const [mail, events] = [formatOf(plan.methods, 'sent'), formatOf(plan.events, 'emitted')];
+  const [messages, events] = [formatOf(plan.methods, 'sent'), formatOf(plan.events, 'emitted')];
   return {
     plan,
     draws: plan.types.map(
@@ -56,36 +59,36 @@ export function wire(plan: Plan, before?: Wiring): Wiring {
     sends: surveys.map((each) => Boolean(each?.sent.size)),
     emits: surveys.map((each) => Boolean(each?.emitted.size)),
     readsArguments: surveys.map((each) => Boolean(each?.readsArguments)),
-    mail,
+    messages,
     events,
-    hasOutput: mail.subjects.length + events.subjects.length > 0,
+    hasOutput: messages.recordTypes.length + events.recordTypes.length > 0,
     captures,
   };
 }
 
-const note = (subjects: Set<Subject>, subject: Subject): void => void subjects.add(subject);
+const note = (recordTypes: Set<RecordType>, recordType: RecordType): void => void recordTypes.add(recordType);
 
 /** Translates a kernel with one turn in it, which never runs. */
-function survey(plan: Plan, method: Method, captures: Captures) {
+function inspect(plan: Plan, method: Method, captures: Captures) {
   const { type } = method;
-  const [sent, emitted] = [new Set<Subject>(), new Set<Subject>()];
-  const wiring = { plan, draws: plan.types.map(() => false) };
+  const [sent, emitted] = [new Set<RecordType>(), new Set<RecordType>()];
+  const analysis = { plan, draws: plan.types.map(() => false) };
 
   function body(
     group: Group,
     { store, memory, args, now }: { store: Store; memory: View<number>; args: View<number>; now: number },
   ): void {
-    const noting = (subjects: Set<Subject>): Outbox => ({
+    const noting = (recordTypes: Set<RecordType>): Outbox => ({
       open: () => ({
-        post(subject, key, args) {
-          compileTime(note, subjects, subject);
-          writeLetter(memory, 0, 0, subject, key, args);
+        post(recordType, key, args) {
+          compileTime(note, recordTypes, recordType);
+          writeLetter(memory, 0, 0, recordType, key, args);
         },
         commit() {},
       }),
     });
     group.each((slot) => {
-      const actor = activate(wiring, type, store, slot, recordAt<View<Key>>(memory, 0, type.key)[0], {
+      const actor = activate(analysis, type, store, slot, recordAt<View<Key>>(memory, 0, type.key)[0], {
         memory,
         offset: 0,
       });

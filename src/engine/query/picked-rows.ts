@@ -7,7 +7,7 @@ import { bytesOf, type TypedArray } from '../../schema/storage.js';
 import { valueDigit, type Digit } from './rank.js';
 
 /** Columns with `count` rows each. One that the query does not need is empty. */
-export interface Picks {
+export interface PickedRows {
   readonly count: number;
   readonly keys: TypedArray;
   /** Each slot's index, counted through all segments. */
@@ -29,10 +29,10 @@ export function newResult(shape: Shape, rows: number): TypedArray[] {
 
 /** Makes each column anew, given a blank one and the number of its elements in a row. */
 function rebuild(
-  like: Picks,
+  like: PickedRows,
   count: number,
   fill: (column: TypedArray, name: (typeof COLUMNS)[number], width: number) => void,
-): Picks {
+): PickedRows {
   const columns = COLUMNS.map((name) => {
     const width = like[name].length / like.count;
     const column = new (like[name].constructor as Uint8ArrayConstructor)(count * width);
@@ -43,7 +43,7 @@ function rebuild(
 }
 
 /** There is at least one part, and none is empty. */
-export function concatenate(parts: readonly Picks[]): Picks {
+export function concatenate(parts: readonly PickedRows[]): PickedRows {
   if (parts.length === 1) return parts[0];
   const count = parts.reduce((total, part) => total + part.count, 0);
   return rebuild(parts[0], count, (column, name, width) => {
@@ -56,7 +56,12 @@ export function concatenate(parts: readonly Picks[]): Picks {
 }
 
 /** The first `limit` rows, in order of rank. */
-export function firstInOrder(picks: Picks, digits: readonly Digit[], holdsBigints: boolean, limit: number): Picks {
+export function firstInOrder(
+  picks: PickedRows,
+  digits: readonly Digit[],
+  holdsBigints: boolean,
+  limit: number,
+): PickedRows {
   const order = orderOf(picks, digits, holdsBigints).subarray(0, Math.min(limit, picks.count));
   return rebuild(picks, order.length, (column, name, width) => {
     const rowBytes = width * column.BYTES_PER_ELEMENT;
@@ -71,7 +76,11 @@ export function firstInOrder(picks: Picks, digits: readonly Digit[], holdsBigint
 }
 
 /** A radix sort by the digits that the device selects by, the least significant first. */
-function orderOf({ count, keys, marks, values }: Picks, digits: readonly Digit[], holdsBigints: boolean): Uint32Array {
+function orderOf(
+  { count, keys, marks, values }: PickedRows,
+  digits: readonly Digit[],
+  holdsBigints: boolean,
+): Uint32Array {
   const rows = { marks, values, holdsBigints };
   const keyBytes = bytesOf(keys);
   const stride = keyBytes.length / count;
