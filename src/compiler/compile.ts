@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import type { Instruction, MachineFunction, MachineKernel } from './ir/machine.js';
+import { walkInstructions, type Instruction, type MachineFunction, type MachineKernel } from './ir/machine.js';
 import type { Statement, Temp, TypedKernel } from './ir/typed.js';
 import { insertChecks } from './passes/checks.js';
-import { removeDeadCode, walkInstructions } from './passes/dead-code.js';
+import { removeDeadCode } from './passes/dead-code.js';
 import { findExactlyNeeded } from './passes/demand.js';
 import { placeLaneArrays } from './passes/lane-arrays.js';
 import { Lowering, registerType } from './passes/lower/lower.js';
@@ -21,7 +21,7 @@ const cache = new LRUCache<string, MachineKernel>({ maxSize: CACHE_BYTES });
  */
 export function compile(kernel: TypedKernel, lanesKeepState = false): MachineKernel {
   const { constants, ...code } = { ...kernel, lanesKeepState };
-  const text = JSON.stringify(code, spellOut);
+  const text = JSON.stringify(code);
   const key = createHash('sha256').update(text).update(constants).digest('base64');
   let compiled = cache.get(key);
   if (!compiled)
@@ -29,12 +29,6 @@ export function compile(kernel: TypedKernel, lanesKeepState = false): MachineKer
       size: text.length + constants.length,
     });
   return compiled;
-}
-
-/** JSON has no bigints, and loses -0, NaN and the infinities. */
-function spellOut(_key: string, value: unknown): unknown {
-  if (Object.is(value, -0)) return '-0';
-  return typeof value === 'bigint' || (typeof value === 'number' && !Number.isFinite(value)) ? String(value) : value;
 }
 
 function compileAfresh(kernel: TypedKernel, lanesKeepState: boolean): MachineKernel {

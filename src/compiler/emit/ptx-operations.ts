@@ -1,4 +1,4 @@
-import type { Immediate, MachineOp, MachineType } from '../ir/machine.js';
+import { isFloat, type Immediate, type MachineOp, type MachineType } from '../ir/machine.js';
 
 /** PTX's name for each type as bits, as a signed number and as an unsigned one. */
 export const TYPES = {
@@ -8,8 +8,6 @@ export const TYPES = {
   f32: { prefix: '%f', bits: 'f32', signed: 'f32', unsigned: 'f32' },
   f64: { prefix: '%d', bits: 'f64', signed: 'f64', unsigned: 'f64' },
 } as const;
-
-const isFloat = (type: MachineType): boolean => type === 'f32' || type === 'f64';
 
 /** Floats are written as their bits, so that nothing rounds. */
 export function literal({ type, value }: Immediate): string {

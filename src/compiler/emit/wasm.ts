@@ -76,19 +76,17 @@ export function emitWasm(kernel: MachineKernel): Uint8Array<ArrayBuffer> {
   const valueTypes = (types: readonly MachineType[]) => vector(types.map((type) => VALUE_TYPE[type]));
   const types = functions.map(({ parameters, results }) => [FUNCTION_TYPE, [parameters, results].map(valueTypes)]);
   const bodies = functions.map(({ locals, code }) => sized([locals.declarations(), code, END]));
-  return new Uint8Array(
-    flatten([
-      HEADER,
-      section(SECTION.types, types),
-      section(SECTION.imports, [
-        [name('env'), name('memory'), SHARED_MEMORY],
-        [name('env'), name('constants'), IMMUTABLE_I32_GLOBAL],
-      ]),
-      section(SECTION.functions, [...functions.keys()].map(unsigned)),
-      section(SECTION.exports, [[name('run'), EXPORTED_FUNCTION, unsigned(functions.length - 1)]]),
-      section(SECTION.code, bodies),
+  return flatten([
+    HEADER,
+    section(SECTION.types, types),
+    section(SECTION.imports, [
+      [name('env'), name('memory'), SHARED_MEMORY],
+      [name('env'), name('constants'), IMMUTABLE_I32_GLOBAL],
     ]),
-  );
+    section(SECTION.functions, [...functions.keys()].map(unsigned)),
+    section(SECTION.exports, [[name('run'), EXPORTED_FUNCTION, unsigned(functions.length - 1)]]),
+    section(SECTION.code, bodies),
+  ]);
 }
 
 function helper(source: MachineFunction): WasmFunction {

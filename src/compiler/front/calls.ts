@@ -1,3 +1,4 @@
+import type * as acorn from 'acorn';
 import { GpuActorsError } from '../../base/errors.js';
 import type { DeviceFunction } from '../../schema/actor.js';
 import { UserCode } from '../intrinsics.js';
@@ -5,13 +6,13 @@ import { parseFunction } from '../source/parse.js';
 import { builtinFor, constructorFor, refuseNative } from './builtins/index.js';
 import { Cell } from './cell.js';
 import { eachPresent } from './choice.js';
-import type { Context, Mode } from './context.js';
+import { isUsers, type Context, type Mode } from './context.js';
 import { evaluate } from './expressions.js';
 import { enterScope, hiddenFunctions, withConstant, type Frame } from './frame.js';
 import { bindList } from './patterns.js';
 import { execute } from './statements.js';
 import { refuse } from './unsupported.js';
-import { describeValue, UNDEFINED, type Closure, type Value } from './values.js';
+import { describeValue, formsOf, native, UNDEFINED, type Closure, type Value } from './values.js';
 
 const MAX_CALL_DEPTH = 48;
 
@@ -75,7 +76,8 @@ export function inline(context: Context, closure: Closure, args: Value[], self: 
       'Write a loop, with a local array as its stack if it needs one.',
     );
   }
-  context.callers.push({ ...context.site, mode: context.mode });
+  if (isUsers(context.mode) && !isUsers(mode)) args = args.map((arg) => keepingMode(context, arg));
+  context.callers.push({ site: context.site, mode: context.mode });
   try {
     return context.within({ mode, site: hidden ? context.site : { source, node } }, () => {
       if (node.async || node.generator) refuse(context, 'async');
@@ -86,6 +88,13 @@ export function inline(context: Context, closure: Closure, args: Value[], self: 
   }
 }
 
+/** A captured function that a user passes to the library, as to `group.each`, is still compiled as the user's code. */
+function keepingMode(context: Context, value: Value): Value {
+  const { mode } = context;
+  if (!formsOf(value).some((form) => form.is === 'host' && typeof form.value === 'function')) return value;
+  return native((_, args, self) => context.within({ mode }, () => call(context, value, args, self)));
+}
+
 function inlineBody(context: Context, closure: Closure, args: Value[], self: Value, hidden: boolean): Value {
   const { ir } = context;
   const { node, source } = closure;
@@ -94,13 +103,15 @@ function inlineBody(context: Context, closure: Closure, args: Value[], self: Val
 
   ir.block((end) => {
     const { region } = ir;
-    const returns = (value: Value): never => {
-      if (ir.region === region && !end.used) {
-        onlyResult = value;
-        ir.diverge();
+    const last = node.body.type === 'BlockStatement' ? node.body.body.at(-1) : undefined;
+    const returns = (value: Value, statement: acorn.Node | undefined = last): void => {
+      if (ir.region !== region || end.used) {
+        result.write(value);
+        context.leave(end);
       }
-      result.write(value);
-      return context.leave(end);
+      onlyResult = value;
+      // Diverging throws, which is slow, and after the last statement there is nothing to skip.
+      if (statement !== last) ir.diverge();
     };
     ir.completes(() => {
       let frame: Frame = { context, source, hidden, scope: closure.scope, targets: undefined, returns };
@@ -110,9 +121,9 @@ function inlineBody(context: Context, closure: Closure, args: Value[], self: Val
       if (node.type !== 'ArrowFunctionExpression') frame = withConstant(frame, 'this', self);
       frame = enterScope(frame, node);
       bindList(frame, node.params, 'declare', { at: (index) => args[index] ?? UNDEFINED, all: () => args });
-      if (node.body.type !== 'BlockStatement') returns(evaluate(frame, node.body));
+      if (node.body.type !== 'BlockStatement') return returns(evaluate(frame, node.body));
       execute(frame, node.body);
-      returns(UNDEFINED);
+      if (!onlyResult) returns(UNDEFINED);
     });
     if (!onlyResult) ir.diverge();
   });

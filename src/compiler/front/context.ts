@@ -49,9 +49,9 @@ export class Context {
   readonly ir = new Builder();
   readonly #captures: Captures;
   mode = TRUSTED;
-  /** The node being compiled, and the calls that led to it, innermost last. */
+  /** The node being compiled, and the calls that led to it, innermost last. The first call has no site. */
   site!: Site;
-  readonly callers: (Site & { mode: Mode })[] = [];
+  readonly callers: { site: Site; mode: Mode }[] = [];
   /** When the current phase began, if there is one. */
   phaseBorn: number | undefined;
   /** The number of the lane, in the current phase. */
@@ -96,7 +96,7 @@ export class Context {
   /** Runs `build` as if it stood in the user's code that called into the library's. */
   asCaller<T>(build: () => T): T {
     const caller = this.callers.findLast(({ mode }) => isUsers(mode));
-    return this.within({ mode: caller?.mode, site: caller }, build);
+    return this.within({ mode: caller?.mode, site: caller?.site }, build);
   }
 
   error(problem: string, remedy: string): never {
@@ -105,13 +105,12 @@ export class Context {
 
   /** `error` as it is now, for a problem that shows only once the rest has been read. */
   laterError(): Complain {
-    const [{ site }, { owner }, all] = [this, this.mode, [...this.callers]];
+    const [{ site }, { owner }, all] = [this, this.mode, this.callers.slice(1)];
     return (problem, remedy) => {
       // The library's own calls are no help to someone who is looking for a mistake in theirs.
-      const callers = all.filter(
-        ({ mode, node }, i) => mode.owner === owner && node !== site.node && node !== (all[i + 1] ?? site).node,
-      );
-      throw compileError(site, problem, remedy, callers.reverse());
+      const nodes = [...all.map((caller) => caller.site.node), site.node];
+      const shown = all.filter(({ mode }, i) => mode.owner === owner && ![site.node, nodes[i + 1]].includes(nodes[i]));
+      throw compileError(site, problem, remedy, shown.map((caller) => caller.site).reverse());
     };
   }
 

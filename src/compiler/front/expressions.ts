@@ -87,10 +87,12 @@ function isCoverageCounter({ source }: Frame, node: acorn.AnyNode): boolean {
 }
 
 export function evaluateList(frame: Frame, nodes: readonly (acorn.Expression | acorn.SpreadElement | null)[]): Value[] {
-  return nodes.flatMap((node) => {
-    if (node?.type !== 'SpreadElement') return [node ? evaluate(frame, node) : refuse(frame.context, 'hole')];
-    return at(frame, node, () => elementsOf(frame.context, evaluate(frame, node.argument)));
-  });
+  const values: Value[] = [];
+  for (const node of nodes) {
+    if (node?.type !== 'SpreadElement') values.push(node ? evaluate(frame, node) : refuse(frame.context, 'hole'));
+    else values.push(...at(frame, node, () => elementsOf(frame.context, evaluate(frame, node.argument))));
+  }
+  return values;
 }
 
 function entriesOf(frame: Frame, property: acorn.Property | acorn.SpreadElement): [string, Value][] {

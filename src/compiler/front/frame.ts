@@ -24,7 +24,8 @@ export interface Frame {
   readonly hidden: boolean;
   readonly scope: Scope | undefined;
   readonly targets: JumpTarget | undefined;
-  readonly returns: (value: Value) => never;
+  /** Gives the call its result. It comes back only from the function's last statement. */
+  readonly returns: (value: Value, statement?: acorn.Node) => void;
 }
 
 /** The compiler's own stand-ins for built-in functions, and the helpers that they call. */
@@ -32,15 +33,23 @@ export const hiddenFunctions = new WeakSet<object>();
 
 /** Runs `build` with errors and failures pointing at the node. */
 export function at<T>(frame: Frame, node: acorn.Node, build: () => T): T {
-  frame.context.visit();
-  return frame.hidden ? build() : frame.context.within({ site: { source: frame.source, node } }, build);
+  const { context } = frame;
+  const { site } = context;
+  context.visit();
+  if (!frame.hidden) context.site = { source: frame.source, node };
+  try {
+    return build();
+  } finally {
+    context.site = site;
+  }
 }
 
 /** Opens the scope of a node, in which `var` names and function declarations exist from the start. */
 export function enterScope(frame: Frame, node: acorn.Node, statements: readonly acorn.AnyNode[] = []): Frame {
   const declarations = declarationsIn(frame.source.node, node);
   if (!declarations) return frame;
-  const bindings = new Map([...declarations].map(([name, declaration]): [string, Binding] => [name, { declaration }]));
+  const bindings = new Map<string, Binding>();
+  for (const [name, declaration] of declarations) bindings.set(name, { declaration });
   const inner = { ...frame, scope: { bindings, parent: frame.scope } };
   for (const [name, { declaration }] of bindings) {
     if (declaration.shadowsParameter) initialize(inner, name, readName(frame, name));
@@ -83,6 +92,7 @@ export function findName({ context, scope, source, hidden }: Frame, name: string
     const value = binding.region && !isOpen(binding.region) ? undefined : binding.value;
     return value ?? binding.cell?.read() ?? tooEarly(context, name);
   }
+  if (!isUsers(context.mode)) context.captures.assumeConstant(source.fn);
   const captured =
     name === source.node.id?.name ? lookupOwnName(context, source) : context.captures.lookup(source.fn, name);
   if (!captured) return undefined;

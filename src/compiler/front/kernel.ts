@@ -94,8 +94,8 @@ const tooDeep = (cause?: unknown): GpuActorsError =>
 
 function nestingOf(body: readonly Statement[]): number {
   let depth = 0;
-  for (let level = body; level.length > 0; level = level.flatMap(bodiesOf).flat()) depth++;
-  return depth;
+  for (const statement of body) for (const inner of bodiesOf(statement)) depth = Math.max(depth, nestingOf(inner));
+  return body.length > 0 ? depth + 1 : 0;
 }
 
 function readParameter(context: Context, shape: Shape, parameters: (Storage | 'pointer')[]): Value {

@@ -48,7 +48,7 @@ export function binary(context: Context, operator: acorn.BinaryOperator, left: V
       'Keep a field that says what kind of thing it is, and test that.',
     );
   }
-  if (/^[=!]=/.test(operator)) {
+  if (operator.startsWith('==') || operator.startsWith('!=')) {
     const strict = operator.length === 3;
     const same = eachForm(context, left, (a) => eachForm(context, right, (b) => equals(context, a, b, strict)));
     return operator[0] === '!' ? context.ir.not(same as Scalar) : same;

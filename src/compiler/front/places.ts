@@ -25,7 +25,16 @@ export const fixedLength = (shape: Shape): Scalar =>
   constant(shape.kind === 'array' ? (shape.length ?? MAX_LENGTH) : 0);
 
 export function makePlace(shape: Shape, leaves: Leaves): Place {
-  return { is: 'place', shape, leaves, offset: ZERO.number, index: ZERO.number, length: fixedLength(shape), born: -1 };
+  return {
+    is: 'place',
+    shape,
+    leaves,
+    offset: ZERO.number,
+    index: ZERO.number,
+    knownIndices: undefined,
+    length: fixedLength(shape),
+    born: -1,
+  };
 }
 
 /** A packed record that starts at a fixed byte of a space. */
@@ -92,14 +101,14 @@ export function multiplyAdd({ ir }: Context, value: Scalar, factor: number, adde
 
 export function accessTo(context: Context, place: Place, visibility: Visibility): Access {
   const { storage } = place.shape as ScalarShape;
-  const leaf = place.leaves as Leaf;
   const { bytes } = STORAGE[storage];
-  const { index, offset } = place;
-  if (index.is === 'temp') {
-    if (leaf.array) context.indexedAtRunTime++;
-    return { ...leaf, offset: multiplyAdd(context, index, bytes, offset), storage, visibility };
-  }
-  return { ...leaf, displacement: leaf.displacement + Number(index.value) * bytes, offset, storage, visibility };
+  const { space, array, hidesBits } = place.leaves as Leaf;
+  let { displacement } = place.leaves as Leaf;
+  let { offset } = place;
+  if (place.index.is === 'constant') displacement += Number(place.index.value) * bytes;
+  else offset = multiplyAdd(context, place.index, bytes, offset);
+  if (array && place.index.is === 'temp') context.indexedAtRunTime++;
+  return { space, array, hidesBits, displacement, offset, storage, visibility };
 }
 
 /** A scalar or a text is loaded. A struct or an array is a reference, so it stays a place. */

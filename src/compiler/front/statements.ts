@@ -45,7 +45,7 @@ function executeNode(frame: Frame, node: acorn.AnyNode, labels: readonly string[
         () => node.alternate && execute(frame, node.alternate),
       );
     case 'ReturnStatement':
-      return frame.returns(node.argument ? evaluate(frame, node.argument) : UNDEFINED);
+      return frame.returns(node.argument ? evaluate(frame, node.argument) : UNDEFINED, node);
     case 'ThrowStatement':
       return throwValue(context, evaluate(frame, node.argument));
     case 'LabeledStatement': {

@@ -50,7 +50,7 @@ export class Builder {
 
   op(op: Op, args: readonly Scalar[] = [], flags?: { fast: boolean; wraps: boolean }): Temp {
     const out = this.temp(resultKind(op, args));
-    this.emit({ kind: 'op', op, out, args, ...flags });
+    this.emit({ kind: 'op', op, out, args, fast: flags?.fast, wraps: flags?.wraps });
     return out;
   }
 

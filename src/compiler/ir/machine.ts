@@ -155,3 +155,44 @@ export type Instruction =
   | { kind: 'phase'; body: readonly Instruction[] }
   // Outside phases. It waits for all lanes of the group, and makes their writes visible to each other.
   | { kind: 'barrier' };
+
+const NONE: readonly never[] = [];
+
+/** The lists of instructions that are nested directly in one. */
+export function bodiesOf(instruction: Instruction): readonly (readonly Instruction[])[] {
+  const { kind } = instruction;
+  if (kind === 'if') return [instruction.then, instruction.else];
+  return kind === 'block' || kind === 'loop' || kind === 'phase' ? [instruction.body] : NONE;
+}
+
+/** Visits every instruction in program order. */
+export function walkInstructions(body: readonly Instruction[], visit: (instruction: Instruction) => void): void {
+  for (const instruction of body) {
+    visit(instruction);
+    for (const inner of bodiesOf(instruction)) walkInstructions(inner, visit);
+  }
+}
+
+/** The values that an instruction reads. */
+export function operandsOf(instruction: Instruction): readonly Operand[] {
+  switch (instruction.kind) {
+    case 'op':
+    case 'call':
+      return instruction.args;
+    case 'load':
+      return [instruction.address.offset];
+    case 'store':
+      return [instruction.address.offset, instruction.value];
+    case 'atomic':
+      return [...instruction.args, instruction.address.offset];
+    case 'if':
+      return [instruction.condition];
+    default:
+      return NONE;
+  }
+}
+
+export const registersReadBy = (instruction: Instruction): Register[] =>
+  operandsOf(instruction).filter((operand) => 'id' in operand);
+
+export const isFloat = (type: MachineType): boolean => type === 'f32' || type === 'f64';

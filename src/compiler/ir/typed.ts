@@ -173,7 +173,16 @@ export type Statement =
   // One iteration of a loop that counts against the budget.
   | { readonly kind: 'step' };
 
-export const constant = (value: Primitive): Constant => ({ is: 'constant', kind: typeof value as Kind, value });
+/** The compiler's cache is keyed by a kernel's JSON, which has no bigints and loses -0, NaN and the infinities. */
+export function constant(value: Primitive): Constant {
+  const kind = typeof value as Kind;
+  const fitsJson = kind === 'boolean' || (Number.isFinite(value) && !Object.is(value, -0));
+  return fitsJson ? { is: 'constant', kind, value } : ({ is: 'constant', kind, value, toJSON } as Constant);
+}
+
+function toJSON(this: Constant): string {
+  return `${this.kind} ${Object.is(this.value, -0) ? '-0' : this.value}`;
+}
 
 export const ZERO: Readonly<Record<Kind, Constant>> = {
   number: constant(0),
@@ -184,9 +193,19 @@ export const ZERO: Readonly<Record<Kind, Constant>> = {
 export const MIN_BIGINT = -(2n ** 63n);
 export const MAX_BIGINT = 2n ** 64n - 1n;
 
-export function bodiesOf(statement: Statement): Statement[][] {
-  if (statement.kind === 'if') return [statement.then, statement.else];
-  return 'body' in statement ? [statement.body] : [];
+const NONE: readonly never[] = [];
+
+/** The lists of statements that are nested directly in one. */
+export function bodiesOf(statement: Statement): readonly Statement[][] {
+  const { kind } = statement;
+  if (kind === 'if') return [statement.then, statement.else];
+  return kind === 'block' || kind === 'loop' || kind === 'phase' || kind === 'attempt' ? [statement.body] : NONE;
+}
+
+/** A copy of a statement with other nested statements. One that has none comes back as it is. */
+export function mapBodies(statement: Statement, map: (body: readonly Statement[]) => Statement[]): Statement {
+  if (statement.kind === 'if') return { ...statement, then: map(statement.then), else: map(statement.else) };
+  return 'body' in statement ? { ...statement, body: map(statement.body) } : statement;
 }
 
 /** Visits every statement in program order. */
@@ -216,6 +235,6 @@ export function operandsOf(statement: Statement): readonly Scalar[] {
     case 'check':
       return [statement.condition];
     default:
-      return [];
+      return NONE;
   }
 }

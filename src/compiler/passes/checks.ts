@@ -1,4 +1,4 @@
-import { constant, ZERO, type Scalar, type Statement, type Temp } from '../ir/typed.js';
+import { constant, mapBodies, ZERO, type Scalar, type Statement, type Temp } from '../ir/typed.js';
 
 type Attempt = Extract<Statement, { kind: 'attempt' }>;
 
@@ -26,25 +26,22 @@ export function insertChecks(body: readonly Statement[], nextId: () => number): 
     ];
   };
 
-  const expand = (statements: readonly Statement[], attempt: Attempt | undefined): Statement[] =>
-    statements.flatMap((statement): Statement | Statement[] => {
-      switch (statement.kind) {
-        case 'attempt':
-          return [
-            { kind: 'set', variable: statement.failure, value: ZERO.number },
-            { kind: 'set', variable: statement.steps, value: ZERO.number },
-            { kind: 'block', label: statement.label, body: expand(statement.body, statement), attempt: true },
-          ];
-        case 'check':
-          return check(attempt!, statement.condition, statement.failure);
-        case 'step':
-          return step(attempt!);
-        case 'if':
-          return { ...statement, then: expand(statement.then, attempt), else: expand(statement.else, attempt) };
-        default:
-          return 'body' in statement ? { ...statement, body: expand(statement.body, attempt) } : statement;
+  function expand(statements: readonly Statement[], attempt: Attempt | undefined): Statement[] {
+    const out: Statement[] = [];
+    for (const each of statements) {
+      if (each.kind === 'check') out.push(...check(attempt!, each.condition, each.failure));
+      else if (each.kind === 'step') out.push(...step(attempt!));
+      else if (each.kind !== 'attempt') out.push(mapBodies(each, (inner) => expand(inner, attempt)));
+      else {
+        out.push(
+          { kind: 'set', variable: each.failure, value: ZERO.number },
+          { kind: 'set', variable: each.steps, value: ZERO.number },
+          { kind: 'block', label: each.label, body: expand(each.body, each), attempt: true },
+        );
       }
-    });
+    }
+    return out;
+  }
 
   return expand(body, undefined);
 }

@@ -2,6 +2,7 @@ import { roundUp } from '../../schema/layout.js';
 import { STORAGE } from '../../schema/storage.js';
 import {
   constant,
+  mapBodies,
   walk,
   type Access,
   type Op,
@@ -125,12 +126,5 @@ export function placeLaneArrays(kernel: TypedKernel, lanesKeepState: boolean): T
 
 /** Replaces the statements for which `replace` gives something, and looks inside the rest. */
 function rewrite(body: readonly Statement[], replace: (statement: Statement) => Statement[] | undefined): Statement[] {
-  return body.flatMap((statement) => {
-    const replacement = replace(statement);
-    if (replacement) return replacement;
-    if (statement.kind === 'if') {
-      return { ...statement, then: rewrite(statement.then, replace), else: rewrite(statement.else, replace) };
-    }
-    return 'body' in statement ? { ...statement, body: rewrite(statement.body, replace) } : statement;
-  });
+  return body.flatMap((statement) => replace(statement) ?? mapBodies(statement, (inner) => rewrite(inner, replace)));
 }

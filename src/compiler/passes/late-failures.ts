@@ -1,5 +1,5 @@
 import { bodiesOf, type Statement } from '../ir/typed.js';
-import type { Ranges } from './ranges/analyse.js';
+import type { Ranges } from './ranges/range.js';
 
 /** Finds the `canStillFail` tests after which no check of their attempt can fail. Their undo logging can go. */
 export function findPastLastFailure(body: readonly Statement[], { operands }: Ranges): Set<Statement> {
@@ -9,16 +9,16 @@ export function findPastLastFailure(body: readonly Statement[], { operands }: Ra
   /** Gives whether the statements can fail. It goes by program order, and so takes one branch to follow the other. */
   const scan = (statements: readonly Statement[], attempt: number | undefined): boolean => {
     let fails = false;
-    for (const statement of statements.filter((each) => operands.has(each))) {
+    for (const statement of statements) {
+      if (!operands.has(statement)) continue;
       if (statement.kind === 'block' && statement.attempt) {
         scan(statement.body, statement.label);
         for (const test of sinceFailure.splice(0)) safe.add(test);
       } else if (statement.kind === 'op' && statement.op === 'canStillFail') {
         sinceFailure.push(statement);
       } else {
-        const inner = bodiesOf(statement)
-          .map((each) => scan(each, attempt))
-          .includes(true);
+        let inner = false;
+        for (const each of bodiesOf(statement)) inner = scan(each, attempt) || inner;
         const jumps = statement.kind === 'jump' && statement.label === attempt;
         // A check early in a loop comes after all that the previous iteration did.
         if (jumps || (inner && statement.kind === 'loop')) sinceFailure = [];

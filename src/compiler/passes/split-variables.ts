@@ -107,15 +107,17 @@ export function splitVariables(body: readonly Statement[], nextId: () => number)
           current.set(statement.variable, resolve(statement.value));
           break;
         case 'op': {
+          const { op, fast, wraps } = statement;
           const args = statement.args.map(resolve);
-          const key = `${statement.op} ${statement.fast} ${statement.wraps} ${args.map(keyOf).join()}`;
+          let key = `${op}${fast ? ' fast' : ''}${wraps ? ' wraps' : ''}`;
+          for (const arg of args) key += ` ${keyOf(arg)}`;
           // One use of a bigint may wrap where another must not, so each keeps its own.
           const earlier = args.length > 0 && statement.out.kind !== 'bigint' ? computed.get(key) : undefined;
           if (earlier) {
             replacements.set(statement.out.id, earlier);
           } else {
             computed.set(key, statement.out);
-            out.push({ ...statement, args });
+            out.push({ kind: 'op', op, out: statement.out, args, fast, wraps });
           }
           break;
         }

@@ -1,7 +1,7 @@
+import type { DeviceFunction } from '../../schema/actor.js';
 import { Inspector } from './inspector.js';
 import { isDeclaration } from './locate.js';
 import { hasOrdinaryMethod } from './ordinary.js';
-import type { AnyFunction } from './parse.js';
 import { likenessOf } from './portable/stand-ins.js';
 import { hidesUninitialised, throwsReferenceError } from './uninitialised.js';
 
@@ -14,6 +14,8 @@ const DECLARED = Symbol('declared');
 /** A longer array is refused wherever its length matters. */
 const MAX_COPIED_LENGTH = 1 << 26;
 
+const constantScopes = new WeakMap<object, Scope[]>();
+
 /** What functions captured. It reads each variable, field and element once, so all that it serves see the same values. */
 export class Captures {
   readonly #scopes = new Map<object, Scope[]>();
@@ -21,10 +23,20 @@ export class Captures {
   readonly #known = new Map<unknown, Map<PropertyKey, unknown>>();
   readonly #originals = new Map<object, object>();
 
+  /**
+   * Says that a function is the library's own, whose variables never change. Reading scopes through the inspector is
+   * slow, so those of such a function are read once in a process.
+   */
+  assumeConstant(fn: object): void {
+    if (this.#scopes.has(fn)) return;
+    if (!constantScopes.has(fn)) constantScopes.set(fn, scopesOf(fn));
+    this.#scopes.set(fn, constantScopes.get(fn)!);
+  }
+
   /** What `find` gave the first time that this was asked about the object. */
   once<T>(object: unknown, key: PropertyKey, find: () => T): T {
-    if (!this.#known.has(object)) this.#known.set(object, new Map());
-    const known = this.#known.get(object)!;
+    let known = this.#known.get(object);
+    if (!known) this.#known.set(object, (known = new Map()));
     if (!known.has(key)) known.set(key, find());
     return known.get(key) as T;
   }
@@ -79,7 +91,7 @@ export class Captures {
    * What a function's own name means inside it, or nothing if that cannot be found out. The name of a function
    * expression always means the function. That of a declaration is a variable around it, which may have been assigned.
    */
-  lookupOwnName(fn: AnyFunction, name: string): { value: unknown } | undefined {
+  lookupOwnName(fn: DeviceFunction, name: string): { value: unknown } | undefined {
     const scope = this.#scopeWith(fn, name);
     if (!scope || this.#readVariable(scope, name) === fn) return { value: fn };
     // A function from another process has such a variable only if it was found there to be a declaration.

@@ -4,8 +4,9 @@ import { readFileSync, statSync } from 'node:fs';
 import type { Debugger } from 'node:inspector';
 import { SourceMap, type SourceMapPayload } from 'node:module';
 import { fileURLToPath } from 'node:url';
+import type { DeviceFunction } from '../../schema/actor.js';
 import { Inspector } from './inspector.js';
-import { sourceOf, type AnyFunction, type ParsedFunction } from './parse.js';
+import { sourceOf, type ParsedFunction } from './parse.js';
 import { likenessOf } from './portable/stand-ins.js';
 
 /** A piece of a function's syntax. */
@@ -45,7 +46,7 @@ export function locate(sites: readonly Site[]): (Origin | undefined)[] {
 }
 
 /** Whether a function is declared by a statement, which its own source does not show. Nothing if that is unknown. */
-export function isDeclaration(fn: AnyFunction): boolean | undefined {
+export function isDeclaration(fn: DeviceFunction): boolean | undefined {
   const home = withDebugger((find) => find(fn));
   if (!home) return undefined;
   const parseAs = (sourceType: 'script' | 'module'): Node | undefined =>
@@ -56,7 +57,7 @@ export function isDeclaration(fn: AnyFunction): boolean | undefined {
 }
 
 /** Enabling the debugger slows the whole process, so this is only for errors and rare doubts. */
-function withDebugger<T>(use: (find: (fn: AnyFunction) => Home | undefined) => T): T | undefined {
+function withDebugger<T>(use: (find: (fn: DeviceFunction) => Home | undefined) => T): T | undefined {
   return attempt(() =>
     Inspector.with((inspector) => {
       const scripts = new Map<string, Script>();
@@ -67,7 +68,7 @@ function withDebugger<T>(use: (find: (fn: AnyFunction) => Home | undefined) => T
   );
 }
 
-function homeOf(fn: AnyFunction, inspector: Inspector, scripts: Map<string, Script>): Home | undefined {
+function homeOf(fn: DeviceFunction, inspector: Inspector, scripts: Map<string, Script>): Home | undefined {
   const location = inspector.internalProperty(fn, '[[FunctionLocation]]')?.value as Debugger.Location;
   const script = scripts.get(location?.scriptId);
   if (!script) return undefined;

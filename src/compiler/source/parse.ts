@@ -2,12 +2,11 @@ import { parseExpressionAt, type Function as FunctionNode, type Options } from '
 import { LRUCache } from 'lru-cache';
 import { describe } from '../../base/describe.js';
 import { GpuActorsError } from '../../base/errors.js';
+import type { DeviceFunction } from '../../schema/actor.js';
 import { likenessOf } from './portable/stand-ins.js';
 
-export type AnyFunction = (...args: never[]) => unknown;
-
 export interface ParsedFunction {
-  readonly fn: AnyFunction;
+  readonly fn: DeviceFunction;
   /** What `start` and `end` count in: the function's source, with a wrapper around it. */
   readonly text: string;
   /** Shared by all functions with the same source, so it must not be changed. A method has no `id`. */
@@ -30,14 +29,18 @@ const cache = new LRUCache<string, Syntax>({
   sizeCalculation: (syntax) => syntax.text.length,
 });
 
-export function sourceOf(fn: AnyFunction): string {
+/** Looking up the same string again is quicker than hashing an equal one. */
+const sources = new WeakMap<object, string>();
+
+export function sourceOf(fn: DeviceFunction): string {
   const likeness = likenessOf(fn);
-  return likeness ? (likeness.source ?? '') : Function.prototype.toString.call(fn);
+  if (!sources.has(fn)) sources.set(fn, likeness ? (likeness.source ?? '') : Function.prototype.toString.call(fn));
+  return sources.get(fn)!;
 }
 
 /** Gives nothing for a class, and for a native or bound function, which has no source. */
 export function parseFunction(fn: object): ParsedFunction | undefined {
-  const source = sourceOf(fn as AnyFunction);
+  const source = sourceOf(fn as DeviceFunction);
   if (source.length > MAX_SOURCE_LENGTH) throw tooBig(fn, `has over ${MAX_SOURCE_LENGTH} characters of source`);
   let syntax = cache.get(source);
   if (!syntax) {
@@ -49,7 +52,7 @@ export function parseFunction(fn: object): ParsedFunction | undefined {
     if (!syntax) return undefined;
     cache.set(source, syntax);
   }
-  return { fn: fn as AnyFunction, ...syntax };
+  return { fn: fn as DeviceFunction, text: syntax.text, node: syntax.node };
 }
 
 function asExpression(source: string): Syntax | undefined {

@@ -35,10 +35,10 @@ function stored(type: Storage, value: Primitive): Primitive {
   return value === 0 ? 0 : value;
 }
 
+const ZEROS = Object.fromEntries(TYPES.map((type) => [type, type === 'bool' ? false : /[iu]64/.test(type) ? 0n : 0]));
+
 function zeroedSlot(): object {
-  const fields = Object.fromEntries(
-    TYPES.map((type) => [type, type === 'bool' ? false : /[iu]64/.test(type) ? 0n : 0]),
-  );
+  const fields = { ...ZEROS };
   return new Proxy(fields, { set: (_, type: Storage, value) => Reflect.set(fields, type, stored(type, value)) });
 }
 

@@ -1,6 +1,7 @@
 import type { Storage } from '../../../schema/storage.js';
+import { isFloat } from '../../ir/machine.js';
 import type { Address, AtomicOp, Instruction, Operand, Register, Space } from '../../ir/machine.js';
-import { isFloat, literal, OPERATIONS, TYPES } from './operations.js';
+import { literal, OPERATIONS, TYPES } from './operations.js';
 import { isUpdate, needsWidening, type Access, type OpenClTarget } from './target.js';
 
 /** What all the bodies of one program have in common. */

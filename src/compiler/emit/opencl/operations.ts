@@ -1,4 +1,4 @@
-import type { Immediate, MachineOp, MachineType } from '../../ir/machine.js';
+import { isFloat, type Immediate, type MachineOp, type MachineType } from '../../ir/machine.js';
 
 /** Integers are held unsigned, since signed overflow is undefined. */
 export const TYPES = {
@@ -8,8 +8,6 @@ export const TYPES = {
   f32: { held: 'float', signed: 'float', bits: 'uint' },
   f64: { held: 'double', signed: 'double', bits: 'ulong' },
 } as const;
-
-export const isFloat = (type: MachineType): boolean => type === 'f32' || type === 'f64';
 
 /** Floats are written as their bits, so that nothing rounds. */
 export function literal({ type, value }: Immediate): string {

@@ -1,6 +1,4 @@
-import type { Instruction, MachineKernel } from '../../ir/machine.js';
-import { walkInstructions } from '../../passes/dead-code.js';
-import { valuesIn } from './target.js';
+import { registersReadBy, walkInstructions, type Instruction, type MachineKernel } from '../../ir/machine.js';
 
 /**
  * The registers whose values differ between lanes and outlast a phase. A work-item that runs several lanes, one in each
@@ -18,12 +16,7 @@ export function findLaneState(kernel: MachineKernel): Set<number> {
   const copies = new Map<number, number[]>();
   walkInstructions(kernel.body, (instruction) => {
     const phase = phases.get(instruction);
-    const operands = [
-      ...valuesIn(instruction),
-      ...('address' in instruction ? [instruction.address.offset] : []),
-      ...('condition' in instruction ? [instruction.condition] : []),
-    ];
-    const inputs = operands.flatMap((input) => ('id' in input ? [input.id] : []));
+    const inputs = registersReadBy(instruction).map(({ id }) => id);
     const outputs = 'out' in instruction ? [instruction.out.id] : [];
     for (const id of [...inputs, ...outputs]) {
       if (!firstSeenIn.has(id)) firstSeenIn.set(id, phase);

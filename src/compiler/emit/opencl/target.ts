@@ -1,7 +1,7 @@
 import { GpuActorsError } from '../../../base/errors.js';
 import { STORAGE } from '../../../schema/storage.js';
-import type { Address, Instruction, MachineKernel, MachineOp, Operand, Visibility } from '../../ir/machine.js';
-import { walkInstructions } from '../../passes/dead-code.js';
+import { operandsOf, walkInstructions } from '../../ir/machine.js';
+import type { Address, Instruction, MachineKernel, MachineOp, Visibility } from '../../ir/machine.js';
 
 /** What OpenCL 1.2 leaves to the device. */
 export interface OpenClTarget {
@@ -45,10 +45,6 @@ export function isUpdate({ address, visibility }: Access, target: OpenClTarget):
   return visibility === 'device' && !target.volatileIsAtomic && (bytes === 4 || (bytes === 8 && target.atomics64));
 }
 
-/** The operands of an instruction, but for its address and its condition. */
-export const valuesIn = (instruction: Instruction): readonly Operand[] =>
-  'args' in instruction ? instruction.args : instruction.kind === 'store' ? [instruction.value] : [];
-
 /** What a kernel uses. Parameters are given by position. */
 export interface Needs {
   readonly pointers: Set<number>;
@@ -65,7 +61,7 @@ export function needsOf(kernel: MachineKernel, target: OpenClTarget): Needs {
   const needs: Needs = { pointers, written, scalars, f64: false, atomics64: false, exactDivision: false };
   let [widens, hasFast] = [false, false];
   const visit = (instruction: Instruction): void => {
-    const operands = [...('out' in instruction ? [instruction.out] : []), ...valuesIn(instruction)];
+    const operands = [...('out' in instruction ? [instruction.out] : []), ...operandsOf(instruction)];
     needs.f64 ||= operands.some(({ type }) => type === 'f64');
     if (instruction.kind === 'parameter') scalars.add(instruction.index);
     if (instruction.kind === 'op') {

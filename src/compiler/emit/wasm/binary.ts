@@ -1,14 +1,33 @@
 import type { Immediate } from '../../ir/machine.js';
 
-/** Bytes that nest freely, and are flattened once at the end. */
-export type Bytes = number | readonly Bytes[];
+/** Bytes that nest freely, and are flattened at the end. */
+export type Bytes = number | Uint8Array | readonly Bytes[];
 
 export const VALUE_TYPE = { bool: 0x7f, i32: 0x7f, i64: 0x7e, f32: 0x7d, f64: 0x7c, v128: 0x7b };
 
-export function flatten(bytes: Bytes, into: number[] = []): number[] {
-  if (typeof bytes === 'number') into.push(bytes);
-  else for (const part of bytes) flatten(part, into);
-  return into;
+export function flatten(bytes: Bytes): Uint8Array<ArrayBuffer> {
+  let buffer = new Uint8Array(64);
+  let length = 0;
+  function reserve(count: number): void {
+    if (length + count <= buffer.length) return;
+    const old = buffer;
+    (buffer = new Uint8Array(2 * (length + count))).set(old);
+  }
+  function add(parts: readonly Bytes[]): void {
+    for (let i = 0; i < parts.length; i++) {
+      const part = parts[i];
+      if (typeof part === 'number') {
+        reserve(1);
+        buffer[length++] = part;
+      } else if (ArrayBuffer.isView(part)) {
+        reserve(part.length);
+        buffer.set(part, length);
+        length += part.length;
+      } else add(part);
+    }
+  }
+  add([bytes]);
+  return buffer.slice(0, length);
 }
 
 /** The low 32 bits, in LEB128. */
@@ -18,13 +37,13 @@ export const unsigned = (value: number): Bytes =>
 const signed = (value: bigint): Bytes =>
   value >= -64n && value < 64n ? Number(value & 0x7fn) : [Number(value & 0x7fn) | 0x80, signed(value >> 7n)];
 
-export const vector = (items: readonly Bytes[]): Bytes => [unsigned(items.length), items];
+export const vector = (items: readonly Bytes[] | Uint8Array): Bytes => [unsigned(items.length), items];
 
 export const sized = (bytes: Bytes): Bytes => vector(flatten(bytes));
 
-export const name = (text: string): Bytes => vector([...new TextEncoder().encode(text)]);
+export const name = (text: string): Bytes => vector(Buffer.from(text));
 
-export const i32 = (value: number): Bytes => [0x41, signed(BigInt(value | 0))];
+export const i32 = (value: number): Bytes => [0x41, value >= 0 && value < 64 ? value | 0 : signed(BigInt(value | 0))];
 
 export const i64 = (value: bigint): Bytes => [0x42, signed(BigInt.asIntN(64, value))];
 

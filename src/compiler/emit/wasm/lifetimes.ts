@@ -1,4 +1,4 @@
-import type { Instruction, MachineFunction, Operand, Register } from '../../ir/machine.js';
+import { registersReadBy, type Instruction, type MachineFunction, type Register } from '../../ir/machine.js';
 
 /** The stretch over which a register holds a value. Positions count reads and writes in the order they are written. */
 export interface Lifetime {
@@ -21,16 +21,6 @@ export function findLifetimes(code: Code): Lifetimes {
   const { byId, overwritten, readCounts } = measure(code);
   for (const id of findUnproven(code, readCounts)) Object.assign(byId.get(id)!, { start: 0, end: Infinity });
   return { byId, overwritten };
-}
-
-const isRegister = (operand: Operand): operand is Register => 'id' in operand;
-
-export function registersReadBy(instruction: Instruction): Register[] {
-  const operands = 'args' in instruction ? [...instruction.args] : [];
-  if ('address' in instruction) operands.push(instruction.address.offset);
-  if (instruction.kind === 'store') operands.push(instruction.value);
-  if (instruction.kind === 'if') operands.push(instruction.condition);
-  return operands.filter(isRegister);
 }
 
 /** From a register's first mention to its last, and on to the end of any loop that it is older than and is used in. */

@@ -21,7 +21,7 @@ export const holderOf = (value: Definite): Holder | undefined => ('holder' in va
 
 function currentPosition({ firstPosition, callers, site }: Context): Position {
   let position = firstPosition;
-  for (const { node } of [...callers, site]) {
+  for (const { node } of [...callers.slice(1).map((caller) => caller.site), site]) {
     if (!position.next.has(node)) position.next.set(node, newPosition());
     position = position.next.get(node)!;
   }

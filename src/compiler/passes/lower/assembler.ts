@@ -67,7 +67,7 @@ export class Assembler {
 
   typed(type: MachineType, op: MachineOp, args: Operand[], fast = false): Register {
     const out = this.register(type);
-    this.emit({ kind: 'op', op, out, args, ...(fast && { fast }) });
+    this.emit(fast ? { kind: 'op', op, out, args, fast } : { kind: 'op', op, out, args });
     return out;
   }
 

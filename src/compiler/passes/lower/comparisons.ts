@@ -1,18 +1,12 @@
 // Cheaper comparisons with a constant than those of the two values as they are held.
 
 import type { Operand } from '../../ir/machine.js';
-import { isSafeIntegers, rangeOfValue, type NumberRange } from '../ranges/range.js';
-import { immediate, isImmediate, type Assembler } from './assembler.js';
+import { isSafeIntegers } from '../ranges/range.js';
+import { isImmediate, type Assembler } from './assembler.js';
 import { compareWide, type Term } from './indices.js';
-import { compareNumbers, type NumberArg } from './numbers.js';
+import { compareNumbers, constantArg, type NumberArg } from './numbers.js';
 
 type Comparison = 'eq' | 'lt' | 'le';
-
-const constantArg = (value: number): NumberArg => ({
-  operand: immediate('f64', value),
-  signed: true,
-  range: rangeOfValue(value) as NumberRange,
-});
 
 const isConstant = ({ operand, range }: NumberArg): boolean => isImmediate(operand) && range.min === range.max;
 

@@ -9,8 +9,8 @@ import {
   type Temp,
   type Variable,
 } from '../../ir/typed.js';
-import type { Ranges } from '../ranges/analyse.js';
-import { isWithin, rangeOfStorage, UINT32, type BigintRange, type NumberRange, type Range } from '../ranges/range.js';
+import type { BigintRange, NumberRange, Range, Ranges } from '../ranges/range.js';
+import { isWithin, rangeOfStorage, UINT32 } from '../ranges/range.js';
 import { Assembler, flag, immediate } from './assembler.js';
 import {
   bigintToNumber,
@@ -95,9 +95,15 @@ export class Lowering {
       const bounds = range as BigintRange;
       return { bits, negative: impliedSign(this.#code, bits, bounds) ?? negative, fits, range: bounds };
     }
-    const operand = value.kind === 'boolean' ? flag(Boolean(known)) : immediate('f64', known as number);
-    const origin = () => this.#originOf(value);
-    return { ...((held as HeldNumber | undefined) ?? { operand, signed: true }), range: range as NumberRange, origin };
+    const number = held as HeldNumber | undefined;
+    const operand =
+      number?.operand ?? (value.kind === 'boolean' ? flag(Boolean(known)) : immediate('f64', known as number));
+    return {
+      operand,
+      signed: number?.signed ?? true,
+      range: range as NumberRange,
+      origin: () => this.#originOf(value),
+    };
   }
 
   #lowerStatement(statement: Statement, args: Arg[]): void {

@@ -4,7 +4,16 @@ import { runsInF32, wrapsAt32Bits } from '../ranges/number-ops.js';
 import { INT32, isSafeIntegers, isUnbounded, isWithin, UINT32, type NumberRange } from '../ranges/range.js';
 import { immediate, isImmediate, type Assembler } from './assembler.js';
 import { narrowIndex, type Term } from './indices.js';
-import { compareNumbers, convert, floatType, integerType, toBits, type HeldNumber, type NumberArg } from './numbers.js';
+import {
+  compareNumbers,
+  constantArg,
+  convert,
+  floatType,
+  integerType,
+  toBits,
+  type HeldNumber,
+  type NumberArg,
+} from './numbers.js';
 import { isPowerOfTwo, roundedQuotient } from './quotients.js';
 
 export interface NumberOperation {
@@ -32,6 +41,8 @@ const COMMUTES_WITH_ROUNDING = new Set<Op>(['neg', 'abs', 'min', 'max']);
 /** It bounds the work, since terms may share their parts. */
 const MAX_ROUNDED_DEPTH = 4;
 
+const withRange = ({ operand, signed }: HeldNumber, range: NumberRange): NumberArg => ({ operand, signed, range });
+
 /** Picks the narrowest instructions that give JavaScript's answer. */
 export function lowerNumberOp(operation: NumberOperation): HeldNumber {
   return { operand: select(operation), signed: operation.range.min < 0 };
@@ -42,7 +53,7 @@ function select(operation: NumberOperation): Operand {
   const { op } = statement;
   const [first] = args;
   if (BITWISE[op] || SHIFTS[op]) {
-    const bits = args.map((arg) => toBits(code, { ...arg, ...roundedQuotient(code, 'trunc', arg) }));
+    const bits = args.map((arg) => toBits(code, withRange(roundedQuotient(code, 'trunc', arg) ?? arg, arg.range)));
     return BITWISE[op] ? code.op(BITWISE[op], ...bits) : shift(code, SHIFTS[op]!, bits);
   }
   switch (op) {
@@ -55,7 +66,7 @@ function select(operation: NumberOperation): Operand {
     case 'assume':
       return (
         (isWithin(range, UINT32) && narrowIndex(code, first)) ||
-        convert(code, { ...first, range }, integerType(range, false)!)
+        convert(code, withRange(first, range), integerType(range, false)!)
       );
     case 'highWord':
     case 'lowWord': {
@@ -123,12 +134,11 @@ function inIntegers(operation: NumberOperation): Operand | undefined {
   const type = wraps ? 'i32' : integerType(range, exact);
   if (!type) return undefined;
   const quotient = (op === 'floor' || op === 'ceil' || op === 'trunc') && roundedQuotient(code, op, args[0]);
-  if (quotient) return convert(code, { ...quotient, range }, type);
+  if (quotient) return convert(code, withRange(quotient, range), type);
   if (!args.every((arg) => isSafeIntegers(arg.range))) return undefined;
 
   // The result fits, so the bits that a narrow register drops from an operand cannot matter.
   const [a, b] = args.map((arg) => convert(code, arg, type));
-  const zero: NumberArg = { operand: immediate('f64', 0), signed: false, range: { ...range, min: 0, max: 0 } };
   const negated = (): Operand => code.op('sub', immediate(type, 0), a);
   switch (op) {
     case 'add':
@@ -138,7 +148,7 @@ function inIntegers(operation: NumberOperation): Operand | undefined {
     case 'neg':
       return negated();
     case 'abs':
-      return code.select(compareNumbers(code, 'lt', [args[0], zero]), negated(), a);
+      return code.select(compareNumbers(code, 'lt', [args[0], constantArg(0)]), negated(), a);
     case 'min':
     case 'max':
       return code.select(compareNumbers(code, 'lt', op === 'min' ? args : args.toReversed()), a, b);

@@ -1,5 +1,13 @@
 import type { MachineOp, NumericType, Operand, Register } from '../../ir/machine.js';
-import { fits32Bits, INT32, isSafeIntegers, isWithin, UINT32, type NumberRange } from '../ranges/range.js';
+import {
+  fits32Bits,
+  INT32,
+  isSafeIntegers,
+  isWithin,
+  rangeOfValue,
+  UINT32,
+  type NumberRange,
+} from '../ranges/range.js';
 import { immediate, isImmediate, type Assembler } from './assembler.js';
 
 /** A number in a register. An i32 is read as unsigned unless `signed`, and an i64 is always signed. */
@@ -12,6 +20,12 @@ export interface HeldNumber {
 export interface NumberArg extends HeldNumber {
   readonly range: NumberRange;
 }
+
+export const constantArg = (value: number): NumberArg => ({
+  operand: immediate('f64', value),
+  signed: true,
+  range: rangeOfValue(value) as NumberRange,
+});
 
 export const isFloat = ({ type }: Operand): boolean => type === 'f32' || type === 'f64';
 

@@ -31,16 +31,8 @@ import {
   type BigintRange,
   type NumberRange,
   type Range,
+  type Ranges,
 } from './range.js';
-
-export interface Ranges {
-  /** Of temps and variables, by id. */
-  readonly values: ReadonlyMap<number, Range>;
-  /** Of each statement's operands, given the branches that lead to it. A statement that never runs has no entry. */
-  readonly operands: ReadonlyMap<Statement, readonly Range[]>;
-  /** The operation that gives each temp, where one does. */
-  readonly definitions: ReadonlyMap<number, OpStatement>;
-}
 
 /** What one analysis finds out for the next, which can then find out more. */
 interface Assumptions {

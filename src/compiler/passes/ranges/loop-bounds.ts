@@ -1,9 +1,8 @@
 // Intervals alone find no bound for `count++` or `sum += x` in a loop. A bound on how often the loop repeats gives one.
 
 import { walk, type Scalar, type Statement, type Temp } from '../../ir/typed.js';
-import type { Ranges } from './analyse.js';
 import { runsInF32, wrapsAt32Bits } from './number-ops.js';
-import { ANY_NUMBER, fits32Bits, integers, isSafeIntegers, union, type NumberRange } from './range.js';
+import { ANY_NUMBER, fits32Bits, integers, isSafeIntegers, union, type NumberRange, type Ranges } from './range.js';
 
 type Loop = Statement & { body: Statement[] };
 type Get = Extract<Statement, { kind: 'get' }>;

@@ -27,8 +27,9 @@ function corners(
   const nan = a.nan || b.nan || flags.nan;
   if (a.min > a.max || b.min > b.max) return numberRange(Infinity, -Infinity, { nan });
   const values = [op(a.min, b.min), op(a.min, b.max), op(a.max, b.min), op(a.max, b.max)];
-  const [min, max] = values.some(Number.isNaN) ? [-Infinity, Infinity] : [Math.min(...values), Math.max(...values)];
-  return numberRange(min, max, { ...flags, nan });
+  const min = Math.min(...values);
+  if (Number.isNaN(min)) return numberRange(-Infinity, Infinity, flags, nan);
+  return numberRange(min, Math.max(...values), flags, nan);
 }
 
 const neg = (a: NumberRange): NumberRange => numberRange(-a.max, -a.min, { ...a, negativeZero: true });

@@ -1,5 +1,5 @@
 import { integerBounds, STORAGE, type Storage } from '../../../schema/storage.js';
-import { MAX_BIGINT, MIN_BIGINT, type Kind, type Primitive } from '../../ir/typed.js';
+import { MAX_BIGINT, MIN_BIGINT, type Kind, type OpStatement, type Primitive, type Statement } from '../../ir/typed.js';
 
 /** The values that a number can have. A boolean is 0 or 1. */
 export interface NumberRange {
@@ -21,11 +21,21 @@ export interface BigintRange {
 }
 export type Range = NumberRange | BigintRange;
 
+/** What the analysis of one body has found. */
+export interface Ranges {
+  /** Of temps and variables, by id. */
+  readonly values: ReadonlyMap<number, Range>;
+  /** Of each statement's operands, given the branches that lead to it. A statement that never runs has no entry. */
+  readonly operands: ReadonlyMap<Statement, readonly Range[]>;
+  /** The operation that gives each temp, where one does. */
+  readonly definitions: ReadonlyMap<number, OpStatement>;
+}
+
 export const isBigintRange = (range: Range): range is BigintRange => typeof range.min === 'bigint';
 
 const F32_INTEGERS = 2 ** 24;
 
-export function numberRange(min: number, max: number, flags: Partial<NumberRange> = {}): NumberRange {
+export function numberRange(min: number, max: number, flags: Partial<NumberRange> = {}, nan = flags.nan): NumberRange {
   const integer =
     flags.integer === true || (min === max && (Number.isInteger(min) || !Number.isFinite(min))) || min > max;
   // Adding zero makes a bound of -0 into 0.
@@ -34,7 +44,7 @@ export function numberRange(min: number, max: number, flags: Partial<NumberRange
   return {
     min: low,
     max: high,
-    nan: flags.nan === true,
+    nan: nan === true,
     negativeZero: flags.negativeZero === true && low <= 0 && high >= 0,
     integer,
     single: flags.single === true || exact,
@@ -108,14 +118,15 @@ export function intersection(a: Range, b: Range): Range {
 }
 
 export function sameRange(a: Range, b: Range): boolean {
-  return (Object.keys(a) as (keyof Range)[]).every((key) => a[key] === b[key]);
+  for (const key in a) if (a[key as keyof Range] !== b[key as keyof Range]) return false;
+  return true;
 }
 
 /** The part of a range, other than NaN, that lies between two bounds. */
 export function clamp(range: Range, min: number | bigint, max: number | bigint): Range {
   const [low, high] = [range.min > min ? range.min : min, range.max < max ? range.max : max];
   if (isBigintRange(range)) return { min: low, max: high } as BigintRange;
-  return numberRange(Number(low), Number(high), { ...range, nan: false });
+  return numberRange(Number(low), Number(high), range, false);
 }
 
 // A bound that grows in a loop jumps to the next of these, each of which is the edge of some register.

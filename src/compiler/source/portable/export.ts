@@ -1,11 +1,11 @@
-import { actorShapeOf, isActorType } from '../../../schema/actor.js';
+import { actorShapeOf, isActorType, type DeviceFunction } from '../../../schema/actor.js';
 import { isShape } from '../../../schema/shape.js';
 import { storageOf, type TypedArray } from '../../../schema/storage.js';
 import { builtinFor } from '../../front/builtins/index.js';
 import { MAX_FLATTENED, PACKED } from '../../front/tables.js';
 import { assume } from '../../intrinsics.js';
 import type { Captures } from '../closure.js';
-import { parseFunction, sourceOf, type AnyFunction } from '../parse.js';
+import { parseFunction, sourceOf } from '../parse.js';
 import { BUILTINS } from './builtins.js';
 import type { Entries, Link, Portable, PortableNode, PortableValue } from './form.js';
 
@@ -20,7 +20,7 @@ const isObject = (value: unknown): value is object => Object(value) === value;
  * Functions that have been compiled with `captures`, as data. It holds only what that compilation read, so the other
  * fields of a captured object, and the other variables of a scope, stay here. Typed arrays are borrowed.
  */
-export function toPortable(functions: readonly (AnyFunction | undefined)[], captures: Captures): Portable {
+export function toPortable(functions: readonly (DeviceFunction | undefined)[], captures: Captures): Portable {
   const positions = new Map<unknown, number>();
   const link = (value: unknown): PortableValue => {
     if (!isObject(value) && typeof value !== 'symbol') return value as PortableValue;
@@ -30,7 +30,7 @@ export function toPortable(functions: readonly (AnyFunction | undefined)[], capt
   const linked = (entries: [string, unknown][]): Entries => entries.map(([name, value]) => [name, link(value)]);
   const tabled = tabledObjects(captures);
 
-  function functionNode(fn: AnyFunction): PortableNode {
+  function functionNode(fn: DeviceFunction): PortableNode {
     if (fn === assume) return UNASSUMING;
     const fields = linked(captures.fieldsRead(fn));
     if (NAMES.has(fn)) return { kind: 'builtin', name: NAMES.get(fn)!, fields };
@@ -48,7 +48,7 @@ export function toPortable(functions: readonly (AnyFunction | undefined)[], capt
 
   function nodeOf(value: unknown): PortableNode {
     if (typeof value === 'symbol') return { kind: 'symbol' };
-    if (typeof value === 'function') return functionNode(value as AnyFunction);
+    if (typeof value === 'function') return functionNode(value as DeviceFunction);
     if (isShape(value)) return { kind: 'type', type: value };
     if (isActorType(value))
       return { kind: 'actor', actor: actorShapeOf(value), fields: linked(captures.fieldsRead(value)) };

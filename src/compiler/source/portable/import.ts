@@ -1,9 +1,9 @@
 import { describe } from '../../../base/describe.js';
 import { GpuActorsError } from '../../../base/errors.js';
-import { actorShapeOf, declareActorType } from '../../../schema/actor.js';
+import { actorShapeOf, declareActorType, type DeviceFunction } from '../../../schema/actor.js';
 import { reviveActor, reviveShape } from '../../../schema/revive.js';
 import { columnClass, storageOf, type TypedArray } from '../../../schema/storage.js';
-import { parseFunction, type AnyFunction } from '../parse.js';
+import { parseFunction } from '../parse.js';
 import { BUILTINS } from './builtins.js';
 import { likenessOf, standIn } from './stand-ins.js';
 
@@ -31,12 +31,12 @@ function textOf(value: unknown, what: string, maxLength = Infinity): string {
  * Verifies functions from a sender that is not trusted, and gives stand-ins that can be compiled but not called. Nothing
  * is evaluated, and all that they can reach is their own data and the listed built-ins.
  */
-export function fromPortable(portable: unknown): (AnyFunction | undefined)[] {
+export function fromPortable(portable: unknown): (DeviceFunction | undefined)[] {
   const { functions, nodes } = (portable ?? {}) as Fields;
   const graph = new Graph(listOf(nodes, 'nodes'));
   return listOf(functions, 'functions').map((link) => {
     const fn = graph.resolve(link);
-    if (fn === undefined || likenessOf(fn)?.source !== undefined) return fn as AnyFunction | undefined;
+    if (fn === undefined || likenessOf(fn)?.source !== undefined) return fn as DeviceFunction | undefined;
     throw malformed(`${describe(link)} is not a function with source`);
   });
 }
@@ -104,7 +104,7 @@ class Graph {
     }
   }
 
-  #function(node: Fields, scope: Fields): AnyFunction {
+  #function(node: Fields, scope: Fields): DeviceFunction {
     const name = textOf(node.name ?? '', "a function's name", PORTABLE_LIMITS.nameCharacters);
     if (node.source === undefined) return standIn(name, {});
     const source = textOf(node.source, "a function's source");

@@ -5,10 +5,12 @@ import type { ByType } from '../opcodes.js';
 /** How many consecutive lanes make a batch. Two to four vectors a value hide latency, and still fit the registers. */
 export const WIDTH = 8;
 
+const LANES = [...Array(WIDTH).keys()];
+
 /** A bool is a mask of 32 bits. */
 export const lanesPerVector = (type: MachineType): number => (type === 'i64' || type === 'f64' ? 2 : 4);
 
-export const range = (length: number): number[] => Array.from({ length }, (_, i) => i);
+export const range = (length: number): number[] => LANES.slice(0, length);
 
 export const partsOf = (type: MachineType): number[] => range(WIDTH / lanesPerVector(type));
 

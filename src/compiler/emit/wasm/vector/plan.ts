@@ -1,10 +1,9 @@
 import { STORAGE } from '../../../../schema/storage.js';
+import { bodiesOf, registersReadBy, walkInstructions } from '../../../ir/machine.js';
 import type { Instruction, MachineKernel, Operand, Register } from '../../../ir/machine.js';
-import { walkInstructions } from '../../../passes/dead-code.js';
-import { registersReadBy } from '../lifetimes.js';
 import { partsOf, VECTOR_CONVERSIONS, VECTOR_OPS, WIDTH } from './opcodes.js';
 import { sequenceFor } from './sequences.js';
-import { bodiesOf, simplify, someWithin, storesOrLoops } from './simplify.js';
+import { simplify, someWithin, storesOrLoops } from './simplify.js';
 import { predictOp, UNIFORM, varies, VARYING, type Op, type Prediction, type Stride } from './strides.js';
 
 /** Over all phases of a kernel. It bounds the size of the module, and the time that V8 takes over it. */

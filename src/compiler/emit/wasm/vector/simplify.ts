@@ -1,14 +1,9 @@
-import type { Instruction } from '../../../ir/machine.js';
+import { bodiesOf, type Instruction } from '../../../ir/machine.js';
 
 /** A jump here gives up the batch: its stores are undone, and its lanes run one at a time. */
 export const BAIL_OUT = -1;
 
 const BAIL: readonly Instruction[] = [{ kind: 'jump', label: BAIL_OUT }];
-
-export function bodiesOf(instruction: Instruction): (readonly Instruction[])[] {
-  if (instruction.kind === 'if') return [instruction.then, instruction.else];
-  return 'body' in instruction ? [instruction.body] : [];
-}
 
 export const someWithin = (body: readonly Instruction[], test: (instruction: Instruction) => boolean): boolean =>
   body.some((instruction) => test(instruction) || bodiesOf(instruction).some((inner) => someWithin(inner, test)));
