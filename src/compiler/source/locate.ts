@@ -1,5 +1,8 @@
+// Finds the file and line at which the user wrote a piece of a function, through any source map.
+
 import { getLineInfo, parse, type Node } from 'acorn';
 import { findNodeAt } from 'acorn-walk';
+import { LRUCache } from 'lru-cache';
 import { readFileSync, statSync } from 'node:fs';
 import type { Debugger } from 'node:inspector';
 import { SourceMap, type SourceMapPayload } from 'node:module';
@@ -28,67 +31,72 @@ export interface Origin extends Position {
   readonly lineText: string | undefined;
 }
 
-type Script = Debugger.ScriptParsedEventDataType;
+/** A script as V8 ran it. */
+type Script = Debugger.ScriptParsedEventDataType & { readonly text: string };
 
 const LINE_BREAK = /\r\n|[\n\r\u2028\u2029]/g;
 
-/** The script that holds a function, and the offset in it at which the function starts. */
-interface Home {
-  readonly script: Script;
-  readonly scriptSource: string;
-  readonly start: number;
-}
+/** By V8's id. A script never changes, and fetching one takes the debugger, which slows the whole process. */
+const scripts = new LRUCache<string, Script>({
+  maxSize: 16 << 20,
+  sizeCalculation: (script) => script.text.length + (script.sourceMapURL?.length ?? 0),
+});
 
-/** It gives nothing where it cannot tell. */
+/** The file and line of each site, or undefined where they cannot be found. */
 export function locate(sites: readonly Site[]): (Origin | undefined)[] {
   if (sites.some(({ source }) => likenessOf(source.fn))) return [];
-  return withDebugger((find) => sites.map((site) => originOf(site, find(site.source.fn)))) ?? [];
+  const starts = findStarts(sites.map(({ source }) => source.fn));
+  return sites.map((site, i) => originOf(site, starts[i]));
 }
 
-/** Whether a function is declared by a statement, which its own source does not show. Nothing if that is unknown. */
+/** Whether a function is declared by a statement, which its own source does not show. Undefined if that is unknown. */
 export function isDeclaration(fn: DeviceFunction): boolean | undefined {
-  const home = withDebugger((find) => find(fn));
-  if (!home) return undefined;
+  const [start] = findStarts([fn]);
+  if (!start) return undefined;
   const parseAs = (sourceType: 'script' | 'module'): Node | undefined =>
-    attempt(() => parse(home.scriptSource, { ecmaVersion: 'latest', sourceType, allowReturnOutsideFunction: true }));
+    attempt(() => parse(start.script.text, { ecmaVersion: 'latest', sourceType, allowReturnOutsideFunction: true }));
   const program = parseAs('module') ?? parseAs('script');
-  const found = program && findNodeAt(program, home.start, undefined, (type) => /^Function(Decl|Expr)/.test(type));
+  const found = program && findNodeAt(program, start.offset, undefined, (type) => /^Function(Decl|Expr)/.test(type));
   return found && found.node.type === 'FunctionDeclaration';
 }
 
-/** Enabling the debugger slows the whole process, so this is only for errors and rare doubts. */
-function withDebugger<T>(use: (find: (fn: DeviceFunction) => Home | undefined) => T): T | undefined {
-  return attempt(() =>
-    Inspector.with((inspector) => {
-      const scripts = new Map<string, Script>();
-      inspector.on<Script>('Debugger.scriptParsed', (script) => scripts.set(script.scriptId, script));
-      inspector.post('Debugger.enable');
-      return use((fn) => homeOf(fn, inspector, scripts));
-    }),
-  );
+/** Where a function's source starts in its script. */
+interface Start {
+  readonly script: Script;
+  readonly offset: number;
 }
 
-function homeOf(fn: DeviceFunction, inspector: Inspector, scripts: Map<string, Script>): Home | undefined {
-  const location = inspector.internalProperty(fn, '[[FunctionLocation]]')?.value as Debugger.Location;
-  const script = scripts.get(location?.scriptId);
-  if (!script) return undefined;
-  const { scriptSource } = inspector.post<Debugger.GetScriptSourceReturnType>('Debugger.getScriptSource', {
-    scriptId: script.scriptId,
-  });
-
-  // The engine points at the parameters, so the function starts there or a little before.
-  const line = location.lineNumber - script.startLine;
-  const column = (location.columnNumber ?? 0) - (line === 0 ? script.startColumn : 0);
-  const start = scriptSource.lastIndexOf(sourceOf(fn), lineStart(scriptSource, line) + column);
-  return start < 0 ? undefined : { script, scriptSource, start };
+function findStarts(functions: readonly DeviceFunction[]): (Start | undefined)[] {
+  const find = (inspector: Inspector): (Start | undefined)[] => {
+    const parsed = new Map<string, Debugger.ScriptParsedEventDataType>();
+    inspector.on<Script>('Debugger.scriptParsed', (script) => parsed.set(script.scriptId, script));
+    const fetch = (scriptId: string): Script | undefined => {
+      if (parsed.size === 0) inspector.post('Debugger.enable');
+      if (!parsed.has(scriptId)) return undefined;
+      const found = inspector.post<Debugger.GetScriptSourceReturnType>('Debugger.getScriptSource', { scriptId });
+      const script = { ...parsed.get(scriptId)!, text: found.scriptSource };
+      scripts.set(scriptId, script);
+      return script;
+    };
+    return functions.map((fn) => {
+      const location = inspector.internalProperty(fn, '[[FunctionLocation]]')?.value as Debugger.Location | undefined;
+      const script = location && (scripts.get(location.scriptId) ?? fetch(location.scriptId));
+      if (!script) return undefined;
+      // V8 points at the parameters, so the function starts there or a little before.
+      const line = location.lineNumber - script.startLine;
+      const column = (location.columnNumber ?? 0) - (line === 0 ? script.startColumn : 0);
+      const offset = script.text.lastIndexOf(sourceOf(fn), lineStart(script.text, line) + column);
+      return offset < 0 ? undefined : { script, offset };
+    });
+  };
+  return attempt(() => Inspector.with(find)) ?? [];
 }
 
-function originOf({ source, node }: Site, home: Home | undefined): Origin | undefined {
-  if (!home?.script.url) return undefined;
-  const { script, scriptSource, start } = home;
-  const text = sourceOf(source.fn);
-  const position = positionAt(scriptSource, start + text.length - (source.node.end - node.start));
-  return attempt(() => throughSourceMap(script, position)) ?? asRun(script, scriptSource, position);
+function originOf({ source, node }: Site, start: Start | undefined): Origin | undefined {
+  if (!start?.script.url) return undefined;
+  const { script, offset } = start;
+  const position = positionAt(script.text, offset + sourceOf(source.fn).length - (source.node.end - node.start));
+  return attempt(() => throughSourceMap(script, position)) ?? asRun(script, position);
 }
 
 function throughSourceMap(script: Script, { line, column }: Position): Origin | undefined {
@@ -122,8 +130,8 @@ function throughSourceMap(script: Script, { line, column }: Position): Origin | 
 }
 
 /** The file differs from what ran where a loader wrapped its first line, or blanked out its types. */
-function asRun(script: Script, scriptSource: string, { line, column }: Position): Origin {
-  const ran = lineOf(scriptSource, line) ?? '';
+function asRun(script: Script, { line, column }: Position): Origin {
+  const ran = lineOf(script.text, line) ?? '';
   const written = lineOf(readSource(script.url) ?? '', line + script.startLine);
   const lineText = written && (ran.length === written.length || ran.endsWith(written)) ? written : ran;
   const wrapperLength = ran.length - lineText.length;

@@ -63,8 +63,16 @@ const ACCESS = new RegExp(
   ].join('|'),
 );
 
+const decoded = new Map<string, ReturnType<typeof decodeAfresh>>();
+
 /** The operation takes the address's register as `a`. Nothing comes back for an opcode that is no known access. */
-export function decodeAccess(opcode: string, displacement: number): { run: Operation; weak: boolean } | undefined {
+export function decodeAccess(opcode: string, displacement: number): ReturnType<typeof decodeAfresh> {
+  const key = `${opcode} ${displacement}`;
+  if (!decoded.has(key)) decoded.set(key, decodeAfresh(opcode, displacement));
+  return decoded.get(key);
+}
+
+function decodeAfresh(opcode: string, displacement: number): { run: Operation; weak: boolean } | undefined {
   if (!ACCESS.test(opcode)) return undefined;
   const parts = opcode.split('.');
   const [kind, type] = [parts[0], parts.at(-1)!];
@@ -76,19 +84,19 @@ export function decodeAccess(opcode: string, displacement: number): { run: Opera
   const transfer =
     kind === 'ld' ? (LOADS[type] ?? LOADS[bits]) : kind === 'st' ? STORES[bits] : atomic(parts.at(-2)!, type, name);
 
+  const [isShared, isLocal] = [name === 'shared', name === 'local'];
   const run: Operation = (lane, d, a, b, c) => {
     const { s32, surroundings } = lane;
     const address = (s32[a + 1] >>> 0) * 2 ** 32 + (s32[a] >>> 0) + displacement;
     if ((s32[a] + displacement) & (access.bytes - 1)) throw new Error(`Misaligned address 0x${address.toString(16)}`);
     const { global, shared, constant } = surroundings;
-    const space =
-      name === 'shared'
-        ? shared
-        : name === 'local'
-          ? lane.local
-          : cached && address >= BASES.constant && address < 2 * BASES.constant
-            ? constant
-            : global;
+    const space = isShared
+      ? shared
+      : isLocal
+        ? lane.local
+        : cached && address >= BASES.constant && address < 2 * BASES.constant
+          ? constant
+          : global;
     const { view, start } = space.locate(address, access, lane.index);
     transfer(view, address - start, lane, d, b, c);
   };

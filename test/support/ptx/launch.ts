@@ -1,4 +1,5 @@
 // Runs the lanes of a few groups at a time, in a random order.
+import { ARITHMETIC } from './arithmetic.js';
 import type { Program } from './decode.js';
 import { FIXED_SLOTS, Lane, type Surroundings } from './lane.js';
 import { GlobalSpace, Scratch, SharedMemory, Variable } from './memory.js';
@@ -8,6 +9,10 @@ const RESIDENT_GROUPS = 3;
 /** The most steps in one turn, so that no lane starves the others. */
 const MAX_TURN_STEPS = 4096;
 const [TID, NTID, CTAID, NCTAID] = ['%tid.x', '%ntid.x', '%ctaid.x', '%nctaid.x'].map((name) => FIXED_SLOTS[name]);
+
+/** The commonest instructions. Each is called from a place of its own, where V8 can inline it. */
+const [MOVE, WIDEN, ADD_64, ADD, MULTIPLY, IS_BELOW, NOT] =
+  'mov.b32 cvt.u64.u32 add.s64 add.s32 mul.lo.s32 setp.lt.u32 not.pred'.split(' ').map((name) => ARITHMETIC.get(name)!);
 
 interface Group extends Surroundings {
   readonly index: number;
@@ -131,10 +136,17 @@ export class Scheduler implements Launch {
       while (taken < allowed) {
         taken++;
         const step = steps[next++];
-        const { kind, d, a, b, c } = step;
+        const { kind, run, d, a, b, c } = step;
         if (!(assigned[a] & assigned[b] & assigned[c])) throw new Error('Read of an uninitialised register');
         if (kind === 'run') {
-          step.run(lane, d, a, b, c);
+          if (run === MOVE) MOVE(lane, d, a, b, c);
+          else if (run === WIDEN) WIDEN(lane, d, a, b, c);
+          else if (run === ADD_64) ADD_64(lane, d, a, b, c);
+          else if (run === ADD) ADD(lane, d, a, b, c);
+          else if (run === MULTIPLY) MULTIPLY(lane, d, a, b, c);
+          else if (run === IS_BELOW) IS_BELOW(lane, d, a, b, c);
+          else if (run === NOT) NOT(lane, d, a, b, c);
+          else run(lane, d, a, b, c);
           assigned[d] = 1;
         } else if (kind === 'jumpIf') {
           if (s32[a]) next = step.target;
@@ -182,4 +194,8 @@ function place({ s32 }: Lane, position: number, size: number, index: number, ext
   }
 }
 
-const upTo = (count: number): number[] => [...Array(count).keys()];
+function upTo(count: number): number[] {
+  const numbers = [];
+  for (let i = 0; i < count; i++) numbers.push(i);
+  return numbers;
+}

@@ -41,7 +41,8 @@ export class GlobalSpace implements Space {
 
   locate(address: number, { bytes, writes, cached }: Access): Region {
     if (cached) this.#cached.add(address);
-    else if (writes && this.#cached.has(address)) throw new Error('Write to memory that is read as non-coherent');
+    else if (writes && this.#cached.size > 0 && this.#cached.has(address))
+      throw new Error('Write to memory that is read as non-coherent');
     for (const region of this.#known) if (address >= region.start && address + bytes <= region.end) return region;
     const { view, offset } = this.#memory(address, bytes);
     const region = { view, start: address - offset, end: address - offset + view.byteLength };
