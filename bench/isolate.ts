@@ -1,6 +1,6 @@
 // Each row runs in a plain Node process of its own, so it inherits no JIT state, no garbage and no loader.
-import { readdirSync } from 'node:fs';
-import { basename, join, parse, relative, resolve, sep } from 'node:path';
+import { readdirSync, readFileSync } from 'node:fs';
+import { join, parse, relative, resolve, sep } from 'node:path';
 import { build, type Plugin } from 'esbuild';
 import { explain, resultIn, runLimited, type Ending, type Limits } from '../scripts/limited.js';
 import { ROOT } from '../scripts/tools.js';
@@ -23,6 +23,7 @@ export async function buildPrograms(
   others: Record<string, string> = {},
 ): Promise<void> {
   const sources = readdirSync(join(ROOT, 'bench/programs')).map((file) => [parse(file).name, `bench/programs/${file}`]);
+  const { exports } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
   const builtPackage: Plugin = {
     name: 'built-package',
     setup({ onResolve }) {
@@ -30,8 +31,9 @@ export async function buildPrograms(
         path: relative(programs, join(dist, file)).replaceAll(sep, '/'),
         external: true,
       });
-      onResolve({ filter: /^gpu-actors$/ }, () => built('index.js'));
-      onResolve({ filter: /^gpu-actors\// }, ({ path }) => built(`${basename(path)}/index.js`));
+      onResolve({ filter: /^gpu-actors(\/|$)/ }, ({ path }) =>
+        built(relative('dist', exports[path.replace('gpu-actors', '.')].default)),
+      );
       onResolve({ filter: /^(\.\.\/)+src\// }, ({ resolveDir, path }) =>
         built(relative(join(ROOT, 'src'), resolve(resolveDir, path))),
       );

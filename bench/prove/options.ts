@@ -1,5 +1,5 @@
 // The command line, which `npm run prove` and a pack's script share.
-import { readOptions, refuse } from '../options.js';
+import { readOptions, refuse } from '../../scripts/options.js';
 import { STEP_NAMES } from './plan.js';
 
 export const STAND_INS = ['simulator', 'intel', 'oclgrind'] as const;

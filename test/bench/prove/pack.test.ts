@@ -4,11 +4,11 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, 
 import { join } from 'node:path';
 import { build } from 'esbuild';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { assemble } from '../../../scripts/prove/pack/assemble.js';
-import { checkPackable, pack } from '../../../scripts/prove/pack/pack.js';
+import { assemble } from '../../../bench/prove/pack/assemble.js';
+import { checkPackable, pack } from '../../../bench/prove/pack/pack.js';
 import { findOnPath, ROOT } from '../../../scripts/tools.js';
-import { PUBLISHED } from '../../bench/published.js';
 import { contentsOf, temporaryFolder } from '../../support/folder.js';
+import { PUBLISHED } from '../published.js';
 
 const UNCOMPRESSED = { maxBytes: Infinity, level: 0 };
 const until = (check) => vi.waitFor(check, { timeout: 100_000, interval: 200 });
@@ -65,7 +65,7 @@ describe.runIf(process.platform === 'linux')('a pack', () => {
 
   test('that would be too large leaves the earlier one as it was', async () => {
     const packed = temporaryFolder();
-    writeFileSync(join(packed, 'run'), readFileSync(join(ROOT, 'scripts/prove/pack/run.sh')));
+    writeFileSync(join(packed, 'run'), readFileSync(join(ROOT, 'bench/prove/pack/run.sh')));
     writeFileSync(join(packed, 'node.gz'), 'An earlier Node.');
     const before = contentsOf(packed);
     checkPackable(packed);
@@ -84,7 +84,7 @@ describe.runIf(process.platform === 'linux')('a pack', () => {
 
 test('with no GPU, the command refuses and writes nothing', () => {
   const out = join(temporaryFolder(), 'report');
-  const command = ['--import', 'tsx', 'scripts/prove/main.ts', '--out', out];
+  const command = ['--import', 'tsx', 'bench/prove/main.ts', '--out', out];
   const env = { ...process.env, CUDA_VISIBLE_DEVICES: '' };
   const { status, stderr } = spawnSync(process.execPath, command, { cwd: ROOT, env, encoding: 'utf8' });
   expect({ status, stderr }).toEqual({

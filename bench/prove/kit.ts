@@ -2,11 +2,11 @@
 // It exits with 1 if a row fails, and with 2 if it cannot start.
 import { accessSync, constants, existsSync, mkdirSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { FULL_SIZES, QUICK_SIZES } from '../../bench/row.js';
-import { FULL_SWEEP, QUICK_SWEEP } from '../../bench/sweep/curve.js';
-import { afterExit } from '../after-exit.js';
-import { refuse } from '../options.js';
-import { ROOT } from '../tools.js';
+import { afterExit } from '../../scripts/after-exit.js';
+import { refuse } from '../../scripts/options.js';
+import { ROOT } from '../../scripts/tools.js';
+import { FULL_SIZES, QUICK_SIZES } from '../row.js';
+import { FULL_SWEEP, QUICK_SWEEP } from '../sweep/curve.js';
 import { saveResults } from './archive.js';
 import { nabFilesIn } from './data.js';
 import { extendSearchPaths, findHardware } from './hardware.js';

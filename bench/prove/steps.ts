@@ -1,13 +1,13 @@
 // The rows of each step.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { runProgram, unfinished } from '../../bench/isolate.js';
-import type { Soaked } from '../../bench/soak/soak.js';
-import { drawChart } from '../../bench/sweep/chart.js';
-import type { Curve, Runner } from '../../bench/sweep/curve.js';
-import { measureCurveInChild, RUNNER_NAMES } from '../../bench/sweep/sweep.js';
-import { digits, whole } from '../../bench/table.js';
-import { resultIn, type Ending } from '../limited.js';
+import { resultIn, type Ending } from '../../scripts/limited.js';
+import { runProgram, unfinished } from '../isolate.js';
+import type { Soaked } from '../soak/soak.js';
+import { drawChart } from '../sweep/chart.js';
+import type { Curve, Runner } from '../sweep/curve.js';
+import { measureCurveInChild, RUNNER_NAMES } from '../sweep/sweep.js';
+import { digits, whole } from '../table.js';
 import { writeJson } from './archive.js';
 import { STEP_NAMES, type Finding, type Plan, type StepName, type Task } from './plan.js';
 import { benchmarkTasks } from './rows.js';

@@ -1,7 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { publishedScores } from '../../bench/sensors-job/published.js';
-import { refuse } from '../options.js';
+import { refuse } from '../../scripts/options.js';
+import { publishedScores } from '../sensors-job/published.js';
 
 /** The CSV files of a folder. It ends the process unless there are some, and each has published scores. */
 export function nabFilesIn(folder: string): string[] {

@@ -1,10 +1,10 @@
 // Finds the GPU, and sets this process's environment so that those it starts find NVIDIA's programs and libraries.
 import { existsSync, readdirSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
-import { runProgram } from '../../bench/isolate.js';
-import type { Machine } from '../../bench/machine.js';
-import { explain, resultIn, runLimited } from '../limited.js';
-import { refuse } from '../options.js';
+import { explain, resultIn, runLimited } from '../../scripts/limited.js';
+import { refuse } from '../../scripts/options.js';
+import { runProgram } from '../isolate.js';
+import type { Machine } from '../machine.js';
 import type { Hardware } from './plan.js';
 
 /** The first use of a GPU that has been idle starts its driver. */

@@ -1,7 +1,7 @@
 // The npm packages that the kit needs, without the files that it does not.
 import { cpSync, existsSync, readFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
-import { ROOT } from '../../tools.js';
+import { ROOT } from '../../../scripts/tools.js';
 
 const manifestOf = (folder: string) => JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
 

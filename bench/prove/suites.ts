@@ -2,16 +2,17 @@
 import { readdirSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
-import { explain, runLimited, type Limits } from '../limited.js';
-import { findOnPath, ROOT } from '../tools.js';
+import { explain, runLimited, type Limits } from '../../scripts/limited.js';
+import { findOnPath, ROOT } from '../../scripts/tools.js';
 import type { Finding, Plan, Task } from './plan.js';
 import { tallyOf, type Tally } from './tally.js';
 
-const ON_A_DEVICE = /^(engine|silo|device|compiler|kernels|extras)\/|^actors\/([^/]+$|durable\/histories)/;
+const ON_A_DEVICE =
+  /^(engine|silo|device|compiler|kernels|extras)\/|^actors\/([^/]+$|conformance\/|durable\/histories)/;
 /** These use no GPU, or need a package that the kit leaves out. */
 const LEFT_OUT =
   /toolchains|\/(cpu|executors|reference)\/|^compiler\/((errors|limits|ranges)\.|(emit|math|source)\/)|^extras\/arrow/;
-const OF_THE_ENGINE = /^test\/(engine\/|actors\/(calls|turns|sends|histories|mail-histories)\.)/;
+const OF_THE_ENGINE = /^test\/(engine\/|actors\/(conformance\/)?(calls|turns|sends|histories|mail-histories)\.)/;
 
 /** The files that hold the tests of a GPU. */
 export const gpuTestFiles = (): string[] =>
@@ -85,7 +86,7 @@ const running = (suite: Suite): Pick<Task, 'run' | 'soFar'> => ({
 async function runSuite({ files, names, variables, wrapper = [] }: Suite, limits: Limits): Promise<Finding> {
   const workers = Math.min(availableParallelism(), wrapper.length > 0 ? SANITIZED_WORKERS : MAX_WORKERS);
   const vitest = [...wrapper, process.execPath, 'node_modules/vitest/vitest.mjs', 'run', `--maxWorkers=${workers}`];
-  const options = ['--config=scripts/prove/vitest/config.js', `--testNamePattern=${names}`];
+  const options = ['--config=bench/prove/vitest/config.js', `--testNamePattern=${names}`];
   const deadlineMs = performance.now() + limits.limitMs;
   let output = '';
   for (let left = files(); ;) {

@@ -3,12 +3,12 @@ import { isBuiltin } from 'node:module';
 import { delimiter, join } from 'node:path';
 import { build } from 'esbuild';
 import { afterEach, describe, expect, test, vi } from 'vitest';
+import { PACKAGES } from '../../../bench/prove/pack/packages.js';
+import { tasksOf } from '../../../bench/prove/steps.js';
+import { gpuTestFiles } from '../../../bench/prove/suites.js';
 import { QUICK_SIZES } from '../../../bench/row.js';
 import { ROWS } from '../../../bench/rows/index.js';
 import { QUICK_SWEEP } from '../../../bench/sweep/curve.js';
-import { PACKAGES } from '../../../scripts/prove/pack/packages.js';
-import { tasksOf } from '../../../scripts/prove/steps.js';
-import { gpuTestFiles } from '../../../scripts/prove/suites.js';
 import { ROOT } from '../../../scripts/tools.js';
 import { temporaryFolder } from '../../support/folder.js';
 
@@ -128,7 +128,7 @@ describe('the tests', () => {
         .filter(({ external, path }) => external && /^[@\w]/.test(path) && !isBuiltin(path) && !isPacked(path))
         .map(({ path }) => `${file} imports ${path}`),
     );
-    expect(lacking, 'Add the test to LEFT_OUT in scripts/prove/suites.ts, or the package to PACKAGES').toEqual([]);
+    expect(lacking, 'Add the test to LEFT_OUT in bench/prove/suites.ts, or the package to PACKAGES').toEqual([]);
   });
 
   const event = (event, name, message) => JSON.stringify({ event, name, errors: message && [{ message }] });

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { fullReport, MAX_SUMMARY_CHARACTERS, summary } from '../../../bench/prove/report.js';
+import { runRows } from '../../../bench/prove/schedule.js';
 import { QUICK_SIZES } from '../../../bench/row.js';
-import { fullReport, MAX_SUMMARY_CHARACTERS, summary } from '../../../scripts/prove/report.js';
-import { runRows } from '../../../scripts/prove/schedule.js';
 import { temporaryFolder } from '../../support/folder.js';
 
 beforeEach(() => void vi.useFakeTimers());

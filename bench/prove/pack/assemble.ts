@@ -2,10 +2,10 @@
 import { execFileSync } from 'node:child_process';
 import { copyFileSync, cpSync, mkdirSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { prebuildPrograms } from '../../../bench/cuda/program.js';
-import { buildPrograms, PROGRAMS } from '../../../bench/isolate.js';
-import { Unavailable } from '../../../bench/row.js';
-import { ROOT } from '../../tools.js';
+import { ROOT } from '../../../scripts/tools.js';
+import { prebuildPrograms } from '../../cuda/program.js';
+import { buildPrograms, PROGRAMS } from '../../isolate.js';
+import { Unavailable } from '../../row.js';
 import { copyPackages } from './packages.js';
 
 /** The tests run from their sources. */
@@ -22,8 +22,8 @@ const SOURCES = [
 ];
 
 const OWN_PROGRAMS = {
-  kit: 'scripts/prove/kit.ts',
-  'find-device': 'scripts/prove/find-device.ts',
+  kit: 'bench/prove/kit.ts',
+  'find-device': 'bench/prove/find-device.ts',
   simulator: 'test/support/cuda/index.ts',
 };
 

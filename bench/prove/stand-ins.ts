@@ -1,10 +1,10 @@
 // What can run in a GPU's place, to try the kit on a machine that has none.
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import { describeHost } from '../../bench/machine.js';
-import { variablesFor } from '../executors.js';
-import { refuse } from '../options.js';
-import { TOOLS } from '../tools.js';
+import { variablesFor } from '../../scripts/executors.js';
+import { refuse } from '../../scripts/options.js';
+import { TOOLS } from '../../scripts/tools.js';
+import { describeHost } from '../machine.js';
 import type { StandIn } from './options.js';
 import type { Hardware } from './plan.js';
 
@@ -51,7 +51,7 @@ function useSimulator(kit: string): void {
 
   const programs = join(kit, 'stand-ins');
   mkdirSync(programs);
-  symlinkSync(join(kit, 'test/scripts/prove/stand-in-sanitizer.js'), join(programs, 'compute-sanitizer'));
+  symlinkSync(join(kit, 'test/bench/prove/stand-in-sanitizer.js'), join(programs, 'compute-sanitizer'));
   Object.assign(process.env, {
     PATH: [programs, process.env.PATH].join(delimiter),
     GPU_ACTORS_TEST_INTERPRETED: '1',

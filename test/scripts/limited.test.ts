@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { explain, runLimited } from '../../../scripts/limited.js';
+import { explain, runLimited } from '../../scripts/limited.js';
 
 const node = (code) => [process.execPath, '-e', code];
 

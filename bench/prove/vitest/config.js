@@ -19,7 +19,7 @@ const project = (name, include, isolate) => ({
     include,
     exclude: [],
     isolate,
-    setupFiles: [...test.setupFiles, 'scripts/prove/vitest/setup.js'],
+    setupFiles: [...test.setupFiles, 'bench/prove/vitest/setup.js'],
   },
 });
 

@@ -1,11 +1,11 @@
 // The steps that run rows of the benchmark.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { measureInChild } from '../../bench/isolate.js';
-import { resultOf, type Result } from '../../bench/report.js';
-import { deviceLabel, nameOf, type Row } from '../../bench/row.js';
-import { ROWS } from '../../bench/rows/index.js';
-import { digits, formatReport, goalOf } from '../../bench/table.js';
+import { measureInChild } from '../isolate.js';
+import { resultOf, type Result } from '../report.js';
+import { deviceLabel, nameOf, type Row } from '../row.js';
+import { ROWS } from '../rows/index.js';
+import { digits, formatReport, goalOf } from '../table.js';
 import { writeJson } from './archive.js';
 import type { Finding, Plan, Task } from './plan.js';
 

@@ -1,8 +1,8 @@
 // What a run is made of: steps, each of which is a list of rows, and what each row finds.
-import type { Machine } from '../../bench/machine.js';
-import type { Sizes } from '../../bench/row.js';
-import type { SweepSizes } from '../../bench/sweep/curve.js';
-import type { Limits } from '../limited.js';
+import type { Limits } from '../../scripts/limited.js';
+import type { Machine } from '../machine.js';
+import type { Sizes } from '../row.js';
+import type { SweepSizes } from '../sweep/curve.js';
 
 /** In order of worth, which is the order in which they run. */
 export const STEP_NAMES = [

@@ -1,5 +1,5 @@
 // The report as text: in full for the archive, and short for the terminal.
-import { gpuOf, whole } from '../../bench/table.js';
+import { gpuOf, whole } from '../table.js';
 import { VERDICTS, type Plan } from './plan.js';
 import { NOT_STARTED, type RowResult } from './schedule.js';
 
