@@ -3,8 +3,7 @@
 import type { DeviceFunction } from '../schema/actor.js';
 import type { Shape } from '../schema/shape.js';
 import type { View } from '../schema/value-types.js';
-import type { Mode } from './front/context.js';
-import type { Refusal } from './front/values.js';
+import type { Mode, Refusal } from './front/mode.js';
 
 /** What the body of a kernel gets. Outside `each`, all its lanes must see the same values. */
 export interface Group {

@@ -1,37 +1,31 @@
 import { layoutOf } from '../../schema/layout.js';
+import { defineShape } from '../../schema/shape.js';
 import type { Storage } from '../../schema/storage.js';
 import { constant } from '../ir/typed.js';
-import { call, callHidden } from './calls.js';
 import { makeArray } from './cell.js';
 import { eachPresent } from './choice.js';
 import { toConstantCount } from './coerce.js';
 import type { Context } from './context.js';
-import { getMember, lengthOf, requireListable } from './members.js';
+import { getElement, requireListable } from './elements.js';
 import { requireFunction, requireOrdinaryMethod } from './ordinary.js';
 import { packedPlace } from './places.js';
 import { ARRAY_METHODS, clampIndex, TYPED_ARRAY_METHODS } from './prelude/arrays.js';
-import { arrayShape } from './tables.js';
 import { fitsRegisters } from './unroll.js';
 import { refuse } from './unsupported.js';
-import {
-  describeValue,
-  formsOf,
-  isScalar,
-  isUndefined,
-  native,
-  UNDEFINED,
-  type Definite,
-  type Host,
-  type Place,
-  type Value,
-} from './values.js';
+import { describeValue, formsOf, isScalar, isUndefined, lengthOf, native, UNDEFINED } from './values.js';
+import type { Definite, Host, Place, Unfilled, Value } from './values.js';
 
-const LENGTH = 'The length of a local array';
+export const localLength = (context: Context, length: Value): number =>
+  toConstantCount(context, length, 'The length of a local array');
 
 /** An array in the lane's own memory, whose contents start unknown. */
 export function localArray(context: Context, storage: Storage, length: Value): Place {
   if (context.phaseBorn === undefined) context.error('Only a phase can have a local array.', 'Use a shared array.');
-  const shape = arrayShape(storage, toConstantCount(context, length, LENGTH));
+  const shape = defineShape({
+    kind: 'array',
+    of: defineShape({ kind: 'scalar', storage }),
+    length: localLength(context, length),
+  });
   const start = context.reserve('local', layoutOf(shape).bytes);
   const born = context.ir.tick();
   const array = context.mode.unrolls && fitsRegisters(shape) ? { born, lasting: false } : undefined;
@@ -40,7 +34,7 @@ export function localArray(context: Context, storage: Storage, length: Value): P
 
 /** An array with a variable for each element. */
 export function listOf(context: Context, length: Value, make: (index: number) => Value): Value {
-  const count = toConstantCount(context, length, LENGTH);
+  const count = localLength(context, length);
   requireListable(context, count);
   const elements = Array.from({ length: count }, (_, index) => make(index));
   return makeArray(context, elements);
@@ -52,33 +46,30 @@ type Method = (context: Context, array: Definite, args: Value[]) => Value;
 const PLAIN_ARRAY_METHODS: Record<string, Method> = {
   map: (context, array, [transform]) =>
     listOf(context, lengthOf(array)!, (index) =>
-      call(context, transform, [getMember(context, array, constant(index)), constant(index), array]),
+      context.call(transform, [getElement(context, array, constant(index)), constant(index), array]),
     ),
   slice(context, array, [start = UNDEFINED, end = UNDEFINED]) {
-    const length = toConstantCount(context, lengthOf(array)!, LENGTH);
+    const length = localLength(context, lengthOf(array)!);
     const bound = (given: Value, otherwise: number): number => {
       if (isUndefined(given)) return otherwise;
       if (given.is === 'constant' && typeof given.value === 'number') return clampIndex(given.value, length);
       return context.error('The bounds of a slice must be known when compiling.', 'Loop over the part instead.');
     };
     const [first, last] = [bound(start, 0), bound(end, length)];
-    return listOf(context, constant(Math.max(last - first, 0)), (i) => getMember(context, array, constant(first + i)));
+    return listOf(context, constant(Math.max(last - first, 0)), (i) => getElement(context, array, constant(first + i)));
   },
 };
 
 /** These take a callback, and then the `this` to call it with. */
 const VISITING_METHODS = new Set(['every', 'find', 'findIndex', 'forEach', 'map', 'some']);
 
-export const arrayMethodNames = (): string[] =>
-  Object.keys({ ...ARRAY_METHODS, ...TYPED_ARRAY_METHODS, ...PLAIN_ARRAY_METHODS });
-
 /** As in JavaScript, the method works on what it is called on, which need not be the array that it was read from. */
 export function arrayMethod(context: Context, array: Definite, name: string): Value {
   const method = methodOf(context, array, name);
-  return native((_, given, self = UNDEFINED) => {
+  return native((given, self = UNDEFINED) => {
     const [callback = UNDEFINED, thisArgument] = given;
     if (VISITING_METHODS.has(name) || name === 'reduce') requireFunction(context, callback);
-    const bound = (): Value => native((_, args) => call(context, callback, args, thisArgument));
+    const bound = (): Value => native((args) => context.call(callback, args, thisArgument));
     const args = VISITING_METHODS.has(name) && thisArgument ? [bound()] : given;
     if (formsOf(self).includes(array)) return method(context, array, args);
     return eachPresent(context, self, (other) => {
@@ -100,7 +91,7 @@ function methodOf(context: Context, array: Definite, name: string): Method {
   const names = Object.keys({ ...methods, ...(plain && PLAIN_ARRAY_METHODS) }).sort();
   if (names.includes(name)) {
     requireOrdinaryMethod(context, array, name);
-    return PLAIN_ARRAY_METHODS[name] ?? ((_, self, args) => callHidden(context, methods[name], [self, ...args]));
+    return PLAIN_ARRAY_METHODS[name] ?? ((_, self, args) => context.callPrelude(methods[name], [self, ...args]));
   }
   context.error(
     `This array has no .${name} on the device, where arrays have a fixed length.`,
@@ -108,31 +99,15 @@ function methodOf(context: Context, array: Definite, name: string): Method {
   );
 }
 
-/** `new Array(n)` is all holes, so the one thing to do with it is `fill`, whose value decides what it holds. */
-export class Unfilled {
-  readonly length: number;
-  readonly born: number;
-  /** From then on the array is what `fill` gave, and this no longer stands for it. */
-  filled = false;
-
-  constructor(context: Context, length: Value) {
-    this.length = toConstantCount(context, length, LENGTH);
-    this.born = context.ir.tick();
-  }
-}
-
-export const isUnfilled = (value: Definite): value is Host & { value: Unfilled } =>
-  value.is === 'host' && value.value instanceof Unfilled;
-
 export function unfilledMember(context: Context, array: Host & { value: Unfilled }, name: string): Value {
   const length = constant(array.value.length);
   if (name !== 'fill') return name === 'length' ? length : refuse(context, 'hole');
-  return native((_, [value = UNDEFINED, ...range], self = UNDEFINED) => {
+  return native(([value = UNDEFINED, ...range], self = UNDEFINED) => {
     const again = array.value.filled || context.ir.loopBetween(array.value.born);
     if (range.length > 0 || again || !formsOf(self).includes(array)) refuse(context, 'hole');
     array.value.filled = true;
     if (!isScalar(value) || value.kind === 'bigint') return listOf(context, length, () => value);
     const filled = { ...localArray(context, value.kind === 'number' ? 'f64' : 'bool', length), plain: true };
-    return callHidden(context, ARRAY_METHODS.fill, [filled, value]);
+    return context.callPrelude(ARRAY_METHODS.fill, [filled, value]);
   });
 }

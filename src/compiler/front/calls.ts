@@ -3,13 +3,14 @@ import { GpuActorsError } from '../../base/errors.js';
 import type { DeviceFunction } from '../../schema/actor.js';
 import { UserCode } from '../intrinsics.js';
 import { parseFunction } from '../source/parse.js';
-import { builtinFor, constructorFor, refuseNative } from './builtins/index.js';
-import { Cell } from './cell.js';
+import { builtinFor } from './builtins/index.js';
+import { TaggedCell } from './cell.js';
 import { eachPresent } from './choice.js';
-import { isUsers, type Context, type Mode } from './context.js';
+import { preludeFunctions, type Context } from './context.js';
 import { evaluate } from './expressions.js';
-import { enterScope, hiddenFunctions, withConstant, type Frame } from './frame.js';
-import { bindList } from './patterns.js';
+import { enterScope, hostClosure, withConstant, type Frame } from './frame.js';
+import { isUsers } from './mode.js';
+import { bind, bindList } from './patterns.js';
 import { execute } from './statements.js';
 import { refuse } from './unsupported.js';
 import { describeValue, formsOf, native, UNDEFINED, type Closure, type Value } from './values.js';
@@ -17,9 +18,9 @@ import { describeValue, formsOf, native, UNDEFINED, type Closure, type Value } f
 const MAX_CALL_DEPTH = 48;
 
 /** Compiles a call by inlining it, so that each call of a helper is specialised to its arguments. */
-export function call(context: Context, callee: Value, args: Value[], self: Value = UNDEFINED): Value {
+export function compileCall(context: Context, callee: Value, args: Value[], self: Value): Value {
   return eachPresent(context, callee, (target) => {
-    if (target.is === 'native') return target.call(context, args, self);
+    if (target.is === 'native') return target.call(args, self);
     if (target.is === 'closure') return inline(context, target, args, self);
     if (target.is === 'host' && target.value instanceof UserCode) {
       return inline(context, userClosure(context, target.value), args, self);
@@ -36,28 +37,6 @@ export function call(context: Context, callee: Value, args: Value[], self: Value
   });
 }
 
-/** Inlines one of the compiler's own functions, whose errors and failures point at the user's call. */
-export function callHidden(context: Context, fn: DeviceFunction, args: Value[]): Value {
-  hiddenFunctions.add(fn);
-  return inline(context, hostClosure(context, fn, context.mode), args, UNDEFINED);
-}
-
-export function construct(context: Context, callee: Value, args: Value[]): Value {
-  return eachPresent(context, callee, (target) => {
-    const builtin = target.is === 'host' ? constructorFor(target.value) : undefined;
-    if (builtin) return builtin(context, args);
-    context.error(
-      'Device code can use `new` only for typed arrays, arrays and errors.',
-      'Use an object literal for a record, and a typed array of fixed length for a list, a set or a map.',
-    );
-  });
-}
-
-export function hostClosure(context: Context, fn: DeviceFunction, mode: Mode): Closure {
-  const source = parseFunction(fn) ?? refuseNative(context, fn);
-  return { is: 'closure', node: source.node, scope: undefined, source, mode, born: -1 };
-}
-
 /** The caller is the library, so there is no line of the user's to point at if the function has no source. */
 function userClosure(context: Context, { fn, mode }: UserCode): Closure {
   if (parseFunction(fn)) return hostClosure(context, fn, mode);
@@ -67,9 +46,9 @@ function userClosure(context: Context, { fn, mode }: UserCode): Closure {
   );
 }
 
-export function inline(context: Context, closure: Closure, args: Value[], self: Value): Value {
+function inline(context: Context, closure: Closure, args: Value[], self: Value): Value {
   const { node, source, mode } = closure;
-  const hidden = hiddenFunctions.has(source.fn);
+  const hidden = preludeFunctions.has(source.fn);
   if (context.callers.length >= MAX_CALL_DEPTH) {
     context.error(
       `Calls nest over ${MAX_CALL_DEPTH} deep here. Device code can recurse only to a depth that is known when compiling.`,
@@ -92,13 +71,13 @@ export function inline(context: Context, closure: Closure, args: Value[], self: 
 function keepingMode(context: Context, value: Value): Value {
   const { mode } = context;
   if (!formsOf(value).some((form) => form.is === 'host' && typeof form.value === 'function')) return value;
-  return native((_, args, self) => context.within({ mode }, () => call(context, value, args, self)));
+  return native((args, self) => context.within({ mode }, () => context.call(value, args, self)));
 }
 
 function inlineBody(context: Context, closure: Closure, args: Value[], self: Value, hidden: boolean): Value {
   const { ir } = context;
   const { node, source } = closure;
-  const result = new Cell(context, 'result');
+  const result = new TaggedCell(context, 'result');
   let onlyResult: Value | undefined;
 
   ir.block((end) => {
@@ -114,7 +93,7 @@ function inlineBody(context: Context, closure: Closure, args: Value[], self: Val
       if (statement !== last) ir.diverge();
     };
     ir.completes(() => {
-      let frame: Frame = { context, source, hidden, scope: closure.scope, targets: undefined, returns };
+      let frame: Frame = { context, source, hidden, scope: closure.scope, targets: undefined, returns, bind };
       // A function expression sees itself by its own name, whatever that name means outside it.
       const isInnerExpression = node.type === 'FunctionExpression' && node !== source.node;
       if (node.id && isInnerExpression) frame = withConstant(frame, node.id.name, closure);

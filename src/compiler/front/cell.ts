@@ -1,24 +1,12 @@
 import { typeName, type TextShape } from '../../schema/shape.js';
-import { isOpen, type Region } from '../ir/builder.js';
+import { rootOf, type Region } from '../ir/builder.js';
 import { constant, MAX_BIGINT, MIN_BIGINT, type Scalar, type Variable } from '../ir/typed.js';
-import { dispatch, eachForm } from './choice.js';
 import type { Context } from './context.js';
-import type { Holder } from './references/notes.js';
-import { isTarget } from './references/parts.js';
-import { follow, holderOf, makeHolder, noteUse, take } from './references/references.js';
+import type { Refusal } from './mode.js';
+import { follow, makeHolder, noteUse } from './references/holders.js';
 import { NOT_KEPT } from './references/stale.js';
-import {
-  formsOf,
-  isNullish,
-  isScalar,
-  type Definite,
-  type Leaves,
-  type LocalObject,
-  type Place,
-  type Refusal,
-  type Text,
-  type Value,
-} from './values.js';
+import { formsOf, holderOf, isNullish, isScalar, isTarget } from './values.js';
+import type { Cell, Definite, Holder, Leaves, LocalObject, Place, Text, Value } from './values.js';
 
 /** One form that a cell's value can take, with the variables that hold its run-time parts. */
 type Form =
@@ -47,10 +35,9 @@ export const COPIED = {
   remedy: 'Build a new object rather than change it, as in p = { ...p, x: 1 }.',
 };
 
-/** A place for a value that can change: a reassigned variable, a field, or the outcome of a branch. */
-export class Cell {
+/** A cell as a tagged union: a set of variables for each form that it is given, and one that says which it holds. */
+export class TaggedCell implements Cell {
   readonly born: number;
-  /** How many times the program assigns it. */
   writes = 0;
   readonly #context: Context;
   readonly #role: CellRole;
@@ -79,11 +66,10 @@ export class Cell {
     return this.#holdsReferences ? take(this.#context, this.readTargets()) : this.readTargets();
   }
 
-  /** Its value, with each reference followed. */
   readTargets(): Value {
     const { ir } = this.#context;
     const latest = this.#latest;
-    if (latest && isOpen(latest.region) && !ir.loopBetween(latest.at)) return latest.value;
+    if (latest && rootOf(latest.region).open && !ir.loopBetween(latest.at)) return latest.value;
     this.#readAt = ir.tick();
     const options = this.#forms.map((form) => this.#readForm(form));
     // A lone `undefined` may yet be joined by a value from later in a loop, so using it is no compile error.
@@ -91,7 +77,6 @@ export class Cell {
     return { is: 'choice', selector: ir.get(this.#selector), options };
   }
 
-  /** What it was given, if it has been written just once. */
   get onlyValue(): Value | undefined {
     return this.writes === 1 ? this.#latest?.value : undefined;
   }
@@ -113,14 +98,13 @@ export class Cell {
       this.#context.note({ is: 'hold', holder: this.#holder });
     }
     if (value.is === 'choice') {
-      dispatch(ir, value.selector, value.options.length, (index) => this.#writeDefinite(value.options[index]));
+      ir.dispatch(value.selector, value.options.length, (index) => this.#writeDefinite(value.options[index]));
     } else {
       this.#writeDefinite(value);
     }
     this.#latest = { value, region: ir.region, at: ir.tick() };
   }
 
-  /** Moves the reference that it holds to the saved copy of its target. */
   redirect(copy: Place): void {
     this.#writeDefinite(copy);
     this.#latest = undefined;
@@ -204,7 +188,7 @@ export class Cell {
       return this.#forms.push({ is: 'place', like, parts: [variable(), variable(), variable()], displaced }) - 1;
     }
     if (value.is !== 'object' || !copies) return this.#forms.push({ is: 'fixed', value }) - 1;
-    const field = (): Cell => new Cell(context, 'variable', this.born, this.#depth + 1);
+    const field = (): Cell => new TaggedCell(context, 'variable', this.born, this.#depth + 1);
     const fields = new Map([...value.fields.keys()].map((name) => [name, field()]));
     return this.#forms.push({ is: 'copy', fields, isArray: value.isArray }) - 1;
   }
@@ -298,7 +282,7 @@ export function readField(context: Context, object: LocalObject, name: string): 
 }
 
 export function cellOf(context: Context, value: Value): Cell {
-  const cell = new Cell(context, 'variable');
+  const cell = new TaggedCell(context, 'variable');
   cell.write(value);
   return cell;
 }
@@ -320,4 +304,29 @@ export function makeArray(context: Context, elements: readonly Value[]): LocalOb
     elements.map((element, index) => [String(index), element]),
     true,
   );
+}
+
+/** Makes a reference of each struct or array that the value may be, unless it cannot be assigned. */
+export function take(context: Context, value: Value): Value {
+  const takeOne = (form: Definite): Definite => {
+    if (!isTarget(form) || form.frozen || form.holder) return form;
+    const holder = makeHolder(context, context.ir.tick(), () => cellOf(context, form));
+    holder.targets.push(form);
+    return { ...form, holder };
+  };
+  return value.is === 'choice' ? { ...value, options: value.options.map(takeOne) } : takeOne(value);
+}
+
+/** The value that `build` gives to `arrive`, on whichever path runs. */
+export function join(context: Context, build: (arrive: (value: Value) => void) => void): Value {
+  const result = new TaggedCell(context, 'result');
+  build((value) => result.write(value));
+  return result.read();
+}
+
+/** Compiles `use` once for each form that the value can take. */
+export function eachForm(context: Context, value: Value, use: (value: Definite) => Value): Value {
+  if (value.is !== 'choice') return use(value);
+  const { selector, options } = value;
+  return join(context, (arrive) => context.ir.dispatch(selector, options.length, (i) => arrive(use(options[i]))));
 }

@@ -1,9 +1,11 @@
 import { boundsOf, typeName, type ScalarShape } from '../../schema/shape.js';
 import { STORAGE } from '../../schema/storage.js';
 import { constant, MAX_BIGINT, MIN_BIGINT, ZERO, type Scalar, type Temp } from '../ir/typed.js';
-import { conditional, eachForm, eachPresent } from './choice.js';
+import { eachForm } from './cell.js';
+import { conditional, eachPresent } from './choice.js';
 import type { Context } from './context.js';
-import { TEXT_REMEDY } from './text.js';
+import { compareMixed } from './prelude/numbers.js';
+import { TEXT_REMEDY } from './unsupported.js';
 import { describeValue, isScalar, type Definite, type Value } from './values.js';
 
 export function truthiness(context: Context, value: Value): Scalar {
@@ -103,4 +105,15 @@ export function wrap({ ir }: Context, value: Scalar, bits: number, signed: boole
   if (value.kind === 'bigint') return ir.op(signed ? 'asIntN' : 'asUintN', [value, constant(bits)]);
   const spare = constant(32 - bits);
   return ir.op(signed ? 'shr' : 'ushr', [bits === 32 ? value : ir.op('shl', [value, spare]), spare]);
+}
+
+export function compare(context: Context, op: 'lt' | 'le' | 'eq', a: Scalar, b: Scalar): Scalar {
+  if (a.is === 'constant' && b.is === 'constant') {
+    return constant(
+      { lt: a.value < b.value, le: a.value <= b.value, eq: a.value <= b.value && a.value >= b.value }[op],
+    );
+  }
+  if (a.kind === b.kind) return context.ir.op(op, [atRunTime(context, a), atRunTime(context, b)]);
+  const order = context.callPrelude(compareMixed, a.kind === 'bigint' ? [a, b] : [b, a]) as Scalar;
+  return a.kind === 'bigint' ? compare(context, op, order, ZERO.number) : compare(context, op, ZERO.number, order);
 }

@@ -1,4 +1,3 @@
-import type * as acorn from 'acorn';
 import { GpuActorsError, type ErrorCode } from '../../base/errors.js';
 import { roundUp } from '../../schema/layout.js';
 import { Builder, type Label } from '../ir/builder.js';
@@ -6,33 +5,10 @@ import type { Space } from '../ir/machine.js';
 import { constant, type Scalar, type TypedFunction } from '../ir/typed.js';
 import type { Captures } from '../source/closure.js';
 import { compileError, excerptOf } from '../source/errors.js';
-import type { ParsedFunction } from '../source/parse.js';
-import type { Complain, Holder, Note, Position } from './references/notes.js';
-import type { Place } from './values.js';
-
-/** The rules under which a function is compiled. A helper takes those of its caller. */
-export interface Mode {
-  /** Users' code is checked and its loops are counted. The library's own code answers for its indices itself. */
-  readonly checked: boolean;
-  readonly fast: boolean;
-  readonly wraps: boolean;
-  /** Whether small local arrays get registers, and the loops that index them are unrolled to that end. */
-  readonly unrolls?: boolean;
-  /** What to call the code in a failure's message, as in "Sensor.observe". */
-  readonly owner: string;
-  /** What the code captures, where that has to be the same in several kernels. */
-  readonly captures?: Captures;
-}
-export const TRUSTED: Mode = { checked: false, fast: false, wraps: false, owner: 'The library' };
-
-export const isUsers = (mode: Mode): boolean => mode.checked || mode.wraps;
-
-export interface Site {
-  readonly source: ParsedFunction;
-  readonly node: acorn.Node;
-  /** What a failure's message calls it, where the node's source would not say. */
-  readonly name?: string;
-}
+import type { Site } from '../source/locate.js';
+import { isUsers, TRUSTED, type Mode } from './mode.js';
+import type { Complain, Note } from './references/notes.js';
+import { fromHost, UNDEFINED, type Holder, type Place, type Position, type Value } from './values.js';
 
 /** One way in which compiled code can fail. Device code reports it by its position in a list, counted from 1. */
 export interface Failure {
@@ -41,6 +17,15 @@ export interface Failure {
   readonly reason?: string;
 }
 
+/** The compiler's own version of a built-in function. */
+export type Builtin = (context: Context, args: Value[], self?: Value) => Value;
+
+/** Compiles a call. */
+type Inliner = (context: Context, callee: Value, args: Value[], self: Value) => Value;
+
+/** The functions in `prelude/`, which stand for built-ins, and the helpers that they call. */
+export const preludeFunctions = new WeakSet<object>();
+
 export const LIMIT_BYTES = { local: 32 << 10, shared: 48 << 10, constant: 64 << 20 };
 const MAX_VISITS = 400_000;
 
@@ -48,6 +33,7 @@ const MAX_VISITS = 400_000;
 export class Context {
   readonly ir = new Builder();
   readonly #captures: Captures;
+  readonly #inline: Inliner;
   mode = TRUSTED;
   /** The node being compiled, and the calls that led to it, innermost last. The first call has no site. */
   site!: Site;
@@ -84,13 +70,34 @@ export class Context {
   /** When the program last jumped to each label. */
   readonly #leftAt = new Map<number, number>();
 
-  constructor(captures: Captures, firstPosition: Position) {
+  constructor(captures: Captures, firstPosition: Position, inline: Inliner) {
+    this.#inline = inline;
     this.#captures = captures;
     this.firstPosition = firstPosition;
   }
 
   get captures(): Captures {
     return this.mode.captures ?? this.#captures;
+  }
+
+  /** Compiles a call. Nearly every construct can make one, and a call can hold any construct, so it is reached from here. */
+  call(callee: Value, args: Value[], self: Value = UNDEFINED): Value {
+    return this.#inline(this, callee, args, self);
+  }
+
+  /** Compiles a call of a function from `prelude/`, whose errors and failures point at the user's code. */
+  callPrelude(fn: object, args: Value[]): Value {
+    preludeFunctions.add(fn);
+    return this.call(fromHost(fn), args);
+  }
+
+  /** Compiles a phase, and the barrier after it. */
+  phase(build: () => void): void {
+    const born = (this.phaseBorn = this.ir.tick());
+    const { region } = this.ir.nest(build);
+    this.phaseBorn = this.lane = undefined;
+    this.ir.emit({ kind: 'phase', born, body: region.statements });
+    this.ir.emit({ kind: 'barrier' });
   }
 
   /** Runs `build` as if it stood in the user's code that called into the library's. */

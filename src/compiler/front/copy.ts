@@ -1,47 +1,24 @@
-import { isAtom, typeName, type ArrayShape, type StructShape } from '../../schema/shape.js';
+import { typeName, type ArrayShape, type StructShape } from '../../schema/shape.js';
 import { STORAGE } from '../../schema/storage.js';
 import { constant, ZERO } from '../ir/typed.js';
 import { COPIED, freezeAsCopied, readField } from './cell.js';
 import { eachPresent } from './choice.js';
-import { toStorable } from './coerce.js';
-import { isUsers, type Context } from './context.js';
-import { getMember, getProperty, lengthOf, ownKeys } from './members.js';
-import { compare } from './operators.js';
-import { elementPlace, fieldPlace, storeScalar } from './places.js';
-import { isTarget, type Target } from './references/parts.js';
-import { keepOldValue } from './references/references.js';
+import { compare, toStorable } from './coerce.js';
+import type { Context } from './context.js';
+import { getMember, getProperty } from './members.js';
+import { isUsers } from './mode.js';
+import { elementPlace, fieldPlace, storeScalar, storeText } from './places.js';
 import { CAPTURED } from './tables.js';
-import { emptyText, storeText, toText } from './text.js';
+import { emptyText, toText } from './text.js';
 import { repeat } from './unroll.js';
-import {
-  describeValue,
-  isScalar,
-  UNDEFINED,
-  type Definite,
-  type LocalObject,
-  type Place,
-  type Value,
-} from './values.js';
+import { describeValue, isScalar, lengthOf, ownKeys, UNDEFINED } from './values.js';
+import type { Definite, LocalObject, Place, Target, Value } from './values.js';
 
 /**
  * - `assignment`: JavaScript would share the object, so the program must spell out the copy that the device makes.
  * - `output`: the value leaves the program, so nothing can tell a copy from the original.
  */
 export type CopyKind = 'assignment' | 'output';
-
-/** What the program means by `place = value`. */
-export function assignPlace(context: Context, place: Place, value: Value): void {
-  if (isTarget(place) && isUsers(context.mode)) keepOldValue(context, place);
-  storeValue(context, place, value, 'assignment');
-}
-
-/** The same for one field of a struct that is held in registers. */
-export function assignField(context: Context, object: LocalObject, name: string, value: Value): void {
-  if (!isAtom((object.shape as StructShape).fields[name]) && isUsers(context.mode)) {
-    keepOldValue(context, object.fields.get(name)!.onlyValue as Target);
-  }
-  storeField(context, object, name, value);
-}
 
 /** Stores a value of any shape, with the checks that its scalars need. */
 export function storeValue(context: Context, place: Place, value: Value, kind: CopyKind): void {
@@ -56,7 +33,7 @@ export function storeValue(context: Context, place: Place, value: Value, kind: C
   });
 }
 
-function storeField(context: Context, object: LocalObject, name: string, value: Value): void {
+export function storeField(context: Context, object: LocalObject, name: string, value: Value): void {
   const shape = (object.shape as StructShape).fields[name];
   const cell = object.fields.get(name)!;
   if (shape.kind === 'scalar') return cell.write(toStorable(context, value, shape));

@@ -1,17 +1,17 @@
 import type * as acorn from 'acorn';
 import { constant, type Scalar, type Statement } from '../ir/typed.js';
-import { call, construct } from './calls.js';
-import { makeArray, makeObject } from './cell.js';
-import { conditional, eachForm, eachPresent, join } from './choice.js';
+import { setMember } from './assign.js';
+import { construct } from './builtins/index.js';
+import { eachForm, join, makeArray, makeObject } from './cell.js';
+import { conditional, eachPresent } from './choice.js';
 import { numeric, truthiness } from './coerce.js';
 import type { Context } from './context.js';
 import { at, closureOf, findName, readName, readThis, requireClearName, writeName, type Frame } from './frame.js';
-import { elementsOf, getMember, ownKeys, setMember } from './members.js';
+import { elementsOf, getMember, spreadEntries } from './members.js';
 import { binary, concatenate, unary } from './operators.js';
-import { bind } from './patterns.js';
 import { isCode } from './references/flow.js';
 import { refuse } from './unsupported.js';
-import { describeValue, fromHost, isNullish, isScalar, UNDEFINED, type Value } from './values.js';
+import { fromHost, isNullish, isScalar, UNDEFINED, type Value } from './values.js';
 
 export function evaluate(frame: Frame, node: acorn.AnyNode): Value {
   return at(frame, node, () => evaluateNode(frame, node));
@@ -105,16 +105,6 @@ function entriesOf(frame: Frame, property: acorn.Property | acorn.SpreadElement)
   });
 }
 
-export function spreadEntries(context: Context, value: Value): [string, Value][] {
-  if (isNullish(value) || isScalar(value)) return [];
-  const forms = value.is === 'choice' ? value.options.filter((form) => !isNullish(form)) : [value];
-  const [names = [], ...others] = forms.map(ownKeys);
-  if (forms.some((form) => !ownKeys(form)) || others.some((other) => JSON.stringify(other) !== JSON.stringify(names))) {
-    context.error(`The fields of ${describeValue(value)} cannot be listed when compiling.`, 'Name each field.');
-  }
-  return names.map((name) => [name, getMember(context, value, fromHost(name))]);
-}
-
 export function propertyName(frame: Frame, { key, computed }: acorn.Property | acorn.AssignmentProperty): string {
   if (!computed && key.type === 'Identifier') return key.name;
   return (concatenate(frame.context, [evaluate(frame, key)]) as { value: string }).value;
@@ -133,7 +123,7 @@ function evaluateChain(frame: Frame, node: acorn.AnyNode, rest: (value: Value, s
       const member = at(frame, node, () => getMember(context, target, memberKey(frame, node)));
       return rest(member, target);
     }
-    return rest(at(frame, node, () => call(context, target, evaluateList(frame, node.arguments), self)));
+    return rest(at(frame, node, () => context.call(target, evaluateList(frame, node.arguments), self)));
   };
   return evaluateChain(frame, node.type === 'MemberExpression' ? node.object : node.callee, (target, self) =>
     node.optional
@@ -195,7 +185,7 @@ export function referenceTo(frame: Frame, node: acorn.AnyNode): Reference {
 function assign(frame: Frame, { operator, left, right }: acorn.AssignmentExpression): Value {
   if (left.type === 'ObjectPattern' || left.type === 'ArrayPattern') {
     const value = evaluate(frame, right);
-    bind(frame, left, value, 'assign');
+    frame.bind(frame, left, value, 'assign');
     return value;
   }
   const target = referenceTo(frame, left);

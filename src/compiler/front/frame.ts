@@ -1,10 +1,14 @@
 import type * as acorn from 'acorn';
-import { isOpen, type Label } from '../ir/builder.js';
-import type { ParsedFunction } from '../source/parse.js';
+import type { DeviceFunction } from '../../schema/actor.js';
+import { rootOf, type Label } from '../ir/builder.js';
+import { parseFunction, type ParsedFunction } from '../source/parse.js';
 import { cellOf } from './cell.js';
-import { isUsers, type Context } from './context.js';
-import { declarationsIn, doubtAbout, findBinding, type Binding, type Scope } from './scope.js';
-import { formsOf, fromHost, isNullish, missing, typeOf, UNDEFINED, type Closure, type Value } from './values.js';
+import { preludeFunctions, type Context } from './context.js';
+import { isUsers, type Mode } from './mode.js';
+import { declarationsIn, doubtAbout } from './scope.js';
+import { refuseNative } from './unsupported.js';
+import { formsOf, fromHost, isNullish, missing, typeOf, UNDEFINED } from './values.js';
+import type { Binding, Closure, Scope, Value } from './values.js';
 
 /** Where `break` and `continue` go. */
 export interface JumpTarget {
@@ -26,10 +30,9 @@ export interface Frame {
   readonly targets: JumpTarget | undefined;
   /** Gives the call its result. It comes back only from the function's last statement. */
   readonly returns: (value: Value, statement?: acorn.Node) => void;
+  /** Destructures a value. Expressions reach it from here, since patterns hold expressions too. */
+  readonly bind: (frame: Frame, pattern: acorn.Pattern, value: Value, how: 'declare' | 'assign') => void;
 }
-
-/** The compiler's own stand-ins for built-in functions, and the helpers that they call. */
-export const hiddenFunctions = new WeakSet<object>();
 
 /** Runs `build` with errors and failures pointing at the node. */
 export function at<T>(frame: Frame, node: acorn.Node, build: () => T): T {
@@ -79,7 +82,7 @@ export function initialize({ context, scope }: Frame, name: string, value: Value
   if (reassigned) return binding.cell ? binding.cell.write(value) : void (binding.cell = cellOf(context, value));
   binding.value = value;
   // A closure can outlive the branch that computed the value, and only variables carry values out of branches.
-  if (captured && (value.is === 'temp' || value.is === 'place' || value.is === 'choice')) {
+  if (captured && ['temp', 'text', 'place', 'choice'].includes(value.is)) {
     binding.region = context.ir.region;
     binding.cell = cellOf(context, value);
   }
@@ -89,15 +92,16 @@ export function initialize({ context, scope }: Frame, name: string, value: Value
 export function findName({ context, scope, source, hidden }: Frame, name: string): Value | undefined {
   const binding = findBinding(scope, name);
   if (binding) {
-    const value = binding.region && !isOpen(binding.region) ? undefined : binding.value;
+    const value = binding.region && !rootOf(binding.region).open ? undefined : binding.value;
     return value ?? binding.cell?.read() ?? tooEarly(context, name);
   }
+  if (name === 'arguments') context.error('Device code has no `arguments`.', 'Use a rest parameter.');
   if (!isUsers(context.mode)) context.captures.assumeConstant(source.fn);
   const captured =
     name === source.node.id?.name ? lookupOwnName(context, source) : context.captures.lookup(source.fn, name);
   if (!captured) return undefined;
   const { value } = captured;
-  if (hidden && typeof value === 'function') hiddenFunctions.add(value);
+  if (hidden && typeof value === 'function') preludeFunctions.add(value);
   if (value !== undefined || name === 'undefined') return fromHost(value);
   if (isUsers(context.mode) && context.captures.isUninitialised(source.fn, name)) {
     context.error(
@@ -135,7 +139,6 @@ export function readThis(frame: Frame): Value {
 
 export function readName(frame: Frame, name: string): Value {
   const context: Context = frame.context;
-  if (name === 'arguments') context.error('Device code has no `arguments`.', 'Use a rest parameter.');
   if (name === 'this' && !findBinding(frame.scope, name)) {
     context.error(
       'An arrow function cannot take `this` from the host to the device.',
@@ -160,4 +163,17 @@ export function writeName(frame: Frame, name: string, value: Value): void {
 
 function tooEarly(context: Context, name: string): never {
   context.error(`${name} is used before its declaration.`, 'Declare it first.');
+}
+
+export function findBinding(scope: Scope | undefined, name: string): Binding | undefined {
+  for (; scope; scope = scope.parent) {
+    const binding = scope.bindings.get(name);
+    if (binding) return binding;
+  }
+  return undefined;
+}
+
+export function hostClosure(context: Context, fn: DeviceFunction, mode: Mode): Closure {
+  const source = parseFunction(fn) ?? refuseNative(context, fn);
+  return { is: 'closure', node: source.node, scope: undefined, source, mode, born: -1 };
 }

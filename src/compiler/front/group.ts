@@ -1,12 +1,10 @@
 import { layoutOf } from '../../schema/layout.js';
-import { defineShape, isShape, type ArrayShape, type Shape } from '../../schema/shape.js';
-import { STORAGE } from '../../schema/storage.js';
-import { constant, ZERO, type Access, type Scalar } from '../ir/typed.js';
-import { call } from './calls.js';
+import { defineShape, isShape, type Shape } from '../../schema/shape.js';
+import { constant } from '../ir/typed.js';
 import { makeObject } from './cell.js';
 import { toConstantCount } from './coerce.js';
 import type { Context } from './context.js';
-import { fixedLength, packedPlace } from './places.js';
+import { packedPlace } from './places.js';
 import { native, UNDEFINED, type Place, type Value } from './values.js';
 
 /** On the CPU each thread holds this much for every lane of a group. */
@@ -25,16 +23,16 @@ export function makeGroup(context: Context, groupSize: number): Value {
       );
     });
 
-  const each = native((_, [phase]) => {
+  const each = native(([phase]) => {
     method('each', () => {});
-    emitPhase(context, () => {
+    context.phase(() => {
       context.lane = ir.op('assume', [ir.op('lane'), constant(0), constant(groupSize - 1)]);
-      call(context, phase, [context.lane]);
+      context.call(phase, [context.lane]);
     });
     return UNDEFINED;
   });
 
-  const shared = native((_, [element, count]) =>
+  const shared = native(([element, count]) =>
     method('shared', () => {
       const length = toConstantCount(context, count, 'The length of a shared array');
       const shape = defineShape({ kind: 'array', of: sizedType(context, element), length });
@@ -43,7 +41,7 @@ export function makeGroup(context: Context, groupSize: number): Value {
     }),
   );
 
-  const perLane = native((_, [type]) =>
+  const perLane = native(([type]) =>
     method('perLane', (): Place => {
       const of = sizedType(context, type);
       const { bytes } = layoutOf(of);
@@ -63,48 +61,8 @@ export function makeGroup(context: Context, groupSize: number): Value {
   return makeObject(context, Object.entries({ index: ir.op('group'), count: ir.op('groups'), each, shared, perLane }));
 }
 
-function emitPhase(context: Context, build: () => void): void {
-  const { ir } = context;
-  const born = (context.phaseBorn = ir.tick());
-  const { region } = ir.nest(build);
-  context.phaseBorn = context.lane = undefined;
-  ir.emit({ kind: 'phase', born, body: region.statements });
-  ir.emit({ kind: 'barrier' });
-}
-
 function sizedType(context: Context, type: Value): Shape {
   const shape = type.is === 'host' ? type.value : undefined;
   if (isShape(shape) && (shape.kind !== 'array' || shape.length !== undefined)) return shape;
   context.error('This needs a type of fixed size.', 'Pass one such as f32, array(f32, 16) or struct({ x: f32 }).');
-}
-
-/** `values[lane]`, for an array from `perLane`. */
-export function ownElement(context: Context, values: Place, index: Scalar): Place {
-  if (index !== context.lane) {
-    context.error(
-      'A lane can reach only its own element of a group.perLane() array, and only in a phase.',
-      'Index it with the lane that group.each gives, unchanged. Use group.shared() for what other lanes need.',
-    );
-  }
-  const shape = (values.shape as ArrayShape).of;
-  return { ...values, shape, length: fixedLength(shape), perLane: false };
-}
-
-/**
- * Has one lane copy a parameter's element to shared memory, and gives the copy. Were each lane to read it, a write by
- * another group could send them down different paths.
- */
-export function loadForGroup(context: Context, source: Access): Access {
-  const { ir } = context;
-  const displacement = (context.broadcastOffset ??= context.reserve('shared', 8));
-  const { storage } = source;
-  const copy: Access = { space: 'shared', displacement, offset: ZERO.number, storage, visibility: 'plain' };
-  emitPhase(context, () =>
-    ir.branch(ir.op('eq', [ir.op('lane'), ZERO.number]), () => {
-      const value = ir.temp(STORAGE[storage].kind);
-      ir.emit({ kind: 'load', out: value, access: source });
-      ir.emit({ kind: 'store', access: copy, value });
-    }),
-  );
-  return copy;
 }

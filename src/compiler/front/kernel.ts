@@ -4,13 +4,15 @@ import type { Shape, StructShape } from '../../schema/shape.js';
 import { STORAGE, type Storage } from '../../schema/storage.js';
 import { bodiesOf, constant, type Scalar, type Statement, type TypedKernel } from '../ir/typed.js';
 import type { Captures } from '../source/closure.js';
-import { call, hostClosure } from './calls.js';
+import { compileCall } from './calls.js';
 import { makeObject } from './cell.js';
-import { Context, TRUSTED, type Failure } from './context.js';
+import { Context, type Failure } from './context.js';
+import { hostClosure } from './frame.js';
 import { makeGroup } from './group.js';
+import { TRUSTED } from './mode.js';
 import { leavesOf, makePlace } from './places.js';
 import { removeNotes } from './references/flow.js';
-import { newPosition } from './references/notes.js';
+import { newPosition } from './references/holders.js';
 import { refuseSharing } from './references/sharing.js';
 import { markStaleReferences } from './references/stale.js';
 import type { Value } from './values.js';
@@ -47,7 +49,7 @@ export function translate(source: KernelSource, captures: Captures): Translation
   const firstPosition = newPosition();
   try {
     for (;;) {
-      const translation = read(new Context(captures, firstPosition), source);
+      const translation = read(new Context(captures, firstPosition, compileCall), source);
       if (translation) return translation;
     }
   } catch (error) {
@@ -61,7 +63,7 @@ function read(context: Context, { parameters: shape, groupSize, body }: KernelSo
   const { ir, notes } = context;
   const parameters: (Storage | 'pointer')[] = [];
   const args = readParameter(context, shape, parameters);
-  ir.completes(() => call(context, hostClosure(context, body, TRUSTED), [makeGroup(context, groupSize), args]));
+  ir.completes(() => context.call(hostClosure(context, body, TRUSTED), [makeGroup(context, groupSize), args]));
   if (notes.some((note) => note.is === 'assign')) {
     if (markStaleReferences(ir.region.statements, notes)) return undefined;
     refuseSharing(ir.region.statements);

@@ -1,56 +1,33 @@
-import { storageOf } from '../../schema/storage.js';
-import type { Region } from '../ir/builder.js';
 import { constant, type Scalar } from '../ir/typed.js';
 import { nativeNameOf } from '../source/ordinary.js';
 import { likenessOf } from '../source/portable/stand-ins.js';
-import { arrayMethod, isUnfilled, unfilledMember } from './array-methods.js';
-import { inheritedErrorField } from './builtins/errors.js';
-import { call } from './calls.js';
-import { cellOf, readField } from './cell.js';
-import { dispatch, eachForm, eachPresent, join } from './choice.js';
+import { arrayMethod, unfilledMember } from './array-methods.js';
+import { eachForm, readField, take } from './cell.js';
+import { eachPresent, eachTarget } from './choice.js';
 import { toNumber } from './coerce.js';
-import { isUsers, type Context } from './context.js';
-import { assignField, assignPlace } from './copy.js';
+import type { Context } from './context.js';
+import { getElement, requireListable } from './elements.js';
+import { isUsers } from './mode.js';
 import { absentField, requireOrdinaryElements, requireOrdinaryIterator } from './ordinary.js';
-import { checkIndex, elementPlace, fieldPlace, readPlace } from './places.js';
-import { isTarget } from './references/parts.js';
-import { eachTarget, eachWrittenTarget, holderOf, take } from './references/references.js';
-import { CAPTURED, tableOf } from './tables.js';
-import { TEXT_REMEDY } from './text.js';
-import { refuse } from './unsupported.js';
+import { fieldPlace, readPlace } from './places.js';
+import { refuse, TEXT_REMEDY } from './unsupported.js';
 import {
   describeValue,
   formsOf,
   fromHost,
+  holderOf,
   isNullish,
   isScalar,
+  isTarget,
+  isUnfilled,
+  lengthOf,
   missing,
   native,
+  ownKeys,
   typeOf,
   UNDEFINED,
-  type Definite,
-  type LocalObject,
-  type Value,
 } from './values.js';
-
-/** The most elements of a list that is written out as code, one branch or one value each. */
-const MAX_LISTED_ELEMENTS = 1024;
-
-/** Gives nothing unless the value is an array. */
-export function lengthOf(value: Definite): Scalar | undefined {
-  if (value.is === 'place') return value.shape.kind === 'array' ? value.length : undefined;
-  if (value.is === 'object') return value.isArray ? constant(value.fields.size) : undefined;
-  if (value.is !== 'host' || !(Array.isArray(value.value) || storageOf(value.value))) return undefined;
-  return constant((value.value as unknown[]).length);
-}
-
-/** The names of an object's fields, or nothing if it is not a plain object or a struct. */
-export function ownKeys(value: Definite): string[] | undefined {
-  if (lengthOf(value) || isUnfilled(value)) return undefined;
-  if (value.is === 'object') return [...value.fields.keys()].filter((name) => !value.errorName || name !== 'message');
-  if (value.is === 'place') return value.shape.kind === 'struct' ? Object.keys(value.shape.fields) : undefined;
-  return value.is === 'host' && typeof value.value === 'object' && value.value ? Object.keys(value.value) : undefined;
-}
+import type { Definite, Value } from './values.js';
 
 /** Each element of an array whose length is known while compiling. */
 export function elementsOf(context: Context, value: Value): Value[] {
@@ -73,14 +50,6 @@ function commonLength(options: readonly Definite[]): Scalar | undefined {
   return values.size === 1 ? lengths[0] : undefined;
 }
 
-export function requireListable(context: Context, length: number): void {
-  if (length <= MAX_LISTED_ELEMENTS) return;
-  context.error(
-    `This array has ${length} elements, and only ${MAX_LISTED_ELEMENTS} can be handled one by one.`,
-    'Keep the data in typed arrays, and loop over them.',
-  );
-}
-
 export function getMember(context: Context, target: Value, key: Value): Value {
   const member = eachMember(context, target, key, {
     element: (array, index) => getElement(context, array, index),
@@ -90,24 +59,7 @@ export function getMember(context: Context, target: Value, key: Value): Value {
   return isUsers(context.mode) && formsOf(target).some(isTarget) ? take(context, member) : member;
 }
 
-export function setMember(context: Context, target: Value, key: Value, value: Value): void {
-  const has = (form: Definite, name: string): boolean => form.is === 'object' && form.fields.has(name);
-  eachMember(context, target, key, {
-    element: (array, index) =>
-      eachWrittenTarget(context, array, undefined, (form) => (setElement(context, form, index, value), UNDEFINED)),
-    property(object, name) {
-      // Of several kinds of object, the program may have made sure that it holds one with the field.
-      if (target.is === 'choice' && object.is === 'object' && !has(object, name)) {
-        if (target.options.some((form) => has(form, name))) {
-          context.fail('UNDEFINED_VALUE', `the object has no field .${name}`, 'Give it the field where it is made.');
-        }
-      }
-      return eachWrittenTarget(context, object, name, (form) => (setProperty(context, form, name, value), UNDEFINED));
-    },
-  });
-}
-
-function eachMember(
+export function eachMember(
   context: Context,
   target: Value,
   key: Value,
@@ -134,37 +86,6 @@ function eachMember(
   );
 }
 
-function getElement(context: Context, array: Definite, index: Scalar): Value {
-  if (holderOf(array)) return eachTarget(context, array, (target) => getElement(context, target, index));
-  requireOrdinaryElements(context, array);
-  const table = array.is === 'host' && index.is === 'temp' ? tableOf(context, array.value as unknown[]) : undefined;
-  const place = array.is === 'place' ? array : table;
-  if (place) return readPlace(context, elementPlace(context, place, index));
-  const at = (position: number): Value =>
-    array.is === 'object'
-      ? readField(context, array, String(position))
-      : fromHost(context.captures.read((array as { value: object }).value, position));
-  return listed(context, array, index, at);
-}
-
-function setElement(context: Context, array: Definite, index: Scalar, value: Value): void {
-  if (array.is === 'place') return assignPlace(context, elementPlace(context, array, index), value);
-  if (array.is === 'host') context.error(CAPTURED.problem, CAPTURED.remedy);
-  listed(context, array, index, (position) => (setProperty(context, array, String(position), value), UNDEFINED));
-}
-
-/** Reaches an element of an array that is not in memory, with a branch for each that the index could mean. */
-function listed(context: Context, array: Definite, index: Scalar, use: (position: number) => Value): Value {
-  const length = lengthOf(array) as Scalar & { value: number };
-  const position = checkIndex(context, index, length);
-  if (position.is === 'constant' && Number(position.value) < length.value) return use(Number(position.value));
-  if (position.is === 'constant' || length.value === 0) {
-    context.fail('INDEX_OUT_OF_RANGE', "the index is past the array's end", 'Test it against the length first.');
-  }
-  requireListable(context, length.value);
-  return join(context, (arrive) => dispatch(context.ir, position, length.value, (i) => arrive(use(i))));
-}
-
 export function getProperty(context: Context, object: Definite, name: string): Value {
   const length = lengthOf(object);
   if (length) requireOrdinaryElements(context, object);
@@ -179,8 +100,7 @@ export function getProperty(context: Context, object: Definite, name: string): V
   // Compilers for older targets write `o.f?.()` with `call`.
   if (name === 'call' && hasOrdinaryCall(object)) return callMethod(context, object);
   if (object.is === 'object') {
-    if (!object.fields.has(name))
-      return object.errorName ? inheritedErrorField(context, object.errorName, name) : absentField(context, name);
+    if (!object.fields.has(name)) return absentField(context, name, object.errorName);
     const field = readField(context, object, name);
     // A struct in registers may leave a text in memory until it is read.
     return field.is === 'place' ? readPlace(context, field) : field;
@@ -209,37 +129,18 @@ function hasOrdinaryCall(fn: Definite): boolean {
 
 /** `fn.call`. An array's method is told which array it is to work on, and so is given one at a time. */
 const callMethod = (context: Context, fn: Definite): Value =>
-  native((_, [self = UNDEFINED, ...args], receiver = UNDEFINED) => {
+  native(([self = UNDEFINED, ...args], receiver = UNDEFINED) => {
     const target = formsOf(receiver).includes(fn) ? fn : receiver;
-    if (!formsOf(target).some((form) => form.is === 'native')) return call(context, target, args, self);
-    return eachForm(context, self, (form) => call(context, target, args, form));
+    if (!formsOf(target).some((form) => form.is === 'native')) return context.call(target, args, self);
+    return eachForm(context, self, (form) => context.call(target, args, form));
   });
 
-function setProperty(context: Context, object: Definite, name: string, value: Value): void {
-  if (isUnfilled(object)) refuse(context, 'hole');
-  if (object.is === 'host' && object.value != null) context.error(CAPTURED.problem, CAPTURED.remedy);
-  if (object.is === 'object') return setLocalProperty(context, object, name, value);
-  if (object.is !== 'place' || !ownKeys(object)?.includes(name)) noSuchField(context, object, name);
-  assignPlace(context, fieldPlace(object, name), value);
-}
-
-function setLocalProperty(context: Context, object: LocalObject, name: string, value: Value): void {
-  if (object.frozen) context.error(object.frozen.problem, object.frozen.remedy);
-  const cell = object.fields.get(name);
-  object.changedAt = context.ir.tick();
-  if (cell) return object.shape ? assignField(context, object, name, value) : cell.write(value);
-  if (name === '__proto__') refuse(context, '__proto__');
-  // An object gains a field only where that is sure to happen, since its fields are fixed while compiling.
-  const sure = outermost(object.region) === context.ir.region && !context.hasLeftSince(object.born);
-  if (object.shape || object.isArray || !sure) noSuchField(context, object, name);
-  object.fields.set(name, cellOf(context, value));
-}
-
-const outermost = (region: Region): Region => (region.mergedInto ? outermost(region.mergedInto) : region);
-
-function noSuchField(context: Context, object: Definite, name: string): never {
-  context.error(
-    `This assigns .${name} of ${describeValue(object)}, which has no such field.`,
-    'Check the spelling, or give it the field where it is declared.',
-  );
+export function spreadEntries(context: Context, value: Value): [string, Value][] {
+  if (isNullish(value) || isScalar(value)) return [];
+  const forms = value.is === 'choice' ? value.options.filter((form) => !isNullish(form)) : [value];
+  const [names = [], ...others] = forms.map(ownKeys);
+  if (forms.some((form) => !ownKeys(form)) || others.some((other) => JSON.stringify(other) !== JSON.stringify(names))) {
+    context.error(`The fields of ${describeValue(value)} cannot be listed when compiling.`, 'Name each field.');
+  }
+  return names.map((name) => [name, getMember(context, value, fromHost(name))]);
 }

@@ -1,26 +1,14 @@
 import type * as acorn from 'acorn';
 import { constant, ZERO, type Op, type Primitive, type Scalar } from '../ir/typed.js';
-import { isUnfilled } from './array-methods.js';
-import { callHidden } from './calls.js';
-import { COPIED } from './cell.js';
-import { conditional, eachForm, eachPresent } from './choice.js';
-import { atRunTime, numeric, toNumber, truthiness, within64Bits } from './coerce.js';
+import { COPIED, eachForm } from './cell.js';
+import { conditional, eachPresent, eachTarget } from './choice.js';
+import { atRunTime, compare, numeric, toNumber, truthiness, within64Bits } from './coerce.js';
 import type { Context } from './context.js';
-import { bigintPower, compareMixed, power, remainder } from './prelude/numbers.js';
-import { isTarget } from './references/parts.js';
-import { eachTarget, holderOf } from './references/references.js';
-import { TEXT_REMEDY, textEquals } from './text.js';
-import {
-  fromHost,
-  isNullish,
-  isScalar,
-  typeOf,
-  UNDEFINED,
-  type Definite,
-  type Host,
-  type Text,
-  type Value,
-} from './values.js';
+import { bigintPower, power, remainder } from './prelude/numbers.js';
+import { textEquals } from './text.js';
+import { TEXT_REMEDY } from './unsupported.js';
+import { fromHost, holderOf, isNullish, isScalar, isTarget, isUnfilled, typeOf, UNDEFINED } from './values.js';
+import type { Definite, Host, Text, Value } from './values.js';
 
 /** Each takes two numbers or two bigints. */
 const ARITHMETIC = {
@@ -98,14 +86,14 @@ function onNumbers(context: Context, operator: Arithmetic | '**', a: Scalar, b: 
   if (operator === '**') return raise(context, a, b);
   const { op, fold } = ARITHMETIC[operator];
   if (a.is === 'constant' && b.is === 'constant') return constant(fold(Number(a.value), Number(b.value)));
-  return op === 'rem' ? callHidden(context, remainder, [a, b]) : numberOp(context, op, [a, b]);
+  return op === 'rem' ? context.callPrelude(remainder, [a, b]) : numberOp(context, op, [a, b]);
 }
 
 export function raise(context: Context, base: Scalar, exponent: Scalar): Value {
   if (base.is === 'constant' && exponent.is === 'constant')
     return constant(power(Number(base.value), Number(exponent.value)));
   if (exponent.is === 'constant' && exponent.value === 2) return numberOp(context, 'mul', [base, base]);
-  return callHidden(context, power, [base, exponent]);
+  return context.callPrelude(power, [base, exponent]);
 }
 
 function onBigints(context: Context, operator: Arithmetic | '**', left: Scalar, right: Scalar): Value {
@@ -119,7 +107,7 @@ function onBigints(context: Context, operator: Arithmetic | '**', left: Scalar, 
 
   if (operator === '**') {
     context.check(ir.not(negative()), 'VALUE_OUT_OF_RANGE', 'a bigint has a negative exponent', 'Test it first.');
-    return callHidden(context, bigintPower, [a, b]);
+    return context.callPrelude(bigintPower, [a, b]);
   }
   const { op } = ARITHMETIC[operator];
   if (op === 'shl' || op === 'shr') {
@@ -141,17 +129,6 @@ function foldBigints(operator: Arithmetic | '**', left: Scalar, right: Scalar): 
   if (/<<|>>|\*\*/.test(operator) && huge(b, MAX_FOLDED_BITS)) return undefined;
   if (operator === '**') return b < 0n ? undefined : a ** b;
   return ARITHMETIC[operator].fold(a as unknown as number, b as unknown as number);
-}
-
-export function compare(context: Context, op: 'lt' | 'le' | 'eq', a: Scalar, b: Scalar): Scalar {
-  if (a.is === 'constant' && b.is === 'constant') {
-    return constant(
-      { lt: a.value < b.value, le: a.value <= b.value, eq: a.value <= b.value && a.value >= b.value }[op],
-    );
-  }
-  if (a.kind === b.kind) return context.ir.op(op, [atRunTime(context, a), atRunTime(context, b)]);
-  const order = callHidden(context, compareMixed, a.kind === 'bigint' ? [a, b] : [b, a]) as Scalar;
-  return a.kind === 'bigint' ? compare(context, op, order, ZERO.number) : compare(context, op, ZERO.number, order);
 }
 
 function equals(context: Context, a: Definite, b: Definite, strict: boolean): Scalar {

@@ -3,7 +3,7 @@
 import { hasOrdinaryElements, hasOrdinaryIterator, hasOrdinaryMethod } from '../source/ordinary.js';
 import { eachPresent } from './choice.js';
 import type { Context } from './context.js';
-import { describeValue, missing, typeOf, UNDEFINED, type Definite, type Value } from './values.js';
+import { describeValue, fromHost, missing, typeOf, UNDEFINED, type Definite, type Value } from './values.js';
 
 const COPY_IT = 'Capture an ordinary copy of it, as from Array.from(values) or new Uint8Array(bytes).';
 
@@ -39,7 +39,11 @@ export function requireFunction(context: Context, callback: Value): void {
 }
 
 /** What reading a field gives when a local object or a struct has none of that name. */
-export function absentField(context: Context, name: string): Value {
+export function absentField(context: Context, name: string, errorName?: string): Value {
+  if (errorName && name === 'name') return fromHost(errorName);
+  if (errorName && (name === 'stack' || name === 'cause')) {
+    context.error(`An error has no .${name} on the device.`, 'Use its message.');
+  }
   if (!(name in Object.prototype)) return missing(`there is no field .${name}`);
   context.error(
     `Device code cannot use .${name}, which objects inherit.`,

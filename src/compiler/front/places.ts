@@ -1,16 +1,19 @@
-import { layoutOf } from '../../schema/layout.js';
-import { isAtom, type ArrayShape, type ScalarShape, type Shape, type StructShape } from '../../schema/shape.js';
+import { layoutOf, TEXT_WORD } from '../../schema/layout.js';
+import { isAtom } from '../../schema/shape.js';
+import type { ArrayShape, ScalarShape, Shape, StructShape, TextShape } from '../../schema/shape.js';
 import { STORAGE } from '../../schema/storage.js';
+import { textWords } from '../../schema/text.js';
 import type { Space, Visibility } from '../ir/machine.js';
 import { constant, ZERO, type Access, type Scalar } from '../ir/typed.js';
-import { call } from './calls.js';
-import { isUsers, type Context } from './context.js';
-import { loadForGroup, ownElement } from './group.js';
-import { compare } from './operators.js';
-import { loadText } from './text.js';
-import type { Leaves, Place, Value } from './values.js';
+import { compare } from './coerce.js';
+import type { Context } from './context.js';
+import { isUsers } from './mode.js';
+import { emptyText } from './text.js';
+import type { Leaves, Place, Text, Value } from './values.js';
 
 const MAX_LENGTH = 2 ** 32 - 1;
+/** For longer texts, what has to run before each word is written goes in a loop rather than being repeated. */
+const MAX_UNROLLED_HOOKS = 8;
 
 export type Leaf = Extract<Leaves, { space: Space }>;
 
@@ -140,7 +143,62 @@ export function accessToWrite(context: Context, place: Place, visibility: Visibi
   const access = accessTo(context, place, visibility);
   context.writtenSpaces.add(access.space);
   if (place.beforeWrite) {
-    call(context, place.beforeWrite, [context.ir.op('add', [access.offset, constant(access.displacement)])]);
+    context.call(place.beforeWrite, [context.ir.op('add', [access.offset, constant(access.displacement)])]);
   }
   return access;
+}
+
+/** Gives the place of each of a text's words. Their distances from the first are displacements, which cost nothing. */
+function wordPlaces(context: Context, place: Place): (word: number) => Place {
+  const leaf = place.leaves as Leaf;
+  const offset = multiplyAdd(context, place.index, 4 * textWords(place.shape as TextShape), place.offset);
+  const first = { ...place, shape: TEXT_WORD, offset, index: ZERO.number };
+  return (word) => ({ ...first, leaves: { ...leaf, displacement: leaf.displacement + 4 * word } });
+}
+
+function loadText(context: Context, place: Place): Text {
+  const wordAt = wordPlaces(context, place);
+  const empty = emptyText(place.shape as TextShape);
+  return { ...empty, words: empty.words.map((_, i) => readPlace(context, wordAt(i)) as Scalar) };
+}
+
+/** Stores a text of the place's own type. */
+export function storeText(context: Context, place: Place, { words }: Text): void {
+  const wordAt = wordPlaces(context, place);
+  const looped = place.beforeWrite && words.length > MAX_UNROLLED_HOOKS;
+  if (looped) {
+    context.ir.repeat(constant(words.length), (index) => accessToWrite(context, { ...wordAt(0), index }, 'plain'));
+  }
+  words.forEach((word, i) => storeScalar(context, looped ? { ...wordAt(i), beforeWrite: undefined } : wordAt(i), word));
+}
+
+/** `values[lane]`, for an array from `perLane`. */
+function ownElement(context: Context, values: Place, index: Scalar): Place {
+  if (index !== context.lane) {
+    context.error(
+      'A lane can reach only its own element of a group.perLane() array, and only in a phase.',
+      'Index it with the lane that group.each gives, unchanged. Use group.shared() for what other lanes need.',
+    );
+  }
+  const shape = (values.shape as ArrayShape).of;
+  return { ...values, shape, length: fixedLength(shape), perLane: false };
+}
+
+/**
+ * Has one lane copy a parameter's element to shared memory, and gives the copy. Were each lane to read it, a write by
+ * another group could send them down different paths.
+ */
+function loadForGroup(context: Context, source: Access): Access {
+  const { ir } = context;
+  const displacement = (context.broadcastOffset ??= context.reserve('shared', 8));
+  const { storage } = source;
+  const copy: Access = { space: 'shared', displacement, offset: ZERO.number, storage, visibility: 'plain' };
+  context.phase(() =>
+    ir.branch(ir.op('eq', [ir.op('lane'), ZERO.number]), () => {
+      const value = ir.temp(STORAGE[storage].kind);
+      ir.emit({ kind: 'load', out: value, access: source });
+      ir.emit({ kind: 'store', access: copy, value });
+    }),
+  );
+  return copy;
 }

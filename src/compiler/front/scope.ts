@@ -1,8 +1,6 @@
 import type * as acorn from 'acorn';
 import { ancestor } from 'acorn-walk';
-import type { Region } from '../ir/builder.js';
-import type { Cell } from './cell.js';
-import type { Refusal, Value } from './values.js';
+import type { Refusal } from './mode.js';
 
 /** What the syntax tree says about one declared name. */
 export interface Declaration {
@@ -16,28 +14,6 @@ export interface Declaration {
   shadowsParameter?: boolean;
   /** For a `let` or `const` directly in a `case`: the rest of that case. A jump to another passes it by. */
   certain?: { start: number; end: number };
-}
-
-/** It has neither a value nor a cell until its declaration has run. */
-export interface Binding {
-  readonly declaration: Declaration;
-  /** For a name that is never reassigned. With a cell too, the value holds only while its region is open. */
-  value?: Value;
-  region?: Region;
-  cell?: Cell;
-}
-
-export interface Scope {
-  readonly bindings: Map<string, Binding>;
-  readonly parent: Scope | undefined;
-}
-
-export function findBinding(scope: Scope | undefined, name: string): Binding | undefined {
-  for (; scope; scope = scope.parent) {
-    const binding = scope.bindings.get(name);
-    if (binding) return binding;
-  }
-  return undefined;
 }
 
 type Declarations = Map<acorn.Node, Map<string, Declaration>>;

@@ -5,13 +5,14 @@ import { eachPresent } from './choice.js';
 import type { Context } from './context.js';
 import { condition, evaluate } from './expressions.js';
 import { at, enterScope, initialize, readName, withConstant, type Frame, type JumpTarget } from './frame.js';
-import { getMember, getProperty, lengthOf } from './members.js';
+import { counterOf } from './loop-counter.js';
+import { getMember, getProperty } from './members.js';
 import { binary } from './operators.js';
 import { requireOrdinaryIterator } from './ordinary.js';
 import { bind } from './patterns.js';
-import { counterOf, loopOrUnroll, repeat } from './unroll.js';
+import { loopOrUnroll, repeat } from './unroll.js';
 import { refuse } from './unsupported.js';
-import { describeValue, isNullish, isScalar, typeOf, UNDEFINED, type Value } from './values.js';
+import { describeValue, isNullish, isScalar, lengthOf, typeOf, UNDEFINED, type Value } from './values.js';
 
 /** `labels` are the names written before the statement. */
 export function execute(frame: Frame, node: acorn.AnyNode, labels: readonly string[] = []): void {

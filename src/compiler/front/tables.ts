@@ -2,10 +2,11 @@ import { layoutOf } from '../../schema/layout.js';
 import { defineShape, type Shape } from '../../schema/shape.js';
 import { columnClass, integerBounds, storageOf, type Storage } from '../../schema/storage.js';
 import { hasOrdinaryIterator, hasOrdinaryMethod, isPlainObject } from '../source/ordinary.js';
-import { arrayMethodNames } from './array-methods.js';
 import { LIMIT_BYTES, type Context } from './context.js';
+import type { Refusal } from './mode.js';
 import { packedPlace } from './places.js';
-import type { Place, Refusal } from './values.js';
+import { ARRAY_METHOD_NAMES } from './prelude/arrays.js';
+import type { Place } from './values.js';
 
 /** So few objects or rows are reached by branches, which is cheap and lets them keep their identity. */
 const MAX_BRANCHED_ELEMENTS = 32;
@@ -16,9 +17,6 @@ export const CAPTURED: Refusal = {
   problem: 'This is captured from the host, where device code cannot change it.',
   remedy: "Keep what changes in the actor's state, in a kernel's array, or in a local copy.",
 };
-
-export const arrayShape = (storage: Storage, length: number) =>
-  defineShape({ kind: 'array', of: defineShape({ kind: 'scalar', storage }), length });
 
 /** A copy of a captured array in the kernel's constants. Gives nothing unless its elements are all of one type. */
 export function tableOf(context: Context, array: ArrayLike<unknown>): Place | undefined {
@@ -88,7 +86,7 @@ function commonShape(
   if (all.every(isArray)) {
     const { length } = all[0];
     if (length === 0 || all.some((row) => row.length !== length || !hasOrdinaryIterator(row))) return undefined;
-    for (const name of arrayMethodNames()) {
+    for (const name of ARRAY_METHOD_NAMES) {
       if (all.some((row) => name in row && !hasOrdinaryMethod(row, name))) copied.redefined.add(name);
     }
     const of = inner(all.length * length, () => all.flatMap((row) => Array.from(row)));

@@ -1,19 +1,11 @@
 import { describe } from '../../base/describe.js';
-import { TEXT_WORD } from '../../schema/layout.js';
 import { typeName, type TextShape } from '../../schema/shape.js';
 import { textWords, utf8Length, wordsOf } from '../../schema/text.js';
 import { constant, ZERO, type Scalar } from '../ir/typed.js';
 import { eachPresent } from './choice.js';
+import { compare } from './coerce.js';
 import type { Context } from './context.js';
-import { compare } from './operators.js';
-import { accessToWrite, multiplyAdd, readPlace, storeScalar, type Leaf } from './places.js';
-import { describeValue, typeOf, type Definite, type Host, type Place, type Text, type Value } from './values.js';
-
-/** For longer texts, what has to run before each word is written goes in a loop rather than being repeated. */
-const MAX_UNROLLED_HOOKS = 8;
-
-export const TEXT_REMEDY =
-  'Device code can only copy text and test it for equality. Work this out on the host, and pass it as another argument.';
+import { describeValue, typeOf, type Definite, type Host, type Text, type Value } from './values.js';
 
 export const emptyText = (shape: TextShape): Text => ({
   is: 'text',
@@ -67,28 +59,4 @@ function fittingWords(context: Context, value: Definite, shape: TextShape): read
     context.check(fits, 'VALUE_OUT_OF_RANGE', `the text does not fit ${capacity}`, 'Use a longer type.');
   }
   return words;
-}
-
-/** Gives the place of each of a text's words. Their distances from the first are displacements, which cost nothing. */
-function wordPlaces(context: Context, place: Place): (word: number) => Place {
-  const leaf = place.leaves as Leaf;
-  const offset = multiplyAdd(context, place.index, 4 * textWords(place.shape as TextShape), place.offset);
-  const first = { ...place, shape: TEXT_WORD, offset, index: ZERO.number };
-  return (word) => ({ ...first, leaves: { ...leaf, displacement: leaf.displacement + 4 * word } });
-}
-
-export function loadText(context: Context, place: Place): Text {
-  const wordAt = wordPlaces(context, place);
-  const empty = emptyText(place.shape as TextShape);
-  return { ...empty, words: empty.words.map((_, i) => readPlace(context, wordAt(i)) as Scalar) };
-}
-
-/** Stores a text of the place's own type. */
-export function storeText(context: Context, place: Place, { words }: Text): void {
-  const wordAt = wordPlaces(context, place);
-  const looped = place.beforeWrite && words.length > MAX_UNROLLED_HOOKS;
-  if (looped) {
-    context.ir.repeat(constant(words.length), (index) => accessToWrite(context, { ...wordAt(0), index }, 'plain'));
-  }
-  words.forEach((word, i) => storeScalar(context, looped ? { ...wordAt(i), beforeWrite: undefined } : wordAt(i), word));
 }

@@ -1,20 +1,14 @@
 // An array can live in registers only if all its indices are constants, so the loops that index one are written out.
 
-import type * as acorn from 'acorn';
 import { layoutOf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
 import type { Label } from '../ir/builder.js';
 import { constant, walk, type Scalar } from '../ir/typed.js';
 import type { Context } from './context.js';
-import { condition, evaluate } from './expressions.js';
-import { readName, withConstant, type Frame } from './frame.js';
-import { binary } from './operators.js';
 import { isCode } from './references/flow.js';
-import { findBinding } from './scope.js';
-import type { Value } from './values.js';
 
 /** A GPU's lane has 255 registers. */
-const MAX_ELEMENTS = 256;
+export const MAX_ELEMENTS = 256;
 const MAX_UNROLLED_STATEMENTS = 30_000;
 
 export const fitsRegisters = (shape: Shape): boolean =>
@@ -54,50 +48,4 @@ export function repeat(context: Context, count: Scalar, iteration: Iteration): v
       ? Array.from({ length: Number(count.value) }, (_, index) => constant(index))
       : undefined;
   loopOrUnroll(context, () => context.ir.repeat(count, context.reusingLocals(iteration)), values, iteration);
-}
-
-/** The one variable of a `for` loop that is about to start, if nothing but the loop's update assigns it. */
-export function counterOf(
-  frame: Frame,
-  { init, test, update }: acorn.ForStatement,
-): { name: string; values(): Scalar[] | undefined } | undefined {
-  if (!frame.context.mode.unrolls || init?.type !== 'VariableDeclaration' || init.kind !== 'let') return undefined;
-  if (!test || (update?.type !== 'UpdateExpression' && update?.type !== 'AssignmentExpression')) return undefined;
-  const target = update.type === 'UpdateExpression' ? update.argument : update.left;
-  if (target.type !== 'Identifier' || frame.scope!.bindings.size !== 1 || !frame.scope!.bindings.has(target.name)) {
-    return undefined;
-  }
-  const { name } = target;
-  const first = readName(frame, name);
-  if (findBinding(frame.scope, name)!.declaration.assignments !== 1 || first.is !== 'constant') return undefined;
-  if (first.kind !== 'number' || /&&|\|\||\?\?/.test(update.operator)) return undefined;
-
-  const { context } = frame;
-  const next = (at: Frame, value: Scalar): Value => {
-    if (update.type === 'UpdateExpression') return binary(context, update.operator[0] as '+', value, constant(1));
-    const operand = evaluate(at, update.right);
-    return update.operator === '=' ? operand : binary(context, update.operator.slice(0, -1) as '+', value, operand);
-  };
-  const list = (): Scalar[] | undefined => {
-    const values: Scalar[] = [];
-    for (let value: Value = first; value.is === 'constant' && values.length <= MAX_ELEMENTS;) {
-      const at = withConstant(frame, name, value);
-      const goesOn = condition(at, test);
-      if (goesOn.is !== 'constant') return undefined;
-      if (!goesOn.value) return values;
-      values.push(value);
-      value = next(at, value);
-    }
-    return undefined;
-  };
-  return { name, values: () => withoutEffects(context, list) };
-}
-
-/** What `build` gives, unless it needs any code. It stands in a loop, so no variable passes for a constant. */
-function withoutEffects<T>({ ir }: Context, build: () => T): T | undefined {
-  let result: T | undefined;
-  ir.loops.push({ label: ir.tick(), stale: false });
-  const { region } = ir.nest(() => (result = build()));
-  ir.loops.pop();
-  return region.statements.some(isCode) ? undefined : result;
 }

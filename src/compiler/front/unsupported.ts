@@ -1,3 +1,4 @@
+import { hostOnly } from '../source/errors.js';
 import type { Context } from './context.js';
 
 const SYNCHRONOUS = 'Do the waiting on the host, and pass the result in as an argument.';
@@ -38,3 +39,13 @@ export function refuse(context: Context, construct: string): never {
   ];
   context.error(`Device code cannot use ${what}.`, remedy);
 }
+
+export function refuseNative(context: Context, { name }: { name: string }): never {
+  if (name.startsWith('bound ')) {
+    context.error('A bound function has no source to compile.', 'Wrap the original in an arrow function instead.');
+  }
+  context.error(...hostOnly(name));
+}
+
+export const TEXT_REMEDY =
+  'Device code can only copy text and test it for equality. Work this out on the host, and pass it as another argument.';

@@ -1,12 +1,11 @@
 import type * as acorn from 'acorn';
-import { typeName, type Shape, type TextShape } from '../../schema/shape.js';
+import { isAtom, typeName, type Shape, type TextShape } from '../../schema/shape.js';
+import { storageOf } from '../../schema/storage.js';
 import type { Region } from '../ir/builder.js';
 import { constant, type Access, type Scalar } from '../ir/typed.js';
 import type { ParsedFunction } from '../source/parse.js';
-import type { Cell } from './cell.js';
-import type { Context, Mode } from './context.js';
-import type { Holder } from './references/notes.js';
-import type { Scope } from './scope.js';
+import type { Mode, Refusal } from './mode.js';
+import type { Declaration } from './scope.js';
 
 /**
  * What an expression evaluates to while compiling. Only scalars exist at run time: objects dissolve into variables,
@@ -48,11 +47,6 @@ export interface LocalObject {
   untraceable?: boolean;
   /** Set on a reference to a struct in registers. */
   readonly holder?: Holder;
-}
-
-export interface Refusal {
-  readonly problem: string;
-  readonly remedy: string;
 }
 
 /** Where the scalars of a type lie: a tree that follows its structs, and that its arrays leave as it is. */
@@ -102,9 +96,8 @@ export interface Closure {
 /** A function that the compiler itself implements. */
 export interface Native {
   readonly is: 'native';
-  readonly call: Builtin;
+  readonly call: (args: Value[], self?: Value) => Value;
 }
-export type Builtin = (context: Context, args: Value[], self?: Value) => Value;
 
 /** One of several values of different forms. `selector` says which, at run time. */
 export interface Choice {
@@ -112,6 +105,60 @@ export interface Choice {
   readonly selector: Scalar;
   readonly options: readonly Definite[];
 }
+
+/** Storage for a value that can change: a reassigned variable, a field, or the outcome of a branch. */
+export interface Cell {
+  /** How many times the program assigns it. */
+  readonly writes: number;
+  /** What it was given, if it has been written just once. */
+  readonly onlyValue: Value | undefined;
+  read(): Value;
+  /** Its value, with each reference replaced by its target. */
+  readTargets(): Value;
+  write(value: Value): void;
+  /** Points the reference that it holds at the saved copy of its target. */
+  redirect(copy: Place): void;
+}
+
+/** It has neither a value nor a cell until its declaration has run. */
+export interface Binding {
+  readonly declaration: Declaration;
+  /** For a name that is never reassigned. With a cell too, the value holds only while its region is open. */
+  value?: Value;
+  region?: Region;
+  cell?: Cell;
+}
+
+export interface Scope {
+  readonly bindings: Map<string, Binding>;
+  readonly parent: Scope | undefined;
+}
+
+/** A node of the source, as reached through one chain of calls. It is the same each time that a kernel is read. */
+export interface Position {
+  readonly next: Map<object, Position>;
+  /** The assignments after which a reference that is taken here has been found to be used. */
+  readonly outlives: Set<Position>;
+}
+
+/** What holds a reference: the value of one expression, or a variable or field over its whole life. */
+export interface Holder {
+  readonly born: number;
+  readonly position: Position;
+  /** All that it may refer to, starting with what it was first given. */
+  readonly targets: Target[];
+  /** Set if the reference may have to be moved to a saved copy. The cell has its current target. */
+  readonly cell: Cell | undefined;
+  /** The room that it brings for such copies, by assignment and then by type. */
+  readonly copies: Map<Position, Map<string, Place>>;
+  /** How many times the program gives it a value. */
+  writes: number;
+  /** The tick of its last use, which is endless if a loop can come back to one. */
+  usedUntil: number;
+}
+
+/** A struct or an array of a declared type: in memory, or a struct in registers. It is what a reference refers to. */
+export type Target = Place | (LocalObject & { readonly shape: Shape });
 
 export const UNDEFINED: Host = { is: 'host', value: undefined };
 
@@ -123,7 +170,7 @@ export function fromHost(value: unknown): Scalar | Host {
   return { is: 'host', value };
 }
 
-export const native = (call: Builtin): Native => ({ is: 'native', call });
+export const native = (call: Native['call']): Native => ({ is: 'native', call });
 
 export const isScalar = (value: Value): value is Scalar => value.is === 'temp' || value.is === 'constant';
 export const isNullish = (value: Value): boolean => value.is === 'host' && value.value == null;
@@ -148,3 +195,40 @@ export function describeValue(value: Value): string {
   const type = typeOf(value);
   return type === 'object' ? 'an object' : `a ${type}`;
 }
+
+export const isTarget = (value: Definite): value is Target =>
+  (value.is === 'place' || value.is === 'object') && value.shape !== undefined && !isAtom(value.shape);
+
+export const holderOf = (value: Definite): Holder | undefined => ('holder' in value ? value.holder : undefined);
+
+/** Gives nothing unless the value is an array. */
+export function lengthOf(value: Definite): Scalar | undefined {
+  if (value.is === 'place') return value.shape.kind === 'array' ? value.length : undefined;
+  if (value.is === 'object') return value.isArray ? constant(value.fields.size) : undefined;
+  if (value.is !== 'host' || !(Array.isArray(value.value) || storageOf(value.value))) return undefined;
+  return constant((value.value as unknown[]).length);
+}
+
+/** The names of an object's fields, or nothing if it is not a plain object or a struct. */
+export function ownKeys(value: Definite): string[] | undefined {
+  if (lengthOf(value) || isUnfilled(value)) return undefined;
+  if (value.is === 'object') return [...value.fields.keys()].filter((name) => !value.errorName || name !== 'message');
+  if (value.is === 'place') return value.shape.kind === 'struct' ? Object.keys(value.shape.fields) : undefined;
+  return value.is === 'host' && typeof value.value === 'object' && value.value ? Object.keys(value.value) : undefined;
+}
+
+/** `new Array(n)` is all holes, so the one thing to do with it is `fill`, whose value decides what it holds. */
+export class Unfilled {
+  readonly length: number;
+  readonly born: number;
+  /** From then on the array is what `fill` gave, and this no longer stands for it. */
+  filled = false;
+
+  constructor(length: number, born: number) {
+    this.length = length;
+    this.born = born;
+  }
+}
+
+export const isUnfilled = (value: Definite): value is Host & { value: Unfilled } =>
+  value.is === 'host' && value.value instanceof Unfilled;

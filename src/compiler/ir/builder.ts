@@ -120,6 +120,22 @@ export class Builder {
     if (!yes.completes && !no.completes) this.diverge();
   }
 
+  /** Runs the case that the selector names, by a binary search. `cases` are ascending, or else are a count. */
+  dispatch(selector: Scalar, cases: number | readonly number[], build: (index: number) => void): void {
+    const list = typeof cases === 'number' ? [...Array(cases).keys()] : cases;
+    const search = (first: number, end: number): void => {
+      if (end - first === 1) return build(list[first]);
+      const middle = (first + end) >>> 1;
+      const below = this.op('lt', [selector, constant(list[middle])]);
+      this.branch(
+        below,
+        () => search(first, middle),
+        () => search(middle, end),
+      );
+    };
+    search(0, list.length);
+  }
+
   /** A jump to the label leaves the block. */
   block(build: (end: Label) => void): void {
     const label = { id: this.tick(), used: false };
@@ -165,9 +181,10 @@ export class Builder {
   }
 }
 
-export function isOpen(region: Region): boolean {
+/** The region that a region's statements have become part of. */
+export function rootOf(region: Region): Region {
   while (region.mergedInto) region = region.mergedInto;
-  return region.open;
+  return region;
 }
 
 function resultKind(op: Op, args: readonly Scalar[]): Kind {

@@ -2,8 +2,6 @@ import { GpuActorsError } from '../../base/errors.js';
 import { lineOf, locate, positionAt, type Origin, type Site } from './locate.js';
 import { sourceOf } from './parse.js';
 
-export type { Site };
-
 const MAX_CALLERS = 5;
 const MAX_LINE_LENGTH = 100;
 const MAX_EXCERPT_LENGTH = 60;

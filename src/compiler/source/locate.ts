@@ -16,6 +16,8 @@ import { likenessOf } from './portable/stand-ins.js';
 export interface Site {
   readonly source: ParsedFunction;
   readonly node: Node;
+  /** What a failure's message calls it, where the node's source would not say. */
+  readonly name?: string;
 }
 
 /** Lines and columns count from zero. */

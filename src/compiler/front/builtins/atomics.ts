@@ -4,13 +4,13 @@ import { FloatAtomics } from '../../float-atomics.js';
 import { host, relaxed } from '../../intrinsics.js';
 import type { AtomicOp, Visibility } from '../../ir/machine.js';
 import { ZERO, type Scalar } from '../../ir/typed.js';
-import { eachPresent } from '../choice.js';
-import { atRunTime, toNumber, toStorable, wrap } from '../coerce.js';
-import { isUsers, type Context } from '../context.js';
-import { binary, compare } from '../operators.js';
+import { eachPresent, eachTarget, eachWrittenTarget } from '../choice.js';
+import { atRunTime, compare, toNumber, toStorable, wrap } from '../coerce.js';
+import type { Builtin, Context } from '../context.js';
+import { isUsers } from '../mode.js';
+import { binary } from '../operators.js';
 import { accessToWrite, elementPlace, readPlace, storeScalar, type Leaf } from '../places.js';
-import { eachTarget, eachWrittenTarget } from '../references/references.js';
-import { describeValue, isScalar, UNDEFINED, type Builtin, type Definite, type Place, type Value } from '../values.js';
+import { describeValue, isScalar, UNDEFINED, type Definite, type Place, type Value } from '../values.js';
 
 type Operation = (context: Context, element: Place, args: Value[], visibility: Visibility) => Value;
 

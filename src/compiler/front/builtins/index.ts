@@ -1,15 +1,14 @@
-import { hostOnly } from '../../source/errors.js';
 import { nativeNameOf } from '../../source/ordinary.js';
 import { likenessOf } from '../../source/portable/stand-ins.js';
-import type { Context } from '../context.js';
-import type { Builtin } from '../values.js';
+import { eachPresent } from '../choice.js';
+import type { Builtin, Context } from '../context.js';
+import type { Value } from '../values.js';
 import { atomicBuiltins } from './atomics.js';
 import { errorBuiltins } from './errors.js';
 import { intrinsicBuiltins } from './intrinsics.js';
 import { mathBuiltins } from './math.js';
 import { numberBuiltins } from './numbers.js';
 import { constructors, objectBuiltins } from './objects.js';
-import { textBuiltins } from './text.js';
 
 // Built-ins are known by identity, so it does not matter what a program or its bundler calls them.
 let functions: Map<unknown, Builtin> | undefined;
@@ -33,7 +32,6 @@ export function builtinFor(fn: unknown): Builtin | undefined {
     numberBuiltins,
     objectBuiltins,
     errorBuiltins,
-    textBuiltins,
     atomicBuiltins,
     intrinsicBuiltins,
   ]);
@@ -45,9 +43,13 @@ export function constructorFor(type: unknown): Builtin | undefined {
   return classes.get(likenessOf(type)?.builtin ?? type);
 }
 
-export function refuseNative(context: Context, { name }: { name: string }): never {
-  if (name.startsWith('bound ')) {
-    context.error('A bound function has no source to compile.', 'Wrap the original in an arrow function instead.');
-  }
-  context.error(...hostOnly(name));
+export function construct(context: Context, callee: Value, args: Value[]): Value {
+  return eachPresent(context, callee, (target) => {
+    const builtin = target.is === 'host' ? constructorFor(target.value) : undefined;
+    if (builtin) return builtin(context, args);
+    context.error(
+      'Device code can use `new` only for typed arrays, arrays and errors.',
+      'Use an object literal for a record, and a typed array of fixed length for a list, a set or a map.',
+    );
+  });
 }

@@ -1,30 +1,22 @@
 import { isAtom, type Shape, type StructShape } from '../../../schema/shape.js';
 import { STORAGE } from '../../../schema/storage.js';
+import { MAX_TEXT_BYTES } from '../../../schema/text.js';
 import { u8 } from '../../../schema/types.js';
 import * as intrinsics from '../../intrinsics.js';
 import type { Space } from '../../ir/machine.js';
 import { constant, ZERO, type Op, type Scalar, type Variable } from '../../ir/typed.js';
 import { parseFunction } from '../../source/parse.js';
-import { call } from '../calls.js';
-import { makeObject } from '../cell.js';
-import { dispatch, eachPresent } from '../choice.js';
+import { makeArray, makeObject } from '../cell.js';
+import { eachPresent } from '../choice.js';
 import { toConstantCount, toNumber } from '../coerce.js';
-import type { Context } from '../context.js';
+import type { Builtin, Context } from '../context.js';
 import { clearPlace, storeValue } from '../copy.js';
 import { getProperty } from '../members.js';
+import type { Refusal } from '../mode.js';
 import { accessTo, elementPlace, fieldPlace, packedPlace, storeScalar } from '../places.js';
-import {
-  fromHost,
-  isUndefined,
-  UNDEFINED,
-  type Builtin,
-  type Definite,
-  type Host,
-  type LocalObject,
-  type Place,
-  type Refusal,
-  type Value,
-} from '../values.js';
+import { wordsWithin } from '../text.js';
+import { describeValue, fromHost, isUndefined, typeOf, UNDEFINED } from '../values.js';
+import type { Definite, Host, LocalObject, Place, Text, Value } from '../values.js';
 
 const hostValue = <T>(value: Value): T => (value as Host).value as T;
 
@@ -47,7 +39,7 @@ function emitAttempt(
   const { steps: limit, owner } = hostValue<intrinsics.Budget>(budget);
   const label = ir.tick();
   const outerStep = context.onStep;
-  context.onStep = onStep && (() => call(context, onStep, []));
+  context.onStep = onStep && (() => context.call(onStep, []));
   const { region } = context.withOwnLocals(() => ir.nest(body));
   context.onStep = outerStep;
   const exceeded = (): number =>
@@ -69,7 +61,7 @@ function emitAttempt(
 
 const attempt: Builtin = (context, [budget, body, onStep]) => {
   const outcome = { failure: context.ir.variable('number'), steps: context.ir.variable('number') };
-  emitAttempt(context, budget, outcome, () => call(context, body, []), onStep);
+  emitAttempt(context, budget, outcome, () => context.call(body, []), onStep);
   return outcomeOf(context, outcome);
 };
 
@@ -77,21 +69,21 @@ const attemptOr: Builtin = (context, [budget, body, onFailure]) => {
   const { ir } = context;
   const outcome = { failure: ir.variable('number'), steps: ir.variable('number') };
   ir.block((end) => {
-    emitAttempt(context, budget, outcome, () => (call(context, body, []), ir.jump(end)));
-    call(context, onFailure, [ir.get(outcome.failure)]);
+    emitAttempt(context, budget, outcome, () => (context.call(body, []), ir.jump(end)));
+    context.call(onFailure, [ir.get(outcome.failure)]);
   });
   return outcomeOf(context, outcome);
 };
 
 const callUser: Builtin = (context, [code, ...args]) => {
-  call(context, code, args);
+  context.call(code, args);
   context.note({ is: 'end' });
   return UNDEFINED;
 };
 
 const callUserInto: Builtin = (context, [output, index, code, ...args]) => {
   const target = elementOf(context, output, index);
-  const result = call(context, code, args);
+  const result = context.call(code, args);
   const { fn, mode } = hostValue<intrinsics.UserCode>(code);
   const source = parseFunction(fn)!;
   context.within({ mode, site: { source, node: source.node, name: 'its reply' } }, () =>
@@ -169,7 +161,7 @@ function commit(context: Context, target: Place | LocalObject, draft: LocalObjec
 const objectOf: Builtin = (context, [names, make]) =>
   makeObject(
     context,
-    hostValue<string[]>(names).map((name) => [name, call(context, make, [fromHost(name)])]),
+    hostValue<string[]>(names).map((name) => [name, context.call(make, [fromHost(name)])]),
   );
 
 function clearDraft(context: Context, draft: LocalObject): void {
@@ -203,6 +195,13 @@ const giveUp: Builtin = ({ ir }, [failure]) => {
   ir.emit({ kind: 'check', condition: constant(false), failure: hostValue(failure) });
   return ir.diverge();
 };
+
+const words: Builtin = (context: Context, [value = UNDEFINED]) =>
+  eachPresent(context, value, (form) => {
+    const list = typeOf(form) === 'string' ? wordsWithin(form as Text | Host, MAX_TEXT_BYTES) : undefined;
+    if (!list) context.error(`This needs text, but gets ${describeValue(form)}.`, 'Pass a value of a text type.');
+    return makeArray(context, list);
+  });
 
 const instruction =
   (op: Op): Builtin =>
@@ -239,19 +238,20 @@ export function intrinsicBuiltins(): [unknown, Builtin][] {
     [intrinsics.storeAsCaller, storeAsCaller],
     [intrinsics.readOnly, (_, [array, why]) => ({ ...(array as Place), frozen: hostValue<Refusal>(why) })],
     [intrinsics.giveUp, giveUp],
+    [intrinsics.wordsOf, words],
     [intrinsics.compileTime, compileTime],
-    [intrinsics.eachForm, (context, [value, use]) => eachPresent(context, value, (form) => call(context, use, [form]))],
+    [intrinsics.eachForm, (context, [value, use]) => eachPresent(context, value, (form) => context.call(use, [form]))],
     [
       intrinsics.unroll,
       effect((context, [count, body]) => {
-        for (let i = 0; i < toConstantCount(context, count, 'The count'); i++) call(context, body, [constant(i)]);
+        for (let i = 0; i < toConstantCount(context, count, 'The count'); i++) context.call(body, [constant(i)]);
       }),
     ],
     [
       intrinsics.select,
       effect((context, [index, count, body]) =>
-        dispatch(context.ir, toNumber(context, index), toConstantCount(context, count, 'The count'), (i) =>
-          context.withOwnAllowance(() => call(context, body, [constant(i)])),
+        context.ir.dispatch(toNumber(context, index), toConstantCount(context, count, 'The count'), (i) =>
+          context.withOwnAllowance(() => context.call(body, [constant(i)])),
         ),
       ),
     ],

@@ -1,13 +1,15 @@
 import { constant, ZERO, type Op, type Scalar } from '../../ir/typed.js';
 import { fromWords, highWord, lowWord } from '../../math/bits.js';
-import { hypotOf, MATH_LIBRARY } from '../../math/index.js';
-import { callHidden, hostClosure, inline } from '../calls.js';
+import { hypotOf } from '../../math/hypot.js';
+import { MATH_LIBRARY } from '../../math/index.js';
 import { makeArray } from '../cell.js';
 import { toNumber } from '../coerce.js';
-import { TRUSTED, type Context } from '../context.js';
+import type { Builtin, Context } from '../context.js';
+import { hostClosure } from '../frame.js';
+import { TRUSTED } from '../mode.js';
 import { numberOp, raise } from '../operators.js';
 import { round, sign } from '../prelude/numbers.js';
-import { UNDEFINED, type Builtin, type Value } from '../values.js';
+import { UNDEFINED, type Value } from '../values.js';
 
 type NumberFunction = (...args: number[]) => number;
 
@@ -27,7 +29,7 @@ const instruction = (fn: NumberFunction, op: Op): [unknown, Builtin] => [
 
 const inlined = (fn: NumberFunction, body: NumberFunction): [unknown, Builtin] => [
   fn,
-  onNumbers(fn.length, fn, (context, args) => callHidden(context, body, args)),
+  onNumbers(fn.length, fn, (context, args) => context.callPrelude(body, args)),
 ];
 
 function extreme(fn: NumberFunction, op: 'min' | 'max'): [unknown, Builtin] {
@@ -53,7 +55,7 @@ function compileFunction(context: Context, fn: NumberFunction): number {
   const { ir } = context;
   const parameters = Array.from({ length: fn.length }, () => ir.temp('number'));
   const { region } = ir.nest(() => {
-    const result = inline(context, hostClosure(context, fn, TRUSTED), parameters, UNDEFINED);
+    const result = context.call(hostClosure(context, fn, TRUSTED), parameters);
     ir.emit({ kind: 'result', value: toNumber(context, result) });
   });
   const index = context.functions.push({ parameters, body: region.statements }) - 1;
@@ -64,7 +66,7 @@ function compileFunction(context: Context, fn: NumberFunction): number {
 const hypot: Builtin = (context, args) => {
   if (args.length <= 2) return libraryCall(MATH_LIBRARY.hypot)(context, [...args, ZERO.number, ZERO.number]);
   const values = args.map((arg) => toNumber(context, arg));
-  return context.within({ mode: TRUSTED }, () => callHidden(context, hypotOf, [makeArray(context, values)]));
+  return context.within({ mode: TRUSTED }, () => context.callPrelude(hypotOf, [makeArray(context, values)]));
 };
 
 export function mathBuiltins(): [unknown, Builtin][] {

@@ -1,11 +1,10 @@
 import { constant, ZERO, type Scalar } from '../../ir/typed.js';
-import { callHidden } from '../calls.js';
-import { eachForm, eachPresent } from '../choice.js';
-import { atRunTime, numeric, toConstantCount, toNumber, truthiness, wrap } from '../coerce.js';
-import type { Context } from '../context.js';
-import { compare } from '../operators.js';
+import { eachForm } from '../cell.js';
+import { eachPresent } from '../choice.js';
+import { atRunTime, compare, numeric, toConstantCount, toNumber, truthiness, wrap } from '../coerce.js';
+import type { Builtin, Context } from '../context.js';
 import { isFiniteNumber, isSafeInteger } from '../prelude/numbers.js';
-import { describeValue, isScalar, UNDEFINED, type Builtin, type Value } from '../values.js';
+import { describeValue, isScalar, UNDEFINED, type Value } from '../values.js';
 
 type Test = (context: Context, value: Scalar) => Value;
 
@@ -20,7 +19,7 @@ const predicate = (fn: (value: unknown) => boolean, test: Test): [unknown, Built
 ];
 
 const isNaN: Test = (context, value) => context.ir.not(compare(context, 'eq', value, value));
-const isFinite: Test = (context, value) => callHidden(context, isFiniteNumber, [value]);
+const isFinite: Test = (context, value) => context.callPrelude(isFiniteNumber, [value]);
 
 const convertToNumber: Builtin = (context, [value = ZERO.number]) =>
   eachPresent(context, value, (form) => {
@@ -70,7 +69,7 @@ export function numberBuiltins(): [unknown, Builtin][] {
     predicate(Number.isNaN, isNaN),
     predicate(Number.isFinite, isFinite),
     predicate(Number.isInteger, (context, value) => context.ir.op('isInteger', [value])),
-    predicate(Number.isSafeInteger, (context, value) => callHidden(context, isSafeInteger, [value])),
+    predicate(Number.isSafeInteger, (context, value) => context.callPrelude(isSafeInteger, [value])),
     [globalThis.isNaN, (context, [value = UNDEFINED]) => isNaN(context, toNumber(context, value))],
     [globalThis.isFinite, (context, [value = UNDEFINED]) => isFinite(context, toNumber(context, value))],
     [Number, convertToNumber],

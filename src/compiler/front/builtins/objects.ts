@@ -2,14 +2,13 @@ import { STORAGE, storageOf, type Storage } from '../../../schema/storage.js';
 import { array, struct, text } from '../../../schema/types.js';
 import { constant } from '../../ir/typed.js';
 import { likenessOf } from '../../source/portable/stand-ins.js';
-import { isUnfilled, listOf, localArray, Unfilled } from '../array-methods.js';
-import { call } from '../calls.js';
-import { makeArray, requireNoChangeInLoop } from '../cell.js';
-import { eachForm, eachPresent } from '../choice.js';
-import type { Context } from '../context.js';
+import { listOf, localArray, localLength } from '../array-methods.js';
+import { setMember } from '../assign.js';
+import { eachForm, makeArray, requireNoChangeInLoop } from '../cell.js';
+import { eachPresent } from '../choice.js';
+import type { Builtin, Context } from '../context.js';
 import { clearPlace, storeValue } from '../copy.js';
-import { spreadEntries } from '../expressions.js';
-import { getMember, lengthOf, setMember } from '../members.js';
+import { getMember, spreadEntries } from '../members.js';
 import { requireFunction, requireOrdinaryIterator } from '../ordinary.js';
 import { refuse } from '../unsupported.js';
 import {
@@ -18,12 +17,13 @@ import {
   fromHost,
   isNullish,
   isUndefined,
+  isUnfilled,
+  lengthOf,
   typeOf,
   UNDEFINED,
-  type Builtin,
-  type Definite,
-  type Value,
+  Unfilled,
 } from '../values.js';
+import type { Definite, Value } from '../values.js';
 
 const typedArray =
   (storage: Storage): Builtin =>
@@ -41,7 +41,9 @@ const plainArray: Builtin = (context, args) =>
   args.length !== 1
     ? makeArray(context, args)
     : eachForm(context, args[0], (form) =>
-        typeOf(form) === 'number' ? fromHost(new Unfilled(context, form)) : makeArray(context, [form]),
+        typeOf(form) === 'number'
+          ? fromHost(new Unfilled(localLength(context, form), context.ir.tick()))
+          : makeArray(context, [form]),
       );
 
 /** `Array.from` and `Array.of` make an instance of the class that they are called on. */
@@ -60,7 +62,7 @@ const arrayFrom: Builtin = (context, [source = UNDEFINED, map = UNDEFINED, self]
     requireIndexable(context, form);
     return listOf(context, getMember(context, form, fromHost('length')), (index) => {
       const element = isUnfilled(form) && !form.value.filled ? UNDEFINED : getMember(context, form, constant(index));
-      return isUndefined(map) ? element : call(context, map, [element, constant(index)], self);
+      return isUndefined(map) ? element : context.call(map, [element, constant(index)], self);
     });
   });
 };

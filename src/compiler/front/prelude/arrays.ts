@@ -76,3 +76,6 @@ export const TYPED_ARRAY_METHODS = {
     for (let i = 0; i < source.length; i++) array[start + i] = source[i];
   },
 };
+
+/** With the two that `array-methods.ts` writes out for each element. */
+export const ARRAY_METHOD_NAMES = [...Object.keys({ ...ARRAY_METHODS, ...TYPED_ARRAY_METHODS }), 'map', 'slice'];

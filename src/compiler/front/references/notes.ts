@@ -1,31 +1,4 @@
-import type { Cell } from '../cell.js';
-import type { Definite, Place } from '../values.js';
-import type { Target } from './parts.js';
-
-/** A node of the source, as reached through one chain of calls. It is the same each time that a kernel is read. */
-export interface Position {
-  readonly next: Map<object, Position>;
-  /** The assignments after which a reference that is taken here has been found to be used. */
-  readonly outlives: Set<Position>;
-}
-
-export const newPosition = (): Position => ({ next: new Map(), outlives: new Set() });
-
-/** What holds a reference: the value of one expression, or a variable or field over its whole life. */
-export interface Holder {
-  readonly born: number;
-  readonly position: Position;
-  /** All that it may refer to, starting with what it was first given. */
-  readonly targets: Target[];
-  /** Set if the reference may have to be moved to a saved copy. The cell has its current target. */
-  readonly cell: Cell | undefined;
-  /** The room that it brings for such copies, by assignment and then by type. */
-  readonly copies: Map<Position, Map<string, Place>>;
-  /** How many times the program gives it a value. */
-  writes: number;
-  /** The tick of its last use, which is endless if a loop can come back to one. */
-  usedUntil: number;
-}
+import type { Definite, Holder, Place, Position, Target } from '../values.js';
 
 /** Throws a compile error at the code that made a note. */
 export type Complain = (problem: string, remedy: string) => never;

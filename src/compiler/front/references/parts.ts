@@ -1,13 +1,7 @@
 // Which structs and arrays lie inside which, as far as that is known while compiling.
 
-import { isAtom, typeName, type Shape, type StructShape } from '../../../schema/shape.js';
-import type { Definite, Leaves, LocalObject, Place } from '../values.js';
-
-/** A struct or an array of a declared type: in memory, or a struct in registers. It is what a reference refers to. */
-export type Target = Place | (LocalObject & { readonly shape: Shape });
-
-export const isTarget = (value: Definite): value is Target =>
-  (value.is === 'place' || value.is === 'object') && value.shape !== undefined && !isAtom(value.shape);
+import { isAtom, typeName, type StructShape } from '../../../schema/shape.js';
+import type { Leaves, Place, Target } from '../values.js';
 
 /** All the structs or arrays at one path inside a target. */
 export interface Part {

@@ -2,10 +2,10 @@
 // is frozen when it is stored, and this refuses the other ways in which a program could tell the two apart.
 
 import type { Statement } from '../../ir/typed.js';
-import { ownKeys } from '../members.js';
+import { ownKeys, type Target } from '../values.js';
 import { followNotes, union } from './flow.js';
 import type { Note } from './notes.js';
-import { mayBeAmong, type Target } from './parts.js';
+import { mayBeAmong } from './parts.js';
 
 type Store = Extract<Note, { is: 'store' }>;
 

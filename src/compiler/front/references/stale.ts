@@ -1,6 +1,7 @@
 import type { Statement } from '../../ir/typed.js';
+import type { Holder } from '../values.js';
 import { followNotes, union } from './flow.js';
-import type { Holder, Note } from './notes.js';
+import type { Note } from './notes.js';
 import { mayBeAmong, partsOf } from './parts.js';
 
 type Overwrite = Extract<Note, { is: 'assign' | 'save' }>;

@@ -1,17 +1,17 @@
 import { STORAGE } from '../../../schema/storage.js';
 import { array, struct, text } from '../../../schema/types.js';
 import { FloatAtomics } from '../../float-atomics.js';
+import { ERRORS } from '../../front/builtins/errors.js';
 import { builtinFor, constructorFor } from '../../front/builtins/index.js';
 import { popcount, relaxed } from '../../intrinsics.js';
 import { highWord, lowWord } from '../../math/bits.js';
 
 const FAMILIES = { Math, Number, BigInt, Array, Object, Atomics, FloatAtomics, relaxed };
-const CLASSES = [Error, RangeError, TypeError, SyntaxError, ReferenceError, EvalError, URIError];
 
 const candidates: [string, unknown][] = [
   ...Object.entries({ Number, BigInt, Boolean, Array, isNaN, isFinite, array, struct, text }),
   ...Object.entries({ popcount, highWord, lowWord }),
-  ...[...CLASSES, ...Object.values(STORAGE).map(({ column }) => column)].map((type): [string, unknown] => [
+  ...[...ERRORS, ...Object.values(STORAGE).map(({ column }) => column)].map((type): [string, unknown] => [
     type.name,
     type,
   ]),

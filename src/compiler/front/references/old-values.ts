@@ -7,76 +7,16 @@
 import { layoutOf } from '../../../schema/layout.js';
 import { typeName } from '../../../schema/shape.js';
 import { constant, ZERO, type Scalar } from '../../ir/typed.js';
-import { cellOf, type Cell } from '../cell.js';
-import { eachForm } from '../choice.js';
-import { LIMIT_BYTES, TRUSTED, type Context } from '../context.js';
+import { cellOf, eachForm } from '../cell.js';
+import { compare } from '../coerce.js';
+import { LIMIT_BYTES, type Context } from '../context.js';
 import { storeValue } from '../copy.js';
-import { compare } from '../operators.js';
+import { TRUSTED } from '../mode.js';
 import { fixedLength, multiplyAdd, packedPlace } from '../places.js';
-import { formsOf, isUndefined, UNDEFINED, type Definite, type Place, type Value } from '../values.js';
-import { newPosition, type Holder, type Position } from './notes.js';
-import { isTarget, leavesAt, partsOf, resembles, type Part, type Target } from './parts.js';
-
-export const holderOf = (value: Definite): Holder | undefined => ('holder' in value ? value.holder : undefined);
-
-function currentPosition({ firstPosition, callers, site }: Context): Position {
-  let position = firstPosition;
-  for (const { node } of [...callers.slice(1).map((caller) => caller.site), site]) {
-    if (!position.next.has(node)) position.next.set(node, newPosition());
-    position = position.next.get(node)!;
-  }
-  return position;
-}
-
-/** `makeCell` is called only if an earlier reading has found that the reference may have to be moved. */
-export function makeHolder(context: Context, born: number, makeCell: () => Cell): Holder {
-  const position = currentPosition(context);
-  const cell = position.outlives.size > 0 ? makeCell() : undefined;
-  const holder = { born, position, targets: [], cell, copies: new Map(), writes: 0, usedUntil: -1 };
-  if (cell) context.movable.push(holder);
-  return holder;
-}
-
-/** Makes a reference of each struct or array that the value may be, unless it cannot be assigned. */
-export function take(context: Context, value: Value): Value {
-  const takeOne = (form: Definite): Definite => {
-    if (!isTarget(form) || form.frozen || form.holder) return form;
-    const holder = makeHolder(context, context.ir.tick(), () => cellOf(context, form));
-    holder.targets.push(form);
-    return { ...form, holder };
-  };
-  return value.is === 'choice' ? { ...value, options: value.options.map(takeOne) } : takeOne(value);
-}
-
-export function noteUse(context: Context, holder: Holder): void {
-  holder.usedUntil = context.ir.loopBetween(holder.born) ? Infinity : Math.max(holder.usedUntil, context.ir.tick());
-  context.note({ is: 'use', holder, complain: context.laterError() });
-}
-
-/** Where a reference leads now. Any other value comes back as it is. */
-export function follow(context: Context, value: Definite): Value {
-  const holder = holderOf(value);
-  if (!holder) return value;
-  noteUse(context, holder);
-  return holder.cell?.readTargets() ?? holder.targets[0];
-}
-
-export const eachTarget = (context: Context, value: Definite, use: (target: Definite) => Value): Value =>
-  eachForm(context, follow(context, value), use);
-
-/** As `eachTarget`, for a use that writes the named field, or an element. */
-export function eachWrittenTarget(
-  context: Context,
-  value: Definite,
-  name: string | undefined,
-  use: (target: Definite) => Value,
-): Value {
-  const targets = follow(context, value);
-  for (const target of holderOf(value) ? formsOf(targets).filter(isTarget) : []) {
-    context.note({ is: 'write', target, name, complain: context.laterError() });
-  }
-  return eachForm(context, targets, use);
-}
+import { isTarget, isUndefined, UNDEFINED } from '../values.js';
+import type { Holder, Place, Position, Target, Value } from '../values.js';
+import { currentPosition } from './holders.js';
+import { leavesAt, partsOf, resembles, type Part } from './parts.js';
 
 /**
  * Comes before a whole struct or array is assigned. All references into it move to one copy, so they still share it.

@@ -1,0 +1,80 @@
+import { isAtom, type StructShape } from '../../schema/shape.js';
+import { rootOf } from '../ir/builder.js';
+import type { Scalar } from '../ir/typed.js';
+import { cellOf } from './cell.js';
+import { eachWrittenTarget } from './choice.js';
+import type { Context } from './context.js';
+import { storeField, storeValue } from './copy.js';
+import { listed } from './elements.js';
+import { eachMember } from './members.js';
+import { isUsers } from './mode.js';
+import { elementPlace, fieldPlace } from './places.js';
+import { keepOldValue } from './references/old-values.js';
+import { CAPTURED } from './tables.js';
+import { refuse } from './unsupported.js';
+import { describeValue, isTarget, isUnfilled, ownKeys, UNDEFINED } from './values.js';
+import type { Definite, LocalObject, Place, Target, Value } from './values.js';
+
+export function setMember(context: Context, target: Value, key: Value, value: Value): void {
+  const has = (form: Definite, name: string): boolean => form.is === 'object' && form.fields.has(name);
+  eachMember(context, target, key, {
+    element: (array, index) =>
+      eachWrittenTarget(context, array, undefined, (form) => (setElement(context, form, index, value), UNDEFINED)),
+    property(object, name) {
+      // Of several kinds of object, the program may have made sure that it holds one with the field.
+      if (target.is === 'choice' && object.is === 'object' && !has(object, name)) {
+        if (target.options.some((form) => has(form, name))) {
+          context.fail('UNDEFINED_VALUE', `the object has no field .${name}`, 'Give it the field where it is made.');
+        }
+      }
+      return eachWrittenTarget(context, object, name, (form) => (setProperty(context, form, name, value), UNDEFINED));
+    },
+  });
+}
+
+function setElement(context: Context, array: Definite, index: Scalar, value: Value): void {
+  if (array.is === 'place') return assignPlace(context, elementPlace(context, array, index), value);
+  if (array.is === 'host') context.error(CAPTURED.problem, CAPTURED.remedy);
+  listed(context, array, index, (position) => (setProperty(context, array, String(position), value), UNDEFINED));
+}
+
+function setProperty(context: Context, object: Definite, name: string, value: Value): void {
+  if (isUnfilled(object)) refuse(context, 'hole');
+  if (object.is === 'host' && object.value != null) context.error(CAPTURED.problem, CAPTURED.remedy);
+  if (object.is === 'object') return setLocalProperty(context, object, name, value);
+  if (object.is !== 'place' || !ownKeys(object)?.includes(name)) noSuchField(context, object, name);
+  assignPlace(context, fieldPlace(object, name), value);
+}
+
+function setLocalProperty(context: Context, object: LocalObject, name: string, value: Value): void {
+  if (object.frozen) context.error(object.frozen.problem, object.frozen.remedy);
+  const cell = object.fields.get(name);
+  object.changedAt = context.ir.tick();
+  if (cell) return object.shape ? assignField(context, object, name, value) : cell.write(value);
+  if (name === '__proto__') refuse(context, '__proto__');
+  // An object gains a field only where that is sure to happen, since its fields are fixed while compiling.
+  const sure = rootOf(object.region) === context.ir.region && !context.hasLeftSince(object.born);
+  if (object.shape || object.isArray || !sure) noSuchField(context, object, name);
+  object.fields.set(name, cellOf(context, value));
+}
+
+function noSuchField(context: Context, object: Definite, name: string): never {
+  context.error(
+    `This assigns .${name} of ${describeValue(object)}, which has no such field.`,
+    'Check the spelling, or give it the field where it is declared.',
+  );
+}
+
+/** What the program means by `place = value`. */
+function assignPlace(context: Context, place: Place, value: Value): void {
+  if (isTarget(place) && isUsers(context.mode)) keepOldValue(context, place);
+  storeValue(context, place, value, 'assignment');
+}
+
+/** The same for one field of a struct that is held in registers. */
+function assignField(context: Context, object: LocalObject, name: string, value: Value): void {
+  if (!isAtom((object.shape as StructShape).fields[name]) && isUsers(context.mode)) {
+    keepOldValue(context, object.fields.get(name)!.onlyValue as Target);
+  }
+  storeField(context, object, name, value);
+}

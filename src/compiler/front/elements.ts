@@ -1,0 +1,44 @@
+import type { Scalar } from '../ir/typed.js';
+import { join, readField } from './cell.js';
+import { eachTarget } from './choice.js';
+import type { Context } from './context.js';
+import { requireOrdinaryElements } from './ordinary.js';
+import { checkIndex, elementPlace, readPlace } from './places.js';
+import { tableOf } from './tables.js';
+import { fromHost, holderOf, lengthOf, type Definite, type Value } from './values.js';
+
+/** The most elements of a list that is written out as code, one branch or one value each. */
+const MAX_LISTED_ELEMENTS = 1024;
+
+export function requireListable(context: Context, length: number): void {
+  if (length <= MAX_LISTED_ELEMENTS) return;
+  context.error(
+    `This array has ${length} elements, and only ${MAX_LISTED_ELEMENTS} can be handled one by one.`,
+    'Keep the data in typed arrays, and loop over them.',
+  );
+}
+
+export function getElement(context: Context, array: Definite, index: Scalar): Value {
+  if (holderOf(array)) return eachTarget(context, array, (target) => getElement(context, target, index));
+  requireOrdinaryElements(context, array);
+  const table = array.is === 'host' && index.is === 'temp' ? tableOf(context, array.value as unknown[]) : undefined;
+  const place = array.is === 'place' ? array : table;
+  if (place) return readPlace(context, elementPlace(context, place, index));
+  const at = (position: number): Value =>
+    array.is === 'object'
+      ? readField(context, array, String(position))
+      : fromHost(context.captures.read((array as { value: object }).value, position));
+  return listed(context, array, index, at);
+}
+
+/** Reaches an element of an array that is not in memory, with a branch for each that the index could mean. */
+export function listed(context: Context, array: Definite, index: Scalar, use: (position: number) => Value): Value {
+  const length = lengthOf(array) as Scalar & { value: number };
+  const position = checkIndex(context, index, length);
+  if (position.is === 'constant' && Number(position.value) < length.value) return use(Number(position.value));
+  if (position.is === 'constant' || length.value === 0) {
+    context.fail('INDEX_OUT_OF_RANGE', "the index is past the array's end", 'Test it against the length first.');
+  }
+  requireListable(context, length.value);
+  return join(context, (arrive) => context.ir.dispatch(position, length.value, (i) => arrive(use(i))));
+}

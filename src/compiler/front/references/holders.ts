@@ -1,0 +1,35 @@
+import type { Context } from '../context.js';
+import { holderOf, type Cell, type Definite, type Holder, type Position, type Value } from '../values.js';
+
+export function currentPosition({ firstPosition, callers, site }: Context): Position {
+  let position = firstPosition;
+  for (const { node } of [...callers.slice(1).map((caller) => caller.site), site]) {
+    if (!position.next.has(node)) position.next.set(node, newPosition());
+    position = position.next.get(node)!;
+  }
+  return position;
+}
+
+/** `makeCell` is called only if an earlier reading has found that the reference may have to be moved. */
+export function makeHolder(context: Context, born: number, makeCell: () => Cell): Holder {
+  const position = currentPosition(context);
+  const cell = position.outlives.size > 0 ? makeCell() : undefined;
+  const holder = { born, position, targets: [], cell, copies: new Map(), writes: 0, usedUntil: -1 };
+  if (cell) context.movable.push(holder);
+  return holder;
+}
+
+export function noteUse(context: Context, holder: Holder): void {
+  holder.usedUntil = context.ir.loopBetween(holder.born) ? Infinity : Math.max(holder.usedUntil, context.ir.tick());
+  context.note({ is: 'use', holder, complain: context.laterError() });
+}
+
+/** Where a reference leads now. Any other value comes back as it is. */
+export function follow(context: Context, value: Definite): Value {
+  const holder = holderOf(value);
+  if (!holder) return value;
+  noteUse(context, holder);
+  return holder.cell?.readTargets() ?? holder.targets[0];
+}
+
+export const newPosition = (): Position => ({ next: new Map(), outlives: new Set() });
