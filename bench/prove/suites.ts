@@ -12,7 +12,7 @@ const ON_A_DEVICE =
 /** These use no GPU, or need a package that the kit leaves out. */
 const LEFT_OUT =
   /toolchains|\/(cpu|executors|reference)\/|^compiler\/((errors|limits|ranges)\.|(emit|math|source)\/)|^extras\/arrow/;
-const OF_THE_ENGINE = /^test\/(engine\/|actors\/(conformance\/)?(calls|turns|sends|histories|mail-histories)\.)/;
+const OF_THE_ENGINE = /^test\/(engine\/|actors\/(conformance\/)?(calls|turns|sends|histories|send-histories)\.)/;
 
 /** The files that hold the tests of a GPU. */
 export const gpuTestFiles = (): string[] =>

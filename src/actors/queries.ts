@@ -9,7 +9,7 @@ import { findExtreme } from '../engine/query/extreme.js';
 import { selectActors, type Selection } from '../engine/query/select.js';
 import { sumValues, valueOfSum, type ExactSum } from '../engine/query/sum.js';
 import { QueryPass, type QueryFunctions } from '../engine/query/query-pass.js';
-import type { QueryRun } from '../engine/query/sweep.js';
+import type { QueryRun } from '../engine/query/scan.js';
 import type { DeviceFunction } from '../schema/actor.js';
 import { assembleColumn } from '../schema/columns.js';
 import { structShape, type StructShape } from '../schema/shape.js';

@@ -5,17 +5,17 @@ import type { StateMemory } from '../telemetry/counters.js';
 import { NO_TELEMETRY, type Telemetry } from '../telemetry/telemetry.js';
 import { BatchRunner } from './batch-runner.js';
 import { countingCalls, countRows } from './call-counts.js';
-import { allocateDesk } from './changes/recorder.js';
+import { allocateStaging } from './changes/recorder.js';
 import type { AllKeys, EventSink, MessageRouter, BulkCall, CallBatch, Engine, IncomingMessages } from './engine.js';
-import type { Executor, Parts } from './parts.js';
+import type { Executor, RunnerContext } from './executor.js';
 import { withBehaviour, type Method, type Plan, type TypePlan } from './plan.js';
 import { reused } from './reuse.js';
 import { ActorStore } from './store/actor-store.js';
 import { Spill } from './store/spill.js';
 import { analysePlan, type RecordFormat, type Analysis } from './analysis.js';
-import { Workbench } from './workbench.js';
+import { EngineDevice } from './engine-device.js';
 
-export type MakeExecutor = (parts: Parts) => Executor;
+export type MakeExecutor = (parts: RunnerContext) => Executor;
 
 export interface EngineSetting {
   readonly sink: EventSink;
@@ -27,9 +27,9 @@ export interface EngineSetting {
   readonly telemetry?: Telemetry;
 }
 
-/** Keeps the actors, and a runner for their handlers that can be replaced around them. */
+/** Keeps the actors, and a runner for their handlers that can be replaced env them. */
 export class ActorEngine implements Engine {
-  readonly #bench: Workbench;
+  readonly #device: EngineDevice;
   readonly #stores: readonly ActorStore[];
   readonly #sink: EventSink;
   readonly #makeExecutor: MakeExecutor;
@@ -42,7 +42,7 @@ export class ActorEngine implements Engine {
     await backend.whenLaunching?.();
     const engine = new ActorEngine(backend, plan, setting);
     try {
-      await engine.#runner.lanes.open();
+      await engine.#runner.executor.open();
     } catch (error) {
       await engine.close();
       throw error;
@@ -55,12 +55,12 @@ export class ActorEngine implements Engine {
     const analysis = reused([plan, analysePlan], () => analysePlan(plan));
     this.#spill = spillPath === undefined ? undefined : new Spill(spillPath);
     const budget = { ...plan.limits, spill: this.#spill };
-    this.#bench = new Workbench(backend, telemetry);
-    const desk = plan.types.some(({ tracking }) => tracking) ? allocateDesk(this.#bench) : undefined;
+    this.#device = new EngineDevice(backend, telemetry);
+    const staging = plan.types.some(({ tracking }) => tracking) ? allocateStaging(this.#device) : undefined;
     // Dense types were promised their room, and key tables make do with what is left.
     this.#stores = [...plan.types]
       .sort((a, b) => Number(a.hashed) - Number(b.hashed))
-      .map((type) => new ActorStore(type, this.#bench, budget, desk))
+      .map((type) => new ActorStore(type, this.#device, budget, staging))
       .sort((a, b) => a.type.id - b.type.id);
     this.#sink = sink;
     this.#makeExecutor = makeExecutor;
@@ -89,7 +89,7 @@ export class ActorEngine implements Engine {
   }
 
   runBulk(call: BulkCall): ReturnType<Engine['runBulk']> {
-    const { counters } = this.#bench.telemetry;
+    const { counters } = this.#device.telemetry;
     const running = this.#runner.runBulk(call);
     const { method, rows } = call;
     if (!counters || method.upgrades) return running;
@@ -120,13 +120,13 @@ export class ActorEngine implements Engine {
     return this.#runner.analysis.messages;
   }
 
-  runMessages(mail: IncomingMessages): Promise<number> {
-    return this.#runner.runMessages(mail);
+  runMessages(messages: IncomingMessages): Promise<number> {
+    return this.#runner.runMessages(messages);
   }
 
   async open(type: TypePlan): Promise<ActorStore> {
     this.#spill?.requireWhole();
-    await this.#runner.lanes.calls.pause();
+    await this.#runner.executor.calls.pause();
     return this.#stores[type.id];
   }
 
@@ -142,22 +142,22 @@ export class ActorEngine implements Engine {
 
   async #rewire(plan: Plan): Promise<void> {
     const old = this.#runner;
-    await old.lanes.calls.pause();
-    await this.#bench.backend.whenLaunching?.();
+    await old.executor.calls.pause();
+    await this.#device.backend.whenLaunching?.();
     this.#runner = this.#runnerFor(analysePlan(plan, old.analysis));
     await old[Symbol.asyncDispose]();
-    await this.#runner.lanes.open();
+    await this.#runner.executor.open();
   }
 
   close(): Promise<void> {
-    this.#bench.telemetry.counters?.engines.delete(this);
+    this.#device.telemetry.counters?.engines.delete(this);
     return this.#runner[Symbol.asyncDispose]().finally(() => this.#spill?.[Symbol.dispose]());
   }
 
   #runnerFor(analysis: Analysis): BatchRunner {
     for (const { type, slots } of this.#stores) if (analysis.draws[type.id]) slots.countDraws();
     return new BatchRunner(
-      { analysis, bench: this.#bench, stores: this.#stores, sink: this.#sink, router: this.#router },
+      { analysis, device: this.#device, stores: this.#stores, sink: this.#sink, router: this.#router },
       this.#makeExecutor,
     );
   }

@@ -5,14 +5,14 @@ import { f64, u8 } from '../schema/types.js';
 import type { View } from '../schema/value-types.js';
 import { activate, argumentsAt } from './code/activation.js';
 import { storeShapeOf, type Store } from './code/key-table.js';
-import { writeLetter, type Outbox } from './code/letter.js';
+import { writeRecord, type Outbox } from './code/outbox.js';
 import type { Key } from './code/slot.js';
 import type { Method, Plan, RecordType } from './plan.js';
 
-/** The letters of one kind of outbox. A letter's first word is the position of its recordType. */
+/** The records of one kind of outbox. A record's first word is the position of its recordType. */
 export interface RecordFormat<S extends RecordType = RecordType> {
   readonly recordTypes: readonly S[];
-  /** The size of every letter. */
+  /** The size of every record. */
   readonly stride: number;
 }
 
@@ -36,14 +36,14 @@ export interface Analysis {
 /** Reads every handler once, which also finds its compile errors and fixes what it captures. */
 export function analysePlan(plan: Plan, before?: Analysis): Analysis {
   const captures = new Captures();
-  const surveys = plan.methods.map((method) => method && inspect(plan, method, captures));
+  const findings = plan.methods.map((method) => method && inspect(plan, method, captures));
   const formatOf = <S extends RecordType>(
     all: readonly (S | undefined)[],
     box: 'sent' | 'emitted',
   ): RecordFormat<S> => {
     const recordTypes = all.filter(
       (recordType, id) =>
-        surveys.some((each) => each?.[box].has(recordType!)) || (box === 'sent' && plan.received?.includes(id)),
+        findings.some((each) => each?.[box].has(recordType!)) || (box === 'sent' && plan.received?.includes(id)),
     ) as S[];
     return { recordTypes, stride: Math.max(8, ...recordTypes.map(({ outboxBytes }) => outboxBytes)) };
   };
@@ -54,11 +54,11 @@ export function analysePlan(plan: Plan, before?: Analysis): Analysis {
       (type) =>
         type.hasDrawn ||
         before?.draws[type.id] ||
-        surveys.some((each, id) => each?.draws && plan.methods[id]!.type === type),
+        findings.some((each, id) => each?.draws && plan.methods[id]!.type === type),
     ),
-    sends: surveys.map((each) => Boolean(each?.sent.size)),
-    emits: surveys.map((each) => Boolean(each?.emitted.size)),
-    readsArguments: surveys.map((each) => Boolean(each?.readsArguments)),
+    sends: findings.map((each) => Boolean(each?.sent.size)),
+    emits: findings.map((each) => Boolean(each?.emitted.size)),
+    readsArguments: findings.map((each) => Boolean(each?.readsArguments)),
     messages,
     events,
     hasOutput: messages.recordTypes.length + events.recordTypes.length > 0,
@@ -82,7 +82,7 @@ function inspect(plan: Plan, method: Method, captures: Captures) {
       open: () => ({
         post(recordType, key, args) {
           compileTime(note, recordTypes, recordType);
-          writeLetter(memory, 0, 0, recordType, key, args);
+          writeRecord(memory, 0, 0, recordType, key, args);
         },
         commit() {},
       }),

@@ -6,10 +6,10 @@ import { KEY_OFFSET, METHOD_WORD, SKIPPED } from './call-record.js';
 import { STATUS } from './code/delivery.js';
 import { bulkSource } from './code/row-source.js';
 import type { BulkCall, CallBatch, Engine, IncomingMessages, RowFailure, BatchUsage } from './engine.js';
-import { PostOffice } from './outbox/post-office.js';
+import { Outboxes } from './outbox/outboxes.js';
 import { Rounds } from './outbox/rounds.js';
-import { OBSTACLE } from './obstacle.js';
-import type { Halt, Executor, Parts } from './parts.js';
+import { STALL } from './stall.js';
+import type { Halt, Executor, RunnerContext } from './executor.js';
 import type { Method, TypePlan } from './plan.js';
 import { reused } from './reuse.js';
 import { partOf } from './row-job.js';
@@ -24,46 +24,46 @@ const GRACE_CHECK_MS = 100;
 /** Takes a batch from its own messages to the end of its last round, with one set of handlers. */
 export class BatchRunner implements AsyncDisposable {
   readonly analysis: Analysis;
-  readonly lanes: Executor;
-  readonly #parts: Parts;
+  readonly executor: Executor;
+  readonly #context: RunnerContext;
   readonly #rounds: Rounds;
   /** The types that had no room for a new actor in the last batch of calls that needed any. */
   readonly #shortages = new Map<TypePlan, GpuActorsError>();
 
-  constructor(shared: Omit<Parts, 'post'>, makeExecutor: (parts: Parts) => Executor) {
+  constructor(shared: Omit<RunnerContext, 'outboxes'>, makeExecutor: (context: RunnerContext) => Executor) {
     this.analysis = shared.analysis;
-    this.#parts = { ...shared, post: new PostOffice(shared.analysis, shared.bench, shared.sink) };
-    this.lanes = makeExecutor(this.#parts);
-    this.#rounds = new Rounds(this.#parts, this.lanes.rows, this.lanes.pace);
+    this.#context = { ...shared, outboxes: new Outboxes(shared.analysis, shared.device, shared.sink) };
+    this.executor = makeExecutor(this.#context);
+    this.#rounds = new Rounds(this.#context, this.executor.rows, this.executor.laneLimits);
   }
 
   runCalls(batch: CallBatch): Promise<void> | undefined {
-    const halt = this.lanes.calls.start(batch);
+    const halt = this.executor.calls.start(batch);
     return halt && this.#finishCalls(batch, halt);
   }
 
   callError(failure: number, { type }: Method): GpuActorsError {
-    return failure === OBSTACLE.noSlot ? this.#shortages.get(type)! : this.lanes.calls.routine.error(failure);
+    return failure === STALL.noSlot ? this.#shortages.get(type)! : this.executor.calls.routine.error(failure);
   }
 
   async #finishCalls(batch: CallBatch, first: Halt | Promise<Halt | undefined>): Promise<void> {
-    const { post } = this.#parts;
-    const { calls } = this.lanes;
+    const { outboxes } = this.#context;
+    const { calls } = this.executor;
     this.#shortages.clear();
-    post.beginBatch();
+    outboxes.beginBatch();
     try {
       let halt = await first;
       for (let previous = -1; typeof halt === 'object';) {
-        const { obstacle, record } = halt;
+        const { stall, record } = halt;
         const cleared =
-          obstacle === OBSTACLE.noSlot
+          stall === STALL.noSlot
             ? await this.#findSlot(batch, record, record === previous)
-            : await this.#clearMailbox(obstacle);
+            : await this.#makeOutboxRoom(stall);
         previous = record;
         halt = await calls.resume(!cleared);
       }
-      if (halt === 'mail') {
-        await post.readLedger();
+      if (halt === 'messages') {
+        await outboxes.readState();
         await this.#runRounds(batch.now, () => batch.abandoned, calls.routine);
       }
     } catch (error) {
@@ -71,11 +71,11 @@ export class BatchRunner implements AsyncDisposable {
     }
   }
 
-  async #clearMailbox(obstacle: number): Promise<true> {
-    const { post } = this.#parts;
-    await post.readLedger();
-    await post.clear(obstacle);
-    await post.writeLedger();
+  async #makeOutboxRoom(stall: number): Promise<true> {
+    const { outboxes } = this.#context;
+    await outboxes.readState();
+    await outboxes.clear(stall);
+    await outboxes.writeState();
     return true;
   }
 
@@ -83,7 +83,7 @@ export class BatchRunner implements AsyncDisposable {
   async #findSlot({ words, byteLength }: CallBatch, record: number, again: boolean): Promise<boolean> {
     const { methods } = this.analysis.plan;
     const { type } = methods[words[record + METHOD_WORD]]!;
-    const store = this.#parts.stores[type.id];
+    const store = this.#context.stores[type.id];
     const keysFromHere = (most: number): Uint32Array => {
       const offsets: number[] = [];
       for (let at = record; at * 4 < byteLength && offsets.length < most;) {
@@ -109,16 +109,16 @@ export class BatchRunner implements AsyncDisposable {
   }
 
   async runBulk(call: BulkCall): ReturnType<Engine['runBulk']> {
-    const { bench, stores, post } = this.#parts;
+    const { device, stores, outboxes } = this.#context;
     const { id, type, message } = call.method;
-    await this.lanes.calls.pause();
+    await this.executor.calls.pause();
     const source = reused([this.analysis, bulkSource, id], () =>
       bulkSource(this.analysis, this.analysis.plan.methods[id]!),
     );
     const errors: RowFailure[] = [];
     let begun = false;
-    post.beginBatch();
-    const job = { ...bulkJob(call, source, bench, errors), onBegin: () => void (begun = true) };
+    outboxes.beginBatch();
+    const job = { ...bulkJob(call, source, device, errors), onBegin: () => void (begun = true) };
     const store = stores[type.id];
     const window = message.readonly && !call.isToAll ? store.readonlyWindow : Infinity;
     if (call.rows > window) await job.checkKeys?.();
@@ -127,11 +127,11 @@ export class BatchRunner implements AsyncDisposable {
         const part = call.rows > window ? partOf(job, { first, rows: Math.min(window, call.rows - first) }) : job;
         if (!call.isToAll || store.coldRecords)
           await store.secureRoom(part.rows, () => part.keysOf(type, { first: 0, rows: part.rows }));
-        await this.lanes.rows.run(part);
+        await this.executor.rows.run(part);
       }
       let failedSends = 0;
       if (source.sends || source.emits) {
-        post.ledger.status = STATUS.betweenRounds;
+        outboxes.roundState.status = STATUS.betweenRounds;
         failedSends = await this.#runRounds(call.now, () => call.signal.aborted);
       }
       for (const each of stores) if (each.mayBeOversized) await each.trim();
@@ -141,17 +141,17 @@ export class BatchRunner implements AsyncDisposable {
     }
   }
 
-  async runMessages({ records: letters, spent, now, isDropped, isAbandoned }: IncomingMessages): Promise<number> {
-    const { post } = this.#parts;
+  async runMessages({ records, spent, now, isDropped, isAbandoned }: IncomingMessages): Promise<number> {
+    const { outboxes } = this.#context;
     const cutOff = new AbortController();
     if (isDropped) cutOff.abort();
-    await this.lanes.calls.pause();
-    post.beginBatch();
+    await this.executor.calls.pause();
+    outboxes.beginBatch();
     try {
-      await post.accept(letters);
-      Object.assign(post.ledger, spent, { status: STATUS.betweenRounds });
+      await outboxes.accept(records);
+      Object.assign(outboxes.roundState, spent, { status: STATUS.betweenRounds });
       // Their senders have counted them.
-      const counted = { rounds: spent.rounds, sends: spent.sends + post.ledger.posted };
+      const counted = { rounds: spent.rounds, sends: spent.sends + outboxes.roundState.posted };
       return await this.#runRounds(now, isAbandoned, undefined, cutOff, counted);
     } catch (error) {
       throw await this.#cutShort(error, true);
@@ -165,7 +165,7 @@ export class BatchRunner implements AsyncDisposable {
     cutOff = new AbortController(),
     before: BatchUsage = { rounds: 0, sends: 0 },
   ): Promise<number> {
-    const { post, bench } = this.#parts;
+    const { outboxes, device } = this.#context;
     let waitedMs = 0;
     const timer = setInterval(
       () => isAbandoned() && (waitedMs += GRACE_CHECK_MS) >= GRACE_MS && cutOff.abort(),
@@ -174,17 +174,20 @@ export class BatchRunner implements AsyncDisposable {
     const { failedSends, excess } = await this.#rounds
       .run(now, cutOff.signal, stoppedIn)
       .finally(() => clearInterval(timer));
-    post.countSpent(post.ledger.rounds - before.rounds, Math.max(0, post.ledger.sends - before.sends));
-    if (bench.telemetry.counters) bench.telemetry.counters.deadLetters += failedSends;
+    outboxes.countUsage(
+      outboxes.roundState.rounds - before.rounds,
+      Math.max(0, outboxes.roundState.sends - before.sends),
+    );
+    if (device.telemetry.counters) device.telemetry.counters.deadLetters += failedSends;
     if (excess) throw excess;
-    await post.endBatch(cutOff.signal.aborted);
+    await outboxes.endBatch(cutOff.signal.aborted);
     return failedSends;
   }
 
-  /** Drops a batch's mail, and gives the error for its calls. */
+  /** Drops a batch's messages, and gives the error for its calls. */
   async #cutShort(cause: unknown, begun: boolean): Promise<unknown> {
     // If the device has failed, that is the cause, and this fails in the same way.
-    await this.#parts.post.endBatch(true).catch(() => {});
+    await this.#context.outboxes.endBatch(true).catch(() => {});
     if (!begun || !(cause instanceof GpuActorsError) || !['OUT_OF_MEMORY', 'LIMIT_EXCEEDED'].includes(cause.code))
       return cause;
     return new GpuActorsError(
@@ -195,8 +198,8 @@ export class BatchRunner implements AsyncDisposable {
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    await this.lanes[Symbol.asyncDispose]();
+    await this.executor[Symbol.asyncDispose]();
     this.#rounds[Symbol.dispose]();
-    this.#parts.post[Symbol.dispose]();
+    this.#context.post[Symbol.dispose]();
   }
 }

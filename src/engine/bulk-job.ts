@@ -4,22 +4,22 @@ import { layoutOf } from '../schema/layout.js';
 import type { ScalarShape, Shape } from '../schema/shape.js';
 import type { RowSource } from './code/row-source.js';
 import type { BulkCall, ColumnPart, RowFailure } from './engine.js';
-import { hostBytes, type Chunk, type RowJob, type Strand } from './row-job.js';
+import { hostBytes, type Chunk, type RowJob, type ColumnLeaf } from './row-job.js';
 import { storedKeys } from './store/stored-keys.js';
-import type { Workbench } from './workbench.js';
+import type { EngineDevice } from './engine-device.js';
 
-const strandsOf = (shape: Shape, parts: readonly ColumnPart[], perRow = true): Strand[] =>
+const leavesOf = (shape: Shape, parts: readonly ColumnPart[], perRow = true): ColumnLeaf[] =>
   layoutOf(shape).leaves.map((leaf, i) => ({ part: parts[i], rowBytes: rowBytesOf(leaf), perRow }));
 
 /** A bulk call as rows. It adds the rows that fail to `errors`. */
-export function bulkJob(call: BulkCall, source: RowSource, bench: Workbench, errors: RowFailure[]): RowJob {
+export function bulkJob(call: BulkCall, source: RowSource, device: EngineDevice, errors: RowFailure[]): RowJob {
   const { method, rows, now, signal } = call;
   const { type, message, argNames } = method;
-  const [keys] = strandsOf(type.actor.key, [call.keys]);
-  const args = argNames.map((name, i) => strandsOf(message.args.fields[name], call.args[i].parts, call.args[i].perRow));
+  const [keys] = leavesOf(type.actor.key, [call.keys]);
+  const args = argNames.map((name, i) => leavesOf(message.args.fields[name], call.args[i].parts, call.args[i].perRow));
   const keyBytes = async (chunk: Chunk): Promise<Uint8Array> =>
     typeof keys.part === 'number'
-      ? bench.read(keys.part + chunk.first * keys.rowBytes, chunk.rows * keys.rowBytes)
+      ? device.read(keys.part + chunk.first * keys.rowBytes, chunk.rows * keys.rowBytes)
       : hostBytes(keys, chunk);
   // A million rows may fail in the same way, and then they share one error.
   const shared = new Map<number, GpuActorsError>();
@@ -32,7 +32,7 @@ export function bulkJob(call: BulkCall, source: RowSource, bench: Workbench, err
     keys,
     hasDistinctKeys: call.isToAll,
     args: args.flat(),
-    replies: message.returns ? strandsOf(message.returns, call.replies) : [],
+    replies: message.returns ? leavesOf(message.returns, call.replies) : [],
     columns(addresses) {
       const left = addresses.slice(1);
       const columns = argNames.map((name, i) => [

@@ -24,10 +24,10 @@ export interface Engine {
   runBulk(call: BulkCall): Promise<{ errors: RowFailure[]; failedSends: number }>;
   /** The keys of a type's actors, for a bulk call to all of them. */
   keysOf(type: TypePlan): Promise<AllKeys>;
-  /** How letters have to be laid out for `runMessages`, once it can take those of these methods too. */
+  /** How records have to be laid out for `runMessages`, once it can take those of these methods too. */
   formatFor(methods: readonly Method[]): Promise<RecordFormat<Method>>;
-  /** Runs letters that other shards sent, as the next round of their batch. Gives how many became dead letters. */
-  runMessages(mail: IncomingMessages): Promise<number>;
+  /** Runs records that other shards sent, as the next round of their batch. Gives how many became dead letters. */
+  runMessages(messages: IncomingMessages): Promise<number>;
   /** A type's actors and tables, with nothing running on them until the next batch. */
   open(type: TypePlan): Promise<Population & { readonly tables: Tables; readonly recorder: Recorder | undefined }>;
   /** Compiles other handlers for a type now. The function that it gives puts them in place between two batches. */
@@ -39,13 +39,13 @@ export interface Engine {
 export interface EventSink {
   /** Whether anyone wants events. It does not change during a batch. */
   readonly listening: boolean;
-  /** Takes letters in order, and keeps the bytes. */
-  events(format: RecordFormat, letters: Uint8Array<ArrayBuffer>): void;
-  /** The events that it wants, unless it can only take letters. It does not change during a batch either. */
+  /** Takes records in order, and keeps the bytes. */
+  events(format: RecordFormat, records: Uint8Array<ArrayBuffer>): void;
+  /** The events that it wants, unless it can only take records. It does not change during a batch either. */
   readonly wantedAsColumns: ReadonlySet<RecordType> | undefined;
   /** Takes some of those, as an array for the key and one for each leaf of the values, and keeps the arrays. */
   eventColumns(recordType: RecordType, arrays: TypedArray[]): void;
-  deadLetter(letter: { actor: string; key: unknown; message: string; error: GpuActorsError }): void;
+  deadLetter(dead: { actor: string; key: unknown; message: string; error: GpuActorsError }): void;
 }
 
 /** What a batch has used of its limits. */
@@ -54,15 +54,15 @@ export interface BatchUsage {
   readonly sends: number;
 }
 
-/** Where a shard's keys end. Every round's letters pass it before they run. */
+/** Where a shard's keys end. Every round's records pass it before they run. */
 export interface MessageRouter {
-  /** Takes out the letters for other shards, and moves the rest to the front. Gives how many bytes those are. */
-  route(format: RecordFormat<Method>, letters: Uint8Array, spent: BatchUsage): number;
+  /** Takes out the records for other shards, and moves the rest to the front. Gives how many bytes those are. */
+  route(format: RecordFormat<Method>, records: Uint8Array, spent: BatchUsage): number;
 }
 
 export interface IncomingMessages {
   readonly records: Uint8Array;
-  /** Before these letters. */
+  /** Before these records. */
   readonly spent: BatchUsage;
   readonly now: number;
   /** They are not to run, and all become dead letters. */

@@ -48,7 +48,7 @@ export interface TypePlan {
   readonly keyBits: Shape;
   /** An array of one key, as the handlers see it. */
   readonly key: Shape;
-  /** Where the key is in a letter. */
+  /** Where the key is in a record. */
   readonly outboxKeyOffset: number;
   /** What a lane needs to undo a turn's writes to arrays, if the state has any. */
   readonly undo: StructShape | undefined;
@@ -72,7 +72,7 @@ export interface Outdated {
   readonly state: Shape;
 }
 
-/** What a letter is about: a message or an event. A letter is a word that says which, then a key, then arguments. */
+/** What a record is about: a message or an event. A record is a word that says which, then a key, then arguments. */
 export interface RecordType {
   readonly type: TypePlan;
   readonly name: string;

@@ -6,7 +6,7 @@ import type { TypePlan } from './plan.js';
 import type { ActorStore } from './store/actor-store.js';
 
 /** One leaf of a column. */
-export interface Strand {
+export interface ColumnLeaf {
   readonly part: ColumnPart;
   readonly rowBytes: number;
   /** Otherwise it has one row, which serves for all. */
@@ -28,11 +28,11 @@ export interface RowJob {
   readonly signal: AbortSignal;
   /** No two rows are for the same actor. */
   readonly hasDistinctKeys?: boolean;
-  /** The strand that has the keys, the other inputs, and the outputs. */
-  readonly keys: Strand;
-  readonly args: readonly Strand[];
-  readonly replies: readonly Strand[];
-  /** The source's `columns` argument, given the address of a chunk in each of those strands, in that order. */
+  /** The leaf that has the keys, the other inputs, and the outputs. */
+  readonly keys: ColumnLeaf;
+  readonly args: readonly ColumnLeaf[];
+  readonly replies: readonly ColumnLeaf[];
+  /** The source's `columns` argument, given the address of a chunk in each of those leaves, in that order. */
   columns(addresses: readonly number[]): unknown;
   /** The keys that a chunk has for one type, as its table stores them. */
   keysOf(type: TypePlan, chunk: Chunk): Promise<Uint32Array>;
@@ -58,12 +58,12 @@ export function chunksOf({ first, rows }: Chunk, chunkRows: number): Chunk[] {
 
 /** Some of a job's rows, as a job of their own. */
 export function partOf(job: RowJob, { first, rows }: Chunk): RowJob {
-  const cut = (strand: Strand): Strand => {
-    const { part, rowBytes, perRow } = strand;
-    if (!perRow) return strand;
-    if (typeof part === 'number') return { ...strand, part: part + first * rowBytes };
+  const cut = (leaf: ColumnLeaf): ColumnLeaf => {
+    const { part, rowBytes, perRow } = leaf;
+    if (!perRow) return leaf;
+    if (typeof part === 'number') return { ...leaf, part: part + first * rowBytes };
     const perRowElements = rowBytes / part.BYTES_PER_ELEMENT;
-    return { ...strand, part: part.subarray(first * perRowElements, (first + rows) * perRowElements) };
+    return { ...leaf, part: part.subarray(first * perRowElements, (first + rows) * perRowElements) };
   };
   return {
     ...job,
@@ -80,8 +80,8 @@ export function partOf(job: RowJob, { first, rows }: Chunk): RowJob {
   };
 }
 
-/** The bytes that a chunk has in a strand on the host. */
-export function hostBytes({ part, rowBytes, perRow }: Strand, { first, rows }: Chunk): Uint8Array {
+/** The bytes that a chunk has in a leaf on the host. */
+export function hostBytes({ part, rowBytes, perRow }: ColumnLeaf, { first, rows }: Chunk): Uint8Array {
   const bytes = bytesOf(part as TypedArray);
   return perRow ? bytes.subarray(first * rowBytes, (first + rows) * rowBytes) : bytes;
 }

@@ -5,9 +5,9 @@ import type { Routine } from '../../device/routine.js';
 import { u32 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { findOrClaim, homeOf, NO_SLOT, TABLE, type Table } from '../code/key-table.js';
-import { WORDS } from '../code/letter.js';
+import { WORDS } from '../code/outbox.js';
 import { RESTING, slotAt } from '../code/slot.js';
-import { upkeepRoutine } from '../code/upkeep.js';
+import { maintenanceRoutine } from '../code/table-maintenance.js';
 import type { TypePlan } from '../plan.js';
 import { entryWordsOf, PAGE_WORDS, PART, RECORD_WORDS } from './record.js';
 import { CHANGED, changeListOf, PAGES_LEFT, REMOVED, slotWordOf } from './tracking.js';
@@ -18,7 +18,7 @@ const wordsOfSlot = (type: TypePlan, table: Table, slot: number): View<number> =
 /** How many entries of a part one launch has room for. */
 export const roomFor = (entryWords: number): number => Math.floor(RECORD_WORDS / entryWords);
 
-interface Harvest {
+interface Collection {
   table: Table;
   /** A stretch of the list of changed blocks. */
   first: number;
@@ -31,13 +31,13 @@ interface Harvest {
 }
 
 /** It has a lane for each listed block, and clears the marks of what it copies out. */
-export function harvestRoutine(type: TypePlan, drawsRandom: boolean): Routine {
+export function collectRoutine(type: TypePlan, drawsRandom: boolean): Routine {
   const tracking = type.tracking!;
   const { keyWords, stateWords, gapStart, lastWordMask, blockShift, scalarPages } = tracking;
   const [, actorWords, pageWords] = entryWordsOf(tracking, drawsRandom);
   const [isPaged, pageRoom] = [tracking.pages > 0, roomFor(pageWords)];
 
-  function harvestSlot(job: Harvest, slot: number, place: number): void {
+  function collectSlot(job: Collection, slot: number, place: number): void {
     const { table, counts } = job;
     const [held, words] = [slotAt(type, table.slots, slot), wordsOfSlot(type, table, slot)];
     const { changed, life } = held;
@@ -80,7 +80,7 @@ export function harvestRoutine(type: TypePlan, drawsRandom: boolean): Routine {
     }
   }
 
-  function harvestBlock(item: number, job: Harvest): void {
+  function collectBlock(item: number, job: Collection): void {
     if (item >= job.count) return;
     const { table } = job;
     const { listed, blocks } = changeListOf(type, table);
@@ -98,13 +98,13 @@ export function harvestRoutine(type: TypePlan, drawsRandom: boolean): Routine {
     for (let slot = start; slot < end; slot++) {
       if (!slotAt(type, table.slots, slot).changed) continue;
       const taken = entriesOf(slot);
-      harvestSlot(job, slot, place);
+      collectSlot(job, slot, place);
       place = (place + taken) >>> 0;
     }
   }
 
   const parts = { counts: WORDS, removed: WORDS, actors: WORDS, pages: WORDS };
-  return upkeepRoutine({ table: TABLE, first: u32, count: u32, ...parts }, harvestBlock);
+  return maintenanceRoutine({ table: TABLE, first: u32, count: u32, ...parts }, collectBlock);
 }
 
 interface Restoration {
@@ -157,5 +157,5 @@ export function restoreRoutine(type: TypePlan, drawsRandom: boolean): Routine {
   }
 
   const numbers = { part: u32, count: u32, entryWords: u32, draws: u32 };
-  return upkeepRoutine({ table: TABLE, entries: WORDS, noSlot: WORDS, ...numbers }, restore);
+  return maintenanceRoutine({ table: TABLE, entries: WORDS, noSlot: WORDS, ...numbers }, restore);
 }

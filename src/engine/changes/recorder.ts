@@ -1,22 +1,22 @@
 import { bytesOf } from '../../schema/storage.js';
-import { UPKEEP_LANES } from '../code/upkeep.js';
+import { MAINTENANCE_LANES } from '../code/table-maintenance.js';
 import type { TypePlan } from '../plan.js';
 import type { ActorStore } from '../store/actor-store.js';
 import type { Page } from '../store/record-pages.js';
-import type { Workbench } from '../workbench.js';
+import type { EngineDevice } from '../engine-device.js';
 import { actorsIn, fullRecords } from './full-records.js';
-import { harvestRoutine, restoreRoutine, roomFor } from './kernels.js';
+import { collectRoutine, restoreRoutine, roomFor } from './kernels.js';
 import { entryWordsOf, hasDraws, newRecord, PART, partsOf, RECORD_WORDS, type RecordPart } from './record.js';
 import { listOffsetOf, type Tracking } from './tracking.js';
 
 /** Device memory for a few counts and for each part of a record. A silo's types take turns with it. */
-export interface Desk {
+export interface Staging {
   readonly counts: number;
   readonly parts: readonly number[];
 }
 
 /** It is taken at the start, so that changes can still be saved once the device is full. */
-export function allocateDesk({ backend }: Workbench): Desk {
+export function allocateStaging({ backend }: EngineDevice): Staging {
   const take = (words: number): number => backend.allocate(4 * words).address;
   return { counts: take(4), parts: Object.values(PART).map(() => take(RECORD_WORDS)) };
 }
@@ -34,18 +34,18 @@ export class Recorder {
   readonly #type: TypePlan;
   readonly #tracking: Tracking;
   readonly #store: ActorStore;
-  readonly #bench: Workbench;
-  readonly #desk: Desk;
+  readonly #device: EngineDevice;
+  readonly #staging: Staging;
   #records: Uint32Array[] = [];
   /** The sweep goes up through the table, and then down through the cold actors, whose last fills any gap. */
   #sweep: { nextSlot: number; coldLeft: number; page: Page } | undefined;
 
-  constructor(store: ActorStore, bench: Workbench, desk: Desk) {
+  constructor(store: ActorStore, device: EngineDevice, staging: Staging) {
     this.#type = store.type;
     this.#tracking = store.type.tracking!;
     this.#store = store;
-    this.#bench = bench;
-    this.#desk = desk;
+    this.#device = device;
+    this.#staging = staging;
   }
 
   get isSweeping(): boolean {
@@ -54,7 +54,7 @@ export class Recorder {
 
   /** The records of all that has changed since the last call, in order. */
   async take(): Promise<Uint32Array[]> {
-    await this.#harvest();
+    await this.#collect();
     return this.#records.splice(0);
   }
 
@@ -84,11 +84,11 @@ export class Recorder {
 
   /** Slots are about to be moved or emptied, which would lose their marks and the sweep's place. */
   async beforeMove(): Promise<void> {
-    await this.#harvest();
+    await this.#collect();
     if (this.#sweep) await this.#sweepTable(Infinity);
   }
 
-  /** Adds slots on the host to any sweep. Cold actors that come to the device need it, as they may land behind it. */
+  /** Adds slots on the host to any sweep. Cold actors that come to the device need it, as they may copyBack behind it. */
   noteUnswept(page: Page, count: number, firstKey = 0): void {
     if (!this.#sweep) return;
     const actors = actorsIn(this.#type, page, count, this.#store.slots.countsDraws, firstKey);
@@ -112,17 +112,17 @@ export class Recorder {
     return most;
   }
 
-  async #harvest(): Promise<void> {
+  async #collect(): Promise<void> {
     if (this.#failure) throw this.#failure.error;
     const { slots } = this.#store;
     try {
       const lengthAddress = slots.address + listOffsetOf(this.#type, slots.capacity);
-      const [length] = await this.#bench.readWords(lengthAddress, 1);
+      const [length] = await this.#device.readWords(lengthAddress, 1);
       const actorWords = entryWordsOf(this.#tracking, slots.countsDraws)[PART.actors];
       const blocks = roomFor(actorWords << this.#tracking.blockShift);
       for (let first = 0; first < length;)
-        if (await this.#harvestBlocks(first, Math.min(blocks, length - first))) first += blocks;
-      if (length > 0) await this.#bench.write(lengthAddress, Uint32Array.of(0));
+        if (await this.#collectBlocks(first, Math.min(blocks, length - first))) first += blocks;
+      if (length > 0) await this.#device.write(lengthAddress, Uint32Array.of(0));
     } catch (error) {
       this.#failure = { error };
       throw error;
@@ -130,24 +130,24 @@ export class Recorder {
   }
 
   /** Gives whether there was room for all their pages. */
-  async #harvestBlocks(first: number, count: number): Promise<boolean> {
-    const [{ slots }, desk, counts] = [this.#store, this.#desk, new Uint32Array(this.#desk.parts.length)];
-    const [removed, actors, pages] = desk.parts;
-    const values = { table: slots.argument(), first, count, counts: desk.counts, removed, actors, pages };
-    await this.#bench.run(
+  async #collectBlocks(first: number, count: number): Promise<boolean> {
+    const [{ slots }, staging, counts] = [this.#store, this.#staging, new Uint32Array(this.#staging.parts.length)];
+    const [removed, actors, pages] = staging.parts;
+    const values = { table: slots.argument(), first, count, counts: staging.counts, removed, actors, pages };
+    await this.#device.run(
       (count << this.#tracking.blockShift) * Math.min(this.#type.slotBytes, 256),
       (launch, queue) => {
-        launch(slots.routine(harvestRoutine), Math.ceil(count / UPKEEP_LANES), values);
-        queue.read(bytesOf(counts), desk.counts);
+        launch(slots.routine(collectRoutine), Math.ceil(count / MAINTENANCE_LANES), values);
+        queue.read(bytesOf(counts), staging.counts);
       },
-      (queue) => queue.fill(desk.counts, 0, counts.byteLength),
+      (queue) => queue.fill(staging.counts, 0, counts.byteLength),
     );
     const wanted = counts[PART.pages];
     counts[PART.pages] = Math.min(wanted, roomFor(entryWordsOf(this.#tracking, false)[PART.pages]));
     const record = newRecord(this.#tracking, slots.countsDraws, [...counts]);
-    await this.#bench.order.run((queue) => {
+    await this.#device.order.run((queue) => {
       partsOf(this.#tracking, record).forEach(({ count, entries }, part) => {
-        if (count > 0) queue.read(bytesOf(entries), desk.parts[part]);
+        if (count > 0) queue.read(bytesOf(entries), staging.parts[part]);
       });
     });
     this.#records.push(record);
@@ -174,25 +174,25 @@ export class Recorder {
 
   /** Gives whether every key found a slot. */
   async #restorePart(part: number, { count, entryWords, entries }: RecordPart, draws: boolean): Promise<boolean> {
-    const [desk, noSlot] = [this.#desk, new Uint32Array(1)];
+    const [staging, noSlot] = [this.#staging, new Uint32Array(1)];
     const values = {
       table: this.#store.argument(),
       part,
       count,
       entryWords,
       draws,
-      entries: desk.parts[0],
-      noSlot: desk.counts,
+      entries: staging.parts[0],
+      noSlot: staging.counts,
     };
-    await this.#bench.run(
+    await this.#device.run(
       count * this.#type.slotBytes,
       (launch, queue) => {
-        launch(this.#store.slots.routine(restoreRoutine), Math.ceil(count / UPKEEP_LANES), values);
-        queue.read(bytesOf(noSlot), desk.counts);
+        launch(this.#store.slots.routine(restoreRoutine), Math.ceil(count / MAINTENANCE_LANES), values);
+        queue.read(bytesOf(noSlot), staging.counts);
       },
       (queue) => {
-        queue.fill(desk.counts, 0, 4);
-        queue.write(desk.parts[0], bytesOf(entries));
+        queue.fill(staging.counts, 0, 4);
+        queue.write(staging.parts[0], bytesOf(entries));
       },
     );
     return noSlot[0] === 0;

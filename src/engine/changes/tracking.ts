@@ -8,7 +8,7 @@ import { layoutOf } from '../../schema/layout.js';
 import type { Shape, StructShape } from '../../schema/shape.js';
 import type { View } from '../../schema/value-types.js';
 import type { Table } from '../code/key-table.js';
-import { WORDS } from '../code/letter.js';
+import { WORDS } from '../code/outbox.js';
 import type { Slot } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
 import { geometryOf, PAGE_WORDS, type Geometry } from './record.js';

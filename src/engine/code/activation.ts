@@ -16,19 +16,19 @@ import { CHANGED, noteChange, notePage, REMOVED } from '../changes/tracking.js';
 import type { Method, TypePlan } from '../plan.js';
 import type { Analysis } from '../analysis.js';
 import { noteRemoval, type Store } from './key-table.js';
-import type { Outbox } from './letter.js';
+import type { Outbox } from './outbox.js';
 import { ACTIVE, slotAt, type Key, type Slot } from './slot.js';
 import { turnObject } from './turn-object.js';
 import { openUndoLog, type UndoArea } from './undo-log.js';
 
 /** What a turn has from its batch. An outbox is left out where no handler uses it. */
-export interface Surroundings {
+export interface TurnEnvironment {
   now: number;
   sends?: Outbox;
   events?: Outbox;
 }
 
-/** `failure` is 0, a failure's number or an obstacle. `steps` counts loop iterations. */
+/** `failure` is 0, a failure's number or a stall. `steps` counts loop iterations. */
 export interface Outcome {
   failure: number;
   steps: number;
@@ -47,7 +47,7 @@ export interface Activation {
   turn(
     method: Method,
     args: object,
-    around: Surroundings,
+    env: TurnEnvironment,
     replies: View<unknown> | undefined,
     row: number,
     then?: TurnHooks,
@@ -87,7 +87,11 @@ function callUpgrade(
 }
 
 /** Leaves out the outboxes that a method has no use for. */
-export const usedBy = (analysis: Analysis, { id }: Method, { now, sends, events }: Surroundings): Surroundings => ({
+export const usedBy = (
+  analysis: Analysis,
+  { id }: Method,
+  { now, sends, events }: TurnEnvironment,
+): TurnEnvironment => ({
   now,
   sends: analysis.sends[id] ? sends : undefined,
   events: analysis.emits[id] ? events : undefined,
@@ -117,7 +121,7 @@ export function activate(
   function turn(
     method: Method,
     args: object,
-    { now, sends, events }: Surroundings,
+    { now, sends, events }: TurnEnvironment,
     replies: View<unknown> | undefined,
     row: number,
     then?: TurnHooks,
@@ -130,7 +134,7 @@ export function activate(
     };
     const beforeWrite = type.tracking?.pages && type.undo && !readonly ? notingPages : undo.beforeWrite;
     const state = draftOf(held.state, { beforeWrite });
-    const [mail, news] = [sends?.open(row) ?? UNUSED, events?.open(row) ?? UNUSED];
+    const [sent, emitted] = [sends?.open(row) ?? UNUSED, events?.open(row) ?? UNUSED];
     let drawn = 0n;
     let removed = false;
     const random = (): number => {
@@ -146,8 +150,8 @@ export function activate(
         now,
         random,
         remove: () => void (removed = true),
-        postMessage: mail.post,
-        postEvent: news.post,
+        postMessage: sent.post,
+        postEvent: emitted.post,
       };
       // A readonly message creates no actor, so the `init` that it sees must have no effect.
       const forInit = readonly ? { ...parts, remove: nothing, postMessage: nothing, postEvent: nothing } : parts;
@@ -163,8 +167,8 @@ export function activate(
       else callUser(method.handler, given, args);
 
       // Nothing fails from here on.
-      mail.commit();
-      news.commit();
+      sent.commit();
+      emitted.commit();
       if (type.tracking && !readonly) noteChange(type, store, slot, held, removed ? CHANGED | REMOVED : CHANGED);
       if (readonly) {
         undo.rollBack();

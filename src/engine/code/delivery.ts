@@ -1,4 +1,4 @@
-// The mail of a batch while one lane has it all to itself. Run in order, letters need no sorting: each is added to the
+// The messages of a batch while one lane has it all to itself. Run in order, records need no sorting: each is added to the
 // end of the next round's. So a small round costs no launch and no barrier.
 
 import { commit, compileTime, draftOf, giveUp, recordAt, type Group } from '../../compiler/intrinsics.js';
@@ -6,32 +6,32 @@ import { pointerTo, Routine } from '../../device/routine.js';
 import { structShape } from '../../schema/shape.js';
 import { f64, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
-import { isObstacle, OBSTACLE } from '../obstacle.js';
+import { isStall, STALL } from '../stall.js';
 import type { RecordFormat, Analysis } from '../analysis.js';
-import { activate, type Surroundings } from './activation.js';
+import { activate, type TurnEnvironment } from './activation.js';
 import { NO_SLOT, slotOf, storesShapeOf, type Stores } from './key-table.js';
-import { tagOf, writeLetter, type Outbox } from './letter.js';
+import { tagOf, writeRecord, type Outbox } from './outbox.js';
 import { messageSource } from './row-source.js';
 import type { UndoArea } from './undo-log.js';
 
-/** How far a batch's mail has got. It is all zeros between batches. */
-export interface Ledger {
-  /** Why the device stopped: a `STATUS` or an obstacle. */
+/** How far a batch's messages has got. It is all zeros between batches. */
+export interface RoundState {
+  /** Why the device stopped: a `STATUS` or a stall. */
   status: number;
   /** How many events are waiting for the host. */
   events: number;
   failure: number;
-  /** Which half of the mail buffer holds this round, the next of its letters, and how many it has. */
+  /** Which half of the messages buffer holds this round, the next of its records, and how many it has. */
   side: number;
   cursor: number;
   count: number;
-  /** How many letters are in the other half. */
+  /** How many records are in the other half. */
   posted: number;
-  /** The rounds begun so far, and the letters in them. */
+  /** The rounds begun so far, and the records in them. */
   rounds: number;
   sends: number;
 }
-export const LEDGER_FIELDS = [
+export const ROUND_STATE_FIELDS = [
   'status',
   'events',
   'failure',
@@ -42,61 +42,61 @@ export const LEDGER_FIELDS = [
   'rounds',
   'sends',
 ] as const;
-const LEDGER = structShape(Object.fromEntries(LEDGER_FIELDS.map((name) => [name, u32])), 'ledger');
+const ROUND_STATE = structShape(Object.fromEntries(ROUND_STATE_FIELDS.map((name) => [name, u32])), 'roundState');
 
 export const STATUS = {
   done: 0,
   /** The next round is too large for one lane, or would pass a limit. */
   betweenRounds: 1,
   outOfAllowance: 2,
-  /** The letter at the cursor failed. */
+  /** The record at the cursor failed. */
   failed: 3,
 };
 
-/** So many letters past the limit on sends are kept, to be shown as dead letters. */
+/** So many records past the limit on sends are kept, to be shown as dead letters. */
 export const KEPT_DEAD_LETTERS = 1000;
 
-/** The mail buffer has two halves, and then one more place for the letters that are not wanted. */
-export interface Mailbox {
-  ledger: View<number>;
-  mail: View<number>;
-  mailCapacity: number;
+/** The messages buffer has two halves, and then one more place for the records that are not wanted. */
+export interface RoundBuffers {
+  roundState: View<number>;
+  messages: View<number>;
+  messageCapacity: number;
   events: View<number>;
   eventCapacity: number;
 }
 const BYTES = pointerTo(u8);
-export const MAILBOX = structShape(
-  { ledger: BYTES, mail: BYTES, mailCapacity: u32, events: BYTES, eventCapacity: u32 },
-  'mailbox',
+export const ROUND_BUFFERS = structShape(
+  { roundState: BYTES, messages: BYTES, messageCapacity: u32, events: BYTES, eventCapacity: u32 },
+  'roundBuffers',
 );
 
-export interface Pace {
+export interface LaneLimits {
   /** The largest round that one lane runs. */
   readonly smallRound: number;
   /** The work, in turns and loop iterations, after which it goes back to the host. */
   readonly allowance: number;
 }
 
-export function openMailbox(analysis: Analysis, mailbox: Mailbox, now: number) {
+export function openRounds(analysis: Analysis, roundBuffers: RoundBuffers, now: number) {
   const { limits } = analysis.plan;
-  const stored = recordAt<Ledger>(mailbox.ledger, 0, LEDGER);
-  const ledger = draftOf(stored);
+  const stored = recordAt<RoundState>(roundBuffers.roundState, 0, ROUND_STATE);
+  const roundState = draftOf(stored);
 
   const outbox = (
     format: RecordFormat,
-    letters: View<number>,
+    records: View<number>,
     field: 'posted' | 'events',
     placeFor: (count: number) => number,
   ): Outbox => ({
     open() {
-      let count = ledger[field];
+      let count = roundState[field];
       return {
         post(recordType, key, args) {
-          const wanted = field === 'events' || count < limits.sends - ledger.sends + KEPT_DEAD_LETTERS;
-          const place = wanted ? placeFor(count) : 2 * mailbox.mailCapacity;
+          const wanted = field === 'events' || count < limits.sends - roundState.sends + KEPT_DEAD_LETTERS;
+          const place = wanted ? placeFor(count) : 2 * roundBuffers.messageCapacity;
           if (wanted) count = (count + 1) >>> 0;
-          writeLetter(
-            letters,
+          writeRecord(
+            records,
             place * format.stride,
             compileTime(tagOf, format.recordTypes, recordType),
             recordType,
@@ -104,84 +104,97 @@ export function openMailbox(analysis: Analysis, mailbox: Mailbox, now: number) {
             args,
           );
         },
-        commit: () => void (ledger[field] = count),
+        commit: () => void (roundState[field] = count),
       };
     },
   });
 
-  const around: Surroundings = {
+  const env: TurnEnvironment = {
     now,
-    sends: outbox(analysis.messages, mailbox.mail, 'posted', (count) => {
-      if (count >= mailbox.mailCapacity) giveUp(OBSTACLE.mailFull);
-      return (ledger.side ? 0 : mailbox.mailCapacity) + count;
+    sends: outbox(analysis.messages, roundBuffers.messages, 'posted', (count) => {
+      if (count >= roundBuffers.messageCapacity) giveUp(STALL.messagesFull);
+      return (roundState.side ? 0 : roundBuffers.messageCapacity) + count;
     }),
-    events: outbox(analysis.events, mailbox.events, 'events', (count) => {
-      if (count >= mailbox.eventCapacity) giveUp(OBSTACLE.eventsFull);
+    events: outbox(analysis.events, roundBuffers.events, 'events', (count) => {
+      if (count >= roundBuffers.eventCapacity) giveUp(STALL.eventsFull);
       return count;
     }),
   };
 
-  function runRounds(stores: Stores, undoArea: UndoArea, pace: Pace): number {
+  function runRounds(stores: Stores, undoArea: UndoArea, laneLimits: LaneLimits): number {
     const source = compileTime(messageSource, analysis);
     for (let work = 0; ; work++) {
-      if (ledger.cursor === ledger.count) {
-        const { posted } = ledger;
+      if (roundState.cursor === roundState.count) {
+        const { posted } = roundState;
         if (posted === 0) return STATUS.done;
-        // A shard's letters go through the host, which takes out those for other shards.
+        // A shard's records go through the host, which takes out those for other shards.
         if (analysis.plan.received) return STATUS.betweenRounds;
-        if (posted > pace.smallRound || posted > limits.sends - ledger.sends || ledger.rounds >= limits.rounds)
+        if (
+          posted > laneLimits.smallRound ||
+          posted > limits.sends - roundState.sends ||
+          roundState.rounds >= limits.rounds
+        )
           return STATUS.betweenRounds;
-        Object.assign(ledger, {
-          side: ledger.side ? 0 : 1,
+        Object.assign(roundState, {
+          side: roundState.side ? 0 : 1,
           cursor: 0,
           count: posted,
           posted: 0,
-          rounds: ledger.rounds + 1,
-          sends: ledger.sends + posted,
+          rounds: roundState.rounds + 1,
+          sends: roundState.sends + posted,
         });
       }
-      if (work >= pace.allowance) return STATUS.outOfAllowance;
-      const message = source.messageAt(mailbox.mail, (ledger.side ? mailbox.mailCapacity : 0) + ledger.cursor);
-      let failure = OBSTACLE.noSlot;
+      if (work >= laneLimits.allowance) return STATUS.outOfAllowance;
+      const message = source.messageAt(
+        roundBuffers.messages,
+        (roundState.side ? roundBuffers.messageCapacity : 0) + roundState.cursor,
+      );
+      let failure = STALL.noSlot;
       message.withType((type) => {
         const key = message.keyFor(type);
         const slot = slotOf(type, stores[type.id], key);
         if (slot === NO_SLOT) return;
         const actor = activate(analysis, type, stores[type.id], slot, key, undoArea);
-        const outcome = message.run(type, actor, around);
+        const outcome = message.run(type, actor, env);
         actor.close();
         failure = outcome.failure;
         work += outcome.steps;
       });
-      ledger.failure = failure;
-      if (failure !== 0) return isObstacle(failure) ? failure : STATUS.failed;
-      ledger.cursor++;
+      roundState.failure = failure;
+      if (failure !== 0) return isStall(failure) ? failure : STATUS.failed;
+      roundState.cursor++;
     }
   }
 
   return {
-    around,
-    ledger,
-    /** Runs rounds until none is left or the host is needed, and puts the reason in the ledger. */
-    drain(stores: Stores, undoArea: UndoArea, pace: Pace): void {
-      ledger.status = analysis.messages.recordTypes.length > 0 ? runRounds(stores, undoArea, pace) : STATUS.done;
+    env,
+    roundState,
+    /** Runs rounds until none is left or the host is needed, and puts the reason in the roundState. */
+    drain(stores: Stores, undoArea: UndoArea, laneLimits: LaneLimits): void {
+      roundState.status =
+        analysis.messages.recordTypes.length > 0 ? runRounds(stores, undoArea, laneLimits) : STATUS.done;
     },
-    close: (): void => commit(stored, ledger),
+    close: (): void => commit(stored, roundState),
   };
 }
 
-/** A kernel that does nothing but drain the mailbox. */
-export function drainRoutine(analysis: Analysis, pace: Pace): Routine {
+/** A kernel that does nothing but drain the roundBuffers. */
+export function drainRoutine(analysis: Analysis, laneLimits: LaneLimits): Routine {
   function body(
     group: Group,
-    { stores, mailbox, undo, now }: { stores: Stores; mailbox: Mailbox; undo: View<number>; now: number },
+    {
+      stores,
+      roundBuffers,
+      undo,
+      now,
+    }: { stores: Stores; roundBuffers: RoundBuffers; undo: View<number>; now: number },
   ): void {
     group.each(() => {
-      const { drain, close } = openMailbox(analysis, mailbox, now);
-      drain(stores, { memory: undo, offset: 0 }, pace);
+      const { drain, close } = openRounds(analysis, roundBuffers, now);
+      drain(stores, { memory: undo, offset: 0 }, laneLimits);
       close();
     });
   }
-  const parameters = { stores: storesShapeOf(analysis.plan.types), mailbox: MAILBOX, undo: BYTES, now: f64 };
+  const parameters = { stores: storesShapeOf(analysis.plan.types), roundBuffers: ROUND_BUFFERS, undo: BYTES, now: f64 };
   return new Routine({ parameters, groupSize: 1, body }, analysis.captures);
 }

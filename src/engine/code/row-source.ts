@@ -8,15 +8,15 @@ import { u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { Method, TypePlan } from '../plan.js';
 import type { Analysis } from '../analysis.js';
-import { ARGUMENTS, argumentsAt, usedBy, type Activation, type Outcome, type Surroundings } from './activation.js';
-import { letterKey, letterTag, LONG_WORDS } from './letter.js';
+import { ARGUMENTS, argumentsAt, usedBy, type Activation, type Outcome, type TurnEnvironment } from './activation.js';
+import { recordKey, recordTag, LONG_WORDS } from './outbox.js';
 import type { Key } from './slot.js';
 
 export interface Message {
   /** Compiles `use` once for each type that the message could be for. */
   withType(use: (type: TypePlan) => void): void;
   keyFor(type: TypePlan): Key;
-  run(type: TypePlan, actor: Activation, around: Surroundings): Outcome;
+  run(type: TypePlan, actor: Activation, env: TurnEnvironment): Outcome;
 }
 
 /** Where a kernel's rows come from. `columns` is the kernel's parameter of that name. */
@@ -71,7 +71,7 @@ export function bulkSource(analysis: Analysis, method: Method): RowSource<BulkCo
     messageAt: (columns, row) => ({
       withType: (use) => use(type),
       keyFor: () => columns.keys[row],
-      run: (_, actor, around) => actor.turn(method, argumentsIn(columns, row), around, columns.replies, row),
+      run: (_, actor, env) => actor.turn(method, argumentsIn(columns, row), env, columns.replies, row),
     }),
     gatheredBytes: method.replyOffset - method.argsOffset,
     gather: (columns, row, memory, offset) =>
@@ -79,7 +79,7 @@ export function bulkSource(analysis: Analysis, method: Method): RowSource<BulkCo
     gatheredAt(columns, row, memory, offset, dropsReply) {
       const target = replies && dropsReply ? recordAt<View<unknown>>(nowhere(), 0, replies) : columns.replies;
       return {
-        run: (_, actor, around) => actor.turn(method, argumentsAt(method, memory, offset), around, target, row),
+        run: (_, actor, env) => actor.turn(method, argumentsAt(method, memory, offset), env, target, row),
       };
     },
   };
@@ -90,18 +90,18 @@ export function messageSource(analysis: Analysis): RowSource<View<number>> {
   const types = [...new Set(recordTypes.map(({ type }) => type))];
   const typePositions = recordTypes.map(({ type }) => types.indexOf(type));
 
-  function letterAt(row: number, memory: View<number>, offset: number): Message {
-    const tag = letterTag(memory, offset);
+  function messageIn(row: number, memory: View<number>, offset: number): Message {
+    const tag = recordTag(memory, offset);
     return {
       withType: (use) => select(typePositions[tag], types.length, (position) => use(types[position])),
-      keyFor: (type) => letterKey(type, memory, offset),
-      run(type, actor, around) {
+      keyFor: (type) => recordKey(type, memory, offset),
+      run(type, actor, env) {
         let outcome = { failure: 0, steps: 0 };
         select(tag, recordTypes.length, (known) => {
           const method = recordTypes[known];
           if (method.type !== type) return;
           const args = argumentsAt(method, memory, offset + method.outboxArgsOffset);
-          outcome = actor.turn(method, args, usedBy(analysis, method, around), undefined, row);
+          outcome = actor.turn(method, args, usedBy(analysis, method, env), undefined, row);
         });
         return outcome;
       },
@@ -113,14 +113,14 @@ export function messageSource(analysis: Analysis): RowSource<View<number>> {
     sends: recordTypes.some(({ id }) => analysis.sends[id]),
     emits: recordTypes.some(({ id }) => analysis.emits[id]),
     columns: pointerTo(u8),
-    messageAt: (inbox, row) => letterAt(row, inbox, row * stride),
+    messageAt: (inbox, row) => messageIn(row, inbox, row * stride),
     gatheredBytes: stride,
-    gather: (inbox, row, memory, offset) => copyLetter(stride, memory, offset, inbox, row * stride),
-    gatheredAt: (_, row, memory, offset) => letterAt(row, memory, offset),
+    gather: (inbox, row, memory, offset) => copyRecord(stride, memory, offset, inbox, row * stride),
+    gatheredAt: (_, row, memory, offset) => messageIn(row, memory, offset),
   };
 }
 
-export function copyLetter(
+export function copyRecord(
   stride: number,
   target: View<number>,
   targetOffset: number,

@@ -2,23 +2,23 @@ import { relaxed } from '../../compiler/intrinsics.js';
 import { pointerTo } from '../../device/routine.js';
 import { f64, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
-import { isObstacle, OBSTACLE } from '../obstacle.js';
+import { isStall, STALL } from '../stall.js';
 import type { Analysis } from '../analysis.js';
-import type { Outcome, Surroundings } from './activation.js';
+import type { Outcome, TurnEnvironment } from './activation.js';
 import { storesShapeOf, type Stores } from './key-table.js';
 import type { RowSource } from './row-source.js';
-import { TRAY, trayOutbox, type Tray } from './tray.js';
+import { OUTBOX_BUFFER, bufferedOutbox, type OutboxBufferView } from './outbox-buffer.js';
 
 /** The words through which a kernel that runs rows reports to the host. */
 export const REPORT = {
   words: 8,
   /** How many rows failed. */
   failed: 0,
-  /** Some turn met a full tray. */
-  trayFull: 1,
+  /** Some turn met a full buffer. */
+  bufferFull: 1,
   /** One more than the id of a type that had no slot for some row. */
   noSlot: 2,
-  /** How many places were asked for in each tray. */
+  /** How many places were asked for in each buffer. */
   sends: 3,
   events: 4,
   /** GPUs only: the number of long runs, and the host's request to give up. */
@@ -37,8 +37,8 @@ export interface Rows {
   failures: View<number>;
   undo: View<number>;
   now: number;
-  sendTray: Tray;
-  eventTray: Tray;
+  sendBuffer: OutboxBufferView;
+  eventBuffer: OutboxBufferView;
 }
 
 export const rowParameters = (source: RowSource): object => ({
@@ -50,26 +50,26 @@ export const rowParameters = (source: RowSource): object => ({
   failures: pointerTo(u32),
   undo: pointerTo(u8),
   now: f64,
-  ...(source.sends && { sendTray: TRAY }),
-  ...(source.emits && { eventTray: TRAY }),
+  ...(source.sends && { sendBuffer: OUTBOX_BUFFER }),
+  ...(source.emits && { eventBuffer: OUTBOX_BUFFER }),
 });
 
-/** One lane's share of running rows. It takes `block` places in a tray at a time. */
+/** One lane's share of running rows. It takes `block` places in a buffer at a time. */
 export function openLane(analysis: Analysis, source: RowSource, chunk: Rows, block: number) {
   const { report, failures } = chunk;
   const sends = source.sends
-    ? trayOutbox(analysis.messages, chunk.sendTray, report, REPORT.sends, OBSTACLE.mailFull, block)
+    ? bufferedOutbox(analysis.messages, chunk.sendBuffer, report, REPORT.sends, STALL.messagesFull, block)
     : undefined;
   const events = source.emits
-    ? trayOutbox(analysis.events, chunk.eventTray, report, REPORT.events, OBSTACLE.eventsFull, block)
+    ? bufferedOutbox(analysis.events, chunk.eventBuffer, report, REPORT.events, STALL.eventsFull, block)
     : undefined;
   return {
-    around: { now: chunk.now, sends, events } as Surroundings,
+    env: { now: chunk.now, sends, events } as TurnEnvironment,
     /** Gives whether the row is over. If it is not, its actor's later rows have to wait too. */
     record(row: number, { failure }: Outcome): boolean {
       if (failure === 0) return true;
-      if ((source.sends || source.emits) && isObstacle(failure)) {
-        relaxed.store(report, REPORT.trayFull, 1);
+      if ((source.sends || source.emits) && isStall(failure)) {
+        relaxed.store(report, REPORT.bufferFull, 1);
         return false;
       }
       const entry = 2 * relaxed.add(report, REPORT.failed, 1);

@@ -7,7 +7,7 @@ import type { Method, TypePlan } from '../plan.js';
 import type { Analysis } from '../analysis.js';
 import { activate, argumentsAt, usedBy, type Outcome, type TurnHooks } from './activation.js';
 import { storesShapeOf, type Stores } from './key-table.js';
-import { MAILBOX, openMailbox, type Mailbox } from './delivery.js';
+import { ROUND_BUFFERS, openRounds, type RoundBuffers } from './delivery.js';
 import type { Key } from './slot.js';
 import type { UndoArea } from './undo-log.js';
 
@@ -16,10 +16,13 @@ const WORDS = pointerTo(i32);
 /** What every kernel that serves single calls takes. */
 export interface CallTargets {
   stores: Stores;
-  mailbox: Mailbox;
+  roundBuffers: RoundBuffers;
 }
 
-export const callParameters = ({ plan }: Analysis): object => ({ stores: storesShapeOf(plan.types), mailbox: MAILBOX });
+export const callParameters = ({ plan }: Analysis): object => ({
+  stores: storesShapeOf(plan.types),
+  roundBuffers: ROUND_BUFFERS,
+});
 
 export const hasOutput = (analysis: Analysis, { id }: Method): boolean => analysis.sends[id] || analysis.emits[id];
 
@@ -33,19 +36,19 @@ export function callAt(memory: View<number>, offset: number) {
     run(
       analysis: Analysis,
       method: Method,
-      { stores, mailbox }: CallTargets,
+      { stores, roundBuffers }: CallTargets,
       slot: number,
       now: number,
       undoArea: UndoArea,
       then?: TurnHooks,
     ): Outcome {
       const { type, reply } = method;
-      const box = hasOutput(analysis, method) ? openMailbox(analysis, mailbox, now) : undefined;
-      const around = usedBy(analysis, method, box?.around ?? { now });
+      const box = hasOutput(analysis, method) ? openRounds(analysis, roundBuffers, now) : undefined;
+      const env = usedBy(analysis, method, box?.env ?? { now });
       const actor = activate(analysis, type, stores[type.id], slot, keyFor(type), undoArea);
       const replies = reply && recordAt<View<unknown>>(memory, offset + method.replyOffset, reply);
       const args = argumentsAt(method, memory, offset + method.argsOffset);
-      return actor.turn(method, args, around, replies, 0, {
+      return actor.turn(method, args, env, replies, 0, {
         onCommit() {
           actor.close();
           box?.close();

@@ -3,7 +3,7 @@ import { actorShapeOf } from '../../schema/actor.js';
 import type { ActorShape } from '../../schema/contract.js';
 import { findType, type Plan, type RecordType, type TypePlan } from '../plan.js';
 import type { Store } from './key-table.js';
-import type { Outbox } from './letter.js';
+import type { Outbox } from './outbox.js';
 import type { Key } from './slot.js';
 
 type Post = ReturnType<Outbox['open']>['post'];
@@ -33,13 +33,13 @@ function messagesOf(plan: Plan, to: unknown): Record<string, RecordType> {
       `This sends to ${actor.name}, which the silo does not host.`,
       'List its implementation in startSilo({ actors }).',
     );
-  return subjectsOf(
+  return recordTypesOf(
     plan.methods.filter((method) => !method?.upgrades),
     type,
   );
 }
 
-function subjectsOf(recordTypes: readonly (RecordType | undefined)[], type: TypePlan): Record<string, RecordType> {
+function recordTypesOf(recordTypes: readonly (RecordType | undefined)[], type: TypePlan): Record<string, RecordType> {
   return Object.fromEntries(
     recordTypes.filter((recordType) => recordType?.type === type).map((recordType) => [recordType!.name, recordType!]),
   );
@@ -82,7 +82,7 @@ export function turnObject(
     random,
     remove: remove ?? (() => compileTime(refuseRemoval)),
     tables: objectOf(compileTime(Object.keys, type.actor.tables.fields), (name) => readOnly(tables[name], TABLE)),
-    emit: posters(compileTime(subjectsOf, plan.events, type), key, postEvent),
+    emit: posters(compileTime(recordTypesOf, plan.events, type), key, postEvent),
     send: (to: unknown, target: Key) =>
       eachForm(to, (known) => posters(compileTime(messagesOf, plan, known), target, postMessage)),
   };

@@ -4,16 +4,16 @@ import { f64, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { FAILURE_WORD, METHOD_WORD, SKIPPED } from '../call-record.js';
 import { homeOf, NO_SLOT, slotOf } from '../code/key-table.js';
-import { openMailbox, type Pace } from '../code/delivery.js';
+import { openRounds, type LaneLimits } from '../code/delivery.js';
 import { callAt, callParameters, type CallTargets } from '../code/single-call.js';
 import { bitsOf } from '../code/slot.js';
-import { isObstacle, OBSTACLE } from '../obstacle.js';
+import { isStall, STALL } from '../stall.js';
 import { callableMethodsOf } from '../plan.js';
 import type { Analysis } from '../analysis.js';
 import { touch } from './touch.js';
 
 /** The words through which the host steers the kernel. All that changes between batches is in memory, not in arguments. */
-export const CURSOR = { words: 5, next: 0, end: 1, allowance: 2, obstacle: 3, touched: 4 };
+export const CURSOR = { words: 5, next: 0, end: 1, allowance: 2, stall: 3, touched: 4 };
 
 /** How many bytes of records have their slots touched at a time. */
 const LOOK_AHEAD_BYTES = 8 << 10;
@@ -25,8 +25,8 @@ interface Calls extends CallTargets {
   now: View<number>;
 }
 
-/** Runs call records in order and then their mail, until it has done its allowance of work or meets an obstacle. */
-export function callsRoutine(analysis: Analysis, pace: Pace): Routine {
+/** Runs call records in order and then their messages, until it has done its allowance of work or meets a stall. */
+export function callsRoutine(analysis: Analysis, laneLimits: LaneLimits): Routine {
   const [{ types }, methods] = [analysis.plan, callableMethodsOf(analysis.plan)];
   const typeIds = methods.map((method) => method?.type.id ?? 0);
   const recordBytes = methods.map((method) => method?.recordBytes ?? 0);
@@ -65,20 +65,20 @@ export function callsRoutine(analysis: Analysis, pace: Pace): Routine {
         const slot = slotOf(method.type, stores[method.type.id], call.keyFor(method.type));
         const outcome =
           slot === NO_SLOT
-            ? { failure: OBSTACLE.noSlot, steps: 0 }
+            ? { failure: STALL.noSlot, steps: 0 }
             : call.run(analysis, method, calls, slot, now, undoArea);
         call.words[FAILURE_WORD] = failure = outcome.failure;
         work += outcome.steps;
       });
-      if (isObstacle(failure)) break;
+      if (isStall(failure)) break;
       offset = (offset + sizeOf(id)) >>> 0;
     }
     cursor[CURSOR.next] = offset;
-    cursor[CURSOR.obstacle] = isObstacle(failure) ? failure : 0;
+    cursor[CURSOR.stall] = isStall(failure) ? failure : 0;
     if (!analysis.hasOutput || offset < end) return;
-    const mailbox = openMailbox(analysis, calls.mailbox, now);
-    mailbox.drain(stores, undoArea, pace);
-    mailbox.close();
+    const roundBuffers = openRounds(analysis, calls.roundBuffers, now);
+    roundBuffers.drain(stores, undoArea, laneLimits);
+    roundBuffers.close();
   }
 
   const parameters = {

@@ -3,9 +3,9 @@ import { copyBytes } from '../../device/cpu/bytes.js';
 import type { Routine } from '../../device/routine.js';
 import { bytesOf } from '../../schema/storage.js';
 import { METHOD_WORD } from '../call-record.js';
-import { LEDGER_FIELDS, STATUS, type Pace } from '../code/delivery.js';
+import { ROUND_STATE_FIELDS, STATUS, type LaneLimits } from '../code/delivery.js';
 import type { CallBatch } from '../engine.js';
-import type { CallLane, Halt, Parts } from '../parts.js';
+import type { CallRunner, Halt, RunnerContext } from '../executor.js';
 import { undoBytesOf } from '../plan.js';
 import { reusedRoutine } from '../reuse.js';
 import { Scratch } from '../scratch.js';
@@ -16,7 +16,7 @@ const FIRST_RECORD_BYTES = 64 << 10;
 /** Up to here a loop copies sooner than a view can be made. */
 const LOOPED_WORDS = 64;
 const [STATUS_WORD, EVENTS_WORD, ROUNDS_WORD, SENDS_WORD] = (['status', 'events', 'rounds', 'sends'] as const).map(
-  (name) => LEDGER_FIELDS.indexOf(name),
+  (name) => ROUND_STATE_FIELDS.indexOf(name),
 );
 
 export function wordsAt(backend: CpuBackend, address: number, count: number): Uint32Array {
@@ -25,38 +25,38 @@ export function wordsAt(backend: CpuBackend, address: number, count: number): Ui
 }
 
 /** Runs batches of single calls: on the calling thread, unless one turns out to be long. */
-export class CpuCalls implements CallLane, Disposable {
+export class CpuCalls implements CallRunner, Disposable {
   readonly routine: Routine;
   readonly #backend: CpuBackend;
-  readonly #parts: Parts;
+  readonly #context: RunnerContext;
   readonly #program: Program;
   readonly #fixed: Scratch;
   readonly #recordMemory: Scratch;
   readonly #addresses: { cursor: number; now: number; undo: number };
   readonly #cursor: Uint32Array;
-  readonly #ledger: Uint32Array;
+  readonly #roundState: Uint32Array;
   readonly #now: Float64Array;
   #records = new Int32Array<ArrayBufferLike>(new ArrayBuffer(0));
   #batch!: CallBatch;
   /** Kept until memory may have moved, since making them would cost more than a call does. */
   #arguments: LaunchArguments | undefined;
 
-  constructor(backend: CpuBackend, parts: Parts, pace: Pace) {
-    this.routine = reusedRoutine([parts.analysis, callsRoutine, pace.smallRound], () =>
-      callsRoutine(parts.analysis, pace),
+  constructor(backend: CpuBackend, context: RunnerContext, laneLimits: LaneLimits) {
+    this.routine = reusedRoutine([context.analysis, callsRoutine, laneLimits.smallRound], () =>
+      callsRoutine(context.analysis, laneLimits),
     );
     this.#backend = backend;
-    this.#parts = parts;
+    this.#context = context;
     this.#program = this.routine.programOn(backend);
     this.#fixed = new Scratch(backend);
     this.#recordMemory = new Scratch(backend);
     this.#addresses = this.#fixed.carve((take) => ({
       cursor: take(CURSOR.words * 4),
       now: take(8),
-      undo: take(undoBytesOf(parts.analysis.plan.types)),
+      undo: take(undoBytesOf(context.analysis.plan.types)),
     }));
     this.#cursor = wordsAt(backend, this.#addresses.cursor, CURSOR.words);
-    this.#ledger = wordsAt(backend, parts.post.ledgerMemory.address, LEDGER_FIELDS.length);
+    this.#roundState = wordsAt(backend, context.outboxes.stateMemory.address, ROUND_STATE_FIELDS.length);
     this.#now = new Float64Array(this.#cursor.buffer, this.#addresses.now, 1);
     // Taken now, so that actors can still be called once the device is full.
     this.#growRecords(FIRST_RECORD_BYTES);
@@ -76,7 +76,7 @@ export class CpuCalls implements CallLane, Disposable {
     const cursor = this.#cursor;
     if (skip)
       cursor[CURSOR.next] +=
-        this.#parts.analysis.plan.methods[this.#records[cursor[CURSOR.next] / 4 + METHOD_WORD]]!.recordBytes;
+        this.#context.analysis.plan.methods[this.#records[cursor[CURSOR.next] / 4 + METHOD_WORD]]!.recordBytes;
     cursor[CURSOR.allowance] = WORK_PER_SLICE.here;
     this.#backend.runHere(this.#program, 1, this.#launchArguments());
     return this.#isOutOfAllowance() ? this.#goOnInWorker() : this.#outcome();
@@ -88,7 +88,7 @@ export class CpuCalls implements CallLane, Disposable {
 
   #isOutOfAllowance(): boolean {
     const cursor = this.#cursor;
-    return cursor[CURSOR.next] < cursor[CURSOR.end] && cursor[CURSOR.obstacle] === 0;
+    return cursor[CURSOR.next] < cursor[CURSOR.end] && cursor[CURSOR.stall] === 0;
   }
 
   async #goOnInWorker(): Promise<Halt | undefined> {
@@ -96,35 +96,35 @@ export class CpuCalls implements CallLane, Disposable {
     cursor[CURSOR.allowance] = WORK_PER_SLICE.worker;
     do {
       if (this.#batch.abandoned) cursor[CURSOR.end] = cursor[CURSOR.next];
-      await this.#parts.bench.order.run((queue) => queue.launch(this.#program, 1, this.#launchArguments()));
+      await this.#context.device.order.run((queue) => queue.launch(this.#program, 1, this.#launchArguments()));
     } while (this.#isOutOfAllowance());
     return this.#outcome();
   }
 
   #outcome(): Halt | undefined {
-    const obstacle = this.#cursor[CURSOR.obstacle];
-    if (obstacle === 0) copyWords(this.#batch.words, this.#records, this.#batch.byteLength >>> 2);
-    if (obstacle !== 0 || this.#ledger[STATUS_WORD] !== STATUS.done) {
+    const stall = this.#cursor[CURSOR.stall];
+    if (stall === 0) copyWords(this.#batch.words, this.#records, this.#batch.byteLength >>> 2);
+    if (stall !== 0 || this.#roundState[STATUS_WORD] !== STATUS.done) {
       this.#arguments = undefined;
-      return obstacle === 0 ? 'mail' : { obstacle, record: this.#cursor[CURSOR.next] / 4 };
+      return stall === 0 ? 'messages' : { stall, record: this.#cursor[CURSOR.next] / 4 };
     }
-    const { analysis, sink, post } = this.#parts;
+    const { analysis, sink, outboxes } = this.#context;
     if (analysis.hasOutput) {
-      const bytes = this.#ledger[EVENTS_WORD] * analysis.events.stride;
+      const bytes = this.#roundState[EVENTS_WORD] * analysis.events.stride;
       if (bytes > 0 && sink.listening)
-        sink.events(analysis.events, this.#backend.view(post.eventsAddress, bytes).slice());
-      post.countSpent(this.#ledger[ROUNDS_WORD], this.#ledger[SENDS_WORD]);
-      for (let word = 0; word < LEDGER_FIELDS.length; word++) this.#ledger[word] = 0;
+        sink.events(analysis.events, this.#backend.view(outboxes.eventsAddress, bytes).slice());
+      outboxes.countUsage(this.#roundState[ROUNDS_WORD], this.#roundState[SENDS_WORD]);
+      for (let word = 0; word < ROUND_STATE_FIELDS.length; word++) this.#roundState[word] = 0;
     }
     return undefined;
   }
 
   #launchArguments(): LaunchArguments {
-    const { stores, post } = this.#parts;
+    const { stores, outboxes } = this.#context;
     return (this.#arguments ??= this.routine.arguments({
       ...this.#addresses,
       stores: stores.map((store) => store.argument()),
-      mailbox: post.argument(),
+      roundBuffers: outboxes.argument(),
       records: this.#records.byteOffset,
     }));
   }

@@ -7,7 +7,7 @@ import { findOrClaim, hashOf, isInRange, NO_SLOT, scale } from '../code/key-tabl
 import type { RowSource } from '../code/row-source.js';
 import { openLane, REPORT, rowParameters, type Rows } from '../code/rows.js';
 import { bitsOf } from '../code/slot.js';
-import { TRAY_BLOCK } from '../outbox/tray-buffer.js';
+import { OUTBOX_BLOCK } from '../outbox/outbox-buffer.js';
 import { undoBytesOf, type TypePlan } from '../plan.js';
 import type { Analysis } from '../analysis.js';
 import { skipOthers, touch } from './touch.js';
@@ -15,7 +15,7 @@ import { skipOthers, touch } from './touch.js';
 /** Each lane has a cache line, whose first word is the row that it goes on from. */
 export const PROGRESS_WORDS = 16;
 
-/** A lane picks out at least a tile of its rows, and touches their slots, before it runs them. It reads a span at a time. */
+/** A lane picked out at least a tile of its rows, and touches their slots, before it runs them. It reads a span at a time. */
 const [TILE, SPAN] = [128, 256];
 /** Dense keys are dealt out in blocks of at least this size, so that threads seldom share a cache line. */
 const BLOCK_BYTES = 1024;
@@ -48,7 +48,7 @@ export function rowsRoutine(analysis: Analysis, source: RowSource): Routine {
     const [rows, homes] = [new Uint32Array(TILE + SPAN), new Uint32Array(TILE + SPAN)];
     const rowAt = (i: number): number => assume(rows[i], 0, 2 ** 30);
     const undoArea = { memory: chunk.undo, offset: lane * undoBytes };
-    const output = openLane(analysis, source, chunk, TRAY_BLOCK);
+    const output = openLane(analysis, source, chunk, OUTBOX_BLOCK);
     let next = assume(progress[lane * PROGRESS_WORDS], 0, 2 ** 30);
     const isLarge = chunk.jobRows >= LARGE_JOB_ROWS;
     let [work, touched] = [0, 0];
@@ -96,7 +96,7 @@ export function rowsRoutine(analysis: Analysis, source: RowSource): Routine {
       let over = false;
       message.withType((type) => {
         const actor = activate(analysis, type, stores[type.id], slot, message.keyFor(type), undoArea);
-        const outcome = message.run(type, actor, output.around);
+        const outcome = message.run(type, actor, output.env);
         actor.close();
         work += 1 + outcome.steps;
         over = output.record(row, outcome);

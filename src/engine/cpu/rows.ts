@@ -2,18 +2,26 @@ import type { CpuBackend } from '../../device/backend.js';
 import { copyBytes } from '../../device/cpu/bytes.js';
 import type { Routine } from '../../device/routine.js';
 import { REPORT } from '../code/rows.js';
-import type { Parts } from '../parts.js';
+import type { RunnerContext } from '../executor.js';
 import { undoBytesOf } from '../plan.js';
-import { admitWindow, chunksOf, hostBytes, storeArguments, type Chunk, type RowJob, type Strand } from '../row-job.js';
+import {
+  admitWindow,
+  chunksOf,
+  hostBytes,
+  storeArguments,
+  type Chunk,
+  type RowJob,
+  type ColumnLeaf,
+} from '../row-job.js';
 import type { Scratch } from '../scratch.js';
 import { wordsAt } from './calls.js';
 import { PROGRESS_WORDS } from './rows-kernel.js';
 import { WORK_PER_SLICE, type CpuSettings } from './settings.js';
 
-/** Where a strand is in the backend's memory: all of it, or one chunk at a time in each of two staging buffers. */
-type Placed = Strand & ({ readonly address: number } | { readonly staging: readonly number[] });
+/** Where a leaf is in the backend's memory: all of it, or one chunk at a time in each of two staging buffers. */
+type Placed = ColumnLeaf & ({ readonly address: number } | { readonly staging: readonly number[] });
 
-export interface CpuRowContext extends Parts {
+export interface CpuRowContext extends RunnerContext {
   readonly backend: CpuBackend;
   readonly scratch: Scratch;
   readonly settings: CpuSettings;
@@ -36,18 +44,15 @@ export class CpuRowRun {
     this.#job = job;
     this.#context = context;
     const inputs = [job.keys, ...job.args];
-    const rowBytes = [...inputs, ...job.replies].reduce(
-      (sum, strand) => sum + (strand.perRow ? strand.rowBytes : 0),
-      0,
-    );
+    const rowBytes = [...inputs, ...job.replies].reduce((sum, leaf) => sum + (leaf.perRow ? leaf.rowBytes : 0), 0);
     const chunkRows = Math.min(job.rows, Math.ceil(settings.chunkBytes / rowBytes));
     this.#chunks = chunksOf({ first: 0, rows: job.rows }, chunkRows);
 
     const laid = scratch.carve((take) => {
-      const place = (strand: Strand): Placed => {
-        const address = typeof strand.part === 'number' ? strand.part : backend.addressOf(strand.part);
-        if (address !== undefined) return { ...strand, address };
-        return { ...strand, staging: [0, 1].map(() => take(strand.rowBytes * (strand.perRow ? chunkRows : 1))) };
+      const place = (leaf: ColumnLeaf): Placed => {
+        const address = typeof leaf.part === 'number' ? leaf.part : backend.addressOf(leaf.part);
+        if (address !== undefined) return { ...leaf, address };
+        return { ...leaf, staging: [0, 1].map(() => take(leaf.rowBytes * (leaf.perRow ? chunkRows : 1))) };
       };
       const addresses = {
         progress: take(backend.threads * PROGRESS_WORDS * 4),
@@ -65,7 +70,7 @@ export class CpuRowRun {
   }
 
   async run(): Promise<void> {
-    const { backend, post, routine } = this.#context;
+    const { backend, outboxes, routine } = this.#context;
     const job = this.#job;
     await job.checkKeys?.();
     const last = this.#chunks.length - 1;
@@ -75,7 +80,7 @@ export class CpuRowRun {
         if (index > 0) this.#copy(this.#outputs, index - 1);
         if (index < last) this.#copy(this.#inputs, index + 1);
       });
-      await post.collect(this.#chunks[index].rows, this.#report);
+      await outboxes.collect(this.#chunks[index].rows, this.#report);
       const failed = this.#report[REPORT.failed];
       if (failed > 0)
         await job.onFailures(wordsAt(backend, this.#addresses.failures, 2 * failed), (failure) =>
@@ -87,7 +92,7 @@ export class CpuRowRun {
 
   /** Calls `meanwhile` once, while the workers run if they do. */
   async #runChunk(index: number, meanwhile: (() => void) | undefined): Promise<void> {
-    const { backend, bench, post, routine, settings, stores } = this.#context;
+    const { backend, device, outboxes, routine, settings, stores } = this.#context;
     const [job, chunk, progress, report] = [
       this.#job,
       this.#chunks[index],
@@ -95,7 +100,7 @@ export class CpuRowRun {
       this.#report.fill(0),
     ];
     const lanes = Array.from({ length: backend.threads }, (_, lane) => lane * PROGRESS_WORDS);
-    const columns = job.columns([...this.#inputs, ...this.#outputs].map((strand) => this.#addressIn(strand, index)));
+    const columns = job.columns([...this.#inputs, ...this.#outputs].map((leaf) => this.#addressIn(leaf, index)));
     const program = routine.programOn(backend);
     // One lane can stand in for all of them while they are level, and until the work turns out to be long.
     let inline = job.rows <= settings.inlineRows;
@@ -108,7 +113,7 @@ export class CpuRowRun {
       const rows = done + (await admitWindow(job, stores, { first: chunk.first + done, rows: chunk.rows - done })).rows;
       const args = routine.arguments({
         ...this.#addresses,
-        ...post.trays(job.source, chunk.rows),
+        ...outboxes.buffers(job.source, chunk.rows),
         stores: storeArguments(job.source, stores),
         columns,
         rows,
@@ -121,33 +126,33 @@ export class CpuRowRun {
       if (inline) {
         backend.runHere(program, 1, args);
         for (const lane of lanes) progress[lane] = progress[0];
-        inline = progress[0] === rows || report[REPORT.trayFull] + report[REPORT.noSlot] > 0;
+        inline = progress[0] === rows || report[REPORT.bufferFull] + report[REPORT.noSlot] > 0;
       } else {
-        await bench.order.run((queue) => {
+        await device.order.run((queue) => {
           queue.launch(program, backend.threads, args);
           meanwhile?.();
           meanwhile = undefined;
         });
       }
-      if (report[REPORT.trayFull]) await post.growTrays(report);
+      if (report[REPORT.bufferFull]) await outboxes.growBuffers(report);
       if (report[REPORT.noSlot]) await stores[report[REPORT.noSlot] - 1].makeRoom(false, job);
       report[REPORT.noSlot] = 0;
     }
     meanwhile?.();
   }
 
-  #addressIn(strand: Placed, index: number): number {
-    if ('staging' in strand) return strand.staging[index % 2];
-    return strand.address + (strand.perRow ? this.#chunks[index].first * strand.rowBytes : 0);
+  #addressIn(leaf: Placed, index: number): number {
+    if ('staging' in leaf) return leaf.staging[index % 2];
+    return leaf.address + (leaf.perRow ? this.#chunks[index].first * leaf.rowBytes : 0);
   }
 
-  #copy(strands: readonly Placed[], index: number): void {
+  #copy(leaves: readonly Placed[], index: number): void {
     // The caller has its columns back.
     if (this.#job.signal.aborted) return;
-    for (const strand of strands.filter((each) => 'staging' in each)) {
-      const host = hostBytes(strand, this.#chunks[index]);
-      const staged = this.#context.backend.view(this.#addressIn(strand, index), host.length);
-      if (strands === this.#inputs) copyBytes(staged, host);
+    for (const leaf of leaves.filter((each) => 'staging' in each)) {
+      const host = hostBytes(leaf, this.#chunks[index]);
+      const staged = this.#context.backend.view(this.#addressIn(leaf, index), host.length);
+      if (leaves === this.#inputs) copyBytes(staged, host);
       else copyBytes(host, staged);
     }
   }

@@ -1,7 +1,7 @@
 import type { GpuBackend } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
 import type { RowSource } from '../code/row-source.js';
-import type { Executor, Parts } from '../parts.js';
+import type { Executor, RunnerContext } from '../executor.js';
 import { reused, reusedRoutine } from '../reuse.js';
 import type { RowJob } from '../row-job.js';
 import { Scratch } from '../scratch.js';
@@ -16,10 +16,10 @@ import { isSmallJob, PackingBuffer, runSmallJob } from './small-job.js';
 import { smallJobRoutine } from './small-job-kernel.js';
 
 /** Single calls go through the ring, and rows through launches. They share one state, so the ring parks for those. */
-export function gpuExecutor(backend: GpuBackend, parts: Parts, chosen?: Partial<GpuSettings>): Executor {
+export function gpuExecutor(backend: GpuBackend, context: RunnerContext, chosen?: Partial<GpuSettings>): Executor {
   const settings = { ...GPU_SETTINGS, ...chosen };
-  const pace = { smallRound: settings.smallRound, allowance: WORK_PER_POLL };
-  const ring = new Ring(backend, parts, settings, pace);
+  const laneLimits = { smallRound: settings.smallRound, allowance: WORK_PER_POLL };
+  const ring = new Ring(backend, context, settings, laneLimits);
   const scratch = new Scratch(backend);
   const packing = new PackingBuffer(backend);
   const smallRoutines = new Map<RowSource, Routine>();
@@ -27,26 +27,26 @@ export function gpuExecutor(backend: GpuBackend, parts: Parts, chosen?: Partial<
   let kept: RowQueues | undefined;
   let residency: Disposable | undefined;
 
-  async function runSmall(job: RowJob, context: GpuRowContext): Promise<void> {
+  async function runSmall(job: RowJob, rowContext: GpuRowContext): Promise<void> {
     const { source } = job;
     if (!smallRoutines.has(source))
       smallRoutines.set(
         source,
-        reusedRoutine([source, smallJobRoutine], () => smallJobRoutine(parts.analysis, source)),
+        reusedRoutine([source, smallJobRoutine], () => smallJobRoutine(context.analysis, source)),
       );
-    return runSmallJob(job, context, smallRoutines.get(source)!, packing);
+    return runSmallJob(job, rowContext, smallRoutines.get(source)!, packing);
   }
 
-  async function runLarge(job: RowJob, context: GpuRowContext): Promise<void> {
+  async function runLarge(job: RowJob, rowContext: GpuRowContext): Promise<void> {
     const { source } = job;
     if (!largeRoutines.has(source)) {
       const { longRun } = settings;
       const { tickets, turns, longRuns } = reused([source, rowRoutines, longRun], () =>
-        rowRoutines(parts.analysis, source, longRun),
+        rowRoutines(context.analysis, source, longRun),
       );
       largeRoutines.set(source, { tickets: tickets.twin(), turns: turns.twin(), longRuns: longRuns?.twin() });
     }
-    return new GpuRowRun(job, { ...context, routines: largeRoutines.get(source)! }).run();
+    return new GpuRowRun(job, { ...rowContext, routines: largeRoutines.get(source)! }).run();
   }
 
   async function run(job: RowJob): Promise<void> {
@@ -58,8 +58,8 @@ export function gpuExecutor(backend: GpuBackend, parts: Parts, chosen?: Partial<
       urgent: backend.createQueue('urgent'),
     });
     const isSmall = isSmallJob(job, settings);
-    const context = { ...parts, backend, queues, scratch, settings };
-    const [outcome] = await Promise.allSettled([(isSmall ? runSmall : runLarge)(job, context)]);
+    const rowContext = { ...context, backend, queues, scratch, settings };
+    const [outcome] = await Promise.allSettled([(isSmall ? runSmall : runLarge)(job, rowContext)]);
 
     // Whatever became of the job, nothing may still use its columns. A queue that has failed takes no more work.
     const used = isSmall ? [queues.compute] : [queues.copyIn, queues.compute, queues.copyOut];
@@ -70,9 +70,9 @@ export function gpuExecutor(backend: GpuBackend, parts: Parts, chosen?: Partial<
   }
 
   return {
-    calls: new RingCalls(ring, parts),
+    calls: new RingCalls(ring, context),
     rows: { run },
-    pace,
+    laneLimits,
     /** Without a resident kernel, each batch launches the same one, which ends when it has served it. */
     async open() {
       // A build in the background would otherwise count against the first call's deadline.

@@ -1,5 +1,5 @@
 // The kernel for actors that have many rows in a chunk. One actor's turns are a serial chain, so a warp does all that it
-// can around that chain: it fetches arguments ahead of it, and works out replies after it.
+// can env that chain: it fetches arguments ahead of it, and works out replies after it.
 
 import { assume, compileTime, copyInto, recordAt, unroll, type Group } from '../../compiler/intrinsics.js';
 import { Routine } from '../../device/routine.js';
@@ -122,7 +122,7 @@ export function longRunsRoutine(analysis: Analysis, source: RowSource): Routine 
         const actor = activate(analysis, type, stores[type.id], slot, key, noUndo, checkpointOf(type, lane)[0]);
         for (let i = lane * rowsPerLane, end = Math.min(i + rowsPerLane, count); i < end; i++) {
           const row = rowIn(rowWords[i]);
-          const { failure, steps } = messageAt(i, row).run(type, actor, output.around);
+          const { failure, steps } = messageAt(i, row).run(type, actor, output.env);
           output.record(row, { failure: failure && failure + LONG_RUN_FAILURES, steps });
         }
       });

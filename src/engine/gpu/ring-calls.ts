@@ -3,18 +3,18 @@ import type { Routine } from '../../device/routine.js';
 import { FAILURE_WORD, METHOD_WORD, SKIPPED } from '../call-record.js';
 import { hasOutput } from '../code/single-call.js';
 import type { CallBatch } from '../engine.js';
-import type { CallLane, Halt, Parts } from '../parts.js';
+import type { CallRunner, Halt, RunnerContext } from '../executor.js';
 import type { Ring } from './ring.js';
-import { SPENT_WORDS, UNFINISHED } from './ring-layout.js';
+import { USAGE_WORDS, UNFINISHED } from './ring-layout.js';
 import { complete, spin, type Step } from './wait.js';
 
 /** Feeds batches of single calls through the ring. */
-export class RingCalls implements CallLane {
+export class RingCalls implements CallRunner {
   readonly routine: Routine;
   ranNothing = false;
   readonly #ring: Ring;
-  readonly #parts: Parts;
-  readonly #spent = new Int32Array(SPENT_WORDS);
+  readonly #context: RunnerContext;
+  readonly #usage = new Int32Array(USAGE_WORDS);
   #batch!: CallBatch;
   /** Word positions in the batch: the next record to write, and the next to collect. */
   #written = 0;
@@ -22,16 +22,16 @@ export class RingCalls implements CallLane {
   /** The batch's finishing entry. `unfinished`: it has left the rest to the host. */
   #finish: 'needless' | 'due' | 'written' | 'unfinished' = 'needless';
 
-  constructor(ring: Ring, parts: Parts) {
+  constructor(ring: Ring, context: RunnerContext) {
     this.routine = ring.routine;
     this.#ring = ring;
-    this.#parts = parts;
+    this.#context = context;
   }
 
   start(batch: CallBatch): Halt | undefined | Promise<Halt | undefined> {
     const ring = this.#ring;
     ring.noteBatch(performance.now());
-    // An obstacle that could not be cleared leaves its batch's entries behind.
+    // A stall that could not be cleared leaves its batch's entries behind.
     const renumbers = ring.inFlight > 0 || ring.needsRenumbering(batch.now);
     this.#batch = batch;
     this.#written = this.#collected = 0;
@@ -47,9 +47,9 @@ export class RingCalls implements CallLane {
   resume(skip: boolean): Halt | undefined | Promise<Halt | undefined> {
     if (skip) {
       this.#batch.words[this.#collected + METHOD_WORD] |= SKIPPED;
-      this.#batch.words[this.#collected + FAILURE_WORD] = this.#ring.obstacle;
+      this.#batch.words[this.#collected + FAILURE_WORD] = this.#ring.stall;
     }
-    this.#ring.passObstacle(skip);
+    this.#ring.clearStall(skip);
     return this.#run();
   }
 
@@ -74,8 +74,8 @@ export class RingCalls implements CallLane {
   }
 
   #halt(): Halt | undefined {
-    if (this.#ring.inFlight > 0) return { obstacle: this.#ring.obstacle, record: this.#collected };
-    return this.#finish === 'unfinished' ? 'mail' : undefined;
+    if (this.#ring.inFlight > 0) return { stall: this.#ring.stall, record: this.#collected };
+    return this.#finish === 'unfinished' ? 'messages' : undefined;
   }
 
   /** After a failed launch the ring's entries will never be taken. After a fault, nothing will work again anyway. */
@@ -93,12 +93,12 @@ export class RingCalls implements CallLane {
     if (ring.inFlight === 0) return 'done';
     if (this.#batch.abandoned) ring.abandon();
     ring.keepServing();
-    if (ring.obstacle !== 0) return 'done';
+    if (ring.stall !== 0) return 'done';
     return collected || published ? 'progressed' : 'waiting';
   };
 
   #publish(): boolean {
-    const [ring, { analysis }] = [this.#ring, this.#parts];
+    const [ring, { analysis }] = [this.#ring, this.#context];
     const { words, byteLength, now, abandoned } = this.#batch;
     const hasCalls = (): boolean => this.#written * 4 < byteLength && !abandoned;
     while (hasCalls() && ring.hasRoom) {
@@ -122,7 +122,7 @@ export class RingCalls implements CallLane {
     const before = this.#collected;
     while (this.#collected < this.#written) {
       const id = words[this.#collected + METHOD_WORD];
-      const method = this.#parts.analysis.plan.methods[id & ~SKIPPED]!;
+      const method = this.#context.analysis.plan.methods[id & ~SKIPPED]!;
       if (!this.#ring.collect(id < SKIPPED ? method : undefined, words, this.#collected))
         return this.#collected > before;
       this.#collected += method.recordBytes / 4;
@@ -132,17 +132,17 @@ export class RingCalls implements CallLane {
   }
 
   #collectFinish(): void {
-    const [ring, { sink, analysis, post }] = [this.#ring, this.#parts];
+    const [ring, { sink, analysis, outboxes }] = [this.#ring, this.#context];
     const reply = ring.peek();
     if (reply < 0) return;
-    const tellsSpent = reply !== UNFINISHED && ring.layout.spent !== 0;
-    if (tellsSpent && !ring.receiveSpent(this.#spent)) return;
+    const reportsUsage = reply !== UNFINISHED && ring.layout.usage !== 0;
+    if (reportsUsage && !ring.receiveUsage(this.#usage)) return;
     if (reply > 0 && reply !== UNFINISHED && sink.listening) {
       const events = new Int32Array(reply);
       if (!ring.receiveEvents(events)) return;
       sink.events(analysis.events, new Uint8Array(events.buffer));
     }
-    if (tellsSpent) post.countSpent(this.#spent[0] >>> 0, this.#spent[1] >>> 0);
+    if (reportsUsage) outboxes.countUsage(this.#usage[0] >>> 0, this.#usage[1] >>> 0);
     ring.collect();
     this.#finish = reply === UNFINISHED ? 'unfinished' : 'needless';
   }

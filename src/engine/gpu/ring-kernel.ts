@@ -15,10 +15,10 @@ import { f64, i32, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { Outcome } from '../code/activation.js';
 import { NO_SLOT, slotOf } from '../code/key-table.js';
-import { LONG_WORDS, WORDS } from '../code/letter.js';
-import { LEDGER_FIELDS, openMailbox, STATUS, type Pace } from '../code/delivery.js';
+import { LONG_WORDS, WORDS } from '../code/outbox.js';
+import { ROUND_STATE_FIELDS, openRounds, STATUS, type LaneLimits } from '../code/delivery.js';
 import { callAt, callParameters, type CallTargets } from '../code/single-call.js';
-import { isObstacle, OBSTACLE } from '../obstacle.js';
+import { isStall, STALL } from '../stall.js';
 import { callableMethodsOf } from '../plan.js';
 import type { Analysis } from '../analysis.js';
 import { actorQueues, END, QUEUE_LANES, type Location } from './actor-queues.js';
@@ -31,7 +31,7 @@ import {
   IN_ORDER,
   LEFT_SHIFT,
   LONE_RECORDS,
-  OBSTACLE_WORD,
+  STALL_WORD,
   PARK_WORD,
   PARKED_WORD,
   TIME_WORD,
@@ -68,10 +68,10 @@ const tagged = (tag: number, data: number): bigint => (BigInt(tag >>> 0) << 32n)
  * The persistent kernel: one group that takes calls from the ring until it has reason to park.
  *
  * Its loop has one phase, which runs the calls that were found last and polls for the next. Polling copies an entry
- * straight into a call record, so a lone call needs nothing more. Anything else (no entry yet, a burst, an obstacle)
+ * straight into a call record, so a lone call needs nothing more. Anything else (no entry yet, a burst, a stall)
  * raises a flag, and is dealt with in further phases.
  */
-export function ringRoutine(analysis: Analysis, layout: RingLayout, pace: Pace): Routine {
+export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: LaneLimits): Routine {
   const [{ types }, methods] = [analysis.plan, callableMethodsOf(analysis.plan)];
   const { burst, entries, polledWords, recordBytes, inboxBytes } = layout;
   // The finishing entry comes after the methods, and is bare as a skipped one is.
@@ -94,8 +94,8 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, pace: Pace):
     const [headerTag, parkTag] = [group.shared(u32, 1), group.shared(u32, 1)];
     /** A flag for odd entries and one for even ones, so that one can be read while the other is written. */
     const needsAttention = group.shared(u32, LONE_RECORDS);
-    /** The obstacle that the kernel parks for, and the entry that met it. */
-    const [obstacle, obstructed] = [group.shared(u32, 1), group.shared(u32, 1)];
+    /** The stall that the kernel parks for, and the entry that met it. */
+    const [stall, stalledAt] = [group.shared(u32, 1), group.shared(u32, 1)];
     const [verdict, startedNs, busyNs] = [group.shared(i32, 1), group.shared(u32, 1), group.shared(u32, 1)];
 
     const recordAtIndex = (index: number) => callAt(inbox, index * recordBytes);
@@ -177,39 +177,39 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, pace: Pace):
       }
       const isInOrder = analysis.hasOutput && (header & IN_ORDER) !== 0;
       const queued = queues.fill(count, (call) => locate(call), isInOrder);
-      if (queued < count) firstLane(() => obstruct((first + queued) >>> 0, OBSTACLE.noSlot, (first + queued) >>> 0));
+      if (queued < count) firstLane(() => parkForStall((first + queued) >>> 0, STALL.noSlot, (first + queued) >>> 0));
       return queued;
     }
 
     /** Makes the kernel park at an entry. `polling` is the entry whose flag is read next. */
-    function obstruct(sequence: number, why: number, polling: number): void {
-      [obstructed[0], obstacle[0]] = [sequence, why];
+    function parkForStall(sequence: number, why: number, polling: number): void {
+      [stalledAt[0], stall[0]] = [sequence, why];
       relaxed.store(needsAttention, polling % LONE_RECORDS, 1);
     }
 
     /** Runs a batch's rounds and writes out its events. Gives the reply to the finishing entry. */
     function finish(index: number, sequence: number): number {
-      const { ledger, drain, close } = openMailbox(analysis, launch.mailbox, nowOf(index));
-      drain(stores, { memory: launch.undo, offset: 0 }, pace);
-      const words = ledger.events * (analysis.events.stride / 4);
-      const finished = ledger.status === STATUS.done && words <= layout.eventWords;
+      const { roundState, drain, close } = openRounds(analysis, launch.roundBuffers, nowOf(index));
+      drain(stores, { memory: launch.undo, offset: 0 }, laneLimits);
+      const words = roundState.events * (analysis.events.stride / 4);
+      const finished = roundState.status === STATUS.done && words <= layout.eventWords;
       if (finished) {
-        const events = recordAt<View<number>>(launch.mailbox.events, 0, WORDS);
+        const events = recordAt<View<number>>(launch.roundBuffers.events, 0, WORDS);
         for (let word = 0; word < words; word++) host.store(ring, layout.events + word, tagged(sequence, events[word]));
-        if (layout.spent !== 0) {
-          host.store(ring, layout.spent, tagged(sequence, ledger.rounds));
-          host.store(ring, layout.spent + 1, tagged(sequence, ledger.sends));
+        if (layout.usage !== 0) {
+          host.store(ring, layout.usage, tagged(sequence, roundState.rounds));
+          host.store(ring, layout.usage + 1, tagged(sequence, roundState.sends));
         }
         Object.assign(
-          ledger,
-          objectOf(LEDGER_FIELDS, () => 0),
+          roundState,
+          objectOf(ROUND_STATE_FIELDS, () => 0),
         );
       }
       close();
       return finished ? words | 0 : UNFINISHED;
     }
 
-    /** Runs an entry and replies, unless it meets an obstacle. Only a hashed type's `slot` is used. */
+    /** Runs an entry and replies, unless it meets a stall. Only a hashed type's `slot` is used. */
     function answer(index: number, sequence: number, slot: number, lane: number, wanted: boolean): Outcome {
       const record = recordAtIndex(index);
       const reply = (word: number, data: number): void =>
@@ -235,7 +235,7 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, pace: Pace):
             reply(0, 0);
           },
           onFailure(failure) {
-            if (!isObstacle(failure)) reply(0, failure);
+            if (!isStall(failure)) reply(0, failure);
           },
         });
       });
@@ -251,16 +251,16 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, pace: Pace):
         if (work >= WORK_PER_POLL) [wanted, work] = [sequence >= tagOf(host.load(ring, ABANDON_WORD)), 0];
         const slot = !anyHashed ? 0 : index < burst ? queues.slotOf(index) : locate(index).slot;
         const { failure, steps } =
-          slot === NO_SLOT ? { failure: OBSTACLE.noSlot, steps: 0 } : answer(index, sequence, slot, lane, wanted);
-        // Only one lane can meet an obstacle, since calls that can fill the mailbox are all in one queue.
-        if (isObstacle(failure)) return obstruct(sequence, failure, polling);
+          slot === NO_SLOT ? { failure: STALL.noSlot, steps: 0 } : answer(index, sequence, slot, lane, wanted);
+        // Only one lane can meet a stall, since calls that can fill the roundBuffers are all in one queue.
+        if (isStall(failure)) return parkForStall(sequence, failure, polling);
         work = (work + steps) >>> 0;
       }
     }
 
     firstLane(() => {
       startedNs[0] = busyNs[0] = clockNs();
-      obstacle[0] = headerTag[0] = 0;
+      stall[0] = headerTag[0] = 0;
       unroll(LONE_RECORDS, (parity) => {
         const index = loneIndexOf(parity);
         [needsAttention[parity], queues.heads[index], queues.links[index]] = [0, index, END];
@@ -280,14 +280,14 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, pace: Pace):
         [firstIndex, count] = [burst + parity, 1];
         continue;
       }
-      if (obstacle[0] !== 0) break;
+      if (stall[0] !== 0) break;
       const header = decide(next, count > 0);
       if (header === PARK) break;
       [firstIndex, count] = [0, header === 0 ? 0 : prepare(next, header)];
     }
     firstLane(() => {
-      host.store(ring, OBSTACLE_WORD, tagged(launch.launch, obstacle[0]));
-      host.store(ring, PARKED_WORD, tagged(launch.launch, obstacle[0] === 0 ? first : obstructed[0]));
+      host.store(ring, STALL_WORD, tagged(launch.launch, stall[0]));
+      host.store(ring, PARKED_WORD, tagged(launch.launch, stall[0] === 0 ? first : stalledAt[0]));
     });
   }
 

@@ -27,7 +27,7 @@ export interface RingLayout {
   readonly events: number;
   readonly eventWords: number;
   /** Where a batch's counts of rounds and sends go, or 0 if no one wants them. */
-  readonly spent: number;
+  readonly usage: number;
   readonly words: number;
   /** The largest call record and undo log of any method. */
   readonly recordBytes: number;
@@ -45,9 +45,9 @@ export const LONE_RECORDS = 2;
 export const PARK_WORD = 0;
 /** The host tags this word with a sequence number, and no one wants the calls before that any more. */
 export const ABANDON_WORD = 1;
-/** A launch that has parked tags these, and gives the first entry that it did not take and any obstacle to that. */
+/** A launch that has parked tags these, and gives the first entry that it did not take and any stall to that. */
 export const PARKED_WORD = 16;
-export const OBSTACLE_WORD = 17;
+export const STALL_WORD = 17;
 
 export const HEADER_WORD = 0;
 export const TIME_WORD = 1;
@@ -56,14 +56,14 @@ export const BURST_TAG = 1 << 31;
 /** A header has the method's id. In a burst, above that are how many entries are left, and then `IN_ORDER`. */
 export const LEFT_SHIFT = 16;
 export const ID_MASK = (1 << LEFT_SHIFT) - 1;
-/** One lane runs all of the burst in order, since its calls add to the mailbox. */
+/** One lane runs all of the burst in order, since its calls add to the roundBuffers. */
 export const IN_ORDER = 1 << 30;
 /** The words of an entry with no method. */
 export const BARE_REQUEST_WORDS = 2;
 /** The reply to a finishing entry is how many words of events it wrote, or this if the host has to take over. */
 export const UNFINISHED = 1 << 30;
 
-export const SPENT_WORDS = 2;
+export const USAGE_WORDS = 2;
 
 const BURSTS = 4;
 /** One cache line of the GPU's. */
@@ -87,7 +87,7 @@ export function ringLayoutOf({ plan, hasOutput }: Analysis, maxBurst: number, is
   const requests = 2 * PARKED_WORD;
   const replies = requests + entries * requestStride;
   const [events, eventWords] = [replies + entries * replyStride, hasOutput ? EVENT_WORDS : 0];
-  const spent = hasOutput && isCounted ? events + eventWords : 0;
+  const usage = hasOutput && isCounted ? events + eventWords : 0;
   const finishId = plan.methods.length;
   return {
     burst,
@@ -99,8 +99,8 @@ export function ringLayoutOf({ plan, hasOutput }: Analysis, maxBurst: number, is
     replyStride,
     events,
     eventWords,
-    spent,
-    words: events + eventWords + (spent ? SPENT_WORDS : 0),
+    usage,
+    words: events + eventWords + (usage ? USAGE_WORDS : 0),
     recordBytes,
     undoBytes,
     inboxBytes: (LONE_RECORDS + burst) * recordBytes,

@@ -84,7 +84,7 @@ class CopiedLink implements RingLink {
   readonly #inTransit: Int32Array;
   readonly #urgent: GpuQueue;
   /** Absent once the last launch's replies are in `halves`. It never rejects: the queue reports its own failure. */
-  #landing: Promise<void> | undefined;
+  #readBack: Promise<void> | undefined;
   #needsClearing = false;
   #abandonedBefore = 0;
 
@@ -113,27 +113,27 @@ class CopiedLink implements RingLink {
     launch();
     const runs: Run[] = [[PARKED_WORD, requests], ...this.#entries(replies, replyStride, first, end), [events, words]];
     for (const run of runs) queue.read(part(this.#inTransit, run), this.address + 8 * run[0]);
-    const land = (arrived: readonly Run[]): void => {
+    const copyBack = (arrived: readonly Run[]): void => {
       for (const run of arrived) part(this.halves, run).set(part(this.#inTransit, run));
-      this.#landing = undefined;
+      this.#readBack = undefined;
     };
-    this.#landing = queue.finished().then(
-      () => land(runs),
-      () => land([]),
+    this.#readBack = queue.finished().then(
+      () => copyBack(runs),
+      () => copyBack([]),
     );
   }
 
   pause(): Promise<unknown> {
-    const landing = this.#landing;
-    if (!landing) return setImmediate();
+    const readBack = this.#readBack;
+    if (!readBack) return setImmediate();
     return new Promise((resolve) => {
       const timer = setTimeout(resolve, LOOK_MS);
-      void landing.then(() => resolve(clearTimeout(timer)));
+      void readBack.then(() => resolve(clearTimeout(timer)));
     });
   }
 
   async finished(queue: GpuQueue): Promise<void> {
-    await this.#landing;
+    await this.#readBack;
     await queue.finished();
   }
 
@@ -156,7 +156,7 @@ class CopiedLink implements RingLink {
     this.#memory.free();
   }
 
-  /** The words of some entries in one of the ring's areas, which are in two runs if they wrap around. */
+  /** The words of some entries in one of the ring's areas, which are in two runs if they wrap env. */
   #entries(area: number, stride: number, first: number, end: number): Run[] {
     const { entries } = this.#layout;
     const from = first % entries;

@@ -1,8 +1,8 @@
 import type { GpuBackend, GpuQueue } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
 import { FAILURE_WORD } from '../call-record.js';
-import type { Pace } from '../code/delivery.js';
-import type { Parts } from '../parts.js';
+import type { LaneLimits } from '../code/delivery.js';
+import type { RunnerContext } from '../executor.js';
 import type { Method } from '../plan.js';
 import { reusedRoutine } from '../reuse.js';
 import { Scratch } from '../scratch.js';
@@ -15,7 +15,7 @@ import {
   ID_MASK,
   IN_ORDER,
   LEFT_SHIFT,
-  OBSTACLE_WORD,
+  STALL_WORD,
   PARK_WORD,
   PARKED_WORD,
   ringLayoutOf,
@@ -38,7 +38,7 @@ export class Ring implements AsyncDisposable {
   /** The number of the latest launch. */
   launches = 0;
   readonly #backend: GpuBackend;
-  readonly #parts: Parts;
+  readonly #context: RunnerContext;
   readonly #settings: GpuSettings;
   readonly #halves: Int32Array;
   readonly #scratch: Scratch;
@@ -46,7 +46,7 @@ export class Ring implements AsyncDisposable {
   #queue: GpuQueue;
   /** `parked`: it has said so, but may not have ended yet. */
   #kernel: 'running' | 'parked' | 'ended' = 'ended';
-  #obstacle = 0;
+  #stall = 0;
   #epoch = Date.now();
   #lastBatchMs = -Infinity;
   /** Sequence numbers: the first entry that no launch has taken, the first not collected, and the first not published. */
@@ -58,19 +58,19 @@ export class Ring implements AsyncDisposable {
   #needsBurst = false;
   #burstFlags = 0;
 
-  constructor(backend: GpuBackend, parts: Parts, settings: GpuSettings, pace: Pace) {
+  constructor(backend: GpuBackend, context: RunnerContext, settings: GpuSettings, laneLimits: LaneLimits) {
     const layout = (this.layout = ringLayoutOf(
-      parts.analysis,
+      context.analysis,
       settings.maxBurst,
-      parts.bench.telemetry.counters !== undefined,
+      context.device.telemetry.counters !== undefined,
     ));
     this.routine = reusedRoutine(
-      [parts.analysis, ringRoutine, settings.maxBurst, layout.spent, pace.smallRound, pace.allowance],
-      () => ringRoutine(parts.analysis, layout, pace),
+      [context.analysis, ringRoutine, settings.maxBurst, layout.usage, laneLimits.smallRound, laneLimits.allowance],
+      () => ringRoutine(context.analysis, layout, laneLimits),
     );
     this.routine.programOn(backend);
     this.#backend = backend;
-    this.#parts = parts;
+    this.#context = context;
     this.#settings = settings;
     this.link = linkFor(backend, layout);
     this.#halves = this.link.halves;
@@ -98,8 +98,8 @@ export class Ring implements AsyncDisposable {
   }
 
   /** What keeps the oldest entry in flight from running, or 0. */
-  get obstacle(): number {
-    return this.isAllUntaken ? this.#obstacle : 0;
+  get stall(): number {
+    return this.isAllUntaken ? this.#stall : 0;
   }
 
   /**
@@ -125,7 +125,7 @@ export class Ring implements AsyncDisposable {
   renumber(now: number): void {
     this.link.clear();
     this.#untaken = this.#uncollected = this.#unpublished = 1;
-    this.launches = this.#obstacle = this.#burst.length = this.#burstFlags = 0;
+    this.launches = this.#stall = this.#burst.length = this.#burstFlags = 0;
     this.#needsBurst = false;
     this.#epoch = now;
   }
@@ -185,18 +185,18 @@ export class Ring implements AsyncDisposable {
   }
 
   /** The same for its counts of rounds and sends. */
-  receiveSpent(words: Int32Array): boolean {
-    return this.#receive(this.layout.spent, words, 0, words.length);
+  receiveUsage(words: Int32Array): boolean {
+    return this.#receive(this.layout.usage, words, 0, words.length);
   }
 
   /** The kernel may park just as a burst is published. Whoever waits for a reply calls this until it comes. */
   keepServing(): void {
-    if (this.#isRunning() || this.#obstacle !== 0 || this.#untaken === this.#unpublished) return;
+    if (this.#isRunning() || this.#stall !== 0 || this.#untaken === this.#unpublished) return;
     const launch = this.launches + 1;
     const args = this.routine.arguments({
       ...this.#addresses,
-      stores: this.#parts.stores.map((store) => store.argument()),
-      mailbox: this.#parts.post.argument(),
+      stores: this.#context.stores.map((store) => store.argument()),
+      roundBuffers: this.#context.outboxes.argument(),
       ring: this.link.address,
       first: this.#untaken,
       launch,
@@ -211,10 +211,10 @@ export class Ring implements AsyncDisposable {
     this.#kernel = 'running';
   }
 
-  /** Lets the kernel be launched again. With `skip`, the entry that met the obstacle becomes one with no method. */
-  passObstacle(skip: boolean): void {
+  /** Lets the kernel be launched again. With `skip`, the entry that met the stall becomes one with no method. */
+  clearStall(skip: boolean): void {
     if (skip) this.#halves[2 * (this.#requestOf(this.#untaken) + HEADER_WORD)] &= ~ID_MASK;
-    this.#obstacle = 0;
+    this.#stall = 0;
   }
 
   /** Asks the driver about the kernel, which throws if it has faulted, and makes Windows submit a launch it has held. */
@@ -262,13 +262,13 @@ export class Ring implements AsyncDisposable {
     if (this.#kernel !== 'running') return false;
     if (
       Atomics.load(halves, 2 * PARKED_WORD + 1) !== this.launches ||
-      Atomics.load(halves, 2 * OBSTACLE_WORD + 1) !== this.launches
+      Atomics.load(halves, 2 * STALL_WORD + 1) !== this.launches
     )
       return true;
     this.#untaken = halves[2 * PARKED_WORD];
-    this.#obstacle = halves[2 * OBSTACLE_WORD];
+    this.#stall = halves[2 * STALL_WORD];
     this.#kernel = 'parked';
-    const { counters } = this.#parts.bench.telemetry;
+    const { counters } = this.#context.device.telemetry;
     if (counters && this.idleNs > 0) counters.parks++;
     return false;
   }

@@ -1,8 +1,8 @@
 import { invalidArgument } from '../../base/errors.js';
 import type { GpuBackend, Queue } from '../../device/backend.js';
 import { REPORT } from '../code/rows.js';
-import type { Parts } from '../parts.js';
-import type { RowJob, Strand } from '../row-job.js';
+import type { RunnerContext } from '../executor.js';
+import type { RowJob, ColumnLeaf } from '../row-job.js';
 import type { Scratch } from '../scratch.js';
 import type { GpuSettings } from './settings.js';
 
@@ -15,21 +15,26 @@ export interface RowQueues {
 }
 
 /** What a job of rows on a GPU works with. */
-export interface GpuRowContext extends Parts {
+export interface GpuRowContext extends RunnerContext {
   readonly backend: GpuBackend;
   readonly queues: RowQueues;
   readonly scratch: Scratch;
   readonly settings: GpuSettings;
 }
 
-/** A strand, and where it is on the device. */
-export type Placed = Strand & { readonly address: number };
+/** A leaf, and where it is on the device. */
+export type Placed = ColumnLeaf & { readonly address: number };
 
 /**
  * Deals with a report that some row got no slot: it throws for a key that is out of range, and otherwise makes room.
  * `tried` has the types that it has made room for in this job, which need more than a clean-up.
  */
-export async function makeRoom(job: RowJob, { stores }: Parts, report: Uint32Array, tried: Set<number>): Promise<void> {
+export async function makeRoom(
+  job: RowJob,
+  { stores }: RunnerContext,
+  report: Uint32Array,
+  tried: Set<number>,
+): Promise<void> {
   const store = stores[report[REPORT.noSlot] - 1];
   await job.checkKeys?.();
   if (!store.type.hashed)

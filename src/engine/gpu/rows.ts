@@ -27,7 +27,7 @@ export class GpuRowRun {
   readonly #chunks: Chunk[];
   readonly #lanes: number;
   /** The keys, the arguments and the replies. */
-  readonly #strands: Placed[];
+  readonly #leaves: Placed[];
   readonly #addresses: {
     report: number;
     failures: number;
@@ -46,7 +46,7 @@ export class GpuRowRun {
     const undoBytes = routines.turns.uses('undo') ? undoBytesOf(job.source.types) : 0;
     this.#chunks = chunksOf({ first: 0, rows }, chunkRows);
     this.#lanes = Math.max(1, Math.min(chunkRows, Math.floor(settings.undoBytes / undoBytes)));
-    [this.#addresses, this.#strands] = scratch.carve(
+    [this.#addresses, this.#leaves] = scratch.carve(
       (take) =>
         [
           {
@@ -57,9 +57,9 @@ export class GpuRowRun {
             longRuns: take(8 * Math.ceil(chunkRows / settings.longRun)),
             undo: take(this.#lanes * undoBytes),
           },
-          [job.keys, ...job.args, ...job.replies].map((strand) => ({
-            ...strand,
-            address: typeof strand.part === 'number' ? strand.part : take(strand.rowBytes * (strand.perRow ? rows : 1)),
+          [job.keys, ...job.args, ...job.replies].map((leaf) => ({
+            ...leaf,
+            address: typeof leaf.part === 'number' ? leaf.part : take(leaf.rowBytes * (leaf.perRow ? rows : 1)),
           })),
         ] as const,
     );
@@ -74,10 +74,10 @@ export class GpuRowRun {
     for (const routine of [routines.turns, routines.longRuns]) routine?.programOn(backend);
     compute.fill(this.#addresses.report, 0, REPORT.words * 4);
     for (const chunk of this.#chunks) {
-      compute.waitFor(this.#copyIn(this.#strands.slice(0, 1), chunk));
+      compute.waitFor(this.#copyIn(this.#leaves.slice(0, 1), chunk));
       if (this.#allResident) this.#issueTickets(chunk, true);
     }
-    const argumentsIn = this.#chunks.map((chunk) => this.#copyIn(this.#strands.slice(1, 1 + job.args.length), chunk));
+    const argumentsIn = this.#chunks.map((chunk) => this.#copyIn(this.#leaves.slice(1, 1 + job.args.length), chunk));
     if (this.#allResident) await this.#findSlots();
     else await job.checkKeys?.();
 
@@ -95,20 +95,20 @@ export class GpuRowRun {
     return this.#job.source.types.every(({ id }) => this.#context.stores[id].window === Infinity);
   }
 
-  #copyIn(strands: readonly Placed[], chunk: Chunk): Marker {
+  #copyIn(leaves: readonly Placed[], chunk: Chunk): Marker {
     const { copyIn } = this.#context.queues;
-    for (const strand of strands) {
-      if (typeof strand.part !== 'number' && (strand.perRow || chunk.first === 0))
-        copyIn.write(addressIn(strand, chunk), hostBytes(strand, chunk));
+    for (const leaf of leaves) {
+      if (typeof leaf.part !== 'number' && (leaf.perRow || chunk.first === 0))
+        copyIn.write(addressIn(leaf, chunk), hostBytes(leaf, chunk));
     }
     return copyIn.mark();
   }
 
   #copyOut(chunk: Chunk): void {
     const { compute, copyOut } = this.#context.queues;
-    const replies = this.#strands.slice(1 + this.#job.args.length).filter(({ part }) => typeof part !== 'number');
+    const replies = this.#leaves.slice(1 + this.#job.args.length).filter(({ part }) => typeof part !== 'number');
     if (replies.length > 0) copyOut.waitFor(compute.mark());
-    for (const strand of replies) copyOut.read(hostBytes(strand, chunk), addressIn(strand, chunk));
+    for (const leaf of replies) copyOut.read(hostBytes(leaf, chunk), addressIn(leaf, chunk));
   }
 
   /** What every kernel takes for a chunk, and how many bits an actor's number has. */
@@ -133,7 +133,7 @@ export class GpuRowRun {
       undo,
       lanes: Math.min(this.#lanes, chunk.rows),
       stores: storeArguments(source, stores),
-      columns: this.#job.columns(this.#strands.map((strand) => addressIn(strand, chunk))),
+      columns: this.#job.columns(this.#leaves.map((leaf) => addressIn(leaf, chunk))),
       tickets: tickets + 8 * chunk.first,
       firstActors,
       firstRow: chunk.first,
@@ -194,7 +194,7 @@ export class GpuRowRun {
 
   /** Unless its turns send or emit, it only queues them. */
   async #runTurns(chunk: Chunk): Promise<void> {
-    const { backend, queues, post, routines, settings } = this.#context;
+    const { backend, queues, outboxes, routines, settings } = this.#context;
     const { source } = this.#job;
     const lanes = Math.min(this.#lanes, chunk.rows);
     const mostLongRuns = Math.min(
@@ -204,7 +204,7 @@ export class GpuRowRun {
     );
     for (;;) {
       if (source.sends || source.emits) await backend.whenLaunching?.();
-      const values = Object.assign(this.#valuesFor(chunk), post.trays(source, chunk.rows));
+      const values = Object.assign(this.#valuesFor(chunk), outboxes.buffers(source, chunk.rows));
       this.#job.onBegin?.();
       this.#launch(routines.turns, Math.ceil(lanes / GROUP_SIZE), values);
       if (routines.longRuns && mostLongRuns > 0) {
@@ -214,12 +214,12 @@ export class GpuRowRun {
       if (!source.sends && !source.emits) return;
 
       const report = await this.#readReport();
-      if (report[REPORT.trayFull]) {
-        await post.growTrays(report);
+      if (report[REPORT.bufferFull]) {
+        await outboxes.growBuffers(report);
         queues.compute.write(values.report, bytesOf(report.subarray(0, REPORT.longRuns)));
         continue;
       }
-      await post.collect(chunk.rows, report);
+      await outboxes.collect(chunk.rows, report);
       await this.#takeFailures(report);
       return queues.compute.fill(values.report, 0, 4 * REPORT.longRuns);
     }

@@ -92,7 +92,7 @@ export function smallJobRoutine(analysis: Analysis, source: RowSource): Routine 
         const goesOn = watchForStop(job);
         do {
           const row = listed[first + at];
-          const outcome = source.messageAt(columns, row).run(type, actor, output.around);
+          const outcome = source.messageAt(columns, row).run(type, actor, output.env);
           if (!output.record(row, outcome)) break;
           if (mayRepeat) over[row] = 1;
           if (!goesOn(outcome.steps)) break;

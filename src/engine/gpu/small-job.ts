@@ -3,13 +3,13 @@ import type { Routine } from '../../device/routine.js';
 import { bytesOf } from '../../schema/storage.js';
 import { REPORT } from '../code/rows.js';
 import { undoBytesOf } from '../plan.js';
-import { admitWindow, hostBytes, storeArguments, type RowJob, type Strand } from '../row-job.js';
+import { admitWindow, hostBytes, storeArguments, type RowJob, type ColumnLeaf } from '../row-job.js';
 import { makeRoom, type GpuRowContext, type Placed } from './row-context.js';
 import type { GpuSettings } from './settings.js';
 import { MAX_SMALL_JOB_ROWS, ROWS_PER_GROUP } from './small-job-kernel.js';
 import { stopOnAbort } from './stop.js';
 
-/** A strand up to this size is packed with the others, which takes less time than a copy of its own does. */
+/** A leaf up to this size is packed with the others, which takes less time than a copy of its own does. */
 const MAX_PACKED_BYTES = 64 << 10;
 
 export const isSmallJob = ({ rows, source }: RowJob, settings: GpuSettings): boolean =>
@@ -49,7 +49,7 @@ export async function runSmallJob(
   routine: Routine,
   packing: PackingBuffer,
 ): Promise<void> {
-  const { backend, post, queues, scratch, stores } = context;
+  const { backend, outboxes, queues, scratch, stores } = context;
   const { compute } = queues;
   const { rows, source, signal } = job;
   const whole = { first: 0, rows };
@@ -58,8 +58,8 @@ export async function runSmallJob(
   const mirror = (address: number, end: number): Uint8Array => packed.subarray(address - at.start, end - at.start);
   const wordsAt = (address: number, count: number): Uint32Array =>
     new Uint32Array(packed.buffer, packed.byteOffset + address - at.start, count);
-  const onHost = (strands: Placed[]) =>
-    strands
+  const onHost = (leaves: Placed[]) =>
+    leaves
       .filter(({ part }) => typeof part !== 'number')
       .map((each) => [each.address, hostBytes(each, whole)] as const);
   const isPacked = (address: number): boolean => address < at.end;
@@ -81,7 +81,7 @@ export async function runSmallJob(
     if (source.sends || source.emits) await backend.whenLaunching?.();
     const values = {
       ...at,
-      ...post.trays(source, rows),
+      ...outboxes.buffers(source, rows),
       stores: storeArguments(source, stores),
       columns,
       from,
@@ -95,12 +95,12 @@ export async function runSmallJob(
     for (const [address, bytes] of replies) if (!isPacked(address)) compute.read(bytes, address);
     await compute.finished();
 
-    if (!report[REPORT.trayFull] && !report[REPORT.noSlot]) {
+    if (!report[REPORT.bufferFull] && !report[REPORT.noSlot]) {
       from += window.rows;
       tried.clear();
       continue;
     }
-    if (report[REPORT.trayFull]) await post.growTrays(report);
+    if (report[REPORT.bufferFull]) await outboxes.growBuffers(report);
     if (report[REPORT.noSlot]) await makeRoom(job, context, report, tried);
     report[REPORT.noSlot] = 0;
     compute.write(at.report, bytesOf(report.slice(0, REPORT.longRuns)));
@@ -109,22 +109,18 @@ export async function runSmallJob(
   // After an abort, the caller has its columns back.
   for (const [address, bytes] of signal.aborted ? [] : replies)
     if (isPacked(address)) bytes.set(mirror(address, address + bytes.length));
-  await post.collect(rows, report);
+  await outboxes.collect(rows, report);
   if (report[REPORT.failed] > 0)
     await job.onFailures(wordsAt(at.failures, 2 * report[REPORT.failed]), (failure) => routine.error(failure));
 }
 
 /** The packed part is from `start` to `end`. What comes before `failures` goes in, and the rest from `report` comes out. */
 function layOut({ rows, keys, args, replies, source }: RowJob, routine: Routine, take: (bytes: number) => number) {
-  const sizeOf = ({ rowBytes, perRow }: Strand): number => rowBytes * (perRow ? rows : 1);
-  const pack = (strand: Strand): number | undefined =>
-    typeof strand.part === 'number'
-      ? strand.part
-      : sizeOf(strand) <= MAX_PACKED_BYTES
-        ? take(sizeOf(strand))
-        : undefined;
-  const place = (strands: readonly Strand[], addresses: (number | undefined)[]): Placed[] =>
-    strands.map((strand, i) => ({ ...strand, address: addresses[i] ?? take(sizeOf(strand)) }));
+  const sizeOf = ({ rowBytes, perRow }: ColumnLeaf): number => rowBytes * (perRow ? rows : 1);
+  const pack = (leaf: ColumnLeaf): number | undefined =>
+    typeof leaf.part === 'number' ? leaf.part : sizeOf(leaf) <= MAX_PACKED_BYTES ? take(sizeOf(leaf)) : undefined;
+  const place = (leaves: readonly ColumnLeaf[], addresses: (number | undefined)[]): Placed[] =>
+    leaves.map((leaf, i) => ({ ...leaf, address: addresses[i] ?? take(sizeOf(leaf)) }));
 
   const inputs = [keys, ...args];
   const [start, inputAddresses] = [take(0), inputs.map(pack)];

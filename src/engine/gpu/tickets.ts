@@ -7,7 +7,7 @@ import { structShape } from '../../schema/shape.js';
 import { u32, u64 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { activate } from '../code/activation.js';
-import { WORDS } from '../code/letter.js';
+import { WORDS } from '../code/outbox.js';
 import type { Message, RowSource } from '../code/row-source.js';
 import { openLane, rowParameters, type Rows } from '../code/rows.js';
 import type { Key } from '../code/slot.js';
@@ -16,7 +16,7 @@ import type { Analysis } from '../analysis.js';
 import { watchForStop } from './stop.js';
 
 export const MAX_ROWS = 2 ** 30;
-/** Marks a row that is over, for when a full tray makes the chunk run again. */
+/** Marks a row that is over, for when a full buffer makes the chunk run again. */
 const OVER = MAX_ROWS;
 
 export interface Ticketed extends Rows {
@@ -93,7 +93,7 @@ export function withRun(
     serve((position, rowWord, messageAt) => {
       if (mayRepeat && rowWord >= OVER) return true;
       const row = assume(rowWord, 0, MAX_ROWS - 1);
-      const { failure, steps } = messageAt(row).run(type, actor, output.around);
+      const { failure, steps } = messageAt(row).run(type, actor, output.env);
       if (!output.record(row, { failure: failure && failure + firstFailure, steps })) return false;
       if (mayRepeat) wordsAt(chunk, position)[0] = row + OVER;
       return goesOn(isBounded ? steps : steps + 1);

@@ -8,13 +8,13 @@ import { layoutOf, type Leaf } from '../../schema/layout.js';
 import { bytesOf, STORAGE, type TypedArray } from '../../schema/storage.js';
 import { bool, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
-import { letterTag, tagOf, WORDS } from '../code/letter.js';
+import { recordTag, tagOf, WORDS } from '../code/outbox.js';
 import type { RecordType } from '../plan.js';
 import { lazily, lazilyFor } from '../query/workspace.js';
 import { SCRATCH_ALIGNMENT, type Scratch } from '../scratch.js';
 import { isOutOfMemory } from '../store/slot-table.js';
 import type { RecordFormat } from '../analysis.js';
-import type { Workbench } from '../workbench.js';
+import type { EngineDevice } from '../engine-device.js';
 
 /** `readEventColumns` takes about this many bytes of records at most, which bounds its scratch memory. */
 export const MAX_SLICE_BYTES = 64 << 20;
@@ -41,7 +41,7 @@ const offsetOf = (row: number, stride: number): number => assume(row * stride, 0
 
 const flagRoutine = lazily(() => {
   const body = (group: Group, { records, stride, tag, lanes, flags }: Records & { flags: View<number> }): void =>
-    eachLane(group, lanes, (row) => (flags[row] = Number(letterTag(records, offsetOf(row, stride)) === tag)));
+    eachLane(group, lanes, (row) => (flags[row] = Number(recordTag(records, offsetOf(row, stride)) === tag)));
   return new Routine({ parameters: { ...RECORDS, flags: WORDS }, groupSize: GROUP_SIZE, body });
 });
 
@@ -63,7 +63,7 @@ const copyRoutine = lazilyFor((unit: object) => {
     eachLane(group, lanes, (i) => {
       const part = unitsPerRow === 1 ? 0 : integerRemainder(i, unitsPerRow);
       const row = unitsPerRow === 1 ? i : (i / unitsPerRow) >>> 0;
-      if (isMixed && letterTag(records, offsetOf(row, stride)) !== tag) return;
+      if (isMixed && recordTag(records, offsetOf(row, stride)) !== tag) return;
       const place = isMixed ? offsetOf(prefixAt(places, row) >>> 0, unitsPerRow) + part : i;
       column[place] = recordAt<View<number>>(records, offsetOf(row, stride) + offset, units)[part];
     });
@@ -86,13 +86,13 @@ export const newEventArrays = ({ type, name }: RecordType, rows: number): TypedA
 
 /** Takes all the scratch memory that reading so many records needs, and gives whether the device had it. */
 export async function reserveForColumns(
-  bench: Workbench,
+  device: EngineDevice,
   scratch: Scratch,
   { recordTypes, stride }: RecordFormat,
   count: number,
 ): Promise<boolean> {
   const parts = 2 + Math.max(...recordTypes.map((recordType) => eventLeavesOf(recordType).length));
-  await bench.backend.whenLaunching?.();
+  await device.backend.whenLaunching?.();
   try {
     scratch.reserve(count * (stride + 4) + prefixSumBytes(count) + parts * SCRATCH_ALIGNMENT);
     return true;
@@ -104,7 +104,7 @@ export async function reserveForColumns(
 
 /** Gives an array for each of `eventLeavesOf(recordType)`, from `count` records on the device that may have any recordType. `reserveForColumns` comes first. */
 export async function readEventColumns(
-  bench: Workbench,
+  device: EngineDevice,
   scratch: Scratch,
   { format, records, count }: { format: RecordFormat; records: number; count: number },
   recordType: RecordType,
@@ -121,7 +121,7 @@ export async function readEventColumns(
   const found = Uint32Array.of(count);
   let places = { withinTile: records, beforeTile: records };
   if (isMixed)
-    await bench.run(count * stride, (launch, queue) => {
+    await device.run(count * stride, (launch, queue) => {
       launch(flagRoutine(), Math.ceil(count / GROUP_SIZE), { ...common, lanes: count, flags: at.flags });
       const { sums, total } = queuePrefixSums(launch, at.flags, count, at.sums);
       places = sums;
@@ -130,7 +130,7 @@ export async function readEventColumns(
 
   const arrays = newEventArrays(recordType, found[0]);
   if (found[0] === 0) return arrays;
-  await bench.run(count * stride, (launch, queue) => {
+  await device.run(count * stride, (launch, queue) => {
     leaves.forEach((leaf, i) => {
       const [unit, unitBytes] = STORAGE[leaf.scalar.storage].bytes >= 4 ? [u32, 4] : [u8, 1];
       const unitsPerRow = rowBytesOf(leaf) / unitBytes;

@@ -2,11 +2,11 @@ import { setImmediate } from 'node:timers/promises';
 import { GpuActorsError } from '../../base/errors.js';
 import type { Routine } from '../../device/routine.js';
 import { decoderOf } from '../../schema/codec.js';
-import { drainRoutine, KEPT_DEAD_LETTERS, STATUS, type Pace } from '../code/delivery.js';
+import { drainRoutine, KEPT_DEAD_LETTERS, STATUS, type LaneLimits } from '../code/delivery.js';
 import { messageSource } from '../code/row-source.js';
 import type { BatchUsage } from '../engine.js';
-import { OBSTACLE } from '../obstacle.js';
-import type { Parts } from '../parts.js';
+import { STALL } from '../stall.js';
+import type { RunnerContext } from '../executor.js';
 import { undoBytesOf, type Method } from '../plan.js';
 import { reused, reusedRoutine } from '../reuse.js';
 import type { RowRunner } from '../row-job.js';
@@ -14,7 +14,7 @@ import { Scratch } from '../scratch.js';
 import { storedKeys } from '../store/stored-keys.js';
 
 /** What became of a batch's messages. */
-export interface Aftermath {
+export interface RoundsOutcome {
   failedSends: number;
   /** The limit that some of them were past. */
   excess?: GpuActorsError;
@@ -22,82 +22,94 @@ export interface Aftermath {
 
 /** Runs a batch's rounds once its own messages have run: small ones on one lane, and large ones as rows. */
 export class Rounds implements Disposable {
-  readonly #parts: Parts;
+  readonly #context: RunnerContext;
   readonly #rows: RowRunner;
-  readonly #pace: Pace;
+  readonly #laneLimits: LaneLimits;
   readonly #source: ReturnType<typeof messageSource>;
   readonly #undo: Scratch;
   #drain: Routine | undefined;
 
-  constructor(parts: Parts, rows: RowRunner, pace: Pace) {
-    this.#parts = parts;
+  constructor(context: RunnerContext, rows: RowRunner, laneLimits: LaneLimits) {
+    this.#context = context;
     this.#rows = rows;
-    this.#pace = pace;
-    this.#source = reused([parts.analysis, messageSource], () => messageSource(parts.analysis));
-    this.#undo = new Scratch(parts.bench.backend);
+    this.#laneLimits = laneLimits;
+    this.#source = reused([context.analysis, messageSource], () => messageSource(context.analysis));
+    this.#undo = new Scratch(context.device.backend);
   }
 
-  /** Goes on from the post office's ledger. `stoppedIn` is the kernel that left it so, if one did. */
-  async run(now: number, signal: AbortSignal, stoppedIn?: Routine): Promise<Aftermath> {
-    const { post, bench, stores } = this.#parts;
-    const { ledger } = post;
-    const aftermath: Aftermath = { failedSends: 0 };
+  /** Goes on from the post office's roundState. `stoppedIn` is the kernel that left it so, if one did. */
+  async run(now: number, signal: AbortSignal, stoppedIn?: Routine): Promise<RoundsOutcome> {
+    const { outboxes, device, stores } = this.#context;
+    const { roundState } = outboxes;
+    const outcome: RoundsOutcome = { failedSends: 0 };
     let routine = stoppedIn;
-    while (ledger.status !== STATUS.done && !signal.aborted) {
-      if (ledger.status === STATUS.betweenRounds) {
-        if (!(await this.#beginRound(aftermath))) break;
-        if (ledger.count > this.#pace.smallRound) {
-          await this.#runAsRows(now, signal, aftermath);
+    while (roundState.status !== STATUS.done && !signal.aborted) {
+      if (roundState.status === STATUS.betweenRounds) {
+        if (!(await this.#beginRound(outcome))) break;
+        if (roundState.count > this.#laneLimits.smallRound) {
+          await this.#runAsRows(now, signal, outcome);
           continue;
         }
-      } else if (ledger.status === STATUS.failed) {
-        await this.#bury(post.letterAddress('this', ledger.cursor++), 1, routine!.error(ledger.failure), aftermath);
-      } else if (ledger.status === OBSTACLE.noSlot) {
+      } else if (roundState.status === STATUS.failed) {
+        await this.#reportDead(
+          outboxes.messageAddress('this', roundState.cursor++),
+          1,
+          routine!.error(roundState.failure),
+          outcome,
+        );
+      } else if (roundState.status === STALL.noSlot) {
         await this.#findSlot();
-      } else if (ledger.status !== STATUS.outOfAllowance) {
-        await post.clear(ledger.status);
+      } else if (roundState.status !== STATUS.outOfAllowance) {
+        await outboxes.clear(roundState.status);
       }
       // On a CPU nothing else here waits for the event loop.
       await setImmediate();
-      await post.writeLedger();
+      await outboxes.writeState();
       const drain = (routine = this.#drain ??= this.#makeDrain());
-      await bench.backend.whenLaunching?.();
+      await device.backend.whenLaunching?.();
       const undo = this.#undo.reserve(undoBytesOf(this.#source.types));
-      await bench.run(0, (launch) =>
-        launch(drain, 1, { stores: stores.map((store) => store.argument()), mailbox: post.argument(), undo, now }),
+      await device.run(0, (launch) =>
+        launch(drain, 1, {
+          stores: stores.map((store) => store.argument()),
+          roundBuffers: outboxes.argument(),
+          undo,
+          now,
+        }),
       );
-      await post.readLedger();
+      await outboxes.readState();
     }
-    if (signal.aborted) await this.#buryTheRest(aftermath);
-    await post.flushEvents();
-    return aftermath;
+    if (signal.aborted) await this.#dropTheRest(outcome);
+    await outboxes.flushEvents();
+    return outcome;
   }
 
   #makeDrain(): Routine {
-    const [{ analysis }, pace] = [this.#parts, this.#pace];
-    return reusedRoutine([analysis, drainRoutine, pace.smallRound, pace.allowance], () => drainRoutine(analysis, pace));
+    const [{ analysis }, laneLimits] = [this.#context, this.#laneLimits];
+    return reusedRoutine([analysis, drainRoutine, laneLimits.smallRound, laneLimits.allowance], () =>
+      drainRoutine(analysis, laneLimits),
+    );
   }
 
-  /** A large round that was stopped halfway does not say which of its letters ran, so those are not among them. */
-  async #buryTheRest(aftermath: Aftermath): Promise<void> {
-    const { post } = this.#parts;
-    const { cursor, count, posted } = post.ledger;
+  /** A large round that was stopped halfway does not say which of its records ran, so those are not among them. */
+  async #dropTheRest(outcome: RoundsOutcome): Promise<void> {
+    const { outboxes } = this.#context;
+    const { cursor, count, posted } = outboxes.roundState;
     const error = new GpuActorsError(
       'TIMEOUT',
       'This message was dropped, since every call of its batch had been given up. Allow more time with timeoutMs.',
     );
-    await this.#bury(post.letterAddress('this', cursor), count - cursor, error, aftermath);
-    await this.#bury(post.letterAddress('next', 0), posted, error, aftermath);
+    await this.#reportDead(outboxes.messageAddress('this', cursor), count - cursor, error, outcome);
+    await this.#reportDead(outboxes.messageAddress('next', 0), posted, error, outcome);
   }
 
   /** Applies the limits to what has been posted. Gives whether any of it is left to run. */
-  async #beginRound(aftermath: Aftermath): Promise<boolean> {
-    const { post, analysis } = this.#parts;
-    const { ledger } = post;
+  async #beginRound(outcome: RoundsOutcome): Promise<boolean> {
+    const { outboxes, analysis } = this.#context;
+    const { roundState } = outboxes;
     const { limits } = analysis.plan;
-    const outOfRounds = ledger.rounds >= limits.rounds;
-    const count = outOfRounds ? 0 : Math.min(ledger.posted, limits.sends - ledger.sends);
-    if (count < ledger.posted) {
+    const outOfRounds = roundState.rounds >= limits.rounds;
+    const count = outOfRounds ? 0 : Math.min(roundState.posted, limits.sends - roundState.sends);
+    if (count < roundState.posted) {
       const [limit, what] = outOfRounds
         ? ['rounds' as const, 'rounds of messages']
         : ['sends' as const, 'sent messages'];
@@ -105,33 +117,33 @@ export class Rounds implements Disposable {
         'LIMIT_EXCEEDED',
         `A batch may have ${limits[limit]} ${what}. End the chain of sends sooner, or raise limits.${limit}.`,
       );
-      aftermath.excess ??= error;
-      await this.#bury(post.letterAddress('next', count), ledger.posted - count, error, aftermath);
+      outcome.excess ??= error;
+      await this.#reportDead(outboxes.messageAddress('next', count), roundState.posted - count, error, outcome);
     }
-    const spent = { rounds: ledger.rounds + 1, sends: ledger.sends + count };
-    const staying = this.#parts.router && count > 0 ? await this.#passBorder(count, spent) : count;
-    Object.assign(ledger, { side: 1 - ledger.side, cursor: 0, count: staying, posted: 0, ...spent });
+    const spent = { rounds: roundState.rounds + 1, sends: roundState.sends + count };
+    const staying = this.#context.router && count > 0 ? await this.#route(count, spent) : count;
+    Object.assign(roundState, { side: 1 - roundState.side, cursor: 0, count: staying, posted: 0, ...spent });
     return staying > 0;
   }
 
-  async #passBorder(count: number, spent: BatchUsage): Promise<number> {
-    const { post, bench, analysis, router } = this.#parts;
-    const address = post.letterAddress('next', 0);
-    const letters = await bench.read(address, count * analysis.messages.stride);
-    const bytes = router!.route(analysis.messages, letters, spent);
-    if (bytes > 0 && bytes < letters.length) await bench.write(address, letters.subarray(0, bytes));
+  async #route(count: number, spent: BatchUsage): Promise<number> {
+    const { outboxes, device, analysis, router } = this.#context;
+    const address = outboxes.messageAddress('next', 0);
+    const records = await device.read(address, count * analysis.messages.stride);
+    const bytes = router!.route(analysis.messages, records, spent);
+    if (bytes > 0 && bytes < records.length) await device.write(address, records.subarray(0, bytes));
     return bytes / analysis.messages.stride;
   }
 
-  async #runAsRows(now: number, signal: AbortSignal, aftermath: Aftermath): Promise<void> {
-    const { post, bench, analysis } = this.#parts;
-    const { ledger } = post;
+  async #runAsRows(now: number, signal: AbortSignal, outcome: RoundsOutcome): Promise<void> {
+    const { outboxes, device, analysis } = this.#context;
+    const { roundState } = outboxes;
     const { stride } = analysis.messages;
-    const inbox = post.letterAddress('this', 0);
-    await post.flushEvents();
+    const inbox = outboxes.messageAddress('this', 0);
+    await outboxes.flushEvents();
     await this.#rows.run({
       source: this.#source,
-      rows: ledger.count,
+      rows: roundState.count,
       now,
       signal,
       keys: { part: inbox, rowBytes: stride, perRow: true },
@@ -139,61 +151,61 @@ export class Rounds implements Disposable {
       replies: [],
       columns: ([address]) => address,
       keysOf: async (type, { first, rows }) =>
-        this.#keysOf(await bench.read(inbox + first * stride, rows * stride), type),
+        this.#keysOf(await device.read(inbox + first * stride, rows * stride), type),
       onFailures: async (entries, errorOf) => {
-        const shown = Math.max(0, Math.min(entries.length / 2, KEPT_DEAD_LETTERS - aftermath.failedSends));
+        const shown = Math.max(0, Math.min(entries.length / 2, KEPT_DEAD_LETTERS - outcome.failedSends));
         for (const [row, failure] of firstByRow(entries, shown))
-          await this.#bury(inbox + row * stride, 1, errorOf(failure), aftermath);
-        aftermath.failedSends += entries.length / 2 - shown;
+          await this.#reportDead(inbox + row * stride, 1, errorOf(failure), outcome);
+        outcome.failedSends += entries.length / 2 - shown;
       },
     });
-    post.endRound();
-    ledger.cursor = ledger.count;
+    outboxes.endRound();
+    roundState.cursor = roundState.count;
   }
 
   async #findSlot(): Promise<void> {
-    const { post, bench, stores, analysis } = this.#parts;
-    const { ledger } = post;
+    const { outboxes, device, stores, analysis } = this.#context;
+    const { roundState } = outboxes;
     const { stride } = analysis.messages;
-    const letters = await bench.read(
-      post.letterAddress('this', ledger.cursor),
-      (ledger.count - ledger.cursor) * stride,
+    const records = await device.read(
+      outboxes.messageAddress('this', roundState.cursor),
+      (roundState.count - roundState.cursor) * stride,
     );
-    const store = stores[this.#methodOf(letters, 0).type.id];
+    const store = stores[this.#methodOf(records, 0).type.id];
     await store.makeRoom(false);
-    await store.admit(() => this.#keysOf(letters.subarray(0, store.window * stride), store.type));
+    await store.admit(() => this.#keysOf(records.subarray(0, store.window * stride), store.type));
   }
 
-  /** Counts letters as dead, and shows the sink a batch's first. */
-  async #bury(address: number, count: number, error: GpuActorsError, aftermath: Aftermath): Promise<void> {
-    const { bench, analysis, sink } = this.#parts;
+  /** Counts records as dead, and shows the sink a batch's first. */
+  async #reportDead(address: number, count: number, error: GpuActorsError, outcome: RoundsOutcome): Promise<void> {
+    const { device, analysis, sink } = this.#context;
     const { stride } = analysis.messages;
-    const shown = Math.min(count, KEPT_DEAD_LETTERS - aftermath.failedSends);
-    aftermath.failedSends += count;
+    const shown = Math.min(count, KEPT_DEAD_LETTERS - outcome.failedSends);
+    outcome.failedSends += count;
     if (shown <= 0) return;
-    const letters = await bench.read(address, shown * stride);
-    for (let offset = 0; offset < letters.length; offset += stride) {
-      const { type, name } = this.#methodOf(letters, offset);
-      const key = decoderOf(type.actor.key)(new DataView(letters.buffer), offset + type.outboxKeyOffset);
+    const records = await device.read(address, shown * stride);
+    for (let offset = 0; offset < records.length; offset += stride) {
+      const { type, name } = this.#methodOf(records, offset);
+      const key = decoderOf(type.actor.key)(new DataView(records.buffer), offset + type.outboxKeyOffset);
       sink.deadLetter({ actor: type.actor.name, key, message: name, error });
     }
   }
 
-  #methodOf(letters: Uint8Array, offset: number): Method {
-    return this.#parts.analysis.messages.recordTypes[letters[offset] | (letters[offset + 1] << 8)];
+  #methodOf(records: Uint8Array, offset: number): Method {
+    return this.#context.analysis.messages.recordTypes[records[offset] | (records[offset + 1] << 8)];
   }
 
-  #keysOf(letters: Uint8Array, type: Method['type']): Uint32Array {
+  #keysOf(records: Uint8Array, type: Method['type']): Uint32Array {
     const offsets: number[] = [];
-    for (let offset = 0; offset < letters.length; offset += this.#parts.analysis.messages.stride) {
-      if (this.#methodOf(letters, offset).type === type) offsets.push(offset + type.outboxKeyOffset);
+    for (let offset = 0; offset < records.length; offset += this.#context.analysis.messages.stride) {
+      if (this.#methodOf(records, offset).type === type) offsets.push(offset + type.outboxKeyOffset);
     }
-    return storedKeys(type, letters, offsets);
+    return storedKeys(type, records, offsets);
   }
 
   [Symbol.dispose](): void {
     this.#undo[Symbol.dispose]();
-    this.#drain?.unloadFrom(this.#parts.bench.backend);
+    this.#drain?.unloadFrom(this.#context.device.backend);
   }
 }
 

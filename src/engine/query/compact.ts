@@ -7,7 +7,7 @@ import { bytesOf } from '../../schema/storage.js';
 import { u32 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { COUNTS, GROUP_SIZE, ROWS_PER_LANE, tileOf, tilesOf } from './rows.js';
-import { sweep, type Chunk, type QueryRun } from './sweep.js';
+import { scanSlots, type Chunk, type QueryRun } from './scan.js';
 import { lazily, Workspace } from './workspace.js';
 
 const WORDS = pointerTo(u32);
@@ -82,10 +82,10 @@ export function listMarked(chunk: Chunk, starts: Uint32Array, indices: number, r
   return chunk.launch(listRoutine(), { indices, room });
 }
 
-export function countActors(job: QueryRun): Promise<number> {
-  return Workspace.of(job.population.order.backend).use(async () => {
+export function countActors(run: QueryRun): Promise<number> {
+  return Workspace.of(run.population.order.backend).use(async () => {
     let count = 0;
-    await sweep(job, async (chunk) => void (count += (await countMarked(chunk)).total));
+    await scanSlots(run, async (chunk) => void (count += (await countMarked(chunk)).total));
     return count;
   });
 }

@@ -7,7 +7,7 @@ import { pointerTo, Routine } from '../../device/routine.js';
 import { i32, u64 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { BELOW, eachMarked, GROUP_SIZE, joinWords, ROWS, type Rows } from './rows.js';
-import { sweep, type QueryRun } from './sweep.js';
+import { scanSlots, type QueryRun } from './scan.js';
 import { lazily, Workspace } from './workspace.js';
 
 /** The cells of a summary: the greatest bits above and below, and whether each had a row. */
@@ -55,18 +55,18 @@ function numberOf(bits: bigint): number {
   return high & SIGN ? fromWords(high ^ SIGN, low) : fromWords(~high, ~low);
 }
 
-export function findExtreme(job: QueryRun, which: 'min' | 'max'): Promise<number | bigint | undefined> {
-  return Workspace.of(job.population.order.backend).use(async () => {
+export function findExtreme(run: QueryRun, which: 'min' | 'max'): Promise<number | bigint | undefined> {
+  return Workspace.of(run.population.order.backend).use(async () => {
     const flip = which === 'min' ? -1 : 0;
     const best = new BigUint64Array(CELLS);
-    await sweep(job, async (chunk) => {
+    await scanSlots(run, async (chunk) => {
       const cells = await chunk.summarise(routine(), new BigUint64Array(CELLS), { flip });
       cells.forEach((bits, cell) => (best[cell] = bits > best[cell] ? bits : best[cell]));
     });
     const bitsIn = (cell: number): bigint => BigInt.asUintN(64, best[cell] ^ BigInt(flip));
     const above = best[ANY_ABOVE] ? bitsIn(ABOVE_BITS) : undefined;
     const below = best[ANY_BELOW] ? BigInt.asIntN(64, bitsIn(BELOW_BITS)) : undefined;
-    if (job.pass.holdsBigints) return which === 'min' ? (below ?? above) : (above ?? below);
+    if (run.pass.holdsBigints) return which === 'min' ? (below ?? above) : (above ?? below);
     if (below !== undefined) return NaN;
     return above === undefined ? undefined : numberOf(above);
   });

@@ -10,7 +10,7 @@ import { u16, u32, u64, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { TypePlan } from '../plan.js';
 import { GROUP_SIZE, MAX_SLOT_BYTES, MAX_SLOT_INDEX } from './rows.js';
-import type { QueryRun } from './sweep.js';
+import type { QueryRun } from './scan.js';
 import { lazilyFor, Workspace } from './workspace.js';
 
 const BATCH_BYTES = 32 << 20;

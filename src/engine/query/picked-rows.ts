@@ -57,17 +57,17 @@ export function concatenate(parts: readonly PickedRows[]): PickedRows {
 
 /** The first `limit` rows, in order of rank. */
 export function firstInOrder(
-  picks: PickedRows,
+  picked: PickedRows,
   digits: readonly Digit[],
   holdsBigints: boolean,
   limit: number,
 ): PickedRows {
-  const order = orderOf(picks, digits, holdsBigints).subarray(0, Math.min(limit, picks.count));
-  return rebuild(picks, order.length, (column, name, width) => {
+  const order = orderOf(picked, digits, holdsBigints).subarray(0, Math.min(limit, picked.count));
+  return rebuild(picked, order.length, (column, name, width) => {
     const rowBytes = width * column.BYTES_PER_ELEMENT;
     // Words carry any bits unchanged, and make no bigints.
     const Units = rowBytes % 4 === 0 ? Uint32Array : Uint8Array;
-    const [source, target] = [picks[name], column].map(({ buffer }) => new Units(buffer as ArrayBuffer));
+    const [source, target] = [picked[name], column].map(({ buffer }) => new Units(buffer as ArrayBuffer));
     const units = rowBytes / Units.BYTES_PER_ELEMENT;
     for (let row = 0; row < order.length; row++) {
       for (let unit = 0; unit < units; unit++) target[row * units + unit] = source[order[row] * units + unit];

@@ -123,7 +123,7 @@ export class QueryPass {
 const UNCHANGING = new Set<object>([slotAt, keyAt, byKind, keepGreatest, joinWords]);
 const unchangingCaptures = new Captures();
 
-class SurveyCaptures extends Captures {
+class PassCaptures extends Captures {
   override lookup(fn: object, name: string): { value: unknown } | undefined {
     return UNCHANGING.has(fn) ? unchangingCaptures.lookup(fn, name) : super.lookup(fn, name);
   }
@@ -138,7 +138,7 @@ function routineOf(type: TypePlan, markOf: (chunk: Chunk, index: number, row: nu
       chunk.marks[row] = exists ? markOf(chunk, index, row) : 0;
     });
   }
-  return new Routine({ parameters, groupSize: GROUP_SIZE, body }, new SurveyCaptures());
+  return new Routine({ parameters, groupSize: GROUP_SIZE, body }, new PassCaptures());
 }
 
 const livingRoutine = lazilyFor((type: TypePlan) => routineOf(type, () => COUNTS));

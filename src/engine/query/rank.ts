@@ -19,7 +19,7 @@ export interface Digit {
 const VALUE_DIGITS: Digit[] = [8, 7, 6, 5, 4, 3, 2, 1, 0].map((byte) => ({ ofValue: true, byte, flip: 0 }));
 
 /** No lead is greater. */
-export const NO_BAR = 2 ** 32 - 1;
+export const NO_CUTOFF = 2 ** 32 - 1;
 
 /** An integer, or the words of a text. */
 export const keyLeafOf = ({ actor }: TypePlan): Leaf => layoutOf(actor.key).leaves[0];
@@ -52,10 +52,10 @@ export const valueDigit = (rows: Rows, row: number, byte: number): number =>
   byte === 8 ? rows.marks[row] & BELOW : (rankWord(rows, row, byte >= 4) >>> (byte << 3)) & 0xff;
 
 /** A row's value in brief: of two rows whose leads differ, the one with less ranks first. */
-export function leadOf(rows: Rows, row: number): number {
-  if (rows.marks[row] & BELOW) return NO_BAR;
+export function rankPrefixOf(rows: Rows, row: number): number {
+  if (rows.marks[row] & BELOW) return NO_CUTOFF;
   const high = rankWord(rows, row, true);
   // Most bigints are small, so their high words tell nothing.
   if (!rows.holdsBigints) return high;
-  return high === NO_BAR ? (0x80000000 | (rankWord(rows, row, false) >>> 1)) >>> 0 : high >>> 1;
+  return high === NO_CUTOFF ? (0x80000000 | (rankWord(rows, row, false) >>> 1)) >>> 0 : high >>> 1;
 }

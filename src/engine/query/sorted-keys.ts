@@ -7,7 +7,7 @@ import { queueSort, sortInput, sortScratchBytes } from '../../kernels/radix-sort
 import { integerBounds } from '../../schema/storage.js';
 import { u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
-import { WORDS } from '../code/letter.js';
+import { WORDS } from '../code/outbox.js';
 import { keyAt, type Key } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
 import type { Population } from '../population.js';
@@ -16,7 +16,7 @@ import { countMarked, listMarked } from './compact.js';
 import { keyLeafOf } from './rank.js';
 import { GROUP_SIZE, MAX_CHUNK_ROWS, MAX_SLOT_BYTES, MAX_SLOT_INDEX } from './rows.js';
 import { QueryPass } from './query-pass.js';
-import { sweep } from './sweep.js';
+import { scanSlots } from './scan.js';
 import { lazily, lazilyFor, Workspace } from './workspace.js';
 
 /** Slot numbers, `step` words apart: in a plain list, or as the low halves of the items that are sorted. */
@@ -71,7 +71,7 @@ export function writeSortedKeys(population: Population, slots: number, count: nu
   return workspace.use(async () => {
     if (!type.hashed) return listSlots(population, keys, count);
     await order.backend.whenLaunching?.();
-    const at = workspace.carve('picks', (take) => ({
+    const at = workspace.carve('picked', (take) => ({
       indices: take(4 * count),
       target: take(8 * count),
       scratch: take(sortScratchBytes(count)),
@@ -95,7 +95,7 @@ export function writeSortedKeys(population: Population, slots: number, count: nu
 /** Writes the numbers of the slots that hold an actor, in ascending order. */
 function listSlots(population: Population, target: number, count: number): Promise<void> {
   let listed = 0;
-  return sweep({ population, pass: QueryPass.ofLiving(population.type) }, async (chunk) => {
+  return scanSlots({ population, pass: QueryPass.ofLiving(population.type) }, async (chunk) => {
     const { total, starts } = await countMarked(chunk);
     await listMarked(chunk, starts, target + 4 * listed, count - listed);
     listed += total;

@@ -11,7 +11,7 @@ const KEPT_BYTES = 8 << 20;
 /** A CPU runs the library's kernels on this many rows sooner than it could wake its workers. */
 export const INLINE_ROWS = 1 << 16;
 
-type Purpose = 'rows' | 'picks' | 'gathered';
+type Purpose = 'rows' | 'picked' | 'gathered';
 type Take = (byteLength: number) => number;
 
 const workspaces = new WeakMap<AnyBackend, Workspace>();
@@ -35,7 +35,7 @@ export class Workspace {
 
   private constructor(backend: AnyBackend) {
     this.#backend = backend;
-    this.#scratch = { rows: new Scratch(backend), picks: new Scratch(backend), gathered: new Scratch(backend) };
+    this.#scratch = { rows: new Scratch(backend), picked: new Scratch(backend), gathered: new Scratch(backend) };
   }
 
   /** As `Scratch.carve`. Nothing may still use what was last carved for this purpose. */

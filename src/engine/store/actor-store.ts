@@ -1,10 +1,10 @@
 import { bytesOf } from '../../schema/storage.js';
-import { Recorder, type Desk } from '../changes/recorder.js';
+import { Recorder, type Staging } from '../changes/recorder.js';
 import type { TypePlan } from '../plan.js';
 import type { Population, Segment } from '../population.js';
 import type { RowJob } from '../row-job.js';
 import { Scratch } from '../scratch.js';
-import type { Workbench } from '../workbench.js';
+import type { EngineDevice } from '../engine-device.js';
 import { ColdActors, hostRoomFor, noHostRoom } from './cold-actors.js';
 import { KeyList } from './key-list.js';
 import { countDistinct, type RecordMap } from './record-map.js';
@@ -28,19 +28,19 @@ export class ActorStore implements Population {
   readonly tables: Tables;
   /** Only a durable type has one. */
   readonly recorder: Recorder | undefined;
-  readonly #bench: Workbench;
+  readonly #device: EngineDevice;
   readonly #budget: MemoryBudget;
   #cold: ColdActors | undefined;
   #hasGrown = false;
 
-  constructor(type: TypePlan, bench: Workbench, budget: MemoryBudget, desk?: Desk) {
+  constructor(type: TypePlan, device: EngineDevice, budget: MemoryBudget, staging?: Staging) {
     this.type = type;
-    this.#bench = bench;
+    this.#device = device;
     this.#budget = budget;
-    this.slots = new SlotTable(type, bench, budget);
-    this.keys = new KeyList(this, bench);
-    this.tables = new Tables(type, bench);
-    this.recorder = desk && new Recorder(this, bench, desk);
+    this.slots = new SlotTable(type, device, budget);
+    this.keys = new KeyList(this, device);
+    this.tables = new Tables(type, device);
+    this.recorder = staging && new Recorder(this, device, staging);
   }
 
   get coldRecords(): RecordMap | undefined {
@@ -48,7 +48,7 @@ export class ActorStore implements Population {
   }
 
   get order(): Population['order'] {
-    return this.#bench.order;
+    return this.#device.order;
   }
 
   /** The `Store` that kernels take. Any of its methods may change it. */
@@ -79,11 +79,11 @@ export class ActorStore implements Population {
     await this.slots.rebuild(false, 0).catch((error) => isOutOfMemory(error) || Promise.reject(error));
   }
 
-  /** Brings the keys' actors to the device. `sweep` is false if a shortage has only just been met, and a search is futile. */
-  async admit(keysOf: () => Uint32Array | Promise<Uint32Array>, sweep = true): Promise<void> {
+  /** Brings the keys' actors to the device. `mayEvict` is false if a shortage has only just been met, and a search is futile. */
+  async admit(keysOf: () => Uint32Array | Promise<Uint32Array>, mayEvict = true): Promise<void> {
     if (!this.#cold) return;
     const keys = await keysOf();
-    await this.#cold.requireRoom(keys, sweep);
+    await this.#cold.requireRoom(keys, mayEvict);
     await this.#cold.admit(keys);
   }
 
@@ -99,10 +99,10 @@ export class ActorStore implements Population {
     } catch (error) {
       if (!isOutOfMemory(error)) throw error;
       if (hostRoomFor(this.type, this.#budget) <= this.slots.limit) throw noHostRoom(this.type, error);
-      await this.#bench.backend.whenLaunching?.();
-      this.#cold = new ColdActors(this.type, this.slots, this.#bench, this.#budget, this.recorder);
+      await this.#device.backend.whenLaunching?.();
+      this.#cold = new ColdActors(this.type, this.slots, this.#device, this.#budget, this.recorder);
       const { name } = this.type.actor;
-      this.#bench.telemetry.logger.warn(
+      this.#device.telemetry.logger.warn(
         { actor: name, err: error },
         `${name} has outgrown the device, so some of its actors move to the host, where they are much slower.`,
       );
@@ -123,7 +123,7 @@ export class ActorStore implements Population {
 
   async #claimAll(keys: Uint32Array): Promise<boolean> {
     const words = keyWordsOf(this.type);
-    using scratch = new Scratch(this.#bench.backend);
+    using scratch = new Scratch(this.#device.backend);
     for (let first = 0; first < keys.length; first += CLAIMS_AT_ONCE * words) {
       const part = keys.subarray(first, first + CLAIMS_AT_ONCE * words);
       if (!(await this.slots.claim(part, new Int32Array(part.length / words).fill(1), scratch))) return false;
@@ -133,11 +133,11 @@ export class ActorStore implements Population {
 
   async *segments(): AsyncIterable<Segment> {
     yield { slots: this.slots.address, count: this.slots.slotCount };
-    using scratch = new Scratch(this.#bench.backend);
+    using scratch = new Scratch(this.#device.backend);
     for (const page of this.#cold?.records.pages() ?? []) {
-      await this.#bench.backend.whenLaunching?.();
+      await this.#device.backend.whenLaunching?.();
       const slots = scratch.reserve(page.byteLength);
-      await this.#bench.write(slots, bytesOf(page));
+      await this.#device.write(slots, bytesOf(page));
       yield { slots, count: page.byteLength / this.type.slotBytes };
     }
   }

@@ -6,7 +6,7 @@ import { NO_SLOT } from '../code/key-table.js';
 import { ACTIVE, RESTING } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
 import { Scratch } from '../scratch.js';
-import type { Workbench } from '../workbench.js';
+import type { EngineDevice } from '../engine-device.js';
 import { countDistinct, RecordMap } from './record-map.js';
 import type { Page } from './record-pages.js';
 import { isOutOfMemory, type MemoryBudget, type SlotTable } from './slot-table.js';
@@ -35,7 +35,7 @@ export class ColdActors {
   readonly #transfer: Page;
   #keysInTable = 0;
 
-  constructor(type: TypePlan, table: SlotTable, bench: Workbench, budget: MemoryBudget, recorder?: Recorder) {
+  constructor(type: TypePlan, table: SlotTable, device: EngineDevice, budget: MemoryBudget, recorder?: Recorder) {
     this.#recorder = recorder;
     this.#type = type;
     this.#table = table;
@@ -43,7 +43,7 @@ export class ColdActors {
     this.#keyWords = keyWordsOf(type);
     this.#lifeOffset = layoutOf(type.slot).leaves.find(({ path }) => path[0] === 'life')!.offset;
     // Taken now, so that an actor that has left the host cannot then fail to arrive.
-    this.#scratch = new Scratch(bench.backend);
+    this.#scratch = new Scratch(device.backend);
     const most = Math.min(table.capacity, Math.ceil(TRANSFER_BYTES / type.slotBytes));
     this.#perTransfer = reserveUpTo(this.#scratch, most, type.slotBytes + 12);
     this.#perClaim = Math.floor((this.#perTransfer * (type.slotBytes + 12)) / (4 * this.#keyWords + 4));
@@ -60,12 +60,12 @@ export class ColdActors {
     return this.#table.limit / 2;
   }
 
-  /** Throws unless there is room for those of these stored keys that are new. `sweep` first frees removed actors' room. */
-  async requireRoom(keys: Uint32Array, sweep: boolean): Promise<void> {
+  /** Throws unless there is room for those of these stored keys that are new. `mayEvict` first frees removed actors' room. */
+  async requireRoom(keys: Uint32Array, mayEvict: boolean): Promise<void> {
     const room = (): number => hostRoomFor(this.#type, this.#budget);
     if (keys.length / this.#keyWords <= room() || (await this.#countNew(keys)) <= room()) return;
-    if (sweep) await this.#evict();
-    if (!sweep || (await this.#countNew(keys)) > room()) throw noHostRoom(this.#type);
+    if (mayEvict) await this.#evict();
+    if (!mayEvict || (await this.#countNew(keys)) > room()) throw noHostRoom(this.#type);
   }
 
   /** Gives each of these stored keys a slot on the device, with its actor in it if it has one. */

@@ -9,7 +9,7 @@ import { keyLeafOf } from '../query/rank.js';
 import { liveKeys } from '../query/select.js';
 import { writeSortedKeys } from '../query/sorted-keys.js';
 import { QueryPass } from '../query/query-pass.js';
-import type { Workbench } from '../workbench.js';
+import type { EngineDevice } from '../engine-device.js';
 import type { ActorStore } from './actor-store.js';
 import { isOutOfMemory } from './slot-table.js';
 
@@ -22,14 +22,14 @@ const FEW_KEYS = 1024;
  */
 export class KeyList {
   readonly #store: ActorStore;
-  readonly #bench: Workbench;
+  readonly #device: EngineDevice;
   #onHost: TypedArray | undefined;
   /** Only a GPU has this copy, and only if it had room for it and for every actor. */
   #onDevice: Memory | undefined;
 
-  constructor(store: ActorStore, bench: Workbench) {
+  constructor(store: ActorStore, device: EngineDevice) {
     this.#store = store;
-    this.#bench = bench;
+    this.#device = device;
   }
 
   /** Nothing may be running on the actors. */
@@ -49,7 +49,7 @@ export class KeyList {
 
   async #list(count: number): Promise<TypedArray> {
     if (count === 0) return newResult(this.#store.type.actor.key, 0)[0];
-    if (this.#bench.backend.kind === 'cpu' || this.#store.coldRecords) return liveKeys(this.#store);
+    if (this.#device.backend.kind === 'cpu' || this.#store.coldRecords) return liveKeys(this.#store);
     try {
       return await this.#listOnDevice(count);
     } catch (error) {
@@ -60,18 +60,18 @@ export class KeyList {
   }
 
   async #listOnDevice(count: number): Promise<TypedArray> {
-    const [store, bench] = [this.#store, this.#bench];
+    const [store, device] = [this.#store, this.#device];
     const { type } = store;
-    await bench.backend.whenLaunching?.();
-    const { address } = (this.#onDevice = bench.backend.allocate(count * rowBytesOf(keyLeafOf(type))));
+    await device.backend.whenLaunching?.();
+    const { address } = (this.#onDevice = device.backend.allocate(count * rowBytesOf(keyLeafOf(type))));
     if (type.hashed && (count <= FEW_KEYS || count > MAX_PASS_ITEMS)) {
       const keys = await liveKeys(store);
-      await bench.write(address, keys);
+      await device.write(address, keys);
       return keys;
     }
     const [keys] = newResult(type.actor.key, count);
     await writeSortedKeys(store, store.slots.address, count, address);
-    await bench.order.run((queue) => queue.read(bytesOf(keys), address));
+    await device.order.run((queue) => queue.read(bytesOf(keys), address));
     return keys;
   }
 }

@@ -9,7 +9,7 @@ export interface Page {
 }
 
 /** A page that is in memory has its `records`, which hold its keys. One that has spilled has a `place`, and only its keys. */
-interface Sheet {
+interface StoredPage {
   readonly records?: Uint32Array;
   readonly place?: number;
   readonly extras: Uint32Array;
@@ -24,7 +24,7 @@ export class RecordPages implements Spiller {
   readonly #keyWords: number;
   readonly #perPage: number;
   readonly #spill: Spill | undefined;
-  readonly #sheets: Sheet[] = [];
+  readonly #pages: StoredPage[] = [];
   /** No page before this one is worth spilling. */
   #nextToSpill = 0;
 
@@ -40,19 +40,19 @@ export class RecordPages implements Spiller {
   /** Each page's records, cut to those in use. */
   *[Symbol.iterator](): Iterator<Uint32Array> {
     for (let first = 0; first < this.count; first += this.#perPage) {
-      const records = this.#recordsOf(this.#sheetOf(first));
+      const records = this.#recordsOf(this.#pageOf(first));
       yield records.subarray(0, Math.min(this.#perPage, this.count - first) * this.#words);
     }
   }
 
   /** The words among which a record's key is, from `keyStartOf` on. */
   keysOf(record: number): Uint32Array {
-    return this.#sheetOf(record).keys;
+    return this.#pageOf(record).keys;
   }
 
   keyStartOf(record: number): number {
     const position = record % this.#perPage;
-    return this.#sheetOf(record).records ? position * this.#words + this.#keyStart : position * this.#keyWords;
+    return this.#pageOf(record).records ? position * this.#words + this.#keyStart : position * this.#keyWords;
   }
 
   /** A record in place, until the list next changes. */
@@ -68,7 +68,7 @@ export class RecordPages implements Spiller {
   read(first: number, count: number, target: Page, to: number): void {
     const words = this.#words;
     while (count > 0) {
-      const [{ records, place, extras }, from] = [this.#sheetOf(first), first % this.#perPage];
+      const [{ records, place, extras }, from] = [this.#pageOf(first), first % this.#perPage];
       const run = Math.min(count, this.#perPage - from);
       if (records) copy(target.records, to * words, records, from * words, run * words);
       else this.#spill!.read(place!, from, target.records.subarray(to * words, (to + run) * words), words);
@@ -78,8 +78,8 @@ export class RecordPages implements Spiller {
   }
 
   push(source: Page, position: number): void {
-    if (this.count === this.#sheets.length * this.#perPage)
-      this.#sheets.push(
+    if (this.count === this.#pages.length * this.#perPage)
+      this.#pages.push(
         this.#resident(new Uint32Array(this.#perPage * this.#words), new Uint32Array(2 * this.#perPage)),
       );
     this.#load(this.count);
@@ -91,69 +91,69 @@ export class RecordPages implements Spiller {
     const last = this.count - 1;
     if (record !== last) this.#write(record, this.#load(last), last % this.#perPage);
     this.count = last;
-    while (this.#sheets.length > Math.ceil(last / this.#perPage) + 1) this.#release(this.#sheets.pop()!);
+    while (this.#pages.length > Math.ceil(last / this.#perPage) + 1) this.#release(this.#pages.pop()!);
   }
 
   spillPage(): boolean | undefined {
     const full = Math.floor((this.count - 1) / this.#perPage);
-    while (this.#nextToSpill < full && !this.#sheets[this.#nextToSpill].records) this.#nextToSpill++;
+    while (this.#nextToSpill < full && !this.#pages[this.#nextToSpill].records) this.#nextToSpill++;
     if (this.#nextToSpill >= full) return undefined;
-    const sheet = this.#sheets[this.#nextToSpill];
-    const place = this.#spill!.add(sheet.records!, this.#words);
+    const stored = this.#pages[this.#nextToSpill];
+    const place = this.#spill!.add(stored.records!, this.#words);
     if (place === undefined) return false;
     const keys = new Uint32Array(this.#perPage * this.#keyWords);
     for (let i = 0; i < this.#perPage; i++)
-      copy(keys, i * this.#keyWords, sheet.keys, i * this.#words + this.#keyStart, this.#keyWords);
-    this.#release(sheet);
-    this.#sheets[this.#nextToSpill] = { place, keys, extras: sheet.extras };
+      copy(keys, i * this.#keyWords, stored.keys, i * this.#words + this.#keyStart, this.#keyWords);
+    this.#release(stored);
+    this.#pages[this.#nextToSpill] = { place, keys, extras: stored.extras };
     return true;
   }
 
   #write(record: number, source: Page, from: number): void {
-    const [sheet, to, words] = [this.#sheetOf(record), record % this.#perPage, this.#words];
-    copy(sheet.extras, 2 * to, source.extras, 2 * from, 2);
-    if (sheet.records) return copy(sheet.records, to * words, source.records, from * words, words);
+    const [stored, to, words] = [this.#pageOf(record), record % this.#perPage, this.#words];
+    copy(stored.extras, 2 * to, source.extras, 2 * from, 2);
+    if (stored.records) return copy(stored.records, to * words, source.records, from * words, words);
     const written = source.records.subarray(from * words, (from + 1) * words);
-    if (this.#spill!.write(sheet.place!, to, written, words))
-      return copy(sheet.keys, to * this.#keyWords, written, this.#keyStart, this.#keyWords);
+    if (this.#spill!.write(stored.place!, to, written, words))
+      return copy(stored.keys, to * this.#keyWords, written, this.#keyStart, this.#keyWords);
     // A full disk may refuse even to overwrite. The page comes back, but for the record that may now be torn.
     const records = new Uint32Array(this.#perPage * words);
-    this.#spill!.read(sheet.place!, 0, records.subarray(0, to * words), words);
-    this.#spill!.read(sheet.place!, to + 1, records.subarray((to + 1) * words), words);
+    this.#spill!.read(stored.place!, 0, records.subarray(0, to * words), words);
+    this.#spill!.read(stored.place!, to + 1, records.subarray((to + 1) * words), words);
     records.set(written, to * words);
     this.#bringBack(record, records);
   }
 
   #load(record: number): Page {
-    const sheet = this.#sheetOf(record);
-    if (!sheet.records) this.#bringBack(record, this.#recordsOf(sheet));
-    return this.#sheetOf(record) as Page;
+    const stored = this.#pageOf(record);
+    if (!stored.records) this.#bringBack(record, this.#recordsOf(stored));
+    return this.#pageOf(record) as Page;
   }
 
   #bringBack(record: number, records: Uint32Array): void {
-    const [sheet, page] = [this.#sheetOf(record), Math.floor(record / this.#perPage)];
-    this.#release(sheet);
-    this.#sheets[page] = this.#resident(records, sheet.extras);
+    const [stored, page] = [this.#pageOf(record), Math.floor(record / this.#perPage)];
+    this.#release(stored);
+    this.#pages[page] = this.#resident(records, stored.extras);
     this.#nextToSpill = Math.min(this.#nextToSpill, page);
   }
 
-  #recordsOf({ records, place }: Sheet): Uint32Array {
+  #recordsOf({ records, place }: StoredPage): Uint32Array {
     if (!records) this.#spill!.read(place!, 0, (records = new Uint32Array(this.#perPage * this.#words)), this.#words);
     return records;
   }
 
-  #resident(records: Uint32Array, extras: Uint32Array): Sheet {
+  #resident(records: Uint32Array, extras: Uint32Array): StoredPage {
     if (this.#spill) this.#spill.residentBytes += records.byteLength;
     return { records, keys: records, extras };
   }
 
-  #release({ records, place }: Sheet): void {
+  #release({ records, place }: StoredPage): void {
     if (!records) this.#spill!.free(place!, this.#perPage, this.#words);
     else if (this.#spill) this.#spill.residentBytes -= records.byteLength;
   }
 
-  #sheetOf(record: number): Sheet {
-    return this.#sheets[Math.floor(record / this.#perPage)];
+  #pageOf(record: number): StoredPage {
+    return this.#pages[Math.floor(record / this.#perPage)];
   }
 }
 

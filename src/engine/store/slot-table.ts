@@ -5,11 +5,17 @@ import type { Routine } from '../../device/routine.js';
 import { bytesOf } from '../../schema/storage.js';
 import { trackedBytesOf } from '../changes/tracking.js';
 import { COUNTER, MAX_CAPACITY, NO_SLOT } from '../code/key-table.js';
-import { claimRoutine, countRoutine, installRoutine, moveRoutine, UPKEEP_LANES } from '../code/upkeep.js';
+import {
+  claimRoutine,
+  countRoutine,
+  installRoutine,
+  moveRoutine,
+  MAINTENANCE_LANES,
+} from '../code/table-maintenance.js';
 import type { TypePlan } from '../plan.js';
 import { reusedRoutine } from '../reuse.js';
 import type { Scratch } from '../scratch.js';
-import type { Workbench } from '../workbench.js';
+import type { EngineDevice } from '../engine-device.js';
 import type { Page } from './record-pages.js';
 import type { Spill } from './spill.js';
 import { keyWordsOf } from './stored-keys.js';
@@ -36,23 +42,23 @@ interface Slots {
 export const isOutOfMemory = (error: unknown): error is GpuActorsError =>
   error instanceof GpuActorsError && error.code === 'OUT_OF_MEMORY';
 
-const groupsFor = (lanes: number): number => Math.ceil(lanes / UPKEEP_LANES);
+const groupsFor = (lanes: number): number => Math.ceil(lanes / MAINTENANCE_LANES);
 
 /** The slots of one type on the device. Nothing may be running on them while one of its methods is. */
 export class SlotTable {
   readonly #type: TypePlan;
-  readonly #bench: Workbench;
+  readonly #device: EngineDevice;
   readonly #budget: MemoryBudget;
   readonly #counters: Memory;
   readonly #salt = randomInt(2 ** 32);
   readonly #routines = new Map<unknown, Routine>();
   #current: Slots;
 
-  constructor(type: TypePlan, bench: Workbench, budget: MemoryBudget) {
+  constructor(type: TypePlan, device: EngineDevice, budget: MemoryBudget) {
     this.#type = type;
-    this.#bench = bench;
+    this.#device = device;
     this.#budget = budget;
-    this.#counters = bench.backend.allocate(4 * COUNTER.words);
+    this.#counters = device.backend.allocate(4 * COUNTER.words);
     this.#current = this.#allocate(type.hashed ? this.#capacityFor(0) : type.denseCount!, false);
   }
 
@@ -98,7 +104,7 @@ export class SlotTable {
   countDraws(): void {
     if (this.#current.draws) return;
     this.#current.draws = this.#take(this.slotCount * 8);
-    for (const routine of this.#routines.values()) routine.unloadFrom(this.#bench.backend);
+    for (const routine of this.#routines.values()) routine.unloadFrom(this.#device.backend);
     this.#routines.clear();
   }
 
@@ -106,7 +112,7 @@ export class SlotTable {
   async countActors(): Promise<number> {
     const [from, groups, live] = [this.argument(), groupsFor(this.slotCount), new Uint32Array(1)];
     const count = this.#counters.address + 4 * COUNTER.live;
-    await this.#bench.run(
+    await this.#device.run(
       this.#current.slots.byteLength,
       (launch, queue) => {
         launch(this.routine(countRoutine), groups, { from, count });
@@ -125,10 +131,10 @@ export class SlotTable {
     const old = this.#current;
     const [from, groups, live] = [this.argument(), groupsFor(this.slotCount), await this.countActors()];
     const least = this.#capacityFor(GROWTH * Math.max(live, larger ? this.limit : 0));
-    await this.#bench.backend.whenLaunching?.();
+    await this.#device.backend.whenLaunching?.();
     const fresh = this.#allocateUpTo(least, this.#capacityFor(wanted), Boolean(old.draws));
     try {
-      await this.#bench.run(old.slots.byteLength, (launch, queue) => {
+      await this.#device.run(old.slots.byteLength, (launch, queue) => {
         launch(this.routine(moveRoutine), groups, { from, to: this.argument(fresh) });
         queue.write(this.#counters.address, bytesOf(Uint32Array.of(live)));
       });
@@ -142,9 +148,9 @@ export class SlotTable {
   /** Enters stored keys. `slots` says whether each may be added, and is given its new slot, `PRESENT` or `NO_SLOT`. */
   async claim(keys: Uint32Array, slots: Int32Array, scratch: Scratch): Promise<boolean> {
     const count = keys.length / keyWordsOf(this.#type);
-    await this.#bench.backend.whenLaunching?.();
+    await this.#device.backend.whenLaunching?.();
     const at = scratch.carve((take) => ({ keys: take(keys.byteLength), slots: take(slots.byteLength) }));
-    await this.#bench.run(
+    await this.#device.run(
       count * 64,
       (launch, queue) => {
         launch(this.routine(claimRoutine), groupsFor(count), { ...at, count, table: this.argument() });
@@ -161,13 +167,13 @@ export class SlotTable {
   /** Fills claimed slots with whole records and their draws. */
   async install(slots: Uint32Array, { records, extras }: Page, scratch: Scratch): Promise<void> {
     const count = slots.length;
-    await this.#bench.backend.whenLaunching?.();
+    await this.#device.backend.whenLaunching?.();
     const at = scratch.carve((take) => ({
       slots: take(slots.byteLength),
       records: take(records.byteLength),
       draws: take(extras.byteLength),
     }));
-    await this.#bench.run(
+    await this.#device.run(
       count * this.#type.slotBytes,
       (launch) => launch(this.routine(installRoutine), groupsFor(count), { ...at, count, table: this.argument() }),
       (queue) => {
@@ -182,7 +188,7 @@ export class SlotTable {
   async read(first: number, count: number, { records, extras }: Page): Promise<void> {
     const { slotBytes } = this.#type;
     const { slots, draws } = this.#current;
-    await this.#bench.order.run((queue) => {
+    await this.#device.order.run((queue) => {
       queue.read(bytesOf(records).subarray(0, count * slotBytes), slots.address + first * slotBytes);
       if (draws) queue.read(bytesOf(extras).subarray(0, count * 8), draws.address + first * 8);
     });
@@ -191,15 +197,15 @@ export class SlotTable {
   /** Whether any turn has removed an actor since this was last asked. */
   async takeHasRemoved(): Promise<boolean> {
     const address = this.#counters.address + 4 * COUNTER.hasRemoved;
-    const [flag] = await this.#bench.readWords(address, 1);
-    if (flag) await this.#bench.write(address, new Uint32Array(1));
+    const [flag] = await this.#device.readWords(address, 1);
+    if (flag) await this.#device.write(address, new Uint32Array(1));
     return flag !== 0;
   }
 
   /** Empties every slot but that of key 0. */
   clear(): Promise<void> {
     const { slots, draws, capacity } = this.#current;
-    return this.#bench.order.run((queue) => {
+    return this.#device.order.run((queue) => {
       queue.fill(slots.address, 0, capacity * this.#type.slotBytes);
       if (draws) queue.fill(draws.address, 0, capacity * 8);
       queue.fill(this.#counters.address, 0, 4);
@@ -258,7 +264,7 @@ export class SlotTable {
   #take(bytes: number): Memory {
     if (bytes > this.#budget.deviceBytes)
       throw new GpuActorsError('OUT_OF_MEMORY', 'That would pass limits.deviceBytes. Raise it.');
-    const memory = this.#bench.backend.allocate(bytes);
+    const memory = this.#device.backend.allocate(bytes);
     this.#budget.deviceBytes -= memory.byteLength;
     return memory;
   }

@@ -6,7 +6,7 @@ import type { ArrayShape } from '../../schema/shape.js';
 import { bytesOf } from '../../schema/storage.js';
 import type { ColumnPart } from '../engine.js';
 import type { TypePlan } from '../plan.js';
-import type { Workbench } from '../workbench.js';
+import type { EngineDevice } from '../engine-device.js';
 
 export interface TableRows {
   readonly parts: readonly ColumnPart[];
@@ -23,14 +23,14 @@ const MAX_NOTED_ROWS = 1 << 20;
 /** The read-only arrays that every actor of a type sees. */
 export class Tables {
   readonly #type: TypePlan;
-  readonly #bench: Workbench;
+  readonly #device: EngineDevice;
   readonly #tables = new Map<string, Table>();
   /** For a durable type: the rows of each table that have been set since `takeChanges`. */
   readonly #changes = new Map<string, Set<number> | 'all'>();
 
-  constructor(type: TypePlan, bench: Workbench) {
+  constructor(type: TypePlan, device: EngineDevice) {
     this.#type = type;
-    this.#bench = bench;
+    this.#device = device;
     for (const [name, shape] of Object.entries(type.actor.tables.fields))
       this.#tables.set(name, this.#allocate(name, (shape as ArrayShape).length ?? 0, []));
   }
@@ -57,7 +57,7 @@ export class Tables {
   /** Fills each target, which has an array for each leaf, with the rows from its `first` on. */
   read(name: string, targets: readonly { first: number; leaves: readonly Uint8Array[] }[]): Promise<void> {
     const [{ blocks }, rowBytes] = [this.#tables.get(name)!, this.#rowBytes(name)];
-    return this.#bench.order.run((queue) => {
+    return this.#device.order.run((queue) => {
       for (const { first, leaves } of targets)
         leaves.forEach((bytes, leaf) => queue.read(bytes, blocks[leaf].address + first * rowBytes[leaf]));
     });
@@ -67,7 +67,7 @@ export class Tables {
   async set(given: ReadonlyMap<string, TableRows>): Promise<void> {
     let unused: Memory[] = [];
     try {
-      await this.#bench.backend.whenLaunching?.();
+      await this.#device.backend.whenLaunching?.();
       const fresh = [...given].map(([name, { rows }]) => [name, this.#allocate(name, rows, unused)] as const);
       for (const [name, table] of fresh)
         await this.#copyRuns(name, table, given.get(name)!, [{ from: 0, to: 0, rows: table.length }]);
@@ -107,7 +107,7 @@ export class Tables {
     { parts }: TableRows,
     runs: readonly { from: number; to: number; rows: number }[],
   ): Promise<void> {
-    return this.#bench.order.run((queue) => {
+    return this.#device.order.run((queue) => {
       this.#rowBytes(name).forEach((bytes, leaf) => {
         const part = parts[leaf];
         for (const { from, to, rows } of runs) {
@@ -126,7 +126,7 @@ export class Tables {
   /** Each block is added to `taken` as soon as it exists. */
   #allocate(name: string, length: number, taken: Memory[]): Table {
     const blocks = this.#rowBytes(name).map(
-      (bytes) => taken[taken.push(this.#bench.backend.allocate(length * bytes)) - 1],
+      (bytes) => taken[taken.push(this.#device.backend.allocate(length * bytes)) - 1],
     );
     return { blocks, length };
   }

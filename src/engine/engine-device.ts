@@ -10,7 +10,7 @@ export type Launch = (routine: Routine, groups: number, values: object) => void;
 const INLINE_BYTES = 1 << 18;
 
 /** Where the engine does what it has to wait for: growing, moving and reading memory between launches. */
-export class Workbench {
+export class EngineDevice {
   readonly backend: AnyBackend;
   readonly order: WorkOrder;
   readonly telemetry: Telemetry;

@@ -1,38 +1,38 @@
 import type { Routine } from '../device/routine.js';
-import type { Pace } from './code/delivery.js';
+import type { LaneLimits } from './code/delivery.js';
 import type { EventSink, MessageRouter, CallBatch } from './engine.js';
-import type { PostOffice } from './outbox/post-office.js';
+import type { Outboxes } from './outbox/outboxes.js';
 import type { RowRunner } from './row-job.js';
 import type { ActorStore } from './store/actor-store.js';
 import type { Analysis } from './analysis.js';
-import type { Workbench } from './workbench.js';
+import type { EngineDevice } from './engine-device.js';
 
 /** What is the same on every device. */
-export interface Parts {
+export interface RunnerContext {
   readonly analysis: Analysis;
-  readonly bench: Workbench;
+  readonly device: EngineDevice;
   /** By the id of their type. */
   readonly stores: readonly ActorStore[];
-  readonly post: PostOffice;
+  readonly outboxes: Outboxes;
   readonly sink: EventSink;
   readonly router: MessageRouter | undefined;
 }
 
 /** Why a lane of single calls could not finish a batch by itself. */
 export type Halt =
-  /** The call whose record starts at this word met an obstacle. */
-  | { readonly obstacle: number; readonly record: number }
-  /** The calls are over, and the ledger says what is left of their mail. */
-  | 'mail';
+  /** The call whose record starts at this word met a stall. */
+  | { readonly stall: number; readonly record: number }
+  /** The calls are over, and the roundState says what is left of their messages. */
+  | 'messages';
 
-/** Runs single calls, and their mail as far as one lane can. */
-export interface CallLane {
+/** Runs single calls, and their messages as far as one lane can. */
+export interface CallRunner {
   readonly routine: Routine;
   /** After an error: whether it is certain that none of the batch's calls ran. */
   readonly ranNothing?: boolean;
   /** Each gives nothing once the batch is over, and a promise only if it has to wait. */
   start(batch: CallBatch): Halt | undefined | Promise<Halt | undefined>;
-  /** After an obstacle. With `skip`, the call that met it is not run, and has the obstacle as its failure. */
+  /** After a stall. With `skip`, the call that met it is not run, and has the stall as its failure. */
   resume(skip: boolean): Halt | undefined | Promise<Halt | undefined>;
   /** Settles once none of its kernels is running. Memory may move only between this, or a halt, and the next start. */
   pause(): Promise<void>;
@@ -40,9 +40,9 @@ export interface CallLane {
 
 /** What one kind of device provides. */
 export interface Executor extends AsyncDisposable {
-  readonly calls: CallLane;
+  readonly calls: CallRunner;
   readonly rows: RowRunner;
-  readonly pace: Pace;
+  readonly laneLimits: LaneLimits;
   /** Called before the first batch, once any lanes that these replace have been disposed of. */
   open(): Promise<void>;
 }

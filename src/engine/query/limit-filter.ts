@@ -6,9 +6,9 @@ import { structShape } from '../../schema/shape.js';
 import { bool, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { TypePlan } from '../plan.js';
-import { leadOf, NO_BAR, valueDigit, type Digit } from './rank.js';
+import { rankPrefixOf, NO_CUTOFF, valueDigit, type Digit } from './rank.js';
 import { CHOSEN, eachMarked, GROUP_SIZE, MAX_SLOT_BYTES, MAX_SLOT_INDEX, ROWS, type Rows } from './rows.js';
-import type { Chunk } from './sweep.js';
+import type { Chunk } from './scan.js';
 import { lazily } from './workspace.js';
 
 const RADIX = GROUP_SIZE;
@@ -23,7 +23,7 @@ interface Pass extends Rows {
   first: number;
   summary: View<number>;
   /** Rows with a greater lead are ruled out. */
-  bar: number;
+  cutoff: number;
   /** Rows with less than `pivot` in this digit are chosen, and those with more are ruled out. */
   settled: Digit;
   pivot: number;
@@ -41,7 +41,7 @@ const parameters = {
   slotBytes: u32,
   first: u32,
   summary: pointerTo(u32),
-  bar: u32,
+  cutoff: u32,
   settled: DIGIT,
   pivot: u32,
   settles: bool,
@@ -61,7 +61,7 @@ function settleAndCount(group: Group, pass: Pass): void {
   group.each((lane) => {
     eachMarked(group, lane, pass.marks, (row, mark) => {
       if (mark & CHOSEN) return;
-      if (pass.bar !== NO_BAR && leadOf(pass, row) > pass.bar) return void (pass.marks[row] = 0);
+      if (pass.cutoff !== NO_CUTOFF && rankPrefixOf(pass, row) > pass.cutoff) return void (pass.marks[row] = 0);
       const digit = pass.settles ? digitAt(pass, row, pass.settled) : pass.pivot;
       if (digit === pass.pivot) relaxed.add(counts, digitAt(pass, row, pass.counted), 1);
       else pass.marks[row] = digit < pass.pivot ? mark | CHOSEN : 0;
@@ -75,19 +75,19 @@ function settleAndCount(group: Group, pass: Pass): void {
 const routine = lazily(() => new Routine({ parameters, groupSize: GROUP_SIZE, body: settleAndCount }));
 
 /**
- * Unmarks rows that are not among the first `limit`, until at most `SPARE_ROWS` such are left. `bar` is the lead of the
+ * Unmarks rows that are not among the first `limit`, until at most `SPARE_ROWS` such are left. `cutoff` is the lead of the
  * last that earlier chunks gave, which mostly leaves so few rows that one pass is enough.
  */
-export async function sieve(
+export async function applyLimitFilter(
   chunk: Chunk,
   type: TypePlan,
   digits: readonly Digit[],
   limit: number,
-  bar: number,
+  cutoff: number,
 ): Promise<void> {
   const counts = new Uint32Array(RADIX);
   const layout = { keys: chunk.at.slots + type.keyOffset, hashed: type.hashed, slotBytes: type.slotBytes };
-  let decision = { settles: false, settled: digits[0], pivot: 0, bar };
+  let decision = { settles: false, settled: digits[0], pivot: 0, cutoff };
   let wanted = limit;
   for (const counted of digits) {
     await chunk.summarise(routine(), counts, { ...layout, ...decision, counted });
@@ -95,7 +95,7 @@ export async function sieve(
     if (undecided <= wanted + SPARE_ROWS) return;
     let pivot = 0;
     while (counts[pivot] < wanted) wanted -= counts[pivot++];
-    decision = { settles: counts[pivot] < undecided, settled: counted, pivot, bar: NO_BAR };
+    decision = { settles: counts[pivot] < undecided, settled: counted, pivot, cutoff: NO_CUTOFF };
   }
   await chunk.summarise(routine(), counts, { ...layout, ...decision, counted: digits[0] });
 }

@@ -21,7 +21,7 @@ export interface QueryRun {
   readonly chunkRows?: number;
 }
 
-/** Some consecutive slots of a segment, once they have been surveyed. It is valid until its visit ends. */
+/** Some consecutive slots of a segment, once they have been values. It is valid until its visit ends. */
 export interface Chunk {
   readonly queue: Queue;
   /** How many slots the earlier segments have. */
@@ -48,21 +48,21 @@ export const chunkRowsOf = ({ chunkRows, population }: QueryRun): number =>
   chunkRows ?? CHUNK_ROWS[population.order.backend.kind];
 
 /** Surveys every slot and visits each chunk, in the order of the slots. It rejects if users' code failed, or once the signal fires. */
-export async function sweep(
-  job: QueryRun,
+export async function scanSlots(
+  run: QueryRun,
   visit: (chunk: Chunk) => Promise<void>,
   isDone = () => false,
 ): Promise<void> {
-  const { population, pass, signal } = job;
+  const { population, pass, signal } = run;
   const { holdsBigints } = pass;
   const workspace = Workspace.of(population.order.backend);
-  const chunkRows = chunkRowsOf(job);
+  const chunkRows = chunkRowsOf(run);
   const reported = new BigUint64Array(1);
   await population.order.backend.whenLaunching?.();
   const stop = pass.hasUserCode ? workspace.stopWord() : undefined;
   let origin = 0;
 
-  async function run(queue: Queue, slots: number, first: number, count: number): Promise<void> {
+  async function runChunk(queue: Queue, slots: number, first: number, count: number): Promise<void> {
     const tiles = tilesOf(count);
     await population.order.backend.whenLaunching?.();
     const { report, ...memory } = workspace.carve('rows', (take) => ({
@@ -73,10 +73,10 @@ export async function sweep(
       values: take(pass.hasValues ? count * 8 : 0),
     }));
     const at = { ...memory, slots, first, holdsBigints };
-    const surveyed = { ...at, count, report, stop: stop?.address ?? 0, numbers: at.values, bigints: at.values };
+    const values = { ...at, count, report, stop: stop?.address ?? 0, numbers: at.values, bigints: at.values };
     const work = pass.hasUserCode ? Infinity : count;
     if (pass.hasUserCode) queue.write(report, bytesOf(reported.slice()));
-    await workspace.launch(queue, pass.routine, (tiles * TILE) / GROUP_SIZE, surveyed, work);
+    await workspace.launch(queue, pass.routine, (tiles * TILE) / GROUP_SIZE, values, work);
     if (pass.hasUserCode) queue.read(bytesOf(reported), report);
     if (isDone()) return;
 
@@ -97,7 +97,7 @@ export async function sweep(
     // Users' code sees every actor even so: whether it fails must not depend on where a chunk ends.
     for (let first = 0; first < count && (pass.hasUserCode || !isDone()); first += chunkRows) {
       signal?.throwIfAborted();
-      await population.order.run((queue) => run(queue, slots, first, Math.min(chunkRows, count - first)));
+      await population.order.run((queue) => runChunk(queue, slots, first, Math.min(chunkRows, count - first)));
     }
     origin += count;
   }

@@ -6,20 +6,20 @@ import { i32, u32, u64, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { TypePlan } from '../plan.js';
 import { findOrClaim, homeOf, NO_SLOT, TABLE, type Table } from './key-table.js';
-import { WORDS } from './letter.js';
+import { WORDS } from './outbox.js';
 import { keyCellAt, slotAt, type KeyBits } from './slot.js';
 
-export const UPKEEP_LANES = 256;
+export const MAINTENANCE_LANES = 256;
 
 /** What `claim` gives for a key that was in the table already. */
 export const PRESENT = -2;
 
 /** A kernel with a lane for each item. */
-export const upkeepRoutine = <P>(parameters: object, serve: (item: number, values: P) => void): Routine =>
+export const maintenanceRoutine = <P>(parameters: object, serve: (item: number, values: P) => void): Routine =>
   new Routine({
     parameters,
-    groupSize: UPKEEP_LANES,
-    body: (group: Group, values: P) => group.each((lane) => serve(group.index * UPKEEP_LANES + lane, values)),
+    groupSize: MAINTENANCE_LANES,
+    body: (group: Group, values: P) => group.each((lane) => serve(group.index * MAINTENANCE_LANES + lane, values)),
   });
 
 const bitsIn = (cell: View<number | bigint>): KeyBits => Array.from(cell);
@@ -36,9 +36,9 @@ function copySlot(type: TypePlan, target: View<number>, to: number, source: View
 /** Adds the number of actors that exist, other than key 0, to `count`. It has a lane for each slot. */
 export function countRoutine(type: TypePlan): Routine {
   function body(group: Group, { from, count }: { from: Table; count: View<number> }): void {
-    const alive = group.shared(u32, UPKEEP_LANES);
+    const alive = group.shared(u32, MAINTENANCE_LANES);
     group.each((lane) => {
-      const slot = group.index * UPKEEP_LANES + lane;
+      const slot = group.index * MAINTENANCE_LANES + lane;
       alive[lane] = slot < from.capacity ? Number(slotAt(type, from.slots, slot).life !== 0) : 0;
     });
     group.each((lane) => {
@@ -50,7 +50,7 @@ export function countRoutine(type: TypePlan): Routine {
         );
     });
   }
-  return new Routine({ parameters: { from: TABLE, count: WORDS }, groupSize: UPKEEP_LANES, body });
+  return new Routine({ parameters: { from: TABLE, count: WORDS }, groupSize: MAINTENANCE_LANES, body });
 }
 
 /** Moves every actor to an empty table with room for them, and leaves behind the keys that have none. */
@@ -62,7 +62,7 @@ export function moveRoutine(type: TypePlan, drawsRandom: boolean): Routine {
         return slot;
     }
   }
-  return upkeepRoutine({ from: TABLE, to: TABLE }, (slot, { from, to }: { from: Table; to: Table }) => {
+  return maintenanceRoutine({ from: TABLE, to: TABLE }, (slot, { from, to }: { from: Table; to: Table }) => {
     if (slot > from.capacity || !slotAt(type, from.slots, slot).life) return;
     const moved = slot === from.capacity ? to.capacity : freeSlotFor(to, bitsIn(keyCellAt(type, from.slots, slot)));
     copySlot(type, to.slots, moved, from.slots, slot);
@@ -79,7 +79,7 @@ interface Claims {
 }
 
 export function claimRoutine(type: TypePlan): Routine {
-  return upkeepRoutine(
+  return maintenanceRoutine(
     { table: TABLE, keys: pointerTo(type.keyBits), count: u32, slots: pointerTo(i32) },
     (item, { table, keys, count, slots }: Claims) => {
       if (item >= count) return;
@@ -97,7 +97,7 @@ export function claimRoutine(type: TypePlan): Routine {
   );
 }
 
-interface Arrivals {
+interface Installation {
   table: Table;
   slots: View<number>;
   records: View<number>;
@@ -108,7 +108,7 @@ interface Arrivals {
 /** Copies actors from host memory into the slots that were claimed for them. */
 export function installRoutine(type: TypePlan, drawsRandom: boolean): Routine {
   const parameters = { table: TABLE, slots: WORDS, records: pointerTo(u8), draws: pointerTo(u64), count: u32 };
-  return upkeepRoutine(parameters, (item, { table, slots, records, draws, count }: Arrivals) => {
+  return maintenanceRoutine(parameters, (item, { table, slots, records, draws, count }: Installation) => {
     if (item >= count) return;
     copySlot(type, table.slots, slots[item], records, item);
     if (drawsRandom) table.draws[slots[item]] = draws[item];

@@ -18,7 +18,7 @@ export const tagOf = (recordTypes: readonly RecordType[], recordType: RecordType
   recordTypes.indexOf(recordType);
 
 /** A key or an argument that does not fit fails the turn that posts it. */
-export function writeLetter(
+export function writeRecord(
   memory: View<number>,
   offset: number,
   tag: number,
@@ -32,8 +32,8 @@ export function writeLetter(
   storeAsCaller(recordAt(memory, offset + recordType.outboxArgsOffset, recordType.args), 0, args);
 }
 
-export const letterTag = (memory: View<number>, offset: number): number =>
+export const recordTag = (memory: View<number>, offset: number): number =>
   recordAt<View<number>>(memory, offset, WORDS)[0];
 
-export const letterKey = (type: TypePlan, memory: View<number>, offset: number): Key =>
+export const recordKey = (type: TypePlan, memory: View<number>, offset: number): Key =>
   recordAt<View<Key>>(memory, offset + type.outboxKeyOffset, type.key)[0];

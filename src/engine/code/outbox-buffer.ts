@@ -1,0 +1,114 @@
+// Rows that run side by side drop their records in a buffer in any order, each marked with its row and its number within
+// that row's turn. Afterwards a prefix sum over the rows' counts gives every record its place in message order.
+
+import { assume, compileTime, giveUp, nowhere, relaxed, type Group } from '../../compiler/intrinsics.js';
+import { pointerTo, Routine } from '../../device/routine.js';
+import { PREFIX_SUMS, prefixAt, type PrefixSums } from '../../kernels/prefix-sum.js';
+import { structShape } from '../../schema/shape.js';
+import { u32, u64, u8 } from '../../schema/types.js';
+import type { View } from '../../schema/value-types.js';
+import type { RecordFormat } from '../analysis.js';
+import { tagOf, writeRecord, type Outbox } from './outbox.js';
+import { copyRecord } from './row-source.js';
+
+export interface OutboxBufferView {
+  records: View<number>;
+  /** For each record, its row in the high half and its number in the low half. */
+  origins: View<bigint>;
+  /** For each row, how many records its turn committed. Any others that it left in the buffer do not count. */
+  counts: View<number>;
+  capacity: number;
+  /** No more than this many are wanted, so no turn keeps more. */
+  room: number;
+}
+export const OUTBOX_BUFFER = structShape(
+  { records: pointerTo(u8), origins: pointerTo(u64), counts: pointerTo(u32), capacity: u32, room: u32 },
+  'buffer',
+);
+
+export const MAX_RECORDS = 2 ** 30;
+/** An origin that no count reaches. */
+const VACANT = 0xffff_ffffn;
+
+export function bufferedOutbox(
+  format: RecordFormat,
+  buffer: OutboxBufferView,
+  report: View<number>,
+  counter: number,
+  whenFull: number,
+  block: number,
+): Outbox & { close(): void } {
+  const { stride } = format;
+  let [next, left] = [0, 0];
+  function takePlace(): number {
+    if (block === 1 || left === 0) {
+      next = relaxed.add(report, counter, block);
+      if (next >= buffer.capacity) giveUp(whenFull);
+      left = block;
+    }
+    left = assume(left - 1, 0, block);
+    next = assume(next + 1, 1, MAX_RECORDS);
+    return assume(next - 1, 0, MAX_RECORDS);
+  }
+  return {
+    open(row) {
+      let count = 0;
+      return {
+        post(recordType, key, args) {
+          // A record that is not wanted can still fail its turn, with a key or an argument that does not fit.
+          if (count >= buffer.room) return writeRecord(nowhere(), 0, 0, recordType, key, args);
+          const place = takePlace();
+          buffer.origins[place] = (BigInt(row) << 32n) | BigInt(count++);
+          writeRecord(
+            buffer.records,
+            place * stride,
+            compileTime(tagOf, format.recordTypes, recordType),
+            recordType,
+            key,
+            args,
+          );
+        },
+        commit() {
+          if (count > 0) buffer.counts[row] = count;
+        },
+      };
+    },
+    close() {
+      if (block > 1) for (let i = 0; i < left; i++) buffer.origins[next + i] = VACANT;
+    },
+  };
+}
+
+const GROUP_SIZE = 256;
+
+/**
+ * Copies the first `taken` places of a buffer to `target` in message order, up to the buffer's room. It also vacates the
+ * places of turns that did not commit, which with no room is all that it does.
+ */
+export function deliveryRoutine(stride: number): Routine {
+  function body(
+    group: Group,
+    {
+      buffer,
+      taken,
+      starts,
+      target,
+    }: { buffer: OutboxBufferView; taken: number; starts: PrefixSums; target: View<number> },
+  ): void {
+    group.each((lane) => {
+      const place = group.index * GROUP_SIZE + lane;
+      if (place >= taken) return;
+      const origin = buffer.origins[place];
+      const [row, number] = [Number(origin >> 32n), Number(origin & VACANT)];
+      if (number >= buffer.counts[row]) return void (buffer.origins[place] = VACANT);
+      if (buffer.room === 0) return;
+      const rank = prefixAt(starts, row) + number;
+      if (rank < buffer.room) copyRecord(stride, target, rank * stride, buffer.records, place * stride);
+    });
+  }
+  return new Routine({
+    parameters: { buffer: OUTBOX_BUFFER, taken: u32, starts: PREFIX_SUMS, target: pointerTo(u8) },
+    groupSize: GROUP_SIZE,
+    body,
+  });
+}
