@@ -1,21 +1,24 @@
+import { systemClock, type Clock } from '../base/clock.js';
+import { DisposableStack } from '../base/lifecycle.js';
+import type { AllKeys } from './columns.js';
 import type { GpuActorsError } from '../base/errors.js';
 import type { AnyBackend } from '../device/backend.js';
 import type { Behaviour } from '../schema/actor.js';
-import type { StateMemory } from '../telemetry/counters.js';
+import type { Counters, StateMemory } from '../telemetry/counters.js';
 import { NO_TELEMETRY, type Telemetry } from '../telemetry/telemetry.js';
 import { BatchRunner } from './batch-runner.js';
 import { countingCalls, countRows } from './call-counts.js';
 import { allocateStaging } from './changes/recorder.js';
-import type { AllKeys, EventSink, MessageRouter, BulkCall, CallBatch, Engine, IncomingMessages } from './engine.js';
-import type { Executor, RunnerContext } from './executor.js';
+import type { EventSink, MessageRouter, BulkCall, CallBatch, Engine, IncomingMessages } from './engine.js';
+import type { MakeExecutor, RunnerContext } from './executor.js';
 import { withBehaviour, type Method, type Plan, type TypePlan } from './plan.js';
 import { reused } from './reuse.js';
 import { ActorStore } from './store/actor-store.js';
 import { Spill } from './store/spill.js';
-import { analysePlan, type RecordFormat, type Analysis } from './analysis.js';
+import { analysePlan, type RecordFormat } from './analysis.js';
 import { EngineDevice } from './engine-device.js';
 
-export type MakeExecutor = (parts: RunnerContext) => Executor;
+export type { MakeExecutor };
 
 export interface EngineSetting {
   readonly sink: EventSink;
@@ -25,50 +28,46 @@ export interface EngineSetting {
   /** The file for cold actors that host memory cannot hold. */
   readonly spillPath?: string;
   readonly telemetry?: Telemetry;
+  readonly clock?: Clock;
 }
 
 /** Keeps the actors, and a runner for their handlers that can be replaced env them. */
 export class ActorEngine implements Engine {
-  readonly #device: EngineDevice;
-  readonly #stores: readonly ActorStore[];
-  readonly #sink: EventSink;
+  readonly #shared: Pick<RunnerContext, 'device' | 'sink' | 'router'> & { readonly stores: ActorStore[] };
   readonly #makeExecutor: MakeExecutor;
-  readonly #router: MessageRouter | undefined;
   readonly #spill: Spill | undefined;
+  readonly #counters: Counters | undefined;
   readonly #runCounted: Engine['runCalls'] | undefined;
-  #runner: BatchRunner;
+  readonly #resources = new DisposableStack();
+  #runner!: BatchRunner;
 
-  static async start(backend: AnyBackend, plan: Plan, setting: EngineSetting): Promise<Engine> {
-    await backend.whenLaunching?.();
+  static start(backend: AnyBackend, plan: Plan, setting: EngineSetting): Promise<Engine> {
     const engine = new ActorEngine(backend, plan, setting);
-    try {
-      await engine.#runner.executor.open();
-    } catch (error) {
-      await engine.close();
-      throw error;
-    }
-    return engine;
+    return engine.#resources.closeOnError(() => engine.#open(plan));
   }
 
   private constructor(backend: AnyBackend, plan: Plan, setting: EngineSetting) {
-    const { sink, makeExecutor, router, spillPath, telemetry = NO_TELEMETRY } = setting;
-    const analysis = reused([plan, analysePlan], () => analysePlan(plan));
-    this.#spill = spillPath === undefined ? undefined : new Spill(spillPath);
-    const budget = { ...plan.limits, spill: this.#spill };
-    this.#device = new EngineDevice(backend, telemetry);
-    const staging = plan.types.some(({ tracking }) => tracking) ? allocateStaging(this.#device) : undefined;
-    // Dense types were promised their room, and key tables make do with what is left.
-    this.#stores = [...plan.types]
-      .sort((a, b) => Number(a.hashed) - Number(b.hashed))
-      .map((type) => new ActorStore(type, this.#device, budget, staging))
-      .sort((a, b) => a.type.id - b.type.id);
-    this.#sink = sink;
+    const { sink, makeExecutor, router, spillPath, telemetry = NO_TELEMETRY, clock = systemClock } = setting;
+    const counters = (this.#counters = telemetry.counters);
+    this.#shared = { device: new EngineDevice(backend, telemetry, clock), stores: [], sink, router };
     this.#makeExecutor = makeExecutor;
-    this.#router = router;
-    this.#runner = this.#runnerFor(analysis);
-    const { counters } = telemetry;
+    this.#spill = spillPath === undefined ? undefined : this.#resources.use(new Spill(spillPath));
     this.#runCounted = counters && countingCalls((batch) => this.#runner.runCalls(batch), plan, counters);
-    counters?.engines.add(this);
+  }
+
+  async #open(plan: Plan): Promise<Engine> {
+    const { device, stores } = this.#shared;
+    const analysis = reused([plan, analysePlan], () => analysePlan(plan));
+    const budget = { ...plan.limits, spill: this.#spill };
+    const staging = plan.types.some(({ tracking }) => tracking) ? await allocateStaging(device) : undefined;
+    // Dense types go first: the plan has reserved their room, and key tables adapt to what is left.
+    for (const type of plan.types.toSorted((a, b) => Number(a.hashed) - Number(b.hashed)))
+      stores[type.id] = await new ActorStore(type, device, budget, staging).open();
+    this.#runner = await BatchRunner.open({ ...this.#shared, analysis }, this.#makeExecutor);
+    this.#resources.defer(() => this.#runner.close());
+    await this.#runner.executor.open?.();
+    this.#counters?.engines.add(this);
+    return this;
   }
 
   runCalls(batch: CallBatch): Promise<void> | undefined {
@@ -89,7 +88,7 @@ export class ActorEngine implements Engine {
   }
 
   runBulk(call: BulkCall): ReturnType<Engine['runBulk']> {
-    const { counters } = this.#device.telemetry;
+    const counters = this.#counters;
     const running = this.#runner.runBulk(call);
     const { method, rows } = call;
     if (!counters || method.upgrades) return running;
@@ -104,7 +103,7 @@ export class ActorEngine implements Engine {
   }
 
   stateMemory(): StateMemory[] {
-    return this.#stores.map(({ type, slots, coldRecords }) => ({
+    return this.#shared.stores.map(({ type, slots, coldRecords }) => ({
       type: type.actor.name,
       deviceBytes: slots.byteLength,
       hostBytes: (coldRecords?.count ?? 0) * type.slotBytes,
@@ -116,7 +115,7 @@ export class ActorEngine implements Engine {
     const missing = methods
       .map(({ id }) => id)
       .filter((id) => !messages.recordTypes.some((recordType) => recordType.id === id));
-    if (missing.length > 0) await this.#rewire({ ...plan, received: [...plan.received!, ...missing] });
+    if (missing.length > 0) await this.#switchTo({ ...plan, received: [...plan.received!, ...missing] });
     return this.#runner.analysis.messages;
   }
 
@@ -127,7 +126,7 @@ export class ActorEngine implements Engine {
   async open(type: TypePlan): Promise<ActorStore> {
     this.#spill?.requireWhole();
     await this.#runner.executor.calls.pause();
-    return this.#stores[type.id];
+    return this.#shared.stores[type.id];
   }
 
   prepareReplacement(type: TypePlan, behaviour: Behaviour): () => Promise<void> {
@@ -136,29 +135,21 @@ export class ActorEngine implements Engine {
       // Another type's handlers may have been replaced in the meantime.
       const present = this.#runner.analysis.plan;
       const methods = present.methods.map((method, id) => (method?.type === type ? plan.methods[id] : method));
-      return this.#rewire({ ...present, methods });
+      return this.#switchTo({ ...present, methods });
     };
   }
 
-  async #rewire(plan: Plan): Promise<void> {
+  async #switchTo(plan: Plan): Promise<void> {
     const old = this.#runner;
     await old.executor.calls.pause();
-    await this.#device.backend.whenLaunching?.();
-    this.#runner = this.#runnerFor(analysePlan(plan, old.analysis));
-    await old[Symbol.asyncDispose]();
-    await this.#runner.executor.open();
+    const analysis = analysePlan(plan, old.analysis);
+    this.#runner = await BatchRunner.open({ ...this.#shared, analysis }, this.#makeExecutor);
+    await old.close();
+    await this.#runner.executor.open?.();
   }
 
   close(): Promise<void> {
-    this.#device.telemetry.counters?.engines.delete(this);
-    return this.#runner[Symbol.asyncDispose]().finally(() => this.#spill?.[Symbol.dispose]());
-  }
-
-  #runnerFor(analysis: Analysis): BatchRunner {
-    for (const { type, slots } of this.#stores) if (analysis.draws[type.id]) slots.countDraws();
-    return new BatchRunner(
-      { analysis, device: this.#device, stores: this.#stores, sink: this.#sink, router: this.#router },
-      this.#makeExecutor,
-    );
+    this.#counters?.engines.delete(this);
+    return this.#resources.close();
   }
 }

@@ -29,6 +29,8 @@ export interface Analysis {
   readonly events: RecordFormat;
   /** Whether any handler sends or emits. */
   readonly hasOutput: boolean;
+  /** Whether any method is. Only then do kernels take the stop word. */
+  readonly isInterruptible: boolean;
   /** For the engine's own code, which all its kernels share. */
   readonly captures: Captures;
 }
@@ -62,6 +64,7 @@ export function analysePlan(plan: Plan, before?: Analysis): Analysis {
     messages,
     events,
     hasOutput: messages.recordTypes.length + events.recordTypes.length > 0,
+    isInterruptible: plan.methods.some((method) => method?.isInterruptible),
     captures,
   };
 }
@@ -88,18 +91,11 @@ function inspect(plan: Plan, method: Method, captures: Captures) {
       }),
     });
     group.each((slot) => {
-      const actor = activate(analysis, type, store, slot, recordAt<View<Key>>(memory, 0, type.key)[0], {
-        memory,
-        offset: 0,
-      });
+      const key = recordAt<View<Key>>(memory, 0, type.key)[0];
+      const actor = activate(analysis, type, store, slot, key, { memory, offset: 0 });
       const replies = method.reply && recordAt<View<unknown>>(memory, 0, method.reply);
-      actor.turn(
-        method,
-        argumentsAt(method, args, 0),
-        { now, sends: noting(sent), events: noting(emitted) },
-        replies,
-        0,
-      );
+      const env = { now, sends: noting(sent), events: noting(emitted) };
+      actor.turn(method, argumentsAt(method, args, 0), env, replies, 0);
     });
   }
 

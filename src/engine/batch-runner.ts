@@ -1,4 +1,7 @@
-import { clearInterval, setInterval } from 'node:timers';
+import { DisposableStack } from '../base/lifecycle.js';
+import { AbandonmentWatch } from './abandonment.js';
+import { StopWord } from './stop-word.js';
+import { isOutOfMemory } from '../device/allocator.js';
 import { GpuActorsError } from '../base/errors.js';
 import type { Routine } from '../device/routine.js';
 import { bulkJob } from './bulk-job.js';
@@ -9,20 +12,17 @@ import type { BulkCall, CallBatch, Engine, IncomingMessages, RowFailure, BatchUs
 import { Outboxes } from './outbox/outboxes.js';
 import { Rounds } from './outbox/rounds.js';
 import { STALL } from './stall.js';
-import type { Halt, Executor, RunnerContext } from './executor.js';
+import type { Executor, Halt, MakeExecutor, RunnerContext } from './executor.js';
 import type { Method, TypePlan } from './plan.js';
-import { reused } from './reuse.js';
+import { LoadedRoutines, reused } from './reuse.js';
 import { partOf } from './row-job.js';
-import { isOutOfMemory } from './store/slot-table.js';
 import { storedKeys } from './store/stored-keys.js';
 import type { Analysis } from './analysis.js';
 
-/** Messages that committed turns have sent go on running for this long after the last caller has given up. */
-const GRACE_MS = 5000;
-const GRACE_CHECK_MS = 100;
+const NO_USAGE: BatchUsage = { rounds: 0, sends: 0 };
 
 /** Takes a batch from its own messages to the end of its last round, with one set of handlers. */
-export class BatchRunner implements AsyncDisposable {
+export class BatchRunner {
   readonly analysis: Analysis;
   readonly executor: Executor;
   readonly #context: RunnerContext;
@@ -30,11 +30,27 @@ export class BatchRunner implements AsyncDisposable {
   /** The types that had no room for a new actor in the last batch of calls that needed any. */
   readonly #shortages = new Map<TypePlan, GpuActorsError>();
 
-  constructor(shared: Omit<RunnerContext, 'outboxes'>, makeExecutor: (context: RunnerContext) => Executor) {
-    this.analysis = shared.analysis;
-    this.#context = { ...shared, outboxes: new Outboxes(shared.analysis, shared.device, shared.sink) };
-    this.executor = makeExecutor(this.#context);
-    this.#rounds = new Rounds(this.#context, this.executor.rows, this.executor.laneLimits);
+  static open(
+    shared: Pick<RunnerContext, 'analysis' | 'device' | 'stores' | 'sink' | 'router'>,
+    makeExecutor: MakeExecutor,
+  ): Promise<BatchRunner> {
+    const { analysis, device, stores, sink } = shared;
+    const resources = new DisposableStack();
+    return resources.closeOnError(async () => {
+      for (const { type, slots } of stores) if (analysis.draws[type.id]) await slots.countDraws();
+      const routines = resources.use(new LoadedRoutines(device.backend));
+      const outboxes = await resources.use(new Outboxes(analysis, device, routines, sink)).open();
+      const stopWord = analysis.isInterruptible ? resources.use(await StopWord.allocate(device.backend)) : undefined;
+      const context = { ...shared, outboxes, stopWord, routines, resources };
+      return new BatchRunner(context, await makeExecutor(context));
+    });
+  }
+
+  private constructor(context: RunnerContext, executor: Executor) {
+    this.analysis = context.analysis;
+    this.executor = executor;
+    this.#context = context;
+    this.#rounds = new Rounds(context, executor);
   }
 
   runCalls(batch: CallBatch): Promise<void> | undefined {
@@ -42,13 +58,20 @@ export class BatchRunner implements AsyncDisposable {
     return halt && this.#finishCalls(batch, halt);
   }
 
-  callError(failure: number, { type }: Method): GpuActorsError {
-    return failure === STALL.noSlot ? this.#shortages.get(type)! : this.executor.calls.routine.error(failure);
+  callError(failure: number, { type, label }: Method): GpuActorsError {
+    if (failure === STALL.noSlot) return this.#shortages.get(type)!;
+    if (failure !== STALL.interrupted) return this.executor.calls.routine.error(failure);
+    return new GpuActorsError(
+      'TIMEOUT',
+      `${label} was interrupted, and changed nothing. Allow more time with timeoutMs.`,
+    );
   }
 
   async #finishCalls(batch: CallBatch, first: Halt | Promise<Halt | undefined>): Promise<void> {
-    const { outboxes } = this.#context;
+    const { outboxes, stopWord } = this.#context;
     const { calls } = this.executor;
+    const isAbandoned = (): boolean => batch.abandoned;
+    const watch = stopWord && this.#watch(isAbandoned);
     this.#shortages.clear();
     outboxes.beginBatch();
     try {
@@ -64,17 +87,19 @@ export class BatchRunner implements AsyncDisposable {
       }
       if (halt === 'messages') {
         await outboxes.readState();
-        await this.#runRounds(batch.now, () => batch.abandoned, calls.routine);
+        await this.#runRounds(batch.now, watch ?? this.#watch(isAbandoned), calls.routine);
       }
     } catch (error) {
       throw await this.#cutShort(error, !calls.ranNothing);
+    } finally {
+      watch?.close();
     }
   }
 
   async #makeOutboxRoom(stall: number): Promise<true> {
     const { outboxes } = this.#context;
     await outboxes.readState();
-    await outboxes.clear(stall);
+    await outboxes.makeRoom(stall);
     await outboxes.writeState();
     return true;
   }
@@ -102,7 +127,7 @@ export class BatchRunner implements AsyncDisposable {
         return true;
       } catch (error) {
         if (!isOutOfMemory(error)) throw error;
-        this.#shortages.set(type, error);
+        this.#shortages.set(type, error as GpuActorsError);
       }
     }
     return false;
@@ -122,65 +147,59 @@ export class BatchRunner implements AsyncDisposable {
     const store = stores[type.id];
     const window = message.readonly && !call.isToAll ? store.readonlyWindow : Infinity;
     if (call.rows > window) await job.checkKeys?.();
+    const isAbandoned = (): boolean => call.signal.aborted;
+    const watch = source.isInterruptible ? this.#watch(isAbandoned) : undefined;
     try {
       for (let first = 0; first < call.rows && !(first > 0 && call.signal.aborted); first += window) {
         const part = call.rows > window ? partOf(job, { first, rows: Math.min(window, call.rows - first) }) : job;
         if (!call.isToAll || store.coldRecords)
           await store.secureRoom(part.rows, () => part.keysOf(type, { first: 0, rows: part.rows }));
-        await this.executor.rows.run(part);
+        await this.executor.runRows(part);
       }
       let failedSends = 0;
       if (source.sends || source.emits) {
-        outboxes.roundState.status = STATUS.betweenRounds;
-        failedSends = await this.#runRounds(call.now, () => call.signal.aborted);
+        outboxes.state.status = STATUS.betweenRounds;
+        failedSends = await this.#runRounds(call.now, watch ?? this.#watch(isAbandoned));
       }
       for (const each of stores) if (each.mayBeOversized) await each.trim();
       return { errors, failedSends };
     } catch (error) {
       throw await this.#cutShort(error, begun);
+    } finally {
+      watch?.close();
     }
   }
 
   async runMessages({ records, spent, now, isDropped, isAbandoned }: IncomingMessages): Promise<number> {
     const { outboxes } = this.#context;
-    const cutOff = new AbortController();
-    if (isDropped) cutOff.abort();
     await this.executor.calls.pause();
     outboxes.beginBatch();
     try {
       await outboxes.accept(records);
-      Object.assign(outboxes.roundState, spent, { status: STATUS.betweenRounds });
+      Object.assign(outboxes.state, spent, { status: STATUS.betweenRounds });
       // Their senders have counted them.
-      const counted = { rounds: spent.rounds, sends: spent.sends + outboxes.roundState.posted };
-      return await this.#runRounds(now, isAbandoned, undefined, cutOff, counted);
+      const counted = { rounds: spent.rounds, sends: spent.sends + outboxes.state.posted };
+      const watch = this.#watch(isAbandoned);
+      if (isDropped) watch.cutOff.abort();
+      return await this.#runRounds(now, watch, undefined, counted);
     } catch (error) {
       throw await this.#cutShort(error, true);
     }
   }
 
-  async #runRounds(
-    now: number,
-    isAbandoned: () => boolean,
-    stoppedIn?: Routine,
-    cutOff = new AbortController(),
-    before: BatchUsage = { rounds: 0, sends: 0 },
-  ): Promise<number> {
+  #watch(isAbandoned: () => boolean): AbandonmentWatch {
+    return new AbandonmentWatch(this.#context.device.clock, this.#context.stopWord, isAbandoned);
+  }
+
+  /** Runs what is left of a batch's rounds, closes `watch`, and gives the number of dead letters. */
+  async #runRounds(now: number, watch: AbandonmentWatch, stoppedIn?: Routine, before = NO_USAGE): Promise<number> {
     const { outboxes, device } = this.#context;
-    let waitedMs = 0;
-    const timer = setInterval(
-      () => isAbandoned() && (waitedMs += GRACE_CHECK_MS) >= GRACE_MS && cutOff.abort(),
-      GRACE_CHECK_MS,
-    );
-    const { failedSends, excess } = await this.#rounds
-      .run(now, cutOff.signal, stoppedIn)
-      .finally(() => clearInterval(timer));
-    outboxes.countUsage(
-      outboxes.roundState.rounds - before.rounds,
-      Math.max(0, outboxes.roundState.sends - before.sends),
-    );
+    const { signal } = watch.cutOff;
+    const { failedSends, excess } = await this.#rounds.run(now, signal, stoppedIn).finally(() => watch.close());
+    outboxes.countUsage(outboxes.state.rounds - before.rounds, Math.max(0, outboxes.state.sends - before.sends));
     if (device.telemetry.counters) device.telemetry.counters.deadLetters += failedSends;
     if (excess) throw excess;
-    await outboxes.endBatch(cutOff.signal.aborted);
+    await outboxes.endBatch(signal.aborted);
     return failedSends;
   }
 
@@ -197,9 +216,7 @@ export class BatchRunner implements AsyncDisposable {
     );
   }
 
-  async [Symbol.asyncDispose](): Promise<void> {
-    await this.executor[Symbol.asyncDispose]();
-    this.#rounds[Symbol.dispose]();
-    this.#context.post[Symbol.dispose]();
+  close(): Promise<void> {
+    return this.#context.resources.close();
   }
 }

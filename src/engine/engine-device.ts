@@ -1,4 +1,6 @@
-import type { AnyBackend, Queue } from '../device/backend.js';
+import type { Clock } from '../base/clock.js';
+import { allocateWhenReady } from '../device/allocator.js';
+import type { AnyBackend, Memory, Queue } from '../device/backend.js';
 import type { Routine } from '../device/routine.js';
 import { WorkOrder } from '../device/work-order.js';
 import { bytesOf } from '../schema/storage.js';
@@ -14,11 +16,23 @@ export class EngineDevice {
   readonly backend: AnyBackend;
   readonly order: WorkOrder;
   readonly telemetry: Telemetry;
+  readonly clock: Clock;
 
-  constructor(backend: AnyBackend, telemetry: Telemetry) {
+  constructor(backend: AnyBackend, telemetry: Telemetry, clock: Clock) {
+    this.clock = clock;
     this.telemetry = telemetry;
     this.backend = backend;
     this.order = new WorkOrder(backend);
+  }
+
+  /** Runs `attempt`, which allocates or creates queues, once the driver will not make the event loop wait for it. */
+  async whenReady<T>(attempt: () => T): Promise<T> {
+    return allocateWhenReady(this.backend, attempt);
+  }
+
+  /** Allocates zeroed memory. If there is room only once pending frees have run, it waits for those. */
+  allocate(byteLength: number): Promise<Memory> {
+    return this.whenReady(() => this.backend.allocate(byteLength));
   }
 
   /** `bytes` is about how much memory the kernels go through. Launches come after all writes, and before all reads. */

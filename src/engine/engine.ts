@@ -1,11 +1,14 @@
 import type { GpuActorsError } from '../base/errors.js';
 import type { Behaviour } from '../schema/actor.js';
 import type { TypedArray } from '../schema/storage.js';
+import type { AllKeys, ColumnPart } from './columns.js';
 import type { Recorder } from './changes/recorder.js';
 import type { Method, RecordType, TypePlan } from './plan.js';
 import type { Population } from './population.js';
 import type { Tables } from './store/tables.js';
 import type { RecordFormat } from './analysis.js';
+
+export type { ColumnPart };
 
 /**
  * What runs batches on one device. The caller lets each one end before it starts the next. A batch ends once all that
@@ -78,18 +81,6 @@ export interface CallBatch {
   readonly now: number;
   /** Once it is set, no one wants the calls that are left. */
   readonly abandoned: boolean;
-}
-
-/** One leaf of a column: a typed array on the host, or its address on the device. */
-export type ColumnPart = TypedArray | number;
-
-/** In ascending order. */
-export interface AllKeys {
-  readonly count: number;
-  /** It never changes, and no one may change it. */
-  readonly keys: TypedArray;
-  /** The same keys where the engine reads them soonest, until the end of its next batch. */
-  readonly part: ColumnPart;
 }
 
 export interface BulkCall {

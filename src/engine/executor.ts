@@ -1,13 +1,18 @@
-import type { Routine } from '../device/routine.js';
-import type { LaneLimits } from './code/delivery.js';
-import type { EventSink, MessageRouter, CallBatch } from './engine.js';
-import type { Outboxes } from './outbox/outboxes.js';
-import type { RowRunner } from './row-job.js';
-import type { ActorStore } from './store/actor-store.js';
-import type { Analysis } from './analysis.js';
-import type { EngineDevice } from './engine-device.js';
+// The interface between the engine's shared logic and its two implementations, in `cpu/` and `gpu/`.
 
-/** What is the same on every device. */
+import type { DisposableStack } from '../base/lifecycle.js';
+import type { Routine } from '../device/routine.js';
+import type { Analysis } from './analysis.js';
+import type { LaneLimits } from './code/delivery.js';
+import type { CallBatch, EventSink, MessageRouter } from './engine.js';
+import type { EngineDevice } from './engine-device.js';
+import type { Outboxes } from './outbox/outboxes.js';
+import type { LoadedRoutines } from './reuse.js';
+import type { RowJob } from './row-job.js';
+import type { StopWord } from './stop-word.js';
+import type { ActorStore } from './store/actor-store.js';
+
+/** What the parts of a batch runner share. */
 export interface RunnerContext {
   readonly analysis: Analysis;
   readonly device: EngineDevice;
@@ -16,33 +21,41 @@ export interface RunnerContext {
   readonly outboxes: Outboxes;
   readonly sink: EventSink;
   readonly router: MessageRouter | undefined;
+  /** Present only if some method is interruptible. */
+  readonly stopWord: StopWord | undefined;
+  readonly routines: LoadedRoutines;
+  /** Released when the runner closes, which is also when its handlers are replaced. */
+  readonly resources: DisposableStack;
 }
 
-/** Why a lane of single calls could not finish a batch by itself. */
+/** Why a batch of single calls needs the host. */
 export type Halt =
-  /** The call whose record starts at this word met a stall. */
+  /** The call whose record starts at this word has stalled. */
   | { readonly stall: number; readonly record: number }
-  /** The calls are over, and the roundState says what is left of their messages. */
+  /** The calls have run, and the round state says which of their sent messages are left. */
   | 'messages';
 
-/** Runs single calls, and their messages as far as one lane can. */
+/** Runs single calls, and as many of the messages that they send as one lane can. */
 export interface CallRunner {
   readonly routine: Routine;
   /** After an error: whether it is certain that none of the batch's calls ran. */
   readonly ranNothing?: boolean;
-  /** Each gives nothing once the batch is over, and a promise only if it has to wait. */
+  /** Gives nothing if the batch has finished, and a promise only if it has to wait. */
   start(batch: CallBatch): Halt | undefined | Promise<Halt | undefined>;
-  /** After a stall. With `skip`, the call that met it is not run, and has the stall as its failure. */
+  /** Goes on after a stall. With `skip`, the stalled call is not run again, and has the stall as its failure. */
   resume(skip: boolean): Halt | undefined | Promise<Halt | undefined>;
   /** Settles once none of its kernels is running. Memory may move only between this, or a halt, and the next start. */
   pause(): Promise<void>;
 }
 
-/** What one kind of device provides. */
-export interface Executor extends AsyncDisposable {
+/** Runs turns on one kind of device. */
+export interface Executor {
   readonly calls: CallRunner;
-  readonly rows: RowRunner;
   readonly laneLimits: LaneLimits;
-  /** Called before the first batch, once any lanes that these replace have been disposed of. */
-  open(): Promise<void>;
+  /** Runs a job to its end, and leaves the messages that it sent in the outboxes. */
+  runRows(job: RowJob): Promise<void>;
+  /** Called before the first batch, once any executor that this one replaces has closed. */
+  open?(): Promise<void>;
 }
+
+export type MakeExecutor = (context: RunnerContext) => Promise<Executor>;

@@ -1,7 +1,7 @@
 import { GpuActorsError } from '../base/errors.js';
 import { UserCode, type Budget } from '../compiler/intrinsics.js';
 import { Captures } from '../compiler/source/closure.js';
-import type { Behaviour, DeviceFunction } from '../schema/actor.js';
+import { DEFAULT_STEP_BUDGET, type Behaviour, type DeviceFunction } from '../schema/actor.js';
 import { rowBytesOf } from '../schema/columns.js';
 import { signatureOf, type ActorShape, type MessageShape } from '../schema/contract.js';
 import { layoutOf, roundUp } from '../schema/layout.js';
@@ -10,8 +10,7 @@ import { defineShape, structShape, type Shape, type StructShape } from '../schem
 import { f64, u32, u64, u8 } from '../schema/types.js';
 import { KEY_OFFSET } from './call-record.js';
 import { geometryOf } from './changes/record.js';
-import { trackingOf, type Tracking } from './changes/tracking.js';
-import { undoShapeOf } from './code/undo-log.js';
+import { trackingOf, type Tracking } from './changes/slot-layout.js';
 
 /** All that is fixed about a silo's actors. Device code captures it, so each field is a constant there. */
 export interface Plan {
@@ -92,6 +91,8 @@ export interface Method extends RecordType {
   readonly handler: UserCode;
   readonly init: UserCode | undefined;
   readonly budget: Budget;
+  /** Its budget is above the default, so its turns poll the stop word. Other turns are short enough to wait for. */
+  readonly isInterruptible: boolean;
   readonly argNames: readonly string[];
   /** An array of one reply. */
   readonly reply: Shape | undefined;
@@ -122,6 +123,9 @@ const upgradeMessageOf = ({ state }: Outdated): MessageShape => ({
 });
 
 const arrayOf = (of: unknown, length = 1): Shape => defineShape({ kind: 'array', of: of as Shape, length });
+/** The layout of the `Log` in `code/undo-log.ts`, for a slot of this many 8-byte words. */
+const undoShapeOf = (words: number): StructShape =>
+  structShape({ old: arrayOf(u64, words), word: arrayOf(u32, words), entry: arrayOf(u32, words) }, 'undo');
 const tooMany = (message: string): GpuActorsError => new GpuActorsError('LIMIT_EXCEEDED', message);
 
 /** `fits` says whether the device has room for a dense type's slots. A durable silo gives each type's `pasts`. */
@@ -268,6 +272,7 @@ function planMethods(firstId: number, type: TypePlan, behaviour: Behaviour, mess
       handler: code(behaviour.handlers[position], label),
       init: behaviour.init && code(behaviour.init, `${actor.name}.init`),
       budget: { steps: behaviour.stepBudget, owner: label },
+      isInterruptible: behaviour.stepBudget > DEFAULT_STEP_BUDGET,
       argNames: Object.keys(message.args.fields),
       reply: message.returns && arrayOf(message.returns),
       argsOffset,

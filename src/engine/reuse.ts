@@ -1,6 +1,10 @@
-// The shards of a silo run the same handlers on the same plan, and reading those takes far longer than loading them.
+// Caches for kernels and analyses. A silo's shards run the same handlers on the same plan, and translating those takes
+// far longer than loading them.
 
+import type { Backend } from '../device/backend.js';
 import type { Routine } from '../device/routine.js';
+
+type Keys = readonly [object, ...unknown[]];
 
 interface Node {
   readonly objects: WeakMap<object, Node>;
@@ -11,8 +15,8 @@ interface Node {
 const newNode = (): Node => ({ objects: new WeakMap(), others: new Map() });
 const root = newNode();
 
-/** What `make` gave the first time for these keys. It is kept as long as the objects among them, of which one is first. */
-export function reused<T>(keys: readonly [object, ...unknown[]], make: () => T): T {
+/** Memoises `make` by a list of keys, for the whole process. The result lives as long as the objects among the keys. */
+export function reused<T>(keys: Keys, make: () => T): T {
   let node = root;
   for (const key of keys) {
     const children = (Object(key) === key ? node.objects : node.others) as Map<unknown, Node>;
@@ -22,5 +26,34 @@ export function reused<T>(keys: readonly [object, ...unknown[]], make: () => T):
   return (node.value ??= make()) as T;
 }
 
-export const reusedRoutine = (keys: readonly [object, ...unknown[]], make: () => Routine): Routine =>
-  reused(keys, make).twin();
+/** Memoises a function that makes a routine, so that each routine is translated when it is first needed. */
+export const lazily =
+  <A extends unknown[]>(make: (...args: A) => Routine) =>
+  (...args: A): Routine =>
+    reused([make, ...args], () => make(...args));
+
+/** One owner's copies of shared routines, so that it can unload them without affecting other engines on the device. */
+export class LoadedRoutines {
+  readonly #backend: Backend;
+  readonly #copies = new Map<Routine, Routine>();
+
+  constructor(backend: Backend) {
+    this.#backend = backend;
+  }
+
+  copyOf(shared: Routine): Routine {
+    if (!this.#copies.has(shared)) this.#copies.set(shared, shared.twin());
+    return this.#copies.get(shared)!;
+  }
+
+  /** This owner's copy of the routine that `reused` has for these keys. */
+  get(keys: Keys, make: () => Routine): Routine {
+    return this.copyOf(reused(keys, make));
+  }
+
+  /** Unloads them all. A later `get` loads again. */
+  close(): void {
+    for (const routine of this.#copies.values()) routine.unloadFrom(this.#backend);
+    this.#copies.clear();
+  }
+}

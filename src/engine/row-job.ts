@@ -1,7 +1,7 @@
 import type { GpuActorsError } from '../base/errors.js';
 import { bytesOf, type TypedArray } from '../schema/storage.js';
 import type { RowSource } from './code/row-source.js';
-import type { ColumnPart } from './engine.js';
+import type { ColumnPart } from './columns.js';
 import type { TypePlan } from './plan.js';
 import type { ActorStore } from './store/actor-store.js';
 
@@ -42,11 +42,6 @@ export interface RowJob {
   onBegin?(): void;
   /** Takes pairs of a row and its failure, in any order. Each call has later rows than the one before. */
   onFailures(entries: Uint32Array, errorOf: (failure: number) => GpuActorsError): void | Promise<void>;
-}
-
-export interface RowRunner {
-  /** Leaves the rows' messages in the post office, and nothing running. */
-  run(job: RowJob): Promise<void>;
 }
 
 export function chunksOf({ first, rows }: Chunk, chunkRows: number): Chunk[] {

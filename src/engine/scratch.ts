@@ -1,42 +1,52 @@
+import { allocateWhenReady } from '../device/allocator.js';
 import type { Backend, Memory } from '../device/backend.js';
 import { roundUp } from '../schema/layout.js';
 
 export const SCRATCH_ALIGNMENT = 256;
 
+/** Hands out the next region of a block, and gives its address. */
+export type Take = (byteLength: number) => number;
+
 /** Working memory that is kept between calls, and replaced by zeroed memory when a call needs more. */
 export class Scratch implements Disposable {
+  memory: Memory | undefined;
   readonly #backend: Backend;
-  #memory: Memory | undefined;
+  readonly #method: 'allocate' | 'allocateHost';
 
-  constructor(backend: Backend) {
+  constructor(backend: Backend, kind: 'device' | 'pinned' = 'device') {
     this.#backend = backend;
+    this.#method = kind === 'pinned' ? 'allocateHost' : 'allocate';
   }
 
-  /** Gives the address of at least this many bytes. Nothing may still use the last ones. */
-  reserve(byteLength: number): number {
-    if (!this.#memory || this.#memory.byteLength < byteLength) {
-      this[Symbol.dispose]();
-      this.#memory = this.#backend.allocate(byteLength);
+  /** Gives the address of at least this many bytes. No work may still be using the memory that it gave before. */
+  async reserve(byteLength: number): Promise<number> {
+    if (!this.memory || this.memory.byteLength < byteLength) {
+      this.close();
+      this.memory = await allocateWhenReady(this.#backend, () => this.#backend[this.#method](byteLength));
     }
-    return this.#memory.address;
+    return this.memory.address;
   }
 
-  /** Runs `lay` to learn how much it takes, and again with real addresses. */
-  carve<T>(lay: (take: (byteLength: number) => number) => T): T {
+  /** Divides the memory into regions. `layOut` runs once to measure them, and again with real addresses. */
+  async carve<T>(layOut: (take: Take) => T): Promise<T> {
     let next = 0;
-    const take = (byteLength: number): number => {
+    const take: Take = (byteLength) => {
       const address = next;
       next += roundUp(byteLength, SCRATCH_ALIGNMENT);
       return address;
     };
-    lay(take);
-    next = this.reserve(next);
-    return lay(take);
+    layOut(take);
+    next = await this.reserve(next);
+    return layOut(take);
   }
 
-  /** Gives its memory back. It can still be used. */
+  /** Frees the memory. A later `reserve` allocates again. */
+  close(): void {
+    this.memory?.free();
+    this.memory = undefined;
+  }
+
   [Symbol.dispose](): void {
-    this.#memory?.free();
-    this.#memory = undefined;
+    this.close();
   }
 }

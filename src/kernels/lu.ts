@@ -4,10 +4,10 @@ import { invalidArgument } from '../base/errors.js';
 import type { Device, DeviceArray } from '../device/device-types.js';
 import { groupKernel } from '../device/kernel.js';
 import type { GroupKernelBody } from '../device/kernel-types.js';
-import { checkOptions } from '../device/options.js';
 import { array, f32, f64, struct, u32 } from '../schema/types.js';
 import { at, checkMatrix, cornerOf, tileCount, type Matrix } from './matrix.js';
 import {
+  checkOptions,
   FLOATS,
   MAX_ELEMENTS,
   perVariant,
@@ -136,7 +136,7 @@ export async function lu<A extends Operand<Floats>>(
   options: OutputOptions<A> = {},
 ): Promise<Factorization<Result<A>>> {
   using work = new Workspace(device);
-  const { into } = checkOptions(options, ['into'], 'lu()');
+  const { into } = checkOptions(options, 'lu()');
   const input = await checkSquare(matrix, 'lu(): matrix');
   let found!: Omit<Factorization<A>, 'factors'>;
   const data = await work.produce<Result<A>>(input, into, async (out) => {

@@ -3,11 +3,11 @@ import { invalidArgument } from '../base/errors.js';
 import type { Device } from '../device/device-types.js';
 import { groupKernel } from '../device/kernel.js';
 import type { GroupKernelBody } from '../device/kernel-types.js';
-import { checkOptions } from '../device/options.js';
 import { requireCount } from '../schema/columns.js';
 import { array, u32 } from '../schema/types.js';
 import {
   check,
+  checkOptions,
   MAX_ELEMENTS,
   NUMBERS,
   perVariant,
@@ -95,7 +95,7 @@ export async function transpose<A extends Operand>(
   options: OutputOptions<A> = {},
 ): Promise<Matrix<Result<A>>> {
   using work = new Workspace(device);
-  const { into } = checkOptions(options, ['into'], 'transpose()');
+  const { into } = checkOptions(options, 'transpose()');
   const input = await checkMatrix(matrix, 'transpose(): matrix', NUMBERS);
   requireApart(into, [input], 'transpose()');
   const { type, rows, columns } = input;

@@ -1,19 +1,19 @@
 // Both kernels add each element's products in order, from zero, so they give the same bits. Tiles are padded with zeros.
 
+import { FLAG } from '../base/options.js';
 import { invalidArgument } from '../base/errors.js';
 import type { Device } from '../device/device-types.js';
 import { groupKernel } from '../device/kernel.js';
 import type { GroupKernelBody } from '../device/kernel-types.js';
-import { checkOptions } from '../device/options.js';
 import { array, f32, struct, u32, type Values } from '../schema/types.js';
 import type { View } from '../schema/value-types.js';
 import { at, checkMatrix, cornerOf, requireApart, tileCount, type Matrix } from './matrix.js';
 import {
+  checkOptions,
   FLOATS,
   MAX_ELEMENTS,
   perVariant,
   requireAtMost,
-  requireFlag,
   Workspace,
   type Element,
   type Floats,
@@ -181,8 +181,7 @@ export async function multiply<A extends Operand<Floats>>(
   options: MultiplyOptions<A> = {},
 ): Promise<Matrix<Result<A>>> {
   using work = new Workspace(device);
-  const { into } = checkOptions(options, ['into', 'fastMath'], 'multiply()');
-  const fastMath = requireFlag(options.fastMath, 'multiply(): fastMath');
+  const { into, fastMath = false } = checkOptions(options, 'multiply()', { fastMath: FLAG });
   const first = await checkMatrix(a, 'multiply(): a', FLOATS);
   const second = await checkMatrix(b, 'multiply(): b', [first.type]);
   requireApart(into, [first, second], 'multiply()');

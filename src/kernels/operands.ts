@@ -1,5 +1,6 @@
 // What the built-in kernels have in common: typed arrays or device arrays in, and the same out.
 
+import { requireOptions, type Rule } from '../base/options.js';
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import type { Device, DeviceArray } from '../device/device-types.js';
@@ -72,10 +73,9 @@ export function requireAtMost(elements: number, limit: number, what: string): nu
   throw new GpuActorsError('LIMIT_EXCEEDED', `${what} has ${elements} elements, and the limit is ${limit}. Split it.`);
 }
 
-export function requireFlag(value: unknown, what: string): boolean {
-  if (value === undefined || typeof value === 'boolean') return value === true;
-  throw invalidArgument(`${what} is ${describe(value)}. Pass true or false.`);
-}
+/** `into` passes here, because `Workspace.produce` checks it against the result. */
+export const checkOptions = <O extends object>(options: O, what: string, others?: Record<string, Rule>): O =>
+  requireOptions<O>(options, what, { into: [() => true, 'an array'], ...others } as Record<keyof O, Rule>);
 
 /** Makes a kernel once for each set of arguments. */
 export function perVariant<A extends unknown[], K>(make: (...variant: A) => K): (...variant: A) => K {

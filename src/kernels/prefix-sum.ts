@@ -7,8 +7,6 @@ export const LANES = 256;
 export const PER_LANE = 16;
 export const TILE = LANES * PER_LANE;
 
-export const MAX_PREFIX_ITEMS = TILE * TILE;
-
 /** Exclusive prefix sums in two levels, which saves the pass that would add one to the other. */
 export interface PrefixSums {
   withinTile: View<number>;

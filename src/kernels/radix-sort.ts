@@ -18,7 +18,6 @@ const TILE = DIGITS * STEPS;
 const TILES_PER_BAND = 32;
 const MAX_PASSES = 4;
 
-export const MAX_SORT_ITEMS = 1 << 22;
 /** Each tile adds up the counts of every band, which beyond this would outweigh the rest of its work. */
 export const MAX_PASS_ITEMS = 1 << 26;
 
@@ -149,14 +148,8 @@ export function queueSort(backend: Backend, queue: Queue, sort: Sort): void {
   let source = sortInput(sort);
   for (let pass = 0; pass < passesOf(sort); pass++) {
     const target = source === scratch ? sort.target : scratch;
-    const values = {
-      source,
-      target,
-      tileCounts,
-      bandCounts: firstBands + pass * bandBytes(count),
-      count,
-      shift: 8 * pass,
-    };
+    const bandCounts = firstBands + pass * bandBytes(count);
+    const values = { source, target, tileCounts, bandCounts, count, shift: 8 * pass };
     for (const routine of routines) queue.launch(routine.programOn(backend), tilesOf(count), routine.arguments(values));
     source = target;
   }

@@ -1,17 +1,17 @@
 // Values are combined as f64 in a tree whose shape depends on their number alone, so every device gives the same bits.
 
+import { FLAG } from '../base/options.js';
 import { describe } from '../base/describe.js';
 import { invalidArgument } from '../base/errors.js';
 import type { Device, DeviceArray } from '../device/device-types.js';
 import { groupKernel } from '../device/kernel.js';
 import type { GroupKernelBody } from '../device/kernel-types.js';
-import { checkOptions } from '../device/options.js';
 import { array, bool, f32, f64 } from '../schema/types.js';
 import {
   check,
+  checkOptions,
   NUMBERS,
   perVariant,
-  requireFlag,
   Workspace,
   type Checked,
   type Element,
@@ -116,8 +116,7 @@ export async function prefixSum<A extends Operand>(
   options: PrefixSumOptions<A> = {},
 ): Promise<Result<A>> {
   using work = new Workspace(device);
-  const { into } = checkOptions(options, ['into', 'inclusive'], 'prefixSum()');
-  const inclusive = requireFlag(options.inclusive, 'prefixSum(): inclusive');
+  const { into, inclusive = false } = checkOptions(options, 'prefixSum()', { inclusive: FLAG });
   const input = await check(values, 'prefixSum(): values', NUMBERS);
   return await work.produce(input, into, async (out) =>
     scan(work, { ...input, data: await work.resident(input) }, inclusive, out),

@@ -3,10 +3,10 @@
 import { highWord, lowWord } from '../compiler/math/bits.js';
 import type { Device, DeviceArray } from '../device/device-types.js';
 import { groupKernel, kernel } from '../device/kernel.js';
-import { checkOptions } from '../device/options.js';
 import { array, u32, u64 } from '../schema/types.js';
 import {
   check,
+  checkOptions,
   NUMBERS,
   perVariant,
   requireAtMost,
@@ -98,7 +98,7 @@ export async function sort<A extends Operand>(
   options: OutputOptions<A> = {},
 ): Promise<Result<A>> {
   using work = new Workspace(device);
-  const { into } = checkOptions(options, ['into'], 'sort()');
+  const { into } = checkOptions(options, 'sort()');
   const input = await check(values, 'sort(): values', NUMBERS);
   const { type, length } = input;
   requireAtMost(length, MAX_PASS_ITEMS, 'sort(): values');

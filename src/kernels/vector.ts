@@ -1,9 +1,9 @@
 import type { Device } from '../device/device-types.js';
 import { kernel } from '../device/kernel.js';
-import { checkOptions } from '../device/options.js';
 import { array, f32, f64 } from '../schema/types.js';
 import {
   check,
+  checkOptions,
   NUMBERS,
   perVariant,
   Workspace,
@@ -36,7 +36,7 @@ export async function add<A extends Operand>(
   options: OutputOptions<A> = {},
 ): Promise<Result<A>> {
   using work = new Workspace(device);
-  const { into } = checkOptions(options, ['into'], 'add()');
+  const { into } = checkOptions(options, 'add()');
   const first = await check(a, 'add(): a', NUMBERS);
   const second = await check(b, 'add(): b', [first.type], first.length);
   return await work.produce(first, into, (out) =>
@@ -52,7 +52,7 @@ export async function scale<A extends Operand>(
   options: OutputOptions<A> = {},
 ): Promise<Result<A>> {
   using work = new Workspace(device);
-  const { into } = checkOptions(options, ['into'], 'scale()');
+  const { into } = checkOptions(options, 'scale()');
   const input = await check(values, 'scale(): values', NUMBERS);
   return await work.produce(input, into, (out) =>
     device.run(scaleKernel(input.type), input.length, { factor, values: input.data, out }),

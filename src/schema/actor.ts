@@ -23,7 +23,7 @@ export interface Behaviour {
   readonly device: WantedDevice;
 }
 
-const DEFAULT_STEP_BUDGET = 10_000_000;
+export const DEFAULT_STEP_BUDGET = 10_000_000;
 const MAX_STEP_BUDGET = 2 ** 31 - 1;
 
 const shapes = new WeakMap<object, ActorShape>();

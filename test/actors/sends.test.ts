@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { actor, array, bool, dense, f64, i32, startSilo, text, u32, u8 } from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
+import { hastenAbandonmentChecks } from '../engine/grace.js';
 import { DEVICES, oneShardTest, unclusteredTest } from '../support/devices.js';
 import { drain, start, TINY } from '../support/silo.js';
 import { expectRejection, upTo } from './fixtures.js';
@@ -187,6 +188,7 @@ test('messages that no one waits for any more become dead letters in the end, an
     },
   });
   const silo = await start({ actors: [mills], device: 'cpu', limits: { rounds: 2 ** 31 } });
+  hastenAbandonmentChecks();
   await expectRejection(silo.get(Mill, 1, { timeoutMs: 200 }).grind(), 'OUTCOME_UNKNOWN');
   expect(await silo.count(Mill)).toBe(1);
   await silo.stop();

@@ -72,6 +72,19 @@ describe('a call that overruns fails alone:', () => {
     await expect(call()).rejects.toMatchObject({ code, message: expect.stringMatching(/of 50\b/) });
   });
 
+  test.each([
+    ['a single call', () => silo.get(Cell, 1).work({ steps: 1 })],
+    ['a bulk call', () => silo.many(Cell, keys.subarray(0, 1)).work({ steps: 1 })],
+  ])('one turn with a very large budget, in %s', async (_, call) => {
+    function work({ state }) {
+      for (let x = 1; x !== 7; x = Math.sin(x) + Math.exp(Math.cos(x))) state.n++;
+    }
+    await silo.replace(Cell.implement({ work }, { stepBudget: 2 ** 31 - 1 }));
+    await limitTo(50);
+    expect(await codeOf(call())).toBe('OUTCOME_UNKNOWN');
+    await silo.replace(cells);
+  });
+
   test('compiling does not count', async () => {
     await limitTo(1);
     expect(await codeOf(silo.replace(Cell.implement(handlers, { stepBudget: 9_000_000 })))).toBe('no error');
@@ -122,14 +135,13 @@ test.each([
   [10_000, /hung in work that could not be stopped/],
 ])('a process is replaced if a turn among %i goes on long after the limit', async (rows, reason) => {
   const { service, url, tokens, lines, change } = await serveOnce({ one: {} }, { hangMs: 500 });
-  const spinners = Cell.implement(
-    {
-      work({ state }, { steps }) {
-        for (let x = 1; steps > 0 && x !== 7; x = Math.sin(x) + Math.exp(Math.cos(x))) state.n++;
-      },
+  // A turn within the default budget is never interrupted, and these iterations are so slow that it takes many seconds.
+  const tangle = (x) => Math.tan(1e300 * Math.tan(1e300 * Math.tan(1e300 * Math.tan(1e300 * x))));
+  const spinners = Cell.implement({
+    work({ state }, { steps }) {
+      for (let x = 1; steps > 0 && x !== 7; x = tangle(tangle(tangle(tangle(x))))) state.n++;
     },
-    { stepBudget: 2 ** 31 - 1 },
-  );
+  });
   await using silo = await startSilo({ actors: [spinners], device: url, token: tokens.one });
   const work = (steps) => silo.many(Cell, keys.subarray(0, rows)).work({ steps });
   await work(0);

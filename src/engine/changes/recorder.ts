@@ -1,13 +1,15 @@
 import { bytesOf } from '../../schema/storage.js';
 import { MAINTENANCE_LANES } from '../code/table-maintenance.js';
 import type { TypePlan } from '../plan.js';
-import type { ActorStore } from '../store/actor-store.js';
+import type { RecordMap } from '../store/record-map.js';
+import type { SlotTable } from '../store/slot-table.js';
 import type { Page } from '../store/record-pages.js';
 import type { EngineDevice } from '../engine-device.js';
 import { actorsIn, fullRecords } from './full-records.js';
 import { collectRoutine, restoreRoutine, roomFor } from './kernels.js';
 import { entryWordsOf, hasDraws, newRecord, PART, partsOf, RECORD_WORDS, type RecordPart } from './record.js';
-import { listOffsetOf, type Tracking } from './tracking.js';
+import type { Tracking } from './slot-layout.js';
+import { listOffsetOf } from './tracking.js';
 
 /** Device memory for a few counts and for each part of a record. A silo's types take turns with it. */
 export interface Staging {
@@ -16,9 +18,20 @@ export interface Staging {
 }
 
 /** It is taken at the start, so that changes can still be saved once the device is full. */
-export function allocateStaging({ backend }: EngineDevice): Staging {
-  const take = (words: number): number => backend.allocate(4 * words).address;
-  return { counts: take(4), parts: Object.values(PART).map(() => take(RECORD_WORDS)) };
+export async function allocateStaging(device: EngineDevice): Promise<Staging> {
+  const take = async (words: number): Promise<number> => (await device.allocate(4 * words)).address;
+  return { counts: await take(4), parts: await Promise.all(Object.values(PART).map(() => take(RECORD_WORDS))) };
+}
+
+/** What a recorder uses of its type's `ActorStore`. */
+interface Actors {
+  readonly type: TypePlan;
+  readonly slots: SlotTable;
+  readonly coldRecords: RecordMap | undefined;
+  readonly window: number;
+  argument(): object;
+  admit(keysOf: () => Uint32Array): Promise<void>;
+  makeRoom(larger: boolean): Promise<void>;
 }
 
 /**
@@ -33,14 +46,14 @@ export class Recorder {
   #failure: { error: unknown } | undefined;
   readonly #type: TypePlan;
   readonly #tracking: Tracking;
-  readonly #store: ActorStore;
+  readonly #store: Actors;
   readonly #device: EngineDevice;
   readonly #staging: Staging;
   #records: Uint32Array[] = [];
   /** The sweep goes up through the table, and then down through the cold actors, whose last fills any gap. */
   #sweep: { nextSlot: number; coldLeft: number; page: Page } | undefined;
 
-  constructor(store: ActorStore, device: EngineDevice, staging: Staging) {
+  constructor(store: Actors, device: EngineDevice, staging: Staging) {
     this.#type = store.type;
     this.#tracking = store.type.tracking!;
     this.#store = store;
@@ -160,11 +173,8 @@ export class Recorder {
     for (const [part, { count, entryWords, entries }] of partsOf(this.#tracking, record).entries()) {
       for (let first = 0, tries = 0; first < count;) {
         const length = Math.min(count - first, store.window, roomFor(entryWords));
-        const some = {
-          count: length,
-          entryWords,
-          entries: entries.subarray(first * entryWords, (first + length) * entryWords),
-        };
+        const words = entries.subarray(first * entryWords, (first + length) * entryWords);
+        const some = { count: length, entryWords, entries: words };
         await store.admit(() => keysOf(some, this.#tracking.keyWords));
         if (await this.#restorePart(part, some, hasDraws(record))) [first, tries] = [first + length, 0];
         else await store.makeRoom(tries++ > 0);
@@ -175,15 +185,8 @@ export class Recorder {
   /** Gives whether every key found a slot. */
   async #restorePart(part: number, { count, entryWords, entries }: RecordPart, draws: boolean): Promise<boolean> {
     const [staging, noSlot] = [this.#staging, new Uint32Array(1)];
-    const values = {
-      table: this.#store.argument(),
-      part,
-      count,
-      entryWords,
-      draws,
-      entries: staging.parts[0],
-      noSlot: staging.counts,
-    };
+    const table = this.#store.argument();
+    const values = { table, part, count, entryWords, draws, entries: staging.parts[0], noSlot: staging.counts };
     await this.#device.run(
       count * this.#type.slotBytes,
       (launch, queue) => {

@@ -2,55 +2,19 @@
 // that follows the table's slots. So finding the changes costs nothing for the actors that have none.
 
 import { assume, recordAt, relaxed } from '../../compiler/intrinsics.js';
-import { rowBytesOf } from '../../schema/columns.js';
-import type { ActorShape } from '../../schema/contract.js';
-import { layoutOf } from '../../schema/layout.js';
-import type { Shape, StructShape } from '../../schema/shape.js';
 import type { View } from '../../schema/value-types.js';
 import type { Table } from '../code/key-table.js';
 import { WORDS } from '../code/outbox.js';
 import type { Slot } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
-import { geometryOf, PAGE_WORDS, type Geometry } from './record.js';
-
-/** A slot of a durable type starts with its packed state, but for a gap that holds its key. */
-export interface Tracking extends Geometry {
-  readonly gapStart: number;
-  readonly gapWords: number;
-  /** The bits that the state has in its last word. */
-  readonly lastWordMask: number;
-  readonly lifeOffset: number;
-  /** Scalars are stored from registers, unseen, so their pages always count as changed. */
-  readonly scalarPages: readonly number[];
-  readonly blockShift: number;
-}
+import { PAGE_WORDS } from './record.js';
+import type { Tracking } from './slot-layout.js';
 
 /** The bits of a slot's `changed`. */
 export const [CHANGED, REMOVED, PAGES_LEFT] = [1, 2, 4];
 
-const BLOCK_BYTES = 512;
-const MAX_BLOCK_SHIFT = 5;
 /** The list's length has a cache line to itself. */
 const LENGTH_WORDS = 32;
-
-export function trackingOf(actor: ActorShape, slot: StructShape, slotBytes: number): Tracking {
-  const geometry = geometryOf(actor);
-  const leafOf = (name: string) => layoutOf(slot).leaves.find(({ path }) => path[0] === name);
-  const key = leafOf('key');
-  const scalars = layoutOf(actor.state).leaves.filter(({ path }) => isScalarAt(actor.state, path));
-  return {
-    ...geometry,
-    gapStart: (key?.offset ?? 0) / 4,
-    gapWords: key ? rowBytesOf(key) / 4 : 0,
-    lastWordMask: 2 ** (8 * (geometry.stateBytes % 4 || 4)) - 1,
-    lifeOffset: leafOf('life')!.offset,
-    scalarPages: [...new Set(scalars.map(({ offset }) => Math.floor(offset / (4 * PAGE_WORDS))))],
-    blockShift: Math.max(0, Math.min(MAX_BLOCK_SHIFT, Math.floor(Math.log2(BLOCK_BYTES / slotBytes)))),
-  };
-}
-
-const isScalarAt = (shape: Shape, [name, ...rest]: readonly string[]): boolean =>
-  shape.kind === 'struct' ? isScalarAt(shape.fields[name], rest) : shape.kind === 'scalar';
 
 /** Where a word of the packed state is in its slot. */
 export const slotWordOf = ({ gapStart, gapWords }: Tracking, word: number): number =>

@@ -1,5 +1,6 @@
 import {
   assume,
+  attempt,
   attemptOr,
   callUser,
   callUserInto,
@@ -7,14 +8,17 @@ import {
   clearDraft,
   commit,
   draftOf,
+  giveUp,
+  host,
   readOnly,
   recordAt,
 } from '../../compiler/intrinsics.js';
 import { uniform } from '../../schema/random.js';
 import type { View } from '../../schema/value-types.js';
 import { CHANGED, noteChange, notePage, REMOVED } from '../changes/tracking.js';
-import type { Method, TypePlan } from '../plan.js';
-import type { Analysis } from '../analysis.js';
+import type { Method, Plan, TypePlan } from '../plan.js';
+import { STALL } from '../stall.js';
+import { STEPS_PER_POLL, STOP } from '../stop-word.js';
 import { noteRemoval, type Store } from './key-table.js';
 import type { Outbox } from './outbox.js';
 import { ACTIVE, slotAt, type Key, type Slot } from './slot.js';
@@ -26,6 +30,10 @@ export interface TurnEnvironment {
   now: number;
   sends?: Outbox;
   events?: Outbox;
+  /** Present wherever a method may be interruptible. */
+  stopWord?: View<number>;
+  /** The turn is a sent message's, and not a call's. */
+  isSent?: boolean;
 }
 
 /** `failure` is 0, a failure's number or a stall. `steps` counts loop iterations. */
@@ -86,16 +94,25 @@ function callUpgrade(
   callUser(handler, { ...turn, old }, upgrades!.version ?? args.fromVersion);
 }
 
-/** Leaves out the outboxes that a method has no use for. */
+/** Leaves out the outboxes that a method does not use. */
 export const usedBy = (
-  analysis: Analysis,
+  { sends, emits }: { sends: readonly boolean[]; emits: readonly boolean[] },
   { id }: Method,
-  { now, sends, events }: TurnEnvironment,
+  env: TurnEnvironment,
 ): TurnEnvironment => ({
-  now,
-  sends: analysis.sends[id] ? sends : undefined,
-  events: analysis.emits[id] ? events : undefined,
+  ...env,
+  sends: sends[id] ? env.sends : undefined,
+  events: emits[id] ? env.events : undefined,
 });
+
+/** Gives what an interruptible turn does at each loop iteration: now and then it stalls if the stop word says so. */
+function pollingForStop({ stopWord, isSent }: TurnEnvironment): () => void {
+  let steps = 0;
+  return () => {
+    steps = (steps + 1) & (STEPS_PER_POLL - 1);
+    if (steps === 0 && host.load(stopWord!, 0) >= (isSent ? STOP.everything : STOP.calls)) giveUp(STALL.interrupted);
+  };
+}
 
 const nothing = (): void => {};
 const UNUSED = { post: nothing, commit: nothing };
@@ -106,7 +123,7 @@ const UNUSED = { post: nothing, commit: nothing };
  * earlier copy of `held`, it starts from that instead, to run turns again.
  */
 export function activate(
-  analysis: Pick<Analysis, 'plan' | 'draws'>,
+  analysis: { plan: Plan; draws: readonly boolean[] },
   type: TypePlan,
   store: Store,
   slot: number,
@@ -121,11 +138,12 @@ export function activate(
   function turn(
     method: Method,
     args: object,
-    { now, sends, events }: TurnEnvironment,
+    env: TurnEnvironment,
     replies: View<unknown> | undefined,
     row: number,
     then?: TurnHooks,
   ): Outcome {
+    const { now, sends, events } = env;
     const { readonly } = method.message;
     const undo = openUndoLog(type, store.slots, slot * type.slotBytes, undoArea, readonly);
     const notingPages = (offset: number): void => {
@@ -144,24 +162,13 @@ export function activate(
     };
 
     function runAndCommit(): void {
-      const parts = {
-        key,
-        state,
-        now,
-        random,
-        remove: () => void (removed = true),
-        postMessage: sent.post,
-        postEvent: emitted.post,
-      };
+      const remove = (): void => void (removed = true);
+      const parts = { key, state, now, random, remove, postMessage: sent.post, postEvent: emitted.post };
       // A readonly message creates no actor, so the `init` that it sees must have no effect.
       const forInit = readonly ? { ...parts, remove: nothing, postMessage: nothing, postEvent: nothing } : parts;
       if (method.init && !held.life) callUser(method.init, turnObject(analysis.plan, type, store, forInit));
-      const given = turnObject(
-        analysis.plan,
-        type,
-        store,
-        readonly ? { ...parts, state: draftOf(state, READONLY), remove: undefined } : parts,
-      );
+      const forHandler = readonly ? { ...parts, state: draftOf(state, READONLY), remove: undefined } : parts;
+      const given = turnObject(analysis.plan, type, store, forHandler);
       if (replies) callUserInto(replies, row, method.handler, given, args);
       else if (method.upgrades) callUpgrade(method, given, args as never);
       else callUser(method.handler, given, args);
@@ -185,11 +192,16 @@ export function activate(
       then?.onCommit();
     }
 
-    return attemptOr(method.budget, runAndCommit, (failure) => {
+    function rollBack(failure: number): void {
       undo.rollBack();
       if (replies) clear(replies, row);
       then?.onFailure(failure);
-    });
+    }
+
+    if (!method.isInterruptible || !env.stopWord) return attemptOr(method.budget, runAndCommit, rollBack);
+    const outcome = attempt(method.budget, runAndCommit, pollingForStop(env));
+    if (outcome.failure !== 0) rollBack(outcome.failure);
+    return outcome;
   }
 
   return { held, turn, close: () => commit(stored, held) };

@@ -10,7 +10,7 @@ import { isStall, STALL } from '../stall.js';
 import type { RecordFormat, Analysis } from '../analysis.js';
 import { activate, type TurnEnvironment } from './activation.js';
 import { NO_SLOT, slotOf, storesShapeOf, type Stores } from './key-table.js';
-import { tagOf, writeRecord, type Outbox } from './outbox.js';
+import { tagOf, WORDS, writeRecord, type Outbox } from './outbox.js';
 import { messageSource } from './row-source.js';
 import type { UndoArea } from './undo-log.js';
 
@@ -57,7 +57,7 @@ export const STATUS = {
 export const KEPT_DEAD_LETTERS = 1000;
 
 /** The messages buffer has two halves, and then one more place for the records that are not wanted. */
-export interface RoundBuffers {
+interface RoundBuffers {
   roundState: View<number>;
   messages: View<number>;
   messageCapacity: number;
@@ -65,10 +65,23 @@ export interface RoundBuffers {
   eventCapacity: number;
 }
 const BYTES = pointerTo(u8);
-export const ROUND_BUFFERS = structShape(
+const ROUND_BUFFERS = structShape(
   { roundState: BYTES, messages: BYTES, messageCapacity: u32, events: BYTES, eventCapacity: u32 },
   'roundBuffers',
 );
+
+/** What every kernel that runs turns in order on one lane takes: those of single calls, and of small rounds. */
+export interface SerialTargets {
+  stores: Stores;
+  roundBuffers: RoundBuffers;
+  stopWord?: View<number>;
+}
+
+export const serialParameters = ({ plan, isInterruptible }: Analysis): object => ({
+  stores: storesShapeOf(plan.types),
+  roundBuffers: ROUND_BUFFERS,
+  ...(isInterruptible && { stopWord: WORDS }),
+});
 
 export interface LaneLimits {
   /** The largest round that one lane runs. */
@@ -77,7 +90,7 @@ export interface LaneLimits {
   readonly allowance: number;
 }
 
-export function openRounds(analysis: Analysis, roundBuffers: RoundBuffers, now: number) {
+export function openRounds(analysis: Analysis, { stores, roundBuffers, stopWord }: SerialTargets, now: number) {
   const { limits } = analysis.plan;
   const stored = recordAt<RoundState>(roundBuffers.roundState, 0, ROUND_STATE);
   const roundState = draftOf(stored);
@@ -95,14 +108,8 @@ export function openRounds(analysis: Analysis, roundBuffers: RoundBuffers, now: 
           const wanted = field === 'events' || count < limits.sends - roundState.sends + KEPT_DEAD_LETTERS;
           const place = wanted ? placeFor(count) : 2 * roundBuffers.messageCapacity;
           if (wanted) count = (count + 1) >>> 0;
-          writeRecord(
-            records,
-            place * format.stride,
-            compileTime(tagOf, format.recordTypes, recordType),
-            recordType,
-            key,
-            args,
-          );
+          const tag = compileTime(tagOf, format.recordTypes, recordType);
+          writeRecord(records, place * format.stride, tag, recordType, key, args);
         },
         commit: () => void (roundState[field] = count),
       };
@@ -111,6 +118,7 @@ export function openRounds(analysis: Analysis, roundBuffers: RoundBuffers, now: 
 
   const env: TurnEnvironment = {
     now,
+    stopWord,
     sends: outbox(analysis.messages, roundBuffers.messages, 'posted', (count) => {
       if (count >= roundBuffers.messageCapacity) giveUp(STALL.messagesFull);
       return (roundState.side ? 0 : roundBuffers.messageCapacity) + count;
@@ -121,7 +129,7 @@ export function openRounds(analysis: Analysis, roundBuffers: RoundBuffers, now: 
     }),
   };
 
-  function runRounds(stores: Stores, undoArea: UndoArea, laneLimits: LaneLimits): number {
+  function runRounds(undoArea: UndoArea, laneLimits: LaneLimits): number {
     const source = compileTime(messageSource, analysis);
     for (let work = 0; ; work++) {
       if (roundState.cursor === roundState.count) {
@@ -170,9 +178,8 @@ export function openRounds(analysis: Analysis, roundBuffers: RoundBuffers, now: 
     env,
     roundState,
     /** Runs rounds until none is left or the host is needed, and puts the reason in the roundState. */
-    drain(stores: Stores, undoArea: UndoArea, laneLimits: LaneLimits): void {
-      roundState.status =
-        analysis.messages.recordTypes.length > 0 ? runRounds(stores, undoArea, laneLimits) : STATUS.done;
+    drain(undoArea: UndoArea, laneLimits: LaneLimits): void {
+      roundState.status = analysis.messages.recordTypes.length > 0 ? runRounds(undoArea, laneLimits) : STATUS.done;
     },
     close: (): void => commit(stored, roundState),
   };
@@ -180,21 +187,13 @@ export function openRounds(analysis: Analysis, roundBuffers: RoundBuffers, now: 
 
 /** A kernel that does nothing but drain the roundBuffers. */
 export function drainRoutine(analysis: Analysis, laneLimits: LaneLimits): Routine {
-  function body(
-    group: Group,
-    {
-      stores,
-      roundBuffers,
-      undo,
-      now,
-    }: { stores: Stores; roundBuffers: RoundBuffers; undo: View<number>; now: number },
-  ): void {
+  function body(group: Group, launch: SerialTargets & { undo: View<number>; now: number }): void {
     group.each(() => {
-      const { drain, close } = openRounds(analysis, roundBuffers, now);
-      drain(stores, { memory: undo, offset: 0 }, laneLimits);
+      const { drain, close } = openRounds(analysis, launch, launch.now);
+      drain({ memory: launch.undo, offset: 0 }, laneLimits);
       close();
     });
   }
-  const parameters = { stores: storesShapeOf(analysis.plan.types), roundBuffers: ROUND_BUFFERS, undo: BYTES, now: f64 };
+  const parameters = { ...serialParameters(analysis), undo: BYTES, now: f64 };
   return new Routine({ parameters, groupSize: 1, body }, analysis.captures);
 }

@@ -26,6 +26,8 @@ export const OUTBOX_BUFFER = structShape(
   'buffer',
 );
 
+/** A CPU lane takes this many places at a time, so capacities are multiples of it. */
+export const OUTBOX_BLOCK = 64;
 export const MAX_RECORDS = 2 ** 30;
 /** An origin that no count reaches. */
 const VACANT = 0xffff_ffffn;
@@ -59,14 +61,8 @@ export function bufferedOutbox(
           if (count >= buffer.room) return writeRecord(nowhere(), 0, 0, recordType, key, args);
           const place = takePlace();
           buffer.origins[place] = (BigInt(row) << 32n) | BigInt(count++);
-          writeRecord(
-            buffer.records,
-            place * stride,
-            compileTime(tagOf, format.recordTypes, recordType),
-            recordType,
-            key,
-            args,
-          );
+          const tag = compileTime(tagOf, format.recordTypes, recordType);
+          writeRecord(buffer.records, place * stride, tag, recordType, key, args);
         },
         commit() {
           if (count > 0) buffer.counts[row] = count;
@@ -106,9 +102,6 @@ export function deliveryRoutine(stride: number): Routine {
       if (rank < buffer.room) copyRecord(stride, target, rank * stride, buffer.records, place * stride);
     });
   }
-  return new Routine({
-    parameters: { buffer: OUTBOX_BUFFER, taken: u32, starts: PREFIX_SUMS, target: pointerTo(u8) },
-    groupSize: GROUP_SIZE,
-    body,
-  });
+  const parameters = { buffer: OUTBOX_BUFFER, taken: u32, starts: PREFIX_SUMS, target: pointerTo(u8) };
+  return new Routine({ parameters, groupSize: GROUP_SIZE, body });
 }

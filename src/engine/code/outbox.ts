@@ -14,8 +14,7 @@ export interface Outbox {
 export const WORDS = pointerTo(u32);
 export const LONG_WORDS = pointerTo(u64);
 
-export const tagOf = (recordTypes: readonly RecordType[], recordType: RecordType): number =>
-  recordTypes.indexOf(recordType);
+export const tagOf = (types: readonly RecordType[], recordType: RecordType): number => types.indexOf(recordType);
 
 /** A key or an argument that does not fit fails the turn that posts it. */
 export function writeRecord(

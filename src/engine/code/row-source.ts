@@ -24,6 +24,8 @@ export interface RowSource<Columns = never> {
   readonly types: readonly TypePlan[];
   readonly sends: boolean;
   readonly emits: boolean;
+  /** Whether any of its methods is. */
+  readonly isInterruptible: boolean;
   readonly columns: Shape;
   messageAt(columns: Columns, row: number): Message;
   /** A row's arguments can be gathered into this many bytes of nearer memory, and run from there. */
@@ -67,6 +69,7 @@ export function bulkSource(analysis: Analysis, method: Method): RowSource<BulkCo
     types: [type],
     sends: analysis.sends[method.id],
     emits: analysis.emits[method.id],
+    isInterruptible: method.isInterruptible,
     columns: structShape({ keys: pointerTo(type.actor.key), args, ...(replies && { replies }) }, 'columns'),
     messageAt: (columns, row) => ({
       withType: (use) => use(type),
@@ -101,7 +104,7 @@ export function messageSource(analysis: Analysis): RowSource<View<number>> {
           const method = recordTypes[known];
           if (method.type !== type) return;
           const args = argumentsAt(method, memory, offset + method.outboxArgsOffset);
-          outcome = actor.turn(method, args, usedBy(analysis, method, env), undefined, row);
+          outcome = actor.turn(method, args, { ...usedBy(analysis, method, env), isSent: true }, undefined, row);
         });
         return outcome;
       },
@@ -112,6 +115,7 @@ export function messageSource(analysis: Analysis): RowSource<View<number>> {
     types,
     sends: recordTypes.some(({ id }) => analysis.sends[id]),
     emits: recordTypes.some(({ id }) => analysis.emits[id]),
+    isInterruptible: recordTypes.some((method) => method.isInterruptible),
     columns: pointerTo(u8),
     messageAt: (inbox, row) => messageIn(row, inbox, row * stride),
     gatheredBytes: stride,
@@ -127,9 +131,7 @@ export function copyRecord(
   source: View<number>,
   sourceOffset: number,
 ): void {
-  const [to, from] = [
-    recordAt<View<bigint>>(target, targetOffset, LONG_WORDS),
-    recordAt<View<bigint>>(source, sourceOffset, LONG_WORDS),
-  ];
+  const to = recordAt<View<bigint>>(target, targetOffset, LONG_WORDS);
+  const from = recordAt<View<bigint>>(source, sourceOffset, LONG_WORDS);
   for (let word = 0; word < stride / 8; word++) to[word] = from[word];
 }

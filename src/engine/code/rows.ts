@@ -39,6 +39,7 @@ export interface Rows {
   now: number;
   sendBuffer: OutboxBufferView;
   eventBuffer: OutboxBufferView;
+  stopWord?: View<number>;
 }
 
 export const rowParameters = (source: RowSource): object => ({
@@ -52,6 +53,7 @@ export const rowParameters = (source: RowSource): object => ({
   now: f64,
   ...(source.sends && { sendBuffer: OUTBOX_BUFFER }),
   ...(source.emits && { eventBuffer: OUTBOX_BUFFER }),
+  ...(source.isInterruptible && { stopWord: pointerTo(u32) }),
 });
 
 /** One lane's share of running rows. It takes `block` places in a buffer at a time. */
@@ -64,12 +66,13 @@ export function openLane(analysis: Analysis, source: RowSource, chunk: Rows, blo
     ? bufferedOutbox(analysis.events, chunk.eventBuffer, report, REPORT.events, STALL.eventsFull, block)
     : undefined;
   return {
-    env: { now: chunk.now, sends, events } as TurnEnvironment,
+    env: { now: chunk.now, sends, events, stopWord: chunk.stopWord } as TurnEnvironment,
     /** Gives whether the row is over. If it is not, its actor's later rows have to wait too. */
     record(row: number, { failure }: Outcome): boolean {
       if (failure === 0) return true;
-      if ((source.sends || source.emits) && isStall(failure)) {
-        relaxed.store(report, REPORT.bufferFull, 1);
+      if ((source.sends || source.emits || source.isInterruptible) && isStall(failure)) {
+        // An interrupted turn may have left records too, which the host has to discard in the same way.
+        if (source.sends || source.emits) relaxed.store(report, REPORT.bufferFull, 1);
         return false;
       }
       const entry = 2 * relaxed.add(report, REPORT.failed, 1);

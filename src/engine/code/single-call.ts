@@ -6,23 +6,11 @@ import { KEY_OFFSET } from '../call-record.js';
 import type { Method, TypePlan } from '../plan.js';
 import type { Analysis } from '../analysis.js';
 import { activate, argumentsAt, usedBy, type Outcome, type TurnHooks } from './activation.js';
-import { storesShapeOf, type Stores } from './key-table.js';
-import { ROUND_BUFFERS, openRounds, type RoundBuffers } from './delivery.js';
+import { openRounds, type SerialTargets } from './delivery.js';
 import type { Key } from './slot.js';
 import type { UndoArea } from './undo-log.js';
 
 const WORDS = pointerTo(i32);
-
-/** What every kernel that serves single calls takes. */
-export interface CallTargets {
-  stores: Stores;
-  roundBuffers: RoundBuffers;
-}
-
-export const callParameters = ({ plan }: Analysis): object => ({
-  stores: storesShapeOf(plan.types),
-  roundBuffers: ROUND_BUFFERS,
-});
 
 export const hasOutput = (analysis: Analysis, { id }: Method): boolean => analysis.sends[id] || analysis.emits[id];
 
@@ -36,22 +24,22 @@ export function callAt(memory: View<number>, offset: number) {
     run(
       analysis: Analysis,
       method: Method,
-      { stores, roundBuffers }: CallTargets,
+      targets: SerialTargets,
       slot: number,
       now: number,
       undoArea: UndoArea,
       then?: TurnHooks,
     ): Outcome {
       const { type, reply } = method;
-      const box = hasOutput(analysis, method) ? openRounds(analysis, roundBuffers, now) : undefined;
-      const env = usedBy(analysis, method, box?.env ?? { now });
-      const actor = activate(analysis, type, stores[type.id], slot, keyFor(type), undoArea);
+      const rounds = hasOutput(analysis, method) ? openRounds(analysis, targets, now) : undefined;
+      const env = usedBy(analysis, method, rounds?.env ?? { now, stopWord: targets.stopWord });
+      const actor = activate(analysis, type, targets.stores[type.id], slot, keyFor(type), undoArea);
       const replies = reply && recordAt<View<unknown>>(memory, offset + method.replyOffset, reply);
       const args = argumentsAt(method, memory, offset + method.argsOffset);
       return actor.turn(method, args, env, replies, 0, {
         onCommit() {
           actor.close();
-          box?.close();
+          rounds?.close();
           then?.onCommit();
         },
         onFailure: (failure) => then?.onFailure(failure),

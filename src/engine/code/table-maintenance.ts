@@ -42,12 +42,9 @@ export function countRoutine(type: TypePlan): Routine {
       alive[lane] = slot < from.capacity ? Number(slotAt(type, from.slots, slot).life !== 0) : 0;
     });
     group.each((lane) => {
-      if (lane === 0)
-        relaxed.add(
-          count,
-          0,
-          alive.reduce((total, each) => (total + each) >>> 0, 0),
-        );
+      if (lane !== 0) return;
+      const inGroup = alive.reduce((total, each) => (total + each) >>> 0, 0);
+      relaxed.add(count, 0, inGroup);
     });
   }
   return new Routine({ parameters: { from: TABLE, count: WORDS }, groupSize: MAINTENANCE_LANES, body });
@@ -79,22 +76,15 @@ interface Claims {
 }
 
 export function claimRoutine(type: TypePlan): Routine {
-  return maintenanceRoutine(
-    { table: TABLE, keys: pointerTo(type.keyBits), count: u32, slots: pointerTo(i32) },
-    (item, { table, keys, count, slots }: Claims) => {
-      if (item >= count) return;
-      const bits = bitsIn(keys[item]);
-      let added = false;
-      const slot = findOrClaim(
-        type,
-        { ...table, limit: slots[item] ? table.limit : 0 },
-        bits,
-        homeOf(table, bits),
-        () => void (added = true),
-      );
-      slots[item] = added || slot === NO_SLOT ? slot : PRESENT;
-    },
-  );
+  const parameters = { table: TABLE, keys: pointerTo(type.keyBits), count: u32, slots: pointerTo(i32) };
+  return maintenanceRoutine(parameters, (item, { table, keys, count, slots }: Claims) => {
+    if (item >= count) return;
+    const bits = bitsIn(keys[item]);
+    const limited = { ...table, limit: slots[item] ? table.limit : 0 };
+    let added = false;
+    const slot = findOrClaim(type, limited, bits, homeOf(table, bits), () => void (added = true));
+    slots[item] = added || slot === NO_SLOT ? slot : PRESENT;
+  });
 }
 
 interface Installation {

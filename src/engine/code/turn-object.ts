@@ -1,7 +1,7 @@
 import { compileTime, eachForm, objectOf, readOnly, Refused } from '../../compiler/intrinsics.js';
 import { actorShapeOf } from '../../schema/actor.js';
 import type { ActorShape } from '../../schema/contract.js';
-import { findType, type Plan, type RecordType, type TypePlan } from '../plan.js';
+import { callableMethodsOf, findType, type Plan, type RecordType, type TypePlan } from '../plan.js';
 import type { Store } from './key-table.js';
 import type { Outbox } from './outbox.js';
 import type { Key } from './slot.js';
@@ -33,16 +33,11 @@ function messagesOf(plan: Plan, to: unknown): Record<string, RecordType> {
       `This sends to ${actor.name}, which the silo does not host.`,
       'List its implementation in startSilo({ actors }).',
     );
-  return recordTypesOf(
-    plan.methods.filter((method) => !method?.upgrades),
-    type,
-  );
+  return recordTypesOf(callableMethodsOf(plan), type);
 }
 
 function recordTypesOf(recordTypes: readonly (RecordType | undefined)[], type: TypePlan): Record<string, RecordType> {
-  return Object.fromEntries(
-    recordTypes.filter((recordType) => recordType?.type === type).map((recordType) => [recordType!.name, recordType!]),
-  );
+  return Object.fromEntries(recordTypes.filter((each) => each?.type === type).map((each) => [each!.name, each!]));
 }
 
 function refuseRemoval(): never {

@@ -1,8 +1,7 @@
 import { assume, canStillFail, compileTime, recordAt } from '../../compiler/intrinsics.js';
 import { pointerTo } from '../../device/routine.js';
 import { layoutOf } from '../../schema/layout.js';
-import { structShape, type StructShape } from '../../schema/shape.js';
-import { array, u32, u64 } from '../../schema/types.js';
+import { u32, u64 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { TypePlan } from '../plan.js';
 
@@ -15,9 +14,6 @@ interface Log {
   word: View<number>;
   entry: View<number>;
 }
-
-export const undoShapeOf = (words: number): StructShape =>
-  structShape({ old: array(u64, words), word: array(u32, words), entry: array(u32, words) }, 'undo');
 
 const [WORDS, HALVES] = [pointerTo(u64), pointerTo(u32)];
 

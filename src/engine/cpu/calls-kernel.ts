@@ -4,8 +4,8 @@ import { f64, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { FAILURE_WORD, METHOD_WORD, SKIPPED } from '../call-record.js';
 import { homeOf, NO_SLOT, slotOf } from '../code/key-table.js';
-import { openRounds, type LaneLimits } from '../code/delivery.js';
-import { callAt, callParameters, type CallTargets } from '../code/single-call.js';
+import { openRounds, serialParameters, type SerialTargets, type LaneLimits } from '../code/delivery.js';
+import { callAt } from '../code/single-call.js';
 import { bitsOf } from '../code/slot.js';
 import { isStall, STALL } from '../stall.js';
 import { callableMethodsOf } from '../plan.js';
@@ -18,7 +18,7 @@ export const CURSOR = { words: 5, next: 0, end: 1, allowance: 2, stall: 3, touch
 /** How many bytes of records have their slots touched at a time. */
 const LOOK_AHEAD_BYTES = 8 << 10;
 
-interface Calls extends CallTargets {
+interface Calls extends SerialTargets {
   records: View<number>;
   cursor: View<number>;
   undo: View<number>;
@@ -76,13 +76,13 @@ export function callsRoutine(analysis: Analysis, laneLimits: LaneLimits): Routin
     cursor[CURSOR.next] = offset;
     cursor[CURSOR.stall] = isStall(failure) ? failure : 0;
     if (!analysis.hasOutput || offset < end) return;
-    const roundBuffers = openRounds(analysis, calls.roundBuffers, now);
-    roundBuffers.drain(stores, undoArea, laneLimits);
-    roundBuffers.close();
+    const rounds = openRounds(analysis, calls, now);
+    rounds.drain(undoArea, laneLimits);
+    rounds.close();
   }
 
   const parameters = {
-    ...callParameters(analysis),
+    ...serialParameters(analysis),
     records: pointerTo(u8),
     cursor: pointerTo(u32),
     undo: pointerTo(u8),

@@ -1,4 +1,4 @@
-import type { CpuBackend, LaunchArguments, Program } from '../../device/backend.js';
+import type { CpuBackend, LaunchArguments, Memory, Program } from '../../device/backend.js';
 import { copyBytes } from '../../device/cpu/bytes.js';
 import type { Routine } from '../../device/routine.js';
 import { bytesOf } from '../../schema/storage.js';
@@ -7,14 +7,16 @@ import { ROUND_STATE_FIELDS, STATUS, type LaneLimits } from '../code/delivery.js
 import type { CallBatch } from '../engine.js';
 import type { CallRunner, Halt, RunnerContext } from '../executor.js';
 import { undoBytesOf } from '../plan.js';
-import { reusedRoutine } from '../reuse.js';
-import { Scratch } from '../scratch.js';
+import { STALL } from '../stall.js';
+import { STOP, type StopWord } from '../stop-word.js';
 import { callsRoutine, CURSOR } from './calls-kernel.js';
 import { WORK_PER_SLICE } from './settings.js';
 
 const FIRST_RECORD_BYTES = 64 << 10;
 /** Up to here a loop copies sooner than a view can be made. */
 const LOOPED_WORDS = 64;
+/** The undo log comes after the time and the cursor. */
+const UNDO_OFFSET = 64;
 const [STATUS_WORD, EVENTS_WORD, ROUNDS_WORD, SENDS_WORD] = (['status', 'events', 'rounds', 'sends'] as const).map(
   (name) => ROUND_STATE_FIELDS.indexOf(name),
 );
@@ -24,39 +26,46 @@ export function wordsAt(backend: CpuBackend, address: number, count: number): Ui
   return new Uint32Array(buffer, byteOffset, count);
 }
 
+/**
+ * Runs a kernel on the calling thread. No timer could interrupt a long turn there, so the stop word is set throughout:
+ * such a turn stalls at its first poll, and the caller runs it again on a worker.
+ */
+export function runInline(backend: CpuBackend, program: Program, args: LaunchArguments, stopWord?: StopWord): void {
+  const before = stopWord?.set(STOP.everything);
+  backend.runHere(program, 1, args);
+  stopWord?.set(before!);
+}
+
 /** Runs batches of single calls: on the calling thread, unless one turns out to be long. */
-export class CpuCalls implements CallRunner, Disposable {
+export class CpuCalls implements CallRunner {
   readonly routine: Routine;
   readonly #backend: CpuBackend;
   readonly #context: RunnerContext;
   readonly #program: Program;
-  readonly #fixed: Scratch;
-  readonly #recordMemory: Scratch;
+  readonly #fixed: Memory;
   readonly #addresses: { cursor: number; now: number; undo: number };
   readonly #cursor: Uint32Array;
   readonly #roundState: Uint32Array;
   readonly #now: Float64Array;
   #records = new Int32Array<ArrayBufferLike>(new ArrayBuffer(0));
+  #recordMemory: Memory | undefined;
   #batch!: CallBatch;
   /** Kept until memory may have moved, since making them would cost more than a call does. */
   #arguments: LaunchArguments | undefined;
 
   constructor(backend: CpuBackend, context: RunnerContext, laneLimits: LaneLimits) {
-    this.routine = reusedRoutine([context.analysis, callsRoutine, laneLimits.smallRound], () =>
-      callsRoutine(context.analysis, laneLimits),
+    const { analysis, routines } = context;
+    this.routine = routines.get([analysis, callsRoutine, laneLimits.smallRound], () =>
+      callsRoutine(analysis, laneLimits),
     );
     this.#backend = backend;
     this.#context = context;
     this.#program = this.routine.programOn(backend);
-    this.#fixed = new Scratch(backend);
-    this.#recordMemory = new Scratch(backend);
-    this.#addresses = this.#fixed.carve((take) => ({
-      cursor: take(CURSOR.words * 4),
-      now: take(8),
-      undo: take(undoBytesOf(context.analysis.plan.types)),
-    }));
+    // Allocating on a CPU never waits, so it needs no `await`.
+    const { address } = (this.#fixed = backend.allocate(UNDO_OFFSET + undoBytesOf(analysis.plan.types)));
+    this.#addresses = { now: address, cursor: address + 8, undo: address + UNDO_OFFSET };
     this.#cursor = wordsAt(backend, this.#addresses.cursor, CURSOR.words);
-    this.#roundState = wordsAt(backend, context.outboxes.stateMemory.address, ROUND_STATE_FIELDS.length);
+    this.#roundState = wordsAt(backend, context.outboxes.stateAddress, ROUND_STATE_FIELDS.length);
     this.#now = new Float64Array(this.#cursor.buffer, this.#addresses.now, 1);
     // Taken now, so that actors can still be called once the device is full.
     this.#growRecords(FIRST_RECORD_BYTES);
@@ -78,17 +87,18 @@ export class CpuCalls implements CallRunner, Disposable {
       cursor[CURSOR.next] +=
         this.#context.analysis.plan.methods[this.#records[cursor[CURSOR.next] / 4 + METHOD_WORD]]!.recordBytes;
     cursor[CURSOR.allowance] = WORK_PER_SLICE.here;
-    this.#backend.runHere(this.#program, 1, this.#launchArguments());
-    return this.#isOutOfAllowance() ? this.#goOnInWorker() : this.#outcome();
+    runInline(this.#backend, this.#program, this.#launchArguments(), this.#context.stopWord);
+    return this.#hasMoreToRun() ? this.#goOnInWorker() : this.#outcome();
   }
 
   async pause(): Promise<void> {
     this.#arguments = undefined;
   }
 
-  #isOutOfAllowance(): boolean {
+  #hasMoreToRun(): boolean {
     const cursor = this.#cursor;
-    return cursor[CURSOR.next] < cursor[CURSOR.end] && cursor[CURSOR.stall] === 0;
+    const stall = cursor[CURSOR.stall];
+    return cursor[CURSOR.next] < cursor[CURSOR.end] && (stall === 0 || stall === STALL.interrupted);
   }
 
   async #goOnInWorker(): Promise<Halt | undefined> {
@@ -97,7 +107,7 @@ export class CpuCalls implements CallRunner, Disposable {
     do {
       if (this.#batch.abandoned) cursor[CURSOR.end] = cursor[CURSOR.next];
       await this.#context.device.order.run((queue) => queue.launch(this.#program, 1, this.#launchArguments()));
-    } while (this.#isOutOfAllowance());
+    } while (this.#hasMoreToRun());
     return this.#outcome();
   }
 
@@ -120,12 +130,13 @@ export class CpuCalls implements CallRunner, Disposable {
   }
 
   #launchArguments(): LaunchArguments {
-    const { stores, outboxes } = this.#context;
+    const { stores, outboxes, stopWord } = this.#context;
     return (this.#arguments ??= this.routine.arguments({
       ...this.#addresses,
       stores: stores.map((store) => store.argument()),
       roundBuffers: outboxes.argument(),
       records: this.#records.byteOffset,
+      stopWord: stopWord?.address,
     }));
   }
 
@@ -134,14 +145,15 @@ export class CpuCalls implements CallRunner, Disposable {
     // The old memory is gone even if there turns out to be no new.
     this.#records = this.#records.subarray(0, 0);
     this.#arguments = undefined;
-    const { buffer, byteOffset } = this.#backend.view(this.#recordMemory.reserve(bytes), bytes);
+    this.#recordMemory?.free();
+    this.#recordMemory = this.#backend.allocate(bytes);
+    const { buffer, byteOffset } = this.#backend.view(this.#recordMemory.address, bytes);
     this.#records = new Int32Array(buffer, byteOffset, bytes / 4);
   }
 
-  [Symbol.dispose](): void {
-    this.#fixed[Symbol.dispose]();
-    this.#recordMemory[Symbol.dispose]();
-    this.routine.unloadFrom(this.#backend);
+  close(): void {
+    this.#fixed.free();
+    this.#recordMemory?.free();
   }
 }
 

@@ -1,38 +1,27 @@
 import type { CpuBackend } from '../../device/backend.js';
-import type { Routine } from '../../device/routine.js';
-import type { RowSource } from '../code/row-source.js';
 import type { Executor, RunnerContext } from '../executor.js';
-import { reusedRoutine } from '../reuse.js';
 import { Scratch } from '../scratch.js';
 import { CpuCalls } from './calls.js';
-import { CpuRowRun } from './rows.js';
+import { runCpuRows } from './rows.js';
 import { rowsRoutine } from './rows-kernel.js';
-import { WORK_PER_SLICE, CPU_SETTINGS, type CpuSettings } from './settings.js';
+import { CPU_SETTINGS, WORK_PER_SLICE, type CpuSettings } from './settings.js';
 
-export function cpuExecutor(backend: CpuBackend, context: RunnerContext, chosen?: Partial<CpuSettings>): Executor {
+/** Runs turns as WebAssembly: short work on the calling thread, and the rest on the backend's workers. */
+export async function cpuExecutor(
+  backend: CpuBackend,
+  context: RunnerContext,
+  chosen?: Partial<CpuSettings>,
+): Promise<Executor> {
+  const { analysis, resources, routines } = context;
   const settings = { ...CPU_SETTINGS, ...chosen };
   const laneLimits = { smallRound: settings.inlineRows, allowance: WORK_PER_SLICE.here };
-  const calls = new CpuCalls(backend, context, laneLimits);
-  const scratch = new Scratch(backend);
-  const routines = new Map<RowSource, Routine>();
+  const scratch = resources.use(new Scratch(backend));
   return {
-    calls,
+    calls: resources.use(new CpuCalls(backend, context, laneLimits)),
     laneLimits,
-    rows: {
-      async run(job) {
-        if (!routines.has(job.source))
-          routines.set(
-            job.source,
-            reusedRoutine([job.source, rowsRoutine], () => rowsRoutine(context.analysis, job.source)),
-          );
-        await new CpuRowRun(job, { ...context, backend, scratch, settings, routine: routines.get(job.source)! }).run();
-      },
-    },
-    async open() {},
-    async [Symbol.asyncDispose]() {
-      calls[Symbol.dispose]();
-      scratch[Symbol.dispose]();
-      for (const routine of routines.values()) routine.unloadFrom(backend);
+    async runRows(job) {
+      const routine = routines.get([job.source, rowsRoutine], () => rowsRoutine(analysis, job.source));
+      await runCpuRows(job, { ...context, backend, scratch, settings, routine });
     },
   };
 }

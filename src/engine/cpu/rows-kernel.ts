@@ -7,7 +7,7 @@ import { findOrClaim, hashOf, isInRange, NO_SLOT, scale } from '../code/key-tabl
 import type { RowSource } from '../code/row-source.js';
 import { openLane, REPORT, rowParameters, type Rows } from '../code/rows.js';
 import { bitsOf } from '../code/slot.js';
-import { OUTBOX_BLOCK } from '../outbox/outbox-buffer.js';
+import { OUTBOX_BLOCK } from '../code/outbox-buffer.js';
 import { undoBytesOf, type TypePlan } from '../plan.js';
 import type { Analysis } from '../analysis.js';
 import { skipOthers, touch } from './touch.js';

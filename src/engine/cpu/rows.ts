@@ -13,8 +13,8 @@ import {
   type RowJob,
   type ColumnLeaf,
 } from '../row-job.js';
-import type { Scratch } from '../scratch.js';
-import { wordsAt } from './calls.js';
+import type { Scratch, Take } from '../scratch.js';
+import { runInline, wordsAt } from './calls.js';
 import { PROGRESS_WORDS } from './rows-kernel.js';
 import { WORK_PER_SLICE, type CpuSettings } from './settings.js';
 
@@ -28,92 +28,85 @@ export interface CpuRowContext extends RunnerContext {
   readonly routine: Routine;
 }
 
+/** Where a job's columns and working memory are. */
+function layOut(job: RowJob, { backend, settings, routine }: CpuRowContext, take: Take) {
+  const inputs = [job.keys, ...job.args];
+  const rowBytes = [...inputs, ...job.replies].reduce((sum, leaf) => sum + (leaf.perRow ? leaf.rowBytes : 0), 0);
+  const chunkRows = Math.min(job.rows, Math.ceil(settings.chunkBytes / rowBytes));
+  const place = (leaf: ColumnLeaf): Placed => {
+    const address = typeof leaf.part === 'number' ? leaf.part : backend.addressOf(leaf.part);
+    if (address !== undefined) return { ...leaf, address };
+    return { ...leaf, staging: [0, 1].map(() => take(leaf.rowBytes * (leaf.perRow ? chunkRows : 1))) };
+  };
+  const addresses = {
+    progress: take(backend.threads * PROGRESS_WORDS * 4),
+    report: take(REPORT.words * 4),
+    failures: take(chunkRows * 8),
+    undo: take(routine.uses('undo') ? backend.threads * undoBytesOf(job.source.types) : 0),
+  };
+  return { chunkRows, addresses, inputs: inputs.map(place), outputs: job.replies.map(place) };
+}
+type Layout = ReturnType<typeof layOut>;
+
+export async function runCpuRows(job: RowJob, context: CpuRowContext): Promise<void> {
+  await new CpuRowRun(job, context, await context.scratch.carve((take) => layOut(job, context, take))).run();
+}
+
 /** One job of rows. While the workers run a chunk, the calling thread copies the last one out and the next one in. */
-export class CpuRowRun {
+class CpuRowRun {
   readonly #job: RowJob;
   readonly #context: CpuRowContext;
+  readonly #layout: Layout;
   readonly #chunks: Chunk[];
-  readonly #inputs: Placed[];
-  readonly #outputs: Placed[];
-  readonly #addresses: { progress: number; report: number; failures: number; undo: number };
   readonly #progress: Uint32Array;
   readonly #report: Uint32Array;
 
-  constructor(job: RowJob, context: CpuRowContext) {
-    const { backend, scratch, settings, routine } = context;
+  constructor(job: RowJob, context: CpuRowContext, layout: Layout) {
+    const { backend } = context;
     this.#job = job;
     this.#context = context;
-    const inputs = [job.keys, ...job.args];
-    const rowBytes = [...inputs, ...job.replies].reduce((sum, leaf) => sum + (leaf.perRow ? leaf.rowBytes : 0), 0);
-    const chunkRows = Math.min(job.rows, Math.ceil(settings.chunkBytes / rowBytes));
-    this.#chunks = chunksOf({ first: 0, rows: job.rows }, chunkRows);
-
-    const laid = scratch.carve((take) => {
-      const place = (leaf: ColumnLeaf): Placed => {
-        const address = typeof leaf.part === 'number' ? leaf.part : backend.addressOf(leaf.part);
-        if (address !== undefined) return { ...leaf, address };
-        return { ...leaf, staging: [0, 1].map(() => take(leaf.rowBytes * (leaf.perRow ? chunkRows : 1))) };
-      };
-      const addresses = {
-        progress: take(backend.threads * PROGRESS_WORDS * 4),
-        report: take(REPORT.words * 4),
-        failures: take(chunkRows * 8),
-        undo: take(routine.uses('undo') ? backend.threads * undoBytesOf(job.source.types) : 0),
-      };
-      return { addresses, inputs: inputs.map(place), outputs: job.replies.map(place) };
-    });
-    this.#addresses = laid.addresses;
-    this.#inputs = laid.inputs;
-    this.#outputs = laid.outputs;
-    this.#progress = wordsAt(backend, laid.addresses.progress, backend.threads * PROGRESS_WORDS);
-    this.#report = wordsAt(backend, laid.addresses.report, REPORT.words);
+    this.#layout = layout;
+    this.#chunks = chunksOf({ first: 0, rows: job.rows }, layout.chunkRows);
+    this.#progress = wordsAt(backend, layout.addresses.progress, backend.threads * PROGRESS_WORDS);
+    this.#report = wordsAt(backend, layout.addresses.report, REPORT.words);
   }
 
   async run(): Promise<void> {
     const { backend, outboxes, routine } = this.#context;
-    const job = this.#job;
+    const [job, { addresses, inputs, outputs }] = [this.#job, this.#layout];
     await job.checkKeys?.();
     const last = this.#chunks.length - 1;
-    this.#copy(this.#inputs, 0);
+    this.#copy(inputs, 0);
     for (let index = 0; index <= last && !job.signal.aborted; index++) {
       await this.#runChunk(index, () => {
-        if (index > 0) this.#copy(this.#outputs, index - 1);
-        if (index < last) this.#copy(this.#inputs, index + 1);
+        if (index > 0) this.#copy(outputs, index - 1);
+        if (index < last) this.#copy(inputs, index + 1);
       });
       await outboxes.collect(this.#chunks[index].rows, this.#report);
       const failed = this.#report[REPORT.failed];
-      if (failed > 0)
-        await job.onFailures(wordsAt(backend, this.#addresses.failures, 2 * failed), (failure) =>
-          routine.error(failure),
-        );
+      if (failed === 0) continue;
+      await job.onFailures(wordsAt(backend, addresses.failures, 2 * failed), (failure) => routine.error(failure));
     }
-    this.#copy(this.#outputs, last);
+    this.#copy(outputs, last);
   }
 
   /** Calls `meanwhile` once, while the workers run if they do. */
   async #runChunk(index: number, meanwhile: (() => void) | undefined): Promise<void> {
-    const { backend, device, outboxes, routine, settings, stores } = this.#context;
-    const [job, chunk, progress, report] = [
-      this.#job,
-      this.#chunks[index],
-      this.#progress.fill(0),
-      this.#report.fill(0),
-    ];
+    const { backend, device, outboxes, routine, settings, stopWord, stores } = this.#context;
+    const [job, chunk, { addresses, inputs, outputs }] = [this.#job, this.#chunks[index], this.#layout];
+    const [progress, report] = [this.#progress.fill(0), this.#report.fill(0)];
     const lanes = Array.from({ length: backend.threads }, (_, lane) => lane * PROGRESS_WORDS);
-    const columns = job.columns([...this.#inputs, ...this.#outputs].map((leaf) => this.#addressIn(leaf, index)));
+    const columns = job.columns([...inputs, ...outputs].map((leaf) => this.#addressIn(leaf, index)));
     const program = routine.programOn(backend);
     // One lane can stand in for all of them while they are level, and until the work turns out to be long.
     let inline = job.rows <= settings.inlineRows;
 
-    for (
-      let done = 0;
-      done < chunk.rows && !job.signal.aborted;
-      done = Math.min(...lanes.map((lane) => progress[lane]))
-    ) {
+    for (let done = 0; done < chunk.rows && !job.signal.aborted;) {
       const rows = done + (await admitWindow(job, stores, { first: chunk.first + done, rows: chunk.rows - done })).rows;
       const args = routine.arguments({
-        ...this.#addresses,
-        ...outboxes.buffers(job.source, chunk.rows),
+        ...addresses,
+        ...(await outboxes.buffersFor(job.source, chunk.rows)),
+        stopWord: stopWord?.address,
         stores: storeArguments(job.source, stores),
         columns,
         rows,
@@ -124,9 +117,11 @@ export class CpuRowRun {
       });
       job.onBegin?.();
       if (inline) {
-        backend.runHere(program, 1, args);
+        runInline(backend, program, args, stopWord);
         for (const lane of lanes) progress[lane] = progress[0];
-        inline = progress[0] === rows || report[REPORT.bufferFull] + report[REPORT.noSlot] > 0;
+        // An interrupted turn reports a full buffer too, and would be interrupted again if it stayed here.
+        const lackedRoom = report[REPORT.noSlot] > 0 || (report[REPORT.bufferFull] > 0 && !job.source.isInterruptible);
+        inline = progress[0] === rows || lackedRoom;
       } else {
         await device.order.run((queue) => {
           queue.launch(program, backend.threads, args);
@@ -137,6 +132,7 @@ export class CpuRowRun {
       if (report[REPORT.bufferFull]) await outboxes.growBuffers(report);
       if (report[REPORT.noSlot]) await stores[report[REPORT.noSlot] - 1].makeRoom(false, job);
       report[REPORT.noSlot] = 0;
+      done = Math.min(...lanes.map((lane) => progress[lane]));
     }
     meanwhile?.();
   }
@@ -152,7 +148,7 @@ export class CpuRowRun {
     for (const leaf of leaves.filter((each) => 'staging' in each)) {
       const host = hostBytes(leaf, this.#chunks[index]);
       const staged = this.#context.backend.view(this.#addressIn(leaf, index), host.length);
-      if (leaves === this.#inputs) copyBytes(staged, host);
+      if (leaves === this.#layout.inputs) copyBytes(staged, host);
       else copyBytes(host, staged);
     }
   }

@@ -17,11 +17,8 @@ const LINE_BYTES = 64;
 export function touch(type: TypePlan, { slots, capacity }: Table, home: number): number {
   const further = type.hashed ? Math.floor(LINE_BYTES / type.slotBytes) : 0;
   const first = recordAt<View<number>>(slots, home * type.slotBytes, BYTES);
-  const last = recordAt<View<number>>(
-    slots,
-    (further > 0 ? Math.min(home + further, capacity) : home) * type.slotBytes,
-    BYTES,
-  );
+  const lastSlot = further > 0 ? Math.min(home + further, capacity) : home;
+  const last = recordAt<View<number>>(slots, lastSlot * type.slotBytes, BYTES);
   return first[0] ^ last[type.slotBytes - 1];
 }
 

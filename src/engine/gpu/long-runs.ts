@@ -50,6 +50,7 @@ const checkpointBytesOf = ({ types }: RowSource): number =>
 export const canReplay = ({ plan, draws }: Analysis, source: RowSource): boolean =>
   !source.sends &&
   !source.emits &&
+  !source.isInterruptible &&
   checkpointBytesOf(source) <= MAX_CHECKPOINT_BYTES &&
   source.types.every((type) => !type.undo && !type.tracking?.pages && !draws[type.id]) &&
   !plan.methods.some((method) => method?.handler.mode.fast && source.types.includes(method.type));

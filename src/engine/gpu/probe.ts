@@ -1,3 +1,4 @@
+import { systemClock } from '../../base/clock.js';
 import type { Ring } from './ring.js';
 import { complete } from './wait.js';
 
@@ -24,7 +25,7 @@ export async function ringWorks(ring: Ring): Promise<boolean> {
 
 /** A call with no method, there and back. */
 export function ping(ring: Ring): Promise<void> {
-  ring.write(0, false, Date.now());
+  ring.write(0, false, systemClock.now());
   ring.publish();
   return complete(ring, () => {
     if (ring.collect()) return 'done';

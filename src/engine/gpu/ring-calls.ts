@@ -1,4 +1,4 @@
-import { performance } from 'node:perf_hooks';
+import { systemClock } from '../../base/clock.js';
 import type { Routine } from '../../device/routine.js';
 import { FAILURE_WORD, METHOD_WORD, SKIPPED } from '../call-record.js';
 import { hasOutput } from '../code/single-call.js';
@@ -30,7 +30,7 @@ export class RingCalls implements CallRunner {
 
   start(batch: CallBatch): Halt | undefined | Promise<Halt | undefined> {
     const ring = this.#ring;
-    ring.noteBatch(performance.now());
+    ring.noteBatch(systemClock.monotonicMs());
     // A stall that could not be cleared leaves its batch's entries behind.
     const renumbers = ring.inFlight > 0 || ring.needsRenumbering(batch.now);
     this.#batch = batch;

@@ -16,8 +16,15 @@ import type { View } from '../../schema/value-types.js';
 import type { Outcome } from '../code/activation.js';
 import { NO_SLOT, slotOf } from '../code/key-table.js';
 import { LONG_WORDS, WORDS } from '../code/outbox.js';
-import { ROUND_STATE_FIELDS, openRounds, STATUS, type LaneLimits } from '../code/delivery.js';
-import { callAt, callParameters, type CallTargets } from '../code/single-call.js';
+import {
+  ROUND_STATE_FIELDS,
+  openRounds,
+  serialParameters,
+  STATUS,
+  type SerialTargets,
+  type LaneLimits,
+} from '../code/delivery.js';
+import { callAt } from '../code/single-call.js';
 import { isStall, STALL } from '../stall.js';
 import { callableMethodsOf } from '../plan.js';
 import type { Analysis } from '../analysis.js';
@@ -40,7 +47,7 @@ import {
 } from './ring-layout.js';
 import { WORK_PER_POLL } from './settings.js';
 
-interface Launch extends CallTargets {
+interface Launch extends SerialTargets {
   ring: View<bigint>;
   /** Room for the call records, where they are too large for shared memory. */
   inbox: View<number>;
@@ -82,6 +89,9 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
   const hasPaddedReply = methods.map((method) => (method?.replyBytes ?? 0) % 4 !== 0);
   const hasLongRequests = Math.max(...requestWords) > polledWords;
 
+  /** Only calls that no one waits for are interrupted here, so those are answered, and do not run again. */
+  const needsHost = (failure: number): boolean =>
+    isStall(failure) && !(analysis.isInterruptible && failure === STALL.interrupted);
   const requestOf = (sequence: number): number => layout.requests + (sequence % entries) * layout.requestStride;
   const loneIndexOf = (sequence: number): number => burst + (sequence % LONE_RECORDS);
   const replyOf = (sequence: number): number => layout.replies + (sequence % entries) * layout.replyStride;
@@ -189,8 +199,8 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
 
     /** Runs a batch's rounds and writes out its events. Gives the reply to the finishing entry. */
     function finish(index: number, sequence: number): number {
-      const { roundState, drain, close } = openRounds(analysis, launch.roundBuffers, nowOf(index));
-      drain(stores, { memory: launch.undo, offset: 0 }, laneLimits);
+      const { roundState, drain, close } = openRounds(analysis, launch, nowOf(index));
+      drain({ memory: launch.undo, offset: 0 }, laneLimits);
       const words = roundState.events * (analysis.events.stride / 4);
       const finished = roundState.status === STATUS.done && words <= layout.eventWords;
       if (finished) {
@@ -200,10 +210,8 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
           host.store(ring, layout.usage, tagged(sequence, roundState.rounds));
           host.store(ring, layout.usage + 1, tagged(sequence, roundState.sends));
         }
-        Object.assign(
-          roundState,
-          objectOf(ROUND_STATE_FIELDS, () => 0),
-        );
+        const zeros = objectOf(ROUND_STATE_FIELDS, () => 0);
+        Object.assign(roundState, zeros);
       }
       close();
       return finished ? words | 0 : UNFINISHED;
@@ -212,12 +220,8 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
     /** Runs an entry and replies, unless it meets a stall. Only a hashed type's `slot` is used. */
     function answer(index: number, sequence: number, slot: number, lane: number, wanted: boolean): Outcome {
       const record = recordAtIndex(index);
-      const reply = (word: number, data: number): void =>
-        host.store(
-          recordAt<View<bigint>>(ring as never, 8 * replyOf(sequence), LONG_WORDS),
-          word,
-          tagged(sequence, data),
-        );
+      const replyArea = (): View<bigint> => recordAt(ring as never, 8 * replyOf(sequence), LONG_WORDS);
+      const reply = (word: number, data: number): void => host.store(replyArea(), word, tagged(sequence, data));
       let outcome = { failure: 0, steps: 0 };
       select(idOf(index), methods.length + Number(analysis.hasOutput), (id) => {
         if (id === layout.finishId) return reply(0, finish(index, sequence));
@@ -235,7 +239,7 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
             reply(0, 0);
           },
           onFailure(failure) {
-            if (!isStall(failure)) reply(0, failure);
+            if (!needsHost(failure)) reply(0, failure);
           },
         });
       });
@@ -253,7 +257,7 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
         const { failure, steps } =
           slot === NO_SLOT ? { failure: STALL.noSlot, steps: 0 } : answer(index, sequence, slot, lane, wanted);
         // Only one lane can meet a stall, since calls that can fill the roundBuffers are all in one queue.
-        if (isStall(failure)) return parkForStall(sequence, failure, polling);
+        if (needsHost(failure)) return parkForStall(sequence, failure, polling);
         work = (work + steps) >>> 0;
       }
     }
@@ -293,6 +297,6 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
 
   const bytes = pointerTo(u8);
   const numbers = { first: u32, launch: u32, epoch: f64, idleNs: u32, lifetimeNs: u32 };
-  const parameters = { ...callParameters(analysis), ring: LONG_WORDS, inbox: bytes, undo: bytes, ...numbers };
+  const parameters = { ...serialParameters(analysis), ring: LONG_WORDS, inbox: bytes, undo: bytes, ...numbers };
   return new Routine({ parameters, groupSize: QUEUE_LANES, body }, analysis.captures);
 }

@@ -1,10 +1,10 @@
-import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
+import { KEEP_ALIVE, sleep, systemClock } from '../../base/clock.js';
 import type { GpuBackend, GpuQueue, HostMemory, Memory } from '../../device/backend.js';
 import { bytesOf } from '../../schema/storage.js';
 import { ABANDON_WORD, PARKED_WORD, type RingLayout } from './ring-layout.js';
 
 /** How the ring's words get between the host and the kernel. */
-export interface RingLink extends AsyncDisposable {
+export interface RingLink {
   /** The host's view of the ring in halves of words: data, then tag. */
   readonly halves: Int32Array;
   /** The kernel's view. */
@@ -21,6 +21,7 @@ export interface RingLink extends AsyncDisposable {
   sendAbandonWord(): void;
   /** No kernel is running. */
   clear(): void;
+  close(): void | Promise<void>;
 }
 
 /** Only CUDA promises that a running kernel and the host can use the same memory. */
@@ -29,6 +30,8 @@ export const linkFor = (backend: GpuBackend, layout: RingLayout): RingLink =>
 
 /** After this long with no reply a turn is a slow one, and is not worth a core to wait for. */
 const EAGER_MS = 5;
+
+const nextTurn = (): Promise<void> => new Promise((resolve) => systemClock.immediate(resolve));
 
 class MappedLink implements RingLink {
   readonly halves: Int32Array;
@@ -47,7 +50,7 @@ class MappedLink implements RingLink {
   }
 
   pause(quietMs: number): Promise<unknown> {
-    return quietMs < EAGER_MS ? setImmediate() : sleep(1);
+    return quietMs < EAGER_MS ? nextTurn() : sleep(systemClock, 1);
   }
 
   finished(queue: GpuQueue): Promise<void> {
@@ -60,7 +63,7 @@ class MappedLink implements RingLink {
     this.halves.fill(0);
   }
 
-  async [Symbol.asyncDispose](): Promise<void> {
+  close(): void {
     this.#memory.free();
   }
 }
@@ -125,10 +128,10 @@ class CopiedLink implements RingLink {
 
   pause(): Promise<unknown> {
     const readBack = this.#readBack;
-    if (!readBack) return setImmediate();
-    return new Promise((resolve) => {
-      const timer = setTimeout(resolve, LOOK_MS);
-      void readBack.then(() => resolve(clearTimeout(timer)));
+    if (!readBack) return nextTurn();
+    return new Promise<void>((resolve) => {
+      const cancel = systemClock.after(LOOK_MS, resolve, KEEP_ALIVE);
+      void readBack.then(() => resolve(cancel()));
     });
   }
 
@@ -150,7 +153,7 @@ class CopiedLink implements RingLink {
     this.#needsClearing = true;
   }
 
-  async [Symbol.asyncDispose](): Promise<void> {
+  async close(): Promise<void> {
     await this.#urgent.finished().catch(() => {});
     this.#urgent.close();
     this.#memory.free();

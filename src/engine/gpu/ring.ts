@@ -1,10 +1,10 @@
+import { systemClock } from '../../base/clock.js';
 import type { GpuBackend, GpuQueue } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
 import { FAILURE_WORD } from '../call-record.js';
 import type { LaneLimits } from '../code/delivery.js';
 import type { RunnerContext } from '../executor.js';
 import type { Method } from '../plan.js';
-import { reusedRoutine } from '../reuse.js';
 import { Scratch } from '../scratch.js';
 import { ringRoutine } from './ring-kernel.js';
 import {
@@ -29,7 +29,7 @@ import type { GpuSettings } from './settings.js';
 const MAX_LONE_ENTRIES = 2;
 
 /** The host's end of the ring, and the life of the kernel at the other end. */
-export class Ring implements AsyncDisposable {
+export class Ring {
   readonly layout: RingLayout;
   readonly routine: Routine;
   readonly link: RingLink;
@@ -41,13 +41,12 @@ export class Ring implements AsyncDisposable {
   readonly #context: RunnerContext;
   readonly #settings: GpuSettings;
   readonly #halves: Int32Array;
-  readonly #scratch: Scratch;
-  readonly #addresses: { inbox: number; undo: number };
-  #queue: GpuQueue;
+  #addresses!: { inbox: number; undo: number };
+  #queue!: GpuQueue;
   /** `parked`: it has said so, but may not have ended yet. */
   #kernel: 'running' | 'parked' | 'ended' = 'ended';
   #stall = 0;
-  #epoch = Date.now();
+  #epoch = systemClock.now();
   #lastBatchMs = -Infinity;
   /** Sequence numbers: the first entry that no launch has taken, the first not collected, and the first not published. */
   #untaken = 1;
@@ -58,28 +57,42 @@ export class Ring implements AsyncDisposable {
   #needsBurst = false;
   #burstFlags = 0;
 
-  constructor(backend: GpuBackend, context: RunnerContext, settings: GpuSettings, laneLimits: LaneLimits) {
-    const layout = (this.layout = ringLayoutOf(
-      context.analysis,
-      settings.maxBurst,
-      context.device.telemetry.counters !== undefined,
-    ));
-    this.routine = reusedRoutine(
-      [context.analysis, ringRoutine, settings.maxBurst, layout.usage, laneLimits.smallRound, laneLimits.allowance],
-      () => ringRoutine(context.analysis, layout, laneLimits),
-    );
-    this.routine.programOn(backend);
-    this.#backend = backend;
+  /** Makes a ring that closes with the context's resources. */
+  static async open(
+    backend: GpuBackend,
+    context: RunnerContext,
+    settings: GpuSettings,
+    limits: LaneLimits,
+  ): Promise<Ring> {
+    const { analysis, device, resources, routines } = context;
+    const layout = ringLayoutOf(analysis, settings.maxBurst, device.telemetry.counters !== undefined);
+    const keys = [analysis, ringRoutine, settings.maxBurst, layout.usage, limits.smallRound, limits.allowance] as const;
+    const routine = routines.get(keys, () => ringRoutine(analysis, layout, limits));
+    routine.programOn(backend);
+    const link = resources.use(await device.whenReady(() => linkFor(backend, layout)));
+    const ring = new Ring(context, settings, layout, routine, link);
+    ring.#addresses = await resources.use(new Scratch(backend)).carve((take) => ({
+      inbox: take(layout.inboxBytes),
+      undo: take(routine.uses('undo') ? layout.burst * layout.undoBytes : 0),
+    }));
+    await ring.#createQueue();
+    return resources.use(ring);
+  }
+
+  private constructor(
+    context: RunnerContext,
+    settings: GpuSettings,
+    layout: RingLayout,
+    routine: Routine,
+    link: RingLink,
+  ) {
+    this.layout = layout;
+    this.routine = routine;
+    this.link = link;
+    this.#backend = context.device.backend as GpuBackend;
     this.#context = context;
     this.#settings = settings;
-    this.link = linkFor(backend, layout);
-    this.#halves = this.link.halves;
-    this.#scratch = new Scratch(backend);
-    this.#addresses = this.#scratch.carve((take) => ({
-      inbox: take(layout.inboxBytes),
-      undo: take(this.routine.uses('undo') ? layout.burst * layout.undoBytes : 0),
-    }));
-    this.#queue = backend.createQueue();
+    this.#halves = link.halves;
   }
 
   /** Entries that have been written and whose replies have not been collected. */
@@ -197,6 +210,7 @@ export class Ring implements AsyncDisposable {
       ...this.#addresses,
       stores: this.#context.stores.map((store) => store.argument()),
       roundBuffers: this.#context.outboxes.argument(),
+      stopWord: this.#context.stopWord?.address,
       ring: this.link.address,
       first: this.#untaken,
       launch,
@@ -240,21 +254,21 @@ export class Ring implements AsyncDisposable {
       await this.link.finished(this.#queue);
       this.#isRunning();
     } catch (error) {
-      await this.#backend.whenLaunching?.();
-      this.#queue = this.#backend.createQueue();
+      await this.#createQueue();
       throw error;
     } finally {
       this.#kernel = 'ended';
     }
   }
 
-  async [Symbol.asyncDispose](): Promise<void> {
+  async close(): Promise<void> {
     // A device that has faulted has no kernel left to park.
     await this.park().catch(() => {});
     this.#queue.close();
-    await this.link[Symbol.asyncDispose]();
-    this.#scratch[Symbol.dispose]();
-    this.routine.unloadFrom(this.#backend);
+  }
+
+  async #createQueue(): Promise<void> {
+    this.#queue = await this.#context.device.whenReady(() => this.#backend.createQueue());
   }
 
   #isRunning(): boolean {

@@ -19,6 +19,8 @@ export interface GpuRowContext extends RunnerContext {
   readonly backend: GpuBackend;
   readonly queues: RowQueues;
   readonly scratch: Scratch;
+  /** The pinned memory in which a small job is packed. */
+  readonly packing: Scratch;
   readonly settings: GpuSettings;
 }
 

@@ -1,3 +1,5 @@
+import { reused } from '../reuse.js';
+import type { Take } from '../scratch.js';
 import { GpuActorsError } from '../../base/errors.js';
 import type { Marker } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
@@ -8,80 +10,85 @@ import { undoBytesOf } from '../plan.js';
 import { admitWindow, chunksOf, hostBytes, storeArguments, type Chunk, type RowJob } from '../row-job.js';
 import { LONG_RUN_FAILURES } from './long-runs.js';
 import { makeRoom, type GpuRowContext, type Placed } from './row-context.js';
-import { GROUP_SIZE, type RowRoutines } from './row-kernels.js';
+import { GROUP_SIZE, rowRoutines, type RowRoutines } from './row-kernels.js';
 import { stopOnAbort } from './stop.js';
-
-type Context = GpuRowContext & { readonly routines: RowRoutines };
 
 /** As many warps as a multiprocessor runs at once, as groups of their own. */
 const WARPS_PER_UNIT = 32;
+
+/** Where a job's columns and working memory are on the device, and how many lanes there are undo logs for. */
+function layOut(job: RowJob, { settings }: GpuRowContext, { turns }: RowRoutines, take: Take) {
+  const { rows } = job;
+  const chunkRows = Math.min(rows, settings.chunkRows);
+  const undoBytes = turns.uses('undo') ? undoBytesOf(job.source.types) : 0;
+  const lanes = Math.max(1, Math.min(chunkRows, Math.floor(settings.undoBytes / undoBytes)));
+  return {
+    lanes,
+    report: take(REPORT.words * 4),
+    failures: take(rows * 8),
+    tickets: take(rows * 8),
+    sortScratch: take(sortScratchBytes(chunkRows)),
+    longRuns: take(8 * Math.ceil(chunkRows / settings.longRun)),
+    undo: take(lanes * undoBytes),
+    /** The keys, the arguments and the replies. */
+    leaves: [job.keys, ...job.args, ...job.replies].map((leaf) => ({
+      ...leaf,
+      address: typeof leaf.part === 'number' ? leaf.part : take(leaf.rowBytes * (leaf.perRow ? rows : 1)),
+    })),
+  };
+}
+type Layout = ReturnType<typeof layOut>;
+
+export async function runLargeJob(job: RowJob, context: GpuRowContext): Promise<void> {
+  const [{ source }, { analysis, routines, scratch, settings }] = [job, context];
+  const shared = reused([source, rowRoutines, settings.longRun], () => rowRoutines(analysis, source, settings.longRun));
+  const own = {
+    tickets: routines.copyOf(shared.tickets),
+    turns: routines.copyOf(shared.turns),
+    longRuns: shared.longRuns && routines.copyOf(shared.longRuns),
+  };
+  await new GpuRowRun(job, context, own, await scratch.carve((take) => layOut(job, context, own, take))).run();
+}
 
 /**
  * One large job of rows, in two sweeps over its chunks. The first copies keys in while earlier ones are looked up and sorted,
  * and changes no actor, so a bad key refuses the whole call. The second runs the turns while later arguments come in and
  * earlier replies go out. The bus is busy throughout.
  */
-export class GpuRowRun {
+class GpuRowRun {
   readonly #job: RowJob;
-  readonly #context: Context;
+  readonly #context: GpuRowContext;
+  readonly #routines: RowRoutines;
+  readonly #layout: Layout;
   readonly #chunks: Chunk[];
-  readonly #lanes: number;
-  /** The keys, the arguments and the replies. */
-  readonly #leaves: Placed[];
-  readonly #addresses: {
-    report: number;
-    failures: number;
-    tickets: number;
-    sortScratch: number;
-    longRuns: number;
-    undo: number;
-  };
 
-  constructor(job: RowJob, context: Context) {
-    const { scratch, settings, routines } = context;
-    const { rows } = job;
+  constructor(job: RowJob, context: GpuRowContext, routines: RowRoutines, layout: Layout) {
     this.#job = job;
     this.#context = context;
-    const chunkRows = Math.min(rows, settings.chunkRows);
-    const undoBytes = routines.turns.uses('undo') ? undoBytesOf(job.source.types) : 0;
-    this.#chunks = chunksOf({ first: 0, rows }, chunkRows);
-    this.#lanes = Math.max(1, Math.min(chunkRows, Math.floor(settings.undoBytes / undoBytes)));
-    [this.#addresses, this.#leaves] = scratch.carve(
-      (take) =>
-        [
-          {
-            report: take(REPORT.words * 4),
-            failures: take(rows * 8),
-            tickets: take(rows * 8),
-            sortScratch: take(sortScratchBytes(chunkRows)),
-            longRuns: take(8 * Math.ceil(chunkRows / settings.longRun)),
-            undo: take(this.#lanes * undoBytes),
-          },
-          [job.keys, ...job.args, ...job.replies].map((leaf) => ({
-            ...leaf,
-            address: typeof leaf.part === 'number' ? leaf.part : take(leaf.rowBytes * (leaf.perRow ? rows : 1)),
-          })),
-        ] as const,
-    );
+    this.#routines = routines;
+    this.#layout = layout;
+    this.#chunks = chunksOf({ first: 0, rows: job.rows }, context.settings.chunkRows);
   }
 
   /** It may leave work in the queues when it throws. */
   async run(): Promise<void> {
-    const { queues, backend, routines } = this.#context;
+    const { queues, backend } = this.#context;
     const { compute } = queues;
     const job = this.#job;
     // Loading waits for running kernels, so it comes before them.
-    for (const routine of [routines.turns, routines.longRuns]) routine?.programOn(backend);
-    compute.fill(this.#addresses.report, 0, REPORT.words * 4);
+    for (const routine of [this.#routines.turns, this.#routines.longRuns]) routine?.programOn(backend);
+    compute.fill(this.#layout.report, 0, REPORT.words * 4);
     for (const chunk of this.#chunks) {
-      compute.waitFor(this.#copyIn(this.#leaves.slice(0, 1), chunk));
+      compute.waitFor(this.#copyIn(this.#layout.leaves.slice(0, 1), chunk));
       if (this.#allResident) this.#issueTickets(chunk, true);
     }
-    const argumentsIn = this.#chunks.map((chunk) => this.#copyIn(this.#leaves.slice(1, 1 + job.args.length), chunk));
+    const argumentsIn = this.#chunks.map((chunk) =>
+      this.#copyIn(this.#layout.leaves.slice(1, 1 + job.args.length), chunk),
+    );
     if (this.#allResident) await this.#findSlots();
     else await job.checkKeys?.();
 
-    using _ = stopOnAbort(job.signal, queues, this.#addresses.report);
+    using _ = stopOnAbort(job.signal, queues, this.#layout.report);
     for (const [i, chunk] of this.#chunks.entries()) {
       if (job.signal.aborted) break;
       compute.waitFor(argumentsIn[i]);
@@ -106,14 +113,14 @@ export class GpuRowRun {
 
   #copyOut(chunk: Chunk): void {
     const { compute, copyOut } = this.#context.queues;
-    const replies = this.#leaves.slice(1 + this.#job.args.length).filter(({ part }) => typeof part !== 'number');
+    const replies = this.#layout.leaves.slice(1 + this.#job.args.length).filter(({ part }) => typeof part !== 'number');
     if (replies.length > 0) copyOut.waitFor(compute.mark());
     for (const leaf of replies) copyOut.read(hostBytes(leaf, chunk), addressIn(leaf, chunk));
   }
 
   /** What every kernel takes for a chunk, and how many bits an actor's number has. */
   #valuesFor(chunk: Chunk) {
-    const { stores } = this.#context;
+    const { stores, stopWord } = this.#context;
     const { source, now } = this.#job;
     let actors = 0;
     const firstActors = Object.fromEntries(
@@ -125,17 +132,18 @@ export class GpuRowRun {
         'The types that get messages have over 2³² slots in all. Use fewer dense keys.',
       );
     // Spreading the addresses into this would be a fifth of the host's time for a call.
-    const { report, failures, tickets, longRuns, undo } = this.#addresses;
+    const { report, failures, tickets, longRuns, undo } = this.#layout;
     return {
       report,
       failures,
       longRuns,
       undo,
-      lanes: Math.min(this.#lanes, chunk.rows),
+      lanes: Math.min(this.#layout.lanes, chunk.rows),
       stores: storeArguments(source, stores),
-      columns: this.#job.columns(this.#leaves.map((leaf) => addressIn(leaf, chunk))),
+      columns: this.#job.columns(this.#layout.leaves.map((leaf) => addressIn(leaf, chunk))),
       tickets: tickets + 8 * chunk.first,
       firstActors,
+      stopWord: stopWord?.address,
       firstRow: chunk.first,
       rows: chunk.rows,
       now,
@@ -150,12 +158,12 @@ export class GpuRowRun {
 
   /** Tickets that are not `final` serve only to claim slots. */
   #issueTickets(chunk: Chunk, final: boolean): void {
-    const { backend, queues, routines } = this.#context;
+    const { backend, queues } = this.#context;
     const values = this.#valuesFor(chunk);
-    const sort = { count: chunk.rows, bits: values.bits, target: values.tickets, scratch: this.#addresses.sortScratch };
+    const sort = { count: chunk.rows, bits: values.bits, target: values.tickets, scratch: this.#layout.sortScratch };
     const sorts = final && !this.#job.hasDistinctKeys;
     if (sorts) values.tickets = sortInput(sort);
-    this.#launch(routines.tickets, Math.ceil(chunk.rows / GROUP_SIZE), values);
+    this.#launch(this.#routines.tickets, Math.ceil(chunk.rows / GROUP_SIZE), values);
     if (sorts) queueSort(backend, queues.compute, sort);
   }
 
@@ -164,7 +172,7 @@ export class GpuRowRun {
     const report = await this.#readReport();
     if (!report[REPORT.noSlot]) return false;
     await makeRoom(this.#job, this.#context, report, tried);
-    this.#context.queues.compute.fill(this.#addresses.report + 4 * REPORT.noSlot, 0, 4);
+    this.#context.queues.compute.fill(this.#layout.report + 4 * REPORT.noSlot, 0, 4);
     return true;
   }
 
@@ -194,21 +202,20 @@ export class GpuRowRun {
 
   /** Unless its turns send or emit, it only queues them. */
   async #runTurns(chunk: Chunk): Promise<void> {
-    const { backend, queues, outboxes, routines, settings } = this.#context;
+    const { backend, queues, outboxes, settings } = this.#context;
     const { source } = this.#job;
-    const lanes = Math.min(this.#lanes, chunk.rows);
+    const lanes = Math.min(this.#layout.lanes, chunk.rows);
     const mostLongRuns = Math.min(
       Math.floor(chunk.rows / (settings.longRun + 1)),
       lanes,
       WARPS_PER_UNIT * backend.computeUnits,
     );
     for (;;) {
-      if (source.sends || source.emits) await backend.whenLaunching?.();
-      const values = Object.assign(this.#valuesFor(chunk), outboxes.buffers(source, chunk.rows));
+      const values = Object.assign(this.#valuesFor(chunk), await outboxes.buffersFor(source, chunk.rows));
       this.#job.onBegin?.();
-      this.#launch(routines.turns, Math.ceil(lanes / GROUP_SIZE), values);
-      if (routines.longRuns && mostLongRuns > 0) {
-        this.#launch(routines.longRuns, mostLongRuns, values);
+      this.#launch(this.#routines.turns, Math.ceil(lanes / GROUP_SIZE), values);
+      if (this.#routines.longRuns && mostLongRuns > 0) {
+        this.#launch(this.#routines.longRuns, mostLongRuns, values);
         queues.compute.fill(values.report + 4 * REPORT.longRuns, 0, 4);
       }
       if (!source.sends && !source.emits) return;
@@ -226,15 +233,15 @@ export class GpuRowRun {
   }
 
   async #takeFailures(report: Uint32Array): Promise<void> {
-    const { turns, longRuns } = this.#context.routines;
+    const { turns, longRuns } = this.#routines;
     if (report[REPORT.failed] === 0) return;
-    await this.#job.onFailures(await this.#read(this.#addresses.failures, 2 * report[REPORT.failed]), (failure) =>
+    await this.#job.onFailures(await this.#read(this.#layout.failures, 2 * report[REPORT.failed]), (failure) =>
       failure < LONG_RUN_FAILURES ? turns.error(failure) : longRuns!.error(failure - LONG_RUN_FAILURES),
     );
   }
 
   #readReport(): Promise<Uint32Array> {
-    return this.#read(this.#addresses.report, REPORT.words);
+    return this.#read(this.#layout.report, REPORT.words);
   }
 
   /** Words from the device, as they are once all the computing so far is done. */

@@ -1,4 +1,5 @@
-import type { GpuBackend, HostMemory } from '../../device/backend.js';
+import type { Take } from '../scratch.js';
+import type { HostMemory } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
 import { bytesOf } from '../../schema/storage.js';
 import { REPORT } from '../code/rows.js';
@@ -6,7 +7,7 @@ import { undoBytesOf } from '../plan.js';
 import { admitWindow, hostBytes, storeArguments, type RowJob, type ColumnLeaf } from '../row-job.js';
 import { makeRoom, type GpuRowContext, type Placed } from './row-context.js';
 import type { GpuSettings } from './settings.js';
-import { MAX_SMALL_JOB_ROWS, ROWS_PER_GROUP } from './small-job-kernel.js';
+import { MAX_SMALL_JOB_ROWS, ROWS_PER_GROUP, smallJobRoutine } from './small-job-kernel.js';
 import { stopOnAbort } from './stop.js';
 
 /** A leaf up to this size is packed with the others, which takes less time than a copy of its own does. */
@@ -15,46 +16,19 @@ const MAX_PACKED_BYTES = 64 << 10;
 export const isSmallJob = ({ rows, source }: RowJob, settings: GpuSettings): boolean =>
   rows <= Math.min(settings.smallJobRows, MAX_SMALL_JOB_ROWS) && rows * undoBytesOf(source.types) <= settings.undoBytes;
 
-/** The pinned memory that small jobs are packed in. */
-export class PackingBuffer implements Disposable {
-  readonly #backend: GpuBackend;
-  #memory: HostMemory | undefined;
-
-  constructor(backend: GpuBackend) {
-    this.#backend = backend;
-  }
-
-  /** Nothing may still use the bytes that it gave last. */
-  reserve(byteLength: number): Uint8Array {
-    if (!this.#memory || this.#memory.byteLength < byteLength) {
-      this[Symbol.dispose]();
-      this.#memory = this.#backend.allocateHost(Math.max(MAX_PACKED_BYTES, 2 ** Math.ceil(Math.log2(byteLength))));
-    }
-    return this.#memory.bytes;
-  }
-
-  [Symbol.dispose](): void {
-    this.#memory?.free();
-    this.#memory = undefined;
-  }
-}
-
 /**
  * Runs a job of few rows as one copy in, one launch, one copy out and one wait. For that, its inputs, its report and its
  * replies lie side by side, on the device and in pinned memory. It launches again only after it has had to make room.
  */
-export async function runSmallJob(
-  job: RowJob,
-  context: GpuRowContext,
-  routine: Routine,
-  packing: PackingBuffer,
-): Promise<void> {
-  const { backend, outboxes, queues, scratch, stores } = context;
+export async function runSmallJob(job: RowJob, context: GpuRowContext): Promise<void> {
+  const { analysis, backend, outboxes, packing, queues, routines, scratch, stopWord, stores } = context;
   const { compute } = queues;
   const { rows, source, signal } = job;
   const whole = { first: 0, rows };
-  const at = scratch.carve((take) => layOut(job, routine, take));
-  const packed = packing.reserve(at.end - at.start);
+  const routine = routines.get([source, smallJobRoutine], () => smallJobRoutine(analysis, source));
+  const at = await scratch.carve((take) => layOut(job, routine, take));
+  await packing.reserve(Math.max(MAX_PACKED_BYTES, 2 ** Math.ceil(Math.log2(at.end - at.start))));
+  const packed = (packing.memory as HostMemory).bytes;
   const mirror = (address: number, end: number): Uint8Array => packed.subarray(address - at.start, end - at.start);
   const wordsAt = (address: number, count: number): Uint32Array =>
     new Uint32Array(packed.buffer, packed.byteOffset + address - at.start, count);
@@ -78,10 +52,10 @@ export async function runSmallJob(
   const tried = new Set<number>();
   for (let from = 0; from < rows && !signal.aborted;) {
     const window = await admitWindow(job, stores, { first: from, rows: rows - from });
-    if (source.sends || source.emits) await backend.whenLaunching?.();
     const values = {
       ...at,
-      ...outboxes.buffers(source, rows),
+      ...(await outboxes.buffersFor(source, rows)),
+      stopWord: stopWord?.address,
       stores: storeArguments(source, stores),
       columns,
       from,
@@ -115,7 +89,7 @@ export async function runSmallJob(
 }
 
 /** The packed part is from `start` to `end`. What comes before `failures` goes in, and the rest from `report` comes out. */
-function layOut({ rows, keys, args, replies, source }: RowJob, routine: Routine, take: (bytes: number) => number) {
+function layOut({ rows, keys, args, replies, source }: RowJob, routine: Routine, take: Take) {
   const sizeOf = ({ rowBytes, perRow }: ColumnLeaf): number => rowBytes * (perRow ? rows : 1);
   const pack = (leaf: ColumnLeaf): number | undefined =>
     typeof leaf.part === 'number' ? leaf.part : sizeOf(leaf) <= MAX_PACKED_BYTES ? take(sizeOf(leaf)) : undefined;

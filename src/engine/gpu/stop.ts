@@ -1,5 +1,6 @@
 // How the host stops a kernel that runs rows: it sets a word of the report, which the lanes look at now and then.
 
+import { onAbort } from '../../base/abort.js';
 import { relaxed } from '../../compiler/intrinsics.js';
 import { REPORT, type Rows } from '../code/rows.js';
 import type { RowQueues } from './row-context.js';
@@ -37,11 +38,6 @@ export function stopOnAbort(signal: AbortSignal, { compute, urgent }: RowQueues,
       .then(set)
       .catch(() => {});
   };
-  signal.addEventListener('abort', stop);
-  return {
-    [Symbol.dispose]() {
-      isOver = true;
-      signal.removeEventListener('abort', stop);
-    },
-  };
+  const unwatch = onAbort(signal, stop);
+  return { [Symbol.dispose]: () => ((isOver = true), unwatch()) };
 }

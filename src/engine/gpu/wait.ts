@@ -1,4 +1,4 @@
-import { performance } from 'node:perf_hooks';
+import { systemClock } from '../../base/clock.js';
 import type { Ring } from './ring.js';
 
 /** One attempt to get on with some work on the ring. */
@@ -21,7 +21,7 @@ export function spin(ring: Ring, step: Step): boolean {
       if (outcome === 'progressed') moved = true;
       else if (!isWorthSpinning) return false;
     }
-    const now = performance.now();
+    const now = systemClock.monotonicMs();
     started ||= now;
     if (moved || progressed === 0) progressed = now;
     if (now - progressed > SPIN_MS || now - started > BUSY_MS) return false;
@@ -30,14 +30,14 @@ export function spin(ring: Ring, step: Step): boolean {
 
 /** Steps until the work is done, letting timers and I/O run in between. */
 export async function complete(ring: Ring, step: Step): Promise<void> {
-  let progressed = performance.now();
+  let progressed = systemClock.monotonicMs();
   const noting: Step = () => {
     const outcome = step();
-    if (outcome === 'progressed') progressed = performance.now();
+    if (outcome === 'progressed') progressed = systemClock.monotonicMs();
     return outcome;
   };
   do {
     ring.checkDevice();
-    await ring.link.pause(performance.now() - progressed);
+    await ring.link.pause(systemClock.monotonicMs() - progressed);
   } while (!spin(ring, noting));
 }

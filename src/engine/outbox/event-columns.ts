@@ -1,5 +1,6 @@
 // Transposes event records into a column for each field, on the device, so that the host only has to copy them.
 
+import { isOutOfMemory } from '../../device/allocator.js';
 import { assume, integerRemainder, recordAt, type Group } from '../../compiler/intrinsics.js';
 import { pointerTo, Routine } from '../../device/routine.js';
 import { PREFIX_SUMS, prefixAt, prefixSumBytes, queuePrefixSums, type PrefixSums } from '../../kernels/prefix-sum.js';
@@ -10,9 +11,8 @@ import { bool, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { recordTag, tagOf, WORDS } from '../code/outbox.js';
 import type { RecordType } from '../plan.js';
-import { lazily, lazilyFor } from '../query/workspace.js';
+import { lazily } from '../reuse.js';
 import { SCRATCH_ALIGNMENT, type Scratch } from '../scratch.js';
-import { isOutOfMemory } from '../store/slot-table.js';
 import type { RecordFormat } from '../analysis.js';
 import type { EngineDevice } from '../engine-device.js';
 
@@ -55,7 +55,7 @@ interface Copy extends Records {
 }
 
 /** Copies one field of the records that have a tag, with a lane for each word or byte. */
-const copyRoutine = lazilyFor((unit: object) => {
+const copyRoutine = lazily((unit: object) => {
   const units = pointerTo(unit);
   function body(group: Group, copy: Copy): void {
     const { records, stride, tag, lanes, isMixed, places, offset, column } = copy;
@@ -86,15 +86,13 @@ export const newEventArrays = ({ type, name }: RecordType, rows: number): TypedA
 
 /** Takes all the scratch memory that reading so many records needs, and gives whether the device had it. */
 export async function reserveForColumns(
-  device: EngineDevice,
   scratch: Scratch,
   { recordTypes, stride }: RecordFormat,
   count: number,
 ): Promise<boolean> {
   const parts = 2 + Math.max(...recordTypes.map((recordType) => eventLeavesOf(recordType).length));
-  await device.backend.whenLaunching?.();
   try {
-    scratch.reserve(count * (stride + 4) + prefixSumBytes(count) + parts * SCRATCH_ALIGNMENT);
+    await scratch.reserve(count * (stride + 4) + prefixSumBytes(count) + parts * SCRATCH_ALIGNMENT);
     return true;
   } catch (error) {
     if (isOutOfMemory(error)) return false;
@@ -112,7 +110,7 @@ export async function readEventColumns(
   const { recordTypes, stride } = format;
   const leaves = eventLeavesOf(recordType);
   const isMixed = recordTypes.length > 1;
-  const at = scratch.carve((take) => ({
+  const at = await scratch.carve((take) => ({
     flags: take(isMixed ? 4 * count : 0),
     sums: take(isMixed ? prefixSumBytes(count) : 0),
     columns: leaves.map((leaf) => take(count * rowBytesOf(leaf))),

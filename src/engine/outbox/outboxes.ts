@@ -1,3 +1,4 @@
+import type { LoadedRoutines } from '../reuse.js';
 import { GpuActorsError } from '../../base/errors.js';
 import type { Memory } from '../../device/backend.js';
 import { KEPT_DEAD_LETTERS, ROUND_STATE_FIELDS, type RoundState } from '../code/delivery.js';
@@ -17,46 +18,53 @@ const MAX_BATCH_EVENT_BYTES = 2 ** 30;
 /** The fewest events that the device transposes, since that takes several launches. It is an estimate. */
 const MANY_EVENTS = 2048;
 
+/** Stands in until `open` has allocated the real buffers. */
+const NO_BUFFER = { capacity: 0, memory: { address: 0, byteLength: 0, free() {} } as Memory };
+
 const emptyState = (): RoundState => Object.fromEntries(ROUND_STATE_FIELDS.map((name) => [name, 0])) as never;
 
 /** The memory through which a batch's messages and events pass. */
-export class Outboxes implements Disposable {
+export class Outboxes {
   /** The host's copy, which is the true one from `readState` until `writeState`. */
-  roundState = emptyState();
-  readonly stateMemory: Memory;
+  state = emptyState();
+  stateAddress = 0;
   readonly #analysis: Analysis;
   readonly #device: EngineDevice;
   readonly #sink: EventSink;
   readonly #sendBuffer: OutboxBuffer;
   readonly #eventBuffer: OutboxBuffer;
   readonly #columnScratch: Scratch;
-  #messages: { memory: Memory; capacity: number };
-  #events: { memory: Memory; capacity: number };
+  readonly #stateMemory: Scratch;
+  #messages = NO_BUFFER;
+  #events = NO_BUFFER;
   /** Mail buffers that have been outgrown, from which a round may still be reading. */
   #outgrown: Memory[] = [];
   #eventBytes = 0;
 
-  constructor(analysis: Analysis, device: EngineDevice, sink: EventSink) {
+  constructor(analysis: Analysis, device: EngineDevice, routines: LoadedRoutines, sink: EventSink) {
     this.#analysis = analysis;
     this.#device = device;
     this.#sink = sink;
-    this.stateMemory = device.backend.allocate(4 * ROUND_STATE_FIELDS.length);
-    this.#messages = this.#allocateMessages(0);
-    this.#events = this.#allocateEvents(0);
+    this.#stateMemory = new Scratch(device.backend);
     this.#columnScratch = new Scratch(device.backend);
-    this.#sendBuffer = new OutboxBuffer(device, analysis.messages.stride);
-    this.#eventBuffer = new OutboxBuffer(device, analysis.events.stride);
+    this.#sendBuffer = new OutboxBuffer(device, routines, analysis.messages.stride);
+    this.#eventBuffer = new OutboxBuffer(device, routines, analysis.events.stride);
+  }
+
+  async open(): Promise<this> {
+    this.stateAddress = await this.#stateMemory.reserve(4 * ROUND_STATE_FIELDS.length);
+    await this.#resetBuffers();
+    return this;
   }
 
   /** The `RoundBuffers` that kernels take. Any of its methods may change it. */
   argument(): object {
-    const [messages, events] = [this.#messages, this.#events];
     return {
-      roundState: this.stateMemory.address,
-      messages: messages.memory.address,
-      messageCapacity: messages.capacity,
-      events: events.memory.address,
-      eventCapacity: events.capacity,
+      roundState: this.stateAddress,
+      messages: this.#messages.memory.address,
+      messageCapacity: this.#messages.capacity,
+      events: this.eventsAddress,
+      eventCapacity: this.#events.capacity,
     };
   }
 
@@ -66,39 +74,36 @@ export class Outboxes implements Disposable {
 
   /** The address of a record of this round, or of the next. */
   messageAddress(round: 'this' | 'next', position: number): number {
-    const side = round === 'this' ? this.roundState.side : 1 - this.roundState.side;
+    const side = round === 'this' ? this.state.side : 1 - this.state.side;
     return this.#messages.memory.address + (side * this.#messages.capacity + position) * this.#analysis.messages.stride;
   }
 
   async readState(): Promise<void> {
-    const words = await this.#device.readWords(this.stateMemory.address, ROUND_STATE_FIELDS.length);
-    ROUND_STATE_FIELDS.forEach((name, i) => (this.roundState[name] = words[i]));
+    const words = await this.#device.readWords(this.stateAddress, ROUND_STATE_FIELDS.length);
+    ROUND_STATE_FIELDS.forEach((name, i) => (this.state[name] = words[i]));
   }
 
   writeState(): Promise<void> {
-    return this.#device.write(
-      this.stateMemory.address,
-      Uint32Array.from(ROUND_STATE_FIELDS, (name) => this.roundState[name]),
-    );
+    const words = Uint32Array.from(ROUND_STATE_FIELDS, (name) => this.state[name]);
+    return this.#device.write(this.stateAddress, words);
   }
 
   /** Makes room for the turn that met a full roundBuffers. */
-  async clear(stall: number): Promise<void> {
+  async makeRoom(stall: number): Promise<void> {
     if (stall === STALL.messagesFull) {
-      await this.#reserveMessages(this.#messages.capacity + 1, this.roundState.count);
+      await this.#reserveMessages(this.#messages.capacity + 1, this.state.count);
       this.endRound();
-    } else if (this.roundState.events > 0) {
+    } else if (this.state.events > 0) {
       await this.flushEvents();
     } else {
-      await this.#device.backend.whenLaunching?.();
-      this.#reserveEvents(this.#events.capacity + 1);
+      await this.#reserveEvents(this.#events.capacity + 1);
     }
   }
 
   async flushEvents(): Promise<void> {
-    const [format, count] = [this.#analysis.events, this.roundState.events];
+    const [format, count] = [this.#analysis.events, this.state.events];
     const bytes = count * format.stride;
-    this.roundState.events = 0;
+    this.state.events = 0;
     if (bytes === 0 || !this.#sink.listening) return;
     this.#eventBytes += bytes;
     if (this.#eventBytes > MAX_BATCH_EVENT_BYTES) {
@@ -106,7 +111,7 @@ export class Outboxes implements Disposable {
     }
     const wanted = this.#sink.wantedAsColumns;
     const most = Math.min(count, Math.ceil(MAX_SLICE_BYTES / format.stride));
-    if (!wanted || count < MANY_EVENTS || !(await reserveForColumns(this.#device, this.#columnScratch, format, most)))
+    if (!wanted || count < MANY_EVENTS || !(await reserveForColumns(this.#columnScratch, format, most)))
       return this.#sink.events(format, await this.#device.read(this.eventsAddress, bytes));
     for (const recordType of format.recordTypes.filter((each) => wanted.has(each))) {
       for (let first = 0; first < count; first += most) {
@@ -119,20 +124,18 @@ export class Outboxes implements Disposable {
   }
 
   /** The buffers of `Rows`, for a chunk. */
-  buffers({ sends, emits }: RowSource, rows: number): object {
+  async buffersFor({ sends, emits }: RowSource, rows: number): Promise<object> {
     return {
-      sendBuffer: sends && this.#sendBuffer.argument(rows, this.#sendRoom),
-      eventBuffer: emits && this.#eventBuffer.argument(rows, this.#sink.listening ? MAX_RECORDS : 0),
+      sendBuffer: sends && (await this.#sendBuffer.argument(rows, this.#sendRoom)),
+      eventBuffer: emits && (await this.#eventBuffer.argument(rows, this.#sink.listening ? MAX_RECORDS : 0)),
     };
   }
 
   /** Grows the buffers that a chunk filled, and mends its report so that it can go on. */
   async growBuffers(report: Uint32Array): Promise<void> {
     report[REPORT.bufferFull] = 0;
-    for (const [buffer, word] of [
-      [this.#sendBuffer, REPORT.sends] as const,
-      [this.#eventBuffer, REPORT.events] as const,
-    ]) {
+    for (const word of [REPORT.sends, REPORT.events]) {
+      const buffer = word === REPORT.sends ? this.#sendBuffer : this.#eventBuffer;
       const isFull = report[word] > buffer.capacity;
       report[word] = Math.min(report[word], buffer.capacity);
       if (report[word] > 0) await buffer.dropUncommitted(report[word]);
@@ -142,22 +145,16 @@ export class Outboxes implements Disposable {
 
   /** Empties the buffers after a chunk: messages into the next round, and events to the host. */
   async collect(rows: number, report: Uint32Array): Promise<void> {
-    const { roundState } = this;
+    const { state } = this;
     const [sends, events] = [report[REPORT.sends], report[REPORT.events]];
     if (sends > 0) {
       const room = this.#sendRoom;
-      await this.#reserveMessages(roundState.posted + Math.min(sends, room), 0);
-      roundState.posted += await this.#sendBuffer.deliver(
-        rows,
-        sends,
-        room,
-        this.messageAddress('next', roundState.posted),
-      );
+      await this.#reserveMessages(state.posted + Math.min(sends, room), 0);
+      state.posted += await this.#sendBuffer.deliver(rows, sends, room, this.messageAddress('next', state.posted));
     }
     if (events > 0) {
-      await this.#device.backend.whenLaunching?.();
-      this.#reserveEvents(events);
-      roundState.events = await this.#eventBuffer.deliver(rows, events, MAX_RECORDS, this.eventsAddress);
+      await this.#reserveEvents(events);
+      state.events = await this.#eventBuffer.deliver(rows, events, MAX_RECORDS, this.eventsAddress);
       await this.flushEvents();
     }
   }
@@ -167,7 +164,7 @@ export class Outboxes implements Disposable {
     const count = records.length / this.#analysis.messages.stride;
     await this.#reserveMessages(count, 0);
     await this.#device.write(this.messageAddress('next', 0), records);
-    this.roundState.posted = count;
+    this.state.posted = count;
   }
 
   /** For a batch that is over, wherever its rounds ran. */
@@ -183,80 +180,72 @@ export class Outboxes implements Disposable {
   }
 
   beginBatch(): void {
-    this.roundState = emptyState();
+    this.state = emptyState();
     this.#eventBytes = 0;
   }
 
   /** A batch that was cut short may have left records in the buffers, and taken much memory. */
   async endBatch(cutShort: boolean): Promise<void> {
-    this.roundState = emptyState();
+    this.state = emptyState();
     if (cutShort) this.#freeBuffers();
     await this.writeState();
-    if (!cutShort) return;
-    await this.#device.backend.whenLaunching?.();
-    // Each buffer is freed only once it has a successor, since the next batch needs one even if memory is short.
-    this.#replaceEvents(0);
-    this.#replaceMessages(0);
-    this.endRound();
+    if (cutShort) await this.#resetBuffers();
   }
 
-  [Symbol.dispose](): void {
+  close(): void {
     this.#freeBuffers();
-    for (const memory of [this.#messages.memory, this.#events.memory, this.stateMemory]) memory.free();
+    this.#stateMemory.close();
+    for (const { memory } of [this.#messages, this.#events]) memory.free();
+  }
+
+  /** Goes back to the first sizes. Each old buffer is freed last, so that the next batch has one even if memory is short. */
+  async #resetBuffers(): Promise<void> {
+    await this.#replaceEvents(0);
+    await this.#replaceMessages(0);
+    this.endRound();
   }
 
   #freeBuffers(): void {
     this.endRound();
-    for (const each of [this.#sendBuffer, this.#eventBuffer, this.#columnScratch]) each[Symbol.dispose]();
+    for (const each of [this.#sendBuffer, this.#eventBuffer, this.#columnScratch]) each.close();
   }
 
   get #mostWanted(): number {
-    return this.#analysis.plan.limits.sends - this.roundState.sends + KEPT_DEAD_LETTERS;
+    return this.#analysis.plan.limits.sends - this.state.sends + KEPT_DEAD_LETTERS;
   }
 
   get #sendRoom(): number {
-    return this.#mostWanted - this.roundState.posted;
+    return this.#mostWanted - this.state.posted;
   }
 
   /** Keeps the next round's records, and so many of this round's. */
   async #reserveMessages(records: number, kept: number): Promise<void> {
     if (records <= this.#messages.capacity) return;
     const { stride } = this.#analysis.messages;
-    await this.#device.backend.whenLaunching?.();
     const sources = [this.messageAddress('this', 0), this.messageAddress('next', 0)];
-    this.#replaceMessages(Math.max(records, kept, Math.min(2 * this.#messages.capacity, this.#mostWanted)));
+    await this.#replaceMessages(Math.max(records, kept, Math.min(2 * this.#messages.capacity, this.#mostWanted)));
     await this.#device.order.run((queue) => {
       queue.copy(this.messageAddress('this', 0), sources[0], kept * stride);
-      queue.copy(this.messageAddress('next', 0), sources[1], this.roundState.posted * stride);
+      queue.copy(this.messageAddress('next', 0), sources[1], this.state.posted * stride);
     });
   }
 
   /** It has none in it. */
-  #reserveEvents(records: number): void {
-    if (records > this.#events.capacity) this.#replaceEvents(Math.max(records, 2 * this.#events.capacity));
+  async #reserveEvents(records: number): Promise<void> {
+    if (records > this.#events.capacity) await this.#replaceEvents(Math.max(records, 2 * this.#events.capacity));
   }
 
-  #replaceMessages(records: number): void {
-    const old = this.#messages.memory;
-    this.#messages = this.#allocateMessages(records);
+  async #replaceMessages(records: number): Promise<void> {
+    const [old, { stride }] = [this.#messages.memory, this.#analysis.messages];
+    const capacity = Math.max(records, Math.ceil(FIRST_BYTES / stride));
+    this.#messages = { capacity, memory: await this.#device.allocate((2 * capacity + 1) * stride) };
     this.#outgrown.push(old);
   }
 
-  #replaceEvents(records: number): void {
-    const old = this.#events.memory;
-    this.#events = this.#allocateEvents(records);
+  async #replaceEvents(records: number): Promise<void> {
+    const [old, { stride }] = [this.#events.memory, this.#analysis.events];
+    const capacity = Math.max(records, Math.ceil(FIRST_BYTES / stride));
+    this.#events = { capacity, memory: await this.#device.allocate(capacity * stride) };
     old.free();
-  }
-
-  #allocateMessages(records: number): { memory: Memory; capacity: number } {
-    const { stride } = this.#analysis.messages;
-    const capacity = Math.max(records, Math.ceil(FIRST_BYTES / stride));
-    return { capacity, memory: this.#device.backend.allocate((2 * capacity + 1) * stride) };
-  }
-
-  #allocateEvents(records: number): { memory: Memory; capacity: number } {
-    const { stride } = this.#analysis.events;
-    const capacity = Math.max(records, Math.ceil(FIRST_BYTES / stride));
-    return { capacity, memory: this.#device.backend.allocate(capacity * stride) };
   }
 }

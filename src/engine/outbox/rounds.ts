@@ -1,15 +1,13 @@
-import { setImmediate } from 'node:timers/promises';
 import { GpuActorsError } from '../../base/errors.js';
 import type { Routine } from '../../device/routine.js';
 import { decoderOf } from '../../schema/codec.js';
-import { drainRoutine, KEPT_DEAD_LETTERS, STATUS, type LaneLimits } from '../code/delivery.js';
+import { drainRoutine, KEPT_DEAD_LETTERS, STATUS } from '../code/delivery.js';
 import { messageSource } from '../code/row-source.js';
 import type { BatchUsage } from '../engine.js';
 import { STALL } from '../stall.js';
-import type { RunnerContext } from '../executor.js';
+import type { Executor, RunnerContext } from '../executor.js';
 import { undoBytesOf, type Method } from '../plan.js';
-import { reused, reusedRoutine } from '../reuse.js';
-import type { RowRunner } from '../row-job.js';
+import { reused } from '../reuse.js';
 import { Scratch } from '../scratch.js';
 import { storedKeys } from '../store/stored-keys.js';
 
@@ -21,79 +19,73 @@ export interface RoundsOutcome {
 }
 
 /** Runs a batch's rounds once its own messages have run: small ones on one lane, and large ones as rows. */
-export class Rounds implements Disposable {
+export class Rounds {
   readonly #context: RunnerContext;
-  readonly #rows: RowRunner;
-  readonly #laneLimits: LaneLimits;
+  readonly #executor: Executor;
   readonly #source: ReturnType<typeof messageSource>;
   readonly #undo: Scratch;
-  #drain: Routine | undefined;
 
-  constructor(context: RunnerContext, rows: RowRunner, laneLimits: LaneLimits) {
+  constructor(context: RunnerContext, executor: Executor) {
     this.#context = context;
-    this.#rows = rows;
-    this.#laneLimits = laneLimits;
+    this.#executor = executor;
     this.#source = reused([context.analysis, messageSource], () => messageSource(context.analysis));
-    this.#undo = new Scratch(context.device.backend);
+    this.#undo = context.resources.use(new Scratch(context.device.backend));
   }
 
-  /** Goes on from the post office's roundState. `stoppedIn` is the kernel that left it so, if one did. */
+  /** Goes on from the post office's state. `stoppedIn` is the kernel that left it so, if one did. */
   async run(now: number, signal: AbortSignal, stoppedIn?: Routine): Promise<RoundsOutcome> {
-    const { outboxes, device, stores } = this.#context;
-    const { roundState } = outboxes;
+    const { outboxes } = this.#context;
+    const { state } = outboxes;
     const outcome: RoundsOutcome = { failedSends: 0 };
     let routine = stoppedIn;
-    while (roundState.status !== STATUS.done && !signal.aborted) {
-      if (roundState.status === STATUS.betweenRounds) {
+    while (state.status !== STATUS.done && !signal.aborted) {
+      if (state.status === STATUS.betweenRounds) {
         if (!(await this.#beginRound(outcome))) break;
-        if (roundState.count > this.#laneLimits.smallRound) {
+        if (state.count > this.#executor.laneLimits.smallRound) {
           await this.#runAsRows(now, signal, outcome);
           continue;
         }
-      } else if (roundState.status === STATUS.failed) {
-        await this.#reportDead(
-          outboxes.messageAddress('this', roundState.cursor++),
-          1,
-          routine!.error(roundState.failure),
-          outcome,
-        );
-      } else if (roundState.status === STALL.noSlot) {
+      } else if (state.status === STATUS.failed) {
+        const address = outboxes.messageAddress('this', state.cursor++);
+        await this.#reportDead(address, 1, routine!.error(state.failure), outcome);
+      } else if (state.status === STALL.noSlot) {
         await this.#findSlot();
-      } else if (roundState.status !== STATUS.outOfAllowance) {
-        await outboxes.clear(roundState.status);
+      } else if (state.status === STALL.messagesFull || state.status === STALL.eventsFull) {
+        await outboxes.makeRoom(state.status);
       }
-      // On a CPU nothing else here waits for the event loop.
-      await setImmediate();
-      await outboxes.writeState();
-      const drain = (routine = this.#drain ??= this.#makeDrain());
-      await device.backend.whenLaunching?.();
-      const undo = this.#undo.reserve(undoBytesOf(this.#source.types));
-      await device.run(0, (launch) =>
-        launch(drain, 1, {
-          stores: stores.map((store) => store.argument()),
-          roundBuffers: outboxes.argument(),
-          undo,
-          now,
-        }),
-      );
-      await outboxes.readState();
+      routine = await this.#drain(now);
     }
     if (signal.aborted) await this.#dropTheRest(outcome);
     await outboxes.flushEvents();
     return outcome;
   }
 
-  #makeDrain(): Routine {
-    const [{ analysis }, laneLimits] = [this.#context, this.#laneLimits];
-    return reusedRoutine([analysis, drainRoutine, laneLimits.smallRound, laneLimits.allowance], () =>
-      drainRoutine(analysis, laneLimits),
-    );
+  /** Runs small rounds on one lane until the host is needed again. Gives the kernel, which numbers its own failures. */
+  async #drain(now: number): Promise<Routine> {
+    const { analysis, device, outboxes, routines, stores, stopWord } = this.#context;
+    const { laneLimits } = this.#executor;
+    const keys = [analysis, drainRoutine, laneLimits.smallRound, laneLimits.allowance] as const;
+    const routine = routines.get(keys, () => drainRoutine(analysis, laneLimits));
+    // Lets timers run: on a CPU nothing else here yields to the event loop.
+    await new Promise<void>((resolve) => device.clock.immediate(resolve));
+    await outboxes.writeState();
+    const values = {
+      undo: await this.#undo.reserve(undoBytesOf(this.#source.types)),
+      stores: stores.map((store) => store.argument()),
+      roundBuffers: outboxes.argument(),
+      stopWord: stopWord?.address,
+      now,
+    };
+    // A turn that may be long must not run on the calling thread, where nothing could interrupt it.
+    await device.run(this.#source.isInterruptible ? Infinity : 0, (launch) => launch(routine, 1, values));
+    await outboxes.readState();
+    return routine;
   }
 
   /** A large round that was stopped halfway does not say which of its records ran, so those are not among them. */
   async #dropTheRest(outcome: RoundsOutcome): Promise<void> {
     const { outboxes } = this.#context;
-    const { cursor, count, posted } = outboxes.roundState;
+    const { cursor, count, posted } = outboxes.state;
     const error = new GpuActorsError(
       'TIMEOUT',
       'This message was dropped, since every call of its batch had been given up. Allow more time with timeoutMs.',
@@ -105,11 +97,11 @@ export class Rounds implements Disposable {
   /** Applies the limits to what has been posted. Gives whether any of it is left to run. */
   async #beginRound(outcome: RoundsOutcome): Promise<boolean> {
     const { outboxes, analysis } = this.#context;
-    const { roundState } = outboxes;
+    const { state } = outboxes;
     const { limits } = analysis.plan;
-    const outOfRounds = roundState.rounds >= limits.rounds;
-    const count = outOfRounds ? 0 : Math.min(roundState.posted, limits.sends - roundState.sends);
-    if (count < roundState.posted) {
+    const outOfRounds = state.rounds >= limits.rounds;
+    const count = outOfRounds ? 0 : Math.min(state.posted, limits.sends - state.sends);
+    if (count < state.posted) {
       const [limit, what] = outOfRounds
         ? ['rounds' as const, 'rounds of messages']
         : ['sends' as const, 'sent messages'];
@@ -118,11 +110,11 @@ export class Rounds implements Disposable {
         `A batch may have ${limits[limit]} ${what}. End the chain of sends sooner, or raise limits.${limit}.`,
       );
       outcome.excess ??= error;
-      await this.#reportDead(outboxes.messageAddress('next', count), roundState.posted - count, error, outcome);
+      await this.#reportDead(outboxes.messageAddress('next', count), state.posted - count, error, outcome);
     }
-    const spent = { rounds: roundState.rounds + 1, sends: roundState.sends + count };
+    const spent = { rounds: state.rounds + 1, sends: state.sends + count };
     const staying = this.#context.router && count > 0 ? await this.#route(count, spent) : count;
-    Object.assign(roundState, { side: 1 - roundState.side, cursor: 0, count: staying, posted: 0, ...spent });
+    Object.assign(state, { side: 1 - state.side, cursor: 0, count: staying, posted: 0, ...spent });
     return staying > 0;
   }
 
@@ -137,13 +129,13 @@ export class Rounds implements Disposable {
 
   async #runAsRows(now: number, signal: AbortSignal, outcome: RoundsOutcome): Promise<void> {
     const { outboxes, device, analysis } = this.#context;
-    const { roundState } = outboxes;
+    const { state } = outboxes;
     const { stride } = analysis.messages;
     const inbox = outboxes.messageAddress('this', 0);
     await outboxes.flushEvents();
-    await this.#rows.run({
+    await this.#executor.runRows({
       source: this.#source,
-      rows: roundState.count,
+      rows: state.count,
       now,
       signal,
       keys: { part: inbox, rowBytes: stride, perRow: true },
@@ -160,16 +152,16 @@ export class Rounds implements Disposable {
       },
     });
     outboxes.endRound();
-    roundState.cursor = roundState.count;
+    state.cursor = state.count;
   }
 
   async #findSlot(): Promise<void> {
     const { outboxes, device, stores, analysis } = this.#context;
-    const { roundState } = outboxes;
+    const { state } = outboxes;
     const { stride } = analysis.messages;
     const records = await device.read(
-      outboxes.messageAddress('this', roundState.cursor),
-      (roundState.count - roundState.cursor) * stride,
+      outboxes.messageAddress('this', state.cursor),
+      (state.count - state.cursor) * stride,
     );
     const store = stores[this.#methodOf(records, 0).type.id];
     await store.makeRoom(false);
@@ -201,11 +193,6 @@ export class Rounds implements Disposable {
       if (this.#methodOf(records, offset).type === type) offsets.push(offset + type.outboxKeyOffset);
     }
     return storedKeys(type, records, offsets);
-  }
-
-  [Symbol.dispose](): void {
-    this.#undo[Symbol.dispose]();
-    this.#drain?.unloadFrom(this.#context.device.backend);
   }
 }
 

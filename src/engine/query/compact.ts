@@ -8,7 +8,8 @@ import { u32 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { COUNTS, GROUP_SIZE, ROWS_PER_LANE, tileOf, tilesOf } from './rows.js';
 import { scanSlots, type Chunk, type QueryRun } from './scan.js';
-import { lazily, Workspace } from './workspace.js';
+import { lazily } from '../reuse.js';
+import { Workspace } from './workspace.js';
 
 const WORDS = pointerTo(u32);
 const WORDS_PER_LANE = ROWS_PER_LANE / 4;

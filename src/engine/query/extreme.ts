@@ -8,7 +8,8 @@ import { i32, u64 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { BELOW, eachMarked, GROUP_SIZE, joinWords, ROWS, type Rows } from './rows.js';
 import { scanSlots, type QueryRun } from './scan.js';
-import { lazily, Workspace } from './workspace.js';
+import { lazily } from '../reuse.js';
+import { Workspace } from './workspace.js';
 
 /** The cells of a summary: the greatest bits above and below, and whether each had a row. */
 const [ABOVE_BITS, BELOW_BITS, ANY_ABOVE, ANY_BELOW] = [0, 1, 2, 3];

@@ -11,7 +11,8 @@ import type { View } from '../../schema/value-types.js';
 import type { TypePlan } from '../plan.js';
 import { GROUP_SIZE, MAX_SLOT_BYTES, MAX_SLOT_INDEX } from './rows.js';
 import type { QueryRun } from './scan.js';
-import { lazilyFor, Workspace } from './workspace.js';
+import { lazily } from '../reuse.js';
+import { Workspace } from './workspace.js';
 
 const BATCH_BYTES = 32 << 20;
 const MAX_ELEMENTS = 2 ** 32;
@@ -44,7 +45,7 @@ const COPY = {
 };
 
 /** It has a lane for each element, so that a few long arrays are as quick as many scalars. */
-const copyRoutine = lazilyFor((element: object) => {
+const copyRoutine = lazily((element: object) => {
   const elements = pointerTo(element);
   function body(group: Group, { indices, count, source, first, strideBytes, elementsPerRow, target }: Copy): void {
     group.each((lane) => {
@@ -78,13 +79,8 @@ export async function gather(
 ): Promise<void> {
   const count = target.length / source.elementBytes;
   const routine = copyRoutine(UNSIGNED[source.elementBytes]);
-  await workspace.launch(
-    queue,
-    routine,
-    Math.ceil(count / GROUP_SIZE),
-    { ...source, indices, count, target: staging },
-    count,
-  );
+  const values = { ...source, indices, count, target: staging };
+  await workspace.launch(queue, routine, Math.ceil(count / GROUP_SIZE), values, count);
   queue.read(target, staging);
 }
 
@@ -102,8 +98,7 @@ export async function gatherState(
   const batchRows = Math.ceil(BATCH_BYTES / widestBytes);
 
   async function readBatch(queue: Queue, slots: number, rows: Uint32Array, origin: number): Promise<void> {
-    await order.backend.whenLaunching?.();
-    const memory = workspace.carve('gathered', (take) => ({
+    const memory = await workspace.carve('gathered', (take) => ({
       indices: take(rows.length * 4),
       staging: take(rows.length * widestBytes),
     }));

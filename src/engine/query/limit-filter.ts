@@ -9,7 +9,7 @@ import type { TypePlan } from '../plan.js';
 import { rankPrefixOf, NO_CUTOFF, valueDigit, type Digit } from './rank.js';
 import { CHOSEN, eachMarked, GROUP_SIZE, MAX_SLOT_BYTES, MAX_SLOT_INDEX, ROWS, type Rows } from './rows.js';
 import type { Chunk } from './scan.js';
-import { lazily } from './workspace.js';
+import { lazily } from '../reuse.js';
 
 const RADIX = GROUP_SIZE;
 /** The host sorts this many rows too many sooner than the device makes another pass. */

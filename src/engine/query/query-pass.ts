@@ -1,3 +1,4 @@
+import { STEPS_PER_POLL } from '../stop-word.js';
 import { GpuActorsError } from '../../base/errors.js';
 import {
   assume,
@@ -23,7 +24,7 @@ import { keyAt, slotAt } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
 import { keyLeafOf } from './rank.js';
 import { BELOW, COUNTS, GROUP_SIZE, joinWords, MAX_CHUNK_ROWS, MAX_SLOT_INDEX } from './rows.js';
-import { lazilyFor } from './workspace.js';
+import { lazily } from '../reuse.js';
 
 const STEP_BUDGET = 10_000_000;
 /** A failure that is in no routine's list. */
@@ -31,8 +32,6 @@ const NOT_A_VALUE = 2 ** 32 - 1;
 /** Odd, so that keys which differ in one word never have the same turn. */
 const MIXER = 0x9e3779b1;
 
-/** The stop word is across the bus, so a lane reads it once in this many loop iterations. */
-const STEPS_PER_POLL = 1 << 14;
 /** A report that outranks every failure, so that the actors which are left are passed over. */
 const STOPPED = 2n ** 64n - 1n;
 
@@ -141,7 +140,7 @@ function routineOf(type: TypePlan, markOf: (chunk: Chunk, index: number, row: nu
   return new Routine({ parameters, groupSize: GROUP_SIZE, body }, new PassCaptures());
 }
 
-const livingRoutine = lazilyFor((type: TypePlan) => routineOf(type, () => COUNTS));
+const livingRoutine = lazily((type: TypePlan) => routineOf(type, () => COUNTS));
 
 function userRoutine(type: TypePlan, owner: string, { where, value, captures }: QueryFunctions): Routine {
   const mode = { checked: true, wraps: false, fast: false, owner };

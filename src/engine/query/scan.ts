@@ -1,3 +1,4 @@
+import { STOP } from '../stop-word.js';
 import { onAbort } from '../../base/abort.js';
 import type { Queue } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
@@ -58,14 +59,12 @@ export async function scanSlots(
   const workspace = Workspace.of(population.order.backend);
   const chunkRows = chunkRowsOf(run);
   const reported = new BigUint64Array(1);
-  await population.order.backend.whenLaunching?.();
-  const stop = pass.hasUserCode ? workspace.stopWord() : undefined;
+  const stop = pass.hasUserCode ? await workspace.stopWord() : undefined;
   let origin = 0;
 
   async function runChunk(queue: Queue, slots: number, first: number, count: number): Promise<void> {
     const tiles = tilesOf(count);
-    await population.order.backend.whenLaunching?.();
-    const { report, ...memory } = workspace.carve('rows', (take) => ({
+    const { report, ...memory } = await workspace.carve('rows', (take) => ({
       report: take(8),
       summary: take(SUMMARY_BYTES),
       tallies: take(tiles * 4),
@@ -92,7 +91,7 @@ export async function scanSlots(
     await visit({ queue, origin, count, at, launch, summarise });
   }
 
-  using _ = signal && stop && { [Symbol.dispose]: onAbort(signal, stop.set) };
+  using _ = signal && stop && { [Symbol.dispose]: onAbort(signal, () => stop.set(STOP.everything)) };
   for await (const { slots, count } of population.segments()) {
     // Users' code sees every actor even so: whether it fails must not depend on where a chunk ends.
     for (let first = 0; first < count && (pass.hasUserCode || !isDone()); first += chunkRows) {

@@ -107,8 +107,7 @@ async function readPicked(
   const workspace = Workspace.of(order.backend);
   const key = { ...keyLeafOf(type), offset: type.keyOffset };
   const stagedBytes = Math.max(type.hashed ? rowBytesOf(key) : 0, run.pass.hasValues ? 8 : 0);
-  await order.backend.whenLaunching?.();
-  const memory = workspace.carve('picked', (take) => ({
+  const memory = await workspace.carve('picked', (take) => ({
     indices: take(count * 4),
     staging: take(count * stagedBytes),
   }));

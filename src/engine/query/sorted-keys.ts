@@ -17,7 +17,8 @@ import { keyLeafOf } from './rank.js';
 import { GROUP_SIZE, MAX_CHUNK_ROWS, MAX_SLOT_BYTES, MAX_SLOT_INDEX } from './rows.js';
 import { QueryPass } from './query-pass.js';
 import { scanSlots } from './scan.js';
-import { lazily, lazilyFor, Workspace } from './workspace.js';
+import { lazily } from '../reuse.js';
+import { Workspace } from './workspace.js';
 
 /** Slot numbers, `step` words apart: in a plain list, or as the low halves of the items that are sorted. */
 interface Listed {
@@ -50,7 +51,7 @@ const itemRoutine = lazily(() => {
   return new Routine({ parameters, groupSize: GROUP_SIZE, body });
 });
 
-const keyRoutine = lazilyFor((type: TypePlan) => {
+const keyRoutine = lazily((type: TypePlan) => {
   const body = (group: Group, values: Listed & { keys: View<Key> }): void =>
     eachListed(group, values, (row, slot) => (values.keys[row] = keyAt(type, values.slots, slot)));
   return new Routine({ parameters: { ...LISTED, keys: pointerTo(type.actor.key) }, groupSize: GROUP_SIZE, body });
@@ -70,8 +71,7 @@ export function writeSortedKeys(population: Population, slots: number, count: nu
   const workspace = Workspace.of(order.backend);
   return workspace.use(async () => {
     if (!type.hashed) return listSlots(population, keys, count);
-    await order.backend.whenLaunching?.();
-    const at = workspace.carve('picked', (take) => ({
+    const at = await workspace.carve('picked', (take) => ({
       indices: take(4 * count),
       target: take(8 * count),
       scratch: take(sortScratchBytes(count)),

@@ -1,14 +1,14 @@
+import { isOutOfMemory } from '../../device/allocator.js';
 import { bytesOf } from '../../schema/storage.js';
 import { Recorder, type Staging } from '../changes/recorder.js';
 import type { TypePlan } from '../plan.js';
 import type { Population, Segment } from '../population.js';
-import type { RowJob } from '../row-job.js';
 import { Scratch } from '../scratch.js';
 import type { EngineDevice } from '../engine-device.js';
-import { ColdActors, hostRoomFor, noHostRoom } from './cold-actors.js';
+import { ColdActors, hostRoomFor, noHostRoom, reserveTransfer } from './cold-actors.js';
 import { KeyList } from './key-list.js';
 import { countDistinct, type RecordMap } from './record-map.js';
-import { isOutOfMemory, SlotTable, type MemoryBudget } from './slot-table.js';
+import { SlotTable, type MemoryBudget } from './slot-table.js';
 import { keyWordsOf } from './stored-keys.js';
 import { Tables } from './tables.js';
 
@@ -19,6 +19,12 @@ const LARGE_SLOT_BYTES = 512;
 
 /** A table may take this much for keys that leave no actor, however few actors it has. */
 const SLACK_BYTES = 16 << 20;
+
+/** The part of a job of rows that tells how many keys a table needs room for. */
+interface KeySource {
+  readonly rows: number;
+  keysOf(type: TypePlan, chunk: { first: number; rows: number }): Promise<Uint32Array>;
+}
 
 /** Everything of one type: its actors on the device, those in host memory, and its tables. */
 export class ActorStore implements Population {
@@ -41,6 +47,13 @@ export class ActorStore implements Population {
     this.keys = new KeyList(this, device);
     this.tables = new Tables(type, device);
     this.recorder = staging && new Recorder(this, device, staging);
+  }
+
+  /** Allocates the type's device memory. */
+  async open(): Promise<this> {
+    await this.slots.open();
+    await this.tables.open();
+    return this;
   }
 
   get coldRecords(): RecordMap | undefined {
@@ -74,9 +87,10 @@ export class ActorStore implements Population {
   /** Gives back the room that a batch took for keys which it left with no actor, as when their turns failed. */
   async trim(): Promise<void> {
     this.#hasGrown = false;
-    if ((await this.slots.countActors()) >= this.slots.limit / 4) return;
+    const live = await this.slots.countActors();
+    if (live >= this.slots.limit / 4) return;
     await this.recorder?.beforeMove();
-    await this.slots.rebuild(false, 0).catch((error) => isOutOfMemory(error) || Promise.reject(error));
+    await this.slots.rebuild(live, false, 0).catch((error) => isOutOfMemory(error) || Promise.reject(error));
   }
 
   /** Brings the keys' actors to the device. `mayEvict` is false if a shortage has only just been met, and a search is futile. */
@@ -88,19 +102,19 @@ export class ActorStore implements Population {
   }
 
   /** For when one of a job's keys found no slot. If the table cannot grow, actors start to move to the host. */
-  async makeRoom(larger: boolean, job?: Pick<RowJob, 'rows' | 'keysOf'>): Promise<void> {
+  async makeRoom(larger: boolean, job?: KeySource): Promise<void> {
     if (this.#cold) return;
     await this.recorder?.beforeMove();
     try {
       const counts = job && job.rows > this.slots.limit && this.type.slotBytes >= LARGE_SLOT_BYTES;
       const keys = counts ? await job.keysOf(this.type, { first: 0, rows: job.rows }) : new Uint32Array(0);
-      await this.slots.rebuild(larger, countDistinct(keys, keyWordsOf(this.type)));
+      await this.slots.rebuild(await this.slots.countActors(), larger, countDistinct(keys, keyWordsOf(this.type)));
       this.#hasGrown = true;
     } catch (error) {
       if (!isOutOfMemory(error)) throw error;
-      if (hostRoomFor(this.type, this.#budget) <= this.slots.limit) throw noHostRoom(this.type, error);
-      await this.#device.backend.whenLaunching?.();
-      this.#cold = new ColdActors(this.type, this.slots, this.#device, this.#budget, this.recorder);
+      if (hostRoomFor(this.type, this.#budget) <= this.slots.limit) throw noHostRoom(this.type, error as Error);
+      const transfer = await reserveTransfer(this.type, this.slots, this.#device);
+      this.#cold = new ColdActors(this.type, this.slots, transfer, this.#budget, this.recorder);
       const { name } = this.type.actor;
       this.#device.telemetry.logger.warn(
         { actor: name, err: error },
@@ -135,8 +149,7 @@ export class ActorStore implements Population {
     yield { slots: this.slots.address, count: this.slots.slotCount };
     using scratch = new Scratch(this.#device.backend);
     for (const page of this.#cold?.records.pages() ?? []) {
-      await this.#device.backend.whenLaunching?.();
-      const slots = scratch.reserve(page.byteLength);
+      const slots = await scratch.reserve(page.byteLength);
       await this.#device.write(slots, bytesOf(page));
       yield { slots, count: page.byteLength / this.type.slotBytes };
     }

@@ -1,3 +1,4 @@
+import { isOutOfMemory } from '../../device/allocator.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { layoutOf } from '../../schema/layout.js';
 import { bytesOf } from '../../schema/storage.js';
@@ -9,7 +10,7 @@ import { Scratch } from '../scratch.js';
 import type { EngineDevice } from '../engine-device.js';
 import { countDistinct, RecordMap } from './record-map.js';
 import type { Page } from './record-pages.js';
-import { isOutOfMemory, type MemoryBudget, type SlotTable } from './slot-table.js';
+import { type MemoryBudget, type SlotTable } from './slot-table.js';
 import { keyWordsOf } from './stored-keys.js';
 
 const TRANSFER_BYTES = 1 << 20;
@@ -35,17 +36,15 @@ export class ColdActors {
   readonly #transfer: Page;
   #keysInTable = 0;
 
-  constructor(type: TypePlan, table: SlotTable, device: EngineDevice, budget: MemoryBudget, recorder?: Recorder) {
+  constructor(type: TypePlan, table: SlotTable, transfer: Transfer, budget: MemoryBudget, recorder?: Recorder) {
     this.#recorder = recorder;
     this.#type = type;
     this.#table = table;
     this.#budget = budget;
     this.#keyWords = keyWordsOf(type);
     this.#lifeOffset = layoutOf(type.slot).leaves.find(({ path }) => path[0] === 'life')!.offset;
-    // Taken now, so that an actor that has left the host cannot then fail to arrive.
-    this.#scratch = new Scratch(device.backend);
-    const most = Math.min(table.capacity, Math.ceil(TRANSFER_BYTES / type.slotBytes));
-    this.#perTransfer = reserveUpTo(this.#scratch, most, type.slotBytes + 12);
+    this.#scratch = transfer.scratch;
+    this.#perTransfer = transfer.actors;
     this.#perClaim = Math.floor((this.#perTransfer * (type.slotBytes + 12)) / (4 * this.#keyWords + 4));
     this.#transfer = {
       records: new Uint32Array((this.#perTransfer * type.slotBytes) / 4),
@@ -154,14 +153,22 @@ export class ColdActors {
   }
 }
 
-/** Gives how many rows it found room for. The device is nearly full, or no actor would be leaving it. */
-function reserveUpTo(scratch: Scratch, rows: number, rowBytes: number): number {
-  try {
-    scratch.reserve(rows * rowBytes + ALIGNMENT_BYTES);
-    return rows;
-  } catch (error) {
-    if (rows === 1 || !isOutOfMemory(error)) throw error;
-    return reserveUpTo(scratch, Math.floor(rows / 2), rowBytes);
+/** Device memory through which actors come back from the host, and how many it takes at once. */
+interface Transfer {
+  readonly scratch: Scratch;
+  readonly actors: number;
+}
+
+/** Reserves it up front, so that an actor that has left the host cannot then fail to arrive. A full device gets less. */
+export async function reserveTransfer(type: TypePlan, table: SlotTable, { backend }: EngineDevice): Promise<Transfer> {
+  const scratch = new Scratch(backend);
+  for (let actors = Math.min(table.capacity, Math.ceil(TRANSFER_BYTES / type.slotBytes)); ; actors >>= 1) {
+    try {
+      await scratch.reserve(actors * (type.slotBytes + 12) + ALIGNMENT_BYTES);
+      return { scratch, actors };
+    } catch (error) {
+      if (actors === 1 || !isOutOfMemory(error)) throw error;
+    }
   }
 }
 
@@ -174,7 +181,7 @@ export function hostRoomFor(type: TypePlan, budget: MemoryBudget): number {
   return Math.max(0, Math.floor(budget.hostBytes / hostBytesOf(type, budget)));
 }
 
-export const noHostRoom = ({ actor }: TypePlan, cause?: GpuActorsError): GpuActorsError =>
+export const noHostRoom = ({ actor }: TypePlan, cause?: Error): GpuActorsError =>
   new GpuActorsError(
     'OUT_OF_MEMORY',
     `${cause?.message ?? `The device has no room for more of ${actor.name}.`} ` +

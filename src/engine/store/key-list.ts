@@ -1,8 +1,9 @@
+import { isOutOfMemory } from '../../device/allocator.js';
 import type { Memory } from '../../device/backend.js';
 import { MAX_PASS_ITEMS } from '../../kernels/radix-sort.js';
 import { rowBytesOf } from '../../schema/columns.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';
-import type { AllKeys } from '../engine.js';
+import type { AllKeys } from '../columns.js';
 import { countActors } from '../query/compact.js';
 import { newResult } from '../query/picked-rows.js';
 import { keyLeafOf } from '../query/rank.js';
@@ -10,24 +11,27 @@ import { liveKeys } from '../query/select.js';
 import { writeSortedKeys } from '../query/sorted-keys.js';
 import { QueryPass } from '../query/query-pass.js';
 import type { EngineDevice } from '../engine-device.js';
-import type { ActorStore } from './actor-store.js';
-import { isOutOfMemory } from './slot-table.js';
+import type { Population } from '../population.js';
+import type { RecordMap } from './record-map.js';
+import type { SlotTable } from './slot-table.js';
 
 /** The most keys that the host sorts instead, since the device's sort takes many launches. It is an estimate. */
 const FEW_KEYS = 1024;
+
+type Actors = Population & { readonly slots: SlotTable; readonly coldRecords: RecordMap | undefined };
 
 /**
  * The keys of all of a type's actors, in order. They are kept while no actor has been removed and there are as many as
  * before. Counting them for each use spares every other turn the cost of noting that it created one.
  */
 export class KeyList {
-  readonly #store: ActorStore;
+  readonly #store: Actors;
   readonly #device: EngineDevice;
   #onHost: TypedArray | undefined;
   /** Only a GPU has this copy, and only if it had room for it and for every actor. */
   #onDevice: Memory | undefined;
 
-  constructor(store: ActorStore, device: EngineDevice) {
+  constructor(store: Actors, device: EngineDevice) {
     this.#store = store;
     this.#device = device;
   }
@@ -62,8 +66,7 @@ export class KeyList {
   async #listOnDevice(count: number): Promise<TypedArray> {
     const [store, device] = [this.#store, this.#device];
     const { type } = store;
-    await device.backend.whenLaunching?.();
-    const { address } = (this.#onDevice = device.backend.allocate(count * rowBytesOf(keyLeafOf(type))));
+    const { address } = (this.#onDevice = await device.allocate(count * rowBytesOf(keyLeafOf(type))));
     if (type.hashed && (count <= FEW_KEYS || count > MAX_PASS_ITEMS)) {
       const keys = await liveKeys(store);
       await device.write(address, keys);

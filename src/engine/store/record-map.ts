@@ -1,4 +1,4 @@
-import { randomInt } from 'node:crypto';
+import { randomBelow, systemRandom } from '../../base/random.js';
 import { mix } from '../code/key-table.js';
 import { RecordPages, type Page } from './record-pages.js';
 import type { Spill } from './spill.js';
@@ -9,7 +9,7 @@ const FIRST_BUCKETS = 1 << 10;
 export class RecordMap {
   readonly #keyWords: number;
   readonly #records: RecordPages;
-  readonly #salt = randomInt(2 ** 32);
+  readonly #salt = randomBelow(systemRandom, 2 ** 32);
   /** One more than a record's number, or 0. */
   #buckets = new Uint32Array(FIRST_BUCKETS);
 

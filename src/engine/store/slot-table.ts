@@ -1,4 +1,5 @@
-import { randomInt } from 'node:crypto';
+import { isOutOfMemory } from '../../device/allocator.js';
+import { randomBelow, systemRandom } from '../../base/random.js';
 import { GpuActorsError } from '../../base/errors.js';
 import type { Memory } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
@@ -13,7 +14,7 @@ import {
   MAINTENANCE_LANES,
 } from '../code/table-maintenance.js';
 import type { TypePlan } from '../plan.js';
-import { reusedRoutine } from '../reuse.js';
+import { LoadedRoutines } from '../reuse.js';
 import type { Scratch } from '../scratch.js';
 import type { EngineDevice } from '../engine-device.js';
 import type { Page } from './record-pages.js';
@@ -39,8 +40,7 @@ interface Slots {
   draws: Memory | undefined;
 }
 
-export const isOutOfMemory = (error: unknown): error is GpuActorsError =>
-  error instanceof GpuActorsError && error.code === 'OUT_OF_MEMORY';
+export { isOutOfMemory };
 
 const groupsFor = (lanes: number): number => Math.ceil(lanes / MAINTENANCE_LANES);
 
@@ -49,17 +49,21 @@ export class SlotTable {
   readonly #type: TypePlan;
   readonly #device: EngineDevice;
   readonly #budget: MemoryBudget;
-  readonly #counters: Memory;
-  readonly #salt = randomInt(2 ** 32);
-  readonly #routines = new Map<unknown, Routine>();
-  #current: Slots;
+  readonly #salt = randomBelow(systemRandom, 2 ** 32);
+  readonly #routines: LoadedRoutines;
+  #counters!: Memory;
+  #current!: Slots;
 
   constructor(type: TypePlan, device: EngineDevice, budget: MemoryBudget) {
     this.#type = type;
     this.#device = device;
     this.#budget = budget;
-    this.#counters = device.backend.allocate(4 * COUNTER.words);
-    this.#current = this.#allocate(type.hashed ? this.#capacityFor(0) : type.denseCount!, false);
+    this.#routines = new LoadedRoutines(device.backend);
+  }
+
+  async open(): Promise<void> {
+    this.#counters = await this.#device.allocate(4 * COUNTER.words);
+    this.#current = await this.#allocate(this.#type.hashed ? this.#capacityFor(0) : this.#type.denseCount!, false);
   }
 
   get capacity(): number {
@@ -101,11 +105,11 @@ export class SlotTable {
     return this.#current.draws !== undefined;
   }
 
-  countDraws(): void {
+  /** Gives each slot a count of its actor's random draws. Kernels made before this would not move the counts. */
+  async countDraws(): Promise<void> {
     if (this.#current.draws) return;
-    this.#current.draws = this.#take(this.slotCount * 8);
-    for (const routine of this.#routines.values()) routine.unloadFrom(this.#device.backend);
-    this.#routines.clear();
+    this.#current.draws = await this.#take(this.slotCount * 8);
+    this.#routines.close();
   }
 
   /** How many actors the table holds, leaving out that of key 0, which has a slot of its own. */
@@ -127,12 +131,11 @@ export class SlotTable {
    * Rebuilds it with room for more actors than it has, and for `wanted` keys if memory allows. That drops the keys with
    * no actor. `larger` always adds room.
    */
-  async rebuild(larger: boolean, wanted: number): Promise<void> {
+  async rebuild(live: number, larger: boolean, wanted: number): Promise<void> {
     const old = this.#current;
-    const [from, groups, live] = [this.argument(), groupsFor(this.slotCount), await this.countActors()];
+    const [from, groups] = [this.argument(), groupsFor(this.slotCount)];
     const least = this.#capacityFor(GROWTH * Math.max(live, larger ? this.limit : 0));
-    await this.#device.backend.whenLaunching?.();
-    const fresh = this.#allocateUpTo(least, this.#capacityFor(wanted), Boolean(old.draws));
+    const fresh = await this.#allocateUpTo(least, this.#capacityFor(wanted), Boolean(old.draws));
     try {
       await this.#device.run(old.slots.byteLength, (launch, queue) => {
         launch(this.routine(moveRoutine), groups, { from, to: this.argument(fresh) });
@@ -148,8 +151,7 @@ export class SlotTable {
   /** Enters stored keys. `slots` says whether each may be added, and is given its new slot, `PRESENT` or `NO_SLOT`. */
   async claim(keys: Uint32Array, slots: Int32Array, scratch: Scratch): Promise<boolean> {
     const count = keys.length / keyWordsOf(this.#type);
-    await this.#device.backend.whenLaunching?.();
-    const at = scratch.carve((take) => ({ keys: take(keys.byteLength), slots: take(slots.byteLength) }));
+    const at = await scratch.carve((take) => ({ keys: take(keys.byteLength), slots: take(slots.byteLength) }));
     await this.#device.run(
       count * 64,
       (launch, queue) => {
@@ -167,8 +169,7 @@ export class SlotTable {
   /** Fills claimed slots with whole records and their draws. */
   async install(slots: Uint32Array, { records, extras }: Page, scratch: Scratch): Promise<void> {
     const count = slots.length;
-    await this.#device.backend.whenLaunching?.();
-    const at = scratch.carve((take) => ({
+    const at = await scratch.carve((take) => ({
       slots: take(slots.byteLength),
       records: take(records.byteLength),
       draws: take(extras.byteLength),
@@ -215,12 +216,7 @@ export class SlotTable {
   /** A kernel for this table, made when it is first needed. */
   routine(make: (type: TypePlan, drawsRandom: boolean) => Routine): Routine {
     const [type, draws] = [this.#type, Boolean(this.#current.draws)];
-    if (!this.#routines.has(make))
-      this.#routines.set(
-        make,
-        reusedRoutine([type, make, draws], () => make(type, draws)),
-      );
-    return this.#routines.get(make)!;
+    return this.#routines.get([type, make, draws], () => make(type, draws));
   }
 
   #capacityFor(keys: number): number {
@@ -230,10 +226,10 @@ export class SlotTable {
     return Math.max(first, 5 * Math.ceil(keys / 4));
   }
 
-  #allocateUpTo(least: number, most: number, drawsRandom: boolean): Slots {
+  async #allocateUpTo(least: number, most: number, drawsRandom: boolean): Promise<Slots> {
     for (let capacity = most; capacity > least; capacity = Math.floor(capacity / GROWTH)) {
       try {
-        return this.#allocate(capacity, drawsRandom);
+        return await this.#allocate(capacity, drawsRandom);
       } catch (error) {
         if (!isOutOfMemory(error)) throw error;
       }
@@ -241,30 +237,30 @@ export class SlotTable {
     return this.#allocate(least, drawsRandom);
   }
 
-  #allocate(capacity: number, drawsRandom: boolean): Slots {
+  async #allocate(capacity: number, drawsRandom: boolean): Promise<Slots> {
     const { actor, hashed, slotBytes } = this.#type;
     const count = capacity + Number(hashed);
     let slots: Memory | undefined;
     try {
       if (hashed && capacity > MAX_CAPACITY)
         throw new GpuActorsError('OUT_OF_MEMORY', 'A table holds no more. Spread the actors over several types.');
-      slots = this.#take(this.#type.tracking ? trackedBytesOf(this.#type, capacity) : count * slotBytes);
-      return { capacity, slots, draws: drawsRandom ? this.#take(count * 8) : undefined };
+      slots = await this.#take(this.#type.tracking ? trackedBytesOf(this.#type, capacity) : count * slotBytes);
+      return { capacity, slots, draws: drawsRandom ? await this.#take(count * 8) : undefined };
     } catch (cause) {
       this.#giveBack(slots);
       if (!isOutOfMemory(cause)) throw cause;
       throw new GpuActorsError(
         'OUT_OF_MEMORY',
-        `There is no room for ${capacity} slots of ${actor.name}, at ${slotBytes} bytes each. ${cause.message}`,
+        `There is no room for ${capacity} slots of ${actor.name}, at ${slotBytes} bytes each. ${(cause as Error).message}`,
         { cause },
       );
     }
   }
 
-  #take(bytes: number): Memory {
+  async #take(bytes: number): Promise<Memory> {
     if (bytes > this.#budget.deviceBytes)
       throw new GpuActorsError('OUT_OF_MEMORY', 'That would pass limits.deviceBytes. Raise it.');
-    const memory = this.#device.backend.allocate(bytes);
+    const memory = await this.#device.allocate(bytes);
     this.#budget.deviceBytes -= memory.byteLength;
     return memory;
   }

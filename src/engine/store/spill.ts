@@ -18,7 +18,7 @@ function checksumOf(words: Uint32Array, start: number, length: number, position:
  * A file that holds the records for which host memory has no room, each followed by its checksum. The log has them all
  * too, so it is never synced, and it has no name, so it goes with the process.
  */
-export class Spill implements Disposable {
+export class Spill {
   /** The size of the pages that are in memory. */
   residentBytes = 0;
   readonly spillers = new Set<Spiller>();
@@ -106,7 +106,7 @@ export class Spill implements Disposable {
     return this.#file;
   }
 
-  [Symbol.dispose](): void {
+  close(): void {
     if (this.#file !== undefined) closeSync(this.#file);
     this.#file = undefined;
   }

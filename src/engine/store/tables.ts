@@ -4,7 +4,7 @@ import { rowBytesOf } from '../../schema/columns.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { ArrayShape } from '../../schema/shape.js';
 import { bytesOf } from '../../schema/storage.js';
-import type { ColumnPart } from '../engine.js';
+import type { ColumnPart } from '../columns.js';
 import type { TypePlan } from '../plan.js';
 import type { EngineDevice } from '../engine-device.js';
 
@@ -31,8 +31,12 @@ export class Tables {
   constructor(type: TypePlan, device: EngineDevice) {
     this.#type = type;
     this.#device = device;
-    for (const [name, shape] of Object.entries(type.actor.tables.fields))
-      this.#tables.set(name, this.#allocate(name, (shape as ArrayShape).length ?? 0, []));
+  }
+
+  /** Allocates each table at the length that its type declares. */
+  async open(): Promise<void> {
+    for (const [name, shape] of Object.entries(this.#type.actor.tables.fields))
+      this.#tables.set(name, await this.#allocate(name, (shape as ArrayShape).length ?? 0, []));
   }
 
   argument(): object {
@@ -67,8 +71,8 @@ export class Tables {
   async set(given: ReadonlyMap<string, TableRows>): Promise<void> {
     let unused: Memory[] = [];
     try {
-      await this.#device.backend.whenLaunching?.();
-      const fresh = [...given].map(([name, { rows }]) => [name, this.#allocate(name, rows, unused)] as const);
+      const fresh: [string, Table][] = [];
+      for (const [name, { rows }] of given) fresh.push([name, await this.#allocate(name, rows, unused)]);
       for (const [name, table] of fresh)
         await this.#copyRuns(name, table, given.get(name)!, [{ from: 0, to: 0, rows: table.length }]);
       unused = fresh.flatMap(([name]) => this.#tables.get(name)!.blocks);
@@ -124,10 +128,9 @@ export class Tables {
   }
 
   /** Each block is added to `taken` as soon as it exists. */
-  #allocate(name: string, length: number, taken: Memory[]): Table {
-    const blocks = this.#rowBytes(name).map(
-      (bytes) => taken[taken.push(this.#device.backend.allocate(length * bytes)) - 1],
-    );
-    return { blocks, length };
+  async #allocate(name: string, length: number, taken: Memory[]): Promise<Table> {
+    const first = taken.length;
+    for (const bytes of this.#rowBytes(name)) taken.push(await this.#device.allocate(length * bytes));
+    return { blocks: taken.slice(first), length };
   }
 }

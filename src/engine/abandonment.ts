@@ -1,0 +1,30 @@
+import { every, KEEP_ALIVE, type Clock } from '../base/clock.js';
+import { STOP, type StopWord } from './stop-word.js';
+
+/** Messages that committed turns have sent go on running for this long after the last caller has given up. */
+const GRACE_MS = 5000;
+const CHECK_MS = 100;
+
+/** Watches a running batch. Once all its callers have given up, it interrupts their long turns and starts the grace period. */
+export class AbandonmentWatch {
+  /** Aborted when the grace period is over. The sent messages that are left then become dead letters. */
+  readonly cutOff = new AbortController();
+  readonly #stopWord: StopWord | undefined;
+  readonly #cancel: () => void;
+
+  constructor(clock: Clock, stopWord: StopWord | undefined, isAbandoned: () => boolean) {
+    let waitedMs = 0;
+    const check = (): void => {
+      if (!isAbandoned()) return;
+      if ((waitedMs += CHECK_MS) >= GRACE_MS) this.cutOff.abort();
+      stopWord?.set(this.cutOff.signal.aborted ? STOP.everything : STOP.calls);
+    };
+    this.#stopWord = stopWord;
+    this.#cancel = every(clock, CHECK_MS, check, KEEP_ALIVE);
+  }
+
+  close(): void {
+    this.#cancel();
+    this.#stopWord?.set(STOP.nothing);
+  }
+}

@@ -1,0 +1,39 @@
+import { rowBytesOf } from '../../schema/columns.js';
+import type { ActorShape } from '../../schema/contract.js';
+import { layoutOf } from '../../schema/layout.js';
+import type { Shape, StructShape } from '../../schema/shape.js';
+import { geometryOf, PAGE_WORDS, type Geometry } from './record.js';
+
+/** A slot of a durable type starts with its packed state, but for a gap that holds its key. */
+export interface Tracking extends Geometry {
+  readonly gapStart: number;
+  readonly gapWords: number;
+  /** The bits that the state has in its last word. */
+  readonly lastWordMask: number;
+  readonly lifeOffset: number;
+  /** Scalars are stored from registers, unseen, so their pages always count as changed. */
+  readonly scalarPages: readonly number[];
+  readonly blockShift: number;
+}
+
+const BLOCK_BYTES = 512;
+const MAX_BLOCK_SHIFT = 5;
+
+export function trackingOf(actor: ActorShape, slot: StructShape, slotBytes: number): Tracking {
+  const geometry = geometryOf(actor);
+  const leafOf = (name: string) => layoutOf(slot).leaves.find(({ path }) => path[0] === name);
+  const key = leafOf('key');
+  const scalars = layoutOf(actor.state).leaves.filter(({ path }) => isScalarAt(actor.state, path));
+  return {
+    ...geometry,
+    gapStart: (key?.offset ?? 0) / 4,
+    gapWords: key ? rowBytesOf(key) / 4 : 0,
+    lastWordMask: 2 ** (8 * (geometry.stateBytes % 4 || 4)) - 1,
+    lifeOffset: leafOf('life')!.offset,
+    scalarPages: [...new Set(scalars.map(({ offset }) => Math.floor(offset / (4 * PAGE_WORDS))))],
+    blockShift: Math.max(0, Math.min(MAX_BLOCK_SHIFT, Math.floor(Math.log2(BLOCK_BYTES / slotBytes)))),
+  };
+}
+
+const isScalarAt = (shape: Shape, [name, ...rest]: readonly string[]): boolean =>
+  shape.kind === 'struct' ? isScalarAt(shape.fields[name], rest) : shape.kind === 'scalar';
