@@ -1,12 +1,14 @@
 // How to allocate memory, or create a queue, without ever making the event loop wait for a driver.
-import { GpuActorsError } from '../base/errors.js';
 import type { Backend } from './backend.js';
+import { hasCode } from './checks.js';
 
 /** An attempt may itself free memory before it fails, as when it replaces several buffers in turn. */
 const MAX_RECLAIMS = 4;
 
-export const isOutOfMemory = (error: unknown): boolean =>
-  error instanceof GpuActorsError && error.code === 'OUT_OF_MEMORY';
+/** Host memory of this size is pinned or cleared in the background: that takes a millisecond or more. */
+export const MIN_BACKGROUND_BYTES = 16 * 2 ** 20;
+
+export const isOutOfMemory = (error: unknown): boolean => hasCode(error, 'OUT_OF_MEMORY');
 
 /**
  * Runs `attempt`, which allocates synchronously, at a moment when the driver is free. If it throws `OUT_OF_MEMORY` while

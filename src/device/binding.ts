@@ -16,6 +16,7 @@ import { layoutOf } from '../schema/layout.js';
 import { leavesIn } from '../schema/rows.js';
 import { typeName, type ArrayShape, type Shape, type TextShape } from '../schema/shape.js';
 import { bytesOf, type TypedArray } from '../schema/storage.js';
+import { allocateWhenReady } from './allocator.js';
 import type { Memory, Queue } from './backend.js';
 import { DeviceColumn } from './device-array.js';
 import { MAX_LANES } from './extent.js';
@@ -84,9 +85,16 @@ export class Binding implements Disposable {
     if (!same) this.uploads.push(upload);
   }
 
-  /** Memory is taken only now, so that launches which are waiting their turn hold none. */
+  /** Allocates the device's copies of host arrays. It is called just before the launch, so that waiting runs hold none. */
+  allocateUploads(): Promise<void> | void {
+    const { order, uploads } = this;
+    if (uploads.length === 0) return;
+    return allocateWhenReady(order.backend, () => {
+      for (const upload of uploads) upload.memory ??= order.temporary(upload.array.byteLength);
+    });
+  }
+
   copyIn(queue: Queue): void {
-    for (const upload of this.uploads) upload.memory ??= this.order.temporary(upload.array.byteLength);
     for (const { array, memory, positions } of this.uploads) {
       queue.write(memory!.address, bytesOf(array));
       for (const position of positions) this.args[position] = memory!.address;

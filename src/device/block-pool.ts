@@ -1,13 +1,11 @@
 import { GpuActorsError } from '../base/errors.js';
 import { roundUp } from '../schema/layout.js';
-import { allocateWhenReady, isOutOfMemory } from './allocator.js';
+import { allocateWhenReady, isOutOfMemory, MIN_BACKGROUND_BYTES } from './allocator.js';
 import type { Backend, HostMemory, Memory, MemoryKind } from './backend.js';
 import { IdleBlocks } from './idle-blocks.js';
 import type { Allocation, PoolLimits, PoolStats } from './pool-types.js';
 
 const MIN_BLOCK_BYTES = 64;
-/** Pinning or clearing this much host memory takes a millisecond or more. */
-const MIN_BACKGROUND_BYTES = 16 * 2 ** 20;
 
 /** Constant and texture memory is device memory that kernels read in another way. */
 const SOURCES = {
@@ -82,11 +80,12 @@ export class BlockPool {
         const reused = this.#idle.take(source, sizeClassOf(byteLength));
         taken.push(this.#take(reused ?? this.#allocate(source, byteLength), reused !== undefined));
       }
+      // Host memory may be pinned only as its address is read, which can fail.
+      return this.#leaseOf(taken, sizes, kind, label);
     } catch (error) {
       this.#giveBack(source, taken, false);
       throw error;
     }
-    return this.#leaseOf(taken, sizes, kind, label);
   }
 
   async #leaseInBackground(sizes: readonly number[], kind: 'pinned' | 'shared', label: string): Promise<Lease> {

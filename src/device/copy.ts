@@ -1,3 +1,4 @@
+import { allocateWhenReady } from './allocator.js';
 import type { AnyBackend, Memory, Queue } from './backend.js';
 import type { Block } from './block-pool.js';
 import type { WorkOrder } from './work-order.js';
@@ -60,12 +61,11 @@ async function copyThroughHost(targets: Queue, sources: Queue, { target, source 
 async function copyWithin(order: WorkOrder, moves: readonly Move[]): Promise<void> {
   const overlaps = ({ target, source }: Move): boolean => Math.abs(target.address - source.address) < source.byteLength;
   const longestOverlap = Math.max(0, ...moves.filter(overlaps).map(({ source }) => source.byteLength));
+  const spareBytes = Math.min(CHUNK_BYTES, longestOverlap);
   let spare: Memory | undefined;
   try {
     await order.run(async (queue) => {
-      const held = longestOverlap > 0 && order.backend.whenCallable?.();
-      if (held) await held;
-      if (longestOverlap > 0) spare = order.temporary(Math.min(CHUNK_BYTES, longestOverlap), 'copy');
+      if (spareBytes > 0) spare = await allocateWhenReady(order.backend, () => order.temporary(spareBytes, 'copy'));
       for (const move of moves) {
         const { target, source } = move;
         if (overlaps(move)) copyOverlapping(queue, move, spare!);

@@ -22,7 +22,7 @@ import type { Extent } from './backend.js';
 import { volumeOf } from './extent.js';
 import { keepGreatest } from './keep-greatest.js';
 import type { Position } from './kernel-types.js';
-import { FAILED, STOP } from './reports.js';
+import { FAILED, STOP } from './launch-report.js';
 import { pointerTo, Routine } from './routine.js';
 
 interface Source {

@@ -1,6 +1,7 @@
 import type { GpuActorsError } from '../base/errors.js';
+import { allocateWhenReady, isOutOfMemory } from './allocator.js';
 import type { Queue } from './backend.js';
-import { Report, REPORTS, type Reports } from './reports.js';
+import { Report, REPORTS, type Reports } from './launch-report.js';
 import type { Run } from './run.js';
 import type { WorkOrder } from './work-order.js';
 
@@ -96,10 +97,8 @@ class Launcher {
   async #launch(turn: Turn, queue: Queue): Promise<void> {
     if (this.#open === turn) this.#open = undefined;
     const { backend } = this.#order;
-    if (!this.#reports) await backend.whenLaunching?.();
-    const reports = (this.#reports ??= Report.allocate(backend));
+    const reports = (this.#reports ??= await allocateWhenReady(backend, () => Report.allocate(backend)));
     const { runs, inFlight } = turn;
-    let reclaimedFor: Run | undefined;
     turn.queue = queue;
     for (let next = 0; next < runs.length; next++) {
       const run = runs[next];
@@ -107,24 +106,19 @@ class Launcher {
         if (run.isSettled) continue;
         const loading = run.definition.load(backend, run.variant);
         const kernel = 'launch' in loading ? loading : await loading;
-        // Once it is queued it cannot be taken back, and its time limit would run during another kernel's build.
-        // Its copies of host arrays are allocated as it is queued, too.
+        const allocating = run.binding.allocateUploads();
+        if (allocating) await allocating;
+        // A queued launch cannot be taken back, and its time limit would run during another kernel's build.
         const held = backend.whenLaunching?.();
         if (held) await held;
         if (run.isSettled) continue;
         run.launch(queue, kernel, reports.all[inFlight.length]);
         inFlight.push(run);
       } catch (error) {
-        // It may fit once its neighbours have given their memory back, or the driver has taken back what was freed.
-        const lacksMemory = (error as GpuActorsError).code === 'OUT_OF_MEMORY';
-        const hadNeighbours = inFlight.length > 0;
+        // It may fit once the runs before it have given their memory back.
+        const mayFitLater = isOutOfMemory(error) && inFlight.length > 0;
         await turn.drain();
-        const reclaiming = lacksMemory && !hadNeighbours && reclaimedFor !== run && backend.reclaim?.();
-        if (reclaiming) {
-          reclaimedFor = run;
-          await reclaiming;
-        }
-        if (reclaiming || (lacksMemory && hadNeighbours)) next--;
+        if (mayFitLater) next--;
         else run.end(error);
       }
     }

@@ -5,7 +5,7 @@ import type { Extent, Queue } from './backend.js';
 import type { Binding } from './binding.js';
 import type { KernelDefinition, LoadedKernel, Variant } from './kernel-definition.js';
 import type { RunOptions } from './kernel-types.js';
-import type { Report } from './reports.js';
+import type { Report } from './launch-report.js';
 
 /** Node's timers count no further. A longer limit is none. */
 const MAX_TIMER_MS = 2 ** 31 - 1;

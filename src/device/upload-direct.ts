@@ -1,15 +1,37 @@
 // The way of `uploadFile` on which the device reads the file itself.
+import type { FileHandle } from 'node:fs/promises';
 import { GpuActorsError } from '../base/errors.js';
 import { layoutOf } from '../schema/layout.js';
-import { typeName } from '../schema/shape.js';
+import { typeName, type Shape } from '../schema/shape.js';
+import { allocateWhenReady } from './allocator.js';
 import type { DeviceFile } from './backend.js';
+import type { CLayout } from './c-layout.js';
+import { hasCode } from './checks.js';
 import { DeviceColumn } from './device-array.js';
 import type { DeviceArray } from './device-types.js';
 import { RecordSplitter } from './record-splitter.js';
-import type { Route, Source } from './upload-file.js';
 
 /** Large enough for cuFile to read in parallel, and small enough that other work and a signal get a turn soon. */
 export const DIRECT_CHUNK_BYTES = 32 * 2 ** 20;
+
+/** An open file of records. */
+export interface Source {
+  readonly file: FileHandle;
+  readonly path: string | URL;
+  readonly offsetBytes: number;
+  readonly shape: Shape;
+  readonly layout: CLayout;
+  /** Throws once the caller's signal has fired. */
+  checkAborted(): void;
+}
+
+/** How a file reached the device. */
+export interface Route {
+  /** `direct` and `compatibility` are cuFile's two modes, of which the second copies through the host by itself. */
+  readonly route: 'direct' | 'compatibility' | 'host';
+  /** Why it went that way. */
+  readonly reason: string;
+}
 
 const DIRECT: Route = { route: 'direct', reason: 'cuFile read it, with GPUDirect Storage.' };
 const COMPATIBILITY: Route = {
@@ -34,8 +56,7 @@ export async function readDirectly(source: Source, array: DeviceArray<unknown>):
     return file.isDirect ? DIRECT : COMPATIBILITY;
   } catch (error) {
     // If the file itself is at fault, reading it on the host says how.
-    const mayWorkOnHost = error instanceof GpuActorsError && ['UNSUPPORTED', 'OUT_OF_MEMORY'].includes(error.code);
-    if (mayWorkOnHost) return throughHost(error.message);
+    if (hasCode(error, 'UNSUPPORTED', 'OUT_OF_MEMORY')) return throughHost(error.message);
     throw error;
   } finally {
     await file?.close();
@@ -47,9 +68,10 @@ async function readChunks(source: Source, file: DeviceFile, array: DeviceColumn)
   const order = DeviceColumn.orderOf(array);
   const chunkRows = Math.min(array.length, Math.floor(DIRECT_CHUNK_BYTES / layout.bytes));
   using loan = array.lend(order, shape, 'The array');
-  await order.backend.whenLaunching?.();
   // With one leaf there is no padding, so the file is the column already.
-  using splitter = layout.offsets.length > 1 ? new RecordSplitter(order, shape, layout, chunkRows) : undefined;
+  using splitter = await allocateWhenReady(order.backend, () =>
+    layout.offsets.length > 1 ? new RecordSplitter(order, shape, layout, chunkRows) : undefined,
+  );
   for (let row = 0; row < array.length; row += chunkRows) {
     source.checkAborted();
     const rows = Math.min(chunkRows, array.length - row);

@@ -1,4 +1,4 @@
-import { constants, open, type FileHandle } from 'node:fs/promises';
+import { constants, open } from 'node:fs/promises';
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { assembleColumn, newArrays, requireCount } from '../schema/columns.js';
@@ -11,6 +11,7 @@ import { CHUNK_BYTES } from './copy.js';
 import { rowShapeOf } from './device.js';
 import type { AllocateOptions, Device, DeviceArray } from './device-types.js';
 import { checkOptions, checkSignal } from './options.js';
+import type { Route, Source } from './upload-direct.js';
 
 export interface UploadFileOptions extends AllocateOptions {
   /** Where the first record starts, such as after a header. */
@@ -22,14 +23,7 @@ export interface UploadFileOptions extends AllocateOptions {
   readonly signal?: AbortSignal;
 }
 
-export interface UploadedArray<C> extends DeviceArray<C> {
-  /** `direct` and `compatibility` are cuFile's two modes, of which the second copies through the host by itself. */
-  readonly route: 'direct' | 'compatibility' | 'host';
-  /** Why it went that way. */
-  readonly reason: string;
-}
-
-export type Route = Pick<UploadedArray<unknown>, 'route' | 'reason'>;
+export interface UploadedArray<C> extends DeviceArray<C>, Route {}
 
 const NOT_ASKED: Route = { route: 'host', reason: 'A direct read was not asked for.' };
 
@@ -95,17 +89,6 @@ function checkAborted(path: string | URL, signal: AbortSignal | undefined): void
   if (!signal?.aborted) return;
   const message = `The upload of ${String(path)} was aborted, and its array released.`;
   throw new GpuActorsError('ABORTED', message, { cause: signal.reason });
-}
-
-/** An open file of records. */
-export interface Source {
-  readonly file: FileHandle;
-  readonly path: string | URL;
-  readonly offsetBytes: number;
-  readonly shape: Shape;
-  readonly layout: CLayout;
-  /** Throws once the caller's signal has fired. */
-  checkAborted(): void;
 }
 
 /** One chunk comes from the disk while the one before it goes to the device. */

@@ -1,6 +1,8 @@
 import { GpuActorsError } from '../base/errors.js';
+import { allocateWhenReady } from './allocator.js';
 import type { AnyBackend, Memory, Queue } from './backend.js';
 import { BlockPool } from './block-pool.js';
+import { released } from './checks.js';
 
 /** Runs a device's transfers and kernels one after another, in the order asked for. */
 export class WorkOrder {
@@ -26,7 +28,7 @@ export class WorkOrder {
   }
 
   requireOpen(): void {
-    if (this.closed) throw new GpuActorsError('USE_AFTER_RELEASE', 'This device has been closed. Open another.');
+    if (this.closed) throw released('device');
   }
 
   /** Settles once all that `work` queued has run, even if `work` throws, so that its memory is then safe to free. */
@@ -34,9 +36,7 @@ export class WorkOrder {
     this.#requireRoom();
     this.#pending++;
     const done = this.idle.then(async () => {
-      const held = !this.#queue && this.backend.whenCallable?.();
-      if (held) await held;
-      const queue = (this.#queue ??= this.backend.createQueue());
+      const queue = (this.#queue ??= await allocateWhenReady(this.backend, () => this.backend.createQueue()));
       try {
         await work(queue);
       } finally {

@@ -6,12 +6,13 @@ const RUNNING = 1;
 /**
  * `conflicts` lists the commands that use a buffer while another queue may be changing it, or the reverse. `blocking` lists
  * the copies of pageable memory that were issued behind a kernel, and `pageable` all such copies' sizes. `mapped` has the
- * mappings by buffer. While `stalls` is set, the driver says that no kernel has ended.
+ * mappings by buffer. While `stalls` is set, the driver says that no kernel has ended, and while `stallsMaps` is, no map.
+ * Otherwise a map has ended when it is first asked about, however busy the machine is.
  */
 export function watchDriver() {
   const cl = loadLibrary();
   const real = { ...cl };
-  const seen = { conflicts: [], blocking: [], pageable: [], mapped: new Map(), stalls: false };
+  const seen = { conflicts: [], blocking: [], pageable: [], mapped: new Map(), stalls: false, stallsMaps: false };
   /** A command's `after` has itself and every command that is known to end before it. */
   const [byEvent, lastOf, ended] = [new Map(), new Map(), new Set()];
   const [buffers, kernelArguments] = [new Map(), new Map()];
@@ -70,7 +71,8 @@ export function watchDriver() {
       ),
     clEnqueueBarrierWithWaitList: (_, queue, _count, [awaited], event) =>
       record('barrier', queue, event, [], byEvent.get(awaited)),
-    clEnqueueMapBuffer(address, queue, buffer, _blocking, _flags, _offset, bytes, ...rest) {
+    clEnqueueMapBuffer(address, queue, buffer, blocking, _flags, _offset, bytes, ...rest) {
+      if (blocking) seen.blocking.push('map');
       const { flags, host } = buffers.get(buffer);
       const from = host ? cl.hostAddressOf(host) : address;
       if (flags & (MEM_ALLOC_HOST_PTR | MEM_USE_HOST_PTR)) seen.mapped.set(buffer, { from, to: from + bytes, flags });
@@ -80,7 +82,11 @@ export function watchDriver() {
       seen.mapped.delete(buffer);
       record('unmap', queue, rest.at(-1), []);
     },
-    clGetEventInfo(_, event, _query, _bytes, answer) {
+    clGetEventInfo(_, event, query, bytes, answer) {
+      if (['map', 'unmap'].includes(byEvent.get(event)?.name)) {
+        while (answer[0] > 0 && answer[3] === 0) real.clGetEventInfo(event, query, bytes, answer, null);
+        if (seen.stallsMaps) answer.set([RUNNING, 0, 0, 0]);
+      }
       const after = unfinished(byEvent.get(event)?.after ?? []);
       if (seen.stalls && after.some(({ name }) => name === 'kernel')) answer.set([RUNNING, 0, 0, 0]);
       if (answer.every((byte) => byte === 0)) for (const command of after) ended.add(command);

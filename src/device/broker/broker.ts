@@ -6,7 +6,7 @@ import { fallbacks } from '../../telemetry/fallbacks.js';
 import type { Device } from '../device-types.js';
 import { checkNeeds, shortfallOf, type DeviceNeeds } from '../needs.js';
 import { checkOptions, checkSignal } from '../options.js';
-import { Fleet, hasCode } from './fleet.js';
+import { Fleet, hasCode } from './device-set.js';
 import { after, JobQueue, type Ticket } from './job-queue.js';
 import type { Broker, BrokerOptions, BrokerStats, FallbackReport, Job, JobOptions } from './types.js';
 

@@ -3,10 +3,11 @@ import { describe } from '../../base/describe.js';
 import { GpuActorsError } from '../../base/errors.js';
 import type { MachineKernel } from '../../compiler/ir/machine.js';
 import type { CpuBackend, DeviceUsage, HostMemory, LaunchArguments, Memory, Program, Queue } from '../backend.js';
+import { released } from '../checks.js';
 import { requireAddressSpace } from './address-space.js';
 import { Heap, LIMIT_BYTES } from './heap.js';
 import { Pacer } from './pacer.js';
-import { Pool } from './pool.js';
+import { WorkerPool } from './worker-pool.js';
 import { CpuProgram, PARAMETER_BYTES } from './program.js';
 import { CpuQueue, type QueueContext } from './queue.js';
 import { sampleUtilisation } from './utilisation.js';
@@ -32,8 +33,6 @@ export function threadCount(option: number | undefined): number {
   throw new GpuActorsError('INVALID_ARGUMENT', `${given}. Give a whole number from 1 to ${MAX_THREADS}.`);
 }
 
-const closed = () => new GpuActorsError('USE_AFTER_RELEASE', 'This CPU device has been closed. Open another.');
-
 /** What `close` lets go of, so that the memory can be collected while the backend is still referred to. */
 interface Resources {
   readonly heap: Heap;
@@ -54,7 +53,7 @@ class Cpu implements CpuBackend {
     queues: new Set(),
   };
   #resources: Resources | undefined;
-  #pool: Pool | undefined;
+  #pool: WorkerPool | undefined;
   #closing: Promise<void> | undefined;
   #allocatedBytes = 0;
 
@@ -115,7 +114,7 @@ class Cpu implements CpuBackend {
   }
 
   createQueue(): Queue {
-    if (!this.#resources) throw closed();
+    if (!this.#resources) throw released('device');
     return new CpuQueue(this.#context);
   }
 
@@ -126,7 +125,7 @@ class Cpu implements CpuBackend {
   }
 
   close(): Promise<void> {
-    this.#closing ??= this.#pool?.end(closed()) ?? Promise.resolve();
+    this.#closing ??= this.#pool?.end(released('device')) ?? Promise.resolve();
     this.#resources = undefined;
     this.#pool = undefined;
     this.#context.queues.clear();
@@ -134,15 +133,15 @@ class Cpu implements CpuBackend {
   }
 
   get #open(): Resources {
-    if (!this.#resources) throw closed();
+    if (!this.#resources) throw released('device');
     return this.#resources;
   }
 
   /** Workers start at the first launch, and again after a failure, once the old ones can write no more. */
-  #usablePool(): Pool | Promise<unknown> {
+  #usablePool(): WorkerPool | Promise<unknown> {
     const { heap, poolParameters } = this.#open;
     const pool = this.#pool;
-    if (!pool) return (this.#pool = new Pool(heap, poolParameters, this.threads));
+    if (!pool) return (this.#pool = new WorkerPool(heap, poolParameters, this.threads));
     if (!pool.ending) return pool;
     return pool.ending.then(() => {
       if (this.#pool === pool) this.#pool = undefined;

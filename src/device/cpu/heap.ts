@@ -2,6 +2,7 @@ import { describe } from '../../base/describe.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { MAX_PAGES } from '../../compiler/emit/wasm.js';
 import type { Memory } from '../backend.js';
+import { requireByteLength } from '../checks.js';
 import { copyBytes, fillBytes } from './bytes.js';
 import { FreeList } from './free-list.js';
 import { discardPages, preferHugePages } from './pages.js';
@@ -49,13 +50,7 @@ export class Heap {
 
   /** Zeroed. `onFree` runs at the first `free`. */
   allocate(byteLength: number, use: 'device' | 'host', onFree?: () => void): Memory {
-    if (!Number.isInteger(byteLength) || byteLength < 0) {
-      throw new GpuActorsError(
-        'INVALID_ARGUMENT',
-        `Cannot allocate ${describe(byteLength)} bytes. Give a whole number.`,
-      );
-    }
-    const size = aligned(byteLength || 1);
+    const size = aligned(requireByteLength(byteLength) || 1);
     const home = use === 'host' ? this.#freeHost : this.#free;
     const address = (use === 'host' ? home.take(size) : this.#takeHuge(size)) ?? this.#takeLowest(size, byteLength);
     preferHugePages(this.view(address, size));

@@ -1,14 +1,13 @@
-import { describe } from '../../base/describe.js';
-import { GpuActorsError } from '../../base/errors.js';
+import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { emitWasm, scratchBytesOf, type WasmEntry, type WasmImports } from '../../compiler/emit/wasm.js';
 import type { MachineKernel } from '../../compiler/ir/machine.js';
 import { checkParameterBytes, MAX_PARAMETER_BYTES } from '../../compiler/ir/parameters.js';
 import type { LaunchArguments, Memory, Program } from '../backend.js';
+import { released, requireArguments, requireGroups } from '../checks.js';
 import { aligned, type Heap } from './heap.js';
 
 /** The room for one launch's arguments. Each takes 8 bytes here, where it may count as 4 towards the limit. */
 export const PARAMETER_BYTES = 2 * MAX_PARAMETER_BYTES;
-const MAX_GROUPS = 2 ** 31 - 1;
 
 const modules = new WeakMap<MachineKernel, WebAssembly.Module>();
 
@@ -78,21 +77,11 @@ export class CpuProgram implements Program {
 
   /** Throws unless the program can be launched like this. */
   static check(program: Program, heap: Heap, groups: number, args: LaunchArguments): asserts program is CpuProgram {
-    if (!(program instanceof CpuProgram) || program.#heap !== heap) refuse('a program from another device');
-    if (!program.#onRelease) {
-      throw new GpuActorsError('USE_AFTER_RELEASE', 'This program has been released. Load its kernel again.');
-    }
-    if (!(Number.isInteger(groups) && groups >= 0 && groups <= MAX_GROUPS)) {
-      refuse(`${describe(groups)} groups: give a whole number up to ${MAX_GROUPS}`);
-    }
-    const parameters = program.#parameters;
-    if (args.length !== parameters.length)
-      refuse(`with ${args.length} arguments: the kernel takes ${parameters.length}`);
-    for (let index = 0; index < args.length; index++) {
-      if (parameters[index] === 'i64' ? typeof args[index] !== 'bigint' : typeof args[index] !== 'number') {
-        refuse(`with ${describe(args[index])} as argument ${index}: the kernel takes a ${parameters[index]} there`);
-      }
-    }
+    if (!(program instanceof CpuProgram) || program.#heap !== heap)
+      throw invalidArgument('Cannot launch a program from another device.');
+    if (!program.#onRelease) throw released('program');
+    requireGroups(groups);
+    requireArguments(program.#parameters, args);
   }
 
   writeArguments(words: DataView, byteOffset: number, args: LaunchArguments): void {
@@ -124,8 +113,4 @@ export class CpuProgram implements Program {
   free(): void {
     this.#memory.free();
   }
-}
-
-function refuse(what: string): never {
-  throw new GpuActorsError('INVALID_ARGUMENT', `Cannot launch ${what}.`);
 }

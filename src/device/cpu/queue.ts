@@ -1,9 +1,10 @@
 import { GpuActorsError } from '../../base/errors.js';
 import type { LaunchArguments, Marker, Program, Queue } from '../backend.js';
+import { queueFailure, released } from '../checks.js';
 import { copyBytes, fillBytes } from './bytes.js';
 import type { Heap } from './heap.js';
 import type { Pacer } from './pacer.js';
-import type { Pool } from './pool.js';
+import type { WorkerPool } from './worker-pool.js';
 import { CpuProgram } from './program.js';
 
 /** Small enough to take well under a millisecond, even where every page of it is touched for the first time. */
@@ -19,14 +20,14 @@ export interface QueueContext {
   /** It throws once the backend is closed. */
   heap(): Heap;
   /** The pool to submit to, or a promise to wait for before asking again. */
-  pool(): Pool | Promise<unknown>;
+  pool(): WorkerPool | Promise<unknown>;
   readonly pacer: Pacer;
   /** The queues that are open. */
   readonly queues: Set<CpuQueue>;
 }
 
 /** A marker. It is complete once its queue has come to it and the launches before it have ended. */
-class Milestone {
+class CpuMarker {
   #wake!: () => void;
   readonly #reached = new Promise<void>((resolve) => (this.#wake = resolve));
   wait: Step = () => this.#reached;
@@ -48,10 +49,10 @@ export class CpuQueue implements Queue {
   #steps: Step[] = [];
   #next = 0;
   #blocked = false;
-  readonly #milestonesAhead = new Set<Milestone>();
+  readonly #markersAhead = new Set<CpuMarker>();
   /** Complete once every launch handed to the pool has ended. */
   #launches = COMPLETE;
-  #lastPool: Pool | undefined;
+  #lastPool: WorkerPool | undefined;
   #failure: Promise<never> | undefined;
 
   constructor(context: QueueContext) {
@@ -121,15 +122,15 @@ export class CpuQueue implements Queue {
 
   waitFor(marker: Marker): void {
     this.#heap(0, 0);
-    if (!(marker instanceof Milestone)) {
+    if (!(marker instanceof CpuMarker)) {
       throw new GpuActorsError('INVALID_ARGUMENT', 'Cannot wait for this marker. Use one from a queue of this device.');
     }
     this.#add(() => marker.wait());
   }
 
   async finished(): Promise<void> {
-    const milestone = this.#mark();
-    await complete(() => milestone.wait());
+    const marker = this.#mark();
+    await complete(() => marker.wait());
   }
 
   close(): void {
@@ -139,9 +140,7 @@ export class CpuQueue implements Queue {
   /** The heap, if the queue is open and the range lies inside it. */
   #heap(address: number, byteLength: number): Heap {
     const heap = this.#context.heap();
-    if (!this.#context.queues.has(this)) {
-      throw new GpuActorsError('USE_AFTER_RELEASE', 'This queue has been closed. Create another.');
-    }
+    if (!this.#context.queues.has(this)) throw released('queue');
     heap.check(address, byteLength);
     return heap;
   }
@@ -153,16 +152,16 @@ export class CpuQueue implements Queue {
     return stamp;
   }
 
-  #mark(): Milestone {
-    const milestone = new Milestone();
-    if (this.#failure) milestone.reach(() => this.#failure);
-    else this.#milestonesAhead.add(milestone);
+  #mark(): CpuMarker {
+    const marker = new CpuMarker();
+    if (this.#failure) marker.reach(() => this.#failure);
+    else this.#markersAhead.add(marker);
     this.#add(() => {
-      this.#milestonesAhead.delete(milestone);
-      milestone.reach(this.#launches);
+      this.#markersAhead.delete(marker);
+      marker.reach(this.#launches);
       return undefined;
     });
-    return milestone;
+    return marker;
   }
 
   #transfer(byteLength: number, moveSlice: (doneBytes: number, sliceBytes: number) => void): void {
@@ -210,15 +209,14 @@ export class CpuQueue implements Queue {
   };
 
   #fail = (cause: unknown): void => {
-    const message = `A copy failed on the CPU: ${String(cause)}. Keep host arrays intact until the queue has finished.`;
-    const error = cause instanceof GpuActorsError ? cause : new GpuActorsError('DEVICE_ERROR', message, { cause });
+    const error = queueFailure(cause);
     // The caller may free memory once it hears of the failure, so launches under way end first.
     const reject = () => Promise.reject(error);
     this.#failure = complete(this.#launches).then(reject, reject);
     this.#failure.catch(() => {});
     this.#steps = [];
-    for (const milestone of this.#milestonesAhead) milestone.reach(() => this.#failure);
-    this.#milestonesAhead.clear();
+    for (const marker of this.#markersAhead) marker.reach(() => this.#failure);
+    this.#markersAhead.clear();
   };
 }
 

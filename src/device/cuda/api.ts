@@ -1,5 +1,5 @@
 import { GpuActorsError } from '../../base/errors.js';
-import type { Context } from './context.js';
+import { outOfMemory } from '../checks.js';
 import {
   ERROR_LAUNCH_TIMEOUT,
   ERROR_NOT_READY,
@@ -22,8 +22,6 @@ export class Api {
   lost: GpuActorsError | undefined;
   /** It is 0 until the driver has started. */
   deviceCount = 0;
-  /** By the number of their device, as are the threads. */
-  readonly contexts = new Map<number, Promise<Context>>();
   private readonly threads: DriverThread[] = [];
   private current: Handle | undefined;
 
@@ -46,18 +44,8 @@ export class Api {
     return this.driver;
   }
 
-  /** Runs calls that give something back. After a fault there is nothing to give it back to, which is no error. */
-  cleanUp(calls: () => void): void {
-    try {
-      if (!this.lost) calls();
-    } catch (error) {
-      if (!this.lost) throw error;
-    }
-  }
-
   /** A context that is released and retained again may keep its handle, and has to be made current anew. */
-  forgetContext(ordinal: number): void {
-    this.contexts.delete(ordinal);
+  forgetContext(): void {
     this.current = undefined;
   }
 
@@ -96,9 +84,8 @@ export class Api {
       return (this.lost ??= new GpuActorsError('DEVICE_LOST', `${problem} ${remedy}`));
     }
     const message = `CUDA could not ${action}: ${cause}.`;
-    return status === ERROR_OUT_OF_MEMORY
-      ? new GpuActorsError('OUT_OF_MEMORY', `${message} Release memory, or use a device that has more.`)
-      : new GpuActorsError('DEVICE_ERROR', log ? `${message}\n${log}` : message);
+    if (status === ERROR_OUT_OF_MEMORY) return outOfMemory(message);
+    return new GpuActorsError('DEVICE_ERROR', log ? `${message}\n${log}` : message);
   }
 }
 

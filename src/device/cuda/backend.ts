@@ -1,6 +1,5 @@
-import { describe } from '../../base/describe.js';
-import { GpuActorsError } from '../../base/errors.js';
 import type { MachineKernel } from '../../compiler/ir/machine.js';
+import { allocateWhenReady } from '../allocator.js';
 import type {
   CloseOptions,
   DeviceFile,
@@ -12,15 +11,10 @@ import type {
   NativeSource,
   Program,
 } from '../backend.js';
+import { released, requireByteLength } from '../checks.js';
 import { Context, contexts } from './context.js';
 import { findGpu } from './discover.js';
-import {
-  allocateDevice,
-  allocateManaged,
-  allocateManagedInBackground,
-  allocatePinned,
-  allocatePinnedInBackground,
-} from './memory.js';
+import { allocateDevice, allocateHost, allocateManaged, allocatePinnable, clearInBackground } from './memory.js';
 import { imageOf, Module, type Image } from './module.js';
 import { CudaProgram } from './program.js';
 import { CudaQueue } from './queue.js';
@@ -51,26 +45,33 @@ class CudaBackend implements GpuBackend {
     this.computeUnits = gpu.computeUnits;
     contexts.set(this, context);
     if (gpu.sharesMemory) {
-      this.allocateShared = (byteLength) =>
-        this.track(allocateManaged(this.usableContext(), checkedSize(byteLength)), 0);
+      this.allocateShared = (byteLength) => {
+        const memory = this.track(allocateManaged, byteLength);
+        memory.bytes.fill(0);
+        return memory;
+      };
     }
   }
 
   allocate(byteLength: number): Memory {
-    const memory = allocateDevice(this.usableContext(), checkedSize(byteLength));
-    return this.track(memory, byteLength);
+    return this.track(allocateDevice, byteLength, byteLength);
   }
 
   allocateHost(byteLength: number): HostMemory {
-    return this.track(allocatePinned(this.usableContext(), checkedSize(byteLength)), 0);
+    return this.track(allocateHost, byteLength);
   }
 
   async allocateInBackground(kind: 'pinned' | 'shared', byteLength: number): Promise<HostMemory> {
-    const allocate = kind === 'pinned' ? allocatePinnedInBackground : allocateManagedInBackground;
-    const memory = this.track(await allocate(this.usableContext(), checkedSize(byteLength)), 0);
-    if (this.isClosed) memory.free();
-    this.usableContext();
-    return memory;
+    const pinned = kind === 'pinned' && this.track(allocatePinnable, byteLength);
+    const memory = pinned || (await allocateWhenReady(this, () => this.track(allocateManaged, byteLength)));
+    try {
+      await (pinned ? pinned.pinInBackground() : clearInBackground(memory));
+      this.usableContext();
+      return memory;
+    } catch (error) {
+      memory.free();
+      throw error;
+    }
   }
 
   reclaim(): Promise<void> | undefined {
@@ -150,26 +151,23 @@ class CudaBackend implements GpuBackend {
     return program;
   }
 
-  private track<M extends Memory>(memory: M, deviceBytes: number): M {
-    const free = () => {
-      if (!this.memories.delete(tracked)) return;
+  /** Allocates memory that `close` frees, and that may be freed twice. */
+  private track<M extends Memory>(allocate: (context: Context, size: number) => M, size: number, deviceBytes = 0): M {
+    const memory = allocate(this.usableContext(), requireByteLength(size));
+    const release = memory.free;
+    memory.free = () => {
+      if (!this.memories.delete(memory)) return;
       this.allocatedBytes -= deviceBytes;
-      memory.free();
+      release();
     };
-    const tracked: M = { ...memory, free };
-    this.memories.add(tracked);
+    this.memories.add(memory);
     this.allocatedBytes += deviceBytes;
-    return tracked;
+    return memory;
   }
 
   private usableContext(): Context {
-    if (this.isClosed) throw new GpuActorsError('USE_AFTER_RELEASE', 'The device has been closed. Open it again.');
+    if (this.isClosed) throw released('device');
     if (this.context.api.lost) throw this.context.api.lost;
     return this.context;
   }
-}
-
-function checkedSize(byteLength: number): number {
-  if (Number.isSafeInteger(byteLength) && byteLength >= 0) return byteLength;
-  throw new GpuActorsError('INVALID_ARGUMENT', `A size must be a whole number of bytes, not ${describe(byteLength)}.`);
 }

@@ -1,6 +1,6 @@
 // The C prototypes of the calls in `driver.ts`.
 import type { DirectCalls, SlowCalls } from './driver.js';
-import type { Bindings } from './thread.js';
+import type { Bindings } from '../library-thread.js';
 
 const LIBRARY_NAME = process.platform === 'win32' ? 'nvcuda.dll' : 'libcuda.so.1';
 
@@ -44,6 +44,8 @@ const DIRECT: Record<keyof DirectCalls, string[]> = {
 const SLOW: Record<keyof SlowCalls, string[]> = {
   cuCtxSetCurrent: DIRECT.cuCtxSetCurrent,
   cuMemHostRegister_v2: DIRECT.cuMemHostRegister_v2,
+  cuStreamDestroy_v2: DIRECT.cuStreamDestroy_v2,
+  cuEventDestroy_v2: DIRECT.cuEventDestroy_v2,
   cuInit: ['uint'],
   cuDevicePrimaryCtxRetain: [OUT_POINTER, 'int'],
   cuDevicePrimaryCtxRelease_v2: ['int'],

@@ -4,6 +4,7 @@ import type { Gpu } from './discover.js';
 import {
   ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR,
   ERROR_OUT_OF_MEMORY,
+  LIMIT_STACK_SIZE,
   type Driver,
   type DriverThread,
   type Handle,
@@ -19,6 +20,8 @@ import { Stream, type Checkpoint } from './stream.js';
 
 /** The context of each open CUDA backend. */
 export const contexts = new WeakMap<Backend, Context>();
+/** Each driver's contexts, by the number of their device. */
+const openContexts = new WeakMap<Api, Map<number, Promise<Context>>>();
 
 /**
  * A device's primary context, which all backends on that device share. It outlasts them, since the driver takes 0.4 s
@@ -48,7 +51,8 @@ export class Context {
   private isDestroyed = false;
 
   static async acquire(gpu: Gpu): Promise<Context> {
-    const { contexts } = gpu.api;
+    if (!openContexts.has(gpu.api)) openContexts.set(gpu.api, new Map());
+    const contexts = openContexts.get(gpu.api)!;
     if (!contexts.has(gpu.ordinal)) contexts.set(gpu.ordinal, Context.open(gpu));
     const opening = contexts.get(gpu.ordinal)!;
     try {
@@ -73,10 +77,9 @@ export class Context {
     this.api = gpu.api;
     this.handle = handle;
     this.thread = gpu.api.threadOf(gpu.ordinal);
-    this.localMemory = new LocalMemory(
-      this,
-      gpu.computeUnits * gpu.attribute(ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
-    );
+    const lanes = gpu.computeUnits * gpu.attribute(ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
+    const stackBytes = this.api.get('open the device', (out) => this.enter().cuCtxGetLimit(out, LIMIT_STACK_SIZE));
+    this.localMemory = new LocalMemory(this, lanes, stackBytes);
   }
 
   retain(): this {
@@ -88,7 +91,7 @@ export class Context {
   async release(): Promise<void> {
     if (--this.users > 0 && this.isBusy()) return;
     if (this.users === 0) {
-      this.zeroing?.destroy();
+      if (this.zeroing) this.closeStream(this.zeroing);
       this.zeroing = this.zeroed = undefined;
     }
     await this.releases.flush();
@@ -98,7 +101,8 @@ export class Context {
   async destroyIfUnused(): Promise<void> {
     if (this.users > 0 || this.isDestroyed || this.api.lost) return;
     this.isDestroyed = true;
-    this.api.forgetContext(this.gpu.ordinal);
+    openContexts.get(this.api)!.delete(this.gpu.ordinal);
+    this.api.forgetContext();
     await this.thread.cuDevicePrimaryCtxRelease_v2(this.gpu.device);
   }
 
@@ -162,7 +166,14 @@ export class Context {
   }
 
   zero(address: number, byteLength: number): void {
-    this.zeroing ??= new Stream(this.api, this.handle);
+    if (!this.zeroing?.hasRoom()) {
+      // A full stream would block its caller, and fills may be waiting for a kernel. So a new stream follows on.
+      const [full, next] = [this.zeroing, new Stream(this.api, this.handle)];
+      if (this.zeroed) next.waitFor(this.zeroed);
+      if (full) this.closeStream(full);
+      this.zeroing = next;
+    }
+    this.zeroing.entries++;
     this.api.check('clear memory', this.enter().cuMemsetD8Async(address, 0, byteLength, this.zeroing.handle));
     this.zeroed = this.zeroing.record();
   }
@@ -175,9 +186,9 @@ export class Context {
 
   /** A stream that still has work is kept until that has run, so that `whenIdle` knows of its kernels. */
   closeStream(stream: Stream): void {
-    const destroy = () => {
+    const destroy = (thread?: DriverThread) => {
       this.streams.delete(stream);
-      stream.destroy();
+      return stream.destroy(thread);
     };
     if (this.idleCalls.isCalling || stream.isBusy()) this.releases.add(destroy);
     else destroy();

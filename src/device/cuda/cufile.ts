@@ -5,7 +5,7 @@ import type { DeviceFile } from '../backend.js';
 import type { Context } from './context.js';
 import { CU_FILE, cuFileBindings, NVFS_WORDS, PROPERTIES_BYTES, type CuFileCalls } from './cufile-bindings.js';
 import type { Out } from './driver.js';
-import type { Thread } from './thread.js';
+import type { Thread } from '../library-thread.js';
 
 const CAUSES: Readonly<Record<number, string>> = {
   1: 'the file system gave an error',

@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../base/errors.js';
+import { noDevice } from '../checks.js';
 import { Api, textOf } from './api.js';
 import {
   ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
@@ -37,7 +37,7 @@ export async function findGpu(ordinal: number): Promise<Gpu> {
   const { api, count } = await startDriver();
   if (!Number.isInteger(ordinal) || ordinal < 0 || ordinal >= count) {
     const remedy = count === 1 ? "Use 'cuda:0'" : `Use one of 'cuda:0' to 'cuda:${count - 1}'`;
-    throw notFound(
+    throw noDevice(
       `There is no 'cuda:${ordinal}': NVIDIA's driver sees ${count} GPU${count === 1 ? '' : 's'}.`,
       remedy,
     );
@@ -57,7 +57,7 @@ export async function findGpus(): Promise<Gpu[]> {
 
 async function startDriver(): Promise<{ api: Api; count: number }> {
   const driver = await loadDriver().catch((cause: Error) => {
-    throw notFound(`NVIDIA's driver could not be loaded (${cause.message}).`, 'Install it', cause);
+    throw noDevice(`NVIDIA's driver could not be loaded (${cause.message}).`, 'Install it', cause);
   });
   if (!apis.has(driver)) apis.set(driver, new Api(driver));
   const api = apis.get(driver)!;
@@ -66,10 +66,10 @@ async function startDriver(): Promise<{ api: Api; count: number }> {
 
   const status = await api.threadOf(0).cuInit(0);
   if (status !== SUCCESS && status !== ERROR_NO_DEVICE) {
-    throw notFound(`NVIDIA's driver could not start: ${api.describe(status)}.`, 'See what nvidia-smi reports');
+    throw noDevice(`NVIDIA's driver could not start: ${api.describe(status)}.`, 'See what nvidia-smi reports');
   }
   const count = status === SUCCESS ? api.get('count devices', (out) => driver.cuDeviceGetCount(out)) : 0;
-  if (count === 0) throw notFound("NVIDIA's driver sees no GPU.", 'Check nvidia-smi and CUDA_VISIBLE_DEVICES');
+  if (count === 0) throw noDevice("NVIDIA's driver sees no GPU.", 'Check nvidia-smi and CUDA_VISIBLE_DEVICES');
   api.deviceCount = count;
   return { api, count };
 }
@@ -96,7 +96,4 @@ function gpuAt(api: Api, ordinal: number): Gpu {
 const isNewEnough = (gpu: Gpu): boolean => gpu.architecture >= MIN_ARCHITECTURE;
 
 const tooOld = ({ name, architecture }: Gpu) =>
-  notFound(`${name} is too old: it is sm_${architecture}.`, 'Use a GPU of sm_70 (Volta) or later');
-
-const notFound = (problem: string, remedy: string, cause?: Error) =>
-  new GpuActorsError('DEVICE_NOT_FOUND', `${problem} ${remedy}, or use device 'cpu'.`, cause && { cause });
+  noDevice(`${name} is too old: it is sm_${architecture}.`, 'Use a GPU of sm_70 (Volta) or later');

@@ -1,4 +1,4 @@
-import type { Bindings, Thread } from './thread.js';
+import type { Bindings, Thread } from '../library-thread.js';
 
 /** A context, module, function, stream or event. */
 export type Handle = number;
@@ -62,8 +62,10 @@ export interface DirectCalls {
   ): Status;
 }
 
+type OnEitherThread = 'cuCtxSetCurrent' | 'cuMemHostRegister_v2' | 'cuStreamDestroy_v2' | 'cuEventDestroy_v2';
+
 /** The calls that take long or wait for running kernels, which are made only on a thread of their own. */
-export interface SlowCalls extends Pick<DirectCalls, 'cuCtxSetCurrent' | 'cuMemHostRegister_v2'> {
+export interface SlowCalls extends Pick<DirectCalls, OnEitherThread> {
   cuInit(flags: 0): Status;
   cuDevicePrimaryCtxRetain(context: Out, device: number): Status;
   cuDevicePrimaryCtxRelease_v2(device: number): Status;
@@ -110,6 +112,7 @@ export const ERROR_INVALID_PTX = 218;
 export const ERROR_UNSUPPORTED_PTX_VERSION = 222;
 export const ERROR_NOT_READY = 600;
 export const ERROR_LAUNCH_TIMEOUT = 702;
+export const ERROR_HOST_MEMORY_ALREADY_REGISTERED = 712;
 /** Faults in hardware or device code, which only a new process recovers from. */
 export const STICKY_ERRORS: ReadonlySet<Status> = new Set([
   214, 220, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911,

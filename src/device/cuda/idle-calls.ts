@@ -8,7 +8,7 @@ const MAX_FIRST_HOLD_MS = 20;
 /** How long the work that was held back has the device before the next hold. */
 const MIN_GAP_MS = 1;
 
-export interface Surroundings {
+export interface IdleCallsContext {
   readonly poller: Poller;
   readonly streams: ReadonlySet<Stream>;
   /** Tells the resident kernel to end. */
@@ -27,11 +27,11 @@ export class IdleCalls {
   isCalling = false;
   /** Calls have been asked for, or have only just been made. */
   isServing = false;
-  private readonly surroundings: Surroundings;
+  private readonly context: IdleCallsContext;
   private readonly jobs: (() => Promise<() => void>)[] = [];
 
-  constructor(surroundings: Surroundings) {
-    this.surroundings = surroundings;
+  constructor(context: IdleCallsContext) {
+    this.context = context;
   }
 
   /**
@@ -54,12 +54,12 @@ export class IdleCalls {
    * nothing, because a hold begins at least two microtasks before its calls do.
    */
   whenLaunching(): Promise<void> | undefined {
-    return this.holdsLaunches ? this.surroundings.poller.until(() => !this.holdsLaunches) : undefined;
+    return this.holdsLaunches ? this.context.poller.until(() => !this.holdsLaunches) : undefined;
   }
 
   /** If the calls are being made, this resolves once they have returned. The next ones begin in a later turn. */
   whenCallable(): Promise<void> | undefined {
-    return this.isCalling ? this.surroundings.poller.until(() => !this.isCalling) : undefined;
+    return this.isCalling ? this.context.poller.until(() => !this.isCalling) : undefined;
   }
 
   private async serve(holdsAtOnce: boolean): Promise<void> {
@@ -67,7 +67,7 @@ export class IdleCalls {
     if (!holdsAtOnce) await setImmediate();
     while (this.jobs.length > 0) {
       await this.waitUntilIdle();
-      this.surroundings.poller.pollAll();
+      this.context.poller.pollAll();
       this.isCalling = true;
       const settlers = [];
       for (const job of this.jobs.splice(0)) settlers.push(await job());
@@ -80,7 +80,7 @@ export class IdleCalls {
 
   /** A long kernel should not stall the calls of a silo beside it, but a series of them cannot be waited out. */
   private async waitUntilIdle(): Promise<void> {
-    const { poller } = this.surroundings;
+    const { poller } = this.context;
     const isIdle = this.hold();
     const giveUpAtMs = performance.now() + MAX_FIRST_HOLD_MS;
     await poller.until(() => isIdle() || performance.now() > giveUpAtMs);
@@ -93,13 +93,13 @@ export class IdleCalls {
   /** Gives a function that tells whether the kernels that were running have ended. */
   private hold(): () => boolean {
     this.holdsLaunches = true;
-    const watches = [...this.surroundings.streams].flatMap((stream) => stream.watchIssued() ?? []);
-    if (watches.length > 0) this.surroundings.park();
+    const watches = [...this.context.streams].flatMap((stream) => stream.watchIssued() ?? []);
+    if (watches.length > 0) this.context.park();
     return () => watches.every((hasRun) => hasRun());
   }
 
   private resume(): boolean {
     this.holdsLaunches = this.isCalling = false;
-    return this.surroundings.poller.wake();
+    return this.context.poller.wake();
   }
 }

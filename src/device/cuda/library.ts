@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { DIRECT_BINDINGS, SLOW_BINDINGS } from './bindings.js';
 import type { DirectCalls, Driver } from './driver.js';
-import { startThread } from './thread.js';
+import { startThread } from '../library-thread.js';
 
 let driver: Driver | undefined;
 

@@ -1,6 +1,14 @@
 import { GpuActorsError } from '../../base/errors.js';
-import type { Context } from './context.js';
+import type { Api } from './api.js';
 import { ERROR_INVALID_VALUE, ERROR_OUT_OF_MEMORY, LIMIT_STACK_SIZE, type DriverThread } from './driver.js';
+import type { Releases } from './releases.js';
+
+/** The part of a context that `LocalMemory` uses. */
+interface LocalMemoryContext {
+  readonly api: Api;
+  readonly releases: Releases;
+  whenIdle(calls: (thread: DriverThread) => Promise<void>): Promise<void>;
+}
 
 /**
  * The device memory behind kernels' local arrays and spilled registers. The driver keeps one stack for each lane that
@@ -8,19 +16,17 @@ import { ERROR_INVALID_VALUE, ERROR_OUT_OF_MEMORY, LIMIT_STACK_SIZE, type Driver
  * for every running kernel, and never shrinks them. So they are sized here, as kernels are loaded and released.
  */
 export class LocalMemory {
-  private readonly context: Context;
+  private readonly context: LocalMemoryContext;
   private readonly lanes: number;
   /** The size of a stack that the context comes with. */
   private readonly baseBytes: number;
   private stackBytes: number;
   private readonly needs = new Set<{ readonly laneBytes: number }>();
 
-  constructor(context: Context, lanes: number) {
+  constructor(context: LocalMemoryContext, lanes: number, baseBytes: number) {
     this.context = context;
     this.lanes = lanes;
-    this.stackBytes = this.baseBytes = context.api.get('open the device', (out) =>
-      context.enter().cuCtxGetLimit(out, LIMIT_STACK_SIZE),
-    );
+    this.stackBytes = this.baseBytes = baseBytes;
   }
 
   /** What a kernel with that much local memory in each lane adds to the context's own memory. */

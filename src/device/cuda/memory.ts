@@ -1,9 +1,19 @@
 import { constants } from 'node:buffer';
 import { setImmediate } from 'node:timers/promises';
 import { GpuActorsError } from '../../base/errors.js';
+import { roundUp } from '../../schema/layout.js';
+import { isOutOfMemory, MIN_BACKGROUND_BYTES } from '../allocator.js';
 import type { HostMemory, Memory } from '../backend.js';
+import { sharedBytes } from '../checks.js';
 import type { Context } from './context.js';
-import { ERROR_OUT_OF_MEMORY, MEM_ATTACH_GLOBAL, MEMHOSTREGISTER_DEVICEMAP, type Status } from './driver.js';
+import {
+  ERROR_HOST_MEMORY_ALREADY_REGISTERED,
+  MEM_ATTACH_GLOBAL,
+  MEMHOSTREGISTER_DEVICEMAP,
+  type DriverThread,
+  type Status,
+} from './driver.js';
+import type { MappedRange } from './mapped-ranges.js';
 
 /** Linux on Arm servers may use 64 KiB pages. */
 const PAGE_BYTES = process.arch === 'arm64' ? 65536 : 4096;
@@ -51,102 +61,115 @@ export function allocateDevice(context: Context, byteLength: number): Memory {
   return memory;
 }
 
+interface PinnableMemory extends HostMemory {
+  /** Pins it now, unless it is pinned or freed. Reading `address` does this too. */
+  pin(): void;
+  /** Pins it on the driver's thread. Until then it is ordinary memory, whose copies are staged. */
+  pinInBackground(): Promise<void>;
+}
+
 /**
- * Zeroed host memory that is mapped into the device, to be freed once. The garbage collector owns it, not the driver,
- * so a view that outlives `free` stays valid.
+ * Zeroed host memory that can be mapped into the device, to be freed once. The garbage collector owns it, not the
+ * driver, so a view that outlives `free` stays valid.
  */
-export function allocatePinned(context: Context, byteLength: number): HostMemory {
-  const pages = pagesFor(context, byteLength);
-  const status = context.withRoom((driver) =>
-    driver.cuMemHostRegister_v2(pages.hostAddress, pages.byteLength, MEMHOSTREGISTER_DEVICEMAP),
-  );
-  return mapPinned(context, pages, status);
-}
-
-/** The same, pinned on the driver's thread: that takes about 0.1 s for each GiB. */
-export async function allocatePinnedInBackground(context: Context, byteLength: number): Promise<HostMemory> {
-  const pages = pagesFor(context, byteLength);
-  const pin = () => context.thread.cuMemHostRegister_v2(pages.hostAddress, pages.byteLength, MEMHOSTREGISTER_DEVICEMAP);
-  let status = await pin();
-  if (status === ERROR_OUT_OF_MEMORY && context.releases.arePending) status = await context.releases.flush().then(pin);
-  if (context.idleCalls.isCalling) await context.idleCalls.whenCallable();
-  return mapPinned(context, pages, status);
-}
-
-/** Whole pages of the host, since no two registrations may share one, and the bytes in them that were asked for. */
-interface Pages {
-  readonly hostAddress: number;
-  readonly byteLength: number;
-  readonly bytes: Uint8Array<SharedArrayBuffer>;
-}
-
-function pagesFor(context: Context, byteLength: number): Pages {
+export function allocatePinnable(context: Context, byteLength: number): PinnableMemory {
+  const { api } = context;
+  // Whole pages, since no two registrations may share one.
   const pinnedBytes = Math.max(Math.ceil(byteLength / PAGE_BYTES), 1) * PAGE_BYTES;
-  const buffer = createBuffer(pinnedBytes + PAGE_BYTES);
-  const bufferAddress = context.api.driver.hostAddressOf(buffer);
-  const hostAddress = Math.ceil(bufferAddress / PAGE_BYTES) * PAGE_BYTES;
+  const { buffer } = sharedBytes(pinnedBytes + PAGE_BYTES);
+  const bufferAddress = api.driver.hostAddressOf(buffer);
+  const hostAddress = roundUp(bufferAddress, PAGE_BYTES);
+  const start = hostAddress - bufferAddress;
+  const registration = [hostAddress, pinnedBytes, MEMHOSTREGISTER_DEVICEMAP] as const;
+  let range: MappedRange | undefined;
+  let isFreed = false;
+
+  const unregister = async (thread: DriverThread): Promise<void> => {
+    await thread.cuMemHostUnregister(hostAddress);
+    registered.delete(buffer);
+  };
+
+  function map(status: Status): void {
+    // Reading `address` may have overtaken the background pinning, or met it.
+    if (range) return;
+    if (status !== ERROR_HOST_MEMORY_ALREADY_REGISTERED) api.check(`pin ${byteLength} bytes of host memory`, status);
+    registered.add(buffer);
+    if (isFreed) return context.releases.add(unregister, pinnedBytes);
+    const address = api.get('map host memory', (out) =>
+      context.enter().cuMemHostGetDevicePointer_v2(out, hostAddress, 0),
+    );
+    context.mapped.add((range = { address, hostAddress, byteLength: pinnedBytes }));
+    pinnings.set(buffer, { context, bufferAddress, start, end: start + pinnedBytes });
+  }
+
+  function pin(): void {
+    if (!range && !isFreed) map(context.withRoom((driver) => driver.cuMemHostRegister_v2(...registration)));
+  }
+
   return {
-    hostAddress,
-    byteLength: pinnedBytes,
-    bytes: new Uint8Array(buffer, hostAddress - bufferAddress, byteLength),
+    byteLength,
+    bytes: new Uint8Array(buffer, start, byteLength),
+    get address() {
+      pin();
+      return range?.address ?? 0;
+    },
+    pin,
+    // The driver may hold the context's lock meanwhile, so queues have to keep away as they do for a load.
+    pinInBackground: () =>
+      context.whenIdle(async (thread) => {
+        if (!range && !isFreed) map(await thread.cuMemHostRegister_v2(...registration));
+      }),
+    free() {
+      isFreed = true;
+      if (pinnings.delete(buffer)) context.mapped.delete(range!);
+      if (registered.has(buffer)) context.releases.add(unregister, pinnedBytes);
+    },
   };
 }
 
-/** `status` is that of registering the pages. */
-function mapPinned(context: Context, { hostAddress, byteLength, bytes }: Pages, status: Status): HostMemory {
-  const { api } = context;
-  const { buffer, byteOffset: start } = bytes;
-  api.check(`pin ${bytes.length} bytes of host memory`, status);
-  registered.add(buffer);
-  const unpin = () =>
-    context.releases.add(async (thread) => {
-      await thread.cuMemHostUnregister(hostAddress);
-      registered.delete(buffer);
-    }, byteLength);
-
-  let address;
+/** Zeroed host memory that is pinned at once, to be freed once. */
+export function allocatePinned(context: Context, byteLength: number): HostMemory {
+  const memory = allocatePinnable(context, byteLength);
   try {
-    address = api.get('map host memory', (out) => context.enter().cuMemHostGetDevicePointer_v2(out, hostAddress, 0));
+    memory.pin();
   } catch (error) {
-    unpin();
+    memory.free();
     throw error;
   }
-  const range = { address, hostAddress, byteLength };
-  context.mapped.add(range);
-  pinnings.set(buffer, { context, bufferAddress: hostAddress - start, start, end: start + byteLength });
-  const free = () => {
-    pinnings.delete(buffer);
-    context.mapped.delete(range);
-    unpin();
-  };
-  return { address, byteLength: bytes.length, bytes, free };
-}
-
-/** Zeroed managed memory, to be freed once. */
-export function allocateManaged(context: Context, byteLength: number): HostMemory {
-  const memory = allocateManagedUncleared(context, byteLength);
-  memory.bytes.fill(0);
   return memory;
 }
 
-/** The same, cleared a part in each turn of the event loop. */
-export async function allocateManagedInBackground(context: Context, byteLength: number): Promise<HostMemory> {
-  if (context.idleCalls.isCalling) await context.idleCalls.whenCallable();
-  const memory = allocateManagedUncleared(context, byteLength);
-  for (let done = 0; done < byteLength; done += CLEARED_BYTES_PER_TURN) {
-    await setImmediate();
-    memory.bytes.fill(0, done, done + CLEARED_BYTES_PER_TURN);
+/**
+ * Zeroed host memory for a caller that cannot await, to be freed once. It is pinned at once if that is quick, and in the
+ * background if it is large, the driver is busy, or earlier frees have to make room first.
+ */
+export function allocateHost(context: Context, byteLength: number): HostMemory {
+  try {
+    if (byteLength < MIN_BACKGROUND_BYTES && !context.idleCalls.isCalling) return allocatePinned(context, byteLength);
+  } catch (error) {
+    if (!isOutOfMemory(error) || !context.releases.arePending) throw error;
   }
+  const memory = allocatePinnable(context, byteLength);
+  // If it cannot be pinned, its copies are only slower.
+  memory.pinInBackground().catch(() => {});
   return memory;
+}
+
+/** Zeroes memory a part in each turn of the event loop. */
+export async function clearInBackground({ bytes }: HostMemory): Promise<void> {
+  for (let done = 0; done < bytes.length; done += CLEARED_BYTES_PER_TURN) {
+    await setImmediate();
+    bytes.fill(0, done, done + CLEARED_BYTES_PER_TURN);
+  }
 }
 
 const unreachable = new FinalizationRegistry<() => void>((release) => release());
 
 /**
- * A view of memory that the driver has taken back would end the process. So the memory, and the context that it dies
- * with, are kept after `free` until the last view has been collected as well.
+ * Managed memory with unknown contents, to be freed once. Touching it after the driver has taken it back would end the
+ * process, so it and its context are kept after `free` until the last view has been collected.
  */
-function allocateManagedUncleared(context: Context, byteLength: number): HostMemory {
+export function allocateManaged(context: Context, byteLength: number): HostMemory {
   if (byteLength > constants.MAX_LENGTH) {
     const message = `The host cannot address ${byteLength} bytes as one array. Ask for at most ${constants.MAX_LENGTH}.`;
     throw new GpuActorsError('OUT_OF_MEMORY', message);
@@ -166,13 +189,3 @@ const managedRelease = (context: Context, address: number) => (): void => {
   context.releases.add((thread) => thread.cuMemFree_v2(address));
   void context.release();
 };
-
-function createBuffer(byteLength: number): SharedArrayBuffer {
-  try {
-    // The view is made here because its length has a limit of its own.
-    return new Uint8Array(new SharedArrayBuffer(byteLength)).buffer;
-  } catch (cause) {
-    const message = `The host could not allocate ${byteLength} bytes. Release memory, or ask for less at a time.`;
-    throw new GpuActorsError('OUT_OF_MEMORY', message, { cause });
-  }
-}

@@ -1,6 +1,6 @@
 import type { DeviceUsage } from '../backend.js';
 import { SUCCESS, type Handle, type Out, type Status } from './driver.js';
-import { startThread, type Bindings, type Thread } from './thread.js';
+import { startThread, type Bindings, type Thread } from '../library-thread.js';
 
 interface NvmlCalls {
   nvmlInit_v2(): Status;

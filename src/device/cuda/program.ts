@@ -1,9 +1,8 @@
-import { describe } from '../../base/describe.js';
-import { GpuActorsError } from '../../base/errors.js';
 import type { Extent, LaunchArguments, Program } from '../backend.js';
+import { released, requireArguments, requireGroups } from '../checks.js';
 import type { Module } from './module.js';
 
-const MAX_GROUPS: Extent = [2 ** 31 - 1, 65535, 65535];
+const MAX_GROUPS_ACROSS = 65535;
 
 export interface ProgramOwner {
   /** Is told of the device memory that the driver is about to reserve for the program, and may refuse it by throwing. */
@@ -32,22 +31,12 @@ export class CudaProgram implements Program {
 
   /** Throws unless it can be launched like this. */
   checkLaunch(groups: Extent, args: LaunchArguments): void {
-    if (this.isReleased) throw new GpuActorsError('USE_AFTER_RELEASE', 'The kernel has been released. Load it again.');
+    if (this.isReleased) throw released('program');
     if (this.error) throw this.error;
-    for (let axis = 0; axis < 3; axis++) {
-      const count = groups[axis];
-      if (Number.isInteger(count) && count >= 0 && count <= MAX_GROUPS[axis]) continue;
-      const message = `A launch takes from 0 to ${MAX_GROUPS[axis]} groups along ${'xyz'[axis]}, not ${count}.`;
-      throw new GpuActorsError('INVALID_ARGUMENT', message);
-    }
-    const types = this.module.image.parameters;
-    let fits = args.length === types.length;
-    for (let index = 0; fits && index < types.length; index++) {
-      fits = typeof args[index] === (types[index] === 'i64' ? 'bigint' : 'number');
-    }
-    if (fits) return;
-    const message = `The kernel takes ${types.length} arguments (${types.join(', ')}), and got ${describe(args)}.`;
-    throw new GpuActorsError('INVALID_ARGUMENT', message);
+    requireGroups(groups[0]);
+    requireGroups(groups[1], MAX_GROUPS_ACROSS, ' along y');
+    requireGroups(groups[2], MAX_GROUPS_ACROSS, ' along z');
+    requireArguments(this.module.image.parameters, args);
   }
 
   hold(): this {

@@ -1,5 +1,7 @@
-import { GpuActorsError } from '../../base/errors.js';
+import type { GpuActorsError } from '../../base/errors.js';
+import { isOutOfMemory } from '../allocator.js';
 import type { Backend, Extent, GpuQueue, LaunchArguments, Marker, Program } from '../backend.js';
+import { queueFailure, released } from '../checks.js';
 import { contexts, type Context } from './context.js';
 import { BOUNCE_BYTES, Copier } from './copier.js';
 import { pinnedAddressOf } from './memory.js';
@@ -17,6 +19,8 @@ interface Task {
   issue(): Progress;
   /** Kept loaded until the task is issued or dropped. */
   readonly program?: CudaProgram;
+  /** Set once it has met `OUT_OF_MEMORY`, and true while it waits for deferred frees before its second try. */
+  awaitsMemory?: boolean;
 }
 
 interface CudaMarker {
@@ -100,10 +104,15 @@ export class CudaQueue implements GpuQueue, Polled {
     const other = contexts.get(peer);
     const access = other?.api === this.context.api && this.context.accessTo(other);
     if (!access) return false;
-    if (!access.isEnabled) this.submit({ issue: () => (access.isEnabled ? 'all' : 'none') });
-    const { zeroed } = other;
-    if (zeroed) this.inTurn(() => this.stream.waitFor(zeroed));
-    this.copy(target, source, byteLength);
+    const issue = (): Progress => {
+      // The copy needs the peer's context too.
+      if (!access.isEnabled || other.idleCalls.isCalling) return 'none';
+      if (other.zeroed) this.stream.waitFor(other.zeroed);
+      if (byteLength > 0) this.copier.copy(target, source, byteLength);
+      return 'all';
+    };
+    if (other === this.context) this.copy(target, source, byteLength);
+    else this.submit({ issue });
     return true;
   }
 
@@ -186,7 +195,7 @@ export class CudaQueue implements GpuQueue, Polled {
   close(): void {
     if (this.isClosed) return;
     this.isClosed = true;
-    this.end(closedError());
+    this.end(released('queue'));
     this.context.poller.forget(this);
     this.context.closeStream(this.stream);
     this.copier.close();
@@ -231,7 +240,7 @@ export class CudaQueue implements GpuQueue, Polled {
   }
 
   private acceptsWork(): boolean {
-    if (this.isClosed) throw closedError();
+    if (this.isClosed) throw released('queue');
     const marker = this.lastAwaited;
     this.lastAwaited = undefined;
     if (this.awaitsStream) {
@@ -316,12 +325,19 @@ export class CudaQueue implements GpuQueue, Polled {
 
   private issue(task: Task): Progress {
     try {
-      if (this.context.idleCalls.isCalling || !this.stream.hasRoom()) return 'none';
+      if (this.context.idleCalls.isCalling || task.awaitsMemory || !this.stream.hasRoom()) return 'none';
       this.awaitZeroing();
       const progress = task.issue();
       if (progress !== 'none') this.stream.entries++;
       return progress;
     } catch (error) {
+      // Staging and bounce buffers are allocated when a task first needs them.
+      const { releases } = this.context;
+      if (task.awaitsMemory === undefined && isOutOfMemory(error) && releases.arePending) {
+        task.awaitsMemory = true;
+        void releases.flush().then(() => (task.awaitsMemory = false));
+        return 'none';
+      }
       this.fail(error);
       return 'all';
     }
@@ -348,10 +364,7 @@ export class CudaQueue implements GpuQueue, Polled {
 
   /** Drops the work that has not been issued. */
   private fail(error: unknown): void {
-    this.failure ??=
-      error instanceof GpuActorsError
-        ? error
-        : new GpuActorsError('DEVICE_ERROR', `Queued work failed: ${String(error)}`, { cause: error });
+    this.failure ??= queueFailure(error);
     for (const task of this.backlog.splice(0)) task.program?.drop();
   }
 
@@ -361,5 +374,3 @@ export class CudaQueue implements GpuQueue, Polled {
     for (const waiter of this.waiters.splice(0)) waiter.reject(this.failure);
   }
 }
-
-const closedError = () => new GpuActorsError('USE_AFTER_RELEASE', 'The queue has been closed. Create another.');

@@ -1,5 +1,6 @@
-import type { Context } from './context.js';
+import type { Api } from './api.js';
 import type { DriverThread } from './driver.js';
+import type { IdleCalls } from './idle-calls.js';
 
 /** Pinned memory is taken from the whole machine, so only this much may wait for a device that is never idle. */
 const MAX_DEFERRED_HOST_BYTES = 256 * 2 ** 20;
@@ -12,9 +13,20 @@ const MAX_BLOCK_FOR_ROOM_MS = 1000;
 /** Gives something back to the driver. It makes all its calls before it first awaits. */
 export type Release = (thread: DriverThread) => unknown;
 
+/** The part of a context that `Releases` uses. */
+interface ReleasesContext {
+  readonly api: Api;
+  readonly thread: DriverThread;
+  readonly idleCalls: IdleCalls;
+  isBusy(): boolean;
+  readonly isThreadTaken: boolean;
+  readonly streams: ReadonlySet<unknown>;
+  park(): void;
+}
+
 /** Frees and unloads, which wait for every running kernel, and so are put off until the device is idle anyway. */
 export class Releases {
-  private readonly context: Context;
+  private readonly context: ReleasesContext;
   private readonly deferred: Release[] = [];
   private deferredHostBytes = 0;
   /** How many have been handed to the thread, and have yet to be heard of. */
@@ -22,7 +34,7 @@ export class Releases {
   private flushing: Promise<void> | undefined;
   private retryTimer: NodeJS.Timeout | undefined;
 
-  constructor(context: Context) {
+  constructor(context: ReleasesContext) {
     this.context = context;
   }
 

@@ -1,5 +1,12 @@
 import type { Api } from './api.js';
-import { EVENT_DEFAULT, EVENT_DISABLE_TIMING, STREAM_NON_BLOCKING, type Driver, type Handle } from './driver.js';
+import {
+  EVENT_DEFAULT,
+  EVENT_DISABLE_TIMING,
+  STREAM_NON_BLOCKING,
+  type Driver,
+  type DriverThread,
+  type Handle,
+} from './driver.js';
 
 /** The driver has room for about a thousand entries in a stream, and then blocks its caller. Two of these fit. */
 const BATCH_ENTRIES = 128;
@@ -103,14 +110,12 @@ export class Stream {
     return checkpoint && (() => checkpoint.reached || orElse(true, () => (this.passCheckpoints(), checkpoint.reached)));
   }
 
-  /** Nothing can be done about a failure here, so statuses go unread. */
-  destroy(): void {
+  /** Destroys the stream and its events on `thread` if it is given. Failures are ignored, since nothing can be done about them. */
+  destroy(thread?: DriverThread): unknown {
     while (this.ahead.length > 0) this.passOne();
-    this.api.cleanUp(() => {
-      const driver = this.enter();
-      for (const event of [...this.spareEvents, ...this.clocks]) driver.cuEventDestroy_v2(event);
-      driver.cuStreamDestroy_v2(this.handle);
-    });
+    const driver = thread ?? orElse(undefined, () => this.enter());
+    const events = [...this.spareEvents, ...this.clocks].map((event) => driver?.cuEventDestroy_v2(event));
+    return Promise.allSettled([...events, driver?.cuStreamDestroy_v2(this.handle)]);
   }
 
   private passOne(): Checkpoint {

@@ -1,36 +1,40 @@
+import { KEEP_ALIVE, systemClock } from '../../base/clock.js';
 import { GpuActorsError } from '../../base/errors.js';
 import type { MachineKernel } from '../../compiler/ir/machine.js';
 import type { GpuBackend, GpuQueue, HostMemory, Memory, NativeSource, Program } from '../backend.js';
+import { released } from '../checks.js';
 import { buildLimitMs, LIMIT_VARIABLE } from './builder.js';
 import { buildCompiled } from './compiled.js';
 import { Context } from './context.js';
 import type { OpenClDevice } from './discover.js';
 import { Heap } from './heap.js';
 import { buildNative } from './native.js';
-import { OpenClProgram, type Launcher, type Surroundings } from './program.js';
+import { OpenClProgram, type Launcher, type Resources } from './program.js';
 import { OpenClQueue } from './queue.js';
 
+export const openOpenCl = async (device: OpenClDevice): Promise<GpuBackend> =>
+  new OpenClBackend(device, await Context.acquire(device));
+
 /** One user's share of a device: it keeps track of what it hands out, so that closing gives all of it back. */
-export class OpenClBackend implements GpuBackend {
+class OpenClBackend implements GpuBackend {
   readonly kind = 'gpu';
   readonly info: GpuBackend['info'];
   readonly computeUnits: number;
-  readonly nativeLanguages = ['opencl'] as const;
-  readonly #around: Surroundings;
+  readonly #resources: Resources;
   readonly #queues = new Set<OpenClQueue>();
   readonly #programs = new Set<Program>();
   readonly #builds = new Set<Promise<void>>();
-  readonly #startUpTimers = new Set<NodeJS.Timeout>();
+  /** Each restarts the time limit of a silo's first launch. */
+  readonly #startUps = new Set<() => void>();
   /** Set once it has stopped waiting for a kernel that does not end. */
   #hung: GpuActorsError | undefined;
   #closing: Promise<void> | undefined;
 
-  constructor(device: OpenClDevice) {
+  constructor(device: OpenClDevice, context: Context) {
     this.info = { backend: 'opencl', name: device.name };
     this.computeUnits = device.computeUnits;
-    const context = Context.acquire(device);
     try {
-      this.#around = { device, context, heap: new Heap(device, context) };
+      this.#resources = { device, context, heap: new Heap(device, context) };
     } catch (error) {
       context.release();
       throw error;
@@ -38,7 +42,7 @@ export class OpenClBackend implements GpuBackend {
   }
 
   get allocatedBytes(): number {
-    return this.#around.heap.allocatedBytes;
+    return this.#resources.heap.allocatedBytes;
   }
 
   allocate(byteLength: number): Memory {
@@ -47,6 +51,16 @@ export class OpenClBackend implements GpuBackend {
 
   allocateHost(byteLength: number): HostMemory {
     return this.#usable().heap.allocateHost(byteLength);
+  }
+
+  async allocateInBackground(_kind: 'pinned' | 'shared', byteLength: number): Promise<HostMemory> {
+    const pinned = await this.#usable().heap.pin(byteLength);
+    try {
+      return this.#usable().heap.allocateHost(byteLength, pinned);
+    } catch (error) {
+      pinned?.unpin();
+      throw error;
+    }
   }
 
   /** The program is built on another thread, and its launches wait for that in their queues. */
@@ -80,22 +94,28 @@ export class OpenClBackend implements GpuBackend {
   /** Some drivers finish building a kernel only at its first launch, and one that builds it wrongly may never end it. */
   async limitStartUp(firstLaunch: () => Promise<void>): Promise<void> {
     const limitMs = buildLimitMs();
-    const timer = setTimeout(() => {
+    const expire = (): void => {
       // A build has a limit of its own, and this one starts again once it ends.
       if (this.#builds.size > 0) return;
       const message =
         `${this.info.name} has not run a silo's first kernel, which does no work, in ${limitMs} ms: its OpenCL driver ` +
         `is still building it, or built it wrongly. Update the driver, raise ${LIMIT_VARIABLE}, or use another device.`;
       this.#hung = new GpuActorsError('DEVICE_LOST', message);
-      this.#around.heap.abandon();
+      this.#resources.heap.abandon();
       for (const queue of this.#queues) queue.abandon(this.#hung);
-    }, limitMs);
-    this.#startUpTimers.add(timer);
+    };
+    let cancel = (): void => {};
+    const restart = (): void => {
+      cancel();
+      cancel = systemClock.after(limitMs, expire, KEEP_ALIVE);
+    };
+    restart();
+    this.#startUps.add(restart);
     try {
       await firstLaunch();
     } finally {
-      clearTimeout(timer);
-      this.#startUpTimers.delete(timer);
+      cancel();
+      this.#startUps.delete(restart);
     }
   }
 
@@ -110,8 +130,8 @@ export class OpenClBackend implements GpuBackend {
     // The driver may wait for the kernel before it lets go of anything.
     if (this.#hung) return;
     for (const program of this.#programs) program.release();
-    this.#around.heap.close();
-    void Promise.all(this.#builds).then(() => this.#around.context.release());
+    this.#resources.heap.close();
+    void Promise.all(this.#builds).then(() => this.#resources.context.release());
   }
 
   #track(parameters: MachineKernel['parameters'], building: Promise<Launcher>): OpenClProgram {
@@ -120,15 +140,15 @@ export class OpenClBackend implements GpuBackend {
     this.#builds.add(program.built);
     void program.built.then(() => {
       this.#builds.delete(program.built);
-      for (const timer of this.#startUpTimers) timer.refresh();
+      for (const restart of this.#startUps) restart();
     });
     return program;
   }
 
-  #usable(): Surroundings {
-    if (this.#closing) throw new GpuActorsError('USE_AFTER_RELEASE', 'The device has been closed. Open it again.');
-    const failure = this.#hung ?? this.#around.context.lost;
+  #usable(): Resources {
+    if (this.#closing) throw released('device');
+    const failure = this.#hung ?? this.#resources.context.lost;
     if (failure) throw failure;
-    return this.#around;
+    return this.#resources;
   }
 }

@@ -1,109 +1,80 @@
-import { Worker } from 'node:worker_threads';
+// Runs OpenCL's slow calls off the event loop. `clBuildProgram` takes seconds, and most drivers block in it even when
+// they are given a callback.
+import { KEEP_ALIVE, systemClock } from '../../base/clock.js';
 import { describe } from '../../base/describe.js';
-import { GpuActorsError } from '../../base/errors.js';
-import { forceExitIf } from '../forced-exit.js';
-import { koffiPath, libraryName, type Handle, type Status } from './library.js';
-
-/**
- * `clBuildProgram` takes seconds, and most drivers block in it even when given a callback. It gets a thread of its own
- * rather than one of Node's pool, where it would hold up file I/O and have a stack too small for a C compiler.
- */
-const WORKER_SOURCE = `
-const { parentPort, workerData } = require('node:worker_threads');
-const koffi = require(workerData.koffi);
-koffi.config({ sync_stack_size: 16 << 20 });
-const build = koffi
-  .load(workerData.library)
-  .func('int clBuildProgram(uintptr_t, uint, const uintptr_t *, const char *, uintptr_t, uintptr_t)');
-parentPort.on('message', ({ program, device, options }) => {
-  Atomics.store(workerData.isInDriver, 0, 1);
-  const status = build(program, 1, [device], options, 0, 0);
-  Atomics.store(workerData.isInDriver, 0, 0);
-  Atomics.notify(workerData.isInDriver, 0);
-  parentPort.postMessage(status);
-});`;
+import { GpuActorsError, invalidArgument } from '../../base/errors.js';
+import type { Thread } from '../library-thread.js';
+import { startDriverThread, type Handle, type SlowCalls, type Status } from './library.js';
 
 export const LIMIT_VARIABLE = 'GPU_ACTORS_OPENCL_BUILD_MS';
-const [USUAL_LIMIT_MS, MAX_TIMER_MS] = [120_000, 2 ** 31 - 1];
+const DEFAULT_LIMIT_MS = 120_000;
 
 /** How long a driver may take over one program. */
 export function buildLimitMs(): number {
   const given = process.env[LIMIT_VARIABLE];
-  const limitMs = given ? Number(given) : USUAL_LIMIT_MS;
-  if (limitMs >= 1 && limitMs <= MAX_TIMER_MS) return limitMs;
-  const message = `${LIMIT_VARIABLE} is ${describe(given)}. Set it to milliseconds, from 1 to ${MAX_TIMER_MS}.`;
-  throw new GpuActorsError('INVALID_ARGUMENT', message);
+  const limitMs = given ? Number(given) : DEFAULT_LIMIT_MS;
+  if (limitMs >= 1) return limitMs;
+  throw invalidArgument(`${LIMIT_VARIABLE} is ${describe(given)}. Set it to milliseconds, 1 or more.`);
 }
 
 interface Build {
-  readonly request: { program: Handle; device: Handle; options: string };
+  readonly args: Parameters<SlowCalls['clBuildProgram']>;
   readonly limitMs: number;
   resolve(status: Status): void;
-  reject(error: Error): void;
+  reject(error: unknown): void;
 }
 
-let worker: Worker | undefined;
-const isInDriver = new Int32Array(new SharedArrayBuffer(4));
-const waiting: Build[] = [];
-/** The build that the thread is on. A call into a driver cannot be stopped, so that may be one which is overdue. */
-let running: { build: Build; timer: NodeJS.Timeout; unguard(): void; overdue?: GpuActorsError } | undefined;
+let buildThread: Thread<SlowCalls> | undefined;
+let spareThread: Thread<SlowCalls> | undefined;
+/** The first is running. */
+const builds: Build[] = [];
+/** Set while the running build is past its limit: a call into a driver cannot be interrupted. */
+let overdue: GpuActorsError | undefined;
 const whenIdle: (() => void)[] = [];
 
+/** A thread on which no build is in the way. */
+export const idleThread = (): Thread<SlowCalls> =>
+  builds.length === 0 ? (buildThread ??= startDriverThread()) : (spareThread ??= startDriverThread());
+
 /**
- * Builds run one at a time, in order, and keep the process alive. One that passes its limit rejects, as do all others
- * until the driver has ended it. After a rejection the driver may still be using the program.
+ * Builds a program, after those that were asked for before it. One that passes its limit rejects, as do all others until
+ * the driver has ended it. After a rejection the driver may still be using the program.
  */
 export function buildProgram(program: Handle, device: Handle, options: string): Promise<Status> {
   return new Promise((resolve, reject) => {
-    if (running?.overdue) throw running.overdue;
-    waiting.push({ request: { program, device, options }, limitMs: buildLimitMs(), resolve, reject });
-    if (!running) runNext();
+    if (overdue) throw overdue;
+    builds.push({ args: [program, 1, [device], options, 0, 0], limitMs: buildLimitMs(), resolve, reject });
+    if (builds.length === 1) void runBuilds();
   });
 }
 
 /** Calls `action` once no build is running. Releasing a program may take a lock that the driver's compiler holds. */
 export function afterBuilds(action: () => void): void {
-  if (running) whenIdle.push(action);
+  if (builds.length > 0) whenIdle.push(action);
   else action();
 }
 
-function runNext(): void {
-  const build = waiting.shift();
-  if (!build) return whenIdle.splice(0).forEach((action) => action());
-  (worker ??= startWorker()).postMessage(build.request);
-  const dueAtMs = performance.now() + build.limitMs;
-  const isStuck = (): boolean => Atomics.wait(isInDriver, 0, 1, dueAtMs - performance.now()) === 'timed-out';
-  running = { build, timer: setTimeout(giveUp, build.limitMs), unguard: forceExitIf(isStuck) };
+async function runBuilds(): Promise<void> {
+  for (; builds.length > 0; builds.shift()) {
+    const { args, limitMs, resolve, reject } = builds[0];
+    const cancel = systemClock.after(limitMs, () => giveUp(limitMs), KEEP_ALIVE);
+    try {
+      resolve(await (buildThread ??= startDriverThread()).clBuildProgram(...args));
+    } catch (error) {
+      buildThread = undefined;
+      reject(error);
+    }
+    cancel();
+    overdue = undefined;
+  }
+  for (const action of whenIdle.splice(0)) action();
 }
 
-function giveUp(): void {
-  const { build } = running!;
+function giveUp(limitMs: number): void {
   const message =
-    `The OpenCL driver's compiler has spent over ${build.limitMs} ms on one program, and can build no other until it ` +
+    `The OpenCL driver's compiler has spent over ${limitMs} ms on one program, and can build no other until it ` +
     `ends. Make the kernel or the handlers smaller, raise ${LIMIT_VARIABLE}, or use another device.`;
-  const error = (running!.overdue = new GpuActorsError('COMPILE_ERROR', message));
-  for (const { reject } of [build, ...waiting.splice(0)]) reject(error);
-}
-
-function end(settle: (build: Build) => void): void {
-  if (!running) return;
-  clearTimeout(running.timer);
-  running.unguard();
-  settle(running.build);
-  running = undefined;
-  runNext();
-}
-
-function startWorker(): Worker {
-  const workerData = { koffi: koffiPath(), library: libraryName(), isInDriver };
-  const started = new Worker(WORKER_SOURCE, { eval: true, execArgv: [], env: {}, workerData });
-  started.on('message', (status: Status) => end(({ resolve }) => resolve(status)));
-  started.on('error', (cause) => {
-    worker = undefined;
-    const message = `The thread that builds OpenCL programs failed (${cause.message}). Try again, or use another device.`;
-    end(({ reject }) => reject(new GpuActorsError('DEVICE_ERROR', message, { cause })));
-  });
-  // A build's timer keeps the process alive, up to its limit.
-  started.unref();
-  return started;
+  overdue = new GpuActorsError('COMPILE_ERROR', message);
+  buildThread!.unref();
+  for (const { reject } of [builds[0], ...builds.splice(1)]) reject(overdue);
 }

@@ -4,32 +4,24 @@ import type { MachineKernel, NumericType } from '../../compiler/ir/machine.js';
 import { roundUp } from '../../schema/layout.js';
 import { bytesOf } from '../../schema/storage.js';
 import type { LaunchArguments } from '../backend.js';
-import { spotOf, startOf, type Block, type Place } from './heap.js';
+import { bufferOffsetOf, startOf, type Block, type BlockOffset } from './heap.js';
 import type { Handle } from './library.js';
-import {
-  setArgument,
-  Temporaries,
-  withHostMemory,
-  wordOf,
-  workItemLimitOf,
-  type Launcher,
-  type Surroundings,
-} from './program.js';
-import type { Spot, Stream } from './stream.js';
+import { setArgument, Temporaries, wordOf, workItemLimitOf, type Launcher, type Resources } from './program.js';
+import type { BufferOffset, Stream } from './stream.js';
 
 /** It throws at once if the device lacks something that the kernel needs. */
-export function buildCompiled(around: Surroundings, kernel: MachineKernel): Promise<Launcher> {
-  const { device } = around;
+export function buildCompiled(resources: Resources, kernel: MachineKernel): Promise<Launcher> {
+  const { device } = resources;
   // A group of one work-item runs all its lanes in turn, and needs no barrier.
   return build(
-    around,
+    resources,
     kernel,
     emitOpenCl(kernel, device.miscompilesBarriers ? { ...device, maxWorkItems: 1 } : device),
   );
 }
 
-async function build(around: Surroundings, kernel: MachineKernel, emitted: OpenClKernel): Promise<Launcher> {
-  const { device, context, heap } = around;
+async function build(resources: Resources, kernel: MachineKernel, emitted: OpenClKernel): Promise<Launcher> {
+  const { device, context, heap } = resources;
   const { constants } = kernel;
   const handle = await context.kernelOf({ text: emitted.source, options: emitted.options, entry: ENTRY }, (log) => {
     const message = `${device.name}'s OpenCL compiler refused the generated code. Report this, and use another device.`;
@@ -38,55 +30,64 @@ async function build(around: Surroundings, kernel: MachineKernel, emitted: OpenC
   let launcher: Launcher | undefined;
   try {
     const maxWorkItems = Math.max(1, workItemLimitOf(device, handle));
-    if (maxWorkItems < emitted.workItems) return build(around, kernel, emitOpenCl(kernel, { ...device, maxWorkItems }));
+    if (maxWorkItems < emitted.workItems)
+      return build(resources, kernel, emitOpenCl(kernel, { ...device, maxWorkItems }));
     const buffer = constants.length > 0 ? heap.createBuffer(constants.length, constants) : 0;
-    return (launcher = new CompiledLauncher(around, kernel, emitted, handle, buffer));
+    return (launcher = new CompiledLauncher(resources, kernel, emitted, handle, buffer));
   } finally {
-    if (!launcher) device.cl.clReleaseKernel(handle);
+    if (!launcher) context.releaseKernel(handle);
   }
 }
 
 class CompiledLauncher implements Launcher {
-  readonly #around: Surroundings;
+  readonly #resources: Resources;
   readonly #kernel: MachineKernel;
   readonly #emitted: OpenClKernel;
   readonly #handle: Handle;
   readonly #constants: Handle;
 
-  constructor(around: Surroundings, kernel: MachineKernel, emitted: OpenClKernel, handle: Handle, constants: Handle) {
-    this.#around = around;
+  constructor(resources: Resources, kernel: MachineKernel, emitted: OpenClKernel, handle: Handle, constants: Handle) {
+    this.#resources = resources;
     this.#kernel = kernel;
     this.#emitted = emitted;
     this.#handle = handle;
     this.#constants = constants;
   }
 
-  launch(stream: Stream, [groups]: readonly number[], args: LaunchArguments): void {
-    const { pointers, written, buffers } = this.#emitted;
-    // A pointer that this launch has no use for may be anything.
-    const places = pointers.map((position) => this.#around.heap.find(args[position] as number));
+  blocksOf(args: LaunchArguments): Map<Block, boolean> {
     const blocks = new Map<Block, boolean>();
-    for (const [slot, place] of places.entries())
-      if (place) blocks.set(place.block, blocks.get(place.block) || written.has(pointers[slot]));
+    for (const position of this.#emitted.pointers) {
+      // A pointer that this launch has no use for may be anything.
+      const block = this.#resources.heap.find(args[position] as number)?.block;
+      if (block) blocks.set(block, blocks.get(block) || this.#emitted.written.has(position));
+    }
+    return blocks;
+  }
 
-    using temporaries = new Temporaries(this.#around.context);
+  launch(
+    stream: Stream,
+    [groups]: readonly number[],
+    args: LaunchArguments,
+    blocks: ReadonlyMap<Block, boolean>,
+  ): void {
+    const { pointers, buffers } = this.#emitted;
+    const places = pointers.map((position) => this.#resources.heap.find(args[position] as number));
+    using temporaries = new Temporaries(this.#resources.context);
     const run = (handles: Handle[], offsets: bigint[]): void => {
       this.#setArguments(groups, temporaries, handles, [...offsets, ...this.#scalarWords(args)]);
       stream.launch(this.#handle, [groups], [this.#emitted.workItems], [...blocks]);
     };
-    withHostMemory(stream, blocks, () => {
-      if (buffers < pointers.length) return this.#shareBuffers(stream, places, blocks, temporaries, run);
-      run(
-        places.map((place) => place?.block.buffer() ?? 0),
-        places.map((place) => BigInt(place?.offset ?? 0)),
-      );
-    });
+    if (buffers < pointers.length) return this.#shareBuffers(stream, places, blocks, temporaries, run);
+    run(
+      places.map((place) => place?.block.buffer() ?? 0),
+      places.map((place) => BigInt(place?.offset ?? 0)),
+    );
   }
 
   release(): void {
-    const { cl } = this.#around.context;
-    cl.clReleaseKernel(this.#handle);
-    if (this.#constants) cl.clReleaseMemObject(this.#constants);
+    const { context } = this.#resources;
+    context.releaseKernel(this.#handle);
+    if (this.#constants) context.cl.clReleaseMemObject(this.#constants);
   }
 
   #scalarWords(args: LaunchArguments): bigint[] {
@@ -96,7 +97,7 @@ class CompiledLauncher implements Launcher {
   }
 
   #setArguments(groups: number, temporaries: Temporaries, buffers: Handle[], words: bigint[]): void {
-    const { context, heap } = this.#around;
+    const { context, heap } = this.#resources;
     const { packed, sharesGlobally } = this.#emitted;
     const values: (Handle | bigint)[] = [...buffers, this.#constants];
     if (sharesGlobally) values.push(temporaries.add(heap.createBuffer(groups * spaceBytes(this.#kernel.sharedBytes))));
@@ -108,12 +109,12 @@ class CompiledLauncher implements Launcher {
   /** For more pointers than the device takes buffers. If the blocks too are more, the smallest are copied into one. */
   #shareBuffers(
     stream: Stream,
-    places: readonly (Place | undefined)[],
+    places: readonly (BlockOffset | undefined)[],
     blocks: ReadonlyMap<Block, boolean>,
     temporaries: Temporaries,
     run: (buffers: Handle[], offsets: bigint[]) => void,
   ): void {
-    const { heap } = this.#around;
+    const { heap } = this.#resources;
     const room = this.#emitted.buffers;
     const passed = [...blocks.keys()].sort((a, b) => b.byteLength - a.byteLength);
     const gathered = passed.length > room ? passed.splice(room - 1) : [];
@@ -125,10 +126,10 @@ class CompiledLauncher implements Launcher {
       bytes += roundUp(block.byteLength + 1, 64);
     }
     if (bytes > 0) buffers[room - 1] = temporaries.add(heap.createBuffer(bytes));
-    const copyOf = (block: Block): Spot => ({ buffer: buffers[room - 1], offset: homes.get(block)!.offset });
+    const copyOf = (block: Block): BufferOffset => ({ buffer: buffers[room - 1], offset: homes.get(block)!.offset });
     const copied = gathered.filter((block) => block.byteLength > 0);
 
-    for (const block of copied) stream.copy(copyOf(block), spotOf(startOf(block)), block.byteLength);
+    for (const block of copied) stream.copy(copyOf(block), bufferOffsetOf(startOf(block)), block.byteLength);
     run(
       buffers,
       places.map((place) => {
@@ -137,6 +138,6 @@ class CompiledLauncher implements Launcher {
       }),
     );
     for (const block of copied)
-      if (blocks.get(block)) stream.copy(spotOf(startOf(block)), copyOf(block), block.byteLength);
+      if (blocks.get(block)) stream.copy(bufferOffsetOf(startOf(block)), copyOf(block), block.byteLength);
   }
 }

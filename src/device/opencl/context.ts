@@ -1,9 +1,9 @@
 import { LRUCache } from 'lru-cache';
 import { GpuActorsError } from '../../base/errors.js';
-import { afterBuilds, buildProgram } from './builder.js';
+import { afterBuilds, buildProgram, idleThread } from './builder.js';
 import type { OpenClDevice } from './discover.js';
-import type { Handle, Library, Status } from './library.js';
-import { askText, create, describeStatus, failureOf, watchdogHint } from './status.js';
+import type { Handle, Library, Out, Status } from './library.js';
+import { askText, check, create, describeStatus, failureOf, watchdogHint } from './status.js';
 import { Stream } from './stream.js';
 
 const CONTEXT_PLATFORM = 0x1084;
@@ -15,7 +15,7 @@ const KEPT_PROGRAMS = 256;
 /** A context outlives its last user by this long, so that a device which is opened again builds nothing again. */
 const LINGER_MS = 2000;
 
-const contexts = new Map<Handle, Context>();
+const contexts = new Map<Handle, Promise<Context>>();
 
 /** A device's context and built programs, which all its users on this thread share. */
 export class Context {
@@ -30,20 +30,32 @@ export class Context {
   });
   #mappings: Stream | undefined;
   #users = 0;
+  /** Takes it out of `contexts`, unless another has replaced it there. */
+  #forget!: () => void;
   #linger: NodeJS.Timeout | undefined;
 
-  static acquire(device: OpenClDevice): Context {
-    let context = contexts.get(device.handle);
-    if (!context || context.lost) contexts.set(device.handle, (context = new Context(device)));
-    context.retain();
-    return context;
+  static async acquire(device: OpenClDevice): Promise<Context> {
+    if (!contexts.has(device.handle)) contexts.set(device.handle, Context.#open(device));
+    const opening = contexts.get(device.handle)!;
+    const forget = (): void => void (contexts.get(device.handle) === opening && contexts.delete(device.handle));
+    const context = await opening.catch((error: unknown) => (forget(), Promise.reject(error as Error)));
+    context.#forget = forget;
+    if (!context.lost) return context.retain();
+    forget();
+    return Context.acquire(device);
   }
 
-  private constructor({ cl, platform, handle }: OpenClDevice) {
-    const properties = BigUint64Array.from([CONTEXT_PLATFORM, platform, 0], BigInt);
-    this.cl = cl;
-    this.#device = handle;
-    this.handle = create('open the device', (status) => cl.clCreateContext(properties, 1, [handle], 0, 0, status));
+  static async #open(device: OpenClDevice): Promise<Context> {
+    const [properties, status] = [BigUint64Array.from([CONTEXT_PLATFORM, device.platform, 0], BigInt), [0] as Out];
+    const handle = await idleThread().clCreateContext(properties, 1, [device.handle], 0, 0, status);
+    check('open the device', status[0]);
+    return new Context(device, handle);
+  }
+
+  private constructor(device: OpenClDevice, handle: Handle) {
+    this.cl = device.cl;
+    this.#device = device.handle;
+    this.handle = handle;
   }
 
   /** The stream that maps and unmaps host memory, which may outlive the backend that allocated it. */
@@ -51,18 +63,24 @@ export class Context {
     return (this.#mappings ??= new Stream(this));
   }
 
-  retain(): void {
+  retain(): this {
     clearTimeout(this.#linger);
     this.#users++;
+    return this;
   }
 
   release(): void {
     if (--this.#users > 0) return;
     this.#linger = setTimeout(() => {
-      if (contexts.get(this.#device) === this) contexts.delete(this.#device);
+      this.#forget();
       this.#programs.clear();
       this.#mappings?.close();
-      afterBuilds(() => this.cl.clReleaseContext(this.handle));
+      afterBuilds(
+        () =>
+          void idleThread()
+            .clReleaseContext(this.handle)
+            .catch(() => {}),
+      );
     }, LINGER_MS).unref();
   }
 
@@ -95,6 +113,11 @@ export class Context {
     } finally {
       if (!keeps && this.#programs.peek(key) === built) this.#programs.delete(key);
     }
+  }
+
+  /** A program's last kernel takes the program with it, so this too waits for builds. */
+  releaseKernel(kernel: Handle): void {
+    afterBuilds(() => this.cl.clReleaseKernel(kernel));
   }
 
   /** Throws if the driver refused a command. It says that a queue is invalid once the device has been reset. */

@@ -1,6 +1,7 @@
-import { GpuActorsError } from '../../base/errors.js';
 import { MIN_PARAMETER_BYTES, type OpenClTarget } from '../../compiler/emit/opencl/target.js';
 import type { DeviceDescription } from '../backend.js';
+import { noDevice } from '../checks.js';
+import { idleThread } from './builder.js';
 import { libraryName, loadLibrary, type Handle, type Library, type Out, type Status } from './library.js';
 import { askNumber, askText, type Inquiry } from './status.js';
 
@@ -57,26 +58,26 @@ const SVM_SYSTEM_AND_ATOMICS = (1 << 2) | (1 << 3);
 const MAX_LISTED = 256;
 const KINDS = ['gpu', 'accelerator', 'cpu'];
 
+/** Kept, since the loader looks for drivers only once in a process. */
+let listing: ReturnType<typeof listHandles> | undefined;
+
 /** Every platform's usable devices, GPUs first. It throws `DEVICE_NOT_FOUND` rather than give none. */
-export function findDevices(): OpenClDevice[] {
+export async function findDevices(): Promise<OpenClDevice[]> {
   const cl = loadOrExplain();
-  const platforms = handlesFrom((...list) => cl.clGetPlatformIDs(...list));
-  const found = platforms.flatMap((platform) =>
-    handlesFrom((...list) => cl.clGetDeviceIDs(platform, TYPE_ALL, ...list)).map((id) => examine(cl, platform, id)),
-  );
+  const found = (await (listing ??= listHandles())).map(([platform, handle]) => examine(cl, platform, handle));
   const devices = found.filter((each) => typeof each !== 'string');
   if (devices.length > 0) return devices.sort((a, b) => KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind));
-  throw notFound(
+  throw noDevice(
     found.length > 0 ? `No OpenCL device can be used: ${found.join('; ')}.` : 'OpenCL lists no device.',
     "Install your GPU's OpenCL driver and see what clinfo reports",
   );
 }
 
-export function findDevice(ordinal: number): OpenClDevice {
-  const devices = findDevices();
+export async function findDevice(ordinal: number): Promise<OpenClDevice> {
+  const devices = await findDevices();
   if (devices[ordinal]) return devices[ordinal];
   const names = devices.map(({ name }, index) => `'opencl:${index}' (${name})`);
-  throw notFound(`There is no 'opencl:${ordinal}'.`, `Use ${names.join(' or ')}`);
+  throw noDevice(`There is no 'opencl:${ordinal}'.`, `Use ${names.join(' or ')}`);
 }
 
 function loadOrExplain(): Library {
@@ -84,14 +85,26 @@ function loadOrExplain(): Library {
     return loadLibrary();
   } catch (cause) {
     const problem = `${libraryName()} could not be loaded (${(cause as Error).message}).`;
-    throw notFound(problem, "Install an OpenCL loader and your GPU's OpenCL driver", cause as Error);
+    throw noDevice(problem, "Install an OpenCL loader and your GPU's OpenCL driver", cause as Error);
   }
 }
 
-/** Having none is reported as an error. */
-function handlesFrom(call: (room: number, handles: BigUint64Array, count: Out) => Status): Handle[] {
-  const [handles, count]: [BigUint64Array, Out] = [new BigUint64Array(MAX_LISTED), [0]];
-  return call(MAX_LISTED, handles, count) === 0 ? Array.from(handles.subarray(0, count[0]), Number) : [];
+/** Lists every platform's devices on a thread, since that loads and starts the drivers. */
+async function listHandles(): Promise<(readonly [platform: Handle, device: Handle])[]> {
+  const thread = idleThread();
+  const lists = (await handlesFrom(thread.clGetPlatformIDs)).map(async (platform) => {
+    const devices = await handlesFrom((...list) => thread.clGetDeviceIDs(platform, TYPE_ALL, ...list));
+    return devices.map((device) => [platform, device] as const);
+  });
+  return (await Promise.all(lists)).flat();
+}
+
+/** The handles that a call lists. OpenCL reports an empty list as an error. */
+async function handlesFrom(
+  call: (room: number, list: BigUint64Array, count: Out) => Promise<Status>,
+): Promise<Handle[]> {
+  const [list, count] = [new BigUint64Array(new SharedArrayBuffer(8 * MAX_LISTED)), [0] as Out];
+  return (await call(MAX_LISTED, list, count)) === 0 ? Array.from(list.subarray(0, count[0]), Number) : [];
 }
 
 /** Gives the device, or why it cannot be used. One broken driver must not hide the others' devices. */
@@ -139,6 +152,3 @@ function examine(cl: Library, platform: Handle, handle: Handle): OpenClDevice | 
     return `a device does not answer (${(error as Error).message})`;
   }
 }
-
-const notFound = (problem: string, remedy: string, cause?: Error) =>
-  new GpuActorsError('DEVICE_NOT_FOUND', `${problem} ${remedy}, or use device 'cpu'.`, cause && { cause });

@@ -1,14 +1,12 @@
-import { describe } from '../../base/describe.js';
 import { GpuActorsError } from '../../base/errors.js';
 import type { HostMemory, Memory } from '../backend.js';
+import { outOfMemory, requireByteLength } from '../checks.js';
 import { AddressSpace } from './address-space.js';
 import type { Context } from './context.js';
 import type { OpenClDevice } from './discover.js';
-import { Hazards } from './hazards.js';
-import { allocatePages, allocatePinned } from './host-memory.js';
+import { allocatePages, allocatePinned, allocatePinnedInBackground, type Pinned } from './host-memory.js';
 import { MEM_COPY_HOST_PTR, MEM_USE_HOST_PTR, type Handle } from './library.js';
-import { outOfMemory } from './status.js';
-import { Stream, type Spot } from './stream.js';
+import { Hazards, Stream, type BufferOffset } from './stream.js';
 
 /** Integrated GPUs use host memory in place only if it fills whole cache lines. */
 const LINE_BYTES = 64;
@@ -25,14 +23,18 @@ export interface Block {
   buffer(): Handle;
 }
 
-export interface Place {
+export interface BlockOffset {
   readonly block: Block;
   readonly offset: number;
 }
 
-export const spotOf = ({ block, offset }: Place): Spot => ({ buffer: block.buffer(), offset, hazards: block.hazards });
+export const bufferOffsetOf = ({ block, offset }: BlockOffset): BufferOffset => ({
+  buffer: block.buffer(),
+  offset,
+  hazards: block.hazards,
+});
 
-export const startOf = (block: Block): Place => ({ block, offset: 0 });
+export const startOf = (block: Block): BlockOffset => ({ block, offset: 0 });
 
 /** Memory that a kernel which never ended may still use. */
 const abandoned: Memory[] = [];
@@ -65,7 +67,7 @@ export class Heap {
     if (backing) return memory;
     try {
       this.#zeroing.poll();
-      this.#zeroing.fill(spotOf(startOf(block)), 0, heldBytes);
+      this.#zeroing.fill(bufferOffsetOf(startOf(block)), 0, heldBytes);
     } catch (error) {
       memory.free();
       throw error;
@@ -74,9 +76,9 @@ export class Heap {
   }
 
   /** A device that shares the host's memory uses it in place. For any other it is pinned, and kernels get a copy. */
-  allocateHost(byteLength: number): HostMemory {
+  allocateHost(byteLength: number, pinned?: Pinned): HostMemory {
     const [context, heldBytes] = [this.#context, this.#heldBytes(byteLength)];
-    const pinned = this.#device.unifiedMemory ? undefined : allocatePinned(this.#device, context, heldBytes);
+    if (!this.#device.unifiedMemory) pinned ??= allocatePinned(this.#device, context, heldBytes);
     const mirror = pinned?.bytes ?? allocatePages(context, heldBytes);
     let made: Handle | undefined;
     const buffer = (): Handle =>
@@ -88,18 +90,24 @@ export class Heap {
     return { ...memory, bytes: mirror.subarray(0, byteLength) };
   }
 
+  /** Pins memory for `allocateHost`, if this device needs that. */
+  async pin(byteLength: number): Promise<Pinned | undefined> {
+    if (this.#device.unifiedMemory) return undefined;
+    return allocatePinnedInBackground(this.#device, this.#context, this.#heldBytes(byteLength));
+  }
+
   /** A buffer with no address, for the caller to release. Without `contents`, it starts with unknown ones. */
   createBuffer(byteLength: number, contents?: Uint8Array): Handle {
     return this.#context.createBuffer(contents ? MEM_COPY_HOST_PTR : 0, byteLength, contents);
   }
 
-  find(address: number): Place | undefined {
+  find(address: number): BlockOffset | undefined {
     const found = this.#space.find(address);
     return found && { block: found.owner, offset: found.offset };
   }
 
   /** It throws unless all the bytes lie in one block. */
-  locate(address: number, byteLength: number): Place {
+  locate(address: number, byteLength: number): BlockOffset {
     const place = this.find(address);
     if (place && place.offset + byteLength <= place.block.byteLength) return place;
     const message = `${byteLength} bytes at ${address} are not in this device's memory. Check that it is not freed.`;
@@ -132,30 +140,12 @@ export class Heap {
   }
 
   #heldBytes(byteLength: number): number {
-    if (!Number.isSafeInteger(byteLength) || byteLength < 0) {
-      const message = `A size must be a whole number of bytes, not ${describe(byteLength)}.`;
-      throw new GpuActorsError('INVALID_ARGUMENT', message);
-    }
     const { name, maxBufferBytes } = this.#device;
-    if (byteLength > maxBufferBytes)
+    if (requireByteLength(byteLength) > maxBufferBytes)
       throw outOfMemory(`${name} allocates at most ${maxBufferBytes} bytes in one piece, not ${byteLength}.`);
     return Math.max(1, Math.ceil(byteLength / LINE_BYTES)) * LINE_BYTES;
   }
 }
 
-/**
- * These carry a range of host memory to the device and back, and do nothing for device memory. They are free where the
- * device uses host memory in place.
- */
-export function carryIn(stream: Stream, place: Place, byteLength: number): void {
-  const bytes = mirrorAt(place, byteLength);
-  if (bytes?.length) stream.write(spotOf(place), bytes);
-}
-
-export function carryOut(stream: Stream, place: Place, byteLength: number): void {
-  const bytes = mirrorAt(place, byteLength);
-  if (bytes?.length) stream.read(bytes, spotOf(place));
-}
-
-export const mirrorAt = ({ block, offset }: Place, byteLength: number): Uint8Array | undefined =>
+export const mirrorAt = ({ block, offset }: BlockOffset, byteLength: number): Uint8Array | undefined =>
   block.mirror?.subarray(offset, offset + byteLength);

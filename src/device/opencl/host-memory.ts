@@ -1,13 +1,16 @@
 // Host memory that a GPU can copy in place. OpenCL has no call that pins memory: the vendors' guides say that a buffer
 // in host memory is pinned for as long as it is mapped, and that its mapping can then be the host's side of a copy.
-import { GpuActorsError } from '../../base/errors.js';
+import { sleep, systemClock } from '../../base/clock.js';
+import { isOutOfMemory } from '../allocator.js';
+import { sharedBytes } from '../checks.js';
 import type { Context } from './context.js';
 import type { OpenClDevice } from './discover.js';
 import { MEM_ALLOC_HOST_PTR, MEM_USE_HOST_PTR, type Handle } from './library.js';
-import { outOfMemory } from './status.js';
 
 /** Drivers use host memory in place only if it starts on a page. */
 const PAGE_BYTES = 4096;
+/** How long the event loop polls for a map. */
+const MAX_MAP_MS = 5;
 
 export interface Pinned {
   readonly bytes: Uint8Array;
@@ -21,66 +24,100 @@ export const isPinned = (context: Context, array: Uint8Array): boolean => pinned
 
 /** Zeroed pages that the garbage collector owns. */
 export function allocatePages({ cl }: Context, byteLength: number): Uint8Array {
-  let all: Uint8Array;
-  try {
-    all = new Uint8Array(new SharedArrayBuffer(byteLength + PAGE_BYTES));
-  } catch {
-    throw outOfMemory(`The host could not allocate ${byteLength} bytes.`);
-  }
+  const all = sharedBytes(byteLength + PAGE_BYTES);
   const start = PAGE_BYTES - (cl.hostAddressOf(all) % PAGE_BYTES);
   return all.subarray(start, start + byteLength);
 }
 
-/** Zeroed memory. If the driver will pin no more, it is ordinary memory, which is only slower. */
+/**
+ * Zeroed pinned memory, for a caller that cannot await. A driver may hold a map back behind a kernel, so one that does
+ * not end at once is given up. Then, or if the driver will pin no more, it is ordinary memory, which is only slower.
+ */
 export function allocatePinned(device: OpenClDevice, context: Context, byteLength: number): Pinned {
-  try {
-    const pinned = (device.pinsOnlyItsOwnMemory ? pinDriverMemory : pinPages)(context, byteLength);
-    pinnedFor.set(pinned.bytes.buffer, context);
-    return { bytes: pinned.bytes, unpin: () => (pinnedFor.delete(pinned.bytes.buffer), pinned.unpin()) };
-  } catch (error) {
-    if (!(error instanceof GpuActorsError && error.code === 'OUT_OF_MEMORY')) throw error;
-    return { bytes: allocatePages(context, byteLength), unpin: () => {} };
+  const mapping = startMapping(device, context, byteLength);
+  for (const untilMs = performance.now() + MAX_MAP_MS; mapping;) {
+    const pinned = mapping.poll();
+    if (pinned) return pinned;
+    if (performance.now() > untilMs) break;
   }
+  mapping?.release();
+  return ordinary(context, byteLength);
 }
 
-/** This is preferred, since threads can share the memory and it is unpinned as soon as it is freed. */
-function pinPages(context: Context, byteLength: number): Pinned {
-  const bytes = allocatePages(context, byteLength);
-  const { release } = mapNew(context, MEM_USE_HOST_PTR, byteLength, bytes);
-  return { bytes, unpin: release };
+/** The same, for a caller that can wait for the map. */
+export async function allocatePinnedInBackground(
+  device: OpenClDevice,
+  context: Context,
+  byteLength: number,
+): Promise<Pinned> {
+  const mapping = startMapping(device, context, byteLength);
+  while (mapping) {
+    const pinned = mapping.poll();
+    if (pinned) return pinned;
+    await sleep(systemClock, 1);
+  }
+  return ordinary(context, byteLength);
 }
+
+const ordinary = (context: Context, byteLength: number): Pinned => ({
+  bytes: allocatePages(context, byteLength),
+  unpin() {},
+});
 
 const unreachable = new FinalizationRegistry<() => void>((release) => release());
 
-/** A view of memory that the driver has taken back would end the process, so it is kept until no view is left. */
-function pinDriverMemory(context: Context, byteLength: number): Pinned {
-  const { address, release } = mapNew(context, MEM_ALLOC_HOST_PTR, byteLength);
-  const bytes = new Uint8Array(context.cl.bufferAt(address, byteLength)).fill(0);
-  return { bytes, unpin: () => unreachable.register(bytes.buffer, release) };
+interface Mapping {
+  /** Gives the memory once the map has ended. If the map has failed, it releases the buffer and throws. */
+  poll(): Pinned | undefined;
+  /** Never throws. */
+  release(): void;
 }
 
-/** Creates a buffer and maps it. The context lasts until it is released, and releasing never throws. */
-function mapNew(context: Context, flags: number, byteLength: number, pages?: Uint8Array) {
+/** Creates a buffer and starts to map it, or gives nothing if the driver will pin no more. */
+function startMapping(device: OpenClDevice, context: Context, byteLength: number): Mapping | undefined {
   const { cl, mappings } = context;
-  const buffer: Handle = context.createBuffer(flags, byteLength, pages);
-  let address: number;
+  let [buffer, address]: Handle[] = [0, 0];
+  // Our own pages are preferred, since threads can share them and they are unpinned as soon as they are freed.
+  const pages = device.pinsOnlyItsOwnMemory ? undefined : allocatePages(context, byteLength);
   try {
-    mappings.poll();
+    buffer = context.createBuffer(pages ? MEM_USE_HOST_PTR : MEM_ALLOC_HOST_PTR, byteLength, pages);
     address = mappings.map(buffer, byteLength);
   } catch (error) {
-    cl.clReleaseMemObject(buffer);
+    if (buffer) cl.clReleaseMemObject(buffer);
+    if (isOutOfMemory(error)) return undefined;
     throw error;
   }
-  context.retain();
-  const release = (): void => {
+  const command = mappings.last!;
+  const release = unmapper(context.retain(), buffer, address, pages);
+  function poll(): Pinned | undefined {
     try {
       mappings.poll();
-      mappings.unmap(buffer, address, pages);
-    } catch {
-      // The device has failed, and its queues report that.
+    } catch (error) {
+      release();
+      throw error;
     }
-    cl.clReleaseMemObject(buffer);
-    context.release();
-  };
-  return { address, release };
+    if (command.event !== undefined) return undefined;
+    const bytes = (pages ?? new Uint8Array(cl.bufferAt(address, byteLength))).fill(0);
+    pinnedFor.set(bytes.buffer, context);
+    const unpin = (): void => {
+      pinnedFor.delete(bytes.buffer);
+      // Touching memory that the driver has taken back would end the process, so that is kept until no view is left.
+      if (pages) release();
+      else unreachable.register(bytes.buffer, release);
+    };
+    return { bytes, unpin };
+  }
+  return { poll, release };
 }
+
+/** Made apart from the view of the memory, which a closure in the same scope would keep alive. */
+const unmapper = (context: Context, buffer: Handle, address: number, pages?: Uint8Array) => (): void => {
+  try {
+    context.mappings.poll();
+    context.mappings.unmap(buffer, address, pages);
+  } catch {
+    // The device has failed, and its queues report that.
+  }
+  context.cl.clReleaseMemObject(buffer);
+  context.release();
+};

@@ -1,4 +1,5 @@
 import { createRequire } from 'node:module';
+import { startThread, type Thread } from '../library-thread.js';
 
 /** A platform, device, context, queue, buffer, program, kernel or event. Any user-space address fits in a number. */
 export type Handle = number;
@@ -13,13 +14,18 @@ export const [MEM_USE_HOST_PTR, MEM_ALLOC_HOST_PTR, MEM_COPY_HOST_PTR] = [1 << 3
 export type Tail = [count: 0, waits: 0, event: Out];
 type Question = [name: number, byteLength: number, answer: Uint8Array | null, length: Out | null];
 
-/** The part of OpenCL 1.2 in use. */
-export interface Library {
+/** The calls of OpenCL 1.2 that start a driver or run its compiler, which are made only on a thread of their own. */
+export interface SlowCalls {
   clGetPlatformIDs(room: number, platforms: BigUint64Array, count: Out): Status;
   clGetDeviceIDs(platform: Handle, types: number, room: number, devices: BigUint64Array, count: Out): Status;
-  clGetDeviceInfo(device: Handle, ...question: Question): Status;
   clCreateContext(properties: BigUint64Array, count: 1, devices: [Handle], notify: 0, data: 0, status: Out): Handle;
   clReleaseContext(context: Handle): Status;
+  clBuildProgram(program: Handle, count: 1, devices: [Handle], options: string, notify: 0, data: 0): Status;
+}
+
+/** The calls of OpenCL 1.2 that are made on the event loop. None waits for a command. */
+export interface Library {
+  clGetDeviceInfo(device: Handle, ...question: Question): Status;
 
   clCreateBuffer(context: Handle, flags: number, byteLength: number, host: Uint8Array | null, status: Out): Handle;
   clCreateSubBuffer(buffer: Handle, flags: 0, type: number, region: BigUint64Array, status: Out): Handle;
@@ -59,7 +65,7 @@ export interface Library {
 type Transfer = [blocking: 0, offset: number, byteLength: number, host: Uint8Array];
 type Copy = [sourceOffset: number, targetOffset: number, byteLength: number];
 type Fill = [pattern: Uint8Array, patternBytes: number, offset: number, byteLength: number];
-type Mapping = [blocking: 1, flags: number, offset: number, byteLength: number];
+type Mapping = [blocking: 0, flags: number, offset: number, byteLength: number];
 type Range = [dimensions: number, offset: 0, workItems: readonly number[], groupSize: readonly number[]];
 
 const H = 'uintptr_t';
@@ -70,12 +76,16 @@ const TAIL = `uint, ${H}, _Out_ ${H} *`;
 /** These give a handle or an address, and the rest a status. */
 const GIVES_POINTER = /^cl(Create|EnqueueMap)/;
 
-const PARAMETERS: Record<Exclude<keyof Library, 'hostAddressOf' | 'bufferAt'>, string> = {
+const SLOW: Record<keyof SlowCalls, string> = {
   clGetPlatformIDs: 'uint, void *, _Out_ uint *',
   clGetDeviceIDs: `${H}, uint64_t, uint, void *, _Out_ uint *`,
-  clGetDeviceInfo: `${H}, ${QUESTION}`,
   clCreateContext: `void *, uint, const ${H} *, ${H}, ${H}, ${STATUS}`,
   clReleaseContext: H,
+  clBuildProgram: `${H}, uint, const ${H} *, const char *, ${H}, ${H}`,
+};
+
+const DIRECT: Record<Exclude<keyof Library, 'hostAddressOf' | 'bufferAt'>, string> = {
+  clGetDeviceInfo: `${H}, ${QUESTION}`,
   clCreateBuffer: `${H}, uint64_t, size_t, void *, ${STATUS}`,
   clCreateSubBuffer: `${H}, uint64_t, uint, void *, ${STATUS}`,
   clReleaseMemObject: H,
@@ -112,21 +122,20 @@ const LIBRARY_NAMES: Partial<Record<NodeJS.Platform, string>> = {
 export const libraryName = (): string =>
   process.env.GPU_ACTORS_OPENCL_LIBRARY || (LIBRARY_NAMES[process.platform] ?? 'libOpenCL.so.1');
 
-const require = createRequire(import.meta.url);
+const prototypesOf = (functions: Record<string, string>): [name: string, prototype: string][] =>
+  Object.entries(functions).map(([name, types]) => [name, `${GIVES_POINTER.test(name) ? H : 'int'} ${name}(${types})`]);
 
-export const koffiPath = (): string => require.resolve('koffi');
+export const startDriverThread = (): Thread<SlowCalls> =>
+  startThread({ library: libraryName(), prototypes: Object.fromEntries(prototypesOf(SLOW)) });
 
 let library: Library | undefined;
 
 /** Binds the OpenCL loader, and gives the same object each time. It throws if that cannot be loaded. */
 export function loadLibrary(): Library {
   if (library) return library;
-  const koffi = require('koffi') as typeof import('koffi');
+  const koffi = createRequire(import.meta.url)('koffi') as typeof import('koffi');
   const loaded = koffi.load(libraryName());
-  const functions = Object.entries(PARAMETERS).map(([name, parameters]) => [
-    name,
-    loaded.func(`${GIVES_POINTER.test(name) ? H : 'int'} ${name}(${parameters})`),
-  ]);
+  const functions = prototypesOf(DIRECT).map(([name, prototype]) => [name, loaded.func(prototype)]);
   const hostAddressOf = (array: Uint8Array) => Number(koffi.address(array));
   const bufferAt = (address: number, byteLength: number) => koffi.view(BigInt(address), byteLength);
   return (library = { ...Object.fromEntries(functions), hostAddressOf, bufferAt } as Library);

@@ -1,20 +1,12 @@
 import { describe } from '../../base/describe.js';
-import { GpuActorsError } from '../../base/errors.js';
+import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { STORAGE } from '../../schema/storage.js';
 import type { NativeSource } from '../backend.js';
 import { requireSignature, sourceError, type RealParameter } from '../native/signature.js';
 import type { OpenClDevice } from './discover.js';
-import type { Block, Place } from './heap.js';
+import type { Block, BlockOffset } from './heap.js';
 import type { Handle } from './library.js';
-import {
-  setArgument,
-  Temporaries,
-  withHostMemory,
-  wordOf,
-  workItemLimitOf,
-  type Launcher,
-  type Surroundings,
-} from './program.js';
+import { setArgument, Temporaries, wordOf, workItemLimitOf, type Launcher, type Resources } from './program.js';
 import { askBytes, askNumber, askText, create } from './status.js';
 
 const [KERNEL_NUM_ARGS, KERNEL_COMPILE_WORK_GROUP_SIZE] = [0x1191, 0x11b1];
@@ -27,8 +19,8 @@ const BYTES: Record<string, number> = { char: 1, short: 2, half: 2, int: 4, floa
 const OPAQUE_TYPE = /^(image\dd\w*|sampler)_t$/;
 
 /** Builds a user's OpenCL C, and checks that its kernel takes what the source says. */
-export async function buildNative(around: Surroundings, source: NativeSource): Promise<Launcher> {
-  const { device, context, heap } = around;
+export async function buildNative(resources: Resources, source: NativeSource): Promise<Launcher> {
+  const { device, context, heap } = resources;
   const { language, fileName, entry, parameters, groupSize } = source;
   if (language !== 'opencl')
     throw new GpuActorsError('UNSUPPORTED', `An OpenCL device cannot run ${fileName}. Give it OpenCL C.`);
@@ -37,7 +29,7 @@ export async function buildNative(around: Surroundings, source: NativeSource): P
     { text, entry, options: optionsOf(source), includesFiles: /#\s*include/.test(text) },
     (log) => sourceError(source, log),
   );
-  const release = (): void => void device.cl.clReleaseKernel(handle);
+  const release = (): void => context.releaseKernel(handle);
   let written: boolean[];
   try {
     const real = parametersOf(device, handle);
@@ -49,35 +41,45 @@ export async function buildNative(around: Surroundings, source: NativeSource): P
     throw error;
   }
 
-  const launch: Launcher['launch'] = (stream, groups, args) => {
-    using temporaries = new Temporaries(context);
+  const blocksOf: Launcher['blocksOf'] = (args) => {
     const blocks = new Map<Block, boolean>();
+    parameters.forEach((type, index) => {
+      const block = type === 'pointer' && heap.locate(args[index] as number, 0).block;
+      if (block) blocks.set(block, blocks.get(block) || written[index]);
+    });
+    return blocks;
+  };
+  const launch: Launcher['launch'] = (stream, groups, args, blocks) => {
+    using temporaries = new Temporaries(context);
     parameters.forEach((type, index) => {
       if (type !== 'pointer')
         return setArgument(context, handle, index, wordOf(type, args[index]), STORAGE[type].bytes);
-      const place = heap.locate(args[index] as number, 0);
-      blocks.set(place.block, blocks.get(place.block) || written[index]);
-      setArgument(context, handle, index, wordOf('i64', bufferAt(device, place, temporaries)));
+      const buffer = bufferAt(device, heap.locate(args[index] as number, 0), temporaries);
+      setArgument(context, handle, index, wordOf('i64', buffer));
     });
-    withHostMemory(stream, blocks, () => stream.launch(handle, groups, groupSize, [...blocks]));
+    stream.launch(handle, groups, groupSize, [...blocks]);
   };
-  return { launch, release };
+  return { blocksOf, launch, release };
 }
 
 /** Defines go in the text, where no driver can split or unquote them as it may an option. */
 function textOf({ text, fileName, defines }: NativeSource): string {
   const lines = Object.entries(defines).map(([name, value]) => {
     if (/^[A-Za-z_]\w*$/.test(name) && !/[\n\r\0]|\\\s*$/.test(value)) return `#define ${name} ${value}`;
-    throw invalid(`Cannot define ${describe(name)} as ${describe(value)}. Give an identifier and one line of text.`);
+    throw invalidArgument(
+      `Cannot define ${describe(name)} as ${describe(value)}. Give an identifier and one line of text.`,
+    );
   });
-  if (text.includes('\0')) throw invalid(`${fileName} holds a zero byte. Give it as UTF-8 text.`);
+  if (text.includes('\0')) throw invalidArgument(`${fileName} holds a zero byte. Give it as UTF-8 text.`);
   return [...lines, `#line 1 ${JSON.stringify(fileName.replace(/\p{Cc}/gu, ' '))}`, text].join('\n');
 }
 
 function optionsOf({ includePaths, optimisation }: NativeSource): string {
   const includes = includePaths.map((path) => {
     if (/["\p{Cc}]/u.test(path))
-      throw invalid(`The include path ${describe(path)} holds a quote or a control character. Use another folder.`);
+      throw invalidArgument(
+        `The include path ${describe(path)} holds a quote or a control character. Use another folder.`,
+      );
     return path.includes(' ') ? `-I "${path}"` : `-I ${path}`;
   });
   return ['-cl-kernel-arg-info', ...(optimisation === 0 ? ['-cl-opt-disable'] : []), ...includes].join(' ');
@@ -118,16 +120,16 @@ function checkGroupSize(device: OpenClDevice, kernel: Handle, source: NativeSour
 }
 
 /** A native kernel takes no offsets, so a pointer into a buffer has to be a buffer. */
-function bufferAt(device: OpenClDevice, { block, offset }: Place, temporaries: Temporaries): Handle {
+function bufferAt(device: OpenClDevice, { block, offset }: BlockOffset, temporaries: Temporaries): Handle {
   const buffer = block.buffer();
   const { cl, name, alignmentBytes } = device;
   if (offset === 0 || offset === block.byteLength) return buffer;
   if (offset % alignmentBytes !== 0)
-    throw invalid(`On ${name}, a native kernel's arrays start at multiples of ${alignmentBytes} bytes. Pass a copy.`);
+    throw invalidArgument(
+      `On ${name}, a native kernel's arrays start at multiples of ${alignmentBytes} bytes. Pass a copy.`,
+    );
   const region = BigUint64Array.from([offset, block.byteLength - offset], BigInt);
   return temporaries.add(
     create('pass an array', (status) => cl.clCreateSubBuffer(buffer, 0, BUFFER_CREATE_TYPE_REGION, region, status)),
   );
 }
-
-const invalid = (message: string) => new GpuActorsError('INVALID_ARGUMENT', message);

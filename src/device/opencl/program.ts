@@ -1,19 +1,17 @@
-import { describe } from '../../base/describe.js';
-import { GpuActorsError } from '../../base/errors.js';
 import type { MachineKernel, NumericType } from '../../compiler/ir/machine.js';
 import type { LaunchArguments, Program } from '../backend.js';
+import { released, requireArguments, requireGroups } from '../checks.js';
 import type { Context } from './context.js';
 import type { OpenClDevice } from './discover.js';
-import { carryIn, carryOut, startOf, type Block, type Heap } from './heap.js';
+import type { Block, Heap } from './heap.js';
 import type { Handle } from './library.js';
 import { askNumber, check } from './status.js';
 import type { Stream } from './stream.js';
 
 const KERNEL_WORK_GROUP_SIZE = 0x11b0;
-const MAX_GROUPS = 2 ** 31 - 1;
 
 /** What a backend's programs and queues work with. */
-export interface Surroundings {
+export interface Resources {
   readonly device: OpenClDevice;
   readonly context: Context;
   readonly heap: Heap;
@@ -21,7 +19,9 @@ export interface Surroundings {
 
 /** A kernel that has been built. */
 export interface Launcher {
-  launch(stream: Stream, groups: readonly number[], args: LaunchArguments): void;
+  /** The blocks that a launch uses, and whether it may write each. */
+  blocksOf(args: LaunchArguments): Map<Block, boolean>;
+  launch(stream: Stream, groups: readonly number[], args: LaunchArguments, blocks: ReadonlyMap<Block, boolean>): void;
   release(): void;
 }
 
@@ -53,17 +53,9 @@ export class OpenClProgram implements Program {
 
   /** Checks a launch, and keeps the program until the function that it gives is called. */
   hold(groups: readonly number[], args: LaunchArguments): () => void {
-    if (this.#isReleased) throw new GpuActorsError('USE_AFTER_RELEASE', 'The kernel has been released. Load it again.');
-    if (!groups.every((count) => Number.isInteger(count) && count >= 0 && count <= MAX_GROUPS)) {
-      const message = `A launch takes from 0 to ${MAX_GROUPS} groups, not ${groups.join(' × ')}.`;
-      throw new GpuActorsError('INVALID_ARGUMENT', message);
-    }
-    const types = this.#parameters;
-    const fits = (type: string, index: number) => typeof args[index] === (type === 'i64' ? 'bigint' : 'number');
-    if (args.length !== types.length || !types.every(fits)) {
-      const message = `The kernel takes ${types.length} arguments (${types.join(', ')}), and got ${describe(args)}.`;
-      throw new GpuActorsError('INVALID_ARGUMENT', message);
-    }
+    if (this.#isReleased) throw released('program');
+    for (const count of groups) requireGroups(count);
+    requireArguments(this.#parameters, args);
     this.#holds++;
     return this.#drop;
   }
@@ -98,14 +90,6 @@ export function wordOf(type: NumericType, value: number | bigint): DataView {
 
 export function setArgument({ cl }: Context, kernel: Handle, index: number, value: DataView, byteLength = 8): void {
   check('pass an argument', cl.clSetKernelArg(kernel, index, byteLength, value));
-}
-
-/** Runs `launch` with the host memory among its blocks on the device. `blocks` says of each whether it is written. */
-export function withHostMemory(stream: Stream, blocks: ReadonlyMap<Block, boolean>, launch: () => void): void {
-  for (const block of blocks.keys()) if (block.mirror) carryIn(stream, startOf(block), block.byteLength);
-  launch();
-  for (const [block, written] of blocks)
-    if (written && block.mirror) carryOut(stream, startOf(block), block.byteLength);
 }
 
 /** Buffers that one launch needs. The driver keeps a released buffer until the commands that use it have run. */

@@ -4,11 +4,10 @@ import { findDevice, findDevices, type OpenClDevice } from './discover.js';
 /** The devices of every OpenCL platform, numbered with the GPUs first. */
 export const openclProvider: BackendProvider = {
   name: 'opencl',
-  list: async () => findDevices().map(describeDevice),
+  list: async () => (await findDevices()).map(describeDevice),
   async open(ordinal) {
-    const device = findDevice(ordinal);
-    const { OpenClBackend } = await import('./backend.js');
-    return new OpenClBackend(device);
+    const device = await findDevice(ordinal);
+    return (await import('./backend.js')).openOpenCl(device);
   },
 };
 

@@ -1,9 +1,10 @@
-import { GpuActorsError } from '../../base/errors.js';
+import type { GpuActorsError } from '../../base/errors.js';
 import type { Extent, GpuQueue, LaunchArguments, Marker, Program } from '../backend.js';
-import { carryIn, carryOut, mirrorAt, spotOf, type Place } from './heap.js';
+import { queueFailure, released } from '../checks.js';
+import { mirrorAt, bufferOffsetOf, startOf, type BlockOffset } from './heap.js';
 import { isPinned } from './host-memory.js';
 import { Poller } from './poller.js';
-import type { OpenClProgram, Surroundings } from './program.js';
+import type { OpenClProgram, Resources } from './program.js';
 import { Stream, type Command } from './stream.js';
 
 /** The size of a flag that tells a running kernel to stop. */
@@ -12,13 +13,14 @@ const FLAG_BYTES = 8;
 /** The streams of queues that were given up on. */
 const abandoned = new Set<Stream>();
 
+/**
+ * Hands work to the driver, and yields whenever it has to wait: a promise that never rejects, or nothing to be polled.
+ */
+type Steps = Generator<Promise<void> | undefined, void>;
+
 /** Work that the driver has yet to get. */
 interface Task {
-  /** What it still has to wait for. That never rejects. */
-  blocker?(): Promise<void> | undefined;
-  /** Whether it has to wait for the device, which is polled until it does not. */
-  isHeld?(): boolean;
-  issue(): void;
+  readonly steps: Steps | (() => void);
   /** Called once it has been issued or dropped. */
   end?(): void;
 }
@@ -40,7 +42,7 @@ interface Waiter {
  * reach, a copy that could block, and whatever comes after those. With no backlog, work goes straight to the driver.
  */
 export class OpenClQueue implements GpuQueue {
-  readonly #around: Surroundings;
+  readonly #resources: Resources;
   readonly #stream: Stream;
   readonly #onClose: () => void;
   readonly #poller = new Poller(() => this.#settleWaiters());
@@ -54,46 +56,26 @@ export class OpenClQueue implements GpuQueue {
   #hasEnded = false;
   #isClosed = false;
 
-  constructor(around: Surroundings, onClose: () => void) {
-    this.#around = around;
+  constructor(resources: Resources, onClose: () => void) {
+    this.#resources = resources;
     this.#onClose = onClose;
-    this.#stream = new Stream(around.context);
+    this.#stream = new Stream(resources.context);
   }
 
   write(address: number, source: Uint8Array): void {
-    this.#transfer(address, source, true, (place) => {
-      const { backing } = place.block;
-      // A command would reach a flag only after the kernel that it is to stop.
-      if (backing && source.length <= FLAG_BYTES && this.#stream.poll())
-        return source.slice().forEach((byte, i) => Atomics.store(backing, place.offset + i, byte));
-      this.#stream.write(spotOf(place), source);
-      carryOut(this.#stream, place, source.length);
-    });
+    if (source.length > 0) this.#submit({ steps: this.#write(address, source) });
   }
 
   read(target: Uint8Array, address: number): void {
-    this.#transfer(address, target, false, (place) => {
-      carryIn(this.#stream, place, target.length);
-      this.#stream.read(target, spotOf(place));
-    });
+    if (target.length > 0) this.#submit({ steps: this.#read(target, address) });
   }
 
   copy(target: number, source: number, byteLength: number): void {
-    this.#access(target, byteLength, (to) => {
-      const from = this.#around.heap.locate(source, byteLength);
-      const [into, outOf] = [mirrorAt(to, byteLength), mirrorAt(from, byteLength)];
-      if (into && !outOf) return this.#stream.read(into, spotOf(from));
-      if (outOf) this.#stream.write(spotOf(to), outOf);
-      else this.#stream.copy(spotOf(to), spotOf(from), byteLength);
-      carryOut(this.#stream, to, byteLength);
-    });
+    if (byteLength > 0) this.#submit({ steps: this.#copy(target, source, byteLength) });
   }
 
   fill(address: number, byte: number, byteLength: number): void {
-    this.#access(address, byteLength, (place) => {
-      this.#stream.fill(spotOf(place), byte, byteLength);
-      carryOut(this.#stream, place, byteLength);
-    });
+    if (byteLength > 0) this.#submit({ steps: this.#fill(address, byte, byteLength) });
   }
 
   launch(program: Program, groups: number, args: LaunchArguments): void {
@@ -113,11 +95,11 @@ export class OpenClQueue implements GpuQueue {
       last = command;
       outer?.(command);
     };
-    this.#submit({ issue: () => void ([outer, stream.onCommand] = [stream.onCommand, note]) });
+    this.#submit({ steps: () => void ([outer, stream.onCommand] = [stream.onCommand, note]) });
     try {
       work();
     } finally {
-      this.#submit({ issue: () => void (stream.onCommand = outer) });
+      this.#submit({ steps: () => void (stream.onCommand = outer) });
     }
     return () => (first && last ? Number(last.times!.endNs - first.times!.startNs) / 1e6 : 0);
   }
@@ -129,19 +111,12 @@ export class OpenClQueue implements GpuQueue {
       marker.outcome = { command: this.#stream.last, failure: this.#failure };
       resolve();
     };
-    this.#submit({ issue: () => {}, end });
+    this.#submit({ steps: () => {}, end });
     return marker;
   }
 
   waitFor(marker: Marker): void {
-    const awaited = marker as OpenClMarker;
-    this.#submit({
-      blocker: () => (awaited.outcome ? undefined : awaited.issued),
-      issue: () => {
-        if (awaited.outcome!.failure) throw awaited.outcome!.failure;
-        this.#stream.waitFor(awaited.outcome!.command);
-      },
-    });
+    this.#submit({ steps: this.#waitFor(marker as OpenClMarker) });
   }
 
   finished(): Promise<void> {
@@ -167,7 +142,7 @@ export class OpenClQueue implements GpuQueue {
   close(): void {
     if (this.#isClosed) return;
     this.#isClosed = true;
-    this.#end(closedError());
+    this.#end(released('queue'));
     if (!abandoned.has(this.#stream)) this.#stream.close();
     this.#onClose();
   }
@@ -180,35 +155,82 @@ export class OpenClQueue implements GpuQueue {
     this.#retrier.stop();
   }
 
-  /**
-   * NVIDIA's driver makes a copy to or from an ordinary array before it returns, though asked not to. Behind a kernel,
-   * that would block the event loop and with it every deadline, so such a copy is held until no kernel is ahead of it.
-   */
-  #transfer(address: number, array: Uint8Array, isWrite: boolean, issue: (place: Place) => void): void {
-    const { device, context, heap } = this.#around;
-    const mayBlock = !device.unifiedMemory && !isPinned(context, array);
-    const isHeld = (): boolean => this.#stream.wouldWait([heap.locate(address, array.length).block, isWrite]);
-    this.#access(address, array.length, issue, mayBlock ? isHeld : undefined);
+  *#write(address: number, source: Uint8Array): Steps {
+    const place = this.#resources.heap.locate(address, source.length);
+    const { backing } = place.block;
+    // A command would reach a flag only after the kernel that it is to stop.
+    if (backing && source.length <= FLAG_BYTES && this.#stream.poll())
+      return source.slice().forEach((byte, i) => Atomics.store(backing, place.offset + i, byte));
+    yield* this.#transfer('toDevice', place, source);
+    yield* this.#transfer('toHost', place, mirrorAt(place, source.length));
   }
 
-  #access(address: number, byteLength: number, issue: (place: Place) => void, isHeld?: () => boolean): void {
-    if (byteLength > 0) this.#submit({ isHeld, issue: () => issue(this.#around.heap.locate(address, byteLength)) });
+  *#read(target: Uint8Array, address: number): Steps {
+    const place = this.#resources.heap.locate(address, target.length);
+    yield* this.#transfer('toDevice', place, mirrorAt(place, target.length));
+    yield* this.#transfer('toHost', place, target);
+  }
+
+  *#copy(target: number, source: number, byteLength: number): Steps {
+    const [to, from] = [target, source].map((address) => this.#resources.heap.locate(address, byteLength));
+    const [into, outOf] = [mirrorAt(to, byteLength), mirrorAt(from, byteLength)];
+    if (into && !outOf) return yield* this.#transfer('toHost', from, into);
+    if (outOf) yield* this.#transfer('toDevice', to, outOf);
+    else this.#stream.copy(bufferOffsetOf(to), bufferOffsetOf(from), byteLength);
+    yield* this.#transfer('toHost', to, into);
+  }
+
+  *#fill(address: number, byte: number, byteLength: number): Steps {
+    const place = this.#resources.heap.locate(address, byteLength);
+    this.#stream.fill(bufferOffsetOf(place), byte, byteLength);
+    yield* this.#transfer('toHost', place, mirrorAt(place, byteLength));
+  }
+
+  *#waitFor(marker: OpenClMarker): Steps {
+    while (!marker.outcome) yield marker.issued;
+    if (marker.outcome.failure) throw marker.outcome.failure;
+    this.#stream.waitFor(marker.outcome.command);
+  }
+
+  /** Runs a kernel, with the host memory that it uses copied in before it, and out afterwards if it may write that. */
+  *#run(program: OpenClProgram, groups: readonly number[], args: LaunchArguments): Steps {
+    while (!program.outcome) yield program.built;
+    if ('error' in program.outcome) throw program.outcome.error;
+    const { launcher } = program.outcome;
+    const blocks = launcher.blocksOf(args);
+    const onHost = [...blocks.keys()].filter((block) => block.mirror).map(startOf);
+    for (const place of onHost) yield* this.#transfer('toDevice', place, mirrorAt(place, place.block.byteLength));
+    launcher.launch(this.#stream, groups, args, blocks);
+    for (const place of onHost)
+      if (blocks.get(place.block)) yield* this.#transfer('toHost', place, mirrorAt(place, place.block.byteLength));
+  }
+
+  /**
+   * Copies between a buffer and host bytes, if there are any. NVIDIA's driver finishes a copy of unpinned memory before it
+   * returns, which behind a kernel would block the event loop. So such a copy is held until no kernel is ahead of it.
+   */
+  *#transfer(way: 'toDevice' | 'toHost', place: BlockOffset, bytes: Uint8Array | undefined): Steps {
+    if (!bytes?.length) return;
+    const { device, context } = this.#resources;
+    while (
+      !device.unifiedMemory &&
+      !isPinned(context, bytes) &&
+      this.#stream.wouldWait([place.block, way === 'toDevice'])
+    )
+      yield;
+    if (way === 'toDevice') this.#stream.write(bufferOffsetOf(place), bytes);
+    else this.#stream.read(bytes, bufferOffsetOf(place));
   }
 
   #launch(program: OpenClProgram, groups: readonly number[], args: LaunchArguments): void {
-    if (this.#isClosed) throw closedError();
+    if (this.#isClosed) throw released('queue');
     const end = program.hold(groups, args);
     if (groups.includes(0)) return end();
-    const issue = (): void => {
-      const outcome = program.outcome!;
-      if ('error' in outcome) throw outcome.error;
-      outcome.launcher.launch(this.#stream, groups, args);
-    };
-    this.#submit({ blocker: () => (program.outcome ? undefined : program.built), issue, end });
+    this.#submit({ steps: this.#run(program, groups, args), end });
   }
 
   #submit(task: Task): void {
-    if (this.#isClosed) throw closedError();
+    if (this.#isClosed) throw released('queue');
     if (this.#failure) task.end?.();
     else if (this.#backlog.push(task) === 1) this.#issueBacklog();
   }
@@ -218,19 +240,15 @@ export class OpenClQueue implements GpuQueue {
     try {
       for (; issued < this.#backlog.length; issued++) {
         const task = this.#backlog[issued];
-        const blocker = task.blocker?.();
-        if (blocker) {
-          void blocker.then(this.#issueBacklog);
-          break;
-        }
-        if (this.#around.context.lost) throw this.#around.context.lost;
-        if (task.isHeld?.()) {
-          if (this.#held !== task) this.#retrier.wake();
-          this.#held = task;
+        if (this.#resources.context.lost) throw this.#resources.context.lost;
+        const step = typeof task.steps === 'function' ? void task.steps() : task.steps.next();
+        if (step && !step.done) {
+          if (step.value) void step.value.then(this.#issueBacklog);
+          else if (this.#held !== task) this.#retrier.wake();
+          this.#held = step.value ? undefined : task;
           break;
         }
         this.#held = undefined;
-        task.issue();
         task.end?.();
       }
       this.#backlog.splice(0, issued);
@@ -265,13 +283,8 @@ export class OpenClQueue implements GpuQueue {
 
   /** Drops the work that has not been issued. */
   #fail(error: unknown): void {
-    this.#failure ??=
-      error instanceof GpuActorsError
-        ? error
-        : new GpuActorsError('DEVICE_ERROR', `Queued work failed: ${String(error)}`, { cause: error });
+    this.#failure ??= queueFailure(error);
     this.#held = undefined;
     for (const task of this.#backlog.splice(0)) task.end?.();
   }
 }
-
-const closedError = () => new GpuActorsError('USE_AFTER_RELEASE', 'The queue has been closed. Create another.');

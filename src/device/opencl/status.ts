@@ -1,4 +1,5 @@
 import { GpuActorsError } from '../../base/errors.js';
+import { outOfMemory } from '../checks.js';
 import type { Handle, Out, Status } from './library.js';
 
 const NAMES: Record<Status, string> = {
@@ -22,9 +23,6 @@ const SHORTAGES: ReadonlySet<Status> = new Set([-4, -6, -12, -61]);
 
 export const describeStatus = (status: Status): string =>
   status in NAMES ? `CL_${NAMES[status]} (${status})` : `error ${status}`;
-
-export const outOfMemory = (problem: string): GpuActorsError =>
-  new GpuActorsError('OUT_OF_MEMORY', `${problem} Release memory, or use a device that has more.`);
 
 /** OpenCL has no status for a watchdog's reset of the GPU. These are the ones that drivers give for it. */
 const AFTER_WATCHDOG: ReadonlySet<Status> = new Set([-5, -14, -36]);

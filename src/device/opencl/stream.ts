@@ -1,15 +1,14 @@
-import type { Context } from './context.js';
-import type { Hazards } from './hazards.js';
+import type { GpuActorsError } from '../../base/errors.js';
 import type { Handle, Library, Out, Status, Tail } from './library.js';
 import { askBytes } from './status.js';
 
 const EVENT_COMMAND_EXECUTION_STATUS = 0x11d3;
 const PROFILING = { start: 0x1282, end: 0x1283 };
-const MAP_READ_WRITE = 3;
+const MAP_WRITE_INVALIDATE_REGION = 4;
 const MAX_PATTERN_BYTES = 16;
 
 /** A place in a buffer. */
-export interface Spot {
+export interface BufferOffset {
   readonly buffer: Handle;
   readonly offset: number;
   /** Absent for a buffer that only one stream ever uses. */
@@ -17,7 +16,7 @@ export interface Spot {
 }
 
 /** One command's use of a buffer. */
-export type Use = readonly [buffer: Pick<Spot, 'hazards'>, isWrite: boolean];
+export type Use = readonly [buffer: Pick<BufferOffset, 'hazards'>, isWrite: boolean];
 
 /** One command. Its event is held until it has been seen to end. */
 export interface Command {
@@ -31,20 +30,48 @@ export interface Command {
   times?: { startNs: bigint; endNs: bigint };
 }
 
+/**
+ * The latest commands that use one buffer. OpenCL leaves it undefined what happens when one queue changes a buffer while
+ * another uses any part of it, so a command has to wait for those that it conflicts with.
+ */
+export class Hazards {
+  #writer: Command | undefined;
+  /** Each stream's last read since that write. */
+  readonly #readers = new Map<Stream, Command>();
+
+  conflictsWith(isWrite: boolean): (Command | undefined)[] {
+    return isWrite ? [this.#writer, ...this.#readers.values()] : [this.#writer];
+  }
+
+  record(command: Command, isWrite: boolean): void {
+    if (!isWrite) return void this.#readers.set(command.stream, command);
+    this.#writer = command;
+    this.#readers.clear();
+  }
+}
+
+/** The part of a context that a stream uses. */
+interface StreamContext {
+  readonly cl: Library;
+  createQueue(): Handle;
+  checkEnqueued(action: string, status: Status): void;
+  failureOfCommand(status: Status): GpuActorsError;
+}
+
 type Enqueue = (...tail: Tail) => Status;
 
 const answer = new Int32Array(1);
 const answerBytes = new Uint8Array(answer.buffer);
 
 /**
- * An in-order command queue, whose commands wait for those of other streams that they conflict with. Every method but
- * `map` returns without waiting, and throws if the driver refuses.
+ * An in-order command queue, whose commands wait for those of other streams that they conflict with. No method waits
+ * for the device, and each throws if the driver refuses.
  */
 export class Stream {
   last: Command | undefined;
   /** Is given each copy, fill and launch as it is issued. */
   onCommand: ((command: Command) => void) | undefined;
-  readonly #context: Context;
+  readonly #context: StreamContext;
   readonly #cl: Library;
   readonly #handle: Handle;
   /** The commands that have not been seen to end. */
@@ -55,25 +82,25 @@ export class Stream {
   #lastSlow: Command | undefined;
   #issued = 0;
 
-  constructor(context: Context) {
+  constructor(context: StreamContext) {
     this.#context = context;
     this.#cl = context.cl;
     this.#handle = context.createQueue();
   }
 
-  write(to: Spot, source: Uint8Array): void {
+  write(to: BufferOffset, source: Uint8Array): void {
     const call: Enqueue = (...tail) =>
       this.#cl.clEnqueueWriteBuffer(this.#handle, to.buffer, 0, to.offset, source.length, source, ...tail);
     this.#issue('copy to the device', call, [[to, true]], source);
   }
 
-  read(target: Uint8Array, from: Spot): void {
+  read(target: Uint8Array, from: BufferOffset): void {
     const call: Enqueue = (...tail) =>
       this.#cl.clEnqueueReadBuffer(this.#handle, from.buffer, 0, from.offset, target.length, target, ...tail);
     this.#issue('copy from the device', call, [[from, false]], target);
   }
 
-  copy(to: Spot, from: Spot, byteLength: number): void {
+  copy(to: BufferOffset, from: BufferOffset, byteLength: number): void {
     const call: Enqueue = (...tail) =>
       this.#cl.clEnqueueCopyBuffer(this.#handle, from.buffer, to.buffer, from.offset, to.offset, byteLength, ...tail);
     this.#issue('copy memory', call, [
@@ -83,7 +110,7 @@ export class Stream {
   }
 
   /** Drivers fill one pattern at a time, so a long one is quicker. */
-  fill(to: Spot, byte: number, byteLength: number): void {
+  fill(to: BufferOffset, byte: number, byteLength: number): void {
     const lowBits = to.offset | byteLength | MAX_PATTERN_BYTES;
     const pattern = new Uint8Array(lowBits & -lowBits).fill(byte);
     const call: Enqueue = (...tail) =>
@@ -99,12 +126,13 @@ export class Stream {
     this.#lastSlow = this.last;
   }
 
-  /** Maps a whole buffer, and gives its host address. It waits, so it is for a stream that runs no kernels. */
+  /** Maps a whole buffer, and gives its host address, which may be used once the command has ended. */
   map(buffer: Handle, byteLength: number): number {
-    const status: Out = [0];
+    // The contents are discarded, so the driver has nothing to copy.
+    const [flags, status] = [MAP_WRITE_INVALIDATE_REGION, [0] as Out];
     let address = 0;
     this.#enqueue(`pin ${byteLength} bytes of host memory`, (...tail) => {
-      address = this.#cl.clEnqueueMapBuffer(this.#handle, buffer, 1, MAP_READ_WRITE, 0, byteLength, ...tail, status);
+      address = this.#cl.clEnqueueMapBuffer(this.#handle, buffer, 0, flags, 0, byteLength, ...tail, status);
       return status[0];
     });
     return address;

@@ -4,7 +4,7 @@ import { assembleColumn, newArrays, requireBelowCount, requireCount, splitColumn
 import { layoutOf, type Leaf } from '../../schema/layout.js';
 import { typeName, type ArrayShape } from '../../schema/shape.js';
 import { columnClass, type TypedArray } from '../../schema/storage.js';
-import { Side, SIDE_BYTES } from './side.js';
+import { Side, SIDE_BYTES } from './cursor.js';
 import type { RingBuffer, RingLoan, SharedRing } from './types.js';
 
 const HEADER_BYTES = 2 * SIDE_BYTES;

@@ -9,7 +9,7 @@ import {
   type Type,
 } from '../../index.js';
 import type { Entry } from '../../kernels/catalog/entry-types.js';
-import { Holdings, isHandle } from './holdings.js';
+import { Holdings, isHandle } from './handle-table.js';
 import { KernelGrain } from './kernel-grain.js';
 import type { Handle, Outputs, Read, ResidentMemory, ResidentRun } from './resident-types.js';
 

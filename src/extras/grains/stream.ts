@@ -6,7 +6,7 @@ import { COUNT, FLAG, OBJECT, requireOptions, TEXT, TIMEOUT } from '../../base/o
 import { GpuActorsError, type AnyCatalogEntry } from '../../index.js';
 import type { Entry, WithConstants } from '../../kernels/catalog/entry-types.js';
 import { KernelGrain } from './kernel-grain.js';
-import { Relay, type Counts, type Job } from './relay.js';
+import { Relay, type Counts, type Job } from './stream-processor.js';
 import { Runner } from './runner.js';
 import type { StreamSettings, StreamStats } from './stream-types.js';
 

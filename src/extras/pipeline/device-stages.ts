@@ -13,7 +13,7 @@ import {
   type Silo,
   type SizedType,
 } from '../../index.js';
-import { Frame, type Made } from './frame.js';
+import { Frame, type Made } from './device-item.js';
 import { stepStage, type Stage } from './stage.js';
 import type { DeviceStageOptions, MessageOptions } from './types.js';
 

@@ -2,7 +2,7 @@
 
 import { describe } from '../../base/describe.js';
 import { GpuActorsError } from '../../index.js';
-import { Intake } from './intake.js';
+import { Intake } from './item-reader.js';
 import { flowThrough, type Run, type Stage } from './stage.js';
 
 /** Node's timers count no further. */

@@ -2,7 +2,7 @@ import { Readable } from 'node:stream';
 import { describe } from '../../base/describe.js';
 import { requireOptions, SIGNAL } from '../../base/options.js';
 import { GpuActorsError } from '../../index.js';
-import { Intake } from './intake.js';
+import { Intake } from './item-reader.js';
 import { flowThrough, type Run, type Stage } from './stage.js';
 import type { PipelineRunOptions, Source } from './types.js';
 

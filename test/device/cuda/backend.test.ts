@@ -158,7 +158,7 @@ describe.skipIf(ON_REAL_GPU)('on the simulated driver', () => {
   test('pinned memory does not pile up behind a device that is never idle', async () => {
     const backend = await open();
     backend.claimResidency((await startResident(backend)).stop);
-    for (let count = 0; count < 3; count++) backend.allocateHost(100 * MIB).free();
+    for (let count = 0; count < 3; count++) (await backend.allocateInBackground('pinned', 100 * MIB)).free();
     await expect.poll(() => simulator.live.registrations, { timeout: 60_000 }).toBe(1);
   });
 

@@ -10,7 +10,7 @@ import { DIRECT_BINDINGS, SLOW_BINDINGS } from '../../../src/device/cuda/binding
 import { CU_FILE, cuFileBindings, NVFS_WORDS, PROPERTIES_BYTES } from '../../../src/device/cuda/cufile-bindings.js';
 import * as driver from '../../../src/device/cuda/driver.js';
 import { NVML_BINDINGS, readNvml } from '../../../src/device/cuda/nvml.js';
-import { startThread } from '../../../src/device/cuda/thread.js';
+import { startThread } from '../../../src/device/library-thread.js';
 import { turns, withCode } from '../../support/cuda/fixtures.js';
 import { ON_REAL_GPU } from '../../support/devices.js';
 

@@ -12,7 +12,7 @@ describe.runIf(process.platform === 'linux')('a process whose driver thread is s
   beforeAll(() => {
     folder = mkdtempSync(join(tmpdir(), 'stuck-'));
     symlinkSync(join(ROOT, 'node_modules'), join(folder, 'node_modules'));
-    const [source, outfile] = [join(ROOT, 'src/device/cuda/thread.ts'), join(folder, 'thread.mjs')];
+    const [source, outfile] = [join(ROOT, 'src/device/library-thread.ts'), join(folder, 'thread.mjs')];
     buildSync({ entryPoints: [source], bundle: true, platform: 'node', format: 'esm', outfile });
   });
   afterAll(() => rmSync(folder, { recursive: true }));

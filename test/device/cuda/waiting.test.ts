@@ -227,6 +227,129 @@ describe.skipIf(ON_REAL_GPU)('on the simulated driver', () => {
     expect(calls).toEqual([]);
   });
 
+  test("a silo's column is made while the driver compiles, and is pinned afterwards", async () => {
+    const Echo = actor('Echo', { key: u32, state: {}, messages: { echo: { returns: u32 } } });
+    await using silo = await startSilo({ actors: [Echo.implement({ echo: ({ key }) => key })], device: 'cuda' });
+    const before = simulator.live.registrations;
+    let keys;
+    expect(await blockingCallsAtStartOf(() => (keys = silo.column(u32, 3)).set([4, 5, 6]))).toEqual([]);
+    await vi.waitUntil(() => simulator.live.registrations === before + 1, { interval: 1 });
+    expect([...(await silo.many(Echo, keys).echo()).values]).toEqual([4, 5, 6]);
+  });
+
+  test('large host memory works at once, and is pinned on another thread while queues leave the driver alone', async () => {
+    const backend = await open();
+    const [queue, { address }] = [backend.createQueue(), backend.allocate(4)];
+    const finishPinning = simulator.pauseThreads();
+    onTestFinished(finishPinning);
+    const { bytes } = backend.allocateHost(16 * MIB);
+    expect(simulator.bytesPinnedDirectly).toBe(0);
+    await vi.waitUntil(() => simulator.devices[0].lockHolders > 0, { interval: 1 });
+    queue.write(address, bytes.fill(7, 0, 4).subarray(0, 4));
+    queue.read(bytes.subarray(4, 8), address);
+    await turns(5);
+    finishPinning();
+    await queue.finished();
+    expect([...bytes.subarray(4, 9)]).toEqual([7, 7, 7, 7, 0]);
+  });
+
+  test.each([
+    ['freed', () => {}],
+    ['given to a kernel', (memory) => expect(memory.address).toBeGreaterThan(0)],
+  ])('host memory that is %s while it is being pinned is unpinned once', async (_, use) => {
+    const backend = await open();
+    const finishPinning = simulator.pauseThreads();
+    onTestFinished(finishPinning);
+    const memory = backend.allocateHost(16 * MIB);
+    await vi.waitUntil(() => simulator.devices[0].lockHolders > 0, { interval: 1 });
+    use(memory);
+    memory.free();
+    finishPinning();
+    await backend.close();
+    await backend.reclaim();
+    expect(simulator.live.registrations).toBe(0);
+  });
+
+  test('a large pinned array keeps queues away from the driver while it is pinned', async () => {
+    const [device, other] = [await openGpu(), await open()];
+    const [queue, { address }] = [other.createQueue(), other.allocateHost(4)];
+    const program = await built(other, addKernel());
+    const finishPinning = simulator.pauseThreads();
+    onTestFinished(finishPinning);
+    const allocating = device.allocate(u8, 16 * MIB, { kind: 'pinned' });
+    await vi.waitUntil(() => simulator.devices[0].lockHolders > 0, { interval: 1 });
+    queue.launch(program, 1, [address, 1]);
+    expect(simulator.launches).toBe(0);
+    finishPinning();
+    await Promise.all([allocating, queue.finished()]);
+  });
+
+  test('streams are not destroyed while the driver compiles or frees', async () => {
+    const backend = await open();
+    const queue = backend.createQueue();
+    queue.fill(backend.allocate(4).address, 1, 4);
+    await queue.finished();
+    const finishCompiling = simulator.pauseThreads();
+    backend.load(addKernel());
+    await vi.waitUntil(() => simulator.devices[0].lockHolders > 0, { interval: 1 });
+    const closing = backend.close();
+    finishCompiling();
+    await closing;
+    expect([simulator.callsBehindLock, simulator.live.streams, simulator.live.events]).toEqual([[], 0, 0]);
+  });
+
+  test('any number of allocations can wait for their zeros behind a kernel', async () => {
+    resetSimulator({ fillsWaitForKernels: true });
+    const backend = await open();
+    const [{ stop }, queue, ends] = [await startResident(backend), backend.createQueue(), Uint8Array.of(1, 1)];
+    const blocks = Array.from({ length: 600 }, () => backend.allocate(1));
+    queue.read(ends.subarray(0, 1), blocks[0].address);
+    queue.read(ends.subarray(1), blocks.at(-1).address);
+    stop();
+    await queue.finished();
+    expect([...ends]).toEqual([0, 0]);
+  });
+
+  test("a copy from another GPU waits while that one's driver compiles", async () => {
+    resetSimulator({ devices: 2 });
+    const [backend, peer] = [await open(0), await open(1)];
+    const [queue, target, source] = [backend.createQueue(), backend.allocate(4), peer.allocate(4)];
+    const copy = () => queue.copyFromPeer(target.address, peer, source.address, 4);
+    await (copy(), queue.finished());
+    const finishCompiling = simulator.pauseThreads();
+    onTestFinished(finishCompiling);
+    peer.load(addKernel());
+    await vi.waitUntil(() => simulator.devices[1].lockHolders > 0, { interval: 1 });
+    copy();
+    expect(simulator.counts.copies).toBe(1);
+    finishCompiling();
+    await queue.finished();
+    expect(simulator.counts.copies).toBe(2);
+  });
+
+  test.each([
+    ['staging buffer', { maxRegistrations: 3 }, (backend) => backend.allocateHost(4), () => new Uint8Array(4)],
+    [
+      'bounce buffer',
+      { memoryLimitBytes: MIB },
+      (backend) => backend.allocate(MIB),
+      ({ bytes }) => bytes.subarray(0, 4),
+    ],
+  ])("a queue's %s awaits the free that makes room for it", async (_, limits, allocate, sourceOf) => {
+    resetSimulator(limits);
+    const backend = await open();
+    const [queue, target, taken] = [backend.createQueue(), backend.allocateHost(8), allocate(backend)];
+    const long = await startResident(backend);
+    taken.free();
+    simulator.pause();
+    queue.write(target.address + 4, sourceOf(target).fill(3));
+    simulator.resume();
+    await turns(5);
+    long.stop();
+    await queue.finished();
+    expect(target.bytes[7]).toBe(3);
+  });
+
   test('a program that is released before its turn is never compiled', async () => {
     const backend = await open();
     simulator.failNextLoad('it was compiled');

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { startSilo } from 'gpu-actors';
 import { afterEach, describe, expect, test, vi } from 'vitest';
+import { systemClock } from '../../../src/base/clock.js';
 import { loadLibrary } from '../../../src/device/opencl/library.js';
 import { Counter, counters } from '../../actors/fixtures.js';
 import { temporaryProject } from '../../silo/project.js';
@@ -11,10 +12,7 @@ import { start } from '../../support/silo.js';
 import { affine } from '../../compiler/emit/wasm/build.js';
 import { failure, openBackend, pose, watch } from './fixtures.js';
 
-afterEach(() => {
-  vi.useRealTimers();
-  vi.unstubAllEnvs();
-});
+afterEach(() => void vi.unstubAllEnvs());
 
 describe.skipIf(!HAS_OPENCL)('on opencl', () => {
   test.skipIf(ON_OPENCL_GPU)('a PoCL that miscompiles barriers is given none', async () => {
@@ -29,16 +27,33 @@ describe.skipIf(!HAS_OPENCL)('on opencl', () => {
     const driver = watch();
     const other = await start({ actors: [counters], device: 'opencl' });
     using launches = vi.spyOn(loadLibrary(), 'clEnqueueNDRangeKernel');
-    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+    using timers = vi.spyOn(systemClock, 'after');
     driver.stalls = true;
     const starting = startSilo({ actors: [counters], device: 'opencl' });
     const refused = expect(starting).rejects.toThrow(failure('DEVICE_LOST', /first kernel.* in 120000 ms.*Update/));
     while (launches.mock.calls.length === 0) await setImmediate();
-    vi.advanceTimersByTime(120_000);
-    vi.useRealTimers();
+    const [, expire] = timers.mock.calls.findLast(([delayMs]) => delayMs === 120_000);
+    expire();
     await refused;
     driver.stalls = false;
     expect(await other.get(Counter, 1).add({ amount: 2 })).toBe(2);
+  });
+
+  test('drivers start, and contexts are made, off the event loop', async () => {
+    expect(await (await openBackend()).queue.finished()).toBeUndefined();
+    expect(Object.keys(loadLibrary()).filter((name) => /IDs$|Context$|clBuild/.test(name))).toEqual([]);
+  });
+
+  test('a kernel is not released while the compiler may hold the lock on its program', async () => {
+    const { backend } = await openBackend();
+    const program = backend.load(affine());
+    await program.built;
+    using releases = vi.spyOn(loadLibrary(), 'clReleaseKernel');
+    const next = backend.load(affine({ groupSize: 5 }));
+    program.release();
+    expect(releases).not.toHaveBeenCalled();
+    await next.built;
+    expect(releases).toHaveBeenCalledOnce();
   });
 
   test('a limit that is no number of milliseconds is refused', async () => {

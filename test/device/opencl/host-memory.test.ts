@@ -2,6 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import { createRingBuffer, u32 } from 'gpu-actors';
 import { describe, expect, test, vi } from 'vitest';
 import { loadLibrary, MEM_ALLOC_HOST_PTR, MEM_USE_HOST_PTR } from '../../../src/device/opencl/library.js';
+import { affine } from '../../compiler/emit/wasm/build.js';
 import { collectGarbage } from '../../support/garbage.js';
 import { LEAST_GPU } from '../../support/opencl-pose.js';
 import { HAS_OPENCL } from '../../support/opencl.js';
@@ -31,6 +32,38 @@ describe.skipIf(!HAS_OPENCL)('host memory on opencl', () => {
       expect([...host.bytes]).toEqual([1, 2, 3, 4, 3, 4, 1, 2]);
       expect(driver.pageable).toEqual([]);
       expect(created).not.toHaveBeenCalled();
+    });
+
+    test('is ordinary memory if its map is held up, and is then never copied behind a kernel', async () => {
+      pose(traits);
+      const driver = watch();
+      const { backend, queue } = await openBackend();
+      const program = backend.load(affine());
+      await program.built;
+      driver.stallsMaps = true;
+      const [host, memory] = [backend.allocateHost(8), backend.allocate(4)];
+      expect(driver).toMatchObject({ blocking: [], mapped: { size: 0 } });
+      driver.stalls = true;
+      queue.launch(program, 1, [host.address, 1, 7]);
+      queue.launch(program, 1, [host.address, 2, 1]);
+      queue.copy(memory.address, host.address, 4);
+      queue.launch(program, 1, [memory.address, 1, 1]);
+      queue.copy(host.address + 4, memory.address, 4);
+      driver.stalls = false;
+      await queue.finished();
+      expect([host.bytes[0], host.bytes[4], driver.blocking]).toEqual([15, 16, []]);
+    });
+
+    test('awaits its map if it is a large array', async () => {
+      pose(traits);
+      const driver = watch();
+      const [device, onAllocated] = [await open(), vi.fn((array) => array.view())];
+      driver.stallsMaps = true;
+      const allocating = device.allocate(u32, 4 << 20, { kind: 'pinned' }).then(onAllocated);
+      for (let turn = 0; turn < 5; turn++) await setImmediate();
+      expect(onAllocated).not.toHaveBeenCalled();
+      driver.stallsMaps = false;
+      expect([(await allocating).at(-1), driver.mapped.size, driver.blocking]).toEqual([0, 1, []]);
     });
 
     test('can hold a ring buffer that threads share', async () => {

@@ -9,6 +9,8 @@ export interface Settings {
   architecture: number;
   computeUnits: number;
   memoryLimitBytes: number;
+  /** How many ranges of host memory can be pinned at once. */
+  maxRegistrations: number;
   /** As on Linux, and unlike Windows. */
   hasConcurrentManagedAccess: boolean;
   /** Whether the GPUs can reach each other's memory. */

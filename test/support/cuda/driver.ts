@@ -21,6 +21,7 @@ const STATUS = {
   notReady: 600,
   noBinaryForGpu: 209,
   peerAccessAlreadyEnabled: 704,
+  alreadyRegistered: 712,
 };
 const TEXTS: Record<Status, string> = {
   1: 'invalid argument',
@@ -247,7 +248,10 @@ export function createDriver(machine: Machine): Driver {
     cuMemFree_v2: releasing((device, address) => device.free('cuMemFree', device.memory.allocationAt(address))),
     cuMemHostRegister_v2: inContext(({ memory }, hostAddress, byteLength, flags) => {
       if (!(flags & 2)) throw new Error('Registered memory must be mapped into the device.');
+      if (memory.mappings.some(({ value }) => value.hostAddress === hostAddress)) return STATUS.alreadyRegistered;
+      if (machine.live.registrations >= settings.maxRegistrations) return STATUS.outOfMemory;
       memory.register(hostAddress, host.bytes(hostAddress, byteLength));
+      return STATUS.success;
     }),
     cuMemHostGetDevicePointer_v2: inContext(({ memory }, out, hostAddress) =>
       give(out, memory.translate(hostAddress, 1)),

@@ -9,6 +9,7 @@ const DEFAULTS: Settings = {
   architecture: 90,
   computeUnits: 2,
   memoryLimitBytes: 2 ** 31,
+  maxRegistrations: Infinity,
   hasConcurrentManagedAccess: true,
   hasPeerAccess: true,
   nanosecondsPerInstruction: 25,

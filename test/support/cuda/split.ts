@@ -1,5 +1,5 @@
 import type { DirectCalls, Driver, SlowCalls } from '../../../src/device/cuda/driver.js';
-import type { Bindings } from '../../../src/device/cuda/thread.js';
+import type { Bindings } from '../../../src/device/library-thread.js';
 import { createCuFile } from './cufile.js';
 import type { Device } from './device.js';
 import type { Machine } from './machine.js';
@@ -14,6 +14,8 @@ const SLOW = ['cuInit', 'cuDevicePrimaryCtxRetain', 'cuDevicePrimaryCtxRelease_v
 const QUEUEING = ['cuLaunchKernel', 'cuStreamQuery', 'cuMemcpyAsync', 'cuMemcpyHtoDAsync_v2', 'cuMemcpyDtoHAsync_v2'];
 /** These can be put off only by a caller that can await, so they are noted and not refused. */
 const ALLOCATING = [
+  'cuStreamDestroy_v2',
+  'cuEventDestroy_v2',
   'cuMemAlloc_v2',
   'cuMemAllocManaged',
   'cuMemHostRegister_v2',
@@ -62,7 +64,7 @@ export function splitByThread(machine: Machine, calls: DirectCalls & SlowCalls, 
     const onThread = wrapEach(bound, (name, call) => (...args) => {
       if (isBroken) return Promise.reject(new Error('The thread failed.', { cause: new Error('no such library') }));
       if (name === 'cuFileDriverOpen' && machine.settings.cuFile === 'never starts') return new Promise(() => {});
-      const locked = WAITING.includes(name) ? own : undefined;
+      const locked = WAITING.includes(name) || name === 'cuMemHostRegister_v2' ? own : undefined;
       if (locked) locked.lockHolders++;
       return thread.call(() => {
         const eventLoops = current.get();

@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 import { Worker } from 'node:worker_threads';
-import { GpuActorsError } from '../../base/errors.js';
-import { forceExitIf } from '../forced-exit.js';
+import { GpuActorsError } from '../base/errors.js';
+import { forceExitIf } from './forced-exit.js';
 
 /** The functions of one C library, as koffi is to bind them. */
 export interface Bindings {
@@ -77,7 +77,7 @@ function endGuard(isStuck: () => boolean): void {
 export function startThread<Calls>(...bindings: Bindings[]): Thread<Calls> {
   const unfinished = new Int32Array(new SharedArrayBuffer(4));
   const workerData = { koffi: createRequire(import.meta.url).resolve('koffi'), bindings, unfinished };
-  const worker = new Worker(SOURCE, { eval: true, execArgv: [], workerData });
+  const worker = new Worker(SOURCE, { eval: true, execArgv: [], env: {}, workerData });
   const pending: { resolve(reply: Reply): void; reject(error: Error): void }[] = [];
   let failure: GpuActorsError | undefined;
 

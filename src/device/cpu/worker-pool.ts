@@ -22,7 +22,7 @@ const { waitAsync } = Atomics as unknown as {
 };
 
 /** Worker threads that run launches in the order submitted. After one failure the whole pool is ended for good. */
-export class Pool {
+export class WorkerPool {
   readonly #heap: Heap;
   readonly #threads: number;
   readonly #control = new Int32Array(new SharedArrayBuffer(CONTROL_WORDS * 4));
