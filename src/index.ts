@@ -39,21 +39,14 @@ export type {
   Values,
 } from './schema/types.js';
 export type { Input, Output, Owned, ReadonlyView, Sequence, View } from './schema/value-types.js';
-export type {
-  ActorRef,
-  AllRef,
-  BulkRef,
-  Client,
-  DeadLetter,
-  Replies,
-  Silo,
-  SiloOptions,
-} from './actors/client-types.js';
+export type { ActorRef, AllRef, BulkRef, DeadLetter, Replies } from './actors/types.js';
 export { FloatAtomics } from './compiler/float-atomics.js';
 export { groupKernel, kernel } from './device/kernel.js';
 export type { Candidate, ClusterOptions, Placement } from './cluster/types.js';
 export type { Logger } from './telemetry/logger.js';
-export { connect, openDevice, startSilo } from './silo/local-or-remote.js';
+export { connect, openDevice } from './silo/local-or-remote.js';
+export type { SiloOptions } from './silo/types.js';
+export { startSilo } from './start-silo.js';
 export type { Diagnostic } from './device/native/diagnostics.js';
 export { nativeKernel } from './device/native/kernel.js';
 export { validateKernel } from './device/native/validate.js';
@@ -62,11 +55,13 @@ export type { AnyCatalogEntry, Catalog, CatalogEntry, KernelFunction, Results } 
 export { Grain } from './grains/grain.js';
 export type {
   CallFilter,
+  Client,
   GrainCall,
   GrainClass,
   GrainContext,
   GrainOptions,
   GrainRef,
+  Silo,
   Transaction,
 } from './grains/types.js';
 export type { Ranked, Scanned } from './actors/query-types.js';

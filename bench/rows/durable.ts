@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { dense, startSilo, u32 } from 'gpu-actors';
 import { open } from 'lmdb';
-import { startWith } from '../../src/silo/start.js';
+import { startWith } from '../../src/silo/start-direct.js';
 import { openLmdbStore } from '../../src/storage/lmdb/lmdb-store.js';
 import { millionsPerSecond, requireReplies } from '../measure.js';
 import type { Baseline, Row, Setting } from '../row.js';

@@ -1,5 +1,6 @@
 import type { AnyBackend } from '../../src/device/backend.js';
-import { startWith } from '../../src/silo/start.js';
+import { ActorEngine } from '../../src/engine/actor-engine.js';
+import { startWith } from '../../src/silo/start-direct.js';
 import { denseKeys, hashed64, type Keying } from '../keys.js';
 import { requireReplies } from '../measure.js';
 import type { Row } from '../row.js';
@@ -18,7 +19,7 @@ const bytesPerActor =
     const { type, keys } = keying(workload);
     let backend: AnyBackend;
     const { silo, Sensor } = await startSensors(type, setting, (options) =>
-      startWith(options, { wrap: (engine, opened) => ((backend = opened), engine) }),
+      startWith(options, { startEngine: (...args) => (([backend] = args), ActorEngine.start(...args)) }),
     );
 
     const replies = new Float32Array(actors);

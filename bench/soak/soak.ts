@@ -1,6 +1,6 @@
 // Checked single calls through the ring, while modules load, memory is freed, the key table grows and bulk calls run.
 import type { DeviceName, Silo, SiloOptions } from 'gpu-actors';
-import { startWith } from '../../src/silo/start.js';
+import { startWith } from '../../src/silo/start-direct.js';
 import { Counters } from '../../src/telemetry/counters.js';
 import { SILENT } from '../../src/telemetry/logger.js';
 import { requireReplies } from '../measure.js';

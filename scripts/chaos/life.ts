@@ -1,6 +1,6 @@
 // One life of a silo on a folder: it recovers, reports what it holds, and makes transfers until it is killed.
 import { writeSync } from 'node:fs';
-import { startWith } from '../../src/silo/start.js';
+import { startWith } from '../../src/silo/start-direct.js';
 import { openLmdbStore } from '../../src/storage/lmdb/lmdb-store.js';
 import { audit, BANK, perform, transferOf, type Audit } from './bank.js';
 

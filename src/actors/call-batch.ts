@@ -1,4 +1,4 @@
-import { systemClock } from '../base/clock.js';
+import type { Clock } from '../base/clock.js';
 import {
   DEFAULT_TIMEOUT_MS,
   expiryError,
@@ -9,15 +9,18 @@ import {
 } from '../base/deadline.js';
 import type { GpuActorsError } from '../base/errors.js';
 import { ignore, latest, pendingPromise, type Settle } from '../base/hot-path.js';
+import type { PendingCall } from '../base/pending-call.js';
 import { FAILURE_WORD, KEY_OFFSET, METHOD_WORD, SKIPPED } from '../engine/call-record.js';
 import type { CallBatch, Engine } from '../engine/engine.js';
 import type { Method } from '../engine/plan.js';
 import { decoderOf, encoderOf, type Decoder, type Encoder } from '../schema/codec.js';
 import type { Counters } from '../telemetry/counters.js';
+import type { Telemetry } from '../telemetry/telemetry.js';
+import type { Job } from './direct/scheduler.js';
 import type { Gate } from './durable/gate.js';
-import type { Job } from './scheduler.js';
+import { overloaded, QUEUE_LIMITS, type QueueLimits } from './limits.js';
 
-/** A method, with what turns its calls into records and back. */
+/** A message of an actor type, with the functions that turn its calls into records and its replies into values. */
 export interface Endpoint {
   readonly method: Method;
   readonly encodeKey: Encoder;
@@ -39,20 +42,41 @@ const FIRST_BYTES = 1024;
 /** A batch that has grown past this is not kept for the next one. */
 const REUSED_BYTES = 1 << 20;
 
-/** The single calls made one after another before a microtask flush. It is used again once they have all settled. */
+/** What runs a batch: an engine, or a stand-in for one that is elsewhere. */
+export type BatchRunner = Pick<Engine, 'runCalls' | 'callError'> & Partial<Pick<Engine, 'changesNothing'>>;
+
+/** What all the batches of one port share, with a count of what waits in them. */
+export class BatchContext {
+  readonly clock: Clock;
+  readonly counters: Counters | undefined;
+  readonly limits: QueueLimits;
+  readonly gate: Gate | undefined;
+  calls = 0;
+  bytes = 0;
+
+  constructor({ clock, telemetry }: { clock: Clock; telemetry: Telemetry }, limits = QUEUE_LIMITS, gate?: Gate) {
+    this.clock = clock;
+    this.counters = telemetry.counters;
+    this.limits = limits;
+    this.gate = gate;
+  }
+}
+
+/** A batch of single calls: their records, promises and deadlines. It can be used again once they have all settled. */
 export class SingleCalls implements Job, CallBatch {
   next: Job | undefined;
-  scheduler: Job['scheduler'];
   words = new Int32Array(FIRST_BYTES / 4);
   byteLength = 0;
   count = 0;
   now = 0;
   begun = false;
   #view = new DataView(this.words.buffer);
-  readonly #engine: Engine;
-  readonly #onEnd: (batch: SingleCalls, reusable: boolean) => void;
+  readonly #context: BatchContext;
+  readonly #engine: BatchRunner;
+  readonly #onEnd: ((batch: SingleCalls) => void) | undefined;
   readonly #gate: Gate | undefined;
   readonly #counters: Counters | undefined;
+  #queue: PendingCall['queue'];
   #openedMs = 0;
   /** An endpoint, a resolve and a reject for each call. */
   readonly #calls: (Endpoint | Settle)[] = [];
@@ -61,37 +85,44 @@ export class SingleCalls implements Job, CallBatch {
   #watches: Map<number, () => void> | undefined;
   #unwatchDefault: (() => void) | undefined;
 
-  constructor(
-    engine: Engine,
-    onEnd: (batch: SingleCalls, reusable: boolean) => void,
-    gate?: Gate,
-    counters?: Counters,
-  ) {
-    this.#counters = counters;
-    this.#gate = gate;
+  constructor(context: BatchContext, engine: BatchRunner, onEnd?: (batch: SingleCalls) => void) {
+    this.#context = context;
+    this.#counters = context.counters;
+    this.#gate = context.gate;
     this.#engine = engine;
     this.#onEnd = onEnd;
   }
 
+  get isReusable(): boolean {
+    return this.words.byteLength <= REUSED_BYTES;
+  }
+
+  /** Whether every call has been given up. */
   get abandoned(): boolean {
     return this.#unsettled === 0;
   }
 
-  /** Called before its first call is added. */
-  open(): this {
-    if (this.#counters) this.#openedMs = performance.now();
+  /** Called before its first call is added, with what it will wait in. */
+  open(queue?: PendingCall['queue']): this {
+    this.#queue = queue;
+    if (this.#counters) this.#openedMs = this.#context.clock.monotonicMs();
     return this;
   }
 
-  /** Throws, and adds nothing, if the key or an argument is not of its type. */
+  /** Throws, and adds nothing, if the key or an argument is not of its type, or too much is waiting. */
   add(endpoint: Endpoint, key: unknown, args: unknown, options: CallOptions | undefined): Promise<unknown> {
     const { id, argsOffset, recordBytes } = endpoint.method;
+    const context = this.#context;
     const offset = this.byteLength;
+    if (context.calls >= context.limits.calls) throw overloaded(`${context.limits.calls} calls`);
+    if (context.bytes >= context.limits.bytes) throw overloaded(`${context.limits.bytes} bytes of calls`);
     if (offset + recordBytes > 4 * this.words.length) this.#grow(offset + recordBytes);
     endpoint.encodeKey(this.#view, offset + KEY_OFFSET, key);
     endpoint.encodeArgs(this.#view, offset + argsOffset, args);
     this.words[(offset >>> 2) + METHOD_WORD] = id;
     this.byteLength = offset + recordBytes;
+    context.calls++;
+    context.bytes += recordBytes;
 
     const promise = pendingPromise();
     const call = this.count++;
@@ -106,7 +137,7 @@ export class SingleCalls implements Job, CallBatch {
   #watch(call: number, offset: number, options: CallOptions): void {
     (this.#watches ??= new Map()).set(
       call,
-      watch(systemClock, options, (why) => this.#withdraw(call, offset, why)),
+      watch(this.#context.clock, options, (why) => this.#withdraw(call, offset, why)),
     );
   }
 
@@ -118,8 +149,8 @@ export class SingleCalls implements Job, CallBatch {
   }
 
   /** Most batches end before any timer could fire, so the default deadline is set only for those that do not. */
-  linger(): void {
-    this.#unwatchDefault ??= watch(systemClock, { timeoutMs: DEFAULT_TIMEOUT_MS }, (why) => {
+  startDeadline(): void {
+    this.#unwatchDefault ??= watch(this.#context.clock, { timeoutMs: DEFAULT_TIMEOUT_MS }, (why) => {
       this.#each((call, offset) => this.#watches?.has(call) || this.#withdraw(call, offset, why));
     });
   }
@@ -135,6 +166,7 @@ export class SingleCalls implements Job, CallBatch {
     }
   }
 
+  /** Rejects one call. If the batch has not begun, the engine will skip its record. */
   #withdraw(call: number, offset: number, why: Expiry): void {
     const reject = this.#calls[3 * call + 2] as Settle;
     if (reject === ignore) return;
@@ -142,7 +174,7 @@ export class SingleCalls implements Job, CallBatch {
     this.#calls[3 * call + 1] = this.#calls[3 * call + 2] = ignore;
     this.#unsettled--;
     if (this.#counters) this.#counters.expiredCalls++;
-    reject(expiryError((this.#calls[3 * call] as Endpoint).method.label, why, this.begun, this.scheduler?.holdReason));
+    reject(expiryError((this.#calls[3 * call] as Endpoint).method.label, why, this.begun, this.#queue?.holdReason));
   }
 
   run(now: number): Promise<void> | undefined {
@@ -165,14 +197,14 @@ export class SingleCalls implements Job, CallBatch {
 
   readonly #onRun = (): void => {
     if (!this.#gate) return this.#answer(undefined);
-    // Only until its next batch can the engine tell what a failure means.
+    // The errors are made now, since the engine forgets what a failure means once its next batch starts.
     const errors = new Map<number, GpuActorsError>();
     let changed = false;
     this.#each((call, offset) => {
       const { method } = this.#calls[3 * call] as Endpoint;
       const failure = this.#calls[3 * call + 1] === ignore ? 0 : this.words[(offset >>> 2) + FAILURE_WORD];
       if (failure !== 0) errors.set(offset, this.#engine.callError(failure, method));
-      changed ||= !this.#engine.changesNothing(method);
+      changed ||= !this.#engine.changesNothing!(method);
     });
     this.#hold(() => this.#answer(errors), changed);
   };
@@ -186,12 +218,14 @@ export class SingleCalls implements Job, CallBatch {
     const fail = (cause: GpuActorsError): void => {
       this.#each((call) => {
         const { method } = this.#calls[3 * call] as Endpoint;
-        (this.#calls[3 * call + 2] as Settle)(unstoredError(method.label, cause, !this.#engine.changesNothing(method)));
+        (this.#calls[3 * call + 2] as Settle)(
+          unstoredError(method.label, cause, !this.#engine.changesNothing!(method)),
+        );
       });
       this.#end();
     };
     this.#gate!.hold({ release, fail, cancel: (why) => this.cancel(why) }, changed);
-    if (this.begun) this.linger();
+    if (this.begun) this.startDeadline();
   }
 
   #answer(errors: ReadonlyMap<number, GpuActorsError> | undefined): void {
@@ -215,11 +249,15 @@ export class SingleCalls implements Job, CallBatch {
   };
 
   #end(): void {
-    if (this.#counters && this.count > 0) this.#counters.callDuration.single.recordSince(this.#openedMs);
+    const context = this.#context;
+    if (this.#counters && this.count > 0)
+      this.#counters.callDuration.single.record((context.clock.monotonicMs() - this.#openedMs) / 1000);
+    context.calls -= this.count;
+    context.bytes -= this.byteLength;
     this.#unwatchDefault?.();
     this.#watches?.forEach((unwatch) => unwatch());
     this.#unwatchDefault = this.#watches = undefined;
-    this.#onEnd(this, this.words.byteLength <= REUSED_BYTES);
+    this.#onEnd?.(this);
     this.byteLength = this.count = this.#unsettled = 0;
     this.begun = false;
   }

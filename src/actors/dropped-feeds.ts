@@ -1,7 +1,7 @@
 // A feed that its user has let go of would gather values for ever, and in the end hold up its silo.
 
 import { Session } from 'node:inspector';
-import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
+import { systemClock, type Clock } from '../base/clock.js';
 import type { RecordType } from '../engine/plan.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
 
@@ -31,26 +31,28 @@ const STUCK_MS = 1000;
 
 /** Once a feed has held calls up for a second, and each time that has doubled, this logs why and looks for dropped feeds. */
 export class StuckFeedWatch {
+  readonly #clock: Clock;
   readonly #logger: Telemetry['logger'];
-  #timer: NodeJS.Timeout | undefined;
+  #cancel: (() => void) | undefined;
 
-  constructor(logger: Telemetry['logger']) {
+  constructor(clock: Clock, logger: Telemetry['logger']) {
+    this.#clock = clock;
     this.#logger = logger;
   }
 
   /** With no reason, nothing is held up any more. */
   set(reason: string | undefined): void {
-    if (reason) return void (this.#timer ??= this.#after(STUCK_MS, reason));
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
+    if (reason) return void (this.#cancel ??= this.#after(STUCK_MS, reason));
+    this.#cancel?.();
+    this.#cancel = undefined;
   }
 
-  #after(delayMs: number, reason: string): NodeJS.Timeout {
-    return setTimeout(() => {
+  #after(delayMs: number, reason: string): () => void {
+    return this.#clock.after(delayMs, () => {
       this.#logger.warn({}, reason);
       collectGarbage();
-      this.#timer = this.#after(Math.min(2 * delayMs, 2 ** 30), reason);
-    }, delayMs).unref();
+      this.#cancel = this.#after(2 * delayMs, reason);
+    });
   }
 }
 
@@ -58,5 +60,5 @@ export class StuckFeedWatch {
 function collectGarbage(): void {
   const session = new Session();
   session.connect();
-  session.post('HeapProfiler.collectGarbage', () => setImmediate(() => session.disconnect()));
+  session.post('HeapProfiler.collectGarbage', () => systemClock.immediate(() => session.disconnect()));
 }

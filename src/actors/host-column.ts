@@ -8,13 +8,25 @@ import { columnClass, type TypedArray } from '../schema/storage.js';
 
 const released = new WeakSet<TypedArray>();
 
-/** A column in memory that the device reads in place. `whenUnused` puts off its release until the calls so far are over. */
-export function makeHostColumn(
-  backend: Pick<Backend, 'allocateHost'>,
-  type: unknown,
-  length: number,
-  whenUnused: (free: () => void) => void,
-): object {
+/** Turns a failure to allocate on the host into an error that says what to do. */
+export function onHost<T>(what: string, allocate: () => T): T {
+  try {
+    return allocate();
+  } catch (cause) {
+    const message = `${what}: the host has no room for this call's columns. Split it into smaller calls.`;
+    throw new GpuActorsError('OUT_OF_MEMORY', message, { cause });
+  }
+}
+
+type Block = Pick<HostMemory, 'bytes' | 'free'>;
+
+const ordinaryBlock = (length: number): Block => ({
+  bytes: onHost('column()', () => new Uint8Array(length)),
+  free() {},
+});
+
+/** A column in memory that the device reads in place, or else in ordinary memory. */
+export function makeHostColumn(device: Partial<Pick<Backend, 'allocateHost'>>, type: unknown, length: number): object {
   const shape = rowShapeOf(type);
   requireCount(length, "The column's length", MAX_COLUMN_ROWS);
   if (layoutOf(shape).leaves.some((leaf) => leaf.text)) {
@@ -23,17 +35,18 @@ export function makeHostColumn(
         'Pass a plain array of strings, or write them once to an array from silo.device.allocate().',
     );
   }
-  const blocks: HostMemory[] = [];
-  const free = (): void => blocks.forEach((block) => block.free());
+  const blocks: Block[] = [];
+  const free = (): void => blocks.splice(0).forEach((block) => block.free());
   try {
     const arrays = layoutOf(shape).leaves.map((leaf) => {
-      blocks.push(backend.allocateHost(length * rowBytesOf(leaf)));
+      const byteLength = length * rowBytesOf(leaf);
+      blocks.push(device.allocateHost?.(byteLength) ?? ordinaryBlock(byteLength));
       const { buffer, byteOffset } = blocks.at(-1)!.bytes;
       return new (columnClass(leaf.scalar.storage))(buffer, byteOffset, length * leaf.count);
     });
     const dispose = (): void => {
       for (const array of arrays) released.add(array);
-      whenUnused(free);
+      free();
     };
     return Object.defineProperty(assembleColumn(shape, arrays), Symbol.dispose, { value: dispose });
   } catch (error) {

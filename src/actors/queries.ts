@@ -1,126 +1,94 @@
+// Checks a query's arguments, and turns what engines find into its result.
+
 import { types } from 'node:util';
-import { checkOptions, type CallOptions } from '../base/deadline.js';
+import { CALL_RULES, type CallOptions } from '../base/deadline.js';
 import { describe } from '../base/describe.js';
 import { invalidArgument } from '../base/errors.js';
+import { ANY, requireOptions } from '../base/options.js';
 import type { TypePlan } from '../engine/plan.js';
-import type { Population } from '../engine/population.js';
 import { countActors } from '../engine/query/compact.js';
 import { findExtreme } from '../engine/query/extreme.js';
+import type { QueryFunctions } from '../engine/query/query-pass.js';
 import { selectActors, type Selection } from '../engine/query/select.js';
 import { sumValues, valueOfSum, type ExactSum } from '../engine/query/sum.js';
-import { QueryPass, type QueryFunctions } from '../engine/query/query-pass.js';
 import type { QueryRun } from '../engine/query/scan.js';
 import type { DeviceFunction } from '../schema/actor.js';
 import { assembleColumn } from '../schema/columns.js';
 import { structShape, type StructShape } from '../schema/shape.js';
 import type { Queries } from './query-types.js';
 
-/** What queries need of a silo. */
-export interface QueryHost {
-  readonly typeOf: (actor: unknown) => TypePlan;
-  /** Runs `work` in call order, with nothing else running, and sees to the deadline. */
-  inspect<T>(
-    type: TypePlan,
-    label: string,
-    options: CallOptions | undefined,
-    work: (population: Population, signal: AbortSignal) => Promise<T>,
-  ): Promise<T>;
-}
-
-export type OptionName = 'where' | 'fields' | 'limit';
-export type QueryOptions = { [K in OptionName]?: unknown };
-
-/** A query whose arguments have been checked. */
 export interface Query {
+  readonly op: 'query';
   readonly kind: keyof Queries;
   readonly type: TypePlan;
   readonly label: string;
-  readonly options: CallOptions | undefined;
+  readonly options: CallOptions;
   readonly functions: QueryFunctions;
   /** Only `scan` and `top` heed these. */
   readonly fields: StructShape;
   readonly limit: number;
 }
 
+/** A query's positional arguments, by the names that the manual gives them. */
+export type QueryArguments = { [name in 'where' | 'of' | 'by' | 'k']?: unknown };
+
 /** What one engine gives, in a form that can be merged with others'. */
 export type Findings = Selection | ExactSum | number | bigint | undefined;
 
+const FILTER_RULES = { where: ANY, ...CALL_RULES };
+const RULES = {
+  scan: { fields: ANY, limit: ANY, ...CALL_RULES },
+  count: CALL_RULES,
+  sum: FILTER_RULES,
+  min: FILTER_RULES,
+  max: FILTER_RULES,
+  top: { fields: ANY, ...FILTER_RULES },
+};
+
+export function checkQuery(kind: Query['kind'], type: TypePlan, args: QueryArguments, given: unknown = {}): Query {
+  const label = `${kind}(${type.actor.name})`;
+  const options = requireOptions<Record<string, unknown>>(given, label, RULES[kind]);
+  const { where = args.where, fields, limit = Infinity, ...callOptions } = options;
+  const valueName = (['of', 'by'] as const).find((name) => name in args);
+  return {
+    op: 'query',
+    kind,
+    type,
+    label,
+    options: callOptions,
+    fields: fieldsOf(type, fields, label),
+    limit: kind === 'top' ? limitOf(args.k, label, 'k') : limitOf(limit, label, 'limit'),
+    functions: {
+      where: where === undefined ? undefined : functionOf(where, label, 'where'),
+      value: valueName && functionOf(args[valueName], label, valueName),
+    },
+  };
+}
+
 export function findingsOf(
   { kind, fields, limit }: Pick<Query, 'kind' | 'fields' | 'limit'>,
-  job: QueryRun,
+  run: QueryRun,
 ): Promise<Findings> {
-  if (kind === 'count') return countActors(job);
-  if (kind === 'sum') return sumValues(job);
-  return kind === 'min' || kind === 'max' ? findExtreme(job, kind) : selectActors(job, limit, fields);
+  if (kind === 'count') return countActors(run);
+  if (kind === 'sum') return sumValues(run);
+  return kind === 'min' || kind === 'max' ? findExtreme(run, kind) : selectActors(run, limit, fields);
 }
 
-/** The queries of a silo with one engine. */
-export const queriesOf = (host: QueryHost, chunkRows?: number): Queries =>
-  queryMethods(host.typeOf, (query) => {
-    const { type, label, options, functions } = query;
-    const pass = new QueryPass(type, label, functions);
-    return host.inspect(type, label, options, (population, signal) =>
-      findingsOf(query, { population, pass, signal, chunkRows }),
-    );
-  });
-
-/** Each method reads its arguments and calls `ask` before it returns. */
-export function queryMethods(typeOf: QueryHost['typeOf'], ask: (query: Query) => Promise<Findings>): Queries {
-  function begin(actor: unknown, kind: Query['kind'], given: unknown, allowed: readonly OptionName[]) {
-    const type = typeOf(actor);
-    const label = `${kind}(${type.actor.name})`;
-    const call = given === undefined ? undefined : checkOptions(given, label, allowed);
-    const options = (given ?? {}) as QueryOptions;
-    const fields = fieldsOf(type, options.fields, label);
-    const run = (functions: QueryFunctions, limit = Infinity): Promise<Findings> =>
-      ask({ kind, type, label, options: call, functions, fields, limit });
-    const columnsOf = ({ keys, state }: Selection) => ({
-      keys: assembleColumn(type.actor.key, [keys]),
-      state: assembleColumn(fields, state),
-    });
-    return { label, options, run, columnsOf };
-  }
-
-  async function reduce(kind: Query['kind'], actor: unknown, of: unknown, given: unknown): Promise<Findings> {
-    const { label, options, run } = begin(actor, kind, given, ['where']);
-    return run({ where: whereOf(options.where, label), value: functionOf(of, label, 'of') });
-  }
-
-  return {
-    async scan(actor: unknown, where?: unknown, given?: unknown) {
-      const { label, options, run, columnsOf } = begin(actor, 'scan', given, ['fields', 'limit']);
-      const limit = options.limit === undefined ? Infinity : limitOf(options.limit, label, 'limit');
-      return columnsOf((await run({ where: whereOf(where, label) }, limit)) as Selection);
-    },
-    async count(actor: unknown, where?: unknown, given?: unknown) {
-      const { label, run } = begin(actor, 'count', given, []);
-      return run({ where: whereOf(where, label) });
-    },
-    sum: async (actor: unknown, of: unknown, given?: unknown) =>
-      valueOfSum((await reduce('sum', actor, of, given)) as ExactSum),
-    min: (actor: unknown, of: unknown, given?: unknown) => reduce('min', actor, of, given),
-    max: (actor: unknown, of: unknown, given?: unknown) => reduce('max', actor, of, given),
-    async top(actor: unknown, k: unknown, by: unknown, given?: unknown) {
-      const { label, options, run, columnsOf } = begin(actor, 'top', given, ['where', 'fields']);
-      const limit = limitOf(k, label, 'k');
-      const functions = { where: whereOf(options.where, label), value: functionOf(by, label, 'by') };
-      const selection = (await run(functions, limit)) as Selection;
-      return { ...columnsOf(selection), values: selection.values };
-    },
-  } as Queries;
+export function resultOf({ kind, type, fields }: Query, findings: Findings): unknown {
+  if (kind === 'sum') return valueOfSum(findings as ExactSum);
+  if (kind !== 'scan' && kind !== 'top') return findings;
+  const { keys, state, values } = findings as Selection;
+  const columns = { keys: assembleColumn(type.actor.key, [keys]), state: assembleColumn(fields, state) };
+  return kind === 'top' ? { ...columns, values } : columns;
 }
 
-export function functionOf(fn: unknown, label: string, name: string): DeviceFunction {
-  if (typeof fn === 'function' && !types.isAsyncFunction(fn) && !types.isGeneratorFunction(fn)) {
+function functionOf(fn: unknown, label: string, name: string): DeviceFunction {
+  if (typeof fn === 'function' && !types.isAsyncFunction(fn) && !types.isGeneratorFunction(fn))
     return fn as DeviceFunction;
-  }
   throw invalidArgument(
     `${label}: \`${name}\` is ${describe(fn)}. Pass a function of { key, state } that is not async or a generator.`,
   );
 }
-
-export const whereOf = (fn: unknown, label: string): DeviceFunction | undefined =>
-  fn === undefined ? undefined : functionOf(fn, label, 'where');
 
 function limitOf(value: unknown, label: string, name: string): number {
   if (typeof value === 'number' && value >= 0 && Math.floor(value) === value) return value;

@@ -2,10 +2,11 @@
 
 import { createHash } from 'node:crypto';
 import { deserialize, serialize } from 'node:v8';
+import type { Clock } from '../base/clock.js';
 import { describe } from '../base/describe.js';
 import { GpuActorsError } from '../base/errors.js';
 import { RecordMap } from '../engine/store/record-map.js';
-import type { KeptReply, ReplyKeeper } from './repeatable.js';
+import type { KeptReply, ReplyStore } from './idempotency.js';
 
 const RECENT_LIMITS = { keys: 2 ** 24, replyBytes: 256 << 20 };
 
@@ -24,12 +25,12 @@ const digestOf = (key: string): Uint32Array =>
   new Uint32Array(new Uint8Array(createHash('sha256').update(key).digest()).buffer, 0, DIGEST_WORDS);
 
 /**
- * It knows every key for a day, so that no call runs twice, and refuses new keys rather than forget one sooner. Only
+ * Replies in memory. It knows every key for a day, so that no call runs twice, and refuses new keys rather than forget one sooner. Only
  * replies, which can be large, are dropped for room. All of it lies outside V8's heap.
  */
-export class RecentReplies implements ReplyKeeper {
+export class RecentReplies implements ReplyStore {
   readonly #limits: typeof RECENT_LIMITS;
-  readonly #nowMs: () => number;
+  readonly #clock: Clock;
   readonly #generations: Generation[] = [];
   /** The replies in order, each after its length. The first block here has the number `#firstBlock`. */
   readonly #blocks: Buffer[] = [];
@@ -37,9 +38,9 @@ export class RecentReplies implements ReplyKeeper {
   #filled = 0;
   #bytes = 0;
 
-  constructor(limits = RECENT_LIMITS, nowMs = () => performance.now()) {
+  constructor(clock: Clock, limits = RECENT_LIMITS) {
     this.#limits = limits;
-    this.#nowMs = nowMs;
+    this.#clock = clock;
   }
 
   get(key: string): KeptReply | undefined {
@@ -74,15 +75,15 @@ export class RecentReplies implements ReplyKeeper {
     const extras = this.#append(serialize([call, form, parts, errors, failedSends, rejection]));
     const known = this.#placeOf(records);
     if (known) return known.set(extras);
-    const nowMs = this.#nowMs();
+    const nowMs = this.#clock.monotonicMs();
     if (!(nowMs < (this.#generations.at(-1)?.endMs ?? -Infinity)))
       this.#generations.push({ endMs: nowMs + HOUR_MS, keys: new RecordMap(DIGEST_WORDS, 0, DIGEST_WORDS) });
     this.#generations.at(-1)!.keys.add({ records, extras }, 0);
   }
 
   #placeOf(digest: Uint32Array): Uint32Array | undefined {
-    const generations = this.#generations;
-    while (generations.length > 0 && this.#nowMs() >= generations[0].endMs + KEY_LIFETIME_MS) generations.shift();
+    const [generations, nowMs] = [this.#generations, this.#clock.monotonicMs()];
+    while (generations.length > 0 && nowMs >= generations[0].endMs + KEY_LIFETIME_MS) generations.shift();
     return generations.find(({ keys }) => keys.has(digest, 0))?.keys.find(digest, 0)!.extras;
   }
 

@@ -1,11 +1,9 @@
 import { onAbort } from './abort.js';
 import { KEEP_ALIVE, type Clock } from './clock.js';
-import { describe } from './describe.js';
-import { GpuActorsError, invalidArgument } from './errors.js';
+import { GpuActorsError } from './errors.js';
+import { SIGNAL, TIMEOUT } from './options.js';
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
-
-export const ACTOR_CALL_OPTIONS = ['idempotencyKey'];
 
 export interface CallOptions {
   signal?: AbortSignal;
@@ -15,23 +13,8 @@ export interface CallOptions {
 /** Why a call was given up. */
 export type Expiry = { timeoutMs: number } | { aborted: unknown } | 'stopped';
 
-/** `others` names the options that its caller reads itself. */
-export function checkOptions(options: unknown, what: string, others: readonly string[] = []): CallOptions {
-  const remedy = (): string => `Pass { ${[...others, 'timeoutMs', 'signal'].join(', ')} }.`;
-  if (typeof options !== 'object' || options === null)
-    throw invalidArgument(`${what}: the options are ${describe(options)}. ${remedy()}`);
-  for (const name of Object.keys(options)) {
-    if (name !== 'timeoutMs' && name !== 'signal' && !others.includes(name))
-      throw invalidArgument(`${what} has no option ${describe(name)}. ${remedy()}`);
-  }
-  const { timeoutMs, signal } = options as CallOptions;
-  if (timeoutMs !== undefined && !(typeof timeoutMs === 'number' && timeoutMs >= 0)) {
-    throw invalidArgument(`${what}: timeoutMs is ${describe(timeoutMs)}. Pass a number of milliseconds, or Infinity.`);
-  }
-  if (signal !== undefined && typeof signal?.addEventListener !== 'function')
-    throw invalidArgument(`${what}: signal is ${describe(signal)}. Pass an AbortSignal.`);
-  return { timeoutMs, signal };
-}
+/** The rules for `CallOptions`, to which a method adds its own. */
+export const CALL_RULES = { timeoutMs: TIMEOUT, signal: SIGNAL };
 
 /** Calls `expire` when the time is up or the signal fires, unless the function that it gives is called first. */
 export function watch(

@@ -39,3 +39,5 @@ export const SIGNAL: Rule = [
   'an AbortSignal',
 ];
 export const TIMEOUT: Rule = [(value) => typeof value === 'number' && value >= 0, 'milliseconds, or Infinity'];
+/** For an option that is checked where it is used. */
+export const ANY: Rule = [() => true, ''];

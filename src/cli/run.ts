@@ -40,7 +40,7 @@ async function run(path: string, flags: Flags): Promise<void> {
       `${path} exports only kernels, which a silo does not host. Export an actor or a grain class.`,
     );
 
-  const { startSilo } = await import('../silo/local-or-remote.js');
+  const { startSilo } = await import('../start-silo.js');
   const where = devices.length > 1 ? { devices } : { device: devices[0] };
   const silo = await startSilo({ actors: [...actors, ...grains], ...where, ...options });
 

@@ -3,7 +3,7 @@ import { GpuActorsError } from '../base/errors.js';
 import { kernel } from '../device/kernel.js';
 import { actor } from '../schema/actor.js';
 import { array, f64, u32 } from '../schema/types.js';
-import { startSilo } from '../silo/local-or-remote.js';
+import { startSilo } from '../start-silo.js';
 
 const [ROWS, ACTORS] = [1000, 10];
 

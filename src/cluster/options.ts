@@ -1,10 +1,10 @@
-import type { SiloOptions } from '../actors/client-types.js';
-import type { Program } from '../actors/options.js';
+import type { Program } from '../actors/program.js';
 import { describe } from '../base/describe.js';
 import { invalidArgument } from '../base/errors.js';
 import { FUNCTION, OBJECT, requireOptions, type Rule } from '../base/options.js';
 import type { DeviceName } from '../device/device-types.js';
 import { MAX_SHARDS } from '../sharding/actors/keys.js';
+import type { SiloOptions } from '../silo/types.js';
 import type { ClusterOptions } from './types.js';
 
 export const DEFAULT_LEASE_MS = 5000;

@@ -1,4 +1,5 @@
-import type { Silo, SiloOptions } from '../actors/client-types.js';
+import type { Silo } from '../grains/types.js';
+import type { SiloOptions } from '../silo/types.js';
 import { viewOf, type SiloView } from '../silo/view.js';
 import type { TelemetryUrls } from '../telemetry/options.js';
 import type { Telemetry } from '../telemetry/telemetry.js';

@@ -1,4 +1,3 @@
-import type { Silo } from '../actors/client-types.js';
 import { onAbort } from '../base/abort.js';
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
@@ -6,7 +5,7 @@ import type { StoreWrite } from '../storage/store.js';
 import type { Activation } from './activation.js';
 import { NO_REQUEST } from './call.js';
 import { notTransactional, requireName, requireSchedule } from './checks.js';
-import type { GrainContext, RequestContext } from './types.js';
+import type { GrainContext, RequestContext, Silo } from './types.js';
 
 /** What a grain sees of its host. It answers for whichever of the grain's calls is running. */
 export class Context implements GrainContext {

@@ -1,4 +1,3 @@
-import type { Silo } from '../actors/client-types.js';
 import type { Clock } from '../base/clock.js';
 import { expiryError } from '../base/deadline.js';
 import { describe } from '../base/describe.js';
@@ -24,7 +23,7 @@ import type { EventStream } from './streams/stream.js';
 import { Streams, type StreamAccess } from './streams/streams.js';
 import { Subscriptions } from './streams/subscriptions.js';
 import { Transactions } from './transactions.js';
-import type { GrainCallOptions, RequestContext } from './types.js';
+import type { GrainCallOptions, RequestContext, Silo } from './types.js';
 import { Watchdog } from './watchdog.js';
 
 const MAX_CALLS = 1_000_000;

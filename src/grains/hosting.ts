@@ -1,6 +1,6 @@
-import type { Silo, SiloOptions } from '../actors/client-types.js';
 import type { Clock } from '../base/clock.js';
 import { stopped } from '../base/lifecycle.js';
+import type { Random } from '../base/random.js';
 import { actorShapeOf } from '../schema/actor.js';
 import { requireEvent } from '../schema/contract.js';
 import type { Store } from '../storage/store.js';
@@ -9,6 +9,7 @@ import { requireGrainClass } from './checks.js';
 import type { Abroad, Host } from './host.js';
 import { unhostedReference, type Origin } from './reference.js';
 import { EventStream, NamedStream, type EventSources, type WithStreams } from './streams/stream.js';
+import type { Hosted, Silo } from './types.js';
 
 export interface Surroundings {
   readonly silo: Silo;
@@ -16,6 +17,7 @@ export interface Surroundings {
   /** The silo's durable store, which its owner closes after `stop`. With none, everything is kept in memory. */
   readonly store?: Store;
   readonly clock?: Clock;
+  readonly random?: Random;
   readonly abroad?: Abroad;
   readonly telemetry?: Telemetry;
 }
@@ -28,7 +30,7 @@ export interface GrainAccess {
   /** Finishes what has been asked for. It never rejects, and gives nothing if there is nothing to wait for. */
   stop(): Promise<void> | undefined;
   /** Makes `stop` give up on whatever is left. */
-  cutOff(): void;
+  close(): void;
 }
 
 export function streamOf(
@@ -53,7 +55,7 @@ export class Grains implements GrainAccess {
   readonly #early: ((host: Host) => void)[] = [];
   #stopping = false;
 
-  constructor(hosted: SiloOptions['actors'], options: unknown) {
+  constructor(hosted: readonly Hosted[], options: unknown) {
     this.#classes = hosted.filter((entry) => typeof entry === 'function').map(requireGrainClass);
     this.#actors = hosted.flatMap((entry) => (typeof entry === 'function' ? [] : [entry.type]));
     this.#options = options;
@@ -83,7 +85,7 @@ export class Grains implements GrainAccess {
     return this.#host?.stop() ?? this.#loading?.then((host) => host.stop(), ignore);
   }
 
-  cutOff(): void {
+  close(): void {
     this.#host?.cutOff();
   }
 

@@ -1,4 +1,3 @@
-import type { Silo } from '../actors/client-types.js';
 import { systemClock } from '../base/clock.js';
 import { invalidArgument } from '../base/errors.js';
 import { requireSuitable } from '../schema/wanted-device.js';
@@ -10,6 +9,7 @@ import type { GrainAccess, Surroundings } from './hosting.js';
 import type { Origin } from './reference.js';
 import { settingsOf } from './settings.js';
 import type { EventStream } from './streams/stream.js';
+import type { Silo } from './types.js';
 
 /** Gives a host that has read its reminders and streams, and has not started. */
 export async function loadHost(

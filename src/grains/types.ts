@@ -1,7 +1,10 @@
-import type { Silo } from '../actors/client-types.js';
+import type { ActorCallOptions, ActorClient, ActorRef } from '../actors/types.js';
 import type { CallOptions } from '../base/deadline.js';
-import type { Actor, Contract } from '../schema/actor-types.js';
+import type { Device } from '../device/device-types.js';
+import type { Actor, Contract, Implementation } from '../schema/actor-types.js';
+import type { Value } from '../schema/types.js';
 import type { WantedDevice } from '../schema/wanted-device.js';
+import type { TelemetryUrls } from '../telemetry/options.js';
 import type { Grain } from './grain.js';
 import type { EventBatch, Stream, StreamSource } from './streams/types.js';
 
@@ -139,3 +142,24 @@ export interface GrainClient {
     options?: Omit<GrainCallOptions, 'detached'>,
   ): Promise<R>;
 }
+
+export interface Client extends ActorClient, GrainClient {
+  /** A reference to one actor, which need not exist yet. */
+  get<C extends Contract>(type: Actor<C>, key: Value<C['key']>, options?: ActorCallOptions): ActorRef<C>;
+  /** A reference to one grain, which its first call activates. */
+  get<G extends Grain>(type: GrainClass<G>, key: GrainKey, options?: GrainCallOptions): GrainRef<G>;
+}
+
+export interface Silo extends Client, TelemetryUrls {
+  readonly device: Device;
+  /** Fires once the silo is stopping, and takes no more calls. */
+  readonly lifetime: AbortSignal;
+  /** Set on a member of a cluster, whose actors and grains other processes use too. */
+  readonly isClustered?: boolean;
+  /** Gives a type new handlers, and keeps its state. Calls made before this run the old ones, and later calls the new. */
+  replace<C extends Contract>(implementation: Implementation<C>, options?: CallOptions): Promise<void>;
+}
+
+/** An entry in a silo's list of `actors`. */
+// eslint-disable-next-line @typescript-eslint/no-explicit-any -- Each has its own contract, which handlers both take and give.
+export type Hosted = Implementation<any> | GrainClass;

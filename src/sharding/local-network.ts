@@ -1,20 +1,24 @@
-import { randomBytes } from 'node:crypto';
-import type { DeadLetter } from '../actors/client-types.js';
+import type { CoreSetting } from '../actors/direct/core.js';
+import type { DeadLetter } from '../actors/types.js';
+import { systemClock, type Clock } from '../base/clock.js';
 import { GpuActorsError } from '../base/errors.js';
+import { systemRandom, type Random } from '../base/random.js';
 import { outlinePlan, requireType } from '../engine/plan.js';
 import type { Behaviour } from '../schema/actor.js';
-import { actorOffers } from '../silo/equipment.js';
-import type { Telemetry } from '../telemetry/telemetry.js';
+import { NO_TELEMETRY, type Telemetry } from '../telemetry/telemetry.js';
+import { describeActors } from './actors/signatures.js';
 import type { Envelope, Reply, Shard } from './links/envelope.js';
-import type { Network, Pool } from './links/network.js';
+import type { Network, ShardGroup } from './links/network.js';
 
 /** The shards of a silo that has several devices and no cluster. */
 export class LocalNetwork implements Network {
-  readonly member = randomBytes(8).toString('hex');
+  readonly member: string;
   readonly isLocal = true;
   readonly closed = new AbortController();
   readonly telemetry: Telemetry;
-  readonly pool: Pool;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly group: ShardGroup;
   readonly announceDeadLetter: (letter: DeadLetter) => void;
   readonly #shards = new Map<string, Shard>();
   readonly #listeners = new Set<() => void>();
@@ -24,11 +28,14 @@ export class LocalNetwork implements Network {
   constructor(
     shards: number,
     behaviours: readonly Behaviour[],
-    telemetry: Telemetry,
+    { telemetry = NO_TELEMETRY, clock = systemClock, random = systemRandom }: CoreSetting,
     onDeadLetter: (letter: DeadLetter) => void,
   ) {
+    this.member = random.bytes(8).toString('hex');
     this.telemetry = telemetry;
-    this.pool = { name: 'actors', size: shards };
+    this.clock = clock;
+    this.random = random;
+    this.group = { name: 'actors', size: shards };
     this.announceDeadLetter = onDeadLetter;
     this.#learn(behaviours);
   }
@@ -42,8 +49,8 @@ export class LocalNetwork implements Network {
     for (const listener of [...this.#listeners]) listener();
   }
 
-  poolOf(_: unknown, name: string): Pool {
-    if (this.#behaviours.some(({ actor }) => actor.name === name)) return this.pool;
+  groupOf(_: unknown, name: string): ShardGroup {
+    if (this.#behaviours.some(({ actor }) => actor.name === name)) return this.group;
     throw new GpuActorsError(
       'UNKNOWN_ACTOR',
       `This silo does not host ${name}. List its implementation in startSilo({ actors }).`,
@@ -59,7 +66,7 @@ export class LocalNetwork implements Network {
     return this.#sending.has(signature);
   }
 
-  tenureOf(shard: string): string | undefined {
+  ownerIdOf(shard: string): string | undefined {
     return this.#shards.has(shard) ? this.member : undefined;
   }
 
@@ -82,7 +89,7 @@ export class LocalNetwork implements Network {
   }
 
   #learn(behaviours: readonly Behaviour[]): void {
-    for (const { sending } of actorOffers(behaviours)) for (const signature of sending) this.#sending.add(signature);
+    for (const { sending } of describeActors(behaviours)) for (const signature of sending) this.#sending.add(signature);
     this.#behaviours = behaviours;
   }
 }

@@ -25,13 +25,13 @@ export function clusterView(lone: SiloView, member: Member): Partial<SiloView> {
     async count(type, options) {
       if (!isGrain(type)) return lone.count(type, options);
       const counts = await Promise.all(
-        shardsOf(member.poolOf('grain', type)).map((shard) => census(shard, type, undefined, options)),
+        shardsOf(member.groupOf('grain', type)).map((shard) => census(shard, type, undefined, options)),
       );
       return counts.reduce((sum, { active }) => sum + active, 0);
     },
     async stateOf(type, key, options) {
       if (!isGrain(type)) return lone.stateOf(type, key, options);
-      const pool = member.poolOf('grain', type);
+      const pool = member.groupOf('grain', type);
       const shard = shardName(
         pool,
         shardOf(hashOfText(requireName(key, `The key of a ${type}`, MAX_GRAIN_KEY_BYTES, true)), pool.size),

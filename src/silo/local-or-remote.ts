@@ -1,11 +1,13 @@
 // Picks the layer that serves a call. The GPU service's client and the code of shards are loaded only once they are needed.
 
-import type { Client, Silo, SiloOptions } from '../actors/client-types.js';
 import type { ConnectOptions } from '../cluster/types.js';
 import type { Device, DeviceName, OpenOptions } from '../device/device-types.js';
 import { openDevice as openLocalDevice } from '../device/open.js';
-import { startObserved } from './observed.js';
-import { startWith } from './start.js';
+import type { Client, Silo } from '../grains/types.js';
+import type { Telemetry } from '../telemetry/telemetry.js';
+import type { ShardedSilo } from './sharded-silo.js';
+import { startWith } from './start-direct.js';
+import type { SiloOptions } from './types.js';
 
 function urlOf(asked: unknown): string | undefined {
   const name = asked ?? process.env.GPU_ACTORS_DEVICE;
@@ -19,22 +21,18 @@ export async function openDevice(name?: DeviceName, options?: OpenOptions): Prom
   return (await import('../service/client/remote-device.js')).openRemoteDevice(url, options);
 }
 
-/**
- * Compiles the actors' handlers for a device, and hosts them there. What the handlers capture is read now.
- *
- * @example
- * await using silo = await startSilo({ actors: [counters] });
- * const total = await silo.get(Counter, 7).add({ amount: 1 });
- */
-export async function startSilo(options: SiloOptions): Promise<Silo> {
-  if ((options?.cluster ?? options?.devices ?? options?.shards) !== undefined) {
-    const { startSharded, shardedView } = await import('./start-sharded.js');
-    return startObserved(options, (telemetry) => startSharded(options, { telemetry }), shardedView);
-  }
+/** Starts the kind of silo that the options ask for. A sharded one has a `view` of its own for the dashboard. */
+export async function startAnySilo(
+  options: SiloOptions,
+  telemetry: Telemetry,
+): Promise<Silo & Partial<Pick<ShardedSilo, 'view'>>> {
+  if (options?.cluster !== undefined)
+    return (await import('./start-cluster.js')).startInCluster(options, { telemetry });
+  if ((options?.devices ?? options?.shards) !== undefined)
+    return (await import('./start-devices.js')).startOnDevices(options, { telemetry });
   const url = urlOf(options?.device);
-  if (url === undefined) return startObserved(options, (telemetry) => startWith(options, { telemetry }));
-  const { startRemoteSilo } = await import('../service/client/remote-silo.js');
-  return startObserved(options, (telemetry) => startRemoteSilo(url, options, telemetry));
+  if (url === undefined) return startWith(options, { telemetry });
+  return (await import('./start-remote.js')).startRemote(url, options, telemetry);
 }
 
 /** A caller of a cluster that hosts nothing. It waits until some silo of the cluster answers. */

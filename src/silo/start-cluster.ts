@@ -1,13 +1,15 @@
 import { setTimeout } from 'node:timers/promises';
-import type { Client, Silo, SiloOptions } from '../actors/client-types.js';
-import type { CoreSetting } from '../actors/core.js';
-import { checkSiloOptions } from '../actors/options.js';
+import { PortClient, type ClientParts } from '../actors/client.js';
+import { DeadLetters } from '../actors/dead-letters.js';
+import type { CoreSetting } from '../actors/direct/core.js';
 import { DEFAULT_TIMEOUT_MS } from '../base/deadline.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
-import { OBJECT, requireOptions, type Rule } from '../base/options.js';
+import { Lifecycle } from '../base/lifecycle.js';
+import { ANY, OBJECT, requireOptions } from '../base/options.js';
+import { revivedError } from '../base/plain-error.js';
 import { isLasting, Landlord, type LandlordParts } from '../cluster/members/landlord.js';
 import { Member } from '../cluster/members/member.js';
-import { streamOffer, STREAMS, type Offer } from '../cluster/members/offers.js';
+import { streamOffer, type Offer } from '../cluster/members/offers.js';
 import { evenPlacement } from '../cluster/members/placement.js';
 import { Nats } from '../cluster/nats/connection.js';
 import { confirmedServers, register } from '../cluster/nats/registry.js';
@@ -18,20 +20,23 @@ import type { ConnectOptions } from '../cluster/types.js';
 import type { WorkOrder } from '../device/work-order.js';
 import { GrainType } from '../grains/grain-type.js';
 import { settingsOf } from '../grains/settings.js';
-import { ActorCaller } from '../sharding/actors/actor-caller.js';
+import type { Client } from '../grains/types.js';
 import { ActorShard } from '../sharding/actors/actor-shard.js';
-import { rehearseUpgrade } from '../sharding/actors/rehearsal.js';
+import { dryRunUpgrade } from '../sharding/actors/dry-run.js';
+import { ShardedPort } from '../sharding/actors/port.js';
+import { describeActors } from '../sharding/actors/signatures.js';
 import { GrainCaller } from '../sharding/grains/grain-caller.js';
 import { GRAIN_LIMITS, GrainShard } from '../sharding/grains/grain-shard.js';
-import { revivedError } from '../sharding/links/envelope.js';
-import { isShardOf, shardsOf } from '../sharding/links/network.js';
+import { isShardOf, shardsOf, STREAMS } from '../sharding/links/network.js';
 import { StreamShard } from '../sharding/streams/stream-shard.js';
 import type { Store } from '../storage/store.js';
 import { checkTelemetryOptions } from '../telemetry/options.js';
 import { loggerOf, NO_TELEMETRY, tracerOf } from '../telemetry/telemetry.js';
 import { clusterView } from './cluster-view.js';
-import { actorOffers, openEquipment, pinned, poolBytesOf, traitsOf } from './equipment.js';
-import { deadLetterReaders, ShardedClient, ShardedSilo, type ClientParts } from './sharded-client.js';
+import { openDevices, pinned, poolBytesOf, traitsOf } from './devices.js';
+import { checkSiloOptions } from './options.js';
+import { ShardedSilo } from './sharded-silo.js';
+import type { SiloOptions } from './types.js';
 import { viewOf } from './view.js';
 
 /** How long a newcomer listens for others once it has heard one, and how long if it has heard none. */
@@ -44,18 +49,21 @@ async function until(isSo: () => boolean, limitMs: number): Promise<boolean> {
   return true;
 }
 
-function callersOf(member: Member, device?: WorkOrder): ClientParts & { grains: GrainCaller } {
-  const actors = new ActorCaller(member, true, device);
-  const deadLetters = deadLetterReaders(member.telemetry);
-  member.onDeadLetter = (letter) => deadLetters.deadLetter(letter);
-  return { actors, grains: new GrainCaller(member, actors), deadLetters, release: () => member.close(), cutOff() {} };
+/** The readers of the dead letters that the cluster's shards announce. */
+function deadLettersOf(member: Member, lifecycle: Lifecycle): DeadLetters {
+  const deadLetters = lifecycle.use(new DeadLetters(member.telemetry));
+  member.onDeadLetter = (letter) => deadLetters.add(letter);
+  return deadLetters;
+}
+
+function clientPartsOf(member: Member, grains: GrainCaller, deadLetters: DeadLetters, device?: WorkOrder): ClientParts {
+  const { clock, telemetry } = member;
+  return { port: new ShardedPort(member, { deadLetters, isDurable: true, device }), grains, clock, telemetry };
 }
 
 export async function connectToCluster(options: ConnectOptions): Promise<Client> {
-  const later: Rule = [() => true, ''];
   const cluster = checkClusterOptions(
-    requireOptions<ConnectOptions>(options, 'connect()', { cluster: OBJECT, logger: later, openTelemetry: later })
-      .cluster,
+    requireOptions<ConnectOptions>(options, 'connect()', { cluster: OBJECT, logger: ANY, openTelemetry: ANY }).cluster,
   );
   checkTelemetryOptions(options, 'connect()');
   const telemetry = { logger: loggerOf(options), tracer: await tracerOf(options) };
@@ -70,7 +78,14 @@ export async function connectToCluster(options: ConnectOptions): Promise<Client>
   }
   const { directory } = member;
   await until(() => directory.planner?.layout?.silos.length === directory.silos.length, LISTEN_MS.none);
-  return new ShardedClient(callersOf(member));
+  const lifecycle = new Lifecycle();
+  const grains = new GrainCaller(member, () => client.eventSources);
+  const client: PortClient = new PortClient({
+    ...clientPartsOf(member, grains, deadLettersOf(member, lifecycle)),
+    lifecycle,
+  });
+  lifecycle.use(member);
+  return client;
 }
 
 export async function startInCluster(options: SiloOptions, setting: CoreSetting): Promise<ShardedSilo> {
@@ -79,9 +94,9 @@ export async function startInCluster(options: SiloOptions, setting: CoreSetting)
   const names = checkShardOptions(options);
   const cluster = checkClusterOptions(options.cluster);
   const grainTypes = grainTypesOf(options);
-  const listed = [...actorOffers(program.behaviours), ...grainTypes.map(grainOffer)];
+  const listed = [...describeActors(program.behaviours), ...grainTypes.map(grainOffer)];
   let [silo, nats]: [ShardedSilo?, Nats?] = [];
-  const { orders, devices } = await openEquipment(names, async () => (silo ? silo.drain() : nats?.close()));
+  const { orders, devices } = await openDevices(names, async () => (silo ? silo.drain() : nats?.close()));
   try {
     nats = await Nats.open(cluster);
     const servers = await requireSafeServers(nats, cluster.sync, () => confirmedServers(nats!));
@@ -91,14 +106,14 @@ export async function startInCluster(options: SiloOptions, setting: CoreSetting)
     const { pools, shards, seed, versions, isFounder } = await register(nats, listed, asked, servers);
     const offers = [...listed.map((offer, i) => ({ ...offer, pool: pools[i] })), streamOffer(shards)];
     const share = shareOf({ ...program, seed }, shards);
-    const poolOf = (type: string) => offers.find((offer) => offer.kind === 'actor' && offer.name === type)!.pool;
+    const groupOf = (type: string) => offers.find((offer) => offer.kind === 'actor' && offer.name === type)!.pool;
     const partsOf = (name: string, device: number, store: Store) => ({
       name,
       backend: orders[device].backend,
       program: share,
       store,
       setting,
-      poolOf,
+      groupOf,
     });
     const traits = devices.map(traitsOf);
     await rehearsePools({
@@ -107,10 +122,12 @@ export async function startInCluster(options: SiloOptions, setting: CoreSetting)
       devices: traits,
       offers,
       versions,
-      rehearse: (...place) => rehearseUpgrade(partsOf(...place)),
+      rehearse: (...place) => dryRunUpgrade(partsOf(...place)),
     });
     const member = new Member(nats, cluster.leaseMs ?? DEFAULT_LEASE_MS, telemetry);
-    const callers = callersOf(member, orders[0]);
+    const lifecycle = new Lifecycle();
+    const deadLetters = deadLettersOf(member, lifecycle);
+    lifecycle.use(member);
     const actorTypes = options.actors.flatMap((entry) => (typeof entry === 'function' ? [] : [entry.type]));
 
     const open: LandlordParts['open'] = (name, device, store, onFailure) => {
@@ -121,15 +138,17 @@ export async function startInCluster(options: SiloOptions, setting: CoreSetting)
       const classes = grainTypes
         .filter(({ id }) => hosted.some((offer) => offer.name === id))
         .map((type) => type.class);
-      const siloWith = (actors: ActorCaller, grains: GrainCaller): Silo =>
-        Object.assign(new ShardedSilo({ ...callers, actors, grains }, devices[device]), {
-          stop: silo!.stop.bind(silo),
-          lifetime: silo!.lifetime,
-        });
+      const siloWith = (grains: GrainCaller): ShardedSilo =>
+        Object.assign(
+          new ShardedSilo(clientPartsOf(member, grains, deadLetters, orders[device]), () => devices[device]),
+          {
+            stop: silo!.stop.bind(silo),
+            lifetime: silo!.lifetime,
+          },
+        );
       return GrainShard.open({
         name,
         member,
-        device: orders[device],
         store,
         classes,
         actors: actorTypes,
@@ -139,8 +158,10 @@ export async function startInCluster(options: SiloOptions, setting: CoreSetting)
     };
     const { capacity = 1, placement = evenPlacement } = cluster;
     const landlord = new Landlord({ nats, member, devices: traits, offers, capacity, placement, open });
-    const release = (): Promise<void> => landlord.leave().then(() => member.close());
-    silo = new ShardedSilo({ ...callers, release, cutOff: () => landlord.cutOff() }, devices[0]);
+    lifecycle.defer(() => landlord.leave());
+    const grains = new GrainCaller(member, () => silo!.eventSources);
+    const parts = { ...clientPartsOf(member, grains, deadLetters, orders[0]), lifecycle };
+    silo = new ShardedSilo({ ...parts, onStopTimeout: () => landlord.cutOff() }, () => devices[0]);
     silo.view = () => ({
       ...clusterView(viewOf(silo!, options.actors, telemetry), member),
       poolBytes: poolBytesOf(devices),

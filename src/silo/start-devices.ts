@@ -1,15 +1,16 @@
-import type { SiloOptions } from '../actors/client-types.js';
-import type { CoreSetting } from '../actors/core.js';
-import { checkSiloOptions } from '../actors/options.js';
+import { DeadLetters } from '../actors/dead-letters.js';
+import type { CoreSetting } from '../actors/direct/core.js';
+import { openFolder } from '../actors/direct/start.js';
 import { invalidArgument } from '../base/errors.js';
+import { Lifecycle } from '../base/lifecycle.js';
 import { checkShardOptions, shareOf } from '../cluster/options.js';
 import type { Device } from '../device/device-types.js';
 import { Grains } from '../grains/hosting.js';
 import type { Behaviour } from '../schema/actor.js';
 import { isPreferred, requireSuitable, suits } from '../schema/wanted-device.js';
-import { ActorCaller } from '../sharding/actors/actor-caller.js';
 import { ActorShard } from '../sharding/actors/actor-shard.js';
-import { rehearseUpgrade } from '../sharding/actors/rehearsal.js';
+import { ShardedPort } from '../sharding/actors/port.js';
+import { dryRunUpgrade } from '../sharding/actors/dry-run.js';
 import { shardsOf } from '../sharding/links/network.js';
 import { LocalNetwork } from '../sharding/local-network.js';
 import { readValue, writeOf } from '../storage/actors/values.js';
@@ -17,8 +18,11 @@ import { incompatible } from '../storage/errors.js';
 import { prefixedStore } from '../storage/prefixed-store.js';
 import { SHARD_COUNT_KEY, type Store } from '../storage/store.js';
 import { NO_TELEMETRY } from '../telemetry/telemetry.js';
-import { openEquipment, pinned, poolBytesOf, traitsOf } from './equipment.js';
-import { deadLetterReaders, ShardedSilo } from './sharded-client.js';
+import { openDevices, pinned, poolBytesOf, traitsOf } from './devices.js';
+import { checkSiloOptions } from './options.js';
+import { ShardedSilo } from './sharded-silo.js';
+import { startGrains } from './start-grains.js';
+import type { SiloOptions } from './types.js';
 import { viewOf, type SiloSummary } from './view.js';
 
 /** A silo whose actors are split over its own devices. Its grains and streams are as a lone silo's. */
@@ -27,31 +31,30 @@ export async function startOnDevices(options: SiloOptions, setting: CoreSetting)
   const program = pinned(checkSiloOptions(options));
   const names = checkShardOptions(options);
   const grains = new Grains(options.actors, options.grains);
-  const deadLetters = deadLetterReaders(telemetry);
-  let [silo, folder]: [ShardedSilo?, Store?] = [];
-  const { orders, devices } = await openEquipment(names, async () => (silo ? silo.drain() : folder?.close()));
+  const lifecycle = new Lifecycle();
+  const deadLetters = lifecycle.use(new DeadLetters(telemetry));
+  let silo: ShardedSilo | undefined;
+  const { orders, devices } = await openDevices(names, () => silo?.drain() ?? lifecycle.close());
   try {
-    const seats = seatsFor(program.behaviours, devices);
-    if (options.storage) folder = await (await import('../storage/lmdb/lmdb-store.js')).openLmdbStore(options.storage);
-    const count = folder ? await storedCount(folder, options.shards, seats.length) : (options.shards ?? seats.length);
-    const network = new LocalNetwork(count, program.behaviours, telemetry, (letter) => deadLetters.deadLetter(letter));
-    const actors = new ActorCaller(network, folder !== undefined, orders[0]);
-    const release = async (): Promise<void> => {
-      await Promise.all(Array.from(network.shards.values(), (shard) => shard.close()));
-      network.closed.abort();
-      await folder?.close();
-    };
-    const cutOff = (): void => network.shards.forEach((shard) => void shard.abandon());
-    silo = new ShardedSilo({ actors, grains, deadLetters, release, cutOff }, devices[0]);
+    const usable = usableDevices(program.behaviours, devices);
+    const folder = options.storage ? lifecycle.use(await openFolder(options.storage)) : undefined;
+    const count = folder ? await storedCount(folder, options.shards, usable.length) : (options.shards ?? usable.length);
+    const network = new LocalNetwork(count, program.behaviours, setting, (letter) => deadLetters.add(letter));
+    lifecycle.defer(() => network.closed.abort());
+    lifecycle.defer(() => Promise.all(Array.from(network.shards.values(), (shard) => shard.stop())));
+    const port = new ShardedPort(network, { deadLetters, isDurable: folder !== undefined, device: orders[0] });
+    const onStopTimeout = (): void => network.shards.forEach((shard) => void shard.close());
+    const { clock } = network;
+    silo = new ShardedSilo({ port, grains, clock, telemetry, lifecycle, onStopTimeout }, () => devices[0]);
 
     const share = shareOf(program, count);
-    const { pool } = network;
+    const { group: pool } = network;
     const parts = shardsOf(pool).map((name, index) => {
-      const { backend } = orders[seats[index % seats.length]];
+      const { backend } = orders[usable[index % usable.length]];
       const store = folder && prefixedStore(folder, ['shard', index]);
-      return { name, network, backend, program: share, store, setting, poolOf: () => pool };
+      return { name, network, backend, program: share, store, setting, groupOf: () => pool };
     });
-    for (const { store, ...rest } of parts) if (store) await rehearseUpgrade({ ...rest, store });
+    for (const { store, ...rest } of parts) if (store) await dryRunUpgrade({ ...rest, store });
     for (const each of parts) network.add(each.name, await ActorShard.open(each));
     silo.view = () => {
       const [lone] = viewOf(silo!, options.actors, telemetry).silos() as SiloSummary[];
@@ -59,14 +62,13 @@ export async function startOnDevices(options: SiloOptions, setting: CoreSetting)
       const shards = shardsOf(pool).map((name, index) => ({
         name,
         types,
-        device: devices[seats[index % seats.length]].info.id,
+        device: devices[usable[index % usable.length]].info.id,
       }));
       return { silos: () => [{ ...lone, shards, devices: devices.map(traitsOf) }], poolBytes: poolBytesOf(devices) };
     };
     // What a crash left between two shards has arrived before any new call.
     await Promise.all(Array.from(network.shards.values(), (shard) => (shard as ActorShard).delivered()));
-    await grains.start({ silo, events: actors, store: folder, clock: setting.clock, telemetry });
-    return silo;
+    return await startGrains(silo, grains, { ...setting, store: folder });
   } catch (error) {
     await devices[0].close();
     throw error;
@@ -74,15 +76,17 @@ export async function startOnDevices(options: SiloOptions, setting: CoreSetting)
 }
 
 /** The positions of the devices that suit every type, and of those, the ones that some type prefers. */
-function seatsFor(behaviours: readonly Behaviour[], devices: readonly Device[]): number[] {
-  let seats = [...devices.keys()];
+function usableDevices(behaviours: readonly Behaviour[], devices: readonly Device[]): number[] {
+  let usable = [...devices.keys()];
   for (const { actor, device: wanted } of behaviours) {
-    const suitable = seats.filter((seat) => suits(devices[seat].info, wanted));
-    if (suitable.length === 0) requireSuitable(actor.name, wanted, devices[seats[0]].info);
-    seats = suitable;
+    const suitable = usable.filter((position) => suits(devices[position].info, wanted));
+    if (suitable.length === 0) requireSuitable(actor.name, wanted, devices[usable[0]].info);
+    usable = suitable;
   }
-  const preferred = seats.filter((seat) => behaviours.some(({ device }) => isPreferred(devices[seat].info, device)));
-  return preferred.length > 0 ? preferred : seats;
+  const preferred = usable.filter((position) =>
+    behaviours.some(({ device }) => isPreferred(devices[position].info, device)),
+  );
+  return preferred.length > 0 ? preferred : usable;
 }
 
 async function storedCount(store: Store, asked: number | undefined, devices: number): Promise<number> {

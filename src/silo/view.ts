@@ -1,11 +1,11 @@
 import { hostname } from 'node:os';
-import type { Silo, SiloOptions } from '../actors/client-types.js';
 import type { CallOptions } from '../base/deadline.js';
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { toRows } from '../device/records.js';
 import { MAX_GRAIN_KEY_BYTES, requireName } from '../grains/checks.js';
 import { previewOf } from '../grains/preview.js';
+import type { Silo } from '../grains/types.js';
 import { actorShapeOf } from '../schema/actor.js';
 import type { Actor, Contract } from '../schema/actor-types.js';
 import { encode } from '../schema/codec.js';
@@ -14,6 +14,7 @@ import { typeName } from '../schema/shape.js';
 import { STORAGE } from '../schema/storage.js';
 import type { NotedLetter } from '../telemetry/dead-letters.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
+import type { SiloOptions } from './types.js';
 
 /** All that the dashboard and the metrics read of a silo, beside its counters. Reading it runs no handler. */
 export interface SiloView {

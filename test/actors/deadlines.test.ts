@@ -3,7 +3,8 @@ import { setTimeout } from 'node:timers';
 import { setImmediate } from 'node:timers/promises';
 import { describe, expect, test, vi } from 'vitest';
 import { actor, dense, u32 } from 'gpu-actors';
-import { startWith } from '../../src/silo/start.js';
+import { ActorEngine } from '../../src/engine/actor-engine.js';
+import { startWith } from '../../src/silo/start-direct.js';
 import { ALL_DEVICES } from '../support/devices.js';
 import { ON_OPENCL_GPU } from '../support/opencl.js';
 import { start } from '../support/silo.js';
@@ -22,7 +23,8 @@ const ONE = { amount: 1 };
 async function startHeld(device, limits = {}) {
   let [gate, release] = [];
   const hold = () => void (gate = new Promise((resolve) => (release = () => resolve((gate = undefined)))));
-  const wrap = (engine) => {
+  const startEngine = async (...args) => {
+    const engine = await ActorEngine.start(...args);
     const gated = (run) => (work) => (gate ? gate.then(() => run(work)) : run(work));
     return {
       runCalls: gated((batch) => engine.runCalls(batch)),
@@ -31,7 +33,7 @@ async function startHeld(device, limits = {}) {
       close: () => engine.close(),
     };
   };
-  const silo = await startWith({ actors: [counters], device }, { wrap, queue: limits });
+  const silo = await startWith({ actors: [counters], device }, { startEngine, queue: limits });
   hold();
   return Object.assign(silo, { release: () => release() });
 }

@@ -13,7 +13,10 @@ import { assembleColumn } from '../../src/schema/columns.js';
 import { layoutOf } from '../../src/schema/layout.js';
 import { structShape } from '../../src/schema/shape.js';
 import { columnClass } from '../../src/schema/storage.js';
-import { queriesOf } from '../../src/actors/queries.js';
+import { PortClient } from '../../src/actors/client.js';
+import { findingsOf, resultOf } from '../../src/actors/queries.js';
+import { systemClock } from '../../src/base/clock.js';
+import { QueryPass } from '../../src/engine/query/query-pass.js';
 import { ENGINE_DEVICES } from '../support/devices.js';
 import { IS_FULL, thinned } from '../support/sizes.js';
 
@@ -61,13 +64,20 @@ async function populate(device, contract, actors, { segments = 1, chunkRows } = 
     },
   };
   let idle = Promise.resolve();
-  const inspect = (_type, _label, options, work) => {
-    const done = idle.then(() => work(population, options?.signal));
-    idle = done.catch(() => {});
-    return done;
+  // A port that runs queries on these pages, in chunks of the size asked for.
+  const port = {
+    layoutOf: () => ({ type }),
+    endBatch() {},
+    submit(query, call) {
+      const [pass, cancellation] = [new QueryPass(type, query.label, query.functions), new AbortController()];
+      call.onCancel = () => cancellation.abort();
+      idle = idle
+        .then(() => findingsOf(query, { population, pass, signal: cancellation.signal, chunkRows }))
+        .then((findings) => call.resolve(resultOf(query, findings)), call.reject);
+    },
   };
   const living = actors.filter(({ removed }) => !removed).sort((a, b) => ascending(a.key, b.key));
-  return { Type, backend, population, living, silo: queriesOf({ typeOf: () => type, inspect }, chunkRows) };
+  return { Type, backend, population, living, silo: new PortClient({ port, clock: systemClock }) };
 }
 
 /** What `scan` gives for these actors, worked out plainly. */

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { RecentReplies } from '../../src/actors/recent-replies.js';
+import { systemClock } from '../../src/base/clock.js';
 import { upTo, withCode } from './fixtures.js';
 
 const HOUR_MS = 3_600_000;
@@ -12,14 +13,14 @@ const replyOf = (byte, length = 4) => ({
 });
 
 test('a reply is kept however many small ones follow it', () => {
-  const replies = new RecentReplies({ keys: 1e6, replyBytes: 4 << 20 });
+  const replies = new RecentReplies(systemClock, { keys: 1e6, replyBytes: 4 << 20 });
   for (let i = 0; i < 20_000; i++) replies.set(`key ${i}`, replyOf(i % 256));
   for (const i of [0, 1, 9999, 19_999]) expect(replies.get(`key ${i}`)).toEqual(replyOf(i % 256));
   expect(replies.get('key 20000')).toBeUndefined();
 });
 
 test('a key whose reply was dropped for room is still known, and the newest reply is kept at any size', () => {
-  const replies = new RecentReplies({ keys: 10, replyBytes: 3 << 20 });
+  const replies = new RecentReplies(systemClock, { keys: 10, replyBytes: 3 << 20 });
   for (const i of upTo(4)) replies.set(`key ${i}`, replyOf(i, 2 << 20));
   expect(() => replies.get('key 0')).toThrow(withCode('REPLY_FORGOTTEN', 'has run already'));
   expect(replies.get('key 3').parts[0][7]).toBe(3);
@@ -29,7 +30,7 @@ test('a key whose reply was dropped for room is still known, and the newest repl
 
 test('new keys are refused while it is full of those of the last day', () => {
   let nowMs = 0;
-  const replies = new RecentReplies({ keys: 2, replyBytes: 1 << 20 }, () => nowMs);
+  const replies = new RecentReplies({ monotonicMs: () => nowMs }, { keys: 2, replyBytes: 1 << 20 });
   replies.set('first', replyOf(1));
   nowMs = 5 * HOUR_MS;
   replies.requireRoom();

@@ -1,8 +1,8 @@
 import { actor, array, bool, dense, f64, i16, i64, startSilo, text, u32, u8 } from 'gpu-actors';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { EventDesk } from '../../src/sharding/actors/event-desk.js';
+import { EventServer } from '../../src/sharding/actors/event-server.js';
 import { Inbox } from '../../src/sharding/actors/inbox.js';
-import { COURIER_LIMITS } from '../../src/sharding/links/courier.js';
+import { SENDER_LIMITS } from '../../src/sharding/links/request-sender.js';
 import { LINK_LIMITS } from '../../src/sharding/links/link.js';
 import { seeded } from '../grains/support.js';
 import { expectRejection, upTo } from '../actors/fixtures.js';
@@ -226,9 +226,9 @@ test('with no silo, calls wait for their deadline, within a bound, and those giv
   while ((await fill({ timeoutMs: 20 }).catch(({ code }) => code)) !== 'TIMEOUT');
   await expectRejection(caller.get(Cell, 1, { timeoutMs: 20 }).fill({ level: 1 }), 'TIMEOUT');
   const waiting = fill();
-  const { bytes } = COURIER_LIMITS;
-  COURIER_LIMITS.bytes = 100;
-  await expectRejection(fill(), 'OVERLOADED').finally(() => (COURIER_LIMITS.bytes = bytes));
+  const { bytes } = SENDER_LIMITS;
+  SENDER_LIMITS.bytes = 100;
+  await expectRejection(fill(), 'OVERLOADED').finally(() => (SENDER_LIMITS.bytes = bytes));
   await silo();
   expect([...(await waiting).values]).toEqual(upTo(50, () => 1));
 });
@@ -256,7 +256,7 @@ test('a silo on several devices replaces handlers, and its storage opens on any 
 });
 
 test('a request for events that arrives again, late, does not move its reader back', async () => {
-  const read = vi.spyOn(EventDesk.prototype, 'read');
+  const read = vi.spyOn(EventServer.prototype, 'read');
   onTestFinished(() => read.mockRestore());
   const silo = await inCluster({ actors: [cells], shards: 1 });
   const hops = silo.events(Cell, 'hopped', { consumer: 'c' });

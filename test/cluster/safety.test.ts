@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { actor, array, startSilo, u32, u8 } from 'gpu-actors';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { freePorts, LocalNats } from '../../scripts/nats.js';
-import { Ledger } from '../../src/sharding/links/ledger.js';
+import { Ledger } from '../../src/sharding/links/request-table.js';
 import { Nats } from '../../src/cluster/nats/connection.js';
 import { JetStreamLog } from '../../src/cluster/nats/log.js';
 import { LogStore } from '../../src/cluster/nats/log-store.js';

@@ -1,6 +1,6 @@
 import { actor, startSilo, u32 } from 'gpu-actors';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { Ledger } from '../../src/sharding/links/ledger.js';
+import { Ledger } from '../../src/sharding/links/request-table.js';
 import { LocalNetwork } from '../../src/sharding/local-network.js';
 import { MemoryStore } from '../../src/storage/memory-store.js';
 import { expectRejection } from '../actors/fixtures.js';

@@ -7,10 +7,10 @@ vi.mock('../../src/silo/local-or-remote.js', async (importOriginal) => {
   const real = await importOriginal();
   const { newCluster } = await import('./servers.js');
   const { clusterSize } = await import('../support/devices.js');
-  async function startSilo(options) {
-    if (options?.device !== 'cluster') return real.startSilo(options);
+  async function startAnySilo(options, telemetry) {
+    if (options?.device !== 'cluster') return real.startAnySilo(options, telemetry);
     const own = { ...options, device: 'cpu', ...clusterSize, cluster: await newCluster() };
-    const starts = await Promise.allSettled([1, 2, 3].map(() => real.startSilo(own)));
+    const starts = await Promise.allSettled([1, 2, 3].map(() => real.startAnySilo(own, telemetry)));
     const [silo, ...others] = starts.map((start) => (start.status === 'fulfilled' ? start.value : undefined));
     if (!silo) throw starts[0].reason;
     const stop = silo.stop.bind(silo);
@@ -20,7 +20,7 @@ vi.mock('../../src/silo/local-or-remote.js', async (importOriginal) => {
   }
   return {
     ...real,
-    startSilo,
+    startAnySilo,
     openDevice: (name, options) => real.openDevice(name === 'cluster' ? 'cpu' : name, options),
   };
 });

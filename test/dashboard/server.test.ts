@@ -1,7 +1,7 @@
 import { actor, array, Grain, i64, struct, u8 } from 'gpu-actors';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { startObserved } from '../../src/silo/observed.js';
-import { startWith } from '../../src/silo/start.js';
+import { startObserved } from '../../src/start-silo.js';
+import { startWith } from '../../src/silo/start-direct.js';
 import { DEVICES } from '../support/devices.js';
 import { Cart, get, Note, notes, Relay, relays, start, TOKEN } from '../telemetry/fixtures.js';
 

@@ -2,7 +2,7 @@ import { setTimeout } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { onTestFinished } from 'vitest';
-import { startWith } from '../../src/silo/start.js';
+import { startWith } from '../../src/silo/start-direct.js';
 import { writeOf } from '../../src/storage/actors/values.js';
 import { systemClock } from '../../src/base/clock.js';
 import { MemoryStore } from '../../src/storage/memory-store.js';

@@ -85,6 +85,15 @@ describe('a call that overruns fails alone:', () => {
     await silo.replace(cells);
   });
 
+  test('an abort reaches a large call, also with large calls behind it', async () => {
+    const [abort, large] = [new AbortController(), new Uint32Array(5 << 20).map((_, i) => i % ACTORS)];
+    const slowCall = silo.many(Cell, large, { signal: abort.signal, timeoutMs: Infinity }).work(SLOW);
+    const later = silo.many(Cell, large).work({ steps: 0 });
+    abort.abort();
+    await expect(slowCall).rejects.toMatchObject({ code: 'OUTCOME_UNKNOWN' });
+    expect((await later).errors).toEqual([]);
+  });
+
   test('compiling does not count', async () => {
     await limitTo(1);
     expect(await codeOf(silo.replace(Cell.implement(handlers, { stepBudget: 9_000_000 })))).toBe('no error');

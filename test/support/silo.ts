@@ -1,6 +1,7 @@
 import { startSilo } from 'gpu-actors';
 import { onTestFinished } from 'vitest';
-import { startWith } from '../../src/silo/start.js';
+import { ActorEngine } from '../../src/engine/actor-engine.js';
+import { startWith } from '../../src/silo/start-direct.js';
 import { CLUSTER, SERVICE } from './devices.js';
 
 /** Sizes at which a few hundred rows take several chunks, workers, bursts and laps of the ring. */
@@ -15,7 +16,10 @@ export async function start(options, internals = {}) {
   const silo =
     options.device && [SERVICE, CLUSTER].includes(options.device)
       ? await startSilo(options)
-      : await startWith(options, { ...internals, wrap: (engine, opened) => ((backend = opened), engine) });
+      : await startWith(options, {
+          ...internals,
+          startEngine: (...args) => (([backend] = args), ActorEngine.start(...args)),
+        });
   onTestFinished(() => silo.stop());
   return Object.assign(silo, { backend });
 }

@@ -8,6 +8,6 @@ test("importing the package loads no server, no dashboard and none of OpenTeleme
   const loaded = new Set(['src/index.ts']);
   for (const file of loaded)
     for (const { path, kind } of inputs[file]?.imports ?? []) if (kind === 'import-statement') loaded.add(path);
-  expect(loaded).toContain('src/silo/observed.ts');
+  expect(loaded).toContain('src/start-silo.ts');
   expect([...loaded].filter((path) => /dashboard|service|opentelemetry|uplot|node:(http|net)/.test(path))).toEqual([]);
 });

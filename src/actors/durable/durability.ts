@@ -8,10 +8,10 @@ import type { TypedArray } from '../../schema/storage.js';
 import type { EventLog } from '../../storage/actors/event-log.js';
 import { Journal, type JournalSettings, type Sealed } from '../../storage/actors/journal.js';
 import type { Store } from '../../storage/store.js';
-import type { Consumers } from '../audience.js';
-import type { DeadLetter } from '../client-types.js';
-import type { KeptReply } from '../repeatable.js';
-import type { Scheduler } from '../scheduler.js';
+import type { Consumers } from '../direct/consumers.js';
+import type { DeadLetter } from '../types.js';
+import type { KeptReply } from '../idempotency.js';
+import type { Scheduler } from '../direct/scheduler.js';
 import { Gate, GATE_LIMITS, type GateLimits } from './gate.js';
 import { NamedFeed } from './named-feed.js';
 

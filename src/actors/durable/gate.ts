@@ -2,7 +2,7 @@ import type { Expiry } from '../../base/deadline.js';
 import { GpuActorsError } from '../../base/errors.js';
 import type { Sealed } from '../../storage/actors/journal.js';
 import type { Store } from '../../storage/store.js';
-import type { Scheduler } from '../scheduler.js';
+import type { Scheduler } from '../direct/scheduler.js';
 
 /** Something that may leave the silo only once all that has run before it is durable. */
 export interface Held {

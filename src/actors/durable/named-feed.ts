@@ -66,10 +66,8 @@ export class NamedFeed implements AsyncIterableIterator<EventColumns> {
       });
       if (events) {
         const { subject } = this.#log;
-        const stride = subject.outboxBytes;
-        const parcels = events.letters.map((letters) => ({ letters, stride, tag: 0, count: letters.length / stride }));
         this.#given = events.end;
-        return { value: eventColumns(subject, parcels), done: false };
+        return { value: eventColumns(subject, events.letters), done: false };
       }
       if (!this.#isWoken) await new Promise<void>((resolve) => (this.#resume = resolve));
     }

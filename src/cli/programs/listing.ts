@@ -1,10 +1,10 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { checkSiloOptions } from '../../actors/options.js';
 import { describe } from '../../base/describe.js';
 import { invalidArgument } from '../../base/errors.js';
-import { makePlan } from '../../engine/plan.js';
 import { analysePlan } from '../../engine/analysis.js';
+import { makePlan } from '../../engine/plan.js';
+import { checkSiloOptions } from '../../silo/options.js';
 import { print } from '../output.js';
 import type { UserModule } from '../user-module.js';
 import { actorPrograms, kernelPrograms, type Program } from './programs.js';

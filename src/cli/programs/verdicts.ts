@@ -1,12 +1,12 @@
-import { checkSiloOptions } from '../../actors/options.js';
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { parseCompileError, type Diagnostic } from '../../device/native/diagnostics.js';
 import { validateKernel } from '../../device/native/validate.js';
-import { makePlan, type Plan } from '../../engine/plan.js';
 import { analysePlan } from '../../engine/analysis.js';
+import { makePlan, type Plan } from '../../engine/plan.js';
 import { GrainType } from '../../grains/grain-type.js';
 import type { GrainClass } from '../../grains/types.js';
 import type { Behaviour } from '../../schema/actor.js';
+import { checkSiloOptions } from '../../silo/options.js';
 import type { UserModule } from '../user-module.js';
 import { actorPrograms, kernelPrograms, type Program } from './programs.js';
 import { TARGETS, type Target } from './targets.js';

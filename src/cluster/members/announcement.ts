@@ -1,5 +1,5 @@
+import type { PlainError } from '../../base/plain-error.js';
 import type { DeviceTraits } from '../../schema/wanted-device.js';
-import type { PlainError } from '../../sharding/links/envelope.js';
 import type { Offer } from './offers.js';
 
 /** What every member says at each heartbeat. */

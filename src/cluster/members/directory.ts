@@ -1,6 +1,6 @@
 import { GpuActorsError } from '../../base/errors.js';
-import { revivedError, type PlainError } from '../../sharding/links/envelope.js';
-import { isShardOf, shardName, shardsOf, type Pool, type TypeKind } from '../../sharding/links/network.js';
+import { revivedError, type PlainError } from '../../base/plain-error.js';
+import { isShardOf, shardName, shardsOf, type ShardGroup, type TypeKind } from '../../sharding/links/network.js';
 import type { Announcement, Heartbeat } from './announcement.js';
 
 /** A member that has been silent this long is no longer told from one that was never heard of. */
@@ -19,7 +19,7 @@ export class Directory {
   silos: readonly Announcement[] = [];
   readonly #heard = new Map<string, { readonly last: Heartbeat; readonly atMs: number }>();
   /** These outlast their silos, so that calls wait for a type whose silos are restarting. */
-  readonly #pools = new Map<string, Pool>();
+  readonly #pools = new Map<string, ShardGroup>();
   readonly #sending = new Set<string>();
   #owners = new Map<string, Owner>();
   #nowMs = 0;
@@ -84,7 +84,7 @@ export class Directory {
     return this.#sending.has(signature);
   }
 
-  poolOf(kind: TypeKind, name: string): Pool {
+  groupOf(kind: TypeKind, name: string): ShardGroup {
     const pool = this.#pools.get(`${kind} ${name}`);
     if (!pool)
       throw new GpuActorsError(

@@ -2,8 +2,9 @@ import { hostname } from 'node:os';
 import { performance } from 'node:perf_hooks';
 import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
 import { expiryError } from '../../base/deadline.js';
+import { plainError, type PlainError } from '../../base/plain-error.js';
 import type { DeviceTraits } from '../../schema/wanted-device.js';
-import { plainError, type Envelope, type PlainError, type Reply, type Shard } from '../../sharding/links/envelope.js';
+import type { Envelope, Reply, Shard } from '../../sharding/links/envelope.js';
 import { isShardOf } from '../../sharding/links/network.js';
 import { deposed } from '../nats/commits.js';
 import type { Nats } from '../nats/connection.js';
@@ -149,7 +150,7 @@ export class Landlord implements Tenant {
   cutOff(): void {
     this.#isCutOff = true;
     for (const { ending, shard } of this.#tenancies.values()) {
-      void shard?.abandon();
+      void shard?.close();
       ending.abort();
     }
   }
@@ -254,12 +255,12 @@ export class Landlord implements Tenant {
 
   #end(name: string, tenancy: Tenancy, atOnce: boolean): Promise<void> {
     if (atOnce) {
-      void tenancy.shard?.abandon();
+      void tenancy.shard?.close();
       tenancy.ending.abort();
       tenancy.epoch = 0;
     }
     return (tenancy.closing ??= tenancy.opened.then(async () => {
-      await (tenancy.ending.signal.aborted ? tenancy.shard?.abandon() : tenancy.shard?.close());
+      await (tenancy.ending.signal.aborted ? tenancy.shard?.close() : tenancy.shard?.stop());
       tenancy.ending.abort();
       this.#tenancies.delete(name);
       this.#parts.member.telemetry.logger.debug({ shard: name }, `This silo has let the shard ${name} go.`);

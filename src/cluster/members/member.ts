@@ -1,8 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { clearInterval, setInterval } from 'node:timers';
-import type { DeadLetter } from '../../actors/client-types.js';
-import { plainError, revivedError, type Envelope, type PlainError, type Reply } from '../../sharding/links/envelope.js';
-import type { Network, Pool, TypeKind } from '../../sharding/links/network.js';
+import type { DeadLetter } from '../../actors/types.js';
+import { systemClock } from '../../base/clock.js';
+import { plainError, revivedError, type PlainError } from '../../base/plain-error.js';
+import { systemRandom } from '../../base/random.js';
+import type { Envelope, Reply } from '../../sharding/links/envelope.js';
+import type { ClusterNetwork, ShardGroup, TypeKind } from '../../sharding/links/network.js';
 import type { Telemetry } from '../../telemetry/telemetry.js';
 import { broadcast, onBroadcast } from '../nats/broadcast.js';
 import type { Nats } from '../nats/connection.js';
@@ -24,9 +27,11 @@ export interface Tenant {
 type PlainLetter = Omit<DeadLetter, 'error'> & { error: PlainError };
 
 /** One process's place in a cluster, whether it is a silo or only calls. */
-export class Member implements Network {
+export class Member implements ClusterNetwork {
   readonly member = randomBytes(8).toString('hex');
   readonly isLocal = false;
+  readonly clock = systemClock;
+  readonly random = systemRandom;
   readonly telemetry: Telemetry;
   readonly closed = new AbortController();
   readonly directory = new Directory(() => this.#notify());
@@ -82,8 +87,8 @@ export class Member implements Network {
     this.directory.hear(heartbeat);
   }
 
-  poolOf(kind: TypeKind, name: string): Pool {
-    return this.directory.poolOf(kind, name);
+  groupOf(kind: TypeKind, name: string): ShardGroup {
+    return this.directory.groupOf(kind, name);
   }
 
   problemOf(shard: string): PlainError | undefined {
@@ -94,7 +99,7 @@ export class Member implements Network {
     return this.directory.sends(signature);
   }
 
-  tenureOf(shard: string): string | undefined {
+  ownerIdOf(shard: string): string | undefined {
     return this.directory.ownerOf(shard)?.tenure;
   }
 

@@ -1,11 +1,11 @@
 import type { WantedDevice } from '../../schema/wanted-device.js';
-import type { Pool, TypeKind } from '../../sharding/links/network.js';
+import { STREAMS, type ShardGroup, type TypeKind } from '../../sharding/links/network.js';
 
 /** A type that a silo can host, as it tells the others. */
 export interface Offer {
   readonly kind: TypeKind;
   readonly name: string;
-  readonly pool: Pool;
+  readonly pool: ShardGroup;
   readonly version: number;
   readonly wanted: WantedDevice;
   /** The signatures of all that can be asked of it, and of the messages among those whose handlers send. */
@@ -16,10 +16,10 @@ export interface Offer {
 const MAX_STREAM_SHARDS = 4;
 
 /** Named streams, which every silo can host. */
-export const streamPool = (shards: number): Pool => ({ name: 'streams', size: Math.min(shards, MAX_STREAM_SHARDS) });
-
-/** No class can have this id. */
-export const STREAMS = '';
+export const streamPool = (shards: number): ShardGroup => ({
+  name: 'streams',
+  size: Math.min(shards, MAX_STREAM_SHARDS),
+});
 
 export const streamOffer = (shards: number): Offer => ({
   kind: 'grain',

@@ -1,10 +1,10 @@
 import { describe } from '../../base/describe.js';
+import type { PlainError } from '../../base/plain-error.js';
 import { isPreferred, suits, type WantedDevice } from '../../schema/wanted-device.js';
-import type { PlainError } from '../../sharding/links/envelope.js';
-import { shardsOf, type Pool } from '../../sharding/links/network.js';
+import { shardsOf, STREAMS, type ShardGroup } from '../../sharding/links/network.js';
 import type { Candidate, Placement } from '../types.js';
 import type { Announcement, Layout } from './announcement.js';
-import { covers, STREAMS, type Offer } from './offers.js';
+import { covers, type Offer } from './offers.js';
 
 /** A silo that is busier than this is given no more shards while another is not. */
 const BUSY = 0.9;
@@ -44,11 +44,11 @@ export function layOut(silos: readonly Announcement[], placement: Placement): La
   return layout;
 }
 
-const offersIn = ({ offers }: Announcement, pool: Pool): Offer[] =>
+const offersIn = ({ offers }: Announcement, pool: ShardGroup): Offer[] =>
   offers.filter((offer) => offer.pool.name === pool.name);
 
 function layOutPool(
-  pool: Pool,
+  pool: ShardGroup,
   silos: readonly Announcement[],
   placement: Placement,
   { places, problems }: Layout,
@@ -89,7 +89,7 @@ function layOutPool(
 }
 
 /** The seats of the silos with the newest contracts. Of two that neither covers, the one with more types, or else the later, has those. */
-function newestOf(seats: readonly Seat[], pool: Pool): Seat[] {
+function newestOf(seats: readonly Seat[], pool: ShardGroup): Seat[] {
   const { name } = pool;
   const versions = [...new Map(seats.map(({ silo }) => [versionOf(silo.offers), silo.offers])).values()];
   const isOutdone = (offers: readonly Offer[]): boolean =>

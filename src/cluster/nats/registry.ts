@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import type { WantedDevice } from '../../schema/wanted-device.js';
-import { shardsOf, type Pool, type TypeKind } from '../../sharding/links/network.js';
+import { shardsOf, type ShardGroup, type TypeKind } from '../../sharding/links/network.js';
 import { decoded, writeOf } from '../../storage/actors/values.js';
 import { damaged } from '../../storage/errors.js';
 import { streamPool } from '../members/offers.js';
@@ -39,7 +39,7 @@ export interface Registration extends Charter {
   /** No silo has been here before. */
   readonly isFounder: boolean;
   /** In the order of the types that were given. */
-  readonly pools: readonly Pool[];
+  readonly pools: readonly ShardGroup[];
   /** The latest that has been recorded for each type of actor. */
   readonly versions: ReadonlyMap<string, number>;
 }
@@ -57,7 +57,7 @@ export async function register(
   const signal = AbortSignal.timeout(PATIENCE_MS);
   const logs = [new JetStreamLog(nats, 'registry', signal)];
   const [registry] = logs;
-  const create = (pool: Pool, replicas: number): Promise<number>[] =>
+  const create = (pool: ShardGroup, replicas: number): Promise<number>[] =>
     shardsOf(pool).map((shard) => logs[logs.push(new JetStreamLog(nats, shard, signal)) - 1].create(replicas));
   try {
     const replicas = await registry.create(asked.replicas);
@@ -75,7 +75,7 @@ export async function register(
       );
       const before = new Set(known.values());
       const added = assignPools(types, known);
-      const poolNamed = (name: string): Pool => ({ name, size: charter.shards });
+      const poolNamed = (name: string): ShardGroup => ({ name, size: charter.shards });
       const pools = types.map(({ kind, name }) => poolNamed(known.get(`${kind} ${name}`)!));
       const firstVersions = versionsOf(
         types.filter((type) => added.some(([kind, name]) => kind === type.kind && name === type.name)),

@@ -1,5 +1,5 @@
 import { StuckFeedWatch } from '../../actors/dropped-feeds.js';
-import type { Clock } from '../../base/clock.js';
+import { type Clock } from '../../base/clock.js';
 import type { CallOptions } from '../../base/deadline.js';
 import { describe } from '../../base/describe.js';
 import type { Logger } from '../../telemetry/logger.js';
@@ -182,7 +182,7 @@ export class Log implements Pumped {
   #watchReaders(isHeldUp: boolean): void {
     const full = isHeldUp && [...this.cursors].find((cursor) => cursor.reader && this.#roomOf(cursor) <= 0);
     if (full)
-      (this.#stuck ??= new StuckFeedWatch(this.#parts.logger)).set(
+      (this.#stuck ??= new StuckFeedWatch(this.#parts.clock, this.#parts.logger)).set(
         `${this.#label} is waiting for ${full.label} to read on.`,
       );
     else this.#stuck?.set(undefined);

@@ -1,7 +1,6 @@
 // Columns on the client, in the form that users see: a typed array or a list of strings for each leaf.
 
 import { GpuActorsError } from '../../base/errors.js';
-import type { HostMemory } from '../../device/backend.js';
 import { copyBytes } from '../../device/cpu/bytes.js';
 import { plainPartOf } from '../../schema/arrow-column.js';
 import { assembleColumn, newArrays, partAt } from '../../schema/columns.js';
@@ -9,18 +8,10 @@ import { layoutOf, type Leaf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';
 import { textWords } from '../../schema/text.js';
-import { u8 } from '../../schema/types.js';
 
 type Part = TypedArray | string[];
 
 const elementsPerRow = ({ count, text }: Leaf): number => (text ? count / textWords(text) : count);
-
-/** For a silo's columns. */
-export const ORDINARY_MEMORY = {
-  allocateHost(byteLength: number): HostMemory {
-    return { address: 0, byteLength, bytes: newColumn(u8 as Shape, byteLength) as Uint8Array, free() {} };
-  },
-};
 
 export function newColumn(shape: Shape, rows: number): object {
   try {

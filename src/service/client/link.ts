@@ -20,7 +20,7 @@ export interface Request<T> {
   readonly traceparent?: string;
   /** It waits while the link is held. */
   readonly yields?: boolean;
-  /** Its caller has a signal, whose abort must not be stuck behind later requests. */
+  /** It may be cancelled, which must not be stuck behind later requests. */
   readonly isCancellable?: boolean;
   onSent?(): void;
   onPiece?(piece: unknown): void;
@@ -190,7 +190,7 @@ export class Link {
       else call.resolve(finish ? finish(value as never) : value);
     } catch (cause) {
       const message = `The reply to ${call.request.label} cannot be stored (${String(cause)}). Keep its arrays intact.`;
-      call.reject(new GpuActorsError('DEVICE_ERROR', message, { cause }));
+      call.reject(cause instanceof GpuActorsError ? cause : new GpuActorsError('DEVICE_ERROR', message, { cause }));
     }
     this.#forget(call);
     this.#flush();

@@ -1,11 +1,9 @@
-import { setTimeout } from 'node:timers';
-import { SingleCalls, type Endpoint } from '../../actors/call-batch.js';
+import { SingleCalls, type BatchContext, type Endpoint } from '../../actors/call-batch.js';
 import type { CallOptions } from '../../base/deadline.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { countingCalls } from '../../engine/call-counts.js';
-import type { CallBatch, Engine } from '../../engine/engine.js';
+import type { CallBatch } from '../../engine/engine.js';
 import type { Plan } from '../../engine/plan.js';
-import type { Counters } from '../../telemetry/counters.js';
 import type { Call, Link } from './link.js';
 import { activeTraceparent } from './traceparent.js';
 
@@ -13,93 +11,92 @@ const settled = Promise.resolve();
 
 const ABANDONED_CHECK_MS = 100;
 
-/** Gathers single calls into batches, each of which is one request. Unlike local ones, several can be under way. */
+/** A silo's request waits for slow readers of events, and has a deadline, whose cancellation has to get through. */
+export const SILO_REQUEST = { yields: true, isCancellable: true };
+
+/** The call records, filled in. A failure in one is 1 more than its error's position. */
+export interface CallsReply {
+  readonly records: Int32Array;
+  readonly errors: GpuActorsError[];
+}
+
+/** Gathers single calls into batches, each of which is one request. */
 export class RemoteCalls {
   readonly #link: Link;
   readonly #plan: Plan;
-  readonly #counters: Counters | undefined;
+  readonly #context: BatchContext;
   readonly #underWay = new Map<Call, SingleCalls>();
-  #checking: NodeJS.Timeout | undefined;
+  #isChecking = false;
   #open: SingleCalls | undefined;
   /** That of the open batch's first call in a sampled trace. */
   #traceparent: string | undefined;
 
-  constructor(link: Link, plan: Plan, counters: Counters | undefined) {
-    this.#plan = plan;
-    this.#counters = counters;
+  constructor(link: Link, plan: Plan, context: BatchContext) {
     this.#link = link;
+    this.#plan = plan;
+    this.#context = context;
   }
 
-  /** A call with an idempotency key is a batch of its own. */
-  add(
-    endpoint: Endpoint,
-    key: unknown,
-    args: unknown,
-    options?: CallOptions,
-    idempotencyKey?: string,
-  ): Promise<unknown> {
-    if (idempotencyKey !== undefined) this.flush();
+  add(endpoint: Endpoint, key: unknown, args: unknown, options: CallOptions | undefined): Promise<unknown> {
     this.#traceparent ??= activeTraceparent();
-    if (idempotencyKey === undefined) return (this.#open ?? this.#begin()).add(endpoint, key, args, options);
-    try {
-      return this.#begin(idempotencyKey).add(endpoint, key, args, options);
-    } finally {
-      this.flush();
-    }
+    return (this.#open ?? this.#openBatch()).add(endpoint, key, args, options);
   }
 
   /** Sends the calls so far. */
-  readonly flush = (): void => {
+  readonly send = (): void => {
     const batch = this.#open;
     this.#open = undefined;
-    batch?.linger();
+    batch?.startDeadline();
     void batch?.run(0);
     this.#traceparent = undefined;
   };
 
-  #begin(idempotencyKey?: string): SingleCalls {
+  #openBatch(): SingleCalls {
     let errors: GpuActorsError[];
-    const engine: Pick<Engine, 'runCalls' | 'callError'> = {
-      runCalls: ({ words, byteLength }: CallBatch) => {
-        // Until it is sent, a call that is given up marks its record as skipped, and so changes nothing.
-        batch.begun = false;
-        const call = this.#link.start({
-          label: 'A batch of calls',
-          fields: { op: 'calls', records: words.subarray(0, byteLength / 4), idempotencyKey },
-          traceparent: this.#traceparent,
-          yields: true,
-          onSent: () => void (batch.begun = true),
-          finish(reply: { records: Int32Array; errors: GpuActorsError[] }) {
-            words.set(reply.records);
-            ({ errors } = reply);
-          },
-        });
-        this.#track(call, batch);
-        return call.result;
-      },
-      callError: (failure) => errors[failure - 1],
+    const runCalls = ({ words, byteLength }: CallBatch): Promise<void> => {
+      // Until it is sent, a call that is given up marks its record as skipped, and so changes nothing.
+      batch.begun = false;
+      const call = this.#link.start({
+        ...SILO_REQUEST,
+        label: 'A batch of calls',
+        fields: { op: 'calls', records: words.subarray(0, byteLength / 4) },
+        traceparent: this.#traceparent,
+        onSent: () => void (batch.begun = true),
+        finish(reply: CallsReply) {
+          words.set(reply.records);
+          ({ errors } = reply);
+        },
+      });
+      this.#track(call, batch);
+      return call.result;
     };
-    if (this.#counters) engine.runCalls = countingCalls(engine.runCalls, this.#plan, this.#counters);
-    void settled.then(this.flush);
-    const batch = new SingleCalls(engine as Engine, () => {}, undefined, this.#counters);
-    batch.scheduler = this.#link;
-    return (this.#open = batch.open());
+    const { counters } = this.#context;
+    const batch: SingleCalls = new SingleCalls(this.#context, {
+      runCalls: counters ? countingCalls(runCalls, this.#plan, counters) : runCalls,
+      callError: (failure) => errors[failure - 1],
+    });
+    void settled.then(this.send);
+    return (this.#open = batch.open(this.#link));
   }
 
   #track(call: Call, batch: SingleCalls): void {
     const forget = (): void => void this.#underWay.delete(call);
     this.#underWay.set(call, batch);
     call.result.then(forget, forget);
-    this.#checking ??= setTimeout(this.#withdrawAbandoned, ABANDONED_CHECK_MS).unref();
+    if (!this.#isChecking) this.#withdrawAbandonedSoon();
   }
 
-  /** Stops the batches whose callers have all given up. As on a local silo, it looks now and then, which costs a call nothing. */
-  readonly #withdrawAbandoned = (): void => {
-    for (const [call, batch] of this.#underWay) {
-      if (!batch.abandoned) continue;
-      this.#underWay.delete(call);
-      this.#link.withdraw(call, new GpuActorsError('ABORTED', 'Every call of this batch has been given up.'));
-    }
-    this.#checking = this.#underWay.size > 0 ? this.#checking!.refresh() : undefined;
-  };
+  /** Stops the batches whose callers have all given up. It looks now and then, which costs a call nothing. */
+  #withdrawAbandonedSoon(): void {
+    this.#isChecking = this.#underWay.size > 0;
+    if (!this.#isChecking) return;
+    this.#context.clock.after(ABANDONED_CHECK_MS, () => {
+      for (const [call, batch] of this.#underWay) {
+        if (!batch.abandoned) continue;
+        this.#underWay.delete(call);
+        this.#link.withdraw(call, new GpuActorsError('ABORTED', 'Every call of this batch has been given up.'));
+      }
+      this.#withdrawAbandonedSoon();
+    });
+  }
 }

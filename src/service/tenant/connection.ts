@@ -17,6 +17,9 @@ const PIECE_GAP_MS = 2000;
 /** No quota may keep a client from giving things back. */
 const RELEASES: unknown[] = ['free', 'unsubscribe', 'cancel', 'close'];
 
+/** These always have a deadline, and so may be cancelled. Unlike a `cancellable` kernel, they outlast their connection. */
+const SILO_CALLS: unknown[] = ['calls', 'many', 'all', 'query'];
+
 /** One WebSocket, from a client to its session. */
 export class Connection implements Responder {
   /** Once it is set, new work gets it as its answer. */
@@ -84,7 +87,9 @@ export class Connection implements Responder {
   get #isFull(): boolean {
     const first = this.#queued.at(0);
     // However large it is, its cancellation has to be read.
-    const bytes = this.#queuedBytes - (first?.head.cancellable ? first.byteLength : 0);
+    const bytes =
+      this.#queuedBytes -
+      (first && (first.head.cancellable || SILO_CALLS.includes(first.head.op)) ? first.byteLength : 0);
     return this.#queued.length >= READ_AHEAD.requests || bytes >= READ_AHEAD.bytes;
   }
 

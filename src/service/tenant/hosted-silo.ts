@@ -1,8 +1,9 @@
-import type { ActorCallOptions, Silo } from '../../actors/client-types.js';
+import type { ActorCallOptions } from '../../actors/types.js';
 import { describe } from '../../base/describe.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { FAILURE_WORD, KEY_OFFSET, METHOD_WORD, SKIPPED } from '../../engine/call-record.js';
 import { outlinePlan, type Method } from '../../engine/plan.js';
+import type { Silo } from '../../grains/types.js';
 import { behaviourOf } from '../../schema/actor.js';
 import type { Actor, Contract, Implementation } from '../../schema/actor-types.js';
 import { decoderOf, encoderOf, type Decoder, type Encoder } from '../../schema/codec.js';

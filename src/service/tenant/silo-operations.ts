@@ -1,10 +1,11 @@
 import { setImmediate } from 'node:timers/promises';
-import type { ActorCallOptions, Replies } from '../../actors/client-types.js';
+import { startDirectSilo } from '../../actors/direct/start.js';
+import { checkProgram } from '../../actors/program.js';
+import type { ActorCallOptions, Replies } from '../../actors/types.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { fromPortable } from '../../compiler/source/portable/import.js';
 import { layoutOf } from '../../schema/layout.js';
 import { storageOf } from '../../schema/storage.js';
-import { startWith } from '../../silo/start.js';
 import { NO_TELEMETRY } from '../../telemetry/telemetry.js';
 import { encodeFrame } from '../protocol/encode.js';
 import { packFailures } from '../protocol/failures.js';
@@ -26,22 +27,17 @@ async function start(holdings: Holdings, { fields: { actors, seed, limits = {}, 
   if (holdings.device) throw protocolError('A silo is started after its session has opened a device');
   if (!Array.isArray(actors) || !isFields(limits)) throw protocolError('A silo needs a list of actors');
   const implementations = actors.map(verifyImplementation);
-  const options = {
-    actors: implementations,
-    device: METERED_DEVICE,
-    seed: seed as number | undefined,
-    limits: {
-      ...limits,
-      deviceBytes: Math.min((limits.deviceBytes ?? Infinity) as number, holdings.tenancy.description.memoryBytes),
-      // Actors that moved to the server's own memory would be outside the quota.
-      hostBytes: 0,
-    },
-  };
+  const program = checkProgram(implementations, seed, {
+    ...limits,
+    deviceBytes: Math.min((limits.deviceBytes ?? Infinity) as number, holdings.tenancy.description.memoryBytes),
+    // Actors that moved to the server's own memory would be outside the quota.
+    hostBytes: 0,
+  });
   const note = (value: unknown): void => holdings.notify({ feed: deadLetters, value });
   const telemetry = Number.isSafeInteger(deadLetters)
     ? { ...NO_TELEMETRY, deadLetters: { note, latest: () => [] } }
     : undefined;
-  const silo = await startWith(options, { telemetry });
+  const { silo } = await startDirectSilo(program, { device: METERED_DEVICE }, { telemetry });
   holdings.device = silo.device;
   holdings.hosted = new HostedSilo(silo, implementations);
 }

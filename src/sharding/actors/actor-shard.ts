@@ -1,40 +1,33 @@
-import { clearInterval, setInterval } from 'node:timers';
-import { startCore, stopCore, type Core, type CoreSetting } from '../../actors/core.js';
-import type { Program } from '../../actors/options.js';
-import { systemClock } from '../../base/clock.js';
+import { startCore, stopCore, type Core, type CoreSetting } from '../../actors/direct/core.js';
+import type { Program } from '../../actors/program.js';
+import { every, type Clock } from '../../base/clock.js';
 import { expiryError, unstoredError, watch, type Expiry } from '../../base/deadline.js';
 import type { GpuActorsError } from '../../base/errors.js';
+import { plainError, revivedError } from '../../base/plain-error.js';
 import type { AnyBackend } from '../../device/backend.js';
 import { WorkOrder } from '../../device/work-order.js';
 import { KEPT_DEAD_LETTERS } from '../../engine/code/delivery.js';
 import type { Method, RecordType, TypePlan } from '../../engine/plan.js';
 import type { Store, StoreWrite } from '../../storage/store.js';
 import { continueTrace } from '../../telemetry/trace-context.js';
-import {
-  answerOf,
-  plainError,
-  revivedError,
-  type Answer,
-  type Envelope,
-  type Reply,
-  type Shard,
-} from '../links/envelope.js';
-import { Ledger, type Entry } from '../links/ledger.js';
-import { shardsOf, type Network, type Pool } from '../links/network.js';
+import { answerOf, type Answer, type Envelope, type Reply, type Shard } from '../links/envelope.js';
+import { RequestTable, type Entry } from '../links/request-table.js';
+import { shardsOf, type Network, type ShardGroup } from '../links/network.js';
 import { isUnnamed, SWEEP_EVERY_MS } from '../links/readers.js';
-import { Customs, translate } from './customs.js';
-import { EventDesk } from './event-desk.js';
+import { EventServer } from './event-server.js';
 import { Inbox } from './inbox.js';
-import { Operations } from './operations.js';
-import { markOf, Outbox, type Run } from './outbox.js';
-import type { ActorRequest, ConsumerRequest, Mail } from './requests.js';
+import { markOf, ShardOutbox, type Run } from './outbox.js';
+import { RequestRunner } from './request-runner.js';
+import type { ActorRequest, ConsumerRequest, MessageBatch } from './requests.js';
+import { ShardRouter, translate } from './router.js';
 import { labelIn, mismatched, type Signature } from './signatures.js';
 import { isTableWrite, relayOf } from './table-relay.js';
 
-/** Committed sends outlast any outage. Only a chain that has crossed this often is dropped once its caller has given up. */
-const SURE_CROSSINGS = 1000;
+/** Committed sends outlast any outage. A chain is dropped only past this many hops between shards, and its deadline. */
+const SURE_HOPS = 1000;
 /** The requests that the engine stops partway once their time is up. */
 const INTERRUPTIBLE = ['calls', 'call', 'many', 'all', 'query'];
+/** The batch that an upgrade's sends belong to. It has no caller. */
 const UPGRADE = { batch: { name: 'upgrade', now: 0, caller: '', after: {} }, leftMs: 0, crossings: 0 };
 
 export interface ActorShardParts {
@@ -45,77 +38,92 @@ export interface ActorShardParts {
   /** With none, the shard lasts as long as its process. */
   readonly store: Store | undefined;
   readonly setting: CoreSetting;
-  poolOf(type: string): Pool;
-  /** It cannot go on, and has to be abandoned. */
+  groupOf(type: string): ShardGroup;
+  /** Called when the shard cannot go on, and has to be closed. */
   onFailure?(error: unknown): void;
 }
 
 /** A shard knows the types of other pools, which its own may send to, but stores nothing of them. */
-export function coreSettingOf({ name, setting, poolOf }: Omit<ActorShardParts, 'network'>): CoreSetting {
-  const isStored = (type: string): boolean => shardsOf(poolOf(type)).includes(name);
+export function coreSettingOf({ name, setting, groupOf }: Omit<ActorShardParts, 'network'>): CoreSetting {
+  const isStored = (type: string): boolean => shardsOf(groupOf(type)).includes(name);
   return { ...setting, durability: { minLogBytes: 1 << 20, ...setting.durability, isStored } };
 }
 
-/** An engine with a slice of the keys. A request is noted, and its mail filed, in the same commit as its changes. */
+/** An engine with a slice of the keys. A request's answer and its messages to other shards commit with its changes. */
 export class ActorShard implements Shard {
   readonly core: Core;
   readonly #parts: ActorShardParts;
-  readonly #ledger: Ledger;
-  readonly #outbox: Outbox;
-  readonly #customs: Customs;
+  readonly #requestTable: RequestTable;
+  readonly #outbox: ShardOutbox;
+  readonly #router: ShardRouter;
   readonly #inbox: Inbox;
-  readonly #operations: Operations;
-  readonly #desk: EventDesk | undefined;
-  readonly #sweeper: NodeJS.Timeout;
+  readonly #runner: RequestRunner;
+  readonly #events: EventServer | undefined;
+  readonly #stopSweeping: () => void;
+  readonly #clock: Clock;
   readonly #ending = new AbortController();
-  #isMailDue = false;
-  #closing: Promise<void> | undefined;
+  #isInboxDue = false;
+  #stopping: Promise<void> | undefined;
 
   static async open(parts: ActorShardParts): Promise<ActorShard> {
     const { name, network, backend, program, store, setting } = parts;
-    const ledger = await Ledger.open(store);
-    const outbox = await Outbox.open(store, {
+    const requestTable = await RequestTable.open(store);
+    const outbox = await ShardOutbox.open(store, {
       shard: name,
       network,
-      ledger,
+      requestTable,
       durable: (then) => shard.#durable(then),
-      onEnd: (batch, aftermath) => shard.#operations.keepAftermath(batch, aftermath),
+      onEnd: (batch, aftermath) => shard.#runner.keepSendOutcome(batch, aftermath),
     });
-    const customs = new Customs(name, parts.poolOf);
+    const router = new ShardRouter(name, parts.groupOf);
     const rider = (): StoreWrite[] => {
-      outbox.addUnattended(outgoingOf(customs, { ...UPGRADE, batch: { ...UPGRADE.batch, now: Date.now() } }));
-      return [...ledger.takeWrites(), ...outbox.takeWrites()];
+      outbox.addUnattended(outgoingOf(router, { ...UPGRADE, batch: { ...UPGRADE.batch, now: network.clock.now() } }));
+      return [...requestTable.takeWrites(), ...outbox.takeWrites()];
     };
     const durability = { ...coreSettingOf(parts).durability, rider };
     const telemetry = {
       ...network.telemetry,
       deadLetters: { note: network.announceDeadLetter.bind(network), latest: () => [] },
     };
-    const core = await startCore(backend, program, { ...setting, store, border: customs, durability, telemetry });
-    const shard: ActorShard = new ActorShard(parts, core, ledger, outbox, customs);
+    const core = await startCore(backend, program, {
+      ...setting,
+      clock: network.clock,
+      store,
+      router,
+      durability,
+      telemetry,
+    });
+    const shard: ActorShard = new ActorShard(parts, core, requestTable, outbox, router);
     outbox.start();
     return shard;
   }
 
-  private constructor(parts: ActorShardParts, core: Core, ledger: Ledger, outbox: Outbox, customs: Customs) {
+  private constructor(
+    parts: ActorShardParts,
+    core: Core,
+    requestTable: RequestTable,
+    outbox: ShardOutbox,
+    router: ShardRouter,
+  ) {
     this.core = core;
     this.#parts = parts;
-    this.#ledger = ledger;
+    this.#requestTable = requestTable;
     this.#outbox = outbox;
-    this.#customs = customs;
-    this.#inbox = new Inbox(parts.name, parts.network, ledger, () => this.#scheduleMail());
-    this.#operations = new Operations(core, new WorkOrder(parts.backend));
-    this.#desk = core.durability && new EventDesk(core.durability, parts.network);
-    this.#sweeper = setInterval(() => this.#desk?.sweep(), SWEEP_EVERY_MS).unref();
+    this.#router = router;
+    this.#inbox = new Inbox(parts.name, parts.network, requestTable, () => this.#scheduleInbox());
+    this.#runner = new RequestRunner(core, new WorkOrder(parts.backend));
+    this.#events = core.durability && new EventServer(core.durability, parts.network);
+    this.#clock = parts.network.clock;
+    this.#stopSweeping = every(this.#clock, SWEEP_EVERY_MS, () => this.#events?.sweep());
   }
 
   receive(envelope: Envelope): Promise<Reply> {
-    const request = envelope.request as ActorRequest | Mail;
-    const isOpen = this.#closing === undefined;
+    const request = envelope.request as ActorRequest | MessageBatch;
+    const isOpen = this.#stopping === undefined;
     if ('consumer' in request && envelope.seq === 0)
       return isOpen ? this.#serveReader(request) : Promise.resolve('again');
     const hasRoom = request.op === 'mail' || !this.#outbox.isFull || this.#inbox.waitsFor(envelope.from);
-    return this.#ledger.receive(envelope, isOpen && hasRoom, (entry) => {
+    return this.#requestTable.receive(envelope, isOpen && hasRoom, (entry) => {
       const { name: shard, network } = this.#parts;
       const { tracer } = network.telemetry;
       const take = (): Promise<Answer> => this.#take(entry, request, envelope.leftMs);
@@ -124,7 +132,7 @@ export class ActorShard implements Shard {
     });
   }
 
-  async #take(entry: Entry, request: ActorRequest | Mail, leftMs: number): Promise<Answer> {
+  async #take(entry: Entry, request: ActorRequest | MessageBatch, leftMs: number): Promise<Answer> {
     const { notes } = entry;
     if (notes.answer) await ('batch' in request && (this.#outbox.endOf(request.batch.name, entry) ?? this.#durable()));
     else if (request.op === 'mail') await this.#inbox.add(entry, request, leftMs);
@@ -134,91 +142,89 @@ export class ActorShard implements Shard {
     return { ...notes.answer, aftermath: notes.aftermath };
   }
 
-  /** Settles once it has no mail under way. */
+  /** Settles once all its messages to other shards have run. */
   delivered(): Promise<void> {
     return this.#outbox.emptied();
   }
 
+  stop(): Promise<void> {
+    return (this.#stopping ??= this.#stop());
+  }
+
   close(): Promise<void> {
-    return (this.#closing ??= this.#close());
-  }
-
-  abandon(): Promise<void> {
     this.#ending.abort();
-    this.#ledger.refuseAll();
-    return this.close();
+    this.#requestTable.refuseAll();
+    return this.stop();
   }
 
-  async #close(): Promise<void> {
-    clearInterval(this.#sweeper);
+  async #stop(): Promise<void> {
+    this.#stopSweeping();
     this.#inbox.close();
     this.#outbox.close();
     this.core.consumers.stopHolding();
     await stopCore(this.core).catch(() => {});
-    this.#desk?.polls.wake();
-    this.#ledger.refuseAll();
+    this.#events?.polls.wake();
+    this.#requestTable.refuseAll();
   }
 
-  /** The job ends with the engine's part. What it gives, which is what remains, is passed on. */
+  /** Runs `job` in the scheduler, which goes on once the engine's part is over. It settles with the job's `rest`. */
   #schedule<T>(job: () => Promise<{ rest: Promise<T> }>): Promise<T> {
     return new Promise((resolve, reject) => {
       const run = async (): Promise<void> => {
         this.#ending.signal.throwIfAborted();
         resolve((await job()).rest);
       };
-      this.core.scheduler.add({ run: () => run().catch(reject).finally(this.#inbox.review), linger() {}, cancel() {} });
+      this.core.scheduler.add({ run: () => run().catch(reject).finally(this.#inbox.review) });
     });
   }
 
   async #run(entry: Entry, request: ActorRequest, leftMs: number): Promise<{ rest: Promise<unknown> }> {
     const answer = await this.#attempt(request, leftMs);
-    this.#ledger.note(entry, 'answer', answer);
+    this.#requestTable.note(entry, 'answer', answer);
     if (!('batch' in request)) return { rest: this.#durable() };
     const { batch } = request;
-    const kept = await this.#operations.keptAftermath(batch.name);
-    if (kept) this.#ledger.note(entry, 'aftermath', kept);
+    const kept = await this.#runner.keptSendOutcome(batch.name);
+    if (kept) this.#requestTable.note(entry, 'aftermath', kept);
     const outgoing =
       isTableWrite(request) && !answer.error
-        ? relayOf(
-            request,
-            shardsOf(this.#parts.poolOf(this.#operations.require<TypePlan>(request.signature).actor.name)),
-          )
-        : outgoingOf(this.#customs, { batch, leftMs, crossings: 0 });
+        ? relayOf(request, shardsOf(this.#parts.groupOf(this.#runner.require<TypePlan>(request.signature).actor.name)))
+        : outgoingOf(this.#router, { batch, leftMs, crossings: 0 });
     const run = {
       batch: batch.name,
       entries: [entry],
-      isMail: false,
-      sends: this.#customs.sends,
+      isFromShards: false,
+      sends: this.#router.sends,
       outgoing,
       failedSends: 0,
     };
     return { rest: this.#conclude(run)[0] };
   }
 
-  /** Its answer may be large and is not stored, so a new owner runs it again. */
+  /** A query's answer may be large and is not stored, so a new owner runs the query again. */
   #query(entry: Entry, request: ActorRequest, leftMs: number): Promise<Answer> {
     return this.#schedule(async () => {
       const answer = await this.#attempt(request, leftMs);
-      this.#ledger.note(entry, 'open', true);
+      this.#requestTable.note(entry, 'open', true);
       return { rest: this.#durable().then(() => answer) };
     });
   }
 
+  /** Runs a request on the engine, until its time is up. */
   async #attempt(request: ActorRequest, leftMs: number): Promise<Answer> {
     const givingUp = new AbortController();
     const timeoutMs = Math.ceil(Math.max(0, leftMs));
-    const unwatch = watch(systemClock, { timeoutMs, signal: this.#ending.signal }, (why) => givingUp.abort(why));
-    this.#customs.sends = 0;
+    const unwatch = watch(this.#clock, { timeoutMs, signal: this.#ending.signal }, (why) => givingUp.abort(why));
+    this.#router.sends = 0;
     const gate = this.core.durability?.gate;
     const answer = await answerOf(async () => {
       if (gate?.failure) await gate.recover();
       if ('consumer' in request)
-        return this.#desk?.[request.op as 'listen' | 'forget'](this.#operations.require(request.signature), request);
+        return this.#events?.[request.op as 'listen' | 'forget'](this.#runner.require(request.signature), request);
       const { signal } = givingUp;
       const cutShort = () =>
         expiryError("A shard's part of this call", signal.reason as Expiry, request.op !== 'query');
       // A query that is stopped throws the signal's reason.
-      const value = await this.#operations
+      const value = await this.#runner
         .run(request, signal)
         ?.catch((error) => Promise.reject(signal.aborted && error === signal.reason ? cutShort() : error));
       // The engine has left the rest out, and a caller whose timer is late would take this for the whole answer.
@@ -229,49 +235,53 @@ export class ActorShard implements Shard {
     return this.#unlessLost(answer);
   }
 
-  /** What a lost device has run is not durable, so another can run it again. */
+  /** Gives the shard up if its device is lost. What that device ran is not durable, so the next owner can run it again. */
   #unlessLost(answer: Answer): Answer {
     if (answer.error?.code === 'DEVICE_LOST') this.#parts.onFailure?.(revivedError(answer.error));
     return answer;
   }
 
-  #scheduleMail(): void {
-    if (this.#isMailDue) return;
-    this.#isMailDue = true;
-    this.#schedule(() => this.#runMail()).catch(() => {});
+  #scheduleInbox(): void {
+    if (this.#isInboxDue) return;
+    this.#isInboxDue = true;
+    this.#schedule(() => this.#runInbox()).catch(() => {});
   }
 
-  async #runMail(): Promise<{ rest: Promise<void> }> {
-    this.#isMailDue = false;
+  async #runInbox(): Promise<{ rest: Promise<void> }> {
+    this.#isInboxDue = false;
     const deliveries = this.#inbox.take();
     if (deliveries.length === 0) return { rest: Promise.resolve() };
-    const mails = deliveries.map(({ mail }) => mail);
+    const arrivals = deliveries.map(({ messages }) => messages);
     const greatest = (field: 'rounds' | 'crossings'): number =>
-      mails.reduce((most, mail) => Math.max(most, mail[field]), 0);
-    const [{ batch, write }, { deadlineMs }, crossings] = [mails[0], deliveries[0], greatest('crossings')];
-    const isAbandoned = (): boolean => performance.now() > deadlineMs || this.#ending.signal.aborted;
+      arrivals.reduce((most, each) => Math.max(most, each[field]), 0);
+    const [{ batch, write }, { deadlineMs }, crossings] = [arrivals[0], deliveries[0], greatest('crossings')];
+    const isAbandoned = (): boolean => this.#clock.monotonicMs() > deadlineMs || this.#ending.signal.aborted;
     let refused = 0;
     const { value = 0, error } = this.#unlessLost(
       await answerOf(async () => {
-        if (write) return this.#operations.run(write, this.#ending.signal);
-        const methods = mails.flatMap(({ subjects }) =>
-          subjects.flatMap((each) => this.#operations.find<Method>(each) ?? []),
+        if (write) return this.#runner.run(write, this.#ending.signal);
+        const methods = arrivals.flatMap(({ subjects }) =>
+          subjects.flatMap((each) => this.#runner.find<Method>(each) ?? []),
         );
         const format = await this.core.engine.formatFor([...new Set(methods)]);
-        const letters = translate(mails, format, (signature) => refused++ < KEPT_DEAD_LETTERS && this.#bury(signature));
-        const spent = { rounds: greatest('rounds'), sends: (this.#customs.sends = this.#outbox.sendsOf(batch.name)) };
-        const isDropped = crossings > SURE_CROSSINGS && isAbandoned();
-        return this.core.engine.runMessages({ records: letters, spent, now: batch.now, isDropped, isAbandoned });
+        const records = translate(
+          arrivals,
+          format,
+          (signature) => refused++ < KEPT_DEAD_LETTERS && this.#refuse(signature),
+        );
+        const spent = { rounds: greatest('rounds'), sends: (this.#router.sends = this.#outbox.sendsOf(batch.name)) };
+        const isDropped = crossings > SURE_HOPS && isAbandoned();
+        return this.core.engine.runMessages({ records, spent, now: batch.now, isDropped, isAbandoned });
       }),
     ) as Answer<number>;
     const entries = deliveries.map(({ entry }) => entry);
-    for (const entry of entries) this.#ledger.note(entry, 'answer', { value: markOf(batch) });
-    const outgoing = outgoingOf(this.#customs, { batch, leftMs: deadlineMs - performance.now(), crossings });
+    for (const entry of entries) this.#requestTable.note(entry, 'answer', { value: markOf(batch) });
+    const outgoing = outgoingOf(this.#router, { batch, leftMs: deadlineMs - this.#clock.monotonicMs(), crossings });
     const run = {
       batch: batch.name,
       entries,
-      isMail: true,
-      sends: this.#customs.sends,
+      isFromShards: true,
+      sends: this.#router.sends,
       outgoing,
       failedSends: value + refused,
       error,
@@ -280,18 +290,18 @@ export class ActorShard implements Shard {
     return { rest: Promise.resolve() };
   }
 
-  /** Gives, for each of a run's requests, when it may be answered. */
+  /** Stores a run's outgoing messages, and gives a promise for each of its requests of when that may be answered. */
   #conclude(run: Run): Promise<void>[] {
     const dispatch = this.#outbox.note(run);
     const durable = this.#durable(dispatch);
     return run.entries.map((entry) => this.#outbox.endOf(run.batch, entry) ?? durable);
   }
 
-  /** It waits through failed commits: on a disk a later one may succeed, and in a cluster the shard is abandoned. */
+  /** Settles once all so far is stored. It outwaits a failed commit: a disk may recover, and a cluster moves the shard. */
   #durable(then?: () => void): Promise<void> {
     const gate = this.core.durability?.gate;
     return new Promise((resolve) => {
-      const release = (): void => (then?.(), this.#desk?.polls.wake(), resolve());
+      const release = (): void => (then?.(), this.#events?.polls.wake(), resolve());
       if (!gate) return release();
       gate.hold({ release }, true);
       gate.hold({ release() {}, fail: this.#onUnstored }, true);
@@ -300,32 +310,33 @@ export class ActorShard implements Shard {
 
   readonly #onUnstored = (error: GpuActorsError): void => {
     if (this.#parts.onFailure) this.#parts.onFailure(error);
-    else this.#ledger.failCallers(plainError(unstoredError('This call', error, true)));
+    else this.#requestTable.failCallers(plainError(unstoredError('This call', error, true)));
   };
 
   /** A reader in this process takes events as they come, unless it has a position to keep. */
   #isInProcess({ consumer }: ConsumerRequest): boolean {
-    return this.#parts.network.isLocal && (!this.#desk || isUnnamed(consumer));
+    return this.#parts.network.isLocal && (!this.#events || isUnnamed(consumer));
   }
 
   #subscribe(entry: Entry, { signature }: ConsumerRequest): Promise<Answer> {
-    const feed = this.core.consumers.subscribe(this.#operations.require<RecordType>(signature), undefined);
+    const feed = this.core.consumers.subscribe(this.#runner.require<RecordType>(signature));
     return this.#schedule(
-      async () => (this.#ledger.note(entry, 'open', true), { rest: Promise.resolve({ value: feed }) }),
+      async () => (this.#requestTable.note(entry, 'open', true), { rest: Promise.resolve({ value: feed }) }),
     );
   }
 
   async #serveReader(request: ConsumerRequest): Promise<Reply> {
     const answer = await answerOf(() => {
-      const subject = this.#operations.require<RecordType>(request.signature);
+      const event = this.#runner.require<RecordType>(request.signature);
       return request.op === 'read'
-        ? this.#desk!.read(subject, request)
-        : this.core.durability!.forget(subject, request.consumer);
+        ? this.#events!.read(event, request)
+        : this.core.durability!.forget(event, request.consumer);
     });
-    return this.#closing || answer.error?.code === 'STATE_CONFLICT' ? 'again' : answer;
+    return this.#stopping || answer.error?.code === 'STATE_CONFLICT' ? 'again' : answer;
   }
 
-  #bury(signature: Signature): void {
+  /** A message for which this shard has no handler is a dead letter. */
+  #refuse(signature: Signature): void {
     const [, actor, message] = /^(.*)\.(.*)$/s.exec(labelIn(signature))!;
     (this.core.durability ?? this.core.consumers).deadLetter({
       actor,
@@ -337,10 +348,10 @@ export class ActorShard implements Shard {
 }
 
 function outgoingOf(
-  customs: Customs,
-  { batch, leftMs, crossings }: Pick<Mail, 'batch' | 'leftMs' | 'crossings'>,
+  router: ShardRouter,
+  { batch, leftMs, crossings }: Pick<MessageBatch, 'batch' | 'leftMs' | 'crossings'>,
 ): Run['outgoing'] {
-  return customs
+  return router
     .take()
-    .map(([shard, consignment]) => [shard, { op: 'mail', batch, leftMs, crossings: crossings + 1, ...consignment }]);
+    .map(([shard, routed]) => [shard, { op: 'mail', batch, leftMs, crossings: crossings + 1, ...routed }]);
 }

@@ -1,49 +1,64 @@
 import { createHash } from 'node:crypto';
-import { BulkColumns } from '../../actors/bulk-columns.js';
-import type { Replies } from '../../actors/client-types.js';
-import type { WorkOrder } from '../../device/work-order.js';
+import type { BorrowedColumns } from '../../actors/borrowed-columns.js';
+import { newReplies, valuesOf, type AllCall, type ManyCall } from '../../actors/bulk-call.js';
+import { inputOf, type KeyedCall } from '../../actors/operations.js';
+import type { Replies } from '../../actors/types.js';
+import { KEY_OFFSET } from '../../engine/call-record.js';
 import { decoderOf, encode } from '../../schema/codec.js';
 import { assembleColumn, joinArrays, requireBelowCount, rowBytesOf } from '../../schema/columns.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';
-import { requireSendable, type Courier } from '../links/courier.js';
+import { requireSendable, type SendOptions } from '../links/request-sender.js';
 import { shardName, shardsOf } from '../links/network.js';
-import type { Message } from './contracts.js';
-import { HostColumn } from './device-columns.js';
-import { fanOut, type Work } from './fan-out.js';
-import type { Order } from './order.js';
-import { unpackFailures, type AllRequest, type CallRequest, type ManyRequest, type RowsValue } from './requests.js';
-import { deal, pickRows, placeRows, rank } from './rows.js';
-import { shardOfKey } from './single-calls.js';
+import { HostColumn } from './host-column.js';
+import { fanOut, toEach, type FanOut, type ShardCaller } from './fan-out.js';
+import { hasherOf, hashOfText, shardOf } from './keys.js';
+import {
+  unpackFailures,
+  type AllRequest,
+  type CallRequest,
+  type ClaimRequest,
+  type ManyRequest,
+  type RowsValue,
+} from './requests.js';
+import { pickRows, placeRows, rank, splitByShard } from './rows.js';
+import { hashIn, messageSignature } from './signatures.js';
 
 type AnyReplies = Replies<unknown, unknown>;
 
-/** One call to a message, before its target is known. */
-export interface Calling {
-  readonly courier: Courier;
-  readonly order: Order;
-  /** That of the device whose arrays the caller may pass, if it has one. */
-  readonly device: WorkOrder | undefined;
-  readonly message: Message;
-  readonly now: number;
-  readonly idempotencyKey: string | undefined;
-}
-
 const widthsOf = (shape: Shape | undefined): number[] => (shape ? layoutOf(shape).leaves.map(rowBytesOf) : []);
 
-/** A checked copy, as plain data. */
-const plainValue = (shape: Shape, value: unknown, what: string): unknown =>
-  decoderOf(shape)(encode(shape, value, what), 0);
-
-function digestOf(columns: readonly HostColumn[]): string {
+function digestOf(arrays: readonly TypedArray[]): string {
   const hash = createHash('sha256');
-  for (const array of columns.flatMap(({ arrays }) => arrays)) hash.update(bytesOf(array));
+  for (const array of arrays) hash.update(bytesOf(array));
   return hash.digest('base64').slice(0, 22);
 }
 
-function routeOf({ courier: { network }, message }: Calling) {
-  return { pool: network.poolOf('actor', message.method.type.actor.name), sends: network.sends(message.signatureHash) };
+/** Where a call goes, and what all its requests carry. `inputs` gives a digest of its keys and arguments. */
+function routeOf(
+  { requestSender, order }: ShardCaller,
+  { op, method, idempotencyKey }: KeyedCall | ManyCall | AllCall,
+  inputs: () => string,
+) {
+  const signature = messageSignature(method);
+  const group = requestSender.network.groupOf('actor', method.type.actor.name);
+  const sends = requestSender.network.sends(hashIn(signature));
+  const now = order.now();
+  const headOf = (shards: readonly string[]) => ({
+    signature,
+    idempotencyKey,
+    batch: order.tagFor(shards, sends, { now, idempotencyKey }),
+  });
+  if (idempotencyKey === undefined) return { group, sends, headOf };
+  // A shard sees only the calls that have rows for it. So each key has a home, which sees all that use the key.
+  const home = shardName(group, shardOf(hashOfText(idempotencyKey), group.size));
+  const claim = async (sendOptions: SendOptions): Promise<unknown> => {
+    const { label } = method;
+    const request: ClaimRequest = { op: 'claim', idempotencyKey, label, call: `${op} ${label} ${inputs()}` };
+    return fanOut(requestSender, [[home, request]], { ...sendOptions, onSent: undefined }, false);
+  };
+  return { group, sends, headOf, claim };
 }
 
 function failuresOf(
@@ -58,81 +73,64 @@ function failuresOf(
   };
 }
 
-/** A single call with an idempotency key. */
-export function onceWork(calling: Calling, givenKey: unknown, givenArgs: unknown): Work<unknown> {
-  const { courier, order, message, idempotencyKey } = calling;
-  const {
-    label,
-    type,
-    message: { args },
-  } = message.method;
-  const { pool, sends } = routeOf(calling);
-  const shard = shardName(pool, shardOfKey(message, givenKey, pool));
-  const plain = {
-    key: plainValue(type.actor.key, givenKey, `${label}: the key`),
-    args: plainValue(args, givenArgs, `${label}: args`),
-  };
+export function keyedFanOut(caller: ShardCaller, call: KeyedCall): FanOut<unknown> {
+  const { type, message, argsOffset } = call.method;
+  const { group, sends, headOf, claim } = routeOf(caller, call, () => digestOf([inputOf(call)]));
+  const view = new DataView(call.words.buffer);
+  const shard = shardName(group, shardOf(hasherOf(type.actor.key)(view, KEY_OFFSET), group.size));
+  const [key, args] = [decoderOf(type.actor.key)(view, KEY_OFFSET), decoderOf(message.args)(view, argsOffset)];
   return {
-    changesState: true,
     holds: sends,
-    async start(wish) {
-      const batch = order.tagFor([shard], sends, calling);
-      const request: CallRequest = { op: 'call', signature: message.signature, batch, idempotencyKey, ...plain };
-      return (await fanOut(courier, [[shard, request]], wish, true)).values[0];
+    claim,
+    async start(sendOptions) {
+      const request: CallRequest = { op: 'call', ...headOf([shard]), key, args };
+      return (await fanOut(caller.requestSender, [[shard, request]], sendOptions, true)).values[0];
     },
   };
 }
 
-export function manyWork(calling: Calling, givenKeys: unknown, givenArgs: unknown, output: unknown): Work<AnyReplies> {
-  const { courier, order, device, message, idempotencyKey } = calling;
-  const { method, signature, hashKey } = message;
-  const {
-    type,
-    message: { args: argShapes, returns },
-    label,
-  } = method;
-  const { pool, sends } = routeOf(calling);
-  const columns = new BulkColumns(device, method, givenKeys, givenArgs, output);
-  const { call } = columns;
-  const { rows } = call;
+export function manyFanOut(caller: ShardCaller, call: ManyCall, columns: BorrowedColumns): FanOut<AnyReplies> {
+  const { requestSender, device } = caller;
+  const { method, rows, into, idempotencyKey } = call;
+  const { type, label } = method;
+  const { returns } = method.message;
   const keys = new HostColumn(device, type.actor.key, [call.keys], rows);
-  const replies = new HostColumn(device, returns, call.replies, rows);
-  const args = Object.values(argShapes.fields).map((shape, i) => ({
+  const replies = new HostColumn(device, returns, into ?? newReplies(method, rows), rows);
+  const args = Object.values(method.message.args.fields).map((shape, i) => ({
     shape,
     perRow: call.args[i].perRow,
     column: new HostColumn(device, shape, call.args[i].parts, rows),
   }));
+  const inputs = [keys, ...args.map(({ column }) => column)];
+  let digest: string | undefined;
+  const { group, sends, headOf, claim } = routeOf(caller, call, () => {
+    digest = digestOf(inputs.flatMap(({ arrays }) => arrays));
+    return `${args.map(({ perRow }) => Number(perRow)).join('')} ${digest}`;
+  });
   const perRow = [keys, replies, ...args.flatMap(({ perRow, column }) => (perRow ? column : []))];
   const rowBytes = perRow.flatMap(({ arrays }) => arrays).reduce((sum, { byteLength }) => sum + byteLength / rows, 0);
   const pick = (shape: Shape, { arrays }: HostColumn, numbers: Uint32Array): TypedArray[] =>
     widthsOf(shape).map((width, leaf) => pickRows(arrays[leaf], width, numbers));
   const fetch = (): Promise<unknown> =>
-    Promise.all([columns.checkDeviceArrays(), keys.fetch(), ...args.map(({ column }) => column.fetch())]);
+    Promise.all([columns.checkOnDevice(device!), ...inputs.map((column) => column.fetch())]);
+  // Each shard would refuse only its own part, and a call that is refused must not use up its key.
+  const checkKeys = (): void => requireBelowCount(type.actor.key, keys.arrays[0], `${label}: keys`);
   return {
-    changesState: true,
-    holds: sends || output !== undefined,
-    prepare: columns.usesDeviceArrays ? fetch : undefined,
-    release: () => columns.release(),
-    async start(wish) {
-      // Each shard would refuse only its own part.
-      requireBelowCount(type.actor.key, keys.arrays[0], `${label}: keys`);
-      const hands = deal(keys.arrays[0], rows, hashKey, pool.size)
-        .map((numbers, index) => ({ numbers, shard: shardName(pool, index) }))
+    holds: sends || into !== undefined,
+    prepare: columns.usesDevice ? fetch : undefined,
+    claim: claim && (async (sendOptions) => (checkKeys(), claim(sendOptions))),
+    async start(sendOptions) {
+      if (idempotencyKey === undefined) checkKeys();
+      const parts = splitByShard(keys.arrays[0], rows, hasherOf(type.actor.key), group.size)
+        .map((numbers, index) => ({ numbers, shard: shardName(group, index) }))
         .filter(({ numbers }) => numbers.length > 0);
-      for (const { numbers } of hands) requireSendable(label, numbers.length * rowBytes);
-      const batch = order.tagFor(
-        hands.map(({ shard }) => shard),
-        sends,
-        calling,
-      );
-      const digest = idempotencyKey && digestOf([keys, ...args.map(({ column }) => column)]);
-      const requests = hands.map(({ shard, numbers }): [string, ManyRequest] => [
+      for (const { numbers } of parts) requireSendable(label, numbers.length * rowBytes);
+      const head = headOf(parts.map(({ shard }) => shard));
+      const requests = parts.map(({ shard, numbers }): [string, ManyRequest] => [
         shard,
         {
           op: 'many',
-          signature,
-          batch,
-          idempotencyKey,
+          ...head,
           digest,
           rows: numbers.length,
           keys: pick(type.actor.key, keys, numbers)[0],
@@ -142,48 +140,37 @@ export function manyWork(calling: Calling, givenKeys: unknown, givenArgs: unknow
           })),
         },
       ]);
-      const { values, failedSends } = await fanOut<RowsValue>(courier, requests, wish, true);
-      // Its caller has its columns back.
-      if (wish.isAbandoned!()) return undefined as never;
+      const { values, failedSends } = await fanOut<RowsValue>(requestSender, requests, sendOptions, true);
+      // A caller who has given up may be using its columns again.
+      if (sendOptions.isAbandoned!()) return undefined as never;
       widthsOf(returns).forEach((width, leaf) =>
-        values.forEach((value, i) => placeRows(replies.arrays[leaf], width, hands[i].numbers, value.replies[leaf])),
+        values.forEach((value, i) => placeRows(replies.arrays[leaf], width, parts[i].numbers, value.replies[leaf])),
       );
       await replies.store();
-      return { values: columns.values, ...failuresOf(values, failedSends, (i, row) => hands[i].numbers[row]) };
+      return {
+        values: valuesOf(call, into ?? replies.arrays),
+        ...failuresOf(values, failedSends, (i, row) => parts[i].numbers[row]),
+      };
     },
   };
 }
 
-export function allWork(calling: Calling, given: unknown): Work<AnyReplies & { keys: object }> {
-  const {
-    courier,
-    order,
-    message: { method, signature },
-    idempotencyKey,
-  } = calling;
-  const {
-    type,
-    message: { args: shape, returns },
-    label,
-  } = method;
-  const { pool, sends } = routeOf(calling);
-  const args = plainValue(shape, given, `${label}: args`);
+export function allFanOut(caller: ShardCaller, call: AllCall): FanOut<AnyReplies & { keys: object }> {
+  const { type, message, label } = call.method;
+  const { returns } = message;
+  const encoded = encode(message.args, call.given.args, label);
+  const args = decoderOf(message.args)(encoded, 0);
+  const { group, sends, headOf, claim } = routeOf(caller, call, () => digestOf([new Uint8Array(encoded.buffer)]));
   return {
-    changesState: true,
     holds: sends,
-    async start(wish) {
-      const shards = shardsOf(pool);
-      const request: AllRequest = {
-        op: 'all',
-        signature,
-        args,
-        idempotencyKey,
-        batch: order.tagFor(shards, sends, calling),
-      };
+    claim,
+    async start(sendOptions) {
+      const shards = shardsOf(group);
+      const request: AllRequest = { op: 'all', ...headOf(shards), args };
       const { values, failedSends } = await fanOut<RowsValue>(
-        courier,
-        shards.map((shard) => [shard, request]),
-        wish,
+        caller.requestSender,
+        toEach(shards, request),
+        sendOptions,
         true,
       );
       const [keyBytes] = widthsOf(type.actor.key);

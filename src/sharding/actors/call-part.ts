@@ -1,70 +1,66 @@
-import { SingleCalls } from '../../actors/call-batch.js';
+import { SingleCalls, type BatchContext, type BatchRunner } from '../../actors/call-batch.js';
 import { DEFAULT_TIMEOUT_MS, type CallOptions } from '../../base/deadline.js';
 import type { GpuActorsError } from '../../base/errors.js';
+import { revivedError } from '../../base/plain-error.js';
 import { FAILURE_WORD, METHOD_WORD, SKIPPED } from '../../engine/call-record.js';
-import type { Engine } from '../../engine/engine.js';
 import type { TraceContext } from '../../telemetry/trace-context.js';
-import type { Courier } from '../links/courier.js';
-import { revivedError, valueOf, type Answer } from '../links/envelope.js';
-import type { Message } from './contracts.js';
+import type { RequestSender } from '../links/request-sender.js';
+import { valueOf, type Answer } from '../links/envelope.js';
+import type { ShardEndpoint } from './contracts.js';
 import type { Batch, Order } from './order.js';
 import { unpackFailures, type BatchTag, type CallsRequest, type CallsValue } from './requests.js';
 
 const SAMPLED = '-01';
 
-/** When a batch was made: by the wall clock, which its handlers see, and by `performance.now()`, for its deadlines. */
+/** When a batch was made: by the wall clock, which its handlers see, and in monotonic time, for its deadlines. */
 export interface BatchTime {
   readonly now: number;
   readonly madeMs: number;
 }
 
 /** Single calls that go to one shard as one request. The shard stands in for their engine. */
-export class CallPart implements Pick<Engine, 'runCalls' | 'callError'> {
+export class CallPart implements BatchRunner {
   readonly shard: string;
   readonly calls: SingleCalls;
   /** Where the calls of each batch start, in words, and its time. */
   readonly times: [first: number, now: number][] = [];
-  readonly openedMs = performance.now();
-  readonly #courier: Courier;
-  readonly #messages = new Map<number, Message>();
+  readonly openedMs: number;
+  readonly #requestSender: RequestSender;
+  readonly #endpoints = new Map<number, ShardEndpoint>();
   readonly #errors: GpuActorsError[] = [];
-  #lastMessage: Message | undefined;
+  #lastEndpoint: ShardEndpoint | undefined;
   #now = -1;
   #deadlineMs = 0;
   /** A request can be in one trace only: that of its first call that is sampled. */
   #trace: TraceContext | undefined;
   #rejection: GpuActorsError | undefined;
 
-  constructor(courier: Courier, shard: string, onEnd: (calls: SingleCalls) => void) {
+  constructor(requestSender: RequestSender, shard: string, context: BatchContext, onEnd: () => void) {
     this.shard = shard;
-    this.calls = new SingleCalls(
-      this as unknown as Engine,
-      onEnd,
-      undefined,
-      courier.network.telemetry.counters,
-    ).open();
-    this.#courier = courier;
+    this.calls = new SingleCalls(context, this, onEnd).open();
+    this.openedMs = context.clock.monotonicMs();
+    this.#requestSender = requestSender;
   }
 
   add(
-    message: Message,
+    endpoint: ShardEndpoint,
     key: unknown,
     args: unknown,
     options: CallOptions | undefined,
     { now, madeMs }: BatchTime,
   ): Promise<unknown> {
     const first = this.calls.byteLength >>> 2;
-    const reply = this.calls.add(message, key, args, options);
+    const reply = this.calls.add(endpoint, key, args, options);
     if (now !== this.#now) this.times.push([first, (this.#now = now)]);
-    if (message !== this.#lastMessage) this.#messages.set(message.method.id, (this.#lastMessage = message));
-    if (!this.#trace?.traceparent?.endsWith(SAMPLED)) this.#trace = this.#courier.trace();
+    if (endpoint !== this.#lastEndpoint) this.#endpoints.set(endpoint.method.id, (this.#lastEndpoint = endpoint));
+    if (!this.#trace?.traceparent?.endsWith(SAMPLED)) this.#trace = this.#requestSender.trace();
     this.#deadlineMs = Math.max(this.#deadlineMs, madeMs + (options?.timeoutMs ?? DEFAULT_TIMEOUT_MS));
     return reply;
   }
 
   send(batch: BatchTag, isAbandoned: () => boolean): Promise<Answer | undefined> {
     const { calls, times } = this;
-    const methods = Array.from(this.#messages, ([id, { signature, method }]): CallsRequest['methods'][number] => [
+    const methods = Array.from(this.#endpoints, ([id, { signature, method }]): CallsRequest['methods'][number] => [
       id,
       signature,
       method.recordBytes / 4,
@@ -77,7 +73,7 @@ export class CallPart implements Pick<Engine, 'runCalls' | 'callError'> {
       words: calls.words.subarray(0, calls.byteLength / 4),
     };
     const onSent = (): void => void (calls.begun = true);
-    return this.#courier.send(this.shard, request, {
+    return this.#requestSender.send(this.shard, request, {
       deadlineMs: this.#deadlineMs,
       trace: this.#trace,
       isAbandoned,
@@ -104,10 +100,10 @@ export class CallPart implements Pick<Engine, 'runCalls' | 'callError'> {
   #fillIn({ replies, failures }: CallsValue): void {
     const { words, count } = this.calls;
     const failed = new Map(unpackFailures(failures, (row) => row).map(({ index, error }) => [index, error]));
-    let [id, method] = [0, undefined as Message['method'] | undefined];
+    let [id, method] = [0, undefined as ShardEndpoint['method'] | undefined];
     for (let index = 0, at = 0, from = 0; index < count; index++, at += method!.recordBytes / 4) {
       const word = words[at + METHOD_WORD];
-      if ((word & ~SKIPPED) !== id) method = this.#messages.get((id = word & ~SKIPPED))!.method;
+      if ((word & ~SKIPPED) !== id) method = this.#endpoints.get((id = word & ~SKIPPED))!.method;
       const error = failed.size > 0 ? failed.get(index) : undefined;
       words[at + FAILURE_WORD] = error ? this.#errors.push(error) : 0;
       if (error || word & SKIPPED) continue;
@@ -116,7 +112,7 @@ export class CallPart implements Pick<Engine, 'runCalls' | 'callError'> {
   }
 }
 
-/** Some parts as one step of their caller's order. Only one batch's may send. */
+/** Some parts as one step of their caller's order. If they may send, they are all of one batch. */
 export function batchOf(order: Order, parts: readonly CallPart[], sends: boolean): Batch {
   return {
     isOfSingleCalls: true,
@@ -129,7 +125,7 @@ export function batchOf(order: Order, parts: readonly CallPart[], sends: boolean
       );
       const isAbandoned = (): boolean => parts.every(({ calls }) => calls.abandoned);
       const answers = await Promise.all(parts.map((part) => part.send(tag, isAbandoned)));
-      // What one shard's calls cause may be counted in another's errand, so they are answered together.
+      // What one shard's calls cause may be counted by another shard, so they are answered together.
       const aftermath = answers.find((answer) => answer?.aftermath?.error)?.aftermath;
       parts.forEach((part, i) => part.settle(answers[i] && { ...answers[i], aftermath }));
     },

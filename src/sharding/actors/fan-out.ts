@@ -1,38 +1,55 @@
 import { GpuActorsError } from '../../base/errors.js';
-import { answered, type Courier, type Wish } from '../links/courier.js';
-import { revivedError, type Answer, type Request } from '../links/envelope.js';
+import { revivedError } from '../../base/plain-error.js';
+import type { WorkOrder } from '../../device/work-order.js';
+import type { TypePlan } from '../../engine/plan.js';
+import { answered, type RequestSender, type SendOptions } from '../links/request-sender.js';
+import type { Answer, Request } from '../links/envelope.js';
+import { shardsOf, type Network } from '../links/network.js';
+import type { Batch, Order } from './order.js';
 
-/** What a call asks of shards, from when it is made until it starts. */
-export interface Work<T> {
-  readonly changesState: boolean;
-  /** As a `Batch` has them. */
-  readonly holds?: boolean;
-  readonly prepare?: () => Promise<unknown>;
-  /** Called once it is over, whether or not it started. */
-  readonly release?: () => void;
-  /** Makes its requests before it returns. */
-  start(wish: Wish): Promise<T>;
+/** What a port makes its requests with. */
+export interface ShardCaller {
+  readonly requestSender: RequestSender;
+  readonly order: Order;
+  /** That of the device whose arrays the caller may pass, if it has one. */
+  readonly device: WorkOrder | undefined;
 }
 
-export function requireOpen({ network }: Courier, shards: readonly string[]): void {
+/** What one call asks of shards. */
+export interface FanOut<T> extends Partial<Pick<Batch, 'holds'>> {
+  /** Fetches its inputs, once all earlier calls have ended. */
+  readonly prepare?: () => Promise<unknown>;
+  /** Reserves its idempotency key, and rejects if another call has that. */
+  readonly claim?: (sendOptions: SendOptions) => Promise<unknown>;
+  /** Makes its requests before it returns. */
+  start(sendOptions: SendOptions): Promise<T>;
+}
+
+export const shardsOfType = (network: Network, { actor }: TypePlan): string[] =>
+  shardsOf(network.groupOf('actor', actor.name));
+
+export const toEach = (shards: readonly string[], request: Request) => shards.map((shard) => [shard, request] as const);
+
+/** Throws the reason why no silo can open one of the shards, if there is one. */
+export function requireOpen({ network }: RequestSender, shards: readonly string[]): void {
   const [problem] = shards.flatMap((shard) => network.problemOf?.(shard) ?? []);
   if (problem) throw revivedError(problem);
 }
 
 /** One call's requests to several shards. If some fail and some do not, one that changes state was partly applied. */
 export async function fanOut<T>(
-  courier: Courier,
+  requestSender: RequestSender,
   requests: readonly (readonly [shard: string, request: Request])[],
-  wish: Wish,
+  sendOptions: SendOptions,
   changesState: boolean,
 ): Promise<{ values: T[]; failedSends: number }> {
   requireOpen(
-    courier,
+    requestSender,
     requests.map(([shard]) => shard),
   );
-  const answers = (await Promise.all(requests.map(([shard, request]) => courier.send(shard, request, wish)))).map(
-    answered,
-  );
+  const answers = (
+    await Promise.all(requests.map(([shard, request]) => requestSender.send(shard, request, sendOptions)))
+  ).map(answered);
   const errors = answers.flatMap(({ error, aftermath }) => error ?? aftermath?.error ?? []);
   if (errors.length === 0) {
     const failedSends = answers.reduce((sum, { aftermath }) => sum + (aftermath?.failedSends ?? 0), 0);

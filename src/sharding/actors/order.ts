@@ -1,12 +1,15 @@
-import { overloaded, QUEUE_LIMITS } from '../../actors/scheduler.js';
-import type { Courier } from '../links/courier.js';
+import { overloaded, QUEUE_LIMITS } from '../../actors/limits.js';
+import type { RequestSender } from '../links/request-sender.js';
 import { uniqueName } from '../links/network.js';
-import { REPEATABLE, type BatchTag } from './requests.js';
+import { KEYED_BATCH, type BatchTag } from './requests.js';
 
+/** One step in a caller's order. */
 export interface Batch {
   readonly isOfSingleCalls?: boolean;
-  /** It may send, or it writes to a column that a later batch could read. */
+  /** Whether later batches wait for it: it may send, or it writes to a column that they could read. */
   readonly holds: boolean;
+  /** Neither it nor any later batch starts before this has resolved. */
+  ready?: Promise<unknown>;
   /** Runs once all earlier batches have ended, and before any later one starts. It never rejects. */
   prepare?(): Promise<unknown>;
   /** Makes its requests before it returns, and never rejects. */
@@ -14,11 +17,11 @@ export interface Batch {
 }
 
 /**
- * Starts a caller's batches in the order made. Links keep that order at each shard, but not against the letters of earlier
+ * Starts a caller's batches in the order made. Links keep that order at each shard, but not against the messages sent by earlier
  * batches, so a batch waits for those that may send. Single calls do not wait for each other, or each would take a commit.
  */
 export class Order {
-  readonly #courier: Courier;
+  readonly #requestSender: RequestSender;
   readonly #waiting = new Set<Batch>();
   #running = 0;
   #now = 0;
@@ -26,37 +29,38 @@ export class Order {
   #prepared: Batch | 'preparing' | undefined;
   readonly #whenIdle: (() => void)[] = [];
 
-  constructor(courier: Courier) {
-    this.#courier = courier;
+  constructor(requestSender: RequestSender) {
+    this.#requestSender = requestSender;
   }
 
   requireRoom(): void {
     if (this.#waiting.size >= QUEUE_LIMITS.batches) throw overloaded(`${QUEUE_LIMITS.batches} batches`);
-    this.#courier.requireRoom();
+    this.#requestSender.requireRoom();
   }
 
   add(batch: Batch): void {
     this.#waiting.add(batch);
+    void batch.ready?.then(() => ((batch.ready = undefined), this.#advance()));
     this.#advance();
   }
 
   /** The time for a batch that is being made. It never goes back. */
   now(): number {
-    return (this.#now = Math.max(this.#now, Date.now()));
+    return (this.#now = Math.max(this.#now, this.#requestSender.network.clock.now()));
   }
 
   /**
-   * For a batch that is about to make one request of each of some shards. A retry has its first try's name, and so waits
-   * for that one's mail.
+   * Names a batch that is about to make one request of each of some shards. A retry has its first try's name, and so waits
+   * for the messages which that one sent.
    */
   tagFor(
     shards: readonly string[],
     sends: boolean,
     { now, idempotencyKey }: { now: number; idempotencyKey?: string },
   ): BatchTag {
-    const { name: caller, network } = this.#courier;
-    const name = idempotencyKey === undefined ? uniqueName(network) : REPEATABLE + idempotencyKey;
-    return { name, now, caller, after: sends ? this.#courier.reachAfter(shards) : {} };
+    const { name: caller, network } = this.#requestSender;
+    const name = idempotencyKey === undefined ? uniqueName(network) : KEYED_BATCH + idempotencyKey;
+    return { name, now, caller, after: sends ? this.#requestSender.reachAfter(shards) : {} };
   }
 
   async idle(): Promise<void> {
@@ -65,7 +69,7 @@ export class Order {
 
   #advance(): void {
     for (const batch of this.#waiting) {
-      if (this.#prepared === 'preparing' || this.#holders.others > 0) return;
+      if (batch.ready || this.#prepared === 'preparing' || this.#holders.others > 0) return;
       if (this.#holders.singles > 0 && !batch.isOfSingleCalls) return;
       if (batch.prepare && this.#prepared !== batch) return this.#running === 0 ? this.#prepare(batch) : undefined;
       this.#waiting.delete(batch);

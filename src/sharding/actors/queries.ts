@@ -1,20 +1,22 @@
-import type { Findings, Query } from '../../actors/queries.js';
+import { resultOf, type Findings, type Query } from '../../actors/queries.js';
 import { portableQuery } from '../../engine/query/portable.js';
 import { valuesOf, type Selection } from '../../engine/query/select.js';
 import { addSums, type ExactSum } from '../../engine/query/sum.js';
 import { joinArrays, rowBytesOf } from '../../schema/columns.js';
 import { layoutOf } from '../../schema/layout.js';
-import type { Courier } from '../links/courier.js';
-import { shardsOf } from '../links/network.js';
-import { fanOut, type Work } from './fan-out.js';
+import type { RequestSender } from '../links/request-sender.js';
+import { fanOut, shardsOfType, toEach, type FanOut } from './fan-out.js';
 import type { QueryRequest } from './requests.js';
 import { pickRows, rank } from './rows.js';
 import { stateSignature } from './signatures.js';
 
-/** Its functions are compiled here first, which reads what they capture and gives errors their file and line. */
-export function queryWork(courier: Courier, query: Query): Work<Findings> {
+/**
+ * Asks every shard, and merges their findings. The query's functions are compiled here first,
+ * which reads what they capture and gives errors their file and line.
+ */
+export function queryFanOut(requestSender: RequestSender, query: Query): FanOut<unknown> {
   const { kind, type, label, limit, functions, fields } = query;
-  const shards = shardsOf(courier.network.poolOf('actor', type.actor.name));
+  const shards = shardsOfType(requestSender.network, type);
   const code = portableQuery(type.actor, label, functions);
   const request: QueryRequest = {
     op: 'query',
@@ -26,15 +28,14 @@ export function queryWork(courier: Courier, query: Query): Work<Findings> {
     fields: Object.keys(fields.fields),
   };
   return {
-    changesState: false,
-    async start(wish) {
+    async start(sendOptions) {
       const { values } = await fanOut<Findings>(
-        courier,
-        shards.map((shard) => [shard, request]),
-        { ...wish, holdsLink: true },
+        requestSender,
+        toEach(shards, request),
+        { ...sendOptions, holdsLink: true },
         false,
       );
-      return merge(query, values);
+      return resultOf(query, merge(query, values));
     },
   };
 }

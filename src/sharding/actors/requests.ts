@@ -2,22 +2,22 @@
 
 import type { Query } from '../../actors/queries.js';
 import type { GpuActorsError } from '../../base/errors.js';
+import { plainError, revivedError, type PlainError } from '../../base/plain-error.js';
 import type { Portable } from '../../compiler/source/portable/form.js';
 import type { RowFailure } from '../../engine/engine.js';
 import type { Behaviour } from '../../schema/actor.js';
 import type { TypedArray } from '../../schema/storage.js';
 import type { Position } from '../../storage/actors/event-log.js';
-import { plainError, revivedError, type PlainError } from '../links/envelope.js';
 import type { Signature } from './signatures.js';
 
 /** Starts the name of a batch with an idempotency key. It is longer than any such key. */
-export const REPEATABLE = '~'.repeat(257);
+export const KEYED_BATCH = '~'.repeat(257);
 
-/** Goes with all of a batch's requests, and with all the letters that those cause. */
+/** Goes with all of a batch's requests, and with all the messages that those cause. */
 export interface BatchTag {
   readonly name: string;
   readonly now: number;
-  /** Its caller, and how far that one's requests to each shard had got. Its letters wait at a shard until those have run. */
+  /** Its caller, and how far that one's requests to each shard had got. Its messages wait at a shard until those have run. */
   readonly caller: string;
   readonly after: Record<string, number>;
 }
@@ -66,6 +66,15 @@ export interface AllRequest extends Turns {
   readonly args: unknown;
 }
 
+/** Reserves an idempotency key for one call, at the key's home shard. It is refused if another call has the key. */
+export interface ClaimRequest {
+  readonly op: 'claim';
+  readonly idempotencyKey: string;
+  readonly label: string;
+  /** What tells the call from any other. */
+  readonly call: string;
+}
+
 export interface RowsValue {
   /** Only `all` has them. */
   readonly keys?: TypedArray;
@@ -81,15 +90,15 @@ export interface QueryRequest extends Pick<Query, 'kind' | 'label' | 'limit'> {
   readonly code: Portable;
 }
 
-/** It goes to its pool's first shard, which passes it on. So all shards take all callers' writes in one order. */
-export type TablesRequest = TableWrite & { readonly batch: BatchTag };
+/** A write to tables. It goes to its type's first shard, which passes it on. So all shards take all callers' writes in one order. */
+export type TablesRequest = TableChange & { readonly batch: BatchTag };
 
-export type TableWrite = { readonly signature: Signature } & (
+export type TableChange = { readonly signature: Signature } & (
   | { readonly op: 'setTables'; readonly tables: object }
   | { readonly op: 'patchTable'; readonly name: unknown; readonly rows: unknown; readonly values: unknown }
 );
 
-/** It holds functions, and so never leaves its process. */
+/** New handlers. It holds functions, and so never leaves its process. */
 export interface ReplaceRequest {
   readonly op: 'replace';
   readonly behaviour: Behaviour;
@@ -106,19 +115,22 @@ export interface ConsumerRequest {
   readonly waits?: boolean;
 }
 
-/** Letters from one shard to another, with a table of their tags. Or else it passes on a write to tables, and has none. */
-export interface Mail {
+/**
+ * Messages from one shard to another, as records with a table of their tags. Or else it passes on a write to tables, and
+ * has none. It is stored, so its fields' names are those of the storage format.
+ */
+export interface MessageBatch {
   readonly op: 'mail';
   readonly batch: BatchTag;
   /** How much longer the batch's caller would wait, when this was made. */
   readonly leftMs: number;
-  /** How many rounds, and how many passages between shards, came before these letters. */
+  /** How many rounds, and how many hops between shards, came before these messages. */
   readonly rounds: number;
   readonly crossings: number;
   readonly subjects: readonly Signature[];
   readonly stride: number;
   readonly letters: Uint8Array;
-  readonly write?: TableWrite;
+  readonly write?: TableChange;
 }
 
 export type ActorRequest =
@@ -126,6 +138,7 @@ export type ActorRequest =
   | CallRequest
   | ManyRequest
   | AllRequest
+  | ClaimRequest
   | QueryRequest
   | TablesRequest
   | ReplaceRequest

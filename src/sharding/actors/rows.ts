@@ -1,4 +1,4 @@
-// Dealing a bulk call's rows out to shards, and putting shards' rows back in one order.
+// Splitting a bulk call's rows by shard, and putting shards' rows back in one order.
 
 import type { TypePlan } from '../../engine/plan.js';
 import { firstInOrder, type PickedRows } from '../../engine/query/picked-rows.js';
@@ -10,7 +10,7 @@ import { bytesOf, type TypedArray } from '../../schema/storage.js';
 import { shardOf, type KeyHasher } from './keys.js';
 
 /** For each shard, the numbers of its rows in rising order. */
-export function deal(keys: TypedArray, rows: number, hash: KeyHasher, shards: number): Uint32Array[] {
+export function splitByShard(keys: TypedArray, rows: number, hash: KeyHasher, shards: number): Uint32Array[] {
   const view = new DataView(keys.buffer, keys.byteOffset, keys.byteLength);
   const stride = keys.byteLength / rows;
   const targets = new Uint8Array(rows);
@@ -23,7 +23,7 @@ export function deal(keys: TypedArray, rows: number, hash: KeyHasher, shards: nu
   return Array.from(counts, (count, shard) => order.subarray(next[shard] - count, next[shard]));
 }
 
-/** Words carry any bits unchanged, and make no bigints. */
+/** Views columns as words where it can, since those carry any bits unchanged and make no bigints. */
 function unitsOf(rowBytes: number, ...columns: TypedArray[]): [width: number, ...units: (Uint32Array | Uint8Array)[]] {
   const isWords = rowBytes % 4 === 0 && columns.every(({ byteOffset }) => byteOffset % 4 === 0);
   if (!isWords) return [rowBytes, ...columns.map(bytesOf)];

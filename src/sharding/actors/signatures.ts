@@ -1,6 +1,9 @@
 import { createHash } from 'node:crypto';
+import { messagesOf } from '../../actors/port.js';
 import { GpuActorsError } from '../../base/errors.js';
-import type { Method, Plan, RecordType, TypePlan } from '../../engine/plan.js';
+import { analysePlan } from '../../engine/analysis.js';
+import { outlinePlan, type Method, type Plan, type RecordType, type TypePlan } from '../../engine/plan.js';
+import type { Behaviour } from '../../schema/actor.js';
 
 /**
  * Names one part of a contract: a hash of all that both ends must agree on, and then its label. So callers and hosts
@@ -19,26 +22,23 @@ function sign({ actor }: TypePlan, label: string, ...parts: unknown[]): Signatur
   return hash.slice(0, HASH_LENGTH) + label;
 }
 
-function remembered<T extends object>(compute: (part: T) => Signature): (part: T) => Signature {
+function memoized<T extends object>(compute: (part: T) => Signature): (part: T) => Signature {
   const known = new WeakMap<T, Signature>();
   return (part) => known.get(part) ?? known.set(part, compute(part)).get(part)!;
 }
 
-export const messageSignature = remembered(({ type, label, name, message }: Method) =>
+export const messageSignature = memoized(({ type, label, name, message }: Method) =>
   sign(type, label, 'message', name, message.args, message.returns),
 );
-export const eventSignature = remembered(({ type, name }: RecordType) =>
+export const eventSignature = memoized(({ type, name }: RecordType) =>
   sign(type, `the event ${type.actor.name}.${name}`, 'event', name, type.actor.events[name]),
 );
-export const stateSignature = remembered((type: TypePlan) =>
+export const stateSignature = memoized((type: TypePlan) =>
   sign(type, `the state of ${type.actor.name}`, 'state', type.actor.state),
 );
-export const tablesSignature = remembered((type: TypePlan) =>
+export const tablesSignature = memoized((type: TypePlan) =>
   sign(type, `the tables of ${type.actor.name}`, 'tables', type.actor.tables),
 );
-
-export const messagesOf = ({ methods }: Plan, type: TypePlan): Method[] =>
-  methods.filter((method): method is Method => method?.type === type && !method.upgrades);
 
 /** All that can be asked of a type. */
 export function partsOf(plan: Plan, type: TypePlan): [Signature, RecordType | TypePlan][] {
@@ -57,3 +57,16 @@ export const mismatched = (signature: Signature): GpuActorsError =>
     'UNKNOWN_ACTOR',
     `The silo that hosts it has another contract for ${labelIn(signature)}, or none. Use the contract of the newest silos.`,
   );
+
+/** What a silo tells others of the actors that it can host. It compiles the handlers, to see which of them send. */
+export function describeActors(behaviours: readonly Behaviour[]) {
+  const { plan, sends } = analysePlan(outlinePlan(behaviours));
+  return plan.types.map((type) => ({
+    kind: 'actor' as const,
+    name: type.actor.name,
+    version: type.actor.version,
+    wanted: behaviours[type.id].device,
+    parts: partsOf(plan, type).map(([signature]) => hashIn(signature)),
+    sending: messagesOf(plan, type).flatMap((method) => (sends[method.id] ? [hashIn(messageSignature(method))] : [])),
+  }));
+}

@@ -1,10 +1,10 @@
-import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
-import { overloaded, QUEUE_LIMITS } from '../../actors/scheduler.js';
+import { BatchContext } from '../../actors/call-batch.js';
+import { KEEP_ALIVE, type Clock } from '../../base/clock.js';
 import type { CallOptions, Expiry } from '../../base/deadline.js';
-import type { Courier } from '../links/courier.js';
-import { shardsOf, type Pool } from '../links/network.js';
+import type { RequestSender } from '../links/request-sender.js';
+import { shardsOf, type ShardGroup } from '../links/network.js';
 import { batchOf, CallPart, type BatchTime } from './call-part.js';
-import type { Message } from './contracts.js';
+import type { ShardEndpoint } from './contracts.js';
 import { shardOf } from './keys.js';
 import type { Order } from './order.js';
 
@@ -19,21 +19,21 @@ const MAX_SPREAD_MS = 100;
 /** A wave waits this long at most for a shard that is slow to answer the last. */
 const WAVE_MS = 40;
 
-export function shardOfKey({ encodeKey, hashKey }: Message, key: unknown, pool: Pool): number {
+function shardOfKey({ encodeKey, hashKey }: ShardEndpoint, key: unknown, group: ShardGroup): number {
   encodeKey(scratch, 0, key);
-  return shardOf(hashKey(scratch, 0), pool.size);
+  return shardOf(hashKey(scratch, 0), group.size);
 }
 
 /** The calls that are waiting to go to one shard. */
-interface Lane {
+interface ShardQueue {
   readonly shard: string;
   open: CallPart | undefined;
   unanswered: number;
 }
 
 interface Route {
-  readonly pool: Pool;
-  readonly lanes: readonly Lane[];
+  readonly group: ShardGroup;
+  readonly queues: readonly ShardQueue[];
 }
 
 /**
@@ -41,38 +41,36 @@ interface Route {
  * request costs a commit, and each reply leads to calls to other shards, so requests would otherwise shrink to one call.
  */
 export class SingleCaller {
-  readonly #courier: Courier;
+  readonly #requestSender: RequestSender;
   readonly #order: Order;
-  readonly #lanes = new Map<string, Lane[]>();
-  /** Those with an open part. */
-  readonly #filling = new Set<Lane>();
+  readonly #context: BatchContext;
+  readonly #clock: Clock;
+  readonly #queues = new Map<string, ShardQueue[]>();
+  /** The queues that have an open part. */
+  readonly #filling = new Set<ShardQueue>();
   readonly #unsettled = new Set<CallPart>();
   /** The batch of the present run of code: its time, its messages' routes, and whether one of its calls may send. */
   #time: BatchTime | undefined;
-  readonly #routes = new Map<Message, Route>();
+  readonly #routes = new Map<ShardEndpoint, Route>();
   #sends = false;
-  /** The lanes that have requests unanswered. */
-  readonly #busySinceMs = new Map<Lane, number>();
+  /** The queues that have requests unanswered. */
+  readonly #busySinceMs = new Map<ShardQueue, number>();
   #isDue = false;
-  #timer: NodeJS.Timeout | undefined;
-  #calls = 0;
-  #bytes = 0;
+  #cancelWait: (() => void) | undefined;
 
-  constructor(courier: Courier, order: Order) {
-    this.#courier = courier;
+  constructor(requestSender: RequestSender, order: Order) {
+    this.#requestSender = requestSender;
     this.#order = order;
+    this.#context = new BatchContext(requestSender.network);
+    this.#clock = requestSender.network.clock;
   }
 
-  call(message: Message, key: unknown, args: unknown, options: CallOptions | undefined): Promise<unknown> {
-    if (this.#calls >= QUEUE_LIMITS.calls) throw overloaded(`${QUEUE_LIMITS.calls} calls`);
-    if (this.#bytes >= QUEUE_LIMITS.bytes) throw overloaded(`${QUEUE_LIMITS.bytes} bytes of calls`);
+  call(endpoint: ShardEndpoint, key: unknown, args: unknown, options: CallOptions | undefined): Promise<unknown> {
     const time = this.#time ?? this.#beginBatch();
-    const { pool, lanes } = this.#routes.get(message) ?? this.#route(message);
-    const lane = lanes[shardOfKey(message, key, pool)];
-    const part = lane.open ?? this.#openPart(lane);
-    const reply = part.add(message, key, args, options, time);
-    this.#calls++;
-    this.#bytes += message.method.recordBytes;
+    const { group, queues } = this.#routes.get(endpoint) ?? this.#route(endpoint);
+    const queue = queues[shardOfKey(endpoint, key, group)];
+    const part = queue.open ?? this.#openPart(queue);
+    const reply = part.add(endpoint, key, args, options, time);
     if (part.calls.byteLength >= MAX_PART_BYTES) this.flush();
     return reply;
   }
@@ -80,8 +78,8 @@ export class SingleCaller {
   /** Puts all the calls so far in the order. */
   flush(): void {
     this.#endBatch();
-    clearTimeout(this.#timer);
-    for (const lane of this.#filling) this.#send(lane);
+    this.#cancelWait?.();
+    for (const queue of this.#filling) this.#send(queue);
   }
 
   cancel(why: Expiry): void {
@@ -91,8 +89,8 @@ export class SingleCaller {
   #beginBatch(): BatchTime {
     this.#order.requireRoom();
     void settled.then(this.#endBatch);
-    const time = (this.#time = { now: this.#order.now(), madeMs: performance.now() });
-    for (const lane of this.#filling) if (time.madeMs - lane.open!.openedMs > MAX_SPREAD_MS) this.#send(lane);
+    const time = (this.#time = { now: this.#order.now(), madeMs: this.#clock.monotonicMs() });
+    for (const queue of this.#filling) if (time.madeMs - queue.open!.openedMs > MAX_SPREAD_MS) this.#send(queue);
     return time;
   }
 
@@ -105,62 +103,60 @@ export class SingleCaller {
     this.#sendSoon();
   };
 
-  #route(message: Message): Route {
-    const { network } = this.#courier;
-    const pool = network.poolOf('actor', message.method.type.actor.name);
-    const sends = network.sends(message.signatureHash);
-    // What it sends runs after its whole batch, and the calls before it are as well sent ahead.
-    if (sends && !this.#sends) for (const lane of this.#filling) this.#send(lane);
+  #route(endpoint: ShardEndpoint): Route {
+    const { network } = this.#requestSender;
+    const group = network.groupOf('actor', endpoint.method.type.actor.name);
+    const sends = network.sends(endpoint.signatureHash);
+    // A batch that sends waits for all its shards, so the calls before it go ahead on their own.
+    if (sends && !this.#sends) for (const queue of this.#filling) this.#send(queue);
     this.#sends ||= sends;
-    if (!this.#lanes.has(pool.name))
-      this.#lanes.set(
-        pool.name,
-        shardsOf(pool).map((shard) => ({ shard, open: undefined, unanswered: 0 })),
+    if (!this.#queues.has(group.name))
+      this.#queues.set(
+        group.name,
+        shardsOf(group).map((shard) => ({ shard, open: undefined, unanswered: 0 })),
       );
-    return this.#routes.set(message, { pool, lanes: this.#lanes.get(pool.name)! }).get(message)!;
+    return this.#routes.set(endpoint, { group, queues: this.#queues.get(group.name)! }).get(endpoint)!;
   }
 
-  #openPart(lane: Lane): CallPart {
-    const part: CallPart = new CallPart(this.#courier, lane.shard, ({ count, byteLength }) => {
-      this.#unsettled.delete(part);
-      this.#calls -= count;
-      this.#bytes -= byteLength;
-    });
-    part.calls.linger();
+  #openPart(queue: ShardQueue): CallPart {
+    const part: CallPart = new CallPart(this.#requestSender, queue.shard, this.#context, () =>
+      this.#unsettled.delete(part),
+    );
+    part.calls.startDeadline();
     this.#unsettled.add(part);
-    this.#filling.add(lane);
-    return (lane.open = part);
+    this.#filling.add(queue);
+    return (queue.open = part);
   }
 
-  readonly #close = (lane: Lane): CallPart => {
-    const part = lane.open!;
-    lane.open = undefined;
-    this.#filling.delete(lane);
+  readonly #close = (queue: ShardQueue): CallPart => {
+    const part = queue.open!;
+    queue.open = undefined;
+    this.#filling.delete(queue);
     return part;
   };
 
-  #send(lane: Lane): void {
-    const batch = batchOf(this.#order, [this.#close(lane)], false);
-    if (lane.unanswered++ === 0) this.#busySinceMs.set(lane, performance.now());
+  #send(queue: ShardQueue): void {
+    const batch = batchOf(this.#order, [this.#close(queue)], false);
+    if (queue.unanswered++ === 0) this.#busySinceMs.set(queue, this.#clock.monotonicMs());
     const onAnswer = (): void => {
-      if (--lane.unanswered === 0) this.#busySinceMs.delete(lane);
+      if (--queue.unanswered === 0) this.#busySinceMs.delete(queue);
       this.#sendSoon();
     };
     this.#order.add({ ...batch, run: () => batch.run().then(onAnswer) });
   }
 
-  /** Replies that arrive together have all had their effect by then. */
+  /** Waits for the event loop's next turn, by when replies that arrived together have all led to their next calls. */
   #sendSoon(): void {
-    if (!this.#isDue && this.#filling.size > 0) setImmediate(this.#sendWave);
+    if (!this.#isDue && this.#filling.size > 0) this.#clock.immediate(this.#sendWave);
     this.#isDue ||= this.#filling.size > 0;
   }
 
   readonly #sendWave = (): void => {
     this.#isDue = false;
-    clearTimeout(this.#timer);
+    this.#cancelWait?.();
     if (this.#filling.size === 0) return;
-    const waitMs = Math.max(...this.#busySinceMs.values()) + WAVE_MS - performance.now();
-    if (waitMs > 0) this.#timer = setTimeout(this.#sendWave, waitMs);
-    else for (const lane of this.#filling) if (lane.unanswered === 0) this.#send(lane);
+    const waitMs = Math.max(...this.#busySinceMs.values()) + WAVE_MS - this.#clock.monotonicMs();
+    if (waitMs > 0) this.#cancelWait = this.#clock.after(waitMs, this.#sendWave, KEEP_ALIVE);
+    else for (const queue of this.#filling) if (queue.unanswered === 0) this.#send(queue);
   };
 }

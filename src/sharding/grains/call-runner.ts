@@ -7,7 +7,7 @@ import { decode } from '../../grains/encoding.js';
 import type { Host } from '../../grains/host.js';
 import type { RequestContext } from '../../grains/types.js';
 import { continueTrace } from '../../telemetry/trace-context.js';
-import type { Ticket } from '../links/desk.js';
+import type { Ticket } from '../links/request-store.js';
 import type { Envelope } from '../links/envelope.js';
 import { failure, outcomeOf } from './outcomes.js';
 import type { Participant, ShareOfRun } from './participant.js';

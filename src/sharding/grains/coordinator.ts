@@ -1,5 +1,4 @@
 import { randomInt } from 'node:crypto';
-import type { Member } from '../../cluster/members/member.js';
 import { metAnother, rolledBack } from '../../grains/attempt.js';
 import { nextId } from '../../grains/call.js';
 import { decode, type GrainTypes } from '../../grains/encoding.js';
@@ -7,16 +6,17 @@ import { requestOf } from '../../grains/host.js';
 import type { Heritage, Origin, TransactionTag } from '../../grains/reference.js';
 import { calledTooLate, checkTransaction } from '../../grains/transactions.js';
 import type { RequestContext, Transaction } from '../../grains/types.js';
-import { answered, type Courier, type Wish } from '../links/courier.js';
 import { valueOf } from '../links/envelope.js';
+import type { ClusterNetwork } from '../links/network.js';
+import { answered, type RequestSender, type SendOptions } from '../links/request-sender.js';
 import { Branch, branches } from './branch.js';
 import { LOST, type RunTag, type Vote, type VoteRequest } from './requests.js';
 
 type Work = (transaction: Transaction) => Promise<unknown>;
 
 export interface CoordinatorParts {
-  readonly member: Member;
-  readonly courier: Courier;
+  readonly member: ClusterNetwork;
+  readonly requestSender: RequestSender;
   readonly types: GrainTypes;
   get(type: unknown, key: unknown, options: unknown, origin: Origin): object;
   nameOf(sender: Heritage): string;
@@ -34,7 +34,7 @@ export async function runTransaction(
   given: unknown = {},
   origin?: Origin,
 ): Promise<unknown> {
-  const { member, courier } = parts;
+  const { member, requestSender } = parts;
   const sender = origin?.sender();
   const options = checkTransaction(work, given, sender, member.transactions.size);
   const request = requestOf(sender, options.request);
@@ -48,9 +48,9 @@ export async function runTransaction(
   let run: Run | undefined;
   member.transactions.add(first.number);
   try {
-    return await courier.call('transaction()', options, true, async (wish) => {
-      for (let tag = first; !wish.isAbandoned!(); tag = { ...tag, run: tag.run + 1 }) {
-        const outcome = await (run = new Run(parts, tag, request, wish)).pursue(work as Work);
+    return await requestSender.call('transaction()', options, true, async (sendOptions) => {
+      for (let tag = first; !sendOptions.isAbandoned!(); tag = { ...tag, run: tag.run + 1 }) {
+        const outcome = await (run = new Run(parts, tag, request, sendOptions)).pursue(work as Work);
         if (outcome !== AGAIN) return outcome;
       }
       return undefined;
@@ -69,19 +69,19 @@ export class Run implements Heritage, Origin {
   readonly transaction: TransactionTag;
   readonly branch: Branch;
   readonly #parts: CoordinatorParts;
-  readonly #wish: Wish;
+  readonly #sendOptions: SendOptions;
   #failure: { error: unknown } | undefined;
   /** Gives whether any share had yielded, which makes the failure no fault of the work's. */
   #aborting: Promise<boolean> | undefined;
   /** Its home has been asked to commit, and has not said no. */
   #mayCommit = false;
 
-  constructor(parts: CoordinatorParts, tag: RunTag, request: RequestContext, wish: Wish) {
+  constructor(parts: CoordinatorParts, tag: RunTag, request: RequestContext, sendOptions: SendOptions) {
     this.request = request;
     this.transaction = { id: this.id, age: tag.age, arrival: this.id };
     this.branch = new Branch(tag, (error) => void this.abort(error));
     this.#parts = parts;
-    this.#wish = wish;
+    this.#sendOptions = sendOptions;
     branches.set(this.transaction, this.branch);
   }
 
@@ -120,7 +120,7 @@ export class Run implements Heritage, Origin {
 
   /** By now its shares have seen from the heartbeat that it is over. */
   readonly #isLongOver = (): boolean => {
-    this.#overMs ??= this.#wish.isAbandoned!() ? performance.now() : undefined;
+    this.#overMs ??= this.#sendOptions.isAbandoned!() ? performance.now() : undefined;
     return performance.now() - (this.#overMs ?? Infinity) > 1000;
   };
   #overMs: number | undefined;
@@ -130,7 +130,7 @@ export class Run implements Heritage, Origin {
     const [home, ...others] = shares.keys();
     if ([...shares.values()].includes(LOST)) throw AGAIN;
     if (home === undefined) return;
-    const { deadlineMs, isAbandoned } = this.#wish;
+    const { deadlineMs, isAbandoned } = this.#sendOptions;
     const votes = await Promise.all(
       others.map((shard) => this.#ask(shard, { op: 'prepare', home }, { deadlineMs, isAbandoned })),
     );
@@ -140,7 +140,7 @@ export class Run implements Heritage, Origin {
     const vote = await this.#ask(
       home,
       { op: 'commit', prepared: others.filter((_, i) => votes[i] === 'yes') },
-      this.#wish,
+      this.#sendOptions,
     );
     this.#mayCommit = vote === 'yes';
     this.#requireConsent(vote);
@@ -151,8 +151,8 @@ export class Run implements Heritage, Origin {
     if (typeof vote === 'object') throw decode(vote.failure, "A transaction's failure", this.#parts.types);
   };
 
-  async #ask(shard: string, fields: Omit<VoteRequest, 'tag' | 'mark'>, wish: Wish): Promise<Vote> {
+  async #ask(shard: string, fields: Omit<VoteRequest, 'tag' | 'mark'>, sendOptions: SendOptions): Promise<Vote> {
     const request: VoteRequest = { ...fields, tag: this.branch.tag, mark: this.branch.shares.get(shard) };
-    return valueOf(answered(await this.#parts.courier.send(shard, request, wish)));
+    return valueOf(answered(await this.#parts.requestSender.send(shard, request, sendOptions)));
   }
 }

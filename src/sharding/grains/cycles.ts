@@ -1,4 +1,3 @@
-import type { Member } from '../../cluster/members/member.js';
 import { Attempt } from '../../grains/attempt.js';
 import { Call } from '../../grains/call.js';
 import {
@@ -12,7 +11,7 @@ import {
 } from '../../grains/cycles.js';
 import type { Host } from '../../grains/host.js';
 import type { Mailbox } from '../../grains/mailbox.js';
-import { ask } from '../links/network.js';
+import { ask, type ClusterNetwork } from '../links/network.js';
 import { nameOfWaiter } from './grain-caller.js';
 import type { Participant, ShareOfRun } from './participant.js';
 import { nameOfTransaction } from './requests.js';
@@ -41,7 +40,7 @@ export class CycleSearch {
   readonly #callers: WeakMap<Call, string | undefined>;
   readonly #shard: string;
   readonly #host: Host;
-  readonly #member: Member;
+  readonly #member: ClusterNetwork;
   readonly #participant: Participant;
   /** The shards' parts are from different moments, so a cycle counts only if the last search found it too. */
   #suspected = new Set<string>();
@@ -50,7 +49,7 @@ export class CycleSearch {
   constructor(
     shard: string,
     host: Host,
-    member: Member,
+    member: ClusterNetwork,
     participant: Participant,
     callers: WeakMap<Call, string | undefined>,
   ) {

@@ -2,7 +2,6 @@ import { onAbort } from '../../base/abort.js';
 import { expiryError } from '../../base/deadline.js';
 import { stopped } from '../../base/lifecycle.js';
 import { requireOptions } from '../../base/options.js';
-import type { Member } from '../../cluster/members/member.js';
 import { MAX_GRAIN_KEY_BYTES, requireGrainClass, requireName } from '../../grains/checks.js';
 import { decode, encode, type GrainTypes } from '../../grains/encoding.js';
 import { CALL_RULES, keyOf, requestOf } from '../../grains/host.js';
@@ -21,9 +20,9 @@ import type { EventSources } from '../../grains/streams/stream.js';
 import type { GrainCallOptions } from '../../grains/types.js';
 import type { Store } from '../../storage/store.js';
 import { hashOfText, shardOf } from '../actors/keys.js';
-import { answered, Courier, requireSendable } from '../links/courier.js';
 import { valueOf } from '../links/envelope.js';
-import { shardName, tell, uniqueName } from '../links/network.js';
+import { shardName, tell, uniqueName, type ClusterNetwork } from '../links/network.js';
+import { answered, RequestSender, requireSendable } from '../links/request-sender.js';
 import { StreamCaller } from '../streams/stream-caller.js';
 import { branches } from './branch.js';
 import { Run, runTransaction } from './coordinator.js';
@@ -34,22 +33,22 @@ const OF_GRAINS = '.grains';
 export const isOfGrains = (from: string): boolean => from.endsWith(OF_GRAINS);
 
 /** The name of a running call, or of a transaction, in the cluster's graph of who waits for whom. */
-export const nameOfWaiter = ({ member }: Member, waiter: { readonly id: number }): string =>
+export const nameOfWaiter = ({ member }: ClusterNetwork, waiter: { readonly id: number }): string =>
   waiter instanceof Run ? nameOfTransaction(waiter.branch.tag) : `${member}.${waiter.id}`;
 
 /** One caller's way to a cluster's grains, streams and transactions. */
 export class GrainCaller implements GrainAccess, GrainTypes {
-  readonly courier: Courier;
+  readonly requestSender: RequestSender;
   readonly streams: StreamCaller;
-  readonly #member: Member;
-  readonly #events: EventSources;
+  readonly #member: ClusterNetwork;
+  readonly #events: () => EventSources;
   readonly #classes = new Map<string, ReferenceClass>();
   #isStopping = false;
 
   /** The caller of a shard's own grains has that shard's store. */
-  constructor(member: Member, events: EventSources, store?: Store) {
-    this.courier = new Courier(member, uniqueName(member) + (store ? OF_GRAINS : ''));
-    this.streams = new StreamCaller(this.courier, this, store);
+  constructor(member: ClusterNetwork, events: () => EventSources, store?: Store) {
+    this.requestSender = new RequestSender(member, uniqueName(member) + (store ? OF_GRAINS : ''));
+    this.streams = new StreamCaller(this.requestSender, this, store);
     this.#member = member;
     this.#events = events;
   }
@@ -68,7 +67,7 @@ export class GrainCaller implements GrainAccess, GrainTypes {
   }
 
   stream(args: unknown[], origin?: Origin): object {
-    return streamOf(args, (action) => action(this.streams), this.#events, origin);
+    return streamOf(args, (action) => action(this.streams), this.#events(), origin);
   }
 
   async transaction([work, options]: unknown[], origin?: Origin): Promise<unknown> {
@@ -76,7 +75,7 @@ export class GrainCaller implements GrainAccess, GrainTypes {
     const member = this.#member;
     const parts = {
       member,
-      courier: this.courier,
+      requestSender: this.requestSender,
       types: this,
       get: this.get.bind(this),
       nameOf: (sender: Heritage) => nameOfWaiter(member, sender),
@@ -87,15 +86,15 @@ export class GrainCaller implements GrainAccess, GrainTypes {
   stop(): Promise<void> | undefined {
     this.#isStopping = true;
     const reading = this.streams.stop();
-    if (!reading && this.courier.isIdle) return void this.courier.close();
+    if (!reading && this.requestSender.isIdle) return void this.requestSender.close();
     return Promise.resolve(reading)
-      .then(() => this.courier.idle())
-      .then(() => this.courier.close());
+      .then(() => this.requestSender.idle())
+      .then(() => this.requestSender.close());
   }
 
-  cutOff(): void {
+  close(): void {
     this.#isStopping = true;
-    this.courier.close();
+    this.requestSender.close();
     this.streams.cutOff();
   }
 
@@ -123,7 +122,7 @@ export class GrainCaller implements GrainAccess, GrainTypes {
       if (signal?.aborted) throw expiryError(label, { aborted: signal.reason }, false);
       const payload = encode([args, requestOf(sender, options.request)], label, true);
       requireSendable(label, payload.length);
-      this.courier.requireRoom();
+      this.requestSender.requireRoom();
       const name = signal && uniqueName(member);
       const request: GrainRequest = {
         op: 'grain',
@@ -136,12 +135,12 @@ export class GrainCaller implements GrainAccess, GrainTypes {
         transaction: branch?.tag,
       };
       const unwatch = signal && onAbort(signal, () => tell(member, shard, { op: 'cancel', name }));
-      const reply = this.courier.call(label, options, !branch, async (wish) => {
+      const reply = this.requestSender.call(label, options, !branch, async (sendOptions) => {
         const {
           outcome,
           hasFailed,
           shares = [],
-        } = valueOf<GrainValue>(answered(await this.courier.send(shard, request, wish)));
+        } = valueOf<GrainValue>(answered(await this.requestSender.send(shard, request, sendOptions)));
         branch?.learn(shares);
         const value = decode(outcome, `The outcome of ${label}`, this, origin);
         if (hasFailed) throw value;
@@ -149,7 +148,7 @@ export class GrainCaller implements GrainAccess, GrainTypes {
       });
       return unwatch ? reply.finally(unwatch) : reply;
     };
-    const pool = member.poolOf('grain', type);
+    const pool = member.groupOf('grain', type);
     const shard = shardName(pool, shardOf(hashOfText(key), pool.size));
     return branch ? branch.call(waiter, label, shard, start) : start();
   }

@@ -1,18 +1,16 @@
 import { clearInterval, setInterval } from 'node:timers';
 import { setImmediate, setTimeout } from 'node:timers/promises';
-import type { Silo } from '../../actors/client-types.js';
+import type { PortSilo } from '../../actors/client.js';
 import { systemClock } from '../../base/clock.js';
 import { watch } from '../../base/deadline.js';
-import type { Member } from '../../cluster/members/member.js';
-import type { WorkOrder } from '../../device/work-order.js';
 import type { Activation } from '../../grains/activation.js';
 import type { Host } from '../../grains/host.js';
 import { loadHost } from '../../grains/load.js';
 import { censusOf } from '../../grains/observe.js';
 import type { Store } from '../../storage/store.js';
-import { ActorCaller } from '../actors/actor-caller.js';
-import { Desk } from '../links/desk.js';
 import { answerOf, type Envelope, type Reply, type Shard } from '../links/envelope.js';
+import type { ClusterNetwork } from '../links/network.js';
+import { RequestStore } from '../links/request-store.js';
 import { CallRunner } from './call-runner.js';
 import { CycleSearch } from './cycles.js';
 import { GrainCaller, isOfGrains } from './grain-caller.js';
@@ -31,22 +29,21 @@ const canDeactivate = ({ phase, running, mailbox }: Activation): boolean =>
 
 export interface GrainShardParts {
   readonly name: string;
-  readonly member: Member;
-  readonly device: WorkOrder;
+  readonly member: ClusterNetwork;
   readonly store: Store;
   readonly classes: readonly unknown[];
   /** The silo's types of actor, and its `grains` options. */
   readonly actors: readonly { readonly name: string }[];
   readonly options: unknown;
-  /** The silo, as grains see it whose calls go through these. */
-  siloWith(actors: ActorCaller, grains: GrainCaller): Silo;
+  /** The silo as this shard's grains see it, with a port to actors of its own. */
+  siloWith(grains: GrainCaller): PortSilo;
 }
 
 /** A host with a slice of some classes' keys. Its grains have callers of their own, which end with it. */
 export class GrainShard implements Shard {
   readonly host: Host;
-  readonly #desk: Desk;
-  readonly #actors: ActorCaller;
+  readonly #requestStore: RequestStore;
+  readonly #client: PortSilo;
   readonly #grains: GrainCaller;
   readonly #participant: Participant;
   readonly #calls: CallRunner;
@@ -60,22 +57,22 @@ export class GrainShard implements Shard {
 
   static async open(parts: GrainShardParts): Promise<GrainShard> {
     const { member, store } = parts;
-    const actors = new ActorCaller(member, true, parts.device);
-    const grains = new GrainCaller(member, actors, store);
+    const grains: GrainCaller = new GrainCaller(member, () => client.eventSources, store);
+    const client = parts.siloWith(grains);
     const abroad = {
       streams: grains.streams,
       referenceClass: grains.referenceClass.bind(grains),
       confirm: () => store.commit([]),
     };
     const surroundings = {
-      silo: parts.siloWith(actors, grains),
-      events: actors,
+      silo: client,
+      events: client.eventSources,
       store,
       abroad,
       telemetry: member.telemetry,
     };
     const host = await loadHost(parts.classes, parts.actors, parts.options, surroundings, grains);
-    const shard = new GrainShard(parts, host, await Desk.open(store), actors, grains);
+    const shard = new GrainShard(parts, host, await RequestStore.open(store), client, grains);
     await shard.#participant.load();
     // It has to answer as a home meanwhile, or two shards could each wait for the other.
     shard.#participant.recover().then(
@@ -88,15 +85,20 @@ export class GrainShard implements Shard {
   private constructor(
     { name, member }: GrainShardParts,
     host: Host,
-    desk: Desk,
-    actors: ActorCaller,
+    requestStore: RequestStore,
+    client: PortSilo,
     grains: GrainCaller,
   ) {
     this.host = host;
-    this.#desk = desk;
-    this.#actors = actors;
+    this.#requestStore = requestStore;
+    this.#client = client;
     this.#grains = grains;
-    this.#participant = new Participant({ host, member, courier: grains.courier, signal: this.#abandoned.signal });
+    this.#participant = new Participant({
+      host,
+      member,
+      requestSender: grains.requestSender,
+      signal: this.#abandoned.signal,
+    });
     this.#calls = new CallRunner(name, host, this.#participant, this.#abandoned.signal);
     this.#cycles = new CycleSearch(name, host, member, this.#participant, this.#calls.callers);
     this.#patrol = setInterval(() => (this.#participant.sweep(), void this.#cycles.patrol()), PATROL_MS).unref();
@@ -113,7 +115,7 @@ export class GrainShard implements Shard {
         (value) => ({ value }),
         () => 'again',
       );
-    const reply = this.#desk.receive(envelope, this.#listensTo(envelope.from), (ticket) => {
+    const reply = this.#requestStore.receive(envelope, this.#listensTo(envelope.from), (ticket) => {
       if (request.op === 'grain') return this.#calls.run(request, ticket, envelope);
       if (request.op === 'finish') return this.#participant.finish(request.run);
       // A vote or an abort must not overtake its run's calls.
@@ -139,16 +141,16 @@ export class GrainShard implements Shard {
     return this.#running.size + this.host.collector.count === 0;
   }
 
-  close(): Promise<void> {
-    return (this.#closing ??= this.#handOver().finally(() => this.abandon()));
+  stop(): Promise<void> {
+    return (this.#closing ??= this.#handOver().finally(() => this.close()));
   }
 
-  async abandon(): Promise<void> {
+  async close(): Promise<void> {
     this.#abandoned.abort();
     clearInterval(this.#patrol);
-    this.#desk.refuseAll();
-    this.#grains.cutOff();
-    this.#actors.cutOff();
+    this.#requestStore.refuseAll();
+    this.#client.close();
+    void this.#client.drain();
     const wasStopping = this.host.stopping;
     this.host.cutOff();
     if (!wasStopping) void this.host.stop();
@@ -170,7 +172,7 @@ export class GrainShard implements Shard {
     return (
       audience === 'all' ||
       (audience === 'grains' && isOfGrains(from)) ||
-      (audience === 'own-grains' && from === this.#grains.courier.name)
+      (audience === 'own-grains' && from === this.#grains.requestSender.name)
     );
   }
 
@@ -201,17 +203,16 @@ export class GrainShard implements Shard {
     if (!isQuiet) {
       this.#calls.withdrawWaiting();
       await setImmediate();
-      if (!(await this.#inTime(this.#desk.saved(), Infinity))) return;
+      if (!(await this.#inTime(this.#requestStore.saved(), Infinity))) return;
     }
     await this.#inTime(this.#freeGrains());
     if (this.#abandoned.signal.aborted) return;
     const { collector } = this.host;
     const present = [...collector.activations()];
-    const stopCallers = (): Promise<unknown> => Promise.all([this.#grains.stop(), this.#actors.stop()]);
     const stopping = this.host
       .stop()
       .then(() => Promise.all(this.#running))
-      .then(stopCallers);
+      .then(() => this.#client.drain());
     // A grain may save only as it deactivates, so none is cut off for being slow, or for another's endless method.
     while (!(await this.#inTime(stopping)) && !this.#abandoned.signal.aborted && present.some(canDeactivate))
       collector.retireIdle();

@@ -1,13 +1,12 @@
 import { serialize } from 'node:v8';
-import type { Member } from '../../cluster/members/member.js';
 import { Attempt, metAnother } from '../../grains/attempt.js';
 import { nextId, NO_REQUEST } from '../../grains/call.js';
 import type { Host } from '../../grains/host.js';
 import { calledTooLate } from '../../grains/transactions.js';
 import type { StoreKey, StoreWrite } from '../../storage/store.js';
 import { storedUnder } from '../links/changes.js';
-import type { Courier } from '../links/courier.js';
-import { ask, uniqueName } from '../links/network.js';
+import { ask, uniqueName, type ClusterNetwork } from '../links/network.js';
+import type { RequestSender } from '../links/request-sender.js';
 import { Branch, branches } from './branch.js';
 import { encodeThrown } from './outcomes.js';
 import { LOST, nameOfRun, nameOfTransaction, type RunTag, type Vote, type VoteRequest } from './requests.js';
@@ -33,13 +32,13 @@ export class ShareOfRun extends Attempt {
   ending: Promise<Vote> | undefined;
   /** While it is prepared. */
   doubt: { readonly home: string; sinceMs: number; decide(isCommitted: boolean): void } | undefined;
-  readonly #courier: Courier;
+  readonly #requestSender: RequestSender;
 
-  constructor(host: Host, courier: Courier, tag: RunTag) {
+  constructor(host: Host, requestSender: RequestSender, tag: RunTag) {
     super(host, tag.age, NO_REQUEST, 0, nextId());
-    this.mark = uniqueName(courier.network);
+    this.mark = uniqueName(requestSender.network);
     this.branch = new Branch(tag, (error) => this.abort(error));
-    this.#courier = courier;
+    this.#requestSender = requestSender;
     branches.set(this.transaction, this.branch);
     host.transactions.attempts.set(this.id, this);
   }
@@ -51,7 +50,7 @@ export class ShareOfRun extends Attempt {
     const { tag, called } = this.branch;
     this.branch.end(() => this.refusal());
     for (const shard of called)
-      this.#courier
+      this.#requestSender
         .request('transaction()', shard, { op: 'abort', tag, mark: undefined } satisfies VoteRequest)
         .catch(() => {});
   }
@@ -59,8 +58,8 @@ export class ShareOfRun extends Attempt {
 
 export interface ParticipantParts {
   readonly host: Host;
-  readonly member: Member;
-  readonly courier: Courier;
+  readonly member: ClusterNetwork;
+  readonly requestSender: RequestSender;
   /** Fires when the shard is given up. */
   readonly signal: AbortSignal;
 }
@@ -101,7 +100,7 @@ export class Participant {
     if (known?.branch.tag.run === tag.run) return known;
     if (known && known.branch.tag.run > tag.run) throw metAnother();
     if (known) this.#drop(known);
-    const share = new ShareOfRun(this.#parts.host, this.#parts.courier, tag);
+    const share = new ShareOfRun(this.#parts.host, this.#parts.requestSender, tag);
     this.shares.set(nameOfTransaction(tag), share);
     return share;
   }
@@ -206,15 +205,15 @@ export class Participant {
   }
 
   #spread(run: string, others: readonly string[]): void {
-    const { courier, host } = this.#parts;
+    const { requestSender, host } = this.#parts;
     this.#decided.add(run);
-    void Promise.all(others.map((shard) => courier.send(shard, { op: 'finish', run }, { deadlineMs: Infinity }))).then(
-      (answers) => {
-        if (answers.some((answer) => !answer || answer.error)) return;
-        this.#decided.delete(run);
-        host.store.commit([{ key: [...DECIDED, run] }]).catch(() => {});
-      },
-    );
+    void Promise.all(
+      others.map((shard) => requestSender.send(shard, { op: 'finish', run }, { deadlineMs: Infinity })),
+    ).then((answers) => {
+      if (answers.some((answer) => !answer || answer.error)) return;
+      this.#decided.delete(run);
+      host.store.commit([{ key: [...DECIDED, run] }]).catch(() => {});
+    });
   }
 
   async #askHome(home: string, tag: RunTag): Promise<boolean> {

@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../base/errors.js';
+import { plainError, revivedError, type PlainError } from '../../base/plain-error.js';
 import type { TraceContext } from '../../telemetry/trace-context.js';
 
 /** What a shard is asked to do. It is plain data, and no one changes it once it has been sent. */
@@ -23,15 +23,8 @@ export interface Envelope<R extends Request = Request> {
   readonly request: R;
 }
 
-export interface PlainError {
-  readonly code: string;
-  readonly message: string;
-  readonly reason?: string;
-  readonly cause?: PlainError;
-}
-
 /** What became of the messages that a request sent to other shards. */
-export interface Aftermath {
+export interface SendOutcome {
   readonly failedSends: number;
   readonly error?: PlainError;
 }
@@ -39,7 +32,7 @@ export interface Aftermath {
 export interface Answer<T = unknown> {
   readonly value?: T;
   readonly error?: PlainError;
-  readonly aftermath?: Aftermath;
+  readonly aftermath?: SendOutcome;
   /** For a request that was not run, since its sender had finished with its number: the last number that was taken. */
   readonly lastTaken?: number;
 }
@@ -51,27 +44,18 @@ export type Reply = Answer | 'again';
 export interface Shard {
   /** It never rejects. */
   receive(envelope: Envelope): Promise<Reply>;
-  /** For one whose work could be cut off by `close`. It gives whether that has ended, and otherwise goes on as before. */
+  /** For one whose work could be cut off by `stop`. It gives whether that has ended, and otherwise goes on as before. */
   pause?(): Promise<boolean>;
   /** For one that no silo will take over. It lets only grains call, deactivates the idle, and gives whether none is left. */
   windDown?(): boolean;
   /** Finishes what it has taken, and refuses the rest. */
-  close(): Promise<void>;
+  stop(): Promise<void>;
   /** Gives everything up, for a shard that another silo has taken or is about to. */
-  abandon(): Promise<void>;
+  close(): Promise<void>;
 }
 
 /** Stands in for a request that was given up, so that its sender's numbers have no gap. */
 export const SKIP: Request = { op: 'skip' };
-
-export function plainError(error: unknown): PlainError {
-  if (!(error instanceof GpuActorsError)) return { code: 'DEVICE_ERROR', message: `A shard failed: ${String(error)}` };
-  const { code, message, reason, cause } = error;
-  return { code, message, reason, cause: cause instanceof GpuActorsError ? plainError(cause) : undefined };
-}
-
-export const revivedError = ({ code, message, reason, cause }: PlainError): GpuActorsError =>
-  new GpuActorsError(code, message, { reason, ...(cause && { cause: revivedError(cause) }) });
 
 export async function answerOf(run: () => unknown): Promise<Answer> {
   try {

@@ -39,7 +39,7 @@ export const MAX_RETRY_AGE_MS = 12 * 60 * 60 * 1000;
 
 /**
  * One sender's requests to one shard. They are numbered, and all that are unanswered are sent again, in order, to each
- * new owner. With the shard's ledger, that runs each once and in order.
+ * new owner. With the shard's request table, that runs each once and in order.
  */
 export class Link {
   readonly #network: Network;
@@ -55,7 +55,7 @@ export class Link {
   #previous = 0;
   #sentBytes = 0;
   #holder: Slot | undefined;
-  #tenure: string | undefined;
+  #ownerId: string | undefined;
   /** Refusals of an earlier pass say nothing about this one. */
   #pass = 0;
   #refusals = 0;
@@ -99,9 +99,9 @@ export class Link {
   }
 
   readonly #transmit = (): void => {
-    const tenure = this.#network.tenureOf(this.#shard);
-    if (tenure !== this.#tenure) {
-      this.#tenure = tenure;
+    const tenure = this.#network.ownerIdOf(this.#shard);
+    if (tenure !== this.#ownerId) {
+      this.#ownerId = tenure;
       this.#goBack();
     }
     if (!tenure || this.#retry) return;

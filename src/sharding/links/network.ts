@@ -1,24 +1,31 @@
 import { setTimeout } from 'node:timers/promises';
-import type { DeadLetter } from '../../actors/client-types.js';
+import type { DeadLetter } from '../../actors/types.js';
 import { onAbort } from '../../base/abort.js';
+import type { Clock } from '../../base/clock.js';
+import type { PlainError } from '../../base/plain-error.js';
+import type { Random } from '../../base/random.js';
 import type { Behaviour } from '../../schema/actor.js';
 import type { Telemetry } from '../../telemetry/telemetry.js';
-import type { Answer, Envelope, PlainError, Reply, Request } from './envelope.js';
+import type { Answer, Envelope, Reply, Request } from './envelope.js';
 
 export type TypeKind = 'actor' | 'grain';
 
 /** Some types, whose keys are spread over `size` shards that go to like devices. */
-export interface Pool {
+export interface ShardGroup {
   readonly name: string;
   readonly size: number;
 }
 
-export const shardName = (pool: Pool, index: number): string => `${pool.name}-${index}`;
+/** The name under which named streams are hosted, as if they were a grain class. No class can have it. */
+export const STREAMS = '';
+
+export const shardName = (group: ShardGroup, index: number): string => `${group.name}-${index}`;
 
 /** A pool's name starts with the kind of its types. */
 export const isShardOf = (kind: TypeKind, shard: string): boolean => shard.startsWith(kind);
 
-export const shardsOf = (pool: Pool): string[] => Array.from({ length: pool.size }, (_, i) => shardName(pool, i));
+export const shardsOf = (group: ShardGroup): string[] =>
+  Array.from({ length: group.size }, (_, i) => shardName(group, i));
 
 /** How callers and shards reach shards: in one process, or over NATS. */
 export interface Network {
@@ -27,16 +34,19 @@ export interface Network {
   /** Whether every shard is in this process for good, so that requests may hold more than plain data. */
   readonly isLocal: boolean;
   readonly telemetry: Telemetry;
+  /** All that uses the network takes its time and randomness from these. */
+  readonly clock: Clock;
+  readonly random: Random;
   /** Fires once nothing can be delivered any more. */
   readonly closed: { readonly signal: AbortSignal };
   /** It throws if no silo could host the type. */
-  poolOf(kind: TypeKind, name: string): Pool;
+  groupOf(kind: TypeKind, name: string): ShardGroup;
   /** Why no silo can open a shard, if that is so. */
   problemOf?(shard: string): PlainError | undefined;
   /** Whether any silo's handler for a message sends. */
   sends(signature: string): boolean;
   /** Changes whenever a shard gets a new owner, and is nothing while it has none. */
-  tenureOf(shard: string): string | undefined;
+  ownerIdOf(shard: string): string | undefined;
   /** `onReply` is called once at most, and not before this returns. It is called unless the tenure changes. */
   deliver(envelope: Envelope, onReply: (reply: Reply) => void): void;
   /** Calls `listener` when some tenure has changed, until the function that it gives is called. */
@@ -47,6 +57,18 @@ export interface Network {
   announceDeadLetter(letter: DeadLetter): void;
   /** Only a local one has it. It throws if the handlers do not compile, and otherwise learns which of them send. */
   noteReplacement?(behaviour: Behaviour): void;
+}
+
+/** A network of several processes, whose members also tell each other how far their transactions have got. */
+export interface ClusterNetwork extends Network {
+  /** The numbers of the transactions that this member runs, in rising order, and the last that it gave out. */
+  readonly transactions: Set<number>;
+  lastTransaction: number;
+  readonly directory: {
+    /** The shards of all types of one kind. */
+    shardsOf(kind: TypeKind): string[];
+    isTransactionOver(member: string, number: number): boolean;
+  };
 }
 
 let lastName = 0;
@@ -69,19 +91,19 @@ export async function ask<R extends Request>(
   const signals = [signal, network.closed.signal];
   const isOver = (): boolean => signals.some(({ aborted }) => aborted);
   while (!isOver()) {
-    const tenure = network.tenureOf(shard);
+    const tenure = network.ownerIdOf(shard);
     const reply = await new Promise<Reply>((resolve) => {
       const giveUp = (): void => end('again');
       const end = (outcome: Reply): void => (watches.forEach((unwatch) => unwatch()), resolve(outcome));
       const watches = [
-        network.watch(() => network.tenureOf(shard) !== tenure && giveUp()),
+        network.watch(() => network.ownerIdOf(shard) !== tenure && giveUp()),
         ...signals.map((each) => onAbort(each, giveUp)),
       ];
       if (tenure)
         network.deliver({ shard, from: network.member, seq: 0, low: 0, done: [], leftMs: Infinity, request }, end);
     });
     if (reply !== 'again') return reply;
-    if (tenure && tenure === network.tenureOf(shard) && !isOver()) await setTimeout(RETRY_MS);
+    if (tenure && tenure === network.ownerIdOf(shard) && !isOver()) await setTimeout(RETRY_MS);
   }
   return undefined;
 }

@@ -2,14 +2,14 @@ import { decode, type GrainTypes } from '../../grains/encoding.js';
 import type { Chunk, Position } from '../../grains/streams/chunk.js';
 import type { Cursor } from '../../grains/streams/log.js';
 import type { ReadableLog } from '../../grains/streams/reader.js';
-import type { Courier } from '../links/courier.js';
+import type { RequestSender } from '../links/request-sender.js';
 import { valueOf } from '../links/envelope.js';
 import { ask, tell } from '../links/network.js';
 import { isUnnamed } from '../links/readers.js';
 import { isPast, type Fetched, type Joined, type ReaderId, type StreamRequest } from './requests.js';
 
 export interface MirrorParts {
-  readonly courier: Courier;
+  readonly requestSender: RequestSender;
   readonly types: GrainTypes;
   readonly shard: string;
   readonly id: ReaderId;
@@ -62,7 +62,7 @@ export class Mirror implements ReadableLog {
 
   detach(): void {
     if (this.#leaving.signal.aborted) return;
-    const { courier, shard, id, request, onLeave } = this.#parts;
+    const { requestSender, shard, id, request, onLeave } = this.#parts;
     this.#leaving.abort();
     this.#wakeAll();
     onLeave();
@@ -71,7 +71,7 @@ export class Mirror implements ReadableLog {
       : { op: 'leave', ...id, position: this.cursor.position };
     // The first keeps its place before a later reader's start, and the second gets past waiting publications.
     request(farewell).catch(() => {});
-    tell(courier.network, shard, farewell);
+    tell(requestSender.network, shard, farewell);
   }
 
   /** For a caller that is stopping. An unnamed reader gets what is left now or never, and a named one next time. */
@@ -95,14 +95,14 @@ export class Mirror implements ReadableLog {
   }
 
   async #fetch(): Promise<void> {
-    const { courier, types, shard, id } = this.#parts;
+    const { requestSender, types, shard, id } = this.#parts;
     const { signal } = this.#leaving;
     while (!signal.aborted) {
       if (this.#heldBytes >= 2 * id.bufferBytes && this.#onFetched.length === 0) {
         await new Promise<void>((resume) => (this.#resume = resume));
         continue;
       }
-      const answer = await ask(courier.network, shard, { op: 'fetch', ...id, first: this.#next }, signal);
+      const answer = await ask(requestSender.network, shard, { op: 'fetch', ...id, first: this.#next }, signal);
       const fetched = answer ? valueOf<Fetched>(answer) : 'ended';
       if (signal.aborted) return;
       if (fetched === 'ended') return this.cursor.reader?.end();
@@ -120,12 +120,12 @@ export class Mirror implements ReadableLog {
 
   /** One request at a time, which has the latest position. It must not queue behind publications that wait for it. */
   async #tellPosition(): Promise<void> {
-    const { courier, shard, id } = this.#parts;
+    const { requestSender, shard, id } = this.#parts;
     this.#isTelling = true;
     for (let told: Position | undefined; told !== this.cursor.position;)
       if (
         !(await ask(
-          courier.network,
+          requestSender.network,
           shard,
           { op: 'advance', ...id, position: (told = this.cursor.position) },
           this.#leaving.signal,

@@ -3,7 +3,6 @@ import { systemClock } from '../../base/clock.js';
 import { expiryError, type CallOptions } from '../../base/deadline.js';
 import { describe } from '../../base/describe.js';
 import { stopped } from '../../base/lifecycle.js';
-import { STREAMS } from '../../cluster/members/offers.js';
 import { encode, type GrainTypes } from '../../grains/encoding.js';
 import type { Origin } from '../../grains/reference.js';
 import { appendChunks, CHUNK_BYTES, type Chunk, type Position } from '../../grains/streams/chunk.js';
@@ -19,10 +18,10 @@ import {
 import type { ReadOptions } from '../../grains/streams/types.js';
 import type { Store, StoreKey } from '../../storage/store.js';
 import { hashOfText, shardOf } from '../actors/keys.js';
-import type { Courier } from '../links/courier.js';
 import { valueOf } from '../links/envelope.js';
-import { shardName, uniqueName } from '../links/network.js';
+import { shardName, STREAMS, uniqueName } from '../links/network.js';
 import { nameForReader } from '../links/readers.js';
+import type { RequestSender } from '../links/request-sender.js';
 import { Mirror } from './mirror.js';
 import { isPast, type Joined, type StreamRequest } from './requests.js';
 
@@ -39,7 +38,7 @@ interface Parcel {
 
 /** One caller's way to a cluster's named streams. */
 export class StreamCaller implements StreamAccess {
-  readonly #courier: Courier;
+  readonly #requestSender: RequestSender;
   readonly #types: GrainTypes;
   readonly #store: Store | undefined;
   readonly #parcels = new Map<string, Parcel>();
@@ -50,8 +49,8 @@ export class StreamCaller implements StreamAccess {
   #isStopping = false;
 
   /** Grains' subscriptions need their shard's store. */
-  constructor(courier: Courier, types: GrainTypes, store: Store | undefined) {
-    this.#courier = courier;
+  constructor(requestSender: RequestSender, types: GrainTypes, store: Store | undefined) {
+    this.#requestSender = requestSender;
     this.#types = types;
     this.#store = store;
   }
@@ -59,7 +58,7 @@ export class StreamCaller implements StreamAccess {
   publish(name: string, chunks: Chunk[], options: CallOptions | undefined): Promise<void> {
     if (this.#isStopping) throw stopped('publish()');
     if (options?.signal?.aborted) throw expiryError('publish()', { aborted: options.signal.reason }, false);
-    this.#courier.requireRoom();
+    this.#requestSender.requireRoom();
     if (options) return this.#send(name, chunks, options);
     const parcel = this.#parcels.get(name) ?? this.#beginParcel(name);
     appendChunks(parcel.chunks, chunks);
@@ -70,7 +69,7 @@ export class StreamCaller implements StreamAccess {
   read(name: string, unit: Unit, options: ReadOptions, holder: Origin | undefined): Promise<Iteration> {
     if (this.#isStopping) throw stopped(`${unit}()`);
     const { consumer, bufferBytes } = options;
-    const cursor = consumer === undefined ? nameForReader(this.#courier.network) : cursorNameOf(consumer);
+    const cursor = consumer === undefined ? nameForReader(this.#requestSender.network) : cursorNameOf(consumer);
     return this.#join(name, cursor, consumer === undefined ? 'a reader' : cursor, bufferBytes).then((mirror) =>
       iterationOf(mirror, mirror.cursor, unit, options, systemClock, holder),
     );
@@ -134,14 +133,14 @@ export class StreamCaller implements StreamAccess {
   ): Promise<Mirror> {
     const key = JSON.stringify([stream, cursor]);
     if (this.#readers.has(key)) throw alreadyReading(cursor, stream);
-    const [courier, shard] = [this.#courier, this.#shardOf(stream)];
+    const [requestSender, shard] = [this.#requestSender, this.#shardOf(stream)];
     const id = {
       stream,
       cursor,
       label,
       bufferBytes,
-      member: courier.network.member,
-      token: uniqueName(courier.network),
+      member: requestSender.network.member,
+      token: uniqueName(requestSender.network),
     };
     const request = (each: StreamRequest): Promise<unknown> => this.#request(`Reading ${describe(stream)}`, each);
     const onLeave = (): void => void this.#readers.delete(key);
@@ -149,7 +148,7 @@ export class StreamCaller implements StreamAccess {
       ([{ position, end }, handled]) => {
         const start = handled && isPast(handled, position) ? handled : position;
         const mirror = new Mirror(
-          { courier, types: this.#types, shard, id, request, onLeave },
+          { requestSender, types: this.#types, shard, id, request, onLeave },
           { position: start, end },
         );
         // The stream may be full of what was handled just before a crash.
@@ -185,11 +184,11 @@ export class StreamCaller implements StreamAccess {
   async #request(label: string, request: StreamRequest, options?: CallOptions): Promise<unknown> {
     const { stream } = request as { stream: string };
     this.#parcels.get(stream)?.send();
-    return valueOf(await this.#courier.request(label, this.#shardOf(stream), request, options));
+    return valueOf(await this.#requestSender.request(label, this.#shardOf(stream), request, options));
   }
 
   #shardOf(stream: string): string {
-    const pool = this.#courier.network.poolOf('grain', STREAMS);
+    const pool = this.#requestSender.network.groupOf('grain', STREAMS);
     return shardName(pool, shardOf(hashOfText(stream), pool.size));
   }
 }

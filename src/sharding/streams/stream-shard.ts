@@ -5,7 +5,7 @@ import { settingsOf } from '../../grains/settings.js';
 import type { Chunk } from '../../grains/streams/chunk.js';
 import type { Cursor, Log } from '../../grains/streams/log.js';
 import type { Store } from '../../storage/store.js';
-import { Desk, type Ticket } from '../links/desk.js';
+import { RequestStore, type Ticket } from '../links/request-store.js';
 import { answerOf, type Envelope, type Reply, type Shard } from '../links/envelope.js';
 import type { Network } from '../links/network.js';
 import { forgottenReader, isDeserted, isUnnamed, Polls } from '../links/readers.js';
@@ -32,7 +32,7 @@ class Stand {
 /** Some of a cluster's named streams. All that it does is stored or can be done again, so it closes at once. */
 export class StreamShard implements Shard {
   readonly #host: Host;
-  readonly #desk: Desk;
+  readonly #requestStore: RequestStore;
   readonly #network: Network;
   readonly #sweeper = setInterval(() => this.#sweep(), SWEEP_MS).unref();
   /** Each cursor's latest reader, whose late requests must not bring it back once it has left. */
@@ -50,12 +50,12 @@ export class StreamShard implements Shard {
       eventsOf: hasNoGrains,
     });
     await host.streams.load();
-    return new StreamShard(host, await Desk.open(store), network);
+    return new StreamShard(host, await RequestStore.open(store), network);
   }
 
-  private constructor(host: Host, desk: Desk, network: Network) {
+  private constructor(host: Host, requestStore: RequestStore, network: Network) {
     this.#host = host;
-    this.#desk = desk;
+    this.#requestStore = requestStore;
     this.#network = network;
   }
 
@@ -63,19 +63,19 @@ export class StreamShard implements Shard {
     const request = envelope.request as StreamRequest;
     if (!this.#isOpen) return 'again';
     if (envelope.seq > 0 || !('stream' in request))
-      return this.#desk.receive(envelope, true, (ticket) => this.#run(request, envelope.leftMs, ticket));
+      return this.#requestStore.receive(envelope, true, (ticket) => this.#run(request, envelope.leftMs, ticket));
     const answer = await answerOf(() => this.#run(request, 0));
     return this.#isOpen && answer.error?.code !== 'STATE_CONFLICT' ? answer : 'again';
   }
 
-  close(): Promise<void> {
-    return this.abandon();
+  stop(): Promise<void> {
+    return this.close();
   }
 
-  async abandon(): Promise<void> {
+  async close(): Promise<void> {
     this.#isOpen = false;
     clearInterval(this.#sweeper);
-    this.#desk.refuseAll();
+    this.#requestStore.refuseAll();
     // The errors with which it ends the waiting publications must not be stored as their answers.
     await this.#host.store.close();
     for (const [, log] of this.#host.streams.logs) {

@@ -3,7 +3,7 @@
 // On Oclgrind, whatever it reports during a test fails that test too: see test/support/setup.ts.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { actor, array, dense, f32, f64, text, u16, u32, u64 } from 'gpu-actors';
-import { startWith } from '../../../../src/silo/start.js';
+import { startWith } from '../../../../src/silo/start-direct.js';
 import { ReferenceSilo } from '../../../engine/reference/engine.js';
 import { columnOf } from '../../../engine/reference/values.js';
 import { upTo } from '../../../actors/fixtures.js';

@@ -1,0 +1,310 @@
+import type { Clock } from '../base/clock.js';
+import { CALL_RULES, expiryError, watch, type CallOptions } from '../base/deadline.js';
+import { Lifecycle } from '../base/lifecycle.js';
+import { ANY, requireOptions } from '../base/options.js';
+import { PendingCall } from '../base/pending-call.js';
+import type { Device } from '../device/device-types.js';
+import type { RecordType, TypePlan } from '../engine/plan.js';
+import { actorShapeOf, behaviourOf } from '../schema/actor.js';
+import { requireEvent } from '../schema/contract.js';
+import type { Telemetry } from '../telemetry/telemetry.js';
+import { BorrowedColumns } from './borrowed-columns.js';
+import { checkAll, checkMany } from './bulk-call.js';
+import type { Endpoint } from './call-batch.js';
+import { endedWhenDropped } from './dropped-feeds.js';
+import { makeHostColumn } from './host-column.js';
+import { checkName } from './idempotency.js';
+import { checkKeyedCall, type Operation } from './operations.js';
+import type { ActorPort, TypeLayout } from './port.js';
+import { checkQuery, type Query, type QueryArguments } from './queries.js';
+import { referenceClass, timedCaller, type Caller, type ReferenceClass, type ReferenceKind } from './reference.js';
+import { checkPatchTable, checkSetTables } from './tables.js';
+import type { ActorCallOptions, ActorClient } from './types.js';
+
+/** How a client reaches grains, streams and transactions, which are a layer above actors. */
+export interface GrainPort {
+  get(type: unknown, key: unknown, options: unknown): object;
+  stream(args: unknown[]): object;
+  transaction(args: unknown[]): Promise<unknown>;
+  /** Finishes what has been asked for. It never rejects, and gives nothing if there is nothing to wait for. */
+  stop(): Promise<void> | undefined;
+  /** Gives up whatever is left, so that `stop` ends soon. */
+  close(): void;
+}
+
+export interface ClientParts {
+  readonly port: ActorPort;
+  /** A client that is only ever asked about actors needs none. */
+  readonly grains?: GrainPort;
+  readonly clock: Clock;
+  readonly telemetry: Telemetry;
+  /** It holds whatever else has to be released once the port has stopped. */
+  readonly lifecycle?: Lifecycle;
+  /** Hurries that release, when `stop` has run out of time. */
+  onStopTimeout?(): void;
+}
+
+const ACTOR_CALL_RULES = { idempotencyKey: ANY, ...CALL_RULES };
+const EVENTS_RULES = { consumer: ANY, ...CALL_RULES };
+
+/** Every public method for actors. It checks a call, gives it a deadline and telemetry, and passes it to a port in order. */
+export class PortClient implements ActorClient {
+  protected readonly lifecycle: Lifecycle;
+  readonly #parts: ClientParts;
+  readonly #port: ActorPort;
+  readonly #layouts = new WeakMap<object, TypeLayout>();
+  readonly #references = new WeakMap<object, Record<ReferenceKind, ReferenceClass>>();
+  #draining: Promise<void> | undefined;
+
+  constructor(parts: ClientParts) {
+    this.lifecycle = parts.lifecycle ?? new Lifecycle();
+    this.#parts = parts;
+    this.#port = parts.port;
+  }
+
+  get(type: unknown, key: unknown, options?: CallOptions): never {
+    if (typeof type === 'function') return this.#parts.grains!.get(type, key, options) as never;
+    return new (this.#referencesTo(type).get)(key, options) as never;
+  }
+
+  many(type: unknown, keys: unknown, options?: CallOptions): never {
+    return new (this.#referencesTo(type).many)(keys, options) as never;
+  }
+
+  all(type: unknown, options?: CallOptions): never {
+    return new (this.#referencesTo(type).all)(undefined, options) as never;
+  }
+
+  stream(...args: unknown[]): never {
+    return this.#parts.grains!.stream(args) as never;
+  }
+
+  transaction(...args: unknown[]): never {
+    return this.#parts.grains!.transaction(args) as never;
+  }
+
+  readonly scan = (type: unknown, where?: unknown, options?: unknown) => this.#query('scan', type, { where }, options);
+  readonly count = (type: unknown, where?: unknown, options?: unknown) =>
+    this.#query('count', type, { where }, options);
+  readonly sum = (type: unknown, of: unknown, options?: unknown) => this.#query('sum', type, { of }, options);
+  readonly min = (type: unknown, of: unknown, options?: unknown) => this.#query('min', type, { of }, options);
+  readonly max = (type: unknown, of: unknown, options?: unknown) => this.#query('max', type, { of }, options);
+  readonly top = (type: unknown, k: unknown, by: unknown, options?: unknown) =>
+    this.#query('top', type, { k, by }, options);
+
+  setTables(type: unknown, tables: unknown, options?: CallOptions): Promise<void> {
+    return this.#submitOn('setTables', type, options, (columns, hosted) => checkSetTables(columns, hosted, tables));
+  }
+
+  patchTable(type: unknown, name: unknown, rows: unknown, values: unknown, options?: CallOptions): Promise<void> {
+    return this.#submitOn('patchTable', type, options, (columns, hosted) =>
+      checkPatchTable(columns, hosted, { name, rows, values }),
+    );
+  }
+
+  events(type: unknown, name: unknown, options: { consumer?: string; signal?: AbortSignal } = {}): never {
+    const event = this.#eventOf(type, name, 'events()');
+    const { signal } = requireOptions<typeof options>(options, 'events()', EVENTS_RULES);
+    const consumer = checkName(options.consumer, 'events(): consumer');
+    this.#port.endBatch();
+    return endedWhenDropped(this.#port.subscribe(event, consumer, signal)) as never;
+  }
+
+  /** Events, as streams use them. */
+  readonly eventSources = {
+    open: this.events.bind(this),
+    forget: async (type: unknown, name: unknown, consumer: string): Promise<void> => {
+      const event = this.#eventOf(type, name, 'forget()');
+      this.#port.endBatch();
+      await this.#port.forget?.(event, consumer);
+    },
+  };
+
+  deadLetters(): ReturnType<ActorClient['deadLetters']> {
+    return endedWhenDropped(this.#port.deadLetters());
+  }
+
+  column(type: unknown, length: number): never {
+    this.lifecycle.requireRunning('column()');
+    return makeHostColumn(this.#port, type, length) as never;
+  }
+
+  async stop(options: { timeoutMs?: number } = {}): Promise<void> {
+    const { timeoutMs = Infinity } = requireOptions<CallOptions>(options, 'stop()', CALL_RULES);
+    const unwatch = watch(this.#parts.clock, { timeoutMs }, () => {
+      this.close();
+      this.#parts.onStopTimeout?.();
+    });
+    await this.finish().finally(unwatch);
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.stop();
+  }
+
+  /** Finishes the calls so far, and releases the lifecycle. Grains go first, since they may call actors to the last. */
+  drain(): Promise<void> {
+    const stopActors = (): Promise<void> => this.lifecycle.stop(() => (this.#port.endBatch(), this.#port.stop()));
+    this.#port.stopHolding();
+    return (this.#draining ??= this.#parts.grains?.stop()?.then(stopActors) ?? stopActors());
+  }
+
+  /** Rejects the calls so far. */
+  close(): void {
+    this.#parts.grains?.close();
+    this.#port.close();
+  }
+
+  /** What `stop` waits for. */
+  protected finish(): Promise<void> {
+    return this.drain();
+  }
+
+  protected typeOf(type: unknown): TypePlan {
+    return this.#layoutOf(type).type;
+  }
+
+  /** The call takes its place in the order before this returns. Whatever is wrong with it is a rejection. */
+  protected submit<T>(
+    label: string,
+    given: CallOptions | undefined,
+    check: (columns: BorrowedColumns) => Operation,
+  ): Promise<T> {
+    const columns = new BorrowedColumns(this.#port.arrays);
+    let call: PendingCall | undefined;
+    try {
+      const options = this.#admit(label, given);
+      const operation = check(columns);
+      call = new PendingCall(this.#parts.clock, label, options, operation.op !== 'query');
+      this.#port.endBatch();
+      this.#port.submit(operation, call, columns);
+    } catch (error) {
+      columns.release();
+      if (!call) return Promise.reject(error);
+      call.reject(error);
+    }
+    return call.result as Promise<T>;
+  }
+
+  #submitOn<T>(
+    method: string,
+    type: unknown,
+    options: CallOptions | undefined,
+    check: (columns: BorrowedColumns, type: TypePlan) => Operation,
+  ): Promise<T> {
+    return rejectOnThrow(() => {
+      const hosted = this.typeOf(type);
+      return this.submit(`${method}(${hosted.actor.name})`, options, (columns) => check(columns, hosted));
+    });
+  }
+
+  #admit(label: string, given: CallOptions | undefined): CallOptions | undefined {
+    this.lifecycle.requireRunning(label);
+    if (given === undefined) return undefined;
+    const options = requireOptions<CallOptions>(given, label, ACTOR_CALL_RULES);
+    if (options.signal?.aborted) throw expiryError(label, { aborted: options.signal.reason }, false);
+    return options;
+  }
+
+  #query(kind: Query['kind'], type: unknown, args: QueryArguments, options: unknown): Promise<never> {
+    return rejectOnThrow(() => {
+      const query = checkQuery(kind, this.typeOf(type), args, options);
+      return this.submit(query.label, query.options, () => query);
+    });
+  }
+
+  #eventOf(type: unknown, name: unknown, what: string): RecordType {
+    this.lifecycle.requireRunning(what);
+    const layout = this.#layoutOf(type);
+    requireEvent(layout.type.actor, name);
+    return layout.events.find((event) => event.name === name)!;
+  }
+
+  #layoutOf(type: unknown): TypeLayout {
+    const actor = actorShapeOf(type);
+    return this.#layouts.get(actor) ?? this.#layouts.set(actor, this.#port.layoutOf(actor)).get(actor)!;
+  }
+
+  #referencesTo(type: unknown): Record<ReferenceKind, ReferenceClass> {
+    return this.#references.get(type as object) ?? this.#makeReferences(type);
+  }
+
+  #makeReferences(type: unknown): Record<ReferenceKind, ReferenceClass> {
+    const actor = actorShapeOf(type);
+    const make = (kind: ReferenceKind, callerFor: (endpoint: Endpoint) => Caller): ReferenceClass =>
+      referenceClass(actor, kind, this.#parts, (position) => {
+        try {
+          return callerFor(this.#layoutOf(type).endpoints[position]);
+        } catch {
+          // The type is not hosted. That is for each call to say, and not for its reference.
+          return async () => this.#layoutOf(type);
+        }
+      });
+    const references = {
+      get: make('get', (endpoint) => this.#singleCaller(endpoint)),
+      many: make('many', ({ method }) => (keys, options, args, output) => {
+        const { label } = method;
+        return this.submit(label, options, (columns) =>
+          checkMany(columns, method, { keys, args, output }, idempotencyKeyIn(options, label)),
+        );
+      }),
+      all: make('all', ({ method }) => (_, options, args) => {
+        const { label } = method;
+        return this.submit(label, options, () => checkAll(method, args, idempotencyKeyIn(options, label)));
+      }),
+    };
+    this.#references.set(type as object, references);
+    return references;
+  }
+
+  #singleCaller(endpoint: Endpoint): Caller {
+    const { label } = endpoint.method;
+    const callKeyed = timedCaller('single', this.#parts, (key, options, args) =>
+      this.submit(label, options, () => checkKeyedCall(endpoint, key, args, idempotencyKeyIn(options, label)!)),
+    );
+    return (key, options, args) => {
+      if (options?.idempotencyKey !== undefined) return callKeyed(key, options, args, undefined);
+      try {
+        return this.#port.call(endpoint, key, args, this.#admit(label, options));
+      } catch (error) {
+        return Promise.reject(error);
+      }
+    };
+  }
+}
+
+/** Unlike an async function, it adds no step to the promise, so calls still settle in the order made. */
+function rejectOnThrow<T>(call: () => Promise<T>): Promise<T> {
+  try {
+    return call();
+  } catch (error) {
+    return Promise.reject(error);
+  }
+}
+
+const idempotencyKeyIn = (options: ActorCallOptions | undefined, label: string): string | undefined =>
+  options && checkName(options.idempotencyKey, `${label}: idempotencyKey`);
+
+/** A client that hosts actors on a device. Closing that device stops it. */
+export class PortSilo extends PortClient {
+  readonly device: Device;
+  readonly lifetime = this.lifecycle.signal;
+
+  /** The device has to call `drain` before it closes. */
+  constructor(parts: ClientParts, deviceFor: (drain: () => Promise<void>) => Device) {
+    super(parts);
+    this.device = deviceFor(() => this.drain());
+  }
+
+  replace(implementation: unknown, options?: CallOptions): Promise<void> {
+    return rejectOnThrow(() => {
+      const behaviour = behaviourOf(implementation);
+      const type = this.typeOf((implementation as { type: unknown }).type);
+      return this.submit(`replace(${type.actor.name})`, options, () => ({ op: 'replace', type, behaviour }));
+    });
+  }
+
+  protected override finish(): Promise<void> {
+    return this.device.close();
+  }
+}

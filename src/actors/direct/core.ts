@@ -1,0 +1,128 @@
+import { systemClock, type Clock } from '../../base/clock.js';
+import type { Random } from '../../base/random.js';
+import type { AnyBackend } from '../../device/backend.js';
+import { ActorEngine, type MakeExecutor } from '../../engine/actor-engine.js';
+import type { CpuSettings } from '../../engine/cpu/settings.js';
+import type { Engine, MessageRouter } from '../../engine/engine.js';
+import type { GpuSettings } from '../../engine/gpu/settings.js';
+import { makePlan, type Plan } from '../../engine/plan.js';
+import { reused } from '../../engine/reuse.js';
+import { isOutOfMemory } from '../../engine/store/slot-table.js';
+import type { Store } from '../../storage/store.js';
+import { timedStore } from '../../storage/timed-store.js';
+import { NO_TELEMETRY, type Telemetry } from '../../telemetry/telemetry.js';
+import type { Durability, DurabilitySettings } from '../durable/durability.js';
+import type { ReplyStore } from '../idempotency.js';
+import { QUEUE_LIMITS, type QueueLimits } from '../limits.js';
+import type { Program } from '../program.js';
+import { RecentReplies } from '../recent-replies.js';
+import { Consumers } from './consumers.js';
+import { Scheduler } from './scheduler.js';
+
+/** One engine, with what orders its batches and takes their output. */
+export interface Core {
+  readonly plan: Plan;
+  readonly engine: Engine;
+  readonly scheduler: Scheduler;
+  readonly consumers: Consumers;
+  readonly durability: Durability | undefined;
+  /** What its calls with idempotency keys came to. */
+  readonly replies: ReplyStore;
+  readonly clock: Clock;
+  readonly telemetry: Telemetry;
+}
+
+/** What an engine is given beside its program. Each part has a default. */
+export interface CoreSetting {
+  readonly cpu?: Partial<CpuSettings>;
+  readonly gpu?: Partial<GpuSettings>;
+  readonly queue?: Partial<QueueLimits>;
+  readonly durability?: DurabilitySettings;
+  /** With a store, the actors are durable. It is left open when they stop. */
+  readonly store?: Store;
+  readonly clock?: Clock;
+  readonly random?: Random;
+  readonly startEngine?: (...args: Parameters<typeof ActorEngine.start>) => Promise<Engine>;
+  /** With a router, the engine is a shard. */
+  readonly router?: MessageRouter;
+  /** All the cores and grain hosts of a silo share one. */
+  readonly telemetry?: Telemetry;
+}
+
+/** Compiles the handlers, and recovers what the store holds. */
+export async function startCore(backend: AnyBackend, program: Program, setting: CoreSetting): Promise<Core> {
+  const { behaviours, seed, limits } = program;
+  const { clock = systemClock, router, telemetry = NO_TELEMETRY } = setting;
+  const store = setting.store && timedStore(setting.store, telemetry);
+  const scheduler = new Scheduler({ ...QUEUE_LIMITS, ...setting.queue }, clock);
+  const consumers = new Consumers(scheduler, { clock, telemetry });
+  let durability: Durability | undefined;
+  if (store) {
+    const { Durability } = await import('../durable/durability.js');
+    durability = await Durability.open(store, behaviours, { scheduler, consumers }, clock, setting.durability);
+  }
+  await backend.whenLaunching?.();
+  const pasts = durability?.journal.pasts;
+  // A shard has few of a dense type's keys, and so keeps them in a table.
+  const plan = router
+    ? reused([program, JSON.stringify(pasts)], () => ({
+        ...makePlan(behaviours, seed, limits, () => false, pasts),
+        received: [],
+      }))
+    : makePlan(behaviours, seed, limits, roomFinder(backend, limits.deviceBytes), pasts);
+  const engine = await (setting.startEngine ?? ActorEngine.start)(backend, plan, {
+    sink: durability ?? consumers,
+    makeExecutor: await executorFor(backend, setting),
+    router,
+    spillPath: store?.scratchPath,
+    telemetry,
+  });
+  try {
+    await durability?.recover(engine, plan);
+  } catch (error) {
+    await engine.close();
+    throw error;
+  }
+  const replies = durability?.journal.replies ?? new RecentReplies(clock);
+  return { plan, engine, scheduler, consumers, durability, replies, clock, telemetry };
+}
+
+/** Finishes the jobs that are waiting, makes them durable, and frees the engine. */
+export async function stopCore({ scheduler, durability, consumers, engine }: Core): Promise<void> {
+  await new Promise<void>((resolve) => scheduler.after(resolve));
+  await durability?.close();
+  consumers.close();
+  await engine.close();
+}
+
+async function executorFor(backend: AnyBackend, { cpu, gpu }: CoreSetting): Promise<MakeExecutor> {
+  if (backend.kind === 'cpu') {
+    const { cpuExecutor } = await import('../../engine/cpu/executor.js');
+    return (parts) => cpuExecutor(backend, parts, cpu);
+  }
+  const { gpuExecutor } = await import('../../engine/gpu/executor.js');
+  return (parts) => gpuExecutor(backend, parts, gpu);
+}
+
+/** Below this, a GPU that has no room for a dense type has none for a key table either. */
+const SURELY_FITS_BYTES = 64 << 20;
+
+/** Says of each dense type in turn whether it fits beside those before it. */
+function roomFinder(backend: AnyBackend, limit: number): (bytes: number) => boolean {
+  let taken = 0;
+  const hasRoom = (bytes: number): boolean => {
+    if (backend.kind === 'cpu') return bytes <= backend.availableBytes;
+    try {
+      if (bytes > SURELY_FITS_BYTES) backend.allocate(bytes).free();
+      return true;
+    } catch (error) {
+      if (isOutOfMemory(error)) return false;
+      throw error;
+    }
+  };
+  return (bytes) => {
+    const fits = taken + bytes <= limit && hasRoom(taken + bytes);
+    if (fits) taken += bytes;
+    return fits;
+  };
+}

@@ -1,0 +1,161 @@
+import type { CallOptions, Expiry } from '../../base/deadline.js';
+import { unstoredError } from '../../base/deadline.js';
+import type { GpuActorsError } from '../../base/errors.js';
+import type { PendingCall } from '../../base/pending-call.js';
+import type { HostMemory } from '../../device/backend.js';
+import type { WorkOrder } from '../../device/work-order.js';
+import type { RecordType } from '../../engine/plan.js';
+import type { ActorShape } from '../../schema/contract.js';
+import { localArrays, type BorrowedColumns, type DeviceArrays } from '../borrowed-columns.js';
+import { BatchContext, SingleCalls, type Endpoint } from '../call-batch.js';
+import type { Gate } from '../durable/gate.js';
+import type { Operation } from '../operations.js';
+import { layoutIn, type ActorPort, type TypeLayout } from '../port.js';
+import { stopCore, type Core } from './core.js';
+import { OperationRunner, type Run } from './runner.js';
+import type { Job } from './scheduler.js';
+
+const settled = Promise.resolve();
+
+/** The port to one engine in this process. Each batch is a job of that engine's scheduler. */
+export class DirectPort implements ActorPort {
+  readonly arrays: DeviceArrays;
+  readonly #core: Core;
+  readonly #order: WorkOrder;
+  readonly #runner: OperationRunner;
+  readonly #batches: BatchContext;
+  #open: SingleCalls | undefined;
+  /** A batch that has ended, kept so that an awaited call allocates none. */
+  #spare: SingleCalls | undefined;
+
+  /** `order` is that of the device's own arrays and kernels. */
+  constructor(core: Core, order: WorkOrder) {
+    this.arrays = localArrays(order);
+    this.#core = core;
+    this.#order = order;
+    this.#runner = new OperationRunner(core, order);
+    this.#batches = new BatchContext(core, core.scheduler.limits, core.durability?.gate);
+  }
+
+  layoutOf(actor: ActorShape): TypeLayout {
+    return layoutIn(this.#core.plan, actor);
+  }
+
+  call(endpoint: Endpoint, key: unknown, args: unknown, options: CallOptions | undefined): Promise<unknown> {
+    return (this.#open && !this.#open.begun ? this.#open : this.#openBatch()).add(endpoint, key, args, options);
+  }
+
+  readonly endBatch = (): void => {
+    this.#open = undefined;
+  };
+
+  submit(operation: Operation, call: PendingCall, columns: BorrowedColumns): void {
+    const { scheduler, durability } = this.#core;
+    scheduler.requireRoom();
+    call.queue = scheduler;
+    scheduler.add(new OperationJob(this.#runner.prepare(operation), call, columns, this.#order, durability?.gate));
+  }
+
+  subscribe(event: RecordType, consumer?: string, signal?: AbortSignal): AsyncIterableIterator<unknown> {
+    const { consumers, durability } = this.#core;
+    return durability && consumer ? durability.subscribe(event, consumer, signal) : consumers.subscribe(event, signal);
+  }
+
+  forget(event: RecordType, consumer: string): Promise<void> | undefined {
+    return this.#core.durability?.forget(event, consumer);
+  }
+
+  deadLetters(): ReturnType<ActorPort['deadLetters']> {
+    return this.#core.consumers.deadLetters.read();
+  }
+
+  /** The memory is freed once the calls so far, which may be using it, are over. */
+  allocateHost(byteLength: number): HostMemory {
+    const block = this.#order.backend.allocateHost(byteLength);
+    const free = (): void => this.#core.scheduler.after(() => block.free());
+    return { address: block.address, byteLength, bytes: block.bytes, free };
+  }
+
+  stopHolding(): void {
+    this.#core.consumers.stopHolding();
+  }
+
+  stop(): Promise<void> {
+    return stopCore(this.#core);
+  }
+
+  close(): void {
+    this.#core.scheduler.cancelAll('stopped');
+    this.#core.durability?.gate.cancelAll('stopped');
+  }
+
+  #openBatch(): SingleCalls {
+    const { scheduler, engine } = this.#core;
+    scheduler.requireRoom();
+    const batch = (this.#open = this.#spare ?? new SingleCalls(this.#batches, engine, this.#onBatchEnd));
+    this.#spare = undefined;
+    // A batch ends at the microtask flush even if it cannot run then, since its calls share a time and a deadline.
+    if (!scheduler.isIdle) void settled.then(this.endBatch);
+    scheduler.add(batch);
+    return batch.open(scheduler);
+  }
+
+  readonly #onBatchEnd = (batch: SingleCalls): void => {
+    if (this.#open === batch) this.#open = undefined;
+    if (batch.isReusable) this.#spare = batch;
+  };
+}
+
+/** An operation in the scheduler, from when it is asked for until the engine has finished with it. */
+class OperationJob implements Job {
+  readonly #run: Run;
+  readonly #call: PendingCall;
+  readonly #columns: BorrowedColumns;
+  readonly #gate: Gate | undefined;
+  /** Waits for the writes to its device arrays that were asked for before it, and checks what they hold. */
+  readonly #checkInputs: (() => Promise<void>) | undefined;
+
+  constructor(run: Run, call: PendingCall, columns: BorrowedColumns, order: WorkOrder, gate: Gate | undefined) {
+    this.#run = run;
+    this.#call = call;
+    this.#columns = columns;
+    this.#gate = gate;
+    const written = columns.usesDevice ? order.idle : undefined;
+    this.#checkInputs = written && (() => written.then(() => columns.checkOnDevice(order)));
+  }
+
+  async run(now: number): Promise<void> {
+    const call = this.#call;
+    try {
+      await this.#checkInputs?.();
+      if (this.#gate?.failure) await this.#gate.recover();
+    } catch (error) {
+      call.reject(error);
+    }
+    if (!call.isOver) await this.#begin(now);
+    this.#columns.release();
+  }
+
+  cancel(why: Expiry): void {
+    this.#call.cancel(why);
+  }
+
+  async #begin(now: number): Promise<void> {
+    const [call, cancellation] = [this.#call, new AbortController()];
+    call.begin();
+    call.onCancel = () => cancellation.abort();
+    try {
+      const result = await this.#run(now, cancellation.signal);
+      this.#whenDurable(() => call.resolve(result));
+    } catch (error) {
+      this.#whenDurable(() => call.reject(error));
+    }
+  }
+
+  #whenDurable(release: () => void): void {
+    const { label, changesState, reject, cancel } = this.#call;
+    if (!this.#gate) return release();
+    const fail = (cause: GpuActorsError): void => reject(unstoredError(label, cause, changesState));
+    this.#gate.hold({ release, fail, cancel }, changesState);
+  }
+}

@@ -1,0 +1,192 @@
+import type { WorkOrder } from '../../device/work-order.js';
+import { FAILURE_WORD } from '../../engine/call-record.js';
+import type { BulkCall, RowFailure } from '../../engine/engine.js';
+import { QueryPass } from '../../engine/query/query-pass.js';
+import { assembleColumn, rowBytesOf } from '../../schema/columns.js';
+import { layoutOf } from '../../schema/layout.js';
+import type { Shape } from '../../schema/shape.js';
+import { bytesOf, columnClass, STORAGE, type TypedArray } from '../../schema/storage.js';
+import { newReplies, valuesOf, type AllCall } from '../bulk-call.js';
+import { runOnce, type Identity, type Outcome } from '../idempotency.js';
+import { inputOf, replyOf, type KeyedCall, type Operation } from '../operations.js';
+import { findingsOf, resultOf } from '../queries.js';
+import type { Core } from './core.js';
+
+/** Runs an operation as one batch. Once the signal fires, no one wants the rest of it. */
+export type Run = (now: number, signal: AbortSignal) => Promise<unknown>;
+
+type Failures = Omit<Outcome, 'parts'>;
+
+const inRowOrder = ({ errors, failedSends }: Failures): Failures => ({
+  errors: errors.sort((a, b) => a.index - b.index),
+  failedSends,
+});
+
+/** Runs operations on one engine, for the direct port and for a shard. */
+export class OperationRunner {
+  readonly #core: Core;
+  readonly #order: WorkOrder;
+
+  constructor(core: Core, order: WorkOrder) {
+    this.#core = core;
+    this.#order = order;
+  }
+
+  /** Does now what cannot wait for the operation's turn, such as reading what its functions capture. */
+  prepare(operation: Operation): Run {
+    const { engine } = this.#core;
+    switch (operation.op) {
+      case 'call':
+        return (now, signal) => this.#runKeyed(operation, now, signal);
+      case 'many': {
+        const { method, rows, keys, args, idempotencyKey } = operation;
+        const replies = operation.into ?? newReplies(method, rows);
+        return async (now, signal) => {
+          const failures = await this.runMany({ method, rows, keys, args, replies, now, signal }, idempotencyKey);
+          return { values: valuesOf(operation, replies), ...failures };
+        };
+      }
+      case 'all':
+        return async (now, signal) => {
+          const { type, message } = operation.method;
+          const { arrays, ...failures } = await this.runAll(operation, now, signal);
+          const values = message.returns && assembleColumn(message.returns, arrays.slice(1));
+          return withKeys(type.actor.key, arrays[0], { values, ...failures });
+        };
+      case 'query': {
+        const { type, label, functions } = operation;
+        const pass = new QueryPass(type, label, functions);
+        return async (_, signal) =>
+          resultOf(operation, await findingsOf(operation, { population: await engine.open(type), pass, signal }));
+      }
+      case 'tables':
+        return async () => {
+          const [{ tables }, { tables: columns, rows }] = [await engine.open(operation.type), operation];
+          if (rows) return tables.patch(columns[0].name, rows, columns[0]);
+          return tables.set(new Map(columns.map((column) => [column.name, column])));
+        };
+      case 'replace':
+        return engine.prepareReplacement(operation.type, operation.behaviour);
+    }
+  }
+
+  /** Fills in `call.replies`. `digest` is that of the whole call, if this is one shard's part of it. */
+  async runMany(call: BulkCall, idempotencyKey: string | undefined, digest?: string): Promise<Failures> {
+    if (idempotencyKey === undefined) return this.#runRows(call);
+    const { method, rows, args, replies } = call;
+    const order = this.#order;
+    const form = `many ${args.map(({ perRow }) => Number(perRow)).join('')}${digest ? ` ${digest}` : ''}`;
+    const identity = { key: idempotencyKey, method, form, bytes: inputsOf(order, call) };
+    let hasRun = false;
+    const outcome = await runOnce(this.#core, identity, call.signal, async (signal) => {
+      const failures = await this.#runRows({ ...call, signal });
+      hasRun = true;
+      const leaves = method.message.returns ? layoutOf(method.message.returns).leaves : [];
+      const parts = leaves.map((leaf) => new Uint8Array(rows * rowBytesOf(leaf)));
+      for (const [i, reply] of replies.entries()) {
+        if (typeof reply === 'number') await order.run((queue) => queue.read(parts[i], reply));
+        else parts[i].set(bytesOf(reply));
+      }
+      return { ...failures, parts };
+    });
+    for (const [i, reply] of hasRun ? [] : replies.entries()) {
+      if (typeof reply === 'number') await order.run((queue) => queue.write(reply, outcome.parts[i]));
+      else bytesOf(reply).set(outcome.parts[i]);
+    }
+    return inRowOrder(outcome);
+  }
+
+  /** `arrays` has the keys, which no one may change, and then each leaf of the replies. */
+  async runAll(call: AllCall, now: number, signal: AbortSignal): Promise<Failures & { arrays: TypedArray[] }> {
+    const { method, args, idempotencyKey } = call;
+    const run = async (signal: AbortSignal) => {
+      const { count: rows, keys, part } = await this.#core.engine.keysOf(method.type);
+      const replies = newReplies(method, rows);
+      const failures = await this.#runRows({ method, rows, keys: part, isToAll: true, args, replies, now, signal });
+      return { arrays: [keys, ...replies], ...failures };
+    };
+    if (idempotencyKey === undefined) return run(signal);
+    const bytes = [Float64Array.of(-1), ...args.flatMap(({ parts }) => parts as TypedArray[])].map(bytesOf);
+    const identity = { key: idempotencyKey, method, form: 'all', bytes };
+    const outcome = await runOnce(this.#core, identity, signal, async (later) => {
+      const { arrays, ...failures } = await run(later);
+      return { ...failures, parts: arrays.map(bytesOf) };
+    });
+    const shapes = [method.type.actor.key, method.message.returns];
+    const arrays = shapes
+      .flatMap((shape) => (shape ? layoutOf(shape).leaves : []))
+      .map(({ scalar }, i) => {
+        const { buffer, length } = new Uint8Array(outcome.parts[i]);
+        return new (columnClass(scalar.storage))(buffer, 0, length / STORAGE[scalar.storage].bytes);
+      });
+    return { ...inRowOrder(outcome), arrays };
+  }
+
+  async #runRows(call: BulkCall): Promise<Failures> {
+    return call.rows === 0 ? { errors: [], failedSends: 0 } : inRowOrder(await this.#core.engine.runBulk(call));
+  }
+
+  async #runKeyed(call: KeyedCall, now: number, signal: AbortSignal): Promise<unknown> {
+    const { engine } = this.#core;
+    const { method, words } = call;
+    const identity: Identity = { key: call.idempotencyKey, method, form: 'get', bytes: [inputOf(call)] };
+    const { parts, errors } = await runOnce(this.#core, identity, signal, async (later) => {
+      await engine.runCalls({
+        words,
+        byteLength: words.byteLength,
+        now,
+        get abandoned() {
+          return later.aborted;
+        },
+      });
+      const errors: RowFailure[] = [];
+      if (words[FAILURE_WORD] !== 0) errors.push({ index: 0, error: engine.callError(words[FAILURE_WORD], method) });
+      // It is not kept as the answer, since a retry may find room.
+      if (errors[0]?.error.code === 'OUT_OF_MEMORY') throw errors[0].error;
+      return { parts: [bytesOf(words).slice(method.replyOffset)], errors, failedSends: 0 };
+    });
+    if (errors.length > 0) throw errors[0].error;
+    bytesOf(words).set(parts[0], method.replyOffset);
+    return replyOf(call);
+  }
+}
+
+const PIECE_BYTES = 8 << 20;
+
+/** All of a call's inputs, which are the same bytes whether they are on the host or on the device. */
+async function* inputsOf(order: WorkOrder, { method, rows, keys, args }: BulkCall): AsyncIterable<Uint8Array> {
+  yield bytesOf(Float64Array.of(rows));
+  const shapes = [method.type.actor.key, ...Object.values(method.message.args.fields)];
+  const leaves = shapes.flatMap((shape) => layoutOf(shape).leaves);
+  for (const [i, part] of [keys, ...args.flatMap(({ parts }) => parts)].entries()) {
+    if (typeof part !== 'number') {
+      yield bytesOf(part);
+      continue;
+    }
+    const byteLength = rows * rowBytesOf(leaves[i]);
+    for (let at = 0; at < byteLength; at += PIECE_BYTES) {
+      const piece = new Uint8Array(Math.min(PIECE_BYTES, byteLength - at));
+      await order.run((queue) => queue.read(piece, part + at));
+      yield piece;
+    }
+  }
+}
+
+/** From this size, copying the keys is a large part of a call to all actors, and most callers never read them. */
+const LARGE_KEY_BYTES = 1 << 16;
+
+/** Gives a result its own copy of the engine's keys. A large one is made when it is first read. */
+function withKeys<T extends object>(shape: Shape, kept: TypedArray, result: T): T & { keys: object } {
+  const copy = (): object => assembleColumn(shape, [shape.kind === 'text' ? kept : kept.slice()]);
+  if (kept.byteLength < LARGE_KEY_BYTES) return { keys: copy(), ...result };
+  let keys: object | undefined;
+  return {
+    get keys() {
+      return (keys ??= copy());
+    },
+    set keys(other) {
+      keys = other;
+    },
+    ...result,
+  };
+}

@@ -1,0 +1,145 @@
+import type { Clock } from '../../base/clock.js';
+import type { Expiry } from '../../base/deadline.js';
+import { overloaded, type QueueLimits } from '../limits.js';
+
+/** An entry in the scheduler's queue: a batch, or anything else that has to keep its place among batches. */
+export interface Job {
+  next?: Job;
+  /** Whether it runs even while the scheduler is held. */
+  readonly isUrgent?: boolean;
+  /** Settles the job's own promises, and never throws or rejects. It gives a promise if it goes on after returning. */
+  run(now: number): Promise<void> | undefined;
+  /** Called, perhaps more than once, if the job will outlast this turn of the event loop and so needs its timer. */
+  startDeadline?(): void;
+  /** Rejects whatever has not settled yet. */
+  cancel?(why: Expiry): void;
+}
+
+const settled = Promise.resolve();
+
+/** Runs jobs one at a time in the order added, and lets timers and I/O have a turn every millisecond. */
+export class Scheduler {
+  readonly limits: QueueLimits;
+  readonly #clock: Clock;
+  readonly #holders = new Map<object, string>();
+  #first: Job | undefined;
+  #last: Job | undefined;
+  #waiting = 0;
+  #current: Job | undefined;
+  /** `due`: a microtask will run the jobs. `paused`: they wait for a job that is running, or for the event loop. */
+  #state: 'idle' | 'due' | 'paused' = 'idle';
+  /** When jobs first ran since the event loop last had a turn. */
+  #busySince: number | undefined;
+  #waitsForLoop = false;
+  /** `waiting`: it is held, and has jobs to run once it is not. */
+  #hold: 'none' | 'held' | 'waiting' = 'none';
+
+  constructor(limits: QueueLimits, clock: Clock) {
+    this.#clock = clock;
+    this.limits = limits;
+  }
+
+  get isIdle(): boolean {
+    return this.#state === 'idle';
+  }
+
+  /** While it is held, a sentence on why, for the errors of calls that time out. */
+  get holdReason(): string | undefined {
+    return this.#holders.values().next().value;
+  }
+
+  requireRoom(): void {
+    if (this.#waiting >= this.limits.batches) throw overloaded(`${this.limits.batches} batches`);
+  }
+
+  add(job: Job): void {
+    if (this.#last) this.#last.next = job;
+    else this.#first = job;
+    this.#last = job;
+    this.#onAdded(job);
+  }
+
+  /** Runs `action` as soon as no job is running, ahead of those that wait and even if it is held. It never rejects. */
+  next(action: () => Promise<void> | undefined): void {
+    const job: Job = { next: this.#first, isUrgent: true, run: action };
+    this.#first = job;
+    this.#last ??= job;
+    this.#onAdded(job);
+    if (this.#hold !== 'waiting') return;
+    this.#hold = 'held';
+    void settled.then(this.#runJobs);
+  }
+
+  #onAdded(job: Job): void {
+    this.#waiting++;
+    if (this.#state === 'paused') {
+      job.startDeadline?.();
+    } else if (this.#state === 'idle') {
+      this.#state = 'due';
+      // Cheaper than queueMicrotask, which makes an async resource.
+      void settled.then(this.#runJobs);
+    }
+  }
+
+  /** Calls `action` once all the jobs so far are over. */
+  after(action: () => void): void {
+    this.add({ run: () => void action() });
+  }
+
+  /** Keeps jobs from starting, for a reason that errors will give. With no reason, the holder lets go. */
+  hold(holder: object, reason: string | undefined): void {
+    if (reason) this.#holders.set(holder, reason);
+    else this.#holders.delete(holder);
+    const held = this.#holders.size > 0;
+    const before = this.#hold;
+    this.#hold = !held ? 'none' : before === 'none' ? 'held' : before;
+    if (!held && before === 'waiting') void settled.then(this.#runJobs);
+  }
+
+  cancelAll(why: Expiry): void {
+    this.#current?.cancel?.(why);
+    for (let job = this.#first; job; job = job.next) job.cancel?.(why);
+  }
+
+  readonly #runJobs = (): void => {
+    this.#current = undefined;
+    for (let job = this.#first; job; job = this.#first) {
+      if (this.#hold !== 'none' && !job.isUrgent) {
+        this.#hold = 'waiting';
+        return this.#pause();
+      }
+      const now = this.#clock.now();
+      if (this.#busySince === undefined) {
+        this.#busySince = now;
+        this.#clock.immediate(this.#onLoopTurn);
+      } else if (now !== this.#busySince) {
+        this.#waitsForLoop = true;
+        return this.#pause();
+      }
+      this.#first = job.next;
+      job.next = undefined;
+      if (!this.#first) this.#last = undefined;
+      this.#waiting--;
+      const running = job.run(now);
+      if (running) {
+        this.#current = job;
+        job.startDeadline?.();
+        void running.then(this.#runJobs);
+        return this.#pause();
+      }
+    }
+    this.#state = 'idle';
+  };
+
+  #pause(): void {
+    if (this.#state !== 'paused') for (let job = this.#first; job; job = job.next) job.startDeadline?.();
+    this.#state = 'paused';
+  }
+
+  readonly #onLoopTurn = (): void => {
+    this.#busySince = undefined;
+    if (!this.#waitsForLoop) return;
+    this.#waitsForLoop = false;
+    this.#runJobs();
+  };
+}

@@ -1,0 +1,44 @@
+// Every call that is not batched with others, once it has been checked. A new method of the client adds one here.
+
+import { KEY_OFFSET, METHOD_WORD } from '../engine/call-record.js';
+import type { TypePlan } from '../engine/plan.js';
+import type { Behaviour } from '../schema/actor.js';
+import type { AllCall, ManyCall } from './bulk-call.js';
+import type { Endpoint } from './call-batch.js';
+import type { Query } from './queries.js';
+import type { TableWrite } from './tables.js';
+
+export type Operation = KeyedCall | ManyCall | AllCall | Query | TableWrite | Replacement;
+
+/** A single call with an idempotency key, which is a batch of its own. */
+export interface KeyedCall extends Endpoint {
+  readonly op: 'call';
+  /** Its call record. */
+  readonly words: Int32Array;
+  readonly idempotencyKey: string;
+}
+
+/** New handlers for a type. */
+export interface Replacement {
+  readonly op: 'replace';
+  readonly type: TypePlan;
+  readonly behaviour: Behaviour;
+}
+
+export function checkKeyedCall(endpoint: Endpoint, key: unknown, args: unknown, idempotencyKey: string): KeyedCall {
+  const { id, recordBytes, argsOffset } = endpoint.method;
+  const words = new Int32Array(recordBytes / 4);
+  const view = new DataView(words.buffer);
+  words[METHOD_WORD] = id;
+  endpoint.encodeKey(view, KEY_OFFSET, key);
+  endpoint.encodeArgs(view, argsOffset, args);
+  return { ...endpoint, op: 'call', words, idempotencyKey };
+}
+
+/** The bytes of a keyed call's key and arguments. */
+export const inputOf = ({ words, method }: KeyedCall): Uint8Array =>
+  new Uint8Array(words.buffer, KEY_OFFSET, method.replyOffset - KEY_OFFSET);
+
+/** Decodes a keyed call's reply, once its record has been filled in. */
+export const replyOf = ({ words, method, decodeReply }: KeyedCall): unknown =>
+  decodeReply(new DataView(words.buffer), method.replyOffset);

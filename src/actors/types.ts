@@ -1,0 +1,103 @@
+import type { CallOptions } from '../base/deadline.js';
+import type { GpuActorsError } from '../base/errors.js';
+import type { Placed } from '../device/device-types.js';
+import type { Actor, Contract, Returns } from '../schema/actor-types.js';
+import type { ArrowTable } from '../schema/arrow-column.js';
+import type { Column, Columns, Type, Value } from '../schema/types.js';
+import type { Input, Output, Owned } from '../schema/value-types.js';
+import type { Queries } from './query-types.js';
+
+/** The part of a client that is about actors. */
+export interface ActorClient extends Queries, AsyncDisposable {
+  /** A reference to one actor, which need not exist yet. */
+  get<C extends Contract>(type: Actor<C>, key: Value<C['key']>, options?: ActorCallOptions): ActorRef<C>;
+  /**
+   * One message per row of `keys`. Rows with the same key run in row order. Columns are borrowed until the call settles,
+   * or, if it ends as `OUTCOME_UNKNOWN`, until a later call has been answered or the silo has stopped.
+   */
+  many<C extends Contract>(type: Actor<C>, keys: Placed<C['key']>, options?: ActorCallOptions): BulkRef<C>;
+  /** One message to every actor of the type, in ascending key order. */
+  all<C extends Contract>(type: Actor<C>, options?: ActorCallOptions): AllRef<C>;
+  /** Replaces whole tables. It is atomic, and ordered with calls. The columns are borrowed until it settles. */
+  setTables<C extends Contract>(
+    type: Actor<C>,
+    tables: { [K in keyof C['tables']]?: Placed<C['tables'][K]> },
+    options?: CallOptions,
+  ): Promise<void>;
+  /** Sets row `rows[i]` of a table to row `i` of `values`, and is otherwise as `setTables`. */
+  patchTable<C extends Contract, K extends keyof C['tables']>(
+    type: Actor<C>,
+    name: K,
+    rows: ArrayLike<number>,
+    values: Placed<C['tables'][K]>,
+    options?: CallOptions,
+  ): Promise<void>;
+  /**
+   * The events of the calls made from now on, in order, until the signal fires or the silo stops. A consumer that falls
+   * far behind holds up later calls. With a `consumer` name, a durable silo keeps the events instead, and gives them
+   * from the last step that this name had not gone past. The name means nothing to another silo.
+   */
+  events<C extends Contract, E extends keyof C['events']>(
+    type: Actor<C>,
+    name: E,
+    options?: { consumer?: string; signal?: AbortSignal },
+  ): AsyncIterable<{ keys: Owned<Column<C['key']>>; values: Owned<Columns<C['events'][E]>> }>;
+  /** The sent messages that failed, starting with those that no one has read yet, until the silo stops. */
+  deadLetters(): AsyncIterable<DeadLetter>;
+  /** A column in the memory that the device reads fastest (pinned, or WebAssembly's), so that bulk calls copy nothing. */
+  column<T extends Type>(type: T, length: number): Column<T> & Disposable;
+  /** Finishes the calls already made, then releases everything. */
+  stop(options?: { timeoutMs?: number }): Promise<void>;
+}
+
+export interface ActorCallOptions extends CallOptions {
+  /** A later call with the same key is not run, and gets this one's answer. Give each call a key of its own. */
+  idempotencyKey?: string;
+}
+
+/** Row `i` of `values` answers row `i` of the call. A failed row holds zero and is listed in `errors`. */
+export interface Replies<R, Values = Column<R>> {
+  /** A new column, or the one given as `into`. */
+  values: Values;
+  errors: { index: number; error: GpuActorsError }[];
+  /** How many of the messages that the call caused became dead letters. */
+  failedSends: number;
+}
+
+export interface DeadLetter {
+  actor: string;
+  key: unknown;
+  message: string;
+  error: GpuActorsError;
+}
+
+export type AllRef<C extends Contract> = {
+  [N in keyof C['messages']]: (
+    ...args: SingleArgs<C['messages'][N]>
+  ) => Promise<
+    Replies<Returns<C['messages'][N]>, Owned<Column<Returns<C['messages'][N]>>>> & { keys: Owned<Column<C['key']>> }
+  >;
+};
+
+export type ActorRef<C extends Contract> = {
+  [N in keyof C['messages']]: (...args: SingleArgs<C['messages'][N]>) => Promise<Reply<Returns<C['messages'][N]>>>;
+};
+
+export type BulkRef<C extends Contract> = {
+  [N in keyof C['messages']]: <
+    Into extends Placed<Returns<C['messages'][N]>> | Owned<Column<Returns<C['messages'][N]>>> = Owned<
+      Column<Returns<C['messages'][N]>>
+    >,
+  >(
+    ...args: [...BulkArgs<C['messages'][N]>, output?: { into: Into }]
+  ) => Promise<Replies<Returns<C['messages'][N]>, NoInfer<Into>>>;
+};
+
+type Reply<R> = Output<Value<R>, Column<R>>;
+
+type SingleArgs<M> = M extends { args: infer A } ? [args: { [K in keyof A]: Input<Value<A[K]>> }] : [];
+
+/** Each argument is a column, or one value for every row. For an array, its length tells which. */
+type BulkArgs<M> = M extends { args: infer A }
+  ? [args: { [K in keyof A]: Placed<A[K]> | Input<Value<A[K]>> } | ArrowTable]
+  : [args?: undefined];

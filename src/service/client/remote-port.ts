@@ -1,0 +1,238 @@
+import type { DeviceArrays } from '../../actors/borrowed-columns.js';
+import type { ManyCall } from '../../actors/bulk-call.js';
+import { BatchContext, type Endpoint } from '../../actors/call-batch.js';
+import { PortSilo, type GrainPort } from '../../actors/client.js';
+import { DeadLetterFeed } from '../../actors/dead-letters.js';
+import { EventFeed, type EventColumns } from '../../actors/event-feed.js';
+import { replyOf, type KeyedCall } from '../../actors/operations.js';
+import { layoutIn, type ActorPort, type TypeLayout } from '../../actors/port.js';
+import type { Program } from '../../actors/program.js';
+import type { DeadLetter } from '../../actors/types.js';
+import { systemClock, type Clock } from '../../base/clock.js';
+import { expiryError, type CallOptions } from '../../base/deadline.js';
+import type { PendingCall } from '../../base/pending-call.js';
+import { DeviceColumn } from '../../device/device-array.js';
+import { matchRows } from '../../device/row-match.js';
+import { analysePlan } from '../../engine/analysis.js';
+import { countRows } from '../../engine/call-counts.js';
+import { outlinePlan, withBehaviour, type Method, type Plan, type RecordType } from '../../engine/plan.js';
+import { portableQuery } from '../../engine/query/portable.js';
+import { splitColumn } from '../../schema/columns.js';
+import type { ActorShape } from '../../schema/contract.js';
+import { requireSuitable } from '../../schema/wanted-device.js';
+import type { Telemetry } from '../../telemetry/telemetry.js';
+import { unpackFailures, type PackedFailures } from '../protocol/failures.js';
+import type { Fields } from '../protocol/terms.js';
+import type { Operation } from '../../actors/operations.js';
+import type { Request } from './link.js';
+import { sendable } from './arguments.js';
+import type { Address } from './dial.js';
+import { buffersOf, storeRows } from './host-columns.js';
+import { Link } from './link.js';
+import { portableActor } from './portable-actor.js';
+import { onAnotherDevice, RemoteArray, type Home } from './remote-array.js';
+import { RemoteCalls, SILO_REQUEST, type CallsReply } from './remote-calls.js';
+import { deviceClosed, RemoteDevice } from './remote-device.js';
+import { follow, tapDeadLetters } from './remote-feeds.js';
+
+/** Starts a silo on a GPU service. `limits` are as the user gave them, since the defaults are the service's. */
+export async function startRemoteSilo(
+  address: Address,
+  { behaviours, seed }: Program,
+  { grains, limits, telemetry }: { grains: GrainPort; limits: unknown; telemetry: Telemetry },
+): Promise<PortSilo> {
+  const { plan } = analysePlan(outlinePlan(behaviours));
+  const actors = plan.types.map((type) => portableActor(plan, type, behaviours[type.id]));
+  const link = await Link.open(address);
+  const device = new RemoteDevice(link, () => silo.drain());
+  const observer = { clock: systemClock, telemetry };
+  const silo: PortSilo = new PortSilo(
+    { port: new RemotePort(device, plan, observer), grains, ...observer },
+    () => device,
+  );
+  try {
+    for (const { actor, device } of behaviours) requireSuitable(actor.name, device, link.greeting.device);
+    const deadLetters = tapDeadLetters(link, telemetry);
+    await link.call({ label: 'startSilo()', fields: { op: 'startSilo', actors, seed, limits, deadLetters } });
+    return silo;
+  } catch (error) {
+    await silo.stop();
+    throw error;
+  }
+}
+
+type OperationRequest = Pick<Request<unknown>, 'fills' | 'finish'> & { readonly fields: Fields };
+
+interface BulkReply {
+  readonly keys?: { length: number };
+  readonly values: unknown;
+  readonly failures?: PackedFailures;
+}
+
+/** The port to a silo on a GPU service. Each batch is one request, and several can be under way. */
+class RemotePort implements ActorPort {
+  readonly arrays: DeviceArrays;
+  readonly #home: Home;
+  readonly #link: Link;
+  readonly #plan: Plan;
+  readonly #observer: { clock: Clock; telemetry: Telemetry };
+  readonly #calls: RemoteCalls;
+  #isStopped = false;
+
+  constructor(home: Home, plan: Plan, observer: { clock: Clock; telemetry: Telemetry }) {
+    this.arrays = remoteArrays(home);
+    this.#home = home;
+    this.#link = home.link;
+    this.#plan = plan;
+    this.#observer = observer;
+    this.#calls = new RemoteCalls(home.link, plan, new BatchContext(observer));
+  }
+
+  layoutOf(actor: ActorShape): TypeLayout {
+    return layoutIn(this.#plan, actor);
+  }
+
+  call(endpoint: Endpoint, key: unknown, args: unknown, options: CallOptions | undefined): Promise<unknown> {
+    return this.#calls.add(endpoint, key, args, options);
+  }
+
+  endBatch(): void {
+    this.#calls.send();
+  }
+
+  submit(operation: Operation, call: PendingCall): void {
+    const link = this.#link;
+    const request = link.start({
+      ...this.#requestFor(operation),
+      ...SILO_REQUEST,
+      label: call.label,
+      onSent: call.begin,
+    });
+    call.queue = link;
+    call.onCancel = (error) => link.withdraw(request, error);
+    request.result.then(call.resolve, call.reject);
+  }
+
+  subscribe(event: RecordType, _: unknown, signal?: AbortSignal): AsyncIterableIterator<unknown> {
+    const { actor, id } = event.type;
+    const feed = new EventFeed(event, this.#link, this.#observer);
+    follow(this.#link, feed, { type: id, event: event.name }, ({ keys, values }: EventColumns) =>
+      feed.offerColumns([
+        ...splitColumn(actor.key, keys, 'The keys').arrays,
+        ...splitColumn(actor.events[event.name], values, 'The events').arrays,
+      ]),
+    );
+    return feed.endOn(signal);
+  }
+
+  deadLetters(): AsyncIterableIterator<DeadLetter> {
+    const feed = new DeadLetterFeed();
+    if (this.#isStopped) feed.end();
+    else follow(this.#link, feed, {}, (letter: DeadLetter) => feed.offer(letter));
+    return feed;
+  }
+
+  stopHolding(): void {
+    this.#link.stopHolding();
+  }
+
+  /** The device finishes the requests as it closes the link. */
+  stop(): void {
+    this.#isStopped = true;
+  }
+
+  close(): void {
+    this.#link.cutOff(({ request, isSent }) => expiryError(request.label, 'stopped', isSent), deviceClosed());
+  }
+
+  /** The protocol carries columns in the form that users give them. */
+  #requestFor(operation: Operation): OperationRequest {
+    switch (operation.op) {
+      case 'call':
+        return this.#keyedRequest(operation);
+      case 'many':
+        return this.#manyRequest(operation);
+      case 'all': {
+        const { method, given, idempotencyKey } = operation;
+        const args = sendable(this.#home, method.message.args, given.args, method.label);
+        const fields = { op: 'all', method: method.id, args, idempotencyKey };
+        return { fields, finish: (reply: BulkReply) => this.#repliesOf(method, reply.keys!.length, reply) };
+      }
+      case 'query': {
+        const { kind, type, label, functions, fields, limit } = operation;
+        const code = portableQuery(type.actor, label, functions);
+        const selection = { fields: Object.keys(fields.fields), limit, k: limit };
+        return { fields: { op: 'query', name: kind, type: type.id, code, ...selection } };
+      }
+      case 'tables': {
+        const { type, rows } = operation;
+        const tables = operation.tables.map(({ name, shape, given }) => [
+          name,
+          sendable(this.#home, shape, given, name),
+        ]);
+        if (!rows) return { fields: { op: 'setTables', type: type.id, tables: Object.fromEntries(tables) } };
+        return { fields: { op: 'patchTable', type: type.id, name: tables[0][0], rows, values: tables[0][1] } };
+      }
+      case 'replace': {
+        const { type, behaviour } = operation;
+        const { plan } = analysePlan(withBehaviour(this.#plan, type, behaviour));
+        return { fields: { op: 'replace', actor: portableActor(plan, type, behaviour) } };
+      }
+    }
+  }
+
+  #keyedRequest(call: KeyedCall): OperationRequest {
+    const { words, idempotencyKey, method } = call;
+    const finish = ({ records, errors }: CallsReply): unknown => {
+      const { counters } = this.#observer.telemetry;
+      words.set(records);
+      if (counters) {
+        const count = counters.callsTo(method.type.actor.name, method.name);
+        count.calls++;
+        count.failed += errors.length;
+        counters.batchSize.single.record(1);
+      }
+      if (errors.length > 0) throw errors[0];
+      return replyOf(call);
+    };
+    return { fields: { op: 'calls', records: words, idempotencyKey }, finish };
+  }
+
+  #manyRequest({ method, rows, into, given, idempotencyKey }: ManyCall): OperationRequest {
+    const { id, type, message, label } = method;
+    const isIntoHost = into !== undefined && typeof into[0] !== 'number';
+    const fields = {
+      op: 'many',
+      method: id,
+      keys: sendable(this.#home, type.actor.key, given.keys, label),
+      args: sendable(this.#home, message.args, given.args, label),
+      into: into && !isIntoHost ? sendable(this.#home, message.returns!, given.into, label) : undefined,
+      idempotencyKey,
+    };
+    const finish = (reply: BulkReply): object => {
+      if (isIntoHost) storeRows(message.returns!, given.into, reply.values);
+      return this.#repliesOf(method, rows, into ? { ...reply, values: given.into } : reply);
+    };
+    return { fields, finish, fills: isIntoHost ? buffersOf(message.returns!, given.into) : undefined };
+  }
+
+  /** The service's engine counts nothing for this silo's telemetry, so its calls are counted here. */
+  #repliesOf(method: Method, rows: number, { values, failures, ...rest }: BulkReply): object {
+    const [errors, { counters }] = [unpackFailures(failures), this.#observer.telemetry];
+    if (counters) countRows(counters, method, rows, errors.length);
+    return { values, errors, ...rest };
+  }
+}
+
+/** More than any type has leaves. */
+const MAX_LEAVES = 2 ** 20;
+
+/** The service does the lending. The addresses here only tell one leaf of one array from all others. */
+const remoteArrays = (home: Home): DeviceArrays => ({
+  isArray: (value) => value instanceof RemoteArray || value instanceof DeviceColumn,
+  lend(array: RemoteArray | DeviceColumn, shape, what) {
+    if (array instanceof DeviceColumn) throw onAnotherDevice(what);
+    const [{ number }, { leaves, rows }] = [array.handleOn(home, what), matchRows(array, shape, what)];
+    return { addresses: leaves.map((leaf) => number * MAX_LEAVES + leaf), rows, [Symbol.dispose]() {} };
+  },
+});

@@ -1,0 +1,114 @@
+import type { EventColumns } from '../../actors/event-feed.js';
+import { onAbort } from '../../base/abort.js';
+import { Feed } from '../../base/feed.js';
+import { joinColumns } from '../../schema/columns.js';
+import type { Position } from '../../storage/actors/event-log.js';
+import { valueOf, weightOf } from '../links/envelope.js';
+import { ask, type Network } from '../links/network.js';
+import { isUnnamed } from '../links/readers.js';
+import type { EventStep } from './event-server.js';
+import type { ConsumerRequest } from './requests.js';
+
+/** An unnamed reader fetches this far ahead. Past it, the shards keep its events. */
+const BACKLOG_BYTES = 16 << 20;
+
+interface Step {
+  readonly events: EventColumns;
+  /** Lets the next step be fetched from its shard. */
+  readonly onRead: () => void;
+}
+
+/** One consumer's events from all shards. Each shard's keep their order. */
+export class MergedEvents extends Feed<EventColumns> {
+  readonly #network: Network;
+  readonly #request: ConsumerRequest;
+  readonly #steps: Step[] = [];
+  readonly #ending = new AbortController();
+  readonly #draining = new AbortController();
+  /** What was given last, which counts as read once more is asked for. */
+  #given: Step[] = [];
+  #bytes = 0;
+  #backlogBytes = BACKLOG_BYTES;
+  readonly #following: Promise<unknown>;
+
+  /** `joining` gives each shard's answer to `listen`: its own feed if it is in this process, and otherwise nothing. */
+  constructor(
+    network: Network,
+    request: Omit<ConsumerRequest, 'op'>,
+    shards: readonly string[],
+    joining: Promise<(Feed<EventColumns> | undefined)[]>,
+  ) {
+    super();
+    this.#network = network;
+    this.#request = { ...request, op: 'read' };
+    this.onEnd(() => (this.#ending.abort(), this.#draining.abort()));
+    const gather = (shard: string, own: Feed<EventColumns> | undefined): Promise<void> =>
+      this.#gather(own?.endOn(this.#draining.signal) ?? this.#fetch(shard));
+    this.#following = joining
+      .then((feeds) => Promise.all(shards.map((shard, i) => gather(shard, feeds[i]))))
+      .then(
+        () => this.end(),
+        (error: unknown) => this.fail(error),
+      );
+  }
+
+  /** Ends the feed as its client stops. An unnamed reader first fetches what is left, and a named one gets that next time. */
+  async drain(): Promise<void> {
+    if (!isUnnamed(this.#request.consumer)) this.end();
+    this.stopHolding();
+    this.#draining.abort();
+    await this.#following;
+  }
+
+  stopHolding(): void {
+    if (!isUnnamed(this.#request.consumer)) return;
+    this.#backlogBytes = Infinity;
+    for (const { onRead } of this.#steps) onRead();
+  }
+
+  protected take(): EventColumns | undefined {
+    for (const { onRead } of this.#given) onRead();
+    this.#given = this.#steps.splice(0);
+    this.#bytes = 0;
+    if (this.#given.length === 0) return undefined;
+    return joinColumns(this.#given.map(({ events }) => events)) as EventColumns;
+  }
+
+  protected drop(): void {
+    this.#steps.length = 0;
+  }
+
+  async #gather(source: AsyncIterable<EventColumns>): Promise<void> {
+    const isNamed = !isUnnamed(this.#request.consumer);
+    for await (const events of source) {
+      if (this.ended) return;
+      await new Promise<void>((resolve) => {
+        const onRead = (): void => (unwatch(), resolve());
+        const unwatch = onAbort(this.#ending.signal, onRead);
+        this.#steps.push({ events, onRead });
+        this.#bytes += weightOf(events);
+        this.wake();
+        if (!isNamed && this.#bytes < this.#backlogBytes) onRead();
+      });
+      if (this.ended) return;
+    }
+  }
+
+  async *#fetch(shard: string): AsyncGenerator<EventColumns> {
+    for (let after: Position | undefined; !this.ended;) {
+      const waits = !this.#draining.signal.aborted;
+      const answer = await ask(
+        this.#network,
+        shard,
+        { ...this.#request, after, waits },
+        (waits ? this.#draining : this.#ending).signal,
+      );
+      const step = answer && valueOf<EventStep>(answer);
+      if (step === 'ended') return this.end();
+      if (!step && !waits) return;
+      if (!step) continue;
+      yield step.events;
+      after = step.end;
+    }
+  }
+}

@@ -1,0 +1,190 @@
+import { BorrowedColumns, localArrays } from '../../actors/borrowed-columns.js';
+import { checkAll, newReplies } from '../../actors/bulk-call.js';
+import { endpointOf } from '../../actors/call-batch.js';
+import type { Core } from '../../actors/direct/core.js';
+import { OperationRunner } from '../../actors/direct/runner.js';
+import { NO_REPLY, reusedKey } from '../../actors/idempotency.js';
+import { checkKeyedCall, type Operation } from '../../actors/operations.js';
+import { fieldsOf, findingsOf } from '../../actors/queries.js';
+import { checkPatchTable, checkSetTables } from '../../actors/tables.js';
+import { GpuActorsError } from '../../base/errors.js';
+import { fromPortable } from '../../compiler/source/portable/import.js';
+import type { WorkOrder } from '../../device/work-order.js';
+import { FAILURE_WORD, METHOD_WORD, SKIPPED } from '../../engine/call-record.js';
+import type { RowFailure } from '../../engine/engine.js';
+import { requireType, type Method, type RecordType, type TypePlan } from '../../engine/plan.js';
+import { QueryPass } from '../../engine/query/query-pass.js';
+import { reused } from '../../engine/reuse.js';
+import type { DeviceFunction } from '../../schema/actor.js';
+import type { SendOutcome } from '../links/envelope.js';
+import {
+  packFailures,
+  KEYED_BATCH,
+  type ActorRequest,
+  type AllRequest,
+  type CallsRequest,
+  type CallsValue,
+  type ClaimRequest,
+  type ConsumerRequest,
+  type ManyRequest,
+  type QueryRequest,
+  type RowsValue,
+  type TableChange,
+} from './requests.js';
+import { mismatched, partsOf, type Signature } from './signatures.js';
+
+/** Starts the name under which an idempotency key's claim is kept. It is longer than any such key. */
+const CLAIM = '!'.repeat(257);
+
+/** Runs callers' requests on one engine. Each is a job of the engine's scheduler. */
+export class RequestRunner {
+  readonly #core: Core;
+  readonly #runner: OperationRunner;
+  readonly #parts: Map<Signature, RecordType | TypePlan>;
+
+  constructor(core: Core, order: WorkOrder) {
+    this.#core = core;
+    this.#runner = new OperationRunner(core, order);
+    this.#parts = new Map(core.plan.types.flatMap((type) => partsOf(core.plan, type)));
+  }
+
+  find<T extends RecordType | TypePlan>(signature: Signature): T | undefined {
+    return this.#parts.get(signature) as T | undefined;
+  }
+
+  require<T extends RecordType | TypePlan>(signature: Signature): T {
+    const part = this.find<T>(signature);
+    if (!part) throw mismatched(signature);
+    return part;
+  }
+
+  /** The signal fires when the caller gives up. */
+  run(
+    request: Exclude<ActorRequest, ConsumerRequest> | TableChange,
+    signal: AbortSignal,
+  ): Promise<unknown> | undefined {
+    const run = (operation: Operation, now = 0): Promise<unknown> => this.#runner.prepare(operation)(now, signal);
+    const hostColumns = (): BorrowedColumns => new BorrowedColumns(localArrays(undefined));
+    switch (request.op) {
+      case 'calls':
+        return this.#calls(request, signal);
+      case 'call': {
+        const { signature, key, args, idempotencyKey, batch } = request;
+        return run(checkKeyedCall(endpointOf(this.require(signature)), key, args, idempotencyKey!), batch.now);
+      }
+      case 'many':
+        return this.#many(request, signal);
+      case 'all':
+        return this.#all(request, signal);
+      case 'claim':
+        return this.#claim(request);
+      case 'query':
+        return this.#query(request, signal);
+      case 'setTables':
+        return run(checkSetTables(hostColumns(), this.require(request.signature), request.tables));
+      case 'patchTable':
+        return run(checkPatchTable(hostColumns(), this.require(request.signature), request));
+      case 'replace': {
+        const { behaviour } = request;
+        return run({ op: 'replace', type: requireType(this.#core.plan, behaviour.actor), behaviour });
+      }
+      case 'skip':
+        return undefined;
+    }
+  }
+
+  async #calls(request: CallsRequest, signal: AbortSignal): Promise<CallsValue> {
+    const { engine } = this.#core;
+    const known = new Map(
+      request.methods.map(([id, signature, words]) => [id, { signature, words, method: this.find<Method>(signature) }]),
+    );
+    const replies = new Int32Array(request.words.length);
+    const failures: RowFailure[] = [];
+    let [from, index, filled] = [0, 0, 0];
+    for (const [position, [, now]] of request.times.entries()) {
+      const end = request.times[position + 1]?.[0] ?? request.words.length;
+      const words = new Int32Array(end - from);
+      const calls: { index: number; method: Method; at: number }[] = [];
+      let length = 0;
+      for (; from < end; index++) {
+        const id = request.words[from + METHOD_WORD];
+        const { signature, words: recordWords, method } = known.get(id & ~SKIPPED)!;
+        if (!method) failures.push({ index, error: mismatched(signature) });
+        else if (!(id & SKIPPED)) {
+          for (let i = 0; i < recordWords; i++) words[length + i] = request.words[from + i];
+          words[length + METHOD_WORD] = method.id;
+          calls.push({ index, method, at: length });
+          length += recordWords;
+        }
+        from += recordWords;
+      }
+      const batch = {
+        words,
+        byteLength: 4 * length,
+        now,
+        get abandoned() {
+          return signal.aborted;
+        },
+      };
+      let rejection: GpuActorsError | undefined;
+      try {
+        if (length > 0) await engine.runCalls(batch);
+      } catch (error) {
+        // The earlier batches have run, whatever this one's error says.
+        if (position === 0 || !(error instanceof GpuActorsError) || error.code === 'DEVICE_LOST') throw error;
+        rejection = error;
+      }
+      for (const { index, method, at } of calls) {
+        const error =
+          rejection ?? (words[at + FAILURE_WORD] !== 0 && engine.callError(words[at + FAILURE_WORD], method));
+        if (error) failures.push({ index, error });
+        else for (let i = 0; i < method.replyWords; i++) replies[filled++] = words[at + method.replyOffset / 4 + i];
+      }
+    }
+    return { replies: replies.slice(0, filled), failures: packFailures(failures) };
+  }
+
+  async #many(request: ManyRequest, signal: AbortSignal): Promise<RowsValue> {
+    const { rows, keys, args, batch, idempotencyKey, digest } = request;
+    const method = this.require<Method>(request.signature);
+    const replies = newReplies(method, rows);
+    const call = { method, rows, keys, args, replies, now: batch.now, signal };
+    const { errors, failedSends } = await this.#runner.runMany(call, idempotencyKey, digest);
+    return { replies, failures: packFailures(errors), failedSends };
+  }
+
+  async #all({ signature, args, idempotencyKey, batch }: AllRequest, signal: AbortSignal): Promise<RowsValue> {
+    const call = checkAll(this.require(signature), args, idempotencyKey);
+    const { arrays, errors, failedSends } = await this.#runner.runAll(call, batch.now, signal);
+    return { keys: arrays[0], replies: arrays.slice(1), failures: packFailures(errors), failedSends };
+  }
+
+  async #claim({ idempotencyKey, label, call }: ClaimRequest): Promise<void> {
+    const { replies } = this.#core;
+    const kept = await replies.get(CLAIM + idempotencyKey);
+    if (kept && kept.call !== call) throw reusedKey(label, idempotencyKey);
+    if (kept) return;
+    replies.requireRoom?.();
+    replies.set(CLAIM + idempotencyKey, { ...NO_REPLY, call });
+  }
+
+  async #query({ signature, kind, label, limit, fields, code }: QueryRequest, signal: AbortSignal): Promise<unknown> {
+    const type = this.require<TypePlan>(signature);
+    const pass = reused([code, type], () => {
+      const [where, value] = fromPortable(code) as (DeviceFunction | undefined)[];
+      return new QueryPass(type, label, { where, value });
+    });
+    const population = await this.#core.engine.open(type);
+    return findingsOf({ kind, limit, fields: fieldsOf(type, fields, label) }, { population, pass, signal });
+  }
+
+  /** Keeps what became of the messages that a call with an idempotency key sent, for its retries. */
+  keepSendOutcome(batch: string, { failedSends, error }: SendOutcome): void {
+    if (batch.startsWith(KEYED_BATCH)) this.#core.replies.set(batch, { ...NO_REPLY, failedSends, rejection: error });
+  }
+
+  async keptSendOutcome(batch: string): Promise<SendOutcome | undefined> {
+    const kept = batch.startsWith(KEYED_BATCH) ? await this.#core.replies.get(batch) : undefined;
+    return kept && { failedSends: kept.failedSends, error: kept.rejection };
+  }
+}

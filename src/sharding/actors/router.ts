@@ -1,0 +1,118 @@
+import type { MessageRouter, BatchUsage } from '../../engine/engine.js';
+import type { Method } from '../../engine/plan.js';
+import type { RecordFormat } from '../../engine/analysis.js';
+import { shardName, type ShardGroup } from '../links/network.js';
+import { hasherOf, shardOf } from './keys.js';
+import type { MessageBatch } from './requests.js';
+import { messageSignature, type Signature } from './signatures.js';
+
+/** The messages of one run for one other shard. */
+export type RoutedMessages = Pick<MessageBatch, 'rounds' | 'subjects' | 'stride' | 'letters'>;
+
+/** Sorts the messages that a shard's actors send, by the shard that they are for. */
+export class ShardRouter implements MessageRouter {
+  /** The sends that the present run has counted. */
+  sends = 0;
+  readonly #shard: string;
+  readonly #groupOf: (type: string) => ShardGroup;
+  readonly #leaving = new Map<string, Omit<RoutedMessages, 'letters'> & { parts: Uint8Array[] }>();
+  readonly #routes = new WeakMap<RecordFormat<Method>, Routes>();
+
+  constructor(shard: string, groupOf: (type: string) => ShardGroup) {
+    this.#shard = shard;
+    this.#groupOf = groupOf;
+  }
+
+  route(format: RecordFormat<Method>, records: Uint8Array, spent: BatchUsage): number {
+    if (!this.#routes.has(format)) this.#routes.set(format, routesOf(format, this.#groupOf));
+    const { shards, byTag, subjects } = this.#routes.get(format)!;
+    const { stride } = format;
+    const view = new DataView(records.buffer, records.byteOffset, records.length);
+    const targets = new Uint16Array(records.length / stride);
+    const counts = new Uint32Array(shards.length);
+    for (let i = 0, at = 0; i < targets.length; i++, at += stride) {
+      const { first, size, hash, keyOffset } = byTag[view.getUint32(at, true)];
+      counts[(targets[i] = first + shardOf(hash(view, at + keyOffset), size))]++;
+    }
+
+    const source = wordsOf(records);
+    const home = shards.indexOf(this.#shard);
+    const outputs = Array.from(counts, (count, target) =>
+      target === home ? source : new Uint32Array((count * stride) / 4),
+    );
+    const filled = new Uint32Array(shards.length);
+    for (let i = 0, from = 0, words = stride / 4; i < targets.length; i++) {
+      const output = outputs[targets[i]];
+      let to = filled[targets[i]];
+      for (const end = to + words; to < end;) output[to++] = source[from++];
+      filled[targets[i]] = to;
+    }
+    shards.forEach((shard, target) => {
+      if (target === home || counts[target] === 0) return;
+      const parts = this.#leaving.get(shard)?.parts ?? [];
+      parts.push(new Uint8Array(outputs[target].buffer));
+      this.#leaving.set(shard, { rounds: spent.rounds - 1, subjects, stride, parts });
+    });
+    this.sends = spent.sends;
+    return home < 0 ? 0 : counts[home] * stride;
+  }
+
+  /** What has been sorted out since the last call. */
+  take(): [shard: string, RoutedMessages][] {
+    const taken = Array.from(this.#leaving, ([shard, { parts, ...rest }]): [string, RoutedMessages] => [
+      shard,
+      { ...rest, letters: parts.length === 1 ? parts[0] : Buffer.concat(parts) },
+    ]);
+    this.#leaving.clear();
+    return taken;
+  }
+}
+
+type Routes = ReturnType<typeof routesOf>;
+
+function routesOf({ recordTypes: subjects }: RecordFormat<Method>, groupOf: (type: string) => ShardGroup) {
+  const shards: string[] = [];
+  const byTag = subjects.map(({ type }) => {
+    const group = groupOf(type.actor.name);
+    if (!shards.includes(shardName(group, 0))) for (let i = 0; i < group.size; i++) shards.push(shardName(group, i));
+    return {
+      first: shards.indexOf(shardName(group, 0)),
+      size: group.size,
+      hash: hasherOf(type.actor.key),
+      keyOffset: type.outboxKeyOffset,
+    };
+  });
+  return { shards, byTag, subjects: subjects.map(messageSignature) };
+}
+
+/** A copy, if the bytes are not aligned. */
+function wordsOf(bytes: Uint8Array): Uint32Array {
+  const { buffer, byteOffset } = bytes.byteOffset % 4 === 0 ? bytes : new Uint8Array(bytes);
+  return new Uint32Array(buffer, byteOffset, bytes.length / 4);
+}
+
+/** Lays other shards' messages out as this one's handlers take them. `refuse` gets those that it has no handler for. */
+export function translate(
+  batches: readonly RoutedMessages[],
+  { recordTypes: subjects, stride }: RecordFormat<Method>,
+  refuse: (signature: Signature) => void,
+): Uint8Array {
+  const own = subjects.map(messageSignature);
+  const count = batches.reduce((sum, each) => sum + each.letters.length / each.stride, 0);
+  const target = new Uint32Array((count * stride) / 4);
+  let to = 0;
+  for (const routed of batches) {
+    const source = wordsOf(routed.letters);
+    const tags = routed.subjects.map((signature) => own.indexOf(signature));
+    const words = Math.min(stride, routed.stride) / 4;
+    for (let from = 0; from < source.length; from += routed.stride / 4) {
+      const tag = tags[source[from]];
+      if (tag < 0) refuse(routed.subjects[source[from]]);
+      if (tag < 0) continue;
+      target[to] = tag;
+      for (let word = 1; word < words; word++) target[to + word] = source[from + word];
+      to += stride / 4;
+    }
+  }
+  return new Uint8Array(target.buffer, 0, 4 * to);
+}

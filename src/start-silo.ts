@@ -1,0 +1,44 @@
+// Puts the logger, the metrics and the dashboard around any kind of silo. Their code is loaded only if it is asked for.
+
+import type { Silo } from './grains/types.js';
+import { startAnySilo } from './silo/local-or-remote.js';
+import type { SiloOptions } from './silo/types.js';
+import { checkTelemetryOptions } from './telemetry/options.js';
+import { NO_TELEMETRY, telemetryOf, type Telemetry } from './telemetry/telemetry.js';
+
+/**
+ * Compiles the actors' handlers for a device, and hosts them there. What the handlers capture is read now.
+ *
+ * @example
+ * await using silo = await startSilo({ actors: [counters] });
+ * const total = await silo.get(Counter, 7).add({ amount: 1 });
+ */
+export function startSilo(options: SiloOptions): Promise<Silo> {
+  return startObserved(options, (telemetry) => startAnySilo(options, telemetry));
+}
+
+/** `start` hands the telemetry to each part of its silo. All that this starts ends with the silo's `lifetime`. */
+export async function startObserved(
+  options: SiloOptions,
+  start: (telemetry: Telemetry) => ReturnType<typeof startAnySilo>,
+): Promise<Silo> {
+  // What is wrong with options that are not an object is for `start` to say.
+  checkTelemetryOptions(options ?? {}, 'startSilo()');
+  const telemetry = await telemetryOf(options ?? {});
+  const silo = await start(telemetry);
+  if (telemetry === NO_TELEMETRY) return silo;
+  try {
+    if (telemetry.counters) {
+      const { publishSilo } = await import('./dashboard/publish-silo.js');
+      Object.assign(silo, await publishSilo(silo, options, telemetry, silo.view?.()));
+    }
+  } catch (error) {
+    await silo.stop();
+    throw error;
+  }
+  const { logger } = telemetry;
+  const { id, name, reason } = silo.device.info;
+  logger.info({ device: id, reason }, `The silo has started on ${id} (${name}).`);
+  silo.lifetime.addEventListener('abort', () => logger.info({ device: id }, 'The silo is stopping.'));
+  return silo;
+}
