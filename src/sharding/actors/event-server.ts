@@ -11,7 +11,7 @@ export type EventStep = { readonly events: EventColumns; readonly end: Position 
 
 /** Serves a durable shard's events to their consumers, from the logs that keep them. */
 export class EventServer {
-  readonly polls = new Polls();
+  readonly polls: Polls;
   readonly #durability: NonNullable<Core['durability']>;
   readonly #network: Network;
   readonly #tokens = new Map<string, string | undefined>();
@@ -19,6 +19,7 @@ export class EventServer {
   constructor(durability: NonNullable<Core['durability']>, network: Network) {
     this.#durability = durability;
     this.#network = network;
+    this.polls = new Polls(network.clock);
   }
 
   /** Registers a consumer. Like `forget`, it has to run as a job of the scheduler. */

@@ -1,6 +1,6 @@
 // What shards do for those who read events and streams from afar.
 
-import { clearTimeout, setTimeout } from 'node:timers';
+import type { Clock } from '../../base/clock.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { memberOf, uniqueName, type Network } from './network.js';
 
@@ -30,11 +30,16 @@ export const forgottenReader = (): GpuActorsError =>
 /** Reads that wait for something to happen. */
 export class Polls {
   readonly #waiting = new Set<() => void>();
+  readonly #clock: Clock;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
 
   wait(): Promise<void> {
     return new Promise((resolve) => {
-      const wake = (): void => (clearTimeout(timer), this.#waiting.delete(wake), resolve());
-      const timer = setTimeout(wake, LONG_POLL_MS).unref();
+      const wake = (): void => (cancel(), this.#waiting.delete(wake), resolve());
+      const cancel = this.#clock.after(LONG_POLL_MS, wake);
       this.#waiting.add(wake);
     });
   }

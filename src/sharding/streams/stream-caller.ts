@@ -1,5 +1,4 @@
 import { serialize, deserialize } from 'node:v8';
-import { systemClock } from '../../base/clock.js';
 import { expiryError, type CallOptions } from '../../base/deadline.js';
 import { describe } from '../../base/describe.js';
 import { stopped } from '../../base/lifecycle.js';
@@ -71,7 +70,7 @@ export class StreamCaller implements StreamAccess {
     const { consumer, bufferBytes } = options;
     const cursor = consumer === undefined ? nameForReader(this.#requestSender.network) : cursorNameOf(consumer);
     return this.#join(name, cursor, consumer === undefined ? 'a reader' : cursor, bufferBytes).then((mirror) =>
-      iterationOf(mirror, mirror.cursor, unit, options, systemClock, holder),
+      iterationOf(mirror, mirror.cursor, unit, options, this.#requestSender.network.clock, holder),
     );
   }
 

@@ -1,5 +1,4 @@
-import { clearInterval, setInterval } from 'node:timers';
-import { systemClock } from '../../base/clock.js';
+import { every, type Clock } from '../../base/clock.js';
 import { Host } from '../../grains/host.js';
 import { settingsOf } from '../../grains/settings.js';
 import type { Chunk } from '../../grains/streams/chunk.js';
@@ -18,12 +17,13 @@ const SWEEP_MS = 1000;
 class Stand {
   readonly id: ReaderId;
   readonly bufferBytes: number;
-  readonly polls = new Polls();
-  readonly wake = this.polls.wake;
+  readonly polls: Polls;
+  readonly wake = (): void => this.polls.wake();
   readonly drain = this.wake;
   readonly end = this.wake;
 
-  constructor(id: ReaderId) {
+  constructor(id: ReaderId, clock: Clock) {
+    this.polls = new Polls(clock);
     this.id = id;
     this.bufferBytes = id.bufferBytes;
   }
@@ -34,7 +34,7 @@ export class StreamShard implements Shard {
   readonly #host: Host;
   readonly #requestStore: RequestStore;
   readonly #network: Network;
-  readonly #sweeper = setInterval(() => this.#sweep(), SWEEP_MS).unref();
+  readonly #stopSweeping: () => void;
   /** Each cursor's latest reader, whose late requests must not bring it back once it has left. */
   readonly #readers = new WeakMap<Cursor, { token: string; hasLeft: boolean }>();
   #isOpen = true;
@@ -44,7 +44,7 @@ export class StreamShard implements Shard {
     const host = new Host([], {
       store,
       durable: true,
-      clock: systemClock,
+      clock: network.clock,
       settings: settingsOf(),
       siloSeenBy: hasNoGrains,
       eventsOf: hasNoGrains,
@@ -57,6 +57,7 @@ export class StreamShard implements Shard {
     this.#host = host;
     this.#requestStore = requestStore;
     this.#network = network;
+    this.#stopSweeping = every(network.clock, SWEEP_MS, () => this.#sweep());
   }
 
   async receive(envelope: Envelope): Promise<Reply> {
@@ -74,7 +75,7 @@ export class StreamShard implements Shard {
 
   async close(): Promise<void> {
     this.#isOpen = false;
-    clearInterval(this.#sweeper);
+    this.#stopSweeping();
     this.#requestStore.refuseAll();
     // The errors with which it ends the waiting publications must not be stored as their answers.
     await this.#host.store.close();
@@ -143,7 +144,7 @@ export class StreamShard implements Shard {
     const before = cursor.reader as Stand | undefined;
     if (before?.id.token === id.token) return cursor;
     this.#readers.set(cursor, { token: id.token, hasLeft: false });
-    Object.assign(cursor, { label: id.label, reader: new Stand(id) });
+    Object.assign(cursor, { label: id.label, reader: new Stand(id, this.#network.clock) });
     before?.wake();
     return cursor;
   }
