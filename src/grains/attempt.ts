@@ -1,6 +1,6 @@
 import { GpuActorsError } from '../base/errors.js';
 import type { StoreWrite } from '../storage/store.js';
-import { nextId, type Call } from './call.js';
+import { type Call } from './call.js';
 import { commitError } from './checks.js';
 import { copy } from './copy.js';
 import type { Host } from './host.js';
@@ -20,7 +20,7 @@ export const rolledBack = (cause: unknown): Error =>
 
 /** One run of a transaction's work. It holds each grain that it calls until it has committed or been rolled back. */
 export class Attempt implements Heritage, Origin {
-  readonly id = nextId();
+  readonly id: number;
   readonly age: number;
   readonly request: RequestContext;
   readonly transaction: TransactionTag;
@@ -39,6 +39,7 @@ export class Attempt implements Heritage, Origin {
   #whenAnswered: (() => void) | undefined;
 
   constructor(host: Host, age: number, request: RequestContext, callerId: number, arrival = age) {
+    this.id = host.nextId();
     this.#host = host;
     this.age = age;
     this.request = request;

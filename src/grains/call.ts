@@ -18,14 +18,10 @@ export interface Receipt {
   taken(): void;
 }
 
-let lastId = 0;
-/** Calls and transactions share one series, which is also their order of arrival. */
-export const nextId = (): number => ++lastId;
-
 /** One call, from when it is made until its method ends. */
 export class Call implements Heritage, Origin {
   // What it carries. With the names of its type and method, this is all plain data.
-  readonly id = nextId();
+  readonly id: number;
   readonly type: GrainType;
   readonly method: Method;
   readonly key: string;
@@ -71,7 +67,8 @@ export class Call implements Heritage, Origin {
   older: Call | undefined = undefined;
   newer: Call | undefined = undefined;
 
-  constructor(type: GrainType, method: Method, key: string, args: unknown[], nowMs: number) {
+  constructor(id: number, type: GrainType, method: Method, key: string, args: unknown[], nowMs: number) {
+    this.id = id;
     this.type = type;
     this.method = method;
     this.key = key;
@@ -103,4 +100,4 @@ export class Call implements Heritage, Origin {
   }
 }
 
-keepShapeOf(new Call(undefined as never, undefined as never, '', [], performance.now()));
+keepShapeOf(new Call(0, undefined as never, undefined as never, '', [], 0.5));

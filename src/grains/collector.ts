@@ -6,7 +6,7 @@ import type { Mailbox } from './mailbox.js';
 import { Throttle } from './throttle.js';
 
 const MAX_SWEEP_GAP_MS = 1000;
-/** In real time, since that is what bounds how much can be allocated between two checks. */
+/** This bounds how much can be allocated between two checks. */
 const HEAP_CHECK_GAP_MS = 2;
 /** Under pressure, this share of the activations goes at once, so that finding them costs little for each. */
 const EVICTED_SHARE = 0.1;
@@ -58,7 +58,7 @@ export class Collector {
 
   /** Evicts grains if the heap is past its mark and has grown, and says whether it is past it. It is cheap to call often. */
   checkHeap(): boolean {
-    if (performance.now() < this.#nextHeapCheckMs) return this.#heapBytes > 0;
+    if (this.#host.clock.monotonicMs() < this.#nextHeapCheckMs) return this.#heapBytes > 0;
     this.#readHeap();
     if (this.#heapBytes > 0 && this.#heapBytes >= this.#leastBytes + HEAP_STEP * this.#limitBytes) {
       this.#isHolding = this.#leaving.isBusy;
@@ -146,7 +146,7 @@ export class Collector {
   }
 
   #readHeap(): void {
-    this.#nextHeapCheckMs = performance.now() + HEAP_CHECK_GAP_MS;
+    this.#nextHeapCheckMs = this.#host.clock.monotonicMs() + HEAP_CHECK_GAP_MS;
     this.#heapBytes = heapSizePast(this.#markBytes);
     this.#leastBytes = Math.min(this.#leastBytes, this.#heapBytes);
   }

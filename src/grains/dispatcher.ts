@@ -1,4 +1,4 @@
-import { setImmediate } from 'node:timers';
+import type { Clock } from '../base/clock.js';
 
 /** A mailbox or a stream. */
 export interface Pumped {
@@ -22,7 +22,10 @@ export class Dispatcher {
   #sinceHeapCheck = 0;
   readonly #isShortOfMemory: () => boolean;
 
-  constructor(isShortOfMemory: () => boolean) {
+  readonly #host: { readonly clock: Clock };
+
+  constructor(host: { readonly clock: Clock }, isShortOfMemory: () => boolean) {
+    this.#host = host;
     this.#isShortOfMemory = isShortOfMemory;
   }
 
@@ -31,18 +34,18 @@ export class Dispatcher {
     target.scheduled = true;
     this.#ready[this.#count++] = target;
     if (this.#count > 1) return;
-    if (this.#sliceIsOver()) setImmediate(this.#resume);
+    if (this.#sliceIsOver()) this.#host.clock.immediate(this.#resume);
     else void settled.then(this.#drain);
   }
 
   #sliceIsOver(): boolean {
     if (this.#pumps < PUMPS_BETWEEN_LOOKS) return false;
     this.#pumps = 0;
-    return performance.now() >= this.#sliceEndMs;
+    return this.#host.clock.monotonicMs() >= this.#sliceEndMs;
   }
 
   readonly #resume = (): void => {
-    this.#sliceEndMs = performance.now() + SLICE_MS;
+    this.#sliceEndMs = this.#host.clock.monotonicMs() + SLICE_MS;
     this.#drain();
   };
 
@@ -71,7 +74,7 @@ export class Dispatcher {
   /** Lets the calls that have started end, and their grains deactivate, before the rest of a burst allocates more. */
   #putOff(ready: (Pumped | undefined)[], first: number, count: number): void {
     if (this.#spare === ready) this.#spare = [];
-    setImmediate(() => {
+    this.#host.clock.immediate(() => {
       this.#sinceHeapCheck = 0;
       this.#pump(ready, first, count);
     });

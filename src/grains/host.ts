@@ -4,6 +4,7 @@ import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { latest, pendingPromise } from '../base/hot-path.js';
 import { stopped } from '../base/lifecycle.js';
+import { randomId, systemRandom, type Random } from '../base/random.js';
 import type { Store } from '../storage/store.js';
 import { NO_TELEMETRY, type GrainCensus, type Telemetry } from '../telemetry/telemetry.js';
 import { Call, NO_REQUEST, type Receipt } from './call.js';
@@ -48,6 +49,7 @@ export interface HostParts {
   /** Whether the store outlives the process. */
   readonly durable: boolean;
   readonly clock: Clock;
+  readonly random?: Random;
   readonly settings: Settings;
   readonly siloSeenBy: (origin: Origin) => Silo;
   readonly eventsOf: (actor: string, event: string) => EventStream;
@@ -74,7 +76,7 @@ export class Host implements HostParts {
   readonly catalog: Catalog;
   readonly streams = new Streams(this);
   readonly subscriptions = new Subscriptions(this);
-  readonly dispatcher = new Dispatcher(() => this.collector.checkHeap());
+  readonly dispatcher = new Dispatcher(this, () => this.collector.checkHeap());
   readonly watchdog = new Watchdog(this);
   readonly collector: Collector = new Collector(this);
   readonly reminders = new Reminders(this);
@@ -84,6 +86,8 @@ export class Host implements HostParts {
   stopping = false;
   /** Not even grains may call any more. */
   #closed = false;
+  #lastId = 0;
+  readonly #etagPrefix: string;
   #upkeepStopped: Promise<unknown> | undefined;
   readonly #census: GrainCensus = censusOf(this);
 
@@ -91,12 +95,22 @@ export class Host implements HostParts {
     this.store = parts.store;
     this.durable = parts.durable;
     this.clock = parts.clock;
+    this.#etagPrefix = randomId(parts.random ?? systemRandom).slice(0, 24);
     this.settings = parts.settings;
     this.siloSeenBy = parts.siloSeenBy;
     this.eventsOf = parts.eventsOf;
     this.abroad = parts.abroad;
     this.telemetry = parts.telemetry ?? NO_TELEMETRY;
     this.catalog = new Catalog(this, classes);
+  }
+
+  /** Calls and transactions share one series of ids, which is also their order of arrival. */
+  nextId(): number {
+    return ++this.#lastId;
+  }
+
+  newEtag(): string {
+    return this.#etagPrefix + this.nextId().toString(36).padStart(12, '0');
   }
 
   async load(): Promise<void> {
@@ -127,7 +141,7 @@ export class Host implements HostParts {
     const reply = pendingPromise();
     const { resolve, reject } = latest;
     try {
-      const call = new Call(type, method, keyOf(key, type), args, (this.recentMs = this.clock.monotonicMs()));
+      const call = new Call(this.nextId(), type, method, keyOf(key, type), args, (this.recentMs = this.clock.monotonicMs()));
       call.resolve = resolve;
       call.reject = reject;
       call.origin = origin;
@@ -165,7 +179,7 @@ export class Host implements HostParts {
   }
 
   deliver(type: GrainType, key: string, method: Method, receipt?: Receipt): Promise<boolean> {
-    const call = new Call(type, method, key, [], (this.recentMs = this.clock.monotonicMs()));
+    const call = new Call(this.nextId(), type, method, key, [], (this.recentMs = this.clock.monotonicMs()));
     return this.outsideTraces(() => deliver(this, call, receipt));
   }
 

@@ -16,13 +16,14 @@ export async function loadHost(
   classes: readonly unknown[],
   actors: readonly { readonly name: string }[],
   options: unknown,
-  { silo, store, clock = systemClock, abroad, telemetry = NO_TELEMETRY }: Surroundings,
+  { silo, store, clock = systemClock, random, abroad, telemetry = NO_TELEMETRY }: Surroundings,
   grains: GrainAccess,
 ): Promise<Host> {
   const host = new Host(classes, {
     store: store ? timedStore(store, telemetry) : new MemoryStore(),
     durable: store !== undefined,
     clock,
+    random,
     abroad,
     settings: settingsOf(options, telemetry.logger),
     telemetry,

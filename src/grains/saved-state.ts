@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { GpuActorsError } from '../base/errors.js';
 import { incompatible } from '../storage/errors.js';
 import type { StoreKey, StoreWrite } from '../storage/store.js';
@@ -81,7 +80,7 @@ export class SavedState {
   snapshot(): StoreWrite {
     const { grain, mailbox } = this.#activation;
     const body = encode([mailbox.type.version, grain!.state], `The state of a ${mailbox.type.id}`);
-    return { key: this.#key, value: Buffer.concat([Buffer.from(randomUUID(), 'latin1'), body]) };
+    return { key: this.#key, value: Buffer.concat([Buffer.from(mailbox.host.newEtag(), 'latin1'), body]) };
   }
 
   deletion(): StoreWrite {

@@ -3,7 +3,7 @@ import { DEFAULT_TIMEOUT_MS, expiryError, type Expiry } from '../base/deadline.j
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { Attempt } from './attempt.js';
-import { nextId, type Call } from './call.js';
+import { type Call } from './call.js';
 import { OBJECT, requireOptions, SIGNAL, TIMEOUT } from './checks.js';
 import { requestOf, type Host } from './host.js';
 import type { Heritage, Origin } from './reference.js';
@@ -61,7 +61,7 @@ export class Transactions {
     const { timeoutMs = DEFAULT_TIMEOUT_MS, signal } = options;
     if (host.stopping) host.requireLateCaller(LABEL, sender);
 
-    const [age, request] = [nextId(), requestOf(sender, options.request)];
+    const [age, request] = [host.nextId(), requestOf(sender, options.request)];
     const begin = (): Attempt => new Attempt(host, age, request, sender?.id ?? 0);
     let attempt = begin();
     let giveUp!: (why: Expiry) => void;

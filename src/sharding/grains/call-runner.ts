@@ -57,7 +57,7 @@ export class CallRunner {
     if (ticket.wasBegun)
       return tag ? { ...failure(metAnother()), shares: [[this.#shard, LOST]] } : failure(cutOff(label));
 
-    const call = new Call(type, method, request.key, [], (host.recentMs = performance.now()));
+    const call = new Call(host.nextId(), type, method, request.key, [], (host.recentMs = host.clock.monotonicMs()));
     const cancelling = name === undefined ? undefined : new AbortController();
     if (cancelling) this.#cancellable.set(name!, cancelling);
     await (method.readonly && !tag ? this.marked : (this.marked = ticket.begin()));

@@ -1,6 +1,5 @@
-import { randomInt } from 'node:crypto';
+import { randomBelow } from '../../base/random.js';
 import { metAnother, rolledBack } from '../../grains/attempt.js';
-import { nextId } from '../../grains/call.js';
 import { decode, type GrainTypes } from '../../grains/encoding.js';
 import { requestOf } from '../../grains/host.js';
 import type { Heritage, Origin, TransactionTag } from '../../grains/reference.js';
@@ -42,7 +41,7 @@ export async function runTransaction(
     member: member.member,
     number: ++member.lastTransaction,
     run: 1,
-    age: Date.now() * 1000 + randomInt(1000),
+    age: member.clock.now() * 1000 + randomBelow(member.random, 1000),
     caller: sender && parts.nameOf(sender),
   };
   let run: Run | undefined;
@@ -64,7 +63,7 @@ export async function runTransaction(
 }
 
 export class Run implements Heritage, Origin {
-  readonly id = nextId();
+  readonly id = 0;
   readonly request: RequestContext;
   readonly transaction: TransactionTag;
   readonly branch: Branch;
@@ -120,8 +119,9 @@ export class Run implements Heritage, Origin {
 
   /** By now its shares have seen from the heartbeat that it is over. */
   readonly #isLongOver = (): boolean => {
-    this.#overMs ??= this.#sendOptions.isAbandoned!() ? performance.now() : undefined;
-    return performance.now() - (this.#overMs ?? Infinity) > 1000;
+    const nowMs = this.#parts.member.clock.monotonicMs();
+    this.#overMs ??= this.#sendOptions.isAbandoned!() ? nowMs : undefined;
+    return nowMs - (this.#overMs ?? Infinity) > 1000;
   };
   #overMs: number | undefined;
 

@@ -67,29 +67,33 @@ export class CycleSearch {
       own.set(this.#nameOf(waiter), waiter);
       return this.#nameOf(waiter);
     };
-    const graph = graphOf(this.#host, performance.now() - SUSPECT_MS, (call) => this.#callers.get(call));
+    const graph = graphOf(this.#host, this.#member.clock.monotonicMs() - SUSPECT_MS, (call) => this.#callers.get(call));
     const edges: Waits['edges'] = Array.from(graph, ([from, to]) => [name(from), to.map(name)]);
     for (const [transaction, { branch }] of this.#participant.shares)
       if (branch.tag.caller) edges.push([branch.tag.caller, [transaction]]);
-    return { edges, nodes: Array.from(own, ([each, waiter]) => [each, nodeOf(waiter)]) };
+    const epochMs = this.#member.clock.now() - this.#member.clock.monotonicMs();
+    return { edges, nodes: Array.from(own, ([each, waiter]) => [each, nodeOf(waiter, epochMs)]) };
   }
 
   async patrol(): Promise<void> {
     const { watchdog } = this.#host;
     const isStalled = (call: Call): boolean =>
-      !call.activation && this.#callers.get(call) !== undefined && performance.now() - call.madeMs >= SUSPECT_MS;
-    if (performance.now() < this.#nextMs || !watchdog.calls().some(isStalled)) return;
+      !call.activation && this.#callers.get(call) !== undefined && this.#member.clock.monotonicMs() - call.madeMs >= SUSPECT_MS;
+    if (this.#member.clock.monotonicMs() < this.#nextMs || !watchdog.calls().some(isStalled)) return;
     this.#nextMs = Infinity;
-    const signal = AbortSignal.timeout(ANSWER_MS);
+    const timeout = new AbortController();
+    const { signal } = timeout;
+    const cancel = this.#member.clock.after(ANSWER_MS, () => timeout.abort());
     const others = this.#member.directory.shardsOf('grain').filter((shard) => shard !== this.#shard);
     const answers = await Promise.all(others.map((shard) => ask(this.#member, shard, { op: 'waits' }, signal)));
+    cancel();
     const own = new Map<string, Waiter>();
     this.#breakCycles(
       [...answers.flatMap((answer) => (answer?.value as Waits | undefined) ?? []), this.waits(own)],
       own,
     );
     // A search takes time in proportion to the calls, so it is made less often when they are many.
-    this.#nextMs = performance.now() + watchdog.count / 10;
+    this.#nextMs = this.#member.clock.monotonicMs() + watchdog.count / 10;
   }
 
   #breakCycles(parts: readonly Waits[], own: ReadonlyMap<string, Waiter>): void {
@@ -136,11 +140,11 @@ export class CycleSearch {
   }
 }
 
-function nodeOf(waiter: Waiter): Node {
+function nodeOf(waiter: Waiter, epochMs: number): Node {
   if (waiter instanceof Attempt) return { kind: 'transaction' };
   if (!(waiter instanceof Call)) return { kind: isPool(waiter) ? 'pool' : 'mailbox' };
   const { activation, mailbox, transaction, madeMs } = waiter;
   if (activation) return { kind: 'running', label: nameOfCall(waiter) };
   const isAdmissible = !mailbox!.holder && !transaction && mailbox!.activations.some((each) => each.hasRoomFor(waiter));
-  return { kind: 'waiting', label: nameOfCall(waiter), madeMs: performance.timeOrigin + madeMs, isAdmissible };
+  return { kind: 'waiting', label: nameOfCall(waiter), madeMs: epochMs + madeMs, isAdmissible };
 }

@@ -1,7 +1,5 @@
-import { clearInterval, setInterval } from 'node:timers';
-import { setImmediate, setTimeout } from 'node:timers/promises';
 import type { PortSilo } from '../../actors/client.js';
-import { systemClock } from '../../base/clock.js';
+import { every, sleep } from '../../base/clock.js';
 import { watch } from '../../base/deadline.js';
 import type { Activation } from '../../grains/activation.js';
 import type { Host } from '../../grains/host.js';
@@ -48,7 +46,7 @@ export class GrainShard implements Shard {
   readonly #participant: Participant;
   readonly #calls: CallRunner;
   readonly #cycles: CycleSearch;
-  readonly #patrol: NodeJS.Timeout;
+  readonly #stopPatrol: () => void;
   readonly #abandoned = new AbortController();
   readonly #running = new Set<Promise<unknown>>();
   /** Whose requests it takes. */
@@ -69,6 +67,8 @@ export class GrainShard implements Shard {
       events: client.eventSources,
       store,
       abroad,
+      clock: member.clock,
+      random: member.random,
       telemetry: member.telemetry,
     };
     const host = await loadHost(parts.classes, parts.actors, parts.options, surroundings, grains);
@@ -101,7 +101,7 @@ export class GrainShard implements Shard {
     });
     this.#calls = new CallRunner(name, host, this.#participant, this.#abandoned.signal);
     this.#cycles = new CycleSearch(name, host, member, this.#participant, this.#calls.callers);
-    this.#patrol = setInterval(() => (this.#participant.sweep(), void this.#cycles.patrol()), PATROL_MS).unref();
+    this.#stopPatrol = every(member.clock, PATROL_MS, () => (this.#participant.sweep(), void this.#cycles.patrol()));
   }
 
   async receive(envelope: Envelope): Promise<Reply> {
@@ -147,7 +147,7 @@ export class GrainShard implements Shard {
 
   async close(): Promise<void> {
     this.#abandoned.abort();
-    clearInterval(this.#patrol);
+    this.#stopPatrol();
     this.#requestStore.refuseAll();
     this.#client.close();
     void this.#client.drain();
@@ -181,7 +181,7 @@ export class GrainShard implements Shard {
       const { signal } = this.#abandoned;
       if (signal.aborted) resolve(false);
       const end = (isDone: boolean): void => (unwatch(), resolve(isDone));
-      const unwatch = watch(systemClock, { timeoutMs: limitMs, signal }, () => end(false));
+      const unwatch = watch(this.host.clock, { timeoutMs: limitMs, signal }, () => end(false));
       work.then(
         () => end(true),
         (error: unknown) => (unwatch(), reject(error)),
@@ -202,7 +202,7 @@ export class GrainShard implements Shard {
     this.#audience = 'own-grains';
     if (!isQuiet) {
       this.#calls.withdrawWaiting();
-      await setImmediate();
+      await new Promise<void>((resume) => this.host.clock.immediate(resume));
       if (!(await this.#inTime(this.#requestStore.saved(), Infinity))) return;
     }
     await this.#inTime(this.#freeGrains());
@@ -223,6 +223,6 @@ export class GrainShard implements Shard {
     const isHeld = (): boolean =>
       [...this.#participant.shares.values()].some(({ held, phase }) => held.size > 0 || phase === 'open');
     for (this.#participant.sweep(true); isHeld() && !this.#abandoned.signal.aborted; this.#participant.sweep(true))
-      await setTimeout(5);
+      await sleep(this.host.clock, 5);
   }
 }

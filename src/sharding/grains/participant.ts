@@ -1,6 +1,6 @@
 import { serialize } from 'node:v8';
 import { Attempt, metAnother } from '../../grains/attempt.js';
-import { nextId, NO_REQUEST } from '../../grains/call.js';
+import { NO_REQUEST } from '../../grains/call.js';
 import type { Host } from '../../grains/host.js';
 import { calledTooLate } from '../../grains/transactions.js';
 import type { StoreKey, StoreWrite } from '../../storage/store.js';
@@ -35,7 +35,7 @@ export class ShareOfRun extends Attempt {
   readonly #requestSender: RequestSender;
 
   constructor(host: Host, requestSender: RequestSender, tag: RunTag) {
-    super(host, tag.age, NO_REQUEST, 0, nextId());
+    super(host, tag.age, NO_REQUEST, 0, host.nextId());
     this.mark = uniqueName(requestSender.network);
     this.branch = new Branch(tag, (error) => this.abort(error));
     this.#requestSender = requestSender;
@@ -142,7 +142,7 @@ export class Participant {
         doubt,
         branch: { tag },
       } = share;
-      if (doubt && doubt.sinceMs < Infinity && (isClosing || performance.now() - doubt.sinceMs > DOUBT_MS)) {
+      if (doubt && doubt.sinceMs < Infinity && (isClosing || this.#parts.member.clock.monotonicMs() - doubt.sinceMs > DOUBT_MS)) {
         doubt.sinceMs = Infinity;
         this.#askHome(doubt.home, tag).then(doubt.decide, () => {});
       } else if (isClosing) share.yield();
@@ -182,7 +182,7 @@ export class Participant {
     return new Promise((vote) => {
       const send = async (writes: StoreWrite[]): Promise<boolean> => {
         if (writes.length === 0) return (vote('no-changes'), true);
-        const decision = new Promise<boolean>((decide) => (share.doubt = { home, sinceMs: performance.now(), decide }));
+        const decision = new Promise<boolean>((decide) => (share.doubt = { home, sinceMs: this.#parts.member.clock.monotonicMs(), decide }));
         await store.commit([{ key, value: serialize({ tag, home, writes } satisfies Prepared) }, ...receipt('yes')]);
         vote('yes');
         const isCommitted = await decision;
