@@ -169,7 +169,14 @@ export class Activation implements Origin {
       if (this.saved.busy) await this.saved.idle();
       if (this.phase !== 'gone') then(failure);
     };
-    const call = new Call(host.nextId(), type, type.method(name, run, { quiet: true }), key, NO_ARGS, host.clock.monotonicMs());
+    const call = new Call(
+      host.nextId(),
+      type,
+      type.method(name, run, { quiet: true }),
+      key,
+      NO_ARGS,
+      host.clock.monotonicMs(),
+    );
     call.mailbox = this.mailbox;
     call.freesMemory = this.phase === 'deactivating';
     call.reject = (error) => void (this.phase === 'gone' || host.report(error, this.mailbox, name));

@@ -141,7 +141,14 @@ export class Host implements HostParts {
     const reply = pendingPromise();
     const { resolve, reject } = latest;
     try {
-      const call = new Call(this.nextId(), type, method, keyOf(key, type), args, (this.recentMs = this.clock.monotonicMs()));
+      const call = new Call(
+        this.nextId(),
+        type,
+        method,
+        keyOf(key, type),
+        args,
+        (this.recentMs = this.clock.monotonicMs()),
+      );
       call.resolve = resolve;
       call.reject = reject;
       call.origin = origin;

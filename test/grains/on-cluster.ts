@@ -2,4 +2,13 @@
 // test/support/devices.ts is set. vitest.config.js reads this file, so it imports nothing.
 
 /** The files that do not run again, each with the reason, as in `'heap.test.ts': 'It measures one process.'`. */
-export const NOT_ON_CLUSTER: Record<string, string> = {};
+export const NOT_ON_CLUSTER: Record<string, string> = {
+  'heap.test.ts': "It measures one process's heap.",
+  'preview.test.ts': 'It tests a pure function.',
+  ...Object.fromEntries(
+    ['calls', 'lifecycle', 'refusals', 'reminders', 'streams', 'transactions', 'values'].map((name) => [
+      `${name}.test.ts`,
+      'It starts a lone silo.',
+    ]),
+  ),
+};

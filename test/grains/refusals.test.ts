@@ -44,7 +44,7 @@ describe('stopping', () => {
     scripts.hold = (context) => held.then(() => late.open(codeOf(context.save())));
     const { silo } = await host([Puppet]);
     const calls = [1, 2].map(() => codeOf(silo.get(Puppet, 1).run('hold')));
-    await settle().then(() => silo.stop({ timeoutMs: 1 }));
+    await settle().then(() => silo.stop({ timeoutMs: 0 }));
     held.open();
     expect(await Promise.all([...calls, late])).toEqual(['OUTCOME_UNKNOWN', 'STOPPED', 'STATE_CONFLICT']);
   });

@@ -32,6 +32,8 @@ export class ManualClock {
   after(delayMs, action) {
     const timer = { atMs: this.nowMs + Math.max(0, delayMs), action };
     this.timers.add(timer);
+    // It is due already, as a stop's with no time to wait is.
+    if (delayMs <= 0) setImmediate(() => this.timers.delete(timer) && action());
     return () => void this.timers.delete(timer);
   }
 

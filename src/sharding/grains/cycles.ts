@@ -78,7 +78,9 @@ export class CycleSearch {
   async patrol(): Promise<void> {
     const { watchdog } = this.#host;
     const isStalled = (call: Call): boolean =>
-      !call.activation && this.#callers.get(call) !== undefined && this.#member.clock.monotonicMs() - call.madeMs >= SUSPECT_MS;
+      !call.activation &&
+      this.#callers.get(call) !== undefined &&
+      this.#member.clock.monotonicMs() - call.madeMs >= SUSPECT_MS;
     if (this.#member.clock.monotonicMs() < this.#nextMs || !watchdog.calls().some(isStalled)) return;
     this.#nextMs = Infinity;
     const timeout = new AbortController();

@@ -142,7 +142,11 @@ export class Participant {
         doubt,
         branch: { tag },
       } = share;
-      if (doubt && doubt.sinceMs < Infinity && (isClosing || this.#parts.member.clock.monotonicMs() - doubt.sinceMs > DOUBT_MS)) {
+      if (
+        doubt &&
+        doubt.sinceMs < Infinity &&
+        (isClosing || this.#parts.member.clock.monotonicMs() - doubt.sinceMs > DOUBT_MS)
+      ) {
         doubt.sinceMs = Infinity;
         this.#askHome(doubt.home, tag).then(doubt.decide, () => {});
       } else if (isClosing) share.yield();
@@ -182,7 +186,9 @@ export class Participant {
     return new Promise((vote) => {
       const send = async (writes: StoreWrite[]): Promise<boolean> => {
         if (writes.length === 0) return (vote('no-changes'), true);
-        const decision = new Promise<boolean>((decide) => (share.doubt = { home, sinceMs: this.#parts.member.clock.monotonicMs(), decide }));
+        const decision = new Promise<boolean>(
+          (decide) => (share.doubt = { home, sinceMs: this.#parts.member.clock.monotonicMs(), decide }),
+        );
         await store.commit([{ key, value: serialize({ tag, home, writes } satisfies Prepared) }, ...receipt('yes')]);
         vote('yes');
         const isCommitted = await decision;
