@@ -24,22 +24,19 @@ export function compile(kernel: TypedKernel, lanesKeepState = false): MachineKer
   const text = JSON.stringify(code);
   const key = createHash('sha256').update(text).update(constants).digest('base64');
   let compiled = cache.get(key);
-  if (!compiled)
-    cache.set(key, (compiled = compileAfresh(placeLaneArrays(kernel, lanesKeepState), lanesKeepState)), {
-      size: text.length + constants.length,
-    });
+  if (compiled) return compiled;
+  compiled = compileAfresh(placeLaneArrays(kernel, lanesKeepState), lanesKeepState);
+  cache.set(key, compiled, { size: text.length + constants.length });
   return compiled;
 }
 
 function compileAfresh(kernel: TypedKernel, lanesKeepState: boolean): MachineKernel {
-  let idCount = kernel.idCount;
+  let { idCount } = kernel;
+  const nextId = (): number => idCount++;
   const compileBody = (statements: readonly Statement[], parameters: readonly Temp[] = []): MachineFunction => {
-    const body = splitVariables(
-      insertChecks(statements, () => idCount++),
-      () => idCount++,
-    );
+    const body = splitVariables(insertChecks(statements, nextId), nextId);
     const exact = findExactlyNeeded(body);
-    const lowering = new Lowering(analyseRanges(body, exact), exact, () => idCount++);
+    const lowering = new Lowering(analyseRanges(body, exact), exact, nextId);
     const { result } = lowering;
     return {
       parameters: parameters.map((parameter) => lowering.receive(parameter)),
@@ -67,14 +64,6 @@ function compileAfresh(kernel: TypedKernel, lanesKeepState: boolean): MachineKer
   link(body);
   const { groupSize, sharedBytes, localBytes, constants } = kernel;
   const parameters = kernel.parameters.map((type) => (type === 'pointer' ? type : registerType(type)));
-  return {
-    parameters,
-    groupSize,
-    sharedBytes,
-    localBytes,
-    constants,
-    functions,
-    body,
-    ...(lanesKeepState && { lanesKeepState }),
-  };
+  const machine = { parameters, groupSize, sharedBytes, localBytes, constants, functions, body };
+  return lanesKeepState ? { ...machine, lanesKeepState } : machine;
 }

@@ -1,7 +1,8 @@
 import { types } from 'node:util';
 import { describe } from '../base/describe.js';
-import { GpuActorsError } from '../base/errors.js';
-import type { Actor, Contract, Declared } from './actor-types.js';
+import { invalidArgument } from '../base/errors.js';
+import { COUNT, FLAG, FUNCTION, OBJECT, requireOptions, TEXT, type Rule } from '../base/options.js';
+import type { Actor, Contract, Declared, ImplementOptions } from './actor-types.js';
 import { checkContract, knownFields, type ActorShape } from './contract.js';
 import { invalidSchema } from './shape.js';
 import { checkWantedDevice, type WantedDevice } from './wanted-device.js';
@@ -24,7 +25,17 @@ export interface Behaviour {
 }
 
 export const DEFAULT_STEP_BUDGET = 10_000_000;
-const MAX_STEP_BUDGET = 2 ** 31 - 1;
+
+type Options = ImplementOptions<Contract>;
+
+const OPTIONS: Record<keyof Options, Rule> = {
+  init: FUNCTION,
+  upgrade: FUNCTION,
+  dropped: [(names) => Array.isArray(names) && names.every(TEXT[0]), "an array of names, as in ['balance']"],
+  fastMath: FLAG,
+  stepBudget: [(steps) => COUNT[0](steps) && Number(steps) < 2 ** 31, 'a whole number from 1 to 2147483647'],
+  device: OBJECT,
+};
 
 const shapes = new WeakMap<object, ActorShape>();
 const behaviours = new WeakMap<object, Behaviour>();
@@ -68,14 +79,13 @@ export function actorShapeOf(type: unknown): ActorShape {
   const remedy = behaviours.has(type as object)
     ? 'This is an implementation: pass its `type`.'
     : 'Make one with actor().';
-  throw new GpuActorsError('INVALID_ARGUMENT', `Expected a type of actor, but got ${describe(type)}. ${remedy}`);
+  throw invalidArgument(`Expected a type of actor, but got ${describe(type)}. ${remedy}`);
 }
 
 export function behaviourOf(implementation: unknown): Behaviour {
   const behaviour = behaviours.get(implementation as object);
   if (behaviour) return behaviour;
-  throw new GpuActorsError(
-    'INVALID_ARGUMENT',
+  throw invalidArgument(
     `Expected an implementation, but got ${describe(implementation)}. Pass the result of Type.implement({…}).`,
   );
 }
@@ -83,41 +93,13 @@ export function behaviourOf(implementation: unknown): Behaviour {
 function checkBehaviour(shape: ActorShape, handlers: unknown, options: unknown): Behaviour {
   const names = shape.messages.map((message) => message.name);
   const byName = new Map(Object.entries(knownFields(handlers, names, `The handlers of ${shape.name}`)));
-  const {
-    init,
-    upgrade,
-    dropped = [],
-    fastMath = false,
-    stepBudget = DEFAULT_STEP_BUDGET,
-    device,
-  } = knownFields(
-    options,
-    ['init', 'upgrade', 'dropped', 'fastMath', 'stepBudget', 'device'],
-    `The options of ${shape.name}`,
-  );
-  if (!Array.isArray(dropped) || dropped.some((name) => typeof name !== 'string')) {
-    throw invalidSchema(
-      `dropped of ${shape.name} must be an array of names, as in ['balance'], but is ${describe(dropped)}.`,
-    );
-  }
-  if (typeof fastMath !== 'boolean') {
-    throw invalidSchema(`fastMath of ${shape.name} must be true or false, but is ${describe(fastMath)}.`);
-  }
-  if (
-    typeof stepBudget !== 'number' ||
-    !Number.isInteger(stepBudget) ||
-    stepBudget < 1 ||
-    stepBudget > MAX_STEP_BUDGET
-  ) {
-    throw invalidSchema(
-      `stepBudget of ${shape.name} must be a whole number from 1 to ${MAX_STEP_BUDGET}, but is ${describe(stepBudget)}.`,
-    );
-  }
+  const given = requireOptions<Options>(options, `${shape.name}.implement()`, OPTIONS, 'INVALID_SCHEMA');
+  const { init, upgrade, dropped = [], fastMath = false, stepBudget = DEFAULT_STEP_BUDGET, device } = given;
   return {
     actor: shape,
     handlers: names.map((name) => requireSynchronous(byName.get(name), `The handler ${shape.name}.${name}`)),
-    init: init === undefined ? undefined : requireSynchronous(init, `${shape.name}.init`),
-    upgrade: upgrade === undefined ? undefined : requireSynchronous(upgrade, `${shape.name}.upgrade`),
+    init: init && requireSynchronous(init, `${shape.name}.init`),
+    upgrade: upgrade && requireSynchronous(upgrade, `${shape.name}.upgrade`),
     dropped: [...dropped],
     fastMath,
     stepBudget,

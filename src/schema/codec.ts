@@ -1,5 +1,5 @@
 import { describe } from '../base/describe.js';
-import { GpuActorsError, invalidArgument } from '../base/errors.js';
+import { invalidArgument, type GpuActorsError } from '../base/errors.js';
 import { layoutOf, type Leaf } from './layout.js';
 import { boundsOf, typeName, type ArrayShape, type ScalarShape, type Shape, type TextShape } from './shape.js';
 import { columnClass, STORAGE, type Storage } from './storage.js';
@@ -112,52 +112,22 @@ function textDecoder(shape: TextShape, offset: number): Decoder {
   };
 }
 
-const SCALAR_DECODERS: Record<Storage, (offset: number) => Decoder> = {
-  bool:
-    (offset) =>
-    (view, base, i = 0) =>
-      view.getUint8(base + offset + i) !== 0,
-  i8:
-    (offset) =>
-    (view, base, i = 0) =>
-      view.getInt8(base + offset + i),
-  u8:
-    (offset) =>
-    (view, base, i = 0) =>
-      view.getUint8(base + offset + i),
-  i16:
-    (offset) =>
-    (view, base, i = 0) =>
-      view.getInt16(base + offset + 2 * i, true),
-  u16:
-    (offset) =>
-    (view, base, i = 0) =>
-      view.getUint16(base + offset + 2 * i, true),
-  i32:
-    (offset) =>
-    (view, base, i = 0) =>
-      view.getInt32(base + offset + 4 * i, true),
-  u32:
-    (offset) =>
-    (view, base, i = 0) =>
-      view.getUint32(base + offset + 4 * i, true),
-  i64:
-    (offset) =>
-    (view, base, i = 0) =>
-      view.getBigInt64(base + offset + 8 * i, true),
-  u64:
-    (offset) =>
-    (view, base, i = 0) =>
-      view.getBigUint64(base + offset + 8 * i, true),
-  f32:
-    (offset) =>
-    (view, base, i = 0) =>
-      view.getFloat32(base + offset + 4 * i, true),
-  f64:
-    (offset) =>
-    (view, base, i = 0) =>
-      view.getFloat64(base + offset + 8 * i, true),
-};
+function scalarDecoder(storage: Storage, offset: number): Decoder {
+  const decoders: Record<Storage, Decoder> = {
+    bool: (view, base, i = 0) => view.getUint8(base + offset + i) !== 0,
+    i8: (view, base, i = 0) => view.getInt8(base + offset + i),
+    u8: (view, base, i = 0) => view.getUint8(base + offset + i),
+    i16: (view, base, i = 0) => view.getInt16(base + offset + 2 * i, true),
+    u16: (view, base, i = 0) => view.getUint16(base + offset + 2 * i, true),
+    i32: (view, base, i = 0) => view.getInt32(base + offset + 4 * i, true),
+    u32: (view, base, i = 0) => view.getUint32(base + offset + 4 * i, true),
+    i64: (view, base, i = 0) => view.getBigInt64(base + offset + 8 * i, true),
+    u64: (view, base, i = 0) => view.getBigUint64(base + offset + 8 * i, true),
+    f32: (view, base, i = 0) => view.getFloat32(base + offset + 4 * i, true),
+    f64: (view, base, i = 0) => view.getFloat64(base + offset + 8 * i, true),
+  };
+  return decoders[storage];
+}
 
 /** Arrays of numbers and bigints come out as typed arrays, and other arrays as plain ones. */
 export function decoderOf(shape: Shape): Decoder {
@@ -165,7 +135,7 @@ export function decoderOf(shape: Shape): Decoder {
 }
 
 function decoder(shape: Shape, leaves: Iterator<Leaf>): Decoder {
-  if (shape.kind === 'scalar') return SCALAR_DECODERS[shape.storage]((leaves.next().value as Leaf).offset);
+  if (shape.kind === 'scalar') return scalarDecoder(shape.storage, (leaves.next().value as Leaf).offset);
   if (shape.kind === 'text') return textDecoder(shape, (leaves.next().value as Leaf).offset);
   if (shape.kind === 'array') {
     const { of } = shape;

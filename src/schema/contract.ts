@@ -1,18 +1,8 @@
 import { describe } from '../base/describe.js';
-import { GpuActorsError } from '../base/errors.js';
+import { invalidArgument } from '../base/errors.js';
 import { layoutOf } from './layout.js';
-import {
-  invalidSchema,
-  namedEntries,
-  requireSized,
-  shapeOf,
-  structShape,
-  typeName,
-  type ScalarShape,
-  type Shape,
-  type StructShape,
-  type TextShape,
-} from './shape.js';
+import { invalidSchema, limitExceeded, namedEntries, requireSized, shapeOf, structShape, typeName } from './shape.js';
+import type { ScalarShape, Shape, StructShape, TextShape } from './shape.js';
 import { integerBounds } from './storage.js';
 
 /** A contract once it has been checked, with its defaults filled in. */
@@ -47,10 +37,7 @@ export function checkContract(name: unknown, contract: unknown): ActorShape {
   const given = knownFields(contract, ['key', 'state', 'messages', 'tables', 'events', 'version'], name);
   const messages = namedEntries(given.messages, `${name}.messages`);
   if (messages.length > MAX_MESSAGES) {
-    throw new GpuActorsError(
-      'LIMIT_EXCEEDED',
-      `${name} has over ${MAX_MESSAGES} messages. Split it into several types.`,
-    );
+    throw limitExceeded(`${name} has over ${MAX_MESSAGES} messages. Split it into several types.`);
   }
   const events = namedEntries(given.events ?? {}, `${name}.events`).map(
     ([event, fields]) => [event, record(fields, `${name}.events.${event}`, MAX_MESSAGE_BYTES)] as const,
@@ -126,8 +113,7 @@ const record = (fields: unknown, what: string, maxBytes: number): StructShape =>
 function bounded<S extends Shape>(shape: S, what: string, maxBytes: number): S {
   const { bytes } = layoutOf(requireSized(shape, what));
   if (bytes <= maxBytes) return shape;
-  throw new GpuActorsError(
-    'LIMIT_EXCEEDED',
+  throw limitExceeded(
     `${what} takes ${bytes} bytes, and the limit is ${maxBytes}. Shorten its arrays, or spread it over more actors.`,
   );
 }
@@ -143,5 +129,5 @@ export function signatureOf(actor: ActorShape): string {
 export function requireEvent({ name, events }: ActorShape, event: unknown): string {
   if (typeof event === 'string' && Object.hasOwn(events, event)) return event;
   const known = Object.keys(events).join(', ') || 'none';
-  throw new GpuActorsError('INVALID_ARGUMENT', `${name} has no event ${describe(event)}. Its events are: ${known}.`);
+  throw invalidArgument(`${name} has no event ${describe(event)}. Its events are: ${known}.`);
 }

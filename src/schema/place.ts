@@ -1,18 +1,12 @@
+// The state that `testTurn` gives a handler: objects and arrays that round, check and copy as the device does. They are
+// proxies, so they compare and print as plain data.
+
 import { describe } from '../base/describe.js';
-import { GpuActorsError } from '../base/errors.js';
-import {
-  boundsOf,
-  isAtom,
-  typeName,
-  type ArrayShape,
-  type ScalarShape,
-  type Shape,
-  type StructShape,
-} from './shape.js';
+import { GpuActorsError, invalidArgument } from '../base/errors.js';
+import { boundsOf, isAtom, typeName } from './shape.js';
+import type { ArrayShape, ScalarShape, Shape, StructShape } from './shape.js';
 import { STORAGE } from './storage.js';
 import { utf8Length } from './text.js';
-
-// Plain objects and arrays that follow the device's rules. They are proxies, so they compare and print as plain data.
 
 type Data = Record<string, unknown>;
 
@@ -23,13 +17,13 @@ export function stored(shape: Shape, given: unknown, what: string, partial = fal
   if (shape.kind === 'text') {
     if (given === undefined) return '';
     if (typeof given === 'string' && utf8Length(given) <= shape.maxBytes) return given;
-    throw misfit(shape, given, what);
+    throw doesNotFit(shape, given, what);
   }
-  if (given !== undefined && (typeof given !== 'object' || given === null)) throw misfit(shape, given, what);
+  if (given !== undefined && (typeof given !== 'object' || given === null)) throw doesNotFit(shape, given, what);
   if (shape.kind === 'array') {
     const elements = (given ?? []) as ArrayLike<unknown>;
     const length = shape.length ?? elements.length;
-    if (!(partial ? elements.length <= length : elements.length === length)) throw misfit(shape, given, what);
+    if (!(partial ? elements.length <= length : elements.length === length)) throw doesNotFit(shape, given, what);
     return Array.from({ length }, (_, index) =>
       stored(shape.of, index < elements.length ? elements[index] : undefined, `${what}[${index}]`, partial),
     );
@@ -49,12 +43,12 @@ const zeroOf = ({ storage }: ScalarShape): unknown =>
   ({ boolean: false, number: 0, bigint: 0n })[STORAGE[storage].kind];
 
 function storedScalar(shape: ScalarShape, given: unknown, what: string): unknown {
-  if (typeof given !== STORAGE[shape.storage].kind) throw misfit(shape, given, what);
+  if (typeof given !== STORAGE[shape.storage].kind) throw doesNotFit(shape, given, what);
   const bounds = boundsOf(shape);
   if (!bounds) return shape.storage === 'f32' ? Math.fround(given as number) : given;
   const value = given as number | bigint;
   const whole = typeof value === 'bigint' || Number.isInteger(value);
-  if (!whole || value < bounds.min || value > bounds.max) throw misfit(shape, given, what);
+  if (!whole || value < bounds.min || value > bounds.max) throw doesNotFit(shape, given, what);
   return Object.is(value, -0) ? 0 : value;
 }
 
@@ -75,7 +69,7 @@ export function placeOf(shape: Shape, value: unknown, what: string, writable: bo
   }
 
   const refuse = (problem: string): never => {
-    throw new GpuActorsError('INVALID_ARGUMENT', `${what} ${problem}.`);
+    throw invalidArgument(`${what} ${problem}.`);
   };
   const place: Data = new Proxy(data, {
     get(_, key) {
@@ -126,10 +120,7 @@ function checkIndex(index: number, length: number, what: string): number {
 
 function fieldOf({ fields }: StructShape, name: string, what: string): Shape {
   if (Object.hasOwn(fields, name)) return fields[name];
-  throw new GpuActorsError(
-    'INVALID_ARGUMENT',
-    `${what} has no field ${describe(name)}. The fields are: ${Object.keys(fields).join(', ')}.`,
-  );
+  throw invalidArgument(`${what} has no field ${describe(name)}. The fields are: ${Object.keys(fields).join(', ')}.`);
 }
 
 const outOfRange = (index: number, length: number, what: string): GpuActorsError =>
@@ -138,7 +129,7 @@ const outOfRange = (index: number, length: number, what: string): GpuActorsError
     `${what} has ${length} elements, so ${index} is not an index of it. Check the index first.`,
   );
 
-const misfit = (shape: Shape, given: unknown, what: string): GpuActorsError =>
+const doesNotFit = (shape: Shape, given: unknown, what: string): GpuActorsError =>
   new GpuActorsError(
     'VALUE_OUT_OF_RANGE',
     `${what} is ${typeName(shape)}, which cannot hold ${describe(given)}. Convert the value, or change the type.`,

@@ -1,10 +1,9 @@
 // Types and contracts are plain data, so they can be sent as they are. These check one that has been received.
 
 import { describe } from '../base/describe.js';
-import { GpuActorsError } from '../base/errors.js';
 import { actor } from './actor.js';
 import type { Actor, Contract } from './actor-types.js';
-import { invalidSchema, MAX_NESTING, namedEntries, type Shape } from './shape.js';
+import { invalidSchema, namedEntries, requireNesting, type Shape } from './shape.js';
 import { STORAGE, type Storage } from './storage.js';
 import * as types from './types.js';
 
@@ -14,9 +13,7 @@ const fieldsOf = (data: unknown, what: string): Fields => Object.fromEntries(nam
 
 /** A scalar may be given as its name alone, such as `f32`. */
 export function reviveShape(data: unknown, depth = 1): Shape {
-  if (depth > MAX_NESTING) {
-    throw new GpuActorsError('LIMIT_EXCEEDED', `A type may nest ${MAX_NESTING} levels deep. Flatten this one.`);
-  }
+  requireNesting(depth);
   const given = (typeof data === 'string' ? { kind: 'scalar', storage: data } : (data ?? {})) as Fields;
   const { kind, storage, count } = given;
   if (kind === 'scalar' && typeof storage === 'string' && Object.hasOwn(STORAGE, storage)) {

@@ -25,24 +25,27 @@ export interface ArrayShape {
   readonly length: number | undefined;
 }
 
-export const MAX_NESTING = 16;
+const MAX_NESTING = 16;
 const MAX_SCALAR_FIELDS = 1024;
 
 const extents = new WeakMap<object, { nesting: number; scalarFields: number }>();
 
 export const invalidSchema = (message: string): GpuActorsError => new GpuActorsError('INVALID_SCHEMA', message);
 
+export const limitExceeded = (message: string): GpuActorsError => new GpuActorsError('LIMIT_EXCEEDED', message);
+
+export function requireNesting(depth: number): void {
+  if (depth > MAX_NESTING) throw limitExceeded(`A type may nest ${MAX_NESTING} levels deep. Flatten this one.`);
+}
+
 /** Admits a shape whose parts are shapes already. */
 export function defineShape<S extends Shape>(shape: S): S {
   const parts = partsOf(shape).map((part) => extents.get(part)!);
   const nesting = 1 + parts.reduce((deepest, part) => Math.max(deepest, part.nesting), 0);
   const scalarFields = isAtom(shape) ? 1 : parts.reduce((sum, part) => sum + part.scalarFields, 0);
-  if (nesting > MAX_NESTING) {
-    throw new GpuActorsError('LIMIT_EXCEEDED', `A type may nest ${MAX_NESTING} levels deep. Flatten this one.`);
-  }
+  requireNesting(nesting);
   if (scalarFields > MAX_SCALAR_FIELDS) {
-    throw new GpuActorsError(
-      'LIMIT_EXCEEDED',
+    throw limitExceeded(
       `A type may have ${MAX_SCALAR_FIELDS} fields, and this one has ${scalarFields}. Gather like fields in an array.`,
     );
   }

@@ -69,9 +69,12 @@ test.each([
   [{ *tick() {} }, {}, 'The handler A.tick runs on the device'],
   [{ tick }, { async init() {} }, 'A.init runs on the device'],
   [{ tick }, { async upgrade() {} }, 'A.upgrade runs on the device'],
-  [{ tick }, { fastmath: true }, "unknown field 'fastmath'"],
-  [{ tick }, { fastMath: 1 }, 'fastMath of A'],
-  [{ tick }, { stepBudget: 0 }, 'stepBudget of A'],
+  [{ tick }, { fastmath: true }, "has no option 'fastmath'"],
+  [{ tick }, { fastMath: 1 }, 'A.implement(): fastMath is 1'],
+  [{ tick }, { stepBudget: 0 }, 'A.implement(): stepBudget is 0'],
+  [{ tick }, { stepBudget: 2 ** 31 }, 'stepBudget is 2147483648'],
+  [{ tick }, { dropped: 'n' }, 'an array of names'],
+  [{ tick }, { init: null }, 'init is null'],
 ])('refuses implementation %#', (handlers, options, text) => {
   expect(() => Clock.implement(handlers, options)).toThrow(failure('INVALID_SCHEMA', text));
 });

@@ -2,18 +2,19 @@ import { STORAGE, type Storage } from '../../schema/storage.js';
 import type {
   Address,
   AtomicOp,
-  Instruction,
+  Body,
   MachineFunction,
   MachineKernel,
   MachineType,
   Operand,
+  Operation,
   Register,
   Space,
   Visibility,
 } from '../ir/machine.js';
 import { bytesOfParameter, checkParameterBytes } from '../ir/parameters.js';
-import { layOut, type Line } from './ptx-flow.js';
-import { literal, OPERATIONS, TYPES } from './ptx-operations.js';
+import { layOut, type Line } from './ptx/flow.js';
+import { literal, OPERATIONS, TYPES } from './ptx/operations.js';
 
 /** A module whose one entry is `main`. PTX 6.0 is the first with sm_70 and its memory model. */
 export function emitPtx(kernel: MachineKernel): string {
@@ -130,7 +131,7 @@ class BodyWriter {
     this.#kernel = kernel;
   }
 
-  sequence(instructions: readonly Instruction[]): void {
+  sequence(instructions: Body): void {
     const lines = layOut(instructions);
     const usual = withUsualNaN(lines);
     lines.forEach((line, index) => {
@@ -202,7 +203,7 @@ class BodyWriter {
     }
   }
 
-  #operation(instruction: Instruction & { kind: 'op' }): void {
+  #operation(instruction: Operation): void {
     const out = this.#operand(instruction.out);
     const args = instruction.args.map((arg) => this.#operand(arg));
     const to = instruction.out.type;

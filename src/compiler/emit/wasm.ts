@@ -1,3 +1,4 @@
+import { roundUp } from '../../schema/layout.js';
 import type { MachineFunction, MachineKernel, MachineType, Space } from '../ir/machine.js';
 import {
   BRANCH,
@@ -17,8 +18,8 @@ import {
   unsigned,
   VALUE_TYPE,
   vector,
-  type Bytes,
 } from './wasm/binary.js';
+import type { Bytes } from './wasm/binary.js';
 import { CodeWriter, repeatWhileBelow } from './wasm/code.js';
 import { findLifetimes } from './wasm/lifetimes.js';
 import { Locals } from './wasm/locals.js';
@@ -43,10 +44,9 @@ export type WasmEntry = (parameters: number, scratch: number, groups: number, fi
 export const MAX_PAGES = 65_536;
 
 /** The `local` space, which lanes use in turn, comes first, then the `shared` space, and then any undo log. */
-const sharedOffsetOf = (kernel: MachineKernel): number => Math.ceil(kernel.localBytes / 16) * 16;
+const sharedOffsetOf = (kernel: MachineKernel): number => roundUp(kernel.localBytes, 16);
 
-const undoLogOffsetOf = (kernel: MachineKernel): number =>
-  sharedOffsetOf(kernel) + Math.ceil(kernel.sharedBytes / 16) * 16;
+const undoLogOffsetOf = (kernel: MachineKernel): number => sharedOffsetOf(kernel) + roundUp(kernel.sharedBytes, 16);
 
 export const scratchBytesOf = (kernel: MachineKernel): number =>
   undoLogOffsetOf(kernel) + (plansOf(kernel).size > 0 ? UNDO_LOG_BYTES : 0);

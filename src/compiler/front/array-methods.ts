@@ -4,12 +4,12 @@ import type { Storage } from '../../schema/storage.js';
 import { constant } from '../ir/typed.js';
 import { makeArray } from './cell.js';
 import { eachPresent } from './choice.js';
-import { toConstantCount } from './coerce.js';
 import type { Context } from './context.js';
 import { getElement, requireListable } from './elements.js';
-import { requireFunction, requireOrdinaryMethod } from './ordinary.js';
+import { isPlain, requireFunction, requireOrdinaryMethod } from './ordinary.js';
 import { packedPlace } from './places.js';
 import { ARRAY_METHODS, clampIndex, TYPED_ARRAY_METHODS } from './prelude/arrays.js';
+import { toConstantCount } from './scalars.js';
 import { fitsRegisters } from './unroll.js';
 import { refuse } from './unsupported.js';
 import { describeValue, formsOf, isScalar, isUndefined, lengthOf, native, UNDEFINED } from './values.js';
@@ -73,7 +73,9 @@ export function arrayMethod(context: Context, array: Definite, name: string): Va
     const args = VISITING_METHODS.has(name) && thisArgument ? [bound()] : given;
     if (formsOf(self).includes(array)) return method(context, array, args);
     return eachPresent(context, self, (other) => {
-      if (lengthOf(other)) return methodOf(context, other, name)(context, other, args);
+      // A plain array's methods work on any array, and a typed array's only on typed ones.
+      if (lengthOf(other) && (isPlain(array) || !isPlain(other)))
+        return methodOf(context, other, name)(context, other, args);
       context.error(`This calls an array's .${name} on ${describeValue(other)}.`, `Call it on the array.`);
     });
   });
@@ -83,7 +85,7 @@ function methodOf(context: Context, array: Definite, name: string): Method {
   const hostArray = array.is === 'host' && Array.isArray(array.value) ? array.value : undefined;
   // JavaScript's methods skip holes.
   if (hostArray && hostArray.findIndex((_, index) => !(index in hostArray)) >= 0) refuse(context, 'hole');
-  const plain = array.is === 'place' ? array.plain : array.is === 'object' || hostArray;
+  const plain = isPlain(array);
   const methods: Record<string, (...args: never[]) => unknown> = {
     ...ARRAY_METHODS,
     ...(!plain && TYPED_ARRAY_METHODS),

@@ -54,7 +54,9 @@ function setLocalProperty(context: Context, object: LocalObject, name: string, v
   if (name === '__proto__') refuse(context, '__proto__');
   // An object gains a field only where that is sure to happen, since its fields are fixed while compiling.
   const sure = rootOf(object.region) === context.ir.region && !context.hasLeftSince(object.born);
-  if (object.shape || object.isArray || !sure) noSuchField(context, object, name);
+  // A message that an error gained would be enumerable, unlike one that it was made with.
+  if (object.shape || object.isArray || !sure || (object.errorName && name === 'message'))
+    noSuchField(context, object, name);
   object.fields.set(name, cellOf(context, value));
 }
 

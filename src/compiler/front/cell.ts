@@ -268,12 +268,8 @@ export function requireNoChangeInLoop(context: Context, object: LocalObject, { p
 /** Reads a field or an element that a local object has. */
 export function readField(context: Context, object: LocalObject, name: string): Value {
   if (object.frozen === COPIED) {
-    context.note({
-      is: 'read',
-      source: object,
-      name: object.isArray ? undefined : name,
-      complain: context.laterError(),
-    });
+    const field = object.isArray ? undefined : name;
+    context.note({ is: 'read', source: object, name: field, complain: context.laterError() });
   }
   const cell = object.fields.get(name)!;
   // A frozen object's constant is still that constant inside a loop.
@@ -299,11 +295,8 @@ export function makeObject(
 }
 
 export function makeArray(context: Context, elements: readonly Value[]): LocalObject {
-  return makeObject(
-    context,
-    elements.map((element, index) => [String(index), element]),
-    true,
-  );
+  const entries = elements.map((element, index) => [String(index), element] as const);
+  return makeObject(context, entries, true);
 }
 
 /** Makes a reference of each struct or array that the value may be, unless it cannot be assigned. */

@@ -1,5 +1,6 @@
-import { GpuActorsError, type ErrorCode } from '../../base/errors.js';
+import type { ErrorCode } from '../../base/errors.js';
 import { roundUp } from '../../schema/layout.js';
+import { limitExceeded } from '../../schema/shape.js';
 import { Builder, type Label } from '../ir/builder.js';
 import type { Space } from '../ir/machine.js';
 import { constant, type Scalar, type TypedFunction } from '../ir/typed.js';
@@ -16,6 +17,9 @@ export interface Failure {
   readonly message: string;
   readonly reason?: string;
 }
+
+/** A captured array's copy among the kernel's constants. */
+export type Table = { readonly place: Place; readonly offset: number; readonly bytes: Uint8Array };
 
 /** The compiler's own version of a built-in function. */
 export type Builtin = (context: Context, args: Value[], self?: Value) => Value;
@@ -55,7 +59,7 @@ export class Context {
   readonly writtenSpaces = new Set<Space>();
   readonly readSpaces = new Set<Space>();
   /** Captured arrays that are indexed at run time. One that cannot be a table has nothing. */
-  readonly tables = new Map<object, { place: Place; offset: number; bytes: Uint8Array } | undefined>();
+  readonly tables = new Map<object, Table | undefined>();
   readonly usedBytes = { local: 0, shared: 0, constant: 0 };
   peakLocalBytes = 0;
   laneStateBytes = 0;
@@ -129,8 +133,7 @@ export class Context {
   /** Counts a unit of work, since inlining can grow a short program without bound. */
   visit(): void {
     if (++this.#visits <= MAX_VISITS) return;
-    throw new GpuActorsError(
-      'LIMIT_EXCEEDED',
+    throw limitExceeded(
       `${this.mode.owner} is too large to compile: with every helper inlined at each call, it has over ` +
         `${MAX_VISITS} operations. Call large helpers from fewer places, for instance from a loop.`,
     );

@@ -4,12 +4,12 @@ import { setMember } from './assign.js';
 import { construct } from './builtins/index.js';
 import { eachForm, join, makeArray, makeObject } from './cell.js';
 import { conditional, eachPresent } from './choice.js';
-import { numeric, truthiness } from './coerce.js';
 import type { Context } from './context.js';
 import { at, closureOf, findName, readName, readThis, requireClearName, writeName, type Frame } from './frame.js';
 import { elementsOf, getMember, spreadEntries } from './members.js';
 import { binary, concatenate, unary } from './operators.js';
 import { isCode } from './references/flow.js';
+import { numeric, truthiness } from './scalars.js';
 import { refuse } from './unsupported.js';
 import { fromHost, isNullish, isScalar, UNDEFINED, type Value } from './values.js';
 
@@ -25,10 +25,8 @@ function evaluateNode(frame: Frame, node: acorn.AnyNode): Value {
     case 'TemplateLiteral': {
       const parts = node.expressions.map((part) => evaluate(frame, part));
       const texts = node.quasis.map((text) => fromHost(text.value.cooked));
-      return concatenate(
-        context,
-        texts.flatMap((text, i) => (i < parts.length ? [text, parts[i]] : [text])),
-      );
+      const interleaved = texts.flatMap((text, i) => (i < parts.length ? [text, parts[i]] : [text]));
+      return concatenate(context, interleaved);
     }
     case 'Identifier':
       requireClearName(frame, node);
@@ -86,7 +84,7 @@ function isCoverageCounter({ source }: Frame, node: acorn.AnyNode): boolean {
   return /^cov_\w+\(\)\.[sfb](\[\d+\])+$/.test(source.text.slice(node.start, node.end));
 }
 
-export function evaluateList(frame: Frame, nodes: readonly (acorn.Expression | acorn.SpreadElement | null)[]): Value[] {
+function evaluateList(frame: Frame, nodes: readonly (acorn.Expression | acorn.SpreadElement | null)[]): Value[] {
   const values: Value[] = [];
   for (const node of nodes) {
     if (node?.type !== 'SpreadElement') values.push(node ? evaluate(frame, node) : refuse(frame.context, 'hole'));

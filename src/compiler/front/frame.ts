@@ -1,12 +1,13 @@
 import type * as acorn from 'acorn';
 import type { DeviceFunction } from '../../schema/actor.js';
 import { rootOf, type Label } from '../ir/builder.js';
+import { constant } from '../ir/typed.js';
 import { parseFunction, type ParsedFunction } from '../source/parse.js';
 import { cellOf } from './cell.js';
 import { preludeFunctions, type Context } from './context.js';
 import { isUsers, type Mode } from './mode.js';
 import { declarationsIn, doubtAbout } from './scope.js';
-import { refuseNative } from './unsupported.js';
+import { refuseNative, refuseUnsteady } from './unsupported.js';
 import { formsOf, fromHost, isNullish, missing, typeOf, UNDEFINED } from './values.js';
 import type { Binding, Closure, Scope, Value } from './values.js';
 
@@ -53,7 +54,7 @@ export function enterScope(frame: Frame, node: acorn.Node, statements: readonly 
   if (!declarations) return frame;
   const bindings = new Map<string, Binding>();
   for (const [name, declaration] of declarations) bindings.set(name, { declaration });
-  const inner = { ...frame, scope: { bindings, parent: frame.scope } };
+  const inner = { ...frame, scope: { bindings, parent: frame.scope, born: frame.context.ir.tick() } };
   for (const [name, { declaration }] of bindings) {
     if (declaration.shadowsParameter) initialize(inner, name, readName(frame, name));
     else if (declaration.kind === 'var') initialize(inner, name, UNDEFINED);
@@ -71,29 +72,39 @@ export function closureOf({ context, scope, source }: Frame, node: acorn.Functio
 /** Adds a name that no syntax declares: `this`, or a function expression's own. */
 export function withConstant(frame: Frame, name: string, value: Value): Frame {
   const declaration = { kind: 'const', reassigned: false, captured: true } as const;
-  const inner = { ...frame, scope: { bindings: new Map([[name, { declaration }]]), parent: frame.scope } };
+  const inner = {
+    ...frame,
+    scope: { bindings: new Map([[name, { declaration }]]), parent: frame.scope, born: Infinity },
+  };
   initialize(inner, name, value);
   return inner;
 }
 
 export function initialize({ context, scope }: Frame, name: string, value: Value): void {
   const binding = findBinding(scope, name)!;
-  const { reassigned, captured } = binding.declaration;
+  const { kind, reassigned, captured } = binding.declaration;
+  const { ir } = context;
+  // A closure can outlive the statements around the declaration, and a jump may have skipped those.
+  if (captured) binding.region ??= ir.region;
+  if (captured && kind !== 'var' && context.hasLeftSince(scope!.born)) {
+    ir.set((binding.wasDeclared = ir.variable('boolean')), constant(true));
+  }
   if (reassigned) return binding.cell ? binding.cell.write(value) : void (binding.cell = cellOf(context, value));
   binding.value = value;
-  // A closure can outlive the branch that computed the value, and only variables carry values out of branches.
-  if (captured && ['temp', 'text', 'place', 'choice'].includes(value.is)) {
-    binding.region = context.ir.region;
-    binding.cell = cellOf(context, value);
-  }
+  // Only variables carry values from run time out of a branch.
+  if (captured && ['temp', 'text', 'place', 'choice'].includes(value.is)) binding.cell = cellOf(context, value);
 }
 
 /** Gives nothing if the name is not defined anywhere. */
 export function findName({ context, scope, source, hidden }: Frame, name: string): Value | undefined {
   const binding = findBinding(scope, name);
   if (binding) {
-    const value = binding.region && !rootOf(binding.region).open ? undefined : binding.value;
-    return value ?? binding.cell?.read() ?? tooEarly(context, name);
+    const hasEscaped = binding.region && !rootOf(binding.region).open;
+    if (hasEscaped && binding.wasDeclared) {
+      const problem = `the declaration of ${name} did not run`;
+      context.check(context.ir.get(binding.wasDeclared), 'UNDEFINED_VALUE', problem, 'Declare it earlier.');
+    }
+    return (hasEscaped ? undefined : binding.value) ?? binding.cell?.read() ?? binding.value ?? tooEarly(context, name);
   }
   if (name === 'arguments') context.error('Device code has no `arguments`.', 'Use a rest parameter.');
   if (!isUsers(context.mode)) context.captures.assumeConstant(source.fn);
@@ -102,6 +113,8 @@ export function findName({ context, scope, source, hidden }: Frame, name: string
   if (!captured) return undefined;
   const { value } = captured;
   if (hidden && typeof value === 'function') preludeFunctions.add(value);
+  const isVariable = isUsers(context.mode) && value !== undefined && name !== source.node.id?.name;
+  if (isVariable && context.captures.isUnsteadyVariable(source.fn, name)) refuseUnsteady(context, name);
   if (value !== undefined || name === 'undefined') return fromHost(value);
   if (isUsers(context.mode) && context.captures.isUninitialised(source.fn, name)) {
     context.error(

@@ -2,9 +2,9 @@ import { layoutOf } from '../../schema/layout.js';
 import { defineShape, isShape, type Shape } from '../../schema/shape.js';
 import { constant } from '../ir/typed.js';
 import { makeObject } from './cell.js';
-import { toConstantCount } from './coerce.js';
 import type { Context } from './context.js';
 import { packedPlace } from './places.js';
+import { toConstantCount } from './scalars.js';
 import { native, UNDEFINED, type Place, type Value } from './values.js';
 
 /** On the CPU each thread holds this much for every lane of a group. */

@@ -1,16 +1,16 @@
 import { constant, type Scalar } from '../ir/typed.js';
 import { nativeNameOf } from '../source/ordinary.js';
-import { likenessOf } from '../source/portable/stand-ins.js';
+import { likenessOf } from '../source/portable/stubs.js';
 import { arrayMethod, unfilledMember } from './array-methods.js';
 import { eachForm, readField, take } from './cell.js';
 import { eachPresent, eachTarget } from './choice.js';
-import { toNumber } from './coerce.js';
 import type { Context } from './context.js';
 import { getElement, requireListable } from './elements.js';
 import { isUsers } from './mode.js';
 import { absentField, requireOrdinaryElements, requireOrdinaryIterator } from './ordinary.js';
 import { fieldPlace, readPlace } from './places.js';
-import { refuse, TEXT_REMEDY } from './unsupported.js';
+import { toNumber } from './scalars.js';
+import { refuse, refuseUnsteady, TEXT_REMEDY } from './unsupported.js';
 import {
   describeValue,
   formsOf,
@@ -108,12 +108,7 @@ export function getProperty(context: Context, object: Definite, name: string): V
   if (object.is === 'place' && object.shape.kind === 'struct') return readPlace(context, fieldPlace(object, name));
   if (object.is === 'host' && object.value != null && typeof object.value !== 'symbol') {
     const value = context.captures.read(object.value, name);
-    if (isUsers(context.mode) && context.captures.isUnsteady(object.value, name)) {
-      context.error(
-        `.${name} gives another value each time, and device code would read it only once.`,
-        'Pass the value in as an argument.',
-      );
-    }
+    if (isUsers(context.mode) && context.captures.isUnsteady(object.value, name)) refuseUnsteady(context, `.${name}`);
     return value === undefined ? missing(`.${name} had no value when this was compiled`) : fromHost(value);
   }
   context.error(`Device code cannot read .${name} of ${describeValue(object)}.`, 'Read fields of objects only.');

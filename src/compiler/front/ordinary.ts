@@ -7,10 +7,14 @@ import { describeValue, fromHost, missing, typeOf, UNDEFINED, type Definite, typ
 
 const COPY_IT = 'Capture an ordinary copy of it, as from Array.from(values) or new Uint8Array(bytes).';
 
+/** Whether JavaScript would have a plain array here, and not a typed one. */
+export const isPlain = (array: Definite): boolean =>
+  array.is === 'place' ? array.plain === true : array.is !== 'host' || Array.isArray(array.value);
+
 /** The array on the host that decides how one behaves. For an array made on the device, that is any new one. */
 function modelOf(context: Context, array: Definite): object {
   if (array.is === 'host') return context.captures.originalOf(array.value as object);
-  return array.is === 'object' || (array.is === 'place' && array.plain) ? [] : new Uint8Array();
+  return isPlain(array) ? [] : new Uint8Array();
 }
 
 export function requireOrdinaryElements(context: Context, array: Definite): void {
@@ -40,7 +44,7 @@ export function requireFunction(context: Context, callback: Value): void {
 
 /** What reading a field gives when a local object or a struct has none of that name. */
 export function absentField(context: Context, name: string, errorName?: string): Value {
-  if (errorName && name === 'name') return fromHost(errorName);
+  if (errorName && (name === 'name' || name === 'message')) return fromHost(name === 'name' ? errorName : '');
   if (errorName && (name === 'stack' || name === 'cause')) {
     context.error(`An error has no .${name} on the device.`, 'Use its message.');
   }

@@ -2,12 +2,12 @@ import type * as acorn from 'acorn';
 import { constant, type Scalar } from '../ir/typed.js';
 import { eachForm, makeArray, makeObject } from './cell.js';
 import { conditional, eachPresent } from './choice.js';
-import { compare } from './coerce.js';
 import type { Context } from './context.js';
 import { evaluate, propertyName, referenceTo } from './expressions.js';
 import { at, initialize, type Frame } from './frame.js';
 import { elementsOf, getMember, spreadEntries } from './members.js';
 import { requireOrdinaryIterator } from './ordinary.js';
+import { compare } from './scalars.js';
 import { describeValue, fromHost, isNullish, isUndefined, lengthOf, UNDEFINED } from './values.js';
 import type { Definite, Value } from './values.js';
 

@@ -5,9 +5,9 @@ import { STORAGE } from '../../schema/storage.js';
 import { textWords } from '../../schema/text.js';
 import type { Space, Visibility } from '../ir/machine.js';
 import { constant, ZERO, type Access, type Scalar } from '../ir/typed.js';
-import { compare } from './coerce.js';
 import type { Context } from './context.js';
 import { isUsers } from './mode.js';
+import { compare } from './scalars.js';
 import { emptyText } from './text.js';
 import type { Leaves, Place, Text, Value } from './values.js';
 
@@ -49,10 +49,8 @@ export function packedPlace(
 ): Place {
   const offsets = layoutOf(shape).leaves.map((leaf) => start + leaf.offset);
   let position = 0;
-  return makePlace(
-    shape,
-    leavesOf(shape, () => ({ space, displacement: offsets[position++], ...traits })),
-  );
+  const next = (): Leaf => ({ space, displacement: offsets[position++], ...traits });
+  return makePlace(shape, leavesOf(shape, next));
 }
 
 export function fieldPlace(place: Place, name: string): Place {

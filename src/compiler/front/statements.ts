@@ -192,11 +192,8 @@ function throwValue(context: Context, thrown: Value): void {
         context.error('This throws something with no message.', "Write throw new Error('…').");
       }
       const reason = form.value;
-      const failure = context.addFailure({
-        code: 'HANDLER_THREW',
-        message: `${context.mode.owner} threw: ${reason}`,
-        reason,
-      });
+      const message = `${context.mode.owner} threw: ${reason}`;
+      const failure = context.addFailure({ code: 'HANDLER_THREW', message, reason });
       context.ir.emit({ kind: 'check', condition: constant(false), failure });
       return context.ir.diverge();
     });

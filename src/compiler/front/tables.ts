@@ -2,7 +2,7 @@ import { layoutOf } from '../../schema/layout.js';
 import { defineShape, type Shape } from '../../schema/shape.js';
 import { columnClass, integerBounds, storageOf, type Storage } from '../../schema/storage.js';
 import { hasOrdinaryIterator, hasOrdinaryMethod, isPlainObject } from '../source/ordinary.js';
-import { LIMIT_BYTES, type Context } from './context.js';
+import { LIMIT_BYTES, type Context, type Table } from './context.js';
 import type { Refusal } from './mode.js';
 import { packedPlace } from './places.js';
 import { ARRAY_METHOD_NAMES } from './prelude/arrays.js';
@@ -24,10 +24,7 @@ export function tableOf(context: Context, array: ArrayLike<unknown>): Place | un
   return context.tables.get(array)?.place;
 }
 
-function buildTable(
-  context: Context,
-  array: ArrayLike<unknown>,
-): { place: Place; offset: number; bytes: Uint8Array } | undefined {
+function buildTable(context: Context, array: ArrayLike<unknown>): Table | undefined {
   // No element takes less than a byte, so this refuses the array without reading it.
   if (array.length > LIMIT_BYTES.constant) context.reserve('constant', array.length);
   if (array.length <= MAX_BRANCHED_ELEMENTS && typeof array[0] === 'object') return undefined;

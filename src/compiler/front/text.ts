@@ -3,8 +3,8 @@ import { typeName, type TextShape } from '../../schema/shape.js';
 import { textWords, utf8Length, wordsOf } from '../../schema/text.js';
 import { constant, ZERO, type Scalar } from '../ir/typed.js';
 import { eachPresent } from './choice.js';
-import { compare } from './coerce.js';
 import type { Context } from './context.js';
+import { compare } from './scalars.js';
 import { describeValue, typeOf, type Definite, type Host, type Text, type Value } from './values.js';
 
 export const emptyText = (shape: TextShape): Text => ({

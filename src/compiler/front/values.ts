@@ -2,7 +2,7 @@ import type * as acorn from 'acorn';
 import { isAtom, typeName, type Shape, type TextShape } from '../../schema/shape.js';
 import { storageOf } from '../../schema/storage.js';
 import type { Region } from '../ir/builder.js';
-import { constant, type Access, type Scalar } from '../ir/typed.js';
+import { constant, type Access, type Scalar, type Variable } from '../ir/typed.js';
 import type { ParsedFunction } from '../source/parse.js';
 import type { Mode, Refusal } from './mode.js';
 import type { Declaration } from './scope.js';
@@ -127,11 +127,14 @@ export interface Binding {
   value?: Value;
   region?: Region;
   cell?: Cell;
+  /** Set if a jump can skip the declaration. It is false on those paths. */
+  wasDeclared?: Variable;
 }
 
 export interface Scope {
   readonly bindings: Map<string, Binding>;
   readonly parent: Scope | undefined;
+  readonly born: number;
 }
 
 /** A node of the source, as reached through one chain of calls. It is the same each time that a kernel is read. */

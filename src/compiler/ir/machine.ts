@@ -156,6 +156,10 @@ export type Instruction =
   // Outside phases. It waits for all lanes of the group, and makes their writes visible to each other.
   | { kind: 'barrier' };
 
+export type InstructionOf<Kind extends Instruction['kind']> = Extract<Instruction, { kind: Kind }>;
+export type Operation = InstructionOf<'op'>;
+export type Body = readonly Instruction[];
+
 const NONE: readonly never[] = [];
 
 /** The lists of instructions that are nested directly in one. */
@@ -196,3 +200,13 @@ export const registersReadBy = (instruction: Instruction): Register[] =>
   operandsOf(instruction).filter((operand) => 'id' in operand);
 
 export const isFloat = (type: MachineType): boolean => type === 'f32' || type === 'f64';
+
+/** The float operations that round. On f32 operands, rounding the f64 result of one gives what the f32 operation gives. */
+export const ROUNDS_ONCE: ReadonlySet<string> = new Set(['add', 'sub', 'mul', 'div', 'sqrt']);
+
+/** A float's bits, most significant first. Every NaN has the same ones. */
+export function hexOf({ type, value }: Immediate): string {
+  if (Number.isNaN(value)) return type === 'f32' ? '7fc00000' : '7ff8000000000000';
+  const { buffer } = (type === 'f32' ? Float32Array : Float64Array).of(Number(value));
+  return Buffer.from(buffer).reverse().toString('hex');
+}

@@ -1,5 +1,5 @@
-import { GpuActorsError } from '../../base/errors.js';
 import { roundUp } from '../../schema/layout.js';
+import { limitExceeded } from '../../schema/shape.js';
 import type { MachineKernel } from './machine.js';
 
 /** CUDA's limit. The CPU holds kernels to it too, so that what loads there loads on a GPU. */
@@ -15,8 +15,7 @@ export const parameterBytesOf = ({ parameters }: MachineKernel): number =>
 export function checkParameterBytes(kernel: MachineKernel): void {
   const bytes = parameterBytesOf(kernel);
   if (bytes <= MAX_PARAMETER_BYTES) return;
-  throw new GpuActorsError(
-    'LIMIT_EXCEEDED',
+  throw limitExceeded(
     `A kernel has ${bytes} bytes of parameters, and the limit is ${MAX_PARAMETER_BYTES}. Pass fewer.`,
   );
 }

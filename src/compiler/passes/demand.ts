@@ -10,12 +10,12 @@ const PASSES_ZERO = new Set<Op>([
   'rem',
   'neg',
   'sqrt',
+  'min',
+  'max',
   'floor',
   'ceil',
   'trunc',
   'fround',
-  'min',
-  'max',
 ]);
 
 /**

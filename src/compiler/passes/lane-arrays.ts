@@ -1,17 +1,7 @@
 import { roundUp } from '../../schema/layout.js';
 import { STORAGE } from '../../schema/storage.js';
-import {
-  constant,
-  mapBodies,
-  walk,
-  type Access,
-  type Op,
-  type Scalar,
-  type Statement,
-  type Temp,
-  type TypedKernel,
-  type Variable,
-} from '../ir/typed.js';
+import { constant, mapBodies, walk } from '../ir/typed.js';
+import type { Access, Op, Scalar, Statement, Temp, TypedKernel, Variable } from '../ir/typed.js';
 
 type Phase = Extract<Statement, { kind: 'phase' }>;
 
@@ -59,13 +49,9 @@ export function placeLaneArrays(kernel: TypedKernel, lanesKeepState: boolean): T
     const moved = (out: Statement[], { offset, displacement, storage, visibility }: Access): Access => {
       const own = compute(out, 'mul', lane, constant(STORAGE[storage].bytes));
       const row = offset.is === 'temp' ? compute(out, 'mul', offset, constant(kernel.groupSize)) : undefined;
-      return {
-        space: 'shared',
-        offset: row ? compute(out, 'add', row, own) : own,
-        displacement: movedOffset + displacement * kernel.groupSize,
-        storage,
-        visibility,
-      };
+      const start = movedOffset + displacement * kernel.groupSize;
+      const within = row ? compute(out, 'add', row, own) : own;
+      return { space: 'shared', offset: within, displacement: start, storage, visibility };
     };
 
     const elementAt = (access: Access): Element => {

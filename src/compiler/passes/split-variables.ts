@@ -1,13 +1,5 @@
-import {
-  bodiesOf,
-  walk,
-  ZERO,
-  type Access,
-  type Scalar,
-  type Statement,
-  type Temp,
-  type Variable,
-} from '../ir/typed.js';
+import { bodiesOf, mapBodies, walk, ZERO } from '../ir/typed.js';
+import type { Access, Scalar, Statement, Temp, Variable } from '../ir/typed.js';
 import { UndoableMap } from './undoable-map.js';
 
 /** Where paths meet: after a branch or a block, or at the head of a loop. */
@@ -42,7 +34,7 @@ export function splitVariables(body: readonly Statement[], nextId: () => number)
   }
 
   /** Handles a branch or a block. Gives whether any path comes out of it. */
-  function forwardJoin(statement: Statement, out: Statement[], rebuild: (bodies: Statement[][]) => Statement): boolean {
+  function forwardJoin(statement: Statement, out: Statement[]): boolean {
     const variables = merged.get(statement)!;
     const paths: { path: Statement[]; values: Scalar[] }[] = [];
     const start = computed.mark();
@@ -56,7 +48,7 @@ export function splitVariables(body: readonly Statement[], nextId: () => number)
       },
     };
     if (statement.kind === 'block') joins.set(statement.label, join);
-    const bodies = bodiesOf(statement).map((inner) => {
+    const rebuilt = mapBodies(statement, (inner) => {
       const mark = current.mark();
       const path: Statement[] = [];
       if (rewrite(inner, path)) arrive(join, path);
@@ -64,7 +56,7 @@ export function splitVariables(body: readonly Statement[], nextId: () => number)
       computed.undo(start);
       return path;
     });
-    out.push(rebuild(bodies));
+    out.push(rebuilt.kind === 'if' ? { ...rebuilt, condition: resolve(rebuilt.condition) } : rebuilt);
     if (paths.length === 0) return false;
     if (statement.kind === 'block') for (const [key, temp] of common!) computed.set(key, temp);
 
@@ -136,18 +128,10 @@ export function splitVariables(body: readonly Statement[], nextId: () => number)
         case 'atomic':
           out.push({ ...statement, access: resolveAccess(statement.access), args: statement.args.map(resolve) });
           break;
-        case 'if': {
-          const condition = resolve(statement.condition);
-          if (!forwardJoin(statement, out, ([then, otherwise]) => ({ kind: 'if', condition, then, else: otherwise }))) {
-            return false;
-          }
-          break;
-        }
+        case 'if':
         case 'block':
-          if (!forwardJoin(statement, out, ([inner]) => ({ ...statement, body: inner }))) return false;
-          break;
         case 'phase':
-          forwardJoin(statement, out, ([inner]) => ({ ...statement, body: inner }));
+          if (!forwardJoin(statement, out) && statement.kind !== 'phase') return false;
           break;
         case 'loop':
           loop(statement, out);

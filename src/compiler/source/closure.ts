@@ -1,8 +1,9 @@
+import { isDeepStrictEqual, types } from 'node:util';
 import type { DeviceFunction } from '../../schema/actor.js';
 import { Inspector } from './inspector.js';
 import { isDeclaration } from './locate.js';
 import { hasOrdinaryMethod } from './ordinary.js';
-import { likenessOf } from './portable/stand-ins.js';
+import { likenessOf } from './portable/stubs.js';
 import { hidesUninitialised, throwsReferenceError } from './uninitialised.js';
 
 /** A copy of one scope's variables, or the global object itself. */
@@ -13,6 +14,7 @@ const COPY = Symbol('copy');
 const DECLARED = Symbol('declared');
 /** A longer array is refused wherever its length matters. */
 const MAX_COPIED_LENGTH = 1 << 26;
+const MAX_COMPARED_DEPTH = 4;
 
 const constantScopes = new WeakMap<object, Scope[]>();
 
@@ -59,11 +61,15 @@ export class Captures {
 
   /** Whether a field gives another number or the like each time that it is read, as a getter that counts does. */
   isUnsteady(object: unknown, key: string): boolean {
-    const value = this.read(object, key);
-    const isPrimitive = Object(value) !== value;
+    const read = (): unknown => (object as Record<string, unknown>)[key];
     const known = this.once(object, UNSTEADY, () => new Map<string, boolean>());
-    if (!known.has(key)) known.set(key, isPrimitive && !Object.is(value, (object as Record<string, unknown>)[key]));
+    if (!known.has(key)) known.set(key, differ(this.once(object, key, read), read()));
     return known.get(key)!;
+  }
+
+  /** The same for a free variable that has a value. Only a global can have a getter. */
+  isUnsteadyVariable(fn: object, name: string): boolean {
+    return this.isUnsteady(this.#scopeWith(fn, name), name);
   }
 
   /** Whether a free variable for which `lookup` gave `undefined` has a declaration that has not run yet. */
@@ -127,6 +133,16 @@ export class Captures {
 
 const scopeWith = (scopes: Scope[], name: string): Scope | undefined =>
   scopes.find((each) => (each === scopes.at(-1) ? name in each : Object.hasOwn(each, name)));
+
+/** A getter may make a new object or function each time, so only the data in two values counts, to a limited depth. */
+function differ(a: unknown, b: unknown, depth = 0): boolean {
+  if (Object.is(a, b)) return false;
+  if (Object(a) !== a || Object(b) !== b) return true;
+  if (ArrayBuffer.isView(a) || types.isDate(a)) return !isDeepStrictEqual(a, b);
+  const [first, second] = [a, b] as Record<string, unknown>[];
+  const names = new Set(depth < MAX_COMPARED_DEPTH ? [...Object.keys(first), ...Object.keys(second)] : []);
+  return [...names].some((name) => differ(first[name], second[name], depth + 1));
+}
 
 const readAfresh = (fn: object, name: string): unknown => scopeWith(scopesOf(fn), name)?.[name];
 

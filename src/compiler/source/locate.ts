@@ -10,7 +10,7 @@ import { fileURLToPath } from 'node:url';
 import type { DeviceFunction } from '../../schema/actor.js';
 import { Inspector } from './inspector.js';
 import { sourceOf, type ParsedFunction } from './parse.js';
-import { likenessOf } from './portable/stand-ins.js';
+import { likenessOf } from './portable/stubs.js';
 
 /** A piece of a function's syntax. */
 export interface Site {

@@ -1,9 +1,10 @@
 import { parseExpressionAt, type Function as FunctionNode, type Options } from 'acorn';
 import { LRUCache } from 'lru-cache';
 import { describe } from '../../base/describe.js';
-import { GpuActorsError } from '../../base/errors.js';
+import type { GpuActorsError } from '../../base/errors.js';
 import type { DeviceFunction } from '../../schema/actor.js';
-import { likenessOf } from './portable/stand-ins.js';
+import { limitExceeded } from '../../schema/shape.js';
+import { likenessOf } from './portable/stubs.js';
 
 export interface ParsedFunction {
   readonly fn: DeviceFunction;
@@ -93,4 +94,4 @@ const isStackOverflow = (error: unknown): boolean =>
   /^Not enough stack|stack (size|overflow)/i.test((error as Error).message);
 
 const tooBig = (fn: object, problem: string): GpuActorsError =>
-  new GpuActorsError('LIMIT_EXCEEDED', `${describe(fn)} ${problem}. Split it into smaller functions.`);
+  limitExceeded(`${describe(fn)} ${problem}. Split it into smaller functions.`);

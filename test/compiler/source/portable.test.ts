@@ -5,7 +5,7 @@ import { sourceOf } from '../../../src/compiler/source/parse.js';
 import { BUILTINS } from '../../../src/compiler/source/portable/builtins.js';
 import { toPortable } from '../../../src/compiler/source/portable/export.js';
 import { fromPortable, PORTABLE_LIMITS } from '../../../src/compiler/source/portable/import.js';
-import { likenessOf } from '../../../src/compiler/source/portable/stand-ins.js';
+import { likenessOf } from '../../../src/compiler/source/portable/stubs.js';
 import { definitionOf } from '../../../src/device/kernel.js';
 import { portableQuery } from '../../../src/engine/query/portable.js';
 import { actorShapeOf } from '../../../src/schema/actor.js';

@@ -1,6 +1,16 @@
 import type { Storage } from '../../../schema/storage.js';
 import { isFloat } from '../../ir/machine.js';
-import type { Address, AtomicOp, Instruction, Operand, Register, Space } from '../../ir/machine.js';
+import type {
+  Address,
+  AtomicOp,
+  Body,
+  Instruction,
+  InstructionOf,
+  Operand,
+  Operation,
+  Register,
+  Space,
+} from '../../ir/machine.js';
 import { literal, OPERATIONS, TYPES } from './operations.js';
 import { isUpdate, needsWidening, type Access, type OpenClTarget } from './target.js';
 
@@ -40,8 +50,6 @@ const ATOMICS: Record<AtomicOp, string> = {
 
 const ALL_MEMORY = 'CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE';
 
-type Operation = Instruction & { kind: 'op' };
-
 /** Writes the body of the kernel or of one function. It is flat, with `goto`, since C compilers limit nesting. */
 export class BodyWriter {
   readonly #setting: Setting;
@@ -61,7 +69,7 @@ export class BodyWriter {
     this.#laneState = laneState;
   }
 
-  sequence(instructions: readonly Instruction[]): void {
+  sequence(instructions: Body): void {
     for (const instruction of instructions) this.#instruction(instruction);
   }
 
@@ -151,7 +159,7 @@ export class BodyWriter {
     return undefined;
   }
 
-  #branch({ condition, then, else: otherwise }: Instruction & { kind: 'if' }): void {
+  #branch({ condition, then, else: otherwise }: InstructionOf<'if'>): void {
     if (then[0]?.kind === 'jump') {
       this.#line(`if (${this.operand(condition)}) goto label${then[0].label}`);
       return this.sequence(otherwise);
@@ -165,7 +173,7 @@ export class BodyWriter {
     if (otherwise.length > 0) this.#label(`end${id}`);
   }
 
-  #phase(body: readonly Instruction[]): void {
+  #phase(body: Body): void {
     const { groupSize, workItems } = this.#setting;
     if (workItems === groupSize) return this.sequence(body);
     this.#products.clear();

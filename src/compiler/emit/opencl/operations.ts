@@ -1,4 +1,4 @@
-import { isFloat, type Immediate, type MachineOp, type MachineType } from '../../ir/machine.js';
+import { hexOf, isFloat, type Immediate, type MachineOp, type MachineType } from '../../ir/machine.js';
 
 /** Integers are held unsigned, since signed overflow is undefined. */
 export const TYPES = {
@@ -14,11 +14,8 @@ export function literal({ type, value }: Immediate): string {
   if (type === 'bool') return String(Boolean(value));
   if (type === 'i32') return `${Number(value) >>> 0}u`;
   if (type === 'i64') return `${BigInt.asUintN(64, BigInt(value))}ul`;
-  if (Number.isNaN(value)) return type === 'f32' ? 'as_float(0x7fc00000u)' : 'as_double(0x7ff8000000000000ul)';
-  const bytes = Buffer.alloc(type === 'f32' ? 4 : 8);
-  if (type === 'f32') bytes.writeFloatBE(Number(value));
-  else bytes.writeDoubleBE(Number(value));
-  return type === 'f32' ? `as_float(0x${bytes.toString('hex')}u)` : `as_double(0x${bytes.toString('hex')}ul)`;
+  const bits = hexOf({ type, value });
+  return type === 'f32' ? `as_float(0x${bits}u)` : `as_double(0x${bits}ul)`;
 }
 
 /** One use of an operation. */

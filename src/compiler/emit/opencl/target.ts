@@ -1,7 +1,7 @@
 import { GpuActorsError } from '../../../base/errors.js';
 import { STORAGE } from '../../../schema/storage.js';
-import { operandsOf, walkInstructions } from '../../ir/machine.js';
-import type { Address, Instruction, MachineKernel, MachineOp, Visibility } from '../../ir/machine.js';
+import { operandsOf, ROUNDS_ONCE, walkInstructions } from '../../ir/machine.js';
+import type { Address, Instruction, MachineKernel, Operation, Visibility } from '../../ir/machine.js';
 
 /** What OpenCL 1.2 leaves to the device. */
 export interface OpenClTarget {
@@ -22,18 +22,15 @@ export interface OpenClTarget {
 /** With fewer, a kernel could not take even one buffer for its arrays and one for its other parameters. */
 export const MIN_PARAMETER_BYTES = 64;
 
-type Operation = Instruction & { kind: 'op' };
 export type Access = { readonly address: Address; readonly visibility: Visibility };
 
-const ROUNDING = new Set<MachineOp>(['add', 'sub', 'mul', 'div', 'sqrt']);
-
-export const isExactF32Division = ({ op, out, fast }: Operation): boolean =>
+const isExactF32Division = ({ op, out, fast }: Operation): boolean =>
   !fast && out.type === 'f32' && (op === 'div' || op === 'sqrt');
 
 /** Whether the device's own instruction could get an f32 result wrong. Rounding the f64 result gets it right. */
 export const needsWidening = (operation: Operation, target: OpenClTarget): boolean =>
   (isExactF32Division(operation) && !target.f32ExactDivision) ||
-  (!operation.fast && operation.out.type === 'f32' && ROUNDING.has(operation.op) && !target.f32Subnormals);
+  (!operation.fast && operation.out.type === 'f32' && ROUNDS_ONCE.has(operation.op) && !target.f32Subnormals);
 
 /**
  * Whether a load or a store is written as an atomic update, since OpenCL 1.2 has no atomic load or store. A volatile

@@ -1,4 +1,4 @@
-import type { Immediate } from '../../ir/machine.js';
+import { hexOf, isFloat, type Immediate } from '../../ir/machine.js';
 
 /** Bytes that nest freely, and are flattened at the end. */
 export type Bytes = number | Uint8Array | readonly Bytes[];
@@ -47,14 +47,10 @@ export const i32 = (value: number): Bytes => [0x41, value >= 0 && value < 64 ? v
 
 export const i64 = (value: bigint): Bytes => [0x42, signed(BigInt.asIntN(64, value))];
 
-/** A NaN is spelled out, since JavaScript leaves its bits open. */
 export function constant({ type, value }: Immediate): Bytes {
   if (type === 'i64') return i64(BigInt(value));
-  const number = Number(value);
-  if (type === 'i32' || type === 'bool') return i32(number);
-  if (Number.isNaN(number)) return type === 'f32' ? [0x43, 0, 0, 0xc0, 0x7f] : [0x44, 0, 0, 0, 0, 0, 0, 0xf8, 0x7f];
-  const [opcode, floats] = type === 'f32' ? [0x43, Float32Array.of(number)] : [0x44, Float64Array.of(number)];
-  return [opcode, ...new Uint8Array(floats.buffer)];
+  if (!isFloat(type)) return i32(Number(value));
+  return [type === 'f32' ? 0x43 : 0x44, Buffer.from(hexOf({ type, value }), 'hex').reverse()];
 }
 
 export const get = (local: number): Bytes => [0x20, unsigned(local)];

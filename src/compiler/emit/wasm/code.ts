@@ -1,6 +1,15 @@
 import { GpuActorsError } from '../../../base/errors.js';
 import { STORAGE } from '../../../schema/storage.js';
-import type { Address, Instruction, Operand, Space, Visibility } from '../../ir/machine.js';
+import type {
+  Address,
+  Body,
+  Instruction,
+  InstructionOf,
+  Operand,
+  Operation,
+  Space,
+  Visibility,
+} from '../../ir/machine.js';
 import {
   BLOCK,
   BRANCH,
@@ -18,8 +27,8 @@ import {
   set,
   tee,
   unsigned,
-  type Bytes,
 } from './binary.js';
+import type { Bytes } from './binary.js';
 import type { Lifetimes } from './lifetimes.js';
 import type { Locals } from './locals.js';
 import { ACCESS, ATOMIC_PREFIX, ATOMICS, CONVERSIONS, FLOATS, OPS, WRAP, type ByType } from './opcodes.js';
@@ -40,8 +49,6 @@ export interface Surroundings {
     undoLog: Bytes;
   };
 }
-
-type Of<Kind extends Instruction['kind']> = Extract<Instruction, { kind: Kind }>;
 
 function unsupported(what: string): never {
   throw new GpuActorsError('COMPILE_ERROR', `WebAssembly has no ${what}, so this kernel cannot run on the CPU.`);
@@ -68,7 +75,7 @@ export class CodeWriter {
     this.#surroundings = surroundings;
   }
 
-  write(body: readonly Instruction[]): Bytes {
+  write(body: Body): Bytes {
     return body.map((instruction) => this.#instruction(instruction));
   }
 
@@ -131,7 +138,7 @@ export class CodeWriter {
     }
   }
 
-  #nested(body: readonly Instruction[], label?: number): Bytes {
+  #nested(body: Body, label?: number): Bytes {
     this.#labels.push(label);
     const code = this.write(body);
     this.#labels.pop();
@@ -143,20 +150,15 @@ export class CodeWriter {
     return position < 0 ? unsupported('jump into a block') : unsigned(this.#labels.length - 1 - position);
   }
 
-  #if({ condition, then, else: otherwise }: Of<'if'>): Bytes {
+  #if({ condition, then, else: otherwise }: InstructionOf<'if'>): Bytes {
     if (then[0]?.kind === 'jump' && otherwise.length === 0) {
       return [this.#push(condition), BRANCH_IF, this.#depthOf(then[0].label)];
     }
-    return [
-      this.#push(condition),
-      IF,
-      this.#nested(then),
-      otherwise.length ? [ELSE, this.#nested(otherwise)] : [],
-      END,
-    ];
+    const test = this.#push(condition);
+    return [test, IF, this.#nested(then), otherwise.length ? [ELSE, this.#nested(otherwise)] : [], END];
   }
 
-  #phase(phase: Of<'phase'>): Bytes {
+  #phase(phase: InstructionOf<'phase'>): Bytes {
     const { groupSize, plans, undoLog } = this.#launch;
     if (groupSize === 1) return this.write(phase.body);
     const lane = (this.#lane ??= this.#locals.add('i32'));
@@ -173,7 +175,7 @@ export class CodeWriter {
     return [saved.map(({ local, copy }) => [get(local), set(copy)]), i32(0), set(lane), runSingly(i32(groupSize))];
   }
 
-  #op({ op, out, args }: Of<'op'>): Bytes {
+  #op({ op, out, args }: Operation): Bytes {
     const pushed = args.map(this.#push);
     const [a, b, c] = pushed;
     const type = args[0]?.type;
@@ -239,14 +241,14 @@ export class CodeWriter {
     return [base, [alignment, unsigned(Number(BigInt.asUintN(32, BigInt(offset.value))) + displacement)]];
   }
 
-  #load({ address, visibility }: Of<'load'>): Bytes {
+  #load({ address, visibility }: InstructionOf<'load'>): Bytes {
     const [pointer, immediates] = this.#locate(address);
     if (!isContended(address, visibility)) return [pointer, ACCESS[address.storage].load, immediates];
     const { load, extend = [] } = atomicAccess(address);
     return [pointer, ATOMIC_PREFIX, load, immediates, extend];
   }
 
-  #store({ address, value, visibility }: Of<'store'>): Bytes {
+  #store({ address, value, visibility }: InstructionOf<'store'>): Bytes {
     const [pointer, immediates] = this.#locate(address);
     const opcode = isContended(address, visibility)
       ? [ATOMIC_PREFIX, atomicAccess(address).store]
@@ -254,7 +256,7 @@ export class CodeWriter {
     return [pointer, this.#push(value), opcode, immediates];
   }
 
-  #atomic({ op, address, args }: Of<'atomic'>): Bytes {
+  #atomic({ op, address, args }: InstructionOf<'atomic'>): Bytes {
     const [pointer, immediates] = this.#locate(address);
     const type = STORAGE[address.storage].bytes === 8 ? 'i64' : 'i32';
     const pushed = args.map(this.#push);

@@ -1,4 +1,4 @@
-import { registersReadBy, type Instruction, type MachineFunction, type Register } from '../../ir/machine.js';
+import { registersReadBy, type Body, type Instruction, type MachineFunction, type Register } from '../../ir/machine.js';
 
 /** The stretch over which a register holds a value. Positions count reads and writes in the order they are written. */
 export interface Lifetime {
@@ -89,7 +89,7 @@ function findUnproven({ parameters, body, result }: Code, readsLeft: Map<number,
   const unproven = new Set<number>();
   const atBlockEnd = new Map<number, Assigned>();
 
-  function run(instructions: readonly Instruction[], assigned: Assigned): Assigned {
+  function run(instructions: Body, assigned: Assigned): Assigned {
     for (const instruction of instructions) {
       for (const { id } of registersReadBy(instruction)) {
         if (assigned && !assigned.has(id)) unproven.add(id);

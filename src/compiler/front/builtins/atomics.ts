@@ -5,11 +5,11 @@ import { host, relaxed } from '../../intrinsics.js';
 import type { AtomicOp, Visibility } from '../../ir/machine.js';
 import { ZERO, type Scalar } from '../../ir/typed.js';
 import { eachPresent, eachTarget, eachWrittenTarget } from '../choice.js';
-import { atRunTime, compare, toNumber, toStorable, wrap } from '../coerce.js';
 import type { Builtin, Context } from '../context.js';
 import { isUsers } from '../mode.js';
 import { binary } from '../operators.js';
 import { accessToWrite, elementPlace, readPlace, storeScalar, type Leaf } from '../places.js';
+import { atRunTime, compare, toNumber, toStorable, wrap } from '../scalars.js';
 import { describeValue, isScalar, UNDEFINED, type Definite, type Place, type Value } from '../values.js';
 
 type Operation = (context: Context, element: Place, args: Value[], visibility: Visibility) => Value;
@@ -32,12 +32,8 @@ const atomic =
       const element = elementPlace(context, place, toNumber(context, index));
       // Lanes cannot wait for each other within a phase, so order in shared memory is not worth a fence.
       const isShared = (element.leaves as Leaf).space === 'shared';
-      return operation(
-        context,
-        element,
-        args,
-        hasOneUser(element) ? 'plain' : isShared && isUsers(context.mode) ? 'device' : visibility,
-      );
+      const needed = hasOneUser(element) ? 'plain' : isShared && isUsers(context.mode) ? 'device' : visibility;
+      return operation(context, element, args, needed);
     });
 
 const eachArray = (context: Context, array: Value, writes: boolean, use: (array: Definite) => Value): Value =>

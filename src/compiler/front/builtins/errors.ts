@@ -12,7 +12,7 @@ const makeError =
     const message = eachForm(context, given, (form) =>
       typeOf(form) === 'string' ? form : concatenate(context, isUndefined(form) ? [] : [form]),
     );
-    return { ...makeObject(context, [['message', message]]), errorName };
+    return { ...makeObject(context, isUndefined(given) ? [] : [['message', message]]), errorName };
   };
 
 export const errorBuiltins = (): [unknown, Builtin][] => ERRORS.map((type) => [type, makeError(type.name)]);

@@ -1,5 +1,5 @@
 import { nativeNameOf } from '../../source/ordinary.js';
-import { likenessOf } from '../../source/portable/stand-ins.js';
+import { likenessOf } from '../../source/portable/stubs.js';
 import { eachPresent } from '../choice.js';
 import type { Builtin, Context } from '../context.js';
 import type { Value } from '../values.js';

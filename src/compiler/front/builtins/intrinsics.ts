@@ -8,12 +8,12 @@ import { constant, ZERO, type Op, type Scalar, type Variable } from '../../ir/ty
 import { parseFunction } from '../../source/parse.js';
 import { makeArray, makeObject } from '../cell.js';
 import { eachPresent } from '../choice.js';
-import { toConstantCount, toNumber } from '../coerce.js';
 import type { Builtin, Context } from '../context.js';
 import { clearPlace, storeValue } from '../copy.js';
 import { getProperty } from '../members.js';
 import type { Refusal } from '../mode.js';
 import { accessTo, elementPlace, fieldPlace, packedPlace, storeScalar } from '../places.js';
+import { toConstantCount, toNumber } from '../scalars.js';
 import { wordsWithin } from '../text.js';
 import { describeValue, fromHost, isUndefined, typeOf, UNDEFINED } from '../values.js';
 import type { Definite, Host, LocalObject, Place, Text, Value } from '../values.js';
@@ -28,13 +28,7 @@ const outcomeOf = (context: Context, { failure, steps }: Outcome): Value =>
     ['steps', context.ir.get(steps)],
   ]);
 
-function emitAttempt(
-  context: Context,
-  budget: Value,
-  { failure, steps }: Outcome,
-  body: () => void,
-  onStep?: Value,
-): void {
+function emitAttempt(context: Context, budget: Value, outcome: Outcome, body: () => void, onStep?: Value): void {
   const { ir } = context;
   const { steps: limit, owner } = hostValue<intrinsics.Budget>(budget);
   const label = ir.tick();
@@ -49,14 +43,8 @@ function emitAttempt(
         `${owner} ran more than its budget of ${limit} loop iterations. ` +
         'End the loop sooner, or raise `stepBudget` in the options of implement().',
     });
-  ir.emit({
-    kind: 'attempt',
-    label,
-    failure,
-    steps,
-    body: region.statements,
-    ...(limit < Infinity && { budget: { steps: limit, failure: exceeded() } }),
-  });
+  const limited = limit < Infinity ? { steps: limit, failure: exceeded() } : undefined;
+  ir.emit({ kind: 'attempt', label, ...outcome, body: region.statements, budget: limited });
 }
 
 const attempt: Builtin = (context, [budget, body, onStep]) => {
@@ -136,10 +124,8 @@ const draftOf: Builtin = (context, [source, options]) => {
       }
       const value = getProperty(context, struct, name);
       if (isAtom(field)) return [name, value] as const;
-      return [
-        name,
-        field.kind === 'array' ? { ...(value as Place), ...arrays } : draft(value as Place | LocalObject),
-      ] as const;
+      if (field.kind === 'array') return [name, { ...(value as Place), ...arrays }] as const;
+      return [name, draft(value as Place | LocalObject)] as const;
     });
     return { ...makeObject(context, fields), shape, frozen };
   };
@@ -205,60 +191,48 @@ const words: Builtin = (context: Context, [value = UNDEFINED]) =>
 
 const instruction =
   (op: Op): Builtin =>
-  (context, args) =>
-    context.ir.op(
-      op,
-      args.map((arg) => toNumber(context, arg)),
-    );
+  (context, args) => {
+    const operands = args.map((arg) => toNumber(context, arg));
+    return context.ir.op(op, operands);
+  };
 
-const effect =
-  (build: (context: Context, args: Value[]) => void): Builtin =>
-  (context, args) => (build(context, args), UNDEFINED);
+/** One that returns nothing gives `undefined`. */
+const INTRINSICS: { [Name in keyof typeof intrinsics]?: (context: Context, args: Value[]) => Value | void } = {
+  attempt,
+  attemptOr,
+  callUser,
+  callUserInto,
+  recordAt,
+  nowhere,
+  loadWithoutBarrier,
+  draftOf,
+  objectOf,
+  storeAsCaller,
+  giveUp,
+  compileTime,
+  wordsOf: words,
+  commit: (context, [target, draft]) => commit(context, target as Place, draft as LocalObject),
+  clear: (context, [array, index]) => clearPlace(context, elementOf(context, array, index)),
+  clearDraft: (context, [draft]) => clearDraft(context, draft as LocalObject),
+  copyInto: (context, [array, index, value]) => storeValue(context, elementOf(context, array, index), value, 'output'),
+  readOnly: (_, [array, why]) => ({ ...(array as Place), frozen: hostValue<Refusal>(why) }),
+  eachForm: (context, [value, use]) => eachPresent(context, value, (form) => context.call(use, [form])),
+  unroll(context, [count, body]) {
+    for (let i = 0; i < toConstantCount(context, count, 'The count'); i++) context.call(body, [constant(i)]);
+  },
+  select: (context, [index, count, body]) =>
+    context.ir.dispatch(toNumber(context, index), toConstantCount(context, count, 'The count'), (i) =>
+      context.withOwnAllowance(() => context.call(body, [constant(i)])),
+    ),
+  canStillFail: instruction('canStillFail'),
+  assume: instruction('assume'),
+  integerRemainder: instruction('rem'),
+  popcount: instruction('popcount'),
+  clockNs: instruction('clock'),
+};
 
-export function intrinsicBuiltins(): [unknown, Builtin][] {
-  return [
-    [intrinsics.attempt, attempt],
-    [intrinsics.attemptOr, attemptOr],
-    [intrinsics.callUser, callUser],
-    [intrinsics.callUserInto, callUserInto],
-    [intrinsics.recordAt, recordAt],
-    [intrinsics.nowhere, nowhere],
-    [intrinsics.loadWithoutBarrier, loadWithoutBarrier],
-    [intrinsics.draftOf, draftOf],
-    [intrinsics.objectOf, objectOf],
-    [intrinsics.commit, effect((context, [target, draft]) => commit(context, target as Place, draft as LocalObject))],
-    [intrinsics.clear, effect((context, [array, index]) => clearPlace(context, elementOf(context, array, index)))],
-    [intrinsics.clearDraft, effect((context, [draft]) => clearDraft(context, draft as LocalObject))],
-    [
-      intrinsics.copyInto,
-      effect((context, [array, index, value]) =>
-        storeValue(context, elementOf(context, array, index), value, 'output'),
-      ),
-    ],
-    [intrinsics.storeAsCaller, storeAsCaller],
-    [intrinsics.readOnly, (_, [array, why]) => ({ ...(array as Place), frozen: hostValue<Refusal>(why) })],
-    [intrinsics.giveUp, giveUp],
-    [intrinsics.wordsOf, words],
-    [intrinsics.compileTime, compileTime],
-    [intrinsics.eachForm, (context, [value, use]) => eachPresent(context, value, (form) => context.call(use, [form]))],
-    [
-      intrinsics.unroll,
-      effect((context, [count, body]) => {
-        for (let i = 0; i < toConstantCount(context, count, 'The count'); i++) context.call(body, [constant(i)]);
-      }),
-    ],
-    [
-      intrinsics.select,
-      effect((context, [index, count, body]) =>
-        context.ir.dispatch(toNumber(context, index), toConstantCount(context, count, 'The count'), (i) =>
-          context.withOwnAllowance(() => context.call(body, [constant(i)])),
-        ),
-      ),
-    ],
-    [intrinsics.canStillFail, instruction('canStillFail')],
-    [intrinsics.assume, instruction('assume')],
-    [intrinsics.integerRemainder, instruction('rem')],
-    [intrinsics.popcount, instruction('popcount')],
-    [intrinsics.clockNs, instruction('clock')],
-  ];
-}
+export const intrinsicBuiltins = (): [unknown, Builtin][] =>
+  Object.entries(INTRINSICS).map(([name, build]) => [
+    intrinsics[name as keyof typeof intrinsics],
+    (context, args) => build(context, args) ?? UNDEFINED,
+  ]);

@@ -3,12 +3,12 @@ import { fromWords, highWord, lowWord } from '../../math/bits.js';
 import { hypotOf } from '../../math/hypot.js';
 import { MATH_LIBRARY } from '../../math/index.js';
 import { makeArray } from '../cell.js';
-import { toNumber } from '../coerce.js';
 import type { Builtin, Context } from '../context.js';
 import { hostClosure } from '../frame.js';
 import { TRUSTED } from '../mode.js';
 import { numberOp, raise } from '../operators.js';
 import { round, sign } from '../prelude/numbers.js';
+import { toNumber } from '../scalars.js';
 import { UNDEFINED, type Value } from '../values.js';
 
 type NumberFunction = (...args: number[]) => number;

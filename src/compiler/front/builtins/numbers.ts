@@ -1,9 +1,9 @@
 import { constant, ZERO, type Scalar } from '../../ir/typed.js';
 import { eachForm } from '../cell.js';
 import { eachPresent } from '../choice.js';
-import { atRunTime, compare, numeric, toConstantCount, toNumber, truthiness, wrap } from '../coerce.js';
 import type { Builtin, Context } from '../context.js';
 import { isFiniteNumber, isSafeInteger } from '../prelude/numbers.js';
+import { atRunTime, compare, numeric, toConstantCount, toNumber, truthiness, wrap } from '../scalars.js';
 import { describeValue, isScalar, UNDEFINED, type Value } from '../values.js';
 
 type Test = (context: Context, value: Scalar) => Value;

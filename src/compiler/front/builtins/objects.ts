@@ -1,7 +1,7 @@
 import { STORAGE, storageOf, type Storage } from '../../../schema/storage.js';
 import { array, struct, text } from '../../../schema/types.js';
 import { constant } from '../../ir/typed.js';
-import { likenessOf } from '../../source/portable/stand-ins.js';
+import { likenessOf } from '../../source/portable/stubs.js';
 import { listOf, localArray, localLength } from '../array-methods.js';
 import { setMember } from '../assign.js';
 import { eachForm, makeArray, requireNoChangeInLoop } from '../cell.js';

@@ -8,11 +8,11 @@ import { layoutOf } from '../../../schema/layout.js';
 import { typeName } from '../../../schema/shape.js';
 import { constant, ZERO, type Scalar } from '../../ir/typed.js';
 import { cellOf, eachForm } from '../cell.js';
-import { compare } from '../coerce.js';
 import { LIMIT_BYTES, type Context } from '../context.js';
 import { storeValue } from '../copy.js';
 import { TRUSTED } from '../mode.js';
 import { fixedLength, multiplyAdd, packedPlace } from '../places.js';
+import { compare } from '../scalars.js';
 import { isTarget, isUndefined, UNDEFINED } from '../values.js';
 import type { Holder, Place, Position, Target, Value } from '../values.js';
 import { currentPosition } from './holders.js';
@@ -66,13 +66,8 @@ function move(context: Context, holder: Holder, parts: readonly Part[], copyFor:
         const index = part.count === 1 ? ZERO.number : ir.op('assume', [offset, ZERO.number, constant(part.count - 1)]);
         eachForm(context, copyFor(holder), (form) => {
           const [copy, { shape }] = [form as Place, part.target];
-          const inCopy = {
-            ...copy,
-            shape,
-            leaves: leavesAt(copy.leaves, part.path),
-            index,
-            length: fixedLength(shape),
-          };
+          const leaves = leavesAt(copy.leaves, part.path);
+          const inCopy = { ...copy, shape, leaves, index, length: fixedLength(shape) };
           holder.targets.push(inCopy);
           holder.cell!.redirect(inCopy);
           return UNDEFINED;

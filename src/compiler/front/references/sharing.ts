@@ -23,6 +23,13 @@ interface Fact {
 }
 
 const COPY_IT = 'Store a copy of it, as in points[i] = { ...p } or xs = [...ys].';
+const PROBLEMS = {
+  write:
+    'This may change an object that was stored earlier, and that is also captured, frozen or kept elsewhere. ' +
+    'JavaScript would share it, where the device has a copy.',
+  compare: 'This was assigned an object that is also kept elsewhere, and has no identity to compare.',
+  read: 'This object was stored, and may have been changed there since. JavaScript would share it, where the device has a copy.',
+};
 
 export function refuseSharing(body: readonly Statement[]): void {
   const known = new Map<Store, Map<string, Fact>>();
@@ -56,43 +63,21 @@ export function refuseSharing(body: readonly Statement[]): void {
       case 'store':
         return union(facts, afterStore(note, facts));
       case 'write':
-        if (about('shared', note.target).length > 0) {
-          note.complain(
-            'This may change an object that was stored earlier, and that is also captured, frozen or kept elsewhere. ' +
-              'JavaScript would share it, where the device has a copy.',
-            COPY_IT,
-          );
-        }
-        return union(
-          facts,
-          about('stored', note.target).map(({ store }) => fact('changed', store, note.name)),
-        );
-      case 'compare':
-        if (about('shared', note.target).length > 0) {
-          note.complain(
-            'This was assigned an object that is also kept elsewhere, and has no identity to compare.',
-            COPY_IT,
-          );
-        }
-        return facts;
-      case 'read':
-        if (
-          facts.some(({ is, store, name }) => is === 'changed' && store.source === note.source && name === note.name)
-        ) {
-          note.complain(
-            'This object was stored, and may have been changed there since. JavaScript would share it, where the device has a copy.',
-            COPY_IT,
-          );
-        }
-        return facts;
-      case 'miss':
-        if (about('trimmed', note.target).some(({ store }) => hasField(store, note.name))) {
-          note.complain(
-            `The object that was stored here has .${note.name}, but its type does not.`,
-            'Add it to the type.',
-          );
-        }
-        return facts;
+      case 'compare': {
+        if (about('shared', note.target).length > 0) note.complain(PROBLEMS[note.is], COPY_IT);
+        if (note.is === 'compare') return facts;
+        const changes = about('stored', note.target).map(({ store }) => fact('changed', store, note.name));
+        return union(facts, changes);
+      }
+      case 'read': {
+        const ofSource = facts.filter(({ is, store }) => is === 'changed' && store.source === note.source);
+        return ofSource.some(({ name }) => name === note.name) ? note.complain(PROBLEMS.read, COPY_IT) : facts;
+      }
+      case 'miss': {
+        const isLost = about('trimmed', note.target).some(({ store }) => hasField(store, note.name));
+        const problem = `The object that was stored here has .${note.name}, but its type does not.`;
+        return isLost ? note.complain(problem, 'Add it to the type.') : facts;
+      }
       default:
         return note.is === 'end' ? [] : facts;
     }

@@ -35,12 +35,10 @@ export function markStaleReferences(body: readonly Statement[], notes: readonly 
     const isSpared = (holder: Holder): boolean => (by.is === 'save' ? holder === by.owner : by.moved.has(holder));
     const affected = holders
       .filter((holder) => holder.born < by.at && by.at < holder.usedUntil && !isSpared(holder))
-      .filter(({ targets }) => targets.some((target) => parts.some((part) => mayBeAmong(part, target))));
-    effects.set(
-      by,
-      affected.map((holder) => ({ born: holder.born, by, holder })),
-    );
-    return effects.get(by)!;
+      .filter(({ targets }) => targets.some((target) => parts.some((part) => mayBeAmong(part, target))))
+      .map((holder) => ({ born: holder.born, by, holder }));
+    effects.set(by, affected);
+    return affected;
   }
 
   followNotes<Fact>(body, (note, facts) => {

@@ -13,13 +13,8 @@ export function immediate(type: Exclude<MachineType, 'bool'>, value: number | bi
     case 'i32':
       return { type, value: typeof value === 'bigint' ? Number(BigInt.asIntN(32, value)) : value | 0 };
     case 'i64':
-      return {
-        type,
-        value: BigInt.asIntN(
-          64,
-          typeof value === 'bigint' ? value : BigInt(Math.trunc(Number.isFinite(value) ? value : 0)),
-        ),
-      };
+      if (typeof value === 'number') value = BigInt(Math.trunc(Number.isFinite(value) ? value : 0));
+      return { type, value: BigInt.asIntN(64, value) };
     default:
       // Every NaN is written as the same one.
       return { type, value: Number.isNaN(value) ? NaN : type === 'f32' ? Math.fround(Number(value)) : Number(value) };
@@ -80,6 +75,10 @@ export class Assembler {
     const key = `${op} ${from.id} ${type}`;
     if (!this.#conversions.get(key)) this.#conversions.set(key, this.typed(type, op, [from]));
     return this.#conversions.get(key)!;
+  }
+
+  branch(condition: Operand, then: Instruction[], otherwise: Instruction[] = []): void {
+    this.emit({ kind: 'if', condition, then, else: otherwise });
   }
 
   move(out: Register, value: Operand): void {

@@ -1,6 +1,6 @@
 // Atomic updates of floats: a compare-and-exchange loop for every target, and the hardware's add where that is right.
 
-import type { Address, Instruction, Operand, Register, Visibility } from '../../ir/machine.js';
+import type { Address, Operand, Register, Visibility } from '../../ir/machine.js';
 import { immediate, type Assembler } from './assembler.js';
 import { convert, type NumberArg } from './numbers.js';
 
@@ -31,18 +31,10 @@ function addInHardware(code: Assembler, element: Element, operand: Operand): voi
   if (element.type === 'f64') return element.add(operand);
   const addend = resized(code, operand, 'f32');
   const size = code.op('abs', addend);
-  const bounds = [
-    code.op('le', immediate('f32', MIN_F32_ADDEND), size),
-    code.op('lt', size, immediate('f32', Infinity)),
-  ];
-  const isSafe = code.logic('and', bounds[0], bounds[1]);
-  const addOr = (otherwise: () => void): void =>
-    code.emit({
-      kind: 'if',
-      condition: isSafe,
-      then: code.nest(() => element.add(addend)),
-      else: code.nest(otherwise),
-    });
+  const isLarge = code.op('le', immediate('f32', MIN_F32_ADDEND), size);
+  const isSafe = code.logic('and', isLarge, code.op('lt', size, immediate('f32', Infinity)));
+  const add = (): void => element.add(addend);
+  const addOr = (otherwise: () => void): void => code.branch(isSafe, code.nest(add), code.nest(otherwise));
   // Rounding a double first can move the sum's last bit, which the manual allows only where lanes contend.
   if (operand.type === 'f64') element.exchange(operand, addOr);
   else addOr(() => element.exchange(operand));
@@ -106,7 +98,6 @@ class Element {
   }
 
   #when(condition: Operand, build: () => void): void {
-    const then: Instruction[] = this.#code.nest(build);
-    this.#code.emit({ kind: 'if', condition, then, else: [] });
+    this.#code.branch(condition, this.#code.nest(build));
   }
 }

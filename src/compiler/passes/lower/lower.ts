@@ -1,27 +1,12 @@
 import { STORAGE, type Storage } from '../../../schema/storage.js';
 import type { Address, Instruction, NumericType, Operand, Register } from '../../ir/machine.js';
-import {
-  operandsOf,
-  type Access,
-  type OpStatement,
-  type Scalar,
-  type Statement,
-  type Temp,
-  type Variable,
-} from '../../ir/typed.js';
-import type { BigintRange, NumberRange, Range, Ranges } from '../ranges/range.js';
+import { operandsOf } from '../../ir/typed.js';
+import type { Access, OpStatement, Scalar, Statement, Temp, Variable } from '../../ir/typed.js';
 import { isWithin, rangeOfStorage, UINT32 } from '../ranges/range.js';
+import type { BigintRange, NumberRange, Range, Ranges } from '../ranges/range.js';
 import { Assembler, flag, immediate } from './assembler.js';
-import {
-  bigintToNumber,
-  compareBigints,
-  impliedSign,
-  lowerBigintOp,
-  needsOwnSign,
-  numberToBigint,
-  type BigintArg,
-  type HeldBigint,
-} from './bigints.js';
+import { bigintToNumber, compareBigints, impliedSign, lowerBigintOp, needsOwnSign, numberToBigint } from './bigints.js';
+import type { BigintArg, HeldBigint } from './bigints.js';
 import { lowerComparison } from './comparisons.js';
 import { updateFloat, type FloatUpdate } from './float-atomics.js';
 import { splitOffset, type Term } from './indices.js';
@@ -115,20 +100,14 @@ export class Lowering {
           this.#held.set(statement.out.id, this.#lowerOp(statement, args));
         }
         return;
-      case 'parameter':
-        return this.#read(statement.out, statement.storage, (out) => ({
-          kind: 'parameter',
-          out,
-          index: statement.index,
-        }));
+      case 'parameter': {
+        const { index, storage } = statement;
+        return this.#read(statement.out, storage, (out) => ({ kind: 'parameter', out, index }));
+      }
       case 'call': {
+        const { callee } = statement;
         const operands = args.map((arg) => convert(code, arg as NumberArg, 'f64'));
-        return this.#read(statement.out, 'f64', (out) => ({
-          kind: 'call',
-          out,
-          callee: statement.callee,
-          args: operands,
-        }));
+        return this.#read(statement.out, 'f64', (out) => ({ kind: 'call', out, callee, args: operands }));
       }
       case 'result':
         return code.move(this.result, convert(code, first, 'f64'));
@@ -155,24 +134,12 @@ export class Lowering {
           this.#held.set(statement.out.id, { operand: updateFloat(code, update, args[1] as NumberArg), signed: true });
           return;
         }
-        const operands = args.slice(1).map((arg) => this.#stored(arg, storage));
-        return this.#read(statement.out, storage, (out) => ({
-          kind: 'atomic',
-          op,
-          out,
-          address,
-          args: operands,
-          visibility,
-        }));
+        const update = { op, address, visibility, args: args.slice(1).map((arg) => this.#stored(arg, storage)) };
+        return this.#read(statement.out, storage, (out) => ({ kind: 'atomic', out, ...update }));
       }
       case 'if':
         if (isKnown(first.range)) return this.#lowerAll(first.range.min ? statement.then : statement.else);
-        return code.emit({
-          kind: 'if',
-          condition: first.operand,
-          then: this.lower(statement.then),
-          else: this.lower(statement.else),
-        });
+        return code.branch(first.operand, this.lower(statement.then), this.lower(statement.else));
       case 'block':
       case 'loop':
         return code.emit({ kind: statement.kind, label: statement.label, body: this.lower(statement.body) });

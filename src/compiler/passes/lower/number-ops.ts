@@ -1,19 +1,11 @@
-import type { MachineOp, NumericType, Operand } from '../../ir/machine.js';
+import { ROUNDS_ONCE, type MachineOp, type Operand } from '../../ir/machine.js';
 import type { Op, OpStatement } from '../../ir/typed.js';
 import { runsInF32, wrapsAt32Bits } from '../ranges/number-ops.js';
 import { INT32, isSafeIntegers, isUnbounded, isWithin, UINT32, type NumberRange } from '../ranges/range.js';
 import { immediate, isImmediate, type Assembler } from './assembler.js';
 import { narrowIndex, type Term } from './indices.js';
-import {
-  compareNumbers,
-  constantArg,
-  convert,
-  floatType,
-  integerType,
-  toBits,
-  type HeldNumber,
-  type NumberArg,
-} from './numbers.js';
+import { compareNumbers, constantArg, convert, floatType, integerType, toBits } from './numbers.js';
+import type { HeldNumber, NumberArg } from './numbers.js';
 import { isPowerOfTwo, roundedQuotient } from './quotients.js';
 
 export interface NumberOperation {
@@ -34,12 +26,12 @@ const BITWISE: Partial<Record<Op, MachineOp>> = {
   popcount: 'popcount',
 };
 const SHIFTS: Partial<Record<Op, MachineOp>> = { shl: 'shl', shr: 'shrS', ushr: 'shrU' };
-/** Rounding the f64 result of one of these on f32 operands gives what the f32 operation gives. */
-const ROUNDS_ONCE = new Set<Op>(['add', 'sub', 'mul', 'div', 'sqrt']);
 /** Rounding the result of one of these is the same as rounding its operands. */
 const COMMUTES_WITH_ROUNDING = new Set<Op>(['neg', 'abs', 'min', 'max']);
 /** It bounds the work, since terms may share their parts. */
 const MAX_ROUNDED_DEPTH = 4;
+
+const rangeOf = ({ range }: NumberArg): NumberRange => range;
 
 const withRange = ({ operand, signed }: HeldNumber, range: NumberRange): NumberArg => ({ operand, signed, range });
 
@@ -127,11 +119,7 @@ function roundedInF32(code: Assembler, term: Term, depth: number): (() => Operan
 function inIntegers(operation: NumberOperation): Operand | undefined {
   const { code, statement, args, range, exact } = operation;
   const { op } = statement;
-  const wraps = wrapsAt32Bits(
-    statement,
-    args.map((arg) => arg.range),
-  );
-  const type = wraps ? 'i32' : integerType(range, exact);
+  const type = wrapsAt32Bits(statement, args.map(rangeOf)) ? 'i32' : integerType(range, exact);
   if (!type) return undefined;
   const quotient = (op === 'floor' || op === 'ceil' || op === 'trunc') && roundedQuotient(code, op, args[0]);
   if (quotient) return convert(code, withRange(quotient, range), type);
@@ -164,14 +152,7 @@ function inIntegers(operation: NumberOperation): Operand | undefined {
 function inFloats({ code, statement, args, range }: NumberOperation): Operand {
   const { op, fast } = statement;
   const rounds = ROUNDS_ONCE.has(op);
-  const type: NumericType = !rounds
-    ? floatType(args)
-    : runsInF32(
-          statement,
-          args.map((arg) => arg.range),
-        )
-      ? 'f32'
-      : 'f64';
+  const type = !rounds ? floatType(args) : runsInF32(statement, args.map(rangeOf)) ? 'f32' : 'f64';
   const operands = args.map((arg) => convert(code, arg, type));
   // Fusing moves a result, which could take it out of a range on whose strength a check was dropped.
   return code.typed(type, op as MachineOp, operands, fast === true && rounds && isUnbounded(range));

@@ -28,11 +28,8 @@ import {
   truth,
   union,
   widen,
-  type BigintRange,
-  type NumberRange,
-  type Range,
-  type Ranges,
 } from './range.js';
+import type { BigintRange, NumberRange, Range, Ranges } from './range.js';
 
 /** What one analysis finds out for the next, which can then find out more. */
 interface Assumptions {
@@ -286,11 +283,8 @@ class Analysis implements Ranges {
       return holds !== (op === 'and') || args.every((arg) => this.#suppose(arg, holds, depth + 1));
     }
     if (op === 'fits' || op === 'canStillFail') return true;
-    const narrowed = narrowOperands(
-      op,
-      holds,
-      args.map((arg) => this.#rangeOf(arg)),
-    );
+    const before = args.map((arg) => this.#rangeOf(arg));
+    const narrowed = narrowOperands(op, holds, before);
     args.forEach((arg, i) => arg.is === 'temp' && this.#narrowed.set(arg.id, narrowed[i]));
     return !narrowed.some(isEmpty);
   }

@@ -27,15 +27,8 @@ export function conditionResult(op: Op, [a, b]: readonly Range[], sameOperand: b
 /** What the outcome of a comparison, or of `isInteger`, tells about its operands. */
 export function narrowOperands(op: Op, holds: boolean, [a, b]: readonly Range[]): Range[] {
   if (op === 'isInteger') {
-    return [
-      holds
-        ? clamp(
-            numberRange(Number(a.min), Number(a.max), { ...(a as NumberRange), integer: true }),
-            -Number.MAX_VALUE,
-            Number.MAX_VALUE,
-          )
-        : a,
-    ];
+    const whole = numberRange(Number(a.min), Number(a.max), { ...(a as NumberRange), integer: true });
+    return [holds ? clamp(whole, -Number.MAX_VALUE, Number.MAX_VALUE) : a];
   }
   if (op === 'eq') return holds ? [clamp(a, b.min, b.max), clamp(b, a.min, a.max)] : [without(a, b), without(b, a)];
   if (holds) return ordered(a, b, op === 'lt');

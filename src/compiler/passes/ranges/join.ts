@@ -1,14 +1,12 @@
 import type { UndoableMap } from '../undoable-map.js';
 import { union, type Range } from './range.js';
 
-/** What the branches taken say about temps, by id. */
-export type Facts = ReadonlyMap<number, Range>;
-
 /** Gathers the facts that hold on every one of several paths. They all start where the join is made. */
 export class Join {
   readonly #narrowed: UndoableMap<number, Range>;
   readonly #start: number;
-  #facts: Map<number, Range> | undefined;
+  /** The ranges of temps, by id, that hold on all paths so far. It is undefined until one has arrived. */
+  facts: Map<number, Range> | undefined;
   /** For each boolean variable that the paths set, the join of those where it is false and of those where it is true. */
   readonly #byOutcome = new Map<number, Join[]>();
 
@@ -17,29 +15,20 @@ export class Join {
     this.#start = start;
   }
 
-  /** Undefined until a path has arrived. */
-  get facts(): Facts | undefined {
-    return this.#facts;
-  }
-
   /** Adds the path that the analysis is on. */
   arrive(): void {
-    if (!this.#facts) return void (this.#facts = new Map(this.#narrowed.since(this.#start)));
-    for (const [id, range] of this.#facts) {
+    if (!this.facts) return void (this.facts = new Map(this.#narrowed.since(this.#start)));
+    for (const [id, range] of this.facts) {
       const here = this.#narrowed.get(id);
-      if (!here) this.#facts.delete(id);
-      else if (here !== range) this.#facts.set(id, union(range, here));
+      if (!here) this.facts.delete(id);
+      else if (here !== range) this.facts.set(id, union(range, here));
     }
   }
 
   /** The join of only those paths on which a boolean variable has this value. */
   where(variable: number, holds: boolean): Join {
-    if (!this.#byOutcome.has(variable)) {
-      this.#byOutcome.set(
-        variable,
-        [false, true].map(() => new Join(this.#narrowed, this.#start)),
-      );
-    }
+    const fresh = (): Join => new Join(this.#narrowed, this.#start);
+    if (!this.#byOutcome.has(variable)) this.#byOutcome.set(variable, [fresh(), fresh()]);
     return this.#byOutcome.get(variable)![Number(holds)];
   }
 

@@ -1,3 +1,4 @@
+import { ROUNDS_ONCE } from '../../ir/machine.js';
 import type { Op, OpStatement } from '../../ir/typed.js';
 import {
   ANY_F32,
@@ -9,8 +10,8 @@ import {
   isWithin,
   numberRange,
   UINT32,
-  type NumberRange,
 } from './range.js';
+import type { NumberRange } from './range.js';
 
 type Transfer = (a: NumberRange, b: NumberRange, c: NumberRange) => NumberRange;
 
@@ -67,10 +68,8 @@ function bitsOf(a: NumberRange, all: NumberRange): NumberRange {
     return integers(value, value);
   }
   if (a.min > a.max || !isWithin(a, all)) return all;
-  return integers(
-    Math.min(Math.trunc(a.min), a.nan ? 0 : Infinity),
-    Math.max(Math.trunc(a.max), a.nan ? 0 : -Infinity),
-  );
+  const [min, max] = [Math.trunc(a.min), Math.trunc(a.max)];
+  return a.nan ? integers(Math.min(min, 0), Math.max(max, 0)) : integers(min, max);
 }
 
 function shiftCount(count: NumberRange): NumberRange {
@@ -163,8 +162,6 @@ const TRANSFERS: Partial<Record<Op, Transfer>> = {
   groups: () => integers(1, INT32.max),
 };
 
-const ARITHMETIC = new Set<Op>(['add', 'sub', 'mul', 'div', 'sqrt']);
-
 const is32Bit = (range: NumberRange): boolean =>
   isSafeIntegers(range) && range.min >= INT32.min && range.max <= UINT32.max;
 
@@ -175,7 +172,7 @@ export const wrapsAt32Bits = ({ op, wraps }: OpStatement, args: readonly NumberR
 /** Whether `fastMath` does this operation in f32. */
 export const runsInF32 = ({ op, fast, args: operands }: OpStatement, args: readonly NumberRange[]): boolean =>
   fast === true &&
-  ARITHMETIC.has(op) &&
+  ROUNDS_ONCE.has(op) &&
   args.some((arg) => arg.fromF32) &&
   args.every((arg, i) => arg.single || operands[i].is === 'constant');
 

@@ -7,14 +7,12 @@ import { popcount, relaxed } from '../../intrinsics.js';
 import { highWord, lowWord } from '../../math/bits.js';
 
 const FAMILIES = { Math, Number, BigInt, Array, Object, Atomics, FloatAtomics, relaxed };
+const CLASSES = [...ERRORS, ...Object.values(STORAGE).map(({ column }) => column)];
 
 const candidates: [string, unknown][] = [
   ...Object.entries({ Number, BigInt, Boolean, Array, isNaN, isFinite, array, struct, text }),
   ...Object.entries({ popcount, highWord, lowWord }),
-  ...[...ERRORS, ...Object.values(STORAGE).map(({ column }) => column)].map((type): [string, unknown] => [
-    type.name,
-    type,
-  ]),
+  ...CLASSES.map((type): [string, unknown] => [type.name, type]),
   ...Object.entries(FAMILIES).flatMap(([family, members]) =>
     Object.getOwnPropertyNames(members).map((name): [string, unknown] => [`${family}.${name}`, members[name as never]]),
   ),

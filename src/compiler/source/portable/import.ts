@@ -1,11 +1,12 @@
 import { describe } from '../../../base/describe.js';
-import { GpuActorsError } from '../../../base/errors.js';
+import { invalidArgument, type GpuActorsError } from '../../../base/errors.js';
 import { actorShapeOf, declareActorType, type DeviceFunction } from '../../../schema/actor.js';
 import { reviveActor, reviveShape } from '../../../schema/revive.js';
+import { limitExceeded } from '../../../schema/shape.js';
 import { columnClass, storageOf, type TypedArray } from '../../../schema/storage.js';
 import { parseFunction } from '../parse.js';
 import { BUILTINS } from './builtins.js';
-import { likenessOf, standIn } from './stand-ins.js';
+import { likenessOf, standIn } from './stubs.js';
 
 export const PORTABLE_LIMITS = { sourceCharacters: 1 << 20, nodes: 1 << 18, values: 1 << 22, nameCharacters: 1000 };
 
@@ -15,7 +16,7 @@ type Fields = Record<string, unknown>;
 const WRAPPER_ENDS = ['){}', '}'];
 
 const malformed = (problem: string): GpuActorsError =>
-  new GpuActorsError('INVALID_ARGUMENT', `A portable function is malformed: ${problem}. Send it as it was made.`);
+  invalidArgument(`A portable function is malformed: ${problem}. Send it as it was made.`);
 
 function listOf(value: unknown, what: string): unknown[] {
   if (Array.isArray(value)) return value;
@@ -128,8 +129,7 @@ class Graph {
   #spend(what: 'sourceCharacters' | 'nodes' | 'values', amount: number): void {
     if ((this.#left[what] -= amount) >= 0) return;
     const unit = { sourceCharacters: 'characters of source', nodes: 'objects and functions', values: 'values' }[what];
-    throw new GpuActorsError(
-      'LIMIT_EXCEEDED',
+    throw limitExceeded(
       `Code that is sent to another process may have ${PORTABLE_LIMITS[what]} ${unit}, with what it captures. ` +
         'Keep large data in typed arrays, tables or parameters.',
     );

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { OPERATIONS } from '../../../../src/compiler/emit/ptx-operations.js';
+import { OPERATIONS } from '../../../../src/compiler/emit/ptx/operations.js';
 import { pointerTo, Routine } from '../../../../src/device/routine.js';
 import { f32 } from '../../../../src/schema/types.js';
 import { at, compile, immediate, int, kernel, load, op, phase, register, run, store } from './kernels.js';

@@ -1,32 +1,16 @@
 import { STORAGE } from '../../../../schema/storage.js';
-import type { Address, Instruction, Operand, Register } from '../../../ir/machine.js';
-import {
-  BLOCK,
-  BRANCH,
-  BRANCH_IF,
-  ELSE,
-  END,
-  get,
-  i32,
-  i64,
-  IF,
-  LOOP,
-  SELECT,
-  set,
-  unsigned,
-  type Bytes,
-} from '../binary.js';
+import type { Address, Body, InstructionOf, Operand, Operation, Register } from '../../../ir/machine.js';
+import { BLOCK, BRANCH, BRANCH_IF, ELSE, END, get, i32, i64, IF, LOOP, SELECT, set, unsigned } from '../binary.js';
+import type { Bytes } from '../binary.js';
 import type { Locals } from '../locals.js';
 import { ACCESS, EXTEND_U, OPS } from '../opcodes.js';
 import { partsOf, range, V128, WIDTH } from './opcodes.js';
 import type { Access, Assignment, Plan } from './plan.js';
 import { BAIL_OUT } from './simplify.js';
-import { UNIFORM, varies, type Op } from './strides.js';
+import { UNIFORM, varies } from './strides.js';
 import { UndoLog } from './undo-log.js';
 import { blend, pack, spread, Values, type Vectors } from './values.js';
 
-type Body = readonly Instruction[];
-type Branch = Extract<Instruction, { kind: 'if' }>;
 type Push = (operand: Operand) => Bytes;
 
 /** The code for one lane, with its operands pushed by `push`. */
@@ -127,7 +111,7 @@ class BatchWriter {
     return (operand) => this.#values.lane(operand, lane);
   }
 
-  #branch({ condition, then, else: otherwise }: Branch): Bytes {
+  #branch({ condition, then, else: otherwise }: InstructionOf<'if'>): Bytes {
     let test = this.#values.lane(condition, 0);
     if (varies(this.#plan.strideOf(condition))) {
       const mask = this.#values.vectors(condition);
@@ -136,7 +120,7 @@ class BatchWriter {
     return [test, IF, this.#nested(then), otherwise.length ? [ELSE, this.#nested(otherwise)] : [], END];
   }
 
-  #blend({ condition, then, else: otherwise }: Branch): Bytes {
+  #blend({ condition, then, else: otherwise }: InstructionOf<'if'>): Bytes {
     const outer = this.#blended;
     const arms = [then, otherwise]
       .map((arm, index) => ({ arm, negation: index === 0 ? [] : V128.not }))
@@ -160,7 +144,7 @@ class BatchWriter {
     const resultOf = (lane: number): Bytes => this.#scalar.effectOf(instruction, this.#inLane(lane));
     const { stride, guards } = this.#plan.predict(instruction);
     if (!varies(stride)) {
-      const tests = guards.flatMap((guard) => this.#values.test(guard, instruction as Op, stride, resultOf));
+      const tests = guards.flatMap((guard) => this.#values.test(guard, instruction as Operation, stride, resultOf));
       const inVectors = varies(this.#plan.strideOf(out));
       const local = inVectors ? this.#locals.scratch(out.type) : this.#values.localsOf(out)[0];
       const first = [tests.map(this.#require), resultOf(0), set(local)];

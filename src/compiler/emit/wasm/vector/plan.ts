@@ -1,10 +1,18 @@
 import { STORAGE } from '../../../../schema/storage.js';
 import { bodiesOf, registersReadBy, walkInstructions } from '../../../ir/machine.js';
-import type { Instruction, MachineKernel, Operand, Register } from '../../../ir/machine.js';
+import type {
+  Body,
+  Instruction,
+  InstructionOf,
+  MachineKernel,
+  Operand,
+  Operation,
+  Register,
+} from '../../../ir/machine.js';
 import { partsOf, VECTOR_CONVERSIONS, VECTOR_OPS, WIDTH } from './opcodes.js';
 import { sequenceFor } from './sequences.js';
 import { simplify, someWithin, storesOrLoops } from './simplify.js';
-import { predictOp, UNIFORM, varies, VARYING, type Op, type Prediction, type Stride } from './strides.js';
+import { predictOp, UNIFORM, varies, VARYING, type Prediction, type Stride } from './strides.js';
 
 /** Over all phases of a kernel. It bounds the size of the module, and the time that V8 takes over it. */
 const MAX_INSTRUCTIONS = 3000;
@@ -12,8 +20,6 @@ const MAX_INSTRUCTIONS = 3000;
 const WORTHWHILE = 0.7;
 const ASSUMED_ITERATIONS = 8;
 
-type Body = readonly Instruction[];
-type Branch = Extract<Instruction, { kind: 'if' }>;
 export type Access = Extract<Instruction, { kind: 'load' | 'store' }>;
 export type Assignment = Extract<Instruction, { out: unknown }>;
 
@@ -62,7 +68,7 @@ export class Plan {
   }
 
   /** Whether there are vector instructions for it. Otherwise each lane's result is computed alone. */
-  hasVectorForm(instruction: Op): boolean {
+  hasVectorForm(instruction: Operation): boolean {
     const { op, out, args } = instruction;
     if (op === 'move' || op === 'select' || sequenceFor(instruction)) return true;
     if (op.startsWith('sh') && this.strideOf(args[1]) !== UNIFORM) return false;
@@ -70,7 +76,7 @@ export class Plan {
   }
 
   /** Whether all lanes run both arms, and each keeps the results of its own. In any other branch they have to agree. */
-  isBlended({ condition, then, else: otherwise }: Branch): boolean {
+  isBlended({ condition, then, else: otherwise }: InstructionOf<'if'>): boolean {
     const isSafe = (arm: Body) => arm.at(-1)?.kind !== 'jump' && !someWithin(arm, this.#harmsIdleLanes);
     return varies(this.strideOf(condition)) && isSafe(then) && isSafe(otherwise);
   }

@@ -1,8 +1,9 @@
 // Operations that have no vector instruction, and are still quicker as several than a lane at a time.
 
+import { bytesOf } from '../../../../schema/storage.js';
+import type { Operation } from '../../../ir/machine.js';
 import { i32, type Bytes } from '../binary.js';
 import { shuffle, simd, V128, VECTOR_OPS } from './opcodes.js';
-import type { Op } from './strides.js';
 
 /** Gives the code for one vector of the result, from that of the operands. It may push an operand more than once. */
 type Sequence = (a: Bytes, b: Bytes) => Bytes;
@@ -10,10 +11,7 @@ type Sequence = (a: Bytes, b: Bytes) => Bytes;
 const { add, sub, xor, shrU, ltS, leS } = VECTOR_OPS as Required<typeof VECTOR_OPS>;
 const [MULTIPLY_LOW_HALVES, MULTIPLY_HIGH_HALVES] = [simd(222), simd(223)];
 
-const splat = (values: BigUint64Array | Float64Array | Uint32Array): Bytes => [
-  V128.constant,
-  [...new Uint8Array(values.buffer)],
-];
+const splat = (values: ArrayBufferView): Bytes => [V128.constant, bytesOf(values)];
 const words = (value: bigint): Bytes => splat(BigUint64Array.of(value, value));
 
 /** With their top bits flipped, unsigned integers are in the order of signed ones. */
@@ -38,7 +36,7 @@ function dividingBy(divisor: number): Sequence {
   };
 }
 
-export function sequenceFor({ op, out, args: [a, b] }: Op): Sequence | undefined {
+export function sequenceFor({ op, out, args: [a, b] }: Operation): Sequence | undefined {
   if (a.type === 'i64') {
     if (op === 'ltU' || op === 'leU') return comparingUnsigned((op === 'ltU' ? ltS : leS).i64!);
     return op === 'convertS' && out.type === 'f64' ? i64ToF64 : undefined;

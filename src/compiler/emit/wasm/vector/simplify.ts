@@ -1,11 +1,11 @@
-import { bodiesOf, type Instruction } from '../../../ir/machine.js';
+import { bodiesOf, type Body, type Instruction } from '../../../ir/machine.js';
 
 /** A jump here gives up the batch: its stores are undone, and its lanes run one at a time. */
 export const BAIL_OUT = -1;
 
-const BAIL: readonly Instruction[] = [{ kind: 'jump', label: BAIL_OUT }];
+const BAIL: Body = [{ kind: 'jump', label: BAIL_OUT }];
 
-export const someWithin = (body: readonly Instruction[], test: (instruction: Instruction) => boolean): boolean =>
+export const someWithin = (body: Body, test: (instruction: Instruction) => boolean): boolean =>
   body.some((instruction) => test(instruction) || bodiesOf(instruction).some((inner) => someWithin(inner, test)));
 
 export const storesOrLoops = ({ kind }: Instruction): boolean => kind === 'store' || kind === 'loop';
@@ -22,7 +22,7 @@ function needsOneLane(instruction: Instruction): boolean {
 }
 
 /** `i % n` has such an arm for an `n` of zero, which would hide that the result is otherwise linear. */
-const givesNaN = ([only, ...rest]: readonly Instruction[]): boolean =>
+const givesNaN = ([only, ...rest]: Body): boolean =>
   rest.length === 0 &&
   only?.kind === 'op' &&
   only.op === 'move' &&
@@ -33,7 +33,7 @@ const givesNaN = ([only, ...rest]: readonly Instruction[]): boolean =>
  * A phase as a batch runs it. Arms that only a lone lane can run bail out, and `continue` and early returns become
  * `else` arms, which can be blended. A jump to one of `exits` is the same as reaching the end of `body`.
  */
-export function simplify(body: readonly Instruction[], exits: readonly number[] = []): readonly Instruction[] {
+export function simplify(body: Body, exits: readonly number[] = []): Body {
   if (body.some(needsOneLane) || givesNaN(body)) return BAIL;
   const leaves = (last?: Instruction): boolean => last?.kind === 'jump' && exits.includes(last.label);
   const kept = leaves(body.at(-1)) ? body.slice(0, -1) : body;
@@ -44,7 +44,7 @@ export function simplify(body: readonly Instruction[], exits: readonly number[] 
     if (instruction.kind === 'if') {
       const { then, else: otherwise } = instruction;
       if (position > lastEffect && (leaves(then.at(-1)) || leaves(otherwise.at(-1)))) {
-        const toEnd = (arm: readonly Instruction[]) =>
+        const toEnd = (arm: Body) =>
           simplify(arm.at(-1)?.kind === 'jump' ? arm : [...arm, ...kept.slice(position + 1)], exits);
         return [...simplified, { ...instruction, then: toEnd(then), else: toEnd(otherwise) }];
       }

@@ -1,4 +1,4 @@
-import type { Instruction, Operand } from '../../../ir/machine.js';
+import type { Operand, Operation } from '../../../ir/machine.js';
 import { WIDTH } from './opcodes.js';
 
 /**
@@ -9,8 +9,6 @@ export type Stride = number;
 export const UNIFORM = 0;
 export const VARYING = NaN;
 export const varies = Number.isNaN;
-
-export type Op = Extract<Instruction, { kind: 'op' }>;
 
 /** What has to hold at run time for a result to have its stride. A batch in which it does not bails out. */
 export type Guard =
@@ -43,7 +41,7 @@ const isLong = (period: number, stride: Stride): boolean =>
 
 /** The stride of an operation's result. `isRatio` tells whether a varying f64 is a linear one over a uniform one. */
 export function predictOp(
-  { op, out, args }: Op,
+  { op, out, args }: Operation,
   strideOf: (operand: Operand) => Stride,
   isRatio: (operand: Operand) => boolean,
 ): Prediction {

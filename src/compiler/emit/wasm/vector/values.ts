@@ -1,4 +1,4 @@
-import type { MachineType, Operand, Register } from '../../../ir/machine.js';
+import type { MachineType, Operand, Operation, Register } from '../../../ir/machine.js';
 import { constant, get, i32, type Bytes } from '../binary.js';
 import type { Locals } from '../locals.js';
 import { OPS, type ByType } from '../opcodes.js';
@@ -16,7 +16,7 @@ import {
 } from './opcodes.js';
 import type { Plan } from './plan.js';
 import { sequenceFor } from './sequences.js';
-import { UNIFORM, varies, type Guard, type Op } from './strides.js';
+import { UNIFORM, varies, type Guard } from './strides.js';
 
 /** The code that pushes each vector of a value, lowest lanes first. */
 export type Vectors = readonly Bytes[];
@@ -102,7 +102,7 @@ export class Values {
   }
 
   /** For an operation that has a vector form. */
-  compute(instruction: Op): Vectors {
+  compute(instruction: Operation): Vectors {
     const { op, out, args } = instruction;
     const { type } = args[0];
     const [a, b, c] = args.map((arg) => this.vectors(arg));
@@ -121,7 +121,7 @@ export class Values {
   }
 
   /** Tests that each push whether a part of the guard holds. */
-  test(guard: Guard, { out, args }: Op, stride: number, resultOf: ByLane): Bytes[] {
+  test(guard: Guard, { out, args }: Operation, stride: number, resultOf: ByLane): Bytes[] {
     const spanOf = (operand: Operand): number => (WIDTH - 1) * this.#plan.strideOf(operand);
     const within = (value: Bytes, bound: number): Bytes => [value, OPS.abs.f64, number('f64', bound), OPS.le.f64];
     switch (guard) {

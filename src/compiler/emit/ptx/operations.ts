@@ -1,4 +1,4 @@
-import { isFloat, type Immediate, type MachineOp, type MachineType } from '../ir/machine.js';
+import { hexOf, isFloat, type Immediate, type MachineOp, type MachineType } from '../../ir/machine.js';
 
 /** PTX's name for each type as bits, as a signed number and as an unsigned one. */
 export const TYPES = {
@@ -12,12 +12,7 @@ export const TYPES = {
 /** Floats are written as their bits, so that nothing rounds. */
 export function literal({ type, value }: Immediate): string {
   if (type === 'bool') return value ? '1' : '0';
-  if (!isFloat(type)) return String(value);
-  if (Number.isNaN(value)) return type === 'f32' ? '0f7fc00000' : '0d7ff8000000000000';
-  const bytes = Buffer.alloc(type === 'f32' ? 4 : 8);
-  if (type === 'f32') bytes.writeFloatBE(Number(value));
-  else bytes.writeDoubleBE(Number(value));
-  return `${type === 'f32' ? '0f' : '0d'}${bytes.toString('hex')}`;
+  return isFloat(type) ? `${type === 'f32' ? '0f' : '0d'}${hexOf({ type, value })}` : String(value);
 }
 
 /** One use of an operation. */

@@ -1,12 +1,12 @@
 // PTX has only jumps, so this lays structured code out in a line, and then shortens the paths through it.
 
-import type { Instruction, MachineOp, Operand, Register } from '../ir/machine.js';
+import type { Body, Instruction, InstructionOf, MachineOp, Operand, Operation, Register } from '../../ir/machine.js';
 
 /** An instruction that holds no others and does not jump. */
-export type Simple = Exclude<Instruction, { kind: 'if' | 'block' | 'loop' | 'phase' | 'jump' }>;
+type Simple = Exclude<Instruction, { kind: 'if' | 'block' | 'loop' | 'phase' | 'jump' }>;
 
 /** A jump to a label. With a `test`, it is taken only if the register has that value. */
-export interface Goto {
+interface Goto {
   readonly kind: 'goto';
   label: number;
   readonly test?: { readonly register: Register; readonly is: boolean };
@@ -17,9 +17,9 @@ export type Line = Simple | Goto | { readonly kind: 'label'; readonly label: num
 /** Each jump's label is the position of the step that it leads to. */
 type Steps = readonly (Simple | Goto)[];
 
-export const layOut = (body: readonly Instruction[]): Line[] => threadJumps(flatten(body));
+export const layOut = (body: Body): Line[] => threadJumps(flatten(body));
 
-function flatten(body: readonly Instruction[]): Steps {
+function flatten(body: Body): Steps {
   const steps: (Simple | Goto)[] = [];
   const jumps = new Map<number, Goto[]>();
   const goto = (test?: Goto['test']): Goto => {
@@ -28,7 +28,7 @@ function flatten(body: readonly Instruction[]): Steps {
     return step;
   };
 
-  function branch({ condition, then, else: otherwise }: Instruction & { kind: 'if' }): void {
+  function branch({ condition, then, else: otherwise }: InstructionOf<'if'>): void {
     if ('value' in condition) return add(condition.value ? then : otherwise);
     if (then[0]?.kind === 'jump') {
       jumps.get(then[0].label)!.push(goto({ register: condition, is: true }));
@@ -42,7 +42,7 @@ function flatten(body: readonly Instruction[]): Steps {
     if (toEnd) toEnd.label = steps.length;
   }
 
-  function add(instructions: readonly Instruction[]): void {
+  function add(instructions: Body): void {
     for (const instruction of instructions) {
       if (instruction.kind === 'if') branch(instruction);
       else if (instruction.kind === 'phase') add(instruction.body);
@@ -77,7 +77,7 @@ const FOLDS: Partial<Record<MachineOp, (a: number, b: number) => unknown>> = {
   ltU: (a, b) => a >>> 0 < b >>> 0,
 };
 
-function valueOf({ op, args }: Simple & { kind: 'op' }, known: Known): unknown {
+function valueOf({ op, args }: Operation, known: Known): unknown {
   const read = (arg: Operand): unknown =>
     'id' in arg ? known.get(arg.id) : arg.type === 'bool' || arg.type === 'i32' ? arg.value : undefined;
   const [a, b, c] = args.map(read);
