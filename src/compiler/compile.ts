@@ -12,12 +12,12 @@ import { splitVariables } from './passes/split-variables.js';
 
 const CACHE_BYTES = 32 << 20;
 
-/** The typed form holds every captured value and option, so its hash is a whole key. Emitters cache per result. */
+/** Compiled kernels, by the hash of their typed form, which holds every captured value and option. */
 const cache = new LRUCache<string, MachineKernel>({ maxSize: CACHE_BYTES });
 
 /**
- * From the typed form to the machine form. Equal kernels give the same object. The result runs on any target, unless
- * `lanesKeepState` asks for the faster form that suits a GPU only.
+ * Runs the passes that turn a typed kernel into a machine kernel. Equal kernels return the same object, so emitters can
+ * cache by identity. The result runs on any target, unless `lanesKeepState` asks for a faster form for GPUs.
  */
 export function compile(kernel: TypedKernel, lanesKeepState = false): MachineKernel {
   const { constants, ...code } = { ...kernel, lanesKeepState };
@@ -45,7 +45,7 @@ function compileAfresh(kernel: TypedKernel, lanesKeepState: boolean): MachineKer
     };
   };
 
-  // Only the functions that are still called once dead code has gone.
+  // Only the functions that are still called after dead code is removed are compiled.
   const functions: MachineFunction[] = [];
   const positions = new Map<number, number>();
   const link = (body: readonly Instruction[]): void =>

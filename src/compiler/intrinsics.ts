@@ -1,11 +1,12 @@
-// What the library's own device code may use beyond the kernel language. The compiler knows each by identity.
+// Functions that the library's own device code may use beyond the kernel language. The compiler recognises each by
+// identity, and `front/builtins/intrinsics.ts` implements it.
 
 import type { DeviceFunction } from '../schema/actor.js';
 import type { Shape } from '../schema/shape.js';
 import type { View } from '../schema/value-types.js';
 import type { Mode, Refusal } from './front/mode.js';
 
-/** What the body of a kernel gets. Outside `each`, all its lanes must see the same values. */
+/** The group of lanes that a kernel's body is given. Outside `each`, all its lanes must see the same values. */
 export interface Group {
   /** Its position among the `count` groups of the launch. */
   readonly index: number;
@@ -29,7 +30,7 @@ export class UserCode {
   }
 }
 
-/** How many loop iterations an attempt may run, and whom to name when it runs more. It has to be captured. */
+/** How many loop iterations an attempt may run, and the name to put in the error. It must be a captured value. */
 export interface Budget {
   readonly steps: number;
   readonly owner: string;
@@ -47,7 +48,7 @@ const intrinsic = <F>(): F =>
 export const attempt =
   intrinsic<(budget: Budget, body: () => void, onStep?: () => void) => { failure: number; steps: number }>();
 
-/** As `attempt`, but a check that fails jumps straight to `onFailure`, so no test of the outcome is needed afterwards. */
+/** Like `attempt`, but a failed check jumps straight to `onFailure`, so the outcome need not be tested afterwards. */
 export const attemptOr =
   intrinsic<
     (budget: Budget, body: () => void, onFailure: (failure: number) => void) => { failure: number; steps: number }
@@ -56,6 +57,7 @@ export const attemptOr =
 /** Whether a check can still fail between here and the end of the attempt. It is settled while compiling. */
 export const canStillFail = intrinsic<() => boolean>();
 
+/** Calls a handler or a kernel's body. Objects that it stored are no longer shared once it returns. */
 export const callUser = intrinsic<(code: UserCode, ...args: unknown[]) => void>();
 
 /** Stores what the user's function returns in `output[index]`, with the checks of the user's rules. */
@@ -83,13 +85,13 @@ export interface DraftOptions {
   beforeWrite?: (offset: number) => void;
 }
 
-/** A struct whose scalars are copies in registers, and whose arrays and texts are still those of the source. */
+/** A working copy of a struct: its scalars are in registers, and its arrays and texts are still those of the source. */
 export const draftOf = intrinsic<<T>(source: T, options?: DraftOptions) => T>();
 
-/** Copies to `target` those scalars of a draft that any code so far assigns. */
+/** Copies a draft's scalars to `target`, leaving out those that no code compiled so far assigns. */
 export const commit = intrinsic<<T>(target: T, draft: T) => void>();
 
-/** An object with a field for each of the names, which have to be captured. */
+/** Builds an object with a field for each of the names, which must be a captured array. */
 export const objectOf = intrinsic<(names: readonly string[], make: (name: string) => unknown) => object>();
 
 /** Sets every field of a draft to zeros, and its arrays in place. */
@@ -98,13 +100,13 @@ export const clearDraft = intrinsic<(draft: object) => void>();
 /** Sets `array[index]` to a value of any type, which is known to fit. */
 export const copyInto = intrinsic<(array: View<unknown>, index: number, value: unknown) => void>();
 
-/** As `copyInto`, but with the checks of the user's code that made the call, and failing at its line. */
+/** Like `copyInto`, but checked as the user's code that made the call is, and failing at that line. */
 export const storeAsCaller = intrinsic<(array: View<unknown>, index: number, value: unknown) => void>();
 
-/** The same array, where a write is a compile error. */
+/** Returns the same array, marked so that a write to it is a compile error. */
 export const readOnly = intrinsic<<T>(array: T, why: Refusal) => T>();
 
-/** Ends the attempt, with a constant as its failure. */
+/** Ends the current attempt, with a constant as its `failure`. */
 export const giveUp = intrinsic<(failure: number) => never>();
 
 /** Compiles `use` once for each thing that a value can be, such as each of several captured objects. */
@@ -113,7 +115,7 @@ export const eachForm = intrinsic<<T, R>(value: T, use: (value: T) => R) => R>()
 /** Calls a function on the host while compiling. Its arguments have to be known then, and it may throw `Refused`. */
 export const compileTime = intrinsic<<A extends unknown[], R>(fn: (...args: A) => R, ...args: A) => R>();
 
-/** A compile error at the user's call. */
+/** Thrown inside `compileTime` to report a compile error at the user's call. */
 export class Refused extends Error implements Refusal {
   readonly problem: string;
   readonly remedy: string;
@@ -131,7 +133,7 @@ export const unroll = intrinsic<(count: number, body: (index: number) => void) =
 /** Runs `body(index)`, with `index` as a constant: it is compiled once for each whole number below `count`. */
 export const select = intrinsic<(index: number, count: number, body: (index: number) => void) => void>();
 
-/** Promises that a value is an integer between two constants. */
+/** Tells the compiler, with no check, that a value is an integer between two constants. */
 export const assume = intrinsic<(value: number, min: number, max: number) => number>();
 
 /** `%` for safe integers and a divisor that is not zero. */

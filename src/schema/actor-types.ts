@@ -1,3 +1,5 @@
+// The types of contracts, handlers and turns, as users see them.
+
 import type { KeyType, SizedFields, SizedType, Type, Value, Values } from './types.js';
 import type { Copied, Frozen, Refused, Synchronous } from './value-types.js';
 import type { WantedDevice } from './wanted-device.js';
@@ -29,8 +31,8 @@ export interface Message {
  */
 export type Declared<C> = [C] extends [never] ? C : Contract & Spelling<UnknownFields<C>>[Verdict<C>];
 
-// A contract in a variable escapes that check, so its fields are compared here. A lookup, unlike a conditional type,
-// also accepts a `C` that is still generic.
+// The type checker finds misspelt fields only in a literal, so these types find them in a contract held in a variable.
+// They use a lookup, which unlike a conditional type also accepts a `C` that is still generic.
 interface Spelling<Names> {
   right: unknown;
   wrong: { unknownField: Names };
@@ -53,7 +55,7 @@ export interface Actor<C extends Contract> {
   implement(handlers: Handlers<C>, options?: ImplementOptions<C>): Implementation<C>;
 }
 
-/** Its fields are those of whichever version stored it. */
+/** An actor's stored state, whose fields are those of whichever version stored it. */
 // eslint-disable-next-line @typescript-eslint/no-explicit-any
 type StoredState = Readonly<Record<string, any>>;
 

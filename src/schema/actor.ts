@@ -7,7 +7,7 @@ import { checkContract, knownFields, type ActorShape } from './contract.js';
 import { invalidSchema } from './shape.js';
 import { checkWantedDevice, type WantedDevice } from './wanted-device.js';
 
-/** A user's function. Only the compiler knows what it takes. */
+/** A function that is compiled for a device. Its parameters are not typed here. */
 export type DeviceFunction = (...args: never[]) => unknown;
 
 /** An implementation once it has been checked, with its defaults filled in. */
@@ -17,7 +17,7 @@ export interface Behaviour {
   readonly handlers: readonly DeviceFunction[];
   readonly init: DeviceFunction | undefined;
   readonly upgrade: DeviceFunction | undefined;
-  /** What an upgrade may lose. */
+  /** The stored fields and tables that an upgrade may lose. */
   readonly dropped: readonly string[];
   readonly fastMath: boolean;
   readonly stepBudget: number;
@@ -65,7 +65,7 @@ export function actor<C extends Contract>(name: string, contract: Declared<C>): 
   return declareActorType(type, shape);
 }
 
-/** From now on the object names that type of actor. */
+/** Registers an object as the type of actor that has this shape. */
 export function declareActorType<T extends object>(type: T, shape: ActorShape): T {
   shapes.set(type, shape);
   return type;
@@ -107,7 +107,7 @@ function checkBehaviour(shape: ActorShape, handlers: unknown, options: unknown):
   };
 }
 
-/** For a process that knows only a contract, and needs its layouts. */
+/** A behaviour with no handlers, for a process that knows only a contract and needs its layouts. */
 export const withoutHandlers = (actor: ActorShape): Behaviour => ({
   actor,
   handlers: [],

@@ -11,7 +11,7 @@ export type ArrowColumn<C> = C extends ArrayBufferView | readonly string[]
     ? ArrowVector<never> | ArrowTable | { [K in keyof C]: C[K] | ArrowColumn<C[K]> }
     : never;
 
-/** Only a vector of numbers says what it holds. The others are checked when they are used. */
+/** An Arrow vector. Only one of numbers has a type that says what it holds, so the others are checked at run time. */
 interface ArrowVector<C> {
   readonly nullCount: number;
   readonly stride: number;
@@ -26,7 +26,7 @@ export interface ArrowTable {
 }
 
 interface Arrow {
-  /** A table has none. */
+  /** A vector's type. A table has none. */
   readonly type?: { typeId: number; precision?: number; listSize?: number; dictionary?: Arrow['type'] };
   readonly nullCount: number;
   getChild(name: string): Arrow | null;
@@ -34,7 +34,7 @@ interface Arrow {
   toArray(): ArrayLike<unknown>;
 }
 
-/** From the format's Schema.fbs. */
+/** Arrow's ids of types, from its Schema.fbs. */
 const TYPE_IDS = { int: 2, float: 3, utf8: 5, bool: 6, timestamp: 10, fixedSizeList: 16, largeUtf8: 20, utf8View: 24 };
 const HALF_PRECISION = 0;
 
@@ -65,7 +65,7 @@ export function plainPartOf(column: unknown, leaf: Leaf, what: string): unknown 
 export const fieldOf = (parent: unknown, name: string): unknown =>
   isArrow(parent) ? (parent.getChild(name) ?? undefined) : (parent as Record<string, unknown> | null)?.[name];
 
-/** Numbers in one chunk are seen in place. */
+/** A vector's values as a plain column. Numbers that lie in one chunk are not copied. */
 function valuesOf(vector: Arrow, { scalar, text }: Leaf, what: string): unknown {
   const { typeId, precision, dictionary } = vector.type ?? {};
   if (text) {

@@ -1,3 +1,5 @@
+// Converts one host value to and from a packed record.
+
 import { describe } from '../base/describe.js';
 import { invalidArgument, type GpuActorsError } from '../base/errors.js';
 import { layoutOf, type Leaf } from './layout.js';
@@ -28,7 +30,7 @@ export function encoderOf(shape: Shape, what: string): Encoder {
   return encoder(shape, what, layoutOf(shape).leaves.values());
 }
 
-/** For one element of a packed array, whose position is the encoder's `index`. */
+/** An encoder for one element of a packed array, whose position is the encoder's `index`. */
 export const elementEncoderOf = (list: ArrayShape, what: string): Encoder =>
   encoder(list.of, what, layoutOf(list).leaves.values());
 
@@ -129,7 +131,9 @@ function scalarDecoder(storage: Storage, offset: number): Decoder {
   return decoders[storage];
 }
 
-/** Arrays of numbers and bigints come out as typed arrays, and other arrays as plain ones. */
+/**
+ * A decoder of a packed record. Arrays of numbers and bigints come out as typed arrays, and other arrays as plain ones.
+ */
 export function decoderOf(shape: Shape): Decoder {
   return decoder(shape, layoutOf(shape).leaves.values());
 }
@@ -157,7 +161,7 @@ function decoder(shape: Shape, leaves: Iterator<Leaf>): Decoder {
   };
 }
 
-/** A value as a record of its own. */
+/** Encodes a value into a new record. */
 export function encode(shape: Shape, value: unknown, what: string): DataView {
   const view = new DataView(new ArrayBuffer(layoutOf(shape).bytes));
   encoderOf(shape, what)(view, 0, value);

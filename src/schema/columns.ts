@@ -1,3 +1,5 @@
+// Converts between the columns that users see and one typed array for each leaf of their type.
+
 import { describe } from '../base/describe.js';
 import { invalidArgument } from '../base/errors.js';
 import { fieldOf, plainPartOf, requireNoArrow } from './arrow-column.js';
@@ -25,7 +27,7 @@ export function assembleColumn(shape: Shape, arrays: readonly TypedArray[]): obj
   return build(shape);
 }
 
-/** Fills `strings`, or else a new array. */
+/** Decodes a column of text into `strings`, or else into a new array. */
 export function unpackColumn(shape: TextShape, words: Uint32Array, strings?: string[]): string[] {
   const count = textWords(shape);
   strings ??= new Array<string>(words.length / count);
@@ -54,7 +56,7 @@ export function newArrays(shape: Shape, rows: number): TypedArray[] {
   return layoutOf(shape).leaves.map((leaf) => new (columnClass(leaf.scalar.storage))(rows * leaf.count));
 }
 
-/** Columns of one type, end to end. */
+/** Concatenates columns of one type. */
 export function joinColumns(columns: readonly unknown[]): unknown {
   const [first] = columns;
   if (columns.length === 1) return first;
@@ -64,7 +66,7 @@ export function joinColumns(columns: readonly unknown[]): unknown {
   return Object.fromEntries(Object.keys(first as object).map((name) => [name, joined(name)]));
 }
 
-/** A new array, of the first one's kind, with the bytes of them all. */
+/** Concatenates the bytes of typed arrays into a new array of the first one's kind. */
 export function joinArrays(arrays: readonly TypedArray[]): TypedArray {
   const whole = new (columnClass(storageOf(arrays[0])!))(arrays.reduce((sum, { length }) => sum + length, 0));
   arrays.reduce((at, array) => (bytesOf(whole).set(bytesOf(array), at), at + array.byteLength), 0);
@@ -74,8 +76,8 @@ export function joinArrays(arrays: readonly TypedArray[]): TypedArray {
 export const partAt = (column: unknown, path: readonly string[]): unknown => path.reduce(fieldOf, column);
 
 /**
- * A user's column, checked: a typed array for each leaf, all with the same number of rows. Strings are packed into new
- * words, except in an `output`, whose contents do not matter.
+ * Checks a user's column, and returns a typed array for each leaf, all with the same number of rows. Strings are packed
+ * into new words, except in an `output`, whose contents do not matter.
  */
 export function splitColumn(
   shape: Shape,
@@ -126,7 +128,7 @@ function requireColumn({ scalar, text }: Leaf, part: unknown, what: string): Typ
   );
 }
 
-/** `dense` is the one type that its typed array does not enforce. */
+/** Checks the values of a `dense` column, the one type whose range its typed array does not enforce. */
 export function requireBelowCount(shape: ScalarShape | TextShape, array: TypedArray, what: string): void {
   if (shape.kind === 'text' || shape.count === undefined) return;
   const row = firstAtLeast(array as Uint32Array, shape.count);

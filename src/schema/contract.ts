@@ -53,7 +53,7 @@ export function checkContract(name: unknown, contract: unknown): ActorShape {
   };
 }
 
-/** Refuses misspelt fields, which would otherwise be ignored. */
+/** Returns an object after refusing any field that is not allowed, since a misspelt one would be ignored. */
 export function knownFields<K extends string>(
   object: unknown,
   allowed: readonly K[],
@@ -120,7 +120,7 @@ function bounded<S extends Shape>(shape: S, what: string, maxBytes: number): S {
 
 const signatures = new WeakMap<ActorShape, string>();
 
-/** Equal for contracts that say the same, such as those of a module and of the same module loaded again. */
+/** A contract as text. It is the same for equal contracts, such as those of a module that is loaded twice. */
 export function signatureOf(actor: ActorShape): string {
   if (!signatures.has(actor)) signatures.set(actor, JSON.stringify(actor));
   return signatures.get(actor)!;

@@ -32,7 +32,7 @@ export const TEXT_WORD: ScalarShape = defineShape({ kind: 'scalar', storage: 'u3
 
 const layouts = new WeakMap<Shape, Layout>();
 
-/** An array with no length is laid out as one of its elements. */
+/** The layout of a type. An array with no length is laid out as one of its elements. */
 export function layoutOf(shape: Shape): Layout {
   let layout = layouts.get(shape);
   if (!layout) layouts.set(shape, (layout = pack(shape)));

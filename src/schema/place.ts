@@ -52,7 +52,7 @@ function storedScalar(shape: ScalarShape, given: unknown, what: string): unknown
   return Object.is(value, -0) ? 0 : value;
 }
 
-/** Takes over `value`, which came from `stored`, and checks every access to it. */
+/** Wraps a result of `stored` so that every access to it is checked. It changes `value` in place. */
 export function placeOf(shape: Shape, value: unknown, what: string, writable: boolean): unknown {
   if (isAtom(shape)) return value;
   const data = value as Data;
@@ -92,7 +92,7 @@ export function placeOf(shape: Shape, value: unknown, what: string, writable: bo
   return place;
 }
 
-/** The other methods of the device's arrays are those of `Array`. */
+/** The two array methods in which the device differs from `Array`. */
 function arrayMethods(shape: ArrayShape, place: unknown[], what: string) {
   return {
     at(index: number): unknown {

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { wordsOf } from './text.js';
 
-// All but `typeSeedOf` run on the device as well as here.
+// The random numbers of a turn. All but `typeSeedOf` runs on the device as well as on the host.
 
 /** The SplitMix64 finaliser: a bijection on 64 bits in which every input bit affects every output bit. */
 function scramble(value: bigint): bigint {
@@ -14,7 +14,7 @@ function streamOf(typeSeed: bigint, key: number | bigint | string): bigint {
   if (typeof key !== 'string') return scramble(typeSeed ^ BigInt.asUintN(64, BigInt(key)));
   let stream = typeSeed;
   for (const word of wordsOf(key)) {
-    // Only the device has padding, so it must not count.
+    // Only the device has words of padding, so they must not affect the result.
     if (word === 0) break;
     stream = scramble(stream ^ BigInt(word));
   }

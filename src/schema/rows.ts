@@ -1,4 +1,4 @@
-// Lists of values to columns and back. Numbers go a field at a time, which is several times quicker than a row at a time.
+// Converts lists of values to columns and back. Numbers go a field at a time, which is quicker than by rows.
 
 import { elementDecoderOf, elementEncoderOf } from './codec.js';
 import { layoutOf } from './layout.js';
@@ -7,7 +7,7 @@ import { bytesOf, columnClass, STORAGE, type TypedArray } from './storage.js';
 
 type Row = Record<string, unknown>;
 
-/** A packed array has each leaf's values side by side, which is what a column is. */
+/** The type of `length` rows. A packed array has each leaf's values side by side, just as a column does. */
 const listOf = (of: Shape, length: number): ArrayShape => defineShape({ kind: 'array', of, length });
 
 const isNumber = (shape: Shape): shape is ScalarShape =>
@@ -22,7 +22,7 @@ function numberFieldsOf(shape: Shape): [string, ScalarShape][] | undefined {
 export const leavesIn = (shape: Shape, record: ArrayBufferLike): TypedArray[] =>
   layoutOf(shape).leaves.map(({ scalar, offset, count }) => new (columnClass(scalar.storage))(record, offset, count));
 
-/** A typed array for each leaf. A value that is not of the type throws, or else is left out and given to `onWrong`. */
+/** Packs rows into a typed array for each leaf. A wrong row throws, or else is left out and passed to `onWrong`. */
 export function packRows(
   shape: Shape,
   rows: readonly unknown[],
@@ -49,7 +49,7 @@ export function packRows(
   return layoutOf(shape).leaves.map(({ count }, leaf) => arrays[leaf].subarray(0, packed * count));
 }
 
-/** Gives up at the first value that is wrong. */
+/** Copies one numeric field of every row, and returns false at the first value that is wrong. */
 function packField(rows: readonly Row[], name: string, field: ScalarShape, array: TypedArray): boolean {
   const bounds = boundsOf(field);
   for (let i = 0; i < rows.length; i++) {

@@ -38,7 +38,7 @@ export function requireNesting(depth: number): void {
   if (depth > MAX_NESTING) throw limitExceeded(`A type may nest ${MAX_NESTING} levels deep. Flatten this one.`);
 }
 
-/** Admits a shape whose parts are shapes already. */
+/** Checks the limits of a shape whose parts are already defined, and freezes and registers it. */
 export function defineShape<S extends Shape>(shape: S): S {
   const parts = partsOf(shape).map((part) => extents.get(part)!);
   const nesting = 1 + parts.reduce((deepest, part) => Math.max(deepest, part.nesting), 0);
@@ -53,7 +53,7 @@ export function defineShape<S extends Shape>(shape: S): S {
   return Object.freeze(shape);
 }
 
-/** Whether its values have no parts, and so are read and written whole. */
+/** Whether a shape is a scalar or a text, whose values are read and written whole. */
 export const isAtom = (shape: Shape): shape is ScalarShape | TextShape =>
   shape.kind === 'scalar' || shape.kind === 'text';
 
@@ -63,7 +63,7 @@ function partsOf(shape: Shape): Shape[] {
 
 export const isShape = (value: unknown): value is Shape => extents.has(value as object);
 
-/** `what` names the value for the error, as in "Sensor.state.mean". */
+/** Returns a type as a shape, or throws. `what` names it for the error, as in "Sensor.state.mean". */
 export function shapeOf(type: unknown, what: string): Shape {
   if (isShape(type)) return type;
   throw invalidSchema(`${what} must be a type such as f32, array(u8, 16) or struct({…}), but is ${describe(type)}.`);
@@ -93,7 +93,7 @@ export function requireSized<S extends Shape>(shape: S, what: string): S {
   return shape;
 }
 
-/** The least and greatest value of an integer scalar; nothing for floats and `bool`. */
+/** The least and greatest value of an integer scalar; undefined for floats and `bool`. */
 export function boundsOf(shape: ScalarShape): { min: number | bigint; max: number | bigint } | undefined {
   return shape.count === undefined ? integerBounds(shape.storage) : { min: 0, max: shape.count - 1 };
 }

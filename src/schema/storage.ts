@@ -35,7 +35,7 @@ interface TypedArrayClass {
 
 export const columnClass = (storage: Storage): TypedArrayClass => STORAGE[storage].column as TypedArrayClass;
 
-/** The least and greatest value of an integer storage; nothing for floats and `bool`. */
+/** The least and greatest value of an integer storage; undefined for floats and `bool`. */
 export function integerBounds(storage: Storage): { min: number | bigint; max: number | bigint } | undefined {
   const traits = STORAGE[storage];
   return 'min' in traits ? traits : undefined;

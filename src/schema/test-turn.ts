@@ -23,8 +23,8 @@ const ignoring = (names: string[]): object => Object.fromEntries(names.map((name
 
 /**
  * A turn for calling a handler as a plain function. Its state rounds, checks and copies as on the device, but keeps
- * what a handler wrote before it failed. `key` and `now` default to zero (`''` for text), `random` draws as in a silo with seed 0, and
- * `send`, `emit` and `remove` do nothing unless given.
+ * what a handler wrote before it failed. `key` and `now` default to zero (`''` for text), `random` draws as in a silo
+ * with seed 0, and `send`, `emit` and `remove` do nothing unless given.
  *
  * @example
  * const turn = testTurn(Counter, { state: { total: 1 } });

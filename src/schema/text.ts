@@ -9,17 +9,17 @@ export const textWords = ({ maxBytes }: TextShape): number => Math.ceil(maxBytes
 
 const ONES = 0x01010101;
 const HIGH_BITS = 0x80808080;
-/** V8 joins strings of up to 12 characters by copying, and longer ones as ropes, which are slow to use. */
+/** The most words that are decoded by joining strings. Past 12 characters V8 makes ropes, which are slow to use. */
 const JOINED_WORDS = 3;
 
 const LONE_SURROGATE = /\p{Surrogate}/u;
-/** A UTF-16 unit takes at most three bytes. */
+/** Room for the UTF-8 of any text, since a UTF-16 unit takes at most three bytes. */
 const scratch = Buffer.alloc(3 * MAX_TEXT_BYTES);
 
 /** The length in UTF-8. A string with a lone surrogate has none, and fits no text. */
 export const utf8Length = (value: string): number => (LONE_SURROGATE.test(value) ? Infinity : Buffer.byteLength(value));
 
-/** Writes a string into zeroed words from `start` on, and tells whether it is one that fits. */
+/** Writes a string into zeroed words from `start` on. Returns false if it is no string or does not fit. */
 export function packText(value: unknown, maxBytes: number, words: Uint32Array, start: number): boolean {
   if (typeof value !== 'string' || value.length > maxBytes) return false;
   const { length } = value;

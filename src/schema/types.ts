@@ -1,3 +1,5 @@
+// The data types that users declare state, messages and parameters with.
+
 import { describe } from '../base/describe.js';
 import { defineShape, invalidSchema, requireSized, shapeOf, structShape } from './shape.js';
 import type { Storage } from './storage.js';

@@ -27,7 +27,7 @@ const RULES: Record<keyof WantedDevice, Rule> = {
   prefer: TEXT,
 };
 
-/** Gives a copy that has its fields in one order, so that equal wishes are equal JSON. */
+/** Checks a `device` option, and returns a copy with its fields in one order, so that equal options are equal JSON. */
 export function checkWantedDevice(given: unknown = {}, owner: string): WantedDevice {
   const wanted = requireOptions<WantedDevice>(given, `${owner}'s device`, RULES, 'INVALID_SCHEMA');
   const entries = Object.keys(RULES).map((name) => [name, wanted[name as keyof WantedDevice]]);

@@ -1,4 +1,4 @@
-import { array, f64, kernel } from 'gpu-actors';
+import { array, f64, groupKernel, kernel } from 'gpu-actors';
 import { runInNewContext, runInThisContext } from 'node:vm';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { toPortable } from '../../src/compiler/source/portable/export.js';
@@ -66,9 +66,19 @@ describe('a captured value that only resembles a built-in is refused', () => {
       /\.next gives another value each time/,
       'const ids = { n: 0, get next() { return this.n++; } }; return () => ids.next;',
     ],
+    ...['{ id: n++ }', '[n++]', 'Int8Array.of(n++)', 'new Date(n++)', 'n++ ? { late: 1 } : {}'].map((value) => [
+      /\.next gives another value each time/,
+      `let n = 0; const ids = { get next() { return ${value}; } }; return () => !ids.next;`,
+    ]),
+    [/an array's \.fill on an array/, 'const bytes = Uint8Array.of(1); return (x) => bytes.fill.call([1], x)[0];'],
     [/classes/, `class List extends Array {} return (x) => List.of(x)[0];`],
     [/cannot read \.description/, `const s = Symbol('a'); return () => s.description === 'a';`],
   ])('%s: %s', (pattern, source) => expectRefusal(program(source), pattern));
+
+  test('so is a global whose getter counts', () => {
+    const f = runInNewContext(`let n = 0; Object.defineProperty(globalThis, 'tick', { get: () => n++ }); () => tick`);
+    expectRefusal(f, /tick gives another value each time/);
+  });
 
   test('so is a method that the program has replaced for all arrays', () => {
     const { findIndex } = Array.prototype;
@@ -99,6 +109,8 @@ describe('what Node would throw at, or do otherwise, is refused', () => {
     [/An error has no \.cause/, "return new Error('a', { cause: 1 }).cause ?? 2;"],
     [/prototypes/, 'const o = {}; o.__proto__ = { y: 1 }; return o.y ?? 2;'],
     [/an array's \.at on undefined/, 'const { at } = [x]; return at(0);'],
+    [/no `arguments`/, "return typeof arguments === 'object';"],
+    [/assigns \.message/, "const e = Error(); e.message = 'm'; return { ...e }.message === 'm';"],
     [/This calls undefined/, 'const { call } = () => x; return call();'],
     [/no identity/, 'return [].at === [].at;'],
     [/needs a function/, '[].forEach(x);'],
@@ -114,6 +126,11 @@ describe('what Node would throw at, or do otherwise, is refused', () => {
   test.each([
     ['UNDEFINED_VALUE', 'const {} = x ? null : {}; return x;'],
     ['UNDEFINED_VALUE', 'return [...(x ? null : [])].length;'],
+    ['UNDEFINED_VALUE', 'let f; skip: { f = () => y; if (x) break skip; const y = 1; } return f();'],
+    [
+      'UNDEFINED_VALUE',
+      'function make() { function get() { return y; } if (x) return get; let y = 1; y++; return get; } return make()();',
+    ],
     ['INDEX_OUT_OF_RANGE', 'new Int8Array(2).set([], 3 * x); return x;'],
     ['INDEX_OUT_OF_RANGE', 'new Int8Array(2).set([], -x); return x;'],
   ])('or fails with %s: %s', async (code, body) => {
@@ -141,6 +158,19 @@ describe('these agree with Node, here and in another process', () => {
     rowsThatInherit: program(`const base = Object.assign(Object.create(null), { y: 3 });
       const rows = Array.from({ length: 40 }, (_, i) => Object.assign(Object.create(base), { i }));
       return (x) => rows[x].i + (rows[x].y ?? 0);`),
+    getterOfNewObjects: program(`const model = { get parts() { return { weights: [1, 2], scale: (y) => 3 * y }; } };
+      return (x) => model.parts.scale(model.parts.weights[x & 1]);`),
+    closureAfterEarlyReturn: (x) => {
+      const make = (y) => {
+        if (y < 2) return () => -1;
+        const twice = 2 * y;
+        return () => twice;
+      };
+      let sum = 0;
+      for (let i = 0; i < 3; i++) sum += make(x - i)();
+      return sum;
+    },
+    errorWithNoMessage: (x) => x + Number(new Error().message === ''),
     rebound: program(`${DEPTH} const plain = depth; depth = (n) => plain(n) * 2; return (x) => depth(3) + x;`),
     wrappedExpression: program(`const plain = ${DEPTH}, depth = (n) => plain(n) * 2; return (x) => depth(3) + x;`),
   };
@@ -154,6 +184,18 @@ describe('these agree with Node, here and in another process', () => {
     const there = definitionOf(kernel({ xs: array(f64) }, fromPortable(sent)[0]));
     expect(there.routine().machine === here.routine().machine).toBe(true);
   });
+});
+
+test('a captured function that is passed to group.each is checked like any other', async () => {
+  const checkLane = (lane) => void new Int8Array(2)[lane];
+  const run = async (groupSize) =>
+    (await device()).run(
+      groupKernel({}, (group) => group.each(checkLane), { groupSize }),
+      1,
+      {},
+    );
+  await run(2);
+  expect(await rejection(run(3))).toMatchObject({ code: 'INDEX_OUT_OF_RANGE' });
 });
 
 test('bytes that arrive as a Buffer have the methods of the Uint8Array that was sent', () => {

@@ -1,5 +1,5 @@
 import type { MachineFunction, MachineKernel, Space } from '../ir/machine.js';
-import { BodyWriter, MEMORY_TYPES, type Setting } from './opencl/body.js';
+import { BodyWriter, MEMORY_TYPES, type ProgramInfo } from './opencl/body.js';
 import { SUBNORMAL_HELPERS, TYPES } from './opencl/operations.js';
 import { findLaneState } from './opencl/passes.js';
 import { needsOf, type Needs, type OpenClTarget } from './opencl/target.js';
@@ -24,13 +24,13 @@ interface Signature {
   readonly pointers: readonly number[];
   readonly scalars: readonly number[];
   readonly written: ReadonlySet<number>;
-  /** One for each pointer, in order, unless the device takes too few. Then any pointer may lie in any buffer. */
+  /** How many buffers it takes: one for each pointer, unless the device takes too few. Then pointers share buffers. */
   readonly buffers: number;
   readonly packed: boolean;
   readonly sharesGlobally: boolean;
 }
 
-/** Some drivers keep a little of each for themselves. */
+/** Bytes of parameters and of shared memory that are left for the driver, since some keep a little for themselves. */
 const RESERVED_PARAMETER_BYTES = 32;
 const RESERVED_SHARED_BYTES = 64;
 
@@ -46,11 +46,11 @@ export function emitOpenCl(kernel: MachineKernel, target: OpenClTarget): OpenClK
     // `__constant` memory may hold as little as 64 KiB, and serves a warp one address at a time.
     return space === 'local' ? { base: own, qualifiers: '__private' } : { base: 'constants', qualifiers: '__global' };
   };
-  const setting = { target, groupSize: kernel.groupSize, workItems, passes, spaceOf };
+  const program = { target, groupSize: kernel.groupSize, workItems, passes, spaceOf };
   const source = [
     ...prelude(needs, target),
-    ...kernel.functions.flatMap((callee, index) => emitFunction(callee, index, setting)),
-    ...emitEntry(kernel, signature, setting),
+    ...kernel.functions.flatMap((callee, index) => emitFunction(callee, index, program)),
+    ...emitEntry(kernel, signature, program),
     '',
   ].join('\n');
   const rounding = needs.exactDivision && target.f32ExactDivision ? ' -cl-fp32-correctly-rounded-divide-sqrt' : '';
@@ -86,8 +86,8 @@ function prelude({ f64, atomics64 }: Needs, target: OpenClTarget): string[] {
 
 const CONSTANTS = '__global const uchar *restrict constants';
 
-function emitFunction({ parameters, result, body }: MachineFunction, index: number, setting: Setting): string[] {
-  const writer = new BodyWriter(setting);
+function emitFunction({ parameters, result, body }: MachineFunction, index: number, program: ProgramInfo): string[] {
+  const writer = new BodyWriter(program);
   writer.sequence(body);
   const formals = parameters.map((parameter) => `${TYPES[parameter.type].held} ${writer.operand(parameter)}`);
   const end = `  return ${writer.operand(result)};`;
@@ -95,10 +95,10 @@ function emitFunction({ parameters, result, body }: MachineFunction, index: numb
   return [head, ...writer.finish(parameters), end, '}'];
 }
 
-function emitEntry(kernel: MachineKernel, signature: Signature, setting: Setting): string[] {
+function emitEntry(kernel: MachineKernel, signature: Signature, program: ProgramInfo): string[] {
   const { pointers, scalars, buffers, packed, sharesGlobally } = signature;
   const words = [...pointers, ...scalars];
-  const byPass = keepsStateByPass(kernel, setting.passes);
+  const byPass = keepsStateByPass(kernel, program.passes);
   const selects = buffers < pointers.length;
   const names = Array.from({ length: buffers }, (_, slot) => `buffer${slot}`);
   // This is how a GPU learns that it may use its read-only cache.
@@ -121,14 +121,14 @@ function emitEntry(kernel: MachineKernel, signature: Signature, setting: Setting
     sharesGlobally
       ? `__global uchar *shared = allShared + get_group_id(0) * ${spaceBytes(kernel.sharedBytes)}ul`
       : `__local uchar shared[${spaceBytes(kernel.sharedBytes)}] __attribute__((aligned(16)))`,
-    `uchar own[${byPass ? setting.passes : 1}][${spaceBytes(kernel.localBytes)}] __attribute__((aligned(16)))`,
+    `uchar own[${byPass ? program.passes : 1}][${spaceBytes(kernel.localBytes)}] __attribute__((aligned(16)))`,
     'uint pass = 0, lane = get_local_id(0)',
   ];
-  const writer = new BodyWriter(setting, byPass ? findLaneState(kernel) : undefined);
+  const writer = new BodyWriter(program, byPass ? findLaneState(kernel) : undefined);
   writer.sequence(kernel.body);
   return [
     // With this, a compiler uses no more registers than a whole group can have.
-    `__attribute__((reqd_work_group_size(${setting.workItems}, 1, 1)))`,
+    `__attribute__((reqd_work_group_size(${program.workItems}, 1, 1)))`,
     `__kernel void ${ENTRY}(${formals.join(', ')}) {`,
     ...variables.map((variable) => `  ${variable};`),
     ...writer.finish(),
@@ -136,5 +136,5 @@ function emitEntry(kernel: MachineKernel, signature: Signature, setting: Setting
   ];
 }
 
-/** An empty space cannot be declared, yet code that never runs may still name it. */
+/** The size to declare for a space. An empty one cannot be declared, yet code that never runs may still name it. */
 export const spaceBytes = (bytes: number): number => 16 * Math.max(1, Math.ceil(bytes / 16));

@@ -16,7 +16,7 @@ import { bytesOfParameter, checkParameterBytes } from '../ir/parameters.js';
 import { layOut, type Line } from './ptx/flow.js';
 import { literal, OPERATIONS, TYPES } from './ptx/operations.js';
 
-/** A module whose one entry is `main`. PTX 6.0 is the first with sm_70 and its memory model. */
+/** Emits a PTX module whose one entry is `main`. PTX 6.0 is the first version with sm_70 and its memory model. */
 export function emitPtx(kernel: MachineKernel): string {
   checkParameterBytes(kernel);
   return [
@@ -30,7 +30,9 @@ export function emitPtx(kernel: MachineKernel): string {
   ].join('\n');
 }
 
-/** Constants are global memory, since `.const` holds 64 KiB and serves a warp one address at a time. */
+/**
+ * Declares the constants as global memory, since `.const` holds only 64 KiB and serves a warp one address at a time.
+ */
 function constantData(constants: Uint8Array): string[] {
   if (constants.length === 0) return [];
   const words = new Uint32Array(Math.ceil(constants.length / 4));
@@ -88,8 +90,8 @@ const memoryType = (storage: Storage): string => (storage === 'bool' ? 'u8' : st
 const MAX_DISPLACEMENT = 2 ** 31 - 1;
 
 /**
- * The result and the 32-bit factors, if these two widen an index and scale it. Given them apart, the assembler spends an
- * instruction on the high half of every address.
+ * The operands of one `mul.wide` that can replace two lines which widen an index and scale it. Otherwise the assembler
+ * spends an instruction on the high half of every address.
  */
 function wideProduct(widen: Line | undefined, scale: Line): Operand[] | undefined {
   if (widen?.kind !== 'op' || widen.op !== 'convertU' || widen.args[0].type !== 'i32') return undefined;
@@ -99,19 +101,19 @@ function wideProduct(widen: Line | undefined, scale: Line): Operand[] | undefine
   return fits ? [scale.out, widen.args[0], size] : undefined;
 }
 
-/** The registers that only `min` and `max` of two registers assign. Their NaN already has the bits of one that is stored. */
-function withUsualNaN(lines: readonly Line[]): Set<number> {
-  const [usual, others] = [new Set<number>(), new Set<number>()];
+/** The registers that only `min` and `max` of two registers assign. Any NaN in them is already canonical. */
+function withCanonicalNaN(lines: readonly Line[]): Set<number> {
+  const [canonical, others] = [new Set<number>(), new Set<number>()];
   for (const line of lines) {
     if (!('out' in line)) continue;
     const isExtremum = line.kind === 'op' && (line.op === 'min' || line.op === 'max');
-    (isExtremum && line.args.every((arg) => 'id' in arg) ? usual : others).add(line.out.id);
+    (isExtremum && line.args.every((arg) => 'id' in arg) ? canonical : others).add(line.out.id);
   }
-  return new Set([...usual].filter((id) => !others.has(id)));
+  return new Set([...canonical].filter((id) => !others.has(id)));
 }
 
-/** The register whose NaN these two replace with the usual one, if that is what they do. */
-function madeUsual(test: Line | undefined, choice: Line): Register | undefined {
+/** If two lines replace a register's NaN with the canonical one, returns that register. */
+function canonicalised(test: Line | undefined, choice: Line): Register | undefined {
   if (test?.kind !== 'op' || test.op !== 'eq' || choice.kind !== 'op' || choice.op !== 'select') return undefined;
   const [condition, value, otherwise] = choice.args;
   const isOfValue = condition === test.out && test.args.every((arg) => arg === value);
@@ -133,12 +135,12 @@ class BodyWriter {
 
   sequence(instructions: Body): void {
     const lines = layOut(instructions);
-    const usual = withUsualNaN(lines);
+    const canonical = withCanonicalNaN(lines);
     lines.forEach((line, index) => {
       const product = wideProduct(lines[index - 1], line);
-      const value = madeUsual(lines[index - 1], line);
+      const value = canonicalised(lines[index - 1], line);
       if (product) this.#line(`mul.wide.u32 ${product.map((operand) => this.#operand(operand)).join(', ')}`);
-      else if (value && usual.has(value.id) && line.kind === 'op')
+      else if (value && canonical.has(value.id) && line.kind === 'op')
         this.#operation({ ...line, op: 'move', args: [value] });
       else this.#instruction(line);
     });
@@ -232,7 +234,7 @@ class BodyWriter {
     this.#line(`${name}${ORDERING[visibility][name]}.${space}.${suffix} ${operands.join(', ')}`);
   }
 
-  /** Every space has 64-bit addresses here. The assembler drops the high half where a space has no use for it. */
+  /** An address operand. All have 64 bits, and the assembler drops the high half where a space has no use for it. */
   #address({ space, offset, displacement }: Address): string {
     let pointer = this.#base(space);
     let fixed = BigInt(displacement);

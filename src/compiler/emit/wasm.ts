@@ -43,7 +43,7 @@ export type WasmEntry = (parameters: number, scratch: number, groups: number, fi
 
 export const MAX_PAGES = 65_536;
 
-/** The `local` space, which lanes use in turn, comes first, then the `shared` space, and then any undo log. */
+/** Scratch memory holds the `local` space, which lanes use in turn, then the `shared` space, and then any undo log. */
 const sharedOffsetOf = (kernel: MachineKernel): number => roundUp(kernel.localBytes, 16);
 
 const undoLogOffsetOf = (kernel: MachineKernel): number => sharedOffsetOf(kernel) + roundUp(kernel.sharedBytes, 16);
@@ -98,7 +98,7 @@ function helper(source: MachineFunction): WasmFunction {
   return { parameters, results: [source.result.type], locals, code: [body, get(locals.of(source.result))] };
 }
 
-/** Like the entry, for a range of groups that is not empty. */
+/** The function that runs a range of groups, which must not be empty. It takes the entry's parameters. */
 function groupLoop(kernel: MachineKernel): WasmFunction {
   const lifetimes = findLifetimes({ parameters: [], body: kernel.body });
   const locals = new Locals(ENTRY_PARAMETERS);
@@ -141,8 +141,8 @@ function invariantSource(kernel: MachineKernel, key: Space): [MachineType, Bytes
 }
 
 /**
- * V8 switches to optimised code only at a call, so the groups run in slices, each as long as all before it and one
- * more. A first launch then stays in baseline code for at most about twice the time that optimising takes.
+ * The exported function. V8 switches to optimised code only at a call, so it runs the groups in slices that double in
+ * length. A first launch then stays in baseline code for at most about twice the time that optimising takes.
  */
 function entry(groupLoopIndex: number): WasmFunction {
   const locals = new Locals(ENTRY_PARAMETERS);

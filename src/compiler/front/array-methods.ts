@@ -1,3 +1,5 @@
+// Local arrays, and the methods of all arrays. Most methods are written in `prelude/arrays.ts`.
+
 import { layoutOf } from '../../schema/layout.js';
 import { defineShape } from '../../schema/shape.js';
 import type { Storage } from '../../schema/storage.js';
@@ -18,21 +20,21 @@ import type { Definite, Host, Place, Unfilled, Value } from './values.js';
 export const localLength = (context: Context, length: Value): number =>
   toConstantCount(context, length, 'The length of a local array');
 
-/** An array in the lane's own memory, whose contents start unknown. */
+/** Allocates an array in the lane's own memory. Its contents start unknown. */
 export function localArray(context: Context, storage: Storage, length: Value): Place {
-  if (context.phaseBorn === undefined) context.error('Only a phase can have a local array.', 'Use a shared array.');
+  if (context.phaseStart === undefined) context.error('Only a phase can have a local array.', 'Use a shared array.');
   const shape = defineShape({
     kind: 'array',
     of: defineShape({ kind: 'scalar', storage }),
     length: localLength(context, length),
   });
   const start = context.reserve('local', layoutOf(shape).bytes);
-  const born = context.ir.tick();
-  const array = context.mode.unrolls && fitsRegisters(shape) ? { born, lasting: false } : undefined;
-  return { ...packedPlace(shape, 'local', start, array && { array }), born };
+  const createdAt = context.ir.tick();
+  const array = context.mode.unrolls && fitsRegisters(shape) ? { createdAt, persistent: false } : undefined;
+  return { ...packedPlace(shape, 'local', start, array && { array }), createdAt };
 }
 
-/** An array with a variable for each element. */
+/** Builds an array with a variable for each element. */
 export function listOf(context: Context, length: Value, make: (index: number) => Value): Value {
   const count = localLength(context, length);
   requireListable(context, count);
@@ -42,7 +44,7 @@ export function listOf(context: Context, length: Value, make: (index: number) =>
 
 type Method = (context: Context, array: Definite, args: Value[]) => Value;
 
-/** These make a new array, so they are written out for each element. */
+/** The methods that make a new array, and so are written out for each element. */
 const PLAIN_ARRAY_METHODS: Record<string, Method> = {
   map: (context, array, [transform]) =>
     listOf(context, lengthOf(array)!, (index) =>
@@ -60,10 +62,10 @@ const PLAIN_ARRAY_METHODS: Record<string, Method> = {
   },
 };
 
-/** These take a callback, and then the `this` to call it with. */
+/** The methods that take a callback, and then the `this` to call it with. */
 const VISITING_METHODS = new Set(['every', 'find', 'findIndex', 'forEach', 'map', 'some']);
 
-/** As in JavaScript, the method works on what it is called on, which need not be the array that it was read from. */
+/** Reads an array's method. As in JavaScript, it works on what it is called on, which need not be this array. */
 export function arrayMethod(context: Context, array: Definite, name: string): Value {
   const method = methodOf(context, array, name);
   return native((given, self = UNDEFINED) => {
@@ -101,11 +103,12 @@ function methodOf(context: Context, array: Definite, name: string): Method {
   );
 }
 
+/** Reads a member of `new Array(n)`, which has only `length` and one call of `fill`. */
 export function unfilledMember(context: Context, array: Host & { value: Unfilled }, name: string): Value {
   const length = constant(array.value.length);
   if (name !== 'fill') return name === 'length' ? length : refuse(context, 'hole');
   return native(([value = UNDEFINED, ...range], self = UNDEFINED) => {
-    const again = array.value.filled || context.ir.loopBetween(array.value.born);
+    const again = array.value.filled || context.ir.loopBetween(array.value.createdAt);
     if (range.length > 0 || again || !formsOf(self).includes(array)) refuse(context, 'hole');
     array.value.filled = true;
     if (!isScalar(value) || value.kind === 'bigint') return listOf(context, length, () => value);

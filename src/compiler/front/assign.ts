@@ -1,3 +1,5 @@
+// Assigns `object.name` and `array[index]`.
+
 import { isAtom, type StructShape } from '../../schema/shape.js';
 import { rootOf } from '../ir/builder.js';
 import type { Scalar } from '../ir/typed.js';
@@ -21,7 +23,8 @@ export function setMember(context: Context, target: Value, key: Value, value: Va
     element: (array, index) =>
       eachWrittenTarget(context, array, undefined, (form) => (setElement(context, form, index, value), UNDEFINED)),
     property(object, name) {
-      // Of several kinds of object, the program may have made sure that it holds one with the field.
+      // If only some of the objects that it may be have the field, the others fail at run time: the program may avoid
+      // them.
       if (target.is === 'choice' && object.is === 'object' && !has(object, name)) {
         if (target.options.some((form) => has(form, name))) {
           context.fail('UNDEFINED_VALUE', `the object has no field .${name}`, 'Give it the field where it is made.');
@@ -53,7 +56,7 @@ function setLocalProperty(context: Context, object: LocalObject, name: string, v
   if (cell) return object.shape ? assignField(context, object, name, value) : cell.write(value);
   if (name === '__proto__') refuse(context, '__proto__');
   // An object gains a field only where that is sure to happen, since its fields are fixed while compiling.
-  const sure = rootOf(object.region) === context.ir.region && !context.hasLeftSince(object.born);
+  const sure = rootOf(object.region) === context.ir.region && !context.hasLeftSince(object.createdAt);
   // A message that an error gained would be enumerable, unlike one that it was made with.
   if (object.shape || object.isArray || !sure || (object.errorName && name === 'message'))
     noSuchField(context, object, name);
@@ -67,7 +70,7 @@ function noSuchField(context: Context, object: Definite, name: string): never {
   );
 }
 
-/** What the program means by `place = value`. */
+/** Compiles `place = value`, first saving the old value for any reference that still needs it. */
 function assignPlace(context: Context, place: Place, value: Value): void {
   if (isTarget(place) && isUsers(context.mode)) keepOldValue(context, place);
   storeValue(context, place, value, 'assignment');

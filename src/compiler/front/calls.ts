@@ -37,7 +37,7 @@ export function compileCall(context: Context, callee: Value, args: Value[], self
   });
 }
 
-/** The caller is the library, so there is no line of the user's to point at if the function has no source. */
+/** A handler or a kernel's body. Only the library calls it, so its error has no line of the user's to point at. */
 function userClosure(context: Context, { fn, mode }: UserCode): Closure {
   if (parseFunction(fn)) return hostClosure(context, fn, mode);
   throw new GpuActorsError(
@@ -48,7 +48,7 @@ function userClosure(context: Context, { fn, mode }: UserCode): Closure {
 
 function inline(context: Context, closure: Closure, args: Value[], self: Value): Value {
   const { node, source, mode } = closure;
-  const hidden = preludeFunctions.has(source.fn);
+  const inPrelude = preludeFunctions.has(source.fn);
   if (context.callers.length >= MAX_CALL_DEPTH) {
     context.error(
       `Calls nest over ${MAX_CALL_DEPTH} deep here. Device code can recurse only to a depth that is known when compiling.`,
@@ -58,9 +58,9 @@ function inline(context: Context, closure: Closure, args: Value[], self: Value):
   if (isUsers(context.mode) && !isUsers(mode)) args = args.map((arg) => keepingMode(context, arg));
   context.callers.push({ site: context.site, mode: context.mode });
   try {
-    return context.within({ mode, site: hidden ? context.site : { source, node } }, () => {
+    return context.within({ mode, site: inPrelude ? context.site : { source, node } }, () => {
       if (node.async || node.generator) refuse(context, 'async');
-      return inlineBody(context, closure, args, self, hidden);
+      return inlineBody(context, closure, args, self, inPrelude);
     });
   } finally {
     context.callers.pop();
@@ -74,7 +74,7 @@ function keepingMode(context: Context, value: Value): Value {
   return native((args, self) => context.within({ mode }, () => context.call(value, args, self)));
 }
 
-function inlineBody(context: Context, closure: Closure, args: Value[], self: Value, hidden: boolean): Value {
+function inlineBody(context: Context, closure: Closure, args: Value[], self: Value, inPrelude: boolean): Value {
   const { ir } = context;
   const { node, source } = closure;
   const result = new TaggedCell(context, 'result');
@@ -93,7 +93,7 @@ function inlineBody(context: Context, closure: Closure, args: Value[], self: Val
       if (statement !== last) ir.diverge();
     };
     ir.completes(() => {
-      let frame: Frame = { context, source, hidden, scope: closure.scope, targets: undefined, returns, bind };
+      let frame: Frame = { context, source, inPrelude, scope: closure.scope, targets: undefined, returns, bind };
       // A function expression sees itself by its own name, whatever that name means outside it.
       const isInnerExpression = node.type === 'FunctionExpression' && node !== source.node;
       if (node.id && isInnerExpression) frame = withConstant(frame, node.id.name, closure);

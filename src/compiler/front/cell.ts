@@ -1,3 +1,5 @@
+// Variables and fields, whose values can differ in form from one path to another, and the objects made of them.
+
 import { typeName, type TextShape } from '../../schema/shape.js';
 import { rootOf, type Region } from '../ir/builder.js';
 import { constant, MAX_BIGINT, MIN_BIGINT, type Scalar, type Variable } from '../ir/typed.js';
@@ -25,7 +27,7 @@ type Parts = readonly [offset: Variable, index: Variable, length: Variable];
 export type CellRole = 'variable' | 'result';
 
 const MAX_FORMS = 1024;
-/** Each is a form of its own, and a loop that counts among them would make new ones for ever. */
+/** How many constants past 64 bits a cell may hold. Each is a form, and a loop that counts would add them for ever. */
 const MAX_WIDE_BIGINTS = 64;
 const MAX_COPY_DEPTH = 8;
 
@@ -37,28 +39,28 @@ export const COPIED = {
 
 /** A cell as a tagged union: a set of variables for each form that it is given, and one that says which it holds. */
 export class TaggedCell implements Cell {
-  readonly born: number;
+  readonly createdAt: number;
   writes = 0;
   readonly #context: Context;
   readonly #role: CellRole;
   readonly #depth: number;
   readonly #forms: Form[] = [];
   readonly #selector: Variable;
-  /** The last value written. It is still the value wherever that write is sure to have been the last. */
+  /** The last value written, which a read can use directly if that write is sure to be the last that ran. */
   #latest: { value: Value; region: Region; at: number } | undefined;
   #readAt = -1;
   #wideBigints = 0;
-  /** Its forms are the targets of references, so each read makes a reference anew. */
+  /** Set once it is given a reference. It stores the target, so each read takes a new reference. */
   #holdsReferences = false;
-  /** A result has none, since nothing can be assigned between its writes and its read. */
+  /** The owner of those references. A result needs none, since nothing is assigned between its writes and its read. */
   #holder: Holder | undefined;
 
-  constructor(context: Context, role: CellRole, born = context.ir.tick(), depth = 0) {
+  constructor(context: Context, role: CellRole, createdAt = context.ir.tick(), depth = 0) {
     this.#context = context;
     this.#role = role;
     this.#depth = depth;
-    this.born = born;
-    this.#selector = context.ir.variable('number', born);
+    this.createdAt = createdAt;
+    this.#selector = context.ir.variable('number', createdAt);
   }
 
   read(): Value {
@@ -73,7 +75,7 @@ export class TaggedCell implements Cell {
     this.#readAt = ir.tick();
     const options = this.#forms.map((form) => this.#readForm(form));
     // A lone `undefined` may yet be joined by a value from later in a loop, so using it is no compile error.
-    if (options.length === 1 && !(isNullish(options[0]) && ir.loopBetween(this.born))) return options[0];
+    if (options.length === 1 && !(isNullish(options[0]) && ir.loopBetween(this.createdAt))) return options[0];
     return { is: 'choice', selector: ir.get(this.#selector), options };
   }
 
@@ -82,9 +84,9 @@ export class TaggedCell implements Cell {
   }
 
   write(given: Value): void {
-    const { ir, phaseBorn } = this.#context;
+    const { ir, phaseStart } = this.#context;
     this.#context.visit();
-    if (phaseBorn !== undefined && this.born < phaseBorn) {
+    if (phaseStart !== undefined && this.createdAt < phaseStart) {
       this.#context.error(
         'A phase cannot assign a variable from outside it.',
         'Every lane has to take the same path between phases. Keep the value in group.perLane(), or in group.shared().',
@@ -113,7 +115,7 @@ export class TaggedCell implements Cell {
   #targetsOf(value: Value): Value {
     const context = this.#context;
     if (!this.#holdsReferences && this.#role === 'variable') {
-      this.#holder = makeHolder(context, this.born, () => this);
+      this.#holder = makeHolder(context, this.createdAt, () => this);
       this.#recompileEarlierReads();
     }
     this.#holdsReferences = true;
@@ -123,15 +125,18 @@ export class TaggedCell implements Cell {
     return { ...value, options: value.options.map((form) => follow(context, form) as Definite) };
   }
 
-  /** Earlier reads in the loop did not allow for what has changed, and a later iteration could bring it to them. */
+  /**
+   * Has a loop compiled again if it read this cell earlier, since the next iteration can bring a new form to that read.
+   */
   #recompileEarlierReads(): void {
-    const loop = this.#context.ir.loopBetween(this.born, this.#readAt);
+    const loop = this.#context.ir.loopBetween(this.createdAt, this.#readAt);
     if (loop) loop.stale = true;
   }
 
   #writeDefinite(value: Definite): void {
     const { ir } = this.#context;
-    const copies = this.#role === 'variable' && 'born' in value && Boolean(ir.loopBetween(this.born, value.born));
+    const copies =
+      this.#role === 'variable' && 'createdAt' in value && Boolean(ir.loopBetween(this.createdAt, value.createdAt));
     if (copies && value.is === 'place' && value.saved) this.#context.error(NOT_KEPT.problem, NOT_KEPT.remedy);
     if (copies && (value.is !== 'object' || value.shape || value.errorName)) {
       this.#context.error(
@@ -154,7 +159,7 @@ export class TaggedCell implements Cell {
       ir.set(form.parts[1], place.index);
       ir.set(form.parts[2], place.length);
       form.like.heldFor?.add(place);
-      form.like = { ...form.like, born: Math.max(form.like.born, place.born) };
+      form.like = { ...form.like, createdAt: Math.max(form.like.createdAt, place.createdAt) };
     } else if (form.is === 'copy') {
       const object = value as LocalObject;
       freezeAsCopied(this.#context, object);
@@ -176,7 +181,7 @@ export class TaggedCell implements Cell {
     }
     this.#recompileEarlierReads();
 
-    const variable = (kind: Scalar['kind'] = 'number'): Variable => context.ir.variable(kind, this.born);
+    const variable = (kind: Scalar['kind'] = 'number'): Variable => context.ir.variable(kind, this.createdAt);
     if (fitsVariable(value)) return this.#forms.push({ is: 'scalar', variable: variable(value.kind) }) - 1;
     if (value.is === 'text') {
       return this.#forms.push({ is: 'text', shape: value.shape, words: value.words.map(() => variable()) }) - 1;
@@ -188,7 +193,7 @@ export class TaggedCell implements Cell {
       return this.#forms.push({ is: 'place', like, parts: [variable(), variable(), variable()], displaced }) - 1;
     }
     if (value.is !== 'object' || !copies) return this.#forms.push({ is: 'fixed', value }) - 1;
-    const field = (): Cell => new TaggedCell(context, 'variable', this.born, this.#depth + 1);
+    const field = (): Cell => new TaggedCell(context, 'variable', this.createdAt, this.#depth + 1);
     const fields = new Map([...value.fields.keys()].map((name) => [name, field()]));
     return this.#forms.push({ is: 'copy', fields, isArray: value.isArray }) - 1;
   }
@@ -236,7 +241,7 @@ function holds(form: Form, value: Definite, copies: boolean): boolean {
   }
 }
 
-/** A constant bigint may be wider than any variable. */
+/** Whether a value is a scalar that a variable can hold. A constant bigint may be too wide. */
 const fitsVariable = (value: Definite): value is Scalar =>
   value.is === 'constant' && typeof value.value === 'bigint'
     ? value.value >= MIN_BIGINT && value.value <= MAX_BIGINT
@@ -254,22 +259,24 @@ function alike(a: Place, b: Place): boolean {
 
 const firstDisplacement = (leaves: Leaves): number => ('displacement' in leaves ? leaves.displacement : 0);
 
-/** From here on the object and its copy must stay equal, so neither may change. */
+/** Makes an object read-only once it has been copied, since the two must stay equal. */
 export function freezeAsCopied(context: Context, object: LocalObject): void {
   requireNoChangeInLoop(context, object, COPIED);
   object.frozen = COPIED;
 }
 
-/** A change earlier in a loop comes after this point too, in the next iteration. */
+/**
+ * Refuses to freeze an object that an enclosing loop has already changed, since the next iteration changes it again.
+ */
 export function requireNoChangeInLoop(context: Context, object: LocalObject, { problem, remedy }: Refusal): void {
-  if (context.ir.loopBetween(object.born, object.changedAt ?? -1)) context.error(problem, remedy);
+  if (context.ir.loopBetween(object.createdAt, object.changedAt ?? -1)) context.error(problem, remedy);
 }
 
 /** Reads a field or an element that a local object has. */
 export function readField(context: Context, object: LocalObject, name: string): Value {
   if (object.frozen === COPIED) {
     const field = object.isArray ? undefined : name;
-    context.note({ is: 'read', source: object, name: field, complain: context.laterError() });
+    context.note({ is: 'read', source: object, name: field, reportError: context.deferredError() });
   }
   const cell = object.fields.get(name)!;
   // A frozen object's constant is still that constant inside a loop.
@@ -288,10 +295,10 @@ export function makeObject(
   entries: Iterable<readonly [string, Value]>,
   isArray = false,
 ): LocalObject {
-  const born = context.ir.tick();
+  const createdAt = context.ir.tick();
   const fields = new Map<string, Cell>();
   for (const [name, value] of entries) fields.set(name, cellOf(context, value));
-  return { is: 'object', fields, isArray, born, region: context.ir.region };
+  return { is: 'object', fields, isArray, createdAt, region: context.ir.region };
 }
 
 export function makeArray(context: Context, elements: readonly Value[]): LocalObject {
@@ -299,7 +306,7 @@ export function makeArray(context: Context, elements: readonly Value[]): LocalOb
   return makeObject(context, entries, true);
 }
 
-/** Makes a reference of each struct or array that the value may be, unless it cannot be assigned. */
+/** Turns each struct or array that a value may be into a reference, unless it is read-only. */
 export function take(context: Context, value: Value): Value {
   const takeOne = (form: Definite): Definite => {
     if (!isTarget(form) || form.frozen || form.holder) return form;
@@ -310,7 +317,7 @@ export function take(context: Context, value: Value): Value {
   return value.is === 'choice' ? { ...value, options: value.options.map(takeOne) } : takeOne(value);
 }
 
-/** The value that `build` gives to `arrive`, on whichever path runs. */
+/** Merges the values of several paths: each path of `build` passes its own to `arrive`. */
 export function join(context: Context, build: (arrive: (value: Value) => void) => void): Value {
   const result = new TaggedCell(context, 'result');
   build((value) => result.write(value));

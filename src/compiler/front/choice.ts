@@ -1,3 +1,5 @@
+// Compiles code once for each thing that a value may be at run time.
+
 import type { Scalar } from '../ir/typed.js';
 import { eachForm, join } from './cell.js';
 import type { Context } from './context.js';
@@ -15,13 +17,13 @@ export function conditional(context: Context, condition: Scalar, then: () => Val
   );
 }
 
-/** As `eachForm`, for a use that needs a real value. One that is missing only on some paths fails on those. */
+/** Like `eachForm`, but fails at run time on the paths where the value is `undefined` or `null`. */
 export function eachPresent(context: Context, value: Value, use: (value: Definite) => Value): Value {
   if (value.is !== 'choice') return use(value);
   const { selector, options } = value;
   const present = [...options.keys()].filter((i) => !isNullish(options[i]));
   if (!context.mode.checked && present.length > 0) {
-    // With no checks, the program answers for the value being there.
+    // Unchecked code is trusted to have a value.
     return join(context, (arrive) => context.ir.dispatch(selector, present, (i) => arrive(use(options[i]))));
   }
   return eachForm(context, value, (option) => {
@@ -30,10 +32,11 @@ export function eachPresent(context: Context, value: Value, use: (value: Definit
   });
 }
 
+/** Compiles `use` once for each struct or array that a reference may lead to. */
 export const eachTarget = (context: Context, value: Definite, use: (target: Definite) => Value): Value =>
   eachForm(context, follow(context, value), use);
 
-/** As `eachTarget`, for a use that writes the named field, or an element. */
+/** Like `eachTarget`, for a use that writes the named field, or an element. */
 export function eachWrittenTarget(
   context: Context,
   value: Definite,
@@ -42,7 +45,7 @@ export function eachWrittenTarget(
 ): Value {
   const targets = follow(context, value);
   for (const target of holderOf(value) ? formsOf(targets).filter(isTarget) : []) {
-    context.note({ is: 'write', target, name, complain: context.laterError() });
+    context.note({ is: 'write', target, name, reportError: context.deferredError() });
   }
   return eachForm(context, targets, use);
 }

@@ -8,10 +8,12 @@ import type { Captures } from '../source/closure.js';
 import { compileError, excerptOf } from '../source/errors.js';
 import type { Site } from '../source/locate.js';
 import { isUsers, TRUSTED, type Mode } from './mode.js';
-import type { Complain, Note } from './references/notes.js';
+import type { ReportError, Note } from './references/notes.js';
 import { fromHost, UNDEFINED, type Holder, type Place, type Position, type Value } from './values.js';
 
-/** One way in which compiled code can fail. Device code reports it by its position in a list, counted from 1. */
+/**
+ * One way in which compiled code can fail. Device code reports its position in the list of failures, counted from 1.
+ */
 export interface Failure {
   readonly code: ErrorCode;
   readonly message: string;
@@ -33,7 +35,7 @@ export const preludeFunctions = new WeakSet<object>();
 export const LIMIT_BYTES = { local: 32 << 10, shared: 48 << 10, constant: 64 << 20 };
 const MAX_VISITS = 400_000;
 
-/** All that is known while one kernel is compiled. */
+/** The state of one pass of the front end over a kernel. */
 export class Context {
   readonly ir = new Builder();
   readonly #captures: Captures;
@@ -42,13 +44,13 @@ export class Context {
   /** The node being compiled, and the calls that led to it, innermost last. The first call has no site. */
   site!: Site;
   readonly callers: { site: Site; mode: Mode }[] = [];
-  /** When the current phase began, if there is one. */
-  phaseBorn: number | undefined;
+  /** The tick at which the current phase began, or undefined between phases. */
+  phaseStart: number | undefined;
   /** The number of the lane, in the current phase. */
   lane: Scalar | undefined;
   /** Compiles what the current attempt does at each iteration of a user's loop. */
   onStep: (() => void) | undefined;
-  /** How many accesses so far have kept a small array out of registers, by an index from run time. */
+  /** Counts the accesses that index a small array by a run-time value. A loop that adds to it is worth unrolling. */
   indexedAtRunTime = 0;
   /** The offset of the shared word through which one lane hands a value to its group. */
   broadcastOffset: number | undefined;
@@ -58,18 +60,18 @@ export class Context {
   readonly functionIndices = new Map<unknown, number>();
   readonly writtenSpaces = new Set<Space>();
   readonly readSpaces = new Set<Space>();
-  /** Captured arrays that are indexed at run time. One that cannot be a table has nothing. */
+  /** The captured arrays that are indexed at run time. One that cannot be a table maps to undefined. */
   readonly tables = new Map<object, Table | undefined>();
   readonly usedBytes = { local: 0, shared: 0, constant: 0 };
   peakLocalBytes = 0;
   laneStateBytes = 0;
-  /** The root of the tree of positions, which is all that one reading of a kernel passes on to the next. */
+  /** The root of the tree of positions, which is all that one pass over a kernel leaves for the next. */
   readonly firstPosition: Position;
   readonly notes: Note[] = [];
   /** The references that an assignment may have to move. */
   movable: Holder[] = [];
-  /** Local memory below this stays taken when a loop's body is compiled again. */
-  #lastingLocalBytes = 0;
+  /** Local memory below this offset stays allocated when a loop's body is compiled again. */
+  #persistentLocalBytes = 0;
   #visits = 0;
   /** When the program last jumped to each label. */
   readonly #leftAt = new Map<number, number>();
@@ -84,7 +86,7 @@ export class Context {
     return this.mode.captures ?? this.#captures;
   }
 
-  /** Compiles a call. Nearly every construct can make one, and a call can hold any construct, so it is reached from here. */
+  /** Compiles a call. The inliner is reached through here because it depends on nearly all of its callers. */
   call(callee: Value, args: Value[], self: Value = UNDEFINED): Value {
     return this.#inline(this, callee, args, self);
   }
@@ -97,25 +99,25 @@ export class Context {
 
   /** Compiles a phase, and the barrier after it. */
   phase(build: () => void): void {
-    const born = (this.phaseBorn = this.ir.tick());
+    const createdAt = (this.phaseStart = this.ir.tick());
     const { region } = this.ir.nest(build);
-    this.phaseBorn = this.lane = undefined;
-    this.ir.emit({ kind: 'phase', born, body: region.statements });
+    this.phaseStart = this.lane = undefined;
+    this.ir.emit({ kind: 'phase', createdAt, body: region.statements });
     this.ir.emit({ kind: 'barrier' });
   }
 
-  /** Runs `build` as if it stood in the user's code that called into the library's. */
+  /** Runs `build` with the mode and the site of the user's code that called into the library. */
   asCaller<T>(build: () => T): T {
     const caller = this.callers.findLast(({ mode }) => isUsers(mode));
     return this.within({ mode: caller?.mode, site: caller?.site }, build);
   }
 
   error(problem: string, remedy: string): never {
-    return this.laterError()(problem, remedy);
+    return this.deferredError()(problem, remedy);
   }
 
-  /** `error` as it is now, for a problem that shows only once the rest has been read. */
-  laterError(): Complain {
+  /** Returns a function that reports an error at the current site, for a problem that is found only later. */
+  deferredError(): ReportError {
     const [{ site }, { owner }, all] = [this, this.mode, this.callers.slice(1)];
     return (problem, remedy) => {
       // The library's own calls are no help to someone who is looking for a mistake in theirs.
@@ -139,8 +141,8 @@ export class Context {
     );
   }
 
-  /** The limit is on one handler, however many of them a kernel holds. */
-  withOwnAllowance(build: () => void): void {
+  /** Runs `build` without counting its work afterwards, since the size limit is per handler and a kernel holds many. */
+  withOwnSizeLimit(build: () => void): void {
     const visits = this.#visits;
     try {
       build();
@@ -175,31 +177,31 @@ export class Context {
     if (condition.is === 'constant') this.ir.diverge();
   }
 
-  /** For a path on which there is no value to go on with. Code with no checks cannot take it. */
+  /** Fails at run time on a path that has no value to go on with. In unchecked code that is a compile error. */
   fail(code: ErrorCode, problem: string, remedy: string): never {
     this.check(constant(false), code, problem, remedy);
     this.error(`Here ${problem}.`, remedy);
   }
 
-  /** A `break`, `continue` or `return`. */
+  /** Emits a `break`, `continue` or `return`. */
   leave(label: Label): never {
     this.#leftAt.set(label.id, this.ir.tick());
     return this.ir.jump(label);
   }
 
-  /** Whether, since a tick, some path has left a construct that was around it. */
+  /** Whether any jump since a tick leaves a construct that was open at that tick. */
   hasLeftSince(tick: number): boolean {
     for (const [label, at] of this.#leftAt) if (label < tick && at > tick) return true;
     return false;
   }
 
-  /** A loop's body may be compiled again, and must not take new room for its arrays each time. */
+  /** Wraps the builder of a loop's body, so that compiling the body again reuses the memory of its arrays. */
   reusingLocals<A extends unknown[]>(build: (...args: A) => void): (...args: A) => void {
     const { local, shared } = this.usedBytes;
     const { broadcastOffset } = this;
     const start = this.ir.ticks;
     return (...args) => {
-      Object.assign(this.usedBytes, { local: Math.max(local, this.#lastingLocalBytes), shared });
+      Object.assign(this.usedBytes, { local: Math.max(local, this.#persistentLocalBytes), shared });
       this.#forgetReferencesSince(start);
       this.broadcastOffset = broadcastOffset;
       build(...args);
@@ -208,22 +210,22 @@ export class Context {
 
   /** Runs `build`, and then takes back the local memory that it used. */
   withOwnLocals<T>(build: () => T): T {
-    const [{ local }, lasting, start] = [this.usedBytes, this.#lastingLocalBytes, this.ir.ticks];
+    const [{ local }, persistent, start] = [this.usedBytes, this.#persistentLocalBytes, this.ir.ticks];
     const result = build();
     this.usedBytes.local = local;
-    this.#lastingLocalBytes = lasting;
+    this.#persistentLocalBytes = persistent;
     this.#forgetReferencesSince(start);
     return result;
   }
 
   #forgetReferencesSince(tick: number): void {
-    this.movable = this.movable.filter(({ born }) => born < tick);
+    this.movable = this.movable.filter(({ createdAt }) => createdAt < tick);
   }
 
-  /** Local memory for something that may be older than the loops around this point. */
-  reserveLasting(bytes: number): number {
+  /** Allocates local memory that stays allocated when an enclosing loop is compiled again. */
+  reservePersistent(bytes: number): number {
     const offset = this.reserve('local', bytes);
-    this.#lastingLocalBytes = this.usedBytes.local;
+    this.#persistentLocalBytes = this.usedBytes.local;
     return offset;
   }
 
@@ -232,7 +234,7 @@ export class Context {
     if (isUsers(this.mode)) this.onStep?.();
   }
 
-  /** Gives the offset of new room in one of the kernel's own spaces. */
+  /** Allocates memory in one of the kernel's own spaces, and returns its offset. */
   reserve(space: keyof typeof LIMIT_BYTES, bytes: number): number {
     const offset = roundUp(this.usedBytes[space], 8);
     this.usedBytes[space] = offset + bytes;

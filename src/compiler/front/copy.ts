@@ -1,3 +1,5 @@
+// Copies a value into a place or a struct in registers, field by field.
+
 import { typeName, type ArrayShape, type StructShape } from '../../schema/shape.js';
 import { STORAGE } from '../../schema/storage.js';
 import { constant, ZERO } from '../ir/typed.js';
@@ -45,6 +47,7 @@ export function storeField(context: Context, object: LocalObject, name: string, 
   });
 }
 
+/** Compiles `use` for each form of a value, after checking that it has the target's type and may be copied. */
 function eachSource(
   context: Context,
   target: Target,
@@ -84,7 +87,7 @@ function noteStore(context: Context, target: Target, source: Definite): void {
     if (source.frozen && source.frozen !== COPIED) source.untraceable = true;
     freezeAsCopied(context, source);
   }
-  const outlivesLane = 'born' in source && source.born < (context.phaseBorn ?? 0);
+  const outlivesLane = 'createdAt' in source && source.createdAt < (context.phaseStart ?? 0);
   if (isUsers(context.mode)) context.note({ is: 'store', source, target, outlivesLane });
 }
 

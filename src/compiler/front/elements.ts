@@ -1,3 +1,5 @@
+// Reads an element of any kind of array: in memory, in registers or captured.
+
 import type { Scalar } from '../ir/typed.js';
 import { join, readField } from './cell.js';
 import { eachTarget } from './choice.js';
@@ -7,7 +9,7 @@ import { checkIndex, elementPlace, readPlace } from './places.js';
 import { tableOf } from './tables.js';
 import { fromHost, holderOf, lengthOf, type Definite, type Value } from './values.js';
 
-/** The most elements of a list that is written out as code, one branch or one value each. */
+/** The most elements of an array that is written out as code, with a branch or a value for each. */
 const MAX_LISTED_ELEMENTS = 1024;
 
 export function requireListable(context: Context, length: number): void {

@@ -79,7 +79,10 @@ function evaluateNode(frame: Frame, node: acorn.AnyNode): Value {
 export const condition = (frame: Frame, node: acorn.AnyNode): Scalar =>
   at(frame, node, () => truthiness(frame.context, evaluate(frame, node)));
 
-/** Istanbul counts with `cov_x().s[3]++`. Nothing on the device can be counted that way, so it is left out. */
+/**
+ * Whether a node is one of Istanbul's counters, as in `cov_x().s[3]++`. The device cannot count those, so it skips
+ * them.
+ */
 function isCoverageCounter({ source }: Frame, node: acorn.AnyNode): boolean {
   return /^cov_\w+\(\)\.[sfb](\[\d+\])+$/.test(source.text.slice(node.start, node.end));
 }
@@ -112,7 +115,10 @@ function memberKey(frame: Frame, { property, computed }: acorn.MemberExpression)
   return !computed && property.type === 'Identifier' ? fromHost(property.name) : evaluate(frame, property);
 }
 
-/** Hands each link of `a?.b.c()` on to the rest of the chain, which a `?.` skips when it meets nothing. */
+/**
+ * Evaluates a chain such as `a?.b.c()`. Each link passes its value to `rest`, which `?.` skips for `null` or
+ * `undefined`.
+ */
 function evaluateChain(frame: Frame, node: acorn.AnyNode, rest: (value: Value, self?: Value) => Value): Value {
   const { context } = frame;
   if (node.type !== 'MemberExpression' && node.type !== 'CallExpression') return rest(evaluate(frame, node));
@@ -130,7 +136,9 @@ function evaluateChain(frame: Frame, node: acorn.AnyNode, rest: (value: Value, s
   );
 }
 
-/** A right side of at most this many plain operations is computed either way, which costs less than a branch. */
+/**
+ * The right side of `&&` or `||` is always computed if it is at most this many plain operations, which saves a branch.
+ */
 const MAX_SPECULATED = 12;
 const isHarmless = (statement: Statement): boolean =>
   statement.kind === 'get' || (statement.kind === 'op' && statement.op !== 'assume' && statement.out.kind !== 'bigint');

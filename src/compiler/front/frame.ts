@@ -1,3 +1,5 @@
+// Scopes and names inside one inlined call.
+
 import type * as acorn from 'acorn';
 import type { DeviceFunction } from '../../schema/actor.js';
 import { rootOf, type Label } from '../ir/builder.js';
@@ -6,8 +8,8 @@ import { parseFunction, type ParsedFunction } from '../source/parse.js';
 import { cellOf } from './cell.js';
 import { preludeFunctions, type Context } from './context.js';
 import { isUsers, type Mode } from './mode.js';
-import { declarationsIn, doubtAbout } from './scope.js';
-import { refuseNative, refuseUnsteady } from './unsupported.js';
+import { declarationsIn, ambiguityOf } from './scope.js';
+import { refuseNative, refuseUnstable } from './unsupported.js';
 import { formsOf, fromHost, isNullish, missing, typeOf, UNDEFINED } from './values.js';
 import type { Binding, Closure, Scope, Value } from './values.js';
 
@@ -21,15 +23,15 @@ export interface JumpTarget {
   readonly outer: JumpTarget | undefined;
 }
 
-/** The surroundings of a node inside one inlined call. */
+/** What is needed to compile a node inside one inlined call. */
 export interface Frame {
   readonly context: Context;
   readonly source: ParsedFunction;
-  /** Set for the compiler's own stand-ins for built-in functions, whose errors belong to their caller. */
-  readonly hidden: boolean;
+  /** Set inside a prelude function, whose errors point at its caller. */
+  readonly inPrelude: boolean;
   readonly scope: Scope | undefined;
   readonly targets: JumpTarget | undefined;
-  /** Gives the call its result. It comes back only from the function's last statement. */
+  /** Emits a `return`. It diverges, unless the statement is the function's last. */
   readonly returns: (value: Value, statement?: acorn.Node) => void;
   /** Destructures a value. Expressions reach it from here, since patterns hold expressions too. */
   readonly bind: (frame: Frame, pattern: acorn.Pattern, value: Value, how: 'declare' | 'assign') => void;
@@ -40,7 +42,7 @@ export function at<T>(frame: Frame, node: acorn.Node, build: () => T): T {
   const { context } = frame;
   const { site } = context;
   context.visit();
-  if (!frame.hidden) context.site = { source: frame.source, node };
+  if (!frame.inPrelude) context.site = { source: frame.source, node };
   try {
     return build();
   } finally {
@@ -54,7 +56,7 @@ export function enterScope(frame: Frame, node: acorn.Node, statements: readonly 
   if (!declarations) return frame;
   const bindings = new Map<string, Binding>();
   for (const [name, declaration] of declarations) bindings.set(name, { declaration });
-  const inner = { ...frame, scope: { bindings, parent: frame.scope, born: frame.context.ir.tick() } };
+  const inner = { ...frame, scope: { bindings, parent: frame.scope, createdAt: frame.context.ir.tick() } };
   for (const [name, { declaration }] of bindings) {
     if (declaration.shadowsParameter) initialize(inner, name, readName(frame, name));
     else if (declaration.kind === 'var') initialize(inner, name, UNDEFINED);
@@ -66,7 +68,7 @@ export function enterScope(frame: Frame, node: acorn.Node, statements: readonly 
 }
 
 export function closureOf({ context, scope, source }: Frame, node: acorn.Function): Closure {
-  return { is: 'closure', node, scope, source, mode: context.mode, born: context.ir.tick() };
+  return { is: 'closure', node, scope, source, mode: context.mode, createdAt: context.ir.tick() };
 }
 
 /** Adds a name that no syntax declares: `this`, or a function expression's own. */
@@ -74,19 +76,20 @@ export function withConstant(frame: Frame, name: string, value: Value): Frame {
   const declaration = { kind: 'const', reassigned: false, captured: true } as const;
   const inner = {
     ...frame,
-    scope: { bindings: new Map([[name, { declaration }]]), parent: frame.scope, born: Infinity },
+    scope: { bindings: new Map([[name, { declaration }]]), parent: frame.scope, createdAt: Infinity },
   };
   initialize(inner, name, value);
   return inner;
 }
 
+/** Runs the declaration of a name. */
 export function initialize({ context, scope }: Frame, name: string, value: Value): void {
   const binding = findBinding(scope, name)!;
   const { kind, reassigned, captured } = binding.declaration;
   const { ir } = context;
   // A closure can outlive the statements around the declaration, and a jump may have skipped those.
   if (captured) binding.region ??= ir.region;
-  if (captured && kind !== 'var' && context.hasLeftSince(scope!.born)) {
+  if (captured && kind !== 'var' && context.hasLeftSince(scope!.createdAt)) {
     ir.set((binding.wasDeclared = ir.variable('boolean')), constant(true));
   }
   if (reassigned) return binding.cell ? binding.cell.write(value) : void (binding.cell = cellOf(context, value));
@@ -95,8 +98,8 @@ export function initialize({ context, scope }: Frame, name: string, value: Value
   if (captured && ['temp', 'text', 'place', 'choice'].includes(value.is)) binding.cell = cellOf(context, value);
 }
 
-/** Gives nothing if the name is not defined anywhere. */
-export function findName({ context, scope, source, hidden }: Frame, name: string): Value | undefined {
+/** Reads a local or captured variable. Returns undefined if no scope has the name. */
+export function findName({ context, scope, source, inPrelude }: Frame, name: string): Value | undefined {
   const binding = findBinding(scope, name);
   if (binding) {
     const hasEscaped = binding.region && !rootOf(binding.region).open;
@@ -112,9 +115,9 @@ export function findName({ context, scope, source, hidden }: Frame, name: string
     name === source.node.id?.name ? lookupOwnName(context, source) : context.captures.lookup(source.fn, name);
   if (!captured) return undefined;
   const { value } = captured;
-  if (hidden && typeof value === 'function') preludeFunctions.add(value);
+  if (inPrelude && typeof value === 'function') preludeFunctions.add(value);
   const isVariable = isUsers(context.mode) && value !== undefined && name !== source.node.id?.name;
-  if (isVariable && context.captures.isUnsteadyVariable(source.fn, name)) refuseUnsteady(context, name);
+  if (isVariable && context.captures.isUnstableVariable(source.fn, name)) refuseUnstable(context, name);
   if (value !== undefined || name === 'undefined') return fromHost(value);
   if (isUsers(context.mode) && context.captures.isUninitialised(source.fn, name)) {
     context.error(
@@ -135,11 +138,13 @@ function lookupOwnName(context: Context, { fn, node }: ParsedFunction): { value:
 
 /** Refuses a use of a name whose meaning depends on more than the compiler can see. */
 export function requireClearName({ context, source }: Frame, node: acorn.Identifier): void {
-  const doubt = doubtAbout(source.node, node);
-  if (doubt) context.error(doubt.problem, doubt.remedy);
+  const ambiguity = ambiguityOf(source.node, node);
+  if (ambiguity) context.error(ambiguity.problem, ambiguity.remedy);
 }
 
-/** Outside strict mode a `this` that is not an object becomes one, and a function's source does not show its mode. */
+/**
+ * Reads `this`, which must be an object: sloppy mode would box anything else, and a function's source hides its mode.
+ */
 export function readThis(frame: Frame): Value {
   const self = readName(frame, 'this');
   const present = formsOf(self).filter((form) => !isNullish(form));
@@ -188,5 +193,5 @@ export function findBinding(scope: Scope | undefined, name: string): Binding | u
 
 export function hostClosure(context: Context, fn: DeviceFunction, mode: Mode): Closure {
   const source = parseFunction(fn) ?? refuseNative(context, fn);
-  return { is: 'closure', node: source.node, scope: undefined, source, mode, born: -1 };
+  return { is: 'closure', node: source.node, scope: undefined, source, mode, createdAt: -1 };
 }

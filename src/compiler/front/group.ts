@@ -7,16 +7,16 @@ import { packedPlace } from './places.js';
 import { toConstantCount } from './scalars.js';
 import { native, UNDEFINED, type Place, type Value } from './values.js';
 
-/** On the CPU each thread holds this much for every lane of a group. */
+/** The most bytes of `perLane` values. On the CPU each thread holds this much for every lane of a group. */
 const MAX_LANE_STATE_BYTES = 4096;
 
-/** The `Group` that a kernel's body gets. */
+/** Builds the `Group` that a kernel's body is given. */
 export function makeGroup(context: Context, groupSize: number): Value {
   const { ir } = context;
-  /** A mistake in using the group is reported at the user's call, however the library wraps the method. */
+  /** Runs a method's body between phases. Errors point at the user's call, however the library wraps the method. */
   const method = <T>(name: string, build: () => T): T =>
     context.asCaller(() => {
-      if (context.phaseBorn === undefined) return build();
+      if (context.phaseStart === undefined) return build();
       context.error(
         `group.${name} is used inside a phase, where lanes may take different paths.`,
         'Move it out, to between the phases.',
@@ -37,7 +37,7 @@ export function makeGroup(context: Context, groupSize: number): Value {
       const length = toConstantCount(context, count, 'The length of a shared array');
       const shape = defineShape({ kind: 'array', of: sizedType(context, element), length });
       const start = context.reserve('shared', layoutOf(shape).bytes);
-      return { ...packedPlace(shape, 'shared', start, { hidesBits: true }), born: ir.tick() };
+      return { ...packedPlace(shape, 'shared', start, { hidesBits: true }), createdAt: ir.tick() };
     }),
   );
 
@@ -51,11 +51,11 @@ export function makeGroup(context: Context, groupSize: number): Value {
           'Give each lane less, or keep the data in an array that is passed to the kernel.',
         );
       }
-      const born = ir.tick();
-      const own = packedPlace(of, 'local', context.reserve('local', bytes), { array: { born, lasting: true } });
+      const createdAt = ir.tick();
+      const own = packedPlace(of, 'local', context.reserve('local', bytes), { array: { createdAt, persistent: true } });
       context.laneStateBytes = Math.max(context.laneStateBytes, context.usedBytes.local);
       const shape = defineShape({ kind: 'array', of, length: groupSize });
-      return { ...own, shape, length: constant(groupSize), born, perLane: true };
+      return { ...own, shape, length: constant(groupSize), createdAt, perLane: true };
     }),
   );
   return makeObject(context, Object.entries({ index: ir.op('group'), count: ir.op('groups'), each, shared, perLane }));

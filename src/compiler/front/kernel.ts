@@ -1,3 +1,5 @@
+// The front end's entry: from a function and its captured values to a typed kernel.
+
 import { GpuActorsError } from '../../base/errors.js';
 import type { DeviceFunction } from '../../schema/actor.js';
 import type { Shape, StructShape } from '../../schema/shape.js';
@@ -20,8 +22,8 @@ import type { Value } from './values.js';
 /** A kernel in phases. Its body is the library's own code, and gets a `Group` and then the parameters. */
 export interface KernelSource {
   /**
-   * They are passed in the order declared. A scalar is one argument, a text is a pointer to its words, and a struct is
-   * its fields. An array is a pointer for each of its leaves, and then its length unless its type fixes that.
+   * The parameters, which are passed in the order declared. A scalar is one argument, a text is a pointer to its words,
+   * and a struct is its fields. An array is a pointer for each leaf, and then its length unless its type fixes that.
    */
   readonly parameters: StructShape;
   readonly groupSize: number;
@@ -36,7 +38,7 @@ export interface Translation {
   readonly writes: ReadonlySet<unknown>;
 }
 
-/** Later passes recurse, and have to stay well inside the stack. */
+/** The deepest nesting of statements. Later passes recurse, and have to stay well inside the stack. */
 const MAX_NESTING = 600;
 
 const PARAMETER = {
@@ -44,7 +46,7 @@ const PARAMETER = {
   remedy: 'Copy the value into a local variable, or write to an array.',
 };
 
-/** Reads a kernel and all that it calls or captures, as they are now. */
+/** Translates a kernel and all that it calls or captures, as they are now. */
 export function translate(source: KernelSource, captures: Captures): Translation {
   const firstPosition = newPosition();
   try {
@@ -58,7 +60,7 @@ export function translate(source: KernelSource, captures: Captures): Translation
   }
 }
 
-/** Gives nothing if it has found references that the next reading has to move. */
+/** One pass over the kernel. Returns undefined if it finds references that another pass has to move. */
 function read(context: Context, { parameters: shape, groupSize, body }: KernelSource): Translation | undefined {
   const { ir, notes } = context;
   const parameters: (Storage | 'pointer')[] = [];

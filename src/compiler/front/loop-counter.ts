@@ -1,3 +1,5 @@
+// Works out the values of a `for` loop's counter while compiling, so that the loop can be unrolled.
+
 import type * as acorn from 'acorn';
 import { constant, type Scalar } from '../ir/typed.js';
 import type { Context } from './context.js';
@@ -8,7 +10,7 @@ import { isCode } from './references/flow.js';
 import { MAX_ELEMENTS } from './unroll.js';
 import type { Value } from './values.js';
 
-/** The one variable of a `for` loop that is about to start, if nothing but the loop's update assigns it. */
+/** The counter of a `for` loop that is about to start, if it has one variable and only the update assigns that. */
 export function counterOf(
   frame: Frame,
   { init, test, update }: acorn.ForStatement,
@@ -45,7 +47,9 @@ export function counterOf(
   return { name, values: () => withoutEffects(context, list) };
 }
 
-/** What `build` gives, unless it needs any code. It stands in a loop, so no variable passes for a constant. */
+/**
+ * The result of `build`, or undefined if it emits code. It runs as if in a loop, so no variable passes for a constant.
+ */
 function withoutEffects<T>({ ir }: Context, build: () => T): T | undefined {
   let result: T | undefined;
   ir.loops.push({ label: ir.tick(), stale: false });

@@ -1,6 +1,8 @@
+// Reads `object.name` and `array[index]`, and lists what a spread gives.
+
 import { constant, type Scalar } from '../ir/typed.js';
 import { nativeNameOf } from '../source/ordinary.js';
-import { likenessOf } from '../source/portable/stubs.js';
+import { stubContentsOf } from '../source/portable/stubs.js';
 import { arrayMethod, unfilledMember } from './array-methods.js';
 import { eachForm, readField, take } from './cell.js';
 import { eachPresent, eachTarget } from './choice.js';
@@ -10,7 +12,7 @@ import { isUsers } from './mode.js';
 import { absentField, requireOrdinaryElements, requireOrdinaryIterator } from './ordinary.js';
 import { fieldPlace, readPlace } from './places.js';
 import { toNumber } from './scalars.js';
-import { refuse, refuseUnsteady, TEXT_REMEDY } from './unsupported.js';
+import { refuse, refuseUnstable, TEXT_REMEDY } from './unsupported.js';
 import {
   describeValue,
   formsOf,
@@ -59,6 +61,7 @@ export function getMember(context: Context, target: Value, key: Value): Value {
   return isUsers(context.mode) && formsOf(target).some(isTarget) ? take(context, member) : member;
 }
 
+/** Compiles an access once for each form of the target and of the key, as an element or as a named property. */
 export function eachMember(
   context: Context,
   target: Value,
@@ -93,7 +96,7 @@ export function getProperty(context: Context, object: Definite, name: string): V
   if (length) return name === 'length' ? length : arrayMethod(context, object, name);
   if (holderOf(object)) return eachTarget(context, object, (target) => getProperty(context, target, name));
   if (isTarget(object) && object.shape.kind === 'struct' && !Object.hasOwn(object.shape.fields, name)) {
-    context.note({ is: 'miss', target: object, name, complain: context.laterError() });
+    context.note({ is: 'miss', target: object, name, reportError: context.deferredError() });
     return absentField(context, name);
   }
   if (isUnfilled(object)) return unfilledMember(context, object, name);
@@ -108,21 +111,21 @@ export function getProperty(context: Context, object: Definite, name: string): V
   if (object.is === 'place' && object.shape.kind === 'struct') return readPlace(context, fieldPlace(object, name));
   if (object.is === 'host' && object.value != null && typeof object.value !== 'symbol') {
     const value = context.captures.read(object.value, name);
-    if (isUsers(context.mode) && context.captures.isUnsteady(object.value, name)) refuseUnsteady(context, `.${name}`);
+    if (isUsers(context.mode) && context.captures.isUnstable(object.value, name)) refuseUnstable(context, `.${name}`);
     return value === undefined ? missing(`.${name} had no value when this was compiled`) : fromHost(value);
   }
   context.error(`Device code cannot read .${name} of ${describeValue(object)}.`, 'Read fields of objects only.');
 }
 
-/** A function from another process inherits nothing, and has a `call` only if its original had one of its own. */
+/** Whether `fn.call` is the built-in. A stub inherits nothing, and has a `call` only if its original had its own. */
 function hasOrdinaryCall(fn: Definite): boolean {
   if (typeOf(fn) !== 'function') return false;
   if (fn.is !== 'host') return true;
   const method: unknown = Reflect.get(fn.value as object, 'call');
-  return likenessOf(fn.value) ? !Object.hasOwn(fn.value as object, 'call') : nativeNameOf(method) === 'call';
+  return stubContentsOf(fn.value) ? !Object.hasOwn(fn.value as object, 'call') : nativeNameOf(method) === 'call';
 }
 
-/** `fn.call`. An array's method is told which array it is to work on, and so is given one at a time. */
+/** Implements `fn.call`. An array method needs one particular array, so it is compiled for each that `this` may be. */
 const callMethod = (context: Context, fn: Definite): Value =>
   native(([self = UNDEFINED, ...args], receiver = UNDEFINED) => {
     const target = formsOf(receiver).includes(fn) ? fn : receiver;

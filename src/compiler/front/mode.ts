@@ -1,16 +1,20 @@
+// The rules under which code is compiled, which differ between users' code and the library's own.
+
 import type { Captures } from '../source/closure.js';
 
 /** The rules under which a function is compiled. A helper takes those of its caller. */
 export interface Mode {
-  /** Users' code is checked and its loops are counted. The library's own code answers for its indices itself. */
+  /** Whether indices and stores are checked and loops are counted. The library's own code needs neither. */
   readonly checked: boolean;
+  /** `fastMath`: f32 data may be computed in f32. */
   readonly fast: boolean;
+  /** `unchecked`: 32-bit arithmetic and stores wrap. */
   readonly wraps: boolean;
   /** Whether small local arrays get registers, and the loops that index them are unrolled to that end. */
   readonly unrolls?: boolean;
-  /** What to call the code in a failure's message, as in "Sensor.observe". */
+  /** The code's name in a failure's message, as in "Sensor.observe". */
   readonly owner: string;
-  /** What the code captures, where that has to be the same in several kernels. */
+  /** The captured values to use, where several kernels must see the same ones. */
   readonly captures?: Captures;
 }
 
@@ -18,6 +22,7 @@ export const TRUSTED: Mode = { checked: false, fast: false, wraps: false, owner:
 
 export const isUsers = (mode: Mode): boolean => mode.checked || mode.wraps;
 
+/** The two sentences of a compile error. */
 export interface Refusal {
   readonly problem: string;
   readonly remedy: string;

@@ -1,3 +1,5 @@
+// Unary and binary operators. Constant operands are folded.
+
 import type * as acorn from 'acorn';
 import { constant, ZERO, type Op, type Primitive, type Scalar } from '../ir/typed.js';
 import { COPIED, eachForm } from './cell.js';
@@ -10,7 +12,7 @@ import { TEXT_REMEDY } from './unsupported.js';
 import { fromHost, holderOf, isNullish, isScalar, isTarget, isUnfilled, typeOf, UNDEFINED } from './values.js';
 import type { Definite, Host, Text, Value } from './values.js';
 
-/** Each takes two numbers or two bigints. */
+/** Each operator's operation, and a function that folds two numbers or two bigints. */
 const ARITHMETIC = {
   '+': { op: 'add', fold: (a, b) => a + b },
   '-': { op: 'sub', fold: (a, b) => a - b },
@@ -76,7 +78,7 @@ export function unary(context: Context, operator: Exclude<acorn.UnaryOperator, '
   }
 }
 
-/** An operation on numbers, under the current rules. */
+/** Emits an operation on numbers, marked with the current mode's `fast` and `wraps`. */
 export function numberOp(context: Context, op: Op, args: Scalar[]): Scalar {
   const { fast, wraps } = context.mode;
   return context.ir.op(op, args, fast || wraps ? { fast, wraps } : undefined);
@@ -151,7 +153,8 @@ function equals(context: Context, a: Definite, b: Definite, strict: boolean): Sc
   if (lacksIdentity(a) || lacksIdentity(b)) {
     context.error('These objects have no identity to compare.', 'Compare their indices or their fields.');
   }
-  for (const target of [a, b].filter(isTarget)) context.note({ is: 'compare', target, complain: context.laterError() });
+  for (const target of [a, b].filter(isTarget))
+    context.note({ is: 'compare', target, reportError: context.deferredError() });
   return constant(a.is === 'host' && b.is === 'host' ? a.value === b.value : a === b);
 }
 
@@ -166,7 +169,7 @@ const isText = (value: Definite): boolean => typeOf(value) === 'string';
 
 const MAX_BUILT_TEXT = 1 << 16;
 
-/** Strings are joined only while compiling, so every part has to be known then. */
+/** Joins strings, which happens only while compiling, so every part has to be a constant. */
 export function concatenate(context: Context, parts: readonly Value[]): Value {
   const texts = parts.map((part) => {
     if (part.is === 'constant' || (part.is === 'host' && (isText(part) || isNullish(part)))) return String(part.value);

@@ -1,4 +1,4 @@
-// The compiler has its own versions of what arrays and objects do. These refuse a value for which they would be wrong.
+// The compiler has its own versions of array and object built-ins. These checks refuse a value that redefines them.
 
 import { hasOrdinaryElements, hasOrdinaryIterator, hasOrdinaryMethod } from '../source/ordinary.js';
 import { eachPresent } from './choice.js';
@@ -11,30 +11,30 @@ const COPY_IT = 'Capture an ordinary copy of it, as from Array.from(values) or n
 export const isPlain = (array: Definite): boolean =>
   array.is === 'place' ? array.plain === true : array.is !== 'host' || Array.isArray(array.value);
 
-/** The array on the host that decides how one behaves. For an array made on the device, that is any new one. */
-function modelOf(context: Context, array: Definite): object {
+/** A host array with the same methods and iterator: the captured array itself, or a new one of the same kind. */
+function hostArrayLike(context: Context, array: Definite): object {
   if (array.is === 'host') return context.captures.originalOf(array.value as object);
   return isPlain(array) ? [] : new Uint8Array();
 }
 
 export function requireOrdinaryElements(context: Context, array: Definite): void {
-  if (array.is !== 'host' || hasOrdinaryElements(modelOf(context, array))) return;
+  if (array.is !== 'host' || hasOrdinaryElements(hostArrayLike(context, array))) return;
   context.error('This array is a proxy, or its class redefines its length or its type.', COPY_IT);
 }
 
 export function requireOrdinaryIterator(context: Context, array: Definite): void {
   requireOrdinaryElements(context, array);
-  if (hasOrdinaryIterator(modelOf(context, array))) return;
+  if (hasOrdinaryIterator(hostArrayLike(context, array))) return;
   context.error('This has an iterator of its own, which device code cannot run.', COPY_IT);
 }
 
 export function requireOrdinaryMethod(context: Context, array: Definite, name: string): void {
   const isRedefined = array.is === 'place' && array.redefined?.has(name);
-  if (!isRedefined && hasOrdinaryMethod(modelOf(context, array), name)) return;
+  if (!isRedefined && hasOrdinaryMethod(hostArrayLike(context, array), name)) return;
   context.error(`This array's .${name} is not the built-in one, as happens with a Buffer or a subclass.`, COPY_IT);
 }
 
-/** Built-ins test a callback even if they never call it. */
+/** Requires a callback to be a function, as built-ins do even if they never call it. */
 export function requireFunction(context: Context, callback: Value): void {
   eachPresent(context, callback, (form) => {
     if (typeOf(form) === 'function') return UNDEFINED;
@@ -42,7 +42,7 @@ export function requireFunction(context: Context, callback: Value): void {
   });
 }
 
-/** What reading a field gives when a local object or a struct has none of that name. */
+/** Reads a field that a local object, an error or a struct does not have. */
 export function absentField(context: Context, name: string, errorName?: string): Value {
   if (errorName && (name === 'name' || name === 'message')) return fromHost(name === 'name' ? errorName : '');
   if (errorName && (name === 'stack' || name === 'cause')) {

@@ -1,3 +1,5 @@
+// Destructuring, in declarations, parameters and assignments.
+
 import type * as acorn from 'acorn';
 import { constant, type Scalar } from '../ir/typed.js';
 import { eachForm, makeArray, makeObject } from './cell.js';
@@ -18,7 +20,9 @@ export function bind(frame: Frame, pattern: acorn.Pattern, value: Value, how: Ho
   receiver(frame, pattern, how)(value);
 }
 
-/** Evaluates what a target needs before its value is read, as the `i++` of `[xs[i++] = 0] = ys`. */
+/**
+ * Returns a function that assigns to a pattern. The target's own parts, such as `i++` in `[xs[i++]] = ys`, run first.
+ */
 function receiver(frame: Frame, pattern: acorn.Pattern, how: How): (value: Value) => void {
   const { context } = frame;
   const receive = at(frame, pattern, (): ((value: Value) => void) => {
@@ -50,7 +54,7 @@ function receiver(frame: Frame, pattern: acorn.Pattern, how: How): (value: Value
   return (value) => at(frame, pattern, () => receive(value));
 }
 
-/** Each element is read only once those before it are assigned, so it sees what they changed. */
+/** Binds an array pattern or parameters. Each element is read after those before it are assigned, as in JavaScript. */
 export function bindList(
   frame: Frame,
   patterns: readonly (acorn.Pattern | null)[],

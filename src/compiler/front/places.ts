@@ -1,3 +1,5 @@
+// Addresses of values in memory, and loads and stores of scalars and texts.
+
 import { layoutOf, TEXT_WORD } from '../../schema/layout.js';
 import { isAtom } from '../../schema/shape.js';
 import type { ArrayShape, ScalarShape, Shape, StructShape, TextShape } from '../../schema/shape.js';
@@ -12,7 +14,7 @@ import { emptyText } from './text.js';
 import type { Leaves, Place, Text, Value } from './values.js';
 
 const MAX_LENGTH = 2 ** 32 - 1;
-/** For longer texts, what has to run before each word is written goes in a loop rather than being repeated. */
+/** A longer text calls `beforeWrite` in a loop, and not once for each word in line. */
 const MAX_UNROLLED_HOOKS = 8;
 
 export type Leaf = Extract<Leaves, { space: Space }>;
@@ -36,7 +38,7 @@ export function makePlace(shape: Shape, leaves: Leaves): Place {
     index: ZERO.number,
     knownIndices: undefined,
     length: fixedLength(shape),
-    born: -1,
+    createdAt: -1,
   };
 }
 
@@ -63,14 +65,14 @@ export function elementPlace(context: Context, place: Place, index: Scalar): Pla
   if (place.perLane) return ownElement(context, place, index);
   const { of, length } = place.shape as ArrayShape;
   const inRange = checkIndex(context, index, place.length);
-  // Unrolling can leave such an index in a branch that never runs, where it must not name another array's element.
-  const isStray = context.mode.wraps && inRange.is === 'constant' && Number(inRange.value) >= (length ?? 2 ** 31);
-  const position = multiplyAdd(context, place.index, length ?? 0, isStray ? ZERO.number : inRange);
+  // Unrolling can leave an index out of bounds in a branch that never runs. It must not name another array's element.
+  const isOutOfBounds = context.mode.wraps && inRange.is === 'constant' && Number(inRange.value) >= (length ?? 2 ** 31);
+  const position = multiplyAdd(context, place.index, length ?? 0, isOutOfBounds ? ZERO.number : inRange);
   const knownIndices = [...(place.knownIndices ?? []), inRange.is === 'constant' ? Number(inRange.value) : undefined];
   return { ...place, shape: of, index: position, knownIndices, length: fixedLength(of) };
 }
 
-/** Gives the index as an integer that is known to be below the length. */
+/** Checks an index, and returns it as an integer that is known to be below the length. */
 export function checkIndex(context: Context, index: Scalar, length: Scalar): Scalar {
   const { ir } = context;
   const known = index.is === 'constant';
@@ -112,20 +114,20 @@ export function accessTo(context: Context, place: Place, visibility: Visibility)
   return { space, array, hidesBits, displacement, offset, storage, visibility };
 }
 
-/** A scalar or a text is loaded. A struct or an array is a reference, so it stays a place. */
+/** Loads a scalar or a text. A struct or an array is returned as its place. */
 export function readPlace(context: Context, place: Place, visibility: Visibility = 'plain'): Value {
   if (place.shape.kind === 'text') return loadText(context, place);
   if (place.shape.kind !== 'scalar') return place;
   const { ir } = context;
   let access = accessTo(context, place, visibility);
   context.readSpaces.add(access.space);
-  if (context.phaseBorn === undefined && typeof access.space === 'number' && isUsers(context.mode)) {
+  if (context.phaseStart === undefined && typeof access.space === 'number' && isUsers(context.mode)) {
     access = loadForGroup(context, access);
   }
   const out = ir.temp(STORAGE[access.storage].kind);
   ir.emit({ kind: 'load', out, access });
-  // Every lane has to have read it before the next phase can write it.
-  if (context.phaseBorn === undefined && access.space !== 'constant') ir.emit({ kind: 'barrier' });
+  // The barrier lets every lane read it before the next phase can write it.
+  if (context.phaseStart === undefined && access.space !== 'constant') ir.emit({ kind: 'barrier' });
   return out;
 }
 
@@ -137,7 +139,8 @@ export function storeScalar(context: Context, place: Place, value: Scalar, visib
 
 export function accessToWrite(context: Context, place: Place, visibility: Visibility): Access {
   if (place.frozen) context.error(place.frozen.problem, place.frozen.remedy);
-  if (context.phaseBorn === undefined) context.error('Only a phase can write to memory.', 'Move this into group.each.');
+  if (context.phaseStart === undefined)
+    context.error('Only a phase can write to memory.', 'Move this into group.each.');
   const access = accessTo(context, place, visibility);
   context.writtenSpaces.add(access.space);
   if (place.beforeWrite) {
@@ -146,7 +149,7 @@ export function accessToWrite(context: Context, place: Place, visibility: Visibi
   return access;
 }
 
-/** Gives the place of each of a text's words. Their distances from the first are displacements, which cost nothing. */
+/** Returns the place of each of a text's words, as displacements from the first, which cost no instructions. */
 function wordPlaces(context: Context, place: Place): (word: number) => Place {
   const leaf = place.leaves as Leaf;
   const offset = multiplyAdd(context, place.index, 4 * textWords(place.shape as TextShape), place.offset);
@@ -183,7 +186,7 @@ function ownElement(context: Context, values: Place, index: Scalar): Place {
 }
 
 /**
- * Has one lane copy a parameter's element to shared memory, and gives the copy. Were each lane to read it, a write by
+ * Has one lane copy a parameter's element to shared memory, and returns the copy. Were each lane to read it, a write by
  * another group could send them down different paths.
  */
 function loadForGroup(context: Context, source: Access): Access {

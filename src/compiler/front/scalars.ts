@@ -1,3 +1,5 @@
+// Conversions and comparisons of numbers, bigints and booleans.
+
 import { boundsOf, typeName, type ScalarShape } from '../../schema/shape.js';
 import { STORAGE } from '../../schema/storage.js';
 import { constant, MAX_BIGINT, MIN_BIGINT, ZERO, type Scalar, type Temp } from '../ir/typed.js';
@@ -20,7 +22,7 @@ export function truthiness(context: Context, value: Value): Scalar {
   }) as Scalar;
 }
 
-/** A number or a bigint. As in JavaScript, a boolean counts as 0 or 1. */
+/** Converts an operand to a number or a bigint. As in JavaScript, a boolean counts as 0 or 1. */
 export function numeric(context: Context, value: Definite): Scalar {
   if (!isScalar(value)) {
     context.error(
@@ -45,7 +47,7 @@ export function toNumber(context: Context, value: Value): Scalar {
   }) as Scalar;
 }
 
-/** A value that has to be a whole number known while compiling. `what` starts the error's sentence. */
+/** Requires a whole number that is known while compiling. `what` starts the error's sentence. */
 export function toConstantCount(context: Context, value: Value, what: string): number {
   if (value.is === 'constant' && Number.isSafeInteger(value.value) && Number(value.value) >= 0)
     return Number(value.value);
@@ -64,7 +66,7 @@ export function within64Bits(context: Context, result: Temp): Temp {
   return result;
 }
 
-/** Makes a scalar fit to be an operand. Constants are folded at any size, but run-time bigints have 64 bits. */
+/** Prepares a scalar for a run-time operation. Constant bigints can have any size, but run-time ones have 64 bits. */
 export function atRunTime(context: Context, value: Scalar): Scalar {
   if (value.is === 'temp' || typeof value.value !== 'bigint') return value;
   if (value.value >= MIN_BIGINT && value.value <= MAX_BIGINT) return value;

@@ -1,3 +1,5 @@
+// Finds the names that each scope in a function's syntax tree declares, and how they are used.
+
 import type * as acorn from 'acorn';
 import { ancestor } from 'acorn-walk';
 import type { Refusal } from './mode.js';
@@ -8,11 +10,11 @@ export interface Declaration {
   reassigned: boolean;
   /** How many expressions assign it. */
   assignments?: number;
-  /** An inner function uses it. */
+  /** Whether an inner function uses it. */
   captured: boolean;
-  /** A `var` with a parameter's name, which starts with that parameter's value. */
+  /** Set on a `var` with a parameter's name, which starts with that parameter's value. */
   shadowsParameter?: boolean;
-  /** For a `let` or `const` directly in a `case`: the rest of that case. A jump to another passes it by. */
+  /** For a `let` or `const` directly in a `case`: the rest of that case, where it is sure to have been declared. */
   certain?: { start: number; end: number };
 }
 
@@ -21,7 +23,7 @@ type Path = readonly acorn.AnyNode[];
 
 interface Analysis {
   readonly declarations: Declarations;
-  readonly doubts: Map<acorn.Node, Refusal>;
+  readonly ambiguities: Map<acorn.Node, Refusal>;
 }
 
 const analysed = new WeakMap<acorn.Node, Analysis>();
@@ -36,9 +38,9 @@ export function declarationsIn(root: acorn.Node, node: acorn.Node): ReadonlyMap<
   return analysisOf(root).declarations.get(node);
 }
 
-/** Why an identifier inside `root` cannot be used, if it cannot. */
-export const doubtAbout = (root: acorn.Node, node: acorn.Node): Refusal | undefined =>
-  analysisOf(root).doubts.get(node);
+/** The error for an identifier whose meaning depends on strict mode or on a switch's path, if it is one. */
+export const ambiguityOf = (root: acorn.Node, node: acorn.Node): Refusal | undefined =>
+  analysisOf(root).ambiguities.get(node);
 
 const skippable = (name: string): Refusal => ({
   problem: `The switch can reach this without running the declaration of ${name}.`,
@@ -55,7 +57,7 @@ const isLexicalScope = (node: acorn.Node): boolean => /^(Block|Switch|For|ForOf|
 
 function analyse(root: acorn.Node): Analysis {
   const declarations: Declarations = new Map();
-  const doubts = new Map<acorn.Node, Refusal>();
+  const ambiguities = new Map<acorn.Node, Refusal>();
   const uses: { node: acorn.Identifier; scopes: Path; assigns: boolean }[] = [];
   /** Functions that are declared in an inner block, each with the body of the function around it. */
   const inBlocks: { name: string; body: acorn.AnyNode }[] = [];
@@ -112,19 +114,19 @@ function analyse(root: acorn.Node): Analysis {
     const { name } = node;
     const depth = scopes.findLastIndex((scope) => declarations.get(scope)?.has(name));
     const declaration = declarations.get(scopes[depth])?.get(name);
-    // Sloppy mode also assigns such a function to a `var` of the body, unless a parameter, `let` or `const` has its name.
+    // Sloppy mode also makes such a function a `var` of the body, unless a parameter, `let` or `const` has its name.
     const isReachedBy = ({ body }: (typeof inBlocks)[number]): boolean =>
       scopes.includes(body) &&
       (depth < scopes.indexOf(body) - 1 || (scopes[depth] === body && /var|function/.test(declaration!.kind)));
-    if (inBlocks.some((each) => each.name === name && isReachedBy(each))) doubts.set(node, hoistable(name));
+    if (inBlocks.some((each) => each.name === name && isReachedBy(each))) ambiguities.set(node, hoistable(name));
     if (!declaration) continue;
     const { certain } = declaration;
-    if (certain && (node.start < certain.start || node.end > certain.end)) doubts.set(node, skippable(name));
+    if (certain && (node.start < certain.start || node.end > certain.end)) ambiguities.set(node, skippable(name));
     declaration.reassigned ||= assigns;
     if (assigns) declaration.assignments = (declaration.assignments ?? 0) + 1;
     declaration.captured ||= scopes.findLastIndex(isFunction) > depth;
   }
-  return { declarations, doubts };
+  return { declarations, ambiguities };
 }
 
 const namesIn = (pattern: acorn.AnyNode): string[] => identifiersIn(pattern).map(({ name }) => name);

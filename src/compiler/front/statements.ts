@@ -14,7 +14,7 @@ import { loopOrUnroll, repeat } from './unroll.js';
 import { refuse } from './unsupported.js';
 import { describeValue, isNullish, isScalar, lengthOf, typeOf, UNDEFINED, type Value } from './values.js';
 
-/** `labels` are the names written before the statement. */
+/** Compiles a statement. `labels` are the names written before it. */
 export function execute(frame: Frame, node: acorn.AnyNode, labels: readonly string[] = []): void {
   at(frame, node, () => executeNode(frame, node, labels));
 }
@@ -76,7 +76,7 @@ const withTarget = (frame: Frame, target: Omit<JumpTarget, 'outer'>): Frame => (
   targets: { ...target, outer: frame.targets },
 });
 
-/** The parser has made sure that there is one. */
+/** The label that a `break` or `continue` jumps to. The parser has made sure that there is one. */
 function findJump(target: JumpTarget, node: acorn.BreakStatement | acorn.ContinueStatement): Label {
   const label = node.type === 'BreakStatement' ? target.onBreak : target.onContinue;
   const meant = node.label ? target.names.includes(node.label.name) : target.takesBareBreak;
@@ -90,7 +90,9 @@ function iterate(frame: Frame, body: acorn.Statement, names: readonly string[], 
   );
 }
 
-/** Runs what comes before a `for` loop. Closures made there keep variables of their own, which the loop copies. */
+/**
+ * Runs a `for` loop's initialiser. The loop works on copies of its variables, since closures made there keep the first.
+ */
 function enterFor(outer: Frame, node: acorn.ForStatement): Frame {
   const first = enterScope(outer, node);
   if (node.init) (node.init.type === 'VariableDeclaration' ? execute : evaluate)(first, node.init);
@@ -146,7 +148,9 @@ function executeForOf(frame: Frame, node: acorn.ForOfStatement, labels: readonly
   repeat(context, length, iteration);
 }
 
-/** Each case follows the end of a block, so a jump to that block enters it and it falls into the next. */
+/**
+ * Compiles a switch as nested blocks. Each case follows a block's end, so a jump enters it and it falls into the next.
+ */
 function executeSwitch(frame: Frame, node: acorn.SwitchStatement): void {
   const { context } = frame;
   const { ir } = context;

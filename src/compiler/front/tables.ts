@@ -1,3 +1,5 @@
+// Copies captured arrays into a kernel's constants, so that they can be indexed at run time.
+
 import { layoutOf } from '../../schema/layout.js';
 import { defineShape, type Shape } from '../../schema/shape.js';
 import { columnClass, integerBounds, storageOf, type Storage } from '../../schema/storage.js';
@@ -8,7 +10,7 @@ import { packedPlace } from './places.js';
 import { ARRAY_METHOD_NAMES } from './prelude/arrays.js';
 import type { Place } from './values.js';
 
-/** So few objects or rows are reached by branches, which is cheap and lets them keep their identity. */
+/** Up to this many objects or rows are reached by branches, which is cheap and lets them keep their identity. */
 const MAX_BRANCHED_ELEMENTS = 32;
 /** Bounds on flattening an array of objects or rows, which may share parts or be cyclic. */
 export const MAX_FLATTENED = { values: 1 << 22, depth: 8, leaves: 256 };
@@ -18,7 +20,7 @@ export const CAPTURED: Refusal = {
   remedy: "Keep what changes in the actor's state, in a kernel's array, or in a local copy.",
 };
 
-/** A copy of a captured array in the kernel's constants. Gives nothing unless its elements are all of one type. */
+/** The place of a captured array's copy. Returns undefined unless its elements are all of one type. */
 export function tableOf(context: Context, array: ArrayLike<unknown>): Place | undefined {
   if (!context.tables.has(array)) context.tables.set(array, buildTable(context, array));
   return context.tables.get(array)?.place;

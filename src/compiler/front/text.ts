@@ -1,3 +1,5 @@
+// Text in registers: converting a string to a text type, and comparing two.
+
 import { describe } from '../../base/describe.js';
 import { typeName, type TextShape } from '../../schema/shape.js';
 import { textWords, utf8Length, wordsOf } from '../../schema/text.js';
@@ -13,14 +15,14 @@ export const emptyText = (shape: TextShape): Text => ({
   words: Array<Scalar>(textWords(shape)).fill(ZERO.number),
 });
 
-/** The words of a text. A fixed string has only those that it needs, and none at all if it is not within the limit. */
+/** The words of a text or of a constant string, which gets no padding. Undefined if the string is over `maxBytes`. */
 export function wordsWithin(value: Text | Host, maxBytes: number): readonly Scalar[] | undefined {
   if (value.is === 'text') return value.words;
   const string = value.value as string;
   return utf8Length(string) <= maxBytes ? wordsOf(string).map(constant) : undefined;
 }
 
-/** The other side is a text or a fixed string. */
+/** Compares a text with another, or with a constant string. */
 export function textEquals(context: Context, text: Text, other: Text | Host): Scalar {
   const words = wordsWithin(other, text.shape.maxBytes);
   if (!words) return constant(false);

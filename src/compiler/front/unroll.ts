@@ -1,4 +1,4 @@
-// An array can live in registers only if all its indices are constants, so the loops that index one are written out.
+// Loop unrolling. An array can live in registers only if all its indices are constants, so its loops are written out.
 
 import { layoutOf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
@@ -7,7 +7,7 @@ import { constant, walk, type Scalar } from '../ir/typed.js';
 import type { Context } from './context.js';
 import { isCode } from './references/flow.js';
 
-/** A GPU's lane has 255 registers. */
+/** The most elements of an array in registers. A GPU's lane has 255 of those. */
 export const MAX_ELEMENTS = 256;
 const MAX_UNROLLED_STATEMENTS = 30_000;
 
@@ -16,7 +16,7 @@ export const fitsRegisters = (shape: Shape): boolean =>
 
 type Iteration = (counter: Scalar, end: Label) => void;
 
-/** Compiles `loop`. If that indexes such an array, and the counter's `values` are known, it unrolls the loop instead. */
+/** Compiles `loop`. If that indexes such an array and the counter's `values` are known, it is unrolled instead. */
 export function loopOrUnroll(
   context: Context,
   loop: () => void,
@@ -26,7 +26,7 @@ export function loopOrUnroll(
   const { ir, indexedAtRunTime } = context;
   const afresh = context.reusingLocals((build: () => void) => build());
   const rolled = ir.nest(loop);
-  const counters = context.indexedAtRunTime > indexedAtRunTime && context.phaseBorn !== undefined && values();
+  const counters = context.indexedAtRunTime > indexedAtRunTime && context.phaseStart !== undefined && values();
   let statements = 0;
   if (counters) walk(rolled.region.statements, (each) => (statements += isCode(each) ? counters.length : 0));
   if (!counters || statements > MAX_UNROLLED_STATEMENTS) {

@@ -1,3 +1,5 @@
+// Compile errors for what the kernel language leaves out.
+
 import { hostOnly } from '../source/errors.js';
 import type { Context } from './context.js';
 
@@ -50,7 +52,7 @@ export function refuseNative(context: Context, { name }: { name: string }): neve
 export const TEXT_REMEDY =
   'Device code can only copy text and test it for equality. Work this out on the host, and pass it as another argument.';
 
-export function refuseUnsteady(context: Context, name: string): never {
+export function refuseUnstable(context: Context, name: string): never {
   context.error(
     `${name} gives another value each time, and device code would read it only once.`,
     'Pass the value in as an argument.',

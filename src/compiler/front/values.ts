@@ -1,3 +1,5 @@
+// The values that the front end computes with. These types refer to each other, so they share one file.
+
 import type * as acorn from 'acorn';
 import { isAtom, typeName, type Shape, type TextShape } from '../../schema/shape.js';
 import { storageOf } from '../../schema/storage.js';
@@ -12,9 +14,10 @@ import type { Declaration } from './scope.js';
  * calls are inlined, and places become addresses.
  */
 export type Value = Scalar | Text | Host | LocalObject | Place | Closure | Native | Choice;
+/** A value of one form, such as a number or one particular object. */
 export type Definite = Exclude<Value, Choice>;
 
-/** A string from run time. Its words are as many as its type has, and hold what they would in memory. */
+/** A string that is known only at run time, as the words that it would have in memory. */
 export interface Text {
   readonly is: 'text';
   readonly shape: TextShape;
@@ -34,22 +37,23 @@ export interface LocalObject {
   readonly is: 'object';
   readonly fields: Map<string, Cell>;
   readonly isArray: boolean;
-  readonly born: number;
+  readonly createdAt: number;
   readonly region: Region;
   /** Set on a struct in registers, whose fields keep their types. */
   readonly shape?: Shape;
   /** Set on an error, as in "RangeError". */
   readonly errorName?: string;
-  /** Why it cannot be changed, if it cannot. */
+  /** Set if it is read-only, to the error that a write gives. */
   frozen?: Refusal;
+  /** The tick at which a field was last assigned. */
   changedAt?: number;
-  /** Set once a change through a place that it is stored in could never be harmless: it is frozen, or has copies. */
+  /** Set if it is frozen or has copies. Once it is stored in a place, any write to that place is then refused. */
   untraceable?: boolean;
   /** Set on a reference to a struct in registers. */
   readonly holder?: Holder;
 }
 
-/** Where the scalars of a type lie: a tree that follows its structs, and that its arrays leave as it is. */
+/** The addresses of a type's leaves, as a tree with a level for each struct. Arrays add no level. */
 export type Leaves = Pick<Access, 'space' | 'displacement' | 'array' | 'hidesBits'> | ReadonlyMap<string, Leaves>;
 
 /** A value in memory. Each leaf's part of it starts at `displacement + offset + index × the leaf's width`. */
@@ -60,11 +64,11 @@ export interface Place {
   readonly offset: Scalar;
   /** Its position among all the values of its shape in the arrays around it. */
   readonly index: Scalar;
-  /** The innermost of the indices that lead to it, with nothing for one that is not a constant. */
+  /** The last of the indices that lead to it, with `undefined` for any that is not a constant. */
   readonly knownIndices?: readonly (number | undefined)[];
-  /** For an array. */
+  /** The length, if it is an array. */
   readonly length: Scalar;
-  readonly born: number;
+  readonly createdAt: number;
   readonly frozen?: Refusal;
   /** Set where JavaScript has a plain array, whose methods differ from a typed array's. */
   readonly plain?: boolean;
@@ -72,13 +76,17 @@ export interface Place {
   readonly redefined?: ReadonlySet<string>;
   /** Set on an array with an element for each lane. Its leaves are those of the running lane's element. */
   readonly perLane?: boolean;
-  /** Set on a reference that the user's code has taken. It has to be followed before memory is reached through it. */
+  /**
+   * Set on a reference that the user's code has taken. `follow` finds its current target, and must precede any access.
+   */
   readonly holder?: Holder;
   /** Set on the old value of a struct or an array that has been assigned, and on its parts. */
   readonly saved?: boolean;
-  /** Where a cell's variables hold its whole address: all the places that they may hold it for. */
+  /**
+   * Set on a place that is read from a cell, whose address is known only at run time: all the places that it may be.
+   */
   readonly heldFor?: Set<Place>;
-  /** Set where stores are dropped. */
+  /** Set on the result of `nowhere()`. */
   readonly dropsStores?: boolean;
   /** Called with the byte offset of each scalar that is about to be stored. */
   readonly beforeWrite?: Value;
@@ -90,7 +98,7 @@ export interface Closure {
   readonly scope: Scope | undefined;
   readonly source: ParsedFunction;
   readonly mode: Mode;
-  readonly born: number;
+  readonly createdAt: number;
 }
 
 /** A function that the compiler itself implements. */
@@ -120,7 +128,7 @@ export interface Cell {
   redirect(copy: Place): void;
 }
 
-/** It has neither a value nor a cell until its declaration has run. */
+/** A declared name in one run of its scope. It has neither a value nor a cell until its declaration has run. */
 export interface Binding {
   readonly declaration: Declaration;
   /** For a name that is never reassigned. With a cell too, the value holds only while its region is open. */
@@ -134,29 +142,29 @@ export interface Binding {
 export interface Scope {
   readonly bindings: Map<string, Binding>;
   readonly parent: Scope | undefined;
-  readonly born: number;
+  readonly createdAt: number;
 }
 
-/** A node of the source, as reached through one chain of calls. It is the same each time that a kernel is read. */
+/** A syntax node, as reached through one chain of calls. It identifies the same code in each pass over a kernel. */
 export interface Position {
   readonly next: Map<object, Position>;
-  /** The assignments after which a reference that is taken here has been found to be used. */
+  /** The assignments that a reference taken here is used after, as earlier passes have found. */
   readonly outlives: Set<Position>;
 }
 
-/** What holds a reference: the value of one expression, or a variable or field over its whole life. */
+/** The owner of a reference: the value of one expression, or a variable or field over its whole life. */
 export interface Holder {
-  readonly born: number;
+  readonly createdAt: number;
   readonly position: Position;
   /** All that it may refer to, starting with what it was first given. */
   readonly targets: Target[];
   /** Set if the reference may have to be moved to a saved copy. The cell has its current target. */
   readonly cell: Cell | undefined;
-  /** The room that it brings for such copies, by assignment and then by type. */
+  /** The local memory that it owns for such copies, by assignment and then by type. */
   readonly copies: Map<Position, Map<string, Place>>;
   /** How many times the program gives it a value. */
   writes: number;
-  /** The tick of its last use, which is endless if a loop can come back to one. */
+  /** The tick of its last use, or Infinity if a loop can come back to one. */
   usedUntil: number;
 }
 
@@ -165,6 +173,7 @@ export type Target = Place | (LocalObject & { readonly shape: Shape });
 
 export const UNDEFINED: Host = { is: 'host', value: undefined };
 
+/** `undefined`, with the reason to give if it is then used. */
 export const missing = (cause: string): Host => ({ ...UNDEFINED, cause });
 
 export function fromHost(value: unknown): Scalar | Host {
@@ -204,7 +213,7 @@ export const isTarget = (value: Definite): value is Target =>
 
 export const holderOf = (value: Definite): Holder | undefined => ('holder' in value ? value.holder : undefined);
 
-/** Gives nothing unless the value is an array. */
+/** An array's length, or undefined for any other value. */
 export function lengthOf(value: Definite): Scalar | undefined {
   if (value.is === 'place') return value.shape.kind === 'array' ? value.length : undefined;
   if (value.is === 'object') return value.isArray ? constant(value.fields.size) : undefined;
@@ -212,7 +221,7 @@ export function lengthOf(value: Definite): Scalar | undefined {
   return constant((value.value as unknown[]).length);
 }
 
-/** The names of an object's fields, or nothing if it is not a plain object or a struct. */
+/** The names of an object's fields, or undefined if it is not a plain object or a struct. */
 export function ownKeys(value: Definite): string[] | undefined {
   if (lengthOf(value) || isUnfilled(value)) return undefined;
   if (value.is === 'object') return [...value.fields.keys()].filter((name) => !value.errorName || name !== 'message');
@@ -223,13 +232,13 @@ export function ownKeys(value: Definite): string[] | undefined {
 /** `new Array(n)` is all holes, so the one thing to do with it is `fill`, whose value decides what it holds. */
 export class Unfilled {
   readonly length: number;
-  readonly born: number;
+  readonly createdAt: number;
   /** From then on the array is what `fill` gave, and this no longer stands for it. */
   filled = false;
 
-  constructor(length: number, born: number) {
+  constructor(length: number, createdAt: number) {
     this.length = length;
-    this.born = born;
+    this.createdAt = createdAt;
   }
 }
 

@@ -8,17 +8,17 @@ export interface Label {
   used: boolean;
 }
 
-/** A stretch of statements. While it is open, all that it holds so far has run. */
+/** A list of statements. It is open while it is being built, and then all that it holds so far is sure to have run. */
 export interface Region {
   readonly statements: Statement[];
   open: boolean;
-  /** Set when its statements turn out to run unconditionally as part of another. */
+  /** Set when its statements were moved into another region, because they run unconditionally. */
   mergedInto?: Region;
 }
 
 export interface OpenLoop {
   readonly label: number;
-  /** Set when the body was compiled on an assumption that the body itself broke. */
+  /** Set when the body has to be compiled again, as when a variable takes a new form after the loop has read it. */
   stale: boolean;
 }
 
@@ -29,7 +29,7 @@ export class Builder {
   region: Region = { statements: [], open: true };
   /** Outermost first. */
   loops: OpenLoop[] = [];
-  /** Ids, labels and the births of cells and objects all come from this one clock. */
+  /** A counter that gives ids, labels and creation times, so any two of those can be compared for order. */
   ticks = 0;
 
   tick(): number {
@@ -44,8 +44,8 @@ export class Builder {
     return { is: 'temp', kind, id: this.tick() };
   }
 
-  variable(kind: Kind, born = this.tick()): Variable {
-    return { kind, id: this.tick(), born };
+  variable(kind: Kind, createdAt = this.tick()): Variable {
+    return { kind, id: this.tick(), createdAt };
   }
 
   op(op: Op, args: readonly Scalar[] = [], flags?: { fast: boolean; wraps: boolean }): Temp {
@@ -86,7 +86,7 @@ export class Builder {
     this.diverge();
   }
 
-  /** Whether control reaches the end of `build`. */
+  /** Runs `build`, and returns whether control reaches the end of what it emits. */
   completes(build: () => void): boolean {
     try {
       build();
@@ -97,7 +97,7 @@ export class Builder {
     }
   }
 
-  /** Builds statements apart from the current ones, for the caller to place. */
+  /** Builds statements into a new region, which the caller then places. */
   nest(build: () => void): { region: Region; completes: boolean } {
     const outer = this.region;
     const region = (this.region = { statements: [], open: true } as Region);
@@ -107,7 +107,7 @@ export class Builder {
     return { region, completes };
   }
 
-  /** Places nested statements that always run. */
+  /** Appends a region's statements to the current region, for code that always runs. */
   merge(region: Region): void {
     for (const statement of region.statements) this.emit(statement);
     region.mergedInto = this.region;
@@ -136,7 +136,7 @@ export class Builder {
     search(0, list.length);
   }
 
-  /** A jump to the label leaves the block. */
+  /** Emits a block. A jump to its label leaves it. */
   block(build: (end: Label) => void): void {
     const label = { id: this.tick(), used: false };
     const { region, completes } = this.nest(() => build(label));
@@ -145,7 +145,7 @@ export class Builder {
     if (!completes) this.diverge();
   }
 
-  /** Repeats its body until a jump leaves it. `build` runs again if it marks the loop stale. */
+  /** Emits a loop, which repeats until a jump to `end`. `build` is called again if it marks the loop stale. */
   loop(build: (end: Label) => void): void {
     this.block((end) => {
       for (;;) {
@@ -163,7 +163,7 @@ export class Builder {
     });
   }
 
-  /** Runs `build` for each whole number below `count`. */
+  /** Emits a loop over the whole numbers below `count`. */
   repeat(count: Scalar, build: (index: Scalar, end: Label) => void): void {
     const counter = this.variable('number');
     this.set(counter, constant(0));

@@ -147,7 +147,7 @@ export type Instruction =
   | { kind: 'atomic'; op: AtomicOp; out: Register; address: Address; args: readonly Operand[]; visibility: Visibility }
   | { kind: 'if'; condition: Operand; then: readonly Instruction[]; else: readonly Instruction[] }
   // A jump goes to the end of an enclosing block, or to the start of an enclosing loop. Both end when their body does.
-  // A target that can add floats atomically runs `withFloatAdd` in place of `body`. It reads no register that `body` does not.
+  // A target that adds floats atomically runs `withFloatAdd` instead of `body`. It reads no other registers.
   | { kind: 'block' | 'loop'; label: number; body: readonly Instruction[]; withFloatAdd?: readonly Instruction[] }
   | { kind: 'jump'; label: number }
   // Every lane of the group runs the body. Phases do not nest, no jump leaves one, and a register assigned inside
@@ -201,7 +201,7 @@ export const registersReadBy = (instruction: Instruction): Register[] =>
 
 export const isFloat = (type: MachineType): boolean => type === 'f32' || type === 'f64';
 
-/** The float operations that round. On f32 operands, rounding the f64 result of one gives what the f32 operation gives. */
+/** The float operations that round. On f32 operands, rounding the f64 result gives what the f32 operation does. */
 export const ROUNDS_ONCE: ReadonlySet<string> = new Set(['add', 'sub', 'mul', 'div', 'sqrt']);
 
 /** A float's bits, most significant first. Every NaN has the same ones. */

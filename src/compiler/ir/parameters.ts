@@ -2,13 +2,13 @@ import { roundUp } from '../../schema/layout.js';
 import { limitExceeded } from '../../schema/shape.js';
 import type { MachineKernel } from './machine.js';
 
-/** CUDA's limit. The CPU holds kernels to it too, so that what loads there loads on a GPU. */
+/** The most bytes of parameters that CUDA allows. The CPU enforces it too, so that what loads there loads on a GPU. */
 export const MAX_PARAMETER_BYTES = 4096;
 
 export const bytesOfParameter = (type: MachineKernel['parameters'][number]): 4 | 8 =>
   type === 'i32' || type === 'f32' ? 4 : 8;
 
-/** The room that parameters take on CUDA, where they lie in order, each aligned to its size. */
+/** The size of a kernel's parameters on CUDA, where they lie in order, each aligned to its size. */
 export const parameterBytesOf = ({ parameters }: MachineKernel): number =>
   parameters.map(bytesOfParameter).reduce((end: number, bytes) => roundUp(end, bytes) + bytes, 0);
 

@@ -2,8 +2,8 @@ import type { Storage } from '../../schema/storage.js';
 import type { AtomicOp, Space, Visibility } from './machine.js';
 
 /**
- * What the front end makes of a kernel: structured control flow over JavaScript's own numbers, bigints and booleans.
- * Objects and functions are gone, and nothing yet says how wide a value is. It is plain data.
+ * The front end's output: structured control flow over JavaScript's own numbers, bigints and booleans. Objects and
+ * functions are gone, and no value has a width yet. It is plain data.
  */
 export interface TypedKernel {
   readonly parameters: readonly (Storage | 'pointer')[];
@@ -27,7 +27,7 @@ export interface TypedFunction {
 export type Kind = 'number' | 'bigint' | 'boolean';
 export type Primitive = number | bigint | boolean;
 
-/** Assigned once. */
+/** A value that is assigned once. */
 export interface Temp {
   readonly is: 'temp';
   readonly kind: Kind;
@@ -40,11 +40,11 @@ export interface Constant {
 }
 export type Scalar = Temp | Constant;
 
-/** Assigned many times. Ids and labels share one counter, so it is declared outside a loop if `born` is lower. */
+/** A value that can be assigned many times. It is declared outside a loop if `createdAt` is below the loop's label. */
 export interface Variable {
   readonly kind: Kind;
   readonly id: number;
-  readonly born: number;
+  readonly createdAt: number;
 }
 
 export type Op =
@@ -104,19 +104,20 @@ export type Op =
   // Whether the enclosing attempt can fail from here on.
   | 'canStillFail';
 
-/** Tells one array of the `local` space from the others, so that it can be given registers instead. */
+/** Identifies one array in the `local` space, so that it can be given registers instead. */
 export interface LaneArray {
-  /** Unique, and on the clock of `Variable.born`. */
-  readonly born: number;
+  /** When it was created, as for a `Variable`. No two arrays have the same. */
+  readonly createdAt: number;
   /** Whether it keeps its contents from one phase to the next. */
-  readonly lasting: boolean;
+  readonly persistent: boolean;
 }
 
+/** A load, a store or an atomic update at `offset + displacement` in a space. */
 export interface Access {
   readonly space: Space;
-  /** An array that has one has it on every access. */
+  /** Set on every access to such an array. */
   readonly array?: LaneArray;
-  /** Set if the memory is only ever read as the type that it was written as, so that a NaN's bits cannot show. */
+  /** Set if the memory is only read as the type that it was written as. A NaN stored there needs no canonical bits. */
   readonly hidesBits?: boolean;
   readonly offset: Scalar;
   readonly displacement: number;
@@ -156,11 +157,11 @@ export type Statement =
   | { readonly kind: 'if'; readonly condition: Scalar; readonly then: Statement[]; readonly else: Statement[] }
   | { readonly kind: 'block' | 'loop'; readonly label: number; readonly body: Statement[]; readonly attempt?: boolean }
   | { readonly kind: 'jump'; readonly label: number }
-  | { readonly kind: 'phase'; readonly born: number; readonly body: Statement[] }
+  | { readonly kind: 'phase'; readonly createdAt: number; readonly body: Statement[] }
   | { readonly kind: 'barrier' }
-  // The front end's own record of what happens here. It removes them before it hands the kernel on.
+  // A `Note` for the front end's analysis of references. None is left in the kernel that it returns.
   | { readonly kind: 'note'; readonly note: unknown }
-  // The last three last only until `insertChecks`. An attempt ends early, with `failure` set, when a check in it fails.
+  // `insertChecks` replaces the next three. An attempt ends early, with `failure` set, when a check in it fails.
   | {
       readonly kind: 'attempt';
       readonly label: number;

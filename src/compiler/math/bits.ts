@@ -14,7 +14,7 @@ export function lowWord(x: number): number {
   return scratch.getUint32(4);
 }
 
-/** Both words are taken modulo 2³². */
+/** The double with these two words, each taken modulo 2³². */
 export function fromWords(high: number, low: number): number {
   scratch.setInt32(0, high);
   scratch.setInt32(4, low);

@@ -42,7 +42,7 @@ export function lessOne(exponent: number, high: number, low: number): Pair {
   return { high: leading.high, low: leading.low + base.low + scale * low };
 }
 
-/** Nothing cancels here, so r²/2 needs less care than `expOfPair` gives it. */
+/** eˣ. Nothing cancels here, so r²/2 needs less care than `expOfPair` gives it. */
 export function exp(x: number): number {
   if (!(Math.abs(x) <= EXP_LIMIT)) return x < 0 ? 0 : x * Infinity;
   const k = nearestInteger(x * Math.LOG2E);

@@ -34,12 +34,12 @@ export function exponentOf(x: number): number {
   return (highWord(x) >> 20) - 1023;
 }
 
-/** For an exponent from -1022 to 1023. -1023 gives zero. */
+/** 2^exponent, for an exponent from -1022 to 1023. -1023 gives zero. */
 export function powerOfTwo(exponent: number): number {
   return fromWords((exponent + 1023) << 20, 0);
 }
 
-/** For an exponent from -2044 to 2046, so that the result may overflow or be subnormal. */
+/** x × 2^exponent, for an exponent from -2044 to 2046, so that the result may overflow or be subnormal. */
 export function timesPowerOfTwo(x: number, exponent: number): number {
   const half = exponent >> 1;
   return x * powerOfTwo(half) * powerOfTwo(exponent - half);

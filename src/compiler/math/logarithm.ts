@@ -39,9 +39,9 @@ function logNearOne(f: number, fLow: number): Pair {
 }
 
 /** k × (the logarithm of 2, in the base wanted) + high + low. */
-function plusOctaves(k: number, octaveHigh: number, octaveLow: number, high: number, low: number): number {
-  const leading = orderedSum(k * octaveHigh, high);
-  return leading.high + (leading.low + k * octaveLow + low);
+function plusLogsOfTwo(k: number, logTwoHigh: number, logTwoLow: number, high: number, low: number): number {
+  const leading = orderedSum(k * logTwoHigh, high);
+  return leading.high + (leading.low + k * logTwoLow + low);
 }
 
 /** The logarithm, in any base, of a number that is not positive and finite. */
@@ -50,33 +50,33 @@ function logOfSpecial(x: number): number {
   return x < 0 ? NaN : x;
 }
 
-/** ln(2^octaves × (high + low)), for a positive finite `high` and a `low` within its last place. */
-export function logOfPair(high: number, low: number, octaves: number): number {
+/** ln(2^twos × (high + low)), for a positive finite `high` and a `low` within its last place. */
+export function logOfPair(high: number, low: number, twos: number): number {
   const { k, f } = reduceForLog(high);
   const whole = orderedSum(f, timesPowerOfTwo(low, -k));
   const near = logNearOne(whole.high, whole.low);
-  return plusOctaves(k + octaves, LN2_HIGH, LN2_LOW, near.high, near.low);
+  return plusLogsOfTwo(k + twos, LN2_HIGH, LN2_LOW, near.high, near.low);
 }
 
 export function log(x: number): number {
   if (!(x > 0 && x < Infinity)) return logOfSpecial(x);
   const { k, f } = reduceForLog(x);
   const { high, low } = logNearOne(f, 0);
-  return plusOctaves(k, LN2_HIGH, LN2_LOW, high, low);
+  return plusLogsOfTwo(k, LN2_HIGH, LN2_LOW, high, low);
 }
 
 export function log2(x: number): number {
   if (!(x > 0 && x < Infinity)) return logOfSpecial(x);
   const { k, f } = reduceForLog(x);
   const { high, low } = logNearOne(f, 0);
-  return plusOctaves(k, 1, 0, high * LOG2E_HIGH, high * LOG2E_LOW + low * Math.LOG2E);
+  return plusLogsOfTwo(k, 1, 0, high * LOG2E_HIGH, high * LOG2E_LOW + low * Math.LOG2E);
 }
 
 export function log10(x: number): number {
   if (!(x > 0 && x < Infinity)) return logOfSpecial(x);
   const { k, f } = reduceForLog(x);
   const { high, low } = logNearOne(f, 0);
-  return plusOctaves(k, LOG10_OF_2_HIGH, LOG10_OF_2_LOW, high * LOG10E_HIGH, high * LOG10E_LOW + low * Math.LOG10E);
+  return plusLogsOfTwo(k, LOG10_OF_2_HIGH, LOG10_OF_2_LOW, high * LOG10E_HIGH, high * LOG10E_LOW + low * Math.LOG10E);
 }
 
 export function log1p(x: number): number {

@@ -27,7 +27,7 @@ export function square(x: number): Pair {
   return { high: top * top, low: (x - top) * (x + top) };
 }
 
-/** Takes one division. Each low part may be up to a fifth of its high part, at some cost in precision. */
+/** The quotient of two pairs, in one division. A low part may be up to a fifth of its high part, with some loss. */
 export function quotient(high: number, low: number, byHigh: number, byLow: number): Pair {
   const divisor = byHigh + byLow;
   const reciprocal = 1 / divisor;
@@ -37,7 +37,7 @@ export function quotient(high: number, low: number, byHigh: number, byLow: numbe
   return { high: estimate, low: residual * reciprocal };
 }
 
-/** For a positive high + low. */
+/** √(high + low), for a positive sum. */
 export function squareRoot(high: number, low: number): Pair {
   const root = Math.sqrt(high + low);
   const top = top21(root);

@@ -24,12 +24,12 @@ function preciseLog(x: number): Pair {
   const lostFromLeading = TWO_THIRDS * (cube - 1.5 * (leading - 2 * h));
   const tail = cube * z * powTail(z);
   const small = lostFromLeading + k * LN2_LOW + d * (2 + TWO_THIRDS * d * d);
-  const octaves = k * LN2_HIGH;
-  const high = top21(octaves + leading + tail);
-  return { high, low: octaves - high + leading + tail + small };
+  const twos = k * LN2_HIGH;
+  const high = top21(twos + leading + tail);
+  return { high, low: twos - high + leading + tail + small };
 }
 
-/** For a positive finite x and a finite y. The error before rounding is small enough to keep exact results exact. */
+/** xʸ for a positive finite x and a finite y. The error before rounding is small enough to keep exact results exact. */
 function positivePow(x: number, y: number): number {
   const log = preciseLog(x);
   const yTop = top21(y);

@@ -60,7 +60,7 @@ function reduceByLongMultiplication(angle: number): Angle {
   return { quarters, high: rest.high, low: rest.low };
 }
 
-/** For a finite angle that is not negative. */
+/** Splits a finite angle that is not negative into quarter turns and a rest. */
 export function reduceAngle(angle: number): Angle {
   const count = nearestInteger(angle * TWO_OVER_PI);
   // Exact, because every term is a multiple of 2⁻⁵³ and the result is below 1.

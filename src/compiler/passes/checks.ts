@@ -2,7 +2,7 @@ import { constant, mapBodies, ZERO, type Scalar, type Statement, type Temp } fro
 
 type Attempt = Extract<Statement, { kind: 'attempt' }>;
 
-/** Spells out checks and step budgets as branches that leave their attempt. Later passes drop those that cannot fail. */
+/** Turns checks and step budgets into branches that leave their attempt. Later passes drop those that cannot fail. */
 export function insertChecks(body: readonly Statement[], nextId: () => number): Statement[] {
   const temp = (kind: Temp['kind']): Temp => ({ is: 'temp', kind, id: nextId() });
 

@@ -17,7 +17,7 @@ function hasEffect(instruction: Instruction): boolean {
 
 /** Keeps what has an effect, what computes `result`, and the branches around those. */
 export function removeDeadCode(body: readonly Instruction[], result?: Register): Instruction[] {
-  /** By register, until it is first found to be used. */
+  /** The instructions that assign each register, until the register is found to be used. */
   const writers: (Instruction[] | undefined)[] = [];
   const parents = new Map<Instruction, Instruction>();
   const pending: Instruction[] = [];
@@ -57,7 +57,7 @@ export function removeDeadCode(body: readonly Instruction[], result?: Register):
   return swept;
 }
 
-/** A branch that only picks between values is cheaper without the jump, which data can make unpredictable. */
+/** Turns a branch that only picks between two values into a `select`, which needs no unpredictable jump. */
 function branchOrSelect(condition: Operand, then: Instruction[], otherwise: Instruction[]): Instruction {
   const [a, b] = [then, otherwise].map((arm) =>
     arm.length === 1 && arm[0].kind === 'op' && arm[0].op === 'move' ? arm[0] : undefined,

@@ -5,7 +5,7 @@ import type { Access, Op, Scalar, Statement, Temp, TypedKernel, Variable } from 
 
 type Phase = Extract<Statement, { kind: 'phase' }>;
 
-/** An element that a phase uses, of an array that is only ever indexed by constants. */
+/** An element that a phase uses, of an array whose indices are all constants. */
 interface Element {
   readonly variable: Variable;
   readonly access: Access;
@@ -18,19 +18,19 @@ function accessesOf({ body }: TypedKernel): Access[] {
   return accesses;
 }
 
-export const hasLaneState = (kernel: TypedKernel): boolean => accessesOf(kernel).some(({ array }) => array?.lasting);
+export const hasLaneState = (kernel: TypedKernel): boolean => accessesOf(kernel).some(({ array }) => array?.persistent);
 
 /**
- * Gives a variable to each element of a lane's array whose indices are all constants. An array that lasts between
- * phases needs no more if `lanesKeepState`. Otherwise it lives after the group's shared arrays, with the lanes' copies
- * of an element side by side, and each phase loads and stores the variables that it uses.
+ * Replaces each element of a lane's array with a variable, if all its indices are constants. With `lanesKeepState` that
+ * also serves arrays that persist between phases. Otherwise those go after the group's shared arrays, with the lanes'
+ * copies of an element side by side, and each phase loads and stores the variables that it uses.
  */
 export function placeLaneArrays(kernel: TypedKernel, lanesKeepState: boolean): TypedKernel {
   const accesses = accessesOf(kernel);
   if (!accesses.some(({ array }) => array)) return kernel;
-  const inMemory = new Set(accesses.filter(({ offset }) => offset.is === 'temp').map(({ array }) => array?.born));
-  const inVariables = ({ array }: Access): boolean => array !== undefined && !inMemory.has(array.born);
-  const isMoved = ({ array }: Access): boolean => !lanesKeepState && array?.lasting === true;
+  const inMemory = new Set(accesses.filter(({ offset }) => offset.is === 'temp').map(({ array }) => array?.createdAt));
+  const inVariables = ({ array }: Access): boolean => array !== undefined && !inMemory.has(array.createdAt);
+  const isMoved = ({ array }: Access): boolean => !lanesKeepState && array?.persistent === true;
   const movedOffset = roundUp(kernel.sharedBytes, 16);
   const variables = new Map<string, Variable>();
   let { idCount } = kernel;
@@ -55,11 +55,11 @@ export function placeLaneArrays(kernel: TypedKernel, lanesKeepState: boolean): T
     };
 
     const elementAt = (access: Access): Element => {
-      const key = `${access.array!.born} ${access.displacement}`;
+      const key = `${access.array!.createdAt} ${access.displacement}`;
       if (!elements.has(key)) {
         const { kind } = STORAGE[access.storage];
-        if (isMoved(access)) variables.set(key, { kind, id: idCount++, born: phase.born });
-        else if (!variables.has(key)) variables.set(key, { kind, id: idCount++, born: access.array!.born });
+        if (isMoved(access)) variables.set(key, { kind, id: idCount++, createdAt: phase.createdAt });
+        else if (!variables.has(key)) variables.set(key, { kind, id: idCount++, createdAt: access.array!.createdAt });
         elements.set(key, { variable: variables.get(key)!, access, written: false });
       }
       return elements.get(key)!;
@@ -81,7 +81,7 @@ export function placeLaneArrays(kernel: TypedKernel, lanesKeepState: boolean): T
         return [{ kind: 'set', variable, value: statement.value }];
       }
       if (access.storage !== 'f32') return [{ kind: 'get', out: statement.out, variable }];
-      // It costs nothing, and marks the value as f32 data for `fastMath`, as a load would.
+      // The `fround` costs nothing, and marks the value as f32 data for `fastMath`, as a load would.
       const held = temp('number');
       return [
         { kind: 'get', out: held, variable },
@@ -110,7 +110,7 @@ export function placeLaneArrays(kernel: TypedKernel, lanesKeepState: boolean): T
   };
 }
 
-/** Replaces the statements for which `replace` gives something, and looks inside the rest. */
+/** Replaces each statement for which `replace` returns a list, and looks inside the rest. */
 function rewrite(body: readonly Statement[], replace: (statement: Statement) => Statement[] | undefined): Statement[] {
   return body.flatMap((statement) => replace(statement) ?? mapBodies(statement, (inner) => rewrite(inner, replace)));
 }

@@ -6,7 +6,7 @@ export function findPastLastFailure(body: readonly Statement[], { operands }: Ra
   const safe = new Set<Statement>();
   let sinceFailure: Statement[] = [];
 
-  /** Gives whether the statements can fail. It goes by program order, and so takes one branch to follow the other. */
+  /** Returns whether the statements can fail. It goes by program order, so it treats `else` as following `then`. */
   const scan = (statements: readonly Statement[], attempt: number | undefined): boolean => {
     let fails = false;
     for (const statement of statements) {

@@ -25,7 +25,7 @@ export function splitVariables(body: readonly Statement[], nextId: () => number)
   const resolveAccess = (access: Access): Access => ({ ...access, offset: resolve(access.offset) });
   const valueOf = (variable: Variable): Scalar => current.get(variable) ?? ZERO[variable.kind];
   const arrive = (join: Join, path: Statement[]): void => join.arrive(path, join.variables.map(valueOf));
-  const freshVariable = ({ kind }: Variable): Variable => ({ kind, id: nextId(), born: 0 });
+  const freshVariable = ({ kind }: Variable): Variable => ({ kind, id: nextId(), createdAt: 0 });
 
   function readInto(out: Statement[], original: Variable, variable: Variable): void {
     const temp: Temp = { is: 'temp', kind: variable.kind, id: nextId() };
@@ -33,12 +33,12 @@ export function splitVariables(body: readonly Statement[], nextId: () => number)
     current.set(original, temp);
   }
 
-  /** Handles a branch or a block. Gives whether any path comes out of it. */
+  /** Rewrites a branch, a block or a phase. Returns whether any path comes out of it. */
   function forwardJoin(statement: Statement, out: Statement[]): boolean {
     const variables = merged.get(statement)!;
     const paths: { path: Statement[]; values: Scalar[] }[] = [];
     const start = computed.mark();
-    /** What has been computed on every path, and so is still at hand where they meet. */
+    /** The operations computed on every path so far, whose results can be reused after the paths meet. */
     let common: [string, Temp][] | undefined;
     const join: Join = {
       variables,
@@ -88,7 +88,7 @@ export function splitVariables(body: readonly Statement[], nextId: () => number)
     out.push({ kind: 'loop', label: statement.label, body: path });
   }
 
-  /** Gives whether control reaches the end. */
+  /** Appends the rewritten statements to `out`, and returns whether control reaches their end. */
   function rewrite(statements: readonly Statement[], out: Statement[]): boolean {
     for (const statement of statements) {
       switch (statement.kind) {
@@ -176,8 +176,13 @@ function mergedVariables(body: readonly Statement[]): Map<Statement, Variable[]>
       if (bodies.length === 0) continue;
       const inner = new Set<Variable>();
       for (const each of bodies) collect(each, statement.kind === 'loop' ? statement.label : loopLabel, inner);
-      const live = [...inner].filter((variable) => lastRead.get(variable)! > position || variable.born < loopLabel);
-      merged.set(statement, statement.kind === 'loop' ? [...inner].filter(({ born }) => born < statement.label) : live);
+      const live = [...inner].filter(
+        (variable) => lastRead.get(variable)! > position || variable.createdAt < loopLabel,
+      );
+      merged.set(
+        statement,
+        statement.kind === 'loop' ? [...inner].filter(({ createdAt }) => createdAt < statement.label) : live,
+      );
       for (const variable of live) assigned.add(variable);
     }
   };

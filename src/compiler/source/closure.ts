@@ -3,22 +3,22 @@ import type { DeviceFunction } from '../../schema/actor.js';
 import { Inspector } from './inspector.js';
 import { isDeclaration } from './locate.js';
 import { hasOrdinaryMethod } from './ordinary.js';
-import { likenessOf } from './portable/stubs.js';
+import { stubContentsOf } from './portable/stubs.js';
 import { hidesUninitialised, throwsReferenceError } from './uninitialised.js';
 
 /** A copy of one scope's variables, or the global object itself. */
 type Scope = Record<string, unknown>;
 
-const UNSTEADY = Symbol('unsteady');
+const UNSTABLE = Symbol('unstable');
 const COPY = Symbol('copy');
 const DECLARED = Symbol('declared');
-/** A longer array is refused wherever its length matters. */
+/** A longer array is not copied. It is over every limit, and so is refused wherever its length matters. */
 const MAX_COPIED_LENGTH = 1 << 26;
 const MAX_COMPARED_DEPTH = 4;
 
 const constantScopes = new WeakMap<object, Scope[]>();
 
-/** What functions captured. It reads each variable, field and element once, so all that it serves see the same values. */
+/** The values that functions capture. Each variable, field and element is read once, so all kernels see the same. */
 export class Captures {
   readonly #scopes = new Map<object, Scope[]>();
   readonly #variables = new Map<object, Map<string, unknown>>();
@@ -35,7 +35,7 @@ export class Captures {
     this.#scopes.set(fn, constantScopes.get(fn)!);
   }
 
-  /** What `find` gave the first time that this was asked about the object. */
+  /** Calls `find` the first time that it is asked about an object and a key, and remembers the result. */
   once<T>(object: unknown, key: PropertyKey, find: () => T): T {
     let known = this.#known.get(object);
     if (!known) this.#known.set(object, (known = new Map()));
@@ -43,7 +43,7 @@ export class Captures {
     return known.get(key) as T;
   }
 
-  /** A plain array comes back as a copy, so that its length is fixed too. */
+  /** Reads a field. A plain array is returned as a copy, so that its length is fixed too. */
   read(object: unknown, key: string | number): unknown {
     const value = this.once(object, key, () => (object as Record<string, unknown>)[key]);
     if (!Array.isArray(value) || value.length > MAX_COPIED_LENGTH) return value;
@@ -59,17 +59,17 @@ export class Captures {
     return this.#originals.get(object) ?? object;
   }
 
-  /** Whether a field gives another number or the like each time that it is read, as a getter that counts does. */
-  isUnsteady(object: unknown, key: string): boolean {
+  /** Whether a field gives different data on two reads in a row, as a getter that counts does. */
+  isUnstable(object: unknown, key: string): boolean {
     const read = (): unknown => (object as Record<string, unknown>)[key];
-    const known = this.once(object, UNSTEADY, () => new Map<string, boolean>());
+    const known = this.once(object, UNSTABLE, () => new Map<string, boolean>());
     if (!known.has(key)) known.set(key, differ(this.once(object, key, read), read()));
     return known.get(key)!;
   }
 
   /** The same for a free variable that has a value. Only a global can have a getter. */
-  isUnsteadyVariable(fn: object, name: string): boolean {
-    return this.isUnsteady(this.#scopeWith(fn, name), name);
+  isUnstableVariable(fn: object, name: string): boolean {
+    return this.isUnstable(this.#scopeWith(fn, name), name);
   }
 
   /** Whether a free variable for which `lookup` gave `undefined` has a declaration that has not run yet. */
@@ -82,7 +82,7 @@ export class Captures {
   }
 
   /**
-   * The value of a free variable of `fn`, or nothing if no scope declares it. A `const`, `let` or `class` whose
+   * The value of a free variable of `fn`, or undefined if no scope declares it. A `const`, `let` or `class` whose
    * declaration has not run yet has the value `undefined`.
    */
   lookup(fn: object, name: string): { value: unknown } | undefined {
@@ -94,14 +94,14 @@ export class Captures {
   }
 
   /**
-   * What a function's own name means inside it, or nothing if that cannot be found out. The name of a function
+   * What a function's own name means inside it, or undefined if that cannot be found out. The name of a function
    * expression always means the function. That of a declaration is a variable around it, which may have been assigned.
    */
   lookupOwnName(fn: DeviceFunction, name: string): { value: unknown } | undefined {
     const scope = this.#scopeWith(fn, name);
     if (!scope || this.#readVariable(scope, name) === fn) return { value: fn };
-    // A function from another process has such a variable only if it was found there to be a declaration.
-    const declared = likenessOf(fn) ? true : this.once(fn, DECLARED, () => isDeclaration(fn));
+    // A stub has such a variable only if its sender found the function to be a declaration.
+    const declared = stubContentsOf(fn) ? true : this.once(fn, DECLARED, () => isDeclaration(fn));
     if (declared === undefined) return undefined;
     return declared ? this.lookup(fn, name) : { value: fn };
   }
@@ -116,7 +116,7 @@ export class Captures {
     return keys.map((key) => [String(key), this.read(object, key)]);
   }
 
-  /** The objects of which `once` has been asked this. */
+  /** The objects for which `once` has been called with this key. */
   askedAbout(key: symbol): unknown[] {
     return [...this.#known].filter(([, known]) => known.has(key)).map(([object]) => object);
   }
@@ -134,7 +134,7 @@ export class Captures {
 const scopeWith = (scopes: Scope[], name: string): Scope | undefined =>
   scopes.find((each) => (each === scopes.at(-1) ? name in each : Object.hasOwn(each, name)));
 
-/** A getter may make a new object or function each time, so only the data in two values counts, to a limited depth. */
+/** Compares two results of a getter by their data, to a limited depth, since it may make a new object each time. */
 function differ(a: unknown, b: unknown, depth = 0): boolean {
   if (Object.is(a, b)) return false;
   if (Object(a) !== a || Object(b) !== b) return true;
@@ -146,7 +146,7 @@ function differ(a: unknown, b: unknown, depth = 0): boolean {
 
 const readAfresh = (fn: object, name: string): unknown => scopeWith(scopesOf(fn), name)?.[name];
 
-/** An ordinary array with the same elements and holes. It calls none of a subclass's code. */
+/** Copies an array's elements and holes into an ordinary array, without calling any code of a subclass. */
 function copyOf(array: unknown[]): unknown[] {
   if (hasOrdinaryMethod(array, 'slice')) return array.slice();
   const copy = new Array<unknown>(array.length);
@@ -154,10 +154,10 @@ function copyOf(array: unknown[]): unknown[] {
   return copy;
 }
 
-/** Innermost first, and the global object last. Native and bound functions have none. */
+/** A function's scopes, innermost first and the global object last. Native and bound functions have none. */
 function scopesOf(fn: object): Scope[] {
-  const likeness = likenessOf(fn);
-  if (likeness) return likeness.scope ? [likeness.scope] : [];
+  const stub = stubContentsOf(fn);
+  if (stub) return stub.scope ? [stub.scope] : [];
   return Inspector.with((inspector) => {
     const list = inspector.internalProperty(fn, '[[Scopes]]');
     if (!list) return [];

@@ -1,3 +1,5 @@
+// Formats compile errors, with the file, the line and an excerpt.
+
 import { GpuActorsError } from '../../base/errors.js';
 import { lineOf, locate, positionAt, type Origin, type Site } from './locate.js';
 import { sourceOf } from './parse.js';
@@ -6,7 +8,7 @@ const MAX_CALLERS = 5;
 const MAX_LINE_LENGTH = 100;
 const MAX_EXCERPT_LENGTH = 60;
 
-/** What bundlers, test runners and coverage tools add, and what is left of each. */
+/** Patterns for the code that bundlers, test runners and coverage tools add, and what to show instead. */
 const NOISE: [pattern: RegExp, kept: string][] = [
   [/\(0,\s*[\w$]+\.([\w$]+)\)/g, '$1'],
   [/\b(?:__vi(?:te_ssr)?_import_\d+__|import_\w+|\w+_js_\d+)\./g, ''],
@@ -23,11 +25,11 @@ export const hostOnly = (name: string): [problem: string, remedy: string] => [
 
 const isInNode = (origin: Origin | undefined): boolean => origin?.file.startsWith('node:') ?? false;
 
-/** `problem` and `remedy` are whole sentences. `callers` are the calls that led to `at`, innermost first. */
+/** Builds a compile error from two whole sentences. `callers` are the calls that led to `at`, innermost first. */
 export function compileError(at: Site, problem: string, remedy: string, callers: readonly Site[] = []): GpuActorsError {
   const shown = callers.slice(0, MAX_CALLERS);
   const [origin, ...callerOrigins] = locate([at, ...shown]);
-  // Much of Node is written in JavaScript, and what is wrong deep inside it is of no use to its caller.
+  // An error inside one of Node's own JavaScript functions is reported at the user's call of it.
   if (isInNode(origin) && callers.length > 0) {
     return compileError(callers[0], ...hostOnly(at.source.fn.name), callers.slice(1));
   }
@@ -74,5 +76,7 @@ function frame(label: string, line: string, column: number): string[] {
   return [`  ${label} | ${before}${after}`, `  ${' '.repeat(label.length)} | ${' '.repeat(before.length)}^`];
 }
 
-/** Keeps source from steering a terminal. Each character stays one wide, so the caret stays in place. */
+/**
+ * Blanks control characters, which could affect a terminal. Each stays one column wide, so the caret stays in place.
+ */
 const printable = (text: string): string => text.replace(/[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu, ' ');

@@ -2,7 +2,9 @@ import { Session, type Runtime } from 'node:inspector';
 import { runInThisContext } from 'node:vm';
 import { GpuActorsError } from '../../base/errors.js';
 
-/** The protocol names objects only by id, so they cross over through a global that exists for one call. */
+/**
+ * A global that exists for one call. The protocol names objects only by id, so they are passed in and out through it.
+ */
 const SLOT = '__gpuActorsInspected';
 
 /** The global that the inspector evaluates in. Under jest it is not `globalThis`. */
@@ -12,7 +14,7 @@ const mainGlobal = runInThisContext('globalThis') as Record<string, unknown>;
 export class Inspector {
   readonly #session: Session;
 
-  /** Lends a connection to `use`. Closing it releases every object and domain that was touched. */
+  /** Calls `use` with a new connection, and then closes it, which releases every object and domain that it touched. */
   static with<T>(use: (inspector: Inspector) => T): T {
     let session: Session | undefined;
     try {
@@ -48,7 +50,7 @@ export class Inspector {
     this.#session.on(event, (message: { params: P }) => listener(message.params));
   }
 
-  /** One of the engine's own properties of an object, such as `[[Scopes]]`. */
+  /** One of V8's internal properties of an object, such as `[[Scopes]]`. */
   internalProperty(object: object, name: string): Runtime.RemoteObject | undefined {
     mainGlobal[SLOT] = object;
     const { objectId } = this.post<Runtime.EvaluateReturnType>('Runtime.evaluate', { expression: SLOT }).result;

@@ -10,7 +10,7 @@ import { fileURLToPath } from 'node:url';
 import type { DeviceFunction } from '../../schema/actor.js';
 import { Inspector } from './inspector.js';
 import { sourceOf, type ParsedFunction } from './parse.js';
-import { likenessOf } from './portable/stubs.js';
+import { stubContentsOf } from './portable/stubs.js';
 
 /** A piece of a function's syntax. */
 export interface Site {
@@ -46,7 +46,7 @@ const scripts = new LRUCache<string, Script>({
 
 /** The file and line of each site, or undefined where they cannot be found. */
 export function locate(sites: readonly Site[]): (Origin | undefined)[] {
-  if (sites.some(({ source }) => likenessOf(source.fn))) return [];
+  if (sites.some(({ source }) => stubContentsOf(source.fn))) return [];
   const starts = findStarts(sites.map(({ source }) => source.fn));
   return sites.map((site, i) => originOf(site, starts[i]));
 }
@@ -131,7 +131,9 @@ function throughSourceMap(script: Script, { line, column }: Position): Origin | 
   };
 }
 
-/** The file differs from what ran where a loader wrapped its first line, or blanked out its types. */
+/**
+ * The origin in a script with no source map. The file may differ where a loader wrapped line 1 or blanked out types.
+ */
 function asRun(script: Script, { line, column }: Position): Origin {
   const ran = lineOf(script.text, line) ?? '';
   const written = lineOf(readSource(script.url) ?? '', line + script.startLine);
@@ -157,11 +159,13 @@ function lineStart(text: string, line: number): number {
 
 const fileOf = (url: string): string => attempt(() => fileURLToPath(url)) ?? url;
 
-/** Only ordinary local files: a source map may name anything. */
+/** Reads a source file, if it is a regular local file. A source map may name anything. */
 const readSource = (url: string): string | undefined =>
   attempt(() => (statSync(new URL(url)).isFile() ? readFileSync(new URL(url), 'utf8') : undefined));
 
-/** A missing file or a broken map must not hide the error that is being reported. */
+/**
+ * Returns undefined if `find` throws: a missing file or a broken map must not hide the error that is being reported.
+ */
 function attempt<T>(find: () => T): T | undefined {
   try {
     return find();

@@ -6,7 +6,7 @@ import { storageOf } from '../../schema/storage.js';
 
 const nativeNames = new WeakMap<object, string>();
 
-/** The name that the engine gave one of its own functions. It is empty for any other, bound ones and proxies included. */
+/** The name that V8 gave one of its own functions. It is empty for any other, bound ones and proxies included. */
 export function nativeNameOf(value: unknown): string {
   if (typeof value !== 'function') return '';
   if (!nativeNames.has(value)) {
@@ -36,7 +36,7 @@ export function hasOrdinaryElements(array: object): boolean {
 export const hasOrdinaryIterator = (array: object): boolean =>
   hasOrdinaryElements(array) && nativeNameOf(Reflect.get(array, Symbol.iterator)) === 'values';
 
-/** `map` and `slice` also call the array's constructor, for their result. */
+/** Whether an array's method is the built-in. For `map` and `slice` its constructor must be too, since they call it. */
 export function hasOrdinaryMethod(array: object, name: string): boolean {
   const makesArray = name === 'map' || name === 'slice';
   return (

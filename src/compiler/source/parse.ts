@@ -4,11 +4,11 @@ import { describe } from '../../base/describe.js';
 import type { GpuActorsError } from '../../base/errors.js';
 import type { DeviceFunction } from '../../schema/actor.js';
 import { limitExceeded } from '../../schema/shape.js';
-import { likenessOf } from './portable/stubs.js';
+import { stubContentsOf } from './portable/stubs.js';
 
 export interface ParsedFunction {
   readonly fn: DeviceFunction;
-  /** What `start` and `end` count in: the function's source, with a wrapper around it. */
+  /** The text that the nodes' offsets refer to: the function's source, with a wrapper around it. */
   readonly text: string;
   /** Shared by all functions with the same source, so it must not be changed. A method has no `id`. */
   readonly node: FunctionNode;
@@ -17,7 +17,7 @@ type Syntax = Omit<ParsedFunction, 'fn'>;
 
 const MAX_SOURCE_LENGTH = 1 << 20;
 
-/** The engine has accepted the source already, so whatever its surroundings might allow is allowed. */
+/** V8 has accepted the source already, so the parser allows whatever the code around it might. */
 const OPTIONS: Options = {
   ecmaVersion: 'latest',
   allowImportExportEverywhere: true,
@@ -30,16 +30,16 @@ const cache = new LRUCache<string, Syntax>({
   sizeCalculation: (syntax) => syntax.text.length,
 });
 
-/** Looking up the same string again is quicker than hashing an equal one. */
+/** Each function's source. The cache finds the same string again without hashing it. */
 const sources = new WeakMap<object, string>();
 
 export function sourceOf(fn: DeviceFunction): string {
-  const likeness = likenessOf(fn);
-  if (!sources.has(fn)) sources.set(fn, likeness ? (likeness.source ?? '') : Function.prototype.toString.call(fn));
+  const stub = stubContentsOf(fn);
+  if (!sources.has(fn)) sources.set(fn, stub ? (stub.source ?? '') : Function.prototype.toString.call(fn));
   return sources.get(fn)!;
 }
 
-/** Gives nothing for a class, and for a native or bound function, which has no source. */
+/** Parses a function's source. Returns undefined for a class, and for a native or bound function. */
 export function parseFunction(fn: object): ParsedFunction | undefined {
   const source = sourceOf(fn as DeviceFunction);
   if (source.length > MAX_SOURCE_LENGTH) throw tooBig(fn, `has over ${MAX_SOURCE_LENGTH} characters of source`);

@@ -34,7 +34,7 @@ export function hidesUninitialised(fn: object, name: string, readAfresh: ReadAfr
   }
 }
 
-/** The probe is text, so that no bundler renames its variable. */
+/** Whether this Node throws without the flag. The probe is text, so that no bundler renames its variable. */
 function showsUninitialised(readAfresh: ReadAfresh): boolean {
   const probe = runInThisContext('(() => { return () => late; const late = 0; })()') as object;
   return throwsReferenceError(() => readAfresh(probe, 'late'));

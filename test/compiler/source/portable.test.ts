@@ -5,7 +5,7 @@ import { sourceOf } from '../../../src/compiler/source/parse.js';
 import { BUILTINS } from '../../../src/compiler/source/portable/builtins.js';
 import { toPortable } from '../../../src/compiler/source/portable/export.js';
 import { fromPortable, PORTABLE_LIMITS } from '../../../src/compiler/source/portable/import.js';
-import { likenessOf } from '../../../src/compiler/source/portable/stubs.js';
+import { stubContentsOf } from '../../../src/compiler/source/portable/stubs.js';
 import { definitionOf } from '../../../src/device/kernel.js';
 import { portableQuery } from '../../../src/engine/query/portable.js';
 import { actorShapeOf } from '../../../src/schema/actor.js';
@@ -139,7 +139,7 @@ describe('from a sender that is not trusted', () => {
     ];
     const scope = nodes.map((_, i) => [`v${i}`, { node: i + 1 }]);
     const [fn] = fromPortable(written('() => {}', scope, ...nodes));
-    const reached = new Set([fn, 'text', ...Object.values(likenessOf(fn).scope)]);
+    const reached = new Set([fn, 'text', ...Object.values(stubContentsOf(fn).scope)]);
     for (const value of reached) {
       for (let holder = Object(value); holder; holder = Object.getPrototypeOf(holder)) {
         for (const name of Object.getOwnPropertyNames(holder))
@@ -147,7 +147,7 @@ describe('from a sender that is not trusted', () => {
       }
     }
     const withSource = [...reached].filter(
-      (value) => typeof value === 'function' && !likenessOf(value) && !sourceOf(value).includes('[native code]'),
+      (value) => typeof value === 'function' && !stubContentsOf(value) && !sourceOf(value).includes('[native code]'),
     );
     expect(reached).toContain(Function);
     expect(withSource).toEqual([]);

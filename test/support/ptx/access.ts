@@ -86,10 +86,10 @@ function decodeAfresh(opcode: string, displacement: number): { run: Operation; w
 
   const [isShared, isLocal] = [name === 'shared', name === 'local'];
   const run: Operation = (lane, d, a, b, c) => {
-    const { s32, surroundings } = lane;
+    const { s32, environment } = lane;
     const address = (s32[a + 1] >>> 0) * 2 ** 32 + (s32[a] >>> 0) + displacement;
     if ((s32[a] + displacement) & (access.bytes - 1)) throw new Error(`Misaligned address 0x${address.toString(16)}`);
-    const { global, shared, constant } = surroundings;
+    const { global, shared, constant } = environment;
     const space = isShared
       ? shared
       : isLocal

@@ -166,7 +166,7 @@ const FLOAT_TESTS: Record<string, (a: number, b: number) => boolean> = {
   nan: (a, b) => a !== a || b !== b,
 };
 
-/** It saturates. NaN gives 0 from f32 to 32 bits, and otherwise the top bit alone. */
+/** Converts with saturation. NaN gives 0 from f32 to 32 bits, and otherwise the top bit alone. */
 function floatToInteger(from: 'f32' | 'f64', signed: boolean, bits: 32 | 64): Operation {
   const least = signed ? -(2 ** (bits - 1)) : 0;
   const limit = least + 2 ** bits;

@@ -7,7 +7,7 @@ import { hasResult, Slots } from './slots.js';
 import type { Module } from './types.js';
 
 export interface Step {
-  /** At a `pause`, another lane may get a turn. */
+  /** At a `pause`, another lane may run. */
   readonly kind: 'run' | 'jumpIf' | 'jumpUnless' | 'call' | 'return' | 'barrier' | 'pause';
   readonly run: Operation;
   // The slots of the result and the operands.
@@ -41,12 +41,12 @@ interface Callee {
 const { none } = FIXED_SLOTS;
 const nothing: Operation = () => {};
 const copy = ARITHMETIC.get('mov.b64')!;
-const readClock: Operation = (lane, d) => (lane.s64[d >> 1] = BigInt(lane.surroundings.clock()));
+const readClock: Operation = (lane, d) => (lane.s64[d >> 1] = BigInt(lane.environment.clock()));
 
 function readParameter(index: number): Operation {
-  return ({ s32, surroundings }, d) => {
-    s32[d] = surroundings.parameters[2 * index];
-    s32[d + 1] = surroundings.parameters[2 * index + 1];
+  return ({ s32, environment }, d) => {
+    s32[d] = environment.parameters[2 * index];
+    s32[d + 1] = environment.parameters[2 * index + 1];
   };
 }
 

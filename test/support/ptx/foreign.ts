@@ -31,7 +31,7 @@ const RULES: [RegExp, (...parts: string[]) => string | string[]][] = [
 
 export const isForeign = (ptx: string): boolean => !ptx.startsWith('.version 6.0\n.target sm_70\n');
 
-/** Gives nothing if there is no such entry. */
+/** Returns undefined if there is no such entry. */
 export function adoptEntry(ptx: string, name: string, dynamicSharedBytes: number) {
   const text = ptx
     .replace(/\/\/.*/g, '')

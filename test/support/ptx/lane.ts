@@ -1,7 +1,7 @@
 import type { Scratch, Space } from './memory.js';
 
 /** What the lanes of a group have in common. */
-export interface Surroundings {
+export interface Environment {
   readonly global: Space;
   readonly constant: Space;
   readonly shared: Space;
@@ -31,7 +31,7 @@ export class Lane {
   readonly local: Scratch;
   /** Where each unfinished call goes on. */
   readonly returns: number[] = [];
-  surroundings!: Surroundings;
+  environment!: Environment;
   index = 0;
   /** The position of its next step. */
   next = 0;
@@ -46,5 +46,5 @@ export class Lane {
   }
 }
 
-/** It takes the slots of the result and the operands. The result's may be an operand's too. */
+/** An instruction. It takes the slots of the result and the operands, and the result's may be an operand's too. */
 export type Operation = (lane: Lane, d: number, a: number, b: number, c: number) => void;

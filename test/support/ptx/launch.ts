@@ -1,20 +1,20 @@
 // Runs the lanes of a few groups at a time, in a random order.
 import { ARITHMETIC } from './arithmetic.js';
 import type { Program } from './decode.js';
-import { FIXED_SLOTS, Lane, type Surroundings } from './lane.js';
+import { FIXED_SLOTS, Lane, type Environment } from './lane.js';
 import { GlobalSpace, Scratch, SharedMemory, Variable } from './memory.js';
 import type { Launch, LaunchOptions } from './types.js';
 
 const RESIDENT_GROUPS = 3;
-/** The most steps in one turn, so that no lane starves the others. */
-const MAX_TURN_STEPS = 4096;
+/** The most steps that a lane runs at a stretch, so that it cannot starve the others. */
+const MAX_STRETCH = 4096;
 const [TID, NTID, CTAID, NCTAID] = ['%tid.x', '%ntid.x', '%ctaid.x', '%nctaid.x'].map((name) => FIXED_SLOTS[name]);
 
 /** The commonest instructions. Each is called from a place of its own, where V8 can inline it. */
 const [MOVE, WIDEN, ADD_64, ADD, MULTIPLY, IS_BELOW, NOT] =
   'mov.b32 cvt.u64.u32 add.s64 add.s32 mul.lo.s32 setp.lt.u32 not.pred'.split(' ').map((name) => ARITHMETIC.get(name)!);
 
-interface Group extends Surroundings {
+interface Group extends Environment {
   readonly index: number;
   readonly shared: SharedMemory;
   /** The lanes that can run. A number is a lane that has not yet started. */
@@ -60,9 +60,9 @@ export class Scheduler implements Launch {
     const resident = this.#resident;
     while (resident.length > 0 && this.#stepsLeft > 0) {
       const group = resident[this.#below(resident.length)];
-      // Stints of many turns let one group get well ahead of another.
-      let turns = 1 + this.#below(2 * this.#options.groupSize);
-      while (turns-- > 0 && group.ready.length > 0 && this.#stepsLeft > 0) this.#turn(group);
+      // Running many lanes of one group in a row lets it get well ahead of another.
+      let stretches = 1 + this.#below(2 * this.#options.groupSize);
+      while (stretches-- > 0 && group.ready.length > 0 && this.#stepsLeft > 0) this.#runOneLane(group);
       if (group.ready.length > 0) continue;
       resident.splice(resident.indexOf(group), 1);
       if (this.#unstarted.length > 0) this.#admit(group.shared);
@@ -89,7 +89,7 @@ export class Scheduler implements Launch {
     const lane = spareLanes.pop() ?? new Lane(words, new Scratch('local', localBytes));
     lane.assigned.set(assigned);
     lane.local.reset();
-    lane.surroundings = group;
+    lane.environment = group;
     lane.next = entry;
     lane.index = index;
     place(lane, TID, NTID, index, this.#shape.lanes);
@@ -97,7 +97,7 @@ export class Scheduler implements Launch {
     return lane;
   }
 
-  #turn(group: Group): void {
+  #runOneLane(group: Group): void {
     const chosen = this.#takeAny(group.ready);
     const lane = typeof chosen === 'number' ? this.#start(group, chosen) : chosen;
     try {
@@ -112,7 +112,9 @@ export class Scheduler implements Launch {
     }
   }
 
-  /** Hardware lets lanes meet at different barriers, or end while others wait. Correct code here does neither. */
+  /**
+   * Releases the lanes at a barrier. Hardware lets lanes meet at different barriers, but correct code here never does.
+   */
   #release(group: Group): void {
     const { waiting } = group;
     const { next } = waiting[0];
@@ -129,7 +131,7 @@ export class Scheduler implements Launch {
   #run(lane: Lane): 'paused' | 'waiting' | 'ended' {
     const { steps } = this.#program;
     const { s32, assigned } = lane;
-    const allowed = Math.min(this.#stepsLeft, MAX_TURN_STEPS) | 0 || 1;
+    const allowed = Math.min(this.#stepsLeft, MAX_STRETCH) | 0 || 1;
     let { next } = lane;
     let taken = 0;
     try {

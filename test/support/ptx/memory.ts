@@ -34,7 +34,7 @@ export class GlobalSpace implements Space {
     this.#memory = memory;
   }
 
-  /** The host may have freed memory since the last step. */
+  /** Drops the cached regions, since the host may have freed memory since the last step. */
   forget(): void {
     this.#known = [];
   }
@@ -99,7 +99,7 @@ export class Scratch extends Variable {
 const UNUSED = 0;
 const SEVERAL_LANES = -2;
 
-/** It refuses a weak write and another lane's access to the same byte with no barrier between, in either order. */
+/** A group's shared memory. It refuses a weak write and another lane's access to that byte with no barrier between. */
 export class SharedMemory extends Scratch {
   readonly #uses: Int16Array;
 

@@ -64,7 +64,7 @@ export function parse(text: string): Syntax {
   return syntax;
 }
 
-/** Gives the routine that the line opens, if it opens one. */
+/** Returns the routine that the line opens, if it opens one. */
 function parseDirective(syntax: Syntax, line: string, source: string): Routine | undefined {
   const open = (name: string, formals: string[]) => {
     const routine: Routine = { formals, registers: new Map(), statements: [], labels: new Map() };

@@ -15,7 +15,7 @@ import { literal, OPERATIONS, TYPES } from './operations.js';
 import { isUpdate, needsWidening, type Access, type OpenClTarget } from './target.js';
 
 /** What all the bodies of one program have in common. */
-export interface Setting {
+export interface ProgramInfo {
   readonly target: OpenClTarget;
   readonly groupSize: number;
   readonly workItems: number;
@@ -52,7 +52,7 @@ const ALL_MEMORY = 'CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE';
 
 /** Writes the body of the kernel or of one function. It is flat, with `goto`, since C compilers limit nesting. */
 export class BodyWriter {
-  readonly #setting: Setting;
+  readonly #program: ProgramInfo;
   readonly #registers = new Map<number, Register>();
   readonly #lines: string[] = [];
   /** By register, the line that last assigned it. */
@@ -64,8 +64,8 @@ export class BodyWriter {
   #branches = 0;
   #isInPass = false;
 
-  constructor(setting: Setting, laneState: ReadonlySet<number> = new Set()) {
-    this.#setting = setting;
+  constructor(program: ProgramInfo, laneState: ReadonlySet<number> = new Set()) {
+    this.#program = program;
     this.#laneState = laneState;
   }
 
@@ -79,11 +79,11 @@ export class BodyWriter {
     return `r${operand.id}${this.#laneState.has(operand.id) ? '[pass]' : ''}`;
   }
 
-  /** Its declarations and statements. */
+  /** Returns the body's declarations and statements. */
   finish(parameters: readonly Register[] = []): string[] {
     for (const { id } of parameters) this.#registers.delete(id);
     const declarations = [...this.#registers.values()].map(
-      ({ id, type }) => `  ${TYPES[type].held} r${id}${this.#laneState.has(id) ? `[${this.#setting.passes}]` : ''};`,
+      ({ id, type }) => `  ${TYPES[type].held} r${id}${this.#laneState.has(id) ? `[${this.#program.passes}]` : ''};`,
     );
     return [...declarations, ...this.#lines];
   }
@@ -124,7 +124,7 @@ export class BodyWriter {
       case 'phase':
         return this.#phase(instruction.body);
       case 'barrier':
-        if (this.#setting.workItems > 1) this.#line(`barrier(${ALL_MEMORY})`);
+        if (this.#program.workItems > 1) this.#line(`barrier(${ALL_MEMORY})`);
         return;
       default:
         return instruction satisfies never;
@@ -132,7 +132,7 @@ export class BodyWriter {
   }
 
   #operation(operation: Operation): string {
-    const { target } = this.#setting;
+    const { target } = this.#program;
     const { op, out, fast } = operation;
     const args = operation.args.map((arg) => this.operand(arg));
     const [from, to] = [operation.args[0]?.type ?? out.type, out.type];
@@ -145,7 +145,10 @@ export class BodyWriter {
     return `${narrow}(${OPERATIONS[op]({ from: 'f64', to: 'f64', args: wide, flushed: false })})`;
   }
 
-  /** Contraction is off for the whole program, so what `fastMath` allows has to be spelled out. */
+  /**
+   * Writes a `fast` sum of a product as `mad`. Contraction is off for the whole program, so no compiler does it
+   * unasked.
+   */
   #fused({ op, args, fast }: Operation): string | undefined {
     if (!fast || (op !== 'add' && op !== 'sub')) return undefined;
     const at = ({ id }: Register): number => this.#assignedAt.get(id) ?? -1;
@@ -174,7 +177,7 @@ export class BodyWriter {
   }
 
   #phase(body: Body): void {
-    const { groupSize, workItems } = this.#setting;
+    const { groupSize, workItems } = this.#program;
     if (workItems === groupSize) return this.sequence(body);
     this.#products.clear();
     this.#lines.push(`  for (pass = 0, lane = get_local_id(0); lane < ${groupSize}u; pass++, lane += ${workItems}u) {`);
@@ -186,12 +189,12 @@ export class BodyWriter {
   }
 
   #load(access: Access): string {
-    if (isUpdate(access, this.#setting.target)) return this.#atomic('or', access.address, ['0']);
+    if (isUpdate(access, this.#program.target)) return this.#atomic('or', access.address, ['0']);
     return `*${this.#pointer(access)}`;
   }
 
   #store(access: Access, value: Operand): string {
-    if (isUpdate(access, this.#setting.target)) return this.#atomic('exchange', access.address, [this.operand(value)]);
+    if (isUpdate(access, this.#program.target)) return this.#atomic('exchange', access.address, [this.operand(value)]);
     return `*${this.#pointer(access)} = ${this.operand(value)}`;
   }
 
@@ -208,7 +211,7 @@ export class BodyWriter {
   }
 
   #pointer({ address: { space, offset, displacement, storage }, visibility }: Access): string {
-    const { base, qualifiers } = this.#setting.spaceOf(space);
+    const { base, qualifiers } = this.#program.spaceOf(space);
     const type = `${visibility === 'plain' ? '' : 'volatile '}${qualifiers} any_${MEMORY_TYPES[storage]}`;
     return `(${type} *)(${base} + ${this.operand(offset)}${displacement > 0 ? ` + ${displacement}` : ''})`;
   }
@@ -217,7 +220,7 @@ export class BodyWriter {
     this.#products.delete(out.id);
     this.#assignedAt.set(out.id, this.#lines.length);
     const repeats = this.#laneState.has(out.id) && !this.#isInPass;
-    const loop = repeats ? `for (pass = 0; pass < ${this.#setting.passes}u; pass++) ` : '';
+    const loop = repeats ? `for (pass = 0; pass < ${this.#program.passes}u; pass++) ` : '';
     this.#line(`${loop}${this.operand(out)} = ${expression}`);
   }
 

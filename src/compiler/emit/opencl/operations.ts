@@ -1,6 +1,8 @@
+// The OpenCL C for each machine operation.
+
 import { hexOf, isFloat, type Immediate, type MachineOp, type MachineType } from '../../ir/machine.js';
 
-/** Integers are held unsigned, since signed overflow is undefined. */
+/** The C type of each machine type. Integers are held unsigned, since signed overflow is undefined. */
 export const TYPES = {
   bool: { held: 'bool', signed: 'bool', bits: 'bool' },
   i32: { held: 'uint', signed: 'int', bits: 'uint' },
@@ -29,10 +31,10 @@ export interface Use {
   readonly flushed: boolean;
 }
 
-/** It gives an expression. */
+/** Returns a C expression. */
 type Rule = (use: Use) => string;
 
-/** For a device that flushes f32 subnormals. Nothing in them gives one to a float instruction. */
+/** C functions for a device that flushes f32 subnormals. None of them passes a subnormal to a float instruction. */
 export const SUBNORMAL_HELPERS = {
   rank: 'int rank(float x) { int size = as_int(x) & 0x7fffffff; return as_int(x) < 0 ? -size : size; }',
   lift: 'float lift(float x) { uint b = as_uint(x); return as_float(b & 0x7f800000u || !(b << 1) ? b : b | 0x800000u); }',
@@ -67,7 +69,7 @@ function compare(operator: string): Rule {
     flushed ? `(isordered(${a}, ${b}) && rank(${a}) ${operator} rank(${b}))` : `(${a} ${operator} ${b})`;
 }
 
-/** `fmin` and `fmax` drop a NaN operand, and may take either zero. */
+/** JavaScript's `min` or `max`. `fmin` and `fmax` drop a NaN operand, and may take either zero. */
 function extremum(operator: string, merge: string): Rule {
   return (use) => {
     const [a, b] = use.args;
@@ -78,7 +80,7 @@ function extremum(operator: string, merge: string): Rule {
   };
 }
 
-/** A cast of a float that does not fit would let the optimiser assume that it never happens. */
+/** Converts with saturation: a plain cast would let the optimiser assume that every float fits. */
 function convert(reading: 'signed' | 'held'): Rule {
   return ({ from, to, args: [a] }) =>
     isFloat(from)

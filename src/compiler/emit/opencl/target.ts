@@ -3,7 +3,7 @@ import { STORAGE } from '../../../schema/storage.js';
 import { operandsOf, ROUNDS_ONCE, walkInstructions } from '../../ir/machine.js';
 import type { Address, Instruction, MachineKernel, Operation, Visibility } from '../../ir/machine.js';
 
-/** What OpenCL 1.2 leaves to the device. */
+/** The features and limits of a device that OpenCL 1.2 does not fix. */
 export interface OpenClTarget {
   readonly name: string;
   readonly f64: boolean;
@@ -15,11 +15,11 @@ export interface OpenClTarget {
   readonly volatileIsAtomic?: boolean;
   readonly maxParameterBytes: number;
   readonly maxSharedBytes: number;
-  /** A larger group runs each phase in several passes. */
+  /** The most work-items in a group. A larger group of lanes runs each phase in several passes. */
   readonly maxWorkItems: number;
 }
 
-/** With fewer, a kernel could not take even one buffer for its arrays and one for its other parameters. */
+/** The least that a device must allow: room for one buffer of a kernel's arrays and one of its other parameters. */
 export const MIN_PARAMETER_BYTES = 64;
 
 export type Access = { readonly address: Address; readonly visibility: Visibility };
@@ -52,7 +52,7 @@ export interface Needs {
   exactDivision: boolean;
 }
 
-/** It throws if the device lacks something that the kernel needs. */
+/** Finds what a kernel uses, and throws if the device lacks any of it. */
 export function needsOf(kernel: MachineKernel, target: OpenClTarget): Needs {
   const [pointers, written, scalars] = [new Set<number>(), new Set<number>(), new Set<number>()];
   const needs: Needs = { pointers, written, scalars, f64: false, atomics64: false, exactDivision: false };

@@ -64,7 +64,7 @@ function flatten(body: Body): Steps {
 /** The booleans and 32-bit integers that registers are known to hold, by id. */
 type Known = Map<number, unknown>;
 
-/** Only the latest few decide a branch, and each jump copies them all. */
+/** How many known values are kept. Only the latest few decide a branch, and each jump copies them all. */
 const MAX_KNOWN = 64;
 /** How much a jump may copy to get past a branch. Moves count for little, since the assembler drops nearly all. */
 const MAX_COPIED = 8;
@@ -98,14 +98,14 @@ function execute(step: Simple, known: Known): void {
   if ('out' in step) learn(known, step.out, step.kind === 'op' ? valueOf(step, known) : undefined);
 }
 
-/** Gives nothing where it depends on a value from run time. */
+/** Whether a jump is taken, or undefined if that is known only at run time. */
 function isTaken({ test }: Goto, known: Known): boolean | undefined {
   if (!test) return true;
   return known.has(test.register.id) ? known.get(test.register.id) === test.is : undefined;
 }
 
 /**
- * Paths often set a flag or a failure's number and then meet at a test of it, as they do after `a && b` and after each
+ * Jump threading. Paths often set a flag or a failure's number and then meet at a test of it, as after `a && b` or a
  * turn. The assembler keeps both, so this sends each path straight to where the test would send it.
  */
 function threadJumps(steps: Steps): Line[] {
@@ -114,7 +114,7 @@ function threadJumps(steps: Steps): Line[] {
   const arrivals = new Map<number, Known>();
   const lines: Line[] = [];
 
-  /** Copies what lies between `start` and the last branch from there that `known` decides, and gives where that leads. */
+  /** Copies the steps from `start` to the last branch that `known` decides, and returns where that branch leads. */
   function follow(start: number, known: Known): number {
     const ahead = new Map(known);
     const copied: Simple[] = [];
@@ -152,7 +152,7 @@ function threadJumps(steps: Steps): Line[] {
     meet(label, known);
   }
 
-  /** Undefined where control cannot be. */
+  /** What is known at this point, or undefined where control cannot reach. */
   let known: Known | undefined = new Map();
   for (let at = 0; at <= steps.length; at++) {
     if (known && arrivals.has(at)) {

@@ -1,3 +1,5 @@
+// The PTX for each machine operation.
+
 import { hexOf, isFloat, type Immediate, type MachineOp, type MachineType } from '../../ir/machine.js';
 
 /** PTX's name for each type as bits, as a signed number and as an unsigned one. */
@@ -29,14 +31,14 @@ export interface Use {
   readonly temporary: (type: MachineType) => string;
 }
 
-/** An opcode that takes the result and the operands as they are, or else whole statements. */
+/** Returns an opcode that takes the result and the operands as they are, or else whole statements. */
 type Rule = (use: Use) => string | string[];
 
 function typed(name: string, reading: 'bits' | 'signed' | 'unsigned'): Rule {
   return ({ from }) => `${name}.${TYPES[from][reading]}`;
 }
 
-/** Without `.rn`, the assembler may fuse a multiply with an add. */
+/** Float operations get `.rn` unless they are `fast`: without it, the assembler may fuse a multiply with an add. */
 function arithmetic(name: string, integerName = name): Rule {
   return ({ to, fast }) => (isFloat(to) ? `${name}${fast ? '' : '.rn'}.${to}` : `${integerName}.${TYPES[to].signed}`);
 }
@@ -49,7 +51,7 @@ function roundToInteger(direction: string): Rule {
   return ({ to }) => `cvt.${direction}.${to}.${to}`;
 }
 
-/** PTX orders the zeros as JavaScript does, but drops a NaN operand, and `min.NaN` covers neither f64 nor sm_70. */
+/** JavaScript's `min` or `max`. PTX's drops a NaN operand, and `min.NaN` covers neither f64 nor sm_70. */
 function extremum(name: 'min' | 'max'): Rule {
   return ({ to, out, args, constants, temporary }) => {
     const test = temporary('bool');

@@ -1,3 +1,5 @@
+// WebAssembly's binary encoding.
+
 import { hexOf, isFloat, type Immediate } from '../../ir/machine.js';
 
 /** Bytes that nest freely, and are flattened at the end. */

@@ -35,8 +35,8 @@ import { ACCESS, ATOMIC_PREFIX, ATOMICS, CONVERSIONS, FLOATS, OPS, WRAP, type By
 import { runInBatches, type ScalarCode } from './vector/batch.js';
 import type { Plan } from './vector/plan.js';
 
-/** Code that pushes what instructions need from outside their function. */
-export interface Surroundings {
+/** The code that pushes values from outside the function: addresses of spaces, and facts about the launch. */
+export interface Environment {
   base(space: Space): Bytes;
   /** Absent in a `MachineFunction`. */
   readonly launch?: {
@@ -44,7 +44,7 @@ export interface Surroundings {
     group: Bytes;
     groups: Bytes;
     groupSize: number;
-    /** For the phases that run in batches. */
+    /** The plans of the phases that run in SIMD batches. */
     plans: ReadonlyMap<Instruction, Plan>;
     undoLog: Bytes;
   };
@@ -64,23 +64,23 @@ export const repeatWhileBelow = (counter: number, limit: Bytes): Bytes => [
 export class CodeWriter {
   readonly #locals: Locals;
   readonly #lifetimes: Lifetimes;
-  readonly #surroundings: Surroundings;
+  readonly #environment: Environment;
   /** The enclosing constructs, innermost last. Only blocks and loops have labels. */
   readonly #labels: (number | undefined)[] = [];
   #lane: number | undefined;
 
-  constructor(locals: Locals, lifetimes: Lifetimes, surroundings: Surroundings) {
+  constructor(locals: Locals, lifetimes: Lifetimes, environment: Environment) {
     this.#locals = locals;
     this.#lifetimes = lifetimes;
-    this.#surroundings = surroundings;
+    this.#environment = environment;
   }
 
   write(body: Body): Bytes {
     return body.map((instruction) => this.#instruction(instruction));
   }
 
-  get #launch(): NonNullable<Surroundings['launch']> {
-    return this.#surroundings.launch ?? unsupported('launch to refer to inside a function');
+  get #launch(): NonNullable<Environment['launch']> {
+    return this.#environment.launch ?? unsupported('launch to refer to inside a function');
   }
 
   #push = (operand: Operand): Bytes => ('id' in operand ? get(this.#locals.of(operand)) : constant(operand));
@@ -97,7 +97,7 @@ export class CodeWriter {
     effectOf: (instruction, push) =>
       this.#pushingBy(push, () => (instruction.kind === 'store' ? this.#store(instruction) : this.#value(instruction))),
     pointerTo: ({ space, offset, displacement }, push) => [
-      [this.#surroundings.base(space), push(offset), offset.type === 'i64' ? WRAP : [], OPS.add.i32],
+      [this.#environment.base(space), push(offset), offset.type === 'i64' ? WRAP : [], OPS.add.i32],
       displacement === 0 ? [] : [i32(displacement), OPS.add.i32],
     ],
   };
@@ -206,9 +206,9 @@ export class CodeWriter {
   }
 
   /**
-   * V8 compiles a float `select`, `min` or `max` to branches, which unpredictable data makes several times slower than
-   * the integer and vector forms. Those take longer to give their result, so an accumulator keeps the branches, and
-   * so does the test for NaN before a store, which is nearly always false.
+   * The float type of a `select`, `min` or `max` that should avoid branches. V8 compiles these to branches, which are
+   * several times slower on unpredictable data than the integer and vector forms. Those have more latency, so an
+   * accumulator keeps the branches, as does the test for NaN before a store.
    */
   #branchFreeFloat({ type }: Operand, args: readonly Operand[]): 'f32' | 'f64' | undefined {
     if (type !== 'f32' && type !== 'f64') return undefined;
@@ -232,7 +232,7 @@ export class CodeWriter {
 
   /** The code that pushes an address, and the alignment and displacement that follow an opcode. */
   #locate({ space, offset, displacement, storage }: Address): [pointer: Bytes, immediates: Bytes] {
-    const base = this.#surroundings.base(space);
+    const base = this.#environment.base(space);
     const alignment = Math.log2(STORAGE[storage].bytes);
     if ('id' in offset) {
       const pointer = [base, this.#push(offset), offset.type === 'i64' ? WRAP : [], OPS.add.i32];
@@ -272,7 +272,7 @@ export class CodeWriter {
   }
 }
 
-/** One thread runs all the lanes of a group, so the `shared` space needs no atomic instructions. */
+/** Whether an access needs an atomic instruction. One thread runs a whole group, so none in `shared` does. */
 const isContended = ({ space }: Address, visibility: Visibility): boolean =>
   visibility !== 'plain' && space !== 'shared';
 

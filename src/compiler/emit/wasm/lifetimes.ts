@@ -1,11 +1,11 @@
 import { registersReadBy, type Body, type Instruction, type MachineFunction, type Register } from '../../ir/machine.js';
 
-/** The stretch over which a register holds a value. Positions count reads and writes in the order they are written. */
+/** The interval in which a register holds a value. Positions count reads and writes in program order. */
 export interface Lifetime {
   readonly register: Register;
   start: number;
   end: number;
-  /** It is assigned in a loop that it is older than, as an accumulator is. */
+  /** Whether it is assigned in a loop that began after it, as an accumulator is. */
   carried: boolean;
 }
 
@@ -23,7 +23,9 @@ export function findLifetimes(code: Code): Lifetimes {
   return { byId, overwritten };
 }
 
-/** From a register's first mention to its last, and on to the end of any loop that it is older than and is used in. */
+/**
+ * Finds each interval: from a register's first mention to its last, and on to the end of any later loop that uses it.
+ */
 function measure({ parameters, body, result }: Code): Lifetimes & { readCounts: Map<number, number> } {
   const byId = new Map<number, Lifetime>();
   const overwritten = new Map<Instruction, Set<Register>>();
@@ -73,7 +75,7 @@ function measure({ parameters, body, result }: Code): Lifetimes & { readCounts: 
   return { byId, overwritten, readCounts };
 }
 
-/** The registers that every path so far has assigned, or nothing where no path leads. */
+/** The registers that every path so far has assigned, or undefined where no path leads. */
 type Assigned = Set<number> | undefined;
 
 function meet(a: Assigned, b: Assigned): Assigned {
@@ -82,8 +84,8 @@ function meet(a: Assigned, b: Assigned): Assigned {
 }
 
 /**
- * The registers with a read that the shape of the code does not show to be assigned. Such a read may take its value
- * from an earlier iteration of a loop, so the stretch between the register's mentions is not all that it needs.
+ * Finds the registers that are read where not every path has assigned them. Such a read may take its value from an
+ * earlier iteration of a loop, so they need their locals for the whole function.
  */
 function findUnproven({ parameters, body, result }: Code, readsLeft: Map<number, number>): Set<number> {
   const unproven = new Set<number>();

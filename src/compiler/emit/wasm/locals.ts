@@ -17,7 +17,7 @@ export class Locals {
     this.#parameterCount = parameters.length;
   }
 
-  /** A linear scan. `parameters` keep the locals that they arrive in. */
+  /** Gives registers their locals, by linear scan. `parameters` keep the locals that they arrive in. */
   assign(lifetimes: Iterable<Lifetime>, parameters: readonly Register[]): void {
     parameters.forEach(({ id }, local) => this.#byRegister.set(id, local));
     const byStart = [...lifetimes].sort((a, b) => a.start - b.start);

@@ -1,3 +1,5 @@
+// WebAssembly's scalar opcodes.
+
 import type { Storage } from '../../../schema/storage.js';
 import type { AtomicOp, MachineOp, MachineType } from '../../ir/machine.js';
 import type { Bytes } from './binary.js';

@@ -1,3 +1,5 @@
+// `Atomics`, `FloatAtomics` and the library's own `relaxed` and `host` accesses.
+
 import type { ScalarShape } from '../../../schema/shape.js';
 import { STORAGE } from '../../../schema/storage.js';
 import { FloatAtomics } from '../../float-atomics.js';
@@ -32,7 +34,7 @@ const atomic =
       const element = elementPlace(context, place, toNumber(context, index));
       // Lanes cannot wait for each other within a phase, so order in shared memory is not worth a fence.
       const isShared = (element.leaves as Leaf).space === 'shared';
-      const needed = hasOneUser(element) ? 'plain' : isShared && isUsers(context.mode) ? 'device' : visibility;
+      const needed = hasOneWriter(element) ? 'plain' : isShared && isUsers(context.mode) ? 'device' : visibility;
       return operation(context, element, args, needed);
     });
 
@@ -41,8 +43,10 @@ const eachArray = (context: Context, array: Value, writes: boolean, use: (array:
     writes ? eachWrittenTarget(context, form, undefined, use) : eachTarget(context, form, use),
   );
 
-/** No other lane can reach a local array or an actor's state and arguments. */
-const hasOneUser = ({ leaves, beforeWrite, frozen }: Place): boolean =>
+/**
+ * Whether only one lane can write a place, as with a local array or an actor's state. It needs no atomic instruction.
+ */
+const hasOneWriter = ({ leaves, beforeWrite, frozen }: Place): boolean =>
   Boolean(beforeWrite ?? frozen) || ('space' in leaves && leaves.space === 'local');
 
 const load: Operation = (context, element, _, visibility) => readPlace(context, element, visibility);
@@ -53,7 +57,7 @@ const store: Operation = (context, element, [value = UNDEFINED], visibility) => 
   return stored;
 };
 
-/** Arithmetic on atomics wraps, as it does in JavaScript: no check could be atomic with it. */
+/** Wraps an operand to the element's type, as JavaScript does. A check could not be atomic with the update. */
 function wrapped(context: Context, element: Place, value: Value): Scalar {
   const shape = element.shape as ScalarShape;
   const { kind, bytes } = STORAGE[shape.storage];

@@ -5,7 +5,7 @@ import { isUndefined, typeOf, UNDEFINED } from '../values.js';
 
 export const ERRORS = [Error, RangeError, TypeError, SyntaxError, ReferenceError, EvalError, URIError];
 
-/** An error is a local object whose one field is its message. */
+/** Builds an error as a local object, whose one field is its message. */
 const makeError =
   (errorName: string): Builtin =>
   (context, [given = UNDEFINED]) => {

@@ -1,5 +1,7 @@
+// Finds the compiler's version of a built-in function or class.
+
 import { nativeNameOf } from '../../source/ordinary.js';
-import { likenessOf } from '../../source/portable/stubs.js';
+import { stubContentsOf } from '../../source/portable/stubs.js';
 import { eachPresent } from '../choice.js';
 import type { Builtin, Context } from '../context.js';
 import type { Value } from '../values.js';
@@ -14,7 +16,9 @@ import { constructors, objectBuiltins } from './objects.js';
 let functions: Map<unknown, Builtin> | undefined;
 let classes: Map<unknown, Builtin> | undefined;
 
-/** Leaves out what a program has put in the place of a built-in, such as a mock. That is compiled like any function. */
+/**
+ * Builds a table of built-ins. A function that replaces one, such as a mock, is left out and compiled from its source.
+ */
 function tableOf(lists: (() => [unknown, Builtin][])[]): Map<unknown, Builtin> {
   const members = [Math, Number, BigInt, Array, Object, Atomics].flatMap((family) =>
     Object.getOwnPropertyNames(family).map((name): [string, unknown] => [name, Reflect.get(family, name)]),
@@ -35,12 +39,12 @@ export function builtinFor(fn: unknown): Builtin | undefined {
     atomicBuiltins,
     intrinsicBuiltins,
   ]);
-  return functions.get(likenessOf(fn)?.builtin ?? fn);
+  return functions.get(stubContentsOf(fn)?.builtin ?? fn);
 }
 
 export function constructorFor(type: unknown): Builtin | undefined {
   classes ??= tableOf([constructors, errorBuiltins]);
-  return classes.get(likenessOf(type)?.builtin ?? type);
+  return classes.get(stubContentsOf(type)?.builtin ?? type);
 }
 
 export function construct(context: Context, callee: Value, args: Value[]): Value {

@@ -1,3 +1,5 @@
+// Implements the functions that `compiler/intrinsics.ts` declares.
+
 import { isAtom, type Shape, type StructShape } from '../../../schema/shape.js';
 import { STORAGE } from '../../../schema/storage.js';
 import { MAX_TEXT_BYTES } from '../../../schema/text.js';
@@ -81,7 +83,7 @@ const callUserInto: Builtin = (context, [output, index, code, ...args]) => {
   return UNDEFINED;
 };
 
-/** Offsets are exact in an i64, and leave room for any device's memory. */
+/** The greatest byte offset of a record. It is exact in an i64 and in a double, and exceeds any device's memory. */
 const MAX_OFFSET = 2 ** 48;
 
 const recordAt: Builtin = (context, [memory, offset, shape]) => {
@@ -196,7 +198,6 @@ const instruction =
     return context.ir.op(op, operands);
   };
 
-/** One that returns nothing gives `undefined`. */
 const INTRINSICS: { [Name in keyof typeof intrinsics]?: (context: Context, args: Value[]) => Value | void } = {
   attempt,
   attemptOr,
@@ -222,7 +223,7 @@ const INTRINSICS: { [Name in keyof typeof intrinsics]?: (context: Context, args:
   },
   select: (context, [index, count, body]) =>
     context.ir.dispatch(toNumber(context, index), toConstantCount(context, count, 'The count'), (i) =>
-      context.withOwnAllowance(() => context.call(body, [constant(i)])),
+      context.withOwnSizeLimit(() => context.call(body, [constant(i)])),
     ),
   canStillFail: instruction('canStillFail'),
   assume: instruction('assume'),

@@ -1,3 +1,5 @@
+// The functions of `Math`.
+
 import { constant, ZERO, type Op, type Scalar } from '../../ir/typed.js';
 import { fromWords, highWord, lowWord } from '../../math/bits.js';
 import { hypotOf } from '../../math/hypot.js';
@@ -41,7 +43,7 @@ function extreme(fn: NumberFunction, op: 'min' | 'max'): [unknown, Builtin] {
   ];
 }
 
-/** These are long, so each is compiled once per kernel and really called. Constants go through the same code. */
+/** Calls a function of the math library. They are long, so each is compiled once per kernel and is not inlined. */
 function libraryCall(fn: NumberFunction): Builtin {
   return onNumbers(fn.length, fn, (context, args) => {
     const callee = context.functionIndices.get(fn) ?? compileFunction(context, fn);
@@ -71,8 +73,8 @@ const hypot: Builtin = (context, args) => {
 
 export function mathBuiltins(): [unknown, Builtin][] {
   const library = Object.entries(MATH_LIBRARY).flatMap(([name, fn]): [unknown, Builtin][] => {
-    const namesake = Math[name as keyof Math];
-    return [fn, ...(namesake ? [namesake] : [])].map((key) => [key, libraryCall(fn)]);
+    const original = Math[name as keyof Math];
+    return [fn, ...(original ? [original] : [])].map((key) => [key, libraryCall(fn)]);
   });
   return [
     ...library,

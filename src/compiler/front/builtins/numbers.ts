@@ -1,3 +1,5 @@
+// `Number`, `BigInt` and `Boolean`, and their static functions.
+
 import { constant, ZERO, type Scalar } from '../../ir/typed.js';
 import { eachForm } from '../cell.js';
 import { eachPresent } from '../choice.js';

@@ -1,7 +1,9 @@
+// The array constructors, and the static functions of `Array` and `Object`.
+
 import { STORAGE, storageOf, type Storage } from '../../../schema/storage.js';
 import { array, struct, text } from '../../../schema/types.js';
 import { constant } from '../../ir/typed.js';
-import { likenessOf } from '../../source/portable/stubs.js';
+import { stubContentsOf } from '../../source/portable/stubs.js';
 import { listOf, localArray, localLength } from '../array-methods.js';
 import { setMember } from '../assign.js';
 import { eachForm, makeArray, requireNoChangeInLoop } from '../cell.js';
@@ -46,12 +48,12 @@ const plainArray: Builtin = (context, args) =>
           : makeArray(context, [form]),
       );
 
-/** `Array.from` and `Array.of` make an instance of the class that they are called on. */
+/** Refuses `Array.from` or `Array.of` on a subclass, where it would make an instance of that class. */
 const onArrayItself =
   (make: Builtin): Builtin =>
   (context, args, self = UNDEFINED) => {
     const isArray = (form: Definite): boolean =>
-      form.is === 'host' && (likenessOf(form.value)?.builtin ?? form.value) === Array;
+      form.is === 'host' && (stubContentsOf(form.value)?.builtin ?? form.value) === Array;
     if (formsOf(self).some((form) => typeOf(form) === 'function' && !isArray(form))) refuse(context, 'ClassExpression');
     return make(context, args);
   };
@@ -67,7 +69,7 @@ const arrayFrom: Builtin = (context, [source = UNDEFINED, map = UNDEFINED, self]
   });
 };
 
-/** `Array.from` goes by `length` and indices only if there is no iterator. An array's own does the same. */
+/** Refuses a source that `Array.from` would read through an iterator, unless that is an ordinary array's. */
 function requireIndexable(context: Context, source: Definite): void {
   if (lengthOf(source)) return requireOrdinaryIterator(context, source);
   if (source.is !== 'host' || Reflect.get(Object(source.value) as object, Symbol.iterator) == null) return;
@@ -104,7 +106,7 @@ const assign: Builtin = (context: Context, [target = UNDEFINED, ...sources]) => 
   return target;
 };
 
-/** Bundlers that keep names wrap each inner function in a call that sets its `name`. */
+/** `Object.defineProperty`, only for the `name` that some bundlers give each inner function. */
 const defineProperty: Builtin = (context: Context, [target, key]) => {
   if (target?.is === 'closure' && key?.is === 'host' && key.value === 'name') return target;
   context.error('Device code cannot define properties.', 'Give the object its fields where it is declared.');

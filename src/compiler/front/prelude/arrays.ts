@@ -68,7 +68,9 @@ export const ARRAY_METHODS = {
 };
 
 export const TYPED_ARRAY_METHODS = {
-  /** With no `subarray`, a source that overlaps the target is the target itself, and copying forwards is right. */
+  /**
+   * Device code has no `subarray`, so a source that overlaps the target is the target, and copying forwards is right.
+   */
   set(array: View<unknown>, source: View<unknown>, offset = 0): void {
     const start = Math.trunc(offset) || 0;
     // An offset outside the array fails even with nothing to copy.
@@ -77,5 +79,5 @@ export const TYPED_ARRAY_METHODS = {
   },
 };
 
-/** With the two that `array-methods.ts` writes out for each element. */
+/** The names of all methods, with the two that `array-methods.ts` writes out for each element. */
 export const ARRAY_METHOD_NAMES = [...Object.keys({ ...ARRAY_METHODS, ...TYPED_ARRAY_METHODS }), 'map', 'slice'];

@@ -1,12 +1,14 @@
+// A forward data-flow analysis over the notes in a kernel.
+
 import { bodiesOf, type Statement } from '../../ir/typed.js';
 import type { Note } from './notes.js';
 
-/** Something that may be so at a point of the program. It is about a thing made at `born`, which a loop makes anew. */
+/** Something that may hold at a point of the program. A loop drops the facts about what its own iterations created. */
 export interface Fact {
-  readonly born: number;
+  readonly createdAt: number;
 }
 
-/** Nothing where control cannot reach. */
+/** The facts at a point, or undefined where control cannot reach. */
 type State<F> = readonly F[] | undefined;
 
 export function union<F>(a: readonly F[], b: readonly F[]): readonly F[] {
@@ -39,7 +41,10 @@ export function followNotes<F extends Fact>(
       case 'loop':
         for (let entry = facts, last; entry !== last;) {
           run(statement.body, (last = entry));
-          entry = union(entry, atLabel.get(statement.label)?.filter(({ born }) => born < statement.label) ?? []);
+          entry = union(
+            entry,
+            atLabel.get(statement.label)?.filter(({ createdAt }) => createdAt < statement.label) ?? [],
+          );
         }
         return undefined;
       default:

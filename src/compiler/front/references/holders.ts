@@ -1,3 +1,5 @@
+// Tracks the references that users' code takes to structs and arrays. `old-values.ts` says why.
+
 import type { Context } from '../context.js';
 import { holderOf, type Cell, type Definite, type Holder, type Position, type Value } from '../values.js';
 
@@ -10,21 +12,25 @@ export function currentPosition({ firstPosition, callers, site }: Context): Posi
   return position;
 }
 
-/** `makeCell` is called only if an earlier reading has found that the reference may have to be moved. */
-export function makeHolder(context: Context, born: number, makeCell: () => Cell): Holder {
+/**
+ * Creates the owner of a reference. It gets a cell only if an earlier pass found that the reference may have to move.
+ */
+export function makeHolder(context: Context, createdAt: number, makeCell: () => Cell): Holder {
   const position = currentPosition(context);
   const cell = position.outlives.size > 0 ? makeCell() : undefined;
-  const holder = { born, position, targets: [], cell, copies: new Map(), writes: 0, usedUntil: -1 };
+  const holder = { createdAt, position, targets: [], cell, copies: new Map(), writes: 0, usedUntil: -1 };
   if (cell) context.movable.push(holder);
   return holder;
 }
 
 export function noteUse(context: Context, holder: Holder): void {
-  holder.usedUntil = context.ir.loopBetween(holder.born) ? Infinity : Math.max(holder.usedUntil, context.ir.tick());
-  context.note({ is: 'use', holder, complain: context.laterError() });
+  holder.usedUntil = context.ir.loopBetween(holder.createdAt)
+    ? Infinity
+    : Math.max(holder.usedUntil, context.ir.tick());
+  context.note({ is: 'use', holder, reportError: context.deferredError() });
 }
 
-/** Where a reference leads now. Any other value comes back as it is. */
+/** The current target of a reference. Any other value is returned as it is. */
 export function follow(context: Context, value: Definite): Value {
   const holder = holderOf(value);
   if (!holder) return value;

@@ -1,13 +1,13 @@
 import type { Definite, Holder, Place, Position, Target } from '../values.js';
 
 /** Throws a compile error at the code that made a note. */
-export type Complain = (problem: string, remedy: string) => never;
+export type ReportError = (problem: string, remedy: string) => never;
 
-/** What the front end writes among the statements, so that it can later tell what may follow what. */
+/** A marker that the front end puts among the statements, so that it can later tell which events may follow which. */
 export type Note =
-  | { readonly is: 'use'; readonly holder: Holder; readonly complain: Complain }
+  | { readonly is: 'use'; readonly holder: Holder; readonly reportError: ReportError }
   | { readonly is: 'hold'; readonly holder: Holder }
-  // A whole struct or array is assigned. The `moved` references have been told.
+  // A whole struct or array is assigned. The `moved` references were first pointed at a copy of its old value.
   | {
       readonly is: 'assign';
       readonly target: Target;
@@ -15,17 +15,17 @@ export type Note =
       readonly at: number;
       readonly moved: ReadonlySet<Holder>;
     }
-  // An old value is saved in room that belongs to `owner`.
+  // An old value is saved in local memory that belongs to `owner`.
   | { readonly is: 'save'; readonly target: Place; readonly owner: Holder; readonly at: number }
   // An object is copied into a target. `outlivesLane` is set if other lanes can store the same object.
   | { readonly is: 'store'; readonly source: Definite; readonly target: Target; readonly outlivesLane: boolean }
   // A field is written. Elements have no name.
-  | { readonly is: 'write'; readonly target: Target; readonly name?: string; readonly complain: Complain }
+  | { readonly is: 'write'; readonly target: Target; readonly name?: string; readonly reportError: ReportError }
   // A struct in registers is compared with another object.
-  | { readonly is: 'compare'; readonly target: Target; readonly complain: Complain }
-  // A field is read, of an object that has been stored.
-  | { readonly is: 'read'; readonly source: Definite; readonly name?: string; readonly complain: Complain }
+  | { readonly is: 'compare'; readonly target: Target; readonly reportError: ReportError }
+  // A field is read from an object that has been stored.
+  | { readonly is: 'read'; readonly source: Definite; readonly name?: string; readonly reportError: ReportError }
   // A field is read that a target's type does not have.
-  | { readonly is: 'miss'; readonly target: Target; readonly name: string; readonly complain: Complain }
+  | { readonly is: 'miss'; readonly target: Target; readonly name: string; readonly reportError: ReportError }
   // A handler or a kernel ends. State is stored by value, so nothing is shared beyond this.
   | { readonly is: 'end' };

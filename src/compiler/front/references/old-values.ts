@@ -1,8 +1,6 @@
 // In JavaScript, assigning an object to a field leaves the old object to whatever still refers to it. On the device the
-// assignment overwrites it. So first the old value is saved in local memory, and those references are moved there.
-//
-// Few references need that. A kernel is read with none moved, `stale.ts` finds those that are used after such an
-// assignment, and only if there are any is the kernel read again.
+// assignment overwrites it. So the old value is first saved in local memory, and those references are moved there. Few
+// need that: a kernel is translated with none moved, and again only if `stale.ts` finds some that do.
 
 import { layoutOf } from '../../../schema/layout.js';
 import { typeName } from '../../../schema/shape.js';
@@ -19,15 +17,15 @@ import { currentPosition } from './holders.js';
 import { leavesAt, partsOf, resembles, type Part } from './parts.js';
 
 /**
- * Comes before a whole struct or array is assigned. All references into it move to one copy, so they still share it.
- * The oldest provides the room, since it lasts the longest and can leave the target only once.
+ * Saves a struct or an array that is about to be assigned. All references into it move to one copy, so they still share
+ * it. The oldest owns the copy's memory, since it lives the longest and can leave the target only once.
  */
 export function keepOldValue(context: Context, target: Target): void {
   const position = currentPosition(context);
   const moved = context.movable
-    .filter((holder) => holder.position.outlives.has(position) && holder.born > (context.phaseBorn ?? Infinity))
-    .sort((a, b) => a.born - b.born)
-    .filter((holder) => roomOf(context, holder, position, target));
+    .filter((holder) => holder.position.outlives.has(position) && holder.createdAt > (context.phaseStart ?? Infinity))
+    .sort((a, b) => a.createdAt - b.createdAt)
+    .filter((holder) => copyMemoryOf(context, holder, position, target));
   context.note({ is: 'assign', target, position, at: context.ir.tick(), moved: new Set(moved) });
   if (moved.length === 0) return;
 
@@ -36,24 +34,28 @@ export function keepOldValue(context: Context, target: Target): void {
   const copyFor = (owner: Holder): Value =>
     eachForm(context, saved.read(), (earlier) => {
       if (!isUndefined(earlier)) return earlier;
-      const room = roomOf(context, owner, position, target)!;
-      context.note({ is: 'save', target: room, owner, at: context.ir.tick() });
-      storeValue(context, room, target, 'output');
-      saved.write(room);
-      return room;
+      const memory = copyMemoryOf(context, owner, position, target)!;
+      context.note({ is: 'save', target: memory, owner, at: context.ir.tick() });
+      storeValue(context, memory, target, 'output');
+      saved.write(memory);
+      return memory;
     });
   context.within({ mode: TRUSTED }, () => moved.forEach((holder) => move(context, holder, parts, copyFor)));
 }
 
-/** Gives nothing if there is too little local memory. */
-function roomOf(context: Context, holder: Holder, position: Position, { shape }: Target): Place | undefined {
+/** The memory in which a holder keeps an old value, or undefined if there is too little local memory. */
+function copyMemoryOf(context: Context, holder: Holder, position: Position, { shape }: Target): Place | undefined {
   if (!holder.copies.has(position)) holder.copies.set(position, new Map());
-  const [rooms, type] = [holder.copies.get(position)!, typeName(shape)];
+  const [byType, type] = [holder.copies.get(position)!, typeName(shape)];
   const { bytes } = layoutOf(shape);
-  if (!rooms.has(type) && context.usedBytes.local + bytes + 8 <= LIMIT_BYTES.local) {
-    rooms.set(type, { ...packedPlace(shape, 'local', context.reserveLasting(bytes)), born: holder.born, saved: true });
+  if (!byType.has(type) && context.usedBytes.local + bytes + 8 <= LIMIT_BYTES.local) {
+    byType.set(type, {
+      ...packedPlace(shape, 'local', context.reservePersistent(bytes)),
+      createdAt: holder.createdAt,
+      saved: true,
+    });
   }
-  return rooms.get(type);
+  return byType.get(type);
 }
 
 /** Points the reference at its part of the copy, if at run time it leads to one of the parts. */
@@ -78,7 +80,7 @@ function move(context: Context, holder: Holder, parts: readonly Part[], copyFor:
   });
 }
 
-/** Whether a target that resembles the part is one of its own, and if so which. */
+/** Emits the run-time test of whether a target of the part's type lies inside the part, and its position if so. */
 function locate(context: Context, { target, count }: Part, other: Target): { isInside: Scalar; offset: Scalar } {
   if (target.is === 'object' || other.is === 'object') return { isInside: constant(true), offset: ZERO.number };
   const startOf = ({ leaves, offset }: Place): Scalar =>

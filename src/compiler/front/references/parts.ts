@@ -3,9 +3,11 @@
 import { isAtom, typeName, type StructShape } from '../../../schema/shape.js';
 import type { Leaves, Place, Target } from '../values.js';
 
-/** All the structs or arrays at one path inside a target. */
+/** All the structs or arrays at one path inside a target, such as each `inner` in an array of boxes. */
 export interface Part {
-  /** Its `index` is still that of the place around it, so the part's own are `count` in a row from `index × count`. */
+  /**
+   * The first of them. Its `index` is that of the enclosing place, so they are `count` in a row from `index × count`.
+   */
   readonly target: Target;
   readonly count: number;
   /** The field names that lead to it. Arrays add nothing. */
@@ -42,7 +44,7 @@ export function resembles({ target }: Part, other: Target): boolean {
   return together && (target.shape === other.shape || typeName(target.shape) === typeName(other.shape));
 }
 
-/** Whether a target may be one of the part's. It has to be asked once the whole kernel is read. */
+/** Whether a target may be one of a part's structs or arrays. It is right only once the whole kernel is translated. */
 export function mayBeAmong(part: Part, other: Target): boolean {
   if (!resembles(part, other)) return false;
   const { target } = part;
@@ -50,12 +52,12 @@ export function mayBeAmong(part: Part, other: Target): boolean {
   const differs = (index: number | undefined, i: number, all: readonly unknown[]): boolean =>
     index !== undefined && (other.knownIndices?.at(i - all.length) ?? index) !== index;
   if (target.knownIndices?.some(differs)) return false;
-  const homes = homesOf(target);
-  return [...homesOf(other)].some((leaves) => homes.has(leaves));
+  const originals = originalLeavesOf(target);
+  return [...originalLeavesOf(other)].some((leaves) => originals.has(leaves));
 }
 
-/** The leaves that a place may have had before variables took over its address. */
-function homesOf(place: Place): Set<Leaves> {
+/** The original leaves of all the places that this one may be, looking through the cells that it has passed through. */
+function originalLeavesOf(place: Place): Set<Leaves> {
   const reached = new Set([place]);
   // The iterator goes on to what is added.
   for (const { heldFor } of reached) for (const earlier of heldFor ?? []) reached.add(earlier);

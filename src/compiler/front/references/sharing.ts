@@ -17,7 +17,7 @@ type Store = Extract<Note, { is: 'store' }>;
  */
 interface Fact {
   readonly is: 'stored' | 'shared' | 'changed' | 'trimmed';
-  readonly born: number;
+  readonly createdAt: number;
   readonly store: Store;
   readonly name?: string;
 }
@@ -34,12 +34,13 @@ const PROBLEMS = {
 export function refuseSharing(body: readonly Statement[]): void {
   const known = new Map<Store, Map<string, Fact>>();
 
-  /** Equal facts are one object, so that a loop runs out of new ones. */
+  /** Returns the same object for equal facts, so that the analysis of a loop reaches a fixed point. */
   function fact(is: Fact['is'], store: Store, name?: string): Fact {
     if (!known.has(store)) known.set(store, new Map());
     const [ofStore, key] = [known.get(store)!, `${is} ${name ?? ''}`];
-    const born = (is === 'stored' || is === 'changed') && store.source.is === 'object' ? store.source.born : -1;
-    if (!ofStore.has(key)) ofStore.set(key, { is, born, store, name });
+    const createdAt =
+      (is === 'stored' || is === 'changed') && store.source.is === 'object' ? store.source.createdAt : -1;
+    if (!ofStore.has(key)) ofStore.set(key, { is, createdAt, store, name });
     return ofStore.get(key)!;
   }
 
@@ -64,19 +65,19 @@ export function refuseSharing(body: readonly Statement[]): void {
         return union(facts, afterStore(note, facts));
       case 'write':
       case 'compare': {
-        if (about('shared', note.target).length > 0) note.complain(PROBLEMS[note.is], COPY_IT);
+        if (about('shared', note.target).length > 0) note.reportError(PROBLEMS[note.is], COPY_IT);
         if (note.is === 'compare') return facts;
         const changes = about('stored', note.target).map(({ store }) => fact('changed', store, note.name));
         return union(facts, changes);
       }
       case 'read': {
         const ofSource = facts.filter(({ is, store }) => is === 'changed' && store.source === note.source);
-        return ofSource.some(({ name }) => name === note.name) ? note.complain(PROBLEMS.read, COPY_IT) : facts;
+        return ofSource.some(({ name }) => name === note.name) ? note.reportError(PROBLEMS.read, COPY_IT) : facts;
       }
       case 'miss': {
         const isLost = about('trimmed', note.target).some(({ store }) => hasField(store, note.name));
         const problem = `The object that was stored here has .${note.name}, but its type does not.`;
-        return isLost ? note.complain(problem, 'Add it to the type.') : facts;
+        return isLost ? note.reportError(problem, 'Add it to the type.') : facts;
       }
       default:
         return note.is === 'end' ? [] : facts;

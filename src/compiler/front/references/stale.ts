@@ -6,9 +6,9 @@ import { mayBeAmong, partsOf } from './parts.js';
 
 type Overwrite = Extract<Note, { is: 'assign' | 'save' }>;
 
-/** With a holder: the overwrite may have changed what it refers to. Without: the room of a `save` has been used. */
+/** With a holder: the overwrite may have changed that reference's target. Without: the memory of a `save` is in use. */
 interface Fact {
-  readonly born: number;
+  readonly createdAt: number;
   readonly by: Overwrite;
   readonly holder?: Holder;
 }
@@ -20,8 +20,8 @@ export const NOT_KEPT = {
 };
 
 /**
- * Finds the references that may be used after what they refer to is overwritten, and marks them to be moved the next time
- * that the kernel is read. Gives whether it marked any. One that cannot be moved is a compile error.
+ * Finds the references that may be used after their target is overwritten, and marks them to be moved in the next pass.
+ * Returns whether it marked any. One that cannot be moved is a compile error.
  */
 export function markStaleReferences(body: readonly Statement[], notes: readonly Note[]): boolean {
   const holders = [...new Set(notes.flatMap((note) => (note.is === 'use' ? [note.holder] : [])))];
@@ -32,11 +32,11 @@ export function markStaleReferences(body: readonly Statement[], notes: readonly 
   function effectsOf(by: Overwrite): Fact[] {
     if (effects.has(by)) return effects.get(by)!;
     const parts = partsOf(by.target);
-    const isSpared = (holder: Holder): boolean => (by.is === 'save' ? holder === by.owner : by.moved.has(holder));
+    const isUnaffected = (holder: Holder): boolean => (by.is === 'save' ? holder === by.owner : by.moved.has(holder));
     const affected = holders
-      .filter((holder) => holder.born < by.at && by.at < holder.usedUntil && !isSpared(holder))
+      .filter((holder) => holder.createdAt < by.at && by.at < holder.usedUntil && !isUnaffected(holder))
       .filter(({ targets }) => targets.some((target) => parts.some((part) => mayBeAmong(part, target))))
-      .map((holder) => ({ born: holder.born, by, holder }));
+      .map((holder) => ({ createdAt: holder.createdAt, by, holder }));
     effects.set(by, affected);
     return affected;
   }
@@ -46,8 +46,8 @@ export function markStaleReferences(body: readonly Statement[], notes: readonly 
       case 'assign':
         return union(facts, effectsOf(note));
       case 'save': {
-        if (!fills.has(note)) fills.set(note, { born: note.owner.born, by: note });
-        // Room is used a second time only if its owner is given another reference.
+        if (!fills.has(note)) fills.set(note, { createdAt: note.owner.createdAt, by: note });
+        // A copy's memory is used a second time only if its owner is given another reference.
         const isReused = note.owner.writes > 1 && facts.some(({ by, holder }) => !holder && by.target === note.target);
         return union(facts, [fills.get(note)!, ...(isReused ? effectsOf(note) : [])]);
       }
@@ -55,8 +55,8 @@ export function markStaleReferences(body: readonly Statement[], notes: readonly 
         return facts.filter(({ holder }) => holder !== note.holder);
       case 'use':
         for (const fact of facts.filter(({ holder }) => holder === note.holder)) {
-          const isHopeless = fact.by.is === 'save' || note.holder.position.outlives.has(fact.by.position);
-          if (isHopeless) note.complain(NOT_KEPT.problem, NOT_KEPT.remedy);
+          const cannotMove = fact.by.is === 'save' || note.holder.position.outlives.has(fact.by.position);
+          if (cannotMove) note.reportError(NOT_KEPT.problem, NOT_KEPT.remedy);
           marks.add(fact);
         }
         return facts;

@@ -7,7 +7,7 @@ export const isImmediate = (operand: Operand): operand is Immediate => 'value' i
 
 export const flag = (value: boolean): Immediate => ({ type: 'bool', value });
 
-/** An integer is taken modulo its width, and an f32 is rounded. */
+/** A constant operand. An integer is taken modulo its width, and an f32 is rounded. */
 export function immediate(type: Exclude<MachineType, 'bool'>, value: number | bigint): Immediate {
   switch (type) {
     case 'i32':
@@ -29,7 +29,7 @@ const COMMUTATIVE = new Set<MachineOp>(['add', 'mul', 'or', 'xor']);
 export class Assembler {
   instructions: Instruction[] = [];
   #registers = 0;
-  /** The conversions on the way here, by what each converts and how. */
+  /** The conversions already made on this path, by operation, source and type. */
   readonly #conversions = new UndoableMap<string, Register>();
 
   register(type: MachineType): Register {
@@ -67,8 +67,8 @@ export class Assembler {
   }
 
   /**
-   * Converts a register that is assigned only once. A GPU is slow to convert floats, and its assembler does not see that
-   * it has done so before a branch.
+   * Converts a register that is assigned only once, reusing an earlier result. A GPU is slow to convert floats, and its
+   * assembler does not reuse a conversion from before a branch.
    */
   convert(type: MachineType, op: MachineOp, from: Register): Register {
     if (type.startsWith('i') && from.type.startsWith('i')) return this.typed(type, op, [from]);

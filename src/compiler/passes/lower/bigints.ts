@@ -1,10 +1,12 @@
+// Bigint operations in 64-bit registers, with the tests for overflow.
+
 import type { Operand } from '../../ir/machine.js';
 import type { Op } from '../../ir/typed.js';
 import { isWithin, type BigintRange, type NumberRange } from '../ranges/range.js';
 import { flag, immediate, isImmediate, type Assembler } from './assembler.js';
 import { convert, integerType, isFloat, type HeldNumber, type NumberArg } from './numbers.js';
 
-/** A bigint may be any i64 or any u64, so it is 64 bits and a sign. Its range mostly makes the sign cost nothing. */
+/** A bigint in registers. It may be any i64 or any u64, so it is 64 bits and a sign, which its range often implies. */
 export interface HeldBigint {
   readonly bits: Operand;
   readonly negative: Operand;

@@ -1,4 +1,4 @@
-// Cheaper comparisons with a constant than those of the two values as they are held.
+// Comparisons with a constant, done in a narrower type than the operands have where that gives the same answer.
 
 import type { Operand } from '../../ir/machine.js';
 import { isSafeIntegers } from '../ranges/range.js';
@@ -30,7 +30,7 @@ function beforeOffset(term: Term, bound: number): NumberArg[] | undefined {
   return Number.isSafeInteger(bound) && Number.isSafeInteger(moved) ? [value, constantArg(moved)] : undefined;
 }
 
-/** No f32 lies between a constant and the f32 on either side of it, so one of those two gives the same answer. */
+/** Compares an f32 with the next f32 above or below the constant, which gives the same answer with no f64. */
 function inF32(op: Comparison, term: Term, bound: number, side: number): NumberArg[] | undefined {
   if (term.operand.type !== 'f32' || op === 'eq') return undefined;
   const direction = (op === 'lt') === (side === 1) ? 1 : -1;

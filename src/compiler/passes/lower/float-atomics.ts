@@ -12,12 +12,12 @@ export interface FloatUpdate {
 }
 
 /**
- * A GPU's f32 add takes subnormals for zero. With an operand at least this large that cannot show: a subnormal is less
- * than half the gap to the operand's neighbours, and no sum with it is subnormal.
+ * The least addend for a GPU's atomic f32 add, which takes subnormals for zero. From here up that cannot show: a
+ * subnormal is less than half the gap to the addend's neighbours, and no sum with it is subnormal.
  */
 const MIN_F32_ADDEND = 2 ** -101;
 
-/** Gives the old value. */
+/** Emits an atomic update of a float, and returns the old value. */
 export function updateFloat(code: Assembler, update: FloatUpdate, value: NumberArg): Operand {
   const element = new Element(code, update);
   const operand = convert(code, value, value.range.single ? element.type : 'f64');
@@ -62,7 +62,7 @@ class Element {
     this.#word = { address: { ...address, storage: this.#integer }, visibility };
   }
 
-  /** `onConflict` writes what happens when another lane got there first. */
+  /** Emits a compare-and-exchange loop. `onConflict` emits what happens when another lane got there first. */
   exchange(operand: Operand, onConflict = (retry: () => void): void => retry()): void {
     const code = this.#code;
     const label = this.#update.nextLabel();

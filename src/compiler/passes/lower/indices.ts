@@ -1,4 +1,4 @@
-// Cheaper ways to compute an index or a stored integer than as it is written. They look through sums and products of naturals.
+// Cheaper ways to compute an index or a stored integer. They look through sums and products of natural numbers.
 
 import type { Operand } from '../../ir/machine.js';
 import type { Op } from '../../ir/typed.js';
@@ -11,7 +11,7 @@ export interface Term extends NumberArg {
   origin(): { op: Op; range: NumberRange; args: readonly Term[] } | undefined;
 }
 
-/** It bounds the work, since terms may share their parts. */
+/** How deep a term is expanded. Terms may share their parts, so the work has to be bounded. */
 const MAX_DEPTH = 6;
 
 const isNatural = (range: NumberRange): boolean => range.integer && !range.nan && range.min >= 0;
@@ -34,7 +34,7 @@ function wideOf(term: Term): Wide | undefined {
   return wide && 'parts' in wide ? wide : undefined;
 }
 
-/** A wide term that is known to be below 2³² after all, so that the bits above cannot matter. */
+/** Computes a wide term in 32 bits, where it is known to be below 2³² after all. */
 export function narrowIndex(code: Assembler, term: Term): Operand | undefined {
   const compute = (part: Wide): Operand =>
     'parts' in part ? code.op(part.op, ...part.parts.map(compute)) : convert(code, part, 'i32');
@@ -68,7 +68,7 @@ export function compareWide(code: Assembler, op: 'lt' | 'le', args: readonly Ter
   return overflows ? undefined : code.op(`${op}U`, ...(side === 0 ? operands : operands.toReversed()));
 }
 
-/** A natural as a constant, and a way to compute the rest in 32 bits unless there is none. */
+/** A natural number as a constant plus, if there is more, a way to compute the rest in 32 bits. */
 interface Split {
   readonly constant: number;
   readonly rest?: () => Operand;

@@ -13,7 +13,7 @@ import { splitOffset, type Term } from './indices.js';
 import { lowerNumberOp } from './number-ops.js';
 import { convert, integerType, isInteger, type HeldNumber, type NumberArg } from './numbers.js';
 
-/** A boolean is held as a number is, in a `bool` register. */
+/** The registers that hold a value. A boolean is a `HeldNumber` in a `bool` register. */
 type Held = HeldNumber | HeldBigint;
 type Arg = Term | BigintArg;
 
@@ -27,7 +27,7 @@ export class Lowering {
   readonly #ranges: Ranges;
   readonly #exact: ReadonlySet<number>;
   readonly #nextLabel: () => number;
-  /** Temps and variables, by id. */
+  /** The registers of temps and variables, by id. */
   readonly #held = new Map<number, Held>();
   /** Holds a function's result. */
   readonly result = this.#code.register('f64');
@@ -202,7 +202,7 @@ export class Lowering {
     if (storage === 'bool') return code.select(arg.operand, immediate('i32', 1), immediate('i32', 0));
     const type = registerType(storage);
     const value = convert(code, arg, type);
-    // Devices make NaNs with different bits, so only one pattern is ever stored where it could show.
+    // Devices make NaNs with different bits, so a canonical NaN is stored wherever the bits could be read.
     return arg.range.nan && !hidesBits && type !== 'i32'
       ? code.select(code.op('eq', value, value), value, immediate(type, NaN))
       : value;

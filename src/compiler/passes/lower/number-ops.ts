@@ -26,9 +26,9 @@ const BITWISE: Partial<Record<Op, MachineOp>> = {
   popcount: 'popcount',
 };
 const SHIFTS: Partial<Record<Op, MachineOp>> = { shl: 'shl', shr: 'shrS', ushr: 'shrU' };
-/** Rounding the result of one of these is the same as rounding its operands. */
+/** The operations for which rounding the result is the same as rounding the operands. */
 const COMMUTES_WITH_ROUNDING = new Set<Op>(['neg', 'abs', 'min', 'max']);
-/** It bounds the work, since terms may share their parts. */
+/** How deep `roundedInF32` looks. Terms may share their parts, so the work has to be bounded. */
 const MAX_ROUNDED_DEPTH = 4;
 
 const rangeOf = ({ range }: NumberArg): NumberRange => range;
@@ -154,6 +154,6 @@ function inFloats({ code, statement, args, range }: NumberOperation): Operand {
   const rounds = ROUNDS_ONCE.has(op);
   const type = !rounds ? floatType(args) : runsInF32(statement, args.map(rangeOf)) ? 'f32' : 'f64';
   const operands = args.map((arg) => convert(code, arg, type));
-  // Fusing moves a result, which could take it out of a range on whose strength a check was dropped.
+  // Fusing changes a result slightly, which could take it out of a range that was used to drop a check.
   return code.typed(type, op as MachineOp, operands, fast === true && rounds && isUnbounded(range));
 }

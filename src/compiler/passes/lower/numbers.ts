@@ -1,3 +1,5 @@
+// Moves numbers between types of register, and compares them.
+
 import type { MachineOp, NumericType, Operand, Register } from '../../ir/machine.js';
 import {
   fits32Bits,
@@ -16,7 +18,7 @@ export interface HeldNumber {
   readonly signed: boolean;
 }
 
-/** A number as one operation sees it. */
+/** An operand: a number in a register, with its range at this operation. */
 export interface NumberArg extends HeldNumber {
   readonly range: NumberRange;
 }
@@ -60,7 +62,7 @@ export function toBits(code: Assembler, arg: NumberArg): Operand {
   return code.select(code.op('eq', rest, rest), bits, immediate('i32', 0));
 }
 
-/** f32 where that gives the same answer for an operation that does not round, and some operand is there already. */
+/** The float type for an operation that does not round: f32 if all operands fit it and one is already there. */
 export function floatType(args: readonly NumberArg[]): 'f32' | 'f64' {
   return args.every(({ range }) => range.single) && args.some(({ operand }) => operand.type === 'f32') ? 'f32' : 'f64';
 }

@@ -8,7 +8,10 @@ import { convert, type HeldNumber } from './numbers.js';
 
 export type Rounding = 'floor' | 'ceil' | 'trunc';
 
-/** A shift or a mask is not only quicker than dividing: it lets a GPU's assembler see how an address is aligned. */
+/**
+ * Whether a divisor is a constant power of two. A shift or a mask is quicker, and shows a GPU's assembler the
+ * alignment.
+ */
 export const isPowerOfTwo = ({ min, max }: NumberRange): boolean =>
   min === max && min > 0 && min === 2 ** Math.round(Math.log2(min));
 
@@ -24,7 +27,9 @@ export function roundedQuotient(code: Assembler, rounding: Rounding, term: Term)
   return rounding === 'trunc' || (rounding === 'floor' && isNatural) ? truncated(code, origin.args) : undefined;
 }
 
-/** It rounds down unless it `roundsUp`. For a negative `a`, `floor(a / b)` is `~(~a / b)`. */
+/**
+ * Divides by a positive constant, rounding down unless `roundsUp`. For a negative `a`, `floor(a / b)` is `~(~a / b)`.
+ */
 function byConstant(code: Assembler, [dividend, divisor]: readonly Term[], roundsUp: boolean): HeldNumber {
   const [by, signed] = [divisor.range.min, dividend.range.min < 0];
   const [type, bits] = fits32Bits(dividend.range) && by <= INT32.max ? (['i32', 32] as const) : (['i64', 64] as const);
@@ -38,7 +43,7 @@ function byConstant(code: Assembler, [dividend, divisor]: readonly Term[], round
   return { operand: code.select(isWhole, floor, code.op('add', floor, immediate(type, 1))), signed };
 }
 
-/** Only in 32 bits: a GPU takes longer to divide 64-bit integers by a value from run time than to divide doubles. */
+/** Divides by a run-time value, in 32 bits only: a GPU divides doubles sooner than it divides 64-bit integers. */
 function truncated(code: Assembler, args: readonly Term[]): HeldNumber | undefined {
   const all = (bounds: NumberRange): boolean => args.every(({ range }) => isWithin(range, bounds));
   const [dividend, divisor] = args.map(({ range }) => range);

@@ -31,18 +31,18 @@ import {
 } from './range.js';
 import type { BigintRange, NumberRange, Range, Ranges } from './range.js';
 
-/** What one analysis finds out for the next, which can then find out more. */
+/** What one round of analysis finds and the next assumes, so that it can find more. */
 interface Assumptions {
   /** The `canStillFail` tests that are false. */
   readonly cannotFail: ReadonlySet<Statement>;
-  /** Of loops' carriers, by id. */
+  /** The bounds of loop-carried variables, by id. */
   readonly bounds: ReadonlyMap<number, NumberRange>;
 }
 
-/** A sum of a count needs a round for each. */
+/** The most rounds of analysis. Bounding a counter takes one, and bounding a sum of that counter takes another. */
 const MAX_ROUNDS = 4;
 
-/** Interval analysis of a body in single assignment form. It gives the last round that confirms all that it assumed. */
+/** Interval analysis of a body in single assignment form. Returns the last round that confirmed all that it assumed. */
 export function analyseRanges(body: readonly Statement[], exact: ReadonlySet<number>): Ranges {
   const definitions = new Map<number, OpStatement>();
   walk(body, (statement) => statement.kind === 'op' && definitions.set(statement.out.id, statement));
@@ -73,7 +73,7 @@ const confirmedBy = (found: Assumptions, { cannotFail, bounds }: Assumptions): A
 
 const sizeOf = ({ cannotFail, bounds }: Assumptions): number => cannotFail.size + bounds.size;
 
-/** Whether a carrier's bound is worth another analysis. One that has a 32-bit register already can get no better. */
+/** Whether a bound on a loop-carried variable is worth another round. One that fits 32 bits already gains nothing. */
 const isGain = (range: NumberRange, bound: NumberRange): boolean => !fits32Bits(range) && !isWithin(range, bound);
 
 /** How far back through `&&`, `||` and `!` a branch is followed. */
@@ -101,7 +101,7 @@ class Analysis implements Ranges {
     this.#assumed = assumed;
   }
 
-  /** Control that reaches the end of the statements arrives at `end`. */
+  /** Analyses statements. A path that reaches their end is added to `end`. */
   run(statements: readonly Statement[], end?: Join): void {
     for (const statement of statements) {
       const args = operandsOf(statement).map((operand) => this.#rangeOf(operand));
@@ -117,7 +117,7 @@ class Analysis implements Ranges {
     return this.#narrowed.get(value.id) ?? this.values.get(value.id) ?? ANY[value.kind];
   }
 
-  /** Gives whether control can go on. */
+  /** Analyses one statement, and returns whether control can go on. */
   #step(statement: Statement, args: readonly Range[]): boolean {
     switch (statement.kind) {
       case 'if':
@@ -241,7 +241,9 @@ class Analysis implements Ranges {
     this.#narrowed.undo(mark);
   }
 
-  /** The last statements of a path set the variables whose values differ between it and the others that it meets. */
+  /**
+   * Adds a path to a join. For each boolean that the path sets last, it also records what follows from either value.
+   */
   #arrive(join: Join | undefined, path: readonly Statement[]): void {
     if (!join) return;
     join.arrive();
@@ -257,7 +259,7 @@ class Analysis implements Ranges {
     }
   }
 
-  /** Records what holds on all the paths of a join. Gives whether it has any. */
+  /** Records what holds on all the paths of a join. Returns whether it has any. */
   #goOnFrom({ facts }: Join): boolean {
     for (const [id, fact] of facts ?? []) {
       const known = this.#narrowed.get(id) ?? this.values.get(id) ?? ANY_NUMBER;
@@ -267,7 +269,7 @@ class Analysis implements Ranges {
     return facts !== undefined;
   }
 
-  /** Records what follows from a condition's outcome. Gives whether that outcome is possible. */
+  /** Records what follows from a condition's outcome. Returns whether that outcome is possible. */
   #suppose(condition: Scalar, holds: boolean, depth: number): boolean {
     if (condition.is === 'constant') return condition.value === holds;
     const known = this.#rangeOf(condition);
@@ -289,7 +291,10 @@ class Analysis implements Ranges {
     return !narrowed.some(isEmpty);
   }
 
-  /** Variables keep their ranges between visits, so an inner loop that has settled costs one pass the next time. */
+  /**
+   * Analyses a loop to a fixed point. Variables keep their ranges, so a settled inner loop costs one pass the next
+   * time.
+   */
   #loop(statement: Statement & { body: Statement[] }): void {
     const loop = { changed: true };
     const carriers = carriersOf(statement).map(({ variable }) => variable.id);

@@ -16,7 +16,7 @@ const monotonic =
     return { min: least(...values), max: greatest(...values) };
   };
 
-/** Past 65, a longer shift makes no difference to whether the result fits. */
+/** Limits a shift count. Past 65, a longer shift makes no difference to whether the result fits. */
 const boundedCount = (count: bigint): bigint => greatest(0n, least(count, 65n));
 
 function anyBitsOf(a: BigintRange, b: BigintRange): BigintRange {
@@ -60,6 +60,6 @@ const TRANSFERS: Partial<Record<Op, Transfer>> = {
   },
 };
 
-/** The mathematical result, which may be past 64 bits. */
+/** The range of an operation's exact result on bigints, which may be past 64 bits. */
 export const bigintResult = (op: Op, args: readonly BigintRange[]): BigintRange =>
   TRANSFERS[op]!(args[0], args[1], args[2]);

@@ -53,7 +53,7 @@ function past(range: Range, value: number | bigint, side: 1 | -1): number | bigi
   return (range as NumberRange).integer && Number.isSafeInteger(value) ? value + side : value;
 }
 
-/** Knowing that a value is not some constant helps only at the edge of its range. */
+/** Narrows a range by knowing that its value is not some constant, which helps only at either end. */
 function without(range: Range, excluded: Range): Range {
   if (excluded.min !== excluded.max || canBeNaN(excluded) || canBeNaN(range)) return range;
   if (!isBigintRange(range) && !range.integer) return range;

@@ -9,7 +9,7 @@ type Get = Extract<Statement, { kind: 'get' }>;
 type Assignment = Extract<Statement, { kind: 'set' }>;
 
 const UNCHANGED = integers(0, 0);
-/** It keeps the search for a change well inside the stack. */
+/** The deepest chain of operations that is followed, which keeps the search well inside the stack. */
 const MAX_DEPTH = 500;
 
 const hull = (ranges: readonly NumberRange[]): NumberRange => ranges.reduce((a, b) => union(a, b) as NumberRange);
@@ -19,15 +19,15 @@ function sum(a: NumberRange | undefined, b: NumberRange | undefined): NumberRang
   return total && isSafeIntegers(total) ? total : undefined;
 }
 
-/** A loop starts by reading its carriers: the variables that take values from one iteration to the next. */
+/** The reads that start a loop, of its carriers: the variables that take values from one iteration to the next. */
 export function carriersOf({ body }: Loop): Get[] {
   const end = body.findIndex((statement) => statement.kind !== 'get');
   return body.slice(0, end) as Get[];
 }
 
 /**
- * The integers that each carrier stays among, by its id. One that may hold anything else is left out. The bounds take
- * each addition to be exact, so they are proven only once an analysis that assumes them gives them again.
+ * Finds integer bounds for each carrier, by its id. One that may hold anything else is left out. The bounds take each
+ * addition to be exact, so they are proven only once an analysis that assumes them finds them again.
  */
 export function boundCarriers(body: readonly Statement[], ranges: Ranges): Map<number, NumberRange> {
   const changes = new Changes(body, ranges);
@@ -48,14 +48,14 @@ export function boundCarriers(body: readonly Statement[], ranges: Ranges): Map<n
   return bounds;
 }
 
-/** Finds by how much integers change in loops. Each method gives nothing where it finds no bound. */
+/** Finds by how much integers change in loops. Each method returns undefined where it finds no bound. */
 class Changes {
   /** The carriers of numbers, by the ids of their variables. Those of outer loops come first. */
   readonly carriers = new Map<number, { loop: Loop; head: Temp }>();
-  /** For a carrier that has been met while following one of an outer loop: how far it can be from that. */
+  /** For a carrier of an inner loop that continues one of an outer loop: how far it can be from that. */
   readonly fromOuter = new Map<number, { carrier: number; change: NumberRange }>();
   readonly #ranges: Ranges;
-  /** In program order, so a carrier's first is the one before its loop. */
+  /** The assignments of each variable in program order, so a carrier's first is the one before its loop. */
   readonly #assignments = new Map<number, Assignment[]>();
   /** The variable that a temp is read from. */
   readonly #sources = new Map<number, number>();
@@ -87,7 +87,7 @@ class Changes {
     return this.#ranges.operands.get(assignment)![0] as NumberRange;
   }
 
-  /** From before its loop to the start of any iteration. */
+  /** How much a carrier can change from before its loop to the start of any iteration. */
   overLoop(carrier: number): NumberRange | undefined {
     const step = this.#perIteration(carrier);
     if (!step) return undefined;
@@ -96,7 +96,7 @@ class Changes {
     return sum(UNCHANGED, integers(min, max));
   }
 
-  /** Whether its loop computes fractions from it. */
+  /** Whether a carrier's loop computes fractions from it. */
   feedsFloats(carrier: number): boolean {
     const { loop, head } = this.carriers.get(carrier)!;
     let feeds = false;

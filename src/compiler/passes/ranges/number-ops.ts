@@ -1,3 +1,5 @@
+// The range of each operation's result on numbers, given the ranges of its operands.
+
 import { ROUNDS_ONCE } from '../../ir/machine.js';
 import type { Op, OpStatement } from '../../ir/typed.js';
 import {
@@ -18,7 +20,9 @@ type Transfer = (a: NumberRange, b: NumberRange, c: NumberRange) => NumberRange;
 const canBeInfinite = (range: NumberRange): boolean => range.min === -Infinity || range.max === Infinity;
 const canBeSigned = (range: NumberRange): boolean => range.min < 0 || range.negativeZero;
 
-/** Rounding never reverses an order, so an operation that is monotonic in each operand peaks at a corner. */
+/**
+ * The range of an operation that is monotonic in each operand, whose extremes are at the corners even after rounding.
+ */
 function corners(
   a: NumberRange,
   b: NumberRange,
@@ -61,7 +65,7 @@ const extreme =
       fromF32: a.fromF32 || b.fromF32,
     });
 
-/** What a bitwise operator makes of an operand, given the 32-bit range that it reads it as. */
+/** The range of a bitwise operator's operand, once it is converted to `all`, which is int32 or uint32. */
 function bitsOf(a: NumberRange, all: NumberRange): NumberRange {
   if (a.min === a.max && !a.nan) {
     const value = all === INT32 ? a.min | 0 : a.min >>> 0;

@@ -1,3 +1,5 @@
+// The intervals that range analysis computes with.
+
 import { integerBounds, STORAGE, type Storage } from '../../../schema/storage.js';
 import { MAX_BIGINT, MIN_BIGINT, type Kind, type OpStatement, type Primitive, type Statement } from '../../ir/typed.js';
 
@@ -23,9 +25,9 @@ export type Range = NumberRange | BigintRange;
 
 /** What the analysis of one body has found. */
 export interface Ranges {
-  /** Of temps and variables, by id. */
+  /** The range of each temp and variable, by id. */
   readonly values: ReadonlyMap<number, Range>;
-  /** Of each statement's operands, given the branches that lead to it. A statement that never runs has no entry. */
+  /** The ranges of each statement's operands, given the branches that lead to it. One that never runs has no entry. */
   readonly operands: ReadonlyMap<Statement, readonly Range[]>;
   /** The operation that gives each temp, where one does. */
   readonly definitions: ReadonlyMap<number, OpStatement>;
@@ -86,7 +88,7 @@ export const contains = (range: Range, value: number): boolean => range.min <= v
 export const isWithin = (range: Range, bounds: Range): boolean => range.min >= bounds.min && range.max <= bounds.max;
 export const fits32Bits = (range: NumberRange): boolean => isWithin(range, INT32) || isWithin(range, UINT32);
 
-/** Nothing but integers that a double holds exactly, as do their neighbours. */
+/** Whether a range holds only safe integers. */
 export const isSafeIntegers = (range: NumberRange): boolean =>
   range.integer && !range.nan && range.min >= Number.MIN_SAFE_INTEGER && range.max <= Number.MAX_SAFE_INTEGER;
 
@@ -129,7 +131,7 @@ export function clamp(range: Range, min: number | bigint, max: number | bigint):
   return numberRange(Number(low), Number(high), range, false);
 }
 
-// A bound that grows in a loop jumps to the next of these, each of which is the edge of some register.
+// Widening: a bound that grows in a loop jumps to the next of these, each of which is the limit of some register.
 // Booleans rely on 0 and 1 being among them.
 const NUMBER_STEPS = [
   -Infinity,

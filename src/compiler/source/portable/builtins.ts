@@ -20,7 +20,7 @@ const candidates: [string, unknown][] = [
 
 /**
  * The built-ins that a portable function may name: the language's own, and the few intrinsics of the built-in kernels
- * that can get round no check.
+ * that cannot bypass a check.
  */
 export const BUILTINS: ReadonlyMap<string, unknown> = new Map(
   candidates.filter(([, fn]) => builtinFor(fn) ?? constructorFor(fn)),

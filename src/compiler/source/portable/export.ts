@@ -11,14 +11,20 @@ import type { Entries, Link, Portable, PortableNode, PortableValue } from './for
 
 const NAMES = new Map([...BUILTINS].map(([name, fn]) => [fn, name]));
 
-/** No one can check a promise about a value, so only the value travels. */
-const UNASSUMING: PortableNode = { kind: 'function', name: 'assume', source: '(x) => x', scope: [], fields: [] };
+/** `assume` is sent as the identity function, since the receiver cannot trust what it claims. */
+const ASSUME_AS_IDENTITY: PortableNode = {
+  kind: 'function',
+  name: 'assume',
+  source: '(x) => x',
+  scope: [],
+  fields: [],
+};
 
 const isObject = (value: unknown): value is object => Object(value) === value;
 
 /**
- * Functions that have been compiled with `captures`, as data. It holds only what that compilation read, so the other
- * fields of a captured object, and the other variables of a scope, stay here. Typed arrays are borrowed.
+ * Serialises functions that have been compiled with `captures`. It includes only what that compilation read, so the
+ * other fields of a captured object, and the other variables of a scope, stay here. Typed arrays are not copied.
  */
 export function toPortable(functions: readonly (DeviceFunction | undefined)[], captures: Captures): Portable {
   const positions = new Map<unknown, number>();
@@ -31,7 +37,7 @@ export function toPortable(functions: readonly (DeviceFunction | undefined)[], c
   const tabled = tabledObjects(captures);
 
   function functionNode(fn: DeviceFunction): PortableNode {
-    if (fn === assume) return UNASSUMING;
+    if (fn === assume) return ASSUME_AS_IDENTITY;
     const fields = linked(captures.fieldsRead(fn));
     if (NAMES.has(fn)) return { kind: 'builtin', name: NAMES.get(fn)!, fields };
     const source = !builtinFor(fn) && parseFunction(fn) ? sourceOf(fn) : undefined;

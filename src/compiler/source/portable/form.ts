@@ -18,7 +18,7 @@ export type PortableValue = number | bigint | boolean | string | null | undefine
 export type Entries = readonly (readonly [name: string, value: PortableValue])[];
 
 export type PortableNode =
-  // One with no source can be compared and read from, but not called.
+  // A function with no source can be compared and read from, but not called.
   | { kind: 'function'; name: string; source?: string; scope: Entries; fields: Entries }
   | { kind: 'builtin'; name: string; fields: Entries }
   // Spreading it leaves out what is `hidden`: inherited fields, and those that are not enumerable.

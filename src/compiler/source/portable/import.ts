@@ -6,7 +6,7 @@ import { limitExceeded } from '../../../schema/shape.js';
 import { columnClass, storageOf, type TypedArray } from '../../../schema/storage.js';
 import { parseFunction } from '../parse.js';
 import { BUILTINS } from './builtins.js';
-import { likenessOf, standIn } from './stubs.js';
+import { stubContentsOf, makeStub } from './stubs.js';
 
 export const PORTABLE_LIMITS = { sourceCharacters: 1 << 20, nodes: 1 << 18, values: 1 << 22, nameCharacters: 1000 };
 
@@ -29,15 +29,15 @@ function textOf(value: unknown, what: string, maxLength = Infinity): string {
 }
 
 /**
- * Verifies functions from a sender that is not trusted, and gives stand-ins that can be compiled but not called. Nothing
- * is evaluated, and all that they can reach is their own data and the listed built-ins.
+ * Checks functions from an untrusted sender, and returns stubs that can be compiled but not called. Nothing is
+ * evaluated, and all that they can reach is their own data and the listed built-ins.
  */
 export function fromPortable(portable: unknown): (DeviceFunction | undefined)[] {
   const { functions, nodes } = (portable ?? {}) as Fields;
   const graph = new Graph(listOf(nodes, 'nodes'));
   return listOf(functions, 'functions').map((link) => {
     const fn = graph.resolve(link);
-    if (fn === undefined || likenessOf(fn)?.source !== undefined) return fn as DeviceFunction | undefined;
+    if (fn === undefined || stubContentsOf(fn)?.source !== undefined) return fn as DeviceFunction | undefined;
     throw malformed(`${describe(link)} is not a function with source`);
   });
 }
@@ -46,7 +46,7 @@ class Graph {
   readonly #values: unknown[];
   readonly #left = { ...PORTABLE_LIMITS };
 
-  /** Every value exists before any is filled in, so no depth of links makes this recurse. */
+  /** Creates every value before filling in any, so that no depth of links makes this recurse. */
   constructor(nodes: readonly unknown[]) {
     this.#spend('nodes', nodes.length);
     const made = Array.from(nodes, (node) => this.#make((node ?? {}) as Fields));
@@ -72,7 +72,7 @@ class Graph {
       case 'builtin': {
         const builtin = BUILTINS.get(node.name as string);
         if (!builtin) throw malformed(`${describe(node.name)} is not a built-in that it may use`);
-        return withFields(standIn(node.name as string, { builtin }));
+        return withFields(makeStub(node.name as string, { builtin }));
       }
       case 'object': {
         const value = Object.create(null) as object;
@@ -107,10 +107,10 @@ class Graph {
 
   #function(node: Fields, scope: Fields): DeviceFunction {
     const name = textOf(node.name ?? '', "a function's name", PORTABLE_LIMITS.nameCharacters);
-    if (node.source === undefined) return standIn(name, {});
+    if (node.source === undefined) return makeStub(name, {});
     const source = textOf(node.source, "a function's source");
     this.#spend('sourceCharacters', source.length);
-    const fn = standIn(name, { source, scope });
+    const fn = makeStub(name, { source, scope });
     const parsed = parseFunction(fn);
     if (parsed && WRAPPER_ENDS.includes(parsed.text.slice(parsed.node.end))) return fn;
     throw malformed(`${describe(source)} is not the source of one function`);

@@ -1,3 +1,5 @@
+// Emits SIMD code that runs a batch of consecutive lanes at once.
+
 import { STORAGE } from '../../../../schema/storage.js';
 import type { Address, Body, InstructionOf, Operand, Operation, Register } from '../../../ir/machine.js';
 import { BLOCK, BRANCH, BRANCH_IF, ELSE, END, get, i32, i64, IF, LOOP, SELECT, set, unsigned } from '../binary.js';
@@ -15,7 +17,7 @@ type Push = (operand: Operand) => Bytes;
 
 /** The code for one lane, with its operands pushed by `push`. */
 export interface ScalarCode {
-  /** An instruction's result, or a store. */
+  /** The code for an instruction's result, or for a store. */
   effectOf(instruction: Assignment | Access, push: Push): Bytes;
   pointerTo(address: Address, push: Push): Bytes;
 }
@@ -35,8 +37,8 @@ const MEMORY_PAGES = [0x3f, 0];
 const VECTOR_BYTES = 16;
 
 /**
- * Runs a phase in batches, on the bet that their lanes take the same path. A batch that loses it is undone and run a
- * lane at a time, as are four times as many lanes after each further loss.
+ * Runs a phase in batches, assuming that their lanes take the same path. A batch whose lanes diverge is undone and run
+ * a lane at a time. Each further divergence in a row runs four times as many lanes that way.
  */
 export function runInBatches(phase: Phase, locals: Locals, scalar: ScalarCode): Bytes {
   const { plan, lane } = phase;

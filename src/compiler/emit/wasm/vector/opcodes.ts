@@ -1,3 +1,5 @@
+// WebAssembly's SIMD opcodes.
+
 import type { MachineOp, MachineType } from '../../../ir/machine.js';
 import { unsigned, type Bytes } from '../binary.js';
 import type { ByType } from '../opcodes.js';
@@ -7,7 +9,7 @@ export const WIDTH = 8;
 
 const LANES = [...Array(WIDTH).keys()];
 
-/** A bool is a mask of 32 bits. */
+/** How many values one vector holds. A bool is a mask of 32 bits. */
 export const lanesPerVector = (type: MachineType): number => (type === 'i64' || type === 'f64' ? 2 : 4);
 
 export const range = (length: number): number[] => LANES.slice(0, length);

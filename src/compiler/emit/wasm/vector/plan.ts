@@ -14,7 +14,9 @@ import { sequenceFor } from './sequences.js';
 import { simplify, someWithin, storesOrLoops } from './simplify.js';
 import { predictOp, UNIFORM, varies, VARYING, type Prediction, type Stride } from './strides.js';
 
-/** Over all phases of a kernel. It bounds the size of the module, and the time that V8 takes over it. */
+/**
+ * The most instructions to vectorise in one kernel. It bounds the module's size, and the time that V8 takes over it.
+ */
 const MAX_INSTRUCTIONS = 3000;
 /** The share of the scalar loop's estimated cost that batches have to stay under. */
 const WORTHWHILE = 0.7;
@@ -81,6 +83,7 @@ export class Plan {
     return varies(this.strideOf(condition)) && isSafe(then) && isSafe(otherwise);
   }
 
+  /** Whether a register is also used outside a branch's arm. */
   outlives({ id }: Register, arm: Body): boolean {
     if (!this.#mentionsInArm.has(arm)) this.#mentionsInArm.set(arm, countMentions(arm));
     return this.#mentionsInArm.get(arm)!.get(id) !== this.#mentions.get(id);
@@ -98,7 +101,7 @@ export class Plan {
     );
   }
 
-  /** Roughly, in instructions. */
+  /** The rough cost of an instruction for a whole batch, in WebAssembly instructions. */
   #costOf = (instruction: Instruction): number => {
     if (instruction.kind === 'store') return (this.isContiguous(instruction) ? 1 : 4) * WIDTH;
     if (!('out' in instruction)) return 1;
@@ -111,7 +114,10 @@ export class Plan {
     return inVectors ? partsOf(instruction.out.type).length : 3 * WIDTH;
   };
 
-  /** A lane that a condition rules out may hold a wild address, or a divisor of zero. */
+  /**
+   * Whether an instruction is unsafe in lanes that a condition rules out, which may hold a wild address or a zero
+   * divisor.
+   */
   #harmsIdleLanes = (instruction: Instruction): boolean => {
     if (instruction.kind === 'op') return /^(div|rem)[SU]$/.test(instruction.op) && !sequenceFor(instruction);
     if (instruction.kind !== 'load') return storesOrLoops(instruction);
@@ -124,7 +130,7 @@ export class Plan {
     return this.strideOf(writer.args[0]) > 0 && this.strideOf(writer.args[1]) === UNIFORM;
   };
 
-  /** Gives whether any stride changed. A register varies once two of its assignments disagree. */
+  /** Updates the strides, and returns whether any changed. A register varies once two of its assignments disagree. */
   #refine(body: Body, blendedArm?: Body): boolean {
     let changed = false;
     for (const instruction of body) {

@@ -5,7 +5,7 @@ import type { Operation } from '../../../ir/machine.js';
 import { i32, type Bytes } from '../binary.js';
 import { shuffle, simd, V128, VECTOR_OPS } from './opcodes.js';
 
-/** Gives the code for one vector of the result, from that of the operands. It may push an operand more than once. */
+/** Returns the code for one vector of the result, from that of the operands. It may push an operand more than once. */
 type Sequence = (a: Bytes, b: Bytes) => Bytes;
 
 const { add, sub, xor, shrU, ltS, leS } = VECTOR_OPS as Required<typeof VECTOR_OPS>;
@@ -19,14 +19,17 @@ const comparingUnsigned =
   (opcode: number): Sequence =>
   (...args) => [args.map((arg) => [arg, words(1n << 63n), simd(xor.i64!)]), simd(opcode)];
 
-/** Each half is put in the low bits of a double, the high one beside 2⁸⁴ and the low one beside 2⁵². Only their sum rounds. */
+/**
+ * Converts i64 to f64. The high half goes in the low bits of 2⁸⁴ and the low half in those of 2⁵², so only the sum
+ * rounds.
+ */
 const i64ToF64: Sequence = (a) => [
   [a, i32(32), simd(shrU.i64!), words(0x4530_0000_8000_0000n), simd(xor.i64!)],
   [splat(new Float64Array(2).fill(2 ** 84 + 2 ** 63 + 2 ** 52)), simd(sub.f64!)],
   [a, words(0x4330_0000_0000_0000n), shuffle([0, 5, 2, 7]), simd(add.f64!)],
 ];
 
-/** Multiplies by the divisor's reciprocal, which has 33 bits: the top one is added apart. */
+/** Divides by multiplying by the reciprocal, which has 33 bits: the top one is added separately. */
 function dividingBy(divisor: number): Sequence {
   const bits = 32 - Math.clz32(divisor - 1);
   const factor = splat(new Uint32Array(4).fill(Number(((1n << BigInt(32 + bits)) / BigInt(divisor) + 1n) % 2n ** 32n)));

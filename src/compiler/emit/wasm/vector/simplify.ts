@@ -10,7 +10,7 @@ export const someWithin = (body: Body, test: (instruction: Instruction) => boole
 
 export const storesOrLoops = ({ kind }: Instruction): boolean => kind === 'store' || kind === 'loop';
 
-/** Whether it may do, outside any branch, what cannot be undone or needs memory of the lane's own. */
+/** Whether an instruction, outside any branch, does what cannot be undone or uses the lane's own memory. */
 function needsOneLane(instruction: Instruction): boolean {
   if (instruction.kind === 'block' || instruction.kind === 'loop') {
     // An atomic add of floats skips its write only in the rare case that it changes nothing.
@@ -21,7 +21,10 @@ function needsOneLane(instruction: Instruction): boolean {
   return address.space === 'local' || (kind !== 'load' && (kind === 'atomic' || visibility !== 'plain'));
 }
 
-/** `i % n` has such an arm for an `n` of zero, which would hide that the result is otherwise linear. */
+/**
+ * Whether an arm only sets a NaN. `i % n` has one for `n` of zero, which would hide that the result is otherwise
+ * linear.
+ */
 const givesNaN = ([only, ...rest]: Body): boolean =>
   rest.length === 0 &&
   only?.kind === 'op' &&
@@ -30,8 +33,8 @@ const givesNaN = ([only, ...rest]: Body): boolean =>
   Object.is(only.args[0].value, NaN);
 
 /**
- * A phase as a batch runs it. Arms that only a lone lane can run bail out, and `continue` and early returns become
- * `else` arms, which can be blended. A jump to one of `exits` is the same as reaching the end of `body`.
+ * Rewrites a phase for a batch. Arms that need a single lane bail out, and `continue` and early returns become `else`
+ * arms, which can be blended. A jump to one of `exits` is the same as reaching the end of `body`.
  */
 export function simplify(body: Body, exits: readonly number[] = []): Body {
   if (body.some(needsOneLane) || givesNaN(body)) return BAIL;

@@ -35,7 +35,7 @@ const predict = (stride: Stride, ...guards: Guard[]): Prediction =>
 
 const constantOf = (operand?: Operand): number => (operand && 'value' in operand ? Number(operand.value) : NaN);
 
-/** Whether few batches cross a multiple of `period`. One that is only known at run time is taken to be long. */
+/** Whether few batches cross a multiple of `period`. A period that is known only at run time is taken to be long. */
 const isLong = (period: number, stride: Stride): boolean =>
   Number.isNaN(period) || period % (WIDTH * stride) === 0 || period >= 16 * WIDTH * stride;
 

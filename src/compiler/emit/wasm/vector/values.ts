@@ -101,7 +101,7 @@ export class Values {
       : spread(operand.type, this.lane(operand, 0), stride);
   }
 
-  /** For an operation that has a vector form. */
+  /** The vectors of an operation's result. It must have a vector form. */
   compute(instruction: Operation): Vectors {
     const { op, out, args } = instruction;
     const { type } = args[0];
@@ -120,7 +120,7 @@ export class Values {
     return narrow(results, conversion && type === 'f64' ? [0, 1, 4, 5] : [0, 2, 4, 6]);
   }
 
-  /** Tests that each push whether a part of the guard holds. */
+  /** The code that tests a guard. Each item pushes whether one part of it holds. */
   test(guard: Guard, { out, args }: Operation, stride: number, resultOf: ByLane): Bytes[] {
     const spanOf = (operand: Operand): number => (WIDTH - 1) * this.#plan.strideOf(operand);
     const within = (value: Bytes, bound: number): Bytes => [value, OPS.abs.f64, number('f64', bound), OPS.le.f64];
