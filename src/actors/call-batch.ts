@@ -17,7 +17,7 @@ import { decoderOf, encoderOf, type Decoder, type Encoder } from '../schema/code
 import type { Counters } from '../telemetry/counters.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
 import type { Job } from './direct/scheduler.js';
-import type { Gate } from './durable/gate.js';
+import type { OutputGate } from './durable/output-gate.js';
 import { overloaded, QUEUE_LIMITS, type QueueLimits } from './limits.js';
 
 /** A message of an actor type, with the functions that turn its calls into records and its replies into values. */
@@ -50,11 +50,11 @@ export class BatchContext {
   readonly clock: Clock;
   readonly counters: Counters | undefined;
   readonly limits: QueueLimits;
-  readonly gate: Gate | undefined;
+  readonly gate: OutputGate | undefined;
   calls = 0;
   bytes = 0;
 
-  constructor({ clock, telemetry }: { clock: Clock; telemetry: Telemetry }, limits = QUEUE_LIMITS, gate?: Gate) {
+  constructor({ clock, telemetry }: { clock: Clock; telemetry: Telemetry }, limits = QUEUE_LIMITS, gate?: OutputGate) {
     this.clock = clock;
     this.counters = telemetry.counters;
     this.limits = limits;
@@ -74,7 +74,7 @@ export class SingleCalls implements Job, CallBatch {
   readonly #context: BatchContext;
   readonly #engine: BatchRunner;
   readonly #onEnd: ((batch: SingleCalls) => void) | undefined;
-  readonly #gate: Gate | undefined;
+  readonly #gate: OutputGate | undefined;
   readonly #counters: Counters | undefined;
   #queue: PendingCall['queue'];
   #openedMs = 0;

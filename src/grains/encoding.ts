@@ -1,4 +1,5 @@
-import { Deserializer, Serializer } from 'node:v8';
+import { Serializer } from 'node:v8';
+import { decodeValue } from '../base/codec.js';
 import { GpuActorsError } from '../base/errors.js';
 import { defineShape, isShape, type Shape } from '../schema/shape.js';
 import { incompatible } from '../storage/errors.js';
@@ -63,9 +64,7 @@ export interface GrainTypes {
 export function decode(bytes: Uint8Array, what: string, types: GrainTypes, holder?: Origin): unknown {
   if (bytes[0] > FORMAT) throw incompatible(`${what} was stored by a newer gpu-actors. Upgrade this one.`);
   try {
-    const deserializer = new Deserializer(bytes.subarray(1));
-    deserializer.readHeader();
-    const [value, repairs] = deserializer.readValue() as [unknown, Repair[]];
+    const [value, repairs] = decodeValue<[unknown, Repair[]]>(bytes.subarray(1));
     for (const repair of repairs) {
       if (repair[1] === 'error') fillError(repair[0], repair[2], repair[3]);
       else if (repair[1] === 'reference') makeReference(repair[0], types.referenceClass(repair[2]), repair[3], holder);

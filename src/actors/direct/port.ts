@@ -8,7 +8,7 @@ import type { RecordType } from '../../engine/plan.js';
 import type { ActorShape } from '../../schema/contract.js';
 import { localArrays, type BorrowedColumns, type DeviceArrays } from '../borrowed-columns.js';
 import { BatchContext, SingleCalls, type Endpoint } from '../call-batch.js';
-import type { Gate } from '../durable/gate.js';
+import type { OutputGate } from '../durable/output-gate.js';
 import type { Operation } from '../operations.js';
 import { layoutIn, type ActorPort, type TypeLayout } from '../port.js';
 import { stopCore, type Core } from './core.js';
@@ -111,11 +111,11 @@ class OperationJob implements Job {
   readonly #run: Run;
   readonly #call: PendingCall;
   readonly #columns: BorrowedColumns;
-  readonly #gate: Gate | undefined;
+  readonly #gate: OutputGate | undefined;
   /** Waits for the writes to its device arrays that were asked for before it, and checks what they hold. */
   readonly #checkInputs: (() => Promise<void>) | undefined;
 
-  constructor(run: Run, call: PendingCall, columns: BorrowedColumns, order: WorkOrder, gate: Gate | undefined) {
+  constructor(run: Run, call: PendingCall, columns: BorrowedColumns, order: WorkOrder, gate: OutputGate | undefined) {
     this.#run = run;
     this.#call = call;
     this.#columns = columns;

@@ -12,7 +12,7 @@ import type { Consumers } from '../direct/consumers.js';
 import type { DeadLetter } from '../types.js';
 import type { KeptReply } from '../idempotency.js';
 import type { Scheduler } from '../direct/scheduler.js';
-import { Gate, GATE_LIMITS, type GateLimits } from './gate.js';
+import { OutputGate, GATE_LIMITS, type GateLimits } from './output-gate.js';
 import { NamedFeed } from './named-feed.js';
 
 export type DurabilitySettings = Partial<JournalSettings & GateLimits>;
@@ -20,7 +20,7 @@ export type DurabilitySettings = Partial<JournalSettings & GateLimits>;
 /** What makes one engine durable, given only a store: its journal, and the gate through which all its output passes. */
 export class Durability implements EventSink {
   readonly journal: Journal<KeptReply>;
-  readonly gate: Gate;
+  readonly gate: OutputGate;
   readonly #scheduler: Scheduler;
   readonly #consumers: Consumers;
   readonly #feeds = new Map<EventLog, Map<string, NamedFeed>>();
@@ -48,7 +48,7 @@ export class Durability implements EventSink {
     limits: GateLimits,
   ) {
     this.journal = journal;
-    this.gate = new Gate(
+    this.gate = new OutputGate(
       journal.store,
       () => this.#seal(),
       scheduler,

@@ -5,7 +5,7 @@ import { describe } from '../../base/describe.js';
 import type { Logger } from '../../telemetry/logger.js';
 import type { Receipt } from '../call.js';
 import { commitError } from '../checks.js';
-import type { Dispatcher, Pumped } from '../dispatcher.js';
+import type { StreamsHost } from './host.js';
 import type { Archive, Head } from './archive.js';
 import { appendChunks, type Chunk, type Position } from './chunk.js';
 import { Parcels, type Parcel } from './parcels.js';
@@ -28,7 +28,7 @@ export interface Cursor {
 
 export interface LogParts {
   readonly clock: Clock;
-  readonly dispatcher: Dispatcher;
+  readonly dispatcher: StreamsHost['dispatcher'];
   readonly logger: Logger;
   /** Only a durable silo has one. */
   readonly archive: Archive | undefined;
@@ -42,7 +42,7 @@ export const after = ({ chunk, bytes }: Position, passed: Chunk): Position => ({
 });
 
 /** One stream's items, from its slowest consumer to its end. It drops none that a consumer has yet to read. */
-export class Log implements Pumped {
+export class Log {
   scheduled = false;
   /** When it is off, readers hold publishers back only as far as absent consumers do. */
   holding = true;

@@ -5,7 +5,7 @@ import { invalidArgument } from '../../base/errors.js';
 import { stopped } from '../../base/lifecycle.js';
 import type { Receipt } from '../call.js';
 import { decode } from '../encoding.js';
-import type { Host } from '../host.js';
+import type { StreamsHost } from './host.js';
 import type { Heritage, Origin } from '../reference.js';
 import { entriesUnder } from '../upkeep.js';
 import { Archive, CONSUMERS, HEADS, type Head } from './archive.js';
@@ -63,10 +63,10 @@ export function iterationOf(
 
 /** A silo's named streams. One with no consumer and nothing waiting takes no memory. */
 export class Streams implements StreamAccess {
-  readonly #host: Host;
+  readonly #host: StreamsHost;
   readonly #logs = new Map<string, Log>();
 
-  constructor(host: Host) {
+  constructor(host: StreamsHost) {
     this.#host = host;
   }
 

@@ -7,12 +7,24 @@ import type { Receipt } from '../call.js';
 import { commitError } from '../checks.js';
 import { decode, encode } from '../encoding.js';
 import type { GrainType, Method } from '../grain-type.js';
-import type { Host } from '../host.js';
+import type { StreamsHost } from './host.js';
 import { entriesUnder, retryDelayMs } from '../upkeep.js';
 import { copyItems } from './chunk.js';
 import { BATCH_BYTES } from './reader.js';
 import { EventStream, markRead, NamedStream } from './stream.js';
 import type { StreamAccess } from './streams.js';
+
+/** What subscriptions need of their grains' host. */
+export interface SubscriptionsHost extends Pick<StreamsHost, 'store' | 'clock' | 'stopping'> {
+  readonly catalog: StreamsHost['catalog'] & { readonly types: ReadonlyMap<unknown, GrainType> };
+  readonly streams: StreamAccess;
+  /** In a cluster, the streams are on other shards. */
+  readonly abroad: { readonly streams: StreamAccess } | undefined;
+  eventsOf(actor: string, event: string): EventStream;
+  /** Calls a grain, and gives whether the call succeeded. */
+  deliver(type: GrainType, key: string, method: Method, receipt?: Receipt): Promise<boolean>;
+  report(error: unknown, grain: { type: GrainType; key: string }, method: string): void;
+}
 
 /** A stream's name, or an actor type's name and its event's. */
 type Address = [stream: string] | [actor: string, event: string];
@@ -38,11 +50,11 @@ function addressOf(stream: unknown): Address {
 
 /** Grains' subscriptions. Each is a named consumer whose items become calls, one batch at a time. */
 export class Subscriptions {
-  readonly #host: Host;
+  readonly #host: SubscriptionsHost;
   readonly #subscribers = new Map<string, Subscriber>();
   readonly #running = new Set<Promise<void>>();
 
-  constructor(host: Host) {
+  constructor(host: SubscriptionsHost) {
     this.#host = host;
   }
 

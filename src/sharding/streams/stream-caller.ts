@@ -1,4 +1,4 @@
-import { serialize, deserialize } from 'node:v8';
+import { decodeValue, encodeValue } from '../../base/codec.js';
 import { expiryError, type CallOptions } from '../../base/deadline.js';
 import { describe } from '../../base/describe.js';
 import { stopped } from '../../base/lifecycle.js';
@@ -81,14 +81,14 @@ export class StreamCaller implements StreamAccess {
 
   async follow(name: string, cursor: string, label: string, ending: AbortSignal): Promise<Following | undefined> {
     this.#followed.add(cursor);
-    const stored = this.#store!.get(positionKey(cursor)).then((bytes) => bytes && (deserialize(bytes) as Position));
+    const stored = this.#store!.get(positionKey(cursor)).then((bytes) => bytes && decodeValue<Position>(bytes));
     const mirror = await this.#join(name, cursor, label, undefined, stored);
     const reader = new Reader(mirror, mirror.cursor);
     if (ending.aborted) return void reader.end();
     return {
       reader,
       receiptFor: (end) => ({
-        writes: () => (this.#followed.has(cursor) ? [{ key: positionKey(cursor), value: serialize(end) }] : []),
+        writes: () => (this.#followed.has(cursor) ? [{ key: positionKey(cursor), value: encodeValue(end) }] : []),
         taken: () => mirror.advance(mirror.cursor, end),
       }),
     };

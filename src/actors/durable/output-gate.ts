@@ -36,7 +36,7 @@ const newGroup = (): Group => ({ held: [], bytes: 0 });
  * them. A commit that fails is kept and made again before anything else runs, so memory may be ahead of the disk but no
  * answer ever is.
  */
-export class Gate {
+export class OutputGate {
   /** Set from a failed commit until one succeeds. */
   failure: GpuActorsError | undefined;
   readonly #store: Store;
