@@ -73,6 +73,7 @@ export class Host implements HostParts {
   readonly eventsOf: HostParts['eventsOf'];
   readonly abroad: Abroad | undefined;
   readonly telemetry: Telemetry;
+  readonly random: Random;
   readonly catalog: Catalog;
   readonly streams = new Streams(this);
   readonly subscriptions = new Subscriptions(this);
@@ -95,7 +96,8 @@ export class Host implements HostParts {
     this.store = parts.store;
     this.durable = parts.durable;
     this.clock = parts.clock;
-    this.#etagPrefix = randomId(parts.random ?? systemRandom).slice(0, 24);
+    this.random = parts.random ?? systemRandom;
+    this.#etagPrefix = randomId(this.random).slice(0, 24);
     this.settings = parts.settings;
     this.siloSeenBy = parts.siloSeenBy;
     this.eventsOf = parts.eventsOf;

@@ -1,7 +1,7 @@
-import { randomUUID } from 'node:crypto';
 import { onAbort } from '../../base/abort.js';
 import { describe } from '../../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
+import { randomId, type Random } from '../../base/random.js';
 import type { StoreKey } from '../../storage/store.js';
 import type { Receipt } from '../call.js';
 import { commitError } from '../checks.js';
@@ -17,6 +17,7 @@ import type { StreamAccess } from './streams.js';
 /** What subscriptions need of their grains' host. */
 export interface SubscriptionsHost extends Pick<StreamsHost, 'store' | 'clock' | 'stopping'> {
   readonly catalog: StreamsHost['catalog'] & { readonly types: ReadonlyMap<unknown, GrainType> };
+  readonly random: Random;
   readonly streams: StreamAccess;
   /** In a cluster, the streams are on other shards. */
   readonly abroad: { readonly streams: StreamAccess } | undefined;
@@ -79,7 +80,14 @@ export class Subscriptions {
     const address = addressOf(stream);
     const storeKey = storeKeyOf(type, key, address);
     const known = this.#subscribers.get(JSON.stringify(storeKey));
-    const subscriber = known ?? { type, key, address, method, consumer: randomUUID(), ending: new AbortController() };
+    const subscriber = known ?? {
+      type,
+      key,
+      address,
+      method,
+      consumer: randomId(this.#host.random),
+      ending: new AbortController(),
+    };
     const recorded = this.#commit(storeKey, encode([method, subscriber.consumer], 'A subscription'), 'subscribe()');
     subscriber.method = method;
     this.#subscribers.set(JSON.stringify(storeKey), subscriber);

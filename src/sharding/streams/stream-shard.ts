@@ -45,6 +45,7 @@ export class StreamShard implements Shard {
       store,
       durable: true,
       clock: network.clock,
+      random: network.random,
       settings: settingsOf(),
       siloSeenBy: hasNoGrains,
       eventsOf: hasNoGrains,
