@@ -2,7 +2,7 @@
 import type { Backend } from './backend.js';
 import { hasCode } from './checks.js';
 
-/** An attempt may itself free memory before it fails, as when it replaces several buffers in turn. */
+/** More than one, since an attempt may itself free memory before it fails, as when it replaces buffers in turn. */
 const MAX_RECLAIMS = 4;
 
 /** Host memory of this size is pinned or cleared in the background: that takes a millisecond or more. */

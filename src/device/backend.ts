@@ -1,3 +1,4 @@
+// The interface between the library and a kind of device. Its comments are the specification for a back end's author.
 import type { MachineKernel } from '../compiler/ir/machine.js';
 import type { Storage } from '../schema/storage.js';
 
@@ -11,7 +12,7 @@ export type MemoryKind = 'device' | 'pinned' | 'shared' | 'constant' | 'texture'
 
 export type NativeLanguage = 'cuda' | 'ptx' | 'opencl';
 
-/** What is known of a device without opening it. */
+/** What a provider says of a device, without opening it. */
 export interface DeviceDescription {
   /** The name that opens it, such as `cuda:1`. */
   readonly id: string;
@@ -31,7 +32,7 @@ export interface DeviceDescription {
   };
 }
 
-/** The whole device, with other processes' work. What cannot be read is left out. */
+/** How busy and how full the whole device is, other processes' work included. What cannot be read is left out. */
 export interface DeviceUsage {
   /** From 0 to 1. */
   readonly utilisation?: number;
@@ -39,20 +40,20 @@ export interface DeviceUsage {
   readonly totalBytes?: number;
 }
 
-/** A family of devices. */
+/** Lists and opens one family of devices, such as NVIDIA's GPUs. */
 export interface BackendProvider {
   /** Its devices are `name:0`, `name:1` and so on. */
   readonly name: string;
-  /** Each rejects with `DEVICE_NOT_FOUND`, the cause and a remedy, if there is no such device. */
+  /** `list` and `open` reject with `DEVICE_NOT_FOUND`, the cause and a remedy, if there is no such device. */
   list(): Promise<DeviceDescription[]>;
   open(ordinal: number): Promise<AnyBackend>;
 }
 
-/** Source in a device's own language. */
+/** A kernel's source in a device's own language. */
 export interface NativeSource {
   readonly language: NativeLanguage;
   readonly text: string;
-  /** What diagnostics call it. */
+  /** The name under which diagnostics report the source. */
   readonly fileName: string;
   readonly entry: string;
   readonly parameters: MachineKernel['parameters'];
@@ -72,7 +73,7 @@ export type Extent = readonly [x: number, y: number, z: number];
 export interface Memory {
   readonly address: number;
   readonly byteLength: number;
-  /** The caller sees to it that no queued work still uses the memory. Freeing twice does nothing. */
+  /** Gives the memory back. No queued work may still use it. Freeing twice does nothing. */
   free(): void;
 }
 
@@ -88,7 +89,9 @@ export interface Program {
    * queued before then wait for it. It is absent where `load` does all the work itself.
    */
   readonly built?: Promise<void>;
-  /** Why it could not be built, once `built` has resolved. Launching it throws this, and loading it again is a new try. */
+  /**
+   * The build's error, once `built` has resolved. Launching the program throws it. Loading the kernel again retries.
+   */
   readonly error?: Error;
   release(): void;
 }
@@ -123,7 +126,9 @@ export interface Queue {
   launch(program: Program, groups: number, args: LaunchArguments): void;
   /** Launches a program from `loadNative`. */
   launchNative?(program: Program, groups: Extent, args: LaunchArguments): void;
-  /** Times what `work` queues, by the device's clock. Its result gives milliseconds, once `finished` has settled. */
+  /**
+   * Times what `work` queues, by the device's clock. Call the result for the milliseconds once `finished` has settled.
+   */
   time?(work: () => void): () => number;
   /** Copies from another backend's memory without passing through the host, or gives false if it cannot. */
   copyFromPeer?(target: number, peer: Backend, source: number, byteLength: number): boolean;
@@ -131,35 +136,39 @@ export interface Queue {
   waitFor(marker: Marker): void;
   /** Settles once all the work queued so far has run. It keeps the process alive, and an idle queue does not. */
   finished(): Promise<void>;
-  /** The queue is idle. */
+  /** Releases the queue, which must be idle. */
   close(): void;
 }
 
-/** What a kind of device provides. Every failure is a `GpuActorsError`. */
+/**
+ * An open device. Every failure is a `GpuActorsError`. Allocate through `allocateWhenReady`, so as never to wait for a
+ * driver.
+ */
 export interface Backend {
   readonly info: Pick<DeviceDescription, 'backend' | 'name'>;
-  /** Zeroed, as far as any work queued later can tell. */
+  /** Allocates device memory, which holds zeros for any work that is queued later. */
   allocate(byteLength: number): Memory;
-  /** Zeroed. Copies from and to any part of it need no staging. */
+  /**
+   * Allocates zeroed, pinned host memory, whose copies need no staging. If pinning could block, it may be done in the
+   * background, and reading `address` then forces it.
+   */
   allocateHost(byteLength: number): HostMemory;
-  /** Zeroed. The host and the device address the same bytes, and the driver moves them to whichever uses them. */
+  /** Allocates zeroed memory that both the host and the device address. The driver moves it to whichever uses it. */
   allocateShared?(byteLength: number): HostMemory;
-  /** Like `allocateHost` or `allocateShared`, for a size that they would block the event loop over. */
+  /** `allocateHost` or `allocateShared` for a large size, without blocking the event loop. */
   allocateInBackground?(kind: 'pinned' | 'shared', byteLength: number): Promise<HostMemory>;
   /**
-   * For a caller that has met `OUT_OF_MEMORY`. If freed memory is still waiting for a kernel to end, this resolves once
-   * that memory can be allocated again.
+   * If freed memory is still on its way back to the driver, this resolves once it can be allocated again. It is for a
+   * caller that has met `OUT_OF_MEMORY`.
    */
   reclaim?(): Promise<void> | undefined;
   /**
-   * Has `charge` called with the device memory that each later program's local arrays need, before the driver takes it.
-   * Programs share the largest. What it throws becomes the program's `error`, and its result is disposed of with the program.
+   * Calls `charge` with the device memory that each later program's local arrays need, before the driver takes it.
+   * Programs share the largest such reserve. An error that `charge` throws becomes the program's `error`, and its
+   * result is disposed of with the program.
    */
   meterReserves?(charge: (byteLength: number) => Disposable): void;
-  /**
-   * If launches are being held back, as while the driver builds a program, this resolves once they go on. Just after
-   * awaiting it, allocating does not block.
-   */
+  /** If launches are being held back, as while the driver builds a program, this resolves once they go on. */
   whenLaunching?(): Promise<void> | undefined;
   /**
    * If allocating or creating a queue now could block the event loop, this resolves once it cannot. Unlike
@@ -175,7 +184,7 @@ export interface Backend {
   /** Takes a file descriptor, which stays the caller's. It rejects with `UNSUPPORTED` and the cause if it cannot. */
   openFile?(descriptor: number): Promise<DeviceFile>;
   usage?(): Promise<DeviceUsage>;
-  /** Releases everything that it handed out. Its queues are idle. */
+  /** Releases all the memory, programs and queues that it handed out. Its queues must be idle. */
   close(options?: CloseOptions): Promise<void>;
 }
 
@@ -191,7 +200,7 @@ export interface CpuBackend extends Backend {
   readonly threads: number;
   /** The size of the largest block that `allocate` could give now. */
   readonly availableBytes: number;
-  /** Allocated memory in place. The view stays valid until that memory is freed. */
+  /** A view of allocated memory, which is valid until that memory is freed. */
   view(address: number, byteLength: number): Uint8Array;
   /** The address of an array that lies in this backend's memory. */
   addressOf(array: ArrayBufferView): number | undefined;
@@ -205,19 +214,20 @@ export interface GpuBackend extends Backend {
   /** How many multiprocessors it has. */
   readonly computeUnits: number;
   /**
-   * Takes the right to keep a kernel resident, which one holder has per device and process, or gives nothing if it is
-   * taken. Before any driver call that would wait for a running kernel, every backend on the device calls `park`,
-   * which tells the resident kernel to end and need not wait for it.
+   * Claims the right to keep a kernel resident, or gives nothing if another holder in the process has it on this
+   * device. `park` is called before any driver call that would wait for a running kernel. It has to tell the resident
+   * kernel to end, and need not wait.
    */
   claimResidency(park: () => void): Disposable | undefined;
   /**
-   * An `urgent` queue is for telling a running kernel to stop. It need not wait for new memory to be zeroed, which may
-   * itself wait for that kernel. So before it uses memory, it has to wait for a marker of an ordinary queue.
+   * Creates a queue. An `urgent` one is for telling a running kernel to stop, so it does not wait for new memory to be
+   * zeroed, which may itself wait for that kernel. Before it uses new memory, have it wait for a marker of an ordinary
+   * queue.
    */
   createQueue(priority?: 'urgent'): GpuQueue;
   /**
-   * For a device whose driver may leave part of a build to the first launch. It makes a silo's first launch, which does
-   * no work, and fails every queue if that takes longer than a build may.
+   * Runs a silo's first launch, which does no work, and fails every queue if that takes longer than a build may. It is
+   * for drivers that leave part of a build to the first launch.
    */
   limitStartUp?(firstLaunch: () => Promise<void>): Promise<void>;
 }

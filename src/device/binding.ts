@@ -23,13 +23,13 @@ import { MAX_LANES } from './extent.js';
 import type { KernelDefinition } from './kernel-definition.js';
 import type { WorkOrder } from './work-order.js';
 
-/** A host array that the kernel works on through a copy. */
+/** A host array of which the kernel gets a device copy. */
 interface Upload {
   readonly array: TypedArray;
   readonly what: string;
   /** The strings that `array` was packed from, if it was. */
   readonly source?: TextColumn;
-  /** The arguments that are its address. */
+  /** The positions of the arguments that hold its address. */
   readonly positions: number[];
   written: boolean;
   memory?: Memory;
@@ -40,13 +40,13 @@ interface TextColumn {
   readonly strings: string[];
 }
 
-/** A launch's arguments, checked, and the device memory behind them. */
+/** A run's checked arguments, and the device memory behind them. */
 export class Binding implements Disposable {
   readonly order: WorkOrder;
   readonly args: (number | bigint)[] = [];
   readonly loans: Disposable[] = [];
   readOnly: Record<number, 'constant' | 'texture'> | undefined;
-  /** Whether a device array's memory is the host's too, so that a host array could be a view of it. */
+  /** Whether it has a pinned or shared device array, of which a host array could be a view. */
   sharesWithHost = false;
   readonly uploads: Upload[] = [];
 
@@ -64,7 +64,7 @@ export class Binding implements Disposable {
     binder(this, given);
   }
 
-  /** Adds an argument that will be the array's address. An array that is passed twice is one on the device too. */
+  /** Adds an argument for a host array's device copy. An array that is passed twice gets one copy. */
   addUpload(array: TypedArray, what: string, written: boolean, source?: TextColumn): void {
     const overlapping = this.uploads.filter((other) =>
       source ? other.source?.strings === source.strings : overlap(other.array, array),
@@ -101,7 +101,7 @@ export class Binding implements Disposable {
     }
   }
 
-  /** Gives whether there was anything to queue. */
+  /** Queues the copying back of the host arrays that the kernel may write, and gives whether there are any. */
   copyOut(queue: Queue): boolean {
     for (const { array, memory, written } of this.uploads) if (written) queue.read(bytesOf(array), memory!.address);
     return this.uploads.some(({ written }) => written);
@@ -119,7 +119,7 @@ export class Binding implements Disposable {
   }
 }
 
-/** Checks one value and adds it to a binding. All that depends on its type alone has been worked out. */
+/** Checks one argument and adds it to a binding. It is made once for each type, so that a run does little work. */
 type Binder = (binding: Binding, value: unknown) => void;
 
 const binders = new WeakMap<KernelDefinition, Binder>();
@@ -199,7 +199,7 @@ function requireLength(shape: ArrayShape, rows: number, what: string): number {
   throw invalidArgument(`${what} has ${rows} elements, so it is not ${typeName(shape)}. Pass ${shape.length}.`);
 }
 
-/** The elements of one array value, as a column. */
+/** Turns a plain array that is one value into a column of its elements. */
 function columnOf(shape: ArrayShape, value: unknown[], what: string): object {
   requireLength(shape, value.length, what);
   return assembleColumn(shape, leavesIn(shape, encode(shape, value, what).buffer));

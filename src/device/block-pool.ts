@@ -19,16 +19,16 @@ type Source = (typeof SOURCES)[MemoryKind];
 
 export const MEMORY_KINDS = Object.keys(SOURCES) as readonly MemoryKind[];
 
-/** Eight sizes between one power of two and the next, so that rounding wastes at most an eighth. */
+/** Rounds a size up to its class. There are eight between two powers of two, so rounding wastes at most an eighth. */
 const sizeClassOf = (byteLength: number): number =>
   roundUp(byteLength || 1, Math.max(MIN_BLOCK_BYTES, 2 ** (Math.floor(Math.log2(byteLength)) - 3)));
 
 export interface Block {
   readonly address: number;
   readonly byteLength: number;
-  /** The block in place, if the host can address it. */
+  /** The block's bytes, if the host can address them. */
   readonly bytes: Uint8Array | undefined;
-  /** It holds whatever its last user left, where a fresh one holds zeros. */
+  /** A reused block holds what its last user left. A fresh one holds zeros. */
   readonly isReused: boolean;
 }
 
@@ -40,16 +40,21 @@ interface Taken {
 export interface Lease {
   readonly allocation: Allocation;
   readonly blocks: readonly Block[];
-  /** No queued work still uses the blocks. Without `reusable` they go back to the device. Freeing twice does nothing. */
+  /**
+   * Returns the blocks to the pool, or to the device if `reusable` is false. No queued work may still use them. Freeing
+   * twice does nothing.
+   */
   free(reusable?: boolean): void;
 }
 
-/** Keeps freed blocks for reuse, since a driver takes far longer to allocate and free than to launch. */
+/**
+ * A device's memory pool. It keeps freed blocks for reuse, since a driver takes far longer to allocate than to launch.
+ */
 export class BlockPool {
   readonly #backend: Backend;
   readonly #idle = new IdleBlocks();
   readonly #live = new Set<Allocation>();
-  /** It keeps little unless it is told to, since an engine on the same backend may need the room. */
+  /** By default it keeps little idle, since an engine on the same backend may need the room. */
   #limits: PoolLimits = { limitBytes: Infinity, maxIdleBytes: 32 * 2 ** 20 };
   #nextId = 1;
   /** The size of the blocks that are in use, rounding included. */
@@ -63,7 +68,9 @@ export class BlockPool {
     this.#backend = backend;
   }
 
-  /** Like `lease`, but it gives a promise where that would block the event loop, or fail only for the moment. */
+  /**
+   * `lease` without blocking the event loop. It gives a promise if it has to wait for the driver or for earlier frees.
+   */
   leaseSoon(sizes: readonly number[], kind: MemoryKind, label: string): Lease | Promise<Lease> {
     const isLarge = sizes.reduce((sum, size) => sum + size, 0) >= MIN_BACKGROUND_BYTES;
     if (isLarge && (kind === 'pinned' || kind === 'shared') && this.#backend.allocateInBackground)
@@ -71,7 +78,7 @@ export class BlockPool {
     return allocateWhenReady(this.#backend, () => this.lease(sizes, kind, label));
   }
 
-  /** One block for each size, or none at all. The backend has memory of that kind. */
+  /** Leases one block for each size, or none at all. The backend must have memory of that kind. */
   lease(sizes: readonly number[], kind: MemoryKind, label: string): Lease {
     const source = SOURCES[kind];
     const taken: Taken[] = [];
@@ -183,7 +190,7 @@ export class BlockPool {
 
   async #allocateInBackground(kind: 'pinned' | 'shared', byteLength: number): Promise<Memory> {
     const size = this.#makeRoomFor(byteLength);
-    // It counts against the limit meanwhile, since other leases do not wait for it.
+    // The block counts against the limit while it is awaited, since other leases go on meanwhile.
     this.#leasedBytes += size;
     try {
       return await this.#backend.allocateInBackground!(kind, size);
@@ -196,7 +203,7 @@ export class BlockPool {
     }
   }
 
-  /** Gives the size of block to ask the backend for. */
+  /** Checks the limit, frees idle blocks to stay within it, and gives the size of block to ask the backend for. */
   #makeRoomFor(byteLength: number): number {
     const { limitBytes, maxIdleBytes } = this.#limits;
     const roomBytes = limitBytes - this.#leasedBytes;

@@ -1,10 +1,25 @@
 // The errors and checks that all back ends share.
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
+import type { Rule } from '../base/options.js';
 import type { MachineKernel } from '../compiler/ir/machine.js';
 import type { LaunchArguments } from './backend.js';
 
 export const MAX_GROUPS = 2 ** 31 - 1;
+
+/** The rule for an option that has a few possible values. */
+export const oneOf = (choices: readonly unknown[]): Rule => [
+  (value) => choices.includes(value),
+  `one of: ${choices.join(', ')}`,
+];
+
+export const wholeNumber = (min = 0, max = Infinity): Rule => [
+  (value) => Number.isSafeInteger(value) && Number(value) >= min && Number(value) <= max,
+  max === Infinity ? `a whole number, ${min} or more` : `a whole number from ${min} to ${max}`,
+];
+
+/** For an option whose own reader gives a more exact error. */
+export const CHECKED_LATER: Rule = [() => true, ''];
 
 export const hasCode = (error: unknown, ...codes: string[]): error is GpuActorsError =>
   error instanceof GpuActorsError && codes.includes(error.code);

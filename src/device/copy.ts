@@ -1,14 +1,15 @@
+// Copies between device arrays, on one device or between two.
 import { allocateWhenReady } from './allocator.js';
 import type { AnyBackend, Memory, Queue } from './backend.js';
 import type { Block } from './block-pool.js';
 import type { WorkOrder } from './work-order.js';
 
-/** Large enough to fill a bus, and small enough that a copy between two full devices needs little of the host. */
+/** The size of one piece of a copy through the host: enough to fill a bus, and little memory. */
 export const CHUNK_BYTES = 4 * 2 ** 20;
 
 export type Span = Omit<Block, 'isReused'>;
 
-/** The two spans are of one length. */
+/** One copy, between spans of the same length. */
 export interface Move {
   readonly target: Span;
   readonly source: Span;
@@ -20,7 +21,7 @@ export const spanOf = ({ address, bytes }: Block, start: number, byteLength: num
   bytes: bytes?.subarray(start, start + byteLength),
 });
 
-/** The copy takes its place in the order of both devices before this returns. */
+/** Runs the copies. They are queued on both devices before this returns. */
 export async function copySpans(to: WorkOrder, from: WorkOrder, moves: readonly Move[]): Promise<void> {
   if (to === from) return copyWithin(to, moves);
   await to.runWith(from, async (targets, sources) => {
@@ -39,14 +40,14 @@ export async function copySpans(to: WorkOrder, from: WorkOrder, moves: readonly 
 const inPlace = (backend: AnyBackend, { address, byteLength, bytes }: Span): Uint8Array | undefined =>
   bytes ?? (backend.kind === 'cpu' ? backend.view(address, byteLength) : undefined);
 
-/** Reads into another device's memory, once that device has done with it. */
+/** Reads into host-addressable memory of another device, once that device has finished with it. */
 async function readBehind(owner: Queue, reader: Queue, target: Uint8Array, address: number): Promise<void> {
   await owner.finished();
   reader.read(target, address);
   await reader.finished();
 }
 
-/** One chunk leaves the source while the one before it goes to the target. */
+/** Copies through two host buffers, so that one chunk is read while the one before it is written. */
 async function copyThroughHost(targets: Queue, sources: Queue, { target, source }: Move): Promise<void> {
   const buffers = [0, 1].map(() => new Uint8Array(Math.min(CHUNK_BYTES, source.byteLength)));
   for (let done = 0; done < source.byteLength; done += CHUNK_BYTES, buffers.reverse()) {
@@ -77,7 +78,10 @@ async function copyWithin(order: WorkOrder, moves: readonly Move[]): Promise<voi
   }
 }
 
-/** GPUs leave overlapping copies undefined. Chunks go in the direction that overwrites only what has been read. */
+/**
+ * Copies overlapping ranges through a spare buffer, since GPUs leave such copies undefined. Chunks go in the direction
+ * that overwrites only what has been read.
+ */
 function copyOverlapping(queue: Queue, { target, source }: Move, spare: Memory): void {
   for (let done = 0; done < source.byteLength; done += spare.byteLength) {
     const byteLength = Math.min(spare.byteLength, source.byteLength - done);

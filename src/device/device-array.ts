@@ -1,5 +1,6 @@
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
+import { requireOptions } from '../base/options.js';
 import {
   assembleColumn,
   copyTextBack,
@@ -14,14 +15,16 @@ import { typeName, type Shape } from '../schema/shape.js';
 import { bytesOf, columnClass, type TypedArray } from '../schema/storage.js';
 import type { MemoryKind, Queue } from './backend.js';
 import type { Block, Lease } from './block-pool.js';
+import { wholeNumber } from './checks.js';
 import { copySpans, spanOf } from './copy.js';
 import type { AllocateOptions, CopyRange, DeviceArray } from './device-types.js';
 import { neverDrop, whenDropped } from './dropped.js';
-import { checkOptions } from './options.js';
 import { matchRows, requireFit, type RowMatch } from './row-match.js';
 import type { WorkOrder } from './work-order.js';
 
-/** A column in device memory: one block for each leaf of its type. */
+export const COPY_RULES = { offset: wholeNumber(), sourceOffset: wholeNumber(), count: wholeNumber() };
+
+/** The `DeviceArray` of a local device: one block of the pool for each leaf of its type. */
 export class DeviceColumn implements DeviceArray<unknown> {
   readonly id: number;
   readonly kind: MemoryKind;
@@ -35,7 +38,7 @@ export class DeviceColumn implements DeviceArray<unknown> {
   /** A view may outlive the array, so the pool must not hand its memory to another. */
   #isViewed = false;
 
-  /** A column that holds `data`, which has `length` scalars, or else zeros. */
+  /** Allocates a column that holds `data`, which has `length` scalars, or else zeros. */
   static async create(
     order: WorkOrder,
     shape: Shape,
@@ -51,7 +54,7 @@ export class DeviceColumn implements DeviceArray<unknown> {
     };
     try {
       if (leasing instanceof Promise) {
-        // It keeps its place in the order, and its failure is taken up there.
+        // The array is queued now, to keep its place among the device's work, and a failure is handled there.
         leasing.catch(() => {});
         await order.run(async (queue) => initialise(queue, await leasing));
       } else if (data || leasing.blocks.some((block) => block.isReused)) {
@@ -106,11 +109,7 @@ export class DeviceColumn implements DeviceArray<unknown> {
   async copyFrom(source: unknown, range: CopyRange = {}): Promise<void> {
     if (!(source instanceof DeviceColumn))
       throw invalidArgument(`The source is ${describe(source)}. Pass a device array, or use write().`);
-    const {
-      offset = 0,
-      sourceOffset = 0,
-      count,
-    } = checkOptions(range, ['offset', 'sourceOffset', 'count'], 'copyFrom()');
+    const { offset = 0, sourceOffset = 0, count } = requireOptions<CopyRange>(range, 'copyFrom()', COPY_RULES);
     using own = this.lend(this.#order, this.#shape, 'This device array');
     using from = source.lend(source.#order, this.#shape, 'The source');
     const rows = requireRange(from.rows, sourceOffset, count, 'source offset');
@@ -159,7 +158,7 @@ export class DeviceColumn implements DeviceArray<unknown> {
     );
   }
 
-  /** Keeps the memory until the loan ends, and gives it as rows of `shape`. */
+  /** Borrows the array as rows of `shape`. Its memory is kept until the loan is disposed of. */
   lend(order: WorkOrder, shape: Shape, what: string): Loan {
     this.#requireLive(what);
     if (order !== this.#order)
@@ -201,7 +200,7 @@ export interface Loan extends RowMatch, Disposable {
   readonly kind: MemoryKind;
 }
 
-/** The count of a range of rows in an array of `length`. The default is the rest. */
+/** Checks a range of rows in an array of `length`, and gives its count. The default count is the rest. */
 export function requireRange(length: number, offset: number, count: number | undefined, offsetName = 'offset'): number {
   requireCount(offset, `The ${offsetName}`, Number.MAX_SAFE_INTEGER);
   const rows = requireCount(count ?? Math.max(length - offset, 0), 'The count', Number.MAX_SAFE_INTEGER);

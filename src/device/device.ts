@@ -1,28 +1,34 @@
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
+import { DisposableStack } from '../base/lifecycle.js';
+import { requireOptions, type Rule } from '../base/options.js';
 import { requireCount } from '../schema/columns.js';
 import { defineShape, shapeOf, type Shape } from '../schema/shape.js';
 import { storageOf, type TypedArray } from '../schema/storage.js';
 import type { Backend, DeviceDescription, DeviceInfo, DeviceUsage } from './backend.js';
 import { MEMORY_KINDS } from './block-pool.js';
+import { oneOf } from './checks.js';
 import { DeviceColumn } from './device-array.js';
 import type { AllocateOptions, Device } from './device-types.js';
-import { checkOptions } from './options.js';
 import { poolOf } from './pool.js';
 import type { MemoryPool } from './pool-types.js';
-import { runKernel, timeKernel } from './run-kernel.js';
+import { runKernel } from './run-kernel.js';
 import type { WorkOrder } from './work-order.js';
 
 export const MAX_COLUMN_ROWS = 2 ** 32 - 1;
-const MAX_LABEL_LENGTH = 200;
 
-/** What one row of a column is. An array with no length counts as its element, as it does for a kernel. */
+export const ALLOCATE_RULES: Record<keyof AllocateOptions, Rule> = {
+  kind: oneOf(MEMORY_KINDS),
+  label: [(value) => typeof value === 'string' && value.length <= 200, 'text of at most 200 characters'],
+};
+
+/** The shape of one row of a column. An array with no length counts as its element, as it does for a kernel. */
 export function rowShapeOf(type: unknown): Shape {
   const shape = shapeOf(type, "A column's type");
   return shape.kind === 'array' && shape.length === undefined ? shape.of : shape;
 }
 
-/** What one row of an uploaded array is. */
+/** The shape of one element of a typed array. */
 export function scalarShapeOf(data: unknown): Shape {
   const storage = storageOf(data);
   if (!storage) throw invalidArgument(`upload() got ${describe(data)}. Pass a typed array such as a Float32Array.`);
@@ -30,33 +36,31 @@ export function scalarShapeOf(data: unknown): Shape {
 }
 
 export function checkAllocateOptions(info: DeviceInfo, options: AllocateOptions = {}, what: string): AllocateOptions {
-  const { kind = 'device', label } = checkOptions(options, ['kind', 'label'], what);
-  if (label !== undefined && (typeof label !== 'string' || label.length > MAX_LABEL_LENGTH))
-    throw invalidArgument(`The label is ${describe(label)}. Pass text of at most ${MAX_LABEL_LENGTH} characters.`);
+  const { kind = 'device', label } = requireOptions<AllocateOptions>(options, what, ALLOCATE_RULES);
   const kinds = info.capabilities.memoryKinds;
   if (kinds.includes(kind)) return { kind, label };
-  const remedy = `Use one of: ${kinds.join(', ')}.`;
-  if (!MEMORY_KINDS.includes(kind)) throw invalidArgument(`${describe(kind)} is not a kind of memory. ${remedy}`);
-  throw new GpuActorsError('UNSUPPORTED', `${info.id} (${info.name}) has no ${kind} memory. ${remedy}`);
+  const message = `${info.id} (${info.name}) has no ${kind} memory. Use one of: ${kinds.join(', ')}.`;
+  throw new GpuActorsError('UNSUPPORTED', message);
 }
 
-/** What its provider says of each open backend. */
+/** The provider's description of each open backend. */
 export const descriptions = new WeakMap<Backend, DeviceDescription>();
 
-/** The public face of a backend from `openBackend`. */
+/** The `Device` that users get for a backend in this process. */
 export class LocalDevice implements Device {
   readonly info: DeviceInfo;
   readonly pool: MemoryPool;
   readonly #order: WorkOrder;
-  readonly #beforeClose: () => Promise<void>;
-  #closing: Promise<void> | undefined;
+  readonly #owned = new DisposableStack();
 
   /** `beforeClose` ends whatever else uses the backend. */
   constructor(order: WorkOrder, reason: string, beforeClose = async (): Promise<void> => {}) {
     this.info = Object.freeze({ ...descriptions.get(order.backend)!, reason });
     this.pool = poolOf(order);
     this.#order = order;
-    this.#beforeClose = beforeClose;
+    this.#owned.use(order.backend);
+    this.#owned.use(order);
+    this.#owned.defer(beforeClose);
   }
 
   async allocate(type: unknown, length: number, options?: AllocateOptions): Promise<never> {
@@ -78,28 +82,20 @@ export class LocalDevice implements Device {
   }
 
   run(kernel: unknown, count: unknown, args: unknown, options?: unknown): Promise<void> {
-    return runKernel(this.#order, kernel, count, args, options);
+    return runKernel(this.#order, kernel, count, args, options, false) as Promise<void>;
   }
 
   time(kernel: unknown, count: unknown, args: unknown, options?: unknown): Promise<number> {
-    return timeKernel(this.#order, kernel, count, args, options);
+    return runKernel(this.#order, kernel, count, args, options, true) as Promise<number>;
   }
 
   close(): Promise<void> {
-    return (this.#closing ??= this.#close());
+    return this.#owned.close();
   }
 
   #checkOptions(options: AllocateOptions | undefined, what: string): AllocateOptions {
     this.#order.requireOpen();
     return checkAllocateOptions(this.info, options, what);
-  }
-
-  async #close(): Promise<void> {
-    await this.#beforeClose();
-    this.#order.closed = true;
-    await this.#order.idle;
-    this.#order.pool.close();
-    await this.#order.backend.close();
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -11,8 +11,9 @@ export async function listDevices(needs?: DeviceNeeds): Promise<DeviceDescriptio
 }
 
 /**
- * GPUs, then the CPU, then the rest, which are often emulators. A provider is asked only once those before it have been
- * passed over. `problems` gets a sentence for each provider and device that is of no use.
+ * The devices that meet the needs: GPUs, then the CPU, then the rest, which are often emulators. A provider is loaded
+ * only once those before it have been passed over. `problems` gets a sentence for each provider and device that is of
+ * no use.
  */
 export async function* candidates(needs: DeviceNeeds, problems: string[]): AsyncGenerator<DeviceDescription> {
   const meetsNeeds = (device: DeviceDescription): boolean => {
@@ -44,7 +45,7 @@ async function devicesOf(name: string, problems: string[]): Promise<DeviceDescri
   }
 }
 
-/** An error's cause, without the remedy that is its last sentence. */
+/** An error's message without its last sentence, which is the remedy. */
 export function problemOf(name: string, error: unknown): string {
   if (!(error instanceof GpuActorsError)) return `The ${name} back end failed (${String(error)}).`;
   return /^(.*\.) [A-Z]/s.exec(error.message)?.[1] ?? error.message;

@@ -1,4 +1,4 @@
-// Releases what a program has let go of without releasing it, such as a kernel that was made for one request.
+// Releases the device resources of objects that were garbage collected without being disposed of.
 
 import type { Backend } from './backend.js';
 

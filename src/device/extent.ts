@@ -8,7 +8,7 @@ const MAX_GROUP_SIZE = 1024;
 
 export const volumeOf = (extent: Extent): number => extent[0] * extent[1] * extent[2];
 
-/** A user's size in one to three dimensions, checked. */
+/** Checks a user's size in one to three dimensions, and gives it in three. */
 export function extentOf(size: unknown, what: string): Extent {
   if (!Array.isArray(size)) return [requireCount(size, what, MAX_LANES), 1, 1];
   if (size.length < 1 || size.length > 3) {

@@ -6,8 +6,9 @@ import { isMainThread } from 'node:worker_threads';
 const C_LIBRARIES: Partial<Record<NodeJS.Platform, string>> = { win32: 'ucrtbase.dll', darwin: 'libSystem.B.dylib' };
 
 /**
- * Node waits for its threads before it exits, even in `process.exit`, and so for ever if one is stuck in a driver. Until
- * the result is called, an exit asks `isStuck`. If so it does what Node had left to do, and ends the process at once.
+ * Lets the process exit while a thread is stuck in a driver, which Node would wait for even in `process.exit`. Until
+ * the result is called, an exit asks `isStuck`, and if so runs the remaining exit listeners and ends the process at
+ * once.
  */
 export function forceExitIf(isStuck: () => boolean): () => void {
   let uncaught: string | undefined;

@@ -3,19 +3,19 @@ import type { HostMemory, Memory } from './backend.js';
 
 const MAX_BLOCKS = 4096;
 
-interface Idle {
+interface IdleBlock {
   readonly memory: Memory | HostMemory;
-  /** The blocks that could stand in for it, oldest first. */
-  readonly shelf: Idle[];
+  /** The idle blocks of its kind and size, oldest first. */
+  readonly bucket: IdleBlock[];
   isStale: boolean;
 }
 
 /** Freed blocks that wait to be reused. Those that have waited longest go back to the device first. */
 export class IdleBlocks {
   bytes = 0;
-  readonly #shelves = new Map<string, Idle[]>();
+  readonly #buckets = new Map<string, IdleBlock[]>();
   /** Oldest first. */
-  readonly #all = new Set<Idle>();
+  readonly #all = new Set<IdleBlock>();
   readonly #sweepMs: number;
   #timer: NodeJS.Timeout | undefined;
 
@@ -25,24 +25,24 @@ export class IdleBlocks {
   }
 
   take(source: string, byteLength: number): Memory | HostMemory | undefined {
-    const idle = this.#shelves.get(source + byteLength)?.pop();
+    const idle = this.#buckets.get(source + byteLength)?.pop();
     if (idle) this.#forget(idle);
     return idle?.memory;
   }
 
   give(source: string, memory: Memory | HostMemory): void {
     const key = source + memory.byteLength;
-    let shelf = this.#shelves.get(key);
-    if (!shelf) this.#shelves.set(key, (shelf = []));
-    const idle = { memory, shelf, isStale: false };
-    shelf.push(idle);
+    let bucket = this.#buckets.get(key);
+    if (!bucket) this.#buckets.set(key, (bucket = []));
+    const idle = { memory, bucket, isStale: false };
+    bucket.push(idle);
     this.#all.add(idle);
     this.bytes += memory.byteLength;
     if (this.#all.size > MAX_BLOCKS) this.#freeWhile(() => this.#all.size > MAX_BLOCKS / 2);
     this.#timer ??= setTimeout(this.#sweep, this.#sweepMs).unref();
   }
 
-  /** Gives how many bytes it freed. */
+  /** Frees the oldest blocks until at most `keepBytes` are idle, and gives how many bytes that freed. */
   trim(keepBytes: number): number {
     const before = this.bytes;
     if (before > keepBytes) this.#freeWhile(() => this.bytes > keepBytes);
@@ -59,22 +59,22 @@ export class IdleBlocks {
     try {
       this.#freeWhile((idle) => idle.isStale);
     } catch {
-      // Nobody waits for a timer. A device that cannot free reports its failure to the next caller.
+      // No caller waits for a sweep. A device that cannot free reports its failure to its next caller.
     }
     for (const idle of this.#all) idle.isStale = true;
     if (this.#all.size > 0) this.#timer = setTimeout(this.#sweep, this.#sweepMs).unref();
   };
 
-  #freeWhile(goesOn: (oldest: Idle) => boolean): void {
+  #freeWhile(goesOn: (oldest: IdleBlock) => boolean): void {
     for (const idle of this.#all) {
       if (!goesOn(idle)) return;
-      idle.shelf.shift();
+      idle.bucket.shift();
       this.#forget(idle);
       idle.memory.free();
     }
   }
 
-  #forget(idle: Idle): void {
+  #forget(idle: IdleBlock): void {
     this.#all.delete(idle);
     this.bytes -= idle.memory.byteLength;
   }

@@ -1,5 +1,5 @@
-// The seam between running a kernel and making one. `runKernel` checks and binds arguments, uploads, launches and
-// copies back. A definition only says what it writes, and launches itself. To delegate, call another definition.
+// The interface between `runKernel` and the kinds of kernel. `runKernel` checks and binds arguments, uploads, and
+// copies back. A definition says which arrays it writes, and queues its launch.
 
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
@@ -14,39 +14,39 @@ export interface KernelDefinition {
   readonly parameters: StructShape;
   /** Whether it may write a leaf of an array: the parameter's name, then any field names. It may throw. */
   writes(path: readonly string[]): boolean;
-  /** Called for every run, in its turn, so it has to cache. It throws if it cannot honour the variant. */
+  /** Loads the code for a variant, or throws if it has none. It is called for every run, so it has to cache. */
   load(backend: AnyBackend, variant: Variant): LoadedKernel | Promise<LoadedKernel>;
 }
 
-/** What a run asks of the code. */
+/** The options of a run that need different code. */
 export interface Variant {
   /** The run has a time limit or a signal, so the code has to heed the report's stop word. */
   readonly stoppable: boolean;
   readonly groupSize: number | undefined;
-  /** By position in `Launch.args`. */
+  /** Which arrays are in constant or texture memory, by position in `Launch.args`. */
   readonly readOnly: MachineKernel['readOnly'];
 }
 
 export interface LoadedKernel {
   /** Queues one launch, and does not wait. */
   launch(queue: Queue, launch: Launch): void;
-  /** The error for what the code left in its report. Code that makes no report has no need of it. */
+  /** Turns a reported failure into an error. Code that never reports leaves it out. */
   error?(report: bigint, size: Extent): GpuActorsError;
 }
 
 export interface Launch {
-  /** What the user passed as the count. No part is zero, and their product is below 2³². */
+  /** The number of lanes or groups. No part is zero, and their product is below 2³². */
   readonly size: Extent;
   /**
    * The parameters in the order declared. A struct is its fields, and a text is the address of its words. An array is
    * the address of each leaf, and then its length unless its type fixes that.
    */
   readonly args: LaunchArguments;
-  /** Addresses for the code in kernel-routines.ts. */
+  /** The addresses of the launch's report: see `Report`. */
   readonly report: { readonly onDevice: number; readonly onHost: number };
 }
 
-/** Above what CUDA's 4 KiB of parameters leaves room for once lengths are counted, no device could run it. */
+/** As many as CUDA's 4 KiB of parameters hold, once the lengths of arrays are counted. */
 const MAX_PARAMETER_FIELDS = 250;
 
 export function parametersOf(params: unknown): StructShape {
@@ -60,7 +60,7 @@ export function parametersOf(params: unknown): StructShape {
 
 const definitions = new WeakMap<object, KernelDefinition>();
 
-/** The handle that users get. */
+/** Makes the `Kernel` that users get for a definition. */
 export function defineKernel<P>(params: P, definition: KernelDefinition): Kernel<P> {
   const made = Object.freeze({ params });
   definitions.set(made, definition);

@@ -32,7 +32,7 @@ interface Source {
   readonly stoppable: boolean;
 }
 
-/** How one kind of kernel becomes a launch. */
+/** How `kernel` or `groupKernel` wraps the user's code, sizes a launch and reads a failure. */
 export interface KernelForm {
   routine(source: Source, captures: Captures): Routine;
   groups(count: number, groupSize: number): number;
@@ -75,7 +75,9 @@ function runLane(budget: Budget, stoppable: boolean, launch: Parameters, work: (
   }).failure;
 }
 
-/** The report keeps the lowest index, and then the lowest detail, so that every device gives the same error. */
+/**
+ * Reports a failure. The lowest index, and then the lowest detail, is kept, so that every device gives the same error.
+ */
 function report({ onDevice, onHost }: Parameters, index: number, detail: number): void {
   if (relaxed.load(onDevice, FAILED) === 0n) host.store(onHost, FAILED, 1);
   keepGreatest(onDevice, FAILED, (BigInt(~index >>> 0) << 32n) | BigInt(~detail >>> 0));
@@ -98,7 +100,7 @@ function positionOf(index: number, width: number, height: number): Position {
 const positionIn = ({ width, height }: Parameters, index: number): Position =>
   positionOf(index, assume(width, 1, 2 ** 32 - 1), assume(height, 1, 2 ** 32 - 1));
 
-/** As in "7", or "7 at [1, 2]" for a launch in two dimensions. */
+/** Formats an index for an error: "7", or "7 at [1, 2]" for a launch in two dimensions. */
 function nameOf(index: number, [width, height, depth]: Extent): string {
   if (height === 1 && depth === 1) return String(index);
   const row = Math.floor(index / width);
@@ -127,7 +129,9 @@ export const LANE_FORM: KernelForm = {
   },
 };
 
-/** A group's detail is the failure and then the lane, so the first check in the program wins over what it led to. */
+/**
+ * A group's detail is the failure's number and then the lane, so the program's first failed check is the one reported.
+ */
 const LANE_BITS = 11;
 const NO_LANE = 2 ** LANE_BITS - 1;
 
@@ -163,7 +167,7 @@ export const GROUP_FORM: KernelForm = {
         },
       });
 
-    /** Between phases all lanes have to stop together, so one decides. */
+    /** Runs a group that can be stopped. All its lanes have to stop together, so lane 0 decides for them. */
     const runStoppably = (group: Group, launch: Parameters, work: () => void): number => {
       const verdict = group.shared(u32, 1);
       const poll = (asksHost: boolean): void => {

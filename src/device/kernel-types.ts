@@ -1,8 +1,8 @@
 import type { Fields, SizedType, Value, Values } from '../schema/types.js';
 import type { Input, Synchronous, View } from '../schema/value-types.js';
-import type { Placed } from './device-types.js';
+import type { Placed } from './array-types.js';
 
-/** What a device does with kernels. */
+/** The methods of a device that run kernels. */
 export interface KernelRunner {
   /**
    * Runs the kernel's body `count` times: that many lanes, or that many groups of a `groupKernel`. A plain typed array
@@ -42,7 +42,7 @@ export interface Kernel<P> {
 }
 
 export interface KernelOptions {
-  /** What errors call it. */
+  /** The kernel's name in errors. */
   name?: string;
   /** Allows f32 arithmetic on f32 data and fused operations, so results may differ between devices. */
   fastMath?: boolean;
@@ -50,7 +50,7 @@ export interface KernelOptions {
   unchecked?: boolean;
 }
 
-/** What one lane does. */
+/** The function that each lane runs. */
 export type KernelBody<P extends Fields> = (index: number, args: Values<P>, position: Position) => Synchronous;
 
 export interface GroupKernelOptions extends KernelOptions {
@@ -58,7 +58,7 @@ export interface GroupKernelOptions extends KernelOptions {
   groupSize: LaunchSize;
 }
 
-/** What one group does. Outside its phases, all its lanes take the same path. */
+/** The function that each group runs. Outside its phases, all its lanes take the same path. */
 export type GroupKernelBody<P extends Fields> = (group: Group, args: Values<P>) => Synchronous;
 
 export interface Group extends Position {
@@ -84,7 +84,7 @@ export type KernelArguments<P> = {
   [K in keyof P]: P[K] extends { readonly kind: 'array' } ? Placed<P[K]> : Input<Value<P[K]>>;
 };
 
-/** It leaves out plain and typed arrays, so that `Atomics` is as strict as ever in host code. */
+/** A kernel's view of an array. Plain and typed arrays do not match, so `Atomics` stays as strict in host code. */
 type AtomicView<V> = View<V> & { readonly push?: never; readonly buffer?: never };
 type Integer = number | bigint;
 

@@ -1,13 +1,13 @@
-import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
+import { FLAG, requireOptions, TEXT } from '../base/options.js';
 import { UserCode } from '../compiler/intrinsics.js';
 import type { MachineKernel } from '../compiler/ir/machine.js';
 import { Captures } from '../compiler/source/closure.js';
 import { requireSynchronous } from '../schema/actor.js';
-import { knownFields } from '../schema/contract.js';
-import { invalidSchema, type StructShape } from '../schema/shape.js';
+import { type StructShape } from '../schema/shape.js';
 import type { Fields } from '../schema/types.js';
 import type { AnyBackend, Extent } from './backend.js';
+import { CHECKED_LATER, MAX_GROUPS } from './checks.js';
 import { whenDropped } from './dropped.js';
 import { extentOf, requireGroupSize, volumeOf } from './extent.js';
 import {
@@ -24,8 +24,7 @@ import type { Routine } from './routine.js';
 export { definitionOf } from './kernel-definition.js';
 
 const DEFAULT_GROUP_SIZE: Extent = [256, 1, 1];
-const MAX_GROUPS = 2 ** 31 - 1;
-const OPTIONS = ['name', 'fastMath', 'unchecked'] as const;
+const RULES = { name: TEXT, fastMath: FLAG, unchecked: FLAG };
 
 /**
  * Declares a function that a device runs once for each index, all at the same time.
@@ -37,7 +36,7 @@ const OPTIONS = ['name', 'fastMath', 'unchecked'] as const;
  * await device.run(scale, values.length, { factor: 2, xs: values });
  */
 export function kernel<P extends Fields>(params: P, body: KernelBody<P>, options: KernelOptions = {}): Kernel<P> {
-  const given = knownFields(options, OPTIONS, 'The options of kernel()');
+  const given = requireOptions<KernelOptions>(options, 'kernel()', RULES, 'INVALID_SCHEMA');
   const code = codeOf(body, given, 'kernel()', false);
   return defineKernel(params, new CompiledKernel(parametersOf(params), code, LANE_FORM, DEFAULT_GROUP_SIZE));
 }
@@ -58,19 +57,15 @@ export function groupKernel<P extends Fields>(
   body: GroupKernelBody<P>,
   options: GroupKernelOptions,
 ): Kernel<P> {
-  const given = knownFields(options, [...OPTIONS, 'groupSize'], 'The options of groupKernel()');
+  const rules = { ...RULES, groupSize: CHECKED_LATER };
+  const given = requireOptions<GroupKernelOptions>(options, 'groupKernel()', rules, 'INVALID_SCHEMA');
   const groupSize = requireGroupSize(extentOf(given.groupSize, 'The groupSize of groupKernel()'));
   const code = codeOf(body, given, 'groupKernel()', true);
   return defineKernel(params, new CompiledKernel(parametersOf(params), code, GROUP_FORM, groupSize));
 }
 
-function codeOf(body: unknown, options: Record<string, unknown>, what: string, unrolls: boolean): UserCode {
+function codeOf(body: unknown, options: KernelOptions, what: string, unrolls: boolean): UserCode {
   const { name = 'The kernel', fastMath = false, unchecked = false } = options;
-  if (typeof name !== 'string' || typeof fastMath !== 'boolean' || typeof unchecked !== 'boolean') {
-    throw invalidSchema(
-      `The options of ${what} are ${describe(options)}. Give text as the name, and booleans for the rest.`,
-    );
-  }
   const mode = { checked: !unchecked, wraps: unchecked, fast: fastMath, unrolls, owner: name };
   return new UserCode(requireSynchronous(body, `The body of ${what}`), mode);
 }
@@ -84,7 +79,7 @@ export class CompiledKernel implements KernelDefinition {
   readonly #groupSize: Extent;
   readonly #routines = new Map<string, Routine>();
   readonly #loaded = new WeakMap<AnyBackend, Map<string, LoadedKernel | Promise<LoadedKernel>>>();
-  /** All variants see what the first one that compiled saw. */
+  /** The captured values, read once so that all variants have the same. */
   #captures: Captures | undefined;
 
   constructor(parameters: StructShape, code: UserCode, form: KernelForm, groupSize: Extent) {
@@ -125,7 +120,7 @@ export class CompiledKernel implements KernelDefinition {
     if (loaded.has(key)) return loaded.get(key)!;
     const loading = this.#loadAfresh(backend, variant);
     loaded.set(key, loading);
-    // Later runs need not await it, and one that failed, perhaps for lack of memory, gets a new try.
+    // The result replaces the promise, so that later runs need not await it. A failed load is tried again.
     if (loading instanceof Promise)
       loading.then(
         (kernel) => loaded.set(key, kernel),

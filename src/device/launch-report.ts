@@ -2,7 +2,7 @@ import { bytesOf } from '../schema/storage.js';
 import type { Backend, Queue } from './backend.js';
 import type { Launch } from './kernel-definition.js';
 
-/** The words of a report, which has both on the device, as u64, and in host memory, as u32. */
+/** The indexes of a report's two words. They are u64 in device memory, and u32 in host memory. */
 export const [FAILED, STOP] = [0, 1];
 const REPORT_BYTES = 16;
 
@@ -15,8 +15,8 @@ export interface Reports {
 }
 
 /**
- * What a launch and the host tell each other. A lane that fails describes it in device memory, and raises a flag in
- * host memory. So a launch that succeeds costs no transfer, and leaves its report clean for the next.
+ * The words through which a launch reports a failure, and the host asks it to stop. A lane that fails describes that in
+ * device memory and raises a flag in host memory, so a launch that succeeds costs no transfer.
  */
 export class Report {
   readonly addresses: Launch['report'];
@@ -52,7 +52,7 @@ export class Report {
     Atomics.store(this.#flags, STOP, 1);
   }
 
-  /** For a launch that has ended. Once the queue has finished, the result holds its failure and the report is clean. */
+  /** Queues the reading and clearing of an ended launch's failure. The result holds it once the queue has finished. */
   collect(queue: Queue): BigUint64Array {
     const word = new BigUint64Array(1);
     queue.read(bytesOf(word), this.addresses.onDevice);

@@ -5,7 +5,7 @@ import { Report, REPORTS, type Reports } from './launch-report.js';
 import type { Run } from './run.js';
 import type { WorkOrder } from './work-order.js';
 
-/** Past this, copying costs far more than a wait does, and holding the copies of several runs gains nothing. */
+/** The most that one batch's runs may upload. Beyond it the copies cost far more than the wait that batching saves. */
 const MAX_SHARED_UPLOAD_BYTES = 8 << 20;
 
 const launchers = new WeakMap<WorkOrder, Launcher>();
@@ -15,13 +15,15 @@ export function launcherOf(order: WorkOrder): Launcher {
   return launchers.get(order)!;
 }
 
-/** Runs that are launched one behind the other, with one wait for them all. */
-class Turn {
+/** Runs that are launched back to back, with one wait for them all. */
+class LaunchBatch {
   readonly runs: Run[] = [];
   readonly inFlight: Run[] = [];
-  /** Set once the turn has begun. */
+  /** Set once the batch has begun. */
   queue!: Queue;
-  /** What `order.idle` is, for as long as nothing has been asked for after this turn. */
+  /**
+   * The value of `order.idle` just after this batch was queued. If that has changed, later work has come in between.
+   */
   idle: unknown;
   #uploadBytes = 0;
   #sharesWithHost = false;
@@ -40,7 +42,7 @@ class Turn {
     }
   }
 
-  /** A run cannot upload what an earlier one has yet to copy back. */
+  /** Whether a run may join. It may not if it would upload an array that an earlier run has yet to copy back. */
   admits(run: Run): boolean {
     if (!run.canOverlap || this.runs.length === REPORTS) return false;
     const { uploads, sharesWithHost } = run.binding;
@@ -54,7 +56,7 @@ class Turn {
     await this.collect();
   }
 
-  /** Ends the runs in flight, whose kernels have ended. It gives a promise if there is something to read first. */
+  /** Settles the runs in flight, once their kernels have ended. It gives a promise if results have to be read first. */
   collect(): Promise<void> | undefined {
     const runs = this.inFlight.splice(0);
     const end = (): undefined => void runs.forEach((run) => run.end());
@@ -66,12 +68,12 @@ class Turn {
   }
 }
 
-/** Gives runs their turns on a device. */
+/** Groups a device's runs into batches, and launches each batch in its turn. */
 class Launcher {
   readonly #order: WorkOrder;
   #reports: Reports | undefined;
-  /** A turn that has yet to begin. */
-  #open: Turn | undefined;
+  /** The last batch, until it begins. Runs may still join it. */
+  #open: LaunchBatch | undefined;
 
   constructor(order: WorkOrder) {
     this.#order = order;
@@ -80,26 +82,26 @@ class Launcher {
   add(run: Run): void {
     const order = this.#order;
     if (this.#open?.idle === order.idle && this.#open.admits(run)) return this.#open.add(run);
-    const turn = new Turn();
-    turn.add(run);
+    const batch = new LaunchBatch();
+    batch.add(run);
     const fail = (error: unknown): void => {
       // The launches may have left their reports in any state.
       this.#reports?.free();
       this.#reports = undefined;
-      for (const each of turn.runs) each.end(error);
+      for (const each of batch.runs) each.end(error);
     };
-    // The order's own wait serves as the turn's, so that a launch which copies nothing back waits only once.
-    const launched = order.run((queue) => this.#launch(turn, queue));
-    turn.idle = order.idle = launched.then(() => turn.collect()?.catch(fail), fail);
-    this.#open = run.canOverlap ? turn : undefined;
+    // The batch shares the wait that `order.run` makes, so a launch that copies nothing back waits only once.
+    const launched = order.run((queue) => this.#launch(batch, queue));
+    batch.idle = order.idle = launched.then(() => batch.collect()?.catch(fail), fail);
+    this.#open = run.canOverlap ? batch : undefined;
   }
 
-  async #launch(turn: Turn, queue: Queue): Promise<void> {
-    if (this.#open === turn) this.#open = undefined;
+  async #launch(batch: LaunchBatch, queue: Queue): Promise<void> {
+    if (this.#open === batch) this.#open = undefined;
     const { backend } = this.#order;
     const reports = (this.#reports ??= await allocateWhenReady(backend, () => Report.allocate(backend)));
-    const { runs, inFlight } = turn;
-    turn.queue = queue;
+    const { runs, inFlight } = batch;
+    batch.queue = queue;
     for (let next = 0; next < runs.length; next++) {
       const run = runs[next];
       try {
@@ -117,12 +119,12 @@ class Launcher {
       } catch (error) {
         // It may fit once the runs before it have given their memory back.
         const mayFitLater = isOutOfMemory(error) && inFlight.length > 0;
-        await turn.drain();
+        await batch.drain();
         if (mayFitLater) next--;
         else run.end(error);
       }
     }
-    // A copy to the host can fail, which the order has to see.
-    if (turn.copiesBack) await turn.drain();
+    // Copies to the host are made within `order.run`, so that it replaces the queue if one fails.
+    if (batch.copiesBack) await batch.drain();
   }
 }

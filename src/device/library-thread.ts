@@ -1,3 +1,4 @@
+// Calls a C library on a worker thread, for driver calls that may block.
 import { createRequire } from 'node:module';
 import { Worker } from 'node:worker_threads';
 import { GpuActorsError } from '../base/errors.js';
@@ -27,7 +28,7 @@ export type Thread<Calls> = {
   unref(): void;
 };
 
-/** It is text, so that no bundler or coverage tool can rewrite it. */
+/** The thread's program. It is text, so that no bundler or coverage tool can rewrite it. */
 const SOURCE = `
 const { parentPort, workerData } = require('node:worker_threads');
 const koffi = require(workerData.koffi);
@@ -57,7 +58,7 @@ const EXIT_WAIT_MS = 500;
 const stuckChecks = new Set<() => boolean>();
 let unguardExit: (() => void) | undefined;
 
-/** All threads share one guard, since Node warns of more than ten listeners. */
+/** Keeps a stuck call from blocking the process's exit. All threads share one listener, since Node warns past ten. */
 function guardExit(isStuck: () => boolean): void {
   stuckChecks.add(isStuck);
   unguardExit ??= forceExitIf(() => [...stuckChecks].some((check) => check()));

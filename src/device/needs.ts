@@ -1,8 +1,7 @@
-import { describe } from '../base/describe.js';
-import { invalidArgument } from '../base/errors.js';
+import { FLAG, requireOptions, type Rule } from '../base/options.js';
 import type { DeviceDescription, MemoryKind, NativeLanguage } from './backend.js';
 import { MEMORY_KINDS } from './block-pool.js';
-import { checkOptions } from './options.js';
+import { oneOf } from './checks.js';
 
 /** What a device has to offer. Numbers are minimums, and what is left out does not matter. */
 export interface DeviceNeeds {
@@ -19,64 +18,57 @@ export interface DeviceNeeds {
   readonly nativeLanguage?: NativeLanguage;
 }
 
-/** What kernels and actors need unless their options say otherwise, and so what `auto` asks for unless told not to. */
+/** The needs that `auto` starts from, since kernels and actors have them by default. */
 export const USUAL_NEEDS: DeviceNeeds = { f64: true, atomics64: true };
 
-interface Rule<V> {
-  /** The values that it can have. Without them, it is a number. */
-  readonly choices?: readonly V[];
-  /** What is wrong with a device, to follow its name, if anything is. */
-  fault(device: DeviceDescription, wanted: V): string | false;
+interface Need<V> {
+  readonly rule: Rule;
+  /** Says what a device lacks, in words that follow its name, or gives false. */
+  lack(device: DeviceDescription, wanted: V): string | false;
 }
 
-const atLeast = (unit: string, of: (device: DeviceDescription) => number): Rule<number> => ({
-  fault: (device, wanted) => of(device) < wanted && `has ${of(device)} ${unit}, not ${wanted}`,
+const atLeast = (unit: string, of: (device: DeviceDescription) => number): Need<number> => ({
+  rule: [(value) => typeof value === 'number' && value >= 0, 'a number, 0 or more'],
+  lack: (device, wanted) => of(device) < wanted && `has ${of(device)} ${unit}, not ${wanted}`,
 });
 
-const RULES: { [K in keyof Required<DeviceNeeds>]: Rule<NonNullable<DeviceNeeds[K]>> } = {
+const NEEDS: { [K in keyof Required<DeviceNeeds>]: Need<NonNullable<DeviceNeeds[K]>> } = {
   kind: {
-    choices: ['gpu', 'cpu', 'accelerator'],
-    fault: ({ kind }, wanted) => kind !== wanted && `is of kind '${kind}', not '${wanted}'`,
+    rule: oneOf(['gpu', 'cpu', 'accelerator']),
+    lack: ({ kind }, wanted) => kind !== wanted && `is of kind '${kind}', not '${wanted}'`,
   },
   memoryBytes: atLeast('bytes of memory', (device) => device.memoryBytes),
   computeUnits: atLeast('compute units', (device) => device.computeUnits),
-  f64: { choices: [true, false], fault: ({ capabilities }, wanted) => wanted && !capabilities.f64 && 'has no f64' },
+  f64: { rule: FLAG, lack: ({ capabilities }, wanted) => wanted && !capabilities.f64 && 'has no f64' },
   atomics64: {
-    choices: [true, false],
-    fault: ({ capabilities }, wanted) => wanted && capabilities.atomics64 === false && 'has no 64-bit atomics',
+    rule: FLAG,
+    lack: ({ capabilities }, wanted) => wanted && capabilities.atomics64 === false && 'has no 64-bit atomics',
   },
   groupSize: atLeast('lanes in a group', (device) => device.capabilities.maxGroupSize),
   sharedBytes: atLeast('shared bytes in a group', (device) => device.capabilities.maxSharedBytes),
   memoryKind: {
-    choices: MEMORY_KINDS,
-    fault: ({ capabilities }, wanted) => !capabilities.memoryKinds.includes(wanted) && `has no ${wanted} memory`,
+    rule: oneOf(MEMORY_KINDS),
+    lack: ({ capabilities }, wanted) => !capabilities.memoryKinds.includes(wanted) && `has no ${wanted} memory`,
   },
   nativeLanguage: {
-    choices: ['cuda', 'ptx', 'opencl'],
-    fault: ({ capabilities }, wanted) =>
+    rule: oneOf(['cuda', 'ptx', 'opencl']),
+    lack: ({ capabilities }, wanted) =>
       !capabilities.nativeLanguages.includes(wanted) && `cannot run '${wanted}' source`,
   },
 };
-const NAMES = Object.keys(RULES) as (keyof DeviceNeeds)[];
+const RULES = Object.fromEntries(Object.entries(NEEDS).map(([name, { rule }]) => [name, rule]));
 
-/** Gives a copy, without the needs that are `undefined`. */
-export function checkNeeds(needs: DeviceNeeds = {}): DeviceNeeds {
-  checkOptions(needs, NAMES, 'needs');
-  const given = NAMES.filter((name) => needs[name] !== undefined).map((name) => [name, needs[name]] as const);
-  for (const [name, value] of given) {
-    const { choices } = RULES[name] as Rule<unknown>;
-    if (choices ? choices.includes(value) : typeof value === 'number' && value >= 0) continue;
-    const remedy = choices ? `one of: ${choices.join(', ')}` : 'a number, 0 or more';
-    throw invalidArgument(`needs.${name} is ${describe(value)}. Pass ${remedy}.`);
-  }
-  return Object.fromEntries(given);
-}
+/** Checks a user's needs, and gives a copy without those that are `undefined`. */
+export const checkNeeds = (needs: DeviceNeeds = {}): DeviceNeeds =>
+  Object.fromEntries(
+    Object.entries(requireOptions<object>(needs, 'needs', RULES)).filter(([, value]) => value !== undefined),
+  );
 
-/** A sentence on why a device will not do, or nothing if it will. */
+/** Says in a sentence which need a device does not meet, or gives nothing if it meets them all. */
 export function shortfallOf(device: DeviceDescription, needs: DeviceNeeds): string | undefined {
   for (const [name, wanted] of Object.entries(needs)) {
-    const fault = (RULES[name as keyof DeviceNeeds] as Rule<unknown>).fault(device, wanted);
-    if (fault) return `${device.id} (${device.name}) ${fault}.`;
+    const lack = (NEEDS[name as keyof DeviceNeeds] as Need<unknown>).lack(device, wanted);
+    if (lack) return `${device.id} (${device.name}) ${lack}.`;
   }
   return undefined;
 }

@@ -1,4 +1,4 @@
-// Public functions whose code most programs never need, and so do not wait for when they start.
+// Public functions that load their code on first use, so that other programs start sooner.
 
 import type { Column, Type } from '../schema/types.js';
 import type { Broker, BrokerOptions } from './broker/types.js';

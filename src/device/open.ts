@@ -1,17 +1,19 @@
 import { describe } from '../base/describe.js';
 import { GpuActorsError } from '../base/errors.js';
+import { OBJECT, requireOptions, TEXT } from '../base/options.js';
 import { fallbacks } from '../telemetry/fallbacks.js';
 import type { AnyBackend, DeviceDescription } from './backend.js';
 import { descriptions, LocalDevice } from './device.js';
 import type { Device, DeviceName, OpenOptions } from './device-types.js';
 import { candidates, problemOf } from './discovery.js';
 import { checkNeeds, shortfallOf, USUAL_NEEDS, type DeviceNeeds } from './needs.js';
-import { checkOptions } from './options.js';
 import { checkPoolLimits } from './pool.js';
 import { loadProvider, providerNames } from './registry.js';
 import { WorkOrder } from './work-order.js';
 
 const MAX_IDLE_BYTES = 256 * 2 ** 20;
+
+export const OPEN_RULES = { needs: OBJECT, pool: OBJECT, token: TEXT };
 
 interface Opened {
   readonly backend: AnyBackend;
@@ -22,7 +24,7 @@ export const notFound = (message: string): GpuActorsError => new GpuActorsError(
 
 /** Opens a device for kernels and device arrays. One that is asked for by name and is missing is an error. */
 export async function openDevice(name?: DeviceName, options: OpenOptions = {}): Promise<Device> {
-  const { needs, pool = {} } = checkOptions(options, ['needs', 'pool', 'token'], 'openDevice()');
+  const { needs, pool = {} } = requireOptions<OpenOptions>(options, 'openDevice()', OPEN_RULES);
   const { limitBytes, maxIdleBytes = MAX_IDLE_BYTES } = checkPoolLimits(pool);
   const { backend, reason } = await openBackend(name, checkNeeds(needs));
   const order = new WorkOrder(backend);

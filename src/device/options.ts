@@ -11,8 +11,3 @@ export function checkOptions<O extends object>(options: O, names: readonly (keyo
   if (unknown !== undefined) throw invalidArgument(`${what} has no option ${describe(unknown)}. ${remedy()}`);
   return options;
 }
-
-export function checkSignal(signal: AbortSignal | undefined): void {
-  if (signal !== undefined && typeof signal?.addEventListener !== 'function')
-    throw invalidArgument(`signal is ${describe(signal)}. Pass an AbortSignal.`);
-}

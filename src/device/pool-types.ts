@@ -3,7 +3,7 @@ import type { MemoryKind } from './backend.js';
 /** The memory behind a device's arrays and its kernels' temporary copies. Actors' state is not part of it. */
 export interface MemoryPool {
   stats(): Promise<PoolStats>;
-  /** What is in use now, oldest first. */
+  /** The live allocations, oldest first. */
   allocations(): Promise<Allocation[]>;
   /** Gives idle memory back to the device until at most `keepBytes` is left, and says how many bytes that was. */
   trim(keepBytes?: number): Promise<number>;
@@ -20,7 +20,7 @@ export interface PoolLimits {
 
 export interface PoolStats extends PoolLimits {
   readonly allocations: number;
-  /** What live allocations asked for. */
+  /** The bytes that live allocations asked for. */
   readonly inUseBytes: number;
   /** The most that has been in use at once. */
   readonly peakBytes: number;

@@ -1,20 +1,18 @@
-import { requireCount } from '../schema/columns.js';
+import { requireOptions, type Rule } from '../base/options.js';
 import type { BlockPool } from './block-pool.js';
-import { checkOptions } from './options.js';
+import { wholeNumber } from './checks.js';
 import type { MemoryPool, PoolLimits } from './pool-types.js';
 import type { WorkOrder } from './work-order.js';
 
-const requireBytes = (value: unknown, what: string): number =>
-  value === Infinity ? value : requireCount(value, what, Number.MAX_SAFE_INTEGER);
+const BYTES: Rule = [(value) => value === Infinity || wholeNumber()[0](value), 'a whole number of bytes, or Infinity'];
 
 export function checkPoolLimits(limits: Partial<PoolLimits>): Partial<PoolLimits> {
-  const { limitBytes, maxIdleBytes } = checkOptions(limits, ['limitBytes', 'maxIdleBytes'], 'The pool');
-  if (limitBytes !== undefined) requireBytes(limitBytes, 'limitBytes');
-  if (maxIdleBytes !== undefined) requireBytes(maxIdleBytes, 'maxIdleBytes');
+  const rules = { limitBytes: BYTES, maxIdleBytes: BYTES };
+  const { limitBytes, maxIdleBytes } = requireOptions<Partial<PoolLimits>>(limits, 'The pool', rules);
   return { limitBytes, maxIdleBytes };
 }
 
-/** The public face of a device's pool. */
+/** The `MemoryPool` that users get as `device.pool`. */
 export function poolOf(order: WorkOrder): MemoryPool {
   const open = (): BlockPool => {
     order.requireOpen();
@@ -23,7 +21,10 @@ export function poolOf(order: WorkOrder): MemoryPool {
   return Object.freeze<MemoryPool>({
     stats: async () => open().stats(),
     allocations: async () => open().allocations(),
-    trim: async (keepBytes = 0) => open().trim(requireBytes(keepBytes, 'keepBytes')),
+    trim: async (keepBytes = 0) => {
+      requireOptions({ keepBytes }, 'trim()', { keepBytes: BYTES });
+      return open().trim(keepBytes);
+    },
     configure: async (limits) => open().configure(checkPoolLimits(limits)),
   });
 }

@@ -13,7 +13,7 @@ import type { WorkOrder } from './work-order.js';
 const LANES = 256;
 const MAX_GROUPS = 2 ** 22;
 
-/** One leaf to pick out of every record. It has `perRecord` values of `width` bytes in each, at `offsets`. */
+/** The arguments for moving one leaf out of every record: `perRecord` values of `width` bytes each, at `offsets`. */
 interface LeafMove {
   records: View<number>;
   column: View<number>;

@@ -5,7 +5,7 @@ import type { BackendProvider } from './backend.js';
 const NAME = /^[a-z][a-z0-9-]{0,31}$/;
 const RESERVED = ['auto', 'remote', 'http', 'https'];
 
-/** In the order in which `auto` tries them. Each is loaded when it is first needed. */
+/** The providers, in the order in which `auto` tries them. Each is loaded when it is first needed. */
 const providers = new Map<string, () => Promise<BackendProvider>>([
   ['cuda', async () => (await import('./cuda/provider.js')).cudaProvider],
   ['opencl', async () => (await import('./opencl/provider.js')).openclProvider],

@@ -17,19 +17,19 @@ export type ArrayArgument =
 export const pointerTo = (of: unknown): ArrayShape =>
   defineShape({ kind: 'array', of: of as Shape, length: 2 ** 31 - 1 });
 
-/** What reading a kernel gives. */
-interface Reading {
+/** A kernel as the compiler's front end gives it. */
+interface Translated {
   readonly parameters: Shape;
   readonly failures: readonly Failure[];
   /** The paths of the array parameters that it may read or write, and of those that it may write. */
   readonly used: ReadonlySet<string>;
   readonly written: ReadonlySet<string>;
   code: { typed: Translation['kernel'] } | { machine: MachineKernel };
-  /** Kept if it has values that last between phases, for which a GPU gets code of its own. */
+  /** The typed kernel, if it has per-lane values that last between phases. A GPU then gets code of its own. */
   readonly withLaneState: Translation['kernel'] | undefined;
 }
 
-function read(source: KernelSource, captures: Captures): Reading {
+function read(source: KernelSource, captures: Captures): Translated {
   const { parameters } = source;
   const { kernel, failures, reads, writes } = translate(source, captures);
   const paths = pathsOf(parameters, []).map((path) => JSON.stringify(path));
@@ -43,10 +43,13 @@ function read(source: KernelSource, captures: Captures): Reading {
   };
 }
 
-/** A kernel in phases. It is read when it is made, and compiled when it is first needed. */
+/**
+ * A function that runs on a device, for the engine or around a user's kernel. It is translated when it is made, and
+ * compiled when it is first needed.
+ */
 export class Routine {
   readonly groupSize: number;
-  readonly #reading: Reading;
+  readonly #translated: Translated;
   readonly #programs = new WeakMap<Backend, Program>();
 
   constructor(
@@ -54,38 +57,40 @@ export class Routine {
     captures = new Captures(),
   ) {
     this.groupSize = source.groupSize;
-    this.#reading =
+    this.#translated =
       source instanceof Routine
-        ? source.#reading
+        ? source.#translated
         : read({ ...source, parameters: structShape(source.parameters, 'parameters') }, captures);
   }
 
-  /** The same kernel, loaded and unloaded apart from this one. */
+  /** A copy that shares the code, and is loaded and unloaded apart from this one. */
   twin(): Routine {
     return new Routine(this);
   }
 
   get machine(): MachineKernel {
-    if ('typed' in this.#reading.code) this.#reading.code = { machine: compile(this.#reading.code.typed) };
-    return this.#reading.code.machine;
+    if ('typed' in this.#translated.code) this.#translated.code = { machine: compile(this.#translated.code.typed) };
+    return this.#translated.code.machine;
   }
 
   machineFor(kind: AnyBackend['kind']): MachineKernel {
-    return kind === 'gpu' && this.#reading.withLaneState ? compile(this.#reading.withLaneState, true) : this.machine;
+    return kind === 'gpu' && this.#translated.withLaneState
+      ? compile(this.#translated.withLaneState, true)
+      : this.machine;
   }
 
-  /** `path` leads through the parameters to one leaf of an array. */
+  /** Whether it may read or write an array. `path` leads through the parameters to one leaf. */
   uses(...path: string[]): boolean {
-    return this.#reading.used.has(JSON.stringify(path));
+    return this.#translated.used.has(JSON.stringify(path));
   }
 
   writes(...path: string[]): boolean {
-    return this.#reading.written.has(JSON.stringify(path));
+    return this.#translated.written.has(JSON.stringify(path));
   }
 
   programOn(backend: Backend): Program {
     let program = this.#programs.get(backend);
-    // One that failed to build, perhaps for lack of memory, gets a new try.
+    // A program that failed to build, perhaps for lack of memory, is loaded again.
     if (program?.error) program.release();
     if (!program || program.error) this.#programs.set(backend, (program = backend.load(this.machine)));
     return program;
@@ -99,13 +104,13 @@ export class Routine {
   /** Lists named values in the order of the kernel's parameters. A text is given as the address of its words. */
   arguments(values: object): LaunchArguments {
     const list: (number | bigint)[] = [];
-    flatten(this.#reading.parameters, values, list);
+    flatten(this.#translated.parameters, values, list);
     return list;
   }
 
   /** The error for a failure that the kernel reported. */
   error(failure: number, detail = ''): GpuActorsError {
-    const { code, message, reason } = this.#reading.failures[failure - 1];
+    const { code, message, reason } = this.#translated.failures[failure - 1];
     return new GpuActorsError(code, message + detail, { reason });
   }
 }

@@ -16,7 +16,7 @@ export interface RowMatch {
   readonly rows: number;
 }
 
-/** The array as rows of `shape`, whose typed arrays have to be the same. */
+/** Matches an array's leaves to those of `shape`. Both must use the same kinds of typed array. */
 export function matchRows(array: TypedRows, shape: Shape, what: string): RowMatch {
   const [own, wanted] = [layoutOf(array.shape).leaves, layoutOf(shape).leaves];
   const leaves = wanted.map(({ path, scalar, text }) =>
@@ -35,7 +35,7 @@ export function matchRows(array: TypedRows, shape: Shape, what: string): RowMatc
   );
 }
 
-/** A copy does not look at values, so every value of the source's type has to be one of the target's. */
+/** Throws unless every value of the source's type is one of the target's, since a copy does not check values. */
 export function requireFit(source: Shape, { leaves }: RowMatch, target: Shape): void {
   const own = layoutOf(source).leaves;
   const fits = layoutOf(target).leaves.every(

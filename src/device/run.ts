@@ -1,14 +1,11 @@
-import { clearTimeout, setTimeout } from 'node:timers';
 import { onAbort } from '../base/abort.js';
+import { systemClock } from '../base/clock.js';
 import { GpuActorsError } from '../base/errors.js';
 import type { Extent, Queue } from './backend.js';
 import type { Binding } from './binding.js';
 import type { KernelDefinition, LoadedKernel, Variant } from './kernel-definition.js';
 import type { RunOptions } from './kernel-types.js';
 import type { Report } from './launch-report.js';
-
-/** Node's timers count no further. A longer limit is none. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** One call of `run` or `time`, from its arguments being bound until it settles. */
 export class Run {
@@ -28,12 +25,12 @@ export class Run {
   #elapsedMs: (() => number) | undefined;
   #stoppedBy: GpuActorsError | undefined;
   #failure: BigUint64Array | undefined;
-  #timer: NodeJS.Timeout | undefined;
+  #cancelTimer: (() => void) | undefined;
   #unwatch: (() => void) | undefined;
 
   constructor(definition: KernelDefinition, size: Extent, binding: Binding, options: RunOptions, isTimed: boolean) {
     const { timeoutMs = Infinity, signal, groupSize } = options;
-    const stoppable = timeoutMs <= MAX_TIMER_MS || signal !== undefined;
+    const stoppable = timeoutMs < Infinity || signal !== undefined;
     this.definition = definition;
     this.variant = { stoppable, groupSize, readOnly: binding.readOnly };
     this.canOverlap = !stoppable && !isTimed;
@@ -58,10 +55,10 @@ export class Run {
     if (this.#isTimed) this.#elapsedMs = queue.time!(() => kernel.launch(queue, launch));
     else kernel.launch(queue, launch);
     this.#launched = { kernel, report };
-    if (this.#timeoutMs <= MAX_TIMER_MS) this.#timer = setTimeout(() => this.#timeOut(), this.#timeoutMs);
+    if (this.#timeoutMs < Infinity) this.#cancelTimer = systemClock.after(this.#timeoutMs, () => this.#timeOut());
   }
 
-  /** Once the kernel has ended, queues the reading of its report or its results. Gives whether there is any. */
+  /** Queues the reading of the ended kernel's failure or results, and gives whether there is anything to read. */
   collect(queue: Queue): boolean {
     this.#stopWatching();
     const { report } = this.#launched!;
@@ -70,7 +67,7 @@ export class Run {
     return true;
   }
 
-  /** Settles it, once the device has done with its memory. `error` is why it could not run. */
+  /** Settles the run, once the device has finished with its memory. `error` is why it could not run. */
   end(error?: unknown): void {
     if (this.isSettled) return;
     this.isSettled = true;
@@ -87,7 +84,7 @@ export class Run {
   }
 
   #stopWatching(): void {
-    if (this.#timer) clearTimeout(this.#timer);
+    this.#cancelTimer?.();
     this.#unwatch?.();
   }
 

@@ -1,4 +1,4 @@
-// The way of `uploadFile` on which the device reads the file itself.
+// The `direct` mode of `uploadFile`, in which the device reads the file itself.
 import type { FileHandle } from 'node:fs/promises';
 import { GpuActorsError } from '../base/errors.js';
 import { layoutOf } from '../schema/layout.js';
@@ -40,7 +40,7 @@ const COMPATIBILITY: Route = {
 };
 const throughHost = (reason: string): Route => ({ route: 'host', reason });
 
-/** Fills the array from the file. If it gives the route `host`, that is still to be done. */
+/** Fills the array from the file. If it gives the route `host`, it could not, and the caller has to. */
 export async function readDirectly(source: Source, array: DeviceArray<unknown>): Promise<Route> {
   const backend = array instanceof DeviceColumn ? DeviceColumn.orderOf(array).backend : undefined;
   if (!backend?.openFile) return throughHost('Only a local CUDA device reads files directly.');
@@ -78,7 +78,7 @@ async function readChunks(source: Source, file: DeviceFile, array: DeviceColumn)
     const [start, byteLength] = [row * layout.bytes, rows * layout.bytes];
     const [address, offset] = splitter ? [splitter.recordsAddress, 0] : [loan.addresses[0], start];
     await order.run(async (queue) => {
-      // The read is in no queue, and new memory may still be waiting for its zeros.
+      // cuFile's read is not ordered by the queue, and new memory may still be waiting to be zeroed.
       await queue.finished();
       for (let done = 0; done < byteLength;) {
         const count = await file.read(address, offset + done, byteLength - done, source.offsetBytes + start + done);

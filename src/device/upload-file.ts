@@ -1,16 +1,17 @@
 import { constants, open } from 'node:fs/promises';
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
+import { FLAG, requireOptions, SIGNAL } from '../base/options.js';
 import { assembleColumn, newArrays, requireCount } from '../schema/columns.js';
 import { layoutOf } from '../schema/layout.js';
 import { typeName, type Shape } from '../schema/shape.js';
 import { columnClass, type TypedArray } from '../schema/storage.js';
 import type { Column, Type } from '../schema/types.js';
 import { cLayoutOf, type CLayout } from './c-layout.js';
+import { wholeNumber } from './checks.js';
 import { CHUNK_BYTES } from './copy.js';
-import { rowShapeOf } from './device.js';
+import { ALLOCATE_RULES, rowShapeOf } from './device.js';
 import type { AllocateOptions, Device, DeviceArray } from './device-types.js';
-import { checkOptions, checkSignal } from './options.js';
 import type { Route, Source } from './upload-direct.js';
 
 export interface UploadFileOptions extends AllocateOptions {
@@ -25,6 +26,7 @@ export interface UploadFileOptions extends AllocateOptions {
 
 export interface UploadedArray<C> extends DeviceArray<C>, Route {}
 
+const RULES = { ...ALLOCATE_RULES, offsetBytes: wholeNumber(), length: wholeNumber(), direct: FLAG, signal: SIGNAL };
 const NOT_ASKED: Route = { route: 'host', reason: 'A direct read was not asked for.' };
 
 export async function uploadFile<T extends Type>(
@@ -33,10 +35,8 @@ export async function uploadFile<T extends Type>(
   type: T,
   options: UploadFileOptions = {},
 ): Promise<UploadedArray<Column<T>>> {
-  checkOptions(options, ['kind', 'label', 'offsetBytes', 'length', 'direct', 'signal'], 'uploadFile()');
+  requireOptions<UploadFileOptions>(options, 'uploadFile()', RULES);
   const { kind, label, offsetBytes = 0, length, direct = false, signal } = options;
-  checkSignal(signal);
-  if (typeof direct !== 'boolean') throw invalidArgument(`direct is ${describe(direct)}. Pass true or false.`);
   if (typeof device?.allocate !== 'function')
     throw invalidArgument(`uploadFile() got ${describe(device)}. Pass a device, a path and a type.`);
   const shape = rowShapeOf(type);
@@ -91,7 +91,7 @@ function checkAborted(path: string | URL, signal: AbortSignal | undefined): void
   throw new GpuActorsError('ABORTED', message, { cause: signal.reason });
 }
 
-/** One chunk comes from the disk while the one before it goes to the device. */
+/** Uploads through two host buffers, so that one chunk is read while the one before it goes to the device. */
 async function stream(source: Source, array: DeviceArray<unknown>): Promise<void> {
   const { shape, layout } = source;
   const chunkRows = Math.min(array.length, Math.ceil(CHUNK_BYTES / layout.bytes));

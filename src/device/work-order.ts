@@ -4,12 +4,12 @@ import type { AnyBackend, Memory, Queue } from './backend.js';
 import { BlockPool } from './block-pool.js';
 import { released } from './checks.js';
 
-/** Runs a device's transfers and kernels one after another, in the order asked for. */
+/** A device's work queue: it runs transfers and kernels one after another, in the order asked for. */
 export class WorkOrder {
   readonly backend: AnyBackend;
   readonly pool: BlockPool;
   closed = false;
-  /** Settles, and never rejects, once all the work so far has. */
+  /** Resolves once all the work so far has settled. */
   idle: Promise<unknown> = Promise.resolve();
   readonly #maxPending: number;
   #pending = 0;
@@ -21,7 +21,7 @@ export class WorkOrder {
     this.pool = new BlockPool(backend);
   }
 
-  /** Pooled device memory for the length of some work. It is not zeroed, so write all of it before it is read. */
+  /** Leases scratch memory from the pool. It is not zeroed, so write all of it before it is read. */
   temporary(byteLength: number, label = 'temporary'): Memory {
     const { blocks, free } = this.pool.lease([byteLength], 'device', label);
     return { address: blocks[0].address, byteLength, free: () => free() };
@@ -31,7 +31,10 @@ export class WorkOrder {
     if (this.closed) throw released('device');
   }
 
-  /** Settles once all that `work` queued has run, even if `work` throws, so that its memory is then safe to free. */
+  /**
+   * Calls `work` in its turn, and settles once all that it queued has run, even if it throws. Its memory is then safe
+   * to free.
+   */
   run(work: (queue: Queue) => void | Promise<void>): Promise<void> {
     this.#requireRoom();
     this.#pending++;
@@ -53,8 +56,8 @@ export class WorkOrder {
   }
 
   /**
-   * Runs `work` with the queues of this order and of another. It takes its place in both at once, so any two such
-   * pieces of work have the same order everywhere, and cannot wait for each other.
+   * Runs `work` with the queues of two devices. It takes its place on both at once, so that two such calls have the
+   * same order on each and cannot deadlock.
    */
   async runWith(other: WorkOrder, work: (own: Queue, others: Queue) => Promise<void>): Promise<void> {
     this.#requireRoom();
@@ -67,6 +70,13 @@ export class WorkOrder {
     const done = this.run(async (queue) => work(queue, await Promise.race([offered, held as Promise<never>])));
     for (const outcome of await Promise.allSettled([done, held]))
       if (outcome.status === 'rejected') throw outcome.reason;
+  }
+
+  /** Takes no more work, waits for what it has, and frees the pool's idle blocks. */
+  async close(): Promise<void> {
+    this.closed = true;
+    await this.idle;
+    this.pool.close();
   }
 
   #requireRoom(): void {

@@ -5,6 +5,7 @@ import fc from 'fast-check';
 import { actor, f64, text } from 'gpu-actors';
 import { pipeline } from 'gpu-actors/pipeline';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { systemClock } from '../../src/base/clock.js';
 import { DeviceColumn } from '../../src/device/device-array.js';
 import { RemoteArray } from '../../src/service/client/remote-array.js';
 import { gate, settle } from '../grains/support.js';
@@ -110,6 +111,11 @@ describe('host stages', () => {
   test('batch lets a short one go after waitMs', async () => {
     vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'] });
     onTestFinished(() => void vi.useRealTimers());
+    using _now = vi.spyOn(systemClock, 'monotonicMs').mockImplementation(() => performance.now());
+    using _after = vi.spyOn(systemClock, 'after').mockImplementation((delayMs, action) => {
+      const timer = setTimeout(action, delayMs);
+      return () => clearTimeout(timer);
+    });
     const [source, batches] = [new PassThrough({ objectMode: true }), []];
     const done = pipeline()
       .batch(3, { waitMs: 10 })

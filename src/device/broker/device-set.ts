@@ -1,4 +1,6 @@
-import { GpuActorsError } from '../../base/errors.js';
+import type { GpuActorsError } from '../../base/errors.js';
+import { DisposableStack } from '../../base/lifecycle.js';
+import { hasCode } from '../checks.js';
 import type { Device, DeviceName } from '../device-types.js';
 import { candidates } from '../discovery.js';
 import { shortfallOf, USUAL_NEEDS, type DeviceNeeds } from '../needs.js';
@@ -10,32 +12,25 @@ export interface Member {
   lost?: GpuActorsError;
 }
 
-export const hasCode = (error: unknown, ...codes: string[]): error is GpuActorsError =>
-  error instanceof GpuActorsError && codes.includes(error.code);
-
 /** A broker's devices, and how busy each is. */
-export class Fleet {
+export class DeviceSet extends DisposableStack {
   readonly members: Member[] = [];
-  readonly #owned: Device[] = [];
-  /** Why some that were asked for are not here. */
+  /** Why a device that was asked for could not be opened. */
   #missing: GpuActorsError | undefined;
   #cpu: Promise<Device> | undefined;
 
-  /** With `mayLack`, devices that are missing or lost are left out. */
-  static async open(given: readonly (DeviceName | Device)[] | undefined, mayLack: boolean): Promise<Fleet> {
-    const fleet = new Fleet();
-    const lack = (error: unknown): never[] => {
-      if (!mayLack || !hasCode(error, 'DEVICE_NOT_FOUND', 'DEVICE_LOST')) throw error;
-      fleet.#missing ??= error;
+  /** Opens the devices. With `skipsMissing`, those that are missing or lost are left out. */
+  static async open(given: readonly (DeviceName | Device)[] | undefined, skipsMissing: boolean): Promise<DeviceSet> {
+    const deviceSet = new DeviceSet();
+    const skip = (error: unknown): never[] => {
+      if (!skipsMissing || !hasCode(error, 'DEVICE_NOT_FOUND', 'DEVICE_LOST')) throw error;
+      deviceSet.#missing ??= error;
       return [];
     };
-    try {
-      for (const entry of given ?? (await defaultNames().catch(lack))) await fleet.#add(entry).catch(lack);
-    } catch (error) {
-      await fleet.close();
-      throw error;
-    }
-    return fleet;
+    await deviceSet.closeOnError(async () => {
+      for (const entry of given ?? (await defaultNames().catch(skip))) await deviceSet.#add(entry).catch(skip);
+    });
+    return deviceSet;
   }
 
   /** The least busy device that meets the needs, or why there is none. */
@@ -55,22 +50,16 @@ export class Fleet {
     return (this.#cpu ??= this.#open('cpu'));
   }
 
-  async close(): Promise<void> {
-    await Promise.all(this.#owned.map((device) => device.close()));
-  }
-
   async #add(entry: DeviceName | Device): Promise<void> {
     this.members.push({ device: typeof entry === 'string' ? await this.#open(entry) : entry, running: 0 });
   }
 
   async #open(name: DeviceName): Promise<Device> {
-    const device = await openDevice(name);
-    this.#owned.push(device);
-    return device;
+    return this.use(await openDevice(name));
   }
 }
 
-/** Only one back end's, since two may offer the same card. */
+/** The default devices: the GPUs of one back end only, since two may offer the same card. */
 async function defaultNames(): Promise<DeviceName[]> {
   const named = process.env.GPU_ACTORS_DEVICE;
   if (named && named !== 'auto') return [named];

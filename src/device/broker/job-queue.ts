@@ -1,14 +1,8 @@
-import { clearTimeout, setTimeout } from 'node:timers';
 import { onAbort } from '../../base/abort.js';
+import { KEEP_ALIVE, systemClock } from '../../base/clock.js';
 import { GpuActorsError } from '../../base/errors.js';
 
-/** Node's timers count no further. A longer time is no limit. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
-
-export const after = (ms: number, action: () => void): NodeJS.Timeout | undefined =>
-  ms <= MAX_TIMER_MS ? setTimeout(action, ms) : undefined;
-
-export interface Ticket {
+export interface QueuedJob {
   readonly label: string;
   readonly priority: number;
   readonly queueTimeoutMs: number;
@@ -16,7 +10,7 @@ export interface Ticket {
 }
 
 interface Waiter {
-  readonly ticket: Ticket;
+  readonly job: QueuedJob;
   /** Starts the job, or with an error gives it up. */
   settle(error?: GpuActorsError): void;
 }
@@ -42,31 +36,32 @@ export class JobQueue {
     return this.running >= this.#maxRunning && this.waiting >= this.#maxWaiting;
   }
 
-  /** Resolves once the job may run, and `leave` then has to follow. The queue is not full. */
-  async enter(ticket: Ticket): Promise<void> {
-    const { label, priority, queueTimeoutMs, signal } = ticket;
-    if (signal?.aborted) throw aborted(ticket);
+  /** Resolves once the job may run, after which the caller must call `leave`. The queue must not be full. */
+  async enter(job: QueuedJob): Promise<void> {
+    const { label, priority, queueTimeoutMs, signal } = job;
+    if (signal?.aborted) throw aborted(job);
     if (this.running < this.#maxRunning) return void this.running++;
     return new Promise((resolve, reject) => {
       const giveUp = (error: GpuActorsError): void => {
         this.#waiting.splice(this.#waiting.indexOf(waiter), 1);
         waiter.settle(error);
       };
-      const timer = after(queueTimeoutMs, () => {
+      const expire = (): void => {
         const message = `${label} waited ${queueTimeoutMs} ms, and never started. Submit it again, or allow more time.`;
         giveUp(new GpuActorsError('TIMEOUT', message));
-      });
-      const unwatch = signal && onAbort(signal, () => giveUp(aborted(ticket)));
+      };
+      const cancel = systemClock.after(queueTimeoutMs, expire, KEEP_ALIVE);
+      const unwatch = signal && onAbort(signal, () => giveUp(aborted(job)));
       const waiter: Waiter = {
-        ticket,
+        job,
         settle(error) {
-          clearTimeout(timer);
+          cancel();
           unwatch?.();
           if (error) reject(error);
           else resolve();
         },
       };
-      this.#waiting.splice(this.#waiting.findLastIndex((other) => other.ticket.priority >= priority) + 1, 0, waiter);
+      this.#waiting.splice(this.#waiting.findLastIndex((other) => other.job.priority >= priority) + 1, 0, waiter);
     });
   }
 
@@ -77,9 +72,9 @@ export class JobQueue {
   }
 
   dropWaiting(errorFor: (label: string) => GpuActorsError): void {
-    for (const waiter of this.#waiting.splice(0)) waiter.settle(errorFor(waiter.ticket.label));
+    for (const waiter of this.#waiting.splice(0)) waiter.settle(errorFor(waiter.job.label));
   }
 }
 
-const aborted = ({ label, signal }: Ticket): GpuActorsError =>
+const aborted = ({ label, signal }: QueuedJob): GpuActorsError =>
   new GpuActorsError('ABORTED', `${label} was aborted, and never started.`, { cause: signal?.reason });

@@ -4,8 +4,8 @@ import type { DeviceNeeds } from '../needs.js';
 
 export interface BrokerOptions {
   /**
-   * Best first. The broker opens and closes those given by name, and only borrows the others. The default is
-   * GPU_ACTORS_DEVICE, or else every GPU of the best back end that has one.
+   * The devices, best first. The broker opens and closes those given by name, and only borrows the others. The default
+   * is GPU_ACTORS_DEVICE, or else every GPU of the best back end that has one.
    */
   readonly devices?: readonly (DeviceName | Device)[];
   /** How many jobs run at once, on all devices together. The default is two for each device. */
@@ -19,7 +19,7 @@ export interface BrokerOptions {
 export interface FallbackReport {
   /** `DEVICE_NOT_FOUND`, `DEVICE_LOST` or `OUT_OF_MEMORY`. */
   readonly cause: GpuActorsError;
-  /** The job's own. */
+  /** The job's label. */
   readonly label: string;
 }
 
@@ -29,7 +29,7 @@ export interface JobOptions {
   readonly needs?: DeviceNeeds;
   /** One of the broker's devices, such as the one that holds the job's arrays. The job then never falls back. */
   readonly device?: Device;
-  /** What errors and reports call it. */
+  /** The job's name in errors and reports. */
   readonly label?: string;
   /** How long it may wait to start. The default is no limit. */
   readonly queueTimeoutMs?: number;

@@ -1,3 +1,4 @@
+// The conformance suite's checks of memory.
 import assert from 'node:assert/strict';
 import type { HostMemory } from '../backend.js';
 import { affine } from './kernels.js';

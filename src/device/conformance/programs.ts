@@ -1,3 +1,4 @@
+// The conformance suite's checks of programs and arithmetic.
 import assert from 'node:assert/strict';
 import { bytesOf } from '../../schema/storage.js';
 import {

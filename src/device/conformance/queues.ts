@@ -1,3 +1,4 @@
+// The conformance suite's checks of queues and their order.
 import assert from 'node:assert/strict';
 import { uniform } from '../../schema/random.js';
 import { bytesOf } from '../../schema/storage.js';

@@ -29,7 +29,7 @@ export function requireAddressSpace(threads: number): void {
   );
 }
 
-/** NaN if there is none, as where /proc is not mounted. */
+/** The number that a pattern finds in a file, or NaN, as where /proc is not mounted. */
 function numberIn(file: string, pattern: RegExp): number {
   try {
     return Number(pattern.exec(readFileSync(file, 'latin1'))?.[1]);

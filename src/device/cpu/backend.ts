@@ -17,7 +17,10 @@ import { SLOTS } from './worker.js';
 const MAX_DEFAULT_THREADS = 32;
 const MAX_THREADS = 256;
 
-/** WebAssembly on worker threads. `threads` defaults to `GPU_ACTORS_THREADS`, or else to the number of cores. */
+/**
+ * Opens the CPU device, which runs WebAssembly on worker threads. `threads` defaults to `GPU_ACTORS_THREADS`, or else
+ * to the number of cores.
+ */
 export function openCpu(options: { threads?: number } = {}): CpuBackend {
   return new Cpu(threadCount(options.threads));
 }
@@ -33,7 +36,7 @@ export function threadCount(option: number | undefined): number {
   throw new GpuActorsError('INVALID_ARGUMENT', `${given}. Give a whole number from 1 to ${MAX_THREADS}.`);
 }
 
-/** What `close` lets go of, so that the memory can be collected while the backend is still referred to. */
+/** The device's memory. `close` drops this, so that it can be collected while the backend is still referred to. */
 interface Resources {
   readonly heap: Heap;
   readonly poolParameters: Memory;
@@ -137,7 +140,10 @@ class Cpu implements CpuBackend {
     return this.#resources;
   }
 
-  /** Workers start at the first launch, and again after a failure, once the old ones can write no more. */
+  /**
+   * The worker pool, which starts at the first launch. After a failure a new one starts, once the old workers have
+   * gone.
+   */
   #usablePool(): WorkerPool | Promise<unknown> {
     const { heap, poolParameters } = this.#open;
     const pool = this.#pool;
@@ -148,7 +154,7 @@ class Cpu implements CpuBackend {
     });
   }
 
-  /** Launches that were queued before the release still run. */
+  /** Frees a program once the launches that were queued before its release have run. */
   async #unload(program: CpuProgram): Promise<void> {
     if (program.queued) await Promise.allSettled([...this.#context.queues].map((queue) => queue.finished()));
     this.#pool?.forget(program);

@@ -17,7 +17,7 @@ const LARGE_BYTES = 64 << 20;
 const HUGE_BYTES = 256 << 20;
 const LEFT_TO_SMALL_BYTES = 64 << 20;
 
-/** Whole cache lines, so that threads working on neighbouring blocks do not slow each other. */
+/** Rounds a size up to whole cache lines, so that threads on neighbouring blocks do not slow each other. */
 export const aligned = (byteLength: number): number => Math.ceil(byteLength / ALIGNMENT_BYTES) * ALIGNMENT_BYTES;
 
 /** One shared WebAssembly memory and its allocator. */
@@ -31,7 +31,7 @@ export class Heap {
   readonly #free = new FreeList();
   /** Users may keep views of host memory after freeing it, so it is only ever reused as host memory. */
   readonly #freeHost = new FreeList();
-  /** Nothing in this range was ever allocated: it is zero already, and costs no RAM until it is touched. */
+  /** The addresses that were never allocated. They are zero already, and cost no RAM until they are touched. */
   readonly #fresh = { start: 0, end: LIMIT_BYTES };
   usedBytes = 0;
 
@@ -48,7 +48,7 @@ export class Heap {
     return this.#free.largestBytes;
   }
 
-  /** Zeroed. `onFree` runs at the first `free`. */
+  /** Allocates zeroed memory. `onFree` runs at the first `free`. */
   allocate(byteLength: number, use: 'device' | 'host', onFree?: () => void): Memory {
     const size = aligned(requireByteLength(byteLength) || 1);
     const home = use === 'host' ? this.#freeHost : this.#free;
@@ -88,7 +88,7 @@ export class Heap {
     return this.#buffers.has(array.buffer) ? array.byteOffset : undefined;
   }
 
-  /** The ranges may overlap. */
+  /** Copies bytes between ranges that may overlap. */
   move(target: number, source: number, byteLength: number): void {
     const [to, from] = [this.view(target, byteLength), this.view(source, byteLength)];
     if (Math.abs(target - source) < byteLength) to.set(from);
@@ -118,7 +118,9 @@ export class Heap {
     }
   }
 
-  /** Zeroes what a new block has outside the fresh range, and keeps the larger part of that which lies beside it. */
+  /**
+   * Zeroes the part of a new block that lies outside the fresh range, and shrinks that range to its larger remainder.
+   */
   #zeroReused(start: number, end: number): void {
     const fresh = this.#fresh;
     if (start < fresh.start) this.#zero(start, Math.min(end, fresh.start));
@@ -134,7 +136,7 @@ export class Heap {
     if (discarded) fillBytes(this.view(discarded.end, end - discarded.end), 0);
   }
 
-  /** Each step interrupts every worker, so steps are at least an eighth of the size. */
+  /** Grows the memory. That interrupts every worker, so each step is at least an eighth of the size. */
   #growTo(byteLength: number): void {
     const needed = Math.ceil(byteLength / PAGE_BYTES) - this.pages;
     if (needed <= 0) return;

@@ -7,7 +7,7 @@ export class Pacer {
   #nextTurn: Promise<void> | undefined;
   #deadlineMs = 0;
 
-  /** A promise of the event loop's next turn, once copying has had its share of this one. */
+  /** Gives a promise of the event loop's next turn if copying has had its share of this one, and otherwise nothing. */
   pause(): Promise<void> | undefined {
     if (this.#nextTurn) return performance.now() < this.#deadlineMs ? undefined : this.#nextTurn;
     this.#deadlineMs = performance.now() + TURN_MS;

@@ -1,4 +1,4 @@
-// What the CPU device tells Linux about the pages of its memory.
+// The `madvise` calls of the CPU device, on Linux.
 
 import { createRequire } from 'node:module';
 
@@ -10,7 +10,7 @@ const [MADV_DONTNEED, MADV_HUGEPAGE] = [4, 14];
 
 let madvise: ((memory: Uint8Array, byteLength: number, advice: number) => number) | undefined;
 
-/** Gives the range of the whole pages in a block, or nothing if the advice was not taken. */
+/** Gives advice on the whole pages in a block, and returns their range, or nothing if the advice was refused. */
 function advise(block: Uint8Array, advice: number): { start: number; end: number } | undefined {
   if (process.platform !== 'linux') return undefined;
   try {

@@ -56,7 +56,7 @@ export class CpuProgram implements Program {
   readonly #run: WasmEntry;
   #onRelease: ((program: CpuProgram) => void) | undefined;
 
-  /** `onRelease` calls `free` once no launch needs the program. */
+  /** `onRelease` has to call `free` once no launch needs the program. */
   constructor(kernel: MachineKernel, heap: Heap, threads: number, onRelease: (program: CpuProgram) => void) {
     checkParameterBytes(kernel);
     const module = moduleOf(kernel);

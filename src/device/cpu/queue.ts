@@ -7,17 +7,19 @@ import type { Pacer } from './pacer.js';
 import type { WorkerPool } from './worker-pool.js';
 import { CpuProgram } from './program.js';
 
-/** Small enough to take well under a millisecond, even where every page of it is touched for the first time. */
+/**
+ * How much is copied at a time: well under a millisecond's worth, even where every page is touched for the first time.
+ */
 const SLICE_BYTES = 256 * 1024;
 
-/** Makes what progress it can. Until it is complete, it gives a promise after which to call it again. */
+/** One piece of queued work. Until it is complete, it gives a promise after which to call it again. */
 type Step = () => Promise<unknown> | undefined;
 
 const COMPLETE: Step = () => undefined;
 
 /** What the queues of one backend share. */
 export interface QueueContext {
-  /** It throws once the backend is closed. */
+  /** The heap. It throws once the backend is closed. */
   heap(): Heap;
   /** The pool to submit to, or a promise to wait for before asking again. */
   pool(): WorkerPool | Promise<unknown>;
@@ -26,7 +28,7 @@ export interface QueueContext {
   readonly queues: Set<CpuQueue>;
 }
 
-/** A marker. It is complete once its queue has come to it and the launches before it have ended. */
+/** A marker, which is complete once its queue has reached it and the launches before it have ended. */
 class CpuMarker {
   #wake!: () => void;
   readonly #reached = new Promise<void>((resolve) => (this.#wake = resolve));
@@ -42,7 +44,9 @@ async function complete(step: Step): Promise<void> {
   for (let pending = step(); pending; pending = step()) await pending;
 }
 
-/** Hands launches to the pool as early as their order allows, and does the copying itself. */
+/**
+ * The CPU's queue. It hands launches to the workers as early as their order allows, and copies on the calling thread.
+ */
 export class CpuQueue implements Queue {
   readonly #context: QueueContext;
   /** The steps from `#next` on are not complete. */
@@ -220,6 +224,6 @@ export class CpuQueue implements Queue {
   };
 }
 
-/** Unlike `subarray`, it throws if the array has shrunk or been detached. */
+/** A part of an array. Unlike `subarray`, it throws if the array has shrunk or been detached. */
 const part = (array: Uint8Array, at: number, length: number): Uint8Array =>
   new Uint8Array(array.buffer, array.byteOffset + at, length);

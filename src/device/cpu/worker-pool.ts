@@ -16,7 +16,7 @@ import {
   type WorkerData,
 } from './worker.js';
 
-/** Node 20 has it, though it entered the standard library's types only with ES2024. */
+/** `Atomics.waitAsync`, which Node 20 has though TypeScript's ES2023 library does not. */
 const { waitAsync } = Atomics as unknown as {
   waitAsync(words: Int32Array, index: number, expected: number): { value: Promise<unknown> | string };
 };
@@ -34,7 +34,7 @@ export class WorkerPool {
   #submitted = 0;
   #claimEnd = 0;
   #watching = false;
-  /** Settles with the reason once no worker runs any more. */
+  /** Set once the pool is ending. It resolves with the reason once all workers have gone. */
   #ending: Promise<GpuActorsError> | undefined;
 
   /** `parameters` has `PARAMETER_BYTES` for each of the `SLOTS`. */
@@ -56,12 +56,12 @@ export class WorkerPool {
     return this.#ending;
   }
 
-  /** A promise to wait for before asking again, unless `submit` may be called now. */
+  /** Gives nothing if `submit` may be called now, and otherwise a promise after which to ask again. */
   waitForRoom(): Promise<unknown> | undefined {
     return this.#running < SLOTS ? undefined : this.waitFor(this.#submitted - SLOTS / 2);
   }
 
-  /** Gives the launch's number. There is at least one group. */
+  /** Submits a launch of at least one group, and gives its number. */
   submit(program: CpuProgram, groups: number, args: LaunchArguments): number {
     if (!this.#sent.has(program)) {
       this.#sent.add(program);
@@ -85,7 +85,10 @@ export class WorkerPool {
     return launch;
   }
 
-  /** A promise to wait for before asking again, unless the launch has ended. It rejects if the launch never will. */
+  /**
+   * Gives nothing if the launch has ended, and otherwise a promise after which to ask again. That rejects if it never
+   * will.
+   */
   waitFor(launch: number): Promise<unknown> | undefined {
     const index = slotOf(launch) + SLOT.unfinished;
     while (launch >= this.#submitted - this.#running) {
@@ -99,7 +102,7 @@ export class WorkerPool {
     return undefined;
   }
 
-  /** No launch of the program is left to run. */
+  /** Has the workers drop a program, of which no launch may be left to run. */
   forget(program: CpuProgram): void {
     if (!this.#sent.delete(program)) return;
     this.#broadcast({ id: program.image.id });

@@ -16,11 +16,11 @@ import {
 const WATCHDOG_REMEDY = 'Keep each kernel under a second by splitting its work, or use a GPU with no display.';
 const WATCHDOG_CAUSE = 'A kernel ran for so long that the watchdog of a GPU that drives a display ended it';
 
-/** The driver as this thread sees it: which context is current, and whether a fault has ended CUDA. */
+/** The driver with this thread's state: which context is current, and whether a fault has ended CUDA. */
 export class Api {
   readonly driver: Driver;
   lost: GpuActorsError | undefined;
-  /** It is 0 until the driver has started. */
+  /** How many GPUs the driver sees, or 0 until it has started. */
   deviceCount = 0;
   private readonly threads: DriverThread[] = [];
   private current: Handle | undefined;
@@ -34,7 +34,7 @@ export class Api {
     return (this.threads[ordinal] ??= this.driver.startThread());
   }
 
-  /** The driver, ready for calls in a context. */
+  /** Makes a context current, and gives the driver. */
   enter(context: Handle): Driver {
     if (this.lost) throw this.lost;
     if (this.current !== context) {
@@ -53,7 +53,7 @@ export class Api {
     if (status !== SUCCESS) throw this.failure(action, status);
   }
 
-  /** The result of a call that has one. */
+  /** Makes a call that writes one result, checks its status, and gives the result. */
   get(action: string, call: (out: Out) => Status): number {
     const out: Out = [0];
     this.check(action, call(out));

@@ -24,7 +24,7 @@ export async function openCuda(ordinal: number): Promise<GpuBackend> {
   return new CudaBackend(await Context.acquire(await findGpu(ordinal)));
 }
 
-/** One user's share of a context: it keeps track of what it hands out, so that closing gives all of it back. */
+/** One user's backend on a shared context. It tracks what it hands out, so that closing gives all of it back. */
 class CudaBackend implements GpuBackend {
   readonly kind = 'gpu';
   readonly info: GpuBackend['info'];

@@ -31,16 +31,16 @@ export class Context {
   readonly gpu: Gpu;
   readonly api: Api;
   readonly handle: Handle;
-  /** The context is current on it. */
+  /** The thread for slow calls, on which this context is current. */
   readonly thread: DriverThread;
   readonly poller = new Poller(() => this.releases.flushIfIdle());
-  /** Those on which kernels may run. */
+  /** The streams on which kernels may run. */
   readonly streams = new Set<Stream>();
   readonly idleCalls = new IdleCalls(this);
   readonly releases: Releases = new Releases(this);
   readonly mapped = new MappedRanges();
   readonly localMemory: LocalMemory;
-  /** Past this point, all memory allocated so far holds zeros. */
+  /** The checkpoint after which all memory allocated so far holds zeros. */
   zeroed: Checkpoint | undefined;
   /** Calls from `whenIdle` are under way, which may take seconds. */
   isThreadTaken = false;
@@ -87,7 +87,7 @@ export class Context {
     return this;
   }
 
-  /** It resolves once what has been released is back with the driver, unless other users keep the device busy. */
+  /** Ends one user's hold. It resolves once deferred frees have run, unless other users keep the device busy. */
   async release(): Promise<void> {
     if (--this.users > 0 && this.isBusy()) return;
     if (this.users === 0) {
@@ -143,7 +143,10 @@ export class Context {
     this.resident?.park();
   }
 
-  /** Gives nothing if this device cannot copy from the other's memory directly. A copy has to wait for `isEnabled`. */
+  /**
+   * Starts to enable copies from another GPU's memory, or gives nothing if it cannot. A copy has to wait for
+   * `isEnabled`.
+   */
   accessTo(peer: Context): { readonly isEnabled: boolean } | undefined {
     const { api, gpu } = this;
     if (peer === this) return { isEnabled: true };
@@ -151,7 +154,8 @@ export class Context {
     if (!api.get('find a peer', (out) => api.driver.cuDeviceCanAccessPeer(out, gpu.device, peer.gpu.device))) return;
     const access = { isEnabled: false };
     this.peers.set(peer, access);
-    // It may wait for the kernels of both. They are held in one order, so that two of these cannot wait for each other.
+    // Enabling may wait for both devices' kernels. They are held in a fixed order, so that two such calls cannot
+    // deadlock.
     const [first, second] = gpu.ordinal < peer.gpu.ordinal ? [this, peer] : [peer, this];
     const enabling = first.whenIdle(() => second.whenIdle(() => this.thread.cuCtxEnablePeerAccess(peer.handle, 0)));
     // If it fails, the driver copies through the host.
@@ -184,7 +188,7 @@ export class Context {
     return stream;
   }
 
-  /** A stream that still has work is kept until that has run, so that `whenIdle` knows of its kernels. */
+  /** Destroys a stream. One that still has work is kept until that has run, so that `whenIdle` knows of its kernels. */
   closeStream(stream: Stream): void {
     const destroy = (thread?: DriverThread) => {
       this.streams.delete(stream);

@@ -3,12 +3,12 @@ import type { Context } from './context.js';
 import { allocateUncleared } from './memory.js';
 import type { Stream } from './stream.js';
 
-/** The most that one copy within the host may move. */
+/** The size of the bounce buffer, and so the most that one copy from host memory to host memory may move. */
 export const BOUNCE_BYTES = 2 ** 20;
 
 /**
- * Puts copies on a stream. The driver makes a copy from host memory to host memory before it returns, and so first waits
- * for the whole stream. Such a copy goes by way of the device here, as two that are asynchronous.
+ * Puts copies on a stream. The driver would make a host-to-host copy synchronously, after waiting for the whole stream,
+ * so such a copy goes through a bounce buffer on the device.
  */
 export class Copier {
   private readonly context: Context;
@@ -20,7 +20,9 @@ export class Copier {
     this.stream = stream;
   }
 
-  /** `address` is a device address, which may be that of pinned memory. The same goes for `read`. */
+  /**
+   * Copies from pinned memory to a device address, which may itself be that of pinned memory. `read` is the reverse.
+   */
   write(address: number, hostSource: number, byteLength: number): void {
     const hostTarget = this.context.mapped.hostAddressOf(address);
     if (hostTarget === undefined) this.toDevice(address, hostSource, byteLength);
@@ -33,7 +35,7 @@ export class Copier {
     else this.withinHost(hostTarget, hostSource, byteLength);
   }
 
-  /** At most one of the two is the address of pinned memory. */
+  /** Copies between device addresses, of which at most one may be pinned host memory. */
   copy(target: number, source: number, byteLength: number): void {
     const status = this.context.enter().cuMemcpyAsync(target, source, byteLength, this.stream.handle);
     this.context.api.check('copy memory', status);

@@ -28,7 +28,7 @@ const INTEGERS = ['char', 'short', 'int', 'long', 'long long'].flatMap((type) =>
 ]);
 const numbered = (type: string, flags: number) =>
   `template<> struct gpu_actors_type<${type}> { enum { gpu_actors_code = sizeof(${type}) + ${flags} }; };`;
-/** It comes first, where none of the source's macros can reach it. */
+/** The templates that report those numbers. They come first, where none of the source's macros can reach them. */
 const PROBE = `
 template<class gpu_actors_T> struct gpu_actors_type { enum { gpu_actors_code = 0 }; };
 ${['bool', 'char', ...INTEGERS].map((type) => numbered(type, 0)).join('\n')}

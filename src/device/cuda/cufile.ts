@@ -17,7 +17,7 @@ const CAUSES: Readonly<Record<number, string>> = {
   [CU_FILE.IO_DISABLED]: 'cufile.json rules this file out',
 };
 
-/** The device's launches are held while cuFile starts, so that may not take for ever. */
+/** How long cuFile may take to start, since the device's launches are held meanwhile. */
 const MAX_START_MS = 30_000;
 
 interface Library {
@@ -25,7 +25,7 @@ interface Library {
   readonly isDirect: boolean;
 }
 
-/** A failure is kept too, since each try pauses the device. */
+/** cuFile for each context. A failure to start is kept too, since each try pauses the device. */
 const libraries = new WeakMap<Context, Promise<Library>>();
 
 /** Registers an open file with cuFile, or rejects with `UNSUPPORTED` and the cause. */
@@ -61,7 +61,7 @@ export async function openCuFile(context: Context, descriptor: number): Promise<
   };
 }
 
-/** A read takes as long as the disk does, so cuFile has a thread apart from the one that loads kernels. */
+/** Starts cuFile on a thread of its own, since a read takes as long as the disk does and must not hold up loads. */
 async function start(context: Context): Promise<Library> {
   const { api } = context;
   const thread = api.driver.startThread<CuFileCalls>(cuFileBindings());

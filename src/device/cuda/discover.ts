@@ -47,7 +47,7 @@ export async function findGpu(ordinal: number): Promise<Gpu> {
   return gpu;
 }
 
-/** Finds all that can, which are at least one. It opens no context. */
+/** Finds all the GPUs that can run it, or says why there is none. It opens no context. */
 export async function findGpus(): Promise<Gpu[]> {
   const { api, count } = await startDriver();
   const gpus = Array.from({ length: count }, (_, ordinal) => gpuAt(api, ordinal));

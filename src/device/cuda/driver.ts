@@ -1,3 +1,4 @@
+// The part of the CUDA driver API in use, split by the thread that may call it, and its constants.
 import type { Bindings, Thread } from '../library-thread.js';
 
 /** A context, module, function, stream or event. */
@@ -43,7 +44,7 @@ export interface DirectCalls {
 
   cuMemcpyHtoDAsync_v2(address: number, hostAddress: number, byteLength: number, stream: Handle): Status;
   cuMemcpyDtoHAsync_v2(hostAddress: number, address: number, byteLength: number, stream: Handle): Status;
-  /** It tells each device's memory, and mapped host memory, by the address. */
+  /** The driver tells from the addresses which device, or pinned host memory, each side is. */
   cuMemcpyAsync(target: number, source: number, byteLength: number, stream: Handle): Status;
   cuMemsetD8Async(address: number, byte: number, byteLength: number, stream: Handle): Status;
   /** `parameters` is the host address of one pointer per argument. The call copies the arguments. */
@@ -96,9 +97,11 @@ export interface Driver extends DirectCalls {
   startThread<Calls = unknown>(...others: Bindings[]): Thread<SlowCalls & Calls>;
   /** Whether Linux has `/proc/modules`, which some sandboxes and small virtual machines lack. */
   listsKernelModules(): boolean;
-  /** Valid while the buffer is referenced. Unlike a small typed array, a shared buffer never moves. */
+  /**
+   * A buffer's address, which is valid while it is referenced. Unlike a small typed array, a shared buffer never moves.
+   */
   hostAddressOf(buffer: SharedArrayBuffer): number;
-  /** Managed memory in place. Touching it once it is freed ends the process. */
+  /** A view of managed memory. Touching it once that is freed ends the process. */
   bufferAt(address: number, byteLength: number): ArrayBuffer;
 }
 

@@ -3,7 +3,7 @@ import { findInToolkit } from './toolkit.js';
 
 const IS_WINDOWS = process.platform === 'win32';
 
-/** Newest first. 11.2 is the first that lists its architectures. */
+/** NVRTC's file names, newest first. 11.2 is the first that lists its architectures. */
 const FILE_NAMES = IS_WINDOWS
   ? ['nvrtc64_130_0.dll', 'nvrtc64_120_0.dll', 'nvrtc64_112_0.dll']
   : ['libnvrtc.so.13', 'libnvrtc.so.12', 'libnvrtc.so.11.2'];

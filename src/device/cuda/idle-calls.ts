@@ -3,7 +3,9 @@ import { setImmediate, setTimeout } from 'node:timers/promises';
 import type { Poller } from './poller.js';
 import type { Stream } from './stream.js';
 
-/** A kernel that runs on for longer than this is waited for once with launches let through. */
+/**
+ * How long launches are held for running kernels at first. A longer kernel is then awaited with launches let through.
+ */
 const MAX_FIRST_HOLD_MS = 20;
 /** How long the work that was held back has the device before the next hold. */
 const MIN_GAP_MS = 1;
@@ -21,11 +23,14 @@ export interface IdleCallsContext {
  * are waited for by polling, and only then are the calls made.
  */
 export class IdleCalls {
-  /** Launches have to stay in their backlogs. Copies go on, since a running kernel may be waiting for one. */
+  /**
+   * While this is set, launches stay in their queues' backlogs. Copies go on, since a running kernel may be waiting for
+   * one.
+   */
   holdsLaunches = false;
-  /** The calls are being made, and queues have to leave the driver alone. */
+  /** While this is set, the calls are being made, and the event loop must not call the driver. */
   isCalling = false;
-  /** Calls have been asked for, or have only just been made. */
+  /** Set from the first request for calls until just after the last has been made. */
   isServing = false;
   private readonly context: IdleCallsContext;
   private readonly jobs: (() => Promise<() => void>)[] = [];
@@ -49,10 +54,7 @@ export class IdleCalls {
     });
   }
 
-  /**
-   * If launches are held, this resolves once they go on. The driver is free just after awaiting it, even if it gave
-   * nothing, because a hold begins at least two microtasks before its calls do.
-   */
+  /** If launches are held, this resolves once they go on. */
   whenLaunching(): Promise<void> | undefined {
     return this.holdsLaunches ? this.context.poller.until(() => !this.holdsLaunches) : undefined;
   }
@@ -78,7 +80,10 @@ export class IdleCalls {
     this.isServing = false;
   }
 
-  /** A long kernel should not stall the calls of a silo beside it, but a series of them cannot be waited out. */
+  /**
+   * Holds launches until no kernel runs. Behind a long kernel it lets them through, so as not to stall a silo beside
+   * it, but only once, since a series of long kernels would starve the calls.
+   */
   private async waitUntilIdle(): Promise<void> {
     const { poller } = this.context;
     const isIdle = this.hold();
@@ -90,7 +95,7 @@ export class IdleCalls {
     await poller.until(this.hold());
   }
 
-  /** Gives a function that tells whether the kernels that were running have ended. */
+  /** Holds launches, and gives a function that tells whether the kernels that were running have ended. */
   private hold(): () => boolean {
     this.holdsLaunches = true;
     const watches = [...this.context.streams].flatMap((stream) => stream.watchIssued() ?? []);

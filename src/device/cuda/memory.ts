@@ -20,7 +20,7 @@ const PAGE_BYTES = process.arch === 'arm64' ? 65536 : 4096;
 /** The host clears this much managed memory in about a millisecond, page faults included. */
 const CLEARED_BYTES_PER_TURN = 2 ** 20;
 
-/** The registered part of a buffer. */
+/** The part of a buffer that is pinned. */
 interface Pinning {
   readonly context: Context;
   /** The host address of the buffer's first byte. */
@@ -40,7 +40,7 @@ export function pinnedAddressOf(context: Context, { buffer, byteOffset, byteLeng
   return pinning.bufferAddress + byteOffset;
 }
 
-/** Device memory that holds whatever it held before, to be freed once. */
+/** Device memory with unknown contents, to be freed once. */
 export function allocateUncleared(context: Context, byteLength: number): Memory {
   // The driver refuses to allocate nothing.
   const address = context.api.get(`allocate ${byteLength} bytes`, (out) =>
@@ -184,7 +184,7 @@ export function allocateManaged(context: Context, byteLength: number): HostMemor
   return { address, byteLength, bytes, free: () => unreachable.register(buffer, release) };
 }
 
-/** Made apart from the buffer, which a closure in the same scope would keep alive. */
+/** Frees managed memory. It is defined here, since a closure in the buffer's scope would keep the buffer alive. */
 const managedRelease = (context: Context, address: number) => (): void => {
   context.releases.add((thread) => thread.cuMemFree_v2(address));
   void context.release();

@@ -24,7 +24,7 @@ export interface Image {
   readonly parameters: MachineKernel['parameters'];
   readonly groupSize: Extent;
   readonly dynamicSharedBytes: number;
-  /** Gives a `CUmodule`. It is called while no kernel runs. */
+  /** Loads the code, and gives its `CUmodule`. It is called while no kernel runs. */
   load(context: Context): Promise<Handle>;
 }
 
@@ -85,7 +85,7 @@ export class Module {
       this.slots.setBigUint64(argumentBytes + offset, BigInt(address + offset), true);
     }
     this.loaded = context.whenIdle(() => this.load());
-    // Those who hold it get the error, and the next to ask for the image gets a new try.
+    // After a failure, the next user of the image loads it again.
     this.loaded.catch(() => this.forget());
   }
 
@@ -130,7 +130,7 @@ export class Module {
   private async load(): Promise<void> {
     const { context, image } = this;
     if (this.users === 0) return this.forget();
-    // It counts as a user, so that the module is not unloaded under it.
+    // The load counts as a user, so that the module is not unloaded during it.
     this.users++;
     try {
       this.handle = await image.load(context);

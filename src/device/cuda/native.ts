@@ -1,3 +1,4 @@
+// Turns a user's CUDA C or PTX into an image that the driver can load.
 import { GpuActorsError } from '../../base/errors.js';
 import type { NativeSource } from '../backend.js';
 import { sourceError } from '../native/signature.js';
@@ -31,7 +32,10 @@ export async function nativeImage(source: NativeSource, architecture: number): P
   return { entry, parameters, groupSize, dynamicSharedBytes, load: (context) => load(context, source, ptx, cubin) };
 }
 
-/** A driver takes the cubins of a later NVRTC of the same major version, but not its PTX. */
+/**
+ * Loads the cubin, or the PTX if that is refused. A driver takes a later NVRTC's cubins within a major version, but not
+ * its PTX.
+ */
 async function load(
   context: Context,
   source: NativeSource,
@@ -49,7 +53,9 @@ async function load(
   throw sourceError(source, status === ERROR_INVALID_PTX && log ? log : `${refusal}\n${log}`);
 }
 
-/** A kernel's registers, or its own bounds, may allow fewer lanes than the device does. */
+/**
+ * Throws unless the group fits the kernel, whose registers or launch bounds may allow fewer lanes than the device does.
+ */
 export function requireGroupFits(module: Module, source: NativeSource): void {
   const lanes = source.groupSize[0] * source.groupSize[1] * source.groupSize[2];
   const limit = module.attribute(FUNCTION_MAX_THREADS_PER_BLOCK);

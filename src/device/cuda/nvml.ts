@@ -37,7 +37,9 @@ export async function readNvml(busId: string): Promise<DeviceUsage> {
   };
 }
 
-/** Its calls can take many milliseconds, and should not wait behind the driver's compiler, so it has its own thread. */
+/**
+ * Starts NVML on a thread of its own: its calls take milliseconds, and should not wait behind the driver's compiler.
+ */
 async function start(): Promise<Thread<NvmlCalls> | undefined> {
   const thread = startThread<NvmlCalls>(NVML_BINDINGS);
   const status = await thread.nvmlInit_v2().catch(() => undefined);

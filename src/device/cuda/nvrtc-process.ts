@@ -14,7 +14,7 @@ export interface NvrtcJob {
   readonly options: readonly string[];
   /** C++ expressions whose linker names are wanted. */
   readonly names: readonly string[];
-  /** The GPU's, as in `sm_90`. With none, it compiles for one that NVRTC knows. */
+  /** The GPU's architecture, such as 90 for `sm_90`. With none, it compiles for one that NVRTC knows. */
   readonly architecture: number | undefined;
 }
 
@@ -24,7 +24,10 @@ export interface NvrtcResult {
   readonly output?: { readonly ptx: string; readonly cubin: string; readonly names: readonly string[] };
 }
 
-/** It is text, so that no bundler or coverage tool can rewrite it. Its one argument is the path of koffi. */
+/**
+ * The child's program, whose one argument is the path of koffi. It is text, so that no bundler or coverage tool can
+ * rewrite it.
+ */
 const SOURCE = `
 const koffi = require(process.argv[1]);
 const job = JSON.parse(require('node:fs').readFileSync(0, 'utf8'));

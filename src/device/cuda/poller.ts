@@ -7,11 +7,11 @@ export interface Polled {
   poll(): boolean;
 }
 
-/** About two launches' worth: longer waits gain little from spinning. */
+/** How long to spin before yielding: about two launches, since longer waits gain little from it. */
 const SPIN_MS = 0.02;
 /** How long timers and I/O may be kept waiting. */
 const SLICE_MS = 1;
-/** After this long with no progress, a timer's delay of a millisecond adds a tenth at most. */
+/** After this long with no progress it polls from a timer, whose millisecond then adds a tenth at most. */
 const LONG_WAIT_MS = 10;
 
 /** Waits for a device without blocking: it spins, then polls from `setImmediate`, then from a timer. */
@@ -37,8 +37,8 @@ export class Poller {
   }
 
   /**
-   * Like `watch`, but it first spins if nothing else is awaited. Once the slice is used up it does not, so that a loop
-   * of awaited calls, which would otherwise run on microtasks alone, passes through the event loop.
+   * `watch` for work that should end soon: it first spins, if nothing else is awaited. It stops spinning once this
+   * turn's slice is used up, so that a loop of awaited calls cannot starve the event loop.
    */
   expectSoon(polled: Polled): void {
     if (this.watched.size === Number(this.watched.has(polled))) {
@@ -66,7 +66,7 @@ export class Poller {
     });
   }
 
-  /** Polls at once and then eagerly again, since what held work up has ended. It tells whether anything moved. */
+  /** Polls at once and resets the back-off, for when a hold has ended. It tells whether anything moved. */
   wake(): boolean {
     const moved = this.pollAll();
     for (const polled of this.watched) this.watch(polled);

@@ -5,7 +5,10 @@ import type { Module } from './module.js';
 const MAX_GROUPS_ACROSS = 65535;
 
 export interface ProgramOwner {
-  /** Is told of the device memory that the driver is about to reserve for the program, and may refuse it by throwing. */
+  /**
+   * Is called with the device memory that the driver is about to reserve for the program, and may refuse it by
+   * throwing.
+   */
   readonly charge: ((byteLength: number) => Disposable) | undefined;
   onRelease(): void;
 }
@@ -19,7 +22,7 @@ export class CudaProgram implements Program {
   isReady = false;
   private readonly owner: ProgramOwner;
   private readonly reservations: Disposable[] = [];
-  /** Its user, and the launches that wait in a backlog. */
+  /** How many hold it: its user, and the launches that wait in a backlog. */
   private holds = 1;
   private isReleased = false;
 

@@ -13,7 +13,7 @@ import type { Checkpoint, Stream } from './stream.js';
 /** Up to this size an ordinary array is staged within `write`, which takes a few microseconds. */
 const MAX_INLINE_BYTES = 65536;
 
-/** Work that the driver has yet to get. */
+/** Work that has yet to be handed to the driver. */
 interface Task {
   /** Hands over as much as it can without waiting. */
   issue(): Progress;
@@ -31,7 +31,7 @@ interface CudaMarker {
   reads: number;
 }
 
-/** Stands for a point that was passed without an event. */
+/** The checkpoint of a marker that was reached without an event. */
 const PASSED: Checkpoint = { event: 0, reached: true };
 
 interface Waiter {
@@ -56,12 +56,12 @@ export class CudaQueue implements GpuQueue, Polled {
   private readonly waiters: Waiter[] = [];
   private zeroed: Checkpoint | undefined;
   private failure: GpuActorsError | undefined;
-  /** Nothing more can be learnt from the stream: it has failed or is closed. */
+  /** Set once the stream has failed or is closed, after which it is no longer polled. */
   private hasEnded = false;
   private isClosed = false;
   /** The marker of the last wait, unless work has come since. */
   private lastAwaited: CudaMarker | undefined;
-  /** That marker has no event. While nothing follows it, asking the stream itself saves recording one. */
+  /** Set while `lastAwaited` has no event. As long as no work follows it, querying the stream saves recording one. */
   private awaitsStream = false;
 
   constructor(context: Context, isUrgent: boolean, onClose: () => void) {
@@ -165,7 +165,7 @@ export class CudaQueue implements GpuQueue, Polled {
     this.submit({
       issue: () => {
         // The driver ignores a wait for an event that is not recorded yet, and knows nothing of the host's copying.
-        if (awaited.checkpoint && queue.staging.readsLanded >= awaited.reads) {
+        if (awaited.checkpoint && queue.staging.readsCompleted >= awaited.reads) {
           this.stream.waitFor(awaited.checkpoint);
           return 'all';
         }
@@ -176,7 +176,7 @@ export class CudaQueue implements GpuQueue, Polled {
   }
 
   finished(): Promise<void> {
-    // Asking again would cost a trip to the device.
+    // Nothing has been queued since the last wait, so the driver need not be asked.
     if (this.isKnownIdle) return Promise.resolve();
     return new Promise((resolve, reject) => {
       this.waiters.push({ marker: (this.lastAwaited = this.markEnd()), resolve, reject });
@@ -311,7 +311,10 @@ export class CudaQueue implements GpuQueue, Polled {
     if (this.backlog.push(task) === 1) this.context.poller.watch(this);
   }
 
-  /** It stops after part of a staged copy, so that each poll stays short. */
+  /**
+   * Issues what it can, and tells whether anything moved. It stops after one piece of a staged copy, to keep each poll
+   * short.
+   */
   private issueBacklog(): boolean {
     let moved = false;
     while (this.backlog.length > 0) {
@@ -354,7 +357,7 @@ export class CudaQueue implements GpuQueue, Polled {
     const before = this.waiters.length;
     while (this.waiters.length > 0) {
       const { checkpoint, reads } = this.waiters[0].marker;
-      if (checkpoint?.reached && this.staging.readsLanded >= reads) this.waiters.shift()!.resolve();
+      if (checkpoint?.reached && this.staging.readsCompleted >= reads) this.waiters.shift()!.resolve();
       // Work from before a failure may still be using borrowed arrays, so the rejection waits for it.
       else if (!checkpoint && this.failure && !this.hasHostWork && this.stream.isIdle()) throw this.failure;
       else break;
@@ -362,7 +365,7 @@ export class CudaQueue implements GpuQueue, Polled {
     return this.waiters.length < before;
   }
 
-  /** Drops the work that has not been issued. */
+  /** Fails the queue, and drops the work that has not been issued. */
   private fail(error: unknown): void {
     this.failure ??= queueFailure(error);
     for (const task of this.backlog.splice(0)) task.program?.drop();

@@ -2,7 +2,10 @@ import type { Api } from './api.js';
 import type { DriverThread } from './driver.js';
 import type { IdleCalls } from './idle-calls.js';
 
-/** Pinned memory is taken from the whole machine, so only this much may wait for a device that is never idle. */
+/**
+ * The most freed pinned memory that may wait for a device that is never idle, since the whole machine lacks it
+ * meanwhile.
+ */
 const MAX_DEFERRED_HOST_BYTES = 256 * 2 ** 20;
 const RETRY_MS = 20;
 /** About 10 ms of them. A resident kernel parks much sooner. */
@@ -10,7 +13,7 @@ const MAX_QUERIES_FOR_ROOM = 10_000;
 /** Frees take milliseconds on an idle device, but may be queued behind the pinning of a large array. */
 const MAX_BLOCK_FOR_ROOM_MS = 1000;
 
-/** Gives something back to the driver. It makes all its calls before it first awaits. */
+/** One deferred free or unload. It has to make all its calls before it first awaits. */
 export type Release = (thread: DriverThread) => unknown;
 
 /** The part of a context that `Releases` uses. */
@@ -24,12 +27,12 @@ interface ReleasesContext {
   park(): void;
 }
 
-/** Frees and unloads, which wait for every running kernel, and so are put off until the device is idle anyway. */
+/** Defers frees and unloads until the device is idle, since the driver makes them wait for every running kernel. */
 export class Releases {
   private readonly context: ReleasesContext;
   private readonly deferred: Release[] = [];
   private deferredHostBytes = 0;
-  /** How many have been handed to the thread, and have yet to be heard of. */
+  /** How many are running on the driver's thread. */
   private started = 0;
   private flushing: Promise<void> | undefined;
   private retryTimer: NodeJS.Timeout | undefined;
@@ -42,7 +45,7 @@ export class Releases {
     return this.deferred.length + this.started > 0;
   }
 
-  /** After a fault, `release` never runs. */
+  /** Defers a release, which never runs if the device has faulted. `hostBytes` is the pinned memory that it frees. */
   add(release: Release, hostBytes = 0): void {
     this.deferred.push(release);
     this.deferredHostBytes += hostBytes;
@@ -59,7 +62,7 @@ export class Releases {
     }, RETRY_MS).unref();
   }
 
-  /** Has the device pause for them, and resolves once all that have been added so far have run. */
+  /** Pauses the device, and resolves once all the releases added so far have run. */
   flush(): Promise<void> {
     const start = () => {
       this.flushing = undefined;
@@ -68,7 +71,7 @@ export class Releases {
     return (this.flushing ??= this.context.idleCalls.run(start, true));
   }
 
-  /** Runs them now. No kernel is running. It never rejects, since nothing can be done about a failure. */
+  /** Runs the releases now, while no kernel runs. It never rejects, since nothing can be done about a failure. */
   async start(): Promise<void> {
     clearTimeout(this.retryTimer);
     this.retryTimer = undefined;

@@ -4,7 +4,7 @@ import { BOUNCE_BYTES, type Copier } from './copier.js';
 import { allocatePinned, pinnedAddressOf } from './memory.js';
 import type { Checkpoint, Stream } from './stream.js';
 
-/** Large enough to hide the driver's calls, and small enough to copy in a fraction of a millisecond. */
+/** The size of one piece: enough to hide the driver's calls, and copied in a fraction of a millisecond. */
 const PIECE_BYTES = BOUNCE_BYTES;
 const CAPACITY_BYTES = 4 * PIECE_BYTES;
 const ALIGNMENT_BYTES = 256;
@@ -20,13 +20,13 @@ interface Piece {
 }
 
 /**
- * Carries ordinary arrays across the bus through a ring of pinned memory, so that the host copies one piece while the
- * device transfers others. Each queue has its own, so one that is stuck behind a long kernel holds up no other.
+ * Copies unpinned arrays through a ring of pinned memory, so that the host copies one piece while the device transfers
+ * others. Each queue has its own, so one that is stuck behind a long kernel holds up no other.
  */
 export class Staging {
-  /** How many pieces of reads have been sent for, and how many of them have reached their arrays. */
+  /** How many pieces of reads have been issued, and how many have been copied to their arrays. */
   readsIssued = 0;
-  readsLanded = 0;
+  readsCompleted = 0;
   private readonly context: Context;
   private readonly stream: Stream;
   private readonly copier: Copier;
@@ -42,7 +42,7 @@ export class Staging {
   }
 
   get hasReadsInFlight(): boolean {
-    return this.readsLanded < this.readsIssued;
+    return this.readsCompleted < this.readsIssued;
   }
 
   /** Gives a function that sends the next piece of `source` at each call, if it can. */
@@ -56,7 +56,7 @@ export class Staging {
     });
   }
 
-  /** Gives a function that sends for the next piece of `target` at each call, if it can. */
+  /** Gives a function that issues the read of the next piece of `target` at each call, if it can. */
   read(target: Uint8Array, address: number): () => Progress {
     return this.inPieces(target, (piece, offset, done) => {
       this.copier.read(this.hostAddress + offset, address + done, piece.length);
@@ -66,7 +66,7 @@ export class Staging {
     });
   }
 
-  /** Lands about one piece's worth of the reads that have arrived, and tells whether any room was freed. */
+  /** Copies about one piece of finished reads to their arrays, and tells whether that freed any room. */
   collect(): boolean {
     const before = this.pieces.length;
     for (let copiedBytes = 0; copiedBytes < PIECE_BYTES && this.pieces[0]?.transferred.reached;) {
@@ -74,7 +74,7 @@ export class Staging {
       if (!target) continue;
       target.set(this.memory!.bytes.subarray(offset, offset + target.length));
       copiedBytes += target.length;
-      this.readsLanded++;
+      this.readsCompleted++;
     }
     return this.pieces.length < before;
   }

@@ -8,7 +8,9 @@ import {
   type Handle,
 } from './driver.js';
 
-/** The driver has room for about a thousand entries in a stream, and then blocks its caller. Two of these fit. */
+/**
+ * The driver blocks its caller once a stream has about a thousand entries. Two batches of this size stay below that.
+ */
 const BATCH_ENTRIES = 128;
 
 /** A point in a stream. Once it is reached, its event may serve another. */
@@ -28,7 +30,7 @@ export class Stream {
   private readonly context: Handle;
   private readonly ahead: Checkpoint[] = [];
   private readonly spareEvents: Handle[] = [];
-  /** Events that read the clock cost more, so they are kept apart. */
+  /** The events for timing, which cost more and so are kept apart. */
   private readonly clocks = new Set<Handle>();
   private readonly spareClocks: Handle[] = [];
 
@@ -50,7 +52,7 @@ export class Stream {
     return checkpoint;
   }
 
-  /** Notes the device's time at this point. */
+  /** Records an event that holds the device's time at this point. */
   readClock(): Handle {
     const driver = this.enter();
     const event =
@@ -89,7 +91,7 @@ export class Stream {
     return true;
   }
 
-  /** A stream that has failed runs nothing. Its user learns of the failure from its own calls. */
+  /** Whether it has work left. A failed stream has none, and its user learns of the failure from its own calls. */
   isBusy(): boolean {
     return orElse(false, () => !this.isIdle());
   }

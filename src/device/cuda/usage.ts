@@ -5,7 +5,7 @@ import type { Gpu } from './discover.js';
 import type { Out } from './driver.js';
 import { readNvml } from './nvml.js';
 
-/** `usableContext` throws once the backend has closed, which it may do while NVML is being read. */
+/** Reads a GPU's usage from NVML, or else from the driver. `usableContext` throws if the backend closes meanwhile. */
 export async function usageOf({ api, device }: Gpu, usableContext: () => Context): Promise<DeviceUsage> {
   // NVML numbers the GPUs in an order of its own, and ignores CUDA_VISIBLE_DEVICES.
   const busId = new Uint8Array(32);

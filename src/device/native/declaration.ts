@@ -3,13 +3,16 @@ import { dirname, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { describe } from '../../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
-import { knownFields } from '../../schema/contract.js';
+import { OBJECT, requireOptions, TEXT, type Rule } from '../../base/options.js';
 import { invalidSchema, namedEntries } from '../../schema/shape.js';
+import type { Fields } from '../../schema/types.js';
 import type { NativeLanguage, NativeSource } from '../backend.js';
+import { CHECKED_LATER, wholeNumber } from '../checks.js';
 import { extentOf, requireGroupSize } from '../extent.js';
 import type { Signature } from './parameters.js';
+import type { NativeKernelOptions } from './types.js';
 
-/** In order of preference. */
+/** The native languages, in order of preference. */
 export const LANGUAGES = {
   cuda: { title: 'CUDA C', extension: 'cu' },
   ptx: { title: 'PTX', extension: 'ptx' },
@@ -17,11 +20,19 @@ export const LANGUAGES = {
 } as const satisfies Record<NativeLanguage, object>;
 
 const MAX_SOURCE_BYTES = 64 * 2 ** 20;
-/** What every CUDA device allows a kernel without being asked. */
-const MAX_DYNAMIC_SHARED_BYTES = 48 * 1024;
 const MAX_GROUP_DEPTH = 64;
 const ENTRY = /^[\w$:][\w$:<>,* -]{0,999}$/;
 const MACRO = /^[A-Za-z_]\w*$/;
+
+export const NATIVE_RULES: Record<keyof NativeKernelOptions<Fields>, Rule> = {
+  ...{ entry: CHECKED_LATER, cuda: CHECKED_LATER, ptx: CHECKED_LATER, opencl: CHECKED_LATER, fallback: CHECKED_LATER },
+  ...{ name: TEXT, groupSize: CHECKED_LATER, readOnly: CHECKED_LATER, defines: OBJECT },
+  // What every CUDA device allows a kernel without being asked.
+  dynamicSharedBytes: wholeNumber(0, 48 * 1024),
+  includePaths: [Array.isArray, 'an array of folders'],
+  optimisation: wholeNumber(0, 3),
+};
+const CODE_RULES = { text: TEXT, file: CHECKED_LATER, entry: CHECKED_LATER };
 
 /** A source whose text may still lie in a file. */
 export interface Declared extends Omit<NativeSource, 'text'> {
@@ -29,30 +40,34 @@ export interface Declared extends Omit<NativeSource, 'text'> {
 }
 
 /** Checks the options of a native kernel, and gives its sources in order of preference. */
-export function declaredSources(options: Record<string, unknown>, { parameters, signature }: Signature): Declared[] {
+export function declaredSources(
+  options: NativeKernelOptions<Fields>,
+  { parameters, signature }: Signature,
+): Declared[] {
   const { groupSize = 256, dynamicSharedBytes = 0, defines = {}, includePaths = [], optimisation = 3 } = options;
   const extent = requireGroupSize(extentOf(groupSize, 'The groupSize of nativeKernel()'));
   if (extent[2] > MAX_GROUP_DEPTH) throw wrong('groupSize', groupSize, `at most ${MAX_GROUP_DEPTH} lanes along z`);
-  if (!Array.isArray(includePaths)) throw wrong('includePaths', includePaths, 'an array of folders');
   const folders = includePaths.map((path) => pathOf(path, 'includePaths'));
   const common = {
     parameters,
     signature,
     groupSize: extent,
-    dynamicSharedBytes: upTo(MAX_DYNAMIC_SHARED_BYTES, dynamicSharedBytes, 'dynamicSharedBytes'),
+    dynamicSharedBytes,
     defines: Object.fromEntries(namedEntries(defines, 'The defines of nativeKernel()').map(defineOf)),
-    optimisation: upTo(3, optimisation, 'optimisation') as NativeSource['optimisation'],
+    optimisation,
   };
 
   const languages = (Object.keys(LANGUAGES) as NativeLanguage[]).filter((language) => options[language] !== undefined);
   if (languages.length === 0) throw invalidSchema('nativeKernel() has no source. Give it cuda, ptx or opencl.');
   return languages.map((language) => {
     const code = typeof options[language] === 'string' ? { text: options[language] } : options[language];
-    const {
-      text,
-      file,
-      entry = options.entry,
-    } = knownFields(code, ['text', 'file', 'entry'], `The ${language} of nativeKernel()`);
+    const given = requireOptions<Record<string, string>>(
+      code,
+      `The ${language} of nativeKernel()`,
+      CODE_RULES,
+      'INVALID_SCHEMA',
+    );
+    const { text, file, entry = options.entry } = given;
     if (typeof entry !== 'string' || !ENTRY.test(entry)) throw wrong('entry', entry, "the kernel's name in its source");
     if (file !== undefined && text === undefined) {
       const fileName = pathOf(file, `${language}.file`);
@@ -94,11 +109,6 @@ function requireSize(bytes: number, fileName: string): void {
 
 const wrong = (option: string, value: unknown, wanted: string): GpuActorsError =>
   invalidSchema(`The ${option} of nativeKernel() is ${describe(value)}. Give ${wanted}.`);
-
-function upTo(limit: number, value: unknown, option: string): number {
-  if (typeof value === 'number' && Number.isInteger(value) && value >= 0 && value <= limit) return value;
-  throw wrong(option, value, `a whole number from 0 to ${limit}`);
-}
 
 function pathOf(path: unknown, option: string): string {
   if (path instanceof URL && path.protocol === 'file:') return fileURLToPath(path);

@@ -1,4 +1,4 @@
-/** One thing that a compiler has to say. Lines and columns count from 1, and are absent where it gave none. */
+/** One error or warning of a compiler. Lines and columns count from 1, and are absent where it gave none. */
 export interface Diagnostic {
   readonly severity: 'error' | 'warning';
   readonly file?: string;
@@ -46,7 +46,7 @@ export function parseLog(log: string, fileName: string, isPtx: boolean): Diagnos
   return [...new Map(found.map((diagnostic) => [JSON.stringify(diagnostic), diagnostic])).values()];
 }
 
-/** NVRTC indents its excerpts by two. */
+/** The column that a caret line points at. NVRTC indents its excerpts by two. */
 const caretColumn = (line = ''): number => (line.trim() === '^' ? line.indexOf('^') - 1 : 0);
 
 /** Reads an error of the kernel language's compiler: the problem, its place, an excerpt and a remedy. */

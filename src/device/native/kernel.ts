@@ -1,6 +1,6 @@
 import { describe } from '../../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
-import { knownFields } from '../../schema/contract.js';
+import { requireOptions } from '../../base/options.js';
 import { invalidSchema, type StructShape } from '../../schema/shape.js';
 import type { Fields } from '../../schema/types.js';
 import type { AnyBackend, Extent } from '../backend.js';
@@ -16,25 +16,10 @@ import {
   type LoadedKernel,
   type Variant,
 } from '../kernel-definition.js';
-import type { Kernel, KernelBody } from '../kernel-types.js';
-import { declaredSources, LANGUAGES, readSource, type Declared } from './declaration.js';
+import type { Kernel } from '../kernel-types.js';
+import { declaredSources, LANGUAGES, NATIVE_RULES, readSource, type Declared } from './declaration.js';
 import { signatureOf, type Signature } from './parameters.js';
 import type { NativeKernelOptions } from './types.js';
-
-const OPTIONS = [
-  'entry',
-  'cuda',
-  'ptx',
-  'opencl',
-  'fallback',
-  'name',
-  'groupSize',
-  'readOnly',
-  'dynamicSharedBytes',
-  'defines',
-  'includePaths',
-  'optimisation',
-] as const;
 
 /**
  * Declares a kernel written in CUDA C, PTX or OpenCL C. A run's count is rounded up to whole groups, and nothing checks
@@ -49,7 +34,7 @@ const OPTIONS = [
  * await device.run(scale, values.length, { n: values.length, factor: 2, xs: values });
  */
 export function nativeKernel<P extends Fields>(params: P, options: NativeKernelOptions<NoInfer<P>>): Kernel<P> {
-  return defineKernel(params, new NativeKernel(params, knownFields(options, OPTIONS, 'The options of nativeKernel()')));
+  return defineKernel(params, new NativeKernel(params, options));
 }
 
 export class NativeKernel implements KernelDefinition {
@@ -61,12 +46,17 @@ export class NativeKernel implements KernelDefinition {
   readonly #fallback: KernelDefinition | undefined;
   readonly #loaded = new WeakMap<AnyBackend, LoadedKernel>();
 
-  constructor(params: Fields, options: Record<string, unknown>) {
+  constructor(params: Fields, given: unknown) {
+    const options = requireOptions<NativeKernelOptions<Fields>>(
+      given,
+      'nativeKernel()',
+      NATIVE_RULES,
+      'INVALID_SCHEMA',
+    );
     this.parameters = parametersOf(params);
     this.#signature = signatureOf(this.parameters);
     this.sources = declaredSources(options, this.#signature);
     const { name = this.sources[0].entry, readOnly = [], fallback } = options;
-    if (typeof name !== 'string') throw invalidSchema(`The name of nativeKernel() is ${describe(name)}. Give text.`);
     const arrays = new Set(this.#signature.arrays.map(([first]) => first));
     if (!Array.isArray(readOnly) || !readOnly.every((array) => arrays.has(array))) {
       throw invalidSchema(
@@ -75,7 +65,7 @@ export class NativeKernel implements KernelDefinition {
     }
     this.name = name;
     this.#readOnly = [...readOnly];
-    if (fallback !== undefined) this.#fallback = definitionOf(kernel(params, fallback as KernelBody<Fields>, { name }));
+    if (fallback !== undefined) this.#fallback = definitionOf(kernel(params, fallback, { name }));
   }
 
   writes(path: readonly string[]): boolean {
@@ -95,7 +85,7 @@ export class NativeKernel implements KernelDefinition {
     return this.#loaded.get(backend) ?? this.#loadAfresh(backend, source);
   }
 
-  /** It throws if the fallback does not compile. */
+  /** The TypeScript fallback, if there is one. It throws if that does not compile, or writes a `readOnly` array. */
   compiledFallback(): KernelDefinition | undefined {
     const fallback = this.#fallback;
     fallback?.writes([]);

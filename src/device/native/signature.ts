@@ -1,17 +1,18 @@
+// Checks a native kernel's real parameters against those that the user declared.
 import { GpuActorsError } from '../../base/errors.js';
 import { STORAGE, type Storage } from '../../schema/storage.js';
 import type { NativeSource } from '../backend.js';
 
-/** A sign is not compared, since PTX keeps none. */
+/** A number's size and kind. Signedness is left out, since PTX keeps none. */
 interface Scalar {
   readonly bytes: number;
   /** Absent for plain bits. */
   readonly isFloat?: boolean;
 }
 
-/** What one of an entry's parameters can be given. With neither `value` nor `pointer`, it is nothing. */
+/** A parameter as the compiler found it. With neither `value` nor `pointer`, nothing can be passed for it. */
 export interface RealParameter {
-  /** What messages call it. */
+  /** Its description in messages. */
   readonly text: string;
   readonly value?: Scalar;
   readonly pointer?: Scalar | 'any';

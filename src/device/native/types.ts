@@ -18,7 +18,7 @@ export interface NativeKernelOptions<P extends Fields> {
   readonly opencl?: NativeCode;
   /** What a device runs if it can take none of the sources. */
   readonly fallback?: KernelBody<P>;
-  /** What errors call it. The default is `entry`. */
+  /** The kernel's name in errors. The default is `entry`. */
   readonly name?: string;
   /** The lanes of a block or a work-group: at most 1,024. The default is 256. */
   readonly groupSize?: LaunchSize;

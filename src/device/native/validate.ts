@@ -1,10 +1,10 @@
-import { GpuActorsError } from '../../base/errors.js';
+import { requireOptions, TEXT } from '../../base/options.js';
 import type { AnyBackend, NativeLanguage, NativeSource } from '../backend.js';
+import { hasCode } from '../checks.js';
 import { descriptions } from '../device.js';
 import { definitionOf } from '../kernel-definition.js';
 import type { Kernel } from '../kernel-types.js';
 import { openBackend } from '../open.js';
-import { checkOptions } from '../options.js';
 import { LANGUAGES, readSource, type Declared } from './declaration.js';
 import { parseCompileError, parseLog, type Diagnostic } from './diagnostics.js';
 import { NativeKernel } from './kernel.js';
@@ -19,7 +19,7 @@ import type { ValidateOptions } from './types.js';
  */
 export async function validateKernel(kernel: Kernel<unknown>, options: ValidateOptions = {}): Promise<Diagnostic[]> {
   const definition = definitionOf(kernel);
-  const { device } = checkOptions(options, ['device'], 'validateKernel()');
+  const { device } = requireOptions<ValidateOptions>(options, 'validateKernel()', { device: TEXT });
   if (!(definition instanceof NativeKernel)) return checkTypeScript(() => definition.writes([]));
   const chosen = device === undefined ? undefined : (await openBackend(device)).backend;
   try {
@@ -59,7 +59,7 @@ async function checkSource(declared: Declared, chosen: AnyBackend | undefined): 
   }
 }
 
-/** Gives the log of a compilation that succeeds, where there is one. */
+/** Compiles a source, and gives the compiler's log if it has one. It throws if the source is refused. */
 async function compile(source: NativeSource, chosen: AnyBackend | undefined): Promise<string> {
   const { language } = source;
   if (language === 'ptx') (await import('../cuda/ptx-entry.js')).checkPtxEntry(source);
@@ -75,6 +75,3 @@ async function compile(source: NativeSource, chosen: AnyBackend | undefined): Pr
 
 const takes = (backend: AnyBackend, language: NativeLanguage): boolean =>
   descriptions.get(backend)!.capabilities.nativeLanguages.includes(language);
-
-const hasCode = (error: unknown, ...codes: string[]): error is GpuActorsError =>
-  error instanceof GpuActorsError && codes.includes(error.code);

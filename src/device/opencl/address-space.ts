@@ -10,7 +10,7 @@ export class AddressSpace<T> {
   readonly #owners = new Map<number, T>();
   readonly #regions: { used: number; readonly free: number[] }[] = [];
 
-  /** The address just past its end is still its own. */
+  /** Gives an owner a range of addresses, which includes the one just past its end. */
   add(owner: T, byteLength: number): number {
     let order = MIN_ORDER;
     while (2 ** order <= byteLength) order++;

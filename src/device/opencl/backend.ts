@@ -15,7 +15,7 @@ import { OpenClQueue } from './queue.js';
 export const openOpenCl = async (device: OpenClDevice): Promise<GpuBackend> =>
   new OpenClBackend(device, await Context.acquire(device));
 
-/** One user's share of a device: it keeps track of what it hands out, so that closing gives all of it back. */
+/** One user's backend on a shared context. It tracks what it hands out, so that closing gives all of it back. */
 class OpenClBackend implements GpuBackend {
   readonly kind = 'gpu';
   readonly info: GpuBackend['info'];
@@ -26,7 +26,7 @@ class OpenClBackend implements GpuBackend {
   readonly #builds = new Set<Promise<void>>();
   /** Each restarts the time limit of a silo's first launch. */
   readonly #startUps = new Set<() => void>();
-  /** Set once it has stopped waiting for a kernel that does not end. */
+  /** The error, once it has given up on a kernel that does not end. */
   #hung: GpuActorsError | undefined;
   #closing: Promise<void> | undefined;
 
@@ -91,7 +91,7 @@ class OpenClBackend implements GpuBackend {
     return undefined;
   }
 
-  /** Some drivers finish building a kernel only at its first launch, and one that builds it wrongly may never end it. */
+  /** Limits a silo's first launch. Some drivers finish building a kernel only then, and a wrong build may never end. */
   async limitStartUp(firstLaunch: () => Promise<void>): Promise<void> {
     const limitMs = buildLimitMs();
     const expire = (): void => {
@@ -127,7 +127,7 @@ class OpenClBackend implements GpuBackend {
     // A CPU device works in memory that the garbage collector takes once it is freed.
     await Promise.allSettled([...this.#queues].map((queue) => queue.finished()));
     for (const queue of this.#queues) queue.close();
-    // The driver may wait for the kernel before it lets go of anything.
+    // Nothing is released after a hang, since the driver may wait for the kernel first.
     if (this.#hung) return;
     for (const program of this.#programs) program.release();
     this.#resources.heap.close();

@@ -9,7 +9,7 @@ import type { Handle } from './library.js';
 import { setArgument, Temporaries, wordOf, workItemLimitOf, type Launcher, type Resources } from './program.js';
 import type { BufferOffset, Stream } from './stream.js';
 
-/** It throws at once if the device lacks something that the kernel needs. */
+/** Builds a kernel that the library compiled. It throws at once if the device lacks something that the kernel needs. */
 export function buildCompiled(resources: Resources, kernel: MachineKernel): Promise<Launcher> {
   const { device } = resources;
   // A group of one work-item runs all its lanes in turn, and needs no barrier.
@@ -106,7 +106,10 @@ class CompiledLauncher implements Launcher {
     values.forEach((value, index) => setArgument(context, this.#handle, index, wordOf('i64', value)));
   }
 
-  /** For more pointers than the device takes buffers. If the blocks too are more, the smallest are copied into one. */
+  /**
+   * Launches a kernel that has more pointers than the device takes buffers. If there are also more blocks than that,
+   * the smallest are copied into one buffer and back.
+   */
   #shareBuffers(
     stream: Stream,
     places: readonly (BlockOffset | undefined)[],

@@ -23,7 +23,7 @@ export class Context {
   readonly handle: Handle;
   lost: GpuActorsError | undefined;
   readonly #device: Handle;
-  /** By options and source. A program lasts for as long as its kernels, so any may be dropped. */
+  /** Built programs, by options and source. The driver keeps a program while it has kernels, so any may be evicted. */
   readonly #programs = new LRUCache<string, Promise<Handle>>({
     max: KEPT_PROGRAMS,
     dispose: (built) => void built.then(this.#releaseProgram, () => {}),
@@ -96,7 +96,10 @@ export class Context {
     );
   }
 
-  /** A kernel for the caller to release. `refusal` makes the error from the compiler's log. */
+  /**
+   * Builds a source or finds it built, and gives a kernel that the caller must release. `refusal` makes the error from
+   * the compiler's log.
+   */
   async kernelOf(source: Source, refusal: (log: string) => GpuActorsError): Promise<Handle> {
     const key = `${source.options}\n${source.text}`;
     const built = this.#programs.get(key) ?? this.#build(source, refusal);
@@ -115,12 +118,12 @@ export class Context {
     }
   }
 
-  /** A program's last kernel takes the program with it, so this too waits for builds. */
+  /** Releases a kernel once no build runs, since a program's last kernel takes the program with it. */
   releaseKernel(kernel: Handle): void {
     afterBuilds(() => this.cl.clReleaseKernel(kernel));
   }
 
-  /** Throws if the driver refused a command. It says that a queue is invalid once the device has been reset. */
+  /** Throws if the driver refused a command. An invalid queue means that the device has been reset. */
   checkEnqueued(action: string, status: Status): void {
     if (status === INVALID_COMMAND_QUEUE) throw this.failureOfCommand(status);
     if (status !== 0) throw failureOf(action, status, watchdogHint(status));
@@ -154,6 +157,6 @@ interface Source {
   readonly text: string;
   readonly options: string;
   readonly entry: string;
-  /** Those may change, so its program is not kept. */
+  /** Whether it includes other files. Those may change, so its program is not cached. */
   readonly includesFiles?: boolean;
 }

@@ -107,7 +107,10 @@ async function handlesFrom(
   return (await call(MAX_LISTED, list, count)) === 0 ? Array.from(list.subarray(0, count[0]), Number) : [];
 }
 
-/** Gives the device, or why it cannot be used. One broken driver must not hide the others' devices. */
+/**
+ * Describes a device, or says why it cannot be used. It never throws, so that one broken driver hides no other's
+ * devices.
+ */
 function examine(cl: Library, platform: Handle, handle: Handle): OpenClDevice | string {
   const about = (query: number): Inquiry => cl.clGetDeviceInfo.bind(cl, handle, query);
   const [number, text] = [(query: number) => askNumber(about(query)), (query: number) => askText(about(query))];

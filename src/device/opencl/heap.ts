@@ -15,11 +15,11 @@ const LINE_BYTES = 64;
 export interface Block {
   readonly byteLength: number;
   readonly hazards: Hazards;
-  /** Host memory's bytes. The device may keep a copy, so commands have to carry changes there and back. */
+  /** For host memory, its bytes. The device may keep its own copy, so queues copy changes there and back. */
   readonly mirror?: Uint8Array;
-  /** Device memory's bytes, on a device whose running kernels see the host's atomic stores. */
+  /** For device memory, its bytes, if running kernels see the host's atomic stores to them. */
   readonly backing?: Uint8Array;
-  /** Host memory that is only ever copied needs no buffer, so it gets one when it is first asked for. */
+  /** The block's buffer. Host memory gets one on first use, since it needs none if it is only copied. */
   buffer(): Handle;
 }
 
@@ -75,7 +75,10 @@ export class Heap {
     return memory;
   }
 
-  /** A device that shares the host's memory uses it in place. For any other it is pinned, and kernels get a copy. */
+  /**
+   * Allocates host memory. A device that shares the host's uses it in place. For any other it is pinned, and kernels
+   * get a copy.
+   */
   allocateHost(byteLength: number, pinned?: Pinned): HostMemory {
     const [context, heldBytes] = [this.#context, this.#heldBytes(byteLength)];
     if (!this.#device.unifiedMemory) pinned ??= allocatePinned(this.#device, context, heldBytes);
@@ -106,7 +109,7 @@ export class Heap {
     return found && { block: found.owner, offset: found.offset };
   }
 
-  /** It throws unless all the bytes lie in one block. */
+  /** Finds the block of a range, and throws unless all its bytes lie in one. */
   locate(address: number, byteLength: number): BlockOffset {
     const place = this.find(address);
     if (place && place.offset + byteLength <= place.block.byteLength) return place;

@@ -14,7 +14,7 @@ const MAX_MAP_MS = 5;
 
 export interface Pinned {
   readonly bytes: Uint8Array;
-  /** To be called once. The bytes stay valid. */
+  /** Unpins the memory, once. The bytes stay valid. */
   unpin(): void;
 }
 
@@ -69,7 +69,7 @@ const unreachable = new FinalizationRegistry<() => void>((release) => release())
 interface Mapping {
   /** Gives the memory once the map has ended. If the map has failed, it releases the buffer and throws. */
   poll(): Pinned | undefined;
-  /** Never throws. */
+  /** Unmaps and releases the buffer, without throwing. */
   release(): void;
 }
 
@@ -110,7 +110,7 @@ function startMapping(device: OpenClDevice, context: Context, byteLength: number
   return { poll, release };
 }
 
-/** Made apart from the view of the memory, which a closure in the same scope would keep alive. */
+/** Releases a mapped buffer. It is defined here, since a closure in the view's scope would keep the view alive. */
 const unmapper = (context: Context, buffer: Handle, address: number, pages?: Uint8Array) => (): void => {
   try {
     context.mappings.poll();

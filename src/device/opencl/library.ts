@@ -1,3 +1,4 @@
+// The bindings of the OpenCL loader.
 import { createRequire } from 'node:module';
 import { startThread, type Thread } from '../library-thread.js';
 
@@ -10,7 +11,7 @@ export type Out = [number];
 
 export const [MEM_USE_HOST_PTR, MEM_ALLOC_HOST_PTR, MEM_COPY_HOST_PTR] = [1 << 3, 1 << 4, 1 << 5];
 
-/** How a command ends: with no events to wait for, and a place for its own. */
+/** The last three arguments of an enqueue call: no events to wait for, and a place for the command's own. */
 export type Tail = [count: 0, waits: 0, event: Out];
 type Question = [name: number, byteLength: number, answer: Uint8Array | null, length: Out | null];
 
@@ -56,7 +57,7 @@ export interface Library {
   clGetEventProfilingInfo(event: Handle, ...question: Question): Status;
   clReleaseEvent(event: Handle): Status;
 
-  /** Valid while the array is referenced. */
+  /** An array's address, which is valid while it is referenced. */
   hostAddressOf(array: Uint8Array): number;
   /** A view of memory that the driver owns. */
   bufferAt(address: number, byteLength: number): ArrayBuffer;
@@ -73,7 +74,7 @@ const STATUS = '_Out_ int *';
 const QUESTION = 'uint, size_t, void *, _Out_ size_t *';
 const TAIL = `uint, ${H}, _Out_ ${H} *`;
 
-/** These give a handle or an address, and the rest a status. */
+/** The functions that return a handle or an address. The rest return a status. */
 const GIVES_POINTER = /^cl(Create|EnqueueMap)/;
 
 const SLOW: Record<keyof SlowCalls, string> = {

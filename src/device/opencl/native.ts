@@ -62,7 +62,7 @@ export async function buildNative(resources: Resources, source: NativeSource): P
   return { blocksOf, launch, release };
 }
 
-/** Defines go in the text, where no driver can split or unquote them as it may an option. */
+/** The source with its defines in front. As options, a driver could split or unquote them. */
 function textOf({ text, fileName, defines }: NativeSource): string {
   const lines = Object.entries(defines).map(([name, value]) => {
     if (/^[A-Za-z_]\w*$/.test(name) && !/[\n\r\0]|\\\s*$/.test(value)) return `#define ${name} ${value}`;
@@ -119,7 +119,9 @@ function checkGroupSize(device: OpenClDevice, kernel: Handle, source: NativeSour
   throw new GpuActorsError('LIMIT_EXCEEDED', `${problem} Use a smaller group.`);
 }
 
-/** A native kernel takes no offsets, so a pointer into a buffer has to be a buffer. */
+/**
+ * The buffer for a pointer argument. A native kernel takes no offsets, so a pointer into a block needs a sub-buffer.
+ */
 function bufferAt(device: OpenClDevice, { block, offset }: BlockOffset, temporaries: Temporaries): Handle {
   const buffer = block.buffer();
   const { cl, name, alignmentBytes } = device;

@@ -1,4 +1,4 @@
-/** After this long with no news, work is slow enough for a timer, and is not worth a core to wait for. */
+/** After this long it polls from a timer, since such slow work is not worth a core. */
 const EAGER_MS = 1;
 
 /**

@@ -10,7 +10,7 @@ import type { Stream } from './stream.js';
 
 const KERNEL_WORK_GROUP_SIZE = 0x11b0;
 
-/** What a backend's programs and queues work with. */
+/** The device, context and heap that a backend's programs and queues share. */
 export interface Resources {
   readonly device: OpenClDevice;
   readonly context: Context;
@@ -25,15 +25,15 @@ export interface Launcher {
   release(): void;
 }
 
-/** A launcher that may still be being built. It lasts until it is released and its launches have been issued. */
+/** A kernel that may still be building. It lasts until it is released and its launches have been issued. */
 export class OpenClProgram implements Program {
-  /** It settles, and never rejects, once `outcome` is set. */
+  /** Resolves once `outcome` is set. */
   readonly built: Promise<void>;
   outcome: { launcher: Launcher } | { error: unknown } | undefined;
   readonly #parameters: MachineKernel['parameters'];
   readonly #onRelease: () => void;
   #isReleased = false;
-  /** Its owner, its build, and the launches that wait for that. */
+  /** How many hold it: its owner, its build, and the launches that wait for that. */
   #holds = 2;
 
   constructor(parameters: MachineKernel['parameters'], building: Promise<Launcher>, onRelease: () => void) {

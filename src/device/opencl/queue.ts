@@ -10,7 +10,7 @@ import { Stream, type Command } from './stream.js';
 /** The size of a flag that tells a running kernel to stop. */
 const FLAG_BYTES = 8;
 
-/** The streams of queues that were given up on. */
+/** The streams of abandoned queues, kept so that the arrays they borrowed are never collected. */
 const abandoned = new Set<Stream>();
 
 /**
@@ -18,7 +18,7 @@ const abandoned = new Set<Stream>();
  */
 type Steps = Generator<Promise<void> | undefined, void>;
 
-/** Work that the driver has yet to get. */
+/** Work that has yet to be handed to the driver. */
 interface Task {
   readonly steps: Steps | (() => void);
   /** Called once it has been issued or dropped. */
@@ -52,7 +52,7 @@ export class OpenClQueue implements GpuQueue {
   /** The first task of the backlog, while it is held. */
   #held: Task | undefined;
   #failure: GpuActorsError | undefined;
-  /** Nothing more can be learnt from the stream: it has failed or is closed. */
+  /** Set once the stream has failed or is closed, after which it is no longer polled. */
   #hasEnded = false;
   #isClosed = false;
 
@@ -268,7 +268,10 @@ export class OpenClQueue implements GpuQueue {
     }
   }
 
-  /** Work from before a failure may still be using borrowed arrays, so a rejection too waits for it. */
+  /**
+   * Settles the waiters whose work has ended, and tells whether to poll again. A rejection too waits for earlier work,
+   * which may still be using borrowed arrays.
+   */
   #settleWaiters(): boolean {
     this.#poll();
     this.#waiters = this.#waiters.filter(({ marker: { outcome }, resolve, reject }) => {
@@ -281,7 +284,7 @@ export class OpenClQueue implements GpuQueue {
     return this.#waiters[0]?.marker.outcome !== undefined;
   }
 
-  /** Drops the work that has not been issued. */
+  /** Fails the queue, and drops the work that has not been issued. */
   #fail(error: unknown): void {
     this.#failure ??= queueFailure(error);
     this.#held = undefined;

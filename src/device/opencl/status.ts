@@ -1,3 +1,4 @@
+// Turns OpenCL's status codes into errors, and reads the answers to its queries.
 import { GpuActorsError } from '../../base/errors.js';
 import { outOfMemory } from '../checks.js';
 import type { Handle, Out, Status } from './library.js';
@@ -44,7 +45,7 @@ export function check(action: string, status: Status): void {
   if (status !== 0) throw failureOf(action, status);
 }
 
-/** The result of one of the calls that give a handle. */
+/** Makes a call that gives a handle, and checks its status. */
 export function create(action: string, call: (status: Out) => Handle): Handle {
   const status: Out = [0];
   const handle = call(status);
@@ -63,7 +64,7 @@ export function askBytes(inquiry: Inquiry): Buffer {
   return answer;
 }
 
-/** For an unsigned integer of any width, or the first of a list of sizes. */
+/** Reads an unsigned integer of any width, or the first of a list of sizes. */
 export const askNumber = (inquiry: Inquiry): number => Number(askBytes(inquiry).readBigUInt64LE());
 
 export const askText = (inquiry: Inquiry): string => askBytes(inquiry).toString().split('\0')[0].trim();

@@ -7,7 +7,7 @@ const PROFILING = { start: 0x1282, end: 0x1283 };
 const MAP_WRITE_INVALIDATE_REGION = 4;
 const MAX_PATTERN_BYTES = 16;
 
-/** A place in a buffer. */
+/** An offset in a buffer. */
 export interface BufferOffset {
   readonly buffer: Handle;
   readonly offset: number;
@@ -26,7 +26,7 @@ export interface Command {
   event: Handle | undefined;
   /** The host array that it uses, kept from the garbage collector. */
   borrowed: Uint8Array | undefined;
-  /** By the device's clock, once it has ended, if that was asked for. */
+  /** Its start and end by the device's clock, filled in once it has ended if this is set. */
   times?: { startNs: bigint; endNs: bigint };
 }
 
@@ -69,7 +69,7 @@ const answerBytes = new Uint8Array(answer.buffer);
  */
 export class Stream {
   last: Command | undefined;
-  /** Is given each copy, fill and launch as it is issued. */
+  /** Called with each copy, fill and launch as it is issued. */
   onCommand: ((command: Command) => void) | undefined;
   readonly #context: StreamContext;
   readonly #cl: Library;
@@ -109,7 +109,7 @@ export class Stream {
     ]);
   }
 
-  /** Drivers fill one pattern at a time, so a long one is quicker. */
+  /** Fills with the longest pattern that the alignment allows, since drivers write one pattern at a time. */
   fill(to: BufferOffset, byte: number, byteLength: number): void {
     const lowBits = to.offset | byteLength | MAX_PATTERN_BYTES;
     const pattern = new Uint8Array(lowBits & -lowBits).fill(byte);
@@ -138,7 +138,7 @@ export class Stream {
     return address;
   }
 
-  /** `owned` is the memory at that address, if the garbage collector owns it. */
+  /** Unmaps a buffer. `owned` is its memory if the garbage collector owns that, and is kept until the command ends. */
   unmap(buffer: Handle, address: number, owned?: Uint8Array): void {
     const call: Enqueue = (...tail) => this.#cl.clEnqueueUnmapMemObject(this.#handle, buffer, address, ...tail);
     this.#enqueue('unpin host memory', call, owned);

@@ -1,15 +1,15 @@
 import { GpuActorsError } from '../../base/errors.js';
 
 /** A cache line, so that writers and readers do not slow each other. */
-export const SIDE_BYTES = 64;
+export const CURSOR_BYTES = 64;
 /** A lock is held only for a copy, so one that is held this long belongs to a thread that was terminated. */
 const LOCK_TIMEOUT_MS = 10_000;
 const [POSITION, LOCK, IS_LENT] = [0, 1, 2];
 const [FREE, HELD, AWAITED] = [0, 1, 2];
 const MISSES_OFFSET = 16;
 
-/** What the writers of a ring share, or its readers. */
-export class Side {
+/** The position, lock and counters that all the writers of a ring share, or all its readers. */
+export class Cursor {
   readonly #words: Int32Array;
   readonly #misses: BigInt64Array;
 
@@ -18,7 +18,7 @@ export class Side {
     this.#misses = new BigInt64Array(buffer, byteOffset + MISSES_OFFSET, 1);
   }
 
-  /** Setting it publishes what was done to the values before it. */
+  /** The next position to write or read. Setting it makes the slots before it visible to the other end. */
   get position(): number {
     return Atomics.load(this.#words, POSITION);
   }

@@ -6,7 +6,7 @@ import { u8, type SizedType } from '../../schema/types.js';
 import { Ring, ringBytesOf } from './ring.js';
 import type { RingBuffer, RingBufferOptions, SharedRing } from './types.js';
 
-/** Twice this is a position, which has 31 bits. */
+/** Positions run to twice the capacity, and have 31 bits. */
 const MAX_CAPACITY = 2 ** 30;
 const MAX_BYTES = 2 ** 31;
 
@@ -43,7 +43,7 @@ export async function createRingBuffer<T extends SizedType>(
   return new Ring(slots, new Uint8Array(new SharedArrayBuffer(ringBytesOf(slots))), undefined) as never;
 }
 
-/** The ring buffer that another thread shared. */
+/** Opens the ring buffer that another thread shared. */
 export function openRingBuffer<T extends SizedType>(type: T, shared: SharedRing): RingBuffer<T> {
   if (!(shared?.bytes?.buffer instanceof SharedArrayBuffer))
     throw invalidArgument(`openRingBuffer() got ${describe(shared)}. Pass what a ring's share() gave.`);

@@ -4,21 +4,24 @@ import { assembleColumn, newArrays, requireBelowCount, requireCount, splitColumn
 import { layoutOf, type Leaf } from '../../schema/layout.js';
 import { typeName, type ArrayShape } from '../../schema/shape.js';
 import { columnClass, type TypedArray } from '../../schema/storage.js';
-import { Side, SIDE_BYTES } from './cursor.js';
+import { Cursor, CURSOR_BYTES } from './cursor.js';
 import type { RingBuffer, RingLoan, SharedRing } from './types.js';
 
-const HEADER_BYTES = 2 * SIDE_BYTES;
+const HEADER_BYTES = 2 * CURSOR_BYTES;
 
 export const ringBytesOf = (slots: ArrayShape): number => HEADER_BYTES + layoutOf(slots).bytes;
 
-/** Its slots are a column. Positions run over two laps, which tells a full ring from an empty one. */
+/**
+ * A `RingBuffer` whose slots are laid out as a column. Positions run over two laps, which tells a full ring from an
+ * empty one.
+ */
 export class Ring implements RingBuffer<unknown> {
   readonly capacity: number;
   readonly #slots: ArrayShape;
   readonly #bytes: Uint8Array;
   readonly #memory: Disposable | undefined;
-  readonly #writers: Side;
-  readonly #readers: Side;
+  readonly #writers: Cursor;
+  readonly #readers: Cursor;
   readonly #view: DataView;
   readonly #leaves: readonly Leaf[];
   readonly #arrays: TypedArray[];
@@ -32,8 +35,8 @@ export class Ring implements RingBuffer<unknown> {
     this.#slots = slots;
     this.#bytes = bytes;
     this.#memory = memory;
-    this.#writers = new Side(bytes);
-    this.#readers = new Side(bytes.subarray(SIDE_BYTES));
+    this.#writers = new Cursor(bytes);
+    this.#readers = new Cursor(bytes.subarray(CURSOR_BYTES));
     this.#view = new DataView(bytes.buffer, start, layoutOf(slots).bytes);
     this.#leaves = layoutOf(slots.of).leaves;
     this.#arrays = layoutOf(slots).leaves.map(
@@ -155,8 +158,8 @@ export class Ring implements RingBuffer<unknown> {
     return to >= from ? to - from : to - from + 2 * this.capacity;
   }
 
-  #advance(side: Side, count: number): void {
-    side.position = (side.position + count) % (2 * this.capacity);
+  #advance(cursor: Cursor, count: number): void {
+    cursor.position = (cursor.position + count) % (2 * this.capacity);
   }
 
   #rows(arrays: TypedArray[], first: number, length: number): TypedArray[] {

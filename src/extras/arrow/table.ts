@@ -1,11 +1,14 @@
 import * as arrow from 'apache-arrow';
 import { describe } from '../../base/describe.js';
+import { invalidArgument } from '../../base/errors.js';
 import type { Actor, Contract, Replies } from '../../index.js';
-import { dataOf, refusal, toVector } from './vector.js';
+import { dataOf, toVector } from './vector.js';
 
 type Vectors = [name: string, vector: arrow.Vector][];
 
-/** From a record batch, since a table made from an object would move the columns whose names are numbers. */
+/**
+ * Makes a table through a record batch, since one made from an object would reorder columns whose names are numbers.
+ */
 function tableOf(vectors: Vectors): arrow.Table {
   const fields = vectors.map(([name, vector]) => new arrow.Field(name, vector.type, true));
   const children = vectors.map(([, vector]) => vector.data[0]);
@@ -14,8 +17,8 @@ function tableOf(vectors: Vectors): arrow.Table {
 }
 
 /**
- * What `scan` or `top` gave, with the columns `key`, then `value` for `top`, then the fields of state. Those two names
- * get a leading underscore if a field has them.
+ * Turns what `scan` or `top` gave into a table, with the columns `key`, then `value` for `top`, then the fields of
+ * state. Those two names get a leading underscore if a field has them.
  */
 export function scanToTable<C extends Contract>(
   type: Actor<C>,
@@ -24,7 +27,7 @@ export function scanToTable<C extends Contract>(
   const { key, state } = type.contract;
   const fields = Object.entries(scanned?.state ?? {});
   if (!scanned?.keys || fields.some(([name]) => !Object.hasOwn(state, name)))
-    throw refusal(`scanToTable() got ${describe(scanned)}. Pass the result of a scan of ${type.name}.`);
+    throw invalidArgument(`scanToTable() got ${describe(scanned)}. Pass the result of a scan of ${type.name}.`);
   const unused = (name: string): string => (Object.hasOwn(state, name) ? unused(`_${name}`) : name);
   const vectors: Vectors = [[unused('key'), toVector(key, scanned.keys)]];
   if (scanned.values) vectors.push([unused('value'), arrow.makeVector(scanned.values)]);
@@ -33,8 +36,8 @@ export function scanToTable<C extends Contract>(
 }
 
 /**
- * What `many` or `all` gave, with the columns `key` for `all`, `value` and `error`. A row that failed has a null value,
- * and its error's code.
+ * Turns what `many` or `all` gave into a table, with the columns `key` for `all`, `value` and `error`. A row that
+ * failed has a null value, and its error's code.
  */
 export function repliesToTable<C extends Contract>(
   type: Actor<C>,
@@ -42,9 +45,10 @@ export function repliesToTable<C extends Contract>(
   replies: Replies<unknown, unknown> & { keys?: unknown },
 ): arrow.Table {
   const returns = type.contract.messages[message]?.returns;
-  if (!returns) throw refusal(`${type.name} has no message ${describe(message)} with a reply. Name one that has.`);
+  if (!returns)
+    throw invalidArgument(`${type.name} has no message ${describe(message)} with a reply. Name one that has.`);
   if (!Array.isArray(replies?.errors))
-    throw refusal(`repliesToTable() got ${describe(replies)}. Pass the result of many() or all().`);
+    throw invalidArgument(`repliesToTable() got ${describe(replies)}. Pass the result of many() or all().`);
   let values = toVector(returns, replies.values);
   const codes = new arrow.Utf8Builder({ type: new arrow.Utf8(), nullValues: [null] });
   const valid = new Uint8Array(Math.ceil(values.length / 8)).fill(0xff);

@@ -1,6 +1,7 @@
 import * as arrow from 'apache-arrow';
 import { describe } from '../../base/describe.js';
-import { GpuActorsError, sizeOf, type ArrayType, type Column, type SizedType, type StructType } from '../../index.js';
+import { invalidArgument } from '../../base/errors.js';
+import { sizeOf, type ArrayType, type Column, type SizedType, type StructType } from '../../index.js';
 
 type Fields = Record<string, SizedType>;
 
@@ -24,7 +25,7 @@ export function toVector<T extends SizedType>(type: T, column: Column<T>): arrow
   return new arrow.Vector([dataOf(type, column)]);
 }
 
-/** `nullBitmap` has a clear bit for each row that is null. */
+/** A column as Arrow data. `nullBitmap` has a clear bit for each row that is null. */
 export function dataOf(type: SizedType, column: unknown, nullBitmap?: Uint8Array): arrow.Data {
   const data = validDataOf(type, column);
   if (!nullBitmap) return data;
@@ -37,7 +38,7 @@ function validDataOf(type: SizedType, column: unknown): arrow.Data {
     const fields = Object.entries((type as StructType<Fields>).fields);
     const children = fields.map(([name, field]) => dataOf(field, (column as Record<string, unknown>)?.[name]));
     if (children.some(({ length }) => length !== children[0].length))
-      throw refusal("A column's fields differ in length. Give them all the same rows.");
+      throw invalidArgument("A column's fields differ in length. Give them all the same rows.");
     const struct = new arrow.Struct(fields.map(([name], i) => new arrow.Field(name, children[i].type)));
     return arrow.makeData({ type: struct, length: children[0]?.length ?? 0, children });
   }
@@ -45,12 +46,13 @@ function validDataOf(type: SizedType, column: unknown): arrow.Data {
     const { of, length: size = 1 } = type as ArrayType<SizedType>;
     const child = dataOf(of, column);
     if (child.length % size !== 0)
-      throw refusal(`${child.length} values are no column of arrays of ${size}. Pass whole rows.`);
+      throw invalidArgument(`${child.length} values are no column of arrays of ${size}. Pass whole rows.`);
     const list = new arrow.FixedSizeList(size, new arrow.Field('item', child.type));
     return arrow.makeData({ type: list, length: child.length / size, child });
   }
   if (type.kind === 'text') {
-    if (!Array.isArray(column)) throw refusal(`${describe(column)} is no column of text. Pass an array of strings.`);
+    if (!Array.isArray(column))
+      throw invalidArgument(`${describe(column)} is no column of text. Pass an array of strings.`);
     return built(new arrow.Utf8(), column);
   }
   const { storage } = type as { storage?: string };
@@ -58,12 +60,10 @@ function validDataOf(type: SizedType, column: unknown): arrow.Data {
   const data = column as Int8Array;
   // By name, since an array from another realm fails `instanceof`.
   if (data?.[Symbol.toStringTag] !== numbers.ArrayType.name)
-    throw refusal(`${describe(column)} is no column of ${storage}. Pass a ${numbers.ArrayType.name}.`);
+    throw invalidArgument(`${describe(column)} is no column of ${storage}. Pass a ${numbers.ArrayType.name}.`);
   if (storage === 'bool') return built(new arrow.Bool(), Array.from(data, Boolean));
   return arrow.makeData({ type: numbers, length: data.length, data });
 }
-
-export const refusal = (message: string): GpuActorsError => new GpuActorsError('INVALID_ARGUMENT', message);
 
 function built(type: arrow.DataType, values: readonly unknown[]): arrow.Data {
   const builder = arrow.makeBuilder({ type });

@@ -1,10 +1,11 @@
 import { describe } from '../../base/describe.js';
+import { invalidArgument } from '../../base/errors.js';
 import { COUNT, FLAG, OBJECT, requireOptions, TEXT, type Rule } from '../../base/options.js';
-import { GpuActorsError, type AnyCatalogEntry } from '../../index.js';
+import { type AnyCatalogEntry } from '../../index.js';
 import type { Entry, InputOf, OptionsParameter, OutputOf, WithConstants } from '../../kernels/catalog/entry-types.js';
 import type { BatchObserver, BatchOptions, BatchProgress, BatchResult } from './batch-types.js';
 import { KernelGrain } from './kernel-grain.js';
-import { Runner, type Ran, type Task } from './runner.js';
+import { Runner, type BatchOutcome, type Task } from './runner.js';
 
 const DEFAULT_BATCH_SIZE = { rows: 16_384, launches: 64 };
 
@@ -33,15 +34,14 @@ export class BatchGrain<E extends Entry = AnyCatalogEntry> extends KernelGrain {
   #entry!: AnyCatalogEntry;
   #runner!: Runner;
 
-  /** The inputs are borrowed until it settles. A failed input fails alone. */
+  /** Runs the kernel on each input. The inputs are borrowed until it settles, and a failed one fails alone. */
   async run(
     inputs: readonly InputOf<E>[],
     ...[options]: OptionsParameter<BatchOptions<OutputOf<E>> & WithConstants<E>>
   ): Promise<BatchResult<OutputOf<E>>> {
     const startMs = performance.now();
     const what = `BatchGrain(${describe(this.context.key)}).run()`;
-    if (!Array.isArray(inputs))
-      throw new GpuActorsError('INVALID_ARGUMENT', `${what} got ${describe(inputs)}. Pass an array of inputs.`);
+    if (!Array.isArray(inputs)) throw invalidArgument(`${what} got ${describe(inputs)}. Pass an array of inputs.`);
     const { batchSize, observer, constants, ...hints } = requireOptions<Options>(options ?? {}, what, RULES);
     const task = { ...hints, constants, entry: this.#entry, signal: this.context.signal };
     const size = batchSize ?? DEFAULT_BATCH_SIZE[task.entry.elementwise ? 'rows' : 'launches'];
@@ -49,10 +49,10 @@ export class BatchGrain<E extends Entry = AnyCatalogEntry> extends KernelGrain {
     await task.entry.on(this.context.silo.device, constants).prepare();
 
     const result: BatchResult = { values: new Array(inputs.length), errors: [], elapsedMs: 0, batches: [] };
-    for await (const { first, elapsedMs, ran } of this.#inOrder(task, inputs, size)) {
-      const { values, device, retries, kernelMs } = ran;
+    for await (const { first, elapsedMs, outcome } of this.#inOrder(task, inputs, size)) {
+      const { values, device, retries, kernelMs } = outcome;
       const timing = { first, count: values.length, device, elapsedMs, retries, ...(task.profile && { kernelMs }) };
-      const errors = ran.errors.map(({ index, error }) => ({ index: first + index, error }));
+      const errors = outcome.errors.map(({ index, error }) => ({ index: first + index, error }));
       for (let i = 0; i < values.length; i++) result.values[first + i] = values[i];
       for (const failure of errors) result.errors.push(failure);
       result.batches.push(timing);
@@ -82,16 +82,16 @@ export class BatchGrain<E extends Entry = AnyCatalogEntry> extends KernelGrain {
     return (progress) => stream.publish(progress, { signal });
   }
 
-  /** Keeps as many batches under way as may run at once, and ends only once none is reading the inputs. */
+  /** Runs batches concurrently, and yields their results in order. It ends only once none is reading the inputs. */
   async *#inOrder(
     task: Task,
     inputs: readonly object[],
     size: number,
-  ): AsyncGenerator<{ first: number; elapsedMs: number; ran: Ran }> {
+  ): AsyncGenerator<{ first: number; elapsedMs: number; outcome: BatchOutcome }> {
     const start = async (first: number) => {
       const startMs = performance.now();
-      const ran = await this.#runner.run(task, inputs.slice(first, first + size));
-      return { first, elapsedMs: performance.now() - startMs, ran };
+      const outcome = await this.#runner.run(task, inputs.slice(first, first + size));
+      return { first, elapsedMs: performance.now() - startMs, outcome };
     };
     const running: ReturnType<typeof start>[] = [];
     try {

@@ -1,28 +1,29 @@
 import { randomUUID } from 'node:crypto';
 import { describe } from '../../base/describe.js';
+import { invalidArgument } from '../../base/errors.js';
 import { GpuActorsError, type Device, type DeviceArray } from '../../index.js';
 import type { Handle } from './resident-types.js';
 
-interface Held {
+interface HeldArray {
   readonly handle: Handle;
   readonly array: DeviceArray<unknown>;
 }
 
-/** Kept with the device, so that they last as long as its memory does, whatever becomes of activations. */
-const byDevice = new WeakMap<Device, Holdings>();
+/** Each device's table. It lasts as long as the device's memory does, even if grains are deactivated. */
+const byDevice = new WeakMap<Device, HandleTable>();
 
 export const isHandle = (value: unknown): value is Handle =>
   typeof (value as Handle | undefined)?.id === 'string' && typeof (value as Handle).owner === 'string';
 
-/** The arrays that resident grains hold on one device. */
-export class Holdings {
+/** The device arrays behind resident grains' handles, on one device. */
+export class HandleTable {
   readonly #device: Device;
-  /** Starts every id. It tells a handle that was released from one whose memory went with an earlier silo. */
+  /** The prefix of every id. It tells a released handle from one whose memory went with an earlier silo. */
   readonly #epoch = `${randomUUID()}/`;
-  readonly #byOwner = new Map<string, Map<string, Held>>();
+  readonly #byOwner = new Map<string, Map<string, HeldArray>>();
 
-  static of(device: Device): Holdings {
-    if (!byDevice.has(device)) byDevice.set(device, new Holdings(device));
+  static of(device: Device): HandleTable {
+    if (!byDevice.has(device)) byDevice.set(device, new HandleTable(device));
     return byDevice.get(device)!;
   }
 
@@ -30,11 +31,11 @@ export class Holdings {
     this.#device = device;
   }
 
-  /** The array's handle, which is a new one unless the owner holds it already. */
+  /** Registers an array, unless the owner holds it already, and gives its handle. */
   adopt(owner: string, array: DeviceArray<unknown>): Handle {
     const { length, byteLength, kind } = array;
     const id = this.#epoch + array.id;
-    const held = this.#byOwner.get(owner) ?? new Map<string, Held>();
+    const held = this.#byOwner.get(owner) ?? new Map<string, HeldArray>();
     const handle = { id, owner, length, byteLength, kind, device: this.#device.info.id, createdAt: Date.now() };
     if (!held.has(id)) this.#byOwner.set(owner, held.set(id, { handle, array }));
     return held.get(id)!.handle;
@@ -45,8 +46,7 @@ export class Holdings {
   }
 
   arrayOf(owner: string, handle: unknown): DeviceArray<unknown> {
-    if (!isHandle(handle))
-      throw new GpuActorsError('INVALID_ARGUMENT', `${describe(handle)} is not a handle. Pass what allocate() gave.`);
+    if (!isHandle(handle)) throw invalidArgument(`${describe(handle)} is not a handle. Pass what allocate() gave.`);
     const found = this.#byOwner.get(owner)?.get(handle.id);
     if (found) return found.array;
     if (handle.owner !== owner) {

@@ -1,5 +1,6 @@
+import { invalidArgument } from '../../base/errors.js';
 import { COUNT, FLAG, FUNCTION, OBJECT, requireOptions, type Rule } from '../../base/options.js';
-import { GpuActorsError, type GrainClass } from '../../index.js';
+import { type GrainClass } from '../../index.js';
 import { BatchGrain } from './batch.js';
 import { ResidentGrain } from './resident.js';
 import type { KernelGrainOptions } from './runner.js';
@@ -22,7 +23,7 @@ const RULES: Record<keyof KernelGrainOptions, Rule> = {
 export function kernelGrains(options: KernelGrainOptions): GrainClass[] {
   const setup = { ...requireOptions<KernelGrainOptions>(options, 'kernelGrains()', RULES) };
   if (typeof setup.catalog?.get !== 'function')
-    throw new GpuActorsError('INVALID_ARGUMENT', 'kernelGrains() has no catalog. Pass { catalog: createCatalog() }.');
+    throw invalidArgument('kernelGrains() has no catalog. Pass { catalog: createCatalog() }.');
   return [
     class extends BatchGrain {
       protected override readonly setup = setup;

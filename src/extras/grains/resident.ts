@@ -1,15 +1,9 @@
 import { describe } from '../../base/describe.js';
+import { invalidArgument } from '../../base/errors.js';
 import { COUNT, OBJECT, requireOptions, TEXT } from '../../base/options.js';
-import {
-  GpuActorsError,
-  type AnyCatalogEntry,
-  type Column,
-  type DeviceArray,
-  type MemoryKind,
-  type Type,
-} from '../../index.js';
+import { type AnyCatalogEntry, type Column, type DeviceArray, type MemoryKind, type Type } from '../../index.js';
 import type { Entry } from '../../kernels/catalog/entry-types.js';
-import { Holdings, isHandle } from './handle-table.js';
+import { HandleTable, isHandle } from './handle-table.js';
 import { KernelGrain } from './kernel-grain.js';
 import type { Handle, Outputs, Read, ResidentMemory, ResidentRun } from './resident-types.js';
 
@@ -27,9 +21,9 @@ const RUN_RULES = { args: OBJECT, constants: OBJECT, groupSize: COUNT };
 export class ResidentGrain extends KernelGrain {
   static readonly id = 'gpu-actors.Resident';
   static readonly options = { borrows: ['allocate', 'write', 'read', 'run'] };
-  readonly #holdings = Holdings.of(this.context.silo.device);
+  readonly #handles = HandleTable.of(this.context.silo.device);
 
-  /** A zeroed column. It lasts until it is released or the silo stops. */
+  /** Allocates a zeroed column, which lasts until it is released or the silo stops. */
   async allocate<T extends Type>(
     type: T,
     length: number,
@@ -38,7 +32,7 @@ export class ResidentGrain extends KernelGrain {
     const { kind } = requireOptions<{ kind?: MemoryKind }>(options, 'allocate()', { kind: TEXT });
     const array = await this.context.silo.device.allocate(type, length, { kind });
     this.#requireCaller([array]);
-    return this.#holdings.adopt(this.context.key, array) as Handle<Column<T>>;
+    return this.#handles.adopt(this.context.key, array) as Handle<Column<T>>;
   }
 
   /** `data` is borrowed until this settles. */
@@ -46,44 +40,44 @@ export class ResidentGrain extends KernelGrain {
     await this.#arrayOf(handle).write(data, offset);
   }
 
-  /** The default `count` is the rest. */
+  /** Reads rows of a column. The default `count` is the rest. */
   async read<C>(handle: Handle<C>, offset = 0, count?: number): Promise<Read<C>> {
     return this.#arrayOf(handle).read(offset, count) as Promise<Read<C>>;
   }
 
   /**
-   * Gives a handle for each output. One that is not passed as a handle is allocated, and has to be released. Columns are
-   * borrowed until this settles.
+   * Runs a catalog kernel, and gives a handle for each output. An output that is not passed as a handle is allocated,
+   * and has to be released. Columns are borrowed until this settles.
    */
   async run<E extends Entry = AnyCatalogEntry>(kernel: string, run: NoInfer<ResidentRun<E>>): Promise<Outputs<E>> {
     const { args, constants, groupSize } = requireOptions<ResidentRun<AnyCatalogEntry>>(run, 'run()', RUN_RULES);
-    if (!args) throw new GpuActorsError('INVALID_ARGUMENT', `run() got ${describe(run)}. Pass { args }.`);
+    if (!args) throw invalidArgument(`run() got ${describe(run)}. Pass { args }.`);
     const { onDevice } = this.hosting.catalog.get(kernel).on(this.context.silo.device, this.#placed(constants));
     const outputs = Object.entries(await onDevice(this.#placed(args), { groupSize }));
     this.#requireCaller(
-      outputs.map(([, array]) => array).filter((array) => !this.#holdings.has(this.context.key, array)),
+      outputs.map(([, array]) => array).filter((array) => !this.#handles.has(this.context.key, array)),
     );
-    const handles = outputs.map(([name, array]) => [name, this.#holdings.adopt(this.context.key, array)]);
+    const handles = outputs.map(([name, array]) => [name, this.#handles.adopt(this.context.key, array)]);
     return Object.fromEntries(handles);
   }
 
   async release(handle: Handle): Promise<void> {
-    this.#holdings.release(this.context.key, handle);
+    this.#handles.release(this.context.key, handle);
   }
 
   /** Releases all that this grain holds. */
   async clear(): Promise<void> {
-    for (const handle of this.#holdings.handlesOf(this.context.key)) this.#holdings.release(this.context.key, handle);
+    for (const handle of this.#handles.handlesOf(this.context.key)) this.#handles.release(this.context.key, handle);
   }
 
   async memory(): Promise<ResidentMemory> {
     const { info, pool } = this.context.silo.device;
-    const handles = this.#holdings.handlesOf(this.context.key);
+    const handles = this.#handles.handlesOf(this.context.key);
     const allocatedBytes = handles.reduce((sum, { byteLength }) => sum + byteLength, 0);
     return { device: info.id, handles, allocatedBytes, totalBytes: info.memoryBytes, pool: await pool.stats() };
   }
 
-  /** A caller that has given up never gets the handles of the arrays made for it, and so could not release them. */
+  /** Releases new arrays and throws if the caller has given up, since it would never get their handles. */
   #requireCaller(made: readonly DeviceArray<unknown>[]): void {
     const { signal } = this.context;
     if (signal.aborted) for (const array of made) array[Symbol.dispose]();
@@ -91,7 +85,7 @@ export class ResidentGrain extends KernelGrain {
   }
 
   #arrayOf(handle: unknown): DeviceArray<unknown> {
-    return this.#holdings.arrayOf(this.context.key, handle);
+    return this.#handles.arrayOf(this.context.key, handle);
   }
 
   #placed(args: object = {}): Record<string, never> {

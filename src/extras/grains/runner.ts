@@ -26,7 +26,7 @@ export interface Task {
   readonly signal?: AbortSignal;
 }
 
-export interface Ran extends Results<Record<string, unknown>> {
+export interface BatchOutcome extends Results<Record<string, unknown>> {
   /** The id of the device that it ended on. */
   device: string;
   kernelMs: number;
@@ -57,29 +57,33 @@ export class Runner {
     this.maxConcurrent = maxConcurrent;
   }
 
-  /** It rejects only if no device could be had, or its device failed. Every other error is an input's outcome. */
-  async run(task: Task, inputs: readonly object[]): Promise<Ran> {
-    const ran: Ran = { values: [], errors: [], device: '', kernelMs: 0, retries: 0 };
-    let short: Ran['errors'] | undefined;
+  /**
+   * Runs one batch. It rejects only if no device could be had or its device failed: other errors are those of single
+   * inputs.
+   */
+  async run(task: Task, inputs: readonly object[]): Promise<BatchOutcome> {
+    const outcome: BatchOutcome = { values: [], errors: [], device: '', kernelMs: 0, retries: 0 };
+    let unfitted: BatchOutcome['errors'] | undefined;
     const job = async (device: Device): Promise<void> => {
-      ran.device = device.info.id;
-      short = await runWhatFits(task, device, inputs, short, ran);
-      // This is what makes a broker try the CPU.
-      if (short.length > 0) throw short[0].error;
+      outcome.device = device.info.id;
+      unfitted = await runWhatFits(task, device, inputs, unfitted, outcome);
+      // Throwing `OUT_OF_MEMORY` makes the broker try the CPU.
+      if (unfitted.length > 0) throw unfitted[0].error;
     };
     const options = { label: task.entry.name, signal: task.signal };
     const device = this.#preferred(task.device);
     try {
       await this.#broker.submit(job, { ...options, device }).catch((error: unknown) => {
-        const isUnusable = codeOf(error) === 'OUT_OF_MEMORY' || (codeOf(error) === 'DEVICE_LOST' && ran.device === '');
+        const isUnusable =
+          codeOf(error) === 'OUT_OF_MEMORY' || (codeOf(error) === 'DEVICE_LOST' && outcome.device === '');
         if (device && isUnusable) return this.#broker.submit(job, options);
         throw error;
       });
     } catch (error) {
-      if (codeOf(error) !== 'OUT_OF_MEMORY' || !short) throw error;
+      if (codeOf(error) !== 'OUT_OF_MEMORY' || !unfitted) throw error;
     }
-    ran.errors = [...ran.errors, ...short!].sort((a, b) => a.index - b.index);
-    return ran;
+    outcome.errors = [...outcome.errors, ...unfitted!].sort((a, b) => a.index - b.index);
+    return outcome;
   }
 
   close(): Promise<void> {
@@ -91,53 +95,54 @@ export class Runner {
   }
 }
 
-/** Halves the batch while memory is short, and gives the inputs that do not fit even alone. */
+/** Runs the inputs, halving the batch while memory is short, and gives those that do not fit even alone. */
 async function runWhatFits(
   { entry, constants, profile, signal }: Task,
   device: Device,
   inputs: readonly object[],
-  only: Ran['errors'] | undefined,
-  ran: Ran,
-): Promise<Ran['errors']> {
+  only: BatchOutcome['errors'] | undefined,
+  outcome: BatchOutcome,
+): Promise<BatchOutcome['errors']> {
   const timed: Pick<Device, 'allocate' | 'run'> = {
     allocate: (...args) => device.allocate(...args),
-    run: (...args) => device.time(...args).then((ms) => void (ran.kernelMs += ms)),
+    run: (...args) => device.time(...args).then((ms) => void (outcome.kernelMs += ms)),
   };
   const { batch } = entry.on(profile ? timed : device, constants);
-  let short: Ran['errors'] = [];
-  const sortOut = (errors: Ran['errors']): void => {
+  let unfitted: BatchOutcome['errors'] = [];
+  const classify = (errors: BatchOutcome['errors']): void => {
     for (const failure of errors) {
       if (DEVICE_FAILURES.includes(failure.error.code)) throw failure.error;
-      (failure.error.code === 'OUT_OF_MEMORY' ? short : ran.errors).push(failure);
+      (failure.error.code === 'OUT_OF_MEMORY' ? unfitted : outcome.errors).push(failure);
     }
   };
-  if (only) short = only;
+  if (only) unfitted = only;
   else {
     const { values, errors } = await batch(inputs, { signal });
-    [ran.values, ran.errors] = [values, []];
-    sortOut(errors);
+    [outcome.values, outcome.errors] = [values, []];
+    classify(errors);
   }
   // What another device had no room for is first tried whole.
-  for (let size = only ? 2 * only.length : inputs.length; short.length > 0 && size > 1;) {
-    const positions = short.map(({ index }) => index);
+  for (let size = only ? 2 * only.length : inputs.length; unfitted.length > 0 && size > 1;) {
+    const positions = unfitted.map(({ index }) => index);
     size = Math.ceil(size / 2);
-    if (size < positions.length) ran.retries++;
-    short = [];
+    if (size < positions.length) outcome.retries++;
+    unfitted = [];
     for (let first = 0; first < positions.length; first += size) {
       const part = positions.slice(first, first + size);
       // Rows are all of one size, so where some did not fit, as many others would not either.
-      if (entry.elementwise && short.length > 0) part.forEach((index) => short.push({ index, error: short[0].error }));
+      if (entry.elementwise && unfitted.length > 0)
+        part.forEach((index) => unfitted.push({ index, error: unfitted[0].error }));
       else {
         const { values, errors } = await batch(
           part.map((position) => inputs[position]),
           { signal },
         );
-        values.forEach((value, i) => (ran.values[part[i]] = value));
-        sortOut(errors.map(({ index, error }) => ({ index: part[index], error })));
+        values.forEach((value, i) => (outcome.values[part[i]] = value));
+        classify(errors.map(({ index, error }) => ({ index: part[index], error })));
       }
     }
   }
-  return short;
+  return unfitted;
 }
 
 const DEVICE_FAILURES: readonly unknown[] = ['DEVICE_LOST', 'DEVICE_ERROR', 'OVERLOADED', 'USE_AFTER_RELEASE'];

@@ -1,10 +1,10 @@
 import { createHistogram } from 'node:perf_hooks';
-import { clearTimeout, setTimeout } from 'node:timers';
+import { KEEP_ALIVE, systemClock } from '../../base/clock.js';
 import type { Catalog, Gathered, GpuActorsError, GrainContext } from '../../index.js';
 import type { Runner, Task } from './runner.js';
 import type { StreamSettings, StreamStats } from './stream-types.js';
 
-/** How long the batch in hand may still take to be published, once its grain deactivates or halts. */
+/** How long the current batch may still take to be published, once its grain deactivates or stops without draining. */
 const GRACE_MS = 2000;
 
 export type Counts = Pick<StreamStats, 'processed' | 'failed' | 'batches'>;
@@ -13,26 +13,29 @@ export interface Job extends StreamSettings {
   batchSize: number;
   maxLatencyMs: number;
   constants?: object;
-  /** The name that its position in the input is kept under. */
+  /** The consumer's name, under which its position in the input is stored. */
   consumer: string;
 }
 
-/** Carries items from one stream through a kernel to another. A batch counts as read only once its results are out. */
-export class Relay {
+/**
+ * Reads one stream, runs a kernel on its items, and writes to another. A batch counts as read only once its results are
+ * published.
+ */
+export class StreamProcessor {
   lastError: GpuActorsError | undefined;
-  /** The reading that is under way. It never rejects. */
+  /** The read loop, while it runs. It never rejects. */
   running: Promise<void> | undefined;
-  /** It has been told to drain, and has. */
+  /** Set once it has finished draining. */
   isDrained = false;
-  readonly #parts: { context: GrainContext; catalog: Catalog; runner: Runner };
+  readonly #resources: { context: GrainContext; catalog: Catalog; runner: Runner };
   readonly #job: Job;
   readonly #counts: Counts;
   readonly #draining = new AbortController();
-  readonly #halting = new AbortController();
+  readonly #closing = new AbortController();
   readonly #latencyUs = createHistogram();
 
-  constructor(parts: { context: GrainContext; catalog: Catalog; runner: Runner }, job: Job, counts: Counts) {
-    this.#parts = parts;
+  constructor(resources: { context: GrainContext; catalog: Catalog; runner: Runner }, job: Job, counts: Counts) {
+    this.#resources = resources;
     this.#job = job;
     this.#counts = counts;
   }
@@ -43,9 +46,12 @@ export class Relay {
     return { mean: ms(us.mean), p50: ms(us.percentile(50)), p99: ms(us.percentile(99)), max: ms(us.max) };
   }
 
-  /** Starts reading, unless it already is. An error that is no item's fault ends that, and leaves the batch unread. */
+  /**
+   * Starts the read loop, unless it is running. An error that is not an item's ends the loop, and leaves the batch
+   * unread.
+   */
   resume(): void {
-    this.running ??= this.#carry()
+    this.running ??= this.#process()
       .catch((error: GpuActorsError) => void (this.lastError = error))
       .finally(() => (this.running = undefined));
   }
@@ -54,37 +60,33 @@ export class Relay {
     this.#draining.abort();
   }
 
-  /** Ends the reading for good, and leaves unread whatever has not been carried. */
-  async halt(): Promise<void> {
-    this.#halting.abort();
+  /** Ends the read loop for good, and leaves the remaining items unread. */
+  async close(): Promise<void> {
+    this.#closing.abort();
     this.drain();
     await this.running;
     this.isDrained = true;
   }
 
-  /** When it has to end, it finishes the batch in hand, whose results would otherwise be written again by the next relay. */
-  async #carry(): Promise<void> {
-    const { context, catalog } = this.#parts;
+  /**
+   * The read loop. Told to end, it first finishes its current batch, whose results the next processor would otherwise
+   * write again.
+   */
+  async #process(): Promise<void> {
+    const { context, catalog } = this.#resources;
     const { kernel, constants, input, consumer, batchSize, maxLatencyMs } = this.#job;
     const { silo, lifetime } = context;
     const entry = catalog.get(kernel);
-    const [drain, endings] = [this.#draining.signal, [lifetime, this.#halting.signal]];
+    const [drain, endings] = [this.#draining.signal, [lifetime, this.#closing.signal]];
     const mustEnd = (): boolean => endings.some(({ aborted }) => aborted);
     if (mustEnd()) return;
-    const options = {
-      consumer,
-      maxItems: batchSize,
-      waitMs: maxLatencyMs / 2,
-      drain,
-      borrow: true,
-      keepOpen: true,
-    };
+    const options = { consumer, maxItems: batchSize, waitMs: maxLatencyMs / 2, drain, borrow: true, keepOpen: true };
     const batches = silo.stream<object>(input).gather(options);
     const overdue = new AbortController();
-    let isInHand = false;
-    let grace: NodeJS.Timeout | undefined;
+    let hasBatch = false;
+    let cancelGrace: (() => void) | undefined;
     const end = (): void => {
-      if (isInHand) grace ??= setTimeout(() => overdue.abort(), GRACE_MS);
+      if (hasBatch) cancelGrace ??= systemClock.after(GRACE_MS, () => overdue.abort(), KEEP_ALIVE);
       else batches.return!().catch(() => {});
     };
     for (const signal of endings) signal.addEventListener('abort', end);
@@ -92,35 +94,35 @@ export class Relay {
       let prepared: Promise<void> | undefined;
       for await (const batch of batches) {
         if (mustEnd()) return;
-        isInHand = true;
+        hasBatch = true;
         // The kernel may have changed since the job was stored, which must stall it rather than fail every item.
         await (prepared ??= entry.on(silo.device, constants).prepare());
-        await this.#carryBatch({ entry, constants }, batch, overdue.signal);
-        isInHand = false;
+        await this.#processBatch({ entry, constants }, batch, overdue.signal);
+        hasBatch = false;
         // Asking for the next batch is what marks this one as read.
         if (mustEnd()) return void batches.next().catch(() => {});
       }
       this.isDrained = drain.aborted && !lifetime.aborted;
     } finally {
-      clearTimeout(grace);
+      cancelGrace?.();
       for (const signal of endings) signal.removeEventListener('abort', end);
     }
   }
 
-  async #carryBatch(task: Task, { items, waitedMs }: Gathered<object>, signal: AbortSignal): Promise<void> {
-    const { silo } = this.#parts.context;
+  async #processBatch(task: Task, { items, waitedMs }: Gathered<object>, signal: AbortSignal): Promise<void> {
+    const { silo } = this.#resources.context;
     const { output, errors } = this.#job;
-    const patiently = { timeoutMs: Infinity, signal };
+    const untimed = { timeoutMs: Infinity, signal };
     const startMs = performance.now();
-    const ran = await this.#parts.runner.run(task, items);
-    const values = ran.errors.length > 0 ? ran.values.filter(Boolean) : ran.values;
-    const failures = ran.errors.map(({ index, error }) => {
+    const outcome = await this.#resources.runner.run(task, items);
+    const values = outcome.errors.length > 0 ? outcome.values.filter(Boolean) : outcome.values;
+    const failures = outcome.errors.map(({ index, error }) => {
       // A device with no room for one row is full, whichever row it is.
       if (task.entry.elementwise && error.code === 'OUT_OF_MEMORY') throw error;
       return { item: items[index], error };
     });
-    if (errors !== undefined && failures.length > 0) await silo.stream(errors).publishAll(failures, patiently);
-    await silo.stream(output).publishAll(values, patiently);
+    if (errors !== undefined && failures.length > 0) await silo.stream(errors).publishAll(failures, untimed);
+    await silo.stream(output).publishAll(values, untimed);
     this.#counts.processed += values.length;
     this.#counts.failed += failures.length;
     this.#counts.batches++;

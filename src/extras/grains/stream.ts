@@ -2,15 +2,16 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import { describe } from '../../base/describe.js';
+import { invalidArgument } from '../../base/errors.js';
 import { COUNT, FLAG, OBJECT, requireOptions, TEXT, TIMEOUT } from '../../base/options.js';
 import { GpuActorsError, type AnyCatalogEntry } from '../../index.js';
 import type { Entry, WithConstants } from '../../kernels/catalog/entry-types.js';
 import { KernelGrain } from './kernel-grain.js';
-import { Relay, type Counts, type Job } from './stream-processor.js';
+import { StreamProcessor, type Counts, type Job } from './stream-processor.js';
 import { Runner } from './runner.js';
 import type { StreamSettings, StreamStats } from './stream-types.js';
 
-/** Keeps the grain active, wakes it after a crash or a move, and retries after a stall. */
+/** The reminder that keeps the grain active, wakes it after a crash or a move, and retries after a stall. */
 const REMINDER = { name: 'resume', periodMs: 1000 };
 const NO_LATENCY = { mean: 0, p50: 0, p99: 0, max: 0 };
 
@@ -27,7 +28,7 @@ const RULES = {
 };
 
 interface State {
-  /** It outlasts a stop that keeps its position. */
+  /** The settings, which are kept after a stop with `keepPosition`. */
   job: Job | undefined;
   phase: 'running' | 'stopping' | 'stopped';
   keepsPosition: boolean;
@@ -44,10 +45,10 @@ export class StreamGrain<E extends Entry = AnyCatalogEntry> extends KernelGrain<
   static readonly id = 'gpu-actors.Stream';
   protected override state: State = { job: undefined, phase: 'stopped', keepsPosition: false, counts: noCounts() };
   #runner!: Runner;
-  #relay: Relay | undefined;
+  #processor: StreamProcessor | undefined;
   #savedBatches = 0;
 
-  /** It carries the items published from now on. Starting it again with the same settings does nothing. */
+  /** Starts to process the items published from now on. Starting again with the same settings does nothing. */
   async start(settings: StreamSettings & WithConstants<E>): Promise<void> {
     const { silo } = this.context;
     const previous = this.state.job;
@@ -57,7 +58,7 @@ export class StreamGrain<E extends Entry = AnyCatalogEntry> extends KernelGrain<
       if (this.state.phase === 'running' && isDeepStrictEqual(job, previous)) return this.#keepPosition();
       const cause = this.state.phase === 'running' ? 'is running with other settings' : 'is still draining';
       const remedy = 'Await stop() first, or stop({ drain: false, keepPosition: true })';
-      throw new GpuActorsError('INVALID_ARGUMENT', `${this.#name} ${cause}. ${remedy}.`);
+      throw invalidArgument(`${this.#name} ${cause}. ${remedy}.`);
     }
     if (previous && previous.consumer !== job.consumer) await silo.stream(previous.input).forget(previous.consumer);
     // In this order, a crash leaves no position that no grain will come back to.
@@ -69,22 +70,23 @@ export class StreamGrain<E extends Entry = AnyCatalogEntry> extends KernelGrain<
   }
 
   /**
-   * Carries the items published so far, and ends. With `keepPosition`, later ones are kept for the next start. If its
-   * caller gives up, the draining goes on. With `drain: false` it ends at once, as a stalled grain needs.
+   * Processes the items published so far, and stops. With `keepPosition`, later ones are kept for the next start. If
+   * its caller gives up, the draining goes on. With `drain: false` it stops at once, as a stalled grain needs.
    */
   async stop(options: { keepPosition?: boolean; drain?: boolean } = {}): Promise<StreamStats> {
     requireOptions(options, `${this.#name}.stop()`, { keepPosition: FLAG, drain: FLAG });
     this.state.keepsPosition = options.keepPosition ?? false;
-    if (options.drain === false) await this.#relay?.halt();
+    if (options.drain === false) await this.#processor?.close();
     else if (this.state.phase !== 'stopped') {
-      const relay = this.#relay!;
+      const processor = this.#processor!;
       const givenUp = once(this.context.signal, 'abort');
       this.state.phase = 'stopping';
       await this.context.save();
-      relay.drain();
-      if (!relay.isDrained) relay.resume();
-      await Promise.race([relay.running, givenUp]);
-      if (!relay.isDrained) throw relay.lastError ?? new GpuActorsError('STOPPED', `${this.#name} has not drained.`);
+      processor.drain();
+      if (!processor.isDrained) processor.resume();
+      await Promise.race([processor.running, givenUp]);
+      if (!processor.isDrained)
+        throw processor.lastError ?? new GpuActorsError('STOPPED', `${this.#name} has not drained.`);
     }
     await this.#finish();
     return this.stats();
@@ -92,7 +94,7 @@ export class StreamGrain<E extends Entry = AnyCatalogEntry> extends KernelGrain<
 
   async stats(): Promise<StreamStats> {
     const { phase, counts } = this.state;
-    const { running, latencyMs = NO_LATENCY, lastError } = this.#relay ?? {};
+    const { running, latencyMs = NO_LATENCY, lastError } = this.#processor ?? {};
     return { status: phase === 'running' && !running ? 'stalled' : phase, ...counts, latencyMs, lastError };
   }
 
@@ -103,15 +105,15 @@ export class StreamGrain<E extends Entry = AnyCatalogEntry> extends KernelGrain<
 
   protected override async onReminder(): Promise<void> {
     if (this.state.phase === 'stopped') return this.context.cancelReminder(REMINDER.name);
-    if (this.#relay!.isDrained) return this.#finish();
-    this.#relay!.resume();
+    if (this.#processor!.isDrained) return this.#finish();
+    this.#processor!.resume();
     await this.#saveCounts();
   }
 
   protected override async onDeactivate(): Promise<void> {
-    await this.#relay?.running;
+    await this.#processor?.running;
     await this.#runner.close();
-    if (this.#relay) await this.#saveCounts();
+    if (this.#processor) await this.#saveCounts();
   }
 
   get #name(): string {
@@ -122,9 +124,9 @@ export class StreamGrain<E extends Entry = AnyCatalogEntry> extends KernelGrain<
     const what = `${this.#name}.start()`;
     const settings = requireOptions<Settings>(given, what, RULES);
     const { kernel, input, output, errors, constants, batchSize = 4096, maxLatencyMs = 20 } = settings;
-    const refusal = (problem: string): Error => new GpuActorsError('INVALID_ARGUMENT', `${what} ${problem}`);
-    if (!kernel || !input || !output) throw refusal(`got ${describe(given)}. Pass { kernel, input, output }.`);
-    if (input === output || input === errors) throw refusal('would write to its own input. Use another stream.');
+    const refuse = (problem: string): Error => invalidArgument(`${what} ${problem}`);
+    if (!kernel || !input || !output) throw refuse(`got ${describe(given)}. Pass { kernel, input, output }.`);
+    if (input === output || input === errors) throw refuse('would write to its own input. Use another stream.');
     const { silo } = this.context;
     // Taking a stream checks its name.
     for (const name of [input, output, errors ?? output]) silo.stream(name);
@@ -133,13 +135,13 @@ export class StreamGrain<E extends Entry = AnyCatalogEntry> extends KernelGrain<
   }
 
   #begin(job: Job): void {
-    const parts = { context: this.context, catalog: this.hosting.catalog, runner: this.#runner };
-    this.#relay = new Relay(parts, job, this.state.counts);
-    if (this.state.phase === 'stopping') this.#relay.drain();
-    this.#relay.resume();
+    const resources = { context: this.context, catalog: this.hosting.catalog, runner: this.#runner };
+    this.#processor = new StreamProcessor(resources, job, this.state.counts);
+    if (this.state.phase === 'stopping') this.#processor.drain();
+    this.#processor.resume();
   }
 
-  /** A publication settles only once the stream's consumers are stored. */
+  /** Waits until the consumer's position is stored, by publishing nothing: that settles only once consumers are. */
   #keepPosition(): Promise<void> {
     return this.context.silo.stream(this.state.job!.input).publishAll([]);
   }

@@ -1,30 +1,30 @@
 import { describe } from '../../base/describe.js';
+import { invalidArgument } from '../../base/errors.js';
 import { GpuActorsError, toColumn, toRows, type DeviceArray, type SizedType } from '../../index.js';
 
 type Fields = Record<string, unknown>;
 
-/** An Arrow table gives its columns through a method. */
+/** Reads an item's field. An Arrow table gives its columns through a method. */
 const fieldOf = (item: Fields | undefined, name: string): unknown =>
   typeof item?.getChild === 'function' ? (item.getChild(name) ?? undefined) : item?.[name];
 
 /** A column that a stage made. */
-export interface Made {
+export interface StageOutput {
   readonly type: SizedType;
   readonly array: DeviceArray<unknown>;
 }
 
 /** An item on its way through neighbouring device stages. It owns the arrays that they made. */
-export class Frame implements Disposable {
+export class DeviceItem implements Disposable {
   readonly #item: Fields | Fields[];
   /** The fields of the item that are still passed on. At first that is all of them. */
   #kept: readonly string[] | undefined;
-  #made = new Map<string, Made>();
+  #made = new Map<string, StageOutput>();
 
-  static of(item: unknown, what: string): Frame {
-    if (item instanceof Frame) return item;
-    if (typeof item === 'object' && item !== null) return new Frame(item as Fields);
-    throw new GpuActorsError(
-      'INVALID_ARGUMENT',
+  static of(item: unknown, what: string): DeviceItem {
+    if (item instanceof DeviceItem) return item;
+    if (typeof item === 'object' && item !== null) return new DeviceItem(item as Fields);
+    throw invalidArgument(
       `${what} got ${describe(item)}. Give it an object of columns, or an array of rows from batch().`,
     );
   }
@@ -37,15 +37,12 @@ export class Frame implements Disposable {
     return Array.isArray(this.#item);
   }
 
-  /** A field, wherever it is. Rows become a column of `type`. */
+  /** A field as a column, on the host or on the device. Rows are turned into a column of `type`. */
   column(name: string, type: SizedType, what: string): unknown {
     const item = this.#item;
     if (this.#made.has(name)) return this.#made.get(name)!.array;
     if (this.#kept?.includes(name) === false || (!Array.isArray(item) && fieldOf(item, name) === undefined))
-      throw new GpuActorsError(
-        'INVALID_ARGUMENT',
-        `${what} got no ${describe(name)}. Name its field in \`from\`, or \`keep\` it.`,
-      );
+      throw invalidArgument(`${what} got no ${describe(name)}. Name its field in \`from\`, or \`keep\` it.`);
     if (!Array.isArray(item)) return fieldOf(item, name);
     try {
       return toColumn(
@@ -63,8 +60,8 @@ export class Frame implements Disposable {
     return this.#made.has(name);
   }
 
-  /** Takes a stage's outputs, and lets go of all else but `keep`. */
-  advance(outputs: Map<string, Made>, keep: readonly string[]): void {
+  /** Takes over a stage's outputs, and drops every other field but those in `keep`. */
+  advance(outputs: Map<string, StageOutput>, keep: readonly string[]): void {
     for (const [name, made] of this.#made) {
       if (keep.includes(name) && !outputs.has(name)) outputs.set(name, made);
     }

@@ -1,8 +1,8 @@
 // The stages that run on the device. Between two of them, an item's columns stay there.
 
 import { describe } from '../../base/describe.js';
+import { invalidArgument } from '../../base/errors.js';
 import {
-  GpuActorsError,
   type Actor,
   type AnyCatalogEntry,
   type ArrayType,
@@ -13,35 +13,33 @@ import {
   type Silo,
   type SizedType,
 } from '../../index.js';
-import { Frame, type Made } from './device-item.js';
+import { DeviceItem, type StageOutput } from './device-item.js';
 import { stepStage, type Stage } from './stage.js';
 import type { DeviceStageOptions, MessageOptions } from './types.js';
 
-type Work = (frame: Frame, signal: AbortSignal | undefined) => Promise<Map<string, Made>>;
+type StageBody = (deviceItem: DeviceItem, signal: AbortSignal | undefined) => Promise<Map<string, StageOutput>>;
 type Send = (args: object, output?: object) => Promise<Replies<unknown>>;
 
-const refusal = (message: string): GpuActorsError => new GpuActorsError('INVALID_ARGUMENT', message);
-
-function deviceStage(identity: Pick<Stage, 'name' | 'kind'>, keep: readonly string[], work: Work): Stage {
-  return stepStage(identity, async (item, { signal, given }, next) => {
-    const frame = Frame.of(item, `The stage ${identity.name}`);
+function deviceStage(identity: Pick<Stage, 'name' | 'kind'>, keep: readonly string[], body: StageBody): Stage {
+  return stepStage(identity, async (item, { signal, callerSignal }, next) => {
+    const deviceItem = DeviceItem.of(item, `The stage ${identity.name}`);
     let isPassedOn = false;
     try {
       signal.throwIfAborted();
-      frame.advance(await work(frame, given), keep);
+      deviceItem.advance(await body(deviceItem, callerSignal), keep);
       isPassedOn = next?.kind === 'kernel' || next?.kind === 'message';
-      return isPassedOn ? frame : await frame.read();
+      return isPassedOn ? deviceItem : await deviceItem.read();
     } finally {
-      if (!isPassedOn) frame[Symbol.dispose]();
+      if (!isPassedOn) deviceItem[Symbol.dispose]();
     }
   });
 }
 
 /** The item's field for each of a stage's inputs. */
 function fieldsFor(inputs: readonly string[], from: Record<string, string> = {}, what: string): Map<string, string> {
-  const stray = Object.keys(from).find((input) => !inputs.includes(input));
-  if (stray !== undefined)
-    throw refusal(`${what} has no input ${describe(stray)}. Its inputs are: ${inputs.join(', ')}.`);
+  const unknown = Object.keys(from).find((input) => !inputs.includes(input));
+  if (unknown !== undefined)
+    throw invalidArgument(`${what} has no input ${describe(unknown)}. Its inputs are: ${inputs.join(', ')}.`);
   return new Map(inputs.map((input) => [input, Object.hasOwn(from, input) ? from[input] : input]));
 }
 
@@ -57,12 +55,14 @@ export function kernelStage(
   const overwritten = entry.outputs.flatMap((output) => fields.get(output) ?? []);
   const isUsedOnce = (field: string): boolean => [...fields.values(), ...keep].filter((f) => f === field).length === 1;
 
-  return deviceStage({ name, kind: 'kernel' }, keep, async (frame, signal) => {
-    if (frame.hasRows && !entry.elementwise)
-      throw refusal(`${what} got an array of rows, but its kernel is not elementwise. Give it an object of columns.`);
-    const args = Array.from(fields, ([input, field]) => [input, frame.column(field, elementOf(input), what)]);
+  return deviceStage({ name, kind: 'kernel' }, keep, async (deviceItem, signal) => {
+    if (deviceItem.hasRows && !entry.elementwise)
+      throw invalidArgument(
+        `${what} got an array of rows, but its kernel is not elementwise. Give it an object of columns.`,
+      );
+    const args = Array.from(fields, ([input, field]) => [input, deviceItem.column(field, elementOf(input), what)]);
     // A kernel may work in place only on an array that nothing else will read.
-    const preserve = !overwritten.every((field) => frame.isMade(field) && isUsedOnce(field));
+    const preserve = !overwritten.every((field) => deviceItem.isMade(field) && isUsedOnce(field));
     const outputs = await onDevice(Object.fromEntries(args), { signal, preserve });
     return new Map(Object.entries(outputs).map(([output, array]) => [output, { array, type: elementOf(output) }]));
   });
@@ -77,17 +77,18 @@ export function messageStage(
   const what = `The stage ${name}`;
   const { key, messages } = type.contract;
   if (!Object.hasOwn(messages, message))
-    throw refusal(
+    throw invalidArgument(
       `${type.name} has no message ${describe(message)}. Name one of: ${Object.keys(messages).join(', ')}.`,
     );
   const { args = {}, returns } = messages[message];
-  if (Object.hasOwn(args, 'key')) throw refusal(`${name} has an argument named key. Call it in a transform().`);
+  if (Object.hasOwn(args, 'key')) throw invalidArgument(`${name} has an argument named key. Call it in a transform().`);
   const fields = fieldsFor(['key', ...Object.keys(args)], from, what);
 
-  return deviceStage({ name, kind: 'message' }, keep, async (frame, signal) => {
-    const keys = frame.column(fields.get('key')!, key, what) as { length: number };
-    const columns = Object.entries(args).map(([arg, of]) => [arg, frame.column(fields.get(arg)!, of, what)]);
-    if (typeof keys?.length !== 'number') throw refusal(`${what} got the keys ${describe(keys)}. Give it a column.`);
+  return deviceStage({ name, kind: 'message' }, keep, async (deviceItem, signal) => {
+    const keys = deviceItem.column(fields.get('key')!, key, what) as { length: number };
+    const columns = Object.entries(args).map(([arg, of]) => [arg, deviceItem.column(fields.get(arg)!, of, what)]);
+    if (typeof keys?.length !== 'number')
+      throw invalidArgument(`${what} got the keys ${describe(keys)}. Give it a column.`);
     const into = returns && (await silo.device.allocate(returns, keys.length));
     try {
       const actors = silo.many(type, keys, { signal }) as unknown as Record<string, Send>;

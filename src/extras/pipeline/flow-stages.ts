@@ -1,50 +1,48 @@
 // The stages that change how items are grouped, or how many are under way.
 
+import { KEEP_ALIVE, systemClock } from '../../base/clock.js';
 import { describe } from '../../base/describe.js';
-import { GpuActorsError } from '../../index.js';
-import { Intake } from './item-reader.js';
+import { invalidArgument } from '../../base/errors.js';
+import { ItemReader } from './item-reader.js';
 import { flowThrough, type Run, type Stage } from './stage.js';
-
-/** Node's timers count no further. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export const batchStage = (name: string, size: number, waitMs: number): Stage => ({
   name,
   kind: 'batch',
   async *flow(items, run) {
     const metrics = run.metricsOf(this);
-    const intake = new Intake(items);
+    const reader = new ItemReader(items);
     let batch: unknown[] = [];
     let dueMs = Infinity;
-    let timer: NodeJS.Timeout | undefined;
+    let cancelTimer: (() => void) | undefined;
     const fire = (): void => {
       dueMs = 0;
-      intake.wake();
+      reader.wake();
     };
     try {
       for (;;) {
-        const arrival = intake.poll();
+        const arrival = reader.poll();
         const isOver = arrival === 'ended' || (arrival !== undefined && 'error' in arrival);
         if (typeof arrival === 'object' && 'item' in arrival) {
           metrics.received++;
-          if (batch.push(arrival.item) === 1 && waitMs <= MAX_TIMER_MS)
-            [dueMs, timer] = [performance.now() + waitMs, setTimeout(fire, waitMs)];
+          if (batch.push(arrival.item) === 1 && waitMs < Infinity)
+            [dueMs, cancelTimer] = [systemClock.monotonicMs() + waitMs, systemClock.after(waitMs, fire, KEEP_ALIVE)];
         }
         // The clock is read as well, since a busy source gives timers no turn.
-        const isDue = dueMs < Infinity && performance.now() >= dueMs;
+        const isDue = dueMs < Infinity && systemClock.monotonicMs() >= dueMs;
         if (batch.length === size || (batch.length > 0 && (isOver || isDue))) {
           const full = batch;
-          clearTimeout(timer);
+          cancelTimer?.();
           [batch, dueMs] = [[], Infinity];
           metrics.emitted++;
           yield full;
-        } else if (arrival === undefined) await intake.changed();
+        } else if (arrival === undefined) await reader.changed();
         else if (arrival === 'ended') return;
         else if ('error' in arrival) throw arrival.error;
       }
     } finally {
-      clearTimeout(timer);
-      await intake.close();
+      cancelTimer?.();
+      await reader.close();
     }
   },
 });
@@ -58,11 +56,11 @@ export const flatStage = (name: string): Stage => ({
       metrics.received++;
       if (typeof item?.[Symbol.iterator] !== 'function') {
         metrics.failed++;
-        throw new GpuActorsError('INVALID_ARGUMENT', `The stage ${name} got ${describe(item)}. Give it arrays.`);
+        throw invalidArgument(`The stage ${name} got ${describe(item)}. Give it arrays.`);
       }
       for (const element of item) {
-        const resting = run.rest();
-        if (resting) await resting;
+        const pausing = run.pause();
+        if (pausing) await pausing;
         run.signal.throwIfAborted();
         metrics.emitted++;
         yield element;
@@ -77,17 +75,17 @@ export const parallelStage = (name: string, concurrency: number, inner: readonly
   inner,
   async *flow(items, run) {
     const metrics = run.metricsOf(this);
-    const intake = new Intake(items);
+    const reader = new ItemReader(items);
     const jobs: { outcome?: PromiseSettledResult<unknown[]> }[] = [];
     const start = async (item: unknown, job: (typeof jobs)[number]): Promise<void> => {
       const startMs = performance.now();
       [job.outcome] = await Promise.allSettled([resultsOf(inner, item, run)]);
       metrics.busyMs += performance.now() - startMs;
-      intake.wake();
+      reader.wake();
     };
     try {
       for (;;) {
-        const arrival = jobs.length < concurrency ? intake.poll() : undefined;
+        const arrival = jobs.length < concurrency ? reader.poll() : undefined;
         const outcome = jobs[0]?.outcome;
         if (typeof arrival === 'object' && 'item' in arrival) {
           metrics.received++;
@@ -99,12 +97,12 @@ export const parallelStage = (name: string, concurrency: number, inner: readonly
         } else if (outcome) {
           if (!run.signal.aborted) metrics.failed++;
           throw outcome.reason;
-        } else if (arrival === undefined || jobs.length > 0) await intake.changed();
+        } else if (arrival === undefined || jobs.length > 0) await reader.changed();
         else if (arrival === 'ended') return;
         else throw arrival.error;
       }
     } finally {
-      await intake.close();
+      await reader.close();
     }
   },
 });

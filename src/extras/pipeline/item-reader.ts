@@ -2,8 +2,8 @@ import type { Items } from './stage.js';
 
 type Arrival = { item: unknown } | { error: unknown } | 'ended';
 
-/** Items that a stage can wait for beside something else. It asks for one at a time. */
-export class Intake {
+/** Reads an async iterable by polling, so that a stage can wait for an item and for something else at once. */
+export class ItemReader {
   readonly #iterator: AsyncIterator<unknown>;
   #arrival: Arrival | undefined;
   #isAsking = false;
@@ -14,7 +14,10 @@ export class Intake {
     this.#iterator = items[Symbol.asyncIterator]();
   }
 
-  /** What has arrived, if anything. Otherwise it asks. The end, or an error, is given every time from then on. */
+  /**
+   * Gives the next item if it has arrived, and otherwise asks for it. The end, or an error, is given every time from
+   * then on.
+   */
   poll(): Arrival | undefined {
     const arrival = this.#arrival;
     if (typeof arrival === 'object' && 'item' in arrival) this.#arrival = undefined;
@@ -34,7 +37,7 @@ export class Intake {
 
   readonly wake = (): void => this.#wake?.();
 
-  /** It does not wait for an item that was asked for, which may never come. */
+  /** Ends the iteration, without waiting for an item that was asked for and may never come. */
   async close(): Promise<void> {
     if (this.#isClosed) return;
     this.#isClosed = true;

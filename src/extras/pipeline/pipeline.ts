@@ -1,13 +1,7 @@
 import { describe } from '../../base/describe.js';
+import { invalidArgument } from '../../base/errors.js';
 import { COUNT, FUNCTION, OBJECT, requireOptions, TEXT, TIMEOUT, type Rule } from '../../base/options.js';
-import {
-  GpuActorsError,
-  type Actor,
-  type AnyCatalogEntry,
-  type Contract,
-  type Device,
-  type Silo,
-} from '../../index.js';
+import { type Actor, type AnyCatalogEntry, type Contract, type Device, type Silo } from '../../index.js';
 import { kernelStage, messageStage } from './device-stages.js';
 import { batchStage, flatStage, parallelStage } from './flow-stages.js';
 import { runStages } from './run.js';
@@ -30,7 +24,7 @@ const DEVICE_RULES: Record<string, Rule> = {
  */
 export function pipeline<In>(on?: Device | Silo): Pipeline<In, In> {
   if (on !== undefined && !(OBJECT[0](on) && ('allocate' in on || 'many' in on)))
-    throw refusal(`pipeline() got ${describe(on)}. Pass an open device, a silo, or nothing.`);
+    throw invalidArgument(`pipeline() got ${describe(on)}. Pass an open device, a silo, or nothing.`);
   return new Builder(on, []) as never;
 }
 
@@ -74,22 +68,25 @@ class Builder {
     check(build, FUNCTION, 'parallel()');
     const inner = build(new Builder(this.#on, []));
     if (!(inner instanceof Builder))
-      throw refusal(`The function of parallel() gave ${describe(inner)}. Write (stages) => stages.transform(…).`);
+      throw invalidArgument(
+        `The function of parallel() gave ${describe(inner)}. Write (stages) => stages.transform(…).`,
+      );
     return this.#with(parallelStage(optionsOf('parallel', options).name ?? 'parallel', concurrency, inner.#stages));
   }
 
   kernel(entry: AnyCatalogEntry, options?: object): Builder {
     const on = this.#on;
-    if (!on) throw refusal('A kernel stage needs a device. Start with pipeline(device).');
-    if (typeof entry?.on !== 'function') throw refusal(`kernel() got ${describe(entry)}. Pass an entry of a catalog.`);
+    if (!on) throw invalidArgument('A kernel stage needs a device. Start with pipeline(device).');
+    if (typeof entry?.on !== 'function')
+      throw invalidArgument(`kernel() got ${describe(entry)}. Pass an entry of a catalog.`);
     const checked = optionsOf('kernel', options, { ...DEVICE_RULES, constants: OBJECT });
     return this.#with(kernelStage('many' in on ? on.device : on, entry, checked));
   }
 
   message(type: Actor<Contract>, message: string, options?: object): Builder {
     const on = this.#on;
-    if (!on || !('many' in on)) throw refusal('A message stage needs a silo. Start with pipeline(silo).');
-    if (!type?.contract) throw refusal(`message() got ${describe(type)}. Pass a type of actor.`);
+    if (!on || !('many' in on)) throw invalidArgument('A message stage needs a silo. Start with pipeline(silo).');
+    if (!type?.contract) throw invalidArgument(`message() got ${describe(type)}. Pass a type of actor.`);
     const checked = optionsOf('message', options, { ...DEVICE_RULES, onError: FUNCTION });
     return this.#with(messageStage(on, type, message, checked));
   }
@@ -97,7 +94,7 @@ class Builder {
   async run(input: unknown, options?: PipelineRunOptions): Promise<unknown> {
     const results = await this.runAll([input], options);
     if (results.length <= 1) return results[0];
-    throw refusal(`This input gave ${results.length} results, and run() gives one. Use runAll([input]).`);
+    throw invalidArgument(`This input gave ${results.length} results, and run() gives one. Use runAll([input]).`);
   }
 
   async runAll(inputs: Source<unknown>, options?: PipelineRunOptions): Promise<unknown[]> {
@@ -136,10 +133,8 @@ class Builder {
   }
 }
 
-const refusal = (message: string): GpuActorsError => new GpuActorsError('INVALID_ARGUMENT', message);
-
 function check(value: unknown, [test, wanted]: Rule, what: string): void {
-  if (!test(value)) throw refusal(`${what} got ${describe(value)}. Pass ${wanted}.`);
+  if (!test(value)) throw invalidArgument(`${what} got ${describe(value)}. Pass ${wanted}.`);
 }
 
 const optionsOf = <T = object>(

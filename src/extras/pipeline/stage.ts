@@ -4,11 +4,11 @@ export type Items = AsyncIterable<unknown>;
 
 /** One run of a pipeline. */
 export interface Run extends StageContext {
-  /** The caller's own. A kernel that can be stopped is slower, so only this makes one so. */
-  readonly given: AbortSignal | undefined;
+  /** The caller's signal. Only this is passed to kernels, since one that can be stopped is slower. */
+  readonly callerSignal: AbortSignal | undefined;
   metricsOf(stage: Stage): StageMetrics;
-  /** For a loop that makes items. It gives a promise to await when timers and I/O are due a turn. */
-  rest(): Promise<void> | undefined;
+  /** Gives a promise to await if timers and I/O are due a turn. Loops that make items call it. */
+  pause(): Promise<void> | undefined;
 }
 
 export interface Stage extends Pick<StageMetrics, 'name' | 'kind'> {

@@ -29,7 +29,7 @@ export interface PipelineRunOptions {
 }
 
 export interface StageOptions {
-  /** What the metrics call it. The default is its kernel's or its message's name, or else its kind. */
+  /** The stage's name in metrics. The default is its kernel's or its message's name, or else its kind. */
   name?: string;
 }
 

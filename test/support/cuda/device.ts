@@ -30,7 +30,7 @@ export interface Settings {
 }
 
 /** An entry of a stream. */
-export interface Work {
+export interface StreamEntry {
   /** Addresses in the memory that it uses. */
   readonly uses: readonly number[];
   /** The address that a copy or a fill writes to. */
@@ -41,7 +41,7 @@ export interface Work {
   step(instructions: number): boolean;
 }
 export type Shape = NonNullable<LaunchOptions['shape']>;
-export type Stream = Work[];
+export type Stream = StreamEntry[];
 
 /** Streams take turns of at most this length. */
 const MAX_TURN_INSTRUCTIONS = 256;
@@ -131,7 +131,7 @@ export class Device {
     return this.memory.bytes(address, byteLength);
   }
 
-  copy(target: number, source: number, byteLength: number): Work {
+  copy(target: number, source: number, byteLength: number): StreamEntry {
     const { memory } = [...this.peers].find((peer) => peer.memory.holds(source)) ?? this;
     memory.mappingOf(source, byteLength);
     if (this.memory.isOnHost(target) && memory.isOnHost(source)) {
@@ -144,12 +144,12 @@ export class Device {
   }
 
   /** A fill does not count as a use, since memory may be freed before its zeroing has run. */
-  fill(target: number, byte: number, byteLength: number): Work {
+  fill(target: number, byte: number, byteLength: number): StreamEntry {
     const isBlocked = () => this.settings.fillsWaitForKernels && [...this.streams].some(([first]) => first?.isKernel);
     return { ...this.inParts(target, byteLength, [], (bytes) => bytes.fill(byte)), isBlocked };
   }
 
-  launch(module: Module, shape: Shape, parameterBytes: Uint8Array<ArrayBuffer>): Work {
+  launch(module: Module, shape: Shape, parameterBytes: Uint8Array<ArrayBuffer>): StreamEntry {
     const [groups, groupSize] = [shape.groups, shape.lanes].map(([x, y, z]) => x * y * z);
     const clock = () => Math.floor(this.clockNs);
     const { random, memory } = this;
@@ -177,7 +177,7 @@ export class Device {
     };
   }
 
-  private queuesWorkOn(mapping: Mapping, addressesOf: (work: Work) => readonly number[]): boolean {
+  private queuesWorkOn(mapping: Mapping, addressesOf: (work: StreamEntry) => readonly number[]): boolean {
     const isInside = (address: number) => address >= mapping.address && address < mapping.address + mapping.byteLength;
     return [...this.streams].some((stream) => stream.some((work) => addressesOf(work).some(isInside)));
   }
@@ -187,7 +187,7 @@ export class Device {
     byteLength: number,
     uses: number[],
     write: (bytes: Uint8Array, offset: number) => void,
-  ): Work {
+  ): StreamEntry {
     this.memory.mappingOf(target, byteLength);
     let done = 0;
     return {

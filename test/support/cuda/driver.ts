@@ -5,7 +5,7 @@ import {
   type Device,
   type Shape,
   type Stream,
-  type Work,
+  type StreamEntry,
 } from './device.js';
 import { splitByThread } from './split.js';
 import type { Machine } from './machine.js';
@@ -67,7 +67,7 @@ export function createDriver(machine: Machine): Driver {
     return resource.value as Resources[K];
   }
 
-  function enqueue(stream: Handle, work: Work): Status {
+  function enqueue(stream: Handle, work: StreamEntry): Status {
     if (get('stream', stream).push(work) > MAX_STREAM_ENTRIES) throw new Error('A full stream blocks its caller.');
     machine.wake();
     return STATUS.success;

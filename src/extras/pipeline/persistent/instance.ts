@@ -1,7 +1,9 @@
 import { once } from 'node:events';
 import { PassThrough } from 'node:stream';
-import { setTimeout } from 'node:timers/promises';
+import { systemClock } from '../../../base/clock.js';
+import { watch } from '../../../base/deadline.js';
 import { describe } from '../../../base/describe.js';
+import { invalidArgument } from '../../../base/errors.js';
 import { GpuActorsError, sizeOf, struct, type Actor, type CallOptions, type Silo } from '../../../index.js';
 import type { ContractOf, Signature } from './kernel.js';
 import type { Health, RunningKernel, SubmittedBatch } from './types.js';
@@ -10,12 +12,9 @@ const MAX_BATCH_LENGTH = 2 ** 20;
 const MAX_PENDING_BATCHES = 4096;
 /** How many batches a reader may fall behind before it holds `submit` up. */
 const READER_BACKLOG = 16;
-const DEFAULT_TIMEOUT_MS = 30_000;
-/** Node's timers count no further. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
 const FATAL_CODES: readonly string[] = ['STOPPED', 'DEVICE_LOST'];
 
-/** A reader that no one can read from would hold every later `submit` up. */
+/** Destroys the readers whose iterators were collected, since they would hold up every later `submit`. */
 const unreachable = new FinalizationRegistry<PassThrough>((reader) => reader.destroy());
 
 export class Instance implements RunningKernel {
@@ -62,7 +61,7 @@ export class Instance implements RunningKernel {
     return result;
   }
 
-  /** Its state goes with the silo. Readers get what was submitted, and then end. */
+  /** Marks it failed, since its state went with the silo. Readers get what was submitted, and then end. */
   onSiloStopped(): void {
     this.#hasFailed = true;
     this.#lastError = new GpuActorsError('STOPPED', `The silo of ${this.id} has stopped. Create it on another.`);
@@ -106,8 +105,7 @@ export class Instance implements RunningKernel {
   #admit(inputs: unknown): void {
     if (this.#destroyed)
       throw new GpuActorsError('USE_AFTER_RELEASE', `${this.id} has been destroyed. Create another.`);
-    if (!Array.isArray(inputs))
-      throw new GpuActorsError('INVALID_ARGUMENT', `${this.id} got ${describe(inputs)}. Submit an array of inputs.`);
+    if (!Array.isArray(inputs)) throw invalidArgument(`${this.id} got ${describe(inputs)}. Submit an array of inputs.`);
     if (inputs.length > MAX_BATCH_LENGTH)
       throw new GpuActorsError('LIMIT_EXCEEDED', `A batch may have ${MAX_BATCH_LENGTH} inputs. Split this one.`);
     if (this.#submitted - this.#delivered >= MAX_PENDING_BATCHES) {
@@ -128,7 +126,7 @@ export class Instance implements RunningKernel {
     return { batch, values, errors };
   }
 
-  /** Once it is ending, a reader that is behind holds nothing up. */
+  /** Writes a batch to a reader, and waits for it to have room, unless the instance is ending. */
   async #deliver(reader: PassThrough, result: SubmittedBatch): Promise<void> {
     if (reader.writableEnded || reader.destroyed || reader.write(result)) return;
     const over = new AbortController();
@@ -152,7 +150,10 @@ export class Instance implements RunningKernel {
   }
 }
 
-/** It is made apart from the reader's listeners, whose closures would otherwise keep it from being collected. */
+/**
+ * Wraps a reader's iterator. It is defined here, since the reader's listeners would otherwise keep it from being
+ * collected.
+ */
 function iteratorOf<T>(
   reader: PassThrough,
   items: AsyncIterator<T>,
@@ -168,13 +169,10 @@ function iteratorOf<T>(
   return iterator;
 }
 
-/** The inputs have run by then, so a caller that stops waiting for slow readers still gets its results. */
-async function waitFor(delivery: Promise<unknown>, options: CallOptions = {}): Promise<void> {
-  const { timeoutMs = DEFAULT_TIMEOUT_MS, signal } = options;
-  if (signal?.aborted) return;
-  const over = new AbortController();
-  const { signal: until } = over;
-  const waits = [delivery, setTimeout(Math.min(timeoutMs, MAX_TIMER_MS), undefined, { signal: until })];
-  if (signal) waits.push(once(signal, 'abort', { signal: until }));
-  await Promise.race(waits).finally(() => over.abort());
+/** Waits for slow readers until the call's deadline. Its inputs have run by then, so it gives up without an error. */
+function waitFor(delivery: Promise<unknown>, options: CallOptions = {}): Promise<unknown> | undefined {
+  if (options.signal?.aborted) return undefined;
+  return new Promise(
+    (resolve, reject) => void delivery.then(resolve, reject).finally(watch(systemClock, options, resolve)),
+  );
 }

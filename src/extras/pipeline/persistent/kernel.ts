@@ -10,14 +10,17 @@ export interface Signature {
   output: SizedType;
 }
 
-/** Each instance is an actor, under a key that its host chooses. That is what puts it on the silo's ring. */
+/**
+ * The contract of the actor type behind a persistent kernel. Each instance is one actor, under a key that its host
+ * chooses.
+ */
 export interface ContractOf<S extends Signature> {
   key: typeof u32;
   state: S['state'];
   messages: { step: { args: S['input']; returns: S['output'] }; start: object; end: object };
 }
 
-/** List it among a silo's `actors`. */
+/** A declared persistent kernel. List it among a silo's `actors`. */
 export type PersistentKernel<S extends Signature> = Implementation<ContractOf<S>>;
 
 type Step<S extends Signature> = Pick<Turn<ContractOf<S>>, 'state' | 'now' | 'random'>;

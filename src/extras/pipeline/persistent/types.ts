@@ -21,7 +21,7 @@ export interface RunningKernel<S extends Signature = Signature> extends AsyncDis
   destroy(): Promise<void>;
 }
 
-/** An input that failed changed nothing. */
+/** The results of one `submit`. An input that failed changed nothing. */
 export interface SubmittedBatch<S extends Signature = Signature> extends Results<
   Output<Value<S['output']>, Column<S['output']>>
 > {
