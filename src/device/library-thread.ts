@@ -22,8 +22,6 @@ export type Thread<Calls> = {
     ? (...args: Args) => Promise<Result>
     : never;
 } & {
-  /** Blocks until the calls made so far have returned, or the time is up. */
-  blockUntilDone(timeoutMs: number): void;
   /** Stops the calls in progress from keeping the process alive, for a caller that has given up on them. */
   unref(): void;
 };
@@ -107,18 +105,14 @@ export function startThread<Calls>(...bindings: Bindings[]): Thread<Calls> {
     return result;
   }
 
-  function blockUntilDone(timeoutMs: number): void {
-    for (let count; !failure && (count = Atomics.load(unfinished, 0)) > 0;) {
-      if (Atomics.wait(unfinished, 0, count, timeoutMs) === 'timed-out') return;
-    }
-  }
-
   function isStuck(): boolean {
-    blockUntilDone(EXIT_WAIT_MS);
-    return Atomics.load(unfinished, 0) > 0;
+    for (let count; !failure && (count = Atomics.load(unfinished, 0)) > 0;) {
+      if (Atomics.wait(unfinished, 0, count, EXIT_WAIT_MS) === 'timed-out') return true;
+    }
+    return false;
   }
 
   const names = bindings.flatMap(({ prototypes }) => Object.keys(prototypes));
   const calls = Object.fromEntries(names.map((name) => [name, call.bind(null, name)]));
-  return { ...calls, blockUntilDone, unref: () => worker.unref() } as Thread<Calls>;
+  return { ...calls, unref: () => worker.unref() } as Thread<Calls>;
 }

@@ -35,11 +35,6 @@ export function uploadFile<T extends Type>(
   type: T,
   options?: UploadFileOptions,
 ): Promise<DeviceArray<Column<T>>>;
-export async function uploadFile<T extends Type>(
-  device: Device,
-  path: string | URL,
-  type: T,
-  options?: UploadFileOptions,
-): Promise<DeviceArray<Column<T>>> {
-  return (await import('./upload-file.js')).uploadFile(device, path, type, options);
+export async function uploadFile(...args: [Device, string | URL, Type, UploadFileOptions?]): Promise<unknown> {
+  return (await import('./upload-file.js')).uploadFile(...args);
 }

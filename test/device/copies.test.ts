@@ -103,7 +103,7 @@ describe.each(ALL_DEVICES)('on %s', (name) => {
       [from, { offset: 2, count: 1 }, '1 rows at offset 2 do not fit'],
       [from, { sourceOffset: 4 }, '0 rows at source offset 4 do not fit'],
       [from, { sourceOffset: 2, count: 2 }, '2 rows at source offset 2 do not fit'],
-      [from, { count: -1 }, 'The count is -1'],
+      [from, { count: -1 }, 'count is -1'],
       [from, { length: 1 }, "no option 'length'"],
       [counting(1), undefined, 'use write()'],
       [await device.allocate(f32, 2), undefined, 'holds 2 × f32'],

@@ -17,7 +17,7 @@ test('kernel() refuses what is no kernel', () => {
   expect(() => kernel({}, 5)).toThrow(error('INVALID_SCHEMA', /The body of kernel/));
   expect(() => kernel({}, async () => {})).toThrow(error('INVALID_SCHEMA', /The body of kernel/));
   expect(() => kernel({}, () => {}, { fastmath: true })).toThrow(error('INVALID_SCHEMA', /fastmath/));
-  expect(() => kernel({}, () => {}, { unchecked: 1 })).toThrow(error('INVALID_SCHEMA', /booleans/));
+  expect(() => kernel({}, () => {}, { unchecked: 1 })).toThrow(error('INVALID_SCHEMA', /true or false/));
 });
 
 describe.each(ALL_DEVICES)('kernels on %s', (name) => {

@@ -1,5 +1,7 @@
 import { workerData } from 'node:worker_threads';
-import { openRingBuffer, struct, u32 } from 'gpu-actors';
+// Not from 'gpu-actors', all of which this thread would have to load from source.
+import { openRingBuffer } from '../../src/device/ring-buffer/open.js';
+import { struct, u32 } from '../../src/schema/types.js';
 
 const { shared, writer, count } = workerData;
 const ring = openRingBuffer(struct({ writer: u32, n: u32 }), shared);

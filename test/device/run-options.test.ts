@@ -76,7 +76,11 @@ describe.each(DEVICES)('runs on %s', (name) => {
   test('refuse bad options', async () => {
     const args = { xs: new Uint32Array(2) };
     for (const options of [null, { timeout: 1 }, { timeoutMs: -1 }, { signal: {} }, { groupSize: 0 }]) {
-      await fails(device.run(bump, 1, args, options), 'INVALID_ARGUMENT', /timeoutMs|signal|groupSize/);
+      await fails(
+        device.run(bump, 1, args, options),
+        'INVALID_ARGUMENT',
+        /options are null|timeoutMs|signal|groupSize/,
+      );
     }
     await fails(device.run(bump, 1, args, { groupSize: 1025 }), 'LIMIT_EXCEEDED', /groupSize/);
     const pairs = ENDLESS['one lane of a phase'];

@@ -12,8 +12,10 @@ import type {
   Program,
 } from '../backend.js';
 import { released, requireByteLength } from '../checks.js';
+import { textOf } from './api.js';
 import { Context, contexts } from './context.js';
 import { findGpu } from './discover.js';
+import type { Out } from './driver.js';
 import { allocateDevice, allocateHost, allocateManaged, allocatePinnable, clearInBackground } from './memory.js';
 import { imageOf, Module, type Image } from './module.js';
 import { CudaProgram } from './program.js';
@@ -116,8 +118,16 @@ class CudaBackend implements GpuBackend {
   }
 
   async usage(): Promise<DeviceUsage> {
-    const { usageOf } = await import('./usage.js');
-    return usageOf(this.context.gpu, () => this.usableContext());
+    const { api, gpu, thread } = this.context;
+    // NVML numbers the GPUs in an order of its own, and ignores CUDA_VISIBLE_DEVICES.
+    const busId = new Uint8Array(32);
+    api.check('describe the device', api.driver.cuDeviceGetPCIBusId(busId, busId.length, gpu.device));
+    const usage = await (await import('./nvml.js')).readNvml(textOf(busId));
+    this.usableContext();
+    if (usage.totalBytes !== undefined) return usage;
+    const [free, total]: Out[] = [[0], [0]];
+    api.check('read the free memory', await thread.cuMemGetInfo_v2(free, total));
+    return { ...usage, usedBytes: total[0] - free[0], totalBytes: total[0] };
   }
 
   createQueue(priority?: 'urgent'): GpuQueue {

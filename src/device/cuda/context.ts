@@ -3,20 +3,21 @@ import type { Api } from './api.js';
 import type { Gpu } from './discover.js';
 import {
   ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR,
-  ERROR_OUT_OF_MEMORY,
   LIMIT_STACK_SIZE,
   type Driver,
   type DriverThread,
   type Handle,
   type Out,
-  type Status,
 } from './driver.js';
 import { IdleCalls } from './idle-calls.js';
 import { LocalMemory } from './local-memory.js';
 import { MappedRanges } from './mapped-ranges.js';
-import { Poller } from './poller.js';
+import { Poller } from '../poller.js';
 import { Releases } from './releases.js';
 import { Stream, type Checkpoint } from './stream.js';
+
+/** After this long, a timer's delay of a millisecond adds a tenth to a wait at most. */
+const EAGER_POLL_MS = 10;
 
 /** The context of each open CUDA backend. */
 export const contexts = new WeakMap<Backend, Context>();
@@ -33,7 +34,7 @@ export class Context {
   readonly handle: Handle;
   /** The thread for slow calls, on which this context is current. */
   readonly thread: DriverThread;
-  readonly poller = new Poller(() => this.releases.flushIfIdle());
+  readonly poller = new Poller(EAGER_POLL_MS, () => this.releases.flushIfIdle());
   /** The streams on which kernels may run. */
   readonly streams = new Set<Stream>();
   readonly idleCalls = new IdleCalls(this);
@@ -42,8 +43,6 @@ export class Context {
   readonly localMemory: LocalMemory;
   /** The checkpoint after which all memory allocated so far holds zeros. */
   zeroed: Checkpoint | undefined;
-  /** Calls from `whenIdle` are under way, which may take seconds. */
-  isThreadTaken = false;
   private readonly peers = new WeakMap<Context, { isEnabled: boolean }>();
   private zeroing: Stream | undefined;
   private resident: { park(): void } | undefined;
@@ -115,12 +114,7 @@ export class Context {
     return this.idleCalls.run(async () => {
       await this.releases.start();
       if (this.api.lost) throw this.api.lost;
-      this.isThreadTaken = true;
-      try {
-        return await calls(this.thread);
-      } finally {
-        this.isThreadTaken = false;
-      }
+      return calls(this.thread);
     });
   }
 
@@ -161,12 +155,6 @@ export class Context {
     // If it fails, the driver copies through the host.
     void enabling.catch(() => {}).then(() => (access.isEnabled = true));
     return access;
-  }
-
-  /** Makes a call that takes memory, and repeats it if deferred releases can make room. */
-  withRoom(call: (driver: Driver) => Status): Status {
-    const status = call(this.enter());
-    return status === ERROR_OUT_OF_MEMORY && this.releases.makeRoom() ? call(this.enter()) : status;
   }
 
   zero(address: number, byteLength: number): void {

@@ -1,6 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { setImmediate, setTimeout } from 'node:timers/promises';
-import type { Poller } from './poller.js';
+import type { Poller } from '../poller.js';
 import type { Stream } from './stream.js';
 
 /**

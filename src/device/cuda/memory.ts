@@ -44,7 +44,7 @@ export function pinnedAddressOf(context: Context, { buffer, byteOffset, byteLeng
 export function allocateUncleared(context: Context, byteLength: number): Memory {
   // The driver refuses to allocate nothing.
   const address = context.api.get(`allocate ${byteLength} bytes`, (out) =>
-    context.withRoom((driver) => driver.cuMemAlloc_v2(out, Math.max(byteLength, 1))),
+    context.enter().cuMemAlloc_v2(out, Math.max(byteLength, 1)),
   );
   return { address, byteLength, free: () => context.releases.add((thread) => thread.cuMemFree_v2(address)) };
 }
@@ -103,7 +103,7 @@ export function allocatePinnable(context: Context, byteLength: number): Pinnable
   }
 
   function pin(): void {
-    if (!range && !isFreed) map(context.withRoom((driver) => driver.cuMemHostRegister_v2(...registration)));
+    if (!range && !isFreed) map(context.enter().cuMemHostRegister_v2(...registration));
   }
 
   return {
@@ -176,7 +176,7 @@ export function allocateManaged(context: Context, byteLength: number): HostMemor
   }
   const heldBytes = Math.max(byteLength, 1);
   const address = context.api.get(`allocate ${byteLength} bytes of shared memory`, (out) =>
-    context.withRoom((driver) => driver.cuMemAllocManaged(out, heldBytes, MEM_ATTACH_GLOBAL)),
+    context.enter().cuMemAllocManaged(out, heldBytes, MEM_ATTACH_GLOBAL),
   );
   const buffer = context.api.driver.bufferAt(address, heldBytes);
   const release = managedRelease(context.retain(), address);

@@ -5,7 +5,7 @@ import { queueFailure, released } from '../checks.js';
 import { contexts, type Context } from './context.js';
 import { BOUNCE_BYTES, Copier } from './copier.js';
 import { pinnedAddressOf } from './memory.js';
-import type { Polled } from './poller.js';
+import type { Polled } from '../poller.js';
 import type { CudaProgram } from './program.js';
 import { Staging, type Progress } from './staging.js';
 import type { Checkpoint, Stream } from './stream.js';

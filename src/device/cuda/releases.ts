@@ -8,10 +8,6 @@ import type { IdleCalls } from './idle-calls.js';
  */
 const MAX_DEFERRED_HOST_BYTES = 256 * 2 ** 20;
 const RETRY_MS = 20;
-/** About 10 ms of them. A resident kernel parks much sooner. */
-const MAX_QUERIES_FOR_ROOM = 10_000;
-/** Frees take milliseconds on an idle device, but may be queued behind the pinning of a large array. */
-const MAX_BLOCK_FOR_ROOM_MS = 1000;
 
 /** One deferred free or unload. It has to make all its calls before it first awaits. */
 export type Release = (thread: DriverThread) => unknown;
@@ -22,9 +18,6 @@ interface ReleasesContext {
   readonly thread: DriverThread;
   readonly idleCalls: IdleCalls;
   isBusy(): boolean;
-  readonly isThreadTaken: boolean;
-  readonly streams: ReadonlySet<unknown>;
-  park(): void;
 }
 
 /** Defers frees and unloads until the device is idle, since the driver makes them wait for every running kernel. */
@@ -81,21 +74,5 @@ export class Releases {
     this.started += releases.length;
     await Promise.allSettled(releases.map(async (release) => release(this.context.thread)));
     this.started -= releases.length;
-  }
-
-  /**
-   * Runs them before it returns, for an allocation that has failed and whose caller cannot await. This blocks the event
-   * loop, but never for a kernel or a build: if one is in the way, it gives false.
-   */
-  makeRoom(): boolean {
-    const { context } = this;
-    if (!this.arePending || context.isThreadTaken) return false;
-    context.park();
-    for (let queries = 0; context.isBusy(); queries += context.streams.size) {
-      if (queries >= MAX_QUERIES_FOR_ROOM) return false;
-    }
-    void this.start();
-    context.thread.blockUntilDone(MAX_BLOCK_FOR_ROOM_MS);
-    return true;
   }
 }

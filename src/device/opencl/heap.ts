@@ -4,7 +4,7 @@ import { outOfMemory, requireByteLength } from '../checks.js';
 import { AddressSpace } from './address-space.js';
 import type { Context } from './context.js';
 import type { OpenClDevice } from './discover.js';
-import { allocatePages, allocatePinned, allocatePinnedInBackground, type Pinned } from './host-memory.js';
+import { allocatePages, allocatePinned, awaitPinned, type Pinned } from './host-memory.js';
 import { MEM_COPY_HOST_PTR, MEM_USE_HOST_PTR, type Handle } from './library.js';
 import { Hazards, Stream, type BufferOffset } from './stream.js';
 
@@ -96,7 +96,7 @@ export class Heap {
   /** Pins memory for `allocateHost`, if this device needs that. */
   async pin(byteLength: number): Promise<Pinned | undefined> {
     if (this.#device.unifiedMemory) return undefined;
-    return allocatePinnedInBackground(this.#device, this.#context, this.#heldBytes(byteLength));
+    return awaitPinned(this.#device, this.#context, this.#heldBytes(byteLength));
   }
 
   /** A buffer with no address, for the caller to release. Without `contents`, it starts with unknown ones. */

@@ -35,34 +35,22 @@ export function allocatePages({ cl }: Context, byteLength: number): Uint8Array {
  */
 export function allocatePinned(device: OpenClDevice, context: Context, byteLength: number): Pinned {
   const mapping = startMapping(device, context, byteLength);
-  for (const untilMs = performance.now() + MAX_MAP_MS; mapping;) {
-    const pinned = mapping.poll();
-    if (pinned) return pinned;
-    if (performance.now() > untilMs) break;
-  }
-  mapping?.release();
-  return ordinary(context, byteLength);
+  const untilMs = performance.now() + MAX_MAP_MS;
+  let pinned = mapping?.poll();
+  while (mapping && !pinned && performance.now() < untilMs) pinned = mapping.poll();
+  if (!pinned) mapping?.release();
+  return pinned ?? ordinary(context, byteLength);
 }
 
 /** The same, for a caller that can wait for the map. */
-export async function allocatePinnedInBackground(
-  device: OpenClDevice,
-  context: Context,
-  byteLength: number,
-): Promise<Pinned> {
+export async function awaitPinned(device: OpenClDevice, context: Context, byteLength: number): Promise<Pinned> {
   const mapping = startMapping(device, context, byteLength);
-  while (mapping) {
-    const pinned = mapping.poll();
-    if (pinned) return pinned;
-    await sleep(systemClock, 1);
-  }
-  return ordinary(context, byteLength);
+  let pinned: Pinned | undefined;
+  while (mapping && !(pinned = mapping.poll())) await sleep(systemClock, 1);
+  return pinned ?? ordinary(context, byteLength);
 }
 
-const ordinary = (context: Context, byteLength: number): Pinned => ({
-  bytes: allocatePages(context, byteLength),
-  unpin() {},
-});
+const ordinary = (context: Context, size: number): Pinned => ({ bytes: allocatePages(context, size), unpin() {} });
 
 const unreachable = new FinalizationRegistry<() => void>((release) => release());
 

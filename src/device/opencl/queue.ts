@@ -1,14 +1,16 @@
 import type { GpuActorsError } from '../../base/errors.js';
 import type { Extent, GpuQueue, LaunchArguments, Marker, Program } from '../backend.js';
 import { queueFailure, released } from '../checks.js';
+import { Poller, type Polled } from '../poller.js';
 import { mirrorAt, bufferOffsetOf, startOf, type BlockOffset } from './heap.js';
 import { isPinned } from './host-memory.js';
-import { Poller } from './poller.js';
 import type { OpenClProgram, Resources } from './program.js';
 import { Stream, type Command } from './stream.js';
 
 /** The size of a flag that tells a running kernel to stop. */
 const FLAG_BYTES = 8;
+/** Slower work is not worth a core to wait for, which a CPU's driver could be using. */
+const EAGER_POLL_MS = 1;
 
 /** The streams of abandoned queues, kept so that the arrays they borrowed are never collected. */
 const abandoned = new Set<Stream>();
@@ -41,16 +43,15 @@ interface Waiter {
  * A stream, and in front of it a backlog: a launch whose program is being built, a marker that another queue has yet to
  * reach, a copy that could block, and whatever comes after those. With no backlog, work goes straight to the driver.
  */
-export class OpenClQueue implements GpuQueue {
+export class OpenClQueue implements GpuQueue, Polled {
   readonly #resources: Resources;
   readonly #stream: Stream;
   readonly #onClose: () => void;
-  readonly #poller = new Poller(() => this.#settleWaiters());
-  readonly #retrier = new Poller(() => (this.#issueBacklog(), this.#held !== undefined));
+  readonly #poller = new Poller(EAGER_POLL_MS);
   readonly #backlog: Task[] = [];
   #waiters: Waiter[] = [];
-  /** The first task of the backlog, while it is held. */
-  #held: Task | undefined;
+  /** Whether the first task of the backlog waits for the device. */
+  #isHeld = false;
   #failure: GpuActorsError | undefined;
   /** Set once the stream has failed or is closed, after which it is no longer polled. */
   #hasEnded = false;
@@ -123,14 +124,24 @@ export class OpenClQueue implements GpuQueue {
     return new Promise((resolve, reject) => {
       const marker = this.mark();
       this.#waiters.push({ marker, resolve, reject });
-      void marker.issued.then(() => this.#poller.wake());
+      void marker.issued.then(() => this.#poller.watch(this));
     });
   }
 
   isIdle(): boolean {
-    const isIdle = this.#poll() && this.#backlog.length === 0;
+    const isIdle = this.#pollStream() && this.#backlog.length === 0;
     if (this.#failure) throw this.#failure;
     return isIdle;
+  }
+
+  get needsPolling(): boolean {
+    return this.#isHeld || this.#waiters[0]?.marker.outcome !== undefined;
+  }
+
+  poll(): boolean {
+    if (this.#isHeld) this.#issueBacklog();
+    this.#settleWaiters();
+    return false;
   }
 
   /** Stops waiting for its work, which may never end. The stream is left open, with the arrays that it has borrowed. */
@@ -151,8 +162,7 @@ export class OpenClQueue implements GpuQueue {
     this.#hasEnded = true;
     this.#fail(error);
     this.#settleWaiters();
-    this.#poller.stop();
-    this.#retrier.stop();
+    this.#poller.forget(this);
   }
 
   *#write(address: number, source: Uint8Array): Steps {
@@ -244,11 +254,11 @@ export class OpenClQueue implements GpuQueue {
         const step = typeof task.steps === 'function' ? void task.steps() : task.steps.next();
         if (step && !step.done) {
           if (step.value) void step.value.then(this.#issueBacklog);
-          else if (this.#held !== task) this.#retrier.wake();
-          this.#held = step.value ? undefined : task;
+          else if (!this.#isHeld) this.#poller.watch(this);
+          this.#isHeld = !step.value;
           break;
         }
-        this.#held = undefined;
+        this.#isHeld = false;
         task.end?.();
       }
       this.#backlog.splice(0, issued);
@@ -259,7 +269,7 @@ export class OpenClQueue implements GpuQueue {
   };
 
   /** Whether the stream has nothing more to do. */
-  #poll(): boolean {
+  #pollStream(): boolean {
     try {
       return this.#hasEnded || this.#stream.poll();
     } catch (error) {
@@ -268,12 +278,9 @@ export class OpenClQueue implements GpuQueue {
     }
   }
 
-  /**
-   * Settles the waiters whose work has ended, and tells whether to poll again. A rejection too waits for earlier work,
-   * which may still be using borrowed arrays.
-   */
-  #settleWaiters(): boolean {
-    this.#poll();
+  /** Settles the waiters whose work has ended. A rejection too waits, since that work may still use borrowed arrays. */
+  #settleWaiters(): void {
+    this.#pollStream();
     this.#waiters = this.#waiters.filter(({ marker: { outcome }, resolve, reject }) => {
       const isReached = outcome !== undefined && outcome.command?.event === undefined;
       if (isReached && !outcome.failure) resolve();
@@ -281,13 +288,12 @@ export class OpenClQueue implements GpuQueue {
       else return true;
       return false;
     });
-    return this.#waiters[0]?.marker.outcome !== undefined;
   }
 
   /** Fails the queue, and drops the work that has not been issued. */
   #fail(error: unknown): void {
     this.#failure ??= queueFailure(error);
-    this.#held = undefined;
+    this.#isHeld = false;
     for (const task of this.#backlog.splice(0)) task.end?.();
   }
 }

@@ -1,5 +1,8 @@
 import { beforeEach, describe, expect, test } from 'vitest';
+import { allocateWhenReady } from '../../../src/device/allocator.js';
 import { openCuda } from '../../../src/device/cuda/backend.js';
+import { contexts } from '../../../src/device/cuda/context.js';
+import { pinnedAddressOf } from '../../../src/device/cuda/memory.js';
 import { built, open, startResident, withCode, wordsOf } from '../../support/cuda/fixtures.js';
 import { resetSimulator, simulator } from '../../support/cuda/index.js';
 import { addKernel } from '../../support/cuda/kernels.js';
@@ -145,14 +148,25 @@ describe.skipIf(ON_REAL_GPU)('on the simulated driver', () => {
     expect(simulator.live.registrations).toBe(1);
   });
 
-  test('deferred frees make room before memory runs out', async () => {
+  test('an allocation that needs deferred frees fails at once, and the allocator awaits them', async () => {
     resetSimulator({ memoryLimitBytes: MIB });
     const backend = await open();
     backend.claimResidency((await startResident(backend)).stop);
     backend.allocate(MIB).free();
-    expect(backend.allocate(MIB).byteLength).toBe(MIB);
+    expect(() => backend.allocate(MIB)).toThrow(withCode('OUT_OF_MEMORY'));
+    expect((await allocateWhenReady(backend, () => backend.allocate(MIB))).byteLength).toBe(MIB);
     expect(() => backend.allocate(1)).toThrow(withCode('OUT_OF_MEMORY'));
     expect(backend.allocatedBytes).toBe(MIB);
+  });
+
+  test('host memory that can be pinned only after deferred frees works at once, and is pinned after them', async () => {
+    resetSimulator({ maxRegistrations: 1 });
+    const backend = await open();
+    backend.allocateHost(4).free();
+    const { bytes } = backend.allocateHost(4);
+    expect([...bytes]).toEqual([0, 0, 0, 0]);
+    await expect.poll(() => pinnedAddressOf(contexts.get(backend), bytes), { interval: 1 }).toBeDefined();
+    expect(() => backend.allocateHost(4)).toThrow(withCode('OUT_OF_MEMORY'));
   });
 
   test('pinned memory does not pile up behind a device that is never idle', async () => {

@@ -184,7 +184,7 @@ test.each([
   [{ groupSize: [1, 1, 128] }, 'along z'],
   [{ readOnly: ['a'] }, 'arrays: x, y'],
   [{ fallback: 'text' }, 'function'],
-  [{ optimization: 1 }, 'unknown field'],
+  [{ optimization: 1 }, "no option 'optimization'"],
 ])('bad options are refused when it is declared: %#', (options, message) => {
   expect(() => declare({ ptx: PTX, ...options })).toThrow(withCode(expect.any(String), message));
 });

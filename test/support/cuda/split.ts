@@ -78,9 +78,7 @@ export function splitByThread(machine: Machine, calls: DirectCalls & SlowCalls, 
         }
       });
     });
-    const blockUntilDone = () =>
-      thread.isPaused() ? refuse("The event loop would block behind the driver's compiler.") : thread.runAll();
-    return { ...onThread, blockUntilDone, unref: () => machine.threadsGivenUp++ };
+    return { ...onThread, unref: () => machine.threadsGivenUp++ };
   }
 
   return { ...direct, startThread } as unknown as Omit<Driver, 'listsKernelModules' | 'hostAddressOf' | 'bufferAt'>;

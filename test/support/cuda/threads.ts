@@ -3,7 +3,7 @@ import { setImmediate } from 'node:timers';
 /** Stands for a thread of the host: its calls run in order, each in a later turn of the event loop. */
 export class SimulatedThread {
   private readonly calls: (() => void)[] = [];
-  readonly isPaused: () => boolean;
+  private readonly isPaused: () => boolean;
 
   constructor(isPaused: () => boolean) {
     this.isPaused = isPaused;

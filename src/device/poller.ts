@@ -11,20 +11,21 @@ export interface Polled {
 const SPIN_MS = 0.02;
 /** How long timers and I/O may be kept waiting. */
 const SLICE_MS = 1;
-/** After this long with no progress it polls from a timer, whose millisecond then adds a tenth at most. */
-const LONG_WAIT_MS = 10;
 
 /** Waits for a device without blocking: it spins, then polls from `setImmediate`, then from a timer. */
 export class Poller {
   private readonly watched = new Set<Polled>();
   private readonly onQuiet: () => void;
+  private readonly eagerMs: number;
   private immediate: NodeJS.Immediate | undefined;
   private timer: NodeJS.Timeout | undefined;
   /** When the event loop was last seen to turn. */
   private turnedAtMs = -Infinity;
   private progressAtMs = 0;
 
-  constructor(onQuiet: () => void) {
+  /** After `eagerMs` with no progress it polls from a 1 ms timer. `onQuiet` is called when nothing is left to poll. */
+  constructor(eagerMs: number, onQuiet = (): void => {}) {
+    this.eagerMs = eagerMs;
     this.onQuiet = onQuiet;
   }
 
@@ -95,7 +96,7 @@ export class Poller {
     while (nowMs - this.turnedAtMs < SLICE_MS && this.pollAll()) this.progressAtMs = nowMs = performance.now();
     if (this.watched.size === 0) return this.onQuiet();
     if (this.immediate) return;
-    if (nowMs - this.progressAtMs < LONG_WAIT_MS) this.immediate = setImmediate(this.onTurn);
+    if (nowMs - this.progressAtMs < this.eagerMs) this.immediate = setImmediate(this.onTurn);
     else this.timer = setTimeout(this.onTurn, 1);
   };
 
