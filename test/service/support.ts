@@ -24,11 +24,13 @@ export const codeOf = (promise) =>
 /** Starts a service on loopback for the tenants `{ name: { trusted, quota } }`. */
 export async function serve(settings, { hangMs, headersMs, ...options } = {}) {
   const lines = [];
+  const keep = (fields, message) => lines.push(`${message} ${JSON.stringify(fields)}`);
+  const logger = { debug: keep, info: keep, warn: keep, error: keep };
   const tokens = Object.fromEntries(Object.keys(settings).map((name) => [name, createToken()]));
   const tenantsOf = (all) =>
     Object.entries(all).map(([name, own]) => ({ name, tokenHash: hashToken(tokens[name]), ...own }));
   const service = await startServiceWith(
-    { tenants: tenantsOf(settings), device: 'cpu', port: 0, log: (line) => lines.push(line), ...options },
+    { tenants: tenantsOf(settings), device: 'cpu', port: 0, logger, ...options },
     { program: new URL(inject('programs').tenant), hangMs, headersMs },
   );
   return {

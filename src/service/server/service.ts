@@ -23,17 +23,7 @@ import { ServiceMetrics } from './service-metrics.js';
 import { checkTenants, type Tenant } from './tenants.js';
 import type { Service, ServiceOptions } from './types.js';
 
-const OPTIONS = [
-  'tenants',
-  'device',
-  'host',
-  'port',
-  'tls',
-  'behindProxy',
-  'graceMs',
-  'log',
-  ...TELEMETRY_OPTIONS,
-] as const;
+const OPTIONS = ['tenants', 'device', 'host', 'port', 'tls', 'behindProxy', 'graceMs', ...TELEMETRY_OPTIONS] as const;
 const [MIN_GRACE_MS, MAX_GRACE_MS] = [100, 86_400_000];
 
 /**
@@ -57,7 +47,7 @@ export interface Internals {
 export async function startServiceWith(options: ServiceOptions, internals: Internals): Promise<Service> {
   // The options hold secrets, so they are never shown.
   if (typeof options !== 'object' || Array.isArray(options)) throw invalidArgument('startService() needs { tenants }.');
-  const { tenants, graceMs = 30_000, log = () => {} } = checkOptions(options, OPTIONS, 'startService()');
+  const { tenants, graceMs = 30_000 } = checkOptions(options, OPTIONS, 'startService()');
   checkTelemetryOptions(options, 'startService()');
   checkTenants(tenants);
   if (requireCount(graceMs, 'graceMs', MAX_GRACE_MS) < MIN_GRACE_MS)
@@ -68,7 +58,7 @@ export async function startServiceWith(options: ServiceOptions, internals: Inter
   const { program = new URL('../tenant/main.js', import.meta.url), hangMs = 60_000 } = internals;
   const service = new RunningService({
     ...{ device: descriptions.get(backend)!, program, graceMs, hangMs },
-    logger: alsoTo(log, loggerOf(options)),
+    logger: loggerOf(options),
     metrics: wantsMetrics(options) ? new ServiceMetrics(await tracerOf(options)) : undefined,
   });
   service.setTenants(tenants);
@@ -79,11 +69,6 @@ export async function startServiceWith(options: ServiceOptions, internals: Inter
     await service.stop();
     throw error;
   }
-}
-
-function alsoTo(log: (line: string) => void, logger: Logger): Premises['logger'] {
-  const at = (level: keyof Logger) => (fields: object, line: string) => (logger[level](fields, line), log(line));
-  return { info: at('info'), warn: at('warn') };
 }
 
 class RunningService implements Service, Directory {

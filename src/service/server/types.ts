@@ -18,8 +18,6 @@ export interface ServiceOptions extends TelemetryOptions {
   readonly behindProxy?: boolean;
   /** How long a client may be silent, and then how long what it held is kept for it. The default is 30,000. */
   readonly graceMs?: number;
-  /** Gets a line when a tenant's process starts or ends. No line holds anything that a client sent. */
-  log?(line: string): void;
 }
 
 export interface Service extends TelemetryUrls, AsyncDisposable {
