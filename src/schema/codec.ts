@@ -131,9 +131,7 @@ function scalarDecoder(storage: Storage, offset: number): Decoder {
   return decoders[storage];
 }
 
-/**
- * A decoder of a packed record. Arrays of numbers and bigints come out as typed arrays, and other arrays as plain ones.
- */
+/** Decodes a packed record. Arrays of numbers and bigints come out as typed arrays, and others as plain ones. */
 export function decoderOf(shape: Shape): Decoder {
   return decoder(shape, layoutOf(shape).leaves.values());
 }

@@ -1,6 +1,6 @@
 import { array, f32, f64, i32, kernel, openDevice, u32, u64, u8 } from 'gpu-actors';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { walkInstructions } from '../../src/compiler/passes/dead-code.js';
+import { walkInstructions } from '../../src/compiler/ir/machine.js';
 import { definitionOf } from '../../src/device/kernel.js';
 import { DEVICES } from '../support/devices.js';
 
@@ -233,7 +233,7 @@ describe('the cache', () => {
     expect(machineOf(params, (lane, args) => void (args.xs[lane] *= 3), { name: 'Other' })).toBe(scaling(3));
   });
 
-  it('goes by value, not by how the engine holds it', () => {
+  it('goes by value, not by how V8 holds it', () => {
     const [heldAsDouble] = [3, 0.5].map((x) => Math.sqrt(x * x));
     expect(scaling(heldAsDouble)).toBe(scaling(3));
     expect(scaling(new Float64Array(BigUint64Array.of(0xfff8000000000001n).buffer)[0])).toBe(scaling(NaN));

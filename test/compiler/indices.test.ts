@@ -1,6 +1,6 @@
 import { array, kernel, openDevice, u32, u64 } from 'gpu-actors';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { walkInstructions } from '../../src/compiler/passes/dead-code.js';
+import { walkInstructions } from '../../src/compiler/ir/machine.js';
 import { definitionOf } from '../../src/device/kernel.js';
 import { DEVICES } from '../support/devices.js';
 

@@ -30,9 +30,7 @@ export function emitPtx(kernel: MachineKernel): string {
   ].join('\n');
 }
 
-/**
- * Declares the constants as global memory, since `.const` holds only 64 KiB and serves a warp one address at a time.
- */
+/** Declares the constants as global memory: `.const` holds only 64 KiB, and serves a warp one address at a time. */
 function constantData(constants: Uint8Array): string[] {
   if (constants.length === 0) return [];
   const words = new Uint32Array(Math.ceil(constants.length / 4));

@@ -35,7 +35,7 @@ export function localArray(context: Context, storage: Storage, length: Value): P
 }
 
 /** Builds an array with a variable for each element. */
-export function listOf(context: Context, length: Value, make: (index: number) => Value): Value {
+export function arrayInRegisters(context: Context, length: Value, make: (index: number) => Value): Value {
   const count = localLength(context, length);
   requireListable(context, count);
   const elements = Array.from({ length: count }, (_, index) => make(index));
@@ -47,7 +47,7 @@ type Method = (context: Context, array: Definite, args: Value[]) => Value;
 /** The methods that make a new array, and so are written out for each element. */
 const PLAIN_ARRAY_METHODS: Record<string, Method> = {
   map: (context, array, [transform]) =>
-    listOf(context, lengthOf(array)!, (index) =>
+    arrayInRegisters(context, lengthOf(array)!, (index) =>
       context.call(transform, [getElement(context, array, constant(index)), constant(index), array]),
     ),
   slice(context, array, [start = UNDEFINED, end = UNDEFINED]) {
@@ -58,7 +58,9 @@ const PLAIN_ARRAY_METHODS: Record<string, Method> = {
       return context.error('The bounds of a slice must be known when compiling.', 'Loop over the part instead.');
     };
     const [first, last] = [bound(start, 0), bound(end, length)];
-    return listOf(context, constant(Math.max(last - first, 0)), (i) => getElement(context, array, constant(first + i)));
+    return arrayInRegisters(context, constant(Math.max(last - first, 0)), (i) =>
+      getElement(context, array, constant(first + i)),
+    );
   },
 };
 
@@ -111,7 +113,7 @@ export function unfilledMember(context: Context, array: Host & { value: Unfilled
     const again = array.value.filled || context.ir.loopBetween(array.value.createdAt);
     if (range.length > 0 || again || !formsOf(self).includes(array)) refuse(context, 'hole');
     array.value.filled = true;
-    if (!isScalar(value) || value.kind === 'bigint') return listOf(context, length, () => value);
+    if (!isScalar(value) || value.kind === 'bigint') return arrayInRegisters(context, length, () => value);
     const filled = { ...localArray(context, value.kind === 'number' ? 'f64' : 'bool', length), plain: true };
     return context.callPrelude(ARRAY_METHODS.fill, [filled, value]);
   });

@@ -7,7 +7,7 @@ import { cellOf } from './cell.js';
 import { eachWrittenTarget } from './choice.js';
 import type { Context } from './context.js';
 import { storeField, storeValue } from './copy.js';
-import { listed } from './elements.js';
+import { branchToElement } from './elements.js';
 import { eachMember } from './members.js';
 import { isUsers } from './mode.js';
 import { elementPlace, fieldPlace } from './places.js';
@@ -23,8 +23,7 @@ export function setMember(context: Context, target: Value, key: Value, value: Va
     element: (array, index) =>
       eachWrittenTarget(context, array, undefined, (form) => (setElement(context, form, index, value), UNDEFINED)),
     property(object, name) {
-      // If only some of the objects that it may be have the field, the others fail at run time: the program may avoid
-      // them.
+      // If only some of the possible objects have the field, the others fail at run time.
       if (target.is === 'choice' && object.is === 'object' && !has(object, name)) {
         if (target.options.some((form) => has(form, name))) {
           context.fail('UNDEFINED_VALUE', `the object has no field .${name}`, 'Give it the field where it is made.');
@@ -38,7 +37,12 @@ export function setMember(context: Context, target: Value, key: Value, value: Va
 function setElement(context: Context, array: Definite, index: Scalar, value: Value): void {
   if (array.is === 'place') return assignPlace(context, elementPlace(context, array, index), value);
   if (array.is === 'host') context.error(CAPTURED.problem, CAPTURED.remedy);
-  listed(context, array, index, (position) => (setProperty(context, array, String(position), value), UNDEFINED));
+  branchToElement(
+    context,
+    array,
+    index,
+    (position) => (setProperty(context, array, String(position), value), UNDEFINED),
+  );
 }
 
 function setProperty(context: Context, object: Definite, name: string, value: Value): void {

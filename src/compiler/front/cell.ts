@@ -125,9 +125,7 @@ export class TaggedCell implements Cell {
     return { ...value, options: value.options.map((form) => follow(context, form) as Definite) };
   }
 
-  /**
-   * Has a loop compiled again if it read this cell earlier, since the next iteration can bring a new form to that read.
-   */
+  /** Has a loop compiled again if it read this cell earlier, as the next iteration can bring it a new form. */
   #recompileEarlierReads(): void {
     const loop = this.#context.ir.loopBetween(this.createdAt, this.#readAt);
     if (loop) loop.stale = true;
@@ -265,9 +263,7 @@ export function freezeAsCopied(context: Context, object: LocalObject): void {
   object.frozen = COPIED;
 }
 
-/**
- * Refuses to freeze an object that an enclosing loop has already changed, since the next iteration changes it again.
- */
+/** Refuses to freeze an object that an enclosing loop has changed, since the next iteration changes it again. */
 export function requireNoChangeInLoop(context: Context, object: LocalObject, { problem, remedy }: Refusal): void {
   if (context.ir.loopBetween(object.createdAt, object.changedAt ?? -1)) context.error(problem, remedy);
 }

@@ -8,12 +8,10 @@ import type { Captures } from '../source/closure.js';
 import { compileError, excerptOf } from '../source/errors.js';
 import type { Site } from '../source/locate.js';
 import { isUsers, TRUSTED, type Mode } from './mode.js';
-import type { ReportError, Note } from './references/notes.js';
+import type { Note, ReportError } from './references/notes.js';
 import { fromHost, UNDEFINED, type Holder, type Place, type Position, type Value } from './values.js';
 
-/**
- * One way in which compiled code can fail. Device code reports its position in the list of failures, counted from 1.
- */
+/** One way in which compiled code can fail. Device code reports its position in the list, counted from 1. */
 export interface Failure {
   readonly code: ErrorCode;
   readonly message: string;

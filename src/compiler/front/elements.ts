@@ -30,11 +30,16 @@ export function getElement(context: Context, array: Definite, index: Scalar): Va
     array.is === 'object'
       ? readField(context, array, String(position))
       : fromHost(context.captures.read((array as { value: object }).value, position));
-  return listed(context, array, index, at);
+  return branchToElement(context, array, index, at);
 }
 
 /** Reaches an element of an array that is not in memory, with a branch for each that the index could mean. */
-export function listed(context: Context, array: Definite, index: Scalar, use: (position: number) => Value): Value {
+export function branchToElement(
+  context: Context,
+  array: Definite,
+  index: Scalar,
+  use: (position: number) => Value,
+): Value {
   const length = lengthOf(array) as Scalar & { value: number };
   const position = checkIndex(context, index, length);
   if (position.is === 'constant' && Number(position.value) < length.value) return use(Number(position.value));

@@ -79,10 +79,7 @@ function evaluateNode(frame: Frame, node: acorn.AnyNode): Value {
 export const condition = (frame: Frame, node: acorn.AnyNode): Scalar =>
   at(frame, node, () => truthiness(frame.context, evaluate(frame, node)));
 
-/**
- * Whether a node is one of Istanbul's counters, as in `cov_x().s[3]++`. The device cannot count those, so it skips
- * them.
- */
+/** Whether a node is one of Istanbul's counters, as in `cov_x().s[3]++`, which device code skips. */
 function isCoverageCounter({ source }: Frame, node: acorn.AnyNode): boolean {
   return /^cov_\w+\(\)\.[sfb](\[\d+\])+$/.test(source.text.slice(node.start, node.end));
 }
@@ -115,10 +112,7 @@ function memberKey(frame: Frame, { property, computed }: acorn.MemberExpression)
   return !computed && property.type === 'Identifier' ? fromHost(property.name) : evaluate(frame, property);
 }
 
-/**
- * Evaluates a chain such as `a?.b.c()`. Each link passes its value to `rest`, which `?.` skips for `null` or
- * `undefined`.
- */
+/** Evaluates a chain such as `a?.b.c()`. Each link passes its value to `rest`, unless `?.` ends the chain. */
 function evaluateChain(frame: Frame, node: acorn.AnyNode, rest: (value: Value, self?: Value) => Value): Value {
   const { context } = frame;
   if (node.type !== 'MemberExpression' && node.type !== 'CallExpression') return rest(evaluate(frame, node));
@@ -136,9 +130,7 @@ function evaluateChain(frame: Frame, node: acorn.AnyNode, rest: (value: Value, s
   );
 }
 
-/**
- * The right side of `&&` or `||` is always computed if it is at most this many plain operations, which saves a branch.
- */
+/** The right side of `&&` or `||` is computed without a branch if it is at most this many plain operations. */
 const MAX_SPECULATED = 12;
 const isHarmless = (statement: Statement): boolean =>
   statement.kind === 'get' || (statement.kind === 'op' && statement.op !== 'assume' && statement.out.kind !== 'bigint');

@@ -8,7 +8,7 @@ import { parseFunction, type ParsedFunction } from '../source/parse.js';
 import { cellOf } from './cell.js';
 import { preludeFunctions, type Context } from './context.js';
 import { isUsers, type Mode } from './mode.js';
-import { declarationsIn, ambiguityOf } from './scope.js';
+import { ambiguityOf, declarationsIn } from './scope.js';
 import { refuseNative, refuseUnstable } from './unsupported.js';
 import { formsOf, fromHost, isNullish, missing, typeOf, UNDEFINED } from './values.js';
 import type { Binding, Closure, Scope, Value } from './values.js';
@@ -74,10 +74,8 @@ export function closureOf({ context, scope, source }: Frame, node: acorn.Functio
 /** Adds a name that no syntax declares: `this`, or a function expression's own. */
 export function withConstant(frame: Frame, name: string, value: Value): Frame {
   const declaration = { kind: 'const', reassigned: false, captured: true } as const;
-  const inner = {
-    ...frame,
-    scope: { bindings: new Map([[name, { declaration }]]), parent: frame.scope, createdAt: Infinity },
-  };
+  const bindings = new Map([[name, { declaration }]]);
+  const inner = { ...frame, scope: { bindings, parent: frame.scope, createdAt: frame.context.ir.ticks } };
   initialize(inner, name, value);
   return inner;
 }
@@ -142,9 +140,7 @@ export function requireClearName({ context, source }: Frame, node: acorn.Identif
   if (ambiguity) context.error(ambiguity.problem, ambiguity.remedy);
 }
 
-/**
- * Reads `this`, which must be an object: sloppy mode would box anything else, and a function's source hides its mode.
- */
+/** Reads `this`, which must be an object: sloppy mode boxes anything else, and source does not show its mode. */
 export function readThis(frame: Frame): Value {
   const self = readName(frame, 'this');
   const present = formsOf(self).filter((form) => !isNullish(form));

@@ -51,7 +51,7 @@ export function translate(source: KernelSource, captures: Captures): Translation
   const firstPosition = newPosition();
   try {
     for (;;) {
-      const translation = read(new Context(captures, firstPosition, compileCall), source);
+      const translation = translateOnce(new Context(captures, firstPosition, compileCall), source);
       if (translation) return translation;
     }
   } catch (error) {
@@ -61,7 +61,8 @@ export function translate(source: KernelSource, captures: Captures): Translation
 }
 
 /** One pass over the kernel. Returns undefined if it finds references that another pass has to move. */
-function read(context: Context, { parameters: shape, groupSize, body }: KernelSource): Translation | undefined {
+function translateOnce(context: Context, source: KernelSource): Translation | undefined {
+  const { parameters: shape, groupSize, body } = source;
   const { ir, notes } = context;
   const parameters: (Storage | 'pointer')[] = [];
   const args = readParameter(context, shape, parameters);

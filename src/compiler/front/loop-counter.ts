@@ -47,9 +47,7 @@ export function counterOf(
   return { name, values: () => withoutEffects(context, list) };
 }
 
-/**
- * The result of `build`, or undefined if it emits code. It runs as if in a loop, so no variable passes for a constant.
- */
+/** The result of `build`, or undefined if it emits code. It runs as in a loop, where no variable is a constant. */
 function withoutEffects<T>({ ir }: Context, build: () => T): T | undefined {
   let result: T | undefined;
   ir.loops.push({ label: ir.tick(), stale: false });

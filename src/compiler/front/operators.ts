@@ -2,10 +2,11 @@
 
 import type * as acorn from 'acorn';
 import { constant, ZERO, type Op, type Primitive, type Scalar } from '../ir/typed.js';
+import { MATH_LIBRARY } from '../math/index.js';
 import { COPIED, eachForm } from './cell.js';
 import { conditional, eachPresent, eachTarget } from './choice.js';
 import type { Context } from './context.js';
-import { bigintPower, power, remainder } from './prelude/numbers.js';
+import { bigintPower, remainder } from './prelude/numbers.js';
 import { atRunTime, compare, numeric, toNumber, truthiness, within64Bits } from './scalars.js';
 import { textEquals } from './text.js';
 import { TEXT_REMEDY } from './unsupported.js';
@@ -93,9 +94,9 @@ function onNumbers(context: Context, operator: Arithmetic | '**', a: Scalar, b: 
 
 export function raise(context: Context, base: Scalar, exponent: Scalar): Value {
   if (base.is === 'constant' && exponent.is === 'constant')
-    return constant(power(Number(base.value), Number(exponent.value)));
+    return constant(MATH_LIBRARY.pow(Number(base.value), Number(exponent.value)));
   if (exponent.is === 'constant' && exponent.value === 2) return numberOp(context, 'mul', [base, base]);
-  return context.callPrelude(power, [base, exponent]);
+  return context.call(fromHost(MATH_LIBRARY.pow), [base, exponent]);
 }
 
 function onBigints(context: Context, operator: Arithmetic | '**', left: Scalar, right: Scalar): Value {

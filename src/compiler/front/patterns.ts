@@ -20,9 +20,7 @@ export function bind(frame: Frame, pattern: acorn.Pattern, value: Value, how: Ho
   receiver(frame, pattern, how)(value);
 }
 
-/**
- * Returns a function that assigns to a pattern. The target's own parts, such as `i++` in `[xs[i++]] = ys`, run first.
- */
+/** Returns a function that assigns to a pattern. A target's parts, such as `i++` in `[xs[i++]] = ys`, run first. */
 function receiver(frame: Frame, pattern: acorn.Pattern, how: How): (value: Value) => void {
   const { context } = frame;
   const receive = at(frame, pattern, (): ((value: Value) => void) => {

@@ -90,9 +90,7 @@ function iterate(frame: Frame, body: acorn.Statement, names: readonly string[], 
   );
 }
 
-/**
- * Runs a `for` loop's initialiser. The loop works on copies of its variables, since closures made there keep the first.
- */
+/** Runs a `for` loop's initialiser. The loop gets copies of its variables, as closures made there keep the first. */
 function enterFor(outer: Frame, node: acorn.ForStatement): Frame {
   const first = enterScope(outer, node);
   if (node.init) (node.init.type === 'VariableDeclaration' ? execute : evaluate)(first, node.init);
@@ -148,9 +146,7 @@ function executeForOf(frame: Frame, node: acorn.ForOfStatement, labels: readonly
   repeat(context, length, iteration);
 }
 
-/**
- * Compiles a switch as nested blocks. Each case follows a block's end, so a jump enters it and it falls into the next.
- */
+/** Compiles a switch as nested blocks. Each case follows a block's end, and falls into the next. */
 function executeSwitch(frame: Frame, node: acorn.SwitchStatement): void {
   const { context } = frame;
   const { ir } = context;

@@ -76,15 +76,11 @@ export interface Place {
   readonly redefined?: ReadonlySet<string>;
   /** Set on an array with an element for each lane. Its leaves are those of the running lane's element. */
   readonly perLane?: boolean;
-  /**
-   * Set on a reference that the user's code has taken. `follow` finds its current target, and must precede any access.
-   */
+  /** Set on a reference that the user's code has taken. Every access must first `follow` it to its target. */
   readonly holder?: Holder;
   /** Set on the old value of a struct or an array that has been assigned, and on its parts. */
   readonly saved?: boolean;
-  /**
-   * Set on a place that is read from a cell, whose address is known only at run time: all the places that it may be.
-   */
+  /** Set if the address is read from a cell at run time: all the places that it may be. */
   readonly heldFor?: Set<Place>;
   /** Set on the result of `nowhere()`. */
   readonly dropsStores?: boolean;

@@ -98,7 +98,7 @@ export type MachineOp =
   | 'leS'
   | 'leU'
   // From the operand's type to the result's: i32 to i64, an integer to a float (to nearest), or a float to an integer
-  // (towards zero; any value if it is NaN or does not fit). The letter is the sign of the integer.
+  // (towards zero; any value if it is NaN or does not fit). S or U is the sign of the integer.
   | 'convertS'
   | 'convertU'
   // i64 to i32 (the low half), f32 to f64, or f64 to f32 (to nearest).

@@ -76,7 +76,5 @@ function frame(label: string, line: string, column: number): string[] {
   return [`  ${label} | ${before}${after}`, `  ${' '.repeat(label.length)} | ${' '.repeat(before.length)}^`];
 }
 
-/**
- * Blanks control characters, which could affect a terminal. Each stays one column wide, so the caret stays in place.
- */
+/** Blanks control characters, which could affect a terminal. Each keeps its column, so the caret stays in place. */
 const printable = (text: string): string => text.replace(/[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu, ' ');

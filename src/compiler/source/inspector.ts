@@ -2,9 +2,7 @@ import { Session, type Runtime } from 'node:inspector';
 import { runInThisContext } from 'node:vm';
 import { GpuActorsError } from '../../base/errors.js';
 
-/**
- * A global that exists for one call. The protocol names objects only by id, so they are passed in and out through it.
- */
+/** A short-lived global through which objects are passed in and out, since the protocol names them only by id. */
 const SLOT = '__gpuActorsInspected';
 
 /** The global that the inspector evaluates in. Under jest it is not `globalThis`. */

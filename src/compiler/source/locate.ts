@@ -131,9 +131,7 @@ function throughSourceMap(script: Script, { line, column }: Position): Origin | 
   };
 }
 
-/**
- * The origin in a script with no source map. The file may differ where a loader wrapped line 1 or blanked out types.
- */
+/** The origin with no source map. The file may differ from what ran where a loader wrapped it or blanked types. */
 function asRun(script: Script, { line, column }: Position): Origin {
   const ran = lineOf(script.text, line) ?? '';
   const written = lineOf(readSource(script.url) ?? '', line + script.startLine);
@@ -163,9 +161,7 @@ const fileOf = (url: string): string => attempt(() => fileURLToPath(url)) ?? url
 const readSource = (url: string): string | undefined =>
   attempt(() => (statSync(new URL(url)).isFile() ? readFileSync(new URL(url), 'utf8') : undefined));
 
-/**
- * Returns undefined if `find` throws: a missing file or a broken map must not hide the error that is being reported.
- */
+/** Returns undefined if `find` throws, so that a missing file or a broken map cannot hide the real error. */
 function attempt<T>(find: () => T): T | undefined {
   try {
     return find();

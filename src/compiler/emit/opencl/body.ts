@@ -145,10 +145,7 @@ export class BodyWriter {
     return `${narrow}(${OPERATIONS[op]({ from: 'f64', to: 'f64', args: wide, flushed: false })})`;
   }
 
-  /**
-   * Writes a `fast` sum of a product as `mad`. Contraction is off for the whole program, so no compiler does it
-   * unasked.
-   */
+  /** Writes a `fast` sum of a product as `mad`, since contraction is off for the whole program. */
   #fused({ op, args, fast }: Operation): string | undefined {
     if (!fast || (op !== 'add' && op !== 'sub')) return undefined;
     const at = ({ id }: Register): number => this.#assignedAt.get(id) ?? -1;

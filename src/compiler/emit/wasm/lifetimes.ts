@@ -23,9 +23,7 @@ export function findLifetimes(code: Code): Lifetimes {
   return { byId, overwritten };
 }
 
-/**
- * Finds each interval: from a register's first mention to its last, and on to the end of any later loop that uses it.
- */
+/** Finds each interval: from a register's first mention to its last, or to the end of a later loop that uses it. */
 function measure({ parameters, body, result }: Code): Lifetimes & { readCounts: Map<number, number> } {
   const byId = new Map<number, Lifetime>();
   const overwritten = new Map<Instruction, Set<Register>>();

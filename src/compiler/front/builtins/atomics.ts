@@ -43,9 +43,7 @@ const eachArray = (context: Context, array: Value, writes: boolean, use: (array:
     writes ? eachWrittenTarget(context, form, undefined, use) : eachTarget(context, form, use),
   );
 
-/**
- * Whether only one lane can write a place, as with a local array or an actor's state. It needs no atomic instruction.
- */
+/** Whether at most one lane can write a place, such as a local array or an actor's state. It needs no atomics. */
 const hasOneWriter = ({ leaves, beforeWrite, frozen }: Place): boolean =>
   Boolean(beforeWrite ?? frozen) || ('space' in leaves && leaves.space === 'local');
 

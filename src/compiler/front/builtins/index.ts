@@ -16,9 +16,7 @@ import { constructors, objectBuiltins } from './objects.js';
 let functions: Map<unknown, Builtin> | undefined;
 let classes: Map<unknown, Builtin> | undefined;
 
-/**
- * Builds a table of built-ins. A function that replaces one, such as a mock, is left out and compiled from its source.
- */
+/** Builds a table of built-ins. A mock that replaces one is left out, and so is compiled from its source. */
 function tableOf(lists: (() => [unknown, Builtin][])[]): Map<unknown, Builtin> {
   const members = [Math, Number, BigInt, Array, Object, Atomics].flatMap((family) =>
     Object.getOwnPropertyNames(family).map((name): [string, unknown] => [name, Reflect.get(family, name)]),

@@ -4,7 +4,7 @@ import { STORAGE, storageOf, type Storage } from '../../../schema/storage.js';
 import { array, struct, text } from '../../../schema/types.js';
 import { constant } from '../../ir/typed.js';
 import { stubContentsOf } from '../../source/portable/stubs.js';
-import { listOf, localArray, localLength } from '../array-methods.js';
+import { arrayInRegisters, localArray, localLength } from '../array-methods.js';
 import { setMember } from '../assign.js';
 import { eachForm, makeArray, requireNoChangeInLoop } from '../cell.js';
 import { eachPresent } from '../choice.js';
@@ -62,7 +62,7 @@ const arrayFrom: Builtin = (context, [source = UNDEFINED, map = UNDEFINED, self]
   if (!isUndefined(map)) requireFunction(context, map);
   return eachPresent(context, source, (form) => {
     requireIndexable(context, form);
-    return listOf(context, getMember(context, form, fromHost('length')), (index) => {
+    return arrayInRegisters(context, getMember(context, form, fromHost('length')), (index) => {
       const element = isUnfilled(form) && !form.value.filled ? UNDEFINED : getMember(context, form, constant(index));
       return isUndefined(map) ? element : context.call(map, [element, constant(index)], self);
     });

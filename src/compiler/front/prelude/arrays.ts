@@ -68,9 +68,7 @@ export const ARRAY_METHODS = {
 };
 
 export const TYPED_ARRAY_METHODS = {
-  /**
-   * Device code has no `subarray`, so a source that overlaps the target is the target, and copying forwards is right.
-   */
+  /** With no `subarray`, a source that overlaps the target is the target itself, so it can copy forwards. */
   set(array: View<unknown>, source: View<unknown>, offset = 0): void {
     const start = Math.trunc(offset) || 0;
     // An offset outside the array fails even with nothing to copy.

@@ -14,8 +14,6 @@ export function remainder(a: number, b: number): number {
   return MATH_LIBRARY.remainder(a, b);
 }
 
-export const power = (base: number, exponent: number): number => MATH_LIBRARY.pow(base, exponent);
-
 export function round(x: number): number {
   const up = Math.ceil(x);
   return up - 0.5 > x ? Math.floor(x) : up;

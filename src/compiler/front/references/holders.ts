@@ -12,9 +12,7 @@ export function currentPosition({ firstPosition, callers, site }: Context): Posi
   return position;
 }
 
-/**
- * Creates the owner of a reference. It gets a cell only if an earlier pass found that the reference may have to move.
- */
+/** Creates the owner of a reference. It gets a cell only if an earlier pass found that it may have to move. */
 export function makeHolder(context: Context, createdAt: number, makeCell: () => Cell): Holder {
   const position = currentPosition(context);
   const cell = position.outlives.size > 0 ? makeCell() : undefined;

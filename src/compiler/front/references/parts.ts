@@ -5,9 +5,7 @@ import type { Leaves, Place, Target } from '../values.js';
 
 /** All the structs or arrays at one path inside a target, such as each `inner` in an array of boxes. */
 export interface Part {
-  /**
-   * The first of them. Its `index` is that of the enclosing place, so they are `count` in a row from `index × count`.
-   */
+  /** The first. Its `index` is the enclosing place's, so they are `count` in a row from `index × count`. */
   readonly target: Target;
   readonly count: number;
   /** The field names that lead to it. Arrays add nothing. */

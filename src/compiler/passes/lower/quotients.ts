@@ -8,10 +8,7 @@ import { convert, type HeldNumber } from './numbers.js';
 
 export type Rounding = 'floor' | 'ceil' | 'trunc';
 
-/**
- * Whether a divisor is a constant power of two. A shift or a mask is quicker, and shows a GPU's assembler the
- * alignment.
- */
+/** Whether a divisor is a power of two. A shift or a mask is quicker, and shows a GPU's assembler the alignment. */
 export const isPowerOfTwo = ({ min, max }: NumberRange): boolean =>
   min === max && min > 0 && min === 2 ** Math.round(Math.log2(min));
 
@@ -27,9 +24,7 @@ export function roundedQuotient(code: Assembler, rounding: Rounding, term: Term)
   return rounding === 'trunc' || (rounding === 'floor' && isNatural) ? truncated(code, origin.args) : undefined;
 }
 
-/**
- * Divides by a positive constant, rounding down unless `roundsUp`. For a negative `a`, `floor(a / b)` is `~(~a / b)`.
- */
+/** Divides by a positive constant, rounding down unless `roundsUp`. For `a` < 0, `floor(a / b)` is `~(~a / b)`. */
 function byConstant(code: Assembler, [dividend, divisor]: readonly Term[], roundsUp: boolean): HeldNumber {
   const [by, signed] = [divisor.range.min, dividend.range.min < 0];
   const [type, bits] = fits32Bits(dividend.range) && by <= INT32.max ? (['i32', 32] as const) : (['i64', 64] as const);

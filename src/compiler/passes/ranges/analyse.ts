@@ -241,9 +241,7 @@ class Analysis implements Ranges {
     this.#narrowed.undo(mark);
   }
 
-  /**
-   * Adds a path to a join. For each boolean that the path sets last, it also records what follows from either value.
-   */
+  /** Adds a path to a join, with what follows from either value of each boolean that the path sets last. */
   #arrive(join: Join | undefined, path: readonly Statement[]): void {
     if (!join) return;
     join.arrive();
@@ -291,10 +289,7 @@ class Analysis implements Ranges {
     return !narrowed.some(isEmpty);
   }
 
-  /**
-   * Analyses a loop to a fixed point. Variables keep their ranges, so a settled inner loop costs one pass the next
-   * time.
-   */
+  /** Analyses a loop to a fixed point. Variables keep their ranges, so a settled inner loop takes one pass. */
   #loop(statement: Statement & { body: Statement[] }): void {
     const loop = { changed: true };
     const carriers = carriersOf(statement).map(({ variable }) => variable.id);

@@ -20,9 +20,7 @@ type Transfer = (a: NumberRange, b: NumberRange, c: NumberRange) => NumberRange;
 const canBeInfinite = (range: NumberRange): boolean => range.min === -Infinity || range.max === Infinity;
 const canBeSigned = (range: NumberRange): boolean => range.min < 0 || range.negativeZero;
 
-/**
- * The range of an operation that is monotonic in each operand, whose extremes are at the corners even after rounding.
- */
+/** The range of an operation that is monotonic in each operand: its extremes are at the corners, even if rounded. */
 function corners(
   a: NumberRange,
   b: NumberRange,

@@ -18,10 +18,7 @@ const candidates: [string, unknown][] = [
   ),
 ];
 
-/**
- * The built-ins that a portable function may name: the language's own, and the few intrinsics of the built-in kernels
- * that cannot bypass a check.
- */
+/** The built-ins that a portable function may name: the language's, and the intrinsics that bypass no check. */
 export const BUILTINS: ReadonlyMap<string, unknown> = new Map(
   candidates.filter(([, fn]) => builtinFor(fn) ?? constructorFor(fn)),
 );

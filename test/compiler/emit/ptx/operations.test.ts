@@ -265,7 +265,7 @@ test.each([
   expect(run(built, [BigInt64Array.of(0xffff_fffen)])[0]).toBe(BigInt.asIntN(64, 0xffff_fffen * size));
 });
 
-test('the NaN of a maximum is made the usual one only once on its way to memory', () => {
+test('the NaN of a maximum is made canonical only once on its way to memory', () => {
   const { machine } = new Routine({
     parameters: { xs: pointerTo(f32) },
     groupSize: 1,

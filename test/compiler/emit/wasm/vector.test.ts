@@ -2,7 +2,7 @@ import * as api from 'gpu-actors';
 import { afterAll, describe, expect, it } from 'vitest';
 import { VECTOR_CONVERSIONS, VECTOR_OPS } from '../../../../src/compiler/emit/wasm/vector/opcodes.js';
 import { plansOf } from '../../../../src/compiler/emit/wasm/vector/plan.js';
-import { walkInstructions } from '../../../../src/compiler/passes/dead-code.js';
+import { walkInstructions } from '../../../../src/compiler/ir/machine.js';
 import { definitionOf } from '../../../../src/device/kernel.js';
 import { matrixOf, plainProduct } from '../../../kernels/plain.js';
 import { at, atomic, i32 as int, kernel as machineKernel, load, op, phase, register, store, when } from './build.js';

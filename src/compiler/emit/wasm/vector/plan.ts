@@ -14,9 +14,7 @@ import { sequenceFor } from './sequences.js';
 import { simplify, someWithin, storesOrLoops } from './simplify.js';
 import { predictOp, UNIFORM, varies, VARYING, type Prediction, type Stride } from './strides.js';
 
-/**
- * The most instructions to vectorise in one kernel. It bounds the module's size, and the time that V8 takes over it.
- */
+/** The most instructions to vectorise in one kernel, which bounds the module's size and V8's time to compile it. */
 const MAX_INSTRUCTIONS = 3000;
 /** The share of the scalar loop's estimated cost that batches have to stay under. */
 const WORTHWHILE = 0.7;
@@ -114,10 +112,7 @@ export class Plan {
     return inVectors ? partsOf(instruction.out.type).length : 3 * WIDTH;
   };
 
-  /**
-   * Whether an instruction is unsafe in lanes that a condition rules out, which may hold a wild address or a zero
-   * divisor.
-   */
+  /** Whether an instruction is unsafe in inactive lanes, which may hold a wild address or a zero divisor. */
   #harmsIdleLanes = (instruction: Instruction): boolean => {
     if (instruction.kind === 'op') return /^(div|rem)[SU]$/.test(instruction.op) && !sequenceFor(instruction);
     if (instruction.kind !== 'load') return storesOrLoops(instruction);

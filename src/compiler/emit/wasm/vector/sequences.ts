@@ -19,10 +19,7 @@ const comparingUnsigned =
   (opcode: number): Sequence =>
   (...args) => [args.map((arg) => [arg, words(1n << 63n), simd(xor.i64!)]), simd(opcode)];
 
-/**
- * Converts i64 to f64. The high half goes in the low bits of 2⁸⁴ and the low half in those of 2⁵², so only the sum
- * rounds.
- */
+/** i64 to f64. The high half goes in the low bits of 2⁸⁴ and the low half in those of 2⁵², so only the sum rounds. */
 const i64ToF64: Sequence = (a) => [
   [a, i32(32), simd(shrU.i64!), words(0x4530_0000_8000_0000n), simd(xor.i64!)],
   [splat(new Float64Array(2).fill(2 ** 84 + 2 ** 63 + 2 ** 52)), simd(sub.f64!)],

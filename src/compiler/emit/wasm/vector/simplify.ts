@@ -21,10 +21,7 @@ function needsOneLane(instruction: Instruction): boolean {
   return address.space === 'local' || (kind !== 'load' && (kind === 'atomic' || visibility !== 'plain'));
 }
 
-/**
- * Whether an arm only sets a NaN. `i % n` has one for `n` of zero, which would hide that the result is otherwise
- * linear.
- */
+/** Whether an arm only sets a NaN, as in `i % n` for `n` of zero. It would hide that the result is linear. */
 const givesNaN = ([only, ...rest]: Body): boolean =>
   rest.length === 0 &&
   only?.kind === 'op' &&
