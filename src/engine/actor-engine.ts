@@ -23,7 +23,7 @@ export type { MakeExecutor };
 export interface EngineSetting {
   readonly sink: EventSink;
   readonly makeExecutor: MakeExecutor;
-  /** A shard has one. */
+  /** Present if the engine is a shard, whose handlers may send to other shards. */
   readonly router?: MessageRouter;
   /** The file for cold actors that host memory cannot hold. */
   readonly spillPath?: string;
@@ -31,7 +31,7 @@ export interface EngineSetting {
   readonly clock?: Clock;
 }
 
-/** Keeps the actors, and a runner for their handlers that can be replaced env them. */
+/** The engine. It owns the actors' memory, and a `BatchRunner` that is swapped when handlers are replaced. */
 export class ActorEngine implements Engine {
   readonly #shared: Pick<RunnerContext, 'device' | 'sink' | 'router'> & { readonly stores: ActorStore[] };
   readonly #makeExecutor: MakeExecutor;

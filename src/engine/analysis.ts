@@ -9,19 +9,19 @@ import { writeRecord, type Outbox } from './code/outbox.js';
 import type { Key } from './code/slot.js';
 import type { Method, Plan, RecordType } from './plan.js';
 
-/** The records of one kind of outbox. A record's first word is the position of its recordType. */
+/** The layout of an outbox's records. A record's first word, its tag, is the position of its type in `recordTypes`. */
 export interface RecordFormat<S extends RecordType = RecordType> {
   readonly recordTypes: readonly S[];
   /** The size of every record. */
   readonly stride: number;
 }
 
-/** A plan, and what its handlers turn out to do. Kernels have only the parts that this calls for. */
+/** A plan, with what its handlers were found to do. Kernels leave out the features that no handler uses. */
 export interface Analysis {
   readonly plan: Plan;
   /** By a type's id: whether its actors count their random draws. */
   readonly draws: readonly boolean[];
-  /** By a method's id. */
+  /** By a method's id: whether it sends, emits and reads its arguments. */
   readonly sends: readonly boolean[];
   readonly emits: readonly boolean[];
   readonly readsArguments: readonly boolean[];
@@ -29,13 +29,13 @@ export interface Analysis {
   readonly events: RecordFormat;
   /** Whether any handler sends or emits. */
   readonly hasOutput: boolean;
-  /** Whether any method is. Only then do kernels take the stop word. */
+  /** Whether any method is interruptible. Only then do kernels take the stop word. */
   readonly isInterruptible: boolean;
-  /** For the engine's own code, which all its kernels share. */
+  /** The values that the engine's own device code captures, read once for all its kernels. */
   readonly captures: Captures;
 }
 
-/** Reads every handler once, which also finds its compile errors and fixes what it captures. */
+/** Translates every handler once, to see what it does. That also reports compile errors and fixes captured values. */
 export function analysePlan(plan: Plan, before?: Analysis): Analysis {
   const captures = new Captures();
   const findings = plan.methods.map((method) => method && inspect(plan, method, captures));
@@ -71,7 +71,7 @@ export function analysePlan(plan: Plan, before?: Analysis): Analysis {
 
 const note = (recordTypes: Set<RecordType>, recordType: RecordType): void => void recordTypes.add(recordType);
 
-/** Translates a kernel with one turn in it, which never runs. */
+/** Finds what a handler sends, emits, draws and reads, by translating a kernel of one turn that is never run. */
 function inspect(plan: Plan, method: Method, captures: Captures) {
   const { type } = method;
   const [sent, emitted] = [new Set<RecordType>(), new Set<RecordType>()];

@@ -21,13 +21,13 @@ import type { Analysis } from './analysis.js';
 
 const NO_USAGE: BatchUsage = { rounds: 0, sends: 0 };
 
-/** Takes a batch from its own messages to the end of its last round, with one set of handlers. */
+/** Runs each batch, from its calls to its last round of sent messages, with one set of handlers. */
 export class BatchRunner {
   readonly analysis: Analysis;
   readonly executor: Executor;
   readonly #context: RunnerContext;
   readonly #rounds: Rounds;
-  /** The types that had no room for a new actor in the last batch of calls that needed any. */
+  /** The error of each type that had no room for a new actor, in the last batch of calls that needed the host. */
   readonly #shortages = new Map<TypePlan, GpuActorsError>();
 
   static open(
@@ -104,7 +104,7 @@ export class BatchRunner {
     return true;
   }
 
-  /** Gives whether it could. If not, only the calls that need a new actor fail. */
+  /** Makes room for a stalled call's actor, and gives whether it could. If not, only calls to new actors fail. */
   async #findSlot({ words, byteLength }: CallBatch, record: number, again: boolean): Promise<boolean> {
     const { methods } = this.analysis.plan;
     const { type } = methods[words[record + METHOD_WORD]]!;
@@ -118,7 +118,7 @@ export class BatchRunner {
       }
       return storedKeys(type, words, offsets);
     };
-    // The later calls' actors come in with this one's, unless memory is short and one of them might be the cause.
+    // Admit the later calls' actors together with this one's. If memory is short, try this one alone.
     for (const alone of this.#shortages.has(type) ? [true] : [false, true]) {
       if (alone && store.window === Infinity) break;
       try {
@@ -177,7 +177,7 @@ export class BatchRunner {
     try {
       await outboxes.accept(records);
       Object.assign(outboxes.state, spent, { status: STATUS.betweenRounds });
-      // Their senders have counted them.
+      // The shards that sent these messages have counted them already.
       const counted = { rounds: spent.rounds, sends: spent.sends + outboxes.state.posted };
       const watch = this.#watch(isAbandoned);
       if (isDropped) watch.cutOff.abort();
@@ -203,9 +203,9 @@ export class BatchRunner {
     return failedSends;
   }
 
-  /** Drops a batch's messages, and gives the error for its calls. */
+  /** Drops a failed batch's remaining messages, and gives the error to reject its calls with. */
   async #cutShort(cause: unknown, begun: boolean): Promise<unknown> {
-    // If the device has failed, that is the cause, and this fails in the same way.
+    // This fails too if the device is lost, and then `cause` already says so.
     await this.#context.outboxes.endBatch(true).catch(() => {});
     if (!begun || !(cause instanceof GpuActorsError) || !['OUT_OF_MEMORY', 'LIMIT_EXCEEDED'].includes(cause.code))
       return cause;

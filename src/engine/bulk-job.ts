@@ -11,7 +11,7 @@ import type { EngineDevice } from './engine-device.js';
 const leavesOf = (shape: Shape, parts: readonly ColumnPart[], perRow = true): ColumnLeaf[] =>
   layoutOf(shape).leaves.map((leaf, i) => ({ part: parts[i], rowBytes: rowBytesOf(leaf), perRow }));
 
-/** A bulk call as rows. It adds the rows that fail to `errors`. */
+/** Turns a bulk call into a job of rows, which adds the rows that fail to `errors`. */
 export function bulkJob(call: BulkCall, source: RowSource, device: EngineDevice, errors: RowFailure[]): RowJob {
   const { method, rows, now, signal } = call;
   const { type, message, argNames } = method;
@@ -21,7 +21,7 @@ export function bulkJob(call: BulkCall, source: RowSource, device: EngineDevice,
     typeof keys.part === 'number'
       ? device.read(keys.part + chunk.first * keys.rowBytes, chunk.rows * keys.rowBytes)
       : hostBytes(keys, chunk);
-  // A million rows may fail in the same way, and then they share one error.
+  // Rows that fail in the same way share one error, since there may be millions.
   const shared = new Map<number, GpuActorsError>();
 
   return {

@@ -3,7 +3,7 @@ import { FAILURE_WORD, METHOD_WORD, SKIPPED } from './call-record.js';
 import type { CallBatch, Engine } from './engine.js';
 import type { Method, Plan } from './plan.js';
 
-/** Gives a `runCalls` that counts each batch from its records, once it is over. */
+/** Wraps `runCalls` so that each batch's calls and failures are counted when it ends. */
 export function countingCalls(runCalls: Engine['runCalls'], { methods }: Plan, counters: Counters): Engine['runCalls'] {
   const counts: CallCount[] = [];
   const recordWords = methods.map((method) => (method ? method.recordBytes / 4 : 0));

@@ -1,5 +1,6 @@
-// A single call, on the host and on the device: its method's id and its failure as two words, then its key, its
-// arguments and room for its reply, each aligned to 8 bytes. A batch is such records end to end.
+// The layout of a call record, which holds a single call on the host and on the device: two words for its method's id
+// and its failure, then its key, its arguments and room for its reply, each aligned to 8 bytes. A batch is such records
+// end to end.
 
 export const METHOD_WORD = 0;
 export const FAILURE_WORD = 1;

@@ -8,10 +8,10 @@ import type { Telemetry } from '../telemetry/telemetry.js';
 
 export type Launch = (routine: Routine, groups: number, values: object) => void;
 
-/** A CPU does this much sooner than it could wake its workers. */
+/** On a CPU, kernels over up to this much memory run on the calling thread: waking a worker costs more. */
 const INLINE_BYTES = 1 << 18;
 
-/** Where the engine does what it has to wait for: growing, moving and reading memory between launches. */
+/** The device as the engine uses it between launches of turns: for allocating, copying and maintenance kernels. */
 export class EngineDevice {
   readonly backend: AnyBackend;
   readonly order: WorkOrder;
@@ -35,7 +35,7 @@ export class EngineDevice {
     return this.whenReady(() => this.backend.allocate(byteLength));
   }
 
-  /** `bytes` is about how much memory the kernels go through. Launches come after all writes, and before all reads. */
+  /** Runs `uploads`, then `work`, which launches and then reads. `bytes` estimates the memory that its kernels touch. */
   run(bytes: number, work: (launch: Launch, queue: Queue) => void, uploads?: (queue: Queue) => void): Promise<void> {
     const { backend } = this;
     return this.order.run(async (queue) => {

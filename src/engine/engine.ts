@@ -11,42 +11,43 @@ import type { RecordFormat } from './analysis.js';
 export type { ColumnPart };
 
 /**
- * What runs batches on one device. The caller lets each one end before it starts the next. A batch ends once all that
- * it caused has run. If a limit or a lack of memory stops it once it has begun, it fails with `PARTLY_APPLIED`.
+ * Runs batches on one device. The caller lets each one end before it starts the next. A batch ends once all the
+ * messages that it caused have run. If a limit or a lack of memory stops it after it has begun, it fails with
+ * `PARTLY_APPLIED`.
  */
 export interface Engine {
-  /** Fills in each record's failure and reply. It gives a promise only if it could not finish at once. */
+  /** Runs single calls, and fills in each record's failure and reply. It gives a promise only if it has to wait. */
   runCalls(batch: CallBatch): Promise<void> | undefined;
   /** The error for the failure in a call's record. */
   callError(failure: number, method: Method): GpuActorsError;
-  /** Whether a method's turns leave no trace at all. */
+  /** Whether a method is readonly, and neither sends nor emits. */
   changesNothing(method: Method): boolean;
   /** Whether a method's handler reads any of its arguments. */
   readsArguments(method: Method): boolean;
-  /** Gives the rows that failed, in any order. */
+  /** Runs a bulk call, and gives the rows that failed, in any order. */
   runBulk(call: BulkCall): Promise<{ errors: RowFailure[]; failedSends: number }>;
   /** The keys of a type's actors, for a bulk call to all of them. */
   keysOf(type: TypePlan): Promise<AllKeys>;
-  /** How records have to be laid out for `runMessages`, once it can take those of these methods too. */
+  /** Prepares to receive these methods from other shards, and gives the record layout that `runMessages` then takes. */
   formatFor(methods: readonly Method[]): Promise<RecordFormat<Method>>;
-  /** Runs records that other shards sent, as the next round of their batch. Gives how many became dead letters. */
+  /** Runs messages from other shards as the next round of their batch, and gives how many became dead letters. */
   runMessages(messages: IncomingMessages): Promise<number>;
-  /** A type's actors and tables, with nothing running on them until the next batch. */
+  /** Gives access to a type's actors and tables. Nothing runs on them until the next batch. */
   open(type: TypePlan): Promise<Population & { readonly tables: Tables; readonly recorder: Recorder | undefined }>;
-  /** Compiles other handlers for a type now. The function that it gives puts them in place between two batches. */
+  /** Compiles new handlers for a type. Call the result between two batches to switch to them. */
   prepareReplacement(type: TypePlan, behaviour: Behaviour): () => Promise<void>;
   close(): Promise<void>;
 }
 
-/** Who gets what a batch tells the host. */
+/** Receives a batch's events and dead letters. */
 export interface EventSink {
   /** Whether anyone wants events. It does not change during a batch. */
   readonly listening: boolean;
-  /** Takes records in order, and keeps the bytes. */
+  /** Receives event records in order, and takes ownership of the bytes. */
   events(format: RecordFormat, records: Uint8Array<ArrayBuffer>): void;
-  /** The events that it wants, unless it can only take records. It does not change during a batch either. */
+  /** The event types to deliver as columns, or nothing if it needs records. It does not change during a batch. */
   readonly wantedAsColumns: ReadonlySet<RecordType> | undefined;
-  /** Takes some of those, as an array for the key and one for each leaf of the values, and keeps the arrays. */
+  /** Receives events as an array for the key and one for each leaf of the values, and takes ownership of the arrays. */
   eventColumns(recordType: RecordType, arrays: TypedArray[]): void;
   deadLetter(dead: { actor: string; key: unknown; message: string; error: GpuActorsError }): void;
 }
@@ -57,18 +58,18 @@ export interface BatchUsage {
   readonly sends: number;
 }
 
-/** Where a shard's keys end. Every round's records pass it before they run. */
+/** Sends a shard's messages to the shards that own their keys. Every round passes through it before it runs. */
 export interface MessageRouter {
-  /** Takes out the records for other shards, and moves the rest to the front. Gives how many bytes those are. */
+  /** Takes out the records for other shards, moves the rest to the front, and gives the size of the rest in bytes. */
   route(format: RecordFormat<Method>, records: Uint8Array, spent: BatchUsage): number;
 }
 
 export interface IncomingMessages {
   readonly records: Uint8Array;
-  /** Before these records. */
+  /** What the batch had used before these messages. */
   readonly spent: BatchUsage;
   readonly now: number;
-  /** They are not to run, and all become dead letters. */
+  /** If set, the messages do not run, and all become dead letters. */
   readonly isDropped: boolean;
   /** Whether the batch's callers have all given up. */
   isAbandoned(): boolean;
@@ -79,7 +80,7 @@ export interface CallBatch {
   readonly words: Int32Array;
   readonly byteLength: number;
   readonly now: number;
-  /** Once it is set, no one wants the calls that are left. */
+  /** Set once all the callers have given up, so that the remaining calls can be skipped. */
   readonly abandoned: boolean;
 }
 
@@ -92,9 +93,9 @@ export interface BulkCall {
   readonly isToAll?: boolean;
   /** In the order declared. One that is not `perRow` has a single row, which every message gets. */
   readonly args: readonly { readonly parts: readonly ColumnPart[]; readonly perRow: boolean }[];
-  /** They overlap no input. */
+  /** Where the replies go. They overlap no input. */
   readonly replies: readonly ColumnPart[];
-  /** Once it is aborted, no one wants the rows that are left. */
+  /** Once it is aborted, the remaining rows are skipped. */
   readonly signal: AbortSignal;
 }
 

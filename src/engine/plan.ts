@@ -12,14 +12,14 @@ import { KEY_OFFSET } from './call-record.js';
 import { geometryOf } from './changes/record.js';
 import { trackingOf, type Tracking } from './changes/slot-layout.js';
 
-/** All that is fixed about a silo's actors. Device code captures it, so each field is a constant there. */
+/** The layouts and handlers of a silo's actor types. Device code captures it, so each field is a constant there. */
 export interface Plan {
   readonly types: readonly TypePlan[];
-  /** By id. Id 0 is no method: a call that is skipped. */
+  /** By id. Id 0 is no method, and stands for a call that is skipped. */
   readonly methods: readonly (Method | undefined)[];
   readonly events: readonly RecordType[];
   readonly limits: Limits;
-  /** Only a shard has it: the ids of the methods that other shards send, beyond those that its own handlers do. */
+  /** Only in a shard's plan: the ids of the methods that other shards send, besides those that its own handlers send. */
   readonly received?: readonly number[];
 }
 
@@ -35,7 +35,7 @@ export interface Limits {
 export interface TypePlan {
   readonly id: number;
   readonly actor: ActorShape;
-  /** Keys are looked up in a table, rather than used as slots. */
+  /** Whether keys are looked up in a key table. Otherwise a key is its slot's index. */
   readonly hashed: boolean;
   /** How many keys a `dense` type has. It is hashed all the same if that many slots do not fit on the device. */
   readonly denseCount: number | undefined;
@@ -47,18 +47,18 @@ export interface TypePlan {
   readonly keyBits: Shape;
   /** An array of one key, as the handlers see it. */
   readonly key: Shape;
-  /** Where the key is in a record. */
+  /** Where the key is in a message or event record. */
   readonly outboxKeyOffset: number;
-  /** What a lane needs to undo a turn's writes to arrays, if the state has any. */
+  /** The layout of a lane's undo log, if the state has arrays, which turns write in place. */
   readonly undo: StructShape | undefined;
   readonly seed: bigint;
-  /** Only a durable type has it, and then its slots hold `changed` too, and `pages` if its state is large. */
+  /** Only for a durable type, whose slots also hold `changed`, and `pages` if its state is large. */
   readonly tracking: Tracking | undefined;
-  /** Its stored actors have drawn random numbers, so their counts are kept even if no handler draws now. */
+  /** Whether its stored actors have drawn random numbers. Their counts are then kept even if no handler draws now. */
   readonly hasDrawn: boolean;
 }
 
-/** What storage knows of a type. */
+/** What storage says about a type's stored actors. */
 export interface TypeHistory {
   readonly hasDrawn: boolean;
   /** Set if its stored actors have an older version. */
@@ -71,7 +71,7 @@ export interface Outdated {
   readonly state: Shape;
 }
 
-/** What a record is about: a message or an event. A record is a word that says which, then a key, then arguments. */
+/** A kind of message or event. Its records are a tag word, then a key, then arguments. */
 export interface RecordType {
   readonly type: TypePlan;
   readonly name: string;
@@ -86,17 +86,17 @@ export interface Method extends RecordType {
   readonly message: MessageShape;
   /** As in "Sensor.observe". */
   readonly label: string;
-  /** Set for a type's `upgrade`, which only recovery calls, and in bulk. `state` is an array of one stored state. */
+  /** Set for a type's `upgrade`, which only recovery calls, in bulk. `state` is an array of one stored state. */
   readonly upgrades: Outdated | undefined;
   readonly handler: UserCode;
   readonly init: UserCode | undefined;
   readonly budget: Budget;
-  /** Its budget is above the default, so its turns poll the stop word. Other turns are short enough to wait for. */
+  /** Whether its turns poll the stop word, which they do if its step budget is above the default. */
   readonly isInterruptible: boolean;
   readonly argNames: readonly string[];
   /** An array of one reply. */
   readonly reply: Shape | undefined;
-  /** The parts of its call record. */
+  /** The offsets and sizes of the parts of its call record. */
   readonly argsOffset: number;
   readonly requestWords: number;
   /** Up to the reply's last byte, with no padding after that. */
@@ -106,15 +106,15 @@ export interface Method extends RecordType {
   readonly recordBytes: number;
 }
 
-// These follow from the 4 KiB of parameters that a kernel can have.
+// These limits follow from the 4 KiB of parameters that a kernel can have.
 export const MAX_TYPES = 64;
 export const MAX_TABLE_FIELDS = 50;
 export const MAX_MESSAGE_FIELDS = 160;
 
-/** Beside each slot, once any handler of its type calls `random`. A replacement may be the first to. */
+/** The size of a slot's count of random draws. It is always budgeted for, since replacement handlers may start to draw. */
 const DRAWS_BYTES = 8;
 
-/** The stored state is passed as words, since it may have more fields than a kernel has parameters. */
+/** `upgrade` as a message. The stored state is passed as words: it may have more fields than a kernel has parameters. */
 const upgradeMessageOf = ({ state }: Outdated): MessageShape => ({
   name: 'upgrade',
   args: structShape({ fromVersion: f64, old: arrayOf(u64, Math.ceil(layoutOf(state).bytes / 8) || 1) }, 'upgrade'),
@@ -128,7 +128,7 @@ const undoShapeOf = (words: number): StructShape =>
   structShape({ old: arrayOf(u64, words), word: arrayOf(u32, words), entry: arrayOf(u32, words) }, 'undo');
 const tooMany = (message: string): GpuActorsError => new GpuActorsError('LIMIT_EXCEEDED', message);
 
-/** `fits` says whether the device has room for a dense type's slots. A durable silo gives each type's `pasts`. */
+/** Lays out the types. `fits` says whether the device has room for a dense type's slots. A durable silo gives `pasts`. */
 export function makePlan(
   behaviours: readonly Behaviour[],
   seed: number,
@@ -162,13 +162,13 @@ export function makePlan(
   return { types, methods, events, limits };
 }
 
-/** A plan for its layouts and its handlers alone, in a process that runs none of them. */
+/** A plan that is good only for layouts and for compiling handlers, in a process that runs none of them. */
 export const outlinePlan = (behaviours: readonly Behaviour[]): Plan =>
   makePlan(behaviours, 0, { rounds: 0, sends: 0, deviceBytes: 0, hostBytes: 0 }, () => true);
 
 type Pinned = Behaviour & { readonly captures?: Captures };
 
-/** The same handlers, with one reading of what they capture for all the plans that they go into. */
+/** The same behaviour, with its captured values read once and shared by every plan that it goes into. */
 export const withPinnedCaptures = (behaviour: Behaviour): Pinned => ({ ...behaviour, captures: new Captures() });
 
 /** By their ids, the methods that single calls can reach. */
@@ -208,7 +208,7 @@ function planType(
   const key = layoutOf(actor.key);
   const keyBits = key.align === 8 ? arrayOf(u64) : arrayOf(u32, Math.ceil(key.bytes / 4));
   const { pages } = geometryOf(actor);
-  // With the state before the other bytes, only the key can lie among its leaves.
+  // A durable slot puts the state first, so that only the key can lie among its leaves.
   const fields = past
     ? { state: actor.state, life: u8, changed: u8, ...(pages > 0 && { pages: arrayOf(u8, pages) }) }
     : { life: u8, state: actor.state };

@@ -7,10 +7,10 @@ export interface Segment {
   readonly count: number;
 }
 
-/** All the actors of a type, for reading while nothing else runs. */
+/** All the actors of a type, as queries read them while nothing else runs. */
 export interface Population {
   readonly type: TypePlan;
   readonly order: WorkOrder;
-  /** The table on the device, and then any pages from host memory. Each lasts until the next is asked for. */
+  /** Yields the table on the device, then any pages of cold actors. Each is valid until the next is asked for. */
   segments(): AsyncIterable<Segment>;
 }

@@ -9,26 +9,26 @@ import type { ActorStore } from './store/actor-store.js';
 export interface ColumnLeaf {
   readonly part: ColumnPart;
   readonly rowBytes: number;
-  /** Otherwise it has one row, which serves for all. */
+  /** If false, it has one row, which serves for all. */
   readonly perRow: boolean;
 }
 
-/** A stretch of rows. */
+/** A range of rows. */
 export interface Chunk {
   readonly first: number;
   readonly rows: number;
 }
 
-/** Messages to run side by side: a bulk call's, or a large round's. */
+/** Messages to run in parallel: a bulk call's, or a large round's. */
 export interface RowJob {
   readonly source: RowSource;
   readonly rows: number;
   readonly now: number;
-  /** Once it is aborted, no one wants the rows that are left. */
+  /** Once it is aborted, the remaining rows are skipped. */
   readonly signal: AbortSignal;
   /** No two rows are for the same actor. */
   readonly hasDistinctKeys?: boolean;
-  /** The leaf that has the keys, the other inputs, and the outputs. */
+  /** The leaves of the keys, of the other inputs, and of the outputs. */
   readonly keys: ColumnLeaf;
   readonly args: readonly ColumnLeaf[];
   readonly replies: readonly ColumnLeaf[];
@@ -40,7 +40,7 @@ export interface RowJob {
   checkKeys?(): Promise<void>;
   /** Called before the first turn runs. */
   onBegin?(): void;
-  /** Takes pairs of a row and its failure, in any order. Each call has later rows than the one before. */
+  /** Receives pairs of a row and its failure, in any order. Each call has later rows than the one before. */
   onFailures(entries: Uint32Array, errorOf: (failure: number) => GpuActorsError): void | Promise<void>;
 }
 
@@ -81,7 +81,7 @@ export function hostBytes({ part, rowBytes, perRow }: ColumnLeaf, { first, rows 
   return perRow ? bytes.subarray(first * rowBytes, (first + rows) * rowBytes) : bytes;
 }
 
-/** The first rows of a chunk that can run at once, after bringing any of their actors that are cold to the device. */
+/** Gives the first rows of a chunk that can run at once, after bringing their cold actors to the device. */
 export async function admitWindow(job: RowJob, stores: readonly ActorStore[], chunk: Chunk): Promise<Chunk> {
   const involved = job.source.types.map(({ id }) => stores[id]);
   const window = { first: chunk.first, rows: Math.min(chunk.rows, ...involved.map((store) => store.window)) };

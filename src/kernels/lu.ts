@@ -116,7 +116,10 @@ async function factorize(work: Workspace, input: Checked & Matrix, data: DeviceA
 
 const STEP = 2 ** 500;
 
-/** It keeps powers of two aside, so that it overflows or underflows only if the result does. A zero has no sign. */
+/**
+ * Multiplies with powers of two kept aside, so that it overflows or underflows only if the result does. It never gives
+ * -0.
+ */
 function productOf(values: Float64Array): number {
   let steps = 0;
   const moderate = (value: number): number => {

@@ -19,7 +19,7 @@ import {
   type Result,
 } from './operands.js';
 
-/** Its elements are stored row after row. */
+/** A matrix whose elements are stored row after row. */
 export interface Matrix<A = Operand> {
   readonly data: A;
   readonly rows: number;
@@ -39,7 +39,7 @@ export async function checkMatrix(
   return { ...(await check(matrix.data, `${what}.data`, types, rows * columns)), rows, columns };
 }
 
-/** For kernels whose lanes read elements that others write. */
+/** Throws if `into` is also an input, for kernels whose lanes read elements that others write. */
 export function requireApart(into: unknown, inputs: readonly Checked[], what: string): void {
   if (ArrayBuffer.isView(into) || !inputs.some(({ data }) => data === into)) return;
   throw invalidArgument(`${what} cannot write into a device array that it reads. Pass another as into.`);
@@ -72,7 +72,7 @@ const transposeKernel = perVariant((type: Element) => {
   const params = { rows: u32, columns: u32, data: array(type), out: array(type) };
   const body: GroupKernelBody<typeof params> = (group, { rows, columns, data, out }) => {
     const { top, left } = cornerOf(group, SQUARE, columns);
-    // Through the tile, lanes both read and write side by side. Its odd width spreads a column over a GPU's banks.
+    // Staging in a tile makes both reads and writes contiguous. Its odd width spreads a column over a GPU's banks.
     const tile = group.shared(type, SIDE * (SIDE + 1));
     const eachElement = (visit: (y: number, x: number) => void): void =>
       group.each((lane) => {

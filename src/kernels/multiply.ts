@@ -1,4 +1,5 @@
-// Both kernels add each element's products in order, from zero, so they give the same bits. Tiles are padded with zeros.
+// Matrix multiplication, with a kernel for GPUs and one for CPUs. Both add each element's products in order, from zero,
+// so they give the same bits. Tiles are padded with zeros.
 
 import { FLAG } from '../base/options.js';
 import { invalidArgument } from '../base/errors.js';
@@ -57,10 +58,10 @@ const GPU = { rows: 128, columns: 128, depth: 8, lanes: 256 };
 /** A lane has 8 × 8 elements: runs of four, which it reads from shared memory at once, in each half of the tile. */
 const OWN = 8;
 const ownOffset = (i: number): number => (i & 3) + (i >> 2) * 64;
-/** A slab has a line for each `k`, so A's is transposed. The padding spreads the lanes that store it over the banks. */
+/** The length of a slab's line in shared memory. There is one for each `k`, padded to spread stores over the banks. */
 const LINE = 128 + 4;
 const FETCHES = (128 * GPU.depth) / GPU.lanes;
-/** Where a lane fetches its part of the first slabs from, and where it puts it. The driver would work them out anew each step. */
+/** Each lane's offsets for fetching and storing its part of a slab. The driver would otherwise recompute them each step. */
 const PLACES = struct({ fromA: u32, fromB: u32, toA: u32, toB: u32 });
 
 /**
@@ -80,8 +81,8 @@ export const gpuKernel = perVariant((type: Element, fastMath: boolean) => {
     const slabAt = (start: number): number => (start & GPU.depth) * LINE;
 
     /**
-     * It has no branches. A lane that is past an edge reads some other element, whose products are never stored. Only the
-     * first slab can be short, and `isFirst` pads it at the front.
+     * Fetches the next slabs while `work` runs, with no branches. A lane that is past an edge reads some other element,
+     * whose products are never stored. Only the first slab can be short, and `isFirst` pads it at the front.
      */
     const fetchDuring = (lane: number, start: number, isFirst: boolean, work: () => void): void => {
       const [nextA, nextB] = [registers(FETCHES), registers(FETCHES)];
@@ -135,7 +136,7 @@ export const gpuKernel = perVariant((type: Element, fastMath: boolean) => {
 
 const CPU = { rows: 64, columns: 64 };
 
-/** A lane has a column, so that neighbouring lanes share vectors, and sums a few rows at once to fill the registers. */
+/** The CPU's kernel. Each lane has a column, so neighbours share vectors, and sums a few rows at once in registers. */
 const cpuKernel = perVariant((type: Element) => {
   const { times, registers } = arithmeticOf(type, false);
   const [depth, band] = type === f32 ? [64, 4] : [32, 2];

@@ -16,7 +16,7 @@ export type Operand<C = Numbers> = C | DeviceArray<C>;
 /** Elements of the same type as `A`'s, in either place. */
 export type Matching<A> = Operand<Extract<Numbers, { [Symbol.toStringTag]: TagOf<A> }>>;
 type TagOf<A> = (A extends DeviceArray<infer C> ? C : A) extends { [Symbol.toStringTag]: infer Tag } ? Tag : never;
-/** A result is where the first operand is. */
+/** A result is on the host or on the device, as the first operand is. */
 export type Result<A> = A extends DeviceArray<unknown> ? A : Owned<A>;
 
 export interface OutputOptions<A> {
@@ -24,7 +24,7 @@ export interface OutputOptions<A> {
   readonly into?: NoInfer<Result<A>>;
 }
 
-/** Elements as the kernels see them, which are written once for all the types. */
+/** The type of an operand's elements. Each kernel is written once for all of them. */
 export type Element = Type<number, Numbers> & { readonly storage: 'f32' | 'f64' | 'i32' | 'u32' };
 export const FLOATS: readonly Element[] = [f32, f64];
 export const NUMBERS: readonly Element[] = [f32, f64, i32, u32];
@@ -42,7 +42,7 @@ const isOnDevice = (value: unknown): value is DeviceArray<Numbers> =>
 
 const emptyColumns = new WeakMap<object, unknown>();
 
-/** A device array shows its type only in what is read from it. */
+/** A typed array with the value's element type. A device array shows its type only in what is read from it. */
 async function columnOf(value: unknown): Promise<unknown> {
   if (!isOnDevice(value)) return value;
   if (!emptyColumns.has(value)) emptyColumns.set(value, await value.read(0, 0));
@@ -73,7 +73,7 @@ export function requireAtMost(elements: number, limit: number, what: string): nu
   throw new GpuActorsError('LIMIT_EXCEEDED', `${what} has ${elements} elements, and the limit is ${limit}. Split it.`);
 }
 
-/** `into` passes here, because `Workspace.produce` checks it against the result. */
+/** Checks a built-in kernel's options. Any `into` passes here: `Workspace.produce` checks it against the result. */
 export const checkOptions = <O extends object>(options: O, what: string, others?: Record<string, Rule>): O =>
   requireOptions<O>(options, what, { into: [() => true, 'an array'], ...others } as Record<keyof O, Rule>);
 
@@ -87,7 +87,7 @@ export function perVariant<A extends unknown[], K>(make: (...variant: A) => K): 
   };
 }
 
-/** The device arrays that one call needs, which end with it. */
+/** The temporary device arrays of one call, which are released when it ends. */
 export class Workspace implements Disposable {
   readonly device: Device;
   readonly #owned = new Set<Disposable>();
@@ -105,7 +105,7 @@ export class Workspace implements Disposable {
     return array;
   }
 
-  /** An operand on the device, for those that several kernels read. */
+  /** Uploads an operand if it is on the host, so that several kernels can read one copy. */
   async resident({ data, type, length }: Checked): Promise<DeviceArray<Numbers>> {
     return isOnDevice(data) ? data : this.copy({ data, type, length }, await this.allocate(type, length));
   }

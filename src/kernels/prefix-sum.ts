@@ -1,3 +1,5 @@
+// Prefix sums of words on the device, for the engine and for the built-in kernels.
+
 import { pointerTo, Routine } from '../device/routine.js';
 import { structShape } from '../schema/shape.js';
 import { u32, type Type } from '../schema/types.js';
@@ -41,7 +43,7 @@ function fold({ identity, combine }: Combiner, values: View<number>, first: numb
   return total;
 }
 
-/** Modulo 2³². */
+/** Sums modulo 2³². */
 export const sum = (values: View<number>, first: number, end: number, step = 1): number =>
   fold(WRAPPING_SUM, values, first, end, step);
 

@@ -9,7 +9,7 @@ import { sum, sumAcrossLanes, type Group } from './prefix-sum.js';
 
 /** One lane for each value of a digit. */
 export const DIGITS = 256;
-/** A team ranks its items with one 32-bit mask per digit. */
+/** The lanes in a team, which ranks its items with one 32-bit mask for each digit. */
 const TEAM = 32;
 const TEAMS = DIGITS / TEAM;
 const STEPS = 16;
@@ -18,7 +18,7 @@ const TILE = DIGITS * STEPS;
 const TILES_PER_BAND = 32;
 const MAX_PASSES = 4;
 
-/** Each tile adds up the counts of every band, which beyond this would outweigh the rest of its work. */
+/** The most items in a sort. Each tile adds up every band's counts, which beyond this would outweigh its other work. */
 export const MAX_PASS_ITEMS = 1 << 26;
 
 const parameters = {
@@ -136,7 +136,7 @@ const passesOf = ({ bits }: Sort): number => Math.ceil(bits / 8);
 export const sortScratchBytes = (count: number): number =>
   count * 8 + tilesOf(count) * DIGITS * 4 + MAX_PASSES * bandBytes(count);
 
-/** Where the items have to be before `queueSort`. Passes go to and fro, and the last has to land on the target. */
+/** Where the items have to be before `queueSort`. Passes alternate between two buffers, and must end in the target. */
 export const sortInput = (sort: Sort): number => (passesOf(sort) % 2 === 0 ? sort.target : sort.scratch);
 
 export function queueSort(backend: Backend, queue: Queue, sort: Sort): void {

@@ -105,7 +105,7 @@ export async function reduce(device: Device, values: Operand, reduction: Reducti
 }
 
 export interface PrefixSumOptions<A> extends OutputOptions<A> {
-  /** Has each sum take in its own element too. */
+  /** Makes each sum include its own element. */
   readonly inclusive?: boolean;
 }
 

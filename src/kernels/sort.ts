@@ -33,7 +33,7 @@ function magnitudeBits(x: number): number {
 const inOrder = (x: number, word: number, sign: number): number =>
   x !== x ? -1 : highWord(x) < 0 ? ~word : word | sign;
 
-/** The least significant first. */
+/** The functions that give each type's sort keys, the least significant first. */
 const KEYS: Record<Element['storage'], readonly ((x: number) => number)[]> = {
   u32: [(x) => x],
   i32: [(x) => x ^ SIGN],

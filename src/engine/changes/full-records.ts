@@ -3,13 +3,13 @@ import type { TypePlan } from '../plan.js';
 import type { Page } from '../store/record-pages.js';
 import { newRecord, PAGE_WORDS, PART, partsOf, RECORD_WORDS, type Geometry } from './record.js';
 
-/** Actors on the host, side by side. Each has the same number of words, and its packed state has at most one gap. */
+/** An array of actors in host memory, each `actorWords` long. Each one's packed state has at most one gap. */
 export interface HostActors {
   readonly words: Uint32Array;
   readonly actorWords: number;
-  /** The positions of those that exist. */
+  /** The positions in the array that hold an actor. */
   readonly positions: ArrayLike<number>;
-  /** Two words for each position, if they count their draws. */
+  /** Each position's count of random draws, as two words, if the type counts them. */
   readonly draws: Uint32Array | undefined;
   /** The gap holds the key. If it is empty, the key is `firstKey` plus the position. */
   readonly gapStart: number;
@@ -17,7 +17,7 @@ export interface HostActors {
   readonly firstKey: number;
 }
 
-/** The actors in some slots that have been copied to the host. */
+/** Finds the actors in slots that have been copied to the host. */
 export function actorsIn(type: TypePlan, page: Page, count: number, drawsRandom: boolean, firstKey = 0): HostActors {
   const { gapStart, gapWords, lifeOffset } = type.tracking!;
   const [bytes, positions] = [bytesOf(page.records), new Uint32Array(count)];
@@ -54,10 +54,10 @@ function copyState(
   return at;
 }
 
-/** What follows a state's last byte in its slot is no part of it. */
+/** Masks off the bytes that follow a state's last byte in its last word. */
 const lastWordMaskOf = ({ stateBytes }: Geometry): number => (2 ** (8 * (stateBytes % 4 || 4)) - 1) | 0;
 
-/** Records that give all of some actors. Pages of zeros are left out. */
+/** Builds change records with the whole state of these actors. Pages of zeros are left out. */
 export function fullRecords(geometry: Geometry, actors: HostActors): Uint32Array[] {
   if (actors.positions.length === 0) return [];
   const record = newRecord(geometry, Boolean(actors.draws), [0, actors.positions.length, 0]);

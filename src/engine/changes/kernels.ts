@@ -1,4 +1,4 @@
-// The kernels that turn marked slots into a record's entries, and entries back into slots.
+// The kernels that copy changed slots into a change record's entries, and entries back into slots.
 
 import { recordAt, relaxed } from '../../compiler/intrinsics.js';
 import type { Routine } from '../../device/routine.js';
@@ -20,17 +20,17 @@ export const roomFor = (entryWords: number): number => Math.floor(RECORD_WORDS /
 
 interface Collection {
   table: Table;
-  /** A stretch of the list of changed blocks. */
+  /** The range of the list of changed blocks that this launch takes. */
   first: number;
   count: number;
-  /** How many entries each part has. If pages ask for more than their room, it has to be launched again. */
+  /** The number of entries in each part. If the pages overflow their room, the kernel has to be launched again. */
   counts: View<number>;
   removed: View<number>;
   actors: View<number>;
   pages: View<number>;
 }
 
-/** It has a lane for each listed block, and clears the marks of what it copies out. */
+/** The kernel that copies out changed slots and clears their marks. It has a lane for each listed block. */
 export function collectRoutine(type: TypePlan, drawsRandom: boolean): Routine {
   const tracking = type.tracking!;
   const { keyWords, stateWords, gapStart, lastWordMask, blockShift, scalarPages } = tracking;
@@ -113,13 +113,13 @@ interface Restoration {
   entries: View<number>;
   count: number;
   entryWords: number;
-  /** Whether the entries of actors have their draws. */
+  /** Whether the actors' entries include their counts of random draws. */
   draws: number;
-  /** Set if some key found no slot. Running it again does no harm. */
+  /** Set if some key found no slot. The launch can safely be repeated. */
   noSlot: View<number>;
 }
 
-/** It has a lane for each entry of one part of a record, and marks nothing as changed. */
+/** The kernel that applies one part of a record, with a lane for each entry. It marks nothing as changed. */
 export function restoreRoutine(type: TypePlan, drawsRandom: boolean): Routine {
   const tracking = type.tracking!;
   const { keyWords, stateWords, lastWordMask } = tracking;

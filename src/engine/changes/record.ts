@@ -1,29 +1,29 @@
-// A record says what became of some actors of one type. It is the same on every device, and has no trace of slots.
-// See docs/storage-format.md.
+// The layout of a change record, which says how some actors of one type changed. It is the same on every device, and
+// does not refer to slots. See docs/storage-format.md.
 
 import { rowBytesOf } from '../../schema/columns.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
 
 export const PAGE_WORDS = 256;
-/** A larger state is recorded page by page. */
+/** A state of up to this many words is recorded whole, and a larger one page by page. */
 const MAX_WHOLE_WORDS = 2 * PAGE_WORDS;
-/** About the most that one part of a record takes. */
+/** The approximate limit on the size of one part of a record. */
 export const RECORD_WORDS = 1 << 18;
 
-/** Word positions. Whoever stores a record fills in those before `draws`. */
+/** The word positions of the header's fields. Storage fills in those before `draws`. */
 export const HEADER = { format: 0, sequence: 2, previous: 4, draws: 6, counts: 7, words: 10 };
 
 /** A record's parts, in the order in which they apply. Each entry starts with a key, as a key table stores it. */
 export const PART = { removed: 0, actors: 1, pages: 2 };
 
-/** The sizes that follow from a type's key and state. */
+/** The sizes in a type's records, which follow from its key and state. */
 export interface Geometry {
   readonly keyWords: number;
   /** The packed state, without its padding. */
   readonly stateBytes: number;
   readonly stateWords: number;
-  /** 0 if the state is recorded whole. */
+  /** The number of pages in the state, or 0 if it is recorded whole. */
   readonly pages: number;
 }
 
@@ -34,14 +34,14 @@ export function geometryOf({ key, state }: { key: Shape; state: Shape }): Geomet
   return { keyWords: Math.ceil(layoutOf(key).bytes / 4), stateBytes, stateWords, pages };
 }
 
-/** The words of an entry in each part. */
+/** The size of an entry in each part, in words. */
 export const entryWordsOf = ({ keyWords, stateWords, pages }: Geometry, draws: boolean): number[] => [
   keyWords,
   keyWords + (draws ? 2 : 0) + (pages > 0 ? 0 : stateWords),
   keyWords + 1 + PAGE_WORDS,
 ];
 
-/** A record with room for so many entries in each part. The caller fills all of that. */
+/** Allocates a record with `counts` entries in each part. The entries are not zeroed: the caller fills them all. */
 export function newRecord(geometry: Geometry, draws: boolean, counts: readonly number[]): Uint32Array {
   const words = entryWordsOf(geometry, draws).reduce((sum, each, part) => sum + each * counts[part], HEADER.words);
   const record = new Uint32Array(Buffer.allocUnsafeSlow(4 * words).buffer).fill(0, 0, HEADER.words);

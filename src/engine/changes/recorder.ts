@@ -11,13 +11,13 @@ import { entryWordsOf, hasDraws, newRecord, PART, partsOf, RECORD_WORDS, type Re
 import type { Tracking } from './slot-layout.js';
 import { listOffsetOf } from './tracking.js';
 
-/** Device memory for a few counts and for each part of a record. A silo's types take turns with it. */
+/** Device memory through which records are copied: a few counts, and an area for each part. All types share it. */
 export interface Staging {
   readonly counts: number;
   readonly parts: readonly number[];
 }
 
-/** It is taken at the start, so that changes can still be saved once the device is full. */
+/** Allocated at start-up, so that changes can still be saved once the device is full. */
 export async function allocateStaging(device: EngineDevice): Promise<Staging> {
   const take = async (words: number): Promise<number> => (await device.allocate(4 * words)).address;
   return { counts: await take(4), parts: await Promise.all(Object.values(PART).map(() => take(RECORD_WORDS))) };
@@ -35,14 +35,14 @@ interface Actors {
 }
 
 /**
- * Turns what happens to the actors of a durable type into records, and records back into actors. A snapshot is a sweep
- * that adds every actor to those records, a stretch at a time while turns go on. Once it is over, the records from
- * before it began are needless. Nothing may be running while one of its methods is.
+ * Turns the changes to a durable type's actors into records, and records back into actors. A snapshot is a sweep that
+ * adds every actor to the records, a range at a time between batches. Once it ends, the records from before it began
+ * can be deleted. No turn may be running during any of these methods.
  */
 export class Recorder {
-  /** What the last sweep has added so far. */
+  /** The size of the records that the latest sweep has added so far. */
   sweptBytes = 0;
-  /** Once copying out has failed, marks may have been cleared for nothing, and no later record can be trusted. */
+  /** Set if copying changes out has failed. Marks may have been cleared, so no later record would be complete. */
   #failure: { error: unknown } | undefined;
   readonly #type: TypePlan;
   readonly #tracking: Tracking;
@@ -50,7 +50,7 @@ export class Recorder {
   readonly #device: EngineDevice;
   readonly #staging: Staging;
   #records: Uint32Array[] = [];
-  /** The sweep goes up through the table, and then down through the cold actors, whose last fills any gap. */
+  /** The sweep's position. It goes up the table, then down the cold actors, since their last one fills any gap. */
   #sweep: { nextSlot: number; coldLeft: number; page: Page } | undefined;
 
   constructor(store: Actors, device: EngineDevice, staging: Staging) {
@@ -65,7 +65,7 @@ export class Recorder {
     return this.#sweep !== undefined;
   }
 
-  /** The records of all that has changed since the last call, in order. */
+  /** Gives the records of all changes since the last call, in order. */
   async take(): Promise<Uint32Array[]> {
     await this.#collect();
     return this.#records.splice(0);
@@ -79,7 +79,7 @@ export class Recorder {
     this.sweptBytes = 0;
   }
 
-  /** Goes on through about so many bytes of slots, and gives their records. It comes straight after `take`. */
+  /** Continues the sweep over about `bytes` of slots, and gives their records. Call it straight after `take`. */
   async sweep(bytes: number): Promise<Uint32Array[]> {
     const sweep = this.#sweep!;
     let left = await this.#sweepTable(Math.ceil(bytes / this.#type.slotBytes));
@@ -95,13 +95,13 @@ export class Recorder {
     return this.#records.splice(0);
   }
 
-  /** Slots are about to be moved or emptied, which would lose their marks and the sweep's place. */
+  /** Call it before slots are moved or emptied, which would lose their marks and the sweep's position. */
   async beforeMove(): Promise<void> {
     await this.#collect();
     if (this.#sweep) await this.#sweepTable(Infinity);
   }
 
-  /** Adds slots on the host to any sweep. Cold actors that come to the device need it, as they may copyBack behind it. */
+  /** Adds copied slots to a sweep in progress. Cold actors that move to the device need it: they may land behind it. */
   noteUnswept(page: Page, count: number, firstKey = 0): void {
     if (!this.#sweep) return;
     const actors = actorsIn(this.#type, page, count, this.#store.slots.countsDraws, firstKey);
@@ -111,7 +111,7 @@ export class Recorder {
     }
   }
 
-  /** Gives how many of the slots it did not need. */
+  /** Sweeps up to `most` slots of the table, and gives how much of that number is left. */
   async #sweepTable(most: number): Promise<number> {
     const [sweep, { slots }] = [this.#sweep!, this.#store];
     while (most > 0 && sweep.nextSlot < slots.slotCount) {
@@ -142,7 +142,7 @@ export class Recorder {
     }
   }
 
-  /** Gives whether there was room for all their pages. */
+  /** Makes a record of some changed blocks, and gives whether all their pages fitted in it. */
   async #collectBlocks(first: number, count: number): Promise<boolean> {
     const [{ slots }, staging, counts] = [this.#store, this.#staging, new Uint32Array(this.#staging.parts.length)];
     const [removed, actors, pages] = staging.parts;
@@ -182,7 +182,7 @@ export class Recorder {
     }
   }
 
-  /** Gives whether every key found a slot. */
+  /** Applies some entries of one part, and gives whether every key found a slot. */
   async #restorePart(part: number, { count, entryWords, entries }: RecordPart, draws: boolean): Promise<boolean> {
     const [staging, noSlot] = [this.#staging, new Uint32Array(1)];
     const table = this.#store.argument();

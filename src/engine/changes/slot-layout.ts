@@ -4,14 +4,14 @@ import { layoutOf } from '../../schema/layout.js';
 import type { Shape, StructShape } from '../../schema/shape.js';
 import { geometryOf, PAGE_WORDS, type Geometry } from './record.js';
 
-/** A slot of a durable type starts with its packed state, but for a gap that holds its key. */
+/** The layout of a durable type's slot, which starts with the packed state, except for a gap that holds the key. */
 export interface Tracking extends Geometry {
   readonly gapStart: number;
   readonly gapWords: number;
   /** The bits that the state has in its last word. */
   readonly lastWordMask: number;
   readonly lifeOffset: number;
-  /** Scalars are stored from registers, unseen, so their pages always count as changed. */
+  /** The pages that hold scalars. Writes to those are not tracked, so the pages always count as changed. */
   readonly scalarPages: readonly number[];
   readonly blockShift: number;
 }

@@ -1,5 +1,5 @@
-// A durable type's turns mark what they change: their slot, the pages of a large state, and the slot's block in a list
-// that follows the table's slots. So finding the changes costs nothing for the actors that have none.
+// Change tracking. A durable type's turns mark their slot and the pages of a large state, and add the slot's block to a
+// list that follows the table's slots. So finding the changes costs nothing for the actors that have none.
 
 import { assume, recordAt, relaxed } from '../../compiler/intrinsics.js';
 import type { View } from '../../schema/value-types.js';
@@ -16,7 +16,7 @@ export const [CHANGED, REMOVED, PAGES_LEFT] = [1, 2, 4];
 /** The list's length has a cache line to itself. */
 const LENGTH_WORDS = 32;
 
-/** Where a word of the packed state is in its slot. */
+/** The position in a slot of a word of the packed state. */
 export const slotWordOf = ({ gapStart, gapWords }: Tracking, word: number): number =>
   word < gapStart ? word : word + gapWords;
 
@@ -24,7 +24,7 @@ export const listOffsetOf = (type: TypePlan, capacity: number): number => (capac
 
 const blocksOf = (type: TypePlan, capacity: number): number => (capacity >>> type.tracking!.blockShift) + 1;
 
-/** How much a table takes with its list: the list's length, whether each block is in it, and its blocks. */
+/** The size of a table with its change list: the list's length, a flag for each block, and the listed blocks. */
 export const trackedBytesOf = (type: TypePlan, capacity: number): number =>
   listOffsetOf(type, capacity) + 4 * (LENGTH_WORDS + 2 * blocksOf(type, capacity));
 
@@ -37,7 +37,7 @@ export function changeListOf(type: TypePlan, { slots, capacity }: Table) {
   };
 }
 
-/** For a turn that commits. `held` is the draft of its slot. */
+/** Marks a slot as changed by a turn that commits. `held` is the draft of the slot. */
 export function noteChange(type: TypePlan, table: Table, slot: number, held: Slot, bits: number): void {
   if (!held.changed) {
     const { length, listed, blocks } = changeListOf(type, table);
@@ -47,7 +47,7 @@ export function noteChange(type: TypePlan, table: Table, slot: number, held: Slo
   held.changed |= bits;
 }
 
-/** For a write at a byte of a slot. A turn that then fails leaves the mark, which costs a page and does no harm. */
+/** Marks the page at a byte of a slot as changed. If the turn then fails, the page is only stored needlessly. */
 export function notePage(type: TypePlan, held: Slot, offset: number): void {
   const { gapStart, gapWords } = type.tracking!;
   const word = assume(offset, 0, type.slotBytes) >>> 2;

@@ -1,3 +1,5 @@
+// Device code that runs one actor's turns, each of which commits whole or leaves no trace.
+
 import {
   assume,
   attempt,
@@ -25,24 +27,24 @@ import { ACTIVE, slotAt, type Key, type Slot } from './slot.js';
 import { turnObject } from './turn-object.js';
 import { openUndoLog, type UndoArea } from './undo-log.js';
 
-/** What a turn has from its batch. An outbox is left out where no handler uses it. */
+/** What a turn gets from its batch. An outbox is left out if the handler does not use it. */
 export interface TurnEnvironment {
   now: number;
   sends?: Outbox;
   events?: Outbox;
-  /** Present wherever a method may be interruptible. */
+  /** Present in every kernel that has an interruptible method. */
   stopWord?: View<number>;
-  /** The turn is a sent message's, and not a call's. */
+  /** Whether the turn is for a sent message rather than for a call. */
   isSent?: boolean;
 }
 
-/** `failure` is 0, a failure's number or a stall. `steps` counts loop iterations. */
+/** How a turn ended. `failure` is 0, a failure's number or a stall. `steps` counts loop iterations. */
 export interface Outcome {
   failure: number;
   steps: number;
 }
 
-/** What to do after a turn. Each is compiled into the path that calls it, which is cheaper than testing the outcome. */
+/** Code to run after a turn. Each hook is compiled into its own path, which is cheaper than testing the outcome. */
 export interface TurnHooks {
   onCommit(): void;
   onFailure(failure: number): void;
@@ -51,7 +53,7 @@ export interface TurnHooks {
 export interface Activation {
   /** The slot as the turns so far have left it. */
   readonly held: Slot;
-  /** With no `replies`, what the handler returns is ignored. */
+  /** Runs one turn. With no `replies`, what the handler returns is ignored. */
   turn(
     method: Method,
     args: object,
@@ -77,14 +79,14 @@ export const ARGUMENTS = {
   },
 };
 
-/** Packed arguments, as an ordinary object. */
+/** Reads packed arguments as an ordinary object. */
 export const argumentsAt = (method: Method, memory: View<number>, offset: number): object => ({
   ...draftOf(recordAt<View<object>>(memory, offset, method.args)[0], ARGUMENTS),
 });
 
 const STORED = { problem: 'The stored state cannot be changed.', remedy: 'Change `state` instead.' };
 
-/** The version is a constant, so that code for other versions, whose fields `old` lacks, is not compiled. */
+/** Calls `upgrade` with the version as a constant, so that code for other versions' fields is not compiled. */
 function callUpgrade(
   { handler, upgrades }: Method,
   turn: object,

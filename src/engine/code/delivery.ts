@@ -1,5 +1,5 @@
-// The messages of a batch while one lane has it all to itself. Run in order, records need no sorting: each is added to the
-// end of the next round's. So a small round costs no launch and no barrier.
+// Device code that runs a batch's rounds of sent messages on one lane. Since they run in order, each new message is
+// simply appended to the next round. So a small round costs no sort, launch or barrier.
 
 import { commit, compileTime, draftOf, giveUp, recordAt, type Group } from '../../compiler/intrinsics.js';
 import { pointerTo, Routine } from '../../device/routine.js';
@@ -14,20 +14,20 @@ import { tagOf, WORDS, writeRecord, type Outbox } from './outbox.js';
 import { messageSource } from './row-source.js';
 import type { UndoArea } from './undo-log.js';
 
-/** How far a batch's messages has got. It is all zeros between batches. */
+/** How far a batch's rounds have got. It is all zeros between batches. */
 export interface RoundState {
   /** Why the device stopped: a `STATUS` or a stall. */
   status: number;
   /** How many events are waiting for the host. */
   events: number;
   failure: number;
-  /** Which half of the messages buffer holds this round, the next of its records, and how many it has. */
+  /** Which half of the message buffer holds this round, the position of its next message, and its size. */
   side: number;
   cursor: number;
   count: number;
-  /** How many records are in the other half. */
+  /** How many messages are in the other half, for the next round. */
   posted: number;
-  /** The rounds begun so far, and the records in them. */
+  /** The rounds begun so far, and the messages in them. */
   rounds: number;
   sends: number;
 }
@@ -49,14 +49,14 @@ export const STATUS = {
   /** The next round is too large for one lane, or would pass a limit. */
   betweenRounds: 1,
   outOfAllowance: 2,
-  /** The record at the cursor failed. */
+  /** The message at the cursor failed. */
   failed: 3,
 };
 
-/** So many records past the limit on sends are kept, to be shown as dead letters. */
+/** How many of a batch's dead letters are reported. Up to this many messages past the limit on sends are kept for that. */
 export const KEPT_DEAD_LETTERS = 1000;
 
-/** The messages buffer has two halves, and then one more place for the records that are not wanted. */
+/** The memory that rounds use. `messages` has two halves, then one spare place to which unwanted messages are written. */
 interface RoundBuffers {
   roundState: View<number>;
   messages: View<number>;
@@ -86,7 +86,7 @@ export const serialParameters = ({ plan, isInterruptible }: Analysis): object =>
 export interface LaneLimits {
   /** The largest round that one lane runs. */
   readonly smallRound: number;
-  /** The work, in turns and loop iterations, after which it goes back to the host. */
+  /** The work, in turns and loop iterations, after which the lane returns to the host. */
   readonly allowance: number;
 }
 
@@ -135,7 +135,7 @@ export function openRounds(analysis: Analysis, { stores, roundBuffers, stopWord 
       if (roundState.cursor === roundState.count) {
         const { posted } = roundState;
         if (posted === 0) return STATUS.done;
-        // A shard's records go through the host, which takes out those for other shards.
+        // A shard's messages go through the host, which routes those for other shards.
         if (analysis.plan.received) return STATUS.betweenRounds;
         if (
           posted > laneLimits.smallRound ||
@@ -177,7 +177,7 @@ export function openRounds(analysis: Analysis, { stores, roundBuffers, stopWord 
   return {
     env,
     roundState,
-    /** Runs rounds until none is left or the host is needed, and puts the reason in the roundState. */
+    /** Runs rounds until none is left or the host is needed, and puts the reason in the round state. */
     drain(undoArea: UndoArea, laneLimits: LaneLimits): void {
       roundState.status = analysis.messages.recordTypes.length > 0 ? runRounds(undoArea, laneLimits) : STATUS.done;
     },
@@ -185,7 +185,7 @@ export function openRounds(analysis: Analysis, { stores, roundBuffers, stopWord 
   };
 }
 
-/** A kernel that does nothing but drain the roundBuffers. */
+/** The kernel that only runs rounds, for when the host resumes them. */
 export function drainRoutine(analysis: Analysis, laneLimits: LaneLimits): Routine {
   function body(group: Group, launch: SerialTargets & { undo: View<number>; now: number }): void {
     group.each(() => {

@@ -1,5 +1,5 @@
-// Open addressing with linear probing, with each actor's state beside its key so that a message costs one cache miss.
-// Zeroed memory is an empty table, so key 0 has a slot of its own, after all the others.
+// The key table: open addressing with linear probing, with each actor's state beside its key so that a message costs
+// one cache miss. Zeroed memory is an empty table, so key 0 has a slot of its own, after all the others.
 
 import { assume, relaxed, unroll } from '../../compiler/intrinsics.js';
 import { pointerTo } from '../../device/routine.js';
@@ -17,15 +17,15 @@ export interface Table {
   /** See `COUNTER`. */
   counters: View<number>;
   capacity: number;
-  /** How many keys it takes. It is 0 while some actors are in host memory, so that the host sees every miss. */
+  /** The most keys that it takes. It is 0 while some actors are in host memory, so that the host sees every miss. */
   limit: number;
-  /** Keeps anyone who chooses the keys from making them collide. */
+  /** Randomises the hash, so that no one can choose keys that collide. */
   salt: number;
 }
 export interface Store extends Table {
   tables: Record<string, View<unknown>>;
 }
-/** By the id of their type. */
+/** Each type's store, by the type's id. */
 export type Stores = Record<number, Store>;
 
 export const TABLE = structShape(
@@ -51,7 +51,7 @@ export const COUNTER = {
 };
 
 export function noteRemoval({ counters }: Table): void {
-  // Stores alone would make all the cores take turns to own the word.
+  // Load first: if every core stored, they would contend for the cache line.
   if (!relaxed.load(counters, COUNTER.hasRemoved)) relaxed.store(counters, COUNTER.hasRemoved, 1);
 }
 
@@ -80,8 +80,9 @@ export function hashOf(bits: KeyBits, salt: number): number {
 export const homeOf = (table: Table, bits: KeyBits): number => scale(hashOf(bits, table.salt), table.capacity);
 
 /**
- * Whether a slot whose first word is a key's is that key's slot. Each further word goes to the first lane that asks for
- * it, and a lane asks only while it has matched so far. So a slot ends up with one lane's whole key, and no lane waits.
+ * Matches or claims the rest of a key whose first word is in this slot. Each further word goes to the first lane that
+ * asks for it, and a lane asks only while it has matched so far. So a slot gets one lane's whole key, and no lane
+ * waits.
  */
 function matchRest(cell: View<number | bigint>, bits: KeyBits, wonLast: () => void): boolean {
   let matches = true;
@@ -95,7 +96,7 @@ function matchRest(cell: View<number | bigint>, bits: KeyBits, wonLast: () => vo
   return matches;
 }
 
-/** Finds a key's slot, or takes a free one for it unless the table is at its limit. Any number of lanes may at once. */
+/** Finds a key's slot, or claims a free one unless the table is at its limit. Many lanes may do so at once. */
 export function findOrClaim(type: TypePlan, table: Table, bits: KeyBits, home: number, onClaim = () => {}): number {
   const { capacity, counters } = table;
   const first = bits[0];
@@ -116,7 +117,7 @@ export function findOrClaim(type: TypePlan, table: Table, bits: KeyBits, home: n
       }
     }
     if ((!found || found === first) && matchRest(cell, bits, onClaim)) return slot;
-    // Lanes that pass the limit together can fill the table, and then each would search all of it.
+    // Lanes that pass the limit together can fill the table. Give up early, or each would search all of it.
     if (probes % 64 === 0 && relaxed.load(counters, COUNTER.claimed) > capacity - (capacity >>> 4)) break;
     slot = slot + 1 === capacity ? 0 : assume(slot + 1, 0, MAX_CAPACITY);
   }
@@ -126,7 +127,7 @@ export function findOrClaim(type: TypePlan, table: Table, bits: KeyBits, home: n
 export const isInRange = (type: TypePlan, key: Key): boolean =>
   type.denseCount === undefined || (key as number) < type.denseCount;
 
-/** Gives `NO_SLOT` for a dense key that is out of range too. */
+/** Finds or claims a key's slot. It gives `NO_SLOT` if the table is full, or a dense key is out of range. */
 export function slotOf(type: TypePlan, table: Table, key: Key): number {
   if (!isInRange(type, key)) return NO_SLOT;
   if (!type.hashed) return key as number;

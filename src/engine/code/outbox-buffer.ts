@@ -1,5 +1,5 @@
-// Rows that run side by side drop their records in a buffer in any order, each marked with its row and its number within
-// that row's turn. Afterwards a prefix sum over the rows' counts gives every record its place in message order.
+// The device's side of an outbox buffer. Rows that run in parallel write their records to it in any order, each marked
+// with its row and its number within that row's turn. A prefix sum over the rows' counts then puts them in order.
 
 import { assume, compileTime, giveUp, nowhere, relaxed, type Group } from '../../compiler/intrinsics.js';
 import { pointerTo, Routine } from '../../device/routine.js';
@@ -18,7 +18,7 @@ export interface OutboxBufferView {
   /** For each row, how many records its turn committed. Any others that it left in the buffer do not count. */
   counts: View<number>;
   capacity: number;
-  /** No more than this many are wanted, so no turn keeps more. */
+  /** The most records that are wanted. A turn drops any beyond that. */
   room: number;
 }
 export const OUTBOX_BUFFER = structShape(
@@ -29,7 +29,7 @@ export const OUTBOX_BUFFER = structShape(
 /** A CPU lane takes this many places at a time, so capacities are multiples of it. */
 export const OUTBOX_BLOCK = 64;
 export const MAX_RECORDS = 2 ** 30;
-/** An origin that no count reaches. */
+/** The origin of an unused place: no row's count is that high. */
 const VACANT = 0xffff_ffffn;
 
 export function bufferedOutbox(
@@ -78,8 +78,8 @@ export function bufferedOutbox(
 const GROUP_SIZE = 256;
 
 /**
- * Copies the first `taken` places of a buffer to `target` in message order, up to the buffer's room. It also vacates the
- * places of turns that did not commit, which with no room is all that it does.
+ * The kernel that copies a buffer's first `taken` places to `target` in message order, up to the buffer's `room`. It
+ * also vacates the places of turns that did not commit. With a `room` of 0 it does only that.
  */
 export function deliveryRoutine(stride: number): Routine {
   function body(

@@ -1,3 +1,5 @@
+// Device code that writes and reads message and event records.
+
 import { recordAt, storeAsCaller } from '../../compiler/intrinsics.js';
 import { pointerTo } from '../../device/routine.js';
 import { u32, u64 } from '../../schema/types.js';
@@ -7,7 +9,7 @@ import type { Key } from './slot.js';
 
 /** Where turns put their messages, or their events. */
 export interface Outbox {
-  /** For one turn. What it posts counts only once it is committed. */
+  /** Opens it for one turn. What the turn posts counts only after `commit`. */
   open(row: number): { post(recordType: RecordType, key: Key, args: object): void; commit(): void };
 }
 
@@ -16,7 +18,7 @@ export const LONG_WORDS = pointerTo(u64);
 
 export const tagOf = (types: readonly RecordType[], recordType: RecordType): number => types.indexOf(recordType);
 
-/** A key or an argument that does not fit fails the turn that posts it. */
+/** Writes a message or event record. A key or an argument that does not fit fails the turn that posts it. */
 export function writeRecord(
   memory: View<number>,
   offset: number,

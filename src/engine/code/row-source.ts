@@ -1,4 +1,4 @@
-// Rows are messages that run side by side: those of a bulk call, or those of a large round.
+// Where kernels read their rows. Rows are messages that run in parallel: those of a bulk call or of a large round.
 
 import { copyInto, draftOf, nowhere, objectOf, recordAt, select } from '../../compiler/intrinsics.js';
 import { pointerTo } from '../../device/routine.js';
@@ -24,14 +24,14 @@ export interface RowSource<Columns = never> {
   readonly types: readonly TypePlan[];
   readonly sends: boolean;
   readonly emits: boolean;
-  /** Whether any of its methods is. */
+  /** Whether any of its methods is interruptible. */
   readonly isInterruptible: boolean;
   readonly columns: Shape;
   messageAt(columns: Columns, row: number): Message;
-  /** A row's arguments can be gathered into this many bytes of nearer memory, and run from there. */
+  /** The size of a row's arguments once `gather` has copied them to faster memory. */
   readonly gatheredBytes: number;
   gather(columns: Columns, row: number, memory: View<number>, offset: number): void;
-  /** With `dropsReply`, the reply is only checked: it is not stored, nor computed any further than its checks need. */
+  /** A row that has been gathered. With `dropsReply`, its reply is checked but not stored, and computed no further. */
   gatheredAt(
     columns: Columns,
     row: number,
@@ -61,7 +61,7 @@ export function bulkSource(analysis: Analysis, method: Method): RowSource<BulkCo
     objectOf(argNames, (name) => {
       const { column, step } = args[name];
       if (!method.upgrades || name !== 'old') return draftOf(column[Math.imul(row, step)], ARGUMENTS).value;
-      // An upgrade reads these words as a record, and that takes an offset in bytes.
+      // An upgrade reads these words as a packed state, which needs an offset in bytes.
       return recordAt(column[0].value as View<number>, Math.imul(row, step) * oldBytes, message.args.fields.old);
     });
   const replies = message.returns && pointerTo(message.returns);

@@ -1,3 +1,5 @@
+// Device code that the CPU's and the GPU's kernels for rows share.
+
 import { relaxed } from '../../compiler/intrinsics.js';
 import { pointerTo } from '../../device/routine.js';
 import { f64, u32, u8 } from '../../schema/types.js';
@@ -14,11 +16,11 @@ export const REPORT = {
   words: 8,
   /** How many rows failed. */
   failed: 0,
-  /** Some turn met a full buffer. */
+  /** Set if some turn stalled on a full outbox buffer. */
   bufferFull: 1,
   /** One more than the id of a type that had no slot for some row. */
   noSlot: 2,
-  /** How many places were asked for in each buffer. */
+  /** How many places were asked for in each outbox buffer. */
   sends: 3,
   events: 4,
   /** GPUs only: the number of long runs, and the host's request to give up. */
@@ -26,7 +28,7 @@ export const REPORT = {
   stop: 6,
 };
 
-/** What every kernel that runs rows takes. Its rows are one chunk of a call or a round. */
+/** The parameters of every kernel that runs rows. Its rows are one chunk of a call or a round. */
 export interface Rows {
   stores: Stores;
   columns: never;
@@ -56,7 +58,7 @@ export const rowParameters = (source: RowSource): object => ({
   ...(source.isInterruptible && { stopWord: pointerTo(u32) }),
 });
 
-/** One lane's share of running rows. It takes `block` places in a buffer at a time. */
+/** Opens one lane's outboxes and failure list. The lane takes `block` places in an outbox buffer at a time. */
 export function openLane(analysis: Analysis, source: RowSource, chunk: Rows, block: number) {
   const { report, failures } = chunk;
   const sends = source.sends
@@ -67,7 +69,7 @@ export function openLane(analysis: Analysis, source: RowSource, chunk: Rows, blo
     : undefined;
   return {
     env: { now: chunk.now, sends, events, stopWord: chunk.stopWord } as TurnEnvironment,
-    /** Gives whether the row is over. If it is not, its actor's later rows have to wait too. */
+    /** Notes a row's outcome, and gives false if it stalled. The actor's later rows then have to wait too. */
     record(row: number, { failure }: Outcome): boolean {
       if (failure === 0) return true;
       if ((source.sends || source.emits || source.isInterruptible) && isStall(failure)) {

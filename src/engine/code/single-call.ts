@@ -1,3 +1,5 @@
+// Device code that runs one call record.
+
 import { recordAt } from '../../compiler/intrinsics.js';
 import { pointerTo } from '../../device/routine.js';
 import { i32 } from '../../schema/types.js';
@@ -14,13 +16,13 @@ const WORDS = pointerTo(i32);
 
 export const hasOutput = (analysis: Analysis, { id }: Method): boolean => analysis.sends[id] || analysis.emits[id];
 
-/** The call record at a byte of some memory. */
+/** A view of the call record at a byte offset. */
 export function callAt(memory: View<number>, offset: number) {
   const keyFor = (type: TypePlan): Key => recordAt<View<Key>>(memory, offset + KEY_OFFSET, type.key)[0];
   return {
     words: recordAt<View<number>>(memory, offset, WORDS),
     keyFor,
-    /** Runs its turn, and leaves the reply in the record. */
+    /** Runs the call's turn, and leaves the reply in the record. */
     run(
       analysis: Analysis,
       method: Method,

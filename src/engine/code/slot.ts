@@ -1,3 +1,5 @@
+// How device code finds a slot, and the key in it.
+
 import { assume, recordAt, wordsOf } from '../../compiler/intrinsics.js';
 import type { ArrayShape } from '../../schema/shape.js';
 import type { View } from '../../schema/value-types.js';
@@ -8,7 +10,7 @@ export type Key = number | bigint | string;
 /** A key as a table stores it. Only the key 0 has a word that is zero. */
 export type KeyBits = readonly (number | bigint)[];
 
-/** `life` is 0 while the slot has no actor, and then its state is all zeros. */
+/** One actor's memory. `life` is 0 while the slot has no actor, and then its state is all zeros. */
 export interface Slot {
   life: number;
   state: object;
@@ -17,10 +19,10 @@ export interface Slot {
   pages: View<number>;
 }
 
-/** The `life` of an actor that has had no turn since it came back from host memory, and of one that has. */
+/** Values of `life`: an actor that has had no turn since it came back from host memory, and one that has. */
 export const [RESTING, ACTIVE] = [1, 2];
 
-/** Stands in a stored key for a word of text that is all padding. No real word of text starts with a zero byte. */
+/** Replaces a zero word of a text key in the table. No real word of text starts with a zero byte, as this one does. */
 export const EMPTY_WORD = 1;
 
 export const slotAt = (type: TypePlan, slots: View<number>, index: number): Slot =>

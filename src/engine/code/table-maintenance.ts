@@ -1,4 +1,4 @@
-// The kernels that look after a key table. No turn runs at the same time as one of them.
+// The kernels that count, rebuild and fill a key table. No turn runs at the same time as one of them.
 
 import { recordAt, relaxed, type Group } from '../../compiler/intrinsics.js';
 import { pointerTo, Routine } from '../../device/routine.js';
@@ -14,7 +14,7 @@ export const MAINTENANCE_LANES = 256;
 /** What `claim` gives for a key that was in the table already. */
 export const PRESENT = -2;
 
-/** A kernel with a lane for each item. */
+/** Makes a kernel with a lane for each item. */
 export const maintenanceRoutine = <P>(parameters: object, serve: (item: number, values: P) => void): Routine =>
   new Routine({
     parameters,
@@ -24,7 +24,7 @@ export const maintenanceRoutine = <P>(parameters: object, serve: (item: number, 
 
 const bitsIn = (cell: View<number | bigint>): KeyBits => Array.from(cell);
 
-/** Copies into a slot that has been claimed. The first word of its key is there, and other lanes may be reading it. */
+/** Copies into a claimed slot, all but the first word of its key: that is there already, and other lanes may read it. */
 function copySlot(type: TypePlan, target: View<number>, to: number, source: View<number>, from: number): void {
   const into = recordAt<View<number>>(target, to * type.slotBytes, WORDS);
   const words = recordAt<View<number>>(source, from * type.slotBytes, WORDS);
@@ -33,7 +33,7 @@ function copySlot(type: TypePlan, target: View<number>, to: number, source: View
   for (let word = afterClaim; word < type.slotBytes / 4; word++) into[word] = words[word];
 }
 
-/** Adds the number of actors that exist, other than key 0, to `count`. It has a lane for each slot. */
+/** The kernel that adds the number of actors, other than key 0, to `count`. It has a lane for each slot. */
 export function countRoutine(type: TypePlan): Routine {
   function body(group: Group, { from, count }: { from: Table; count: View<number> }): void {
     const alive = group.shared(u32, MAINTENANCE_LANES);
@@ -50,7 +50,7 @@ export function countRoutine(type: TypePlan): Routine {
   return new Routine({ parameters: { from: TABLE, count: WORDS }, groupSize: MAINTENANCE_LANES, body });
 }
 
-/** Moves every actor to an empty table with room for them, and leaves behind the keys that have none. */
+/** The kernel that moves every actor to a new, empty table. Keys with no actor are dropped. */
 export function moveRoutine(type: TypePlan, drawsRandom: boolean): Routine {
   /** The keys are all different, so the first free slot will do. */
   function freeSlotFor(to: Table, bits: KeyBits): number {
@@ -71,7 +71,7 @@ interface Claims {
   table: Table;
   keys: View<View<number | bigint>>;
   count: number;
-  /** Going in, whether each key may be added. Coming out, its new slot, `PRESENT` or `NO_SLOT`. */
+  /** On entry, whether each key may be added. On exit, its new slot, `PRESENT` or `NO_SLOT`. */
   slots: View<number>;
 }
 
@@ -95,7 +95,7 @@ interface Installation {
   count: number;
 }
 
-/** Copies actors from host memory into the slots that were claimed for them. */
+/** The kernel that copies actors from host memory into the slots that were claimed for them. */
 export function installRoutine(type: TypePlan, drawsRandom: boolean): Routine {
   const parameters = { table: TABLE, slots: WORDS, records: pointerTo(u8), draws: pointerTo(u64), count: u32 };
   return maintenanceRoutine(parameters, (item, { table, slots, records, draws, count }: Installation) => {

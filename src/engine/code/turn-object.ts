@@ -13,7 +13,7 @@ const TABLE = {
   remedy: 'Change it from the host, with setTables or patchTable.',
 };
 
-/** These four run while compiling. */
+/** This and the next three functions run on the host, at compile time. */
 function actorOf(to: unknown): ActorShape {
   try {
     return actorShapeOf(to);
@@ -63,7 +63,7 @@ export interface TurnParts {
   postEvent: Post;
 }
 
-/** The `Turn` that a handler gets. */
+/** Builds the `Turn` object that a handler gets. */
 export function turnObject(
   plan: Plan,
   type: TypePlan,

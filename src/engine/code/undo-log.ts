@@ -6,8 +6,8 @@ import type { View } from '../../schema/value-types.js';
 import type { TypePlan } from '../plan.js';
 
 /**
- * A sparse set of a slot's 8-byte words, with their old contents. A word is in it when its `entry` points at an item
- * that points back. So it needs no clearing, holds each word once, and costs a turn that succeeds nothing at the end.
+ * The undo log: a sparse set of a slot's 8-byte words, with their old contents. A word is in it when its `entry` points
+ * at an item that points back. So it needs no clearing, holds each word once, and costs nothing at a commit.
  */
 interface Log {
   old: View<bigint>;
@@ -29,7 +29,7 @@ export interface UndoArea {
   offset: number;
 }
 
-/** For one turn. With `always` it logs even what nothing can fail after, for a turn that is never committed. */
+/** Opens the log for one turn. It skips writes after the turn's last possible failure, unless `always` is set. */
 export function openUndoLog(type: TypePlan, slots: View<number>, slotOffset: number, area: UndoArea, always: boolean) {
   if (!type.undo) return { beforeWrite: undefined, rollBack() {} };
   const log = recordAt<Log>(area.memory, area.offset, type.undo);

@@ -12,10 +12,10 @@ import { callableMethodsOf } from '../plan.js';
 import type { Analysis } from '../analysis.js';
 import { touch } from './touch.js';
 
-/** The words through which the host steers the kernel. All that changes between batches is in memory, not in arguments. */
+/** The words through which the host controls the kernel. They are in memory, so its arguments can be reused. */
 export const CURSOR = { words: 5, next: 0, end: 1, allowance: 2, stall: 3, touched: 4 };
 
-/** How many bytes of records have their slots touched at a time. */
+/** How many bytes of call records have their slots prefetched at a time. */
 const LOOK_AHEAD_BYTES = 8 << 10;
 
 interface Calls extends SerialTargets {
@@ -25,7 +25,10 @@ interface Calls extends SerialTargets {
   now: View<number>;
 }
 
-/** Runs call records in order and then their messages, until it has done its allowance of work or meets a stall. */
+/**
+ * The CPU's kernel for single calls. It runs them in order, then their messages, until a stall or the end of its
+ * allowance.
+ */
 export function callsRoutine(analysis: Analysis, laneLimits: LaneLimits): Routine {
   const [{ types }, methods] = [analysis.plan, callableMethodsOf(analysis.plan)];
   const typeIds = methods.map((method) => method?.type.id ?? 0);
@@ -33,7 +36,7 @@ export function callsRoutine(analysis: Analysis, laneLimits: LaneLimits): Routin
 
   const sizeOf = (id: number): number => recordBytes[id & ~SKIPPED];
 
-  /** Gives where it stopped. */
+  /** Prefetches the slots of the next calls, and gives the offset at which it stopped. */
   function touchAhead({ stores, records, cursor }: Calls, first: number, end: number): number {
     let [offset, touched] = [first, 0];
     while (offset < Math.min(end, first + LOOK_AHEAD_BYTES)) {

@@ -13,7 +13,7 @@ import { callsRoutine, CURSOR } from './calls-kernel.js';
 import { WORK_PER_SLICE } from './settings.js';
 
 const FIRST_RECORD_BYTES = 64 << 10;
-/** Up to here a loop copies sooner than a view can be made. */
+/** Up to this many words are copied in a loop, which is faster than making views for a bulk copy. */
 const LOOPED_WORDS = 64;
 /** The undo log comes after the time and the cursor. */
 const UNDO_OFFSET = 64;
@@ -36,7 +36,7 @@ export function runInline(backend: CpuBackend, program: Program, args: LaunchArg
   stopWord?.set(before!);
 }
 
-/** Runs batches of single calls: on the calling thread, unless one turns out to be long. */
+/** Runs batches of single calls on the calling thread, and moves a batch to a worker if it turns out to be long. */
 export class CpuCalls implements CallRunner {
   readonly routine: Routine;
   readonly #backend: CpuBackend;
@@ -50,7 +50,7 @@ export class CpuCalls implements CallRunner {
   #records = new Int32Array<ArrayBufferLike>(new ArrayBuffer(0));
   #recordMemory: Memory | undefined;
   #batch!: CallBatch;
-  /** Kept until memory may have moved, since making them would cost more than a call does. */
+  /** The kernel's arguments, cached until memory may have moved: building them costs more than a call does. */
   #arguments: LaunchArguments | undefined;
 
   constructor(backend: CpuBackend, context: RunnerContext, laneLimits: LaneLimits) {
@@ -67,7 +67,7 @@ export class CpuCalls implements CallRunner {
     this.#cursor = wordsAt(backend, this.#addresses.cursor, CURSOR.words);
     this.#roundState = wordsAt(backend, context.outboxes.stateAddress, ROUND_STATE_FIELDS.length);
     this.#now = new Float64Array(this.#cursor.buffer, this.#addresses.now, 1);
-    // Taken now, so that actors can still be called once the device is full.
+    // Allocated now, so that actors can still be called once the device is full.
     this.#growRecords(FIRST_RECORD_BYTES);
   }
 
@@ -142,7 +142,7 @@ export class CpuCalls implements CallRunner {
 
   #growRecords(byteLength: number): void {
     const bytes = 2 ** Math.ceil(Math.log2(byteLength));
-    // The old memory is gone even if there turns out to be no new.
+    // Drop the view first: the old memory is freed even if the new allocation fails.
     this.#records = this.#records.subarray(0, 0);
     this.#arguments = undefined;
     this.#recordMemory?.free();

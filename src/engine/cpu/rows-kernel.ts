@@ -12,12 +12,12 @@ import { undoBytesOf, type TypePlan } from '../plan.js';
 import type { Analysis } from '../analysis.js';
 import { skipOthers, touch } from './touch.js';
 
-/** Each lane has a cache line, whose first word is the row that it goes on from. */
+/** Each lane keeps its progress in a cache line of its own, whose first word is the row to resume at. */
 export const PROGRESS_WORDS = 16;
 
-/** A lane picked out at least a tile of its rows, and touches their slots, before it runs them. It reads a span at a time. */
+/** A lane scans `SPAN` keys at a time until it has `TILE` rows of its own, then prefetches their slots and runs them. */
 const [TILE, SPAN] = [128, 256];
-/** Dense keys are dealt out in blocks of at least this size, so that threads seldom share a cache line. */
+/** Dense keys are assigned to lanes in blocks of at least this size, so that threads seldom share a cache line. */
 const BLOCK_BYTES = 1024;
 /** Blocks of this size keep a core's prefetcher off other cores' lines too. They suit a large job on many actors. */
 const LARGE_BLOCK_BYTES = 32 << 10;
@@ -33,7 +33,7 @@ interface Partition extends Rows {
   jobRows: number;
 }
 
-/** Each group reads every key, and runs the rows whose keys it owns, in order. So no sort and no lock is needed. */
+/** The CPU's kernel for rows. Each group reads every key and runs those that it owns, so it needs no sort and no lock. */
 export function rowsRoutine(analysis: Analysis, source: RowSource): Routine {
   const shifts = analysis.plan.types.map((type) => ({
     small: shiftFor(BLOCK_BYTES, type),
@@ -53,7 +53,7 @@ export function rowsRoutine(analysis: Analysis, source: RowSource): Routine {
     const isLarge = chunk.jobRows >= LARGE_JOB_ROWS;
     let [work, touched] = [0, 0];
 
-    /** There is room for a whole span, so the loop need not look at the count. */
+    /** Adds this lane's rows from the next span. There is room for a whole span, so the loop need not check the count. */
     function pickMore(before: number): number {
       let count = before;
       const last = Math.min(end, next + SPAN);
@@ -74,7 +74,7 @@ export function rowsRoutine(analysis: Analysis, source: RowSource): Routine {
       return count;
     }
 
-    /** Turns homes into slots, as far as the first row that gets none. Apart from the turns, a wrong guess costs less. */
+    /** Resolves `homes` to slots, up to the first row that gets none. Mispredictions cost less here than among the turns. */
     function locate(count: number): number {
       let i = 0;
       for (let slot = 0; i < count && slot !== NO_SLOT; i += Number(slot !== NO_SLOT)) {
@@ -90,7 +90,7 @@ export function rowsRoutine(analysis: Analysis, source: RowSource): Routine {
       return i;
     }
 
-    /** Gives whether the row is over. */
+    /** Runs a row, and gives false if it stalled. */
     function run(row: number, slot: number): boolean {
       const message = source.messageAt(columns, row);
       let over = false;

@@ -90,7 +90,7 @@ class CpuRowRun {
     this.#copy(outputs, last);
   }
 
-  /** Calls `meanwhile` once, while the workers run if they do. */
+  /** Runs one chunk. It calls `meanwhile` once, while the workers are running if they are used. */
   async #runChunk(index: number, meanwhile: (() => void) | undefined): Promise<void> {
     const { backend, device, outboxes, routine, settings, stopWord, stores } = this.#context;
     const [job, chunk, { addresses, inputs, outputs }] = [this.#job, this.#chunks[index], this.#layout];
@@ -98,7 +98,7 @@ class CpuRowRun {
     const lanes = Array.from({ length: backend.threads }, (_, lane) => lane * PROGRESS_WORDS);
     const columns = job.columns([...inputs, ...outputs].map((leaf) => this.#addressIn(leaf, index)));
     const program = routine.programOn(backend);
-    // One lane can stand in for all of them while they are level, and until the work turns out to be long.
+    // A small job runs on the calling thread, where one lane does every lane's rows, until it turns out to be long.
     let inline = job.rows <= settings.inlineRows;
 
     for (let done = 0; done < chunk.rows && !job.signal.aborted;) {
@@ -143,7 +143,7 @@ class CpuRowRun {
   }
 
   #copy(leaves: readonly Placed[], index: number): void {
-    // The caller has its columns back.
+    // After an abort the caller may be using its columns again.
     if (this.#job.signal.aborted) return;
     for (const leaf of leaves.filter((each) => 'staging' in each)) {
       const host = hostBytes(leaf, this.#chunks[index]);

@@ -7,7 +7,7 @@ export interface CpuSettings {
 export const CPU_SETTINGS: CpuSettings = { chunkBytes: 4 << 20, inlineRows: 8192 };
 
 /**
- * No kernel is ever interrupted. Each stops after so many turns and loop iterations: about a millisecond's worth on the
- * calling thread, and a tenth of a second's on a worker. Then the host can let timers run, or give up.
+ * How many turns and loop iterations a kernel runs before it returns: about a millisecond's worth on the calling
+ * thread, and a tenth of a second's on a worker. Then the host can let timers run, or give up.
  */
 export const WORK_PER_SLICE = { here: 1 << 17, worker: 1 << 25 };

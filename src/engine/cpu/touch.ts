@@ -10,9 +10,9 @@ const BYTES = pointerTo(u8);
 const LINE_BYTES = 64;
 
 /**
- * Loads the first and last bytes that a turn will want: its slot's, or in a key table a cache line's worth of probes.
- * In a loop that does nothing else, these cache misses overlap. It is the nearest thing that WebAssembly has to a
- * prefetch, and the caller has to store what it gives for it to be kept.
+ * Prefetches what a turn will read, by loading the first and last bytes of its slot, or of a cache line's worth of
+ * probes. WebAssembly has no prefetch, but these cache misses overlap in a loop that does nothing else. The caller has
+ * to store the result, or the loads are optimised away.
  */
 export function touch(type: TypePlan, { slots, capacity }: Table, home: number): number {
   const further = type.hashed ? Math.floor(LINE_BYTES / type.slotBytes) : 0;
@@ -22,7 +22,7 @@ export function touch(type: TypePlan, { slots, capacity }: Table, home: number):
   return first[0] ^ last[type.slotBytes - 1];
 }
 
-/** Where to start looking for a key: past the first few slots that hold others, which takes no unpredictable branch. */
+/** Advances `home` past the first few slots that hold other keys, with no unpredictable branch. */
 export function skipOthers(type: TypePlan, { slots, capacity }: Table, bits: KeyBits, home: number): number {
   let slot = assume(home, 0, MAX_CAPACITY);
   unroll(Math.min(3, Math.floor(LINE_BYTES / type.slotBytes) + 1), () => {

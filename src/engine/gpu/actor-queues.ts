@@ -18,7 +18,7 @@ export interface Location {
 }
 
 /**
- * Links a message for each lane of a group into a queue for each actor, with constant work for each message. A hash
+ * Sorts a group's messages, one for each lane, into a linked queue for each actor, with constant work for each. A hash
  * table in shared memory gives each actor to one lane, and a bit mask of that actor's messages puts them in order.
  * `heads` and `links` get `spare` more elements, for queues that the caller makes itself.
  */

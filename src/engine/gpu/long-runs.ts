@@ -1,5 +1,5 @@
-// The kernel for actors that have many rows in a chunk. One actor's turns are a serial chain, so a warp does all that it
-// can env that chain: it fetches arguments ahead of it, and works out replies after it.
+// The kernel for actors that have many rows in a chunk. One actor's turns are a serial chain, so the rest of its warp
+// takes what work it can: it fetches arguments before the turns, and computes replies after them.
 
 import { assume, compileTime, copyInto, recordAt, unroll, type Group } from '../../compiler/intrinsics.js';
 import { Routine } from '../../device/routine.js';
@@ -19,10 +19,10 @@ import { MAX_ROWS, rowIn, rowWordAt, turnParameters, withActorAt, withRun, type 
 const WARP = 32;
 const GATHERED_BYTES = 8 << 10;
 const [MIN_GATHERED_ROWS, MAX_GATHERED_ROWS] = [8, 256];
-/** A larger state would cost more to checkpoint than its replies take. */
+/** The largest state that is checkpointed for replay. A larger one would cost more to copy than replay saves. */
 const MAX_CHECKPOINT_BYTES = 256;
 
-/** Added to this kernel's failures, since it numbers its own. */
+/** Added to this kernel's failure numbers, to tell them from those of the kernel for short runs. */
 export const LONG_RUN_FAILURES = 1 << 28;
 
 /** How many rows' arguments are fetched at a time, or 0 if they are too large for that. */
@@ -34,7 +34,7 @@ export function gatheredRowsOf({ gatheredBytes }: RowSource): number {
 /** How many turns each lane replays, which is how many there are between two checkpoints. */
 export const rowsPerLaneOf = (source: RowSource): number => Math.ceil(gatheredRowsOf(source) / WARP);
 
-/** An array of one slot without its key, which is all that a turn changes. */
+/** The shape of a checkpoint: an array of one slot without its key. */
 function checkpointShapeOf({ slot }: TypePlan): Shape {
   const { key: _, ...fields } = slot.fields;
   return defineShape({ kind: 'array', of: structShape(fields, 'checkpoint'), length: 1 });
@@ -44,8 +44,8 @@ const checkpointBytesOf = ({ types }: RowSource): number =>
   roundUp(Math.max(...types.map((type) => layoutOf(checkpointShapeOf(type)).bytes)), 8);
 
 /**
- * A turn can be run twice if its state is all in registers, and it has no other effect. With `fastMath` the driver may round
- * the two copies of its code differently, and one could fail where the other commits.
+ * Whether turns can be run twice: their state is all in registers, they have no other effect, and both runs must agree.
+ * With `fastMath` the driver may round the two copies differently, and one could fail where the other commits.
  */
 export const canReplay = ({ plan, draws }: Analysis, source: RowSource): boolean =>
   !source.sends &&
@@ -66,7 +66,7 @@ export function longRunsRoutine(analysis: Analysis, source: RowSource): Routine 
     const gathered = group.shared(u8, gatheredRows * gatheredBytes + 8);
     const rowWords = group.shared(u32, gatheredRows);
     const checkpoints = group.shared(u8, replays ? WARP * checkpointBytes : 8);
-    // Two words, since a driver may load one in every lane of the phase that has lane 0 test it.
+    // Two separate words: a driver may load one in every lane of a phase in which only lane 0 tests it.
     const [isWanted, goesOn] = [group.shared(u32, 1), group.shared(u32, 1)];
     const noUndo = { memory: chunk.undo, offset: 0 };
 
@@ -75,7 +75,7 @@ export function longRunsRoutine(analysis: Analysis, source: RowSource): Routine 
     const messageAt = (i: number, row: number, dropsReply = false) =>
       source.gatheredAt(columns, row, gathered, i * gatheredBytes, dropsReply);
 
-    /** It has no branches, so that each lane's loads are all in flight together. */
+    /** Copies rows' arguments to shared memory. It has no branches, so that each lane's loads are in flight together. */
     function gather(lane: number, first: number, count: number): void {
       const indexOf = (step: number): number => Math.min(step * WARP + lane, count - 1);
       const words = Array.from({ length: rowsPerLane }, (_, step) => rowWordAt(chunk, first + indexOf(step)));
@@ -87,7 +87,7 @@ export function longRunsRoutine(analysis: Analysis, source: RowSource): Routine 
       });
     }
 
-    /** Each of these two gives whether it ran all the rows. */
+    /** Runs the gathered turns with their replies, and gives whether it ran them all. */
     function runWhole(first: number, count: number): boolean {
       let i = 0;
       const run = { start: first, lane: group.index, firstFailure: LONG_RUN_FAILURES, isBounded: true };
@@ -97,7 +97,7 @@ export function longRunsRoutine(analysis: Analysis, source: RowSource): Routine 
       return i === count;
     }
 
-    /** Runs the turns for their state alone, and keeps the state that each lane's share of them starts from. */
+    /** Runs the turns for their state alone, with a checkpoint at each lane's share. Gives whether it ran them all. */
     function runForState(first: number, count: number): boolean {
       let isWhole = true;
       withActorAt(source, chunk, first, (type, slot, key) => {

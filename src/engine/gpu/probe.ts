@@ -3,12 +3,12 @@ import type { Ring } from './ring.js';
 import { complete } from './wait.js';
 
 const PROBE_IDLE_NS = 20e6;
-/** A pause on the host can make a ring that works look as if it does not. */
+/** The probe is repeated, since a pause on the host can make a working ring look broken. */
 const TRIES = 3;
 
 /**
- * Whether a running kernel and the host see each other's writes, which they do not under WSL2. They do if one launch
- * answers a second call, which is made only once the first has been answered.
+ * Tests whether a running kernel and the host see each other's writes, which they do not under WSL2. They do if one
+ * launch answers a second call, which is made only once the first has been answered.
  */
 export async function ringWorks(ring: Ring): Promise<boolean> {
   ring.idleNs = PROBE_IDLE_NS;
@@ -23,7 +23,7 @@ export async function ringWorks(ring: Ring): Promise<boolean> {
   return works;
 }
 
-/** A call with no method, there and back. */
+/** Sends an empty entry through the ring, and waits for its reply. */
 export function ping(ring: Ring): Promise<void> {
   ring.write(0, false, systemClock.now());
   ring.publish();

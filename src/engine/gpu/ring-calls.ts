@@ -19,7 +19,7 @@ export class RingCalls implements CallRunner {
   /** Word positions in the batch: the next record to write, and the next to collect. */
   #written = 0;
   #collected = 0;
-  /** The batch's finishing entry. `unfinished`: it has left the rest to the host. */
+  /** The state of the entry that runs the batch's rounds. `unfinished`: the kernel has left some of them to the host. */
   #finish: 'needless' | 'due' | 'written' | 'unfinished' = 'needless';
 
   constructor(ring: Ring, context: RunnerContext) {
@@ -31,7 +31,7 @@ export class RingCalls implements CallRunner {
   start(batch: CallBatch): Halt | undefined | Promise<Halt | undefined> {
     const ring = this.#ring;
     ring.noteBatch(systemClock.monotonicMs());
-    // A stall that could not be cleared leaves its batch's entries behind.
+    // Entries are still in flight if the last batch failed at a stall.
     const renumbers = ring.inFlight > 0 || ring.needsRenumbering(batch.now);
     this.#batch = batch;
     this.#written = this.#collected = 0;
@@ -78,7 +78,7 @@ export class RingCalls implements CallRunner {
     return this.#finish === 'unfinished' ? 'messages' : undefined;
   }
 
-  /** After a failed launch the ring's entries will never be taken. After a fault, nothing will work again anyway. */
+  /** Resets the ring after an error, since a launch that failed will never take the entries that are in it. */
   readonly #recover = async (error: unknown): Promise<never> => {
     await this.#ring.park().catch(() => {});
     this.ranNothing = this.#collected === 0 && this.#ring.isAllUntaken;

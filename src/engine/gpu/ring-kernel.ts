@@ -55,16 +55,16 @@ interface Launch extends SerialTargets {
   /** The sequence number of the first entry to take. */
   first: number;
   launch: number;
-  /** What the times in requests count from. */
+  /** The time that requests' times are relative to. */
   epoch: number;
   idleNs: number;
   lifetimeNs: number;
 }
 
-/** With the queues, this keeps the kernel within the 32 KiB that every OpenCL GPU has. */
+/** The most call records that go in shared memory. With the queues, that fits the 32 KiB of every OpenCL GPU. */
 const SHARED_INBOX_BYTES = 18 << 10;
 const PARK = -1;
-/** The failure of a call that no one wanted any more, and so that no one reads. */
+/** The failure of a call that was skipped because its batch was abandoned. No one reads it. */
 const UNWANTED = 1;
 
 const tagOf = (word: bigint): number => Number(word >> 32n);
@@ -81,7 +81,7 @@ const tagged = (tag: number, data: number): bigint => (BigInt(tag >>> 0) << 32n)
 export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: LaneLimits): Routine {
   const [{ types }, methods] = [analysis.plan, callableMethodsOf(analysis.plan)];
   const { burst, entries, polledWords, recordBytes, inboxBytes } = layout;
-  // The finishing entry comes after the methods, and is bare as a skipped one is.
+  // The finishing entry comes after the methods. Like a skipped call, it has no key or arguments.
   const requestWords = [...methods, undefined].map((method) => method?.requestWords ?? BARE_REQUEST_WORDS);
   const typeIds = [...methods, undefined].map((method) => method?.type.id ?? types.length);
   const anyHashed = types.some(({ hashed }) => hashed);
@@ -100,9 +100,9 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
     const { ring, stores } = launch;
     const inbox = inboxBytes <= SHARED_INBOX_BYTES ? group.shared(u8, inboxBytes) : launch.inbox;
     const queues = actorQueues(group, LONE_RECORDS);
-    /** The tags of the last header that was no lone call's, and of the park word. */
+    /** The tag of the last polled header that was not a lone call's, and the tag of the park word. */
     const [headerTag, parkTag] = [group.shared(u32, 1), group.shared(u32, 1)];
-    /** A flag for odd entries and one for even ones, so that one can be read while the other is written. */
+    /** Set when the loop has to leave its fast path. Odd and even entries have one each, so reads and writes do not meet. */
     const needsAttention = group.shared(u32, LONE_RECORDS);
     /** The stall that the kernel parks for, and the entry that met it. */
     const [stall, stalledAt] = [group.shared(u32, 1), group.shared(u32, 1)];
@@ -116,7 +116,7 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
         if (lane === 0) phase();
       });
 
-    /** The first lanes load neighbouring words, which makes one read across the bus. */
+    /** Polls for an entry. The first lanes load neighbouring words, which makes one read across the bus. */
     function poll(lane: number, sequence: number, parity: number): void {
       if (lane < polledWords) {
         const seen = host.load(ring, requestOf(sequence) + lane);
@@ -129,7 +129,7 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
       }
     }
 
-    /** After a poll that found no lone call. Gives the header of a burst, 0 to poll again, or `PARK`. */
+    /** Decides what follows a poll that found no lone call: the header of a burst, 0 to poll again, or `PARK`. */
     function decide(sequence: number, wasBusy: boolean): number {
       firstLane(() => {
         const now = clockNs();
@@ -143,7 +143,7 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
       return verdict[0];
     }
 
-    /** The host wrote all of a burst before its first header, so this waits only for a write that is on its way. */
+    /** Reads a word of a burst. The host wrote it before the first header, so any wait is for a write in transit. */
     function receive(sequence: number, word: number, seen: bigint): number {
       while ((tagOf(seen) & ~BURST_TAG) !== sequence) seen = host.load(ring, requestOf(sequence) + word);
       return dataOf(seen);
@@ -217,7 +217,7 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
       return finished ? words | 0 : UNFINISHED;
     }
 
-    /** Runs an entry and replies, unless it meets a stall. Only a hashed type's `slot` is used. */
+    /** Runs an entry and replies, unless it stalls. Only a hashed type's `slot` is used. */
     function answer(index: number, sequence: number, slot: number, lane: number, wanted: boolean): Outcome {
       const record = recordAtIndex(index);
       const replyArea = (): View<bigint> => recordAt(ring as never, 8 * replyOf(sequence), LONG_WORDS);
@@ -256,7 +256,7 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
         const slot = !anyHashed ? 0 : index < burst ? queues.slotOf(index) : locate(index).slot;
         const { failure, steps } =
           slot === NO_SLOT ? { failure: STALL.noSlot, steps: 0 } : answer(index, sequence, slot, lane, wanted);
-        // Only one lane can meet a stall, since calls that can fill the roundBuffers are all in one queue.
+        // Only one lane can stall, since the calls that can fill an outbox are all in one queue.
         if (needsHost(failure)) return parkForStall(sequence, failure, polling);
         work = (work + steps) >>> 0;
       }

@@ -38,25 +38,25 @@ export interface RingLayout {
   readonly finishId: number;
 }
 
-/** The kernel polls into one of these call records while it runs the other. They come after a burst's. */
+/** The number of call records for lone calls, after a burst's. The kernel polls into one while it runs the other. */
 export const LONE_RECORDS = 2;
 
 /** The host tags this word with the launch that is to park. */
 export const PARK_WORD = 0;
-/** The host tags this word with a sequence number, and no one wants the calls before that any more. */
+/** The host tags this word with a sequence number, to have the calls before that skipped. */
 export const ABANDON_WORD = 1;
-/** A launch that has parked tags these, and gives the first entry that it did not take and any stall to that. */
+/** A launch that parks tags these with its number, and writes the first entry that it did not take, and any stall. */
 export const PARKED_WORD = 16;
 export const STALL_WORD = 17;
 
 export const HEADER_WORD = 0;
 export const TIME_WORD = 1;
-/** No sequence number has this bit. */
+/** Marks the tag of a burst's header. No sequence number has this bit. */
 export const BURST_TAG = 1 << 31;
 /** A header has the method's id. In a burst, above that are how many entries are left, and then `IN_ORDER`. */
 export const LEFT_SHIFT = 16;
 export const ID_MASK = (1 << LEFT_SHIFT) - 1;
-/** One lane runs all of the burst in order, since its calls add to the roundBuffers. */
+/** Makes one lane run all of the burst in order, since its calls add to the outboxes. */
 export const IN_ORDER = 1 << 30;
 /** The words of an entry with no method. */
 export const BARE_REQUEST_WORDS = 2;
@@ -66,11 +66,11 @@ export const UNFINISHED = 1 << 30;
 export const USAGE_WORDS = 2;
 
 const BURSTS = 4;
-/** One cache line of the GPU's. */
+/** One GPU cache line. */
 const MAX_POLLED_WORDS = 16;
 const RECORDS_BYTES = 1 << 20;
 const UNDO_BYTES = 32 << 20;
-/** More events than this are copied sooner than one lane can write them out. */
+/** The most words of events that go through the ring. More than this are faster to copy than for one lane to write. */
 const EVENT_WORDS = 512;
 
 export function ringLayoutOf({ plan, hasOutput }: Analysis, maxBurst: number, isCounted = false): RingLayout {

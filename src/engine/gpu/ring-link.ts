@@ -3,11 +3,11 @@ import type { GpuBackend, GpuQueue, HostMemory, Memory } from '../../device/back
 import { bytesOf } from '../../schema/storage.js';
 import { ABANDON_WORD, PARKED_WORD, type RingLayout } from './ring-layout.js';
 
-/** How the ring's words get between the host and the kernel. */
+/** Carries the ring's words between the host and the kernel. */
 export interface RingLink {
   /** The host's view of the ring in halves of words: data, then tag. */
   readonly halves: Int32Array;
-  /** The kernel's view. */
+  /** The address of the ring for the kernel. */
   readonly address: number;
   /** Whether replies come so soon, and cost so little to look for, that the host should spin for them. */
   readonly isWorthSpinning: boolean;
@@ -19,16 +19,16 @@ export interface RingLink {
   finished(queue: GpuQueue): Promise<void>;
   /** Tells a running kernel that the abandon word has changed. */
   sendAbandonWord(): void;
-  /** No kernel is running. */
+  /** Zeroes the ring. No kernel may be running. */
   clear(): void;
   close(): void | Promise<void>;
 }
 
-/** Only CUDA promises that a running kernel and the host can use the same memory. */
+/** Maps the ring on CUDA, which alone lets a running kernel and the host share memory, and copies it elsewhere. */
 export const linkFor = (backend: GpuBackend, layout: RingLayout): RingLink =>
   backend.info.backend === 'cuda' ? new MappedLink(backend, layout) : new CopiedLink(backend, layout);
 
-/** After this long with no reply a turn is a slow one, and is not worth a core to wait for. */
+/** After this long with no reply, the host sleeps between polls rather than keep a core busy. */
 const EAGER_MS = 5;
 
 const nextTurn = (): Promise<void> => new Promise((resolve) => systemClock.immediate(resolve));
@@ -68,7 +68,7 @@ class MappedLink implements RingLink {
   }
 }
 
-/** How soon the host notices that a slow launch's calls are no longer wanted. */
+/** How often the host checks whether a slow launch's calls have been abandoned. */
 const LOOK_MS = 10;
 
 type Run = readonly [firstWord: number, endWord: number];
@@ -83,10 +83,10 @@ class CopiedLink implements RingLink {
   readonly isWorthSpinning = false;
   readonly #layout: RingLayout;
   readonly #memory: Memory;
-  /** What the queue copies from and to, which leaves `halves` to the host. */
+  /** The copy of the ring that the queue reads and writes, so that the host can go on using `halves`. */
   readonly #inTransit: Int32Array;
   readonly #urgent: GpuQueue;
-  /** Absent once the last launch's replies are in `halves`. It never rejects: the queue reports its own failure. */
+  /** Pending until the last launch's replies are in `halves`. It never rejects: the queue reports its own failure. */
   #readBack: Promise<void> | undefined;
   #needsClearing = false;
   #abandonedBefore = 0;
@@ -140,7 +140,7 @@ class CopiedLink implements RingLink {
     await queue.finished();
   }
 
-  /** A device need not deliver it before the kernel ends, and then the calls just run. */
+  /** Best effort: a device need not deliver the write before the kernel ends, and then the calls just run. */
   sendAbandonWord(): void {
     const word = this.halves.slice(2 * ABANDON_WORD, 2 * ABANDON_WORD + 2);
     if (word[1] === this.#abandonedBefore || !this.#urgent.isIdle()) return;
@@ -159,7 +159,7 @@ class CopiedLink implements RingLink {
     this.#memory.free();
   }
 
-  /** The words of some entries in one of the ring's areas, which are in two runs if they wrap env. */
+  /** The word ranges of some entries in one of the ring's areas. There are two if the entries wrap around. */
   #entries(area: number, stride: number, first: number, end: number): Run[] {
     const { entries } = this.#layout;
     const from = first % entries;

@@ -25,10 +25,10 @@ import {
 import { linkFor, type RingLink } from './ring-link.js';
 import type { GpuSettings } from './settings.js';
 
-/** A call and the entry that finishes its batch. Up to this many run sooner one by one than as a burst. */
+/** Up to this many entries (a call and its finishing entry) are faster one by one than as a burst. */
 const MAX_LONE_ENTRIES = 2;
 
-/** The host's end of the ring, and the life of the kernel at the other end. */
+/** The host's end of the ring. It also launches and parks the kernel at the other end. */
 export class Ring {
   readonly layout: RingLayout;
   readonly routine: Routine;
@@ -43,7 +43,7 @@ export class Ring {
   readonly #halves: Int32Array;
   #addresses!: { inbox: number; undo: number };
   #queue!: GpuQueue;
-  /** `parked`: it has said so, but may not have ended yet. */
+  /** `parked`: the kernel has reported that it is ending, but may not have ended yet. */
   #kernel: 'running' | 'parked' | 'ended' = 'ended';
   #stall = 0;
   #epoch = systemClock.now();
@@ -52,7 +52,7 @@ export class Ring {
   #untaken = 1;
   #uncollected = 1;
   #unpublished = 1;
-  /** The ids of the entries that have been written since, and whether they have to go as a burst. */
+  /** The method ids of the entries that are written but not yet published. */
   readonly #burst: number[] = [];
   #needsBurst = false;
   #burstFlags = 0;
@@ -105,12 +105,12 @@ export class Ring {
     return this.inFlight < this.layout.entries && this.#burst.length < this.layout.burst;
   }
 
-  /** Whether the kernel, which has to be parked, has left all the entries in flight alone. */
+  /** Whether the kernel has taken none of the entries in flight. It is meaningful only while the kernel is parked. */
   get isAllUntaken(): boolean {
     return this.#untaken === this.#uncollected;
   }
 
-  /** What keeps the oldest entry in flight from running, or 0. */
+  /** The stall of the oldest entry in flight, or 0. */
   get stall(): number {
     return this.isAllUntaken ? this.#stall : 0;
   }
@@ -134,7 +134,7 @@ export class Ring {
     );
   }
 
-  /** It has to be parked. Any entries in flight are dropped. */
+  /** Clears the ring and restarts its numbering. The kernel has to be parked. Any entries in flight are dropped. */
   renumber(now: number): void {
     this.link.clear();
     this.#untaken = this.#uncollected = this.#unpublished = 1;
@@ -156,7 +156,7 @@ export class Ring {
     if (inOrder) this.#burstFlags = IN_ORDER;
   }
 
-  /** Hands the present burst over, by writing its headers with the first one last. Gives whether it had any entries. */
+  /** Publishes the written entries by writing their headers, the first one last. Gives whether there were any. */
   publish(): boolean {
     const size = this.#burst.length;
     for (let left = 1; left <= size; left++) {
@@ -197,12 +197,12 @@ export class Ring {
     return this.#receive(this.layout.events, words, 0, words.length);
   }
 
-  /** The same for its counts of rounds and sends. */
+  /** Like `receiveEvents`, for the batch's counts of rounds and sends. */
   receiveUsage(words: Int32Array): boolean {
     return this.#receive(this.layout.usage, words, 0, words.length);
   }
 
-  /** The kernel may park just as a burst is published. Whoever waits for a reply calls this until it comes. */
+  /** Launches the kernel if it has parked with entries left. Call it until a reply comes: it may park at any moment. */
   keepServing(): void {
     if (this.#isRunning() || this.#stall !== 0 || this.#untaken === this.#unpublished) return;
     const launch = this.launches + 1;
@@ -225,13 +225,13 @@ export class Ring {
     this.#kernel = 'running';
   }
 
-  /** Lets the kernel be launched again. With `skip`, the entry that met the stall becomes one with no method. */
+  /** Lets the kernel be launched again after a stall. With `skip`, the stalled entry becomes an empty one. */
   clearStall(skip: boolean): void {
     if (skip) this.#halves[2 * (this.#requestOf(this.#untaken) + HEADER_WORD)] &= ~ID_MASK;
     this.#stall = 0;
   }
 
-  /** Asks the driver about the kernel, which throws if it has faulted, and makes Windows submit a launch it has held. */
+  /** Queries the queue, which throws if the kernel has faulted, and makes Windows submit a launch that it has held. */
   checkDevice(): void {
     this.#queue.isIdle();
   }
@@ -246,7 +246,7 @@ export class Ring {
     this.#store(PARK_WORD, 0, this.launches);
   }
 
-  /** Settles once the kernel has ended, so that its writes are visible to all that is launched afterwards. */
+  /** Asks the kernel to end, and settles once it has, so that later launches see its writes. */
   async park(): Promise<void> {
     if (this.#kernel === 'ended') return;
     this.requestPark();
@@ -303,7 +303,7 @@ export class Ring {
     return true;
   }
 
-  /** The tag goes in after the data, so a reader that sees the one has the other. */
+  /** Writes the tag after the data, so that a reader that sees the tag also sees the data. */
   #store(word: number, data: number, tag: number): void {
     this.#halves[2 * word] = data;
     Atomics.store(this.#halves, 2 * word + 1, tag);

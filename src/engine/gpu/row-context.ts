@@ -10,7 +10,7 @@ export interface RowQueues {
   readonly copyIn: Queue;
   readonly compute: Queue;
   readonly copyOut: Queue;
-  /** For what must not wait behind the others. */
+  /** For the request to stop, which must not wait behind the other queues. */
   readonly urgent: Queue;
 }
 
@@ -24,12 +24,12 @@ export interface GpuRowContext extends RunnerContext {
   readonly settings: GpuSettings;
 }
 
-/** A leaf, and where it is on the device. */
+/** A column's leaf, with its address on the device. */
 export type Placed = ColumnLeaf & { readonly address: number };
 
 /**
- * Deals with a report that some row got no slot: it throws for a key that is out of range, and otherwise makes room.
- * `tried` has the types that it has made room for in this job, which need more than a clean-up.
+ * Handles a report that some row got no slot: it throws for a key that is out of range, and otherwise makes room.
+ * `tried` has the types that this job has already made room for. Their tables now have to grow, not just be rebuilt.
  */
 export async function makeRoom(
   job: RowJob,

@@ -40,7 +40,7 @@ export function rowRoutines(analysis: Analysis, source: RowSource, longRun: numb
     });
   }
 
-  /** Leaves a run to the kernel for long runs, with its end, which a binary search finds. */
+  /** Lists a run for the long-run kernel, after finding its end by binary search. */
   function listLongRun(chunk: Ticketed, start: number, rows: number): void {
     let [inside, end] = [assume(start + longRun, 0, MAX_ROWS), rows];
     while (inside + 1 < end) {

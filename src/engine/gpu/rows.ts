@@ -13,7 +13,7 @@ import { makeRoom, type GpuRowContext, type Placed } from './row-context.js';
 import { GROUP_SIZE, rowRoutines, type RowRoutines } from './row-kernels.js';
 import { stopOnAbort } from './stop.js';
 
-/** As many warps as a multiprocessor runs at once, as groups of their own. */
+/** How many warps a multiprocessor runs at once, when each is a group of its own. */
 const WARPS_PER_UNIT = 32;
 
 /** Where a job's columns and working memory are on the device, and how many lanes there are undo logs for. */
@@ -70,12 +70,12 @@ class GpuRowRun {
     this.#chunks = chunksOf({ first: 0, rows: job.rows }, context.settings.chunkRows);
   }
 
-  /** It may leave work in the queues when it throws. */
+  /** Runs the job. If it throws, work may be left in the queues. */
   async run(): Promise<void> {
     const { queues, backend } = this.#context;
     const { compute } = queues;
     const job = this.#job;
-    // Loading waits for running kernels, so it comes before them.
+    // Load these first, since loading waits for running kernels.
     for (const routine of [this.#routines.turns, this.#routines.longRuns]) routine?.programOn(backend);
     compute.fill(this.#layout.report, 0, REPORT.words * 4);
     for (const chunk of this.#chunks) {
@@ -118,7 +118,7 @@ class GpuRowRun {
     for (const leaf of replies) copyOut.read(hostBytes(leaf, chunk), addressIn(leaf, chunk));
   }
 
-  /** What every kernel takes for a chunk, and how many bits an actor's number has. */
+  /** The arguments that every kernel takes for a chunk, and the number of bits in an actor's number. */
   #valuesFor(chunk: Chunk) {
     const { stores, stopWord } = this.#context;
     const { source, now } = this.#job;
@@ -131,7 +131,7 @@ class GpuRowRun {
         'LIMIT_EXCEEDED',
         'The types that get messages have over 2³² slots in all. Use fewer dense keys.',
       );
-    // Spreading the addresses into this would be a fifth of the host's time for a call.
+    // Named one by one: spreading the layout would take a fifth of the host's time for a call.
     const { report, failures, tickets, longRuns, undo } = this.#layout;
     return {
       report,
@@ -156,7 +156,7 @@ class GpuRowRun {
     queues.compute.launch(routine.programOn(backend), groups, routine.arguments(values));
   }
 
-  /** Tickets that are not `final` serve only to claim slots. */
+  /** Queues the kernel that makes a chunk's tickets, and sorts them if they are `final`. Otherwise they only claim slots. */
   #issueTickets(chunk: Chunk, final: boolean): void {
     const { backend, queues } = this.#context;
     const values = this.#valuesFor(chunk);
@@ -200,7 +200,7 @@ class GpuRowRun {
     }
   }
 
-  /** Unless its turns send or emit, it only queues them. */
+  /** Queues a chunk's turns. If they send or emit, it also waits for them and collects their records. */
   async #runTurns(chunk: Chunk): Promise<void> {
     const { backend, queues, outboxes, settings } = this.#context;
     const { source } = this.#job;
@@ -244,7 +244,7 @@ class GpuRowRun {
     return this.#read(this.#layout.report, REPORT.words);
   }
 
-  /** Words from the device, as they are once all the computing so far is done. */
+  /** Reads words from the device, after all the kernels queued so far. */
   async #read(address: number, count: number): Promise<Uint32Array> {
     const { compute } = this.#context.queues;
     const words = new Uint32Array(count);

@@ -1,5 +1,5 @@
 export interface GpuSettings {
-  /** Small enough that a chunk's tickets stay in the L2 cache, and large enough to hide the launches. */
+  /** The rows in a chunk: few enough that their tickets stay in the L2 cache, and enough to hide the launches. */
   readonly chunkRows: number;
   /** A job of up to this many rows is one launch. */
   readonly smallJobRows: number;
@@ -7,15 +7,15 @@ export interface GpuSettings {
   readonly undoBytes: number;
   /** An actor with more rows than this in a chunk gets a warp. */
   readonly longRun: number;
-  /** One lane runs a round of this many in about the time that the launches for a larger one take. */
+  /** The largest round that one lane runs. It takes about as long as the launches for a larger one would. */
   readonly smallRound: number;
   readonly maxBurst: number;
   /** The ring's kernel parks after `idleNs` with no call. While calls keep coming, that grows up to `maxIdleNs`. */
   readonly idleNs: number;
   readonly maxIdleNs: number;
-  /** It parks after this long regardless, well before a display's watchdog would end it. */
+  /** The kernel parks after this long even if it is busy, well before a display's watchdog would end it. */
   readonly lifetimeNs: number;
-  /** Past this, the ring is cleared and numbered afresh, so that no old word can carry a current tag. */
+  /** Past this sequence number the ring is cleared and renumbered, so that no old word can carry a current tag. */
   readonly lastSequence: number;
 }
 
@@ -32,5 +32,5 @@ export const GPU_SETTINGS: GpuSettings = {
   lastSequence: 2 ** 30,
 };
 
-/** How much work, in turns and loop iterations, a lane does before it looks again at whether the rest is wanted. */
+/** How much work, in turns and loop iterations, a lane does between two checks for a request to stop. */
 export const WORK_PER_POLL = 1 << 12;

@@ -15,7 +15,7 @@ import { isStopped, watchForStop } from './stop.js';
 
 /** The most rows that the kernel takes. A lane's share of them fits one bit mask. */
 export const MAX_SMALL_JOB_ROWS = 16 * QUEUE_LANES;
-/** Half of what a group runs at once, so that one with more than its share seldom needs a second pass. */
+/** Half of what a group runs at once, so that a group with more than its share seldom needs a second pass. */
 export const ROWS_PER_GROUP = QUEUE_LANES / 2;
 
 interface SmallJob extends Rows {
@@ -109,7 +109,7 @@ export function smallJobRoutine(analysis: Analysis, source: RowSource): Routine 
     const countBefore = sumAcrossLanes(group, pick);
     group.each((lane) => list(lane, countBefore(lane)));
     const total = assume(listedCount[0], 0, MAX_SMALL_JOB_ROWS);
-    // Rows that are left must not be overtaken, so the group ends with the pass in which any is.
+    // Later rows must not overtake a stalled one, so the group ends after the first pass that leaves any.
     for (let first = 0; first < total && !isHalted[0]; first += QUEUE_LANES) {
       const count = Math.min(QUEUE_LANES, total - first);
       const queued = queues.fill(count, (message) => locate(listed[first + message]));

@@ -10,7 +10,7 @@ import type { GpuSettings } from './settings.js';
 import { MAX_SMALL_JOB_ROWS, ROWS_PER_GROUP, smallJobRoutine } from './small-job-kernel.js';
 import { stopOnAbort } from './stop.js';
 
-/** A leaf up to this size is packed with the others, which takes less time than a copy of its own does. */
+/** A leaf up to this size is packed with the others, which is faster than a copy of its own. */
 const MAX_PACKED_BYTES = 64 << 10;
 
 export const isSmallJob = ({ rows, source }: RowJob, settings: GpuSettings): boolean =>
@@ -80,7 +80,7 @@ export async function runSmallJob(job: RowJob, context: GpuRowContext): Promise<
     compute.write(at.report, bytesOf(report.slice(0, REPORT.longRuns)));
   }
 
-  // After an abort, the caller has its columns back.
+  // After an abort the caller may be using its columns again.
   for (const [address, bytes] of signal.aborted ? [] : replies)
     if (isPacked(address)) bytes.set(mirror(address, address + bytes.length));
   await outboxes.collect(rows, report);
@@ -88,7 +88,7 @@ export async function runSmallJob(job: RowJob, context: GpuRowContext): Promise<
     await job.onFailures(wordsAt(at.failures, 2 * report[REPORT.failed]), (failure) => routine.error(failure));
 }
 
-/** The packed part is from `start` to `end`. What comes before `failures` goes in, and the rest from `report` comes out. */
+/** Lays out a job. From `start` to `end` is packed: up to `failures` is copied in, and from `report` on is copied out. */
 function layOut({ rows, keys, args, replies, source }: RowJob, routine: Routine, take: Take) {
   const sizeOf = ({ rowBytes, perRow }: ColumnLeaf): number => rowBytes * (perRow ? rows : 1);
   const pack = (leaf: ColumnLeaf): number | undefined =>

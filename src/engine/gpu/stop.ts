@@ -1,4 +1,4 @@
-// How the host stops a kernel that runs rows: it sets a word of the report, which the lanes look at now and then.
+// How the host stops a GPU kernel between rows: it sets a word of the report, which the lanes check now and then.
 
 import { onAbort } from '../../base/abort.js';
 import { relaxed } from '../../compiler/intrinsics.js';
@@ -12,7 +12,7 @@ export const isStopped = ({ report }: Rows): boolean => relaxed.load(report, REP
 export function watchForStop(chunk: Rows): (work: number) => boolean {
   let total = 0;
   return (work) => {
-    // This is all that is left of it for a handler with no loops.
+    // For a handler with no loops, the compiler reduces the function to this line.
     if (work === 0) return true;
     total = (total + work) >>> 0;
     if (total < WORK_PER_POLL) return true;
@@ -22,13 +22,13 @@ export function watchForStop(chunk: Rows): (work: number) => boolean {
 }
 
 /**
- * Sets the word if the signal is aborted, until the result is disposed of. The work that clears the word is in `compute`
- * already, and no turns are. Later work there leaves the word alone.
+ * Sets the word if the signal is aborted, until the result is disposed of. Call it after the work that clears the word
+ * is in `compute`, and before any turns are. Later work there must leave the word alone.
  */
 export function stopOnAbort(signal: AbortSignal, { compute, urgent }: RowQueues, report: number): Disposable {
   const cleared = compute.mark();
   let isOver = false;
-  // A copy, because the driver may run a fill as a kernel, which would wait for room beside the one it is to stop.
+  // Not a fill: the driver may run that as a kernel, which would wait for the one that it is to stop.
   const set = (): void => void (isOver || urgent.write(report + 4 * REPORT.stop, Uint8Array.of(1, 0, 0, 0)));
   const stop = (): void => {
     urgent.waitFor(cleared);

@@ -16,14 +16,14 @@ import type { Analysis } from '../analysis.js';
 import { watchForStop } from './stop.js';
 
 export const MAX_ROWS = 2 ** 30;
-/** Marks a row that is over, for when a full buffer makes the chunk run again. */
+/** The bit that marks a row as finished, for when a full outbox buffer makes the chunk run again. */
 const OVER = MAX_ROWS;
 
 export interface Ticketed extends Rows {
   tickets: View<bigint>;
   /** By a type's id, the number of its first slot. */
   firstActors: Record<number, number>;
-  /** There are fewer lanes than rows only where their undo logs would take too much memory. */
+  /** How many lanes run turns. It is less than `rows` only where their undo logs would take too much memory. */
   lanes: number;
   /** Where each long run starts and ends among the tickets. */
   longRuns: View<number>;
@@ -41,7 +41,7 @@ export const turnParameters = (source: RowSource): object => ({
   longRuns: pointerTo(u32),
 });
 
-/** Any lane may read a ticket's actor. Only the lane that runs it may use its other word, which that lane marks. */
+/** A ticket's two words. Any lane may read the actor. Only the lane that runs the row may read or mark the other. */
 const wordsAt = ({ tickets }: Ticketed, position: number): View<number> =>
   recordAt(tickets as never, 8 * position, WORDS);
 
@@ -65,7 +65,7 @@ export function withActorAt(
 export interface Run {
   /** The position of one of its tickets. */
   start: number;
-  /** Whose undo log it uses. */
+  /** The lane whose undo log it uses. */
   lane: number;
   /** Added to the numbers of its failures. */
   firstFailure: number;
@@ -73,7 +73,7 @@ export interface Run {
   isBounded: boolean;
 }
 
-/** Runs the row of one ticket, unless that is over. Gives whether to go on with the next. */
+/** Runs the row of one ticket, unless that has finished already. Gives whether to go on with the next. */
 type RunTicket = (position: number, rowWord: number, messageAt: (row: number) => Pick<Message, 'run'>) => boolean;
 
 /** Keeps a run's actor in registers while `serve` runs its tickets. */

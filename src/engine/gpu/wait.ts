@@ -1,15 +1,17 @@
+// How the host waits for the ring: by spinning briefly, and then by polling between turns of the event loop.
+
 import { systemClock } from '../../base/clock.js';
 import type { Ring } from './ring.js';
 
-/** One attempt to get on with some work on the ring. */
+/** One attempt to advance some work on the ring. */
 export type Step = () => 'done' | 'progressed' | 'waiting';
 
-/** Several round trips, and as long as a launch takes. */
+/** How long to spin with no progress: several round trips, and about as long as a launch takes. */
 const SPIN_MS = 0.05;
 const BUSY_MS = 1;
 const STEPS_PER_CLOCK_READ = 16;
 
-/** Steps for as long as replies keep coming, up to a millisecond. Gives whether the work is done. */
+/** Repeats `step` for as long as replies keep coming, up to a millisecond. Gives whether the work is done. */
 export function spin(ring: Ring, step: Step): boolean {
   const { isWorthSpinning } = ring.link;
   let [started, progressed] = [0, 0];
@@ -28,7 +30,7 @@ export function spin(ring: Ring, step: Step): boolean {
   }
 }
 
-/** Steps until the work is done, letting timers and I/O run in between. */
+/** Repeats `step` until the work is done, letting timers and I/O run in between. */
 export async function complete(ring: Ring, step: Step): Promise<void> {
   let progressed = systemClock.monotonicMs();
   const noting: Step = () => {

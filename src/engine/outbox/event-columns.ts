@@ -46,7 +46,7 @@ const flagRoutine = lazily(() => {
 });
 
 interface Copy extends Records {
-  /** Without it, every record has the tag, and there are no `places`. */
+  /** Whether the records have several tags. If not, every record is copied, and `places` is unused. */
   isMixed: boolean;
   places: PrefixSums;
   offset: number;
@@ -84,7 +84,7 @@ export function eventLeavesOf({ type, name, outboxArgsOffset }: RecordType): Lea
 export const newEventArrays = ({ type, name }: RecordType, rows: number): TypedArray[] =>
   [type.actor.key, type.actor.events[name]].flatMap((shape) => newArrays(shape, rows));
 
-/** Takes all the scratch memory that reading so many records needs, and gives whether the device had it. */
+/** Reserves the scratch memory for transposing `count` records, and gives whether the device had room. */
 export async function reserveForColumns(
   scratch: Scratch,
   { recordTypes, stride }: RecordFormat,
@@ -100,7 +100,10 @@ export async function reserveForColumns(
   }
 }
 
-/** Gives an array for each of `eventLeavesOf(recordType)`, from `count` records on the device that may have any recordType. `reserveForColumns` comes first. */
+/**
+ * Reads the events of one type from `count` records on the device, as an array for each leaf. Call `reserveForColumns`
+ * first.
+ */
 export async function readEventColumns(
   device: EngineDevice,
   scratch: Scratch,

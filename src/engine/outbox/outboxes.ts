@@ -15,7 +15,7 @@ import { OutboxBuffer } from './outbox-buffer.js';
 
 const FIRST_BYTES = 32 << 10;
 const MAX_BATCH_EVENT_BYTES = 2 ** 30;
-/** The fewest events that the device transposes, since that takes several launches. It is an estimate. */
+/** The fewest events for which transposing on the device is worth its launches. It is an estimate. */
 const MANY_EVENTS = 2048;
 
 /** Stands in until `open` has allocated the real buffers. */
@@ -23,9 +23,9 @@ const NO_BUFFER = { capacity: 0, memory: { address: 0, byteLength: 0, free() {} 
 
 const emptyState = (): RoundState => Object.fromEntries(ROUND_STATE_FIELDS.map((name) => [name, 0])) as never;
 
-/** The memory through which a batch's messages and events pass. */
+/** The device memory through which a batch's sent messages and events pass. */
 export class Outboxes {
-  /** The host's copy, which is the true one from `readState` until `writeState`. */
+  /** The host's copy of the round state, which is the current one from `readState` until `writeState`. */
   state = emptyState();
   stateAddress = 0;
   readonly #analysis: Analysis;
@@ -37,7 +37,7 @@ export class Outboxes {
   readonly #stateMemory: Scratch;
   #messages = NO_BUFFER;
   #events = NO_BUFFER;
-  /** Mail buffers that have been outgrown, from which a round may still be reading. */
+  /** Message buffers that have been replaced by larger ones, but from which a round may still be reading. */
   #outgrown: Memory[] = [];
   #eventBytes = 0;
 
@@ -57,7 +57,7 @@ export class Outboxes {
     return this;
   }
 
-  /** The `RoundBuffers` that kernels take. Any of its methods may change it. */
+  /** The `RoundBuffers` that kernels take. It is stale after any call that can allocate. */
   argument(): object {
     return {
       roundState: this.stateAddress,
@@ -72,7 +72,7 @@ export class Outboxes {
     return this.#events.memory.address;
   }
 
-  /** The address of a record of this round, or of the next. */
+  /** The address of a message of this round, or of the next. */
   messageAddress(round: 'this' | 'next', position: number): number {
     const side = round === 'this' ? this.state.side : 1 - this.state.side;
     return this.#messages.memory.address + (side * this.#messages.capacity + position) * this.#analysis.messages.stride;
@@ -88,7 +88,7 @@ export class Outboxes {
     return this.#device.write(this.stateAddress, words);
   }
 
-  /** Makes room for the turn that met a full roundBuffers. */
+  /** Makes room for a turn that stalled on full round buffers, by growing them or by flushing the events. */
   async makeRoom(stall: number): Promise<void> {
     if (stall === STALL.messagesFull) {
       await this.#reserveMessages(this.#messages.capacity + 1, this.state.count);
@@ -123,7 +123,7 @@ export class Outboxes {
     }
   }
 
-  /** The buffers of `Rows`, for a chunk. */
+  /** The outbox buffers that a kernel takes for a chunk of rows. */
   async buffersFor({ sends, emits }: RowSource, rows: number): Promise<object> {
     return {
       sendBuffer: sends && (await this.#sendBuffer.argument(rows, this.#sendRoom)),
@@ -131,7 +131,7 @@ export class Outboxes {
     };
   }
 
-  /** Grows the buffers that a chunk filled, and mends its report so that it can go on. */
+  /** Grows the outbox buffers that a chunk filled, and resets its report so that it can run again. */
   async growBuffers(report: Uint32Array): Promise<void> {
     report[REPORT.bufferFull] = 0;
     for (const word of [REPORT.sends, REPORT.events]) {
@@ -143,7 +143,7 @@ export class Outboxes {
     }
   }
 
-  /** Empties the buffers after a chunk: messages into the next round, and events to the host. */
+  /** Empties the outbox buffers after a chunk: messages go into the next round, and events to the sink. */
   async collect(rows: number, report: Uint32Array): Promise<void> {
     const { state } = this;
     const [sends, events] = [report[REPORT.sends], report[REPORT.events]];
@@ -159,7 +159,7 @@ export class Outboxes {
     }
   }
 
-  /** Posts records from elsewhere, when there are no others. */
+  /** Makes messages from other shards the next round, which has to be empty. */
   async accept(records: Uint8Array): Promise<void> {
     const count = records.length / this.#analysis.messages.stride;
     await this.#reserveMessages(count, 0);
@@ -167,7 +167,7 @@ export class Outboxes {
     this.state.posted = count;
   }
 
-  /** For a batch that is over, wherever its rounds ran. */
+  /** Adds a finished batch's rounds and sends to the counters. */
   countUsage(rounds: number, sends: number): void {
     const { counters } = this.#device.telemetry;
     if (!counters) return;
@@ -184,7 +184,7 @@ export class Outboxes {
     this.#eventBytes = 0;
   }
 
-  /** A batch that was cut short may have left records in the buffers, and taken much memory. */
+  /** Resets the round state. After a batch that was cut short it also drops leftover records, and frees their memory. */
   async endBatch(cutShort: boolean): Promise<void> {
     this.state = emptyState();
     if (cutShort) this.#freeBuffers();
@@ -218,7 +218,10 @@ export class Outboxes {
     return this.#mostWanted - this.state.posted;
   }
 
-  /** Keeps the next round's records, and so many of this round's. */
+  /**
+   * Grows the message buffer to hold `records`. It keeps the next round's messages, and the first `kept` of this
+   * round's.
+   */
   async #reserveMessages(records: number, kept: number): Promise<void> {
     if (records <= this.#messages.capacity) return;
     const { stride } = this.#analysis.messages;
@@ -230,7 +233,7 @@ export class Outboxes {
     });
   }
 
-  /** It has none in it. */
+  /** Grows the event buffer, which has to be empty. */
   async #reserveEvents(records: number): Promise<void> {
     if (records > this.#events.capacity) await this.#replaceEvents(Math.max(records, 2 * this.#events.capacity));
   }

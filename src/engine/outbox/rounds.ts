@@ -11,14 +11,14 @@ import { reused } from '../reuse.js';
 import { Scratch } from '../scratch.js';
 import { storedKeys } from '../store/stored-keys.js';
 
-/** What became of a batch's messages. */
+/** What became of a batch's sent messages. */
 export interface RoundsOutcome {
   failedSends: number;
-  /** The limit that some of them were past. */
+  /** The error for the limit that some of them exceeded, if any. */
   excess?: GpuActorsError;
 }
 
-/** Runs a batch's rounds once its own messages have run: small ones on one lane, and large ones as rows. */
+/** Runs a batch's rounds of sent messages after its calls: small rounds on one lane, and large ones as rows. */
 export class Rounds {
   readonly #context: RunnerContext;
   readonly #executor: Executor;
@@ -32,7 +32,7 @@ export class Rounds {
     this.#undo = context.resources.use(new Scratch(context.device.backend));
   }
 
-  /** Goes on from the post office's state. `stoppedIn` is the kernel that left it so, if one did. */
+  /** Resumes from the outboxes' state. `stoppedIn` is the kernel that left that state, and so knows any failure in it. */
   async run(now: number, signal: AbortSignal, stoppedIn?: Routine): Promise<RoundsOutcome> {
     const { outboxes } = this.#context;
     const { state } = outboxes;
@@ -82,7 +82,7 @@ export class Rounds {
     return routine;
   }
 
-  /** A large round that was stopped halfway does not say which of its records ran, so those are not among them. */
+  /** Makes the remaining messages dead letters. Those of an interrupted large round are left out: any may have run. */
   async #dropTheRest(outcome: RoundsOutcome): Promise<void> {
     const { outboxes } = this.#context;
     const { cursor, count, posted } = outboxes.state;
@@ -94,7 +94,7 @@ export class Rounds {
     await this.#reportDead(outboxes.messageAddress('next', 0), posted, error, outcome);
   }
 
-  /** Applies the limits to what has been posted. Gives whether any of it is left to run. */
+  /** Starts the next round, after applying the limits and routing. Gives whether it has any messages to run here. */
   async #beginRound(outcome: RoundsOutcome): Promise<boolean> {
     const { outboxes, analysis } = this.#context;
     const { state } = outboxes;
@@ -168,7 +168,7 @@ export class Rounds {
     await store.admit(() => this.#keysOf(records.subarray(0, store.window * stride), store.type));
   }
 
-  /** Counts records as dead, and shows the sink a batch's first. */
+  /** Counts messages as dead letters, and reports the batch's first `KEPT_DEAD_LETTERS` to the sink. */
   async #reportDead(address: number, count: number, error: GpuActorsError, outcome: RoundsOutcome): Promise<void> {
     const { device, analysis, sink } = this.#context;
     const { stride } = analysis.messages;
@@ -196,7 +196,7 @@ export class Rounds {
   }
 }
 
-/** The first so many pairs of a row and its failure. */
+/** The `count` pairs of a row and its failure that have the lowest rows. */
 function firstByRow(entries: Uint32Array, count: number): [row: number, failure: number][] {
   if (count === 0) return [];
   // With its halves swapped, each pair is a 64-bit number that sorts by row.

@@ -16,7 +16,7 @@ const WORDS_PER_LANE = ROWS_PER_LANE / 4;
 const COUNTS_IN_WORD = COUNTS * 0x01010101;
 
 interface Tally {
-  /** Four to a word. */
+  /** The rows' marks, four to a word. */
   marks: View<number>;
   tallies: View<number>;
 }
@@ -26,7 +26,7 @@ interface List extends Tally {
   room: number;
 }
 
-/** Each lane has a stretch of consecutive rows. */
+/** Counts the marked rows in a lane's range of consecutive rows. */
 function countStretch(group: Group, marks: View<number>, lane: number): number {
   let bits = 0;
   for (let word = 0; word < WORDS_PER_LANE; word++) {
@@ -63,7 +63,7 @@ const LIST = { ...TALLY, indices: WORDS, first: u32, room: u32 };
 const tallyRoutine = lazily(() => new Routine({ parameters: TALLY, groupSize: GROUP_SIZE, body: tally }));
 const listRoutine = lazily(() => new Routine({ parameters: LIST, groupSize: GROUP_SIZE, body: list }));
 
-/** How many rows count, and how many of them come before each tile. */
+/** How many rows are marked, and how many of them come before each tile. */
 export async function countMarked(chunk: Chunk): Promise<{ total: number; starts: Uint32Array }> {
   const starts = new Uint32Array(tilesOf(chunk.count));
   await chunk.launch(tallyRoutine());
@@ -77,7 +77,7 @@ export async function countMarked(chunk: Chunk): Promise<{ total: number; starts
   return { total, starts };
 }
 
-/** Writes the slot indices of the first `room` rows that count, in ascending order. */
+/** Writes the slot indices of the first `room` marked rows, in ascending order. */
 export function listMarked(chunk: Chunk, starts: Uint32Array, indices: number, room: number): Promise<void> {
   chunk.queue.write(chunk.at.tallies, bytesOf(starts));
   return chunk.launch(listRoutine(), { indices, room });

@@ -1,4 +1,4 @@
-// The least or the greatest value. The rows that are marked BELOW and the rest each have a greatest of their own.
+// Finds the least or the greatest value. Rows that are marked BELOW are reduced separately from the rest.
 
 import type { Group } from '../../compiler/intrinsics.js';
 import { fromWords } from '../../compiler/math/bits.js';
@@ -17,7 +17,7 @@ const CELLS = 4;
 const COPIES = 32;
 const SIGN = 1 << 31;
 
-/** `flip` is all ones to look for the least, and otherwise 0. */
+/** Reduces a tile into `summary`. `flip` is all ones to look for the least, and otherwise 0. */
 function findGreatest(group: Group, rows: Rows & { summary: View<bigint>; flip: number }): void {
   const { marks, values, holdsBigints, summary, flip } = rows;
   const cells = group.shared<bigint>(u64, CELLS * COPIES);

@@ -18,9 +18,9 @@ const BATCH_BYTES = 32 << 20;
 const MAX_ELEMENTS = 2 ** 32;
 const UNSIGNED: Record<number, object> = { 1: u8, 2: u16, 4: u32, 8: u64 };
 
-/** The same part of records that lie side by side. */
+/** One field of an array of records. */
 export interface Source {
-  /** The address of that part in record `first`. */
+  /** The address of that field in record `first`. */
   readonly source: number;
   readonly first: number;
   readonly strideBytes: number;
@@ -44,7 +44,7 @@ const COPY = {
   elementsPerRow: u32,
 };
 
-/** It has a lane for each element, so that a few long arrays are as quick as many scalars. */
+/** The copying kernel. It has a lane for each element, so that a few long arrays are as quick as many scalars. */
 const copyRoutine = lazily((element: object) => {
   const elements = pointerTo(element);
   function body(group: Group, { indices, count, source, first, strideBytes, elementsPerRow, target }: Copy): void {
@@ -69,7 +69,7 @@ export const leafSource = (type: TypePlan, slots: number, { offset, scalar, coun
   elementsPerRow: count,
 });
 
-/** Fills `target` from the records whose numbers are at `indices`, by way of as many bytes at `staging`. */
+/** Fills `target` from the records whose numbers are at `indices`. `staging` is device memory of the same size. */
 export async function gather(
   workspace: Workspace,
   queue: Queue,
@@ -84,7 +84,7 @@ export async function gather(
   queue.read(target, staging);
 }
 
-/** Fills a column for each of some leaves of the slot. A position is a slot's index, counted through all segments. */
+/** Fills a column for each of `leaves` from the slots at `positions`, which are counted through all segments. */
 export async function gatherState(
   { population, signal }: QueryRun,
   positions: Float64Array,

@@ -1,4 +1,5 @@
-// Radix select. No two rows have the same rank, so ties cost a few more passes and no memory.
+// Discards the rows that cannot be among a query's first `limit`, by radix select. No two rows have the same rank, so
+// ties cost a few more passes and no memory.
 
 import { assume, recordAt, relaxed, type Group } from '../../compiler/intrinsics.js';
 import { pointerTo, Routine } from '../../device/routine.js';
@@ -12,17 +13,17 @@ import type { Chunk } from './scan.js';
 import { lazily } from '../reuse.js';
 
 const RADIX = GROUP_SIZE;
-/** The host sorts this many rows too many sooner than the device makes another pass. */
+/** Up to this many surplus rows are left to the host, which sorts them faster than the device makes another pass. */
 export const SPARE_ROWS = 128;
 
 interface Pass extends Rows {
-  /** The key in the first slot of the segment. That of a dense type is its index instead. */
+  /** The key in the first slot of the segment. It is unused for a dense type, whose key is the slot's index. */
   keys: View<number>;
   hashed: boolean;
   slotBytes: number;
   first: number;
   summary: View<number>;
-  /** Rows with a greater lead are ruled out. */
+  /** Rows with a greater rank prefix are ruled out. */
   cutoff: number;
   /** Rows with less than `pivot` in this digit are chosen, and those with more are ruled out. */
   settled: Digit;
@@ -75,8 +76,8 @@ function settleAndCount(group: Group, pass: Pass): void {
 const routine = lazily(() => new Routine({ parameters, groupSize: GROUP_SIZE, body: settleAndCount }));
 
 /**
- * Unmarks rows that are not among the first `limit`, until at most `SPARE_ROWS` such are left. `cutoff` is the lead of the
- * last that earlier chunks gave, which mostly leaves so few rows that one pass is enough.
+ * Unmarks rows that are not among the first `limit`, until at most `SPARE_ROWS` such are left. `cutoff` is the rank
+ * prefix of the last row kept from earlier chunks, which mostly leaves so few rows that one pass is enough.
  */
 export async function applyLimitFilter(
   chunk: Chunk,

@@ -1,4 +1,4 @@
-// The rows that the device has picked, once they are on the host.
+// Merges and sorts the rows that a query has picked, once they are on the host.
 
 import { GpuActorsError } from '../../base/errors.js';
 import { newArrays } from '../../schema/columns.js';
@@ -27,7 +27,7 @@ export function newResult(shape: Shape, rows: number): TypedArray[] {
   }
 }
 
-/** Makes each column anew, given a blank one and the number of its elements in a row. */
+/** Makes rows with the same columns as `like`. `fill` gets each blank column, and its number of elements in a row. */
 function rebuild(
   like: PickedRows,
   count: number,
@@ -42,7 +42,7 @@ function rebuild(
   return { ...Object.fromEntries(columns), count };
 }
 
-/** There is at least one part, and none is empty. */
+/** Joins parts end to end. There has to be at least one, and none may be empty. */
 export function concatenate(parts: readonly PickedRows[]): PickedRows {
   if (parts.length === 1) return parts[0];
   const count = parts.reduce((total, part) => total + part.count, 0);
@@ -65,7 +65,7 @@ export function firstInOrder(
   const order = orderOf(picked, digits, holdsBigints).subarray(0, Math.min(limit, picked.count));
   return rebuild(picked, order.length, (column, name, width) => {
     const rowBytes = width * column.BYTES_PER_ELEMENT;
-    // Words carry any bits unchanged, and make no bigints.
+    // Copying words keeps any bits unchanged, and allocates no bigints.
     const Units = rowBytes % 4 === 0 ? Uint32Array : Uint8Array;
     const [source, target] = [picked[name], column].map(({ buffer }) => new Units(buffer as ArrayBuffer));
     const units = rowBytes / Units.BYTES_PER_ELEMENT;
@@ -75,7 +75,7 @@ export function firstInOrder(
   });
 }
 
-/** A radix sort by the digits that the device selects by, the least significant first. */
+/** The rows' order of rank, by a radix sort on the same digits that the device selects by. */
 function orderOf(
   { count, keys, marks, values }: PickedRows,
   digits: readonly Digit[],

@@ -6,7 +6,7 @@ import type { ActorShape } from '../../schema/contract.js';
 import { outlinePlan } from '../plan.js';
 import { QueryPass, type QueryFunctions } from './query-pass.js';
 
-/** A query's `where` and `value`, in that order, for another process. It throws if they do not compile. */
+/** Serialises a query's `where` and `value`, in that order, for another process. It throws if they do not compile. */
 export function portableQuery(actor: ActorShape, label: string, { where, value }: QueryFunctions): Portable {
   const captures = new Captures();
   new QueryPass(outlinePlan([withoutHandlers(actor)]).types[0], label, { where, value, captures });

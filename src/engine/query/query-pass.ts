@@ -27,12 +27,12 @@ import { BELOW, COUNTS, GROUP_SIZE, joinWords, MAX_CHUNK_ROWS, MAX_SLOT_INDEX } 
 import { lazily } from '../reuse.js';
 
 const STEP_BUDGET = 10_000_000;
-/** A failure that is in no routine's list. */
+/** The failure for a value that a query cannot use. It is in no routine's list of failures. */
 const NOT_A_VALUE = 2 ** 32 - 1;
-/** Odd, so that keys which differ in one word never have the same turn. */
+/** Hashes a key's words. It is odd, so keys that differ in one word never get the same priority. */
 const MIXER = 0x9e3779b1;
 
-/** A report that outranks every failure, so that the actors which are left are passed over. */
+/** A report that outranks every failure, so that the remaining actors are skipped. */
 const STOPPED = 2n ** 64n - 1n;
 
 const READONLY = {
@@ -55,24 +55,24 @@ interface Chunk {
   first: number;
   count: number;
   marks: View<number>;
-  /** These two are the same memory. Which of them the code writes tells what kind of value it gives. */
+  /** `numbers` and `bigints` are the same memory. Which one the code writes shows what kind of value it gives. */
   numbers: View<number>;
   bigints: View<bigint>;
   holdsBigints: boolean;
   report: View<bigint>;
-  /** A word in host memory, which is set once no one wants the result. */
+  /** The stop word, which is set once no one wants the result. */
   stop: View<number>;
 }
 
 export interface QueryFunctions {
   readonly where?: DeviceFunction;
-  /** `of` or `by`. */
+  /** The query's `of` or `by`. */
   readonly value?: DeviceFunction;
-  /** Takes note of what they capture. */
+  /** Records the values that the functions capture. */
   readonly captures?: Captures;
 }
 
-/** The first step of every query, and the only one with users' code. It reads what that captures when it is made. */
+/** The first kernel of every query, and the only one with users' code. It marks each actor and computes its value. */
 export class QueryPass {
   readonly routine: Routine;
   readonly hasUserCode: boolean;
@@ -81,7 +81,7 @@ export class QueryPass {
   readonly #type: TypePlan;
   readonly #label: string;
 
-  /** One that marks every actor. */
+  /** A pass that marks every actor. */
   static ofLiving(type: TypePlan): QueryPass {
     return new QueryPass(type, type.actor.name, {});
   }
@@ -100,8 +100,8 @@ export class QueryPass {
   check(report: bigint): void {
     if (report === 0n) return;
     const failure = Number(BigInt.asUintN(32, report));
-    const turn = ~Number(report >> 32n) >>> 0;
-    const which = this.#type.hashed ? '' : ` (key ${turn})`;
+    const priority = ~Number(report >> 32n) >>> 0;
+    const which = this.#type.hashed ? '' : ` (key ${priority})`;
     if (failure === NOT_A_VALUE) {
       throw new GpuActorsError(
         'VALUE_OUT_OF_RANGE',
@@ -118,7 +118,7 @@ export class QueryPass {
   }
 }
 
-/** Reading scopes takes much of a small query's time, and these capture only constants. */
+/** Functions that capture only constants. Their scopes are read once, since that is much of a small query's time. */
 const UNCHANGING = new Set<object>([slotAt, keyAt, byKind, keepGreatest, joinWords]);
 const unchangingCaptures = new Captures();
 
@@ -152,17 +152,17 @@ function userRoutine(type: TypePlan, owner: string, { where, value, captures }: 
   const budget = { steps: STEP_BUDGET, owner };
   const keyWords = defineShape({ kind: 'array', of: u32 as Shape, length: Math.ceil(rowBytesOf(keyLeafOf(type)) / 4) });
 
-  /** Of the actors that fail, the one whose turn is first is reported. That depends on keys alone. */
-  function turnOf(slots: View<number>, index: number): number {
+  /** Of the actors that fail, the one with the lowest priority is reported. It depends on the key alone. */
+  function priorityOf(slots: View<number>, index: number): number {
     if (!type.hashed) return index;
     const words = recordAt<View<number>>(slots, index * type.slotBytes + type.keyOffset, keyWords);
-    return words.reduce((turn, word) => (Math.imul(turn, MIXER) + word) >>> 0, 0);
+    return words.reduce((priority, word) => (Math.imul(priority, MIXER) + word) >>> 0, 0);
   }
 
   return routineOf(type, ({ slots, numbers, bigints, holdsBigints, report, stop }, index, row) => {
-    // Otherwise a loop that never ends would use up its budget once for every actor.
+    // Skip actors after the failure so far, or an endless loop would use up its budget once for every actor.
     const reported = relaxed.load(report, 0);
-    if (reported !== 0n && reported >> 32n > BigInt(~turnOf(slots, index) >>> 0)) return 0;
+    if (reported !== 0n && reported >> 32n > BigInt(~priorityOf(slots, index) >>> 0)) return 0;
 
     // Each warp starts its count elsewhere, so that some poll even if no actor takes many steps.
     let steps = (row | 31) & (STEPS_PER_POLL - 1);
@@ -199,12 +199,12 @@ function userRoutine(type: TypePlan, owner: string, { where, value, captures }: 
     };
     const { failure } = attempt(budget, evaluate, onStep);
     if (failure === 0 && usable) return mark;
-    keepGreatest(report, 0, joinWords(~turnOf(slots, index), failure === 0 ? NOT_A_VALUE : failure));
+    keepGreatest(report, 0, joinWords(~priorityOf(slots, index), failure === 0 ? NOT_A_VALUE : failure));
     return 0;
   });
 }
 
-/** It runs under the user's rules, so that a value which is missing on some paths fails on those alone. */
+/** Dispatches on a value's type. It is compiled as user code, so a value that is missing on some paths fails only there. */
 function byKind(
   value: unknown,
   holdsBigints: boolean,

@@ -9,7 +9,7 @@ import { BELOW, type Rows } from './rows.js';
 
 export interface Digit {
   readonly ofValue: boolean;
-  /** Its position in the value or the key, as memory holds them. */
+  /** The byte's position in the value or the key, as memory holds them. */
   readonly byte: number;
   /** The bits of a key's byte that have to be inverted to put it in order. */
   readonly flip: number;
@@ -18,13 +18,13 @@ export interface Digit {
 /** A value has eight bytes, and a ninth above them for BELOW. */
 const VALUE_DIGITS: Digit[] = [8, 7, 6, 5, 4, 3, 2, 1, 0].map((byte) => ({ ofValue: true, byte, flip: 0 }));
 
-/** No lead is greater. */
+/** A cutoff that rules nothing out: no rank prefix is greater. */
 export const NO_CUTOFF = 2 ** 32 - 1;
 
-/** An integer, or the words of a text. */
+/** The key's only leaf: an integer, or the words of a text. */
 export const keyLeafOf = ({ actor }: TypePlan): Leaf => layoutOf(actor.key).leaves[0];
 
-/** The most significant first. */
+/** The digits of a type's ranks, the most significant first. */
 export function digitsOf(type: TypePlan, byValue: boolean): Digit[] {
   const leaf = keyLeafOf(type);
   const last = STORAGE[leaf.scalar.storage].bytes - 1;
@@ -37,7 +37,7 @@ export function digitsOf(type: TypePlan, byValue: boolean): Digit[] {
   return byValue ? [...VALUE_DIGITS, ...keyDigits] : keyDigits;
 }
 
-/** One half of a value's bits, changed so that a greater value has less. The two zeros tie, and so do all NaNs. */
+/** One half of a value's bits, changed so that a greater value sorts first. The two zeros tie, and so do all NaNs. */
 function rankWord({ marks, values, holdsBigints }: Rows, row: number, isHigh: boolean): number {
   const low = values[2 * row];
   const high = values[2 * row + 1];
@@ -51,7 +51,7 @@ function rankWord({ marks, values, holdsBigints }: Rows, row: number, isHigh: bo
 export const valueDigit = (rows: Rows, row: number, byte: number): number =>
   byte === 8 ? rows.marks[row] & BELOW : (rankWord(rows, row, byte >= 4) >>> (byte << 3)) & 0xff;
 
-/** A row's value in brief: of two rows whose leads differ, the one with less ranks first. */
+/** A 32-bit summary of a row's rank: of two rows whose prefixes differ, the one with the lower prefix ranks first. */
 export function rankPrefixOf(rows: Rows, row: number): number {
   if (rows.marks[row] & BELOW) return NO_CUTOFF;
   const high = rankWord(rows, row, true);

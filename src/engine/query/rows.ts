@@ -5,11 +5,11 @@ import { pointerTo } from '../../device/routine.js';
 import { bool, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 
-/** The actor exists, passes `where` and has not been ruled out. Without this bit, a mark is 0. */
+/** The bit of a mark for an actor that exists, passes `where` and has not been ruled out. Without it, a mark is 0. */
 export const COUNTS = 1;
-/** Its value is NaN or a negative bigint, which its 64 bits do not order: it ranks after all the rest. */
+/** The bit for a value that is NaN or a negative bigint, which its 64 bits do not order. It ranks after all the rest. */
 export const BELOW = 2;
-/** It is sure to be among the first. */
+/** The bit for a row that is sure to be within the limit. */
 export const CHOSEN = 4;
 
 export const GROUP_SIZE = 256;
@@ -31,7 +31,7 @@ export interface Rows {
 export const tilesOf = (rows: number): number => Math.ceil(rows / TILE);
 export const tileOf = (group: Group): number => assume(group.index, 0, MAX_CHUNK_ROWS / TILE - 1);
 
-/** Visits a lane's share of the rows that count in its group's tile. Neighbouring lanes read neighbouring rows. */
+/** Visits a lane's share of the marked rows in its group's tile. Neighbouring lanes read neighbouring rows. */
 export function eachMarked(
   group: Group,
   lane: number,

@@ -1,3 +1,5 @@
+// The loop that all queries share: it takes a type's slots through the query pass, a chunk at a time.
+
 import { STOP } from '../stop-word.js';
 import { onAbort } from '../../base/abort.js';
 import type { Queue } from '../../device/backend.js';
@@ -8,7 +10,7 @@ import { GROUP_SIZE, TILE, tilesOf } from './rows.js';
 import type { QueryPass } from './query-pass.js';
 import { Workspace } from './workspace.js';
 
-/** A CPU's rows stay in its cache from one step to the next, and a GPU's outweigh its launches. */
+/** The rows in a chunk: on a CPU few enough to stay in its cache, and on a GPU enough to outweigh the launches. */
 const CHUNK_ROWS = { cpu: 1 << 19, gpu: 1 << 24 };
 /** Enough for the histogram of a digit, or the bins of a sum. */
 const SUMMARY_BYTES = 1024;
@@ -18,11 +20,11 @@ export interface QueryRun {
   readonly population: Population;
   readonly pass: QueryPass;
   readonly signal?: AbortSignal;
-  /** Results do not depend on it. */
+  /** Overrides the size of a chunk. Results do not depend on it. */
   readonly chunkRows?: number;
 }
 
-/** Some consecutive slots of a segment, once they have been values. It is valid until its visit ends. */
+/** Some consecutive slots of a segment, after the query pass has marked them. It is valid until its visit ends. */
 export interface Chunk {
   readonly queue: Queue;
   /** How many slots the earlier segments have. */
@@ -41,14 +43,14 @@ export interface Chunk {
   };
   /** Runs a routine with a group for each tile. */
   launch(routine: Routine, more?: object): Promise<void>;
-  /** Runs one that adds up its findings in `summary`, which starts as zeros, and reads that into `target`. */
+  /** Runs a routine that accumulates into `summary`, which starts as zeros, and reads that into `target`. */
   summarise<T extends ArrayBufferView>(routine: Routine, target: T, more?: object): Promise<T>;
 }
 
 export const chunkRowsOf = ({ chunkRows, population }: QueryRun): number =>
   chunkRows ?? CHUNK_ROWS[population.order.backend.kind];
 
-/** Surveys every slot and visits each chunk, in the order of the slots. It rejects if users' code failed, or once the signal fires. */
+/** Runs the query pass on every slot, and visits each chunk in order. It rejects if users' code fails, or on an abort. */
 export async function scanSlots(
   run: QueryRun,
   visit: (chunk: Chunk) => Promise<void>,
@@ -93,7 +95,7 @@ export async function scanSlots(
 
   using _ = signal && stop && { [Symbol.dispose]: onAbort(signal, () => stop.set(STOP.everything)) };
   for await (const { slots, count } of population.segments()) {
-    // Users' code sees every actor even so: whether it fails must not depend on where a chunk ends.
+    // Users' code sees every actor even once `isDone`: whether it fails must not depend on where a chunk ends.
     for (let first = 0; first < count && (pass.hasUserCode || !isDone()); first += chunkRows) {
       signal?.throwIfAborted();
       await population.order.run((queue) => runChunk(queue, slots, first, Math.min(chunkRows, count - first)));

@@ -1,4 +1,4 @@
-// The first actors in order of key, or of value and then key.
+// Selects the first actors in order of key, or of value and then key.
 
 import { GpuActorsError } from '../../base/errors.js';
 import { rowBytesOf } from '../../schema/columns.js';
@@ -17,7 +17,7 @@ import { QueryPass } from './query-pass.js';
 import { chunkRowsOf, scanSlots, type Chunk, type QueryRun } from './scan.js';
 import { Workspace } from './workspace.js';
 
-/** Each chunk may send the host `limit` rows, so under a large limit it is made this many times as long. */
+/** Each chunk may send the host `limit` rows, so under a large limit a chunk is made this many times that long. */
 const CHUNK_PER_LIMIT = 16;
 
 export interface Selection {
@@ -29,7 +29,7 @@ export interface Selection {
   readonly state: TypedArray[];
 }
 
-/** `fields` has some of the fields of the type's state. */
+/** Gives up to `limit` actors, with those fields of their state that `fields` has. */
 export function selectActors(run: QueryRun, limit: number, fields: StructShape): Promise<Selection> {
   const { type, order } = run.population;
   return Workspace.of(order.backend).use(async () => {
@@ -47,7 +47,7 @@ export function selectActors(run: QueryRun, limit: number, fields: StructShape):
 export async function liveKeys(population: Population): Promise<TypedArray> {
   const run = { population, pass: QueryPass.ofLiving(population.type) };
   const { keys } = await Workspace.of(population.order.backend).use(() => pick(run, Infinity, false));
-  // Handlers get these keys, and text is equal only if its padding is.
+  // Restore the zero padding: handlers get these keys, and texts are equal only if their padding is.
   if (population.type.actor.key.kind === 'text') {
     for (let i = 0; i < keys.length; i++) if (keys[i] === EMPTY_WORD) keys[i] = 0;
   }
@@ -129,7 +129,7 @@ async function readPicked(
   return picked;
 }
 
-/** Bigints are signed unless the greatest, which comes first, is too large for that. */
+/** The rows' values as a column. Bigints are signed unless the greatest, which comes first, is too large for that. */
 export function valuesOf({ count, marks, values: { buffer } }: PickedRows, holdsBigints: boolean): Selection['values'] {
   if (!holdsBigints) return new Float64Array(buffer);
   const signed = new BigInt64Array(buffer);

@@ -36,7 +36,7 @@ function eachListed(group: Group, { indices, step, count }: Listed, visit: (row:
   });
 }
 
-/** Makes an item of each slot's number and one word of its key. */
+/** The kernel that makes a sort item from each slot's number and one word of its key. */
 const itemRoutine = lazily(() => {
   type Values = Listed & { slotBytes: number; wordOffset: number; flip: number; items: View<number> };
   function body(group: Group, values: Values): void {
@@ -65,7 +65,7 @@ function wordsByRank(type: TypePlan): { wordOffset: number; flip: number }[] {
   return offsets.map((wordOffset, i) => ({ wordOffset, flip: isSigned && i === offsets.length - 1 ? 2 ** 31 : 0 }));
 }
 
-/** Writes the column of keys to `keys`. All of the `count` actors are on the device, and at most `MAX_PASS_ITEMS`. */
+/** Writes the sorted keys to `keys`. All `count` actors have to be on the device, and at most `MAX_PASS_ITEMS`. */
 export function writeSortedKeys(population: Population, slots: number, count: number, keys: number): Promise<void> {
   const { type, order } = population;
   const workspace = Workspace.of(order.backend);

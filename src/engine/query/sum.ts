@@ -1,4 +1,5 @@
-// An exact sum, so that no order of adding shows. Values go into a fixed-point number wide enough for any f64.
+// An exact sum, which does not depend on the order of adding. Values go into a fixed-point number wide enough for any
+// f64.
 
 import { assume, relaxed, type Group } from '../../compiler/intrinsics.js';
 import { pointerTo, Routine } from '../../device/routine.js';
@@ -13,7 +14,7 @@ import { Workspace } from './workspace.js';
 const FINITE_BINS = 66;
 /** After those come the counts of Infinity, -Infinity and NaN. */
 const BINS = FINITE_BINS + 3;
-/** Like values go to the same bins, so lanes that run together are spread over copies. */
+/** Similar values go to the same bins, so neighbouring lanes use different copies of the bins. */
 const COPIES = 16;
 const NOT_FINITE = 0x7ff;
 
@@ -28,7 +29,7 @@ function splitNumber(high: number, low: number, isNaN: boolean, add: Add): void 
   if ((top | low) === 0) return;
   const position = Math.max(exponent - 1, 0);
   const shift = position & 31;
-  // In two steps, since a shift by 32 is none.
+  // Shifts in two steps, since a shift by 32 would shift by 0.
   const carried = (word: number): number => (word >>> 1) >>> (31 - shift);
   const signed = (word: number): number => assume(negative ? 0 - word : word, -(2 ** 32), 2 ** 32);
   add(position >> 5, signed((low << shift) >>> 0), signed(((top << shift) | carried(low)) >>> 0), signed(carried(top)));

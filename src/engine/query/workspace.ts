@@ -5,18 +5,18 @@ import type { Routine } from '../../device/routine.js';
 import { Scratch, type Take } from '../scratch.js';
 import { STOP, StopWord } from '../stop-word.js';
 
-/** A captured value is a constant in the code, so a threshold that moves makes a new program at each call. */
+/** How many programs stay loaded. Captured values are constants, so a changing threshold makes a new one at each call. */
 export const MAX_PROGRAMS = 32;
 /** Scratch memory up to this size is kept, so that a query on every frame allocates none. */
 const KEPT_BYTES = 8 << 20;
-/** A CPU runs the library's kernels on this many rows sooner than it could wake its workers. */
+/** On a CPU, the library's kernels run this many rows on the calling thread: waking a worker costs more. */
 const INLINE_ROWS = 1 << 16;
 
 type Purpose = 'rows' | 'picked' | 'gathered';
 
 const workspaces = new WeakMap<AnyBackend, Workspace>();
 
-/** The programs and memory that a device's queries share. They run one at a time. */
+/** The programs and memory that a device's queries share. The queries run one at a time. */
 export class Workspace {
   readonly #backend: AnyBackend;
   readonly #programs = new LRUCache<MachineKernel, Program>({
@@ -42,14 +42,14 @@ export class Workspace {
     return this.#scratch[purpose].carve(layOut);
   }
 
-  /** Clears the word in host memory through which a running query is told to stop. */
+  /** Clears and gives the word through which a running query is told to stop. */
   async stopWord(): Promise<StopWord> {
     this.#stopWord ??= await StopWord.allocate(this.#backend);
     this.#stopWord.set(STOP.nothing);
     return this.#stopWord;
   }
 
-  /** `rows` bounds the work. Users' code has no such bound, and so never runs on the calling thread. */
+  /** Launches a routine. `rows` bounds its work, and is `Infinity` for users' code, which must not run on this thread. */
   async launch(queue: Queue, routine: Routine, groups: number, values: object, rows: number): Promise<void> {
     const backend = this.#backend;
     let program = this.#programs.get(routine.machine);
@@ -63,7 +63,7 @@ export class Workspace {
     backend.runHere(program, groups, routine.arguments(values));
   }
 
-  /** Runs a query's work once those of the device's other engines have ended, and gives back the large scratch memory. */
+  /** Runs a query's work after the device's earlier queries have ended, and then frees any large scratch memory. */
   use<T>(work: () => Promise<T>): Promise<T> {
     const result = this.#lastUse.then(work).finally(() => {
       for (const scratch of Object.values(this.#scratch))

@@ -12,12 +12,12 @@ import { SlotTable, type MemoryBudget } from './slot-table.js';
 import { keyWordsOf } from './stored-keys.js';
 import { Tables } from './tables.js';
 
-/** How many keys are entered in a table at once when a call's room is secured. */
+/** How many keys `secureRoom` enters in a table with one launch. */
 const CLAIMS_AT_ONCE = 1 << 20;
-/** From this size, counting a call's keys on the host costs less than moving their slots through several tables. */
+/** From this slot size, counting a call's keys on the host costs less than growing the table in several steps. */
 const LARGE_SLOT_BYTES = 512;
 
-/** A table may take this much for keys that leave no actor, however few actors it has. */
+/** How much memory a table may spend on keys that have no actor, however few actors it has. */
 const SLACK_BYTES = 16 << 20;
 
 /** The part of a job of rows that tells how many keys a table needs room for. */
@@ -26,13 +26,13 @@ interface KeySource {
   keysOf(type: TypePlan, chunk: { first: number; rows: number }): Promise<Uint32Array>;
 }
 
-/** Everything of one type: its actors on the device, those in host memory, and its tables. */
+/** All the memory of one type: its actors on the device, its cold actors in host memory, and its tables. */
 export class ActorStore implements Population {
   readonly type: TypePlan;
   readonly slots: SlotTable;
   readonly keys: KeyList;
   readonly tables: Tables;
-  /** Only a durable type has one. */
+  /** Present only for a durable type. */
   readonly recorder: Recorder | undefined;
   readonly #device: EngineDevice;
   readonly #budget: MemoryBudget;
@@ -64,7 +64,7 @@ export class ActorStore implements Population {
     return this.#device.order;
   }
 
-  /** The `Store` that kernels take. Any of its methods may change it. */
+  /** The `Store` that kernels take. It is stale after any call that can allocate. */
   argument(): object {
     return Object.assign(this.slots.argument(), this.#cold && { limit: 0 }, { tables: this.tables.argument() });
   }
@@ -84,7 +84,7 @@ export class ActorStore implements Population {
     return this.#hasGrown && !this.#cold && this.slots.byteLength > 4 * SLACK_BYTES;
   }
 
-  /** Gives back the room that a batch took for keys which it left with no actor, as when their turns failed. */
+  /** Shrinks a table that grew for keys which were left with no actor, as when their turns failed. */
   async trim(): Promise<void> {
     this.#hasGrown = false;
     const live = await this.slots.countActors();
@@ -93,7 +93,7 @@ export class ActorStore implements Population {
     await this.slots.rebuild(live, false, 0).catch((error) => isOutOfMemory(error) || Promise.reject(error));
   }
 
-  /** Brings the keys' actors to the device. `mayEvict` is false if a shortage has only just been met, and a search is futile. */
+  /** Brings the keys' cold actors to the device. Pass `mayEvict` as false if evicting has just failed to free any room. */
   async admit(keysOf: () => Uint32Array | Promise<Uint32Array>, mayEvict = true): Promise<void> {
     if (!this.#cold) return;
     const keys = await keysOf();
@@ -101,7 +101,7 @@ export class ActorStore implements Population {
     await this.#cold.admit(keys);
   }
 
-  /** For when one of a job's keys found no slot. If the table cannot grow, actors start to move to the host. */
+  /** Rebuilds the table after a key found no slot. If the table cannot grow, actors start to move to the host. */
   async makeRoom(larger: boolean, job?: KeySource): Promise<void> {
     if (this.#cold) return;
     await this.recorder?.beforeMove();
@@ -123,7 +123,7 @@ export class ActorStore implements Population {
     }
   }
 
-  /** Throws unless a call's actors are sure to fit. A call that runs out of memory has to do so before its first row. */
+  /** Throws unless a call's actors are sure to fit, so that a call which runs out of memory does so before its first row. */
   async secureRoom(rows: number, keysOf: () => Promise<Uint32Array>): Promise<void> {
     const uncharged = this.#cold ? 0 : this.slots.capacity;
     if (!this.type.hashed || uncharged + rows <= hostRoomFor(this.type, this.#budget)) return;

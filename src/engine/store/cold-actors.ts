@@ -19,8 +19,9 @@ const ALIGNMENT_BYTES = 1024;
 const OVERHEAD_BYTES = 24;
 
 /**
- * The actors of one type that are in host memory because its table can grow no more. Each is here or there. The host's
- * budget is charged for the keys in the table too, so that they can always leave to let another actor in.
+ * The actors of one type that are in host memory because its table cannot grow. Each actor is in exactly one of the
+ * two. The host's budget is charged for the table's keys too, so that they can always be evicted to let another actor
+ * in.
  */
 export class ColdActors {
   readonly records: RecordMap;
@@ -59,7 +60,7 @@ export class ColdActors {
     return this.#table.limit / 2;
   }
 
-  /** Throws unless there is room for those of these stored keys that are new. `mayEvict` first frees removed actors' room. */
+  /** Throws unless there is room for the new keys among these. With `mayEvict`, it first frees removed actors' room. */
   async requireRoom(keys: Uint32Array, mayEvict: boolean): Promise<void> {
     const room = (): number => hostRoomFor(this.#type, this.#budget);
     if (keys.length / this.#keyWords <= room() || (await this.#countNew(keys)) <= room()) return;
@@ -90,7 +91,7 @@ export class ColdActors {
     return countDistinct(fresh.subarray(0, filled), words);
   }
 
-  /** Gives whether the table took them all. */
+  /** Claims slots for the keys and moves their actors in. Gives whether the table took them all. */
   async #bringIn(keys: Uint32Array): Promise<boolean> {
     const words = this.#keyWords;
     const destinations = new Uint32Array(this.#perTransfer);
@@ -123,7 +124,7 @@ export class ColdActors {
     this.#budget.hostBytes -= keys * hostBytesOf(this.#type, this.#budget);
   }
 
-  /** Linear probing cannot drop a key cheaply, so all leave. Then some of the actors that had turns come back. */
+  /** Moves every actor to the host, since linear probing cannot drop one key cheaply. Some active ones then come back. */
   async #evict(): Promise<void> {
     await this.#recorder?.beforeMove();
     const { slotBytes, keyOffset } = this.#type;
@@ -140,7 +141,7 @@ export class ColdActors {
         bytes[i * slotBytes + this.#lifeOffset] = RESTING;
         this.records.add(this.#transfer, i);
         this.#budget.hostBytes -= hostBytesOf(this.#type, this.#budget);
-        // Taken evenly from the whole table, or they would crowd one end of it and make searches there very long.
+        // Pick evenly from the whole table, or the keys would crowd one end of it and make searches there very long.
         if (life !== ACTIVE || filled + this.#keyWords > (recent.length * (first + i + 1)) / capacity) continue;
         for (let word = 0; word < this.#keyWords; word++)
           recent[filled++] = this.#transfer.records[(i * slotBytes + keyOffset) / 4 + word];
@@ -159,7 +160,7 @@ interface Transfer {
   readonly actors: number;
 }
 
-/** Reserves it up front, so that an actor that has left the host cannot then fail to arrive. A full device gets less. */
+/** Reserves the memory up front, so that an actor that has left the host cannot fail to arrive. A full device gives less. */
 export async function reserveTransfer(type: TypePlan, table: SlotTable, { backend }: EngineDevice): Promise<Transfer> {
   const scratch = new Scratch(backend);
   for (let actors = Math.min(table.capacity, Math.ceil(TRANSFER_BYTES / type.slotBytes)); ; actors >>= 1) {

@@ -15,20 +15,20 @@ import type { Population } from '../population.js';
 import type { RecordMap } from './record-map.js';
 import type { SlotTable } from './slot-table.js';
 
-/** The most keys that the host sorts instead, since the device's sort takes many launches. It is an estimate. */
+/** Up to this many keys are sorted on the host, since the device's sort takes many launches. It is an estimate. */
 const FEW_KEYS = 1024;
 
 type Actors = Population & { readonly slots: SlotTable; readonly coldRecords: RecordMap | undefined };
 
 /**
- * The keys of all of a type's actors, in order. They are kept while no actor has been removed and there are as many as
- * before. Counting them for each use spares every other turn the cost of noting that it created one.
+ * A cache of a type's keys in ascending order, for calls to all actors. It is valid while no actor has been removed and
+ * their number is the same. Counting them at each use spares turns the cost of noting that they created one.
  */
 export class KeyList {
   readonly #store: Actors;
   readonly #device: EngineDevice;
   #onHost: TypedArray | undefined;
-  /** Only a GPU has this copy, and only if it had room for it and for every actor. */
+  /** A copy on the GPU, if that has room for it and holds every actor. */
   #onDevice: Memory | undefined;
 
   constructor(store: Actors, device: EngineDevice) {
@@ -36,7 +36,7 @@ export class KeyList {
     this.#device = device;
   }
 
-  /** Nothing may be running on the actors. */
+  /** Gives the keys, listing them again if they have changed. Nothing may be running on the actors. */
   async get(): Promise<AllKeys> {
     const { type, slots } = this.#store;
     if (await slots.takeHasRemoved()) this.#forget();

@@ -5,7 +5,7 @@ import type { Spill } from './spill.js';
 
 const FIRST_BUCKETS = 1 << 10;
 
-/** A hash map in typed arrays, from a key to the record of fixed size that holds it. It has no per-record objects. */
+/** A hash map of fixed-size records that contain their keys. It is all typed arrays, with no object for each record. */
 export class RecordMap {
   readonly #keyWords: number;
   readonly #records: RecordPages;
@@ -27,12 +27,12 @@ export class RecordMap {
     return this.#records;
   }
 
-  /** The key starts at `keys[at]`. */
+  /** Whether it has the key that starts at `keys[at]`. */
   has(keys: Uint32Array, at: number): boolean {
     return this.#buckets[this.#bucketOf(keys, at)] !== 0;
   }
 
-  /** A key's record in place, until the map next changes. */
+  /** A view of a key's record, which is valid until the map next changes. */
   find(keys: Uint32Array, at: number): Page | undefined {
     const record = this.#buckets[this.#bucketOf(keys, at)] - 1;
     return record < 0 ? undefined : this.#records.view(record);
@@ -85,7 +85,7 @@ export class RecordMap {
     return this.#bucketOf(this.#records.keysOf(record), this.#records.keyStartOf(record));
   }
 
-  /** Later entries move back into the gap, so that no search stops short at it. */
+  /** Empties a bucket. Later entries move back into the gap, so that no search stops short at it. */
   #vacate(bucket: number): void {
     const buckets = this.#buckets;
     const mask = buckets.length - 1;
@@ -106,7 +106,7 @@ export class RecordMap {
   }
 }
 
-/** How many different keys there are among some that lie end to end. */
+/** Counts the distinct keys in a packed array of keys. */
 export function countDistinct(keys: Uint32Array, keyWords: number): number {
   const seen = new RecordMap(keyWords, 0, keyWords);
   const page = { records: keys, extras: new Uint32Array((2 * keys.length) / keyWords) };

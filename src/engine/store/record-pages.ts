@@ -2,13 +2,13 @@ import type { Spill, Spiller } from './spill.js';
 
 const PAGE_WORDS = 1 << 18;
 
-/** Records with no gaps between them, and two further words for each. */
+/** Packed records, with two extra words for each, which hold an actor's count of random draws. */
 export interface Page {
   readonly records: Uint32Array;
   readonly extras: Uint32Array;
 }
 
-/** A page that is in memory has its `records`, which hold its keys. One that has spilled has a `place`, and only its keys. */
+/** A page in memory has its `records`, which contain its keys. One on the disk has a `place` there, and only its keys. */
 interface StoredPage {
   readonly records?: Uint32Array;
   readonly place?: number;
@@ -25,7 +25,7 @@ export class RecordPages implements Spiller {
   readonly #perPage: number;
   readonly #spill: Spill | undefined;
   readonly #pages: StoredPage[] = [];
-  /** No page before this one is worth spilling. */
+  /** The first page that may still be in memory and can be spilled. */
   #nextToSpill = 0;
 
   constructor(recordWords: number, keyStart: number, keyWords: number, spill?: Spill) {
@@ -45,7 +45,7 @@ export class RecordPages implements Spiller {
     }
   }
 
-  /** The words among which a record's key is, from `keyStartOf` on. */
+  /** The array that holds a record's key, which starts at `keyStartOf`. */
   keysOf(record: number): Uint32Array {
     return this.#pageOf(record).keys;
   }
@@ -55,7 +55,7 @@ export class RecordPages implements Spiller {
     return this.#pageOf(record).records ? position * this.#words + this.#keyStart : position * this.#keyWords;
   }
 
-  /** A record in place, until the list next changes. */
+  /** A view of a record, which is valid until the list next changes. */
   view(record: number): Page {
     const [{ records, extras }, position] = [this.#load(record), record % this.#perPage];
     return {
@@ -86,7 +86,7 @@ export class RecordPages implements Spiller {
     this.#write(this.count++, source, position);
   }
 
-  /** The last record takes its place. */
+  /** Removes a record by moving the last one into its place. */
   remove(record: number): void {
     const last = this.count - 1;
     if (record !== last) this.#write(record, this.#load(last), last % this.#perPage);
@@ -116,7 +116,7 @@ export class RecordPages implements Spiller {
     const written = source.records.subarray(from * words, (from + 1) * words);
     if (this.#spill!.write(stored.place!, to, written, words))
       return copy(stored.keys, to * this.#keyWords, written, this.#keyStart, this.#keyWords);
-    // A full disk may refuse even to overwrite. The page comes back, but for the record that may now be torn.
+    // A full disk may refuse even an overwrite. Load the page again, except for the record that may now be torn.
     const records = new Uint32Array(this.#perPage * words);
     this.#spill!.read(stored.place!, 0, records.subarray(0, to * words), words);
     this.#spill!.read(stored.place!, to + 1, records.subarray((to + 1) * words), words);
@@ -157,7 +157,7 @@ export class RecordPages implements Spiller {
   }
 }
 
-/** Quicker than `set` for a few words, which is what most records have. */
+/** Copies words in a loop, which is quicker than `set` for the few that most records have. */
 function copy(target: Uint32Array, to: number, source: Uint32Array, from: number, words: number): void {
   for (let word = 0; word < words; word++) target[to + word] = source[from + word];
 }

@@ -26,11 +26,11 @@ const MIN_CAPACITY = 10;
 /** A table is between 53% and 80% full, which keeps a 32-byte slot under 64 bytes per actor. */
 const GROWTH = 1.5;
 
-/** What all of a silo's types may still take. */
+/** The memory that a silo's types may still allocate between them. */
 export interface MemoryBudget {
   deviceBytes: number;
   hostBytes: number;
-  /** With it, `hostBytes` is charged only for cold actors' keys, and their state has what is left. */
+  /** If present, `hostBytes` is charged only for cold actors' keys. Their state uses what is left, and then this file. */
   readonly spill?: Spill;
 }
 
@@ -44,7 +44,7 @@ export { isOutOfMemory };
 
 const groupsFor = (lanes: number): number => Math.ceil(lanes / MAINTENANCE_LANES);
 
-/** The slots of one type on the device. Nothing may be running on them while one of its methods is. */
+/** The slots of one type on the device. No turn may be running on them during any of these methods. */
 export class SlotTable {
   readonly #type: TypePlan;
   readonly #device: EngineDevice;
@@ -70,12 +70,12 @@ export class SlotTable {
     return this.#current.capacity;
   }
 
-  /** How many keys it takes before it has to grow. */
+  /** The most keys that it takes before it has to grow. */
   get limit(): number {
     return Math.floor(this.capacity / 5) * 4;
   }
 
-  /** With the slot of key 0. */
+  /** The number of slots, including that of key 0. */
   get slotCount(): number {
     return this.capacity + Number(this.#type.hashed);
   }
@@ -128,8 +128,8 @@ export class SlotTable {
   }
 
   /**
-   * Rebuilds it with room for more actors than it has, and for `wanted` keys if memory allows. That drops the keys with
-   * no actor. `larger` always adds room.
+   * Moves the `live` actors to a new table with room for more, and for `wanted` keys if memory allows. Keys with no
+   * actor are dropped. With `larger`, the table grows even if dropping those would be enough.
    */
   async rebuild(live: number, larger: boolean, wanted: number): Promise<void> {
     const old = this.#current;
@@ -148,7 +148,10 @@ export class SlotTable {
     }
   }
 
-  /** Enters stored keys. `slots` says whether each may be added, and is given its new slot, `PRESENT` or `NO_SLOT`. */
+  /**
+   * Adds keys, and gives whether all fit. `slots` says which may be added, and gets each one's slot, `PRESENT` or
+   * `NO_SLOT`.
+   */
   async claim(keys: Uint32Array, slots: Int32Array, scratch: Scratch): Promise<boolean> {
     const count = keys.length / keyWordsOf(this.#type);
     const at = await scratch.carve((take) => ({ keys: take(keys.byteLength), slots: take(slots.byteLength) }));

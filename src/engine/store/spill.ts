@@ -2,9 +2,9 @@ import { closeSync, openSync, readSync, rmSync, writeSync } from 'node:fs';
 import { GpuActorsError } from '../../base/errors.js';
 import { mix } from '../code/key-table.js';
 
-/** Something whose pages can move to the file. */
+/** A list whose pages can move to the spill file. */
 export interface Spiller {
-  /** Moves one page out. It gives nothing if it has none to move, and false if the disk refused. */
+  /** Moves one page to the file. It gives `undefined` if it has none to move, and false if the write failed. */
   spillPage(): boolean | undefined;
 }
 
@@ -15,8 +15,8 @@ function checksumOf(words: Uint32Array, start: number, length: number, position:
 }
 
 /**
- * A file that holds the records for which host memory has no room, each followed by its checksum. The log has them all
- * too, so it is never synced, and it has no name, so it goes with the process.
+ * A temporary file for the cold actors that host memory cannot hold, each followed by a checksum. The log has them all
+ * too, so the file is never synced. It is unlinked once it is open, so it disappears with the process.
  */
 export class Spill {
   /** The size of the pages that are in memory. */
@@ -25,7 +25,7 @@ export class Spill {
   readonly #path: string;
   #file: number | undefined;
   #end = 0;
-  /** The places that have been given back, by their size. */
+  /** The offsets of freed pages, by their size. */
   readonly #vacant = new Map<number, number[]>();
   #failure: GpuActorsError | undefined;
 
@@ -33,7 +33,7 @@ export class Spill {
     this.#path = path;
   }
 
-  /** Moves pages out until those left take at most so much. Gives false if the disk refused one. */
+  /** Spills pages until those in memory take at most `bytes`. Gives false if a write failed. */
   trim(bytes: number): boolean {
     for (const spiller of this.spillers) {
       let moved: boolean | undefined = true;
@@ -43,7 +43,7 @@ export class Spill {
     return true;
   }
 
-  /** Gives the place of a page's records, or nothing if the disk refused them. */
+  /** Writes a page, and gives its offset in the file, or nothing if the write failed. */
   add(records: Uint32Array, words: number): number | undefined {
     const bytes = 4 * (records.length + records.length / words);
     const place = this.#vacant.get(bytes)?.pop() ?? (this.#end += bytes) - bytes;
@@ -57,7 +57,7 @@ export class Spill {
     if (!this.#vacant.get(bytes)?.push(place)) this.#vacant.set(bytes, [place]);
   }
 
-  /** Writes records from number `first` of a page on, and gives whether the disk took them. */
+  /** Writes records from number `first` of a page on, and gives whether that succeeded. */
   write(place: number, first: number, records: Uint32Array, words: number): boolean {
     const start = place + 4 * first * (words + 1);
     const stored = new Uint32Array(records.length + records.length / words);
@@ -88,7 +88,7 @@ export class Spill {
     }
   }
 
-  /** After a failed read some actors are missing from memory, so nothing more may be committed. */
+  /** Throws if a read has ever failed. Some actors are then missing from memory, so nothing more may be committed. */
   requireWhole(): void {
     if (this.#failure) throw this.#failure;
   }

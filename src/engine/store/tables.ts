@@ -67,7 +67,7 @@ export class Tables {
     });
   }
 
-  /** Replaces them all, or none if there is no room. */
+  /** Replaces the given tables: all of them, or none if there is no room. */
   async set(given: ReadonlyMap<string, TableRows>): Promise<void> {
     let unused: Memory[] = [];
     try {
@@ -83,7 +83,7 @@ export class Tables {
     }
   }
 
-  /** Where a row is named twice, the later value stands. */
+  /** Overwrites some rows of a table. If a row is named twice, the later value wins. */
   async patch(name: string, rows: readonly number[], values: TableRows): Promise<void> {
     const table = this.#tables.get(name)!;
     const runs: { from: number; to: number; rows: number }[] = [];
@@ -127,7 +127,7 @@ export class Tables {
     return layoutOf((this.#type.actor.tables.fields[name] as ArrayShape).of).leaves.map(rowBytesOf);
   }
 
-  /** Each block is added to `taken` as soon as it exists. */
+  /** Allocates a table. Each block is added to `taken` at once, so that the caller can free it after a failure. */
   async #allocate(name: string, length: number, taken: Memory[]): Promise<Table> {
     const first = taken.length;
     for (const bytes of this.#rowBytes(name)) taken.push(await this.#device.allocate(length * bytes));

@@ -1,4 +1,4 @@
-// What follows from the type of a catalog's entry. An entry that was found by its name gives loose types.
+// The types of a catalog entry's inputs and outputs. An entry that was found by its name gives loose types.
 
 import type { AnyCatalogEntry, KernelFunction } from './types.js';
 

@@ -13,7 +13,7 @@ import type { AnyCatalogEntry, OnDeviceOptions, Results } from './types.js';
 
 type Target = Parameters<AnyCatalogEntry['on']>[0];
 
-/** Enough calls for the device to overlap, and few enough that a batch's inputs are not all bound at once. */
+/** How many of a batch's calls run at once: enough to overlap, without binding all the batch's inputs together. */
 const CALLS_IN_FLIGHT = 256;
 
 export function kernelFunction(plan: Plan, device: Target, given: unknown): ReturnType<AnyCatalogEntry['on']> {
@@ -93,7 +93,7 @@ export function kernelFunction(plan: Plan, device: Target, given: unknown): Retu
   return Object.assign(call, { batch, onDevice, prepare });
 }
 
-/** The least that a parameter takes. */
+/** The smallest valid argument for a parameter. */
 function blankOf(shape: Shape): unknown {
   if (shape.kind === 'array') return assembleColumn(shape.of, newArrays(shape.of, shape.length ?? 0));
   if (shape.kind !== 'struct') return decoderOf(shape)(new DataView(new ArrayBuffer(layoutOf(shape).bytes)), 0);

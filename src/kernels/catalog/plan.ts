@@ -14,11 +14,11 @@ import type { Fields } from '../../schema/types.js';
 export type Named = Record<string, unknown>;
 type Measure<T> = (args: Named) => T;
 
-/** By its shape, since it may be another provider's. */
+/** Tests for a method and not a class, since the array may be another provider's. */
 export const isDeviceArray = (value: unknown): value is DeviceArray<unknown> =>
   typeof (value as DeviceArray<unknown> | undefined)?.read === 'function';
 
-/** A kernel's signature, checked, and what follows from it for one call. */
+/** A kernel's checked signature, which gives the sizes of each call. */
 export class Plan {
   readonly name: string;
   readonly kernel: Kernel<Fields>;
@@ -72,7 +72,7 @@ export class Plan {
     return this.shapeOf(parameter) as ArrayShape;
   }
 
-  /** The named fields of what a caller passed. The device checks their types. */
+  /** Picks the named fields from what a caller passed. The device checks their types. */
   pick(value: unknown, names: readonly string[], what: string): Named {
     if (typeof value !== 'object' || value === null) {
       throw invalidArgument(`${this.name}: ${what} is ${describe(value)}. Pass { ${names.join(', ')} }.`);
@@ -108,7 +108,7 @@ export class Plan {
     return of.kind === 'array' ? Math.floor(column.byteLength / layoutOf(of).bytes) : column.length;
   }
 
-  /** So a call changes nothing of its caller's, and a failed batch can be run again in parts. */
+  /** Throws if the kernel writes to anything but its outputs. A failed batch could not then be run again in parts. */
   requireOnlyOutputsWritten(): void {
     if (this.#writesOnlyOutputs) return;
     for (const name of [...this.inputs, ...this.constants]) {

@@ -24,11 +24,14 @@ export async function runRows(
   const fail = (index: number, error: unknown): void => void errors.push({ index, error: error as GpuActorsError });
   const arrays = packRows(inputRow, inputs, `${plan.name}: input`, fail);
   const wrong = new Set(errors.map(({ index }) => index));
-  // The position among the inputs of each row that was packed, if they differ.
+  // For each packed row, its position among the inputs. It is left out if every input was packed.
   const positions = wrong.size > 0 ? [...inputs.keys()].filter((position) => !wrong.has(position)) : undefined;
   let values: (Named | undefined)[] | undefined;
 
-  /** A launch reports one failure, so a failed one is halved until each failing row stands alone. */
+  /**
+   * Runs a range of rows. A launch reports only one failure, so a failed range is halved until each failing row is
+   * alone.
+   */
   async function run(first: number, end: number): Promise<void> {
     if (first === end) return;
     try {
