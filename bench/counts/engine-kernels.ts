@@ -5,11 +5,12 @@ import { outlinePlan } from '../../src/engine/plan.js';
 import { analysePlan, type Analysis } from '../../src/engine/analysis.js';
 import { behaviourOf } from '../../src/schema/actor.js';
 
-export const wiringOf = (implementation: unknown): Analysis => analysePlan(outlinePlan([behaviourOf(implementation)]));
+export const analysisOf = (implementation: unknown): Analysis =>
+  analysePlan(outlinePlan([behaviourOf(implementation)]));
 
 /** By the names that `gpu-actors compile` gives them, such as `silo.calls` and `Sensor.observe`. */
 export function gpuKernelsOf(implementation: unknown): Map<string, () => MachineKernel> {
-  const programs = actorPrograms(wiringOf(implementation), 'gpu');
+  const programs = actorPrograms(analysisOf(implementation), 'gpu');
   return new Map(programs.map(({ name, machine }) => [name, machine]));
 }
 

@@ -53,9 +53,9 @@ export async function eventsUnpacked(rows: number): Promise<number> {
   await using _ = silo;
   const { offer } = EventFeed.prototype;
   let unpacked = 0;
-  EventFeed.prototype.offer = function (format, letters) {
-    unpacked += letters.length / format.stride;
-    offer.call(this, format, letters);
+  EventFeed.prototype.offer = function (format, records) {
+    unpacked += records.length / format.stride;
+    offer.call(this, format, records);
   };
   try {
     const events = silo.events(Counter, 'counted')[Symbol.asyncIterator]();

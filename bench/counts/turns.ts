@@ -4,7 +4,7 @@ import { emitPtx } from '../../src/compiler/emit/ptx.js';
 import { bulkSource } from '../../src/engine/code/row-source.js';
 import { rowsPerLaneOf } from '../../src/engine/gpu/long-runs.js';
 import { sensorsKeyedBy } from '../sensors.js';
-import { gpuKernelsOf, wiringOf } from './engine-kernels.js';
+import { gpuKernelsOf, analysisOf } from './engine-kernels.js';
 import { disassemble, type MachineInstruction } from './machine-code.js';
 import { shortestCycle } from './paths.js';
 
@@ -25,7 +25,7 @@ export function busyTurn(): number {
   const code = codeOf('Sensor.observe.longRuns');
   const turn = shortestCycle(code, [PEAK]);
   const withCheckpoint = shortestCycle(code, [PEAK, /^STS/]);
-  const analysis = wiringOf(sensors);
+  const analysis = analysisOf(sensors);
   return (
     turn.length +
     (withCheckpoint.length - turn.length) / rowsPerLaneOf(bulkSource(analysis, analysis.plan.methods.find(Boolean)!))

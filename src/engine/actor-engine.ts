@@ -1,22 +1,22 @@
 import { systemClock, type Clock } from '../base/clock.js';
-import { DisposableStack } from '../base/lifecycle.js';
-import type { AllKeys } from './columns.js';
 import type { GpuActorsError } from '../base/errors.js';
+import { DisposableStack } from '../base/lifecycle.js';
 import type { AnyBackend } from '../device/backend.js';
 import type { Behaviour } from '../schema/actor.js';
 import type { Counters, StateMemory } from '../telemetry/counters.js';
 import { NO_TELEMETRY, type Telemetry } from '../telemetry/telemetry.js';
+import { analysePlan, type RecordFormat } from './analysis.js';
 import { BatchRunner } from './batch-runner.js';
 import { countingCalls, countRows } from './call-counts.js';
 import { allocateStaging } from './changes/recorder.js';
+import type { AllKeys } from './columns.js';
 import type { EventSink, MessageRouter, BulkCall, CallBatch, Engine, IncomingMessages } from './engine.js';
+import { EngineDevice } from './engine-device.js';
 import type { MakeExecutor, RunnerContext } from './executor.js';
 import { withBehaviour, type Method, type Plan, type TypePlan } from './plan.js';
 import { reused } from './reuse.js';
 import { ActorStore } from './store/actor-store.js';
 import { Spill } from './store/spill.js';
-import { analysePlan, type RecordFormat } from './analysis.js';
-import { EngineDevice } from './engine-device.js';
 
 export type { MakeExecutor };
 

@@ -7,7 +7,7 @@ import { activate, argumentsAt } from './code/activation.js';
 import { storeShapeOf, type Store } from './code/key-table.js';
 import { writeRecord, type Outbox } from './code/outbox.js';
 import type { Key } from './code/slot.js';
-import type { Method, Plan, RecordType } from './plan.js';
+import type { Method, Plan, RecordType, TypePlan } from './plan.js';
 
 /** The layout of an outbox's records. A record's first word, its tag, is the position of its type in `recordTypes`. */
 export interface RecordFormat<S extends RecordType = RecordType> {
@@ -39,25 +39,18 @@ export interface Analysis {
 export function analysePlan(plan: Plan, before?: Analysis): Analysis {
   const captures = new Captures();
   const findings = plan.methods.map((method) => method && inspect(plan, method, captures));
-  const formatOf = <S extends RecordType>(
-    all: readonly (S | undefined)[],
-    box: 'sent' | 'emitted',
-  ): RecordFormat<S> => {
-    const recordTypes = all.filter(
-      (recordType, id) =>
-        findings.some((each) => each?.[box].has(recordType!)) || (box === 'sent' && plan.received?.includes(id)),
-    ) as S[];
+  function formatOf<S extends RecordType>(all: readonly (S | undefined)[], box: 'sent' | 'emitted'): RecordFormat<S> {
+    const isUsed = (recordType: S | undefined, id: number): boolean | undefined =>
+      findings.some((each) => each?.[box].has(recordType!)) || (box === 'sent' && plan.received?.includes(id));
+    const recordTypes = all.filter(isUsed) as S[];
     return { recordTypes, stride: Math.max(8, ...recordTypes.map(({ outboxBytes }) => outboxBytes)) };
-  };
+  }
+  const draws = (type: TypePlan): boolean =>
+    findings.some((each, id) => each?.draws && plan.methods[id]!.type === type);
   const [messages, events] = [formatOf(plan.methods, 'sent'), formatOf(plan.events, 'emitted')];
   return {
     plan,
-    draws: plan.types.map(
-      (type) =>
-        type.hasDrawn ||
-        before?.draws[type.id] ||
-        findings.some((each, id) => each?.draws && plan.methods[id]!.type === type),
-    ),
+    draws: plan.types.map((type) => type.hasDrawn || before?.draws[type.id] || draws(type)),
     sends: findings.map((each) => Boolean(each?.sent.size)),
     emits: findings.map((each) => Boolean(each?.emitted.size)),
     readsArguments: findings.map((each) => Boolean(each?.readsArguments)),

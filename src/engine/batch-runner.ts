@@ -1,23 +1,23 @@
-import { DisposableStack } from '../base/lifecycle.js';
-import { AbandonmentWatch } from './abandonment.js';
-import { StopWord } from './stop-word.js';
-import { isOutOfMemory } from '../device/allocator.js';
 import { GpuActorsError } from '../base/errors.js';
+import { DisposableStack } from '../base/lifecycle.js';
+import { isOutOfMemory } from '../device/allocator.js';
 import type { Routine } from '../device/routine.js';
+import { AbandonmentWatch } from './abandonment.js';
+import type { Analysis } from './analysis.js';
 import { bulkJob } from './bulk-job.js';
 import { KEY_OFFSET, METHOD_WORD, SKIPPED } from './call-record.js';
 import { STATUS } from './code/delivery.js';
 import { bulkSource } from './code/row-source.js';
 import type { BulkCall, CallBatch, Engine, IncomingMessages, RowFailure, BatchUsage } from './engine.js';
+import type { Executor, Halt, MakeExecutor, RunnerContext } from './executor.js';
 import { Outboxes } from './outbox/outboxes.js';
 import { Rounds } from './outbox/rounds.js';
-import { STALL } from './stall.js';
-import type { Executor, Halt, MakeExecutor, RunnerContext } from './executor.js';
 import type { Method, TypePlan } from './plan.js';
 import { LoadedRoutines, reused } from './reuse.js';
 import { partOf } from './row-job.js';
+import { STALL } from './stall.js';
+import { StopWord } from './stop-word.js';
 import { storedKeys } from './store/stored-keys.js';
-import type { Analysis } from './analysis.js';
 
 const NO_USAGE: BatchUsage = { rounds: 0, sends: 0 };
 

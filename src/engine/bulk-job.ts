@@ -4,9 +4,9 @@ import { layoutOf } from '../schema/layout.js';
 import type { ScalarShape, Shape } from '../schema/shape.js';
 import type { RowSource } from './code/row-source.js';
 import type { BulkCall, ColumnPart, RowFailure } from './engine.js';
+import type { EngineDevice } from './engine-device.js';
 import { hostBytes, type Chunk, type RowJob, type ColumnLeaf } from './row-job.js';
 import { storedKeys } from './store/stored-keys.js';
-import type { EngineDevice } from './engine-device.js';
 
 const leavesOf = (shape: Shape, parts: readonly ColumnPart[], perRow = true): ColumnLeaf[] =>
   layoutOf(shape).leaves.map((leaf, i) => ({ part: parts[i], rowBytes: rowBytesOf(leaf), perRow }));
@@ -41,20 +41,15 @@ export function bulkJob(call: BulkCall, source: RowSource, device: EngineDevice,
       ]);
       return { keys: addresses[0], args: Object.fromEntries(columns), replies: left };
     },
-    keysOf: async (_, chunk) =>
-      storedKeys(
-        type,
-        await keyBytes(chunk),
-        new Float64Array(chunk.rows).map((_, row) => row * keys.rowBytes),
-      ),
+    async keysOf(_, chunk) {
+      const offsets = new Float64Array(chunk.rows).map((_, row) => row * keys.rowBytes);
+      return storedKeys(type, await keyBytes(chunk), offsets);
+    },
     async checkKeys() {
       if (type.denseCount === undefined) return;
       const { buffer, byteOffset } = await keyBytes({ first: 0, rows });
-      requireBelowCount(
-        type.actor.key as ScalarShape,
-        new Uint32Array(buffer, byteOffset, rows),
-        `${method.label}: keys`,
-      );
+      const column = new Uint32Array(buffer, byteOffset, rows);
+      requireBelowCount(type.actor.key as ScalarShape, column, `${method.label}: keys`);
     },
     onFailures(entries, errorOf) {
       for (let i = 0; i < entries.length; i += 2) {

@@ -5,8 +5,10 @@ import type { Routine } from '../device/routine.js';
 import { WorkOrder } from '../device/work-order.js';
 import { bytesOf } from '../schema/storage.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
+import { groupsFor } from './code/item-kernel.js';
 
-export type Launch = (routine: Routine, groups: number, values: object) => void;
+type Launch = (routine: Routine, groups: number, values: object) => void;
+type Copy = readonly [address: number, onHost: ArrayBufferView];
 
 /** On a CPU, kernels over up to this much memory run on the calling thread: waking a worker costs more. */
 const INLINE_BYTES = 1 << 18;
@@ -35,18 +37,33 @@ export class EngineDevice {
     return this.whenReady(() => this.backend.allocate(byteLength));
   }
 
-  /** Runs `uploads`, then `work`, which launches and then reads. `bytes` estimates the memory that its kernels touch. */
-  run(bytes: number, work: (launch: Launch, queue: Queue) => void, uploads?: (queue: Queue) => void): Promise<void> {
+  /** Runs `work`, which launches and then copies. `bytes` estimates the memory that its kernels touch. */
+  run(bytes: number, work: (launch: Launch, queue: Queue) => void, inputs: readonly Copy[] = []): Promise<void> {
     const { backend } = this;
     return this.order.run(async (queue) => {
       const inline = backend.kind === 'cpu' && bytes <= INLINE_BYTES;
-      uploads?.(queue);
-      if (inline && uploads) await queue.finished();
+      for (const [address, data] of inputs) queue.write(address, bytesOf(data));
+      if (inline && inputs.length > 0) await queue.finished();
       work((routine, groups, values) => {
         if (inline) backend.runHere(routine.programOn(backend), groups, routine.arguments(values));
         else queue.launch(routine.programOn(backend), groups, routine.arguments(values));
       }, queue);
     });
+  }
+
+  /** Runs a kernel with a lane for each item. `inputs` are copied in before it, and `result` both in and back out. */
+  runItems(
+    routine: Routine,
+    values: { count: number },
+    bytes: number,
+    inputs: Copy[] = [],
+    result?: Copy,
+  ): Promise<void> {
+    const work = (launch: Launch, queue: Queue): void => {
+      launch(routine, groupsFor(values.count), values);
+      if (result) queue.read(bytesOf(result[1]), result[0]);
+    };
+    return this.run(bytes, work, result ? [...inputs, result] : inputs);
   }
 
   async read(address: number, byteLength: number): Promise<Uint8Array<ArrayBuffer>> {

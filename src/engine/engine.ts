@@ -1,12 +1,12 @@
 import type { GpuActorsError } from '../base/errors.js';
 import type { Behaviour } from '../schema/actor.js';
 import type { TypedArray } from '../schema/storage.js';
-import type { AllKeys, ColumnPart } from './columns.js';
+import type { RecordFormat } from './analysis.js';
 import type { Recorder } from './changes/recorder.js';
+import type { AllKeys, ColumnPart } from './columns.js';
 import type { Method, RecordType, TypePlan } from './plan.js';
 import type { Population } from './population.js';
 import type { Tables } from './store/tables.js';
-import type { RecordFormat } from './analysis.js';
 
 export type { ColumnPart };
 

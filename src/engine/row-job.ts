@@ -60,6 +60,7 @@ export function partOf(job: RowJob, { first, rows }: Chunk): RowJob {
     const perRowElements = rowBytes / part.BYTES_PER_ELEMENT;
     return { ...leaf, part: part.subarray(first * perRowElements, (first + rows) * perRowElements) };
   };
+  const toWholeJob = (word: number, i: number): number => (i % 2 ? word : first + word);
   return {
     ...job,
     rows,
@@ -67,11 +68,7 @@ export function partOf(job: RowJob, { first, rows }: Chunk): RowJob {
     args: job.args.map(cut),
     replies: job.replies.map(cut),
     keysOf: (type, chunk) => job.keysOf(type, { first: first + chunk.first, rows: chunk.rows }),
-    onFailures: (entries, errorOf) =>
-      job.onFailures(
-        entries.map((word, i) => (i % 2 ? word : first + word)),
-        errorOf,
-      ),
+    onFailures: (entries, errorOf) => job.onFailures(entries.map(toWholeJob), errorOf),
   };
 }
 

@@ -6,20 +6,8 @@ import { groupKernel } from '../device/kernel.js';
 import type { GroupKernelBody } from '../device/kernel-types.js';
 import { array, f32, f64, struct, u32 } from '../schema/types.js';
 import { at, checkMatrix, cornerOf, tileCount, type Matrix } from './matrix.js';
-import {
-  checkOptions,
-  FLOATS,
-  MAX_ELEMENTS,
-  perVariant,
-  Workspace,
-  type Checked,
-  type Element,
-  type Floats,
-  type Numbers,
-  type Operand,
-  type OutputOptions,
-  type Result,
-} from './operands.js';
+import type { Floats, Numbers, Operand, OutputOptions, Result } from './operand-types.js';
+import { checkOptions, FLOATS, MAX_ELEMENTS, perVariant, Workspace, type Checked, type Element } from './operands.js';
 
 export interface Factorization<A> {
   /** U on and above the diagonal, and L, whose diagonal is ones, below it. */
@@ -116,10 +104,7 @@ async function factorize(work: Workspace, input: Checked & Matrix, data: DeviceA
 
 const STEP = 2 ** 500;
 
-/**
- * Multiplies with powers of two kept aside, so that it overflows or underflows only if the result does. It never gives
- * -0.
- */
+/** A product that overflows or underflows only if the result does, since powers of two are kept aside. Never -0. */
 function productOf(values: Float64Array): number {
   let steps = 0;
   const moderate = (value: number): number => {

@@ -5,6 +5,7 @@ import { groupKernel } from '../device/kernel.js';
 import type { GroupKernelBody } from '../device/kernel-types.js';
 import { requireCount } from '../schema/columns.js';
 import { array, u32 } from '../schema/types.js';
+import type { Operand, OutputOptions, Result } from './operand-types.js';
 import {
   check,
   checkOptions,
@@ -14,9 +15,6 @@ import {
   Workspace,
   type Checked,
   type Element,
-  type Operand,
-  type OutputOptions,
-  type Result,
 } from './operands.js';
 
 /** A matrix whose elements are stored row after row. */

@@ -1,28 +1,16 @@
 // Matrix multiplication, with a kernel for GPUs and one for CPUs. Both add each element's products in order, from zero,
 // so they give the same bits. Tiles are padded with zeros.
 
-import { FLAG } from '../base/options.js';
 import { invalidArgument } from '../base/errors.js';
+import { FLAG } from '../base/options.js';
 import type { Device } from '../device/device-types.js';
 import { groupKernel } from '../device/kernel.js';
 import type { GroupKernelBody } from '../device/kernel-types.js';
 import { array, f32, struct, u32, type Values } from '../schema/types.js';
 import type { View } from '../schema/value-types.js';
 import { at, checkMatrix, cornerOf, requireApart, tileCount, type Matrix } from './matrix.js';
-import {
-  checkOptions,
-  FLOATS,
-  MAX_ELEMENTS,
-  perVariant,
-  requireAtMost,
-  Workspace,
-  type Element,
-  type Floats,
-  type Matching,
-  type Operand,
-  type OutputOptions,
-  type Result,
-} from './operands.js';
+import type { Floats, Matching, Operand, OutputOptions, Result } from './operand-types.js';
+import { checkOptions, FLOATS, MAX_ELEMENTS, perVariant, requireAtMost, Workspace, type Element } from './operands.js';
 
 const paramsOf = (type: Element) => ({
   rows: u32,

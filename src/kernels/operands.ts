@@ -1,28 +1,12 @@
 // What the built-in kernels have in common: typed arrays or device arrays in, and the same out.
 
-import { requireOptions, type Rule } from '../base/options.js';
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
+import { requireOptions, type Rule } from '../base/options.js';
 import type { Device, DeviceArray } from '../device/device-types.js';
 import { columnClass, storageOf } from '../schema/storage.js';
 import { f32, f64, i32, u32, type Type } from '../schema/types.js';
-import type { Owned } from '../schema/value-types.js';
-
-export type Floats = Float32Array | Float64Array;
-export type Numbers = Floats | Int32Array | Uint32Array;
-
-/** Numbers on the host or on the device. */
-export type Operand<C = Numbers> = C | DeviceArray<C>;
-/** Elements of the same type as `A`'s, in either place. */
-export type Matching<A> = Operand<Extract<Numbers, { [Symbol.toStringTag]: TagOf<A> }>>;
-type TagOf<A> = (A extends DeviceArray<infer C> ? C : A) extends { [Symbol.toStringTag]: infer Tag } ? Tag : never;
-/** A result is on the host or on the device, as the first operand is. */
-export type Result<A> = A extends DeviceArray<unknown> ? A : Owned<A>;
-
-export interface OutputOptions<A> {
-  /** Takes the result, in place of a new array. */
-  readonly into?: NoInfer<Result<A>>;
-}
+import type { Numbers, Operand } from './operand-types.js';
 
 /** The type of an operand's elements. Each kernel is written once for all of them. */
 export type Element = Type<number, Numbers> & { readonly storage: 'f32' | 'f64' | 'i32' | 'u32' };

@@ -1,25 +1,14 @@
 // Values are combined as f64 in a tree whose shape depends on their number alone, so every device gives the same bits.
 
-import { FLAG } from '../base/options.js';
 import { describe } from '../base/describe.js';
 import { invalidArgument } from '../base/errors.js';
+import { FLAG } from '../base/options.js';
 import type { Device, DeviceArray } from '../device/device-types.js';
 import { groupKernel } from '../device/kernel.js';
 import type { GroupKernelBody } from '../device/kernel-types.js';
 import { array, bool, f32, f64 } from '../schema/types.js';
-import {
-  check,
-  checkOptions,
-  NUMBERS,
-  perVariant,
-  Workspace,
-  type Checked,
-  type Element,
-  type Numbers,
-  type Operand,
-  type OutputOptions,
-  type Result,
-} from './operands.js';
+import type { Numbers, Operand, OutputOptions, Result } from './operand-types.js';
+import { check, checkOptions, NUMBERS, perVariant, Workspace, type Checked, type Element } from './operands.js';
 import { LANES, PER_LANE, scanLanes, TILE, type Combiner } from './prefix-sum.js';
 
 export type Reduction = 'sum' | 'product' | 'min' | 'max';

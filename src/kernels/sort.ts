@@ -4,19 +4,8 @@ import { highWord, lowWord } from '../compiler/math/bits.js';
 import type { Device, DeviceArray } from '../device/device-types.js';
 import { groupKernel, kernel } from '../device/kernel.js';
 import { array, u32, u64 } from '../schema/types.js';
-import {
-  check,
-  checkOptions,
-  NUMBERS,
-  perVariant,
-  requireAtMost,
-  Workspace,
-  type Element,
-  type Numbers,
-  type Operand,
-  type OutputOptions,
-  type Result,
-} from './operands.js';
+import type { Numbers, Operand, OutputOptions, Result } from './operand-types.js';
+import { check, checkOptions, NUMBERS, perVariant, requireAtMost, Workspace, type Element } from './operands.js';
 import { bandWordsOf, DIGITS, MAX_PASS_ITEMS, PASS_STEPS, tilesOf } from './radix-sort.js';
 
 const SIGN = 1 << 31;

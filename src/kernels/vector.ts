@@ -1,18 +1,8 @@
 import type { Device } from '../device/device-types.js';
 import { kernel } from '../device/kernel.js';
 import { array, f32, f64 } from '../schema/types.js';
-import {
-  check,
-  checkOptions,
-  NUMBERS,
-  perVariant,
-  Workspace,
-  type Element,
-  type Matching,
-  type Operand,
-  type OutputOptions,
-  type Result,
-} from './operands.js';
+import type { Matching, Operand, OutputOptions, Result } from './operand-types.js';
+import { check, checkOptions, NUMBERS, perVariant, Workspace, type Element } from './operands.js';
 
 const addKernel = perVariant((type: Element) =>
   kernel({ a: array(type), b: array(type), out: array(type) }, (i, { a, b, out }) => (out[i] = a[i] + b[i]), {

@@ -10,6 +10,7 @@ import { storedKeys } from '../../src/engine/store/stored-keys.js';
 import { behaviourOf } from '../../src/schema/actor.js';
 import { encoderOf } from '../../src/schema/codec.js';
 import { assembleColumn } from '../../src/schema/columns.js';
+import { signatureOf } from '../../src/schema/contract.js';
 import { layoutOf } from '../../src/schema/layout.js';
 import { structShape } from '../../src/schema/shape.js';
 import { columnClass } from '../../src/schema/storage.js';
@@ -24,12 +25,22 @@ const sample = (arbitrary, numRuns, seed = 1) => fc.sample(fc.noBias(arbitrary),
 const ascending = (a, b) => (a < b ? -1 : a > b ? 1 : 0);
 const isNaN = (value) => value !== value;
 
+const types = new Map();
+
+/** One plan for equal contracts, so that their kernels are translated once. */
+function typeFor(contract) {
+  const Type = actor('Thing', { ...contract, messages: {} });
+  const behaviour = behaviourOf(Type.implement({}));
+  const signature = signatureOf(behaviour.actor);
+  if (!types.has(signature)) types.set(signature, { Type, type: makePlan([behaviour], 0, {}, () => true).types[0] });
+  return types.get(signature);
+}
+
 /** A type whose slots are laid out by hand. A hashed one has a vacant slot after every other actor. */
 async function populate(device, contract, actors, { segments = 1, chunkRows } = {}) {
   const { backend } = await openBackend(device);
   onTestFinished(() => backend.close());
-  const Type = actor('Thing', { ...contract, messages: {} });
-  const [type] = makePlan([behaviourOf(Type.implement({}))], 0, {}, () => true).types;
+  const { Type, type } = typeFor(contract);
   const order = new WorkOrder(backend);
   const encodeSlot = encoderOf(type.slot, 'slot');
   const encodeKey = encoderOf(type.actor.key, 'key');
@@ -278,7 +289,7 @@ describe.each(ENGINE_DEVICES)('on %s', (device) => {
   });
 
   // This builds dozens of programs, and what it tests lies above the back ends.
-  const unlessSlow = IS_FULL || device !== 'opencl' ? test : () => {};
+  const unlessSlow = test.skipIf(device === 'opencl' && !IS_FULL);
 
   unlessSlow('captured values are read at the call, and old programs are released', async () => {
     const { silo, Type, backend } = await populate(device, { key: u32, state: { value: u8 } }, numbered([10, 20, 30]));

@@ -150,7 +150,8 @@ const eventLines = ({ keys, values }) =>
       ? `${key} ${values.digest[i]} ${values.name[i]}`
       : `${key} ${values.values.subarray(3 * i, 3 * i + 3)} ${values.odd[i] === 1}`,
   );
-const letterLine = ({ actor, key, message, error }) => `${actor} ${key} ${message} ${Object.values(briefly(error))}`;
+const deadLetterLine = ({ actor, key, message, error }) =>
+  `${actor} ${key} ${message} ${Object.values(briefly(error))}`;
 
 afterEach(() => vi.unstubAllEnvs());
 
@@ -183,7 +184,7 @@ describe.each(ENGINE_DEVICES)('on %s', (device) => {
 
     const flood = { message: 'spread', args: { fanOut: 2500, reach: KEYS, hops: 1, name: 'flood' } };
     const steps = [
-      // While the mailbox and the trays are as small as they start.
+      // While the round buffers and the outbox buffers are as small as they start.
       { calls: [1, 2].map((index) => ({ type: Wide, index, ...flood })) },
       { type: Named, indices: [1, 1, 2, 1], ...flood, args: { ...flood.args, fanOut: 1200, hops: 0 } },
       ...fc.sample(step, { seed, numRuns: device === 'cpu' ? sized(40, 80) : sized(5, 10) }),
@@ -204,7 +205,7 @@ describe.each(ENGINE_DEVICES)('on %s', (device) => {
       const lines = expected.map(({ key, args }) => [key, ...Object.values(args)].join(' '));
       expectLines((await batches).flatMap(eventLines), lines, `${type.name}.${name}`);
     }
-    expectLines((await deadLetters).map(letterLine), reference.deadLetters.map(letterLine), 'dead letter');
+    expectLines((await deadLetters).map(deadLetterLine), reference.deadLetters.map(deadLetterLine), 'dead letter');
     const codes = ['HANDLER_THREW', 'INDEX_OUT_OF_RANGE', limits.sends ? 'LIMIT_EXCEEDED' : 'VALUE_OUT_OF_RANGE'];
     expect(reference.deadLetters.map(({ error }) => error.code)).toEqual(expect.arrayContaining(codes));
   });

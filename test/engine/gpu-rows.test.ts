@@ -1,6 +1,6 @@
 import { actor, dense, f64, u32 } from 'gpu-actors';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { wiringOf } from '../../bench/counts/engine-kernels.js';
+import { analysisOf } from '../../bench/counts/engine-kernels.js';
 import { bulkSource } from '../../src/engine/code/row-source.js';
 import { canReplay } from '../../src/engine/gpu/long-runs.js';
 import { ActorStore } from '../../src/engine/store/actor-store.js';
@@ -103,6 +103,6 @@ describe.skipIf(ON_REAL_GPU)('a request to stop', () => {
 });
 
 test.each([false, true])('a turn is run twice only if both times must agree, with fastMath %s', (fastMath) => {
-  const analysis = wiringOf(Meter.implement(meters.handlers, { fastMath }));
+  const analysis = analysisOf(Meter.implement(meters.handlers, { fastMath }));
   expect(canReplay(analysis, bulkSource(analysis, analysis.plan.methods[1]))).toBe(!fastMath);
 });

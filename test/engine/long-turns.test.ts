@@ -52,8 +52,9 @@ const stateOf = async (silo, key) => [...(await silo.get(Worker, key).read())];
 const soon = { timeoutMs: 50 };
 const repeated = (rows) => new Uint32Array(rows).fill(1);
 
-// An OpenCL GPU with memory of its own cannot see the stop word change.
-describe.each(ENGINE_DEVICES.filter((device) => device !== 'opencl' || !ON_OPENCL_GPU))('on %s', (device) => {
+describe.each(ENGINE_DEVICES)('on %s', (device) => {
+  // An OpenCL GPU with memory of its own cannot see the stop word change.
+  const interruptionTest = test.skipIf(device === 'opencl' && ON_OPENCL_GPU);
   const startWorkers = () => start({ actors: [workers], device }, TINY);
 
   test('a long turn runs once, and sends once, however it is called', async () => {
@@ -71,7 +72,7 @@ describe.each(ENGINE_DEVICES.filter((device) => device !== 'opencl' || !ON_OPENC
     expect(await stateOf(silo, 1)).toEqual([38, 38, 38]);
   });
 
-  test('an endless turn that no one waits for is rolled back, and the silo goes on', async () => {
+  interruptionTest('an endless turn that no one waits for is rolled back, and the silo goes on', async () => {
     const silo = await startWorkers();
     hastenAbandonmentChecks();
     const calls = [
@@ -88,7 +89,7 @@ describe.each(ENGINE_DEVICES.filter((device) => device !== 'opencl' || !ON_OPENC
     }
   });
 
-  test('a sent message outlasts its caller, but an endless one becomes a dead letter', async () => {
+  interruptionTest('a sent message outlasts its caller, but an endless one becomes a dead letter', async () => {
     const silo = await startWorkers();
     hastenAbandonmentChecks(40);
     const controller = new AbortController();

@@ -5,6 +5,7 @@ import { bulkSource } from '../../src/engine/code/row-source.js';
 import { rowsRoutine } from '../../src/engine/cpu/rows-kernel.js';
 import { rowRoutines } from '../../src/engine/gpu/row-kernels.js';
 import { analysePlan } from '../../src/engine/analysis.js';
+import { SlotTable } from '../../src/engine/store/slot-table.js';
 import { walkInstructions } from '../../src/compiler/passes/dead-code.js';
 import { behaviourOf } from '../../src/schema/actor.js';
 import { GpuActorsError } from '../../src/base/errors.js';
@@ -24,7 +25,7 @@ const shelves = Shelf.implement({
 });
 
 const keysFrom = (first, count) => BigUint64Array.from(upTo(count, (i) => BigInt(first + i) << 30n));
-const LANES = {
+const CALLS = {
   single: (silo, keys, message, args) => Promise.all([...keys].map((key) => silo.get(Shelf, key)[message](args))),
   bulk: async (silo, keys, message, args) => [...(await silo.many(Shelf, keys)[message](args)).values],
 };
@@ -45,7 +46,7 @@ function limitMemory(backend, spareBytes) {
 }
 
 describe.each(DEVICES)('on %s', (device) => {
-  describe.each(Object.entries(LANES))('in the %s lane', (_, call) => {
+  describe.each(Object.entries(CALLS))('with %s calls', (_, call) => {
     test('a table grows and keeps every actor', async () => {
       const silo = await start({ actors: [shelves], device });
       for (const count of [30, 100, 200]) await call(silo, keysFrom(0, count), 'add', { amount: 1 });
@@ -68,9 +69,9 @@ describe.each(DEVICES)('on %s', (device) => {
 
   test('a table of large slots grows for a bulk call in one step', async () => {
     const silo = await start({ actors: [shelves], device });
-    await LANES.bulk(silo, new BigUint64Array(800), 'add', { amount: 0 });
+    await CALLS.bulk(silo, new BigUint64Array(800), 'add', { amount: 0 });
     const allocate = vi.spyOn(silo.backend, 'allocate');
-    await LANES.bulk(silo, BigUint64Array.from([...keysFrom(1, 400), ...keysFrom(1, 400)]), 'add', { amount: 1 });
+    await CALLS.bulk(silo, BigUint64Array.from([...keysFrom(1, 400), ...keysFrom(1, 400)]), 'add', { amount: 1 });
     expect(allocate.mock.calls).toEqual([[501 * 1032]]);
   });
 
@@ -78,19 +79,19 @@ describe.each(DEVICES)('on %s', (device) => {
     const silo = await start({ actors: [shelves], device });
     // The first table takes 48 keys.
     const keys = keysFrom(1, 48);
-    await LANES.bulk(silo, keys.subarray(0, 47), 'add', { amount: 1 });
-    await LANES.bulk(silo, new BigUint64Array(512), 'add', { amount: 0 });
+    await CALLS.bulk(silo, keys.subarray(0, 47), 'add', { amount: 1 });
+    await CALLS.bulk(silo, new BigUint64Array(512), 'add', { amount: 0 });
     const allocate = vi.spyOn(silo.backend, 'allocate');
-    await LANES.bulk(silo, new BigUint64Array(512).fill(keys[47]), 'add', { amount: 1 });
+    await CALLS.bulk(silo, new BigUint64Array(512).fill(keys[47]), 'add', { amount: 1 });
     expect(allocate.mock.calls).toEqual([]);
-    await LANES.bulk(silo, keysFrom(49, 1), 'add', { amount: 1 });
+    await CALLS.bulk(silo, keysFrom(49, 1), 'add', { amount: 1 });
     expect(allocate).toHaveBeenCalled();
   });
 
   test('when a table cannot grow, single calls to new actors fail and all others run', async () => {
     const silo = await start({ actors: [shelves], device, limits: { hostBytes: 0 } });
     const keys = keysFrom(0, 100);
-    await LANES.single(silo, keys.subarray(0, 5), 'add', { amount: 1 });
+    await CALLS.single(silo, keys.subarray(0, 5), 'add', { amount: 1 });
     const lift = limitMemory(silo.backend, 0);
     const outcomes = await Promise.allSettled([...keys, keys[1]].map((key) => silo.get(Shelf, key).add({ amount: 1 })));
     const errors = outcomes.filter(({ reason }) => reason).map(({ reason }) => reason);
@@ -102,7 +103,7 @@ describe.each(DEVICES)('on %s', (device) => {
       });
     expect(outcomes.pop().value).toBe(6);
     lift();
-    expect(await LANES.single(silo, keys, 'read')).toEqual(outcomes.map(({ value = 0 }) => value).with(1, 6));
+    expect(await CALLS.single(silo, keys, 'read')).toEqual(outcomes.map(({ value = 0 }) => value).with(1, 6));
   });
 
   test.each([
@@ -111,26 +112,26 @@ describe.each(DEVICES)('on %s', (device) => {
   ])('a bulk call with no room for %s runs no row', async (_, earlierRows, spareBytes, message) => {
     const silo = await start({ actors: [shelves], device, limits: { hostBytes: 0 } });
     const keys = keysFrom(0, 300);
-    await LANES.single(silo, keys.subarray(0, 5), 'add', { amount: 1 });
+    await CALLS.single(silo, keys.subarray(0, 5), 'add', { amount: 1 });
     // This leaves working memory for as many rows.
-    await LANES.bulk(silo, new BigUint64Array(earlierRows), 'add', { amount: 0 });
+    await CALLS.bulk(silo, new BigUint64Array(earlierRows), 'add', { amount: 0 });
     const lift = limitMemory(silo.backend, spareBytes);
     await expectRejection(silo.many(Shelf, keys).add({ amount: 1 }), 'OUT_OF_MEMORY', message);
     expect(await silo.get(Shelf, keys[1]).read()).toBe(2);
     lift();
-    expect(await LANES.bulk(silo, keys, 'add', { amount: 1 })).toEqual(upTo(300, (i) => (i < 5 ? 4 : 2)));
+    expect(await CALLS.bulk(silo, keys, 'add', { amount: 1 })).toEqual(upTo(300, (i) => (i < 5 ? 4 : 2)));
   });
 
   test('when an allocation fails, actors move to the host, and stay reachable on a full device', async () => {
     const silo = await start({ actors: [shelves], device });
     const keys = keysFrom(0, 300);
-    await LANES.bulk(silo, new BigUint64Array(300), 'add', { amount: 0 });
+    await CALLS.bulk(silo, new BigUint64Array(300), 'add', { amount: 0 });
     const lift = limitMemory(silo.backend, 80_000);
-    expect(await LANES.bulk(silo, keys, 'add', { amount: 1 })).toEqual(upTo(300, () => 2));
+    expect(await CALLS.bulk(silo, keys, 'add', { amount: 1 })).toEqual(upTo(300, () => 2));
     lift();
     limitMemory(silo.backend, 0);
-    expect(await LANES.single(silo, keys, 'add', { amount: 1 })).toEqual(upTo(300, () => 4));
-    expect(await LANES.bulk(silo, keys, 'read')).toEqual(upTo(300, () => 4));
+    expect(await CALLS.single(silo, keys, 'add', { amount: 1 })).toEqual(upTo(300, () => 4));
+    expect(await CALLS.bulk(silo, keys, 'read')).toEqual(upTo(300, () => 4));
   });
 
   test('a dense type that is too large for the device is hashed, and keeps to its range', async () => {
@@ -235,7 +236,10 @@ describe('keys that leave no actor', () => {
   test('give their room back after turns that failed', async () => {
     const silo = await start({ actors: [pages], device: 'cpu' });
     await silo.get(Page, 5).hit();
+    using count = vi.spyOn(SlotTable.prototype, 'countActors');
+    using rebuild = vi.spyOn(SlotTable.prototype, 'rebuild');
     expect((await silo.many(Page, keys).refuse()).errors).toHaveLength(keys.length);
+    expect(count).toHaveBeenCalledTimes(rebuild.mock.calls.length);
     expect(silo.backend.allocatedBytes).toBeLessThan(16 << 20);
     expect(await silo.get(Page, 5).read({ plus: 0 })).toBe(1);
   });

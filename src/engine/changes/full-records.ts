@@ -1,7 +1,7 @@
 import { bytesOf } from '../../schema/storage.js';
 import type { TypePlan } from '../plan.js';
 import type { Page } from '../store/record-pages.js';
-import { newRecord, PAGE_WORDS, PART, partsOf, RECORD_WORDS, type Geometry } from './record.js';
+import { lastWordMaskOf, newRecord, PAGE_WORDS, PART, partsOf, RECORD_WORDS, type Geometry } from './record.js';
 
 /** An array of actors in host memory, each `actorWords` long. Each one's packed state has at most one gap. */
 export interface HostActors {
@@ -53,9 +53,6 @@ function copyState(
   for (let word = first; word < end; word++) entries[at++] = words[start + (word < gapStart ? word : word + gapWords)];
   return at;
 }
-
-/** Masks off the bytes that follow a state's last byte in its last word. */
-const lastWordMaskOf = ({ stateBytes }: Geometry): number => (2 ** (8 * (stateBytes % 4 || 4)) - 1) | 0;
 
 /** Builds change records with the whole state of these actors. Pages of zeros are left out. */
 export function fullRecords(geometry: Geometry, actors: HostActors): Uint32Array[] {

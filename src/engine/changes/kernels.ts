@@ -4,10 +4,10 @@ import { recordAt, relaxed } from '../../compiler/intrinsics.js';
 import type { Routine } from '../../device/routine.js';
 import { u32 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
+import { itemRoutine } from '../code/item-kernel.js';
 import { findOrClaim, homeOf, NO_SLOT, TABLE, type Table } from '../code/key-table.js';
 import { WORDS } from '../code/outbox.js';
 import { RESTING, slotAt } from '../code/slot.js';
-import { maintenanceRoutine } from '../code/table-maintenance.js';
 import type { TypePlan } from '../plan.js';
 import { entryWordsOf, PAGE_WORDS, PART, RECORD_WORDS } from './record.js';
 import { CHANGED, changeListOf, PAGES_LEFT, REMOVED, slotWordOf } from './tracking.js';
@@ -20,9 +20,8 @@ export const roomFor = (entryWords: number): number => Math.floor(RECORD_WORDS /
 
 interface Collection {
   table: Table;
-  /** The range of the list of changed blocks that this launch takes. */
+  /** Where this launch starts in the list of changed blocks. */
   first: number;
-  count: number;
   /** The number of entries in each part. If the pages overflow their room, the kernel has to be launched again. */
   counts: View<number>;
   removed: View<number>;
@@ -81,7 +80,6 @@ export function collectRoutine(type: TypePlan, drawsRandom: boolean): Routine {
   }
 
   function collectBlock(item: number, job: Collection): void {
-    if (item >= job.count) return;
     const { table } = job;
     const { listed, blocks } = changeListOf(type, table);
     const block = blocks[job.first + item];
@@ -104,14 +102,13 @@ export function collectRoutine(type: TypePlan, drawsRandom: boolean): Routine {
   }
 
   const parts = { counts: WORDS, removed: WORDS, actors: WORDS, pages: WORDS };
-  return maintenanceRoutine({ table: TABLE, first: u32, count: u32, ...parts }, collectBlock);
+  return itemRoutine({ table: TABLE, first: u32, ...parts }, collectBlock);
 }
 
 interface Restoration {
   table: Table;
   part: number;
   entries: View<number>;
-  count: number;
   entryWords: number;
   /** Whether the actors' entries include their counts of random draws. */
   draws: number;
@@ -133,7 +130,6 @@ export function restoreRoutine(type: TypePlan, drawsRandom: boolean): Routine {
   }
 
   function restore(item: number, job: Restoration): void {
-    if (item >= job.count) return;
     const { table, part } = job;
     const entry = recordAt<View<number>>(job.entries, 4 * item * job.entryWords, WORDS);
     const slot = slotFor(table, entry);
@@ -156,6 +152,6 @@ export function restoreRoutine(type: TypePlan, drawsRandom: boolean): Routine {
     if (drawsRandom) table.draws[slot] = exists && job.draws ? longAt(entry, keyWords) : 0n;
   }
 
-  const numbers = { part: u32, count: u32, entryWords: u32, draws: u32 };
-  return maintenanceRoutine({ table: TABLE, entries: WORDS, noSlot: WORDS, ...numbers }, restore);
+  const numbers = { part: u32, entryWords: u32, draws: u32 };
+  return itemRoutine({ table: TABLE, entries: WORDS, noSlot: WORDS, ...numbers }, restore);
 }

@@ -34,6 +34,9 @@ export function geometryOf({ key, state }: { key: Shape; state: Shape }): Geomet
   return { keyWords: Math.ceil(layoutOf(key).bytes / 4), stateBytes, stateWords, pages };
 }
 
+/** Masks off the bytes that follow a state's last byte in its last word. */
+export const lastWordMaskOf = ({ stateBytes }: Geometry): number => (2 ** (8 * (stateBytes % 4 || 4)) - 1) | 0;
+
 /** The size of an entry in each part, in words. */
 export const entryWordsOf = ({ keyWords, stateWords, pages }: Geometry, draws: boolean): number[] => [
   keyWords,

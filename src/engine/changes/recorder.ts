@@ -1,10 +1,9 @@
 import { bytesOf } from '../../schema/storage.js';
-import { MAINTENANCE_LANES } from '../code/table-maintenance.js';
+import type { EngineDevice } from '../engine-device.js';
 import type { TypePlan } from '../plan.js';
 import type { RecordMap } from '../store/record-map.js';
-import type { SlotTable } from '../store/slot-table.js';
 import type { Page } from '../store/record-pages.js';
-import type { EngineDevice } from '../engine-device.js';
+import type { SlotTable } from '../store/slot-table.js';
 import { actorsIn, fullRecords } from './full-records.js';
 import { collectRoutine, restoreRoutine, roomFor } from './kernels.js';
 import { entryWordsOf, hasDraws, newRecord, PART, partsOf, RECORD_WORDS, type RecordPart } from './record.js';
@@ -147,14 +146,8 @@ export class Recorder {
     const [{ slots }, staging, counts] = [this.#store, this.#staging, new Uint32Array(this.#staging.parts.length)];
     const [removed, actors, pages] = staging.parts;
     const values = { table: slots.argument(), first, count, counts: staging.counts, removed, actors, pages };
-    await this.#device.run(
-      (count << this.#tracking.blockShift) * Math.min(this.#type.slotBytes, 256),
-      (launch, queue) => {
-        launch(slots.routine(collectRoutine), Math.ceil(count / MAINTENANCE_LANES), values);
-        queue.read(bytesOf(counts), staging.counts);
-      },
-      (queue) => queue.fill(staging.counts, 0, counts.byteLength),
-    );
+    const bytes = (count << this.#tracking.blockShift) * Math.min(this.#type.slotBytes, 256);
+    await this.#device.runItems(slots.routine(collectRoutine), values, bytes, [], [staging.counts, counts]);
     const wanted = counts[PART.pages];
     counts[PART.pages] = Math.min(wanted, roomFor(entryWordsOf(this.#tracking, false)[PART.pages]));
     const record = newRecord(this.#tracking, slots.countsDraws, [...counts]);
@@ -187,17 +180,8 @@ export class Recorder {
     const [staging, noSlot] = [this.#staging, new Uint32Array(1)];
     const table = this.#store.argument();
     const values = { table, part, count, entryWords, draws, entries: staging.parts[0], noSlot: staging.counts };
-    await this.#device.run(
-      count * this.#type.slotBytes,
-      (launch, queue) => {
-        launch(this.#store.slots.routine(restoreRoutine), Math.ceil(count / MAINTENANCE_LANES), values);
-        queue.read(bytesOf(noSlot), staging.counts);
-      },
-      (queue) => {
-        queue.fill(staging.counts, 0, 4);
-        queue.write(staging.parts[0], bytesOf(entries));
-      },
-    );
+    const [routine, bytes] = [this.#store.slots.routine(restoreRoutine), count * this.#type.slotBytes];
+    await this.#device.runItems(routine, values, bytes, [[values.entries, entries]], [values.noSlot, noSlot]);
     return noSlot[0] === 0;
   }
 }

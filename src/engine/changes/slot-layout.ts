@@ -2,7 +2,7 @@ import { rowBytesOf } from '../../schema/columns.js';
 import type { ActorShape } from '../../schema/contract.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { Shape, StructShape } from '../../schema/shape.js';
-import { geometryOf, PAGE_WORDS, type Geometry } from './record.js';
+import { geometryOf, lastWordMaskOf, PAGE_WORDS, type Geometry } from './record.js';
 
 /** The layout of a durable type's slot, which starts with the packed state, except for a gap that holds the key. */
 export interface Tracking extends Geometry {
@@ -28,7 +28,7 @@ export function trackingOf(actor: ActorShape, slot: StructShape, slotBytes: numb
     ...geometry,
     gapStart: (key?.offset ?? 0) / 4,
     gapWords: key ? rowBytesOf(key) / 4 : 0,
-    lastWordMask: 2 ** (8 * (geometry.stateBytes % 4 || 4)) - 1,
+    lastWordMask: lastWordMaskOf(geometry) >>> 0,
     lifeOffset: leafOf('life')!.offset,
     scalarPages: [...new Set(scalars.map(({ offset }) => Math.floor(offset / (4 * PAGE_WORDS))))],
     blockShift: Math.max(0, Math.min(MAX_BLOCK_SHIFT, Math.floor(Math.log2(BLOCK_BYTES / slotBytes)))),

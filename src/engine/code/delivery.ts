@@ -6,8 +6,8 @@ import { pointerTo, Routine } from '../../device/routine.js';
 import { structShape } from '../../schema/shape.js';
 import { f64, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
-import { isStall, STALL } from '../stall.js';
 import type { RecordFormat, Analysis } from '../analysis.js';
+import { isStall, STALL } from '../stall.js';
 import { activate, type TurnEnvironment } from './activation.js';
 import { NO_SLOT, slotOf, storesShapeOf, type Stores } from './key-table.js';
 import { tagOf, WORDS, writeRecord, type Outbox } from './outbox.js';
@@ -42,7 +42,7 @@ export const ROUND_STATE_FIELDS = [
   'rounds',
   'sends',
 ] as const;
-const ROUND_STATE = structShape(Object.fromEntries(ROUND_STATE_FIELDS.map((name) => [name, u32])), 'roundState');
+const ROUND_STATE = structShape(Object.fromEntries(ROUND_STATE_FIELDS.map((name) => [name, u32])), 'state');
 
 export const STATUS = {
   done: 0,
@@ -90,10 +90,14 @@ export interface LaneLimits {
   readonly allowance: number;
 }
 
-export function openRounds(analysis: Analysis, { stores, roundBuffers, stopWord }: SerialTargets, now: number) {
+export function openRounds(
+  analysis: Analysis,
+  { stores, roundBuffers: buffers, stopWord }: SerialTargets,
+  now: number,
+) {
   const { limits } = analysis.plan;
-  const stored = recordAt<RoundState>(roundBuffers.roundState, 0, ROUND_STATE);
-  const roundState = draftOf(stored);
+  const stored = recordAt<RoundState>(buffers.roundState, 0, ROUND_STATE);
+  const state = draftOf(stored);
 
   const outbox = (
     format: RecordFormat,
@@ -102,16 +106,16 @@ export function openRounds(analysis: Analysis, { stores, roundBuffers, stopWord 
     placeFor: (count: number) => number,
   ): Outbox => ({
     open() {
-      let count = roundState[field];
+      let count = state[field];
       return {
         post(recordType, key, args) {
-          const wanted = field === 'events' || count < limits.sends - roundState.sends + KEPT_DEAD_LETTERS;
-          const place = wanted ? placeFor(count) : 2 * roundBuffers.messageCapacity;
+          const wanted = field === 'events' || count < limits.sends - state.sends + KEPT_DEAD_LETTERS;
+          const place = wanted ? placeFor(count) : 2 * buffers.messageCapacity;
           if (wanted) count = (count + 1) >>> 0;
           const tag = compileTime(tagOf, format.recordTypes, recordType);
           writeRecord(records, place * format.stride, tag, recordType, key, args);
         },
-        commit: () => void (roundState[field] = count),
+        commit: () => void (state[field] = count),
       };
     },
   });
@@ -119,12 +123,12 @@ export function openRounds(analysis: Analysis, { stores, roundBuffers, stopWord 
   const env: TurnEnvironment = {
     now,
     stopWord,
-    sends: outbox(analysis.messages, roundBuffers.messages, 'posted', (count) => {
-      if (count >= roundBuffers.messageCapacity) giveUp(STALL.messagesFull);
-      return (roundState.side ? 0 : roundBuffers.messageCapacity) + count;
+    sends: outbox(analysis.messages, buffers.messages, 'posted', (count) => {
+      if (count >= buffers.messageCapacity) giveUp(STALL.messagesFull);
+      return (state.side ? 0 : buffers.messageCapacity) + count;
     }),
-    events: outbox(analysis.events, roundBuffers.events, 'events', (count) => {
-      if (count >= roundBuffers.eventCapacity) giveUp(STALL.eventsFull);
+    events: outbox(analysis.events, buffers.events, 'events', (count) => {
+      if (count >= buffers.eventCapacity) giveUp(STALL.eventsFull);
       return count;
     }),
   };
@@ -132,31 +136,24 @@ export function openRounds(analysis: Analysis, { stores, roundBuffers, stopWord 
   function runRounds(undoArea: UndoArea, laneLimits: LaneLimits): number {
     const source = compileTime(messageSource, analysis);
     for (let work = 0; ; work++) {
-      if (roundState.cursor === roundState.count) {
-        const { posted } = roundState;
+      if (state.cursor === state.count) {
+        const { posted } = state;
         if (posted === 0) return STATUS.done;
         // A shard's messages go through the host, which routes those for other shards.
         if (analysis.plan.received) return STATUS.betweenRounds;
-        if (
-          posted > laneLimits.smallRound ||
-          posted > limits.sends - roundState.sends ||
-          roundState.rounds >= limits.rounds
-        )
+        if (posted > laneLimits.smallRound || posted > limits.sends - state.sends || state.rounds >= limits.rounds)
           return STATUS.betweenRounds;
-        Object.assign(roundState, {
-          side: roundState.side ? 0 : 1,
+        Object.assign(state, {
+          side: state.side ? 0 : 1,
           cursor: 0,
           count: posted,
           posted: 0,
-          rounds: roundState.rounds + 1,
-          sends: roundState.sends + posted,
+          rounds: state.rounds + 1,
+          sends: state.sends + posted,
         });
       }
       if (work >= laneLimits.allowance) return STATUS.outOfAllowance;
-      const message = source.messageAt(
-        roundBuffers.messages,
-        (roundState.side ? roundBuffers.messageCapacity : 0) + roundState.cursor,
-      );
+      const message = source.messageAt(buffers.messages, (state.side ? buffers.messageCapacity : 0) + state.cursor);
       let failure = STALL.noSlot;
       message.withType((type) => {
         const key = message.keyFor(type);
@@ -168,20 +165,20 @@ export function openRounds(analysis: Analysis, { stores, roundBuffers, stopWord 
         failure = outcome.failure;
         work += outcome.steps;
       });
-      roundState.failure = failure;
+      state.failure = failure;
       if (failure !== 0) return isStall(failure) ? failure : STATUS.failed;
-      roundState.cursor++;
+      state.cursor++;
     }
   }
 
   return {
     env,
-    roundState,
+    state,
     /** Runs rounds until none is left or the host is needed, and puts the reason in the round state. */
     drain(undoArea: UndoArea, laneLimits: LaneLimits): void {
-      roundState.status = analysis.messages.recordTypes.length > 0 ? runRounds(undoArea, laneLimits) : STATUS.done;
+      state.status = analysis.messages.recordTypes.length > 0 ? runRounds(undoArea, laneLimits) : STATUS.done;
     },
-    close: (): void => commit(stored, roundState),
+    close: (): void => commit(stored, state),
   };
 }
 

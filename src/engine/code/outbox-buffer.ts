@@ -1,13 +1,14 @@
 // The device's side of an outbox buffer. Rows that run in parallel write their records to it in any order, each marked
 // with its row and its number within that row's turn. A prefix sum over the rows' counts then puts them in order.
 
-import { assume, compileTime, giveUp, nowhere, relaxed, type Group } from '../../compiler/intrinsics.js';
-import { pointerTo, Routine } from '../../device/routine.js';
+import { assume, compileTime, giveUp, nowhere, relaxed } from '../../compiler/intrinsics.js';
+import { pointerTo, type Routine } from '../../device/routine.js';
 import { PREFIX_SUMS, prefixAt, type PrefixSums } from '../../kernels/prefix-sum.js';
 import { structShape } from '../../schema/shape.js';
 import { u32, u64, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { RecordFormat } from '../analysis.js';
+import { itemRoutine } from './item-kernel.js';
 import { tagOf, writeRecord, type Outbox } from './outbox.js';
 import { copyRecord } from './row-source.js';
 
@@ -75,33 +76,24 @@ export function bufferedOutbox(
   };
 }
 
-const GROUP_SIZE = 256;
+interface Delivery {
+  buffer: OutboxBufferView;
+  starts: PrefixSums;
+  target: View<number>;
+}
 
 /**
- * The kernel that copies a buffer's first `taken` places to `target` in message order, up to the buffer's `room`. It
+ * The kernel that copies a buffer's first `count` places to `target` in message order, up to the buffer's `room`. It
  * also vacates the places of turns that did not commit. With a `room` of 0 it does only that.
  */
 export function deliveryRoutine(stride: number): Routine {
-  function body(
-    group: Group,
-    {
-      buffer,
-      taken,
-      starts,
-      target,
-    }: { buffer: OutboxBufferView; taken: number; starts: PrefixSums; target: View<number> },
-  ): void {
-    group.each((lane) => {
-      const place = group.index * GROUP_SIZE + lane;
-      if (place >= taken) return;
-      const origin = buffer.origins[place];
-      const [row, number] = [Number(origin >> 32n), Number(origin & VACANT)];
-      if (number >= buffer.counts[row]) return void (buffer.origins[place] = VACANT);
-      if (buffer.room === 0) return;
-      const rank = prefixAt(starts, row) + number;
-      if (rank < buffer.room) copyRecord(stride, target, rank * stride, buffer.records, place * stride);
-    });
-  }
-  const parameters = { buffer: OUTBOX_BUFFER, taken: u32, starts: PREFIX_SUMS, target: pointerTo(u8) };
-  return new Routine({ parameters, groupSize: GROUP_SIZE, body });
+  const parameters = { buffer: OUTBOX_BUFFER, starts: PREFIX_SUMS, target: pointerTo(u8) };
+  return itemRoutine(parameters, (place, { buffer, starts, target }: Delivery) => {
+    const origin = buffer.origins[place];
+    const [row, number] = [Number(origin >> 32n), Number(origin & VACANT)];
+    if (number >= buffer.counts[row]) return void (buffer.origins[place] = VACANT);
+    if (buffer.room === 0) return;
+    const rank = prefixAt(starts, row) + number;
+    if (rank < buffer.room) copyRecord(stride, target, rank * stride, buffer.records, place * stride);
+  });
 }

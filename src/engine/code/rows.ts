@@ -4,12 +4,12 @@ import { relaxed } from '../../compiler/intrinsics.js';
 import { pointerTo } from '../../device/routine.js';
 import { f64, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
-import { isStall, STALL } from '../stall.js';
 import type { Analysis } from '../analysis.js';
+import { isStall, STALL } from '../stall.js';
 import type { Outcome, TurnEnvironment } from './activation.js';
 import { storesShapeOf, type Stores } from './key-table.js';
-import type { RowSource } from './row-source.js';
 import { OUTBOX_BUFFER, bufferedOutbox, type OutboxBufferView } from './outbox-buffer.js';
+import type { RowSource } from './row-source.js';
 
 /** The words through which a kernel that runs rows reports to the host. */
 export const REPORT = {

@@ -5,22 +5,13 @@ import { pointerTo, Routine } from '../../device/routine.js';
 import { i32, u32, u64, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { TypePlan } from '../plan.js';
+import { ITEM_LANES, itemRoutine } from './item-kernel.js';
 import { findOrClaim, homeOf, NO_SLOT, TABLE, type Table } from './key-table.js';
 import { WORDS } from './outbox.js';
 import { keyCellAt, slotAt, type KeyBits } from './slot.js';
 
-export const MAINTENANCE_LANES = 256;
-
 /** What `claim` gives for a key that was in the table already. */
 export const PRESENT = -2;
-
-/** Makes a kernel with a lane for each item. */
-export const maintenanceRoutine = <P>(parameters: object, serve: (item: number, values: P) => void): Routine =>
-  new Routine({
-    parameters,
-    groupSize: MAINTENANCE_LANES,
-    body: (group: Group, values: P) => group.each((lane) => serve(group.index * MAINTENANCE_LANES + lane, values)),
-  });
 
 const bitsIn = (cell: View<number | bigint>): KeyBits => Array.from(cell);
 
@@ -33,21 +24,21 @@ function copySlot(type: TypePlan, target: View<number>, to: number, source: View
   for (let word = afterClaim; word < type.slotBytes / 4; word++) into[word] = words[word];
 }
 
-/** The kernel that adds the number of actors, other than key 0, to `count`. It has a lane for each slot. */
+/** The kernel that adds the number of actors, other than key 0, to `total`. It has a lane for each slot. */
 export function countRoutine(type: TypePlan): Routine {
-  function body(group: Group, { from, count }: { from: Table; count: View<number> }): void {
-    const alive = group.shared(u32, MAINTENANCE_LANES);
+  function body(group: Group, { from, total }: { from: Table; total: View<number> }): void {
+    const alive = group.shared(u32, ITEM_LANES);
     group.each((lane) => {
-      const slot = group.index * MAINTENANCE_LANES + lane;
+      const slot = group.index * ITEM_LANES + lane;
       alive[lane] = slot < from.capacity ? Number(slotAt(type, from.slots, slot).life !== 0) : 0;
     });
     group.each((lane) => {
       if (lane !== 0) return;
-      const inGroup = alive.reduce((total, each) => (total + each) >>> 0, 0);
-      relaxed.add(count, 0, inGroup);
+      const inGroup = alive.reduce((sum, each) => (sum + each) >>> 0, 0);
+      relaxed.add(total, 0, inGroup);
     });
   }
-  return new Routine({ parameters: { from: TABLE, count: WORDS }, groupSize: MAINTENANCE_LANES, body });
+  return new Routine({ parameters: { from: TABLE, total: WORDS }, groupSize: ITEM_LANES, body });
 }
 
 /** The kernel that moves every actor to a new, empty table. Keys with no actor are dropped. */
@@ -59,8 +50,8 @@ export function moveRoutine(type: TypePlan, drawsRandom: boolean): Routine {
         return slot;
     }
   }
-  return maintenanceRoutine({ from: TABLE, to: TABLE }, (slot, { from, to }: { from: Table; to: Table }) => {
-    if (slot > from.capacity || !slotAt(type, from.slots, slot).life) return;
+  return itemRoutine({ from: TABLE, to: TABLE }, (slot, { from, to }: { from: Table; to: Table }) => {
+    if (!slotAt(type, from.slots, slot).life) return;
     const moved = slot === from.capacity ? to.capacity : freeSlotFor(to, bitsIn(keyCellAt(type, from.slots, slot)));
     copySlot(type, to.slots, moved, from.slots, slot);
     if (drawsRandom) to.draws[moved] = from.draws[slot];
@@ -70,15 +61,13 @@ export function moveRoutine(type: TypePlan, drawsRandom: boolean): Routine {
 interface Claims {
   table: Table;
   keys: View<View<number | bigint>>;
-  count: number;
   /** On entry, whether each key may be added. On exit, its new slot, `PRESENT` or `NO_SLOT`. */
   slots: View<number>;
 }
 
 export function claimRoutine(type: TypePlan): Routine {
-  const parameters = { table: TABLE, keys: pointerTo(type.keyBits), count: u32, slots: pointerTo(i32) };
-  return maintenanceRoutine(parameters, (item, { table, keys, count, slots }: Claims) => {
-    if (item >= count) return;
+  const parameters = { table: TABLE, keys: pointerTo(type.keyBits), slots: pointerTo(i32) };
+  return itemRoutine(parameters, (item, { table, keys, slots }: Claims) => {
     const bits = bitsIn(keys[item]);
     const limited = { ...table, limit: slots[item] ? table.limit : 0 };
     let added = false;
@@ -92,14 +81,12 @@ interface Installation {
   slots: View<number>;
   records: View<number>;
   draws: View<bigint>;
-  count: number;
 }
 
 /** The kernel that copies actors from host memory into the slots that were claimed for them. */
 export function installRoutine(type: TypePlan, drawsRandom: boolean): Routine {
-  const parameters = { table: TABLE, slots: WORDS, records: pointerTo(u8), draws: pointerTo(u64), count: u32 };
-  return maintenanceRoutine(parameters, (item, { table, slots, records, draws, count }: Installation) => {
-    if (item >= count) return;
+  const parameters = { table: TABLE, slots: WORDS, records: pointerTo(u8), draws: pointerTo(u64) };
+  return itemRoutine(parameters, (item, { table, slots, records, draws }: Installation) => {
     copySlot(type, table.slots, slots[item], records, item);
     if (drawsRandom) table.draws[slots[item]] = draws[item];
   });

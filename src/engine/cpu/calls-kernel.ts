@@ -2,14 +2,14 @@ import { select, type Group } from '../../compiler/intrinsics.js';
 import { pointerTo, Routine } from '../../device/routine.js';
 import { f64, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
+import type { Analysis } from '../analysis.js';
 import { FAILURE_WORD, METHOD_WORD, SKIPPED } from '../call-record.js';
-import { homeOf, NO_SLOT, slotOf } from '../code/key-table.js';
 import { openRounds, serialParameters, type SerialTargets, type LaneLimits } from '../code/delivery.js';
+import { homeOf, NO_SLOT, slotOf } from '../code/key-table.js';
 import { callAt } from '../code/single-call.js';
 import { bitsOf } from '../code/slot.js';
-import { isStall, STALL } from '../stall.js';
 import { callableMethodsOf } from '../plan.js';
-import type { Analysis } from '../analysis.js';
+import { isStall, STALL } from '../stall.js';
 import { touch } from './touch.js';
 
 /** The words through which the host controls the kernel. They are in memory, so its arguments can be reused. */
@@ -25,10 +25,7 @@ interface Calls extends SerialTargets {
   now: View<number>;
 }
 
-/**
- * The CPU's kernel for single calls. It runs them in order, then their messages, until a stall or the end of its
- * allowance.
- */
+/** The CPU's kernel that runs single calls in order, then their messages, until a stall or the end of its allowance. */
 export function callsRoutine(analysis: Analysis, laneLimits: LaneLimits): Routine {
   const [{ types }, methods] = [analysis.plan, callableMethodsOf(analysis.plan)];
   const typeIds = methods.map((method) => method?.type.id ?? 0);

@@ -2,14 +2,14 @@ import { assume, relaxed, type Group } from '../../compiler/intrinsics.js';
 import { pointerTo, Routine } from '../../device/routine.js';
 import { u32 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
+import type { Analysis } from '../analysis.js';
 import { activate } from '../code/activation.js';
 import { findOrClaim, hashOf, isInRange, NO_SLOT, scale } from '../code/key-table.js';
+import { OUTBOX_BLOCK } from '../code/outbox-buffer.js';
 import type { RowSource } from '../code/row-source.js';
 import { openLane, REPORT, rowParameters, type Rows } from '../code/rows.js';
 import { bitsOf } from '../code/slot.js';
-import { OUTBOX_BLOCK } from '../code/outbox-buffer.js';
 import { undoBytesOf, type TypePlan } from '../plan.js';
-import type { Analysis } from '../analysis.js';
 import { skipOthers, touch } from './touch.js';
 
 /** Each lane keeps its progress in a cache line of its own, whose first word is the row to resume at. */

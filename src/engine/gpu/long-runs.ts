@@ -7,12 +7,12 @@ import { layoutOf, roundUp } from '../../schema/layout.js';
 import { defineShape, structShape, type Shape } from '../../schema/shape.js';
 import { u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
+import type { Analysis } from '../analysis.js';
 import { activate } from '../code/activation.js';
 import type { RowSource } from '../code/row-source.js';
 import { openLane, REPORT } from '../code/rows.js';
 import type { Slot } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
-import type { Analysis } from '../analysis.js';
 import { isStopped, watchForStop } from './stop.js';
 import { MAX_ROWS, rowIn, rowWordAt, turnParameters, withActorAt, withRun, type Ticketed } from './tickets.js';
 

@@ -13,9 +13,8 @@ import {
 import { pointerTo, Routine } from '../../device/routine.js';
 import { f64, i32, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
+import type { Analysis } from '../analysis.js';
 import type { Outcome } from '../code/activation.js';
-import { NO_SLOT, slotOf } from '../code/key-table.js';
-import { LONG_WORDS, WORDS } from '../code/outbox.js';
 import {
   ROUND_STATE_FIELDS,
   openRounds,
@@ -24,27 +23,13 @@ import {
   type SerialTargets,
   type LaneLimits,
 } from '../code/delivery.js';
+import { NO_SLOT, slotOf } from '../code/key-table.js';
+import { LONG_WORDS, WORDS } from '../code/outbox.js';
 import { callAt } from '../code/single-call.js';
-import { isStall, STALL } from '../stall.js';
 import { callableMethodsOf } from '../plan.js';
-import type { Analysis } from '../analysis.js';
+import { isStall, STALL } from '../stall.js';
 import { actorQueues, END, QUEUE_LANES, type Location } from './actor-queues.js';
-import {
-  ABANDON_WORD,
-  BARE_REQUEST_WORDS,
-  BURST_TAG,
-  HEADER_WORD,
-  ID_MASK,
-  IN_ORDER,
-  LEFT_SHIFT,
-  LONE_RECORDS,
-  STALL_WORD,
-  PARK_WORD,
-  PARKED_WORD,
-  TIME_WORD,
-  UNFINISHED,
-  type RingLayout,
-} from './ring-layout.js';
+import { CONTROL, HEADER, LONE_RECORDS, REQUEST, UNFINISHED, type RingLayout } from './ring-layout.js';
 import { WORK_PER_POLL } from './settings.js';
 
 interface Launch extends SerialTargets {
@@ -82,7 +67,7 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
   const [{ types }, methods] = [analysis.plan, callableMethodsOf(analysis.plan)];
   const { burst, entries, polledWords, recordBytes, inboxBytes } = layout;
   // The finishing entry comes after the methods. Like a skipped call, it has no key or arguments.
-  const requestWords = [...methods, undefined].map((method) => method?.requestWords ?? BARE_REQUEST_WORDS);
+  const requestWords = [...methods, undefined].map((method) => method?.requestWords ?? REQUEST.bareWords);
   const typeIds = [...methods, undefined].map((method) => method?.type.id ?? types.length);
   const anyHashed = types.some(({ hashed }) => hashed);
   /** Whether the last word of a reply has bytes that the turn does not write. */
@@ -109,8 +94,8 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
     const [verdict, startedNs, busyNs] = [group.shared(i32, 1), group.shared(u32, 1), group.shared(u32, 1)];
 
     const recordAtIndex = (index: number) => callAt(inbox, index * recordBytes);
-    const idOf = (index: number): number => assume(recordAtIndex(index).words[HEADER_WORD], 0, layout.finishId);
-    const nowOf = (index: number): number => launch.epoch + recordAtIndex(index).words[TIME_WORD];
+    const idOf = (index: number): number => assume(recordAtIndex(index).words[REQUEST.header], 0, layout.finishId);
+    const nowOf = (index: number): number => launch.epoch + recordAtIndex(index).words[REQUEST.time];
     const firstLane = (phase: () => void): void =>
       group.each((lane) => {
         if (lane === 0) phase();
@@ -123,9 +108,9 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
         recordAtIndex(burst + parity).words[lane] = dataOf(seen);
         if (tagOf(seen) === sequence) return;
         relaxed.store(needsAttention, parity, 1);
-        if (lane === HEADER_WORD) headerTag[0] = tagOf(seen);
+        if (lane === REQUEST.header) headerTag[0] = tagOf(seen);
       } else if (lane === QUEUE_LANES - 1) {
-        parkTag[0] = tagOf(host.load(ring, PARK_WORD));
+        parkTag[0] = tagOf(host.load(ring, CONTROL.park));
       }
     }
 
@@ -136,8 +121,8 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
         needsAttention[sequence % LONE_RECORDS] = 0;
         if (wasBusy) busyNs[0] = now;
         if (parkTag[0] === launch.launch || (now - startedNs[0]) >>> 0 >= launch.lifetimeNs) verdict[0] = PARK;
-        else if (headerTag[0] === (sequence | BURST_TAG) >>> 0)
-          verdict[0] = recordAtIndex(loneIndexOf(sequence)).words[HEADER_WORD];
+        else if (headerTag[0] === (sequence | HEADER.burstTag) >>> 0)
+          verdict[0] = recordAtIndex(loneIndexOf(sequence)).words[REQUEST.header];
         else verdict[0] = (now - busyNs[0]) >>> 0 >= launch.idleNs ? PARK : 0;
       });
       return verdict[0];
@@ -145,7 +130,7 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
 
     /** Reads a word of a burst. The host wrote it before the first header, so any wait is for a write in transit. */
     function receive(sequence: number, word: number, seen: bigint): number {
-      while ((tagOf(seen) & ~BURST_TAG) !== sequence) seen = host.load(ring, requestOf(sequence) + word);
+      while ((tagOf(seen) & ~HEADER.burstTag) !== sequence) seen = host.load(ring, requestOf(sequence) + word);
       return dataOf(seen);
     }
 
@@ -153,10 +138,10 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
       // All the loads are issued before any is looked at, so that they cross the bus together.
       const seen = Array.from({ length: polledWords }, (_, word) => host.load(ring, requestOf(sequence) + word));
       const { words } = recordAtIndex(index);
-      const id = (words[HEADER_WORD] = receive(sequence, HEADER_WORD, seen[HEADER_WORD]) & ID_MASK);
+      const id = (words[REQUEST.header] = receive(sequence, REQUEST.header, seen[REQUEST.header]) & HEADER.idMask);
       const count = requestWords[id];
       unroll(polledWords, (word) => {
-        if (word !== HEADER_WORD && word < count) words[word] = receive(sequence, word, seen[word]);
+        if (word !== REQUEST.header && word < count) words[word] = receive(sequence, word, seen[word]);
       });
     }
 
@@ -176,7 +161,7 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
 
     /** Fetches a burst and queues its calls. Gives how many can run. */
     function prepare(first: number, header: number): number {
-      const count = assume((header & ~IN_ORDER) >>> LEFT_SHIFT, 1, burst);
+      const count = assume((header & ~HEADER.inOrder) >>> HEADER.leftShift, 1, burst);
       group.each((call) => {
         if (call < count) fetch(call, (first + call) >>> 0);
       });
@@ -185,7 +170,7 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
           for (let call = 0; call < count; call++) fetchRest(call, (first + call) >>> 0, lane);
         });
       }
-      const isInOrder = analysis.hasOutput && (header & IN_ORDER) !== 0;
+      const isInOrder = analysis.hasOutput && (header & HEADER.inOrder) !== 0;
       const queued = queues.fill(count, (call) => locate(call), isInOrder);
       if (queued < count) firstLane(() => parkForStall((first + queued) >>> 0, STALL.noSlot, (first + queued) >>> 0));
       return queued;
@@ -199,19 +184,19 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
 
     /** Runs a batch's rounds and writes out its events. Gives the reply to the finishing entry. */
     function finish(index: number, sequence: number): number {
-      const { roundState, drain, close } = openRounds(analysis, launch, nowOf(index));
+      const { state, drain, close } = openRounds(analysis, launch, nowOf(index));
       drain({ memory: launch.undo, offset: 0 }, laneLimits);
-      const words = roundState.events * (analysis.events.stride / 4);
-      const finished = roundState.status === STATUS.done && words <= layout.eventWords;
+      const words = state.events * (analysis.events.stride / 4);
+      const finished = state.status === STATUS.done && words <= layout.eventWords;
       if (finished) {
         const events = recordAt<View<number>>(launch.roundBuffers.events, 0, WORDS);
         for (let word = 0; word < words; word++) host.store(ring, layout.events + word, tagged(sequence, events[word]));
         if (layout.usage !== 0) {
-          host.store(ring, layout.usage, tagged(sequence, roundState.rounds));
-          host.store(ring, layout.usage + 1, tagged(sequence, roundState.sends));
+          host.store(ring, layout.usage, tagged(sequence, state.rounds));
+          host.store(ring, layout.usage + 1, tagged(sequence, state.sends));
         }
         const zeros = objectOf(ROUND_STATE_FIELDS, () => 0);
-        Object.assign(roundState, zeros);
+        Object.assign(state, zeros);
       }
       close();
       return finished ? words | 0 : UNFINISHED;
@@ -252,7 +237,7 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
       for (let at = queues.heads[firstIndex + lane]; at !== END; at = queues.links[at]) {
         const index = assume(at, 0, burst + LONE_RECORDS - 1);
         const sequence = (first + index - firstIndex) >>> 0;
-        if (work >= WORK_PER_POLL) [wanted, work] = [sequence >= tagOf(host.load(ring, ABANDON_WORD)), 0];
+        if (work >= WORK_PER_POLL) [wanted, work] = [sequence >= tagOf(host.load(ring, CONTROL.abandon)), 0];
         const slot = !anyHashed ? 0 : index < burst ? queues.slotOf(index) : locate(index).slot;
         const { failure, steps } =
           slot === NO_SLOT ? { failure: STALL.noSlot, steps: 0 } : answer(index, sequence, slot, lane, wanted);
@@ -290,8 +275,8 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
       [firstIndex, count] = [0, header === 0 ? 0 : prepare(next, header)];
     }
     firstLane(() => {
-      host.store(ring, STALL_WORD, tagged(launch.launch, stall[0]));
-      host.store(ring, PARKED_WORD, tagged(launch.launch, stall[0] === 0 ? first : stalledAt[0]));
+      host.store(ring, CONTROL.stall, tagged(launch.launch, stall[0]));
+      host.store(ring, CONTROL.parked, tagged(launch.launch, stall[0] === 0 ? first : stalledAt[0]));
     });
   }
 

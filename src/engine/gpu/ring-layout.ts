@@ -1,5 +1,5 @@
-import { callableMethodsOf, undoBytesOf, type Method } from '../plan.js';
 import type { Analysis } from '../analysis.js';
+import { callableMethodsOf, undoBytesOf, type Method } from '../plan.js';
 
 /**
  * The ring is 8-byte words in host memory, each with one writer. The low half of a word is data, and the high half is a
@@ -10,7 +10,7 @@ import type { Analysis } from '../analysis.js';
  * then its value.
  *
  * Entries are published alone or as a burst. A lone entry has all of its first `polledWords` written, so the kernel
- * knows from their tags that it has the whole call. The headers of a burst have `BURST_TAG` in their tags.
+ * knows from their tags that it has the whole call. The headers of a burst have `HEADER.burstTag` in their tags.
  */
 export interface RingLayout {
   /** The most calls that the kernel takes at once. */
@@ -41,25 +41,28 @@ export interface RingLayout {
 /** The number of call records for lone calls, after a burst's. The kernel polls into one while it runs the other. */
 export const LONE_RECORDS = 2;
 
-/** The host tags this word with the launch that is to park. */
-export const PARK_WORD = 0;
-/** The host tags this word with a sequence number, to have the calls before that skipped. */
-export const ABANDON_WORD = 1;
-/** A launch that parks tags these with its number, and writes the first entry that it did not take, and any stall. */
-export const PARKED_WORD = 16;
-export const STALL_WORD = 17;
+/** The positions of the ring's control words. */
+export const CONTROL = {
+  /** The host tags this word with the launch that is to park. */
+  park: 0,
+  /** The host tags this word with a sequence number, to have the calls before that skipped. */
+  abandon: 1,
+  /** A launch that parks tags these with its number, and writes the first entry that it did not take, and any stall. */
+  parked: 16,
+  stall: 17,
+};
 
-export const HEADER_WORD = 0;
-export const TIME_WORD = 1;
-/** Marks the tag of a burst's header. No sequence number has this bit. */
-export const BURST_TAG = 1 << 31;
-/** A header has the method's id. In a burst, above that are how many entries are left, and then `IN_ORDER`. */
-export const LEFT_SHIFT = 16;
-export const ID_MASK = (1 << LEFT_SHIFT) - 1;
-/** Makes one lane run all of the burst in order, since its calls add to the outboxes. */
-export const IN_ORDER = 1 << 30;
-/** The words of an entry with no method. */
-export const BARE_REQUEST_WORDS = 2;
+/** The first two words of a request, which are all that an entry with no method has. */
+export const REQUEST = { header: 0, time: 1, bareWords: 2 };
+/** A request's header has its method's id. In a burst it also has how many entries are left, and flags. */
+export const HEADER = {
+  idMask: 0xffff,
+  leftShift: 16,
+  /** Makes one lane run all of the burst in order, since its calls add to the outboxes. */
+  inOrder: 1 << 30,
+  /** Marks the tag of a burst's header. No sequence number has this bit. */
+  burstTag: 1 << 31,
+};
 /** The reply to a finishing entry is how many words of events it wrote, or this if the host has to take over. */
 export const UNFINISHED = 1 << 30;
 
@@ -80,11 +83,11 @@ export function ringLayoutOf({ plan, hasOutput }: Analysis, maxBurst: number, is
   const undoBytes = undoBytesOf(plan.types);
   const burst = Math.max(1, Math.floor(Math.min(maxBurst, RECORDS_BYTES / recordBytes, UNDO_BYTES / undoBytes)));
   const entries = BURSTS * burst;
-  const requestWords = most((method) => method.requestWords, BARE_REQUEST_WORDS);
+  const requestWords = most((method) => method.requestWords, REQUEST.bareWords);
   // A short request then lies in one cache line, which is one read across the bus.
   const requestStride = 8 * Math.ceil(requestWords / 8);
   const replyStride = 1 + most((method) => method.replyWords, 0);
-  const requests = 2 * PARKED_WORD;
+  const requests = 2 * CONTROL.parked;
   const replies = requests + entries * requestStride;
   const [events, eventWords] = [replies + entries * replyStride, hasOutput ? EVENT_WORDS : 0];
   const usage = hasOutput && isCounted ? events + eventWords : 0;

@@ -1,7 +1,7 @@
 import { KEEP_ALIVE, sleep, systemClock } from '../../base/clock.js';
 import type { GpuBackend, GpuQueue, HostMemory, Memory } from '../../device/backend.js';
 import { bytesOf } from '../../schema/storage.js';
-import { ABANDON_WORD, PARKED_WORD, type RingLayout } from './ring-layout.js';
+import { CONTROL, type RingLayout } from './ring-layout.js';
 
 /** Carries the ring's words between the host and the kernel. */
 export interface RingLink {
@@ -114,7 +114,11 @@ class CopiedLink implements RingLink {
       queue.write(this.address + 8 * run[0], part(this.#inTransit, run));
     }
     launch();
-    const runs: Run[] = [[PARKED_WORD, requests], ...this.#entries(replies, replyStride, first, end), [events, words]];
+    const runs: Run[] = [
+      [CONTROL.parked, requests],
+      ...this.#entries(replies, replyStride, first, end),
+      [events, words],
+    ];
     for (const run of runs) queue.read(part(this.#inTransit, run), this.address + 8 * run[0]);
     const copyBack = (arrived: readonly Run[]): void => {
       for (const run of arrived) part(this.halves, run).set(part(this.#inTransit, run));
@@ -142,10 +146,10 @@ class CopiedLink implements RingLink {
 
   /** Best effort: a device need not deliver the write before the kernel ends, and then the calls just run. */
   sendAbandonWord(): void {
-    const word = this.halves.slice(2 * ABANDON_WORD, 2 * ABANDON_WORD + 2);
+    const word = this.halves.slice(2 * CONTROL.abandon, 2 * CONTROL.abandon + 2);
     if (word[1] === this.#abandonedBefore || !this.#urgent.isIdle()) return;
     this.#abandonedBefore = word[1];
-    this.#urgent.write(this.address + 8 * ABANDON_WORD, bytesOf(word));
+    this.#urgent.write(this.address + 8 * CONTROL.abandon, bytesOf(word));
   }
 
   clear(): void {

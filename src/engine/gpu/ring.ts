@@ -7,21 +7,7 @@ import type { RunnerContext } from '../executor.js';
 import type { Method } from '../plan.js';
 import { Scratch } from '../scratch.js';
 import { ringRoutine } from './ring-kernel.js';
-import {
-  ABANDON_WORD,
-  BARE_REQUEST_WORDS,
-  BURST_TAG,
-  HEADER_WORD,
-  ID_MASK,
-  IN_ORDER,
-  LEFT_SHIFT,
-  STALL_WORD,
-  PARK_WORD,
-  PARKED_WORD,
-  ringLayoutOf,
-  TIME_WORD,
-  type RingLayout,
-} from './ring-layout.js';
+import { CONTROL, HEADER, REQUEST, ringLayoutOf, type RingLayout } from './ring-layout.js';
 import { linkFor, type RingLink } from './ring-link.js';
 import type { GpuSettings } from './settings.js';
 
@@ -144,16 +130,16 @@ export class Ring {
   }
 
   /** Adds an entry to the present burst, with the first `count` words of the call record at `words[at]`. */
-  write(id: number, inOrder: boolean, now: number, words?: Int32Array, at = 0, count = BARE_REQUEST_WORDS): void {
+  write(id: number, inOrder: boolean, now: number, words?: Int32Array, at = 0, count = REQUEST.bareWords): void {
     const sequence = this.#unpublished + this.#burst.length;
     const first = this.#requestOf(sequence);
-    this.#store(first + TIME_WORD, now - this.#epoch, sequence);
-    for (let word = BARE_REQUEST_WORDS; word < count; word++) this.#store(first + word, words![at + word], sequence);
+    this.#store(first + REQUEST.time, now - this.#epoch, sequence);
+    for (let word = REQUEST.bareWords; word < count; word++) this.#store(first + word, words![at + word], sequence);
     const { polledWords } = this.layout;
     this.#needsBurst ||= count > polledWords || this.inFlight >= MAX_LONE_ENTRIES;
     if (!this.#needsBurst) for (let word = count; word < polledWords; word++) this.#store(first + word, 0, sequence);
     this.#burst.push(id);
-    if (inOrder) this.#burstFlags = IN_ORDER;
+    if (inOrder) this.#burstFlags = HEADER.inOrder;
   }
 
   /** Publishes the written entries by writing their headers, the first one last. Gives whether there were any. */
@@ -161,9 +147,10 @@ export class Ring {
     const size = this.#burst.length;
     for (let left = 1; left <= size; left++) {
       const sequence = this.#unpublished + size - left;
-      const word = this.#requestOf(sequence) + HEADER_WORD;
+      const word = this.#requestOf(sequence) + REQUEST.header;
       const id = this.#burst.pop()!;
-      if (this.#needsBurst) this.#store(word, id | (left << LEFT_SHIFT) | this.#burstFlags, sequence | BURST_TAG);
+      if (this.#needsBurst)
+        this.#store(word, id | (left << HEADER.leftShift) | this.#burstFlags, sequence | HEADER.burstTag);
       else this.#store(word, id, sequence);
     }
     this.#unpublished += size;
@@ -227,7 +214,7 @@ export class Ring {
 
   /** Lets the kernel be launched again after a stall. With `skip`, the stalled entry becomes an empty one. */
   clearStall(skip: boolean): void {
-    if (skip) this.#halves[2 * (this.#requestOf(this.#untaken) + HEADER_WORD)] &= ~ID_MASK;
+    if (skip) this.#halves[2 * (this.#requestOf(this.#untaken) + REQUEST.header)] &= ~HEADER.idMask;
     this.#stall = 0;
   }
 
@@ -238,12 +225,12 @@ export class Ring {
 
   /** Lets the kernel answer the calls in flight without running them. */
   abandon(): void {
-    this.#store(ABANDON_WORD, 0, this.#unpublished);
+    this.#store(CONTROL.abandon, 0, this.#unpublished);
     this.link.sendAbandonWord();
   }
 
   requestPark(): void {
-    this.#store(PARK_WORD, 0, this.launches);
+    this.#store(CONTROL.park, 0, this.launches);
   }
 
   /** Asks the kernel to end, and settles once it has, so that later launches see its writes. */
@@ -274,13 +261,10 @@ export class Ring {
   #isRunning(): boolean {
     const halves = this.#halves;
     if (this.#kernel !== 'running') return false;
-    if (
-      Atomics.load(halves, 2 * PARKED_WORD + 1) !== this.launches ||
-      Atomics.load(halves, 2 * STALL_WORD + 1) !== this.launches
-    )
-      return true;
-    this.#untaken = halves[2 * PARKED_WORD];
-    this.#stall = halves[2 * STALL_WORD];
+    if (Atomics.load(halves, 2 * CONTROL.parked + 1) !== this.launches) return true;
+    if (Atomics.load(halves, 2 * CONTROL.stall + 1) !== this.launches) return true;
+    this.#untaken = halves[2 * CONTROL.parked];
+    this.#stall = halves[2 * CONTROL.stall];
     this.#kernel = 'parked';
     const { counters } = this.#context.device.telemetry;
     if (counters && this.idleNs > 0) counters.parks++;

@@ -33,11 +33,11 @@ export type Placed = ColumnLeaf & { readonly address: number };
  */
 export async function makeRoom(
   job: RowJob,
-  { stores }: RunnerContext,
+  context: RunnerContext,
   report: Uint32Array,
   tried: Set<number>,
 ): Promise<void> {
-  const store = stores[report[REPORT.noSlot] - 1];
+  const store = context.stores[report[REPORT.noSlot] - 1];
   await job.checkKeys?.();
   if (!store.type.hashed)
     throw invalidArgument('The keys changed during a call. Leave columns alone until it settles.');

@@ -4,10 +4,10 @@
 import { assume, relaxed, type Group } from '../../compiler/intrinsics.js';
 import { pointerTo, Routine } from '../../device/routine.js';
 import { u32 } from '../../schema/types.js';
+import type { Analysis } from '../analysis.js';
 import { NO_SLOT, slotOf, storesShapeOf } from '../code/key-table.js';
 import type { RowSource } from '../code/row-source.js';
 import { REPORT } from '../code/rows.js';
-import type { Analysis } from '../analysis.js';
 import { gatheredRowsOf, longRunsRoutine } from './long-runs.js';
 import { isStopped } from './stop.js';
 import { actorAt, MAX_ROWS, rowWordAt, ticketParameters, turnParameters, withRun, type Ticketed } from './tickets.js';

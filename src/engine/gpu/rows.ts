@@ -1,5 +1,3 @@
-import { reused } from '../reuse.js';
-import type { Take } from '../scratch.js';
 import { GpuActorsError } from '../../base/errors.js';
 import type { Marker } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
@@ -7,7 +5,9 @@ import { queueSort, sortInput, sortScratchBytes } from '../../kernels/radix-sort
 import { bytesOf } from '../../schema/storage.js';
 import { REPORT } from '../code/rows.js';
 import { undoBytesOf } from '../plan.js';
+import { reused } from '../reuse.js';
 import { admitWindow, chunksOf, hostBytes, storeArguments, type Chunk, type RowJob } from '../row-job.js';
+import type { Take } from '../scratch.js';
 import { LONG_RUN_FAILURES } from './long-runs.js';
 import { makeRoom, type GpuRowContext, type Placed } from './row-context.js';
 import { GROUP_SIZE, rowRoutines, type RowRoutines } from './row-kernels.js';

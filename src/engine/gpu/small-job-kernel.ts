@@ -3,13 +3,13 @@ import { pointerTo, Routine } from '../../device/routine.js';
 import { sumAcrossLanes } from '../../kernels/prefix-sum.js';
 import { u16, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
+import type { Analysis } from '../analysis.js';
 import { activate } from '../code/activation.js';
 import { hashOf, isInRange, NO_SLOT, scale, slotOf } from '../code/key-table.js';
 import type { RowSource } from '../code/row-source.js';
 import { openLane, REPORT, rowParameters, type Rows } from '../code/rows.js';
 import { bitsOf } from '../code/slot.js';
 import { undoBytesOf } from '../plan.js';
-import type { Analysis } from '../analysis.js';
 import { actorQueues, END, QUEUE_LANES, type Location } from './actor-queues.js';
 import { isStopped, watchForStop } from './stop.js';
 

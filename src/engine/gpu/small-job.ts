@@ -1,10 +1,10 @@
-import type { Take } from '../scratch.js';
 import type { HostMemory } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
 import { bytesOf } from '../../schema/storage.js';
 import { REPORT } from '../code/rows.js';
 import { undoBytesOf } from '../plan.js';
 import { admitWindow, hostBytes, storeArguments, type RowJob, type ColumnLeaf } from '../row-job.js';
+import type { Take } from '../scratch.js';
 import { makeRoom, type GpuRowContext, type Placed } from './row-context.js';
 import type { GpuSettings } from './settings.js';
 import { MAX_SMALL_JOB_ROWS, ROWS_PER_GROUP, smallJobRoutine } from './small-job-kernel.js';

@@ -6,13 +6,13 @@ import { pointerTo } from '../../device/routine.js';
 import { structShape } from '../../schema/shape.js';
 import { u32, u64 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
+import type { Analysis } from '../analysis.js';
 import { activate } from '../code/activation.js';
 import { WORDS } from '../code/outbox.js';
 import type { Message, RowSource } from '../code/row-source.js';
 import { openLane, rowParameters, type Rows } from '../code/rows.js';
 import type { Key } from '../code/slot.js';
 import { undoBytesOf, type TypePlan } from '../plan.js';
-import type { Analysis } from '../analysis.js';
 import { watchForStop } from './stop.js';
 
 export const MAX_ROWS = 2 ** 30;

@@ -1,49 +1,43 @@
 // Transposes event records into a column for each field, on the device, so that the host only has to copy them.
 
+import { assume, integerRemainder, recordAt } from '../../compiler/intrinsics.js';
 import { isOutOfMemory } from '../../device/allocator.js';
-import { assume, integerRemainder, recordAt, type Group } from '../../compiler/intrinsics.js';
-import { pointerTo, Routine } from '../../device/routine.js';
+import { pointerTo } from '../../device/routine.js';
 import { PREFIX_SUMS, prefixAt, prefixSumBytes, queuePrefixSums, type PrefixSums } from '../../kernels/prefix-sum.js';
 import { newArrays, rowBytesOf } from '../../schema/columns.js';
 import { layoutOf, type Leaf } from '../../schema/layout.js';
 import { bytesOf, STORAGE, type TypedArray } from '../../schema/storage.js';
 import { bool, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
+import type { RecordFormat } from '../analysis.js';
+import { groupsFor, itemRoutine } from '../code/item-kernel.js';
 import { recordTag, tagOf, WORDS } from '../code/outbox.js';
+import type { EngineDevice } from '../engine-device.js';
 import type { RecordType } from '../plan.js';
 import { lazily } from '../reuse.js';
 import { SCRATCH_ALIGNMENT, type Scratch } from '../scratch.js';
-import type { RecordFormat } from '../analysis.js';
-import type { EngineDevice } from '../engine-device.js';
 
 /** `readEventColumns` takes about this many bytes of records at most, which bounds its scratch memory. */
 export const MAX_SLICE_BYTES = 64 << 20;
 const MAX_BYTES = 2 ** 30;
-const GROUP_SIZE = 256;
 
 interface Records {
   records: View<number>;
   stride: number;
   tag: number;
-  /** How many lanes have work. */
-  lanes: number;
 }
-const RECORDS = { records: pointerTo(u8), stride: u32, tag: u32, lanes: u32 };
-
-function eachLane(group: Group, lanes: number, visit: (i: number) => void): void {
-  group.each((lane) => {
-    const i = assume(group.index, 0, MAX_BYTES / GROUP_SIZE) * GROUP_SIZE + lane;
-    if (i < lanes) visit(i);
-  });
-}
+const RECORDS = { records: pointerTo(u8), stride: u32, tag: u32 };
 
 const offsetOf = (row: number, stride: number): number => assume(row * stride, 0, MAX_BYTES);
 
-const flagRoutine = lazily(() => {
-  const body = (group: Group, { records, stride, tag, lanes, flags }: Records & { flags: View<number> }): void =>
-    eachLane(group, lanes, (row) => (flags[row] = Number(recordTag(records, offsetOf(row, stride)) === tag)));
-  return new Routine({ parameters: { ...RECORDS, flags: WORDS }, groupSize: GROUP_SIZE, body });
-});
+const flagRoutine = lazily(() =>
+  itemRoutine(
+    { ...RECORDS, flags: WORDS },
+    (row, { records, stride, tag, flags }: Records & { flags: View<number> }) => {
+      flags[row] = Number(recordTag(records, offsetOf(row, stride)) === tag);
+    },
+  ),
+);
 
 interface Copy extends Records {
   /** Whether the records have several tags. If not, every record is copied, and `places` is unused. */
@@ -57,19 +51,16 @@ interface Copy extends Records {
 /** Copies one field of the records that have a tag, with a lane for each word or byte. */
 const copyRoutine = lazily((unit: object) => {
   const units = pointerTo(unit);
-  function body(group: Group, copy: Copy): void {
-    const { records, stride, tag, lanes, isMixed, places, offset, column } = copy;
-    const unitsPerRow = assume(copy.unitsPerRow, 1, MAX_BYTES);
-    eachLane(group, lanes, (i) => {
-      const part = unitsPerRow === 1 ? 0 : integerRemainder(i, unitsPerRow);
-      const row = unitsPerRow === 1 ? i : (i / unitsPerRow) >>> 0;
-      if (isMixed && recordTag(records, offsetOf(row, stride)) !== tag) return;
-      const place = isMixed ? offsetOf(prefixAt(places, row) >>> 0, unitsPerRow) + part : i;
-      column[place] = recordAt<View<number>>(records, offsetOf(row, stride) + offset, units)[part];
-    });
-  }
   const parameters = { ...RECORDS, isMixed: bool, places: PREFIX_SUMS, offset: u32, unitsPerRow: u32, column: units };
-  return new Routine({ parameters, groupSize: GROUP_SIZE, body });
+  return itemRoutine(parameters, (i, copy: Copy) => {
+    const { records, stride, tag, isMixed, places, offset, column } = copy;
+    const unitsPerRow = assume(copy.unitsPerRow, 1, MAX_BYTES);
+    const part = unitsPerRow === 1 ? 0 : integerRemainder(i, unitsPerRow);
+    const row = unitsPerRow === 1 ? i : (i / unitsPerRow) >>> 0;
+    if (isMixed && recordTag(records, offsetOf(row, stride)) !== tag) return;
+    const place = isMixed ? offsetOf(prefixAt(places, row) >>> 0, unitsPerRow) + part : i;
+    column[place] = recordAt<View<number>>(records, offsetOf(row, stride) + offset, units)[part];
+  });
 });
 
 /** The leaves of an event's key and then of its values, with their offsets in its record. */
@@ -100,10 +91,7 @@ export async function reserveForColumns(
   }
 }
 
-/**
- * Reads the events of one type from `count` records on the device, as an array for each leaf. Call `reserveForColumns`
- * first.
- */
+/** Reads one type's events from records on the device, as an array for each leaf. Call `reserveForColumns` first. */
 export async function readEventColumns(
   device: EngineDevice,
   scratch: Scratch,
@@ -123,7 +111,7 @@ export async function readEventColumns(
   let places = { withinTile: records, beforeTile: records };
   if (isMixed)
     await device.run(count * stride, (launch, queue) => {
-      launch(flagRoutine(), Math.ceil(count / GROUP_SIZE), { ...common, lanes: count, flags: at.flags });
+      launch(flagRoutine(), groupsFor(count), { ...common, count, flags: at.flags });
       const { sums, total } = queuePrefixSums(launch, at.flags, count, at.sums);
       places = sums;
       queue.read(bytesOf(found), total);
@@ -135,9 +123,9 @@ export async function readEventColumns(
     leaves.forEach((leaf, i) => {
       const [unit, unitBytes] = STORAGE[leaf.scalar.storage].bytes >= 4 ? [u32, 4] : [u8, 1];
       const unitsPerRow = rowBytesOf(leaf) / unitBytes;
-      const lanes = count * unitsPerRow;
-      const values = { ...common, lanes, places, offset: leaf.offset, unitsPerRow, column: at.columns[i] };
-      launch(copyRoutine(unit), Math.ceil(lanes / GROUP_SIZE), values);
+      const units = count * unitsPerRow;
+      const values = { ...common, count: units, places, offset: leaf.offset, unitsPerRow, column: at.columns[i] };
+      launch(copyRoutine(unit), groupsFor(units), values);
     });
     arrays.forEach((array, i) => queue.read(bytesOf(array), at.columns[i]));
   });

@@ -3,6 +3,7 @@ import type { Memory } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
 import { prefixSumBytes, queuePrefixSums } from '../../kernels/prefix-sum.js';
 import { bytesOf } from '../../schema/storage.js';
+import { groupsFor } from '../code/item-kernel.js';
 import { deliveryRoutine, MAX_RECORDS, OUTBOX_BLOCK } from '../code/outbox-buffer.js';
 import type { EngineDevice } from '../engine-device.js';
 import type { LoadedRoutines } from '../reuse.js';
@@ -57,9 +58,9 @@ export class OutboxBuffer {
 
   /** Discards the records of turns that are to run again, which would otherwise be delivered twice. */
   async dropUncommitted(taken: number): Promise<void> {
-    const [delivery, unused, buffer] = [this.#delivery, this.#memory!.address, await this.argument(0, 0)];
-    const values = { buffer, taken, starts: { withinTile: unused, beforeTile: unused }, target: unused };
-    await this.#device.run(8 * taken, (launch) => launch(delivery, Math.ceil(taken / delivery.groupSize), values));
+    const [unused, buffer] = [this.#memory!.address, await this.argument(0, 0)];
+    const values = { buffer, count: taken, starts: { withinTile: unused, beforeTile: unused }, target: unused };
+    await this.#device.runItems(this.#delivery, values, 8 * taken);
   }
 
   /** Copies up to `room` of a chunk's records to `target` in message order, and gives how many it copied. */
@@ -69,7 +70,7 @@ export class OutboxBuffer {
     const count = new Uint32Array(1);
     await this.#device.run(4 * rows + taken * this.#stride, (launch, queue) => {
       const { sums, total } = queuePrefixSums(launch, buffer.counts, rows, memory);
-      launch(delivery, Math.ceil(taken / delivery.groupSize), { buffer, taken, starts: sums, target });
+      launch(delivery, groupsFor(taken), { buffer, count: taken, starts: sums, target });
       queue.read(bytesOf(count), total);
       queue.fill(buffer.counts, 0, 4 * rows);
     });

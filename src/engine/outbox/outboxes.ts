@@ -1,15 +1,15 @@
-import type { LoadedRoutines } from '../reuse.js';
 import { GpuActorsError } from '../../base/errors.js';
 import type { Memory } from '../../device/backend.js';
+import type { Analysis } from '../analysis.js';
 import { KEPT_DEAD_LETTERS, ROUND_STATE_FIELDS, type RoundState } from '../code/delivery.js';
+import { MAX_RECORDS } from '../code/outbox-buffer.js';
 import type { RowSource } from '../code/row-source.js';
 import { REPORT } from '../code/rows.js';
-import { MAX_RECORDS } from '../code/outbox-buffer.js';
 import type { EventSink } from '../engine.js';
-import { STALL } from '../stall.js';
-import { Scratch } from '../scratch.js';
-import type { Analysis } from '../analysis.js';
 import type { EngineDevice } from '../engine-device.js';
+import type { LoadedRoutines } from '../reuse.js';
+import { Scratch } from '../scratch.js';
+import { STALL } from '../stall.js';
 import { MAX_SLICE_BYTES, readEventColumns, reserveForColumns } from './event-columns.js';
 import { OutboxBuffer } from './outbox-buffer.js';
 
@@ -218,10 +218,7 @@ export class Outboxes {
     return this.#mostWanted - this.state.posted;
   }
 
-  /**
-   * Grows the message buffer to hold `records`. It keeps the next round's messages, and the first `kept` of this
-   * round's.
-   */
+  /** Grows the message buffer. It keeps the next round's messages, and the first `kept` of this round's. */
   async #reserveMessages(records: number, kept: number): Promise<void> {
     if (records <= this.#messages.capacity) return;
     const { stride } = this.#analysis.messages;

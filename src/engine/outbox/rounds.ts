@@ -4,11 +4,11 @@ import { decoderOf } from '../../schema/codec.js';
 import { drainRoutine, KEPT_DEAD_LETTERS, STATUS } from '../code/delivery.js';
 import { messageSource } from '../code/row-source.js';
 import type { BatchUsage } from '../engine.js';
-import { STALL } from '../stall.js';
 import type { Executor, RunnerContext } from '../executor.js';
 import { undoBytesOf, type Method } from '../plan.js';
 import { reused } from '../reuse.js';
 import { Scratch } from '../scratch.js';
+import { STALL } from '../stall.js';
 import { storedKeys } from '../store/stored-keys.js';
 
 /** What became of a batch's sent messages. */

@@ -6,9 +6,9 @@ import { sumAcrossLanes } from '../../kernels/prefix-sum.js';
 import { bytesOf } from '../../schema/storage.js';
 import { u32 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
+import { lazily } from '../reuse.js';
 import { COUNTS, GROUP_SIZE, ROWS_PER_LANE, tileOf, tilesOf } from './rows.js';
 import { scanSlots, type Chunk, type QueryRun } from './scan.js';
-import { lazily } from '../reuse.js';
 import { Workspace } from './workspace.js';
 
 const WORDS = pointerTo(u32);

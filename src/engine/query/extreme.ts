@@ -6,9 +6,9 @@ import { keepGreatest } from '../../device/keep-greatest.js';
 import { pointerTo, Routine } from '../../device/routine.js';
 import { i32, u64 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
+import { lazily } from '../reuse.js';
 import { BELOW, eachMarked, GROUP_SIZE, joinWords, ROWS, type Rows } from './rows.js';
 import { scanSlots, type QueryRun } from './scan.js';
-import { lazily } from '../reuse.js';
 import { Workspace } from './workspace.js';
 
 /** The cells of a summary: the greatest bits above and below, and whether each had a row. */

@@ -1,21 +1,21 @@
 // Copies parts of listed slots or rows into columns.
 
-import { assume, integerRemainder, recordAt, type Group } from '../../compiler/intrinsics.js';
+import { assume, integerRemainder, recordAt } from '../../compiler/intrinsics.js';
 import type { Queue } from '../../device/backend.js';
-import { pointerTo, Routine } from '../../device/routine.js';
+import { pointerTo } from '../../device/routine.js';
 import { rowBytesOf } from '../../schema/columns.js';
 import type { Leaf } from '../../schema/layout.js';
 import { bytesOf, STORAGE, type TypedArray } from '../../schema/storage.js';
 import { u16, u32, u64, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
+import { groupsFor, itemRoutine } from '../code/item-kernel.js';
 import type { TypePlan } from '../plan.js';
-import { GROUP_SIZE, MAX_SLOT_BYTES, MAX_SLOT_INDEX } from './rows.js';
-import type { QueryRun } from './scan.js';
 import { lazily } from '../reuse.js';
+import { MAX_SLOT_BYTES, MAX_SLOT_INDEX } from './rows.js';
+import type { QueryRun } from './scan.js';
 import { Workspace } from './workspace.js';
 
 const BATCH_BYTES = 32 << 20;
-const MAX_ELEMENTS = 2 ** 32;
 const UNSIGNED: Record<number, object> = { 1: u8, 2: u16, 4: u32, 8: u64 };
 
 /** One field of an array of records. */
@@ -30,34 +30,22 @@ export interface Source {
 
 interface Copy extends Omit<Source, 'source'> {
   indices: View<number>;
-  count: number;
   source: View<number>;
   target: View<unknown>;
 }
 
-const COPY = {
-  indices: pointerTo(u32),
-  count: u32,
-  source: pointerTo(u8),
-  first: u32,
-  strideBytes: u32,
-  elementsPerRow: u32,
-};
+const COPY = { indices: pointerTo(u32), source: pointerTo(u8), first: u32, strideBytes: u32, elementsPerRow: u32 };
 
 /** The copying kernel. It has a lane for each element, so that a few long arrays are as quick as many scalars. */
 const copyRoutine = lazily((element: object) => {
   const elements = pointerTo(element);
-  function body(group: Group, { indices, count, source, first, strideBytes, elementsPerRow, target }: Copy): void {
-    group.each((lane) => {
-      const i = assume(group.index, 0, MAX_ELEMENTS / GROUP_SIZE - 1) * GROUP_SIZE + lane;
-      if (i >= count) return;
-      const part = elementsPerRow === 1 ? 0 : integerRemainder(i, assume(elementsPerRow, 1, MAX_SLOT_BYTES));
-      const row = elementsPerRow === 1 ? i : (i / elementsPerRow) >>> 0;
-      const offset = assume(indices[row] - first, 0, MAX_SLOT_INDEX) * assume(strideBytes, 1, MAX_SLOT_BYTES);
-      target[i] = recordAt<View<unknown>>(source, offset, elements)[part];
-    });
-  }
-  return new Routine({ parameters: { ...COPY, target: elements }, groupSize: GROUP_SIZE, body });
+  return itemRoutine({ ...COPY, target: elements }, (i, copy: Copy) => {
+    const { indices, source, first, strideBytes, elementsPerRow, target } = copy;
+    const part = elementsPerRow === 1 ? 0 : integerRemainder(i, assume(elementsPerRow, 1, MAX_SLOT_BYTES));
+    const row = elementsPerRow === 1 ? i : (i / elementsPerRow) >>> 0;
+    const offset = assume(indices[row] - first, 0, MAX_SLOT_INDEX) * assume(strideBytes, 1, MAX_SLOT_BYTES);
+    target[i] = recordAt<View<unknown>>(source, offset, elements)[part];
+  });
 });
 
 /** One leaf of every slot in a segment. */
@@ -80,7 +68,7 @@ export async function gather(
   const count = target.length / source.elementBytes;
   const routine = copyRoutine(UNSIGNED[source.elementBytes]);
   const values = { ...source, indices, count, target: staging };
-  await workspace.launch(queue, routine, Math.ceil(count / GROUP_SIZE), values, count);
+  await workspace.launch(queue, routine, groupsFor(count), values, count);
   queue.read(target, staging);
 }
 

@@ -7,10 +7,10 @@ import { structShape } from '../../schema/shape.js';
 import { bool, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { TypePlan } from '../plan.js';
+import { lazily } from '../reuse.js';
 import { rankPrefixOf, NO_CUTOFF, valueDigit, type Digit } from './rank.js';
 import { CHOSEN, eachMarked, GROUP_SIZE, MAX_SLOT_BYTES, MAX_SLOT_INDEX, ROWS, type Rows } from './rows.js';
 import type { Chunk } from './scan.js';
-import { lazily } from '../reuse.js';
 
 const RADIX = GROUP_SIZE;
 /** Up to this many surplus rows are left to the host, which sorts them faster than the device makes another pass. */

@@ -57,17 +57,17 @@ export function concatenate(parts: readonly PickedRows[]): PickedRows {
 
 /** The first `limit` rows, in order of rank. */
 export function firstInOrder(
-  picked: PickedRows,
+  rows: PickedRows,
   digits: readonly Digit[],
   holdsBigints: boolean,
   limit: number,
 ): PickedRows {
-  const order = orderOf(picked, digits, holdsBigints).subarray(0, Math.min(limit, picked.count));
-  return rebuild(picked, order.length, (column, name, width) => {
+  const order = orderOf(rows, digits, holdsBigints).subarray(0, Math.min(limit, rows.count));
+  return rebuild(rows, order.length, (column, name, width) => {
     const rowBytes = width * column.BYTES_PER_ELEMENT;
     // Copying words keeps any bits unchanged, and allocates no bigints.
     const Units = rowBytes % 4 === 0 ? Uint32Array : Uint8Array;
-    const [source, target] = [picked[name], column].map(({ buffer }) => new Units(buffer as ArrayBuffer));
+    const [source, target] = [rows[name], column].map(({ buffer }) => new Units(buffer as ArrayBuffer));
     const units = rowBytes / Units.BYTES_PER_ELEMENT;
     for (let row = 0; row < order.length; row++) {
       for (let unit = 0; unit < units; unit++) target[row * units + unit] = source[order[row] * units + unit];
@@ -81,7 +81,7 @@ function orderOf(
   digits: readonly Digit[],
   holdsBigints: boolean,
 ): Uint32Array {
-  const rows = { marks, values, holdsBigints };
+  const ranked = { marks, values, holdsBigints };
   const keyBytes = bytesOf(keys);
   const stride = keyBytes.length / count;
   const column = new Uint8Array(count);
@@ -91,7 +91,7 @@ function orderOf(
   for (const { ofValue, byte, flip } of digits.toReversed()) {
     const places = new Uint32Array(257);
     for (let row = 0; row < count; row++) {
-      column[row] = ofValue ? valueDigit(rows, row, byte) : keyBytes[row * stride + byte] ^ flip;
+      column[row] = ofValue ? valueDigit(ranked, row, byte) : keyBytes[row * stride + byte] ^ flip;
       places[column[row] + 1]++;
     }
     if (places.includes(count)) continue;

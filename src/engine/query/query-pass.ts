@@ -1,4 +1,3 @@
-import { STEPS_PER_POLL } from '../stop-word.js';
 import { GpuActorsError } from '../../base/errors.js';
 import {
   assume,
@@ -22,9 +21,10 @@ import { bool, f64, u32, u64, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { keyAt, slotAt } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
+import { lazily } from '../reuse.js';
+import { STEPS_PER_POLL } from '../stop-word.js';
 import { keyLeafOf } from './rank.js';
 import { BELOW, COUNTS, GROUP_SIZE, joinWords, MAX_CHUNK_ROWS, MAX_SLOT_INDEX } from './rows.js';
-import { lazily } from '../reuse.js';
 
 const STEP_BUDGET = 10_000_000;
 /** The failure for a value that a query cannot use. It is in no routine's list of failures. */

@@ -1,13 +1,13 @@
 // The loop that all queries share: it takes a type's slots through the query pass, a chunk at a time.
 
-import { STOP } from '../stop-word.js';
 import { onAbort } from '../../base/abort.js';
 import type { Queue } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
 import { bytesOf } from '../../schema/storage.js';
 import type { Population } from '../population.js';
-import { GROUP_SIZE, TILE, tilesOf } from './rows.js';
+import { STOP } from '../stop-word.js';
 import type { QueryPass } from './query-pass.js';
+import { GROUP_SIZE, TILE, tilesOf } from './rows.js';
 import { Workspace } from './workspace.js';
 
 /** The rows in a chunk: on a CPU few enough to stay in its cache, and on a GPU enough to outweigh the launches. */

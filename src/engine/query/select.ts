@@ -9,11 +9,11 @@ import { EMPTY_WORD } from '../code/slot.js';
 import type { Population } from '../population.js';
 import { countMarked, listMarked } from './compact.js';
 import { gather, gatherState, leafSource, type Source } from './gather.js';
+import { applyLimitFilter, SPARE_ROWS } from './limit-filter.js';
 import { concatenate, firstInOrder, newResult, type PickedRows } from './picked-rows.js';
+import { QueryPass } from './query-pass.js';
 import { digitsOf, keyLeafOf, rankPrefixOf, NO_CUTOFF } from './rank.js';
 import { BELOW, MAX_CHUNK_ROWS } from './rows.js';
-import { applyLimitFilter, SPARE_ROWS } from './limit-filter.js';
-import { QueryPass } from './query-pass.js';
 import { chunkRowsOf, scanSlots, type Chunk, type QueryRun } from './scan.js';
 import { Workspace } from './workspace.js';
 

@@ -1,23 +1,24 @@
 // Lists a table's keys in ascending order without taking them off the device.
 
-import { assume, recordAt, type Group } from '../../compiler/intrinsics.js';
+import { assume, recordAt } from '../../compiler/intrinsics.js';
 import type { Queue } from '../../device/backend.js';
-import { pointerTo, Routine } from '../../device/routine.js';
+import { pointerTo, type Routine } from '../../device/routine.js';
 import { queueSort, sortInput, sortScratchBytes } from '../../kernels/radix-sort.js';
 import { integerBounds } from '../../schema/storage.js';
 import { u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
+import { groupsFor, itemRoutine } from '../code/item-kernel.js';
 import { WORDS } from '../code/outbox.js';
 import { keyAt, type Key } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
 import type { Population } from '../population.js';
+import { lazily } from '../reuse.js';
 import { keyWordsOf } from '../store/stored-keys.js';
 import { countMarked, listMarked } from './compact.js';
-import { keyLeafOf } from './rank.js';
-import { GROUP_SIZE, MAX_CHUNK_ROWS, MAX_SLOT_BYTES, MAX_SLOT_INDEX } from './rows.js';
 import { QueryPass } from './query-pass.js';
+import { keyLeafOf } from './rank.js';
+import { MAX_SLOT_BYTES, MAX_SLOT_INDEX } from './rows.js';
 import { scanSlots } from './scan.js';
-import { lazily } from '../reuse.js';
 import { Workspace } from './workspace.js';
 
 /** Slot numbers, `step` words apart: in a plain list, or as the low halves of the items that are sorted. */
@@ -25,37 +26,29 @@ interface Listed {
   slots: View<number>;
   indices: View<number>;
   step: number;
-  count: number;
 }
-const LISTED = { slots: pointerTo(u8), indices: WORDS, step: u32, count: u32 };
+const LISTED = { slots: pointerTo(u8), indices: WORDS, step: u32 };
 
-function eachListed(group: Group, { indices, step, count }: Listed, visit: (row: number, slot: number) => void): void {
-  group.each((lane) => {
-    const row = assume(group.index, 0, MAX_CHUNK_ROWS / GROUP_SIZE - 1) * GROUP_SIZE + lane;
-    if (row < count) visit(row, assume(indices[row * assume(step, 1, 2)], 0, MAX_SLOT_INDEX));
-  });
-}
+const slotIn = ({ indices, step }: Listed, row: number): number =>
+  assume(indices[row * assume(step, 1, 2)], 0, MAX_SLOT_INDEX);
 
 /** The kernel that makes a sort item from each slot's number and one word of its key. */
-const itemRoutine = lazily(() => {
+const sortItemRoutine = lazily(() => {
   type Values = Listed & { slotBytes: number; wordOffset: number; flip: number; items: View<number> };
-  function body(group: Group, values: Values): void {
-    const { slots, slotBytes, wordOffset, flip, items } = values;
-    eachListed(group, values, (row, slot) => {
-      const offset = slot * assume(slotBytes, 1, MAX_SLOT_BYTES) + wordOffset;
-      items[2 * row] = slot;
-      items[2 * row + 1] = (recordAt<View<number>>(slots, offset, WORDS)[0] ^ flip) >>> 0;
-    });
-  }
   const parameters = { ...LISTED, slotBytes: u32, wordOffset: u32, flip: u32, items: WORDS };
-  return new Routine({ parameters, groupSize: GROUP_SIZE, body });
+  return itemRoutine(parameters, (row, values: Values) => {
+    const [{ slots, slotBytes, wordOffset, flip, items }, slot] = [values, slotIn(values, row)];
+    const offset = slot * assume(slotBytes, 1, MAX_SLOT_BYTES) + wordOffset;
+    items[2 * row] = slot;
+    items[2 * row + 1] = (recordAt<View<number>>(slots, offset, WORDS)[0] ^ flip) >>> 0;
+  });
 });
 
-const keyRoutine = lazily((type: TypePlan) => {
-  const body = (group: Group, values: Listed & { keys: View<Key> }): void =>
-    eachListed(group, values, (row, slot) => (values.keys[row] = keyAt(type, values.slots, slot)));
-  return new Routine({ parameters: { ...LISTED, keys: pointerTo(type.actor.key) }, groupSize: GROUP_SIZE, body });
-});
+const keyRoutine = lazily((type: TypePlan) =>
+  itemRoutine({ ...LISTED, keys: pointerTo(type.actor.key) }, (row, values: Listed & { keys: View<Key> }) => {
+    values.keys[row] = keyAt(type, values.slots, slotIn(values, row));
+  }),
+);
 
 /** The words of a stored key, the least significant first, each with the bits that put it in unsigned order. */
 function wordsByRank(type: TypePlan): { wordOffset: number; flip: number }[] {
@@ -80,10 +73,10 @@ export function writeSortedKeys(population: Population, slots: number, count: nu
     await order.run(async (queue: Queue) => {
       const sort = { ...at, count, bits: 32 };
       const launch = (routine: Routine, values: object): Promise<void> =>
-        workspace.launch(queue, routine, Math.ceil(count / GROUP_SIZE), { ...values, slots, count }, count);
+        workspace.launch(queue, routine, groupsFor(count), { ...values, slots, count }, count);
       let listed = { indices: at.indices, step: 1 };
       for (const word of wordsByRank(type)) {
-        await launch(itemRoutine(), { ...listed, ...word, slotBytes: type.slotBytes, items: sortInput(sort) });
+        await launch(sortItemRoutine(), { ...listed, ...word, slotBytes: type.slotBytes, items: sortInput(sort) });
         queueSort(order.backend, queue, sort);
         listed = { indices: at.target, step: 2 };
       }

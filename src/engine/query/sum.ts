@@ -5,9 +5,9 @@ import { assume, relaxed, type Group } from '../../compiler/intrinsics.js';
 import { pointerTo, Routine } from '../../device/routine.js';
 import { i64 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
+import { lazily } from '../reuse.js';
 import { BELOW, eachMarked, GROUP_SIZE, ROWS, type Rows } from './rows.js';
 import { scanSlots, type QueryRun } from './scan.js';
-import { lazily } from '../reuse.js';
 import { Workspace } from './workspace.js';
 
 /** Bin `i` counts units of 2^(32i), and has 31 spare bits for carries. For numbers, 1 stands for 2^-1074. */

@@ -1,10 +1,10 @@
 import { isOutOfMemory } from '../../device/allocator.js';
 import { bytesOf } from '../../schema/storage.js';
 import { Recorder, type Staging } from '../changes/recorder.js';
+import type { EngineDevice } from '../engine-device.js';
 import type { TypePlan } from '../plan.js';
 import type { Population, Segment } from '../population.js';
 import { Scratch } from '../scratch.js';
-import type { EngineDevice } from '../engine-device.js';
 import { ColdActors, hostRoomFor, noHostRoom, reserveTransfer } from './cold-actors.js';
 import { KeyList } from './key-list.js';
 import { countDistinct, type RecordMap } from './record-map.js';

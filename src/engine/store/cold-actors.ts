@@ -1,13 +1,13 @@
-import { isOutOfMemory } from '../../device/allocator.js';
 import { GpuActorsError } from '../../base/errors.js';
+import { isOutOfMemory } from '../../device/allocator.js';
 import { layoutOf } from '../../schema/layout.js';
 import { bytesOf } from '../../schema/storage.js';
 import type { Recorder } from '../changes/recorder.js';
 import { NO_SLOT } from '../code/key-table.js';
 import { ACTIVE, RESTING } from '../code/slot.js';
+import type { EngineDevice } from '../engine-device.js';
 import type { TypePlan } from '../plan.js';
 import { Scratch } from '../scratch.js';
-import type { EngineDevice } from '../engine-device.js';
 import { countDistinct, RecordMap } from './record-map.js';
 import type { Page } from './record-pages.js';
 import { type MemoryBudget, type SlotTable } from './slot-table.js';

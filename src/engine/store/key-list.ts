@@ -4,14 +4,14 @@ import { MAX_PASS_ITEMS } from '../../kernels/radix-sort.js';
 import { rowBytesOf } from '../../schema/columns.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';
 import type { AllKeys } from '../columns.js';
+import type { EngineDevice } from '../engine-device.js';
+import type { Population } from '../population.js';
 import { countActors } from '../query/compact.js';
 import { newResult } from '../query/picked-rows.js';
+import { QueryPass } from '../query/query-pass.js';
 import { keyLeafOf } from '../query/rank.js';
 import { liveKeys } from '../query/select.js';
 import { writeSortedKeys } from '../query/sorted-keys.js';
-import { QueryPass } from '../query/query-pass.js';
-import type { EngineDevice } from '../engine-device.js';
-import type { Population } from '../population.js';
 import type { RecordMap } from './record-map.js';
 import type { SlotTable } from './slot-table.js';
 

@@ -1,22 +1,17 @@
-import { isOutOfMemory } from '../../device/allocator.js';
-import { randomBelow, systemRandom } from '../../base/random.js';
 import { GpuActorsError } from '../../base/errors.js';
+import { randomBelow, systemRandom } from '../../base/random.js';
+import { isOutOfMemory } from '../../device/allocator.js';
 import type { Memory } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
 import { bytesOf } from '../../schema/storage.js';
 import { trackedBytesOf } from '../changes/tracking.js';
+import { groupsFor } from '../code/item-kernel.js';
 import { COUNTER, MAX_CAPACITY, NO_SLOT } from '../code/key-table.js';
-import {
-  claimRoutine,
-  countRoutine,
-  installRoutine,
-  moveRoutine,
-  MAINTENANCE_LANES,
-} from '../code/table-maintenance.js';
+import { claimRoutine, countRoutine, installRoutine, moveRoutine } from '../code/table-maintenance.js';
+import type { EngineDevice } from '../engine-device.js';
 import type { TypePlan } from '../plan.js';
 import { LoadedRoutines } from '../reuse.js';
 import type { Scratch } from '../scratch.js';
-import type { EngineDevice } from '../engine-device.js';
 import type { Page } from './record-pages.js';
 import type { Spill } from './spill.js';
 import { keyWordsOf } from './stored-keys.js';
@@ -41,8 +36,6 @@ interface Slots {
 }
 
 export { isOutOfMemory };
-
-const groupsFor = (lanes: number): number => Math.ceil(lanes / MAINTENANCE_LANES);
 
 /** The slots of one type on the device. No turn may be running on them during any of these methods. */
 export class SlotTable {
@@ -114,16 +107,9 @@ export class SlotTable {
 
   /** How many actors the table holds, leaving out that of key 0, which has a slot of its own. */
   async countActors(): Promise<number> {
-    const [from, groups, live] = [this.argument(), groupsFor(this.slotCount), new Uint32Array(1)];
-    const count = this.#counters.address + 4 * COUNTER.live;
-    await this.#device.run(
-      this.#current.slots.byteLength,
-      (launch, queue) => {
-        launch(this.routine(countRoutine), groups, { from, count });
-        queue.read(bytesOf(live), count);
-      },
-      (queue) => queue.fill(count, 0, 4),
-    );
+    const [total, live] = [this.#counters.address + 4 * COUNTER.live, new Uint32Array(1)];
+    const values = { from: this.argument(), total, count: this.slotCount };
+    await this.#device.runItems(this.routine(countRoutine), values, this.#current.slots.byteLength, [], [total, live]);
     return live[0];
   }
 
@@ -133,12 +119,12 @@ export class SlotTable {
    */
   async rebuild(live: number, larger: boolean, wanted: number): Promise<void> {
     const old = this.#current;
-    const [from, groups] = [this.argument(), groupsFor(this.slotCount)];
+    const [from, count] = [this.argument(), this.slotCount];
     const least = this.#capacityFor(GROWTH * Math.max(live, larger ? this.limit : 0));
     const fresh = await this.#allocateUpTo(least, this.#capacityFor(wanted), Boolean(old.draws));
     try {
       await this.#device.run(old.slots.byteLength, (launch, queue) => {
-        launch(this.routine(moveRoutine), groups, { from, to: this.argument(fresh) });
+        launch(this.routine(moveRoutine), groupsFor(count), { from, count, to: this.argument(fresh) });
         queue.write(this.#counters.address, bytesOf(Uint32Array.of(live)));
       });
       this.#current = fresh;
@@ -148,24 +134,12 @@ export class SlotTable {
     }
   }
 
-  /**
-   * Adds keys, and gives whether all fit. `slots` says which may be added, and gets each one's slot, `PRESENT` or
-   * `NO_SLOT`.
-   */
+  /** Adds keys, and gives whether all fit. `slots` says which may be added, and gets their slots: see `claimRoutine`. */
   async claim(keys: Uint32Array, slots: Int32Array, scratch: Scratch): Promise<boolean> {
     const count = keys.length / keyWordsOf(this.#type);
     const at = await scratch.carve((take) => ({ keys: take(keys.byteLength), slots: take(slots.byteLength) }));
-    await this.#device.run(
-      count * 64,
-      (launch, queue) => {
-        launch(this.routine(claimRoutine), groupsFor(count), { ...at, count, table: this.argument() });
-        queue.read(bytesOf(slots), at.slots);
-      },
-      (queue) => {
-        queue.write(at.keys, bytesOf(keys));
-        queue.write(at.slots, bytesOf(slots));
-      },
-    );
+    const values = { ...at, count, table: this.argument() };
+    await this.#device.runItems(this.routine(claimRoutine), values, count * 64, [[at.keys, keys]], [at.slots, slots]);
     return !slots.includes(NO_SLOT);
   }
 
@@ -177,15 +151,12 @@ export class SlotTable {
       records: take(records.byteLength),
       draws: take(extras.byteLength),
     }));
-    await this.#device.run(
-      count * this.#type.slotBytes,
-      (launch) => launch(this.routine(installRoutine), groupsFor(count), { ...at, count, table: this.argument() }),
-      (queue) => {
-        queue.write(at.slots, bytesOf(slots));
-        queue.write(at.records, bytesOf(records).subarray(0, count * this.#type.slotBytes));
-        queue.write(at.draws, bytesOf(extras).subarray(0, count * 8));
-      },
-    );
+    const [values, bytes] = [{ ...at, count, table: this.argument() }, count * this.#type.slotBytes];
+    await this.#device.runItems(this.routine(installRoutine), values, bytes, [
+      [at.slots, slots],
+      [at.records, bytesOf(records).subarray(0, bytes)],
+      [at.draws, extras.subarray(0, 2 * count)],
+    ]);
   }
 
   /** Copies slots to a page. */

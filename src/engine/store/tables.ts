@@ -5,8 +5,8 @@ import { layoutOf } from '../../schema/layout.js';
 import type { ArrayShape } from '../../schema/shape.js';
 import { bytesOf } from '../../schema/storage.js';
 import type { ColumnPart } from '../columns.js';
-import type { TypePlan } from '../plan.js';
 import type { EngineDevice } from '../engine-device.js';
+import type { TypePlan } from '../plan.js';
 
 export interface TableRows {
   readonly parts: readonly ColumnPart[];

@@ -28,10 +28,7 @@ export async function runRows(
   const positions = wrong.size > 0 ? [...inputs.keys()].filter((position) => !wrong.has(position)) : undefined;
   let values: (Named | undefined)[] | undefined;
 
-  /**
-   * Runs a range of rows. A launch reports only one failure, so a failed range is halved until each failing row is
-   * alone.
-   */
+  /** Runs rows. A launch reports only one failure, so a failed range is halved until each failing row is alone. */
   async function run(first: number, end: number): Promise<void> {
     if (first === end) return;
     try {

@@ -129,17 +129,17 @@ describe.each(DEVICES)('on %s', (device) => {
     const [early, late] = [drain(silo.deadLetters()), drain(silo.deadLetters())];
     await silo.get(Node, 1).list(list(REFUSED, 1));
     await silo.stop();
-    const letter = {
+    const dead = {
       actor: 'Diary',
       key: 'a',
       message: 'note',
       error: { code: 'HANDLER_THREW', reason: 'not that one' },
     };
-    expect(await early).toMatchObject([letter, letter, letter]);
-    expect(await late).toMatchObject([letter]);
+    expect(await early).toMatchObject([dead, dead, dead]);
+    expect(await late).toMatchObject([dead]);
   });
 
-  oneShardTest('the limit on sends cuts in message order, in either lane', async () => {
+  oneShardTest('the limit on sends cuts in message order, for single and bulk calls', async () => {
     const silo = await open({ sends: 25 });
     const deadLetters = drain(silo.deadLetters());
     await silo.get(Node, 0).list(list(1, 25));
@@ -192,8 +192,8 @@ test('messages that no one waits for any more become dead letters in the end, an
   await expectRejection(silo.get(Mill, 1, { timeoutMs: 200 }).grind(), 'OUTCOME_UNKNOWN');
   expect(await silo.count(Mill)).toBe(1);
   await silo.stop();
-  const letter = { actor: 'Mill', key: 1, message: 'grind', error: { code: 'TIMEOUT' } };
-  expect(await drain(silo.deadLetters())).toMatchObject([letter]);
+  const dead = { actor: 'Mill', key: 1, message: 'grind', error: { code: 'TIMEOUT' } };
+  expect(await drain(silo.deadLetters())).toMatchObject([dead]);
 });
 
 test('a batch shows its first thousand dead letters, and a silo keeps the last ten thousand', async () => {

@@ -1,13 +1,11 @@
 // What actors promise, as a program: one turn at a time, in call order, each on a copy of the state.
 import { typeSeedOf, uniform } from '../../../src/schema/random.js';
-import { columnOf, copy, Failure, hostValue, place, rowsOf, zeros } from './values.js';
+import { columnOf, copy, Failure, hostValue, mapValues, place, rowsOf, zeros } from './values.js';
 
 /** A batch counts all its dead letters, and shows the first so many. */
 const SHOWN_DEAD_LETTERS = 1000;
 
 const struct = (fields = {}) => ({ kind: 'struct', fields });
-const forEachName = (object = {}, make) =>
-  Object.fromEntries(Object.entries(object).map(([name, value]) => [name, make(value, name)]));
 const ascending = (a, b) => (typeof a === 'string' ? Buffer.compare(Buffer.from(a), Buffer.from(b)) : a < b ? -1 : 1);
 
 export class ReferenceSilo {
@@ -17,8 +15,7 @@ export class ReferenceSilo {
   #seed;
   #limits;
   #hosted = new Map();
-  /** The next round. */
-  #mail = [];
+  #nextRound = [];
 
   constructor({ seed = 0, limits } = {}) {
     this.#seed = seed;
@@ -26,7 +23,7 @@ export class ReferenceSilo {
   }
 
   add(type, handlers, { init } = {}) {
-    const tables = forEachName(type.contract.tables, zeros);
+    const tables = mapValues(type.contract.tables, zeros);
     this.#hosted.set(type, { handlers, init, tables, seed: typeSeedOf(this.#seed, type.name), actors: new Map() });
     return this;
   }
@@ -85,19 +82,19 @@ export class ReferenceSilo {
 
   #runRounds(now) {
     let [failedSends, sends, isOverLimit] = [0, 0, false];
-    const bury = ({ type, key, name }, error) => {
+    const fail = ({ type, key, name }, error) => {
       if (failedSends++ < SHOWN_DEAD_LETTERS) this.deadLetters.push({ actor: type.name, key, message: name, error });
     };
-    for (let rounds = 0; this.#mail.length > 0; rounds++) {
-      const round = this.#mail.splice(0);
+    for (let rounds = 0; this.#nextRound.length > 0; rounds++) {
+      const round = this.#nextRound.splice(0);
       const excess = round.splice(rounds < this.#limits.rounds ? this.#limits.sends - sends : 0);
-      for (const letter of excess) bury(letter, { code: 'LIMIT_EXCEEDED' });
+      for (const sent of excess) fail(sent, { code: 'LIMIT_EXCEEDED' });
       isOverLimit ||= excess.length > 0;
       sends += round.length;
-      for (const letter of round) {
-        const { type, key, name, args } = letter;
+      for (const sent of round) {
+        const { type, key, name, args } = sent;
         const { error } = outcomeOf(() => ({ value: this.#turn(type, key, name, args, now, false) }));
-        if (error) bury(letter, error);
+        if (error) fail(sent, error);
       }
     }
     if (isOverLimit) throw new Failure('PARTLY_APPLIED');
@@ -118,11 +115,11 @@ export class ReferenceSilo {
       key,
       now,
       state: place(shape, before ? before.state : zeros(shape)),
-      tables: forEachName(type.contract.tables, (table, name) => place(table, tables[name])),
+      tables: mapValues(type.contract.tables, (table, name) => place(table, tables[name])),
       random: () => uniform(seed, key, draws++),
       remove: () => void (removed = true),
-      send: (to, target) => forEachName(to.contract.messages, ({ args }, name) => poster(sent, to, target, name, args)),
-      emit: forEachName(type.contract.events, (fields, name) => poster(emitted, type, key, name, fields)),
+      send: (to, target) => mapValues(to.contract.messages, ({ args }, name) => poster(sent, to, target, name, args)),
+      emit: mapValues(type.contract.events, (fields, name) => poster(emitted, type, key, name, fields)),
     };
 
     const result = run(() => {
@@ -133,7 +130,7 @@ export class ReferenceSilo {
     const reply = wantsReply && declared.returns && copy(declared.returns, result);
 
     // Nothing can fail from here on, and nothing has changed so far.
-    this.#mail.push(...sent);
+    this.#nextRound.push(...sent);
     this.events.push(...emitted);
     if (declared.readonly) return reply;
     if (removed) actors.delete(key);

@@ -21,16 +21,31 @@ const COLUMNS = {
   f64: Float64Array,
 };
 
+/** One element of each type. A value that is stored there and read back has been through the type's conversion. */
+const CELLS = Object.fromEntries(Object.entries(COLUMNS).map(([storage, Column]) => [storage, new Column(1)]));
+const ZEROS = { bool: false, i64: 0n, u64: 0n };
+
 const isAtom = (shape) => shape.kind === 'scalar' || shape.kind === 'text';
-const times = (length, make) => Array.from({ length }, (_, index) => make(index));
-const mapFields = (shape, make) =>
-  Object.fromEntries(Object.entries(shape.fields).map(([name, field]) => [name, make(field, name)]));
+
+function times(length, make) {
+  const values = [];
+  for (let index = 0; index < length; index++) values.push(make(index));
+  return values;
+}
+
+export function mapValues(object, make) {
+  const mapped = {};
+  for (const name in object) mapped[name] = make(object[name], name);
+  return mapped;
+}
+
+const mapFields = (shape, make) => mapValues(shape.fields, make);
 
 export function zeros(shape) {
   if (shape.kind === 'struct') return mapFields(shape, zeros);
   if (shape.kind === 'array') return times(shape.length, () => zeros(shape.of));
   if (shape.kind === 'text') return '';
-  return shape.storage === 'bool' ? false : new COLUMNS[shape.storage](1)[0];
+  return ZEROS[shape.storage] ?? 0;
 }
 
 /** Plain data that holds `value` as it would be stored. A float rounds, and all else must come through unchanged. */
@@ -43,11 +58,13 @@ export function copy(shape, value) {
   }
   if (typeof value !== typeof zeros(shape)) throw new Failure('VALUE_OUT_OF_RANGE');
   if (shape.kind === 'text') {
-    if (value.isWellFormed() && new TextEncoder().encode(value).length <= shape.maxBytes) return value;
+    if (value.isWellFormed() && Buffer.byteLength(value) <= shape.maxBytes) return value;
     throw new Failure('VALUE_OUT_OF_RANGE');
   }
   if (shape.storage === 'bool') return value;
-  const [stored] = COLUMNS[shape.storage].of(value);
+  const cell = CELLS[shape.storage];
+  cell[0] = value;
+  const stored = cell[0];
   if (shape.storage.startsWith('f') || (stored === value && stored < (shape.count ?? Infinity))) return stored;
   throw new Failure('VALUE_OUT_OF_RANGE');
 }
