@@ -354,7 +354,7 @@ describe('on the CPU alone', () => {
     vi.spyOn(population.order, 'run').mockImplementation((work) =>
       run.call(population.order, (queue) => (++runs === 2 && stopping.abort(), work(queue))),
     );
-    await expect(silo.max(Type, slow, { signal: stopping.signal })).rejects.toMatchObject({ name: 'AbortError' });
+    await expect(silo.max(Type, slow, { signal: stopping.signal })).rejects.toMatchObject({ code: 'ABORTED' });
     expect(await silo.count(Type, ({ key }) => key % 2 === 0)).toBe(50_000);
   });
 

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { RecordMap } from '../../src/engine/store/record-map.js';
 import { Spill } from '../../src/engine/store/spill.js';
 import { temporaryFolder } from '../support/folder.js';
@@ -17,7 +17,8 @@ test.each([
   const steps = fc.array(fc.tuple(fc.nat(keys), fc.nat(2)), { minLength: 3 * keys, maxLength: 3 * keys });
 
   for (const history of fc.sample(fc.noBias(steps), { seed: 1, numRuns: 4 })) {
-    using spill = spills ? new Spill(join(temporaryFolder(), 'spill')) : undefined;
+    const spill = spills ? new Spill(join(temporaryFolder(), 'spill')) : undefined;
+    onTestFinished(() => spill?.close());
     const [map, model, page] = [new RecordMap(recordWords, keyStart, keyWords, spill), new Map(), blank()];
     // Now and then the disk is full.
     const write = spill?.write.bind(spill);
