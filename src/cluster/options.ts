@@ -4,10 +4,8 @@ import { invalidArgument } from '../base/errors.js';
 import { FUNCTION, OBJECT, requireOptions, type Rule } from '../base/options.js';
 import type { DeviceName } from '../device/device-types.js';
 import { MAX_SHARDS } from '../sharding/actors/keys.js';
-import type { SiloOptions } from '../silo/types.js';
 import type { ClusterOptions } from './types.js';
 
-export const DEFAULT_LEASE_MS = 5000;
 const MAX_DEVICES = 64;
 
 const isText = (value: unknown): value is string => typeof value === 'string' && value !== '';
@@ -36,14 +34,11 @@ export function checkClusterOptions(given: unknown): ClusterOptions {
   return options;
 }
 
-/** Gives the names of the devices to open. */
-export function checkShardOptions({
-  device,
-  devices,
-  shards,
-  storage,
-  cluster,
-}: SiloOptions): readonly (DeviceName | undefined)[] {
+type ShardOptions = { device?: DeviceName } & Partial<Record<'devices' | 'shards' | 'storage' | 'cluster', unknown>>;
+
+/** Checks the options of a sharded silo, and gives the names of the devices to open. */
+export function checkShardOptions(options: ShardOptions): readonly (DeviceName | undefined)[] {
+  const { device, devices, shards, storage, cluster } = options;
   requireOptions({ shards }, 'startSilo()', { shards: between(1, MAX_SHARDS, 'a whole number') });
   if (cluster !== undefined && storage !== undefined)
     throw invalidArgument(
@@ -58,7 +53,7 @@ export function checkShardOptions({
   return devices;
 }
 
-/** A silo may come to hold every shard, so each gets that much of its memory. */
+/** The program of one shard. It gets an equal part of the silo's memory, since a silo may come to hold every shard. */
 export const shareOf = ({ limits, ...program }: Program, shards: number): Program => ({
   ...program,
   limits: {

@@ -10,9 +10,10 @@ import { describeActors } from './actors/signatures.js';
 import type { Envelope, Reply, Shard } from './links/envelope.js';
 import type { Network, ShardGroup } from './links/network.js';
 
-/** The shards of a silo that has several devices and no cluster. */
+/** The network of a silo that has several devices and no cluster. Delivery is a function call. */
 export class LocalNetwork implements Network {
   readonly member: string;
+  lastName = 0;
   readonly isLocal = true;
   readonly closed = new AbortController();
   readonly telemetry: Telemetry;
@@ -83,7 +84,7 @@ export class LocalNetwork implements Network {
     return this.isAlive(member) ? 0 : Infinity;
   }
 
-  /** Any other was an earlier process with the same storage. */
+  /** Only this process is alive. Any other member was an earlier one with the same storage. */
   isAlive(member: string): boolean {
     return member === this.member;
   }

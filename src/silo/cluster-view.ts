@@ -7,7 +7,7 @@ import { MAX_GRAIN_KEY_BYTES, requireName } from '../grains/checks.js';
 import { hashOfText, shardOf } from '../sharding/actors/keys.js';
 import type { Census } from '../sharding/grains/requests.js';
 import { valueOf } from '../sharding/links/envelope.js';
-import { ask, shardName, shardsOf } from '../sharding/links/network.js';
+import { ask, shardName, shardsOf, timeoutSignal } from '../sharding/links/network.js';
 import type { SiloSummary, SiloView } from './view.js';
 
 const CENSUS_MS = 5000;
@@ -17,7 +17,7 @@ export function clusterView(lone: SiloView, member: Member): Partial<SiloView> {
   const isGrain = (type: string): boolean => lone.types.some(({ name, kind }) => name === type && kind === 'grain');
   async function census(shard: string, type: string, key: string | undefined, options: CallOptions): Promise<Census> {
     const timeoutMs = Math.min(options.timeoutMs ?? Infinity, CENSUS_MS);
-    const answer = await ask(member, shard, { op: 'census', type, key }, AbortSignal.timeout(timeoutMs));
+    const answer = await ask(member, shard, { op: 'census', type, key }, timeoutSignal(member.clock, timeoutMs));
     if (!answer) throw expiryError(`Reading the grains of ${type}`, { timeoutMs }, false);
     return valueOf(answer);
   }
@@ -31,11 +31,9 @@ export function clusterView(lone: SiloView, member: Member): Partial<SiloView> {
     },
     async stateOf(type, key, options) {
       if (!isGrain(type)) return lone.stateOf(type, key, options);
-      const pool = member.groupOf('grain', type);
-      const shard = shardName(
-        pool,
-        shardOf(hashOfText(requireName(key, `The key of a ${type}`, MAX_GRAIN_KEY_BYTES, true)), pool.size),
-      );
+      const group = member.groupOf('grain', type);
+      const hash = hashOfText(requireName(key, `The key of a ${type}`, MAX_GRAIN_KEY_BYTES, true));
+      const shard = shardName(group, shardOf(hash, group.size));
       return (await census(shard, type, key, options)).state;
     },
     silos: () => member.directory.silos.map((silo) => summaryOf(silo, member.member)),

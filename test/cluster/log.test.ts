@@ -1,8 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { Nats } from '../../src/cluster/nats/connection.js';
-import { JetStreamLog } from '../../src/cluster/nats/log.js';
-import { LogStore } from '../../src/cluster/nats/log-store.js';
+import { natsEnvironment } from '../../src/cluster/nats/environment.js';
+import { SILENT } from '../../src/telemetry/logger.js';
+import { DurableLog } from '../../src/sharding/store/durable-log.js';
+import { LogStore } from '../../src/sharding/store/log-store.js';
 import { seeded } from '../grains/support.js';
 import { describeStore } from '../storage/conformance.js';
 import { sharedServers } from './servers.js';
@@ -20,7 +22,9 @@ afterAll(async () => {
 
 async function makeStream() {
   const name = randomUUID();
-  expect(await new JetStreamLog(connections[0], name, AbortSignal.timeout(60_000)).create()).toBe(3);
+  expect(
+    await new DurableLog(natsEnvironment(connections[0], SILENT), name, AbortSignal.timeout(60_000)).create(),
+  ).toBe(3);
   return name;
 }
 
@@ -31,7 +35,7 @@ async function newLog() {
   const name = await made[used++];
   const ending = new AbortController();
   onTestFinished(() => ending.abort());
-  const logVia = (server) => new JetStreamLog(connections[server], name, ending.signal);
+  const logVia = (server) => new DurableLog(natsEnvironment(connections[server], SILENT), name, ending.signal);
   return {
     stream: connections[0].streamName(name),
     logVia,
@@ -86,12 +90,12 @@ test.each(['lost', 'stored but not acknowledged'])('an append that was %s is sto
     throw new Error('timeout');
   });
   await put(store, 'a', Uint8Array.of(1));
-  expect((await logVia(1).state()).last_seq).toBe(store.epoch + 1);
+  expect((await logVia(1).state()).lastSeq).toBe(store.epoch + 1);
   expect(await contentsOf(await open(1))).toEqual([['a', 'AQ==']]);
 });
 
 /** Has the next append land at the log's end, whatever place it was written for, as stored logs have some. */
-async function addStray(log, seq) {
+async function addFenced(log, seq) {
   const { jetstream } = connections[1];
   const publish = jetstream.publish.bind(jetstream);
   const spy = vi.spyOn(jetstream, 'publish').mockImplementation((subject, message) => publish(subject, message));
@@ -101,9 +105,9 @@ async function addStray(log, seq) {
 test('a message that is not where it was written for does not count', async () => {
   const { open, logVia } = await newLog();
   await put(await open(), 'a', Uint8Array.of(1));
-  await addStray(logVia(1), 1);
+  await addFenced(logVia(1), 1);
   await put(await open(), 'b', Uint8Array.of(2));
-  expect(await logVia(0).read(3)).toBe('stray');
+  expect(await logVia(0).read(3)).toBe('fenced');
   expect((await contentsOf(await open(2))).map(([key]) => key)).toEqual(['a', 'b']);
 });
 
@@ -113,14 +117,14 @@ test('a log that lacks a commit between two others is refused', async () => {
   for (const key of ['a', 'b', 'c']) await put(old, key, Uint8Array.of(1));
   const log = logVia(1);
   const read = log.read.bind(log);
-  log.read = async (seq) => (seq === old.epoch + 2 ? 'stray' : read(seq));
+  log.read = async (seq) => (seq === old.epoch + 2 ? 'fenced' : read(seq));
   await expect(LogStore.open(log, () => {})).rejects.toMatchObject({ code: 'STORAGE_DAMAGED' });
 });
 
 test('an append past the end of a log is refused, and leaves nothing there', async () => {
   const { logVia } = await newLog();
   await expect(logVia(0).append(2, [Uint8Array.of(1)])).rejects.toThrow(/NATS has lost the end/);
-  expect((await logVia(1).state()).last_seq).toBe(0);
+  expect((await logVia(1).state()).lastSeq).toBe(0);
 });
 
 test('a commit of many parts counts whole or not at all', async () => {
@@ -132,13 +136,13 @@ test('a commit of many parts counts whole or not at all', async () => {
   intercept(0, async (publish, count) => (count === 3 && (next = await open(1)), publish()));
   await expect(put(old, 'a', large(5))).rejects.toMatchObject({ code: 'STATE_CONFLICT' });
   for (const store of [next, await open(2)]) {
-    store.shed();
+    store.endRecovery();
     expect(Buffer.compare(await store.get(['a']), large(3))).toBe(0);
   }
 });
 
 test('a log stays in proportion to what is live, and keeps all of that', async () => {
-  const { open, logVia } = await newLog();
+  const { open, stream } = await newLog();
   const [draw, model] = [seeded(5), new Map()];
   let store = await open();
   for (let commit = 0; commit < 300; commit++) {
@@ -148,11 +152,14 @@ test('a log stays in proportion to what is live, and keeps all of that', async (
     await put(store, key, value);
     if (value) model.set(key, Buffer.from(value).toString('base64'));
     else model.delete(key);
-    if (commit % 100 === 99) (store = await open(draw(3))).shed();
+    if (commit % 100 === 99) (store = await open(draw(3))).endRecovery();
   }
   expect(await contentsOf(store)).toEqual([...model].sort(([a], [b]) => (a < b ? -1 : 1)));
   // Some 20 MB have been written.
-  await vi.waitFor(async () => expect((await logVia(0).state()).bytes).toBeLessThan(6e6), 30_000);
+  await vi.waitFor(
+    async () => expect((await connections[0].streams.info(stream)).state.bytes).toBeLessThan(6e6),
+    30_000,
+  );
 });
 
 test.each([
@@ -163,7 +170,7 @@ test.each([
     'written to',
     (_, stream) =>
       connections[0].jetstream.publish(
-        connections[0].subject('log', stream.split('__')[2]),
+        connections[0].subject(`log.${stream.split('__')[2]}`),
         'some other text, of some length',
       ),
     /checksum/,
@@ -184,7 +191,7 @@ test('a purge that lands while a new owner reads brings no deleted key back', as
   await put(old, 'deleted', undefined);
   for (let i = 0; i < 2; i++) await put(old, 'busy', Uint8Array.of(i));
   const log = logVia(1);
-  const [read, floor] = [log.read.bind(log), (await log.state()).last_seq - 1];
+  const [read, floor] = [log.read.bind(log), (await log.state()).lastSeq - 1];
   log.read = async (seq) => (seq > 18 && (await connections[0].streams.purge(stream, { seq: floor })), read(seq));
   await expect(LogStore.open(log, () => {})).rejects.toMatchObject({ code: 'STATE_CONFLICT' });
   expect((await contentsOf(await open())).map(([key]) => key)).toEqual(['busy']);

@@ -5,10 +5,13 @@ import { join } from 'node:path';
 import { actor, array, startSilo, u32, u8 } from 'gpu-actors';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { freePorts, LocalNats } from '../../scripts/nats.js';
-import { Ledger } from '../../src/sharding/links/request-table.js';
+import { RequestTable } from '../../src/sharding/links/request-table.js';
 import { Nats } from '../../src/cluster/nats/connection.js';
-import { JetStreamLog } from '../../src/cluster/nats/log.js';
-import { LogStore } from '../../src/cluster/nats/log-store.js';
+import { natsEnvironment } from '../../src/cluster/nats/environment.js';
+import { systemClock } from '../../src/base/clock.js';
+import { SILENT } from '../../src/telemetry/logger.js';
+import { DurableLog } from '../../src/sharding/store/durable-log.js';
+import { LogStore } from '../../src/sharding/store/log-store.js';
 import { isRecentEnough } from '../../src/cluster/nats/server-version.js';
 import { requireSafeServers, SERVER_LIMITS } from '../../src/cluster/nats/servers.js';
 import { expectRejection, upTo } from '../actors/fixtures.js';
@@ -107,8 +110,8 @@ test('a user who may not publish the query is refused likewise', async () => {
 });
 
 test('a server that is silent holds a silo up, unless it has confirmed before', async () => {
-  const { patienceMs } = SERVER_LIMITS;
-  onTestFinished(() => void (SERVER_LIMITS.patienceMs = patienceMs));
+  const { timeoutMs } = SERVER_LIMITS;
+  onTestFinished(() => void (SERVER_LIMITS.timeoutMs = timeoutMs));
   const cluster = { servers: sharedServers().servers, replicas: 1 };
   const start = (name) => startSilo({ actors: [boxes], device: 'cpu', shards: 1, cluster: { ...cluster, name } });
   await (await start('known')).stop();
@@ -123,7 +126,7 @@ test('a server that is silent holds a silo up, unless it has confirmed before', 
   });
   onTestFinished(() => spy.mockRestore());
   await (await start('known')).stop();
-  SERVER_LIMITS.patienceMs = 0;
+  SERVER_LIMITS.timeoutMs = 0;
   await expectRejection(start('unknown'), 'STORAGE_ERROR', /Of 3 NATS servers, only \d and \d confirmed/);
 });
 
@@ -218,7 +221,8 @@ test.concurrent(
   async ({ onTestFinished }) => {
     const { nats } = await ownServers({}, onTestFinished);
     const signal = AbortSignal.timeout(60_000);
-    const newLog = async () => new JetStreamLog(await connectionTo(nats.servers, onTestFinished), 'log', signal);
+    const newLog = async () =>
+      new DurableLog(natsEnvironment(await connectionTo(nats.servers, onTestFinished), SILENT), 'log', signal);
     const put = (store, key) => store.commit([{ key: [key], value: Uint8Array.of(1) }]);
     const log = await newLog();
     await log.create();
@@ -236,9 +240,9 @@ test.concurrent(
 );
 
 test('a shard waits for an earlier request that is unanswered, and not for one that it answered and has lost', async () => {
-  const ledger = await Ledger.open(undefined);
+  const table = await RequestTable.open(undefined, systemClock);
   const envelope = { shard: 's', from: 'caller.1', low: 1, done: [], leftMs: 1000, request: { op: 'add' } };
-  const receive = (seq, previous) => ledger.receive({ ...envelope, seq, previous }, true, async () => ({ value: seq }));
+  const receive = (seq, previous) => table.receive({ ...envelope, seq, previous }, true, async () => ({ value: seq }));
   expect(await Promise.all([receive(3, 1), receive(1, 0), receive(3, 1)])).toEqual([
     'again',
     { value: 1 },

@@ -1,6 +1,7 @@
 import { actor, startSilo, u32 } from 'gpu-actors';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { Ledger } from '../../src/sharding/links/request-table.js';
+import { RequestTable } from '../../src/sharding/links/request-table.js';
+import { systemClock } from '../../src/base/clock.js';
 import { LocalNetwork } from '../../src/sharding/local-network.js';
 import { MemoryStore } from '../../src/storage/memory-store.js';
 import { expectRejection } from '../actors/fixtures.js';
@@ -68,13 +69,13 @@ test("an owner whose wall clock is days ahead does not run a caller's request ag
   const [store, run] = [new MemoryStore(), vi.fn()];
   const envelope = { shard: 's', from: 'caller.1', seq: 1, low: 1, done: [], leftMs: 1000, request: { op: 'add' } };
   async function deliverToNewOwner() {
-    const ledger = await Ledger.open(store);
-    await store.commit(ledger.takeWrites());
-    await ledger.receive(envelope, true, async (entry) => {
-      if (!entry.notes.answer) ledger.note(entry, 'answer', { value: run() });
+    const table = await RequestTable.open(store, systemClock);
+    await store.commit(table.takeWrites());
+    await table.receive(envelope, true, async (entry) => {
+      if (!entry.notes.answer) table.note(entry, 'answer', { value: run() });
       return entry.notes.answer;
     });
-    await store.commit(ledger.takeWrites());
+    await store.commit(table.takeWrites());
   }
   await deliverToNewOwner();
   spy(Date, 'now', (now) => now() + 3 * DAY_MS);

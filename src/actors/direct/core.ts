@@ -49,6 +49,10 @@ export interface CoreSetting {
   readonly telemetry?: Telemetry;
 }
 
+// Each is imported only once, since every `import()` takes real time, which a simulation could not replay.
+export const loadDurability = () => reused([startCore, 'durability'], () => import('../durable/durability.js'));
+export const loadCpuExecutor = () => reused([startCore, 'cpu'], () => import('../../engine/cpu/executor.js'));
+
 /** Compiles the handlers, and recovers what the store holds. */
 export async function startCore(backend: AnyBackend, program: Program, setting: CoreSetting): Promise<Core> {
   const { behaviours, seed, limits } = program;
@@ -58,7 +62,7 @@ export async function startCore(backend: AnyBackend, program: Program, setting: 
   const consumers = new Consumers(scheduler, { clock, telemetry });
   let durability: Durability | undefined;
   if (store) {
-    const { Durability } = await import('../durable/durability.js');
+    const { Durability } = await loadDurability();
     durability = await Durability.open(store, behaviours, { scheduler, consumers }, clock, setting.durability);
   }
   await backend.whenLaunching?.();
@@ -97,7 +101,7 @@ export async function stopCore({ scheduler, durability, consumers, engine }: Cor
 
 async function executorFor(backend: AnyBackend, { cpu, gpu }: CoreSetting): Promise<MakeExecutor> {
   if (backend.kind === 'cpu') {
-    const { cpuExecutor } = await import('../../engine/cpu/executor.js');
+    const { cpuExecutor } = await loadCpuExecutor();
     return (parts) => cpuExecutor(backend, parts, cpu);
   }
   const { gpuExecutor } = await import('../../engine/gpu/executor.js');

@@ -1,6 +1,8 @@
+// What members broadcast. The names of the fields are part of the protocol.
+
 import type { PlainError } from '../../base/plain-error.js';
 import type { DeviceTraits } from '../../schema/wanted-device.js';
-import type { Offer } from './offers.js';
+import type { SupportedType } from './supported-types.js';
 
 /** What every member says at each heartbeat. */
 export interface Heartbeat {
@@ -9,15 +11,15 @@ export interface Heartbeat {
   readonly leaseMs: number;
   /** Its transactions with lower numbers are over. */
   readonly oldestTransaction: number;
-  /** It is the last that the member sends. */
+  /** Set in the last heartbeat of a member that has stopped. */
   readonly isGone?: boolean;
 }
 
 /** A shard that a silo has, or is opening. */
-export interface Holding {
+export interface HeldShard {
   /** The position of one of the silo's devices. */
   readonly device: number;
-  /** 0 until it answers. */
+  /** The sequence of its claim in the shard's log, or 0 until the shard is open. */
   readonly epoch: number;
 }
 
@@ -49,10 +51,12 @@ export interface Announcement extends Heartbeat {
   readonly capacity: number;
   readonly load: number;
   readonly devices: readonly (DeviceTraits & { readonly isLost: boolean })[];
-  readonly offers: readonly Offer[];
-  readonly holdings: Record<string, Holding>;
+  /** The types that it can host. */
+  readonly offers: readonly SupportedType[];
+  /** The shards that it has, by name. */
+  readonly holdings: Record<string, HeldShard>;
   /** The shards that it tried to open, and could not. */
   readonly failures: Record<string, PlainError>;
-  /** Only from a silo that takes itself for the oldest. */
+  /** Only from the leader: a silo that takes itself for the oldest. */
   readonly layout?: Layout;
 }

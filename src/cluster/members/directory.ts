@@ -9,32 +9,28 @@ const FORGOTTEN_MS = 10 * 60_000;
 export interface Owner {
   readonly silo: string;
   readonly epoch: number;
-  /** Both, as one. */
-  readonly tenure: string;
+  /** Both together, which no other owner of the shard has had. */
+  readonly id: string;
 }
 
-/** What one member has heard of the others. Its time stands still while it hears nothing, not even itself. */
+/** What a member knows of the others, from their heartbeats. It has its own time, which stops while it is cut off. */
 export class Directory {
   /** The live ones, the oldest first. */
   silos: readonly Announcement[] = [];
   readonly #heard = new Map<string, { readonly last: Heartbeat; readonly atMs: number }>();
-  /** These outlast their silos, so that calls wait for a type whose silos are restarting. */
-  readonly #pools = new Map<string, ShardGroup>();
+  /** Each type's shard group. It is kept when a silo goes, so that calls wait for a type whose silos are restarting. */
+  readonly #groups = new Map<string, ShardGroup>();
   readonly #sending = new Set<string>();
   #owners = new Map<string, Owner>();
   #nowMs = 0;
-  readonly #onNewOwners: () => void;
-
-  constructor(onNewOwners: () => void) {
-    this.#onNewOwners = onNewOwners;
-  }
+  readonly #listeners = new Set<() => void>();
 
   /** The silo that lays the shards out. */
-  get planner(): Announcement | undefined {
+  get leader(): Announcement | undefined {
     return this.silos.find(({ isLeaving }) => !isLeaving);
   }
 
-  /** Gives whether it was news, rather than a sign of life alone. */
+  /** Takes a heartbeat, and gives whether it changed anything but the member's time of last contact. */
   hear(heartbeat: Heartbeat | Announcement): boolean {
     const before = this.#heard.get(heartbeat.member)?.last as Partial<Announcement> | undefined;
     if (before?.isGone) return false;
@@ -42,18 +38,18 @@ export class Directory {
     this.#heard.set(heartbeat.member, { last: heartbeat, atMs: this.#nowMs });
     if (!('offers' in heartbeat)) return false;
     for (const { kind, name, pool, sending } of before?.offers ? [] : heartbeat.offers) {
-      this.#pools.set(`${kind} ${name}`, pool);
+      this.#groups.set(`${kind} ${name}`, pool);
       for (const signature of sending) this.#sending.add(signature);
     }
     if (wasAlive && !heartbeat.isGone && before?.revision === heartbeat.revision) return false;
-    this.#review();
+    this.#update();
     return true;
   }
 
-  pass(elapsedMs: number): void {
+  advance(elapsedMs: number): void {
     this.#nowMs += elapsedMs;
     for (const [member, { atMs }] of this.#heard) if (this.#nowMs - atMs > FORGOTTEN_MS) this.#heard.delete(member);
-    this.#review();
+    this.#update();
   }
 
   silenceMs(member: string): number {
@@ -61,7 +57,7 @@ export class Directory {
     return heard?.last.isGone ? Infinity : this.#nowMs - (heard?.atMs ?? 0);
   }
 
-  /** One that has not been heard of may have only just started. */
+  /** A member that has never been heard of counts as alive, since it may have only just started. */
   isAlive(member: string): boolean {
     const last = this.#heard.get(member)?.last;
     return !last || this.silenceMs(member) < last.leaseMs;
@@ -75,7 +71,7 @@ export class Directory {
     return this.#owners.get(shard);
   }
 
-  /** Those of all types of one kind. */
+  /** The shards that have owners, of all types of one kind. */
   shardsOf(kind: TypeKind): string[] {
     return [...this.#owners.keys()].filter((shard) => isShardOf(kind, shard));
   }
@@ -85,22 +81,27 @@ export class Directory {
   }
 
   groupOf(kind: TypeKind, name: string): ShardGroup {
-    const pool = this.#pools.get(`${kind} ${name}`);
-    if (!pool)
+    const group = this.#groups.get(`${kind} ${name}`);
+    if (!group)
       throw new GpuActorsError(
         'UNKNOWN_ACTOR',
         `This cluster does not host ${name}. List it in some silo's startSilo({ actors }).`,
       );
-    const problem = this.problemOf(shardName(pool, 0));
-    if (problem && shardsOf(pool).every((shard) => this.problemOf(shard))) throw revivedError(problem);
-    return pool;
+    const problem = this.problemOf(shardName(group, 0));
+    if (problem && shardsOf(group).every((shard) => this.problemOf(shard))) throw revivedError(problem);
+    return group;
   }
 
   problemOf(shard: string): PlainError | undefined {
-    return this.planner?.layout?.problems[shard];
+    return this.leader?.layout?.problems[shard];
   }
 
-  #review(): void {
+  watch(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  #update(): void {
     this.silos = [...this.#heard.values()]
       .flatMap(({ last }) => ('offers' in last && this.isAlive(last.member) ? [last as Announcement] : []))
       .sort((a, b) => a.startedMs - b.startedMs || (a.member < b.member ? -1 : 1));
@@ -108,10 +109,10 @@ export class Directory {
     for (const { member, holdings } of this.silos) {
       for (const [shard, { epoch }] of Object.entries(holdings))
         if (epoch > (owners.get(shard)?.epoch ?? 0))
-          owners.set(shard, { silo: member, epoch, tenure: `${member} ${epoch}` });
+          owners.set(shard, { silo: member, epoch, id: `${member} ${epoch}` });
     }
     this.#owners = owners;
-    if (owners.size !== before.size || [...owners].some(([shard, { tenure }]) => before.get(shard)?.tenure !== tenure))
-      this.#onNewOwners();
+    if (owners.size !== before.size || [...owners].some(([shard, { id }]) => before.get(shard)?.id !== id))
+      for (const listener of [...this.#listeners]) listener();
   }
 }

@@ -1,158 +1,127 @@
-import { randomBytes } from 'node:crypto';
-import { clearInterval, setInterval } from 'node:timers';
 import type { DeadLetter } from '../../actors/types.js';
-import { systemClock } from '../../base/clock.js';
+import { every, KEEP_ALIVE, type Clock } from '../../base/clock.js';
 import { plainError, revivedError, type PlainError } from '../../base/plain-error.js';
-import { systemRandom } from '../../base/random.js';
+import type { Random } from '../../base/random.js';
 import type { Envelope, Reply } from '../../sharding/links/envelope.js';
-import type { ClusterNetwork, ShardGroup, TypeKind } from '../../sharding/links/network.js';
+import type { ClusterNetwork } from '../../sharding/links/network.js';
+import { broadcast, onBroadcast } from '../../sharding/transport/broadcast.js';
+import { Sessions } from '../../sharding/transport/sessions.js';
+import type { Transport } from '../../sharding/transport/transport.js';
 import type { Telemetry } from '../../telemetry/telemetry.js';
-import { broadcast, onBroadcast } from '../nats/broadcast.js';
-import type { Nats } from '../nats/connection.js';
-import { Exchange } from '../nats/exchange.js';
 import type { Announcement, Heartbeat } from './announcement.js';
 import { Directory } from './directory.js';
 
-const BEATS_PER_LEASE = 10;
-const MAX_BEAT_MS = 500;
+const DEFAULT_LEASE_MS = 5000;
+const HEARTBEATS_PER_LEASE = 10;
+const MAX_HEARTBEAT_MS = 500;
 
-/** What a silo adds to a member. */
-export interface Tenant {
+/** What a member that hosts shards has, and a client lacks. */
+export interface ShardHost {
   announcement(): Omit<Announcement, keyof Heartbeat>;
   serve(envelope: Envelope): Promise<Reply>;
-  /** Called at each of its heartbeats, and when another silo has news. */
-  review(): void;
+  /** Brings its shards into line with the layout. It is called at each heartbeat, and when another silo has changed. */
+  reconcile(): void;
 }
 
-type PlainLetter = Omit<DeadLetter, 'error'> & { error: PlainError };
+type PlainDeadLetter = Omit<DeadLetter, 'error'> & { error: PlainError };
 
-/** One process's place in a cluster, whether it is a silo or only calls. */
+/** One process in a cluster, silo or client. It sends heartbeats, and delivers requests to the owners of shards. */
 export class Member implements ClusterNetwork {
-  readonly member = randomBytes(8).toString('hex');
+  readonly member: string;
   readonly isLocal = false;
-  readonly clock = systemClock;
-  readonly random = systemRandom;
+  readonly clock: Clock;
+  readonly random: Random;
   readonly telemetry: Telemetry;
   readonly closed = new AbortController();
-  readonly directory = new Directory(() => this.#notify());
-  /** The numbers of the transactions that it runs, in rising order. */
+  readonly directory = new Directory();
+  readonly groupOf = this.directory.groupOf.bind(this.directory);
+  readonly problemOf = this.directory.problemOf.bind(this.directory);
+  readonly sends = this.directory.sends.bind(this.directory);
+  readonly watch = this.directory.watch.bind(this.directory);
+  readonly silenceMs = this.directory.silenceMs.bind(this.directory);
+  readonly isAlive = this.directory.isAlive.bind(this.directory);
   readonly transactions = new Set<number>();
   lastTransaction = 0;
+  lastName = 0;
   onDeadLetter: (letter: DeadLetter) => void = () => {};
   readonly #leaseMs: number;
-  readonly #beatMs: number;
-  readonly #nats: Nats;
-  readonly #exchange: Exchange;
-  readonly #listeners = new Set<() => void>();
-  readonly #timer: NodeJS.Timeout;
-  #tenant: Tenant | undefined;
+  readonly #transport: Transport;
+  readonly #sessions: Sessions;
+  readonly #stopHeartbeats: () => void;
+  #host: ShardHost | undefined;
   #hasHeardItself = false;
 
-  constructor(nats: Nats, leaseMs: number, telemetry: Telemetry) {
+  constructor(transport: Transport, telemetry: Telemetry, leaseMs = DEFAULT_LEASE_MS) {
+    this.member = transport.random.bytes(8).toString('hex');
+    this.clock = transport.clock;
+    this.random = transport.random;
     this.telemetry = telemetry;
     this.#leaseMs = leaseMs;
-    this.#beatMs = Math.min(MAX_BEAT_MS, leaseMs / BEATS_PER_LEASE);
-    this.#nats = nats;
-    this.#exchange = new Exchange(nats, this.member, (envelope) => this.#serve(envelope));
-    onBroadcast<Announcement>(this.#nats, 'silos', (announcement) => this.#hear(announcement));
-    onBroadcast<PlainLetter>(this.#nats, 'dead-letters', (letter) =>
+    this.#transport = transport;
+    this.#sessions = new Sessions(transport, this.member, (envelope) => this.#serve(envelope));
+    onBroadcast<Announcement>(transport, 'silos', (announcement) => {
+      if (announcement.member !== this.member && this.directory.hear(announcement)) this.#host?.reconcile();
+    });
+    onBroadcast<PlainDeadLetter>(transport, 'dead-letters', (letter) =>
       this.onDeadLetter({ ...letter, error: revivedError(letter.error) }),
     );
-    onBroadcast(this.#nats, `echo.${this.member}`, () => (this.#hasHeardItself = true));
-    this.#timer = setInterval(() => this.#beat(), this.#beatMs);
-    void nats.report(telemetry.logger);
-    broadcast(this.#nats, 'roll-call', this.member);
+    onBroadcast(transport, `echo.${this.member}`, () => (this.#hasHeardItself = true));
+    const periodMs = Math.min(MAX_HEARTBEAT_MS, leaseMs / HEARTBEATS_PER_LEASE);
+    this.#stopHeartbeats = every(this.clock, periodMs, () => this.#heartbeat(periodMs), KEEP_ALIVE);
+    broadcast(transport, 'roll-call', this.member);
     this.announce();
   }
 
-  /** Makes it a silo. */
-  host(tenant: Tenant): void {
-    this.#tenant = tenant;
-    onBroadcast<Heartbeat>(this.#nats, 'callers', (heartbeat) => this.directory.hear(heartbeat));
-    onBroadcast(this.#nats, 'roll-call', () => this.announce());
+  /** Makes this member a silo. */
+  host(host: ShardHost): void {
+    this.#host = host;
+    onBroadcast<Heartbeat>(this.#transport, 'callers', (heartbeat) => this.directory.hear(heartbeat));
+    onBroadcast(this.#transport, 'roll-call', () => this.announce());
     this.announce();
   }
 
+  /** Broadcasts a heartbeat now. */
   announce(isGone = false): void {
     if (this.closed.signal.aborted) return;
     const [oldestTransaction = this.lastTransaction + 1] = this.transactions;
-    const heartbeat = {
-      member: this.member,
-      leaseMs: this.#leaseMs,
-      oldestTransaction,
-      isGone,
-      ...this.#tenant?.announcement(),
-    };
-    broadcast(this.#nats, this.#tenant ? 'silos' : 'callers', heartbeat);
+    const own = { member: this.member, leaseMs: this.#leaseMs, oldestTransaction, isGone };
+    const heartbeat = { ...own, ...this.#host?.announcement() };
+    broadcast(this.#transport, this.#host ? 'silos' : 'callers', heartbeat);
     this.directory.hear(heartbeat);
   }
 
-  groupOf(kind: TypeKind, name: string): ShardGroup {
-    return this.directory.groupOf(kind, name);
-  }
-
-  problemOf(shard: string): PlainError | undefined {
-    return this.directory.problemOf(shard);
-  }
-
-  sends(signature: string): boolean {
-    return this.directory.sends(signature);
-  }
-
   ownerIdOf(shard: string): string | undefined {
-    return this.directory.ownerOf(shard)?.tenure;
+    return this.directory.ownerOf(shard)?.id;
   }
 
   deliver(envelope: Envelope, onReply: (reply: Reply) => void): void {
     const silo = this.directory.ownerOf(envelope.shard)?.silo;
-    if (silo && silo !== this.member) this.#exchange.request(silo, envelope, onReply);
+    if (silo && silo !== this.member) this.#sessions.request(silo, envelope, onReply);
     else void this.#serve(envelope).then(onReply);
   }
 
-  watch(listener: () => void): () => void {
-    this.#listeners.add(listener);
-    return () => this.#listeners.delete(listener);
-  }
-
-  silenceMs(member: string): number {
-    return this.directory.silenceMs(member);
-  }
-
-  isAlive(member: string): boolean {
-    return this.directory.isAlive(member);
-  }
-
   announceDeadLetter(letter: DeadLetter): void {
-    broadcast(this.#nats, 'dead-letters', { ...letter, error: plainError(letter.error) });
+    broadcast(this.#transport, 'dead-letters', { ...letter, error: plainError(letter.error) });
   }
 
-  async close(): Promise<void> {
-    clearInterval(this.#timer);
-    this.#exchange.close();
+  close(): void {
+    this.#stopHeartbeats();
+    this.#sessions.close();
     this.announce(true);
     this.closed.abort();
-    await this.#nats.close();
   }
 
   #serve(envelope: Envelope): Promise<Reply> {
-    return this.#tenant?.serve(envelope) ?? Promise.resolve('again');
+    return this.#host?.serve(envelope) ?? Promise.resolve('again');
   }
 
-  #beat(): void {
-    // A member that is frozen or cut off cannot tell who else is silent.
-    if (this.#hasHeardItself) this.directory.pass(this.#beatMs);
+  #heartbeat(periodMs: number): void {
+    // A member that is frozen or cut off cannot tell who else is silent, so others' leases run only while it hears itself.
+    if (this.#hasHeardItself) this.directory.advance(periodMs);
     this.#hasHeardItself = false;
-    broadcast(this.#nats, `echo.${this.member}`, null);
-    this.#exchange.pulse(this.#leaseMs / this.#beatMs);
-    this.#tenant?.review();
+    broadcast(this.#transport, `echo.${this.member}`, null);
+    this.#sessions.heartbeat(this.#leaseMs / periodMs);
+    this.#host?.reconcile();
     this.announce();
-  }
-
-  #hear(announcement: Announcement): void {
-    if (announcement.member !== this.member && this.directory.hear(announcement)) this.#tenant?.review();
-  }
-
-  #notify(): void {
-    for (const listener of [...this.#listeners]) listener();
   }
 }

@@ -1,6 +1,6 @@
-import { once } from 'node:events';
 import { jetstream, jetstreamManager, type JetStreamClient, type JetStreamManager } from '@nats-io/jetstream';
 import { connect, errors, type NatsConnection } from '@nats-io/transport-node';
+import { sleep, systemClock } from '../../base/clock.js';
 import { GpuActorsError } from '../../base/errors.js';
 import type { Logger } from '../../telemetry/logger.js';
 import type { ClusterOptions } from '../types.js';
@@ -16,25 +16,25 @@ const PERSISTENCE = {
 const REQUEST_TIMEOUT_MS = 2500;
 /** NATS counts a message's headers in its limit. */
 const HEADROOM_BYTES = 1024;
-const MAX_PAYLOAD_BYTES = 512 << 10;
+const MAX_MESSAGE_BYTES = 512 << 10;
+const FLUSH_LIMIT_MS = 1000;
+
+export const asBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
 /** A connection to NATS, and the names that one cluster has there. */
 export class Nats {
+  readonly clock = systemClock;
   readonly connection: NatsConnection;
   readonly streams: JetStreamManager['streams'];
   readonly jetstream: JetStreamClient;
-  /** The most that this library puts in one message. */
-  readonly payloadBytes: number;
+  readonly maxMessageBytes: number;
   readonly #token: string;
 
   static async open({ servers, name = 'default', nats }: ClusterOptions): Promise<Nats> {
     try {
       const connection = await connect({ name: 'gpu-actors', ...PERSISTENCE, ...nats, servers, noAsyncTraces: true });
-      return new Nats(
-        connection,
-        await jetstreamManager(connection, { checkAPI: false, timeout: REQUEST_TIMEOUT_MS }),
-        name,
-      );
+      const manager = await jetstreamManager(connection, { checkAPI: false, timeout: REQUEST_TIMEOUT_MS });
+      return new Nats(connection, manager, name);
     } catch (cause) {
       const problem = (cause as Error).message;
       if (cause instanceof errors.AuthorizationError)
@@ -55,30 +55,21 @@ export class Nats {
     this.connection = connection;
     this.streams = manager.streams;
     this.jetstream = jetstream(connection, { timeout: REQUEST_TIMEOUT_MS });
-    this.payloadBytes = Math.min(MAX_PAYLOAD_BYTES, connection.info!.max_payload - HEADROOM_BYTES);
+    this.maxMessageBytes = Math.min(MAX_MESSAGE_BYTES, connection.info!.max_payload - HEADROOM_BYTES);
     // A name becomes one token of a subject, and part of a folder's name on a disk that may ignore case.
     this.#token = name.replace(/[^a-z0-9-]/gu, (character) => `_${character.codePointAt(0)!.toString(16)}_`);
   }
 
-  subject(...tokens: string[]): string {
-    return ['gpu-actors', this.#token, ...tokens].join('.');
+  subject(topic: string): string {
+    return `gpu-actors.${this.#token}.${topic}`;
   }
 
   streamName(log: string): string {
     return `gpu-actors__${this.#token}__${log}`;
   }
 
-  /** What is published on a connection that has closed is lost, as it may be on any other. */
-  publish(subject: string, bytes: Uint8Array): void {
-    if (!this.connection.isClosed()) this.connection.publish(subject, bytes);
-  }
-
-  listen(subject: string, onMessage: (bytes: Uint8Array) => void): void {
-    this.connection.subscribe(subject, { callback: (error, message) => void (error || onMessage(message.data)) });
-  }
-
   /** Logs what becomes of the connection, until it closes. */
-  async report(logger: Logger): Promise<void> {
+  async logStatus(logger: Logger): Promise<void> {
     for await (const status of this.connection.status()) {
       if (status.type === 'disconnect') logger.warn({ server: status.server }, 'The connection to NATS is down.');
       else if (status.type === 'reconnect')
@@ -87,13 +78,12 @@ export class Nats {
     }
   }
 
-  /** Waits for a round trip, if a server is there to make it. */
-  async flush(): Promise<void> {
-    await Promise.race([this.connection.flush().catch(() => {}), once(AbortSignal.timeout(1000), 'abort')]);
-  }
-
+  /** What has been published is sent first, if a server is there to take it. */
   async close(): Promise<void> {
-    await this.flush();
+    await Promise.race([
+      this.connection.flush().catch(() => {}),
+      sleep(this.clock, FLUSH_LIMIT_MS, { keepsAlive: false }),
+    ]);
     await this.connection.close();
   }
 }

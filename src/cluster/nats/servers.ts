@@ -1,8 +1,7 @@
 // The check that NATS is fit to hold a cluster's state, which a silo makes before it stores anything.
 
-import { clearInterval, setInterval } from 'node:timers';
-import { setTimeout } from 'node:timers/promises';
 import { errors, type ServerInfo } from '@nats-io/transport-node';
+import { every, sleep } from '../../base/clock.js';
 import { GpuActorsError } from '../../base/errors.js';
 import type { Logger } from '../../telemetry/logger.js';
 import type { ClusterOptions } from '../types.js';
@@ -13,7 +12,7 @@ import { isRecentEnough, OLDEST_SERVER } from './server-version.js';
 const QUERY = '$SYS.REQ.SERVER.PING.JSZ';
 const ROUND_MS = 1500;
 const RETRY_MS = 100;
-export const SERVER_LIMITS = { patienceMs: 30_000, recheckMs: 60_000 };
+export const SERVER_LIMITS = { timeoutMs: 30_000, recheckMs: 60_000 };
 
 const SYNC_CONFIG = 'jetstream { sync_interval: always }';
 const QUERY_CONFIG = `accounts {
@@ -38,18 +37,15 @@ interface Report {
   };
 }
 
-/**
- * Rejects unless the servers are recent enough and sync as the option demands. Gives their names if all have just
- * confirmed that. `confirmedBefore` gives the last such names, so that a silo can start while a known server is down.
- */
+/** `Environment.checkServers` for NATS: they must be recent enough, and sync to disk as the option demands. */
 export async function requireSafeServers(
   nats: Nats,
-  sync: ClusterOptions['sync'] = 'confirmed',
+  sync: ClusterOptions['sync'],
   confirmedBefore: () => Promise<readonly string[]>,
 ): Promise<string[] | undefined> {
   const { server_name: name, version } = nats.connection.info!;
   requireRecent(name, version);
-  for (const endMs = performance.now() + SERVER_LIMITS.patienceMs; ; await setTimeout(RETRY_MS)) {
+  for (const endMs = nats.clock.monotonicMs() + SERVER_LIMITS.timeoutMs; ; await sleep(nats.clock, RETRY_MS)) {
     const { reports, isComplete, isRefused } = await askServers(nats);
     requireSafe(reports, sync);
     const names = reports.map(({ server }) => server.name).sort();
@@ -62,12 +58,12 @@ export async function requireSafeServers(
       );
     const known = names.length > 0 ? await confirmedBefore() : [];
     if (known.length === sizeOf(reports) && names.every((each) => known.includes(each))) return undefined;
-    if (performance.now() < endMs) continue;
+    if (nats.clock.monotonicMs() < endMs) continue;
     const count =
       names.length > 0 ? `Of ${sizeOf(reports)} NATS servers, only ${names.join(' and ')}` : 'No NATS server';
     throw new GpuActorsError(
       'STORAGE_ERROR',
-      `${count} confirmed within ${SERVER_LIMITS.patienceMs} ms that JetStream syncs to disk. Check that all are up, and have this in their configuration:\n\n${SYNC_CONFIG}\n${QUERY_CONFIG}\n\n${ASSUMED}`,
+      `${count} confirmed within ${SERVER_LIMITS.timeoutMs} ms that JetStream syncs to disk. Check that all are up, and have this in their configuration:\n\n${SYNC_CONFIG}\n${QUERY_CONFIG}\n\n${ASSUMED}`,
     );
   }
 }
@@ -78,13 +74,17 @@ export function watchServers(nats: Nats, logger: Logger): void {
     void askServers(nats)
       .then(({ reports }) => requireSafe(reports, 'confirmed'))
       .catch((err: Error) => logger.error({ err }, err.message));
-  const timer = setInterval(recheck, SERVER_LIMITS.recheckMs).unref();
-  void nats.connection.closed().then(() => clearInterval(timer));
+  void nats.connection.closed().then(every(nats.clock, SERVER_LIMITS.recheckMs, recheck));
 }
 
 function requireSafe(reports: readonly Report[], sync: ClusterOptions['sync']): void {
   for (const { server } of reports) requireRecent(server.name, server.ver);
-  if (sync !== 'off') requireSyncing(reports);
+  const unsafe = reports.filter(({ data }) => data?.config?.sync_always !== true).map(({ server }) => server.name);
+  if (sync !== 'off' && unsafe.length > 0)
+    throw new GpuActorsError(
+      'UNSUPPORTED',
+      `NATS acknowledges writes before they are on a disk, on ${unsafe.sort().join(' and ')}. Add this to the configuration of each server, and restart it:\n\n${SYNC_CONFIG}\n\n${OFF}`,
+    );
 }
 
 function requireRecent(name: string, version: string): void {
@@ -92,15 +92,6 @@ function requireRecent(name: string, version: string): void {
     throw new GpuActorsError(
       'UNSUPPORTED',
       `The NATS server ${name} is version ${version}, which can lose what it has acknowledged. Upgrade every server to ${OLDEST_SERVER} or later.`,
-    );
-}
-
-function requireSyncing(reports: readonly Report[]): void {
-  const unsafe = reports.filter(({ data }) => data?.config?.sync_always !== true).map(({ server }) => server.name);
-  if (unsafe.length > 0)
-    throw new GpuActorsError(
-      'UNSUPPORTED',
-      `NATS acknowledges writes before they are on a disk, on ${unsafe.sort().join(' and ')}. Add this to the configuration of each server, and restart it:\n\n${SYNC_CONFIG}\n\n${OFF}`,
     );
 }
 

@@ -67,7 +67,7 @@ export class ActorShard implements Shard {
 
   static async open(parts: ActorShardParts): Promise<ActorShard> {
     const { name, network, backend, program, store, setting } = parts;
-    const requestTable = await RequestTable.open(store);
+    const requestTable = await RequestTable.open(store, network.clock);
     const outbox = await ShardOutbox.open(store, {
       shard: name,
       network,

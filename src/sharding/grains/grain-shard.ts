@@ -72,7 +72,7 @@ export class GrainShard implements Shard {
       telemetry: member.telemetry,
     };
     const host = await loadHost(parts.classes, parts.actors, parts.options, surroundings, grains);
-    const shard = new GrainShard(parts, host, await RequestStore.open(store), client, grains);
+    const shard = new GrainShard(parts, host, await RequestStore.open(store, member.clock), client, grains);
     await shard.#participant.load();
     // It has to answer as a home meanwhile, or two shards could each wait for the other.
     shard.#participant.recover().then(

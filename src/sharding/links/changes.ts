@@ -2,11 +2,10 @@ import { deserialize, serialize } from 'node:v8';
 import { entriesUnder } from '../../grains/upkeep.js';
 import type { Store, StoreKey, StoreWrite } from '../../storage/store.js';
 
-/** What has to go in the next commit. A value is read only then, so the last of many changes to it is all that is written. */
+/** The writes for a store's next commit, if there is a store. Values are serialised only then, so each is written once. */
 export class Changes {
   readonly #byKey: Map<string, { key: StoreKey; value: unknown }> | undefined;
 
-  /** With no store, it keeps nothing. */
   constructor(store: Store | undefined) {
     this.#byKey = store && new Map();
   }

@@ -1,3 +1,5 @@
+// What travels between callers and shards. The names of the fields are part of the protocol.
+
 import { plainError, revivedError, type PlainError } from '../../base/plain-error.js';
 import type { TraceContext } from '../../telemetry/trace-context.js';
 
@@ -33,7 +35,7 @@ export interface Answer<T = unknown> {
   readonly value?: T;
   readonly error?: PlainError;
   readonly aftermath?: SendOutcome;
-  /** For a request that was not run, since its sender had finished with its number: the last number that was taken. */
+  /** Set if the request was not run because its number had been used: the last number that the shard has taken. */
   readonly lastTaken?: number;
 }
 
@@ -42,11 +44,11 @@ export type Reply = Answer | 'again';
 
 /** A shard, to the silo that hosts it. */
 export interface Shard {
-  /** It never rejects. */
+  /** Runs a request. It never rejects. */
   receive(envelope: Envelope): Promise<Reply>;
-  /** For one whose work could be cut off by `stop`. It gives whether that has ended, and otherwise goes on as before. */
+  /** Holds new calls back before a move, and gives whether the running ones ended in time. If not, it resumes. */
   pause?(): Promise<boolean>;
-  /** For one that no silo will take over. It lets only grains call, deactivates the idle, and gives whether none is left. */
+  /** Deactivates idle grains and lets only grains call, when no silo will take over. It gives whether none is left. */
   windDown?(): boolean;
   /** Finishes what it has taken, and refuses the rest. */
   stop(): Promise<void>;
@@ -56,6 +58,13 @@ export interface Shard {
 
 /** Stands in for a request that was given up, so that its sender's numbers have no gap. */
 export const SKIP: Request = { op: 'skip' };
+/** Says that its sender will make no more requests. */
+export const GOODBYE: Request = { op: 'goodbye' };
+
+/** The envelope of a request that has no place in its sender's order. */
+export function unordered(shard: string, from: string, request: Request): Envelope {
+  return { shard, from, seq: 0, low: 0, done: [], leftMs: Infinity, request };
+}
 
 export async function answerOf(run: () => unknown): Promise<Answer> {
   try {

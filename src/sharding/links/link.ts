@@ -1,40 +1,40 @@
-import { clearTimeout, setTimeout } from 'node:timers';
+import { KEEP_ALIVE } from '../../base/clock.js';
 import type { TraceContext } from '../../telemetry/trace-context.js';
 import { SKIP, type Answer, type Reply, type Request } from './envelope.js';
 import type { Network } from './network.js';
 
-/** A request, and its sender's interest in it. */
-export interface Frame {
+/** A request on a link, with its deadline and its sender's callbacks. */
+export interface OutgoingRequest {
   readonly request: Request;
   readonly bytes: number;
-  /** By `performance.now()`. Only the time that is left is sent, since no two machines' clocks agree. */
+  /** By the monotonic clock. Only the time that is left is sent, since no two machines' clocks agree. */
   readonly deadlineMs: number;
   readonly trace?: TraceContext;
-  /** It is run again after a failover, so nothing that follows it may be sent until it is answered. */
+  /** Holds later requests back until this one is answered. It is for one that a new owner would run again. */
   readonly holdsLink?: boolean;
   isAbandoned?(): boolean;
-  /** From now on it may take effect. */
+  /** Called when it is sent, and so may take effect. */
   onSent?(): void;
-  /** It gets nothing if it was abandoned. The shard keeps its answer until any promise that this gives has settled. */
+  /** Takes the answer, or nothing if abandoned. The shard keeps the answer until any promise that this gives settles. */
   settle(answer: Answer | undefined): Promise<void> | void;
 }
 
 interface Slot {
   /** Nothing once it is answered or abandoned. */
-  frame: Frame | undefined;
+  outgoing: OutgoingRequest | undefined;
   isAnswered: boolean;
   /** What it adds to the bytes under way. */
   sentBytes: number;
   firstSentMs: number;
 }
 
-/** Less than a shard takes from all its callers, so that one alone is never refused for that. */
+/** How much may be under way. It is less than a shard accepts in all, so a lone caller is never refused. */
 export const LINK_LIMITS = { windowBytes: 192 << 20 };
 const RETRY_MS = { first: 20, most: 500 };
 const SWEEP_MS = 250;
-/** More abandoned requests than this are not even sent as skips. */
+/** An abandoned request is sent as a skip, to leave no gap. Past this many, the oldest are dropped instead. */
 const MAX_SKIPS = 1024;
-/** Shards remember a caller for twice as long. A request that is older could be run a second time. */
+/** How long a request is retried. Shards remember a caller for twice as long, so none is run a second time. */
 export const MAX_RETRY_AGE_MS = 12 * 60 * 60 * 1000;
 
 /**
@@ -54,13 +54,13 @@ export class Link {
   /** The last that was sent in this pass. */
   #previous = 0;
   #sentBytes = 0;
-  #holder: Slot | undefined;
+  #blocker: Slot | undefined;
   #ownerId: string | undefined;
-  /** Refusals of an earlier pass say nothing about this one. */
+  /** Counts the rewinds to the oldest unanswered request. A refusal from an earlier pass is ignored. */
   #pass = 0;
   #refusals = 0;
-  #retry: NodeJS.Timeout | undefined;
-  #sweep: NodeJS.Timeout | undefined;
+  #cancelRetry: (() => void) | undefined;
+  #cancelSweep: (() => void) | undefined;
   #unwatch: (() => void) | undefined;
 
   constructor(network: Network, from: string, shard: string, firstSeq = 1) {
@@ -80,32 +80,32 @@ export class Link {
     return this.#slots.size === 0;
   }
 
-  /** `seq` may leave out numbers whose requests have been answered. */
-  send(frame: Frame, seq = this.#last + 1): void {
+  /** Queues a request. A sender that numbers its own may skip numbers whose requests have been answered. */
+  send(outgoing: OutgoingRequest, seq = this.#last + 1): void {
     if (this.#slots.size === 0) this.#low = this.#cursor = seq;
-    this.#slots.set((this.#last = seq), { frame, isAnswered: false, sentBytes: 0, firstSentMs: 0 });
+    this.#slots.set((this.#last = seq), { outgoing, isAnswered: false, sentBytes: 0, firstSentMs: 0 });
     this.#unwatch ??= this.#network.watch(this.#transmit);
-    this.#sweep ??= setTimeout(this.#dropAbandoned, SWEEP_MS);
+    this.#cancelSweep ??= this.#network.clock.after(SWEEP_MS, this.#dropAbandoned, KEEP_ALIVE);
     this.#transmit();
   }
 
-  /** Settles all its frames as abandoned. */
+  /** Settles all its requests as abandoned. */
   close(): void {
     const slots = [...this.#slots.values()];
     this.#slots.clear();
     this.#cursor = this.#last + 1;
-    this.#rest();
+    this.#stopTimers();
     for (const slot of slots) this.#abandon(slot);
   }
 
   readonly #transmit = (): void => {
-    const tenure = this.#network.ownerIdOf(this.#shard);
-    if (tenure !== this.#ownerId) {
-      this.#ownerId = tenure;
-      this.#goBack();
+    const ownerId = this.#network.ownerIdOf(this.#shard);
+    if (ownerId !== this.#ownerId) {
+      this.#ownerId = ownerId;
+      this.#rewind();
     }
-    if (!tenure || this.#retry) return;
-    while (this.#cursor <= this.#last && this.#sentBytes < LINK_LIMITS.windowBytes && !this.#holder) {
+    if (!ownerId || this.#cancelRetry) return;
+    while (this.#cursor <= this.#last && this.#sentBytes < LINK_LIMITS.windowBytes && !this.#blocker) {
       const seq = this.#cursor++;
       const slot = this.#slots.get(seq);
       if (slot && !slot.isAnswered) this.#post(seq, slot);
@@ -113,48 +113,38 @@ export class Link {
   };
 
   #post(seq: number, slot: Slot): void {
-    const nowMs = performance.now();
+    const nowMs = this.#network.clock.monotonicMs();
     slot.firstSentMs ||= nowMs;
     if (this.#isUnwanted(slot, nowMs)) this.#abandon(slot);
-    const { frame } = slot;
+    const { outgoing } = slot;
     const [pass, done, previous] = [this.#pass, this.#done, this.#previous];
     this.#done = [];
     this.#previous = seq;
-    this.#sentBytes += slot.sentBytes = frame?.bytes ?? 0;
-    if (frame?.holdsLink) this.#holder = slot;
-    frame?.onSent?.();
-    const leftMs = frame ? frame.deadlineMs - nowMs : 0;
-    this.#network.deliver(
-      {
-        shard: this.#shard,
-        from: this.#from,
-        seq,
-        low: this.#low,
-        done,
-        previous,
-        leftMs,
-        trace: frame?.trace,
-        request: frame?.request ?? SKIP,
-      },
-      (reply) => this.#onReply(seq, slot, pass, reply),
-    );
+    this.#sentBytes += slot.sentBytes = outgoing?.bytes ?? 0;
+    if (outgoing?.holdsLink) this.#blocker = slot;
+    outgoing?.onSent?.();
+    const leftMs = outgoing ? outgoing.deadlineMs - nowMs : 0;
+    const [shard, from, low, request] = [this.#shard, this.#from, this.#low, outgoing?.request ?? SKIP];
+    const envelope = { shard, from, seq, low, done, previous, leftMs, trace: outgoing?.trace, request };
+    this.#network.deliver(envelope, (reply) => this.#onReply(seq, slot, pass, reply));
   }
 
   #onReply(seq: number, slot: Slot, pass: number, reply: Reply): void {
     if (this.#slots.get(seq) !== slot || slot.isAnswered) return;
     if (reply === 'again') {
       if (pass !== this.#pass) return;
-      this.#goBack();
-      const retry = (): void => ((this.#retry = undefined), this.#transmit());
-      this.#retry = setTimeout(retry, Math.min(RETRY_MS.most, RETRY_MS.first * 2 ** this.#refusals++));
+      this.#rewind();
+      const retry = (): void => ((this.#cancelRetry = undefined), this.#transmit());
+      const delayMs = Math.min(RETRY_MS.most, RETRY_MS.first * 2 ** this.#refusals++);
+      this.#cancelRetry = this.#network.clock.after(delayMs, retry, KEEP_ALIVE);
       return;
     }
-    const { frame } = slot;
+    const { outgoing } = slot;
     this.#refusals = 0;
     this.#sentBytes -= slot.sentBytes;
-    Object.assign(slot, { frame: undefined, isAnswered: true, sentBytes: 0 });
-    if (this.#holder === slot) this.#holder = undefined;
-    const finishing = frame?.settle(reply);
+    Object.assign(slot, { outgoing: undefined, isAnswered: true, sentBytes: 0 });
+    if (this.#blocker === slot) this.#blocker = undefined;
+    const finishing = outgoing?.settle(reply);
     if (finishing) void finishing.then(() => this.#finish(seq));
     else this.#finish(seq);
     this.#transmit();
@@ -164,44 +154,44 @@ export class Link {
     this.#slots.delete(seq);
     if (seq !== this.#low) this.#done.push(seq);
     while (this.#low <= this.#last && !this.#slots.has(this.#low)) this.#low++;
-    if (this.#slots.size === 0) this.#rest();
+    if (this.#slots.size === 0) this.#stopTimers();
   }
 
-  #goBack(): void {
-    clearTimeout(this.#retry);
-    this.#retry = this.#holder = undefined;
+  #rewind(): void {
+    this.#cancelRetry?.();
+    this.#cancelRetry = this.#blocker = undefined;
     this.#pass++;
     this.#cursor = this.#low;
     this.#previous = this.#sentBytes = 0;
     for (const slot of this.#slots.values()) slot.sentBytes = 0;
   }
 
-  #isUnwanted({ frame, firstSentMs }: Slot, nowMs: number): boolean {
-    if (!frame?.isAbandoned) return false;
-    return frame.isAbandoned() || (firstSentMs > 0 && nowMs - firstSentMs > MAX_RETRY_AGE_MS);
+  #isUnwanted({ outgoing, firstSentMs }: Slot, nowMs: number): boolean {
+    if (!outgoing?.isAbandoned) return false;
+    return outgoing.isAbandoned() || (firstSentMs > 0 && nowMs - firstSentMs > MAX_RETRY_AGE_MS);
   }
 
   #abandon(slot: Slot): void {
-    const { frame } = slot;
-    slot.frame = undefined;
-    void frame?.settle(undefined);
+    const { outgoing } = slot;
+    slot.outgoing = undefined;
+    void outgoing?.settle(undefined);
   }
 
   readonly #dropAbandoned = (): void => {
-    this.#sweep = setTimeout(this.#dropAbandoned, SWEEP_MS);
-    const nowMs = performance.now();
+    this.#cancelSweep = this.#network.clock.after(SWEEP_MS, this.#dropAbandoned, KEEP_ALIVE);
+    const nowMs = this.#network.clock.monotonicMs();
     for (const slot of this.#slots.values()) if (this.#isUnwanted(slot, nowMs)) this.#abandon(slot);
     for (const [seq, slot] of this.#slots) {
-      if (slot.frame || slot.isAnswered || seq < this.#cursor || this.#slots.size <= MAX_SKIPS) break;
+      if (slot.outgoing || slot.isAnswered || seq < this.#cursor || this.#slots.size <= MAX_SKIPS) break;
       this.#finish(seq);
     }
   };
 
-  #rest(): void {
-    clearTimeout(this.#retry);
-    clearTimeout(this.#sweep);
+  #stopTimers(): void {
+    this.#cancelRetry?.();
+    this.#cancelSweep?.();
     this.#unwatch?.();
-    this.#retry = this.#sweep = this.#unwatch = undefined;
+    this.#cancelRetry = this.#cancelSweep = this.#unwatch = undefined;
     this.#done = [];
   }
 }

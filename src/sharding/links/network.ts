@@ -1,12 +1,11 @@
-import { setTimeout } from 'node:timers/promises';
 import type { DeadLetter } from '../../actors/types.js';
 import { onAbort } from '../../base/abort.js';
-import type { Clock } from '../../base/clock.js';
+import { sleep, type Clock } from '../../base/clock.js';
 import type { PlainError } from '../../base/plain-error.js';
 import type { Random } from '../../base/random.js';
 import type { Behaviour } from '../../schema/actor.js';
 import type { Telemetry } from '../../telemetry/telemetry.js';
-import type { Answer, Envelope, Reply, Request } from './envelope.js';
+import { unordered, type Answer, type Envelope, type Reply, type Request } from './envelope.js';
 
 export type TypeKind = 'actor' | 'grain';
 
@@ -21,16 +20,18 @@ export const STREAMS = '';
 
 export const shardName = (group: ShardGroup, index: number): string => `${group.name}-${index}`;
 
-/** A pool's name starts with the kind of its types. */
+/** Whether a shard hosts types of this kind. A shard group's name starts with its kind. */
 export const isShardOf = (kind: TypeKind, shard: string): boolean => shard.startsWith(kind);
 
 export const shardsOf = (group: ShardGroup): string[] =>
   Array.from({ length: group.size }, (_, i) => shardName(group, i));
 
-/** How callers and shards reach shards: in one process, or over NATS. */
+/** How callers and shards reach shards: in one process, or across a cluster. */
 export interface Network {
   /** This process's name on it. */
   readonly member: string;
+  /** The counter behind `uniqueName`. */
+  lastName: number;
   /** Whether every shard is in this process for good, so that requests may hold more than plain data. */
   readonly isLocal: boolean;
   readonly telemetry: Telemetry;
@@ -39,7 +40,7 @@ export interface Network {
   readonly random: Random;
   /** Fires once nothing can be delivered any more. */
   readonly closed: { readonly signal: AbortSignal };
-  /** It throws if no silo could host the type. */
+  /** The shards of a type. It throws if no silo could host it. */
   groupOf(kind: TypeKind, name: string): ShardGroup;
   /** Why no silo can open a shard, if that is so. */
   problemOf?(shard: string): PlainError | undefined;
@@ -47,15 +48,15 @@ export interface Network {
   sends(signature: string): boolean;
   /** Changes whenever a shard gets a new owner, and is nothing while it has none. */
   ownerIdOf(shard: string): string | undefined;
-  /** `onReply` is called once at most, and not before this returns. It is called unless the tenure changes. */
+  /** Makes one try. `onReply` is called once, after this returns, but may never be if the shard's owner changes. */
   deliver(envelope: Envelope, onReply: (reply: Reply) => void): void;
-  /** Calls `listener` when some tenure has changed, until the function that it gives is called. */
+  /** Calls `listener` when some shard's owner has changed, until the function that it gives is called. */
   watch(listener: () => void): () => void;
   /** For how long nothing has been heard of a member. */
   silenceMs(member: string): number;
   isAlive(member: string): boolean;
   announceDeadLetter(letter: DeadLetter): void;
-  /** Only a local one has it. It throws if the handlers do not compile, and otherwise learns which of them send. */
+  /** Learns which of a type's new handlers send, and throws if they do not compile. Only a local network has it. */
   noteReplacement?(behaviour: Behaviour): void;
 }
 
@@ -71,17 +72,23 @@ export interface ClusterNetwork extends Network {
   };
 }
 
-let lastName = 0;
-/** A name that nothing else in the cluster has, which says whose it is. */
-export const uniqueName = ({ member }: Network): string => `${member}.${++lastName}`;
-/** Whether a sender has such a name, as no shard does. */
+/** A name that nothing else in the cluster has. It starts with its member's. */
+export const uniqueName = (network: Network): string => `${network.member}.${++network.lastName}`;
+/** Whether a sender is a caller, with a `uniqueName`, and not a shard. */
 export const isCaller = (name: string): boolean => name.includes('.');
 export const memberOf = (name: string): string => name.slice(0, name.indexOf('.'));
 
 const RETRY_MS = 50;
 const TELL_MS = 30_000;
 
-/** Makes a request that has no place in any order until it is answered. It gives nothing once the signal has fired. */
+/** `AbortSignal.timeout`, by the given clock. */
+export function timeoutSignal(clock: Clock, timeoutMs: number): AbortSignal {
+  const controller = new AbortController();
+  clock.after(timeoutMs, () => controller.abort());
+  return controller.signal;
+}
+
+/** Repeats an unordered, idempotent request until it is answered. It gives nothing once the signal has fired. */
 export async function ask<R extends Request>(
   network: Network,
   shard: string,
@@ -91,23 +98,22 @@ export async function ask<R extends Request>(
   const signals = [signal, network.closed.signal];
   const isOver = (): boolean => signals.some(({ aborted }) => aborted);
   while (!isOver()) {
-    const tenure = network.ownerIdOf(shard);
+    const ownerId = network.ownerIdOf(shard);
     const reply = await new Promise<Reply>((resolve) => {
       const giveUp = (): void => end('again');
       const end = (outcome: Reply): void => (watches.forEach((unwatch) => unwatch()), resolve(outcome));
       const watches = [
-        network.watch(() => network.ownerIdOf(shard) !== tenure && giveUp()),
+        network.watch(() => network.ownerIdOf(shard) !== ownerId && giveUp()),
         ...signals.map((each) => onAbort(each, giveUp)),
       ];
-      if (tenure)
-        network.deliver({ shard, from: network.member, seq: 0, low: 0, done: [], leftMs: Infinity, request }, end);
+      if (ownerId) network.deliver(unordered(shard, network.member, request), end);
     });
     if (reply !== 'again') return reply;
-    if (tenure && tenure === network.ownerIdOf(shard) && !isOver()) await setTimeout(RETRY_MS);
+    if (ownerId && ownerId === network.ownerIdOf(shard) && !isOver()) await sleep(network.clock, RETRY_MS);
   }
   return undefined;
 }
 
-/** The same, for a request whose loss does little harm. */
+/** Makes such a request in the background, where its loss would do little harm. */
 export const tell = <R extends Request>(network: Network, shard: string, request: R): void =>
-  void ask(network, shard, request, AbortSignal.timeout(TELL_MS));
+  void ask(network, shard, request, timeoutSignal(network.clock, TELL_MS));

@@ -2,17 +2,14 @@ import type { CallOptions, Expiry } from '../../base/deadline.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { PendingCall } from '../../base/pending-call.js';
 import { captureTrace, type TraceContext } from '../../telemetry/trace-context.js';
-import { weightOf, type Answer, type Request } from './envelope.js';
-import { Link, type Frame } from './link.js';
+import { GOODBYE, unordered, weightOf, type Answer, type Request } from './envelope.js';
+import { Link, type OutgoingRequest } from './link.js';
 import { uniqueName, type Network } from './network.js';
 
 /** The most that one caller may have waiting. */
 export const SENDER_LIMITS = { requests: 1 << 20, bytes: 2 ** 30 };
 
-/** Says that its sender will make no more requests. */
-export const GOODBYE: Request = { op: 'goodbye' };
-
-export type SendOptions = Omit<Frame, 'request' | 'bytes' | 'settle'>;
+export type SendOptions = Omit<OutgoingRequest, 'request' | 'bytes' | 'settle'>;
 
 /** What one request may hold, with its reply. */
 const MAX_REQUEST_BYTES = 2 ** 30;
@@ -25,7 +22,7 @@ export function requireSendable(label: string, bytes: number): void {
     );
 }
 
-/** A caller's links to shards. */
+/** Sends one caller's requests to shards, over a link to each, and gives its calls their deadlines. */
 export class RequestSender {
   readonly network: Network;
   readonly name: string;
@@ -67,7 +64,7 @@ export class RequestSender {
     return this.network.telemetry.tracer && captureTrace();
   }
 
-  /** It gives nothing if the request was abandoned. */
+  /** Sends a request in order, and gives its answer, or nothing if it was abandoned. */
   send<R extends Request>(shard: string, request: R, sendOptions: SendOptions): Promise<Answer | undefined> {
     if (this.#isClosed) return Promise.resolve(undefined);
     const error = this.network.problemOf?.(shard);
@@ -86,7 +83,7 @@ export class RequestSender {
     });
   }
 
-  /** Makes a call with a deadline. `start` sends its requests, each with the sendOptions that it is given. */
+  /** Makes a call with a deadline. `start` sends its requests, each with the options that it is given. */
   call<T>(
     label: string,
     options: CallOptions | undefined,
@@ -140,19 +137,15 @@ export class RequestSender {
     for (const [shard, link] of this.#links) {
       const { isSettled } = link;
       link.close();
-      // A shard that misses this forgets the caller in time. One that may yet get a stray request must not forget it.
-      if (isSettled)
-        this.network.deliver(
-          { shard, from: this.name, seq: 0, low: 0, done: [], leftMs: 0, request: GOODBYE },
-          () => {},
-        );
+      // A shard that misses this forgets the caller in time. One that may yet get a late request must not forget it.
+      if (isSettled) this.network.deliver(unordered(shard, this.name, GOODBYE), () => {});
     }
   }
 }
 
 const UNANSWERED = Symbol('unanswered');
 
-/** For use inside `call`, which is over already if a request has no answer, or ends then. */
+/** Gives a request's answer inside `call`. If there is none, it ends that call as stopped. */
 export function answered(answer: Answer | undefined): Answer {
   if (!answer) throw UNANSWERED;
   return answer;

@@ -1,44 +1,46 @@
-import { setImmediate } from 'node:timers/promises';
+import type { Clock } from '../../base/clock.js';
 import type { Store, StoreWrite } from '../../storage/store.js';
 import { answerOf, type Answer, type Envelope, type Reply } from './envelope.js';
 import { RequestTable, type Entry } from './request-table.js';
 
-/** A request while it is being run. */
+/** What the code that runs a request can record about it. */
 export interface Ticket {
   /** An earlier owner had called `begin`, and did not finish. */
   readonly wasBegun: boolean;
   /** Settles once it is durable that the request may have had an effect. */
   begin(): Promise<void>;
-  /** For one that has had none after all. The next owner runs the request, whatever is returned here. */
+  /** Undoes `begin` for a request that had no effect, and leaves it to the next owner. */
   handBack(): Promise<never>;
   /** Writes that record its answer, for a commit that is made at once and has all its effects. */
   receipt(value: unknown): StoreWrite[];
 }
 
-/** The requestTable of a shard that has no engine, and so no batches to commit it with. */
+/** A request table that makes its own commits, for a shard of grains or streams, which has no batches to join. */
 export class RequestStore {
-  readonly #requestTable: RequestTable;
+  readonly #table: RequestTable;
   readonly #store: Store;
+  readonly #clock: Clock;
   #saving: Promise<void> | undefined;
   #isClosed = false;
 
-  static async open(store: Store): Promise<RequestStore> {
-    return new RequestStore(await RequestTable.open(store), store);
+  static async open(store: Store, clock: Clock): Promise<RequestStore> {
+    return new RequestStore(await RequestTable.open(store, clock), store, clock);
   }
 
-  private constructor(requestTable: RequestTable, store: Store) {
-    this.#requestTable = requestTable;
+  private constructor(table: RequestTable, store: Store, clock: Clock) {
+    this.#clock = clock;
+    this.#table = table;
     this.#store = store;
   }
 
-  /** A request is run again by a new owner unless its answer was stored. No answer leaves before it is. */
+  /** Runs a request, and answers once the answer is stored. A new owner runs again those that have none stored. */
   receive(envelope: Envelope, isOpen: boolean, run: (ticket: Ticket) => unknown): Promise<Reply> {
-    return this.#requestTable.receive(envelope, isOpen, async (entry) => {
+    return this.#table.receive(envelope, isOpen, async (entry) => {
       if (entry.notes.answer) return entry.notes.answer;
-      this.#requestTable.note(entry, 'open', true);
+      this.#table.note(entry, 'open', true);
       const ticket = this.#ticketFor(entry);
       const answer = await answerOf(() => run(ticket));
-      // What closing does to a request is no answer to it.
+      // An error that closing caused is not the request's answer.
       if (this.#isClosed || ticket.isHandedBack) return 'again';
       // A receipt's commit may have failed, and then so does this one.
       if (!entry.notes.answer || answer.error) await this.#note(entry, 'answer', answer);
@@ -53,7 +55,7 @@ export class RequestStore {
 
   refuseAll(): void {
     this.#isClosed = true;
-    this.#requestTable.refuseAll();
+    this.#table.refuseAll();
   }
 
   #ticketFor(entry: Entry): Ticket & { isHandedBack: boolean } {
@@ -62,19 +64,16 @@ export class RequestStore {
       isHandedBack: false,
       begin: () => this.#note(entry, 'begun', true),
       handBack: () => ((ticket.isHandedBack = true), this.#note(entry, 'begun', undefined) as Promise<never>),
-      receipt: (value: unknown) => (
-        this.#requestTable.note(entry, 'answer', { value }),
-        this.#requestTable.takeWrites()
-      ),
+      receipt: (value: unknown) => (this.#table.note(entry, 'answer', { value }), this.#table.takeWrites()),
     };
     return ticket;
   }
 
   #note(entry: Entry, field: 'begun' | 'answer', value: true | Answer | undefined): Promise<void> {
-    this.#requestTable.note(entry, field, value);
-    return (this.#saving ??= setImmediate().then(() => {
+    this.#table.note(entry, field, value);
+    return (this.#saving ??= new Promise<void>((resume) => this.#clock.immediate(resume)).then(() => {
       this.#saving = undefined;
-      return this.#store.commit(this.#requestTable.takeWrites());
+      return this.#store.commit(this.#table.takeWrites());
     }));
   }
 }

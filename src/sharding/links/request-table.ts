@@ -1,8 +1,8 @@
+import type { Clock } from '../../base/clock.js';
 import type { PlainError } from '../../base/plain-error.js';
 import type { Store, StoreWrite } from '../../storage/store.js';
 import { Changes, storedUnder } from './changes.js';
-import { GOODBYE } from './request-sender.js';
-import { weightOf, type SendOutcome, type Answer, type Envelope, type Reply } from './envelope.js';
+import { GOODBYE, weightOf, type SendOutcome, type Answer, type Envelope, type Reply } from './envelope.js';
 import { MAX_RETRY_AGE_MS } from './link.js';
 import { isCaller } from './network.js';
 
@@ -20,7 +20,7 @@ export interface Entry {
   readonly from: string;
   readonly seq: number;
   readonly notes: Notes;
-  /** Set once this owner has been asked. */
+  /** Set once the request has reached this owner. */
   reply?: Promise<Reply>;
 }
 
@@ -50,24 +50,25 @@ export class RequestTable {
   readonly #waiting = new Map<(reply: Reply) => void, string>();
   #waitingBytes = 0;
   #pruneAtMs = 0;
-  /** What its own clock adds to `performance.now()`. */
+  readonly #clock: Clock;
   #clockOffsetMs = 0;
 
-  static async open(store: Store | undefined): Promise<RequestTable> {
-    const requestTable = new RequestTable(new Changes(store));
+  static async open(store: Store | undefined, clock: Clock): Promise<RequestTable> {
+    const table = new RequestTable(new Changes(store), clock);
     for await (const [[from], [noted, seenMs]] of storedUnder<[string], number[]>(store, SENDERS))
-      requestTable.#senders.set(from, { taken: noted, noted, low: 0, seenMs, entries: new Map() });
+      table.#senders.set(from, { taken: noted, noted, low: 0, seenMs, entries: new Map() });
     for await (const [[from, seq, field], note] of storedUnder<[string, number, string], unknown>(store, NOTES)) {
-      const { entries } = requestTable.#senders.get(from)!;
+      const { entries } = table.#senders.get(from)!;
       if (!entries.has(seq)) entries.set(seq, { from, seq, notes: {} });
       Object.assign(entries.get(seq)!.notes, { [field]: note });
     }
-    const latestMs = [...requestTable.#senders.values()].reduce((most, { seenMs }) => Math.max(most, seenMs), 0);
-    requestTable.#clockOffsetMs = (latestMs || Date.now()) - performance.now();
-    return requestTable;
+    const latestMs = [...table.#senders.values()].reduce((most, { seenMs }) => Math.max(most, seenMs), 0);
+    table.#clockOffsetMs = (latestMs || clock.now()) - clock.monotonicMs();
+    return table;
   }
 
-  private constructor(changes: Changes) {
+  private constructor(changes: Changes, clock: Clock) {
+    this.#clock = clock;
     this.#changes = changes;
   }
 
@@ -80,7 +81,7 @@ export class RequestTable {
     return this.#senders.get(from)?.entries.get(seq);
   }
 
-  /** `run` is called once for each request and owner. With `isOpen` false, a request that it has not seen is refused. */
+  /** Takes a request, and calls `run` unless this owner has already. With `isOpen` false, new requests are refused. */
   receive(envelope: Envelope, isOpen: boolean, run: (entry: Entry) => Promise<Reply>): Promise<Reply> {
     const { from, seq, low, done, previous = seq - 1, request } = envelope;
     if (request.op === GOODBYE.op) return (this.#forget(from), Promise.resolve({}));
@@ -106,7 +107,7 @@ export class RequestTable {
     }));
   }
 
-  /** The note goes in the next commit. A sender's requests get their first notes in order. */
+  /** Records something of a request in the next commit. A sender's requests must get their first notes in order. */
   note<K extends keyof Notes>(entry: Entry, field: K, value: Notes[K]): void {
     const { from, seq } = entry;
     const sender = this.#senders.get(from);
@@ -117,25 +118,25 @@ export class RequestTable {
     if (sender.entries.has(seq)) this.#changes.set([...NOTES, from, seq, field], value);
   }
 
-  /** The caller commits them at once. */
+  /** The changes since the last call, which the caller must commit at once. */
   takeWrites(): StoreWrite[] {
     if (this.#nowMs >= this.#pruneAtMs) this.#prune();
     return this.#changes.take();
   }
 
-  /** Has all that it has not answered sent again, to the next owner. */
+  /** Replies `again` to every waiting request, so that it is sent to the next owner. */
   refuseAll(): void {
     for (const end of this.#waiting.keys()) end('again');
   }
 
-  /** Mail goes on waiting, since its sender would take any answer for a receipt. */
+  /** Fails callers' waiting requests. Other shards' messages go on waiting, since any answer would acknowledge them. */
   failCallers(error: PlainError): void {
     for (const [end, op] of this.#waiting) if (op !== 'mail') end({ error });
   }
 
-  /** It goes on from the last time that was stored, so no owner's wall clock can make a caller seem long gone. */
+  /** A time that goes on from the last one stored, so that no owner's wall clock can make a caller seem long gone. */
   get #nowMs(): number {
-    return this.#clockOffsetMs + performance.now();
+    return this.#clockOffsetMs + this.#clock.monotonicMs();
   }
 
   #senderOf(from: string, low: number): Sender {
@@ -168,7 +169,7 @@ export class RequestTable {
     this.#changes.set([...SENDERS, from], [sender.noted, sender.seenMs]);
   }
 
-  /** Shards are remembered for good. */
+  /** Forgets callers that have long been silent. Shards that send are remembered for good. */
   #prune(): void {
     this.#pruneAtMs = this.#nowMs + PRUNE_EVERY_MS;
     for (const [from, { seenMs }] of this.#senders) {

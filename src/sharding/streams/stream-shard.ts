@@ -51,7 +51,7 @@ export class StreamShard implements Shard {
       eventsOf: hasNoGrains,
     });
     await host.streams.load();
-    return new StreamShard(host, await RequestStore.open(store), network);
+    return new StreamShard(host, await RequestStore.open(store, network.clock), network);
   }
 
   private constructor(host: Host, requestStore: RequestStore, network: Network) {

@@ -1,6 +1,6 @@
-import type { Envelope, Reply } from '../../sharding/links/envelope.js';
-import type { Nats } from './connection.js';
-import { PIECE, PROTOCOL, Session } from './session.js';
+import type { Envelope, Reply } from '../links/envelope.js';
+import { PIECE, Session, type SessionParts } from './session.js';
+import { PROTOCOL, type Transport } from './transport.js';
 
 interface Outbound {
   readonly number: number;
@@ -8,43 +8,41 @@ interface Outbound {
   readonly waiting: Map<number, (reply: Reply) => void>;
 }
 
-/** A member's sessions: one to each silo that it calls, and one from each member that calls it. */
-export class Exchange {
-  readonly #nats: Nats;
+/** Requests and replies between members: a session to each silo that this one calls, and one from each that calls it. */
+export class Sessions {
+  readonly #transport: Transport;
   readonly #member: Buffer;
   readonly #serve: (envelope: Envelope) => Promise<Reply>;
   readonly #outbound = new Map<string, Outbound>();
   readonly #inbound = new Map<string, Session>();
   #lastNumber = 0;
 
-  constructor(nats: Nats, member: string, serve: (envelope: Envelope) => Promise<Reply>) {
-    this.#nats = nats;
+  constructor(transport: Transport, member: string, serve: (envelope: Envelope) => Promise<Reply>) {
+    this.#transport = transport;
     this.#member = Buffer.from(member, 'hex');
     this.#serve = serve;
-    nats.listen(nats.subject('member', member), (bytes) =>
-      this.#receive(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)),
-    );
+    transport.subscribe(`member.${member}`, (piece) => this.#receive(piece));
   }
 
-  /** If the session breaks, the reply is `again`. */
+  /** Sends an envelope to a silo. If the session breaks, the reply is `again`. */
   request(peer: string, envelope: Envelope, onReply: (reply: Reply) => void): void {
     const { session, waiting } = this.#outbound.get(peer) ?? this.#call(peer);
     waiting.set(++this.#lastNumber, onReply);
     session.send([this.#lastNumber, envelope]);
   }
 
-  pulse(patience: number): void {
-    for (const session of this.#sessions) session.pulse(patience);
+  heartbeat(maxSilent: number): void {
+    for (const session of this.#all) session.heartbeat(maxSilent);
   }
 
   close(): void {
-    for (const session of this.#sessions) {
+    for (const session of this.#all) {
       session.flush();
       session.break();
     }
   }
 
-  get #sessions(): Session[] {
+  get #all(): Session[] {
     return [...this.#inbound.values(), ...Array.from(this.#outbound.values(), ({ session }) => session)];
   }
 
@@ -55,40 +53,27 @@ export class Exchange {
       waiting.get(id)?.(reply);
       waiting.delete(id);
     };
-    const session = this.#open(peer, number, true, onMessage, () => {
+    const onBroken = (): void => {
       this.#outbound.delete(peer);
       for (const onReply of waiting.values()) onReply('again');
-    });
+    };
+    const session = this.#open(peer, { number, isCaller: true, onMessage, onBroken });
     this.#outbound.set(peer, { number, session, waiting });
     return { number, session, waiting };
   }
 
-  /** A session whose first piece was lost breaks at once, which tells its caller. */
+  /** Opens the other end of a caller's session. If its first piece was lost, it breaks at once, which tells the caller. */
   #accept(peer: string, number: number): Session {
     const onMessage = ([id, envelope]: [number, Envelope]): void =>
       void this.#serve(envelope).then((reply) => session.send([id, reply]));
-    const session = this.#open(peer, number, false, onMessage, () => this.#inbound.delete(`${peer} ${number}`));
+    const onBroken = (): void => void this.#inbound.delete(`${peer} ${number}`);
+    const session = this.#open(peer, { number, isCaller: false, onMessage, onBroken });
     this.#inbound.set(`${peer} ${number}`, session);
     return session;
   }
 
-  #open(
-    peer: string,
-    number: number,
-    isCaller: boolean,
-    onMessage: (message: never) => void,
-    onBroken: () => void,
-  ): Session {
-    const subject = this.#nats.subject('member', peer);
-    return new Session({
-      number,
-      isCaller,
-      member: this.#member,
-      pieceBytes: this.#nats.payloadBytes,
-      publish: (piece) => this.#nats.publish(subject, piece),
-      onMessage: onMessage as (message: unknown) => void,
-      onBroken,
-    });
+  #open(peer: string, parts: Omit<SessionParts, 'member' | 'transport' | 'topic'>): Session {
+    return new Session({ ...parts, member: this.#member, transport: this.#transport, topic: `member.${peer}` });
   }
 
   #receive(piece: Buffer): void {

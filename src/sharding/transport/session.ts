@@ -1,6 +1,6 @@
-import { setImmediate } from 'node:timers';
 import { deserialize, serialize } from 'node:v8';
-import { weightOf } from '../../sharding/links/envelope.js';
+import { weightOf } from '../links/envelope.js';
+import { PROTOCOL, type Transport } from './transport.js';
 
 /** A piece's header. `sent` counts its side's pieces with this one, and `received` the other side's. */
 export const PIECE = {
@@ -13,8 +13,7 @@ export const PIECE = {
   received: 20,
   bytes: 24,
 };
-export const PROTOCOL = 1;
-export const KIND = { more: 1, last: 2, pulse: 3, reset: 4 };
+const KIND = { more: 1, last: 2, heartbeat: 3, reset: 4 };
 
 /** What one side may have unacknowledged. NATS drops a subscriber that falls 64 MiB behind. */
 const WINDOW_BYTES = 2 << 20;
@@ -25,14 +24,15 @@ export interface SessionParts {
   readonly isCaller: boolean;
   /** This side's name, as 8 bytes. */
   readonly member: Uint8Array;
-  readonly pieceBytes: number;
-  publish(piece: Uint8Array): void;
-  onMessage(message: unknown): void;
+  readonly transport: Transport;
+  /** The other side's. */
+  readonly topic: string;
+  onMessage(message: never): void;
   onBroken(): void;
 }
 
 /**
- * One side of a conversation over core NATS, which keeps order but may lose messages. A session delivers messages of
+ * One side of a conversation over a transport that may lose or reorder pieces. A session delivers messages of
  * any size in order, at the pace of its other side, and breaks rather than leave one out.
  */
 export class Session {
@@ -47,7 +47,7 @@ export class Session {
   #sent = 0;
   #received = 0;
   #bytesSinceReceipt = 0;
-  #silentPulses = 0;
+  #silentHeartbeats = 0;
   #isFlushDue = false;
   #isBroken = false;
 
@@ -58,33 +58,33 @@ export class Session {
   send(message: unknown): void {
     if (this.#isBroken) return;
     this.#queue.push(message);
-    if (!this.#isFlushDue) setImmediate(this.flush);
+    if (!this.#isFlushDue) this.#parts.transport.clock.immediate(this.flush);
     this.#isFlushDue = true;
   }
 
   receive(piece: Buffer): void {
     const kind = piece[PIECE.kind];
-    const expected = (this.#received + Number(kind !== KIND.pulse)) >>> 0;
+    const expected = (this.#received + Number(kind !== KIND.heartbeat)) >>> 0;
     if (kind === KIND.reset || piece.readUInt32LE(PIECE.sent) !== expected) return this.break();
     this.#received = expected;
-    this.#silentPulses = 0;
+    this.#silentHeartbeats = 0;
     const outstanding = (this.#sent - piece.readUInt32LE(PIECE.received)) >>> 0;
     while (this.#unacknowledged.length > outstanding) this.#windowBytes += this.#unacknowledged.shift()!;
     if (this.#outgoing.length > 0 || (this.#queue.length > 0 && !this.#isFlushDue)) this.flush();
-    if (kind === KIND.pulse) return;
+    if (kind === KIND.heartbeat) return;
 
-    if ((this.#bytesSinceReceipt += piece.length) >= WINDOW_BYTES / 4) this.#publish(KIND.pulse);
+    if ((this.#bytesSinceReceipt += piece.length) >= WINDOW_BYTES / 4) this.#publish(KIND.heartbeat);
     this.#incoming.push(piece.subarray(PIECE.bytes));
     if (kind !== KIND.last) return;
     const pieces = this.#incoming.splice(0);
-    for (const message of deserialize(pieces.length > 1 ? Buffer.concat(pieces) : pieces[0]) as unknown[])
+    for (const message of deserialize(pieces.length > 1 ? Buffer.concat(pieces) : pieces[0]) as never[])
       this.#parts.onMessage(message);
   }
 
-  /** Lets the other side see any loss, and breaks once so many pulses in a row have had no word from it. */
-  pulse(patience: number): void {
-    if (++this.#silentPulses > patience) this.break();
-    else this.#publish(KIND.pulse);
+  /** Lets the other side notice a lost piece. It breaks once `maxSilent` heartbeats in a row have had no reply. */
+  heartbeat(maxSilent: number): void {
+    if (++this.#silentHeartbeats > maxSilent) this.break();
+    else this.#publish(KIND.heartbeat);
   }
 
   break(): void {
@@ -98,7 +98,7 @@ export class Session {
     this.#isFlushDue = false;
     while (!this.#isBroken && this.#windowBytes > 0 && (this.#outgoing.length > 0 || this.#queue.length > 0)) {
       if (this.#outgoing.length === 0) this.#outgoing = serialize(this.#takeGroup());
-      const body = this.#outgoing.subarray(0, this.#parts.pieceBytes - PIECE.bytes);
+      const body = this.#outgoing.subarray(0, this.#parts.transport.maxMessageBytes - PIECE.bytes);
       this.#outgoing = this.#outgoing.subarray(body.length);
       this.#sent = (this.#sent + 1) >>> 0;
       this.#unacknowledged.push(PIECE.bytes + body.length);
@@ -114,7 +114,7 @@ export class Session {
   }
 
   #publish(kind: number, body?: Uint8Array): void {
-    const { number, isCaller, member, publish } = this.#parts;
+    const { number, isCaller, member, transport, topic } = this.#parts;
     const piece = Buffer.allocUnsafe(PIECE.bytes + (body?.length ?? 0));
     piece.set([PROTOCOL, kind, Number(isCaller), 0]);
     piece.writeUInt32LE(number, PIECE.session);
@@ -123,6 +123,6 @@ export class Session {
     piece.writeUInt32LE(this.#received, PIECE.received);
     if (body) piece.set(body, PIECE.bytes);
     this.#bytesSinceReceipt = 0;
-    publish(piece);
+    transport.publish(topic, piece);
   }
 }

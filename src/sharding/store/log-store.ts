@@ -1,14 +1,21 @@
-import { setImmediate } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import { damaged, storeClosed } from '../../storage/errors.js';
 import { entryKey } from '../../storage/keys.js';
 import { MemoryStore } from '../../storage/memory-store.js';
 import type { Store, StoreEntry, StoreKey, StoreWrite } from '../../storage/store.js';
-import { appendCommit, claim, commitsBefore, deposed, readSpan, type Commit, type Place } from './commits.js';
-import type { JetStreamLog } from './log.js';
+import {
+  appendCommit,
+  claim,
+  commitsBefore,
+  ownershipLost,
+  readSpan,
+  type Commit,
+  type CommitPosition,
+} from './commits.js';
+import type { DurableLog } from './durable-log.js';
 
-/** A value this large stays in JetStream, and is fetched when it is read. */
-const FAR_BYTES = 8 << 10;
+/** A value this large stays in the log, and is fetched when it is read. */
+const LARGE_BYTES = 8 << 10;
 const CACHE_BYTES = 16 << 20;
 /** What a message and an entry cost beyond their bytes, above all in recovery. */
 const OVERHEAD_BYTES = { message: 4 << 10, entry: 64 };
@@ -18,18 +25,19 @@ const MIN_MOVED_BYTES = 256 << 10;
 /** Commits that wait together are joined up to this size. */
 const GROUP_BYTES = 64 << 20;
 
-interface Located {
+/** Where in the log a key's value is. */
+interface Location {
   readonly key: StoreKey;
-  readonly place: Place;
+  readonly place: CommitPosition;
   readonly offset: number;
   readonly length: number;
   /** What the log weighed, from its beginning, before this value's commit. */
-  readonly mark: number;
-  /** A far value, from recovery until `shed`. */
-  held?: Uint8Array;
+  readonly weightBefore: number;
+  /** A large value, kept in memory until `endRecovery`. */
+  recovered?: Uint8Array;
 }
 
-interface Waiting {
+interface PendingCommit {
   readonly writes: readonly StoreWrite[];
   resolve(): void;
   reject(error: unknown): void;
@@ -40,26 +48,26 @@ const bytesIn = (writes: readonly StoreWrite[]): number =>
   writes.reduce((sum, { value }) => sum + (value?.length ?? 0), 0);
 const NOTHING = new Uint8Array(0);
 
-/** Records of actors' changes and of requests are read only in recovery. */
+/** Whether a value is worth caching. Records of actors' changes and of requests are read only in recovery. */
 const isReadBack = (key: StoreKey): boolean => key[0] !== 'link' && key[0] !== 'post' && key[1] !== 'log';
 
 /**
- * A store on one JetStream log. Opening it takes the log from whoever had it, whose commits fail from then on. So a
+ * A store on one log. Opening it takes the log from whoever had it, whose commits fail from then on. So a
  * commit, even an empty one, proves that nothing newer existed when it was made. After one has failed, all do.
  */
 export class LogStore implements Store {
   readonly epoch: number;
-  readonly #log: JetStreamLog;
+  readonly #log: DurableLog;
   readonly #onFailure: (error: unknown) => void;
-  /** Every key, with its value unless that is far. */
+  /** Every key, with its value unless that is large. */
   readonly #index = new MemoryStore();
   /** The oldest first. */
-  readonly #located = new Map<string, Located>();
-  readonly #cache = new LRUCache<Located, Uint8Array>({
+  readonly #locations = new Map<string, Location>();
+  readonly #cache = new LRUCache<Location, Uint8Array>({
     maxSize: CACHE_BYTES,
     sizeCalculation: ({ length }) => length,
   });
-  readonly #waiting: Waiting[] = [];
+  readonly #waiting: PendingCommit[] = [];
   #writing: Promise<void> | undefined;
   #appendingSinceMs: number | undefined;
   #failure: { error: unknown } | undefined;
@@ -67,20 +75,20 @@ export class LogStore implements Store {
   #lastCommit = 0;
   #weight = 0;
   #liveBytes = 0;
-  #purgedMark = 0;
+  #purgedWeight = 0;
 
-  static async open(log: JetStreamLog, onFailure: (error: unknown) => void): Promise<LogStore> {
+  static async open(log: DurableLog, onFailure: (error: unknown) => void): Promise<LogStore> {
     return LogStore.#recover(log, await claim(log), onFailure);
   }
 
   /** What the log holds now, to be read only. Its owner is not disturbed. */
-  static async peek(log: JetStreamLog): Promise<Store> {
-    const store = await LogStore.#recover(log, (await log.state()).last_seq + 1, () => {});
-    store.#failure = { error: deposed() };
+  static async openReadOnly(log: DurableLog): Promise<Store> {
+    const store = await LogStore.#recover(log, (await log.state()).lastSeq + 1, () => {});
+    store.#failure = { error: ownershipLost() };
     return store;
   }
 
-  static async #recover(log: JetStreamLog, epoch: number, onFailure: (error: unknown) => void): Promise<LogStore> {
+  static async #recover(log: DurableLog, epoch: number, onFailure: (error: unknown) => void): Promise<LogStore> {
     const store = new LogStore(log, epoch, onFailure);
     let [first, floor] = [Infinity, Infinity];
     for await (const commit of commitsBefore(log, store.epoch)) {
@@ -89,14 +97,14 @@ export class LogStore implements Store {
       await store.#apply(commit, true);
       [first, floor] = [Math.min(first, commit.seq), commit.floor];
     }
-    const isCut = first === Infinity ? (await log.state()).first_seq > 1 : first > floor;
+    const isCut = first === Infinity ? (await log.state()).firstSeq > 1 : first > floor;
     // A newer owner may have purged it meanwhile.
-    if (isCut && (await log.state()).last_seq > store.epoch) throw deposed();
+    if (isCut && (await log.state()).lastSeq > store.epoch) throw ownershipLost();
     if (isCut) throw damaged("the start of a shard's log is missing");
     return store;
   }
 
-  private constructor(log: JetStreamLog, epoch: number, onFailure: (error: unknown) => void) {
+  private constructor(log: DurableLog, epoch: number, onFailure: (error: unknown) => void) {
     this.epoch = epoch;
     this.#log = log;
     this.#nextSeq = epoch + 1;
@@ -105,24 +113,24 @@ export class LogStore implements Store {
 
   /** How long the present commit has taken so far. */
   get waitingMs(): number {
-    return performance.now() - (this.#appendingSinceMs ?? performance.now());
+    return this.#appendingSinceMs === undefined ? 0 : this.#log.clock.monotonicMs() - this.#appendingSinceMs;
   }
 
-  /** For once its user has read all that it starts from. */
-  shed(): void {
-    for (const located of this.#located.values()) located.held = undefined;
+  /** Frees the large values that recovery kept in memory, once the shard has read them. */
+  endRecovery(): void {
+    for (const location of this.#locations.values()) location.recovered = undefined;
   }
 
   async get(key: StoreKey): Promise<Uint8Array | undefined> {
     const id = idOf(key);
-    for (let located; (located = this.#located.get(id));) {
-      if (located.length < FAR_BYTES) return this.#index.get(key);
-      const { held, place, offset, length } = located;
-      const value = held ?? this.#cache.get(located) ?? (await readSpan(this.#log, place, offset, length));
-      if (value && !held && isReadBack(key)) this.#cache.set(located, value);
+    for (let location; (location = this.#locations.get(id));) {
+      if (location.length < LARGE_BYTES) return this.#index.get(key);
+      const { recovered, place, offset, length } = location;
+      const value = recovered ?? this.#cache.get(location) ?? (await readSpan(this.#log, place, offset, length));
+      if (value && !recovered && isReadBack(key)) this.#cache.set(location, value);
       if (value) return new Uint8Array(value);
       // It was written again and purged while it was being fetched, by this owner or by a later one.
-      if (this.#located.get(id) === located) throw deposed();
+      if (this.#locations.get(id) === location) throw ownershipLost();
     }
     return this.#index.get(key);
   }
@@ -152,17 +160,14 @@ export class LogStore implements Store {
 
   async #write(): Promise<void> {
     while (this.#waiting.length > 0) {
-      // What the last commit's callers do next shares this one.
-      await setImmediate();
+      // Waiting a turn lets the last commit's callers add to this one.
+      await new Promise<void>((resume) => this.#log.clock.immediate(resume));
       let [count, bytes] = [0, 0];
       while (count < this.#waiting.length && bytes < GROUP_BYTES) bytes += bytesIn(this.#waiting[count++].writes);
       const group = this.#waiting.splice(0, count);
-      this.#appendingSinceMs = performance.now();
+      this.#appendingSinceMs = this.#log.clock.monotonicMs();
       try {
-        await this.#append(
-          group.flatMap(({ writes }) => writes),
-          bytes,
-        );
+        await this.#append(group.flatMap(({ writes }) => writes));
         for (const { resolve } of group) resolve();
       } catch (error) {
         this.#failure = { error };
@@ -173,29 +178,34 @@ export class LogStore implements Store {
     this.#writing = this.#appendingSinceMs = undefined;
   }
 
-  async #append(writes: readonly StoreWrite[], bytes: number): Promise<void> {
-    const moved = await this.#oldest(Math.max(MIN_MOVED_BYTES, bytes));
-    const head = { epoch: this.epoch, seq: this.#nextSeq, floor: this.#eldest?.place.seq, previous: this.#lastCommit };
+  async #append(writes: readonly StoreWrite[]): Promise<void> {
+    const moved = await this.#entriesToMove(Math.max(MIN_MOVED_BYTES, bytesIn(writes)));
+    const head = {
+      epoch: this.epoch,
+      seq: this.#nextSeq,
+      floor: this.#oldestLocation?.place.seq,
+      previous: this.#lastCommit,
+    };
     // The commit names this floor, so a log that has been purged up to it is known to be whole.
-    const floorMark = this.#eldest?.mark ?? this.#weight;
+    const floorWeight = this.#oldestLocation?.weightBefore ?? this.#weight;
     const commit = await appendCommit(this.#log, head, [...moved, ...writes]);
-    if (!commit) throw deposed();
+    if (!commit) throw ownershipLost();
     this.#nextSeq = commit.seq + commit.parts;
     await this.#apply(commit, false);
-    if (floorMark - this.#purgedMark < SLACK_BYTES) return;
-    this.#purgedMark = floorMark;
+    if (floorWeight - this.#purgedWeight < SLACK_BYTES) return;
+    this.#purgedWeight = floorWeight;
     this.#log.purge(commit.floor);
   }
 
-  get #eldest(): Located | undefined {
-    return this.#located.values().next().value;
+  get #oldestLocation(): Location | undefined {
+    return this.#locations.values().next().value;
   }
 
-  /** The entries that keep too much of the log from being purged. */
-  async #oldest(budgetBytes: number): Promise<StoreWrite[]> {
+  /** The oldest entries, which are written again so that the start of the log can be purged. */
+  async #entriesToMove(budgetBytes: number): Promise<StoreWrite[]> {
     const keys: StoreKey[] = [];
-    for (const { key, mark, length } of this.#located.values()) {
-      if (budgetBytes <= 0 || this.#weight - mark <= 2 * this.#liveBytes + SLACK_BYTES) break;
+    for (const { key, weightBefore, length } of this.#locations.values()) {
+      if (budgetBytes <= 0 || this.#weight - weightBefore <= 2 * this.#liveBytes + SLACK_BYTES) break;
       keys.push(key);
       budgetBytes -= length + OVERHEAD_BYTES.entry;
     }
@@ -203,24 +213,24 @@ export class LogStore implements Store {
   }
 
   #apply({ seq, partBytes, parts, bytes, writes }: Commit, isRecovering: boolean): Promise<void> {
-    const [place, mark] = [{ seq, partBytes }, this.#weight];
+    const [place, weightBefore] = [{ seq, partBytes }, this.#weight];
     this.#lastCommit = seq;
     this.#weight += bytes + parts * OVERHEAD_BYTES.message;
-    const near = writes.map(({ key, value, offset }) => {
+    const indexed = writes.map(({ key, value, offset }) => {
       const id = idOf(key);
-      const old = this.#located.get(id);
+      const old = this.#locations.get(id);
       if (old) this.#liveBytes -= old.length + OVERHEAD_BYTES.entry;
       if (old) this.#cache.delete(old);
-      this.#located.delete(id);
+      this.#locations.delete(id);
       if (!value) return { key };
-      const located: Located = { key, place, offset, length: value.length, mark };
-      this.#located.set(id, located);
+      const location: Location = { key, place, offset, length: value.length, weightBefore };
+      this.#locations.set(id, location);
       this.#liveBytes += value.length + OVERHEAD_BYTES.entry;
-      if (value.length < FAR_BYTES) return { key, value };
-      if (isRecovering) located.held = value;
-      else if (isReadBack(key)) this.#cache.set(located, new Uint8Array(value));
+      if (value.length < LARGE_BYTES) return { key, value };
+      if (isRecovering) location.recovered = value;
+      else if (isReadBack(key)) this.#cache.set(location, new Uint8Array(value));
       return { key, value: NOTHING };
     });
-    return this.#index.commit(near);
+    return this.#index.commit(indexed);
   }
 }

@@ -1,23 +1,22 @@
-// How commits lie in a shard's log: see docs/storage-format.md.
+// Claims and commits as messages of a shard's log: see docs/storage-format.md.
 
-import { randomBytes } from 'node:crypto';
 import { GpuActorsError } from '../../base/errors.js';
 import { decoded, writeOf } from '../../storage/actors/values.js';
 import { damaged } from '../../storage/errors.js';
 import type { StoreKey, StoreWrite } from '../../storage/store.js';
-import type { JetStreamLog } from './log.js';
+import type { DurableLog } from './durable-log.js';
 
 /** A body starts with its kind, its position among its commit's parts, and its writer's epoch. */
 const PART = { kind: 0, position: 4, epoch: 8, bytes: 16 };
 const KIND = { claim: 1, part: 2, lastPart: 3 };
 
 /** A commit is cut into parts of `partBytes`, of which the first is message `seq`. */
-export interface Place {
+export interface CommitPosition {
   readonly seq: number;
   readonly partBytes: number;
 }
 
-export interface Commit extends Place {
+export interface Commit extends CommitPosition {
   readonly parts: number;
   readonly bytes: number;
   /** No message before this one was still needed when it was written. */
@@ -30,7 +29,7 @@ export interface Commit extends Place {
 
 type Index = [floor: number, entries: [key: StoreKey, length: number | null][], previous: number];
 
-export const deposed = (): GpuActorsError =>
+export const ownershipLost = (): GpuActorsError =>
   new GpuActorsError('STATE_CONFLICT', 'Another silo has taken this shard over. Call again, and that one will answer.');
 
 function headerOf(kind: number, position: number, epoch: number): Buffer {
@@ -42,25 +41,25 @@ function headerOf(kind: number, position: number, epoch: number): Buffer {
 }
 
 /** Makes this writer the log's only one, and gives its epoch: the sequence of its claim. */
-export async function claim(log: JetStreamLog): Promise<number> {
+export async function claim(log: DurableLog): Promise<number> {
   for (;;) {
-    const epoch = (await log.state()).last_seq + 1;
-    if (await log.append(epoch, [headerOf(KIND.claim, 0, epoch), randomBytes(16)])) return epoch;
+    const epoch = (await log.state()).lastSeq + 1;
+    if (await log.append(epoch, [headerOf(KIND.claim, 0, epoch), log.random.bytes(16)])) return epoch;
   }
 }
 
-/** Where a writer stands. With no `floor`, nothing before its next commit is needed. */
-export interface Head {
+/** What a writer knows before a commit. With no `floor`, no earlier message is still needed. */
+export interface WriterState {
   readonly epoch: number;
   readonly seq: number;
   readonly floor: number | undefined;
   readonly previous: number;
 }
 
-/** Gives nothing if another writer has claimed the log. */
+/** Appends a commit, in as many parts as it needs. It gives nothing if another writer has claimed the log. */
 export async function appendCommit(
-  log: JetStreamLog,
-  { epoch, seq, floor = seq, previous }: Head,
+  log: DurableLog,
+  { epoch, seq, floor = seq, previous }: WriterState,
   writes: readonly StoreWrite[],
 ): Promise<Commit | undefined> {
   const index = writeOf([], [
@@ -76,7 +75,7 @@ export async function appendCommit(
     value,
     offset: (bytes += value?.length ?? 0) - (value?.length ?? 0),
   }));
-  const partBytes = log.bodyBytes - PART.bytes;
+  const partBytes = log.maxBodyBytes - PART.bytes;
   const parts = cutInto(partBytes, [length, index, ...writes.flatMap(({ value }) => value ?? [])]);
   for (const [position, pieces] of parts.entries()) {
     const header = headerOf(position + 1 < parts.length ? KIND.part : KIND.lastPart, position, epoch);
@@ -85,7 +84,7 @@ export async function appendCommit(
   return { seq, partBytes, parts: parts.length, bytes, floor, previous, writes: placed };
 }
 
-/** Copies nothing. */
+/** Cuts values into parts of `partBytes` each, without copying them. */
 function cutInto(partBytes: number, values: readonly Uint8Array[]): Uint8Array[][] {
   const parts: Uint8Array[][] = [];
   let room = 0;
@@ -101,12 +100,12 @@ function cutInto(partBytes: number, values: readonly Uint8Array[]): Uint8Array[]
 }
 
 /** The whole commits before a claim. Parts whose writer was cut off before its last are left out. */
-export async function* commitsBefore(log: JetStreamLog, epoch: number): AsyncGenerator<Commit> {
+export async function* commitsBefore(log: DurableLog, epoch: number): AsyncGenerator<Commit> {
   let parts: Buffer[] = [];
   let writer: number | undefined;
-  for await (const [seq, body] of log.readAll((await log.state()).first_seq, epoch)) {
-    // Some owner has purged what lay between, with its deletions.
-    if (!body && writer !== undefined) throw deposed();
+  for await (const [seq, body] of log.readAll((await log.state()).firstSeq, epoch)) {
+    // A newer owner has purged messages that may have deleted keys, so what has been read is out of date.
+    if (!body && writer !== undefined) throw ownershipLost();
     if (!Buffer.isBuffer(body)) {
       parts = [];
       continue;
@@ -136,8 +135,8 @@ function commitOf(seq: number, parts: readonly Buffer[]): Commit {
 
 /** Some of a commit's bytes, or nothing if they have been purged. */
 export async function readSpan(
-  log: JetStreamLog,
-  { seq, partBytes }: Place,
+  log: DurableLog,
+  { seq, partBytes }: CommitPosition,
   offset: number,
   length: number,
 ): Promise<Uint8Array | undefined> {
