@@ -1,13 +1,14 @@
-import { setTimeout } from 'node:timers/promises';
 import { GpuActorsError, type Client } from 'gpu-actors';
+import { sleep, systemClock, type Clock } from '../../../src/base/clock.js';
 import { requireLinearizable, type Operation } from './history.js';
 import { Account, Counter, Listener, Wallet } from './program.js';
 
 const [COUNTERS, WALLETS, PAYERS] = [24, 6, 4];
 /** The default deadline, and what a starved process may add to it. */
 const HUNG_MS = 30_000 + 5000;
-const HARMLESS = ['TIMEOUT', 'OUTCOME_UNKNOWN'];
-const PAUSE_MS = 10;
+/** The errors of a call that has changed nothing. */
+const NOT_RUN = ['TIMEOUT', 'STOPPED'];
+const POLL_MS = 20;
 
 /** How often something has surely happened, and how often it may have. */
 interface Tally {
@@ -20,12 +21,16 @@ function requireWithin(what: string, found: number, { sure, possible }: Tally): 
     throw new Error(`${what} is ${found}, and should be from ${sure} to ${possible}.`);
 }
 
-/** Calls of every kind, without a pause in which a fault could go unseen, and the checks of what they were told. */
+/** The workload of the chaos run and of the simulation: calls of every kind, and the checks of what they were told. */
 export class Load {
   readonly outcomes = { answered: 0, unknown: 0, timedOut: 0 };
   longestMs = 0;
-  /** The first thing that was wrong. */
-  failure: { error: unknown } | undefined;
+  /** Settles as soon as something is wrong. `progress` then throws it. */
+  readonly failed: Promise<void>;
+  #fail!: (error: unknown) => void;
+  #failure: { error: unknown } | undefined;
+  readonly #clock: Clock;
+  readonly #maxPauseMs: number;
   readonly #clients: readonly Client[];
   readonly #draw: (below: number) => number;
   readonly #histories = new Map<string, Operation[]>();
@@ -40,40 +45,53 @@ export class Load {
   #lastItem = 0;
   #isStopping = false;
 
-  constructor(clients: readonly Client[], draw: (below: number) => number) {
+  constructor(clients: readonly Client[], draw: (below: number) => number, clock = systemClock, maxPauseMs = 20) {
+    this.failed = new Promise((resolve) => (this.#fail = (error) => ((this.#failure ??= { error }), resolve())));
+    this.#clock = clock;
+    this.#maxPauseMs = maxPauseMs;
     this.#clients = clients;
     this.#draw = draw;
   }
 
-  async start(): Promise<void> {
+  /** Starts the readers of events and of the stream. */
+  async prepare(): Promise<void> {
     const [first] = this.#clients;
     await first.get(Listener, 'news').listen();
-    this.#follow(first).catch((error: unknown) => (this.failure ??= { error }));
+    this.#follow(first).catch(this.#fail);
     // The reader is at every shard before another client's first call.
     await first.count(Counter);
-    const steps = [
-      ...this.#clients.flatMap((client) => [
-        () => Promise.all([1, 2, 3].map(() => this.#count(client))),
-        () => this.#countInBulk(client),
-        () => this.#countInGrain(client),
-        () => this.#transfer(client),
+  }
+
+  /** Repeats each kind of step, until `stop`. */
+  start(): void {
+    this.#workers = this.steps.map((step, worker) => this.#repeat(step, worker));
+  }
+
+  /** One step of each kind. A client may be replaced between steps, but for the first. */
+  get steps(): (() => Promise<unknown>)[] {
+    const clients = this.#clients;
+    return [
+      ...clients.flatMap((_, i) => [
+        () => Promise.all([1, 2, 3].map(() => this.#count(clients[i]))),
+        () => this.#countInBulk(clients[i]),
+        () => this.#countInGrain(clients[i]),
+        () => this.#transfer(clients[i]),
       ]),
-      ...this.#payments.map((_, payer) => () => this.#pay(this.#clients[payer % this.#clients.length], payer)),
-      () => this.#audit(first),
-      () => this.#publish(first),
+      ...this.#payments.map((_, payer) => () => this.#pay(clients[payer % clients.length], payer)),
+      () => this.#audit(clients[0]),
+      () => this.#publish(clients[0]),
     ];
-    this.#workers = steps.map((step, worker) => this.#repeat(step, worker));
   }
 
   /** Settles once every worker has made a whole step since this was called. */
   async progress(): Promise<void> {
     const before = [...this.#rounds];
-    while (!this.failure && this.#rounds.some((round, worker) => round < before[worker] + 2)) {
+    while (!this.#failure && this.#rounds.some((round, worker) => round < before[worker] + 2)) {
       for (const { askedMs } of this.#unsettled)
-        if (performance.now() - askedMs > HUNG_MS) throw new Error('A call has hung.');
-      await setTimeout(PAUSE_MS);
+        if (this.#clock.monotonicMs() - askedMs > HUNG_MS) throw new Error('A call has hung.');
+      await sleep(this.#clock, POLL_MS);
     }
-    if (this.failure) throw this.failure.error;
+    this.#throwIfFailed();
   }
 
   async stop(): Promise<void> {
@@ -84,6 +102,14 @@ export class Load {
   /** For once it has stopped, and the cluster is whole. */
   async check(): Promise<void> {
     const [client] = this.#clients;
+    this.#throwIfFailed();
+    const unanswered = (): number => this.outcomes.unknown + this.outcomes.timedOut;
+    await eventually(this.#clock, async () => {
+      const before = unanswered();
+      await Promise.all(this.steps.map((step) => step().catch(this.#fail)));
+      if (unanswered() > before) throw new Error('The cluster has not healed: some calls are still not answered.');
+    });
+    this.#throwIfFailed();
     for (const [name, history] of this.#histories) {
       const [type, key] = name.split(' ');
       requireLinearizable(
@@ -95,7 +121,7 @@ export class Load {
     await this.#audit(client);
     requireWithin('The count of transfers', await client.get(Wallet, 'transfers').read(), this.#transfers);
     // What a call that was given up had sent, and what has been published, may still be on its way.
-    await eventually(async () => {
+    await eventually(this.#clock, async () => {
       const total = await client.sum(Account, ({ state }) => state.balance);
       if (total !== 0) throw new Error(`The accounts add up to ${total}.`);
       for (const [payer, tally] of this.#payments.entries())
@@ -106,31 +132,35 @@ export class Load {
       const { values } = await client.many(Counter, Uint32Array.from(this.#heard.keys())).read();
       if (values.join() !== this.#heard.join()) throw new Error('Some events are missing.');
     });
-    if (this.failure) throw this.failure.error;
+    this.#throwIfFailed();
+  }
+
+  #throwIfFailed(): void {
+    if (this.#failure) throw this.#failure.error;
   }
 
   async #repeat(step: () => Promise<unknown>, worker: number): Promise<void> {
-    for (this.#rounds[worker] = 0; !this.#isStopping && !this.failure; this.#rounds[worker]++) {
-      await step().catch((error: unknown) => (this.failure ??= { error }));
-      await setTimeout(PAUSE_MS);
+    for (this.#rounds[worker] = 0; !this.#isStopping && !this.#failure; this.#rounds[worker]++) {
+      await step().catch(this.#fail);
+      await sleep(this.#clock, 1 + this.#draw(this.#maxPauseMs));
     }
   }
 
   /** Gives the call's value, or the code of an error that a fault may cause. */
   async #try<T>(call: Promise<T>): Promise<{ value: T } | 'TIMEOUT' | 'OUTCOME_UNKNOWN'> {
-    const unsettled = { askedMs: performance.now() };
+    const unsettled = { askedMs: this.#clock.monotonicMs() };
     this.#unsettled.add(unsettled);
     try {
       const value = await call;
       this.outcomes.answered++;
       return { value };
     } catch (error) {
-      if (!(error instanceof GpuActorsError) || !HARMLESS.includes(error.code)) throw error;
-      this.outcomes[error.code === 'TIMEOUT' ? 'timedOut' : 'unknown']++;
-      return error.code as 'TIMEOUT';
+      if (!(error instanceof GpuActorsError) || ![...NOT_RUN, 'OUTCOME_UNKNOWN'].includes(error.code)) throw error;
+      this.outcomes[NOT_RUN.includes(error.code) ? 'timedOut' : 'unknown']++;
+      return NOT_RUN.includes(error.code) ? 'TIMEOUT' : 'OUTCOME_UNKNOWN';
     } finally {
       this.#unsettled.delete(unsettled);
-      this.longestMs = Math.max(this.longestMs, performance.now() - unsettled.askedMs);
+      this.longestMs = Math.max(this.longestMs, this.#clock.monotonicMs() - unsettled.askedMs);
     }
   }
 
@@ -139,11 +169,14 @@ export class Load {
     kind: Operation['kind'],
     call: () => Promise<ArrayLike<number>>,
   ): Promise<void> {
-    const askedMs = performance.now();
+    const askedMs = this.#clock.monotonicMs();
     const outcome = await this.#try(call());
     if (outcome === 'TIMEOUT') return;
     names.forEach((name, row) => {
-      const answer = typeof outcome === 'object' && { answeredMs: performance.now(), count: outcome.value[row] };
+      const answer = typeof outcome === 'object' && {
+        answeredMs: this.#clock.monotonicMs(),
+        count: outcome.value[row],
+      };
       if (!this.#histories.has(name)) this.#histories.set(name, []);
       this.#histories.get(name)!.push({ kind, askedMs, ...answer });
     });
@@ -219,12 +252,12 @@ export class Load {
   }
 }
 
-async function eventually(check: () => Promise<void>): Promise<void> {
-  for (const endMs = performance.now() + HUNG_MS; ; await setTimeout(100)) {
+async function eventually(clock: Clock, check: () => Promise<void>): Promise<void> {
+  for (const endMs = clock.monotonicMs() + HUNG_MS; ; await sleep(clock, 500)) {
     try {
       return await check();
     } catch (error) {
-      if (performance.now() > endMs) throw error;
+      if (clock.monotonicMs() > endMs) throw error;
     }
   }
 }

@@ -107,7 +107,8 @@ export async function breakCluster({ seed, faults, log }: Trial): Promise<string
     for (let silo = 0; silo < SILOS; silo++) restart(silo);
     await Promise.all(silos.map(({ ready }) => ready));
     for (const cable of cables.slice(SILOS)) clients.push(await connect({ cluster: clusterVia(cable) }));
-    await load.start();
+    await load.prepare();
+    load.start();
     await load.progress();
     const kinds = Object.entries(FAULTS);
     for (let fault = 0; fault < faults; fault++) {

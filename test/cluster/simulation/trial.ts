@@ -1,0 +1,93 @@
+// The chaos run's workload and checks, on a simulated cluster.
+
+import { Load } from '../../../scripts/chaos/cluster/load.js';
+import type { Trial } from '../../../scripts/chaos/kills.js';
+import { SimulatedCluster } from './cluster.js';
+import { FAULTS } from './faults.js';
+import { makeReplayable } from './replayable.js';
+import { LEASE_MS, Stage } from './stage.js';
+
+/** A long run is many short ones, so that a failure is quick to replay. */
+const FAULTS_PER_SEED = 50;
+/** So many faults may overlap, and then the cluster has to heal. */
+const FAULTS_PER_BURST = 5;
+const MAX_GAP_MS = 600;
+/** Each of the workload's loops waits up to this long between calls. */
+const MAX_PAUSE_MS = 400;
+
+export interface Outcome {
+  readonly traceHash: string;
+  readonly simulatedMs: number;
+  readonly calls: Load['outcomes'];
+}
+
+type Script = (stage: Stage, load: Load) => Promise<void>;
+
+/** Runs a script on a new cluster, and throws unless that then answers, and what its callers were told holds up. */
+export async function simulate(seed: number, script: Script, onTrace?: (line: string) => void): Promise<Outcome> {
+  // With small messages, commits and heartbeats go in several parts.
+  const maxMessageBytes = seed % 4 === 0 ? 1024 : undefined;
+  using cluster = new SimulatedCluster({ seed, latencyMs: 3, leaseMs: LEASE_MS, maxMessageBytes, onTrace });
+  const restore = makeReplayable(cluster.random);
+  const stage = new Stage(cluster);
+  const load = new Load(stage.clients, cluster.draw, cluster.clock, MAX_PAUSE_MS);
+  async function play(): Promise<void> {
+    await stage.start();
+    await load.prepare();
+    await script(stage, load);
+    await stage.silosUp();
+    await load.stop();
+    await load.check();
+  }
+  process.on('unhandledRejection', cluster.fail);
+  try {
+    await cluster.run(play(), 3600_000);
+    cluster.trace(JSON.stringify(load.outcomes));
+    return { traceHash: cluster.traceHash, simulatedMs: cluster.nowMs, calls: load.outcomes };
+  } finally {
+    process.off('unhandledRejection', cluster.fail);
+    restore();
+  }
+}
+
+/** Draws faults from the seed. A failure says how to replay it. */
+export async function simulateFaults(seed: number, faults: number, onTrace?: (line: string) => void): Promise<Outcome> {
+  const kinds = Object.entries(FAULTS);
+  const script: Script = async (stage, load) => {
+    const { draw, trace, fail } = stage.cluster;
+    load.start();
+    for (let left = faults; left > 0; await load.progress()) {
+      const burst: Promise<unknown>[] = [];
+      for (; left > 0 && burst.length < FAULTS_PER_BURST; left--) {
+        await stage.sleep(draw(MAX_GAP_MS));
+        const [name, cause] = kinds[draw(kinds.length)];
+        trace(`Fault: ${name}`);
+        burst.push(cause(stage).catch(fail));
+      }
+      await Promise.race([Promise.all(burst), load.failed]);
+    }
+  };
+  return simulate(seed, script, onTrace).catch((cause: Error) => {
+    const command = `npm run chaos -- --simulated --seed ${seed} --faults ${faults}`;
+    throw new Error(`Seed ${seed} failed: ${cause.message}\nTo replay it: ${command}`, { cause });
+  });
+}
+
+/** For `npm run chaos -- --simulated`. Gives a summary. */
+export async function breakSimulatedCluster({ seed, faults, log }: Trial, showsTrace: boolean): Promise<string> {
+  const outcomes: Outcome[] = [];
+  const onTrace = showsTrace ? (line: string) => void process.stdout.write(line) : undefined;
+  for (let left = faults; left > 0; left -= FAULTS_PER_SEED, seed++) {
+    const outcome = await simulateFaults(seed, Math.min(left, FAULTS_PER_SEED), onTrace);
+    outcomes.push(outcome);
+    log(`Seed ${seed}, trace ${outcome.traceHash}: ${JSON.stringify(outcome.calls)}.`);
+  }
+  const sum = (of: (outcome: Outcome) => number): number => outcomes.reduce((total, each) => total + of(each), 0);
+  const { user, system } = process.cpuUsage();
+  return (
+    `${faults} faults from ${outcomes.length} seeds, in ${Math.round(sum((each) => each.simulatedMs) / 1000)} s of ` +
+    `simulated time and ${Math.round((user + system) / 1e6)} s of CPU time. ${sum(({ calls }) => calls.answered)} calls ` +
+    `answered, ${sum(({ calls }) => calls.unknown)} of unknown outcome and ${sum(({ calls }) => calls.timedOut)} not run: ` +
+    'none lost, doubled or hung, every counter linearizable, and every total constant.'
+  );
+}
