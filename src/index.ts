@@ -22,7 +22,7 @@ export type { FilterOptions, QueriedActor, ScanOptions, TopOptions, Where } from
 export type { Ranked, Scanned } from './actors/query-types.js';
 
 // Grains and streams
-export { Grain } from './grains/grain.js';
+export { Grain } from './grains/types.js';
 export type { GrainClass, GrainContext, GrainKey, GrainOptions, GrainRef, Schedule } from './grains/types.js';
 export type { CallFilter, GrainCall, GrainCallOptions, RequestContext, Transaction } from './grains/types.js';
 export type { EventBatch, Gathered, Stream, StreamSource, Subscription } from './grains/streams/types.js';

@@ -1,19 +1,19 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { expiryError } from '../base/deadline.js';
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
-import { Call, NO_REQUEST } from './call.js';
-import { Context } from './context.js';
+import type { Tracer } from '../telemetry/tracer.js';
+import type { CallTable } from './call-table.js';
+import { nameOfGrain, NO_REQUEST, type Call, type GrainAddress } from './call.js';
 import { copy } from './copy.js';
-import { constructWith, type Innards } from './grain.js';
-import type { Mailbox } from './mailbox.js';
-import type { Origin } from './reference.js';
-import { SavedState } from './saved-state.js';
+import type { Failure, Origin } from './reference.js';
+import { SavedState, type StateStore } from './saved-state.js';
+import type { Settings } from './settings.js';
+import { constructWith, type GrainContext, type GrainInstance } from './types.js';
 
 /**
- * Tells a call's code from that of calls which overlap it on one grain, or which have ended and left work running. It slows
- * every promise in the process while it is on, so a call that starts alone and has nothing to keep from such work does
- * without it, and it is turned off when no call needs it.
+ * Tracks which call a piece of code belongs to, when calls overlap on one grain or an ended call has left work running.
+ * It slows every promise in the process while it is on. So a call that starts alone, with no transaction or request
+ * context, runs without it, and it is turned off when no call needs it.
  */
 const overlapping = new AsyncLocalStorage<Call>();
 let overlaps = 0;
@@ -24,34 +24,63 @@ export function releaseOverlapTracking(): void {
 
 const NO_ARGS: unknown[] = [];
 
+/** What activations use of their host. */
+export interface ActivationParts {
+  readonly calls: CallTable;
+  readonly states: StateStore;
+  readonly settings: Settings;
+  readonly lifecycle: { readonly isRunning: boolean };
+  readonly tracer: Tracer | undefined;
+  readonly collector: { added(): void; removed(activation: Activation): void };
+  contextOf(activation: Activation): GrainContext;
+}
+
+/** What an activation uses of its mailbox. */
+export interface ActivationMailbox extends GrainAddress {
+  readonly parts: ActivationParts;
+  readonly length: number;
+  readonly hasCallers: boolean;
+  /** The transaction that has locked the grain. */
+  readonly holder: { releaseIfOver(mailbox: ActivationMailbox): void } | undefined;
+  schedule(): void;
+  withdraw(call: Call): void;
+  failAll(makeError: () => unknown): void;
+  forget(activation: Activation): void;
+}
+
 /** One instance of a grain's class, from its construction to its deactivation. */
 export class Activation implements Origin {
-  readonly mailbox: Mailbox;
-  readonly saved = new SavedState(this);
+  readonly mailbox: ActivationMailbox;
+  readonly saved: SavedState;
   readonly running: Call[] = [];
-  grain: Innards | undefined = undefined;
+  grain: GrainInstance | undefined = undefined;
   phase: 'activating' | 'active' | 'deactivating' | 'gone' = 'activating';
   /** It takes no more calls, and deactivates once it has none running. */
   retiring = false;
-  /** It waits for its turn to retire, unless it is called first. */
-  dismissed = false;
+  /** The collector has queued it to retire. A call before its turn cancels that. */
+  queuedToRetire = false;
   lastUsedMs: number;
-  /** The running call that started alone, and is not tracked. */
+  /** The running call that started alone, and is not tracked by `overlapping`. */
   #alone: Call | undefined = undefined;
   #lifetime: AbortController | undefined = undefined;
 
-  constructor(mailbox: Mailbox) {
+  constructor(mailbox: ActivationMailbox) {
     this.mailbox = mailbox;
-    this.lastUsedMs = mailbox.host.recentMs;
+    this.saved = new SavedState(mailbox.parts.states, this);
+    this.lastUsedMs = mailbox.parts.calls.recentMs;
   }
 
   get name(): string {
-    return `${this.mailbox.type.id}(${describe(this.mailbox.key)})`;
+    return nameOfGrain(this.mailbox);
+  }
+
+  get isGone(): boolean {
+    return this.phase === 'gone';
   }
 
   get lifetime(): AbortSignal {
     this.#lifetime ??= new AbortController();
-    if (this.phase === 'deactivating' || this.phase === 'gone' || this.mailbox.host.stopping) this.endLifetime();
+    if (this.phase === 'deactivating' || this.isGone || !this.mailbox.parts.lifecycle.isRunning) this.endLifetime();
     return this.#lifetime.signal;
   }
 
@@ -74,7 +103,7 @@ export class Activation implements Origin {
 
   run(call: Call): void {
     call.activation = this;
-    call.seat = this.running.length;
+    call.slot = this.running.length;
     let outcome: unknown;
     try {
       if (this.running.push(call) === 1 && !this.#isPrivate(call)) {
@@ -93,15 +122,15 @@ export class Activation implements Origin {
     );
   }
 
-  /** Whether it has a transaction or a request context, or a filter may give it one. */
+  /** Whether a call has something that other code must not inherit: a transaction, or a request context (even a filter's). */
   #isPrivate({ transaction, request }: Call): boolean {
-    if (transaction || this.mailbox.host.settings.filters.length > 0) return true;
+    if (transaction || this.mailbox.parts.settings.filters.length > 0) return true;
     return request !== NO_REQUEST && Object.keys(request).length > 0;
   }
 
   activate(): void {
     const { mailbox } = this;
-    mailbox.host.collector.added();
+    mailbox.parts.collector.added();
     const start = async (): Promise<void> => {
       this.grain = this.#construct();
       if (!mailbox.type.stateless) await this.saved.load();
@@ -109,7 +138,7 @@ export class Activation implements Origin {
     };
     this.#hook('onActivate', start, (failure) => {
       if (!failure) return void (this.phase = 'active');
-      if (mailbox.length === 0) mailbox.host.report(failure.error, mailbox, 'onActivate');
+      if (mailbox.length === 0) mailbox.parts.settings.report(failure.error, mailbox, 'onActivate');
       mailbox.failAll(() => copyError(failure.error, 'The error from onActivate()'));
       this.#leave();
     });
@@ -117,47 +146,45 @@ export class Activation implements Origin {
 
   retire(): void {
     this.retiring = true;
-    this.mailbox.host.dispatcher.schedule(this.mailbox);
+    this.mailbox.schedule();
   }
 
   deactivateIfFree(): void {
     if (this.phase !== 'active' || this.running.length > 0) return;
     this.phase = 'deactivating';
-    const end = (): unknown => (
-      this.endLifetime(),
-      this.mailbox.host.outsideTraces(() => this.grain!.onDeactivate?.())
-    );
+    const { settings, tracer } = this.mailbox.parts;
+    const hook = (): unknown => this.grain!.onDeactivate?.();
+    const end = (): unknown => (this.endLifetime(), tracer ? tracer.detached(hook) : hook());
     this.#hook('onDeactivate', end, (failure) => {
-      if (failure) this.mailbox.host.report(failure.error, this.mailbox, 'onDeactivate');
+      if (failure) settings.report(failure.error, this.mailbox, 'onDeactivate');
       this.#leave();
     });
   }
 
-  /** Gives it up as it is, for a silo that cannot wait. Its methods may run on, but can save nothing. */
+  /** Ends it at once with no `onDeactivate`, for a silo that cannot wait. Its methods may run on, but can save nothing. */
   discard(): void {
-    if (this.phase === 'gone') return;
-    const { host } = this.mailbox;
+    if (this.isGone) return;
     this.#leave();
     for (const call of [...this.running]) {
-      host.watchdog.giveUp(call, expiryError(call.method.label, 'stopped', true));
+      call.expire('stopped');
       this.#release(call);
-      call.late?.(call.abandoned);
+      call.onLateEnd?.(call.abandoned);
     }
     this.mailbox.holder?.releaseIfOver(this.mailbox);
   }
 
-  #construct(): Innards {
-    const { host, type, key } = this.mailbox;
-    const context = new Context(this);
-    const grain = constructWith(context, () => host.settings.create?.(type.class, key) ?? new type.class());
-    if (grain instanceof type.class && (grain as unknown as Innards).context === context)
-      return grain as unknown as Innards;
+  #construct(): GrainInstance {
+    const { parts, type, key } = this.mailbox;
+    const context = parts.contextOf(this);
+    const grain = constructWith(context, () => parts.settings.create?.(type.class, key) ?? new type.class());
+    const instance = grain as unknown as GrainInstance;
+    if (grain instanceof type.class && instance.context === context) return instance;
     throw invalidArgument(`grains.create gave ${describe(grain)} for ${this.name}. Give a new ${type.class.name}.`);
   }
 
-  /** A hook runs as a call that no one made, so that stopping and the search for cycles see it. */
-  #hook(name: string, body: () => unknown, then: (failure?: { error: unknown }) => void): void {
-    const { host, type, key } = this.mailbox;
+  /** Runs `onActivate` or `onDeactivate` as a call with no caller, so that a stop and the search for cycles see it. */
+  #hook(name: string, body: () => unknown, then: (failure: Failure) => void): void {
+    const { parts, type, key } = this.mailbox;
     const run = async (): Promise<void> => {
       let failure;
       try {
@@ -167,20 +194,13 @@ export class Activation implements Origin {
       }
       // The next activation must read what this one has written.
       if (this.saved.busy) await this.saved.idle();
-      if (this.phase !== 'gone') then(failure);
+      if (!this.isGone) then(failure);
     };
-    const call = new Call(
-      host.nextId(),
-      type,
-      type.method(name, run, { quiet: true }),
-      key,
-      NO_ARGS,
-      host.clock.monotonicMs(),
-    );
+    const call = parts.calls.create(type, type.method(name, run, { background: true }), key, NO_ARGS);
     call.mailbox = this.mailbox;
     call.freesMemory = this.phase === 'deactivating';
-    call.reject = (error) => void (this.phase === 'gone' || host.report(error, this.mailbox, name));
-    host.watchdog.add(call);
+    call.reject = (error) => void (this.isGone || parts.settings.report(error, this.mailbox, name));
+    parts.calls.add(call);
     this.run(call);
   }
 
@@ -188,7 +208,7 @@ export class Activation implements Origin {
     this.phase = 'gone';
     this.endLifetime();
     this.mailbox.forget(this);
-    this.mailbox.host.collector.removed(this);
+    this.mailbox.parts.collector.removed(this);
   }
 
   #finish(call: Call, succeeded: boolean, outcome: unknown): void {
@@ -211,26 +231,26 @@ export class Activation implements Origin {
     if (call.ended) return;
     const { mailbox } = this;
     this.#release(call);
-    if (!call.method.quiet) {
-      this.lastUsedMs = mailbox.host.recentMs;
-      this.dismissed = false;
+    if (!call.method.background) {
+      this.lastUsedMs = mailbox.parts.calls.recentMs;
+      this.queuedToRetire = false;
     }
     if (!call.abandoned) {
       if (succeeded) call.resolve(outcome);
       else call.reject(outcome);
-      if (call.transaction) mailbox.host.transactions.answered(call, succeeded ? undefined : { error: outcome });
-    } else call.late?.(succeeded ? undefined : { error: outcome });
+      call.transaction?.answered(call, succeeded ? undefined : { error: outcome });
+    } else call.onLateEnd?.(succeeded ? undefined : { error: outcome });
     mailbox.holder?.releaseIfOver(mailbox);
-    if (mailbox.length > 0 || this.retiring) mailbox.host.dispatcher.schedule(mailbox);
+    if (mailbox.length > 0 || this.retiring) mailbox.schedule();
   }
 
   #release(call: Call): void {
     const last = this.running.pop()!;
-    if (last !== call) this.running[(last.seat = call.seat)] = last;
+    if (last !== call) this.running[(last.slot = call.slot)] = last;
     if (this.#alone === call) this.#alone = undefined;
     else overlaps--;
     call.args = NO_ARGS;
-    this.mailbox.host.watchdog.remove(call);
+    this.mailbox.parts.calls.remove(call);
   }
 }
 

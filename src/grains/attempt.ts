@@ -1,143 +1,169 @@
 import { GpuActorsError } from '../base/errors.js';
 import type { StoreWrite } from '../storage/store.js';
-import { type Call } from './call.js';
 import { commitError } from './checks.js';
 import { copy } from './copy.js';
-import type { Host } from './host.js';
-import type { Mailbox } from './mailbox.js';
-import type { Heritage, Origin, TransactionTag } from './reference.js';
+import type { LockHolder, Mailbox } from './mailbox.js';
+import type { Failure, Heritage, OpenCall, Origin } from './reference.js';
 import type { RequestContext } from './types.js';
 
-export const metAnother = (): Error =>
-  new GpuActorsError('TRANSACTION_ABORTED', 'This transaction met another, and will be run again.');
+const aborted = (message: string, options?: { cause: unknown }): Error =>
+  new GpuActorsError('TRANSACTION_ABORTED', message, options);
 
-export const rolledBack = (cause: unknown): Error =>
-  new GpuActorsError(
-    'TRANSACTION_ABORTED',
-    'This transaction was rolled back, for the reason in `cause`. One call that fails ends it, even if the error is caught.',
-    { cause },
-  );
+export const conflict = (): Error => aborted('This transaction met another, and will be run again.');
 
-/** One run of a transaction's work. It holds each grain that it calls until it has committed or been rolled back. */
-export class Attempt implements Heritage, Origin {
-  readonly id: number;
+export interface AttemptFields {
+  /** Lower is older. All the attempts at one transaction have the same. */
   readonly age: number;
+  readonly arrival: number;
   readonly request: RequestContext;
-  readonly transaction: TransactionTag;
-  /** The call that started the transaction, or 0. */
-  readonly callerId: number;
-  readonly held = new Set<Mailbox>();
-  phase: 'open' | 'committing' | 'committed' | 'aborted' = 'open';
-  /** Why it was aborted. */
-  failure: { error: unknown } | undefined;
+  /** The call that started the transaction. In a cluster, this is its name. */
+  readonly caller: Heritage | string | undefined;
+}
+
+/** Stores the changed states of a transaction's grains. It gives false if the transaction was rolled back instead. */
+export type WriteStates = (writes: StoreWrite[]) => Promise<boolean | void> | undefined;
+
+/**
+ * One run of a transaction's function, at one place: the calls that are open there, and the grains that it has locked. It
+ * keeps each lock until it has committed or been rolled back (strict two-phase locking).
+ */
+export class Attempt implements LockHolder, Heritage, Origin {
+  readonly age: number;
+  readonly arrival: number;
+  readonly request: RequestContext;
+  readonly caller: AttemptFields['caller'];
+  readonly transaction = this;
+  readonly locked = new Set<Mailbox>();
+  /** While `preparing` it takes no calls, but can still be rolled back. */
+  phase: 'open' | 'preparing' | 'committing' | 'committed' | 'aborted' = 'open';
   /** It was aborted only to let another go first, and should be run again. */
   yielded = false;
-  readonly #host: Host;
-  readonly #unanswered = new Set<Call>();
+  #cause: unknown;
+  readonly #openCalls = new Set<OpenCall>();
   /** The states to go back to, of the grains that may have changed. */
   readonly #before = new Map<Mailbox, unknown>();
   #whenAnswered: (() => void) | undefined;
 
-  constructor(host: Host, age: number, request: RequestContext, callerId: number, arrival = age) {
-    this.id = host.nextId();
-    this.#host = host;
+  constructor({ age, arrival, request, caller }: AttemptFields) {
     this.age = age;
+    this.arrival = arrival;
     this.request = request;
-    this.callerId = callerId;
-    this.transaction = { id: this.id, age, arrival };
+    this.caller = caller;
   }
 
   get ended(): boolean {
     return this.phase !== 'open';
   }
 
+  get canAbort(): boolean {
+    return this.phase === 'open' || this.phase === 'preparing';
+  }
+
   sender(): Heritage {
     return this;
   }
 
-  made(call: Call): void {
-    this.#unanswered.add(call);
+  admit(call: OpenCall, label: string): void {
+    if (this.phase === 'aborted') throw this.#abortError();
+    if (this.ended)
+      throw aborted(
+        `${label} was called after its transaction had ended. Make the call inside the transaction's function.`,
+      );
+    this.#openCalls.add(call);
   }
 
-  /** A call that fails may have changed its grain halfway, so it ends the transaction even if its caller goes on. */
-  answered(call: Call, failure: { error: unknown } | undefined): void {
-    this.#unanswered.delete(call);
-    if (failure) this.abort(failure.error);
-    else if (this.#unanswered.size === 0) this.#whenAnswered?.();
+  /** A failed call may have changed its grain halfway, so it ends the transaction even if its caller catches the error. */
+  answered(call: OpenCall, failure: Failure): void {
+    this.#openCalls.delete(call);
+    if (failure) this.fail(failure.error);
+    else if (this.#openCalls.size === 0) this.#whenAnswered?.();
   }
 
-  hold(mailbox: Mailbox): void {
+  lock(mailbox: Mailbox, mayWrite: boolean): void {
     mailbox.holder = this;
-    this.held.add(mailbox);
-  }
-
-  /** Keeps a grain's state as it is before the first call that may change it. */
-  preserve(mailbox: Mailbox): void {
-    if (this.#before.has(mailbox)) return;
+    this.locked.add(mailbox);
+    if (!mayWrite || this.#before.has(mailbox)) return;
     const [activation] = mailbox.activations;
     this.#before.set(mailbox, copy(activation.grain!.state, `The state of a ${mailbox.type.id}`, activation));
   }
 
+  fail(error: unknown): void {
+    if (!this.ended) this.abort(error);
+  }
+
   yield(): void {
-    if (this.ended) return;
+    if (!this.canAbort) return;
     this.yielded = true;
-    this.abort(metAnother());
+    this.abort(conflict());
   }
 
   abort(error: unknown): void {
-    if (this.ended) return;
+    if (!this.canAbort) return;
     this.phase = 'aborted';
-    this.failure = { error };
-    for (const call of this.#unanswered) this.#host.watchdog.giveUp(call, this.refusal());
-    for (const mailbox of this.held) this.releaseIfOver(mailbox);
+    this.#cause = error;
+    for (const call of this.#openCalls) call.giveUp(this.#abortError());
+    for (const mailbox of this.locked) this.releaseIfOver(mailbox);
     this.#whenAnswered?.();
   }
 
-  refusal(): Error {
-    if (this.yielded) return this.failure!.error as Error;
-    return rolledBack(this.failure?.error);
+  /** Once it has been aborted, gives whether the function should run again. */
+  shouldRetry(): boolean | Promise<boolean> {
+    return this.yielded;
   }
 
-  /** A grain cannot be rolled back under a method that is still running. */
+  /** Unlocks a grain once the attempt is over. That waits for running methods, under which state cannot be rolled back. */
   releaseIfOver(mailbox: Mailbox): void {
     const [activation] = mailbox.activations;
-    if (this.phase === 'open' || this.phase === 'committing' || activation?.running.length > 0) return;
+    if (this.canAbort || this.phase === 'committing' || activation?.running.length > 0) return;
     if (this.phase === 'aborted' && activation && this.#before.has(mailbox))
       activation.grain!.state = this.#before.get(mailbox);
     mailbox.holder = undefined;
-    this.held.delete(mailbox);
-    this.#host.dispatcher.schedule(mailbox);
+    this.locked.delete(mailbox);
+    mailbox.schedule();
   }
 
-  /**
-   * All the states go to the store in one commit, so a crash leaves all of them or none. `send` may take them there by
-   * a longer way, and gives whether it did.
-   */
-  async commit(send?: (writes: StoreWrite[]) => Promise<boolean>): Promise<void> {
-    while (!this.ended && this.#unanswered.size > 0) await new Promise<void>((wake) => (this.#whenAnswered = wake));
-    if (this.ended) throw this.refusal();
-    this.phase = 'committing';
+  /** Waits for its calls, awaited or not, and then takes no more. It rejects if it has been aborted. */
+  async endCalls(): Promise<void> {
+    while (!this.ended && this.#openCalls.size > 0) await new Promise<void>((wake) => (this.#whenAnswered = wake));
+    this.advance('preparing');
+  }
+
+  /** Moves to a phase of its commit, or throws if it has been aborted. */
+  advance(phase: 'preparing' | 'committing'): void {
+    if (!this.canAbort) throw this.#abortError();
+    this.phase = phase;
+  }
+
+  /** Writes all the changed states together, so that a crash leaves all of them or none, and releases the locks. */
+  async save(write: WriteStates): Promise<void> {
     const states = [...this.#before.keys()].map(({ activations }) => activations[0].saved);
-    let sent = false;
+    let mayBeWritten = false;
     try {
       const writes = states.map((state) => state.snapshot());
-      for (const { activations } of [...this.held]) {
+      for (const { activations } of [...this.locked]) {
         if (activations[0].saved.busy) await activations[0].saved.idle();
         await activations[0].saved.requireCurrent();
       }
-      sent = true;
-      if (send) sent = await send(writes);
-      else if (writes.length > 0) await this.#host.store.commit(writes);
-      if (!sent) throw this.refusal();
+      mayBeWritten = true;
+      mayBeWritten = (await write(writes)) !== false;
+      if (!mayBeWritten) throw this.#abortError();
       states.forEach((state, i) => state.written(writes[i]));
       this.phase = 'committed';
     } catch (error) {
       this.phase = 'aborted';
-      if (!sent) throw error;
-      for (const state of states) state.doubt();
+      if (!mayBeWritten) throw error;
+      for (const state of states) state.invalidate();
       throw commitError("a transaction's commit", error);
     } finally {
-      for (const mailbox of this.held) this.releaseIfOver(mailbox);
+      for (const mailbox of this.locked) this.releaseIfOver(mailbox);
     }
+  }
+
+  #abortError(): Error {
+    if (this.yielded) return this.#cause as Error;
+    return aborted(
+      'This transaction was rolled back, for the reason in `cause`. One call that fails ends it, even if the error is caught.',
+      { cause: this.#cause },
+    );
   }
 }

@@ -1,69 +1,83 @@
 import { inspect } from 'node:util';
-import { DEFAULT_TIMEOUT_MS } from '../base/deadline.js';
+import { DEFAULT_TIMEOUT_MS, expiryError, type Expiry } from '../base/deadline.js';
+import { describe } from '../base/describe.js';
 import { ignore, keepShapeOf } from '../base/hot-path.js';
 import type { StoreWrite } from '../storage/store.js';
 import type { Traced } from '../telemetry/tracer.js';
-import type { Activation } from './activation.js';
+import { copy } from './copy.js';
 import type { GrainType, Method } from './grain-type.js';
-import type { Mailbox } from './mailbox.js';
-import type { Heritage, Origin, TransactionTag } from './reference.js';
+import type { CallTransaction, Failure, Heritage, OpenCall, Origin } from './reference.js';
 import type { RequestContext } from './types.js';
 
 export const NO_REQUEST: RequestContext = Object.freeze({});
 
+/** A call's request context: its sender's, with its own laid over that. */
+export function requestOf(sender: Heritage | undefined, added: RequestContext | undefined): RequestContext {
+  const inherited = sender?.request ?? NO_REQUEST;
+  if (inherited === NO_REQUEST && !added) return NO_REQUEST;
+  return Object.freeze(copy({ ...inherited, ...added }, 'The request context'));
+}
+
+export interface GrainAddress {
+  readonly type: GrainType;
+  readonly key: string;
+}
+
+export const nameOfGrain = ({ type, key }: GrainAddress): string => `${type.id}(${describe(key)})`;
+
 /** Records that a tick or a delivery was handled. If the call saves, it goes in the same commit as the state. */
 export interface Receipt {
-  /** Asked for at the moment of the commit. */
+  /** Called at the moment of the commit. */
   writes(): StoreWrite[];
+  /** Called once those writes are durable. */
   taken(): void;
 }
 
-/** One call, from when it is made until its method ends. */
-export class Call implements Heritage, Origin {
-  // What it carries. With the names of its type and method, this is all plain data.
+/** One call to a grain on this host, from when it is made until its method ends. Its times are monotonic. */
+export class Call implements Heritage, Origin, OpenCall {
   readonly id: number;
   readonly type: GrainType;
   readonly method: Method;
   readonly key: string;
   args: unknown[];
   request = NO_REQUEST;
-  /** Like all its times, this is by its host's monotonic clock. */
   deadlineMs: number;
-  /** The call or the transaction that waits for it, or 0. */
-  callerId = 0;
-  transaction: TransactionTag | undefined = undefined;
+  transaction: CallTransaction | undefined = undefined;
 
   // The caller's side.
+  /** The call or the transaction that waits for it. In a cluster, this is its name. */
+  caller: Heritage | string | undefined = undefined;
   readonly madeMs: number;
   timeoutMs = DEFAULT_TIMEOUT_MS;
   origin: Origin | undefined = undefined;
   resolve = ignore;
   reject = ignore;
   unwatch: (() => void) | undefined = undefined;
-  /** When its caller stopped waiting for it while it ran, and why. */
-  abandoned: { atMs: number; error: Error } | undefined = undefined;
+  /** Set if its caller stopped waiting while it ran. The call table fills in the time. */
+  abandoned: { readonly error: Error; atMs?: number } | undefined = undefined;
   /** Gets its outcome if that comes after it was abandoned. */
-  late: ((failure: { error: unknown } | undefined) => void) | undefined = undefined;
-  /** How many calls in a row, each made by the last, led to it while the silo was stopping. */
-  lateness = 0;
-  /** A deactivation waits for it, so it does not wait for memory. */
+  onLateEnd: ((failure: Failure) => void) | undefined = undefined;
+  /** The length of the chain of calls that led to it since the silo began to stop. */
+  stopDepth = 0;
+  /** A deactivation waits for it, so it may activate its grain even while memory is short. */
   freesMemory = false;
   traced: Traced | undefined = undefined;
 
   // The grain's side.
-  mailbox: Mailbox | undefined = undefined;
-  activation: Activation | undefined = undefined;
+  mailbox: { withdraw(call: Call): void } | undefined = undefined;
+  /** Set once it has started. */
+  activation: (Origin & { discard(): void }) | undefined = undefined;
   /** Its index among its activation's running calls. */
-  seat = 0;
+  slot = 0;
   ended = false;
   receipt: Receipt | undefined = undefined;
   /** Its last save, while that is not yet durable. */
   saving: Promise<void> | undefined = undefined;
   #controller: AbortController | undefined = undefined;
 
-  // Its places in its mailbox, and among all the silo's calls.
-  ahead: Call | undefined = undefined;
-  behind: Call | undefined = undefined;
+  // Its links in its mailbox's list, and in the call table's.
+  previous: Call | undefined = undefined;
+  next: Call | undefined = undefined;
   older: Call | undefined = undefined;
   newer: Call | undefined = undefined;
 
@@ -82,22 +96,30 @@ export class Call implements Heritage, Origin {
     return (this.#controller ??= new AbortController()).signal;
   }
 
-  /** The references in its arguments belong to whichever activation runs it. */
+  /** A call is the origin of the references in its arguments, for whichever activation comes to run it. */
   sender(): Heritage | undefined {
     return this.activation?.sender();
   }
 
-  /** Node prints it with any promise that an overlapping call has made, and it leads to every caller's request. */
+  /** Hides its fields, which lead to every caller's request context: Node prints it with any promise that it has made. */
   [inspect.custom](): string {
     return this.method.label;
   }
 
-  /** Answers the caller, though the method runs on. */
-  abandon(error: Error, nowMs: number): void {
-    this.abandoned = { atMs: nowMs, error };
+  expire(why: Expiry): void {
+    this.giveUp(expiryError(this.method.label, why, this.activation !== undefined));
+  }
+
+  /** Rejects it. If it is waiting, it leaves its mailbox. If it is running, its grain stays busy until the method ends. */
+  giveUp(error: Error): void {
+    if (this.ended || this.abandoned) return;
+    if (this.activation) this.abandoned = { error };
+    else this.mailbox!.withdraw(this);
     this.reject(error);
     this.#controller?.abort(error);
+    this.transaction?.answered(this, { error });
   }
 }
 
+// The time is a fraction, as real ones are, so that V8 gives this call the same shape.
 keepShapeOf(new Call(0, undefined as never, undefined as never, '', [], 0.5));

@@ -1,22 +1,39 @@
+// Checks of what users pass to grains, and the errors that several parts share.
+
+import { CALL_RULES, expiryError } from '../base/deadline.js';
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
-import { requireOptions, type Rule } from '../base/options.js';
-import { Grain } from './grain.js';
-import type { GrainClass, Schedule } from './types.js';
+import { FLAG, OBJECT, requireOptions, type Rule } from '../base/options.js';
+import { Grain, type GrainCallOptions, type GrainClass, type Schedule } from './types.js';
 
 export * from '../base/options.js';
 
-/** Together, with a grain's subscription to a stream as the worst case, these fit in a store's key. */
+/** These limits keep every store key short enough. The longest is that of a grain's subscription to a stream. */
 export const MAX_NAME_BYTES = 200;
 export const MAX_GRAIN_KEY_BYTES = 800;
 
-/** Half of a surrogate pair has no UTF-8, so two such names could share a record. */
+/** Checks a name that goes into a store key. A lone surrogate has no UTF-8, so two such names could share a record. */
 export function requireName(value: unknown, what: string, maxBytes = MAX_NAME_BYTES, mayBeEmpty = false): string {
   if (typeof value !== 'string' || (value === '' && !mayBeEmpty) || /\p{Surrogate}/u.test(value))
     throw invalidArgument(`${what} is ${describe(value)}. Pass a string of well-formed text.`);
   if (value.length > maxBytes || Buffer.byteLength(value) > maxBytes)
     throw new GpuActorsError('LIMIT_EXCEEDED', `${what} is over ${maxBytes} bytes of UTF-8. Use a shorter one.`);
   return value;
+}
+
+export function requireKey(key: unknown, typeId: string): string {
+  if (typeof key === 'string') return requireName(key, `The key of a ${typeId}`, MAX_GRAIN_KEY_BYTES, true);
+  throw invalidArgument(`The key of a ${typeId} is ${describe(key)}. Pass a string or a finite number.`);
+}
+
+export const TRANSACTION_RULES = { ...CALL_RULES, request: OBJECT };
+const GRAIN_CALL_RULES = { ...TRANSACTION_RULES, detached: FLAG };
+
+/** Checks the options of a call or a transaction, and throws if its signal has fired already. */
+export function requireCallOptions(given: unknown, label: string, rules: object = GRAIN_CALL_RULES): GrainCallOptions {
+  const options = requireOptions<GrainCallOptions>(given, label, rules as typeof GRAIN_CALL_RULES);
+  if (options.signal?.aborted) throw expiryError(label, { aborted: options.signal.reason }, false);
+  return options;
 }
 
 export function requireGrainClass(type: unknown): GrainClass {
@@ -42,7 +59,7 @@ export function requireSchedule(schedule: unknown, what: string): { delayMs: num
   return { delayMs, periodMs };
 }
 
-/** A store's own errors say what became of the write. Of any other, nothing is known. */
+/** The error for a failed commit. A store's own errors say what became of the write, and any other leaves it unknown. */
 export const commitError = (what: string, cause: unknown): GpuActorsError =>
   cause instanceof GpuActorsError
     ? cause

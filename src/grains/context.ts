@@ -1,25 +1,40 @@
 import { onAbort } from '../base/abort.js';
+import type { Clock } from '../base/clock.js';
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import type { StoreWrite } from '../storage/store.js';
 import type { Activation } from './activation.js';
-import { NO_REQUEST } from './call.js';
+import { NO_REQUEST, type GrainAddress } from './call.js';
 import { notTransactional, requireName, requireSchedule } from './checks.js';
+import type { Origin } from './reference.js';
+import type { Reminders } from './reminders.js';
+import type { Router } from './router.js';
+import type { Subscriptions } from './streams/subscriptions.js';
 import type { GrainContext, RequestContext, Silo } from './types.js';
 
-/** What a grain sees of its host. It answers for whichever of the grain's calls is running. */
+export interface ContextParts {
+  readonly clock: Clock;
+  readonly router: Pick<Router, 'deliver'>;
+  readonly reminders: Reminders;
+  readonly subscriptions: Pick<Subscriptions, 'add' | 'remove'>;
+  siloSeenBy(origin: Origin): Silo;
+}
+
+/** A grain's `this.context`. Its request, signal and deadline are those of whichever of the grain's calls is running. */
 export class Context implements GrainContext {
   readonly key: string;
+  readonly #parts: ContextParts;
   readonly #activation: Activation;
   #silo: Silo | undefined;
 
-  constructor(activation: Activation) {
+  constructor(parts: ContextParts, activation: Activation) {
+    this.#parts = parts;
     this.key = activation.mailbox.key;
     this.#activation = activation;
   }
 
   get silo(): Silo {
-    return (this.#silo ??= this.#activation.mailbox.host.siloSeenBy(this.#activation));
+    return (this.#silo ??= this.#parts.siloSeenBy(this.#activation));
   }
 
   get etag(): string | undefined {
@@ -35,7 +50,7 @@ export class Context implements GrainContext {
   }
 
   get deadlineMs(): number {
-    const { clock } = this.#activation.mailbox.host;
+    const { clock } = this.#parts;
     return Math.round(clock.now() + (this.#activation.sender()?.deadlineMs ?? Infinity) - clock.monotonicMs());
   }
 
@@ -70,7 +85,7 @@ export class Context implements GrainContext {
     this.#requireNoTransaction('setTimer()');
     const { delayMs, periodMs } = requireSchedule(schedule, 'setTimer()');
     const { mailbox, lifetime } = this.#activation;
-    const { host, type, key } = mailbox;
+    const { type, key } = mailbox;
     let cancel: (() => void) | undefined;
     let ended = lifetime.aborted;
     const end = (): void => {
@@ -79,44 +94,44 @@ export class Context implements GrainContext {
       unwatch();
     };
     const unwatch = onAbort(lifetime, end);
-    const method = type.method('timer', () => (ended ? undefined : action()), { quiet: true });
+    const method = type.method('timer', () => (ended ? undefined : action()), { background: true });
     const tick = async (): Promise<void> => {
-      await host.deliver(type, key, method);
+      await this.#parts.router.deliver(type, key, method);
       if (periodMs === undefined) end();
       else wait(periodMs);
     };
-    const wait = (ms: number): void => void (ended || (cancel = host.clock.after(ms, () => void tick())));
+    const wait = (ms: number): void => void (ended || (cancel = this.#parts.clock.after(ms, () => void tick())));
     wait(delayMs);
     return { [Symbol.dispose]: end };
   }
 
   async setReminder(name: unknown, schedule: unknown): Promise<void> {
-    const { host, type, key } = this.#forLastingChange('setReminder()');
+    const { type, key } = this.#requireDurableChange('setReminder()');
     if (!this.#activation.grain?.onReminder)
       throw invalidArgument(`${type.id} cannot be reminded. Give it an onReminder(name) method.`);
     const checked = requireName(name, "A reminder's name");
-    await host.reminders.set(type, key, checked, requireSchedule(schedule, 'setReminder()'));
+    await this.#parts.reminders.set(type, key, checked, requireSchedule(schedule, 'setReminder()'));
   }
 
   async cancelReminder(name: unknown): Promise<void> {
-    const { host, type, key } = this.#forLastingChange('cancelReminder()');
-    await host.reminders.cancel(type, key, requireName(name, "A reminder's name"));
+    const { type, key } = this.#requireDurableChange('cancelReminder()');
+    await this.#parts.reminders.cancel(type, key, requireName(name, "A reminder's name"));
   }
 
   async reminders(): ReturnType<GrainContext['reminders']> {
-    const { host, type, key } = this.#activation.mailbox;
-    return host.reminders.list(type, key);
+    const { type, key } = this.#activation.mailbox;
+    return this.#parts.reminders.list(type, key);
   }
 
   async subscribe(stream: unknown, method: string): Promise<void> {
-    const { host, type, key } = this.#forLastingChange('subscribe()');
+    const { type, key } = this.#requireDurableChange('subscribe()');
     if (!type.methods.has(method)) throw invalidArgument(`${type.id} has no async method ${describe(method)}.`);
-    await host.subscriptions.add(stream, type, key, method);
+    await this.#parts.subscriptions.add(stream, type, key, method);
   }
 
   async unsubscribe(stream: unknown): Promise<void> {
-    const { host, type, key } = this.#forLastingChange('unsubscribe()');
-    await host.subscriptions.remove(stream, type, key);
+    const { type, key } = this.#requireDurableChange('unsubscribe()');
+    await this.#parts.subscriptions.remove(stream, type, key);
   }
 
   #write(write: StoreWrite): Promise<void> {
@@ -130,10 +145,11 @@ export class Context implements GrainContext {
     return saving;
   }
 
-  #forLastingChange(what: string): Activation['mailbox'] {
+  /** Checks that the grain may change its reminders or subscriptions. */
+  #requireDurableChange(what: string): GrainAddress {
     this.#requireNoTransaction(what);
     this.#requireStateful(what);
-    if (this.#activation.phase === 'gone')
+    if (this.#activation.isGone)
       throw new GpuActorsError('STOPPED', `${what} was called after ${this.#activation.name} had deactivated.`);
     return this.#activation.mailbox;
   }

@@ -1,76 +1,105 @@
-import { describe } from '../base/describe.js';
+// Finds calls that wait for each other, and ends the wait. A cluster joins its shards' graphs, and uses the same remedy.
+
 import { GpuActorsError } from '../base/errors.js';
 import { Attempt } from './attempt.js';
-import { Call } from './call.js';
-import type { Host } from './host.js';
+import { Call, nameOfGrain } from './call.js';
 import { Mailbox } from './mailbox.js';
 
 /**
  * A running call or a transaction waits for the calls that it has made. A call that has not begun waits for its mailbox.
- * A mailbox waits for its running calls, and for the transaction that holds it.
+ * A mailbox waits for its running calls, and for the transaction that has locked it. A string names a waiter elsewhere.
  */
-export type Waiter = Call | Attempt | Mailbox;
+export type Waiter = Call | Attempt | Mailbox | string;
 
-/** Ends each wait that could never end. Calls made after `madeByMs` have not waited long enough to be counted. */
-export function breakCycles(host: Host, madeByMs: number): void {
-  for (const cycle of findCycles(withoutWorkingPools(graphOf(host, madeByMs), isPool))) {
-    const waiting = cycle.filter((waiter): waiter is Call => waiter instanceof Call && !waiter.activation);
-    // Breaking an earlier cycle may have broken this one.
-    if (waiting.length === 0 || cycle.some((waiter) => !(waiter instanceof Mailbox) && waiter.ended)) continue;
-    if (waiting.some((call) => call.mailbox!.admitOutOfTurn(call))) continue;
-    const holder = cycle.find(
-      (waiter, i): waiter is Attempt => waiter instanceof Attempt && cycle.at(i - 1) instanceof Mailbox,
-    );
-    if (holder) holder.yield();
-    else {
-      const last = waiting.reduce((a, b) => (a.id > b.id ? a : b));
-      const calls = cycle.filter((waiter) => waiter instanceof Call);
-      host.watchdog.giveUp(last, cycleError(calls.map(nameOfCall), calls.indexOf(last)));
-    }
-  }
+/** What the remedy needs to know of a waiter. It is plain data, since shards send it to each other. */
+export interface WaitNode {
+  /** `pool` is the mailbox of a stateless worker. */
+  readonly kind: 'running' | 'waiting' | 'mailbox' | 'pool' | 'transaction';
+  readonly label?: string;
+  readonly id?: number;
+  readonly madeMs?: number;
+  /** A waiting call that could run beside the running ones. */
+  readonly isAdmissible?: boolean;
 }
 
-/** `foreignCallerOf` gives what stands for a caller that this host does not have. */
-export function graphOf<Foreign = never>(
-  host: Host,
-  madeByMs: number,
-  foreignCallerOf?: (call: Call) => Foreign | undefined,
-): Map<Waiter | Foreign, Waiter[]> {
-  const graph = new Map<Waiter | Foreign, Waiter[]>();
-  const link = (from: Waiter | Foreign | undefined, to: Waiter): void => {
-    if (from && !graph.get(from)?.push(to)) graph.set(from, [to]);
+/** Whether a call has kept another waiting for long enough to look for a cycle. */
+export const isStalled = (call: Call, madeByMs: number): boolean =>
+  !call.activation && call.caller !== undefined && call.madeMs <= madeByMs;
+
+/** Breaks the cycles among a lone silo's calls. Those made after `madeByMs` have not waited long enough to count. */
+export function breakCycles(calls: readonly Call[], madeByMs: number): void {
+  if (!calls.some((call) => isStalled(call, madeByMs))) return;
+  for (const cycle of findCycles(graphOf(calls, madeByMs), hasWorkers))
+    breakCycle(cycle.map((own) => ({ ...nodeOf(own), name: '', own })));
+}
+
+export function graphOf(calls: readonly Call[], madeByMs: number): Map<Waiter, Waiter[]> {
+  const graph = new Map<Waiter, Waiter[]>();
+  const link = (from: Waiter | undefined, to: Waiter): void => {
+    if (from && !hasEnded(from) && !hasEnded(to) && !graph.get(from)?.push(to)) graph.set(from, [to]);
   };
-  const calls = host.watchdog.calls();
-  const callers = new Map<number, Waiter>(host.transactions.attempts);
-  for (const call of calls) if (call.activation) callers.set(call.id, call);
-  for (const attempt of host.transactions.attempts.values()) {
-    link(callers.get(attempt.callerId), attempt);
-    for (const mailbox of attempt.held) link(mailbox, attempt);
-  }
+  for (const attempt of new Set(calls.map((call) => call.transaction as Attempt | undefined)))
+    if (attempt) link(attempt.caller as Waiter | undefined, attempt);
+  for (const mailbox of new Set(calls.map((call) => call.mailbox as Mailbox)))
+    if (mailbox.holder) link(mailbox, mailbox.holder as Attempt);
   for (const call of calls) {
-    const mailbox = call.mailbox!;
-    const caller = call.abandoned ? undefined : (callers.get(call.callerId) ?? foreignCallerOf?.(call));
-    if (call.activation) {
-      link(mailbox, call);
-      link(caller, call);
-    } else if (caller && call.madeMs <= madeByMs) {
-      link(caller, call);
-      // The holder's own calls wait only for what is running there.
-      if (!call.transaction || call.transaction.id !== mailbox.holder?.id) link(call, mailbox);
-      else for (const running of mailbox.activations[0].running) link(call, running);
-    }
+    const mailbox = call.mailbox as Mailbox;
+    if (call.activation) link(mailbox, call);
+    else if (!isStalled(call, madeByMs)) continue;
+    // The lock holder's own calls wait only for what is running there.
+    else if (!call.transaction || call.transaction !== mailbox.holder) link(call, mailbox);
+    else for (const running of mailbox.activations[0].running) link(call, running);
+    if (!call.abandoned) link(call.caller as Waiter | undefined, call);
   }
   return graph;
 }
 
-export const isPool = (waiter: Waiter): boolean => waiter instanceof Mailbox && waiter.type.poolSize > 1;
+const hasEnded = (waiter: Waiter | undefined): boolean =>
+  (waiter instanceof Call || waiter instanceof Attempt) && waiter.ended;
 
-/** A pool is stuck only if all its workers are, so one that has a worker who will finish waits for nothing. */
-export function withoutWorkingPools<T>(graph: Map<T, T[]>, isPool: (waiter: T) => boolean): Map<T, T[]> {
+const hasWorkers = (waiter: Waiter): boolean => waiter instanceof Mailbox && waiter.type.maxWorkers > 1;
+
+/** `offsetMs` turns this host's monotonic time into one that other silos can compare. */
+export function nodeOf(waiter: Waiter, offsetMs = 0): WaitNode {
+  if (waiter instanceof Mailbox) return { kind: hasWorkers(waiter) ? 'pool' : 'mailbox' };
+  if (!(waiter instanceof Call)) return { kind: 'transaction' };
+  const label = `${nameOfGrain(waiter)}.${waiter.method.name}()`;
+  if (waiter.activation) return { kind: 'running', label };
+  const isAdmissible = (waiter.mailbox as Mailbox).takerOutOfTurn(waiter) !== undefined;
+  return { kind: 'waiting', label, id: waiter.id, madeMs: offsetMs + waiter.madeMs, isAdmissible };
+}
+
+/**
+ * Ends a cycle in the gentlest way: it starts a call out of turn, or else rolls a transaction back, or else rejects the
+ * newest waiting call. Every shard makes the same choice, and only the one that has the waiter as its `own` acts.
+ */
+export function breakCycle(cycle: readonly (WaitNode & { name: string; own: Waiter | undefined })[]): void {
+  // Breaking an earlier cycle may have broken this one.
+  if (cycle.some(({ own }) => hasEnded(own))) return;
+  const byName = (a: { name: string }, b: { name: string }): number =>
+    Number(a.name > b.name) - Number(a.name < b.name);
+  const waiting = cycle
+    .filter(({ kind }) => kind === 'waiting')
+    .sort((a, b) => b.madeMs! - a.madeMs! || byName(a, b) || b.id! - a.id!);
+  const admissible = waiting.find(({ isAdmissible }) => isAdmissible);
+  const [locked] = cycle
+    .filter(({ kind }, i) => kind === 'mailbox' && cycle[(i + 1) % cycle.length].kind === 'transaction')
+    .sort(byName);
+  if (waiting.length === 0) return;
+  if (!admissible && locked) return (locked.own as Mailbox | undefined)?.holder?.yield();
+  const call = (admissible ?? waiting[0]).own as Call | undefined;
+  if (!call || call.activation) return;
+  if (admissible) return (call.mailbox as Mailbox).startOutOfTurn(call);
+  const after = cycle.indexOf(waiting[0]) + 1;
+  call.giveUp(cycleError([...cycle.slice(after), ...cycle.slice(0, after)].flatMap(({ label }) => label ?? [])));
+}
+
+/** Removes the waiters that will finish. A stateless worker's mailbox will if any of its calls does; others need all. */
+function removeFinishing<T>(graph: Map<T, T[]>, hasWorkers: (waiter: T) => boolean): void {
   const unfinished = new Map<T, number>();
   const waitersOf = new Map<T, T[]>();
   for (const [from, targets] of graph) {
-    unfinished.set(from, isPool(from) ? 1 : targets.length);
+    unfinished.set(from, hasWorkers(from) ? 1 : targets.length);
     for (const to of targets) if (!waitersOf.get(to)?.push(from)) waitersOf.set(to, [from]);
   }
   const finishing = [...waitersOf.keys()].filter((waiter) => !graph.has(waiter));
@@ -81,11 +110,11 @@ export function withoutWorkingPools<T>(graph: Map<T, T[]>, isPool: (waiter: T) =
       if (unfinished.get(from) === 0) finishing.push(from);
     }
   }
-  return graph;
 }
 
-/** A depth-first search with a stack of its own, since chains of calls can be long. */
-export function* findCycles<T>(graph: Map<T, T[]>): Generator<T[]> {
+/** A depth-first search that consumes the graph. It has a stack of its own, since chains of calls can be long. */
+export function* findCycles<T>(graph: Map<T, T[]>, hasWorkers: (waiter: T) => boolean): Generator<T[]> {
+  removeFinishing(graph, hasWorkers);
   const seen = new Set<T>();
   for (const root of graph.keys()) {
     if (seen.has(root)) continue;
@@ -104,11 +133,7 @@ export function* findCycles<T>(graph: Map<T, T[]>): Generator<T[]> {
   }
 }
 
-export const nameOfCall = ({ type, key, method }: Call): string => `${type.id}(${describe(key)}).${method.name}()`;
-
-/** `victim` is the position among a cycle's calls of the one that is not run. */
-export function cycleError(calls: readonly string[], victim: number): Error {
-  const names = [...calls.slice(victim + 1), ...calls.slice(0, victim + 1)];
+function cycleError(names: string[]): Error {
   if (names.length > 12) names.splice(6, names.length - 12, '…');
   return new GpuActorsError(
     'CALL_CYCLE',

@@ -1,19 +1,19 @@
 import type { Clock } from '../base/clock.js';
 
-/** A mailbox or a stream. */
+/** A mailbox or a stream. `pump` starts whatever it has waiting. */
 export interface Pumped {
   scheduled: boolean;
   pump(): void;
 }
 
 const settled = Promise.resolve();
-const PUMPS_BETWEEN_LOOKS = 64;
+const PUMPS_BETWEEN_CLOCK_READS = 64;
 const SLICE_MS = 2;
 const PUMPS_BETWEEN_HEAP_CHECKS = 8;
 
-/** Runs calls apart from their callers' stacks, and lets timers and I/O have a turn in a long run of calls. */
+/** Starts calls in a microtask, off their callers' stacks. In a long run of calls, it yields to timers and I/O every 2 ms. */
 export class Dispatcher {
-  // Two lists take turns, so that a call allocates none.
+  // The two lists are swapped and reused, so that a call allocates none.
   #ready: (Pumped | undefined)[] = [];
   #spare: (Pumped | undefined)[] = [];
   #count = 0;
@@ -22,10 +22,10 @@ export class Dispatcher {
   #sinceHeapCheck = 0;
   readonly #isShortOfMemory: () => boolean;
 
-  readonly #host: { readonly clock: Clock };
+  readonly #clock: Clock;
 
-  constructor(host: { readonly clock: Clock }, isShortOfMemory: () => boolean) {
-    this.#host = host;
+  constructor(clock: Clock, isShortOfMemory: () => boolean) {
+    this.#clock = clock;
     this.#isShortOfMemory = isShortOfMemory;
   }
 
@@ -34,18 +34,18 @@ export class Dispatcher {
     target.scheduled = true;
     this.#ready[this.#count++] = target;
     if (this.#count > 1) return;
-    if (this.#sliceIsOver()) this.#host.clock.immediate(this.#resume);
+    if (this.#sliceIsOver()) this.#clock.immediate(this.#resume);
     else void settled.then(this.#drain);
   }
 
   #sliceIsOver(): boolean {
-    if (this.#pumps < PUMPS_BETWEEN_LOOKS) return false;
+    if (this.#pumps < PUMPS_BETWEEN_CLOCK_READS) return false;
     this.#pumps = 0;
-    return this.#host.clock.monotonicMs() >= this.#sliceEndMs;
+    return this.#clock.monotonicMs() >= this.#sliceEndMs;
   }
 
   readonly #resume = (): void => {
-    this.#sliceEndMs = this.#host.clock.monotonicMs() + SLICE_MS;
+    this.#sliceEndMs = this.#clock.monotonicMs() + SLICE_MS;
     this.#drain();
   };
 
@@ -62,7 +62,7 @@ export class Dispatcher {
     for (let i = first; i < count; i++) {
       if (++this.#sinceHeapCheck > PUMPS_BETWEEN_HEAP_CHECKS) {
         this.#sinceHeapCheck = 0;
-        if (this.#isShortOfMemory()) return this.#putOff(ready, i, count);
+        if (this.#isShortOfMemory()) return this.#defer(ready, i, count);
       }
       const target = ready[i]!;
       ready[i] = undefined;
@@ -72,9 +72,9 @@ export class Dispatcher {
   }
 
   /** Lets the calls that have started end, and their grains deactivate, before the rest of a burst allocates more. */
-  #putOff(ready: (Pumped | undefined)[], first: number, count: number): void {
+  #defer(ready: (Pumped | undefined)[], first: number, count: number): void {
     if (this.#spare === ready) this.#spare = [];
-    this.#host.clock.immediate(() => {
+    this.#clock.immediate(() => {
       this.#sinceHeapCheck = 0;
       this.#pump(ready, first, count);
     });

@@ -13,8 +13,8 @@ function flagBytes(name: string): number | undefined {
 }
 
 /**
- * What the old generation may safely grow to. V8's own figure adds the young generation's three semi-spaces, which are a
- * small part of a default heap, but keep their size when the rest is set lower. A whole one can move to the old at once.
+ * The size that the old generation may safely grow to. V8's own limit includes the young generation's three semi-spaces,
+ * which keep their size when the old generation's is set lower. Room is left for one of them to be promoted at once.
  */
 export function heapLimitBytes(): number {
   const totalBytes = getHeapStatistics().heap_size_limit;
@@ -29,10 +29,10 @@ function oldBytes(field: 'space_size' | 'space_used_size'): number {
   return old.reduce((sum, space) => sum + space[field], 0);
 }
 
-/** What its objects take, garbage included. */
+/** The bytes that the old generation's objects take, garbage included. */
 export const heapUsedBytes = (): number => oldBytes('space_used_size');
 
-/** What its pages take, or 0 if that is at most `markBytes`. V8 limits this, and large objects leave much of it unused. */
+/** The size of the old generation's pages, which is what V8 limits, or 0 if that is at most `markBytes`. */
 export function heapSizePast(markBytes: number): number {
   // The total is far quicker to get than its parts.
   const sizeBytes = getHeapStatistics().total_heap_size > markBytes ? oldBytes('space_size') : 0;

@@ -1,285 +1,225 @@
-import type { Clock } from '../base/clock.js';
-import { expiryError } from '../base/deadline.js';
-import { describe } from '../base/describe.js';
-import { GpuActorsError, invalidArgument } from '../base/errors.js';
-import { latest, pendingPromise } from '../base/hot-path.js';
-import { stopped } from '../base/lifecycle.js';
-import { randomId, systemRandom, type Random } from '../base/random.js';
+import { every, type Clock } from '../base/clock.js';
+import { GpuActorsError } from '../base/errors.js';
+import { Lifecycle } from '../base/lifecycle.js';
+import type { Random } from '../base/random.js';
 import type { Store } from '../storage/store.js';
 import { NO_TELEMETRY, type GrainCensus, type Telemetry } from '../telemetry/telemetry.js';
-import { Call, NO_REQUEST, type Receipt } from './call.js';
-import { Catalog } from './catalog.js';
-import { FLAG, MAX_GRAIN_KEY_BYTES, OBJECT, requireName, requireOptions, SIGNAL, TIMEOUT } from './checks.js';
+import { releaseOverlapTracking } from './activation.js';
+import { Attempt } from './attempt.js';
+import { CallTable, SWEEP_MS } from './call-table.js';
+import { hostedReference, type Catalog } from './catalog.js';
 import { Collector } from './collector.js';
-import { copy, copyEach } from './copy.js';
-import { deliver } from './deliver.js';
+import { Context, type ContextParts } from './context.js';
+import { Coordinator } from './coordinator.js';
+import { breakCycles } from './cycles.js';
 import { Dispatcher } from './dispatcher.js';
-import type { GrainType, Method } from './grain-type.js';
-import { Mailbox } from './mailbox.js';
+import { grainTypesOf } from './grain-type.js';
+import type { Mailbox } from './mailbox.js';
 import { censusOf, observe } from './observe.js';
-import type { Heritage, Origin, ReferenceClass } from './reference.js';
+import { References, unhostedReference } from './reference.js';
 import { Reminders } from './reminders.js';
+import { Router } from './router.js';
+import { StateStore } from './saved-state.js';
 import type { Settings } from './settings.js';
-import type { EventStream } from './streams/stream.js';
 import { Streams, type StreamAccess } from './streams/streams.js';
-import { Subscriptions } from './streams/subscriptions.js';
-import { Transactions } from './transactions.js';
-import type { GrainCallOptions, RequestContext, Silo } from './types.js';
-import { Watchdog } from './watchdog.js';
+import { Subscriptions, type SubscriptionsHost } from './streams/subscriptions.js';
 
-const MAX_CALLS = 1_000_000;
-/** Once the silo is stopping, a chain of calls can grow by this many, and deactivation can wake grains this many times. */
-const MAX_LATENESS = 100;
-const MAX_STOP_ROUNDS = 8;
+/** During a stop, `onDeactivate` can wake other grains, whose own hooks can wake more, for this many generations. */
+export const MAX_STOP_ROUNDS = 8;
 /** How long a stop keeps idle grains active, for the sake of the calls that are still running. */
 const IDLE_AT_STOP_MS = 1000;
-export const CALL_RULES = { timeoutMs: TIMEOUT, signal: SIGNAL, request: OBJECT, detached: FLAG };
 
-/** What a host that has only some of the grains needs of the cluster around it. */
-export interface Abroad {
+/** How a host that has only some of a cluster's grains reaches the rest. Even calls to its own grains go this way. */
+export interface RemoteGrains {
+  readonly references: References;
   readonly streams: StreamAccess;
-  /** Every reference is one of these, even to a grain that is here. */
-  referenceClass(typeId: string): ReferenceClass;
-  /** Settles once it is sure that no other host had taken over when it was called. */
-  confirm(): Promise<void>;
 }
 
-export interface HostParts {
+export interface HostParts extends Pick<ContextParts, 'siloSeenBy'>, Pick<SubscriptionsHost, 'eventsOf'> {
   readonly store: Store;
   /** Whether the store outlives the process. */
   readonly durable: boolean;
   readonly clock: Clock;
-  readonly random?: Random;
+  readonly random: Random;
   readonly settings: Settings;
-  readonly siloSeenBy: (origin: Origin) => Silo;
-  readonly eventsOf: (actor: string, event: string) => EventStream;
-  readonly abroad?: Abroad;
+  readonly remoteGrains?: RemoteGrains;
   readonly telemetry?: Telemetry;
 }
 
-export function requestOf(sender: Heritage | undefined, added: RequestContext | undefined): RequestContext {
-  const inherited = sender?.request ?? NO_REQUEST;
-  if (inherited === NO_REQUEST && !added) return NO_REQUEST;
-  return Object.freeze(copy({ ...inherited, ...added }, 'The request context'));
-}
-
-/** Hosts a silo's grains, streams and transactions. */
-export class Host implements HostParts {
+/** Builds the parts that run a silo's or a shard's grains, and starts and stops them. None of them refers back to it. */
+export class Host {
   readonly store: Store;
-  readonly durable: boolean;
-  readonly clock: Clock;
-  readonly settings: Settings;
-  readonly siloSeenBy: HostParts['siloSeenBy'];
-  readonly eventsOf: HostParts['eventsOf'];
-  readonly abroad: Abroad | undefined;
-  readonly telemetry: Telemetry;
-  readonly random: Random;
   readonly catalog: Catalog;
-  readonly streams = new Streams(this);
-  readonly subscriptions = new Subscriptions(this);
-  readonly dispatcher = new Dispatcher(this, () => this.collector.checkHeap());
-  readonly watchdog = new Watchdog(this);
-  readonly collector: Collector = new Collector(this);
-  readonly reminders = new Reminders(this);
-  readonly transactions = new Transactions(this);
-  /** The monotonic clock as it was last read, which is within a patrol of now while any call runs. */
-  recentMs = 0;
-  stopping = false;
-  /** Not even grains may call any more. */
-  #closed = false;
-  #lastId = 0;
-  readonly #etagPrefix: string;
-  #upkeepStopped: Promise<unknown> | undefined;
-  readonly #census: GrainCensus = censusOf(this);
+  readonly references: References;
+  readonly calls: CallTable;
+  readonly router: Router;
+  readonly collector: Collector;
+  readonly streams: Streams;
+  readonly transactions: Coordinator<Attempt>;
+  readonly census: GrainCensus;
+  readonly #parts: HostParts;
+  readonly #reminders: Reminders;
+  readonly #subscriptions: Subscriptions;
+  readonly #lifecycle = new Lifecycle();
+  #backgroundStopped: Promise<unknown> | undefined;
+  #lastCycleSearchMs = 0;
 
   constructor(classes: readonly unknown[], parts: HostParts) {
-    this.store = parts.store;
-    this.durable = parts.durable;
-    this.clock = parts.clock;
-    this.random = parts.random ?? systemRandom;
-    this.#etagPrefix = randomId(this.random).slice(0, 24);
-    this.settings = parts.settings;
-    this.siloSeenBy = parts.siloSeenBy;
-    this.eventsOf = parts.eventsOf;
-    this.abroad = parts.abroad;
-    this.telemetry = parts.telemetry ?? NO_TELEMETRY;
-    this.catalog = new Catalog(this, classes);
+    const { store, clock, random, settings, remoteGrains, telemetry = NO_TELEMETRY } = (this.#parts = parts);
+    const [lifecycle, { counters, tracer }] = [this.#lifecycle, telemetry];
+    const types = grainTypesOf(classes, settings.idleMs, settings.filters);
+    const directory = Array.from(types, () => new Map<string, Mailbox>());
+    const references = (this.references =
+      remoteGrains?.references ??
+      new References((id) => (types.has(id) ? hostedReference(router, types.get(id)!) : unhostedReference(id))));
+    const catalog = (this.catalog = { types, referenceClass: (id: string) => references.referenceClass(id) });
+    const states = new StateStore((this.store = store), catalog, random);
+    const calls = (this.calls = new CallTable({ clock, lifecycle, onSweep: (nowMs) => this.#onSweep(nowMs) }));
+    const collector = (this.collector = new Collector({ clock, types: [...types.values()], directory, settings }));
+    const dispatcher = new Dispatcher(clock, () => collector.checkHeap());
+    const router: Router = (this.router = new Router({
+      calls,
+      states,
+      settings,
+      lifecycle,
+      tracer,
+      directory,
+      dispatcher,
+      collector,
+      contextOf: (activation) => new Context(contextParts, activation),
+      observe: counters && ((call) => observe(call, clock, counters, tracer)),
+      // An empty commit fails once another silo owns the store.
+      confirmOwner: remoteGrains && (() => store.commit([])),
+    }));
+    const streams = (this.streams = new Streams({
+      store,
+      durable: parts.durable,
+      clock,
+      telemetry,
+      catalog,
+      dispatcher,
+      get stopping() {
+        return !lifecycle.isRunning;
+      },
+      requireLateCaller: (what, sender) => router.admitWhileStopping(what, sender),
+    }));
+    const subscriptions = (this.#subscriptions = new Subscriptions({
+      store,
+      clock,
+      random,
+      catalog,
+      streams,
+      abroad: remoteGrains,
+      get stopping() {
+        return !lifecycle.isRunning;
+      },
+      eventsOf: parts.eventsOf,
+      deliver: router.deliver.bind(router),
+      report: settings.report,
+    }));
+    const reminders = (this.#reminders = new Reminders({ clock, store, catalog, router }));
+    const contextParts: ContextParts = { clock, router, reminders, subscriptions, siloSeenBy: parts.siloSeenBy };
+    this.transactions = this.#ownCoordinator();
+    this.census = censusOf(types, directory, states);
+    lifecycle.use(calls);
+    lifecycle.defer(releaseOverlapTracking);
+    lifecycle.defer(() => telemetry.grainHosts?.delete(this.census));
   }
 
-  /** Calls and transactions share one series of ids, which is also their order of arrival. */
-  nextId(): number {
-    return ++this.#lastId;
-  }
-
-  newEtag(): string {
-    return this.#etagPrefix + this.nextId().toString(36).padStart(12, '0');
+  get stopping(): boolean {
+    return !this.#lifecycle.isRunning;
   }
 
   async load(): Promise<void> {
     await this.streams.load();
-    await this.reminders.load();
-    await this.subscriptions.load();
+    await this.#reminders.load();
+    await this.#subscriptions.load();
   }
 
   start(): void {
-    this.telemetry.grainHosts?.add(this.#census);
-    this.reminders.start();
-    this.subscriptions.start();
+    this.#parts.telemetry?.grainHosts?.add(this.census);
+    this.#reminders.start();
+    this.#subscriptions.start();
   }
 
-  get(type: unknown, key: unknown, options: unknown, origin: Origin | undefined): object {
-    return new (this.catalog.referenceTo(type))(key, options as GrainCallOptions, origin);
+  /** From now on, no reminder or subscription wakes a grain. It settles once the calls that they have made are over. */
+  stopBackgroundCalls(): Promise<unknown> {
+    return (this.#backgroundStopped ??= Promise.all([this.#reminders.stop(), this.#subscriptions.stop()]));
   }
 
-  /** A call through a reference. It takes over `args`. */
-  call(
-    type: GrainType,
-    method: Method,
-    key: unknown,
-    args: unknown[],
-    options: GrainCallOptions | undefined,
-    origin: Origin | undefined,
-  ): Promise<unknown> {
-    const reply = pendingPromise();
-    const { resolve, reject } = latest;
-    try {
-      const call = new Call(
-        this.nextId(),
-        type,
-        method,
-        keyOf(key, type),
-        args,
-        (this.recentMs = this.clock.monotonicMs()),
-      );
-      call.resolve = resolve;
-      call.reject = reject;
-      call.origin = origin;
-      copyEach(args, method.label, call, method.borrows);
-      const sender = origin?.sender();
-      if (this.stopping) call.lateness = this.requireLateCaller(method.label, sender);
-      if (sender !== undefined || options !== undefined) inherit(call, sender, options);
-      this.route(call);
-      if (options && !call.ended) this.watchdog.watch(call, options.timeoutMs, options.signal);
-    } catch (error) {
-      reject(this.refused(error, options, origin));
+  /** Finishes the calls so far and those that they make, and deactivates every grain. */
+  stop(): Promise<void> {
+    return this.#lifecycle.stop(() => this.#finish());
+  }
+
+  /** Rejects every call and discards every activation, so that the stop ends at once. */
+  close(): void {
+    void this.stop();
+    this.router.maxStopDepth = 0;
+    this.transactions.close();
+    for (const call of this.calls.list()) call.expire('stopped');
+    for (const activation of this.collector.activations()) activation.discard();
+    void this.#lifecycle.close();
+  }
+
+  /** A lone silo's transactions have one participant, which is this host. */
+  #ownCoordinator(): Coordinator<Attempt> {
+    const { store, clock } = this.#parts;
+    return new Coordinator({
+      clock,
+      references: this.references,
+      open: (call, caller, request) => {
+        if (this.stopping) this.router.admitWhileStopping(call.label, caller);
+        const age = this.calls.nextId();
+        return () => new Attempt({ age, arrival: age, request, caller });
+      },
+      participantsOf: (attempt, call) => {
+        const commit = (): Promise<void> => {
+          call.begin();
+          return attempt.save((writes) => (writes.length > 0 ? store.commit(writes) : undefined));
+        };
+        return [{ name: '', commit }];
+      },
+    });
+  }
+
+  #onSweep(nowMs: number): void {
+    // A search takes time in proportion to the calls, so it is made less often when they are many. A shard has its own.
+    if (!this.#parts.remoteGrains && nowMs - this.#lastCycleSearchMs >= this.calls.count / 100) {
+      this.#lastCycleSearchMs = nowMs;
+      breakCycles(this.calls.list(), nowMs - SWEEP_MS);
     }
-    return reply;
+    releaseOverlapTracking();
+    this.collector.checkHeap();
   }
 
-  /** A call that is refused as it is made ends its transaction, as any other failed call does. */
-  refused(error: unknown, options: GrainCallOptions | undefined, origin: Origin | undefined): unknown {
-    const transaction = options?.detached ? undefined : origin?.sender()?.transaction;
-    if (transaction) this.transactions.attempts.get(transaction.id)?.abort(error);
-    return error;
-  }
-
-  /** The one way to a grain: every call, tick and delivery passes here. It throws if the call is refused. */
-  route(call: Call): void {
-    const { type, key } = call;
-    let mailbox = type.mailboxes.get(key);
-    if (this.watchdog.count >= MAX_CALLS) throw overloaded('This silo', MAX_CALLS);
-    if (!mailbox) requireName(key, `The key of a ${type.id}`, MAX_GRAIN_KEY_BYTES, true);
-    else if (mailbox.length >= type.mailboxLimit) throw overloaded(`${type.id}(${describe(key)})`, mailbox.length);
-    if (call.transaction) this.transactions.admit(call);
-    if (!mailbox) type.mailboxes.set(key, (mailbox = new Mailbox(this, type, key)));
-    if (this.telemetry.counters) observe(call, this.telemetry.counters, this.telemetry.tracer);
-    this.watchdog.add(call);
-    mailbox.add(call);
-  }
-
-  deliver(type: GrainType, key: string, method: Method, receipt?: Receipt): Promise<boolean> {
-    const call = new Call(this.nextId(), type, method, key, [], (this.recentMs = this.clock.monotonicMs()));
-    return this.outsideTraces(() => deliver(this, call, receipt));
-  }
-
-  outsideTraces<T>(action: () => T): T {
-    const { tracer } = this.telemetry;
-    return tracer ? tracer.detached(action) : action();
-  }
-
-  /** While the silo stops, only the work that it is waiting for may start more. This gives that work's lateness. */
-  requireLateCaller(what: string, sender: Heritage | undefined): number {
-    const lateness = sender instanceof Call ? sender.lateness + 1 : 1;
-    if (!sender || this.#closed || lateness > MAX_LATENESS) throw stopped(what);
-    return lateness;
-  }
-
-  report(error: unknown, { type, key }: { type: GrainType; key: string }, method: string): void {
-    try {
-      this.settings.onError(error, { grain: type.id, key, method });
-    } catch (thrown) {
-      process.emitWarning(`grains.onError threw ${describe(thrown)}.`);
-    }
-  }
-
-  /** No reminder or subscription wakes a grain from now on. */
-  stopUpkeep(): Promise<unknown> {
-    return (this.#upkeepStopped ??= Promise.all([this.reminders.stop(), this.subscriptions.stop()]));
-  }
-
-  async stop(): Promise<void> {
-    this.stopping = true;
-    this.collector.stop();
+  async #finish(): Promise<void> {
+    const { collector, router } = this;
+    collector.close();
     this.streams.stopHolding();
-    const upkeep = this.stopUpkeep();
+    const backgroundStopped = this.stopBackgroundCalls();
     // One error for all, since an error takes more memory than an activation does.
     const reason = new GpuActorsError('STOPPED', 'The grain is deactivating, because its silo is stopping.');
-    for (const activation of this.collector.activations()) activation.endLifetime(reason);
-    // If the stop is cut off, one slow call must not have cost every other grain its onDeactivate.
-    const sweepLater = (): (() => void) =>
-      this.clock.after(IDLE_AT_STOP_MS, () => {
-        this.collector.retireIdle();
-        cancel = sweepLater();
-      });
-    let cancel = sweepLater();
-    await this.#quiet();
-    cancel();
-    for (let round = 1; this.collector.count > 0; round++) {
-      this.#closed ||= round >= MAX_STOP_ROUNDS;
-      this.collector.retireAll();
-      await this.collector.rested();
-      await this.#quiet();
+    for (const activation of collector.activations()) activation.endLifetime(reason);
+    // If the stop runs out of time, one slow call must not have cost every other grain its onDeactivate.
+    const stopRetiring = every(this.#parts.clock, IDLE_AT_STOP_MS, () => collector.retireIdle());
+    await this.#idle();
+    stopRetiring();
+    for (let round = 1; collector.count > 0; round++) {
+      if (round >= MAX_STOP_ROUNDS) router.maxStopDepth = 0;
+      collector.retireAll();
+      await collector.drained();
+      await this.#idle();
     }
-    this.#closed = true;
-    await upkeep;
+    router.maxStopDepth = 0;
+    await backgroundStopped;
     await this.streams.stop();
-    this.watchdog.stop();
-    this.telemetry.grainHosts?.delete(this.#census);
   }
 
-  cutOff(): void {
-    this.stopping = this.#closed = true;
-    this.telemetry.grainHosts?.delete(this.#census);
-    this.transactions.cutOff();
-    for (const call of this.watchdog.calls()) this.watchdog.expire(call, 'stopped');
-    for (const activation of this.collector.activations()) activation.discard();
-  }
-
-  async #quiet(): Promise<void> {
-    while (this.watchdog.count > 0 || this.transactions.busy) {
-      await this.transactions.finished();
-      await this.watchdog.empty();
+  async #idle(): Promise<void> {
+    while (this.calls.count > 0 || this.transactions.isBusy) {
+      await this.transactions.idle();
+      await this.calls.empty();
     }
   }
 }
-
-export function keyOf(key: unknown, type: { readonly id: string }): string {
-  if (typeof key === 'string') return key;
-  throw invalidArgument(`The key of a ${type.id} is ${describe(key)}. Pass a string or a finite number.`);
-}
-
-function inherit(call: Call, sender: Heritage | undefined, options: GrainCallOptions | undefined): void {
-  if (options !== undefined) {
-    const { timeoutMs, signal } = requireOptions<GrainCallOptions>(options, call.method.label, CALL_RULES);
-    if (signal?.aborted) throw expiryError(call.method.label, { aborted: signal.reason }, false);
-    if (timeoutMs !== undefined) call.deadlineMs = call.madeMs + (call.timeoutMs = timeoutMs);
-  }
-  call.request = requestOf(sender, options?.request);
-  if (!sender || options?.detached) return;
-  call.callerId = sender.id;
-  call.freesMemory = sender instanceof Call && sender.freesMemory;
-  call.transaction = sender.transaction;
-}
-
-const overloaded = (who: string, count: number): Error =>
-  new GpuActorsError('OVERLOADED', `${who} has ${count} grain calls waiting already. Await some before making more.`);

@@ -1,22 +1,43 @@
-import { systemClock } from '../base/clock.js';
+import type { GrainPort } from '../actors/client.js';
+import { systemClock, type Clock } from '../base/clock.js';
 import { invalidArgument } from '../base/errors.js';
+import { systemRandom, type Random } from '../base/random.js';
 import { requireSuitable } from '../schema/wanted-device.js';
 import { MemoryStore } from '../storage/memory-store.js';
+import type { Store } from '../storage/store.js';
 import { timedStore } from '../storage/timed-store.js';
-import { NO_TELEMETRY } from '../telemetry/telemetry.js';
-import { Host } from './host.js';
-import type { GrainAccess, Surroundings } from './hosting.js';
+import { NO_TELEMETRY, type Telemetry } from '../telemetry/telemetry.js';
+import { Host, type RemoteGrains } from './host.js';
 import type { Origin } from './reference.js';
 import { settingsOf } from './settings.js';
-import type { EventStream } from './streams/stream.js';
+import type { EventSources, EventStream } from './streams/stream.js';
 import type { Silo } from './types.js';
 
-/** Gives a host that has read its reminders and streams, and has not started. */
+/** What a silo gives its grain host. */
+export interface Surroundings {
+  readonly silo: Silo;
+  readonly events: EventSources;
+  /** The silo's durable store, which its owner closes after `stop`. With none, everything is kept in memory. */
+  readonly store?: Store;
+  readonly clock?: Clock;
+  readonly random?: Random;
+  readonly remoteGrains?: RemoteGrains;
+  readonly telemetry?: Telemetry;
+}
+
+/** A `GrainPort` that grains can use too. `origin` is the grain or the transaction that asks. */
+export interface GrainAccess extends GrainPort {
+  get(type: unknown, key: unknown, options: unknown, origin?: Origin): object;
+  stream(args: unknown[], origin?: Origin): object;
+  transaction(args: unknown[], origin?: Origin): Promise<unknown>;
+}
+
+/** Makes a host and reads its reminders and streams, but does not start it. */
 export async function loadHost(
   classes: readonly unknown[],
   actors: readonly { readonly name: string }[],
   options: unknown,
-  { silo, store, clock = systemClock, random, abroad, telemetry = NO_TELEMETRY }: Surroundings,
+  { silo, store, clock = systemClock, random = systemRandom, remoteGrains, telemetry = NO_TELEMETRY }: Surroundings,
   grains: GrainAccess,
 ): Promise<Host> {
   const host = new Host(classes, {
@@ -24,7 +45,7 @@ export async function loadHost(
     durable: store !== undefined,
     clock,
     random,
-    abroad,
+    remoteGrains,
     settings: settingsOf(options, telemetry.logger),
     telemetry,
     siloSeenBy: (origin) => siloSeenBy(origin, silo, grains),
@@ -39,8 +60,8 @@ export async function loadHost(
   return host;
 }
 
-/** The silo, but its grain references, streams and transactions know whose they are. */
-export function siloSeenBy(origin: Origin, silo: Silo, grains: GrainAccess): Silo {
+/** A grain's `context.silo`: the silo, with that grain as the origin of its references, streams and transactions. */
+function siloSeenBy(origin: Origin, silo: Silo, grains: GrainAccess): Silo {
   const own: Record<string | symbol, unknown> = {
     get: (type: never, key: never, options: never) =>
       typeof type === 'function' ? grains.get(type, key, options, origin) : silo.get(type, key, options),

@@ -1,57 +1,89 @@
 import type { Traced } from '../telemetry/tracer.js';
-import { Activation } from './activation.js';
-import type { Attempt } from './attempt.js';
+import { Activation, type ActivationMailbox, type ActivationParts } from './activation.js';
 import type { Call } from './call.js';
+import type { Dispatcher } from './dispatcher.js';
 import type { GrainType } from './grain-type.js';
-import type { Host } from './host.js';
+import type { CallTransaction } from './reference.js';
+
+/** A host's mailboxes, by the index of their type and then by key. Only a grain that is active or has calls has one. */
+export type Directory = readonly Map<string, Mailbox>[];
+
+export interface MailboxParts extends ActivationParts {
+  readonly directory: Directory;
+  readonly dispatcher: Dispatcher;
+  readonly collector: ActivationParts['collector'] & { delays(mailbox: Mailbox): boolean };
+}
+
+/** One attempt at a transaction, as the grains that it locks see it. */
+export interface LockHolder extends CallTransaction {
+  /** Lower is older. */
+  readonly age: number;
+  /** Its place in the order of this host's calls. */
+  readonly arrival: number;
+  /** Takes the lock for a call that is about to start. It throws if the grain's state could not be rolled back. */
+  lock(mailbox: Mailbox, mayWrite: boolean): void;
+  /** Rolls it back so that another can go first. It then runs again. */
+  yield(): void;
+  releaseIfOver(mailbox: Mailbox): void;
+}
+
+/** The transaction that must lock the grain before a call starts. Stateless workers need no lock. */
+const lockerOf = ({ transaction, type }: Call): LockHolder | undefined =>
+  transaction === undefined || type.stateless ? undefined : (transaction as LockHolder);
 
 /**
- * One grain's waiting calls, and the rules of who runs next. It outlasts an activation that has calls behind it, and only
- * it makes activations, so a grain is never active twice and its calls keep their order.
+ * One grain's waiting calls, and the rules for which runs next. Only a mailbox makes activations, and it lasts while it has
+ * any or has calls. So a grain is never active twice, and its calls keep their order from one activation to the next.
  */
-export class Mailbox {
-  readonly host: Host;
+export class Mailbox implements ActivationMailbox {
+  readonly parts: MailboxParts;
   readonly type: GrainType;
   readonly key: string;
-  /** At most one, but for a stateless worker. */
+  /** At most one, except for a stateless worker. */
   readonly activations: Activation[] = [];
-  /** The transaction that has the grain to itself. */
-  holder: Attempt | undefined = undefined;
+  holder: LockHolder | undefined = undefined;
   length = 0;
   scheduled = false;
   #first: Call | undefined = undefined;
   #last: Call | undefined = undefined;
-  /** Transactions' calls wait apart, the oldest transaction's first. */
-  #claims: Call[] | undefined = undefined;
+  /** Calls that need the lock wait in a queue of their own, the oldest transaction's first. */
+  #lockQueue: Call[] | undefined = undefined;
 
-  constructor(host: Host, type: GrainType, key: string) {
-    this.host = host;
+  constructor(parts: MailboxParts, type: GrainType, key: string) {
+    this.parts = parts;
     this.type = type;
     this.key = key;
   }
 
-  /** Whether a call is waiting that is more than a timer's tick. */
+  /** Whether anything other than a timer's tick is waiting. */
   get hasCallers(): boolean {
-    for (let call = this.#first; call; call = call.behind) if (!call.method.quiet) return true;
-    return Boolean(this.#claims?.length);
+    for (let call = this.#first; call; call = call.next) if (!call.method.background) return true;
+    return Boolean(this.#lockQueue?.length);
   }
 
   add(call: Call): void {
     call.mailbox = this;
     this.length++;
-    if (call.transaction && !this.type.stateless) this.#claim(call, call.transaction.age);
+    const locker = lockerOf(call);
+    if (locker) this.#queueForLock(call, locker.age);
     else {
-      call.ahead = this.#last;
-      if (this.#last) this.#last.behind = call;
+      call.previous = this.#last;
+      if (this.#last) this.#last.next = call;
       else this.#first = call;
       this.#last = call;
     }
-    this.host.dispatcher.schedule(this);
+    this.schedule();
   }
 
+  /** Ends a call that has not started. */
   withdraw(call: Call): void {
     this.#remove(call);
-    this.host.dispatcher.schedule(this);
+    this.parts.calls.remove(call);
+    this.schedule();
+  }
+
+  schedule(): void {
+    this.parts.dispatcher.schedule(this);
   }
 
   /** Starts whatever can start. */
@@ -62,66 +94,68 @@ export class Mailbox {
       if (!taker) return call.traced ? this.#activateFor(call.traced) : this.#activateIfNeeded();
       this.#start(call, taker);
     }
-    if (this.activations.length === 0 && this.length === 0 && this.type.mailboxes.get(this.key) === this)
-      this.type.mailboxes.delete(this.key);
+    if (this.activations.length > 0 || this.length > 0) return;
+    const mailboxes = this.parts.directory[this.type.index];
+    if (mailboxes.get(this.key) === this) mailboxes.delete(this.key);
   }
 
-  /** Starts a call that could run beside the running ones, and is only kept back by those ahead of it. */
-  admitOutOfTurn(call: Call): boolean {
-    if (this.holder || call.transaction) return false;
-    const taker = this.activations.find((activation) => activation.hasRoomFor(call));
+  /** An activation that could run a waiting call now, if the calls ahead of it were not there. */
+  takerOutOfTurn(call: Call): Activation | undefined {
+    return this.holder || call.transaction ? undefined : this.activations.find((each) => each.hasRoomFor(call));
+  }
+
+  /** Starts such a call, to break a cycle. */
+  startOutOfTurn(call: Call): void {
+    const taker = this.takerOutOfTurn(call);
     if (taker) this.#start(call, taker);
-    return taker !== undefined;
   }
 
   forget(activation: Activation): void {
     this.activations.splice(this.activations.indexOf(activation), 1);
     // Its timers' ticks would only wake the grain again.
-    for (let call = this.#first, behind; call; call = behind) {
-      behind = call.behind;
-      if (!call.method.quiet) continue;
-      this.#remove(call);
-      this.host.watchdog.remove(call);
+    for (const call of this.#waiting()) {
+      if (!call.method.background) continue;
+      this.withdraw(call);
       call.resolve(undefined);
     }
-    this.host.dispatcher.schedule(this);
+    this.schedule();
   }
 
-  /** Gives each waiting call an error of its own. */
+  /** Rejects each waiting call, with an error of its own. */
   failAll(makeError: () => unknown): void {
-    const calls = [...(this.#claims ?? [])];
-    for (let call = this.#first; call; call = call.behind) calls.push(call);
-    for (const call of calls) this.host.watchdog.giveUp(call, makeError() as Error);
+    for (const call of this.#waiting()) call.giveUp(makeError() as Error);
   }
 
-  /** An older transaction never waits for a younger one that can still be rolled back, so no two wait for each other. */
-  #claim(call: Call, age: number): void {
-    const claims = (this.#claims ??= []);
-    claims.splice(claims.findLastIndex((other) => other.transaction!.age <= age) + 1, 0, call);
+  #waiting(): Call[] {
+    const calls = [...(this.#lockQueue ?? [])];
+    for (let call = this.#first; call; call = call.next) calls.push(call);
+    return calls;
+  }
+
+  /** Wound-wait: an older transaction rolls a younger holder back instead of waiting, so no two wait for each other. */
+  #queueForLock(call: Call, age: number): void {
+    const queue = (this.#lockQueue ??= []);
+    queue.splice(queue.findLastIndex((other) => lockerOf(other)!.age <= age) + 1, 0, call);
     if (this.holder && this.holder.age > age) this.holder.yield();
   }
 
   #nextInLine(): Call | undefined {
-    const claim = this.#claims?.[0];
-    if (this.holder) return claim?.transaction!.id === this.holder.id ? claim : undefined;
-    return claim && !(this.#first && this.#first.id < claim.transaction!.arrival) ? claim : this.#first;
+    const locking = this.#lockQueue?.[0];
+    if (this.holder) return locking?.transaction === this.holder ? locking : undefined;
+    return locking && !(this.#first && this.#first.id < lockerOf(locking)!.arrival) ? locking : this.#first;
   }
 
   #takerOf(call: Call): Activation | undefined {
     // A transaction starts from a state that no running call is changing.
-    const needsQuiet = this.#takesHold(call);
+    const takesLock = !this.holder && lockerOf(call) !== undefined;
     for (const activation of this.activations) {
       if (activation.retiring && !this.holder) continue;
-      if (activation.hasRoomFor(call) && !(needsQuiet && activation.running.length > 0)) return activation;
+      if (activation.hasRoomFor(call) && !(takesLock && activation.running.length > 0)) return activation;
     }
     return undefined;
   }
 
-  #takesHold(call: Call): boolean {
-    return call.transaction !== undefined && !this.holder && !this.type.stateless;
-  }
-
-  /** This and `#runTraced` are apart so that their callers, which every call passes, make no closure. */
+  /** This and `#runTraced` are methods of their own so that `pump` and `#start`, which every call passes, make no closure. */
   #activateFor(traced: Traced): void {
     traced.within(() => this.#activateIfNeeded());
   }
@@ -132,10 +166,10 @@ export class Mailbox {
 
   #activateIfNeeded(): void {
     const { activations, type } = this;
-    if (activations.length >= type.poolSize) return;
-    if (!this.#last?.freesMemory && this.host.collector.holds(this)) return;
+    if (activations.length >= type.maxWorkers) return;
+    if (!this.#last?.freesMemory && this.parts.collector.delays(this)) return;
     let needed = this.length - activations.filter(({ phase }) => phase === 'activating').length;
-    for (; needed > 0 && activations.length < type.poolSize; needed--) {
+    for (; needed > 0 && activations.length < type.maxWorkers; needed--) {
       const activation = new Activation(this);
       activations.push(activation);
       activation.activate();
@@ -144,9 +178,9 @@ export class Mailbox {
 
   #start(call: Call, taker: Activation): void {
     try {
-      if (call.transaction) this.host.transactions.enlist(call, this.#takesHold(call));
+      lockerOf(call)?.lock(this, !call.method.readonly);
     } catch (error) {
-      return this.host.watchdog.giveUp(call, error as Error);
+      return call.giveUp(error as Error);
     }
     this.#remove(call);
     if (call.traced) this.#runTraced(call, taker);
@@ -155,11 +189,11 @@ export class Mailbox {
 
   #remove(call: Call): void {
     this.length--;
-    if (call.transaction && !this.type.stateless) return void this.#claims!.splice(this.#claims!.indexOf(call), 1);
-    if (call.ahead) call.ahead.behind = call.behind;
-    else this.#first = call.behind;
-    if (call.behind) call.behind.ahead = call.ahead;
-    else this.#last = call.ahead;
-    call.ahead = call.behind = undefined;
+    if (lockerOf(call)) return void this.#lockQueue!.splice(this.#lockQueue!.indexOf(call), 1);
+    if (call.previous) call.previous.next = call.next;
+    else this.#first = call.next;
+    if (call.next) call.next.previous = call.previous;
+    else this.#last = call.previous;
+    call.previous = call.next = undefined;
   }
 }

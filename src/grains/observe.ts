@@ -1,21 +1,24 @@
+import type { Clock } from '../base/clock.js';
 import type { Counters } from '../telemetry/counters.js';
 import type { GrainCensus } from '../telemetry/telemetry.js';
 import type { Tracer } from '../telemetry/tracer.js';
 import type { Call } from './call.js';
-import type { Host } from './host.js';
+import type { GrainType } from './grain-type.js';
+import type { Directory } from './mailbox.js';
 import { previewOf } from './preview.js';
-import { readSaved } from './saved-state.js';
+import type { Failure } from './reference.js';
+import type { StateStore } from './saved-state.js';
 
 /** Counts, times and traces a call, up to the moment that its caller is answered. */
-export function observe(call: Call, counters: Counters, tracer: Tracer | undefined): void {
+export function observe(call: Call, clock: Clock, counters: Counters, tracer: Tracer | undefined): void {
   const { type, method, resolve, reject } = call;
-  const startMs = performance.now();
+  const startMs = clock.monotonicMs();
   call.traced = tracer?.follow(`${type.id}.${method.name}`, { type: type.id, method: method.name, kind: 'grain' });
-  const end = (failure?: { error: unknown }): void => {
+  const end = (failure?: Failure): void => {
     const count = counters.callsTo(type.id, method.name);
     count.calls++;
     if (failure) count.failed++;
-    counters.callDuration.grain.recordSince(startMs);
+    counters.callDuration.grain.record((clock.monotonicMs() - startMs) / 1000);
     call.traced?.end(failure);
     call.resolve = resolve;
     call.reject = reject;
@@ -24,17 +27,23 @@ export function observe(call: Call, counters: Counters, tracer: Tracer | undefin
   call.reject = (error) => (end({ error }), reject(error));
 }
 
-export const censusOf = (host: Host): GrainCensus => ({
+/** Lets the dashboard count a host's active grains and show their state. */
+export const censusOf = (
+  types: ReadonlyMap<string, GrainType>,
+  directory: Directory,
+  states: StateStore,
+): GrainCensus => ({
   activeCount(id) {
     let count = 0;
-    for (const { activations } of host.catalog.types.get(id)?.mailboxes.values() ?? []) count += activations.length;
+    if (types.has(id))
+      for (const { activations } of directory[types.get(id)!.index].values()) count += activations.length;
     return count;
   },
   async stateOf(id, key) {
-    const type = host.catalog.types.get(id);
-    const active = type?.mailboxes.get(key)?.activations.find(({ phase }) => phase === 'active');
-    if (active) return previewOf(active.grain!.state);
-    const saved = type && (await readSaved(host, id, key));
-    return saved && previewOf(saved.state);
+    const type = types.get(id);
+    if (!type) return undefined;
+    const active = directory[type.index].get(key)?.activations.find(({ phase }) => phase === 'active');
+    const found = active?.grain ?? (await states.read({ type, key }));
+    return found && previewOf(found.state);
   },
 });

@@ -1,28 +1,37 @@
 import { inspect } from 'node:util';
 import { describe } from '../base/describe.js';
 import { GpuActorsError } from '../base/errors.js';
+import { requireGrainClass } from './checks.js';
 import type { GrainCallOptions, RequestContext } from './types.js';
 
-/** One run of a transaction's work. Its retries keep their age, and a lower age is older. */
-export interface TransactionTag {
-  readonly id: number;
-  readonly age: number;
-  /** Its place among this host's calls. */
-  readonly arrival: number;
+/** How a call failed. It is a box, since `undefined` can be thrown. */
+export type Failure = { readonly error: unknown } | undefined;
+
+/** A call that has not been answered yet. */
+export interface OpenCall {
+  giveUp(error: Error): void;
 }
 
-/** What a call hands on to the calls that it makes. It is plain data. */
+/** One attempt at a transaction, as its calls see it. */
+export interface CallTransaction {
+  /** Counts a call as part of it, or throws if it is over. */
+  admit(call: OpenCall, label: string): void;
+  answered(call: OpenCall, failure: Failure): void;
+  /** Rolls it back, unless it has already stopped taking calls. */
+  fail(error: unknown): void;
+}
+
+/** The running call or the transaction that makes a call, which inherits its request context and transaction. */
 export interface Heritage {
-  readonly id: number;
   readonly request: RequestContext;
-  readonly transaction: TransactionTag | undefined;
+  readonly transaction: CallTransaction | undefined;
 }
 
-/** Whoever holds a reference: a grain or a transaction. Host code has none. */
+/** Whoever holds a reference: a grain or a transaction. A reference held by other code has no origin. */
 export interface Origin {
-  /** The call on whose behalf it is acting now. */
+  /** The call or the transaction whose code is running now. */
   sender(): Heritage | undefined;
-  /** Fires when it ends. */
+  /** Fires when the holder ends. */
   readonly lifetime?: AbortSignal;
 }
 
@@ -33,8 +42,8 @@ export const OPTIONS = Symbol('options');
 export const ORIGIN = Symbol('origin');
 
 /**
- * Each grain type has a subclass with its methods. Its options and its origin lead to callers' request contexts, so they
- * are private, where nothing that prints or walks an object finds them.
+ * The base class of references to grains. Each grain type has a subclass with its methods. The options and the origin
+ * lead to callers' request contexts, so they are private fields, which nothing that prints or walks an object finds.
  */
 export class GrainReference {
   declare readonly [TYPE_ID]: string;
@@ -43,7 +52,7 @@ export class GrainReference {
   readonly #origin: Origin | undefined;
 
   constructor(key: unknown, options: GrainCallOptions | undefined, origin: Origin | undefined) {
-    // Once here, rather than at each call. A key that is not valid stays as it is, for its calls to refuse.
+    // Converted here rather than at each call. An invalid key is kept, so that its calls reject and `get` does not throw.
     this[KEY] = Number.isFinite(key) ? String(key) : key;
     this.#options = options;
     this.#origin = origin;
@@ -80,11 +89,11 @@ export function makeReference(blank: object, type: ReferenceClass, key: unknown,
 
 export type ReferenceClass = typeof GrainReference;
 
-/** The same grain, for another holder. Options belong to whoever set them, and stay behind. */
+/** Copies a reference for a new holder, without the options that the old holder set. */
 export const handOver = (reference: GrainReference, holder: Origin | undefined): GrainReference =>
   new (reference.constructor as ReferenceClass)(reference[KEY], undefined, holder);
 
-/** For a class whose methods are not known here. Its references have every name. */
+/** Makes a reference class for a grain type whose methods are not known here, so that any name is a method. */
 export function openReference(
   typeId: string,
   call: (reference: GrainReference, method: string, args: unknown[]) => Promise<unknown>,
@@ -99,9 +108,42 @@ export function openReference(
   return Reference;
 }
 
-/** Each call rejects with the reason. */
-export const unhostedReference = (typeId: string): ReferenceClass =>
-  openReference(typeId, () => Promise.reject(notHosted(typeId)));
+/** Rejects a call that was refused as it was made. Like any other failed call, that rolls its transaction back. */
+export function refuse(
+  error: unknown,
+  options: GrainCallOptions | undefined,
+  origin: Origin | undefined,
+): Promise<never> {
+  if (!options?.detached) origin?.sender()?.transaction?.fail(error);
+  return Promise.reject(error);
+}
 
-export const notHosted = (typeId: string): Error =>
+/** A reference class whose calls all reject, for a grain type that this silo does not host. */
+export const unhostedReference = (typeId: string): ReferenceClass =>
+  openReference(typeId, (reference) => refuse(notHosted(typeId), reference[OPTIONS], reference[ORIGIN]));
+
+const notHosted = (typeId: string): Error =>
   new GpuActorsError('UNKNOWN_ACTOR', `This silo does not host ${typeId}. List its class in startSilo({ actors }).`);
+
+/** Makes references to grains, with one class of reference for each grain type. */
+export class References {
+  readonly #byId = new Map<string, ReferenceClass>();
+  readonly #byClass = new WeakMap<object, ReferenceClass>();
+  readonly #make: (typeId: string) => ReferenceClass;
+
+  constructor(make: (typeId: string) => ReferenceClass = unhostedReference) {
+    this.#make = make;
+  }
+
+  referenceClass(typeId: string): ReferenceClass {
+    if (!this.#byId.has(typeId)) this.#byId.set(typeId, this.#make(typeId));
+    return this.#byId.get(typeId)!;
+  }
+
+  /** A class stands for whichever hosted class has its id, so a caller needs to know only a base class. */
+  get(type: unknown, key: unknown, options: unknown, origin: Origin | undefined): object {
+    let Reference = this.#byClass.get(type as object);
+    if (!Reference) this.#byClass.set(type as object, (Reference = this.referenceClass(requireGrainClass(type).id)));
+    return new Reference(key, options as GrainCallOptions, origin);
+  }
+}

@@ -1,10 +1,13 @@
+import type { Clock } from '../base/clock.js';
 import { GpuActorsError } from '../base/errors.js';
-import type { StoreKey, StoreWrite } from '../storage/store.js';
+import { Lifecycle } from '../base/lifecycle.js';
+import type { Store, StoreKey, StoreWrite } from '../storage/store.js';
 import type { Receipt } from './call.js';
+import type { Catalog } from './catalog.js';
 import { commitError } from './checks.js';
 import { decode, encode } from './encoding.js';
 import type { GrainType } from './grain-type.js';
-import type { Host } from './host.js';
+import type { Router } from './router.js';
 import { Throttle } from './throttle.js';
 import { entriesUnder, retryDelayMs } from './upkeep.js';
 
@@ -23,29 +26,37 @@ interface Reminder {
 const storeKeyOf = (type: GrainType, key: string, name: string): StoreKey => ['reminder', type.id, key, name];
 const grainOf = (type: GrainType, key: string): string => JSON.stringify([type.id, key]);
 
-/** With no time, it deletes the reminder. */
+/** The write that stores a reminder's next time, or deletes the reminder if there is none. */
 const writeOf = ({ type, key, name, periodMs }: Reminder, dueMs: number | undefined): StoreWrite => ({
   key: storeKeyOf(type, key, name),
   value: dueMs === undefined ? undefined : encode([dueMs, periodMs], 'A reminder'),
 });
 
+export interface ReminderParts {
+  readonly clock: Clock;
+  readonly store: Store;
+  readonly catalog: Catalog;
+  readonly router: Pick<Router, 'deliver'>;
+}
+
 /**
- * Every reminder of the hosted classes. Each change is made here and sent to the store in one step, and only a reminder
- * that is still listed here can run or be written, so one that was cancelled or replaced never comes back.
+ * Every reminder of the hosted classes. A change is applied to this list and sent to the store in one step, and only a
+ * listed reminder can fire or be written, so one that was cancelled or replaced never comes back.
  */
 export class Reminders {
-  readonly #host: Host;
+  readonly #parts: ReminderParts;
+  readonly #lifecycle = new Lifecycle();
   readonly #byGrain = new Map<string, Map<string, Reminder>>();
   readonly #due: Throttle<Reminder>;
   readonly #firing = new Set<Promise<void>>();
 
-  constructor(host: Host) {
-    this.#host = host;
-    this.#due = new Throttle({ host, start: (reminder) => this.#start(reminder) });
+  constructor(parts: ReminderParts) {
+    this.#parts = parts;
+    this.#due = new Throttle({ clock: parts.clock, start: (reminder) => this.#start(reminder) });
   }
 
   async load(): Promise<void> {
-    const { store, catalog } = this.#host;
+    const { store, catalog } = this.#parts;
     for (const type of catalog.types.values()) {
       for await (const { key: storeKey, value } of entriesUnder(store, ['reminder', type.id])) {
         const [key, name] = storeKey.slice(2) as string[];
@@ -68,7 +79,7 @@ export class Reminders {
     const named = this.#byGrain.get(grainOf(type, key));
     if (named && named.size >= MAX_PER_GRAIN && !named.has(name))
       throw new GpuActorsError('LIMIT_EXCEEDED', `A grain can have ${MAX_PER_GRAIN} reminders. Cancel some.`);
-    const dueMs = this.#host.clock.now() + schedule.delayMs;
+    const dueMs = this.#parts.clock.now() + schedule.delayMs;
     return this.#change(type, key, name, { type, key, name, dueMs, periodMs: schedule.periodMs, failures: 0 });
   }
 
@@ -76,18 +87,18 @@ export class Reminders {
     return this.#change(type, key, name, undefined);
   }
 
-  /** Those that are due and have not started are left for the next silo. */
-  async stop(): Promise<void> {
+  /** Waits for the ticks that are running. Those that are due and have not started are left for the next silo. */
+  stop(): Promise<void> {
     for (const named of this.#byGrain.values()) for (const reminder of named.values()) reminder.cancelWait?.();
     this.#due.clear();
-    await Promise.all(this.#firing);
+    return this.#lifecycle.stop(() => Promise.all(this.#firing));
   }
 
   async #change(type: GrainType, key: string, name: string, reminder: Reminder | undefined): Promise<void> {
     const old = this.#put(type, key, name, reminder);
     let kept = reminder;
     try {
-      await this.#host.store.commit([
+      await this.#parts.store.commit([
         reminder ? writeOf(reminder, reminder.dueMs) : { key: storeKeyOf(type, key, name) },
       ]);
     } catch (error) {
@@ -106,7 +117,7 @@ export class Reminders {
     return this.#find(reminder.type, reminder.key, reminder.name) === reminder;
   }
 
-  /** Gives the one that it replaces. */
+  /** Lists or removes a reminder, and gives the one that was there. */
   #put(type: GrainType, key: string, name: string, reminder: Reminder | undefined): Reminder | undefined {
     const grain = grainOf(type, key);
     const named = this.#byGrain.get(grain) ?? new Map<string, Reminder>();
@@ -118,8 +129,8 @@ export class Reminders {
   }
 
   #wait(reminder: Reminder, untilMs: number): void {
-    const { clock, stopping } = this.#host;
-    if (stopping || !this.#isListed(reminder)) return;
+    const { clock } = this.#parts;
+    if (!this.#lifecycle.isRunning || !this.#isListed(reminder)) return;
     reminder.cancelWait = clock.after(untilMs - clock.now(), () => {
       // A timer measures elapsed time, and the clock may have been set back.
       if (clock.now() < untilMs) return this.#wait(reminder, untilMs);
@@ -138,12 +149,12 @@ export class Reminders {
   }
 
   async #fire(reminder: Reminder): Promise<void> {
-    const { clock } = this.#host;
+    const { clock } = this.#parts;
     const { type, key, name, dueMs, periodMs } = reminder;
     let nextMs: number | undefined;
     const receipt: Receipt = {
       writes: () => {
-        // The first tick that is still to come, so that all the missed ones were this one.
+        // The next tick is the first that is still in the future, so all the missed ticks count as this one.
         if (periodMs) nextMs ??= dueMs + (Math.floor(Math.max(0, clock.now() - dueMs) / periodMs) + 1) * periodMs;
         return this.#isListed(reminder) ? [writeOf(reminder, nextMs)] : [];
       },
@@ -153,7 +164,7 @@ export class Reminders {
       },
     };
     const method = type.method('onReminder', (grain) => this.#isListed(reminder) && grain.onReminder?.(name));
-    const handled = await this.#host.deliver(type, key, method, receipt);
+    const handled = await this.#parts.router.deliver(type, key, method, receipt);
     reminder.failures = handled ? 0 : reminder.failures + 1;
     const retryMs = Math.min(retryDelayMs(reminder.failures), periodMs ?? Infinity);
     this.#wait(reminder, handled ? reminder.dueMs : clock.now() + retryMs);

@@ -1,11 +1,12 @@
 import { GpuActorsError } from '../base/errors.js';
+import { randomId, type Random } from '../base/random.js';
 import { incompatible } from '../storage/errors.js';
-import type { StoreKey, StoreWrite } from '../storage/store.js';
-import type { Activation } from './activation.js';
-import type { Receipt } from './call.js';
+import type { Store, StoreKey, StoreWrite } from '../storage/store.js';
+import { nameOfGrain, type GrainAddress, type Receipt } from './call.js';
 import { commitError } from './checks.js';
-import { decode, encode } from './encoding.js';
-import type { Host } from './host.js';
+import { decode, encode, type GrainTypes } from './encoding.js';
+import type { Origin } from './reference.js';
+import type { GrainInstance } from './types.js';
 
 /** A record is its ETag, as text, and then the encoded `[version, state]`. */
 const ETAG_BYTES = 36;
@@ -15,34 +16,69 @@ const etagOf = (record: Uint8Array | undefined): string | undefined =>
 
 const isPlain = (value: unknown): value is object => Object.prototype.toString.call(value) === '[object Object]';
 
-const storeKeyOf = (type: string, key: string): StoreKey => ['grain', type, key];
+const storeKeyOf = ({ type, key }: GrainAddress): StoreKey => ['grain', type.id, key];
 
-/** A grain's state as it was saved, by whichever version of its class. */
-export async function readSaved(host: Host, type: string, key: string): Promise<{ state: unknown } | undefined> {
-  const record = await host.store.get(storeKeyOf(type, key));
-  return (
-    record && { state: (decode(record.subarray(ETAG_BYTES), `The state of a ${type}`, host.catalog) as unknown[])[1] }
-  );
+/** Where one host's grains keep their state. */
+export class StateStore {
+  readonly store: Store;
+  readonly #types: GrainTypes;
+  /** An ETag is this and a count, since drawing random bytes for each save would be slow. */
+  readonly #etagPrefix: string;
+  #saves = 0;
+
+  constructor(store: Store, types: GrainTypes, random: Random) {
+    this.store = store;
+    this.#types = types;
+    this.#etagPrefix = randomId(random).slice(0, 24);
+  }
+
+  /** A grain's state as it was saved, by whichever version of its class. */
+  async read(
+    address: GrainAddress,
+    holder?: Origin,
+  ): Promise<{ etag?: string; version: number; state: unknown } | undefined> {
+    const record = await this.store.get(storeKeyOf(address));
+    if (!record) return undefined;
+    const what = `The state of ${nameOfGrain(address)}`;
+    const [version, state] = decode(record.subarray(ETAG_BYTES), what, this.#types, holder) as [number, unknown];
+    return { etag: etagOf(record), version, state };
+  }
+
+  writeOf(address: GrainAddress, state: unknown): StoreWrite {
+    const body = encode([address.type.version, state], `The state of a ${address.type.id}`);
+    const etag = this.#etagPrefix + (++this.#saves).toString(16).padStart(12, '0');
+    return { key: storeKeyOf(address), value: Buffer.concat([Buffer.from(etag, 'latin1'), body]) };
+  }
 }
 
-/** The saves made while one is being written, of which only the last need be. */
+/** What a saved state needs of its activation. */
+interface StateOwner extends Origin {
+  readonly mailbox: GrainAddress;
+  readonly grain: GrainInstance | undefined;
+  readonly isGone: boolean;
+  retire(): void;
+}
+
+/** The saves that were asked for during a write. Only the last of them needs to be written. */
 interface NextSave {
   write: StoreWrite;
   readonly receipts: Receipt[];
   readonly done: Promise<void>;
 }
 
-/** An activation's record in the store. */
+/** Loads and saves one activation's state. */
 export class SavedState {
   etag: string | undefined = undefined;
-  readonly #activation: Activation;
+  readonly #states: StateStore;
+  readonly #owner: StateOwner;
   #last: Promise<void> | undefined = undefined;
   #next: NextSave | undefined = undefined;
-  /** The store may hold something else than this activation believes, so it must not write again. */
+  /** The store may hold something other than this activation believes, so it must not write again. */
   #stale = false;
 
-  constructor(activation: Activation) {
-    this.#activation = activation;
+  constructor(states: StateStore, owner: StateOwner) {
+    this.#states = states;
+    this.#owner = owner;
   }
 
   get busy(): boolean {
@@ -53,41 +89,33 @@ export class SavedState {
     while (this.#last) await this.#last;
   }
 
-  get #key(): StoreKey {
-    return storeKeyOf(this.#activation.mailbox.type.id, this.#activation.mailbox.key);
-  }
-
   async load(): Promise<void> {
-    const activation = this.#activation;
-    const { host, type } = activation.mailbox;
-    const record = await host.store.get(this.#key);
+    const { mailbox } = this.#owner;
+    const record = await this.#states.read(mailbox, this.#owner);
     if (!record) return;
-    const what = `The state of ${activation.name}`;
-    const [version, saved] = decode(record.subarray(ETAG_BYTES), what, host.catalog, activation) as [number, unknown];
+    const [{ etag, version, state: saved }, { type }] = [record, mailbox];
     if (version > type.version) {
       throw incompatible(
-        `${what} was saved by version ${version} of its class, and this is version ${type.version}. Run the newer one.`,
+        `The state of ${nameOfGrain(mailbox)} was saved by version ${version} of its class, and this is version ${type.version}. Run the newer one.`,
       );
     }
-    const grain = activation.grain!;
+    const grain = this.#owner.grain!;
     const isOld = version < type.version;
     const state = isOld && isPlain(grain.state) && isPlain(saved) ? { ...grain.state, ...saved } : saved;
     grain.state = (isOld ? await type.options.upgrade?.(state, version) : undefined) ?? state;
-    this.etag = etagOf(record);
+    this.etag = etag;
   }
 
   /** The write that would save the state as it is now. */
   snapshot(): StoreWrite {
-    const { grain, mailbox } = this.#activation;
-    const body = encode([mailbox.type.version, grain!.state], `The state of a ${mailbox.type.id}`);
-    return { key: this.#key, value: Buffer.concat([Buffer.from(mailbox.host.newEtag(), 'latin1'), body]) };
+    return this.#states.writeOf(this.#owner.mailbox, this.#owner.grain!.state);
   }
 
   deletion(): StoreWrite {
-    return { key: this.#key };
+    return { key: storeKeyOf(this.#owner.mailbox) };
   }
 
-  /** Writes are made one at a time, so each is checked against the ETag that the last one left. */
+  /** Queues a write. They are made one at a time, so that each is checked against the ETag that the last one left. */
   save(write: StoreWrite, receipt: Receipt | undefined): Promise<void> {
     if (this.#next) this.#next.write = write;
     else {
@@ -106,13 +134,13 @@ export class SavedState {
 
   /** Rejects unless the store holds what this activation last read or wrote. */
   async requireCurrent(): Promise<void> {
-    const activation = this.#activation;
-    const isLive = (): boolean => !this.#stale && activation.phase !== 'gone';
-    if (isLive() && etagOf(await activation.mailbox.host.store.get(this.#key)) === this.etag && isLive()) return;
-    this.doubt();
+    const { mailbox } = this.#owner;
+    const isLive = (): boolean => !this.#stale && !this.#owner.isGone;
+    if (isLive() && etagOf(await this.#states.store.get(storeKeyOf(mailbox))) === this.etag && isLive()) return;
+    this.invalidate();
     throw new GpuActorsError(
       'STATE_CONFLICT',
-      `${activation.name} saved nothing, because this activation has ended or its saved state has changed. Call it again, and it will start from what is stored.`,
+      `${nameOfGrain(mailbox)} saved nothing, because this activation has ended or its saved state has changed. Call it again, and it will start from what is stored.`,
     );
   }
 
@@ -120,24 +148,24 @@ export class SavedState {
     this.etag = etagOf(write.value);
   }
 
-  /** After a failed write, which may yet have been applied, the next call starts from what is stored. */
-  doubt(): void {
+  /** Deactivates the grain after a write that failed but may have applied, so that its next call reloads the state. */
+  invalidate(): void {
     this.#stale = true;
-    this.#activation.retire();
+    this.#owner.retire();
   }
 
   async #commit(write: StoreWrite, receipts: readonly Receipt[]): Promise<void> {
-    const { store } = this.#activation.mailbox.host;
+    const { store } = this.#states;
     try {
       await this.requireCurrent();
       await store.commit([write, ...receipts.flatMap((receipt) => receipt.writes())]);
     } catch (error) {
-      this.doubt();
+      this.invalidate();
       // If the write was applied after all, what it handled must not be handled again.
       const isApplied = (record: Uint8Array | undefined): boolean => etagOf(record) === etagOf(write.value);
       if (receipts.length > 0 && write.value && (await store.get(write.key).then(isApplied, () => false)))
         for (const receipt of receipts) receipt.taken();
-      throw commitError(`the save of ${this.#activation.name}`, error);
+      throw commitError(`the save of ${nameOfGrain(this.#owner.mailbox)}`, error);
     }
     this.written(write);
     for (const receipt of receipts) receipt.taken();

@@ -1,11 +1,19 @@
 import { inspect } from 'node:util';
 import { describe } from '../base/describe.js';
+import { AMOUNT, FUNCTION, requireOptions, type Rule } from '../base/options.js';
 import { SILENT, type Logger } from '../telemetry/logger.js';
-import { AMOUNT, FUNCTION, requireOptions, type Rule } from './checks.js';
+import type { GrainAddress } from './call.js';
 import type { GrainSiloOptions } from './types.js';
 
 type Options = NonNullable<GrainSiloOptions['grains']>;
-export type Settings = Options & Required<Pick<Options, 'filters' | 'onError' | 'idleMs' | 'maxActivations'>>;
+type OnError = NonNullable<Options['onError']>;
+
+/** The `grains` options of a silo, with their defaults. */
+export interface Settings
+  extends Pick<Options, 'create' | 'maxHeapBytes'>, Required<Pick<Options, 'filters' | 'idleMs' | 'maxActivations'>> {
+  /** Passes an error that has no caller to `onError`. It never throws. */
+  report(error: unknown, grain: GrainAddress, method: string): void;
+}
 
 const RULES: Record<keyof Options, Rule> = {
   create: FUNCTION,
@@ -16,14 +24,14 @@ const RULES: Record<keyof Options, Rule> = {
   maxHeapBytes: AMOUNT,
 };
 
-const warn: Settings['onError'] = (error, { grain, key, method }) =>
+const warn: OnError = (error, { grain, key, method }) =>
   process.emitWarning(`${grain}(${describe(key)}).${method}() failed.`, {
     type: 'GpuActorsWarning',
     detail: inspect(error),
   });
 
 const logTo =
-  (logger: Logger): Settings['onError'] =>
+  (logger: Logger): OnError =>
   (error, source) =>
     logger.error({ ...source, err: error }, `${source.grain}.${source.method}() failed with no caller to tell.`);
 
@@ -31,5 +39,12 @@ export function settingsOf(given: unknown = {}, logger = SILENT): Settings {
   const options = requireOptions<Options>(given, 'grains', RULES);
   const { onError = logger === SILENT ? warn : logTo(logger) } = options;
   const { filters = [], idleMs = 15 * 60_000, maxActivations = 1_000_000 } = options;
-  return { ...options, filters: [...filters], onError, idleMs, maxActivations };
+  const report: Settings['report'] = (error, { type, key }, method) => {
+    try {
+      onError(error, { grain: type.id, key, method });
+    } catch (thrown) {
+      process.emitWarning(`grains.onError threw ${describe(thrown)}.`);
+    }
+  };
+  return { ...options, filters: [...filters], report, idleMs, maxActivations };
 }

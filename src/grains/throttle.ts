@@ -4,9 +4,8 @@ export const MAX_AT_ONCE = 1024;
 export const STALL_MS = 1000;
 
 export interface ThrottleParts<T> {
-  /** Its clock is read only once there is work. */
-  readonly host: { readonly clock: Clock };
-  /** Starts a job, for which `done` must later be called, or gives false if there is nothing left to do for it. */
+  readonly clock: Clock;
+  /** Starts a job, for which `done` must later be called. It gives false if the job is no longer needed. */
   start(job: T): boolean;
   /** Called when the last job is done, and whenever the jobs have stalled. */
   onPause?(): void;
@@ -19,7 +18,7 @@ export interface ThrottleParts<T> {
 export class Throttle<T> {
   readonly #parts: ThrottleParts<T>;
   readonly #running = new Set<T>();
-  /** The waiting jobs: `#next` from its end, and then `#later` from its start. */
+  /** The waiting jobs, as a queue made of two stacks: `#next` is popped, and refilled by reversing `#later`. */
   #next: T[] = [];
   #later: T[] = [];
   #hasProgressed = false;
@@ -55,7 +54,7 @@ export class Throttle<T> {
       const job = this.#next.pop()!;
       if (this.#parts.start(job)) this.#running.add(job);
     }
-    if (this.isBusy) this.#cancelWatch ??= this.#parts.host.clock.after(STALL_MS, this.#watch);
+    if (this.isBusy) this.#cancelWatch ??= this.#parts.clock.after(STALL_MS, this.#watch);
     else {
       this.#cancelWatch?.();
       this.#cancelWatch = undefined;

@@ -1,3 +1,6 @@
+// `Grain` and the public types around it. They share a file because they refer to each other: a grain's context has a
+// silo, and a silo gives references to grains.
+
 import type { ActorCallOptions, ActorClient, ActorRef } from '../actors/types.js';
 import type { CallOptions } from '../base/deadline.js';
 import type { Device } from '../device/device-types.js';
@@ -5,8 +8,61 @@ import type { Actor, Contract, Implementation } from '../schema/actor-types.js';
 import type { Value } from '../schema/types.js';
 import type { WantedDevice } from '../schema/wanted-device.js';
 import type { TelemetryUrls } from '../telemetry/options.js';
-import type { Grain } from './grain.js';
 import type { EventBatch, Stream, StreamSource } from './streams/types.js';
+
+let nextContext: GrainContext | undefined;
+
+/**
+ * A virtual actor that runs on the host, one call at a time. Its `async` methods are what callers see.
+ *
+ * @example
+ * class Counter extends Grain<{ count: number }> {
+ *   static readonly id = 'Counter';
+ *   protected state = { count: 0 };
+ *
+ *   async add(amount: number): Promise<number> {
+ *     this.state.count += amount;
+ *     await this.context.save();
+ *     return this.state.count;
+ *   }
+ * }
+ */
+export abstract class Grain<S = unknown> {
+  declare protected readonly context: GrainContext;
+  /** The field's initial value, until a saved one exists. */
+  declare protected state: S;
+
+  constructor() {
+    // Taken here so that a subclass's constructor and fields can use it.
+    (this as unknown as GrainInstance).context = nextContext;
+    nextContext = undefined;
+  }
+
+  /** Runs once the state is loaded, before the first call. If it throws, the calls that are waiting fail. */
+  protected onActivate?(): Promise<void>;
+  /** Runs after the last call. It does not run if the process dies. */
+  protected onDeactivate?(): Promise<void>;
+  protected onReminder?(name: string): Promise<void>;
+}
+
+/** A grain with its protected members, as its host uses it. */
+export interface GrainInstance {
+  context: GrainContext | undefined;
+  state: unknown;
+  onActivate?(): Promise<void>;
+  onDeactivate?(): Promise<void>;
+  onReminder?(name: string): Promise<void>;
+}
+
+/** Runs `construct`, and gives `context` to the first grain that it makes. */
+export function constructWith<T>(context: GrainContext, construct: () => T): T {
+  nextContext = context;
+  try {
+    return construct();
+  } finally {
+    nextContext = undefined;
+  }
+}
 
 /** A number stands for its text, so `7` and `'7'` are one grain. */
 export type GrainKey = string | number;

@@ -1,3 +1,5 @@
+// Helpers for background work that is kept in the store: reminders and subscriptions.
+
 import type { Store, StoreEntry, StoreKey } from '../storage/store.js';
 
 const PAGE = 4096;
@@ -12,5 +14,5 @@ export async function* entriesUnder(store: Store, prefix: StoreKey): AsyncGenera
   }
 }
 
-/** From 100 ms, doubling up to a minute. */
+/** The wait before another try: from 100 ms, doubling up to a minute. */
 export const retryDelayMs = (failures: number): number => Math.min(60_000, 50 * 2 ** failures);

@@ -2,7 +2,8 @@
 
 import { setTimeout } from 'node:timers/promises';
 import { systemClock } from '../../src/base/clock.js';
-import { Grain } from '../../src/grains/grain.js';
+import { systemRandom } from '../../src/base/random.js';
+import { Grain } from '../../src/grains/types.js';
 import { Host } from '../../src/grains/host.js';
 import { settingsOf } from '../../src/grains/settings.js';
 import { MemoryStore } from '../../src/storage/memory-store.js';
@@ -33,15 +34,15 @@ class Page extends Grain {
 }
 
 const store = new MemoryStore();
-const siloSeenBy = (origin) => ({ get: (type, key) => host.get(type, key, undefined, origin) });
-const host = new Host([Page], { store, siloSeenBy, clock: systemClock, settings: settingsOf() });
+const siloSeenBy = (origin) => ({ get: (type, key) => host.references.get(type, key, undefined, origin) });
+const host = new Host([Page], { store, siloSeenBy, clock: systemClock, random: systemRandom, settings: settingsOf() });
 const keys = Array.from({ length: COUNT }, (_, key) => key);
-const together = (method) => Promise.all(keys.map((key) => host.get(Page, key)[method]()));
+const together = (method) => Promise.all(keys.map((key) => host.references.get(Page, key)[method]()));
 let reminded = 0;
 
 if (way === 'growing') await together('touch');
 if (way === 'burst') await together('load');
 else if (way === 'reminders') for (await together('remind'); reminded < COUNT;) await setTimeout(5);
-else for (const key of keys) await host.get(Page, key).load();
+else for (const key of keys) await host.references.get(Page, key).load();
 await host.stop();
 console.log((await store.range(['grain'])).length);

@@ -1,27 +1,27 @@
 import type { PortSilo } from '../../actors/client.js';
 import { every, sleep } from '../../base/clock.js';
 import { watch } from '../../base/deadline.js';
+import { Lifecycle } from '../../base/lifecycle.js';
 import type { Activation } from '../../grains/activation.js';
-import type { Host } from '../../grains/host.js';
+import { MAX_STOP_ROUNDS, type Host } from '../../grains/host.js';
 import { loadHost } from '../../grains/load.js';
-import { censusOf } from '../../grains/observe.js';
 import type { Store } from '../../storage/store.js';
 import { answerOf, type Envelope, type Reply, type Shard } from '../links/envelope.js';
 import type { ClusterNetwork } from '../links/network.js';
 import { RequestStore } from '../links/request-store.js';
+import { Branches } from './branches.js';
 import { CallRunner } from './call-runner.js';
 import { CycleSearch } from './cycles.js';
 import { GrainCaller, isOfGrains } from './grain-caller.js';
-import { Participant } from './participant.js';
 import type { Census, GrainShardRequest } from './requests.js';
 
-const PATROL_MS = 250;
+const SWEEP_MS = 250;
 /** How long a shard that is being handed over waits for its running methods, before and after it stops its host. */
 export const GRAIN_LIMITS = { handoverMs: 5000 };
-/** How long it holds new calls up for a move that can as well be made later. */
+/** How long a shard holds new calls up for a move that could also be made later. */
 const PAUSE_MS = 1000;
 
-/** Its hook has a deadline of its own, past which a stopping host discards it. */
+/** Whether a handover should wait for a grain. An `onDeactivate` has its own deadline, past which the host discards it. */
 const canDeactivate = ({ phase, running, mailbox }: Activation): boolean =>
   phase === 'deactivating' || (phase === 'active' && running.length === 0 && !mailbox.holder);
 
@@ -33,49 +33,36 @@ export interface GrainShardParts {
   /** The silo's types of actor, and its `grains` options. */
   readonly actors: readonly { readonly name: string }[];
   readonly options: unknown;
-  /** The silo as this shard's grains see it, with a port to actors of its own. */
+  /** Makes the silo that this shard's grains see, which has its own port to actors. */
   siloWith(grains: GrainCaller): PortSilo;
 }
 
-/** A host with a slice of some classes' keys. Its grains have callers of their own, which end with it. */
+/** A grain host for one slice of some classes' keys. Its grains call out through a client that ends with the shard. */
 export class GrainShard implements Shard {
   readonly host: Host;
   readonly #requestStore: RequestStore;
   readonly #client: PortSilo;
   readonly #grains: GrainCaller;
-  readonly #participant: Participant;
-  readonly #calls: CallRunner;
+  readonly #branches: Branches;
+  readonly #runner: CallRunner;
   readonly #cycles: CycleSearch;
-  readonly #stopPatrol: () => void;
-  readonly #abandoned = new AbortController();
+  readonly #lifecycle = new Lifecycle();
+  readonly #closed = new AbortController();
   readonly #running = new Set<Promise<unknown>>();
-  /** Whose requests it takes. */
-  #audience: 'no-one' | 'all' | 'grains' | 'own-grains' = 'no-one';
-  #closing: Promise<void> | undefined;
+  /** Whose requests it takes. It takes none until it has recovered its prepared transactions. */
+  #accepts: 'none' | 'all' | 'grains' | 'own-grains' = 'none';
 
   static async open(parts: GrainShardParts): Promise<GrainShard> {
     const { member, store } = parts;
-    const grains: GrainCaller = new GrainCaller(member, () => client.eventSources, store);
-    const client = parts.siloWith(grains);
-    const abroad = {
-      streams: grains.streams,
-      referenceClass: grains.referenceClass.bind(grains),
-      confirm: () => store.commit([]),
-    };
-    const surroundings = {
-      silo: client,
-      events: client.eventSources,
-      store,
-      abroad,
-      clock: member.clock,
-      random: member.random,
-      telemetry: member.telemetry,
-    };
+    const grains: GrainCaller = new GrainCaller(member, () => silo.eventSources, store);
+    const silo = parts.siloWith(grains);
+    const { clock, random, telemetry } = member;
+    const surroundings = { silo, events: silo.eventSources, store, remoteGrains: grains, clock, random, telemetry };
     const host = await loadHost(parts.classes, parts.actors, parts.options, surroundings, grains);
-    const shard = new GrainShard(parts, host, await RequestStore.open(store, member.clock), client, grains);
-    await shard.#participant.load();
-    // It has to answer as a home meanwhile, or two shards could each wait for the other.
-    shard.#participant.recover().then(
+    const shard = new GrainShard(parts, host, await RequestStore.open(store, clock), silo, grains);
+    await shard.#lifecycle.closeOnError(() => shard.#branches.load());
+    // Recovery is not awaited: this shard must answer as a home meanwhile, or two shards could wait for each other.
+    shard.#branches.recover().then(
       () => shard.#start(),
       () => {},
     );
@@ -83,7 +70,7 @@ export class GrainShard implements Shard {
   }
 
   private constructor(
-    { name, member }: GrainShardParts,
+    { name, member, store }: GrainShardParts,
     host: Host,
     requestStore: RequestStore,
     client: PortSilo,
@@ -93,95 +80,89 @@ export class GrainShard implements Shard {
     this.#requestStore = requestStore;
     this.#client = client;
     this.#grains = grains;
-    this.#participant = new Participant({
-      host,
-      member,
-      requestSender: grains.requestSender,
-      signal: this.#abandoned.signal,
+    const [closed, isTraced] = [this.#closed.signal, member.telemetry.tracer !== undefined];
+    this.#branches = new Branches({ store, calls: host.calls, access: grains, closed });
+    this.#runner = new CallRunner({ shard: name, host, branches: this.#branches, isTraced, closed });
+    this.#cycles = new CycleSearch(name, host.calls, grains);
+    const stopSweeping = every(member.clock, SWEEP_MS, () => (this.#branches.sweep(), void this.#cycles.search()));
+    // One step, so that nothing is answered or run in between.
+    this.#lifecycle.defer(() => {
+      this.#closed.abort();
+      stopSweeping();
+      requestStore.refuseAll();
+      client.close();
+      void client.drain();
+      host.close();
     });
-    this.#calls = new CallRunner(name, host, this.#participant, this.#abandoned.signal);
-    this.#cycles = new CycleSearch(name, host, member, this.#participant, this.#calls.callers);
-    this.#stopPatrol = every(member.clock, PATROL_MS, () => (this.#participant.sweep(), void this.#cycles.patrol()));
   }
 
   async receive(envelope: Envelope): Promise<Reply> {
     const request = envelope.request as GrainShardRequest;
-    if (this.#abandoned.signal.aborted) return 'again';
+    if (this.#lifecycle.isClosed) return 'again';
     if (request.op === 'waits') return { value: this.#cycles.waits() };
     if (request.op === 'census') return answerOf(() => this.#census(request.type, request.key));
-    if (request.op === 'cancel') return { value: this.#calls.cancel(request.name) };
+    if (request.op === 'cancel') return { value: this.#runner.cancel(request.name) };
     if (request.op === 'resolve')
-      return this.#participant.resolve(request.tag).then(
+      return this.#branches.resolve(request.tag).then(
         (value) => ({ value }),
         () => 'again',
       );
-    const reply = this.#requestStore.receive(envelope, this.#listensTo(envelope.from), (ticket) => {
-      if (request.op === 'grain') return this.#calls.run(request, ticket, envelope);
-      if (request.op === 'finish') return this.#participant.finish(request.run);
-      // A vote or an abort must not overtake its run's calls.
-      return request.op === 'skip'
-        ? undefined
-        : Promise.resolve(this.#calls.marked).then(() => this.#participant.vote(request, ticket.receipt));
+    const reply = this.#requestStore.receive(envelope, this.#acceptsFrom(envelope.from), (ticket) => {
+      if (request.op === 'grain') return this.#runner.run(request, ticket, envelope);
+      if (request.op === 'finish') return this.#branches.finish(request.run);
+      if (request.op === 'skip') return undefined;
+      // A vote or an abort must not overtake its attempt's calls.
+      return Promise.resolve(this.#runner.lastBegun).then(() => this.#branches.vote(request, ticket.receipt));
     });
     this.#running.add(reply);
     return reply.finally(() => this.#running.delete(reply));
   }
 
   async pause(): Promise<boolean> {
-    if (this.#audience !== 'all' || (await this.#finishCalls(PAUSE_MS))) return true;
-    if (!this.#closing) this.#audience = 'all';
+    if (this.#accepts !== 'all' || (await this.#finishCalls(PAUSE_MS))) return true;
+    if (this.#lifecycle.isRunning) this.#accepts = 'all';
     return false;
   }
 
   windDown(): boolean {
-    if (this.#audience === 'no-one' || this.#closing || this.#abandoned.signal.aborted) return true;
-    this.#audience = 'grains';
-    void this.host.stopUpkeep();
+    if (this.#accepts === 'none' || !this.#lifecycle.isRunning) return true;
+    this.#accepts = 'grains';
+    void this.host.stopBackgroundCalls();
     if (this.#running.size === 0) this.host.collector.retireIdle();
     return this.#running.size + this.host.collector.count === 0;
   }
 
   stop(): Promise<void> {
-    return (this.#closing ??= this.#handOver().finally(() => this.close()));
+    return this.#lifecycle.stop(() => this.#handOver());
   }
 
-  async close(): Promise<void> {
-    this.#abandoned.abort();
-    this.#stopPatrol();
-    this.#requestStore.refuseAll();
-    this.#client.close();
-    void this.#client.drain();
-    const wasStopping = this.host.stopping;
-    this.host.cutOff();
-    if (!wasStopping) void this.host.stop();
+  close(): Promise<void> {
+    return this.#lifecycle.close();
   }
 
   async #census(type: string, key: string | undefined): Promise<Census> {
-    const { activeCount, stateOf } = censusOf(this.host);
+    const { activeCount, stateOf } = this.host.census;
     return { active: activeCount(type), state: key === undefined ? undefined : await stateOf(type, key) };
   }
 
   #start(): void {
-    if (this.#closing || this.#abandoned.signal.aborted) return;
-    this.#audience = 'all';
+    if (!this.#lifecycle.isRunning) return;
+    this.#accepts = 'all';
     this.host.start();
   }
 
-  #listensTo(from: string): boolean {
-    const audience = this.#audience;
-    return (
-      audience === 'all' ||
-      (audience === 'grains' && isOfGrains(from)) ||
-      (audience === 'own-grains' && from === this.#grains.requestSender.name)
-    );
+  #acceptsFrom(sender: string): boolean {
+    if (this.#accepts === 'own-grains') return sender === this.#grains.name;
+    return this.#accepts === 'all' || (this.#accepts === 'grains' && isOfGrains(sender));
   }
 
-  #inTime(work: Promise<unknown>, limitMs = GRAIN_LIMITS.handoverMs): Promise<boolean> {
+  /** Gives whether the work finished before the limit, and before the shard closed. */
+  #finishesInTime(work: Promise<unknown>, timeoutMs = GRAIN_LIMITS.handoverMs): Promise<boolean> {
     return new Promise((resolve, reject) => {
-      const { signal } = this.#abandoned;
+      const { signal } = this.#closed;
       if (signal.aborted) resolve(false);
       const end = (isDone: boolean): void => (unwatch(), resolve(isDone));
-      const unwatch = watch(this.host.clock, { timeoutMs: limitMs, signal }, () => end(false));
+      const unwatch = watch(this.#grains.member.clock, { timeoutMs, signal }, () => end(false));
       work.then(
         () => end(true),
         (error: unknown) => (unwatch(), reject(error)),
@@ -189,40 +170,47 @@ export class GrainShard implements Shard {
     });
   }
 
-  #finishCalls(limitMs: number): Promise<boolean> {
-    // They may need others' grains to call back.
-    this.#audience = 'grains';
-    this.#participant.sweep(true);
-    return this.#inTime(Promise.all(this.#running), limitMs);
+  #finishCalls(timeoutMs?: number): Promise<boolean> {
+    // The running calls may need other shards' grains to call back.
+    this.#accepts = 'grains';
+    this.#branches.sweep(true);
+    return this.#finishesInTime(Promise.all(this.#running), timeoutMs);
   }
 
   async #handOver(): Promise<void> {
-    if (this.#audience === 'no-one') return;
-    const isQuiet = await this.#finishCalls(GRAIN_LIMITS.handoverMs);
-    this.#audience = 'own-grains';
+    if (this.#accepts === 'none') return;
+    const isQuiet = await this.#finishCalls();
+    this.#accepts = 'own-grains';
     if (!isQuiet) {
-      this.#calls.withdrawWaiting();
-      await new Promise<void>((resume) => this.host.clock.immediate(resume));
-      if (!(await this.#inTime(this.#requestStore.saved(), Infinity))) return;
+      this.#runner.withdrawWaiting();
+      await new Promise<void>((resume) => this.#grains.member.clock.immediate(resume));
+      if (!(await this.#finishesInTime(this.#requestStore.saved(), Infinity))) return;
     }
-    await this.#inTime(this.#freeGrains());
-    if (this.#abandoned.signal.aborted) return;
+    await this.#finishesInTime(this.#releaseLocks());
+    if (!this.#lifecycle.isClosed) await this.#stopHost();
+  }
+
+  /** A host cannot stop while transactions have locked its grains. */
+  async #releaseLocks(): Promise<void> {
+    for (this.#branches.sweep(true); this.#branches.isBusy && !this.#lifecycle.isClosed; this.#branches.sweep(true))
+      await sleep(this.#grains.member.clock, 5);
+  }
+
+  /**
+   * A grain may save only in `onDeactivate`, so none is cut off for being slow there, or for another's endless method.
+   * That holds for the grains that those hooks wake too, up to as many generations as a lone silo's stop allows.
+   */
+  async #stopHost(): Promise<void> {
     const { collector } = this.host;
-    const present = [...collector.activations()];
+    let generation = [...collector.activations()];
     const stopping = this.host
       .stop()
       .then(() => Promise.all(this.#running))
       .then(() => this.#client.drain());
-    // A grain may save only as it deactivates, so none is cut off for being slow, or for another's endless method.
-    while (!(await this.#inTime(stopping)) && !this.#abandoned.signal.aborted && present.some(canDeactivate))
-      collector.retireIdle();
-  }
-
-  /** A host cannot stop while transactions hold its grains. */
-  async #freeGrains(): Promise<void> {
-    const isHeld = (): boolean =>
-      [...this.#participant.shares.values()].some(({ held, phase }) => held.size > 0 || phase === 'open');
-    for (this.#participant.sweep(true); isHeld() && !this.#abandoned.signal.aborted; this.#participant.sweep(true))
-      await sleep(this.host.clock, 5);
+    for (let round = 1; !(await this.#finishesInTime(stopping)) && !this.#lifecycle.isClosed; collector.retireIdle()) {
+      if (generation.some(canDeactivate)) continue;
+      generation = [...collector.activations()];
+      if (++round > MAX_STOP_ROUNDS || !generation.some(canDeactivate)) return;
+    }
   }
 }

@@ -1,23 +1,26 @@
-// What a shard of grains can be asked, and what it answers. Values are in the encoding of saved state.
+// What a shard of grains can be asked, and what it answers. Values are in the encoding of saved state. Answers and tags
+// are stored, and old and new silos exchange all of this, so the names of the fields are fixed.
 
-/** One run of a transaction's work. */
+import { encode } from '../../grains/encoding.js';
+
+/** Identifies one attempt at a transaction throughout the cluster. */
 export interface RunTag {
+  /** The coordinator's member, the transaction's number there, and the attempt's number. */
   readonly member: string;
-  /** The transaction's number at that member, and which of its runs this is. */
   readonly number: number;
   readonly run: number;
-  /** Lower is older. Its runs all have the same. */
+  /** Lower is older. All the attempts at one transaction have the same. */
   readonly age: number;
-  /** The call that started it. */
+  /** The name of the call that started the transaction. */
   readonly caller: string | undefined;
 }
 
 export const nameOfTransaction = ({ member, number }: RunTag): string => `${member}.t${number}`;
 export const nameOfRun = (tag: RunTag): string => `${nameOfTransaction(tag)}.${tag.run}`;
 
-/** A shard that takes part in a run, and what tells its share from any that a later owner starts afresh. */
-export type Share = [shard: string, mark: string];
-/** The mark of a share that has gone with its owner. */
+/** A shard that has a branch of an attempt. The mark tells that branch from one that a later owner starts afresh. */
+export type BranchMark = [shard: string, mark: string];
+/** The mark of a branch that was lost when its shard changed owner. */
 export const LOST = 'lost';
 
 export interface GrainRequest {
@@ -27,7 +30,7 @@ export interface GrainRequest {
   readonly method: string;
   /** The arguments, and the request context. */
   readonly payload: Uint8Array;
-  /** The call or the transaction that waits for it. */
+  /** The name of the call or the transaction that waits for it. */
   readonly caller: string | undefined;
   readonly transaction: RunTag | undefined;
   /** Only one that can be cancelled has a name. */
@@ -38,11 +41,21 @@ export interface GrainValue {
   /** What the method gave or threw. */
   readonly outcome: Uint8Array;
   readonly hasFailed: boolean;
-  readonly shares?: readonly Share[];
+  /** For a call in a transaction: the branches that it and its own calls reached. */
+  readonly shares?: readonly BranchMark[];
+}
+
+/** Encodes what was thrown, or else the error that says why it cannot be. */
+export function encodeThrown(thrown: unknown): Uint8Array {
+  try {
+    return encode(thrown, 'An error');
+  } catch (refusal) {
+    return encode(refusal, 'An error');
+  }
 }
 
 export interface VoteRequest {
-  /** The transaction's home is asked to commit, once the others have prepared. Its commit is the decision. */
+  /** Only the transaction's home is asked to commit, once the others have prepared. */
   readonly op: 'prepare' | 'commit' | 'abort';
   readonly tag: RunTag;
   readonly mark: string | undefined;
@@ -50,7 +63,7 @@ export interface VoteRequest {
   readonly prepared?: readonly string[];
 }
 
-/** `yielded`: the run gave way to another or lost a share, and should be made again. */
+/** `yielded`: the attempt gave way to another or lost a branch, so the transaction should run again. */
 export type Vote = 'yes' | 'no-changes' | 'yielded' | { readonly failure: Uint8Array };
 
 export type GrainShardRequest =
@@ -59,7 +72,7 @@ export type GrainShardRequest =
   // From a home, once it has committed.
   | { readonly op: 'finish'; readonly run: string }
   | { readonly op: 'skip' }
-  // These have no place in any order. The first asks a home whether it has committed, and makes that final.
+  // These are not ordered with other requests. `resolve` asks a home whether it has committed, and makes that final.
   | { readonly op: 'resolve'; readonly tag: RunTag }
   | { readonly op: 'cancel'; readonly name: string }
   | { readonly op: 'waits' }
