@@ -1,5 +1,6 @@
 import { systemClock, type Clock } from '../../base/clock.js';
 import type { Random } from '../../base/random.js';
+import { allocateWhenReady, isOutOfMemory } from '../../device/allocator.js';
 import type { AnyBackend } from '../../device/backend.js';
 import { ActorEngine, type MakeExecutor } from '../../engine/actor-engine.js';
 import type { CpuSettings } from '../../engine/cpu/settings.js';
@@ -7,7 +8,6 @@ import type { Engine, MessageRouter } from '../../engine/engine.js';
 import type { GpuSettings } from '../../engine/gpu/settings.js';
 import { makePlan, type Plan } from '../../engine/plan.js';
 import { reused } from '../../engine/reuse.js';
-import { isOutOfMemory } from '../../engine/store/slot-table.js';
 import type { Store } from '../../storage/store.js';
 import { timedStore } from '../../storage/timed-store.js';
 import { NO_TELEMETRY, type Telemetry } from '../../telemetry/telemetry.js';
@@ -65,21 +65,19 @@ export async function startCore(backend: AnyBackend, program: Program, setting: 
     const { Durability } = await loadDurability();
     durability = await Durability.open(store, behaviours, { scheduler, consumers }, clock, setting.durability);
   }
-  await backend.whenLaunching?.();
-  const pasts = durability?.journal.pasts;
+  const histories = durability?.journal.pasts;
+  const planWith = (fits: (bytes: number) => boolean): Plan => makePlan(behaviours, seed, limits, fits, histories);
   // A shard has few of a dense type's keys, and so keeps them in a table.
   const plan = router
-    ? reused([program, JSON.stringify(pasts)], () => ({
-        ...makePlan(behaviours, seed, limits, () => false, pasts),
-        received: [],
-      }))
-    : makePlan(behaviours, seed, limits, roomFinder(backend, limits.deviceBytes), pasts);
+    ? reused([program, JSON.stringify(histories)], () => ({ ...planWith(() => false), received: [] }))
+    : await planFor(backend, limits.deviceBytes, planWith);
   const engine = await (setting.startEngine ?? ActorEngine.start)(backend, plan, {
     sink: durability ?? consumers,
     makeExecutor: await executorFor(backend, setting),
     router,
     spillPath: store?.scratchPath,
     telemetry,
+    clock,
   });
   try {
     await durability?.recover(engine, plan);
@@ -111,22 +109,25 @@ async function executorFor(backend: AnyBackend, { cpu, gpu }: CoreSetting): Prom
 /** Below this, a GPU that has no room for a dense type has none for a key table either. */
 const SURELY_FITS_BYTES = 64 << 20;
 
-/** Says of each dense type in turn whether it fits beside those before it. */
-function roomFinder(backend: AnyBackend, limit: number): (bytes: number) => boolean {
+/** Gives each dense type in turn slots of its own, if those fit beside the ones before it. */
+async function planFor(backend: AnyBackend, limit: number, planWith: (fits: (bytes: number) => boolean) => Plan) {
+  const [wanted, fits]: [number[], boolean[]] = [[], []];
+  const plan = planWith((bytes) => wanted.push(bytes) > 0);
   let taken = 0;
-  const hasRoom = (bytes: number): boolean => {
-    if (backend.kind === 'cpu') return bytes <= backend.availableBytes;
-    try {
-      if (bytes > SURELY_FITS_BYTES) backend.allocate(bytes).free();
-      return true;
-    } catch (error) {
-      if (isOutOfMemory(error)) return false;
-      throw error;
-    }
-  };
-  return (bytes) => {
-    const fits = taken + bytes <= limit && hasRoom(taken + bytes);
-    if (fits) taken += bytes;
-    return fits;
-  };
+  for (const bytes of wanted) {
+    fits.push(taken + bytes <= limit && (await hasRoom(backend, taken + bytes)));
+    if (fits.at(-1)) taken += bytes;
+  }
+  return fits.includes(false) ? planWith(() => fits.shift()!) : plan;
+}
+
+async function hasRoom(backend: AnyBackend, bytes: number): Promise<boolean> {
+  if (backend.kind === 'cpu') return bytes <= backend.availableBytes;
+  try {
+    if (bytes > SURELY_FITS_BYTES) await allocateWhenReady(backend, () => backend.allocate(bytes).free());
+    return true;
+  } catch (error) {
+    if (isOutOfMemory(error)) return false;
+    throw error;
+  }
 }

@@ -35,8 +35,6 @@ interface Slots {
   draws: Memory | undefined;
 }
 
-export { isOutOfMemory };
-
 /** The slots of one type on the device. No turn may be running on them during any of these methods. */
 export class SlotTable {
   readonly #type: TypePlan;
