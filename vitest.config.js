@@ -50,6 +50,7 @@ const project = (options) => ({
   resolve: {
     alias: [
       { find: /^gpu-actors\/(grains|pipeline|arrow)$/, replacement: `${pathOf('src')}/extras/$1/index.ts` },
+      { find: /^gpu-actors\/service$/, replacement: pathOf('src/service.ts') },
       { find: /^gpu-actors(\/\w+)?$/, replacement: `${pathOf('src')}$1/index.ts` },
     ],
   },

@@ -17,12 +17,12 @@ export function startSilo(options: SiloOptions): Promise<Silo> {
   return startObserved(options, (telemetry) => startAnySilo(options, telemetry));
 }
 
-/** `start` hands the telemetry to each part of its silo. All that this starts ends with the silo's `lifetime`. */
+/** Makes the telemetry, has `start` make a silo with it, and starts the servers, which close when that silo stops. */
 export async function startObserved(
   options: SiloOptions,
   start: (telemetry: Telemetry) => ReturnType<typeof startAnySilo>,
 ): Promise<Silo> {
-  // What is wrong with options that are not an object is for `start` to say.
+  // If the options are not an object, `start` reports that.
   checkTelemetryOptions(options ?? {}, 'startSilo()');
   const telemetry = await telemetryOf(options ?? {});
   const silo = await start(telemetry);

@@ -6,7 +6,7 @@ import { WebSocketServer } from 'ws';
 const [kind, tokenHash] = process.argv.slice(2);
 
 if (kind === 'service') {
-  const { startService } = await import('../../src/service/index.js');
+  const { startService } = await import('../../src/service.js');
   console.log((await startService({ tenants: [{ name: 'bench', tokenHash }], device: 'cpu', port: 0 })).url);
 } else {
   // It keeps binary messages, sends them back at "get", and echoes all text.

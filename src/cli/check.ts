@@ -8,8 +8,8 @@ export const checkCommand = new Command('check')
   .description("compile a module's actors and kernels for every target and check its grains, with no GPU")
   .argument(...MODULE_ARGUMENT)
   .action(async (path: string) => {
-    const { judge } = await import('./programs/verdicts.js');
-    const results = await judge(await loadModule(path));
+    const { checkModule } = await import('./programs/check-module.js');
+    const results = await checkModule(await loadModule(path));
     const failed = results.filter(({ ok }) => !ok).length;
     const lines = results.flatMap(({ kind, name, ok, diagnostics }) => [
       `${ok ? 'ok    ' : 'failed'} ${kind} ${name}`,
@@ -19,7 +19,7 @@ export const checkCommand = new Command('check')
     if (failed > 0) process.exitCode = EXIT.failed;
   });
 
-/** In the form that editors and CI services turn into links. */
+/** Formats a diagnostic as `file:line:column: …`, which editors and CI services turn into a link. */
 function linesOf({ severity, file, line, column, message }: Diagnostic): string[] {
   const place = [file, line, column].filter((part) => part !== undefined).join(':');
   return `  ${place && `${place}: `}${severity}: ${message}`.split('\n');

@@ -1,8 +1,7 @@
-import { readFile } from 'node:fs/promises';
 import type { Command } from 'commander';
 import { invalidArgument } from '../base/errors.js';
 import type { ClusterOptions } from '../cluster/types.js';
-import { repeated, wholeNumber } from './flags.js';
+import { readText, repeated, wholeNumber } from './flags.js';
 
 export interface ClusterFlags {
   readonly cluster?: string[];
@@ -38,6 +37,7 @@ export function addClusterFlags(command: Command): void {
     .option('--nats-creds <file>', 'a NATS credentials file');
 }
 
+/** Turns the flags into `startSilo`'s option `cluster`. */
 export async function clusterOf(flags: ClusterFlags): Promise<ClusterOptions | undefined> {
   const { cluster: servers, clusterName: name, replicas, sync, leaseMs, capacity } = flags;
   const { natsCa: caFile, natsCert: certFile, natsKey: keyFile, natsCreds } = flags;
@@ -46,14 +46,17 @@ export async function clusterOf(flags: ClusterFlags): Promise<ClusterOptions | u
     if (others.every((value) => value === undefined)) return undefined;
     throw invalidArgument('A flag for a cluster was given with no server. Add --cluster nats://HOST:4222.');
   }
-  // Every user of the machine can read a command line.
+  // A secret may not be in a flag, since every user of the machine can read a command line.
   if (servers.some((url) => url.includes('@')))
     throw invalidArgument(`A --cluster URL has a user or a secret in it. Set ${SECRETS}.`);
   if ((certFile === undefined) !== (keyFile === undefined))
     throw invalidArgument("A silo's certificate needs both --nats-cert and --nats-key. Give the other too.");
 
   const { GPU_ACTORS_NATS_USER: user, GPU_ACTORS_NATS_PASSWORD: pass, GPU_ACTORS_NATS_TOKEN: token } = process.env;
-  const [ca, cert, key, creds] = await Promise.all([caFile, certFile, keyFile, natsCreds].map(contentOf));
+  const files = [caFile, certFile, keyFile, natsCreds].map(async (path) =>
+    path === undefined ? path : readText(path),
+  );
+  const [ca, cert, key, creds] = await Promise.all(files);
   const { credsAuthenticator } = await import('@nats-io/transport-node');
   const nats = {
     ...((ca ?? cert) !== undefined && { tls: { ca, cert, key } }),
@@ -62,11 +65,4 @@ export async function clusterOf(flags: ClusterFlags): Promise<ClusterOptions | u
     ...(creds !== undefined && { authenticator: credsAuthenticator(Buffer.from(creds)) }),
   };
   return { servers, name, replicas, sync, leaseMs, capacity, nats };
-}
-
-async function contentOf(path: string | undefined): Promise<string | undefined> {
-  if (path === undefined) return undefined;
-  return readFile(path, 'utf8').catch((cause: Error) => {
-    throw invalidArgument(`Cannot read ${path} (${cause.message}). Check its path and permissions.`);
-  });
 }

@@ -1,3 +1,6 @@
+// What the commands print, as text or as JSON.
+
+/** The exit codes for a failure, and for a command line that cannot be parsed. */
 export const EXIT = { failed: 1, misused: 2 };
 
 /** Set by `--json`. */
@@ -6,7 +9,7 @@ export const output = { isJson: false };
 const UNPRINTABLE = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
 const UNITS = ['B', 'KiB', 'MiB', 'GiB', 'TiB'];
 
-/** Keeps users' text on one line, and from steering a terminal. */
+/** Escapes control characters, so that users' text stays on one line and cannot send commands to a terminal. */
 export const escaped = (text: string): string =>
   text.replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
 
@@ -22,7 +25,7 @@ export function printError({ code, message }: { code: string; message: string })
   else process.stderr.write(joined(`error: ${message}`.split('\n')));
 }
 
-/** Lines whose columns align. */
+/** Formats rows as lines whose columns align. */
 export function table(rows: readonly (readonly (string | number)[])[]): string[] {
   const cells = rows.map((row) => row.map((cell) => escaped(cell.toLocaleString('en'))));
   const widths = cells[0].map((_, column) => cells.reduce((most, row) => Math.max(most, row[column].length), 0));
@@ -30,7 +33,7 @@ export function table(rows: readonly (readonly (string | number)[])[]): string[]
   return cells.map((row) => lineOf(row).trimEnd());
 }
 
-/** As in "1.5 GiB". */
+/** Formats a size, as in "1.5 GiB". */
 export function inUnits(bytes: number): string {
   const power = Math.min(UNITS.length - 1, Math.floor(Math.log2(bytes || 1) / 10));
   return `${Number((bytes / 1024 ** power).toFixed(1))} ${UNITS[power]}`;

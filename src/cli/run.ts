@@ -1,11 +1,12 @@
 import { once } from 'node:events';
 import { Command } from 'commander';
+import { every, KEEP_ALIVE, systemClock } from '../base/clock.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { addClusterFlags, clusterOf, type ClusterFlags } from './cluster-flags.js';
 import { MODULE_ARGUMENT, repeated, wholeNumber } from './flags.js';
 import { log } from './log.js';
 import { stopOnSignal } from './signals.js';
-import { addTelemetryFlags, telemetryOf, type TelemetryFlags } from './telemetry-flags.js';
+import { addTelemetryFlags, telemetryOptionsOf, type TelemetryFlags } from './telemetry-flags.js';
 import { loadModule } from './user-module.js';
 
 interface Flags extends ClusterFlags, TelemetryFlags {
@@ -32,7 +33,7 @@ addTelemetryFlags(runCommand);
 
 async function run(path: string, flags: Flags): Promise<void> {
   const { device: devices = [], shards, storage, seed } = flags;
-  const options = { shards, storage, seed, cluster: await clusterOf(flags), ...telemetryOf(flags) };
+  const options = { shards, storage, seed, cluster: await clusterOf(flags), ...telemetryOptionsOf(flags) };
   const { actors, grains } = await loadModule(path);
   const names = [...actors.map(({ type }) => type.name), ...grains.map(({ id }) => id)];
   if (names.length === 0)
@@ -45,9 +46,9 @@ async function run(path: string, flags: Flags): Promise<void> {
   const silo = await startSilo({ actors: [...actors, ...grains], ...where, ...options });
 
   // An idle silo does not keep its process alive.
-  setInterval(() => {}, 2 ** 30);
-  let isAsked = false;
-  const stopped = stopOnSignal((limit) => ((isAsked = true), silo.stop(limit)));
+  every(systemClock, 2 ** 30, () => {}, KEEP_ALIVE);
+  let isSignalled = false;
+  const stopped = stopOnSignal((limit) => ((isSignalled = true), silo.stop(limit)));
   const ending = silo.lifetime.aborted || once(silo.lifetime, 'abort');
 
   const ids = devices.length > 1 ? devices : [silo.device.info.id];
@@ -57,7 +58,7 @@ async function run(path: string, flags: Flags): Promise<void> {
     `Ready: hosting ${names.join(', ')} on ${ids.join(', ')}.`,
   );
   await Promise.race([stopped, ending]);
-  if (isAsked) return stopped;
+  if (isSignalled) return stopped;
   await silo.stop();
   throw new GpuActorsError('STOPPED', 'The silo stopped with no signal. See the lines above, and start it again.');
 }

@@ -24,7 +24,7 @@ const tallies = Tally.implement({
   give: ({ state, send }, { to }) => send(Tally, to).add({ amount: state.total }),
 });
 
-/** Compares a device's answers with Node's, and says what it tried. */
+/** Runs a kernel and some actors on a device, compares their answers with Node's, and says what it tried. */
 export async function selfTest(device: string): Promise<string> {
   const requireSame = (what: string, actual: unknown, expected: unknown): void => {
     if (isDeepStrictEqual(actual, expected)) return;

@@ -1,13 +1,12 @@
 import { watchFile } from 'node:fs';
-import { readFile } from 'node:fs/promises';
 import { Command } from 'commander';
 import { invalidArgument } from '../base/errors.js';
 import { hashToken, type Tenant } from '../service/server/tenants.js';
-import type { Service } from '../service/server/types.js';
-import { wholeNumber } from './flags.js';
+import type { Service, ServiceOptions } from '../service/server/options.js';
+import { readText, wholeNumber } from './flags.js';
 import { log } from './log.js';
 import { stopOnSignal } from './signals.js';
-import { addTelemetryFlags, telemetryOf, type TelemetryFlags } from './telemetry-flags.js';
+import { addTelemetryFlags, telemetryOptionsOf, type TelemetryFlags } from './telemetry-flags.js';
 import { readTenants } from './tenants-file.js';
 
 interface Flags extends TelemetryFlags {
@@ -38,10 +37,19 @@ addTelemetryFlags(serveCommand);
 
 async function serve(flags: Flags): Promise<void> {
   const { tenants: path, tlsCert, tlsKey, port, host, device, behindProxy, graceMs } = flags;
-  const { startService } = await import('../service/server/service.js');
+  const { startService } = await import('../start-service.js');
   const tenants = path === undefined ? [onlyTenant()] : await readTenants(path);
   const tls = await readTls(tlsCert, tlsKey);
-  const service = await startService({ tenants, tls, port, host, device, behindProxy, graceMs, ...telemetryOf(flags) });
+  const service = await startService({
+    tenants,
+    tls,
+    port,
+    host,
+    device,
+    behindProxy,
+    graceMs,
+    ...telemetryOptionsOf(flags),
+  });
   if (path !== undefined) watchFile(path, { interval: WATCH_MS, persistent: false }, () => void reload(service, path));
 
   const stopped = stopOnSignal((options) => service.stop(options));
@@ -58,13 +66,10 @@ function onlyTenant(): Tenant {
   );
 }
 
-async function readTls(...paths: (string | undefined)[]): Promise<{ cert: Buffer; key: Buffer } | undefined> {
-  if (paths.every((path) => path === undefined)) return undefined;
-  if (paths.includes(undefined)) throw invalidArgument('TLS needs both --tls-cert and --tls-key. Give the other too.');
-  const [cert, key] = await Promise.all(paths.map((path) => readFile(path!))).catch((cause: Error) => {
-    throw invalidArgument(`Cannot read the TLS files (${cause.message}). Check their paths and permissions.`);
-  });
-  return { cert, key };
+async function readTls(cert: string | undefined, key: string | undefined): Promise<ServiceOptions['tls']> {
+  if (cert !== undefined && key !== undefined) return { cert: await readText(cert), key: await readText(key) };
+  if (cert === key) return undefined;
+  throw invalidArgument('TLS needs both --tls-cert and --tls-key. Give the other too.');
 }
 
 async function reload(service: Service, path: string): Promise<void> {

@@ -24,7 +24,7 @@ export function addTelemetryFlags(command: Command): void {
   }
 }
 
-export function telemetryOf(flags: TelemetryFlags): TelemetryOptions {
+export function telemetryOptionsOf(flags: TelemetryFlags): TelemetryOptions {
   const endpoint = (name: Endpoint): EndpointOptions | undefined => {
     const token = process.env[ENDPOINTS[name].variable] || undefined;
     return flags[name] ? { port: flags[`${name}Port`], host: flags[`${name}Host`], token } : undefined;

@@ -22,7 +22,7 @@ const TYPESCRIPT = /\.[cm]?tsx?$/;
 const NEEDS_LOADER = ['ERR_UNKNOWN_FILE_EXTENSION', 'ERR_UNSUPPORTED_TYPESCRIPT_SYNTAX'];
 const AS_ES_MODULE = 'An ES module needs "type": "module" in its package.json, or a name that ends in .mjs or .mts.';
 
-/** Runs the module. What it logs, then and later, goes to stderr, which leaves stdout to the command. */
+/** Runs a user's module, and sorts its exports. What it logs, then and later, goes to stderr, which leaves stdout to the command. */
 export async function loadModule(path: string): Promise<UserModule> {
   const stats = await stat(path).catch(() => undefined);
   if (!stats?.isFile()) throw invalidArgument(`${path} is not a file. Give the path of a module, with its extension.`);
@@ -35,10 +35,10 @@ export async function loadModule(path: string): Promise<UserModule> {
   const values = [...names.keys()];
   const [actors, kernels] = [behaviourOf, definitionOf].map((read) => values.filter((value) => passes(read, value)));
   const grains = hostedAmong(values.filter(isGrainClass));
-  const stranger = values.find((value) => looksDeclared(value) && !actors.includes(value) && !kernels.includes(value));
-  if (stranger) {
+  const foreign = values.find((value) => looksDeclared(value) && !actors.includes(value) && !kernels.includes(value));
+  if (foreign) {
     throw invalidArgument(
-      `${names.get(stranger)} in ${path} was made by another copy of gpu-actors than this command's. ` +
+      `${names.get(foreign)} in ${path} was made by another copy of gpu-actors than this command's. ` +
         `Run npx gpu-actors in its project, on an ES module that does not bundle the library. ${AS_ES_MODULE}`,
     );
   }
@@ -54,7 +54,7 @@ export async function loadModule(path: string): Promise<UserModule> {
   };
 }
 
-/** Node would end in silence if the module awaited something that nothing is left to settle. */
+/** Imports a module. It rejects if the module awaits something that can never settle, where Node would silently exit. */
 function importOrFail(path: string): Promise<unknown> {
   return new Promise((settle, reject) => {
     const onIdle = (): void => reject(new Error('it awaits a promise that never settles'));
@@ -78,7 +78,7 @@ function cannotLoad(path: string, cause: unknown): GpuActorsError {
   return new GpuActorsError('INVALID_ARGUMENT', `${path} cannot be loaded (${String(cause)}). ${remedy}`, { cause });
 }
 
-/** Each exported value, and each one in an exported array, catalog or default object, by its first name. */
+/** Names each exported value, and each one in an exported array, catalog or default object. The first name wins. */
 function namesIn(exported: object): Map<unknown, string> {
   const names = new Map<unknown, string>();
   // The list grows while it is read, so a direct export names a value before any array that holds it does.
@@ -106,14 +106,14 @@ function passes(read: (value: unknown) => unknown, value: unknown): boolean {
 
 const isCatalog = (value: unknown): value is Catalog => Object.keys(value as object).join() === 'register,has,get,list';
 
-/** Whether it has the form of an implementation or a kernel. */
+/** Whether a value has the form of an implementation or a kernel, from any copy of the library. */
 const looksDeclared = (value: unknown): boolean =>
   Object.isFrozen(value) && ['type,handlers', 'params'].includes(Object.keys(value as object).join());
 
 const isGrainClass = (value: unknown): value is GrainClass =>
   typeof value === 'function' && value.prototype instanceof Grain;
 
-/** A base class is left out unless it has an id that its subclasses do not use. */
+/** The grain classes to host. A base class is left out unless it has an id that its subclasses do not use. */
 const hostedAmong = (classes: GrainClass[]): GrainClass[] =>
   classes.filter(
     (base) => !classes.some((each) => each.prototype instanceof base && (!base.id || each.id === base.id)),

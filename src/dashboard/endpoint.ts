@@ -1,37 +1,35 @@
 // The small HTTP server behind both the dashboard and the Prometheus endpoint.
 
 import { createHash, timingSafeEqual } from 'node:crypto';
-import { lookup } from 'node:dns/promises';
-import { once } from 'node:events';
 import { createServer, type IncomingMessage } from 'node:http';
-import { GpuActorsError, invalidArgument } from '../base/errors.js';
+import { GpuActorsError } from '../base/errors.js';
+import { bearerTokenOf, isLoopback, listen } from '../service/http.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { EndpointOptions } from '../telemetry/options.js';
-import { authorityOf, isLoopback } from './address.js';
 
-export interface Content {
+export interface Body {
   readonly type: string;
   readonly body: string;
 }
 
 export interface Route {
-  /** It is the same for every silo, so it needs no token. */
+  /** Whether it needs no token, as is right for a file that is the same for every silo. */
   readonly isPublic?: boolean;
-  get(query: URLSearchParams): Content | Promise<Content>;
+  get(query: URLSearchParams): Body | Promise<Body>;
 }
 
 export interface Site {
-  /** The name of its option. */
+  /** The name of the option that turns it on. */
   readonly name: string;
   readonly defaultPort: number;
-  /** By path. */
+  /** The routes, by path. */
   readonly routes: ReadonlyMap<string, Route>;
 }
 
-export const json = (value: object): Content => ({ type: 'application/json', body: JSON.stringify(value) });
+export const json = (value: object): Body => ({ type: 'application/json', body: JSON.stringify(value) });
 
 const MAX_CONNECTIONS = 128;
-/** One connection can carry many requests at once. */
+/** Requests are limited apart from connections, since one connection can pipeline many. */
 const MAX_REQUESTS = 128;
 const TIMEOUTS = { headersTimeout: 10_000, requestTimeout: 10_000, connectionsCheckingInterval: 2500 };
 const IDLE_MS = 30_000;
@@ -46,7 +44,7 @@ const HEADERS = {
   'X-Content-Type-Options': 'nosniff',
 };
 
-/** Any other error is the silo's trouble. */
+/** The HTTP status of each error code. Any other is not the request's fault, and gets 503. */
 const STATUSES: Record<string, number> = {
   INVALID_ARGUMENT: 400,
   LIMIT_EXCEEDED: 400,
@@ -65,29 +63,18 @@ export async function serve(
   logger: Logger,
 ): Promise<string> {
   const { host = '127.0.0.1', port = site.defaultPort, token } = options;
-  const cannot = ({ message }: Error): never => {
-    throw invalidArgument(`${site.name}: cannot listen on ${host}, port ${port} (${message}). Give another of either.`);
-  };
-  // It is the address that counts, whatever its name suggests.
-  const { address } = await lookup(host).catch(cannot);
-  if (token === undefined && !isLoopback(address))
-    throw invalidArgument(`${site.name}: ${host} is reachable from other machines. Give a token, or use 127.0.0.1.`);
-
+  const paths = [...site.routes.keys()].join(', ');
   let requests = 0;
-  async function answer(request: IncomingMessage): Promise<Content> {
+  async function answer(request: IncomingMessage): Promise<Body> {
     if (requests > MAX_REQUESTS) throw new GpuActorsError('OVERLOADED', 'Too many requests are under way. Ask later.');
     if (token === undefined) requireLoopbackName(request, host);
     const [, path, query] = /^([^?]*)\??(.*)$/s.exec(request.url ?? '')!;
     const route = ['GET', 'HEAD'].includes(request.method!) ? site.routes.get(path) : undefined;
-    if (!route)
-      throw new GpuActorsError(
-        'PROTOCOL_ERROR',
-        `There is no such page. GET one of: ${[...site.routes.keys()].join(', ')}.`,
-      );
+    if (!route) throw new GpuActorsError('PROTOCOL_ERROR', `There is no such page. GET one of: ${paths}.`);
     if (!route.isPublic) requireAccess(request, token);
     return route.get(new URLSearchParams(query));
   }
-  function refusalFor(error: unknown): Content & { status: number } {
+  function refusalFor(error: unknown): Body & { status: number } {
     if (!(error instanceof GpuActorsError))
       logger.error({ err: error }, `A request to the ${site.name} server failed.`);
     const { code, message } =
@@ -106,16 +93,16 @@ export async function serve(
       });
   });
   server.maxConnections = MAX_CONNECTIONS;
-  await once(server.setTimeout(IDLE_MS).listen(port, address), 'listening').catch(cannot);
+  const loopbackOnly = token === undefined ? 'Give a token, or use 127.0.0.1.' : undefined;
+  const authority = await listen(server.setTimeout(IDLE_MS), site.name, { host, port, loopbackOnly });
   server.on('error', (err) => logger.warn({ err }, `The ${site.name} server did not accept a connection.`));
-  const url = `http://${authorityOf(host, server)}`;
   const close = (): void => server.close().closeAllConnections();
   if (ending.aborted) close();
   else ending.addEventListener('abort', close);
-  return url;
+  return `http://${authority}`;
 }
 
-/** A web site can point its own name at 127.0.0.1, and its scripts could then read all this as their own. */
+/** Stops DNS rebinding: a web site can point its own name at 127.0.0.1, and its scripts could then read this server. */
 function requireLoopbackName({ headers }: IncomingMessage, ownHost: string): void {
   const name = (headers.host ?? '')
     .replace(/:\d+$/, '')
@@ -130,11 +117,11 @@ function requireLoopbackName({ headers }: IncomingMessage, ownHost: string): voi
 
 const digestOf = (token: string): Buffer => createHash('sha256').update(token).digest();
 
-function requireAccess({ headers }: IncomingMessage, token: string | undefined): void {
+function requireAccess(request: IncomingMessage, token: string | undefined): void {
   // Another site's page could not read the answer, but could keep the device busy making it.
-  if (['cross-site', 'same-site'].includes(headers['sec-fetch-site'] as string))
+  if (['cross-site', 'same-site'].includes(request.headers['sec-fetch-site'] as string))
     throw new GpuActorsError('FORBIDDEN', "Another site's page may not ask for this. Open its address directly.");
-  const given = /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1];
+  const given = bearerTokenOf(request);
   if (token === undefined || (given !== undefined && timingSafeEqual(digestOf(given), digestOf(token)))) return;
   const problem = given === undefined ? 'This needs a token' : 'That token is wrong';
   throw new GpuActorsError('UNAUTHORIZED', `${problem}. Give the one that it was started with.`);

@@ -1,6 +1,6 @@
-import type { Chart, Figure } from './board.js';
+import type { Chart, Figure } from './model.js';
 
-/** A figure in three digits or so. The page runs it too, so it uses nothing outside itself. */
+/** Formats a value with its unit, to three digits. The page runs this too, so it uses nothing outside itself. */
 export function formatFigure(value: number, unit: Chart['unit']): string {
   const [least, step, names] = {
     perSecond: [1, 1000, ['/s', 'k/s', 'M/s', 'G/s']] as const,
@@ -19,7 +19,7 @@ export const formatCount = (count: number | undefined): string => count?.toLocal
 
 export const countFigure = (label: string, count: number): Figure => ({ label, value: formatCount(count) });
 
-/** A count that should be 0. */
+/** A count that should be 0, and is highlighted if it is not. */
 export const faultFigure = (label: string, count: number): Figure => ({
   ...countFigure(label, count),
   isBad: count > 0,

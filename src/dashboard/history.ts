@@ -1,5 +1,6 @@
+import { sleep, systemClock } from '../base/clock.js';
 import { quantileOf } from '../telemetry/histogram.js';
-import type { Board, Chart, Line, Snapshot } from './board.js';
+import type { DashboardContent, Chart, Line, Snapshot } from './model.js';
 
 const SAMPLE_MS = 1000;
 const KEPT_SAMPLES = 300;
@@ -12,21 +13,18 @@ interface Point {
   readonly bytes: Record<string, number | undefined>;
 }
 
-/** The last five minutes of a board, so that a page has charts as soon as it opens. */
+/** Keeps the last five minutes of the charts, so that a page has charts as soon as it opens. */
 export class History {
-  readonly #board: Board;
+  readonly #content: DashboardContent;
   readonly #points: Point[] = [];
   readonly #buckets = new Map<string, Float64Array>();
   #last: { atMs: number; totals: Record<string, number> } | undefined;
 
-  constructor(board: Board, ending: AbortSignal) {
-    this.#board = board;
-    const sample = async (): Promise<void> => {
-      if (ending.aborted) return;
-      await this.#sample();
-      setTimeout(() => void sample(), SAMPLE_MS).unref();
-    };
-    void sample();
+  constructor(content: DashboardContent, ending: AbortSignal) {
+    this.#content = content;
+    void (async () => {
+      for (; !ending.aborted; await sleep(systemClock, SAMPLE_MS, { keepsAlive: false })) await this.#sample();
+    })();
   }
 
   charts(): Pick<Snapshot, 'times' | 'charts'> {
@@ -37,7 +35,7 @@ export class History {
     });
     const linesOf = (part: 'rates' | 'bytes'): Line[] =>
       Object.keys(this.#points.at(-1)?.[part] ?? {}).map((label, colour) => line(part, label, colour));
-    const durations = Object.keys(this.#board.durations).flatMap((name, colour) => [
+    const durations = Object.keys(this.#content.durations).flatMap((name, colour) => [
       line('durations', `${name} p50`, colour),
       { ...line('durations', `${name} p99`, colour), isDashed: true },
     ]);
@@ -57,12 +55,12 @@ export class History {
   }
 
   async #sample(): Promise<void> {
-    const { totals, bytes } = await this.#board.sample();
-    const [last, atMs] = [this.#last, performance.now()];
-    const point: Point = { time: Date.now() / 1000, rates: {}, durations: {}, bytes };
+    const { totals, bytes } = await this.#content.sample();
+    const [last, atMs] = [this.#last, systemClock.monotonicMs()];
+    const point: Point = { time: systemClock.now() / 1000, rates: {}, durations: {}, bytes };
     for (const [label, total] of Object.entries(totals))
       point.rates[label] = last && (1000 * Math.max(0, total - last.totals[label])) / (atMs - last.atMs);
-    for (const [name, { bounds, counts }] of Object.entries(this.#board.durations)) {
+    for (const [name, { bounds, counts }] of Object.entries(this.#content.durations)) {
       const before = this.#buckets.get(name);
       const recent = counts.map((count, bucket) => count - (before?.[bucket] ?? 0));
       for (const [label, share] of Object.entries(QUANTILES))

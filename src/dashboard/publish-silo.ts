@@ -4,10 +4,10 @@ import { viewOf, type SiloView } from '../silo/view.js';
 import type { TelemetryUrls } from '../telemetry/options.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
 import { publish } from './publish.js';
-import { siloBoard } from './silo-board.js';
+import { siloContent } from './silo-content.js';
 import { SiloMetrics } from './silo-metrics.js';
 
-/** `own` replaces parts of a lone silo's view. The telemetry has counters. */
+/** Starts the dashboard and the metrics of a silo that has counters. `own` is where its view differs from a lone silo's. */
 export function publishSilo(
   silo: Silo,
   options: SiloOptions,
@@ -15,7 +15,7 @@ export function publishSilo(
   own: Partial<SiloView> | undefined,
 ): Promise<TelemetryUrls> {
   const view = { ...viewOf(silo, options.actors, telemetry), ...own };
-  const source = new SiloMetrics(view, telemetry.counters!, silo.lifetime);
-  const board = siloBoard(view, source, silo.device.info);
-  return publish({ source, board, logger: telemetry.logger, ending: silo.lifetime }, options);
+  const metrics = new SiloMetrics(view, telemetry.counters!, silo.lifetime);
+  const content = siloContent(view, metrics, silo.device.info);
+  return publish({ metrics, content, logger: telemetry.logger, ending: silo.lifetime }, options);
 }

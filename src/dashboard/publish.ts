@@ -1,16 +1,17 @@
 import type { Logger } from '../telemetry/logger.js';
-import type { MetricSource } from '../telemetry/metrics.js';
 import type { TelemetryOptions, TelemetryUrls } from '../telemetry/options.js';
 import { PROMETHEUS_TYPE, prometheusText } from '../telemetry/prometheus.js';
-import type { Board } from './board.js';
+import type { MetricSource } from '../telemetry/source.js';
 import { serve, type Site } from './endpoint.js';
+import type { DashboardContent } from './model.js';
 import { dashboardSite } from './site.js';
 
-export interface Subject {
-  readonly source: MetricSource;
-  readonly board: Board;
+/** What a silo or a service gives to be published. */
+export interface Sources {
+  readonly metrics: MetricSource;
+  readonly content: DashboardContent;
   readonly logger: Logger;
-  /** Its owner fires it when the subject stops, and also if `publish` rejects. */
+  /** Closes the servers. The caller fires it when it stops, and also if `publish` rejects. */
   readonly ending: AbortSignal;
 }
 
@@ -21,10 +22,10 @@ const metricsSite = (source: MetricSource): Site => ({
 });
 
 /** Starts whichever of the dashboard, the Prometheus endpoint and OpenTelemetry's metrics the options ask for. */
-export async function publish(subject: Subject, options: TelemetryOptions): Promise<TelemetryUrls> {
-  const { source, board, logger, ending } = subject;
+export async function publish(sources: Sources, options: TelemetryOptions): Promise<TelemetryUrls> {
+  const { metrics: source, content, logger, ending } = sources;
   const { dashboard, metrics, openTelemetry } = options;
-  const dashboardUrl = dashboard && `${await serve(await dashboardSite(board, ending), dashboard, ending, logger)}/`;
+  const dashboardUrl = dashboard && `${await serve(await dashboardSite(content, ending), dashboard, ending, logger)}/`;
   const metricsUrl = metrics && `${await serve(metricsSite(source), metrics, ending, logger)}/metrics`;
   if (openTelemetry) (await import('../telemetry/open-telemetry.js')).reportMetrics(source, ending);
   if (dashboardUrl) logger.info({ url: dashboardUrl }, `The dashboard is at ${dashboardUrl}`);

@@ -1,32 +1,33 @@
 import type { SiloView } from '../silo/view.js';
 import type { Counters } from '../telemetry/counters.js';
 import { fallbacks } from '../telemetry/fallbacks.js';
-import { SILO_METRICS, type MetricSource, type Reading } from '../telemetry/metrics.js';
-import { Gauge } from './gauge.js';
+import { SILO_METRICS } from '../telemetry/metrics.js';
+import type { MetricSource, Reading } from '../telemetry/source.js';
+import { CachedReading } from './cached-reading.js';
 
 const TOTALS = ['expiredCalls', 'rounds', 'sends', 'deadLetters', 'parks', 'failedCommits', 'shardMoves'] as const;
 
-/** A silo's counters, and the figures that it has to be asked for. */
+/** A silo's metrics: its counters, and the values that have to be read from it. */
 export class SiloMetrics implements MetricSource {
   readonly metrics = Object.values(SILO_METRICS);
   readonly histograms: MetricSource['histograms'];
   readonly counters: Counters;
-  readonly poolBytes: Gauge<number>;
-  readonly #live: ReadonlyMap<string, Gauge<number>>;
+  readonly poolBytes: CachedReading<number>;
+  readonly #live: ReadonlyMap<string, CachedReading<number>>;
 
   constructor(view: SiloView, counters: Counters, ending: AbortSignal) {
     const { callDuration, batchSize, commitDuration } = (this.counters = counters);
     this.histograms = [...Object.values(callDuration), ...Object.values(batchSize), commitDuration];
-    this.poolBytes = new Gauge(() => view.poolBytes());
-    // With a deadline, a count that waits behind a held silo would be followed by another, and another.
+    this.poolBytes = new CachedReading(() => view.poolBytes());
+    // Counts have no deadline, or they would pile up behind a silo that is held up.
     const untilEnd = { timeoutMs: Infinity, signal: ending };
-    this.#live = new Map(view.types.map(({ name }) => [name, new Gauge(() => view.count(name, untilEnd))]));
+    this.#live = new Map(view.types.map(({ name }) => [name, new CachedReading(() => view.count(name, untilEnd))]));
   }
 
-  /** By type. */
+  /** How many actors or active grains each type has. */
   async live(): Promise<Map<string, number | undefined>> {
     return new Map(
-      await Promise.all([...this.#live].map(async ([type, gauge]) => [type, await gauge.value()] as const)),
+      await Promise.all([...this.#live].map(async ([type, reading]) => [type, await reading.value()] as const)),
     );
   }
 

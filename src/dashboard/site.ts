@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
-import type { Board, Snapshot } from './board.js';
+import type { DashboardContent, Snapshot } from './model.js';
 import { json, type Route, type Site } from './endpoint.js';
 import { History } from './history.js';
 import { HTML, ICON } from './page/html.js';
@@ -16,14 +16,14 @@ const asset = (type: string, body: string): Route => ({
   get: () => ({ type: `${type}; charset=utf-8`, body }),
 });
 
-/** The page holds no data, and asks for it with the token. */
-export async function dashboardSite(board: Board, ending: AbortSignal): Promise<Site> {
+/** The dashboard's routes. The page itself holds no data, which it fetches with the token. */
+export async function dashboardSite(content: DashboardContent, ending: AbortSignal): Promise<Site> {
   const [uplotScript, uplotStyle] = await Promise.all(['uPlot.iife.min.js', 'uPlot.min.css'].map(uplotFile));
-  const history = new History(board, ending);
-  const { title, subtitle, lookup } = board;
+  const history = new History(content, ending);
+  const { title, subtitle, lookup } = content;
 
   async function snapshot(): Promise<Snapshot> {
-    return { title, subtitle, lookupTypes: lookup?.types ?? [], ...(await board.contents()), ...history.charts() };
+    return { title, subtitle, lookupTypes: lookup?.types ?? [], ...(await content.details()), ...history.charts() };
   }
   const routes = new Map<string, Route>([
     ['/', asset('text/html', HTML)],
@@ -36,8 +36,8 @@ export async function dashboardSite(board: Board, ending: AbortSignal): Promise<
   return { name: 'dashboard', defaultPort: 7080, routes };
 }
 
-/** Each look-up compiles a query and sweeps a type's slots, so there is one at a time. */
-function lookupRoute(lookup: NonNullable<Board['lookup']>): Route {
+/** Finds an actor's state. Each look-up compiles a query and sweeps a type's slots, so there is one at a time. */
+function lookupRoute(lookup: NonNullable<DashboardContent['lookup']>): Route {
   let isBusy = false;
   return {
     async get(query) {

@@ -12,21 +12,21 @@ import { encode } from '../schema/codec.js';
 import type { ActorShape } from '../schema/contract.js';
 import { typeName } from '../schema/shape.js';
 import { STORAGE } from '../schema/storage.js';
-import type { NotedLetter } from '../telemetry/dead-letters.js';
+import type { LoggedDeadLetter } from '../telemetry/dead-letters.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
 import type { SiloOptions } from './types.js';
 
 /** All that the dashboard and the metrics read of a silo, beside its counters. Reading it runs no handler. */
 export interface SiloView {
   readonly types: readonly HostedType[];
-  /** The actors that exist, or the grains that are active. */
+  /** Counts the actors that exist, or the grains that are active. */
   count(type: string, options: CallOptions): Promise<number>;
-  /** `key` is as a person types it. It gives the state as text, or nothing if there is no such actor or grain. */
+  /** Gives an actor's or a grain's state as text, or nothing if there is none. `key` is as a person types it. */
   stateOf(type: string, key: string, options: CallOptions): Promise<string | undefined>;
-  /** What the pools of this silo's devices hold. */
+  /** The bytes that the pools of this silo's devices hold. */
   poolBytes(): Promise<number>;
-  /** Newest first. */
-  deadLetters(): readonly NotedLetter[];
+  /** The latest dead letters, newest first. */
+  deadLetters(): readonly LoggedDeadLetter[];
   silos(): readonly SiloSummary[] | Promise<readonly SiloSummary[]>;
 }
 
@@ -46,7 +46,7 @@ export interface SiloSummary {
   readonly shards: readonly { name: string; device: string; types: readonly string[] }[];
 }
 
-/** The view of a lone silo. It uses only public methods and the telemetry, so any other silo changes little of it. */
+/** The view of a lone silo. It uses only public methods and the telemetry, so most of it suits a sharded silo too. */
 export function viewOf(silo: Silo, hosted: SiloOptions['actors'], { deadLetters, grainHosts }: Telemetry): SiloView {
   const actors = new Map<string, Actor<Contract>>();
   const types = hosted.map((entry): HostedType => {

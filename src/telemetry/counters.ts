@@ -8,18 +8,18 @@ export interface CallCount {
   failed: number;
 }
 
-/** What one engine holds of one type. */
+/** The memory that holds the actors of one type. */
 export interface StateMemory {
   readonly type: string;
   readonly deviceBytes: number;
-  /** Of the actors that have left the device. */
+  /** For the actors that have moved from the device to the host. */
   readonly hostBytes: number;
 }
 
 const durationOf = (kind: string): Histogram => new Histogram(SILO_METRICS.callDuration, { kind });
 const sizeOf = (kind: string): Histogram => new Histogram(SILO_METRICS.batchSize, { kind });
 
-/** The totals of one silo. All its engines and grain hosts add to them, so they outlast a shard that moves away. */
+/** The totals of one silo. All its engines and grain hosts share them, so they keep what a departed shard counted. */
 export class Counters {
   expiredCalls = 0;
   rounds = 0;
@@ -31,7 +31,7 @@ export class Counters {
   readonly callDuration = { single: durationOf('single'), bulk: durationOf('bulk'), grain: durationOf('grain') };
   readonly batchSize = { single: sizeOf('single'), bulk: sizeOf('bulk') };
   readonly commitDuration = new Histogram(SILO_METRICS.commitDuration);
-  /** Those that are running. */
+  /** The engines that are running. */
   readonly engines = new Set<{ stateMemory(): StateMemory[] }>();
   readonly #calls = new Map<string, Map<string, CallCount>>();
 
@@ -47,7 +47,7 @@ export class Counters {
     return [...this.#calls.values()].flatMap((methods) => [...methods.values()]);
   }
 
-  /** One for each type, over all the engines. */
+  /** The memory of each type, summed over the engines. */
   stateMemory(): StateMemory[] {
     const totals = new Map<string, StateMemory>();
     for (const { type, deviceBytes, hostBytes } of [...this.engines].flatMap((engine) => engine.stateMemory())) {

@@ -1,24 +1,25 @@
+import { systemClock } from '../base/clock.js';
 import type { GpuActorsError } from '../base/errors.js';
 import type { Logger } from './logger.js';
 
 const KEPT = 50;
 const LOG_GAP_MS = 1000;
 
-interface Letter {
+interface FailedMessage {
   readonly actor: string;
   readonly key: unknown;
   readonly message: string;
   readonly error: GpuActorsError;
 }
 
-export interface NotedLetter extends Letter {
+export interface LoggedDeadLetter extends FailedMessage {
   readonly timeMs: number;
 }
 
-/** Keeps the latest dead letters, apart from those that a silo's own readers get, and logs one a second. */
+/** Keeps copies of the latest dead letters for the dashboard, and logs at most one a second. */
 export class DeadLetterLog {
   readonly #logger: Logger;
-  readonly #letters: NotedLetter[] = [];
+  readonly #latest: LoggedDeadLetter[] = [];
   #loggedAtMs = -Infinity;
   #unlogged = 0;
 
@@ -26,9 +27,9 @@ export class DeadLetterLog {
     this.#logger = logger;
   }
 
-  note(letter: Letter): void {
-    if (this.#letters.push({ ...letter, timeMs: Date.now() }) > KEPT) this.#letters.shift();
-    const nowMs = performance.now();
+  note(letter: FailedMessage): void {
+    if (this.#latest.push({ ...letter, timeMs: systemClock.now() }) > KEPT) this.#latest.shift();
+    const nowMs = systemClock.monotonicMs();
     if (nowMs - this.#loggedAtMs < LOG_GAP_MS) return void this.#unlogged++;
     const { actor, key, message, error } = letter;
     this.#logger.warn(
@@ -39,7 +40,7 @@ export class DeadLetterLog {
   }
 
   /** Newest first. */
-  latest(): NotedLetter[] {
-    return this.#letters.toReversed();
+  latest(): LoggedDeadLetter[] {
+    return this.#latest.toReversed();
   }
 }

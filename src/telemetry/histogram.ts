@@ -1,3 +1,4 @@
+import { systemClock } from '../base/clock.js';
 import type { Labels, Metric } from './metrics.js';
 
 /** 1, 2, 5, 10 and so on, from 10 to the power of `first`. */
@@ -15,7 +16,7 @@ export class Histogram {
   readonly bounds: readonly number[];
   readonly counts: Float64Array;
   sum = 0;
-  /** Gets each value too, since OpenTelemetry has no histogram that is read on demand. */
+  /** If it is set, it gets each value too, since OpenTelemetry has no histogram that is read on demand. */
   forward: ((value: number) => void) | undefined = undefined;
 
   constructor(metric: Metric, labels: Labels = {}) {
@@ -33,13 +34,13 @@ export class Histogram {
     this.forward?.(value);
   }
 
-  /** `startMs` is from `performance.now()`. */
+  /** Records the seconds since `startMs`, which is the system's monotonic time. */
   recordSince(startMs: number): void {
-    this.record((performance.now() - startMs) / 1000);
+    this.record((systemClock.monotonicMs() - startMs) / 1000);
   }
 }
 
-/** An estimate that takes each bucket's values to be spread evenly, as Prometheus does. */
+/** Estimates a quantile, taking each bucket's values to be spread evenly, as Prometheus does. */
 export function quantileOf(bounds: readonly number[], counts: Float64Array, share: number): number | undefined {
   let rank = share * counts.reduce((sum, count) => sum + count, 0);
   if (rank === 0) return undefined;

@@ -1,6 +1,6 @@
 import type { Rule } from '../base/options.js';
 
-/** A pino logger is one, and so is anything else with these four methods. */
+/** Where log lines go: a pino logger, or anything else with these four methods. */
 export interface Logger {
   debug(fields: object, message: string): void;
   info(fields: object, message: string): void;
@@ -17,8 +17,8 @@ export const LOGGER: Rule = [
   `an object with the methods ${LEVELS.join(', ')}, such as a pino logger`,
 ];
 
-/** Lines are written in the middle of batches and commits, which a logger's own failure must not end. */
-export function harmless(logger: Logger): Logger {
+/** Wraps a logger so that it never throws, since lines are written in the middle of batches and commits. */
+export function neverThrowing(logger: Logger): Logger {
   const at = (level: keyof Logger) => (fields: object, message: string) => {
     try {
       logger[level](fields, message);

@@ -1,6 +1,4 @@
-// Every metric, and the form in which exporters get them. docs/operations.md lists them for users.
-
-import type { Histogram } from './histogram.js';
+// Every metric. docs/operations.md lists them for users.
 
 export interface Metric {
   readonly name: string;
@@ -55,13 +53,3 @@ export const TENANT_METRICS = {
 };
 
 export type Labels = Readonly<Record<string, string>>;
-
-export type Reading = readonly [metric: Metric, value: number, labels?: Labels];
-
-/** A silo or a service, as exporters see it. */
-export interface MetricSource {
-  readonly metrics: readonly Metric[];
-  /** The counters and gauges. It never rejects: what cannot be read now is left out. */
-  read(): Promise<Reading[]>;
-  readonly histograms: readonly Histogram[];
-}

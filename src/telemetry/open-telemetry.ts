@@ -1,5 +1,6 @@
 import { metrics, type BatchObservableCallback, type Observable } from '@opentelemetry/api';
-import type { Metric, MetricSource } from './metrics.js';
+import type { Metric } from './metrics.js';
+import type { MetricSource } from './source.js';
 import { SCOPE } from './tracer.js';
 
 let lastInstance = 0;
@@ -10,7 +11,7 @@ let lastInstance = 0;
  */
 export function reportMetrics(source: MetricSource, ending: AbortSignal): void {
   const meter = metrics.getMeter(SCOPE);
-  // Two sources in one process would otherwise write over each other's totals.
+  // Each source gets a number, or two in one process would write over each other's totals.
   const own = { 'gpu_actors.instance': ++lastInstance };
 
   for (const histogram of source.histograms) {

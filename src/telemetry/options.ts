@@ -2,7 +2,7 @@ import { invalidArgument } from '../base/errors.js';
 import { FLAG, OBJECT, requireOptions, type Rule } from '../base/options.js';
 import { LOGGER, type Logger } from './logger.js';
 
-/** What a silo or a service shows of itself. All of it is off by default. */
+/** The log, dashboard, metrics and traces of a silo or a service. All are off by default. */
 export interface TelemetryOptions {
   readonly logger?: Logger;
   /** Serves the dashboard, on port 7080 by default. */
@@ -16,6 +16,7 @@ export interface TelemetryOptions {
   readonly openTelemetry?: boolean | { readonly traceRatio?: number };
 }
 
+/** Where the dashboard or the metrics are served. */
 export interface EndpointOptions {
   /** 0 takes any that is free. */
   readonly port?: number;
@@ -25,7 +26,7 @@ export interface EndpointOptions {
   readonly token?: string;
 }
 
-/** Each is there if its option was given. Neither holds a token. */
+/** The URLs of the servers that the options asked for. Neither holds a token. */
 export interface TelemetryUrls {
   readonly dashboardUrl?: string;
   readonly metricsUrl?: string;
@@ -35,11 +36,11 @@ export const TELEMETRY_OPTIONS = ['logger', 'dashboard', 'metrics', 'openTelemet
 
 export const isToken = (value: unknown): value is string => typeof value === 'string' && /^[!-~]{16,1024}$/.test(value);
 
-const PORT: Rule = [
+export const PORT: Rule = [
   (value) => Number.isInteger(value) && Number(value) >= 0 && Number(value) < 2 ** 16,
   'a whole number from 0 to 65535',
 ];
-const HOST: Rule = [(value) => typeof value === 'string' && value !== '', 'a name or an address'];
+export const HOST: Rule = [(value) => typeof value === 'string' && value !== '', 'a name or an address'];
 const RATIO: Rule = [(value) => typeof value === 'number' && value >= 0 && value <= 1, 'a number from 0 to 1'];
 const SWITCH: Rule = [(value) => FLAG[0](value) || OBJECT[0](value), 'true, false or { traceRatio }'];
 
@@ -53,7 +54,7 @@ export function checkTelemetryOptions(
   if (metrics !== undefined) checkEndpoint(metrics, 'metrics');
 }
 
-/** No message shows a value that could be a token. */
+/** Checks a server's options. No error shows a value that could be a token. */
 function checkEndpoint(options: EndpointOptions, what: string): void {
   if (!OBJECT[0](options)) throw invalidArgument(`${what} is not an object. Pass {}, or { port, host, token }.`);
   if (options.token !== undefined && !isToken(options.token)) {

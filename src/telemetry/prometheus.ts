@@ -1,13 +1,14 @@
 // Prometheus's text format, version 0.0.4.
 
 import type { Histogram } from './histogram.js';
-import type { Labels, Metric, MetricSource } from './metrics.js';
+import type { Labels, Metric } from './metrics.js';
+import type { MetricSource } from './source.js';
 
 export const PROMETHEUS_TYPE = 'text/plain; version=0.0.4; charset=utf-8';
 
 const UNIT_SUFFIXES = { s: '_seconds', By: '_bytes', '': '' };
 
-/** The name that OpenTelemetry's own translation gives, so that one query serves for both routes. */
+/** A metric's name as OpenTelemetry's Prometheus exporter would give it, so that one query works with either. */
 const nameOf = ({ name, unit, kind }: Metric): string =>
   name.replaceAll('.', '_') + UNIT_SUFFIXES[unit] + (kind === 'counter' ? '_total' : '');
 

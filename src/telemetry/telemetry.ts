@@ -1,41 +1,41 @@
 import { Counters } from './counters.js';
 import { DeadLetterLog } from './dead-letters.js';
-import { harmless, SILENT, type Logger } from './logger.js';
+import { neverThrowing, SILENT, type Logger } from './logger.js';
 import type { TelemetryOptions } from './options.js';
 import type { Tracer } from './tracer.js';
 
 /** A grain host, as the dashboard reads it. */
 export interface GrainCensus {
   activeCount(type: string): number;
-  /** The state of an active grain, or else its saved state, as text. It activates nothing. */
+  /** Gives the state of an active grain, or else its saved state, as text. It activates nothing. */
   stateOf(type: string, key: string): Promise<string | undefined>;
 }
 
-/** What all the parts of one silo report to. What no one will read is absent, and so costs nothing. */
+/** What all the parts of one silo report to. A part that no option asks for is absent, and so costs nothing. */
 export interface Telemetry {
   readonly logger: Logger;
   readonly counters?: Counters;
   readonly tracer?: Tracer;
   readonly deadLetters?: Pick<DeadLetterLog, 'note' | 'latest'>;
-  /** Those that are running. */
+  /** The grain hosts that are running. */
   readonly grainHosts?: Set<GrainCensus>;
 }
 
 export const NO_TELEMETRY: Telemetry = { logger: SILENT };
 
-export const loggerOf = ({ logger }: TelemetryOptions): Logger => (logger ? harmless(logger) : SILENT);
+export const loggerOf = ({ logger }: TelemetryOptions): Logger => (logger ? neverThrowing(logger) : SILENT);
 
 export const wantsMetrics = ({ dashboard, metrics, openTelemetry }: TelemetryOptions): boolean =>
   Boolean(dashboard || metrics || openTelemetry);
 
-/** OpenTelemetry's API is loaded only if it is asked for. */
+/** Makes a tracer if the options ask for one. Only then is OpenTelemetry's API loaded. */
 export async function tracerOf({ openTelemetry }: TelemetryOptions): Promise<Tracer | undefined> {
   if (!openTelemetry) return undefined;
   const { Tracer } = await import('./tracer.js');
   return new Tracer(openTelemetry === true ? undefined : openTelemetry.traceRatio);
 }
 
-/** The options have been checked. */
+/** Makes a silo's telemetry from options that have been checked. */
 export async function telemetryOf(options: TelemetryOptions): Promise<Telemetry> {
   const logger = loggerOf(options);
   const deadLetters = new DeadLetterLog(logger);

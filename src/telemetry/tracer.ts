@@ -14,14 +14,14 @@ import { continueTrace } from './trace-context.js';
 
 export const SCOPE = 'gpu-actors';
 
-/** One call that runs apart from its caller's stack. */
+/** The trace of a call that is queued, and so does not run on its caller's stack. */
 export interface Traced {
   /** Runs code as a part of the call. */
   within<T>(action: () => T): T;
   end(failure?: { error: unknown }): void;
 }
 
-/** Work that another process did and timed. */
+/** A span for work that another process did and timed. */
 export interface ForeignSpan {
   readonly name: string;
   readonly traceparent: string;
@@ -32,7 +32,7 @@ export interface ForeignSpan {
   readonly code: string | undefined;
 }
 
-/** Makes spans, and decides whether to before the SDK does, since even a span that it drops costs more than a call. */
+/** Makes spans. It samples before the SDK does, since even a span that the SDK drops costs more than a call. */
 export class Tracer {
   readonly #tracer = trace.getTracer(SCOPE);
   readonly #traceRatio: number;
@@ -41,7 +41,7 @@ export class Tracer {
     this.#traceRatio = traceRatio;
   }
 
-  /** A span that lasts until the call settles. */
+  /** Runs a call in a span that lasts until it settles. */
   around<T>(name: string, attributes: Attributes, call: () => Promise<T>): Promise<T> {
     const parent = context.active();
     const span = this.#begin(name, attributes, parent);
@@ -52,7 +52,7 @@ export class Tracer {
     );
   }
 
-  /** With no span too, it keeps the caller's context, in place of that of whichever call woke the dispatcher. */
+  /** Traces a queued call. Even with no span it keeps the caller's context, or the call would run in another's. */
   follow(name: string, attributes: Attributes): Traced {
     const parent = context.active();
     const span = this.#begin(name, attributes, parent);
@@ -63,7 +63,7 @@ export class Tracer {
     };
   }
 
-  /** For work that no call waits for, such as a timer's, which would otherwise stay in the trace that set it. */
+  /** Runs work outside any trace. A timer's, say, would otherwise stay in the trace of the call that set it. */
   detached<T>(action: () => T): T {
     return context.with(ROOT_CONTEXT, action);
   }
@@ -81,7 +81,7 @@ export class Tracer {
   }
 }
 
-/** A message may hold a user's data, so a span gets only the code or the class. */
+/** An error's code or class. A span never gets its message, which may hold a user's data. */
 const codeOf = (error: unknown): string =>
   error instanceof GpuActorsError ? error.code : error instanceof Error ? error.name : '_OTHER';
 

@@ -125,10 +125,8 @@ test('another kind of silo gives its own list of silos and shards', async () => 
   const devices = ['cuda:0', 'cuda:1'].map((id) => ({ id, name: 'A GPU', kind: 'gpu', memoryBytes: 2 ** 30 }));
   const shards = ['a', 'b', 'c'].map((name, i) => ({ name, device: devices[i % 2].id, types: ['Relay'] }));
   const silos = async () => [{ id: 'one', host: 'box', isSelf: false, isLeaving: true, devices, shards }];
-  const silo = await startObserved(
-    options,
-    (telemetry) => startWith(options, { telemetry }),
-    () => ({ silos }),
+  const silo = await startObserved(options, async (telemetry) =>
+    Object.assign(await startWith(options, { telemetry }), { view: () => ({ silos }) }),
   );
   onTestFinished(() => silo.stop());
   expect((await snapshotOf(silo)).tables[1].rows).toEqual([

@@ -33,7 +33,7 @@ describe('one tenant', () => {
   afterAll(() => served.stop());
 
   async function usage() {
-    // A report is up to one pulse old.
+    // A report is up to one heartbeat old.
     const { requests } = served.service.usage().one;
     await (await served.raw('one')).ask({ op: 'close' });
     await eventually(() => expect(served.service.usage().one.requests).toBeGreaterThan(requests));
@@ -120,6 +120,21 @@ describe('one tenant', () => {
     await eventually(() => expect(served.service.usage().one.openDevices).toBe(0));
     link.isDown = false;
     await eventually(async () => expect(await codeOf(xs.read())).toBe('DEVICE_LOST'));
+  });
+
+  test('a stop that runs out of time ends calls and readers as a local silo does', async () => {
+    const link = await unreliableLink(served.url);
+    const silo = await startSilo({ actors: [links], device: link.url, token: served.tokens.one });
+    const reading = silo.deadLetters()[Symbol.asyncIterator]().next();
+    link.holdReplies();
+    const calls = [silo.get(Link, 0).pass({ left: 0 }), silo.all(Link).pass({ left: 0 }), silo.count(Link)];
+    const [outcomes] = await Promise.all([Promise.allSettled(calls), silo.stop({ timeoutMs: 0 })]);
+    expect(outcomes.map(({ reason }) => `${reason.code} ${reason.message}`)).toEqual([
+      expect.stringMatching(/^OUTCOME_UNKNOWN Link.pass was cut off/),
+      expect.stringMatching(/^OUTCOME_UNKNOWN Link.pass was cut off/),
+      expect.stringMatching(/^STOPPED count.* changed nothing/),
+    ]);
+    expect(await reading).toEqual({ done: true, value: undefined });
   });
 
   test("a type's needs are held against the device that is served", async () => {

@@ -1,5 +1,5 @@
-import { createToken, hashToken } from '../../src/service/index.js';
-import { startServiceWith } from '../../src/service/server/service.js';
+import { createToken, hashToken } from '../../src/service.js';
+import { startServiceWith } from '../../src/start-service.js';
 import { buildPrograms } from './build.js';
 
 /** Builds the programs, and serves the CPU to the suites that every device has to pass. */

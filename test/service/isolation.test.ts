@@ -210,7 +210,7 @@ describe('a client', () => {
     expect(String((await socket.toArray())[0])).toContain('408');
   });
 
-  test.each([['not JSON'], ['[]'], ['{"op":"open"}'], ['{"id":1,"parts":[-1]}'], [Buffer.from('stray')]])(
+  test.each([['not JSON'], ['[]'], ['{"op":"open"}'], ['{"id":1,"parts":[-1]}'], [Buffer.from('bytes')]])(
     'that sends %s loses its session',
     async (message) => {
       const client = await served.raw('rogue');

@@ -1,12 +1,11 @@
 import { actor, startSilo, u32, u8 } from 'gpu-actors';
 import { createQuotas, startService } from 'gpu-actors/service';
-import { afterEach, describe, expect, test, vi } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { Meter } from '../../src/service/quota/meter.js';
 import { DEFAULT_QUOTA } from '../../src/service/quota/quota.js';
 import { Shares } from '../../src/service/quota/shares.js';
+import { useFakeClock } from './fake-clock.js';
 import { codeOf, endless, eventually, increment, serveOnce } from './support.js';
-
-afterEach(() => void vi.useRealTimers());
 
 describe('in this process', () => {
   test('memory, request size, run time and open devices are limited, and can be changed', async () => {
@@ -45,24 +44,23 @@ describe('in this process', () => {
 
 describe('on a clock that the test moves', () => {
   test("a second's requests may come at once, and then they come at the rate", () => {
-    vi.useFakeTimers();
-    const meter = new Meter({ ...DEFAULT_QUOTA, requestsPerSecond: 100 }, () => 1);
+    const meter = new Meter({ ...DEFAULT_QUOTA, requestsPerSecond: 100 }, () => 1, useFakeClock());
     const admitted = () => Array.from({ length: 500 }, () => meter.admit(1)).filter((refusal) => !refusal).length;
     expect([0, 250, 60_000].map((ms) => (vi.advanceTimersByTime(ms), admitted()))).toEqual([100, 25, 100]);
   });
 
   /** Each tenant runs kernels of 5 ms for ever. Gives the part of the time for which each was running. */
   async function contend(...priorities) {
-    vi.useFakeTimers();
-    const shares = new Shares();
+    const clock = useFakeClock();
+    const shares = new Shares(clock);
     let latest = new Map();
     const meters = priorities.map((priority) => {
-      const meter = new Meter({ ...DEFAULT_QUOTA, priority }, () => latest.get(meter) ?? 1);
+      const meter = new Meter({ ...DEFAULT_QUOTA, priority }, () => latest.get(meter) ?? 1, clock);
       const again = async () => (await meter.enter(), setTimeout(() => (meter.leave(), again()), 5));
       again();
       return meter;
     });
-    setInterval(() => (latest = shares.update(new Map(meters.map((m) => [m, { ...m.quota, ...m.usage() }])))), 100);
+    setInterval(() => (latest = shares.update(meters)), 100);
     await vi.advanceTimersByTimeAsync(20_000);
     return meters.map((meter) => Math.round(meter.usage().busyMs / 2000) / 10);
   }
@@ -101,6 +99,21 @@ test.each([
 ])('tenants with %s are refused, with no secret in the message', async (_, tenants, pattern) => {
   const { message } = await startService({ tenants, port: 0 }).catch((error) => error);
   expect(message).toMatch(pattern);
+  expect(message).not.toContain('secret');
+});
+
+test.each([
+  [{ log() {} }, /has no option 'log'/],
+  [{ port: 'socket' }, /port is 'socket'/],
+  [{ host: '' }, /host is ''/],
+  [{ graceMs: 99 }, /graceMs is 99/],
+  [{ tls: { key: 'secret' } }, /both a cert and a key/],
+  [{ tls: { cert: 'secret', key: 'secret' } }, /certificate or key cannot be used/],
+])('a service with %o is refused', async (options, pattern) => {
+  const { code, message } = await startService({ tenants: [], device: 'cpu', port: 0, ...options }).catch(
+    (error) => error,
+  );
+  expect([code, message]).toEqual(['INVALID_ARGUMENT', expect.stringMatching(pattern)]);
   expect(message).not.toContain('secret');
 });
 

@@ -7,7 +7,7 @@ import { WebSocket } from 'ws';
 import { decodeHead } from '../../src/service/protocol/decode.js';
 import { encodeFrame } from '../../src/service/protocol/encode.js';
 import { FrameReader, sendFrame } from '../../src/service/protocol/frames.js';
-import { startServiceWith } from '../../src/service/server/service.js';
+import { startServiceWith } from '../../src/start-service.js';
 
 export const increment = kernel({ xs: array(u32) }, (i, { xs }) => xs[i]++);
 export const endless = kernel({ xs: array(u32) }, (i, { xs }) => {

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { actor, openBroker, u32 } from 'gpu-actors';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { Gauge } from '../../src/dashboard/gauge.js';
+import { CachedReading } from '../../src/dashboard/cached-reading.js';
 import { openBackend } from '../../src/device/open.js';
 import { startObserved } from '../../src/start-silo.js';
 import { startCore, stopCore } from '../../src/actors/direct/core.js';
@@ -11,6 +11,7 @@ import { MemoryStore } from '../../src/storage/memory-store.js';
 import { Histogram, quantileOf } from '../../src/telemetry/histogram.js';
 import { SILO_METRICS, TENANT_METRICS } from '../../src/telemetry/metrics.js';
 import { telemetryOf } from '../../src/telemetry/telemetry.js';
+import { useFakeClock } from '../service/fake-clock.js';
 import { DEVICES } from '../support/devices.js';
 import { Cart, eventually, get, keptLog, Relay, relays, scrape, scrapeCounted, start } from './fixtures.js';
 
@@ -152,18 +153,16 @@ test('a quantile is found within its bucket', () => {
 });
 
 test('readers share one reading, and take the last value while a silo is too busy to give the next', async () => {
-  vi.useFakeTimers();
-  onTestFinished(() => void vi.useRealTimers());
   const read = vi
     .fn()
     .mockResolvedValueOnce(7)
     .mockReturnValue(new Promise(() => {}));
-  const gauge = new Gauge(read);
-  expect(await Promise.all([gauge.value(), gauge.value()])).toEqual([7, 7]);
+  const reading = new CachedReading(read, useFakeClock());
+  expect(await Promise.all([reading.value(), reading.value()])).toEqual([7, 7]);
   await vi.advanceTimersByTimeAsync(5000);
-  const waiting = gauge.value();
+  const waiting = reading.value();
   await vi.advanceTimersByTimeAsync(5000);
-  expect([await waiting, await gauge.value()]).toEqual([7, 7]);
+  expect([await waiting, await reading.value()]).toEqual([7, 7]);
   expect(read).toHaveBeenCalledTimes(2);
 });
 

@@ -2,7 +2,7 @@ import { SpanKind } from '@opentelemetry/api';
 import { array, kernel, openDevice, u32 } from 'gpu-actors';
 import { hashToken } from 'gpu-actors/service';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { startServiceWith } from '../../src/service/server/service.js';
+import { startServiceWith } from '../../src/start-service.js';
 import { captureTrace } from '../../src/telemetry/trace-context.js';
 import { buildPrograms } from '../service/build.js';
 import { eventually, get, keptLog, Relay, scrape, scrapeCounted, start, TOKEN } from './fixtures.js';

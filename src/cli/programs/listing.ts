@@ -17,6 +17,7 @@ export interface CompileFlags {
   readonly out?: string;
 }
 
+/** Does the work of `compile`: it prints a module's programs for one target, or writes a file for each. */
 export async function printPrograms(module: UserModule, { target, only, out }: CompileFlags): Promise<void> {
   const { kind, emit, comment, extension } = TARGETS[target];
   const emitted = chosen(programsOf(module, kind), only).map(({ name, machine }) => ({ name, code: emit(machine()) }));

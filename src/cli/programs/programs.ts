@@ -26,7 +26,7 @@ export interface Program {
   machine(): MachineKernel;
 }
 
-/** One for all single calls, one for each message in bulk, and one for large rounds of sent messages. */
+/** The actors' programs: one for all single calls, one for each message in bulk, and one for large rounds of sent messages. */
 export function actorPrograms(analysis: Analysis, kind: Kind): Program[] {
   const methods = analysis.plan.methods.filter((method) => method !== undefined);
   return [
@@ -60,7 +60,7 @@ function rowPrograms(name: string, analysis: Analysis, source: RowSource, kind: 
   );
 }
 
-/** Of a native kernel, only its fallback is compiled here. */
+/** A kernel's program. Of a native kernel, only its fallback is compiled here. */
 export function kernelPrograms({ name, kernel }: UserModule['kernels'][number], kind: Kind): Program[] {
   const definition = definitionOf(kernel);
   const isNative = definition instanceof NativeKernel;

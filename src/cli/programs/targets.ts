@@ -5,6 +5,7 @@ import { emitWasm } from '../../compiler/emit/wasm.js';
 import type { MachineKernel } from '../../compiler/ir/machine.js';
 import type { AnyBackend } from '../../device/backend.js';
 
+/** A language that programs are compiled to. */
 export interface Target {
   readonly kind: AnyBackend['kind'];
   readonly extension: string;
@@ -13,7 +14,7 @@ export interface Target {
   emit(kernel: MachineKernel): string | Uint8Array<ArrayBuffer>;
 }
 
-/** OpenCL C depends on the device. This one has every optional feature, and CUDA's limits. */
+/** The device that OpenCL C is made for here. It has every optional feature, and CUDA's limits. */
 const FULL_GPU: OpenClTarget = {
   name: 'An OpenCL GPU',
   f64: true,

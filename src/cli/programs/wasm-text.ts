@@ -9,7 +9,7 @@ interface Chunk {
 export function wasmText(bytes: Uint8Array<ArrayBuffer>): string {
   return Inspector.with((inspector) => {
     inspector.post('Debugger.enable');
-    // Enabling has announced the scripts that there were, so the next is this one.
+    // Enabling the debugger announced all the existing scripts, so the next to be announced is this module.
     let scriptId: string | undefined;
     inspector.on<{ scriptId: string }>('Debugger.scriptParsed', (script) => (scriptId = script.scriptId));
     new WebAssembly.Module(named(bytes));

@@ -1,5 +1,5 @@
 import type uPlot from 'uplot';
-import type { Chart, Snapshot } from '../board.js';
+import type { Chart, Snapshot } from '../model.js';
 import type { formatFigure } from '../format.js';
 import type { Browser, Make, PageElement, Plot } from './dom.js';
 
@@ -12,7 +12,7 @@ export function chartDrawer(browser: Browser, make: Make, format: typeof formatF
   browser.addEventListener('resize', () => cards.forEach(({ plot, canvas }) => plot?.setSize(sizeOf(canvas))));
 
   function verticalScale(unit: Chart['unit']): uPlot.Scale {
-    // Calls of different kinds are powers of ten apart.
+    // Latency has a logarithmic scale, since calls of different kinds are powers of ten apart.
     const power = (round: (x: number) => number, value: number): number => 10 ** round(Math.log10(value));
     if (unit === 'seconds')
       return { distr: 3, range: (_, min, max) => [power(Math.floor, min || 1e-5), power(Math.ceil, 1.01 * max || 1)] };
@@ -48,7 +48,7 @@ export function chartDrawer(browser: Browser, make: Make, format: typeof formatF
           stroke: COLOURS[colour],
           width: isDashed ? 1 : 2,
           dash: isDashed ? [4, 3] : [],
-          // A value between two gaps has no line to show it.
+          // A value between two gaps has no line through it, so it gets a dot.
           points: { show: false, size: 4, fill: COLOURS[colour], filter: lonePoints },
         })),
       ],

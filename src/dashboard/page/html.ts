@@ -1,4 +1,4 @@
-/** Its addresses are relative, so that a proxy can serve it under any path. */
+/** The page. Its addresses are relative, so that a proxy can serve it under any path. */
 export const HTML = `<!doctype html>
 <html lang="en">
   <head>

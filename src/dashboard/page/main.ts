@@ -1,4 +1,4 @@
-import type { Snapshot } from '../board.js';
+import type { Snapshot } from '../model.js';
 import type { formatFigure } from '../format.js';
 import type { chartDrawer } from './charts.js';
 import type { Browser, Make } from './dom.js';
@@ -59,25 +59,21 @@ export async function runPage(
 
   onSubmit('login', () => {
     // A header cannot hold other characters, and no token has any.
-    sessionStorage.setItem(
-      'token',
-      at('token')
-        .value.trim()
-        .replace(/[^!-~]/g, '?'),
-    );
+    const token = at('token').value.trim();
+    sessionStorage.setItem('token', token.replace(/[^!-~]/g, '?'));
     at('token').value = '';
     return refresh();
   });
-  // What is shown always belongs to the type and key above it, so each edit or look-up disowns the answers still to come.
+  // What is shown always belongs to the type and key above it, so each edit or look-up makes earlier answers stale.
   let latest = 0;
   let underWay: Promise<void> | undefined;
-  const disown = (textContent: string): number => (
+  const reset = (textContent: string): number => (
     Object.assign(at('state'), { textContent, className: 'quiet' }),
     ++latest
   );
-  at('lookup-form').addEventListener('input', () => disown(''));
+  at('lookup-form').addEventListener('input', () => reset(''));
   onSubmit('lookup-form', () => {
-    const [type, key, number] = [at('type').value, at('key').value, disown('Looking…')];
+    const [type, key, number] = [at('type').value, at('key').value, reset('Looking…')];
     // The silo takes one look-up at a time.
     return (underWay = Promise.resolve(underWay).then(() => lookUp(type, key, () => number === latest)));
   });

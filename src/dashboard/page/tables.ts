@@ -1,4 +1,4 @@
-import type { Snapshot, Table } from '../board.js';
+import type { Snapshot, Table } from '../model.js';
 import type { Browser, Make, PageElement } from './dom.js';
 
 /** Gives the function that draws a snapshot's figures and tables. */

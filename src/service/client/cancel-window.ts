@@ -1,5 +1,5 @@
 import type { Outgoing } from '../protocol/frames.js';
-import { READ_AHEAD } from '../protocol/terms.js';
+import { READ_AHEAD } from '../protocol/definitions.js';
 
 /** A character of JSON takes up to this many bytes. */
 const MAX_CHARACTER_BYTES = 3;
@@ -7,28 +7,28 @@ const MAX_CHARACTER_BYTES = 3;
 const bytesOf = ({ text, parts }: Outgoing): number =>
   parts.reduce((sum, part) => sum + part.length, MAX_CHARACTER_BYTES * text.length);
 
-/** Keeps what is sent behind a cancellable call within what the service reads ahead, so that a cancellation gets through. */
+/** Limits what is sent behind a cancellable request to what the service reads ahead, so that a cancellation is read. */
 export class CancelWindow {
-  /** The cancellable calls that are under way, oldest first, and the totals just after each was sent. */
+  /** The cancellable requests that are under way, oldest first, each with what `#sent` was just after it. */
   readonly #marks = new Map<object, { requests: number; bytes: number }>();
   readonly #sent = { requests: 0, bytes: 0 };
 
   hasRoomFor(frame: Outgoing): boolean {
     if (this.#marks.size === 0) return true;
     const [{ requests, bytes }] = this.#marks.values();
-    // The call itself and this one are requests too.
+    // The 2 are the cancellable request and this frame.
     const hasPlace = this.#sent.requests - requests + 2 < READ_AHEAD.requests;
     return hasPlace && this.#sent.bytes - bytes + bytesOf(frame) < READ_AHEAD.bytes;
   }
 
-  onSent(call: object, frame: Outgoing, isCancellable = false): void {
+  onSent(request: object, frame: Outgoing, isCancellable = false): void {
     if (this.#marks.size === 0 && !isCancellable) return;
     this.#sent.requests++;
     this.#sent.bytes += bytesOf(frame);
-    if (isCancellable) this.#marks.set(call, { ...this.#sent });
+    if (isCancellable) this.#marks.set(request, { ...this.#sent });
   }
 
-  onOver(call: object): void {
-    this.#marks.delete(call);
+  onSettled(request: object): void {
+    this.#marks.delete(request);
   }
 }

@@ -1,108 +1,100 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { sleep, systemClock } from '../../base/clock.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { decodeHead } from '../protocol/decode.js';
+import type { Fields } from '../protocol/definitions.js';
 import { FrameReader, sendFrame, type Outgoing } from '../protocol/frames.js';
 import { dropWhenSilent } from '../protocol/liveness.js';
-import type { Fields, Greeting } from '../protocol/terms.js';
-import { dial, type Address, type Line } from './dial.js';
+import { dial, type OpenSocket } from './dial.js';
 
-const [FIRST_RETRY_MS, LAST_RETRY_MS] = [50, 1000];
+const [MIN_RETRY_MS, MAX_RETRY_MS] = [50, 1000];
 
 export interface ChannelEvents {
   onHead(head: Fields): void;
-  /** The connection has broken, or an attempt to mend it has failed. */
+  /** The connection has broken, or an attempt to reconnect has failed. */
   onLost(): void;
   onRestored(): void;
-  /** The session is over. Nothing follows this. */
-  onEnded(error: GpuActorsError): void;
+  /** The session is over. No event follows this. */
+  onClosed(error: GpuActorsError): void;
 }
 
-/** A program that just exits should not leave its memory taken for the grace period. */
-const open = new Set<Line>();
+/** These are closed when the process exits, or the service would keep their memory for its grace period. */
+const openSockets = new Set<OpenSocket>();
 process.on('exit', () => {
-  for (const { socket, stream } of open) {
+  for (const { socket, stream } of openSockets) {
     socket.send('{"id":0,"op":"close"}');
     stream.uncork();
   }
 });
 
-/** A connection to one session, which is made again when it breaks. It does not keep the process alive. */
+/** A connection to one session, which reconnects when it breaks. It does not keep the process alive. */
 export class Channel {
-  readonly greeting: Greeting;
-  readonly #address: Address;
+  /** Why it was closed, once it has been. */
+  closedWith: GpuActorsError | undefined;
   readonly #events: ChannelEvents;
-  #line: Line | undefined;
-  #isOver = false;
+  #current: OpenSocket | undefined;
 
-  constructor(address: Address, line: Line, events: ChannelEvents) {
-    this.greeting = line.greeting;
-    this.#address = address;
+  constructor(first: OpenSocket, events: ChannelEvents) {
     this.#events = events;
-    this.#use(line);
+    this.#use(first);
   }
 
   get isConnected(): boolean {
-    return this.#line !== undefined;
+    return this.#current !== undefined;
   }
 
   send(frame: Outgoing): void {
-    if (this.#line) sendFrame(this.#line.socket, this.#line.stream, frame);
+    if (this.#current) sendFrame(this.#current.socket, this.#current.stream, frame);
   }
 
-  end(error: GpuActorsError): void {
-    if (this.#isOver) return;
-    this.#isOver = true;
-    this.#line?.socket.terminate();
-    this.#line = undefined;
-    this.#events.onEnded(error);
+  close(error: GpuActorsError): void {
+    if (this.closedWith) return;
+    this.closedWith = error;
+    this.#current?.socket.terminate();
+    this.#current = undefined;
+    this.#events.onClosed(error);
   }
 
-  #use(line: Line): void {
-    const { socket, stream, greeting } = line;
+  #use(open: OpenSocket): void {
+    const { socket, stream, greeting } = (this.#current = open);
     const reader = new FrameReader();
-    this.#line = line;
-    open.add(line);
+    openSockets.add(open);
     stream.unref();
     dropWhenSilent(socket, greeting.silenceMs);
     socket.on('message', (message: Buffer, isBinary) => {
       try {
-        const frame = this.#isOver ? undefined : reader.read(message, isBinary);
+        const frame = this.closedWith ? undefined : reader.read(message, isBinary);
         const head = frame && decodeHead(frame);
-        if (head?.end instanceof GpuActorsError) this.end(head.end);
+        if (head?.end instanceof GpuActorsError) this.close(head.end);
         else if (head) this.#events.onHead(head);
       } catch (error) {
-        this.end(error as GpuActorsError);
+        this.close(error as GpuActorsError);
       }
     });
     socket.on('close', () => {
-      open.delete(line);
-      this.#line = undefined;
-      if (!this.#isOver) void this.#restore();
+      openSockets.delete(open);
+      this.#current = undefined;
+      void this.#reconnect(open);
     });
   }
 
-  /** The service may take a grace period to notice, and then keeps the session for another. */
-  async #restore(): Promise<void> {
-    const { session, graceMs } = this.greeting;
-    const giveUpAt = performance.now() + 2 * graceMs;
-    this.#events.onLost();
-    for (let waitMs = FIRST_RETRY_MS; ; waitMs = Math.min(2 * waitMs, LAST_RETRY_MS)) {
-      await sleep(waitMs, undefined, { ref: false });
-      const outcome = this.#isOver
-        ? undefined
-        : await dial(this.#address, session).catch((error: GpuActorsError) => error);
-      if (!outcome) return;
+  /** Tries for two grace periods: the service may take one to notice the loss, and keeps the session for another. */
+  async #reconnect({ address, greeting }: OpenSocket): Promise<void> {
+    const giveUpAtMs = systemClock.monotonicMs() + 2 * greeting.graceMs;
+    for (let waitMs = MIN_RETRY_MS; !this.closedWith; waitMs = Math.min(2 * waitMs, MAX_RETRY_MS)) {
+      this.#events.onLost();
+      await sleep(systemClock, waitMs, { keepsAlive: false });
+      if (this.closedWith) return;
+      const outcome = await dial(address, greeting.session).catch((error: GpuActorsError) => error);
       if (!(outcome instanceof Error)) {
-        if (this.#isOver) return outcome.socket.terminate();
+        if (this.closedWith) return outcome.socket.terminate();
         this.#use(outcome);
         return this.#events.onRestored();
       }
-      if (outcome.code !== 'DEVICE_NOT_FOUND' && outcome.code !== 'QUOTA_EXCEEDED') return this.end(outcome);
-      if (performance.now() > giveUpAt) {
-        const message = `${this.#address.name} has been out of reach for too long to keep what it held. Open it again.`;
-        return this.end(new GpuActorsError('DEVICE_LOST', message, { cause: outcome }));
+      if (outcome.code !== 'DEVICE_NOT_FOUND' && outcome.code !== 'QUOTA_EXCEEDED') this.close(outcome);
+      else if (systemClock.monotonicMs() > giveUpAtMs) {
+        const message = `${address.name} has been out of reach for too long to keep what it held. Open it again.`;
+        this.close(new GpuActorsError('DEVICE_LOST', message, { cause: outcome }));
       }
-      this.#events.onLost();
     }
   }
 }

@@ -1,29 +1,34 @@
+// Opens a WebSocket to a GPU service.
+
 import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import { WebSocket } from 'ws';
+import { KEEP_ALIVE, systemClock } from '../../base/clock.js';
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { decodeHead } from '../protocol/decode.js';
 import { parseHead } from '../protocol/frames.js';
-import { PATHS, protocolError, RESUME_HEADER, type Greeting } from '../protocol/terms.js';
+import { PATHS, protocolError, RESUME_HEADER, type Greeting } from '../protocol/definitions.js';
 
 /** Long enough for the service to start a process on a busy machine. */
 const HANDSHAKE_MS = 30_000;
 const MAX_REFUSAL_BYTES = 4096;
 
 export interface Address {
-  /** As messages show it. */
+  /** The service's URL, as errors show it. */
   readonly name: string;
   readonly url: URL;
   readonly token: string;
 }
 
-export interface Line {
+/** A WebSocket on which the service has sent its greeting. `stream` is what it runs on. */
+export interface OpenSocket {
+  readonly address: Address;
   readonly socket: WebSocket;
   readonly stream: Socket;
   readonly greeting: Greeting;
 }
 
-/** No message shows a token, or a part of a URL in which one might have been put. */
+/** Checks a service's URL and token. No error shows the token, or a part of a URL in which one might have been put. */
 export function addressOf(name: string, token: unknown = process.env.GPU_ACTORS_TOKEN): Address {
   const url = URL.canParse(name) ? new URL(name) : undefined;
   if (!url || url.username || url.password || url.search || url.hash) {
@@ -40,19 +45,24 @@ export function addressOf(name: string, token: unknown = process.env.GPU_ACTORS_
   return { name: base, url: new URL(base + PATHS.connect), token };
 }
 
-/** Masking keeps a web page from choosing the bytes that a proxy sees. This is no page, and a mask of zeros costs no pass. */
+/** WebSocket masking only protects proxies from web pages. A mask of zeros saves a pass over all the data. */
 export const SOCKET_OPTIONS = { perMessageDeflate: false, generateMask: (mask: Buffer): void => void mask.fill(0) };
 
-/** It rejects with `DEVICE_NOT_FOUND` if no service answered, and otherwise with what the service said. */
-export function dial({ name, url, token }: Address, session?: string): Promise<Line> {
-  return new Promise<Line>((resolve, reject) => {
+/** Opens a session, or resumes one. It rejects with the service's error, or `DEVICE_NOT_FOUND` if none answered. */
+export function dial(address: Address, session?: string): Promise<OpenSocket> {
+  const { name, url, token } = address;
+  return new Promise<OpenSocket>((resolve, reject) => {
     const headers = { authorization: `Bearer ${token}`, ...(session && { [RESUME_HEADER]: session }) };
     const socket = new WebSocket(url, { ...SOCKET_OPTIONS, headers, maxPayload: 2 ** 29 });
-    const timer = setTimeout(() => unreachable(`no answer in ${HANDSHAKE_MS} ms`), HANDSHAKE_MS);
+    const cancelTimer = systemClock.after(
+      HANDSHAKE_MS,
+      () => unreachable(`no answer in ${HANDSHAKE_MS} ms`),
+      KEEP_ALIVE,
+    );
     let stream: Socket;
 
     function fail(error: Error): void {
-      clearTimeout(timer);
+      cancelTimer();
       reject(error);
       socket.terminate();
     }
@@ -71,8 +81,8 @@ export function dial({ name, url, token }: Address, session?: string): Promise<L
       try {
         const { greeting, end } = decodeHead({ head: parseHead(text), parts: [] });
         if (!greeting) throw end instanceof GpuActorsError ? end : protocolError(`${name} sent no greeting`);
-        clearTimeout(timer);
-        resolve({ socket, stream, greeting: greeting as Greeting });
+        cancelTimer();
+        resolve({ address, socket, stream, greeting: greeting as Greeting });
       } catch (error) {
         fail(error as Error);
       }
@@ -80,7 +90,7 @@ export function dial({ name, url, token }: Address, session?: string): Promise<L
   });
 }
 
-/** Gives nothing for an answer that is not a service's, such as a proxy's. */
+/** Reads the error in a refused upgrade. It gives nothing for an answer that is not a service's, such as a proxy's. */
 async function refusalIn(response: IncomingMessage): Promise<GpuActorsError | undefined> {
   try {
     let body = '';

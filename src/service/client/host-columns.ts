@@ -31,11 +31,11 @@ function columnFrom(shape: Shape, partOf: (leaf: Leaf) => unknown): unknown {
   return build(shape);
 }
 
-/** The column, with its values in place of any Arrow vector. */
+/** Gives the column with a plain array in place of each Arrow vector. */
 export const plainColumnOf = (shape: Shape, column: unknown, what: string): unknown =>
   columnFrom(shape, (leaf) => plainPartOf(column, leaf, [what, ...leaf.path].join('.')));
 
-/** Some rows of a column that has been checked. Typed arrays are not copied. */
+/** Gives some rows of a checked column. Typed arrays are not copied. */
 export const rowsOf = (shape: Shape, column: unknown, first: number, count: number): unknown =>
   columnFrom(shape, (leaf) => {
     const [part, width] = [partAt(column, leaf.path) as Part, elementsPerRow(leaf)];
@@ -43,6 +43,7 @@ export const rowsOf = (shape: Shape, column: unknown, first: number, count: numb
     return Array.isArray(part) ? part.slice(...range) : part.subarray(...range);
   });
 
+/** Copies one leaf's elements into another's, from the element `at`. */
 export function storePart(target: Part, source: Part, at = 0): void {
   if (Array.isArray(target)) return (source as string[]).forEach((text, i) => (target[at + i] = text));
   const { buffer, byteOffset, BYTES_PER_ELEMENT } = target;
@@ -51,6 +52,7 @@ export function storePart(target: Part, source: Part, at = 0): void {
   copyBytes(new Uint8Array(buffer, byteOffset + at * BYTES_PER_ELEMENT, bytes.length), bytes);
 }
 
+/** Copies `rows` into a column, from its row `first`. */
 export function storeRows(shape: Shape, target: unknown, rows: unknown, first = 0): void {
   for (const leaf of layoutOf(shape).leaves)
     storePart(partAt(target, leaf.path) as Part, partAt(rows, leaf.path) as Part, first * elementsPerRow(leaf));

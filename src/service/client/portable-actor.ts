@@ -2,9 +2,9 @@ import { Captures } from '../../compiler/source/closure.js';
 import { toPortable } from '../../compiler/source/portable/export.js';
 import type { Plan, TypePlan } from '../../engine/plan.js';
 import type { Behaviour } from '../../schema/actor.js';
-import type { Fields } from '../protocol/terms.js';
+import type { Fields } from '../protocol/definitions.js';
 
-/** An implementation as a request has it. The plan has been wired, which compiled its handlers. */
+/** The wire form of an implementation. The plan must have been analysed, which finds what its handlers capture. */
 export function portableActor(
   plan: Plan,
   type: TypePlan,

@@ -1,61 +1,53 @@
 import { describe } from '../../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
+import { requireOptions } from '../../base/options.js';
 import type { MemoryKind } from '../../device/backend.js';
-import { DeviceColumn, requireRange } from '../../device/device-array.js';
+import { COPY_RULES, DeviceColumn, requireRange } from '../../device/device-array.js';
 import type { CopyRange, DeviceArray } from '../../device/device-types.js';
-import { checkOptions } from '../../device/options.js';
 import { matchRows, requireFit, type RowMatch } from '../../device/row-match.js';
 import { assembleColumn, requireBelowCount, splitColumn } from '../../schema/columns.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
 import { Handle } from '../protocol/encode.js';
-import { rowsPerPiece } from '../protocol/pieces.js';
-import type { Fields } from '../protocol/terms.js';
+import { rowsPerPiece } from '../protocol/definitions.js';
 import { buffersOf, newColumn, plainColumnOf, rowsOf, storeRows } from './host-columns.js';
-import type { Link } from './link.js';
+import type { RemoteSession } from './remote-session.js';
 
-/** The device that an array is on. */
-export interface Home {
-  readonly link: Link;
-  readonly isClosed: boolean;
-}
+type ArrayInfo = Pick<DeviceArray<unknown>, 'id' | 'kind' | 'length' | 'byteLength'>;
 
-type Facts = Pick<DeviceArray<unknown>, 'id' | 'kind' | 'length' | 'byteLength'>;
+const free = ({ session, handle }: { session: RemoteSession; handle: number }): void =>
+  session.release({ op: 'free', handle });
 
-function free({ home, handle }: { home: Home; handle: number }): void {
-  if (!home.isClosed) home.link.release({ op: 'free', handle });
-}
-
-/** Frees the arrays that a program has let go of. The request follows all those that name the array. */
+/** Frees the arrays that are garbage collected. That request follows all those that name the array. */
 const dropped = new FinalizationRegistry(free);
 
-/** A column in a service's memory. */
+/** The `DeviceArray` of a remote device: a column in the service's memory. */
 export class RemoteArray implements DeviceArray<unknown> {
   readonly id: number;
   readonly kind: MemoryKind;
   readonly length: number;
   readonly byteLength: number;
-  readonly #home: Home;
-  readonly #handle: number;
   readonly #shape: Shape;
+  readonly #session: RemoteSession;
+  readonly #handle: number;
   #isDisposed = false;
 
-  constructor(home: Home, handle: number, shape: Shape, facts: Facts) {
-    ({ id: this.id, kind: this.kind, length: this.length, byteLength: this.byteLength } = facts);
-    this.#home = home;
+  constructor(session: RemoteSession, handle: number, shape: Shape, info: ArrayInfo) {
+    ({ id: this.id, kind: this.kind, length: this.length, byteLength: this.byteLength } = info);
+    this.#session = session;
     this.#handle = handle;
     this.#shape = shape;
-    dropped.register(this, { home, handle }, this);
+    dropped.register(this, { session, handle }, this);
   }
 
   get shape(): Shape {
     return this.#shape;
   }
 
-  /** What stands for it in a request to that device. */
-  handleOn(home: Home, what: string): Handle {
+  /** Gives what stands for the array in a request. It throws if the array is released, or is another session's. */
+  handleOn(session: RemoteSession, what: string): Handle {
     this.#requireLive(what);
-    if (home !== this.#home) throw onAnotherDevice(what);
+    if (session !== this.#session) throw onAnotherDevice(what);
     return new Handle(this.#handle);
   }
 
@@ -78,32 +70,27 @@ export class RemoteArray implements DeviceArray<unknown> {
     const { arrays, rows } = splitColumn(this.#shape, data, 'The data');
     this.#requireRows(offset, rows);
     layoutOf(this.#shape).leaves.forEach(({ scalar }, leaf) => requireBelowCount(scalar, arrays[leaf], 'The data'));
-    await writeInPieces(this.#home.link, this.#handle, this.#shape, { offset, rows }, (row, count) => ({
-      data: rowsOf(this.#shape, data, row, count),
-    }));
+    await writeInPieces(this.#session, this.#handle, this.#shape, { offset, rows }, (row, count) =>
+      rowsOf(this.#shape, data, row, count),
+    );
   }
 
   async copyFrom(source: unknown, range: CopyRange = {}): Promise<void> {
     if (!(source instanceof DeviceColumn || source instanceof RemoteArray))
       throw invalidArgument(`The source is ${describe(source)}. Pass a device array, or use write().`);
-    const {
-      offset = 0,
-      sourceOffset = 0,
-      count,
-    } = checkOptions(range, ['offset', 'sourceOffset', 'count'], 'copyFrom()');
+    const { offset = 0, sourceOffset = 0, count } = requireOptions<CopyRange>(range, 'copyFrom()', COPY_RULES);
     this.#requireLive('This device array');
-    const { link } = this.#home;
-    if (source instanceof RemoteArray && source.#home === this.#home) {
-      const fields = { op: 'copy', handle: this.#handle, source: source.handleOn(this.#home, 'The source'), range };
-      return link.call({ label: 'copyFrom()', fields });
+    if (source instanceof RemoteArray && source.#session === this.#session) {
+      const fields = { op: 'copy', handle: this.#handle, source: source.handleOn(this.#session, 'The source'), range };
+      return this.#session.call({ label: 'copyFrom()', fields });
     }
     const match = matchRows(source, this.#shape, 'The source');
     const rows = requireRange(match.rows, sourceOffset, count, 'source offset');
     this.#requireRows(offset, rows);
     requireFit(source.shape, match, this.#shape);
-    await writeInPieces(link, this.#handle, this.#shape, { offset, rows }, async (row, length) => ({
-      data: await readAs(source, this.#shape, match, sourceOffset + row, length),
-    }));
+    await writeInPieces(this.#session, this.#handle, this.#shape, { offset, rows }, (row, length) =>
+      readAs(source, this.#shape, match, sourceOffset + row, length),
+    );
   }
 
   view(): never {
@@ -112,14 +99,14 @@ export class RemoteArray implements DeviceArray<unknown> {
   }
 
   [Symbol.dispose](): void {
-    if (dropped.unregister(this)) free({ home: this.#home, handle: this.#handle });
+    if (dropped.unregister(this)) free({ session: this.#session, handle: this.#handle });
     this.#isDisposed = true;
   }
 
   #fetch(target: unknown, offset: number, count: number): Promise<void> {
     const [shape, step] = [this.#shape, rowsPerPiece(this.#shape)];
     let pieces = 0;
-    return this.#home.link.call({
+    return this.#session.call({
       label: 'A read of a device array',
       fields: { op: 'read', handle: this.#handle, offset, count },
       fills: buffersOf(shape, target),
@@ -133,7 +120,7 @@ export class RemoteArray implements DeviceArray<unknown> {
   }
 
   #requireLive(what: string): void {
-    if (!this.#isDisposed && !this.#home.isClosed) return;
+    if (!this.#isDisposed && this.#session.isOpen) return;
     const message = `${what} has been released. Keep it, and its device, until their last use.`;
     throw new GpuActorsError('USE_AFTER_RELEASE', message);
   }
@@ -162,27 +149,21 @@ async function readAs(
 export const onAnotherDevice = (what: string): GpuActorsError =>
   invalidArgument(`${what} is on another device. Copy it to an array on this one with copyFrom().`);
 
-/** All the pieces take their places in the order before this returns. */
+/** Writes rows as one request for each piece. All of those take their places in the order before this returns. */
 export function writeInPieces(
-  link: Link,
+  session: RemoteSession,
   handle: number,
   shape: Shape,
   { offset, rows }: { offset: number; rows: number },
-  pieceAt: (row: number, count: number) => Fields | Promise<Fields>,
+  dataAt: (row: number, count: number) => unknown,
 ): Promise<unknown> {
   const step = rowsPerPiece(shape);
   const writes: Promise<unknown>[] = [];
   for (let row = 0; row < rows; row += step) {
-    const complete = (piece: Fields): Fields => ({
-      op: 'write',
-      handle,
-      offset: offset + row,
-      continues: row > 0,
-      ...piece,
-    });
-    const piece = pieceAt(row, Math.min(step, rows - row));
-    const fields = piece instanceof Promise ? piece.then(complete) : complete(piece);
-    writes.push(link.call({ label: 'A write to a device array', fields }));
+    const fieldsFor = (data: unknown) => ({ op: 'write', handle, offset: offset + row, continues: row > 0, data });
+    const data = dataAt(row, Math.min(step, rows - row));
+    const fields = data instanceof Promise ? data.then(fieldsFor) : fieldsFor(data);
+    writes.push(session.call({ label: 'A write to a device array', fields }));
   }
   // The data is borrowed until every piece is over, even if one has failed.
   return Promise.allSettled(writes).then(() => Promise.all(writes));

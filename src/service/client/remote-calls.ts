@@ -1,20 +1,21 @@
 import { SingleCalls, type BatchContext, type Endpoint } from '../../actors/call-batch.js';
+import { every } from '../../base/clock.js';
 import type { CallOptions } from '../../base/deadline.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { countingCalls } from '../../engine/call-counts.js';
 import type { CallBatch } from '../../engine/engine.js';
 import type { Plan } from '../../engine/plan.js';
-import type { Call, Link } from './link.js';
-import { activeTraceparent } from './traceparent.js';
+import { activeTraceparent } from '../../telemetry/trace-context.js';
+import type { PendingRequest, RemoteSession } from './remote-session.js';
 
 const settled = Promise.resolve();
 
 const ABANDONED_CHECK_MS = 100;
 
-/** A silo's request waits for slow readers of events, and has a deadline, whose cancellation has to get through. */
-export const SILO_REQUEST = { yields: true, isCancellable: true };
+/** Every call to a silo waits for slow readers of events, and is cancelled at its deadline. */
+export const SILO_REQUEST = { canBeHeld: true, isCancellable: true };
 
-/** The call records, filled in. A failure in one is 1 more than its error's position. */
+/** The call records, with their replies. A failed call's failure word is 1 + the index of its error. */
 export interface CallsReply {
   readonly records: Int32Array;
   readonly errors: GpuActorsError[];
@@ -22,17 +23,18 @@ export interface CallsReply {
 
 /** Gathers single calls into batches, each of which is one request. */
 export class RemoteCalls {
-  readonly #link: Link;
+  readonly #session: RemoteSession;
   readonly #plan: Plan;
   readonly #context: BatchContext;
-  readonly #underWay = new Map<Call, SingleCalls>();
-  #isChecking = false;
+  readonly #underWay = new Map<PendingRequest, SingleCalls>();
+  /** Ends the timer that looks for abandoned batches, while there is one. */
+  #stopChecking: (() => void) | undefined;
   #open: SingleCalls | undefined;
-  /** That of the open batch's first call in a sampled trace. */
+  /** The trace of the open batch, which is that of its first sampled call. */
   #traceparent: string | undefined;
 
-  constructor(link: Link, plan: Plan, context: BatchContext) {
-    this.#link = link;
+  constructor(session: RemoteSession, plan: Plan, context: BatchContext) {
+    this.#session = session;
     this.#plan = plan;
     this.#context = context;
   }
@@ -56,19 +58,20 @@ export class RemoteCalls {
     const runCalls = ({ words, byteLength }: CallBatch): Promise<void> => {
       // Until it is sent, a call that is given up marks its record as skipped, and so changes nothing.
       batch.begun = false;
-      const call = this.#link.start({
+      const request = this.#session.start({
         ...SILO_REQUEST,
         label: 'A batch of calls',
         fields: { op: 'calls', records: words.subarray(0, byteLength / 4) },
         traceparent: this.#traceparent,
         onSent: () => void (batch.begun = true),
+        onClose: () => batch.cancel('stopped'),
         finish(reply: CallsReply) {
           words.set(reply.records);
           ({ errors } = reply);
         },
       });
-      this.#track(call, batch);
-      return call.result;
+      this.#track(request, batch);
+      return request.result;
     };
     const { counters } = this.#context;
     const batch: SingleCalls = new SingleCalls(this.#context, {
@@ -76,27 +79,23 @@ export class RemoteCalls {
       callError: (failure) => errors[failure - 1],
     });
     void settled.then(this.send);
-    return (this.#open = batch.open(this.#link));
+    return (this.#open = batch.open(this.#session));
   }
 
-  #track(call: Call, batch: SingleCalls): void {
-    const forget = (): void => void this.#underWay.delete(call);
-    this.#underWay.set(call, batch);
-    call.result.then(forget, forget);
-    if (!this.#isChecking) this.#withdrawAbandonedSoon();
+  #track(request: PendingRequest, batch: SingleCalls): void {
+    const forget = (): void => void this.#underWay.delete(request);
+    this.#underWay.set(request, batch);
+    request.result.then(forget, forget);
+    this.#stopChecking ??= every(this.#context.clock, ABANDONED_CHECK_MS, () => this.#cancelAbandoned());
   }
 
-  /** Stops the batches whose callers have all given up. It looks now and then, which costs a call nothing. */
-  #withdrawAbandonedSoon(): void {
-    this.#isChecking = this.#underWay.size > 0;
-    if (!this.#isChecking) return;
-    this.#context.clock.after(ABANDONED_CHECK_MS, () => {
-      for (const [call, batch] of this.#underWay) {
-        if (!batch.abandoned) continue;
-        this.#underWay.delete(call);
-        this.#link.withdraw(call, new GpuActorsError('ABORTED', 'Every call of this batch has been given up.'));
-      }
-      this.#withdrawAbandonedSoon();
-    });
+  /** Cancels the batches whose callers have all given up. Polling for those costs a call nothing. */
+  #cancelAbandoned(): void {
+    for (const [request, batch] of this.#underWay) {
+      if (!batch.abandoned) continue;
+      this.#underWay.delete(request);
+      this.#session.cancel(request, new GpuActorsError('ABORTED', 'Every call of this batch has been given up.'));
+    }
+    if (this.#underWay.size === 0) this.#stopChecking = void this.#stopChecking!();
   }
 }

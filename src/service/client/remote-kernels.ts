@@ -14,18 +14,18 @@ import { layoutOf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
 import type { TypedArray } from '../../schema/storage.js';
 import { fingerprintOf } from '../protocol/encode.js';
-import type { Fields } from '../protocol/terms.js';
+import type { Fields } from '../protocol/definitions.js';
 import { sendable } from './arguments.js';
 import { storePart } from './host-columns.js';
-import type { Home } from './remote-array.js';
+import { deviceClosed, type RemoteSession } from './remote-session.js';
 
-/** A kernel that the service has, or is being sent. It lives as long as any definition with its content. */
-interface Sent {
+/** A kernel that the service has, or is being sent. It is kept as long as any definition with the same content is. */
+interface DefinedKernel {
   readonly handle: number;
   readonly name: string;
   /** The path of each leaf of each array, and whether the kernel may write to it. */
   readonly leaves: readonly { path: string[]; isWritten: boolean }[];
-  /** Why the service does not have it. The next run sends it again. */
+  /** Set if sending it failed. The next run then sends it again. */
   failure?: GpuActorsError;
 }
 
@@ -45,33 +45,35 @@ function arrayLeaves(shape: Shape, path: string[]): string[][] {
 
 /** Runs kernels on a service. Each is sent once, just ahead of its first run, and freed once it has been collected. */
 export class RemoteKernels {
-  readonly #home: Home;
-  readonly #byDefinition = new WeakMap<KernelDefinition, Sent>();
-  readonly #byContent = new Map<string, WeakRef<Sent>>();
+  readonly #session: RemoteSession;
+  readonly #byDefinition = new WeakMap<KernelDefinition, DefinedKernel>();
+  readonly #byContent = new Map<string, WeakRef<DefinedKernel>>();
   readonly #dropped = new FinalizationRegistry<{ handle: number; key: string | undefined }>(({ handle, key }) => {
     if (key !== undefined && !this.#byContent.get(key)?.deref()) this.#byContent.delete(key);
-    if (!this.#home.isClosed) this.#home.link.release({ op: 'free', kernel: handle });
+    this.#session.release({ op: 'free', kernel: handle });
   });
 
-  constructor(home: Home) {
-    this.#home = home;
+  constructor(session: RemoteSession) {
+    this.#session = session;
   }
 
   async run(kernel: unknown, count: unknown, args: unknown, given: unknown, timed: boolean): Promise<number> {
-    const { link } = this.#home;
+    const session = this.#session;
+    if (!session.isOpen) throw deviceClosed();
     const definition = definitionOf(kernel);
     const { name, parameters } = definition;
     extentOf(count, 'The number of lanes or groups');
     const { signal, ...options } = given === undefined ? NO_OPTIONS : checkRunOptions(given, name);
     const known = this.#byDefinition.get(definition);
     const sent = known && !known.failure ? known : this.#send(definition);
-    const sendableArgs = sendable(this.#home, parameters, args, `${name}: args`);
+    const sendableArgs = sendable(this.#session, parameters, args, `${name}: args`);
     for (const leaf of sent.leaves) if (leaf.isWritten) requireNoArrow(args, leaf, `${name}: args.${leaf.path[0]}`);
     const outputs = outputsOf(sent, sendableArgs);
     if (signal?.aborted) throw abortedEarly(name, signal);
-    const call = link.start({
+    const flags = { timed: timed || undefined, cancellable: signal && true };
+    const call = session.start({
       label: name,
-      fields: { op: 'run', kernel: sent.handle, count, args: sendableArgs, ...options, ...flagsFor(timed, signal) },
+      fields: { op: 'run', kernel: sent.handle, count, args: sendableArgs, ...options, ...flags },
       isCancellable: signal !== undefined,
       fills: outputs.flatMap(({ array }) => (Array.isArray(array) ? [] : [array.buffer])),
       finish({ written, elapsedMs }: { written: unknown; elapsedMs: number }) {
@@ -79,7 +81,7 @@ export class RemoteKernels {
         return elapsedMs;
       },
     });
-    const unwatch = signal && onAbort(signal, () => link.withdraw(call, abortedEarly(name, signal)));
+    const unwatch = signal && onAbort(signal, () => session.cancel(call, abortedEarly(name, signal)));
     try {
       return await call.result;
     } catch (error) {
@@ -91,18 +93,20 @@ export class RemoteKernels {
     }
   }
 
-  #send(definition: KernelDefinition): Sent {
-    const { link } = this.#home;
-    const kernel = this.#describe(definition);
+  #send(definition: KernelDefinition): DefinedKernel {
+    const session = this.#session;
+    const kernel = this.#wireFormOf(definition);
     const key = kernel instanceof Promise ? undefined : fingerprintOf(kernel).hash;
     let sent = key === undefined ? undefined : this.#byContent.get(key)?.deref();
     if (!sent || sent.failure) {
       const source = kernel instanceof Promise ? definition : (compiledOf(definition) ?? definition);
       const leaves = arrayLeaves(definition.parameters, []).map((path) => ({ path, isWritten: source.writes(path) }));
-      const fresh: Sent = (sent = { handle: link.newNumber(), name: definition.name, leaves });
+      const fresh: DefinedKernel = (sent = { handle: session.newNumber(), name: definition.name, leaves });
       const define = (known: Fields): Fields => ({ op: 'define', handle: fresh.handle, kernel: known });
       const fields = kernel instanceof Promise ? kernel.then(define) : define(kernel);
-      link.start({ label: definition.name, fields }).result.catch((error: GpuActorsError) => (fresh.failure = error));
+      session
+        .start({ label: definition.name, fields })
+        .result.catch((error: GpuActorsError) => (fresh.failure = error));
       if (key !== undefined) this.#byContent.set(key, new WeakRef(sent));
       this.#dropped.register(sent, { handle: sent.handle, key });
     }
@@ -110,11 +114,12 @@ export class RemoteKernels {
     return sent;
   }
 
-  #describe(definition: KernelDefinition): Fields | Promise<Fields> {
+  /** The wire form of a kernel. It is a promise if native source has to be read first. */
+  #wireFormOf(definition: KernelDefinition): Fields | Promise<Fields> {
     const params = definition.parameters.fields;
-    const { link } = this.#home;
+    const session = this.#session;
     if (!(definition instanceof CompiledKernel)) {
-      const { nativeLanguages } = link.greeting.device.capabilities;
+      const { nativeLanguages } = session.greeting.device.capabilities;
       const native = definition as NativeKernel;
       const source = native.sources.find(({ language }) => nativeLanguages.includes(language));
       if (source) return readSource(source).then((read) => ({ params, native: nativeFields(native, read) }));
@@ -123,7 +128,7 @@ export class RemoteKernels {
     if (!compiled) {
       throw new GpuActorsError(
         'UNSUPPORTED',
-        `${definition.name} is native code that ${link.name} does not run for this tenant. ` +
+        `${definition.name} is native code that ${session.name} does not run for this tenant. ` +
           'Give the kernel a fallback, or ask to be marked trusted on a device that takes its language.',
       );
     }
@@ -144,22 +149,13 @@ function nativeFields(kernel: NativeKernel, source: Awaited<ReturnType<typeof re
   return { [language]: text, entry, name: kernel.name, groupSize, readOnly, dynamicSharedBytes, defines, optimisation };
 }
 
-const flagsFor = (timed: boolean, signal: AbortSignal | undefined): Fields => ({
-  timed: timed || undefined,
-  cancellable: signal && true,
-});
+function abortedEarly(name: string, { reason }: AbortSignal): GpuActorsError {
+  const message = `${name} was aborted before it began, and changed nothing. Run it again with a new signal.`;
+  return new GpuActorsError('ABORTED', message, { cause: reason });
+}
 
-const abortedEarly = (name: string, { reason }: AbortSignal): GpuActorsError =>
-  new GpuActorsError(
-    'ABORTED',
-    `${name} was aborted before it began, and changed nothing. Run it again with a new signal.`,
-    {
-      cause: reason,
-    },
-  );
-
-/** The host arrays that come back. The service gets each array apart, so it cannot see that two overlap. */
-function outputsOf({ name, leaves }: Sent, args: unknown): HostArray[] {
+/** Finds the host arrays that a run writes to. It refuses overlaps, which the service, getting copies, could not see. */
+function outputsOf({ name, leaves }: DefinedKernel, args: unknown): HostArray[] {
   const arrays: HostArray[] = [];
   for (const { path, isWritten } of leaves) {
     const array = partAt(args, path);
@@ -169,7 +165,7 @@ function outputsOf({ name, leaves }: Sent, args: unknown): HostArray[] {
   const nameOf = ({ path }: HostArray): string => `${name}: args.${path.join('.')}`;
   for (const output of outputs) {
     if (Array.isArray(output.array)) requireWritable(output.array, nameOf(output));
-    const other = arrays.find((each) => each !== output && clash(each.array, output.array));
+    const other = arrays.find((each) => each !== output && partlyOverlap(each.array, output.array));
     if (!other) continue;
     const [earlier, later] = arrays.filter((each) => each === output || each === other).map(nameOf);
     throw invalidArgument(`${later} partly overlaps ${earlier}, and the kernel writes to one. Pass a copy.`);
@@ -177,7 +173,7 @@ function outputsOf({ name, leaves }: Sent, args: unknown): HostArray[] {
   return outputs;
 }
 
-function clash(a: HostArray['array'], b: HostArray['array']): boolean {
+function partlyOverlap(a: HostArray['array'], b: HostArray['array']): boolean {
   if (Array.isArray(a) || Array.isArray(b)) return a === b;
   return overlap(a, b) && (a.byteOffset !== b.byteOffset || a.byteLength !== b.byteLength);
 }

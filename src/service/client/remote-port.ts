@@ -4,12 +4,12 @@ import { BatchContext, type Endpoint } from '../../actors/call-batch.js';
 import { PortSilo, type GrainPort } from '../../actors/client.js';
 import { DeadLetterFeed } from '../../actors/dead-letters.js';
 import { EventFeed, type EventColumns } from '../../actors/event-feed.js';
-import { replyOf, type KeyedCall } from '../../actors/operations.js';
+import { replyOf, type KeyedCall, type Operation } from '../../actors/operations.js';
 import { layoutIn, type ActorPort, type TypeLayout } from '../../actors/port.js';
 import type { Program } from '../../actors/program.js';
 import type { DeadLetter } from '../../actors/types.js';
 import { systemClock, type Clock } from '../../base/clock.js';
-import { expiryError, type CallOptions } from '../../base/deadline.js';
+import type { CallOptions } from '../../base/deadline.js';
 import type { PendingCall } from '../../base/pending-call.js';
 import { DeviceColumn } from '../../device/device-array.js';
 import { matchRows } from '../../device/row-match.js';
@@ -22,18 +22,16 @@ import type { ActorShape } from '../../schema/contract.js';
 import { requireSuitable } from '../../schema/wanted-device.js';
 import type { Telemetry } from '../../telemetry/telemetry.js';
 import { unpackFailures, type PackedFailures } from '../protocol/failures.js';
-import type { Fields } from '../protocol/terms.js';
-import type { Operation } from '../../actors/operations.js';
-import type { Request } from './link.js';
+import type { Fields } from '../protocol/definitions.js';
 import { sendable } from './arguments.js';
-import type { Address } from './dial.js';
+import { dial, type Address } from './dial.js';
 import { buffersOf, storeRows } from './host-columns.js';
-import { Link } from './link.js';
 import { portableActor } from './portable-actor.js';
-import { onAnotherDevice, RemoteArray, type Home } from './remote-array.js';
+import { onAnotherDevice, RemoteArray } from './remote-array.js';
 import { RemoteCalls, SILO_REQUEST, type CallsReply } from './remote-calls.js';
-import { deviceClosed, RemoteDevice } from './remote-device.js';
+import { RemoteDevice } from './remote-device.js';
 import { follow, tapDeadLetters } from './remote-feeds.js';
+import { RemoteSession, type Request } from './remote-session.js';
 
 /** Starts a silo on a GPU service. `limits` are as the user gave them, since the defaults are the service's. */
 export async function startRemoteSilo(
@@ -43,17 +41,15 @@ export async function startRemoteSilo(
 ): Promise<PortSilo> {
   const { plan } = analysePlan(outlinePlan(behaviours));
   const actors = plan.types.map((type) => portableActor(plan, type, behaviours[type.id]));
-  const link = await Link.open(address);
-  const device = new RemoteDevice(link, () => silo.drain());
+  const session = new RemoteSession(await dial(address));
+  const device = new RemoteDevice(session, () => silo.drain());
   const observer = { clock: systemClock, telemetry };
-  const silo: PortSilo = new PortSilo(
-    { port: new RemotePort(device, plan, observer), grains, ...observer },
-    () => device,
-  );
+  const port = new RemotePort(session, plan, observer);
+  const silo: PortSilo = new PortSilo({ port, grains, ...observer }, () => device);
   try {
-    for (const { actor, device } of behaviours) requireSuitable(actor.name, device, link.greeting.device);
-    const deadLetters = tapDeadLetters(link, telemetry);
-    await link.call({ label: 'startSilo()', fields: { op: 'startSilo', actors, seed, limits, deadLetters } });
+    for (const { actor, device } of behaviours) requireSuitable(actor.name, device, session.greeting.device);
+    const deadLetters = tapDeadLetters(session, telemetry);
+    await session.call({ label: 'startSilo()', fields: { op: 'startSilo', actors, seed, limits, deadLetters } });
     return silo;
   } catch (error) {
     await silo.stop();
@@ -72,20 +68,17 @@ interface BulkReply {
 /** The port to a silo on a GPU service. Each batch is one request, and several can be under way. */
 class RemotePort implements ActorPort {
   readonly arrays: DeviceArrays;
-  readonly #home: Home;
-  readonly #link: Link;
+  readonly #session: RemoteSession;
   readonly #plan: Plan;
   readonly #observer: { clock: Clock; telemetry: Telemetry };
   readonly #calls: RemoteCalls;
-  #isStopped = false;
 
-  constructor(home: Home, plan: Plan, observer: { clock: Clock; telemetry: Telemetry }) {
-    this.arrays = remoteArrays(home);
-    this.#home = home;
-    this.#link = home.link;
+  constructor(session: RemoteSession, plan: Plan, observer: { clock: Clock; telemetry: Telemetry }) {
+    this.arrays = remoteArrays(session);
+    this.#session = session;
     this.#plan = plan;
     this.#observer = observer;
-    this.#calls = new RemoteCalls(home.link, plan, new BatchContext(observer));
+    this.#calls = new RemoteCalls(session, plan, new BatchContext(observer));
   }
 
   layoutOf(actor: ActorShape): TypeLayout {
@@ -100,23 +93,25 @@ class RemotePort implements ActorPort {
     this.#calls.send();
   }
 
+  /** The columns need no release, since borrowing a remote array keeps nothing. */
   submit(operation: Operation, call: PendingCall): void {
-    const link = this.#link;
-    const request = link.start({
+    const session = this.#session;
+    const request = session.start({
       ...this.#requestFor(operation),
       ...SILO_REQUEST,
       label: call.label,
       onSent: call.begin,
+      onClose: () => call.cancel('stopped'),
     });
-    call.queue = link;
-    call.onCancel = (error) => link.withdraw(request, error);
+    call.queue = session;
+    call.onCancel = (error) => session.cancel(request, error);
     request.result.then(call.resolve, call.reject);
   }
 
   subscribe(event: RecordType, _: unknown, signal?: AbortSignal): AsyncIterableIterator<unknown> {
     const { actor, id } = event.type;
-    const feed = new EventFeed(event, this.#link, this.#observer);
-    follow(this.#link, feed, { type: id, event: event.name }, ({ keys, values }: EventColumns) =>
+    const feed = new EventFeed(event, this.#session, this.#observer);
+    follow(this.#session, feed, { type: id, event: event.name }, ({ keys, values }: EventColumns) =>
       feed.offerColumns([
         ...splitColumn(actor.key, keys, 'The keys').arrays,
         ...splitColumn(actor.events[event.name], values, 'The events').arrays,
@@ -127,25 +122,23 @@ class RemotePort implements ActorPort {
 
   deadLetters(): AsyncIterableIterator<DeadLetter> {
     const feed = new DeadLetterFeed();
-    if (this.#isStopped) feed.end();
-    else follow(this.#link, feed, {}, (letter: DeadLetter) => feed.offer(letter));
+    if (this.#session.isOpen) follow(this.#session, feed, {}, (letter: DeadLetter) => feed.offer(letter));
+    else feed.end();
     return feed;
   }
 
   stopHolding(): void {
-    this.#link.stopHolding();
+    this.#session.stopHolding();
   }
 
-  /** The device finishes the requests as it closes the link. */
-  stop(): void {
-    this.#isStopped = true;
-  }
+  /** The requests so far are finished by the device, which closes next. */
+  stop(): void {}
 
   close(): void {
-    this.#link.cutOff(({ request, isSent }) => expiryError(request.label, 'stopped', isSent), deviceClosed());
+    this.#session.close();
   }
 
-  /** The protocol carries columns in the form that users give them. */
+  /** Makes an operation's request from its `given` columns, since the protocol carries them as users pass them. */
   #requestFor(operation: Operation): OperationRequest {
     switch (operation.op) {
       case 'call':
@@ -154,7 +147,7 @@ class RemotePort implements ActorPort {
         return this.#manyRequest(operation);
       case 'all': {
         const { method, given, idempotencyKey } = operation;
-        const args = sendable(this.#home, method.message.args, given.args, method.label);
+        const args = sendable(this.#session, method.message.args, given.args, method.label);
         const fields = { op: 'all', method: method.id, args, idempotencyKey };
         return { fields, finish: (reply: BulkReply) => this.#repliesOf(method, reply.keys!.length, reply) };
       }
@@ -168,7 +161,7 @@ class RemotePort implements ActorPort {
         const { type, rows } = operation;
         const tables = operation.tables.map(({ name, shape, given }) => [
           name,
-          sendable(this.#home, shape, given, name),
+          sendable(this.#session, shape, given, name),
         ]);
         if (!rows) return { fields: { op: 'setTables', type: type.id, tables: Object.fromEntries(tables) } };
         return { fields: { op: 'patchTable', type: type.id, name: tables[0][0], rows, values: tables[0][1] } };
@@ -204,9 +197,9 @@ class RemotePort implements ActorPort {
     const fields = {
       op: 'many',
       method: id,
-      keys: sendable(this.#home, type.actor.key, given.keys, label),
-      args: sendable(this.#home, message.args, given.args, label),
-      into: into && !isIntoHost ? sendable(this.#home, message.returns!, given.into, label) : undefined,
+      keys: sendable(this.#session, type.actor.key, given.keys, label),
+      args: sendable(this.#session, message.args, given.args, label),
+      into: into && !isIntoHost ? sendable(this.#session, message.returns!, given.into, label) : undefined,
       idempotencyKey,
     };
     const finish = (reply: BulkReply): object => {
@@ -227,12 +220,12 @@ class RemotePort implements ActorPort {
 /** More than any type has leaves. */
 const MAX_LEAVES = 2 ** 20;
 
-/** The service does the lending. The addresses here only tell one leaf of one array from all others. */
-const remoteArrays = (home: Home): DeviceArrays => ({
+/** Checks a call's device arrays. The addresses are made up, and serve only to show whether two columns share memory. */
+const remoteArrays = (session: RemoteSession): DeviceArrays => ({
   isArray: (value) => value instanceof RemoteArray || value instanceof DeviceColumn,
   lend(array: RemoteArray | DeviceColumn, shape, what) {
     if (array instanceof DeviceColumn) throw onAnotherDevice(what);
-    const [{ number }, { leaves, rows }] = [array.handleOn(home, what), matchRows(array, shape, what)];
+    const [{ number }, { leaves, rows }] = [array.handleOn(session, what), matchRows(array, shape, what)];
     return { addresses: leaves.map((leaf) => number * MAX_LEAVES + leaf), rows, [Symbol.dispose]() {} };
   },
 });

@@ -2,7 +2,7 @@ import { describe } from '../../base/describe.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { columnClass, integerBounds, STORAGE, type Storage, type TypedArray } from '../../schema/storage.js';
 import type { Frame } from './frames.js';
-import { isFields, MAX_DEPTH, protocolError, type Fields } from './terms.js';
+import { isFields, MAX_DEPTH, protocolError, type Fields } from './definitions.js';
 
 const NUMBER = /^(NaN|-?Infinity|-0)$/;
 const BIGINT = /^-?\d{1,1000}$/;
@@ -10,7 +10,7 @@ const BIGINT = /^-?\d{1,1000}$/;
 const isText = (value: unknown): value is string => typeof value === 'string';
 const malformed = (value: unknown): GpuActorsError => protocolError(`${describe(value)} is not a value`);
 
-/** The reverse of `encodeFrame`, for a head from anywhere. `arrayOf` gives what a handle stands for. */
+/** Decodes what `encodeFrame` made, and trusts none of it. `arrayOf` gives the device array that a handle stands for. */
 export function decodeHead({ head, parts }: Omit<Frame, 'byteLength'>, arrayOf?: (handle: unknown) => object): Fields {
   return new Decoder(parts, arrayOf).fields(head, 0);
 }
@@ -76,7 +76,7 @@ class Decoder {
     return new Column(part.buffer, 0, part.length / bytes);
   }
 
-  /** Each use of a part would parse it again, so it may have only one. */
+  /** Parses a part as a list of strings. It may be used only once, or a small frame could cause much parsing. */
   #strings(part: Uint8Array): string[] {
     const isFirstUse = !this.#partsOfStrings?.has(part);
     (this.#partsOfStrings ??= new Set()).add(part);
@@ -90,7 +90,7 @@ class Decoder {
   }
 }
 
-/** A typed array would wrap an integer that does not fit, and say nothing. */
+/** Checks one element of an inline array, since a typed array would silently wrap an integer that does not fit. */
 function elementOf(storage: Storage, json: unknown): number | bigint {
   const bounds = storage === 'bool' ? { min: 0, max: 1 } : integerBounds(storage);
   if (!bounds && (typeof json === 'number' || (isText(json) && NUMBER.test(json)))) return Number(json);

@@ -1,10 +1,10 @@
-// Values as JSON. What JSON lacks is an object whose "$" says what it is.
+// Encodes values as JSON. A value that JSON lacks becomes an object whose "$" says what it is.
 
 import { createHash } from 'node:crypto';
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { bytesOf, storageOf, type TypedArray } from '../../schema/storage.js';
-import type { Outgoing } from './frames.js';
-import { MAX_DEPTH, type Fields } from './terms.js';
+import { lengthOf, type Outgoing } from './frames.js';
+import { MAX_DEPTH, type Fields } from './definitions.js';
 
 /** A longer list of strings goes in a part, where the limit on a frame's JSON does not count it. */
 const MAX_INLINE_STRINGS = 256;
@@ -18,7 +18,7 @@ export class Handle {
   }
 }
 
-/** With `inline`, arrays are written out in the JSON, and there are no parts. */
+/** Encodes a request or a reply. With `inline`, arrays are written out in the JSON, and there are no parts. */
 export function encodeFrame(head: Fields, inline = false): Outgoing {
   const encoder = new Encoder(inline);
   const json = encoder.encode(head, 0) as Fields;
@@ -27,11 +27,11 @@ export function encodeFrame(head: Fields, inline = false): Outgoing {
   return { text: JSON.stringify(json), parts };
 }
 
-/** The hash is equal for values that would be sent as the same bytes. */
+/** The hash and the size of a value's wire form. */
 export function fingerprintOf(value: unknown): { hash: string; byteLength: number } {
-  const { text, parts } = encodeFrame({ value });
-  const hash = parts.reduce((sum, part) => sum.update(part), createHash('sha256').update(text)).digest('base64');
-  return { hash, byteLength: parts.reduce((sum, part) => sum + part.length, text.length) };
+  const frame = encodeFrame({ value });
+  const hash = frame.parts.reduce((sum, part) => sum.update(part), createHash('sha256').update(frame.text));
+  return { hash: hash.digest('base64'), byteLength: lengthOf(frame) };
 }
 
 const isPlainNumber = (value: number): boolean => Number.isFinite(value) && !Object.is(value, -0);
@@ -50,7 +50,7 @@ class Encoder {
     if (typeof value === 'string' || typeof value === 'boolean' || value === null) return value;
     if (typeof value === 'number') return isPlainNumber(value) ? value : { $: 'number', value: spellOut(value) };
     if (typeof value === 'bigint') return { $: 'bigint', value: String(value) };
-    // The other end says what is missing, where it needed a function or a symbol to be something else.
+    // A function or a symbol goes as undefined, and the other end reports the value as missing.
     if (typeof value !== 'object') return { $: 'undefined' };
     if (depth >= MAX_DEPTH) throw invalidArgument(`A value is nested over ${MAX_DEPTH} deep. Check it for a cycle.`);
     if (Array.isArray(value)) return this.#list(value, depth);
@@ -84,7 +84,7 @@ class Encoder {
     return { $, values: Array.from(array as Iterable<number | bigint>, inJson) };
   }
 
-  /** An array that is passed twice is one array at the other end too. */
+  /** Gives an array's part number. An array that is passed twice is one part, and so one array at the other end too. */
   #partOf(array: TypedArray): number {
     const byBuffer = (this.#partsByBuffer ??= new Map<ArrayBufferLike, Map<string, number>>());
     if (!byBuffer.has(array.buffer)) byBuffer.set(array.buffer, new Map());

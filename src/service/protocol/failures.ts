@@ -1,3 +1,5 @@
+// The failures of a batch's rows, in a compact form for a reply.
+
 import type { GpuActorsError } from '../../base/errors.js';
 
 /** The errors of a batch, each once, since a million rows may fail in the same way. */

@@ -3,13 +3,13 @@
 import type { Duplex } from 'node:stream';
 import type { WebSocket } from 'ws';
 import { copyBytes } from '../../device/cpu/bytes.js';
-import { isFields, MAX_PARTS, PIECE_BYTES, protocolError, type Fields } from './terms.js';
+import { isFields, MAX_PARTS, PIECE_BYTES, protocolError, type Fields } from './definitions.js';
 
 export interface Frame {
   readonly head: Fields;
-  /** A part that has been received has a buffer to itself. */
+  /** Each received part starts its own buffer, so that it is aligned for any typed array. */
   readonly parts: readonly Uint8Array[];
-  /** Of the head and the parts together. */
+  /** The size of the head and the parts together. */
   readonly byteLength: number;
 }
 
@@ -33,13 +33,13 @@ function sizesIn({ parts = [] }: Fields): number[] {
 /** Puts frames together from messages. It throws `PROTOCOL_ERROR` at one that is out of place. */
 export class FrameReader {
   readonly #accepts: (head: Fields, byteLength: number) => boolean;
-  /** Nothing while a frame that was not accepted goes by. */
+  /** The frame that is being read. There is none while the parts of a refused frame are skipped. */
   #frame: (Frame & { parts: Uint8Array[] }) | undefined;
   #sizes: readonly number[] = [];
   #part = 0;
   #filledBytes = 0;
 
-  /** `accepts` is asked before any part is kept. */
+  /** `accepts` sees each head, and can refuse its frame before any part is kept. */
   constructor(accepts: (head: Fields, byteLength: number) => boolean = () => true) {
     this.#accepts = accepts;
   }
@@ -72,7 +72,7 @@ export class FrameReader {
     if (bytes.length === size && bytes.buffer.byteLength === size) {
       parts?.push(new Uint8Array(bytes.buffer));
     } else if (parts) {
-      // No one sees the part until every byte of it has been written.
+      // The memory need not be zeroed: no one sees the part until every byte of it has been written.
       if (at === 0) parts.push(new Uint8Array(Buffer.allocUnsafeSlow(size).buffer, 0, size));
       copyBytes(parts[this.#part].subarray(at, at + bytes.length), bytes);
     }
@@ -89,9 +89,13 @@ export interface Outgoing {
   readonly parts: readonly Uint8Array[];
 }
 
+/** The size of a frame, counting a character of its JSON as one byte. */
+export const lengthOf = ({ text, parts }: Outgoing): number =>
+  parts.reduce((sum, part) => sum + part.length, text.length);
+
 const uncork = (stream: Duplex): void => stream.uncork();
 
-/** `stream` is what the WebSocket runs on. Frames that are sent together leave in one system call. */
+/** Sends a frame. `stream`, which the WebSocket runs on, is corked so that one tick's frames leave in one system call. */
 export function sendFrame(socket: WebSocket, stream: Duplex, { text, parts }: Outgoing): void {
   if (!stream.writableCorked) {
     stream.cork();

@@ -1,10 +1,12 @@
+import { KEEP_ALIVE, systemClock, type Clock } from '../../base/clock.js';
 import { GpuActorsError } from '../../base/errors.js';
 import type { Quota, QuotaUsage } from './quota.js';
 
-/** Timers are too coarse to pace shorter work, so this much may run ahead of a tenant's share. */
+/** How far a tenant's work may run ahead of its share of the time. Timers are too coarse to pace it more finely. */
 const MAX_CREDIT_MS = 10;
 /** However long its last kernel ran, a tenant waits no longer than this for its next. */
 const MAX_PAUSE_MS = 1000;
+/** A paused tenant is looked at this often, since its share may have grown. */
 const RECHECK_MS = 50;
 
 export const quotaExceeded = (message: string): GpuActorsError => new GpuActorsError('QUOTA_EXCEEDED', message);
@@ -16,13 +18,18 @@ export class Meter {
   readonly #counts = { memoryBytes: 0, runningKernels: 0, openDevices: 0, busyMs: 0, requests: 0, refusedRequests: 0 };
   readonly #waiting: (() => void)[] = [];
   readonly #reserves = new Set<{ readonly byteLength: number }>();
+  readonly #clock: Clock;
+  /** The token bucket for `requestsPerSecond`. */
   #tokens: number;
+  /** The run time that the tenant's share has earned it. While it is below 0, no new work starts. */
   #creditMs = MAX_CREDIT_MS;
-  #settledAt = performance.now();
-  #timer: NodeJS.Timeout | undefined;
+  #settledAtMs: number;
+  #cancelRecheck: (() => void) | undefined;
 
   /** `share` gives the part of the time for which the tenant may have work running, from above 0 to 1. */
-  constructor(quota: Quota, share: () => number) {
+  constructor(quota: Quota, share: () => number, clock = systemClock) {
+    this.#clock = clock;
+    this.#settledAtMs = clock.monotonicMs();
     this.#quota = quota;
     this.#share = share;
     this.#tokens = quota.requestsPerSecond;
@@ -32,7 +39,7 @@ export class Meter {
     return this.#quota;
   }
 
-  /** What is in use stays, even if it is over the new quota. */
+  /** Changes the limits. What is in use stays, even if it is over the new quota. */
   set quota(quota: Quota) {
     if (quota.requestsPerSecond !== this.#quota.requestsPerSecond) this.#tokens = quota.requestsPerSecond;
     this.#quota = quota;
@@ -41,11 +48,11 @@ export class Meter {
 
   usage(): QuotaUsage {
     const { busyMs, runningKernels } = this.#counts;
-    const unsettledMs = runningKernels > 0 ? performance.now() - this.#settledAt : 0;
+    const unsettledMs = runningKernels > 0 ? this.#clock.monotonicMs() - this.#settledAtMs : 0;
     return { ...this.#counts, busyMs: busyMs + unsettledMs, waitingKernels: this.#waiting.length };
   }
 
-  /** Gives the error for a request that is too large or comes too soon. */
+  /** Counts a request, and gives the error for it if it is too large or comes too soon. */
   admit(byteLength: number, countsForRate = true): GpuActorsError | undefined {
     const refusal = this.refuseSize(byteLength) ?? (countsForRate ? this.#takeToken() : undefined);
     this.#counts.requests++;
@@ -62,7 +69,7 @@ export class Meter {
     );
   }
 
-  /** The code is the one that a full device gives, so that pools and key tables make room as they would then. */
+  /** Charges for memory. Past the quota it throws as a full device does, so that pools and key tables make room. */
   takeMemory(byteLength: number, purpose = '', remedy = 'Release some device arrays'): void {
     const [used, { memoryBytes }] = [this.#counts.memoryBytes, this.#quota];
     if (used + byteLength > memoryBytes) {
@@ -84,12 +91,12 @@ export class Meter {
     this.#reserves.add(reserve);
     return {
       [Symbol.dispose]: () => {
-        if (this.#reserves.delete(reserve)) this.giveMemory(Math.max(0, byteLength - largest()));
+        if (this.#reserves.delete(reserve)) this.returnMemory(Math.max(0, byteLength - largest()));
       },
     };
   }
 
-  giveMemory(byteLength: number): void {
+  returnMemory(byteLength: number): void {
     this.#counts.memoryBytes -= byteLength;
   }
 
@@ -100,11 +107,11 @@ export class Meter {
     this.#counts.openDevices++;
   }
 
-  giveDevice(): void {
+  returnDevice(): void {
     this.#counts.openDevices--;
   }
 
-  /** Begins a kernel or a batch, at once unless it gives a promise. `leave` ends it. */
+  /** Takes a turn for a kernel or a batch, until `leave`. It gives a promise only if the turn has to be waited for. */
   enter(): Promise<void> | undefined {
     if (this.#waiting.length === 0 && this.#tryToStart()) return undefined;
     return new Promise((resolve) => {
@@ -129,8 +136,9 @@ export class Meter {
   #startWaiting(): void {
     while (this.#waiting.length > 0 && this.#tryToStart()) this.#waiting.shift()!();
     if (this.#waiting.length === 0 || this.#creditMs >= 0) return;
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.#startWaiting(), Math.min(-this.#creditMs / this.#share(), RECHECK_MS));
+    this.#cancelRecheck?.();
+    const pauseMs = Math.min(-this.#creditMs / this.#share(), RECHECK_MS);
+    this.#cancelRecheck = this.#clock.after(pauseMs, () => this.#startWaiting(), KEEP_ALIVE);
   }
 
   #takeToken(): GpuActorsError | undefined {
@@ -142,12 +150,12 @@ export class Meter {
     );
   }
 
-  /** Brings the accounts up to the present. */
+  /** Brings the busy time, the token bucket and the credit up to the present. */
   #settle(): void {
-    const [share, now, rate] = [this.#share(), performance.now(), this.#quota.requestsPerSecond];
-    const elapsedMs = now - this.#settledAt;
+    const [share, now, rate] = [this.#share(), this.#clock.monotonicMs(), this.#quota.requestsPerSecond];
+    const elapsedMs = now - this.#settledAtMs;
     const busyMs = this.#counts.runningKernels > 0 ? elapsedMs : 0;
-    this.#settledAt = now;
+    this.#settledAtMs = now;
     this.#counts.busyMs += busyMs;
     if (this.#tokens < rate) this.#tokens = Math.min(rate, this.#tokens + (rate * elapsedMs) / 1000);
     const creditMs = this.#creditMs + (share * elapsedMs - busyMs);

@@ -8,19 +8,19 @@ const MIN_BLOCK_BYTES = 64;
 /** Charges all that a backend hands out to a meter, whether a pool, an engine or a kernel asks for it. */
 export function meterBackend(backend: AnyBackend, meter: Meter): AnyBackend {
   const refunds = new Set<() => void>();
-  // One kind of allocation may be made of another, and is still paid for once.
+  // One kind of allocation may call another, which must not be charged again.
   let isCharging = false;
 
   function charged<T extends Memory | Program>(byteLength: number, end: keyof T, make: () => T): T {
     if (isCharging) return make();
-    const refund = (): void => void (refunds.delete(refund) && meter.giveMemory(byteLength));
+    const refund = (): void => void (refunds.delete(refund) && meter.returnMemory(byteLength));
     meter.takeMemory(byteLength);
     refunds.add(refund);
     isCharging = true;
     try {
       const made = make();
-      const letGo = (made[end] as () => void).bind(made);
-      return Object.assign(made, { [end]: () => (refund(), letGo()) });
+      const release = (made[end] as () => void).bind(made);
+      return Object.assign(made, { [end]: () => (refund(), release()) });
     } catch (error) {
       refund();
       throw error;
@@ -36,7 +36,7 @@ export function meterBackend(backend: AnyBackend, meter: Meter): AnyBackend {
       charged<Memory>(Math.max(MIN_BLOCK_BYTES, byteLength), 'free', () => allocate(byteLength));
     Object.assign(backend, { [name]: metered });
   }
-  // Without it, callers use the methods above.
+  // Removing this makes callers use the metered methods above.
   backend.allocateInBackground = undefined;
   backend.meterReserves?.((byteLength) => meter.takeReserve(byteLength));
   const [load, close] = [backend.load.bind(backend), backend.close.bind(backend)];

@@ -1,6 +1,4 @@
-import { describe } from '../../base/describe.js';
-import { invalidArgument } from '../../base/errors.js';
-import { checkOptions } from '../../device/options.js';
+import { requireOptions, type Rule } from '../../base/options.js';
 
 /** What one tenant may use. All but `priority` may be `Infinity`. */
 export interface Quota {
@@ -12,7 +10,7 @@ export interface Quota {
   readonly runTimeMs: number;
   /** The most that one call may send or get back. The default is 256 MiB. */
   readonly requestBytes: number;
-  /** A second's worth may come at once. The default is 200,000. */
+  /** The rate of requests. A second's worth may come at once. The default is 200,000. */
   readonly requestsPerSecond: number;
   /** How many devices and silos may be open at once. The default is 32. */
   readonly openDevices: number;
@@ -25,7 +23,7 @@ export interface QuotaUsage {
   readonly runningKernels: number;
   readonly waitingKernels: number;
   readonly openDevices: number;
-  /** For how long it has had anything running. This and the rest are totals. */
+  /** For how long the tenant has had anything running. This and the fields below are running totals. */
   readonly busyMs: number;
   readonly requests: number;
   /** How many requests were refused for their size or their rate. */
@@ -42,16 +40,14 @@ export const DEFAULT_QUOTA: Quota = {
   priority: 1,
 };
 
-const MAX_PRIORITY = 100;
+const upTo = (max: number): Rule => [
+  (value) => typeof value === 'number' && Math.floor(value) === value && value >= 1 && value <= max,
+  `a whole number from 1 to ${max}`,
+];
+const RULES = Object.fromEntries(
+  Object.keys(DEFAULT_QUOTA).map((name) => [name, upTo(name === 'priority' ? 100 : Infinity)]),
+);
 
-/** Gives a copy, without the fields that are `undefined`. */
-export function checkQuota(quota: Partial<Quota>, what: string): Partial<Quota> {
-  checkOptions(quota, Object.keys(DEFAULT_QUOTA) as (keyof Quota)[], what);
-  const given = Object.entries(quota).filter(([, value]) => value !== undefined);
-  for (const [name, value] of given) {
-    const max = name === 'priority' ? MAX_PRIORITY : Infinity;
-    if (typeof value === 'number' && Math.floor(value) === value && value >= 1 && value <= max) continue;
-    throw invalidArgument(`${what}: ${name} is ${describe(value)}. Pass a whole number from 1 to ${max}.`);
-  }
-  return Object.fromEntries(given);
-}
+/** Checks a quota, and gives a copy without the fields that are `undefined`. */
+export const checkQuota = (quota: unknown, what: string): Partial<Quota> =>
+  Object.fromEntries(Object.entries(requireOptions(quota, what, RULES)).filter(([, value]) => value !== undefined));

@@ -1,3 +1,4 @@
+import { systemClock } from '../../base/clock.js';
 import { LocalDevice } from '../../device/device.js';
 import type { Device, DeviceName } from '../../device/device-types.js';
 import { openBackend } from '../../device/open.js';
@@ -13,6 +14,7 @@ export interface Quotas {
   add(quota?: Partial<Quota>): Account;
 }
 
+/** One tenant of `Quotas`. */
 export interface Account {
   readonly quota: Quota;
   /** Changes the limits that are given. What is in use stays, even if it is over them. */
@@ -30,21 +32,20 @@ export interface Account {
  * await using device = await quotas.add({ memoryBytes: 2 ** 30, runTimeMs: 500 }).openDevice();
  */
 export function createQuotas(): Quotas {
-  /** Those with a device open. */
+  /** The meters of the accounts that have a device open. */
   const meters = new Set<Meter>();
   const shares = new Shares<Meter>();
   let latest = new Map<Meter, number>();
 
   function shareOf(meter: Meter): number {
-    if (performance.now() - shares.updatedAt >= SHARE_PERIOD_MS)
-      latest = shares.update(new Map(Array.from(meters, (each) => [each, { ...each.quota, ...each.usage() }])));
+    if (systemClock.monotonicMs() - shares.updatedAtMs >= SHARE_PERIOD_MS) latest = shares.update([...meters]);
     return latest.get(meter) ?? 1;
   }
 
   function add(quota: Partial<Quota> = {}): Account {
     const meter: Meter = new Meter({ ...DEFAULT_QUOTA, ...checkQuota(quota, 'The quota') }, () => shareOf(meter));
     const onClose = async (): Promise<void> => {
-      meter.giveDevice();
+      meter.returnDevice();
       if (meter.usage().openDevices === 0) meters.delete(meter);
     };
     return {
@@ -73,6 +74,7 @@ function hostBytesIn(value: unknown, depth = 0): number {
   return Object.values(value).reduce((sum: number, part) => sum + hostBytesIn(part, depth + 1), 0);
 }
 
+/** A local device whose kernels are held to a quota. */
 class MeteredDevice extends LocalDevice {
   readonly #order: WorkOrder;
   readonly #meter: Meter;
@@ -91,7 +93,7 @@ class MeteredDevice extends LocalDevice {
     return this.#metered(args, options, (limited) => super.time(kernel, count, args, limited));
   }
 
-  /** The wait for a turn takes a place in the device's order, so later transfers stay behind the run. */
+  /** Runs a kernel in its turn. The wait is queued on the device, so that later transfers stay behind the kernel. */
   async #metered<T>(args: unknown, given: unknown = {}, start: (options: object) => Promise<T>): Promise<T> {
     const [order, meter] = [this.#order, this.#meter];
     const options = checkRunOptions(given, 'a kernel');

@@ -1,177 +1,147 @@
-import type { Server, ServerResponse } from 'node:http';
+import { createServer, type Server, type ServerResponse } from 'node:http';
+import { createServer as createSecureServer } from 'node:https';
 import type { Socket } from 'node:net';
 import { finished } from 'node:stream/promises';
-import { systemClock } from '../../base/clock.js';
+import { every, systemClock } from '../../base/clock.js';
 import { watch } from '../../base/deadline.js';
 import { invalidArgument } from '../../base/errors.js';
-import { publish } from '../../dashboard/publish.js';
+import { Lifecycle } from '../../base/lifecycle.js';
+import type { DeviceDescription } from '../../device/backend.js';
 import { descriptions } from '../../device/device.js';
 import { openBackend } from '../../device/open.js';
-import { checkOptions } from '../../device/options.js';
-import { requireCount } from '../../schema/columns.js';
-import type { Logger } from '../../telemetry/logger.js';
-import { checkTelemetryOptions, TELEMETRY_OPTIONS, type TelemetryUrls } from '../../telemetry/options.js';
-import { loggerOf, tracerOf, wantsMetrics } from '../../telemetry/telemetry.js';
+import { listen } from '../http.js';
 import { DEFAULT_QUOTA } from '../quota/quota.js';
 import { Shares } from '../quota/shares.js';
-import { PULSE_MS } from '../tenant/messages.js';
-import { listen } from './listener.js';
-import { Lodging, STOPPING, type Premises } from './lodging.js';
-import { respond, upgrade, type Directory } from './routes.js';
-import { serviceBoard } from './service-board.js';
-import { ServiceMetrics } from './service-metrics.js';
+import { HEARTBEAT_MS } from '../tenant/messages.js';
+import type { Service, ServiceOptions } from './options.js';
+import { respond, upgrade } from './routes.js';
+import { STOPPED, TenantSupervisor, type ServiceSettings } from './supervisor.js';
 import { checkTenants, type Tenant } from './tenants.js';
-import type { Service, ServiceOptions } from './types.js';
 
-const OPTIONS = ['tenants', 'device', 'host', 'port', 'tls', 'behindProxy', 'graceMs', ...TELEMETRY_OPTIONS] as const;
-const [MIN_GRACE_MS, MAX_GRACE_MS] = [100, 86_400_000];
+const MAX_CONNECTIONS = 10_000;
+const NEEDS_TLS =
+  'Without TLS, tokens would travel in the clear. Give a TLS certificate and key, or say that the service is behind ' +
+  'a proxy that ends TLS (--behind-proxy).';
 
-/**
- * Serves a local device to remote clients. Each tenant gets a process of its own.
- *
- * @example
- * await using service = await startService({ tenants: [{ name: 'research', tokenHash: hashToken(token) }] });
- * await using device = await openDevice(service.url, { token });
- */
-export function startService(options: ServiceOptions): Promise<Service> {
-  return startServiceWith(options, {});
-}
-
-/** What tests can change. */
-export interface Internals {
-  readonly program?: URL;
-  readonly hangMs?: number;
+/** Where a service finds its tenants' program, and its fixed time limits. */
+export interface ServiceEnvironment extends Partial<Pick<ServiceSettings, 'program' | 'hangMs'>> {
+  /** How long a client has to send its headers, and so its token. */
   readonly headersMs?: number;
 }
 
-export async function startServiceWith(options: ServiceOptions, internals: Internals): Promise<Service> {
-  // The options hold secrets, so they are never shown.
-  if (typeof options !== 'object' || Array.isArray(options)) throw invalidArgument('startService() needs { tenants }.');
-  const { tenants, graceMs = 30_000 } = checkOptions(options, OPTIONS, 'startService()');
-  checkTelemetryOptions(options, 'startService()');
-  checkTenants(tenants);
-  if (requireCount(graceMs, 'graceMs', MAX_GRACE_MS) < MIN_GRACE_MS)
-    throw invalidArgument(`graceMs is ${graceMs}. Pass ${MIN_GRACE_MS} or more.`);
-  // This settles which device `auto` means, and shows now that it opens. Only tenants' processes use it afterwards.
-  const { backend } = await openBackend(options.device);
-  await backend.close({ releasesDriver: true });
-  const { program = new URL('../tenant/main.js', import.meta.url), hangMs = 60_000 } = internals;
-  const service = new RunningService({
-    ...{ device: descriptions.get(backend)!, program, graceMs, hangMs },
-    logger: loggerOf(options),
-    metrics: wantsMetrics(options) ? new ServiceMetrics(await tracerOf(options)) : undefined,
-  });
-  service.setTenants(tenants);
-  await service.open(options, internals.headersMs);
-  try {
-    return Object.assign(service, await service.publish(options, loggerOf(options)));
-  } catch (error) {
-    await service.stop();
-    throw error;
-  }
-}
-
-class RunningService implements Service, Directory {
+/** The service's front process. It checks tokens, hands requests to tenants' processes, and supervises those. */
+export class RunningService implements Service {
   url!: string;
-  readonly #premises: Premises;
-  readonly #shares = new Shares<Lodging>();
-  /** The processes of tenants that have been removed. */
-  #evictions: Promise<unknown> = Promise.resolve();
+  readonly device: DeviceDescription;
+  readonly lifecycle = new Lifecycle();
+  readonly #settings: ServiceSettings;
+  readonly #shares = new Shares<TenantSupervisor>();
   readonly #responses = new Set<ServerResponse>();
   readonly #outOfTime = new AbortController();
-  readonly #ending = new AbortController();
-  #byToken = new Map<string, Lodging>();
-  #server!: Server;
-  #timer: NodeJS.Timeout | undefined;
-  #stopping: Promise<void> | undefined;
+  #byToken = new Map<string, TenantSupervisor>();
+  /** Settles once the processes of all removed tenants have exited. */
+  #removals: Promise<unknown> = Promise.resolve();
 
-  constructor(premises: Premises) {
-    this.#premises = premises;
+  /** The options have been checked. */
+  static async start(
+    options: ServiceOptions,
+    { headersMs = 10_000, ...given }: ServiceEnvironment & Pick<ServiceSettings, 'logger' | 'metrics'>,
+  ): Promise<RunningService> {
+    // This settles which device `auto` means, and shows now that it opens. Only tenants' processes use it afterwards.
+    const { backend } = await openBackend(options.device);
+    await backend.close({ releasesDriver: true });
+    const { program = new URL('../tenant/main.js', import.meta.url), hangMs = 60_000 } = given;
+    const { tenants, graceMs = 30_000 } = options;
+    const service = new RunningService({ ...given, device: descriptions.get(backend)!, program, hangMs, graceMs });
+    service.setTenants(tenants);
+    await service.#listen(createHttpServer(options, headersMs), options);
+    return service;
   }
 
-  get device(): Service['device'] {
-    return this.#premises.device;
+  private constructor(settings: ServiceSettings) {
+    this.device = settings.device;
+    this.#settings = settings;
   }
 
-  get isDraining(): boolean {
-    return this.#stopping !== undefined;
+  get supervisors(): TenantSupervisor[] {
+    return [...this.#byToken.values()];
   }
 
-  find(tokenHash: string): Lodging | undefined {
+  find(tokenHash: string): TenantSupervisor | undefined {
     return this.#byToken.get(tokenHash);
-  }
-
-  async open(options: ServiceOptions, headersMs: number | undefined): Promise<void> {
-    const prepare = (server: Server): unknown =>
-      server
-        .on('request', (request, response: ServerResponse) => {
-          this.#responses.add(response.on('close', () => this.#responses.delete(response)));
-          void respond(this, request, response);
-        })
-        .on('upgrade', (request, socket) => void upgrade(this, request, socket as Socket));
-    ({ server: this.#server, url: this.url } = await listen(options, prepare, headersMs));
-    this.#server.on('error', (err) =>
-      this.#premises.logger.warn({ err }, `A connection was not accepted (${err.message}).`),
-    );
-    this.#timer = setInterval(() => this.#pulse(), PULSE_MS);
-  }
-
-  async publish(options: ServiceOptions, logger: Logger): Promise<TelemetryUrls> {
-    const { metrics, device } = this.#premises;
-    if (!metrics) return {};
-    const lodgings = (): Lodging[] => [...this.#byToken.values()];
-    const board = serviceBoard(this.url, device, lodgings, metrics.requestDuration);
-    return publish({ source: metrics.sourceOf(lodgings), board, logger, ending: this.#ending.signal }, options);
   }
 
   setTenants(given: readonly Tenant[]): void {
     const tenants = checkTenants(given);
-    const left = new Map(Array.from(this.#byToken.values(), (lodging) => [lodging.tenant.name, lodging]));
+    const removed = new Map(this.supervisors.map((each) => [each.tenant.name, each]));
     const memoryBytes = Math.floor(this.device.memoryBytes / tenants.length);
     this.#byToken = new Map();
     for (const tenant of tenants) {
       const quota = { ...DEFAULT_QUOTA, memoryBytes, ...tenant.quota };
-      const known = left.get(tenant.name);
+      const known = removed.get(tenant.name);
       known?.update(tenant, quota);
-      left.delete(tenant.name);
-      this.#byToken.set(tenant.tokenHash, known ?? new Lodging(tenant, quota, this.#premises));
+      removed.delete(tenant.name);
+      this.#byToken.set(tenant.tokenHash, known ?? new TenantSupervisor(tenant, quota, this.#settings));
     }
-    this.#evictions = Promise.all([this.#evictions, ...Array.from(left.values(), (lodging) => lodging.evict())]);
+    this.#removals = Promise.all([this.#removals, ...Array.from(removed.values(), (each) => each.close())]);
   }
 
   usage(): ReturnType<Service['usage']> {
-    return Object.fromEntries(Array.from(this.#byToken.values(), (lodging) => [lodging.tenant.name, lodging.usage()]));
+    return Object.fromEntries(this.supervisors.map((each) => [each.tenant.name, each.usage()]));
   }
 
+  /** It listens until its work is done, so that a load balancer hears that it is not ready. */
   async stop({ timeoutMs = 30_000 } = {}): Promise<void> {
-    const unwatch = watch(systemClock, { timeoutMs }, () => {
-      this.#byToken.forEach((lodging) => void lodging.evict(STOPPING));
-      this.#outOfTime.abort();
-    });
-    await (this.#stopping ??= this.#drain()).finally(unwatch);
+    const unwatch = watch(systemClock, { timeoutMs }, () => void this.#abandonWork());
+    await this.lifecycle.stop(() => this.#finishWork()).finally(unwatch);
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.stop();
   }
 
-  /** It listens until the end, so that a load balancer hears that it is not ready. */
-  async #drain(): Promise<void> {
-    await Promise.all(Array.from(this.#byToken.values(), (lodging) => lodging.drain()));
-    await this.#evictions;
-    const replies = [...this.#responses].filter(({ writableEnded }) => writableEnded);
-    await Promise.allSettled(replies.map((reply) => finished(reply, { signal: this.#outOfTime.signal })));
-    clearInterval(this.#timer);
-    this.#ending.abort();
-    this.#server.close();
-    this.#server.closeAllConnections();
+  async #listen(server: Server, { host, port = 7070, tls, behindProxy }: ServiceOptions): Promise<void> {
+    server.maxConnections = MAX_CONNECTIONS;
+    server.on('upgrade', (request, socket) => void upgrade(this, request, socket as Socket));
+    server.on('request', (request, response: ServerResponse) => {
+      this.#responses.add(response.on('close', () => this.#responses.delete(response)));
+      void respond(this, request, response);
+    });
+    const loopbackOnly = tls || behindProxy ? undefined : NEEDS_TLS;
+    this.url = `${tls ? 'https' : 'http'}://${await listen(server, 'The GPU service', { host, port, loopbackOnly })}`;
+    server.on('error', (err) => this.#settings.logger.warn({ err }, `A connection was not accepted (${err.message}).`));
+    this.lifecycle.defer(() => this.#abandonWork());
+    this.lifecycle.defer(() => server.close().closeAllConnections());
+    this.lifecycle.defer(every(systemClock, HEARTBEAT_MS, () => this.#tick()));
   }
 
-  #pulse(): void {
-    const lodgings = Array.from(this.#byToken.values());
-    const contenders = lodgings.map((lodging) => {
-      return [lodging, { priority: lodging.quota.priority, busyMs: lodging.usage().busyMs }] as const;
-    });
-    for (const [lodging, share] of this.#shares.update(new Map(contenders))) lodging.pulse(share);
+  async #finishWork(): Promise<void> {
+    await Promise.all(this.supervisors.map((each) => each.stop()));
+    await this.#removals;
+    const replies = [...this.#responses].filter(({ writableEnded }) => writableEnded);
+    await Promise.allSettled(replies.map((reply) => finished(reply, { signal: this.#outOfTime.signal })));
+  }
+
+  #abandonWork(): Promise<unknown> {
+    this.#outOfTime.abort();
+    return Promise.all(this.supervisors.map((each) => each.close(STOPPED)));
+  }
+
+  #tick(): void {
+    for (const [supervisor, share] of this.#shares.update(this.supervisors)) supervisor.tick(share);
+  }
+}
+
+function createHttpServer({ tls }: ServiceOptions, headersMs: number): Server {
+  const limits = {
+    headersTimeout: headersMs,
+    requestTimeout: 6 * headersMs,
+    connectionsCheckingInterval: headersMs / 4,
+  };
+  if (!tls) return createServer(limits);
+  try {
+    return createSecureServer({ ...limits, cert: tls.cert, key: tls.key, handshakeTimeout: headersMs });
+  } catch (cause) {
+    throw invalidArgument(`The TLS certificate or key cannot be used (${(cause as Error).message}). Check both.`);
   }
 }

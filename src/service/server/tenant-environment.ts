@@ -1,4 +1,4 @@
-/** What a device and its driver read, by name. `*` stands for any text. */
+/** The environment variables that devices and their drivers read. `*` stands for any text. */
 const WANTED = [
   // The system, and this library.
   'PATH HOME TMPDIR TEMP TMP SystemRoot LD_LIBRARY_PATH XDG_CACHE_HOME GPU_ACTORS_*',

@@ -1,15 +1,9 @@
 import { fork, type ChildProcess } from 'node:child_process';
 import type { Socket } from 'node:net';
-import {
-  HEAP_BYTES,
-  PULSE_MS,
-  type Farewell,
-  type FromTenant,
-  type ProcessUsage,
-  type TenantSettings,
-  type ToTenant,
-} from '../tenant/messages.js';
-import type { Served } from '../tenant/request-log.js';
+import { KEEP_ALIVE, systemClock } from '../../base/clock.js';
+import type { PlainError } from '../../base/plain-error.js';
+import { HEAP_BYTES, HEARTBEAT_MS, type FromTenant, type Heartbeat, type HttpReply } from '../tenant/messages.js';
+import type { ProcessUsage, TenantSettings, ToTenant } from '../tenant/messages.js';
 import { tenantEnvironment } from './tenant-environment.js';
 
 const NODE_FLAGS = [
@@ -20,37 +14,32 @@ const NODE_FLAGS = [
   '--single-threaded-gc',
 ];
 
+/** How long a new process has to send its first heartbeat. */
 const START_MS = 60_000;
-/** How long it has to say goodbye to its clients. */
-const FAREWELL_MS = 1000;
-
-export type Outcome = { readonly body: string; readonly code: string | undefined };
-
-export const lostWith = (reason: string): Farewell => ({
-  code: 'DEVICE_LOST',
-  message: `This tenant's process on the GPU service ${reason}, and all that it held is gone. Open the device again.`,
-});
+/** How long a process that is being closed has to tell its clients why. */
+const CLOSE_MS = 1000;
 
 export interface ProcessEvents {
-  /** It takes no more work. `reason` follows the words "its process", unless it was asked to end. */
-  onEnding(reason: string | undefined): void;
-  onDrained(): void;
-  onServed(served: Served): void;
+  onHeartbeat(heartbeat: Heartbeat): void;
+  /** The process takes no more work. Unless it was asked to end, `failure` completes "its process …". */
+  onClose(failure: string | undefined): void;
 }
 
-/** One tenant's process, from its start until it has ended. */
+/** The service's end of one child process of a tenant, from its start until it exits. */
 export class TenantProcess {
   readonly exited: Promise<void>;
+  /** From the latest heartbeat. */
   usage: ProcessUsage | undefined;
-  /** The sockets that wait to be sent to it. */
-  readonly unclaimed = new Set<Socket>();
+  /** Clients' sockets that the process has not taken yet. */
+  readonly waitingSockets = new Set<Socket>();
   readonly #child: ChildProcess;
   readonly #events: ProcessEvents;
-  readonly #runs = new Map<number, (outcome: Outcome) => void>();
+  readonly #runs = new Map<number, (reply: HttpReply) => void>();
   #settings: TenantSettings;
   #nextRun = 0;
   #silentMs = 0;
-  #farewell: Farewell | undefined;
+  /** What its clients are told, once it has been closed. */
+  #closedWith: PlainError | undefined;
 
   constructor(program: URL, settings: TenantSettings, events: ProcessEvents) {
     this.#settings = settings;
@@ -62,7 +51,7 @@ export class TenantProcess {
       stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
       serialization: 'advanced',
     });
-    this.#child.on('message', (news: FromTenant) => this.#hear(news));
+    this.#child.on('message', (message: FromTenant) => this.#receive(message));
     this.exited = new Promise((resolve) => {
       const onExit = (how: string): void => (this.#exit(how), resolve());
       this.#child.on('exit', (code, signal) => onExit(`crashed (${signal ?? `status ${code}`})`));
@@ -80,73 +69,73 @@ export class TenantProcess {
     this.#send({ type: 'configure', settings });
   }
 
-  /** From here on the client's bytes do not pass through this process. */
+  /** Hands a client's socket over, so that its bytes no longer pass through the service's own process. */
   connect(socket: Socket, headers: Record<string, string | undefined>): void {
-    this.unclaimed.add(socket);
+    this.waitingSockets.add(socket);
     this.#child.send({ type: 'socket' } satisfies ToTenant, socket, (error) => {
-      this.unclaimed.delete(socket);
+      this.waitingSockets.delete(socket);
       if (error) socket.destroy();
     });
     // Node reads and discards the socket's bytes until the other process has it, and holds this message back until then.
     this.#send({ type: 'connect', headers });
   }
 
-  run(body: Buffer, traceparent: unknown): Promise<Outcome> {
+  /** Runs the kernel in the body of a plain HTTP request. */
+  run(body: Buffer, traceparent: unknown): Promise<HttpReply> {
     const id = this.#nextRun++;
     this.#send({ type: 'run', id, body, traceparent });
     return new Promise((resolve) => this.#runs.set(id, resolve));
   }
 
-  drain(): void {
-    this.#send({ type: 'drain' });
+  /** Asks the process to finish its work. A heartbeat says when it has. */
+  stop(): void {
+    this.#send({ type: 'stop' });
   }
 
-  /** To be called at every pulse. A thread that is stuck cannot report that it is. */
-  watch(): void {
+  /** Called once in each heartbeat period. It kills a process that has been silent for too long, as a stuck one is. */
+  checkHeartbeat(): void {
     const { hangMs, quota } = this.#settings;
     const limitMs = this.usage ? Math.max(hangMs, quota.runTimeMs) : START_MS;
-    if ((this.#silentMs += PULSE_MS) <= limitMs) return;
+    if ((this.#silentMs += HEARTBEAT_MS) <= limitMs) return;
     this.#fail(`did not answer for ${limitMs} ms`);
     this.#child.kill('SIGKILL');
   }
 
-  end(farewell: Farewell, reason?: string): Promise<void> {
-    if (!this.#farewell) {
-      this.#farewell = farewell;
-      this.#events.onEnding(reason);
-      this.#send({ type: 'end', farewell });
-      const timer = setTimeout(() => this.#child.kill('SIGKILL'), FAREWELL_MS);
-      void this.exited.then(() => clearTimeout(timer));
-    }
-    return this.exited;
+  /** Has the process give its clients `error` and exit, and kills it if it does not. */
+  close(error: PlainError, failure?: string): void {
+    if (this.#closedWith) return;
+    this.#closedWith = error;
+    this.#events.onClose(failure);
+    this.#send({ type: 'close', error });
+    void this.exited.then(systemClock.after(CLOSE_MS, () => this.#child.kill('SIGKILL'), KEEP_ALIVE));
   }
 
   #send(message: ToTenant): void {
-    // If it cannot be sent, the process is gone, and its exit is what counts.
+    // A send fails only if the process is gone, which its exit event reports.
     this.#child.send(message, () => {});
   }
 
-  #fail(reason: string): void {
-    void this.end(lostWith(reason), reason);
+  #fail(failure: string): void {
+    const message = `This tenant's process on the GPU service ${failure}, and all that it held is gone. Open the device again.`;
+    this.close({ code: 'DEVICE_LOST', message }, failure);
   }
 
-  #hear(news: FromTenant): void {
+  #receive(message: FromTenant): void {
     this.#silentMs = 0;
-    if (news.type === 'pulse') this.usage = news.usage;
-    else if (news.type === 'served') this.#events.onServed(news.served);
-    else if (news.type === 'failed') this.#fail(news.reason);
-    else if (news.type === 'drained') this.#events.onDrained();
-    else {
-      this.#runs.get(news.id)?.(news);
-      this.#runs.delete(news.id);
+    if (message.type === 'failed') return this.#fail(message.failure);
+    if (message.type === 'heartbeat') {
+      this.usage = message.usage;
+      return this.#events.onHeartbeat(message);
     }
+    this.#runs.get(message.id)?.(message);
+    this.#runs.delete(message.id);
   }
 
   #exit(how: string): void {
     this.#fail(how);
-    const error = this.#farewell!;
+    const error = this.#closedWith!;
     for (const answer of this.#runs.values()) answer({ body: JSON.stringify({ error }), code: error.code });
     this.#runs.clear();
-    for (const socket of this.unclaimed) socket.destroy();
+    for (const socket of this.waitingSockets) socket.destroy();
   }
 }

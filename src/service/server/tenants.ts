@@ -2,13 +2,14 @@ import { createHash, randomBytes } from 'node:crypto';
 import { describe } from '../../base/describe.js';
 import { invalidArgument } from '../../base/errors.js';
 import { isToken } from '../../telemetry/options.js';
-import { isFields } from '../protocol/terms.js';
+import { isFields } from '../protocol/definitions.js';
 import { checkQuota, type Quota } from '../quota/quota.js';
 
+/** A customer of the service, with a token, a quota and a process of its own. */
 export interface Tenant {
-  /** What logs call it. */
+  /** Its name in logs, metrics and `usage()`. */
   readonly name: string;
-  /** From `hashToken`. */
+  /** What `hashToken` gives for its token. */
   readonly tokenHash: string;
   /** It may run `unchecked` and native kernels, which can do whatever the service's own user can. */
   readonly trusted?: boolean;
@@ -19,13 +20,13 @@ const NAME = /^\w[\w.@-]{0,63}$/;
 const TOKEN_HASH = /^sha256:[\da-f]{64}$/;
 const FIELDS = ['name', 'tokenHash', 'trusted', 'quota'];
 
-/** A new secret for a tenant. */
+/** Makes a new secret for a tenant. */
 export const createToken = (): string => randomBytes(32).toString('base64url');
 
-/** A token is too long and too random to be found by trying, so a fast hash is enough. */
+/** The hash of any text that is offered as a token. Tokens are too long and random to guess, so a fast hash is enough. */
 export const digestOf = (token: string): string => `sha256:${createHash('sha256').update(token).digest('hex')}`;
 
-/** What a service keeps in place of a token. */
+/** Gives the hash that a service keeps in place of a token. */
 export function hashToken(token: string): string {
   if (isToken(token)) return digestOf(token);
   throw invalidArgument(
@@ -33,7 +34,7 @@ export function hashToken(token: string): string {
   );
 }
 
-/** No message shows a value that could be a token in the wrong place. */
+/** Checks a list of tenants, and gives a copy. No error shows a value, which could be a token in the wrong field. */
 export function checkTenants(tenants: unknown): Tenant[] {
   if (!Array.isArray(tenants)) throw invalidArgument('The tenants are not a list. Pass [{ name, tokenHash }].');
   const taken = new Set<string>();
@@ -51,6 +52,6 @@ export function checkTenants(tenants: unknown): Tenant[] {
     if (taken.has(name) || taken.has(tokenHash))
       throw invalidArgument(`The tenant ${name} has another's name or token. Give each its own.`);
     taken.add(name).add(tokenHash);
-    return { name, tokenHash, trusted, quota: checkQuota(quota as Partial<Quota>, `The quota of ${name}`) };
+    return { name, tokenHash, trusted, quota: checkQuota(quota, `The quota of ${name}`) };
   });
 }

@@ -1,3 +1,5 @@
+// The protocol's operations on a device, its arrays and its kernels.
+
 import { rowShapeOf } from '../../device/device.js';
 import type { DeviceArray } from '../../device/device-types.js';
 import { definitionOf } from '../../device/kernel.js';
@@ -5,20 +7,21 @@ import type { KernelDefinition } from '../../device/kernel-definition.js';
 import { partAt, requireCount } from '../../schema/columns.js';
 import { reviveShape } from '../../schema/revive.js';
 import type { Shape } from '../../schema/shape.js';
-import { rowsPerPiece } from '../protocol/pieces.js';
-import { isFields, protocolError } from '../protocol/terms.js';
-import type { Call, Holdings, Operation } from './holdings.js';
+import { isFields, protocolError, rowsPerPiece } from '../protocol/definitions.js';
+import type { Invocation, SessionResources, Operation } from './resources.js';
 
-async function run(holdings: Holdings, { fields, signal }: Call): Promise<object> {
-  const { tenancy } = holdings;
+async function run(resources: SessionResources, { fields, signal }: Invocation): Promise<object> {
+  const { context } = resources;
   const { count, args, groupSize, timeoutMs } = fields;
-  const kernel = isFields(fields.kernel) ? tenancy.kernels.get(fields.kernel) : holdings.kernels.get(fields.kernel);
+  const kernel = isFields(fields.kernel)
+    ? context.kernels.get(fields.kernel)
+    : resources.kernels.require(fields.kernel);
   const options = {
     signal,
     groupSize: groupSize as number,
-    timeoutMs: Math.min(tenancy.settings.quota.runTimeMs, (timeoutMs ?? Infinity) as number),
+    timeoutMs: Math.min(context.settings.quota.runTimeMs, (timeoutMs ?? Infinity) as number),
   };
-  const device = holdings.device ?? (await holdings.open());
+  const device = resources.device ?? (await resources.open());
   const elapsedMs = await device[fields.timed ? 'time' : 'run'](kernel, count as number, args as never, options);
   const definition = definitionOf(kernel);
   return { written: writtenIn(definition, definition.parameters, args, []), elapsedMs };
@@ -45,39 +48,42 @@ function writtenIn(
   return written;
 }
 
-async function allocate(holdings: Holdings, { fields: { handle, type, length, kind, label } }: Call): Promise<object> {
-  holdings.arrays.requireRoomFor(handle);
+async function allocate(
+  resources: SessionResources,
+  { fields: { handle, type, length, kind, label } }: Invocation,
+): Promise<object> {
+  resources.arrays.requireRoomFor(handle);
   const shape = rowShapeOf(reviveShape(type));
-  const array = await (await holdings.open()).allocate(shape, length as number, { kind, label } as never);
-  holdings.arrays.set(handle, { array, shape });
+  const array = await (await resources.open()).allocate(shape, length as number, { kind, label } as never);
+  resources.arrays.set(handle, { array, shape });
   return { id: array.id, byteLength: array.byteLength };
 }
 
-async function read({ arrays, tenancy }: Holdings, { fields, sendPiece }: Call): Promise<void> {
-  const { array, shape } = arrays.get(fields.handle);
+async function read({ arrays, context }: SessionResources, { fields, sendPiece }: Invocation): Promise<void> {
+  const { array, shape } = arrays.require(fields.handle);
   const offset = requireCount(fields.offset, 'The offset', array.length);
   const end = offset + requireCount(fields.count, 'The count', array.length - offset);
   const step = rowsPerPiece(shape);
-  const refusal = step === 1 && tenancy.meter.refuseSize(array.byteLength / (array.length || 1));
+  const refusal = step === 1 && context.meter.refuseSize(array.byteLength / (array.length || 1));
   if (refusal) throw refusal;
   for (let row = offset; row < end; row += step) await sendPiece(await array.read(row, Math.min(step, end - row)));
 }
 
-function free({ arrays, kernels, tenancy }: Holdings, { fields: { handle, kernel } }: Call): void {
-  arrays.find(handle)?.array[Symbol.dispose]();
+function free({ arrays, kernels, context }: SessionResources, { fields: { handle, kernel } }: Invocation): void {
+  arrays.get(handle)?.array[Symbol.dispose]();
   arrays.delete(handle);
-  const dropped = kernels.find(kernel);
+  const dropped = kernels.get(kernel);
   if (!dropped) return;
   kernels.delete(kernel);
-  // It is unloaded once it has been collected, which is not while another session has it.
-  tenancy.kernels.forget(dropped);
-  tenancy.collectSoon();
+  // A kernel is unloaded when it is collected, so one that another session holds stays loaded.
+  context.kernels.forget(dropped);
+  context.collectSoon();
 }
 
-async function pool(holdings: Holdings, { fields: { method, argument } }: Call): Promise<unknown> {
+async function pool(resources: SessionResources, { fields: { method, argument } }: Invocation): Promise<unknown> {
   if (method !== 'stats' && method !== 'allocations' && method !== 'trim' && method !== 'configure')
     throw protocolError('A pool has no such method');
-  return (await holdings.open()).pool[method](argument as never);
+  return (await resources.open()).pool[method](argument as never);
 }
 
 export const DEVICE_OPERATIONS: Record<string, Operation> = {
@@ -85,25 +91,25 @@ export const DEVICE_OPERATIONS: Record<string, Operation> = {
   free: { run: free },
   read: { run: read },
   write: {
-    run: ({ arrays }, { fields }) => arrays.get(fields.handle).array.write(fields.data, fields.offset as number),
+    run: ({ arrays }, { fields }) => arrays.require(fields.handle).array.write(fields.data, fields.offset as number),
   },
   copy: {
     run: ({ arrays }, { fields: { handle, source, range } }) =>
-      arrays.get(handle).array.copyFrom(source as DeviceArray<unknown>, range as object),
+      arrays.require(handle).array.copyFrom(source as DeviceArray<unknown>, range as object),
   },
   define: {
-    run({ kernels, tenancy }, { fields: { handle, kernel } }) {
+    run({ kernels, context }, { fields: { handle, kernel } }) {
       kernels.requireRoomFor(handle);
-      kernels.set(handle, tenancy.kernels.get(kernel));
+      kernels.set(handle, context.kernels.get(kernel));
     },
   },
   run: { kind: 'kernel', run },
   pool: { run: pool },
-  // The whole device's figures would show what other tenants are doing.
+  // These are the tenant's own figures, since the whole device's would show what other tenants are doing.
   usage: {
-    run: ({ tenancy }) => ({
-      usedBytes: tenancy.meter.usage().memoryBytes,
-      totalBytes: tenancy.description.memoryBytes,
+    run: ({ context }) => ({
+      usedBytes: context.meter.usage().memoryBytes,
+      totalBytes: context.description.memoryBytes,
     }),
   },
 };

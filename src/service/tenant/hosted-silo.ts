@@ -8,15 +8,15 @@ import { behaviourOf } from '../../schema/actor.js';
 import type { Actor, Contract, Implementation } from '../../schema/actor-types.js';
 import { decoderOf, encoderOf, type Decoder, type Encoder } from '../../schema/codec.js';
 import { ErrorList } from '../protocol/failures.js';
-import { protocolError, type Fields } from '../protocol/terms.js';
+import { protocolError, type Fields } from '../protocol/definitions.js';
 import { HEAP_BYTES } from './messages.js';
 
-/** The session keeps the time. */
+/** Calls to a hosted silo have no deadline of their own, since the session applies the time limit. */
 export const NO_DEADLINE = { timeoutMs: Infinity };
 
-/** A single call takes up to 1.4 KB while it runs, and a process that runs out of heap loses all that it holds. */
+/** The most single calls that may be running. Each takes up to 1.4 KB, and running out of heap would end the process. */
 const MAX_CALLS = HEAP_BYTES / 2048;
-/** Over all the tenant's silos. */
+/** The single calls that are running, over all the tenant's silos. */
 let runningCalls = 0;
 
 const tooManyCalls = (): GpuActorsError =>
@@ -25,10 +25,10 @@ const tooManyCalls = (): GpuActorsError =>
     `A tenant may have ${MAX_CALLS} single calls running, so this batch did not run. Make fewer at once, or use many().`,
   );
 
-/** These befall a whole batch, and the session has to see them. */
+/** The errors that fail a whole batch. They are thrown, so that the session sees an overrun or a lost device. */
 const BATCH_FAILURES: string[] = ['ABORTED', 'OUTCOME_UNKNOWN', 'DEVICE_LOST'];
 
-/** The reverse of a client's endpoint. */
+/** One message, with the functions that decode its call records and encode its replies. */
 interface Receiver {
   readonly method: Method;
   readonly type: Actor<Contract>;
@@ -77,7 +77,7 @@ export class HostedSilo {
     return receiver;
   }
 
-  /** Runs call records as one batch, and fills in their replies. A failure is 1 more than its error's position. */
+  /** Runs call records as one batch, and fills in their replies. A failed call's failure word is 1 + its error's index. */
   async runCalls(words: Int32Array, options: ActorCallOptions): Promise<GpuActorsError[]> {
     const records = this.#recordsIn(words);
     runningCalls += records.length;
@@ -89,7 +89,7 @@ export class HostedSilo {
 
   /** Settles once the engine has finished with all the calls so far, even those that have been given up. */
   async idle(): Promise<void> {
-    // It changes nothing, and takes its place in the order. If the device has failed, the next request finds that.
+    // Setting no tables changes nothing, but waits its turn. If the device has failed, the next request reports that.
     if (this.#types.length > 0) await this.silo.setTables(this.#types[0], {}, NO_DEADLINE).catch(() => {});
   }
 
@@ -108,7 +108,7 @@ export class HostedSilo {
     return list.errors;
   }
 
-  /** All are found before any runs, so a batch that is malformed or too large changes nothing. */
+  /** Finds every record before any runs, so that a batch that is malformed or too large changes nothing. */
   #recordsIn(words: Int32Array): [offset: number, Receiver][] {
     const records: [number, Receiver][] = [];
     for (let offset = 0; offset < words.byteLength;) {
@@ -122,7 +122,7 @@ export class HostedSilo {
     return records;
   }
 
-  /** Sends on all that a feed gives, as it comes. It is the client that holds calls back for a slow consumer. */
+  /** Sends the client all that a feed gives, as it comes. The client holds its own calls back for a slow reader. */
   forward(feed: number, source: AsyncIterable<unknown>, notify: (head: Fields) => void): void {
     const iterator = source[Symbol.asyncIterator]();
     this.unsubscribe(feed);

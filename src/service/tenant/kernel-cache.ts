@@ -6,7 +6,7 @@ import { verifyKernel } from './verify.js';
 const CACHE_BYTES = 64 << 20;
 const MAX_KERNELS = 1024;
 
-/** A tenant's kernels by their content. Another tenant has another cache, so no timing shows what it has run. */
+/** Caches a tenant's kernels by their content. Tenants share no cache, so timing cannot show what another has run. */
 export class KernelCache {
   compiled = 0;
   readonly #trusted: boolean;

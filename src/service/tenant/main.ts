@@ -2,18 +2,19 @@
 
 import '../../base/disposal.js';
 import type { Socket } from 'node:net';
-import { Host } from './host.js';
+import { TenantServer } from './server.js';
 import type { ToTenant } from './messages.js';
 
-let host: Host | undefined;
+let server: TenantServer | undefined;
 
 process.on('message', (message: ToTenant, socket) => {
-  if (message.type === 'configure') host ??= new Host(message.settings, (news) => process.send!(news, () => {}));
-  host!.receive(message, socket as Socket | undefined);
+  if (message.type === 'configure')
+    server ??= new TenantServer(message.settings, (message) => process.send!(message, () => {}));
+  server!.receive(message, socket as Socket | undefined);
 });
 
-// An orderly exit would wait for a kernel that may never end.
+// The service has gone. An orderly exit would wait for a kernel that may never end.
 process.on('disconnect', () => process.kill(process.pid, 'SIGKILL'));
 
-// A terminal or a service manager signals the whole group, and it is for the service to drain it.
+// A terminal or a service manager signals the whole process group, but it is the service that stops this process.
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => {});

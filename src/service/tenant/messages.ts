@@ -1,54 +1,53 @@
-// What the service and a tenant's process tell each other.
+// The messages between the service and a tenant's process.
 
+import type { PlainError } from '../../base/plain-error.js';
 import type { DeviceDescription } from '../../device/backend.js';
 import type { Quota, QuotaUsage } from '../quota/quota.js';
-import type { Served } from './request-log.js';
+import type { RequestReport } from './request-log.js';
 
-export const PULSE_MS = 100;
+export const HEARTBEAT_MS = 100;
 
-/** The most that Node gives a program by default, so that what fits in a client's heap fits in its tenant's. */
+/** A tenant's JavaScript heap. It is Node's largest default, so that what fits in a client's heap fits there too. */
 export const HEAP_BYTES = 2 ** 32;
 
 export interface TenantSettings {
   readonly device: DeviceDescription;
   readonly trusted: boolean;
   readonly quota: Quota;
-  /** The part of the time for which it may have work running. */
+  /** The part of the time for which the tenant may have work running. */
   readonly share: number;
   readonly graceMs: number;
   /** How long work may go on past its time limit, or block the thread, before the process is taken to have hung. */
   readonly hangMs: number;
-  /** Whether the service wants to hear how its requests went. */
-  readonly isObserved?: boolean;
-  /** Why the tenant's last process ended, if it had one. */
-  readonly lastEnding: string | undefined;
-}
-
-/** What the clients of a process that is about to end are told. */
-export interface Farewell {
-  readonly code: string;
-  readonly message: string;
+  /** Whether heartbeats carry a `RequestReport`. */
+  readonly reportsRequests: boolean;
+  /** How the tenant's last process failed, if it did. */
+  readonly lastFailure: string | undefined;
 }
 
 export type ToTenant =
   | { readonly type: 'configure'; readonly settings: TenantSettings }
-  // It comes with a client's socket, whose request has been read and whose token has been checked.
+  // Comes with a client's socket, whose request has been read and whose token has been checked.
   | { readonly type: 'socket' }
-  // The last socket may be answered.
+  // Follows 'socket', once the service no longer reads from that socket.
   | { readonly type: 'connect'; readonly headers: Record<string, string | undefined> }
   | { readonly type: 'run'; readonly id: number; readonly body: Buffer; readonly traceparent: unknown }
-  | { readonly type: 'drain' }
-  | { readonly type: 'end'; readonly farewell: Farewell };
+  | { readonly type: 'stop' }
+  | { readonly type: 'close'; readonly error: PlainError };
 
 export interface ProcessUsage extends QuotaUsage {
   /** How many kernels were verified and compiled, and not found in the cache. */
   readonly compiledKernels: number;
 }
 
+/** `isFinished` says that the process was told to stop, and has no work left. */
+export type Heartbeat = { type: 'heartbeat'; usage: ProcessUsage; report?: RequestReport; isFinished: boolean };
+
+/** The reply to 'run'. `code` is that of its error. */
+export type HttpReply = { readonly body: string; readonly code: string | undefined };
+
 export type FromTenant =
-  | { readonly type: 'pulse'; readonly usage: ProcessUsage }
-  | { readonly type: 'served'; readonly served: Served }
-  | { readonly type: 'ran'; readonly id: number; readonly body: string; readonly code: string | undefined }
-  // It asks to be ended and replaced. The reason follows the words "its process".
-  | { readonly type: 'failed'; readonly reason: string }
-  | { readonly type: 'drained' };
+  | Heartbeat
+  | ({ readonly type: 'reply'; readonly id: number } & HttpReply)
+  // The process asks to be replaced. `failure` completes "its process …".
+  | { readonly type: 'failed'; readonly failure: string };

@@ -1,36 +1,37 @@
+import { systemClock } from '../../base/clock.js';
 import type { ForeignSpan } from '../../telemetry/tracer.js';
-import type { Fields } from '../protocol/terms.js';
+import type { Fields } from '../protocol/definitions.js';
 
-/** In one pulse. Requests past these are still counted, but leave no duration or no span. */
+/** The most in one report. Requests past these are still counted, but leave no duration or no span. */
 const [MAX_DURATIONS, MAX_SPANS] = [10_000, 100];
 const SAMPLED_TRACEPARENT = /^00-[\da-f]{32}-[\da-f]{16}-[\da-f][13579bdf]$/;
 
-/** What a tenant's process has answered since its last pulse. */
-export interface Served {
+/** The requests that a tenant's process has answered since its last heartbeat. */
+export interface RequestReport {
   readonly durationsMs: number[];
   readonly spans: ForeignSpan[];
   failed: number;
 }
 
-/** A tenant's process has no exporter and no secrets for one, so it only takes notes for the service. */
+/** Records requests for the service to export, since a tenant's process has no exporter and must not have its secrets. */
 export class RequestLog {
-  #served: Served | undefined;
+  #report: RequestReport | undefined;
 
-  /** For a request with a known operation. `arrivedMs` is from `performance.now()`. */
-  note({ op, traceparent }: Fields, arrivedMs: number, code: string | undefined): void {
-    const served = (this.#served ??= { durationsMs: [], spans: [], failed: 0 });
-    const durationMs = performance.now() - arrivedMs;
-    if (code !== undefined) served.failed++;
-    if (served.durationsMs.length < MAX_DURATIONS) served.durationsMs.push(durationMs);
-    if (typeof traceparent !== 'string' || served.spans.length >= MAX_SPANS || !SAMPLED_TRACEPARENT.test(traceparent))
+  /** Records a finished request, whose `op` is a known one. `arrivedMs` is monotonic time, and `code` that of its error. */
+  record({ op, traceparent }: Fields, arrivedMs: number, code: string | undefined): void {
+    const report = (this.#report ??= { durationsMs: [], spans: [], failed: 0 });
+    const durationMs = systemClock.monotonicMs() - arrivedMs;
+    if (code !== undefined) report.failed++;
+    if (report.durationsMs.length < MAX_DURATIONS) report.durationsMs.push(durationMs);
+    if (typeof traceparent !== 'string' || report.spans.length >= MAX_SPANS || !SAMPLED_TRACEPARENT.test(traceparent))
       return;
-    const endMs = Date.now();
-    served.spans.push({ name: `service.${String(op)}`, traceparent, startMs: endMs - durationMs, endMs, code });
+    const endMs = systemClock.now();
+    report.spans.push({ name: `service.${String(op)}`, traceparent, startMs: endMs - durationMs, endMs, code });
   }
 
-  take(): Served | undefined {
-    const served = this.#served;
-    this.#served = undefined;
-    return served;
+  take(): RequestReport | undefined {
+    const report = this.#report;
+    this.#report = undefined;
+    return report;
   }
 }

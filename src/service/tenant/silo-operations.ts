@@ -1,3 +1,5 @@
+// The protocol's operations on a silo.
+
 import { setImmediate } from 'node:timers/promises';
 import { startDirectSilo } from '../../actors/direct/start.js';
 import { checkProgram } from '../../actors/program.js';
@@ -9,65 +11,70 @@ import { storageOf } from '../../schema/storage.js';
 import { NO_TELEMETRY } from '../../telemetry/telemetry.js';
 import { encodeFrame } from '../protocol/encode.js';
 import { packFailures } from '../protocol/failures.js';
-import { isFields, protocolError } from '../protocol/terms.js';
-import type { Call, Holdings, Operation } from './holdings.js';
+import { lengthOf } from '../protocol/frames.js';
+import { isFields, protocolError } from '../protocol/definitions.js';
+import type { Invocation, SessionResources, Operation } from './resources.js';
 import { HostedSilo, NO_DEADLINE, type Reference } from './hosted-silo.js';
-import { METERED_DEVICE } from './tenancy.js';
+import { METERED_DEVICE } from './context.js';
 import { verifyImplementation } from './verify.js';
 
 const MAX_FEEDS = 1024;
 
-const optionsOf = ({ fields, signal }: Call): ActorCallOptions => ({
+const optionsOf = ({ fields, signal }: Invocation): ActorCallOptions => ({
   ...NO_DEADLINE,
   signal,
   idempotencyKey: fields.idempotencyKey as string | undefined,
 });
 
-async function start(holdings: Holdings, { fields: { actors, seed, limits = {}, deadLetters } }: Call): Promise<void> {
-  if (holdings.device) throw protocolError('A silo is started after its session has opened a device');
+async function start(
+  resources: SessionResources,
+  { fields: { actors, seed, limits = {}, deadLetters } }: Invocation,
+): Promise<void> {
+  if (resources.device) throw protocolError('A silo is started after its session has opened a device');
   if (!Array.isArray(actors) || !isFields(limits)) throw protocolError('A silo needs a list of actors');
   const implementations = actors.map(verifyImplementation);
   const program = checkProgram(implementations, seed, {
     ...limits,
-    deviceBytes: Math.min((limits.deviceBytes ?? Infinity) as number, holdings.tenancy.description.memoryBytes),
+    deviceBytes: Math.min((limits.deviceBytes ?? Infinity) as number, resources.context.description.memoryBytes),
     // Actors that moved to the server's own memory would be outside the quota.
     hostBytes: 0,
   });
-  const note = (value: unknown): void => holdings.notify({ feed: deadLetters, value });
+  const note = (value: unknown): void => resources.notify({ feed: deadLetters, value });
   const telemetry = Number.isSafeInteger(deadLetters)
     ? { ...NO_TELEMETRY, deadLetters: { note, latest: () => [] } }
     : undefined;
   const { silo } = await startDirectSilo(program, { device: METERED_DEVICE }, { telemetry });
-  holdings.device = silo.device;
-  holdings.hosted = new HostedSilo(silo, implementations);
+  resources.device = silo.device;
+  resources.hosted = new HostedSilo(silo, implementations);
 }
 
+/** Makes an operation that needs the session's silo. */
 function onSilo(
   kind: Operation['kind'],
-  run: (hosted: HostedSilo, call: Call, holdings: Holdings) => unknown,
+  run: (hosted: HostedSilo, call: Invocation, resources: SessionResources) => unknown,
 ): Operation {
   return {
     kind,
-    async run(holdings, call) {
-      const { hosted } = holdings;
+    async run(resources, call) {
+      const { hosted } = resources;
       if (!hosted) throw protocolError('This session has no silo');
       try {
-        return await run(hosted, call, holdings);
+        return await run(hosted, call, resources);
       } finally {
-        // The events of a batch go out before its reply.
+        // This lets the feeds send a batch's events before its reply.
         if (hosted.feedCount > 0) await setImmediate();
       }
     },
   };
 }
 
-async function calls(hosted: HostedSilo, call: Call): Promise<object> {
+async function calls(hosted: HostedSilo, call: Invocation): Promise<object> {
   const { records } = call.fields;
   if (storageOf(records) !== 'i32') throw protocolError('Call records are not an array of i32');
   return { errors: await hosted.runCalls(records as Int32Array, optionsOf(call)), records };
 }
 
-async function bulk(hosted: HostedSilo, call: Call, { tenancy }: Holdings): Promise<object> {
+async function bulk(hosted: HostedSilo, call: Invocation, { context }: SessionResources): Promise<object> {
   const { silo } = hosted;
   const { fields } = call;
   const { method, type } = hosted.receiverOf(fields.method);
@@ -75,7 +82,7 @@ async function bulk(hosted: HostedSilo, call: Call, { tenancy }: Holdings): Prom
   const replyBytes = method.message.returns && !into ? layoutOf(method.message.returns).bytes : 0;
   const isToAll = fields.op === 'all';
   const rows = isToAll && replyBytes ? await silo.count(type, undefined, NO_DEADLINE) : (keys as unknown[])?.length;
-  const refusal = tenancy.meter.refuseSize(replyBytes * (rows || 0));
+  const refusal = context.meter.refuseSize(replyBytes * (rows || 0));
   if (refusal) throw refusal;
   const reference = isToAll ? silo.all(type, optionsOf(call)) : silo.many(type, keys, optionsOf(call));
   const replies = await (reference as Reference)[method.name](args, into ? { into } : undefined);
@@ -83,7 +90,7 @@ async function bulk(hosted: HostedSilo, call: Call, { tenancy }: Holdings): Prom
   return { ...rest, values: into ? undefined : values, failures: packFailures(errors) };
 }
 
-function query(hosted: HostedSilo, call: Call): Promise<unknown> {
+function query(hosted: HostedSilo, call: Invocation): Promise<unknown> {
   const { type: position, name, code, fields, limit, k } = call.fields;
   const { silo } = hosted;
   const type = hosted.typeAt(position);
@@ -98,15 +105,18 @@ function query(hosted: HostedSilo, call: Call): Promise<unknown> {
   throw protocolError('A silo has no such query');
 }
 
-async function limitedQuery(hosted: HostedSilo, call: Call, { tenancy }: Holdings): Promise<unknown> {
+async function limitedQuery(hosted: HostedSilo, call: Invocation, { context }: SessionResources): Promise<unknown> {
   const value = await query(hosted, call);
-  const { text, parts } = encodeFrame({ value });
-  const refusal = tenancy.meter.refuseSize(parts.reduce((sum, part) => sum + part.byteLength, text.length));
+  const refusal = context.meter.refuseSize(lengthOf(encodeFrame({ value })));
   if (refusal) throw refusal;
   return value;
 }
 
-function subscribe(hosted: HostedSilo, { fields: { feed, type, event } }: Call, { notify }: Holdings): void {
+function subscribe(
+  hosted: HostedSilo,
+  { fields: { feed, type, event } }: Invocation,
+  { notify }: SessionResources,
+): void {
   if (!Number.isSafeInteger(feed)) throw protocolError('A feed is not named by a whole number');
   if (hosted.feedCount >= MAX_FEEDS)
     throw new GpuActorsError('LIMIT_EXCEEDED', `A remote silo may have ${MAX_FEEDS} consumers. End some.`);

@@ -21,7 +21,7 @@ const NATIVE_OPTIONS = [
 const forbidden = (what: string, remedy: string): GpuActorsError =>
   new GpuActorsError('FORBIDDEN', `Only a trusted tenant may run ${what}. ${remedy}, or ask to be marked trusted.`);
 
-/** It has been through the compiler's front end, and has its checks, by the time that this returns. */
+/** Builds a kernel from its wire form. It runs the compiler's front end now, so that a bad one is refused here. */
 export function verifyKernel(sent: unknown, trusted: boolean): Kernel<unknown> {
   const { params, body, options = {}, native } = knownFields(sent, ['params', 'body', 'options', 'native'], 'A kernel');
   if (native !== undefined) {
@@ -35,6 +35,7 @@ export function verifyKernel(sent: unknown, trusted: boolean): Kernel<unknown> {
   if (given.unchecked && !trusted) throw forbidden('an unchecked kernel', 'Take `unchecked` off');
   const declare = given.groupSize === undefined ? kernel : groupKernel;
   const made = declare(reviveFields(params), fromPortable(body)[0] as never, given as never);
+  // Asking what it writes is what compiles it.
   definitionOf(made).writes([]);
   return made;
 }

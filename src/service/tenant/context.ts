@@ -1,3 +1,5 @@
+import { systemClock } from '../../base/clock.js';
+import type { GpuActorsError } from '../../base/errors.js';
 import type { DeviceDescription } from '../../device/backend.js';
 import { openBackend } from '../../device/open.js';
 import { registerBackend } from '../../device/registry.js';
@@ -13,11 +15,13 @@ export const METERED_DEVICE = 'service';
 const COLLECT_AFTER_MS = 250;
 
 /** What all the sessions of one tenant share. */
-export class Tenancy {
+export class TenantContext {
   readonly meter: Meter;
   readonly kernels: KernelCache;
   readonly requests: RequestLog | undefined;
   settings: TenantSettings;
+  /** Set once the service is stopping. New work then gets it as its answer. */
+  refusal: GpuActorsError | undefined;
   #willCollect = false;
 
   constructor(settings: TenantSettings) {
@@ -25,7 +29,7 @@ export class Tenancy {
     this.settings = settings;
     this.meter = new Meter(quota, () => this.settings.share);
     this.kernels = new KernelCache(trusted);
-    this.requests = settings.isObserved ? new RequestLog() : undefined;
+    this.requests = settings.reportsRequests ? new RequestLog() : undefined;
     registerBackend({
       name: METERED_DEVICE,
       list: async () => [{ ...device, id: `${METERED_DEVICE}:0` }],
@@ -38,17 +42,17 @@ export class Tenancy {
     this.meter.quota = settings.quota;
   }
 
-  /** For when something was let go of whose memory comes back only once it is collected. */
+  /** Schedules a garbage collection, for memory that is freed only then: loaded kernels, and all of a CPU device's. */
   collectSoon(): void {
     if (this.#willCollect) return;
     this.#willCollect = true;
-    setTimeout(() => {
+    systemClock.after(COLLECT_AFTER_MS, () => {
       this.#willCollect = false;
       globalThis.gc?.();
-    }, COLLECT_AFTER_MS);
+    });
   }
 
-  /** The device, as far as the tenant can use it. No memory is shared across a network. */
+  /** The device as the tenant sees it: with its quota as its memory, and with no kind that the host would share. */
   get description(): DeviceDescription {
     const { device, quota, trusted } = this.settings;
     const { memoryKinds, nativeLanguages } = device.capabilities;

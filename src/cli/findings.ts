@@ -10,6 +10,7 @@ import { manifest } from './manifest.js';
 import { inUnits } from './output.js';
 import { selfTest } from './self-test.js';
 
+/** One line of `doctor`'s report. */
 export interface Finding {
   /** `missing` is for what the library can do without. */
   readonly status: 'ok' | 'missing' | 'failed';
@@ -39,7 +40,7 @@ export async function* examine(named: readonly string[] | undefined): AsyncGener
     yield await findingOf(device, () => selfTest(device), named ? undefined : 'UNSUPPORTED');
 }
 
-/** `optional` is the code of an error that only means that something is missing. */
+/** Runs a check. An error with the code `optional` only means that something is missing. */
 async function findingOf(subject: string, check: () => Promise<string>, optional?: string): Promise<Finding> {
   try {
     return { status: 'ok', subject, message: await check() };
@@ -50,7 +51,7 @@ async function findingOf(subject: string, check: () => Promise<string>, optional
 }
 
 async function checkNode(): Promise<string> {
-  // The one part of the library that tells a supported release from the ones just before it.
+  // zlib.crc32 is the newest of Node's features that the library needs.
   if (!('crc32' in (await import('node:zlib')))) {
     const message = `Node ${process.versions.node} is too old. Install one that meets ${manifest.engines.node}.`;
     throw new GpuActorsError('UNSUPPORTED', message);

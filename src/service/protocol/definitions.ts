@@ -1,15 +1,20 @@
-// What both ends of a connection agree on. docs/protocol.md is the full account.
+// The paths, limits and types that both ends of a connection use. docs/protocol.md is the specification.
 
 import { GpuActorsError } from '../../base/errors.js';
 import type { DeviceDescription } from '../../device/backend.js';
+import { layoutOf } from '../../schema/layout.js';
+import type { Shape } from '../../schema/shape.js';
 
 export const PATHS = { connect: '/v1/connect', run: '/v1/run', usage: '/v1/usage' };
 
-/** Names the session that a client wants back after losing its connection. */
+/** The header that names the session that a client wants back after losing its connection. */
 export const RESUME_HEADER = 'gpu-actors-resume';
 
-/** Large enough to fill a link, and small enough to stay in a cache and to let pings through. */
+/** Transfers go in pieces of this size: enough to fill a network, and small enough for a cache and to let pings through. */
 export const PIECE_BYTES = 1 << 20;
+
+export const rowsPerPiece = (shape: Shape): number =>
+  Math.max(1, Math.floor(PIECE_BYTES / (layoutOf(shape).bytes || 1)));
 
 /** The service stops reading once this much waits, not counting a cancellable request at the front. */
 export const READ_AHEAD = { requests: 4096, bytes: 16 * PIECE_BYTES };
@@ -21,11 +26,11 @@ export const MAX_DEPTH = 64;
 /** The first thing that the service says on a connection. */
 export interface Greeting {
   readonly session: string;
-  /** As far as this tenant may use it. */
+  /** The device, as far as this tenant may use it. */
   readonly device: DeviceDescription;
   /** How long the session outlives its connection. */
   readonly graceMs: number;
-  /** A service that is well is never silent for this long. */
+  /** A healthy service is never silent for this long. */
   readonly silenceMs: number;
 }
 

@@ -1,17 +1,18 @@
 import type { DeviceInfo } from '../device/backend.js';
 import type { SiloSummary, SiloView } from '../silo/view.js';
 import type { Counters } from '../telemetry/counters.js';
-import type { NotedLetter } from '../telemetry/dead-letters.js';
-import type { Board, Figure, Table } from './board.js';
+import type { LoggedDeadLetter } from '../telemetry/dead-letters.js';
+import type { DashboardContent, Figure, Table } from './model.js';
 import { countFigure, faultFigure, formatBytes, formatCount, sumOf } from './format.js';
-import { Gauge } from './gauge.js';
+import { CachedReading } from './cached-reading.js';
 import type { SiloMetrics } from './silo-metrics.js';
 
 const LOOKUP_TIMEOUT_MS = 10_000;
 
-export function siloBoard(view: SiloView, metrics: SiloMetrics, device: DeviceInfo): Board {
+/** A silo's dashboard. */
+export function siloContent(view: SiloView, metrics: SiloMetrics, device: DeviceInfo): DashboardContent {
   const { counters } = metrics;
-  const silos = new Gauge(async () => view.silos());
+  const silos = new CachedReading(async () => view.silos());
   return {
     title: 'Silo',
     subtitle: `${device.id} · ${device.name} · ${device.reason}`,
@@ -34,11 +35,11 @@ export function siloBoard(view: SiloView, metrics: SiloMetrics, device: DeviceIn
         },
       };
     },
-    async contents() {
+    async details() {
       const [live, members = []] = await Promise.all([metrics.live(), silos.value()]);
       return {
         figures: figuresOf(counters),
-        tables: [typesTable(view, counters, live), silosTable(members), lettersTable(view.deadLetters())],
+        tables: [typesTable(view, counters, live), silosTable(members), deadLettersTable(view.deadLetters())],
       };
     },
     lookup: {
@@ -74,7 +75,7 @@ function typesTable({ types }: SiloView, counters: Counters, live: Map<string, n
   return { title: 'Types', columns, firstFigure: 3, rows, whenEmpty: 'This silo hosts no types.' };
 }
 
-/** A row for each device. */
+/** Lists the silos, with a row for each device. */
 function silosTable(silos: readonly SiloSummary[]): Table {
   const rows = silos.flatMap(({ id, host, isSelf, isLeaving, devices, shards }) =>
     devices.map((device) => {
@@ -93,8 +94,8 @@ function silosTable(silos: readonly SiloSummary[]): Table {
   return { title: 'Silos, devices and shards', columns, firstFigure: 5, rows, whenEmpty: 'They cannot be listed now.' };
 }
 
-function lettersTable(letters: readonly NotedLetter[]): Table {
-  const rows = letters.map(({ timeMs, actor, key, message, error }) => [
+function deadLettersTable(deadLetters: readonly LoggedDeadLetter[]): Table {
+  const rows = deadLetters.map(({ timeMs, actor, key, message, error }) => [
     new Date(timeMs).toISOString().slice(0, 19).replace('T', ' '),
     `${actor}.${message}`,
     String(key),

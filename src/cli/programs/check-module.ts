@@ -1,7 +1,7 @@
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { parseCompileError, type Diagnostic } from '../../device/native/diagnostics.js';
 import { validateKernel } from '../../device/native/validate.js';
-import { analysePlan } from '../../engine/analysis.js';
+import { analysePlan, type Analysis } from '../../engine/analysis.js';
 import { makePlan, type Plan } from '../../engine/plan.js';
 import { GrainType } from '../../grains/grain-type.js';
 import type { GrainClass } from '../../grains/types.js';
@@ -11,7 +11,7 @@ import type { UserModule } from '../user-module.js';
 import { actorPrograms, kernelPrograms, type Program } from './programs.js';
 import { TARGETS, type Target } from './targets.js';
 
-export interface Verdict {
+export interface CheckResult {
   readonly kind: 'actor' | 'grain' | 'kernel';
   readonly name: string;
   readonly ok: boolean;
@@ -21,67 +21,65 @@ export interface Verdict {
 const isClean = (diagnostics: readonly Diagnostic[]): boolean =>
   diagnostics.every(({ severity }) => severity !== 'error');
 
-const verdictOn = (kind: Verdict['kind'], name: string, diagnostics: readonly Diagnostic[]): Verdict => ({
+const resultFor = (kind: CheckResult['kind'], name: string, diagnostics: readonly Diagnostic[]): CheckResult => ({
   kind,
   name,
   ok: isClean(diagnostics),
   diagnostics,
 });
 
-/** Compiles all of a module for every target. It throws for a fault that lies in no one part. */
-export async function judge({ actors, grains, kernels }: UserModule): Promise<Verdict[]> {
-  const verdicts = [...judgeActors(actors), ...grains.map(judgeGrain)];
+/** Compiles all of a module for every target. It throws for an error that belongs to no one actor, grain or kernel. */
+export async function checkModule({ actors, grains, kernels }: UserModule): Promise<CheckResult[]> {
+  const results = [...checkActors(actors), ...grains.map(checkGrain)];
   for (const each of kernels) {
     const found = await validateKernel(each.kernel);
     const later = isClean(found) ? errorsOf(() => emitAll((kind) => kernelPrograms(each, kind))) : [];
-    verdicts.push(verdictOn('kernel', each.name, [...found, ...later]));
+    results.push(resultFor('kernel', each.name, [...found, ...later]));
   }
-  return verdicts;
+  return results;
 }
 
-function judgeActors(actors: UserModule['actors']): Verdict[] {
+function checkActors(actors: UserModule['actors']): CheckResult[] {
   if (actors.length === 0) return [];
   const { behaviours, seed, limits } = checkSiloOptions({ actors });
-  // As a durable silo with old state would plan them, so that `upgrade` is compiled too. One that reads `old` cannot be,
-  // since only the storage knows its fields.
-  const pasts = behaviours.map(({ actor, upgrade }) => ({
+  // They are planned as if older state were stored, so that `upgrade` is compiled too. One that reads `old` is not, since
+  // only the storage knows the old fields.
+  const storedVersions = behaviours.map(({ actor, upgrade }) => ({
     hasDrawn: false,
     outdated: /\bold\b/.test(String(upgrade)) ? undefined : { state: actor.state },
   }));
-  const planOf = (all: readonly Behaviour[]): Plan => makePlan(all, seed, limits, () => true, pasts);
+  const planOf = (all: readonly Behaviour[]): Plan => makePlan(all, seed, limits, () => true, storedVersions);
 
   const plan = planOf(behaviours);
-  const together = errorsOf(() => analysePlan(plan));
-  if (together.length === 0) {
-    const wiring = analysePlan(plan);
-    emitAll((kind) => actorPrograms(wiring, kind));
-  }
+  let analysis: Analysis | undefined;
+  errorsOf(() => (analysis = analysePlan(plan)));
+  if (analysis) emitAll((kind) => actorPrograms(analysis!, kind));
   // Compiling stops at the first error, so each type is tried again with the others' code left out.
-  const alone = (kept: Behaviour): Plan => planOf(behaviours.map((each) => (each === kept ? each : emptied(each))));
+  const alone = (kept: Behaviour): Plan => planOf(behaviours.map((each) => (each === kept ? each : withStubs(each))));
   return behaviours.map((each) =>
-    verdictOn('actor', each.actor.name, together.length === 0 ? [] : errorsOf(() => analysePlan(alone(each)))),
+    resultFor('actor', each.actor.name, analysis ? [] : errorsOf(() => analysePlan(alone(each)))),
   );
 }
 
-/** It compiles whatever its message returns. */
-function refuse(): never {
+/** Stands in for any handler. It only throws, so it compiles whatever its message returns. */
+function stub(): never {
   throw new Error('left out');
 }
 
-const emptied = (behaviour: Behaviour): Behaviour => ({
+const withStubs = (behaviour: Behaviour): Behaviour => ({
   ...behaviour,
-  handlers: behaviour.handlers.map(() => refuse),
+  handlers: behaviour.handlers.map(() => stub),
   init: undefined,
   upgrade: undefined,
 });
 
-function judgeGrain(type: GrainClass, position: number, all: readonly GrainClass[]): Verdict {
+function checkGrain(type: GrainClass, position: number, all: readonly GrainClass[]): CheckResult {
   const errors = errorsOf(() => {
     const { id } = new GrainType(type, 0);
     if (all.findIndex((each) => each.id === id) < position)
       throw invalidArgument(`Another grain class has the id ${id}. Give each an id of its own.`);
   });
-  return verdictOn('grain', type.id || type.name, errors);
+  return resultFor('grain', type.id || type.name, errors);
 }
 
 function emitAll(programsFor: (kind: Target['kind']) => Program[]): void {

@@ -1,22 +1,18 @@
-import type { Board, Table } from '../../dashboard/board.js';
-import { countFigure, faultFigure, formatBytes, formatCount, formatFigure, sumOf } from '../../dashboard/format.js';
-import type { DeviceDescription } from '../../device/backend.js';
-import type { Histogram } from '../../telemetry/histogram.js';
-import type { Lodging, TenantUsage } from './lodging.js';
+import type { RunningService } from '../service/server/service.js';
+import type { TenantSupervisor, TenantUsage } from '../service/server/supervisor.js';
+import { countFigure, faultFigure, formatBytes, formatCount, formatFigure, sumOf } from './format.js';
+import type { DashboardContent, Table } from './model.js';
+import type { ServiceMetrics } from './service-metrics.js';
 
-/** It shows how much each tenant uses, and nothing that any has sent. */
-export function serviceBoard(
-  url: string,
-  device: DeviceDescription,
-  lodgings: () => Lodging[],
-  request: Histogram,
-): Board {
-  const total = (name: Exclude<keyof TenantUsage, 'pid'>): number => sumOf(lodgings(), (each) => each.usage()[name]);
-  const failed = (): number => sumOf(lodgings(), (each) => each.failedRequests);
+/** A GPU service's dashboard. It shows how much each tenant uses, and nothing that any has sent. */
+export function serviceContent(service: RunningService, { requestDuration }: ServiceMetrics): DashboardContent {
+  const { url, device } = service;
+  const total = (name: Exclude<keyof TenantUsage, 'pid'>) => sumOf(service.supervisors, (each) => each.usage()[name]);
+  const failed = (): number => sumOf(service.supervisors, (each) => each.failedRequests);
   return {
     title: 'GPU service',
     subtitle: `${url} · ${device.id} · ${device.name} · ${formatBytes(device.memoryBytes)}`,
-    durations: { request },
+    durations: { request: requestDuration },
     sample: async () => ({
       totals: {
         requests: total('requests'),
@@ -26,23 +22,23 @@ export function serviceBoard(
       },
       bytes: { 'all tenants': total('memoryBytes') },
     }),
-    contents: async () => ({
+    details: async () => ({
       figures: [
-        countFigure('Tenants', lodgings().length),
+        countFigure('Tenants', service.supervisors.length),
         countFigure('Open devices', total('openDevices')),
         countFigure('Requests', total('requests')),
         faultFigure('Refused', total('refusedRequests')),
         faultFigure('Failed', failed()),
         faultFigure('Restarts', total('restarts')),
       ],
-      tables: [tenantsTable(lodgings())],
+      tables: [tenantsTable(service.supervisors)],
     }),
   };
 }
 
-function tenantsTable(lodgings: readonly Lodging[]): Table {
-  const rows = lodgings.map((lodging) => {
-    const [usage, { tenant, quota, failedRequests }] = [lodging.usage(), lodging];
+function tenantsTable(supervisors: readonly TenantSupervisor[]): Table {
+  const rows = supervisors.map((supervisor) => {
+    const [usage, { tenant, quota, failedRequests }] = [supervisor.usage(), supervisor];
     const { openDevices, runningKernels, waitingKernels, requests, refusedRequests, restarts } = usage;
     const counts = [openDevices, runningKernels, waitingKernels, requests, refusedRequests, failedRequests, restarts];
     return [

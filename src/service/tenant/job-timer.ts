@@ -1,9 +1,10 @@
+import { systemClock } from '../../base/clock.js';
 import { GpuActorsError } from '../../base/errors.js';
 
 /** Times one request against its tenant's limit. It keeps the limit that it began with. */
-export class JobClock {
+export class JobTimer {
   readonly limitMs: number;
-  readonly #startMs = performance.now();
+  readonly #startMs = systemClock.monotonicMs();
   #blockedMs = 0;
 
   constructor(limitMs: number) {
@@ -11,17 +12,17 @@ export class JobClock {
   }
 
   /**
-   * How far the request is past its limit, or short of it. `blockedMs` is for how long the thread has just been blocked.
-   * Compiling does that, so the longest such time does not count. The service watches those from outside.
+   * How far the request is past its limit, or short of it if negative. `blockedMs` is for how long the thread has just
+   * been blocked. The longest block is taken to be compiling, and does not count. The heartbeat catches a stuck thread.
    */
   overrunMs(blockedMs: number): number {
-    const elapsedMs = performance.now() - this.#startMs;
+    const elapsedMs = systemClock.monotonicMs() - this.#startMs;
     this.#blockedMs = Math.max(this.#blockedMs, Math.min(blockedMs, elapsedMs));
     return elapsedMs - this.#blockedMs - this.limitMs;
   }
 }
 
-/** What a client is told in place of the error that a silo gives for a call which was stopped at the time limit. */
+/** Rewords a silo's error for an aborted call, when it was the time limit that aborted it. */
 export function overrunError(error: GpuActorsError, limitMs: number): GpuActorsError {
   const event = `This call ran past the quota's runTimeMs of ${limitMs}`;
   const remedy = 'put less work in each call, or ask for a larger quota';

@@ -4,16 +4,16 @@ import type { Device, DeviceArray } from '../../device/device-types.js';
 import type { Kernel } from '../../device/kernel-types.js';
 import { openDevice } from '../../device/open.js';
 import type { Shape } from '../../schema/shape.js';
-import { protocolError, type Fields } from '../protocol/terms.js';
+import { protocolError, type Fields } from '../protocol/definitions.js';
 import type { HostedSilo } from './hosted-silo.js';
-import { METERED_DEVICE, type Tenancy } from './tenancy.js';
+import { METERED_DEVICE, type TenantContext } from './context.js';
 
-/** Idle blocks count against the quota, which the tenant's other sessions may need. */
+/** The most that a session's pool keeps idle. It counts against the quota, which the tenant's other sessions share. */
 const MAX_IDLE_BYTES = 32 << 20;
 const MAX_HANDLES = 1 << 16;
 
 /** One request, as an operation sees it. */
-export interface Call {
+export interface Invocation {
   readonly fields: Fields;
   /** It fires if the client cancels, or at the time limit. */
   readonly signal: AbortSignal;
@@ -21,56 +21,45 @@ export interface Call {
   sendPiece(value: unknown): Promise<void> | undefined;
 }
 
+/** How the service runs one `op` of the protocol. */
 export interface Operation {
   /**
-   * With a kind, it waits for a turn on the device. A `batch` has its signal fired at the time limit. A `kernel` sees to
-   * that itself, so that building it does not count.
+   * An operation with a kind waits for a turn on the device. The session aborts a `batch` at the time limit. A `kernel`
+   * applies the limit itself, so that its build does not count.
    */
   readonly kind?: 'kernel' | 'batch';
-  run(holdings: Holdings, call: Call): unknown;
+  run(resources: SessionResources, call: Invocation): unknown;
 }
 
-/** Things that a client has named. The names mean nothing in any other session. */
-class Handles<T> {
-  readonly #things = new Map<unknown, T>();
+/** A session's arrays or kernels, by the numbers that its client chose. Those mean nothing in any other session. */
+class Handles<T> extends Map<unknown, T> {
   readonly #what: string;
 
   constructor(what: string) {
+    super();
     this.#what = what;
   }
 
-  find(handle: unknown): T | undefined {
-    return this.#things.get(handle);
-  }
-
-  get(handle: unknown): T {
-    const thing = this.#things.get(handle);
-    if (thing) return thing;
+  require(handle: unknown): T {
+    const held = this.get(handle);
+    if (held) return held;
     const message = `This connection holds no ${this.#what} ${describe(handle)}. Use one that it made and has not released.`;
     throw new GpuActorsError('USE_AFTER_RELEASE', message);
   }
 
-  /** Throws unless `set` may be called. */
+  /** Throws unless the handle is free, and there is room for another. */
   requireRoomFor(handle: unknown): void {
-    if (!Number.isSafeInteger(handle) || this.#things.has(handle))
+    if (!Number.isSafeInteger(handle) || this.has(handle))
       throw protocolError(`${describe(handle)} is not a whole number that is free to name a ${this.#what}`);
-    if (this.#things.size < MAX_HANDLES) return;
+    if (this.size < MAX_HANDLES) return;
     const message = `A remote device may hold ${MAX_HANDLES} of its ${this.#what}s. Use fewer, or open another.`;
     throw new GpuActorsError('LIMIT_EXCEEDED', message);
   }
-
-  set(handle: unknown, thing: T): void {
-    this.#things.set(handle, thing);
-  }
-
-  delete(handle: unknown): void {
-    this.#things.delete(handle);
-  }
 }
 
-/** All that one session holds. */
-export class Holdings {
-  readonly tenancy: Tenancy;
+/** The device, arrays, kernels and silo that one session holds. */
+export class SessionResources {
+  readonly context: TenantContext;
   /** Sends a message that answers no request, if there is a connection. */
   readonly notify: (head: Fields) => void;
   readonly arrays = new Handles<{ array: DeviceArray<unknown>; shape: Shape }>('device array');
@@ -78,19 +67,19 @@ export class Holdings {
   hosted: HostedSilo | undefined;
   device: Device | undefined;
 
-  constructor(tenancy: Tenancy, notify: (head: Fields) => void) {
-    this.tenancy = tenancy;
+  constructor(context: TenantContext, notify: (head: Fields) => void) {
+    this.context = context;
     this.notify = notify;
   }
 
-  readonly arrayOf = (handle: unknown): object => this.arrays.get(handle).array;
+  readonly arrayOf = (handle: unknown): object => this.arrays.require(handle).array;
 
-  /** The session's silo's device, or else one of its own. */
+  /** Gives the session's device: its silo's, or else one that is opened on first use. */
   async open(): Promise<Device> {
     return (this.device ??= await openDevice(METERED_DEVICE, { pool: { maxIdleBytes: MAX_IDLE_BYTES } }));
   }
 
-  async release(): Promise<void> {
+  async close(): Promise<void> {
     await this.device?.close();
     this.device = this.hosted = undefined;
   }

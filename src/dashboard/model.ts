@@ -1,14 +1,16 @@
-// What a silo or a service gives the dashboard, and what the dashboard gives its page.
+// The dashboard's data: what a silo or a service supplies, and the snapshot that the page draws.
 
 import type { Histogram } from '../telemetry/histogram.js';
 
-export interface Board {
+/** What the dashboard shows of one silo or service. */
+export interface DashboardContent {
   readonly title: string;
   readonly subtitle: string;
-  /** It is called once a second, whether or not anyone looks. Each is by the name of its line in a chart. */
+  /** Reads the charts' values, by the name of each line. It is called once a second, even with no page open. */
   sample(): Promise<{ totals: Record<string, number>; bytes: Record<string, number | undefined> }>;
   readonly durations: Readonly<Record<string, Histogram>>;
-  contents(): Promise<Pick<Snapshot, 'figures' | 'tables'>>;
+  /** Reads the rest of the page. It is called only when a page asks. */
+  details(): Promise<Pick<Snapshot, 'figures' | 'tables'>>;
   readonly lookup?: {
     readonly types: readonly string[];
     /** Gives the state as text, or nothing if there is no such actor. */
@@ -20,13 +22,14 @@ export interface Snapshot {
   readonly title: string;
   readonly subtitle: string;
   readonly figures: readonly Figure[];
-  /** In epoch seconds. Each line has a value or a null for each. */
+  /** The charts' times, in epoch seconds. Each line has a value or a null for each. */
   readonly times: readonly number[];
   readonly charts: readonly Chart[];
   readonly tables: readonly Table[];
   readonly lookupTypes: readonly string[];
 }
 
+/** One headline number. */
 export interface Figure {
   readonly label: string;
   readonly value: string;
@@ -53,6 +56,6 @@ export interface Table {
   /** The columns from this one on hold figures. */
   readonly firstFigure?: number;
   readonly rows: readonly (readonly string[])[];
-  /** What stands in place of no rows. */
+  /** The text to show if there are no rows. */
   readonly whenEmpty: string;
 }
