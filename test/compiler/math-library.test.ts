@@ -3,10 +3,11 @@ import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { MATH_LIBRARY } from '../../src/compiler/math/index.js';
 import { samplesFor, seededRandom, SPECIAL_VALUES } from './math/samples.js';
 import { ALL_DEVICES } from '../support/devices.js';
-import { IS_FULL } from '../support/sizes.js';
 import { edgeRows, literal, NUMBER_TYPES } from './differential/edges.js';
+import { testEach } from './slow-cases.js';
 
 const SAMPLES = 400;
+const FUNCTIONS = Object.keys(MATH_LIBRARY).filter((fn) => fn in Math);
 const { pow } = MATH_LIBRARY;
 const bitsOf = (values) => new BigUint64Array(Float64Array.from(values, (x) => (Number.isNaN(x) ? NaN : x)).buffer);
 
@@ -32,15 +33,13 @@ describe.each(ALL_DEVICES)('on %s', (name) => {
   }
 
   // OpenCL builds slowly, and the others are made of the same operations as these and the cases below.
-  const isChosen = (fn) => IS_FULL || name !== 'opencl' || ['tan', 'atan2', 'expm1', 'asinh', 'cbrt'].includes(fn);
+  const isSlow = (fn) => name === 'opencl' && !['tan', 'atan2', 'expm1', 'asinh', 'cbrt'].includes(fn);
 
-  it.each(Object.keys(MATH_LIBRARY).filter((fn) => fn in Math && isChosen(fn)))(
-    'Math.%s gives the bits that the library gives in Node',
-    (fn) =>
-      expectSameBits(
-        [[`Math.${fn}(${['a', 'b'].slice(0, MATH_LIBRARY[fn].length)})`, MATH_LIBRARY[fn]]],
-        samplesFor(fn, SAMPLES),
-      ),
+  testEach(FUNCTIONS, isSlow)('Math.%s gives the bits that the library gives in Node', (fn) =>
+    expectSameBits(
+      [[`Math.${fn}(${['a', 'b'].slice(0, MATH_LIBRARY[fn].length)})`, MATH_LIBRARY[fn]]],
+      samplesFor(fn, SAMPLES),
+    ),
   );
 
   it('% is exact', () => expectSameBits([['a % b', (a, b) => a % b]], samplesFor('remainder', SAMPLES)));

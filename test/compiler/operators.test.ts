@@ -2,9 +2,9 @@ import { openDevice } from 'gpu-actors';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { STORAGE } from '../../src/schema/storage.js';
 import { ALL_DEVICES } from '../support/devices.js';
-import { IS_FULL } from '../support/sizes.js';
 import { BIGINT_TYPES, edgeRows, EDGES, literal, NUMBER_TYPES, TYPES } from './differential/edges.js';
 import { differences } from './differential/on-device.js';
+import { testEach } from './slow-cases.js';
 
 const words = (text) => text.split(' ');
 const pairs = (left, right = left) => left.flatMap((a) => right.map((b) => [a, b]));
@@ -67,17 +67,17 @@ const NARROW = ['bool', 'i8', 'u8', 'i16', 'u16'];
 describe.each(ALL_DEVICES)('on %s', (name) => {
   // Every type is still met as a right operand, and in stores.
   const isThinned = (type) => NARROW.includes(type) || (name === 'opencl' && ['i32', 'f64', 'u64'].includes(type));
-  const asLeft = (types) => types.filter((type) => IS_FULL || name === 'cpu' || !isThinned(type));
+  const eachLeft = (types) => testEach(types, (type) => name !== 'cpu' && isThinned(type));
   let device;
   beforeAll(async () => void (device = await openDevice(name)));
   afterAll(() => device.close());
   const expectAsInNode = async (cases) => expect(await differences(device, cases)).toEqual([]);
 
-  it.each(asLeft(NUMBER_TYPES))('operators on %s and each other type of number', (left) =>
+  eachLeft(NUMBER_TYPES)('operators on %s and each other type of number', (left) =>
     expectAsInNode(NUMBER_TYPES.map((right) => showing([left, right], [...ON_NUMBERS, ...COMPARISONS, ...NARROWED]))),
   );
 
-  it.each(asLeft(['i8', 'i32', 'u32', 'f32', 'f64']))('operators on %s and a constant', (type) =>
+  eachLeft(['i8', 'i32', 'u32', 'f32', 'f64'])('operators on %s and a constant', (type) =>
     expectAsInNode(
       NUMBER_CONSTANTS.flatMap((value) => withConstant(type, value, [...ON_NUMBERS, ...infix('< >= ===')])),
     ),
@@ -184,7 +184,7 @@ describe.each(ALL_DEVICES)('on %s', (name) => {
       ].map(([type, value]) => showing([], [`slot.${type}`], `slot.${type} = ${literal(value)};`)),
     ));
 
-  it.each(asLeft(TYPES.filter((type) => type !== 'bool')))('compound assignments to %s', (type) => {
+  eachLeft(TYPES.filter((type) => type !== 'bool'))('compound assignments to %s', (type) => {
     const isBigint = BIGINT_TYPES.includes(type);
     const operators = words(`+ - * / % & | ^ << >> && || ?? ${isBigint ? '**' : '>>>'}`);
     const forms = [...operators.map((operator) => `x ${operator}= b`), 'x++', 'x--', '++x', '--x'];

@@ -5,10 +5,11 @@ import { draftOf } from '../../src/compiler/intrinsics.js';
 import { fromPortable } from '../../src/compiler/source/portable/import.js';
 import { definitionOf } from '../../src/device/kernel.js';
 import { zeros } from '../engine/reference/values.js';
-import { affordable, ALL_DEVICES, DEVICES } from '../support/devices.js';
+import { ALL_DEVICES, DEVICES } from '../support/devices.js';
 import { start } from '../support/silo.js';
 import { referenceProgram, State } from './differential/references.js';
 import { deviceFor } from './language/harness.js';
+import { testEach } from './slow-cases.js';
 
 const INPUTS = [0, 1, 2, 3, 7];
 const ORIGIN = { x: 0, y: 0 };
@@ -69,7 +70,7 @@ describe.each(ALL_DEVICES)('on %s', (name) => {
   const inTurn = (bodies) => `(s, x) => [${bodies.map((body) => `() => { ${body} }`)}].map((f) => f())
     .reduce((sum, y) => (sum * 31 + y) % 1000003)`;
 
-  test.each(affordable(name, 0, [true, false]))(
+  testEach([true, false], (inRegisters) => !inRegisters && !DEVICES.includes(name))(
     'a reference keeps the old value, with registers: %s',
     async (inRegisters) => {
       await expectAgreement(await device(), inTurn(Object.values(KEEP_THE_OLD_VALUE)), inRegisters);

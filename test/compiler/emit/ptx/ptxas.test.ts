@@ -1,9 +1,11 @@
-import { describe, expect, test } from 'vitest';
+import { beforeEach, describe, expect, test } from 'vitest';
 import { emitPtx } from '../../../../src/compiler/emit/ptx.js';
 import { assemble, ptxas, runPtxas } from '../../../support/ptxas.js';
 import { at, int, kernel, load, phase, register, store } from './kernels.js';
 
-describe.skipIf(!ptxas)('ptxas', () => {
+describe('ptxas', () => {
+  beforeEach(({ skip }) => skip(!ptxas, 'ptxas is not installed'));
+
   test('a module that it refuses throws its message, every time', () => {
     const ptx = emitPtx(kernel([])).replace('ret;', 'frobnicate;');
     expect(() => assemble(ptx)).toThrow(/error.*frobnicate/);
