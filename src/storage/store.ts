@@ -12,6 +12,13 @@ export interface StoreEntry {
   readonly value: Uint8Array;
 }
 
+/** Changes that have been gathered for one commit. */
+export interface Sealed {
+  readonly writes: StoreWrite[];
+  /** To be called once the writes have been committed. */
+  onDurable(): void;
+}
+
 /** The version of what is stored: see docs/storage-format.md. */
 export const FORMAT_VERSION = 1;
 

@@ -92,7 +92,7 @@ export async function startCore(backend: AnyBackend, program: Program, setting: 
 /** Finishes the jobs that are waiting, makes them durable, and frees the engine. */
 export async function stopCore({ scheduler, durability, consumers, engine }: Core): Promise<void> {
   await new Promise<void>((resolve) => scheduler.after(resolve));
-  await durability?.close();
+  await durability?.stop();
   consumers.close();
   await engine.close();
 }

@@ -1,7 +1,7 @@
+import type { Clock } from '../../base/clock.js';
 import type { Expiry } from '../../base/deadline.js';
 import { GpuActorsError } from '../../base/errors.js';
-import type { Sealed } from '../../storage/actors/journal.js';
-import type { Store } from '../../storage/store.js';
+import type { Sealed, Store } from '../../storage/store.js';
 import type { Scheduler } from '../direct/scheduler.js';
 
 /** Something that may leave the silo only once all that has run before it is durable. */
@@ -42,7 +42,7 @@ export class OutputGate {
   readonly #store: Store;
   readonly #seal: () => Promise<Sealed>;
   readonly #scheduler: Scheduler;
-  readonly #now: () => number;
+  readonly #clock: Clock;
   readonly #limits: GateLimits;
   #open = newGroup();
   /** It is sealed, or being sealed, and is not yet durable. */
@@ -54,11 +54,11 @@ export class OutputGate {
   #committing: Promise<void> | undefined;
   #failedAt = 0;
 
-  constructor(store: Store, seal: () => Promise<Sealed>, scheduler: Scheduler, now: () => number, limits: GateLimits) {
+  constructor(store: Store, seal: () => Promise<Sealed>, scheduler: Scheduler, clock: Clock, limits: GateLimits) {
     this.#store = store;
     this.#seal = seal;
     this.#scheduler = scheduler;
-    this.#now = now;
+    this.#clock = clock;
     this.#limits = limits;
   }
 
@@ -75,7 +75,7 @@ export class OutputGate {
 
   /** For a job that finds `failure` set. It rejects unless the job may run. */
   async recover(): Promise<void> {
-    if (this.#now() - this.#failedAt >= RETRY_AFTER_MS) await this.#commit();
+    if (this.#clock.monotonicMs() - this.#failedAt >= RETRY_AFTER_MS) await this.#commit();
     if (!this.failure) return;
     const { code, message } = this.failure;
     throw new GpuActorsError(code, `This call was not run, since earlier ones cannot be stored. ${message}`, {
@@ -157,7 +157,7 @@ export class OutputGate {
       cause instanceof GpuActorsError
         ? cause
         : new GpuActorsError('STORAGE_ERROR', `Could not store changes: ${String(cause)}`, { cause }));
-    this.#failedAt = this.#now();
+    this.#failedAt = this.#clock.monotonicMs();
     for (const group of this.#groups) group.held = group.held.map((held) => failed(held, failure));
     this.#advance();
   }

@@ -3,8 +3,9 @@ import { RecordMap } from '../../engine/store/record-map.js';
 import { typeName } from '../../schema/shape.js';
 import { LOG_SETTINGS, TypeLog } from '../../storage/actors/type-log.js';
 import type { Description } from '../../storage/actors/upgrade.js';
-import { decoded, entriesOf } from '../../storage/actors/values.js';
+import { decoded } from '../../storage/actors/values.js';
 import { damaged } from '../../storage/errors.js';
+import { entriesOf } from '../../storage/ranges.js';
 import type { Store } from '../../storage/store.js';
 import { numbered, rowFor } from './rows.js';
 

@@ -1,8 +1,9 @@
 import { decode } from '../../grains/encoding.js';
 import { unhostedReference } from '../../grains/reference.js';
-import { CONSUMERS, HEADS, type Head } from '../../grains/streams/archive.js';
-import type { Chunk } from '../../grains/streams/chunk.js';
-import { entriesOf } from '../../storage/actors/values.js';
+import { CHUNKS, CONSUMERS, HEADS } from '../../grains/streams/stored.js';
+import type { Head } from '../../log/log.js';
+import type { Chunk } from '../../log/position.js';
+import { entriesOf } from '../../storage/ranges.js';
 import type { Store } from '../../storage/store.js';
 import { numbered, rowFor } from './rows.js';
 
@@ -49,12 +50,7 @@ export async function readStreams(store: Store): Promise<StoredStream[]> {
     const what = `The stream ${name}`;
     const { first, end } = read(value, what) as Head;
     const stream: StoredStream = { name, kept: 0, consumers: [], subscribers: 0 };
-    for await (const chunk of numbered(
-      store,
-      ['stream', 'chunk', name],
-      [first.chunk, end.chunk],
-      `the stream ${name}`,
-    ))
+    for await (const chunk of numbered(store, [...CHUNKS, name], [first.chunk, end.chunk], `the stream ${name}`))
       stream.kept += (read(chunk, what) as Chunk).items.length;
     for await (const consumer of entriesOf(store, [...CONSUMERS, name])) {
       const named = /^consumer (.*)/s.exec(consumer.key[3] as string);

@@ -1,5 +1,5 @@
-import { entriesOf } from '../../storage/actors/values.js';
 import { damaged } from '../../storage/errors.js';
+import { entriesOf } from '../../storage/ranges.js';
 import type { Store, StoreKey } from '../../storage/store.js';
 
 /** The row of a summary that has this name. It is added if it is new. */

@@ -1,10 +1,11 @@
 import { stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { GpuActorsError } from '../../base/errors.js';
-import { entriesOf, readValue } from '../../storage/actors/values.js';
+import { readValue } from '../../storage/actors/values.js';
 import { damaged, incompatible } from '../../storage/errors.js';
 import { DATA_FILE } from '../../storage/lmdb/folder.js';
 import { prefixedStore } from '../../storage/prefixed-store.js';
+import { entriesOf } from '../../storage/ranges.js';
 import { FORMAT_VERSION, SHARD_COUNT_KEY, type Store } from '../../storage/store.js';
 import { addActors, type StoredActors } from './actors.js';
 import { readGrains, readStreams, type StoredGrains, type StoredStream } from './grains.js';

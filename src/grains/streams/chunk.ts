@@ -1,32 +1,25 @@
 import { GpuActorsError } from '../../base/errors.js';
+import type { Chunk } from '../../log/position.js';
 import { Copier } from '../copy.js';
 import type { Origin } from '../reference.js';
 
 /** The most that one publication may hold, and the most that may wait for room in one stream. */
 export const MAX_WAITING_BYTES = 256 << 20;
 export const CHUNK_BYTES = 64 << 10;
+/** A batch for a reader takes in chunks until it has this much. */
+export const BATCH_BYTES = 4 * CHUNK_BYTES;
 const ITEM = "A stream's item";
 
-/** Items are kept, stored and handed on a chunk at a time. */
-export interface Chunk {
-  readonly items: unknown[];
-  bytes: number;
-  /** When its first item was published. */
+export interface StreamChunk extends Chunk {
+  /** When its first item was published, by the wall clock. */
   publishedMs: number;
 }
 
-/** A place in a stream. `bytes` is the size of all the chunks before this one, so a difference is a backlog. */
-export interface Position {
-  readonly chunk: number;
-  readonly index: number;
-  readonly bytes: number;
-}
-
 /** Copies the items into chunks. */
-export function chunksOf(items: Iterable<unknown>): Chunk[] {
-  const chunks: Chunk[] = [];
+export function chunksOf(items: Iterable<unknown>): StreamChunk[] {
+  const chunks: StreamChunk[] = [];
   const copier = new Copier(ITEM, undefined);
-  let chunk: Chunk | undefined;
+  let chunk: StreamChunk | undefined;
   for (const item of items) {
     if (!chunk || chunk.bytes >= CHUNK_BYTES) chunks.push((chunk = { items: [], bytes: 0, publishedMs: 0 }));
     const before = copier.bytes;
@@ -41,7 +34,7 @@ export function chunksOf(items: Iterable<unknown>): Chunk[] {
 }
 
 /** Adds chunks to a list, joining the small ones. */
-export function appendChunks(list: Chunk[], chunks: readonly Chunk[]): void {
+export function appendChunks(list: StreamChunk[], chunks: readonly StreamChunk[]): void {
   for (const chunk of chunks) {
     const last = list.at(-1);
     if (!last || last.bytes + chunk.bytes > CHUNK_BYTES) list.push(chunk);
@@ -52,6 +45,7 @@ export function appendChunks(list: Chunk[], chunks: readonly Chunk[]): void {
   }
 }
 
+/** Copies items for one reader. The grain references in them become `holder`'s. */
 export function copyItems(items: readonly unknown[], holder: Origin | undefined): unknown[] {
   const copier = new Copier(ITEM, holder);
   return items.map((item) => copier.copyAlone(item));

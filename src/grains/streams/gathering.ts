@@ -1,35 +1,52 @@
 import type { Clock } from '../../base/clock.js';
+import { Iteration } from '../../log/iteration.js';
+import type { Cursor } from '../../log/log.js';
+import { after, type Position } from '../../log/position.js';
+import type { ReadableLog } from '../../log/reader.js';
 import type { Origin } from '../reference.js';
-import { after, type Cursor } from './log.js';
-import { Iteration, type Batch, type ReadableLog } from './reader.js';
+import { copyItems, type StreamChunk } from './chunk.js';
 import type { Gathered, GatherOptions } from './types.js';
 
-/** A reader of micro-batches. Items stay in the log while a batch fills, so waiting puts none of them at risk. */
-export class Gathering extends Iteration {
+/** A stream's log, or a reader's copy of one that is on another machine. */
+export interface ReadableStreamLog extends ReadableLog<StreamChunk> {
+  /** Settles once `end` counts the publications that were on their way to the store. */
+  sync(): Promise<void>;
+}
+
+/** The reader behind `gather()`. Items stay in the log while a batch fills, so a crash meanwhile loses none. */
+export class Gathering extends Iteration<StreamChunk> {
+  readonly #holder: Origin | undefined;
   readonly #options: GatherOptions;
   readonly #clock: Clock;
-  /** Where it stops, once it has been told to drain. */
+  /** The number of the chunk at which it ends, once its `drain` signal has fired. */
   #endChunk = Infinity;
-  /** When the first item of the last batch was published, by the monotonic clock. */
-  #firstMs = 0;
 
-  constructor(log: ReadableLog, cursor: Cursor, options: GatherOptions, clock: Clock, holder: Origin | undefined) {
-    super(log, cursor, { bufferBytes: options.bufferBytes, oneByOne: false, holder });
+  constructor(
+    log: ReadableStreamLog,
+    cursor: Cursor,
+    options: GatherOptions,
+    clock: Clock,
+    holder: Origin | undefined,
+  ) {
+    super(log, cursor, { bufferBytes: options.bufferBytes, batchBytes: Infinity, stepsOf: (steps) => steps });
+    this.#holder = holder;
     this.#options = options;
     this.#clock = clock;
     const stopHere = (): void => {
       this.#endChunk = log.end.chunk;
       this.drain();
     };
-    // The sync lets in the publications that are on their way to the store.
     this.watch(options.drain, () => void log.sync().then(stopHere, stopHere));
   }
 
-  override async take(): Promise<Batch | undefined> {
-    const { maxItems, waitMs } = this.#options;
+  /** The batch that it gives has one item, which is the whole step. */
+  override async take(): Promise<{ items: [Gathered<unknown>]; end: Position } | undefined> {
+    const [{ maxItems, waitMs, borrow }, clock] = [this.#options, this.#clock];
     const start = this.cursor.position;
     const items: unknown[] = [];
     let end = start;
+    // When the batch's first item was published, by the monotonic clock.
+    let firstMs = 0;
     let timer: { isDue: boolean; cancel(): void } | undefined;
     try {
       // A batch that fills the buffer holds its publishers back, so it would grow no more.
@@ -38,8 +55,7 @@ export class Gathering extends Iteration {
           const found = this.chunk(end.chunk);
           const chunk = found instanceof Promise ? await found : found;
           if (!chunk) break;
-          if (items.length === 0)
-            this.#firstMs = this.#clock.monotonicMs() - Math.max(0, this.#clock.now() - chunk.publishedMs);
+          if (items.length === 0) firstMs = clock.monotonicMs() - Math.max(0, clock.now() - chunk.publishedMs);
           const stop = Math.min(chunk.items.length, end.index + maxItems - items.length);
           for (let i = end.index; i < stop; i++) items.push(chunk.items[i]);
           end = stop < chunk.items.length ? { ...end, index: stop } : after(end, chunk);
@@ -47,23 +63,18 @@ export class Gathering extends Iteration {
           if (this.draining) this.end();
           else await this.woken();
         } else {
-          if (this.draining || timer?.isDue || this.#waitedMs >= waitMs) break;
-          timer ??= this.#wakeAfter(waitMs - this.#waitedMs);
+          const leftMs = waitMs - (clock.monotonicMs() - firstMs);
+          if (this.draining || timer?.isDue || leftMs <= 0) break;
+          timer ??= this.#wakeAfter(leftMs);
           await this.woken();
         }
       }
     } finally {
       timer?.cancel();
     }
-    return this.ended ? undefined : { items, end };
-  }
-
-  protected override stepsOf(items: unknown[]): Gathered<unknown>[] {
-    return [{ items: this.#options.borrow ? items : this.copyOf(items), waitedMs: this.#waitedMs }];
-  }
-
-  get #waitedMs(): number {
-    return this.#clock.monotonicMs() - this.#firstMs;
+    if (this.ended) return undefined;
+    const given = borrow ? items : copyItems(items, this.#holder);
+    return { items: [{ items: given, waitedMs: clock.monotonicMs() - firstMs }], end };
   }
 
   #wakeAfter(delayMs: number): { isDue: boolean; cancel(): void } {

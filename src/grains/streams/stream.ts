@@ -1,11 +1,11 @@
 import type { CallOptions } from '../../base/deadline.js';
 import { describe } from '../../base/describe.js';
 import { invalidArgument } from '../../base/errors.js';
+import { iteratorOf, iteratorOnceOpen, type Iteration } from '../../log/iteration.js';
 import { actorShapeOf } from '../../schema/actor.js';
 import { COUNT, FLAG, notTransactional, requireName, requireOptions, SIGNAL, TEXT, TIMEOUT } from '../checks.js';
 import type { Origin } from '../reference.js';
 import { chunksOf } from './chunk.js';
-import type { Iteration } from './reader.js';
 import type { StreamAccess, Unit } from './streams.js';
 import type { Gathered, GatherOptions, ReadOptions, Stream, StreamSource, Subscription } from './types.js';
 
@@ -18,7 +18,7 @@ const GATHER_RULES = { ...READ_RULES, maxItems: COUNT, waitMs: TIMEOUT, drain: S
 /** A reader that no one can read from would hold publishers back for good, and keep its consumer's name. */
 const unreachable = new FinalizationRegistry<Iteration | Promise<Iteration>>((opened) => {
   Promise.resolve(opened).then(
-    (reader) => reader.release(),
+    (reader) => reader.stop(),
     () => {},
   );
 });
@@ -116,23 +116,11 @@ export class NamedStream extends Source implements Stream<unknown> {
   #read(unit: Unit, given: unknown): AsyncIterableIterator<unknown> {
     const options = checkReadOptions(given, `${unit}()`, unit === 'gather' ? GATHER_RULES : READ_RULES);
     const opened = this.#withStreams((streams) => streams.read(this.name, unit, options, this.#origin));
-    const iterator =
-      opened instanceof Promise
-        ? iteratorOnceOpen(opened)
-        : iteratorOf(opened.next.bind(opened), opened.return.bind(opened));
+    const iterator = iteratorOnceOpen(opened);
     // Its `next` lives as long as it does, and longer if that is all that the user kept.
     unreachable.register(iterator.next, opened);
     return iterator;
   }
-}
-
-function iteratorOnceOpen(opened: Promise<Iteration>): AsyncIterableIterator<unknown> {
-  let reader: Iteration | undefined;
-  opened.then((ready) => (reader = ready)).catch(() => {});
-  return iteratorOf(
-    () => reader?.next() ?? opened.then((ready) => ready.next()),
-    () => reader?.return() ?? opened.then((ready) => ready.return()),
-  );
 }
 
 /** Where actors' events come from. */
@@ -173,11 +161,4 @@ export class EventStream extends Source {
       () => items.return!() as Promise<IteratorResult<unknown[]>>,
     );
   }
-}
-
-type Step<T> = () => Promise<IteratorResult<T>>;
-
-function iteratorOf<T>(next: Step<T>, end: Step<T>): AsyncIterableIterator<T> {
-  const iterator: AsyncIterableIterator<T> = { next, return: end, [Symbol.asyncIterator]: () => iterator };
-  return iterator;
 }

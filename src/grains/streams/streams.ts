@@ -3,16 +3,19 @@ import type { CallOptions } from '../../base/deadline.js';
 import { describe } from '../../base/describe.js';
 import { invalidArgument } from '../../base/errors.js';
 import { stopped } from '../../base/lifecycle.js';
+import { Iteration } from '../../log/iteration.js';
+import type { Cursor, Head } from '../../log/log.js';
+import type { Position } from '../../log/position.js';
+import { Reader } from '../../log/reader.js';
+import { entriesOf, SMALL_ENTRIES } from '../../storage/ranges.js';
 import type { Receipt } from '../call.js';
 import { decode } from '../encoding.js';
-import type { StreamsHost } from './host.js';
 import type { Heritage, Origin } from '../reference.js';
-import { entriesUnder } from '../upkeep.js';
-import { Archive, CONSUMERS, HEADS, type Head } from './archive.js';
-import type { Chunk, Position } from './chunk.js';
-import { Gathering } from './gathering.js';
-import { Log, type Cursor } from './log.js';
-import { Iteration, Reader, type ReadableLog } from './reader.js';
+import { BATCH_BYTES, copyItems, type StreamChunk } from './chunk.js';
+import { Gathering, type ReadableStreamLog } from './gathering.js';
+import type { StreamsHost } from './host.js';
+import { CONSUMERS, consumerWrite, HEADS } from './stored.js';
+import { StreamLog } from './stream-log.js';
 import type { GatherOptions, ReadOptions } from './types.js';
 
 /** The method that a reader was opened with. */
@@ -23,7 +26,12 @@ export const cursorNameOf = (consumer: string): string => `consumer ${consumer}`
 
 /** Named streams, wherever they are. Each method takes its place in order before it returns. */
 export interface StreamAccess {
-  publish(name: string, chunks: Chunk[], options: CallOptions | undefined, sender: Heritage | undefined): Promise<void>;
+  publish(
+    name: string,
+    chunks: StreamChunk[],
+    options: CallOptions | undefined,
+    sender: Heritage | undefined,
+  ): Promise<void>;
   read(name: string, unit: Unit, options: ReadOptions, holder: Origin | undefined): Iteration | Promise<Iteration>;
   forget(name: string, consumer: string): Promise<void>;
   /** For a grain's subscription. With an `ending` that has fired, it only keeps the subscription's place. */
@@ -45,17 +53,21 @@ export const alreadyReading = (cursorName: string, name: string): Error =>
   );
 
 export function iterationOf(
-  log: ReadableLog,
+  log: ReadableStreamLog,
   cursor: Cursor,
   unit: Unit,
   options: ReadOptions,
   clock: Clock,
   holder: Origin | undefined,
 ): Iteration {
+  // `items` reads one chunk at a time, so that a position inside the chunk is a count of steps.
+  const batchBytes = unit === 'items' ? 1 : BATCH_BYTES;
+  const stepsOf = (items: readonly unknown[]): unknown[] =>
+    unit === 'items' ? copyItems(items, holder) : [copyItems(items, holder)];
   const reader =
     unit === 'gather'
       ? new Gathering(log, cursor, options as GatherOptions, clock, holder)
-      : new Iteration(log, cursor, { bufferBytes: options.bufferBytes, oneByOne: unit === 'items', holder });
+      : new Iteration(log, cursor, { bufferBytes: options.bufferBytes, batchBytes, stepsOf });
   reader.endOn(options.signal);
   if (!(options as GatherOptions).keepOpen) reader.endOn(holder?.lifetime);
   return reader;
@@ -63,8 +75,8 @@ export function iterationOf(
 
 /** A silo's named streams. One with no consumer and nothing waiting takes no memory. */
 export class Streams implements StreamAccess {
+  readonly logs = new Map<string, StreamLog>();
   readonly #host: StreamsHost;
-  readonly #logs = new Map<string, Log>();
 
   constructor(host: StreamsHost) {
     this.#host = host;
@@ -72,32 +84,25 @@ export class Streams implements StreamAccess {
 
   async load(): Promise<void> {
     const { store, catalog } = this.#host;
-    for await (const { key, value } of entriesUnder(store, HEADS))
+    for await (const { key, value } of entriesOf(store, HEADS, SMALL_ENTRIES))
       this.logOf(key[2] as string).restore(decode(value, 'A stream', catalog) as Head);
-    for await (const { key, value } of entriesUnder(store, CONSUMERS)) {
-      const [log, name] = [this.logOf(key[2] as string), key[3] as string];
-      const stored = decode(value, "A stream's consumer", catalog) as Position;
-      // Chunks go only once they have been read, even if that could not be recorded.
-      const first = log.archive?.head?.first ?? log.end;
-      log.cursorOf(name, name, stored.chunk < first.chunk ? first : stored);
+    for await (const { key, value } of entriesOf(store, CONSUMERS, SMALL_ENTRIES)) {
+      const position = decode(value, "A stream's consumer", catalog) as Position;
+      this.logOf(key[2] as string).restoreConsumer(key[3] as string, position);
     }
   }
 
-  logOf(name: string): Log {
-    const known = this.#logs.get(name);
+  logOf(name: string): StreamLog {
+    const known = this.logs.get(name);
     if (known) return known;
-    const { clock, dispatcher, store, catalog, durable, stopping, telemetry } = this.#host;
-    const archive = durable ? new Archive(name, store, catalog) : undefined;
-    const onEmpty = (): void => void (this.#logs.get(name) === log && this.#logs.delete(name));
-    const log: Log = new Log(name, { clock, dispatcher, logger: telemetry.logger, archive, onEmpty });
-    log.holding = !stopping;
-    this.#logs.set(name, log);
+    const log: StreamLog = new StreamLog(name, this.#host, () => this.logs.get(name) === log && this.logs.delete(name));
+    this.logs.set(name, log);
     return log;
   }
 
   publish(
     name: string,
-    chunks: Chunk[],
+    chunks: StreamChunk[],
     options: CallOptions | undefined,
     sender: Heritage | undefined,
   ): Promise<void> {
@@ -109,7 +114,7 @@ export class Streams implements StreamAccess {
     if (this.#host.stopping) throw stopped(`${unit}()`);
     const log = this.logOf(name);
     const cursorName = options.consumer === undefined ? undefined : cursorNameOf(options.consumer);
-    const cursor = log.cursorOf(cursorName, cursorName ?? 'a reader');
+    const cursor = log.join(cursorName);
     if (cursor.reader) throw alreadyReading(cursorName!, name);
     return iterationOf(log, cursor, unit, options, this.#host.clock, holder);
   }
@@ -121,20 +126,20 @@ export class Streams implements StreamAccess {
 
   async follow(name: string, cursorName: string, label: string, ending: AbortSignal): Promise<Following | undefined> {
     const log = this.logOf(name);
-    const cursor = log.cursorOf(cursorName, label);
+    const cursor = log.join(cursorName, label);
     if (ending.aborted) return undefined;
     const reader = new Reader(log, cursor);
     // From here on only receipts write its position, so an older one cannot overtake them.
     await log.sync().catch((error: unknown) => (reader.end(), Promise.reject(error)));
     const receiptFor = (end: Position): Receipt => ({
-      writes: () => (log.archive && log.cursors.has(cursor) ? [log.archive.consumerWrite(cursorName, end)] : []),
+      writes: () => (log.isStoring && log.cursors.has(cursor) ? [consumerWrite(name, cursorName, end)] : []),
       taken: () => log.advance(cursor, end, true),
     });
     return { reader, receiptFor };
   }
 
   unfollow(name: string, cursorName: string): Promise<void> {
-    this.logOf(name).remove(cursorName);
+    this.logOf(name).forget(cursorName);
     return this.sync(name);
   }
 
@@ -142,32 +147,12 @@ export class Streams implements StreamAccess {
     return this.logOf(name).sync();
   }
 
-  get logs(): Iterable<[name: string, log: Log]> {
-    return this.#logs;
-  }
-
-  /** A reader may itself be waiting for the silo to stop. */
+  /** For a host that has begun to stop: lets in the publications that were waiting for a reader. */
   stopHolding(): void {
-    for (const log of this.#logs.values()) {
-      log.holding = false;
-      this.#host.dispatcher.schedule(log);
-    }
+    for (const log of this.logs.values()) log.onChange();
   }
 
   async stop(): Promise<void> {
-    await Promise.all([...this.#logs.values()].map((log) => close(log)));
+    await Promise.all(Array.from(this.logs.values(), (log) => log.stop()));
   }
-}
-
-async function close(log: Log): Promise<void> {
-  const sync = (): Promise<void> => log.sync().catch(() => {});
-  for (let waiting = Infinity; log.parcels.size < waiting; await sync()) waiting = log.parcels.size;
-  log.parcels.cancel();
-  await sync();
-  // What a stored consumer has left is for the next silo, and what any other has left is for now or never.
-  for (const { name, reader } of log.cursors) {
-    if (log.archive && name !== undefined) reader?.end();
-    else reader?.drain();
-  }
-  await sync();
 }

@@ -1,16 +1,17 @@
 import { onAbort } from '../../base/abort.js';
+import { sleep } from '../../base/clock.js';
 import { describe } from '../../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { randomId, type Random } from '../../base/random.js';
+import { entriesOf, SMALL_ENTRIES } from '../../storage/ranges.js';
 import type { StoreKey } from '../../storage/store.js';
 import type { Receipt } from '../call.js';
 import { commitError } from '../checks.js';
 import { decode, encode } from '../encoding.js';
 import type { GrainType, Method } from '../grain-type.js';
 import type { StreamsHost } from './host.js';
-import { entriesUnder, retryDelayMs } from '../upkeep.js';
-import { copyItems } from './chunk.js';
-import { BATCH_BYTES } from './reader.js';
+import { retryDelayMs } from '../upkeep.js';
+import { BATCH_BYTES, copyItems } from './chunk.js';
 import { EventStream, markRead, NamedStream } from './stream.js';
 import type { StreamAccess } from './streams.js';
 
@@ -62,7 +63,7 @@ export class Subscriptions {
   async load(): Promise<void> {
     const { store, catalog } = this.#host;
     for (const type of catalog.types.values()) {
-      for await (const entry of entriesUnder(store, [...PREFIX, type.id])) {
+      for await (const entry of entriesOf(store, [...PREFIX, type.id], SMALL_ENTRIES)) {
         const [key, ...address] = entry.key.slice(3) as [string, ...Address];
         const [method, consumer] = decode(entry.value, `A subscription of ${type.id}`, catalog) as string[];
         const subscriber = { type, key, address, method, consumer, ending: new AbortController() };
@@ -131,7 +132,8 @@ export class Subscriptions {
           return await (subscriber.address.length === 1 ? this.#followLog(subscriber) : this.#followEvents(subscriber));
         } catch (error) {
           if (!signal.aborted) this.#host.report(error, subscriber, subscriber.method);
-          if (!(await this.#pause(failures, signal))) return;
+          await this.#pause(failures, signal);
+          if (signal.aborted) return;
         }
       }
     };
@@ -195,14 +197,8 @@ export class Subscriptions {
     return false;
   }
 
-  /** Says whether to go on. */
-  async #pause(failures: number, signal: AbortSignal): Promise<boolean> {
-    if (signal.aborted) return false;
-    await new Promise<void>((resolve) => {
-      const wake = (): void => (cancel(), unwatch(), resolve());
-      const cancel = this.#host.clock.after(retryDelayMs(failures), wake);
-      const unwatch = onAbort(signal, wake);
-    });
-    return !signal.aborted;
+  /** Waits before a retry, or until the subscription ends. */
+  #pause(failures: number, signal: AbortSignal): Promise<void> {
+    return sleep(this.#host.clock, retryDelayMs(failures), { signal, keepsAlive: false });
   }
 }

@@ -76,11 +76,11 @@ export class ActorShard implements Shard {
       onEnd: (batch, aftermath) => shard.#runner.keepSendOutcome(batch, aftermath),
     });
     const router = new ShardRouter(name, parts.groupOf);
-    const rider = (): StoreWrite[] => {
+    const extraWrites = (): StoreWrite[] => {
       outbox.addUnattended(outgoingOf(router, { ...UPGRADE, batch: { ...UPGRADE.batch, now: network.clock.now() } }));
       return [...requestTable.takeWrites(), ...outbox.takeWrites()];
     };
-    const durability = { ...coreSettingOf(parts).durability, rider };
+    const durability = { ...coreSettingOf(parts).durability, extraWrites };
     const telemetry = {
       ...network.telemetry,
       deadLetters: { note: network.announceDeadLetter.bind(network), latest: () => [] },
@@ -163,7 +163,6 @@ export class ActorShard implements Shard {
     this.#outbox.close();
     this.core.consumers.stopHolding();
     await stopCore(this.core).catch(() => {});
-    this.#events?.polls.wake();
     this.#requestTable.refuseAll();
   }
 
@@ -301,7 +300,7 @@ export class ActorShard implements Shard {
   #durable(then?: () => void): Promise<void> {
     const gate = this.core.durability?.gate;
     return new Promise((resolve) => {
-      const release = (): void => (then?.(), this.#events?.polls.wake(), resolve());
+      const release = (): void => (then?.(), resolve());
       if (!gate) return release();
       gate.hold({ release }, true);
       gate.hold({ release() {}, fail: this.#onUnstored }, true);

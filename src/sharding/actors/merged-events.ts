@@ -2,12 +2,10 @@ import type { EventColumns } from '../../actors/event-feed.js';
 import { onAbort } from '../../base/abort.js';
 import { Feed } from '../../base/feed.js';
 import { joinColumns } from '../../schema/columns.js';
-import type { Position } from '../../storage/actors/event-log.js';
 import { valueOf, weightOf } from '../links/envelope.js';
 import { ask, type Network } from '../links/network.js';
 import { isUnnamed } from '../links/readers.js';
-import type { EventStep } from './event-server.js';
-import type { ConsumerRequest } from './requests.js';
+import type { ConsumerRequest, EventStep } from './requests.js';
 
 /** An unnamed reader fetches this far ahead. Past it, the shards keep its events. */
 const BACKLOG_BYTES = 16 << 20;
@@ -95,7 +93,7 @@ export class MergedEvents extends Feed<EventColumns> {
   }
 
   async *#fetch(shard: string): AsyncGenerator<EventColumns> {
-    for (let after: Position | undefined; !this.ended;) {
+    for (let after: ConsumerRequest['after']; !this.ended;) {
       const waits = !this.#draining.signal.aborted;
       const answer = await ask(
         this.#network,

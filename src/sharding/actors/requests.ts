@@ -1,5 +1,6 @@
 // What a shard of actors can be asked, and what it answers.
 
+import type { EventColumns } from '../../actors/event-feed.js';
 import type { Query } from '../../actors/queries.js';
 import type { GpuActorsError } from '../../base/errors.js';
 import { plainError, revivedError, type PlainError } from '../../base/plain-error.js';
@@ -7,7 +8,7 @@ import type { Portable } from '../../compiler/source/portable/form.js';
 import type { RowFailure } from '../../engine/engine.js';
 import type { Behaviour } from '../../schema/actor.js';
 import type { TypedArray } from '../../schema/storage.js';
-import type { Position } from '../../storage/actors/event-log.js';
+import type { EventsPosition } from '../../storage/actors/stored-events.js';
 import type { Signature } from './signatures.js';
 
 /** Starts the name of a batch with an idempotency key. It is longer than any such key. */
@@ -111,9 +112,12 @@ export interface ConsumerRequest {
   /** Of two readers with one consumer's name, the one that started later has it. */
   readonly token?: string;
   /** For `read`: how far the consumer has got, and whether to wait a while for more. */
-  readonly after?: Position;
+  readonly after?: EventsPosition;
   readonly waits?: boolean;
 }
+
+/** The answer to `read`. `ended`: the consumer has been forgotten, or taken over. Nothing: there are no more events yet. */
+export type EventStep = { readonly events: EventColumns; readonly end: EventsPosition } | 'ended' | undefined;
 
 /**
  * Messages from one shard to another, as records with a table of their tags. Or else it passes on a write to tables, and

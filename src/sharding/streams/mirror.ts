@@ -1,29 +1,30 @@
 import { decode, type GrainTypes } from '../../grains/encoding.js';
-import type { Chunk, Position } from '../../grains/streams/chunk.js';
-import type { Cursor } from '../../grains/streams/log.js';
-import type { ReadableLog } from '../../grains/streams/reader.js';
+import type { StreamChunk } from '../../grains/streams/chunk.js';
+import type { ReadableStreamLog } from '../../grains/streams/gathering.js';
+import type { Cursor } from '../../log/log.js';
+import { isPast, type Position } from '../../log/position.js';
 import type { RequestSender } from '../links/request-sender.js';
 import { valueOf } from '../links/envelope.js';
 import { ask, tell } from '../links/network.js';
 import { isUnnamed } from '../links/readers.js';
-import { isPast, type Fetched, type Joined, type ReaderId, type StreamRequest } from './requests.js';
+import type { Fetched, Joined, StreamReaderId, StreamRequest } from './requests.js';
 
 export interface MirrorParts {
   readonly requestSender: RequestSender;
   readonly types: GrainTypes;
   readonly shard: string;
-  readonly id: ReaderId;
+  readonly id: StreamReaderId;
   /** Makes a request, after the caller's publications so far. */
   request(request: StreamRequest): Promise<unknown>;
   onLeave(): void;
 }
 
 /** One reader's view of a stream on some shard. It fetches a little ahead, and tells the shard how far the reader is. */
-export class Mirror implements ReadableLog {
+export class Mirror implements ReadableStreamLog {
   end: Position;
   readonly cursor: Cursor;
   readonly #parts: MirrorParts;
-  readonly #chunks = new Map<number, Chunk>();
+  readonly #chunks = new Map<number, StreamChunk>();
   readonly #leaving = new AbortController();
   /** The next chunk to fetch. */
   #next: number;
@@ -35,13 +36,13 @@ export class Mirror implements ReadableLog {
 
   constructor(parts: MirrorParts, { position, end }: Joined) {
     this.end = end;
-    this.cursor = { name: parts.id.cursor, label: parts.id.label, position, reader: undefined };
+    this.cursor = { name: parts.id.cursor, label: parts.id.label, position, hasMissed: false, reader: undefined };
     this.#parts = parts;
     this.#next = position.chunk;
     this.#fetch().catch((error: unknown) => this.#fail(error));
   }
 
-  chunk(number: number): Chunk | Promise<Chunk> {
+  chunk(number: number): StreamChunk | Promise<StreamChunk> {
     return this.#chunks.get(number) ?? this.#fetched(number + 1).then(() => this.#chunks.get(number)!);
   }
 

@@ -4,8 +4,7 @@ import { describe } from '../../base/describe.js';
 import { stopped } from '../../base/lifecycle.js';
 import { encode, type GrainTypes } from '../../grains/encoding.js';
 import type { Origin } from '../../grains/reference.js';
-import { appendChunks, CHUNK_BYTES, type Chunk, type Position } from '../../grains/streams/chunk.js';
-import { DEFAULT_BUFFER_BYTES, Reader, type Iteration } from '../../grains/streams/reader.js';
+import { appendChunks, CHUNK_BYTES, type StreamChunk } from '../../grains/streams/chunk.js';
 import {
   alreadyReading,
   cursorNameOf,
@@ -15,6 +14,9 @@ import {
   type Unit,
 } from '../../grains/streams/streams.js';
 import type { ReadOptions } from '../../grains/streams/types.js';
+import type { Iteration } from '../../log/iteration.js';
+import { isPast, type Position } from '../../log/position.js';
+import { DEFAULT_BUFFER_BYTES, Reader } from '../../log/reader.js';
 import type { Store, StoreKey } from '../../storage/store.js';
 import { hashOfText, shardOf } from '../actors/keys.js';
 import { valueOf } from '../links/envelope.js';
@@ -22,15 +24,15 @@ import { shardName, STREAMS, uniqueName } from '../links/network.js';
 import { nameForReader } from '../links/readers.js';
 import type { RequestSender } from '../links/request-sender.js';
 import { Mirror } from './mirror.js';
-import { isPast, type Joined, type StreamRequest } from './requests.js';
+import type { Joined, StreamRequest } from './requests.js';
 
 /** Where a grain's shard keeps how far a subscription has been handled, since that is committed with the grain's state. */
 const positionKey = (cursor: string): StoreKey => ['stream', 'handled', cursor];
 const MAX_JOINED_CHUNKS = (4 << 20) / CHUNK_BYTES;
 
 /** Publications to one stream that were made in one run of code, with no options, and share a request. */
-interface Parcel {
-  readonly chunks: Chunk[];
+interface OpenBatch {
+  readonly chunks: StreamChunk[];
   readonly done: Promise<void>;
   send(): void;
 }
@@ -40,7 +42,7 @@ export class StreamCaller implements StreamAccess {
   readonly #requestSender: RequestSender;
   readonly #types: GrainTypes;
   readonly #store: Store | undefined;
-  readonly #parcels = new Map<string, Parcel>();
+  readonly #batches = new Map<string, OpenBatch>();
   /** By stream and cursor. */
   readonly #readers = new Map<string, Promise<Mirror>>();
   /** The cursors of the subscriptions that have not been ended. */
@@ -54,15 +56,15 @@ export class StreamCaller implements StreamAccess {
     this.#store = store;
   }
 
-  publish(name: string, chunks: Chunk[], options: CallOptions | undefined): Promise<void> {
+  publish(name: string, chunks: StreamChunk[], options: CallOptions | undefined): Promise<void> {
     if (this.#isStopping) throw stopped('publish()');
     if (options?.signal?.aborted) throw expiryError('publish()', { aborted: options.signal.reason }, false);
     this.#requestSender.requireRoom();
     if (options) return this.#send(name, chunks, options);
-    const parcel = this.#parcels.get(name) ?? this.#beginParcel(name);
-    appendChunks(parcel.chunks, chunks);
-    if (parcel.chunks.length >= MAX_JOINED_CHUNKS) parcel.send();
-    return parcel.done;
+    const batch = this.#batches.get(name) ?? this.#newBatch(name);
+    appendChunks(batch.chunks, chunks);
+    if (batch.chunks.length >= MAX_JOINED_CHUNKS) batch.send();
+    return batch.done;
   }
 
   read(name: string, unit: Unit, options: ReadOptions, holder: Origin | undefined): Promise<Iteration> {
@@ -107,7 +109,7 @@ export class StreamCaller implements StreamAccess {
   /** It gives nothing if it has no readers to wait for. */
   stop(): Promise<unknown> | undefined {
     this.#isStopping = true;
-    for (const parcel of this.#parcels.values()) parcel.send();
+    for (const batch of this.#batches.values()) batch.send();
     if (this.#readers.size === 0) return undefined;
     return Promise.allSettled(
       Array.from(this.#readers.values(), (joining) => joining.then((mirror) => mirror.finish())),
@@ -160,29 +162,27 @@ export class StreamCaller implements StreamAccess {
     return joining;
   }
 
-  #beginParcel(name: string): Parcel {
-    const chunks: Chunk[] = [];
+  #newBatch(name: string): OpenBatch {
+    const chunks: StreamChunk[] = [];
     let send!: () => void;
     const done = new Promise<void>((resolve) => {
       send = () =>
-        this.#parcels.get(name) === parcel &&
-        this.#parcels.delete(name) &&
-        resolve(this.#send(name, chunks, undefined));
+        this.#batches.get(name) === batch && this.#batches.delete(name) && resolve(this.#send(name, chunks, undefined));
     });
-    const parcel: Parcel = { chunks, done, send };
-    this.#parcels.set(name, parcel);
+    const batch: OpenBatch = { chunks, done, send };
+    this.#batches.set(name, batch);
     queueMicrotask(send);
-    return parcel;
+    return batch;
   }
 
-  async #send(stream: string, plain: readonly Chunk[], options: CallOptions | undefined): Promise<void> {
+  async #send(stream: string, plain: readonly StreamChunk[], options: CallOptions | undefined): Promise<void> {
     const chunks = plain.map((chunk) => ({ ...chunk, items: [encode(chunk.items, "A stream's item")] }));
     await this.#request(`publish() to ${describe(stream)}`, { op: 'publish', stream, chunks }, options);
   }
 
   async #request(label: string, request: StreamRequest, options?: CallOptions): Promise<unknown> {
     const { stream } = request as { stream: string };
-    this.#parcels.get(stream)?.send();
+    this.#batches.get(stream)?.send();
     return valueOf(await this.#requestSender.request(label, this.#shardOf(stream), request, options));
   }
 

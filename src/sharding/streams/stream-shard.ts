@@ -1,94 +1,73 @@
-import { every, type Clock } from '../../base/clock.js';
-import { Host } from '../../grains/host.js';
-import { settingsOf } from '../../grains/settings.js';
-import type { Chunk } from '../../grains/streams/chunk.js';
-import type { Cursor, Log } from '../../grains/streams/log.js';
+import { every } from '../../base/clock.js';
+import { Lifecycle } from '../../base/lifecycle.js';
+import { Dispatcher } from '../../grains/dispatcher.js';
+import { unhostedReference } from '../../grains/reference.js';
+import type { StreamChunk } from '../../grains/streams/chunk.js';
+import { Streams } from '../../grains/streams/streams.js';
+import { START } from '../../log/position.js';
 import type { Store } from '../../storage/store.js';
-import { RequestStore, type Ticket } from '../links/request-store.js';
+import { NO_TELEMETRY } from '../../telemetry/telemetry.js';
 import { answerOf, type Envelope, type Reply, type Shard } from '../links/envelope.js';
+import { LogServer } from '../links/log-server.js';
 import type { Network } from '../links/network.js';
-import { forgottenReader, isDeserted, isUnnamed, Polls } from '../links/readers.js';
-import { isPast, type Fetched, type Joined, type ReaderId, type StreamRequest } from './requests.js';
+import { RequestStore, type Ticket } from '../links/request-store.js';
+import type { Fetched, Joined, StreamRequest } from './requests.js';
 
 const FETCH_BYTES = 1 << 20;
 const SWEEP_MS = 1000;
 
-/** Stands at a cursor for a reader that is elsewhere. */
-class Stand {
-  readonly id: ReaderId;
-  readonly bufferBytes: number;
-  readonly polls: Polls;
-  readonly wake = (): void => this.polls.wake();
-  readonly drain = this.wake;
-  readonly end = this.wake;
-
-  constructor(id: ReaderId, clock: Clock) {
-    this.polls = new Polls(clock);
-    this.id = id;
-    this.bufferBytes = id.bufferBytes;
-  }
-}
-
-/** Some of a cluster's named streams. All that it does is stored or can be done again, so it closes at once. */
+/** Some of a cluster's named streams. All that it does is stored or can be done again, so `stop` has nothing to finish. */
 export class StreamShard implements Shard {
-  readonly #host: Host;
+  readonly #streams: Streams;
   readonly #requestStore: RequestStore;
-  readonly #network: Network;
-  readonly #stopSweeping: () => void;
-  /** Each cursor's latest reader, whose late requests must not bring it back once it has left. */
-  readonly #readers = new WeakMap<Cursor, { token: string; hasLeft: boolean }>();
-  #isOpen = true;
+  readonly #server: LogServer<StreamChunk>;
+  readonly #lifecycle = new Lifecycle();
 
   static async open(store: Store, network: Network): Promise<StreamShard> {
-    const hasNoGrains = undefined as never;
-    const host = new Host([], {
+    const streams = new Streams({
       store,
       durable: true,
       clock: network.clock,
-      random: network.random,
-      settings: settingsOf(),
-      siloSeenBy: hasNoGrains,
-      eventsOf: hasNoGrains,
+      telemetry: NO_TELEMETRY,
+      catalog: { referenceClass: unhostedReference },
+      dispatcher: new Dispatcher(network.clock, () => false),
+      stopping: false,
+      requireLateCaller() {},
     });
-    await host.streams.load();
-    return new StreamShard(host, await RequestStore.open(store, network.clock), network);
+    await streams.load();
+    return new StreamShard(streams, store, await RequestStore.open(store, network.clock), network);
   }
 
-  private constructor(host: Host, requestStore: RequestStore, network: Network) {
-    this.#host = host;
+  private constructor(streams: Streams, store: Store, requestStore: RequestStore, network: Network) {
+    this.#streams = streams;
     this.#requestStore = requestStore;
-    this.#network = network;
-    this.#stopSweeping = every(network.clock, SWEEP_MS, () => this.#sweep());
+    this.#server = new LogServer(network);
+    const stopSweeping = every(network.clock, SWEEP_MS, () => streams.logs.forEach((log) => this.#server.sweep(log)));
+    // The logs close after the store, so that their errors for waiting publications are not stored as answers.
+    this.#lifecycle.defer(() => streams.logs.forEach((log) => log.close()));
+    this.#lifecycle.defer(() => (stopSweeping(), requestStore.refuseAll(), store.close()));
   }
 
   async receive(envelope: Envelope): Promise<Reply> {
     const request = envelope.request as StreamRequest;
-    if (!this.#isOpen) return 'again';
+    if (this.#lifecycle.isClosed) return 'again';
     if (envelope.seq > 0 || !('stream' in request))
       return this.#requestStore.receive(envelope, true, (ticket) => this.#run(request, envelope.leftMs, ticket));
     const answer = await answerOf(() => this.#run(request, 0));
-    return this.#isOpen && answer.error?.code !== 'STATE_CONFLICT' ? answer : 'again';
+    return this.#lifecycle.isClosed || answer.error?.code === 'STATE_CONFLICT' ? 'again' : answer;
   }
 
   stop(): Promise<void> {
     return this.close();
   }
 
-  async close(): Promise<void> {
-    this.#isOpen = false;
-    this.#stopSweeping();
-    this.#requestStore.refuseAll();
-    // The errors with which it ends the waiting publications must not be stored as their answers.
-    await this.#host.store.close();
-    for (const [, log] of this.#host.streams.logs) {
-      log.parcels.cancel();
-      for (const { reader } of log.cursors) reader?.wake();
-    }
+  close(): Promise<void> {
+    return this.#lifecycle.close();
   }
 
   async #run(request: StreamRequest, leftMs: number, ticket?: Ticket): Promise<unknown> {
     if (!('stream' in request)) return undefined;
-    const log = this.#host.streams.logOf(request.stream);
+    const log = this.#streams.logOf(request.stream);
     switch (request.op) {
       case 'publish': {
         const receipt = { writes: () => ticket!.receipt(undefined), taken() {} };
@@ -98,64 +77,22 @@ export class StreamShard implements Shard {
       case 'sync':
         return log.sync().then(() => log.end);
       case 'remove':
-        return this.#host.streams.unfollow(request.stream, request.cursor);
+        return this.#streams.unfollow(request.stream, request.cursor);
       case 'join': {
-        const cursor = log.cursorOf(request.cursor, request.label);
-        const { position } = cursor;
-        this.#readers.delete(cursor);
-        this.#attach(log, request);
+        const { position } = this.#server.join(log, request);
         return log.sync().then((): Joined => ({ position, end: log.end }));
       }
       case 'advance':
-      case 'leave': {
-        const cursor = this.#attach(log, request);
-        if (cursor && isPast(request.position, cursor.position)) log.advance(cursor, request.position);
-        if (cursor && request.op === 'leave') {
-          this.#readers.set(cursor, { token: request.token, hasLeft: true });
-          cursor.reader!.wake();
-          log.detach(cursor);
-        }
+      case 'leave':
+        this.#server.advance(log, request, request.position);
+        if (request.op === 'leave') this.#server.leave(log, request);
         return log.sync();
-      }
-      case 'fetch':
-        return this.#fetch(log, request);
-    }
-  }
-
-  async #fetch(log: Log, request: ReaderId & { first: number }): Promise<Fetched> {
-    const cursor = this.#attach(log, request);
-    const stand = cursor?.reader as Stand | undefined;
-    if (!log.named.has(request.cursor)) void log.sync().catch(() => {});
-    if (!log.named.has(request.cursor) && isUnnamed(request.cursor)) throw forgottenReader();
-    if (request.first >= log.end.chunk) await stand?.polls.wait();
-    if (!cursor || cursor.reader !== stand || !log.cursors.has(cursor)) return 'ended';
-    const chunks: Chunk[] = [];
-    for (let number = request.first, bytes = 0; number < log.end.chunk && bytes < FETCH_BYTES; number++) {
-      chunks.push(await log.chunk(number));
-      bytes += chunks.at(-1)!.bytes;
-    }
-    return { chunks, end: log.end };
-  }
-
-  /** Gives nothing if the cursor is gone, or another's. A new owner learns of its readers from their next requests. */
-  #attach(log: Log, id: ReaderId): Cursor | undefined {
-    const cursor = log.named.get(id.cursor);
-    const latest = cursor && this.#readers.get(cursor);
-    if (!cursor || (latest && (latest.token === id.token) === latest.hasLeft)) return undefined;
-    const before = cursor.reader as Stand | undefined;
-    if (before?.id.token === id.token) return cursor;
-    this.#readers.set(cursor, { token: id.token, hasLeft: false });
-    Object.assign(cursor, { label: id.label, reader: new Stand(id, this.#network.clock) });
-    before?.wake();
-    return cursor;
-  }
-
-  #sweep(): void {
-    for (const [, log] of this.#host.streams.logs) {
-      for (const [name, cursor] of log.named) {
-        const stand = cursor.reader as Stand | undefined;
-        if (isDeserted(this.#network, name)) log.remove(name);
-        else if (stand && !this.#network.isAlive(stand.id.member)) log.detach(cursor);
+      case 'fetch': {
+        // A log that this request alone has made is freed by its next pump.
+        if (log.cursors.size === 0) log.onChange();
+        const start = { ...START, chunk: request.first };
+        const batch = await this.#server.fetch(log, request, { start, maxBytes: FETCH_BYTES, waits: true });
+        return (batch ? { chunks: batch.chunks, end: log.end } : 'ended') satisfies Fetched;
       }
     }
   }

@@ -5,29 +5,26 @@ import type { Behaviour } from '../../schema/actor.js';
 import { reviveShape } from '../../schema/revive.js';
 import { incompatible } from '../errors.js';
 import { MemoryStore } from '../memory-store.js';
-import { FORMAT_VERSION, type Store, type StoreWrite } from '../store.js';
+import { FORMAT_VERSION, type Sealed, type Store, type StoreWrite } from '../store.js';
 import { isSameShape } from './convert.js';
-import { EventLog } from './event-log.js';
 import { KeptReplies, type Clocks } from './kept-replies.js';
 import { lossesOf, requireDropped } from './losses.js';
+import { removedEvents, StoredEvents } from './stored-events.js';
 import { StoredTables } from './stored-tables.js';
 import { LOG_SETTINGS, TypeLog, type LogSettings } from './type-log.js';
 import { converted, OldStates, runUpgrade, type Description } from './upgrade.js';
 import { readValue, writeOf } from './values.js';
 
 export interface JournalSettings extends LogSettings {
-  /** How far behind a named consumer of events may fall. */
-  readonly keptEventBytes: number;
   /** Gives further writes, which have to be committed with the batches so far. */
-  readonly rider?: () => StoreWrite[];
-  /** Whether a type can have actors here, as by default all can. */
+  readonly extraWrites?: () => StoreWrite[];
+  /** Whether a type can have actors in this store. By default all can. */
   readonly isStored?: (type: string) => boolean;
 }
 
-/** What has to be committed, as one, for some batches to be durable. */
-export interface Sealed {
-  readonly writes: StoreWrite[];
-  onDurable(): void;
+/** Something else whose changes are committed with the actors', such as a log of events. */
+export interface JournalPart {
+  seal(): Sealed;
 }
 
 /** How much of a snapshot goes in one commit while no call is waiting. */
@@ -51,11 +48,10 @@ interface StoredType {
 export class Journal<Reply = unknown> {
   readonly store: Store;
   readonly replies: KeptReplies<Reply>;
-  /** In the order of the plan's events. */
-  readonly events: EventLog[] = [];
   readonly #types: readonly StoredType[];
   readonly #clock: Clocks;
   readonly #settings: JournalSettings;
+  #parts: readonly JournalPart[] = [];
   #engine!: Engine;
   #plan!: Plan;
   #stored!: readonly TypePlan[];
@@ -66,7 +62,7 @@ export class Journal<Reply = unknown> {
     clock: Clocks,
     chosen?: Partial<JournalSettings>,
   ): Promise<Journal<Reply>> {
-    const settings = { ...LOG_SETTINGS, keptEventBytes: 1 << 30, ...chosen };
+    const settings = { ...LOG_SETTINGS, ...chosen };
     const format = (await readValue<number>(store, ['format'])) ?? FORMAT_VERSION;
     if (format > FORMAT_VERSION)
       throw incompatible(
@@ -101,15 +97,13 @@ export class Journal<Reply = unknown> {
   }
 
   /** Gives a fresh engine all that is stored, upgrades what is outdated, and commits that as one. */
-  async recover(engine: Engine, plan: Plan): Promise<void> {
-    [this.#engine, this.#plan] = [engine, plan];
+  async recover(engine: Engine, plan: Plan, parts: readonly JournalPart[]): Promise<void> {
+    [this.#engine, this.#plan, this.#parts] = [engine, plan, parts];
     this.#stored = plan.types.filter(({ actor }) => this.#settings.isStored?.(actor.name) ?? true);
-    for (const subject of plan.events) {
-      const log = await EventLog.open(this.store, subject, this.#settings.keptEventBytes);
-      const { isOutdated, dropped } = this.#types[subject.type.id];
-      // While a cluster's silos are replaced, a shard moves between contracts of one version, in both directions.
-      if (isOutdated || !plan.received) await log.requireFit(dropped);
-      this.events.push(log);
+    for (const event of plan.events) {
+      const { isOutdated, dropped } = this.#types[event.type.id];
+      // A shard is not checked at the same version: in a rolling deploy it moves between two contracts, in both directions.
+      if (isOutdated || !plan.received) await new StoredEvents(event).requireFit(this.store, dropped);
     }
     const oldStates = new Map<TypePlan, OldStates>();
     for (const method of plan.methods)
@@ -165,9 +159,9 @@ export class Journal<Reply = unknown> {
       const [{ log, tables }, opened] = [this.#types[type.id], await this.#engine.open(type)];
       writes.push(await log.seal(opened.recorder!), await tables.seal(opened.tables));
     }
-    const others = [await this.replies.seal(), ...this.events.map((log) => log.seal())];
+    const others = [await this.replies.seal(), ...this.#parts.map((part) => part.seal())];
     return {
-      writes: [...writes, ...others.map((each) => each.writes), this.#settings.rider?.() ?? []].flat(),
+      writes: [...writes, ...others.map((each) => each.writes), this.#settings.extraWrites?.() ?? []].flat(),
       onDurable: () => others.forEach((each) => each.onDurable()),
     };
   }
@@ -190,7 +184,7 @@ async function openType(store: Store, { actor, dropped }: Behaviour, settings: L
     );
   }
   const tables = await StoredTables.open(store, actor, isOutdated, dropped);
-  const { losses, deletions } = isOutdated ? await EventLog.removedFrom(store, actor) : { losses: [], deletions: [] };
+  const { losses, deletions } = isOutdated ? await removedEvents(store, actor) : { losses: [], deletions: [] };
   requireDropped(name, [...lossesOf(stored.state, actor.state), ...tables.losses, ...losses], dropped);
   return {
     description,
