@@ -1,52 +1,95 @@
+// Which test files run in which project. docs/testing.md describes the projects.
+import { readdirSync, readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 import { NOT_ON_CLUSTER } from './test/grains/on-cluster.ts';
+import { LeftOutReporter } from './test/support/left-out-reporter.ts';
+import { Sequencer } from './test/support/sequencer.ts';
+import { IS_FULL, ONLY_IN_FULL } from './test/support/sizes.ts';
+
+const { env } = process;
+const pathOf = (file) => fileURLToPath(new URL(file, import.meta.url));
+
+export const TEST_FILES = readdirSync(pathOf('test'), { recursive: true })
+  .filter((path) => path.endsWith('.test.ts'))
+  .map((path) => `test/${path.replaceAll('\\', '/')}`);
+export const filesMatching = (pattern) => TEST_FILES.filter((file) => pattern.test(readFileSync(pathOf(file), 'utf8')));
 
 /**
- * These files run one after another in the same processes, where the compiler is already warm and remembers what it has
- * built. They must leave nothing behind. Every other file gets a process of its own.
+ * Each of these gets a process of its own. All other files run one after another in the same processes, where the
+ * compiler is already warm and remembers what it has built, so they must leave nothing behind.
  */
-const SHARING = ['test/{actors,base,compiler,engine,examples,kernels,schema,silo}/**/*.test.ts'];
-
-/** The first mocks a module. The others provoke many compile errors, which cost more the more code is loaded. */
-const EXCEPT = [
-  'test/actors/deadlines.test.ts',
+const ALONE = [
+  // A mock needs a process that has not loaded its module yet.
+  ...filesMatching(/^vi\.mock\(/m),
+  // A compile error starts the debugger, which costs more the more code is loaded.
   'test/compiler/{errors,text}.test.ts',
-  'test/compiler/{source,emit/wasm}/*.test.ts',
+  'test/compiler/source/*.test.ts',
+  // Their helper closes its device after a file.
+  'test/compiler/emit/wasm/*.test.ts',
+  // These set globals, or do their work in other processes.
+  'test/{bench,cli,dashboard,docs,package,scripts,service/fuzz,sharding,telemetry}/**/*.test.ts',
 ];
 
 /** One suite for the direct, remote and sharded ports. */
 const CONFORMANCE = 'test/actors/conformance/*.test.ts';
 
+const SERVICE = 'test/service/*.test.ts';
 /** These run again on a remote device. */
-const REMOTE = [
+const AGAIN_REMOTELY = [
   CONFORMANCE,
   'test/device/{arrays,copies,error-codes,files,group-kernels,kernels,run-options}.test.ts',
   'test/kernels/{catalog,matrices,vectors}.test.ts',
   'test/actors/{bad-input,calls,columns,events,histories,replace,sends,tables,text,turns}.test.ts',
   'test/extras/{arrow,batch-grain,persistent,pipeline,resident-grain}.test.ts',
 ];
-const SERVICE = 'test/service/*.test.ts';
 
-/** These run again on a cluster. */
-const CLUSTERED = [
+const CLUSTER = 'test/cluster/*.test.ts';
+/** These run again on a cluster, but for those that `clusterProject` leaves out. */
+const AGAIN_ON_CLUSTER = [
   CONFORMANCE,
   'test/grains/*.test.ts',
   'test/actors/{bad-input,calls,columns,events,histories,sends,tables,text,turns}.test.ts',
   'test/extras/{batch-grain,resident-grain}.test.ts',
-  ...(process.env.GPU_ACTORS_TEST_FULL === '1' ? ['test/examples/graph.test.ts'] : []),
+  'test/examples/graph.test.ts',
 ];
-const CLUSTER = 'test/cluster/*.test.ts';
-const HAS_NATS = Boolean(process.env.GPU_ACTORS_NATS_SERVER);
 
 /** These run on OpenCL drivers other than PoCL. scripts/test.ts gives the variables of each one that is installed. */
 const EXECUTED = 'test/device/opencl/executors/*.test.ts';
-const EXECUTORS = JSON.parse(process.env.GPU_ACTORS_TEST_EXECUTORS ?? '{}');
+const EXECUTORS = JSON.parse(env.GPU_ACTORS_TEST_EXECUTORS ?? '{}');
 
-const pathOf = (file) => fileURLToPath(new URL(file, import.meta.url));
+/** `npm run test:quick` runs the core's files on the CPU, but for those that need a tool or take long. */
+const CORE = ['base', 'schema', 'compiler', 'engine', 'storage', 'log', 'actors', 'grains'];
+const NOT_QUICK = [
+  'test/compiler/{emit,source}/**',
+  'test/compiler/{language-toolchains,limits,operators,text}.test.ts',
+  'test/engine/{gpu-rows,long-turns,pending-frees,ring}.test.ts',
+  'test/storage/lmdb.test.ts',
+  'test/actors/**/*{chaos,cold-actors,disk,histories}.test.ts',
+  'test/grains/heap.test.ts',
+];
 
-const project = (options) => ({
+/** The files that a project would run but does not, which the end of the run reports. */
+const leftOut = [];
+function leaveOut(project, files, reason, isSkip = false) {
+  leftOut.push({ project, files, reason, isSkip });
+  return files;
+}
+
+/** The files, or none if the project lacks its tool. */
+const ifFound = (tool, isFound, project, files) =>
+  isFound ? files : (leaveOut(project, files, `There is no ${tool}. "npm test" fetches it.`, true), []);
+
+const V8_FLAGS = [
+  // The compiler and the interpreter make much short-lived garbage.
+  '--max-semi-space-size=64',
+  // Most code in a test is hot only briefly, and V8 would spend a quarter of the run optimising it.
+  '--max-inlined-bytecode-size-cumulative=200',
+  ...(process.versions.node.startsWith('20.') ? ['--interrupt-budget=400000'] : []),
+];
+
+export const project = (options) => ({
   resolve: {
     alias: [
       { find: /^gpu-actors\/(grains|pipeline|arrow)$/, replacement: `${pathOf('src')}/extras/$1/index.ts` },
@@ -56,8 +99,8 @@ const project = (options) => ({
   },
   test: {
     setupFiles: ['test/support/setup.ts'],
-    // The compiler and the interpreter make much short-lived garbage.
-    execArgv: ['--max-semi-space-size=64'],
+    isolate: false,
+    execArgv: V8_FLAGS,
     experimental: { fsModuleCache: true, fsModuleCachePath: '.cache/modules' },
     // Generous, since the limit only catches hangs: speed is the benchmark's business.
     testTimeout: 120_000,
@@ -66,41 +109,64 @@ const project = (options) => ({
   },
 });
 
-const executorProject = (name, env) =>
+function clusterProject() {
+  const hasNats = Boolean(env.GPU_ACTORS_NATS_SERVER);
+  const exclude = Object.entries(NOT_ON_CLUSTER).flatMap(([file, reason]) =>
+    leaveOut('cluster', [`test/grains/${file}`], reason),
+  );
+  if (!IS_FULL) exclude.push(...leaveOut('cluster', ['test/examples/graph.test.ts'], ONLY_IN_FULL));
+  return project({
+    name: 'cluster',
+    include: ifFound('nats-server', hasNats, 'cluster', [...AGAIN_ON_CLUSTER, CLUSTER]),
+    exclude,
+    globalSetup: hasNats ? 'test/cluster/global-setup.ts' : [],
+    setupFiles: ['test/cluster/use-cluster.ts', 'test/support/setup.ts'],
+  });
+}
+
+const executorProject = (name, variables) =>
   project({
     name,
-    include: EXECUTORS[name] ? [`test/device/opencl/executors/{engine,${name}}.test.ts`] : [],
-    env: { ...EXECUTORS[name], ...env, GPU_ACTORS_TEST_EXECUTOR: name },
+    include: ifFound(`OpenCL driver "${name}"`, EXECUTORS[name], name, [EXECUTED.replace('*', `{engine,${name}}`)]),
+    isolate: true,
+    env: { ...EXECUTORS[name], ...variables, GPU_ACTORS_TEST_EXECUTOR: name },
   });
+
+const localProjects = (exclude) => [
+  project({ name: 'shared', include: ['test/**/*.test.ts'], exclude: [...ALONE, ...exclude] }),
+  project({ name: 'alone', include: ALONE, exclude, isolate: true }),
+];
+
+const allProjects = () => [
+  ...localProjects([SERVICE, CLUSTER, EXECUTED]),
+  project({
+    name: 'remote',
+    include: [...AGAIN_REMOTELY, SERVICE],
+    globalSetup: 'test/service/global-setup.ts',
+    setupFiles: ['test/service/use-service.ts', 'test/support/setup.ts'],
+  }),
+  clusterProject(),
+  executorProject('intel'),
+  executorProject('oclgrind', {
+    // Optimised code runs in a third of the time, and the engine's has no instruction that Oclgrind lacks.
+    OCLGRIND_BUILD_OPTIONS: '',
+  }),
+];
+
+function quickProjects() {
+  const otherFolders = `test/!(${CORE.join('|')})/**`;
+  return localProjects(
+    leaveOut('shared', [otherFolders, ...NOT_QUICK], 'It is not quick. "npm test" runs it, and every device.'),
+  );
+}
 
 export default defineConfig({
   test: {
     // One more than the cores, since many tests wait for leases, elections and other processes.
     maxWorkers: availableParallelism() + 1,
-    projects: [
-      project({ name: 'shared', include: SHARING, exclude: EXCEPT, isolate: false }),
-      project({ name: 'alone', include: ['test/**/*.test.ts'], exclude: [...SHARING, SERVICE, CLUSTER, EXECUTED] }),
-      project({ name: 'apart', include: EXCEPT }),
-      project({
-        name: 'remote',
-        include: [...REMOTE, SERVICE],
-        isolate: false,
-        globalSetup: 'test/service/global-setup.ts',
-        setupFiles: ['test/service/use-service.ts', 'test/support/setup.ts'],
-      }),
-      project({
-        name: 'cluster',
-        include: HAS_NATS ? [...CLUSTERED, CLUSTER] : [],
-        exclude: Object.keys(NOT_ON_CLUSTER).map((file) => `test/grains/${file}`),
-        isolate: false,
-        globalSetup: HAS_NATS ? 'test/cluster/global-setup.ts' : [],
-        setupFiles: ['test/cluster/use-cluster.ts', 'test/support/setup.ts'],
-      }),
-      executorProject('intel'),
-      executorProject('oclgrind', {
-        // Optimised code runs in a third of the time, and the engine's has no instruction that Oclgrind lacks.
-        OCLGRIND_BUILD_OPTIONS: '',
-      }),
-    ],
+    sequence: { sequencer: Sequencer },
+    // On a real GPU, the tests of the simulated driver are skipped.
+    reporters: ['default', new LeftOutReporter(leftOut, env.CI === 'true' && env.GPU_ACTORS_TEST_GPU !== '1')],
+    projects: env.GPU_ACTORS_TEST_QUICK === '1' ? quickProjects() : allProjects(),
   },
 });

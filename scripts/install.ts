@@ -39,6 +39,9 @@ function sourcesOf(manager: string, release: string, folder: string): string[] {
   return ['-o', `Dir::Etc::SourceList=${list}`, '-o', `Dir::Etc::SourceParts=${join(folder, 'none')}`];
 }
 
+/** The folders whose package lists this process has fetched. */
+const updated = new Set<string>();
+
 function fromDebian(manager: string, tool: Tool, prefix: string): void {
   // A fresh machine may have no package lists, and the system's are not ours to update.
   const folder = join(ROOT, '.tools', tool.debianRelease ? `apt-${tool.debianRelease}` : 'apt');
@@ -46,7 +49,8 @@ function fromDebian(manager: string, tool: Tool, prefix: string): void {
   const options = ['-qq', '-o', `Dir::State::Lists=${lists}`, '-o', `Dir::Cache=${folder}`];
   for (const each of [prefix, join(lists, 'partial')]) mkdirSync(each, { recursive: true });
   if (tool.debianRelease) options.push(...sourcesOf(manager, tool.debianRelease, folder));
-  run(manager, [...options, 'update']);
+  if (!updated.has(folder)) run(manager, [...options, 'update']);
+  updated.add(folder);
   const packages = tool.withDependencies ? lackedFor(manager, options, tool.debianPackage!) : [];
   run(manager, [...options, 'download', ...new Set([tool.debianPackage!, ...packages])], prefix);
   for (const archive of readdirSync(prefix)) {

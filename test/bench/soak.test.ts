@@ -2,12 +2,12 @@ import { beforeEach, describe, expect, test, vi } from 'vitest';
 import { soak } from '../../bench/soak/soak.js';
 import { Ring } from '../../src/engine/gpu/ring.js';
 import { resetSimulator, simulator } from '../support/cuda/index.js';
-import { ON_REAL_GPU } from '../support/devices.js';
+import { NEEDS_SIMULATOR } from '../support/left-out.js';
 
 /** Under this limit the first key table is small enough to be outgrown. */
 const SMALL = { device: 'cuda', calls: 600, laps: 2, limits: { deviceBytes: 16_000 } };
 
-describe.skipIf(ON_REAL_GPU)('a soak on the simulated driver', () => {
+describe('a soak on the simulated driver', NEEDS_SIMULATOR, () => {
   beforeEach(() => void resetSimulator());
 
   test('makes every call through the ring, grows the key table, and gives everything back', async () => {

@@ -3,7 +3,7 @@ import { drawChart } from '../../bench/sweep/chart.js';
 import { measureCurve, QUICK_SWEEP } from '../../bench/sweep/curve.js';
 import { crossoversOf } from '../../bench/sweep/sweep.js';
 import { resetSimulator } from '../support/cuda/index.js';
-import { ON_REAL_GPU } from '../support/devices.js';
+import { NEEDS_SIMULATOR } from '../support/left-out.js';
 
 const reference = vi.hoisted(() => ({ isAltered: false }));
 vi.mock('../../bench/workload.js', async (importOriginal) => {
@@ -34,7 +34,7 @@ test('a reply that differs from that of plain JavaScript fails the curve', async
   await expect(measureCurve('cuda', sizes)).rejects.toThrow(/The silo gave .* where plain JavaScript gives/);
 });
 
-test.skipIf(ON_REAL_GPU).each(['cuda', 'opencl'])('with no GPU, %s is not measured', async (runner) => {
+test.each(['cuda', 'opencl'])('with no GPU, %s is not measured', NEEDS_SIMULATOR, async (runner) => {
   resetSimulator({ devices: 0 });
   expect(await measureCurve(runner, sizes)).toMatchObject({ verdict: 'not measured', points: [] });
 });

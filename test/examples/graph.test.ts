@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { startSilo } from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
@@ -8,6 +8,7 @@ import { buildGraph, generateEdges } from '../../examples/graph/graph.js';
 import { readGraph } from '../../examples/graph/read.js';
 import { ROOT } from '../../scripts/tools.js';
 import { DEVICES, localTest } from '../support/devices.js';
+import { needsSharedData } from '../support/left-out.js';
 import { plainGraph } from './plain-graph.js';
 
 const PUBLISHED = join(ROOT, '../shared/data/graphalytics');
@@ -18,10 +19,10 @@ function expectClose(actual, expected, tolerance) {
 }
 
 describe.each(DEVICES)('on %s', (device) => {
-  describe.skipIf(!existsSync(PUBLISHED)).each([
+  describe.each([
     ['example-directed', true, 1],
     ['example-undirected', false, 2],
-  ])('the published answers for %s', (name, directed, sourceId) => {
+  ])('the published answers for %s', needsSharedData('graphalytics'), (name, directed, sourceId) => {
     test.each(['BFS', 'SSSP', 'PR', 'WCC', 'CDLP'])('%s', async (algorithm) => {
       const { ids, ...edges } = await readGraph(join(PUBLISHED, `${name}.e`), join(PUBLISHED, `${name}.v`));
       const graph = buildGraph(edges, { directed });

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { parse } from 'csv-parse/sync';
 import { testTurn } from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
@@ -6,6 +6,7 @@ import { EwmaSensor, ewmaSensors } from '../../examples/sensors/ewma.js';
 import { GeneratedSource } from '../../examples/sensors/generate.js';
 import { normalCdf } from '../../examples/sensors/normal.js';
 import { DEVICES, ON_REAL_GPU } from '../support/devices.js';
+import { needsSharedData } from '../support/left-out.js';
 import { scoreFiles, start, worstDifference } from './command.js';
 
 const isInterpreted = (device) => device === 'cuda' && !ON_REAL_GPU;
@@ -99,18 +100,16 @@ describe.each(DEVICES)('on %s', (device) => {
   });
 
   const NAB = new URL('../../../shared/data/nab/', import.meta.url);
-  test
-    .skipIf(!existsSync(new URL('..', NAB)))
-    .each([
-      'TravelTime_387',
-      'TravelTime_451',
-      'nyc_taxi',
-      'occupancy_6005',
-      'occupancy_t4013',
-      'speed_6005',
-      'speed_7578',
-      'speed_t4013',
-    ])('gaussian gives the published scores of ../shared/data/nab/%s.csv', async (name) => {
+  test.each([
+    'TravelTime_387',
+    'TravelTime_451',
+    'nyc_taxi',
+    'occupancy_6005',
+    'occupancy_t4013',
+    'speed_6005',
+    'speed_7578',
+    'speed_t4013',
+  ])('gaussian gives the published scores of ../shared/data/nab/%s.csv', needsSharedData('nab'), async (name) => {
     const lines = readFileSync(new URL(`${name}.csv`, NAB), 'utf8').split('\n');
     const text = lines.slice(0, isInterpreted(device) ? 300 : undefined).join('\n');
     const published = parse(text, { columns: true }).map((row) => Number(row.anomaly_score));

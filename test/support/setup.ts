@@ -1,10 +1,16 @@
-import { afterAll, afterEach, vi } from 'vitest';
+// Runs before each test file, in every project.
+import { afterAll, afterEach, TestRunner, vi } from 'vitest';
 import { resetSimulator, takeRefusals } from './cuda/index.js';
+import { useRunner } from './left-out.js';
 import { EXECUTOR, usePocl } from './opencl.js';
 
 usePocl();
+useRunner(TestRunner);
 // The file before may have run in this process.
 resetSimulator();
+vi.useRealTimers();
+vi.unstubAllEnvs();
+vi.unstubAllGlobals();
 
 vi.mock('../../src/device/cuda/library.js', async (importOriginal) => {
   const { ON_REAL_GPU } = await import('./devices.js');

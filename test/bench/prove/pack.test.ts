@@ -8,6 +8,7 @@ import { assemble } from '../../../bench/prove/pack/assemble.js';
 import { checkPackable, pack } from '../../../bench/prove/pack/pack.js';
 import { findOnPath, ROOT } from '../../../scripts/tools.js';
 import { contentsOf, temporaryFolder } from '../../support/folder.js';
+import { onlyIf } from '../../support/left-out.js';
 import { PUBLISHED } from '../published.js';
 
 const UNCOMPRESSED = { maxBytes: Infinity, level: 0 };
@@ -27,7 +28,7 @@ function processesNaming(text) {
     .filter((command) => command.includes(text));
 }
 
-describe.runIf(process.platform === 'linux')('a pack', () => {
+describe('a pack', onlyIf(process.platform === 'linux', 'A pack is for Linux.'), () => {
   test('scores its files with no Node and no environment, and keeps the result when it is killed', async () => {
     const root = temporaryFolder();
     const [kit, packed, bin, temporary, out] = ['kit', 'a pack', 'bin', 'a tmp', 'an out'].map((name) =>
