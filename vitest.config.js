@@ -14,18 +14,21 @@ const pathOf = (file) => fileURLToPath(new URL(file, import.meta.url));
 export const TEST_FILES = readdirSync(pathOf('test'), { recursive: true })
   .filter((path) => path.endsWith('.test.ts'))
   .map((path) => `test/${path.replaceAll('\\', '/')}`);
-export const filesMatching = (pattern) => TEST_FILES.filter((file) => pattern.test(readFileSync(pathOf(file), 'utf8')));
+
+/** A mock needs a process that has not loaded its module yet, and a fake clock can strand the timers of a shared context. */
+export const MOCKING = TEST_FILES.filter((file) => /vi\.(mock|useFakeTimers)\(/.test(readFileSync(pathOf(file), 'utf8')));
 
 /**
  * Each of these gets a process of its own. All other files run one after another in the same processes, where the
  * compiler is already warm and remembers what it has built, so they must leave nothing behind.
  */
 const ALONE = [
-  // A mock needs a process that has not loaded its module yet.
-  ...filesMatching(/^vi\.mock\(/m),
+  ...MOCKING,
   // A compile error starts the debugger, which costs more the more code is loaded.
   'test/compiler/{errors,text}.test.ts',
   'test/compiler/source/*.test.ts',
+  // These stall, break or disguise a driver, which the whole process shares.
+  'test/device/{cuda,native,opencl}/*.test.ts',
   // Their helper closes its device after a file.
   'test/compiler/emit/wasm/*.test.ts',
   // These set globals, or do their work in other processes.

@@ -12,7 +12,8 @@ import { ROWS } from '../../bench/rows/index.js';
 import { findOnPath, ROOT } from '../../scripts/tools.js';
 import { resetSimulator } from '../support/cuda/index.js';
 import { ON_REAL_GPU } from '../support/devices.js';
-import { IS_FULL } from '../support/sizes.js';
+import { NEEDS_SIMULATOR, onlyIf } from '../support/left-out.js';
+import { IS_FULL, usualCases } from '../support/sizes.js';
 
 const replies = vi.hoisted(() => ({ areAltered: false }));
 vi.mock('../../bench/measure.js', async (importOriginal) => {
@@ -54,30 +55,52 @@ const rowNamed = (name) => ROWS.find((row) => nameOf(row) === name);
 
 /** These differ from another row of a cluster only in a number or in whose time they read, and each starts several processes. */
 const VARIANTS = /cluster bulk, (one|two)|CPU time of (NATS|the caller)|on three shards/;
-const TESTED = ROWS.filter((row) => IS_FULL || !VARIANTS.test(nameOf(row)));
+const CASES = ROWS.map((row) => [nameOf(row), row.baseline?.name ?? 'no baseline', row]);
+const WRONG_REPLY = /The (silo|kernel|device) gave .* where plain JavaScript gives/;
 
-describe.each(TESTED.map((row) => [nameOf(row), row.baseline?.name ?? 'no baseline', row]))('%s (%s)', (_, __, row) => {
-  const measureHere = (sizes = QUICK_SIZES) => {
+describe.each(usualCases(CASES, ([name]) => !VARIANTS.test(name)))('%s (%s)', (name, _, row) => {
+  // Only this process has the simulated driver.
+  const isApart = ON_REAL_GPU || (row.device === 'cpu' && (IS_FULL || APART.test(name)));
+
+  function measureHere(subject = row.subject) {
     if (!ON_REAL_GPU) useStandIns();
-    return measure(row, { ...where, sizes });
-  };
+    return measure({ ...row, subject }, where);
+  }
 
-  test('runs, with the right replies', async () => {
-    // Only this process has the simulated driver.
-    const isApart = ON_REAL_GPU || (row.device === 'cpu' && (IS_FULL || APART.test(nameOf(row))));
-    const outcome = await (isApart ? measureInChild(row, where) : measureHere());
+  function expectMeasured(outcome) {
     expect(outcome.reason ?? 'measured').toMatch(
       ON_REAL_GPU ? /^measured$|needs (nvcc|gpu\.js|Python|torch|cupy|GPUDirect)/ : /^measured$|needs (gpu\.js|Python)/,
     );
     expect(outcome.subject.median).toBeGreaterThan(0);
     if (row.baseline && !outcome.reason) expect(outcome.baseline.median).toBeGreaterThan(0);
-  });
+  }
 
-  // An ordinary run takes every fourth row, since each is measured once more for it.
-  if (!IS_FULL && TESTED.indexOf(row) % 4 !== 0) return;
-  test('fails if one reply differs slightly from that of plain JavaScript', async () => {
-    replies.areAltered = true;
-    await expect(measureHere()).rejects.toThrow(/The (silo|kernel|device) gave .* where plain JavaScript gives/);
+  if (isApart || row.exact) {
+    test('runs, with the right replies', async () => {
+      expectMeasured(await (isApart ? measureInChild(row, where) : measureHere()));
+    });
+
+    test('fails if one reply differs slightly from that of plain JavaScript', async () => {
+      replies.areAltered = true;
+      await expect(measureHere()).rejects.toThrow(WRONG_REPLY);
+    });
+    return;
+  }
+
+  // Starting a row costs more than its rounds, so the wrong reply comes in one more round, just before the row ends.
+  test('runs, with the right replies, and fails if one differs slightly from that of plain JavaScript', async () => {
+    let lastRound;
+    async function subject(setting) {
+      const trial = await row.subject(setting);
+      setting.defer(async () => {
+        replies.areAltered = true;
+        lastRound = trial.run().then(() => trial.check());
+        await lastRound.catch(() => {});
+      });
+      return trial;
+    }
+    expectMeasured(await measureHere(subject));
+    await expect(lastRound).rejects.toThrow(WRONG_REPLY);
   });
 });
 
@@ -117,7 +140,7 @@ describe('a prebuilt baseline', () => {
 
 describe.each(['PyTorch', 'CuPy'])('the baseline in %s', (name) => {
   const row = ROWS.find(({ baseline }) => baseline?.name === name);
-  const withPython = test.skipIf(!findOnPath('python3'));
+  const needsPython = onlyIf(findOnPath('python3'), 'There is no python3.');
 
   test('is not measured without Python', async () => {
     vi.stubEnv('PYTHON', join(folder, 'no-python'));
@@ -127,16 +150,16 @@ describe.each(['PyTorch', 'CuPy'])('the baseline in %s', (name) => {
     });
   });
 
-  withPython.each([
+  test.each([
     ['package', /needs (torch|cupy), which .* could not import/],
     ['gpu', /needs (torch|cupy) to see a GPU/],
-  ])('is not measured without its %s', async (lack, reason) => {
+  ])('is not measured without its %s', needsPython, async (lack, reason) => {
     useStandIns();
     vi.stubEnv('STAND_IN_LACKS', lack);
     expect(await measure(row, where)).toMatchObject({ verdict: 'not measured', reason: expect.stringMatching(reason) });
   });
 
-  withPython('fails if it miscounts', async () => {
+  test('fails if it miscounts', needsPython, async () => {
     useStandIns();
     vi.stubEnv('STAND_IN_LACKS', 'state');
     expect(await measure(row, where)).toMatchObject({
@@ -154,7 +177,7 @@ test('a row whose process fails is reported with the cause', async () => {
   expect(outcome).toEqual({ verdict: 'failed', reason: expect.stringContaining('The count of dense()') });
 });
 
-describe.skipIf(ON_REAL_GPU)('on the simulated driver', () => {
+describe('on the simulated driver', NEEDS_SIMULATOR, () => {
   afterEach(() => resetSimulator());
 
   test('with no GPU, its rows are not measured, and the reason is given', async () => {

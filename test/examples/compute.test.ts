@@ -5,7 +5,7 @@ import { leastSquares } from '../../examples/matrix/fit.js';
 import { cloud, SOFTENING } from '../../examples/nbody/gravity.js';
 import { simulate } from '../../examples/nbody/simulate.js';
 import { matrixOf, onEachDevice, plainProduct } from '../kernels/plain.js';
-import { runExample } from './example.js';
+import { runBundled } from './example.js';
 
 /** The whole table of scores, a column at a time. */
 function plainAlignment(reference, read) {
@@ -66,8 +66,8 @@ test.each([
   ['matrix', /^Largest error: 0\.00\d\d$/m],
   ['nbody', /^Energy is conserved/m],
   ['align', /^Batch 3: 12\d of 128 reads found their origin/m],
-])('the %s example runs', (name, line) => {
-  const { status, stdout, stderr } = runExample(name);
+])('the %s example runs', async (name, line) => {
+  const { status, stdout, stderr } = await runBundled(name);
   expect(status, stderr).toBe(0);
   expect(stdout).toMatch(line);
 });

@@ -1,4 +1,5 @@
 import { spawnSync } from 'node:child_process';
+import { bundle } from '../../scripts/chaos/bundle.js';
 
 /** Runs `npm run example -- …args` in a process of its own. */
 export const runExample = (...args) =>
@@ -6,3 +7,9 @@ export const runExample = (...args) =>
     cwd: new URL('../..', import.meta.url),
     encoding: 'utf8',
   });
+
+/** Runs an example's program as one bundle, which starts sooner than npm and tsx do. */
+export async function runBundled(name) {
+  using program = await bundle(`examples/${name}/main.ts`);
+  return spawnSync(process.execPath, [program.path], { encoding: 'utf8' });
+}

@@ -3,7 +3,7 @@ import { startSilo } from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
 import { Card, cards, Merchant, merchants } from '../../examples/fraud/actors.js';
 import { DEVICES } from '../support/devices.js';
-import { runExample } from './example.js';
+import { runBundled } from './example.js';
 
 const minuteOf = ({ atMs }) => Math.floor(atMs / 60_000);
 
@@ -91,8 +91,8 @@ describe.each(DEVICES)('on %s', (device) => {
   });
 });
 
-test('the example finds the three planted frauds and nothing else', () => {
-  const { status, stdout, stderr } = runExample('fraud');
+test('the example finds the three planted frauds and nothing else', async () => {
+  const { status, stdout, stderr } = await runBundled('fraud');
   expect(status, stderr).toBe(0);
   expect(stdout.match(/(?<=^\S+ {2}).* is .*/gm)).toEqual([
     expect.stringMatching(/^card-skimmed is declined at shop-\d+: too often$/),

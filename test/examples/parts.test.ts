@@ -7,7 +7,7 @@ import { market } from '../../examples/stream-analytics/market.js';
 import { aggregate, Window, WINDOW_MS, windows } from '../../examples/stream-analytics/windows.js';
 import { DEVICES } from '../support/devices.js';
 import { drain, start } from '../support/silo.js';
-import { runExample } from './example.js';
+import { runBundled } from './example.js';
 
 describe.each(DEVICES)('on %s', (device) => {
   test('heat from one cell spreads as the binomial distribution', async () => {
@@ -55,8 +55,8 @@ describe.each(DEVICES)('on %s', (device) => {
 test.each([
   ['resident-memory', /1 held on \S+, 400004 bytes[^]* 0 +25\.2\d #+[^]*0 held[^]*USE_AFTER_RELEASE/],
   ['stream-analytics', /(Symbol 7 from \d+ ms: \d+ trades.*\n){6}[^]*Window\.add/],
-])('%s runs', (name, output) => {
-  const { status, stdout, stderr } = runExample(name);
+])('%s runs', async (name, output) => {
+  const { status, stdout, stderr } = await runBundled(name);
   expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
   expect(stdout).toMatch(output);
 });

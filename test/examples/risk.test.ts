@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { Portfolio, portfolios } from '../../examples/risk/actors.js';
 import { generateMarket, generatePositions } from '../../examples/risk/generate.js';
 import { DEVICES, ON_REAL_GPU } from '../support/devices.js';
-import { runExample } from './example.js';
+import { runBundled } from './example.js';
 
 const sum = (xs) => xs.reduce((total, x) => total + x, 0);
 const range = (length) => Array.from({ length }, (_, i) => i);
@@ -77,8 +77,8 @@ describe.each(DEVICES)('on %s', (device) => {
   });
 });
 
-test('the example shows stress taking portfolios over their limit', () => {
-  const { status, stdout, stderr } = runExample('risk');
+test('the example shows stress taking portfolios over their limit', async () => {
+  const { status, stdout, stderr } = await runBundled('risk');
   expect(status, stderr).toBe(0);
   const [calm, stressed] = stdout.match(/(?<=Over the limit.*: )\d+/g).map(Number);
   expect(stressed).toBeGreaterThan(calm);

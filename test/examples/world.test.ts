@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { Ball, balls, cells, HEIGHT, WIDTH } from '../../examples/world/actors.js';
 import { scatter } from '../../examples/world/scene.js';
 import { DEVICES, ON_REAL_GPU } from '../support/devices.js';
-import { runExample } from './example.js';
+import { runBundled } from './example.js';
 
 /** No grid: each ball looks at every other. */
 function plainFrame(world) {
@@ -63,8 +63,8 @@ describe.each(DEVICES)('on %s', (device) => {
   });
 });
 
-test('the example draws the lit balls and reports its frame time', () => {
-  const { status, stdout, stderr } = runExample('world');
+test('the example draws the lit balls and reports its frame time', async () => {
+  const { status, stdout, stderr } = await runBundled('world');
   expect(status, stderr).toBe(0);
   expect(stdout).toMatch(/^[.:+*]*#[.:+*#]*$/m);
   expect(stdout).toMatch(/^Frame time: .*median \d+\.\d ms/m);

@@ -6,11 +6,11 @@ import manifest from '../../package.json';
 import { apiReport } from '../../scripts/api-report.js';
 import { ROOT } from '../../scripts/tools.js';
 import { blocksOf } from '../docs/blocks.js';
+import { onlyIf } from '../support/left-out.js';
 import { filesIn, install, publishIn, run } from './install.js';
 import { nodeOf } from './nodes.js';
 
 const SETUP_MS = 600_000;
-const IS_CI = process.env.CI === 'true';
 const NODES = [20, 22, 24].map((major) => [major, nodeOf(major)]);
 
 const [{ code: EXAMPLE }] = blocksOf('README.md');
@@ -29,7 +29,9 @@ test('the public API is as api-report.txt says', () => {
 });
 
 // A machine that could not fetch a Node cannot fetch the dependencies either.
-describe.runIf(IS_CI || NODES.every(([, node]) => node))('installed outside the checkout', () => {
+const NEEDS_REGISTRY = onlyIf(NODES.every(([, node]) => node), 'Node 20, 22 or 24 could not be fetched from npm.');
+
+describe('installed outside the checkout', NEEDS_REGISTRY, () => {
   beforeAll(async () => {
     await install(published.tarball, packed);
     for (const name of ['example.ts', 'example.js']) writeFileSync(join(packed, name), EXAMPLE);

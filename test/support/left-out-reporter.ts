@@ -1,5 +1,5 @@
 // Ends a run with the name of every test that did not run, and the reason. vitest.config.js loads it.
-import type { Reporter, TestModule, Vitest } from 'vitest/node';
+import type { Reporter, TestModule, TestRunEndReason, Vitest } from 'vitest/node';
 
 const UNEXPLAINED = 'Its own condition does not hold on this machine.';
 
@@ -32,10 +32,10 @@ export class LeftOutReporter implements Reporter {
     this.#vitest = vitest;
   }
 
-  onTestRunEnd(modules: readonly TestModule[]): void {
+  onTestRunEnd(modules: readonly TestModule[], _: unknown, ending: TestRunEndReason): void {
     const { config, logger, projects } = this.#vitest;
-    // A run of some tests by name skips the others on request.
-    if (config.testNamePattern) return;
+    // These skip the other tests on request.
+    if (config.testNamePattern || ending === 'interrupted') return;
     // A project that lacks its tool has no files, so it counts if it was asked for. Any other counts if it ran.
     const [askedFor, ran] = [projects.map(({ name }) => name), modules.map(({ project }) => project.name)];
     const ofProjects = this.#files

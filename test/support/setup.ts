@@ -8,7 +8,6 @@ usePocl();
 useRunner(TestRunner);
 // The file before may have run in this process.
 resetSimulator();
-vi.useRealTimers();
 vi.unstubAllEnvs();
 vi.unstubAllGlobals();
 
