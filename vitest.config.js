@@ -16,7 +16,9 @@ export const TEST_FILES = readdirSync(pathOf('test'), { recursive: true })
   .map((path) => `test/${path.replaceAll('\\', '/')}`);
 
 /** A mock needs a process that has not loaded its module yet, and a fake clock can strand the timers of a shared context. */
-export const MOCKING = TEST_FILES.filter((file) => /vi\.(mock|useFakeTimers)\(/.test(readFileSync(pathOf(file), 'utf8')));
+export const MOCKING = TEST_FILES.filter((file) =>
+  /vi\.(mock|useFakeTimers)\(/.test(readFileSync(pathOf(file), 'utf8')),
+);
 
 /**
  * Each of these gets a process of its own. All other files run one after another in the same processes, where the
@@ -44,7 +46,7 @@ const AGAIN_REMOTELY = [
   CONFORMANCE,
   'test/device/{arrays,copies,error-codes,files,group-kernels,kernels,run-options}.test.ts',
   'test/kernels/{catalog,matrices,vectors}.test.ts',
-  'test/actors/{bad-input,calls,columns,events,histories,replace,sends,tables,text,turns}.test.ts',
+  'test/actors/replace.test.ts',
   'test/extras/{arrow,batch-grain,persistent,pipeline,resident-grain}.test.ts',
 ];
 
@@ -53,7 +55,6 @@ const CLUSTER = 'test/cluster/*.test.ts';
 const AGAIN_ON_CLUSTER = [
   CONFORMANCE,
   'test/grains/*.test.ts',
-  'test/actors/{bad-input,calls,columns,events,histories,sends,tables,text,turns}.test.ts',
   'test/extras/{batch-grain,resident-grain}.test.ts',
   'test/examples/graph.test.ts',
 ];

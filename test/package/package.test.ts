@@ -29,7 +29,10 @@ test('the public API is as api-report.txt says', () => {
 });
 
 // A machine that could not fetch a Node cannot fetch the dependencies either.
-const NEEDS_REGISTRY = onlyIf(NODES.every(([, node]) => node), 'Node 20, 22 or 24 could not be fetched from npm.');
+const NEEDS_REGISTRY = onlyIf(
+  NODES.every(([, node]) => node),
+  'Node 20, 22 or 24 could not be fetched from npm.',
+);
 
 describe('installed outside the checkout', NEEDS_REGISTRY, () => {
   beforeAll(async () => {
