@@ -64,6 +64,12 @@ describe('a layout', () => {
     ],
   ])('spreads shards %s', (_, silos, wanted, expected) => expect(counts(silos, wanted)).toEqual(expected));
 
+  test('breaks a tie by load, but not by the noise in it', () => {
+    const byLoad = (...loads) => counts(loads.map((load) => ({ load })));
+    expect(byLoad(0.32, 0.31, 0.3, 0.29, 0.28)).toEqual([3, 3, 2, 2, 2]);
+    expect(byLoad(0.5, 0.4, 0.3, 0.2, 0.1)).toEqual([2, 2, 2, 3, 3]);
+  });
+
   test('moves no more shards than it must', () => {
     const { places } = layOutOver([
       { holdings: holding(...upTo(6)) },

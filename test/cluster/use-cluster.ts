@@ -2,17 +2,22 @@ import { vi } from 'vitest';
 
 process.env.GPU_ACTORS_TEST_CLUSTER = 'cluster';
 
-/** The device named `cluster` is three shards on three silos, of which a test calls one. */
+/** The device named `cluster` is three shards on three silos, which share their compiled kernels. A test calls one. */
 vi.mock('../../src/silo/local-or-remote.js', async (importOriginal) => {
   const real = await importOriginal();
   const { newCluster } = await import('./servers.js');
   const { clusterSize } = await import('../support/devices.js');
+  const { pinned } = await import('../../src/silo/devices.js');
+  const { checkSiloOptions } = await import('../../src/silo/options.js');
+  const { startInCluster } = await import('../../src/silo/start-cluster.js');
   async function startAnySilo(options, telemetry) {
     if (options?.device !== 'cluster') return real.startAnySilo(options, telemetry);
     const own = { ...options, device: 'cpu', ...clusterSize, cluster: await newCluster() };
-    const starts = await Promise.allSettled([1, 2, 3].map(() => real.startAnySilo(own, telemetry)));
-    const [silo, ...others] = starts.map((start) => (start.status === 'fulfilled' ? start.value : undefined));
-    if (!silo) throw starts[0].reason;
+    const program = pinned(checkSiloOptions(own));
+    const start = () => startInCluster(own, { telemetry }, { program });
+    // JetStream leaves some of the silos that make the same stream at once waiting for a timeout.
+    const silo = await start();
+    const others = await Promise.all([start(), start()]);
     const stop = silo.stop.bind(silo);
     return Object.assign(silo, {
       stop: (limit) => stop(limit).finally(() => Promise.all(others.map((other) => other.stop({ timeoutMs: 0 })))),

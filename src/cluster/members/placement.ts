@@ -18,9 +18,11 @@ const preferring = <T>(items: readonly T[], test: (item: T) => boolean): readonl
 /** Spreads a shard group by capacity over the devices that it prefers, and moves a shard only if that makes it more even. */
 export const evenPlacement: Placement = (_, candidates) => {
   const shareOf = ({ shards, capacity }: Candidate): number => (shards + 1) / capacity;
+  // Like loads trade places at each heartbeat, which would send a shard back and forth while it is being opened.
+  const levelOf = ({ load }: Candidate): number => Math.round(10 * load);
   const preferred = preferring(candidates, (candidate) => candidate.isPreferred);
   const [best] = preferring(preferred, ({ load }) => load < BUSY).toSorted(
-    (a, b) => shareOf(a) - shareOf(b) || a.load - b.load,
+    (a, b) => shareOf(a) - shareOf(b) || levelOf(a) - levelOf(b),
   );
   return preferred.find((candidate) => candidate.isCurrent && shareOf(candidate) <= shareOf(best)) ?? best;
 };

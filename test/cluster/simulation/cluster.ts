@@ -124,7 +124,7 @@ export class SimulatedCluster extends Scheduler {
       publish: (topic, bytes) => this.network.publish(machine, topic, bytes),
       subscribe: (topic, onMessage) => this.network.subscribe(machine, topic, onMessage),
       log: (name) => this.logs.open(machine, name),
-      measureLoad: () => 0,
+      measureLoad: () => this.draw(100) / 10_000,
       checkServers: async () => undefined,
       close: async () => {},
     };

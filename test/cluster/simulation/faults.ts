@@ -45,6 +45,12 @@ export const FAULTS: Record<string, Fault> = {
       from !== 'logs' && to !== 'logs' && (from === victim) !== (to === victim);
     return disturb(stage, { lossPercent: 100, affects });
   },
+  'a silo is cut off from the other silos alone'(stage) {
+    const victim = stage.anySilo();
+    const affects: Disturbance['affects'] = (from, to) =>
+      stage.isSilo(from) && stage.isSilo(to) && (from === victim) !== (to === victim);
+    return disturb(stage, { lossPercent: 100, affects });
+  },
   'one process cannot reach another'(stage) {
     const [one, other] = [stage.anyMachine(), stage.anyMachine()];
     return disturb(stage, { lossPercent: 100, affects: (from, to) => from === one && to === other });

@@ -34,6 +34,10 @@ export class Stage {
     await Promise.all(this.#silos.map(({ silo }) => silo));
   }
 
+  isSilo(endpoint: unknown): boolean {
+    return this.#silos.some(({ machine }) => machine === endpoint);
+  }
+
   /** One that is running, if any is. */
   anySilo(): Machine {
     return this.#pick(this.#silos.map(({ machine }) => machine));
