@@ -88,7 +88,7 @@ export class Load {
     const before = [...this.#rounds];
     while (!this.#failure && this.#rounds.some((round, worker) => round < before[worker] + 2)) {
       for (const { askedMs } of this.#unsettled)
-        if (this.#clock.monotonicMs() - askedMs > HUNG_MS) throw new Error('A call has hung.');
+        if (this.#clock.monotonicMs() - askedMs > HUNG_MS) throw new Error(`A call made at ${askedMs} ms has hung.`);
       await sleep(this.#clock, POLL_MS);
     }
     this.#throwIfFailed();

@@ -1,6 +1,7 @@
 // Two things that differ between runs come from the whole process, and cannot be injected. So they are patched.
 
 import { Serializer } from 'node:v8';
+import { systemClock } from '../../../src/base/clock.js';
 import { systemRandom, type Random } from '../../../src/base/random.js';
 
 /** No less than V8 writes for a value, whichever way it has stored it. */
@@ -19,11 +20,14 @@ function maxBytesOf(value: unknown, seen: Set<object>): number {
 /**
  * Until the function that it gives is called, the engine's salts come from `random`, and what V8 serialises is padded to a
  * length that depends on the value alone. V8 writes 1 in two bytes or in nine, as its optimiser happens to hold it, and
- * lengths decide when a log is compacted.
+ * lengths decide when a log is compacted. Any use of a real timer is reported to `onLeak`.
  */
-export function makeReplayable(random: Random): () => void {
+export function makeReplayable(random: Random, onLeak: (error: Error) => void): () => void {
   const { bytes } = systemRandom;
   const { writeValue, releaseBuffer } = Serializer.prototype;
+  const realClock = { ...systemClock };
+  const leak = () => (onLeak(new Error('Simulated code has set a real timer. Pass it the clock.')), () => {});
+  Object.assign(systemClock, { after: leak, immediate: leak });
   type Sized = Serializer & { maxBytes?: number };
   systemRandom.bytes = random.bytes;
   Serializer.prototype.writeValue = function (this: Sized, value) {
@@ -37,6 +41,7 @@ export function makeReplayable(random: Random): () => void {
   };
   return () => {
     systemRandom.bytes = bytes;
+    Object.assign(systemClock, realClock);
     Object.assign(Serializer.prototype, { writeValue, releaseBuffer });
   };
 }

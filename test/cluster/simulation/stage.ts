@@ -67,9 +67,14 @@ export class Stage {
   /** Replaces the last caller. The first stays, since it reads the events. */
   async crashCaller(): Promise<void> {
     const [machine, client] = await this.#connect(CALLERS - 1);
+    const { disturbances } = this.cluster.network;
+    const silence = { lossPercent: 100, affects: (...ends: unknown[]) => ends.includes(machine) };
+    disturbances.add(silence);
+    // Nothing more leaves it. Its stop only tells the workload that its calls are over.
+    await client.stop({ timeoutMs: 0 });
+    await this.sleep(LEASE_MS);
     machine.crash();
-    // Nothing more leaves it. This only tells the workload that its calls are over.
-    (client as Client & { close(): void }).close();
+    disturbances.delete(silence);
   }
 
   /** Gives the caller that was there before. */

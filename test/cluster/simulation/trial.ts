@@ -28,7 +28,7 @@ export async function simulate(seed: number, script: Script, onTrace?: (line: st
   // With small messages, commits and heartbeats go in several parts.
   const maxMessageBytes = seed % 4 === 0 ? 1024 : undefined;
   using cluster = new SimulatedCluster({ seed, latencyMs: 3, leaseMs: LEASE_MS, maxMessageBytes, onTrace });
-  const restore = makeReplayable(cluster.random);
+  const restore = makeReplayable(cluster.random, cluster.fail);
   const stage = new Stage(cluster);
   const load = new Load(stage.clients, cluster.draw, cluster.clock, MAX_PAUSE_MS);
   async function play(): Promise<void> {
