@@ -106,7 +106,7 @@ export async function quantileMicroseconds(share: number, replies: Float64Array,
   return 1e3 * quantile(timesMs, share);
 }
 
-/** It compares bit for bit, unless it is given a relative tolerance. */
+/** Throws at the first reply that is not the expected one, bit for bit or within a relative tolerance. */
 export function requireReplies(
   who: string,
   replies: ArrayLike<number>,

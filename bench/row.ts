@@ -100,7 +100,7 @@ export const QUICK_SIZES: Sizes = {
   partRows: 200,
 };
 
-/** This machine lacks what a row or its baseline needs. */
+/** Thrown when this machine lacks what a row or its baseline needs. */
 export class Unavailable extends Error {}
 
 export const deviceLabel = ({ device }: Pick<Row, 'device'>, standIn?: string): string =>

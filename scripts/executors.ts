@@ -5,7 +5,7 @@ import { findTool, ROOT, TOOLS } from './tools.js';
 
 type Variables = Record<string, string>;
 
-/** Each takes the path of its tool's file. */
+/** Each driver's variables, from the path of its tool's file. */
 const VARIABLES = {
   pocl: (icd: string): Variables => ({
     ...loaderIn(join(dirname(icd), '../../../lib')),
@@ -19,7 +19,7 @@ const VARIABLES = {
     ...searching(dirname(driver), join(dirname(driver), '..')),
     OCL_ICD_VENDORS: driver,
   }),
-  /** It prints each race, invalid access, divergent barrier and refused call on stderr, and goes on. */
+  /** Oclgrind prints each race, invalid access, divergent barrier and refused call on stderr, and goes on. */
   oclgrind: (runtime: string): Variables => ({
     ...searching(join(dirname(runtime), '..', `${process.arch === 'arm64' ? 'aarch64' : 'x86_64'}-linux-gnu`)),
     GPU_ACTORS_OPENCL_LIBRARY: runtime,

@@ -17,7 +17,7 @@ export async function hostForParent(actors: SiloOptions['actors']): Promise<void
 }
 
 export class SiloProcess {
-  /** It rejects if the process ends first. */
+  /** Settles once the silo has started, and rejects if the process ends first. */
   readonly ready: Promise<void>;
   readonly #child: ChildProcess;
   readonly #exit: Promise<unknown[]>;

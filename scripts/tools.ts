@@ -23,7 +23,7 @@ export interface Tool {
   /** How a person gets it. */
   readonly remedy: string;
   readonly condaPackages?: readonly string[];
-  /** It is only unpacked, so it must work in any folder and by default without the package's dependencies. */
+  /** The Debian package. It is only unpacked, so it must work in any folder, by default without its dependencies. */
   readonly debianPackage?: string;
   /** A later release to take that package from on Debian 12, whose own is too old. */
   readonly debianRelease?: string;

@@ -14,7 +14,7 @@ export async function loadEntry(context: Context, ptx: string, defer: Setting['d
   return module.entry;
 }
 
-/** It opens two blocks of device memory and one of pinned memory, each of `byteLength`. */
+/** Opens the bare driver, with two blocks of device memory and one of pinned memory, each of `byteLength`. */
 export async function openBareDriver(byteLength: number, { defer }: Setting) {
   const context = await Context.acquire(await findGpu(0));
   const { api } = context;

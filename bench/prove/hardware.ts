@@ -36,7 +36,7 @@ export const requireGpu = ({ gpu }: Pick<Machine, 'gpu'>): void => {
   if ('missing' in gpu) refuse(`This needs an NVIDIA GPU, and found none. --stand-in needs none.\n${gpu.missing}`);
 };
 
-/** It ends the process if CUDA has no device. What the driver says of the machine goes to `folder`. */
+/** Finds what CUDA and OpenCL offer, and ends the process if CUDA has no device. What the driver says of the machine goes to `folder`. */
 export async function findHardware(programs: string, folder: string, stretch: number): Promise<Hardware> {
   const limitMs = stretch * OTHER_LIMIT_MS;
   const [cuda, openCl, smi, libraries] = await Promise.all([

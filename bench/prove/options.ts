@@ -37,7 +37,7 @@ function numberOf(option: string, text: string | undefined, least: number, most:
   return refuseOptions(`--${option} takes a number from ${least} to ${most}.`);
 }
 
-/** It ends the process with the usage if an option is wrong. */
+/** Reads the command line, and ends the process with the usage if an option is wrong. */
 export function readProveOptions() {
   const [text, texts] = [{ type: 'string' }, { type: 'string', multiple: true }] as const;
   const given = readOptions(USAGE, {

@@ -20,7 +20,7 @@ const TITLES: Record<StandIn, string> = {
  */
 const FOR_OCLGRIND = { OCLGRIND_GLOBAL_MEM_SIZE: String(2 ** 29), OCLGRIND_DATA_RACES: '0' };
 
-/** It changes this process's environment and the files of `kit`, which is a temporary copy. */
+/** Puts a stand-in in the GPU's place, by changing this process's environment and the files of `kit`, which is a temporary copy. */
 export async function useStandIn(standIn: StandIn, kit: string, findGpu: () => Promise<Hardware>): Promise<Hardware> {
   const machine = { ...describeHost(), gpu: { missing: 'A stand-in ran in its place.' }, standIn: TITLES[standIn] };
   if (standIn === 'simulator') {

@@ -9,7 +9,7 @@ import { tallyOf, type Tally } from './tally.js';
 
 const ON_A_DEVICE =
   /^(engine|silo|device|compiler|kernels|extras)\/|^actors\/([^/]+$|conformance\/|durable\/histories)/;
-/** These use no GPU, or need a package that the kit leaves out. */
+/** The tests in those folders that use no GPU, or need a package that the kit leaves out. */
 const LEFT_OUT =
   /toolchains|\/(cpu|executors|reference)\/|^compiler\/((errors|limits|ranges)\.|(emit|math|source)\/)|^extras\/arrow/;
 const OF_THE_ENGINE = /^test\/(engine\/|actors\/(conformance\/)?(calls|turns|sends|histories|send-histories)\.)/;
@@ -25,7 +25,7 @@ const NAMES_OPENCL = '[Oo]pen[Cc][Ll]';
 /** Many tests of CUDA do not name it, so it takes all that name no other device. */
 const NAMES_NO_OTHER = `^(?!.*(${NAMES_OPENCL}|\\bon cpu\\b|^ ?cpu\\b))`;
 
-/** Each has a context of its own, and they take turns on the GPU. Most of their time goes to compilers, on the CPU. */
+/** The most test processes. Each has a CUDA context, and they take turns on the GPU. Most of their time goes to compilers, on the CPU. */
 const MAX_WORKERS = 8;
 /** The sanitizer has ten ports for its processes. */
 const SANITIZED_WORKERS = 4;

@@ -143,11 +143,11 @@ const sameBytes: Baseline = {
   },
 };
 
-/** Keeps 1,024 calls in flight: each lane makes its next when its last has been answered. */
-const inLanes = (count: number, call: (row: number) => Promise<unknown>): Promise<unknown> =>
+/** Keeps 1,024 calls in flight: each caller makes its next when its last has been answered. */
+const keepInFlight = (count: number, call: (row: number) => Promise<unknown>): Promise<unknown> =>
   Promise.all(
-    Array.from({ length: IN_FLIGHT }, async (_, lane) => {
-      for (let row = lane; row < count; row += IN_FLIGHT) await call(row);
+    Array.from({ length: IN_FLIGHT }, async (_, caller) => {
+      for (let row = caller; row < count; row += IN_FLIGHT) await call(row);
     }),
   );
 
@@ -155,7 +155,7 @@ async function calls(setting: Setting, mostShards?: number): Promise<Required<Tr
   const { client } = await startCluster(setting, 3, mostShards);
   const count = setting.sizes.durableWaves * IN_FLIGHT;
   const uniform = uniformWorkload(setting.sizes.actors, count);
-  // Each lane has actors of its own, so that the replies do not depend on how the lanes interleave.
+  // Each caller has actors of its own, so that the replies do not depend on how the callers interleave.
   const actors = Math.max(IN_FLIGHT, uniform.actors);
   const workload = {
     ...uniform,
@@ -167,7 +167,7 @@ async function calls(setting: Setting, mostShards?: number): Promise<Required<Tr
   const call = async (row: number): Promise<unknown> =>
     (replies[row] = await client.get(Sensor, keys[row]).observe({ value: values[row] }));
   return {
-    run: () => millionsPerSecond(count, () => inLanes(count, call)),
+    run: () => millionsPerSecond(count, () => keepInFlight(count, call)),
     check: checkerOf('The silo', workload, () => replies),
   };
 }
@@ -180,7 +180,7 @@ const requestPerCall: Baseline = {
     const [connection, count] = [await withResponder(setting), setting.sizes.durableWaves * IN_FLIGHT];
     const request = () =>
       connection.request(`answer.${MESSAGE_BYTES.out}`, new Uint8Array(MESSAGE_BYTES.in), { timeout: 60_000 });
-    return { run: () => millionsPerSecond(count, () => inLanes(count, request)) };
+    return { run: () => millionsPerSecond(count, () => keepInFlight(count, request)) };
   },
 };
 

@@ -6,12 +6,12 @@ import type { Row, Setting } from '../row.js';
 import { catalog, resultOf, valueAt } from './parts.js';
 
 const MAX_LATENCY_MS = 20;
-const PARCEL = 1000;
-/** The paced producer makes a parcel in this time, which is half a million items a second. */
-const PARCEL_MS = 2;
+const BATCH_ITEMS = 1000;
+/** The paced producer makes a batch in this time, which is half a million items a second. */
+const BATCH_MS = 2;
 
 interface Pace {
-  /** Each is awaited with the number of items that it has handled. */
+  /** Hooks that pace the two ends. Each is awaited with the number of items that its end has handled. */
   producer?(count: number): unknown;
   consumer?(count: number): unknown;
 }
@@ -24,8 +24,8 @@ async function relay(setting: Setting) {
   const results = new Float32Array(setting.sizes.partRows);
 
   async function produce({ producer }: Pace): Promise<void> {
-    for (let first = 0; first < results.length; first += PARCEL) {
-      const length = Math.min(PARCEL, results.length - first);
+    for (let first = 0; first < results.length; first += BATCH_ITEMS) {
+      const length = Math.min(BATCH_ITEMS, results.length - first);
       await producer?.(first);
       await silo.stream('in').publishAll(Array.from({ length }, (_, i) => ({ x: valueAt(first + i) })));
     }
@@ -54,11 +54,11 @@ async function relay(setting: Setting) {
   };
 }
 
-/** Waits until `count` items are due, at a parcel every `parcelMs`. */
-function paced(parcelMs: number): (count: number) => unknown {
+/** Waits until `count` items are due, at a batch every `batchMs`. */
+function paced(batchMs: number): (count: number) => unknown {
   const startMs = performance.now();
   return (count) => {
-    const aheadMs = startMs + (count / PARCEL) * parcelMs - performance.now();
+    const aheadMs = startMs + (count / BATCH_ITEMS) * batchMs - performance.now();
     return aheadMs > 0 && sleep(aheadMs);
   };
 }
@@ -80,7 +80,7 @@ export const STREAM_GRAIN_ROWS: Row[] = [
     unit: 'ms',
     async subject(setting) {
       const { carry, check } = await relay(setting);
-      return { run: async () => (await carry({ producer: paced(PARCEL_MS) })).latencyMs.p99, check };
+      return { run: async () => (await carry({ producer: paced(BATCH_MS) })).latencyMs.p99, check };
     },
     goal: ['at most', MAX_LATENCY_MS],
   },
@@ -92,11 +92,11 @@ export const STREAM_GRAIN_ROWS: Row[] = [
     async subject(setting) {
       const { count, carry, check } = await relay(setting);
       async function run(): Promise<number> {
-        const [fast, slow] = [paced(PARCEL_MS), paced(10 * PARCEL_MS)];
+        const [fast, slow] = [paced(BATCH_MS), paced(10 * BATCH_MS)];
         const heapBytes: number[] = [];
         function producer(done: number): unknown {
           if (done >= count / 4 && heapBytes.length === 0) heapBytes.push(liveBytes());
-          if (done + PARCEL >= count) heapBytes.push(liveBytes());
+          if (done + BATCH_ITEMS >= count) heapBytes.push(liveBytes());
           return fast(done);
         }
         await carry({ producer, consumer: slow });

@@ -8,7 +8,7 @@ import { scoreAll } from '../../examples/sensors/score.js';
 import { requireReplies } from '../measure.js';
 import { digits, whole } from '../table.js';
 
-/** It rejects at the first wrong score, and otherwise gives a sentence on what it saw. */
+/** Scores generated readings and gives a sentence on what it saw. It rejects at the first wrong score. */
 export async function scoreGenerated(device: DeviceName, sensors: number, readings: number): Promise<string> {
   const detector = DETECTORS.ewma;
   await using silo = await startSilo({ actors: detector.actors, device });

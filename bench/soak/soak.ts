@@ -28,11 +28,11 @@ export interface Soaked {
   readonly ledgers: number;
   /** How often the key table had grown at the end of a lap. */
   readonly growths: number;
-  /** It is zero if the silo fell back to a launch for each batch, so that the ring was not what was soaked. */
+  /** How often the ring's kernel ended while idle. Zero means that the silo fell back to a launch for each batch. */
   readonly parks: number;
 }
 
-/** It rejects at the first wrong reply. A call that hangs ends at the silo's own deadline. */
+/** Makes the calls, and rejects at the first wrong reply. A call that hangs ends at the silo's own deadline. */
 export async function soak(options: SoakOptions): Promise<Soaked> {
   const { device, limits } = options;
   const counters = new Counters();

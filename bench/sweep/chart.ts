@@ -7,7 +7,7 @@ const WIDTH = 820;
 const PLOT = { left: 76, right: 780, top: 72, bottom: 392 };
 const LINE_HEIGHT = 20;
 const [INK, FAINT_INK, GRID] = ['#1f2328', '#59636e', '#e3e6ea'];
-/** They stay apart for colour-blind readers. */
+/** The curves' colours, which colour-blind readers can tell apart. */
 const COLOURS: Record<Runner, string> = { loop: '#59636e', cpu: '#0072b2', cuda: '#009e73', opencl: '#d55e00' };
 
 type Scale = (value: number) => number;

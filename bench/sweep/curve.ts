@@ -25,7 +25,7 @@ export const QUICK_SWEEP: SweepSizes = {
   roundMs: 1,
 };
 
-/** Each call's columns are views that are made beforehand, and so many would fill the heap. */
+/** The most calls in a round. Each call's columns are views that are made beforehand, and more would fill the heap. */
 const MAX_CALLS = 2 ** 15;
 
 export interface Point extends Figure {

@@ -70,9 +70,10 @@ export function parseOptions(args: string[]) {
   if (values.help) return 'help';
 
   for (const [name, text] of Object.entries(values)) if (text === '') throw invalid(`--${name} needs a value.`);
-  const stray = (files.length > 0 ? FOR_GENERATED : FOR_FILES).find((name) => name in values);
-  if (stray && files.length > 0) throw invalid(`--${stray} is for the generated stream. Leave it out, or the files.`);
-  if (stray) throw invalid(`--${stray} is for files. Name a CSV file too, or leave it out.`);
+  const misplaced = (files.length > 0 ? FOR_GENERATED : FOR_FILES).find((name) => name in values);
+  if (misplaced && files.length > 0)
+    throw invalid(`--${misplaced} is for the generated stream. Leave it out, or the files.`);
+  if (misplaced) throw invalid(`--${misplaced} is for files. Name a CSV file too, or leave it out.`);
 
   const { device, output, key, value, time, decimal } = values;
   const detector = oneOf('detector', values.detector ?? 'ewma', DETECTORS);

@@ -1,6 +1,6 @@
 // The devices that a run's suites use.
 import { test } from 'vitest';
-import { leaveOut } from './left-out.js';
+import { leaveOut, nameOfCase } from './left-out.js';
 import { HAS_OPENCL, ON_OPENCL_GPU } from './opencl.js';
 import { IS_FULL, ONLY_IN_FULL } from './sizes.js';
 
@@ -40,7 +40,7 @@ export const ENGINE_DEVICES =
 export function affordable<T>(device: string, index: number, cases: T[]): T[] {
   if (DEVICES.includes(device)) return cases;
   for (const each of cases.toSpliced(index, 1))
-    leaveOut(String([each].flat()[0]), 'OpenCL builds it too slowly for every run. GPU_ACTORS_TEST_OPENCL=1 runs it.');
+    leaveOut(nameOfCase(each), 'OpenCL builds it too slowly for every run. GPU_ACTORS_TEST_OPENCL=1 runs it.');
   return [cases[index]];
 }
 

@@ -1,6 +1,7 @@
 // How a test says that it does not run, so that the end of the run can name it with the reason.
 // Programs that hold the simulated driver load this too, so it imports only types from vitest.
 import { existsSync } from 'node:fs';
+import { format } from 'node:util';
 import type { TestRunner } from 'vitest';
 
 declare module 'vitest' {
@@ -31,6 +32,13 @@ export const needsSharedData = (name: string) =>
     existsSync(new URL(`../../../shared/data/${name}`, import.meta.url)),
     `There is no ../shared/data/${name}.`,
   );
+
+/** A name for a case of `test.each`: the strings in it, or else the case itself. */
+export const nameOfCase = (each: unknown): string =>
+  [each]
+    .flat()
+    .filter((part) => typeof part === 'string')
+    .join(', ') || format('%s', each);
 
 let runner: typeof TestRunner;
 

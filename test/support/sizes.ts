@@ -1,5 +1,5 @@
 // What an ordinary run does less of than a full one.
-import { leaveOut } from './left-out.js';
+import { leaveOut, nameOfCase } from './left-out.js';
 
 /** Whether to run every case at its full size, and every tool at its most thorough. */
 export const IS_FULL = process.env.GPU_ACTORS_TEST_FULL === '1';
@@ -9,11 +9,11 @@ export const ONLY_IN_FULL = 'It costs too much for every run. GPU_ACTORS_TEST_FU
 /** The size of an ordinary run, or else that of a full one. */
 export const sized = <T>(usual: T, full: T): T => (IS_FULL ? full : usual);
 
-/** The cases that `isUsual` accepts, or all in a full run. The rest are reported by their first element. */
+/** The cases that `isUsual` accepts, or all in a full run. The rest are reported. */
 export function usualCases<T>(cases: T[], isUsual: (each: T, position: number) => boolean): T[] {
   return cases.filter((each, position) => {
     if (IS_FULL || isUsual(each, position)) return true;
-    leaveOut(String([each].flat()[0]), ONLY_IN_FULL);
+    leaveOut(nameOfCase(each), ONLY_IN_FULL);
     return false;
   });
 }

@@ -36,10 +36,10 @@ export function findLayout(file: string, lines: string[], choices: ColumnChoices
   const columns = assignColumns({ header, columns: cells, fail }, choices);
 
   const titles = rows.slice(0, Math.max(at, 0));
-  const stray = titles.find((row) => widthOf(row) === width && isNumber(row.cells[columns.value]));
-  if (stray) {
-    const problem = `${quoted(lines[stray.line - 1])} looks like a reading, but the header is on line ${rows[at].line}.`;
-    throw atLine(file, stray.line, `${problem} Move it below the header, or remove it.`);
+  const misplaced = titles.find((row) => widthOf(row) === width && isNumber(row.cells[columns.value]));
+  if (misplaced) {
+    const problem = `${quoted(lines[misplaced.line - 1])} looks like a reading, but the header is on line ${rows[at].line}.`;
+    throw atLine(file, misplaced.line, `${problem} Move it below the header, or remove it.`);
   }
   const firstLine = header ? rows[at].line + rows[at].cells.join('').split('\n').length : 1;
   const sampleValues = cells[columns.value];
