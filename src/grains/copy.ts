@@ -1,3 +1,5 @@
+// Deep copies of the values that grains pass, save and publish, so that no two grains share an object.
+
 import { types } from 'node:util';
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
@@ -15,6 +17,7 @@ const HIDDEN_ERROR_FIELDS = ['name', 'message', 'stack', 'cause', 'errors'];
 export const errorKindOf = (error: Error): ErrorKind =>
   (Object.keys(ERROR_CLASSES) as ErrorKind[]).find((kind) => error instanceof ERROR_CLASSES[kind]) ?? 'Error';
 
+/** Gives an empty error a class and fields. */
 export function fillError(error: Error, kind: ErrorKind, fields: Record<string, unknown>): Error {
   Object.setPrototypeOf(error, ERROR_CLASSES[kind].prototype);
   for (const [name, value] of Object.entries(fields)) define(error, name, value, !HIDDEN_ERROR_FIELDS.includes(name));
@@ -37,7 +40,7 @@ export class Copier {
   readonly #what: string;
   readonly #holder: Origin | undefined;
   readonly #borrows: boolean;
-  // Most values are one object, and need no map.
+  // The objects copied so far. Most values have only one, and need no map.
   #first: object | undefined;
   #firstCopy: unknown;
   #copies: Map<object, unknown> | undefined;
@@ -76,6 +79,7 @@ export class Copier {
     return this.copy(value);
   }
 
+  // `encode` overrides these three, for what V8 cannot write.
   protected reference(reference: GrainReference): object {
     return handOver(reference, this.#holder);
   }
@@ -170,7 +174,7 @@ export class Copier {
   }
 }
 
-/** `what` names the value in an error. Its grain references become `holder`'s. */
+/** Copies a value. `what` names it in an error, and its grain references become `holder`'s. */
 export const copy = <T>(value: T, what: string, holder?: Origin, borrows = false): T =>
   isPrimitive(value) ? value : (new Copier(what, holder, borrows).copy(value) as T);
 

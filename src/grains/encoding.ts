@@ -1,3 +1,5 @@
+// Grains' values as bytes. It adds to base/codec.ts what V8 cannot write: grain references, Buffers and whole errors.
+
 import { Serializer } from 'node:v8';
 import { decodeValue } from '../base/codec.js';
 import { GpuActorsError } from '../base/errors.js';
@@ -9,16 +11,17 @@ import { KEY, makeReference, TYPE_ID, type GrainReference, type Origin, type Ref
 /** The first byte of a record. The rest is `[value, repairs]` in V8's format, which every later V8 reads. */
 const FORMAT = 1;
 
-/** What V8 cannot write itself stands in the value as a blank, and is listed with what makes it whole again. */
+/** An object that V8 cannot write is written as a placeholder, and listed with what is needed to rebuild it. */
 type Repair =
-  | [blank: object, kind: 'reference', typeId: string, key: unknown]
-  | [blank: object, kind: 'buffer' | 'type']
-  | [blank: Error, kind: 'error', errorKind: ErrorKind, fields: Record<string, unknown>];
+  | [placeholder: object, kind: 'reference', typeId: string, key: unknown]
+  | [placeholder: object, kind: 'buffer' | 'type']
+  | [placeholder: Error, kind: 'error', errorKind: ErrorKind, fields: Record<string, unknown>];
 
-class Lowerer extends Copier {
+/** Copies a value into one that V8 can write, and lists its repairs. */
+class PlainCopier extends Copier {
   readonly repairs: Repair[] = [];
 
-  /** Whether data types stay what they are, as they do for a method that borrows. */
+  /** Whether schema types are rebuilt as types, for a method that borrows its arguments. */
   keepsTypes = false;
 
   override copy(value: unknown, depth?: number): unknown {
@@ -34,9 +37,9 @@ class Lowerer extends Copier {
     return this.#list([bytes, 'buffer']);
   }
 
-  protected override error(blank: Error, kind: ErrorKind, fields: Record<string, unknown>): void {
-    blank.stack = '';
-    this.#list([blank, 'error', kind, fields]);
+  protected override error(placeholder: Error, kind: ErrorKind, fields: Record<string, unknown>): void {
+    placeholder.stack = '';
+    this.#list([placeholder, 'error', kind, fields]);
   }
 
   #list(repair: Repair): object {
@@ -45,14 +48,15 @@ class Lowerer extends Copier {
   }
 }
 
-/** Takes exactly the values that `copy` takes. `what` names the value in an error. */
+/** Encodes exactly the values that `copy` takes. `what` names the value in an error. */
 export function encode(value: unknown, what: string, keepsTypes = false): Uint8Array {
-  const lowerer = new Lowerer(what, undefined);
-  lowerer.keepsTypes = keepsTypes;
+  const copier = new PlainCopier(what, undefined);
+  copier.keepsTypes = keepsTypes;
+  // Unlike `encodeValue`, this writes typed arrays in V8's own form, which is what format 1 has.
   const serializer = new Serializer();
   serializer.writeRawBytes(Uint8Array.of(FORMAT));
   serializer.writeHeader();
-  serializer.writeValue([lowerer.copy(value), lowerer.repairs]);
+  serializer.writeValue([copier.copy(value), copier.repairs]);
   return serializer.releaseBuffer();
 }
 
@@ -60,7 +64,7 @@ export interface GrainTypes {
   referenceClass(typeId: string): ReferenceClass;
 }
 
-/** Gives what `copy` would have given. */
+/** Decodes to what `copy` would have given. The grain references in it become `holder`'s. */
 export function decode(bytes: Uint8Array, what: string, types: GrainTypes, holder?: Origin): unknown {
   if (bytes[0] > FORMAT) throw incompatible(`${what} was stored by a newer gpu-actors. Upgrade this one.`);
   try {

@@ -8,7 +8,7 @@ export const incompatible = (message: string): GpuActorsError => new GpuActorsEr
 export const storeClosed = (): GpuActorsError =>
   new GpuActorsError('STOPPED', 'The storage was used after its silo was stopped. Start another silo.');
 
-/** Names what the disk or the operating system refused. */
+/** Wraps an error from the disk or the operating system. */
 export function storageError(action: string, cause: unknown): GpuActorsError {
   if (cause instanceof GpuActorsError) return cause;
   return new GpuActorsError(

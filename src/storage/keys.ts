@@ -1,4 +1,6 @@
-import { GpuActorsError } from '../base/errors.js';
+// Keys as bytes that sort in the keys' own order: see docs/storage-format.md.
+
+import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { MAX_KEY_BYTES, type StoreKey } from './store.js';
 
 const [NUMBER, TEXT] = [1, 2];
@@ -20,7 +22,7 @@ export function encodeKey(key: StoreKey): Buffer {
   let at = 0;
   for (const part of key) {
     if (typeof part === 'number' ? Number.isNaN(part) : LONE_SURROGATE.test(part))
-      throw new GpuActorsError('INVALID_ARGUMENT', 'A stored key cannot hold NaN or a lone surrogate. Use another.');
+      throw invalidArgument('A stored key cannot hold NaN or a lone surrogate. Use another.');
     bytes[at++] = typeof part === 'number' ? NUMBER : TEXT;
     if (typeof part === 'number') {
       bytes.writeDoubleBE(part + 0, at);
@@ -66,8 +68,8 @@ export function boundsOf(prefix: StoreKey, after?: StoreKey): { start: Buffer; e
   return { start: next && next.compare(first) > 0 ? next : first, end: extended(prefix, 0xff) };
 }
 
-/** As `encodeKey`, for the key of an entry. */
+/** As `encodeKey`, but it refuses the empty key, which is only a prefix. */
 export function entryKey(key: StoreKey): Buffer {
-  if (key.length === 0) throw new GpuActorsError('INVALID_ARGUMENT', 'A stored key has no parts. Give it one.');
+  if (key.length === 0) throw invalidArgument('A stored key has no parts. Give it one.');
   return encodeKey(key);
 }

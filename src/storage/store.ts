@@ -1,7 +1,7 @@
 /** Keys sort part by part: numbers by value and before strings, and a key before those that it is a prefix of. */
 export type StoreKey = readonly (string | number)[];
 
-/** With no value, it deletes the key. */
+/** Sets a key to a value or, with no value, deletes it. */
 export interface StoreWrite {
   readonly key: StoreKey;
   readonly value?: Uint8Array;
@@ -22,7 +22,7 @@ export interface Sealed {
 /** The version of what is stored: see docs/storage-format.md. */
 export const FORMAT_VERSION = 1;
 
-/** A store has it if its actors are split into shards, each under `['shard', number]`. */
+/** The key of the number of shards, in a store whose actors are split into them. Each is under `['shard', number]`. */
 export const SHARD_COUNT_KEY: StoreKey = ['shards'];
 
 /** The most bytes that a key's parts may take together, as UTF-8 with 9 for each number. */
@@ -30,7 +30,7 @@ export const MAX_KEY_BYTES = 1500;
 
 /** An ordered map with one writer. Reads see every commit that has settled, and the caller owns what they give. */
 export interface Store {
-  /** The name of a file on the same disk, which its user may make for data that need not outlive the process. */
+  /** A path on the same disk, at which the store's user may make a temporary file. */
   readonly scratchPath?: string;
   get(key: StoreKey): Promise<Uint8Array | undefined>;
   /** The entries whose keys start with `prefix`, in order, and past `after` if that is given. */
@@ -40,6 +40,6 @@ export interface Store {
    * while the disk is busy share its next sync. The values are borrowed until then.
    */
   commit(writes: readonly StoreWrite[]): Promise<void>;
-  /** Waits for the commits already made. */
+  /** Waits for the commits already made, and releases the store. */
   close(): Promise<void>;
 }

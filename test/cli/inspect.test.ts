@@ -5,6 +5,7 @@ import { startSilo } from 'gpu-actors';
 import { expect, test } from 'vitest';
 import { ROOT } from '../../scripts/tools.js';
 import { summarise } from '../../src/cli/stored/summary.js';
+import { recordCleanStop } from '../../src/storage/lmdb/clean-stop.js';
 import { openLmdbStore } from '../../src/storage/lmdb/lmdb-store.js';
 import { actors, fill } from '../storage/format-program.js';
 import { contentsOf, temporaryFolder } from '../support/folder.js';
@@ -74,11 +75,12 @@ test('stored names cannot steer a terminal', async () => {
   expect(cli(['inspect', folder]).stdout).toContain('\n\\u001b[2J\\u000a ');
 });
 
-test('a flipped bit is found', () => {
+test('a flipped bit is found, even one that changed no time of its file', async () => {
   const folder = storedFolder();
   const bytes = readFileSync(join(folder, 'data.mdb'));
   for (let at = 0; (at = bytes.indexOf('chunkRows', at)) >= 0;) bytes[at] ^= 1;
   writeFileSync(join(folder, 'data.mdb'), bytes);
+  await recordCleanStop(folder);
   expect(json(['inspect', folder])).toMatchObject({ status: 1, error: { code: 'STORAGE_DAMAGED' } });
 });
 

@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
+import { isAsStopped, recordCleanStop } from '../../src/storage/lmdb/clean-stop.js';
 import { openLmdbStore } from '../../src/storage/lmdb/lmdb-store.js';
 import { contentsOf, temporaryFolder } from '../support/folder.js';
 
@@ -16,7 +17,7 @@ const scriptArguments = (folder, script) => [
   '--import=tsx',
   '--input-type=module',
   '-e',
-  `import './src/schema/disposal.ts';
+  `import './src/base/disposal.ts';
   import { openLmdbStore } from './src/storage/lmdb/lmdb-store.ts';
   const store = await openLmdbStore(${JSON.stringify(folder)});
   ${script}`,
@@ -105,6 +106,48 @@ test('either names a flipped bit or is not affected by it', async () => {
     await store.close();
   }
   expect(named).toBeGreaterThan(numRuns / 5);
+});
+
+/** A folder that was stopped cleanly, and a function that changes one of its values in place. */
+async function stoppedFolder() {
+  const folder = temporaryFolder();
+  const store = await openLmdbStore(folder);
+  await store.commit([{ key: ['k'], value: Buffer.from('intact') }]);
+  await store.close();
+  const path = join(folder, 'data.mdb');
+  const spoil = (find) => {
+    const bytes = readFileSync(path);
+    bytes[find(bytes)] ^= 1;
+    writeFileSync(path, bytes, { flag: 'r+' });
+  };
+  return { folder, spoil };
+}
+
+test('checks the whole file if it was written to after a clean stop, however soon', async () => {
+  for (let i = 0; i < 20; i++) {
+    const { folder, spoil } = await stoppedFolder();
+    spoil((bytes) => bytes.indexOf('intact'));
+    await rejectsWith(openLmdbStore(folder), 'STORAGE_DAMAGED');
+  }
+});
+
+test('checks only the header of a file that is as it was stopped, and each value as it is read', async () => {
+  const { folder, spoil } = await stoppedFolder();
+  await (await openLmdbStore(folder)).close();
+  expect(await isAsStopped(folder)).toBe(true);
+  // Stamping the spoilt file stands for a disk that decays, which changes no time.
+  spoil((bytes) => bytes.indexOf('intact'));
+  await recordCleanStop(folder);
+  const store = await openLmdbStore(folder);
+  await rejectsWith(store.get(['k']), 'STORAGE_DAMAGED');
+  await store.commit([{ key: ['other'], value: new Uint8Array(1) }]);
+  await store.close();
+  await rejectsWith(openLmdbStore(folder), 'STORAGE_DAMAGED');
+
+  const other = await stoppedFolder();
+  other.spoil(() => 24);
+  await recordCleanStop(other.folder);
+  await rejectsWith(openLmdbStore(other.folder), 'STORAGE_DAMAGED');
 });
 
 test('fails the commits that a full disk refuses, and goes on', async () => {

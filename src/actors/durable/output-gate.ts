@@ -7,12 +7,12 @@ import type { Scheduler } from '../direct/scheduler.js';
 /** Something that may leave the silo only once all that has run before it is durable. */
 export interface Held {
   release(): void;
-  /** A reply has these. Whatever does not waits for a commit that succeeds. */
+  /** Rejects a reply if its commit fails. Events have none, and wait for the retry. */
   fail?(error: GpuActorsError): void;
   cancel?(why: Expiry): void;
 }
 
-/** Past either, no batch starts until a commit has ended. */
+/** How many outputs, and how many bytes, may wait. Past either, no batch starts until a commit has ended. */
 export const GATE_LIMITS = { held: 1 << 16, bytes: 64 << 20 };
 export type GateLimits = typeof GATE_LIMITS;
 
@@ -21,9 +21,10 @@ const RETRY_AFTER_MS = 100;
 
 const BEHIND = 'The silo is waiting for its storage, which has fallen behind.';
 
+/** The outputs that wait for one commit. */
 interface Group {
   held: Held[];
-  /** Of its events, and of its writes once it is sealed. */
+  /** The size of its events, and of its writes once it is sealed. */
   bytes: number;
   sealed?: Sealed;
 }
@@ -45,7 +46,7 @@ export class OutputGate {
   readonly #clock: Clock;
   readonly #limits: GateLimits;
   #open = newGroup();
-  /** It is sealed, or being sealed, and is not yet durable. */
+  /** The group that is being sealed or committed. */
   #closed: Group | undefined;
   #count = 0;
   #bytes = 0;
@@ -62,7 +63,7 @@ export class OutputGate {
     this.#limits = limits;
   }
 
-  /** `changed` says whether what it comes from may have left something to store. */
+  /** Releases an output once all before it is durable. `changed` says whether its batch may have left something to store. */
   hold(held: Held, changed: boolean, bytes = 0): void {
     if (!changed && this.#count === 0) return held.release();
     const group = changed || this.#open.held.length > 0 ? this.#open : this.#closed!;
@@ -73,7 +74,7 @@ export class OutputGate {
     this.#advance();
   }
 
-  /** For a job that finds `failure` set. It rejects unless the job may run. */
+  /** Retries the failed commit, for a job that finds `failure` set. It rejects unless the job may now run. */
   async recover(): Promise<void> {
     if (this.#clock.monotonicMs() - this.#failedAt >= RETRY_AFTER_MS) await this.#commit();
     if (!this.failure) return;
@@ -98,6 +99,7 @@ export class OutputGate {
     return this.#closed ? [this.#closed, this.#open] : [this.#open];
   }
 
+  /** Holds the scheduler if too much is waiting, and starts the next seal or commit that is due. */
   #advance(): void {
     const isFull = this.#count >= this.#limits.held || this.#bytes >= this.#limits.bytes;
     this.#scheduler.hold(this, isFull && !this.failure ? BEHIND : undefined);
@@ -136,7 +138,7 @@ export class OutputGate {
     const group = this.#closed;
     const writes = group?.sealed?.writes ?? [];
     try {
-      // It always waits, so that nothing is released before `#committing` is set.
+      // It awaits even with no writes, so that nothing is released before `#committing` is set.
       await (writes.length > 0 ? this.#store.commit(writes) : undefined);
     } catch (error) {
       return this.#fail(error);

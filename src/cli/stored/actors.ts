@@ -1,6 +1,7 @@
 import { geometryOf, HEADER, PART, partsOf, type Geometry } from '../../engine/changes/record.js';
 import { RecordMap } from '../../engine/store/record-map.js';
 import { typeName } from '../../schema/shape.js';
+import type { EventsChunk, EventsHead } from '../../storage/actors/stored-events.js';
 import { LOG_SETTINGS, TypeLog } from '../../storage/actors/type-log.js';
 import type { Description } from '../../storage/actors/upgrade.js';
 import { decoded } from '../../storage/actors/values.js';
@@ -43,7 +44,7 @@ export async function addActors(store: Store, totals: StoredActors[]): Promise<v
     if (!(await store.get(['actors', 'type', key[2]]))) throw damaged(`${key[2]} has a log and no description`);
 }
 
-/** Replays the keys alone, so state of any size can be counted. */
+/** Counts a type's actors by replaying only their keys, so that their state need not fit in memory. */
 async function addLog(store: Store, type: StoredActors, geometry: Geometry): Promise<void> {
   const { keyWords } = geometry;
   const live = new RecordMap(keyWords, 0, keyWords);
@@ -77,17 +78,12 @@ async function addTables(store: Store, { name, tables }: StoredActors): Promise<
 
 async function addEvents(store: Store, { name, events }: StoredActors): Promise<void> {
   for await (const { key, value } of entriesOf(store, ['actors', 'events', name])) {
-    const { first, end, consumers } = decoded<{ first: number; end: { parcel: number }; consumers: [string][] }>(value);
+    const { first, end, consumers } = decoded<EventsHead>(value);
     const event = rowFor(events, key[3], { kept: 0, consumers: [] });
     event.consumers = [...new Set([...event.consumers, ...consumers.map(([consumer]) => consumer)])];
-    const parcels = numbered(
-      store,
-      ['actors', 'event', name, key[3]],
-      [first, end.parcel],
-      `the events ${name}.${key[3]}`,
-    );
-    for await (const parcel of parcels) {
-      const { letters, stride } = decoded<{ letters: Uint8Array; stride: number }>(parcel);
+    const prefix = ['actors', 'event', name, key[3]];
+    for await (const chunk of numbered(store, prefix, [first, end.parcel], `the events ${name}.${key[3]}`)) {
+      const { letters, stride } = decoded<EventsChunk>(chunk);
       event.kept += letters.length / stride;
     }
   }

@@ -43,6 +43,7 @@ export async function readGrains(store: Store): Promise<StoredGrains[]> {
   return totals;
 }
 
+/** Decodes every stored item of every stream, and counts them. */
 export async function readStreams(store: Store): Promise<StoredStream[]> {
   const streams: StoredStream[] = [];
   for await (const { key, value } of entriesOf(store, HEADS)) {

@@ -12,7 +12,7 @@ export function rowFor<Row extends { name: string }>(
   return known ?? rows[rows.push({ name, ...blank } as Row) - 1];
 }
 
-/** The values whose keys end in `first` and up to `end`. It throws unless they are all there. */
+/** Gives the values whose keys are the prefix and then a number from `first` up to `end`. It throws if one is missing. */
 export async function* numbered(
   store: Store,
   prefix: StoreKey,

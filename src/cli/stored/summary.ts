@@ -9,7 +9,7 @@ import { entriesOf } from '../../storage/ranges.js';
 import { FORMAT_VERSION, SHARD_COUNT_KEY, type Store } from '../../storage/store.js';
 import { addActors, type StoredActors } from './actors.js';
 import { readGrains, readStreams, type StoredGrains, type StoredStream } from './grains.js';
-import { readFolder } from './read-only.js';
+import { openReadOnly } from './read-only.js';
 
 export interface Summary {
   readonly folder: string;
@@ -22,11 +22,12 @@ export interface Summary {
   readonly streams: StoredStream[];
 }
 
-/** It throws unless the folder is intact. */
+/** Verifies all that a folder holds, and counts it. It throws unless the folder is intact. */
 export async function summarise(given: string): Promise<Summary> {
   const folder = resolve(given);
   try {
-    return await readFolder(folder, (store) => summaryOf(folder, store));
+    const store = await openReadOnly(folder);
+    return await summaryOf(folder, store).finally(() => store.close());
   } catch (cause) {
     if (cause instanceof GpuActorsError) throw cause;
     const { syscall, message } = cause as NodeJS.ErrnoException;

@@ -6,7 +6,7 @@ import { actorShapeOf } from '../../schema/actor.js';
 import { COUNT, FLAG, notTransactional, requireName, requireOptions, SIGNAL, TEXT, TIMEOUT } from '../checks.js';
 import type { Origin } from '../reference.js';
 import { chunksOf } from './chunk.js';
-import type { StreamAccess, Unit } from './streams.js';
+import type { StreamAccess, ReadMethod } from './streams.js';
 import type { Gathered, GatherOptions, ReadOptions, Stream, StreamSource, Subscription } from './types.js';
 
 /** Runs an action in order with the others, loading the streams' code first if need be. */
@@ -15,7 +15,7 @@ export type WithStreams = <T>(action: (streams: StreamAccess) => T) => T | Promi
 const READ_RULES = { consumer: TEXT, signal: SIGNAL, bufferBytes: COUNT };
 const GATHER_RULES = { ...READ_RULES, maxItems: COUNT, waitMs: TIMEOUT, drain: SIGNAL, borrow: FLAG, keepOpen: FLAG };
 
-/** A reader that no one can read from would hold publishers back for good, and keep its consumer's name. */
+/** Ends a reader whose iterator has been collected. It would hold publishers back for good, and keep its consumer's name. */
 const unreachable = new FinalizationRegistry<Iteration | Promise<Iteration>>((opened) => {
   Promise.resolve(opened).then(
     (reader) => reader.stop(),
@@ -29,6 +29,7 @@ function checkReadOptions(options: unknown = {}, what: string, rules = READ_RULE
   return checked;
 }
 
+/** What named streams and actors' events have in common. */
 abstract class Source implements StreamSource<unknown> {
   abstract items(options?: ReadOptions): AsyncIterableIterator<unknown>;
   abstract batches(options?: ReadOptions): AsyncIterableIterator<unknown[]>;
@@ -60,7 +61,7 @@ abstract class Source implements StreamSource<unknown> {
   }
 }
 
-/** Asking for the next item is what marks the last as read. The reader is about to end, so that one stays unread. */
+/** Acknowledges the item in hand, by asking for the next. The reader is about to end, so the next stays unread. */
 export const markRead = (items: AsyncIterator<unknown>): void => void items.next().catch(() => {});
 
 /** A handle on a stream. It holds nothing itself. */
@@ -113,11 +114,11 @@ export class NamedStream extends Source implements Stream<unknown> {
     await this.#withStreams((streams) => streams.forget(this.name, consumer));
   }
 
-  #read(unit: Unit, given: unknown): AsyncIterableIterator<unknown> {
-    const options = checkReadOptions(given, `${unit}()`, unit === 'gather' ? GATHER_RULES : READ_RULES);
-    const opened = this.#withStreams((streams) => streams.read(this.name, unit, options, this.#origin));
+  #read(method: ReadMethod, given: unknown): AsyncIterableIterator<unknown> {
+    const options = checkReadOptions(given, `${method}()`, method === 'gather' ? GATHER_RULES : READ_RULES);
+    const opened = this.#withStreams((streams) => streams.read(this.name, method, options, this.#origin));
     const iterator = iteratorOnceOpen(opened);
-    // Its `next` lives as long as it does, and longer if that is all that the user kept.
+    // `next` is watched, and not the iterator, since a user may keep only that function.
     unreachable.register(iterator.next, opened);
     return iterator;
   }

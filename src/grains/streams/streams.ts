@@ -18,13 +18,12 @@ import { CONSUMERS, consumerWrite, HEADS } from './stored.js';
 import { StreamLog } from './stream-log.js';
 import type { GatherOptions, ReadOptions } from './types.js';
 
-/** The method that a reader was opened with. */
-export type Unit = 'items' | 'batches' | 'gather';
+export type ReadMethod = 'items' | 'batches' | 'gather';
 
-/** Users' consumers and grains' subscriptions have names that cannot clash. */
+/** The name of a user's consumer in the log. The prefix keeps it apart from those of grains' subscriptions. */
 export const cursorNameOf = (consumer: string): string => `consumer ${consumer}`;
 
-/** Named streams, wherever they are. Each method takes its place in order before it returns. */
+/** Named streams, in this silo or in its cluster. Calls to these methods take effect in the order made. */
 export interface StreamAccess {
   publish(
     name: string,
@@ -32,9 +31,14 @@ export interface StreamAccess {
     options: CallOptions | undefined,
     sender: Heritage | undefined,
   ): Promise<void>;
-  read(name: string, unit: Unit, options: ReadOptions, holder: Origin | undefined): Iteration | Promise<Iteration>;
+  read(
+    name: string,
+    method: ReadMethod,
+    options: ReadOptions,
+    holder: Origin | undefined,
+  ): Iteration | Promise<Iteration>;
   forget(name: string, consumer: string): Promise<void>;
-  /** For a grain's subscription. With an `ending` that has fired, it only keeps the subscription's place. */
+  /** Opens the reader of a grain's subscription. If `ending` has fired, it only joins the consumer, and gives nothing. */
   follow(name: string, cursorName: string, label: string, ending: AbortSignal): Promise<Following | undefined>;
   unfollow(name: string, cursorName: string): Promise<void>;
   /** Settles once the stream's consumers so far are durable. */
@@ -52,20 +56,21 @@ export const alreadyReading = (cursorName: string, name: string): Error =>
     `The ${cursorName} is already reading ${describe(name)}. End that reader first, or use another name.`,
   );
 
+/** Opens a user's reader, on a local log or a mirror. */
 export function iterationOf(
   log: ReadableStreamLog,
   cursor: Cursor,
-  unit: Unit,
+  method: ReadMethod,
   options: ReadOptions,
   clock: Clock,
   holder: Origin | undefined,
 ): Iteration {
   // `items` reads one chunk at a time, so that a position inside the chunk is a count of steps.
-  const batchBytes = unit === 'items' ? 1 : BATCH_BYTES;
+  const batchBytes = method === 'items' ? 1 : BATCH_BYTES;
   const stepsOf = (items: readonly unknown[]): unknown[] =>
-    unit === 'items' ? copyItems(items, holder) : [copyItems(items, holder)];
+    method === 'items' ? copyItems(items, holder) : [copyItems(items, holder)];
   const reader =
-    unit === 'gather'
+    method === 'gather'
       ? new Gathering(log, cursor, options as GatherOptions, clock, holder)
       : new Iteration(log, cursor, { bufferBytes: options.bufferBytes, batchBytes, stepsOf });
   reader.endOn(options.signal);
@@ -110,13 +115,13 @@ export class Streams implements StreamAccess {
     return this.logOf(name).publish(chunks, options);
   }
 
-  read(name: string, unit: Unit, options: ReadOptions, holder: Origin | undefined): Iteration {
-    if (this.#host.stopping) throw stopped(`${unit}()`);
+  read(name: string, method: ReadMethod, options: ReadOptions, holder: Origin | undefined): Iteration {
+    if (this.#host.stopping) throw stopped(`${method}()`);
     const log = this.logOf(name);
     const cursorName = options.consumer === undefined ? undefined : cursorNameOf(options.consumer);
     const cursor = log.join(cursorName);
     if (cursor.reader) throw alreadyReading(cursorName!, name);
-    return iterationOf(log, cursor, unit, options, this.#host.clock, holder);
+    return iterationOf(log, cursor, method, options, this.#host.clock, holder);
   }
 
   forget(name: string, consumer: string): Promise<void> {

@@ -76,7 +76,7 @@ export class Subscriptions {
     for (const subscriber of this.#subscribers.values()) this.#run(subscriber);
   }
 
-  /** Subscribing again changes only the method. The record goes first, so a crash leaves no consumer without its grain. */
+  /** Subscribes a grain, or changes its method. The record is stored before the consumer, so a crash leaves no orphan. */
   async add(stream: unknown, type: GrainType, key: string, method: string): Promise<void> {
     const address = addressOf(stream);
     const storeKey = storeKeyOf(type, key, address);
@@ -92,7 +92,7 @@ export class Subscriptions {
     const recorded = this.#commit(storeKey, encode([method, subscriber.consumer], 'A subscription'), 'subscribe()');
     subscriber.method = method;
     this.#subscribers.set(JSON.stringify(storeKey), subscriber);
-    // In a cluster the consumer is in another log.
+    // In a cluster the consumer is in another shard's store, whose commits are not ordered with these.
     if (this.#host.abroad) await recorded;
     if (!known) this.#run(subscriber);
     await Promise.all([recorded, address.length === 1 && this.#streams.sync(address[0])]);
@@ -109,7 +109,7 @@ export class Subscriptions {
     if (!this.#subscribers.has(JSON.stringify(storeKey))) await this.#commit(storeKey, undefined, 'unsubscribe()');
   }
 
-  /** Lets the deliveries that have begun end. */
+  /** Starts no more deliveries, and waits for those that have begun. */
   async stop(): Promise<void> {
     for (const { ending } of this.#subscribers.values()) ending.abort();
     await Promise.all(this.#running);
@@ -123,6 +123,7 @@ export class Subscriptions {
     await this.#host.store.commit([{ key, value }]).catch((error) => Promise.reject(commitError(what, error)));
   }
 
+  /** Reads for a subscriber until it ends, starting again after each failure. */
   #run(subscriber: Subscriber): void {
     if (this.#host.stopping) subscriber.ending.abort();
     const { signal } = subscriber.ending;
@@ -179,7 +180,7 @@ export class Subscriptions {
     }
   }
 
-  /** Tries until the grain has handled the items, or the subscription ends. */
+  /** Calls the grain until it has handled the items, and gives false if the subscription ends first. */
   async #deliver(subscriber: Subscriber, items: readonly unknown[], receipt?: Receipt): Promise<boolean> {
     const { type, key, address, ending } = subscriber;
     const id = JSON.stringify(storeKeyOf(type, key, address));

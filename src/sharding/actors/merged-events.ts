@@ -58,6 +58,7 @@ export class MergedEvents extends Feed<EventColumns> {
     await this.#following;
   }
 
+  /** Lets an unnamed reader fetch any amount ahead, so that it keeps no shard from stopping. */
   stopHolding(): void {
     if (!isUnnamed(this.#request.consumer)) return;
     this.#backlogBytes = Infinity;
@@ -76,6 +77,7 @@ export class MergedEvents extends Feed<EventColumns> {
     this.#steps.length = 0;
   }
 
+  /** Queues one shard's steps. A named consumer's next is fetched only once the last is read, since that acknowledges it. */
   async #gather(source: AsyncIterable<EventColumns>): Promise<void> {
     const isNamed = !isUnnamed(this.#request.consumer);
     for await (const events of source) {
@@ -95,12 +97,8 @@ export class MergedEvents extends Feed<EventColumns> {
   async *#fetch(shard: string): AsyncGenerator<EventColumns> {
     for (let after: ConsumerRequest['after']; !this.ended;) {
       const waits = !this.#draining.signal.aborted;
-      const answer = await ask(
-        this.#network,
-        shard,
-        { ...this.#request, after, waits },
-        (waits ? this.#draining : this.#ending).signal,
-      );
+      const { signal } = waits ? this.#draining : this.#ending;
+      const answer = await ask(this.#network, shard, { ...this.#request, after, waits }, signal);
       const step = answer && valueOf<EventStep>(answer);
       if (step === 'ended') return this.end();
       if (!step && !waits) return;

@@ -14,12 +14,12 @@ export interface MirrorParts {
   readonly types: GrainTypes;
   readonly shard: string;
   readonly id: StreamReaderId;
-  /** Makes a request, after the caller's publications so far. */
+  /** Makes a request of the shard, in order with the caller's publications. */
   request(request: StreamRequest): Promise<unknown>;
   onLeave(): void;
 }
 
-/** One reader's view of a stream on some shard. It fetches a little ahead, and tells the shard how far the reader is. */
+/** One reader's local copy of a stream on some shard. It fetches a little ahead, and reports the reader's position. */
 export class Mirror implements ReadableStreamLog {
   end: Position;
   readonly cursor: Cursor;
@@ -30,8 +30,9 @@ export class Mirror implements ReadableStreamLog {
   #next: number;
   #heldBytes = 0;
   #onFetched: (() => void)[] = [];
+  /** Lets fetching go on, if it has paused since it is far enough ahead. */
   #resume: (() => void) | undefined;
-  #isTelling = false;
+  #isReporting = false;
   #failure: { error: unknown } | undefined;
 
   constructor(parts: MirrorParts, { position, end }: Joined) {
@@ -54,11 +55,11 @@ export class Mirror implements ReadableStreamLog {
       this.#heldBytes -= bytes;
     }
     this.#resume?.();
-    if (!this.#isTelling) void this.#tellPosition();
+    if (!this.#isReporting) void this.#reportPosition();
   }
 
   async sync(): Promise<void> {
-    this.#reach((await this.#parts.request({ op: 'sync', stream: this.#parts.id.stream })) as Position);
+    this.#extendTo((await this.#parts.request({ op: 'sync', stream: this.#parts.id.stream })) as Position);
   }
 
   detach(): void {
@@ -67,16 +68,16 @@ export class Mirror implements ReadableStreamLog {
     this.#leaving.abort();
     this.#wakeAll();
     onLeave();
-    const farewell: StreamRequest = isUnnamed(id.cursor)
+    const leave: StreamRequest = isUnnamed(id.cursor)
       ? { op: 'remove', ...id }
       : { op: 'leave', ...id, position: this.cursor.position };
-    // The first keeps its place before a later reader's start, and the second gets past waiting publications.
-    request(farewell).catch(() => {});
-    tell(requestSender.network, shard, farewell);
+    // It is sent twice: in order, to come before a later reader's `join`, and at once, to overtake waiting publications.
+    request(leave).catch(() => {});
+    tell(requestSender.network, shard, leave);
   }
 
-  /** For a caller that is stopping. An unnamed reader gets what is left now or never, and a named one next time. */
-  async finish(): Promise<void> {
+  /** Ends the reader as its caller stops. An unnamed one first gets what is left, which a named one gets next time. */
+  async stop(): Promise<void> {
     const { reader } = this.cursor;
     if (!isUnnamed(this.#parts.id.cursor)) return reader?.end();
     await this.sync()
@@ -87,6 +88,7 @@ export class Mirror implements ReadableStreamLog {
     reader?.drain();
   }
 
+  /** Resolves once the chunks before number `end` have been fetched. */
   async #fetched(end: number): Promise<void> {
     while (this.#next < end) {
       if (this.#failure) throw this.#failure.error;
@@ -114,37 +116,31 @@ export class Mirror implements ReadableStreamLog {
         this.#chunks.set(this.#next++, { ...chunk, items });
         this.#heldBytes += chunk.bytes;
       }
-      this.#reach(fetched.end);
+      this.#extendTo(fetched.end);
       this.#wakeAll();
     }
   }
 
-  /** One request at a time, which has the latest position. It must not queue behind publications that wait for it. */
-  async #tellPosition(): Promise<void> {
+  /** Reports the latest position, one request at a time. They are unordered, to overtake publications that wait for them. */
+  async #reportPosition(): Promise<void> {
     const { requestSender, shard, id } = this.#parts;
-    this.#isTelling = true;
-    for (let told: Position | undefined; told !== this.cursor.position;)
-      if (
-        !(await ask(
-          requestSender.network,
-          shard,
-          { op: 'advance', ...id, position: (told = this.cursor.position) },
-          this.#leaving.signal,
-        ))
-      )
-        break;
-    this.#isTelling = false;
+    this.#isReporting = true;
+    for (let position: Position | undefined; position !== this.cursor.position;) {
+      position = this.cursor.position;
+      if (!(await ask(requestSender.network, shard, { op: 'advance', ...id, position }, this.#leaving.signal))) break;
+    }
+    this.#isReporting = false;
   }
 
-  #reach(end: Position): void {
+  #extendTo(end: Position): void {
     if (isPast(end, this.end)) this.end = end;
     this.cursor.reader?.wake();
   }
 
-  /** The reader meets the error once it has had all that was fetched. */
+  /** Moves the end past what was fetched, so that the reader gets the error when it asks for the next chunk. */
   #fail(error: unknown): void {
     this.#failure = { error };
-    this.#reach({ ...this.end, chunk: Math.max(this.end.chunk, this.#next + 1) });
+    this.#extendTo({ ...this.end, chunk: Math.max(this.end.chunk, this.#next + 1) });
     this.#wakeAll();
   }
 

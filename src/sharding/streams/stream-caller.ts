@@ -11,7 +11,7 @@ import {
   iterationOf,
   type Following,
   type StreamAccess,
-  type Unit,
+  type ReadMethod,
 } from '../../grains/streams/streams.js';
 import type { ReadOptions } from '../../grains/streams/types.js';
 import type { Iteration } from '../../log/iteration.js';
@@ -37,7 +37,7 @@ interface OpenBatch {
   send(): void;
 }
 
-/** One caller's way to a cluster's named streams. */
+/** Publishes to and reads a cluster's named streams, for one client or one shard of grains. */
 export class StreamCaller implements StreamAccess {
   readonly #requestSender: RequestSender;
   readonly #types: GrainTypes;
@@ -49,7 +49,7 @@ export class StreamCaller implements StreamAccess {
   readonly #followed = new Set<string>();
   #isStopping = false;
 
-  /** Grains' subscriptions need their shard's store. */
+  /** `store` is that of a shard of grains, whose subscriptions keep their positions there. */
   constructor(requestSender: RequestSender, types: GrainTypes, store: Store | undefined) {
     this.#requestSender = requestSender;
     this.#types = types;
@@ -67,12 +67,12 @@ export class StreamCaller implements StreamAccess {
     return batch.done;
   }
 
-  read(name: string, unit: Unit, options: ReadOptions, holder: Origin | undefined): Promise<Iteration> {
-    if (this.#isStopping) throw stopped(`${unit}()`);
+  read(name: string, method: ReadMethod, options: ReadOptions, holder: Origin | undefined): Promise<Iteration> {
+    if (this.#isStopping) throw stopped(`${method}()`);
     const { consumer, bufferBytes } = options;
     const cursor = consumer === undefined ? nameForReader(this.#requestSender.network) : cursorNameOf(consumer);
     return this.#join(name, cursor, consumer === undefined ? 'a reader' : cursor, bufferBytes).then((mirror) =>
-      iterationOf(mirror, mirror.cursor, unit, options, this.#requestSender.network.clock, holder),
+      iterationOf(mirror, mirror.cursor, method, options, this.#requestSender.network.clock, holder),
     );
   }
 
@@ -106,14 +106,12 @@ export class StreamCaller implements StreamAccess {
     await this.#request('subscribe()', { op: 'sync', stream: name });
   }
 
-  /** It gives nothing if it has no readers to wait for. */
+  /** Sends the open batches and ends the readers. It gives no promise if there are no readers to wait for. */
   stop(): Promise<unknown> | undefined {
     this.#isStopping = true;
     for (const batch of this.#batches.values()) batch.send();
     if (this.#readers.size === 0) return undefined;
-    return Promise.allSettled(
-      Array.from(this.#readers.values(), (joining) => joining.then((mirror) => mirror.finish())),
-    );
+    return Promise.allSettled(Array.from(this.#readers.values(), (joining) => joining.then((mirror) => mirror.stop())));
   }
 
   cutOff(): void {
@@ -125,6 +123,7 @@ export class StreamCaller implements StreamAccess {
       );
   }
 
+  /** `stored` is the position that a subscription had handled, which may be ahead of what the stream knows. */
   #join(
     stream: string,
     cursor: string,
@@ -187,7 +186,7 @@ export class StreamCaller implements StreamAccess {
   }
 
   #shardOf(stream: string): string {
-    const pool = this.#requestSender.network.groupOf('grain', STREAMS);
-    return shardName(pool, shardOf(hashOfText(stream), pool.size));
+    const group = this.#requestSender.network.groupOf('grain', STREAMS);
+    return shardName(group, shardOf(hashOfText(stream), group.size));
   }
 }

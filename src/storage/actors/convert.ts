@@ -1,3 +1,5 @@
+// Converts stored values from an older version's types to the present ones.
+
 import { describe } from '../../base/describe.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { decoderOf, encoderOf } from '../../schema/codec.js';
@@ -12,7 +14,7 @@ export const upgradeFailed = (problem: string, cause?: unknown): GpuActorsError 
 export const viewOf = (bytes: ArrayBufferView): DataView =>
   new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 
-/** Rewrites a packed record. */
+/** Reads a packed value of the old type at `from`, and writes it with the new type at `to`. */
 export type Converter = (target: DataView, to: number, source: DataView, from: number) => void;
 
 /** Whether the numbers at a path of field names may be rounded to a narrower float. */
@@ -24,6 +26,7 @@ export function converterOf(before: Shape, after: Shape, what: string, mayRound:
   return (target, to, source, from) => encode(target, to, fit(decode(source, from)));
 }
 
+/** Turns a decoded value of the old type into one of the new. With no old type, it gives the new one's zero. */
 type Fitter = (value: unknown) => unknown;
 
 function fitterOf(before: Shape | undefined, after: Shape, what: string, mayRound: MayRound): Fitter {

@@ -1,3 +1,4 @@
+import type { Clock } from '../../base/clock.js';
 import type { Engine } from '../../engine/engine.js';
 import type { TypeHistory, Plan, TypePlan } from '../../engine/plan.js';
 import { liveKeys } from '../../engine/query/select.js';
@@ -7,7 +8,7 @@ import { incompatible } from '../errors.js';
 import { MemoryStore } from '../memory-store.js';
 import { FORMAT_VERSION, type Sealed, type Store, type StoreWrite } from '../store.js';
 import { isSameShape } from './convert.js';
-import { KeptReplies, type Clocks } from './kept-replies.js';
+import { KeptReplies } from './kept-replies.js';
 import { lossesOf, requireDropped } from './losses.js';
 import { removedEvents, StoredEvents } from './stored-events.js';
 import { StoredTables } from './stored-tables.js';
@@ -27,17 +28,17 @@ export interface JournalPart {
   seal(): Sealed;
 }
 
-/** How much of a snapshot goes in one commit while no call is waiting. */
+/** How much of a snapshot goes in one commit during recovery, when no call is waiting. */
 const IDLE_SWEEP_BYTES = 64 << 20;
 
 interface StoredType {
-  /** Nothing if the type is new to the store. */
+  /** Its stored version and layout, or nothing if the type is new to the store. */
   readonly description: Description | undefined;
   readonly isOutdated: boolean;
   readonly dropped: readonly string[];
   readonly log: TypeLog;
   readonly tables: StoredTables;
-  /** What an upgrade deletes of events. */
+  /** Deletes the stored events that the new version does not declare. */
   readonly deletions: StoreWrite[];
 }
 
@@ -49,7 +50,7 @@ export class Journal<Reply = unknown> {
   readonly store: Store;
   readonly replies: KeptReplies<Reply>;
   readonly #types: readonly StoredType[];
-  readonly #clock: Clocks;
+  readonly #clock: Clock;
   readonly #settings: JournalSettings;
   #parts: readonly JournalPart[] = [];
   #engine!: Engine;
@@ -59,7 +60,7 @@ export class Journal<Reply = unknown> {
   static async open<Reply>(
     store: Store,
     behaviours: readonly Behaviour[],
-    clock: Clocks,
+    clock: Clock,
     chosen?: Partial<JournalSettings>,
   ): Promise<Journal<Reply>> {
     const settings = { ...LOG_SETTINGS, ...chosen };
@@ -69,18 +70,14 @@ export class Journal<Reply = unknown> {
         `The storage has format ${format}, and this release reads up to ${FORMAT_VERSION}. Use a newer one.`,
       );
     const types: StoredType[] = [];
-    for (const behaviour of behaviours)
-      types.push(
-        await openType(
-          settings.isStored?.(behaviour.actor.name) === false ? new MemoryStore() : store,
-          behaviour,
-          settings,
-        ),
-      );
+    for (const behaviour of behaviours) {
+      const isStored = settings.isStored?.(behaviour.actor.name) ?? true;
+      types.push(await openType(isStored ? store : new MemoryStore(), behaviour, settings));
+    }
     return new Journal(store, types, clock, settings);
   }
 
-  private constructor(store: Store, types: readonly StoredType[], clock: Clocks, settings: JournalSettings) {
+  private constructor(store: Store, types: readonly StoredType[], clock: Clock, settings: JournalSettings) {
     this.store = store;
     this.replies = new KeptReplies(store, clock);
     this.#types = types;
@@ -88,7 +85,7 @@ export class Journal<Reply = unknown> {
     this.#settings = settings;
   }
 
-  /** For the engine's plan. */
+  /** What the engine's plan needs to know of each type's stored past. */
   get pasts(): TypeHistory[] {
     return this.#types.map(({ log, isOutdated, description }) => ({
       hasDrawn: log.hasDraws,
@@ -127,7 +124,7 @@ export class Journal<Reply = unknown> {
     for (const type of this.#stored) await this.#finishSnapshot(type);
   }
 
-  /** A snapshot that is due is made now, or a process that is often restarted might never finish one. */
+  /** Completes a snapshot that is due. A process that is often restarted might otherwise never finish one. */
   async #finishSnapshot(type: TypePlan): Promise<void> {
     const recorder = (await this.#engine.open(type)).recorder!;
     while (recorder.isSweeping)
@@ -144,7 +141,7 @@ export class Journal<Reply = unknown> {
   }
 
   async #upgrade(oldStates: ReadonlyMap<TypePlan, OldStates>): Promise<void> {
-    // All are listed first, since one upgrade's messages may create actors that need none.
+    // All keys are listed first, since one upgrade's messages may create actors that need none.
     const jobs = [];
     for (const method of this.#plan.methods)
       if (method?.upgrades) jobs.push({ method, keys: await liveKeys(await this.#engine.open(method.type)) });
@@ -186,12 +183,6 @@ async function openType(store: Store, { actor, dropped }: Behaviour, settings: L
   const tables = await StoredTables.open(store, actor, isOutdated, dropped);
   const { losses, deletions } = isOutdated ? await removedEvents(store, actor) : { losses: [], deletions: [] };
   requireDropped(name, [...lossesOf(stored.state, actor.state), ...tables.losses, ...losses], dropped);
-  return {
-    description,
-    isOutdated,
-    dropped,
-    log: await TypeLog.open(store, name, !description, settings),
-    tables,
-    deletions,
-  };
+  const log = await TypeLog.open(store, name, !description, settings);
+  return { description, isOutdated, dropped, log, tables, deletions };
 }

@@ -1,33 +1,28 @@
-import type { Store, StoreKey, StoreWrite } from '../store.js';
-import { decoded, writeOf } from './values.js';
+import type { Clock } from '../../base/clock.js';
+import type { Sealed, Store, StoreKey, StoreWrite } from '../store.js';
+import { decoded, encoded } from './values.js';
 
 export const REPLY_LIFETIME_MS = 24 * 60 * 60 * 1000;
 const EXPIRY: StoreKey = ['actors', 'expiry'];
 const PRUNE_EVERY_MS = 1000;
 const MIN_PRUNED = 256;
 
-/** The wall clock, by which expiries are stored, and one that never steps. */
-export interface Clocks {
-  now(): number;
-  monotonicMs(): number;
-}
-
-/** What the calls with idempotency keys came to. Each is committed with its call's changes. */
+/** The stored replies of calls with idempotency keys. Each is committed with its call's changes, and expires after a day. */
 export class KeptReplies<T> {
   readonly #store: Store;
-  readonly #clock: Clocks;
-  /** The least that the wall clock has been ahead of the monotonic one, in this lifetime and in the one before. */
+  readonly #clock: Clock;
+  /** The least that the wall clock has been ahead of the monotonic one, in this day and in the one before. */
   #lead = { untilMs: -Infinity, presentMs: Infinity, earlierMs: Infinity };
-  /** Those that the store may not have yet. */
+  /** The replies that are not durable yet. */
   readonly #recent = new Map<string, Uint8Array>();
   #unsealed: string[] = [];
   #lastPruned: StoreKey | undefined;
   #pruneAt = 0;
 
-  constructor(store: Store, clock: Clocks) {
+  constructor(store: Store, clock: Clock) {
     this.#store = store;
     this.#clock = clock;
-    this.#sureTime();
+    this.#steadyNow();
   }
 
   async get(key: string): Promise<T | undefined> {
@@ -36,12 +31,12 @@ export class KeptReplies<T> {
   }
 
   set(key: string, reply: T): void {
-    this.#recent.set(key, writeOf([], reply).value!);
+    this.#recent.set(key, encoded(reply));
     this.#unsealed.push(key);
   }
 
-  async seal(): Promise<{ writes: StoreWrite[]; onDurable(): void }> {
-    const [keys, expiry, now] = [this.#unsealed.splice(0), this.#clock.now() + REPLY_LIFETIME_MS, this.#sureTime()];
+  async seal(): Promise<Sealed> {
+    const [keys, expiry, now] = [this.#unsealed.splice(0), this.#clock.now() + REPLY_LIFETIME_MS, this.#steadyNow()];
     const writes = keys.flatMap((key): StoreWrite[] => [
       { key: ['actors', 'reply', key], value: this.#recent.get(key) },
       { key: [...EXPIRY, expiry, key], value: new Uint8Array(0) },
@@ -50,8 +45,8 @@ export class KeptReplies<T> {
     return { writes: [...expired, ...writes], onDurable: () => keys.forEach((key) => this.#recent.delete(key)) };
   }
 
-  /** The wall clock, less any step forward within the last lifetime, which would make replies seem older than they are. */
-  #sureTime(): number {
+  /** The wall clock, less any step forward within the last day, which would make replies expire early. */
+  #steadyNow(): number {
     const monotonicMs = this.#clock.monotonicMs();
     if (monotonicMs >= this.#lead.untilMs)
       this.#lead = { untilMs: monotonicMs + REPLY_LIFETIME_MS, presentMs: Infinity, earlierMs: this.#lead.presentMs };
@@ -60,6 +55,7 @@ export class KeptReplies<T> {
     return monotonicMs + Math.min(lead.presentMs, lead.earlierMs);
   }
 
+  /** Gives the writes that delete up to `limit` expired replies. */
   async #prune(now: number, limit: number): Promise<StoreWrite[]> {
     const oldest = await this.#store.range(EXPIRY, { after: this.#lastPruned, limit });
     const expired = oldest.map(({ key }) => key).filter(([, , expiry]) => (expiry as number) <= now);

@@ -1,4 +1,4 @@
-// What a new layout has no place for. An upgrade drops only what its implementation names.
+// Finds the stored data that a new version has no place for. An upgrade may lose only what its `dropped` option names.
 
 import type { Shape } from '../../schema/shape.js';
 import { upgradeFailed } from './convert.js';

@@ -31,7 +31,7 @@ const chunkShapeOf = (of: Shape, { length, chunkRows }: Head, chunk: number): Ar
 const leavesIn = (shape: Shape, bytes: Uint8Array): Uint8Array[] =>
   layoutOf(shape).leaves.map((leaf) => bytes.subarray(leaf.offset, leaf.offset + rowBytesOf(leaf)));
 
-/** The tables of one type. Those that its contract no longer has stay as they are until an upgrade drops them. */
+/** The stored tables of one type. Those that its contract no longer has stay as they are until an upgrade drops them. */
 export class StoredTables {
   /** What an upgrade would lose of them. */
   readonly losses: Loss[] = [];
@@ -70,7 +70,7 @@ export class StoredTables {
     this.#actor = actor;
   }
 
-  /** Those whose type has changed are left as changes, for the next `seal`. */
+  /** Loads the tables into the engine. Those whose type has changed stay marked as changed, so the next `seal` stores them. */
   async restore(store: Store, tables: Tables): Promise<void> {
     const isKept = (name: string): boolean => isSameShape(this.#heads.get(name)!.shape, this.#shapeOf(name));
     const names = [...this.#heads.keys()];
@@ -101,6 +101,7 @@ export class StoredTables {
     await tables.set(new Map([[name, { parts, rows }]]));
   }
 
+  /** Gives the writes for the tables and rows that have changed since the last call. */
   async seal(tables: Tables): Promise<StoreWrite[]> {
     const writes = this.#deletions.splice(0);
     for (const [name, rows] of tables.takeChanges()) {

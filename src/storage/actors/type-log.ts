@@ -9,19 +9,19 @@ import { readValue, writeOf } from './values.js';
 export interface LogSettings {
   /** A log shorter than this is never worth a snapshot. */
   readonly minLogBytes: number;
-  /** A snapshot goes through at least this many bytes of slots with each commit. */
+  /** A snapshot is written a little with each commit, by a sweep over the slots. Each covers at least this many bytes. */
   readonly minSweepBytes: number;
 }
 export const LOG_SETTINGS: LogSettings = { minLogBytes: 8 << 20, minSweepBytes: 256 << 10 };
 
 /** A snapshot begins once the log is this many times the size of the last. */
 const GROWTH = 3;
-/** It then goes through this many bytes of slots for each that traffic logs, so it always overtakes that. */
+/** A sweep covers this many bytes of slots for each byte that calls add to the log, so that it always finishes. */
 const SWEEP_PACE = 4;
 /** What a record costs beyond its bytes, in the store and in recovery. */
 const RECORD_OVERHEAD_BYTES = 1024;
 
-/** The log has the records from `first` up to `next`. */
+/** The log has the records from `first` up to `next`. `draws` says whether any has counts of random draws. */
 interface Head {
   first: number;
   next: number;
@@ -30,7 +30,7 @@ interface Head {
   draws: boolean;
 }
 
-/** The records of one type's actors. Snapshots are written among them, and each lets all that came before it go. */
+/** The log of changes to one type's actors. A snapshot is written among them, and then all before it is deleted. */
 export class TypeLog {
   readonly #name: string;
   readonly #prefix: StoreKey;
@@ -60,7 +60,7 @@ export class TypeLog {
     return this.#head.bytes > Math.max(this.#settings.minLogBytes, GROWTH * this.#head.snapshotBytes);
   }
 
-  get headWrite(): StoreWrite {
+  get #headWrite(): StoreWrite {
     return writeOf(['actors', 'head', this.#name], this.#head);
   }
 
@@ -91,14 +91,14 @@ export class TypeLog {
     if (isDue && !recorder.isSweeping) this.#beginSweep(recorder);
     const writes = this.#append(changes);
     const sweepBytes = minSweepBytes + SWEEP_PACE * (this.#head.bytes - before);
-    return [...writes, ...(recorder.isSweeping ? await this.#sweep(recorder, sweepBytes) : []), this.headWrite];
+    return [...writes, ...(recorder.isSweeping ? await this.#sweep(recorder, sweepBytes) : []), this.#headWrite];
   }
 
   /** The writes that replace the whole log with the actors as they are now. */
   async rewrite(recorder: Recorder): Promise<StoreWrite[]> {
     await recorder.take();
     this.#beginSweep(recorder);
-    return [...(await this.#sweep(recorder, Infinity)), this.headWrite];
+    return [...(await this.#sweep(recorder, Infinity)), this.#headWrite];
   }
 
   #beginSweep(recorder: Recorder): void {

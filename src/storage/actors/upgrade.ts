@@ -1,3 +1,5 @@
+// Upgrades a type's stored actors to a new version: converts their records, and runs the type's `upgrade` on them.
+
 import { describe } from '../../base/describe.js';
 import { fullRecords } from '../../engine/changes/full-records.js';
 import { geometryOf, hasDraws, PAGE_WORDS, partsOf, RECORD_WORDS, type Geometry } from '../../engine/changes/record.js';
@@ -13,7 +15,7 @@ import { layoutOf } from '../../schema/layout.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';
 import { converterOf, upgradeFailed, viewOf } from './convert.js';
 
-/** What a type's stored records are laid out by. */
+/** The version and the types with which a type's records were stored. */
 export type Description = Pick<ActorShape, 'version' | 'key' | 'state'>;
 
 const pageFor = (count: number, words: number): Page => ({
@@ -21,14 +23,14 @@ const pageFor = (count: number, words: number): Page => ({
   extras: new Uint32Array(2 * count),
 });
 
-/** Replays a log in host memory. Only the actors as they end up have to fit the new version. */
+/** Replays a log in host memory, so that only each actor's final state has to fit the new version. */
 async function replay(geometry: Geometry, records: AsyncIterable<Uint32Array>): Promise<RecordMap> {
   const { keyWords, stateWords, pages } = geometry;
   const actors = new RecordMap(keyWords + stateWords, 0, keyWords);
-  const [blank, bin] = [pageFor(1, keyWords + stateWords), pageFor(1, keyWords + stateWords)];
+  const [blank, discarded] = [pageFor(1, keyWords + stateWords), pageFor(1, keyWords + stateWords)];
   for await (const record of records) {
     const [onRemoved, onActor, onPage] = [
-      (entry: Uint32Array) => actors.take(entry, 0, bin, 0),
+      (entry: Uint32Array) => actors.take(entry, 0, discarded, 0),
       (entry: Uint32Array) => {
         blank.records.set(entry.subarray(0, keyWords));
         if (!actors.has(entry, 0)) actors.add(blank, 0);
@@ -49,7 +51,7 @@ async function replay(geometry: Geometry, records: AsyncIterable<Uint32Array>): 
   return actors;
 }
 
-/** Each actor's stored state, after its key as the present version's table has it. */
+/** Each actor's state in its stored layout, by its converted key. It is what `upgrade` reads as `old`. */
 export class OldStates {
   readonly #type: TypePlan;
   readonly #stateWords: number;
@@ -70,7 +72,7 @@ export class OldStates {
     this.#states.add(this.#entry, 0);
   }
 
-  /** A row of `rowWords` for each key. */
+  /** The states of these keys, as a column with rows of `rowWords`. */
   columnFor(keys: TypedArray, rows: number, rowWords: number): Uint32Array {
     const [keyWords, keyBytes] = [keyWordsOf(this.#type), keys.byteLength / rows];
     const offsets = new Float64Array(rows).map((_, row) => row * keyBytes);

@@ -1,5 +1,5 @@
 // LMDB maps its file and trusts it: a short file raises SIGBUS, a wrong offset SIGSEGV, and a wrong key hides entries.
-// So every page in use is checked with plain reads before LMDB sees it. This is its data version 2, on 64-bit machines.
+// So this checks the file with plain reads before LMDB sees it. It knows LMDB's data version 2, on 64-bit machines.
 
 import { closeSync, fstatSync, openSync, readSync } from 'node:fs';
 import { damaged } from '../errors.js';
@@ -9,6 +9,7 @@ export const PAGE_BYTES = 4096;
 
 const [MAGIC, DATA_VERSION] = [0xbeefc0de, 2];
 const [BRANCH, LEAF, OVERFLOW, META_PAGE] = [1, 2, 4, 8];
+// The offsets of fields in LMDB's structures.
 const PAGE = { number: 0, transaction: 8, kind: 18, lower: 20, upper: 22, span: 20, bytes: 24 };
 const META = { magic: 24, version: 28, mapBytes: 40, free: 48, main: 96, lastPage: 144, transaction: 152 };
 const TREE = { pageBytes: 0, flags: 4, depth: 6, entries: 32, root: 40 };
@@ -24,11 +25,15 @@ interface Tree {
   visit(key: Buffer, value: Buffer): void;
 }
 
-/** Throws unless LMDB can safely use the file, and every value in it matches its checksum. */
-export function checkFile(path: string): void {
+/**
+ * Throws `STORAGE_DAMAGED` unless the file passes. `header` reads three pages. `whole` reads every page in use, and makes
+ * sure that LMDB can safely use the file, and that every value matches its checksum.
+ */
+export function checkFile(path: string, extent: 'header' | 'whole'): void {
   const file = openSync(path, 'r');
   try {
-    new FileCheck(file, path).run();
+    const check = new FileCheck(file, path);
+    if (extent === 'whole') check.checkTrees();
   } catch (error) {
     throw error instanceof RangeError ? damaged(`${path} has an offset that points outside its page`) : error;
   } finally {
@@ -39,16 +44,19 @@ export function checkFile(path: string): void {
 class FileCheck {
   readonly #file: number;
   readonly #path: string;
+  /** 1 for each page that has been read, since no page may be reached twice. */
   readonly #used: Uint8Array;
+  /** The newer of the file's two headers. */
   readonly #meta: Buffer;
 
+  /** Checks the headers, and the root that they name. */
   constructor(file: number, path: string) {
     this.#file = file;
     this.#path = path;
     this.#used = new Uint8Array(Math.floor(fstatSync(file).size / PAGE_BYTES));
     const metas = [0, 1].map((number) => this.#read(number, 1, META_PAGE));
     const [even, odd] = metas.map((meta) => longAt(meta, META.transaction));
-    // Commits use the two in turn. Were the newer one's number wrong, LMDB would quietly go back a commit.
+    // Commits write the two headers in turn. If the newer one's number were wrong, LMDB would quietly go back a commit.
     this.#require(even % 2 === 0 && (odd === 0 ? even === 0 : Math.abs(even - odd) === 1), 0);
     metas.forEach((meta, number) => {
       const mapBytes = longAt(meta, META.mapBytes);
@@ -64,7 +72,7 @@ class FileCheck {
     this.#meta = metas[Number(odd > even)];
     const older = metas[Number(odd <= even)];
     this.#require(this.#lastPage >= Math.max(1, longAt(older, META.lastPage)), 0);
-    // Each commit writes a new root, so an older header that has been given a newer number names too old a one.
+    // Each commit writes a new root, so this finds an older header whose number has been damaged into a newer one.
     const root = longAt(this.#meta, META.main + TREE.root);
     if (root >= 0) {
       this.#require(longAt(this.#read(root, 1, BRANCH | LEAF), PAGE.transaction) === Math.max(even, odd), root);
@@ -76,7 +84,7 @@ class FileCheck {
     return longAt(this.#meta, META.lastPage);
   }
 
-  run(): void {
+  checkTrees(): void {
     const freeLists: Buffer[] = [];
     this.#checkTree(META.main, {
       compare: Buffer.compare,

@@ -2,7 +2,7 @@ import { crc32 } from 'node:zlib';
 import { damaged } from '../errors.js';
 import { decodeKey } from '../keys.js';
 
-/** It covers the key too, so that a value under another's key is damage. Node gives 0 for an array with no memory. */
+/** The CRC-32 of a key and then its value. An empty value is left out, since Node's `crc32` may give 0 for one. */
 export const checksumOf = (key: Uint8Array, value: Uint8Array): number =>
   value.length > 0 ? crc32(value, crc32(key)) : crc32(key);
 

@@ -2,7 +2,7 @@ import { readFile, realpath, statfs } from 'node:fs/promises';
 import { join } from 'node:path';
 import { GpuActorsError } from '../../base/errors.js';
 
-/** By Linux's numbers for them, the file systems that machines share, and where a folder's lock holds on one machine only. */
+/** The file systems that machines share, by Linux's numbers for them. On these a folder's lock holds on one machine only. */
 const SHARED = new Map([
   [0x6969, 'NFS'],
   [0x517b, 'SMB'],
@@ -37,7 +37,7 @@ async function sharedFileSystemOf(folder: string): Promise<string | undefined> {
   return type === FUSE ? SHARED_FUSE.exec(await mountTypeOf(folder))?.[1] : SHARED.get(type);
 }
 
-/** Of the mounts that hold the folder, the last one made hides the others. */
+/** The type of the mount that the folder is on. Of several that hold it, the last one made hides the others. */
 async function mountTypeOf(folder: string): Promise<string> {
   const [path, mounts] = await Promise.all([realpath(folder), readFile('/proc/self/mounts', 'utf8')]);
   const unescaped = (text = ''): string =>

@@ -1,3 +1,5 @@
+// A store's folder: its lock, and the file that says what it holds.
+
 import { closeSync, constants, openSync } from 'node:fs';
 import { mkdir, open, readdir, readFile, rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
@@ -17,17 +19,14 @@ const [LOCK_EXCLUSIVE, LOCK_NO_WAIT] = [2, 4];
 /** libuv's flag for a file that no one else can open on Windows. */
 const UNSHARED = 0x1000_0000;
 
-/** Takes a lock that the system drops when its process ends. */
-export async function lockFolder(folder: string): Promise<Disposable> {
+/** Makes the folder if need be, and takes a lock that the system drops when the process ends. */
+export async function lockFolder(folder: string, remedy: string): Promise<{ close(): void }> {
   const created = await mkdir(folder, { recursive: true });
   for (let path = folder; created && path !== dirname(created); path = dirname(path)) await sync(dirname(path));
   await requireLocal(folder);
   const file = process.platform === 'win32' ? openUnshared(join(folder, 'silo.lock')) : await openLocked(folder);
-  if (file !== undefined) return { [Symbol.dispose]: () => closeSync(file) };
-  throw new GpuActorsError(
-    'STORAGE_LOCKED',
-    `Another silo is using ${folder}. Stop that one first, or give this one a folder of its own.`,
-  );
+  if (file !== undefined) return { close: () => closeSync(file) };
+  throw new GpuActorsError('STORAGE_LOCKED', `A silo is already using ${folder}. ${remedy}`);
 }
 
 async function openLocked(folder: string): Promise<number | undefined> {

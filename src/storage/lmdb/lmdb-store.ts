@@ -1,10 +1,12 @@
 import { join, resolve } from 'node:path';
 import { open, type RootDatabase } from 'lmdb';
-import { storageError, storeClosed } from '../errors.js';
+import { Lifecycle } from '../../base/lifecycle.js';
+import { damaged, storageError, storeClosed } from '../errors.js';
 import { boundsOf, decodeKey, entryKey } from '../keys.js';
 import type { Store, StoreEntry, StoreKey, StoreWrite } from '../store.js';
 import { checkFile, PAGE_BYTES } from './check-file.js';
 import { checksumOf, requireIntact } from './checksum.js';
+import { isAsStopped, recordCleanStop } from './clean-stop.js';
 import { createStore, DATA_FILE, holdsStore, lockFolder } from './folder.js';
 
 type Database = RootDatabase<Uint8Array, Uint8Array>;
@@ -15,9 +17,10 @@ interface Group {
   readonly done: Promise<void>;
 }
 
-const openDatabase = (path: string): Database =>
+const openDatabase = (path: string, readOnly = false): Database =>
   open({
     path,
+    readOnly,
     noSubdir: false,
     pageSize: PAGE_BYTES,
     encoding: 'binary',
@@ -30,35 +33,37 @@ const openDatabase = (path: string): Database =>
   });
 
 /** Opens the store in a folder, or makes one there if it is empty or missing. */
-export async function openLmdbStore(given: string): Promise<Store> {
-  const folder = resolve(given);
-  let lock: Disposable | undefined;
-  try {
-    lock = await lockFolder(folder);
-    if (await holdsStore(folder)) checkFile(join(folder, DATA_FILE));
+export function openLmdbStore(given: string): Promise<Store> {
+  const [folder, owned] = [resolve(given), new Lifecycle()];
+  const open = async (): Promise<Store> => {
+    owned.use(await lockFolder(folder, 'Stop that one first, or give this one a folder of its own.'));
+    if (await holdsStore(folder)) checkFile(join(folder, DATA_FILE), (await isAsStopped(folder)) ? 'header' : 'whole');
     else await createStore(folder, () => openDatabase(folder).close());
-    return new LmdbStore(folder, openDatabase(folder), lock);
-  } catch (error) {
-    lock?.[Symbol.dispose]();
-    throw storageError(`open ${folder}`, error);
-  }
+    return new LmdbStore(folder, owned);
+  };
+  return owned.closeOnError(open).catch((error) => Promise.reject(storageError(`open ${folder}`, error)));
 }
 
-class LmdbStore implements Store {
+/** A store on LMDB, in a folder that has been locked and checked. */
+export class LmdbStore implements Store {
   readonly scratchPath: string;
   readonly #folder: string;
   readonly #database: Database;
-  readonly #lock: Disposable;
+  readonly #lifecycle: Lifecycle;
   #gathering: Group | undefined;
   /** Settles, and never rejects, once all the commits so far have. */
   #idle: Promise<void> = Promise.resolve();
-  #closing: Promise<void> | undefined;
+  /** A stop is recorded as clean if the store has been written to, and nothing has gone wrong with it. */
+  #hasCommitted = false;
+  #hasFailed = false;
 
-  constructor(folder: string, database: Database, lock: Disposable) {
+  /** It takes over `lifecycle`, which holds the folder's lock. */
+  constructor(folder: string, lifecycle: Lifecycle, { readOnly = false } = {}) {
     this.scratchPath = join(folder, 'scratch');
     this.#folder = folder;
-    this.#database = database;
-    this.#lock = lock;
+    this.#lifecycle = lifecycle;
+    lifecycle.defer(() => this.#hasCommitted && !this.#hasFailed && recordCleanStop(folder));
+    this.#database = lifecycle.use(openDatabase(folder, readOnly));
   }
 
   async get(key: StoreKey): Promise<Uint8Array | undefined> {
@@ -80,7 +85,7 @@ class LmdbStore implements Store {
   }
 
   async commit(writes: readonly StoreWrite[]): Promise<void> {
-    if (this.#closing) throw storeClosed();
+    if (!this.#lifecycle.isRunning) throw storeClosed();
     const encoded = writes.map(({ key, value }) => {
       const bytes = entryKey(key);
       return { key: bytes, value, checksum: value ? checksumOf(bytes, value) : 0 };
@@ -91,18 +96,24 @@ class LmdbStore implements Store {
   }
 
   close(): Promise<void> {
-    return (this.#closing ??= this.#idle
-      .then(() => this.#database.close())
-      .finally(() => this.#lock[Symbol.dispose]()));
+    return this.#lifecycle.stop(() => this.#idle);
   }
 
   #read<T>(read: () => T): T {
-    if (this.#closing) throw storeClosed();
+    if (!this.#lifecycle.isRunning) throw storeClosed();
     try {
       return read();
     } catch (error) {
-      throw storageError(`read ${this.#folder}`, error);
+      throw this.#failure('read', error);
     }
+  }
+
+  #failure(action: string, cause: unknown): Error {
+    this.#hasFailed = true;
+    const isDamage = /MDB_(CORRUPTED|PAGE_NOTFOUND)/.test(String(cause));
+    return isDamage
+      ? damaged(`LMDB cannot use a page of ${this.#folder}`)
+      : storageError(`${action} ${this.#folder}`, cause);
   }
 
   #openGroup(): Group {
@@ -122,15 +133,16 @@ class LmdbStore implements Store {
         for (const { key, value, checksum } of writes)
           void (value ? database.put(key, value, checksum) : database.remove(key));
       });
+      this.#hasCommitted = true;
     } catch (error) {
       // The library gives the reason as a second promise, which ends the process if it is left unhandled.
       const { commitError } = error as { commitError?: Promise<never> };
-      throw storageError(`commit to ${this.#folder}`, (await commitError?.catch((cause: unknown) => cause)) ?? error);
+      throw this.#failure('commit to', (await commitError?.catch((cause: unknown) => cause)) ?? error);
     }
   }
 }
 
-/** A plain array at the start of its own memory, so that any typed array can view it. */
+/** Verifies a value's checksum, and gives it at the start of memory of its own, so that any typed array can view it. */
 function checked(key: Uint8Array, value: Uint8Array, checksum: number | undefined): Uint8Array {
   const isWhole = value.byteOffset === 0 && value.length === value.buffer.byteLength;
   const owned = isWhole ? new Uint8Array(value.buffer) : new Uint8Array(value);

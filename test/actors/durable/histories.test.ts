@@ -60,19 +60,19 @@ const CASES = [
 
 const row = fc.tuple(fc.nat(399), fc.constantFrom(POKE, POKE, POKE, FAIL, REMOVE, RELAY), fc.nat(), fc.nat(399));
 const step = fc.record({
-  lane: fc.constantFrom('single', 'single', 'single', 'bulk', 'set', 'patch'),
+  way: fc.constantFrom('single', 'single', 'single', 'bulk', 'set', 'patch'),
   rows: fc.oneof(
     fc.array(row, { minLength: 1, maxLength: 3 }),
     fc.array(row, { minLength: 1, maxLength: 90, size: 'max' }),
   ),
 });
 
-function perform(silo, Type, { keyOf, Keys }, { lane, rows }) {
+function perform(silo, Type, { keyOf, Keys }, { way, rows }) {
   const column = (Class, at, convert = (value) => value) => Class.from(rows, (each) => convert(each[at]));
   const weights = { low: column(Uint8Array, 1), high: column(Float64Array, 0) };
-  if (lane === 'set') return silo.setTables(Type, { weights });
-  if (lane === 'patch') return outcomeOf(silo.patchTable(Type, 'weights', column(Array, 1), weights));
-  if (lane === 'bulk') {
+  if (way === 'set') return silo.setTables(Type, { weights });
+  if (way === 'patch') return outcomeOf(silo.patchTable(Type, 'weights', column(Array, 1), weights));
+  if (way === 'bulk') {
     const args = { kind: column(Uint8Array, 1), value: column(Uint32Array, 2), other: column(Keys, 3, keyOf) };
     return bulkOutcomeOf(silo.many(Type, column(Keys, 0, keyOf)).act(args));
   }
