@@ -1,6 +1,7 @@
 import { Command } from 'commander';
+import { formatBytes } from '../dashboard/format.js';
 import { listDevices } from '../device/discovery.js';
-import { inUnits, print, table } from './output.js';
+import { print, table } from './output.js';
 
 export const devicesCommand = new Command('devices')
   .description('list the devices that can be used, in the order in which auto prefers them')
@@ -9,7 +10,7 @@ export const devicesCommand = new Command('devices')
     const rows = devices.map(({ id, kind, memoryBytes, computeUnits, capabilities, name }) => [
       id,
       kind,
-      inUnits(memoryBytes),
+      formatBytes(memoryBytes),
       computeUnits,
       capabilities.f64 ? 'yes' : 'no',
       name,

@@ -3,11 +3,11 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { GpuActorsError } from '../base/errors.js';
 import { Inspector } from '../compiler/source/inspector.js';
+import { formatBytes } from '../dashboard/format.js';
 import { findNvrtc, NVRTC_MISSING } from '../device/cuda/find-nvrtc.js';
 import { getBackend, providerNames } from '../device/registry.js';
 import { openDevice } from '../silo/local-or-remote.js';
 import { manifest } from './manifest.js';
-import { inUnits } from './output.js';
 import { selfTest } from './self-test.js';
 
 /** One line of `doctor`'s report. */
@@ -28,7 +28,7 @@ export async function* examine(named: readonly string[] | undefined): AsyncGener
     const list = async (): Promise<string> => {
       const devices = await (await getBackend(name)).list();
       found.push(...devices.map(({ id }) => id));
-      return devices.map((each) => `${each.id} is ${each.name}, with ${inUnits(each.memoryBytes)}.`).join(' ');
+      return devices.map((each) => `${each.id} is ${each.name}, with ${formatBytes(each.memoryBytes)}.`).join(' ');
     };
     yield await findingOf(name, list, 'DEVICE_NOT_FOUND');
   }

@@ -1,5 +1,7 @@
 // What the commands print, as text or as JSON.
 
+export { formatBytes as inUnits } from '../dashboard/format.js';
+
 /** The exit codes for a failure, and for a command line that cannot be parsed. */
 export const EXIT = { failed: 1, misused: 2 };
 
@@ -7,7 +9,6 @@ export const EXIT = { failed: 1, misused: 2 };
 export const output = { isJson: false };
 
 const UNPRINTABLE = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
-const UNITS = ['B', 'KiB', 'MiB', 'GiB', 'TiB'];
 
 /** Escapes control characters, so that users' text stays on one line and cannot send commands to a terminal. */
 export const escaped = (text: string): string =>
@@ -31,10 +32,4 @@ export function table(rows: readonly (readonly (string | number)[])[]): string[]
   const widths = cells[0].map((_, column) => cells.reduce((most, row) => Math.max(most, row[column].length), 0));
   const lineOf = (row: string[]): string => row.map((cell, column) => cell.padEnd(widths[column])).join('  ');
   return cells.map((row) => lineOf(row).trimEnd());
-}
-
-/** Formats a size, as in "1.5 GiB". */
-export function inUnits(bytes: number): string {
-  const power = Math.min(UNITS.length - 1, Math.floor(Math.log2(bytes || 1) / 10));
-  return `${Number((bytes / 1024 ** power).toFixed(1))} ${UNITS[power]}`;
 }

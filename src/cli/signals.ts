@@ -1,6 +1,6 @@
 import { log } from './log.js';
 
-/** Calls `stop` on SIGTERM or SIGINT, and settles as that does. A second signal calls it again, with no time to finish. */
+/** Calls `stop` on SIGTERM or SIGINT, and settles as that does. A second signal calls it with no time to finish. */
 export function stopOnSignal(stop: (options: { timeoutMs?: number }) => Promise<void>): Promise<void> {
   return new Promise((resolve, reject) => {
     let isDraining = false;

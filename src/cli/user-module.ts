@@ -22,7 +22,7 @@ const TYPESCRIPT = /\.[cm]?tsx?$/;
 const NEEDS_LOADER = ['ERR_UNKNOWN_FILE_EXTENSION', 'ERR_UNSUPPORTED_TYPESCRIPT_SYNTAX'];
 const AS_ES_MODULE = 'An ES module needs "type": "module" in its package.json, or a name that ends in .mjs or .mts.';
 
-/** Runs a user's module, and sorts its exports. What it logs, then and later, goes to stderr, which leaves stdout to the command. */
+/** Runs a user's module, and sorts its exports. What it logs goes to stderr, which leaves stdout to the command. */
 export async function loadModule(path: string): Promise<UserModule> {
   const stats = await stat(path).catch(() => undefined);
   if (!stats?.isFile()) throw invalidArgument(`${path} is not a file. Give the path of a module, with its extension.`);
@@ -54,7 +54,7 @@ export async function loadModule(path: string): Promise<UserModule> {
   };
 }
 
-/** Imports a module. It rejects if the module awaits something that can never settle, where Node would silently exit. */
+/** Imports a module. It rejects if the module awaits what can never settle, where Node would silently exit. */
 function importOrFail(path: string): Promise<unknown> {
   return new Promise((settle, reject) => {
     const onIdle = (): void => reject(new Error('it awaits a promise that never settles'));

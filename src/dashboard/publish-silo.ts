@@ -7,7 +7,7 @@ import { publish } from './publish.js';
 import { siloContent } from './silo-content.js';
 import { SiloMetrics } from './silo-metrics.js';
 
-/** Starts the dashboard and the metrics of a silo that has counters. `own` is where its view differs from a lone silo's. */
+/** Starts the dashboard and metrics of a silo with counters. `own` is where its view differs from a lone silo's. */
 export function publishSilo(
   silo: Silo,
   options: SiloOptions,

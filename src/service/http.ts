@@ -17,8 +17,8 @@ export const bearerTokenOf = ({ headers }: IncomingMessage): string | undefined 
   /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1];
 
 /**
- * Starts a server listening, and gives its `host:port` for a URL. `name` is what errors call it. `loopbackOnly` is given
- * for a server that other machines must not reach, and tells the user what to do about that.
+ * Starts a server listening, and gives its `host:port` for a URL. `name` is what errors call it. `loopbackOnly` is
+ * given for a server that other machines must not reach, and tells the user what to do about that.
  */
 export async function listen(
   server: Server,

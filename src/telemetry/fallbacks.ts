@@ -1,4 +1,4 @@
-/** Counts the work that fell back to the CPU. It is for the whole process, since brokers and devices belong to no silo. */
+/** Counts the whole process's work that fell back to the CPU, since brokers and devices belong to no silo. */
 export const fallbacks = {
   /** A broker's jobs that ran on the CPU. */
   job: 0,

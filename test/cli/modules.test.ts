@@ -131,7 +131,7 @@ describe('compile', () => {
   });
 
   test('ends quietly when its reader leaves', async () => {
-    const running = begin(['compile', 'shop.js', '--target', 'wasm']);
+    const running = begin(['compile', 'shop.js', '--target', 'wasm', '--only', 'scale']);
     running.child.stdout.destroy();
     expect([await running.closed, running.stderr]).toEqual([[0, null], 'loading\n']);
   });

@@ -244,7 +244,7 @@ test('stopping lets a transfer that has begun, and a reply that is going out, fi
     body,
   });
 
-  const running = codeOf(device.run(endless, 1, { xs }, { timeoutMs: 2000 }));
+  const running = codeOf(device.run(endless, 1, { xs }, { timeoutMs: 1000 }));
   const writing = codeOf(large.write(new Uint32Array(large.length)));
   // Five requests come before the first piece of the write.
   await eventually(() => expect(service.usage().one.requests).toBeGreaterThan(5));

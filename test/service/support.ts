@@ -124,7 +124,7 @@ export async function keepCounting(device) {
     while (rounds < lastRound) {
       await device.run(increment, xs.length, { xs });
       expect(await xs.read()).toEqual(new Uint32Array(xs.length).fill(++rounds));
-      await new Promise((resolve) => setTimeout(resolve, 2));
+      await new Promise((resolve) => setTimeout(resolve, 20));
     }
   })();
   counting.catch(() => {});

@@ -42,7 +42,7 @@ export async function checkModule({ actors, grains, kernels }: UserModule): Prom
 function checkActors(actors: UserModule['actors']): CheckResult[] {
   if (actors.length === 0) return [];
   const { behaviours, seed, limits } = checkSiloOptions({ actors });
-  // They are planned as if older state were stored, so that `upgrade` is compiled too. One that reads `old` is not, since
+  // They are planned as if old state were stored, so that `upgrade` is compiled too. One that reads `old` is not, since
   // only the storage knows the old fields.
   const storedVersions = behaviours.map(({ actor, upgrade }) => ({
     hasDrawn: false,
@@ -85,7 +85,10 @@ function checkGrain(type: GrainClass, position: number, all: readonly GrainClass
 function emitAll(programsFor: (kind: Target['kind']) => Program[]): void {
   for (const kind of ['cpu', 'gpu'] as const) {
     const targets = Object.values(TARGETS).filter((target) => target.kind === kind);
-    for (const program of programsFor(kind)) for (const { emit } of targets) emit(program.machine());
+    for (const program of programsFor(kind)) {
+      const machine = program.machine();
+      for (const { emit } of targets) emit(machine);
+    }
   }
 }
 

@@ -26,7 +26,7 @@ export interface Program {
   machine(): MachineKernel;
 }
 
-/** The actors' programs: one for all single calls, one for each message in bulk, and one for large rounds of sent messages. */
+/** The actors' programs: one for single calls, one for each message in bulk, and one for large rounds of sends. */
 export function actorPrograms(analysis: Analysis, kind: Kind): Program[] {
   const methods = analysis.plan.methods.filter((method) => method !== undefined);
   return [

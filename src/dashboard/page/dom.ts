@@ -1,4 +1,4 @@
-// Types for the parts of a browser that the page uses. TypeScript's own DOM types would become visible to all of the project.
+// Types for the parts of a browser that the page uses. TypeScript's own DOM types would apply to the whole project.
 
 import type uPlot from 'uplot';
 

@@ -20,7 +20,7 @@ export const HTML = `<!doctype html>
       <label>Token <input id="token" type="password" autocomplete="off" required /></label>
       <button>Open</button>
     </form>
-    <main id="board" hidden>
+    <main id="content" hidden>
       <dl id="figures"></dl>
       <div id="charts"></div>
       <div id="lower">

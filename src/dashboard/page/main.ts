@@ -52,7 +52,7 @@ export async function runPage(
     const { error, ...snapshot } = await ask<Snapshot>('api/snapshot');
     const isLocked = error?.code === 'UNAUTHORIZED';
     at('login').hidden = !isLocked;
-    if (isLocked || !error) at('board').hidden = isLocked;
+    if (isLocked || !error) at('content').hidden = isLocked;
     Object.assign(at('status'), { textContent: error?.message ?? 'Live', className: error ? 'bad' : 'live' });
     if (!error) draw(snapshot as Snapshot);
   }

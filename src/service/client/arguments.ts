@@ -9,8 +9,8 @@ import { onAnotherDevice, RemoteArray } from './remote-array.js';
 import type { RemoteSession } from './remote-session.js';
 
 /**
- * Gives the wire form of a value or a column: only the fields that its type has, with handles for device arrays. Anything
- * that does not fit the type goes as it is, and the service says what is wrong with it.
+ * Gives the wire form of a value or a column: only the fields that its type has, with handles for device arrays.
+ * Anything that does not fit the type goes as it is, and the service says what is wrong with it.
  */
 export function sendable(session: RemoteSession, shape: Shape, value: unknown, what: string): unknown {
   if (ArrayBuffer.isView(value)) requireLive(value as TypedArray, what);

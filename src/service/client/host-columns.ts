@@ -1,9 +1,8 @@
 // Columns on the client, in the form that users see: a typed array or a list of strings for each leaf.
 
-import { GpuActorsError } from '../../base/errors.js';
 import { copyBytes } from '../../device/cpu/bytes.js';
 import { plainPartOf } from '../../schema/arrow-column.js';
-import { assembleColumn, newArrays, partAt } from '../../schema/columns.js';
+import { partAt } from '../../schema/columns.js';
 import { layoutOf, type Leaf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';
@@ -12,14 +11,6 @@ import { textWords } from '../../schema/text.js';
 type Part = TypedArray | string[];
 
 const elementsPerRow = ({ count, text }: Leaf): number => (text ? count / textWords(text) : count);
-
-export function newColumn(shape: Shape, rows: number): object {
-  try {
-    return assembleColumn(shape, newArrays(shape, rows));
-  } catch (cause) {
-    throw new GpuActorsError('OUT_OF_MEMORY', `The host has no room for ${rows} rows. Use fewer at a time.`, { cause });
-  }
-}
 
 function columnFrom(shape: Shape, partOf: (leaf: Leaf) => unknown): unknown {
   const leaves = layoutOf(shape).leaves.values();

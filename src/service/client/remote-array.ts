@@ -1,3 +1,4 @@
+import { onHost } from '../../actors/host-column.js';
 import { describe } from '../../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { requireOptions } from '../../base/options.js';
@@ -5,12 +6,12 @@ import type { MemoryKind } from '../../device/backend.js';
 import { COPY_RULES, DeviceColumn, requireRange } from '../../device/device-array.js';
 import type { CopyRange, DeviceArray } from '../../device/device-types.js';
 import { matchRows, requireFit, type RowMatch } from '../../device/row-match.js';
-import { assembleColumn, requireBelowCount, splitColumn } from '../../schema/columns.js';
+import { assembleColumn, newArrays, requireBelowCount, splitColumn } from '../../schema/columns.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
 import { Handle } from '../protocol/encode.js';
 import { rowsPerPiece } from '../protocol/definitions.js';
-import { buffersOf, newColumn, plainColumnOf, rowsOf, storeRows } from './host-columns.js';
+import { buffersOf, plainColumnOf, rowsOf, storeRows } from './host-columns.js';
 import type { RemoteSession } from './remote-session.js';
 
 type ArrayInfo = Pick<DeviceArray<unknown>, 'id' | 'kind' | 'length' | 'byteLength'>;
@@ -54,7 +55,7 @@ export class RemoteArray implements DeviceArray<unknown> {
   async read(offset = 0, count?: number): Promise<never> {
     this.#requireLive('This device array');
     const rows = requireRange(this.length, offset, count);
-    const column = newColumn(this.#shape, rows);
+    const column = onHost('read()', () => assembleColumn(this.#shape, newArrays(this.#shape, rows)));
     if (rows > 0) await this.#fetch(column, offset, rows);
     return column as never;
   }

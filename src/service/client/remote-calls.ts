@@ -1,4 +1,4 @@
-import { SingleCalls, type BatchContext, type Endpoint } from '../../actors/call-batch.js';
+import { SingleCalls, type BatchContext, type BatchRunner, type Endpoint } from '../../actors/call-batch.js';
 import { every } from '../../base/clock.js';
 import type { CallOptions } from '../../base/deadline.js';
 import { GpuActorsError } from '../../base/errors.js';
@@ -26,7 +26,7 @@ export class RemoteCalls {
   readonly #session: RemoteSession;
   readonly #plan: Plan;
   readonly #context: BatchContext;
-  readonly #underWay = new Map<PendingRequest, SingleCalls>();
+  readonly #underWay = new Map<SingleCalls, PendingRequest>();
   /** Ends the timer that looks for abandoned batches, while there is one. */
   #stopChecking: (() => void) | undefined;
   #open: SingleCalls | undefined;
@@ -70,30 +70,25 @@ export class RemoteCalls {
           ({ errors } = reply);
         },
       });
-      this.#track(request, batch);
+      this.#underWay.set(batch, request);
+      this.#stopChecking ??= every(this.#context.clock, ABANDONED_CHECK_MS, () => this.#cancelAbandoned());
       return request.result;
     };
     const { counters } = this.#context;
-    const batch: SingleCalls = new SingleCalls(this.#context, {
+    const runner: BatchRunner = {
       runCalls: counters ? countingCalls(runCalls, this.#plan, counters) : runCalls,
       callError: (failure) => errors[failure - 1],
-    });
+    };
+    const batch: SingleCalls = new SingleCalls(this.#context, runner, () => this.#underWay.delete(batch));
     void settled.then(this.send);
     return (this.#open = batch.open(this.#session));
   }
 
-  #track(request: PendingRequest, batch: SingleCalls): void {
-    const forget = (): void => void this.#underWay.delete(request);
-    this.#underWay.set(request, batch);
-    request.result.then(forget, forget);
-    this.#stopChecking ??= every(this.#context.clock, ABANDONED_CHECK_MS, () => this.#cancelAbandoned());
-  }
-
   /** Cancels the batches whose callers have all given up. Polling for those costs a call nothing. */
   #cancelAbandoned(): void {
-    for (const [request, batch] of this.#underWay) {
+    for (const [batch, request] of this.#underWay) {
       if (!batch.abandoned) continue;
-      this.#underWay.delete(request);
+      this.#underWay.delete(batch);
       this.#session.cancel(request, new GpuActorsError('ABORTED', 'Every call of this batch has been given up.'));
     }
     if (this.#underWay.size === 0) this.#stopChecking = void this.#stopChecking!();

@@ -43,16 +43,12 @@ export class RemoteDevice implements Device {
   /** `beforeClose` stops whatever else uses the session. */
   constructor(session: RemoteSession, beforeClose = (): Promise<void> | undefined => undefined) {
     const { device } = session.greeting;
+    const reason = `${device.id} of a GPU service`;
     const onPool = (method: keyof MemoryPool) => (argument?: unknown) =>
       this.#call(`pool.${method}()`, { op: 'pool', method, argument });
     this.#session = session;
     this.#kernels = new RemoteKernels(session);
-    this.info = Object.freeze({
-      ...device,
-      id: session.name,
-      backend: 'remote',
-      reason: `${device.id} of a GPU service`,
-    });
+    this.info = Object.freeze({ ...device, id: session.name, backend: 'remote', reason });
     this.pool = Object.freeze({
       stats: onPool('stats'),
       allocations: onPool('allocations'),

@@ -154,7 +154,7 @@ function abortedEarly(name: string, { reason }: AbortSignal): GpuActorsError {
   return new GpuActorsError('ABORTED', message, { cause: reason });
 }
 
-/** Finds the host arrays that a run writes to. It refuses overlaps, which the service, getting copies, could not see. */
+/** Finds the host arrays that a run writes. It refuses overlaps, which the service could not see in its copies. */
 function outputsOf({ name, leaves }: DefinedKernel, args: unknown): HostArray[] {
   const arrays: HostArray[] = [];
   for (const { path, isWritten } of leaves) {

@@ -220,7 +220,7 @@ class RemotePort implements ActorPort {
 /** More than any type has leaves. */
 const MAX_LEAVES = 2 ** 20;
 
-/** Checks a call's device arrays. The addresses are made up, and serve only to show whether two columns share memory. */
+/** Checks a call's device arrays. The addresses are made up, and only show whether two columns share memory. */
 const remoteArrays = (session: RemoteSession): DeviceArrays => ({
   isArray: (value) => value instanceof RemoteArray || value instanceof DeviceColumn,
   lend(array: RemoteArray | DeviceColumn, shape, what) {

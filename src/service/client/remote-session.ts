@@ -53,7 +53,7 @@ export interface Listener {
   end(error: GpuActorsError | undefined): void;
 }
 
-/** The client's side of a session. It sends requests in order, without waiting for replies, and matches those to them. */
+/** The client's side of a session. It sends requests in order without waiting, and matches replies to them. */
 export class RemoteSession {
   /** The service's URL, as errors show it. */
   readonly name: string;

@@ -10,7 +10,7 @@ const BIGINT = /^-?\d{1,1000}$/;
 const isText = (value: unknown): value is string => typeof value === 'string';
 const malformed = (value: unknown): GpuActorsError => protocolError(`${describe(value)} is not a value`);
 
-/** Decodes what `encodeFrame` made, and trusts none of it. `arrayOf` gives the device array that a handle stands for. */
+/** Decodes what `encodeFrame` made, and trusts none of it. `arrayOf` gives the device array for a handle. */
 export function decodeHead({ head, parts }: Omit<Frame, 'byteLength'>, arrayOf?: (handle: unknown) => object): Fields {
   return new Decoder(parts, arrayOf).fields(head, 0);
 }

@@ -10,7 +10,7 @@ export const PATHS = { connect: '/v1/connect', run: '/v1/run', usage: '/v1/usage
 /** The header that names the session that a client wants back after losing its connection. */
 export const RESUME_HEADER = 'gpu-actors-resume';
 
-/** Transfers go in pieces of this size: enough to fill a network, and small enough for a cache and to let pings through. */
+/** A transfer's piece: enough to fill a network, and small enough for a cache and to let pings through. */
 export const PIECE_BYTES = 1 << 20;
 
 export const rowsPerPiece = (shape: Shape): number =>

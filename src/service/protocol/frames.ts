@@ -95,7 +95,7 @@ export const lengthOf = ({ text, parts }: Outgoing): number =>
 
 const uncork = (stream: Duplex): void => stream.uncork();
 
-/** Sends a frame. `stream`, which the WebSocket runs on, is corked so that one tick's frames leave in one system call. */
+/** Sends a frame. The WebSocket's `stream` is corked so that one tick's frames leave in one system call. */
 export function sendFrame(socket: WebSocket, stream: Duplex, { text, parts }: Outgoing): void {
   if (!stream.writableCorked) {
     stream.cork();

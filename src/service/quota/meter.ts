@@ -82,7 +82,7 @@ export class Meter {
     this.#counts.memoryBytes += byteLength;
   }
 
-  /** Charges for what the driver keeps for a kernel's local arrays. A tenant's kernels share the largest such reserve. */
+  /** Charges for what the driver keeps for a kernel's local arrays. A tenant's kernels share the largest reserve. */
   takeReserve(byteLength: number): Disposable {
     const largest = () => Math.max(0, ...Array.from(this.#reserves, (each) => each.byteLength));
     const purpose = " for a kernel's local arrays, which every lane that the GPU can hold gets";

@@ -2,7 +2,7 @@ import { requireOptions, type Rule } from '../../base/options.js';
 
 /** What one tenant may use. All but `priority` may be `Infinity`. */
 export interface Quota {
-  /** Device memory: arrays, actors, temporary copies, loaded code and its local arrays. A service's default is an equal share. */
+  /** Device memory for arrays, actors, copies, code and local arrays. A service's default is an equal share. */
   readonly memoryBytes: number;
   /** How many kernels and batches may run at once. Later ones wait. The default is 4. */
   readonly concurrentKernels: number;

@@ -28,7 +28,7 @@ export interface ServiceOptions extends TelemetryOptions {
 export interface Service extends TelemetryUrls, AsyncDisposable {
   readonly url: string;
   readonly device: DeviceDescription;
-  /** Replaces the tenants. Quotas change at once. A tenant that is left out, or whose token or trust changes, is cut off. */
+  /** Replaces the tenants. Quotas change at once. One that is left out, or whose token or trust changes, is cut off. */
   setTenants(tenants: readonly Tenant[]): void;
   /** What each tenant uses, by its name. */
   usage(): Record<string, TenantUsage>;

@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pipeline, type Duplex } from 'node:stream';
 
-/** Gives a local socket that carries a TLS connection's plain text, since neither TLS nor its key can go to a tenant's process. */
+/** Gives a local socket with a TLS connection's plain text, since TLS and its key stay in the service's process. */
 export async function relay(secure: Duplex): Promise<Socket> {
   // Only this user can enter the folder, so no one else can connect first.
   const folder = await mkdtemp(join(tmpdir(), 'gpu-actors-'));

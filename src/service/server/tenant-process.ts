@@ -76,7 +76,7 @@ export class TenantProcess {
       this.waitingSockets.delete(socket);
       if (error) socket.destroy();
     });
-    // Node reads and discards the socket's bytes until the other process has it, and holds this message back until then.
+    // Node discards the socket's bytes until the other process has it, and holds this message back until then.
     this.#send({ type: 'connect', headers });
   }
 

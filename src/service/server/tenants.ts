@@ -23,7 +23,7 @@ const FIELDS = ['name', 'tokenHash', 'trusted', 'quota'];
 /** Makes a new secret for a tenant. */
 export const createToken = (): string => randomBytes(32).toString('base64url');
 
-/** The hash of any text that is offered as a token. Tokens are too long and random to guess, so a fast hash is enough. */
+/** Hashes any text that is offered as a token. Tokens are too long and random to guess, so a fast hash is enough. */
 export const digestOf = (token: string): string => `sha256:${createHash('sha256').update(token).digest('hex')}`;
 
 /** Gives the hash that a service keeps in place of a token. */

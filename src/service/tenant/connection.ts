@@ -19,7 +19,7 @@ const PIECE_GAP_MS = 2000;
 /** The operations that release something. Neither the rate limit nor a stopping service refuses them. */
 const RELEASES: unknown[] = ['free', 'unsubscribe', 'cancel', 'close'];
 
-/** The operations that have a deadline, and so may be cancelled. Unlike `cancellable` ones, they outlast a connection. */
+/** Operations with a deadline, which may be cancelled. Unlike `cancellable` ones, they outlast a connection. */
 const SILO_CALLS: unknown[] = ['calls', 'many', 'all', 'query'];
 
 /** The service's end of one WebSocket. It reads frames, applies the quota, and passes requests to a session. */

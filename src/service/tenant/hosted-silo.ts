@@ -14,7 +14,7 @@ import { HEAP_BYTES } from './messages.js';
 /** Calls to a hosted silo have no deadline of their own, since the session applies the time limit. */
 export const NO_DEADLINE = { timeoutMs: Infinity };
 
-/** The most single calls that may be running. Each takes up to 1.4 KB, and running out of heap would end the process. */
+/** The most single calls at once. Each takes up to 1.4 KB, and running out of heap would end the process. */
 const MAX_CALLS = HEAP_BYTES / 2048;
 /** The single calls that are running, over all the tenant's silos. */
 let runningCalls = 0;
@@ -77,7 +77,7 @@ export class HostedSilo {
     return receiver;
   }
 
-  /** Runs call records as one batch, and fills in their replies. A failed call's failure word is 1 + its error's index. */
+  /** Runs call records as one batch, and fills in their replies. A call's failure word is 1 + its error's index. */
   async runCalls(words: Int32Array, options: ActorCallOptions): Promise<GpuActorsError[]> {
     const records = this.#recordsIn(words);
     runningCalls += records.length;

@@ -13,11 +13,11 @@ export interface RequestReport {
   failed: number;
 }
 
-/** Records requests for the service to export, since a tenant's process has no exporter and must not have its secrets. */
+/** Records requests for the service to export, since a tenant's process must not have an exporter's secrets. */
 export class RequestLog {
   #report: RequestReport | undefined;
 
-  /** Records a finished request, whose `op` is a known one. `arrivedMs` is monotonic time, and `code` that of its error. */
+  /** Records a finished request with a known `op`. `arrivedMs` is monotonic time, and `code` that of its error. */
   record({ op, traceparent }: Fields, arrivedMs: number, code: string | undefined): void {
     const report = (this.#report ??= { durationsMs: [], spans: [], failed: 0 });
     const durationMs = systemClock.monotonicMs() - arrivedMs;

@@ -44,7 +44,7 @@ const OPERATIONS = new Map<unknown, Operation>(Object.entries({ ...DEVICE_OPERAT
 const asError = (error: unknown): GpuActorsError =>
   error instanceof GpuActorsError ? error : protocolError(`A request could not be understood (${String(error)})`);
 
-/** The service's side of one remote device or silo. It runs requests one at a time, in order, and outlives its connection. */
+/** The service's side of one remote device or silo. It runs requests one by one, and outlives its connection. */
 export class Session {
   readonly id = randomId(systemRandom);
   connection: SessionConnection | undefined;
@@ -94,7 +94,7 @@ export class Session {
     job.responder.send({ id, error });
   }
 
-  /** Called when the connection is lost. The client rejects its calls then, so only those that free memory still run. */
+  /** Handles a lost connection. The client rejects its calls then, so only those that free memory still run. */
   detach(): void {
     this.connection = undefined;
     this.usedAtMs = systemClock.monotonicMs();
@@ -104,7 +104,7 @@ export class Session {
     if (this.#jobs[0]?.frame.head.cancellable) this.#abort.abort();
   }
 
-  /** Aborts a batch or a query that is past its limit. Called at every heartbeat, with how long the thread was blocked. */
+  /** Aborts a batch or a query that is past its limit. Each heartbeat gives it how long the thread was blocked. */
   checkTime(blockedMs: number): 'hung' | undefined {
     // The client could not have reconnected while the thread was blocked, so that is not part of its grace period.
     this.usedAtMs = Math.min(systemClock.monotonicMs(), this.usedAtMs + Math.max(0, blockedMs));

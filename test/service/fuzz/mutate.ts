@@ -5,6 +5,15 @@ const ODD_VALUES = [
   ...['', '$', '__proto__', 'constructor', 'length', 'u32', 'f64', 'array', 'struct', 'function', 'builtin', 'strings'],
 ];
 
+/** A deep copy. It is many times as fast as `structuredClone`. */
+export function copyOf(value) {
+  if (typeof value !== 'object' || value === null) return value;
+  if (ArrayBuffer.isView(value)) return value.slice();
+  const copy = Array.isArray(value) ? [] : {};
+  for (const name of Object.keys(value)) copy[name] = copyOf(value[name]);
+  return copy;
+}
+
 /** Seeded changes to bytes, text and trees. `planted` are values and pieces of text that are worth trying. */
 export function mutator(seed: number, planted = { values: [], words: [] }) {
   const random = seededRandom(seed);
@@ -36,20 +45,20 @@ export function mutator(seed: number, planted = { values: [], words: [] }) {
     return slots;
   }
 
-  function tree(original) {
-    const copy = structuredClone(original);
-    const slots = slotsOf(copy);
-    if (slots.length === 0) return copy;
+  /** Changes a tree in place, and gives it back. */
+  function tree(root) {
+    const slots = slotsOf(root);
+    if (slots.length === 0) return root;
     const [[parent, name], [donor, donated]] = [pick(slots), pick(slots)];
     const sources = slots.filter(([, field]) => field === 'source').filter(([node]) => typeof node.source === 'string');
     pick([
-      () => (parent[name] = structuredClone(pick(ODD_VALUES))),
-      () => (parent[name] = structuredClone(donor[donated])),
+      () => (parent[name] = copyOf(pick(ODD_VALUES))),
+      () => (parent[name] = copyOf(donor[donated])),
       () => (Array.isArray(parent) ? parent.splice(Number(name), 1) : delete parent[name]),
-      () => Object.assign(parent, structuredClone(pick(planted.values))),
+      () => Object.assign(parent, copyOf(pick(planted.values))),
       ...(sources.length > 0 ? [() => ((node) => (node.source = text(node.source)))(pick(sources)[0])] : []),
     ])();
-    return copy;
+    return root;
   }
 
   return { below, pick, bytes, tree };
@@ -57,15 +66,16 @@ export function mutator(seed: number, planted = { values: [], words: [] }) {
 
 /** What `action` gives, or the code of its error. Any other kind of error would be a crash. */
 export function outcomeOf(action, input) {
+  // Most inputs are refused, and the long stacks that vitest asks for would be much of the cost.
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 3;
   try {
     return { value: action() };
   } catch (error) {
     if (error.name === 'GpuActorsError') return { code: error.code };
-    throw new Error(
-      `This input crashed it: ${JSON.stringify(input, (_, v) => (typeof v === 'bigint' ? `${v}n` : v))}`,
-      {
-        cause: error,
-      },
-    );
+    const shown = JSON.stringify(input, (_, v) => (typeof v === 'bigint' ? `${v}n` : v));
+    throw new Error(`This input crashed it: ${shown}`, { cause: error });
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
   }
 }

@@ -8,7 +8,7 @@ import { behaviourOf } from '../../../src/schema/actor.js';
 import { portableActor } from '../../../src/service/client/portable-actor.js';
 import { verifyImplementation, verifyKernel } from '../../../src/service/tenant/verify.js';
 import { sized } from '../../support/sizes.js';
-import { mutator, outcomeOf } from './mutate.js';
+import { copyOf, mutator, outcomeOf } from './mutate.js';
 
 const PARAMS = { xs: array(u32), at: struct({ n: u32 }) };
 const [table, settings, { min }] = [Uint32Array.of(3, 1, 2), { steps: [1, 2], scale: 2 }, Math];
@@ -89,7 +89,7 @@ test(`of ${RUNS} mutated programs none crashes it, and those that it accepts sta
   const seen = new Set();
   for (let run = 0; run < RUNS; run++) {
     const isActor = run % 10 === 0;
-    let sent = mutate.tree(isActor ? ACTOR : mutate.pick(KERNELS));
+    let sent = mutate.tree(copyOf(isActor ? ACTOR : mutate.pick(KERNELS)));
     while (mutate.below(4) > 0) sent = mutate.tree(sent);
     const verify = () => (isActor ? planOf(verifyImplementation(sent)) : verifyKernel(sent, false));
     const { value, code } = outcomeOf(verify, sent);
