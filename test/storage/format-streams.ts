@@ -21,8 +21,9 @@ export async function restoreStreams(cluster, folder) {
   for (const log of readdirSync(folder)) {
     const subject = `gpu-actors.${cluster.name}.log.${log}`;
     await nats.streams.add({ name: `gpu-actors__${cluster.name}__${log}`, subjects: [subject] });
+    // A new stream may not be listening yet.
     for (let seq = 1; seq <= readdirSync(join(folder, log)).length; seq++)
-      await nats.jetstream.publish(subject, readFileSync(join(folder, log, String(seq))));
+      await nats.jetstream.publish(subject, readFileSync(join(folder, log, String(seq))), { retries: 5 });
   }
   await nats.close();
 }

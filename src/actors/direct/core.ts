@@ -65,7 +65,7 @@ export async function startCore(backend: AnyBackend, program: Program, setting: 
     const { Durability } = await loadDurability();
     durability = await Durability.open(store, behaviours, { scheduler, consumers }, clock, setting.durability);
   }
-  const histories = durability?.journal.pasts;
+  const histories = durability?.journal.histories;
   const planWith = (fits: (bytes: number) => boolean): Plan => makePlan(behaviours, seed, limits, fits, histories);
   // A shard has few of a dense type's keys, and so keeps them in a table.
   const plan = router

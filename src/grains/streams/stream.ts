@@ -49,7 +49,8 @@ abstract class Source implements StreamSource<unknown> {
         handling = true;
         await handler(item);
         handling = false;
-        if (closing) return void markRead(items);
+        // Asking for the next item acknowledges this one. The reader is about to end, so the next stays unread.
+        if (closing) return void items.next().catch(() => {});
       }
     })();
     const close = (): Promise<void> => {
@@ -60,9 +61,6 @@ abstract class Source implements StreamSource<unknown> {
     return { done, close, [Symbol.asyncDispose]: close };
   }
 }
-
-/** Acknowledges the item in hand, by asking for the next. The reader is about to end, so the next stays unread. */
-export const markRead = (items: AsyncIterator<unknown>): void => void items.next().catch(() => {});
 
 /** A handle on a stream. It holds nothing itself. */
 export class NamedStream extends Source implements Stream<unknown> {

@@ -12,7 +12,7 @@ import type { GrainType, Method } from '../grain-type.js';
 import type { StreamsHost } from './host.js';
 import { retryDelayMs } from '../upkeep.js';
 import { BATCH_BYTES, copyItems } from './chunk.js';
-import { EventStream, markRead, NamedStream } from './stream.js';
+import { EventStream, NamedStream } from './stream.js';
 import type { StreamAccess } from './streams.js';
 
 /** What subscriptions need of their grains' host. */
@@ -164,20 +164,13 @@ export class Subscriptions {
 
   async #followEvents(subscriber: Subscriber): Promise<void> {
     const { address, consumer, ending } = subscriber;
-    const events = this.#host.eventsOf(address[0], address[1]!).items({ consumer });
-    let delivering = false;
-    const unwatch = onAbort(ending.signal, () => void (delivering || events.return!()));
-    try {
-      if (ending.signal.aborted) return void (await events.return!());
-      for await (const batch of events) {
-        delivering = true;
-        const handled = await this.#deliver(subscriber, [batch]);
-        delivering = false;
-        if (ending.signal.aborted) return handled ? markRead(events) : undefined;
-      }
-    } finally {
-      unwatch();
-    }
+    // A handler that throws leaves its batch unacknowledged.
+    const handle = async (batch: unknown): Promise<void> => {
+      if (!(await this.#deliver(subscriber, [batch]))) ending.signal.throwIfAborted();
+    };
+    const { done, close } = this.#host.eventsOf(address[0], address[1]!).subscribe(handle, { consumer });
+    if (ending.signal.aborted) return close();
+    await done.finally(onAbort(ending.signal, () => void close()));
   }
 
   /** Calls the grain until it has handled the items, and gives false if the subscription ends first. */

@@ -86,7 +86,7 @@ export class Journal<Reply = unknown> {
   }
 
   /** What the engine's plan needs to know of each type's stored past. */
-  get pasts(): TypeHistory[] {
+  get histories(): TypeHistory[] {
     return this.#types.map(({ log, isOutdated, description }) => ({
       hasDrawn: log.hasDraws,
       outdated: isOutdated ? { version: description!.version, state: reviveShape(description!.state) } : undefined,

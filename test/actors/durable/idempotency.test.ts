@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { actor, f64, struct, text, u32 } from 'gpu-actors';
+import { systemClock } from '../../../src/base/clock.js';
 import { expectRejection } from '../fixtures.js';
 import { bulkOutcomeOf, outcomeOf, start } from '../../support/silo.js';
 import { testClock, TestStore, until } from './fixtures.js';
@@ -107,10 +108,14 @@ test('tells calls apart by their values, wherever and however those are passed',
 });
 
 test('is cut short some time after it was given up, and says so to each retry', async () => {
-  const silo = await open({});
+  let endGrace;
+  const after = (delayMs, action, options) =>
+    delayMs === 5000 ? ((endGrace = action), () => {}) : systemClock.after(delayMs, action, options);
+  const silo = await open({ clock: { ...systemClock, after } });
   const keys = new Uint32Array(1e6).map((_, i) => i);
   const loop = (timeoutMs) => silo.many(Till, keys, { idempotencyKey: 'k', timeoutMs }).loop();
   await expectRejection(loop(300), 'OUTCOME_UNKNOWN');
+  endGrace();
   await expectRejection(loop(Infinity), 'PARTLY_APPLIED', 'given up');
   expect(await silo.get(Till, 1).bump()).toBe(1);
 });
