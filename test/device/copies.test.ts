@@ -177,7 +177,7 @@ describe.skipIf(ON_REAL_GPU)('between two simulated GPUs', () => {
     resetSimulator({ devices: 2, hasPeerAccess });
     const data = counting(ROWS);
     const [from, to] = [await (await open('cuda:0')).upload(data), await (await open('cuda:1')).allocate(u32, ROWS)];
-    const read = vi.spyOn(CudaQueue.prototype, 'read');
+    using read = vi.spyOn(CudaQueue.prototype, 'read');
     await to.copyFrom(from);
     const buffers = new Set(read.mock.calls.map(([target]) => target.buffer));
     expect([...buffers].map(({ byteLength }) => byteLength)).toEqual(hasPeerAccess ? [] : [CHUNK_BYTES, CHUNK_BYTES]);

@@ -6,27 +6,27 @@ import { collectUntil } from '../support/garbage.js';
 
 const storing = (value) => kernel({ xs: array(u32) }, (i, { xs }) => void (xs[i] = value));
 
-const HOLDINGS = {
+const LOADED = {
   cpu: async (device) => (await device.usage()).usedBytes,
   ...(!ON_REAL_GPU && { cuda: () => simulator.live.modules }),
 };
 
-test.each(Object.keys(HOLDINGS))('%s unloads the kernels that have been dropped, and no other', async (name) => {
+test.each(Object.keys(LOADED))('%s unloads the kernels that have been dropped, and no other', async (name) => {
   await using device = await openDevice(name);
   const [kept, xs] = [storing(100), new Uint32Array(1)];
   await device.run(kept, 1, { xs });
-  const before = await HOLDINGS[name](device);
+  const before = await LOADED[name](device);
   const dropped = [1, 2, 3, 4].map(storing);
   for (let i = 0; i < dropped.length; i++) await device.run(dropped[i], 1, { xs });
-  expect(await HOLDINGS[name](device)).toBeGreaterThan(before);
+  expect(await LOADED[name](device)).toBeGreaterThan(before);
   dropped.length = 0;
   await device.run(kept, 1, { xs });
-  await collectUntil(async () => (await HOLDINGS[name](device)) <= before);
+  await collectUntil(async () => (await LOADED[name](device)) <= before);
   await device.run(kept, 1, { xs: xs.fill(0) });
   expect(xs[0]).toBe(100);
 });
 
-test.each(Object.keys(HOLDINGS))('a kernel may be dropped after %s has closed', async (name) => {
+test.each(Object.keys(LOADED))('a kernel may be dropped after %s has closed', async (name) => {
   const device = await openDevice(name);
   const held = [storing(1)];
   const weak = new WeakRef(held[0]);

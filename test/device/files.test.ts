@@ -26,7 +26,7 @@ describe.each(ALL_DEVICES)('a file on %s', (name) => {
   afterEach(() => device.close());
 
   localTest('arrives whole, through two chunks of host memory', async () => {
-    const write = vi.spyOn(DeviceColumn.prototype, 'write');
+    using write = vi.spyOn(DeviceColumn.prototype, 'write');
     const xs = await uploadFile(device, fileOf(LONG), u32, { kind: 'pinned' });
     expect([xs.kind, Buffer.from((await xs.read()).buffer).equals(Buffer.from(LONG.buffer))]).toEqual(['pinned', true]);
     const buffers = new Set(write.mock.calls.map(([chunk]) => chunk.buffer));

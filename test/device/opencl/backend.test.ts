@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { AddressSpace } from '../../../src/device/opencl/address-space.js';
 import { loadLibrary } from '../../../src/device/opencl/library.js';
 import { openclProvider } from '../../../src/device/opencl/provider.js';
@@ -109,6 +109,7 @@ describe.skipIf(!HAS_OPENCL)('on opencl', () => {
     pose({ answers: { ...LEAST_GPU.answers, hostUnifiedMemory: 1 } });
     const cl = loadLibrary();
     const spies = Object.keys(cl).map((name) => [name, vi.spyOn(cl, name)]);
+    onTestFinished(() => spies.forEach(([, spy]) => spy.mockRestore()));
     const calls = (pattern) => spies.reduce((sum, [name, spy]) => sum + pattern.test(name) * spy.mock.calls.length, 0);
     const backend = await openclProvider.open(0);
     const [queue, other] = [backend.createQueue(), backend.createQueue()];

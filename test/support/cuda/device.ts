@@ -75,7 +75,8 @@ export class Device {
   }
 
   get isBusy(): boolean {
-    return [...this.streams].some((stream) => stream.length > 0);
+    for (const stream of this.streams) if (stream.length > 0) return true;
+    return false;
   }
 
   /** What is left of its memory, with stacks of that size. The default ones come with the context. */

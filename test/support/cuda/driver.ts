@@ -248,8 +248,9 @@ export function createDriver(machine: Machine): Driver {
     cuMemFree_v2: releasing((device, address) => device.free('cuMemFree', device.memory.allocationAt(address))),
     cuMemHostRegister_v2: inContext(({ memory }, hostAddress, byteLength, flags) => {
       if (!(flags & 2)) throw new Error('Registered memory must be mapped into the device.');
-      if (memory.mappings.some(({ value }) => value.hostAddress === hostAddress)) return STATUS.alreadyRegistered;
-      if (machine.live.registrations >= settings.maxRegistrations) return STATUS.outOfMemory;
+      const registered = memory.mappings.filter(({ value }) => value.hostAddress !== undefined);
+      if (registered.some(({ value }) => value.hostAddress === hostAddress)) return STATUS.alreadyRegistered;
+      if (registered.length >= settings.maxRegistrations) return STATUS.outOfMemory;
       memory.register(hostAddress, host.bytes(hostAddress, byteLength));
       return STATUS.success;
     }),
