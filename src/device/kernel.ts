@@ -142,6 +142,7 @@ export class CompiledKernel implements KernelDefinition {
     const program = backend.load(readOnly ? { ...machine, readOnly } : machine);
     const kernel: LoadedKernel = {
       launch(queue, { size, args, report }) {
+        routine.requireDistinct(args, name);
         const count = volumeOf(size);
         const groups = form.groups(count, routine.groupSize);
         if (groups > MAX_GROUPS) {

@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../base/errors.js';
+import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { compile } from '../compiler/compile.js';
 import type { Failure } from '../compiler/front/context.js';
 import { translate, type KernelSource, type Translation } from '../compiler/front/kernel.js';
@@ -24,6 +24,7 @@ interface Translated {
   /** The paths of the array parameters that it may read or write, and of those that it may write. */
   readonly used: ReadonlySet<string>;
   readonly written: ReadonlySet<string>;
+  readonly mustDiffer: Translation['mustDiffer'];
   code: { typed: Translation['kernel'] } | { machine: MachineKernel };
   /** The typed kernel, if it has per-lane values that last between phases. A GPU then gets code of its own. */
   readonly withLaneState: Translation['kernel'] | undefined;
@@ -31,11 +32,12 @@ interface Translated {
 
 function read(source: KernelSource, captures: Captures): Translated {
   const { parameters } = source;
-  const { kernel, failures, reads, writes } = translate(source, captures);
+  const { kernel, failures, reads, writes, mustDiffer } = translate(source, captures);
   const paths = pathsOf(parameters, []).map((path) => JSON.stringify(path));
   return {
     parameters,
     failures,
+    mustDiffer,
     used: new Set(paths.filter((_, position) => reads.has(position) || writes.has(position))),
     written: new Set(paths.filter((_, position) => writes.has(position))),
     code: { typed: kernel },
@@ -86,6 +88,19 @@ export class Routine {
 
   writes(...path: string[]): boolean {
     return this.#translated.written.has(JSON.stringify(path));
+  }
+
+  /** Refuses one array for two parameters, where the kernel would then differ from JavaScript. */
+  requireDistinct(args: LaunchArguments, name: string): void {
+    const { mustDiffer, parameters } = this.#translated;
+    for (const [a, b] of mustDiffer) {
+      if (args[a] !== args[b]) continue;
+      const [first, second] = [a, b].map((position) => pathsOf(parameters, [])[position].join('.'));
+      throw invalidArgument(
+        `${name} assigns a whole struct or array at ${first} while it still uses an object at ${second}, so they ` +
+          'cannot be the same array. Pass a copy, or have the kernel keep one, as in { ...points[i] }.',
+      );
+    }
   }
 
   programOn(backend: Backend): Program {

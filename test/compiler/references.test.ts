@@ -189,3 +189,43 @@ test('a reference from outside a phase, or to more than local memory holds, is r
     expect(definitionOf(made).routine).toThrow(/cannot keep the old value[^]*references\.test\.ts[^]*Keep a copy/);
   }
 });
+
+describe.each(DEVICES)('on %s, one array that is passed for two parameters', (name) => {
+  const device = deviceFor(name);
+  const points = (...xs) => ({ x: Float64Array.from(xs), y: new Float64Array(xs.length) });
+  const Points = array(struct({ x: f64, y: f64 }));
+  const run = async (body, from, to) => {
+    const out = new Float64Array(1);
+    const source = `(i, { from, to, out }) => { if (i >= from.length) return; ${body} }`;
+    await (
+      await device()
+    ).run(kernel({ from: Points, to: Points, out: array(f64) }, fromSource(source)), 1, { from, to, out });
+    return out[0];
+  };
+
+  test.each([
+    'const p = from[0]; to[0] = { x: 5, y: 5 }; out[0] = p.x;',
+    'const p = i ? to[0] : from[0]; to[i] = { x: 5, y: 5 }; out[0] = p.x;',
+    'const o = { x: 1, y: 0 }; to[0] = o; from[0].x++; out[0] = o.x;',
+    'to[0] = ORIGIN; out[0] = from[0].x++;',
+    'to[0] = { x: 0, y: 0, z: 2 }; out[0] = from[0].z ?? 1;',
+  ])('is refused, where two arrays are not, for %s', async (body) => {
+    const same = points(1, 2);
+    await expect(run(body, same, same)).rejects.toMatchObject({
+      code: 'INVALID_ARGUMENT',
+      message: expect.stringMatching(/at args\.to\.x .* at args\.from\.x, so they cannot be the same array/),
+    });
+    expect(await run(body, points(1, 2), points(3, 4))).toBe(1);
+    expect(await run(body, points(), points())).toBe(0);
+  });
+
+  test.each([
+    'const p = from[0]; to[0] = { x: p.y, y: p.x }; out[0] = from[0].y;',
+    'const p = { ...from[0] }; to[0] = { x: 5, y: 5 }; out[0] = p.x;',
+    'const p = from[0]; to[1] = { x: 5, y: 5 }; out[0] = p.x;',
+    'to[0] = { x: 0, y: 0 }; out[0] = ++from[0].x;',
+  ])('works in place for %s', async (body) => {
+    const same = points(1, 2);
+    expect(await run(body, same, same)).toBe(1);
+  });
+});

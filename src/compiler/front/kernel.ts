@@ -15,6 +15,7 @@ import { TRUSTED } from './mode.js';
 import { leavesOf, makePlace } from './places.js';
 import { removeNotes } from './references/flow.js';
 import { newPosition } from './references/holders.js';
+import type { Alias } from './references/parts.js';
 import { refuseSharing } from './references/sharing.js';
 import { markStaleReferences } from './references/stale.js';
 import type { Value } from './values.js';
@@ -36,6 +37,8 @@ export interface Translation {
   /** The positions of the pointer parameters that it may read, and those that it may write. */
   readonly reads: ReadonlySet<unknown>;
   readonly writes: ReadonlySet<unknown>;
+  /** Pairs of pointer parameters, by position, for which one array would give other answers than in JavaScript. */
+  readonly mustDiffer: readonly number[][];
 }
 
 /** The deepest nesting of statements. Later passes recurse, and have to stay well inside the stack. */
@@ -67,9 +70,10 @@ function translateOnce(context: Context, source: KernelSource): Translation | un
   const parameters: (Storage | 'pointer')[] = [];
   const args = readParameter(context, shape, parameters);
   ir.completes(() => context.call(hostClosure(context, body, TRUSTED), [makeGroup(context, groupSize), args]));
+  const aliases = new Set<Alias>();
   if (notes.some((note) => note.is === 'assign')) {
-    if (markStaleReferences(ir.region.statements, notes)) return undefined;
-    refuseSharing(ir.region.statements);
+    if (markStaleReferences(ir.region.statements, notes, aliases)) return undefined;
+    refuseSharing(ir.region.statements, aliases);
   }
   if (notes.length > 0) removeNotes(ir.region.statements);
   if (nestingOf(ir.region.statements) > MAX_NESTING) throw tooDeep();
@@ -86,7 +90,8 @@ function translateOnce(context: Context, source: KernelSource): Translation | un
     body: ir.region.statements,
     idCount: ir.ticks,
   };
-  return { kernel, failures: context.failures, reads: context.readSpaces, writes: context.writtenSpaces };
+  const mustDiffer = Array.from(aliases, (alias) => alias.split(' ').map(Number));
+  return { kernel, failures: context.failures, reads: context.readSpaces, writes: context.writtenSpaces, mustDiffer };
 }
 
 const tooDeep = (cause?: unknown): GpuActorsError =>

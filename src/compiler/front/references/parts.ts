@@ -1,6 +1,7 @@
 // Which structs and arrays lie inside which, as far as that is known while compiling.
 
 import { isAtom, typeName, type StructShape } from '../../../schema/shape.js';
+import type { Space } from '../../ir/machine.js';
 import type { Leaves, Place, Target } from '../values.js';
 
 /** All the structs or arrays at one path inside a target, such as each `inner` in an array of boxes. */
@@ -47,12 +48,29 @@ export function mayBeAmong(part: Part, other: Target): boolean {
   if (!resembles(part, other)) return false;
   const { target } = part;
   if (target.is === 'object' || other.is === 'object') return true;
-  const differs = (index: number | undefined, i: number, all: readonly unknown[]): boolean =>
-    index !== undefined && (other.knownIndices?.at(i - all.length) ?? index) !== index;
-  if (target.knownIndices?.some(differs)) return false;
+  if (hasOtherIndex(target, other)) return false;
   const originals = originalLeavesOf(target);
   return [...originalLeavesOf(other)].some((leaves) => originals.has(leaves));
 }
+
+const hasOtherIndex = ({ knownIndices = [] }: Place, other: Place): boolean =>
+  knownIndices.some(
+    (index, i) => index !== undefined && (other.knownIndices?.at(i - knownIndices.length) ?? index) !== index,
+  );
+
+/** The positions of two pointer parameters, with a space between. A launch may pass the same array for both. */
+export type Alias = `${number} ${number}`;
+
+/** The two parameters that would have to be one array for a target to be among a part's, if that can happen. */
+export function aliasBetween({ target }: Part, other: Target): Alias | undefined {
+  if (target.is === 'object' || other.is === 'object' || hasOtherIndex(target, other)) return undefined;
+  const [a, b] = [firstSpaceOf(target.leaves), firstSpaceOf(other.leaves)];
+  if (typeof a !== 'number' || typeof b !== 'number' || a === b) return undefined;
+  return typeName(target.shape) === typeName(other.shape) ? `${a} ${b}` : undefined;
+}
+
+const firstSpaceOf = (leaves?: Leaves): Space | undefined =>
+  leaves && ('space' in leaves ? leaves.space : firstSpaceOf([...leaves.values()][0]));
 
 /** The original leaves of all the places that this one may be, looking through the cells that it has passed through. */
 function originalLeavesOf(place: Place): Set<Leaves> {

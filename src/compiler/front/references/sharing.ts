@@ -4,8 +4,8 @@
 import type { Statement } from '../../ir/typed.js';
 import { ownKeys, type Target } from '../values.js';
 import { followNotes, union } from './flow.js';
-import type { Note } from './notes.js';
-import { mayBeAmong } from './parts.js';
+import type { Note, ReportError } from './notes.js';
+import { aliasBetween, mayBeAmong, type Alias } from './parts.js';
 
 type Store = Extract<Note, { is: 'store' }>;
 
@@ -20,6 +20,8 @@ interface Fact {
   readonly createdAt: number;
   readonly store: Store;
   readonly name?: string;
+  /** Set if it holds only when these two parameters are one array. */
+  readonly alias?: Alias;
 }
 
 const COPY_IT = 'Store a copy of it, as in points[i] = { ...p } or xs = [...ys].';
@@ -31,16 +33,17 @@ const PROBLEMS = {
   read: 'This object was stored, and may have been changed there since. JavaScript would share it, where the device has a copy.',
 };
 
-export function refuseSharing(body: readonly Statement[]): void {
+/** What would be refused only if two parameters were the same array adds those to `aliases`. */
+export function refuseSharing(body: readonly Statement[], aliases: Set<Alias>): void {
   const known = new Map<Store, Map<string, Fact>>();
 
   /** Returns the same object for equal facts, so that the analysis of a loop reaches a fixed point. */
-  function fact(is: Fact['is'], store: Store, name?: string): Fact {
+  function fact(is: Fact['is'], store: Store, name?: string, alias?: Alias): Fact {
     if (!known.has(store)) known.set(store, new Map());
-    const [ofStore, key] = [known.get(store)!, `${is} ${name ?? ''}`];
+    const [ofStore, key] = [known.get(store)!, `${is} ${alias} ${name ?? ''}`];
     const createdAt =
       (is === 'stored' || is === 'changed') && store.source.is === 'object' ? store.source.createdAt : -1;
-    if (!ofStore.has(key)) ofStore.set(key, { is, createdAt, store, name });
+    if (!ofStore.has(key)) ofStore.set(key, { is, createdAt, store, name, alias });
     return ofStore.get(key)!;
   }
 
@@ -57,27 +60,42 @@ export function refuseSharing(body: readonly Statement[]): void {
     ];
   }
 
+  function refuse(found: readonly Fact[], reportError: ReportError, problem: string, remedy = COPY_IT): void {
+    for (const { alias } of found) aliases.add(alias ?? reportError(problem, remedy));
+  }
+
   followNotes<Fact>(body, (note, facts) => {
     const about = (is: Fact['is'], target: Target): Fact[] =>
-      facts.filter((each) => each.is === is && mayBeAmong({ target: each.store.target, count: 1, path: [] }, target));
+      facts
+        .filter((each) => each.is === is)
+        .flatMap((each) => {
+          const part = { target: each.store.target, count: 1, path: [] };
+          const alias = aliasBetween(part, target);
+          return alias ? { ...each, alias } : mayBeAmong(part, target) ? each : [];
+        });
     switch (note.is) {
       case 'store':
         return union(facts, afterStore(note, facts));
       case 'write':
       case 'compare': {
-        if (about('shared', note.target).length > 0) note.reportError(PROBLEMS[note.is], COPY_IT);
+        refuse(about('shared', note.target), note.reportError, PROBLEMS[note.is]);
         if (note.is === 'compare') return facts;
-        const changes = about('stored', note.target).map(({ store }) => fact('changed', store, note.name));
+        const changes = about('stored', note.target).map(({ store, alias }) =>
+          fact('changed', store, note.name, alias),
+        );
         return union(facts, changes);
       }
       case 'read': {
-        const ofSource = facts.filter(({ is, store }) => is === 'changed' && store.source === note.source);
-        return ofSource.some(({ name }) => name === note.name) ? note.reportError(PROBLEMS.read, COPY_IT) : facts;
+        const ofField = facts.filter(({ store, name }) => store.source === note.source && name === note.name);
+        const changes = ofField.filter(({ is }) => is === 'changed');
+        refuse(changes, note.reportError, PROBLEMS.read);
+        return facts;
       }
       case 'miss': {
-        const isLost = about('trimmed', note.target).some(({ store }) => hasField(store, note.name));
+        const lost = about('trimmed', note.target).filter(({ store }) => hasField(store, note.name));
         const problem = `The object that was stored here has .${note.name}, but its type does not.`;
-        return isLost ? note.reportError(problem, 'Add it to the type.') : facts;
+        refuse(lost, note.reportError, problem, 'Add it to the type.');
+        return facts;
       }
       default:
         return note.is === 'end' ? [] : facts;

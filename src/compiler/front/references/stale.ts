@@ -2,7 +2,7 @@ import type { Statement } from '../../ir/typed.js';
 import type { Holder } from '../values.js';
 import { followNotes, union } from './flow.js';
 import type { Note } from './notes.js';
-import { mayBeAmong, partsOf } from './parts.js';
+import { aliasBetween, mayBeAmong, partsOf, type Alias } from './parts.js';
 
 type Overwrite = Extract<Note, { is: 'assign' | 'save' }>;
 
@@ -11,6 +11,8 @@ interface Fact {
   readonly createdAt: number;
   readonly by: Overwrite;
   readonly holder?: Holder;
+  /** Set if that is so only when these two parameters are one array. */
+  readonly alias?: Alias;
 }
 
 export const NOT_KEPT = {
@@ -21,9 +23,10 @@ export const NOT_KEPT = {
 
 /**
  * Finds the references that may be used after their target is overwritten, and marks them to be moved in the next pass.
- * Returns whether it marked any. One that cannot be moved is a compile error.
+ * Returns whether it marked any. One that cannot be moved is a compile error. One that is overwritten only if two
+ * parameters are the same array adds those to `aliases`.
  */
-export function markStaleReferences(body: readonly Statement[], notes: readonly Note[]): boolean {
+export function markStaleReferences(body: readonly Statement[], notes: readonly Note[], aliases: Set<Alias>): boolean {
   const holders = [...new Set(notes.flatMap((note) => (note.is === 'use' ? [note.holder] : [])))];
   const effects = new Map<Overwrite, Fact[]>();
   const fills = new Map<Overwrite, Fact>();
@@ -33,10 +36,13 @@ export function markStaleReferences(body: readonly Statement[], notes: readonly 
     if (effects.has(by)) return effects.get(by)!;
     const parts = partsOf(by.target);
     const isUnaffected = (holder: Holder): boolean => (by.is === 'save' ? holder === by.owner : by.moved.has(holder));
-    const affected = holders
-      .filter((holder) => holder.createdAt < by.at && by.at < holder.usedUntil && !isUnaffected(holder))
-      .filter(({ targets }) => targets.some((target) => parts.some((part) => mayBeAmong(part, target))))
-      .map((holder) => ({ createdAt: holder.createdAt, by, holder }));
+    const live = holders.filter((holder) => holder.createdAt < by.at && by.at < holder.usedUntil);
+    const affected = live.flatMap((holder): Fact[] => {
+      const { createdAt, targets } = holder;
+      const isHit = !isUnaffected(holder) && targets.some((target) => parts.some((part) => mayBeAmong(part, target)));
+      const found = new Set(targets.flatMap((target) => parts.flatMap((part) => aliasBetween(part, target) ?? [])));
+      return [...(isHit ? [undefined] : []), ...found].map((alias) => ({ createdAt, by, holder, alias }));
+    });
     effects.set(by, affected);
     return affected;
   }
@@ -55,6 +61,10 @@ export function markStaleReferences(body: readonly Statement[], notes: readonly 
         return facts.filter(({ holder }) => holder !== note.holder);
       case 'use':
         for (const fact of facts.filter(({ holder }) => holder === note.holder)) {
+          if (fact.alias) {
+            aliases.add(fact.alias);
+            continue;
+          }
           const cannotMove = fact.by.is === 'save' || note.holder.position.outlives.has(fact.by.position);
           if (cannotMove) note.reportError(NOT_KEPT.problem, NOT_KEPT.remedy);
           marks.add(fact);
