@@ -67,10 +67,10 @@ const EXECUTORS = JSON.parse(env.GPU_ACTORS_TEST_EXECUTORS ?? '{}');
 const CORE = ['base', 'schema', 'compiler', 'engine', 'storage', 'log', 'actors', 'grains'];
 const NOT_QUICK = [
   'test/compiler/{emit,source}/**',
-  'test/compiler/{language-toolchains,limits,operators,text}.test.ts',
+  'test/compiler/{language-toolchains,limits,operators,random-programs,text}.test.ts',
   'test/engine/{gpu-rows,long-turns,pending-frees,ring}.test.ts',
   'test/storage/lmdb.test.ts',
-  'test/actors/**/*{chaos,cold-actors,disk,histories}.test.ts',
+  'test/actors/**/*{chaos,cold-actors,disk,histories,queries}.test.ts',
   'test/grains/heap.test.ts',
 ];
 

@@ -19,6 +19,21 @@ export async function run(program, args, cwd, env = {}) {
   return stdout;
 }
 
+/** The last three are for git's own scripts. */
+const NEEDED = ['npm', 'git', 'sh', 'basename', 'sed', 'uname'];
+
+/** This process's flags for V8, which save npm and tsc a third of their time too. */
+export const V8_FLAGS = process.execArgv.filter((flag) => /^--(max-|interrupt-budget)/.test(flag));
+
+/** Fills a folder with the few programs that installing may use, among which is no compiler. */
+function pathIn(folder) {
+  mkdirSync(folder, { recursive: true });
+  const words = [process.execPath, ...V8_FLAGS].map((word) => `'${word.replaceAll("'", `'\\''`)}'`);
+  writeFileSync(join(folder, 'node'), `#!/bin/sh\nexec ${words.join(' ')} "$@"\n`, { mode: 0o755 });
+  for (const program of NEEDED) symlinkSync(findOnPath(program), join(folder, program));
+  return folder;
+}
+
 const IGNORED = ['.git', ...readFileSync(join(ROOT, '.gitignore'), 'utf8').split(/\/?\r?\n/)];
 
 /** Commits a copy of the working tree to a new repository, and builds and packs it there. */
@@ -39,19 +54,14 @@ export async function publishIn(repository) {
     await run('git', [...settings, ...args], repository, apart);
 
   symlinkSync(join(ROOT, 'node_modules'), join(repository, 'node_modules'), 'junction');
-  const tarball = (await run('npm', ['pack', '--silent'], repository)).trim().split('\n').at(-1);
+  const PATH = pathIn(join(repository, 'bin'));
+  const tarball = (await run('npm', ['pack', '--silent'], repository, { PATH })).trim().split('\n').at(-1);
   return { url: `git+${pathToFileURL(repository)}`, tarball: join(repository, tarball) };
 }
 
-/** The last three are for git's own scripts. */
-const NEEDED = ['npm', 'git', 'sh', 'basename', 'sed', 'uname'];
-
 /** Installs the package in a new project, with no compiler on the PATH. */
 export async function install(source, project) {
-  const PATH = join(project, 'bin');
-  mkdirSync(PATH, { recursive: true });
-  symlinkSync(process.execPath, join(PATH, 'node'));
-  for (const program of NEEDED) symlinkSync(findOnPath(program), join(PATH, program));
+  const PATH = pathIn(join(project, 'bin'));
   writeFileSync(join(project, 'package.json'), '{ "type": "module" }');
   const quiet = { npm_config_audit: 'false', npm_config_fund: 'false', npm_config_prefer_offline: 'true' };
   await run('npm', ['install', source], project, { PATH, ...quiet });
