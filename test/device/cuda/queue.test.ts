@@ -161,7 +161,8 @@ test('a long wait is polled from a timer, and an idle backend schedules nothing'
   let nowMs = performance.now();
   const clock = vi.spyOn(performance, 'now').mockImplementation(() => (nowMs += 0.5));
   onTestFinished(() => (clock.mockRestore(), void vi.useRealTimers()));
-  using timers = vi.spyOn(globalThis, 'setTimeout');
+  // A spy would put the fake back after the file, when all spies are restored.
+  const timers = (globalThis.setTimeout = Object.assign(vi.fn(setTimeout), { clock: setTimeout.clock }));
   let isFinished = false;
   const finished = resident.queue.finished().then(() => (isFinished = true));
   for (let elapsedMs = 0; elapsedMs < 50; elapsedMs++) vi.advanceTimersByTime(1);
