@@ -32,7 +32,8 @@ export function projectWith(modules = {}) {
   });
   afterAll(() => rmSync(folder, { recursive: true }));
 
-  const argsOf = (args) => [join(library, 'dist/cli/main.js'), ...args];
+  // In a run this short, V8's optimiser takes as much CPU time as the command itself.
+  const argsOf = (args) => ['--no-opt', join(library, 'dist/cli/main.js'), ...args];
   const optionsOf = (env) => ({ cwd: folder, env: { ...process.env, GPU_ACTORS_DEVICE: 'cpu', ...env } });
 
   /** Runs the command to its end. */

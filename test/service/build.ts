@@ -20,7 +20,7 @@ export async function buildPrograms() {
   const folder = mkdtempSync(join(ROOT, '.cache', 'service-test-'));
   await build({
     absWorkingDir: ROOT,
-    entryPoints: { 'tenant/main': 'src/service/tenant/main.ts', 'cli/main': 'src/cli/main.ts' },
+    entryPoints: { 'tenant/main': 'test/service/tenant-main.ts', 'cli/main': 'src/cli/main.ts' },
     outdir: folder,
     plugins: process.env.GPU_ACTORS_TEST_GPU === '1' ? [] : [simulatedDriver],
     bundle: true,

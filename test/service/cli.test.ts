@@ -9,12 +9,13 @@ import { temporaryFolder } from '../support/folder.js';
 import { codeOf, endless, eventually } from './support.js';
 
 const TOKEN = 'a-token-for-the-only-tenant';
-const { cli } = inject('programs');
+// In a run this short, V8's optimiser takes as much CPU time as the command itself.
+const cli = ['--no-opt', inject('programs').cli];
 const envWith = (token) => ({ ...process.env, GPU_ACTORS_TOKEN: token });
-const run = (args, token) => spawnSync(process.execPath, [cli, ...args], { env: envWith(token), encoding: 'utf8' });
+const run = (args, token) => spawnSync(process.execPath, [...cli, ...args], { env: envWith(token), encoding: 'utf8' });
 
 async function serve(args, token) {
-  const child = spawn(process.execPath, [cli, 'serve', '--port', '0', '--device', 'cpu', ...args], {
+  const child = spawn(process.execPath, [...cli, 'serve', '--port', '0', '--device', 'cpu', ...args], {
     env: envWith(token),
   });
   onTestFinished(() => void child.kill('SIGKILL'));
@@ -84,7 +85,7 @@ test('a tenants file holds only hashes, and is read again when it changes', asyn
 test('tokens that are made at the same time are all kept', async () => {
   const [file, names] = [join(temporaryFolder(), 'tenants.json'), [...'abcdef']];
   await Promise.all(
-    names.map((name) => promisify(execFile)(process.execPath, [cli, 'token', name, '--tenants', file])),
+    names.map((name) => promisify(execFile)(process.execPath, [...cli, 'token', name, '--tenants', file])),
   );
   const { tenants } = JSON.parse(readFileSync(file, 'utf8'));
   expect(tenants.map(({ name }) => name).sort()).toEqual(names);

@@ -1,10 +1,11 @@
 import { actor, startSilo, u32, u8 } from 'gpu-actors';
 import { createQuotas, startService } from 'gpu-actors/service';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, test } from 'vitest';
+import { every } from '../../src/base/clock.js';
 import { Meter } from '../../src/service/quota/meter.js';
 import { DEFAULT_QUOTA } from '../../src/service/quota/quota.js';
 import { Shares } from '../../src/service/quota/shares.js';
-import { useFakeClock } from './fake-clock.js';
+import { ManualClock } from '../grains/support.js';
 import { codeOf, endless, eventually, increment, serveOnce } from './support.js';
 
 describe('in this process', () => {
@@ -44,24 +45,25 @@ describe('in this process', () => {
 
 describe('on a clock that the test moves', () => {
   test("a second's requests may come at once, and then they come at the rate", () => {
-    const meter = new Meter({ ...DEFAULT_QUOTA, requestsPerSecond: 100 }, () => 1, useFakeClock());
+    const clock = new ManualClock();
+    const meter = new Meter({ ...DEFAULT_QUOTA, requestsPerSecond: 100 }, () => 1, clock);
     const admitted = () => Array.from({ length: 500 }, () => meter.admit(1)).filter((refusal) => !refusal).length;
-    expect([0, 250, 60_000].map((ms) => (vi.advanceTimersByTime(ms), admitted()))).toEqual([100, 25, 100]);
+    expect([0, 250, 60_000].map((ms) => ((clock.nowMs += ms), admitted()))).toEqual([100, 25, 100]);
   });
 
   /** Each tenant runs kernels of 5 ms for ever. Gives the part of the time for which each was running. */
   async function contend(...priorities) {
-    const clock = useFakeClock();
+    const clock = new ManualClock();
     const shares = new Shares(clock);
     let latest = new Map();
     const meters = priorities.map((priority) => {
       const meter = new Meter({ ...DEFAULT_QUOTA, priority }, () => latest.get(meter) ?? 1, clock);
-      const again = async () => (await meter.enter(), setTimeout(() => (meter.leave(), again()), 5));
+      const again = async () => (await meter.enter(), clock.after(5, () => (meter.leave(), again())));
       again();
       return meter;
     });
-    setInterval(() => (latest = shares.update(meters)), 100);
-    await vi.advanceTimersByTimeAsync(20_000);
+    every(clock, 100, () => (latest = shares.update(meters)));
+    await clock.advance(20_000);
     return meters.map((meter) => Math.round(meter.usage().busyMs / 2000) / 10);
   }
 

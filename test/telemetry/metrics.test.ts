@@ -11,7 +11,7 @@ import { MemoryStore } from '../../src/storage/memory-store.js';
 import { Histogram, quantileOf } from '../../src/telemetry/histogram.js';
 import { SILO_METRICS, TENANT_METRICS } from '../../src/telemetry/metrics.js';
 import { telemetryOf } from '../../src/telemetry/telemetry.js';
-import { useFakeClock } from '../service/fake-clock.js';
+import { ManualClock } from '../grains/support.js';
 import { DEVICES } from '../support/devices.js';
 import { Cart, eventually, get, keptLog, Relay, relays, scrape, scrapeCounted, start } from './fixtures.js';
 
@@ -157,11 +157,12 @@ test('readers share one reading, and take the last value while a silo is too bus
     .fn()
     .mockResolvedValueOnce(7)
     .mockReturnValue(new Promise(() => {}));
-  const reading = new CachedReading(read, useFakeClock());
+  const clock = new ManualClock();
+  const reading = new CachedReading(read, clock);
   expect(await Promise.all([reading.value(), reading.value()])).toEqual([7, 7]);
-  await vi.advanceTimersByTimeAsync(5000);
+  await clock.advance(5000);
   const waiting = reading.value();
-  await vi.advanceTimersByTimeAsync(5000);
+  await clock.advance(5000);
   expect([await waiting, await reading.value()]).toEqual([7, 7]);
   expect(read).toHaveBeenCalledTimes(2);
 });

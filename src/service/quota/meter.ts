@@ -137,7 +137,7 @@ export class Meter {
     while (this.#waiting.length > 0 && this.#tryToStart()) this.#waiting.shift()!();
     if (this.#waiting.length === 0 || this.#creditMs >= 0) return;
     this.#cancelRecheck?.();
-    const pauseMs = Math.min(-this.#creditMs / this.#share(), RECHECK_MS);
+    const pauseMs = Math.min(Math.ceil(-this.#creditMs / this.#share()), RECHECK_MS);
     this.#cancelRecheck = this.#clock.after(pauseMs, () => this.#startWaiting(), KEEP_ALIVE);
   }
 
