@@ -25,6 +25,7 @@ export const MOCKING = TEST_FILES.filter((file) =>
  * compiler is already warm and remembers what it has built, so they must leave nothing behind.
  */
 const ALONE = [
+  'test/cluster/simulation/*.test.ts',
   ...MOCKING,
   // A compile error starts the debugger, which costs more the more code is loaded.
   'test/compiler/{errors,text}.test.ts',

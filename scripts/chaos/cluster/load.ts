@@ -10,6 +10,8 @@ const HUNG_MS = 30_000 + 5000;
 const NOT_RUN = ['TIMEOUT', 'STOPPED'];
 const POLL_MS = 20;
 
+type Step = () => Promise<unknown>;
+
 /** How often something has surely happened, and how often it may have. */
 interface Tally {
   sure: number;
@@ -41,6 +43,9 @@ export class Load {
   readonly #heard = new Float64Array(COUNTERS);
   readonly #unsettled = new Set<{ askedMs: number }>();
   readonly #rounds: number[] = [];
+  /** Workers do not pause until they have made this many steps. */
+  #awaitedRounds: number[] = [];
+  #pauses = new AbortController();
   #workers: Promise<void>[] = [];
   #lastItem = 0;
   #isStopping = false;
@@ -64,17 +69,29 @@ export class Load {
 
   /** Repeats each kind of step, until `stop`. */
   start(): void {
-    this.#workers = this.steps.map((step, worker) => this.#repeat(step, worker));
+    this.#workers = this.#steps.map((step, worker) => this.#repeat(step, worker));
   }
 
-  /** One step of each kind. A client may be replaced between steps, but for the first. */
-  get steps(): (() => Promise<unknown>)[] {
+  /** One step of each kind that changes something. */
+  get stepsOfEachKind(): Step[] {
+    const [client] = this.#clients;
+    return [
+      () => this.#countInBulk(client),
+      () => this.#countInGrain(client, 'increment'),
+      () => this.#transfer(client),
+      () => this.#pay(client, 0),
+      () => this.#publish(client),
+    ];
+  }
+
+  /** A step for each worker. Any client but the first may be replaced between steps. */
+  get #steps(): Step[] {
     const clients = this.#clients;
     return [
       ...clients.flatMap((_, i) => [
         () => Promise.all([1, 2, 3].map(() => this.#count(clients[i]))),
         () => this.#countInBulk(clients[i]),
-        () => this.#countInGrain(clients[i]),
+        () => this.#countInGrain(clients[i], this.#draw(2) ? 'increment' : 'read'),
         () => this.#transfer(clients[i]),
       ]),
       ...this.#payments.map((_, payer) => () => this.#pay(clients[payer % clients.length], payer)),
@@ -85,8 +102,10 @@ export class Load {
 
   /** Settles once every worker has made a whole step since this was called. */
   async progress(): Promise<void> {
-    const before = [...this.#rounds];
-    while (!this.#failure && this.#rounds.some((round, worker) => round < before[worker] + 2)) {
+    this.#awaitedRounds = this.#rounds.map((round) => round + 2);
+    this.#pauses.abort();
+    this.#pauses = new AbortController();
+    while (!this.#failure && this.#rounds.some((round, worker) => round < this.#awaitedRounds[worker])) {
       for (const { askedMs } of this.#unsettled)
         if (this.#clock.monotonicMs() - askedMs > HUNG_MS) throw new Error(`A call made at ${askedMs} ms has hung.`);
       await sleep(this.#clock, POLL_MS);
@@ -106,7 +125,7 @@ export class Load {
     const unanswered = (): number => this.outcomes.unknown + this.outcomes.timedOut;
     await eventually(this.#clock, async () => {
       const before = unanswered();
-      await Promise.all(this.steps.map((step) => step().catch(this.#fail)));
+      await Promise.all(this.#steps.map((step) => step().catch(this.#fail)));
       if (unanswered() > before) throw new Error('The cluster has not healed: some calls are still not answered.');
     });
     this.#throwIfFailed();
@@ -122,7 +141,7 @@ export class Load {
     requireWithin('The count of transfers', await client.get(Wallet, 'transfers').read(), this.#transfers);
     // What a call that was given up had sent, and what has been published, may still be on its way.
     await eventually(this.#clock, async () => {
-      const total = await client.sum(Account, ({ state }) => state.balance);
+      const total = (await client.scan(Account)).state.balance.reduce((a, b) => a + b, 0);
       if (total !== 0) throw new Error(`The accounts add up to ${total}.`);
       for (const [payer, tally] of this.#payments.entries())
         requireWithin(`What ${payer} has paid`, await client.get(Account, 500 + payer).read(), tally);
@@ -139,10 +158,11 @@ export class Load {
     if (this.#failure) throw this.#failure.error;
   }
 
-  async #repeat(step: () => Promise<unknown>, worker: number): Promise<void> {
-    for (this.#rounds[worker] = 0; !this.#isStopping && !this.#failure; this.#rounds[worker]++) {
+  async #repeat(step: Step, worker: number): Promise<void> {
+    for (this.#rounds[worker] = 0; !this.#isStopping && !this.#failure; ) {
       await step().catch(this.#fail);
-      await sleep(this.#clock, 1 + this.#draw(this.#maxPauseMs));
+      if (++this.#rounds[worker] < this.#awaitedRounds[worker]) continue;
+      await sleep(this.#clock, 1 + this.#draw(this.#maxPauseMs), { signal: this.#pauses.signal });
     }
   }
 
@@ -204,8 +224,8 @@ export class Load {
     );
   }
 
-  #countInGrain(client: Client): Promise<void> {
-    const [key, kind] = [`counter-${this.#draw(4)}`, this.#draw(2) ? ('increment' as const) : ('read' as const)];
+  #countInGrain(client: Client, kind: Operation['kind']): Promise<void> {
+    const key = `counter-${this.#draw(4)}`;
     const wallet = client.get(Wallet, key);
     return this.#record([`Wallet ${key}`], kind, async () => [await (kind === 'read' ? wallet.read() : wallet.add(1))]);
   }

@@ -64,6 +64,12 @@ export const FAULTS: Record<string, Fault> = {
   'a silo crashes': async (stage) => stage.anySilo().crash(),
   'a silo crashes just before a commit': atSomeAppend('crash before'),
   'a silo crashes just after a commit': atSomeAppend('crash after'),
+  async 'a silo loses the logs, and crashes with a caller'(stage) {
+    const victim = stage.anySilo();
+    await disturb(stage, { lossPercent: 100, affects: (from, to) => from === victim && to === 'logs' });
+    victim.crash();
+    await stage.crashCaller();
+  },
   'a silo stops': (stage) => stage.stopSilo(),
   'a caller crashes': (stage) => stage.crashCaller(),
   async 'a wall clock steps'(stage) {

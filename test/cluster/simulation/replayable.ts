@@ -1,8 +1,10 @@
-// Two things that differ between runs come from the whole process, and cannot be injected. So they are patched.
+// What differs between runs, and cannot be injected since it belongs to the whole process, is patched here.
 
 import { Serializer } from 'node:v8';
 import { systemClock } from '../../../src/base/clock.js';
 import { systemRandom, type Random } from '../../../src/base/random.js';
+
+const STACK_LENGTH = 1000;
 
 /** No less than V8 writes for a value, whichever way it has stored it. */
 function maxBytesOf(value: unknown, seen: Set<object>): number {
@@ -18,9 +20,11 @@ function maxBytesOf(value: unknown, seen: Set<object>): number {
 }
 
 /**
- * Until the function that it gives is called, the engine's salts come from `random`, and what V8 serialises is padded to a
- * length that depends on the value alone. V8 writes 1 in two bytes or in nine, as its optimiser happens to hold it, and
- * lengths decide when a log is compacted. Any use of a real timer is reported to `onLeak`.
+ * Patches the process until the function that it gives is called:
+ *
+ * - The engine's salts come from `random`, and a real timer is reported to `onLeak`.
+ * - Lengths decide when a log is compacted, so they are made to depend on values alone. Errors' stacks get one length, and
+ *   what V8 serialises is padded: it writes 1 in two bytes or in nine, as its optimiser happens to hold it.
  */
 export function makeReplayable(random: Random, onLeak: (error: Error) => void): () => void {
   const { bytes } = systemRandom;
@@ -28,6 +32,8 @@ export function makeReplayable(random: Random, onLeak: (error: Error) => void): 
   const realClock = { ...systemClock };
   const leak = () => (onLeak(new Error('Simulated code has set a real timer. Pass it the clock.')), () => {});
   Object.assign(systemClock, { after: leak, immediate: leak });
+  const { prepareStackTrace } = Error;
+  Error.prepareStackTrace = (error, frames) => [error, ...frames].join('\n    at ').replace(/[^\n -~]/g, '?').padEnd(STACK_LENGTH).slice(0, STACK_LENGTH);
   type Sized = Serializer & { maxBytes?: number };
   systemRandom.bytes = random.bytes;
   Serializer.prototype.writeValue = function (this: Sized, value) {
@@ -41,6 +47,7 @@ export function makeReplayable(random: Random, onLeak: (error: Error) => void): 
   };
   return () => {
     systemRandom.bytes = bytes;
+    Error.prepareStackTrace = prepareStackTrace;
     Object.assign(systemClock, realClock);
     Object.assign(Serializer.prototype, { writeValue, releaseBuffer });
   };

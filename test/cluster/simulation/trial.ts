@@ -4,16 +4,17 @@ import { Load } from '../../../scripts/chaos/cluster/load.js';
 import type { Trial } from '../../../scripts/chaos/kills.js';
 import { SimulatedCluster } from './cluster.js';
 import { FAULTS } from './faults.js';
+import type { Mishap } from './logs.js';
 import { makeReplayable } from './replayable.js';
 import { LEASE_MS, Stage } from './stage.js';
 
 /** A long run is many short ones, so that a failure is quick to replay. */
-const FAULTS_PER_SEED = 50;
+const FAULTS_PER_SEED = 100;
 /** So many faults may overlap, and then the cluster has to heal. */
-const FAULTS_PER_BURST = 5;
-const MAX_GAP_MS = 600;
+const FAULTS_PER_BURST = 10;
+const MAX_GAP_MS = 300;
 /** Each of the workload's loops waits up to this long between calls. */
-const MAX_PAUSE_MS = 400;
+const MAX_PAUSE_MS = 1500;
 
 export interface Outcome {
   readonly traceHash: string;
@@ -71,6 +72,25 @@ export async function simulateFaults(seed: number, faults: number, onTrace?: (li
     const command = `npm run chaos -- --simulated --seed ${seed} --faults ${faults}`;
     throw new Error(`Seed ${seed} failed: ${cause.message}\nTo replay it: ${command}`, { cause });
   });
+}
+
+/**
+ * Makes one step of the workload again and again, and crashes the writer of its first commit, then of its second, and so
+ * on, until the step has no more. Gives how many there were.
+ */
+export async function crashAtEachCommit(stage: Stage, step: () => Promise<unknown>, mishap: Mishap): Promise<number> {
+  for (let commit = 1; ; commit++) {
+    const disarm = new AbortController();
+    let hasCrashed = false;
+    void stage.atAppend(commit, mishap, disarm.signal).then(() => (hasCrashed = true));
+    await step();
+    // Some commits follow the answer.
+    await stage.sleep(100);
+    disarm.abort();
+    if (!hasCrashed) return commit - 1;
+    await stage.silosUp();
+    await stage.sleep(LEASE_MS + 500);
+  }
 }
 
 /** For `npm run chaos -- --simulated`. Gives a summary. */
