@@ -25,8 +25,9 @@ export const MOCKING = TEST_FILES.filter((file) =>
  * compiler is already warm and remembers what it has built, so they must leave nothing behind.
  */
 const ALONE = [
-  'test/cluster/simulation/*.test.ts',
   ...MOCKING,
+  // It patches the real clock, so no other file's timers may be running.
+  'test/cluster/simulation/trial.test.ts',
   // A compile error starts the debugger, which costs more the more code is loaded.
   'test/compiler/{errors,text}.test.ts',
   'test/compiler/source/*.test.ts',

@@ -69,7 +69,7 @@ describe.each([
     const silo = await open({ actors: [cells] });
     const [hops, letters] = [silo.events(Cell, 'hopped'), silo.deadLetters()];
     await silo.many(Cell, keysUpTo(40)).fill({ level: Float64Array.from(upTo(40)) });
-    // If a letter overtook `spill` on any shard, some cell would hand on two levels.
+    // If a sent message overtook `spill` on any shard, some cell would hand on two levels.
     for (let round = 0; round < 5; round++) void silo.all(Cell).spill({ cells: 40 });
     expect([...(await silo.scan(Cell)).state.level]).toEqual(upTo(40, (key) => (key + 35) % 40));
 

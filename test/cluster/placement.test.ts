@@ -139,7 +139,7 @@ test('placement can be replaced, and joining rebalances by it', async () => {
   expect(await places()).toEqual(new Set(['cuda']));
 });
 
-test('new handlers run beside the old, and take letters that their own never send', async () => {
+test('new handlers run beside the old, and take messages that their own never send', async () => {
   const Pair = actor('Pair', { ...contract, messages: { ...contract.messages, nudge: {} } });
   const add = ({ state }, { n }) => (state.total += n);
   const { silo } = await cluster([Pair.implement({ add, nudge() {} })]);

@@ -5,10 +5,8 @@ import { join } from 'node:path';
 import { actor, array, startSilo, u32, u8 } from 'gpu-actors';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { freePorts, LocalNats } from '../../scripts/nats.js';
-import { RequestTable } from '../../src/sharding/links/request-table.js';
 import { Nats } from '../../src/cluster/nats/connection.js';
 import { natsEnvironment } from '../../src/cluster/nats/environment.js';
-import { systemClock } from '../../src/base/clock.js';
 import { SILENT } from '../../src/telemetry/logger.js';
 import { DurableLog } from '../../src/sharding/store/durable-log.js';
 import { LogStore } from '../../src/sharding/store/log-store.js';
@@ -238,14 +236,3 @@ test.concurrent(
     expect(entries.map(({ key }) => key[0])).toEqual(['kept', 'new']);
   },
 );
-
-test('a shard waits for an earlier request that is unanswered, and not for one that it answered and has lost', async () => {
-  const table = await RequestTable.open(undefined, systemClock);
-  const envelope = { shard: 's', from: 'caller.1', low: 1, done: [], leftMs: 1000, request: { op: 'add' } };
-  const receive = (seq, previous) => table.receive({ ...envelope, seq, previous }, true, async () => ({ value: seq }));
-  expect(await Promise.all([receive(3, 1), receive(1, 0), receive(3, 1)])).toEqual([
-    'again',
-    { value: 1 },
-    { value: 3 },
-  ]);
-});

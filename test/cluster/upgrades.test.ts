@@ -46,7 +46,7 @@ test('an upgrade that fails for one actor changes no shard of a cluster, whether
   expect(await levelsOf(await silo({ actors: [narrow] }), Narrow)).toEqual([...KEYS]);
 });
 
-test("a pool does not store other pools' versions, and so serves a silo whose other types are outdated", async () => {
+test("a shard group does not store other groups' versions, and so serves a silo whose other types are outdated", async () => {
   const Steady = typeOf('Steady', 1, u32);
   const steady = Steady.implement(handlers, { device: { kind: 'cpu' } });
   const { silo } = await cluster([steady, wide], { shards: 2 });

@@ -10,7 +10,9 @@ vi.mock('../../src/silo/local-or-remote.js', async (importOriginal) => {
   const { pinned } = await import('../../src/silo/devices.js');
   const { checkSiloOptions } = await import('../../src/silo/options.js');
   const { startInCluster } = await import('../../src/silo/start-cluster.js');
+  const { sharedProgram } = await import('./shared-program.js');
   async function startAnySilo(options, telemetry) {
+    if (options?.cluster) return startInCluster(options, { telemetry }, { program: sharedProgram(options) });
     if (options?.device !== 'cluster') return real.startAnySilo(options, telemetry);
     const own = { ...options, device: 'cpu', ...clusterSize, cluster: await newCluster() };
     const program = pinned(checkSiloOptions(own));

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { connect, createServer, type AddressInfo, type Server, type Socket } from 'node:net';
 
-/** What stands between one process and the NATS servers, so that it can be cut. */
+/** A TCP proxy between one process and the NATS servers, so that their link can be cut. */
 export class Cable {
   readonly servers: string[] = [];
   readonly #listeners: Server[] = [];
@@ -26,7 +26,7 @@ export class Cable {
     this.#isCut = true;
   }
 
-  /** The connections that have lost bytes end. */
+  /** Lets bytes through again, and ends the connections, since they have lost some. */
   mend(): void {
     this.#isCut = false;
     for (const socket of this.#sockets) socket.destroy();

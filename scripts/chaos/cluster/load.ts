@@ -159,7 +159,7 @@ export class Load {
   }
 
   async #repeat(step: Step, worker: number): Promise<void> {
-    for (this.#rounds[worker] = 0; !this.#isStopping && !this.#failure; ) {
+    for (this.#rounds[worker] = 0; !this.#isStopping && !this.#failure;) {
       await step().catch(this.#fail);
       if (++this.#rounds[worker] < this.#awaitedRounds[worker]) continue;
       await sleep(this.#clock, 1 + this.#draw(this.#maxPauseMs), { signal: this.#pauses.signal });

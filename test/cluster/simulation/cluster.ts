@@ -4,15 +4,12 @@ import { createHash } from 'node:crypto';
 import type { Client, ClusterOptions, Silo, SiloOptions } from 'gpu-actors';
 import { seeded } from '../../../scripts/chaos/bank.js';
 import { loadCpuExecutor, loadDurability } from '../../../src/actors/direct/core.js';
-import type { Program } from '../../../src/actors/program.js';
 import type { Random } from '../../../src/base/random.js';
 import type { Environment } from '../../../src/cluster/environment.js';
 import { registerBackend } from '../../../src/device/registry.js';
-import { reused } from '../../../src/engine/reuse.js';
-import { pinned } from '../../../src/silo/devices.js';
-import { checkSiloOptions } from '../../../src/silo/options.js';
 import { connectToCluster, startInCluster } from '../../../src/silo/start-cluster.js';
 import type { Logger } from '../../../src/telemetry/logger.js';
+import { sharedProgram } from '../shared-program.js';
 import { DEVICE, inlineProvider } from './device.js';
 import { Logs } from './logs.js';
 import { Machine } from './machine.js';
@@ -33,10 +30,6 @@ export interface SimulationOptions {
 export type SimulatedSiloOptions = Omit<SiloOptions, 'cluster'> & { cluster?: Partial<ClusterOptions> };
 
 let device: { users: number; registration: Disposable } | undefined;
-
-/** Silos of the same list of actors share their compiled kernels, through restarts and from one simulation to the next. */
-const programOf = (options: SiloOptions): Program =>
-  reused([options.actors, JSON.stringify([options.seed, options.limits])], () => pinned(checkSiloOptions(options)));
 
 /** The real code of silos and clients, on a simulated network, logs, clocks and random numbers. */
 export class SimulatedCluster extends Scheduler {
@@ -89,7 +82,7 @@ export class SimulatedCluster extends Scheduler {
   startSilo(given: SimulatedSiloOptions, machine = this.newMachine('silo')): Promise<Silo> {
     const options = { ...given, device: DEVICE, cluster: this.#clusterOptions(given.cluster) };
     const telemetry = { logger: given.logger ?? this.#loggerOf(machine) };
-    const parts = { openEnvironment: async () => this.#environmentOf(machine), program: programOf(options) };
+    const parts = { openEnvironment: async () => this.#environmentOf(machine), program: sharedProgram(options) };
     return startInCluster(options, { telemetry }, parts);
   }
 
@@ -101,6 +94,8 @@ export class SimulatedCluster extends Scheduler {
   /** Crashes every machine. */
   [Symbol.dispose](): void {
     for (const machine of [...this.machines, this.clock]) machine.crash();
+    // A feed that was never ended keeps its client, and so this, from being collected.
+    for (const part of [this, this.network, this.logs]) part.clear();
     if (--device!.users > 0) return;
     device!.registration[Symbol.dispose]();
     device = undefined;

@@ -27,6 +27,10 @@ export class Logs {
     this.#parts = parts;
   }
 
+  clear(): void {
+    this.#logs.clear();
+  }
+
   open(machine: Machine, name: string): RawLog {
     if (!this.#logs.has(name)) this.#logs.set(name, { firstSeq: 1, lastSeq: 0, messages: new Map() });
     const log = this.#logs.get(name)!;

@@ -51,6 +51,10 @@ export class Network {
     return ms;
   }
 
+  clear(): void {
+    this.#subscribers.clear();
+  }
+
   subscribe(machine: Machine, topic: string, onMessage: (bytes: Buffer) => void): void {
     const living = (this.#subscribers.get(topic) ?? []).filter(([each]) => !each.isCrashed);
     this.#subscribers.set(topic, [...living, [machine, onMessage]]);

@@ -33,7 +33,12 @@ export function makeReplayable(random: Random, onLeak: (error: Error) => void): 
   const leak = () => (onLeak(new Error('Simulated code has set a real timer. Pass it the clock.')), () => {});
   Object.assign(systemClock, { after: leak, immediate: leak });
   const { prepareStackTrace } = Error;
-  Error.prepareStackTrace = (error, frames) => [error, ...frames].join('\n    at ').replace(/[^\n -~]/g, '?').padEnd(STACK_LENGTH).slice(0, STACK_LENGTH);
+  Error.prepareStackTrace = (error, frames) =>
+    [error, ...frames]
+      .join('\n    at ')
+      .replace(/[^\n -~]/g, '?')
+      .padEnd(STACK_LENGTH)
+      .slice(0, STACK_LENGTH);
   type Sized = Serializer & { maxBytes?: number };
   systemRandom.bytes = random.bytes;
   Serializer.prototype.writeValue = function (this: Sized, value) {

@@ -53,6 +53,10 @@ export class Scheduler {
     if (this.#runs.size === 0) await this.#pumping;
   }
 
+  clear(): void {
+    this.#events.length = 0;
+  }
+
   /** Rejects whoever is letting time pass. */
   readonly fail = (error: unknown): void => {
     if (this.#runs.size === 0) throw error;

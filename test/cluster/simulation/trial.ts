@@ -13,8 +13,6 @@ const FAULTS_PER_SEED = 100;
 /** So many faults may overlap, and then the cluster has to heal. */
 const FAULTS_PER_BURST = 10;
 const MAX_GAP_MS = 300;
-/** Each of the workload's loops waits up to this long between calls. */
-const MAX_PAUSE_MS = 1500;
 
 export interface Outcome {
   readonly traceHash: string;
@@ -28,10 +26,12 @@ type Script = (stage: Stage, load: Load) => Promise<void>;
 export async function simulate(seed: number, script: Script, onTrace?: (line: string) => void): Promise<Outcome> {
   // With small messages, commits and heartbeats go in several parts.
   const maxMessageBytes = seed % 4 === 0 ? 1024 : undefined;
+  // Most seeds make few calls, to leave time for many faults, and some make enough to contend.
+  const maxPauseMs = seed % 5 === 0 ? 300 : 1500;
   using cluster = new SimulatedCluster({ seed, latencyMs: 3, leaseMs: LEASE_MS, maxMessageBytes, onTrace });
   const restore = makeReplayable(cluster.random, cluster.fail);
   const stage = new Stage(cluster);
-  const load = new Load(stage.clients, cluster.draw, cluster.clock, MAX_PAUSE_MS);
+  const load = new Load(stage.clients, cluster.draw, cluster.clock, maxPauseMs);
   async function play(): Promise<void> {
     await stage.start();
     await load.prepare();

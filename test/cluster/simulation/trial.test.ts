@@ -1,12 +1,11 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { bundle } from '../../../scripts/chaos/bundle.js';
 import { ShardOutbox } from '../../../src/sharding/actors/outbox.js';
 import { RequestSender } from '../../../src/sharding/links/request-sender.js';
 import { RequestTable } from '../../../src/sharding/links/request-table.js';
 import { DurableLog } from '../../../src/sharding/store/durable-log.js';
-import { LogStore } from '../../../src/sharding/store/log-store.js';
 import { FAULTS } from './faults.js';
 import { crashAtEachCommit, simulate, simulateFaults } from './trial.js';
 
@@ -43,7 +42,10 @@ const WRONG_ANSWER = /was lost|was doubled|was stale|should be from|add up to|wa
 /** Tries seeds until a caller is told something wrong. */
 async function firstFailure(run) {
   for (let seed = 1; seed <= 40; seed++) {
-    const error = await run(seed).then(() => undefined, (thrown) => thrown);
+    const error = await run(seed).then(
+      () => undefined,
+      (thrown) => thrown,
+    );
     if (WRONG_ANSWER.test(error?.message)) return error;
   }
   throw new Error('The planted fault was not caught.');
@@ -71,7 +73,11 @@ describe('a planted fault is caught:', () => {
       const copy = body.map((piece) => Buffer.from(piece));
       // It waits only for the append before.
       const isOwner = await (appends.get(this) ?? true);
-      if (isOwner) appends.set(this, append(seq, copy).catch(() => false));
+      if (isOwner)
+        appends.set(
+          this,
+          append(seq, copy).catch(() => false),
+        );
       return isOwner;
     });
     expect((await underRandomFaults()).message).toMatch(WRONG_ANSWER);

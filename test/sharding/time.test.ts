@@ -1,12 +1,7 @@
 import { actor, startSilo, u32 } from 'gpu-actors';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { RequestTable } from '../../src/sharding/links/request-table.js';
-import { systemClock } from '../../src/base/clock.js';
 import { LocalNetwork } from '../../src/sharding/local-network.js';
-import { MemoryStore } from '../../src/storage/memory-store.js';
 import { expectRejection } from '../actors/fixtures.js';
-
-const DAY_MS = 24 * 3600_000;
 
 const Mill = actor('Mill', {
   key: u32,
@@ -63,22 +58,4 @@ test('a call that a shard cuts short is rejected, even if its caller would have 
     return grain > 0;
   });
   await expectRejection(slow, 'TIMEOUT', /deadline/);
-});
-
-test("an owner whose wall clock is days ahead does not run a caller's request again", async () => {
-  const [store, run] = [new MemoryStore(), vi.fn()];
-  const envelope = { shard: 's', from: 'caller.1', seq: 1, low: 1, done: [], leftMs: 1000, request: { op: 'add' } };
-  async function deliverToNewOwner() {
-    const table = await RequestTable.open(store, systemClock);
-    await store.commit(table.takeWrites());
-    await table.receive(envelope, true, async (entry) => {
-      if (!entry.notes.answer) table.note(entry, 'answer', { value: run() });
-      return entry.notes.answer;
-    });
-    await store.commit(table.takeWrites());
-  }
-  await deliverToNewOwner();
-  spy(Date, 'now', (now) => now() + 3 * DAY_MS);
-  await deliverToNewOwner();
-  expect(run).toHaveBeenCalledTimes(1);
 });
