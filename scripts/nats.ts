@@ -13,7 +13,8 @@ import { connect, type NodeConnectionOptions } from '@nats-io/transport-node';
 import { install } from './install.js';
 import { findTool, TOOLS } from './tools.js';
 
-const PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 60_000;
+const FIRST_START_MS = 20_000;
 
 export async function freePorts(count: number): Promise<number[]> {
   const ports = new Set<number>();
@@ -62,7 +63,12 @@ export class LocalNats {
   readonly #processes: ChildProcess[] = [];
 
   /** By default there are three, since one alone hides faults, and they sync before they answer. */
-  static async start(options: LocalNatsOptions = {}): Promise<LocalNats> {
+  static start(options: LocalNatsOptions = {}): Promise<LocalNats> {
+    // Another process may take a port between its choice and its use, which leaves a server missing.
+    return LocalNats.#start(options, FIRST_START_MS).catch(() => LocalNats.#start(options, TIMEOUT_MS));
+  }
+
+  static async #start(options: LocalNatsOptions, timeoutMs: number): Promise<LocalNats> {
     const { count = 3, config = '', client, hasAccounts = true, unsynced = [] } = options;
     const program = findTool(TOOLS.nats) ?? install(TOOLS.nats);
     if (!program)
@@ -86,7 +92,7 @@ export class LocalNats {
       writeFileSync(nats.configOf(i), `${lines.join('\n')}\n`);
       nats.revive(i);
     }
-    await nats.ready().catch((error: unknown) => nats.stop().then(() => Promise.reject(error)));
+    await nats.ready(timeoutMs).catch((error: unknown) => nats.stop().then(() => Promise.reject(error)));
     return nats;
   }
 
@@ -111,9 +117,9 @@ export class LocalNats {
     return join(this.#folder, `store-${server}`);
   }
 
-  /** Tries until the servers that are up answer. */
-  async manage<T>(use: (manager: JetStreamManager) => Promise<T>): Promise<T> {
-    for (const endMs = performance.now() + PATIENCE_MS; ; await setTimeout(50)) {
+  /** Runs `use` on a new connection, again and again until it succeeds. */
+  async manage<T>(use: (manager: JetStreamManager) => Promise<T>, timeoutMs = TIMEOUT_MS): Promise<T> {
+    for (const endMs = performance.now() + timeoutMs; ; await setTimeout(50)) {
       try {
         const connection = await connect({ ...this.#client, servers: this.servers, reconnect: false, timeout: 1000 });
         return await jetstreamManager(connection, { checkAPI: false, timeout: 1000 })
@@ -126,9 +132,9 @@ export class LocalNats {
   }
 
   /** Settles once a stream can be made on every server. */
-  ready(): Promise<unknown> {
+  ready(timeoutMs?: number): Promise<unknown> {
     const config = { name: 'ready', num_replicas: Math.min(3, this.ports.length), max_bytes: 1 << 20 };
-    return this.manage(({ streams }) => streams.add(config).then(() => streams.delete(config.name)));
+    return this.manage(({ streams }) => streams.add(config).then(() => streams.delete(config.name)), timeoutMs);
   }
 
   /** The position of the server that leads the most streams. */

@@ -100,14 +100,19 @@ export class Load {
     ];
   }
 
-  /** Settles once every worker has made a whole step since this was called. */
-  async progress(): Promise<void> {
+  /** Settles once every worker has made a whole step since this was called, and throws if that takes too long. */
+  async progress(limitMs = Infinity): Promise<void> {
+    const endMs = this.#clock.monotonicMs() + limitMs;
     this.#awaitedRounds = this.#rounds.map((round) => round + 2);
     this.#pauses.abort();
     this.#pauses = new AbortController();
     while (!this.#failure && this.#rounds.some((round, worker) => round < this.#awaitedRounds[worker])) {
       for (const { askedMs } of this.#unsettled)
         if (this.#clock.monotonicMs() - askedMs > HUNG_MS) throw new Error(`A call made at ${askedMs} ms has hung.`);
+      if (this.#clock.monotonicMs() > endMs) {
+        const stuck = [...this.#rounds.keys()].filter((worker) => this.#rounds[worker] < this.#awaitedRounds[worker]);
+        throw new Error(`The cluster has not healed in ${limitMs} ms: workers ${stuck.join(', ')} are still waiting.`);
+      }
       await sleep(this.#clock, POLL_MS);
     }
     this.#throwIfFailed();

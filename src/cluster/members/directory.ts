@@ -24,6 +24,11 @@ export class Directory {
   #owners = new Map<string, Owner>();
   #nowMs = 0;
   readonly #listeners = new Set<() => void>();
+  readonly #leaseMs: () => number;
+
+  constructor(ownLeaseMs: () => number) {
+    this.#leaseMs = ownLeaseMs;
+  }
 
   /** The silo that lays the shards out. */
   get leader(): Announcement | undefined {
@@ -57,10 +62,11 @@ export class Directory {
     return heard?.last.isGone ? Infinity : this.#nowMs - (heard?.atMs ?? 0);
   }
 
-  /** A member that has never been heard of counts as alive, since it may have only just started. */
+  /** A member that has never been heard of may have only just started, so it gets one lease from the first time of asking. */
   isAlive(member: string): boolean {
-    const last = this.#heard.get(member)?.last;
-    return !last || this.silenceMs(member) < last.leaseMs;
+    if (!this.#heard.has(member))
+      this.#heard.set(member, { last: { member, leaseMs: this.#leaseMs(), oldestTransaction: 0 }, atMs: this.#nowMs });
+    return this.silenceMs(member) < this.#heard.get(member)!.last.leaseMs;
   }
 
   isTransactionOver(member: string, number: number): boolean {

@@ -33,7 +33,7 @@ export class Member implements ClusterNetwork {
   readonly random: Random;
   readonly telemetry: Telemetry;
   readonly closed = new AbortController();
-  readonly directory = new Directory();
+  readonly directory = new Directory(() => this.#leaseMs);
   readonly groupOf = this.directory.groupOf.bind(this.directory);
   readonly problemOf = this.directory.problemOf.bind(this.directory);
   readonly sends = this.directory.sends.bind(this.directory);

@@ -1,8 +1,10 @@
 // What depends on leases and other waits, which take no real time here.
 
 import { expect, onTestFinished, test } from 'vitest';
-import { Counter, HOSTED, Wallet } from '../../../scripts/chaos/cluster/program.js';
-import { expectRejection } from '../../actors/fixtures.js';
+import { Account, Counter, HOSTED, Wallet } from '../../../scripts/chaos/cluster/program.js';
+import { sleep } from '../../../src/base/clock.js';
+import { ActorShard } from '../../../src/sharding/actors/actor-shard.js';
+import { expectRejection, upTo } from '../../actors/fixtures.js';
 import { SimulatedCluster, startSimulatedSilos } from './cluster.js';
 
 const OPTIONS = { actors: HOSTED, shards: 1 };
@@ -53,6 +55,33 @@ test("a dead silo's shards move once its lease is over, and those of one that is
   const waitMs = await timed(counter.increment());
   expect(waitMs > 4000 && waitMs < 5600, `${waitMs} ms`).toBe(true);
   expect(await cluster.run(counter.read())).toBe(2);
+});
+
+test('a payment goes on after one lease, if it waits for a caller that died before the silo started', async () => {
+  const { cluster, timed } = newCluster();
+  const [machine, callerMachine] = ['silo', 'caller'].map((kind) => cluster.newMachine(kind));
+  const start = (on?) => cluster.run(cluster.startSilo({ ...OPTIONS, shards: 2 }, on));
+  await start(machine);
+  const caller = await cluster.run(cluster.connect(callerMachine));
+  // Only one shard gets its part of the call. What it sends the other waits there for the other's part.
+  const { receive } = ActorShard.prototype;
+  ActorShard.prototype.receive = function (envelope) {
+    return envelope.shard.endsWith('-1') ? new Promise(() => {}) : receive.call(this, envelope);
+  };
+  onTestFinished(() => void (ActorShard.prototype.receive = receive));
+  const payers = Uint32Array.from(upTo(20));
+  void caller.many(Account, payers).pay({ amount: 1, to: 500, hops: 1 });
+  await cluster.advance(500);
+  for (const each of [machine, callerMachine]) each.crash();
+  ActorShard.prototype.receive = receive;
+
+  const next = await start();
+  const total = () => next.sum(Account, ({ state }) => state.balance);
+  expect(await cluster.run(total())).toBeLessThan(0);
+  const arrival = async () => {
+    while ((await total()) !== 0) await sleep(cluster.clock, 100);
+  };
+  expect(await timed(arrival())).toBeLessThan(6000);
 });
 
 test('a silo joins and stops in a few round trips, with no fixed wait', async () => {

@@ -13,6 +13,8 @@ const FAULTS_PER_SEED = 100;
 /** So many faults may overlap, and then the cluster has to heal. */
 const FAULTS_PER_BURST = 10;
 const MAX_GAP_MS = 300;
+/** Well under a call's deadline, so that one which is answered only by timing out is a failure. */
+const MAX_HEALING_MS = 15_000;
 
 export interface Outcome {
   readonly traceHash: string;
@@ -57,7 +59,7 @@ export async function simulateFaults(seed: number, faults: number, onTrace?: (li
   const script: Script = async (stage, load) => {
     const { draw, trace, fail } = stage.cluster;
     load.start();
-    for (let left = faults; left > 0; await load.progress()) {
+    for (let left = faults; left > 0;) {
       const burst: Promise<unknown>[] = [];
       for (; left > 0 && burst.length < FAULTS_PER_BURST; left--) {
         await stage.sleep(draw(MAX_GAP_MS));
@@ -66,6 +68,8 @@ export async function simulateFaults(seed: number, faults: number, onTrace?: (li
         burst.push(cause(stage).catch(fail));
       }
       await Promise.race([Promise.all(burst), load.failed]);
+      trace('The faults are over.');
+      await load.progress(MAX_HEALING_MS);
     }
   };
   return simulate(seed, script, onTrace).catch((cause: Error) => {
