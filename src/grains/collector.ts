@@ -23,6 +23,8 @@ export interface CollectorParts {
   readonly clock: Clock;
   readonly types: readonly GrainType[];
   readonly directory: Directory;
+  /** The activations of all the silo's hosts, which in a cluster has one for each shard. */
+  readonly silo: { activations: number };
   readonly settings: Pick<Settings, 'maxActivations' | 'maxHeapBytes'>;
 }
 
@@ -57,14 +59,16 @@ export class Collector {
 
   added(): void {
     this.count++;
+    this.#parts.silo.activations++;
     this.#cancel ??= this.#wait();
     const isDue = ++this.#sinceEviction >= (this.count * EVICTED_SHARE) / 2;
-    if (isDue && this.count > this.#parts.settings.maxActivations) this.#evict(EVICTED_SHARE);
+    if (isDue && this.count > this.#maxActivations) this.#evict(EVICTED_SHARE);
     else this.checkHeap();
   }
 
   removed(activation: Activation): void {
     this.count--;
+    this.#parts.silo.activations--;
     this.#leaving.done(activation);
   }
 
@@ -118,7 +122,7 @@ export class Collector {
   }
 
   readonly #sweep = (): void => {
-    const { clock, types, settings } = this.#parts;
+    const { clock, types } = this.#parts;
     const [nowMs, wasBusy] = [clock.monotonicMs(), this.#leaving.isBusy];
     for (const type of types) {
       if (nowMs < (this.#nextSweepMs.get(type) ?? 0)) continue;
@@ -129,7 +133,7 @@ export class Collector {
     if (!wasBusy) {
       this.#readHeap();
       if (this.#heapBytes > 0 && heapUsedBytes() > this.#maxHeapBytes) this.#evictForMemory();
-      else if (this.count > settings.maxActivations) this.#evict(EVICTED_SHARE);
+      else if (this.count > this.#maxActivations) this.#evict(EVICTED_SHARE);
     }
     this.#cancel = this.count > 0 ? this.#wait() : undefined;
   };
@@ -153,6 +157,12 @@ export class Collector {
     for (const mailbox of this.#delayed) mailbox.schedule();
     this.#delayed.clear();
     for (const wake of this.#whenDrained.splice(0)) wake();
+  }
+
+  /** This host's part of the silo's limit, in proportion to the activations that it has. */
+  get #maxActivations(): number {
+    const { settings, silo } = this.#parts;
+    return (settings.maxActivations * Math.max(1, this.count)) / Math.max(1, silo.activations);
   }
 
   get #maxHeapBytes(): number {
@@ -181,7 +191,7 @@ export class Collector {
       if (isIdle(activation) && activation.mailbox.type.idleMs < Infinity) idle.push(activation);
     }
     idle.sort((a, b) => a.lastUsedMs - b.lastUsedMs);
-    const excess = Math.max(0, staying - this.#parts.settings.maxActivations);
+    const excess = Math.max(0, staying - Math.floor(this.#maxActivations));
     idle.length = Math.min(idle.length, excess + Math.ceil((staying - excess) * share));
     for (const activation of idle) this.#queue(activation);
   }

@@ -6,7 +6,7 @@ import type { StoreWrite } from '../storage/store.js';
 import type { Activation } from './activation.js';
 import { NO_REQUEST, type GrainAddress } from './call.js';
 import { notTransactional, requireName, requireSchedule } from './checks.js';
-import type { Origin } from './reference.js';
+import type { GrainAccess, Origin } from './reference.js';
 import type { Reminders } from './reminders.js';
 import type { Router } from './router.js';
 import type { Subscriptions } from './streams/subscriptions.js';
@@ -17,7 +17,8 @@ export interface ContextParts {
   readonly router: Pick<Router, 'deliver'>;
   readonly reminders: Reminders;
   readonly subscriptions: Pick<Subscriptions, 'add' | 'remove'>;
-  siloSeenBy(origin: Origin): Silo;
+  readonly silo: Silo;
+  readonly grains: GrainAccess;
 }
 
 /** A grain's `this.context`. Its request, signal and deadline are those of whichever of the grain's calls is running. */
@@ -34,7 +35,7 @@ export class Context implements GrainContext {
   }
 
   get silo(): Silo {
-    return (this.#silo ??= this.#parts.siloSeenBy(this.#activation));
+    return (this.#silo ??= siloSeenBy(this.#activation, this.#parts));
   }
 
   get etag(): string | undefined {
@@ -176,4 +177,21 @@ export class Context implements GrainContext {
   #requireNoTransaction(what: string): void {
     if (this.#activation.sender()?.transaction) throw notTransactional(what);
   }
+}
+
+/** A grain's `context.silo`: the silo, with that grain as the origin of its references, streams and transactions. */
+function siloSeenBy(origin: Origin, { silo, grains }: ContextParts): Silo {
+  const own: Record<string | symbol, unknown> = {
+    get: (type: never, key: never, options: never) =>
+      typeof type === 'function' ? grains.get(type, key, options, origin) : silo.get(type, key, options),
+    stream: (...args: unknown[]) => grains.stream(args, origin),
+    transaction: (...args: unknown[]) => grains.transaction(args, origin),
+  };
+  return new Proxy(silo, {
+    get(_, name) {
+      if (Object.hasOwn(own, name)) return own[name];
+      const value: unknown = Reflect.get(silo, name);
+      return typeof value === 'function' ? (own[name] = value.bind(silo)) : value;
+    },
+  });
 }

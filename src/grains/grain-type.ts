@@ -5,6 +5,7 @@ import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { AMOUNT, COUNT, FLAG, FUNCTION, OBJECT, requireOptions, type Rule } from '../base/options.js';
 import { checkWantedDevice, type WantedDevice } from '../schema/wanted-device.js';
 import { requireGrainClass, requireName } from './checks.js';
+import type { GrainTypes } from './encoding.js';
 import type { Origin } from './reference.js';
 import {
   Grain,
@@ -107,6 +108,11 @@ export class GrainType {
     const interleaves = readonly || this.options.reentrant === true;
     return { name, label: `${this.id}.${name}()`, readonly, interleaves, background, borrows, run };
   }
+}
+
+/** The types that a host has, and the reference classes with which it decodes values. */
+export interface Catalog extends GrainTypes {
+  readonly types: ReadonlyMap<string, GrainType>;
 }
 
 export function grainTypesOf(

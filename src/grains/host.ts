@@ -1,54 +1,61 @@
-import { every, type Clock } from '../base/clock.js';
-import { GpuActorsError } from '../base/errors.js';
+import { every, systemClock, type Clock } from '../base/clock.js';
+import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { Lifecycle } from '../base/lifecycle.js';
-import type { Random } from '../base/random.js';
+import { systemRandom, type Random } from '../base/random.js';
+import { requireSuitable } from '../schema/wanted-device.js';
+import { MemoryStore } from '../storage/memory-store.js';
 import type { Store } from '../storage/store.js';
+import { timedStore } from '../storage/timed-store.js';
 import { NO_TELEMETRY, type GrainCensus, type Telemetry } from '../telemetry/telemetry.js';
 import { releaseOverlapTracking } from './activation.js';
 import { Attempt } from './attempt.js';
 import { CallTable, SWEEP_MS } from './call-table.js';
-import { hostedReference, type Catalog } from './catalog.js';
-import { Collector } from './collector.js';
+import { Collector, type CollectorParts } from './collector.js';
 import { Context, type ContextParts } from './context.js';
 import { Coordinator } from './coordinator.js';
 import { breakCycles } from './cycles.js';
 import { Dispatcher } from './dispatcher.js';
-import { grainTypesOf } from './grain-type.js';
+import { grainTypesOf, type Catalog } from './grain-type.js';
 import type { Mailbox } from './mailbox.js';
 import { censusOf, observe } from './observe.js';
-import { References, unhostedReference } from './reference.js';
+import { References, unhostedReference, type GrainAccess } from './reference.js';
 import { Reminders } from './reminders.js';
-import { Router } from './router.js';
+import { hostedReference, Router } from './router.js';
 import { StateStore } from './saved-state.js';
-import type { Settings } from './settings.js';
+import { settingsOf } from './settings.js';
+import type { StreamsHost } from './streams/host.js';
+import type { EventSources, EventStream } from './streams/stream.js';
 import { Streams, type StreamAccess } from './streams/streams.js';
 import { Subscriptions, type SubscriptionsHost } from './streams/subscriptions.js';
+import type { Silo } from './types.js';
 
 /** During a stop, `onDeactivate` can wake other grains, whose own hooks can wake more, for this many generations. */
 export const MAX_STOP_ROUNDS = 8;
 /** How long a stop keeps idle grains active, for the sake of the calls that are still running. */
-const IDLE_AT_STOP_MS = 1000;
+export const IDLE_AT_STOP_MS = 1000;
 
-/** How a host that has only some of a cluster's grains reaches the rest. Even calls to its own grains go this way. */
-export interface RemoteGrains {
-  readonly references: References;
-  readonly streams: StreamAccess;
+/** What a silo gives its grain host. */
+export interface Surroundings {
+  readonly silo: Silo;
+  readonly events: EventSources;
+  /** The silo's durable store, which its owner closes after `stop`. With none, everything is kept in memory. */
+  readonly store?: Store;
+  readonly clock?: Clock;
+  readonly random?: Random;
+  readonly telemetry?: Telemetry;
+  /** How a shard reaches the cluster's grains and streams. Even calls to its own grains go this way. */
+  readonly remoteGrains?: { references: References; streams: StreamAccess; silo: CollectorParts['silo'] };
 }
 
-export interface HostParts extends Pick<ContextParts, 'siloSeenBy'>, Pick<SubscriptionsHost, 'eventsOf'> {
-  readonly store: Store;
-  /** Whether the store outlives the process. */
-  readonly durable: boolean;
-  readonly clock: Clock;
-  readonly random: Random;
-  readonly settings: Settings;
-  readonly remoteGrains?: RemoteGrains;
-  readonly telemetry?: Telemetry;
+export interface HostParts extends Surroundings {
+  /** The silo's types of actor, and its `grains` options. */
+  readonly actors: readonly { readonly name: string }[];
+  readonly options: unknown;
+  readonly grains: GrainAccess;
 }
 
 /** Builds the parts that run a silo's or a shard's grains, and starts and stops them. None of them refers back to it. */
 export class Host {
-  readonly store: Store;
   readonly catalog: Catalog;
   readonly references: References;
   readonly calls: CallTable;
@@ -58,24 +65,36 @@ export class Host {
   readonly transactions: Coordinator<Attempt>;
   readonly census: GrainCensus;
   readonly #parts: HostParts;
+  readonly #clock: Clock;
   readonly #reminders: Reminders;
   readonly #subscriptions: Subscriptions;
   readonly #lifecycle = new Lifecycle();
   #backgroundStopped: Promise<unknown> | undefined;
   #lastCycleSearchMs = 0;
 
-  constructor(classes: readonly unknown[], parts: HostParts) {
-    const { store, clock, random, settings, remoteGrains, telemetry = NO_TELEMETRY } = (this.#parts = parts);
+  /** Makes a host and reads its reminders and streams, but does not start it. */
+  static async open(classes: readonly unknown[], parts: HostParts): Promise<Host> {
+    const host = new Host(classes, parts);
+    for (const type of host.catalog.types.values()) requireSuitable(type.id, type.device, parts.silo.device.info);
+    for (const part of [host.streams, host.#reminders, host.#subscriptions]) await part.load();
+    return host;
+  }
+
+  private constructor(classes: readonly unknown[], parts: HostParts) {
+    const { clock = systemClock, random = systemRandom, telemetry = NO_TELEMETRY, remoteGrains, silo, grains } = parts;
     const [lifecycle, { counters, tracer }] = [this.#lifecycle, telemetry];
+    const store = parts.store ? timedStore(parts.store, telemetry) : new MemoryStore();
+    const settings = settingsOf(parts.options, telemetry.logger);
     const types = grainTypesOf(classes, settings.idleMs, settings.filters);
     const directory = Array.from(types, () => new Map<string, Mailbox>());
     const references = (this.references =
       remoteGrains?.references ??
       new References((id) => (types.has(id) ? hostedReference(router, types.get(id)!) : unhostedReference(id))));
     const catalog = (this.catalog = { types, referenceClass: (id: string) => references.referenceClass(id) });
-    const states = new StateStore((this.store = store), catalog, random);
+    const states = new StateStore(store, catalog, random);
     const calls = (this.calls = new CallTable({ clock, lifecycle, onSweep: (nowMs) => this.#onSweep(nowMs) }));
-    const collector = (this.collector = new Collector({ clock, types: [...types.values()], directory, settings }));
+    const shared = remoteGrains?.silo ?? { activations: 0 };
+    const collector = new Collector({ clock, types: [...types.values()], directory, silo: shared, settings });
     const dispatcher = new Dispatcher(clock, () => collector.checkHeap());
     const router: Router = (this.router = new Router({
       calls,
@@ -91,35 +110,31 @@ export class Host {
       // An empty commit fails once another silo owns the store.
       confirmOwner: remoteGrains && (() => store.commit([])),
     }));
-    const streams = (this.streams = new Streams({
-      store,
-      durable: parts.durable,
-      clock,
-      telemetry,
-      catalog,
-      dispatcher,
-      get stopping() {
-        return !lifecycle.isRunning;
-      },
-      requireLateCaller: (what, sender) => router.admitWhileStopping(what, sender),
-    }));
-    const subscriptions = (this.#subscriptions = new Subscriptions({
+    const forStreams: StreamsHost & Omit<SubscriptionsHost, 'streams'> = {
       store,
       clock,
       random,
+      telemetry,
       catalog,
-      streams,
+      dispatcher,
+      durable: parts.store !== undefined,
       abroad: remoteGrains,
       get stopping() {
         return !lifecycle.isRunning;
       },
-      eventsOf: parts.eventsOf,
+      requireLateCaller: router.admitWhileStopping.bind(router),
       deliver: router.deliver.bind(router),
       report: settings.report,
-    }));
+      eventsOf: (actor, event) => eventStreamOf(parts, actor, event),
+    };
+    const streams = (this.streams = new Streams(forStreams));
+    const subscriptions = (this.#subscriptions = new Subscriptions(Object.assign(forStreams, { streams })));
     const reminders = (this.#reminders = new Reminders({ clock, store, catalog, router }));
-    const contextParts: ContextParts = { clock, router, reminders, subscriptions, siloSeenBy: parts.siloSeenBy };
-    this.transactions = this.#ownCoordinator();
+    const contextParts: ContextParts = { clock, router, reminders, subscriptions, silo, grains };
+    this.#parts = parts;
+    this.#clock = clock;
+    this.collector = collector;
+    this.transactions = this.#ownCoordinator(store);
     this.census = censusOf(types, directory, states);
     lifecycle.use(calls);
     lifecycle.defer(releaseOverlapTracking);
@@ -128,12 +143,6 @@ export class Host {
 
   get stopping(): boolean {
     return !this.#lifecycle.isRunning;
-  }
-
-  async load(): Promise<void> {
-    await this.streams.load();
-    await this.#reminders.load();
-    await this.#subscriptions.load();
   }
 
   start(): void {
@@ -163,10 +172,9 @@ export class Host {
   }
 
   /** A lone silo's transactions have one participant, which is this host. */
-  #ownCoordinator(): Coordinator<Attempt> {
-    const { store, clock } = this.#parts;
+  #ownCoordinator(store: Store): Coordinator<Attempt> {
     return new Coordinator({
-      clock,
+      clock: this.#clock,
       references: this.references,
       open: (call, caller, request) => {
         if (this.stopping) this.router.admitWhileStopping(call.label, caller);
@@ -202,7 +210,7 @@ export class Host {
     const reason = new GpuActorsError('STOPPED', 'The grain is deactivating, because its silo is stopping.');
     for (const activation of collector.activations()) activation.endLifetime(reason);
     // If the stop runs out of time, one slow call must not have cost every other grain its onDeactivate.
-    const stopRetiring = every(this.#parts.clock, IDLE_AT_STOP_MS, () => collector.retireIdle());
+    const stopRetiring = every(this.#clock, IDLE_AT_STOP_MS, () => collector.retireIdle());
     await this.#idle();
     stopRetiring();
     for (let round = 1; collector.count > 0; round++) {
@@ -222,4 +230,10 @@ export class Host {
       await this.calls.empty();
     }
   }
+}
+
+function eventStreamOf({ actors, grains }: HostParts, actor: string, event: string): EventStream {
+  const type = actors.find(({ name }) => name === actor);
+  if (!type) throw invalidArgument(`A grain subscribes to ${actor}, which this silo does not host. Host it again.`);
+  return grains.stream([type, event]) as EventStream;
 }

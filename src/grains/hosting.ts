@@ -2,9 +2,8 @@ import { Lifecycle } from '../base/lifecycle.js';
 import { actorShapeOf } from '../schema/actor.js';
 import { requireEvent } from '../schema/contract.js';
 import { requireGrainClass } from './checks.js';
-import type { Host } from './host.js';
-import type { GrainAccess, Surroundings } from './load.js';
-import { References, type Origin } from './reference.js';
+import type { Host, Surroundings } from './host.js';
+import { References, type GrainAccess, type Origin } from './reference.js';
 import { EventStream, NamedStream, type EventSources, type WithStreams } from './streams/stream.js';
 import type { Hosted } from './types.js';
 
@@ -82,9 +81,9 @@ export class Grains implements GrainAccess {
   }
 
   async #load(): Promise<Host> {
-    const { loadHost } = await import('./load.js');
-    const host = await loadHost(this.#classes, this.#actors, this.#options, this.#surroundings, this);
-    this.#host = host;
+    const { Host } = await import('./host.js');
+    const parts = { ...this.#surroundings, actors: this.#actors, options: this.#options, grains: this };
+    const host = (this.#host = await Host.open(this.#classes, parts));
     host.start();
     for (const action of this.#early.splice(0)) action(host);
     return host;

@@ -1,4 +1,5 @@
 import { inspect } from 'node:util';
+import type { GrainPort } from '../actors/client.js';
 import { describe } from '../base/describe.js';
 import { GpuActorsError } from '../base/errors.js';
 import { requireGrainClass } from './checks.js';
@@ -146,4 +147,11 @@ export class References {
     if (!Reference) this.#byClass.set(type as object, (Reference = this.referenceClass(requireGrainClass(type).id)));
     return new Reference(key, options as GrainCallOptions, origin);
   }
+}
+
+/** A `GrainPort` that grains can use too. `origin` is the grain or the transaction that asks. */
+export interface GrainAccess extends GrainPort {
+  get(type: unknown, key: unknown, options: unknown, origin?: Origin): object;
+  stream(args: unknown[], origin?: Origin): object;
+  transaction(args: unknown[], origin?: Origin): Promise<unknown>;
 }

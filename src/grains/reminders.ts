@@ -1,15 +1,15 @@
 import type { Clock } from '../base/clock.js';
 import { GpuActorsError } from '../base/errors.js';
 import { Lifecycle } from '../base/lifecycle.js';
+import { entriesOf, SMALL_ENTRIES } from '../storage/ranges.js';
 import type { Store, StoreKey, StoreWrite } from '../storage/store.js';
 import type { Receipt } from './call.js';
-import type { Catalog } from './catalog.js';
 import { commitError } from './checks.js';
 import { decode, encode } from './encoding.js';
-import type { GrainType } from './grain-type.js';
+import type { Catalog, GrainType } from './grain-type.js';
 import type { Router } from './router.js';
 import { Throttle } from './throttle.js';
-import { entriesUnder, retryDelayMs } from './upkeep.js';
+import { retryDelayMs } from './upkeep.js';
 
 const MAX_PER_GRAIN = 10_000;
 
@@ -58,7 +58,7 @@ export class Reminders {
   async load(): Promise<void> {
     const { store, catalog } = this.#parts;
     for (const type of catalog.types.values()) {
-      for await (const { key: storeKey, value } of entriesUnder(store, ['reminder', type.id])) {
+      for await (const { key: storeKey, value } of entriesOf(store, ['reminder', type.id], SMALL_ENTRIES)) {
         const [key, name] = storeKey.slice(2) as string[];
         const [dueMs, periodMs] = decode(value, `A reminder of ${type.id}`, catalog) as [number, number | undefined];
         this.#put(type, key, name, { type, key, name, dueMs, periodMs, failures: 0 });

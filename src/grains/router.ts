@@ -1,12 +1,23 @@
 import { GpuActorsError } from '../base/errors.js';
-import { latest, pendingPromise } from '../base/hot-path.js';
+import { keepShapeOf, latest, pendingPromise } from '../base/hot-path.js';
 import { stopped } from '../base/lifecycle.js';
 import { Call, nameOfGrain, requestOf, type Receipt } from './call.js';
 import { requireCallOptions, requireKey } from './checks.js';
 import { copyEach } from './copy.js';
-import type { GrainType, Method } from './grain-type.js';
+import { notAsync, type GrainType, type Method } from './grain-type.js';
 import { Mailbox, type MailboxParts } from './mailbox.js';
-import { refuse, type Failure, type Heritage, type Origin } from './reference.js';
+import {
+  GrainReference,
+  KEY,
+  OPTIONS,
+  ORIGIN,
+  refuse,
+  TYPE_ID,
+  type Failure,
+  type Heritage,
+  type Origin,
+  type ReferenceClass,
+} from './reference.js';
 import type { GrainCallOptions } from './types.js';
 
 const MAX_CALLS = 1_000_000;
@@ -139,3 +150,23 @@ function inherit(call: Call, sender: Heritage | undefined, options: GrainCallOpt
 
 const overloaded = (who: string, count: number): Error =>
   new GpuActorsError('OVERLOADED', `${who} has ${count} grain calls waiting already. Await some before making more.`);
+
+/** The class of references whose calls go straight to a grain on this host. */
+export function hostedReference(router: Router, type: GrainType): ReferenceClass {
+  class Reference extends GrainReference {}
+  const define = (name: string | symbol, value: unknown): unknown =>
+    Object.defineProperty(Reference.prototype, name, { value });
+  define(TYPE_ID, type.id);
+  for (const [name, method] of type.methods) {
+    define(name, function (this: GrainReference, ...args: unknown[]) {
+      return router.call(type, method, this[KEY], args, this[OPTIONS], this[ORIGIN]);
+    });
+  }
+  for (const name of type.helpers) {
+    define(name, function (this: GrainReference) {
+      return refuse(notAsync(type, name), this[OPTIONS], this[ORIGIN]);
+    });
+  }
+  keepShapeOf(new Reference('', undefined, undefined));
+  return Reference;
+}

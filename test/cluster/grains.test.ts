@@ -1,9 +1,9 @@
 import { actor, f64, Grain, u32 } from 'gpu-actors';
-import { expect, test, vi } from 'vitest';
-import { REFUSED_CALLS } from '../grains/refused-calls.js';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { codeOf, gate, seeded } from '../grains/support.js';
 import { expectRejection, upTo } from '../actors/fixtures.js';
-import { cluster, crash, shortenHandover, soon } from './support.js';
+import { startSimulatedSilos } from './simulation/cluster.js';
+import { cluster, crash, soon } from './support.js';
 
 const Meter = actor('Meter', {
   key: u32,
@@ -52,9 +52,9 @@ class Purse extends Grain {
   }
   async onDeactivate() {
     if (this.context.key === 'tidy') await this.context.silo.get(Meter, 1).add({ n: 1 });
-    if (this.context.key === 'slow')
+    if (this.context.key.startsWith('slow'))
       await hooks
-        .get('leave')()
+        .get('leave')(this.context)
         .then(() => this.add(1));
     if (this.context.key.startsWith('giver')) await this.context.silo.get(Purse, 'heir').add(1);
   }
@@ -175,42 +175,56 @@ test('a silo that stops finishes its calls and deactivates, and its grains and r
   await vi.waitFor(async () => expect((await ticks()).every((count, i) => count > before[i])).toBe(true), soon);
 });
 
+/** One silo and a client on simulated time, for tests that wait out a handover's limits. */
+async function simulatedSilo(shards) {
+  const options = { actors: [Purse], shards };
+  const { cluster, silos } = await startSimulatedSilos(options, 1);
+  onTestFinished(() => cluster[Symbol.dispose]());
+  const caller = await cluster.run(cluster.connect());
+  return { cluster, first: silos[0], caller, join: () => cluster.run(cluster.startSilo(options)) };
+}
+
 test('a join cuts no long method off, and a stop that must leaves the calls behind it to the next silo', async () => {
-  const { silo, client } = await cluster([Purse], { shards: 2 });
-  const [first, caller, [soonOver, running]] = [await silo(), await client(), [gate(), []]];
+  const { cluster, first, caller, join } = await simulatedSilo(2);
+  const [soonOver, running] = [gate(), []];
   hooks.set('long', ({ key }, isEndless) => (running.push(key), isEndless ? gate() : soonOver));
   const start = (isEndless) =>
     KEYS.map((key) =>
       Promise.all([codeOf(caller.get(Purse, key).run('long', isEndless)), caller.get(Purse, key).add(1)]),
     );
   const calls = start(false);
-  await vi.waitFor(() => expect(running).toHaveLength(8), soon);
-  // The newcomer waits this long for the shard, which is past the second for which a move waits for its methods.
-  shortenHandover(1500);
-  await silo();
+  await cluster.advance(1000);
+  expect(running).toHaveLength(8);
+  await join();
   soonOver.open();
-  expect(await Promise.all(calls)).toEqual(KEYS.map(() => [undefined, 1]));
+  expect(await cluster.run(Promise.all(calls))).toEqual(KEYS.map(() => [undefined, 1]));
 
   const cutOff = start(true);
-  await vi.waitFor(() => expect(running).toHaveLength(16), soon);
-  shortenHandover(200);
-  await first.stop();
-  expect(await Promise.race(cutOff)).toEqual(['OUTCOME_UNKNOWN', 2]);
   for (const call of cutOff) call.catch(() => {});
+  await cluster.advance(1000);
+  expect(running).toHaveLength(16);
+  await first.stop();
+  expect(await cluster.run(Promise.race(cutOff))).toEqual(['OUTCOME_UNKNOWN', 2]);
 });
 
-test("a handover waits for a grain that is slow to deactivate, and lets it do so beside another's endless method", async () => {
-  const { silo, client } = await cluster([Purse], { shards: 1 });
-  const [first, caller, running] = [await silo(), await client(), gate()];
-  hooks.set('endless', () => (running.open(), gate()));
-  hooks.set('leave', () => new Promise((resolve) => setTimeout(resolve, 300)));
-  await caller.get(Purse, 'slow').read();
-  const endless = codeOf(caller.get(Purse, 'busy').run('endless'));
-  await running;
-  await silo();
-  shortenHandover(50);
-  await first.stop();
-  expect([await endless, await coinsOf(caller, ['slow'])]).toEqual(['OUTCOME_UNKNOWN', [1]]);
+test.each([
+  ['a grain that is slow to deactivate', ['slow']],
+  ['the slow grains that others wake as they deactivate', ['slow', 'slow+', 'slow++']],
+])("a handover waits for %s, beside another's endless method", async (_, keys) => {
+  const { cluster, first, caller, join } = await simulatedSilo(1);
+  hooks.set('endless', gate);
+  hooks.set('leave', async ({ silo, key }) => {
+    await new Promise((resolve) => cluster.after(7000, resolve));
+    if (keys.includes(`${key}+`)) await silo.get(Purse, `${key}+`).read();
+  });
+  await cluster.run(caller.get(Purse, 'slow').read());
+  const endless = codeOf(caller.get(Purse, 'busy', { timeoutMs: Infinity }).run('endless'));
+  await join();
+  await first.stop({ timeoutMs: 100_000 });
+  expect(await cluster.run(Promise.all([endless, coinsOf(caller, keys)]))).toEqual([
+    'OUTCOME_UNKNOWN',
+    keys.map(() => 1),
+  ]);
 });
 
 test('a call that a crash cuts off is not run again, unless it is readonly', async () => {
@@ -279,18 +293,6 @@ test('a transaction runs again if a shard is lost, and frees its grains if its c
   await holding;
   await crash(doomed);
   expect([await abandoned, await coinsOf(caller)]).toEqual(['STOPPED', KEYS.map(() => 1)]);
-});
-
-test('a call that is refused as it is made rolls its transaction back', async () => {
-  const only = await (await cluster([Purse], { shards: 1 })).silo();
-  for (const [, call] of REFUSED_CALLS) {
-    const work = (tx) =>
-      tx
-        .get(Purse, 'a')
-        .add(1)
-        .then(() => call(tx, Purse).catch(String));
-    expect([await codeOf(only.transaction(work)), await coinsOf(only, ['a'])]).toEqual(['TRANSACTION_ABORTED', [0]]);
-  }
 });
 
 test.each([1, 2])(

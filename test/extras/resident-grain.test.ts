@@ -1,7 +1,7 @@
 import { f64, struct, u32 } from 'gpu-actors';
 import { kernelGrains, ResidentGrain } from 'gpu-actors/grains';
 import { expect, test, vi } from 'vitest';
-import { host } from '../grains/support.js';
+import { loneHost as host } from '../grains/support.js';
 import { ALL_DEVICES, SERVICE } from '../support/devices.js';
 import { start } from '../support/silo.js';
 import { catalog, failure } from './kernels.js';

@@ -1,7 +1,7 @@
-import { Grain, startSilo } from 'gpu-actors';
+import { Grain } from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
 import { puppet } from './puppet.js';
-import { codeOf, gate, host, settle } from './support.js';
+import { codeOf, CYCLE_MS, gate, host, ifWaiting, settle, startRealSilo } from './support.js';
 
 describe('turns', () => {
   test('calls run one at a time, in the order made, on one activation', async () => {
@@ -19,7 +19,7 @@ describe('turns', () => {
         return this.context.key;
       }
     }
-    const { silo } = await host([Slow]);
+    await using silo = await startRealSilo([Slow]);
     const calls = [silo.get(Slow, 7).work(1), silo.get(Slow, '7').work(2), silo.get(Slow, 7).work(3)];
     expect(log).toEqual([]);
     expect(await Promise.all(calls)).toEqual(['7', '7', '7']);
@@ -85,7 +85,7 @@ describe('turns', () => {
   test('a loop of awaited calls lets timers run', async () => {
     const [Puppet, scripts] = puppet('P');
     scripts.nothing = () => {};
-    await using silo = await startSilo({ actors: [Puppet], device: 'cpu' });
+    await using silo = await startRealSilo([Puppet]);
     let fired = false;
     setTimeout(() => (fired = true), 1);
     for (let calls = 0; !fired && calls < 1e6; calls++) await silo.get(Puppet, 1).run('nothing');
@@ -119,7 +119,7 @@ describe('deadlines', () => {
       await settle();
       const calls = [1, 2].map(() => codeOf(silo.get(Puppet, 1, { timeoutMs: 10 }).run('note')));
       await clock.advance(10);
-      expect(await Promise.all(calls)).toEqual(['TIMEOUT', 'TIMEOUT']);
+      expect(await Promise.all(calls)).toEqual(['TIMEOUT', 'TIMEOUT'].map(ifWaiting));
     }
     held.open();
     await first.then(settle);
@@ -161,7 +161,7 @@ describe('deadlines', () => {
     calls.push(codeOf(grain.run('note')));
     expect(await Promise.all(calls)).toMatchObject([
       { code: 'OUTCOME_UNKNOWN', cause: 'enough' },
-      'ABORTED',
+      ifWaiting('ABORTED'),
       'ABORTED',
     ]);
   });
@@ -177,7 +177,7 @@ describe('cycles', () => {
     const hosted = await host([Puppet]);
     const outcomes = async (...calls) => {
       const all = Promise.all(calls.map((call) => call.catch((error) => error)));
-      for (let i = 0; i < 8; i++) await settle().then(() => hosted.clock.advance(100));
+      for (let i = 0; i < 5 + CYCLE_MS / 100; i++) await settle().then(() => hosted.clock.advance(100));
       return all;
     };
     return { ...hosted, Puppet, scripts, outcomes, at: (key) => hosted.silo.get(Puppet, key) };
@@ -232,7 +232,7 @@ describe('cycles', () => {
     }
     const { silo, clock } = await host([Eager]);
     const call = codeOf(silo.get(Eager, 0).ping());
-    await clock.advance(300);
+    await clock.advance(CYCLE_MS);
     expect(await call).toBe('CALL_CYCLE');
   });
 });
@@ -269,7 +269,7 @@ describe('filters and the request context', () => {
       },
       async (call, next) => ((call.args = [...call.args, 'added']), next()),
     ];
-    const { silo } = await host([Puppet], { filters });
+    await using silo = await startRealSilo([Puppet], { filters });
     const reply = await silo.get(Puppet, 1, { request: { user: 'u', hop: 1 } }).run('relay');
     expect(reply).toEqual([{ user: 'u', hop: 2, checked: true }, 'x', 'added']);
     expect(await codeOf(silo.get(Puppet, 1).run('show'))).toBe('DENIED');

@@ -1,11 +1,8 @@
 // Run by heap.test.ts in a small heap, which each case would overfill. It prints how many grains saved their state.
 
 import { setTimeout } from 'node:timers/promises';
-import { systemClock } from '../../src/base/clock.js';
-import { systemRandom } from '../../src/base/random.js';
 import { Grain } from '../../src/grains/types.js';
 import { Host } from '../../src/grains/host.js';
-import { settingsOf } from '../../src/grains/settings.js';
 import { MemoryStore } from '../../src/storage/memory-store.js';
 
 const COUNT = 1500;
@@ -34,15 +31,15 @@ class Page extends Grain {
 }
 
 const store = new MemoryStore();
-const siloSeenBy = (origin) => ({ get: (type, key) => host.references.get(type, key, undefined, origin) });
-const host = new Host([Page], { store, siloSeenBy, clock: systemClock, random: systemRandom, settings: settingsOf() });
+const grains = { get: (...args) => host.references.get(...args) };
+const host = await Host.open([Page], { store, grains, silo: { device: { info: { memoryBytes: 1 } } } });
 const keys = Array.from({ length: COUNT }, (_, key) => key);
-const together = (method) => Promise.all(keys.map((key) => host.references.get(Page, key)[method]()));
+const together = (method) => Promise.all(keys.map((key) => grains.get(Page, key)[method]()));
 let reminded = 0;
 
 if (way === 'growing') await together('touch');
 if (way === 'burst') await together('load');
 else if (way === 'reminders') for (await together('remind'); reminded < COUNT;) await setTimeout(5);
-else for (const key of keys) await host.references.get(Page, key).load();
+else for (const key of keys) await grains.get(Page, key).load();
 await host.stop();
 console.log((await store.range(['grain'])).length);

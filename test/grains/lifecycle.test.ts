@@ -1,7 +1,8 @@
 import { Grain } from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
 import { MemoryStore } from '../../src/storage/memory-store.js';
-import { codeOf, gate, host, hostOn, keysIn, seeded, settle } from './support.js';
+import { CLUSTER } from '../support/devices.js';
+import { codeOf, entriesIn, faultTest, gate, host, hostOn, keysIn, loneTest, seeded, settle } from './support.js';
 
 function counter(options = {}, hooks = {}) {
   const log = [];
@@ -47,7 +48,8 @@ describe('activation', () => {
     await clock.advance(900);
     expect(log).toEqual(['+a']);
     await clock.advance(1000);
-    expect([log, clock.timers.size]).toEqual([['+a', '-a'], 0]);
+    expect(log).toEqual(['+a', '-a']);
+    if (!CLUSTER) expect(clock.timers.size).toBe(0);
     expect(await grain.add()).toBe(2);
   });
 
@@ -110,11 +112,23 @@ describe('activation', () => {
 
   test.each([{ maxActivations: 10 }, { maxHeapBytes: 1 }])('pressure from %o evicts the oldest', async (limit) => {
     const { Counter, log } = counter();
-    const { silo, clock } = await host([Counter], limit);
+    const { silo, clock } = await host([Counter], { ...limit, size: { count: 1, shards: 1 } });
     for (let key = 0; key < 11; key++) await clock.advance(1).then(() => silo.get(Counter, key).add());
     await clock.advance(1000);
     expect(log.filter((entry) => entry[0] === '-')).toEqual(['-0', '-1']);
     expect(await silo.get(Counter, 0).add()).toBe(2);
+  });
+
+  test("maxActivations counts all of a silo's grains, whichever shards they are on", async () => {
+    const { Counter, log } = counter();
+    const { silo, clock } = await host([Counter], { maxActivations: 20, size: { count: 1, shards: 4 } });
+    const activeAfter = async (count) => {
+      for (let key = 0; key < count; key++) await silo.get(Counter, key).read();
+      await clock.advance(3000);
+      return log.reduce((sum, entry) => sum + (entry[0] === '+' ? 1 : -1), 0);
+    };
+    expect(await activeAfter(20)).toBe(20);
+    expect(await activeAfter(40)).toSatisfy((active) => active >= 10 && active <= 20);
   });
 
   test('a failed activation fails the waiting calls, and the next call tries again', async () => {
@@ -175,16 +189,19 @@ describe('saved state', () => {
     expect([await grain.read(), await keysIn(disk)]).toEqual([{ count: 0, etag: undefined }, []]);
   });
 
-  test('a stale activation cannot overwrite newer state', async () => {
-    const [disk, { Counter }] = [new MemoryStore(), counter()];
-    const [old, fresh] = [await hostOn(disk, [Counter]), await hostOn(disk, [Counter])];
-    await old.silo.get(Counter, 1).add();
-    await fresh.silo.get(Counter, 1).add();
-    expect(await codeOf(old.silo.get(Counter, 1).add())).toBe('STATE_CONFLICT');
-    expect(await old.silo.get(Counter, 1).add()).toBe(3);
-  });
+  loneTest('It has two silos on one disk. In a cluster, the log fences the older owner.')(
+    'a stale activation cannot overwrite newer state',
+    async () => {
+      const [disk, { Counter }] = [new MemoryStore(), counter()];
+      const [old, fresh] = [await hostOn(disk, [Counter]), await hostOn(disk, [Counter])];
+      await old.silo.get(Counter, 1).add();
+      await fresh.silo.get(Counter, 1).add();
+      expect(await codeOf(old.silo.get(Counter, 1).add())).toBe('STATE_CONFLICT');
+      expect(await old.silo.get(Counter, 1).add()).toBe(3);
+    },
+  );
 
-  test.each([
+  faultTest.each([
     ['before', 2],
     ['after', 3],
   ])('after a write that failed %s it applied, the grain goes on from what is stored', async (when, next) => {
@@ -195,7 +212,7 @@ describe('saved state', () => {
     expect(await Promise.all(calls)).toEqual([1, 'OUTCOME_UNKNOWN', next]);
   });
 
-  test('a call is not answered before a save that it did not await', async () => {
+  faultTest('a call is not answered before a save that it did not await', async () => {
     const { Counter } = counter();
     const { silo, store } = await hostOn(new MemoryStore(), [Counter]);
     store.fault = () => 'before';
@@ -206,7 +223,7 @@ describe('saved state', () => {
     const [disk, { Counter }] = [new MemoryStore(), counter({ reentrant: true })];
     const { silo, store, crash } = await hostOn(disk, [Counter]);
     await Promise.all(Array.from({ length: 100 }, () => silo.get(Counter, 1).add()));
-    expect(store.commits).toBeLessThan(4);
+    if (!CLUSTER) expect(store.commits).toBeLessThan(4);
     await crash();
     expect(await (await hostOn(disk, [Counter])).silo.get(Counter, 1).add()).toBe(101);
   });
@@ -221,8 +238,9 @@ describe('saved state', () => {
     const second = (await hostOn(disk, [Second])).silo.get(Second, 1);
     await second.add('leave');
     expect(await second.read()).toMatchObject({ count: 2, note: 'new from 1' });
-    const before = await disk.range([]);
+    const stored = () => entriesIn(disk);
+    const before = await stored();
     expect(await codeOf((await hostOn(disk, [Counter])).silo.get(Counter, 1).add())).toBe('STORAGE_INCOMPATIBLE');
-    expect(await disk.range([])).toEqual(before);
+    expect([before.length, await stored()]).toEqual([1, before]);
   });
 });

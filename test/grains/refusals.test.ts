@@ -1,7 +1,8 @@
 import { actor, f64, Grain, startSilo, u32 } from 'gpu-actors';
-import { describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, test } from 'vitest';
 import { puppet } from './puppet.js';
-import { codeOf, gate, host, settle } from './support.js';
+import { CLUSTER } from '../support/devices.js';
+import { codeOf, gate, host, ifWaiting, loneTest, settle, startRealSilo } from './support.js';
 
 describe('stopping', () => {
   const Total = actor('Total', {
@@ -46,31 +47,34 @@ describe('stopping', () => {
     const calls = [1, 2].map(() => codeOf(silo.get(Puppet, 1).run('hold')));
     await settle().then(() => silo.stop({ timeoutMs: 0 }));
     held.open();
-    expect(await Promise.all([...calls, late])).toEqual(['OUTCOME_UNKNOWN', 'STOPPED', 'STATE_CONFLICT']);
+    expect(await Promise.all([...calls, late])).toEqual(['OUTCOME_UNKNOWN', ifWaiting('STOPPED'), 'STATE_CONFLICT']);
   });
 
-  test('neither a method past its deadline nor grains that keep waking each other hold it up', async () => {
-    class Restless extends Grain {
-      static id = 'Restless';
-      async hang() {
-        await gate();
+  loneTest('Its grains call each other without end, so simulated time would never pass.')(
+    'neither a method past its deadline nor grains that keep waking each other hold it up',
+    async () => {
+      class Restless extends Grain {
+        static id = 'Restless';
+        async hang() {
+          await gate();
+        }
+        async chatter() {
+          this.context.silo.get(Restless, 'chat', { detached: true }).chatter().catch(String);
+        }
+        async ping() {}
+        async onDeactivate() {
+          await this.context.silo.get(Restless, `${this.context.key}+`).ping();
+        }
       }
-      async chatter() {
-        this.context.silo.get(Restless, 'chat', { detached: true }).chatter().catch(String);
-      }
-      async ping() {}
-      async onDeactivate() {
-        await this.context.silo.get(Restless, `${this.context.key}+`).ping();
-      }
-    }
-    const { silo, clock } = await host([Restless]);
-    const hung = codeOf(silo.get(Restless, 'a', { timeoutMs: 5 }).hang());
-    await silo.get(Restless, 'chat').chatter();
-    const stopped = silo.stop();
-    await clock.advance(1200);
-    await stopped;
-    expect([await hung, clock.timers.size]).toEqual(['OUTCOME_UNKNOWN', 0]);
-  });
+      const { silo, clock } = await host([Restless]);
+      const hung = codeOf(silo.get(Restless, 'a', { timeoutMs: 5 }).hang());
+      await silo.get(Restless, 'chat').chatter();
+      const stopped = silo.stop();
+      await clock.advance(1200);
+      await stopped;
+      expect([await hung, clock.timers.size]).toEqual(['OUTCOME_UNKNOWN', 0]);
+    },
+  );
 
   test('a grain whose call ends late in a stop still deactivates, although another call hangs', async () => {
     const [late, deactivated] = [gate(), []];
@@ -114,12 +118,17 @@ describe('bad input', () => {
     async onActivate() {}
   }
 
+  let silo;
+  beforeAll(async () => ((silo = await startRealSilo([Plain])), () => silo.stop({ timeoutMs: 0 })));
+
   test("a reference has the class's async methods and nothing else", async () => {
-    const { silo } = await host([Plain]);
     const grain = silo.get(Plain, '');
     expect([await grain.inherited(), await silo.get(Base, 1).inherited()]).toEqual([1, 1]);
     await expect(grain.helper()).rejects.toThrow(/not async/);
-    for (const name of ['onActivate', 'secret', 'state', 'context', 'then']) expect(grain[name]).toBeUndefined();
+    expect(grain.then).toBeUndefined();
+    // A newer silo may host a class with more methods, so in a cluster only the call can be refused.
+    for (const name of ['onActivate', 'secret', 'state', 'context'])
+      expect(CLUSTER ? await codeOf(grain[name]()) : grain[name]).toBe(CLUSTER && 'UNKNOWN_ACTOR');
   });
 
   test.each([
@@ -132,13 +141,12 @@ describe('bad input', () => {
     [1, { request: { f() {} } }, 'INVALID_ARGUMENT'],
     [1, null, 'INVALID_ARGUMENT'],
   ])('a bad key or option rejects the call (%#)', async (key, options, code) => {
-    const { silo } = await host([Plain]);
     expect(await codeOf(silo.get(Plain, key, options).inherited())).toBe(code);
   });
 
   test('a class that is not hosted rejects its calls, with or without other grains', async () => {
     for (const actors of [[], [puppet('P')[0]]]) {
-      await using silo = await startSilo({ actors, device: 'cpu' });
+      await using silo = await startRealSilo(actors);
       expect(await codeOf((await silo.get(Plain, 1)).inherited())).toBe('UNKNOWN_ACTOR');
       expect(() => silo.get(Date, 1)).toThrow(/not a grain class/);
     }
@@ -158,7 +166,9 @@ describe('bad input', () => {
     [{ actors: [], grains: { idleMs: 0 } }, 'INVALID_ARGUMENT', /idleMs/],
   ])('a bad class or setting is refused at the start (%#)', async (options, code, message) => {
     const expected = { code, message: expect.stringMatching(message) };
-    await expect(startSilo({ ...options, device: 'cpu' })).rejects.toMatchObject(expected);
+    // A cluster waits for a silo whose device suits the class.
+    const device = code === 'DEVICE_NOT_FOUND' ? 'cpu' : (CLUSTER ?? 'cpu');
+    await expect(startSilo({ ...options, device })).rejects.toMatchObject(expected);
   });
 
   test('a class whose device needs are met is hosted', async () => {

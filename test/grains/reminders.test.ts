@@ -1,7 +1,8 @@
 import { Grain } from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
 import { MemoryStore } from '../../src/storage/memory-store.js';
-import { codeOf, gate, host, hostOn, keysIn, ManualClock, settle } from './support.js';
+import { CLUSTER } from '../support/devices.js';
+import { codeOf, faultTest, gate, host, hostOn, keysIn, settle } from './support.js';
 
 function alarm() {
   const [ticks, script] = [[], { held: gate(), activations: 0 }];
@@ -45,7 +46,8 @@ describe('timers', () => {
     await clock.advance(210);
     expect([ticks.length, errors]).toMatchObject([3, [{ method: 'timer', error: { message: 'once' } }]]);
     await clock.advance(5000);
-    expect([ticks.length, script.activations, clock.timers.size]).toEqual([10, 1, 0]);
+    expect([ticks.length, script.activations]).toEqual([10, 1]);
+    if (!CLUSTER) expect(clock.timers.size).toBe(0);
   });
 
   test('a tick waits its turn, and does not run once its timer is disposed of', async () => {
@@ -75,8 +77,10 @@ describe('reminders', () => {
   test('wake a grain, and a single one then leaves nothing behind', async () => {
     const [disk, { Alarm, ticks, script }] = [new MemoryStore(), alarm()];
     const { silo, clock } = await hostOn(disk, [Alarm], { idleMs: 100 });
-    await silo.get(Alarm, 1).use('setReminder', 'once', { delayMs: 60 * 86_400_000 });
-    await clock.advance(60 * 86_400_000 - 1);
+    // A cluster would have to simulate every heartbeat of those 60 days.
+    const delayMs = CLUSTER ? 10_000 : 60 * 86_400_000;
+    await silo.get(Alarm, 1).use('setReminder', 'once', { delayMs });
+    await clock.advance(delayMs - 1);
     expect(ticks).toEqual([]);
     await clock.advance(10_000);
     expect([ticks, script.activations, await keysIn(disk)]).toEqual([['once'], 2, []]);
@@ -86,15 +90,16 @@ describe('reminders', () => {
     const [disk, { Alarm, ticks }] = [new MemoryStore(), alarm()];
     const first = await hostOn(disk, [Alarm]);
     const startMs = first.clock.now();
-    await first.silo.get(Alarm, 1).use('setReminder', 'beat', { periodMs: 1000 });
-    await first.clock.advance(2500);
+    await first.silo.get(Alarm, 1).use('setReminder', 'beat', { periodMs: 10_000 });
+    await first.clock.advance(25_000);
     await first.crash();
-    const clock = Object.assign(new ManualClock(), { nowMs: startMs + 100_400 });
+    const { clock } = first;
+    await clock.advance(startMs + 1_000_400 - clock.now());
     const { silo } = await hostOn(disk, [Alarm], { clock });
     await clock.advance(500);
     expect(ticks.length).toBe(3);
     expect(await silo.get(Alarm, 1).use('reminders')).toEqual([
-      { name: 'beat', dueMs: startMs + 101_000, periodMs: 1000 },
+      { name: 'beat', dueMs: startMs + 1_010_000, periodMs: 10_000 },
     ]);
   });
 
@@ -133,7 +138,7 @@ describe('reminders', () => {
     expect(errors.map(({ error }) => error.code ?? error.message)).toEqual(['not yet', 'not yet', 'OUTCOME_UNKNOWN']);
   });
 
-  test.each([
+  faultTest.each([
     ['before', true],
     ['after', true],
     ['before', false],
@@ -151,7 +156,7 @@ describe('reminders', () => {
     expect([await hosted.silo.get(Alarm, 1).rung(), await keysIn(disk, 'reminder')]).toEqual([1, []]);
   });
 
-  test('a change that the store refuses leaves the old reminder running', async () => {
+  faultTest('a change that the store refuses leaves the old reminder running', async () => {
     const { Alarm, ticks } = alarm();
     const { silo, clock, store } = await hostOn(new MemoryStore(), [Alarm]);
     await silo.get(Alarm, 1).use('setReminder', 'once', { delayMs: 100 });

@@ -2,7 +2,20 @@ import { actor, Grain, startSilo, u32 } from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
 import { MemoryStore } from '../../src/storage/memory-store.js';
 import { drain } from '../support/silo.js';
-import { codeOf, collectGarbage, gate, host, hostOn, keysIn, seeded, settle } from './support.js';
+import { CLUSTER } from '../support/devices.js';
+import {
+  codeOf,
+  collectGarbage,
+  faultTest,
+  gate,
+  host,
+  hostOn,
+  ifWaiting,
+  keysIn,
+  loneTest,
+  seeded,
+  settle,
+} from './support.js';
 
 const upTo = (end, start = 0) => Array.from({ length: end - start }, (_, i) => start + i);
 
@@ -31,15 +44,18 @@ describe('gather', () => {
     expect(() => stream.gather({ maxItems: 0, waitMs: 1 })).toThrow(/maxItems is 0/);
   });
 
-  test('lends readers the same items, which are still not the ones that were published', async () => {
-    const stream = (await host([])).silo.stream('s');
-    const readers = [true, true, false].map((borrow) => stream.gather({ maxItems: 1, waitMs: 0, borrow }));
-    const published = { n: 1 };
-    await stream.publish(published);
-    const items = await Promise.all(readers.map(async (steps) => (await steps.next()).value.items[0]));
-    expect(items).toEqual([published, published, published]);
-    expect([items[0] === items[1], items[0] === items[2], items[0] === published]).toEqual([true, false, false]);
-  });
+  loneTest('In a cluster, readers that borrow get copies.')(
+    'lends readers the same items, which are still not the ones that were published',
+    async () => {
+      const stream = (await host([])).silo.stream('s');
+      const readers = [true, true, false].map((borrow) => stream.gather({ maxItems: 1, waitMs: 0, borrow }));
+      const published = { n: 1 };
+      await stream.publish(published);
+      const items = await Promise.all(readers.map(async (steps) => (await steps.next()).value.items[0]));
+      expect(items).toEqual([published, published, published]);
+      expect([items[0] === items[1], items[0] === items[2], items[0] === published]).toEqual([true, false, false]);
+    },
+  );
 
   test('does not wait for items that its own buffer keeps out', async () => {
     const stream = (await host([])).silo.stream('s');
@@ -110,7 +126,8 @@ describe('readers', () => {
     await settle();
     const refused = stream.publish(1, { timeoutMs: 5 }).catch((error) => error);
     await clock.advance(5);
-    expect(await refused).toMatchObject({ code: 'TIMEOUT', message: expect.stringMatching(/full until a reader/) });
+    expect((await refused).code).toBe(ifWaiting('TIMEOUT'));
+    if (!CLUSTER) expect((await refused).message).toMatch(/full until a reader/);
     controller.abort();
     await producing;
     expect(await drain(items)).toEqual([]);
@@ -125,13 +142,16 @@ describe('readers', () => {
     expect(await awaited).toEqual({ value: 0, done: false });
   });
 
-  test('a full stream does not keep its silo from stopping', async () => {
-    const { silo } = await host([]);
-    const items = silo.stream('s').items({ bufferBytes: 1 });
-    await silo.stream('s').publish(1);
-    await Promise.all([silo.stream('s').publish(2), silo.stop()]);
-    expect(await drain(items)).toEqual([1, 2]);
-  });
+  loneTest("In a cluster, a silo's readers end when it stops, and the stream goes on.")(
+    'a full stream does not keep its silo from stopping',
+    async () => {
+      const { silo } = await host([]);
+      const items = silo.stream('s').items({ bufferBytes: 1 });
+      await silo.stream('s').publish(1);
+      await Promise.all([silo.stream('s').publish(2), silo.stop()]);
+      expect(await drain(items)).toEqual([1, 2]);
+    },
+  );
 
   test('calls to next() that overlap get the items in order', async () => {
     const stream = (await host([])).silo.stream('s');
@@ -198,21 +218,24 @@ describe('named consumers', () => {
     expect([(await next).done, await keysIn(disk)]).toEqual([true, []]);
   });
 
-  test('one that is away fills the stream up to a limit, and is named until it is forgotten', async () => {
-    const { silo, clock } = await host([]);
-    const stream = silo.stream('s');
-    await stream.items({ consumer: 'away' }).return();
-    const large = 'x'.repeat(64 << 20);
-    await stream.publish(large);
-    const waiting = [stream.publish(1).catch((error) => error.message)];
-    await clock.advance(30_000);
-    expect(await waiting[0]).toMatch(/consumer away reads on or is forgotten/);
-    const more = upTo(4).map(() => codeOf(stream.publish(large)));
-    await stream.forget('away');
-    expect(await Promise.all(more)).toEqual([undefined, undefined, undefined, 'OVERLOADED']);
-  });
+  loneTest('It tests the limit of a stream that is not stored, and a cluster stores them all.')(
+    'one that is away fills the stream up to a limit, and is named until it is forgotten',
+    async () => {
+      const { silo, clock } = await host([]);
+      const stream = silo.stream('s');
+      await stream.items({ consumer: 'away' }).return();
+      const large = 'x'.repeat(64 << 20);
+      await stream.publish(large);
+      const waiting = [stream.publish(1).catch((error) => error.message)];
+      await clock.advance(30_000);
+      expect(await waiting[0]).toMatch(/consumer away reads on or is forgotten/);
+      const more = upTo(4).map(() => codeOf(stream.publish(large)));
+      await stream.forget('away');
+      expect(await Promise.all(more)).toEqual([undefined, undefined, undefined, 'OVERLOADED']);
+    },
+  );
 
-  test.each(['before', 'after'])('lose nothing answered, whichever commit fails %s it applies', async (when) => {
+  faultTest.each(['before', 'after'])('lose nothing answered, whichever commit fails %s it applies', async (when) => {
     for (let failing = 2; failing < 14; failing++) {
       const disk = new MemoryStore();
       const { silo, store, crash } = await hostOn(disk, []);
@@ -276,7 +299,7 @@ describe('grains', () => {
     expect([await tally.items(), errors.length, await keysIn(disk, 'stream')]).toEqual([[1, 2], 2, []]);
   });
 
-  test.each([1, 2, 3])(
+  faultTest.each([1, 2, 3])(
     'a subscriber that saves takes each item exactly once through crashes (seed %i)',
     async (seed) => {
       const [disk, random, answered] = [new MemoryStore(), seeded(seed), []];

@@ -1,8 +1,9 @@
 import { Grain } from 'gpu-actors';
-import { describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, test } from 'vitest';
 import { MemoryStore } from '../../src/storage/memory-store.js';
 import { REFUSED_CALLS } from './refused-calls.js';
-import { codeOf, gate, host, hostOn, seeded, settle } from './support.js';
+import { CLUSTER } from '../support/devices.js';
+import { codeOf, CYCLE_MS, faultTest, gate, host, hostOn, seeded, settle, startRealSilo } from './support.js';
 
 let held;
 
@@ -54,12 +55,16 @@ const transfer = (silo, from, to, amount, options?) =>
   }, options);
 
 describe('one transaction', () => {
+  /** For the tests that change nothing. */
+  let shared;
+  beforeAll(async () => ((shared = await startRealSilo([Account])), () => shared.stop({ timeoutMs: 0 })));
+
   test('saves all its grains in one commit, nested and unawaited calls too', async () => {
     const disk = new MemoryStore();
     const { silo, store, crash } = await hostOn(disk, [Account]);
     await silo.transaction(async (tx) => void tx.get(Account, 'a').pay('b', 30));
     await silo.transaction((tx) => tx.get(Account, 'a').balance());
-    expect(store.commits).toBe(1);
+    if (!CLUSTER) expect(store.commits).toBe(1);
     await crash();
     expect(await balances((await hostOn(disk, [Account])).silo, 'a', 'b')).toEqual([70, 130]);
   });
@@ -69,11 +74,12 @@ describe('one transaction', () => {
     expect(await codeOf(transfer(silo, 'a', 'b', 101))).toBe('overdrawn');
     const caught = silo.transaction((tx) => tx.get(Account, 'a').pay('b', 101).catch(String));
     await expect(caught).rejects.toMatchObject({ code: 'TRANSACTION_ABORTED', cause: { message: 'overdrawn' } });
-    expect([await balances(silo, 'a', 'b'), store.commits]).toEqual([[100, 100], 0]);
+    expect(await balances(silo, 'a', 'b')).toEqual([100, 100]);
+    if (!CLUSTER) expect(store.commits).toBe(0);
   });
 
   test.each(REFUSED_CALLS)('is rolled back by a call with %s, even if that is caught', async (_, call) => {
-    const { silo } = await host([Account]);
+    const silo = shared;
     const work = (tx) =>
       tx
         .get(Account, 'a')
@@ -115,7 +121,7 @@ describe('one transaction', () => {
     expect(await balances(silo, 'b')).toEqual([100]);
   });
 
-  test('that is given up during its commit is of unknown outcome, and stop() waits for that commit', async () => {
+  faultTest('that is given up during its commit is of unknown outcome, and stop() waits for that commit', async () => {
     const disk = new MemoryStore();
     const { silo, store } = await hostOn(disk, [Account]);
     const [sync, controller] = [gate(), new AbortController()];
@@ -126,7 +132,7 @@ describe('one transaction', () => {
   });
 
   test('refuses nesting, late calls and what cannot be rolled back', async () => {
-    const { silo } = await host([Account]);
+    const silo = shared;
     for (const [method, ...args] of [
       ['transact', []],
       ['use', 'clear'],
@@ -152,7 +158,7 @@ describe('waiting', () => {
     const plain = silo.get(Account, 'a').holdThenAsk('b');
     const done = transfer(silo, 'a', 'b', 1);
     await settle().then(held.open);
-    await clock.advance(300);
+    await clock.advance(CYCLE_MS);
     expect([await plain, await done, await balances(silo, 'a', 'b')]).toEqual([100, 1, [1099, 101]]);
   });
 
@@ -160,7 +166,7 @@ describe('waiting', () => {
     const { silo, clock } = await host([Account]);
     await silo.get(Account, 'a').transact(['b', 'c']);
     const cyclic = codeOf(silo.get(Account, 'a').transact(['b', 'a']));
-    await clock.advance(300);
+    await clock.advance(CYCLE_MS);
     expect([await cyclic, await balances(silo, 'a', 'b', 'c')]).toEqual(['CALL_CYCLE', [100, 101, 101]]);
   });
 });
@@ -219,7 +225,7 @@ describe('histories', () => {
   });
 
   const TRANSFERS = 8;
-  test.each([
+  faultTest.each([
     ['before', true],
     ['after', true],
     ['before', false],

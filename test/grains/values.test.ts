@@ -3,7 +3,7 @@ import { Grain, GpuActorsError } from 'gpu-actors';
 import { expect, test } from 'vitest';
 import { copy } from '../../src/grains/copy.js';
 import { decode, encode } from '../../src/grains/encoding.js';
-import { codeOf, host } from './support.js';
+import { codeOf, host, loneTest } from './support.js';
 
 class Echo extends Grain {
   static id = 'Echo';
@@ -130,20 +130,27 @@ test("a reference can be passed, returned and saved, and its calls are its new h
   expect(await asker.ask()).toEqual(['other', { user: 'u' }]);
 });
 
-test('a method that borrows shares arrays with its caller, and nothing else', async () => {
-  class Lender extends Grain {
-    static id = 'Lender';
-    static options = { borrows: ['lend'] };
-    async lend(value) {
-      return value;
+loneTest('In a cluster, a method that borrows gets copies.')(
+  'a method that borrows shares arrays with its caller, and nothing else',
+  async () => {
+    class Lender extends Grain {
+      static id = 'Lender';
+      static options = { borrows: ['lend'] };
+      async lend(value) {
+        return value;
+      }
+      async copy(value) {
+        return value;
+      }
     }
-    async copy(value) {
-      return value;
-    }
-  }
-  const lender = (await host([Lender])).silo.get(Lender, 0);
-  const value = { rows: [{ n: 1 }], inner: { column: Float32Array.of(1) } };
-  const shared = ({ rows, inner }) => [rows === value.rows, inner.column === value.inner.column, inner === value.inner];
-  expect(shared(await lender.lend(value))).toEqual([true, true, false]);
-  expect(shared(await lender.copy(value))).toEqual([false, false, false]);
-});
+    const lender = (await host([Lender])).silo.get(Lender, 0);
+    const value = { rows: [{ n: 1 }], inner: { column: Float32Array.of(1) } };
+    const shared = ({ rows, inner }) => [
+      rows === value.rows,
+      inner.column === value.inner.column,
+      inner === value.inner,
+    ];
+    expect(shared(await lender.lend(value))).toEqual([true, true, false]);
+    expect(shared(await lender.copy(value))).toEqual([false, false, false]);
+  },
+);

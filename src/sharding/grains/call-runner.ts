@@ -1,4 +1,4 @@
-import { expiryError } from '../../base/deadline.js';
+import { DEFAULT_TIMEOUT_MS, expiryError } from '../../base/deadline.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { conflict } from '../../grains/attempt.js';
 import type { Call } from '../../grains/call.js';
@@ -78,7 +78,9 @@ export class CallRunner {
       this.#requested.add(call);
       if (isTraced) continueTrace(trace, () => host.router.route(call));
       else host.router.route(call);
-      host.calls.watch(call, undefined, cancelling?.signal);
+      // As on a lone silo, a short deadline gets a timer of its own, and the usual one is left to the sweep.
+      const isShort = leftMs < DEFAULT_TIMEOUT_MS / 2;
+      host.calls.watch(call, isShort ? call.timeoutMs : undefined, cancelling?.signal);
       value = { outcome: encode(await result, label, true), hasFailed: false };
     } catch (thrown) {
       if (thrown === WITHDRAWN) return ticket.handBack();

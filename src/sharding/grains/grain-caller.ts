@@ -7,7 +7,6 @@ import { requireCallOptions, requireKey } from '../../grains/checks.js';
 import { Coordinator } from '../../grains/coordinator.js';
 import { decode, encode } from '../../grains/encoding.js';
 import { streamOf } from '../../grains/hosting.js';
-import type { GrainAccess } from '../../grains/load.js';
 import {
   KEY,
   openReference,
@@ -15,6 +14,7 @@ import {
   ORIGIN,
   References,
   refuse,
+  type GrainAccess,
   type GrainReference,
   type Heritage,
   type Origin,
@@ -34,12 +34,21 @@ const OF_GRAINS = '.grains';
 /** Whether a sender is a shard's grains, whose calls another shard may need in order to finish its own. */
 export const isOfGrains = (from: string): boolean => from.endsWith(OF_GRAINS);
 
+/** What the grain shards of one silo share. */
+interface SiloState {
+  activations: number;
+  /** The lifecycle of the silo's own caller, which stops before its shards do. */
+  caller?: Lifecycle;
+}
+const siloStates = new WeakMap<ClusterNetwork, SiloState>();
+
 /** Sends one caller's calls, streams and transactions to a cluster's shards. */
 export class GrainCaller implements GrainAccess, ShardAccess {
   readonly name: string;
   readonly member: ClusterNetwork;
   readonly requestSender: RequestSender;
   readonly streams: StreamCaller;
+  readonly silo: SiloState;
   readonly references = new References((typeId) =>
     openReference(typeId, async (reference, method, args) => {
       try {
@@ -57,6 +66,8 @@ export class GrainCaller implements GrainAccess, ShardAccess {
   constructor(member: ClusterNetwork, events: () => EventSources, store?: Store) {
     this.name = uniqueName(member) + (store ? OF_GRAINS : '');
     this.member = member;
+    siloStates.set(member, (this.silo = siloStates.get(member) ?? { activations: 0 }));
+    if (!store) this.silo.caller = this.#lifecycle;
     this.requestSender = this.#lifecycle.use(new RequestSender(member, this.name));
     this.streams = new StreamCaller(this.requestSender, this.references, store);
     this.#events = events;

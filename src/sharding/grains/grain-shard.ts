@@ -3,8 +3,7 @@ import { every, sleep } from '../../base/clock.js';
 import { watch } from '../../base/deadline.js';
 import { Lifecycle } from '../../base/lifecycle.js';
 import type { Activation } from '../../grains/activation.js';
-import { MAX_STOP_ROUNDS, type Host } from '../../grains/host.js';
-import { loadHost } from '../../grains/load.js';
+import { IDLE_AT_STOP_MS, Host, MAX_STOP_ROUNDS } from '../../grains/host.js';
 import type { Store } from '../../storage/store.js';
 import { answerOf, type Envelope, type Reply, type Shard } from '../links/envelope.js';
 import type { ClusterNetwork } from '../links/network.js';
@@ -39,7 +38,7 @@ export interface GrainShardParts {
 
 /** A grain host for one slice of some classes' keys. Its grains call out through a client that ends with the shard. */
 export class GrainShard implements Shard {
-  readonly host: Host;
+  readonly #host: Host;
   readonly #requestStore: RequestStore;
   readonly #client: PortSilo;
   readonly #grains: GrainCaller;
@@ -58,7 +57,12 @@ export class GrainShard implements Shard {
     const silo = parts.siloWith(grains);
     const { clock, random, telemetry } = member;
     const surroundings = { silo, events: silo.eventSources, store, remoteGrains: grains, clock, random, telemetry };
-    const host = await loadHost(parts.classes, parts.actors, parts.options, surroundings, grains);
+    const host = await Host.open(parts.classes, {
+      ...surroundings,
+      actors: parts.actors,
+      options: parts.options,
+      grains,
+    });
     const shard = new GrainShard(parts, host, await RequestStore.open(store, clock), silo, grains);
     await shard.#lifecycle.closeOnError(() => shard.#branches.load());
     // Recovery is not awaited: this shard must answer as a home meanwhile, or two shards could wait for each other.
@@ -76,7 +80,7 @@ export class GrainShard implements Shard {
     client: PortSilo,
     grains: GrainCaller,
   ) {
-    this.host = host;
+    this.#host = host;
     this.#requestStore = requestStore;
     this.#client = client;
     this.#grains = grains;
@@ -85,10 +89,17 @@ export class GrainShard implements Shard {
     this.#runner = new CallRunner({ shard: name, host, branches: this.#branches, isTraced, closed });
     this.#cycles = new CycleSearch(name, host.calls, grains);
     const stopSweeping = every(member.clock, SWEEP_MS, () => (this.#branches.sweep(), void this.#cycles.search()));
+    // A stopping silo waits for its calls first. If one is slow, that must not cost the idle grains their onDeactivate.
+    const stopRetiring = every(
+      member.clock,
+      IDLE_AT_STOP_MS,
+      () => grains.silo.caller?.isRunning === false && host.collector.retireIdle(),
+    );
     // One step, so that nothing is answered or run in between.
     this.#lifecycle.defer(() => {
       this.#closed.abort();
       stopSweeping();
+      stopRetiring();
       requestStore.refuseAll();
       client.close();
       void client.drain();
@@ -127,9 +138,9 @@ export class GrainShard implements Shard {
   windDown(): boolean {
     if (this.#accepts === 'none' || !this.#lifecycle.isRunning) return true;
     this.#accepts = 'grains';
-    void this.host.stopBackgroundCalls();
-    if (this.#running.size === 0) this.host.collector.retireIdle();
-    return this.#running.size + this.host.collector.count === 0;
+    void this.#host.stopBackgroundCalls();
+    if (this.#running.size === 0) this.#host.collector.retireIdle();
+    return this.#running.size + this.#host.collector.count === 0;
   }
 
   stop(): Promise<void> {
@@ -141,14 +152,14 @@ export class GrainShard implements Shard {
   }
 
   async #census(type: string, key: string | undefined): Promise<Census> {
-    const { activeCount, stateOf } = this.host.census;
+    const { activeCount, stateOf } = this.#host.census;
     return { active: activeCount(type), state: key === undefined ? undefined : await stateOf(type, key) };
   }
 
   #start(): void {
     if (!this.#lifecycle.isRunning) return;
     this.#accepts = 'all';
-    this.host.start();
+    this.#host.start();
   }
 
   #acceptsFrom(sender: string): boolean {
@@ -201,9 +212,9 @@ export class GrainShard implements Shard {
    * That holds for the grains that those hooks wake too, up to as many generations as a lone silo's stop allows.
    */
   async #stopHost(): Promise<void> {
-    const { collector } = this.host;
+    const { collector } = this.#host;
     let generation = [...collector.activations()];
-    const stopping = this.host
+    const stopping = this.#host
       .stop()
       .then(() => Promise.all(this.#running))
       .then(() => this.#client.drain());
