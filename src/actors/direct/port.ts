@@ -73,7 +73,8 @@ export class DirectPort implements ActorPort {
   allocateHost(byteLength: number): HostMemory {
     const block = this.#order.backend.allocateHost(byteLength);
     const free = (): void => this.#core.scheduler.after(() => block.free());
-    return { address: block.address, byteLength, bytes: block.bytes, free };
+    // A column is only copied, and reading the block's address would force it to be pinned on the event loop.
+    return { address: 0, byteLength, bytes: block.bytes, free };
   }
 
   stopHolding(): void {

@@ -233,6 +233,16 @@ describe.skipIf(ON_REAL_GPU)('on the simulated driver', () => {
     await vi.waitUntil(() => simulator.live.registrations === 1, { interval: 1 });
   });
 
+  test("a silo's column is made while the driver compiles, and is pinned afterwards", async () => {
+    const Echo = actor('Echo', { key: u32, state: {}, messages: { echo: { returns: u32 } } });
+    await using silo = await startSilo({ actors: [Echo.implement({ echo: ({ key }) => key })], device: 'cuda' });
+    const before = simulator.live.registrations;
+    let keys;
+    expect(await blockingCallsAtStartOf(() => (keys = silo.column(u32, 3)).set([4, 5, 6]))).toEqual([]);
+    await vi.waitUntil(() => simulator.live.registrations === before + 1, { interval: 1 });
+    expect([...(await silo.many(Echo, keys).echo()).values]).toEqual([4, 5, 6]);
+  });
+
   test('large host memory works at once, and is pinned on another thread while queues leave the driver alone', async () => {
     const backend = await open();
     const [queue, { address }] = [backend.createQueue(), backend.allocate(4)];
