@@ -9,7 +9,7 @@ import { columnOf } from '../../../engine/reference/values.js';
 import { upTo } from '../../../actors/fixtures.js';
 import { EXECUTOR } from '../../../support/opencl.js';
 import { briefly, bulkOutcomeOf, drain, outcomeOf, start, TINY } from '../../../support/silo.js';
-import { IS_FULL } from '../../../support/sizes.js';
+import { usualCases } from '../../../support/sizes.js';
 
 const KEYS = 400;
 const UNLUCKY = 13;
@@ -91,7 +91,7 @@ const SIZES = [
   ['the usual sizes', {}],
 ];
 
-describe.each(EXECUTOR === 'oclgrind' && !IS_FULL ? SIZES.slice(0, 1) : SIZES)(
+describe.each(usualCases(SIZES, (_, position) => EXECUTOR !== 'oclgrind' || position === 0))(
   `on ${EXECUTOR}, with %s`,
   (_, sizes) => {
     const reference = new ReferenceSilo();
