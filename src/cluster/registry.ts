@@ -5,7 +5,7 @@ import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { shardsOf, STREAMS, timeoutSignal, type ShardGroup, type TypeKind } from '../sharding/links/network.js';
 import { DurableLog } from '../sharding/store/durable-log.js';
 import type { LogService } from '../sharding/store/raw-log.js';
-import { decoded, writeOf } from '../storage/actors/values.js';
+import { decoded, writeOf } from '../storage/cbor.js';
 import { damaged } from '../storage/errors.js';
 import type { Environment } from './environment.js';
 import type { ListedType, SupportedType } from './members/supported-types.js';

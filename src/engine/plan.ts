@@ -128,13 +128,13 @@ const undoShapeOf = (words: number): StructShape =>
   structShape({ old: arrayOf(u64, words), word: arrayOf(u32, words), entry: arrayOf(u32, words) }, 'undo');
 const tooMany = (message: string): GpuActorsError => new GpuActorsError('LIMIT_EXCEEDED', message);
 
-/** Lays out the types. `fits` says whether the device has room for a dense type's slots. A durable silo gives `pasts`. */
+/** Lays out the types. `fits` says whether the device has room for a dense type's slots. A durable silo gives `histories`. */
 export function makePlan(
   behaviours: readonly Behaviour[],
   seed: number,
   limits: Limits,
   fits: (bytes: number) => boolean,
-  pasts?: readonly TypeHistory[],
+  histories?: readonly TypeHistory[],
 ): Plan {
   if (behaviours.length > MAX_TYPES)
     throw tooMany(`A silo hosts at most ${MAX_TYPES} types of actor. Spread them over several.`);
@@ -143,14 +143,14 @@ export function makePlan(
   }
   const types = behaviours.map(({ actor }, id) => {
     const count = actor.key.kind === 'scalar' ? actor.key.count : undefined;
-    const direct = planType(actor, id, seed, count, false, pasts?.[id]);
+    const direct = planType(actor, id, seed, count, false, histories?.[id]);
     const isDirect = count !== undefined && fits(count * (direct.slotBytes + DRAWS_BYTES));
-    return isDirect ? direct : planType(actor, id, seed, count, true, pasts?.[id]);
+    return isDirect ? direct : planType(actor, id, seed, count, true, histories?.[id]);
   });
   const methods: (Method | undefined)[] = [undefined];
   for (const type of types) methods.push(...planMethods(methods.length, type, behaviours[type.id]));
   for (const type of types) {
-    const [behaviour, outdated] = [behaviours[type.id], pasts?.[type.id].outdated];
+    const [behaviour, outdated] = [behaviours[type.id], histories?.[type.id].outdated];
     if (!outdated || !behaviour.upgrade) continue;
     const asMessage = { ...behaviour, handlers: [behaviour.upgrade], init: undefined };
     const [method] = planMethods(methods.length, type, asMessage, [upgradeMessageOf(outdated)]);
@@ -203,20 +203,20 @@ function planType(
   seed: number,
   denseCount: number | undefined,
   hashed: boolean,
-  past: TypeHistory | undefined,
+  history: TypeHistory | undefined,
 ): TypePlan {
   const key = layoutOf(actor.key);
   const keyBits = key.align === 8 ? arrayOf(u64) : arrayOf(u32, Math.ceil(key.bytes / 4));
   const { pages } = geometryOf(actor);
   // A durable slot puts the state first, so that only the key can lie among its leaves.
-  const fields = past
+  const fields = history
     ? { state: actor.state, life: u8, changed: u8, ...(pages > 0 && { pages: arrayOf(u8, pages) }) }
     : { life: u8, state: actor.state };
   const slot = structShape({ ...(hashed && { key: keyBits }), ...fields }, actor.name);
   const { bytes, leaves } = layoutOf(slot);
   const inPlace = staysInMemory(actor.state);
   // The undo log saves whole 8-byte words, which must not reach into a neighbour.
-  const slotBytes = roundUp(bytes, inPlace ? 8 : past ? 4 : 1);
+  const slotBytes = roundUp(bytes, inPlace ? 8 : history ? 4 : 1);
   return {
     id,
     actor,
@@ -230,8 +230,8 @@ function planType(
     outboxKeyOffset: roundUp(4, key.align),
     undo: inPlace ? undoShapeOf(slotBytes / 8) : undefined,
     seed: typeSeedOf(seed, actor.name),
-    tracking: past && trackingOf(actor, slot, slotBytes),
-    hasDrawn: past?.hasDrawn ?? false,
+    tracking: history && trackingOf(actor, slot, slotBytes),
+    hasDrawn: history?.hasDrawn ?? false,
   };
 }
 

@@ -41,8 +41,8 @@ function actorsOf({ types, tables, fields }) {
 test.each(['cpu', 'gpu'])('the kernels for a %s have room for the parameters of a silo at every limit', (kind) => {
   function bytesByKernel(sizes) {
     const behaviours = actorsOf(sizes).actors.map(behaviourOf);
-    const pasts = behaviours.map(() => ({ hasDrawn: true, isOutdated: false }));
-    const plan = makePlan(behaviours, 0, outlinePlan([]).limits, () => true, pasts);
+    const histories = behaviours.map(() => ({ hasDrawn: true, isOutdated: false }));
+    const plan = makePlan(behaviours, 0, outlinePlan([]).limits, () => true, histories);
     const programs = actorPrograms(analysePlan(plan), kind).filter(({ name }) => /^(silo|Hub\.spread)/.test(name));
     return programs.map(({ machine }) => parameterBytesOf(machine()));
   }

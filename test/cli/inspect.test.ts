@@ -75,7 +75,7 @@ test('stored names cannot steer a terminal', async () => {
   expect(cli(['inspect', folder]).stdout).toContain('\n\\u001b[2J\\u000a ');
 });
 
-test('a flipped bit is found, even one that changed no time of its file', async () => {
+test('a flipped bit is found, even in a file that a clean stop has stamped', async () => {
   const folder = storedFolder();
   const bytes = readFileSync(join(folder, 'data.mdb'));
   for (let at = 0; (at = bytes.indexOf('chunkRows', at)) >= 0;) bytes[at] ^= 1;

@@ -4,7 +4,7 @@ import { runInNewContext } from 'node:vm';
 import { startSilo } from 'gpu-actors';
 import { onTestFinished, test } from 'vitest';
 import { startWith } from '../../src/silo/start-direct.js';
-import { writeOf } from '../../src/storage/actors/values.js';
+import { writeOf } from '../../src/storage/cbor.js';
 import { systemClock } from '../../src/base/clock.js';
 import { MemoryStore } from '../../src/storage/memory-store.js';
 import { FORMAT_VERSION } from '../../src/storage/store.js';

@@ -8,7 +8,7 @@ import {
   type EventsHead,
   type EventsPosition,
 } from '../../storage/actors/stored-events.js';
-import { decoded, encoded, readValue, writeOf } from '../../storage/actors/values.js';
+import { decoded, encoded, readValue, writeOf } from '../../storage/cbor.js';
 import type { Sealed, Store } from '../../storage/store.js';
 import { eventColumns, type EventColumns } from '../event-feed.js';
 

@@ -4,7 +4,7 @@ import { typeName } from '../../schema/shape.js';
 import type { EventsChunk, EventsHead } from '../../storage/actors/stored-events.js';
 import { LOG_SETTINGS, TypeLog } from '../../storage/actors/type-log.js';
 import type { Description } from '../../storage/actors/upgrade.js';
-import { decoded } from '../../storage/actors/values.js';
+import { decoded } from '../../storage/cbor.js';
 import { damaged } from '../../storage/errors.js';
 import { entriesOf } from '../../storage/ranges.js';
 import type { Store } from '../../storage/store.js';

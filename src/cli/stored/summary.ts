@@ -1,7 +1,7 @@
 import { stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { GpuActorsError } from '../../base/errors.js';
-import { readValue } from '../../storage/actors/values.js';
+import { readValue } from '../../storage/cbor.js';
 import { damaged, incompatible } from '../../storage/errors.js';
 import { DATA_FILE } from '../../storage/lmdb/folder.js';
 import { prefixedStore } from '../../storage/prefixed-store.js';

@@ -1,7 +1,7 @@
 // Shards are upgraded one at a time, and cannot go back. So the upgrade is first tried on all of them, storing nothing.
 
 import { startCore, stopCore } from '../../actors/direct/core.js';
-import { readValue } from '../../storage/actors/values.js';
+import { readValue } from '../../storage/cbor.js';
 import type { Store } from '../../storage/store.js';
 import { NO_TELEMETRY } from '../../telemetry/telemetry.js';
 import { coreSettingOf, type ActorShardParts } from './actor-shard.js';

@@ -1,7 +1,7 @@
 // Claims and commits as messages of a shard's log: see docs/storage-format.md.
 
 import { GpuActorsError } from '../../base/errors.js';
-import { decoded, writeOf } from '../../storage/actors/values.js';
+import { decoded, writeOf } from '../../storage/cbor.js';
 import { damaged } from '../../storage/errors.js';
 import type { StoreKey, StoreWrite } from '../../storage/store.js';
 import type { DurableLog } from './durable-log.js';

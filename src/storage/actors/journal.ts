@@ -1,9 +1,10 @@
 import type { Clock } from '../../base/clock.js';
 import type { Engine } from '../../engine/engine.js';
-import type { TypeHistory, Plan, TypePlan } from '../../engine/plan.js';
+import type { Plan, TypeHistory, TypePlan } from '../../engine/plan.js';
 import { liveKeys } from '../../engine/query/select.js';
 import type { Behaviour } from '../../schema/actor.js';
 import { reviveShape } from '../../schema/revive.js';
+import { readValue, writeOf } from '../cbor.js';
 import { incompatible } from '../errors.js';
 import { MemoryStore } from '../memory-store.js';
 import { FORMAT_VERSION, type Sealed, type Store, type StoreWrite } from '../store.js';
@@ -14,7 +15,6 @@ import { removedEvents, StoredEvents } from './stored-events.js';
 import { StoredTables } from './stored-tables.js';
 import { LOG_SETTINGS, TypeLog, type LogSettings } from './type-log.js';
 import { converted, OldStates, runUpgrade, type Description } from './upgrade.js';
-import { readValue, writeOf } from './values.js';
 
 export interface JournalSettings extends LogSettings {
   /** Gives further writes, which have to be committed with the batches so far. */

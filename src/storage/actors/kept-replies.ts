@@ -1,6 +1,6 @@
 import type { Clock } from '../../base/clock.js';
+import { decoded, encoded } from '../cbor.js';
 import type { Sealed, Store, StoreKey, StoreWrite } from '../store.js';
-import { decoded, encoded } from './values.js';
 
 export const REPLY_LIFETIME_MS = 24 * 60 * 60 * 1000;
 const EXPIRY: StoreKey = ['actors', 'expiry'];

@@ -1,10 +1,10 @@
 import { hasDraws, HEADER } from '../../engine/changes/record.js';
 import type { Recorder } from '../../engine/changes/recorder.js';
 import { bytesOf } from '../../schema/storage.js';
+import { readValue, writeOf } from '../cbor.js';
 import { damaged, incompatible } from '../errors.js';
 import { deletionsOf, entriesOf } from '../ranges.js';
 import { FORMAT_VERSION, type Store, type StoreKey, type StoreWrite } from '../store.js';
-import { readValue, writeOf } from './values.js';
 
 export interface LogSettings {
   /** A log shorter than this is never worth a snapshot. */

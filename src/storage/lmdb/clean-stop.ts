@@ -1,28 +1,33 @@
-// Tells whether a data file is as a clean stop left it, so that a start need not read all of it to trust it.
+// Tells whether a data file has the very bytes that a clean stop left, which is quicker than checking its every page.
 
-import { readFile, stat, utimes, writeFile } from 'node:fs/promises';
+import { open, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { crc32 } from 'node:zlib';
 import { DATA_FILE } from './folder.js';
 
 const STAMP_FILE = 'stopped';
+/** A larger file gets no stamp, since reading it would hold up a stop. */
+export const MAX_STAMPED_BYTES = 256 << 20;
 
-/** Any write, truncation, copy or restore of the file changes one of these. */
-async function stampOf(folder: string): Promise<string> {
-  const { ino, size, mtimeNs, ctimeNs } = await stat(join(folder, DATA_FILE), { bigint: true });
-  return `${ino} ${size} ${mtimeNs} ${ctimeNs}\n`;
+/** The data file's size and CRC-32, or nothing if it is too large. */
+async function stampOf(folder: string): Promise<string | undefined> {
+  await using file = await open(join(folder, DATA_FILE));
+  const { size } = await file.stat();
+  if (size > MAX_STAMPED_BYTES) return undefined;
+  const buffer = Buffer.allocUnsafe(1 << 20);
+  let checksum = 0;
+  for (let bytes; (bytes = (await file.read(buffer)).bytesRead) > 0;)
+    checksum = crc32(buffer.subarray(0, bytes), checksum);
+  return `${size} ${checksum}\n`;
 }
 
-/** It never rejects: without a stamp, the next start only checks the whole file. */
-export async function recordCleanStop(folder: string): Promise<void> {
-  try {
-    const { atime, mtimeMs } = await stat(join(folder, DATA_FILE));
-    // File times are coarse, so a write that came very soon would otherwise leave them as they are.
-    await utimes(join(folder, DATA_FILE), atime, (mtimeMs - 1) / 1000);
-    await writeFile(join(folder, STAMP_FILE), await stampOf(folder));
-  } catch {
-    // The disk may be full, or the file another user's.
-  }
-}
+/** It never rejects, even on a full disk: without a stamp, the next start only checks the whole file. */
+export const recordCleanStop = (folder: string): Promise<unknown> =>
+  stampOf(folder)
+    .then((stamp) => writeFile(join(folder, STAMP_FILE), stamp ?? ''))
+    .catch(() => {});
 
-export const isAsStopped = async (folder: string): Promise<boolean> =>
-  (await readFile(join(folder, STAMP_FILE), 'latin1').catch(() => '')) === (await stampOf(folder));
+export async function isAsStopped(folder: string): Promise<boolean> {
+  const stamp = await readFile(join(folder, STAMP_FILE), 'latin1').catch(() => '');
+  return stamp !== '' && stamp === (await stampOf(folder));
+}

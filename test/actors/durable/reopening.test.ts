@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { actor, array, bool, dense, f32, f64, i64, startSilo, struct, text, u16, u32, u64, u8 } from 'gpu-actors';
-import { writeOf } from '../../../src/storage/actors/values.js';
+import { writeOf } from '../../../src/storage/cbor.js';
 import { Counter, counters, expectRejection, upTo } from '../fixtures.js';
 import { contentsOf, temporaryFolder } from '../../support/folder.js';
 import { start } from '../../support/silo.js';

@@ -1,7 +1,7 @@
 // The values that format 1 stores as CBOR. All others are encoded by base/codec.ts.
 
 import { Encoder } from 'cbor-x';
-import type { Store, StoreKey, StoreWrite } from '../store.js';
+import type { Store, StoreKey, StoreWrite } from './store.js';
 
 /** Plain CBOR, which any decoder reads. */
 const cbor = new Encoder({ useRecords: false, tagUint8Array: false, variableMapSize: true });
