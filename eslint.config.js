@@ -13,7 +13,14 @@ const LAYERS = [
   'kernels',
   'engine',
   'storage',
-  '{log,actors,grains,sharding,cluster,service,silo,dashboard}',
+  'log',
+  'actors',
+  'grains',
+  'sharding',
+  'cluster',
+  'service',
+  'silo',
+  'dashboard',
   'cli',
 ];
 
@@ -37,7 +44,7 @@ const extrasRules = {
 };
 
 const layerRules = LAYERS.map((layer, position) => {
-  const later = [...LAYERS.slice(position + 1).flatMap((each) => each.match(/\w+/g)), 'extras', 'index\\.js'];
+  const later = [...LAYERS.slice(position + 1), 'extras', 'index\\.js'];
   const forbidden = `^(gpu-actors|(\\.\\.\\u002F)+(${later.join('|')})(\\u002F|$))`;
   const message = `The ${layer} layer may import only from: ${LAYERS.slice(0, position + 1).join(', ')}.`;
   return {
@@ -48,6 +55,32 @@ const layerRules = LAYERS.map((layer, position) => {
     },
   };
 });
+
+/** A cluster's failure replays from a seed only if these layers take all time and chance from what they are given. */
+const message = 'Use the injected Clock or Random.';
+const replayRules = {
+  files: ['src/{storage,log,actors,grains,sharding,cluster}/**'],
+  // The first is the real network, and the second only feeds a metric.
+  ignores: ['src/cluster/nats/**', 'src/storage/timed-store.ts'],
+  rules: {
+    'no-restricted-globals': [
+      'error',
+      ...['setTimeout', 'setInterval', 'setImmediate', 'performance', 'crypto'].map((name) => ({ name, message })),
+    ],
+    'no-restricted-properties': [
+      'error',
+      ...['Date.now', 'Math.random', 'AbortSignal.timeout', 'process.hrtime'].map((name) => {
+        const [object, property] = name.split('.');
+        return { object, property, message };
+      }),
+    ],
+    '@typescript-eslint/no-restricted-imports': [
+      'error',
+      ...['node:timers', 'node:timers/promises', 'node:perf_hooks'].map((name) => ({ name, message })),
+      { name: 'node:crypto', importNames: ['randomBytes', 'randomInt', 'randomUUID'], message },
+    ],
+  },
+};
 
 export default defineConfig(
   { ignores: ['dist', '.tools', '.cache', '.scratch', 'coverage'] },
@@ -70,4 +103,5 @@ export default defineConfig(
   },
   layerRules,
   extrasRules,
+  replayRules,
 );

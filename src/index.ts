@@ -19,7 +19,7 @@ export { testTurn, type TestTurnValues } from './schema/test-turn.js';
 export type { CallOptions } from './base/deadline.js';
 export type { ActorCallOptions, ActorRef, AllRef, BulkRef, DeadLetter, Replies } from './actors/types.js';
 export type { FilterOptions, QueriedActor, ScanOptions, TopOptions, Where } from './actors/query-types.js';
-export type { Ranked, Scanned } from './actors/query-types.js';
+export type { Amount, BigAmount, Ranked, Scanned } from './actors/query-types.js';
 
 // Grains and streams
 export { Grain } from './grains/types.js';

@@ -39,8 +39,8 @@ export interface Ranked<C extends Contract, Values, F extends keyof C['state'] =
 }
 
 /** A boolean counts as 0 or 1. */
-type Amount<C extends Contract> = (actor: QueriedActor<C>) => number | boolean;
-type BigAmount<C extends Contract> = (actor: QueriedActor<C>) => bigint;
+export type Amount<C extends Contract> = (actor: QueriedActor<C>) => number | boolean;
+export type BigAmount<C extends Contract> = (actor: QueriedActor<C>) => bigint;
 
 /** Questions about all the actors of a type that exist. Each runs on the device, in order with calls. */
 export interface Queries {

@@ -1,8 +1,8 @@
 // Where a silo with no storage keeps what its calls with idempotency keys came to.
 
 import { createHash } from 'node:crypto';
-import { deserialize, serialize } from 'node:v8';
 import type { Clock } from '../base/clock.js';
+import { decodeValue, encodeValue } from '../base/codec.js';
 import { describe } from '../base/describe.js';
 import { GpuActorsError } from '../base/errors.js';
 import { RecordMap } from '../engine/store/record-map.js';
@@ -54,9 +54,8 @@ export class RecentReplies implements ReplyStore {
           'newer ones. Do not repeat it. Read the state instead, or use `storage`, which keeps every reply.',
       );
     // The reply's arrays are views of what it is read from.
-    const [call, form, parts, errors, failedSends, rejection] = deserialize(
-      Buffer.from(block.subarray(offset + 4, offset + 4 + block.readUInt32LE(offset))),
-    );
+    const bytes = Buffer.from(block.subarray(offset + 4, offset + 4 + block.readUInt32LE(offset)));
+    const [call, form, parts, errors, failedSends, rejection] = decodeValue<never[]>(bytes);
     return { call, form, parts, errors, failedSends, rejection };
   }
 
@@ -72,7 +71,7 @@ export class RecentReplies implements ReplyStore {
 
   set(key: string, { call, form, parts, errors, failedSends, rejection }: KeptReply): void {
     const records = digestOf(key);
-    const extras = this.#append(serialize([call, form, parts, errors, failedSends, rejection]));
+    const extras = this.#append(encodeValue([call, form, parts, errors, failedSends, rejection]));
     const known = this.#placeOf(records);
     if (known) return known.set(extras);
     const nowMs = this.#clock.monotonicMs();

@@ -19,7 +19,8 @@ import { findingsOf, resultOf } from '../../src/actors/queries.js';
 import { systemClock } from '../../src/base/clock.js';
 import { QueryPass } from '../../src/engine/query/query-pass.js';
 import { ENGINE_DEVICES } from '../support/devices.js';
-import { IS_FULL, thinned } from '../support/sizes.js';
+import { leaveOut } from '../support/left-out.js';
+import { IS_FULL, ONLY_IN_FULL, thinned } from '../support/sizes.js';
 
 const sample = (arbitrary, numRuns, seed = 1) => fc.sample(fc.noBias(arbitrary), { seed, numRuns });
 const ascending = (a, b) => (a < b ? -1 : a > b ? 1 : 0);
@@ -289,7 +290,7 @@ describe.each(ENGINE_DEVICES)('on %s', (device) => {
   });
 
   // This builds dozens of programs, and what it tests lies above the back ends.
-  const unlessSlow = test.skipIf(device === 'opencl' && !IS_FULL);
+  const unlessSlow = device === 'opencl' && !IS_FULL ? (name) => leaveOut(name, ONLY_IN_FULL) : test;
 
   unlessSlow('captured values are read at the call, and old programs are released', async () => {
     const { silo, Type, backend } = await populate(device, { key: u32, state: { value: u8 } }, numbered([10, 20, 30]));
