@@ -1,5 +1,5 @@
 import { deserialize, serialize } from 'node:v8';
-import { entriesUnder } from '../../grains/upkeep.js';
+import { entriesOf, SMALL_ENTRIES } from '../../storage/ranges.js';
 import type { Store, StoreKey, StoreWrite } from '../../storage/store.js';
 
 /** The writes for a store's next commit, if there is a store. Values are serialised only then, so each is written once. */
@@ -31,6 +31,6 @@ export async function* storedUnder<Rest extends StoreKey, T>(
   prefix: StoreKey,
 ): AsyncGenerator<[Rest, T]> {
   if (!store) return;
-  for await (const { key, value } of entriesUnder(store, prefix))
+  for await (const { key, value } of entriesOf(store, prefix, SMALL_ENTRIES))
     yield [key.slice(prefix.length) as unknown as Rest, deserialize(value) as T];
 }
