@@ -4,7 +4,8 @@ import '../base/disposal.js';
 
 export { determinant, lu, type Factorization } from './lu.js';
 export { transpose, type Matrix } from './matrix.js';
-export { multiply } from './multiply.js';
-export { prefixSum, reduce } from './reduce.js';
+export { multiply, type MultiplyOptions } from './multiply.js';
+export type { Operand, OutputOptions } from './operand-types.js';
+export { prefixSum, reduce, type PrefixSumOptions, type Reduction } from './reduce.js';
 export { sort } from './sort.js';
 export { add, scale } from './vector.js';
