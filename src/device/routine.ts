@@ -7,6 +7,8 @@ import { hasLaneState } from '../compiler/passes/lane-arrays.js';
 import { Captures } from '../compiler/source/closure.js';
 import { layoutOf } from '../schema/layout.js';
 import { defineShape, isAtom, structShape, type ArrayShape, type Shape } from '../schema/shape.js';
+import { u32, u64, u8, type Type, type Value } from '../schema/types.js';
+import type { View } from '../schema/value-types.js';
 import type { AnyBackend, Backend, LaunchArguments, Program } from './backend.js';
 
 /** An array argument: the address of each of its leaves, or of its only one. */
@@ -14,8 +16,10 @@ export type ArrayArgument =
   number | readonly number[] | { readonly addresses: readonly number[]; readonly length: number };
 
 /** The type of an array parameter whose length the kernel does not need. */
-export const pointerTo = (of: unknown): ArrayShape =>
+export const pointerTo = <T>(of: T): ArrayShape & Type<View<Value<T>>> =>
   defineShape({ kind: 'array', of: of as Shape, length: 2 ** 31 - 1 });
+
+export const [BYTES, WORDS, LONG_WORDS] = [pointerTo(u8), pointerTo(u32), pointerTo(u64)];
 
 /** A kernel as the compiler's front end gives it. */
 interface Translated {
@@ -66,7 +70,7 @@ export class Routine {
   }
 
   /** A copy that shares the code, and is loaded and unloaded apart from this one. */
-  twin(): Routine {
+  clone(): Routine {
     return new Routine(this);
   }
 

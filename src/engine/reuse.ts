@@ -42,7 +42,7 @@ export class LoadedRoutines {
   }
 
   copyOf(shared: Routine): Routine {
-    if (!this.#copies.has(shared)) this.#copies.set(shared, shared.twin());
+    if (!this.#copies.has(shared)) this.#copies.set(shared, shared.clone());
     return this.#copies.get(shared)!;
   }
 
