@@ -170,15 +170,15 @@ export class BatchRunner {
     }
   }
 
-  async runMessages({ records, spent, now, isDropped, isAbandoned }: IncomingMessages): Promise<number> {
+  async runMessages({ records, usage, now, isDropped, isAbandoned }: IncomingMessages): Promise<number> {
     const { outboxes } = this.#context;
     await this.executor.calls.pause();
     outboxes.beginBatch();
     try {
       await outboxes.accept(records);
-      Object.assign(outboxes.state, spent, { status: STATUS.betweenRounds });
+      Object.assign(outboxes.state, usage, { status: STATUS.betweenRounds });
       // The shards that sent these messages have counted them already.
-      const counted = { rounds: spent.rounds, sends: spent.sends + outboxes.state.posted };
+      const counted = { rounds: usage.rounds, sends: usage.sends + outboxes.state.posted };
       const watch = this.#watch(isAbandoned);
       if (isDropped) watch.cutOff.abort();
       return await this.#runRounds(now, watch, undefined, counted);

@@ -61,13 +61,13 @@ export interface BatchUsage {
 /** Sends a shard's messages to the shards that own their keys. Every round passes through it before it runs. */
 export interface MessageRouter {
   /** Takes out the records for other shards, moves the rest to the front, and gives the size of the rest in bytes. */
-  route(format: RecordFormat<Method>, records: Uint8Array, spent: BatchUsage): number;
+  route(format: RecordFormat<Method>, records: Uint8Array, usage: BatchUsage): number;
 }
 
 export interface IncomingMessages {
   readonly records: Uint8Array;
   /** What the batch had used before these messages. */
-  readonly spent: BatchUsage;
+  readonly usage: BatchUsage;
   readonly now: number;
   /** If set, the messages do not run, and all become dead letters. */
   readonly isDropped: boolean;

@@ -112,17 +112,17 @@ export class Rounds {
       outcome.excess ??= error;
       await this.#reportDead(outboxes.messageAddress('next', count), state.posted - count, error, outcome);
     }
-    const spent = { rounds: state.rounds + 1, sends: state.sends + count };
-    const staying = this.#context.router && count > 0 ? await this.#route(count, spent) : count;
-    Object.assign(state, { side: 1 - state.side, cursor: 0, count: staying, posted: 0, ...spent });
+    const usage = { rounds: state.rounds + 1, sends: state.sends + count };
+    const staying = this.#context.router && count > 0 ? await this.#route(count, usage) : count;
+    Object.assign(state, { side: 1 - state.side, cursor: 0, count: staying, posted: 0, ...usage });
     return staying > 0;
   }
 
-  async #route(count: number, spent: BatchUsage): Promise<number> {
+  async #route(count: number, usage: BatchUsage): Promise<number> {
     const { outboxes, device, analysis, router } = this.#context;
     const address = outboxes.messageAddress('next', 0);
     const records = await device.read(address, count * analysis.messages.stride);
-    const bytes = router!.route(analysis.messages, records, spent);
+    const bytes = router!.route(analysis.messages, records, usage);
     if (bytes > 0 && bytes < records.length) await device.write(address, records.subarray(0, bytes));
     return bytes / analysis.messages.stride;
   }

@@ -268,9 +268,9 @@ export class ActorShard implements Shard {
           format,
           (signature) => refused++ < KEPT_DEAD_LETTERS && this.#refuse(signature),
         );
-        const spent = { rounds: greatest('rounds'), sends: (this.#router.sends = this.#outbox.sendsOf(batch.name)) };
+        const usage = { rounds: greatest('rounds'), sends: (this.#router.sends = this.#outbox.sendsOf(batch.name)) };
         const isDropped = crossings > SURE_HOPS && isAbandoned();
-        return this.core.engine.runMessages({ records, spent, now: batch.now, isDropped, isAbandoned });
+        return this.core.engine.runMessages({ records, usage, now: batch.now, isDropped, isAbandoned });
       }),
     ) as Answer<number>;
     const entries = deliveries.map(({ entry }) => entry);

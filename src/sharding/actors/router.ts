@@ -23,7 +23,7 @@ export class ShardRouter implements MessageRouter {
     this.#groupOf = groupOf;
   }
 
-  route(format: RecordFormat<Method>, records: Uint8Array, spent: BatchUsage): number {
+  route(format: RecordFormat<Method>, records: Uint8Array, usage: BatchUsage): number {
     if (!this.#routes.has(format)) this.#routes.set(format, routesOf(format, this.#groupOf));
     const { shards, byTag, subjects } = this.#routes.get(format)!;
     const { stride } = format;
@@ -51,9 +51,9 @@ export class ShardRouter implements MessageRouter {
       if (target === home || counts[target] === 0) return;
       const parts = this.#leaving.get(shard)?.parts ?? [];
       parts.push(new Uint8Array(outputs[target].buffer));
-      this.#leaving.set(shard, { rounds: spent.rounds - 1, subjects, stride, parts });
+      this.#leaving.set(shard, { rounds: usage.rounds - 1, subjects, stride, parts });
     });
-    this.sends = spent.sends;
+    this.sends = usage.sends;
     return home < 0 ? 0 : counts[home] * stride;
   }
 
