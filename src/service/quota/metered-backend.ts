@@ -5,25 +5,34 @@ import type { Meter } from './meter.js';
 const PROGRAM_BYTES = 16 << 10;
 const MIN_BLOCK_BYTES = 64;
 
+type End = 'free' | 'release';
+
 /** Charges all that a backend hands out to a meter, whether a pool, an engine or a kernel asks for it. */
 export function meterBackend(backend: AnyBackend, meter: Meter): AnyBackend {
   const refunds = new Set<() => void>();
   // One kind of allocation may call another, which must not be charged again.
   let isCharging = false;
 
-  function charged<T extends Memory | Program>(byteLength: number, end: keyof T, make: () => T): T {
+  /** Charges for what `make` gives, until its `end` method is called. A promise is charged for while it is awaited. */
+  function charged<T extends Memory | Program | Promise<Memory>>(bytes: number, end: End, make: () => T): T {
     if (isCharging) return make();
-    const refund = (): void => void (refunds.delete(refund) && meter.returnMemory(byteLength));
-    meter.takeMemory(byteLength);
+    const refund = (): void => void (refunds.delete(refund) && meter.returnMemory(bytes));
+    meter.takeMemory(bytes);
     refunds.add(refund);
+    const refundAtEnd = (made: object): object => {
+      const release = (made as Record<End, () => void>)[end].bind(made);
+      return Object.assign(made, { [end]: () => (refund(), release()) });
+    };
+    const fail = (error: unknown): never => {
+      refund();
+      throw error;
+    };
     isCharging = true;
     try {
       const made = make();
-      const release = (made[end] as () => void).bind(made);
-      return Object.assign(made, { [end]: () => (refund(), release()) });
+      return (made instanceof Promise ? made.then(refundAtEnd, fail) : refundAtEnd(made)) as T;
     } catch (error) {
-      refund();
-      throw error;
+      return fail(error);
     } finally {
       isCharging = false;
     }
@@ -36,8 +45,9 @@ export function meterBackend(backend: AnyBackend, meter: Meter): AnyBackend {
       charged<Memory>(Math.max(MIN_BLOCK_BYTES, byteLength), 'free', () => allocate(byteLength));
     Object.assign(backend, { [name]: metered });
   }
-  // Removing this makes callers use the metered methods above.
-  backend.allocateInBackground = undefined;
+  const inBackground = backend.allocateInBackground?.bind(backend);
+  if (inBackground)
+    backend.allocateInBackground = async (kind, bytes) => charged(bytes, 'free', () => inBackground(kind, bytes));
   backend.meterReserves?.((byteLength) => meter.takeReserve(byteLength));
   const [load, close] = [backend.load.bind(backend), backend.close.bind(backend)];
   backend.load = (kernel) => charged(PROGRAM_BYTES + kernel.constants.length, 'release', () => load(kernel));
