@@ -1,5 +1,6 @@
 import { Command } from 'commander';
-import { inUnits, print, table } from './output.js';
+import { formatBytes } from '../dashboard/format.js';
+import { print, table } from './output.js';
 import type { Summary } from './stored/summary.js';
 
 export const inspectCommand = new Command('inspect')
@@ -16,7 +17,7 @@ function linesOf({ folder, format, fileBytes, shards, keptReplies, actors, grain
     rows.length > 0 ? ['', ...table([head, ...rows])] : [];
   return [
     `${folder} is intact.`,
-    `Format: ${format}. Size: ${inUnits(fileBytes)}. Shards: ${shards}. Replies kept for retries: ${keptReplies}.`,
+    `Format: ${format}. Size: ${formatBytes(fileBytes)}. Shards: ${shards}. Replies kept for retries: ${keptReplies}.`,
     ...section(
       ['ACTOR', 'VERSION', 'COUNT', 'RECORDS', 'LOG', 'KEY', 'STATE'],
       actors.map((each) => [
@@ -24,7 +25,7 @@ function linesOf({ folder, format, fileBytes, shards, keptReplies, actors, grain
         each.version,
         each.count,
         each.records,
-        inUnits(each.logBytes),
+        formatBytes(each.logBytes),
         each.key,
         each.state,
       ]),
@@ -41,7 +42,7 @@ function linesOf({ folder, format, fileBytes, shards, keptReplies, actors, grain
     ),
     ...section(
       ['GRAIN', 'SAVED', 'SIZE', 'REMINDERS'],
-      grains.map(({ name, saved, bytes, reminders }) => [name, saved, inUnits(bytes), reminders]),
+      grains.map(({ name, saved, bytes, reminders }) => [name, saved, formatBytes(bytes), reminders]),
     ),
     ...section(
       ['STREAM', 'KEPT', 'SUBSCRIBERS', 'CONSUMERS'],

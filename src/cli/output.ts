@@ -1,7 +1,5 @@
 // What the commands print, as text or as JSON.
 
-export { formatBytes as inUnits } from '../dashboard/format.js';
-
 /** The exit codes for a failure, and for a command line that cannot be parsed. */
 export const EXIT = { failed: 1, misused: 2 };
 
