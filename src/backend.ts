@@ -3,13 +3,18 @@ import './base/disposal.js';
 
 export type {
   Address,
+  AtomicOp,
+  Immediate,
   Instruction,
   MachineFunction,
   MachineKernel,
   MachineOp,
   MachineType,
+  NumericType,
   Operand,
   Register,
+  Space,
+  Visibility,
 } from './compiler/ir/machine.js';
 export type {
   AnyBackend,
@@ -18,6 +23,7 @@ export type {
   CloseOptions,
   CpuBackend,
   DeviceFile,
+  Extent,
   GpuBackend,
   GpuQueue,
   HostMemory,

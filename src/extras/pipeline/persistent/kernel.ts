@@ -23,7 +23,8 @@ export interface ContractOf<S extends Signature> {
 /** A declared persistent kernel. List it among a silo's `actors`. */
 export type PersistentKernel<S extends Signature> = Implementation<ContractOf<S>>;
 
-type Step<S extends Signature> = Pick<Turn<ContractOf<S>>, 'state' | 'now' | 'random'>;
+/** What `step` and `init` are given. */
+export type Step<S extends Signature> = Pick<Turn<ContractOf<S>>, 'state' | 'now' | 'random'>;
 
 /**
  * Declares a kernel that keeps state from one input to the next. `step` is written as an actor's handler is.
