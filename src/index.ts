@@ -14,7 +14,7 @@ export { sizeOf, toColumn, toRows } from './device/records.js';
 // Actors
 export { actor } from './schema/actor.js';
 export type { Actor, Contract, Implementation, ImplementOptions } from './schema/actor-types.js';
-export type { Handlers, ReadonlyTurn, Turn } from './schema/actor-types.js';
+export type { Handlers, ReadonlyTurn, StoredState, Turn } from './schema/actor-types.js';
 export { testTurn, type TestTurnValues } from './schema/test-turn.js';
 export type { CallOptions } from './base/deadline.js';
 export type { ActorCallOptions, ActorRef, AllRef, BulkRef, DeadLetter, Replies } from './actors/types.js';
@@ -25,8 +25,9 @@ export type { Amount, BigAmount, Ranked, Scanned } from './actors/query-types.js
 export { Grain } from './grains/types.js';
 export type { GrainClass, GrainContext, GrainKey, GrainOptions, GrainRef, Schedule } from './grains/types.js';
 export type { CallFilter, GrainCall, GrainCallOptions, RequestContext, Transaction } from './grains/types.js';
+export type { GrainSiloOptions, Hosted } from './grains/types.js';
 export type { EventBatch, Gathered, Stream, StreamSource, Subscription } from './grains/streams/types.js';
-export type { GatherOptions, ReadOptions } from './grains/streams/types.js';
+export type { GatherOptions, PublishOptions, ReadOptions } from './grains/streams/types.js';
 
 // Silos and clusters
 export { startSilo } from './start-silo.js';

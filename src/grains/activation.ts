@@ -41,7 +41,7 @@ export interface ActivationMailbox extends GrainAddress {
   readonly length: number;
   readonly hasCallers: boolean;
   /** The transaction that has locked the grain. */
-  readonly holder: { releaseIfOver(mailbox: ActivationMailbox): void } | undefined;
+  readonly lockedBy: { releaseIfOver(mailbox: ActivationMailbox): void } | undefined;
   schedule(): void;
   withdraw(call: Call): void;
   failAll(makeError: () => unknown): void;
@@ -56,9 +56,9 @@ export class Activation implements Origin {
   grain: GrainInstance | undefined = undefined;
   phase: 'activating' | 'active' | 'deactivating' | 'gone' = 'activating';
   /** It takes no more calls, and deactivates once it has none running. */
-  retiring = false;
-  /** The collector has queued it to retire. A call before its turn cancels that. */
-  queuedToRetire = false;
+  isStopping = false;
+  /** The collector has queued it to deactivate. A call before its turn cancels that. */
+  isQueuedToStop = false;
   lastUsedMs: number;
   /** The running call that started alone, and is not tracked by `overlapping`. */
   #alone: Call | undefined = undefined;
@@ -144,8 +144,8 @@ export class Activation implements Origin {
     });
   }
 
-  retire(): void {
-    this.retiring = true;
+  stop(): void {
+    this.isStopping = true;
     this.mailbox.schedule();
   }
 
@@ -162,7 +162,7 @@ export class Activation implements Origin {
   }
 
   /** Ends it at once with no `onDeactivate`, for a silo that cannot wait. Its methods may run on, but can save nothing. */
-  discard(): void {
+  close(): void {
     if (this.isGone) return;
     this.#leave();
     for (const call of [...this.running]) {
@@ -170,7 +170,7 @@ export class Activation implements Origin {
       this.#release(call);
       call.onLateEnd?.(call.abandoned);
     }
-    this.mailbox.holder?.releaseIfOver(this.mailbox);
+    this.mailbox.lockedBy?.releaseIfOver(this.mailbox);
   }
 
   #construct(): GrainInstance {
@@ -233,15 +233,15 @@ export class Activation implements Origin {
     this.#release(call);
     if (!call.method.background) {
       this.lastUsedMs = mailbox.parts.calls.recentMs;
-      this.queuedToRetire = false;
+      this.isQueuedToStop = false;
     }
     if (!call.abandoned) {
       if (succeeded) call.resolve(outcome);
       else call.reject(outcome);
       call.transaction?.answered(call, succeeded ? undefined : { error: outcome });
     } else call.onLateEnd?.(succeeded ? undefined : { error: outcome });
-    mailbox.holder?.releaseIfOver(mailbox);
-    if (mailbox.length > 0 || this.retiring) mailbox.schedule();
+    mailbox.lockedBy?.releaseIfOver(mailbox);
+    if (mailbox.length > 0 || this.isStopping) mailbox.schedule();
   }
 
   #release(call: Call): void {

@@ -3,7 +3,7 @@ import type { StoreWrite } from '../storage/store.js';
 import { commitError } from './checks.js';
 import { copy } from './copy.js';
 import type { LockHolder, Mailbox } from './mailbox.js';
-import type { Failure, Heritage, OpenCall, Origin } from './reference.js';
+import type { Failure, Sender, OpenCall, Origin } from './reference.js';
 import type { RequestContext } from './types.js';
 
 const aborted = (message: string, options?: { cause: unknown }): Error =>
@@ -17,7 +17,7 @@ export interface AttemptFields {
   readonly arrival: number;
   readonly request: RequestContext;
   /** The call that started the transaction. In a cluster, this is its name. */
-  readonly caller: Heritage | string | undefined;
+  readonly caller: Sender | string | undefined;
 }
 
 /** Stores the changed states of a transaction's grains. It gives false if the transaction was rolled back instead. */
@@ -27,7 +27,7 @@ export type WriteStates = (writes: StoreWrite[]) => Promise<boolean | void> | un
  * One run of a transaction's function, at one place: the calls that are open there, and the grains that it has locked. It
  * keeps each lock until it has committed or been rolled back (strict two-phase locking).
  */
-export class Attempt implements LockHolder, Heritage, Origin {
+export class Attempt implements LockHolder, Sender, Origin {
   readonly age: number;
   readonly arrival: number;
   readonly request: RequestContext;
@@ -59,7 +59,7 @@ export class Attempt implements LockHolder, Heritage, Origin {
     return this.phase === 'open' || this.phase === 'preparing';
   }
 
-  sender(): Heritage {
+  sender(): Sender {
     return this;
   }
 
@@ -80,7 +80,7 @@ export class Attempt implements LockHolder, Heritage, Origin {
   }
 
   lock(mailbox: Mailbox, mayWrite: boolean): void {
-    mailbox.holder = this;
+    mailbox.lockedBy = this;
     this.locked.add(mailbox);
     if (!mayWrite || this.#before.has(mailbox)) return;
     const [activation] = mailbox.activations;
@@ -117,7 +117,7 @@ export class Attempt implements LockHolder, Heritage, Origin {
     if (this.canAbort || this.phase === 'committing' || activation?.running.length > 0) return;
     if (this.phase === 'aborted' && activation && this.#before.has(mailbox))
       activation.grain!.state = this.#before.get(mailbox);
-    mailbox.holder = undefined;
+    mailbox.lockedBy = undefined;
     this.locked.delete(mailbox);
     mailbox.schedule();
   }

@@ -85,7 +85,7 @@ export class CallTable {
     for (const call of this.list()) {
       if (!call.abandoned && nowMs >= call.deadlineMs) call.expire({ timeoutMs: call.timeoutMs });
       if (call.abandoned && nowMs >= (call.abandoned.atMs ??= nowMs) + GRACE_MS && !lifecycle.isRunning)
-        call.activation!.discard();
+        call.activation!.close();
     }
     this.#parts.onSweep(nowMs);
     this.#cancelSweep = this.count > 0 ? clock.after(SWEEP_MS, this.#sweep, KEEP_ALIVE) : undefined;

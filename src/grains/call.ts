@@ -6,13 +6,13 @@ import type { StoreWrite } from '../storage/store.js';
 import type { Traced } from '../telemetry/tracer.js';
 import { copy } from './copy.js';
 import type { GrainType, Method } from './grain-type.js';
-import type { CallTransaction, Failure, Heritage, OpenCall, Origin } from './reference.js';
+import type { CallTransaction, Failure, Sender, OpenCall, Origin } from './reference.js';
 import type { RequestContext } from './types.js';
 
 export const NO_REQUEST: RequestContext = Object.freeze({});
 
 /** A call's request context: its sender's, with its own laid over that. */
-export function requestOf(sender: Heritage | undefined, added: RequestContext | undefined): RequestContext {
+export function requestOf(sender: Sender | undefined, added: RequestContext | undefined): RequestContext {
   const inherited = sender?.request ?? NO_REQUEST;
   if (inherited === NO_REQUEST && !added) return NO_REQUEST;
   return Object.freeze(copy({ ...inherited, ...added }, 'The request context'));
@@ -34,7 +34,7 @@ export interface Receipt {
 }
 
 /** One call to a grain on this host, from when it is made until its method ends. Its times are monotonic. */
-export class Call implements Heritage, Origin, OpenCall {
+export class Call implements Sender, Origin, OpenCall {
   readonly id: number;
   readonly type: GrainType;
   readonly method: Method;
@@ -46,7 +46,7 @@ export class Call implements Heritage, Origin, OpenCall {
 
   // The caller's side.
   /** The call or the transaction that waits for it. In a cluster, this is its name. */
-  caller: Heritage | string | undefined = undefined;
+  caller: Sender | string | undefined = undefined;
   readonly madeMs: number;
   timeoutMs = DEFAULT_TIMEOUT_MS;
   origin: Origin | undefined = undefined;
@@ -66,7 +66,7 @@ export class Call implements Heritage, Origin, OpenCall {
   // The grain's side.
   mailbox: { withdraw(call: Call): void } | undefined = undefined;
   /** Set once it has started. */
-  activation: (Origin & { discard(): void }) | undefined = undefined;
+  activation: (Origin & { close(): void }) | undefined = undefined;
   /** Its index among its activation's running calls. */
   slot = 0;
   ended = false;
@@ -97,7 +97,7 @@ export class Call implements Heritage, Origin, OpenCall {
   }
 
   /** A call is the origin of the references in its arguments, for whichever activation comes to run it. */
-  sender(): Heritage | undefined {
+  sender(): Sender | undefined {
     return this.activation?.sender();
   }
 

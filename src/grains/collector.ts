@@ -38,7 +38,7 @@ export class Collector {
   /** The mailboxes that wait for memory before they activate their grains. */
   readonly #delayed = new Set<Mailbox>();
   #isDelaying = false;
-  #isRetiringAll = false;
+  #isDeactivatingAll = false;
   #whenDrained: (() => void)[] = [];
   #cancel: (() => void) | undefined;
   #sinceEviction = Infinity;
@@ -52,7 +52,7 @@ export class Collector {
     this.#parts = parts;
     this.#leaving = new Throttle({
       clock: parts.clock,
-      start: (each) => this.#retire(each),
+      start: (each) => this.#deactivate(each),
       onPause: () => this.#resume(),
     });
   }
@@ -94,13 +94,13 @@ export class Collector {
       for (const mailbox of this.#parts.directory[type.index].values()) yield* [...mailbox.activations];
   }
 
-  retireIdle(): void {
+  deactivateIdle(): void {
     for (const activation of this.activations()) if (isIdle(activation)) this.#queue(activation);
   }
 
-  /** Retires every activation, each once its running calls end. */
-  retireAll(): void {
-    this.#isRetiringAll = true;
+  /** Deactivates every activation, each once its running calls end. */
+  deactivateAll(): void {
+    this.#isDeactivatingAll = true;
     this.#leaving.clear();
     for (const activation of this.activations()) this.#leaving.add(activation);
   }
@@ -139,16 +139,18 @@ export class Collector {
   };
 
   #queue(activation: Activation): void {
-    if (activation.queuedToRetire || activation.retiring) return;
-    activation.queuedToRetire = true;
+    if (activation.isQueuedToStop || activation.isStopping) return;
+    activation.isQueuedToStop = true;
     this.#leaving.add(activation);
   }
 
-  /** Retires an activation whose turn in the queue has come, unless it has been called meanwhile. */
-  #retire(activation: Activation): boolean {
-    const isDue = this.#isRetiringAll ? activation.phase !== 'gone' : activation.queuedToRetire && isIdle(activation);
-    activation.queuedToRetire = false;
-    if (isDue) activation.retire();
+  /** Deactivates an activation whose turn in the queue has come, unless it has been called meanwhile. */
+  #deactivate(activation: Activation): boolean {
+    const isDue = this.#isDeactivatingAll
+      ? activation.phase !== 'gone'
+      : activation.isQueuedToStop && isIdle(activation);
+    activation.isQueuedToStop = false;
+    if (isDue) activation.stop();
     return isDue;
   }
 
@@ -182,11 +184,11 @@ export class Collector {
 
   #evict(share: number): void {
     this.#sinceEviction = 0;
-    if (this.#isRetiringAll) return;
+    if (this.#isDeactivatingAll) return;
     let staying = 0;
     const idle: Activation[] = [];
     for (const activation of this.activations()) {
-      if (activation.retiring || activation.queuedToRetire) continue;
+      if (activation.isStopping || activation.isQueuedToStop) continue;
       staying++;
       if (isIdle(activation) && activation.mailbox.type.idleMs < Infinity) idle.push(activation);
     }
@@ -199,4 +201,4 @@ export class Collector {
 
 /** Whether nothing but timers is using a grain. They do not keep it active, however busy they are. */
 const isIdle = ({ phase, running, mailbox }: Activation): boolean =>
-  phase === 'active' && !mailbox.holder && !mailbox.hasCallers && running.every(({ method }) => method.background);
+  phase === 'active' && !mailbox.lockedBy && !mailbox.hasCallers && running.every(({ method }) => method.background);

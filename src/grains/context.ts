@@ -77,7 +77,7 @@ export class Context implements GrainContext {
   }
 
   deactivate(): void {
-    this.#activation.retire();
+    this.#activation.stop();
   }
 
   setTimer(action: () => unknown, schedule: unknown): Disposable {
@@ -166,7 +166,7 @@ export class Context implements GrainContext {
     const call = this.#activation.sender();
     if (!grain) throw invalidArgument(`${mailbox.type.id}'s constructor cannot use ${what}. Use onActivate().`);
     if (call?.method.readonly) throw invalidArgument(`${call.method.label} is readonly, so it cannot use ${what}.`);
-    if (mailbox.holder && !call) {
+    if (mailbox.lockedBy && !call) {
       throw new GpuActorsError(
         'STATE_CONFLICT',
         `${this.#activation.name} used ${what} outside any call, while a transaction held it. Save from a call or a timer.`,

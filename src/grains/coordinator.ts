@@ -5,7 +5,7 @@ import { PendingCall } from '../base/pending-call.js';
 import type { Attempt } from './attempt.js';
 import { requestOf } from './call.js';
 import { requireCallOptions, TRANSACTION_RULES } from './checks.js';
-import type { Heritage, Origin, References } from './reference.js';
+import type { Sender, Origin, References } from './reference.js';
 import type { RequestContext, Transaction } from './types.js';
 
 const LABEL = 'transaction()';
@@ -26,7 +26,7 @@ export interface CoordinatorParts<A extends Attempt> {
   readonly clock: Clock;
   readonly references: References;
   /** Accepts a transaction or throws. It gives the function that starts each attempt, which are numbered from 1. */
-  open(call: PendingCall, sender: Heritage | undefined, request: RequestContext): (run: number) => A;
+  open(call: PendingCall, sender: Sender | undefined, request: RequestContext): (run: number) => A;
   participantsOf(attempt: A, call: PendingCall): Participant[];
 }
 
@@ -80,7 +80,7 @@ export class Coordinator<A extends Attempt> {
   async #runAttempts(
     work: Work,
     call: PendingCall,
-    sender: Heritage | undefined,
+    sender: Sender | undefined,
     request: RequestContext,
   ): Promise<unknown> {
     const begin = this.#parts.open(call, sender, request);

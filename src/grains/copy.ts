@@ -5,7 +5,7 @@ import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { isArrow } from '../schema/arrow-column.js';
 import { isShape } from '../schema/shape.js';
-import { GrainReference, handOver, type Origin } from './reference.js';
+import { GrainReference, copyReference, type Origin } from './reference.js';
 
 const MAX_DEPTH = 500;
 
@@ -81,7 +81,7 @@ export class Copier {
 
   // `encode` overrides these three, for what V8 cannot write.
   protected reference(reference: GrainReference): object {
-    return handOver(reference, this.#holder);
+    return copyReference(reference, this.#holder);
   }
 
   protected buffer(bytes: Uint8Array): object {

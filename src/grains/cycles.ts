@@ -41,13 +41,13 @@ export function graphOf(calls: readonly Call[], madeByMs: number): Map<Waiter, W
   for (const attempt of new Set(calls.map((call) => call.transaction as Attempt | undefined)))
     if (attempt) link(attempt.caller as Waiter | undefined, attempt);
   for (const mailbox of new Set(calls.map((call) => call.mailbox as Mailbox)))
-    if (mailbox.holder) link(mailbox, mailbox.holder as Attempt);
+    if (mailbox.lockedBy) link(mailbox, mailbox.lockedBy as Attempt);
   for (const call of calls) {
     const mailbox = call.mailbox as Mailbox;
     if (call.activation) link(mailbox, call);
     else if (!isStalled(call, madeByMs)) continue;
     // The lock holder's own calls wait only for what is running there.
-    else if (!call.transaction || call.transaction !== mailbox.holder) link(call, mailbox);
+    else if (!call.transaction || call.transaction !== mailbox.lockedBy) link(call, mailbox);
     else for (const running of mailbox.activations[0].running) link(call, running);
     if (!call.abandoned) link(call.caller as Waiter | undefined, call);
   }
@@ -65,7 +65,7 @@ export function nodeOf(waiter: Waiter, offsetMs = 0): WaitNode {
   if (!(waiter instanceof Call)) return { kind: 'transaction' };
   const label = `${nameOfGrain(waiter)}.${waiter.method.name}()`;
   if (waiter.activation) return { kind: 'running', label };
-  const isAdmissible = (waiter.mailbox as Mailbox).takerOutOfTurn(waiter) !== undefined;
+  const isAdmissible = (waiter.mailbox as Mailbox).activationOutOfTurn(waiter) !== undefined;
   return { kind: 'waiting', label, id: waiter.id, madeMs: offsetMs + waiter.madeMs, isAdmissible };
 }
 
@@ -86,7 +86,7 @@ export function breakCycle(cycle: readonly (WaitNode & { name: string; own: Wait
     .filter(({ kind }, i) => kind === 'mailbox' && cycle[(i + 1) % cycle.length].kind === 'transaction')
     .sort(byName);
   if (waiting.length === 0) return;
-  if (!admissible && locked) return (locked.own as Mailbox | undefined)?.holder?.yield();
+  if (!admissible && locked) return (locked.own as Mailbox | undefined)?.lockedBy?.yield();
   const call = (admissible ?? waiting[0]).own as Call | undefined;
   if (!call || call.activation) return;
   if (admissible) return (call.mailbox as Mailbox).startOutOfTurn(call);

@@ -6,7 +6,7 @@ import { requireSuitable } from '../schema/wanted-device.js';
 import { MemoryStore } from '../storage/memory-store.js';
 import type { Store } from '../storage/store.js';
 import { timedStore } from '../storage/timed-store.js';
-import { NO_TELEMETRY, type GrainCensus, type Telemetry } from '../telemetry/telemetry.js';
+import { NO_TELEMETRY, type GrainHostView, type Telemetry } from '../telemetry/telemetry.js';
 import { releaseOverlapTracking } from './activation.js';
 import { Attempt } from './attempt.js';
 import { CallTable, SWEEP_MS } from './call-table.js';
@@ -17,7 +17,7 @@ import { breakCycles } from './cycles.js';
 import { Dispatcher } from './dispatcher.js';
 import { grainTypesOf, type Catalog } from './grain-type.js';
 import type { Mailbox } from './mailbox.js';
-import { censusOf, observe } from './observe.js';
+import { hostViewOf, observe } from './observe.js';
 import { References, unhostedReference, type GrainAccess } from './reference.js';
 import { Reminders } from './reminders.js';
 import { hostedReference, Router } from './router.js';
@@ -63,7 +63,7 @@ export class Host {
   readonly collector: Collector;
   readonly streams: Streams;
   readonly transactions: Coordinator<Attempt>;
-  readonly census: GrainCensus;
+  readonly view: GrainHostView;
   readonly #parts: HostParts;
   readonly #clock: Clock;
   readonly #reminders: Reminders;
@@ -118,7 +118,7 @@ export class Host {
       catalog,
       dispatcher,
       durable: parts.store !== undefined,
-      abroad: remoteGrains,
+      remoteGrains: remoteGrains,
       get stopping() {
         return !lifecycle.isRunning;
       },
@@ -135,10 +135,10 @@ export class Host {
     this.#clock = clock;
     this.collector = collector;
     this.transactions = this.#ownCoordinator(store);
-    this.census = censusOf(types, directory, states);
+    this.view = hostViewOf(types, directory, states);
     lifecycle.use(calls);
     lifecycle.defer(releaseOverlapTracking);
-    lifecycle.defer(() => telemetry.grainHosts?.delete(this.census));
+    lifecycle.defer(() => telemetry.grainHosts?.delete(this.view));
   }
 
   get stopping(): boolean {
@@ -146,7 +146,7 @@ export class Host {
   }
 
   start(): void {
-    this.#parts.telemetry?.grainHosts?.add(this.census);
+    this.#parts.telemetry?.grainHosts?.add(this.view);
     this.#reminders.start();
     this.#subscriptions.start();
   }
@@ -167,7 +167,7 @@ export class Host {
     this.router.maxStopDepth = 0;
     this.transactions.close();
     for (const call of this.calls.list()) call.expire('stopped');
-    for (const activation of this.collector.activations()) activation.discard();
+    for (const activation of this.collector.activations()) activation.close();
     void this.#lifecycle.close();
   }
 
@@ -204,18 +204,18 @@ export class Host {
   async #finish(): Promise<void> {
     const { collector, router } = this;
     collector.close();
-    this.streams.stopHolding();
+    this.streams.wakeAll();
     const backgroundStopped = this.stopBackgroundCalls();
     // One error for all, since an error takes more memory than an activation does.
     const reason = new GpuActorsError('STOPPED', 'The grain is deactivating, because its silo is stopping.');
     for (const activation of collector.activations()) activation.endLifetime(reason);
     // If the stop runs out of time, one slow call must not have cost every other grain its onDeactivate.
-    const stopRetiring = every(this.#clock, IDLE_AT_STOP_MS, () => collector.retireIdle());
+    const stopDeactivating = every(this.#clock, IDLE_AT_STOP_MS, () => collector.deactivateIdle());
     await this.#idle();
-    stopRetiring();
+    stopDeactivating();
     for (let round = 1; collector.count > 0; round++) {
       if (round >= MAX_STOP_ROUNDS) router.maxStopDepth = 0;
-      collector.retireAll();
+      collector.deactivateAll();
       await collector.drained();
       await this.#idle();
     }

@@ -41,7 +41,7 @@ export class Mailbox implements ActivationMailbox {
   readonly key: string;
   /** At most one, except for a stateless worker. */
   readonly activations: Activation[] = [];
-  holder: LockHolder | undefined = undefined;
+  lockedBy: LockHolder | undefined = undefined;
   length = 0;
   scheduled = false;
   #first: Call | undefined = undefined;
@@ -88,11 +88,12 @@ export class Mailbox implements ActivationMailbox {
 
   /** Starts whatever can start. */
   pump(): void {
-    for (const activation of this.activations) if (activation.retiring && !this.holder) activation.deactivateIfFree();
+    for (const activation of this.activations)
+      if (activation.isStopping && !this.lockedBy) activation.deactivateIfFree();
     for (let call = this.#nextInLine(); call; call = this.#nextInLine()) {
-      const taker = this.#takerOf(call);
-      if (!taker) return call.traced ? this.#activateFor(call.traced) : this.#activateIfNeeded();
-      this.#start(call, taker);
+      const activation = this.#activationFor(call);
+      if (!activation) return call.traced ? this.#activateFor(call.traced) : this.#activateIfNeeded();
+      this.#start(call, activation);
     }
     if (this.activations.length > 0 || this.length > 0) return;
     const mailboxes = this.parts.directory[this.type.index];
@@ -100,14 +101,14 @@ export class Mailbox implements ActivationMailbox {
   }
 
   /** An activation that could run a waiting call now, if the calls ahead of it were not there. */
-  takerOutOfTurn(call: Call): Activation | undefined {
-    return this.holder || call.transaction ? undefined : this.activations.find((each) => each.hasRoomFor(call));
+  activationOutOfTurn(call: Call): Activation | undefined {
+    return this.lockedBy || call.transaction ? undefined : this.activations.find((each) => each.hasRoomFor(call));
   }
 
   /** Starts such a call, to break a cycle. */
   startOutOfTurn(call: Call): void {
-    const taker = this.takerOutOfTurn(call);
-    if (taker) this.#start(call, taker);
+    const activation = this.activationOutOfTurn(call);
+    if (activation) this.#start(call, activation);
   }
 
   forget(activation: Activation): void {
@@ -136,20 +137,20 @@ export class Mailbox implements ActivationMailbox {
   #queueForLock(call: Call, age: number): void {
     const queue = (this.#lockQueue ??= []);
     queue.splice(queue.findLastIndex((other) => lockerOf(other)!.age <= age) + 1, 0, call);
-    if (this.holder && this.holder.age > age) this.holder.yield();
+    if (this.lockedBy && this.lockedBy.age > age) this.lockedBy.yield();
   }
 
   #nextInLine(): Call | undefined {
     const locking = this.#lockQueue?.[0];
-    if (this.holder) return locking?.transaction === this.holder ? locking : undefined;
+    if (this.lockedBy) return locking?.transaction === this.lockedBy ? locking : undefined;
     return locking && !(this.#first && this.#first.id < lockerOf(locking)!.arrival) ? locking : this.#first;
   }
 
-  #takerOf(call: Call): Activation | undefined {
+  #activationFor(call: Call): Activation | undefined {
     // A transaction starts from a state that no running call is changing.
-    const takesLock = !this.holder && lockerOf(call) !== undefined;
+    const takesLock = !this.lockedBy && lockerOf(call) !== undefined;
     for (const activation of this.activations) {
-      if (activation.retiring && !this.holder) continue;
+      if (activation.isStopping && !this.lockedBy) continue;
       if (activation.hasRoomFor(call) && !(takesLock && activation.running.length > 0)) return activation;
     }
     return undefined;
@@ -160,8 +161,8 @@ export class Mailbox implements ActivationMailbox {
     traced.within(() => this.#activateIfNeeded());
   }
 
-  #runTraced(call: Call, taker: Activation): void {
-    call.traced!.within(() => taker.run(call));
+  #runTraced(call: Call, activation: Activation): void {
+    call.traced!.within(() => activation.run(call));
   }
 
   #activateIfNeeded(): void {
@@ -176,15 +177,15 @@ export class Mailbox implements ActivationMailbox {
     }
   }
 
-  #start(call: Call, taker: Activation): void {
+  #start(call: Call, activation: Activation): void {
     try {
       lockerOf(call)?.lock(this, !call.method.readonly);
     } catch (error) {
       return call.giveUp(error as Error);
     }
     this.#remove(call);
-    if (call.traced) this.#runTraced(call, taker);
-    else taker.run(call);
+    if (call.traced) this.#runTraced(call, activation);
+    else activation.run(call);
   }
 
   #remove(call: Call): void {

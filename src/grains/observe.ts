@@ -1,6 +1,6 @@
 import type { Clock } from '../base/clock.js';
 import type { Counters } from '../telemetry/counters.js';
-import type { GrainCensus } from '../telemetry/telemetry.js';
+import type { GrainHostView } from '../telemetry/telemetry.js';
 import type { Tracer } from '../telemetry/tracer.js';
 import type { Call } from './call.js';
 import type { GrainType } from './grain-type.js';
@@ -28,11 +28,11 @@ export function observe(call: Call, clock: Clock, counters: Counters, tracer: Tr
 }
 
 /** Lets the dashboard count a host's active grains and show their state. */
-export const censusOf = (
+export const hostViewOf = (
   types: ReadonlyMap<string, GrainType>,
   directory: Directory,
   states: StateStore,
-): GrainCensus => ({
+): GrainHostView => ({
   activeCount(id) {
     let count = 0;
     if (types.has(id))

@@ -23,7 +23,7 @@ export interface CallTransaction {
 }
 
 /** The running call or the transaction that makes a call, which inherits its request context and transaction. */
-export interface Heritage {
+export interface Sender {
   readonly request: RequestContext;
   readonly transaction: CallTransaction | undefined;
 }
@@ -31,7 +31,7 @@ export interface Heritage {
 /** Whoever holds a reference: a grain or a transaction. A reference held by other code has no origin. */
 export interface Origin {
   /** The call or the transaction whose code is running now. */
-  sender(): Heritage | undefined;
+  sender(): Sender | undefined;
   /** Fires when the holder ends. */
   readonly lifetime?: AbortSignal;
 }
@@ -91,7 +91,7 @@ export function makeReference(blank: object, type: ReferenceClass, key: unknown,
 export type ReferenceClass = typeof GrainReference;
 
 /** Copies a reference for a new holder, without the options that the old holder set. */
-export const handOver = (reference: GrainReference, holder: Origin | undefined): GrainReference =>
+export const copyReference = (reference: GrainReference, holder: Origin | undefined): GrainReference =>
   new (reference.constructor as ReferenceClass)(reference[KEY], undefined, holder);
 
 /** Makes a reference class for a grain type whose methods are not known here, so that any name is a method. */

@@ -7,9 +7,8 @@ import type { Receipt } from './call.js';
 import { commitError } from './checks.js';
 import { decode, encode } from './encoding.js';
 import type { Catalog, GrainType } from './grain-type.js';
-import type { Router } from './router.js';
+import { retryDelayMs, type Router } from './router.js';
 import { Throttle } from './throttle.js';
-import { retryDelayMs } from './upkeep.js';
 
 const MAX_PER_GRAIN = 10_000;
 

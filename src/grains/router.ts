@@ -14,13 +14,16 @@ import {
   refuse,
   TYPE_ID,
   type Failure,
-  type Heritage,
+  type Sender,
   type Origin,
   type ReferenceClass,
 } from './reference.js';
 import type { GrainCallOptions } from './types.js';
 
 const MAX_CALLS = 1_000_000;
+
+/** The wait before a failed delivery is made again: from 100 ms, doubling up to a minute. */
+export const retryDelayMs = (failures: number): number => Math.min(60_000, 50 * 2 ** failures);
 
 export interface RouterParts extends MailboxParts {
   /** Starts a call's telemetry. */
@@ -85,7 +88,7 @@ export class Router {
   }
 
   /** Throws unless the sender is work that the stop is waiting for. It gives the new call's `stopDepth`. */
-  admitWhileStopping(what: string, sender: Heritage | undefined): number {
+  admitWhileStopping(what: string, sender: Sender | undefined): number {
     const depth = sender instanceof Call ? sender.stopDepth + 1 : 1;
     if (!sender || depth > this.maxStopDepth) throw stopped(what);
     return depth;
@@ -136,7 +139,7 @@ export class Router {
 }
 
 /** Gives a call its own options, and what it inherits from its sender. */
-function inherit(call: Call, sender: Heritage | undefined, options: GrainCallOptions | undefined): void {
+function inherit(call: Call, sender: Sender | undefined, options: GrainCallOptions | undefined): void {
   if (options !== undefined) {
     const { timeoutMs } = requireCallOptions(options, call.method.label);
     if (timeoutMs !== undefined) call.deadlineMs = call.madeMs + (call.timeoutMs = timeoutMs);

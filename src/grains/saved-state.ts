@@ -56,7 +56,7 @@ interface StateOwner extends Origin {
   readonly mailbox: GrainAddress;
   readonly grain: GrainInstance | undefined;
   readonly isGone: boolean;
-  retire(): void;
+  stop(): void;
 }
 
 /** The saves that were asked for during a write. Only the last of them needs to be written. */
@@ -151,7 +151,7 @@ export class SavedState {
   /** Deactivates the grain after a write that failed but may have applied, so that its next call reloads the state. */
   invalidate(): void {
     this.#stale = true;
-    this.#owner.retire();
+    this.#owner.stop();
   }
 
   async #commit(write: StoreWrite, receipts: readonly Receipt[]): Promise<void> {

@@ -29,13 +29,13 @@ export class Iteration<C extends Chunk = Chunk> extends Reader<C> {
     this.#options = options;
   }
 
-  endOn(signal: AbortSignal | undefined): this {
-    this.watch(signal, () => this.end());
+  closeOn(signal: AbortSignal | undefined): this {
+    this.watch(signal, () => this.close());
     return this;
   }
 
   next(): Promise<IteratorResult<unknown>> {
-    if (this.ended) return Promise.resolve(DONE);
+    if (this.isClosed) return Promise.resolve(DONE);
     this.#read = this.#given;
     if (this.#given < this.#steps.length) return Promise.resolve({ value: this.#steps[this.#given++], done: false });
     if (this.#batchEnd) this.log.advance(this.cursor, this.#batchEnd);
@@ -44,28 +44,28 @@ export class Iteration<C extends Chunk = Chunk> extends Reader<C> {
   }
 
   async return(): Promise<IteratorResult<unknown>> {
-    this.end();
+    this.close();
     return DONE;
   }
 
-  /** Ends it once the steps that were asked for have been given. */
-  async stop(): Promise<void> {
+  /** Closes it once the steps that were asked for have been given. */
+  async closeWhenIdle(): Promise<void> {
     while (this.#refilling) await this.#refilling.catch(() => {});
-    this.end();
+    this.close();
   }
 
-  override end(): void {
-    if (this.ended) return;
+  override close(): void {
+    if (this.isClosed) return;
     const { position } = this.cursor;
     if (this.#read > 0) this.log.advance(this.cursor, { ...position, index: position.index + this.#read });
     for (const unwatch of this.#unwatch) unwatch();
-    super.end();
+    super.close();
   }
 
   /** Calls `action` when the signal fires, unless the reader has ended by then. */
   protected watch(signal: AbortSignal | undefined, action: () => void): void {
     if (signal?.aborted) action();
-    else if (signal && !this.ended) this.#unwatch.push(onAbort(signal, action));
+    else if (signal && !this.isClosed) this.#unwatch.push(onAbort(signal, action));
   }
 
   async #refill(): Promise<void> {
@@ -73,7 +73,7 @@ export class Iteration<C extends Chunk = Chunk> extends Reader<C> {
       const batch = await this.take(this.#options.batchBytes);
       if (batch) [this.#steps, this.#batchEnd] = [this.#options.stepsOf(batch.items), batch.end];
     } catch (error) {
-      this.end();
+      this.close();
       throw error;
     } finally {
       this.#refilling = undefined;

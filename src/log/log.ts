@@ -13,7 +13,7 @@ export interface Cursor {
   position: Position;
   /** Items that it had not read were dropped, and it has yet to be told. */
   hasMissed: boolean;
-  reader: { readonly bufferBytes: number; wake(): void; drain(): void; end(): void } | undefined;
+  reader: { readonly bufferBytes: number; wake(): void; stop(): void; close(): void } | undefined;
 }
 
 /** The chunks that are stored run from `first` up to `end`. */
@@ -144,7 +144,7 @@ export abstract class Log<C extends Chunk = Chunk> {
     if (!cursor) return;
     this.named.delete(name);
     this.cursors.delete(cursor);
-    cursor.reader?.end();
+    cursor.reader?.close();
     this.#touch(cursor);
   }
 

@@ -22,23 +22,22 @@ export class Reader<C extends Chunk = Chunk> {
   readonly cursor: Cursor;
   /** How far it may fall behind, in a log whose writers wait for their readers. */
   readonly bufferBytes: number;
-  ended = false;
-  /** Nothing more will come, and it ends once it has given what is left. */
-  protected draining = false;
+  isClosed = false;
+  protected isStopping = false;
   #wake: (() => void) | undefined;
 
   constructor(log: ReadableLog<C>, cursor: Cursor, bufferBytes = DEFAULT_BUFFER_BYTES) {
     this.log = log;
     this.cursor = cursor;
     this.bufferBytes = bufferBytes;
-    cursor.reader?.end();
+    cursor.reader?.close();
     cursor.reader = this;
   }
 
   /** Waits for items after the cursor, and reads them. It leaves the cursor where it is. */
   async take(maxBytes: number): Promise<Omit<Batch, 'chunks'> | undefined> {
-    while (!this.ended && this.cursor.position.chunk >= this.log.end.chunk) {
-      if (this.draining) this.end();
+    while (!this.isClosed && this.cursor.position.chunk >= this.log.end.chunk) {
+      if (this.isStopping) this.close();
       else await this.woken();
     }
     return await this.read(this.cursor.position, maxBytes);
@@ -49,7 +48,7 @@ export class Reader<C extends Chunk = Chunk> {
     const items: unknown[] = [];
     const chunks: C[] = [];
     let end = start;
-    while (!this.ended && end.chunk < this.log.end.chunk) {
+    while (!this.isClosed && end.chunk < this.log.end.chunk) {
       const found = this.chunk(end.chunk);
       const chunk = found instanceof Promise ? await found : found;
       if (!chunk) break;
@@ -57,7 +56,7 @@ export class Reader<C extends Chunk = Chunk> {
       end = after(end, chunk);
       if (chunks.push(chunk) === MAX_BATCH_CHUNKS || end.bytes - start.bytes >= maxBytes) break;
     }
-    return this.ended ? undefined : { items, chunks, end };
+    return this.isClosed ? undefined : { items, chunks, end };
   }
 
   /** Tells it that the log may have more. */
@@ -65,14 +64,15 @@ export class Reader<C extends Chunk = Chunk> {
     this.#wake?.();
   }
 
-  drain(): void {
-    this.draining = true;
+  /** Closes it once it has given what the log holds now. */
+  stop(): void {
+    this.isStopping = true;
     this.wake();
   }
 
-  end(): void {
-    if (this.ended) return;
-    this.ended = true;
+  close(): void {
+    if (this.isClosed) return;
+    this.isClosed = true;
     this.log.detach(this.cursor);
     this.wake();
   }
@@ -86,7 +86,7 @@ export class Reader<C extends Chunk = Chunk> {
     const found = this.log.chunk(number, this.cursor);
     if (!(found instanceof Promise)) return found;
     return found.catch((error: unknown) => {
-      if (this.ended) return undefined;
+      if (this.isClosed) return undefined;
       return this.cursor.hasMissed ? this.log.chunk(number, this.cursor) : Promise.reject(error);
     });
   }

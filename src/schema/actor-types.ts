@@ -57,7 +57,7 @@ export interface Actor<C extends Contract> {
 
 /** An actor's stored state, whose fields are those of whichever version stored it. */
 // eslint-disable-next-line @typescript-eslint/no-explicit-any
-type StoredState = Readonly<Record<string, any>>;
+export type StoredState = Readonly<Record<string, any>>;
 
 export interface ImplementOptions<C extends Contract> {
   /** Part of an actor's first turn, on zeroed state. */

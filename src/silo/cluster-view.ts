@@ -5,18 +5,18 @@ import type { Announcement } from '../cluster/members/announcement.js';
 import type { Member } from '../cluster/members/member.js';
 import { MAX_GRAIN_KEY_BYTES, requireName } from '../grains/checks.js';
 import { hashOfText, shardOf } from '../sharding/actors/keys.js';
-import type { Census } from '../sharding/grains/requests.js';
+import type { GrainSummary } from '../sharding/grains/requests.js';
 import { valueOf } from '../sharding/links/envelope.js';
 import { ask, shardName, shardsOf, timeoutSignal } from '../sharding/links/network.js';
 import type { SiloSummary, SiloView } from './view.js';
 
-const CENSUS_MS = 5000;
+const SUMMARY_MS = 5000;
 
 /** Counts and states are the whole cluster's. `lone` already has that for actors, since it uses the public methods. */
 export function clusterView(lone: SiloView, member: Member): Partial<SiloView> {
   const isGrain = (type: string): boolean => lone.types.some(({ name, kind }) => name === type && kind === 'grain');
-  async function census(shard: string, type: string, key: string | undefined, options: CallOptions): Promise<Census> {
-    const timeoutMs = Math.min(options.timeoutMs ?? Infinity, CENSUS_MS);
+  async function grainsOn(shard: string, type: string, options: CallOptions, key?: string): Promise<GrainSummary> {
+    const timeoutMs = Math.min(options.timeoutMs ?? Infinity, SUMMARY_MS);
     const answer = await ask(member, shard, { op: 'census', type, key }, timeoutSignal(member.clock, timeoutMs));
     if (!answer) throw expiryError(`Reading the grains of ${type}`, { timeoutMs }, false);
     return valueOf(answer);
@@ -25,7 +25,7 @@ export function clusterView(lone: SiloView, member: Member): Partial<SiloView> {
     async count(type, options) {
       if (!isGrain(type)) return lone.count(type, options);
       const counts = await Promise.all(
-        shardsOf(member.groupOf('grain', type)).map((shard) => census(shard, type, undefined, options)),
+        shardsOf(member.groupOf('grain', type)).map((shard) => grainsOn(shard, type, options)),
       );
       return counts.reduce((sum, { active }) => sum + active, 0);
     },
@@ -34,7 +34,7 @@ export function clusterView(lone: SiloView, member: Member): Partial<SiloView> {
       const group = member.groupOf('grain', type);
       const hash = hashOfText(requireName(key, `The key of a ${type}`, MAX_GRAIN_KEY_BYTES, true));
       const shard = shardName(group, shardOf(hash, group.size));
-      return (await census(shard, type, key, options)).state;
+      return (await grainsOn(shard, type, options, key)).state;
     },
     silos: () => member.directory.silos.map((silo) => summaryOf(silo, member.member)),
   };

@@ -5,7 +5,7 @@ import type { TelemetryOptions } from './options.js';
 import type { Tracer } from './tracer.js';
 
 /** A grain host, as the dashboard reads it. */
-export interface GrainCensus {
+export interface GrainHostView {
   activeCount(type: string): number;
   /** Gives the state of an active grain, or else its saved state, as text. It activates nothing. */
   stateOf(type: string, key: string): Promise<string | undefined>;
@@ -18,7 +18,7 @@ export interface Telemetry {
   readonly tracer?: Tracer;
   readonly deadLetters?: Pick<DeadLetterLog, 'note' | 'latest'>;
   /** The grain hosts that are running. */
-  readonly grainHosts?: Set<GrainCensus>;
+  readonly grainHosts?: Set<GrainHostView>;
 }
 
 export const NO_TELEMETRY: Telemetry = { logger: SILENT };

@@ -95,15 +95,15 @@ export class Durability implements EventSink {
   subscribe(event: RecordType, consumer: string, signal: AbortSignal | undefined): AsyncIterableIterator<unknown> {
     const log = this.logOf(event);
     const options = { batchBytes: EVENT_BATCH_BYTES, stepsOf: (items: readonly unknown[]) => [log.columnsOf(items)] };
-    const open = async (): Promise<Iteration> => new Iteration(log, log.join(consumer), options).endOn(signal);
-    log.named.get(consumer)?.reader?.end();
+    const open = async (): Promise<Iteration> => new Iteration(log, log.join(consumer), options).closeOn(signal);
+    log.named.get(consumer)?.reader?.close();
     return iteratorOnceOpen(new Promise((resolve) => this.#scheduler.after(() => resolve(open()))));
   }
 
   /** Ends a named consumer, and drops the events that were kept only for it. It settles once that is durable. */
   forget(event: RecordType, consumer: string): Promise<void> {
     const log = this.logOf(event);
-    log.named.get(consumer)?.reader?.end();
+    log.named.get(consumer)?.reader?.close();
     return new Promise((release, fail) =>
       this.#scheduler.after(() => {
         log.forget(consumer);
@@ -115,7 +115,7 @@ export class Durability implements EventSink {
   /** Commits what is left and ends the readers. The scheduler must have run its last job. */
   async stop(): Promise<void> {
     await this.gate.flush();
-    for (const log of this.eventLogs) for (const { reader } of log.cursors) reader?.end();
+    for (const log of this.eventLogs) for (const { reader } of log.cursors) reader?.close();
     // They may have acknowledged more during the first flush.
     await this.gate.flush();
   }

@@ -34,7 +34,7 @@ export class Gathering extends Iteration<StreamChunk> {
     this.#clock = clock;
     const stopHere = (): void => {
       this.#endChunk = log.end.chunk;
-      this.drain();
+      this.stop();
     };
     this.watch(options.drain, () => void log.sync().then(stopHere, stopHere));
   }
@@ -50,7 +50,7 @@ export class Gathering extends Iteration<StreamChunk> {
     let timer: { isDue: boolean; cancel(): void } | undefined;
     try {
       // A batch that fills the buffer holds its publishers back, so it would grow no more.
-      while (!this.ended && items.length < maxItems && end.bytes - start.bytes < this.bufferBytes) {
+      while (!this.isClosed && items.length < maxItems && end.bytes - start.bytes < this.bufferBytes) {
         if (end.chunk < Math.min(this.log.end.chunk, this.#endChunk)) {
           const found = this.chunk(end.chunk);
           const chunk = found instanceof Promise ? await found : found;
@@ -60,11 +60,11 @@ export class Gathering extends Iteration<StreamChunk> {
           for (let i = end.index; i < stop; i++) items.push(chunk.items[i]);
           end = stop < chunk.items.length ? { ...end, index: stop } : after(end, chunk);
         } else if (items.length === 0) {
-          if (this.draining) this.end();
+          if (this.isStopping) this.close();
           else await this.woken();
         } else {
           const leftMs = waitMs - (clock.monotonicMs() - firstMs);
-          if (this.draining || timer?.isDue || leftMs <= 0) break;
+          if (this.isStopping || timer?.isDue || leftMs <= 0) break;
           timer ??= this.#wakeAfter(leftMs);
           await this.woken();
         }
@@ -72,7 +72,7 @@ export class Gathering extends Iteration<StreamChunk> {
     } finally {
       timer?.cancel();
     }
-    if (this.ended) return undefined;
+    if (this.isClosed) return undefined;
     const given = borrow ? items : copyItems(items, this.#holder);
     return { items: [{ items: given, waitedMs: clock.monotonicMs() - firstMs }], end };
   }

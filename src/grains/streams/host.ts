@@ -2,7 +2,7 @@ import type { Clock } from '../../base/clock.js';
 import type { Store } from '../../storage/store.js';
 import type { Logger } from '../../telemetry/logger.js';
 import type { GrainTypes } from '../encoding.js';
-import type { Heritage } from '../reference.js';
+import type { Sender } from '../reference.js';
 
 /** What streams need of whatever hosts them: a silo's grain host, or a shard. */
 export interface StreamsHost {
@@ -16,5 +16,5 @@ export interface StreamsHost {
   readonly dispatcher: { schedule(stream: { scheduled: boolean; pump(): void }): void };
   readonly stopping: boolean;
   /** Called while the host is stopping. It throws unless the sender is work that the stop is waiting for. */
-  requireLateCaller(what: string, sender: Heritage | undefined): unknown;
+  requireLateCaller(what: string, sender: Sender | undefined): unknown;
 }

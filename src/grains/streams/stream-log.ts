@@ -82,8 +82,8 @@ export class StreamLog extends Log<StreamChunk> {
     await sync();
     // A stored consumer gets its unread items from the next silo. Any other gets them now or never.
     for (const { name, reader } of this.cursors) {
-      if (this.#host.durable && name !== undefined) reader?.end();
-      else reader?.drain();
+      if (this.#host.durable && name !== undefined) reader?.close();
+      else reader?.stop();
     }
     await sync();
   }

@@ -18,7 +18,7 @@ const GATHER_RULES = { ...READ_RULES, maxItems: COUNT, waitMs: TIMEOUT, drain: S
 /** Ends a reader whose iterator has been collected. It would hold publishers back for good, and keep its consumer's name. */
 const unreachable = new FinalizationRegistry<Iteration | Promise<Iteration>>((opened) => {
   Promise.resolve(opened).then(
-    (reader) => reader.stop(),
+    (reader) => reader.closeWhenIdle(),
     () => {},
   );
 });

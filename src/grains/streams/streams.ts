@@ -10,7 +10,7 @@ import { Reader } from '../../log/reader.js';
 import { entriesOf, SMALL_ENTRIES } from '../../storage/ranges.js';
 import type { Receipt } from '../call.js';
 import { decode } from '../encoding.js';
-import type { Heritage, Origin } from '../reference.js';
+import type { Sender, Origin } from '../reference.js';
 import { BATCH_BYTES, copyItems, type StreamChunk } from './chunk.js';
 import { Gathering, type ReadableStreamLog } from './gathering.js';
 import type { StreamsHost } from './host.js';
@@ -29,7 +29,7 @@ export interface StreamAccess {
     name: string,
     chunks: StreamChunk[],
     options: CallOptions | undefined,
-    sender: Heritage | undefined,
+    sender: Sender | undefined,
   ): Promise<void>;
   read(
     name: string,
@@ -73,8 +73,8 @@ export function iterationOf(
     method === 'gather'
       ? new Gathering(log, cursor, options as GatherOptions, clock, holder)
       : new Iteration(log, cursor, { bufferBytes: options.bufferBytes, batchBytes, stepsOf });
-  reader.endOn(options.signal);
-  if (!(options as GatherOptions).keepOpen) reader.endOn(holder?.lifetime);
+  reader.closeOn(options.signal);
+  if (!(options as GatherOptions).keepOpen) reader.closeOn(holder?.lifetime);
   return reader;
 }
 
@@ -109,7 +109,7 @@ export class Streams implements StreamAccess {
     name: string,
     chunks: StreamChunk[],
     options: CallOptions | undefined,
-    sender: Heritage | undefined,
+    sender: Sender | undefined,
   ): Promise<void> {
     if (this.#host.stopping) this.#host.requireLateCaller('publish()', sender);
     return this.logOf(name).publish(chunks, options);
@@ -135,7 +135,7 @@ export class Streams implements StreamAccess {
     if (ending.aborted) return undefined;
     const reader = new Reader(log, cursor);
     // From here on only receipts write its position, so an older one cannot overtake them.
-    await log.sync().catch((error: unknown) => (reader.end(), Promise.reject(error)));
+    await log.sync().catch((error: unknown) => (reader.close(), Promise.reject(error)));
     const receiptFor = (end: Position): Receipt => ({
       writes: () => (log.isStoring && log.cursors.has(cursor) ? [consumerWrite(name, cursorName, end)] : []),
       taken: () => log.advance(cursor, end, true),
@@ -153,7 +153,7 @@ export class Streams implements StreamAccess {
   }
 
   /** For a host that has begun to stop: lets in the publications that were waiting for a reader. */
-  stopHolding(): void {
+  wakeAll(): void {
     for (const log of this.logs.values()) log.onChange();
   }
 

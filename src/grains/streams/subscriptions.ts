@@ -10,7 +10,7 @@ import { commitError } from '../checks.js';
 import { decode, encode } from '../encoding.js';
 import type { GrainType, Method } from '../grain-type.js';
 import type { StreamsHost } from './host.js';
-import { retryDelayMs } from '../upkeep.js';
+import { retryDelayMs } from '../router.js';
 import { BATCH_BYTES, copyItems } from './chunk.js';
 import { EventStream, NamedStream } from './stream.js';
 import type { StreamAccess } from './streams.js';
@@ -21,7 +21,7 @@ export interface SubscriptionsHost extends Pick<StreamsHost, 'store' | 'clock' |
   readonly random: Random;
   readonly streams: StreamAccess;
   /** In a cluster, the streams are on other shards. */
-  readonly abroad: { readonly streams: StreamAccess } | undefined;
+  readonly remoteGrains: { readonly streams: StreamAccess } | undefined;
   eventsOf(actor: string, event: string): EventStream;
   /** Calls a grain, and gives whether the call succeeded. */
   deliver(type: GrainType, key: string, method: Method, receipt?: Receipt): Promise<boolean>;
@@ -93,7 +93,7 @@ export class Subscriptions {
     subscriber.method = method;
     this.#subscribers.set(JSON.stringify(storeKey), subscriber);
     // In a cluster the consumer is in another shard's store, whose commits are not ordered with these.
-    if (this.#host.abroad) await recorded;
+    if (this.#host.remoteGrains) await recorded;
     if (!known) this.#run(subscriber);
     await Promise.all([recorded, address.length === 1 && this.#streams.sync(address[0])]);
   }
@@ -116,7 +116,7 @@ export class Subscriptions {
   }
 
   get #streams(): StreamAccess {
-    return (this.#host.abroad ?? this.#host).streams;
+    return (this.#host.remoteGrains ?? this.#host).streams;
   }
 
   async #commit(key: StoreKey, value: Uint8Array | undefined, what: string): Promise<void> {
@@ -147,7 +147,7 @@ export class Subscriptions {
     const following = await this.#streams.follow(address[0], consumer, `${type.id}(${describe(key)})`, ending.signal);
     if (!following) return;
     const { reader, receiptFor } = following;
-    const unwatch = onAbort(ending.signal, () => reader.end());
+    const unwatch = onAbort(ending.signal, () => reader.close());
     try {
       for (let batch; !ending.signal.aborted && (batch = await reader.take(BATCH_BYTES));)
         await this.#deliver(subscriber, batch.items, receiptFor(batch.end));
@@ -158,7 +158,7 @@ export class Subscriptions {
         );
     } finally {
       unwatch();
-      reader.end();
+      reader.close();
     }
   }
 

@@ -3,7 +3,7 @@ import type { Contract } from '../../schema/actor-types.js';
 import type { Column, Columns } from '../../schema/types.js';
 import type { Owned } from '../../schema/value-types.js';
 
-type PublishOptions = Pick<CallOptions, 'signal' | 'timeoutMs'>;
+export type PublishOptions = Pick<CallOptions, 'signal' | 'timeoutMs'>;
 
 export interface ReadOptions {
   /** Names a position that outlasts this reader and, with `storage`, the process. */

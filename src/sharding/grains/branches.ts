@@ -1,4 +1,4 @@
-import { serialize } from 'node:v8';
+import { encodeValue } from '../../base/codec.js';
 import { conflict, type WriteStates } from '../../grains/attempt.js';
 import type { CallTable } from '../../grains/call-table.js';
 import { NO_REQUEST } from '../../grains/call.js';
@@ -9,9 +9,9 @@ import { ClusterAttempt, type ShardAccess } from './cluster-attempt.js';
 import {
   encodeThrown,
   LOST,
-  nameOfRun,
+  nameOfAttempt,
   nameOfTransaction,
-  type RunTag,
+  type AttemptTag,
   type Vote,
   type VoteRequest,
 } from './requests.js';
@@ -22,7 +22,7 @@ const DECIDED = ['transaction', 'decided'];
 const IN_DOUBT_MS = 2000;
 
 interface Prepared {
-  readonly tag: RunTag;
+  readonly tag: AttemptTag;
   readonly home: string;
   readonly writes: readonly StoreWrite[];
 }
@@ -78,7 +78,7 @@ export class Branches {
   }
 
   /** Finds or starts the branch that a call belongs to. It throws if a later attempt has been here. */
-  branchFor(tag: RunTag): Branch {
+  branchFor(tag: AttemptTag): Branch {
     const { access, calls } = this.#parts;
     const known = this.#branches.get(nameOfTransaction(tag));
     if (known?.tag.run === tag.run) return known;
@@ -91,7 +91,7 @@ export class Branches {
   }
 
   async vote({ op, tag, mark, home, prepared }: VoteRequest, receipt: VoteReceipt): Promise<Vote> {
-    const branch = this.#find(nameOfRun(tag));
+    const branch = this.#find(nameOfAttempt(tag));
     const isLost = mark === LOST || (mark !== undefined && branch?.mark !== mark);
     if (op === 'abort') {
       branch?.abort(conflict());
@@ -110,11 +110,11 @@ export class Branches {
   }
 
   /** Gives whether an attempt whose home is this shard has committed. If it has not, it never will. */
-  async resolve(tag: RunTag): Promise<boolean> {
-    const branch = this.#find(nameOfRun(tag));
+  async resolve(tag: AttemptTag): Promise<boolean> {
+    const branch = this.#find(nameOfAttempt(tag));
     branch?.yield();
     await branch?.ending;
-    const isCommitted = this.#decided.has(nameOfRun(tag));
+    const isCommitted = this.#decided.has(nameOfAttempt(tag));
     // This fails if another silo has taken the shard over, or if the decision's own commit did.
     await this.#parts.store.commit([]);
     return isCommitted;
@@ -135,7 +135,7 @@ export class Branches {
 
   #find(run: string): Branch | undefined {
     const branch = this.#branches.get(run.slice(0, run.lastIndexOf('.')));
-    return branch && nameOfRun(branch.tag) === run ? branch : undefined;
+    return branch && nameOfAttempt(branch.tag) === run ? branch : undefined;
   }
 
   #drop(branch: Branch): void {
@@ -147,8 +147,8 @@ export class Branches {
   }
 
   async #commit(branch: Branch, prepared: readonly string[], receipt: VoteReceipt): Promise<Vote> {
-    const run = nameOfRun(branch.tag);
-    const decision = prepared.length > 0 ? [{ key: [...DECIDED, run], value: serialize(prepared) }] : [];
+    const run = nameOfAttempt(branch.tag);
+    const decision = prepared.length > 0 ? [{ key: [...DECIDED, run], value: encodeValue(prepared) }] : [];
     let written: Promise<void> | undefined;
     const vote = await this.#end(branch, async (writes) => {
       await (written = this.#parts.store.commit([...writes, ...decision, ...receipt('yes')]));
@@ -162,13 +162,13 @@ export class Branches {
   #prepare(branch: Branch, home: string, receipt: VoteReceipt): Promise<Vote> {
     const { store, access } = this.#parts;
     const { tag } = branch;
-    const key: StoreKey = [...PREPARED, nameOfRun(tag)];
+    const key: StoreKey = [...PREPARED, nameOfAttempt(tag)];
     return new Promise((vote) => {
       const write: WriteStates = async (writes) => {
         if (writes.length === 0) return vote('no-changes');
         const sinceMs = access.member.clock.monotonicMs();
         const decision = new Promise<boolean>((decide) => (branch.inDoubt = { home, sinceMs, decide }));
-        await store.commit([{ key, value: serialize({ tag, home, writes } satisfies Prepared) }, ...receipt('yes')]);
+        await store.commit([{ key, value: encodeValue({ tag, home, writes } satisfies Prepared) }, ...receipt('yes')]);
         vote('yes');
         return this.#applyDecision(key, writes, decision);
       };
@@ -208,7 +208,7 @@ export class Branches {
     });
   }
 
-  async #askHome(home: string, tag: RunTag): Promise<boolean> {
+  async #askHome(home: string, tag: AttemptTag): Promise<boolean> {
     for (;;) {
       const answer = await ask(this.#parts.access.member, home, { op: 'resolve', tag }, this.#parts.closed);
       if (!answer) throw new Error('The shard has closed.');

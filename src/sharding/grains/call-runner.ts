@@ -22,7 +22,7 @@ const unknown = (label: string): Error =>
     `The silo that hosts its grain has no method ${label}. Use the class of the newest silos.`,
   );
 
-const cutOff = (label: string): Error =>
+const interrupted = (label: string): Error =>
   new GpuActorsError(
     'OUTCOME_UNKNOWN',
     `${label} had reached a silo that then died, or stopped and could not wait for it. It may have taken effect, and is not run again. Read the state, or make such calls in a transaction.`,
@@ -57,7 +57,7 @@ export class CallRunner {
     const method = type?.methods.get(request.method);
     if (!type || !method)
       return failure(type?.helpers.includes(request.method) ? notAsync(type, request.method) : unknown(label));
-    if (ticket.wasBegun) return tag ? { ...failure(conflict()), shares: [[shard, LOST]] } : failure(cutOff(label));
+    if (ticket.wasBegun) return tag ? { ...failure(conflict()), shares: [[shard, LOST]] } : failure(interrupted(label));
 
     const call = host.calls.create(type, method, request.key, []);
     const cancelling = name === undefined ? undefined : new AbortController();

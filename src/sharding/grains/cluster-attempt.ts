@@ -3,12 +3,12 @@ import { Attempt, conflict } from '../../grains/attempt.js';
 import type { Call } from '../../grains/call.js';
 import type { Participant } from '../../grains/coordinator.js';
 import { decode, type GrainTypes } from '../../grains/encoding.js';
-import type { Heritage } from '../../grains/reference.js';
+import type { Sender } from '../../grains/reference.js';
 import type { RequestContext } from '../../grains/types.js';
 import { valueOf } from '../links/envelope.js';
 import type { ClusterNetwork } from '../links/network.js';
 import type { RequestSender, SendOptions } from '../links/request-sender.js';
-import { LOST, nameOfTransaction, type BranchMark, type RunTag, type Vote, type VoteRequest } from './requests.js';
+import { LOST, nameOfTransaction, type BranchMark, type AttemptTag, type Vote, type VoteRequest } from './requests.js';
 
 /** How a caller, or a shard's grains, reach the shards. */
 export interface ShardAccess {
@@ -20,28 +20,28 @@ export interface ShardAccess {
 }
 
 /** The name of a call or a transaction in the cluster's graph of who waits for whom. */
-export const nameOfWaiter = ({ name }: ShardAccess, waiter: Heritage): string =>
+export const nameOfWaiter = ({ name }: ShardAccess, waiter: Sender): string =>
   waiter instanceof ClusterAttempt ? nameOfTransaction(waiter.tag) : `${name}.${(waiter as Call).id}`;
 
 /** An attempt whose calls go to shards. The coordinator has one, and so has each shard that it reaches. */
 export class ClusterAttempt extends Attempt {
-  readonly tag: RunTag;
+  readonly tag: AttemptTag;
   /** By shard, the marks of the branches that the answers to its calls have reported. */
   readonly marks = new Map<string, string>();
   readonly #access: ShardAccess;
   /** The shards that it has called, whether or not they have answered. */
   readonly #called = new Set<string>();
-  readonly #callsOf = new WeakMap<Heritage, Promise<unknown>[]>();
+  readonly #callsOf = new WeakMap<Sender, Promise<unknown>[]>();
   #abortVotes: Promise<Vote[]> | undefined;
 
-  constructor(access: ShardAccess, tag: RunTag, request: RequestContext, arrival = 0) {
+  constructor(access: ShardAccess, tag: AttemptTag, request: RequestContext, arrival = 0) {
     super({ age: tag.age, arrival, request, caller: tag.caller });
     this.tag = tag;
     this.#access = access;
   }
 
   /** Makes a call as part of the attempt. `send` sends it to the shard. */
-  call(sender: Heritage, label: string, shard: string, send: () => Promise<unknown>): Promise<unknown> {
+  call(sender: Sender, label: string, shard: string, send: () => Promise<unknown>): Promise<unknown> {
     const call: { giveUp(error: unknown): void } = { giveUp() {} };
     this.admit(call, label);
     this.#called.add(shard);
@@ -55,7 +55,7 @@ export class ClusterAttempt extends Attempt {
   }
 
   /** Settles once the calls that a method has made are answered, whether or not it awaited them. */
-  callsAnswered(sender: Heritage): Promise<unknown> {
+  callsAnswered(sender: Sender): Promise<unknown> {
     return Promise.all(this.#callsOf.get(sender) ?? []);
   }
 

@@ -16,7 +16,7 @@ import {
   refuse,
   type GrainAccess,
   type GrainReference,
-  type Heritage,
+  type Sender,
   type Origin,
 } from '../../grains/reference.js';
 import type { EventSources } from '../../grains/streams/stream.js';
@@ -104,13 +104,13 @@ export class GrainCaller implements GrainAccess, ShardAccess {
   close(): void {
     this.#coordinator.close();
     void this.#lifecycle.close();
-    this.streams.cutOff();
+    this.streams.close();
   }
 
   /** Lists a transaction in this member's heartbeat for as long as it is open. */
   #openTransaction(
     call: PendingCall,
-    sender: Heritage | undefined,
+    sender: Sender | undefined,
     request: RequestContext,
   ): (run: number) => ClusterAttempt {
     this.#lifecycle.requireRunning(call.label);

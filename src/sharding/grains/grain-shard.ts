@@ -12,7 +12,7 @@ import { Branches } from './branches.js';
 import { CallRunner } from './call-runner.js';
 import { CycleSearch } from './cycles.js';
 import { GrainCaller, isOfGrains } from './grain-caller.js';
-import type { Census, GrainShardRequest } from './requests.js';
+import type { GrainSummary, GrainShardRequest } from './requests.js';
 
 const SWEEP_MS = 250;
 /** How long a shard that is being handed over waits for its running methods, before and after it stops its host. */
@@ -22,7 +22,7 @@ const PAUSE_MS = 1000;
 
 /** Whether a handover should wait for a grain. An `onDeactivate` has its own deadline, past which the host discards it. */
 const canDeactivate = ({ phase, running, mailbox }: Activation): boolean =>
-  phase === 'deactivating' || (phase === 'active' && running.length === 0 && !mailbox.holder);
+  phase === 'deactivating' || (phase === 'active' && running.length === 0 && !mailbox.lockedBy);
 
 export interface GrainShardParts {
   readonly name: string;
@@ -90,16 +90,16 @@ export class GrainShard implements Shard {
     this.#cycles = new CycleSearch(name, host.calls, grains);
     const stopSweeping = every(member.clock, SWEEP_MS, () => (this.#branches.sweep(), void this.#cycles.search()));
     // A stopping silo waits for its calls first. If one is slow, that must not cost the idle grains their onDeactivate.
-    const stopRetiring = every(
+    const stopDeactivating = every(
       member.clock,
       IDLE_AT_STOP_MS,
-      () => grains.silo.caller?.isRunning === false && host.collector.retireIdle(),
+      () => grains.silo.caller?.isRunning === false && host.collector.deactivateIdle(),
     );
     // One step, so that nothing is answered or run in between.
     this.#lifecycle.defer(() => {
       this.#closed.abort();
       stopSweeping();
-      stopRetiring();
+      stopDeactivating();
       requestStore.refuseAll();
       client.close();
       void client.drain();
@@ -111,7 +111,7 @@ export class GrainShard implements Shard {
     const request = envelope.request as GrainShardRequest;
     if (this.#lifecycle.isClosed) return 'again';
     if (request.op === 'waits') return { value: this.#cycles.waits() };
-    if (request.op === 'census') return answerOf(() => this.#census(request.type, request.key));
+    if (request.op === 'census') return answerOf(() => this.#summaryOf(request.type, request.key));
     if (request.op === 'cancel') return { value: this.#runner.cancel(request.name) };
     if (request.op === 'resolve')
       return this.#branches.resolve(request.tag).then(
@@ -139,7 +139,7 @@ export class GrainShard implements Shard {
     if (this.#accepts === 'none' || !this.#lifecycle.isRunning) return true;
     this.#accepts = 'grains';
     void this.#host.stopBackgroundCalls();
-    if (this.#running.size === 0) this.#host.collector.retireIdle();
+    if (this.#running.size === 0) this.#host.collector.deactivateIdle();
     return this.#running.size + this.#host.collector.count === 0;
   }
 
@@ -151,8 +151,8 @@ export class GrainShard implements Shard {
     return this.#lifecycle.close();
   }
 
-  async #census(type: string, key: string | undefined): Promise<Census> {
-    const { activeCount, stateOf } = this.#host.census;
+  async #summaryOf(type: string, key: string | undefined): Promise<GrainSummary> {
+    const { activeCount, stateOf } = this.#host.view;
     return { active: activeCount(type), state: key === undefined ? undefined : await stateOf(type, key) };
   }
 
@@ -218,7 +218,11 @@ export class GrainShard implements Shard {
       .stop()
       .then(() => Promise.all(this.#running))
       .then(() => this.#client.drain());
-    for (let round = 1; !(await this.#finishesInTime(stopping)) && !this.#lifecycle.isClosed; collector.retireIdle()) {
+    for (
+      let round = 1;
+      !(await this.#finishesInTime(stopping)) && !this.#lifecycle.isClosed;
+      collector.deactivateIdle()
+    ) {
       if (generation.some(canDeactivate)) continue;
       generation = [...collector.activations()];
       if (++round > MAX_STOP_ROUNDS || !generation.some(canDeactivate)) return;

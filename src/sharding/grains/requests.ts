@@ -4,7 +4,7 @@
 import { encode } from '../../grains/encoding.js';
 
 /** Identifies one attempt at a transaction throughout the cluster. */
-export interface RunTag {
+export interface AttemptTag {
   /** The coordinator's member, the transaction's number there, and the attempt's number. */
   readonly member: string;
   readonly number: number;
@@ -15,8 +15,8 @@ export interface RunTag {
   readonly caller: string | undefined;
 }
 
-export const nameOfTransaction = ({ member, number }: RunTag): string => `${member}.t${number}`;
-export const nameOfRun = (tag: RunTag): string => `${nameOfTransaction(tag)}.${tag.run}`;
+export const nameOfTransaction = ({ member, number }: AttemptTag): string => `${member}.t${number}`;
+export const nameOfAttempt = (tag: AttemptTag): string => `${nameOfTransaction(tag)}.${tag.run}`;
 
 /** A shard that has a branch of an attempt. The mark tells that branch from one that a later owner starts afresh. */
 export type BranchMark = [shard: string, mark: string];
@@ -32,7 +32,7 @@ export interface GrainRequest {
   readonly payload: Uint8Array;
   /** The name of the call or the transaction that waits for it. */
   readonly caller: string | undefined;
-  readonly transaction: RunTag | undefined;
+  readonly transaction: AttemptTag | undefined;
   /** Only one that can be cancelled has a name. */
   readonly name: string | undefined;
 }
@@ -57,7 +57,7 @@ export function encodeThrown(thrown: unknown): Uint8Array {
 export interface VoteRequest {
   /** Only the transaction's home is asked to commit, once the others have prepared. */
   readonly op: 'prepare' | 'commit' | 'abort';
-  readonly tag: RunTag;
+  readonly tag: AttemptTag;
   readonly mark: string | undefined;
   readonly home?: string;
   readonly prepared?: readonly string[];
@@ -73,13 +73,13 @@ export type GrainShardRequest =
   | { readonly op: 'finish'; readonly run: string }
   | { readonly op: 'skip' }
   // These are not ordered with other requests. `resolve` asks a home whether it has committed, and makes that final.
-  | { readonly op: 'resolve'; readonly tag: RunTag }
+  | { readonly op: 'resolve'; readonly tag: AttemptTag }
   | { readonly op: 'cancel'; readonly name: string }
   | { readonly op: 'waits' }
   | { readonly op: 'census'; readonly type: string; readonly key: string | undefined };
 
 /** How many of a class's grains are active, and one's state if a key was given and it has any. */
-export interface Census {
+export interface GrainSummary {
   readonly active: number;
   readonly state: string | undefined;
 }

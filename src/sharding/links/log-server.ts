@@ -78,7 +78,7 @@ export class LogServer<C extends Chunk = Chunk> {
   leave(log: Log<C>, id: ReaderId): void {
     const reader = this.#readerFor(log, id);
     if (reader) this.#latest.set(reader.cursor, { token: id.token, hasLeft: true });
-    reader?.end();
+    reader?.close();
   }
 
   /**

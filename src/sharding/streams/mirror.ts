@@ -79,13 +79,13 @@ export class Mirror implements ReadableStreamLog {
   /** Ends the reader as its caller stops. An unnamed one first gets what is left, which a named one gets next time. */
   async stop(): Promise<void> {
     const { reader } = this.cursor;
-    if (!isUnnamed(this.#parts.id.cursor)) return reader?.end();
+    if (!isUnnamed(this.#parts.id.cursor)) return reader?.close();
     await this.sync()
       .then(() => this.#fetched(this.end.chunk))
       .catch(() => {});
     this.detach();
     if (!this.#failure) this.end = { ...this.end, chunk: this.#next };
-    reader?.drain();
+    reader?.stop();
   }
 
   /** Resolves once the chunks before number `end` have been fetched. */
@@ -108,7 +108,7 @@ export class Mirror implements ReadableStreamLog {
       const answer = await ask(requestSender.network, shard, { op: 'fetch', ...id, first: this.#next }, signal);
       const fetched = answer ? valueOf<Fetched>(answer) : 'ended';
       if (signal.aborted) return;
-      if (fetched === 'ended') return this.cursor.reader?.end();
+      if (fetched === 'ended') return this.cursor.reader?.close();
       for (const chunk of fetched.chunks) {
         const items = chunk.items.flatMap(
           (list) => decode(list as Uint8Array, `The stream ${id.stream}`, types) as unknown[],

@@ -86,7 +86,7 @@ export class StreamCaller implements StreamAccess {
     const stored = this.#store!.get(positionKey(cursor)).then((bytes) => bytes && decodeValue<Position>(bytes));
     const mirror = await this.#join(name, cursor, label, undefined, stored);
     const reader = new Reader(mirror, mirror.cursor);
-    if (ending.aborted) return void reader.end();
+    if (ending.aborted) return void reader.close();
     return {
       reader,
       receiptFor: (end) => ({
@@ -114,11 +114,11 @@ export class StreamCaller implements StreamAccess {
     return Promise.allSettled(Array.from(this.#readers.values(), (joining) => joining.then((mirror) => mirror.stop())));
   }
 
-  cutOff(): void {
+  close(): void {
     this.#isStopping = true;
     for (const joining of this.#readers.values())
       joining.then(
-        ({ cursor }) => cursor.reader?.end(),
+        ({ cursor }) => cursor.reader?.close(),
         () => {},
       );
   }
