@@ -54,11 +54,7 @@ export function checkShardOptions(options: ShardOptions): readonly (DeviceName |
 }
 
 /** The program of one shard. It gets an equal part of the silo's memory, since a silo may come to hold every shard. */
-export const shareOf = ({ limits, ...program }: Program, shards: number): Program => ({
-  ...program,
-  limits: {
-    ...limits,
-    deviceBytes: Math.floor(limits.deviceBytes / shards),
-    hostBytes: Math.floor(limits.hostBytes / shards),
-  },
-});
+export function shareOf({ limits, ...program }: Program, shards: number): Program {
+  const [deviceBytes, hostBytes] = [limits.deviceBytes, limits.hostBytes].map((bytes) => Math.floor(bytes / shards));
+  return { ...program, limits: { ...limits, deviceBytes, hostBytes } };
+}

@@ -5,7 +5,7 @@ import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { shardsOf, STREAMS, timeoutSignal, type ShardGroup, type TypeKind } from '../sharding/links/network.js';
 import { DurableLog } from '../sharding/store/durable-log.js';
 import type { LogService } from '../sharding/store/raw-log.js';
-import { decoded, writeOf } from '../storage/cbor.js';
+import { decoded, encoded } from '../storage/cbor.js';
 import { damaged } from '../storage/errors.js';
 import type { Environment } from './environment.js';
 import type { ListedType, SupportedType } from './members/supported-types.js';
@@ -28,6 +28,7 @@ interface FixedSettings {
 /** One message of the registry. The names of the fields are part of the storage format. */
 interface Entry {
   readonly charter: FixedSettings;
+  /** The types that it adds, each with its shard group. */
   readonly pools: [kind: TypeKind, type: string, group: string][];
   /** Of types of actor. */
   readonly versions?: [type: string, version: number][];
@@ -63,28 +64,24 @@ export async function register(
   const logs = [new DurableLog(environment, 'registry', signal)];
   const [registry] = logs;
   try {
+    const { shards = DEFAULT_SHARDS, seed = 0 } = asked;
     const replicas = await registry.create(asked.replicas);
     for (;;) {
       const { entries, end } = await readEntries(registry);
       const isFounder = entries.length === 0;
-      const charter = entries[0]?.charter ?? {
-        shards: asked.shards ?? DEFAULT_SHARDS,
-        seed: asked.seed ?? 0,
-        replicas,
-      };
-      requireAgreement(charter, asked);
-      const known = new Map(
-        entries.flatMap(({ pools }) => pools).map(([kind, name, to]) => [idOf({ kind, name }), to]),
-      );
+      const settings = entries[0]?.charter ?? { shards, seed, replicas };
+      requireAgreement(settings, asked);
+      const assigned = entries.flatMap(({ pools }) => pools);
+      const known = new Map(assigned.map(([kind, name, group]) => [idOf({ kind, name }), group]));
       const before = new Set(known.values());
       const added = listed.filter((type) => !known.has(idOf(type)));
       const pools = added.map((type): Entry['pools'][0] => [type.kind, type.name, assignGroup(type, listed, known)]);
-      const groupNamed = (name: string): ShardGroup => ({ name, size: charter.shards });
-      const streams = { ...STREAM_TYPE, pool: { name: 'streams', size: Math.min(charter.shards, MAX_STREAM_SHARDS) } };
+      const groupNamed = (name: string): ShardGroup => ({ name, size: settings.shards });
+      const streams = { ...STREAM_TYPE, pool: { name: 'streams', size: Math.min(settings.shards, MAX_STREAM_SHARDS) } };
       const types = [...listed.map((type) => ({ ...type, pool: groupNamed(known.get(idOf(type))!) })), streams];
-      const entry: Entry = { charter, pools, versions: versionsOf(added), ...(servers && { servers }) };
+      const entry: Entry = { charter: settings, pools, versions: versionsOf(added), ...(servers && { servers }) };
       const versions = new Map([...entries, entry].flatMap((each) => each.versions ?? []));
-      const registration = { ...charter, types, versions, isFounder };
+      const registration = { ...settings, types, versions, isFounder };
       const hasNewServers = servers !== undefined && String(servers) !== String(serversIn(entries));
       if (added.length === 0 && !isFounder && !hasNewServers) return registration;
 
@@ -92,8 +89,8 @@ export async function register(
       if (isFounder) groups.push(streams.pool);
       const fresh = groups.flatMap(shardsOf).map((shard) => new DurableLog(environment, shard, signal));
       logs.push(...fresh);
-      await Promise.all(fresh.map((log) => log.create(charter.replicas)));
-      if (await appendEntry(registry, end, entry)) return registration;
+      await Promise.all(fresh.map((log) => log.create(settings.replicas)));
+      if (await registry.append(end, [encoded(entry)])) return registration;
     }
   } catch (error) {
     if (error instanceof GpuActorsError) throw error;
@@ -107,21 +104,20 @@ export async function register(
   }
 }
 
-/** Records versions whose upgrade has been tried. That only saves later silos a dry run, so a failure is ignored. */
+/** Records versions whose upgrade has been tried. */
 export async function recordVersions(logs: LogService, types: readonly ListedType[]): Promise<void> {
   const registry = openRegistry(logs, TIMEOUT_MS);
-  await readEntries(registry)
-    .then(({ entries: [{ charter }], end }) =>
-      appendEntry(registry, end, { charter, pools: [], versions: versionsOf(types) }),
-    )
-    .catch(() => {});
+  try {
+    const { entries, end } = await readEntries(registry);
+    const entry: Entry = { charter: entries[0].charter, pools: [], versions: versionsOf(types) };
+    await registry.append(end, [encoded(entry)]);
+  } catch {
+    // The record only saves later silos a dry run.
+  }
 }
 
 const openRegistry = (logs: LogService, timeoutMs: number): DurableLog =>
   new DurableLog(logs, 'registry', timeoutSignal(logs.clock, timeoutMs));
-
-const appendEntry = (registry: DurableLog, seq: number, entry: Entry): Promise<boolean> =>
-  registry.append(seq, [writeOf([], entry).value!]);
 
 const idOf = ({ kind, name }: Pick<ListedType, 'kind' | 'name'>): string => `${kind} ${name}`;
 
@@ -142,22 +138,22 @@ async function readEntries(registry: DurableLog): Promise<{ entries: Entry[]; en
   return { entries, end };
 }
 
-function requireAgreement(charter: FixedSettings, asked: Partial<FixedSettings>): void {
+function requireAgreement(settings: FixedSettings, asked: Partial<FixedSettings>): void {
   for (const name of ['shards', 'seed', 'replicas'] as const) {
-    if (asked[name] === undefined || asked[name] === charter[name]) continue;
+    if (asked[name] === undefined || asked[name] === settings[name]) continue;
     throw invalidArgument(
-      `This cluster was started with ${name}: ${charter[name]}, and this silo asks for ${asked[name]}. Leave it out, or use another cluster name.`,
+      `This cluster was started with ${name}: ${settings[name]}, and this silo asks for ${asked[name]}. Leave it out, or use another cluster name.`,
     );
   }
 }
 
 /** Puts a new type in a group that wants the same of a device and has only types that this silo lists, or in a new one. */
 function assignGroup(type: ListedType, listed: readonly ListedType[], known: Map<string, string>): string {
-  const likenessOf = ({ kind, wanted }: ListedType): string => JSON.stringify([kind, wanted]);
+  const needsOf = ({ kind, wanted }: ListedType): string => JSON.stringify([kind, wanted]);
   const ids = new Set(listed.map(idOf));
   const group =
     listed
-      .flatMap((other) => (likenessOf(other) === likenessOf(type) && known.get(idOf(other))) || [])
+      .flatMap((other) => (needsOf(other) === needsOf(type) && known.get(idOf(other))) || [])
       .find((each) => [...known].every(([id, its]) => its !== each || ids.has(id))) ??
     `${type.kind}s-${createHash('sha256').update(idOf(type)).digest('hex').slice(0, 8)}`;
   known.set(idOf(type), group);

@@ -21,7 +21,7 @@ export class LocalNetwork implements Network {
   readonly random: Random;
   readonly group: ShardGroup;
   readonly announceDeadLetter: (letter: DeadLetter) => void;
-  readonly #shards = new Map<string, Shard>();
+  readonly shards = new Map<string, Shard>();
   readonly #listeners = new Set<() => void>();
   readonly #sending = new Set<string>();
   #behaviours: readonly Behaviour[] = [];
@@ -41,12 +41,8 @@ export class LocalNetwork implements Network {
     this.#learn(behaviours);
   }
 
-  get shards(): ReadonlyMap<string, Shard> {
-    return this.#shards;
-  }
-
   add(name: string, shard: Shard): void {
-    this.#shards.set(name, shard);
+    this.shards.set(name, shard);
     for (const listener of [...this.#listeners]) listener();
   }
 
@@ -68,11 +64,11 @@ export class LocalNetwork implements Network {
   }
 
   ownerIdOf(shard: string): string | undefined {
-    return this.#shards.has(shard) ? this.member : undefined;
+    return this.shards.has(shard) ? this.member : undefined;
   }
 
   deliver(envelope: Envelope, onReply: (reply: Reply) => void): void {
-    void (this.#shards.get(envelope.shard)?.receive(envelope) ?? Promise.resolve('again' as const)).then(onReply);
+    void (this.shards.get(envelope.shard)?.receive(envelope) ?? Promise.resolve('again' as const)).then(onReply);
   }
 
   watch(listener: () => void): () => void {

@@ -36,7 +36,7 @@ export function clusterView(lone: SiloView, member: Member): Partial<SiloView> {
       const shard = shardName(group, shardOf(hash, group.size));
       return (await grainsOn(shard, type, options, key)).state;
     },
-    silos: () => member.directory.silos.map((silo) => summaryOf(silo, member.member)),
+    silos: () => member.silos.map((silo) => summaryOf(silo, member.member)),
   };
 }
 

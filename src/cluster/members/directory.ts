@@ -6,7 +6,7 @@ import type { Announcement, Heartbeat } from './announcement.js';
 /** A member that has been silent this long is no longer told from one that was never heard of. */
 const FORGOTTEN_MS = 10 * 60_000;
 
-export interface Owner {
+interface Owner {
   readonly silo: string;
   readonly epoch: number;
   /** Both together, which no other owner of the shard has had. */
@@ -17,6 +17,7 @@ export interface Owner {
 export class Directory {
   /** The live ones, the oldest first. */
   silos: readonly Announcement[] = [];
+  protected readonly leaseMs: number;
   readonly #heard = new Map<string, { readonly last: Heartbeat; readonly atMs: number }>();
   /** Each type's shard group. It is kept when a silo goes, so that calls wait for a type whose silos are restarting. */
   readonly #groups = new Map<string, ShardGroup>();
@@ -24,10 +25,9 @@ export class Directory {
   #owners = new Map<string, Owner>();
   #nowMs = 0;
   readonly #listeners = new Set<() => void>();
-  readonly #leaseMs: () => number;
 
-  constructor(ownLeaseMs: () => number) {
-    this.#leaseMs = ownLeaseMs;
+  constructor(leaseMs: number) {
+    this.leaseMs = leaseMs;
   }
 
   /** The silo that lays the shards out. */
@@ -36,7 +36,7 @@ export class Directory {
   }
 
   /** Takes a heartbeat, and gives whether it changed anything but the member's time of last contact. */
-  hear(heartbeat: Heartbeat | Announcement): boolean {
+  protected hear(heartbeat: Heartbeat | Announcement): boolean {
     const before = this.#heard.get(heartbeat.member)?.last as Partial<Announcement> | undefined;
     if (before?.isGone) return false;
     const wasAlive = this.isAlive(heartbeat.member);
@@ -51,7 +51,7 @@ export class Directory {
     return true;
   }
 
-  advance(elapsedMs: number): void {
+  protected advance(elapsedMs: number): void {
     this.#nowMs += elapsedMs;
     for (const [member, { atMs }] of this.#heard) if (this.#nowMs - atMs > FORGOTTEN_MS) this.#heard.delete(member);
     this.#update();
@@ -65,7 +65,7 @@ export class Directory {
   /** A member that has never been heard of may have only just started, so it gets one lease from the first time of asking. */
   isAlive(member: string): boolean {
     if (!this.#heard.has(member))
-      this.#heard.set(member, { last: { member, leaseMs: this.#leaseMs(), oldestTransaction: 0 }, atMs: this.#nowMs });
+      this.#heard.set(member, { last: { member, leaseMs: this.leaseMs, oldestTransaction: 0 }, atMs: this.#nowMs });
     return this.silenceMs(member) < this.#heard.get(member)!.last.leaseMs;
   }
 
@@ -75,6 +75,10 @@ export class Directory {
 
   ownerOf(shard: string): Owner | undefined {
     return this.#owners.get(shard);
+  }
+
+  ownerIdOf(shard: string): string | undefined {
+    return this.#owners.get(shard)?.id;
   }
 
   /** The shards that have owners, of all types of one kind. */

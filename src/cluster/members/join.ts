@@ -21,12 +21,11 @@ async function until({ clock }: Member, condition: () => boolean, limitMs: numbe
 }
 
 /** Whether the member has heard from as many silos as the leader has. */
-const knowsAllSilos = ({ directory }: Member): boolean =>
-  directory.leader?.layout?.silos.length === directory.silos.length;
+const knowsAllSilos = ({ leader, silos }: Member): boolean => leader?.layout?.silos.length === silos.length;
 
 /** Settles once a member that only calls knows the silos. */
 export async function joinAsClient(member: Member, clusterName = 'default'): Promise<void> {
-  if (!(await until(member, () => member.directory.silos.length > 0, DEFAULT_TIMEOUT_MS)))
+  if (!(await until(member, () => member.silos.length > 0, DEFAULT_TIMEOUT_MS)))
     throw new GpuActorsError(
       'TIMEOUT',
       `No silo of the cluster ${JSON.stringify(clusterName)} answered within ${DEFAULT_TIMEOUT_MS} ms. Start one, or check cluster.name.`,
@@ -36,10 +35,10 @@ export async function joinAsClient(member: Member, clusterName = 'default'): Pro
 
 /** Settles once the shards are where the layout has them, or after a while. It rejects if this code cannot read them. */
 export async function joinAsSilo(member: Member, manager: ShardManager, isFounder: boolean): Promise<void> {
-  const { directory, clock } = member;
+  const { clock } = member;
   member.host(manager);
   // A silo that took itself for the only one would take every shard from the others, which is safe but slow.
-  if (!isFounder && (await until(member, () => directory.silos.length > 1, LISTEN_MS.first)))
+  if (!isFounder && (await until(member, () => member.silos.length > 1, LISTEN_MS.first)))
     await until(member, () => knowsAllSilos(member), LISTEN_MS.rest);
   manager.start();
   const startMs = clock.monotonicMs();
@@ -48,10 +47,10 @@ export async function joinAsSilo(member: Member, manager: ShardManager, isFounde
   const mayStay = (shard: string): boolean =>
     isShardOf('grain', shard) && clock.monotonicMs() - startMs > GRAIN_LIMITS.handoverMs;
   const isSettled = (): boolean => {
-    const layout = directory.leader?.layout;
+    const layout = member.leader?.layout;
     if (!layout?.silos.includes(member.member)) return false;
     return Object.entries(layout.places).every(([shard, { silo, isUrgent }]) => {
-      const owner = directory.ownerOf(shard);
+      const owner = member.ownerOf(shard);
       return owner !== undefined && (owner.silo === silo || (!isUrgent && mayStay(shard)));
     });
   };

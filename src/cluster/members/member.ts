@@ -23,28 +23,21 @@ export interface ShardHost {
   reconcile(): void;
 }
 
+/** A dead letter as it is broadcast. */
 type PlainDeadLetter = Omit<DeadLetter, 'error'> & { error: PlainError };
 
 /** One process in a cluster, silo or client. It sends heartbeats, and delivers requests to the owners of shards. */
-export class Member implements ClusterNetwork {
+export class Member extends Directory implements ClusterNetwork {
   readonly member: string;
   readonly isLocal = false;
   readonly clock: Clock;
   readonly random: Random;
   readonly telemetry: Telemetry;
   readonly closed = new AbortController();
-  readonly directory = new Directory(() => this.#leaseMs);
-  readonly groupOf = this.directory.groupOf.bind(this.directory);
-  readonly problemOf = this.directory.problemOf.bind(this.directory);
-  readonly sends = this.directory.sends.bind(this.directory);
-  readonly watch = this.directory.watch.bind(this.directory);
-  readonly silenceMs = this.directory.silenceMs.bind(this.directory);
-  readonly isAlive = this.directory.isAlive.bind(this.directory);
   readonly transactions = new Set<number>();
   lastTransaction = 0;
   lastName = 0;
   onDeadLetter: (letter: DeadLetter) => void = () => {};
-  readonly #leaseMs: number;
   readonly #transport: Transport;
   readonly #sessions: Sessions;
   readonly #stopHeartbeats: () => void;
@@ -52,15 +45,15 @@ export class Member implements ClusterNetwork {
   #hasHeardItself = false;
 
   constructor(transport: Transport, telemetry: Telemetry, leaseMs = DEFAULT_LEASE_MS) {
+    super(leaseMs);
     this.member = transport.random.bytes(8).toString('hex');
     this.clock = transport.clock;
     this.random = transport.random;
     this.telemetry = telemetry;
-    this.#leaseMs = leaseMs;
     this.#transport = transport;
     this.#sessions = new Sessions(transport, this.member, (envelope) => this.#serve(envelope));
     onBroadcast<Announcement>(transport, 'silos', (announcement) => {
-      if (announcement.member !== this.member && this.directory.hear(announcement)) this.#host?.reconcile();
+      if (announcement.member !== this.member && this.hear(announcement)) this.#host?.reconcile();
     });
     onBroadcast<PlainDeadLetter>(transport, 'dead-letters', (letter) =>
       this.onDeadLetter({ ...letter, error: revivedError(letter.error) }),
@@ -75,7 +68,7 @@ export class Member implements ClusterNetwork {
   /** Makes this member a silo. */
   host(host: ShardHost): void {
     this.#host = host;
-    onBroadcast<Heartbeat>(this.#transport, 'callers', (heartbeat) => this.directory.hear(heartbeat));
+    onBroadcast<Heartbeat>(this.#transport, 'callers', (heartbeat) => this.hear(heartbeat));
     onBroadcast(this.#transport, 'roll-call', () => this.announce());
     this.announce();
   }
@@ -84,18 +77,14 @@ export class Member implements ClusterNetwork {
   announce(isGone = false): void {
     if (this.closed.signal.aborted) return;
     const [oldestTransaction = this.lastTransaction + 1] = this.transactions;
-    const own = { member: this.member, leaseMs: this.#leaseMs, oldestTransaction, isGone };
+    const own = { member: this.member, leaseMs: this.leaseMs, oldestTransaction, isGone };
     const heartbeat = { ...own, ...this.#host?.announcement() };
     broadcast(this.#transport, this.#host ? 'silos' : 'callers', heartbeat);
-    this.directory.hear(heartbeat);
-  }
-
-  ownerIdOf(shard: string): string | undefined {
-    return this.directory.ownerOf(shard)?.id;
+    this.hear(heartbeat);
   }
 
   deliver(envelope: Envelope, onReply: (reply: Reply) => void): void {
-    const silo = this.directory.ownerOf(envelope.shard)?.silo;
+    const silo = this.ownerOf(envelope.shard)?.silo;
     if (silo && silo !== this.member) this.#sessions.request(silo, envelope, onReply);
     else void this.#serve(envelope).then(onReply);
   }
@@ -117,10 +106,10 @@ export class Member implements ClusterNetwork {
 
   #heartbeat(periodMs: number): void {
     // A member that is frozen or cut off cannot tell who else is silent, so others' leases run only while it hears itself.
-    if (this.#hasHeardItself) this.directory.advance(periodMs);
+    if (this.#hasHeardItself) this.advance(periodMs);
     this.#hasHeardItself = false;
     broadcast(this.#transport, `echo.${this.member}`, null);
-    this.#sessions.heartbeat(this.#leaseMs / periodMs);
+    this.#sessions.heartbeat(this.leaseMs / periodMs);
     this.#host?.reconcile();
     this.announce();
   }

@@ -2,6 +2,7 @@
 
 import { describe } from '../../base/describe.js';
 import type { PlainError } from '../../base/plain-error.js';
+import { reused } from '../../engine/reuse.js';
 import { isPreferred, suits, type WantedDevice } from '../../schema/wanted-device.js';
 import { shardsOf, STREAMS, type ShardGroup } from '../../sharding/links/network.js';
 import type { Candidate, Placement } from '../types.js';
@@ -49,12 +50,7 @@ export function layOut(silos: readonly Announcement[], placement: Placement): La
 const typesIn = ({ offers }: Announcement, group: ShardGroup): SupportedType[] =>
   offers.filter((type) => type.pool.name === group.name);
 
-function layOutGroup(
-  group: ShardGroup,
-  silos: readonly Announcement[],
-  placement: Placement,
-  { places, problems }: Layout,
-): void {
+function layOutGroup(group: ShardGroup, silos: readonly Announcement[], placement: Placement, layout: Layout): void {
   const targets: Target[] = silos.flatMap((silo) =>
     silo.devices.flatMap((traits, device) =>
       !traits.isLost && typesIn(silo, group).every(({ wanted }) => suits(traits, wanted))
@@ -74,7 +70,7 @@ function layOutGroup(
     const able = targets.filter(({ silo }) => !silo.failures[name]);
     const eligible = able.length === targets.length ? newest : newestOf(able, group);
     if (eligible.length === 0) {
-      problems[name] = targets[0]?.silo.failures[name] ?? noDevice(typesIn(silos[0], group), silos);
+      layout.problems[name] = targets[0]?.silo.failures[name] ?? noDevice(typesIn(silos[0], group), silos);
       continue;
     }
     const types = typesIn(eligible[0].silo, group);
@@ -85,11 +81,11 @@ function layOutGroup(
     const chosen = eligible[candidates.indexOf(placement(shard, candidates))];
     chosen.shards++;
     const isUrgent = current !== undefined && !eligible.includes(current);
-    places[name] = { silo: chosen.silo.member, device: chosen.device, isUrgent };
+    layout.places[name] = { silo: chosen.silo.member, device: chosen.device, isUrgent };
   }
 }
 
-/** The targets whose silos have the newest contracts. If neither of two covers the other, more types win, and then youth. */
+/** The targets whose silos have the newest contracts. If neither of two covers the other, more types win, and then the youngest. */
 function newestOf(targets: readonly Target[], group: ShardGroup): Target[] {
   const { name } = group;
   const versions = [...new Map(targets.map(({ silo }) => [versionOf(silo.offers), silo.offers])).values()];
@@ -103,10 +99,8 @@ function newestOf(targets: readonly Target[], group: ShardGroup): Target[] {
   return targets.filter(({ silo }) => fit.has(versionOf(silo.offers)));
 }
 
-const texts = new WeakMap<object, string>();
 /** A text that is equal for silos that run the same program, as most do, so that each program is compared only once. */
-const versionOf = (types: readonly SupportedType[]): string =>
-  texts.get(types) ?? texts.set(types, JSON.stringify(types)).get(types)!;
+const versionOf = (types: readonly SupportedType[]): string => reused([versionOf, types], () => JSON.stringify(types));
 
 function candidateOf({ silo, device, shards }: Target, wanted: WantedDevice, isCurrent: boolean): Candidate {
   const traits = silo.devices[device];

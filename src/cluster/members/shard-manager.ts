@@ -1,5 +1,6 @@
 import { KEEP_ALIVE, type Clock } from '../../base/clock.js';
 import { expiryError } from '../../base/deadline.js';
+import { Lifecycle } from '../../base/lifecycle.js';
 import { plainError, type PlainError } from '../../base/plain-error.js';
 import type { DeviceTraits } from '../../schema/wanted-device.js';
 import type { Envelope, Reply, Shard } from '../../sharding/links/envelope.js';
@@ -59,23 +60,24 @@ export class ShardManager implements ShardHost {
   /** The shards that it leaves alone for now, each with what cancels its timer. */
   readonly #paused = new Map<string, () => void>();
   readonly #lostDevices = new Set<number>();
-  #phase: 'listening' | 'hosting' | 'leaving' = 'listening';
+  readonly #lifecycle = new Lifecycle();
+  #hasStarted = false;
   #layout: Layout | undefined;
   #announced = { text: '', revision: 0 };
   #isAnnouncementDue = false;
   #hasWarned = false;
   #isWindingDown = false;
-  #isClosed = false;
 
   constructor(parts: ShardManagerParts) {
     this.#parts = parts;
     this.#clock = parts.environment.clock;
     this.#startedMs = this.#clock.now();
+    this.#lifecycle.defer(() => this.#releaseAll());
   }
 
   /** Starts taking shards, once the silo has had time to hear of the others. */
   start(): void {
-    this.#phase = 'hosting';
+    this.#hasStarted = true;
     this.reconcile();
   }
 
@@ -85,13 +87,13 @@ export class ShardManager implements ShardHost {
     const state = {
       host: environment.host,
       startedMs: this.#startedMs,
-      isLeaving: this.#phase === 'leaving',
+      isLeaving: !this.#lifecycle.isRunning,
       isWindingDown: this.#isWindingDown,
       capacity: cluster.capacity ?? 1,
       devices: devices.map((traits, device) => ({ ...traits, isLost: this.#lostDevices.has(device) })),
       holdings: Object.fromEntries(holdings),
       failures: { ...this.failures },
-      layout: this.#layout,
+      layout: this.#lifecycle.isRunning ? this.#layout : undefined,
     };
     const text = JSON.stringify(state);
     if (text !== this.#announced.text) this.#announced = { text, revision: this.#announced.revision + 1 };
@@ -103,13 +105,14 @@ export class ShardManager implements ShardHost {
   }
 
   reconcile(): void {
-    const { member: self, directory } = this.#parts.member;
+    const { member } = this.#parts;
+    const self = member.member;
     for (const [name, hosted] of this.#hosted)
-      if (hosted.epoch > 0 && (directory.ownerOf(name)?.epoch ?? 0) > hosted.epoch)
+      if (hosted.epoch > 0 && (member.ownerOf(name)?.epoch ?? 0) > hosted.epoch)
         this.#lose(name, hosted, ownershipLost());
-    if (this.#phase !== 'hosting') return;
+    if (!this.#hasStarted || !this.#lifecycle.isRunning) return;
     this.#updateLayout();
-    const layout = this.#layout ?? directory.leader?.layout;
+    const layout = this.#layout ?? member.leader?.layout;
     // A leader that has not heard of this silo knows nothing of what it has.
     if (!layout?.silos.includes(self)) return;
     for (const [name, hosted] of this.#hosted) {
@@ -118,37 +121,38 @@ export class ShardManager implements ShardHost {
     }
     for (const [name, { silo, device }] of Object.entries(layout.places)) {
       if (silo !== self || this.#hosted.has(name) || this.#paused.has(name) || this.failures[name]) continue;
-      if (!directory.silos.some(({ member, holdings }) => member !== self && holdings[name])) this.#take(name, device);
+      if (!member.silos.some((other) => other.member !== self && other.holdings[name])) this.#take(name, device);
     }
   }
 
-  /** Hands every shard over. Grains go first, since they may call actors and streams until they have deactivated. */
-  async stop(): Promise<void> {
-    this.#phase = 'leaving';
-    this.#layout = undefined;
-    this.#isWindingDown = true;
-    const [{ member }, all] = [this.#parts, [...this.#hosted]];
-    member.announce();
-    await windDown({
-      clock: this.#clock,
-      shards: [...this.#hosted.keys()],
-      others: () => member.directory.silos.filter((silo) => silo.member !== member.member),
-      isClosed: () => this.#isClosed,
-      step: () => this.#setIdle(all.map(([, { shard }]) => shard?.windDown?.() ?? true).every(Boolean)),
+  /** Hands every shard over, once its grains have wound down. */
+  stop(): Promise<void> {
+    return this.#lifecycle.stop(async () => {
+      const [{ member }, hosted] = [this.#parts, [...this.#hosted.values()]];
+      const step = (): boolean => this.#setIdle(hosted.map(({ shard }) => shard?.windDown?.() ?? true).every(Boolean));
+      this.#isWindingDown = true;
+      member.announce();
+      await windDown(member, [...this.#hosted.keys()], this.#lifecycle, step);
+      this.#setIdle(true);
     });
-    this.#setIdle(true);
-    await Promise.all(all.filter(([name]) => isShardOf('grain', name)).map((each) => this.#release(...each)));
-    await Promise.all(all.map((each) => this.#release(...each)));
-    for (const cancel of this.#paused.values()) cancel();
   }
 
-  /** Drops every shard with no handover, so that `stop` ends soon. */
+  /** Drops every shard with no handover. `stop` then settles as soon as they have closed. */
   close(): void {
-    this.#isClosed = true;
     for (const { ending, shard } of this.#hosted.values()) {
       void shard?.close();
       ending.abort();
     }
+    // `stop` reports any error.
+    this.#lifecycle.close().catch(() => {});
+  }
+
+  /** Grains go first, since they may call actors and streams until they have deactivated. */
+  async #releaseAll(): Promise<void> {
+    const all = [...this.#hosted];
+    await Promise.all(all.filter(([name]) => isShardOf('grain', name)).map((each) => this.#release(...each)));
+    await Promise.all(all.map((each) => this.#release(...each)));
+    for (const cancel of this.#paused.values()) cancel();
   }
 
   #setIdle(isIdle: boolean): boolean {
@@ -160,7 +164,7 @@ export class ShardManager implements ShardHost {
   #updateLayout(): void {
     const { member, cluster } = this.#parts;
     const before = this.#layout;
-    const { silos, leader } = member.directory;
+    const { silos, leader } = member;
     try {
       this.#layout = leader?.member === member.member ? layOut(silos, cluster.placement ?? evenPlacement) : undefined;
     } catch (error) {
@@ -185,12 +189,9 @@ export class ShardManager implements ShardHost {
     const onFailure = (error: unknown): void => this.#lose(name, hosted, error);
     const opening = async (): Promise<void> => {
       const { logger, counters } = member.telemetry;
-      const onBlocked = (err: Error): void =>
-        logger.error(
-          { shard: name, err },
-          `JetStream does not take the changes of ${name}, so its calls wait: ${err.message}`,
-        );
-      const log = new DurableLog(environment, name, hosted.ending.signal, onBlocked);
+      const blocked = `JetStream does not take the changes of ${name}, so its calls wait`;
+      const onBlocked = (err: Error): void => logger.error({ shard: name, err }, `${blocked}: ${err.message}`);
+      const log = new DurableLog(environment, name, ending.signal, onBlocked);
       const store = (hosted.store = await LogStore.open(log, onFailure));
       hosted.shard = await open(name, device, store, onFailure);
       store.endRecovery();
@@ -242,7 +243,7 @@ export class ShardManager implements ShardHost {
       `This silo ${hasFailed ? 'could not open' : 'has lost'} the shard ${name}. ${error.message}`,
     );
     void this.#end(name, hosted, true);
-    if (isPermanent(error) || this.#phase === 'leaving') return;
+    if (isPermanent(error) || !this.#lifecycle.isRunning) return;
     const resume = (): void => (this.#paused.delete(name), delete this.failures[name], this.reconcile());
     this.#paused.set(name, this.#clock.after(hasFailed ? PAUSE_MS.failed : PAUSE_MS.lost, resume));
   }

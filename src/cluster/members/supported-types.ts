@@ -1,7 +1,4 @@
-import { invalidArgument } from '../../base/errors.js';
-import { GrainType } from '../../grains/grain-type.js';
-import { settingsOf } from '../../grains/settings.js';
-import type { GrainSiloOptions, Hosted } from '../../grains/types.js';
+import type { GrainType } from '../../grains/grain-type.js';
 import type { WantedDevice } from '../../schema/wanted-device.js';
 import type { ShardGroup, TypeKind } from '../../sharding/links/network.js';
 
@@ -20,14 +17,6 @@ export interface SupportedType {
 
 /** One whose shard group is not known yet. */
 export type ListedType = Omit<SupportedType, 'pool'>;
-
-export function grainTypesOf(hosted: readonly Hosted[], options: GrainSiloOptions['grains']): GrainType[] {
-  const { idleMs } = settingsOf(options);
-  const types = hosted.filter((entry) => typeof entry === 'function').map((type) => new GrainType(type, idleMs));
-  const twin = types.find(({ id }, i) => types.findIndex((other) => other.id === id) < i);
-  if (twin) throw invalidArgument(`Two of the grain classes have the id ${twin.id}. Give each an id of its own.`);
-  return types;
-}
 
 export function describeGrain({ id, version, device, methods }: GrainType): ListedType {
   return { kind: 'grain', name: id, version, wanted: device, parts: [...methods.keys()], sending: [] };

@@ -6,7 +6,7 @@ import type { Logger } from '../../telemetry/logger.js';
 import type { ClusterOptions } from '../types.js';
 
 /** The client's own defaults give up after ten tries, and take minutes to notice a link that has gone quiet. */
-const PERSISTENCE = {
+const RECONNECTION = {
   maxReconnectAttempts: -1,
   reconnectTimeWait: 250,
   pingInterval: 1000,
@@ -32,7 +32,7 @@ export class Nats {
 
   static async open({ servers, name = 'default', nats }: ClusterOptions): Promise<Nats> {
     try {
-      const connection = await connect({ name: 'gpu-actors', ...PERSISTENCE, ...nats, servers, noAsyncTraces: true });
+      const connection = await connect({ name: 'gpu-actors', ...RECONNECTION, ...nats, servers, noAsyncTraces: true });
       const manager = await jetstreamManager(connection, { checkAPI: false, timeout: REQUEST_TIMEOUT_MS });
       return new Nats(connection, manager, name);
     } catch (cause) {

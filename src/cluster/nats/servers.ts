@@ -46,12 +46,12 @@ export async function requireSafeServers(
   const { server_name: name, version } = nats.connection.info!;
   requireRecent(name, version);
   for (const endMs = nats.clock.monotonicMs() + SERVER_LIMITS.timeoutMs; ; await sleep(nats.clock, RETRY_MS)) {
-    const { reports, isComplete, isRefused } = await askServers(nats);
+    const { reports, outcome } = await askServers(nats);
     requireSafe(reports, sync);
     const names = reports.map(({ server }) => server.name).sort();
     if (sync !== 'confirmed') return undefined;
-    if (isComplete) return names;
-    if (isRefused)
+    if (outcome === 'complete') return names;
+    if (outcome === 'refused')
       throw new GpuActorsError(
         'UNSUPPORTED',
         `This silo may not ask the NATS servers whether they sync to disk before they answer. Put this in the configuration of each, and log in as that user with cluster.nats:\n\n${SYNC_CONFIG}\n${QUERY_CONFIG}\n\n${ASSUMED} ${OFF}`,
@@ -100,9 +100,7 @@ const sizeOf = (reports: readonly Report[]): number =>
   Math.max(1, ...reports.map(({ data }) => data?.meta_cluster?.cluster_size ?? 1));
 
 /** Gathers the reports of the servers that could hold this connection's streams, until all are in or a round is over. */
-async function askServers({
-  connection,
-}: Nats): Promise<{ reports: Report[]; isComplete: boolean; isRefused: boolean }> {
+async function askServers({ connection }: Nats): Promise<{ reports: Report[]; outcome?: 'complete' | 'refused' }> {
   const reports: Report[] = [];
   const own: (ServerInfo & { domain?: string }) | undefined = connection.info;
   try {
@@ -114,13 +112,13 @@ async function askServers({
       const anchor = own?.jetstream ? reports.find(({ server }) => server.id === own.server_id) : report;
       if (!anchor) continue;
       const group = anchor.data?.meta_cluster ? reports.filter(({ data }) => data?.meta_cluster) : [anchor];
-      if (group.length >= sizeOf(group)) return { reports: group, isComplete: true, isRefused: false };
+      if (group.length >= sizeOf(group)) return { reports: group, outcome: 'complete' };
     }
   } catch (error) {
     const isRefused = [error, (error as Error).cause].some(
       (each) => each instanceof errors.NoRespondersError || each instanceof errors.PermissionViolationError,
     );
-    return { reports, isComplete: false, isRefused };
+    if (isRefused) return { reports, outcome: 'refused' };
   }
-  return { reports, isComplete: false, isRefused: false };
+  return { reports };
 }

@@ -3,6 +3,7 @@ import type { Program } from '../../actors/program.js';
 import { every, type Clock } from '../../base/clock.js';
 import { expiryError, unstoredError, watch, type Expiry } from '../../base/deadline.js';
 import type { GpuActorsError } from '../../base/errors.js';
+import { Lifecycle } from '../../base/lifecycle.js';
 import { plainError, revivedError } from '../../base/plain-error.js';
 import type { AnyBackend } from '../../device/backend.js';
 import { WorkOrder } from '../../device/work-order.js';
@@ -16,19 +17,19 @@ import { shardsOf, type Network, type ShardGroup } from '../links/network.js';
 import { isUnnamed, SWEEP_EVERY_MS } from '../links/readers.js';
 import { EventServer } from './event-server.js';
 import { Inbox } from './inbox.js';
-import { markOf, ShardOutbox, type Run } from './outbox.js';
+import { batchHashOf, ShardOutbox, type Run } from './outbox.js';
 import { RequestRunner } from './request-runner.js';
-import type { ActorRequest, ConsumerRequest, MessageBatch } from './requests.js';
+import type { ActorRequest, ConsumerRequest, MessageBatch, TablesRequest } from './requests.js';
 import { ShardRouter, translate } from './router.js';
 import { labelIn, mismatched, type Signature } from './signatures.js';
-import { isTableWrite, relayOf } from './table-relay.js';
 
 /** Committed sends outlast any outage. A chain is dropped only past this many hops between shards, and its deadline. */
-const SURE_HOPS = 1000;
+const MIN_HOPS_TO_DROP = 1000;
 /** The requests that the engine stops partway once their time is up. */
 const INTERRUPTIBLE = ['calls', 'call', 'many', 'all', 'query'];
 /** The batch that an upgrade's sends belong to. It has no caller. */
-const UPGRADE = { batch: { name: 'upgrade', now: 0, caller: '', after: {} }, leftMs: 0, crossings: 0 };
+const UPGRADE = { name: 'upgrade', caller: '', after: {} };
+const NO_MESSAGES = { rounds: 0, crossings: 0, subjects: [], stride: 0, letters: new Uint8Array() };
 
 export interface ActorShardParts {
   readonly name: string;
@@ -43,7 +44,7 @@ export interface ActorShardParts {
   onFailure?(error: unknown): void;
 }
 
-/** A shard knows the types of other pools, which its own may send to, but stores nothing of them. */
+/** A shard knows the types of other shard groups, which its own may send to, but stores nothing of them. */
 export function coreSettingOf({ name, setting, groupOf }: Omit<ActorShardParts, 'network'>): CoreSetting {
   const isStored = (type: string): boolean => shardsOf(groupOf(type)).includes(name);
   return { ...setting, durability: { minLogBytes: 1 << 20, ...setting.durability, isStored } };
@@ -61,38 +62,32 @@ export class ActorShard implements Shard {
   readonly #events: EventServer | undefined;
   readonly #stopSweeping: () => void;
   readonly #clock: Clock;
+  readonly #lifecycle = new Lifecycle();
+  /** Fires on `close`, and cuts short what is running. */
   readonly #ending = new AbortController();
   #isInboxDue = false;
-  #stopping: Promise<void> | undefined;
 
   static async open(parts: ActorShardParts): Promise<ActorShard> {
-    const { name, network, backend, program, store, setting } = parts;
-    const requestTable = await RequestTable.open(store, network.clock);
+    const { name, network, backend, program, store } = parts;
+    const { clock } = network;
+    const requestTable = await RequestTable.open(store, clock);
     const outbox = await ShardOutbox.open(store, {
       shard: name,
       network,
       requestTable,
       durable: (then) => shard.#durable(then),
-      onEnd: (batch, aftermath) => shard.#runner.keepSendOutcome(batch, aftermath),
+      onEnd: (batch, outcome) => shard.#runner.keepSendOutcome(batch, outcome),
     });
     const router = new ShardRouter(name, parts.groupOf);
     const extraWrites = (): StoreWrite[] => {
-      outbox.addUnattended(outgoingOf(router, { ...UPGRADE, batch: { ...UPGRADE.batch, now: network.clock.now() } }));
+      outbox.addFromUpgrade(router.take({ batch: { ...UPGRADE, now: clock.now() }, leftMs: 0, crossings: 0 }));
       return [...requestTable.takeWrites(), ...outbox.takeWrites()];
     };
-    const durability = { ...coreSettingOf(parts).durability, extraWrites };
-    const telemetry = {
-      ...network.telemetry,
-      deadLetters: { note: network.announceDeadLetter.bind(network), latest: () => [] },
-    };
-    const core = await startCore(backend, program, {
-      ...setting,
-      clock: network.clock,
-      store,
-      router,
-      durability,
-      telemetry,
-    });
+    const setting = coreSettingOf(parts);
+    const durability = { ...setting.durability, extraWrites };
+    const deadLetters = { note: network.announceDeadLetter.bind(network), latest: () => [] };
+    const telemetry = { ...network.telemetry, deadLetters };
+    const core = await startCore(backend, program, { ...setting, clock, store, router, durability, telemetry });
     const shard: ActorShard = new ActorShard(parts, core, requestTable, outbox, router);
     outbox.start();
     return shard;
@@ -119,7 +114,7 @@ export class ActorShard implements Shard {
 
   receive(envelope: Envelope): Promise<Reply> {
     const request = envelope.request as ActorRequest | MessageBatch;
-    const isOpen = this.#stopping === undefined;
+    const isOpen = this.#lifecycle.isRunning;
     if ('consumer' in request && envelope.seq === 0)
       return isOpen ? this.#serveReader(request) : Promise.resolve('again');
     const hasRoom = request.op === 'mail' || !this.#outbox.isFull || this.#inbox.waitsFor(envelope.from);
@@ -148,22 +143,20 @@ export class ActorShard implements Shard {
   }
 
   stop(): Promise<void> {
-    return (this.#stopping ??= this.#stop());
+    return this.#lifecycle.stop(async () => {
+      this.#stopSweeping();
+      this.#inbox.close();
+      this.#outbox.close();
+      this.core.consumers.stopHolding();
+      await stopCore(this.core).catch(() => {});
+      this.#requestTable.refuseAll();
+    });
   }
 
   close(): Promise<void> {
     this.#ending.abort();
     this.#requestTable.refuseAll();
     return this.stop();
-  }
-
-  async #stop(): Promise<void> {
-    this.#stopSweeping();
-    this.#inbox.close();
-    this.#outbox.close();
-    this.core.consumers.stopHolding();
-    await stopCore(this.core).catch(() => {});
-    this.#requestTable.refuseAll();
   }
 
   /** Runs `job` in the scheduler, which goes on once the engine's part is over. It settles with the job's `rest`. */
@@ -184,19 +177,17 @@ export class ActorShard implements Shard {
     const { batch } = request;
     const kept = await this.#runner.keptSendOutcome(batch.name);
     if (kept) this.#requestTable.note(entry, 'aftermath', kept);
-    const outgoing =
-      isTableWrite(request) && !answer.error
-        ? relayOf(request, shardsOf(this.#parts.groupOf(this.#runner.require<TypePlan>(request.signature).actor.name)))
-        : outgoingOf(this.#router, { batch, leftMs, crossings: 0 });
-    const run = {
-      batch: batch.name,
-      entries: [entry],
-      isFromShards: false,
-      sends: this.#router.sends,
-      outgoing,
-      failedSends: 0,
-    };
+    const isRelayed = (request.op === 'setTables' || request.op === 'patchTable') && !answer.error;
+    const outgoing = isRelayed ? this.#relay(request) : this.#router.take({ batch, leftMs, crossings: 0 });
+    const run = { batch: batch.name, entries: [entry], isFromShards: false, outgoing, failedSends: 0 };
     return { rest: this.#conclude(run)[0] };
+  }
+
+  /** The first shard has the others make a write to tables too. These requests are stored, and so outlast the caller. */
+  #relay({ batch, ...write }: TablesRequest): Run['outgoing'] {
+    const { actor } = this.#runner.require<TypePlan>(write.signature);
+    const [, ...others] = shardsOf(this.#parts.groupOf(actor.name));
+    return others.map((shard) => [shard, { op: 'mail', batch, leftMs: Infinity, write, ...NO_MESSAGES }]);
   }
 
   /** A query's answer may be large and is not stored, so a new owner runs the query again. */
@@ -259,39 +250,26 @@ export class ActorShard implements Shard {
     const { value = 0, error } = this.#unlessLost(
       await answerOf(async () => {
         if (write) return this.#runner.run(write, this.#ending.signal);
-        const methods = arrivals.flatMap(({ subjects }) =>
-          subjects.flatMap((each) => this.#runner.find<Method>(each) ?? []),
-        );
-        const format = await this.core.engine.formatFor([...new Set(methods)]);
-        const records = translate(
-          arrivals,
-          format,
-          (signature) => refused++ < KEPT_DEAD_LETTERS && this.#refuse(signature),
-        );
+        const signatures = new Set(arrivals.flatMap(({ subjects }) => subjects));
+        const methods = [...signatures].flatMap((signature) => this.#runner.find<Method>(signature) ?? []);
+        const refuse = (signature: Signature) => refused++ < KEPT_DEAD_LETTERS && this.#refuse(signature);
+        const records = translate(arrivals, await this.core.engine.formatFor(methods), refuse);
         const usage = { rounds: greatest('rounds'), sends: (this.#router.sends = this.#outbox.sendsOf(batch.name)) };
-        const isDropped = crossings > SURE_HOPS && isAbandoned();
+        const isDropped = crossings > MIN_HOPS_TO_DROP && isAbandoned();
         return this.core.engine.runMessages({ records, usage, now: batch.now, isDropped, isAbandoned });
       }),
     ) as Answer<number>;
     const entries = deliveries.map(({ entry }) => entry);
-    for (const entry of entries) this.#requestTable.note(entry, 'answer', { value: markOf(batch) });
-    const outgoing = outgoingOf(this.#router, { batch, leftMs: deadlineMs - this.#clock.monotonicMs(), crossings });
-    const run = {
-      batch: batch.name,
-      entries,
-      isFromShards: true,
-      sends: this.#router.sends,
-      outgoing,
-      failedSends: value + refused,
-      error,
-    };
+    for (const entry of entries) this.#requestTable.note(entry, 'answer', { value: batchHashOf(batch) });
+    const outgoing = this.#router.take({ batch, leftMs: deadlineMs - this.#clock.monotonicMs(), crossings });
+    const run = { batch: batch.name, entries, isFromShards: true, outgoing, failedSends: value + refused, error };
     this.#conclude(run).forEach((end, i) => deliveries[i].resolve(end));
     return { rest: Promise.resolve() };
   }
 
   /** Stores a run's outgoing messages, and gives a promise for each of its requests of when that may be answered. */
-  #conclude(run: Run): Promise<void>[] {
-    const dispatch = this.#outbox.note(run);
+  #conclude(run: Omit<Run, 'sends'>): Promise<void>[] {
+    const dispatch = this.#outbox.note({ ...run, sends: this.#router.sends });
     const durable = this.#durable(dispatch);
     return run.entries.map((entry) => this.#outbox.endOf(run.batch, entry) ?? durable);
   }
@@ -331,26 +309,13 @@ export class ActorShard implements Shard {
         ? this.#events!.read(event, request)
         : this.core.durability!.forget(event, request.consumer);
     });
-    return this.#stopping || answer.error?.code === 'STATE_CONFLICT' ? 'again' : answer;
+    return !this.#lifecycle.isRunning || answer.error?.code === 'STATE_CONFLICT' ? 'again' : answer;
   }
 
   /** A message for which this shard has no handler is a dead letter. */
   #refuse(signature: Signature): void {
     const [, actor, message] = /^(.*)\.(.*)$/s.exec(labelIn(signature))!;
-    (this.core.durability ?? this.core.consumers).deadLetter({
-      actor,
-      key: undefined,
-      message,
-      error: mismatched(signature),
-    });
+    const readers = this.core.durability ?? this.core.consumers;
+    readers.deadLetter({ actor, key: undefined, message, error: mismatched(signature) });
   }
-}
-
-function outgoingOf(
-  router: ShardRouter,
-  { batch, leftMs, crossings }: Pick<MessageBatch, 'batch' | 'leftMs' | 'crossings'>,
-): Run['outgoing'] {
-  return router
-    .take()
-    .map(([shard, routed]) => [shard, { op: 'mail', batch, leftMs, crossings: crossings + 1, ...routed }]);
 }

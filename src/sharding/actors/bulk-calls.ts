@@ -5,8 +5,7 @@ import { inputOf, type KeyedCall } from '../../actors/operations.js';
 import type { Replies } from '../../actors/types.js';
 import { KEY_OFFSET } from '../../engine/call-record.js';
 import { decoderOf, encode } from '../../schema/codec.js';
-import { assembleColumn, joinArrays, requireBelowCount, rowBytesOf } from '../../schema/columns.js';
-import { layoutOf } from '../../schema/layout.js';
+import { assembleColumn, requireBelowCount } from '../../schema/columns.js';
 import type { Shape } from '../../schema/shape.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';
 import { requireSendable, type SendOptions } from '../links/request-sender.js';
@@ -14,20 +13,12 @@ import { shardName, shardsOf } from '../links/network.js';
 import { HostColumn } from './host-column.js';
 import { fanOut, toEach, type FanOut, type ShardCaller } from './fan-out.js';
 import { hasherOf, hashOfText, shardOf } from './keys.js';
-import {
-  unpackFailures,
-  type AllRequest,
-  type CallRequest,
-  type ClaimRequest,
-  type ManyRequest,
-  type RowsValue,
-} from './requests.js';
-import { pickRows, placeRows, rank, splitByShard } from './rows.js';
+import type { AllRequest, CallRequest, ClaimRequest, ManyRequest, RowsValue } from './requests.js';
+import { unpackFailures } from './requests.js';
+import { mergeRows, pickRows, placeRows, rank, splitByShard, widthsOf } from './rows.js';
 import { hashIn, messageSignature } from './signatures.js';
 
 type AnyReplies = Replies<unknown, unknown>;
-
-const widthsOf = (shape: Shape | undefined): number[] => (shape ? layoutOf(shape).leaves.map(rowBytesOf) : []);
 
 function digestOf(arrays: readonly TypedArray[]): string {
   const hash = createHash('sha256');
@@ -51,7 +42,7 @@ function routeOf(
     batch: order.tagFor(shards, sends, { now, idempotencyKey }),
   });
   if (idempotencyKey === undefined) return { group, sends, headOf };
-  // A shard sees only the calls that have rows for it. So each key has a home, which sees all that use the key.
+  // A shard sees only the calls that have rows for it. So each idempotency key has a home shard, which sees them all.
   const home = shardName(group, shardOf(hashOfText(idempotencyKey), group.size));
   const claim = async (sendOptions: SendOptions): Promise<unknown> => {
     const { label } = method;
@@ -111,6 +102,16 @@ export function manyFanOut(caller: ShardCaller, call: ManyCall, columns: Borrowe
   const rowBytes = perRow.flatMap(({ arrays }) => arrays).reduce((sum, { byteLength }) => sum + byteLength / rows, 0);
   const pick = (shape: Shape, { arrays }: HostColumn, numbers: Uint32Array): TypedArray[] =>
     widthsOf(shape).map((width, leaf) => pickRows(arrays[leaf], width, numbers));
+  const requestFor = (numbers: Uint32Array): Omit<ManyRequest, 'signature' | 'batch'> => ({
+    op: 'many',
+    digest,
+    rows: numbers.length,
+    keys: pick(type.actor.key, keys, numbers)[0],
+    args: args.map(({ shape, perRow, column }) => ({
+      perRow,
+      parts: perRow ? pick(shape, column, numbers) : column.arrays,
+    })),
+  });
   const fetch = (): Promise<unknown> =>
     Promise.all([columns.checkOnDevice(device!), ...inputs.map((column) => column.fetch())]);
   // Each shard would refuse only its own part, and a call that is refused must not use up its key.
@@ -126,20 +127,7 @@ export function manyFanOut(caller: ShardCaller, call: ManyCall, columns: Borrowe
         .filter(({ numbers }) => numbers.length > 0);
       for (const { numbers } of parts) requireSendable(label, numbers.length * rowBytes);
       const head = headOf(parts.map(({ shard }) => shard));
-      const requests = parts.map(({ shard, numbers }): [string, ManyRequest] => [
-        shard,
-        {
-          op: 'many',
-          ...head,
-          digest,
-          rows: numbers.length,
-          keys: pick(type.actor.key, keys, numbers)[0],
-          args: args.map(({ shape, perRow, column }) => ({
-            perRow,
-            parts: perRow ? pick(shape, column, numbers) : column.arrays,
-          })),
-        },
-      ]);
+      const requests = parts.map(({ shard, numbers }) => [shard, { ...head, ...requestFor(numbers) }] as const);
       const { values, failedSends } = await fanOut<RowsValue>(requestSender, requests, sendOptions, true);
       // A caller who has given up may be using its columns again.
       if (sendOptions.isAbandoned!()) return undefined as never;
@@ -167,30 +155,19 @@ export function allFanOut(caller: ShardCaller, call: AllCall): FanOut<AnyReplies
     async start(sendOptions) {
       const shards = shardsOf(group);
       const request: AllRequest = { op: 'all', ...headOf(shards), args };
-      const { values, failedSends } = await fanOut<RowsValue>(
-        caller.requestSender,
-        toEach(shards, request),
-        sendOptions,
-        true,
-      );
+      const requests = toEach(shards, request);
+      const { values, failedSends } = await fanOut<RowsValue>(caller.requestSender, requests, sendOptions, true);
+      const shardKeys = values.map((value) => value.keys!);
+      const replies = values.map((value) => value.replies);
+      const { keys, positions } = rank(type, shardKeys, Infinity);
       const [keyBytes] = widthsOf(type.actor.key);
-      const { keys, positions } = rank(
-        type,
-        values.map((value) => value.keys!),
-        keyBytes,
-        Infinity,
-      );
-      const replies = widthsOf(returns).map((width, leaf) =>
-        pickRows(joinArrays(values.map((value) => value.replies[leaf])), width, positions),
-      );
+      const starts = shardKeys.map((_, i) => shardKeys.slice(0, i).reduce((sum, each) => sum + each.byteLength, 0));
       let indices: Uint32Array | undefined;
-      const starts = values.map((_, i) =>
-        values.slice(0, i).reduce((sum, value) => sum + value.keys!.byteLength / keyBytes, 0),
-      );
-      const indexOf = (shard: number, row: number): number => (indices ??= inverseOf(positions))[starts[shard] + row];
+      const indexOf = (shard: number, row: number): number =>
+        (indices ??= inverseOf(positions))[starts[shard] / keyBytes + row];
       return {
         keys: assembleColumn(type.actor.key, [keys]),
-        values: returns && assembleColumn(returns, replies),
+        values: returns && assembleColumn(returns, mergeRows(returns, replies, positions)),
         ...failuresOf(values, failedSends, indexOf),
       };
     },

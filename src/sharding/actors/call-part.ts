@@ -59,26 +59,15 @@ export class CallPart implements BatchRunner {
   }
 
   send(batch: BatchTag, isAbandoned: () => boolean): Promise<Answer | undefined> {
-    const { calls, times } = this;
-    const methods = Array.from(this.#endpoints, ([id, { signature, method }]): CallsRequest['methods'][number] => [
-      id,
-      signature,
-      method.recordBytes / 4,
-    ]);
-    const request: CallsRequest = {
-      op: 'calls',
-      batch,
-      methods,
-      times,
-      words: calls.words.subarray(0, calls.byteLength / 4),
-    };
+    const { shard, calls, times } = this;
+    const words = calls.words.subarray(0, calls.byteLength / 4);
+    const methods = [...this.#endpoints].map(
+      ([id, each]) => [id, each.signature, each.method.recordBytes / 4] as const,
+    );
+    const request: CallsRequest = { op: 'calls', batch, methods, times, words };
     const onSent = (): void => void (calls.begun = true);
-    return this.#requestSender.send(this.shard, request, {
-      deadlineMs: this.#deadlineMs,
-      trace: this.#trace,
-      isAbandoned,
-      onSent,
-    });
+    const sendOptions = { deadlineMs: this.#deadlineMs, trace: this.#trace, isAbandoned, onSent };
+    return this.#requestSender.send(shard, request, sendOptions);
   }
 
   settle(answer: Answer | undefined): void {
@@ -118,11 +107,9 @@ export function batchOf(order: Order, parts: readonly CallPart[], sends: boolean
     isOfSingleCalls: true,
     holds: sends,
     async run() {
-      const tag = order.tagFor(
-        parts.map(({ shard }) => shard),
-        sends,
-        { now: parts.find(({ times }) => times.length > 0)?.times[0][1] ?? 0 },
-      );
+      const shards = parts.map(({ shard }) => shard);
+      const now = parts.find(({ times }) => times.length > 0)?.times[0][1] ?? 0;
+      const tag = order.tagFor(shards, sends, { now });
       const isAbandoned = (): boolean => parts.every(({ calls }) => calls.abandoned);
       const answers = await Promise.all(parts.map((part) => part.send(tag, isAbandoned)));
       // What one shard's calls cause may be counted by another shard, so they are answered together.

@@ -21,11 +21,6 @@ export async function dryRunUpgrade(parts: Omit<ActorShardParts, 'network'> & { 
     commit: async () => {},
     close: async () => {},
   };
-  const setting = {
-    ...coreSettingOf(parts),
-    store: unchanging,
-    router: new ShardRouter(name, groupOf),
-    telemetry: NO_TELEMETRY,
-  };
-  await stopCore(await startCore(backend, program, setting));
+  const setting = { ...coreSettingOf(parts), store: unchanging, telemetry: NO_TELEMETRY };
+  await stopCore(await startCore(backend, program, { ...setting, router: new ShardRouter(name, groupOf) }));
 }

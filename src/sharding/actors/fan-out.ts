@@ -3,7 +3,7 @@ import { revivedError } from '../../base/plain-error.js';
 import type { WorkOrder } from '../../device/work-order.js';
 import type { TypePlan } from '../../engine/plan.js';
 import { answered, type RequestSender, type SendOptions } from '../links/request-sender.js';
-import type { Answer, Request } from '../links/envelope.js';
+import type { Request } from '../links/envelope.js';
 import { shardsOf, type Network } from '../links/network.js';
 import type { Batch, Order } from './order.js';
 
@@ -11,7 +11,7 @@ import type { Batch, Order } from './order.js';
 export interface ShardCaller {
   readonly requestSender: RequestSender;
   readonly order: Order;
-  /** That of the device whose arrays the caller may pass, if it has one. */
+  /** The work order of the device whose arrays the caller may pass, if it has one. */
   readonly device: WorkOrder | undefined;
 }
 
@@ -43,26 +43,18 @@ export async function fanOut<T>(
   sendOptions: SendOptions,
   changesState: boolean,
 ): Promise<{ values: T[]; failedSends: number }> {
-  requireOpen(
-    requestSender,
-    requests.map(([shard]) => shard),
-  );
-  const answers = (
-    await Promise.all(requests.map(([shard, request]) => requestSender.send(shard, request, sendOptions)))
-  ).map(answered);
+  const shards = requests.map(([shard]) => shard);
+  requireOpen(requestSender, shards);
+  const sent = requests.map(([shard, request]) => requestSender.send(shard, request, sendOptions));
+  const answers = (await Promise.all(sent)).map(answered);
   const errors = answers.flatMap(({ error, aftermath }) => error ?? aftermath?.error ?? []);
   if (errors.length === 0) {
     const failedSends = answers.reduce((sum, { aftermath }) => sum + (aftermath?.failedSends ?? 0), 0);
     return { values: answers.map(({ value }) => value as T), failedSends };
   }
-  const cause = revivedError(
-    errors.find(({ code }) => code === 'PARTLY_APPLIED' || code === 'OUTCOME_UNKNOWN') ?? errors[0],
-  );
-  const hasNoEffect = !changesState || answers.every((answer: Answer) => answer.error);
-  if (hasNoEffect || cause.code === 'PARTLY_APPLIED' || cause.code === 'OUTCOME_UNKNOWN') throw cause;
-  throw new GpuActorsError(
-    'PARTLY_APPLIED',
-    `Some shards ran their part of this call, and some did not. ${cause.message}`,
-    { cause },
-  );
+  const uncertain = errors.find(({ code }) => code === 'PARTLY_APPLIED' || code === 'OUTCOME_UNKNOWN');
+  const cause = revivedError(uncertain ?? errors[0]);
+  if (uncertain || !changesState || answers.every(({ error }) => error)) throw cause;
+  const message = `Some shards ran their part of this call, and some did not. ${cause.message}`;
+  throw new GpuActorsError('PARTLY_APPLIED', message, { cause });
 }

@@ -5,8 +5,8 @@ import { memberOf, type Network } from '../links/network.js';
 import type { MessageBatch } from './requests.js';
 
 /** How long messages wait for a living caller's earlier requests. By then one with the default deadline has been rejected. */
-const PATIENCE_MS = DEFAULT_TIMEOUT_MS;
-const LOOK_AGAIN_MS = 100;
+const MAX_WAIT_MS = DEFAULT_TIMEOUT_MS;
+const POLL_MS = 100;
 
 export interface Delivery {
   readonly entry: Entry;
@@ -48,8 +48,7 @@ export class Inbox {
   readonly review = (): void => {
     this.#cancelReview?.();
     if (this.#firstReady()) this.#onReady();
-    else if (this.#queues.size > 0)
-      this.#cancelReview = this.#network.clock.after(LOOK_AGAIN_MS, this.review, KEEP_ALIVE);
+    else if (this.#queues.size > 0) this.#cancelReview = this.#network.clock.after(POLL_MS, this.review, KEEP_ALIVE);
   };
 
   /** All that can run of one batch. Running it as one keeps the runs of a round from multiplying with each hop. */
@@ -87,6 +86,6 @@ export class Inbox {
   #isReady({ messages, arrivedMs }: Delivery): boolean {
     const { caller, after } = messages.batch;
     if (this.#requestTable.hasNoted(caller, after[this.#shard] ?? 0)) return true;
-    return !this.#network.isAlive(memberOf(caller)) || this.#network.clock.monotonicMs() - arrivedMs > PATIENCE_MS;
+    return !this.#network.isAlive(memberOf(caller)) || this.#network.clock.monotonicMs() - arrivedMs > MAX_WAIT_MS;
   }
 }

@@ -22,7 +22,7 @@ export class MergedEvents extends Feed<EventColumns> {
   readonly #request: ConsumerRequest;
   readonly #steps: Step[] = [];
   readonly #ending = new AbortController();
-  readonly #draining = new AbortController();
+  readonly #stopping = new AbortController();
   /** What was given last, which counts as read once more is asked for. */
   #given: Step[] = [];
   #bytes = 0;
@@ -39,9 +39,9 @@ export class MergedEvents extends Feed<EventColumns> {
     super();
     this.#network = network;
     this.#request = { ...request, op: 'read' };
-    this.onEnd(() => (this.#ending.abort(), this.#draining.abort()));
+    this.onEnd(() => (this.#ending.abort(), this.#stopping.abort()));
     const gather = (shard: string, own: Feed<EventColumns> | undefined): Promise<void> =>
-      this.#gather(own?.endOn(this.#draining.signal) ?? this.#fetch(shard));
+      this.#gather(own?.endOn(this.#stopping.signal) ?? this.#fetch(shard));
     this.#following = joining
       .then((feeds) => Promise.all(shards.map((shard, i) => gather(shard, feeds[i]))))
       .then(
@@ -51,10 +51,10 @@ export class MergedEvents extends Feed<EventColumns> {
   }
 
   /** Ends the feed as its client stops. An unnamed reader first fetches what is left, and a named one gets that next time. */
-  async drain(): Promise<void> {
+  async stop(): Promise<void> {
     if (!isUnnamed(this.#request.consumer)) this.end();
     this.stopHolding();
-    this.#draining.abort();
+    this.#stopping.abort();
     await this.#following;
   }
 
@@ -96,8 +96,8 @@ export class MergedEvents extends Feed<EventColumns> {
 
   async *#fetch(shard: string): AsyncGenerator<EventColumns> {
     for (let after: ConsumerRequest['after']; !this.ended;) {
-      const waits = !this.#draining.signal.aborted;
-      const { signal } = waits ? this.#draining : this.#ending;
+      const waits = !this.#stopping.signal.aborted;
+      const { signal } = waits ? this.#stopping : this.#ending;
       const answer = await ask(this.#network, shard, { ...this.#request, after, waits }, signal);
       const step = answer && valueOf<EventStep>(answer);
       if (step === 'ended') return this.end();

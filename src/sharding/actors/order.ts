@@ -53,14 +53,11 @@ export class Order {
    * Names a batch that is about to make one request of each of some shards. A retry has its first try's name, and so waits
    * for the messages which that one sent.
    */
-  tagFor(
-    shards: readonly string[],
-    sends: boolean,
-    { now, idempotencyKey }: { now: number; idempotencyKey?: string },
-  ): BatchTag {
+  tagFor(shards: readonly string[], sends: boolean, batch: { now: number; idempotencyKey?: string }): BatchTag {
+    const { now, idempotencyKey } = batch;
     const { name: caller, network } = this.#requestSender;
     const name = idempotencyKey === undefined ? uniqueName(network) : KEYED_BATCH + idempotencyKey;
-    return { name, now, caller, after: sends ? this.#requestSender.reachAfter(shards) : {} };
+    return { name, now, caller, after: sends ? this.#requestSender.lastNumbersAfter(shards) : {} };
   }
 
   async idle(): Promise<void> {

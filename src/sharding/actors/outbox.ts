@@ -10,11 +10,9 @@ import { hashOfText } from './keys.js';
 import type { BatchTag, MessageBatch, TableChange } from './requests.js';
 
 /** Where its records are stored. The words are those of the storage format. */
-const [MESSAGES, NEXT, PENDING] = [
-  ['post', 'mail'],
-  ['post', 'next'],
-  ['post', 'errand'],
-];
+const MESSAGES = ['post', 'mail'];
+const NEXT = ['post', 'next'];
+const PENDING = ['post', 'errand'];
 /** With this much unacknowledged, a shard takes no more from callers. */
 const MAX_BYTES = 256 << 20;
 
@@ -33,7 +31,7 @@ interface PendingBatch {
   readonly write?: TableChange;
 }
 
-/** What one run of the engine came to. */
+/** The result of one run of the engine. */
 export interface Run extends SendOutcome {
   readonly batch: string;
   /** The requests that it ran: one caller's, or other shards' messages. */
@@ -48,13 +46,13 @@ export interface ShardOutboxParts {
   readonly network: Network;
   readonly requestTable: RequestTable;
   /** Gets what became of a caller's batch, in time for the same commit. */
-  onEnd(batch: string, aftermath: SendOutcome): void;
+  onEnd(batch: string, outcome: SendOutcome): void;
   /** Settles once all that has been noted is durable. The `then`s of all its callers run in order. */
   readonly durable: (then?: () => void) => Promise<void>;
 }
 
 /** What a shard answers to messages that it has run, so that their sender can tell them from others of the same number. */
-export const markOf = ({ name }: BatchTag): number => hashOfText(name);
+export const batchHashOf = ({ name }: BatchTag): number => hashOfText(name);
 
 /** A shard's messages to others, from the commit that sends them until they and all that they caused have run. */
 export class ShardOutbox {
@@ -98,7 +96,7 @@ export class ShardOutbox {
   }
 
   /** For what an upgrade sends, which no caller waits for. */
-  addUnattended(outgoing: Run['outgoing']): void {
+  addFromUpgrade(outgoing: Run['outgoing']): void {
     for (const [shard, messages] of outgoing) this.#recovered.push([shard, this.#store(shard, messages), messages]);
   }
 
@@ -158,7 +156,7 @@ export class ShardOutbox {
     if (!this.#links.has(shard)) this.#links.set(shard, new Link(this.#parts.network, this.#parts.shard, shard));
     const settle = (answer: Answer | undefined): Promise<void> | undefined =>
       answer &&
-      (isNew && isForOther(answer, messages)
+      (isNew && isForOtherMessages(answer, messages)
         ? this.#renumber(shard, seq, messages, answer)
         : this.#onAnswer(shard, seq, messages, answer));
     // It takes none of the link's window, since its answer may wait for later messages.
@@ -207,8 +205,9 @@ export class ShardOutbox {
   }
 }
 
-const isForOther = ({ lastTaken, value }: Answer, { batch }: MessageBatch): boolean =>
-  lastTaken !== undefined || (value !== undefined && value !== markOf(batch));
+/** Whether the shard has already had other messages under this number. */
+const isForOtherMessages = ({ lastTaken, value }: Answer, { batch }: MessageBatch): boolean =>
+  lastTaken !== undefined || (value !== undefined && value !== batchHashOf(batch));
 
 function add(pending: PendingBatch, { failedSends, error }: SendOutcome): void {
   pending.failedSends += failedSends;

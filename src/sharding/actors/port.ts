@@ -102,7 +102,7 @@ export class ShardedPort implements ActorPort {
   async stop(): Promise<void> {
     await this.#order.idle();
     const unwatch = watch(this.#requestSender.network.clock, {}, () => this.close());
-    await Promise.all(Array.from(this.#feeds.values(), (feed) => feed.drain())).finally(unwatch);
+    await Promise.all(Array.from(this.#feeds.values(), (feed) => feed.stop())).finally(unwatch);
     this.#requestSender.close();
   }
 

@@ -2,12 +2,10 @@ import { resultOf, type Findings, type Query } from '../../actors/queries.js';
 import { portableQuery } from '../../engine/query/portable.js';
 import { valuesOf, type Selection } from '../../engine/query/select.js';
 import { addSums, type ExactSum } from '../../engine/query/sum.js';
-import { joinArrays, rowBytesOf } from '../../schema/columns.js';
-import { layoutOf } from '../../schema/layout.js';
 import type { RequestSender } from '../links/request-sender.js';
 import { fanOut, shardsOfType, toEach, type FanOut } from './fan-out.js';
 import type { QueryRequest } from './requests.js';
-import { pickRows, rank } from './rows.js';
+import { mergeRows, rank } from './rows.js';
 import { stateSignature } from './signatures.js';
 
 /**
@@ -18,23 +16,12 @@ export function queryFanOut(requestSender: RequestSender, query: Query): FanOut<
   const { kind, type, label, limit, functions, fields } = query;
   const shards = shardsOfType(requestSender.network, type);
   const code = portableQuery(type.actor, label, functions);
-  const request: QueryRequest = {
-    op: 'query',
-    signature: stateSignature(type),
-    kind,
-    label,
-    limit,
-    code,
-    fields: Object.keys(fields.fields),
-  };
+  const [signature, names] = [stateSignature(type), Object.keys(fields.fields)];
+  const request: QueryRequest = { op: 'query', signature, kind, label, limit, code, fields: names };
+  const requests = toEach(shards, request);
   return {
     async start(sendOptions) {
-      const { values } = await fanOut<Findings>(
-        requestSender,
-        toEach(shards, request),
-        { ...sendOptions, holdsLink: true },
-        false,
-      );
+      const { values } = await fanOut<Findings>(requestSender, requests, { ...sendOptions, holdsLink: true }, false);
       return resultOf(query, merge(query, values));
     },
   };
@@ -52,18 +39,12 @@ function merge(query: Query, findings: Findings[]): Findings {
 
 function mergeSelections({ kind, type, limit, fields }: Query, selections: readonly Selection[]): Selection {
   const values = kind === 'top' ? selections.map((each) => each.values) : undefined;
-  const picks = rank(
-    type,
-    selections.map(({ keys }) => keys),
-    rowBytesOf(layoutOf(type.actor.key).leaves[0]),
-    limit,
-    values,
-  );
+  const keys = selections.map((each) => each.keys);
+  const states = selections.map((each) => each.state);
+  const picks = rank(type, keys, limit, values);
   return {
     keys: picks.keys,
     values: valuesOf(picks, !(selections[0].values instanceof Float64Array)),
-    state: layoutOf(fields).leaves.map((leaf, i) =>
-      pickRows(joinArrays(selections.map(({ state }) => state[i])), rowBytesOf(leaf), picks.positions),
-    ),
+    state: mergeRows(fields, states, picks.positions),
   };
 }

@@ -84,10 +84,8 @@ export class RequestRunner {
         return run(checkSetTables(hostColumns(), this.require(request.signature), request.tables));
       case 'patchTable':
         return run(checkPatchTable(hostColumns(), this.require(request.signature), request));
-      case 'replace': {
-        const { behaviour } = request;
-        return run({ op: 'replace', type: requireType(this.#core.plan, behaviour.actor), behaviour });
-      }
+      case 'replace':
+        return run({ ...request, type: requireType(this.#core.plan, request.behaviour.actor) });
       case 'skip':
         return undefined;
     }

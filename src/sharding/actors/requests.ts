@@ -34,7 +34,7 @@ export interface CallsRequest extends Turns {
   readonly words: Int32Array;
   /** Calls that cannot send may be from several batches. This has where each starts, and its time. */
   readonly times: readonly [first: number, now: number][];
-  readonly methods: readonly [id: number, signature: Signature, recordWords: number][];
+  readonly methods: readonly (readonly [id: number, signature: Signature, recordWords: number])[];
 }
 
 export interface CallsValue {
@@ -131,6 +131,7 @@ export interface MessageBatch {
   /** How many rounds, and how many hops between shards, came before these messages. */
   readonly rounds: number;
   readonly crossings: number;
+  /** The messages that the records' tags stand for, the size of a record, and the records. */
   readonly subjects: readonly Signature[];
   readonly stride: number;
   readonly letters: Uint8Array;

@@ -1,13 +1,13 @@
 import type { MessageRouter, BatchUsage } from '../../engine/engine.js';
 import type { Method } from '../../engine/plan.js';
 import type { RecordFormat } from '../../engine/analysis.js';
-import { shardName, type ShardGroup } from '../links/network.js';
+import { shardsOf, type ShardGroup } from '../links/network.js';
 import { hasherOf, shardOf } from './keys.js';
 import type { MessageBatch } from './requests.js';
 import { messageSignature, type Signature } from './signatures.js';
 
 /** The messages of one run for one other shard. */
-export type RoutedMessages = Pick<MessageBatch, 'rounds' | 'subjects' | 'stride' | 'letters'>;
+type Leaving = Pick<MessageBatch, 'rounds' | 'subjects' | 'stride'> & { parts: Uint8Array[] };
 
 /** Sorts the messages that a shard's actors send, by the shard that they are for. */
 export class ShardRouter implements MessageRouter {
@@ -15,8 +15,8 @@ export class ShardRouter implements MessageRouter {
   sends = 0;
   readonly #shard: string;
   readonly #groupOf: (type: string) => ShardGroup;
-  readonly #leaving = new Map<string, Omit<RoutedMessages, 'letters'> & { parts: Uint8Array[] }>();
-  readonly #routes = new WeakMap<RecordFormat<Method>, Routes>();
+  readonly #leaving = new Map<string, Leaving>();
+  readonly #routes = new WeakMap<RecordFormat<Method>, ReturnType<typeof routesOf>>();
 
   constructor(shard: string, groupOf: (type: string) => ShardGroup) {
     this.#shard = shard;
@@ -57,32 +57,27 @@ export class ShardRouter implements MessageRouter {
     return home < 0 ? 0 : counts[home] * stride;
   }
 
-  /** What has been sorted out since the last call. */
-  take(): [shard: string, RoutedMessages][] {
-    const taken = Array.from(this.#leaving, ([shard, { parts, ...rest }]): [string, RoutedMessages] => [
+  /** The messages for other shards since the last call. `cause` is what their senders were running. */
+  take(cause: Pick<MessageBatch, 'batch' | 'leftMs' | 'crossings'>): [shard: string, MessageBatch][] {
+    const head = { op: 'mail' as const, ...cause, crossings: cause.crossings + 1 };
+    const taken = Array.from(this.#leaving, ([shard, { parts, ...rest }]): [string, MessageBatch] => [
       shard,
-      { ...rest, letters: parts.length === 1 ? parts[0] : Buffer.concat(parts) },
+      { ...head, ...rest, letters: parts.length === 1 ? parts[0] : Buffer.concat(parts) },
     ]);
     this.#leaving.clear();
     return taken;
   }
 }
 
-type Routes = ReturnType<typeof routesOf>;
-
-function routesOf({ recordTypes: subjects }: RecordFormat<Method>, groupOf: (type: string) => ShardGroup) {
+function routesOf({ recordTypes }: RecordFormat<Method>, groupOf: (type: string) => ShardGroup) {
   const shards: string[] = [];
-  const byTag = subjects.map(({ type }) => {
-    const group = groupOf(type.actor.name);
-    if (!shards.includes(shardName(group, 0))) for (let i = 0; i < group.size; i++) shards.push(shardName(group, i));
-    return {
-      first: shards.indexOf(shardName(group, 0)),
-      size: group.size,
-      hash: hasherOf(type.actor.key),
-      keyOffset: type.outboxKeyOffset,
-    };
+  const byTag = recordTypes.map(({ type }) => {
+    const own = shardsOf(groupOf(type.actor.name));
+    if (!shards.includes(own[0])) shards.push(...own);
+    const first = shards.indexOf(own[0]);
+    return { first, size: own.length, hash: hasherOf(type.actor.key), keyOffset: type.outboxKeyOffset };
   });
-  return { shards, byTag, subjects: subjects.map(messageSignature) };
+  return { shards, byTag, subjects: recordTypes.map(messageSignature) };
 }
 
 /** A copy, if the bytes are not aligned. */
@@ -93,11 +88,11 @@ function wordsOf(bytes: Uint8Array): Uint32Array {
 
 /** Lays other shards' messages out as this one's handlers take them. `refuse` gets those that it has no handler for. */
 export function translate(
-  batches: readonly RoutedMessages[],
-  { recordTypes: subjects, stride }: RecordFormat<Method>,
+  batches: readonly MessageBatch[],
+  { recordTypes, stride }: RecordFormat<Method>,
   refuse: (signature: Signature) => void,
 ): Uint8Array {
-  const own = subjects.map(messageSignature);
+  const own = recordTypes.map(messageSignature);
   const count = batches.reduce((sum, each) => sum + each.letters.length / each.stride, 0);
   const target = new Uint32Array((count * stride) / 4);
   let to = 0;

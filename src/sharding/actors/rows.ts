@@ -5,9 +5,14 @@ import { firstInOrder, type PickedRows } from '../../engine/query/picked-rows.js
 import { digitsOf } from '../../engine/query/rank.js';
 import { BELOW } from '../../engine/query/rows.js';
 import type { Selection } from '../../engine/query/select.js';
-import { joinArrays } from '../../schema/columns.js';
+import { joinArrays, rowBytesOf } from '../../schema/columns.js';
+import { layoutOf } from '../../schema/layout.js';
+import type { Shape } from '../../schema/shape.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';
 import { shardOf, type KeyHasher } from './keys.js';
+
+/** The bytes that one row takes in each of a column's arrays. */
+export const widthsOf = (shape: Shape | undefined): number[] => (shape ? layoutOf(shape).leaves.map(rowBytesOf) : []);
 
 /** For each shard, the numbers of its rows in rising order. */
 export function splitByShard(keys: TypedArray, rows: number, hash: KeyHasher, shards: number): Uint32Array[] {
@@ -33,11 +38,8 @@ function unitsOf(rowBytes: number, ...columns: TypedArray[]): [width: number, ..
   ];
 }
 
-const blankLike = (column: TypedArray, byteLength: number): TypedArray =>
-  new (column.constructor as Uint8ArrayConstructor)(byteLength / column.BYTES_PER_ELEMENT);
-
 export function pickRows(column: TypedArray, rowBytes: number, rows: Uint32Array | Float64Array): TypedArray {
-  const picked = blankLike(column, rows.length * rowBytes);
+  const picked = new (column.constructor as Uint8ArrayConstructor)((rows.length * rowBytes) / column.BYTES_PER_ELEMENT);
   const [width, source, target] = unitsOf(rowBytes, column, picked);
   if (width === 1) for (let i = 0; i < rows.length; i++) target[i] = source[rows[i]];
   else
@@ -54,16 +56,14 @@ export function placeRows(column: TypedArray, rowBytes: number, rows: Uint32Arra
       for (let to = rows[i] * width, end = from + width; from < end;) target[to++] = source[from++];
 }
 
+/** Joins several shards' copies of a column, and picks rows from the whole. */
+export const mergeRows = (shape: Shape | undefined, columns: (readonly TypedArray[])[], rows: Float64Array) =>
+  widthsOf(shape).map((width, leaf) => pickRows(joinArrays(columns.map((arrays) => arrays[leaf])), width, rows));
+
 /** The first rows of several shards, as one engine would rank them. `positions` counts through the shards' rows. */
-export function rank(
-  type: TypePlan,
-  keys: readonly TypedArray[],
-  keyBytes: number,
-  limit: number,
-  values?: readonly Selection['values'][],
-): PickedRows {
+export function rank(type: TypePlan, keys: TypedArray[], limit: number, values?: Selection['values'][]): PickedRows {
   const all = joinArrays(keys);
-  const count = all.byteLength / keyBytes;
+  const count = all.byteLength / widthsOf(type.actor.key)[0];
   const marks = new Uint8Array(values ? count : 0);
   let row = 0;
   for (const part of values ?? [])

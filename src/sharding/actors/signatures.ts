@@ -3,6 +3,7 @@ import { messagesOf } from '../../actors/port.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { analysePlan } from '../../engine/analysis.js';
 import { outlinePlan, type Method, type Plan, type RecordType, type TypePlan } from '../../engine/plan.js';
+import { reused } from '../../engine/reuse.js';
 import type { Behaviour } from '../../schema/actor.js';
 
 /**
@@ -23,8 +24,7 @@ function sign({ actor }: TypePlan, label: string, ...parts: unknown[]): Signatur
 }
 
 function memoized<T extends object>(compute: (part: T) => Signature): (part: T) => Signature {
-  const known = new WeakMap<T, Signature>();
-  return (part) => known.get(part) ?? known.set(part, compute(part)).get(part)!;
+  return (part) => reused([compute, part], () => compute(part));
 }
 
 export const messageSignature = memoized(({ type, label, name, message }: Method) =>
@@ -42,13 +42,12 @@ export const tablesSignature = memoized((type: TypePlan) =>
 
 /** All that can be asked of a type. */
 export function partsOf(plan: Plan, type: TypePlan): [Signature, RecordType | TypePlan][] {
+  const events = plan.events.filter((event) => event.type === type);
   return [
     [stateSignature(type), type],
     [tablesSignature(type), type],
     ...messagesOf(plan, type).map((method): [Signature, RecordType] => [messageSignature(method), method]),
-    ...plan.events
-      .filter((event) => event.type === type)
-      .map((event): [Signature, RecordType] => [eventSignature(event), event]),
+    ...events.map((event): [Signature, RecordType] => [eventSignature(event), event]),
   ];
 }
 
@@ -60,7 +59,7 @@ export const mismatched = (signature: Signature): GpuActorsError =>
 
 /** What a silo tells others of the actors that it can host. It compiles the handlers, to see which of them send. */
 export function describeActors(behaviours: readonly Behaviour[]) {
-  const { plan, sends } = analysePlan(outlinePlan(behaviours));
+  const { plan, sends } = reused([describeActors, behaviours], () => analysePlan(outlinePlan(behaviours)));
   return plan.types.map((type) => ({
     kind: 'actor' as const,
     name: type.actor.name,

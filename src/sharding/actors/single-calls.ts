@@ -2,7 +2,7 @@ import { BatchContext } from '../../actors/call-batch.js';
 import { KEEP_ALIVE, type Clock } from '../../base/clock.js';
 import type { CallOptions, Expiry } from '../../base/deadline.js';
 import type { RequestSender } from '../links/request-sender.js';
-import { shardsOf, type ShardGroup } from '../links/network.js';
+import { shardsOf } from '../links/network.js';
 import { batchOf, CallPart, type BatchTime } from './call-part.js';
 import type { ShardEndpoint } from './contracts.js';
 import { shardOf } from './keys.js';
@@ -19,11 +19,6 @@ const MAX_SPREAD_MS = 100;
 /** A wave waits this long at most for a shard that is slow to answer the last. */
 const WAVE_MS = 40;
 
-function shardOfKey({ encodeKey, hashKey }: ShardEndpoint, key: unknown, group: ShardGroup): number {
-  encodeKey(scratch, 0, key);
-  return shardOf(hashKey(scratch, 0), group.size);
-}
-
 /** The calls that are waiting to go to one shard. */
 interface ShardQueue {
   readonly shard: string;
@@ -31,10 +26,7 @@ interface ShardQueue {
   unanswered: number;
 }
 
-interface Route {
-  readonly group: ShardGroup;
-  readonly queues: readonly ShardQueue[];
-}
+const emptyQueue = (shard: string): ShardQueue => ({ shard, open: undefined, unanswered: 0 });
 
 /**
  * Gathers single calls into requests. Those that cannot send go in waves, each once the last has been answered. Every
@@ -49,9 +41,9 @@ export class SingleCaller {
   /** The queues that have an open part. */
   readonly #filling = new Set<ShardQueue>();
   readonly #unsettled = new Set<CallPart>();
-  /** The batch of the present run of code: its time, its messages' routes, and whether one of its calls may send. */
+  /** The batch of the present run of code: its time, its messages' queues, and whether one of its calls may send. */
   #time: BatchTime | undefined;
-  readonly #routes = new Map<ShardEndpoint, Route>();
+  readonly #routes = new Map<ShardEndpoint, ShardQueue[]>();
   #sends = false;
   /** The queues that have requests unanswered. */
   readonly #busySinceMs = new Map<ShardQueue, number>();
@@ -67,8 +59,9 @@ export class SingleCaller {
 
   call(endpoint: ShardEndpoint, key: unknown, args: unknown, options: CallOptions | undefined): Promise<unknown> {
     const time = this.#time ?? this.#beginBatch();
-    const { group, queues } = this.#routes.get(endpoint) ?? this.#route(endpoint);
-    const queue = queues[shardOfKey(endpoint, key, group)];
+    const queues = this.#routes.get(endpoint) ?? this.#route(endpoint);
+    endpoint.encodeKey(scratch, 0, key);
+    const queue = queues[shardOf(endpoint.hashKey(scratch, 0), queues.length)];
     const part = queue.open ?? this.#openPart(queue);
     const reply = part.add(endpoint, key, args, options, time);
     if (part.calls.byteLength >= MAX_PART_BYTES) this.flush();
@@ -103,19 +96,17 @@ export class SingleCaller {
     this.#sendSoon();
   };
 
-  #route(endpoint: ShardEndpoint): Route {
+  #route(endpoint: ShardEndpoint): ShardQueue[] {
     const { network } = this.#requestSender;
     const group = network.groupOf('actor', endpoint.method.type.actor.name);
     const sends = network.sends(endpoint.signatureHash);
     // A batch that sends waits for all its shards, so the calls before it go ahead on their own.
     if (sends && !this.#sends) for (const queue of this.#filling) this.#send(queue);
     this.#sends ||= sends;
-    if (!this.#queues.has(group.name))
-      this.#queues.set(
-        group.name,
-        shardsOf(group).map((shard) => ({ shard, open: undefined, unanswered: 0 })),
-      );
-    return this.#routes.set(endpoint, { group, queues: this.#queues.get(group.name)! }).get(endpoint)!;
+    const queues = this.#queues.get(group.name) ?? shardsOf(group).map(emptyQueue);
+    this.#queues.set(group.name, queues);
+    this.#routes.set(endpoint, queues);
+    return queues;
   }
 
   #openPart(queue: ShardQueue): CallPart {

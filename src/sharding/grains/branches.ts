@@ -122,14 +122,15 @@ export class Branches {
 
   /** Frees the grains of attempts whose coordinators have ended or died. With `isLeaving`, it frees all that it can. */
   sweep(isLeaving = false): void {
-    const { clock, directory } = this.#parts.access.member;
+    const { member } = this.#parts.access;
+    const { clock } = member;
     for (const branch of this.#branches.values()) {
       const { inDoubt, tag } = branch;
       if (inDoubt && inDoubt.sinceMs < Infinity && (isLeaving || clock.monotonicMs() - inDoubt.sinceMs > IN_DOUBT_MS)) {
         inDoubt.sinceMs = Infinity;
         this.#askHome(inDoubt.home, tag).then(inDoubt.decide, () => {});
       } else if (isLeaving) branch.yield();
-      else if (!branch.ending && directory.isTransactionOver(tag.member, tag.number)) this.#drop(branch);
+      else if (!branch.ending && member.isTransactionOver(tag.member, tag.number)) this.#drop(branch);
     }
   }
 

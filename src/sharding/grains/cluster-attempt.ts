@@ -73,7 +73,7 @@ export class ClusterAttempt extends Attempt {
     // Once the coordinator's heartbeat shows that the transaction is over, each shard drops its branch by itself.
     const isAbandoned = (): boolean =>
       !(coordinator === member.member && member.transactions.has(number)) &&
-      member.directory.isTransactionOver(coordinator, number);
+      member.isTransactionOver(coordinator, number);
     const shards = [...new Set([...this.marks.keys(), ...this.#called])];
     const votes = shards.map((shard) => this.#ask(shard, { op: 'abort' }, { deadlineMs: Infinity, isAbandoned }));
     this.#abortVotes = Promise.all(votes).catch(() => []);

@@ -53,7 +53,7 @@ export class CycleSearch {
     this.#nextMs = Infinity;
     const timeout = new AbortController();
     const cancel = member.clock.after(ANSWER_MS, () => timeout.abort());
-    const others = member.directory.shardsOf('grain').filter((shard) => shard !== this.#shard);
+    const others = member.shardsOf('grain').filter((shard) => shard !== this.#shard);
     const answers = await Promise.all(others.map((shard) => ask(member, shard, { op: 'waits' }, timeout.signal)));
     cancel();
     this.#breakCycles(answers.flatMap((answer) => (answer?.value as Waits | undefined) ?? []));

@@ -100,7 +100,7 @@ export class GrainShard implements Shard {
       this.#closed.abort();
       stopSweeping();
       stopDeactivating();
-      requestStore.refuseAll();
+      requestStore.close();
       client.close();
       void client.drain();
       host.close();

@@ -1,4 +1,4 @@
-import { deserialize, serialize } from 'node:v8';
+import { decodeValue, encodeValue } from '../../base/codec.js';
 import { entriesOf, SMALL_ENTRIES } from '../../storage/ranges.js';
 import type { Store, StoreKey, StoreWrite } from '../../storage/store.js';
 
@@ -18,7 +18,7 @@ export class Changes {
   take(): StoreWrite[] {
     const writes = Array.from(this.#byKey!.values(), ({ key, value }) => ({
       key,
-      value: value === undefined ? undefined : serialize(value),
+      value: value === undefined ? undefined : encodeValue(value),
     }));
     this.#byKey!.clear();
     return writes;
@@ -32,5 +32,5 @@ export async function* storedUnder<Rest extends StoreKey, T>(
 ): AsyncGenerator<[Rest, T]> {
   if (!store) return;
   for await (const { key, value } of entriesOf(store, prefix, SMALL_ENTRIES))
-    yield [key.slice(prefix.length) as unknown as Rest, deserialize(value) as T];
+    yield [key.slice(prefix.length) as unknown as Rest, decodeValue<T>(value)];
 }

@@ -9,7 +9,7 @@ export interface Request {
 }
 
 /** One try at getting a request to a shard. */
-export interface Envelope<R extends Request = Request> {
+export interface Envelope {
   readonly shard: string;
   readonly from: string;
   /** Its place among its sender's requests to this shard, or 0 if it has none and may be run any number of times. */
@@ -22,7 +22,7 @@ export interface Envelope<R extends Request = Request> {
   /** How much longer its caller will wait. */
   readonly leftMs: number;
   readonly trace?: TraceContext;
-  readonly request: R;
+  readonly request: Request;
 }
 
 /** What became of the messages that a request sent to other shards. */
@@ -34,6 +34,7 @@ export interface SendOutcome {
 export interface Answer<T = unknown> {
   readonly value?: T;
   readonly error?: PlainError;
+  /** Set if some of the messages that it sent have failed. */
   readonly aftermath?: SendOutcome;
   /** Set if the request was not run because its number had been used: the last number that the shard has taken. */
   readonly lastTaken?: number;

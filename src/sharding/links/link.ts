@@ -46,11 +46,12 @@ export class Link {
   readonly #from: string;
   readonly #shard: string;
   readonly #slots = new Map<number, Slot>();
-  #low: number;
-  #last: number;
+  /** The oldest request that is not finished with, and the newest. */
+  #low = 1;
+  #last = 0;
   #done: number[] = [];
   /** The next to send. */
-  #cursor: number;
+  #cursor = 1;
   /** The last that was sent in this pass. */
   #previous = 0;
   #sentBytes = 0;
@@ -63,12 +64,10 @@ export class Link {
   #cancelSweep: (() => void) | undefined;
   #unwatch: (() => void) | undefined;
 
-  constructor(network: Network, from: string, shard: string, firstSeq = 1) {
+  constructor(network: Network, from: string, shard: string) {
     this.#network = network;
     this.#from = from;
     this.#shard = shard;
-    this.#low = this.#cursor = firstSeq;
-    this.#last = firstSeq - 1;
   }
 
   get last(): number {

@@ -3,7 +3,7 @@ import type { Cursor, Log } from '../../log/log.js';
 import type { Chunk, Position } from '../../log/position.js';
 import { Reader, type Batch } from '../../log/reader.js';
 import type { Network } from './network.js';
-import { forgottenReader, isDeserted, isUnnamed } from './readers.js';
+import { forgottenReader, hasExpired, isUnnamed } from './readers.js';
 
 /** A fetch that finds nothing is answered after this long, so that none outlives its reader by much. */
 const LONG_POLL_MS = 5000;
@@ -101,7 +101,7 @@ export class LogServer<C extends Chunk = Chunk> {
   sweep(log: Log<C>): void {
     for (const [name, cursor] of log.named) {
       const { reader } = cursor;
-      if (isDeserted(this.#network, name)) log.forget(name);
+      if (hasExpired(this.#network, name)) log.forget(name);
       else if (reader instanceof RemoteReader && !this.#network.isAlive(reader.id.member)) {
         // It is not ended: a process that was only cut off reads on with its next request.
         log.detach(cursor);

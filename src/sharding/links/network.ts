@@ -65,11 +65,9 @@ export interface ClusterNetwork extends Network {
   /** The numbers of the transactions that this member runs, in rising order, and the last that it gave out. */
   readonly transactions: Set<number>;
   lastTransaction: number;
-  readonly directory: {
-    /** The shards of all types of one kind. */
-    shardsOf(kind: TypeKind): string[];
-    isTransactionOver(member: string, number: number): boolean;
-  };
+  isTransactionOver(member: string, number: number): boolean;
+  /** The shards of all types of one kind. */
+  shardsOf(kind: TypeKind): string[];
 }
 
 /** A name that nothing else in the cluster has. It starts with its member's. */

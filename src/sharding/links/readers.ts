@@ -16,7 +16,7 @@ export const nameForReader = (network: Network): string => UNNAMED + uniqueName(
 export const isUnnamed = (consumer: string): boolean => consumer.startsWith(UNNAMED);
 
 /** Whether a consumer is an unnamed reader whose lease has run out. */
-export const isDeserted = (network: Network, consumer: string): boolean =>
+export const hasExpired = (network: Network, consumer: string): boolean =>
   isUnnamed(consumer) && network.silenceMs(memberOf(consumer.slice(UNNAMED.length))) > READER_LEASE_MS;
 
 export const forgottenReader = (): GpuActorsError =>

@@ -40,23 +40,19 @@ export class RequestSender {
   }
 
   requireRoom(): void {
-    const limit =
-      this.#requests >= SENDER_LIMITS.requests
-        ? `${SENDER_LIMITS.requests} requests`
-        : this.#bytes >= SENDER_LIMITS.bytes && `${SENDER_LIMITS.bytes} bytes`;
-    if (limit)
-      throw new GpuActorsError(
-        'OVERLOADED',
-        `This caller has ${limit} waiting for shards already. Await some calls before making more.`,
-      );
+    const { requests, bytes } = SENDER_LIMITS;
+    if (this.#requests < requests && this.#bytes < bytes) return;
+    const limit = this.#requests >= requests ? `${requests} requests` : `${bytes} bytes`;
+    const message = `This caller has ${limit} waiting for shards already. Await some calls before making more.`;
+    throw new GpuActorsError('OVERLOADED', message);
   }
 
   /** The number of the latest request to each shard that may not have run it, once `next` have each been sent one more. */
-  reachAfter(next: readonly string[]): Record<string, number> {
-    const reach: Record<string, number> = {};
-    for (const [shard, { last, isSettled }] of this.#links) if (!isSettled) reach[shard] = last;
-    for (const shard of next) reach[shard] = (this.#links.get(shard)?.last ?? 0) + 1;
-    return reach;
+  lastNumbersAfter(next: readonly string[]): Record<string, number> {
+    const numbers: Record<string, number> = {};
+    for (const [shard, { last, isSettled }] of this.#links) if (!isSettled) numbers[shard] = last;
+    for (const shard of next) numbers[shard] = (this.#links.get(shard)?.last ?? 0) + 1;
+    return numbers;
   }
 
   /** The trace that the calling code is in. */

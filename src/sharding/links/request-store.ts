@@ -38,10 +38,16 @@ export class RequestStore {
     return this.#table.receive(envelope, isOpen, async (entry) => {
       if (entry.notes.answer) return entry.notes.answer;
       this.#table.note(entry, 'open', true);
-      const ticket = this.#ticketFor(entry);
+      let isHandedBack = false;
+      const ticket: Ticket = {
+        wasBegun: entry.notes.begun === true,
+        begin: () => this.#note(entry, 'begun', true),
+        handBack: () => ((isHandedBack = true), this.#note(entry, 'begun', undefined) as Promise<never>),
+        receipt: (value) => (this.#table.note(entry, 'answer', { value }), this.#table.takeWrites()),
+      };
       const answer = await answerOf(() => run(ticket));
       // An error that closing caused is not the request's answer.
-      if (this.#isClosed || ticket.isHandedBack) return 'again';
+      if (this.#isClosed || isHandedBack) return 'again';
       // A receipt's commit may have failed, and then so does this one.
       if (!entry.notes.answer || answer.error) await this.#note(entry, 'answer', answer);
       return answer;
@@ -53,20 +59,10 @@ export class RequestStore {
     return this.#saving ?? this.#store.commit([]);
   }
 
-  refuseAll(): void {
+  /** Leaves the waiting requests to the next owner. */
+  close(): void {
     this.#isClosed = true;
     this.#table.refuseAll();
-  }
-
-  #ticketFor(entry: Entry): Ticket & { isHandedBack: boolean } {
-    const ticket = {
-      wasBegun: entry.notes.begun === true,
-      isHandedBack: false,
-      begin: () => this.#note(entry, 'begun', true),
-      handBack: () => ((ticket.isHandedBack = true), this.#note(entry, 'begun', undefined) as Promise<never>),
-      receipt: (value: unknown) => (this.#table.note(entry, 'answer', { value }), this.#table.takeWrites()),
-    };
-    return ticket;
   }
 
   #note(entry: Entry, field: 'begun' | 'answer', value: true | Answer | undefined): Promise<void> {

@@ -33,10 +33,8 @@ interface Sender {
   readonly entries: Map<number, Entry>;
 }
 
-const [SENDERS, NOTES] = [
-  ['link', 'sender'],
-  ['link', 'note'],
-];
+const SENDERS = ['link', 'sender'];
+const NOTES = ['link', 'note'];
 /** With this much taken and not answered, a shard has new requests sent again later. */
 const MAX_WAITING_BYTES = 256 << 20;
 const PRUNE_EVERY_MS = 60_000;

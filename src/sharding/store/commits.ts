@@ -1,7 +1,7 @@
 // Claims and commits as messages of a shard's log: see docs/storage-format.md.
 
 import { GpuActorsError } from '../../base/errors.js';
-import { decoded, writeOf } from '../../storage/cbor.js';
+import { decoded, encoded } from '../../storage/cbor.js';
 import { damaged } from '../../storage/errors.js';
 import type { StoreKey, StoreWrite } from '../../storage/store.js';
 import type { DurableLog } from './durable-log.js';
@@ -62,19 +62,16 @@ export async function appendCommit(
   { epoch, seq, floor = seq, previous }: WriterState,
   writes: readonly StoreWrite[],
 ): Promise<Commit | undefined> {
-  const index = writeOf([], [
-    floor,
-    writes.map(({ key, value }) => [key, value?.length ?? null]),
-    previous,
-  ] satisfies Index).value!;
+  const entries: Index[1] = writes.map(({ key, value }) => [key, value?.length ?? null]);
+  const index = encoded([floor, entries, previous] satisfies Index);
   const length = Buffer.alloc(4);
   length.writeUInt32LE(index.length);
   let bytes = length.length + index.length;
-  const placed = writes.map(({ key, value }) => ({
-    key,
-    value,
-    offset: (bytes += value?.length ?? 0) - (value?.length ?? 0),
-  }));
+  const placed = writes.map(({ key, value }) => {
+    const offset = bytes;
+    bytes += value?.length ?? 0;
+    return { key, value, offset };
+  });
   const partBytes = log.maxBodyBytes - PART.bytes;
   const parts = cutInto(partBytes, [length, index, ...writes.flatMap(({ value }) => value ?? [])]);
   for (const [position, pieces] of parts.entries()) {

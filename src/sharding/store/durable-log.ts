@@ -19,6 +19,8 @@ const READS_AT_ONCE = 16;
 /** `fenced` is a message that is not where it was written for, and does not count. A purged one is `undefined`. */
 type Body = Buffer | 'fenced' | undefined;
 
+const checksumOf = (message: Buffer): number => crc32(message.subarray(HEADER.format));
+
 /** Adds checksums and retries to a raw log. Each method tries until it has a definite answer, or the signal fires. */
 export class DurableLog {
   readonly clock: Clock;
@@ -64,7 +66,7 @@ export class DurableLog {
     body.reduce((at, piece) => (message.set(piece, at), at + piece.length), HEADER.bytes);
     message.writeUInt32LE(FORMAT_VERSION, HEADER.format);
     message.writeDoubleLE(seq, HEADER.seq);
-    const checksum = crc32(message.subarray(HEADER.format));
+    const checksum = checksumOf(message);
     message.writeUInt32LE(checksum, HEADER.checksum);
     const { connectionId } = this.#raw;
     if (!(await this.#store(seq, message, buffer))) return false;
@@ -123,10 +125,7 @@ export class DurableLog {
         throw damaged(`message ${seq} of the stream ${name} has been deleted`);
       await sleep(this.clock, RETRY_MS);
     }
-    if (
-      message.length < HEADER.bytes ||
-      message.readUInt32LE(HEADER.checksum) !== crc32(message.subarray(HEADER.format))
-    )
+    if (message.length < HEADER.bytes || message.readUInt32LE(HEADER.checksum) !== checksumOf(message))
       throw damaged(`message ${seq} of the stream ${name} fails its checksum`);
     if (message.readUInt32LE(HEADER.format) > FORMAT_VERSION)
       throw incompatible(`The stream ${name} has a newer format. Use a newer release of gpu-actors.`);

@@ -19,7 +19,7 @@ const LARGE_BYTES = 8 << 10;
 const CACHE_BYTES = 16 << 20;
 /** What a message and an entry cost beyond their bytes, above all in recovery. */
 const OVERHEAD_BYTES = { message: 4 << 10, entry: 64 };
-/** The log may weigh twice what is live, and this much more, before its oldest entries are written again. */
+/** The log may be twice the size of what is live, and this much more, before its oldest entries are written again. */
 const SLACK_BYTES = 1 << 20;
 const MIN_MOVED_BYTES = 256 << 10;
 /** Commits that wait together are joined up to this size. */
@@ -31,8 +31,8 @@ interface Location {
   readonly place: CommitPosition;
   readonly offset: number;
   readonly length: number;
-  /** What the log weighed, from its beginning, before this value's commit. */
-  readonly weightBefore: number;
+  /** The log's size from its beginning, with overheads, before this value's commit. */
+  readonly bytesBefore: number;
   /** A large value, kept in memory until `endRecovery`. */
   recovered?: Uint8Array;
 }
@@ -73,9 +73,9 @@ export class LogStore implements Store {
   #failure: { error: unknown } | undefined;
   #nextSeq: number;
   #lastCommit = 0;
-  #weight = 0;
+  #totalBytes = 0;
   #liveBytes = 0;
-  #purgedWeight = 0;
+  #purgedBytes = 0;
 
   static async open(log: DurableLog, onFailure: (error: unknown) => void): Promise<LogStore> {
     return LogStore.#recover(log, await claim(log), onFailure);
@@ -138,9 +138,8 @@ export class LogStore implements Store {
   async range(prefix: StoreKey, options?: { after?: StoreKey; limit?: number }): Promise<StoreEntry[]> {
     const entries = await this.#index.range(prefix, options);
     const values = await Promise.all(entries.map(({ key, value }) => (value.length > 0 ? value : this.get(key))));
-    return values.includes(undefined)
-      ? this.range(prefix, options)
-      : entries.map(({ key }, i) => ({ key, value: values[i]! }));
+    if (values.includes(undefined)) return this.range(prefix, options);
+    return entries.map(({ key }, i) => ({ key, value: values[i]! }));
   }
 
   async commit(writes: readonly StoreWrite[]): Promise<void> {
@@ -180,32 +179,24 @@ export class LogStore implements Store {
 
   async #append(writes: readonly StoreWrite[]): Promise<void> {
     const moved = await this.#entriesToMove(Math.max(MIN_MOVED_BYTES, bytesIn(writes)));
-    const head = {
-      epoch: this.epoch,
-      seq: this.#nextSeq,
-      floor: this.#oldestLocation?.place.seq,
-      previous: this.#lastCommit,
-    };
+    const oldest: Location | undefined = this.#locations.values().next().value;
+    const writer = { epoch: this.epoch, seq: this.#nextSeq, floor: oldest?.place.seq, previous: this.#lastCommit };
     // The commit names this floor, so a log that has been purged up to it is known to be whole.
-    const floorWeight = this.#oldestLocation?.weightBefore ?? this.#weight;
-    const commit = await appendCommit(this.#log, head, [...moved, ...writes]);
+    const floorBytes = oldest?.bytesBefore ?? this.#totalBytes;
+    const commit = await appendCommit(this.#log, writer, [...moved, ...writes]);
     if (!commit) throw ownershipLost();
     this.#nextSeq = commit.seq + commit.parts;
     await this.#apply(commit, false);
-    if (floorWeight - this.#purgedWeight < SLACK_BYTES) return;
-    this.#purgedWeight = floorWeight;
+    if (floorBytes - this.#purgedBytes < SLACK_BYTES) return;
+    this.#purgedBytes = floorBytes;
     this.#log.purge(commit.floor);
-  }
-
-  get #oldestLocation(): Location | undefined {
-    return this.#locations.values().next().value;
   }
 
   /** The oldest entries, which are written again so that the start of the log can be purged. */
   async #entriesToMove(budgetBytes: number): Promise<StoreWrite[]> {
     const keys: StoreKey[] = [];
-    for (const { key, weightBefore, length } of this.#locations.values()) {
-      if (budgetBytes <= 0 || this.#weight - weightBefore <= 2 * this.#liveBytes + SLACK_BYTES) break;
+    for (const { key, bytesBefore, length } of this.#locations.values()) {
+      if (budgetBytes <= 0 || this.#totalBytes - bytesBefore <= 2 * this.#liveBytes + SLACK_BYTES) break;
       keys.push(key);
       budgetBytes -= length + OVERHEAD_BYTES.entry;
     }
@@ -213,9 +204,9 @@ export class LogStore implements Store {
   }
 
   #apply({ seq, partBytes, parts, bytes, writes }: Commit, isRecovering: boolean): Promise<void> {
-    const [place, weightBefore] = [{ seq, partBytes }, this.#weight];
+    const [place, bytesBefore] = [{ seq, partBytes }, this.#totalBytes];
     this.#lastCommit = seq;
-    this.#weight += bytes + parts * OVERHEAD_BYTES.message;
+    this.#totalBytes += bytes + parts * OVERHEAD_BYTES.message;
     const indexed = writes.map(({ key, value, offset }) => {
       const id = idOf(key);
       const old = this.#locations.get(id);
@@ -223,7 +214,7 @@ export class LogStore implements Store {
       if (old) this.#cache.delete(old);
       this.#locations.delete(id);
       if (!value) return { key };
-      const location: Location = { key, place, offset, length: value.length, weightBefore };
+      const location: Location = { key, place, offset, length: value.length, bytesBefore };
       this.#locations.set(id, location);
       this.#liveBytes += value.length + OVERHEAD_BYTES.entry;
       if (value.length < LARGE_BYTES) return { key, value };

@@ -45,7 +45,7 @@ export class StreamShard implements Shard {
     const stopSweeping = every(network.clock, SWEEP_MS, () => streams.logs.forEach((log) => this.#server.sweep(log)));
     // The logs close after the store, so that their errors for waiting publications are not stored as answers.
     this.#lifecycle.defer(() => streams.logs.forEach((log) => log.close()));
-    this.#lifecycle.defer(() => (stopSweeping(), requestStore.refuseAll(), store.close()));
+    this.#lifecycle.defer(() => (stopSweeping(), requestStore.close(), store.close()));
   }
 
   async receive(envelope: Envelope): Promise<Reply> {

@@ -1,7 +1,7 @@
 // Messages to every member, such as heartbeats. A value that is too large for one message goes in pieces.
 
-import { deserialize, serialize } from 'node:v8';
 import { LRUCache } from 'lru-cache';
+import { decodeValue, encodeValue } from '../../base/codec.js';
 import { PROTOCOL, type Transport } from './transport.js';
 
 /** A piece starts with a number that all of its value's pieces share, its position among them, and their count. */
@@ -10,9 +10,9 @@ const VALUE_BYTES = PIECE.position - PIECE.value;
 /** Values whose last piece was lost are forgotten once there are this many. */
 const MAX_UNFINISHED = 256;
 
-/** Tells whoever listens, at most once. */
+/** Sends a value to every subscriber of the topic. It may be lost. */
 export function broadcast(transport: Transport, topic: string, value: unknown): void {
-  const [whole, room] = [serialize(value), transport.maxMessageBytes - PIECE.bytes];
+  const [whole, room] = [encodeValue(value), transport.maxMessageBytes - PIECE.bytes];
   const [header, count] = [Buffer.alloc(PIECE.bytes), Math.ceil(whole.length / room)];
   header.set(transport.random.bytes(VALUE_BYTES), PIECE.value);
   header.writeUInt16LE(count, PIECE.count);
@@ -31,7 +31,7 @@ export function onBroadcast<T>(transport: Transport, topic: string, onValue: (va
     unfinished.delete(number);
     if (piece.readUInt16LE(PIECE.position) !== bodies.length) return undefined;
     if (bodies.push(piece.subarray(PIECE.bytes)) === piece.readUInt16LE(PIECE.count))
-      return { value: deserialize(Buffer.concat(bodies)) as T };
+      return { value: decodeValue<T>(Buffer.concat(bodies)) };
     unfinished.set(number, bodies);
     return undefined;
   }

@@ -1,4 +1,4 @@
-import { deserialize, serialize } from 'node:v8';
+import { decodeValue, encodeValue } from '../../base/codec.js';
 import { weightOf } from '../links/envelope.js';
 import { PROTOCOL, type Transport } from './transport.js';
 
@@ -25,15 +25,15 @@ export interface SessionParts {
   /** This side's name, as 8 bytes. */
   readonly member: Uint8Array;
   readonly transport: Transport;
-  /** The other side's. */
+  /** Where the other side listens. */
   readonly topic: string;
   onMessage(message: never): void;
-  onBroken(): void;
+  onClose(): void;
 }
 
 /**
  * One side of a conversation over a transport that may lose or reorder pieces. A session delivers messages of
- * any size in order, at the pace of its other side, and breaks rather than leave one out.
+ * any size in order, at the pace of its other side, and closes rather than leave one out.
  */
 export class Session {
   readonly #parts: SessionParts;
@@ -46,17 +46,18 @@ export class Session {
   #windowBytes = WINDOW_BYTES;
   #sent = 0;
   #received = 0;
-  #bytesSinceReceipt = 0;
+  /** How much it has received since it last told the other side. */
+  #unreportedBytes = 0;
   #silentHeartbeats = 0;
   #isFlushDue = false;
-  #isBroken = false;
+  #isClosed = false;
 
   constructor(parts: SessionParts) {
     this.#parts = parts;
   }
 
   send(message: unknown): void {
-    if (this.#isBroken) return;
+    if (this.#isClosed) return;
     this.#queue.push(message);
     if (!this.#isFlushDue) this.#parts.transport.clock.immediate(this.flush);
     this.#isFlushDue = true;
@@ -65,7 +66,7 @@ export class Session {
   receive(piece: Buffer): void {
     const kind = piece[PIECE.kind];
     const expected = (this.#received + Number(kind !== KIND.heartbeat)) >>> 0;
-    if (kind === KIND.reset || piece.readUInt32LE(PIECE.sent) !== expected) return this.break();
+    if (kind === KIND.reset || piece.readUInt32LE(PIECE.sent) !== expected) return this.close();
     this.#received = expected;
     this.#silentHeartbeats = 0;
     const outstanding = (this.#sent - piece.readUInt32LE(PIECE.received)) >>> 0;
@@ -73,31 +74,32 @@ export class Session {
     if (this.#outgoing.length > 0 || (this.#queue.length > 0 && !this.#isFlushDue)) this.flush();
     if (kind === KIND.heartbeat) return;
 
-    if ((this.#bytesSinceReceipt += piece.length) >= WINDOW_BYTES / 4) this.#publish(KIND.heartbeat);
+    if ((this.#unreportedBytes += piece.length) >= WINDOW_BYTES / 4) this.#publish(KIND.heartbeat);
     this.#incoming.push(piece.subarray(PIECE.bytes));
     if (kind !== KIND.last) return;
     const pieces = this.#incoming.splice(0);
-    for (const message of deserialize(pieces.length > 1 ? Buffer.concat(pieces) : pieces[0]) as never[])
+    for (const message of decodeValue<never[]>(pieces.length > 1 ? Buffer.concat(pieces) : pieces[0]))
       this.#parts.onMessage(message);
   }
 
-  /** Lets the other side notice a lost piece. It breaks once `maxSilent` heartbeats in a row have had no reply. */
+  /** Lets the other side notice a lost piece. It closes once `maxSilent` heartbeats in a row have had no reply. */
   heartbeat(maxSilent: number): void {
-    if (++this.#silentHeartbeats > maxSilent) this.break();
+    if (++this.#silentHeartbeats > maxSilent) this.close();
     else this.#publish(KIND.heartbeat);
   }
 
-  break(): void {
-    if (this.#isBroken) return;
+  /** Ends it now, and tells the other side. */
+  close(): void {
+    if (this.#isClosed) return;
     this.#publish(KIND.reset);
-    this.#isBroken = true;
-    this.#parts.onBroken();
+    this.#isClosed = true;
+    this.#parts.onClose();
   }
 
   readonly flush = (): void => {
     this.#isFlushDue = false;
-    while (!this.#isBroken && this.#windowBytes > 0 && (this.#outgoing.length > 0 || this.#queue.length > 0)) {
-      if (this.#outgoing.length === 0) this.#outgoing = serialize(this.#takeGroup());
+    while (!this.#isClosed && this.#windowBytes > 0 && (this.#outgoing.length > 0 || this.#queue.length > 0)) {
+      if (this.#outgoing.length === 0) this.#outgoing = encodeValue(this.#takeGroup());
       const body = this.#outgoing.subarray(0, this.#parts.transport.maxMessageBytes - PIECE.bytes);
       this.#outgoing = this.#outgoing.subarray(body.length);
       this.#sent = (this.#sent + 1) >>> 0;
@@ -122,7 +124,7 @@ export class Session {
     piece.writeUInt32LE(this.#sent, PIECE.sent);
     piece.writeUInt32LE(this.#received, PIECE.received);
     if (body) piece.set(body, PIECE.bytes);
-    this.#bytesSinceReceipt = 0;
+    this.#unreportedBytes = 0;
     transport.publish(topic, piece);
   }
 }

@@ -24,7 +24,7 @@ export class Sessions {
     transport.subscribe(`member.${member}`, (piece) => this.#receive(piece));
   }
 
-  /** Sends an envelope to a silo. If the session breaks, the reply is `again`. */
+  /** Sends an envelope to a silo. If the session closes first, the reply is `again`. */
   request(peer: string, envelope: Envelope, onReply: (reply: Reply) => void): void {
     const { session, waiting } = this.#outbound.get(peer) ?? this.#call(peer);
     waiting.set(++this.#lastNumber, onReply);
@@ -38,7 +38,7 @@ export class Sessions {
   close(): void {
     for (const session of this.#all) {
       session.flush();
-      session.break();
+      session.close();
     }
   }
 
@@ -53,21 +53,21 @@ export class Sessions {
       waiting.get(id)?.(reply);
       waiting.delete(id);
     };
-    const onBroken = (): void => {
+    const onClose = (): void => {
       this.#outbound.delete(peer);
       for (const onReply of waiting.values()) onReply('again');
     };
-    const session = this.#open(peer, { number, isCaller: true, onMessage, onBroken });
+    const session = this.#open(peer, { number, isCaller: true, onMessage, onClose });
     this.#outbound.set(peer, { number, session, waiting });
     return { number, session, waiting };
   }
 
-  /** Opens the other end of a caller's session. If its first piece was lost, it breaks at once, which tells the caller. */
+  /** Opens the other end of a caller's session. If its first piece was lost, it closes at once, which tells the caller. */
   #accept(peer: string, number: number): Session {
     const onMessage = ([id, envelope]: [number, Envelope]): void =>
       void this.#serve(envelope).then((reply) => session.send([id, reply]));
-    const onBroken = (): void => void this.#inbound.delete(`${peer} ${number}`);
-    const session = this.#open(peer, { number, isCaller: false, onMessage, onBroken });
+    const onClose = (): void => void this.#inbound.delete(`${peer} ${number}`);
+    const session = this.#open(peer, { number, isCaller: false, onMessage, onClose });
     this.#inbound.set(`${peer} ${number}`, session);
     return session;
   }
@@ -86,8 +86,8 @@ export class Sessions {
     try {
       session?.receive(piece);
     } catch {
-      // It is no message of this library's.
-      session?.break();
+      // Some other program published it.
+      session?.close();
     }
   }
 }

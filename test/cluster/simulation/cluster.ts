@@ -1,4 +1,4 @@
-// A whole cluster in this process, on simulated time. See docs/simulation.md.
+// A whole cluster in this process, on simulated time. See docs/testing.md.
 
 import { createHash } from 'node:crypto';
 import type { Client, ClusterOptions, Silo, SiloOptions } from 'gpu-actors';

@@ -19,6 +19,13 @@ test('a seed gives one trace, again in this process and in a fresh one, and anot
   expect((await fresh).stderr).toContain(`Seed 4, trace ${first.traceHash}`);
 });
 
+test('a cluster outlasts every kind of fault, as a few seeds draw them', async () => {
+  const caused = new Set();
+  const onTrace = (line) => void caused.add(/ Fault: (.*)/.exec(line)?.[1]);
+  for (const seed of [1, 2, 8]) await simulateFaults(seed, 30, onTrace);
+  expect(Object.keys(FAULTS).filter((name) => !caused.has(name))).toEqual([]);
+});
+
 test.each(['crash before', 'crash after'])('every kind of call outlasts a %s each of its commits', async (mishap) => {
   await simulate(1, async (stage, load) => {
     for (const step of load.stepsOfEachKind) expect(await crashAtEachCommit(stage, step, mishap)).toBeGreaterThan(0);
