@@ -1,7 +1,7 @@
 import { compileTime, recordAt, type Group } from '../compiler/intrinsics.js';
 import { Captures } from '../compiler/source/closure.js';
-import { pointerTo, Routine } from '../device/routine.js';
-import { f64, u8 } from '../schema/types.js';
+import { BYTES, Routine } from '../device/routine.js';
+import { f64 } from '../schema/types.js';
 import type { View } from '../schema/value-types.js';
 import { activate, argumentsAt } from './code/activation.js';
 import { storeShapeOf, type Store } from './code/key-table.js';
@@ -92,7 +92,7 @@ function inspect(plan: Plan, method: Method, captures: Captures) {
     });
   }
 
-  const parameters = { store: storeShapeOf(type), memory: pointerTo(u8), args: pointerTo(u8), now: f64 };
+  const parameters = { store: storeShapeOf(type), memory: BYTES, args: BYTES, now: f64 };
   const routine = new Routine({ parameters, groupSize: 1, body }, captures);
   return { sent, emitted, draws: routine.uses('store', 'draws'), readsArguments: routine.uses('args') };
 }

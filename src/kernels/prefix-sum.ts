@@ -1,8 +1,7 @@
 // Prefix sums of words on the device, for the engine and for the built-in kernels.
 
-import { pointerTo, Routine } from '../device/routine.js';
-import { structShape } from '../schema/shape.js';
-import { u32, type Type } from '../schema/types.js';
+import { Routine, WORDS } from '../device/routine.js';
+import { struct, u32, type Type, type Value, type Values } from '../schema/types.js';
 import type { View } from '../schema/value-types.js';
 
 export const LANES = 256;
@@ -10,13 +9,9 @@ export const PER_LANE = 16;
 export const TILE = LANES * PER_LANE;
 
 /** Exclusive prefix sums in two levels, which saves the pass that would add one to the other. */
-export interface PrefixSums {
-  withinTile: View<number>;
-  beforeTile: View<number>;
-}
-export const PREFIX_SUMS = structShape({ withinTile: pointerTo(u32), beforeTile: pointerTo(u32) }, 'sums');
+export const PREFIX_SUMS = struct({ withinTile: WORDS, beforeTile: WORDS });
 
-export const prefixAt = (sums: PrefixSums, index: number): number =>
+export const prefixAt = (sums: Value<typeof PREFIX_SUMS>, index: number): number =>
   sums.beforeTile[Math.floor(index / TILE)] + sums.withinTile[index];
 
 /** What a routine's group has in common with a `groupKernel`'s, so that device code can serve both. */
@@ -61,10 +56,9 @@ export function scanLanes(group: Group, combiner: Combiner, valueOf: ByLane): By
 
 export const sumAcrossLanes = (group: Group, valueOf: ByLane): ByLane => scanLanes(group, WRAPPING_SUM, valueOf);
 
-function body(
-  group: Group,
-  { values, count, sums, totals }: { values: View<number>; count: number; sums: View<number>; totals: View<number> },
-): void {
+const parameters = { values: WORDS, count: u32, sums: WORDS, totals: WORDS };
+
+function body(group: Group, { values, count, sums, totals }: Values<typeof parameters>): void {
   const firstOf = (lane: number): number => (group.index * TILE + lane * PER_LANE) >>> 0;
   const endOf = (lane: number): number => Math.min(count, firstOf(lane) + PER_LANE);
   const before = sumAcrossLanes(group, (lane) => sum(values, firstOf(lane), endOf(lane)));
@@ -90,12 +84,7 @@ export function queuePrefixSums(
   count: number,
   memory: number,
 ) {
-  const words = pointerTo(u32);
-  routine ??= new Routine({
-    parameters: { values: words, count: u32, sums: words, totals: words },
-    groupSize: LANES,
-    body,
-  });
+  routine ??= new Routine({ parameters, groupSize: LANES, body });
   const tiles = Math.ceil(count / TILE);
   const beforeTile = memory + 4 * count;
   const total = beforeTile + 4 * tiles;

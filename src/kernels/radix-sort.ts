@@ -2,8 +2,8 @@
 
 import { assume, popcount, relaxed } from '../compiler/intrinsics.js';
 import type { Backend, Queue } from '../device/backend.js';
-import { pointerTo, Routine } from '../device/routine.js';
-import { u32, u64 } from '../schema/types.js';
+import { LONG_WORDS, Routine, WORDS } from '../device/routine.js';
+import { u32, u64, type Values } from '../schema/types.js';
 import type { View } from '../schema/value-types.js';
 import { sum, sumAcrossLanes, type Group } from './prefix-sum.js';
 
@@ -21,22 +21,17 @@ const MAX_PASSES = 4;
 /** The most items in a sort. Each tile adds up every band's counts, which beyond this would outweigh its other work. */
 export const MAX_PASS_ITEMS = 1 << 26;
 
-const parameters = {
-  source: pointerTo(u64),
-  target: pointerTo(u64),
-  tileCounts: pointerTo(u32),
-  bandCounts: pointerTo(u32),
+/** The parameters of a pass, given the types of its arrays of items and of counts. */
+export const passParameters = <I, C>(items: I, counts: C) => ({
+  source: items,
+  target: items,
+  tileCounts: counts,
+  bandCounts: counts,
   count: u32,
   shift: u32,
-};
-interface Pass {
-  source: View<bigint>;
-  target: View<bigint>;
-  tileCounts: View<number>;
-  bandCounts: View<number>;
-  count: number;
-  shift: number;
-}
+});
+const parameters = passParameters(LONG_WORDS, WORDS);
+type Pass = Values<typeof parameters>;
 
 const digitOf = (item: bigint, shift: number): number => (Number(item >> 32n) >>> shift) & (DIGITS - 1);
 const tileOf = (group: Group): number => assume(group.index, 0, MAX_PASS_ITEMS / TILE);

@@ -6,7 +6,7 @@ import { groupKernel, kernel } from '../device/kernel.js';
 import { array, u32, u64 } from '../schema/types.js';
 import type { Numbers, Operand, OutputOptions, Result } from './operand-types.js';
 import { check, checkOptions, NUMBERS, perVariant, requireAtMost, Workspace, type Element } from './operands.js';
-import { bandWordsOf, DIGITS, MAX_PASS_ITEMS, PASS_STEPS, tilesOf } from './radix-sort.js';
+import { bandWordsOf, DIGITS, MAX_PASS_ITEMS, PASS_STEPS, passParameters, tilesOf } from './radix-sort.js';
 
 const SIGN = 1 << 31;
 const F32_INFINITY = 0x7f80_0000;
@@ -53,14 +53,7 @@ const gatherKernel = perVariant((type: Element) =>
 );
 
 const passKernels = perVariant(() => {
-  const params = {
-    source: array(u64),
-    target: array(u64),
-    tileCounts: array(u32),
-    bandCounts: array(u32),
-    count: u32,
-    shift: u32,
-  };
+  const params = passParameters(array(u64), array(u32));
   return PASS_STEPS.map((step) => groupKernel(params, step, { name: 'sort', groupSize: DIGITS }));
 });
 

@@ -1,12 +1,11 @@
 // The kernels that copy changed slots into a change record's entries, and entries back into slots.
 
 import { recordAt, relaxed } from '../../compiler/intrinsics.js';
-import type { Routine } from '../../device/routine.js';
-import { u32 } from '../../schema/types.js';
+import { WORDS, type Routine } from '../../device/routine.js';
+import { u32, type Values } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { itemRoutine } from '../code/item-kernel.js';
 import { findOrClaim, homeOf, NO_SLOT, TABLE, type Table } from '../code/key-table.js';
-import { WORDS } from '../code/outbox.js';
 import { RESTING, slotAt } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
 import { entryWordsOf, PAGE_WORDS, PART, RECORD_WORDS } from './record.js';
@@ -18,16 +17,16 @@ const wordsOfSlot = (type: TypePlan, table: Table, slot: number): View<number> =
 /** How many entries of a part one launch has room for. */
 export const roomFor = (entryWords: number): number => Math.floor(RECORD_WORDS / entryWords);
 
-interface Collection {
-  table: Table;
+const COLLECTION = {
+  table: TABLE,
   /** Where this launch starts in the list of changed blocks. */
-  first: number;
+  first: u32,
   /** The number of entries in each part. If the pages overflow their room, the kernel has to be launched again. */
-  counts: View<number>;
-  removed: View<number>;
-  actors: View<number>;
-  pages: View<number>;
-}
+  counts: WORDS,
+  removed: WORDS,
+  actors: WORDS,
+  pages: WORDS,
+};
 
 /** The kernel that copies out changed slots and clears their marks. It has a lane for each listed block. */
 export function collectRoutine(type: TypePlan, drawsRandom: boolean): Routine {
@@ -36,7 +35,7 @@ export function collectRoutine(type: TypePlan, drawsRandom: boolean): Routine {
   const [, actorWords, pageWords] = entryWordsOf(tracking, drawsRandom);
   const [isPaged, pageRoom] = [tracking.pages > 0, roomFor(pageWords)];
 
-  function collectSlot(job: Collection, slot: number, place: number): void {
+  function collectSlot(job: Values<typeof COLLECTION>, slot: number, place: number): void {
     const { table, counts } = job;
     const [held, words] = [slotAt(type, table.slots, slot), wordsOfSlot(type, table, slot)];
     const { changed, life } = held;
@@ -79,7 +78,7 @@ export function collectRoutine(type: TypePlan, drawsRandom: boolean): Routine {
     }
   }
 
-  function collectBlock(item: number, job: Collection): void {
+  return itemRoutine(COLLECTION, (item, job) => {
     const { table } = job;
     const { listed, blocks } = changeListOf(type, table);
     const block = blocks[job.first + item];
@@ -99,22 +98,19 @@ export function collectRoutine(type: TypePlan, drawsRandom: boolean): Routine {
       collectSlot(job, slot, place);
       place = (place + taken) >>> 0;
     }
-  }
-
-  const parts = { counts: WORDS, removed: WORDS, actors: WORDS, pages: WORDS };
-  return itemRoutine({ table: TABLE, first: u32, ...parts }, collectBlock);
+  });
 }
 
-interface Restoration {
-  table: Table;
-  part: number;
-  entries: View<number>;
-  entryWords: number;
-  /** Whether the actors' entries include their counts of random draws. */
-  draws: number;
+const RESTORATION = {
+  table: TABLE,
+  entries: WORDS,
   /** Set if some key found no slot. The launch can safely be repeated. */
-  noSlot: View<number>;
-}
+  noSlot: WORDS,
+  part: u32,
+  entryWords: u32,
+  /** Whether the actors' entries include their counts of random draws. */
+  draws: u32,
+};
 
 /** The kernel that applies one part of a record, with a lane for each entry. It marks nothing as changed. */
 export function restoreRoutine(type: TypePlan, drawsRandom: boolean): Routine {
@@ -129,7 +125,7 @@ export function restoreRoutine(type: TypePlan, drawsRandom: boolean): Routine {
     return findOrClaim(type, table, bits, homeOf(table, bits));
   }
 
-  function restore(item: number, job: Restoration): void {
+  return itemRoutine(RESTORATION, (item, job) => {
     const { table, part } = job;
     const entry = recordAt<View<number>>(job.entries, 4 * item * job.entryWords, WORDS);
     const slot = slotFor(table, entry);
@@ -150,8 +146,5 @@ export function restoreRoutine(type: TypePlan, drawsRandom: boolean): Routine {
     else if (tracking.pages === 0) setState(0, stateWords, (i) => entry[job.entryWords - stateWords + i]);
     slotAt(type, table.slots, slot).life = exists ? RESTING : 0;
     if (drawsRandom) table.draws[slot] = exists && job.draws ? longAt(entry, keyWords) : 0n;
-  }
-
-  const numbers = { part: u32, entryWords: u32, draws: u32 };
-  return itemRoutine({ table: TABLE, entries: WORDS, noSlot: WORDS, ...numbers }, restore);
+  });
 }

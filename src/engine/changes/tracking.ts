@@ -2,9 +2,9 @@
 // list that follows the table's slots. So finding the changes costs nothing for the actors that have none.
 
 import { assume, recordAt, relaxed } from '../../compiler/intrinsics.js';
+import { WORDS } from '../../device/routine.js';
 import type { View } from '../../schema/value-types.js';
 import type { Table } from '../code/key-table.js';
-import { WORDS } from '../code/outbox.js';
 import type { Slot } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
 import { PAGE_WORDS } from './record.js';

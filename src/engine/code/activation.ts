@@ -50,20 +50,7 @@ export interface TurnHooks {
   onFailure(failure: number): void;
 }
 
-export interface Activation {
-  /** The slot as the turns so far have left it. */
-  readonly held: Slot;
-  /** Runs one turn. With no `replies`, what the handler returns is ignored. */
-  turn(
-    method: Method,
-    args: object,
-    env: TurnEnvironment,
-    replies: View<unknown> | undefined,
-    row: number,
-    then?: TurnHooks,
-  ): Outcome;
-  close(): void;
-}
+export type Activation = ReturnType<typeof activate>;
 
 const READONLY = {
   frozen: {
@@ -132,11 +119,13 @@ export function activate(
   givenKey: Key,
   undoArea: UndoArea,
   checkpoint?: Slot,
-): Activation {
+) {
   const key = type.hashed ? givenKey : assume(slot, 0, type.denseCount! - 1);
   const stored = slotAt(type, store.slots, slot);
+  /** The slot as the turns so far have left it. */
   const held = draftOf(checkpoint ?? stored);
 
+  /** Runs one turn. With no `replies`, what the handler returns is ignored. */
   function turn(
     method: Method,
     args: object,

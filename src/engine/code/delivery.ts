@@ -2,47 +2,36 @@
 // simply appended to the next round. So a small round costs no sort, launch or barrier.
 
 import { commit, compileTime, draftOf, giveUp, recordAt, type Group } from '../../compiler/intrinsics.js';
-import { pointerTo, Routine } from '../../device/routine.js';
-import { structShape } from '../../schema/shape.js';
-import { f64, u32, u8 } from '../../schema/types.js';
+import { BYTES, Routine, WORDS } from '../../device/routine.js';
+import { f64, struct, u32, type Value, type Values } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { RecordFormat, Analysis } from '../analysis.js';
 import { isStall, STALL } from '../stall.js';
 import { activate, type TurnEnvironment } from './activation.js';
 import { NO_SLOT, slotOf, storesShapeOf, type Stores } from './key-table.js';
-import { tagOf, WORDS, writeRecord, type Outbox } from './outbox.js';
+import { tagOf, writeRecord, type Outbox } from './outbox.js';
 import { messageSource } from './row-source.js';
 import type { UndoArea } from './undo-log.js';
 
 /** How far a batch's rounds have got. It is all zeros between batches. */
-export interface RoundState {
+const ROUND_STATE = struct({
   /** Why the device stopped: a `STATUS` or a stall. */
-  status: number;
+  status: u32,
   /** How many events are waiting for the host. */
-  events: number;
-  failure: number;
+  events: u32,
+  failure: u32,
   /** Which half of the message buffer holds this round, the position of its next message, and its size. */
-  side: number;
-  cursor: number;
-  count: number;
+  side: u32,
+  cursor: u32,
+  count: u32,
   /** How many messages are in the other half, for the next round. */
-  posted: number;
+  posted: u32,
   /** The rounds begun so far, and the messages in them. */
-  rounds: number;
-  sends: number;
-}
-export const ROUND_STATE_FIELDS = [
-  'status',
-  'events',
-  'failure',
-  'side',
-  'cursor',
-  'count',
-  'posted',
-  'rounds',
-  'sends',
-] as const;
-const ROUND_STATE = structShape(Object.fromEntries(ROUND_STATE_FIELDS.map((name) => [name, u32])), 'state');
+  rounds: u32,
+  sends: u32,
+});
+export type RoundState = Value<typeof ROUND_STATE>;
+export const ROUND_STATE_FIELDS = Object.keys(ROUND_STATE.fields) as (keyof RoundState)[];
 
 export const STATUS = {
   done: 0,
@@ -57,29 +46,18 @@ export const STATUS = {
 export const KEPT_DEAD_LETTERS = 1000;
 
 /** The memory that rounds use. `messages` has two halves, then one spare place to which unwanted messages are written. */
-interface RoundBuffers {
-  roundState: View<number>;
-  messages: View<number>;
-  messageCapacity: number;
-  events: View<number>;
-  eventCapacity: number;
-}
-const BYTES = pointerTo(u8);
-const ROUND_BUFFERS = structShape(
-  { roundState: BYTES, messages: BYTES, messageCapacity: u32, events: BYTES, eventCapacity: u32 },
-  'roundBuffers',
-);
+const ROUND_BUFFERS = { roundState: BYTES, messages: BYTES, messageCapacity: u32, events: BYTES, eventCapacity: u32 };
 
 /** What every kernel that runs turns in order on one lane takes: those of single calls, and of small rounds. */
 export interface SerialTargets {
   stores: Stores;
-  roundBuffers: RoundBuffers;
+  roundBuffers: Values<typeof ROUND_BUFFERS>;
   stopWord?: View<number>;
 }
 
 export const serialParameters = ({ plan, isInterruptible }: Analysis): object => ({
   stores: storesShapeOf(plan.types),
-  roundBuffers: ROUND_BUFFERS,
+  roundBuffers: struct(ROUND_BUFFERS),
   ...(isInterruptible && { stopWord: WORDS }),
 });
 

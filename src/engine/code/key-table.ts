@@ -2,36 +2,32 @@
 // one cache miss. Zeroed memory is an empty table, so key 0 has a slot of its own, after all the others.
 
 import { assume, relaxed, unroll } from '../../compiler/intrinsics.js';
-import { pointerTo } from '../../device/routine.js';
+import { BYTES, LONG_WORDS, WORDS } from '../../device/routine.js';
 import { structShape, type StructShape } from '../../schema/shape.js';
-import { u32, u64, u8 } from '../../schema/types.js';
+import { struct, u32, type Value } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { TypePlan } from '../plan.js';
 import { bitsOf, keyCellAt, type Key, type KeyBits } from './slot.js';
 
 /** One type's slots, as device code sees them. */
-export interface Table {
-  slots: View<number>;
+export const TABLE = struct({
+  slots: BYTES,
   /** For each slot, how many random numbers its actor has drawn. */
-  draws: View<bigint>;
+  draws: LONG_WORDS,
   /** See `COUNTER`. */
-  counters: View<number>;
-  capacity: number;
+  counters: WORDS,
+  capacity: u32,
   /** The most keys that it takes. It is 0 while some actors are in host memory, so that the host sees every miss. */
-  limit: number;
+  limit: u32,
   /** Randomises the hash, so that no one can choose keys that collide. */
-  salt: number;
-}
+  salt: u32,
+});
+export type Table = Value<typeof TABLE>;
 export interface Store extends Table {
   tables: Record<string, View<unknown>>;
 }
 /** Each type's store, by the type's id. */
 export type Stores = Record<number, Store>;
-
-export const TABLE = structShape(
-  { slots: pointerTo(u8), draws: pointerTo(u64), counters: pointerTo(u32), capacity: u32, limit: u32, salt: u32 },
-  'table',
-);
 
 export const storeShapeOf = ({ actor }: TypePlan): StructShape =>
   structShape({ ...TABLE.fields, tables: actor.tables }, 'store');

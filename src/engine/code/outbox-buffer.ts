@@ -2,30 +2,26 @@
 // with its row and its number within that row's turn. A prefix sum over the rows' counts then puts them in order.
 
 import { assume, compileTime, giveUp, nowhere, relaxed } from '../../compiler/intrinsics.js';
-import { pointerTo, type Routine } from '../../device/routine.js';
-import { PREFIX_SUMS, prefixAt, type PrefixSums } from '../../kernels/prefix-sum.js';
-import { structShape } from '../../schema/shape.js';
-import { u32, u64, u8 } from '../../schema/types.js';
+import { BYTES, LONG_WORDS, WORDS, type Routine } from '../../device/routine.js';
+import { PREFIX_SUMS, prefixAt } from '../../kernels/prefix-sum.js';
+import { struct, u32, type Value } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { RecordFormat } from '../analysis.js';
 import { itemRoutine } from './item-kernel.js';
 import { tagOf, writeRecord, type Outbox } from './outbox.js';
 import { copyRecord } from './row-source.js';
 
-export interface OutboxBufferView {
-  records: View<number>;
+export const OUTBOX_BUFFER = struct({
+  records: BYTES,
   /** For each record, its row in the high half and its number in the low half. */
-  origins: View<bigint>;
+  origins: LONG_WORDS,
   /** For each row, how many records its turn committed. Any others that it left in the buffer do not count. */
-  counts: View<number>;
-  capacity: number;
+  counts: WORDS,
+  capacity: u32,
   /** The most records that are wanted. A turn drops any beyond that. */
-  room: number;
-}
-export const OUTBOX_BUFFER = structShape(
-  { records: pointerTo(u8), origins: pointerTo(u64), counts: pointerTo(u32), capacity: u32, room: u32 },
-  'buffer',
-);
+  room: u32,
+});
+export type OutboxBufferView = Value<typeof OUTBOX_BUFFER>;
 
 /** A CPU lane takes this many places at a time, so capacities are multiples of it. */
 export const OUTBOX_BLOCK = 64;
@@ -76,19 +72,13 @@ export function bufferedOutbox(
   };
 }
 
-interface Delivery {
-  buffer: OutboxBufferView;
-  starts: PrefixSums;
-  target: View<number>;
-}
-
 /**
  * The kernel that copies a buffer's first `count` places to `target` in message order, up to the buffer's `room`. It
  * also vacates the places of turns that did not commit. With a `room` of 0 it does only that.
  */
 export function deliveryRoutine(stride: number): Routine {
-  const parameters = { buffer: OUTBOX_BUFFER, starts: PREFIX_SUMS, target: pointerTo(u8) };
-  return itemRoutine(parameters, (place, { buffer, starts, target }: Delivery) => {
+  const parameters = { buffer: OUTBOX_BUFFER, starts: PREFIX_SUMS, target: BYTES };
+  return itemRoutine(parameters, (place, { buffer, starts, target }) => {
     const origin = buffer.origins[place];
     const [row, number] = [Number(origin >> 32n), Number(origin & VACANT)];
     if (number >= buffer.counts[row]) return void (buffer.origins[place] = VACANT);

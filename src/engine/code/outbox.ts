@@ -1,8 +1,7 @@
 // Device code that writes and reads message and event records.
 
 import { recordAt, storeAsCaller } from '../../compiler/intrinsics.js';
-import { pointerTo } from '../../device/routine.js';
-import { u32, u64 } from '../../schema/types.js';
+import { WORDS } from '../../device/routine.js';
 import type { View } from '../../schema/value-types.js';
 import type { RecordType, TypePlan } from '../plan.js';
 import type { Key } from './slot.js';
@@ -12,9 +11,6 @@ export interface Outbox {
   /** Opens it for one turn. What the turn posts counts only after `commit`. */
   open(row: number): { post(recordType: RecordType, key: Key, args: object): void; commit(): void };
 }
-
-export const WORDS = pointerTo(u32);
-export const LONG_WORDS = pointerTo(u64);
 
 export const tagOf = (types: readonly RecordType[], recordType: RecordType): number => types.indexOf(recordType);
 

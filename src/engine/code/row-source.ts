@@ -1,15 +1,15 @@
 // Where kernels read their rows. Rows are messages that run in parallel: those of a bulk call or of a large round.
 
 import { copyInto, draftOf, nowhere, objectOf, recordAt, select } from '../../compiler/intrinsics.js';
-import { pointerTo } from '../../device/routine.js';
+import { BYTES, LONG_WORDS, pointerTo } from '../../device/routine.js';
 import { layoutOf } from '../../schema/layout.js';
 import { structShape, type Shape } from '../../schema/shape.js';
-import { u32, u8 } from '../../schema/types.js';
+import { u32 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { Analysis } from '../analysis.js';
 import type { Method, TypePlan } from '../plan.js';
 import { ARGUMENTS, argumentsAt, usedBy, type Activation, type Outcome, type TurnEnvironment } from './activation.js';
-import { recordKey, recordTag, LONG_WORDS } from './outbox.js';
+import { recordKey, recordTag } from './outbox.js';
 import type { Key } from './slot.js';
 
 export interface Message {
@@ -116,7 +116,7 @@ export function messageSource(analysis: Analysis): RowSource<View<number>> {
     sends: recordTypes.some(({ id }) => analysis.sends[id]),
     emits: recordTypes.some(({ id }) => analysis.emits[id]),
     isInterruptible: recordTypes.some((method) => method.isInterruptible),
-    columns: pointerTo(u8),
+    columns: BYTES,
     messageAt: (inbox, row) => messageIn(row, inbox, row * stride),
     gatheredBytes: stride,
     gather: (inbox, row, memory, offset) => copyRecord(stride, memory, offset, inbox, row * stride),

@@ -1,8 +1,8 @@
 // Device code that the CPU's and the GPU's kernels for rows share.
 
 import { relaxed } from '../../compiler/intrinsics.js';
-import { pointerTo } from '../../device/routine.js';
-import { f64, u32, u8 } from '../../schema/types.js';
+import { BYTES, WORDS } from '../../device/routine.js';
+import { f64, u32, type Values } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { Analysis } from '../analysis.js';
 import { isStall, STALL } from '../stall.js';
@@ -29,16 +29,18 @@ export const REPORT = {
 };
 
 /** The parameters of every kernel that runs rows. Its rows are one chunk of a call or a round. */
-export interface Rows {
+const ROWS = {
+  rows: u32,
+  firstRow: u32,
+  report: WORDS,
+  /** A row and its failure, for each that failed. */
+  failures: WORDS,
+  undo: BYTES,
+  now: f64,
+};
+export interface Rows extends Values<typeof ROWS> {
   stores: Stores;
   columns: never;
-  rows: number;
-  firstRow: number;
-  report: View<number>;
-  /** A row and its failure, for each that failed. */
-  failures: View<number>;
-  undo: View<number>;
-  now: number;
   sendBuffer: OutboxBufferView;
   eventBuffer: OutboxBufferView;
   stopWord?: View<number>;
@@ -47,15 +49,10 @@ export interface Rows {
 export const rowParameters = (source: RowSource): object => ({
   stores: storesShapeOf(source.types),
   columns: source.columns,
-  rows: u32,
-  firstRow: u32,
-  report: pointerTo(u32),
-  failures: pointerTo(u32),
-  undo: pointerTo(u8),
-  now: f64,
+  ...ROWS,
   ...(source.sends && { sendBuffer: OUTBOX_BUFFER }),
   ...(source.emits && { eventBuffer: OUTBOX_BUFFER }),
-  ...(source.isInterruptible && { stopWord: pointerTo(u32) }),
+  ...(source.isInterruptible && { stopWord: WORDS }),
 });
 
 /** Opens one lane's outboxes and failure list. The lane takes `block` places in an outbox buffer at a time. */

@@ -1,13 +1,12 @@
 // The kernels that count, rebuild and fill a key table. No turn runs at the same time as one of them.
 
 import { recordAt, relaxed, type Group } from '../../compiler/intrinsics.js';
-import { pointerTo, Routine } from '../../device/routine.js';
-import { i32, u32, u64, u8 } from '../../schema/types.js';
+import { BYTES, LONG_WORDS, pointerTo, Routine, WORDS } from '../../device/routine.js';
+import { i32, u32 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { TypePlan } from '../plan.js';
 import { ITEM_LANES, itemRoutine } from './item-kernel.js';
 import { findOrClaim, homeOf, NO_SLOT, TABLE, type Table } from './key-table.js';
-import { WORDS } from './outbox.js';
 import { keyCellAt, slotAt, type KeyBits } from './slot.js';
 
 /** What `claim` gives for a key that was in the table already. */
@@ -50,7 +49,7 @@ export function moveRoutine(type: TypePlan, drawsRandom: boolean): Routine {
         return slot;
     }
   }
-  return itemRoutine({ from: TABLE, to: TABLE }, (slot, { from, to }: { from: Table; to: Table }) => {
+  return itemRoutine({ from: TABLE, to: TABLE }, (slot, { from, to }) => {
     if (!slotAt(type, from.slots, slot).life) return;
     const moved = slot === from.capacity ? to.capacity : freeSlotFor(to, bitsIn(keyCellAt(type, from.slots, slot)));
     copySlot(type, to.slots, moved, from.slots, slot);
@@ -58,17 +57,11 @@ export function moveRoutine(type: TypePlan, drawsRandom: boolean): Routine {
   });
 }
 
-interface Claims {
-  table: Table;
-  keys: View<View<number | bigint>>;
-  /** On entry, whether each key may be added. On exit, its new slot, `PRESENT` or `NO_SLOT`. */
-  slots: View<number>;
-}
-
+/** The kernel that adds keys. `slots` first says whether each may be, and then has its new slot, `PRESENT` or `NO_SLOT`. */
 export function claimRoutine(type: TypePlan): Routine {
   const parameters = { table: TABLE, keys: pointerTo(type.keyBits), slots: pointerTo(i32) };
-  return itemRoutine(parameters, (item, { table, keys, slots }: Claims) => {
-    const bits = bitsIn(keys[item]);
+  return itemRoutine(parameters, (item, { table, keys, slots }) => {
+    const bits = bitsIn(keys[item] as View<number | bigint>);
     const limited = { ...table, limit: slots[item] ? table.limit : 0 };
     let added = false;
     const slot = findOrClaim(type, limited, bits, homeOf(table, bits), () => void (added = true));
@@ -76,17 +69,10 @@ export function claimRoutine(type: TypePlan): Routine {
   });
 }
 
-interface Installation {
-  table: Table;
-  slots: View<number>;
-  records: View<number>;
-  draws: View<bigint>;
-}
-
 /** The kernel that copies actors from host memory into the slots that were claimed for them. */
 export function installRoutine(type: TypePlan, drawsRandom: boolean): Routine {
-  const parameters = { table: TABLE, slots: WORDS, records: pointerTo(u8), draws: pointerTo(u64) };
-  return itemRoutine(parameters, (item, { table, slots, records, draws }: Installation) => {
+  const parameters = { table: TABLE, slots: WORDS, records: BYTES, draws: LONG_WORDS };
+  return itemRoutine(parameters, (item, { table, slots, records, draws }) => {
     copySlot(type, table.slots, slots[item], records, item);
     if (drawsRandom) table.draws[slots[item]] = draws[item];
   });

@@ -1,7 +1,6 @@
 import { assume, canStillFail, compileTime, recordAt } from '../../compiler/intrinsics.js';
-import { pointerTo } from '../../device/routine.js';
+import { LONG_WORDS, WORDS } from '../../device/routine.js';
 import { layoutOf } from '../../schema/layout.js';
-import { u32, u64 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { TypePlan } from '../plan.js';
 
@@ -14,8 +13,6 @@ interface Log {
   word: View<number>;
   entry: View<number>;
 }
-
-const [WORDS, HALVES] = [pointerTo(u64), pointerTo(u32)];
 
 /** The word of a slot whose low half is the end of its key, if any. Other lanes may be reading that half. */
 function keyWordOf({ hashed, keyOffset, keyBits }: TypePlan): number | undefined {
@@ -33,8 +30,8 @@ export interface UndoArea {
 export function openUndoLog(type: TypePlan, slots: View<number>, slotOffset: number, area: UndoArea, always: boolean) {
   if (!type.undo) return { beforeWrite: undefined, rollBack() {} };
   const log = recordAt<Log>(area.memory, area.offset, type.undo);
-  const words = recordAt<View<bigint>>(slots, slotOffset, WORDS);
-  const halves = recordAt<View<number>>(slots, slotOffset, HALVES);
+  const words = recordAt<View<bigint>>(slots, slotOffset, LONG_WORDS);
+  const halves = recordAt<View<number>>(slots, slotOffset, WORDS);
   const keyWord = compileTime(keyWordOf, type);
   const holdsKey = (word: number): boolean => keyWord !== undefined && word === keyWord;
   let count = 0;

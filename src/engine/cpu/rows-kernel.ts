@@ -1,7 +1,6 @@
 import { assume, relaxed, type Group } from '../../compiler/intrinsics.js';
-import { pointerTo, Routine } from '../../device/routine.js';
-import { u32 } from '../../schema/types.js';
-import type { View } from '../../schema/value-types.js';
+import { Routine, WORDS } from '../../device/routine.js';
+import { u32, type Values } from '../../schema/types.js';
 import type { Analysis } from '../analysis.js';
 import { activate } from '../code/activation.js';
 import { findOrClaim, hashOf, isInRange, NO_SLOT, scale } from '../code/key-table.js';
@@ -27,11 +26,8 @@ const MIN_BLOCKS = 256;
 const shiftFor = (blockBytes: number, { slotBytes }: TypePlan): number =>
   Math.max(0, Math.ceil(Math.log2(Math.max(BLOCK_BYTES, blockBytes) / slotBytes)));
 
-interface Partition extends Rows {
-  progress: View<number>;
-  allowance: number;
-  jobRows: number;
-}
+const PARTITION = { progress: WORDS, allowance: u32, jobRows: u32 };
+type Partition = Rows & Values<typeof PARTITION>;
 
 /** The CPU's kernel for rows. Each group reads every key and runs those that it owns, so it needs no sort and no lock. */
 export function rowsRoutine(analysis: Analysis, source: RowSource): Routine {
@@ -123,7 +119,7 @@ export function rowsRoutine(analysis: Analysis, source: RowSource): Routine {
     progress[lane * PROGRESS_WORDS + 1] = touched >>> 0;
   }
 
-  const parameters = { ...rowParameters(source), progress: pointerTo(u32), allowance: u32, jobRows: u32 };
+  const parameters = { ...rowParameters(source), ...PARTITION };
   const body = (group: Group, chunk: Partition): void =>
     group.each(() => serve(chunk, assume(group.index, 0, 1023), group.count));
   return new Routine({ parameters, groupSize: 1, body }, analysis.captures);

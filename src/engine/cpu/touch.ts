@@ -1,12 +1,10 @@
 import { assume, recordAt, unroll } from '../../compiler/intrinsics.js';
-import { pointerTo } from '../../device/routine.js';
-import { u8 } from '../../schema/types.js';
+import { BYTES } from '../../device/routine.js';
 import type { View } from '../../schema/value-types.js';
 import { MAX_CAPACITY, type Table } from '../code/key-table.js';
 import { keyCellAt, type KeyBits } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
 
-const BYTES = pointerTo(u8);
 const LINE_BYTES = 64;
 
 /**

@@ -10,8 +10,8 @@ import {
   unroll,
   type Group,
 } from '../../compiler/intrinsics.js';
-import { pointerTo, Routine } from '../../device/routine.js';
-import { f64, i32, u32, u8 } from '../../schema/types.js';
+import { BYTES, LONG_WORDS, Routine, WORDS } from '../../device/routine.js';
+import { f64, i32, u32, u8, type Values } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { Analysis } from '../analysis.js';
 import type { Outcome } from '../code/activation.js';
@@ -24,7 +24,6 @@ import {
   type LaneLimits,
 } from '../code/delivery.js';
 import { NO_SLOT, slotOf } from '../code/key-table.js';
-import { LONG_WORDS, WORDS } from '../code/outbox.js';
 import { callAt } from '../code/single-call.js';
 import { callableMethodsOf } from '../plan.js';
 import { isStall, STALL } from '../stall.js';
@@ -32,19 +31,19 @@ import { actorQueues, END, QUEUE_LANES, type Location } from './actor-queues.js'
 import { CONTROL, HEADER, LONE_RECORDS, REQUEST, UNFINISHED, type RingLayout } from './ring-layout.js';
 import { WORK_PER_POLL } from './settings.js';
 
-interface Launch extends SerialTargets {
-  ring: View<bigint>;
+const LAUNCH = {
+  ring: LONG_WORDS,
   /** Room for the call records, where they are too large for shared memory. */
-  inbox: View<number>;
-  undo: View<number>;
+  inbox: BYTES,
+  undo: BYTES,
   /** The sequence number of the first entry to take. */
-  first: number;
-  launch: number;
+  first: u32,
+  launch: u32,
   /** The time that requests' times are relative to. */
-  epoch: number;
-  idleNs: number;
-  lifetimeNs: number;
-}
+  epoch: f64,
+  idleNs: u32,
+  lifetimeNs: u32,
+};
 
 /** The most call records that go in shared memory. With the queues, that fits the 32 KiB of every OpenCL GPU. */
 const SHARED_INBOX_BYTES = 18 << 10;
@@ -81,7 +80,7 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
   const loneIndexOf = (sequence: number): number => burst + (sequence % LONE_RECORDS);
   const replyOf = (sequence: number): number => layout.replies + (sequence % entries) * layout.replyStride;
 
-  function body(group: Group, launch: Launch): void {
+  function body(group: Group, launch: SerialTargets & Values<typeof LAUNCH>): void {
     const { ring, stores } = launch;
     const inbox = inboxBytes <= SHARED_INBOX_BYTES ? group.shared(u8, inboxBytes) : launch.inbox;
     const queues = actorQueues(group, LONE_RECORDS);
@@ -280,8 +279,6 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
     });
   }
 
-  const bytes = pointerTo(u8);
-  const numbers = { first: u32, launch: u32, epoch: f64, idleNs: u32, lifetimeNs: u32 };
-  const parameters = { ...serialParameters(analysis), ring: LONG_WORDS, inbox: bytes, undo: bytes, ...numbers };
+  const parameters = { ...serialParameters(analysis), ...LAUNCH };
   return new Routine({ parameters, groupSize: QUEUE_LANES, body }, analysis.captures);
 }

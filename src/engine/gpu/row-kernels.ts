@@ -2,7 +2,7 @@
 // rows in order.
 
 import { assume, relaxed, type Group } from '../../compiler/intrinsics.js';
-import { pointerTo, Routine } from '../../device/routine.js';
+import { Routine, WORDS } from '../../device/routine.js';
 import { u32 } from '../../schema/types.js';
 import type { Analysis } from '../analysis.js';
 import { NO_SLOT, slotOf, storesShapeOf } from '../code/key-table.js';
@@ -14,16 +14,11 @@ import { actorAt, MAX_ROWS, rowWordAt, ticketParameters, turnParameters, withRun
 
 export const GROUP_SIZE = 256;
 
-export interface RowRoutines {
-  readonly tickets: Routine;
-  readonly turns: Routine;
-  /** Left out if the arguments are too large to gather. */
-  readonly longRuns: Routine | undefined;
-}
+export type RowRoutines = ReturnType<typeof rowRoutines>;
 
 const laneIn = (group: Group, lane: number): number => assume(group.index * GROUP_SIZE + lane, 0, MAX_ROWS);
 
-export function rowRoutines(analysis: Analysis, source: RowSource, longRun: number): RowRoutines {
+export function rowRoutines(analysis: Analysis, source: RowSource, longRun: number) {
   const gathers = gatheredRowsOf(source) > 0;
 
   function issueTickets(group: Group, { stores, columns, rows, report, tickets, firstActors }: Ticketed): void {
@@ -76,19 +71,13 @@ export function rowRoutines(analysis: Analysis, source: RowSource, longRun: numb
     });
   }
 
-  const lookUp = {
-    stores: storesShapeOf(source.types),
-    columns: source.columns,
-    rows: u32,
-    report: pointerTo(u32),
-    ...ticketParameters(source),
-  };
+  const routineOf = (body: typeof runTurns, parameters: object): Routine =>
+    new Routine({ parameters, groupSize: GROUP_SIZE, body }, analysis.captures);
+  const lookUp = { stores: storesShapeOf(source.types), columns: source.columns, rows: u32, report: WORDS };
   return {
-    tickets: new Routine({ parameters: lookUp, groupSize: GROUP_SIZE, body: issueTickets }, analysis.captures),
-    turns: new Routine(
-      { parameters: turnParameters(source), groupSize: GROUP_SIZE, body: runTurns },
-      analysis.captures,
-    ),
+    tickets: routineOf(issueTickets, { ...lookUp, ...ticketParameters(source) }),
+    turns: routineOf(runTurns, turnParameters(source)),
+    /** Left out if the arguments are too large to gather. */
     longRuns: gathers ? longRunsRoutine(analysis, source) : undefined,
   };
 }

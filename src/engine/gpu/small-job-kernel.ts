@@ -1,7 +1,7 @@
 import { assume, popcount, relaxed, type Group } from '../../compiler/intrinsics.js';
-import { pointerTo, Routine } from '../../device/routine.js';
+import { BYTES, Routine } from '../../device/routine.js';
 import { sumAcrossLanes } from '../../kernels/prefix-sum.js';
-import { u16, u32, u8 } from '../../schema/types.js';
+import { u16, u32 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { Analysis } from '../analysis.js';
 import { activate } from '../code/activation.js';
@@ -122,6 +122,6 @@ export function smallJobRoutine(analysis: Analysis, source: RowSource): Routine 
     }
   }
 
-  const parameters = { ...rowParameters(source), from: u32, over: pointerTo(u8) };
+  const parameters = { ...rowParameters(source), from: u32, over: BYTES };
   return new Routine({ parameters, groupSize: QUEUE_LANES, body }, analysis.captures);
 }

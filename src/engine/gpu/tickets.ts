@@ -2,13 +2,12 @@
 // to end. Once tickets are sorted, each actor's rows are a run of them, in order.
 
 import { assume, compileTime, recordAt } from '../../compiler/intrinsics.js';
-import { pointerTo } from '../../device/routine.js';
+import { LONG_WORDS, WORDS } from '../../device/routine.js';
 import { structShape } from '../../schema/shape.js';
-import { u32, u64 } from '../../schema/types.js';
+import { u32 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { Analysis } from '../analysis.js';
 import { activate } from '../code/activation.js';
-import { WORDS } from '../code/outbox.js';
 import type { Message, RowSource } from '../code/row-source.js';
 import { openLane, rowParameters, type Rows } from '../code/rows.js';
 import type { Key } from '../code/slot.js';
@@ -30,7 +29,7 @@ export interface Ticketed extends Rows {
 }
 
 export const ticketParameters = ({ types }: RowSource): object => ({
-  tickets: pointerTo(u64),
+  tickets: LONG_WORDS,
   firstActors: structShape(Object.fromEntries(types.map(({ id }) => [id, u32])), 'firstActors'),
 });
 
@@ -38,7 +37,7 @@ export const turnParameters = (source: RowSource): object => ({
   ...rowParameters(source),
   ...ticketParameters(source),
   lanes: u32,
-  longRuns: pointerTo(u32),
+  longRuns: WORDS,
 });
 
 /** A ticket's two words. Any lane may read the actor. Only the lane that runs the row may read or mark the other. */

@@ -2,16 +2,16 @@
 
 import { assume, integerRemainder, recordAt } from '../../compiler/intrinsics.js';
 import { isOutOfMemory } from '../../device/allocator.js';
-import { pointerTo } from '../../device/routine.js';
-import { PREFIX_SUMS, prefixAt, prefixSumBytes, queuePrefixSums, type PrefixSums } from '../../kernels/prefix-sum.js';
+import { BYTES, pointerTo, WORDS } from '../../device/routine.js';
+import { PREFIX_SUMS, prefixAt, prefixSumBytes, queuePrefixSums } from '../../kernels/prefix-sum.js';
 import { newArrays, rowBytesOf } from '../../schema/columns.js';
 import { layoutOf, type Leaf } from '../../schema/layout.js';
 import { bytesOf, STORAGE, type TypedArray } from '../../schema/storage.js';
-import { bool, u32, u8 } from '../../schema/types.js';
+import { bool, u32, u8, type Type } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { RecordFormat } from '../analysis.js';
 import { groupsFor, itemRoutine } from '../code/item-kernel.js';
-import { recordTag, tagOf, WORDS } from '../code/outbox.js';
+import { recordTag, tagOf } from '../code/outbox.js';
 import type { EngineDevice } from '../engine-device.js';
 import type { RecordType } from '../plan.js';
 import { lazily } from '../reuse.js';
@@ -21,38 +21,21 @@ import { SCRATCH_ALIGNMENT, type Scratch } from '../scratch.js';
 export const MAX_SLICE_BYTES = 64 << 20;
 const MAX_BYTES = 2 ** 30;
 
-interface Records {
-  records: View<number>;
-  stride: number;
-  tag: number;
-}
-const RECORDS = { records: pointerTo(u8), stride: u32, tag: u32 };
+const RECORDS = { records: BYTES, stride: u32, tag: u32 };
 
 const offsetOf = (row: number, stride: number): number => assume(row * stride, 0, MAX_BYTES);
 
 const flagRoutine = lazily(() =>
-  itemRoutine(
-    { ...RECORDS, flags: WORDS },
-    (row, { records, stride, tag, flags }: Records & { flags: View<number> }) => {
-      flags[row] = Number(recordTag(records, offsetOf(row, stride)) === tag);
-    },
-  ),
+  itemRoutine({ ...RECORDS, flags: WORDS }, (row, { records, stride, tag, flags }) => {
+    flags[row] = Number(recordTag(records, offsetOf(row, stride)) === tag);
+  }),
 );
 
-interface Copy extends Records {
-  /** Whether the records have several tags. If not, every record is copied, and `places` is unused. */
-  isMixed: boolean;
-  places: PrefixSums;
-  offset: number;
-  unitsPerRow: number;
-  column: View<number>;
-}
-
-/** Copies one field of the records that have a tag, with a lane for each word or byte. */
-const copyRoutine = lazily((unit: object) => {
+/** Copies one field of the records that have a tag, with a lane for each word or byte. Unless `isMixed`, all have it. */
+const copyRoutine = lazily((unit: Type<number>) => {
   const units = pointerTo(unit);
   const parameters = { ...RECORDS, isMixed: bool, places: PREFIX_SUMS, offset: u32, unitsPerRow: u32, column: units };
-  return itemRoutine(parameters, (i, copy: Copy) => {
+  return itemRoutine(parameters, (i, copy) => {
     const { records, stride, tag, isMixed, places, offset, column } = copy;
     const unitsPerRow = assume(copy.unitsPerRow, 1, MAX_BYTES);
     const part = unitsPerRow === 1 ? 0 : integerRemainder(i, unitsPerRow);

@@ -1,30 +1,21 @@
 // Counts the rows that are marked, and lists them in order.
 
 import { assume, popcount, type Group } from '../../compiler/intrinsics.js';
-import { pointerTo, Routine } from '../../device/routine.js';
+import { Routine, WORDS } from '../../device/routine.js';
 import { sumAcrossLanes } from '../../kernels/prefix-sum.js';
 import { bytesOf } from '../../schema/storage.js';
-import { u32 } from '../../schema/types.js';
+import { u32, type Values } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { lazily } from '../reuse.js';
 import { COUNTS, GROUP_SIZE, ROWS_PER_LANE, tileOf, tilesOf } from './rows.js';
-import { scanSlots, type Chunk, type QueryRun } from './scan.js';
-import { Workspace } from './workspace.js';
+import { scanAll, type Chunk, type QueryRun } from './scan.js';
 
-const WORDS = pointerTo(u32);
 const WORDS_PER_LANE = ROWS_PER_LANE / 4;
 const COUNTS_IN_WORD = COUNTS * 0x01010101;
 
-interface Tally {
-  /** The rows' marks, four to a word. */
-  marks: View<number>;
-  tallies: View<number>;
-}
-interface List extends Tally {
-  indices: View<number>;
-  first: number;
-  room: number;
-}
+/** Here `marks` has the rows' marks four to a word. */
+const TALLY = { marks: WORDS, tallies: WORDS };
+const LIST = { ...TALLY, indices: WORDS, first: u32, room: u32 };
 
 /** Counts the marked rows in a lane's range of consecutive rows. */
 function countStretch(group: Group, marks: View<number>, lane: number): number {
@@ -35,14 +26,14 @@ function countStretch(group: Group, marks: View<number>, lane: number): number {
   return popcount(bits);
 }
 
-function tally(group: Group, { marks, tallies }: Tally): void {
+function tally(group: Group, { marks, tallies }: Values<typeof TALLY>): void {
   const countBefore = sumAcrossLanes(group, (lane) => countStretch(group, marks, lane));
   group.each((lane) => {
     if (lane === GROUP_SIZE - 1) tallies[tileOf(group)] = (countBefore(lane) + countStretch(group, marks, lane)) >>> 0;
   });
 }
 
-function list(group: Group, { marks, tallies, indices, first, room }: List): void {
+function list(group: Group, { marks, tallies, indices, first, room }: Values<typeof LIST>): void {
   const countBefore = sumAcrossLanes(group, (lane) => countStretch(group, marks, lane));
   group.each((lane) => {
     const stretch = tileOf(group) * GROUP_SIZE + lane;
@@ -58,8 +49,6 @@ function list(group: Group, { marks, tallies, indices, first, room }: List): voi
   });
 }
 
-const TALLY = { marks: WORDS, tallies: WORDS };
-const LIST = { ...TALLY, indices: WORDS, first: u32, room: u32 };
 const tallyRoutine = lazily(() => new Routine({ parameters: TALLY, groupSize: GROUP_SIZE, body: tally }));
 const listRoutine = lazily(() => new Routine({ parameters: LIST, groupSize: GROUP_SIZE, body: list }));
 
@@ -83,10 +72,8 @@ export function listMarked(chunk: Chunk, starts: Uint32Array, indices: number, r
   return chunk.launch(listRoutine(), { indices, room });
 }
 
-export function countActors(run: QueryRun): Promise<number> {
-  return Workspace.of(run.population.order.backend).use(async () => {
-    let count = 0;
-    await scanSlots(run, async (chunk) => void (count += (await countMarked(chunk)).total));
-    return count;
-  });
+export async function countActors(run: QueryRun): Promise<number> {
+  let count = 0;
+  await scanAll(run, async (chunk) => void (count += (await countMarked(chunk)).total));
+  return count;
 }

@@ -3,13 +3,12 @@
 import type { Group } from '../../compiler/intrinsics.js';
 import { fromWords } from '../../compiler/math/bits.js';
 import { keepGreatest } from '../../device/keep-greatest.js';
-import { pointerTo, Routine } from '../../device/routine.js';
+import { LONG_WORDS, Routine } from '../../device/routine.js';
 import { i32, u64 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { lazily } from '../reuse.js';
 import { BELOW, eachMarked, GROUP_SIZE, joinWords, ROWS, type Rows } from './rows.js';
-import { scanSlots, type QueryRun } from './scan.js';
-import { Workspace } from './workspace.js';
+import { scanAll, type QueryRun } from './scan.js';
 
 /** The cells of a summary: the greatest bits above and below, and whether each had a row. */
 const [ABOVE_BITS, BELOW_BITS, ANY_ABOVE, ANY_BELOW] = [0, 1, 2, 3];
@@ -48,7 +47,7 @@ function findGreatest(group: Group, rows: Rows & { summary: View<bigint>; flip: 
   });
 }
 
-const parameters = { ...ROWS, summary: pointerTo(u64), flip: i32 };
+const parameters = { ...ROWS, summary: LONG_WORDS, flip: i32 };
 const routine = lazily(() => new Routine({ parameters, groupSize: GROUP_SIZE, body: findGreatest }));
 
 function numberOf(bits: bigint): number {
@@ -56,19 +55,17 @@ function numberOf(bits: bigint): number {
   return high & SIGN ? fromWords(high ^ SIGN, low) : fromWords(~high, ~low);
 }
 
-export function findExtreme(run: QueryRun, which: 'min' | 'max'): Promise<number | bigint | undefined> {
-  return Workspace.of(run.population.order.backend).use(async () => {
-    const flip = which === 'min' ? -1 : 0;
-    const best = new BigUint64Array(CELLS);
-    await scanSlots(run, async (chunk) => {
-      const cells = await chunk.summarise(routine(), new BigUint64Array(CELLS), { flip });
-      cells.forEach((bits, cell) => (best[cell] = bits > best[cell] ? bits : best[cell]));
-    });
-    const bitsIn = (cell: number): bigint => BigInt.asUintN(64, best[cell] ^ BigInt(flip));
-    const above = best[ANY_ABOVE] ? bitsIn(ABOVE_BITS) : undefined;
-    const below = best[ANY_BELOW] ? BigInt.asIntN(64, bitsIn(BELOW_BITS)) : undefined;
-    if (run.pass.holdsBigints) return which === 'min' ? (below ?? above) : (above ?? below);
-    if (below !== undefined) return NaN;
-    return above === undefined ? undefined : numberOf(above);
+export async function findExtreme(run: QueryRun, which: 'min' | 'max'): Promise<number | bigint | undefined> {
+  const flip = which === 'min' ? -1 : 0;
+  const best = new BigUint64Array(CELLS);
+  await scanAll(run, async (chunk) => {
+    const cells = await chunk.summarise(routine(), new BigUint64Array(CELLS), { flip });
+    cells.forEach((bits, cell) => (best[cell] = bits > best[cell] ? bits : best[cell]));
   });
+  const bitsIn = (cell: number): bigint => BigInt.asUintN(64, best[cell] ^ BigInt(flip));
+  const above = best[ANY_ABOVE] ? bitsIn(ABOVE_BITS) : undefined;
+  const below = best[ANY_BELOW] ? BigInt.asIntN(64, bitsIn(BELOW_BITS)) : undefined;
+  if (run.pass.holdsBigints) return which === 'min' ? (below ?? above) : (above ?? below);
+  if (below !== undefined) return NaN;
+  return above === undefined ? undefined : numberOf(above);
 }

@@ -2,11 +2,11 @@
 
 import { assume, integerRemainder, recordAt } from '../../compiler/intrinsics.js';
 import type { Queue } from '../../device/backend.js';
-import { pointerTo } from '../../device/routine.js';
+import { BYTES, pointerTo, WORDS } from '../../device/routine.js';
 import { rowBytesOf } from '../../schema/columns.js';
 import type { Leaf } from '../../schema/layout.js';
 import { bytesOf, STORAGE, type TypedArray } from '../../schema/storage.js';
-import { u16, u32, u64, u8 } from '../../schema/types.js';
+import { u16, u32, u64, u8, type Type } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { groupsFor, itemRoutine } from '../code/item-kernel.js';
 import type { TypePlan } from '../plan.js';
@@ -16,7 +16,7 @@ import type { QueryRun } from './scan.js';
 import { Workspace } from './workspace.js';
 
 const BATCH_BYTES = 32 << 20;
-const UNSIGNED: Record<number, object> = { 1: u8, 2: u16, 4: u32, 8: u64 };
+const UNSIGNED: Record<number, Type> = { 1: u8, 2: u16, 4: u32, 8: u64 };
 
 /** One field of an array of records. */
 export interface Source {
@@ -28,24 +28,20 @@ export interface Source {
   readonly elementsPerRow: number;
 }
 
-interface Copy extends Omit<Source, 'source'> {
-  indices: View<number>;
-  source: View<number>;
-  target: View<unknown>;
-}
-
-const COPY = { indices: pointerTo(u32), source: pointerTo(u8), first: u32, strideBytes: u32, elementsPerRow: u32 };
+const COPY = { indices: WORDS, source: BYTES, first: u32, strideBytes: u32, elementsPerRow: u32 };
 
 /** The copying kernel. It has a lane for each element, so that a few long arrays are as quick as many scalars. */
-const copyRoutine = lazily((element: object) => {
+const copyRoutine = lazily((element: Type) => {
   const elements = pointerTo(element);
-  return itemRoutine({ ...COPY, target: elements }, (i, copy: Copy) => {
-    const { indices, source, first, strideBytes, elementsPerRow, target } = copy;
-    const part = elementsPerRow === 1 ? 0 : integerRemainder(i, assume(elementsPerRow, 1, MAX_SLOT_BYTES));
-    const row = elementsPerRow === 1 ? i : (i / elementsPerRow) >>> 0;
-    const offset = assume(indices[row] - first, 0, MAX_SLOT_INDEX) * assume(strideBytes, 1, MAX_SLOT_BYTES);
-    target[i] = recordAt<View<unknown>>(source, offset, elements)[part];
-  });
+  return itemRoutine(
+    { ...COPY, target: elements },
+    (i, { indices, source, first, strideBytes, elementsPerRow, target }) => {
+      const part = elementsPerRow === 1 ? 0 : integerRemainder(i, assume(elementsPerRow, 1, MAX_SLOT_BYTES));
+      const row = elementsPerRow === 1 ? i : (i / elementsPerRow) >>> 0;
+      const offset = assume(indices[row] - first, 0, MAX_SLOT_INDEX) * assume(strideBytes, 1, MAX_SLOT_BYTES);
+      target[i] = recordAt<View<unknown>>(source, offset, elements)[part];
+    },
+  );
 });
 
 /** One leaf of every slot in a segment. */

@@ -2,52 +2,38 @@
 // ties cost a few more passes and no memory.
 
 import { assume, recordAt, relaxed, type Group } from '../../compiler/intrinsics.js';
-import { pointerTo, Routine } from '../../device/routine.js';
-import { structShape } from '../../schema/shape.js';
-import { bool, u32, u8 } from '../../schema/types.js';
+import { BYTES, Routine, WORDS } from '../../device/routine.js';
+import { bool, struct, u32, type Values } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { TypePlan } from '../plan.js';
 import { lazily } from '../reuse.js';
 import { rankPrefixOf, NO_CUTOFF, valueDigit, type Digit } from './rank.js';
-import { CHOSEN, eachMarked, GROUP_SIZE, MAX_SLOT_BYTES, MAX_SLOT_INDEX, ROWS, type Rows } from './rows.js';
+import { CHOSEN, eachMarked, GROUP_SIZE, MAX_SLOT_BYTES, MAX_SLOT_INDEX, ROWS } from './rows.js';
 import type { Chunk } from './scan.js';
 
 const RADIX = GROUP_SIZE;
 /** Up to this many surplus rows are left to the host, which sorts them faster than the device makes another pass. */
 export const SPARE_ROWS = 128;
 
-interface Pass extends Rows {
-  /** The key in the first slot of the segment. It is unused for a dense type, whose key is the slot's index. */
-  keys: View<number>;
-  hashed: boolean;
-  slotBytes: number;
-  first: number;
-  summary: View<number>;
-  /** Rows with a greater rank prefix are ruled out. */
-  cutoff: number;
-  /** Rows with less than `pivot` in this digit are chosen, and those with more are ruled out. */
-  settled: Digit;
-  pivot: number;
-  settles: boolean;
-  /** The rows that are still undecided are counted by this digit. */
-  counted: Digit;
-}
-
-const BYTES = pointerTo(u8);
-const DIGIT = structShape({ ofValue: bool, byte: u32, flip: u32 }, 'digit');
+const DIGIT = struct({ ofValue: bool, byte: u32, flip: u32 });
 const parameters = {
   ...ROWS,
+  /** The key in the first slot of the segment. It is unused for a dense type, whose key is the slot's index. */
   keys: BYTES,
   hashed: bool,
   slotBytes: u32,
   first: u32,
-  summary: pointerTo(u32),
+  summary: WORDS,
+  /** Rows with a greater rank prefix are ruled out. */
   cutoff: u32,
+  /** Rows with less than `pivot` in this digit are chosen, and those with more are ruled out. */
   settled: DIGIT,
   pivot: u32,
   settles: bool,
+  /** The rows that are still undecided are counted by this digit. */
   counted: DIGIT,
 };
+type Pass = Values<typeof parameters>;
 
 function digitAt(pass: Pass, row: number, { ofValue, byte, flip }: Digit): number {
   if (ofValue) return valueDigit(pass, row, byte);

@@ -13,11 +13,11 @@ import {
 } from '../../compiler/intrinsics.js';
 import { Captures } from '../../compiler/source/closure.js';
 import { keepGreatest } from '../../device/keep-greatest.js';
-import { pointerTo, Routine } from '../../device/routine.js';
+import { BYTES, LONG_WORDS, pointerTo, Routine, WORDS } from '../../device/routine.js';
 import type { DeviceFunction } from '../../schema/actor.js';
 import { rowBytesOf } from '../../schema/columns.js';
 import { defineShape, type Shape } from '../../schema/shape.js';
-import { bool, f64, u32, u64, u8 } from '../../schema/types.js';
+import { bool, f64, u32, type Values } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { keyAt, slotAt } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
@@ -40,29 +40,19 @@ const READONLY = {
 };
 
 const parameters = {
-  slots: pointerTo(u8),
+  slots: BYTES,
   first: u32,
   count: u32,
-  marks: pointerTo(u8),
-  numbers: pointerTo(f64),
-  bigints: pointerTo(u64),
-  holdsBigints: bool,
-  report: pointerTo(u64),
-  stop: pointerTo(u32),
-};
-interface Chunk {
-  slots: View<number>;
-  first: number;
-  count: number;
-  marks: View<number>;
+  marks: BYTES,
   /** `numbers` and `bigints` are the same memory. Which one the code writes shows what kind of value it gives. */
-  numbers: View<number>;
-  bigints: View<bigint>;
-  holdsBigints: boolean;
-  report: View<bigint>;
+  numbers: pointerTo(f64),
+  bigints: LONG_WORDS,
+  holdsBigints: bool,
+  report: LONG_WORDS,
   /** The stop word, which is set once no one wants the result. */
-  stop: View<number>;
-}
+  stop: WORDS,
+};
+type Chunk = Values<typeof parameters>;
 
 export interface QueryFunctions {
   readonly where?: DeviceFunction;

@@ -1,8 +1,8 @@
 // A query reads slots a chunk at a time, and leaves a mark and a value for each. All later steps work on those rows.
 
 import { assume, type Group } from '../../compiler/intrinsics.js';
-import { pointerTo } from '../../device/routine.js';
-import { bool, u32, u8 } from '../../schema/types.js';
+import { BYTES, WORDS } from '../../device/routine.js';
+import { bool, type Values } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 
 /** The bit of a mark for an actor that exists, passes `where` and has not been ruled out. Without it, a mark is 0. */
@@ -20,13 +20,9 @@ export const MAX_CHUNK_ROWS = 2 ** 27;
 export const MAX_SLOT_INDEX = 2 ** 31 - 1;
 export const MAX_SLOT_BYTES = 2 ** 27;
 
-export const ROWS = { marks: pointerTo(u8), values: pointerTo(u32), holdsBigints: bool };
-export interface Rows {
-  marks: View<number>;
-  /** The low word and then the high word of each row's f64 or bigint. */
-  values: View<number>;
-  holdsBigints: boolean;
-}
+/** `values` has the low word and then the high word of each row's f64 or bigint. */
+export const ROWS = { marks: BYTES, values: WORDS, holdsBigints: bool };
+export type Rows = Values<typeof ROWS>;
 
 export const tilesOf = (rows: number): number => Math.ceil(rows / TILE);
 export const tileOf = (group: Group): number => assume(group.index, 0, MAX_CHUNK_ROWS / TILE - 1);

@@ -105,3 +105,7 @@ export async function scanSlots(
   signal?.throwIfAborted();
   pass.check(reported[0]);
 }
+
+/** As `scanSlots`, for a query that needs nothing else. It waits for the device's earlier queries to end. */
+export const scanAll = (run: QueryRun, visit: (chunk: Chunk) => Promise<void>): Promise<void> =>
+  Workspace.of(run.population.order.backend).use(() => scanSlots(run, visit));

@@ -1,15 +1,13 @@
 // Lists a table's keys in ascending order without taking them off the device.
 
 import { assume, recordAt } from '../../compiler/intrinsics.js';
-import type { Queue } from '../../device/backend.js';
-import { pointerTo, type Routine } from '../../device/routine.js';
+import { BYTES, pointerTo, WORDS, type Routine } from '../../device/routine.js';
 import { queueSort, sortInput, sortScratchBytes } from '../../kernels/radix-sort.js';
 import { integerBounds } from '../../schema/storage.js';
-import { u32, u8 } from '../../schema/types.js';
+import { u32, type Values } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { groupsFor, itemRoutine } from '../code/item-kernel.js';
-import { WORDS } from '../code/outbox.js';
-import { keyAt, type Key } from '../code/slot.js';
+import { keyAt } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
 import type { Population } from '../population.js';
 import { lazily } from '../reuse.js';
@@ -22,21 +20,15 @@ import { scanSlots } from './scan.js';
 import { Workspace } from './workspace.js';
 
 /** Slot numbers, `step` words apart: in a plain list, or as the low halves of the items that are sorted. */
-interface Listed {
-  slots: View<number>;
-  indices: View<number>;
-  step: number;
-}
-const LISTED = { slots: pointerTo(u8), indices: WORDS, step: u32 };
+const LISTED = { slots: BYTES, indices: WORDS, step: u32 };
 
-const slotIn = ({ indices, step }: Listed, row: number): number =>
+const slotIn = ({ indices, step }: Values<typeof LISTED>, row: number): number =>
   assume(indices[row * assume(step, 1, 2)], 0, MAX_SLOT_INDEX);
 
 /** The kernel that makes a sort item from each slot's number and one word of its key. */
 const sortItemRoutine = lazily(() => {
-  type Values = Listed & { slotBytes: number; wordOffset: number; flip: number; items: View<number> };
   const parameters = { ...LISTED, slotBytes: u32, wordOffset: u32, flip: u32, items: WORDS };
-  return itemRoutine(parameters, (row, values: Values) => {
+  return itemRoutine(parameters, (row, values) => {
     const [{ slots, slotBytes, wordOffset, flip, items }, slot] = [values, slotIn(values, row)];
     const offset = slot * assume(slotBytes, 1, MAX_SLOT_BYTES) + wordOffset;
     items[2 * row] = slot;
@@ -45,7 +37,7 @@ const sortItemRoutine = lazily(() => {
 });
 
 const keyRoutine = lazily((type: TypePlan) =>
-  itemRoutine({ ...LISTED, keys: pointerTo(type.actor.key) }, (row, values: Listed & { keys: View<Key> }) => {
+  itemRoutine({ ...LISTED, keys: pointerTo(type.actor.key) }, (row, values) => {
     values.keys[row] = keyAt(type, values.slots, slotIn(values, row));
   }),
 );
@@ -70,7 +62,7 @@ export function writeSortedKeys(population: Population, slots: number, count: nu
       scratch: take(sortScratchBytes(count)),
     }));
     await listSlots(population, at.indices, count);
-    await order.run(async (queue: Queue) => {
+    await order.run(async (queue) => {
       const sort = { ...at, count, bits: 32 };
       const launch = (routine: Routine, values: object): Promise<void> =>
         workspace.launch(queue, routine, groupsFor(count), { ...values, slots, count }, count);

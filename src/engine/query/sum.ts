@@ -7,8 +7,7 @@ import { i64 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { lazily } from '../reuse.js';
 import { BELOW, eachMarked, GROUP_SIZE, ROWS, type Rows } from './rows.js';
-import { scanSlots, type QueryRun } from './scan.js';
-import { Workspace } from './workspace.js';
+import { scanAll, type QueryRun } from './scan.js';
 
 /** Bin `i` counts units of 2^(32i), and has 31 spare bits for carries. For numbers, 1 stands for 2^-1074. */
 const FINITE_BINS = 66;
@@ -104,17 +103,15 @@ export const addSums = (a: ExactSum, b: ExactSum): ExactSum => ({
 export const valueOfSum = ({ holdsBigints, units, beyond }: ExactSum): number | bigint =>
   holdsBigints ? units : beyond === 0 ? rounded(units) : beyond;
 
-export function sumValues(run: QueryRun): Promise<ExactSum> {
-  return Workspace.of(run.population.order.backend).use(async () => {
-    const totals = new Array<bigint>(BINS).fill(0n);
-    await scanSlots(run, async (chunk) => {
-      const bins = await chunk.summarise(routine(), new BigInt64Array(BINS));
-      bins.forEach((units, bin) => (totals[bin] += units));
-    });
-    return {
-      holdsBigints: run.pass.holdsBigints,
-      units: totals.slice(0, FINITE_BINS).reduceRight((higher, units) => (higher << 32n) + units),
-      beyond: [Infinity, -Infinity, NaN].filter((_, i) => totals[FINITE_BINS + i] > 0n).reduce((a, b) => a + b, 0),
-    };
+export async function sumValues(run: QueryRun): Promise<ExactSum> {
+  const totals = new Array<bigint>(BINS).fill(0n);
+  await scanAll(run, async (chunk) => {
+    const bins = await chunk.summarise(routine(), new BigInt64Array(BINS));
+    bins.forEach((units, bin) => (totals[bin] += units));
   });
+  return {
+    holdsBigints: run.pass.holdsBigints,
+    units: totals.slice(0, FINITE_BINS).reduceRight((higher, units) => (higher << 32n) + units),
+    beyond: [Infinity, -Infinity, NaN].filter((_, i) => totals[FINITE_BINS + i] > 0n).reduce((a, b) => a + b, 0),
+  };
 }
