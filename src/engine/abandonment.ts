@@ -9,8 +9,7 @@ const CHECK_MS = 100;
 export class AbandonmentWatch {
   /** Aborted when the grace period is over. The sent messages that are left then become dead letters. */
   readonly cutOff = new AbortController();
-  readonly #stopWord: StopWord | undefined;
-  readonly #cancel: () => void;
+  readonly close: () => void;
 
   constructor(clock: Clock, stopWord: StopWord | undefined, isAbandoned: () => boolean) {
     let waitedMs = 0;
@@ -19,12 +18,10 @@ export class AbandonmentWatch {
       if ((waitedMs += CHECK_MS) >= GRACE_MS) this.cutOff.abort();
       stopWord?.set(this.cutOff.signal.aborted ? STOP.everything : STOP.calls);
     };
-    this.#stopWord = stopWord;
-    this.#cancel = every(clock, CHECK_MS, check, KEEP_ALIVE);
-  }
-
-  close(): void {
-    this.#cancel();
-    this.#stopWord?.set(STOP.nothing);
+    const cancel = every(clock, CHECK_MS, check, KEEP_ALIVE);
+    this.close = () => {
+      cancel();
+      stopWord?.set(STOP.nothing);
+    };
   }
 }

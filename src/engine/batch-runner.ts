@@ -39,7 +39,7 @@ export class BatchRunner {
     return resources.closeOnError(async () => {
       for (const { type, slots } of stores) if (analysis.draws[type.id]) await slots.countDraws();
       const routines = resources.use(new LoadedRoutines(device.backend));
-      const outboxes = await resources.use(new Outboxes(analysis, device, routines, sink)).open();
+      const outboxes = await resources.use(new Outboxes(analysis, device, sink)).open();
       const stopWord = analysis.isInterruptible ? resources.use(await StopWord.allocate(device.backend)) : undefined;
       const context = { ...shared, outboxes, stopWord, routines, resources };
       return new BatchRunner(context, await makeExecutor(context));

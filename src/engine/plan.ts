@@ -6,7 +6,7 @@ import { rowBytesOf } from '../schema/columns.js';
 import { signatureOf, type ActorShape, type MessageShape } from '../schema/contract.js';
 import { layoutOf, roundUp } from '../schema/layout.js';
 import { typeSeedOf } from '../schema/random.js';
-import { defineShape, structShape, type Shape, type StructShape } from '../schema/shape.js';
+import { defineShape, limitExceeded, structShape, type Shape, type StructShape } from '../schema/shape.js';
 import { f64, u32, u64, u8 } from '../schema/types.js';
 import { KEY_OFFSET } from './call-record.js';
 import { geometryOf } from './changes/record.js';
@@ -43,8 +43,10 @@ export interface TypePlan {
   readonly slot: StructShape;
   readonly slotBytes: number;
   readonly keyOffset: number;
-  /** A key as the table stores it: an array of u32 or of one u64. */
+  readonly lifeOffset: number;
+  /** A key as the table stores it: an array of u32 or of one u64, with this many 32-bit words. */
   readonly keyBits: Shape;
+  readonly keyWords: number;
   /** An array of one key, as the handlers see it. */
   readonly key: Shape;
   /** Where the key is in a message or event record. */
@@ -126,7 +128,6 @@ const arrayOf = (of: unknown, length = 1): Shape => defineShape({ kind: 'array',
 /** The layout of the `Log` in `code/undo-log.ts`, for a slot of this many 8-byte words. */
 const undoShapeOf = (words: number): StructShape =>
   structShape({ old: arrayOf(u64, words), word: arrayOf(u32, words), entry: arrayOf(u32, words) }, 'undo');
-const tooMany = (message: string): GpuActorsError => new GpuActorsError('LIMIT_EXCEEDED', message);
 
 /** Lays out the types. `fits` says whether the device has room for a dense type's slots. A durable silo gives `histories`. */
 export function makePlan(
@@ -137,15 +138,14 @@ export function makePlan(
   histories?: readonly TypeHistory[],
 ): Plan {
   if (behaviours.length > MAX_TYPES)
-    throw tooMany(`A silo hosts at most ${MAX_TYPES} types of actor. Spread them over several.`);
+    throw limitExceeded(`A silo hosts at most ${MAX_TYPES} types of actor. Spread them over several.`);
   if (behaviours.reduce((sum, { actor }) => sum + layoutOf(actor.tables).leaves.length, 0) > MAX_TABLE_FIELDS) {
-    throw tooMany(`A silo's tables may have ${MAX_TABLE_FIELDS} fields in all. Gather like fields in an array.`);
+    throw limitExceeded(`A silo's tables may have ${MAX_TABLE_FIELDS} fields in all. Gather like fields in an array.`);
   }
   const types = behaviours.map(({ actor }, id) => {
-    const count = actor.key.kind === 'scalar' ? actor.key.count : undefined;
-    const direct = planType(actor, id, seed, count, false, histories?.[id]);
-    const isDirect = count !== undefined && fits(count * (direct.slotBytes + DRAWS_BYTES));
-    return isDirect ? direct : planType(actor, id, seed, count, true, histories?.[id]);
+    const direct = planType(actor, id, seed, false, histories?.[id]);
+    const isDirect = direct.denseCount !== undefined && fits(direct.denseCount * (direct.slotBytes + DRAWS_BYTES));
+    return isDirect ? direct : planType(actor, id, seed, true, histories?.[id]);
   });
   const methods: (Method | undefined)[] = [undefined];
   for (const type of types) methods.push(...planMethods(methods.length, type, behaviours[type.id]));
@@ -157,7 +157,7 @@ export function makePlan(
     methods.push({ ...method, upgrades: { ...outdated, state: arrayOf(outdated.state) } });
   }
   const events = types.flatMap((type) =>
-    Object.entries(type.actor.events).map(([name, fields]) => planSubject(type, name, fields)),
+    Object.entries(type.actor.events).map(([name, fields]) => planRecord(type, name, fields)),
   );
   return { types, methods, events, limits };
 }
@@ -197,14 +197,7 @@ export function withBehaviour(plan: Plan, type: TypePlan, behaviour: Behaviour):
   return { ...plan, methods: plan.methods.map((method, id) => methods[id - first] ?? method) };
 }
 
-function planType(
-  actor: ActorShape,
-  id: number,
-  seed: number,
-  denseCount: number | undefined,
-  hashed: boolean,
-  history: TypeHistory | undefined,
-): TypePlan {
+function planType(actor: ActorShape, id: number, seed: number, hashed: boolean, history?: TypeHistory): TypePlan {
   const key = layoutOf(actor.key);
   const keyBits = key.align === 8 ? arrayOf(u64) : arrayOf(u32, Math.ceil(key.bytes / 4));
   const { pages } = geometryOf(actor);
@@ -221,11 +214,13 @@ function planType(
     id,
     actor,
     hashed,
-    denseCount,
+    denseCount: actor.key.kind === 'scalar' ? actor.key.count : undefined,
     slot,
     slotBytes,
     keyOffset: leaves[0].offset,
+    lifeOffset: leaves.find(({ path }) => path[0] === 'life')!.offset,
     keyBits,
+    keyWords: layoutOf(keyBits).bytes / 4,
     key: arrayOf(actor.key),
     outboxKeyOffset: roundUp(4, key.align),
     undo: inPlace ? undoShapeOf(slotBytes / 8) : undefined,
@@ -238,7 +233,7 @@ function planType(
 const staysInMemory = (shape: Shape): boolean =>
   shape.kind === 'struct' ? Object.values(shape.fields).some(staysInMemory) : shape.kind !== 'scalar';
 
-function planSubject(type: TypePlan, name: string, args: StructShape): RecordType {
+function planRecord(type: TypePlan, name: string, args: StructShape): RecordType {
   const { bytes, align } = layoutOf(args);
   const outboxArgsOffset = roundUp(type.outboxKeyOffset + layoutOf(type.actor.key).bytes, Math.max(4, align));
   return { type, name, args: arrayOf(args), outboxArgsOffset, outboxBytes: roundUp(outboxArgsOffset + bytes, 8) };
@@ -256,7 +251,7 @@ function planMethods(firstId: number, type: TypePlan, behaviour: Behaviour, mess
     const args = layoutOf(message.args);
     const reply = message.returns ? layoutOf(message.returns) : { bytes: 0, leaves: [] };
     if (args.leaves.length + reply.leaves.length > MAX_MESSAGE_FIELDS) {
-      throw tooMany(
+      throw limitExceeded(
         `${label} has over ${MAX_MESSAGE_FIELDS} fields in its arguments and reply. Gather like fields in an array.`,
       );
     }
@@ -264,7 +259,7 @@ function planMethods(firstId: number, type: TypePlan, behaviour: Behaviour, mess
     const replyOffset = argsOffset + roundUp(args.bytes, 8);
     const replyBytes = Math.max(0, ...reply.leaves.map((leaf) => leaf.offset + rowBytesOf(leaf)));
     return {
-      ...planSubject(type, message.name, message.args),
+      ...planRecord(type, message.name, message.args),
       id: firstId + position,
       message,
       label,

@@ -1,4 +1,4 @@
-import { allocateWhenReady } from '../device/allocator.js';
+import { allocateWhenReady, isOutOfMemory } from '../device/allocator.js';
 import type { Backend, Memory } from '../device/backend.js';
 import { roundUp } from '../schema/layout.js';
 
@@ -6,6 +6,10 @@ export const SCRATCH_ALIGNMENT = 256;
 
 /** Hands out the next region of a block, and gives its address. */
 export type Take = (byteLength: number) => number;
+
+/** The result of work that allocates, or nothing if there was no room. */
+export const unlessOutOfMemory = <T>(work: Promise<T>): Promise<T | undefined> =>
+  work.catch((error) => (isOutOfMemory(error) ? undefined : Promise.reject(error)));
 
 /** Working memory that is kept between calls, and replaced by zeroed memory when a call needs more. */
 export class Scratch implements Disposable {

@@ -46,10 +46,7 @@ export function requireApart(into: unknown, inputs: readonly Checked[], what: st
 /** The position of an element, in 32-bit arithmetic. */
 export const at = (row: number, column: number, columns: number): number => (Math.imul(row, columns) + column) >>> 0;
 
-export interface Tile {
-  readonly rows: number;
-  readonly columns: number;
-}
+type Tile = Omit<Matrix, 'data'>;
 
 export const tileCount = (tile: Tile, rows: number, columns: number): number =>
   Math.ceil(rows / tile.rows) * Math.ceil(columns / tile.columns);

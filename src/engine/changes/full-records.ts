@@ -1,7 +1,7 @@
 import { bytesOf } from '../../schema/storage.js';
 import type { TypePlan } from '../plan.js';
 import type { Page } from '../store/record-pages.js';
-import { lastWordMaskOf, newRecord, PAGE_WORDS, PART, partsOf, RECORD_WORDS, type Geometry } from './record.js';
+import { newRecord, PAGE_WORDS, PART, partsOf, RECORD_WORDS, type Geometry } from './record.js';
 
 /** An array of actors in host memory, each `actorWords` long. Each one's packed state has at most one gap. */
 export interface HostActors {
@@ -19,10 +19,10 @@ export interface HostActors {
 
 /** Finds the actors in slots that have been copied to the host. */
 export function actorsIn(type: TypePlan, page: Page, count: number, drawsRandom: boolean, firstKey = 0): HostActors {
-  const { gapStart, gapWords, lifeOffset } = type.tracking!;
+  const { gapStart, gapWords } = type.tracking!;
   const [bytes, positions] = [bytesOf(page.records), new Uint32Array(count)];
   let found = 0;
-  for (let i = 0; i < count; i++) if (bytes[i * type.slotBytes + lifeOffset] !== 0) positions[found++] = i;
+  for (let i = 0; i < count; i++) if (bytes[i * type.slotBytes + type.lifeOffset] !== 0) positions[found++] = i;
   return {
     words: page.records,
     actorWords: type.slotBytes / 4,
@@ -64,7 +64,7 @@ export function fullRecords(geometry: Geometry, actors: HostActors): Uint32Array
 
 function copyActors(entries: Uint32Array, geometry: Geometry, actors: HostActors): void {
   const { positions, draws } = actors;
-  const [stateWords, lastWordMask] = [geometry.pages === 0 ? geometry.stateWords : 0, lastWordMaskOf(geometry)];
+  const [stateWords, lastWordMask] = [geometry.pages === 0 ? geometry.stateWords : 0, geometry.lastWordMask | 0];
   for (let i = 0, at = 0; i < positions.length; i++) {
     const position = positions[i];
     copyKey(entries, at, actors, position);
@@ -94,7 +94,7 @@ function pageRecords(geometry: Geometry, actors: HostActors): Uint32Array[] {
       const start = filled + keyWords + 1;
       const endWord = Math.min((page + 1) * PAGE_WORDS, stateWords);
       const end = copyState(gathered, start, actors, positions[i], page * PAGE_WORDS, endWord);
-      if (endWord === stateWords) gathered[end - 1] &= lastWordMaskOf(geometry);
+      if (endWord === stateWords) gathered[end - 1] &= geometry.lastWordMask;
       gathered.fill(0, end, start + PAGE_WORDS)[start - 1] = page;
       if (gathered.subarray(start, end).some(Boolean)) filled += entryWords;
     }

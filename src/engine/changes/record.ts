@@ -18,24 +18,20 @@ export const HEADER = { format: 0, sequence: 2, previous: 4, draws: 6, counts: 7
 export const PART = { removed: 0, actors: 1, pages: 2 };
 
 /** The sizes in a type's records, which follow from its key and state. */
-export interface Geometry {
-  readonly keyWords: number;
-  /** The packed state, without its padding. */
-  readonly stateBytes: number;
-  readonly stateWords: number;
-  /** The number of pages in the state, or 0 if it is recorded whole. */
-  readonly pages: number;
-}
-
-export function geometryOf({ key, state }: { key: Shape; state: Shape }): Geometry {
+export function geometryOf({ key, state }: { key: Shape; state: Shape }) {
   const stateBytes = layoutOf(state).leaves.reduce((sum, leaf) => sum + rowBytesOf(leaf), 0);
   const stateWords = Math.ceil(stateBytes / 4);
-  const pages = stateWords > MAX_WHOLE_WORDS ? Math.ceil(stateWords / PAGE_WORDS) : 0;
-  return { keyWords: Math.ceil(layoutOf(key).bytes / 4), stateBytes, stateWords, pages };
+  return {
+    keyWords: Math.ceil(layoutOf(key).bytes / 4),
+    /** The packed state, without its padding. */
+    stateWords,
+    /** The bits that the state has in its last word. */
+    lastWordMask: 2 ** (8 * (stateBytes % 4 || 4)) - 1,
+    /** The number of pages in the state, or 0 if it is recorded whole. */
+    pages: stateWords > MAX_WHOLE_WORDS ? Math.ceil(stateWords / PAGE_WORDS) : 0,
+  };
 }
-
-/** Masks off the bytes that follow a state's last byte in its last word. */
-export const lastWordMaskOf = ({ stateBytes }: Geometry): number => (2 ** (8 * (stateBytes % 4 || 4)) - 1) | 0;
+export type Geometry = Readonly<ReturnType<typeof geometryOf>>;
 
 /** The size of an entry in each part, in words. */
 export const entryWordsOf = ({ keyWords, stateWords, pages }: Geometry, draws: boolean): number[] => [

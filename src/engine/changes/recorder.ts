@@ -2,7 +2,7 @@ import { bytesOf } from '../../schema/storage.js';
 import type { EngineDevice } from '../engine-device.js';
 import type { TypePlan } from '../plan.js';
 import type { RecordMap } from '../store/record-map.js';
-import type { Page } from '../store/record-pages.js';
+import { newPage, type Page } from '../store/record-pages.js';
 import type { SlotTable } from '../store/slot-table.js';
 import { actorsIn, fullRecords } from './full-records.js';
 import { collectRoutine, restoreRoutine, roomFor } from './kernels.js';
@@ -73,8 +73,7 @@ export class Recorder {
   beginSweep(): void {
     const { slotBytes } = this.#type;
     const slots = Math.ceil((4 * RECORD_WORDS) / (slotBytes + 12));
-    const page = { records: new Uint32Array((slots * slotBytes) / 4), extras: new Uint32Array(2 * slots) };
-    this.#sweep = { nextSlot: 0, coldLeft: Infinity, page };
+    this.#sweep = { nextSlot: 0, coldLeft: Infinity, page: newPage(slots, slotBytes / 4) };
     this.sweptBytes = 0;
   }
 

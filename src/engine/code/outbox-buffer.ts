@@ -2,11 +2,12 @@
 // with its row and its number within that row's turn. A prefix sum over the rows' counts then puts them in order.
 
 import { assume, compileTime, giveUp, nowhere, relaxed } from '../../compiler/intrinsics.js';
-import { BYTES, LONG_WORDS, WORDS, type Routine } from '../../device/routine.js';
+import { BYTES, LONG_WORDS, WORDS } from '../../device/routine.js';
 import { PREFIX_SUMS, prefixAt } from '../../kernels/prefix-sum.js';
 import { struct, u32, type Value } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { RecordFormat } from '../analysis.js';
+import { lazily } from '../reuse.js';
 import { itemRoutine } from './item-kernel.js';
 import { tagOf, writeRecord, type Outbox } from './outbox.js';
 import { copyRecord } from './row-source.js';
@@ -76,7 +77,7 @@ export function bufferedOutbox(
  * The kernel that copies a buffer's first `count` places to `target` in message order, up to the buffer's `room`. It
  * also vacates the places of turns that did not commit. With a `room` of 0 it does only that.
  */
-export function deliveryRoutine(stride: number): Routine {
+export const deliveryRoutine = lazily((stride: number) => {
   const parameters = { buffer: OUTBOX_BUFFER, starts: PREFIX_SUMS, target: BYTES };
   return itemRoutine(parameters, (place, { buffer, starts, target }) => {
     const origin = buffer.origins[place];
@@ -86,4 +87,4 @@ export function deliveryRoutine(stride: number): Routine {
     const rank = prefixAt(starts, row) + number;
     if (rank < buffer.room) copyRecord(stride, target, rank * stride, buffer.records, place * stride);
   });
-}
+});

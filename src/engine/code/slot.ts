@@ -1,7 +1,6 @@
 // How device code finds a slot, and the key in it.
 
 import { assume, recordAt, wordsOf } from '../../compiler/intrinsics.js';
-import type { ArrayShape } from '../../schema/shape.js';
 import type { View } from '../../schema/value-types.js';
 import type { TypePlan } from '../plan.js';
 
@@ -41,7 +40,7 @@ export function keyAt(type: TypePlan, slots: View<number>, index: number): Key {
   if (type.actor.key.kind === 'scalar')
     return recordAt<View<Key>>(slots, index * type.slotBytes + type.keyOffset, type.key)[0];
   const cell = keyCellAt(type, slots, index) as View<number>;
-  const words = new Uint32Array((type.keyBits as ArrayShape).length!);
+  const words = new Uint32Array(type.keyWords);
   for (let i = 0; i < words.length; i++) words[i] = cell[i] === EMPTY_WORD ? 0 : cell[i];
   return recordAt<View<Key>>(words, 0, type.key)[0];
 }

@@ -1,6 +1,5 @@
 import { assume, canStillFail, compileTime, recordAt } from '../../compiler/intrinsics.js';
 import { LONG_WORDS, WORDS } from '../../device/routine.js';
-import { layoutOf } from '../../schema/layout.js';
 import type { View } from '../../schema/value-types.js';
 import type { TypePlan } from '../plan.js';
 
@@ -15,8 +14,8 @@ interface Log {
 }
 
 /** The word of a slot whose low half is the end of its key, if any. Other lanes may be reading that half. */
-function keyWordOf({ hashed, keyOffset, keyBits }: TypePlan): number | undefined {
-  const keyEnd = keyOffset + layoutOf(keyBits).bytes;
+function keyWordOf({ hashed, keyOffset, keyWords }: TypePlan): number | undefined {
+  const keyEnd = keyOffset + 4 * keyWords;
   return hashed && keyEnd % 8 !== 0 ? keyEnd >>> 3 : undefined;
 }
 

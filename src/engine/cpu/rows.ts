@@ -4,15 +4,7 @@ import type { Routine } from '../../device/routine.js';
 import { REPORT } from '../code/rows.js';
 import type { RunnerContext } from '../executor.js';
 import { undoBytesOf } from '../plan.js';
-import {
-  admitWindow,
-  chunksOf,
-  hostBytes,
-  storeArguments,
-  type Chunk,
-  type RowJob,
-  type ColumnLeaf,
-} from '../row-job.js';
+import { admitWindow, chunksOf, hostBytes, storeArguments, type RowJob, type ColumnLeaf } from '../row-job.js';
 import type { Scratch, Take } from '../scratch.js';
 import { runInline, wordsAt } from './calls.js';
 import { PROGRESS_WORDS } from './rows-kernel.js';
@@ -46,57 +38,22 @@ function layOut(job: RowJob, { backend, settings, routine }: CpuRowContext, take
   };
   return { chunkRows, addresses, inputs: inputs.map(place), outputs: job.replies.map(place) };
 }
-type Layout = ReturnType<typeof layOut>;
 
+/** Runs a job of rows. While the workers run a chunk, the calling thread copies the last one out and the next one in. */
 export async function runCpuRows(job: RowJob, context: CpuRowContext): Promise<void> {
-  await new CpuRowRun(job, context, await context.scratch.carve((take) => layOut(job, context, take))).run();
-}
-
-/** One job of rows. While the workers run a chunk, the calling thread copies the last one out and the next one in. */
-class CpuRowRun {
-  readonly #job: RowJob;
-  readonly #context: CpuRowContext;
-  readonly #layout: Layout;
-  readonly #chunks: Chunk[];
-  readonly #progress: Uint32Array;
-  readonly #report: Uint32Array;
-
-  constructor(job: RowJob, context: CpuRowContext, layout: Layout) {
-    const { backend } = context;
-    this.#job = job;
-    this.#context = context;
-    this.#layout = layout;
-    this.#chunks = chunksOf({ first: 0, rows: job.rows }, layout.chunkRows);
-    this.#progress = wordsAt(backend, layout.addresses.progress, backend.threads * PROGRESS_WORDS);
-    this.#report = wordsAt(backend, layout.addresses.report, REPORT.words);
-  }
-
-  async run(): Promise<void> {
-    const { backend, outboxes, routine } = this.#context;
-    const [job, { addresses, inputs, outputs }] = [this.#job, this.#layout];
-    await job.checkKeys?.();
-    const last = this.#chunks.length - 1;
-    this.#copy(inputs, 0);
-    for (let index = 0; index <= last && !job.signal.aborted; index++) {
-      await this.#runChunk(index, () => {
-        if (index > 0) this.#copy(outputs, index - 1);
-        if (index < last) this.#copy(inputs, index + 1);
-      });
-      await outboxes.collect(this.#chunks[index].rows, this.#report);
-      const failed = this.#report[REPORT.failed];
-      if (failed === 0) continue;
-      await job.onFailures(wordsAt(backend, addresses.failures, 2 * failed), (failure) => routine.error(failure));
-    }
-    this.#copy(outputs, last);
-  }
+  const { backend, device, outboxes, routine, scratch, settings, stopWord, stores } = context;
+  const { chunkRows, addresses, inputs, outputs } = await scratch.carve((take) => layOut(job, context, take));
+  const chunks = chunksOf({ first: 0, rows: job.rows }, chunkRows);
+  const progress = wordsAt(backend, addresses.progress, backend.threads * PROGRESS_WORDS);
+  const report = wordsAt(backend, addresses.report, REPORT.words);
 
   /** Runs one chunk. It calls `meanwhile` once, while the workers are running if they are used. */
-  async #runChunk(index: number, meanwhile: (() => void) | undefined): Promise<void> {
-    const { backend, device, outboxes, routine, settings, stopWord, stores } = this.#context;
-    const [job, chunk, { addresses, inputs, outputs }] = [this.#job, this.#chunks[index], this.#layout];
-    const [progress, report] = [this.#progress.fill(0), this.#report.fill(0)];
+  async function runChunk(index: number, meanwhile: (() => void) | undefined): Promise<void> {
+    const chunk = chunks[index];
+    progress.fill(0);
+    report.fill(0);
     const lanes = Array.from({ length: backend.threads }, (_, lane) => lane * PROGRESS_WORDS);
-    const columns = job.columns([...inputs, ...outputs].map((leaf) => this.#addressIn(leaf, index)));
+    const columns = job.columns([...inputs, ...outputs].map((leaf) => addressIn(leaf, index)));
     const program = routine.programOn(backend);
     // A small job runs on the calling thread, where one lane does every lane's rows, until it turns out to be long.
     let inline = job.rows <= settings.inlineRows;
@@ -137,19 +94,34 @@ class CpuRowRun {
     meanwhile?.();
   }
 
-  #addressIn(leaf: Placed, index: number): number {
+  function addressIn(leaf: Placed, index: number): number {
     if ('staging' in leaf) return leaf.staging[index % 2];
-    return leaf.address + (leaf.perRow ? this.#chunks[index].first * leaf.rowBytes : 0);
+    return leaf.address + (leaf.perRow ? chunks[index].first * leaf.rowBytes : 0);
   }
 
-  #copy(leaves: readonly Placed[], index: number): void {
+  function copy(leaves: readonly Placed[], index: number): void {
     // After an abort the caller may be using its columns again.
-    if (this.#job.signal.aborted) return;
+    if (job.signal.aborted) return;
     for (const leaf of leaves.filter((each) => 'staging' in each)) {
-      const host = hostBytes(leaf, this.#chunks[index]);
-      const staged = this.#context.backend.view(this.#addressIn(leaf, index), host.length);
-      if (leaves === this.#layout.inputs) copyBytes(staged, host);
+      const host = hostBytes(leaf, chunks[index]);
+      const staged = backend.view(addressIn(leaf, index), host.length);
+      if (leaves === inputs) copyBytes(staged, host);
       else copyBytes(host, staged);
     }
   }
+
+  await job.checkKeys?.();
+  const last = chunks.length - 1;
+  copy(inputs, 0);
+  for (let index = 0; index <= last && !job.signal.aborted; index++) {
+    await runChunk(index, () => {
+      if (index > 0) copy(outputs, index - 1);
+      if (index < last) copy(inputs, index + 1);
+    });
+    await outboxes.collect(chunks[index].rows, report);
+    const failed = report[REPORT.failed];
+    if (failed === 0) continue;
+    await job.onFailures(wordsAt(backend, addresses.failures, 2 * failed), (failure) => routine.error(failure));
+  }
+  copy(outputs, last);
 }

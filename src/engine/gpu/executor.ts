@@ -26,7 +26,7 @@ export async function gpuExecutor(
     residency?.[Symbol.dispose]();
     for (const queue of Object.values(kept ?? {}) as RowQueues['compute'][]) queue.close();
   });
-  const ring = await Ring.open(backend, context, settings, laneLimits);
+  const ring = await Ring.open(context, settings, laneLimits);
 
   async function runRows(job: RowJob): Promise<void> {
     const queues = (kept ??= await device.whenReady(() => ({

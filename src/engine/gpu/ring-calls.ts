@@ -136,10 +136,10 @@ export class RingCalls implements CallRunner {
     const reply = ring.peek();
     if (reply < 0) return;
     const reportsUsage = reply !== UNFINISHED && ring.layout.usage !== 0;
-    if (reportsUsage && !ring.receiveUsage(this.#usage)) return;
+    if (reportsUsage && !ring.receive(ring.layout.usage, this.#usage, 0, USAGE_WORDS)) return;
     if (reply > 0 && reply !== UNFINISHED && sink.listening) {
       const events = new Int32Array(reply);
-      if (!ring.receiveEvents(events)) return;
+      if (!ring.receive(ring.layout.events, events, 0, reply)) return;
       sink.events(analysis.events, new Uint8Array(events.buffer));
     }
     if (reportsUsage) outboxes.countUsage(this.#usage[0] >>> 0, this.#usage[1] >>> 0);

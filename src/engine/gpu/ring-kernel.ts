@@ -1,9 +1,9 @@
 import {
   assume,
+  clearDraft,
   clockNs,
   host,
   loadWithoutBarrier,
-  objectOf,
   recordAt,
   relaxed,
   select,
@@ -15,14 +15,7 @@ import { f64, i32, u32, u8, type Values } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { Analysis } from '../analysis.js';
 import type { Outcome } from '../code/activation.js';
-import {
-  ROUND_STATE_FIELDS,
-  openRounds,
-  serialParameters,
-  STATUS,
-  type SerialTargets,
-  type LaneLimits,
-} from '../code/delivery.js';
+import { openRounds, serialParameters, STATUS, type SerialTargets, type LaneLimits } from '../code/delivery.js';
 import { NO_SLOT, slotOf } from '../code/key-table.js';
 import { callAt } from '../code/single-call.js';
 import { callableMethodsOf } from '../plan.js';
@@ -194,8 +187,7 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
           host.store(ring, layout.usage, tagged(sequence, state.rounds));
           host.store(ring, layout.usage + 1, tagged(sequence, state.sends));
         }
-        const zeros = objectOf(ROUND_STATE_FIELDS, () => 0);
-        Object.assign(state, zeros);
+        clearDraft(state);
       }
       close();
       return finished ? words | 0 : UNFINISHED;

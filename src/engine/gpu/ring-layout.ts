@@ -1,42 +1,17 @@
+// The ring is 8-byte words in host memory, each with one writer. The low half of a word is data, and the high half is a
+// tag: the sequence number of its entry, or the number of a launch. So each word says by itself whether it is new, and
+// neither side needs a fence.
+//
+// A request is its call record's words, with a header in the first and the time in the second. A reply is its failure,
+// then its value.
+//
+// Entries are published alone or as a burst. A lone entry has all of its first `polledWords` written, so the kernel
+// knows from their tags that it has the whole call. The headers of a burst have `HEADER.burstTag` in their tags.
+
 import type { Analysis } from '../analysis.js';
 import { callableMethodsOf, undoBytesOf, type Method } from '../plan.js';
 
-/**
- * The ring is 8-byte words in host memory, each with one writer. The low half of a word is data, and the high half is a
- * tag: the sequence number of its entry, or the number of a launch. So each word says by itself whether it is new, and
- * neither side needs a fence.
- *
- * A request is its call record's words, with a header in the first and the time in the second. A reply is its failure,
- * then its value.
- *
- * Entries are published alone or as a burst. A lone entry has all of its first `polledWords` written, so the kernel
- * knows from their tags that it has the whole call. The headers of a burst have `HEADER.burstTag` in their tags.
- */
-export interface RingLayout {
-  /** The most calls that the kernel takes at once. */
-  readonly burst: number;
-  readonly entries: number;
-  /** How many words of the next entry the kernel reads each time that it polls. */
-  readonly polledWords: number;
-  /** Where entry 0 starts, and how far apart entries are, in words. */
-  readonly requests: number;
-  readonly requestStride: number;
-  readonly replies: number;
-  readonly replyStride: number;
-  /** Where a batch's events go, and how many words of them fit. */
-  readonly events: number;
-  readonly eventWords: number;
-  /** Where a batch's counts of rounds and sends go, or 0 if no one wants them. */
-  readonly usage: number;
-  readonly words: number;
-  /** The largest call record and undo log of any method. */
-  readonly recordBytes: number;
-  readonly undoBytes: number;
-  /** Room for the kernel's call records. */
-  readonly inboxBytes: number;
-  /** The id of the entry that ends a batch in which some call may have sent or emitted. It runs the batch's rounds. */
-  readonly finishId: number;
-}
+export type RingLayout = Readonly<ReturnType<typeof ringLayoutOf>>;
 
 /** The number of call records for lone calls, after a burst's. The kernel polls into one while it runs the other. */
 export const LONE_RECORDS = 2;
@@ -76,7 +51,7 @@ const UNDO_BYTES = 32 << 20;
 /** The most words of events that go through the ring. More than this are faster to copy than for one lane to write. */
 const EVENT_WORDS = 512;
 
-export function ringLayoutOf({ plan, hasOutput }: Analysis, maxBurst: number, isCounted = false): RingLayout {
+export function ringLayoutOf({ plan, hasOutput }: Analysis, maxBurst: number, isCounted = false) {
   const most = (size: (method: Method) => number, least: number): number =>
     callableMethodsOf(plan).reduce((best, method) => Math.max(best, method ? size(method) : 0), least);
   const recordBytes = most((method) => method.recordBytes, 16);
@@ -91,22 +66,29 @@ export function ringLayoutOf({ plan, hasOutput }: Analysis, maxBurst: number, is
   const replies = requests + entries * requestStride;
   const [events, eventWords] = [replies + entries * replyStride, hasOutput ? EVENT_WORDS : 0];
   const usage = hasOutput && isCounted ? events + eventWords : 0;
-  const finishId = plan.methods.length;
   return {
+    /** The most calls that the kernel takes at once. */
     burst,
     entries,
+    /** How many words of the next entry the kernel reads each time that it polls. */
     polledWords: Math.min(requestWords, MAX_POLLED_WORDS),
+    /** Where entry 0 starts, and how far apart entries are, in words. */
     requests,
     requestStride,
     replies,
     replyStride,
+    /** Where a batch's events go, and how many words of them fit. */
     events,
     eventWords,
+    /** Where a batch's counts of rounds and sends go, or 0 if no one wants them. */
     usage,
     words: events + eventWords + (usage ? USAGE_WORDS : 0),
+    /** The largest call record and undo log of any method. */
     recordBytes,
     undoBytes,
+    /** Room for the kernel's call records. */
     inboxBytes: (LONE_RECORDS + burst) * recordBytes,
-    finishId,
+    /** The id of the entry that ends a batch in which some call may have sent or emitted. It runs the batch's rounds. */
+    finishId: plan.methods.length,
   };
 }

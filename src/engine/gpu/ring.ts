@@ -44,19 +44,15 @@ export class Ring {
   #burstFlags = 0;
 
   /** Makes a ring that closes with the context's resources. */
-  static async open(
-    backend: GpuBackend,
-    context: RunnerContext,
-    settings: GpuSettings,
-    limits: LaneLimits,
-  ): Promise<Ring> {
+  static async open(context: RunnerContext, settings: GpuSettings, limits: LaneLimits): Promise<Ring> {
     const { analysis, device, resources, routines } = context;
+    const backend = device.backend as GpuBackend;
     const layout = ringLayoutOf(analysis, settings.maxBurst, device.telemetry.counters !== undefined);
     const keys = [analysis, ringRoutine, settings.maxBurst, layout.usage, limits.smallRound, limits.allowance] as const;
     const routine = routines.get(keys, () => ringRoutine(analysis, layout, limits));
     routine.programOn(backend);
     const link = resources.use(await device.whenReady(() => linkFor(backend, layout)));
-    const ring = new Ring(context, settings, layout, routine, link);
+    const ring = new Ring(context, settings, { layout, routine, link });
     ring.#addresses = await resources.use(new Scratch(backend)).carve((take) => ({
       inbox: take(layout.inboxBytes),
       undo: take(routine.uses('undo') ? layout.burst * layout.undoBytes : 0),
@@ -65,20 +61,14 @@ export class Ring {
     return resources.use(ring);
   }
 
-  private constructor(
-    context: RunnerContext,
-    settings: GpuSettings,
-    layout: RingLayout,
-    routine: Routine,
-    link: RingLink,
-  ) {
-    this.layout = layout;
-    this.routine = routine;
-    this.link = link;
+  private constructor(context: RunnerContext, settings: GpuSettings, parts: Pick<Ring, 'layout' | 'routine' | 'link'>) {
+    this.layout = parts.layout;
+    this.routine = parts.routine;
+    this.link = parts.link;
     this.#backend = context.device.backend as GpuBackend;
     this.#context = context;
     this.#settings = settings;
-    this.#halves = link.halves;
+    this.#halves = parts.link.halves;
   }
 
   /** Entries that have been written and whose replies have not been collected. */
@@ -171,22 +161,20 @@ export class Ring {
     if (failure < 0) return false;
     if (method) {
       const count = failure === 0 ? method.replyWords : 0;
-      if (!this.#receive(this.#replyOf(this.#uncollected) + 1, words!, at + method.replyOffset / 4, count))
-        return false;
+      if (!this.receive(this.#replyOf(this.#uncollected) + 1, words!, at + method.replyOffset / 4, count)) return false;
       words![at + FAILURE_WORD] = failure;
     }
     this.#uncollected++;
     return true;
   }
 
-  /** Fills an array with the events that the oldest entry wrote, and gives whether they had all arrived. */
-  receiveEvents(words: Int32Array): boolean {
-    return this.#receive(this.layout.events, words, 0, words.length);
-  }
-
-  /** Like `receiveEvents`, for the batch's counts of rounds and sends. */
-  receiveUsage(words: Int32Array): boolean {
-    return this.#receive(this.layout.usage, words, 0, words.length);
+  /** Copies words that the oldest entry wrote, from the ring's word `first` on. Gives whether they had all arrived. */
+  receive(first: number, target: Int32Array, at: number, count: number): boolean {
+    for (let word = 0; word < count; word++) {
+      if (Atomics.load(this.#halves, 2 * (first + word) + 1) !== this.#uncollected) return false;
+      target[at + word] = this.#halves[2 * (first + word)];
+    }
+    return true;
   }
 
   /** Launches the kernel if it has parked with entries left. Call it until a reply comes: it may park at any moment. */
@@ -277,14 +265,6 @@ export class Ring {
 
   #replyOf(sequence: number): number {
     return this.layout.replies + (sequence % this.layout.entries) * this.layout.replyStride;
-  }
-
-  #receive(first: number, target: Int32Array, at: number, count: number): boolean {
-    for (let word = 0; word < count; word++) {
-      if (Atomics.load(this.#halves, 2 * (first + word) + 1) !== this.#uncollected) return false;
-      target[at + word] = this.#halves[2 * (first + word)];
-    }
-    return true;
   }
 
   /** Writes the tag after the data, so that a reader that sees the tag also sees the data. */

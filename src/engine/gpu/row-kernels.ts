@@ -14,8 +14,6 @@ import { actorAt, MAX_ROWS, rowWordAt, ticketParameters, turnParameters, withRun
 
 export const GROUP_SIZE = 256;
 
-export type RowRoutines = ReturnType<typeof rowRoutines>;
-
 const laneIn = (group: Group, lane: number): number => assume(group.index * GROUP_SIZE + lane, 0, MAX_ROWS);
 
 export function rowRoutines(analysis: Analysis, source: RowSource, longRun: number) {

@@ -1,8 +1,7 @@
 import { assume, popcount, relaxed, type Group } from '../../compiler/intrinsics.js';
 import { BYTES, Routine } from '../../device/routine.js';
 import { sumAcrossLanes } from '../../kernels/prefix-sum.js';
-import { u16, u32 } from '../../schema/types.js';
-import type { View } from '../../schema/value-types.js';
+import { u16, u32, type Values } from '../../schema/types.js';
 import type { Analysis } from '../analysis.js';
 import { activate } from '../code/activation.js';
 import { hashOf, isInRange, NO_SLOT, scale, slotOf } from '../code/key-table.js';
@@ -18,12 +17,8 @@ export const MAX_SMALL_JOB_ROWS = 16 * QUEUE_LANES;
 /** Half of what a group runs at once, so that a group with more than its share seldom needs a second pass. */
 export const ROWS_PER_GROUP = QUEUE_LANES / 2;
 
-interface SmallJob extends Rows {
-  /** The rows to run are those from this one up to `rows`. */
-  from: number;
-  /** For each row, whether an earlier launch has run it. */
-  over: View<number>;
-}
+/** The rows to run are those from `from` up to `rows`. `over` says of each whether an earlier launch has run it. */
+const SMALL_JOB = { from: u32, over: BYTES };
 
 /**
  * The kernel that runs a small job of rows in one launch, with no sort. Each group reads every key, and runs the rows
@@ -33,7 +28,7 @@ export function smallJobRoutine(analysis: Analysis, source: RowSource): Routine 
   const undoBytes = undoBytesOf(source.types);
   const mayRepeat = source.sends || source.emits || source.types.some(({ hashed }) => hashed);
 
-  function body(group: Group, job: SmallJob): void {
+  function body(group: Group, job: Rows & Values<typeof SMALL_JOB>): void {
     const { stores, columns, report, over } = job;
     const [from, rows] = [assume(job.from, 0, MAX_SMALL_JOB_ROWS), assume(job.rows, 0, MAX_SMALL_JOB_ROWS)];
     const rowsPerLane = (rows + QUEUE_LANES - 1) >>> 8;
@@ -122,6 +117,6 @@ export function smallJobRoutine(analysis: Analysis, source: RowSource): Routine 
     }
   }
 
-  const parameters = { ...rowParameters(source), from: u32, over: BYTES };
+  const parameters = { ...rowParameters(source), ...SMALL_JOB };
   return new Routine({ parameters, groupSize: QUEUE_LANES, body }, analysis.captures);
 }

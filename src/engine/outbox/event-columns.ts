@@ -1,7 +1,6 @@
 // Transposes event records into a column for each field, on the device, so that the host only has to copy them.
 
 import { assume, integerRemainder, recordAt } from '../../compiler/intrinsics.js';
-import { isOutOfMemory } from '../../device/allocator.js';
 import { BYTES, pointerTo, WORDS } from '../../device/routine.js';
 import { PREFIX_SUMS, prefixAt, prefixSumBytes, queuePrefixSums } from '../../kernels/prefix-sum.js';
 import { newArrays, rowBytesOf } from '../../schema/columns.js';
@@ -15,7 +14,7 @@ import { recordTag, tagOf } from '../code/outbox.js';
 import type { EngineDevice } from '../engine-device.js';
 import type { RecordType } from '../plan.js';
 import { lazily } from '../reuse.js';
-import { SCRATCH_ALIGNMENT, type Scratch } from '../scratch.js';
+import { SCRATCH_ALIGNMENT, unlessOutOfMemory, type Scratch } from '../scratch.js';
 
 /** `readEventColumns` takes about this many bytes of records at most, which bounds its scratch memory. */
 export const MAX_SLICE_BYTES = 64 << 20;
@@ -65,13 +64,8 @@ export async function reserveForColumns(
   count: number,
 ): Promise<boolean> {
   const parts = 2 + Math.max(...recordTypes.map((recordType) => eventLeavesOf(recordType).length));
-  try {
-    await scratch.reserve(count * (stride + 4) + prefixSumBytes(count) + parts * SCRATCH_ALIGNMENT);
-    return true;
-  } catch (error) {
-    if (isOutOfMemory(error)) return false;
-    throw error;
-  }
+  const bytes = count * (stride + 4) + prefixSumBytes(count) + parts * SCRATCH_ALIGNMENT;
+  return (await unlessOutOfMemory(scratch.reserve(bytes))) !== undefined;
 }
 
 /** Reads one type's events from records on the device, as an array for each leaf. Call `reserveForColumns` first. */

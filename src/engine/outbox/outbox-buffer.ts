@@ -1,12 +1,10 @@
 import { GpuActorsError } from '../../base/errors.js';
 import type { Memory } from '../../device/backend.js';
-import type { Routine } from '../../device/routine.js';
 import { prefixSumBytes, queuePrefixSums } from '../../kernels/prefix-sum.js';
 import { bytesOf } from '../../schema/storage.js';
 import { groupsFor } from '../code/item-kernel.js';
 import { deliveryRoutine, MAX_RECORDS, OUTBOX_BLOCK } from '../code/outbox-buffer.js';
 import type { EngineDevice } from '../engine-device.js';
-import type { LoadedRoutines } from '../reuse.js';
 import { Scratch } from '../scratch.js';
 
 const FIRST_BYTES = 64 << 10;
@@ -16,15 +14,13 @@ const QUADRUPLE_BELOW_BYTES = 64 << 20;
 export class OutboxBuffer {
   capacity = 0;
   readonly #device: EngineDevice;
-  readonly #routines: LoadedRoutines;
   readonly #stride: number;
   readonly #counts: Scratch;
   readonly #sums: Scratch;
   #memory: Memory | undefined;
 
-  constructor(device: EngineDevice, routines: LoadedRoutines, stride: number) {
+  constructor(device: EngineDevice, stride: number) {
     this.#device = device;
-    this.#routines = routines;
     this.#stride = stride;
     this.#counts = new Scratch(device.backend);
     this.#sums = new Scratch(device.backend);
@@ -60,17 +56,17 @@ export class OutboxBuffer {
   async dropUncommitted(taken: number): Promise<void> {
     const [unused, buffer] = [this.#memory!.address, await this.argument(0, 0)];
     const values = { buffer, count: taken, starts: { withinTile: unused, beforeTile: unused }, target: unused };
-    await this.#device.runItems(this.#delivery, values, 8 * taken);
+    await this.#device.runItems(deliveryRoutine(this.#stride), values, 8 * taken);
   }
 
   /** Copies up to `room` of a chunk's records to `target` in message order, and gives how many it copied. */
   async deliver(rows: number, taken: number, room: number, target: number): Promise<number> {
-    const [delivery, buffer] = [this.#delivery, await this.argument(rows, room)];
+    const buffer = await this.argument(rows, room);
     const memory = await this.#sums.reserve(prefixSumBytes(rows));
     const count = new Uint32Array(1);
     await this.#device.run(4 * rows + taken * this.#stride, (launch, queue) => {
       const { sums, total } = queuePrefixSums(launch, buffer.counts, rows, memory);
-      launch(delivery, groupsFor(taken), { buffer, count: taken, starts: sums, target });
+      launch(deliveryRoutine(this.#stride), groupsFor(taken), { buffer, count: taken, starts: sums, target });
       queue.read(bytesOf(count), total);
       queue.fill(buffer.counts, 0, 4 * rows);
     });
@@ -83,10 +79,6 @@ export class OutboxBuffer {
     this.#memory = undefined;
     this.#counts.close();
     this.#sums.close();
-  }
-
-  get #delivery(): Routine {
-    return this.#routines.get([deliveryRoutine, this.#stride], () => deliveryRoutine(this.#stride));
   }
 
   async #allocate(capacity: number): Promise<number> {

@@ -7,7 +7,6 @@ import type { RowSource } from '../code/row-source.js';
 import { REPORT } from '../code/rows.js';
 import type { EventSink } from '../engine.js';
 import type { EngineDevice } from '../engine-device.js';
-import type { LoadedRoutines } from '../reuse.js';
 import { Scratch } from '../scratch.js';
 import { STALL } from '../stall.js';
 import { MAX_SLICE_BYTES, readEventColumns, reserveForColumns } from './event-columns.js';
@@ -41,14 +40,14 @@ export class Outboxes {
   #outgrown: Memory[] = [];
   #eventBytes = 0;
 
-  constructor(analysis: Analysis, device: EngineDevice, routines: LoadedRoutines, sink: EventSink) {
+  constructor(analysis: Analysis, device: EngineDevice, sink: EventSink) {
     this.#analysis = analysis;
     this.#device = device;
     this.#sink = sink;
     this.#stateMemory = new Scratch(device.backend);
     this.#columnScratch = new Scratch(device.backend);
-    this.#sendBuffer = new OutboxBuffer(device, routines, analysis.messages.stride);
-    this.#eventBuffer = new OutboxBuffer(device, routines, analysis.events.stride);
+    this.#sendBuffer = new OutboxBuffer(device, analysis.messages.stride);
+    this.#eventBuffer = new OutboxBuffer(device, analysis.events.stride);
   }
 
   async open(): Promise<this> {

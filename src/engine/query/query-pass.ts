@@ -15,7 +15,6 @@ import { Captures } from '../../compiler/source/closure.js';
 import { keepGreatest } from '../../device/keep-greatest.js';
 import { BYTES, LONG_WORDS, pointerTo, Routine, WORDS } from '../../device/routine.js';
 import type { DeviceFunction } from '../../schema/actor.js';
-import { rowBytesOf } from '../../schema/columns.js';
 import { defineShape, type Shape } from '../../schema/shape.js';
 import { bool, f64, u32, type Values } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
@@ -23,7 +22,6 @@ import { keyAt, slotAt } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
 import { lazily } from '../reuse.js';
 import { STEPS_PER_POLL } from '../stop-word.js';
-import { keyLeafOf } from './rank.js';
 import { BELOW, COUNTS, GROUP_SIZE, joinWords, MAX_CHUNK_ROWS, MAX_SLOT_INDEX } from './rows.js';
 
 const STEP_BUDGET = 10_000_000;
@@ -140,7 +138,7 @@ function userRoutine(type: TypePlan, owner: string, { where, value, captures }: 
   );
   const sorter = new UserCode(byKind, mode);
   const budget = { steps: STEP_BUDGET, owner };
-  const keyWords = defineShape({ kind: 'array', of: u32 as Shape, length: Math.ceil(rowBytesOf(keyLeafOf(type)) / 4) });
+  const keyWords = defineShape({ kind: 'array', of: u32 as Shape, length: type.keyWords });
 
   /** Of the actors that fail, the one with the lowest priority is reported. It depends on the key alone. */
   function priorityOf(slots: View<number>, index: number): number {

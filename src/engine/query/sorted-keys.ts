@@ -11,7 +11,6 @@ import { keyAt } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
 import type { Population } from '../population.js';
 import { lazily } from '../reuse.js';
-import { keyWordsOf } from '../store/stored-keys.js';
 import { countMarked, listMarked } from './compact.js';
 import { QueryPass } from './query-pass.js';
 import { keyLeafOf } from './rank.js';
@@ -44,7 +43,7 @@ const keyRoutine = lazily((type: TypePlan) =>
 
 /** The words of a stored key, the least significant first, each with the bits that put it in unsigned order. */
 function wordsByRank(type: TypePlan): { wordOffset: number; flip: number }[] {
-  const offsets = Array.from({ length: keyWordsOf(type) }, (_, word) => type.keyOffset + 4 * word);
+  const offsets = Array.from({ length: type.keyWords }, (_, word) => type.keyOffset + 4 * word);
   if (type.actor.key.kind === 'text') offsets.reverse();
   const isSigned = integerBounds(keyLeafOf(type).scalar.storage)!.min < 0;
   return offsets.map((wordOffset, i) => ({ wordOffset, flip: isSigned && i === offsets.length - 1 ? 2 ** 31 : 0 }));

@@ -4,12 +4,11 @@ import { Recorder, type Staging } from '../changes/recorder.js';
 import type { EngineDevice } from '../engine-device.js';
 import type { TypePlan } from '../plan.js';
 import type { Population, Segment } from '../population.js';
-import { Scratch } from '../scratch.js';
+import { Scratch, unlessOutOfMemory } from '../scratch.js';
 import { ColdActors, hostRoomFor, noHostRoom, reserveTransfer } from './cold-actors.js';
 import { KeyList } from './key-list.js';
 import { countDistinct, type RecordMap } from './record-map.js';
 import { SlotTable, type MemoryBudget } from './slot-table.js';
-import { keyWordsOf } from './stored-keys.js';
 import { Tables } from './tables.js';
 
 /** How many keys `secureRoom` enters in a table with one launch. */
@@ -90,7 +89,7 @@ export class ActorStore implements Population {
     const live = await this.slots.countActors();
     if (live >= this.slots.limit / 4) return;
     await this.recorder?.beforeMove();
-    await this.slots.rebuild(live, false, 0).catch((error) => isOutOfMemory(error) || Promise.reject(error));
+    await unlessOutOfMemory(this.slots.rebuild(live, false, 0));
   }
 
   /** Brings the keys' cold actors to the device. Pass `mayEvict` as false if evicting has just failed to free any room. */
@@ -108,7 +107,7 @@ export class ActorStore implements Population {
     try {
       const counts = job && job.rows > this.slots.limit && this.type.slotBytes >= LARGE_SLOT_BYTES;
       const keys = counts ? await job.keysOf(this.type, { first: 0, rows: job.rows }) : new Uint32Array(0);
-      await this.slots.rebuild(await this.slots.countActors(), larger, countDistinct(keys, keyWordsOf(this.type)));
+      await this.slots.rebuild(await this.slots.countActors(), larger, countDistinct(keys, this.type.keyWords));
       this.#hasGrown = true;
     } catch (error) {
       if (!isOutOfMemory(error)) throw error;
@@ -136,7 +135,7 @@ export class ActorStore implements Population {
   }
 
   async #claimAll(keys: Uint32Array): Promise<boolean> {
-    const words = keyWordsOf(this.type);
+    const words = this.type.keyWords;
     using scratch = new Scratch(this.#device.backend);
     for (let first = 0; first < keys.length; first += CLAIMS_AT_ONCE * words) {
       const part = keys.subarray(first, first + CLAIMS_AT_ONCE * words);

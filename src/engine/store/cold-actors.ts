@@ -1,6 +1,5 @@
 import { GpuActorsError } from '../../base/errors.js';
 import { isOutOfMemory } from '../../device/allocator.js';
-import { layoutOf } from '../../schema/layout.js';
 import { bytesOf } from '../../schema/storage.js';
 import type { Recorder } from '../changes/recorder.js';
 import { NO_SLOT } from '../code/key-table.js';
@@ -9,9 +8,8 @@ import type { EngineDevice } from '../engine-device.js';
 import type { TypePlan } from '../plan.js';
 import { Scratch } from '../scratch.js';
 import { countDistinct, RecordMap } from './record-map.js';
-import type { Page } from './record-pages.js';
-import { type MemoryBudget, type SlotTable } from './slot-table.js';
-import { keyWordsOf } from './stored-keys.js';
+import { newPage, type Page } from './record-pages.js';
+import type { MemoryBudget, SlotTable } from './slot-table.js';
 
 const TRANSFER_BYTES = 1 << 20;
 const ALIGNMENT_BYTES = 1024;
@@ -30,8 +28,6 @@ export class ColdActors {
   readonly #budget: MemoryBudget;
   readonly #recorder: Recorder | undefined;
   readonly #scratch: Scratch;
-  readonly #keyWords: number;
-  readonly #lifeOffset: number;
   readonly #perTransfer: number;
   readonly #perClaim: number;
   readonly #transfer: Page;
@@ -42,16 +38,11 @@ export class ColdActors {
     this.#type = type;
     this.#table = table;
     this.#budget = budget;
-    this.#keyWords = keyWordsOf(type);
-    this.#lifeOffset = layoutOf(type.slot).leaves.find(({ path }) => path[0] === 'life')!.offset;
     this.#scratch = transfer.scratch;
     this.#perTransfer = transfer.actors;
-    this.#perClaim = Math.floor((this.#perTransfer * (type.slotBytes + 12)) / (4 * this.#keyWords + 4));
-    this.#transfer = {
-      records: new Uint32Array((this.#perTransfer * type.slotBytes) / 4),
-      extras: new Uint32Array(2 * this.#perTransfer),
-    };
-    this.records = new RecordMap(type.slotBytes / 4, type.keyOffset / 4, this.#keyWords, budget.spill);
+    this.#perClaim = Math.floor((this.#perTransfer * (type.slotBytes + 12)) / (4 * type.keyWords + 4));
+    this.#transfer = newPage(transfer.actors, type.slotBytes / 4);
+    this.records = new RecordMap(type.slotBytes / 4, type.keyOffset / 4, type.keyWords, budget.spill);
     this.#charge(table.limit);
   }
 
@@ -63,7 +54,7 @@ export class ColdActors {
   /** Throws unless there is room for the new keys among these. With `mayEvict`, it first frees removed actors' room. */
   async requireRoom(keys: Uint32Array, mayEvict: boolean): Promise<void> {
     const room = (): number => hostRoomFor(this.#type, this.#budget);
-    if (keys.length / this.#keyWords <= room() || (await this.#countNew(keys)) <= room()) return;
+    if (keys.length / this.#type.keyWords <= room() || (await this.#countNew(keys)) <= room()) return;
     if (mayEvict) await this.#evict();
     if (!mayEvict || (await this.#countNew(keys)) > room()) throw noHostRoom(this.#type);
   }
@@ -77,7 +68,7 @@ export class ColdActors {
 
   /** How many distinct keys are neither here nor in the table. */
   async #countNew(keys: Uint32Array): Promise<number> {
-    const words = this.#keyWords;
+    const words = this.#type.keyWords;
     const fresh = new Uint32Array(keys.length);
     let filled = 0;
     for (const part of this.#partsOf(keys)) {
@@ -93,7 +84,7 @@ export class ColdActors {
 
   /** Claims slots for the keys and moves their actors in. Gives whether the table took them all. */
   async #bringIn(keys: Uint32Array): Promise<boolean> {
-    const words = this.#keyWords;
+    const words = this.#type.keyWords;
     const destinations = new Uint32Array(this.#perTransfer);
     for (const part of this.#partsOf(keys)) {
       const slots = new Int32Array(part.length / words).fill(1);
@@ -115,7 +106,7 @@ export class ColdActors {
   }
 
   *#partsOf(keys: Uint32Array): Iterable<Uint32Array> {
-    const length = this.#perClaim * this.#keyWords;
+    const length = this.#perClaim * this.#type.keyWords;
     for (let first = 0; first < keys.length; first += length) yield keys.subarray(first, first + length);
   }
 
@@ -127,23 +118,23 @@ export class ColdActors {
   /** Moves every actor to the host, since linear probing cannot drop one key cheaply. Some active ones then come back. */
   async #evict(): Promise<void> {
     await this.#recorder?.beforeMove();
-    const { slotBytes, keyOffset } = this.#type;
+    const { slotBytes, keyOffset, keyWords, lifeOffset } = this.#type;
     const { capacity, limit } = this.#table;
     const bytes = bytesOf(this.#transfer.records);
-    const recent = new Uint32Array(Math.floor(limit / 4) * this.#keyWords);
+    const recent = new Uint32Array(Math.floor(limit / 4) * keyWords);
     let filled = 0;
     for (let first = 0; first < capacity; first += this.#perTransfer) {
       const count = Math.min(this.#perTransfer, capacity - first);
       await this.#table.read(first, count, this.#transfer);
       for (let i = 0; i < count; i++) {
-        const life = bytes[i * slotBytes + this.#lifeOffset];
+        const life = bytes[i * slotBytes + lifeOffset];
         if (life === 0) continue;
-        bytes[i * slotBytes + this.#lifeOffset] = RESTING;
+        bytes[i * slotBytes + lifeOffset] = RESTING;
         this.records.add(this.#transfer, i);
         this.#budget.hostBytes -= hostBytesOf(this.#type, this.#budget);
         // Pick evenly from the whole table, or the keys would crowd one end of it and make searches there very long.
-        if (life !== ACTIVE || filled + this.#keyWords > (recent.length * (first + i + 1)) / capacity) continue;
-        for (let word = 0; word < this.#keyWords; word++)
+        if (life !== ACTIVE || filled + keyWords > (recent.length * (first + i + 1)) / capacity) continue;
+        for (let word = 0; word < keyWords; word++)
           recent[filled++] = this.#transfer.records[(i * slotBytes + keyOffset) / 4 + word];
       }
       this.#budget.spill?.trim(this.#budget.hostBytes);
@@ -155,13 +146,10 @@ export class ColdActors {
 }
 
 /** Device memory through which actors come back from the host, and how many it takes at once. */
-interface Transfer {
-  readonly scratch: Scratch;
-  readonly actors: number;
-}
+type Transfer = Awaited<ReturnType<typeof reserveTransfer>>;
 
 /** Reserves the memory up front, so that an actor that has left the host cannot fail to arrive. A full device gives less. */
-export async function reserveTransfer(type: TypePlan, table: SlotTable, { backend }: EngineDevice): Promise<Transfer> {
+export async function reserveTransfer(type: TypePlan, table: SlotTable, { backend }: EngineDevice) {
   const scratch = new Scratch(backend);
   for (let actors = Math.min(table.capacity, Math.ceil(TRANSFER_BYTES / type.slotBytes)); ; actors >>= 1) {
     try {
@@ -174,7 +162,7 @@ export async function reserveTransfer(type: TypePlan, table: SlotTable, { backen
 }
 
 const hostBytesOf = (type: TypePlan, { spill }: MemoryBudget): number =>
-  (spill ? 4 * keyWordsOf(type) : type.slotBytes) + OVERHEAD_BYTES;
+  (spill ? 4 * type.keyWords : type.slotBytes) + OVERHEAD_BYTES;
 
 /** How many more actors of a type the host could hold. */
 export function hostRoomFor(type: TypePlan, budget: MemoryBudget): number {

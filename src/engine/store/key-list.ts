@@ -1,4 +1,3 @@
-import { isOutOfMemory } from '../../device/allocator.js';
 import type { Memory } from '../../device/backend.js';
 import { MAX_PASS_ITEMS } from '../../kernels/radix-sort.js';
 import { rowBytesOf } from '../../schema/columns.js';
@@ -12,6 +11,7 @@ import { QueryPass } from '../query/query-pass.js';
 import { keyLeafOf } from '../query/rank.js';
 import { liveKeys } from '../query/select.js';
 import { writeSortedKeys } from '../query/sorted-keys.js';
+import { unlessOutOfMemory } from '../scratch.js';
 import type { RecordMap } from './record-map.js';
 import type { SlotTable } from './slot-table.js';
 
@@ -53,14 +53,11 @@ export class KeyList {
 
   async #list(count: number): Promise<TypedArray> {
     if (count === 0) return newResult(this.#store.type.actor.key, 0)[0];
-    if (this.#device.backend.kind === 'cpu' || this.#store.coldRecords) return liveKeys(this.#store);
-    try {
-      return await this.#listOnDevice(count);
-    } catch (error) {
-      this.#forget();
-      if (isOutOfMemory(error)) return liveKeys(this.#store);
-      throw error;
-    }
+    const isOnGpu = this.#device.backend.kind !== 'cpu' && !this.#store.coldRecords;
+    const keys = isOnGpu && (await unlessOutOfMemory(this.#listOnDevice(count)));
+    if (keys) return keys;
+    this.#forget();
+    return liveKeys(this.#store);
   }
 
   async #listOnDevice(count: number): Promise<TypedArray> {

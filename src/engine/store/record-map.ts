@@ -1,31 +1,14 @@
 import { randomBelow, systemRandom } from '../../base/random.js';
 import { mix } from '../code/key-table.js';
 import { RecordPages, type Page } from './record-pages.js';
-import type { Spill } from './spill.js';
 
 const FIRST_BUCKETS = 1 << 10;
 
 /** A hash map of fixed-size records that contain their keys. It is all typed arrays, with no object for each record. */
-export class RecordMap {
-  readonly #keyWords: number;
-  readonly #records: RecordPages;
+export class RecordMap extends RecordPages {
   readonly #salt = randomBelow(systemRandom, 2 ** 32);
   /** One more than a record's number, or 0. */
   #buckets = new Uint32Array(FIRST_BUCKETS);
-
-  constructor(recordWords: number, keyStart: number, keyWords: number, spill?: Spill) {
-    this.#keyWords = keyWords;
-    this.#records = new RecordPages(recordWords, keyStart, keyWords, spill);
-  }
-
-  get count(): number {
-    return this.#records.count;
-  }
-
-  /** Each page's records, cut to those in use. */
-  pages(): Iterable<Uint32Array> {
-    return this.#records;
-  }
 
   /** Whether it has the key that starts at `keys[at]`. */
   has(keys: Uint32Array, at: number): boolean {
@@ -35,18 +18,13 @@ export class RecordMap {
   /** A view of a key's record, which is valid until the map next changes. */
   find(keys: Uint32Array, at: number): Page | undefined {
     const record = this.#buckets[this.#bucketOf(keys, at)] - 1;
-    return record < 0 ? undefined : this.#records.view(record);
-  }
-
-  /** Copies records, by their numbers, to the start of a page. */
-  read(first: number, count: number, target: Page): void {
-    this.#records.read(first, count, target, 0);
+    return record < 0 ? undefined : this.view(record);
   }
 
   /** Adds the record at a position in a page. Its key must be new. */
   add(source: Page, position: number): void {
     if (2 * this.count >= this.#buckets.length) this.#grow();
-    this.#records.push(source, position);
+    this.push(source, position);
     this.#buckets[this.#bucketOfRecord(this.count - 1)] = this.count;
   }
 
@@ -55,16 +33,16 @@ export class RecordMap {
     const bucket = this.#bucketOf(keys, at);
     const record = this.#buckets[bucket] - 1;
     if (record < 0) return false;
-    this.#records.read(record, 1, target, position);
+    this.read(record, 1, target, position);
     this.#vacate(bucket);
     if (record !== this.count - 1) this.#buckets[this.#bucketOfRecord(this.count - 1)] = record + 1;
-    this.#records.remove(record);
+    this.remove(record);
     return true;
   }
 
   #homeOf(keys: Uint32Array, at: number): number {
     let hash = this.#salt;
-    for (let word = 0; word < this.#keyWords; word++) hash = mix(keys[at + word], hash);
+    for (let word = 0; word < this.keyWords; word++) hash = mix(keys[at + word], hash);
     return (hash ^ (hash >>> 16)) & (this.#buckets.length - 1);
   }
 
@@ -74,15 +52,15 @@ export class RecordMap {
     for (let bucket = this.#homeOf(keys, at); ; bucket = (bucket + 1) & mask) {
       const record = this.#buckets[bucket] - 1;
       if (record < 0) return bucket;
-      const [stored, start] = [this.#records.keysOf(record), this.#records.keyStartOf(record)];
+      const [stored, start] = [this.keysOf(record), this.keyStartOf(record)];
       let word = 0;
-      while (word < this.#keyWords && stored[start + word] === keys[at + word]) word++;
-      if (word === this.#keyWords) return bucket;
+      while (word < this.keyWords && stored[start + word] === keys[at + word]) word++;
+      if (word === this.keyWords) return bucket;
     }
   }
 
   #bucketOfRecord(record: number): number {
-    return this.#bucketOf(this.#records.keysOf(record), this.#records.keyStartOf(record));
+    return this.#bucketOf(this.keysOf(record), this.keyStartOf(record));
   }
 
   /** Empties a bucket. Later entries move back into the gap, so that no search stops short at it. */
@@ -92,7 +70,7 @@ export class RecordMap {
     let gap = bucket;
     for (let next = (gap + 1) & mask; buckets[next] !== 0; next = (next + 1) & mask) {
       const record = buckets[next] - 1;
-      const home = this.#homeOf(this.#records.keysOf(record), this.#records.keyStartOf(record));
+      const home = this.#homeOf(this.keysOf(record), this.keyStartOf(record));
       if (((next - home) & mask) < ((next - gap) & mask)) continue;
       buckets[gap] = buckets[next];
       gap = next;

@@ -8,6 +8,11 @@ export interface Page {
   readonly extras: Uint32Array;
 }
 
+export const newPage = (count: number, recordWords: number): Page => ({
+  records: new Uint32Array(count * recordWords),
+  extras: new Uint32Array(2 * count),
+});
+
 /** A page in memory has its `records`, which contain its keys. One on the disk has a `place` there, and only its keys. */
 interface StoredPage {
   readonly records?: Uint32Array;
@@ -21,7 +26,7 @@ export class RecordPages implements Spiller {
   count = 0;
   readonly #words: number;
   readonly #keyStart: number;
-  readonly #keyWords: number;
+  protected readonly keyWords: number;
   readonly #perPage: number;
   readonly #spill: Spill | undefined;
   readonly #pages: StoredPage[] = [];
@@ -31,14 +36,14 @@ export class RecordPages implements Spiller {
   constructor(recordWords: number, keyStart: number, keyWords: number, spill?: Spill) {
     this.#words = recordWords;
     this.#keyStart = keyStart;
-    this.#keyWords = keyWords;
+    this.keyWords = keyWords;
     this.#perPage = Math.ceil(PAGE_WORDS / recordWords);
     this.#spill = spill;
     spill?.spillers.add(this);
   }
 
   /** Each page's records, cut to those in use. */
-  *[Symbol.iterator](): Iterator<Uint32Array> {
+  *pages(): Iterable<Uint32Array> {
     for (let first = 0; first < this.count; first += this.#perPage) {
       const records = this.#recordsOf(this.#pageOf(first));
       yield records.subarray(0, Math.min(this.#perPage, this.count - first) * this.#words);
@@ -46,17 +51,17 @@ export class RecordPages implements Spiller {
   }
 
   /** The array that holds a record's key, which starts at `keyStartOf`. */
-  keysOf(record: number): Uint32Array {
+  protected keysOf(record: number): Uint32Array {
     return this.#pageOf(record).keys;
   }
 
-  keyStartOf(record: number): number {
+  protected keyStartOf(record: number): number {
     const position = record % this.#perPage;
-    return this.#pageOf(record).records ? position * this.#words + this.#keyStart : position * this.#keyWords;
+    return this.#pageOf(record).records ? position * this.#words + this.#keyStart : position * this.keyWords;
   }
 
   /** A view of a record, which is valid until the list next changes. */
-  view(record: number): Page {
+  protected view(record: number): Page {
     const [{ records, extras }, position] = [this.#load(record), record % this.#perPage];
     return {
       records: records.subarray(position * this.#words, (position + 1) * this.#words),
@@ -64,8 +69,8 @@ export class RecordPages implements Spiller {
     };
   }
 
-  /** Copies records to a position in a page. */
-  read(first: number, count: number, target: Page, to: number): void {
+  /** Copies records, by their numbers, to a position in a page. */
+  read(first: number, count: number, target: Page, to = 0): void {
     const words = this.#words;
     while (count > 0) {
       const [{ records, place, extras }, from] = [this.#pageOf(first), first % this.#perPage];
@@ -77,17 +82,15 @@ export class RecordPages implements Spiller {
     }
   }
 
-  push(source: Page, position: number): void {
+  protected push(source: Page, position: number): void {
     if (this.count === this.#pages.length * this.#perPage)
-      this.#pages.push(
-        this.#resident(new Uint32Array(this.#perPage * this.#words), new Uint32Array(2 * this.#perPage)),
-      );
+      this.#pages.push(this.#resident(newPage(this.#perPage, this.#words)));
     this.#load(this.count);
     this.#write(this.count++, source, position);
   }
 
   /** Removes a record by moving the last one into its place. */
-  remove(record: number): void {
+  protected remove(record: number): void {
     const last = this.count - 1;
     if (record !== last) this.#write(record, this.#load(last), last % this.#perPage);
     this.count = last;
@@ -101,9 +104,9 @@ export class RecordPages implements Spiller {
     const stored = this.#pages[this.#nextToSpill];
     const place = this.#spill!.add(stored.records!, this.#words);
     if (place === undefined) return false;
-    const keys = new Uint32Array(this.#perPage * this.#keyWords);
+    const keys = new Uint32Array(this.#perPage * this.keyWords);
     for (let i = 0; i < this.#perPage; i++)
-      copy(keys, i * this.#keyWords, stored.keys, i * this.#words + this.#keyStart, this.#keyWords);
+      copy(keys, i * this.keyWords, stored.keys, i * this.#words + this.#keyStart, this.keyWords);
     this.#release(stored);
     this.#pages[this.#nextToSpill] = { place, keys, extras: stored.extras };
     return true;
@@ -115,7 +118,7 @@ export class RecordPages implements Spiller {
     if (stored.records) return copy(stored.records, to * words, source.records, from * words, words);
     const written = source.records.subarray(from * words, (from + 1) * words);
     if (this.#spill!.write(stored.place!, to, written, words))
-      return copy(stored.keys, to * this.#keyWords, written, this.#keyStart, this.#keyWords);
+      return copy(stored.keys, to * this.keyWords, written, this.#keyStart, this.keyWords);
     // A full disk may refuse even an overwrite. Load the page again, except for the record that may now be torn.
     const records = new Uint32Array(this.#perPage * words);
     this.#spill!.read(stored.place!, 0, records.subarray(0, to * words), words);
@@ -133,7 +136,7 @@ export class RecordPages implements Spiller {
   #bringBack(record: number, records: Uint32Array): void {
     const [stored, page] = [this.#pageOf(record), Math.floor(record / this.#perPage)];
     this.#release(stored);
-    this.#pages[page] = this.#resident(records, stored.extras);
+    this.#pages[page] = this.#resident({ records, extras: stored.extras });
     this.#nextToSpill = Math.min(this.#nextToSpill, page);
   }
 
@@ -142,7 +145,7 @@ export class RecordPages implements Spiller {
     return records;
   }
 
-  #resident(records: Uint32Array, extras: Uint32Array): StoredPage {
+  #resident({ records, extras }: Page): StoredPage {
     if (this.#spill) this.#spill.residentBytes += records.byteLength;
     return { records, keys: records, extras };
   }

@@ -10,11 +10,10 @@ import { COUNTER, MAX_CAPACITY, NO_SLOT } from '../code/key-table.js';
 import { claimRoutine, countRoutine, installRoutine, moveRoutine } from '../code/table-maintenance.js';
 import type { EngineDevice } from '../engine-device.js';
 import type { TypePlan } from '../plan.js';
-import { LoadedRoutines } from '../reuse.js';
-import type { Scratch } from '../scratch.js';
+import { reused } from '../reuse.js';
+import { unlessOutOfMemory, type Scratch } from '../scratch.js';
 import type { Page } from './record-pages.js';
 import type { Spill } from './spill.js';
-import { keyWordsOf } from './stored-keys.js';
 
 const FIRST_TABLE_BYTES = 64 << 10;
 const MIN_CAPACITY = 10;
@@ -41,7 +40,6 @@ export class SlotTable {
   readonly #device: EngineDevice;
   readonly #budget: MemoryBudget;
   readonly #salt = randomBelow(systemRandom, 2 ** 32);
-  readonly #routines: LoadedRoutines;
   #counters!: Memory;
   #current!: Slots;
 
@@ -49,7 +47,6 @@ export class SlotTable {
     this.#type = type;
     this.#device = device;
     this.#budget = budget;
-    this.#routines = new LoadedRoutines(device.backend);
   }
 
   async open(): Promise<void> {
@@ -96,11 +93,9 @@ export class SlotTable {
     return this.#current.draws !== undefined;
   }
 
-  /** Gives each slot a count of its actor's random draws. Kernels made before this would not move the counts. */
+  /** Gives each slot a count of its actor's random draws. */
   async countDraws(): Promise<void> {
-    if (this.#current.draws) return;
-    this.#current.draws = await this.#take(this.slotCount * 8);
-    this.#routines.close();
+    this.#current.draws ??= await this.#take(this.slotCount * 8);
   }
 
   /** How many actors the table holds, leaving out that of key 0, which has a slot of its own. */
@@ -134,7 +129,7 @@ export class SlotTable {
 
   /** Adds keys, and gives whether all fit. `slots` says which may be added, and gets their slots: see `claimRoutine`. */
   async claim(keys: Uint32Array, slots: Int32Array, scratch: Scratch): Promise<boolean> {
-    const count = keys.length / keyWordsOf(this.#type);
+    const count = keys.length / this.#type.keyWords;
     const at = await scratch.carve((take) => ({ keys: take(keys.byteLength), slots: take(slots.byteLength) }));
     const values = { ...at, count, table: this.argument() };
     await this.#device.runItems(this.routine(claimRoutine), values, count * 64, [[at.keys, keys]], [at.slots, slots]);
@@ -187,8 +182,7 @@ export class SlotTable {
 
   /** A kernel for this table, made when it is first needed. */
   routine(make: (type: TypePlan, drawsRandom: boolean) => Routine): Routine {
-    const [type, draws] = [this.#type, Boolean(this.#current.draws)];
-    return this.#routines.get([type, make, draws], () => make(type, draws));
+    return reused([this.#type, make, this.countsDraws], () => make(this.#type, this.countsDraws));
   }
 
   #capacityFor(keys: number): number {
@@ -200,11 +194,8 @@ export class SlotTable {
 
   async #allocateUpTo(least: number, most: number, drawsRandom: boolean): Promise<Slots> {
     for (let capacity = most; capacity > least; capacity = Math.floor(capacity / GROWTH)) {
-      try {
-        return await this.#allocate(capacity, drawsRandom);
-      } catch (error) {
-        if (!isOutOfMemory(error)) throw error;
-      }
+      const slots = await unlessOutOfMemory(this.#allocate(capacity, drawsRandom));
+      if (slots) return slots;
     }
     return this.#allocate(least, drawsRandom);
   }

@@ -1,9 +1,5 @@
-import { layoutOf } from '../../schema/layout.js';
 import { EMPTY_WORD } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
-
-/** How many 32-bit words a key has in its table. */
-export const keyWordsOf = (type: TypePlan): number => layoutOf(type.keyBits).bytes / 4;
 
 /** Reads packed keys at the given offsets, and gives them as a table stores them, end to end. */
 export function storedKeys(type: TypePlan, bytes: ArrayBufferView, offsets: ArrayLike<number>): Uint32Array {
@@ -11,7 +7,7 @@ export function storedKeys(type: TypePlan, bytes: ArrayBufferView, offsets: Arra
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength);
   const narrow = key.kind === 'scalar' ? NARROW_READERS[key.storage] : undefined;
   const blank = key.kind === 'scalar' ? 0 : EMPTY_WORD;
-  const words = keyWordsOf(type);
+  const words = type.keyWords;
   const keys = new Uint32Array(offsets.length * words);
   for (let i = 0; i < offsets.length; i++) {
     for (let word = 0; word < words; word++) {

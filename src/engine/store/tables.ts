@@ -18,6 +18,9 @@ interface Table {
   readonly length: number;
 }
 
+/** Consecutive rows to copy into a table. */
+type Run = { from: number; to: number; rows: number };
+
 const MAX_NOTED_ROWS = 1 << 20;
 
 /** The read-only arrays that every actor of a type sees. */
@@ -86,7 +89,7 @@ export class Tables {
   /** Overwrites some rows of a table. If a row is named twice, the later value wins. */
   async patch(name: string, rows: readonly number[], values: TableRows): Promise<void> {
     const table = this.#tables.get(name)!;
-    const runs: { from: number; to: number; rows: number }[] = [];
+    const runs: Run[] = [];
     rows.forEach((to, from) => {
       if (to >= table.length) {
         throw invalidArgument(
@@ -105,12 +108,7 @@ export class Tables {
     await this.#copyRuns(name, table, values, runs);
   }
 
-  #copyRuns(
-    name: string,
-    { blocks }: Table,
-    { parts }: TableRows,
-    runs: readonly { from: number; to: number; rows: number }[],
-  ): Promise<void> {
+  #copyRuns(name: string, { blocks }: Table, { parts }: TableRows, runs: readonly Run[]): Promise<void> {
     return this.#device.order.run((queue) => {
       this.#rowBytes(name).forEach((bytes, leaf) => {
         const part = parts[leaf];

@@ -37,15 +37,10 @@ function fitterOf(before: Shape | undefined, after: Shape, what: string, mayRoun
   }
   if (after.kind === 'struct') {
     const old = (before as typeof after | undefined)?.fields ?? {};
-    const fields = Object.entries(after.fields).map(
-      ([name, shape]) =>
-        [
-          name,
-          fitterOf(Object.hasOwn(old, name) ? old[name] : undefined, shape, `${what}.${name}`, (path) =>
-            mayRound([name, ...path]),
-          ),
-        ] as const,
-    );
+    const fields = Object.entries(after.fields).map(([name, shape]) => {
+      const stored = Object.hasOwn(old, name) ? old[name] : undefined;
+      return [name, fitterOf(stored, shape, `${what}.${name}`, (path) => mayRound([name, ...path]))] as const;
+    });
     return (value) => {
       const fitted: Record<string, unknown> = {};
       for (const [name, fit] of fields) fitted[name] = fit((value as Record<string, unknown> | undefined)?.[name]);
@@ -54,10 +49,8 @@ function fitterOf(before: Shape | undefined, after: Shape, what: string, mayRoun
   }
   if (after.kind === 'array') {
     const old = before as typeof after | undefined;
-    const [fit, zero] = [
-      fitterOf(old?.of, after.of, `${what}[…]`, mayRound),
-      fitterOf(undefined, after.of, what, mayRound)(undefined),
-    ];
+    const fit = fitterOf(old?.of, after.of, `${what}[…]`, mayRound);
+    const zero = fitterOf(undefined, after.of, what, mayRound)(undefined);
     return (value) =>
       Array.from({ length: after.length! }, (_, i) => (i < (old?.length ?? 0) ? fit((value as unknown[])[i]) : zero));
   }

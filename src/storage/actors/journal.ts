@@ -54,7 +54,6 @@ export class Journal<Reply = unknown> {
   readonly #settings: JournalSettings;
   #parts: readonly JournalPart[] = [];
   #engine!: Engine;
-  #plan!: Plan;
   #stored!: readonly TypePlan[];
 
   static async open<Reply>(
@@ -95,7 +94,7 @@ export class Journal<Reply = unknown> {
 
   /** Gives a fresh engine all that is stored, upgrades what is outdated, and commits that as one. */
   async recover(engine: Engine, plan: Plan, parts: readonly JournalPart[]): Promise<void> {
-    [this.#engine, this.#plan, this.#parts] = [engine, plan, parts];
+    [this.#engine, this.#parts] = [engine, parts];
     this.#stored = plan.types.filter(({ actor }) => this.#settings.isStored?.(actor.name) ?? true);
     for (const event of plan.events) {
       const { isOutdated, dropped } = this.#types[event.type.id];
@@ -107,7 +106,7 @@ export class Journal<Reply = unknown> {
       if (method?.upgrades && engine.readsArguments(method))
         oldStates.set(method.type, new OldStates(this.#types[method.type.id].description!, method.type));
     for (const type of this.#stored) await this.#restore(type, oldStates.get(type));
-    await this.#upgrade(oldStates);
+    await this.#upgrade(plan, oldStates);
 
     const writes = (await this.store.get(['format'])) ? [] : [[writeOf(['format'], FORMAT_VERSION)]];
     for (const type of this.#stored) {
@@ -140,10 +139,10 @@ export class Journal<Reply = unknown> {
     await tables.restore(this.store, opened.tables);
   }
 
-  async #upgrade(oldStates: ReadonlyMap<TypePlan, OldStates>): Promise<void> {
+  async #upgrade({ methods }: Plan, oldStates: ReadonlyMap<TypePlan, OldStates>): Promise<void> {
     // All keys are listed first, since one upgrade's messages may create actors that need none.
     const jobs = [];
-    for (const method of this.#plan.methods)
+    for (const method of methods)
       if (method?.upgrades) jobs.push({ method, keys: await liveKeys(await this.#engine.open(method.type)) });
     for (const { method, keys } of jobs)
       await runUpgrade(this.#engine, method, keys, oldStates.get(method.type), this.#clock.now());

@@ -7,8 +7,8 @@ import { EMPTY_WORD } from '../../engine/code/slot.js';
 import type { Engine } from '../../engine/engine.js';
 import type { Method, TypePlan } from '../../engine/plan.js';
 import { RecordMap } from '../../engine/store/record-map.js';
-import type { Page } from '../../engine/store/record-pages.js';
-import { keyWordsOf, storedKeys } from '../../engine/store/stored-keys.js';
+import { newPage, type Page } from '../../engine/store/record-pages.js';
+import { storedKeys } from '../../engine/store/stored-keys.js';
 import { decoderOf } from '../../schema/codec.js';
 import type { ActorShape } from '../../schema/contract.js';
 import { layoutOf } from '../../schema/layout.js';
@@ -18,35 +18,29 @@ import { converterOf, upgradeFailed, viewOf } from './convert.js';
 /** The version and the types with which a type's records were stored. */
 export type Description = Pick<ActorShape, 'version' | 'key' | 'state'>;
 
-const pageFor = (count: number, words: number): Page => ({
-  records: new Uint32Array(count * words),
-  extras: new Uint32Array(2 * count),
-});
+function* entriesIn({ entries, entryWords }: { entries: Uint32Array; entryWords: number }): Iterable<Uint32Array> {
+  for (let at = 0; at < entries.length; at += entryWords) yield entries.subarray(at, at + entryWords);
+}
 
 /** Replays a log in host memory, so that only each actor's final state has to fit the new version. */
 async function replay(geometry: Geometry, records: AsyncIterable<Uint32Array>): Promise<RecordMap> {
   const { keyWords, stateWords, pages } = geometry;
   const actors = new RecordMap(keyWords + stateWords, 0, keyWords);
-  const [blank, discarded] = [pageFor(1, keyWords + stateWords), pageFor(1, keyWords + stateWords)];
+  const [blank, discarded] = [newPage(1, keyWords + stateWords), newPage(1, keyWords + stateWords)];
   for await (const record of records) {
-    const [onRemoved, onActor, onPage] = [
-      (entry: Uint32Array) => actors.take(entry, 0, discarded, 0),
-      (entry: Uint32Array) => {
-        blank.records.set(entry.subarray(0, keyWords));
-        if (!actors.has(entry, 0)) actors.add(blank, 0);
-        const actor = actors.find(entry, 0)!;
-        if (hasDraws(record)) actor.extras.set(entry.subarray(keyWords, keyWords + 2));
-        if (pages === 0) actor.records.set(entry.subarray(entry.length - stateWords), keyWords);
-      },
-      (entry: Uint32Array) => {
-        const rest = actors.find(entry, 0)!.records.subarray(keyWords + entry[keyWords] * PAGE_WORDS);
-        rest.set(entry.subarray(keyWords + 1, keyWords + 1 + rest.length));
-      },
-    ];
-    partsOf(geometry, record).forEach(({ entries, entryWords }, part) => {
-      const apply = [onRemoved, onActor, onPage][part];
-      for (let at = 0; at < entries.length; at += entryWords) apply(entries.subarray(at, at + entryWords));
-    });
+    const [removed, present, changedPages] = partsOf(geometry, record);
+    for (const entry of entriesIn(removed)) actors.take(entry, 0, discarded, 0);
+    for (const entry of entriesIn(present)) {
+      blank.records.set(entry.subarray(0, keyWords));
+      if (!actors.has(entry, 0)) actors.add(blank, 0);
+      const actor = actors.find(entry, 0)!;
+      if (hasDraws(record)) actor.extras.set(entry.subarray(keyWords, keyWords + 2));
+      if (pages === 0) actor.records.set(entry.subarray(entry.length - stateWords), keyWords);
+    }
+    for (const entry of entriesIn(changedPages)) {
+      const rest = actors.find(entry, 0)!.records.subarray(keyWords + entry[keyWords] * PAGE_WORDS);
+      rest.set(entry.subarray(keyWords + 1, keyWords + 1 + rest.length));
+    }
   }
   return actors;
 }
@@ -54,16 +48,14 @@ async function replay(geometry: Geometry, records: AsyncIterable<Uint32Array>): 
 /** Each actor's state in its stored layout, by its converted key. It is what `upgrade` reads as `old`. */
 export class OldStates {
   readonly #type: TypePlan;
-  readonly #stateWords: number;
   readonly #states: RecordMap;
   readonly #entry: Page;
 
   constructor(before: Description, type: TypePlan) {
-    const keyWords = keyWordsOf(type);
+    const words = type.keyWords + geometryOf(before).stateWords;
     this.#type = type;
-    this.#stateWords = geometryOf(before).stateWords;
-    this.#states = new RecordMap(keyWords + this.#stateWords, 0, keyWords);
-    this.#entry = pageFor(1, keyWords + this.#stateWords);
+    this.#states = new RecordMap(words, 0, type.keyWords);
+    this.#entry = newPage(1, words);
   }
 
   add(key: Uint32Array, state: Uint32Array): void {
@@ -74,7 +66,7 @@ export class OldStates {
 
   /** The states of these keys, as a column with rows of `rowWords`. */
   columnFor(keys: TypedArray, rows: number, rowWords: number): Uint32Array {
-    const [keyWords, keyBytes] = [keyWordsOf(this.#type), keys.byteLength / rows];
+    const [keyWords, keyBytes] = [this.#type.keyWords, keys.byteLength / rows];
     const offsets = new Float64Array(rows).map((_, row) => row * keyBytes);
     const [stored, column] = [storedKeys(this.#type, keys, offsets), new Uint32Array(rows * rowWords)];
     for (let row = 0; row < rows; row++)
@@ -101,7 +93,7 @@ export async function* converted(
 
   for (let first = 0; first < actors.count; first += atOnce) {
     const count = Math.min(atOnce, actors.count - first);
-    const [page, words] = [pageFor(count, oldWords), new Uint32Array(count * actorWords)];
+    const [page, words] = [newPage(count, oldWords), new Uint32Array(count * actorWords)];
     const [source, target, positions] = [viewOf(page.records), viewOf(words), [...Array(count).keys()]];
     actors.read(first, count, page);
     for (const i of positions) {
@@ -112,11 +104,8 @@ export async function* converted(
       convertKey(target, 4 * i * actorWords, source, 4 * i * oldWords);
       convertState(target, 4 * (i * actorWords + now.keyWords), source, 4 * (i * oldWords + old.keyWords));
     }
-    const keys = storedKeys(
-      type,
-      words,
-      positions.map((i) => 4 * i * actorWords),
-    );
+    const offsets = positions.map((i) => 4 * i * actorWords);
+    const keys = storedKeys(type, words, offsets);
     keys.forEach((word, i) => (words[Math.floor(i / now.keyWords) * actorWords + (i % now.keyWords)] = word));
     for (const i of oldStates ? positions : []) {
       const state = page.records.subarray(i * oldWords + old.keyWords, (i + 1) * oldWords);

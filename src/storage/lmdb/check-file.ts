@@ -32,8 +32,7 @@ interface Tree {
 export function checkFile(path: string, extent: 'header' | 'whole'): void {
   const file = openSync(path, 'r');
   try {
-    const check = new FileCheck(file, path);
-    if (extent === 'whole') check.checkTrees();
+    checkOpenFile(file, path, extent);
   } catch (error) {
     throw error instanceof RangeError ? damaged(`${path} has an offset that points outside its page`) : error;
   } finally {
@@ -41,125 +40,107 @@ export function checkFile(path: string, extent: 'header' | 'whole'): void {
   }
 }
 
-class FileCheck {
-  readonly #file: number;
-  readonly #path: string;
+/** Checks the two headers and the root that the newer one names, and then, for `whole`, both trees. */
+function checkOpenFile(file: number, path: string, extent: 'header' | 'whole'): void {
   /** 1 for each page that has been read, since no page may be reached twice. */
-  readonly #used: Uint8Array;
-  /** The newer of the file's two headers. */
-  readonly #meta: Buffer;
-
-  /** Checks the headers, and the root that they name. */
-  constructor(file: number, path: string) {
-    this.#file = file;
-    this.#path = path;
-    this.#used = new Uint8Array(Math.floor(fstatSync(file).size / PAGE_BYTES));
-    const metas = [0, 1].map((number) => this.#read(number, 1, META_PAGE));
-    const [even, odd] = metas.map((meta) => longAt(meta, META.transaction));
-    // Commits write the two headers in turn. If the newer one's number were wrong, LMDB would quietly go back a commit.
-    this.#require(even % 2 === 0 && (odd === 0 ? even === 0 : Math.abs(even - odd) === 1), 0);
-    metas.forEach((meta, number) => {
-      const mapBytes = longAt(meta, META.mapBytes);
-      this.#require(
-        meta.readUInt32LE(META.magic) === MAGIC && meta.readUInt32LE(META.version) === DATA_VERSION,
-        number,
-      );
-      this.#require(meta.readUInt32LE(META.free + TREE.pageBytes) === PAGE_BYTES, number);
-      this.#require(mapBytes >= longAt(meta, META.lastPage) * PAGE_BYTES && mapBytes < MAX_MAP_BYTES, number);
-      this.#require(meta.readUInt16LE(META.free + TREE.flags) === INTEGER_KEYS, number);
-      this.#require((meta.readUInt16LE(META.main + TREE.flags) & (TREE_FLAGS | ~VERSIONED)) === 0, number);
-    });
-    this.#meta = metas[Number(odd > even)];
-    const older = metas[Number(odd <= even)];
-    this.#require(this.#lastPage >= Math.max(1, longAt(older, META.lastPage)), 0);
-    // Each commit writes a new root, so this finds an older header whose number has been damaged into a newer one.
-    const root = longAt(this.#meta, META.main + TREE.root);
-    if (root >= 0) {
-      this.#require(longAt(this.#read(root, 1, BRANCH | LEAF), PAGE.transaction) === Math.max(even, odd), root);
-      this.#used[root] = 0;
-    }
+  const used = new Uint8Array(Math.floor(fstatSync(file).size / PAGE_BYTES));
+  const metas = [0, 1].map((number) => read(number, 1, META_PAGE));
+  const [even, odd] = metas.map((meta) => longAt(meta, META.transaction));
+  // Commits write the two headers in turn. If the newer one's number were wrong, LMDB would quietly go back a commit.
+  ensure(even % 2 === 0 && (odd === 0 ? even === 0 : Math.abs(even - odd) === 1), 0);
+  metas.forEach((meta, number) => {
+    const mapBytes = longAt(meta, META.mapBytes);
+    ensure(meta.readUInt32LE(META.magic) === MAGIC && meta.readUInt32LE(META.version) === DATA_VERSION, number);
+    ensure(meta.readUInt32LE(META.free + TREE.pageBytes) === PAGE_BYTES, number);
+    ensure(mapBytes >= longAt(meta, META.lastPage) * PAGE_BYTES && mapBytes < MAX_MAP_BYTES, number);
+    ensure(meta.readUInt16LE(META.free + TREE.flags) === INTEGER_KEYS, number);
+    ensure((meta.readUInt16LE(META.main + TREE.flags) & (TREE_FLAGS | ~VERSIONED)) === 0, number);
+  });
+  const [newer, older] = odd > even ? metas.toReversed() : metas;
+  const lastPage = longAt(newer, META.lastPage);
+  ensure(lastPage >= Math.max(1, longAt(older, META.lastPage)), 0);
+  // Each commit writes a new root, so this finds an older header whose number has been damaged into a newer one.
+  const root = longAt(newer, META.main + TREE.root);
+  if (root >= 0) {
+    ensure(longAt(read(root, 1, BRANCH | LEAF), PAGE.transaction) === Math.max(even, odd), root);
+    used[root] = 0;
   }
+  if (extent === 'header') return;
 
-  get #lastPage(): number {
-    return longAt(this.#meta, META.lastPage);
-  }
-
-  checkTrees(): void {
-    const freeLists: Buffer[] = [];
-    this.#checkTree(META.main, {
-      compare: Buffer.compare,
-      visit: (key, value) => requireIntact(key, value.subarray(8), value.readDoubleLE(0)),
-    });
-    this.#checkTree(META.free, {
-      compare: (a, b) => longAt(a, 0) - longAt(b, 0),
-      visit: (_, value) => freeLists.push(value),
-    });
-    this.#require(this.#used.lastIndexOf(1) <= this.#lastPage, 0);
-    for (const list of freeLists) this.#checkFreeList(list);
-  }
+  const freeLists: Buffer[] = [];
+  checkTree(META.main, {
+    compare: Buffer.compare,
+    visit: (key, value) => requireIntact(key, value.subarray(8), value.readDoubleLE(0)),
+  });
+  checkTree(META.free, {
+    compare: (a, b) => longAt(a, 0) - longAt(b, 0),
+    visit: (_, value) => freeLists.push(value),
+  });
+  ensure(used.lastIndexOf(1) <= lastPage, 0);
+  for (const list of freeLists) checkFreeList(list);
 
   /** A page that is both free and in use would be overwritten. A negative item is the length of the next one's run. */
-  #checkFreeList(list: Buffer): void {
+  function checkFreeList(list: Buffer): void {
     for (let item = 1, count = longAt(list, 0); item <= count; item++) {
       const value = longAt(list, 8 * item);
       if (value === 0) continue;
       const [first, span] = value < 0 ? [longAt(list, 8 * ++item), -value] : [value, 1];
-      const isFree = first >= 2 && first + span - 1 <= this.#lastPage;
-      this.#require(isFree && !this.#used.subarray(first, first + span).includes(1), first);
+      const isFree = first >= 2 && first + span - 1 <= lastPage;
+      ensure(isFree && !used.subarray(first, first + span).includes(1), first);
     }
   }
 
-  #checkTree(at: number, tree: Tree): void {
-    const [root, depth] = [longAt(this.#meta, at + TREE.root), this.#meta.readUInt16LE(at + TREE.depth)];
-    this.#require(depth <= MAX_DEPTH && (root === -1) === (depth === 0), 0);
-    const entries = root === -1 ? 0 : this.#checkPage(tree, root, depth);
-    this.#require(entries === longAt(this.#meta, at + TREE.entries), 0);
+  function checkTree(at: number, tree: Tree): void {
+    const [root, depth] = [longAt(newer, at + TREE.root), newer.readUInt16LE(at + TREE.depth)];
+    ensure(depth <= MAX_DEPTH && (root === -1) === (depth === 0), 0);
+    const entries = root === -1 ? 0 : checkPage(tree, root, depth);
+    ensure(entries === longAt(newer, at + TREE.entries), 0);
   }
 
   /** Gives how many entries are under a page, whose keys have to lie from `low` up to `high`. */
-  #checkPage(tree: Tree, number: number, depth: number, low?: Buffer, high?: Buffer): number {
-    const page = this.#read(number, 1, depth > 1 ? BRANCH : LEAF);
+  function checkPage(tree: Tree, number: number, depth: number, low?: Buffer, high?: Buffer): number {
+    const page = read(number, 1, depth > 1 ? BRANCH : LEAF);
     const [lower, upper] = [page.readUInt16LE(PAGE.lower), page.readUInt16LE(PAGE.upper)];
-    this.#require(lower > 0 && lower % 2 === 0 && lower <= upper, number);
-    this.#require(longAt(page, PAGE.transaction) <= longAt(this.#meta, META.transaction), number);
+    ensure(lower > 0 && lower % 2 === 0 && lower <= upper, number);
+    ensure(longAt(page, PAGE.transaction) <= longAt(newer, META.transaction), number);
     const nodes = Array.from({ length: lower / 2 }, (_, i) => {
       const at = PAGE.bytes + page.readUInt16LE(PAGE.bytes + 2 * i);
       const end = at + NODE.bytes + page.readUInt16LE(at + NODE.keyBytes);
-      this.#require(at >= PAGE.bytes + upper && end <= PAGE_BYTES, number);
+      ensure(at >= PAGE.bytes + upper && end <= PAGE_BYTES, number);
       return { at, end, key: depth > 1 && i === 0 ? low : page.subarray(at + NODE.bytes, end) };
     });
     return nodes.reduce((entries, { at, end, key }, i) => {
       const next = nodes[i + 1]?.key ?? high;
-      this.#require(!key || ((!low || tree.compare(low, key) <= 0) && (!next || tree.compare(key, next) < 0)), number);
-      if (depth > 1) return entries + this.#checkPage(tree, page.readUIntLE(at, 6), depth - 1, key, next);
-      tree.visit(key!, this.#valueOf(page, at, end, number));
+      ensure(!key || ((!low || tree.compare(low, key) <= 0) && (!next || tree.compare(key, next) < 0)), number);
+      if (depth > 1) return entries + checkPage(tree, page.readUIntLE(at, 6), depth - 1, key, next);
+      tree.visit(key!, valueOf(page, at, end, number));
       return entries + 1;
     }, 0);
   }
 
-  #valueOf(page: Buffer, node: number, at: number, number: number): Buffer {
+  function valueOf(page: Buffer, node: number, at: number, number: number): Buffer {
     const [size, flags] = [page.readUInt32LE(node + NODE.size), page.readUInt16LE(node + NODE.flags)];
-    this.#require(flags === 1 || (flags === 0 && at + size <= PAGE_BYTES), number);
+    ensure(flags === 1 || (flags === 0 && at + size <= PAGE_BYTES), number);
     if (flags === 0) return page.subarray(at, at + size);
     const [first, span] = [longAt(page, at), longAt(page, at + 16)];
-    const pages = this.#read(first, span, OVERFLOW);
-    this.#require(pages.readUInt32LE(PAGE.span) === span && PAGE.bytes + size <= pages.length, first);
-    this.#require(longAt(page, at + 8) <= longAt(this.#meta, META.transaction), number);
+    const pages = read(first, span, OVERFLOW);
+    ensure(pages.readUInt32LE(PAGE.span) === span && PAGE.bytes + size <= pages.length, first);
+    ensure(longAt(page, at + 8) <= longAt(newer, META.transaction), number);
     return pages.subarray(PAGE.bytes, PAGE.bytes + size);
   }
 
-  #read(number: number, span: number, kinds: number): Buffer {
-    if (number + span > this.#used.length) throw damaged(`${this.#path} ends before its page ${number + span - 1}`);
-    this.#require(number >= 0 && span > 0 && !this.#used.subarray(number, number + span).includes(1), number);
-    this.#used.fill(1, number, number + span);
+  function read(number: number, span: number, kinds: number): Buffer {
+    if (number + span > used.length) throw damaged(`${path} ends before its page ${number + span - 1}`);
+    ensure(number >= 0 && span > 0 && !used.subarray(number, number + span).includes(1), number);
+    used.fill(1, number, number + span);
     const pages = Buffer.allocUnsafe(span * PAGE_BYTES);
-    this.#require(readSync(this.#file, pages, 0, pages.length, number * PAGE_BYTES) === pages.length, number);
+    ensure(readSync(file, pages, 0, pages.length, number * PAGE_BYTES) === pages.length, number);
     const kind = pages.readUInt16LE(PAGE.kind);
-    this.#require(longAt(pages, PAGE.number) === number && kind !== 0 && (kind & ~kinds) === 0, number);
+    ensure(longAt(pages, PAGE.number) === number && kind !== 0 && (kind & ~kinds) === 0, number);
     return pages;
   }
 
-  #require(holds: boolean, page: number): void {
-    if (!holds) throw damaged(`page ${page} of ${this.#path} is not as it was written`);
+  function ensure(holds: boolean, page: number): void {
+    if (!holds) throw damaged(`page ${page} of ${path} is not as it was written`);
   }
 }
