@@ -20,7 +20,7 @@ describe.skipIf(ON_REAL_GPU)('on the simulated driver', () => {
 
   test('they leave as records if the device has no room for columns', async () => {
     const { reserve } = Scratch.prototype;
-    using _ = vi.spyOn(Scratch.prototype, 'reserve').mockImplementation(function (byteLength) {
+    using _ = vi.spyOn(Scratch.prototype, 'reserve').mockImplementation(async function (byteLength) {
       if (new Error().stack.includes('reserveForColumns')) throw new GpuActorsError('OUT_OF_MEMORY', 'No room.');
       return reserve.call(this, byteLength);
     });
