@@ -18,9 +18,6 @@ export const wholeNumber = (min = 0, max = Infinity): Rule => [
   max === Infinity ? `a whole number, ${min} or more` : `a whole number from ${min} to ${max}`,
 ];
 
-/** For an option whose own reader gives a more exact error. */
-export const CHECKED_LATER: Rule = [() => true, ''];
-
 export const hasCode = (error: unknown, ...codes: string[]): error is GpuActorsError =>
   error instanceof GpuActorsError && codes.includes(error.code);
 

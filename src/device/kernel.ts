@@ -1,5 +1,5 @@
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
-import { FLAG, requireOptions, TEXT } from '../base/options.js';
+import { ANY, FLAG, requireOptions, TEXT } from '../base/options.js';
 import { UserCode } from '../compiler/intrinsics.js';
 import type { MachineKernel } from '../compiler/ir/machine.js';
 import { Captures } from '../compiler/source/closure.js';
@@ -7,7 +7,7 @@ import { requireSynchronous } from '../schema/actor.js';
 import { type StructShape } from '../schema/shape.js';
 import type { Fields } from '../schema/types.js';
 import type { AnyBackend, Extent } from './backend.js';
-import { CHECKED_LATER, MAX_GROUPS } from './checks.js';
+import { MAX_GROUPS } from './checks.js';
 import { whenDropped } from './dropped.js';
 import { extentOf, requireGroupSize, volumeOf } from './extent.js';
 import {
@@ -57,7 +57,7 @@ export function groupKernel<P extends Fields>(
   body: GroupKernelBody<P>,
   options: GroupKernelOptions,
 ): Kernel<P> {
-  const rules = { ...RULES, groupSize: CHECKED_LATER };
+  const rules = { ...RULES, groupSize: ANY };
   const given = requireOptions<GroupKernelOptions>(options, 'groupKernel()', rules, 'INVALID_SCHEMA');
   const groupSize = requireGroupSize(extentOf(given.groupSize, 'The groupSize of groupKernel()'));
   const code = codeOf(body, given, 'groupKernel()', true);

@@ -2,16 +2,8 @@
 import { createRequire } from 'node:module';
 import { Worker } from 'node:worker_threads';
 import { GpuActorsError } from '../base/errors.js';
-import { forceExitIf } from './forced-exit.js';
-
-/** The functions of one C library, as koffi is to bind them. */
-export interface Bindings {
-  readonly library: string;
-  /** The structs that the prototypes name, with the type of each field. */
-  readonly structs?: Readonly<Record<string, Readonly<Record<string, string>>>>;
-  /** Each function's prototype, by its name. */
-  readonly prototypes: Readonly<Record<string, string>>;
-}
+import type { Bindings } from './c-library.js';
+import { guardExit, unguardExit } from './forced-exit.js';
 
 /**
  * C functions that run on a thread of their own, one at a time and in the order called. Arguments are copied to the
@@ -52,22 +44,6 @@ interface Reply {
 /** How long an exit waits for a call in progress, before it ends the process without Node's clean-up. */
 const EXIT_WAIT_MS = 500;
 
-/** For each thread with a call in progress, a function that waits that long and tells whether it still has one. */
-const stuckChecks = new Set<() => boolean>();
-let unguardExit: (() => void) | undefined;
-
-/** Keeps a stuck call from blocking the process's exit. All threads share one listener, since Node warns past ten. */
-function guardExit(isStuck: () => boolean): void {
-  stuckChecks.add(isStuck);
-  unguardExit ??= forceExitIf(() => [...stuckChecks].some((check) => check()));
-}
-
-function endGuard(isStuck: () => boolean): void {
-  if (!stuckChecks.delete(isStuck) || stuckChecks.size > 0) return;
-  unguardExit!();
-  unguardExit = undefined;
-}
-
 /**
  * Starts a thread for calls that may take long. Node's own pool will not do: there koffi gives a call 128 KiB of stack,
  * and any of several threads may take it, though a CUDA context is current on one. Only a call in progress keeps the
@@ -84,13 +60,13 @@ export function startThread<Calls>(...bindings: Bindings[]): Thread<Calls> {
     pending.shift()?.resolve(reply);
     if (pending.length > 0) return;
     worker.unref();
-    endGuard(isStuck);
+    unguardExit(isStuck);
   });
   worker.on('error', (cause) => {
     const problem = `The thread that calls ${bindings[0].library} failed (${cause.message}).`;
     failure = new GpuActorsError('DEVICE_ERROR', `${problem} Check that library, and restart the process.`, { cause });
     for (const { reject } of pending.splice(0)) reject(failure);
-    endGuard(isStuck);
+    unguardExit(isStuck);
   });
   worker.unref();
 

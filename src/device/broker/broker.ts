@@ -3,9 +3,9 @@ import { KEEP_ALIVE, systemClock } from '../../base/clock.js';
 import { describe } from '../../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { Lifecycle } from '../../base/lifecycle.js';
-import { FLAG, FUNCTION, OBJECT, requireOptions, SIGNAL, TEXT, TIMEOUT, type Rule } from '../../base/options.js';
+import { ANY, FLAG, FUNCTION, OBJECT, requireOptions, SIGNAL, TEXT, TIMEOUT, type Rule } from '../../base/options.js';
 import { fallbacks } from '../../telemetry/fallbacks.js';
-import { CHECKED_LATER, hasCode, wholeNumber } from '../checks.js';
+import { hasCode, wholeNumber } from '../checks.js';
 import type { Device } from '../device-types.js';
 import { checkNeeds, shortfallOf, type DeviceNeeds } from '../needs.js';
 import { DeviceSet } from './device-set.js';
@@ -32,7 +32,7 @@ const BROKER_RULES: Record<keyof BrokerOptions, Rule> = {
 const JOB_RULES: Record<keyof JobOptions, Rule> = {
   priority: [Number.isFinite, 'a finite number'],
   needs: OBJECT,
-  device: CHECKED_LATER,
+  device: ANY,
   label: TEXT,
   queueTimeoutMs: TIMEOUT,
   signal: SIGNAL,

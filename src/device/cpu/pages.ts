@@ -1,6 +1,6 @@
 // The `madvise` calls of the CPU device, on Linux.
 
-import { createRequire } from 'node:module';
+import { loadKoffi } from '../c-library.js';
 
 /** Smaller blocks fit in the TLB as they are, and are not worth loading koffi for. */
 const HUGE_FROM_BYTES = 8 << 20;
@@ -14,9 +14,7 @@ let madvise: ((memory: Uint8Array, byteLength: number, advice: number) => number
 function advise(block: Uint8Array, advice: number): { start: number; end: number } | undefined {
   if (process.platform !== 'linux') return undefined;
   try {
-    madvise ??= (createRequire(import.meta.url)('koffi') as typeof import('koffi'))
-      .load(null)
-      .func('int madvise(void *, size_t, int)');
+    madvise ??= loadKoffi().load(null).func('int madvise(void *, size_t, int)');
   } catch {
     // The CPU device works where native add-ons do not.
     madvise = () => -1;

@@ -1,17 +1,8 @@
 import { GpuActorsError } from '../../base/errors.js';
+import type { Handle, Out, Status } from '../c-library.js';
 import { outOfMemory } from '../checks.js';
-import {
-  ERROR_LAUNCH_TIMEOUT,
-  ERROR_NOT_READY,
-  ERROR_OUT_OF_MEMORY,
-  STICKY_ERRORS,
-  SUCCESS,
-  type Driver,
-  type DriverThread,
-  type Handle,
-  type Out,
-  type Status,
-} from './driver.js';
+import type { Driver, DriverThread } from './driver.js';
+import { ERROR_LAUNCH_TIMEOUT, ERROR_NOT_READY, ERROR_OUT_OF_MEMORY, STICKY_ERRORS, SUCCESS } from './driver.js';
 
 const WATCHDOG_REMEDY = 'Keep each kernel under a second by splitting its work, or use a GPU with no display.';
 const WATCHDOG_CAUSE = 'A kernel ran for so long that the watchdog of a GPU that drives a display ended it';

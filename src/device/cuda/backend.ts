@@ -11,11 +11,11 @@ import type {
   NativeSource,
   Program,
 } from '../backend.js';
+import type { Out } from '../c-library.js';
 import { released, requireByteLength } from '../checks.js';
 import { textOf } from './api.js';
 import { Context, contexts } from './context.js';
 import { findGpu } from './discover.js';
-import type { Out } from './driver.js';
 import { allocateDevice, allocateHost, allocateManaged, allocatePinnable, clearInBackground } from './memory.js';
 import { imageOf, Module, type Image } from './module.js';
 import { CudaProgram } from './program.js';

@@ -1,14 +1,9 @@
 import type { Backend } from '../backend.js';
+import type { Handle, Out } from '../c-library.js';
 import type { Api } from './api.js';
 import type { Gpu } from './discover.js';
-import {
-  ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR,
-  LIMIT_STACK_SIZE,
-  type Driver,
-  type DriverThread,
-  type Handle,
-  type Out,
-} from './driver.js';
+import * as CU from './driver.js';
+import type { Driver, DriverThread } from './driver.js';
 import { IdleCalls } from './idle-calls.js';
 import { LocalMemory } from './local-memory.js';
 import { MappedRanges } from './mapped-ranges.js';
@@ -76,8 +71,8 @@ export class Context {
     this.api = gpu.api;
     this.handle = handle;
     this.thread = gpu.api.threadOf(gpu.ordinal);
-    const lanes = gpu.computeUnits * gpu.attribute(ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
-    const stackBytes = this.api.get('open the device', (out) => this.enter().cuCtxGetLimit(out, LIMIT_STACK_SIZE));
+    const lanes = gpu.computeUnits * gpu.attribute(CU.ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
+    const stackBytes = this.api.get('open the device', (out) => this.enter().cuCtxGetLimit(out, CU.LIMIT_STACK_SIZE));
     this.localMemory = new LocalMemory(this, lanes, stackBytes);
   }
 

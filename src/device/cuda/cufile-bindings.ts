@@ -1,6 +1,5 @@
 // The part of cuFile, the library of GPUDirect Storage, that reads files. Names are those of `cufile.h`.
-import type { Handle, Out } from './driver.js';
-import type { Bindings } from '../library-thread.js';
+import type { Bindings, Handle, Out } from '../c-library.js';
 import { findInToolkit } from './toolkit.js';
 
 const FILE_NAME = 'libcufile.so.0';

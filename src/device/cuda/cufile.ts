@@ -2,9 +2,9 @@
 import { constants, open } from 'node:fs/promises';
 import { GpuActorsError } from '../../base/errors.js';
 import type { DeviceFile } from '../backend.js';
+import type { Out } from '../c-library.js';
 import type { Context } from './context.js';
 import { CU_FILE, cuFileBindings, NVFS_WORDS, PROPERTIES_BYTES, type CuFileCalls } from './cufile-bindings.js';
-import type { Out } from './driver.js';
 import type { Thread } from '../library-thread.js';
 
 const CAUSES: Readonly<Record<number, string>> = {

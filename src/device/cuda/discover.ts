@@ -1,14 +1,7 @@
 import { noDevice } from '../checks.js';
 import { Api, textOf } from './api.js';
-import {
-  ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-  ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-  ATTRIBUTE_CONCURRENT_MANAGED_ACCESS,
-  ATTRIBUTE_MULTIPROCESSOR_COUNT,
-  ERROR_NO_DEVICE,
-  SUCCESS,
-  type Driver,
-} from './driver.js';
+import * as CU from './driver.js';
+import type { Driver } from './driver.js';
 import { loadDriver } from './library.js';
 
 const MIN_ARCHITECTURE = 70;
@@ -65,10 +58,10 @@ async function startDriver(): Promise<{ api: Api; count: number }> {
   if (api.deviceCount > 0) return { api, count: api.deviceCount };
 
   const status = await api.threadOf(0).cuInit(0);
-  if (status !== SUCCESS && status !== ERROR_NO_DEVICE) {
+  if (status !== CU.SUCCESS && status !== CU.ERROR_NO_DEVICE) {
     throw noDevice(`NVIDIA's driver could not start: ${api.describe(status)}.`, 'See what nvidia-smi reports');
   }
-  const count = status === SUCCESS ? api.get('count devices', (out) => driver.cuDeviceGetCount(out)) : 0;
+  const count = status === CU.SUCCESS ? api.get('count devices', (out) => driver.cuDeviceGetCount(out)) : 0;
   if (count === 0) throw noDevice("NVIDIA's driver sees no GPU.", 'Check nvidia-smi and CUDA_VISIBLE_DEVICES');
   api.deviceCount = count;
   return { api, count };
@@ -86,9 +79,10 @@ function gpuAt(api: Api, ordinal: number): Gpu {
     ordinal,
     device,
     name: textOf(name),
-    architecture: 10 * attribute(ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) + attribute(ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
-    computeUnits: attribute(ATTRIBUTE_MULTIPROCESSOR_COUNT),
-    sharesMemory: attribute(ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) === 1,
+    architecture:
+      10 * attribute(CU.ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) + attribute(CU.ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+    computeUnits: attribute(CU.ATTRIBUTE_MULTIPROCESSOR_COUNT),
+    sharesMemory: attribute(CU.ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) === 1,
     attribute,
   };
 }

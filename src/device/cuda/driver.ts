@@ -1,94 +1,7 @@
-// The part of the CUDA driver API in use, split by the thread that may call it, and its constants.
-import type { Bindings, Thread } from '../library-thread.js';
-
-/** A context, module, function, stream or event. */
-export type Handle = number;
-/** A `CUresult`. */
-export type Status = number;
-/** Where a call leaves a result. */
-export type Out<T = number> = [T];
-
-/**
- * The calls of the CUDA driver API that are made on the event loop, under the names that the library exports. None waits
- * for a kernel. Pointers are plain numbers, which hold any user-space or device address exactly.
- */
-export interface DirectCalls {
-  cuGetErrorString(status: Status, text: Out<string | null>): Status;
-
-  cuDeviceGetCount(count: Out): Status;
-  cuDeviceGet(device: Out, ordinal: number): Status;
-  cuDeviceGetName(name: Uint8Array, byteLength: number, device: number): Status;
-  cuDeviceGetAttribute(value: Out, attribute: number, device: number): Status;
-  cuDeviceTotalMem_v2(byteLength: Out, device: number): Status;
-  cuDeviceGetPCIBusId(id: Uint8Array, byteLength: number, device: number): Status;
-  cuDeviceCanAccessPeer(can: Out, device: number, peer: number): Status;
-  cuCtxSetCurrent(context: Handle): Status;
-  cuCtxGetLimit(value: Out, limit: number): Status;
-  cuFuncGetAttribute(value: Out, attribute: number, entry: Handle): Status;
-
-  cuMemAlloc_v2(address: Out, byteLength: number): Status;
-  cuMemAllocManaged(address: Out, byteLength: number, flags: number): Status;
-  cuMemHostRegister_v2(hostAddress: number, byteLength: number, flags: number): Status;
-  cuMemHostGetDevicePointer_v2(address: Out, hostAddress: number, flags: 0): Status;
-
-  cuStreamCreate(stream: Out, flags: number): Status;
-  cuStreamQuery(stream: Handle): Status;
-  cuStreamWaitEvent(stream: Handle, event: Handle, flags: 0): Status;
-  cuStreamDestroy_v2(stream: Handle): Status;
-  cuEventCreate(event: Out, flags: number): Status;
-  cuEventRecord(event: Handle, stream: Handle): Status;
-  cuEventQuery(event: Handle): Status;
-  /** Not `_v2`, which drivers before 570 lack. */
-  cuEventElapsedTime(milliseconds: Out, start: Handle, end: Handle): Status;
-  cuEventDestroy_v2(event: Handle): Status;
-
-  cuMemcpyHtoDAsync_v2(address: number, hostAddress: number, byteLength: number, stream: Handle): Status;
-  cuMemcpyDtoHAsync_v2(hostAddress: number, address: number, byteLength: number, stream: Handle): Status;
-  /** The driver tells from the addresses which device, or pinned host memory, each side is. */
-  cuMemcpyAsync(target: number, source: number, byteLength: number, stream: Handle): Status;
-  cuMemsetD8Async(address: number, byte: number, byteLength: number, stream: Handle): Status;
-  /** `parameters` is the host address of one pointer per argument. The call copies the arguments. */
-  cuLaunchKernel(
-    entry: Handle,
-    groupsX: number,
-    groupsY: number,
-    groupsZ: number,
-    lanesX: number,
-    lanesY: number,
-    lanesZ: number,
-    dynamicSharedBytes: number,
-    stream: Handle,
-    parameters: number,
-    extra: 0,
-  ): Status;
-}
-
-type OnEitherThread = 'cuCtxSetCurrent' | 'cuMemHostRegister_v2' | 'cuStreamDestroy_v2' | 'cuEventDestroy_v2';
-
-/** The calls that take long or wait for running kernels, which are made only on a thread of their own. */
-export interface SlowCalls extends Pick<DirectCalls, OnEitherThread> {
-  cuInit(flags: 0): Status;
-  cuDevicePrimaryCtxRetain(context: Out, device: number): Status;
-  cuDevicePrimaryCtxRelease_v2(device: number): Status;
-  cuMemGetInfo_v2(freeBytes: Out, totalBytes: Out): Status;
-
-  // These wait for every kernel in the context: see `IdleCalls`.
-  cuCtxEnablePeerAccess(peer: Handle, flags: 0): Status;
-  cuCtxSetLimit(limit: number, value: number): Status;
-  /** `image` is PTX or a cubin. */
-  cuModuleLoadDataEx(
-    module: Out,
-    image: string | Uint8Array,
-    count: number,
-    options: Int32Array,
-    values: BigUint64Array,
-  ): Status;
-  /** With lazy loading, which is the default, this is what puts the code on the device. */
-  cuModuleGetFunction(entry: Out, module: Handle, name: string): Status;
-  cuModuleUnload(module: Handle): Status;
-  cuMemFree_v2(address: number): Status;
-  cuMemHostUnregister(hostAddress: number): Status;
-}
+// The CUDA driver as the rest of this folder sees it, and its constants.
+import type { Bindings, Status } from '../c-library.js';
+import type { Thread } from '../library-thread.js';
+import type { DirectCalls, SlowCalls } from './bindings.js';
 
 export type DriverThread = Thread<SlowCalls>;
 
@@ -97,9 +10,7 @@ export interface Driver extends DirectCalls {
   startThread<Calls = unknown>(...others: Bindings[]): Thread<SlowCalls & Calls>;
   /** Whether Linux has `/proc/modules`, which some sandboxes and small virtual machines lack. */
   listsKernelModules(): boolean;
-  /**
-   * A buffer's address, which is valid while it is referenced. Unlike a small typed array, a shared buffer never moves.
-   */
+  /** The address is valid while the buffer is referenced. Unlike a small typed array, a shared buffer never moves. */
   hostAddressOf(buffer: SharedArrayBuffer): number;
   /** A view of managed memory. Touching it once that is freed ends the process. */
   bufferAt(address: number, byteLength: number): ArrayBuffer;

@@ -4,15 +4,11 @@ import { GpuActorsError } from '../../base/errors.js';
 import { roundUp } from '../../schema/layout.js';
 import { isOutOfMemory, MIN_BACKGROUND_BYTES } from '../allocator.js';
 import type { HostMemory, Memory } from '../backend.js';
+import type { Status } from '../c-library.js';
 import { sharedBytes } from '../checks.js';
 import type { Context } from './context.js';
-import {
-  ERROR_HOST_MEMORY_ALREADY_REGISTERED,
-  MEM_ATTACH_GLOBAL,
-  MEMHOSTREGISTER_DEVICEMAP,
-  type DriverThread,
-  type Status,
-} from './driver.js';
+import * as CU from './driver.js';
+import type { DriverThread } from './driver.js';
 import type { MappedRange } from './mapped-ranges.js';
 
 /** Linux on Arm servers may use 64 KiB pages. */
@@ -80,7 +76,7 @@ export function allocatePinnable(context: Context, byteLength: number): Pinnable
   const bufferAddress = api.driver.hostAddressOf(buffer);
   const hostAddress = roundUp(bufferAddress, PAGE_BYTES);
   const start = hostAddress - bufferAddress;
-  const registration = [hostAddress, pinnedBytes, MEMHOSTREGISTER_DEVICEMAP] as const;
+  const registration = [hostAddress, pinnedBytes, CU.MEMHOSTREGISTER_DEVICEMAP] as const;
   let range: MappedRange | undefined;
   let isFreed = false;
 
@@ -92,7 +88,7 @@ export function allocatePinnable(context: Context, byteLength: number): Pinnable
   function map(status: Status): void {
     // Reading `address` may have overtaken the background pinning, or met it.
     if (range) return;
-    if (status !== ERROR_HOST_MEMORY_ALREADY_REGISTERED) api.check(`pin ${byteLength} bytes of host memory`, status);
+    if (status !== CU.ERROR_HOST_MEMORY_ALREADY_REGISTERED) api.check(`pin ${byteLength} bytes of host memory`, status);
     registered.add(buffer);
     if (isFreed) return context.releases.add(unregister, pinnedBytes);
     const address = api.get('map host memory', (out) =>
@@ -176,7 +172,7 @@ export function allocateManaged(context: Context, byteLength: number): HostMemor
   }
   const heldBytes = Math.max(byteLength, 1);
   const address = context.api.get(`allocate ${byteLength} bytes of shared memory`, (out) =>
-    context.enter().cuMemAllocManaged(out, heldBytes, MEM_ATTACH_GLOBAL),
+    context.enter().cuMemAllocManaged(out, heldBytes, CU.MEM_ATTACH_GLOBAL),
   );
   const buffer = context.api.driver.bufferAt(address, heldBytes);
   const release = managedRelease(context.retain(), address);

@@ -1,18 +1,10 @@
 import { emitPtx } from '../../compiler/emit/ptx.js';
 import type { MachineKernel } from '../../compiler/ir/machine.js';
 import type { Extent, LaunchArguments } from '../backend.js';
+import type { Handle, Out, Status } from '../c-library.js';
 import { textOf } from './api.js';
 import type { Context } from './context.js';
-import {
-  FUNCTION_LOCAL_SIZE_BYTES,
-  JIT_ERROR_LOG_BUFFER,
-  JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
-  JIT_OPTIMIZATION_LEVEL,
-  SUCCESS,
-  type Handle,
-  type Out,
-  type Status,
-} from './driver.js';
+import * as CU from './driver.js';
 
 const LOG_BYTES = 8192;
 const SLOT_BYTES = 8;
@@ -43,7 +35,7 @@ export function imageOf(kernel: MachineKernel): Image {
 export function ptxImage(ptx: string, parameters: Image['parameters'], groupSize: number): Image {
   const load = async (context: Context) => {
     const { status, handle, log } = await loadCode(context, ptx);
-    if (status !== SUCCESS) throw context.api.failure('load a kernel', status, log);
+    if (status !== CU.SUCCESS) throw context.api.failure('load a kernel', status, log);
     return handle;
   };
   return { entry: 'main', parameters, groupSize: [groupSize, 1, 1], dynamicSharedBytes: 0, load };
@@ -137,7 +129,7 @@ export class Module {
       const entry: Out = [0];
       context.api.check('load a kernel', await context.thread.cuModuleGetFunction(entry, this.handle, image.entry));
       this.entry = entry[0];
-      this.localBytes = this.attribute(FUNCTION_LOCAL_SIZE_BYTES);
+      this.localBytes = this.attribute(CU.FUNCTION_LOCAL_SIZE_BYTES);
     } finally {
       this.release();
     }
@@ -178,7 +170,7 @@ export async function loadCode(
 ): Promise<{ status: Status; handle: Handle; log: string }> {
   const { driver } = context.api;
   const log = new Uint8Array(new SharedArrayBuffer(LOG_BYTES));
-  const options = Int32Array.of(JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE_BYTES, JIT_OPTIMIZATION_LEVEL);
+  const options = Int32Array.of(CU.JIT_ERROR_LOG_BUFFER, CU.JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU.JIT_OPTIMIZATION_LEVEL);
   const values = BigUint64Array.from([driver.hostAddressOf(log.buffer), LOG_BYTES, optimisation], BigInt);
   const module: Out = [0];
   const status = await context.thread.cuModuleLoadDataEx(module, code, options.length, options, values);

@@ -1,22 +1,20 @@
 // Turns a user's CUDA C or PTX into an image that the driver can load.
 import { GpuActorsError } from '../../base/errors.js';
 import type { NativeSource } from '../backend.js';
+import type { Handle } from '../c-library.js';
 import { sourceError } from '../native/signature.js';
 import type { Context } from './context.js';
 import { compileCuda } from './cuda-c.js';
-import {
-  ERROR_INVALID_IMAGE,
-  ERROR_INVALID_PTX,
-  ERROR_NO_BINARY_FOR_GPU,
-  ERROR_UNSUPPORTED_PTX_VERSION,
-  FUNCTION_MAX_THREADS_PER_BLOCK,
-  SUCCESS,
-  type Handle,
-} from './driver.js';
+import * as CU from './driver.js';
 import { loadCode, type Image, type Module } from './module.js';
 import { checkPtxEntry } from './ptx-entry.js';
 
-const REFUSALS = [ERROR_INVALID_IMAGE, ERROR_NO_BINARY_FOR_GPU, ERROR_INVALID_PTX, ERROR_UNSUPPORTED_PTX_VERSION];
+const REFUSALS = [
+  CU.ERROR_INVALID_IMAGE,
+  CU.ERROR_NO_BINARY_FOR_GPU,
+  CU.ERROR_INVALID_PTX,
+  CU.ERROR_UNSUPPORTED_PTX_VERSION,
+];
 
 /** Compiles the source if it needs that, and checks its signature. */
 export async function nativeImage(source: NativeSource, architecture: number): Promise<Image> {
@@ -46,11 +44,11 @@ async function load(
   let loaded = await loadCode(context, cubin ?? ptx, level);
   if (cubin && REFUSALS.includes(loaded.status)) loaded = await loadCode(context, ptx, level);
   const { status, handle, log } = loaded;
-  if (status === SUCCESS) return handle;
+  if (status === CU.SUCCESS) return handle;
   if (!REFUSALS.includes(status)) throw context.api.failure('load a kernel', status, log);
-  const remedy = status === ERROR_UNSUPPORTED_PTX_VERSION ? ' Update the driver, or use an older toolkit.' : '';
+  const remedy = status === CU.ERROR_UNSUPPORTED_PTX_VERSION ? ' Update the driver, or use an older toolkit.' : '';
   const refusal = `${source.fileName}: error: The driver refused it: ${context.api.describe(status)}.${remedy}`;
-  throw sourceError(source, status === ERROR_INVALID_PTX && log ? log : `${refusal}\n${log}`);
+  throw sourceError(source, status === CU.ERROR_INVALID_PTX && log ? log : `${refusal}\n${log}`);
 }
 
 /**
@@ -58,7 +56,7 @@ async function load(
  */
 export function requireGroupFits(module: Module, source: NativeSource): void {
   const lanes = source.groupSize[0] * source.groupSize[1] * source.groupSize[2];
-  const limit = module.attribute(FUNCTION_MAX_THREADS_PER_BLOCK);
+  const limit = module.attribute(CU.FUNCTION_MAX_THREADS_PER_BLOCK);
   if (lanes <= limit) return;
   const problem = `${source.entry} can run in groups of at most ${limit} lanes, not ${lanes}. Give a smaller groupSize.`;
   throw sourceError(source, `${source.fileName}: error: ${problem}`);

@@ -1,23 +1,17 @@
 import type { DeviceUsage } from '../backend.js';
-import { SUCCESS, type Handle, type Out, type Status } from './driver.js';
-import { startThread, type Bindings, type Thread } from '../library-thread.js';
+import { bindingsOf, type CallsOf, type Out } from '../c-library.js';
+import { startThread, type Thread } from '../library-thread.js';
+import { SUCCESS } from './driver.js';
 
-interface NvmlCalls {
-  nvmlInit_v2(): Status;
-  nvmlDeviceGetHandleByPciBusId_v2(busId: string, device: Out): Status;
-  nvmlDeviceGetUtilizationRates(device: Handle, rates: Uint32Array): Status;
-  nvmlDeviceGetMemoryInfo(device: Handle, memory: BigUint64Array): Status;
-}
+const NVML = {
+  nvmlInit_v2: '',
+  nvmlDeviceGetHandleByPciBusId_v2: 'const char* busId, _Out_ uintptr_t* device',
+  nvmlDeviceGetUtilizationRates: 'uintptr_t device, void* rates',
+  nvmlDeviceGetMemoryInfo: 'uintptr_t device, void* memory',
+} as const;
+type NvmlCalls = CallsOf<typeof NVML>;
 
-export const NVML_BINDINGS: Bindings = {
-  library: process.platform === 'win32' ? 'nvml.dll' : 'libnvidia-ml.so.1',
-  prototypes: {
-    nvmlInit_v2: 'int nvmlInit_v2()',
-    nvmlDeviceGetHandleByPciBusId_v2: 'int nvmlDeviceGetHandleByPciBusId_v2(const char *, _Out_ uintptr_t *)',
-    nvmlDeviceGetUtilizationRates: 'int nvmlDeviceGetUtilizationRates(uintptr_t, void *)',
-    nvmlDeviceGetMemoryInfo: 'int nvmlDeviceGetMemoryInfo(uintptr_t, void *)',
-  } satisfies Record<keyof NvmlCalls, string>,
-};
+export const NVML_BINDINGS = bindingsOf(process.platform === 'win32' ? 'nvml.dll' : 'libnvidia-ml.so.1', NVML);
 
 let nvml: ReturnType<typeof start> | undefined;
 
@@ -37,9 +31,7 @@ export async function readNvml(busId: string): Promise<DeviceUsage> {
   };
 }
 
-/**
- * Starts NVML on a thread of its own: its calls take milliseconds, and should not wait behind the driver's compiler.
- */
+/** NVML has a thread of its own: its calls take milliseconds, and should not wait behind the driver's compiler. */
 async function start(): Promise<Thread<NvmlCalls> | undefined> {
   const thread = startThread<NvmlCalls>(NVML_BINDINGS);
   const status = await thread.nvmlInit_v2().catch(() => undefined);

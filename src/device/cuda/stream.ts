@@ -1,12 +1,6 @@
+import type { Handle } from '../c-library.js';
 import type { Api } from './api.js';
-import {
-  EVENT_DEFAULT,
-  EVENT_DISABLE_TIMING,
-  STREAM_NON_BLOCKING,
-  type Driver,
-  type DriverThread,
-  type Handle,
-} from './driver.js';
+import { EVENT_DEFAULT, EVENT_DISABLE_TIMING, STREAM_NON_BLOCKING, type Driver, type DriverThread } from './driver.js';
 
 /**
  * The driver blocks its caller once a stream has about a thousand entries. Two batches of this size stay below that.

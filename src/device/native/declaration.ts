@@ -3,11 +3,11 @@ import { dirname, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { describe } from '../../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
-import { OBJECT, requireOptions, TEXT, type Rule } from '../../base/options.js';
+import { ANY, OBJECT, requireOptions, TEXT, type Rule } from '../../base/options.js';
 import { invalidSchema, namedEntries } from '../../schema/shape.js';
 import type { Fields } from '../../schema/types.js';
 import type { NativeLanguage, NativeSource } from '../backend.js';
-import { CHECKED_LATER, wholeNumber } from '../checks.js';
+import { wholeNumber } from '../checks.js';
 import { extentOf, requireGroupSize } from '../extent.js';
 import type { Signature } from './parameters.js';
 import type { NativeKernelOptions } from './types.js';
@@ -25,14 +25,14 @@ const ENTRY = /^[\w$:][\w$:<>,* -]{0,999}$/;
 const MACRO = /^[A-Za-z_]\w*$/;
 
 export const NATIVE_RULES: Record<keyof NativeKernelOptions<Fields>, Rule> = {
-  ...{ entry: CHECKED_LATER, cuda: CHECKED_LATER, ptx: CHECKED_LATER, opencl: CHECKED_LATER, fallback: CHECKED_LATER },
-  ...{ name: TEXT, groupSize: CHECKED_LATER, readOnly: CHECKED_LATER, defines: OBJECT },
+  ...{ entry: ANY, cuda: ANY, ptx: ANY, opencl: ANY, fallback: ANY },
+  ...{ name: TEXT, groupSize: ANY, readOnly: ANY, defines: OBJECT },
   // What every CUDA device allows a kernel without being asked.
   dynamicSharedBytes: wholeNumber(0, 48 * 1024),
   includePaths: [Array.isArray, 'an array of folders'],
   optimisation: wholeNumber(0, 3),
 };
-const CODE_RULES = { text: TEXT, file: CHECKED_LATER, entry: CHECKED_LATER };
+const CODE_RULES = { text: TEXT, file: ANY, entry: ANY };
 
 /** A source whose text may still lie in a file. */
 export interface Declared extends Omit<NativeSource, 'text'> {

@@ -3,8 +3,9 @@
 import { KEEP_ALIVE, systemClock } from '../../base/clock.js';
 import { describe } from '../../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
+import type { Handle, Status } from '../c-library.js';
 import type { Thread } from '../library-thread.js';
-import { startDriverThread, type Handle, type SlowCalls, type Status } from './library.js';
+import { startDriverThread, type SlowCalls } from './library.js';
 
 export const LIMIT_VARIABLE = 'GPU_ACTORS_OPENCL_BUILD_MS';
 const DEFAULT_LIMIT_MS = 120_000;

@@ -4,8 +4,8 @@ import type { MachineKernel, NumericType } from '../../compiler/ir/machine.js';
 import { roundUp } from '../../schema/layout.js';
 import { bytesOf } from '../../schema/storage.js';
 import type { LaunchArguments } from '../backend.js';
+import type { Handle } from '../c-library.js';
 import { bufferOffsetOf, startOf, type Block, type BlockOffset } from './heap.js';
-import type { Handle } from './library.js';
 import { setArgument, Temporaries, wordOf, workItemLimitOf, type Launcher, type Resources } from './program.js';
 import type { BufferOffset, Stream } from './stream.js';
 

@@ -1,8 +1,9 @@
 import { LRUCache } from 'lru-cache';
 import { GpuActorsError } from '../../base/errors.js';
+import type { Handle, Out, Status } from '../c-library.js';
 import { afterBuilds, buildProgram, idleThread } from './builder.js';
 import type { OpenClDevice } from './discover.js';
-import type { Handle, Library, Out, Status } from './library.js';
+import type { Library } from './library.js';
 import { askText, check, create, describeStatus, failureOf, watchdogHint } from './status.js';
 import { Stream } from './stream.js';
 

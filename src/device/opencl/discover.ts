@@ -1,8 +1,9 @@
 import { MIN_PARAMETER_BYTES, type OpenClTarget } from '../../compiler/emit/opencl/target.js';
 import type { DeviceDescription } from '../backend.js';
+import type { Handle, Out, Status } from '../c-library.js';
 import { noDevice } from '../checks.js';
 import { idleThread } from './builder.js';
-import { libraryName, loadLibrary, type Handle, type Library, type Out, type Status } from './library.js';
+import { libraryName, loadLibrary, type Library } from './library.js';
 import { askNumber, askText, type Inquiry } from './status.js';
 
 export interface OpenClDevice extends OpenClTarget {

@@ -1,11 +1,12 @@
 import { GpuActorsError } from '../../base/errors.js';
 import type { HostMemory, Memory } from '../backend.js';
+import type { Handle } from '../c-library.js';
 import { outOfMemory, requireByteLength } from '../checks.js';
 import { AddressSpace } from './address-space.js';
 import type { Context } from './context.js';
 import type { OpenClDevice } from './discover.js';
 import { allocatePages, allocatePinned, awaitPinned, type Pinned } from './host-memory.js';
-import { MEM_COPY_HOST_PTR, MEM_USE_HOST_PTR, type Handle } from './library.js';
+import { MEM_COPY_HOST_PTR, MEM_USE_HOST_PTR } from './library.js';
 import { Hazards, Stream, type BufferOffset } from './stream.js';
 
 /** Integrated GPUs use host memory in place only if it fills whole cache lines. */

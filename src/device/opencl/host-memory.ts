@@ -2,10 +2,11 @@
 // in host memory is pinned for as long as it is mapped, and that its mapping can then be the host's side of a copy.
 import { sleep, systemClock } from '../../base/clock.js';
 import { isOutOfMemory } from '../allocator.js';
+import type { Handle } from '../c-library.js';
 import { sharedBytes } from '../checks.js';
 import type { Context } from './context.js';
 import type { OpenClDevice } from './discover.js';
-import { MEM_ALLOC_HOST_PTR, MEM_USE_HOST_PTR, type Handle } from './library.js';
+import { MEM_ALLOC_HOST_PTR, MEM_USE_HOST_PTR } from './library.js';
 
 /** Drivers use host memory in place only if it starts on a page. */
 const PAGE_BYTES = 4096;

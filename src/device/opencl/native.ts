@@ -2,10 +2,10 @@ import { describe } from '../../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { STORAGE } from '../../schema/storage.js';
 import type { NativeSource } from '../backend.js';
+import type { Handle } from '../c-library.js';
 import { requireSignature, sourceError, type RealParameter } from '../native/signature.js';
 import type { OpenClDevice } from './discover.js';
 import type { Block, BlockOffset } from './heap.js';
-import type { Handle } from './library.js';
 import { setArgument, Temporaries, wordOf, workItemLimitOf, type Launcher, type Resources } from './program.js';
 import { askBytes, askNumber, askText, create } from './status.js';
 

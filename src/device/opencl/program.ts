@@ -1,10 +1,10 @@
 import type { MachineKernel, NumericType } from '../../compiler/ir/machine.js';
 import type { LaunchArguments, Program } from '../backend.js';
+import type { Handle } from '../c-library.js';
 import { released, requireArguments, requireGroups } from '../checks.js';
 import type { Context } from './context.js';
 import type { OpenClDevice } from './discover.js';
 import type { Block, Heap } from './heap.js';
-import type { Handle } from './library.js';
 import { askNumber, check } from './status.js';
 import type { Stream } from './stream.js';
 

@@ -1,7 +1,7 @@
 // Turns OpenCL's status codes into errors, and reads the answers to its queries.
 import { GpuActorsError } from '../../base/errors.js';
+import type { Handle, Out, Status } from '../c-library.js';
 import { outOfMemory } from '../checks.js';
-import type { Handle, Out, Status } from './library.js';
 
 const NAMES: Record<Status, string> = {
   [-2]: 'DEVICE_NOT_AVAILABLE',

@@ -1,5 +1,6 @@
 import type { GpuActorsError } from '../../base/errors.js';
-import type { Handle, Library, Out, Status, Tail } from './library.js';
+import type { Handle, Out, Status } from '../c-library.js';
+import type { Library } from './library.js';
 import { askBytes } from './status.js';
 
 const EVENT_COMMAND_EXECUTION_STATUS = 0x11d3;
@@ -58,7 +59,8 @@ interface StreamContext {
   failureOfCommand(status: Status): GpuActorsError;
 }
 
-type Enqueue = (...tail: Tail) => Status;
+/** An enqueue call, but for its last three arguments: no events to wait for, and a place for the command's own. */
+type Enqueue = (count: 0, waits: 0, event: Out) => Status;
 
 const answer = new Int32Array(1);
 const answerBytes = new Uint8Array(answer.buffer);

@@ -24,7 +24,7 @@ const compile = (args, input = '') =>
   });
 const assertInC = (lines) => compile(['-fsyntax-only', '-xc++', '-'], ['#include "abi.h"', ...lines].join('\n'));
 
-const inC = (type) => type.replace('_Out_ ', '').replace(/^uint$/, 'unsigned');
+const inC = (type) => type.replace('_Out_ ', '').replace(/^uint\b/, 'unsigned');
 
 function assertionsOf({ prototypes, structs = {} }) {
   const functions = Object.entries(prototypes).map(([name, prototype]) => {
@@ -50,6 +50,13 @@ const headerNameOf = (name) =>
   /^(SUCCESS|ERROR_)/.test(name)
     ? `CUDA_${name}`
     : `CU_${name.replace(/^ATTRIBUTE_/, 'DEVICE_ATTRIBUTE_').replace(/^FUNCTION_/, 'FUNC_ATTRIBUTE_')}`;
+
+test("koffi reads every one of the driver's prototypes", () => {
+  for (const [name, prototype] of Object.entries({ ...DIRECT_BINDINGS.prototypes, ...SLOW_BINDINGS.prototypes })) {
+    const { proto } = koffi.introspect(koffi.proto(prototype));
+    expect([proto.name, proto.arguments.length]).toEqual([name, prototype.split(', ').length]);
+  }
+});
 
 describe.runIf(header && compiler)("NVIDIA's headers", () => {
   test('declare every function, struct and constant as it is bound', () => {

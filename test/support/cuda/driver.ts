@@ -1,4 +1,6 @@
-import type { DirectCalls, Driver, Handle, Out, SlowCalls, Status } from '../../../src/device/cuda/driver.js';
+import type { Handle, Out, Status } from '../../../src/device/c-library.js';
+import type { DirectCalls, SlowCalls } from '../../../src/device/cuda/bindings.js';
+import type { Driver } from '../../../src/device/cuda/driver.js';
 import {
   DEFAULT_STACK_BYTES,
   LANES_PER_COMPUTE_UNIT,
