@@ -89,9 +89,7 @@ export interface Program {
    * queued before then wait for it. It is absent where `load` does all the work itself.
    */
   readonly built?: Promise<void>;
-  /**
-   * The build's error, once `built` has resolved. Launching the program throws it. Loading the kernel again retries.
-   */
+  /** The build's error, once `built` has resolved. Launching the program throws it. Loading it again retries. */
   readonly error?: Error;
   release(): void;
 }
@@ -126,9 +124,7 @@ export interface Queue {
   launch(program: Program, groups: number, args: LaunchArguments): void;
   /** Launches a program from `loadNative`. */
   launchNative?(program: Program, groups: Extent, args: LaunchArguments): void;
-  /**
-   * Times what `work` queues, by the device's clock. Call the result for the milliseconds once `finished` has settled.
-   */
+  /** Times what `work` queues, by the device's clock. The result gives milliseconds once `finished` has settled. */
   time?(work: () => void): () => number;
   /** Copies from another backend's memory without passing through the host, or gives false if it cannot. */
   copyFromPeer?(target: number, peer: Backend, source: number, byteLength: number): boolean;

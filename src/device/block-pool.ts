@@ -47,9 +47,7 @@ export interface Lease {
   free(reusable?: boolean): void;
 }
 
-/**
- * A device's memory pool. It keeps freed blocks for reuse, since a driver takes far longer to allocate than to launch.
- */
+/** A device's memory pool. It keeps freed blocks for reuse, since allocating takes far longer than a launch. */
 export class BlockPool {
   readonly #backend: Backend;
   readonly #idle = new IdleBlocks();
@@ -68,9 +66,7 @@ export class BlockPool {
     this.#backend = backend;
   }
 
-  /**
-   * `lease` without blocking the event loop. It gives a promise if it has to wait for the driver or for earlier frees.
-   */
+  /** `lease` without blocking the event loop. It gives a promise if it has to wait for the driver or for frees. */
   leaseSoon(sizes: readonly number[], kind: MemoryKind, label: string): Lease | Promise<Lease> {
     const isLarge = sizes.reduce((sum, size) => sum + size, 0) >= MIN_BACKGROUND_BYTES;
     if (isLarge && (kind === 'pinned' || kind === 'shared') && this.#backend.allocateInBackground)

@@ -75,9 +75,7 @@ function runLane(budget: Budget, stoppable: boolean, launch: Parameters, work: (
   }).failure;
 }
 
-/**
- * Reports a failure. The lowest index, and then the lowest detail, is kept, so that every device gives the same error.
- */
+/** Reports a failure. The lowest index, then the lowest detail, is kept, so that all devices give the same error. */
 function report({ onDevice, onHost }: Parameters, index: number, detail: number): void {
   if (relaxed.load(onDevice, FAILED) === 0n) host.store(onHost, FAILED, 1);
   keepGreatest(onDevice, FAILED, (BigInt(~index >>> 0) << 32n) | BigInt(~detail >>> 0));
@@ -129,9 +127,7 @@ export const LANE_FORM: KernelForm = {
   },
 };
 
-/**
- * A group's detail is the failure's number and then the lane, so the program's first failed check is the one reported.
- */
+/** A group's detail is the failure's number and then the lane, so the first check to fail is the one reported. */
 const LANE_BITS = 11;
 const NO_LANE = 2 ** LANE_BITS - 1;
 

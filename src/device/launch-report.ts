@@ -9,11 +9,6 @@ const REPORT_BYTES = 16;
 /** How many launches of one device can be in flight. */
 export const REPORTS = 64;
 
-export interface Reports {
-  readonly all: readonly Report[];
-  free(): void;
-}
-
 /**
  * The words through which a launch reports a failure, and the host asks it to stop. A lane that fails describes that in
  * device memory and raises a flag in host memory, so a launch that succeeds costs no transfer.
@@ -22,7 +17,7 @@ export class Report {
   readonly addresses: Launch['report'];
   readonly #flags: Uint32Array;
 
-  static allocate(backend: Backend): Reports {
+  static allocate(backend: Backend): { all: Report[]; free(): void } {
     const onDevice = backend.allocate(REPORTS * REPORT_BYTES);
     try {
       const onHost = backend.allocateHost(REPORTS * REPORT_BYTES);

@@ -1,7 +1,7 @@
 import type { GpuActorsError } from '../base/errors.js';
 import { allocateWhenReady, isOutOfMemory } from './allocator.js';
 import type { Queue } from './backend.js';
-import { Report, REPORTS, type Reports } from './launch-report.js';
+import { Report, REPORTS } from './launch-report.js';
 import type { Run } from './run.js';
 import type { WorkOrder } from './work-order.js';
 
@@ -21,9 +21,7 @@ class LaunchBatch {
   readonly inFlight: Run[] = [];
   /** Set once the batch has begun. */
   queue!: Queue;
-  /**
-   * The value of `order.idle` just after this batch was queued. If that has changed, later work has come in between.
-   */
+  /** The value of `order.idle` just after this batch was queued. If that has changed, other work has come since. */
   idle: unknown;
   #uploadBytes = 0;
   #sharesWithHost = false;
@@ -71,7 +69,7 @@ class LaunchBatch {
 /** Groups a device's runs into batches, and launches each batch in its turn. */
 class Launcher {
   readonly #order: WorkOrder;
-  #reports: Reports | undefined;
+  #reports: ReturnType<typeof Report.allocate> | undefined;
   /** The last batch, until it begins. Runs may still join it. */
   #open: LaunchBatch | undefined;
 

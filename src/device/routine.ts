@@ -1,7 +1,6 @@
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { compile } from '../compiler/compile.js';
-import type { Failure } from '../compiler/front/context.js';
-import { translate, type KernelSource, type Translation } from '../compiler/front/kernel.js';
+import { translate, type KernelSource } from '../compiler/front/kernel.js';
 import type { MachineKernel } from '../compiler/ir/machine.js';
 import { hasLaneState } from '../compiler/passes/lane-arrays.js';
 import { Captures } from '../compiler/source/closure.js';
@@ -12,8 +11,7 @@ import type { View } from '../schema/value-types.js';
 import type { AnyBackend, Backend, LaunchArguments, Program } from './backend.js';
 
 /** An array argument: the address of each of its leaves, or of its only one. */
-export type ArrayArgument =
-  number | readonly number[] | { readonly addresses: readonly number[]; readonly length: number };
+type ArrayArgument = number | readonly number[] | { readonly addresses: readonly number[]; readonly length: number };
 
 /** The type of an array parameter whose length the kernel does not need. */
 export const pointerTo = <T>(of: T): ArrayShape & Type<View<Value<T>>> =>
@@ -22,29 +20,18 @@ export const pointerTo = <T>(of: T): ArrayShape & Type<View<Value<T>>> =>
 export const [BYTES, WORDS, LONG_WORDS] = [pointerTo(u8), pointerTo(u32), pointerTo(u64)];
 
 /** A kernel as the compiler's front end gives it. */
-interface Translated {
-  readonly parameters: Shape;
-  readonly failures: readonly Failure[];
-  /** The paths of the array parameters that it may read or write, and of those that it may write. */
-  readonly used: ReadonlySet<string>;
-  readonly written: ReadonlySet<string>;
-  readonly mustDiffer: Translation['mustDiffer'];
-  code: { typed: Translation['kernel'] } | { machine: MachineKernel };
-  /** The typed kernel, if it has per-lane values that last between phases. A GPU then gets code of its own. */
-  readonly withLaneState: Translation['kernel'] | undefined;
-}
-
-function read(source: KernelSource, captures: Captures): Translated {
-  const { parameters } = source;
+function read(source: KernelSource, captures: Captures) {
   const { kernel, failures, reads, writes, mustDiffer } = translate(source, captures);
-  const paths = pathsOf(parameters, []).map((path) => JSON.stringify(path));
+  const paths = pathsOf(source.parameters, []).map((path) => JSON.stringify(path));
   return {
-    parameters,
+    parameters: source.parameters,
     failures,
     mustDiffer,
+    /** The paths of the array parameters that it may read or write, and of those that it may write. */
     used: new Set(paths.filter((_, position) => reads.has(position) || writes.has(position))),
     written: new Set(paths.filter((_, position) => writes.has(position))),
-    code: { typed: kernel },
+    code: { typed: kernel } as { typed: typeof kernel } | { machine: MachineKernel },
+    /** The typed kernel, if it has per-lane values that last between phases. A GPU then gets code of its own. */
     withLaneState: hasLaneState(kernel) ? kernel : undefined,
   };
 }
@@ -55,7 +42,7 @@ function read(source: KernelSource, captures: Captures): Translated {
  */
 export class Routine {
   readonly groupSize: number;
-  readonly #translated: Translated;
+  readonly #translated: ReturnType<typeof read>;
   readonly #programs = new WeakMap<Backend, Program>();
 
   constructor(

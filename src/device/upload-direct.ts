@@ -9,7 +9,7 @@ import type { CLayout } from './c-layout.js';
 import { hasCode } from './checks.js';
 import { DeviceColumn } from './device-array.js';
 import type { DeviceArray } from './device-types.js';
-import { RecordSplitter } from './record-splitter.js';
+import { recordSplitter } from './record-splitter.js';
 
 /** Large enough for cuFile to read in parallel, and small enough that other work and a signal get a turn soon. */
 export const DIRECT_CHUNK_BYTES = 32 * 2 ** 20;
@@ -70,7 +70,7 @@ async function readChunks(source: Source, file: DeviceFile, array: DeviceColumn)
   using loan = array.lend(order, shape, 'The array');
   // With one leaf there is no padding, so the file is the column already.
   using splitter = await allocateWhenReady(order.backend, () =>
-    layout.offsets.length > 1 ? new RecordSplitter(order, shape, layout, chunkRows) : undefined,
+    layout.offsets.length > 1 ? recordSplitter(order, shape, layout, chunkRows) : undefined,
   );
   for (let row = 0; row < array.length; row += chunkRows) {
     source.checkAborted();

@@ -33,9 +33,7 @@ export function pattern(length: number): Uint8Array {
   return bytes;
 }
 
-/**
- * Asserts that two arrays have the same bytes. It names the first difference, where `deepEqual` would print megabytes.
- */
+/** Asserts that two arrays have the same bytes. It names the first difference, as `deepEqual` prints megabytes. */
 export function assertSameBytes(actual: ArrayBufferView, expected: ArrayBufferView): void {
   const [got, wanted] = [bytesOf(actual), bytesOf(expected)];
   assert.equal(got.length, wanted.length);

@@ -140,10 +140,7 @@ class Cpu implements CpuBackend {
     return this.#resources;
   }
 
-  /**
-   * The worker pool, which starts at the first launch. After a failure a new one starts, once the old workers have
-   * gone.
-   */
+  /** The worker pool, which starts at the first launch. After a failure, a new one starts once the old has gone. */
   #usablePool(): WorkerPool | Promise<unknown> {
     const { heap, poolParameters } = this.#open;
     const pool = this.#pool;

@@ -1,5 +1,5 @@
 import { describe } from '../../base/describe.js';
-import { GpuActorsError } from '../../base/errors.js';
+import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { MAX_PAGES } from '../../compiler/emit/wasm.js';
 import type { Memory } from '../backend.js';
 import { requireByteLength } from '../checks.js';
@@ -73,11 +73,8 @@ export class Heap {
   check(address: number, byteLength: number): void {
     const whole = Number.isInteger(address) && Number.isInteger(byteLength);
     if (whole && address >= 0 && byteLength >= 0 && address + byteLength <= this.#buffer.byteLength) return;
-    throw new GpuActorsError(
-      'INVALID_ARGUMENT',
-      `${describe(byteLength)} bytes at address ${describe(address)} lie outside the CPU device's memory. ` +
-        'Use a range inside an allocation.',
-    );
+    const range = `${describe(byteLength)} bytes at address ${describe(address)}`;
+    throw invalidArgument(`${range} lie outside the CPU device's memory. Use a range inside an allocation.`);
   }
 
   view(address: number, byteLength: number): Uint8Array {
@@ -118,9 +115,7 @@ export class Heap {
     }
   }
 
-  /**
-   * Zeroes the part of a new block that lies outside the fresh range, and shrinks that range to its larger remainder.
-   */
+  /** Zeroes the part of a new block that is outside the fresh range, and shrinks that range to its larger remainder. */
   #zeroReused(start: number, end: number): void {
     const fresh = this.#fresh;
     if (start < fresh.start) this.#zero(start, Math.min(end, fresh.start));

@@ -12,13 +12,10 @@ export const PARAMETER_BYTES = 2 * MAX_PARAMETER_BYTES;
 const modules = new WeakMap<MachineKernel, WebAssembly.Module>();
 
 function moduleOf(kernel: MachineKernel): WebAssembly.Module {
-  if (!modules.has(kernel)) modules.set(kernel, compile(emitWasm(kernel)));
-  return modules.get(kernel)!;
-}
-
-function compile(bytes: Uint8Array<ArrayBuffer>): WebAssembly.Module {
+  if (modules.has(kernel)) return modules.get(kernel)!;
+  const bytes = emitWasm(kernel);
   try {
-    return new WebAssembly.Module(bytes);
+    return modules.set(kernel, new WebAssembly.Module(bytes)).get(kernel)!;
   } catch (cause) {
     const message = `V8 refused a kernel of ${bytes.length} bytes: ${String(cause)}. If it is too large, split it.`;
     throw new GpuActorsError('DEVICE_ERROR', message, { cause });
@@ -32,20 +29,11 @@ export const kernelFailure = (cause: unknown): GpuActorsError =>
     { cause },
   );
 
-/** What a worker needs to run a program. */
-export interface ProgramImage {
-  readonly id: number;
-  readonly module: WebAssembly.Module;
-  readonly constants: number;
-  /** Worker `i` has its scratch memory at `scratch + i * scratchBytes`. */
-  readonly scratch: number;
-  readonly scratchBytes: number;
-}
-
 let nextId = 0;
 
 export class CpuProgram implements Program {
-  readonly image: ProgramImage;
+  /** What a worker needs to run it. Worker `i` has its scratch memory at `scratch + i * scratchBytes`. */
+  readonly image: { id: number; module: WebAssembly.Module; constants: number; scratch: number; scratchBytes: number };
   /** Whether a queue has ever taken a launch of it. */
   queued = false;
   readonly #heap: Heap;

@@ -1,4 +1,4 @@
-import { GpuActorsError } from '../../base/errors.js';
+import { invalidArgument } from '../../base/errors.js';
 import type { LaunchArguments, Marker, Program, Queue } from '../backend.js';
 import { queueFailure, released } from '../checks.js';
 import { copyBytes, fillBytes } from './bytes.js';
@@ -7,9 +7,7 @@ import type { Pacer } from './pacer.js';
 import type { WorkerPool } from './worker-pool.js';
 import { CpuProgram } from './program.js';
 
-/**
- * How much is copied at a time: well under a millisecond's worth, even where every page is touched for the first time.
- */
+/** How much is copied at a time: well under a millisecond's worth, even if each page is touched for the first time. */
 const SLICE_BYTES = 256 * 1024;
 
 /** One piece of queued work. Until it is complete, it gives a promise after which to call it again. */
@@ -44,9 +42,7 @@ async function complete(step: Step): Promise<void> {
   for (let pending = step(); pending; pending = step()) await pending;
 }
 
-/**
- * The CPU's queue. It hands launches to the workers as early as their order allows, and copies on the calling thread.
- */
+/** The CPU's queue. It hands launches to the workers as early as their order allows, and copies on this thread. */
 export class CpuQueue implements Queue {
   readonly #context: QueueContext;
   /** The steps from `#next` on are not complete. */
@@ -120,20 +116,27 @@ export class CpuQueue implements Queue {
     return () => end.ms - start.ms;
   }
 
-  mark(): Marker {
-    return this.#mark();
+  mark(): CpuMarker {
+    const marker = new CpuMarker();
+    if (this.#failure) marker.reach(() => this.#failure);
+    else this.#markersAhead.add(marker);
+    this.#add(() => {
+      this.#markersAhead.delete(marker);
+      marker.reach(this.#launches);
+      return undefined;
+    });
+    return marker;
   }
 
   waitFor(marker: Marker): void {
     this.#heap(0, 0);
-    if (!(marker instanceof CpuMarker)) {
-      throw new GpuActorsError('INVALID_ARGUMENT', 'Cannot wait for this marker. Use one from a queue of this device.');
-    }
+    if (!(marker instanceof CpuMarker))
+      throw invalidArgument('Cannot wait for this marker. Use one from a queue of this device.');
     this.#add(() => marker.wait());
   }
 
   async finished(): Promise<void> {
-    const marker = this.#mark();
+    const marker = this.mark();
     await complete(() => marker.wait());
   }
 
@@ -154,18 +157,6 @@ export class CpuQueue implements Queue {
     const stamp = { ms: NaN };
     this.#add(() => this.#launches() ?? void (stamp.ms = performance.now()));
     return stamp;
-  }
-
-  #mark(): CpuMarker {
-    const marker = new CpuMarker();
-    if (this.#failure) marker.reach(() => this.#failure);
-    else this.#markersAhead.add(marker);
-    this.#add(() => {
-      this.#markersAhead.delete(marker);
-      marker.reach(this.#launches);
-      return undefined;
-    });
-    return marker;
   }
 
   #transfer(byteLength: number, moveSlice: (doneBytes: number, sliceBytes: number) => void): void {

@@ -4,17 +4,7 @@ import type { LaunchArguments, Memory } from '../backend.js';
 import { WORKER_LIMITS } from './address-space.js';
 import type { Heap } from './heap.js';
 import { kernelFailure, PARAMETER_BYTES, type CpuProgram } from './program.js';
-import {
-  COMPLETED,
-  CONTROL_WORDS,
-  SIGNAL,
-  SLOT,
-  slotOf,
-  SLOTS,
-  SUBMITTED,
-  WORKER_SOURCE,
-  type WorkerData,
-} from './worker.js';
+import { COMPLETED, CONTROL_WORDS, SIGNAL, SLOT, slotOf, SLOTS, SUBMITTED, WORKER_SOURCE } from './worker.js';
 
 /** `Atomics.waitAsync`, which Node 20 has though TypeScript's ES2023 library does not. */
 const { waitAsync } = Atomics as unknown as {
@@ -23,10 +13,11 @@ const { waitAsync } = Atomics as unknown as {
 
 /** Worker threads that run launches in the order submitted. After one failure the whole pool is ended for good. */
 export class WorkerPool {
+  /** Set once the pool is ending. It resolves with the reason once all workers have gone. */
+  ending: Promise<GpuActorsError> | undefined;
   readonly #heap: Heap;
   readonly #threads: number;
   readonly #control = new Int32Array(new SharedArrayBuffer(CONTROL_WORDS * 4));
-  readonly #parameters: Memory;
   readonly #words: DataView;
   readonly #workers: Worker[] = [];
   readonly #sent = new Set<CpuProgram>();
@@ -34,26 +25,19 @@ export class WorkerPool {
   #submitted = 0;
   #claimEnd = 0;
   #watching = false;
-  /** Set once the pool is ending. It resolves with the reason once all workers have gone. */
-  #ending: Promise<GpuActorsError> | undefined;
 
   /** `parameters` has `PARAMETER_BYTES` for each of the `SLOTS`. */
   constructor(heap: Heap, parameters: Memory, threads: number) {
     this.#heap = heap;
     this.#threads = threads;
-    this.#parameters = parameters;
     this.#words = new DataView(heap.memory.buffer, parameters.address, parameters.byteLength);
+    const shared = { threads, memory: heap.memory, control: this.#control, parameters: parameters.address };
     try {
-      for (let index = 0; index < threads; index++) this.#startWorker(index);
+      for (let index = 0; index < threads; index++) this.#startWorker({ ...shared, index });
     } catch (cause) {
       const message = `Cannot start ${threads} worker threads: ${String(cause)}. Allow workers, or use fewer threads.`;
       void this.end(new GpuActorsError('DEVICE_ERROR', message, { cause }));
     }
-  }
-
-  /** If the pool has been ended, a promise that its workers are gone. */
-  get ending(): Promise<unknown> | undefined {
-    return this.#ending;
   }
 
   /** Gives nothing if `submit` may be called now, and otherwise a promise after which to ask again. */
@@ -85,14 +69,11 @@ export class WorkerPool {
     return launch;
   }
 
-  /**
-   * Gives nothing if the launch has ended, and otherwise a promise after which to ask again. That rejects if it never
-   * will.
-   */
+  /** Gives nothing if the launch has ended, or a promise after which to ask again. That rejects if it never will. */
   waitFor(launch: number): Promise<unknown> | undefined {
     const index = slotOf(launch) + SLOT.unfinished;
     while (launch >= this.#submitted - this.#running) {
-      if (this.#ending) return this.#ending.then((error) => Promise.reject(error));
+      if (this.ending) return this.ending.then((error) => Promise.reject(error));
       const { value } = waitAsync(this.#control, index, Atomics.load(this.#control, index));
       if (typeof value === 'string') continue;
       if (launch >= this.#submitted - this.#running) return this.#keepAliveFor(value);
@@ -111,10 +92,10 @@ export class WorkerPool {
 
   /** Stops the workers wherever they are. Launches that have not ended fail with `reason`. */
   async end(reason: GpuActorsError): Promise<void> {
-    this.#ending ??= Promise.all(this.#workers.map((worker) => worker.terminate())).then(() => reason);
+    this.ending ??= Promise.all(this.#workers.map((worker) => worker.terminate())).then(() => reason);
     for (let launch = 0; launch < SLOTS; launch++) Atomics.notify(this.#control, slotOf(launch) + SLOT.unfinished);
     for (const wake of this.#waiters) wake();
-    await this.#ending;
+    await this.ending;
   }
 
   /** How many submitted launches have not ended. */
@@ -122,22 +103,10 @@ export class WorkerPool {
     return (this.#submitted - Atomics.load(this.#control, COMPLETED)) | 0;
   }
 
-  #startWorker(index: number): void {
-    const workerData: WorkerData = {
-      index,
-      threads: this.#threads,
-      memory: this.#heap.memory,
-      control: this.#control,
-      parameters: this.#parameters.address,
-    };
+  #startWorker(workerData: object): void {
     // The parent's flags and NODE_OPTIONS could make the source a module, or preload code that takes long to start.
-    const worker = new Worker(WORKER_SOURCE, {
-      eval: true,
-      execArgv: [],
-      env: {},
-      workerData,
-      resourceLimits: WORKER_LIMITS,
-    });
+    const options = { eval: true, execArgv: [], env: {}, workerData, resourceLimits: WORKER_LIMITS };
+    const worker = new Worker(WORKER_SOURCE, options);
     worker.on('error', (cause) => void this.end(kernelFailure(cause)));
     worker.on('exit', (code) => void this.end(kernelFailure(`its worker thread exited with code ${code}`)));
     worker.unref();
@@ -160,7 +129,7 @@ export class WorkerPool {
     return new Promise((resolve) => {
       const wake = () => {
         this.#waiters.delete(wake);
-        if (this.#waiters.size === 0 && !this.#ending) worker.unref();
+        if (this.#waiters.size === 0 && !this.ending) worker.unref();
         resolve();
       };
       this.#waiters.add(wake);
@@ -171,7 +140,7 @@ export class WorkerPool {
   /** Keeps the process alive for launches that nobody else waits for. */
   async #watch(): Promise<void> {
     this.#watching = true;
-    while (!this.#ending && this.#running > 0) await this.waitFor(this.#submitted - 1);
+    while (!this.ending && this.#running > 0) await this.waitFor(this.#submitted - 1);
     this.#watching = false;
   }
 }

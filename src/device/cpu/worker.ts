@@ -32,21 +32,12 @@ export const SLOT = {
   pages: 4,
 };
 
-export interface WorkerData {
-  readonly index: number;
-  readonly threads: number;
-  readonly memory: WebAssembly.Memory;
-  readonly control: Int32Array;
-  /** The address of `PARAMETER_BYTES` for each slot. */
-  readonly parameters: number;
-}
-
 /** Long enough to bridge the gap between launches that follow each other, and short enough to waste little. */
 const SPIN_MS = 0.03;
 
 /**
  * A worker's program. It is text, so that no bundler, minifier or coverage tool can move or rewrite it. It never
- * returns to its event loop. A message is a `ProgramImage`, or only the `id` of a program to forget.
+ * returns to its event loop. A message is a program's `image`, or only the `id` of a program to forget.
  */
 export const WORKER_SOURCE = `
 const { parentPort, receiveMessageOnPort, workerData } = require('node:worker_threads');

@@ -81,9 +81,4 @@ export class Api {
 }
 
 /** The text in a C string buffer. */
-export function textOf(bytes: Uint8Array): string {
-  const end = bytes.indexOf(0);
-  return Buffer.from(end < 0 ? bytes : bytes.subarray(0, end))
-    .toString()
-    .trim();
-}
+export const textOf = (bytes: Uint8Array): string => Buffer.from(bytes).toString().split('\0')[0].trim();

@@ -18,7 +18,7 @@ import { Context, contexts } from './context.js';
 import { findGpu } from './discover.js';
 import { allocateDevice, allocateHost, allocateManaged, allocatePinnable, clearInBackground } from './memory.js';
 import { imageOf, Module, type Image } from './module.js';
-import { CudaProgram } from './program.js';
+import { CudaProgram, type Charge } from './program.js';
 import { CudaQueue } from './queue.js';
 
 /** Opens a GPU by its number, or rejects with `DEVICE_NOT_FOUND`, the cause and a remedy. */
@@ -37,7 +37,7 @@ class CudaBackend implements GpuBackend {
   private readonly queues = new Set<CudaQueue>();
   private readonly programs = new Set<Program>();
   private readonly memories = new Set<Memory>();
-  private chargeForReserve: ((byteLength: number) => Disposable) | undefined;
+  private chargeForReserve: Charge | undefined;
   private residency: Disposable | undefined;
   private isClosed = false;
 
@@ -81,7 +81,7 @@ class CudaBackend implements GpuBackend {
     return releases.arePending ? releases.flush() : undefined;
   }
 
-  meterReserves(charge: (byteLength: number) => Disposable): void {
+  meterReserves(charge: Charge): void {
     this.chargeForReserve = charge;
   }
 
@@ -131,9 +131,7 @@ class CudaBackend implements GpuBackend {
   }
 
   createQueue(priority?: 'urgent'): GpuQueue {
-    const queue = new CudaQueue(this.usableContext(), priority === 'urgent', () => this.queues.delete(queue));
-    this.queues.add(queue);
-    return queue;
+    return new CudaQueue(this.usableContext(), priority === 'urgent', this.queues);
   }
 
   claimResidency(park: () => void): Disposable | undefined {
@@ -155,10 +153,7 @@ class CudaBackend implements GpuBackend {
   }
 
   private programOf(image: Image): CudaProgram {
-    const owner = { charge: this.chargeForReserve, onRelease: () => this.programs.delete(program) };
-    const program: CudaProgram = new CudaProgram(Module.acquire(this.usableContext(), image), owner);
-    this.programs.add(program);
-    return program;
+    return new CudaProgram(Module.acquire(this.usableContext(), image), this.programs, this.chargeForReserve);
   }
 
   /** Allocates memory that `close` frees, and that may be freed twice. */

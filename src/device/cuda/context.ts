@@ -132,10 +132,7 @@ export class Context {
     this.resident?.park();
   }
 
-  /**
-   * Starts to enable copies from another GPU's memory, or gives nothing if it cannot. A copy has to wait for
-   * `isEnabled`.
-   */
+  /** Starts to enable copies from another GPU's memory, which then wait for `isEnabled`. It gives nothing if it cannot. */
   accessTo(peer: Context): { readonly isEnabled: boolean } | undefined {
     const { api, gpu } = this;
     if (peer === this) return { isEnabled: true };
@@ -143,8 +140,7 @@ export class Context {
     if (!api.get('find a peer', (out) => api.driver.cuDeviceCanAccessPeer(out, gpu.device, peer.gpu.device))) return;
     const access = { isEnabled: false };
     this.peers.set(peer, access);
-    // Enabling may wait for both devices' kernels. They are held in a fixed order, so that two such calls cannot
-    // deadlock.
+    // Enabling may wait for both devices' kernels. Holding them in a fixed order keeps two calls from deadlocking.
     const [first, second] = gpu.ordinal < peer.gpu.ordinal ? [this, peer] : [peer, this];
     const enabling = first.whenIdle(() => second.whenIdle(() => this.thread.cuCtxEnablePeerAccess(peer.handle, 0)));
     // If it fails, the driver copies through the host.
@@ -161,7 +157,7 @@ export class Context {
       this.zeroing = next;
     }
     this.zeroing.entries++;
-    this.api.check('clear memory', this.enter().cuMemsetD8Async(address, 0, byteLength, this.zeroing.handle));
+    this.zeroing.fill(address, 0, byteLength);
     this.zeroed = this.zeroing.record();
   }
 

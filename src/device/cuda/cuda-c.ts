@@ -10,15 +10,6 @@ import { runNvrtc, type NvrtcJob, type NvrtcResult } from './nvrtc-process.js';
 
 const CACHE_BYTES = 64 * 2 ** 20;
 
-export interface CompiledCuda {
-  /** The linker's name for it. */
-  readonly entry: string;
-  readonly ptx: string;
-  readonly cubin: Uint8Array | undefined;
-  /** Any warnings. */
-  readonly log: string;
-}
-
 // PTX shows a pointer only as 64 bits. So the compiler gives each parameter a number, which is read from the linker's
 // name for a template: its size, plus these flags. A pointer has its target's, and zero is any other type.
 const [SIZE_MASK, FLOAT, POINTER] = [15, 16, 32];
@@ -54,8 +45,8 @@ const results = new LRUCache<string, NvrtcResult>({
 /** Compilations take turns, so that a hundred kernels do not start a hundred compilers. */
 let lastTurn: Promise<unknown> = Promise.resolve();
 
-/** Compiles CUDA C and checks its signature. It needs no GPU. */
-export async function compileCuda(source: NativeSource, architecture?: number): Promise<CompiledCuda> {
+/** Compiles CUDA C and checks its signature, with no GPU. It gives the code, the entry's linker name and any warnings. */
+export async function compileCuda(source: NativeSource, architecture?: number) {
   const library = findNvrtc();
   if (!library) throw new GpuActorsError('UNSUPPORTED', NVRTC_MISSING);
   const toolkitHeaders = ['..', '../..'].map((up) => join(dirname(library), up, 'include'));
@@ -75,17 +66,10 @@ export async function compileCuda(source: NativeSource, architecture?: number): 
 
   const { log, output } = await turn;
   if (!output) throw sourceError(source, log);
-  const codes = [...output.names[1].matchAll(/Li(\d+)E/g)];
-  requireSignature(
-    source,
-    codes.map(([, code]) => parameterOf(Number(code))),
-  );
-  return {
-    entry: output.names[0],
-    ptx: output.ptx,
-    cubin: output.cubin ? Buffer.from(output.cubin, 'base64') : undefined,
-    log,
-  };
+  const parameters = Array.from(output.names[1].matchAll(/Li(\d+)E/g), ([, code]) => parameterOf(Number(code)));
+  requireSignature(source, parameters);
+  const cubin = output.cubin ? Buffer.from(output.cubin, 'base64') : undefined;
+  return { entry: output.names[0], ptx: output.ptx, cubin, log };
 }
 
 async function runOrRecall(job: NvrtcJob): Promise<NvrtcResult> {

@@ -83,15 +83,12 @@ async function start(context: Context): Promise<Library> {
 
 function openWithinLimit(thread: Library['thread']): ReturnType<Library['thread']['cuFileDriverOpen']> {
   return new Promise((resolve, reject) => {
-    const giveUp = () => {
+    const timer = setTimeout(() => {
       thread.unref();
       reject(unsupported(`cuFile did not start within ${MAX_START_MS / 1000} s: see cufile.log.`));
-    };
-    const timer = setTimeout(giveUp, MAX_START_MS);
-    void thread
-      .cuFileDriverOpen()
-      .then(resolve, reject)
-      .finally(() => clearTimeout(timer));
+    }, MAX_START_MS);
+    const opening = thread.cuFileDriverOpen().finally(() => clearTimeout(timer));
+    opening.then(resolve, reject);
   });
 }
 

@@ -6,34 +6,18 @@ import { loadDriver } from './library.js';
 
 const MIN_ARCHITECTURE = 70;
 
-export interface Gpu {
-  readonly api: Api;
-  readonly ordinal: number;
-  /** The driver's `CUdevice`. */
-  readonly device: number;
-  readonly name: string;
-  /** As in `sm_90`. */
-  readonly architecture: number;
-  readonly computeUnits: number;
-  /**
-   * Whether the host may touch managed memory while kernels run. Where it may not, as on Windows, a touch during any
-   * kernel in the process ends the process, so shared memory is not offered there.
-   */
-  readonly sharesMemory: boolean;
-  attribute(which: number): number;
-}
+export type Gpu = ReturnType<typeof gpuAt>;
 
 const apis = new WeakMap<Driver, Api>();
 
 /** Finds a GPU that can run the emitted PTX, or says why there is none. */
 export async function findGpu(ordinal: number): Promise<Gpu> {
-  const { api, count } = await startDriver();
+  const api = await startDriver();
+  const count = api.deviceCount;
   if (!Number.isInteger(ordinal) || ordinal < 0 || ordinal >= count) {
     const remedy = count === 1 ? "Use 'cuda:0'" : `Use one of 'cuda:0' to 'cuda:${count - 1}'`;
-    throw noDevice(
-      `There is no 'cuda:${ordinal}': NVIDIA's driver sees ${count} GPU${count === 1 ? '' : 's'}.`,
-      remedy,
-    );
+    const seen = `${count} GPU${count === 1 ? '' : 's'}`;
+    throw noDevice(`There is no 'cuda:${ordinal}': NVIDIA's driver sees ${seen}.`, remedy);
   }
   const gpu = gpuAt(api, ordinal);
   if (!isNewEnough(gpu)) throw tooOld(gpu);
@@ -42,20 +26,20 @@ export async function findGpu(ordinal: number): Promise<Gpu> {
 
 /** Finds all the GPUs that can run it, or says why there is none. It opens no context. */
 export async function findGpus(): Promise<Gpu[]> {
-  const { api, count } = await startDriver();
-  const gpus = Array.from({ length: count }, (_, ordinal) => gpuAt(api, ordinal));
+  const api = await startDriver();
+  const gpus = Array.from({ length: api.deviceCount }, (_, ordinal) => gpuAt(api, ordinal));
   if (!gpus.some(isNewEnough)) throw tooOld(gpus[0]);
   return gpus.filter(isNewEnough);
 }
 
-async function startDriver(): Promise<{ api: Api; count: number }> {
+async function startDriver(): Promise<Api> {
   const driver = await loadDriver().catch((cause: Error) => {
     throw noDevice(`NVIDIA's driver could not be loaded (${cause.message}).`, 'Install it', cause);
   });
   if (!apis.has(driver)) apis.set(driver, new Api(driver));
   const api = apis.get(driver)!;
   if (api.lost) throw api.lost;
-  if (api.deviceCount > 0) return { api, count: api.deviceCount };
+  if (api.deviceCount > 0) return api;
 
   const status = await api.threadOf(0).cuInit(0);
   if (status !== CU.SUCCESS && status !== CU.ERROR_NO_DEVICE) {
@@ -64,10 +48,10 @@ async function startDriver(): Promise<{ api: Api; count: number }> {
   const count = status === CU.SUCCESS ? api.get('count devices', (out) => driver.cuDeviceGetCount(out)) : 0;
   if (count === 0) throw noDevice("NVIDIA's driver sees no GPU.", 'Check nvidia-smi and CUDA_VISIBLE_DEVICES');
   api.deviceCount = count;
-  return { api, count };
+  return api;
 }
 
-function gpuAt(api: Api, ordinal: number): Gpu {
+function gpuAt(api: Api, ordinal: number) {
   const { driver } = api;
   const action = 'describe the device';
   const device = api.get(action, (out) => driver.cuDeviceGet(out, ordinal));
@@ -77,11 +61,16 @@ function gpuAt(api: Api, ordinal: number): Gpu {
   return {
     api,
     ordinal,
+    /** The driver's `CUdevice`. */
     device,
     name: textOf(name),
     architecture:
       10 * attribute(CU.ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) + attribute(CU.ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
     computeUnits: attribute(CU.ATTRIBUTE_MULTIPROCESSOR_COUNT),
+    /**
+     * Whether the host may touch managed memory while kernels run. Where it may not, as on Windows, a touch during any
+     * kernel in the process ends the process, so shared memory is not offered there.
+     */
     sharesMemory: attribute(CU.ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) === 1,
     attribute,
   };

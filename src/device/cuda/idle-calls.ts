@@ -3,9 +3,7 @@ import { setImmediate, setTimeout } from 'node:timers/promises';
 import type { Poller } from '../poller.js';
 import type { Stream } from './stream.js';
 
-/**
- * How long launches are held for running kernels at first. A longer kernel is then awaited with launches let through.
- */
+/** How long launches are held for running kernels at first. Behind a longer kernel they are let through. */
 const MAX_FIRST_HOLD_MS = 20;
 /** How long the work that was held back has the device before the next hold. */
 const MIN_GAP_MS = 1;
@@ -23,10 +21,7 @@ export interface IdleCallsContext {
  * are waited for by polling, and only then are the calls made.
  */
 export class IdleCalls {
-  /**
-   * While this is set, launches stay in their queues' backlogs. Copies go on, since a running kernel may be waiting for
-   * one.
-   */
+  /** While this is set, launches stay in their backlogs. Copies go on, since a running kernel may wait for one. */
   holdsLaunches = false;
   /** While this is set, the calls are being made, and the event loop must not call the driver. */
   isCalling = false;

@@ -57,21 +57,14 @@ export function allocateDevice(context: Context, byteLength: number): Memory {
   return memory;
 }
 
-interface PinnableMemory extends HostMemory {
-  /** Pins it now, unless it is pinned or freed. Reading `address` does this too. */
-  pin(): void;
-  /** Pins it on the driver's thread. Until then it is ordinary memory, whose copies are staged. */
-  pinInBackground(): Promise<void>;
-}
-
 /**
  * Zeroed host memory that can be mapped into the device, to be freed once. The garbage collector owns it, not the
  * driver, so a view that outlives `free` stays valid.
  */
-export function allocatePinnable(context: Context, byteLength: number): PinnableMemory {
+export function allocatePinnable(context: Context, byteLength: number) {
   const { api } = context;
   // Whole pages, since no two registrations may share one.
-  const pinnedBytes = Math.max(Math.ceil(byteLength / PAGE_BYTES), 1) * PAGE_BYTES;
+  const pinnedBytes = roundUp(byteLength || 1, PAGE_BYTES);
   const { buffer } = sharedBytes(pinnedBytes + PAGE_BYTES);
   const bufferAddress = api.driver.hostAddressOf(buffer);
   const hostAddress = roundUp(bufferAddress, PAGE_BYTES);
@@ -98,19 +91,15 @@ export function allocatePinnable(context: Context, byteLength: number): Pinnable
     pinnings.set(buffer, { context, bufferAddress, start, end: start + pinnedBytes });
   }
 
-  function pin(): void {
-    if (!range && !isFreed) map(context.enter().cuMemHostRegister_v2(...registration));
-  }
-
   return {
     byteLength,
     bytes: new Uint8Array(buffer, start, byteLength),
+    /** Reading it pins the memory now, unless that is pinned or freed. */
     get address() {
-      pin();
+      if (!range && !isFreed) map(context.enter().cuMemHostRegister_v2(...registration));
       return range?.address ?? 0;
     },
-    pin,
-    // The driver may hold the context's lock meanwhile, so queues have to keep away as they do for a load.
+    /** Pins it on the driver's thread, which may hold the context's lock meanwhile. Until then its copies are staged. */
     pinInBackground: () =>
       context.whenIdle(async (thread) => {
         if (!range && !isFreed) map(await thread.cuMemHostRegister_v2(...registration));
@@ -127,12 +116,11 @@ export function allocatePinnable(context: Context, byteLength: number): Pinnable
 export function allocatePinned(context: Context, byteLength: number): HostMemory {
   const memory = allocatePinnable(context, byteLength);
   try {
-    memory.pin();
+    return { ...memory, address: memory.address };
   } catch (error) {
     memory.free();
     throw error;
   }
-  return memory;
 }
 
 /**

@@ -2,6 +2,7 @@
 import { GpuActorsError } from '../../base/errors.js';
 import type { NativeSource } from '../backend.js';
 import type { Handle } from '../c-library.js';
+import { volumeOf } from '../extent.js';
 import { sourceError } from '../native/signature.js';
 import type { Context } from './context.js';
 import { compileCuda } from './cuda-c.js';
@@ -34,12 +35,7 @@ export async function nativeImage(source: NativeSource, architecture: number): P
  * Loads the cubin, or the PTX if that is refused. A driver takes a later NVRTC's cubins within a major version, but not
  * its PTX.
  */
-async function load(
-  context: Context,
-  source: NativeSource,
-  ptx: string,
-  cubin: Uint8Array | undefined,
-): Promise<Handle> {
+async function load(context: Context, source: NativeSource, ptx: string, cubin?: Uint8Array): Promise<Handle> {
   const level = source.optimisation < 3 ? source.optimisation : undefined;
   let loaded = await loadCode(context, cubin ?? ptx, level);
   if (cubin && REFUSALS.includes(loaded.status)) loaded = await loadCode(context, ptx, level);
@@ -51,11 +47,9 @@ async function load(
   throw sourceError(source, status === CU.ERROR_INVALID_PTX && log ? log : `${refusal}\n${log}`);
 }
 
-/**
- * Throws unless the group fits the kernel, whose registers or launch bounds may allow fewer lanes than the device does.
- */
+/** Throws unless the group fits the kernel, whose registers or launch bounds may allow fewer lanes than the device. */
 export function requireGroupFits(module: Module, source: NativeSource): void {
-  const lanes = source.groupSize[0] * source.groupSize[1] * source.groupSize[2];
+  const lanes = volumeOf(source.groupSize);
   const limit = module.attribute(CU.FUNCTION_MAX_THREADS_PER_BLOCK);
   if (lanes <= limit) return;
   const problem = `${source.entry} can run in groups of at most ${limit} lanes, not ${lanes}. Give a smaller groupSize.`;

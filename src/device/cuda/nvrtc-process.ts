@@ -1,4 +1,4 @@
-import { execFile } from 'node:child_process';
+import { execFile, type ExecFileException } from 'node:child_process';
 import { createRequire } from 'node:module';
 import { delimiter, dirname, resolve } from 'node:path';
 import { promisify } from 'node:util';
@@ -24,10 +24,7 @@ export interface NvrtcResult {
   readonly output?: { readonly ptx: string; readonly cubin: string; readonly names: readonly string[] };
 }
 
-/**
- * The child's program, whose one argument is the path of koffi. It is text, so that no bundler or coverage tool can
- * rewrite it.
- */
+/** The child's program, which takes the path of koffi. It is text, so that no bundler or coverage tool can rewrite it. */
 const SOURCE = `
 const koffi = require(process.argv[1]);
 const job = JSON.parse(require('node:fs').readFileSync(0, 'utf8'));
@@ -92,12 +89,7 @@ export async function runNvrtc(job: NvrtcJob): Promise<NvrtcResult> {
     running.child.stdin!.on('error', () => {}).end(JSON.stringify({ ...job, library }));
     return JSON.parse((await running).stdout) as NvrtcResult;
   } catch (cause) {
-    const {
-      killed,
-      signal,
-      stderr = '',
-      code,
-    } = cause as { killed?: boolean; signal?: string; stderr?: string; code?: unknown };
+    const { killed, signal, stderr = '', code } = cause as ExecFileException;
     const why = killed
       ? `it took over ${TIME_LIMIT_MS / 1000} s`
       : (/^\w*Error: (.*)/m.exec(stderr)?.[1] ?? signal ?? String(code));

@@ -1,35 +1,25 @@
 import type { Extent, LaunchArguments, Program } from '../backend.js';
 import { released, requireArguments, requireGroups } from '../checks.js';
+import { HeldProgram } from '../held-program.js';
 import type { Module } from './module.js';
 
 const MAX_GROUPS_ACROSS = 65535;
 
-export interface ProgramOwner {
-  /**
-   * Is called with the device memory that the driver is about to reserve for the program, and may refuse it by
-   * throwing.
-   */
-  readonly charge: ((byteLength: number) => Disposable) | undefined;
-  onRelease(): void;
-}
+/** Is called with the device memory that the driver is about to reserve for a program, and refuses it by throwing. */
+export type Charge = (byteLength: number) => Disposable;
 
 /** One user's hold on a module, and on the local memory that it needs. Both last until its launches have been issued. */
-export class CudaProgram implements Program {
+export class CudaProgram extends HeldProgram {
   readonly built: Promise<void>;
   readonly module: Module;
-  error: Error | undefined;
   /** Whether it can be launched now. */
   isReady = false;
-  private readonly owner: ProgramOwner;
   private readonly reservations: Disposable[] = [];
-  /** How many hold it: its user, and the launches that wait in a backlog. */
-  private holds = 1;
-  private isReleased = false;
 
-  constructor(module: Module, owner: ProgramOwner) {
+  constructor(module: Module, unreleased: Set<Program>, charge: Charge | undefined) {
+    super(unreleased);
     this.module = module;
-    this.owner = owner;
-    this.built = this.build();
+    this.built = this.build(charge);
   }
 
   /** Throws unless it can be launched like this. */
@@ -42,33 +32,19 @@ export class CudaProgram implements Program {
     requireArguments(this.module.image.parameters, args);
   }
 
-  hold(): this {
-    this.holds++;
-    return this;
-  }
-
-  drop(): void {
-    if (--this.holds > 0) return;
+  protected unload(): void {
     this.giveBackReservations();
     this.module.release();
   }
 
-  release(): void {
-    if (this.isReleased) return;
-    this.isReleased = true;
-    this.owner.onRelease();
-    this.drop();
-  }
-
-  private async build(): Promise<void> {
+  private async build(charge: Charge | undefined): Promise<void> {
     const { module } = this;
     const { localMemory, poller } = module.context;
     try {
       await module.loaded;
       const reservedBytes = localMemory.reservedBytesFor(module.localBytes);
       if (reservedBytes > 0 && this.holds > 0) {
-        const charge = this.owner.charge?.(reservedBytes);
-        if (charge) this.reservations.push(charge);
+        if (charge) this.reservations.push(charge(reservedBytes));
         this.reservations.push(await localMemory.reserve(module.localBytes));
       }
       this.isReady = true;

@@ -8,15 +8,9 @@ export function checkPtxEntry(source: NativeSource): void {
   const entries = [...codeOnly(source.text).matchAll(ENTRIES)];
   const lists = entries.filter(([, name]) => name === source.entry).map(([, , list = '']) => list);
   if (lists.length === 0) {
-    const names =
-      entries
-        .slice(0, 10)
-        .map(([, name]) => name)
-        .join(', ') || 'none';
-    throw sourceError(
-      source,
-      `${source.fileName}: error: There is no entry ${source.entry}. The entries are: ${names}.`,
-    );
+    const names = entries.slice(0, 10).map(([, name]) => name);
+    const problem = `There is no entry ${source.entry}. The entries are: ${names.join(', ') || 'none'}.`;
+    throw sourceError(source, `${source.fileName}: error: ${problem}`);
   }
   // An entry may be declared before it is defined.
   for (const list of lists) requireSignature(source, list.trim() ? list.split(',').map(parameterOf) : []);

@@ -3,11 +3,10 @@ import { isOutOfMemory } from '../allocator.js';
 import type { Backend, Extent, GpuQueue, LaunchArguments, Marker, Program } from '../backend.js';
 import { queueFailure, released } from '../checks.js';
 import { contexts, type Context } from './context.js';
-import { BOUNCE_BYTES, Copier } from './copier.js';
 import { pinnedAddressOf } from './memory.js';
 import type { Polled } from '../poller.js';
 import type { CudaProgram } from './program.js';
-import { Staging, type Progress } from './staging.js';
+import { PIECE_BYTES, Staging, type Progress } from './staging.js';
 import type { Checkpoint, Stream } from './stream.js';
 
 /** Up to this size an ordinary array is staged within `write`, which takes a few microseconds. */
@@ -48,10 +47,10 @@ interface Waiter {
 export class CudaQueue implements GpuQueue, Polled {
   private readonly context: Context;
   private readonly stream: Stream;
-  private readonly copier: Copier;
   private readonly staging: Staging;
   private readonly isUrgent: boolean;
-  private readonly onClose: () => void;
+  /** Its backend's open queues. */
+  private readonly open: Set<CudaQueue>;
   private readonly backlog: Task[] = [];
   private readonly waiters: Waiter[] = [];
   private zeroed: Checkpoint | undefined;
@@ -64,39 +63,34 @@ export class CudaQueue implements GpuQueue, Polled {
   /** Set while `lastAwaited` has no event. As long as no work follows it, querying the stream saves recording one. */
   private awaitsStream = false;
 
-  constructor(context: Context, isUrgent: boolean, onClose: () => void) {
+  constructor(context: Context, isUrgent: boolean, open: Set<CudaQueue>) {
     this.context = context;
     this.isUrgent = isUrgent;
-    this.onClose = onClose;
     this.stream = context.openStream();
-    this.copier = new Copier(context, this.stream);
-    this.staging = new Staging(context, this.stream, this.copier);
+    this.staging = new Staging(context, this.stream);
+    this.open = open.add(this);
   }
 
   write(address: number, source: Uint8Array): void {
     if (source.length === 0) return;
     const host = pinnedAddressOf(this.context, source);
-    if (host === undefined) {
-      const task = { issue: this.staging.write(address, source) };
-      return source.length <= MAX_INLINE_BYTES ? this.submit(task) : this.postpone(task);
-    }
-    this.transfer('write', address, host, source.length);
+    if (host !== undefined) return this.transfer('write', address, host, source.length);
+    const task = { issue: this.staging.write(address, source) };
+    return source.length <= MAX_INLINE_BYTES ? this.submit(task) : this.postpone(task);
   }
 
   read(target: Uint8Array, address: number): void {
     if (target.length === 0) return;
     const host = pinnedAddressOf(this.context, target);
-    if (host === undefined) {
-      this.submit({ issue: this.staging.read(target, address) });
-      return this.context.poller.watch(this);
-    }
-    this.transfer('read', address, host, target.length);
+    if (host !== undefined) return this.transfer('read', address, host, target.length);
+    this.submit({ issue: this.staging.read(target, address) });
+    this.context.poller.watch(this);
   }
 
   copy(target: number, source: number, byteLength: number): void {
     if (byteLength === 0) return;
     const host = this.context.mapped.hostAddressOf(source);
-    if (host === undefined) this.inTurn(() => this.copier.copy(target, source, byteLength));
+    if (host === undefined) this.inTurn(() => this.stream.copy(target, source, byteLength));
     else this.transfer('write', target, host, byteLength);
   }
 
@@ -108,7 +102,7 @@ export class CudaQueue implements GpuQueue, Polled {
       // The copy needs the peer's context too.
       if (!access.isEnabled || other.idleCalls.isCalling) return 'none';
       if (other.zeroed) this.stream.waitFor(other.zeroed);
-      if (byteLength > 0) this.copier.copy(target, source, byteLength);
+      if (byteLength > 0) this.stream.copy(target, source, byteLength);
       return 'all';
     };
     if (other === this.context) this.copy(target, source, byteLength);
@@ -117,11 +111,7 @@ export class CudaQueue implements GpuQueue, Polled {
   }
 
   fill(address: number, byte: number, byteLength: number): void {
-    if (byteLength === 0) return;
-    const { context, stream } = this;
-    this.inTurn(() =>
-      context.api.check('fill memory', context.enter().cuMemsetD8Async(address, byte, byteLength, stream.handle)),
-    );
+    if (byteLength > 0) this.inTurn(() => this.stream.fill(address, byte, byteLength));
   }
 
   launch(program: Program, groups: number, args: LaunchArguments): void {
@@ -198,9 +188,8 @@ export class CudaQueue implements GpuQueue, Polled {
     this.end(released('queue'));
     this.context.poller.forget(this);
     this.context.closeStream(this.stream);
-    this.copier.close();
     this.staging.close();
-    this.onClose();
+    this.open.delete(this);
   }
 
   get needsPolling(): boolean {
@@ -268,13 +257,9 @@ export class CudaQueue implements GpuQueue, Polled {
 
   /** Copies between pinned memory at `host` and a device address. If that is pinned memory too, it goes in pieces. */
   private transfer(way: 'write' | 'read', address: number, host: number, byteLength: number): void {
-    const { context, copier } = this;
-    const pieceBytes = context.mapped.hostAddressOf(address) === undefined ? byteLength : BOUNCE_BYTES;
+    const pieceBytes = this.context.mapped.hostAddressOf(address) === undefined ? byteLength : PIECE_BYTES;
     for (let at = 0; at < byteLength; at += pieceBytes) {
-      const length = Math.min(pieceBytes, byteLength - at);
-      this.inTurn(() =>
-        way === 'write' ? copier.write(address + at, host + at, length) : copier.read(host + at, address + at, length),
-      );
+      this.inTurn(() => this.staging.copyPinned(way, address + at, host + at, Math.min(pieceBytes, byteLength - at)));
     }
   }
 
@@ -311,10 +296,7 @@ export class CudaQueue implements GpuQueue, Polled {
     if (this.backlog.push(task) === 1) this.context.poller.watch(this);
   }
 
-  /**
-   * Issues what it can, and tells whether anything moved. It stops after one piece of a staged copy, to keep each poll
-   * short.
-   */
+  /** Issues what it can, up to one piece of a staged copy so that each poll is short. It tells whether anything moved. */
   private issueBacklog(): boolean {
     let moved = false;
     while (this.backlog.length > 0) {

@@ -2,10 +2,7 @@ import type { Api } from './api.js';
 import type { DriverThread } from './driver.js';
 import type { IdleCalls } from './idle-calls.js';
 
-/**
- * The most freed pinned memory that may wait for a device that is never idle, since the whole machine lacks it
- * meanwhile.
- */
+/** The most freed pinned memory that may wait for a device that is never idle: the whole machine lacks it meanwhile. */
 const MAX_DEFERRED_HOST_BYTES = 256 * 2 ** 20;
 const RETRY_MS = 20;
 

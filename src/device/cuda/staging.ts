@@ -1,11 +1,11 @@
-import type { HostMemory } from '../backend.js';
+import { roundUp } from '../../schema/layout.js';
+import type { HostMemory, Memory } from '../backend.js';
 import type { Context } from './context.js';
-import { BOUNCE_BYTES, type Copier } from './copier.js';
-import { allocatePinned, pinnedAddressOf } from './memory.js';
+import { allocatePinned, allocateUncleared, pinnedAddressOf } from './memory.js';
 import type { Checkpoint, Stream } from './stream.js';
 
 /** The size of one piece: enough to hide the driver's calls, and copied in a fraction of a millisecond. */
-const PIECE_BYTES = BOUNCE_BYTES;
+export const PIECE_BYTES = 2 ** 20;
 const CAPACITY_BYTES = 4 * PIECE_BYTES;
 const ALIGNMENT_BYTES = 256;
 
@@ -20,8 +20,9 @@ interface Piece {
 }
 
 /**
- * Copies unpinned arrays through a ring of pinned memory, so that the host copies one piece while the device transfers
- * others. Each queue has its own, so one that is stuck behind a long kernel holds up no other.
+ * The buffers for copies that the driver would otherwise make synchronously. Unpinned arrays go through a ring of
+ * pinned memory, so that the host copies one piece while the device transfers others. A copy from pinned memory to
+ * pinned memory bounces off the device. Each queue has its own, so one that is stuck behind a kernel holds up no other.
  */
 export class Staging {
   /** How many pieces of reads have been issued, and how many have been copied to their arrays. */
@@ -29,16 +30,15 @@ export class Staging {
   readsCompleted = 0;
   private readonly context: Context;
   private readonly stream: Stream;
-  private readonly copier: Copier;
   private readonly pieces: Piece[] = [];
   private memory: HostMemory | undefined;
+  private bounce: Memory | undefined;
   private hostAddress = 0;
   private nextOffset = 0;
 
-  constructor(context: Context, stream: Stream, copier: Copier) {
+  constructor(context: Context, stream: Stream) {
     this.context = context;
     this.stream = stream;
-    this.copier = copier;
   }
 
   get hasReadsInFlight(): boolean {
@@ -51,7 +51,7 @@ export class Staging {
       // An earlier read may have yet to fill this very array.
       if (this.hasReadsInFlight) return undefined;
       this.memory!.bytes.set(piece, offset);
-      this.copier.write(address + done, this.hostAddress + offset, piece.length);
+      this.copyPinned('write', address + done, this.hostAddress + offset, piece.length);
       return { offset, transferred: this.stream.record() };
     });
   }
@@ -59,11 +59,22 @@ export class Staging {
   /** Gives a function that issues the read of the next piece of `target` at each call, if it can. */
   read(target: Uint8Array, address: number): () => Progress {
     return this.inPieces(target, (piece, offset, done) => {
-      this.copier.read(this.hostAddress + offset, address + done, piece.length);
+      this.copyPinned('read', address + done, this.hostAddress + offset, piece.length);
       const transferred = this.stream.record();
       this.readsIssued++;
       return { offset, transferred, target: piece };
     });
+  }
+
+  /** Copies between pinned memory at `host` and a device address. If that is pinned memory too, pass one piece at most. */
+  copyPinned(way: 'write' | 'read', address: number, host: number, byteLength: number): void {
+    const { context, stream } = this;
+    const mapped = context.mapped.hostAddressOf(address);
+    if (mapped === undefined)
+      return way === 'write' ? stream.toDevice(address, host, byteLength) : stream.toHost(host, address, byteLength);
+    this.bounce ??= allocateUncleared(context, PIECE_BYTES);
+    stream.toDevice(this.bounce.address, way === 'write' ? host : mapped, byteLength);
+    stream.toHost(way === 'write' ? mapped : host, this.bounce.address, byteLength);
   }
 
   /** Copies about one piece of finished reads to their arrays, and tells whether that freed any room. */
@@ -80,6 +91,7 @@ export class Staging {
   }
 
   close(): void {
+    this.bounce?.free();
     this.memory?.free();
   }
 
@@ -101,7 +113,7 @@ export class Staging {
       const piece = start(new Uint8Array(buffer, byteOffset + doneBytes, length), offset, doneBytes);
       if (!piece) return 'none';
       this.pieces.push(piece);
-      this.nextOffset = offset + Math.ceil(length / ALIGNMENT_BYTES) * ALIGNMENT_BYTES;
+      this.nextOffset = offset + roundUp(length, ALIGNMENT_BYTES);
       doneBytes += length;
       return doneBytes === byteLength ? 'all' : 'some';
     };

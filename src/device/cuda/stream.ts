@@ -2,9 +2,7 @@ import type { Handle } from '../c-library.js';
 import type { Api } from './api.js';
 import { EVENT_DEFAULT, EVENT_DISABLE_TIMING, STREAM_NON_BLOCKING, type Driver, type DriverThread } from './driver.js';
 
-/**
- * The driver blocks its caller once a stream has about a thousand entries. Two batches of this size stay below that.
- */
+/** The driver blocks its caller once a stream has about a thousand entries. Two such batches stay below that. */
 const BATCH_ENTRIES = 128;
 
 /** A point in a stream. Once it is reached, its event may serve another. */
@@ -34,25 +32,38 @@ export class Stream {
     this.handle = api.get('create a stream', (out) => this.enter().cuStreamCreate(out, STREAM_NON_BLOCKING));
   }
 
+  toDevice(address: number, hostSource: number, byteLength: number): void {
+    const status = this.enter().cuMemcpyHtoDAsync_v2(address, hostSource, byteLength, this.handle);
+    this.api.check('copy to the device', status);
+  }
+
+  toHost(hostTarget: number, address: number, byteLength: number): void {
+    const status = this.enter().cuMemcpyDtoHAsync_v2(hostTarget, address, byteLength, this.handle);
+    this.api.check('copy from the device', status);
+  }
+
+  /** Copies between device addresses, of which at most one may be pinned host memory. */
+  copy(target: number, source: number, byteLength: number): void {
+    this.api.check('copy memory', this.enter().cuMemcpyAsync(target, source, byteLength, this.handle));
+  }
+
+  fill(address: number, byte: number, byteLength: number): void {
+    this.api.check('fill memory', this.enter().cuMemsetD8Async(address, byte, byteLength, this.handle));
+  }
+
   record(): Checkpoint {
-    const driver = this.enter();
     if (this.spareEvents.length === 0) this.passCheckpoints();
-    const event =
-      this.spareEvents.pop() ??
-      this.api.get('create an event', (out) => driver.cuEventCreate(out, EVENT_DISABLE_TIMING));
-    const checkpoint = { event, reached: false };
+    const checkpoint = { event: this.spareEvents.pop() ?? this.createEvent(EVENT_DISABLE_TIMING), reached: false };
     this.ahead.push(checkpoint);
-    this.api.check('record an event', driver.cuEventRecord(event, this.handle));
+    this.api.check('record an event', this.enter().cuEventRecord(checkpoint.event, this.handle));
     return checkpoint;
   }
 
   /** Records an event that holds the device's time at this point. */
   readClock(): Handle {
-    const driver = this.enter();
-    const event =
-      this.spareClocks.pop() ?? this.api.get('create an event', (out) => driver.cuEventCreate(out, EVENT_DEFAULT));
+    const event = this.spareClocks.pop() ?? this.createEvent(EVENT_DEFAULT);
     this.clocks.add(event);
-    this.api.check('record an event', driver.cuEventRecord(event, this.handle));
+    this.api.check('record an event', this.enter().cuEventRecord(event, this.handle));
     return event;
   }
 
@@ -112,6 +123,10 @@ export class Stream {
     const driver = thread ?? orElse(undefined, () => this.enter());
     const events = [...this.spareEvents, ...this.clocks].map((event) => driver?.cuEventDestroy_v2(event));
     return Promise.allSettled([...events, driver?.cuStreamDestroy_v2(this.handle)]);
+  }
+
+  private createEvent(flags: number): Handle {
+    return this.api.get('create an event', (out) => this.enter().cuEventCreate(out, flags));
   }
 
   private passOne(): Checkpoint {

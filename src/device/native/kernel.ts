@@ -104,11 +104,8 @@ export class NativeKernel implements KernelDefinition {
     const loaded: LoadedKernel = {
       launch(queue, { size, args }) {
         const groups: Extent = [Math.ceil(size[0] / x), Math.ceil(size[1] / y), Math.ceil(size[2] / z)];
-        queue.launchNative!(
-          program,
-          groups,
-          positions.map((position) => args[position]),
-        );
+        const passed = positions.map((position) => args[position]);
+        queue.launchNative!(program, groups, passed);
       },
     };
     whenDropped(loaded, backend, program.release.bind(program));

@@ -81,9 +81,7 @@ class OpenClBackend implements GpuBackend {
   }
 
   createQueue(): GpuQueue {
-    const queue = new OpenClQueue(this.#usable(), () => this.#queues.delete(queue));
-    this.#queues.add(queue);
-    return queue;
+    return new OpenClQueue(this.#usable(), this.#queues);
   }
 
   /** OpenCL promises no view of host memory to a running kernel, so none can stay to take calls. */
@@ -135,8 +133,7 @@ class OpenClBackend implements GpuBackend {
   }
 
   #track(parameters: MachineKernel['parameters'], building: Promise<Launcher>): OpenClProgram {
-    const program = new OpenClProgram(parameters, building, () => this.#programs.delete(program));
-    this.#programs.add(program);
+    const program = new OpenClProgram(parameters, building, this.#programs);
     this.#builds.add(program.built);
     void program.built.then(() => {
       this.#builds.delete(program.built);

@@ -76,12 +76,8 @@ export class Context {
       this.#forget();
       this.#programs.clear();
       this.#mappings?.close();
-      afterBuilds(
-        () =>
-          void idleThread()
-            .clReleaseContext(this.handle)
-            .catch(() => {}),
-      );
+      const release = () => idleThread().clReleaseContext(this.handle);
+      afterBuilds(() => void release().catch(() => {}));
     }, LINGER_MS).unref();
   }
 

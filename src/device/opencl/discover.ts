@@ -1,30 +1,12 @@
-import { MIN_PARAMETER_BYTES, type OpenClTarget } from '../../compiler/emit/opencl/target.js';
-import type { DeviceDescription } from '../backend.js';
+import { MIN_PARAMETER_BYTES } from '../../compiler/emit/opencl/target.js';
 import type { Handle, Out, Status } from '../c-library.js';
 import { noDevice } from '../checks.js';
 import { idleThread } from './builder.js';
 import { libraryName, loadLibrary, type Library } from './library.js';
 import { askNumber, askText, type Inquiry } from './status.js';
 
-export interface OpenClDevice extends OpenClTarget {
-  readonly cl: Library;
-  readonly platform: Handle;
-  readonly handle: Handle;
-  readonly kind: DeviceDescription['kind'];
-  readonly computeUnits: number;
-  readonly memoryBytes: number;
-  readonly maxBufferBytes: number;
-  /** A part of a buffer can be passed as a buffer only if it starts at a multiple of this. */
-  readonly alignmentBytes: number;
-  /** Whether its memory is the host's, as a CPU's or an integrated GPU's is. */
-  readonly unifiedMemory: boolean;
-  /** Whether it is a CPU that promises its running kernels the host's atomic stores, in any host memory. */
-  readonly sharesHostAtomics: boolean;
-  /** NVIDIA's guide promises to pin only memory that its driver allocates. */
-  readonly pinsOnlyItsOwnMemory: boolean;
-  /** PoCL 3.1 turns some loops that have barriers into endless ones, and no release before 7 is known to be right. */
-  readonly miscompilesBarriers: boolean;
-}
+/** What a device's driver says of it, which includes all that an `OpenClTarget` has. */
+export type OpenClDevice = Exclude<ReturnType<typeof examine>, string>;
 
 /** The `CL_DEVICE_…` queries. */
 export const DEVICE = {
@@ -108,11 +90,8 @@ async function handlesFrom(
   return (await call(MAX_LISTED, list, count)) === 0 ? Array.from(list.subarray(0, count[0]), Number) : [];
 }
 
-/**
- * Describes a device, or says why it cannot be used. It never throws, so that one broken driver hides no other's
- * devices.
- */
-function examine(cl: Library, platform: Handle, handle: Handle): OpenClDevice | string {
+/** Describes a device, or says why it cannot be used. It never throws, so that a broken driver hides no other's. */
+function examine(cl: Library, platform: Handle, handle: Handle) {
   const about = (query: number): Inquiry => cl.clGetDeviceInfo.bind(cl, handle, query);
   const [number, text] = [(query: number) => askNumber(about(query)), (query: number) => askText(about(query))];
   try {
@@ -137,10 +116,15 @@ function examine(cl: Library, platform: Handle, handle: Handle): OpenClDevice | 
       computeUnits: number(DEVICE.computeUnits),
       memoryBytes: number(DEVICE.globalMemSize),
       maxBufferBytes: number(DEVICE.maxMemAllocSize),
+      /** A part of a buffer can be passed as a buffer only if it starts at a multiple of this. */
       alignmentBytes: number(DEVICE.memBaseAddrAlign) / 8,
+      /** Whether its memory is the host's, as a CPU's or an integrated GPU's is. */
       unifiedMemory: number(DEVICE.hostUnifiedMemory) !== 0,
+      /** Whether it is a CPU that promises its running kernels the host's atomic stores, in any host memory. */
       sharesHostAtomics: (svm & SVM_SYSTEM_AND_ATOMICS) === SVM_SYSTEM_AND_ATOMICS,
+      /** NVIDIA's guide promises to pin only memory that its driver allocates. */
       pinsOnlyItsOwnMemory: gpuVendor === VENDOR_NVIDIA,
+      /** PoCL 3.1 turns some loops that have barriers into endless ones, and no release before 7 is known to be right. */
       miscompilesBarriers: kind === 'cpu' && /pocl/i.test(version) && parseInt(text(DEVICE.driverVersion)) < 7,
       f64: extensions.has('cl_khr_fp64'),
       f32Subnormals: (f32 & FP_DENORM) !== 0,
@@ -151,7 +135,7 @@ function examine(cl: Library, platform: Handle, handle: Handle): OpenClDevice | 
       maxParameterBytes,
       maxSharedBytes: number(DEVICE.localMemSize),
       maxWorkItems: Math.min(number(DEVICE.maxWorkGroupSize), number(DEVICE.maxWorkItemSizes)),
-    };
+    } as const;
   } catch (error) {
     return `a device does not answer (${(error as Error).message})`;
   }

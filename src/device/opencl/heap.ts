@@ -1,4 +1,5 @@
 import { GpuActorsError } from '../../base/errors.js';
+import { roundUp } from '../../schema/layout.js';
 import type { HostMemory, Memory } from '../backend.js';
 import type { Handle } from '../c-library.js';
 import { outOfMemory, requireByteLength } from '../checks.js';
@@ -147,7 +148,7 @@ export class Heap {
     const { name, maxBufferBytes } = this.#device;
     if (requireByteLength(byteLength) > maxBufferBytes)
       throw outOfMemory(`${name} allocates at most ${maxBufferBytes} bytes in one piece, not ${byteLength}.`);
-    return Math.max(1, Math.ceil(byteLength / LINE_BYTES)) * LINE_BYTES;
+    return roundUp(byteLength || 1, LINE_BYTES);
   }
 }
 

@@ -55,15 +55,8 @@ const ordinary = (context: Context, size: number): Pinned => ({ bytes: allocateP
 
 const unreachable = new FinalizationRegistry<() => void>((release) => release());
 
-interface Mapping {
-  /** Gives the memory once the map has ended. If the map has failed, it releases the buffer and throws. */
-  poll(): Pinned | undefined;
-  /** Unmaps and releases the buffer, without throwing. */
-  release(): void;
-}
-
 /** Creates a buffer and starts to map it, or gives nothing if the driver will pin no more. */
-function startMapping(device: OpenClDevice, context: Context, byteLength: number): Mapping | undefined {
+function startMapping(device: OpenClDevice, context: Context, byteLength: number) {
   const { cl, mappings } = context;
   let [buffer, address]: Handle[] = [0, 0];
   // Our own pages are preferred, since threads can share them and they are unpinned as soon as they are freed.
@@ -78,6 +71,7 @@ function startMapping(device: OpenClDevice, context: Context, byteLength: number
   }
   const command = mappings.last!;
   const release = unmapper(context.retain(), buffer, address, pages);
+  /** Gives the memory once the map has ended. If the map has failed, it releases the buffer and throws. */
   function poll(): Pinned | undefined {
     try {
       mappings.poll();
@@ -99,7 +93,7 @@ function startMapping(device: OpenClDevice, context: Context, byteLength: number
   return { poll, release };
 }
 
-/** Releases a mapped buffer. It is defined here, since a closure in the view's scope would keep the view alive. */
+/** Unmaps and releases a buffer, without throwing. It is apart, since a closure in the view's scope would keep that. */
 const unmapper = (context: Context, buffer: Handle, address: number, pages?: Uint8Array) => (): void => {
   try {
     context.mappings.poll();

@@ -3,10 +3,11 @@ import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { STORAGE } from '../../schema/storage.js';
 import type { NativeSource } from '../backend.js';
 import type { Handle } from '../c-library.js';
+import { volumeOf } from '../extent.js';
 import { requireSignature, sourceError, type RealParameter } from '../native/signature.js';
 import type { OpenClDevice } from './discover.js';
 import type { Block, BlockOffset } from './heap.js';
-import { setArgument, Temporaries, wordOf, workItemLimitOf, type Launcher, type Resources } from './program.js';
+import { setArgument, wordOf, workItemLimitOf, type Launch, type Launcher, type Resources } from './program.js';
 import { askBytes, askNumber, askText, create } from './status.js';
 
 const [KERNEL_NUM_ARGS, KERNEL_COMPILE_WORK_GROUP_SIZE] = [0x1191, 0x11b1];
@@ -49,12 +50,11 @@ export async function buildNative(resources: Resources, source: NativeSource): P
     });
     return blocks;
   };
-  const launch: Launcher['launch'] = (stream, groups, args, blocks) => {
-    using temporaries = new Temporaries(context);
+  const launch: Launcher['launch'] = (stream, { groups, args, blocks, temporary }) => {
     parameters.forEach((type, index) => {
       if (type !== 'pointer')
         return setArgument(context, handle, index, wordOf(type, args[index]), STORAGE[type].bytes);
-      const buffer = bufferAt(device, heap.locate(args[index] as number, 0), temporaries);
+      const buffer = bufferAt(device, heap.locate(args[index] as number, 0), temporary);
       setArgument(context, handle, index, wordOf('i64', buffer));
     });
     stream.launch(handle, groups, groupSize, [...blocks]);
@@ -108,21 +108,17 @@ function checkGroupSize(device: OpenClDevice, kernel: Handle, source: NativeSour
   const { groupSize, entry } = source;
   const sizes = askBytes(cl.clGetKernelWorkGroupInfo.bind(cl, kernel, handle, KERNEL_COMPILE_WORK_GROUP_SIZE));
   const required = groupSize.map((_, axis) => Number(sizes.readBigUInt64LE(8 * axis)));
-  if (required[0] > 0 && required.join() !== groupSize.join())
-    throw sourceError(
-      source,
-      `error: ${entry} requires groups of ${required.join(' × ')}, not ${groupSize.join(' × ')}.`,
-    );
+  const given = groupSize.join(' × ');
+  if (required[0] > 0 && required.join(' × ') !== given)
+    throw sourceError(source, `error: ${entry} requires groups of ${required.join(' × ')}, not ${given}.`);
   const limit = workItemLimitOf(device, kernel);
-  if (groupSize[0] * groupSize[1] * groupSize[2] <= limit) return;
-  const problem = `${name} runs ${entry} in groups of at most ${limit} lanes, not ${groupSize.join(' × ')}.`;
+  if (volumeOf(groupSize) <= limit) return;
+  const problem = `${name} runs ${entry} in groups of at most ${limit} lanes, not ${given}.`;
   throw new GpuActorsError('LIMIT_EXCEEDED', `${problem} Use a smaller group.`);
 }
 
-/**
- * The buffer for a pointer argument. A native kernel takes no offsets, so a pointer into a block needs a sub-buffer.
- */
-function bufferAt(device: OpenClDevice, { block, offset }: BlockOffset, temporaries: Temporaries): Handle {
+/** The buffer for a pointer argument. A native kernel takes no offsets, so one into a block needs a sub-buffer. */
+function bufferAt(device: OpenClDevice, { block, offset }: BlockOffset, temporary: Launch['temporary']): Handle {
   const buffer = block.buffer();
   const { cl, name, alignmentBytes } = device;
   if (offset === 0 || offset === block.byteLength) return buffer;
@@ -131,7 +127,7 @@ function bufferAt(device: OpenClDevice, { block, offset }: BlockOffset, temporar
       `On ${name}, a native kernel's arrays start at multiples of ${alignmentBytes} bytes. Pass a copy.`,
     );
   const region = BigUint64Array.from([offset, block.byteLength - offset], BigInt);
-  return temporaries.add(
+  return temporary(
     create('pass an array', (status) => cl.clCreateSubBuffer(buffer, 0, BUFFER_CREATE_TYPE_REGION, region, status)),
   );
 }

@@ -2,6 +2,7 @@ import type { MachineKernel, NumericType } from '../../compiler/ir/machine.js';
 import type { LaunchArguments, Program } from '../backend.js';
 import type { Handle } from '../c-library.js';
 import { released, requireArguments, requireGroups } from '../checks.js';
+import { HeldProgram } from '../held-program.js';
 import type { Context } from './context.js';
 import type { OpenClDevice } from './discover.js';
 import type { Block, Heap } from './heap.js';
@@ -17,59 +18,51 @@ export interface Resources {
   readonly heap: Heap;
 }
 
+export interface Launch {
+  readonly groups: readonly number[];
+  readonly args: LaunchArguments;
+  readonly blocks: ReadonlyMap<Block, boolean>;
+  /** Has a buffer released after the launch is issued, and gives it back. The driver keeps it until that has run. */
+  temporary(buffer: Handle): Handle;
+}
+
 /** A kernel that has been built. */
 export interface Launcher {
   /** The blocks that a launch uses, and whether it may write each. */
   blocksOf(args: LaunchArguments): Map<Block, boolean>;
-  launch(stream: Stream, groups: readonly number[], args: LaunchArguments, blocks: ReadonlyMap<Block, boolean>): void;
+  launch(stream: Stream, launch: Launch): void;
   release(): void;
 }
 
-/** A kernel that may still be building. It lasts until it is released and its launches have been issued. */
-export class OpenClProgram implements Program {
-  /** Resolves once `outcome` is set. */
+/** A kernel that may still be building. Its build holds it too. */
+export class OpenClProgram extends HeldProgram {
+  /** Resolves once `launcher` or `error` is set. */
   readonly built: Promise<void>;
-  outcome: { launcher: Launcher } | { error: unknown } | undefined;
+  launcher: Launcher | undefined;
   readonly #parameters: MachineKernel['parameters'];
-  readonly #onRelease: () => void;
-  #isReleased = false;
-  /** How many hold it: its owner, its build, and the launches that wait for that. */
-  #holds = 2;
 
-  constructor(parameters: MachineKernel['parameters'], building: Promise<Launcher>, onRelease: () => void) {
+  constructor(parameters: MachineKernel['parameters'], building: Promise<Launcher>, unreleased: Set<Program>) {
+    super(unreleased);
     this.#parameters = parameters;
-    this.#onRelease = onRelease;
+    this.hold();
     this.built = building
       .then(
-        (launcher) => void (this.outcome = { launcher }),
-        (error: unknown) => void (this.outcome = { error }),
+        (launcher) => void (this.launcher = launcher),
+        (error: Error) => void (this.error = error),
       )
-      .then(this.#drop);
+      .then(() => this.drop());
   }
 
-  get error(): Error | undefined {
-    return this.outcome && 'error' in this.outcome ? (this.outcome.error as Error) : undefined;
-  }
-
-  /** Checks a launch, and keeps the program until the function that it gives is called. */
-  hold(groups: readonly number[], args: LaunchArguments): () => void {
-    if (this.#isReleased) throw released('program');
+  /** Throws unless it can be launched like this. */
+  checkLaunch(groups: readonly number[], args: LaunchArguments): void {
+    if (this.isReleased) throw released('program');
     for (const count of groups) requireGroups(count);
     requireArguments(this.#parameters, args);
-    this.#holds++;
-    return this.#drop;
   }
 
-  release(): void {
-    if (this.#isReleased) return;
-    this.#isReleased = true;
-    this.#onRelease();
-    this.#drop();
+  protected unload(): void {
+    this.launcher?.release();
   }
-
-  readonly #drop = (): void => {
-    if (--this.#holds === 0 && this.outcome && 'launcher' in this.outcome) this.outcome.launcher.release();
-  };
 }
 
 /** The most work-items in a group of this kernel, which its use of registers may bring below the device's limit. */
@@ -90,23 +83,4 @@ export function wordOf(type: NumericType, value: number | bigint): DataView {
 
 export function setArgument({ cl }: Context, kernel: Handle, index: number, value: DataView, byteLength = 8): void {
   check('pass an argument', cl.clSetKernelArg(kernel, index, byteLength, value));
-}
-
-/** Buffers that one launch needs. The driver keeps a released buffer until the commands that use it have run. */
-export class Temporaries implements Disposable {
-  readonly #context: Context;
-  readonly #buffers: Handle[] = [];
-
-  constructor(context: Context) {
-    this.#context = context;
-  }
-
-  add(buffer: Handle): Handle {
-    this.#buffers.push(buffer);
-    return buffer;
-  }
-
-  [Symbol.dispose](): void {
-    for (const buffer of this.#buffers) this.#context.cl.clReleaseMemObject(buffer);
-  }
 }

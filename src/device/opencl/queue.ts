@@ -1,5 +1,6 @@
 import type { GpuActorsError } from '../../base/errors.js';
 import type { Extent, GpuQueue, LaunchArguments, Marker, Program } from '../backend.js';
+import type { Handle } from '../c-library.js';
 import { queueFailure, released } from '../checks.js';
 import { Poller, type Polled } from '../poller.js';
 import { mirrorAt, bufferOffsetOf, startOf, type BlockOffset } from './heap.js';
@@ -15,9 +16,7 @@ const EAGER_POLL_MS = 1;
 /** The streams of abandoned queues, kept so that the arrays they borrowed are never collected. */
 const abandoned = new Set<Stream>();
 
-/**
- * Hands work to the driver, and yields whenever it has to wait: a promise that never rejects, or nothing to be polled.
- */
+/** Hands work to the driver. Whenever it has to wait, it yields a promise that never rejects, or nothing to be polled. */
 type Steps = Generator<Promise<void> | undefined, void>;
 
 /** Work that has yet to be handed to the driver. */
@@ -46,7 +45,8 @@ interface Waiter {
 export class OpenClQueue implements GpuQueue, Polled {
   readonly #resources: Resources;
   readonly #stream: Stream;
-  readonly #onClose: () => void;
+  /** Its backend's open queues. */
+  readonly #open: Set<OpenClQueue>;
   readonly #poller = new Poller(EAGER_POLL_MS);
   readonly #backlog: Task[] = [];
   #waiters: Waiter[] = [];
@@ -55,12 +55,11 @@ export class OpenClQueue implements GpuQueue, Polled {
   #failure: GpuActorsError | undefined;
   /** Set once the stream has failed or is closed, after which it is no longer polled. */
   #hasEnded = false;
-  #isClosed = false;
 
-  constructor(resources: Resources, onClose: () => void) {
+  constructor(resources: Resources, open: Set<OpenClQueue>) {
     this.#resources = resources;
-    this.#onClose = onClose;
     this.#stream = new Stream(resources.context);
+    this.#open = open.add(this);
   }
 
   write(address: number, source: Uint8Array): void {
@@ -151,11 +150,9 @@ export class OpenClQueue implements GpuQueue, Polled {
   }
 
   close(): void {
-    if (this.#isClosed) return;
-    this.#isClosed = true;
+    if (!this.#open.delete(this)) return;
     this.#end(released('queue'));
     if (!abandoned.has(this.#stream)) this.#stream.close();
-    this.#onClose();
   }
 
   #end(error: GpuActorsError): void {
@@ -204,13 +201,23 @@ export class OpenClQueue implements GpuQueue, Polled {
 
   /** Runs a kernel, with the host memory that it uses copied in before it, and out afterwards if it may write that. */
   *#run(program: OpenClProgram, groups: readonly number[], args: LaunchArguments): Steps {
-    while (!program.outcome) yield program.built;
-    if ('error' in program.outcome) throw program.outcome.error;
-    const { launcher } = program.outcome;
+    while (!program.launcher && !program.error) yield program.built;
+    const { launcher } = program;
+    if (!launcher) throw program.error;
     const blocks = launcher.blocksOf(args);
     const onHost = [...blocks.keys()].filter((block) => block.mirror).map(startOf);
     for (const place of onHost) yield* this.#transfer('toDevice', place, mirrorAt(place, place.block.byteLength));
-    launcher.launch(this.#stream, groups, args, blocks);
+    const temporaries: Handle[] = [];
+    try {
+      launcher.launch(this.#stream, {
+        groups,
+        args,
+        blocks,
+        temporary: (buffer) => (temporaries.push(buffer), buffer),
+      });
+    } finally {
+      for (const buffer of temporaries) this.#resources.context.cl.clReleaseMemObject(buffer);
+    }
     for (const place of onHost)
       if (blocks.get(place.block)) yield* this.#transfer('toHost', place, mirrorAt(place, place.block.byteLength));
   }
@@ -222,25 +229,21 @@ export class OpenClQueue implements GpuQueue, Polled {
   *#transfer(way: 'toDevice' | 'toHost', place: BlockOffset, bytes: Uint8Array | undefined): Steps {
     if (!bytes?.length) return;
     const { device, context } = this.#resources;
-    while (
-      !device.unifiedMemory &&
-      !isPinned(context, bytes) &&
-      this.#stream.wouldWait([place.block, way === 'toDevice'])
-    )
-      yield;
+    const mayBlock = (): boolean => !device.unifiedMemory && !isPinned(context, bytes);
+    while (mayBlock() && this.#stream.wouldWait([place.block, way === 'toDevice'])) yield;
     if (way === 'toDevice') this.#stream.write(bufferOffsetOf(place), bytes);
     else this.#stream.read(bytes, bufferOffsetOf(place));
   }
 
   #launch(program: OpenClProgram, groups: readonly number[], args: LaunchArguments): void {
-    if (this.#isClosed) throw released('queue');
-    const end = program.hold(groups, args);
-    if (groups.includes(0)) return end();
-    this.#submit({ steps: this.#run(program, groups, args), end });
+    if (!this.#open.has(this)) throw released('queue');
+    program.checkLaunch(groups, args);
+    if (!groups.includes(0))
+      this.#submit({ steps: this.#run(program.hold(), groups, args), end: () => program.drop() });
   }
 
   #submit(task: Task): void {
-    if (this.#isClosed) throw released('queue');
+    if (!this.#open.has(this)) throw released('queue');
     if (this.#failure) task.end?.();
     else if (this.#backlog.push(task) === 1) this.#issueBacklog();
   }

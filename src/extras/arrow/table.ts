@@ -6,9 +6,7 @@ import { dataOf, toVector } from './vector.js';
 
 type Vectors = [name: string, vector: arrow.Vector][];
 
-/**
- * Makes a table through a record batch, since one made from an object would reorder columns whose names are numbers.
- */
+/** Makes a table through a record batch, since an object would reorder columns whose names are numbers. */
 function tableOf(vectors: Vectors): arrow.Table {
   const fields = vectors.map(([name, vector]) => new arrow.Field(name, vector.type, true));
   const children = vectors.map(([, vector]) => vector.data[0]);

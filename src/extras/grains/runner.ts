@@ -43,13 +43,10 @@ export class Runner {
   readonly maxConcurrent: number;
   readonly #broker: Broker;
 
-  static async open(own: Device, { devices = [], fallback, ...limit }: KernelGrainOptions): Promise<Runner> {
-    const all = [own, ...devices];
-    const { maxConcurrent = 2 * all.length } = limit;
-    return new Runner(
-      await openBroker({ devices: all, fallback, maxConcurrent, maxQueued: MAX_QUEUED }),
-      maxConcurrent,
-    );
+  static async open(own: Device, options: KernelGrainOptions): Promise<Runner> {
+    const devices = [own, ...(options.devices ?? [])];
+    const { fallback, maxConcurrent = 2 * devices.length } = options;
+    return new Runner(await openBroker({ devices, fallback, maxConcurrent, maxQueued: MAX_QUEUED }), maxConcurrent);
   }
 
   private constructor(broker: Broker, maxConcurrent: number) {
@@ -57,10 +54,7 @@ export class Runner {
     this.maxConcurrent = maxConcurrent;
   }
 
-  /**
-   * Runs one batch. It rejects only if no device could be had or its device failed: other errors are those of single
-   * inputs.
-   */
+  /** Runs one batch. It rejects only if no device could be had or its device failed: other errors are an input's. */
   async run(task: Task, inputs: readonly object[]): Promise<BatchOutcome> {
     const outcome: BatchOutcome = { values: [], errors: [], device: '', kernelMs: 0, retries: 0 };
     let unfitted: BatchOutcome['errors'] | undefined;

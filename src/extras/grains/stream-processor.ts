@@ -46,10 +46,7 @@ export class StreamProcessor {
     return { mean: ms(us.mean), p50: ms(us.percentile(50)), p99: ms(us.percentile(99)), max: ms(us.max) };
   }
 
-  /**
-   * Starts the read loop, unless it is running. An error that is not an item's ends the loop, and leaves the batch
-   * unread.
-   */
+  /** Starts the read loop, unless it is running. An error that is not an item's ends it, and leaves the batch unread. */
   resume(): void {
     this.running ??= this.#process()
       .catch((error: GpuActorsError) => void (this.lastError = error))

@@ -14,10 +14,7 @@ export class ItemReader {
     this.#iterator = items[Symbol.asyncIterator]();
   }
 
-  /**
-   * Gives the next item if it has arrived, and otherwise asks for it. The end, or an error, is given every time from
-   * then on.
-   */
+  /** Gives the next item if it has arrived, and otherwise asks for it. The end, or an error, is given repeatedly. */
   poll(): Arrival | undefined {
     const arrival = this.#arrival;
     if (typeof arrival === 'object' && 'item' in arrival) this.#arrival = undefined;

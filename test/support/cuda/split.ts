@@ -1,7 +1,6 @@
 import type { Bindings } from '../../../src/device/c-library.js';
 import type { DirectCalls, SlowCalls } from '../../../src/device/cuda/bindings.js';
 import type { Driver } from '../../../src/device/cuda/driver.js';
-import type { Bindings } from '../../../src/device/library-thread.js';
 import { createCuFile } from './cufile.js';
 import type { Device } from './device.js';
 import type { Machine } from './machine.js';
