@@ -57,10 +57,7 @@ export class BlockPool {
   #nextId = 1;
   /** The size of the blocks that are in use, rounding included. */
   #leasedBytes = 0;
-  #inUseBytes = 0;
-  #peakBytes = 0;
-  #hits = 0;
-  #misses = 0;
+  readonly #counts = { inUseBytes: 0, peakBytes: 0, hits: 0, misses: 0 };
 
   constructor(backend: Backend) {
     this.#backend = backend;
@@ -117,37 +114,32 @@ export class BlockPool {
       const bytes = source === 'allocate' ? undefined : (memory as HostMemory).bytes.subarray(0, sizes[index]);
       return { address: memory.address, byteLength: sizes[index], bytes, isReused };
     });
-    for (const { isReused } of blocks) {
-      if (isReused) this.#hits++;
-      else this.#misses++;
-    }
+    for (const { isReused } of blocks) this.#counts[isReused ? 'hits' : 'misses']++;
 
     const byteLength = sizes.reduce((sum, size) => sum + size, 0);
     const allocation = { id: this.#nextId++, label, kind, byteLength, createdAt: Date.now() };
     this.#live.add(allocation);
-    this.#inUseBytes += byteLength;
-    this.#peakBytes = Math.max(this.#peakBytes, this.#inUseBytes);
+    this.#counts.inUseBytes += byteLength;
+    this.#counts.peakBytes = Math.max(this.#counts.peakBytes, this.#counts.inUseBytes);
     const free = (reusable = true): void => {
       if (!this.#live.delete(allocation)) return;
-      this.#inUseBytes -= byteLength;
+      this.#counts.inUseBytes -= byteLength;
       this.#giveBack(source, taken, reusable);
     };
     return { allocation, blocks, free };
   }
 
   stats(): PoolStats {
+    const { inUseBytes, hits, misses } = this.#counts;
     const heldBytes = this.#leasedBytes + this.#idle.bytes;
     return {
       ...this.#limits,
+      ...this.#counts,
       allocations: this.#live.size,
-      inUseBytes: this.#inUseBytes,
-      peakBytes: this.#peakBytes,
       idleBytes: this.#idle.bytes,
       heldBytes,
-      fragmentation: heldBytes && 1 - this.#inUseBytes / heldBytes,
-      hits: this.#hits,
-      misses: this.#misses,
-      hitRate: this.#hits && this.#hits / (this.#hits + this.#misses),
+      fragmentation: heldBytes && 1 - inUseBytes / heldBytes,
+      hitRate: hits && hits / (hits + misses),
     };
   }
 

@@ -189,9 +189,8 @@ function hostArrays(shape: Shape, rows: number): TypedArray[] {
   try {
     return newArrays(shape, rows);
   } catch (cause) {
-    throw new GpuActorsError('OUT_OF_MEMORY', `The host has no room for ${rows} rows. Read fewer at a time.`, {
-      cause,
-    });
+    const message = `The host has no room for ${rows} rows. Read fewer at a time.`;
+    throw new GpuActorsError('OUT_OF_MEMORY', message, { cause });
   }
 }
 

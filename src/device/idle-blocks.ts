@@ -1,10 +1,10 @@
 import { clearTimeout, setTimeout } from 'node:timers';
-import type { HostMemory, Memory } from './backend.js';
+import type { Memory } from './backend.js';
 
 const MAX_BLOCKS = 4096;
 
 interface IdleBlock {
-  readonly memory: Memory | HostMemory;
+  readonly memory: Memory;
   /** The idle blocks of its kind and size, oldest first. */
   readonly bucket: IdleBlock[];
   isStale: boolean;
@@ -24,13 +24,13 @@ export class IdleBlocks {
     this.#sweepMs = sweepMs;
   }
 
-  take(source: string, byteLength: number): Memory | HostMemory | undefined {
+  take(source: string, byteLength: number): Memory | undefined {
     const idle = this.#buckets.get(source + byteLength)?.pop();
     if (idle) this.#forget(idle);
     return idle?.memory;
   }
 
-  give(source: string, memory: Memory | HostMemory): void {
+  give(source: string, memory: Memory): void {
     const key = source + memory.byteLength;
     let bucket = this.#buckets.get(key);
     if (!bucket) this.#buckets.set(key, (bucket = []));

@@ -1,7 +1,6 @@
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { ANY, FLAG, requireOptions, TEXT } from '../base/options.js';
 import { UserCode } from '../compiler/intrinsics.js';
-import type { MachineKernel } from '../compiler/ir/machine.js';
 import { Captures } from '../compiler/source/closure.js';
 import { requireSynchronous } from '../schema/actor.js';
 import { type StructShape } from '../schema/shape.js';
@@ -10,13 +9,8 @@ import type { AnyBackend, Extent } from './backend.js';
 import { MAX_GROUPS } from './checks.js';
 import { whenDropped } from './dropped.js';
 import { extentOf, requireGroupSize, volumeOf } from './extent.js';
-import {
-  defineKernel,
-  parametersOf,
-  type KernelDefinition,
-  type LoadedKernel,
-  type Variant,
-} from './kernel-definition.js';
+import { defineKernel, parametersOf } from './kernel-definition.js';
+import type { KernelDefinition, LoadedKernel, Variant } from './kernel-definition.js';
 import { GROUP_FORM, LANE_FORM, type KernelForm } from './kernel-routines.js';
 import type { GroupKernelBody, GroupKernelOptions, Kernel, KernelBody, KernelOptions } from './kernel-types.js';
 import type { Routine } from './routine.js';
@@ -138,7 +132,7 @@ export class CompiledKernel implements KernelDefinition {
       throw invalidArgument(`${name} is written for groups of ${own} lanes, not ${groupSize}. Leave groupSize out.`);
     }
     const routine = this.routine(stoppable, isResized ? [groupSize, 1, 1] : this.#groupSize);
-    const machine: MachineKernel = routine.machineFor(backend.kind);
+    const machine = routine.machineFor(backend.kind);
     const program = backend.load(readOnly ? { ...machine, readOnly } : machine);
     const kernel: LoadedKernel = {
       launch(queue, { size, args, report }) {

@@ -1,4 +1,3 @@
-import type { GpuActorsError } from '../base/errors.js';
 import { allocateWhenReady, isOutOfMemory } from './allocator.js';
 import type { Queue } from './backend.js';
 import { Report, REPORTS } from './launch-report.js';
@@ -61,7 +60,7 @@ class LaunchBatch {
     try {
       return runs.filter((run) => run.collect(this.queue)).length > 0 ? this.queue.finished().then(end) : end();
     } catch (error) {
-      return Promise.reject(error as GpuActorsError);
+      return Promise.reject(error as Error);
     }
   }
 }

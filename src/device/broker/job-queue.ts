@@ -11,7 +11,7 @@ export interface QueuedJob {
 
 interface Waiter {
   readonly job: QueuedJob;
-  /** Starts the job, or with an error gives it up. */
+  /** Takes it out of the queue, and starts the job, or with an error gives it up. */
   settle(error?: GpuActorsError): void;
 }
 
@@ -38,43 +38,36 @@ export class JobQueue {
 
   /** Resolves once the job may run, after which the caller must call `leave`. The queue must not be full. */
   async enter(job: QueuedJob): Promise<void> {
-    const { label, priority, queueTimeoutMs, signal } = job;
+    const { priority, queueTimeoutMs, signal } = job;
     if (signal?.aborted) throw aborted(job);
     if (this.running < this.#maxRunning) return void this.running++;
     return new Promise((resolve, reject) => {
-      const giveUp = (error: GpuActorsError): void => {
+      const settle = (error?: GpuActorsError): void => {
         this.#waiting.splice(this.#waiting.indexOf(waiter), 1);
-        waiter.settle(error);
+        cancel();
+        unwatch?.();
+        if (error) reject(error);
+        else resolve();
       };
-      const expire = (): void => {
-        const message = `${label} waited ${queueTimeoutMs} ms, and never started. Submit it again, or allow more time.`;
-        giveUp(new GpuActorsError('TIMEOUT', message));
-      };
-      const cancel = systemClock.after(queueTimeoutMs, expire, KEEP_ALIVE);
-      const unwatch = signal && onAbort(signal, () => giveUp(aborted(job)));
-      const waiter: Waiter = {
-        job,
-        settle(error) {
-          cancel();
-          unwatch?.();
-          if (error) reject(error);
-          else resolve();
-        },
-      };
+      const cancel = systemClock.after(queueTimeoutMs, () => settle(timedOut(job)), KEEP_ALIVE);
+      const unwatch = signal && onAbort(signal, () => settle(aborted(job)));
+      const waiter = { job, settle };
       this.#waiting.splice(this.#waiting.findLastIndex((other) => other.job.priority >= priority) + 1, 0, waiter);
     });
   }
 
   leave(): void {
-    const next = this.#waiting.shift();
-    if (next) next.settle();
+    if (this.waiting > 0) this.#waiting[0].settle();
     else this.running--;
   }
 
   dropWaiting(errorFor: (label: string) => GpuActorsError): void {
-    for (const waiter of this.#waiting.splice(0)) waiter.settle(errorFor(waiter.job.label));
+    for (const waiter of [...this.#waiting]) waiter.settle(errorFor(waiter.job.label));
   }
 }
 
 const aborted = ({ label, signal }: QueuedJob): GpuActorsError =>
   new GpuActorsError('ABORTED', `${label} was aborted, and never started.`, { cause: signal?.reason });
+
+const timedOut = ({ label, queueTimeoutMs: ms }: QueuedJob): GpuActorsError =>
+  new GpuActorsError('TIMEOUT', `${label} waited ${ms} ms, and never started. Submit it again, or allow more time.`);

@@ -64,6 +64,7 @@ function gpuAt(api: Api, ordinal: number) {
     /** The driver's `CUdevice`. */
     device,
     name: textOf(name),
+    /** As in `sm_90`. */
     architecture:
       10 * attribute(CU.ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) + attribute(CU.ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
     computeUnits: attribute(CU.ATTRIBUTE_MULTIPROCESSOR_COUNT),

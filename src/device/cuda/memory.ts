@@ -116,6 +116,7 @@ export function allocatePinnable(context: Context, byteLength: number) {
 export function allocatePinned(context: Context, byteLength: number): HostMemory {
   const memory = allocatePinnable(context, byteLength);
   try {
+    // Reading the address pins it.
     return { ...memory, address: memory.address };
   } catch (error) {
     memory.free();

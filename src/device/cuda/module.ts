@@ -24,10 +24,7 @@ const images = new WeakMap<MachineKernel, Image>();
 const modulesOf = new WeakMap<Context, Map<Image, Module>>();
 
 export function imageOf(kernel: MachineKernel): Image {
-  if (!images.has(kernel)) {
-    const { parameters, groupSize } = kernel;
-    images.set(kernel, ptxImage(emitPtx(kernel), parameters, groupSize));
-  }
+  if (!images.has(kernel)) images.set(kernel, ptxImage(emitPtx(kernel), kernel.parameters, kernel.groupSize));
   return images.get(kernel)!;
 }
 

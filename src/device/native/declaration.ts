@@ -61,12 +61,8 @@ export function declaredSources(
   if (languages.length === 0) throw invalidSchema('nativeKernel() has no source. Give it cuda, ptx or opencl.');
   return languages.map((language) => {
     const code = typeof options[language] === 'string' ? { text: options[language] } : options[language];
-    const given = requireOptions<Record<string, string>>(
-      code,
-      `The ${language} of nativeKernel()`,
-      CODE_RULES,
-      'INVALID_SCHEMA',
-    );
+    const what = `The ${language} of nativeKernel()`;
+    const given = requireOptions<Record<string, string>>(code, what, CODE_RULES, 'INVALID_SCHEMA');
     const { text, file, entry = options.entry } = given;
     if (typeof entry !== 'string' || !ENTRY.test(entry)) throw wrong('entry', entry, "the kernel's name in its source");
     if (file !== undefined && text === undefined) {
@@ -89,10 +85,8 @@ export async function readSource(declared: Declared): Promise<NativeSource> {
   if (!stats.isFile()) unreadable(new Error('it is not a file'));
   requireSize(stats.size, fileName);
   // Unlike `toString`, this drops a byte order mark.
-  return {
-    ...declared,
-    text: checkedText(new TextDecoder().decode(await readFile(fileName).catch(unreadable)), fileName),
-  };
+  const decoded = new TextDecoder().decode(await readFile(fileName).catch(unreadable));
+  return { ...declared, text: checkedText(decoded, fileName) };
 }
 
 function checkedText(text: string, fileName: string): string {

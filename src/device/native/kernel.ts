@@ -8,14 +8,8 @@ import { descriptions } from '../device.js';
 import { whenDropped } from '../dropped.js';
 import { volumeOf } from '../extent.js';
 import { kernel } from '../kernel.js';
-import {
-  defineKernel,
-  definitionOf,
-  parametersOf,
-  type KernelDefinition,
-  type LoadedKernel,
-  type Variant,
-} from '../kernel-definition.js';
+import { defineKernel, definitionOf, parametersOf } from '../kernel-definition.js';
+import type { KernelDefinition, LoadedKernel, Variant } from '../kernel-definition.js';
 import type { Kernel } from '../kernel-types.js';
 import { declaredSources, LANGUAGES, NATIVE_RULES, readSource, type Declared } from './declaration.js';
 import { signatureOf, type Signature } from './parameters.js';
@@ -34,7 +28,7 @@ import type { NativeKernelOptions } from './types.js';
  * await device.run(scale, values.length, { n: values.length, factor: 2, xs: values });
  */
 export function nativeKernel<P extends Fields>(params: P, options: NativeKernelOptions<NoInfer<P>>): Kernel<P> {
-  return defineKernel(params, new NativeKernel(params, options));
+  return defineKernel(params, new NativeKernel(params, options as NativeKernelOptions<Fields>));
 }
 
 export class NativeKernel implements KernelDefinition {
@@ -46,13 +40,8 @@ export class NativeKernel implements KernelDefinition {
   readonly #fallback: KernelDefinition | undefined;
   readonly #loaded = new WeakMap<AnyBackend, LoadedKernel>();
 
-  constructor(params: Fields, given: unknown) {
-    const options = requireOptions<NativeKernelOptions<Fields>>(
-      given,
-      'nativeKernel()',
-      NATIVE_RULES,
-      'INVALID_SCHEMA',
-    );
+  constructor(params: Fields, options: NativeKernelOptions<Fields>) {
+    requireOptions(options, 'nativeKernel()', NATIVE_RULES, 'INVALID_SCHEMA');
     this.parameters = parametersOf(params);
     this.#signature = signatureOf(this.parameters);
     this.sources = declaredSources(options, this.#signature);

@@ -47,9 +47,8 @@ async function checkSource(declared: Declared, chosen: AnyBackend | undefined): 
     return parseLog(await compile(await readSource(declared), chosen), file, language === 'ptx');
   } catch (error) {
     if (hasCode(error, 'DEVICE_NOT_FOUND', 'UNSUPPORTED')) {
-      return [
-        { severity: 'warning', file, message: `The ${LANGUAGES[language].title} was not compiled. ${error.message}` },
-      ];
+      const message = `The ${LANGUAGES[language].title} was not compiled. ${error.message}`;
+      return [{ severity: 'warning', file, message }];
     }
     if (!hasCode(error, 'COMPILE_ERROR', 'INVALID_ARGUMENT', 'LIMIT_EXCEEDED')) throw error;
     const found = parseLog(error.message, file, language === 'ptx');

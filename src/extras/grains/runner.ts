@@ -1,13 +1,6 @@
 import type { BrokerOptions } from '../../device/broker/types.js';
-import {
-  openBroker,
-  type AnyCatalogEntry,
-  type Broker,
-  type Catalog,
-  type Device,
-  type GpuActorsError,
-  type Results,
-} from '../../index.js';
+import { openBroker } from '../../index.js';
+import type { AnyCatalogEntry, Broker, Catalog, Device, GpuActorsError, Results } from '../../index.js';
 
 export interface KernelGrainOptions extends Pick<BrokerOptions, 'fallback'> {
   readonly catalog: Catalog;

@@ -13,6 +13,7 @@ import type { StreamSettings, StreamStats } from './stream-types.js';
 
 /** The reminder that keeps the grain active, wakes it after a crash or a move, and retries after a stall. */
 const REMINDER = { name: 'resume', periodMs: 1000 };
+const NO_COUNTS: Counts = { processed: 0, failed: 0, batches: 0 };
 const NO_LATENCY = { mean: 0, p50: 0, p99: 0, max: 0 };
 
 type Settings = StreamSettings & { constants?: object };
@@ -43,7 +44,12 @@ interface State {
  */
 export class StreamGrain<E extends Entry = AnyCatalogEntry> extends KernelGrain<State> {
   static readonly id = 'gpu-actors.Stream';
-  protected override state: State = { job: undefined, phase: 'stopped', keepsPosition: false, counts: noCounts() };
+  protected override state: State = {
+    job: undefined,
+    phase: 'stopped',
+    keepsPosition: false,
+    counts: { ...NO_COUNTS },
+  };
   #runner!: Runner;
   #processor: StreamProcessor | undefined;
   #savedBatches = 0;
@@ -63,7 +69,7 @@ export class StreamGrain<E extends Entry = AnyCatalogEntry> extends KernelGrain<
     if (previous && previous.consumer !== job.consumer) await silo.stream(previous.input).forget(previous.consumer);
     // In this order, a crash leaves no position that no grain will come back to.
     await this.context.setReminder(REMINDER.name, { periodMs: REMINDER.periodMs });
-    this.state = { job, phase: 'running', keepsPosition: false, counts: noCounts() };
+    this.state = { job, phase: 'running', keepsPosition: false, counts: { ...NO_COUNTS } };
     await this.context.save();
     this.#begin(job);
     await this.#keepPosition();
@@ -160,8 +166,4 @@ export class StreamGrain<E extends Entry = AnyCatalogEntry> extends KernelGrain<
     await this.context.save();
     await this.context.cancelReminder(REMINDER.name);
   }
-}
-
-function noCounts(): Counts {
-  return { processed: 0, failed: 0, batches: 0 };
 }

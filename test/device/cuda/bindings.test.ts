@@ -53,7 +53,7 @@ const headerNameOf = (name) =>
 
 test("koffi reads every one of the driver's prototypes", () => {
   for (const [name, prototype] of Object.entries({ ...DIRECT_BINDINGS.prototypes, ...SLOW_BINDINGS.prototypes })) {
-    const { proto } = koffi.introspect(koffi.proto(prototype));
+    const { proto } = koffi.type(koffi.proto(prototype));
     expect([proto.name, proto.arguments.length]).toEqual([name, prototype.split(', ').length]);
   }
 });
