@@ -5,8 +5,8 @@ import type { Tracer } from '../telemetry/tracer.js';
 import type { CallTable } from './call-table.js';
 import { nameOfGrain, NO_REQUEST, type Call, type GrainAddress } from './call.js';
 import { copy } from './copy.js';
-import type { Failure, Origin } from './reference.js';
 import { SavedState, type StateStore } from './saved-state.js';
+import type { Failure, Origin } from './sender.js';
 import type { Settings } from './settings.js';
 import { constructWith, type GrainContext, type GrainInstance } from './types.js';
 
@@ -55,7 +55,6 @@ export class Activation implements Origin {
   readonly running: Call[] = [];
   grain: GrainInstance | undefined = undefined;
   phase: 'activating' | 'active' | 'deactivating' | 'gone' = 'activating';
-  /** It takes no more calls, and deactivates once it has none running. */
   isStopping = false;
   /** The collector has queued it to deactivate. A call before its turn cancels that. */
   isQueuedToStop = false;
@@ -144,6 +143,7 @@ export class Activation implements Origin {
     });
   }
 
+  /** Deactivates it once its running calls end. Later calls wait for the next activation. */
   stop(): void {
     this.isStopping = true;
     this.mailbox.schedule();

@@ -3,22 +3,13 @@ import type { StoreWrite } from '../storage/store.js';
 import { commitError } from './checks.js';
 import { copy } from './copy.js';
 import type { LockHolder, Mailbox } from './mailbox.js';
-import type { Failure, Sender, OpenCall, Origin } from './reference.js';
+import type { Failure, OpenCall, Origin, Sender } from './sender.js';
 import type { RequestContext } from './types.js';
 
 const aborted = (message: string, options?: { cause: unknown }): Error =>
   new GpuActorsError('TRANSACTION_ABORTED', message, options);
 
 export const conflict = (): Error => aborted('This transaction met another, and will be run again.');
-
-export interface AttemptFields {
-  /** Lower is older. All the attempts at one transaction have the same. */
-  readonly age: number;
-  readonly arrival: number;
-  readonly request: RequestContext;
-  /** The call that started the transaction. In a cluster, this is its name. */
-  readonly caller: Sender | string | undefined;
-}
 
 /** Stores the changed states of a transaction's grains. It gives false if the transaction was rolled back instead. */
 export type WriteStates = (writes: StoreWrite[]) => Promise<boolean | void> | undefined;
@@ -28,10 +19,12 @@ export type WriteStates = (writes: StoreWrite[]) => Promise<boolean | void> | un
  * keeps each lock until it has committed or been rolled back (strict two-phase locking).
  */
 export class Attempt implements LockHolder, Sender, Origin {
+  /** All the attempts at one transaction have the same. */
   readonly age: number;
   readonly arrival: number;
   readonly request: RequestContext;
-  readonly caller: AttemptFields['caller'];
+  /** The call that started the transaction. In a cluster, this is its name. */
+  readonly caller: Sender | string | undefined;
   readonly transaction = this;
   readonly locked = new Set<Mailbox>();
   /** While `preparing` it takes no calls, but can still be rolled back. */
@@ -44,7 +37,7 @@ export class Attempt implements LockHolder, Sender, Origin {
   readonly #before = new Map<Mailbox, unknown>();
   #whenAnswered: (() => void) | undefined;
 
-  constructor({ age, arrival, request, caller }: AttemptFields) {
+  constructor(age: number, arrival: number, request: RequestContext, caller: Attempt['caller']) {
     this.age = age;
     this.arrival = arrival;
     this.request = request;

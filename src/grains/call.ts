@@ -6,7 +6,7 @@ import type { StoreWrite } from '../storage/store.js';
 import type { Traced } from '../telemetry/tracer.js';
 import { copy } from './copy.js';
 import type { GrainType, Method } from './grain-type.js';
-import type { CallTransaction, Failure, Sender, OpenCall, Origin } from './reference.js';
+import type { CallTransaction, Failure, OpenCall, Origin, Sender } from './sender.js';
 import type { RequestContext } from './types.js';
 
 export const NO_REQUEST: RequestContext = Object.freeze({});

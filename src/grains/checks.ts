@@ -6,8 +6,6 @@ import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { FLAG, OBJECT, requireOptions, type Rule } from '../base/options.js';
 import { Grain, type GrainCallOptions, type GrainClass, type Schedule } from './types.js';
 
-export * from '../base/options.js';
-
 /** These limits keep every store key short enough. The longest is that of a grain's subscription to a stream. */
 export const MAX_NAME_BYTES = 200;
 export const MAX_GRAIN_KEY_BYTES = 800;

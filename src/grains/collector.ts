@@ -98,7 +98,7 @@ export class Collector {
     for (const activation of this.activations()) if (isIdle(activation)) this.#queue(activation);
   }
 
-  /** Deactivates every activation, each once its running calls end. */
+  /** Deactivates every grain, each once its running calls end. */
   deactivateAll(): void {
     this.#isDeactivatingAll = true;
     this.#leaving.clear();

@@ -6,9 +6,10 @@ import type { StoreWrite } from '../storage/store.js';
 import type { Activation } from './activation.js';
 import { NO_REQUEST, type GrainAddress } from './call.js';
 import { notTransactional, requireName, requireSchedule } from './checks.js';
-import type { GrainAccess, Origin } from './reference.js';
+import type { GrainAccess } from './reference.js';
 import type { Reminders } from './reminders.js';
 import type { Router } from './router.js';
+import type { Origin } from './sender.js';
 import type { Subscriptions } from './streams/subscriptions.js';
 import type { GrainContext, RequestContext, Silo } from './types.js';
 
@@ -86,7 +87,6 @@ export class Context implements GrainContext {
     this.#requireNoTransaction('setTimer()');
     const { delayMs, periodMs } = requireSchedule(schedule, 'setTimer()');
     const { mailbox, lifetime } = this.#activation;
-    const { type, key } = mailbox;
     let cancel: (() => void) | undefined;
     let ended = lifetime.aborted;
     const end = (): void => {
@@ -95,9 +95,9 @@ export class Context implements GrainContext {
       unwatch();
     };
     const unwatch = onAbort(lifetime, end);
-    const method = type.method('timer', () => (ended ? undefined : action()), { background: true });
+    const method = mailbox.type.method('timer', () => (ended ? undefined : action()), { background: true });
     const tick = async (): Promise<void> => {
-      await this.#parts.router.deliver(type, key, method);
+      await this.#parts.router.deliver(mailbox, method);
       if (periodMs === undefined) end();
       else wait(periodMs);
     };
@@ -107,32 +107,31 @@ export class Context implements GrainContext {
   }
 
   async setReminder(name: unknown, schedule: unknown): Promise<void> {
-    const { type, key } = this.#requireDurableChange('setReminder()');
+    const grain = this.#requireDurableChange('setReminder()');
     if (!this.#activation.grain?.onReminder)
-      throw invalidArgument(`${type.id} cannot be reminded. Give it an onReminder(name) method.`);
+      throw invalidArgument(`${grain.type.id} cannot be reminded. Give it an onReminder(name) method.`);
     const checked = requireName(name, "A reminder's name");
-    await this.#parts.reminders.set(type, key, checked, requireSchedule(schedule, 'setReminder()'));
+    await this.#parts.reminders.set(grain, checked, requireSchedule(schedule, 'setReminder()'));
   }
 
   async cancelReminder(name: unknown): Promise<void> {
-    const { type, key } = this.#requireDurableChange('cancelReminder()');
-    await this.#parts.reminders.cancel(type, key, requireName(name, "A reminder's name"));
+    const grain = this.#requireDurableChange('cancelReminder()');
+    await this.#parts.reminders.cancel(grain, requireName(name, "A reminder's name"));
   }
 
   async reminders(): ReturnType<GrainContext['reminders']> {
-    const { type, key } = this.#activation.mailbox;
-    return this.#parts.reminders.list(type, key);
+    return this.#parts.reminders.list(this.#activation.mailbox);
   }
 
   async subscribe(stream: unknown, method: string): Promise<void> {
-    const { type, key } = this.#requireDurableChange('subscribe()');
-    if (!type.methods.has(method)) throw invalidArgument(`${type.id} has no async method ${describe(method)}.`);
-    await this.#parts.subscriptions.add(stream, type, key, method);
+    const grain = this.#requireDurableChange('subscribe()');
+    if (!grain.type.methods.has(method))
+      throw invalidArgument(`${grain.type.id} has no async method ${describe(method)}.`);
+    await this.#parts.subscriptions.add(grain, stream, method);
   }
 
   async unsubscribe(stream: unknown): Promise<void> {
-    const { type, key } = this.#requireDurableChange('unsubscribe()');
-    await this.#parts.subscriptions.remove(stream, type, key);
+    await this.#parts.subscriptions.remove(this.#requireDurableChange('unsubscribe()'), stream);
   }
 
   #write(write: StoreWrite): Promise<void> {

@@ -5,7 +5,8 @@ import { PendingCall } from '../base/pending-call.js';
 import type { Attempt } from './attempt.js';
 import { requestOf } from './call.js';
 import { requireCallOptions, TRANSACTION_RULES } from './checks.js';
-import type { Sender, Origin, References } from './reference.js';
+import type { References } from './reference.js';
+import type { Origin, Sender } from './sender.js';
 import type { RequestContext, Transaction } from './types.js';
 
 const LABEL = 'transaction()';
@@ -26,7 +27,7 @@ export interface CoordinatorParts<A extends Attempt> {
   readonly clock: Clock;
   readonly references: References;
   /** Accepts a transaction or throws. It gives the function that starts each attempt, which are numbered from 1. */
-  open(call: PendingCall, sender: Sender | undefined, request: RequestContext): (run: number) => A;
+  open(call: PendingCall, request: RequestContext, sender?: Sender): (run: number) => A;
   participantsOf(attempt: A, call: PendingCall): Participant[];
 }
 
@@ -60,7 +61,7 @@ export class Coordinator<A extends Attempt> {
     const request = requestOf(sender, options.request);
     const call = new PendingCall(this.#parts.clock, LABEL, options, true);
     this.#open.add(call);
-    this.#runAttempts(work as Work, call, sender, request).then(call.resolve, call.reject);
+    this.#runAttempts(work as Work, call, request, sender).then(call.resolve, call.reject);
     try {
       return await call.result;
     } finally {
@@ -77,22 +78,16 @@ export class Coordinator<A extends Attempt> {
     for (const call of this.#open) call.cancel('stopped');
   }
 
-  async #runAttempts(
-    work: Work,
-    call: PendingCall,
-    sender: Sender | undefined,
-    request: RequestContext,
-  ): Promise<unknown> {
-    const begin = this.#parts.open(call, sender, request);
+  async #runAttempts(work: Work, call: PendingCall, request: RequestContext, sender?: Sender): Promise<unknown> {
+    const begin = this.#parts.open(call, request, sender);
     const { references } = this.#parts;
     for (let run = 1; ; run++) {
       const attempt = begin(run);
-      let commit: Promise<void> | undefined;
       call.onCancel = (error) => attempt.abort(error);
+      const get: Transaction['get'] = (type, key, options) => references.get(type, key, options, attempt) as never;
+      let commit: Promise<void> | undefined;
       try {
-        const result = await work({
-          get: (type, key, options) => references.get(type, key, options, attempt) as never,
-        });
+        const result = await work({ get });
         this.#commits.add((commit = this.#commit(attempt, call)));
         await commit;
         this.#commits.delete(commit);

@@ -5,16 +5,17 @@ import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { isArrow } from '../schema/arrow-column.js';
 import { isShape } from '../schema/shape.js';
-import { GrainReference, copyReference, type Origin } from './reference.js';
+import { copyReference, GrainReference } from './reference.js';
+import type { Origin } from './sender.js';
 
 const MAX_DEPTH = 500;
 
 /** The classes that an error keeps. Another arrives as the nearest of these, with its name and fields. */
-export const ERROR_CLASSES = { GpuActorsError, TypeError, RangeError, SyntaxError, ReferenceError, URIError, Error };
+const ERROR_CLASSES = { GpuActorsError, TypeError, RangeError, SyntaxError, ReferenceError, URIError, Error };
 export type ErrorKind = keyof typeof ERROR_CLASSES;
 const HIDDEN_ERROR_FIELDS = ['name', 'message', 'stack', 'cause', 'errors'];
 
-export const errorKindOf = (error: Error): ErrorKind =>
+const errorKindOf = (error: Error): ErrorKind =>
   (Object.keys(ERROR_CLASSES) as ErrorKind[]).find((kind) => error instanceof ERROR_CLASSES[kind]) ?? 'Error';
 
 /** Gives an empty error a class and fields. */

@@ -21,7 +21,6 @@ export class Dispatcher {
   #sliceEndMs = 0;
   #sinceHeapCheck = 0;
   readonly #isShortOfMemory: () => boolean;
-
   readonly #clock: Clock;
 
   constructor(clock: Clock, isShortOfMemory: () => boolean) {

@@ -6,7 +6,8 @@ import { GpuActorsError } from '../base/errors.js';
 import { defineShape, isShape, type Shape } from '../schema/shape.js';
 import { incompatible } from '../storage/errors.js';
 import { Copier, fillError, type ErrorKind } from './copy.js';
-import { KEY, makeReference, TYPE_ID, type GrainReference, type Origin, type ReferenceClass } from './reference.js';
+import { KEY, makeReference, TYPE_ID, type GrainReference, type ReferenceClass } from './reference.js';
+import type { Origin } from './sender.js';
 
 /** The first byte of a record. The rest is `[value, repairs]` in V8's format, which every later V8 reads. */
 const FORMAT = 1;

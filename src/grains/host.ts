@@ -23,10 +23,9 @@ import { Reminders } from './reminders.js';
 import { hostedReference, Router } from './router.js';
 import { StateStore } from './saved-state.js';
 import { settingsOf } from './settings.js';
-import type { StreamsHost } from './streams/host.js';
 import type { EventSources, EventStream } from './streams/stream.js';
 import { Streams, type StreamAccess } from './streams/streams.js';
-import { Subscriptions, type SubscriptionsHost } from './streams/subscriptions.js';
+import { Subscriptions } from './streams/subscriptions.js';
 import type { Silo } from './types.js';
 
 /** During a stop, `onDeactivate` can wake other grains, whose own hooks can wake more, for this many generations. */
@@ -34,24 +33,27 @@ export const MAX_STOP_ROUNDS = 8;
 /** How long a stop keeps idle grains active, for the sake of the calls that are still running. */
 export const IDLE_AT_STOP_MS = 1000;
 
+/** What a silo's options say of its grains. `options` is its `grains` option. */
+export interface HostedGrains {
+  readonly classes: readonly unknown[];
+  readonly actors: readonly { readonly name: string }[];
+  readonly options: unknown;
+}
+
 /** What a silo gives its grain host. */
-export interface Surroundings {
-  readonly silo: Silo;
-  readonly events: EventSources;
+export interface SiloParts {
+  readonly silo: Silo & { readonly eventSources: EventSources };
   /** The silo's durable store, which its owner closes after `stop`. With none, everything is kept in memory. */
   readonly store?: Store;
   readonly clock?: Clock;
   readonly random?: Random;
   readonly telemetry?: Telemetry;
-  /** How a shard reaches the cluster's grains and streams. Even calls to its own grains go this way. */
-  readonly remoteGrains?: { references: References; streams: StreamAccess; silo: CollectorParts['silo'] };
 }
 
-export interface HostParts extends Surroundings {
-  /** The silo's types of actor, and its `grains` options. */
-  readonly actors: readonly { readonly name: string }[];
-  readonly options: unknown;
+export interface HostParts extends HostedGrains, SiloParts {
   readonly grains: GrainAccess;
+  /** How a shard reaches the cluster's grains and streams. Even calls to its own grains go this way. */
+  readonly remoteGrains?: { references: References; streams: StreamAccess; silo: CollectorParts['silo'] };
 }
 
 /** Builds the parts that run a silo's or a shard's grains, and starts and stops them. None of them refers back to it. */
@@ -69,23 +71,15 @@ export class Host {
   readonly #reminders: Reminders;
   readonly #subscriptions: Subscriptions;
   readonly #lifecycle = new Lifecycle();
-  #backgroundStopped: Promise<unknown> | undefined;
   #lastCycleSearchMs = 0;
 
-  /** Makes a host and reads its reminders and streams, but does not start it. */
-  static async open(classes: readonly unknown[], parts: HostParts): Promise<Host> {
-    const host = new Host(classes, parts);
-    for (const type of host.catalog.types.values()) requireSuitable(type.id, type.device, parts.silo.device.info);
-    for (const part of [host.streams, host.#reminders, host.#subscriptions]) await part.load();
-    return host;
-  }
-
-  private constructor(classes: readonly unknown[], parts: HostParts) {
+  constructor(parts: HostParts) {
     const { clock = systemClock, random = systemRandom, telemetry = NO_TELEMETRY, remoteGrains, silo, grains } = parts;
-    const [lifecycle, { counters, tracer }] = [this.#lifecycle, telemetry];
+    const [lifecycle, { counters, tracer, logger }] = [this.#lifecycle, telemetry];
     const store = parts.store ? timedStore(parts.store, telemetry) : new MemoryStore();
-    const settings = settingsOf(parts.options, telemetry.logger);
-    const types = grainTypesOf(classes, settings.idleMs, settings.filters);
+    const settings = settingsOf(parts.options, logger);
+    const types = grainTypesOf(parts.classes, settings);
+    for (const type of types.values()) requireSuitable(type.id, type.device, silo.device.info);
     const directory = Array.from(types, () => new Map<string, Mailbox>());
     const references = (this.references =
       remoteGrains?.references ??
@@ -110,32 +104,21 @@ export class Host {
       // An empty commit fails once another silo owns the store.
       confirmOwner: remoteGrains && (() => store.commit([])),
     }));
-    const forStreams: StreamsHost & Omit<SubscriptionsHost, 'streams'> = {
-      store,
-      clock,
-      random,
-      telemetry,
-      catalog,
-      dispatcher,
-      durable: parts.store !== undefined,
-      remoteGrains: remoteGrains,
-      get stopping() {
-        return !lifecycle.isRunning;
-      },
-      requireLateCaller: router.admitWhileStopping.bind(router),
-      deliver: router.deliver.bind(router),
-      report: settings.report,
+    this.streams = new Streams({ store: parts.store && store, clock, logger, catalog, dispatcher, lifecycle }, router);
+    const background = { clock, random, store, catalog, settings, router };
+    const reminders = (this.#reminders = new Reminders(background));
+    const subscriptions = (this.#subscriptions = new Subscriptions({
+      ...background,
+      streams: (remoteGrains ?? this).streams,
+      isShard: remoteGrains !== undefined,
       eventsOf: (actor, event) => eventStreamOf(parts, actor, event),
-    };
-    const streams = (this.streams = new Streams(forStreams));
-    const subscriptions = (this.#subscriptions = new Subscriptions(Object.assign(forStreams, { streams })));
-    const reminders = (this.#reminders = new Reminders({ clock, store, catalog, router }));
+    }));
     const contextParts: ContextParts = { clock, router, reminders, subscriptions, silo, grains };
     this.#parts = parts;
     this.#clock = clock;
     this.collector = collector;
     this.transactions = this.#ownCoordinator(store);
-    this.view = hostViewOf(types, directory, states);
+    this.view = hostViewOf(catalog, directory, states);
     lifecycle.use(calls);
     lifecycle.defer(releaseOverlapTracking);
     lifecycle.defer(() => telemetry.grainHosts?.delete(this.view));
@@ -143,6 +126,11 @@ export class Host {
 
   get stopping(): boolean {
     return !this.#lifecycle.isRunning;
+  }
+
+  /** Reads the stored streams, reminders and subscriptions. Nothing wakes a grain before `start`. */
+  async load(): Promise<void> {
+    for (const part of [this.streams, this.#reminders, this.#subscriptions]) await part.load();
   }
 
   start(): void {
@@ -153,7 +141,7 @@ export class Host {
 
   /** From now on, no reminder or subscription wakes a grain. It settles once the calls that they have made are over. */
   stopBackgroundCalls(): Promise<unknown> {
-    return (this.#backgroundStopped ??= Promise.all([this.#reminders.stop(), this.#subscriptions.stop()]));
+    return Promise.all([this.#reminders.stop(), this.#subscriptions.stop()]);
   }
 
   /** Finishes the calls so far and those that they make, and deactivates every grain. */
@@ -176,10 +164,10 @@ export class Host {
     return new Coordinator({
       clock: this.#clock,
       references: this.references,
-      open: (call, caller, request) => {
+      open: (call, request, caller) => {
         if (this.stopping) this.router.admitWhileStopping(call.label, caller);
         const age = this.calls.nextId();
-        return () => new Attempt({ age, arrival: age, request, caller });
+        return () => new Attempt(age, age, request, caller);
       },
       participantsOf: (attempt, call) => {
         const commit = (): Promise<void> => {

@@ -1,29 +1,15 @@
 import { Lifecycle } from '../base/lifecycle.js';
-import { actorShapeOf } from '../schema/actor.js';
-import { requireEvent } from '../schema/contract.js';
 import { requireGrainClass } from './checks.js';
-import type { Host, Surroundings } from './host.js';
-import { References, type GrainAccess, type Origin } from './reference.js';
-import { EventStream, NamedStream, type EventSources, type WithStreams } from './streams/stream.js';
+import type { Host, HostedGrains, SiloParts } from './host.js';
+import { References, type GrainAccess } from './reference.js';
+import type { Origin } from './sender.js';
+import { streamOf, type WithStreams } from './streams/stream.js';
 import type { Hosted } from './types.js';
-
-/** The stream that the arguments of `silo.stream()` name. */
-export function streamOf(
-  [name, event]: unknown[],
-  withStreams: WithStreams,
-  events: EventSources,
-  origin?: Origin,
-): object {
-  if (event === undefined) return new NamedStream(name, withStreams, origin);
-  return new EventStream(name, requireEvent(actorShapeOf(name), event), events);
-}
 
 /** The grains, streams and transactions of a silo with no cluster. If it has no grains, the host loads at its first use. */
 export class Grains implements GrainAccess {
-  readonly #classes: readonly unknown[];
-  readonly #actors: readonly { readonly name: string }[];
-  readonly #options: unknown;
-  #surroundings!: Surroundings;
+  readonly #hosted: HostedGrains;
+  #parts!: SiloParts;
   #host: Host | undefined;
   #loading: Promise<Host> | undefined;
   /** What was asked for while the host was loading. */
@@ -31,15 +17,15 @@ export class Grains implements GrainAccess {
   readonly #lifecycle = new Lifecycle();
 
   constructor(hosted: readonly Hosted[], options: unknown) {
-    this.#classes = hosted.filter((entry) => typeof entry === 'function').map(requireGrainClass);
-    this.#actors = hosted.flatMap((entry) => (typeof entry === 'function' ? [] : [entry.type]));
-    this.#options = options;
+    const classes = hosted.filter((entry) => typeof entry === 'function').map(requireGrainClass);
+    const actors = hosted.flatMap((entry) => (typeof entry === 'function' ? [] : [entry.type]));
+    this.#hosted = { classes, actors, options };
   }
 
   /** Call it once the silo's actors answer, since a reminder may use them at once. */
-  async start(surroundings: Surroundings): Promise<void> {
-    this.#surroundings = surroundings;
-    if (this.#classes.length > 0 || this.#options !== undefined) await (this.#loading = this.#load());
+  async start(parts: SiloParts): Promise<void> {
+    this.#parts = parts;
+    if (this.#hosted.classes.length > 0 || this.#hosted.options !== undefined) await (this.#loading = this.#load());
   }
 
   get(type: unknown, key: unknown, options: unknown, origin?: Origin): object {
@@ -47,7 +33,7 @@ export class Grains implements GrainAccess {
   }
 
   stream(args: unknown[], origin?: Origin): object {
-    return streamOf(args, this.#withStreams, this.#surroundings.events, origin);
+    return streamOf(args, this.#withStreams, this.#parts.silo.eventSources, origin);
   }
 
   async transaction([work, options]: unknown[], origin?: Origin): Promise<unknown> {
@@ -56,17 +42,16 @@ export class Grains implements GrainAccess {
 
   stop(): Promise<void> | undefined {
     void this.#lifecycle.close();
-    return (
-      this.#host?.stop() ??
-      this.#loading?.then(
-        (host) => host.stop(),
-        () => {},
-      )
-    );
+    return this.#onceLoaded((host) => host.stop());
   }
 
   close(): void {
-    this.#host?.close();
+    void this.#onceLoaded((host) => void host.close());
+  }
+
+  /** Runs an action on the host, if there is one or one is loading. */
+  #onceLoaded(action: (host: Host) => Promise<void> | undefined): Promise<void> | undefined {
+    return this.#host ? action(this.#host) : this.#loading?.then(action, () => {});
   }
 
   readonly #withStreams: WithStreams = (action) => this.#withHost((host) => action(host.streams));
@@ -82,8 +67,9 @@ export class Grains implements GrainAccess {
 
   async #load(): Promise<Host> {
     const { Host } = await import('./host.js');
-    const parts = { ...this.#surroundings, actors: this.#actors, options: this.#options, grains: this };
-    const host = (this.#host = await Host.open(this.#classes, parts));
+    const host = new Host({ ...this.#hosted, ...this.#parts, grains: this });
+    await host.load();
+    this.#host = host;
     host.start();
     for (const action of this.#early.splice(0)) action(host);
     return host;

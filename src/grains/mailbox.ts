@@ -3,7 +3,7 @@ import { Activation, type ActivationMailbox, type ActivationParts } from './acti
 import type { Call } from './call.js';
 import type { Dispatcher } from './dispatcher.js';
 import type { GrainType } from './grain-type.js';
-import type { CallTransaction } from './reference.js';
+import type { CallTransaction } from './sender.js';
 
 /** A host's mailboxes, by the index of their type and then by key. Only a grain that is active or has calls has one. */
 export type Directory = readonly Map<string, Mailbox>[];

@@ -3,11 +3,11 @@ import type { Counters } from '../telemetry/counters.js';
 import type { GrainHostView } from '../telemetry/telemetry.js';
 import type { Tracer } from '../telemetry/tracer.js';
 import type { Call } from './call.js';
-import type { GrainType } from './grain-type.js';
+import type { Catalog } from './grain-type.js';
 import type { Directory } from './mailbox.js';
 import { previewOf } from './preview.js';
-import type { Failure } from './reference.js';
 import type { StateStore } from './saved-state.js';
+import type { Failure } from './sender.js';
 
 /** Counts, times and traces a call, up to the moment that its caller is answered. */
 export function observe(call: Call, clock: Clock, counters: Counters, tracer: Tracer | undefined): void {
@@ -28,11 +28,7 @@ export function observe(call: Call, clock: Clock, counters: Counters, tracer: Tr
 }
 
 /** Lets the dashboard count a host's active grains and show their state. */
-export const hostViewOf = (
-  types: ReadonlyMap<string, GrainType>,
-  directory: Directory,
-  states: StateStore,
-): GrainHostView => ({
+export const hostViewOf = ({ types }: Catalog, directory: Directory, states: StateStore): GrainHostView => ({
   activeCount(id) {
     let count = 0;
     if (types.has(id))

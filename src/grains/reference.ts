@@ -3,38 +3,8 @@ import type { GrainPort } from '../actors/client.js';
 import { describe } from '../base/describe.js';
 import { GpuActorsError } from '../base/errors.js';
 import { requireGrainClass } from './checks.js';
-import type { GrainCallOptions, RequestContext } from './types.js';
-
-/** How a call failed. It is a box, since `undefined` can be thrown. */
-export type Failure = { readonly error: unknown } | undefined;
-
-/** A call that has not been answered yet. */
-export interface OpenCall {
-  giveUp(error: Error): void;
-}
-
-/** One attempt at a transaction, as its calls see it. */
-export interface CallTransaction {
-  /** Counts a call as part of it, or throws if it is over. */
-  admit(call: OpenCall, label: string): void;
-  answered(call: OpenCall, failure: Failure): void;
-  /** Rolls it back, unless it has already stopped taking calls. */
-  fail(error: unknown): void;
-}
-
-/** The running call or the transaction that makes a call, which inherits its request context and transaction. */
-export interface Sender {
-  readonly request: RequestContext;
-  readonly transaction: CallTransaction | undefined;
-}
-
-/** Whoever holds a reference: a grain or a transaction. A reference held by other code has no origin. */
-export interface Origin {
-  /** The call or the transaction whose code is running now. */
-  sender(): Sender | undefined;
-  /** Fires when the holder ends. */
-  readonly lifetime?: AbortSignal;
-}
+import { refuse, type Origin } from './sender.js';
+import type { GrainCallOptions } from './types.js';
 
 // Symbols, because every name on a reference is a grain's method.
 export const TYPE_ID = Symbol('grain');
@@ -94,7 +64,7 @@ export type ReferenceClass = typeof GrainReference;
 export const copyReference = (reference: GrainReference, holder: Origin | undefined): GrainReference =>
   new (reference.constructor as ReferenceClass)(reference[KEY], undefined, holder);
 
-/** Makes a reference class for a grain type whose methods are not known here, so that any name is a method. */
+/** A reference class for a grain type whose methods are not known here, so any name is one. `call` throws to refuse. */
 export function openReference(
   typeId: string,
   call: (reference: GrainReference, method: string, args: unknown[]) => Promise<unknown>,
@@ -103,28 +73,26 @@ export function openReference(
   const get = (target: object, name: string | symbol, reference: GrainReference): unknown => {
     if (name === TYPE_ID) return typeId;
     if (typeof name === 'symbol' || name in target || name === 'then') return Reflect.get(target, name, reference);
-    return (...args: unknown[]) => call(reference, name, args);
+    return async (...args: unknown[]) => {
+      try {
+        return call(reference, name, args);
+      } catch (error) {
+        return refuse(error, reference[OPTIONS], reference[ORIGIN]);
+      }
+    };
   };
   Object.setPrototypeOf(Reference.prototype, new Proxy(Object.create(GrainReference.prototype), { get }));
   return Reference;
 }
 
-/** Rejects a call that was refused as it was made. Like any other failed call, that rolls its transaction back. */
-export function refuse(
-  error: unknown,
-  options: GrainCallOptions | undefined,
-  origin: Origin | undefined,
-): Promise<never> {
-  if (!options?.detached) origin?.sender()?.transaction?.fail(error);
-  return Promise.reject(error);
-}
-
 /** A reference class whose calls all reject, for a grain type that this silo does not host. */
 export const unhostedReference = (typeId: string): ReferenceClass =>
-  openReference(typeId, (reference) => refuse(notHosted(typeId), reference[OPTIONS], reference[ORIGIN]));
-
-const notHosted = (typeId: string): Error =>
-  new GpuActorsError('UNKNOWN_ACTOR', `This silo does not host ${typeId}. List its class in startSilo({ actors }).`);
+  openReference(typeId, () => {
+    throw new GpuActorsError(
+      'UNKNOWN_ACTOR',
+      `This silo does not host ${typeId}. List its class in startSilo({ actors }).`,
+    );
+  });
 
 /** Makes references to grains, with one class of reference for each grain type. */
 export class References {

@@ -1,23 +1,13 @@
 import { GpuActorsError } from '../base/errors.js';
 import { keepShapeOf, latest, pendingPromise } from '../base/hot-path.js';
 import { stopped } from '../base/lifecycle.js';
-import { Call, nameOfGrain, requestOf, type Receipt } from './call.js';
+import { Call, nameOfGrain, requestOf, type GrainAddress, type Receipt } from './call.js';
 import { requireCallOptions, requireKey } from './checks.js';
 import { copyEach } from './copy.js';
 import { notAsync, type GrainType, type Method } from './grain-type.js';
 import { Mailbox, type MailboxParts } from './mailbox.js';
-import {
-  GrainReference,
-  KEY,
-  OPTIONS,
-  ORIGIN,
-  refuse,
-  TYPE_ID,
-  type Failure,
-  type Sender,
-  type Origin,
-  type ReferenceClass,
-} from './reference.js';
+import { GrainReference, KEY, OPTIONS, ORIGIN, TYPE_ID, type ReferenceClass } from './reference.js';
+import { refuse, type Failure, type Origin, type Sender } from './sender.js';
 import type { GrainCallOptions } from './types.js';
 
 const MAX_CALLS = 1_000_000;
@@ -98,7 +88,7 @@ export class Router {
    * Makes a call that has no caller, such as a reminder's, reports its errors, and gives whether it counts as handled. It
    * waits until the method has really ended, even past its deadline, so that nothing is retried while it may still succeed.
    */
-  deliver(type: GrainType, key: string, method: Method, receipt?: Receipt): Promise<boolean> {
+  deliver({ type, key }: GrainAddress, method: Method, receipt?: Receipt): Promise<boolean> {
     const { calls, tracer } = this.#parts;
     const deliver = (): Promise<boolean> => this.#deliver(calls.create(type, method, key, []), receipt);
     return tracer ? tracer.detached(deliver) : deliver();

@@ -5,7 +5,7 @@ import type { Store, StoreKey, StoreWrite } from '../storage/store.js';
 import { nameOfGrain, type GrainAddress, type Receipt } from './call.js';
 import { commitError } from './checks.js';
 import { decode, encode, type GrainTypes } from './encoding.js';
-import type { Origin } from './reference.js';
+import type { Origin } from './sender.js';
 import type { GrainInstance } from './types.js';
 
 /** A record is its ETag, as text, and then the encoded `[version, state]`. */

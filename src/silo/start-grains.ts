@@ -9,7 +9,7 @@ export async function startGrains<S extends PortSilo>(
   { store, clock, random, telemetry }: CoreSetting,
 ): Promise<S> {
   try {
-    await grains.start({ silo, events: silo.eventSources, store, clock, random, telemetry });
+    await grains.start({ silo, store, clock, random, telemetry });
     return silo;
   } catch (error) {
     await silo.stop();

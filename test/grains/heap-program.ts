@@ -32,7 +32,7 @@ class Page extends Grain {
 
 const store = new MemoryStore();
 const grains = { get: (...args) => host.references.get(...args) };
-const host = await Host.open([Page], { store, grains, silo: { device: { info: { memoryBytes: 1 } } } });
+const host = new Host({ classes: [Page], store, grains, silo: { device: { info: { memoryBytes: 1 } } } });
 const keys = Array.from({ length: COUNT }, (_, key) => key);
 const together = (method) => Promise.all(keys.map((key) => grains.get(Page, key)[method]()));
 let reminded = 0;

@@ -5,5 +5,6 @@
 /** The files that do not run again, each with the reason, as in `'heap.test.ts': 'It measures one process.'`. */
 export const NOT_ON_CLUSTER: Record<string, string> = {
   'heap.test.ts': "It measures one process's heap.",
+  'host.test.ts': 'It builds a host itself, with no silo.',
   'preview.test.ts': 'It tests how values print, which does not depend on where grains are.',
 };

@@ -1,8 +1,9 @@
 import { actor, f64, Grain, startSilo, u32 } from 'gpu-actors';
 import { beforeAll, describe, expect, test } from 'vitest';
+import { MemoryStore } from '../../src/storage/memory-store.js';
 import { puppet } from './puppet.js';
 import { CLUSTER } from '../support/devices.js';
-import { codeOf, gate, host, ifWaiting, loneTest, settle, startRealSilo } from './support.js';
+import { codeOf, gate, host, hostOn, ifWaiting, loneTest, settle, startRealSilo } from './support.js';
 
 describe('stopping', () => {
   const Total = actor('Total', {
@@ -98,6 +99,31 @@ describe('stopping', () => {
     expect(deactivated).toEqual(['late']);
     await silo.stop({ timeoutMs: 0 });
     await stopped;
+  });
+
+  test("a grain that another's onDeactivate wakes has time to save in its own", async () => {
+    const [disk, slow] = [new MemoryStore(), gate()];
+    class Heir extends Grain {
+      static id = 'Heir';
+      state = { gifts: 0 };
+      async give(count) {
+        return (this.state.gifts += count);
+      }
+      async onDeactivate() {
+        if (this.context.key === 'first') return void (await this.context.silo.get(Heir, 'second').give(1));
+        await slow;
+        await this.context.save();
+      }
+    }
+    const { silo, clock } = await hostOn(disk, [Heir], { size: { count: 1, shards: 1 } });
+    await silo.get(Heir, 'first').give(0);
+    const stopped = silo.stop({ timeoutMs: Infinity });
+    // Longer than a shard's handover waits for methods, and within the hook's own deadline.
+    await clock.advance(20_000);
+    slow.open();
+    await stopped;
+    const next = await hostOn(disk, [Heir], { size: { count: 1, shards: 1 } });
+    expect(await next.silo.get(Heir, 'second').give(0)).toBe(1);
   });
 });
 

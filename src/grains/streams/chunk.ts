@@ -1,7 +1,7 @@
 import { GpuActorsError } from '../../base/errors.js';
 import type { Chunk } from '../../log/position.js';
 import { Copier } from '../copy.js';
-import type { Origin } from '../reference.js';
+import type { Origin } from '../sender.js';
 
 /** The most that one publication may hold, and the most that may wait for room in one stream. */
 export const MAX_WAITING_BYTES = 256 << 20;

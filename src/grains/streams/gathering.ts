@@ -1,9 +1,9 @@
-import type { Clock } from '../../base/clock.js';
+import { KEEP_ALIVE, type Clock } from '../../base/clock.js';
 import { Iteration } from '../../log/iteration.js';
 import type { Cursor } from '../../log/log.js';
 import { after, type Position } from '../../log/position.js';
 import type { ReadableLog } from '../../log/reader.js';
-import type { Origin } from '../reference.js';
+import type { Origin } from '../sender.js';
 import { copyItems, type StreamChunk } from './chunk.js';
 import type { Gathered, GatherOptions } from './types.js';
 
@@ -13,41 +13,42 @@ export interface ReadableStreamLog extends ReadableLog<StreamChunk> {
   sync(): Promise<void>;
 }
 
+/** What a user has asked to read, and how. Only `gather` has the options beyond `ReadOptions`. */
+export interface ReadRequest {
+  readonly method: 'items' | 'batches' | 'gather';
+  readonly options: GatherOptions;
+  /** Whose the grain references in the items become. */
+  readonly holder: Origin | undefined;
+}
+
 /** The reader behind `gather()`. Items stay in the log while a batch fills, so a crash meanwhile loses none. */
 export class Gathering extends Iteration<StreamChunk> {
-  readonly #holder: Origin | undefined;
-  readonly #options: GatherOptions;
+  readonly #request: ReadRequest;
   readonly #clock: Clock;
   /** The number of the chunk at which it ends, once its `drain` signal has fired. */
   #endChunk = Infinity;
 
-  constructor(
-    log: ReadableStreamLog,
-    cursor: Cursor,
-    options: GatherOptions,
-    clock: Clock,
-    holder: Origin | undefined,
-  ) {
-    super(log, cursor, { bufferBytes: options.bufferBytes, batchBytes: Infinity, stepsOf: (steps) => steps });
-    this.#holder = holder;
-    this.#options = options;
+  constructor(log: ReadableStreamLog, cursor: Cursor, request: ReadRequest, clock: Clock) {
+    super(log, cursor, { bufferBytes: request.options.bufferBytes, batchBytes: Infinity, stepsOf: (steps) => steps });
+    this.#request = request;
     this.#clock = clock;
     const stopHere = (): void => {
       this.#endChunk = log.end.chunk;
       this.stop();
     };
-    this.watch(options.drain, () => void log.sync().then(stopHere, stopHere));
+    this.watch(request.options.drain, () => void log.sync().then(stopHere, stopHere));
   }
 
   /** The batch that it gives has one item, which is the whole step. */
   override async take(): Promise<{ items: [Gathered<unknown>]; end: Position } | undefined> {
-    const [{ maxItems, waitMs, borrow }, clock] = [this.#options, this.#clock];
+    const [{ maxItems, waitMs, borrow }, clock] = [this.#request.options, this.#clock];
     const start = this.cursor.position;
     const items: unknown[] = [];
     let end = start;
     // When the batch's first item was published, by the monotonic clock.
     let firstMs = 0;
-    let timer: { isDue: boolean; cancel(): void } | undefined;
+    let isDue = false;
+    let cancelTimer: (() => void) | undefined;
     try {
       // A batch that fills the buffer holds its publishers back, so it would grow no more.
       while (!this.isClosed && items.length < maxItems && end.bytes - start.bytes < this.bufferBytes) {
@@ -64,25 +65,16 @@ export class Gathering extends Iteration<StreamChunk> {
           else await this.woken();
         } else {
           const leftMs = waitMs - (clock.monotonicMs() - firstMs);
-          if (this.isStopping || timer?.isDue || leftMs <= 0) break;
-          timer ??= this.#wakeAfter(leftMs);
+          if (this.isStopping || isDue || leftMs <= 0) break;
+          cancelTimer ??= clock.after(leftMs, () => ((isDue = true), this.wake()), KEEP_ALIVE);
           await this.woken();
         }
       }
     } finally {
-      timer?.cancel();
+      cancelTimer?.();
     }
     if (this.isClosed) return undefined;
-    const given = borrow ? items : copyItems(items, this.#holder);
+    const given = borrow ? items : copyItems(items, this.#request.holder);
     return { items: [{ items: given, waitedMs: clock.monotonicMs() - firstMs }], end };
-  }
-
-  #wakeAfter(delayMs: number): { isDue: boolean; cancel(): void } {
-    const fire = (): void => {
-      timer.isDue = true;
-      this.wake();
-    };
-    const timer = { isDue: false, cancel: this.#clock.after(delayMs, fire, { keepsAlive: true }) };
-    return timer;
   }
 }

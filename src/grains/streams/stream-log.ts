@@ -1,11 +1,16 @@
 import { StuckFeedWatch } from '../../actors/dropped-feeds.js';
+import type { Clock } from '../../base/clock.js';
 import type { CallOptions } from '../../base/deadline.js';
 import { describe } from '../../base/describe.js';
+import type { Lifecycle } from '../../base/lifecycle.js';
 import { Log, type Cursor } from '../../log/log.js';
+import type { Store } from '../../storage/store.js';
+import type { Logger } from '../../telemetry/logger.js';
 import type { Receipt } from '../call.js';
 import { commitError } from '../checks.js';
+import type { Dispatcher } from '../dispatcher.js';
+import type { GrainTypes } from '../encoding.js';
 import { appendChunks, type StreamChunk } from './chunk.js';
-import type { StreamsHost } from './host.js';
 import { PublishQueue, type PublishBatch } from './publish-queue.js';
 import { streamCodec } from './stored.js';
 
@@ -16,12 +21,23 @@ const COMMIT_BYTES = 1 << 20;
 
 type Settle = PublishBatch['settle'];
 
+/** What streams use of whatever hosts them: a silo's grain host, or a shard. */
+export interface StreamParts {
+  /** With none, even named consumers' items are kept in memory. */
+  readonly store: Store | undefined;
+  readonly clock: Clock;
+  readonly logger: Logger;
+  readonly catalog: GrainTypes;
+  readonly dispatcher: Dispatcher;
+  readonly lifecycle: Pick<Lifecycle, 'isRunning' | 'requireRunning'>;
+}
+
 /** One stream's log. Publishers wait for its slowest consumer, so it drops nothing, and it makes its own commits. */
 export class StreamLog extends Log<StreamChunk> {
-  /** The dispatcher's flag. */
+  /** Whether the dispatcher is about to call `pump`. */
   scheduled = false;
   readonly queue: PublishQueue;
-  readonly #host: StreamsHost;
+  readonly #parts: StreamParts;
   readonly #publishLabel: string;
   readonly #onIdle: () => void;
   /** A reader that holds publishers up may have been dropped, which takes a garbage collection to find. */
@@ -30,13 +46,13 @@ export class StreamLog extends Log<StreamChunk> {
   #isCommitting = false;
 
   /** `onIdle` is called when it has no consumer and nothing left to do. */
-  constructor(name: string, host: StreamsHost, onIdle: () => void) {
-    const codec = host.durable ? streamCodec(name, host.store, host.catalog) : undefined;
+  constructor(name: string, parts: StreamParts, onIdle: () => void) {
+    const codec = parts.store && streamCodec(name, parts.store, parts.catalog);
     super(`the stream ${name}`, { onLag: 'wait', maxNamed: Infinity }, codec);
-    this.#host = host;
+    this.#parts = parts;
     this.#publishLabel = `publish() to ${describe(name)}`;
     this.#onIdle = onIdle;
-    this.queue = new PublishQueue(this.#publishLabel, host.clock, () => {
+    this.queue = new PublishQueue(this.#publishLabel, parts.clock, () => {
       const full = [...this.cursors].find((cursor) => this.roomOf(cursor) <= 0);
       return full ? ` The stream is full until ${full.label} reads on${full.reader ? '' : ' or is forgotten'}.` : '';
     });
@@ -44,7 +60,7 @@ export class StreamLog extends Log<StreamChunk> {
 
   /** A receipt is committed with the items. It needs `options`, so that they share their batch with no others. */
   publish(chunks: StreamChunk[], options: CallOptions | undefined, receipt?: Receipt): Promise<void> {
-    const nowMs = this.#host.clock.now();
+    const nowMs = this.#parts.clock.now();
     for (const chunk of chunks) chunk.publishedMs = nowMs;
     this.onChange();
     return this.queue.add(chunks, options, receipt);
@@ -82,7 +98,7 @@ export class StreamLog extends Log<StreamChunk> {
     await sync();
     // A stored consumer gets its unread items from the next silo. Any other gets them now or never.
     for (const { name, reader } of this.cursors) {
-      if (this.#host.durable && name !== undefined) reader?.close();
+      if (this.#parts.store && name !== undefined) reader?.close();
       else reader?.stop();
     }
     await sync();
@@ -97,12 +113,12 @@ export class StreamLog extends Log<StreamChunk> {
 
   /** While the silo stops, a reader's buffer holds no publisher back: the reader may be waiting for that stop. */
   protected lagLimitOf({ reader }: Cursor): number {
-    if (reader) return this.#host.stopping ? RETAINED_BYTES.memory : reader.bufferBytes;
-    return this.#host.durable ? RETAINED_BYTES.store : RETAINED_BYTES.memory;
+    if (reader) return this.#parts.lifecycle.isRunning ? reader.bufferBytes : RETAINED_BYTES.memory;
+    return this.#parts.store ? RETAINED_BYTES.store : RETAINED_BYTES.memory;
   }
 
   onChange(): void {
-    this.#host.dispatcher.schedule(this);
+    this.#parts.dispatcher.schedule(this);
   }
 
   async #commit(batches: readonly PublishBatch[], waiting: readonly Settle[]): Promise<void> {
@@ -110,7 +126,7 @@ export class StreamLog extends Log<StreamChunk> {
     let failure: Error | undefined;
     try {
       const { writes, onDurable } = this.seal();
-      await this.#host.store.commit(writes.concat(batches.flatMap(({ receipt }) => receipt?.writes() ?? [])));
+      await this.#parts.store!.commit(writes.concat(batches.flatMap(({ receipt }) => receipt?.writes() ?? [])));
       onDurable();
     } catch (error) {
       failure = commitError(this.#publishLabel, error);
@@ -125,7 +141,7 @@ export class StreamLog extends Log<StreamChunk> {
   #watchReaders(isHeldUp: boolean): void {
     const full = isHeldUp && [...this.cursors].find((cursor) => cursor.reader && this.roomOf(cursor) <= 0);
     if (!full) return this.#stuck?.set(undefined);
-    this.#stuck ??= new StuckFeedWatch(this.#host.clock, this.#host.telemetry.logger);
+    this.#stuck ??= new StuckFeedWatch(this.#parts.clock, this.#parts.logger);
     this.#stuck.set(`${this.#publishLabel} is waiting for ${full.label} to read on.`);
   }
 }

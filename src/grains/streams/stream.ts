@@ -1,12 +1,15 @@
-import type { CallOptions } from '../../base/deadline.js';
+import { CALL_RULES, type CallOptions } from '../../base/deadline.js';
 import { describe } from '../../base/describe.js';
 import { invalidArgument } from '../../base/errors.js';
+import { COUNT, FLAG, requireOptions, SIGNAL, TEXT, TIMEOUT } from '../../base/options.js';
 import { iteratorOf, iteratorOnceOpen, type Iteration } from '../../log/iteration.js';
 import { actorShapeOf } from '../../schema/actor.js';
-import { COUNT, FLAG, notTransactional, requireName, requireOptions, SIGNAL, TEXT, TIMEOUT } from '../checks.js';
-import type { Origin } from '../reference.js';
+import { requireEvent } from '../../schema/contract.js';
+import { notTransactional, requireName } from '../checks.js';
+import type { Origin } from '../sender.js';
 import { chunksOf } from './chunk.js';
-import type { StreamAccess, ReadMethod } from './streams.js';
+import type { ReadRequest } from './gathering.js';
+import type { StreamAccess } from './streams.js';
 import type { Gathered, GatherOptions, ReadOptions, Stream, StreamSource, Subscription } from './types.js';
 
 /** Runs an action in order with the others, loading the streams' code first if need be. */
@@ -23,11 +26,15 @@ const unreachable = new FinalizationRegistry<Iteration | Promise<Iteration>>((op
   );
 });
 
-function checkReadOptions(options: unknown = {}, what: string, rules = READ_RULES): ReadOptions {
-  const checked = requireOptions<ReadOptions>(options, what, rules);
-  if (checked.consumer !== undefined) requireName(checked.consumer, "A consumer's name");
-  return checked;
+function checkReadOptions(method: ReadRequest['method'], given: unknown = {}): ReadOptions {
+  const options = requireOptions<ReadOptions>(given, `${method}()`, method === 'gather' ? GATHER_RULES : READ_RULES);
+  if (options.consumer !== undefined) requireName(options.consumer, "A consumer's name");
+  return options;
 }
+
+/** The stream that the arguments of `silo.stream()` name. */
+export const streamOf = ([name, event]: unknown[], withStreams: WithStreams, events: EventSources, origin?: Origin) =>
+  event === undefined ? new NamedStream(name, withStreams, origin) : new EventStream(name, event, events);
 
 /** What named streams and actors' events have in common. */
 abstract class Source implements StreamSource<unknown> {
@@ -83,7 +90,7 @@ export class NamedStream extends Source implements Stream<unknown> {
     try {
       if (typeof items !== 'object' || typeof items?.[Symbol.iterator] !== 'function')
         throw invalidArgument(`publishAll() got ${describe(items)}. Pass an array of items, or use publish().`);
-      if (options !== undefined) requireOptions(options, 'publish()', { timeoutMs: TIMEOUT, signal: SIGNAL });
+      if (options !== undefined) requireOptions(options, 'publish()', CALL_RULES);
       const sender = this.#origin?.sender();
       if (sender?.transaction) throw notTransactional('publish()');
       const chunks = chunksOf(items);
@@ -112,9 +119,9 @@ export class NamedStream extends Source implements Stream<unknown> {
     await this.#withStreams((streams) => streams.forget(this.name, consumer));
   }
 
-  #read(method: ReadMethod, given: unknown): AsyncIterableIterator<unknown> {
-    const options = checkReadOptions(given, `${method}()`, method === 'gather' ? GATHER_RULES : READ_RULES);
-    const opened = this.#withStreams((streams) => streams.read(this.name, method, options, this.#origin));
+  #read(method: ReadRequest['method'], given: unknown): AsyncIterableIterator<unknown> {
+    const options = checkReadOptions(method, given) as GatherOptions;
+    const opened = this.#withStreams((streams) => streams.read(this.name, { method, options, holder: this.#origin }));
     const iterator = iteratorOnceOpen(opened);
     // `next` is watched, and not the iterator, since a user may keep only that function.
     unreachable.register(iterator.next, opened);
@@ -135,16 +142,16 @@ export class EventStream extends Source {
   readonly #type: unknown;
   readonly #sources: EventSources;
 
-  constructor(type: unknown, event: string, sources: EventSources) {
+  constructor(type: unknown, event: unknown, sources: EventSources) {
     super();
     this.actorName = actorShapeOf(type).name;
-    this.event = event;
+    this.event = requireEvent(actorShapeOf(type), event);
     this.#type = type;
     this.#sources = sources;
   }
 
   items(options?: ReadOptions): AsyncIterableIterator<unknown> {
-    const { consumer, signal } = checkReadOptions(options, 'items()');
+    const { consumer, signal } = checkReadOptions('items', options);
     const feed = this.#sources.open(this.#type, this.event, { consumer, signal });
     return feed[Symbol.asyncIterator]() as AsyncIterableIterator<unknown>;
   }

@@ -2,7 +2,6 @@ import type { Clock } from '../../base/clock.js';
 import type { CallOptions } from '../../base/deadline.js';
 import { describe } from '../../base/describe.js';
 import { invalidArgument } from '../../base/errors.js';
-import { stopped } from '../../base/lifecycle.js';
 import { Iteration } from '../../log/iteration.js';
 import type { Cursor, Head } from '../../log/log.js';
 import type { Position } from '../../log/position.js';
@@ -10,42 +9,29 @@ import { Reader } from '../../log/reader.js';
 import { entriesOf, SMALL_ENTRIES } from '../../storage/ranges.js';
 import type { Receipt } from '../call.js';
 import { decode } from '../encoding.js';
-import type { Sender, Origin } from '../reference.js';
+import type { Router } from '../router.js';
+import type { Sender } from '../sender.js';
 import { BATCH_BYTES, copyItems, type StreamChunk } from './chunk.js';
-import { Gathering, type ReadableStreamLog } from './gathering.js';
-import type { StreamsHost } from './host.js';
+import { Gathering, type ReadableStreamLog, type ReadRequest } from './gathering.js';
 import { CONSUMERS, consumerWrite, HEADS } from './stored.js';
-import { StreamLog } from './stream-log.js';
-import type { GatherOptions, ReadOptions } from './types.js';
-
-export type ReadMethod = 'items' | 'batches' | 'gather';
+import { StreamLog, type StreamParts } from './stream-log.js';
 
 /** The name of a user's consumer in the log. The prefix keeps it apart from those of grains' subscriptions. */
 export const cursorNameOf = (consumer: string): string => `consumer ${consumer}`;
 
 /** Named streams, in this silo or in its cluster. Calls to these methods take effect in the order made. */
 export interface StreamAccess {
-  publish(
-    name: string,
-    chunks: StreamChunk[],
-    options: CallOptions | undefined,
-    sender: Sender | undefined,
-  ): Promise<void>;
-  read(
-    name: string,
-    method: ReadMethod,
-    options: ReadOptions,
-    holder: Origin | undefined,
-  ): Iteration | Promise<Iteration>;
+  publish(name: string, chunks: StreamChunk[], options?: CallOptions, sender?: Sender): Promise<void>;
+  read(name: string, request: ReadRequest): Iteration | Promise<Iteration>;
   forget(name: string, consumer: string): Promise<void>;
-  /** Opens the reader of a grain's subscription. If `ending` has fired, it only joins the consumer, and gives nothing. */
-  follow(name: string, cursorName: string, label: string, ending: AbortSignal): Promise<Following | undefined>;
+  /** Opens the reader of a grain's subscription. */
+  follow(name: string, cursorName: string, label: string): Promise<SubscriptionReader>;
   unfollow(name: string, cursorName: string): Promise<void>;
   /** Settles once the stream's consumers so far are durable. */
   sync(name: string): Promise<void>;
 }
 
-export interface Following {
+export interface SubscriptionReader {
   readonly reader: Reader;
   /** Records that the items up to a position have been handled. */
   receiptFor(end: Position): Receipt;
@@ -57,38 +43,36 @@ export const alreadyReading = (cursorName: string, name: string): Error =>
   );
 
 /** Opens a user's reader, on a local log or a mirror. */
-export function iterationOf(
-  log: ReadableStreamLog,
-  cursor: Cursor,
-  method: ReadMethod,
-  options: ReadOptions,
-  clock: Clock,
-  holder: Origin | undefined,
-): Iteration {
+export function iterationOf(log: ReadableStreamLog, cursor: Cursor, request: ReadRequest, clock: Clock): Iteration {
+  const { method, options, holder } = request;
   // `items` reads one chunk at a time, so that a position inside the chunk is a count of steps.
   const batchBytes = method === 'items' ? 1 : BATCH_BYTES;
   const stepsOf = (items: readonly unknown[]): unknown[] =>
     method === 'items' ? copyItems(items, holder) : [copyItems(items, holder)];
   const reader =
     method === 'gather'
-      ? new Gathering(log, cursor, options as GatherOptions, clock, holder)
+      ? new Gathering(log, cursor, request, clock)
       : new Iteration(log, cursor, { bufferBytes: options.bufferBytes, batchBytes, stepsOf });
   reader.closeOn(options.signal);
-  if (!(options as GatherOptions).keepOpen) reader.closeOn(holder?.lifetime);
+  if (!options.keepOpen) reader.closeOn(holder?.lifetime);
   return reader;
 }
 
 /** A silo's named streams. One with no consumer and nothing waiting takes no memory. */
 export class Streams implements StreamAccess {
   readonly logs = new Map<string, StreamLog>();
-  readonly #host: StreamsHost;
+  readonly #parts: StreamParts;
+  readonly #router: Pick<Router, 'admitWhileStopping'> | undefined;
 
-  constructor(host: StreamsHost) {
-    this.#host = host;
+  /** `router` says which grains may still publish while their silo stops. */
+  constructor(parts: StreamParts, router?: Pick<Router, 'admitWhileStopping'>) {
+    this.#parts = parts;
+    this.#router = router;
   }
 
   async load(): Promise<void> {
-    const { store, catalog } = this.#host;
+    const { store, catalog } = this.#parts;
+    if (!store) return;
     for await (const { key, value } of entriesOf(store, HEADS, SMALL_ENTRIES))
       this.logOf(key[2] as string).restore(decode(value, 'A stream', catalog) as Head);
     for await (const { key, value } of entriesOf(store, CONSUMERS, SMALL_ENTRIES)) {
@@ -100,39 +84,37 @@ export class Streams implements StreamAccess {
   logOf(name: string): StreamLog {
     const known = this.logs.get(name);
     if (known) return known;
-    const log: StreamLog = new StreamLog(name, this.#host, () => this.logs.get(name) === log && this.logs.delete(name));
+    const log: StreamLog = new StreamLog(
+      name,
+      this.#parts,
+      () => this.logs.get(name) === log && this.logs.delete(name),
+    );
     this.logs.set(name, log);
     return log;
   }
 
-  publish(
-    name: string,
-    chunks: StreamChunk[],
-    options: CallOptions | undefined,
-    sender: Sender | undefined,
-  ): Promise<void> {
-    if (this.#host.stopping) this.#host.requireLateCaller('publish()', sender);
+  publish(name: string, chunks: StreamChunk[], options?: CallOptions, sender?: Sender): Promise<void> {
+    if (!this.#parts.lifecycle.isRunning) this.#router?.admitWhileStopping('publish()', sender);
     return this.logOf(name).publish(chunks, options);
   }
 
-  read(name: string, method: ReadMethod, options: ReadOptions, holder: Origin | undefined): Iteration {
-    if (this.#host.stopping) throw stopped(`${method}()`);
-    const log = this.logOf(name);
-    const cursorName = options.consumer === undefined ? undefined : cursorNameOf(options.consumer);
+  read(name: string, request: ReadRequest): Iteration {
+    this.#parts.lifecycle.requireRunning(`${request.method}()`);
+    const [log, { consumer }] = [this.logOf(name), request.options];
+    const cursorName = consumer === undefined ? undefined : cursorNameOf(consumer);
     const cursor = log.join(cursorName);
     if (cursor.reader) throw alreadyReading(cursorName!, name);
-    return iterationOf(log, cursor, method, options, this.#host.clock, holder);
+    return iterationOf(log, cursor, request, this.#parts.clock);
   }
 
   forget(name: string, consumer: string): Promise<void> {
-    if (this.#host.stopping) throw stopped('forget()');
+    this.#parts.lifecycle.requireRunning('forget()');
     return this.unfollow(name, cursorNameOf(consumer));
   }
 
-  async follow(name: string, cursorName: string, label: string, ending: AbortSignal): Promise<Following | undefined> {
+  async follow(name: string, cursorName: string, label: string): Promise<SubscriptionReader> {
     const log = this.logOf(name);
     const cursor = log.join(cursorName, label);
-    if (ending.aborted) return undefined;
     const reader = new Reader(log, cursor);
     // From here on only receipts write its position, so an older one cannot overtake them.
     await log.sync().catch((error: unknown) => (reader.close(), Promise.reject(error)));
@@ -152,7 +134,7 @@ export class Streams implements StreamAccess {
     return this.logOf(name).sync();
   }
 
-  /** For a host that has begun to stop: lets in the publications that were waiting for a reader. */
+  /** Looks at every stream again. Once the host is stopping, that lets in the publications that waited for a reader. */
   wakeAll(): void {
     for (const log of this.logs.values()) log.onChange();
   }

@@ -1,39 +1,38 @@
 import { onAbort } from '../../base/abort.js';
-import { sleep } from '../../base/clock.js';
+import { sleep, type Clock } from '../../base/clock.js';
 import { describe } from '../../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
+import { Lifecycle } from '../../base/lifecycle.js';
 import { randomId, type Random } from '../../base/random.js';
 import { entriesOf, SMALL_ENTRIES } from '../../storage/ranges.js';
-import type { StoreKey } from '../../storage/store.js';
-import type { Receipt } from '../call.js';
+import type { Store, StoreKey } from '../../storage/store.js';
+import { nameOfGrain, type GrainAddress, type Receipt } from '../call.js';
 import { commitError } from '../checks.js';
 import { decode, encode } from '../encoding.js';
-import type { GrainType, Method } from '../grain-type.js';
-import type { StreamsHost } from './host.js';
-import { retryDelayMs } from '../router.js';
+import type { Catalog, Method } from '../grain-type.js';
+import { retryDelayMs, type Router } from '../router.js';
+import type { Settings } from '../settings.js';
 import { BATCH_BYTES, copyItems } from './chunk.js';
 import { EventStream, NamedStream } from './stream.js';
 import type { StreamAccess } from './streams.js';
 
-/** What subscriptions need of their grains' host. */
-export interface SubscriptionsHost extends Pick<StreamsHost, 'store' | 'clock' | 'stopping'> {
-  readonly catalog: StreamsHost['catalog'] & { readonly types: ReadonlyMap<unknown, GrainType> };
+export interface SubscriptionParts {
+  readonly clock: Clock;
   readonly random: Random;
+  readonly store: Store;
+  readonly catalog: Catalog;
+  readonly settings: Pick<Settings, 'report'>;
+  readonly router: Pick<Router, 'deliver'>;
   readonly streams: StreamAccess;
   /** In a cluster, the streams are on other shards. */
-  readonly remoteGrains: { readonly streams: StreamAccess } | undefined;
+  readonly isShard: boolean;
   eventsOf(actor: string, event: string): EventStream;
-  /** Calls a grain, and gives whether the call succeeded. */
-  deliver(type: GrainType, key: string, method: Method, receipt?: Receipt): Promise<boolean>;
-  report(error: unknown, grain: { type: GrainType; key: string }, method: string): void;
 }
 
 /** A stream's name, or an actor type's name and its event's. */
 type Address = [stream: string] | [actor: string, event: string];
 
-interface Subscriber {
-  readonly type: GrainType;
-  readonly key: string;
+interface Subscriber extends GrainAddress {
   readonly address: Address;
   method: string;
   /** Its name as a consumer, which no later subscription of the same grain shares. */
@@ -42,7 +41,8 @@ interface Subscriber {
 }
 
 const PREFIX = ['stream', 'subscriber'];
-const storeKeyOf = (type: GrainType, key: string, address: Address): StoreKey => [...PREFIX, type.id, key, ...address];
+const storeKeyOf = ({ type, key }: GrainAddress, address: Address): StoreKey => [...PREFIX, type.id, key, ...address];
+const idOf = (grain: GrainAddress, address: Address): string => JSON.stringify(storeKeyOf(grain, address));
 
 function addressOf(stream: unknown): Address {
   if (stream instanceof NamedStream) return [stream.name];
@@ -52,22 +52,22 @@ function addressOf(stream: unknown): Address {
 
 /** Grains' subscriptions. Each is a named consumer whose items become calls, one batch at a time. */
 export class Subscriptions {
-  readonly #host: SubscriptionsHost;
+  readonly #parts: SubscriptionParts;
+  readonly #lifecycle = new Lifecycle();
   readonly #subscribers = new Map<string, Subscriber>();
   readonly #running = new Set<Promise<void>>();
 
-  constructor(host: SubscriptionsHost) {
-    this.#host = host;
+  constructor(parts: SubscriptionParts) {
+    this.#parts = parts;
   }
 
   async load(): Promise<void> {
-    const { store, catalog } = this.#host;
+    const { store, catalog } = this.#parts;
     for (const type of catalog.types.values()) {
       for await (const entry of entriesOf(store, [...PREFIX, type.id], SMALL_ENTRIES)) {
         const [key, ...address] = entry.key.slice(3) as [string, ...Address];
         const [method, consumer] = decode(entry.value, `A subscription of ${type.id}`, catalog) as string[];
-        const subscriber = { type, key, address, method, consumer, ending: new AbortController() };
-        this.#subscribers.set(JSON.stringify(entry.key), subscriber);
+        this.#put({ type, key }, address, method, consumer);
       }
     }
   }
@@ -77,62 +77,59 @@ export class Subscriptions {
   }
 
   /** Subscribes a grain, or changes its method. The record is stored before the consumer, so a crash leaves no orphan. */
-  async add(stream: unknown, type: GrainType, key: string, method: string): Promise<void> {
+  async add(grain: GrainAddress, stream: unknown, method: string): Promise<void> {
+    const { random, streams, isShard } = this.#parts;
     const address = addressOf(stream);
-    const storeKey = storeKeyOf(type, key, address);
-    const known = this.#subscribers.get(JSON.stringify(storeKey));
-    const subscriber = known ?? {
-      type,
-      key,
-      address,
-      method,
-      consumer: randomId(this.#host.random),
-      ending: new AbortController(),
-    };
-    const recorded = this.#commit(storeKey, encode([method, subscriber.consumer], 'A subscription'), 'subscribe()');
+    const known = this.#subscribers.get(idOf(grain, address));
+    const subscriber = known ?? this.#put(grain, address, method, randomId(random));
     subscriber.method = method;
-    this.#subscribers.set(JSON.stringify(storeKey), subscriber);
+    const record = encode([method, subscriber.consumer], 'A subscription');
+    const recorded = this.#commit(storeKeyOf(grain, address), record, 'subscribe()');
     // In a cluster the consumer is in another shard's store, whose commits are not ordered with these.
-    if (this.#host.remoteGrains) await recorded;
+    if (isShard) await recorded;
     if (!known) this.#run(subscriber);
-    await Promise.all([recorded, address.length === 1 && this.#streams.sync(address[0])]);
+    await Promise.all([recorded, address.length === 1 && streams.sync(address[0])]);
   }
 
-  async remove(stream: unknown, type: GrainType, key: string): Promise<void> {
+  async remove(grain: GrainAddress, stream: unknown): Promise<void> {
     const address = addressOf(stream);
-    const storeKey = storeKeyOf(type, key, address);
-    const subscriber = this.#subscribers.get(JSON.stringify(storeKey));
-    this.#subscribers.delete(JSON.stringify(storeKey));
+    const id = idOf(grain, address);
+    const subscriber = this.#subscribers.get(id);
+    this.#subscribers.delete(id);
     subscriber?.ending.abort();
-    if (subscriber && address.length === 1) await this.#streams.unfollow(address[0], subscriber.consumer);
+    if (subscriber && address.length === 1) await this.#parts.streams.unfollow(address[0], subscriber.consumer);
     else if (subscriber) await (stream as EventStream).forget(subscriber.consumer);
-    if (!this.#subscribers.has(JSON.stringify(storeKey))) await this.#commit(storeKey, undefined, 'unsubscribe()');
+    if (!this.#subscribers.has(id)) await this.#commit(storeKeyOf(grain, address), undefined, 'unsubscribe()');
   }
 
-  /** Starts no more deliveries, and waits for those that have begun. */
-  async stop(): Promise<void> {
-    for (const { ending } of this.#subscribers.values()) ending.abort();
-    await Promise.all(this.#running);
+  /** Starts no more deliveries, even for later subscriptions, and waits for those that have begun. */
+  stop(): Promise<void> {
+    return this.#lifecycle.stop(() => {
+      for (const { ending } of this.#subscribers.values()) ending.abort();
+      return Promise.all(this.#running);
+    });
   }
 
-  get #streams(): StreamAccess {
-    return (this.#host.remoteGrains ?? this.#host).streams;
+  #put({ type, key }: GrainAddress, address: Address, method: string, consumer: string): Subscriber {
+    const subscriber = { type, key, address, method, consumer, ending: new AbortController() };
+    this.#subscribers.set(idOf(subscriber, address), subscriber);
+    return subscriber;
   }
 
   async #commit(key: StoreKey, value: Uint8Array | undefined, what: string): Promise<void> {
-    await this.#host.store.commit([{ key, value }]).catch((error) => Promise.reject(commitError(what, error)));
+    await this.#parts.store.commit([{ key, value }]).catch((error) => Promise.reject(commitError(what, error)));
   }
 
   /** Reads for a subscriber until it ends, starting again after each failure. */
   #run(subscriber: Subscriber): void {
-    if (this.#host.stopping) subscriber.ending.abort();
+    if (!this.#lifecycle.isRunning) subscriber.ending.abort();
     const { signal } = subscriber.ending;
     const follow = async (): Promise<void> => {
       for (let failures = 1; ; failures++) {
         try {
           return await (subscriber.address.length === 1 ? this.#followLog(subscriber) : this.#followEvents(subscriber));
         } catch (error) {
-          if (!signal.aborted) this.#host.report(error, subscriber, subscriber.method);
+          if (!signal.aborted) this.#parts.settings.report(error, subscriber, subscriber.method);
           await this.#pause(failures, signal);
           if (signal.aborted) return;
         }
@@ -143,10 +140,8 @@ export class Subscriptions {
   }
 
   async #followLog(subscriber: Subscriber): Promise<void> {
-    const { type, key, address, consumer, ending } = subscriber;
-    const following = await this.#streams.follow(address[0], consumer, `${type.id}(${describe(key)})`, ending.signal);
-    if (!following) return;
-    const { reader, receiptFor } = following;
+    const { address, consumer, ending } = subscriber;
+    const { reader, receiptFor } = await this.#parts.streams.follow(address[0], consumer, nameOfGrain(subscriber));
     const unwatch = onAbort(ending.signal, () => reader.close());
     try {
       for (let batch; !ending.signal.aborted && (batch = await reader.take(BATCH_BYTES));)
@@ -168,15 +163,15 @@ export class Subscriptions {
     const handle = async (batch: unknown): Promise<void> => {
       if (!(await this.#deliver(subscriber, [batch]))) ending.signal.throwIfAborted();
     };
-    const { done, close } = this.#host.eventsOf(address[0], address[1]!).subscribe(handle, { consumer });
+    const { done, close } = this.#parts.eventsOf(address[0], address[1]!).subscribe(handle, { consumer });
     if (ending.signal.aborted) return close();
     await done.finally(onAbort(ending.signal, () => void close()));
   }
 
   /** Calls the grain until it has handled the items, and gives false if the subscription ends first. */
   async #deliver(subscriber: Subscriber, items: readonly unknown[], receipt?: Receipt): Promise<boolean> {
-    const { type, key, address, ending } = subscriber;
-    const id = JSON.stringify(storeKeyOf(type, key, address));
+    const { type, address, ending } = subscriber;
+    const id = idOf(subscriber, address);
     for (let failures = 1; !ending.signal.aborted; failures++) {
       const method = type.methods.get(subscriber.method);
       if (!method) throw invalidArgument(`${type.id} has no async method ${subscriber.method}(). Restore it.`);
@@ -185,7 +180,7 @@ export class Subscriptions {
         call.args = [copyItems(items, call)];
         return method.run(grain, call);
       };
-      if (await this.#host.deliver(type, key, { ...method, run }, receipt)) return true;
+      if (await this.#parts.router.deliver(subscriber, { ...method, run }, receipt)) return true;
       await this.#pause(failures, ending.signal);
     }
     return false;
@@ -193,6 +188,6 @@ export class Subscriptions {
 
   /** Waits before a retry, or until the subscription ends. */
   #pause(failures: number, signal: AbortSignal): Promise<void> {
-    return sleep(this.#host.clock, retryDelayMs(failures), { signal, keepsAlive: false });
+    return sleep(this.#parts.clock, retryDelayMs(failures), { signal, keepsAlive: false });
   }
 }

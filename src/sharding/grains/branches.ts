@@ -32,6 +32,7 @@ type VoteReceipt = (vote: Vote) => StoreWrite[];
 
 /** The part of an attempt that is on one shard. */
 export class Branch extends ClusterAttempt {
+  /** Tells it from a branch of the same attempt that a later owner of the shard starts. */
   mark = '';
   /** Set from its vote until it has committed or been rolled back. It never rejects. */
   ending: Promise<Vote> | undefined;

@@ -3,7 +3,7 @@ import { Attempt, conflict } from '../../grains/attempt.js';
 import type { Call } from '../../grains/call.js';
 import type { Participant } from '../../grains/coordinator.js';
 import { decode, type GrainTypes } from '../../grains/encoding.js';
-import type { Sender } from '../../grains/reference.js';
+import type { Sender } from '../../grains/sender.js';
 import type { RequestContext } from '../../grains/types.js';
 import { valueOf } from '../links/envelope.js';
 import type { ClusterNetwork } from '../links/network.js';
@@ -18,6 +18,8 @@ export interface ShardAccess {
   readonly requestSender: RequestSender;
   readonly references: GrainTypes;
 }
+
+type VoteFields = Omit<VoteRequest, 'tag' | 'mark'>;
 
 /** The name of a call or a transaction in the cluster's graph of who waits for whom. */
 export const nameOfWaiter = ({ name }: ShardAccess, waiter: Sender): string =>
@@ -35,7 +37,7 @@ export class ClusterAttempt extends Attempt {
   #abortVotes: Promise<Vote[]> | undefined;
 
   constructor(access: ShardAccess, tag: AttemptTag, request: RequestContext, arrival = 0) {
-    super({ age: tag.age, arrival, request, caller: tag.caller });
+    super(tag.age, arrival, request, tag.caller);
     this.tag = tag;
     this.#access = access;
   }
@@ -109,12 +111,7 @@ export class ClusterAttempt extends Attempt {
     throw conflict();
   }
 
-  async #ask(
-    shard: string,
-    fields: Omit<VoteRequest, 'tag' | 'mark'>,
-    options: SendOptions,
-    call?: PendingCall,
-  ): Promise<Vote> {
+  async #ask(shard: string, fields: VoteFields, options: SendOptions, call?: PendingCall): Promise<Vote> {
     const request: VoteRequest = { ...fields, tag: this.tag, mark: this.marks.get(shard) };
     const answer = await this.#access.requestSender.send(shard, request, options);
     if (answer) return valueOf(answer);

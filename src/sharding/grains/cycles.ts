@@ -1,7 +1,7 @@
 import type { CallTable } from '../../grains/call-table.js';
 import { breakCycle, findCycles, graphOf, isStalled, nodeOf, type Waiter, type WaitNode } from '../../grains/cycles.js';
 import { Mailbox } from '../../grains/mailbox.js';
-import { ask } from '../links/network.js';
+import { ask, timeoutSignal } from '../links/network.js';
 import { nameOfWaiter, type ShardAccess } from './cluster-attempt.js';
 
 /** How long a call waits before it is suspected of being in a cycle. */
@@ -51,11 +51,9 @@ export class CycleSearch {
     const nowMs = member.clock.monotonicMs();
     if (nowMs < this.#nextMs || !this.#calls.list().some((call) => isStalled(call, nowMs - SUSPECT_MS))) return;
     this.#nextMs = Infinity;
-    const timeout = new AbortController();
-    const cancel = member.clock.after(ANSWER_MS, () => timeout.abort());
+    const timeout = timeoutSignal(member.clock, ANSWER_MS);
     const others = member.shardsOf('grain').filter((shard) => shard !== this.#shard);
-    const answers = await Promise.all(others.map((shard) => ask(member, shard, { op: 'waits' }, timeout.signal)));
-    cancel();
+    const answers = await Promise.all(others.map((shard) => ask(member, shard, { op: 'waits' }, timeout)));
     this.#breakCycles(answers.flatMap((answer) => (answer?.value as Waits | undefined) ?? []));
     // A search takes time in proportion to the calls, so it is made less often when they are many.
     this.#nextMs = member.clock.monotonicMs() + this.#calls.count / 10;

@@ -6,20 +6,17 @@ import { requestOf } from '../../grains/call.js';
 import { requireCallOptions, requireKey } from '../../grains/checks.js';
 import { Coordinator } from '../../grains/coordinator.js';
 import { decode, encode } from '../../grains/encoding.js';
-import { streamOf } from '../../grains/hosting.js';
 import {
   KEY,
   openReference,
   OPTIONS,
   ORIGIN,
   References,
-  refuse,
   type GrainAccess,
   type GrainReference,
-  type Sender,
-  type Origin,
 } from '../../grains/reference.js';
-import type { EventSources } from '../../grains/streams/stream.js';
+import type { Origin, Sender } from '../../grains/sender.js';
+import { streamOf, type EventSources } from '../../grains/streams/stream.js';
 import type { RequestContext } from '../../grains/types.js';
 import type { Store } from '../../storage/store.js';
 import { hashOfText, shardOf } from '../actors/keys.js';
@@ -50,13 +47,7 @@ export class GrainCaller implements GrainAccess, ShardAccess {
   readonly streams: StreamCaller;
   readonly silo: SiloState;
   readonly references = new References((typeId) =>
-    openReference(typeId, async (reference, method, args) => {
-      try {
-        return this.#call(typeId, reference, method, args);
-      } catch (error) {
-        return refuse(error, reference[OPTIONS], reference[ORIGIN]);
-      }
-    }),
+    openReference(typeId, (reference, method, args) => this.#call(typeId, reference, method, args)),
   );
   readonly #coordinator: Coordinator<ClusterAttempt>;
   readonly #events: () => EventSources;
@@ -108,11 +99,7 @@ export class GrainCaller implements GrainAccess, ShardAccess {
   }
 
   /** Lists a transaction in this member's heartbeat for as long as it is open. */
-  #openTransaction(
-    call: PendingCall,
-    sender: Sender | undefined,
-    request: RequestContext,
-  ): (run: number) => ClusterAttempt {
+  #openTransaction(call: PendingCall, request: RequestContext, sender?: Sender): (run: number) => ClusterAttempt {
     this.#lifecycle.requireRunning(call.label);
     const { member } = this;
     const number = ++member.lastTransaction;

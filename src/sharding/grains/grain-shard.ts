@@ -3,7 +3,7 @@ import { every, sleep } from '../../base/clock.js';
 import { watch } from '../../base/deadline.js';
 import { Lifecycle } from '../../base/lifecycle.js';
 import type { Activation } from '../../grains/activation.js';
-import { IDLE_AT_STOP_MS, Host, MAX_STOP_ROUNDS } from '../../grains/host.js';
+import { IDLE_AT_STOP_MS, Host, MAX_STOP_ROUNDS, type HostedGrains } from '../../grains/host.js';
 import type { Store } from '../../storage/store.js';
 import { answerOf, type Envelope, type Reply, type Shard } from '../links/envelope.js';
 import type { ClusterNetwork } from '../links/network.js';
@@ -20,18 +20,14 @@ export const GRAIN_LIMITS = { handoverMs: 5000 };
 /** How long a shard holds new calls up for a move that could also be made later. */
 const PAUSE_MS = 1000;
 
-/** Whether a handover should wait for a grain. An `onDeactivate` has its own deadline, past which the host discards it. */
+/** Whether a handover should wait for a grain. An `onDeactivate` has its own deadline, past which the host closes it. */
 const canDeactivate = ({ phase, running, mailbox }: Activation): boolean =>
   phase === 'deactivating' || (phase === 'active' && running.length === 0 && !mailbox.lockedBy);
 
-export interface GrainShardParts {
+export interface GrainShardParts extends HostedGrains {
   readonly name: string;
   readonly member: ClusterNetwork;
   readonly store: Store;
-  readonly classes: readonly unknown[];
-  /** The silo's types of actor, and its `grains` options. */
-  readonly actors: readonly { readonly name: string }[];
-  readonly options: unknown;
   /** Makes the silo that this shard's grains see, which has its own port to actors. */
   siloWith(grains: GrainCaller): PortSilo;
 }
@@ -52,19 +48,8 @@ export class GrainShard implements Shard {
   #accepts: 'none' | 'all' | 'grains' | 'own-grains' = 'none';
 
   static async open(parts: GrainShardParts): Promise<GrainShard> {
-    const { member, store } = parts;
-    const grains: GrainCaller = new GrainCaller(member, () => silo.eventSources, store);
-    const silo = parts.siloWith(grains);
-    const { clock, random, telemetry } = member;
-    const surroundings = { silo, events: silo.eventSources, store, remoteGrains: grains, clock, random, telemetry };
-    const host = await Host.open(parts.classes, {
-      ...surroundings,
-      actors: parts.actors,
-      options: parts.options,
-      grains,
-    });
-    const shard = new GrainShard(parts, host, await RequestStore.open(store, clock), silo, grains);
-    await shard.#lifecycle.closeOnError(() => shard.#branches.load());
+    const shard = new GrainShard(parts, await RequestStore.open(parts.store, parts.member.clock));
+    await shard.#lifecycle.closeOnError(() => shard.#host.load().then(() => shard.#branches.load()));
     // Recovery is not awaited: this shard must answer as a home meanwhile, or two shards could wait for each other.
     shard.#branches.recover().then(
       () => shard.#start(),
@@ -73,36 +58,29 @@ export class GrainShard implements Shard {
     return shard;
   }
 
-  private constructor(
-    { name, member, store }: GrainShardParts,
-    host: Host,
-    requestStore: RequestStore,
-    client: PortSilo,
-    grains: GrainCaller,
-  ) {
-    this.#host = host;
+  private constructor({ name, member, siloWith, ...parts }: GrainShardParts, requestStore: RequestStore) {
+    const [{ clock, random, telemetry }, { store }] = [member, parts];
+    const grains: GrainCaller = (this.#grains = new GrainCaller(member, () => silo.eventSources, store));
+    const silo = (this.#client = siloWith(grains));
+    const host = (this.#host = new Host({ ...parts, silo, grains, remoteGrains: grains, clock, random, telemetry }));
     this.#requestStore = requestStore;
-    this.#client = client;
-    this.#grains = grains;
-    const [closed, isTraced] = [this.#closed.signal, member.telemetry.tracer !== undefined];
+    const [closed, isTraced] = [this.#closed.signal, telemetry.tracer !== undefined];
     this.#branches = new Branches({ store, calls: host.calls, access: grains, closed });
     this.#runner = new CallRunner({ shard: name, host, branches: this.#branches, isTraced, closed });
     this.#cycles = new CycleSearch(name, host.calls, grains);
-    const stopSweeping = every(member.clock, SWEEP_MS, () => (this.#branches.sweep(), void this.#cycles.search()));
+    const stopSweeping = every(clock, SWEEP_MS, () => (this.#branches.sweep(), void this.#cycles.search()));
     // A stopping silo waits for its calls first. If one is slow, that must not cost the idle grains their onDeactivate.
-    const stopDeactivating = every(
-      member.clock,
-      IDLE_AT_STOP_MS,
-      () => grains.silo.caller?.isRunning === false && host.collector.deactivateIdle(),
-    );
+    const stopDeactivating = every(clock, IDLE_AT_STOP_MS, () => {
+      if (grains.silo.caller?.isRunning === false) host.collector.deactivateIdle();
+    });
     // One step, so that nothing is answered or run in between.
     this.#lifecycle.defer(() => {
       this.#closed.abort();
       stopSweeping();
       stopDeactivating();
       requestStore.close();
-      client.close();
-      void client.drain();
+      silo.close();
+      void silo.drain();
       host.close();
     });
   }
@@ -169,15 +147,11 @@ export class GrainShard implements Shard {
 
   /** Gives whether the work finished before the limit, and before the shard closed. */
   #finishesInTime(work: Promise<unknown>, timeoutMs = GRAIN_LIMITS.handoverMs): Promise<boolean> {
+    const { signal } = this.#closed;
     return new Promise((resolve, reject) => {
-      const { signal } = this.#closed;
       if (signal.aborted) resolve(false);
-      const end = (isDone: boolean): void => (unwatch(), resolve(isDone));
-      const unwatch = watch(this.#grains.member.clock, { timeoutMs, signal }, () => end(false));
-      work.then(
-        () => end(true),
-        (error: unknown) => (unwatch(), reject(error)),
-      );
+      const unwatch = watch(this.#grains.member.clock, { timeoutMs, signal }, () => (unwatch(), resolve(false)));
+      void work.then(() => resolve(true), reject).finally(unwatch);
     });
   }
 
@@ -208,7 +182,7 @@ export class GrainShard implements Shard {
   }
 
   /**
-   * A grain may save only in `onDeactivate`, so none is cut off for being slow there, or for another's endless method.
+   * A grain may save only in `onDeactivate`, so none is closed for being slow there, or for another's endless method.
    * That holds for the grains that those hooks wake too, up to as many generations as a lone silo's stop allows.
    */
   async #stopHost(): Promise<void> {

@@ -33,7 +33,7 @@ export interface GrainRequest {
   /** The name of the call or the transaction that waits for it. */
   readonly caller: string | undefined;
   readonly transaction: AttemptTag | undefined;
-  /** Only one that can be cancelled has a name. */
+  /** What a `cancel` request calls it. Only a call with a signal has one. */
   readonly name: string | undefined;
 }
 

@@ -3,14 +3,13 @@ import type { StreamChunk } from '../../grains/streams/chunk.js';
 import type { ReadableStreamLog } from '../../grains/streams/gathering.js';
 import type { Cursor } from '../../log/log.js';
 import { isPast, type Position } from '../../log/position.js';
-import type { RequestSender } from '../links/request-sender.js';
 import { valueOf } from '../links/envelope.js';
-import { ask, tell } from '../links/network.js';
+import { ask, tell, type Network } from '../links/network.js';
 import { isUnnamed } from '../links/readers.js';
 import type { Fetched, Joined, StreamReaderId, StreamRequest } from './requests.js';
 
 export interface MirrorParts {
-  readonly requestSender: RequestSender;
+  readonly network: Network;
   readonly types: GrainTypes;
   readonly shard: string;
   readonly id: StreamReaderId;
@@ -35,12 +34,16 @@ export class Mirror implements ReadableStreamLog {
   #isReporting = false;
   #failure: { error: unknown } | undefined;
 
-  constructor(parts: MirrorParts, { position, end }: Joined) {
-    this.end = end;
+  /** It starts at `handled` if that is further than the stream knows, as it can be for a subscription after a crash. */
+  constructor(parts: MirrorParts, joined: Joined, handled?: Position) {
+    const position = handled && isPast(handled, joined.position) ? handled : joined.position;
+    this.end = joined.end;
     this.cursor = { name: parts.id.cursor, label: parts.id.label, position, hasMissed: false, reader: undefined };
     this.#parts = parts;
     this.#next = position.chunk;
     this.#fetch().catch((error: unknown) => this.#fail(error));
+    // The stream may be full of what was handled, and so be waiting to hear of it.
+    if (position !== joined.position) this.advance(this.cursor, position);
   }
 
   chunk(number: number): StreamChunk | Promise<StreamChunk> {
@@ -64,7 +67,7 @@ export class Mirror implements ReadableStreamLog {
 
   detach(): void {
     if (this.#leaving.signal.aborted) return;
-    const { requestSender, shard, id, request, onLeave } = this.#parts;
+    const { network, shard, id, request, onLeave } = this.#parts;
     this.#leaving.abort();
     this.#wakeAll();
     onLeave();
@@ -73,7 +76,7 @@ export class Mirror implements ReadableStreamLog {
       : { op: 'leave', ...id, position: this.cursor.position };
     // It is sent twice: in order, to come before a later reader's `join`, and at once, to overtake waiting publications.
     request(leave).catch(() => {});
-    tell(requestSender.network, shard, leave);
+    tell(network, shard, leave);
   }
 
   /** Ends the reader as its caller stops. An unnamed one first gets what is left, which a named one gets next time. */
@@ -98,14 +101,14 @@ export class Mirror implements ReadableStreamLog {
   }
 
   async #fetch(): Promise<void> {
-    const { requestSender, types, shard, id } = this.#parts;
+    const { network, types, shard, id } = this.#parts;
     const { signal } = this.#leaving;
     while (!signal.aborted) {
       if (this.#heldBytes >= 2 * id.bufferBytes && this.#onFetched.length === 0) {
         await new Promise<void>((resume) => (this.#resume = resume));
         continue;
       }
-      const answer = await ask(requestSender.network, shard, { op: 'fetch', ...id, first: this.#next }, signal);
+      const answer = await ask(network, shard, { op: 'fetch', ...id, first: this.#next }, signal);
       const fetched = answer ? valueOf<Fetched>(answer) : 'ended';
       if (signal.aborted) return;
       if (fetched === 'ended') return this.cursor.reader?.close();
@@ -123,11 +126,11 @@ export class Mirror implements ReadableStreamLog {
 
   /** Reports the latest position, one request at a time. They are unordered, to overtake publications that wait for them. */
   async #reportPosition(): Promise<void> {
-    const { requestSender, shard, id } = this.#parts;
+    const { network, shard, id } = this.#parts;
     this.#isReporting = true;
     for (let position: Position | undefined; position !== this.cursor.position;) {
       position = this.cursor.position;
-      if (!(await ask(requestSender.network, shard, { op: 'advance', ...id, position }, this.#leaving.signal))) break;
+      if (!(await ask(network, shard, { op: 'advance', ...id, position }, this.#leaving.signal))) break;
     }
     this.#isReporting = false;
   }

@@ -1,21 +1,19 @@
 import { decodeValue, encodeValue } from '../../base/codec.js';
 import { expiryError, type CallOptions } from '../../base/deadline.js';
 import { describe } from '../../base/describe.js';
-import { stopped } from '../../base/lifecycle.js';
+import { Lifecycle } from '../../base/lifecycle.js';
 import { encode, type GrainTypes } from '../../grains/encoding.js';
-import type { Origin } from '../../grains/reference.js';
 import { appendChunks, CHUNK_BYTES, type StreamChunk } from '../../grains/streams/chunk.js';
+import type { ReadRequest } from '../../grains/streams/gathering.js';
 import {
   alreadyReading,
   cursorNameOf,
   iterationOf,
-  type Following,
+  type SubscriptionReader,
   type StreamAccess,
-  type ReadMethod,
 } from '../../grains/streams/streams.js';
-import type { ReadOptions } from '../../grains/streams/types.js';
 import type { Iteration } from '../../log/iteration.js';
-import { isPast, type Position } from '../../log/position.js';
+import type { Position } from '../../log/position.js';
 import { DEFAULT_BUFFER_BYTES, Reader } from '../../log/reader.js';
 import type { Store, StoreKey } from '../../storage/store.js';
 import { hashOfText, shardOf } from '../actors/keys.js';
@@ -47,7 +45,7 @@ export class StreamCaller implements StreamAccess {
   readonly #readers = new Map<string, Promise<Mirror>>();
   /** The cursors of the subscriptions that have not been ended. */
   readonly #followed = new Set<string>();
-  #isStopping = false;
+  readonly #lifecycle = new Lifecycle();
 
   /** `store` is that of a shard of grains, whose subscriptions keep their positions there. */
   constructor(requestSender: RequestSender, types: GrainTypes, store: Store | undefined) {
@@ -56,8 +54,8 @@ export class StreamCaller implements StreamAccess {
     this.#store = store;
   }
 
-  publish(name: string, chunks: StreamChunk[], options: CallOptions | undefined): Promise<void> {
-    if (this.#isStopping) throw stopped('publish()');
+  publish(name: string, chunks: StreamChunk[], options?: CallOptions): Promise<void> {
+    this.#lifecycle.requireRunning('publish()');
     if (options?.signal?.aborted) throw expiryError('publish()', { aborted: options.signal.reason }, false);
     this.#requestSender.requireRoom();
     if (options) return this.#send(name, chunks, options);
@@ -67,33 +65,28 @@ export class StreamCaller implements StreamAccess {
     return batch.done;
   }
 
-  read(name: string, method: ReadMethod, options: ReadOptions, holder: Origin | undefined): Promise<Iteration> {
-    if (this.#isStopping) throw stopped(`${method}()`);
-    const { consumer, bufferBytes } = options;
-    const cursor = consumer === undefined ? nameForReader(this.#requestSender.network) : cursorNameOf(consumer);
-    return this.#join(name, cursor, consumer === undefined ? 'a reader' : cursor, bufferBytes).then((mirror) =>
-      iterationOf(mirror, mirror.cursor, method, options, this.#requestSender.network.clock, holder),
-    );
+  read(name: string, request: ReadRequest): Promise<Iteration> {
+    this.#lifecycle.requireRunning(`${request.method}()`);
+    const [{ network }, { consumer, bufferBytes }] = [this.#requestSender, request.options];
+    const cursor = consumer === undefined ? nameForReader(network) : cursorNameOf(consumer);
+    const joining = this.#join(name, cursor, consumer === undefined ? 'a reader' : cursor, bufferBytes);
+    return joining.then((mirror) => iterationOf(mirror, mirror.cursor, request, network.clock));
   }
 
   async forget(name: string, consumer: string): Promise<void> {
-    if (this.#isStopping) throw stopped('forget()');
+    this.#lifecycle.requireRunning('forget()');
     await this.#request('forget()', { op: 'remove', stream: name, cursor: cursorNameOf(consumer) });
   }
 
-  async follow(name: string, cursor: string, label: string, ending: AbortSignal): Promise<Following | undefined> {
+  async follow(name: string, cursor: string, label: string): Promise<SubscriptionReader> {
     this.#followed.add(cursor);
     const stored = this.#store!.get(positionKey(cursor)).then((bytes) => bytes && decodeValue<Position>(bytes));
     const mirror = await this.#join(name, cursor, label, undefined, stored);
-    const reader = new Reader(mirror, mirror.cursor);
-    if (ending.aborted) return void reader.close();
-    return {
-      reader,
-      receiptFor: (end) => ({
-        writes: () => (this.#followed.has(cursor) ? [{ key: positionKey(cursor), value: encodeValue(end) }] : []),
-        taken: () => mirror.advance(mirror.cursor, end),
-      }),
-    };
+    const receiptFor: SubscriptionReader['receiptFor'] = (end) => ({
+      writes: () => (this.#followed.has(cursor) ? [{ key: positionKey(cursor), value: encodeValue(end) }] : []),
+      taken: () => mirror.advance(mirror.cursor, end),
+    });
+    return { reader: new Reader(mirror, mirror.cursor), receiptFor };
   }
 
   async unfollow(name: string, cursor: string): Promise<void> {
@@ -108,22 +101,18 @@ export class StreamCaller implements StreamAccess {
 
   /** Sends the open batches and ends the readers. It gives no promise if there are no readers to wait for. */
   stop(): Promise<unknown> | undefined {
-    this.#isStopping = true;
+    void this.#lifecycle.close();
     for (const batch of this.#batches.values()) batch.send();
     if (this.#readers.size === 0) return undefined;
     return Promise.allSettled(Array.from(this.#readers.values(), (joining) => joining.then((mirror) => mirror.stop())));
   }
 
   close(): void {
-    this.#isStopping = true;
-    for (const joining of this.#readers.values())
-      joining.then(
-        ({ cursor }) => cursor.reader?.close(),
-        () => {},
-      );
+    void this.#lifecycle.close();
+    for (const joining of this.#readers.values()) joining.then(({ cursor }) => cursor.reader?.close()).catch(() => {});
   }
 
-  /** `stored` is the position that a subscription had handled, which may be ahead of what the stream knows. */
+  /** `stored` is the position that a subscription had handled. */
   #join(
     stream: string,
     cursor: string,
@@ -133,29 +122,14 @@ export class StreamCaller implements StreamAccess {
   ): Promise<Mirror> {
     const key = JSON.stringify([stream, cursor]);
     if (this.#readers.has(key)) throw alreadyReading(cursor, stream);
-    const [requestSender, shard] = [this.#requestSender, this.#shardOf(stream)];
-    const id = {
-      stream,
-      cursor,
-      label,
-      bufferBytes,
-      member: requestSender.network.member,
-      token: uniqueName(requestSender.network),
-    };
+    const [{ network }, shard] = [this.#requestSender, this.#shardOf(stream)];
+    const id = { stream, cursor, label, bufferBytes, member: network.member, token: uniqueName(network) };
     const request = (each: StreamRequest): Promise<unknown> => this.#request(`Reading ${describe(stream)}`, each);
     const onLeave = (): void => void this.#readers.delete(key);
-    const joining = Promise.all([request({ op: 'join', ...id }) as Promise<Joined>, stored]).then(
-      ([{ position, end }, handled]) => {
-        const start = handled && isPast(handled, position) ? handled : position;
-        const mirror = new Mirror(
-          { requestSender, types: this.#types, shard, id, request, onLeave },
-          { position: start, end },
-        );
-        // The stream may be full of what was handled just before a crash.
-        if (start !== position) mirror.advance(mirror.cursor, start);
-        return mirror;
-      },
-    );
+    const joining = Promise.all([request({ op: 'join', ...id }), stored]).then(([answer, handled]) => {
+      const parts = { network, types: this.#types, shard, id, request, onLeave };
+      return new Mirror(parts, answer as Joined, handled);
+    });
     joining.catch(onLeave);
     this.#readers.set(key, joining);
     return joining;

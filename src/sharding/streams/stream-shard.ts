@@ -6,7 +6,7 @@ import type { StreamChunk } from '../../grains/streams/chunk.js';
 import { Streams } from '../../grains/streams/streams.js';
 import { START } from '../../log/position.js';
 import type { Store } from '../../storage/store.js';
-import { NO_TELEMETRY } from '../../telemetry/telemetry.js';
+import { SILENT } from '../../telemetry/logger.js';
 import { answerOf, type Envelope, type Reply, type Shard } from '../links/envelope.js';
 import { LogServer } from '../links/log-server.js';
 import type { Network } from '../links/network.js';
@@ -24,18 +24,12 @@ export class StreamShard implements Shard {
   readonly #lifecycle = new Lifecycle();
 
   static async open(store: Store, network: Network): Promise<StreamShard> {
-    const streams = new Streams({
-      store,
-      durable: true,
-      clock: network.clock,
-      telemetry: NO_TELEMETRY,
-      catalog: { referenceClass: unhostedReference },
-      dispatcher: new Dispatcher(network.clock, () => false),
-      stopping: false,
-      requireLateCaller() {},
-    });
+    const { clock } = network;
+    const catalog = { referenceClass: unhostedReference };
+    const dispatcher = new Dispatcher(clock, () => false);
+    const streams = new Streams({ store, clock, logger: SILENT, catalog, dispatcher, lifecycle: new Lifecycle() });
     await streams.load();
-    return new StreamShard(streams, store, await RequestStore.open(store, network.clock), network);
+    return new StreamShard(streams, store, await RequestStore.open(store, clock), network);
   }
 
   private constructor(streams: Streams, store: Store, requestStore: RequestStore, network: Network) {
