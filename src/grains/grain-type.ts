@@ -7,7 +7,6 @@ import { checkWantedDevice, type WantedDevice } from '../schema/wanted-device.js
 import { requireGrainClass, requireName } from './checks.js';
 import type { GrainTypes } from './encoding.js';
 import type { Origin } from './sender.js';
-import type { Settings } from './settings.js';
 import {
   Grain,
   type CallFilter,
@@ -116,7 +115,7 @@ export interface Catalog extends GrainTypes {
   readonly types: ReadonlyMap<string, GrainType>;
 }
 
-export function grainTypesOf(classes: readonly unknown[], { idleMs, filters }: Settings): Map<string, GrainType> {
+export function grainTypesOf(classes: readonly unknown[], idleMs: number, filters?: readonly CallFilter[]) {
   const types = new Map<string, GrainType>();
   for (const type of classes.map((each, index) => new GrainType(each, idleMs, index, filters))) {
     if (types.has(type.id))

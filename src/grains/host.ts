@@ -78,7 +78,7 @@ export class Host {
     const [lifecycle, { counters, tracer, logger }] = [this.#lifecycle, telemetry];
     const store = parts.store ? timedStore(parts.store, telemetry) : new MemoryStore();
     const settings = settingsOf(parts.options, logger);
-    const types = grainTypesOf(parts.classes, settings);
+    const types = grainTypesOf(parts.classes, settings.idleMs, settings.filters);
     for (const type of types.values()) requireSuitable(type.id, type.device, silo.device.info);
     const directory = Array.from(types, () => new Map<string, Mailbox>());
     const references = (this.references =
