@@ -3,13 +3,9 @@ import { invalidArgument } from '../base/errors.js';
 import type { ClusterOptions } from '../cluster/types.js';
 import { readText, repeated, wholeNumber } from './flags.js';
 
-export interface ClusterFlags {
+export interface ClusterFlags extends Pick<ClusterOptions, 'replicas' | 'sync' | 'leaseMs' | 'capacity'> {
   readonly cluster?: string[];
   readonly clusterName?: string;
-  readonly replicas?: number;
-  readonly sync?: ClusterOptions['sync'];
-  readonly leaseMs?: number;
-  readonly capacity?: number;
   readonly natsCa?: string;
   readonly natsCert?: string;
   readonly natsKey?: string;
@@ -53,10 +49,8 @@ export async function clusterOf(flags: ClusterFlags): Promise<ClusterOptions | u
     throw invalidArgument("A silo's certificate needs both --nats-cert and --nats-key. Give the other too.");
 
   const { GPU_ACTORS_NATS_USER: user, GPU_ACTORS_NATS_PASSWORD: pass, GPU_ACTORS_NATS_TOKEN: token } = process.env;
-  const files = [caFile, certFile, keyFile, natsCreds].map(async (path) =>
-    path === undefined ? path : readText(path),
-  );
-  const [ca, cert, key, creds] = await Promise.all(files);
+  const read = async (path: string | undefined) => (path === undefined ? path : readText(path));
+  const [ca, cert, key, creds] = await Promise.all([caFile, certFile, keyFile, natsCreds].map(read));
   const { credsAuthenticator } = await import('@nats-io/transport-node');
   const nats = {
     ...((ca ?? cert) !== undefined && { tls: { ca, cert, key } }),

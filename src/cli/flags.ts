@@ -12,8 +12,6 @@ export function wholeNumber(text: string): number {
 /** Gathers the values of a flag that may be given several times. */
 export const repeated = (text: string, earlier: string[] = []): string[] => [...earlier, text];
 
-export const MODULE_ARGUMENT = ['<module>', 'a JavaScript or TypeScript file that exports them'] as const;
-
 /** Reads a text file that a flag names. A byte order mark is left out. */
 export async function readText(path: string, remedy = 'Check its path and permissions'): Promise<string> {
   const bytes = await readFile(path).catch((cause: Error) => {

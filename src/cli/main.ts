@@ -1,38 +1,9 @@
 #!/usr/bin/env node
 import '../base/disposal.js';
-import { Command, CommanderError } from 'commander';
+import { CommanderError } from 'commander';
 import { GpuActorsError } from '../base/errors.js';
-import { checkCommand } from './check.js';
-import { compileCommand } from './compile.js';
-import { devicesCommand } from './devices.js';
-import { doctorCommand } from './doctor.js';
-import { inspectCommand } from './inspect.js';
-import { manifest } from './manifest.js';
+import { program } from './commands.js';
 import { EXIT, output, printError } from './output.js';
-import { runCommand } from './run.js';
-import { serveCommand } from './serve.js';
-import { tokenCommand } from './token.js';
-
-const COMMANDS = [
-  devicesCommand,
-  doctorCommand,
-  checkCommand,
-  compileCommand,
-  runCommand,
-  inspectCommand,
-  serveCommand,
-  tokenCommand,
-];
-
-const program = new Command('gpu-actors')
-  .description(manifest.description)
-  .version(manifest.version)
-  .option('--json', 'print JSON, errors included')
-  .on('option:json', () => (output.isJson = true))
-  .configureHelp({ showGlobalOptions: true })
-  .configureOutput({ outputError: (text, write) => output.isJson || write(text) })
-  .exitOverride();
-for (const command of COMMANDS) program.addCommand(command.copyInheritedSettings(program));
 
 // A reader such as `head` may leave early, and that is no failure.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {

@@ -1,12 +1,11 @@
 import { once } from 'node:events';
-import { Command } from 'commander';
 import { every, KEEP_ALIVE, systemClock } from '../base/clock.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
-import { addClusterFlags, clusterOf, type ClusterFlags } from './cluster-flags.js';
-import { MODULE_ARGUMENT, repeated, wholeNumber } from './flags.js';
+import { startSilo } from '../start-silo.js';
+import { clusterOf, type ClusterFlags } from './cluster-flags.js';
 import { log } from './log.js';
 import { stopOnSignal } from './signals.js';
-import { addTelemetryFlags, telemetryOptionsOf, type TelemetryFlags } from './telemetry-flags.js';
+import { telemetryOptionsOf, type TelemetryFlags } from './telemetry-flags.js';
 import { loadModule } from './user-module.js';
 
 interface Flags extends ClusterFlags, TelemetryFlags {
@@ -16,22 +15,8 @@ interface Flags extends ClusterFlags, TelemetryFlags {
   readonly seed?: number;
 }
 
-export const runCommand = new Command('run')
-  .description("host a module's actors and grains as a silo, until a signal stops it")
-  .argument(...MODULE_ARGUMENT)
-  .option(
-    '--device <name>',
-    'auto, cpu, cuda:1 and so on; may be repeated (default: GPU_ACTORS_DEVICE, or auto)',
-    repeated,
-  )
-  .option('--shards <number>', 'how many slices the keys are cut into, over several devices or a cluster', wholeNumber)
-  .option('--storage <folder>', 'where state survives a crash (default: memory, or the cluster)')
-  .option('--seed <number>', 'where random() starts from (default: 0)', wholeNumber)
-  .action(run);
-addClusterFlags(runCommand);
-addTelemetryFlags(runCommand);
-
-async function run(path: string, flags: Flags): Promise<void> {
+/** The command `run`: it hosts a module's actors and grains until a signal comes. */
+export async function run(path: string, flags: Flags): Promise<void> {
   const { device: devices = [], shards, storage, seed } = flags;
   const options = { shards, storage, seed, cluster: await clusterOf(flags), ...telemetryOptionsOf(flags) };
   const { actors, grains } = await loadModule(path);
@@ -41,7 +26,6 @@ async function run(path: string, flags: Flags): Promise<void> {
       `${path} exports only kernels, which a silo does not host. Export an actor or a grain class.`,
     );
 
-  const { startSilo } = await import('../start-silo.js');
   const where = devices.length > 1 ? { devices } : { device: devices[0] };
   const silo = await startSilo({ actors: [...actors, ...grains], ...where, ...options });
 

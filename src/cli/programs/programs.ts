@@ -16,9 +16,8 @@ import { rowRoutines } from '../../engine/gpu/row-kernels.js';
 import { GPU_SETTINGS, WORK_PER_POLL } from '../../engine/gpu/settings.js';
 import { smallJobRoutine } from '../../engine/gpu/small-job-kernel.js';
 import type { Analysis } from '../../engine/analysis.js';
-import type { UserModule } from '../user-module.js';
 
-type Kind = AnyBackend['kind'];
+export type DeviceKind = AnyBackend['kind'];
 
 export interface Program {
   readonly name: string;
@@ -27,7 +26,7 @@ export interface Program {
 }
 
 /** The actors' programs: one for single calls, one for each message in bulk, and one for large rounds of sends. */
-export function actorPrograms(analysis: Analysis, kind: Kind): Program[] {
+export function actorPrograms(analysis: Analysis, kind: DeviceKind): Program[] {
   const methods = analysis.plan.methods.filter((method) => method !== undefined);
   return [
     { name: 'silo.calls', machine: () => singleCalls(analysis, kind).machine },
@@ -38,30 +37,25 @@ export function actorPrograms(analysis: Analysis, kind: Kind): Program[] {
   ];
 }
 
-function singleCalls(analysis: Analysis, kind: Kind): Routine {
+function singleCalls(analysis: Analysis, kind: DeviceKind): Routine {
   if (kind === 'cpu')
     return callsRoutine(analysis, { smallRound: CPU_SETTINGS.inlineRows, allowance: WORK_PER_SLICE.here });
   const { maxBurst, smallRound } = GPU_SETTINGS;
   return ringRoutine(analysis, ringLayoutOf(analysis, maxBurst), { smallRound, allowance: WORK_PER_POLL });
 }
 
-function rowPrograms(name: string, analysis: Analysis, source: RowSource, kind: Kind): Program[] {
+function rowPrograms(name: string, analysis: Analysis, source: RowSource, kind: DeviceKind): Program[] {
   if (kind === 'cpu') return [{ name, machine: () => rowsRoutine(analysis, source).machine }];
   const { tickets, turns, longRuns } = rowRoutines(analysis, source, GPU_SETTINGS.longRun);
   const small = smallJobRoutine(analysis, source);
-  const routines = {
-    [`${name}.small`]: small,
-    [`${name}.tickets`]: tickets,
-    [name]: turns,
-    [`${name}.longRuns`]: longRuns,
-  };
-  return Object.entries(routines).flatMap(([name, routine]) =>
-    routine ? [{ name, machine: () => routine.machine }] : [],
+  const bySuffix = { '.small': small, '.tickets': tickets, '': turns, '.longRuns': longRuns };
+  return Object.entries(bySuffix).flatMap(([suffix, routine]) =>
+    routine ? [{ name: name + suffix, machine: () => routine.machine }] : [],
   );
 }
 
 /** A kernel's program. Of a native kernel, only its fallback is compiled here. */
-export function kernelPrograms({ name, kernel }: UserModule['kernels'][number], kind: Kind): Program[] {
+export function kernelPrograms(name: string, kernel: unknown, kind: DeviceKind): Program[] {
   const definition = definitionOf(kernel);
   const isNative = definition instanceof NativeKernel;
   const compiled = isNative ? definition.compiledFallback() : definition;

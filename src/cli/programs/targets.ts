@@ -3,16 +3,6 @@ import type { OpenClTarget } from '../../compiler/emit/opencl/target.js';
 import { emitPtx } from '../../compiler/emit/ptx.js';
 import { emitWasm } from '../../compiler/emit/wasm.js';
 import type { MachineKernel } from '../../compiler/ir/machine.js';
-import type { AnyBackend } from '../../device/backend.js';
-
-/** A language that programs are compiled to. */
-export interface Target {
-  readonly kind: AnyBackend['kind'];
-  readonly extension: string;
-  /** What starts a comment in its text. */
-  readonly comment: string;
-  emit(kernel: MachineKernel): string | Uint8Array<ArrayBuffer>;
-}
 
 /** The device that OpenCL C is made for here. It has every optional feature, and CUDA's limits. */
 const FULL_GPU: OpenClTarget = {
@@ -26,8 +16,11 @@ const FULL_GPU: OpenClTarget = {
   maxWorkItems: 1024,
 };
 
+const emitForFullGpu = (kernel: MachineKernel): string => emitOpenCl(kernel, FULL_GPU).source;
+
+/** The languages that programs are compiled to. `comment` is what starts a comment in their text. */
 export const TARGETS = {
   ptx: { kind: 'gpu', extension: 'ptx', comment: '//', emit: emitPtx },
   wasm: { kind: 'cpu', extension: 'wasm', comment: ';;', emit: emitWasm },
-  opencl: { kind: 'gpu', extension: 'cl', comment: '//', emit: (kernel) => emitOpenCl(kernel, FULL_GPU).source },
-} as const satisfies Record<string, Target>;
+  opencl: { kind: 'gpu', extension: 'cl', comment: '//', emit: emitForFullGpu },
+} as const;

@@ -10,32 +10,24 @@ import { entriesOf } from '../../storage/ranges.js';
 import type { Store } from '../../storage/store.js';
 import { numbered, rowFor } from './rows.js';
 
-export interface StoredActors {
-  readonly name: string;
-  readonly version: number;
-  readonly key: string;
-  readonly state: string;
-  count: number;
-  records: number;
-  logBytes: number;
-  readonly tables: { name: string; rows: number }[];
-  readonly events: { name: string; kept: number; consumers: string[] }[];
-}
+/** A type's row of the summary, before anything has been counted. */
+const blankRowOf = ({ version, key, state }: Description) => ({
+  version,
+  key: typeName(key),
+  state: typeName(state),
+  count: 0,
+  records: 0,
+  logBytes: 0,
+  tables: [] as { name: string; rows: number }[],
+  events: [] as { name: string; kept: number; consumers: string[] }[],
+});
+export type StoredActors = { name: string } & ReturnType<typeof blankRowOf>;
 
 /** Verifies one shard's actors, and adds them to the totals. */
 export async function addActors(store: Store, totals: StoredActors[]): Promise<void> {
   for await (const { key, value } of entriesOf(store, ['actors', 'type'])) {
     const description = decoded<Description>(value);
-    const type = rowFor(totals, key[2], {
-      version: description.version,
-      key: typeName(description.key),
-      state: typeName(description.state),
-      count: 0,
-      records: 0,
-      logBytes: 0,
-      tables: [],
-      events: [],
-    });
+    const type = rowFor(totals, key[2], blankRowOf(description));
     await addLog(store, type, geometryOf(description));
     await addTables(store, type);
     await addEvents(store, type);

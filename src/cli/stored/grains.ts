@@ -7,29 +7,14 @@ import { entriesOf } from '../../storage/ranges.js';
 import type { Store } from '../../storage/store.js';
 import { numbered, rowFor } from './rows.js';
 
-export interface StoredGrains {
-  readonly name: string;
-  saved: number;
-  bytes: number;
-  reminders: number;
-}
-
-export interface StoredStream {
-  readonly name: string;
-  kept: number;
-  readonly consumers: string[];
-  /** How many grains have subscribed. */
-  subscribers: number;
-}
-
 const ETAG_BYTES = 36;
 
 const read = (bytes: Uint8Array, what: string): unknown => decode(bytes, what, { referenceClass: unhostedReference });
 
 /** Decodes every saved state and reminder, and counts them. */
-export async function readGrains(store: Store): Promise<StoredGrains[]> {
-  const totals: StoredGrains[] = [];
+export async function readGrains(store: Store) {
   const blank = { saved: 0, bytes: 0, reminders: 0 };
+  const totals: ({ name: string } & typeof blank)[] = [];
   for await (const { key, value } of entriesOf(store, ['grain'])) {
     read(value.subarray(ETAG_BYTES), `The state of ${key[1]} ${JSON.stringify(key[2])}`);
     const type = rowFor(totals, key[1], blank);
@@ -43,14 +28,14 @@ export async function readGrains(store: Store): Promise<StoredGrains[]> {
   return totals;
 }
 
-/** Decodes every stored item of every stream, and counts them. */
-export async function readStreams(store: Store): Promise<StoredStream[]> {
-  const streams: StoredStream[] = [];
+/** Decodes every stored item of every stream, and counts them. `subscribers` are the grains that have subscribed. */
+export async function readStreams(store: Store) {
+  const streams = [];
   for await (const { key, value } of entriesOf(store, HEADS)) {
     const name = key[2] as string;
     const what = `The stream ${name}`;
     const { first, end } = read(value, what) as Head;
-    const stream: StoredStream = { name, kept: 0, consumers: [], subscribers: 0 };
+    const stream = { name, kept: 0, consumers: [] as string[], subscribers: 0 };
     for await (const chunk of numbered(store, [...CHUNKS, name], [first.chunk, end.chunk], `the stream ${name}`))
       stream.kept += (read(chunk, what) as Chunk).items.length;
     for await (const consumer of entriesOf(store, [...CONSUMERS, name])) {

@@ -8,22 +8,11 @@ import { prefixedStore } from '../../storage/prefixed-store.js';
 import { entriesOf } from '../../storage/ranges.js';
 import { FORMAT_VERSION, SHARD_COUNT_KEY, type Store } from '../../storage/store.js';
 import { addActors, type StoredActors } from './actors.js';
-import { readGrains, readStreams, type StoredGrains, type StoredStream } from './grains.js';
+import { readGrains, readStreams } from './grains.js';
 import { openReadOnly } from './read-only.js';
 
-export interface Summary {
-  readonly folder: string;
-  readonly format: number;
-  readonly fileBytes: number;
-  readonly shards: number;
-  readonly keptReplies: number;
-  readonly actors: StoredActors[];
-  readonly grains: StoredGrains[];
-  readonly streams: StoredStream[];
-}
-
 /** Verifies all that a folder holds, and counts it. It throws unless the folder is intact. */
-export async function summarise(given: string): Promise<Summary> {
+export async function summarise(given: string) {
   const folder = resolve(given);
   try {
     const store = await openReadOnly(folder);
@@ -36,7 +25,7 @@ export async function summarise(given: string): Promise<Summary> {
   }
 }
 
-async function summaryOf(folder: string, root: Store): Promise<Summary> {
+async function summaryOf(folder: string, root: Store) {
   const shards = await readValue<number>(root, SHARD_COUNT_KEY);
   const actors: StoredActors[] = [];
   let [format, keptReplies] = [1, 0];
