@@ -2,7 +2,7 @@
 
 import { publish } from './dashboard/publish.js';
 import { serviceContent } from './dashboard/service-content.js';
-import { ServiceMetrics } from './dashboard/service-metrics.js';
+import { serviceMetrics } from './dashboard/service-metrics.js';
 import { checkServiceOptions, type Service, type ServiceOptions } from './service/server/options.js';
 import { RunningService, type ServiceEnvironment } from './service/server/service.js';
 import { loggerOf, tracerOf, wantsMetrics } from './telemetry/telemetry.js';
@@ -20,10 +20,10 @@ export async function startServiceWith(options: ServiceOptions, environment: Ser
   checkServiceOptions(options);
   const logger = loggerOf(options);
   if (!wantsMetrics(options)) return RunningService.start(options, { ...environment, logger });
-  const metrics = new ServiceMetrics(() => service.supervisors, await tracerOf(options));
+  const metrics = serviceMetrics(() => service.supervisors, await tracerOf(options));
   const service: RunningService = await RunningService.start(options, { ...environment, logger, metrics });
   const closed = new AbortController();
   service.lifecycle.defer(() => closed.abort());
-  const sources = { metrics, content: serviceContent(service, metrics), logger, ending: closed.signal };
+  const sources = { metrics, content: serviceContent(service, metrics.requestDuration), logger, ending: closed.signal };
   return Object.assign(service, await service.lifecycle.closeOnError(() => publish(sources, options)));
 }

@@ -5,7 +5,7 @@ import type { TelemetryUrls } from '../telemetry/options.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
 import { publish } from './publish.js';
 import { siloContent } from './silo-content.js';
-import { SiloMetrics } from './silo-metrics.js';
+import { siloMetrics } from './silo-metrics.js';
 
 /** Starts the dashboard and metrics of a silo with counters. `own` is where its view differs from a lone silo's. */
 export function publishSilo(
@@ -15,7 +15,7 @@ export function publishSilo(
   own: Partial<SiloView> | undefined,
 ): Promise<TelemetryUrls> {
   const view = { ...viewOf(silo, options.actors, telemetry), ...own };
-  const metrics = new SiloMetrics(view, telemetry.counters!, silo.lifetime);
+  const metrics = siloMetrics(view, telemetry.counters!, silo.lifetime);
   const content = siloContent(view, metrics, silo.device.info);
   return publish({ metrics, content, logger: telemetry.logger, ending: silo.lifetime }, options);
 }

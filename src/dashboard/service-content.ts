@@ -1,11 +1,11 @@
 import type { RunningService } from '../service/server/service.js';
 import type { TenantSupervisor, TenantUsage } from '../service/server/supervisor.js';
+import type { Histogram } from '../telemetry/histogram.js';
 import { countFigure, faultFigure, formatBytes, formatCount, formatFigure, sumOf } from './format.js';
 import type { DashboardContent, Table } from './model.js';
-import type { ServiceMetrics } from './service-metrics.js';
 
 /** A GPU service's dashboard. It shows how much each tenant uses, and nothing that any has sent. */
-export function serviceContent(service: RunningService, { requestDuration }: ServiceMetrics): DashboardContent {
+export function serviceContent(service: RunningService, requestDuration: Histogram): DashboardContent {
   const { url, device } = service;
   const total = (name: Exclude<keyof TenantUsage, 'pid'>) => sumOf(service.supervisors, (each) => each.usage()[name]);
   const failed = (): number => sumOf(service.supervisors, (each) => each.failedRequests);

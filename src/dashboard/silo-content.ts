@@ -4,7 +4,7 @@ import type { Counters } from '../telemetry/counters.js';
 import type { LoggedDeadLetter } from '../telemetry/dead-letters.js';
 import type { DashboardContent, Figure, Table } from './model.js';
 import { countFigure, faultFigure, formatBytes, formatCount, sumOf } from './format.js';
-import { CachedReading } from './cached-reading.js';
+import { cachedReading } from './cached-reading.js';
 import type { SiloMetrics } from './silo-metrics.js';
 
 const LOOKUP_TIMEOUT_MS = 10_000;
@@ -12,13 +12,13 @@ const LOOKUP_TIMEOUT_MS = 10_000;
 /** A silo's dashboard. */
 export function siloContent(view: SiloView, metrics: SiloMetrics, device: DeviceInfo): DashboardContent {
   const { counters } = metrics;
-  const silos = new CachedReading(async () => view.silos());
+  const silos = cachedReading(async () => view.silos());
   return {
     title: 'Silo',
     subtitle: `${device.id} · ${device.name} · ${device.reason}`,
     durations: { ...counters.callDuration, commit: counters.commitDuration },
     async sample() {
-      const arrays = await metrics.poolBytes.value();
+      const arrays = await metrics.poolBytes();
       const [calls, memory] = [counters.calls(), counters.stateMemory()];
       return {
         totals: {
@@ -36,7 +36,7 @@ export function siloContent(view: SiloView, metrics: SiloMetrics, device: Device
       };
     },
     async details() {
-      const [live, members = []] = await Promise.all([metrics.live(), silos.value()]);
+      const [live, members = []] = await Promise.all([metrics.live(), silos()]);
       return {
         figures: figuresOf(counters),
         tables: [typesTable(view, counters, live), silosTable(members), deadLettersTable(view.deadLetters())],
@@ -63,12 +63,12 @@ function figuresOf(counters: Counters): Figure[] {
   ];
 }
 
-function typesTable({ types }: SiloView, counters: Counters, live: Map<string, number | undefined>): Table {
+function typesTable({ types }: SiloView, counters: Counters, live: (number | undefined)[]): Table {
   const [calls, memory] = [counters.calls(), counters.stateMemory()];
-  const rows = types.map(({ name, kind, key }) => {
+  const rows = types.map(({ name, kind, key }, position) => {
     const own = calls.filter(({ type }) => type === name);
     const held = memory.find(({ type }) => type === name);
-    const counts = [live.get(name), sumOf(own, (count) => count.calls), sumOf(own, (count) => count.failed)];
+    const counts = [live[position], sumOf(own, (count) => count.calls), sumOf(own, (count) => count.failed)];
     return [name, kind, key, ...counts.map(formatCount), formatBytes(held?.deviceBytes), formatBytes(held?.hostBytes)];
   });
   const columns = ['Type', 'Kind', 'Key', 'Live', 'Calls', 'Failed', 'On the device', 'On the host'];

@@ -3,7 +3,7 @@ import { createRequire } from 'node:module';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import type { DashboardContent, Snapshot } from './model.js';
 import { json, type Route, type Site } from './endpoint.js';
-import { History } from './history.js';
+import { recordHistory } from './history.js';
 import { HTML, ICON } from './page/html.js';
 import { SCRIPT } from './page/script.js';
 import { STYLE } from './page/style.js';
@@ -19,11 +19,11 @@ const asset = (type: string, body: string): Route => ({
 /** The dashboard's routes. The page itself holds no data, which it fetches with the token. */
 export async function dashboardSite(content: DashboardContent, ending: AbortSignal): Promise<Site> {
   const [uplotScript, uplotStyle] = await Promise.all(['uPlot.iife.min.js', 'uPlot.min.css'].map(uplotFile));
-  const history = new History(content, ending);
+  const charts = recordHistory(content, ending);
   const { title, subtitle, lookup } = content;
 
   async function snapshot(): Promise<Snapshot> {
-    return { title, subtitle, lookupTypes: lookup?.types ?? [], ...(await content.details()), ...history.charts() };
+    return { title, subtitle, lookupTypes: lookup?.types ?? [], ...(await content.details()), ...charts() };
   }
   const routes = new Map<string, Route>([
     ['/', asset('text/html', HTML)],

@@ -23,7 +23,7 @@ export function timedStore(store: Store, telemetry: Telemetry): Store {
         isFailing = true;
         throw error;
       } finally {
-        counters?.commitDuration.recordSince(startMs);
+        counters?.commitDuration.record((performance.now() - startMs) / 1000);
       }
     },
   };

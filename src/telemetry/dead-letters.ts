@@ -27,11 +27,11 @@ export class DeadLetterLog {
     this.#logger = logger;
   }
 
-  note(letter: FailedMessage): void {
-    if (this.#latest.push({ ...letter, timeMs: systemClock.now() }) > KEPT) this.#latest.shift();
+  note(failed: FailedMessage): void {
+    if (this.#latest.push({ ...failed, timeMs: systemClock.now() }) > KEPT) this.#latest.shift();
     const nowMs = systemClock.monotonicMs();
     if (nowMs - this.#loggedAtMs < LOG_GAP_MS) return void this.#unlogged++;
-    const { actor, key, message, error } = letter;
+    const { actor, key, message, error } = failed;
     this.#logger.warn(
       { actor, key: String(key), method: message, err: error, skipped: this.#unlogged },
       `A message to ${actor}.${message} became a dead letter (${error.code}).`,

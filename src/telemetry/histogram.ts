@@ -1,4 +1,3 @@
-import { systemClock } from '../base/clock.js';
 import type { Labels, Metric } from './metrics.js';
 
 /** 1, 2, 5, 10 and so on, from 10 to the power of `first`. */
@@ -32,11 +31,6 @@ export class Histogram {
     this.counts[bucket]++;
     this.sum += value;
     this.forward?.(value);
-  }
-
-  /** Records the seconds since `startMs`, which is the system's monotonic time. */
-  recordSince(startMs: number): void {
-    this.record((systemClock.monotonicMs() - startMs) / 1000);
   }
 }
 

@@ -36,6 +36,9 @@ export const TELEMETRY_OPTIONS = ['logger', 'dashboard', 'metrics', 'openTelemet
 
 export const isToken = (value: unknown): value is string => typeof value === 'string' && /^[!-~]{16,1024}$/.test(value);
 
+export const NOT_A_TOKEN =
+  'A token has 16 to 1,024 ASCII characters and no spaces. Make one with `openssl rand -hex 32`.';
+
 export const PORT: Rule = [
   (value) => Number.isInteger(value) && Number(value) >= 0 && Number(value) < 2 ** 16,
   'a whole number from 0 to 65535',
@@ -44,10 +47,8 @@ export const HOST: Rule = [(value) => typeof value === 'string' && value !== '',
 const RATIO: Rule = [(value) => typeof value === 'number' && value >= 0 && value <= 1, 'a number from 0 to 1'];
 const SWITCH: Rule = [(value) => FLAG[0](value) || OBJECT[0](value), 'true, false or { traceRatio }'];
 
-export function checkTelemetryOptions(
-  { logger, dashboard, metrics, openTelemetry }: TelemetryOptions,
-  what: string,
-): void {
+export function checkTelemetryOptions(options: TelemetryOptions, what: string): void {
+  const { logger, dashboard, metrics, openTelemetry } = options;
   requireOptions({ logger, openTelemetry }, what, { logger: LOGGER, openTelemetry: SWITCH });
   if (typeof openTelemetry === 'object') requireOptions(openTelemetry, 'openTelemetry', { traceRatio: RATIO });
   if (dashboard !== undefined) checkEndpoint(dashboard, 'dashboard');
@@ -57,10 +58,6 @@ export function checkTelemetryOptions(
 /** Checks a server's options. No error shows a value that could be a token. */
 function checkEndpoint(options: EndpointOptions, what: string): void {
   if (!OBJECT[0](options)) throw invalidArgument(`${what} is not an object. Pass {}, or { port, host, token }.`);
-  if (options.token !== undefined && !isToken(options.token)) {
-    throw invalidArgument(
-      `${what}: a token has 16 to 1,024 ASCII characters and no spaces. Make one with \`openssl rand -hex 32\`.`,
-    );
-  }
+  if (options.token !== undefined && !isToken(options.token)) throw invalidArgument(`${what}: ${NOT_A_TOKEN}`);
   requireOptions(options, what, { port: PORT, host: HOST, token: [isToken, 'a token'] });
 }

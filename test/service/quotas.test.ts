@@ -95,7 +95,7 @@ test("a service's quotas change while it runs, and a tenant whose rights change 
 
 test.each([
   ['a token in place of its hash', [{ name: 'a', tokenHash: 'secret-secret-secret' }], /never a token/],
-  ['a field named token', [{ name: 'a', token: 'secret-secret-secret' }], /has the field 'token'/],
+  ['a field named token', [{ name: 'a', token: 'secret-secret-secret' }], /has no option 'token'/],
   ['a name with a line break', [{ name: 'a\nsecret' }], /no usable name/],
   ['one token twice', ['a', 'b'].map((name) => ({ name, tokenHash: `sha256:${'0'.repeat(64)}` })), /another's/],
 ])('tenants with %s are refused, with no secret in the message', async (_, tenants, pattern) => {

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { actor, openBroker, u32 } from 'gpu-actors';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { CachedReading } from '../../src/dashboard/cached-reading.js';
+import { cachedReading } from '../../src/dashboard/cached-reading.js';
 import { openBackend } from '../../src/device/open.js';
 import { startObserved } from '../../src/start-silo.js';
 import { startCore, stopCore } from '../../src/actors/direct/core.js';
@@ -158,12 +158,12 @@ test('readers share one reading, and take the last value while a silo is too bus
     .mockResolvedValueOnce(7)
     .mockReturnValue(new Promise(() => {}));
   const clock = new ManualClock();
-  const reading = new CachedReading(read, clock);
-  expect(await Promise.all([reading.value(), reading.value()])).toEqual([7, 7]);
+  const reading = cachedReading(read, clock);
+  expect(await Promise.all([reading(), reading()])).toEqual([7, 7]);
   await clock.advance(5000);
-  const waiting = reading.value();
+  const waiting = reading();
   await clock.advance(5000);
-  expect([await waiting, await reading.value()]).toEqual([7, 7]);
+  expect([await waiting, await reading()]).toEqual([7, 7]);
   expect(read).toHaveBeenCalledTimes(2);
 });
 

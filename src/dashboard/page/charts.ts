@@ -1,13 +1,13 @@
 import type uPlot from 'uplot';
 import type { Chart, Snapshot } from '../model.js';
 import type { formatFigure } from '../format.js';
-import type { Browser, Make, PageElement, Plot } from './dom.js';
+import type { Browser, Make, PageElement } from './dom.js';
 
 /** Gives the function that draws a snapshot's charts. */
 export function chartDrawer(browser: Browser, make: Make, format: typeof formatFigure): (snapshot: Snapshot) => void {
   const COLOURS = ['#3b82f6', '#10b981', '#f59e0b', '#ef4444'];
   const [INK, GRID, HEIGHT] = ['#8590a2', '#8590a230', 170];
-  const cards: { canvas: PageElement; legend: PageElement; labels?: string; plot?: Plot }[] = [];
+  const cards: { canvas: PageElement; legend: PageElement; labels?: string; plot?: uPlot }[] = [];
   const sizeOf = (canvas: PageElement) => ({ width: canvas.clientWidth, height: HEIGHT });
   browser.addEventListener('resize', () => cards.forEach(({ plot, canvas }) => plot?.setSize(sizeOf(canvas))));
 
@@ -80,7 +80,7 @@ export function chartDrawer(browser: Browser, make: Make, format: typeof formatF
     if (cards.length === 0) cards.push(...charts.map(addCard));
     charts.forEach((chart, position) => {
       const card = cards[position];
-      const data = [times, ...chart.lines.map(({ values }) => values)];
+      const data = [times, ...chart.lines.map(({ values }) => values)] as uPlot.AlignedData;
       const labels = chart.lines.map(({ label }) => label).join();
       card.legend.replaceChildren(...legendOf(chart));
       if (card.labels === labels) return card.plot!.setData(data);

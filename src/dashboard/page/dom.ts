@@ -13,12 +13,6 @@ export interface PageElement {
   addEventListener(type: string, listener: (event: Event) => void): void;
 }
 
-export interface Plot {
-  setData(data: unknown[]): void;
-  setSize(size: { width: number; height: number }): void;
-  destroy(): void;
-}
-
 export interface Browser {
   readonly document: {
     title: string;
@@ -27,7 +21,7 @@ export interface Browser {
     createElement(tag: string): PageElement;
   };
   readonly sessionStorage: { getItem(key: string): string | null; setItem(key: string, value: string): void };
-  readonly uPlot: new (options: uPlot.Options, data: unknown[], parent: PageElement) => Plot;
+  readonly uPlot: new (options: uPlot.Options, data: uPlot.AlignedData, parent: PageElement) => uPlot;
   addEventListener(type: string, listener: () => void): void;
 }
 

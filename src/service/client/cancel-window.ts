@@ -1,11 +1,8 @@
-import type { Outgoing } from '../protocol/frames.js';
+import { lengthOf, type Outgoing } from '../protocol/frames.js';
 import { READ_AHEAD } from '../protocol/definitions.js';
 
-/** A character of JSON takes up to this many bytes. */
-const MAX_CHARACTER_BYTES = 3;
-
-const bytesOf = ({ text, parts }: Outgoing): number =>
-  parts.reduce((sum, part) => sum + part.length, MAX_CHARACTER_BYTES * text.length);
+/** The most that a frame can take, since a character of its JSON may be three bytes. */
+const bytesOf = (frame: Outgoing): number => lengthOf(frame) + 2 * frame.text.length;
 
 /** Limits what is sent behind a cancellable request to what the service reads ahead, so that a cancellation is read. */
 export class CancelWindow {

@@ -16,7 +16,6 @@ const MAX_REFUSAL_BYTES = 4096;
 export interface Address {
   /** The service's URL, as errors show it. */
   readonly name: string;
-  readonly url: URL;
   readonly token: string;
 }
 
@@ -42,7 +41,7 @@ export function addressOf(name: string, token: unknown = process.env.GPU_ACTORS_
     throw new GpuActorsError('UNAUTHORIZED', `${base} needs a token. Pass it as \`token\`, or set GPU_ACTORS_TOKEN.`);
   if (typeof token !== 'string' || !/^[!-~]+$/.test(token))
     throw invalidArgument('The token is not ASCII text without spaces. Check it for a line break.');
-  return { name: base, url: new URL(base + PATHS.connect), token };
+  return { name: base, token };
 }
 
 /** WebSocket masking only protects proxies from web pages. A mask of zeros saves a pass over all the data. */
@@ -50,15 +49,12 @@ export const SOCKET_OPTIONS = { perMessageDeflate: false, generateMask: (mask: B
 
 /** Opens a session, or resumes one. It rejects with the service's error, or `DEVICE_NOT_FOUND` if none answered. */
 export function dial(address: Address, session?: string): Promise<OpenSocket> {
-  const { name, url, token } = address;
+  const { name, token } = address;
   return new Promise<OpenSocket>((resolve, reject) => {
     const headers = { authorization: `Bearer ${token}`, ...(session && { [RESUME_HEADER]: session }) };
-    const socket = new WebSocket(url, { ...SOCKET_OPTIONS, headers, maxPayload: 2 ** 29 });
-    const cancelTimer = systemClock.after(
-      HANDSHAKE_MS,
-      () => unreachable(`no answer in ${HANDSHAKE_MS} ms`),
-      KEEP_ALIVE,
-    );
+    const socket = new WebSocket(name + PATHS.connect, { ...SOCKET_OPTIONS, headers, maxPayload: 2 ** 29 });
+    const onSilence = (): void => unreachable(`no answer in ${HANDSHAKE_MS} ms`);
+    const cancelTimer = systemClock.after(HANDSHAKE_MS, onSilence, KEEP_ALIVE);
     let stream: Socket;
 
     function fail(error: Error): void {

@@ -5,11 +5,8 @@ import type { Behaviour } from '../../schema/actor.js';
 import type { Fields } from '../protocol/definitions.js';
 
 /** The wire form of an implementation. The plan must have been analysed, which finds what its handlers capture. */
-export function portableActor(
-  plan: Plan,
-  type: TypePlan,
-  { actor, handlers, init, fastMath, stepBudget }: Behaviour,
-): Fields {
+export function portableActor(plan: Plan, type: TypePlan, behaviour: Behaviour): Fields {
+  const { actor, handlers, init, fastMath, stepBudget } = behaviour;
   const captures = plan.methods.find((method) => method?.type === type)?.handler.mode.captures ?? new Captures();
   return { actor, code: toPortable([init, ...handlers], captures), fastMath, stepBudget };
 }

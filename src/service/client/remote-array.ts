@@ -53,7 +53,7 @@ export class RemoteArray implements DeviceArray<unknown> {
   }
 
   async read(offset = 0, count?: number): Promise<never> {
-    this.#requireLive('This device array');
+    this.#requireLive();
     const rows = requireRange(this.length, offset, count);
     const column = onHost('read()', () => assembleColumn(this.#shape, newArrays(this.#shape, rows)));
     if (rows > 0) await this.#fetch(column, offset, rows);
@@ -80,7 +80,7 @@ export class RemoteArray implements DeviceArray<unknown> {
     if (!(source instanceof DeviceColumn || source instanceof RemoteArray))
       throw invalidArgument(`The source is ${describe(source)}. Pass a device array, or use write().`);
     const { offset = 0, sourceOffset = 0, count } = requireOptions<CopyRange>(range, 'copyFrom()', COPY_RULES);
-    this.#requireLive('This device array');
+    this.#requireLive();
     if (source instanceof RemoteArray && source.#session === this.#session) {
       const fields = { op: 'copy', handle: this.#handle, source: source.handleOn(this.#session, 'The source'), range };
       return this.#session.call({ label: 'copyFrom()', fields });
@@ -90,18 +90,33 @@ export class RemoteArray implements DeviceArray<unknown> {
     this.#requireRows(offset, rows);
     requireFit(source.shape, match, this.#shape);
     await writeInPieces(this.#session, this.#handle, this.#shape, { offset, rows }, (row, length) =>
-      readAs(source, this.#shape, match, sourceOffset + row, length),
+      this.#rowsFrom(source, match, sourceOffset + row, length),
     );
   }
 
   view(): never {
-    this.#requireLive('This device array');
+    this.#requireLive();
     throw invalidArgument("The host cannot address a remote device's memory. Use read().");
   }
 
   [Symbol.dispose](): void {
     if (dropped.unregister(this)) free({ session: this.#session, handle: this.#handle });
     this.#isDisposed = true;
+  }
+
+  /** Reads another array as rows of this one's type, which may begin and end inside that array's own rows. */
+  async #rowsFrom(array: DeviceColumn | RemoteArray, { leaves }: RowMatch, first: number, count: number) {
+    const [own, wanted] = [layoutOf(array.shape).leaves, layoutOf(this.#shape).leaves];
+    const ownRow = (row: number): number =>
+      wanted.length === 0 ? row : (row * wanted[0].count) / own[leaves[0]].count;
+    const start = Math.floor(ownRow(first));
+    const column: unknown = await array.read(start, Math.ceil(ownRow(first + count)) - start);
+    const { arrays } = splitColumn(array.shape, column, 'The source');
+    const parts = wanted.map((leaf, i) => {
+      const at = first * leaf.count - start * own[leaves[i]].count;
+      return arrays[leaves[i]].subarray(at, at + count * leaf.count);
+    });
+    return assembleColumn(this.#shape, parts);
   }
 
   #fetch(target: unknown, offset: number, count: number): Promise<void> {
@@ -116,35 +131,15 @@ export class RemoteArray implements DeviceArray<unknown> {
   }
 
   #requireRows(offset: number, rows: number): void {
-    this.#requireLive('This device array');
+    this.#requireLive();
     requireRange(this.length, offset, rows);
   }
 
-  #requireLive(what: string): void {
-    if (!this.#isDisposed && this.#session.isOpen) return;
+  #requireLive(what = 'This device array'): void {
+    if (!this.#isDisposed && this.#session.isRunning) return;
     const message = `${what} has been released. Keep it, and its device, until their last use.`;
     throw new GpuActorsError('USE_AFTER_RELEASE', message);
   }
-}
-
-/** Reads rows of `shape`, which may begin and end inside the array's own. */
-async function readAs(
-  array: DeviceColumn | RemoteArray,
-  shape: Shape,
-  { leaves }: RowMatch,
-  first: number,
-  count: number,
-): Promise<object> {
-  const [own, wanted] = [layoutOf(array.shape).leaves, layoutOf(shape).leaves];
-  const ownRow = (row: number): number => (wanted.length === 0 ? row : (row * wanted[0].count) / own[leaves[0]].count);
-  const start = Math.floor(ownRow(first));
-  const column: unknown = await array.read(start, Math.ceil(ownRow(first + count)) - start);
-  const { arrays } = splitColumn(array.shape, column, 'The source');
-  const parts = wanted.map((leaf, i) => {
-    const at = first * leaf.count - start * own[leaves[i]].count;
-    return arrays[leaves[i]].subarray(at, at + count * leaf.count);
-  });
-  return assembleColumn(shape, parts);
 }
 
 export const onAnotherDevice = (what: string): GpuActorsError =>

@@ -1,3 +1,4 @@
+import { DisposableStack } from '../../base/lifecycle.js';
 import { requireOptions } from '../../base/options.js';
 import type { DeviceInfo, DeviceUsage } from '../../device/backend.js';
 import { checkAllocateOptions, MAX_COLUMN_ROWS, rowShapeOf, scalarShapeOf } from '../../device/device.js';
@@ -11,7 +12,7 @@ import type { Shape } from '../../schema/shape.js';
 import type { TypedArray } from '../../schema/storage.js';
 import type { Fields } from '../protocol/definitions.js';
 import { addressOf, dial } from './dial.js';
-import { deviceClosed, RemoteSession } from './remote-session.js';
+import { RemoteSession } from './remote-session.js';
 import { RemoteArray, writeInPieces } from './remote-array.js';
 import { RemoteKernels } from './remote-kernels.js';
 
@@ -37,11 +38,10 @@ export class RemoteDevice implements Device {
   readonly pool: MemoryPool;
   readonly #session: RemoteSession;
   readonly #kernels: RemoteKernels;
-  readonly #beforeClose: () => Promise<void> | undefined;
-  #closing: Promise<void> | undefined;
+  readonly #owned = new DisposableStack();
 
   /** `beforeClose` stops whatever else uses the session. */
-  constructor(session: RemoteSession, beforeClose = (): Promise<void> | undefined => undefined) {
+  constructor(session: RemoteSession, beforeClose = async (): Promise<void> => {}) {
     const { device } = session.greeting;
     const reason = `${device.id} of a GPU service`;
     const onPool = (method: keyof MemoryPool) => (argument?: unknown) =>
@@ -55,17 +55,18 @@ export class RemoteDevice implements Device {
       trim: onPool('trim'),
       configure: onPool('configure'),
     });
-    this.#beforeClose = beforeClose;
+    this.#owned.defer(() => session.stop());
+    this.#owned.defer(beforeClose);
   }
 
   async allocate(type: unknown, length: number, options?: AllocateOptions): Promise<never> {
-    this.#requireOpen();
+    this.#session.requireOpen();
     const checked = checkAllocateOptions(this.info, options, 'allocate()');
     return this.#create(rowShapeOf(type), requireCount(length, 'The length', MAX_COLUMN_ROWS), checked);
   }
 
   async upload(data: ArrayBufferView, options?: AllocateOptions): Promise<never> {
-    this.#requireOpen();
+    this.#session.requireOpen();
     const checked = checkAllocateOptions(this.info, options, 'upload()');
     return this.#create(scalarShapeOf(data), (data as TypedArray).length, checked, data as TypedArray);
   }
@@ -83,7 +84,7 @@ export class RemoteDevice implements Device {
   }
 
   close(): Promise<void> {
-    return (this.#closing ??= Promise.resolve(this.#beforeClose()).then(() => this.#session.stop()));
+    return this.#owned.close();
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -95,11 +96,8 @@ export class RemoteDevice implements Device {
     const session = this.#session;
     const handle = session.newNumber();
     const allocated = this.#call('allocate()', { op: 'allocate', handle, type: shape, length, ...options });
-    const written =
-      data &&
-      writeInPieces(session, handle, shape, { offset: 0, rows: length }, (row, count) =>
-        data.subarray(row, row + count),
-      );
+    const dataAt = (row: number, count: number): TypedArray => data!.subarray(row, row + count);
+    const written = data && writeInPieces(session, handle, shape, { offset: 0, rows: length }, dataAt);
     try {
       await Promise.allSettled([allocated, written]);
       const [{ id, byteLength }] = await Promise.all([allocated, written]);
@@ -111,11 +109,7 @@ export class RemoteDevice implements Device {
   }
 
   async #call(label: string, fields: Fields): Promise<never> {
-    this.#requireOpen();
+    this.#session.requireOpen();
     return this.#session.start<never>({ label, fields }).result;
-  }
-
-  #requireOpen(): void {
-    if (!this.#session.isOpen) throw deviceClosed();
   }
 }

@@ -28,8 +28,8 @@ export function follow(
 export function tapDeadLetters(session: RemoteSession, { deadLetters, counters }: Telemetry): number | undefined {
   if (!deadLetters) return undefined;
   const feed = session.newNumber();
-  const receive = (letter: DeadLetter): void => {
-    deadLetters.note(letter);
+  const receive = (deadLetter: DeadLetter): void => {
+    deadLetters.note(deadLetter);
     if (counters) counters.deadLetters++;
   };
   session.listeners.set(feed, { receive, end() {} });

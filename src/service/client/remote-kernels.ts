@@ -17,12 +17,11 @@ import { fingerprintOf } from '../protocol/encode.js';
 import type { Fields } from '../protocol/definitions.js';
 import { sendable } from './arguments.js';
 import { storePart } from './host-columns.js';
-import { deviceClosed, type RemoteSession } from './remote-session.js';
+import type { RemoteSession } from './remote-session.js';
 
 /** A kernel that the service has, or is being sent. It is kept as long as any definition with the same content is. */
 interface DefinedKernel {
   readonly handle: number;
-  readonly name: string;
   /** The path of each leaf of each array, and whether the kernel may write to it. */
   readonly leaves: readonly { path: string[]; isWritten: boolean }[];
   /** Set if sending it failed. The next run then sends it again. */
@@ -59,7 +58,7 @@ export class RemoteKernels {
 
   async run(kernel: unknown, count: unknown, args: unknown, given: unknown, timed: boolean): Promise<number> {
     const session = this.#session;
-    if (!session.isOpen) throw deviceClosed();
+    session.requireOpen();
     const definition = definitionOf(kernel);
     const { name, parameters } = definition;
     extentOf(count, 'The number of lanes or groups');
@@ -68,7 +67,7 @@ export class RemoteKernels {
     const sent = known && !known.failure ? known : this.#send(definition);
     const sendableArgs = sendable(this.#session, parameters, args, `${name}: args`);
     for (const leaf of sent.leaves) if (leaf.isWritten) requireNoArrow(args, leaf, `${name}: args.${leaf.path[0]}`);
-    const outputs = outputsOf(sent, sendableArgs);
+    const outputs = outputsOf(name, sent, sendableArgs);
     if (signal?.aborted) throw abortedEarly(name, signal);
     const flags = { timed: timed || undefined, cancellable: signal && true };
     const call = session.start({
@@ -101,12 +100,11 @@ export class RemoteKernels {
     if (!sent || sent.failure) {
       const source = kernel instanceof Promise ? definition : (compiledOf(definition) ?? definition);
       const leaves = arrayLeaves(definition.parameters, []).map((path) => ({ path, isWritten: source.writes(path) }));
-      const fresh: DefinedKernel = (sent = { handle: session.newNumber(), name: definition.name, leaves });
+      const fresh: DefinedKernel = (sent = { handle: session.newNumber(), leaves });
       const define = (known: Fields): Fields => ({ op: 'define', handle: fresh.handle, kernel: known });
       const fields = kernel instanceof Promise ? kernel.then(define) : define(kernel);
-      session
-        .start({ label: definition.name, fields })
-        .result.catch((error: GpuActorsError) => (fresh.failure = error));
+      const { result } = session.start({ label: definition.name, fields });
+      result.catch((error: GpuActorsError) => (fresh.failure = error));
       if (key !== undefined) this.#byContent.set(key, new WeakRef(sent));
       this.#dropped.register(sent, { handle: sent.handle, key });
     }
@@ -155,7 +153,7 @@ function abortedEarly(name: string, { reason }: AbortSignal): GpuActorsError {
 }
 
 /** Finds the host arrays that a run writes. It refuses overlaps, which the service could not see in its copies. */
-function outputsOf({ name, leaves }: DefinedKernel, args: unknown): HostArray[] {
+function outputsOf(name: string, { leaves }: DefinedKernel, args: unknown): HostArray[] {
   const arrays: HostArray[] = [];
   for (const { path, isWritten } of leaves) {
     const array = partAt(args, path);

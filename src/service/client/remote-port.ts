@@ -122,7 +122,7 @@ class RemotePort implements ActorPort {
 
   deadLetters(): AsyncIterableIterator<DeadLetter> {
     const feed = new DeadLetterFeed();
-    if (this.#session.isOpen) follow(this.#session, feed, {}, (letter: DeadLetter) => feed.offer(letter));
+    if (this.#session.isRunning) follow(this.#session, feed, {}, (letter: DeadLetter) => feed.offer(letter));
     else feed.end();
     return feed;
   }
@@ -135,7 +135,7 @@ class RemotePort implements ActorPort {
   stop(): void {}
 
   close(): void {
-    this.#session.close();
+    void this.#session.close();
   }
 
   /** Makes an operation's request from its `given` columns, since the protocol carries them as users pass them. */

@@ -1,5 +1,6 @@
 import { expiryError } from '../../base/deadline.js';
 import { GpuActorsError } from '../../base/errors.js';
+import { Lifecycle } from '../../base/lifecycle.js';
 import { activeTraceparent } from '../../telemetry/trace-context.js';
 import { MAX_JSON_BYTES, type Fields, type Greeting } from '../protocol/definitions.js';
 import { encodeFrame } from '../protocol/encode.js';
@@ -10,7 +11,7 @@ import type { OpenSocket } from './dial.js';
 
 const MAX_REQUESTS = 2 ** 20;
 
-export const deviceClosed = (): GpuActorsError =>
+const deviceClosed = (): GpuActorsError =>
   new GpuActorsError('USE_AFTER_RELEASE', 'This device has been closed. Open another.');
 
 export interface Request<T> {
@@ -54,14 +55,12 @@ export interface Listener {
 }
 
 /** The client's side of a session. It sends requests in order without waiting, and matches replies to them. */
-export class RemoteSession {
+export class RemoteSession extends Lifecycle {
   /** The service's URL, as errors show it. */
   readonly name: string;
   readonly greeting: Greeting;
   /** By the number of each feed. */
   readonly listeners = new Map<unknown, Listener>();
-  /** False once the client has asked to end the session. */
-  isOpen = true;
   readonly #channel: Channel;
   readonly #pending = new Map<unknown, PendingRequest>();
   /** The pending requests that have not been sent, in order. */
@@ -78,6 +77,7 @@ export class RemoteSession {
   #nextNumber = 1;
 
   constructor(socket: OpenSocket) {
+    super();
     this.name = socket.address.name;
     this.greeting = socket.greeting;
     this.#channel = new Channel(socket, {
@@ -98,6 +98,12 @@ export class RemoteSession {
         for (const listener of this.listeners.values()) listener.end(isOwnDoing ? undefined : error);
       },
     });
+    // Closing rejects every request. Unless `stop` came first, the service keeps the session for its grace period.
+    this.defer(() => this.#channel.close(deviceClosed()));
+  }
+
+  requireOpen(): void {
+    if (!this.isRunning) throw deviceClosed();
   }
 
   /** A number for a handle or a feed, which nothing else in this session has. */
@@ -143,7 +149,7 @@ export class RemoteSession {
 
   /** Sends a request that frees something, now or once the connection is back. Ending the session frees everything. */
   release(fields: Fields): void {
-    if (!this.isOpen) return;
+    if (!this.isRunning) return;
     this.call({ label: 'A release', fields }).catch(({ code }: GpuActorsError) => {
       if (code === 'CONNECTION_LOST') this.#lostReleases.push(fields);
     });
@@ -167,16 +173,8 @@ export class RemoteSession {
   }
 
   /** Lets the requests so far finish, and has the service free everything. It never rejects. */
-  async stop(): Promise<void> {
-    this.isOpen = false;
-    await this.call({ label: 'close()', fields: { op: 'close' } }).catch(() => {});
-    this.close();
-  }
-
-  /** Rejects every request now. The service frees the session after its grace period. */
-  close(): void {
-    this.isOpen = false;
-    this.#channel.close(deviceClosed());
+  override stop(): Promise<void> {
+    return super.stop(() => this.call({ label: 'close()', fields: { op: 'close' } }).catch(() => {}));
   }
 
   /** Sends requests in order, up to the first that has to wait. */

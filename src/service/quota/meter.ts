@@ -54,13 +54,19 @@ export class Meter {
 
   /** Counts a request, and gives the error for it if it is too large or comes too soon. */
   admit(byteLength: number, countsForRate = true): GpuActorsError | undefined {
-    const refusal = this.refuseSize(byteLength) ?? (countsForRate ? this.#takeToken() : undefined);
+    const refusal = this.#refuseSize(byteLength) ?? (countsForRate ? this.#takeToken() : undefined);
     this.#counts.requests++;
     if (refusal) this.#counts.refusedRequests++;
     return refusal;
   }
 
-  refuseSize(byteLength: number): GpuActorsError | undefined {
+  /** Throws if a reply would be too large. */
+  requireSize(byteLength: number): void {
+    const refusal = this.#refuseSize(byteLength);
+    if (refusal) throw refusal;
+  }
+
+  #refuseSize(byteLength: number): GpuActorsError | undefined {
     const { requestBytes } = this.#quota;
     if (byteLength <= requestBytes) return undefined;
     return quotaExceeded(
@@ -111,7 +117,7 @@ export class Meter {
     this.#counts.openDevices--;
   }
 
-  /** Takes a turn for a kernel or a batch, until `leave`. It gives a promise only if the turn has to be waited for. */
+  /** Counts a kernel or a batch as running, until `leave`. It gives a promise only if that work has to wait first. */
   enter(): Promise<void> | undefined {
     if (this.#waiting.length === 0 && this.#tryToStart()) return undefined;
     return new Promise((resolve) => {

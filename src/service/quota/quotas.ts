@@ -93,7 +93,7 @@ class MeteredDevice extends LocalDevice {
     return this.#metered(args, options, (limited) => super.time(kernel, count, args, limited));
   }
 
-  /** Runs a kernel in its turn. The wait is queued on the device, so that later transfers stay behind the kernel. */
+  /** Runs a kernel once the meter lets it. The wait is queued on the device, so that later transfers stay behind. */
   async #metered<T>(args: unknown, given: unknown = {}, start: (options: object) => Promise<T>): Promise<T> {
     const [order, meter] = [this.#order, this.#meter];
     const options = checkRunOptions(given, 'a kernel');

@@ -14,7 +14,7 @@ import { digestOf } from './tenants.js';
 /** What the routes need of a service. */
 interface RoutedService {
   readonly lifecycle: Lifecycle;
-  find(tokenHash: string): TenantSupervisor | undefined;
+  readonly byTokenHash: ReadonlyMap<string, TenantSupervisor>;
 }
 
 type Reply = { status: number; body: string };
@@ -57,7 +57,7 @@ function requireRunning({ lifecycle }: RoutedService): void {
 function authenticate(service: RoutedService, request: IncomingMessage): TenantSupervisor {
   const token = bearerTokenOf(request);
   // Timing the look-up can reveal a hash at most, which is no help in finding a token.
-  const supervisor = token === undefined ? undefined : service.find(digestOf(token));
+  const supervisor = token === undefined ? undefined : service.byTokenHash.get(digestOf(token));
   if (supervisor) return supervisor;
   const problem = token === undefined ? 'needs a token' : 'does not know this token';
   throw new GpuActorsError('UNAUTHORIZED', `The GPU service ${problem}. Send the one that its operator gave you.`);
@@ -88,17 +88,13 @@ function refuse(socket: Socket, error: unknown): void {
   socket.end(lines.join('\r\n'), () => socket.destroy());
 }
 
-export async function respond(
-  service: RoutedService,
-  request: IncomingMessage,
-  response: ServerResponse,
-): Promise<void> {
-  const { status, body } = await answer(service, request).catch(replyTo);
+export async function respond(service: RoutedService, response: ServerResponse): Promise<void> {
+  const { status, body } = await answer(service, response.req).catch(replyTo);
   response.statusCode = status;
   response.setHeader('Content-Type', 'application/json');
   if (status === 401) response.setHeader('WWW-Authenticate', 'Bearer');
   // Closing saves reading the rest of a refused request's body.
-  if (status !== 200 && !request.complete) response.setHeader('Connection', 'close');
+  if (status !== 200 && !response.req.complete) response.setHeader('Connection', 'close');
   response.end(`${body}\n`);
 }
 

@@ -15,7 +15,8 @@ import { Shares } from '../quota/shares.js';
 import { HEARTBEAT_MS } from '../tenant/messages.js';
 import type { Service, ServiceOptions } from './options.js';
 import { respond, upgrade } from './routes.js';
-import { STOPPED, TenantSupervisor, type ServiceSettings } from './supervisor.js';
+import { TenantSupervisor, type ServiceSettings } from './supervisor.js';
+import { STOPPED } from './tenant-process.js';
 import { checkTenants, type Tenant } from './tenants.js';
 
 const MAX_CONNECTIONS = 10_000;
@@ -34,13 +35,11 @@ export class RunningService implements Service {
   url!: string;
   readonly device: DeviceDescription;
   readonly lifecycle = new Lifecycle();
+  readonly byTokenHash = new Map<string, TenantSupervisor>();
   readonly #settings: ServiceSettings;
   readonly #shares = new Shares<TenantSupervisor>();
   readonly #responses = new Set<ServerResponse>();
   readonly #outOfTime = new AbortController();
-  #byToken = new Map<string, TenantSupervisor>();
-  /** Settles once the processes of all removed tenants have exited. */
-  #removals: Promise<unknown> = Promise.resolve();
 
   /** The options have been checked. */
   static async start(
@@ -52,7 +51,8 @@ export class RunningService implements Service {
     await backend.close({ releasesDriver: true });
     const { program = new URL('../tenant/main.js', import.meta.url), hangMs = 60_000 } = given;
     const { tenants, graceMs = 30_000 } = options;
-    const service = new RunningService({ ...given, device: descriptions.get(backend)!, program, hangMs, graceMs });
+    const device = descriptions.get(backend)!;
+    const service = new RunningService({ ...given, device, program, hangMs, graceMs, processes: new Set() });
     service.setTenants(tenants);
     await service.#listen(createHttpServer(options, headersMs), options);
     return service;
@@ -64,26 +64,22 @@ export class RunningService implements Service {
   }
 
   get supervisors(): TenantSupervisor[] {
-    return [...this.#byToken.values()];
-  }
-
-  find(tokenHash: string): TenantSupervisor | undefined {
-    return this.#byToken.get(tokenHash);
+    return [...this.byTokenHash.values()];
   }
 
   setTenants(given: readonly Tenant[]): void {
     const tenants = checkTenants(given);
     const removed = new Map(this.supervisors.map((each) => [each.tenant.name, each]));
     const memoryBytes = Math.floor(this.device.memoryBytes / tenants.length);
-    this.#byToken = new Map();
+    this.byTokenHash.clear();
     for (const tenant of tenants) {
       const quota = { ...DEFAULT_QUOTA, memoryBytes, ...tenant.quota };
       const known = removed.get(tenant.name);
       known?.update(tenant, quota);
       removed.delete(tenant.name);
-      this.#byToken.set(tenant.tokenHash, known ?? new TenantSupervisor(tenant, quota, this.#settings));
+      this.byTokenHash.set(tenant.tokenHash, known ?? new TenantSupervisor(tenant, quota, this.#settings));
     }
-    this.#removals = Promise.all([this.#removals, ...Array.from(removed.values(), (each) => each.close())]);
+    for (const supervisor of removed.values()) supervisor.close();
   }
 
   usage(): ReturnType<Service['usage']> {
@@ -103,9 +99,9 @@ export class RunningService implements Service {
   async #listen(server: Server, { host, port = 7070, tls, behindProxy }: ServiceOptions): Promise<void> {
     server.maxConnections = MAX_CONNECTIONS;
     server.on('upgrade', (request, socket) => void upgrade(this, request, socket as Socket));
-    server.on('request', (request, response: ServerResponse) => {
+    server.on('request', (_, response: ServerResponse) => {
       this.#responses.add(response.on('close', () => this.#responses.delete(response)));
-      void respond(this, request, response);
+      void respond(this, response);
     });
     const loopbackOnly = tls || behindProxy ? undefined : NEEDS_TLS;
     this.url = `${tls ? 'https' : 'http'}://${await listen(server, 'The GPU service', { host, port, loopbackOnly })}`;
@@ -116,15 +112,14 @@ export class RunningService implements Service {
   }
 
   async #finishWork(): Promise<void> {
-    await Promise.all(this.supervisors.map((each) => each.stop()));
-    await this.#removals;
+    await Promise.all(Array.from(this.#settings.processes, (each) => each.stop()));
     const replies = [...this.#responses].filter(({ writableEnded }) => writableEnded);
     await Promise.allSettled(replies.map((reply) => finished(reply, { signal: this.#outOfTime.signal })));
   }
 
   #abandonWork(): Promise<unknown> {
     this.#outOfTime.abort();
-    return Promise.all(this.supervisors.map((each) => each.close(STOPPED)));
+    return Promise.all(Array.from(this.#settings.processes, (each) => (each.close(STOPPED), each.exited)));
   }
 
   #tick(): void {

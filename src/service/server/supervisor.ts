@@ -1,10 +1,9 @@
 import { systemClock } from '../../base/clock.js';
-import type { PlainError } from '../../base/plain-error.js';
 import type { Logger } from '../../telemetry/logger.js';
 import type { Quota } from '../quota/quota.js';
 import type { ProcessUsage, TenantSettings } from '../tenant/messages.js';
 import type { RequestReport } from '../tenant/request-log.js';
-import { TenantProcess } from './tenant-process.js';
+import { STOPPED, TenantProcess } from './tenant-process.js';
 import type { Tenant } from './tenants.js';
 
 /** What a tenant uses, up to a tenth of a second ago. The totals go back to the start of the service. */
@@ -20,6 +19,8 @@ export interface ServiceSettings extends Pick<TenantSettings, 'device' | 'graceM
   /** The script that a tenant's process runs. */
   readonly program: URL;
   readonly logger: Logger;
+  /** Every tenant's process that has not exited yet, even if it or its tenant has been replaced. */
+  readonly processes: Set<TenantProcess>;
   /** Gets the durations and spans of requests. Without it, tenants' processes do not record them. */
   readonly metrics?: { add(tenant: string, report: RequestReport): void };
 }
@@ -33,7 +34,6 @@ const NO_USAGE: ProcessUsage = {
   ...{ busyMs: 0, requests: 0, refusedRequests: 0, compiledKernels: 0 },
 };
 
-export const STOPPED = { code: 'STOPPED', message: 'The GPU service has stopped. Open the device again later.' };
 const REVOKED = {
   code: 'UNAUTHORIZED',
   message: "This tenant's token or rights were changed, and all that it held is gone. Open the device again.",
@@ -48,8 +48,6 @@ export class TenantSupervisor {
   /** How many of its requests have failed. Only a service with metrics counts them. */
   failedRequests = 0;
   readonly #service: ServiceSettings;
-  /** Settles once every process that it has started has exited. */
-  #exited: Promise<unknown> = Promise.resolve();
   #process: TenantProcess | undefined;
   #earlierUsage = NO_USAGE;
   #restarts = 0;
@@ -75,7 +73,7 @@ export class TenantSupervisor {
 
   /** Applies new settings. A new token or a change of trust closes the process, with all that the tenant has open. */
   update(tenant: Tenant, quota: Quota): void {
-    if (tenant.tokenHash !== this.tenant.tokenHash || tenant.trusted !== this.tenant.trusted) void this.close();
+    if (tenant.tokenHash !== this.tenant.tokenHash || tenant.trusted !== this.tenant.trusted) this.close();
     this.tenant = tenant;
     this.quota = quota;
     this.#process?.configure(this.#settings);
@@ -96,19 +94,12 @@ export class TenantSupervisor {
     }
     if (current?.usage?.openDevices !== 0) this.#usedAtMs = nowMs;
     else if (nowMs - this.#usedAtMs > IDLE_MS) current.close(STOPPED);
-    current?.checkHeartbeat();
+    current?.checkHeartbeat(Math.max(this.#service.hangMs, this.quota.runTimeMs));
   }
 
-  /** Settles once the process has finished what it was sent, and has exited. */
-  stop(): Promise<unknown> {
-    this.#process?.stop();
-    return this.#exited;
-  }
-
-  /** Ends the process now, and gives its clients `error`. */
-  close(error: PlainError = REVOKED): Promise<unknown> {
-    this.#process?.close(error);
-    return this.#exited;
+  /** Ends the process now, and tells its clients that their rights have changed. */
+  close(): void {
+    this.#process?.close(REVOKED);
   }
 
   get #settings(): TenantSettings {
@@ -118,15 +109,14 @@ export class TenantSupervisor {
   }
 
   #start(): TenantProcess {
-    const { program, logger, metrics } = this.#service;
+    const { program, logger, metrics, processes } = this.#service;
     const { name } = this.tenant;
     const log = (level: keyof Logger, event: string): void =>
       logger[level]({ tenant: name, tenantPid: started.pid }, `${name}: process ${started.pid} ${event}.`);
-    const started: TenantProcess = new TenantProcess(program, this.#settings, {
-      onHeartbeat: ({ report, isFinished }) => {
-        this.failedRequests += report?.failed ?? 0;
-        if (report) metrics?.add(name, report);
-        if (isFinished) started.close(STOPPED);
+    const started: TenantProcess = new TenantProcess(program, {
+      onReport: (report) => {
+        this.failedRequests += report.failed;
+        metrics?.add(name, report);
       },
       onClose: (failure) => {
         this.#earlierUsage = this.usage();
@@ -136,8 +126,10 @@ export class TenantSupervisor {
         log(failure === undefined ? 'info' : 'warn', failure ?? 'was ended');
       },
     });
+    started.configure(this.#settings);
+    processes.add(started);
+    void started.exited.then(() => processes.delete(started));
     log('info', 'started');
-    this.#exited = this.#exited.then(() => started.exited);
     return started;
   }
 }

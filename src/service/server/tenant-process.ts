@@ -2,8 +2,9 @@ import { fork, type ChildProcess } from 'node:child_process';
 import type { Socket } from 'node:net';
 import { KEEP_ALIVE, systemClock } from '../../base/clock.js';
 import type { PlainError } from '../../base/plain-error.js';
-import { HEAP_BYTES, HEARTBEAT_MS, type FromTenant, type Heartbeat, type HttpReply } from '../tenant/messages.js';
+import { HEAP_BYTES, HEARTBEAT_MS, type FromTenant, type HttpReply } from '../tenant/messages.js';
 import type { ProcessUsage, TenantSettings, ToTenant } from '../tenant/messages.js';
+import type { RequestReport } from '../tenant/request-log.js';
 import { tenantEnvironment } from './tenant-environment.js';
 
 const NODE_FLAGS = [
@@ -19,8 +20,10 @@ const START_MS = 60_000;
 /** How long a process that is being closed has to tell its clients why. */
 const CLOSE_MS = 1000;
 
-export interface ProcessEvents {
-  onHeartbeat(heartbeat: Heartbeat): void;
+export const STOPPED = { code: 'STOPPED', message: 'The GPU service has stopped. Open the device again later.' };
+
+interface ProcessEvents {
+  onReport(report: RequestReport): void;
   /** The process takes no more work. Unless it was asked to end, `failure` completes "its process …". */
   onClose(failure: string | undefined): void;
 }
@@ -35,14 +38,12 @@ export class TenantProcess {
   readonly #child: ChildProcess;
   readonly #events: ProcessEvents;
   readonly #runs = new Map<number, (reply: HttpReply) => void>();
-  #settings: TenantSettings;
   #nextRun = 0;
   #silentMs = 0;
   /** What its clients are told, once it has been closed. */
   #closedWith: PlainError | undefined;
 
-  constructor(program: URL, settings: TenantSettings, events: ProcessEvents) {
-    this.#settings = settings;
+  constructor(program: URL, events: ProcessEvents) {
     this.#events = events;
     this.#child = fork(program, [], {
       execArgv: NODE_FLAGS,
@@ -57,15 +58,14 @@ export class TenantProcess {
       this.#child.on('exit', (code, signal) => onExit(`crashed (${signal ?? `status ${code}`})`));
       this.#child.on('error', ({ message }) => this.#child.pid === undefined && onExit(`could not start (${message})`));
     });
-    this.configure(settings);
   }
 
   get pid(): number | undefined {
     return this.#child.pid;
   }
 
+  /** This has to be its first message. */
   configure(settings: TenantSettings): void {
-    this.#settings = settings;
     this.#send({ type: 'configure', settings });
   }
 
@@ -87,15 +87,15 @@ export class TenantProcess {
     return new Promise((resolve) => this.#runs.set(id, resolve));
   }
 
-  /** Asks the process to finish its work. A heartbeat says when it has. */
-  stop(): void {
+  /** Settles once the process has finished what it was sent, and has exited. */
+  stop(): Promise<void> {
     this.#send({ type: 'stop' });
+    return this.exited;
   }
 
   /** Called once in each heartbeat period. It kills a process that has been silent for too long, as a stuck one is. */
-  checkHeartbeat(): void {
-    const { hangMs, quota } = this.#settings;
-    const limitMs = this.usage ? Math.max(hangMs, quota.runTimeMs) : START_MS;
+  checkHeartbeat(maxSilenceMs: number): void {
+    const limitMs = this.usage ? maxSilenceMs : START_MS;
     if ((this.#silentMs += HEARTBEAT_MS) <= limitMs) return;
     this.#fail(`did not answer for ${limitMs} ms`);
     this.#child.kill('SIGKILL');
@@ -122,13 +122,14 @@ export class TenantProcess {
 
   #receive(message: FromTenant): void {
     this.#silentMs = 0;
-    if (message.type === 'failed') return this.#fail(message.failure);
     if (message.type === 'heartbeat') {
       this.usage = message.usage;
-      return this.#events.onHeartbeat(message);
-    }
-    this.#runs.get(message.id)?.(message);
-    this.#runs.delete(message.id);
+      if (message.report) this.#events.onReport(message.report);
+      if (message.isFinished) this.close(STOPPED);
+    } else if (message.type === 'reply') {
+      this.#runs.get(message.id)?.(message);
+      this.#runs.delete(message.id);
+    } else this.#fail(message.failure);
   }
 
   #exit(how: string): void {

@@ -1,7 +1,7 @@
 import { createHash, randomBytes } from 'node:crypto';
-import { describe } from '../../base/describe.js';
 import { invalidArgument } from '../../base/errors.js';
-import { isToken } from '../../telemetry/options.js';
+import { ANY, requireOptions } from '../../base/options.js';
+import { isToken, NOT_A_TOKEN } from '../../telemetry/options.js';
 import { isFields } from '../protocol/definitions.js';
 import { checkQuota, type Quota } from '../quota/quota.js';
 
@@ -18,7 +18,8 @@ export interface Tenant {
 
 const NAME = /^\w[\w.@-]{0,63}$/;
 const TOKEN_HASH = /^sha256:[\da-f]{64}$/;
-const FIELDS = ['name', 'tokenHash', 'trusted', 'quota'];
+/** A rule's error shows the value, so these only name the fields. */
+const RULES = { name: ANY, tokenHash: ANY, trusted: ANY, quota: ANY };
 
 /** Makes a new secret for a tenant. */
 export const createToken = (): string => randomBytes(32).toString('base64url');
@@ -29,9 +30,7 @@ export const digestOf = (token: string): string => `sha256:${createHash('sha256'
 /** Gives the hash that a service keeps in place of a token. */
 export function hashToken(token: string): string {
   if (isToken(token)) return digestOf(token);
-  throw invalidArgument(
-    'A token has 16 to 1,024 ASCII characters and no spaces. Make one with `openssl rand -hex 32`.',
-  );
+  throw invalidArgument(NOT_A_TOKEN);
 }
 
 /** Checks a list of tenants, and gives a copy. No error shows a value, which could be a token in the wrong field. */
@@ -39,13 +38,10 @@ export function checkTenants(tenants: unknown): Tenant[] {
   if (!Array.isArray(tenants)) throw invalidArgument('The tenants are not a list. Pass [{ name, tokenHash }].');
   const taken = new Set<string>();
   return tenants.map((tenant: unknown, position) => {
-    if (!isFields(tenant) || typeof tenant.name !== 'string' || !NAME.test(tenant.name)) {
+    if (!isFields(tenant) || typeof tenant.name !== 'string' || !NAME.test(tenant.name))
       throw invalidArgument(`Tenant ${position + 1} has no usable name. Give it up to 64 letters, digits and "_.@-".`);
-    }
     const { name, tokenHash, trusted = false, quota = {} } = tenant;
-    const unknown = Object.keys(tenant).find((field) => !FIELDS.includes(field));
-    if (unknown !== undefined)
-      throw invalidArgument(`The tenant ${name} has the field ${describe(unknown)}. Use only: ${FIELDS.join(', ')}.`);
+    requireOptions(tenant, `The tenant ${name}`, RULES);
     if (typeof tokenHash !== 'string' || !TOKEN_HASH.test(tokenHash))
       throw invalidArgument(`The tokenHash of ${name} is not "sha256:" and 64 hex digits. Give a hash, never a token.`);
     if (typeof trusted !== 'boolean') throw invalidArgument(`"trusted" of ${name} is not true or false. Give one.`);

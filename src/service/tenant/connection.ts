@@ -36,7 +36,6 @@ export class Connection implements SessionConnection {
   /** When it last finished with such a piece. */
   #wroteAtMs = -Infinity;
   #onRoom: (() => void) | undefined;
-  #isClosed = false;
 
   constructor(socket: WebSocket, stream: Duplex, session: Session, context: TenantContext) {
     this.#socket = socket;
@@ -79,12 +78,15 @@ export class Connection implements SessionConnection {
     this.#detach();
   }
 
+  get #isClosed(): boolean {
+    return this.#session.connection !== this;
+  }
+
   get #isFull(): boolean {
     const first = this.#queued.at(0);
     // A cancellable request at the front does not count, however large it is, since its cancellation has to be read.
-    const bytes =
-      this.#queuedBytes -
-      (first && (first.head.cancellable || SILO_CALLS.includes(first.head.op)) ? first.byteLength : 0);
+    const isCancellable = first && (first.head.cancellable || SILO_CALLS.includes(first.head.op));
+    const bytes = this.#queuedBytes - (isCancellable ? first.byteLength : 0);
     return this.#queued.length >= READ_AHEAD.requests || bytes >= READ_AHEAD.bytes;
   }
 
@@ -133,8 +135,7 @@ export class Connection implements SessionConnection {
   }
 
   #detach(): void {
-    this.#isClosed = true;
-    if (this.#session.connection === this) this.#session.detach();
+    if (!this.#isClosed) this.#session.detach();
     this.#signalRoom();
   }
 }

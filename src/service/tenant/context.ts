@@ -6,13 +6,18 @@ import { registerBackend } from '../../device/registry.js';
 import { Meter } from '../quota/meter.js';
 import { meterBackend } from '../quota/metered-backend.js';
 import { KernelCache } from './kernel-cache.js';
-import type { TenantSettings } from './messages.js';
+import type { FromTenant, TenantSettings } from './messages.js';
 import { RequestLog } from './request-log.js';
 
 /** The name that opens the service's device under the tenant's quota. */
 export const METERED_DEVICE = 'service';
 
 const COLLECT_AFTER_MS = 250;
+
+export const tellService = (message: FromTenant): void => void process.send!(message, () => {});
+
+/** Has the service replace this process, which cannot go on. `failure` completes "its process …". */
+export const failProcess = (failure: string): void => tellService({ type: 'failed', failure });
 
 /** What all the sessions of one tenant share. */
 export class TenantContext {

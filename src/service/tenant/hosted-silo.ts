@@ -14,16 +14,14 @@ import { HEAP_BYTES } from './messages.js';
 /** Calls to a hosted silo have no deadline of their own, since the session applies the time limit. */
 export const NO_DEADLINE = { timeoutMs: Infinity };
 
+const MAX_FEEDS = 1024;
+
 /** The most single calls at once. Each takes up to 1.4 KB, and running out of heap would end the process. */
 const MAX_CALLS = HEAP_BYTES / 2048;
 /** The single calls that are running, over all the tenant's silos. */
 let runningCalls = 0;
 
-const tooManyCalls = (): GpuActorsError =>
-  new GpuActorsError(
-    'OVERLOADED',
-    `A tenant may have ${MAX_CALLS} single calls running, so this batch did not run. Make fewer at once, or use many().`,
-  );
+const TOO_MANY_CALLS = `A tenant may have ${MAX_CALLS} single calls running, so this batch did not run. Make fewer at once, or use many().`;
 
 /** The errors that fail a whole batch. They are thrown, so that the session sees an overrun or a lost device. */
 const BATCH_FAILURES: string[] = ['ABORTED', 'OUTCOME_UNKNOWN', 'DEVICE_LOST'];
@@ -42,9 +40,10 @@ export type Reference = Record<string, (args?: unknown, output?: unknown) => Pro
 /** A session's silo. Requests reach it through its public methods alone, so they meet every check that calls do. */
 export class HostedSilo {
   readonly silo: Silo;
+  /** The client's subscriptions, by the numbers that it chose. */
+  readonly feeds = new Map<unknown, AsyncIterator<unknown>>();
   readonly #types: readonly Actor<Contract>[];
   readonly #receivers: readonly (Receiver | undefined)[];
-  readonly #feeds = new Map<unknown, AsyncIterator<unknown>>();
 
   constructor(silo: Silo, implementations: readonly Implementation<Contract>[]) {
     this.silo = silo;
@@ -59,10 +58,6 @@ export class HostedSilo {
           encodeReply: method.message.returns && encoderOf(method.message.returns, 'The reply'),
         },
     );
-  }
-
-  get feedCount(): number {
-    return this.#feeds.size;
   }
 
   typeAt(position: unknown): Actor<Contract> {
@@ -89,7 +84,7 @@ export class HostedSilo {
 
   /** Settles once the engine has finished with all the calls so far, even those that have been given up. */
   async idle(): Promise<void> {
-    // Setting no tables changes nothing, but waits its turn. If the device has failed, the next request reports that.
+    // Setting no tables changes nothing, but waits behind them. If the device has failed, the next request reports that.
     if (this.#types.length > 0) await this.silo.setTables(this.#types[0], {}, NO_DEADLINE).catch(() => {});
   }
 
@@ -115,7 +110,7 @@ export class HostedSilo {
       const word = words[offset / 4 + METHOD_WORD];
       const receiver = this.receiverOf(word & ~SKIPPED);
       if ((word & SKIPPED) === 0) records.push([offset, receiver]);
-      if (runningCalls + records.length > MAX_CALLS) throw tooManyCalls();
+      if (runningCalls + records.length > MAX_CALLS) throw new GpuActorsError('OVERLOADED', TOO_MANY_CALLS);
       offset += receiver.method.recordBytes;
       if (offset > words.byteLength) throw protocolError('A call record is cut short');
     }
@@ -123,21 +118,25 @@ export class HostedSilo {
   }
 
   /** Sends the client all that a feed gives, as it comes. The client holds its own calls back for a slow reader. */
-  forward(feed: number, source: AsyncIterable<unknown>, notify: (head: Fields) => void): void {
-    const iterator = source[Symbol.asyncIterator]();
+  subscribe({ feed, type, event }: Fields, notify: (head: Fields) => void): void {
+    if (!Number.isSafeInteger(feed)) throw protocolError('A feed is not named by a whole number');
+    if (this.feeds.size >= MAX_FEEDS)
+      throw new GpuActorsError('LIMIT_EXCEEDED', `A remote silo may have ${MAX_FEEDS} consumers. End some.`);
+    const source = type === undefined ? this.silo.deadLetters() : this.silo.events(this.typeAt(type), event as never);
+    const iterator: AsyncIterator<unknown> = source[Symbol.asyncIterator]();
     this.unsubscribe(feed);
-    this.#feeds.set(feed, iterator);
+    this.feeds.set(feed, iterator);
     void (async () => {
       for (let step; !(step = await iterator.next()).done;) notify({ feed, value: step.value });
     })();
   }
 
   unsubscribe(feed: unknown): void {
-    void this.#feeds.get(feed)?.return?.();
-    this.#feeds.delete(feed);
+    void this.feeds.get(feed)?.return?.();
+    this.feeds.delete(feed);
   }
 
   unsubscribeAll(): void {
-    for (const feed of this.#feeds.keys()) this.unsubscribe(feed);
+    for (const feed of this.feeds.keys()) this.unsubscribe(feed);
   }
 }

@@ -8,8 +8,7 @@ import type { ToTenant } from './messages.js';
 let server: TenantServer | undefined;
 
 process.on('message', (message: ToTenant, socket) => {
-  if (message.type === 'configure')
-    server ??= new TenantServer(message.settings, (message) => process.send!(message, () => {}));
+  if (message.type === 'configure') server ??= new TenantServer(message.settings);
   server!.receive(message, socket as Socket | undefined);
 });
 

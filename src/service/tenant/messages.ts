@@ -40,14 +40,12 @@ export interface ProcessUsage extends QuotaUsage {
   readonly compiledKernels: number;
 }
 
-/** `isFinished` says that the process was told to stop, and has no work left. */
-export type Heartbeat = { type: 'heartbeat'; usage: ProcessUsage; report?: RequestReport; isFinished: boolean };
-
 /** The reply to 'run'. `code` is that of its error. */
 export type HttpReply = { readonly body: string; readonly code: string | undefined };
 
 export type FromTenant =
-  | Heartbeat
+  // `isFinished` says that the process was told to stop, and has no work left.
+  | { type: 'heartbeat'; usage: ProcessUsage; report?: RequestReport; isFinished: boolean }
   | ({ readonly type: 'reply'; readonly id: number } & HttpReply)
   // The process asks to be replaced. `failure` completes "its process …".
   | { readonly type: 'failed'; readonly failure: string };

@@ -12,24 +12,16 @@ import { METERED_DEVICE, type TenantContext } from './context.js';
 const MAX_IDLE_BYTES = 32 << 20;
 const MAX_HANDLES = 1 << 16;
 
-/** One request, as an operation sees it. */
+/** What an operation can do while it runs. */
 export interface Invocation {
-  readonly fields: Fields;
   /** It fires if the client cancels, or at the time limit. */
   readonly signal: AbortSignal;
   /** Sends a part of the reply, and settles once the client has taken enough for more to follow. */
   sendPiece(value: unknown): Promise<void> | undefined;
 }
 
-/** How the service runs one `op` of the protocol. */
-export interface Operation {
-  /**
-   * An operation with a kind waits for a turn on the device. The session aborts a `batch` at the time limit. A `kernel`
-   * applies the limit itself, so that its build does not count.
-   */
-  readonly kind?: 'kernel' | 'batch';
-  run(resources: SessionResources, call: Invocation): unknown;
-}
+/** Runs one `op` of the protocol, and gives the reply's value. */
+export type Operation = (resources: SessionResources, fields: Fields, call: Invocation) => unknown;
 
 /** A session's arrays or kernels, by the numbers that its client chose. Those mean nothing in any other session. */
 class Handles<T> extends Map<unknown, T> {
@@ -77,6 +69,11 @@ export class SessionResources {
   /** Gives the session's device: its silo's, or else one that is opened on first use. */
   async open(): Promise<Device> {
     return (this.device ??= await openDevice(METERED_DEVICE, { pool: { maxIdleBytes: MAX_IDLE_BYTES } }));
+  }
+
+  requireSilo(): HostedSilo {
+    if (!this.hosted) throw protocolError('This session has no silo');
+    return this.hosted;
   }
 
   async close(): Promise<void> {

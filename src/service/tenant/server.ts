@@ -8,8 +8,8 @@ import { MAX_JSON_BYTES, RESUME_HEADER, type Fields, type Greeting } from '../pr
 import { encodeFrame } from '../protocol/encode.js';
 import { parseHead } from '../protocol/frames.js';
 import { Connection } from './connection.js';
-import { TenantContext } from './context.js';
-import { HEAP_BYTES, HEARTBEAT_MS, type FromTenant, type TenantSettings, type ToTenant } from './messages.js';
+import { failProcess, tellService, TenantContext } from './context.js';
+import { HEAP_BYTES, HEARTBEAT_MS, type TenantSettings, type ToTenant } from './messages.js';
 import { Session } from './session.js';
 
 /** Room for Node, a driver and the compiler, beside what the quota accounts for. */
@@ -22,19 +22,16 @@ const STOPPING = 'The GPU service is stopping, and did not run this. Open the de
 /** Serves one tenant's connections, in its own process. */
 export class TenantServer {
   readonly #context: TenantContext;
-  readonly #send: (message: FromTenant) => void;
   readonly #sockets = new WebSocketServer({ noServer: true, clientTracking: false, maxPayload: MAX_JSON_BYTES });
   readonly #sessions = new Map<unknown, Session>();
-  readonly #hung = new Set<Session>();
   /** The session that all plain HTTP requests use. */
   #httpSession: Session | undefined;
   /** The socket that the next 'connect' message is about. */
   #newSocket: Socket | undefined;
   #heartbeatAtMs = systemClock.monotonicMs();
 
-  constructor(settings: TenantSettings, send: (message: FromTenant) => void) {
+  constructor(settings: TenantSettings) {
     this.#context = new TenantContext(settings);
-    this.#send = send;
     every(systemClock, HEARTBEAT_MS, () => this.#heartbeat(), KEEP_ALIVE);
   }
 
@@ -75,7 +72,7 @@ export class TenantServer {
   }
 
   #newSession(): Session {
-    const session = new Session(this.#context, () => this.#send({ type: 'failed', failure: 'faulted the device' }));
+    const session = new Session(this.#context);
     this.#sessions.set(session.id, session);
     return session;
   }
@@ -96,7 +93,7 @@ export class TenantServer {
     const send = ({ value, error }: Fields): void => {
       const { code, message, reason } = (error ?? {}) as Partial<GpuActorsError>;
       const { text } = encodeFrame(error ? { error: { code, message, reason } } : (value as Fields), true);
-      this.#send({ type: 'reply', id, body: text, code });
+      tellService({ type: 'reply', id, body: text, code });
     };
     try {
       const refusal = this.#context.refusal ?? this.#context.meter.admit(body.length);
@@ -115,40 +112,23 @@ export class TenantServer {
     const nowMs = systemClock.monotonicMs();
     const blockedMs = nowMs - this.#heartbeatAtMs - HEARTBEAT_MS;
     this.#heartbeatAtMs = nowMs;
-    for (const session of this.#sessions.values()) this.#checkSession(session, blockedMs);
-    const usage = { ...meter.usage(), compiledKernels: kernels.compiled };
-    const isQuiet = ({ isIdle, connection }: Session): boolean => isIdle && (connection?.isQuiet ?? true);
-    const isFinished = refusal !== undefined && [...this.#sessions.values()].every(isQuiet);
-    this.#send({ type: 'heartbeat', usage, report: requests?.take(), isFinished });
-    const { memoryBytes, requestBytes } = settings.quota;
-    if (process.memoryUsage.rss() > 2 * Math.max(memoryBytes, usage.memoryBytes) + 4 * requestBytes + OVERHEAD_BYTES)
-      this.#send({ type: 'failed', failure: "took too much of the server's memory" });
-  }
-
-  /** Reports a session that has hung, and frees one that is over or whose client has not come back. */
-  #checkSession(session: Session, blockedMs: number): void {
-    if (session.checkTime(blockedMs) === 'hung') {
-      this.#hung.add(session);
-      this.#send({ type: 'failed', failure: 'hung in work that could not be stopped' });
-    }
-    const isExpired = !session.connection && this.#heartbeatAtMs - session.usedAtMs > this.#context.settings.graceMs;
-    if (session.isIdle && (!session.isRunning || isExpired)) {
+    for (const session of this.#sessions.values()) {
+      session.checkTime(blockedMs);
+      if (!session.isOver) continue;
       this.#sessions.delete(session.id);
       void session.stop().then(() => this.#context.collectSoon());
     }
+    const usage = { ...meter.usage(), compiledKernels: kernels.compiled };
+    const isFinished = refusal !== undefined && [...this.#sessions.values()].every(({ isQuiet }) => isQuiet);
+    tellService({ type: 'heartbeat', usage, report: requests?.take(), isFinished });
+    const { memoryBytes, requestBytes } = settings.quota;
+    if (process.memoryUsage.rss() > 2 * Math.max(memoryBytes, usage.memoryBytes) + 4 * requestBytes + OVERHEAD_BYTES)
+      failProcess("took too much of the server's memory");
   }
 
   /** Gives every client the error, and exits. */
   #close(error: GpuActorsError): void {
-    const hung = new GpuActorsError(
-      'DEVICE_LOST',
-      "This call ran past the tenant's time limit and could not be stopped, so the service ended the tenant's process " +
-        'and freed all that it held. Open the device again, and make the call shorter.',
-    );
-    for (const session of this.#sessions.values()) {
-      session.abandon(this.#hung.has(session) ? hung : error, error);
-      session.connection?.close(error);
-    }
+    for (const session of this.#sessions.values()) session.close(error);
     systemClock.after(FLUSH_MS, () => process.kill(process.pid, 'SIGKILL'));
   }
 }

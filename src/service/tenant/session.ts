@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { systemClock } from '../../base/clock.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { Lifecycle } from '../../base/lifecycle.js';
@@ -7,9 +8,9 @@ import type { Frame } from '../protocol/frames.js';
 import { protocolError, type Fields } from '../protocol/definitions.js';
 import { DEVICE_OPERATIONS } from './device-operations.js';
 import { SessionResources, type Operation } from './resources.js';
-import { JobTimer, overrunError } from './job-timer.js';
-import { SILO_OPERATIONS } from './silo-operations.js';
-import type { TenantContext } from './context.js';
+import { hungError, overrunError } from './overrun-errors.js';
+import { BATCH_OPERATIONS, SILO_OPERATIONS } from './silo-operations.js';
+import { failProcess, type TenantContext } from './context.js';
 
 /** Where the replies to a request go. */
 interface Responder {
@@ -33,13 +34,16 @@ interface Job {
   readonly responder: Responder;
   readonly arrivedMs: number;
   isDropped?: boolean;
-  /** Set once it has begun. */
-  operation?: Operation;
   /** The time limit, once it has been aborted for running past that. */
   overranMs?: number;
 }
 
-const OPERATIONS = new Map<unknown, Operation>(Object.entries({ ...DEVICE_OPERATIONS, ...SILO_OPERATIONS }));
+const OPERATIONS = new Map<unknown, Operation>(
+  Object.entries({ ...DEVICE_OPERATIONS, ...SILO_OPERATIONS, ...BATCH_OPERATIONS }),
+);
+const BATCHES = new Set<unknown>(Object.keys(BATCH_OPERATIONS));
+
+const onFault = (): void => failProcess('faulted the device');
 
 const asError = (error: unknown): GpuActorsError =>
   error instanceof GpuActorsError ? error : protocolError(`A request could not be understood (${String(error)})`);
@@ -48,31 +52,36 @@ const asError = (error: unknown): GpuActorsError =>
 export class Session {
   readonly id = randomId(systemRandom);
   connection: SessionConnection | undefined;
-  /** When it last had a connection or work. */
-  usedAtMs = systemClock.monotonicMs();
   readonly #context: TenantContext;
   readonly #resources: SessionResources;
-  readonly #onFault: () => void;
   readonly #lifecycle = new Lifecycle();
   readonly #jobs: Job[] = [];
   #working: Promise<void> | undefined;
-  /** Times the running job. There is none while that waits for a turn or for its client. */
-  #timer: JobTimer | undefined;
+  /** When it last had a connection or work. */
+  #usedAtMs = systemClock.monotonicMs();
+  #isHung = false;
+  /** Times the running job, against the limit that it began with. There is none while the job waits. */
+  #timer: { readonly startMs: number; readonly limitMs: number; blockedMs: number } | undefined;
   /** Aborts the running job. Jobs share it until it has fired, since making one costs as much as a call. */
   #abort = new AbortController();
 
-  /** `onFault` is called if the device is lost, after which the process cannot go on. */
-  constructor(context: TenantContext, onFault: () => void) {
+  constructor(context: TenantContext) {
     context.meter.takeDevice();
     this.#context = context;
     this.#resources = new SessionResources(context, (head) => this.connection?.send(head));
-    this.#onFault = onFault;
     this.#lifecycle.defer(() => context.meter.returnDevice());
     this.#lifecycle.defer(() => this.#resources.close().catch(onFault));
   }
 
-  get isIdle(): boolean {
-    return !this.#working;
+  /** It has no work, and nothing is on its way to or from the client. */
+  get isQuiet(): boolean {
+    return !this.#working && (this.connection?.isQuiet ?? true);
+  }
+
+  /** It has no work, and has been stopped or has been without its client for the grace period. */
+  get isOver(): boolean {
+    const isExpired = !this.connection && systemClock.monotonicMs() - this.#usedAtMs > this.#context.settings.graceMs;
+    return !this.#working && (!this.isRunning || isExpired);
   }
 
   get isRunning(): boolean {
@@ -97,30 +106,38 @@ export class Session {
   /** Handles a lost connection. The client rejects its calls then, so only those that free memory still run. */
   detach(): void {
     this.connection = undefined;
-    this.usedAtMs = systemClock.monotonicMs();
+    this.#usedAtMs = systemClock.monotonicMs();
     this.#resources.hosted?.unsubscribeAll();
     for (const job of this.#jobs) job.isDropped ||= job.frame.head.op !== 'free';
     // Other work runs to its end, so that it has all of its effect or none.
     if (this.#jobs[0]?.frame.head.cancellable) this.#abort.abort();
   }
 
-  /** Aborts a batch or a query that is past its limit. Each heartbeat gives it how long the thread was blocked. */
-  checkTime(blockedMs: number): 'hung' | undefined {
+  /** Aborts a batch that is past its limit, and reports a hang. `blockedMs` is how long the thread was just blocked. */
+  checkTime(blockedMs: number): void {
     // The client could not have reconnected while the thread was blocked, so that is not part of its grace period.
-    this.usedAtMs = Math.min(systemClock.monotonicMs(), this.usedAtMs + Math.max(0, blockedMs));
+    this.#usedAtMs = Math.min(systemClock.monotonicMs(), this.#usedAtMs + Math.max(0, blockedMs));
     const [[job], timer] = [this.#jobs, this.#timer];
-    if (!timer) return undefined;
-    const overrunMs = timer.overrunMs(blockedMs);
-    if (overrunMs >= 0 && job.operation?.kind === 'batch' && !this.#abort.signal.aborted) {
+    if (!timer) return;
+    const elapsedMs = systemClock.monotonicMs() - timer.startMs;
+    // The longest block is taken to be compiling, and does not count. Missing heartbeats show a thread that is stuck.
+    timer.blockedMs = Math.max(timer.blockedMs, Math.min(blockedMs, elapsedMs));
+    const overrunMs = elapsedMs - timer.blockedMs - timer.limitMs;
+    // A kernel applies the limit itself, so that its build does not count.
+    if (overrunMs >= 0 && BATCHES.has(job.frame.head.op) && !this.#abort.signal.aborted) {
       job.overranMs = timer.limitMs;
       this.#abort.abort();
     }
-    return overrunMs >= this.#context.settings.hangMs ? 'hung' : undefined;
+    if (overrunMs < this.#context.settings.hangMs) return;
+    this.#isHung = true;
+    failProcess('hung in work that could not be stopped');
   }
 
-  /** Answers the running job without waiting for it, and all the others, since the process is about to end. */
-  abandon(running: GpuActorsError, rest: GpuActorsError): void {
-    this.#jobs.forEach(({ frame, responder }, i) => responder.send({ id: frame.head.id, error: i ? rest : running }));
+  /** Answers every job now, the running one included, since the process is about to end. */
+  close(error: GpuActorsError): void {
+    for (const [position, { frame, responder }] of this.#jobs.entries())
+      responder.send({ id: frame.head.id, error: position === 0 && this.#isHung ? hungError() : error });
+    this.connection?.close(error);
   }
 
   /** Frees everything, once the requests so far have run. */
@@ -128,48 +145,57 @@ export class Session {
     return this.#lifecycle.stop(() => this.#working);
   }
 
+  readonly #startTimer = (): void => {
+    const limitMs = this.#context.settings.quota.runTimeMs;
+    this.#timer = { startMs: systemClock.monotonicMs(), limitMs, blockedMs: 0 };
+  };
+
   async #work(): Promise<void> {
     const { meter } = this.#context;
     while (this.#jobs.length > 0) {
       const [job] = this.#jobs;
-      const operation = OPERATIONS.get(job.frame.head.op);
-      const takesTurn = operation?.kind !== undefined;
+      const usesDevice = job.frame.head.op === 'run' || BATCHES.has(job.frame.head.op);
       await job.responder.room();
-      const turn = takesTurn && meter.enter();
-      if (turn) await turn;
-      if (!job.isDropped) await this.#run(job, operation);
-      if (takesTurn) meter.leave();
+      const waiting = usesDevice && meter.enter();
+      if (waiting) await waiting;
+      if (!job.isDropped) await this.#run(job);
+      if (usesDevice) meter.leave();
       this.#jobs.shift();
       job.responder.done?.(job.frame);
     }
     this.#working = undefined;
-    this.usedAtMs = systemClock.monotonicMs();
+    this.#usedAtMs = systemClock.monotonicMs();
   }
 
-  async #run(job: Job, operation: Operation | undefined): Promise<void> {
+  async #run(job: Job): Promise<void> {
     const { frame, responder } = job;
-    const { id } = frame.head;
+    const { id, op } = frame.head;
+    const operation = OPERATIONS.get(op);
     if (this.#abort.signal.aborted) this.#abort = new AbortController();
     const { signal } = this.#abort;
-    const startTimer = (): void => void (this.#timer = new JobTimer(this.#context.settings.quota.runTimeMs));
-    job.operation = operation;
     const sendPiece = (piece: unknown): Promise<void> | undefined => {
       if (job.isDropped) throw new GpuActorsError('ABORTED', 'No one is waiting for the rest of this reply.');
       responder.send({ id, piece });
       this.#timer = undefined;
-      return responder.room()?.then(startTimer) ?? void startTimer();
+      return responder.room()?.then(this.#startTimer) ?? void this.#startTimer();
     };
     let code: string | undefined;
     try {
-      startTimer();
+      this.#startTimer();
       if (!operation) throw protocolError('A request names no known operation');
       const fields = decodeHead(frame, this.#resources.arrayOf);
-      const value = await operation.run(this.#resources, { fields, signal, sendPiece });
+      let value: unknown;
+      try {
+        value = await operation(this.#resources, fields, { signal, sendPiece });
+      } finally {
+        // This lets the feeds send a batch's events before its reply.
+        if (BATCHES.has(op) && this.#resources.hosted?.feeds.size) await setImmediate();
+      }
       responder.send({ id, value });
     } catch (cause) {
       const error = job.overranMs ? overrunError(asError(cause), job.overranMs) : asError(cause);
       ({ code } = error);
-      if (code === 'DEVICE_LOST') this.#onFault();
+      if (code === 'DEVICE_LOST') onFault();
       responder.send({ id, error });
     }
     if (operation) this.#context.requests?.record(frame.head, job.arrivedMs, code);
