@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
+import { Builder } from './ir/builder.js';
 import { walkInstructions, type Instruction, type MachineFunction, type MachineKernel } from './ir/machine.js';
 import type { Statement, Temp, TypedKernel } from './ir/typed.js';
 import { insertChecks } from './passes/checks.js';
@@ -31,12 +32,11 @@ export function compile(kernel: TypedKernel, lanesKeepState = false): MachineKer
 }
 
 function compileAfresh(kernel: TypedKernel, lanesKeepState: boolean): MachineKernel {
-  let { idCount } = kernel;
-  const nextId = (): number => idCount++;
+  const ir = new Builder(kernel.idCount);
   const compileBody = (statements: readonly Statement[], parameters: readonly Temp[] = []): MachineFunction => {
-    const body = splitVariables(insertChecks(statements, nextId), nextId);
+    const body = splitVariables(ir, insertChecks(ir, statements));
     const exact = findExactlyNeeded(body);
-    const lowering = new Lowering(analyseRanges(body, exact), exact, nextId);
+    const lowering = new Lowering(analyseRanges(body, exact), exact, () => ir.tick());
     const { result } = lowering;
     return {
       parameters: parameters.map((parameter) => lowering.receive(parameter)),

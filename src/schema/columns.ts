@@ -5,7 +5,7 @@ import { invalidArgument } from '../base/errors.js';
 import { fieldOf, plainPartOf, requireNoArrow } from './arrow-column.js';
 import { mismatch } from './codec.js';
 import { layoutOf, type Leaf } from './layout.js';
-import { typeName, type ScalarShape, type Shape, type TextShape } from './shape.js';
+import { mapFields, typeName, type ScalarShape, type Shape, type TextShape } from './shape.js';
 import { bytesOf, columnClass, STORAGE, storageOf, type TypedArray } from './storage.js';
 import { packText, textWords, unpackText } from './text.js';
 
@@ -22,7 +22,7 @@ export function assembleColumn(shape: Shape, arrays: readonly TypedArray[]): obj
     if (part.kind === 'scalar') return arrays[next++];
     if (part.kind === 'text') return unpackColumn(part, arrays[next++] as Uint32Array);
     if (part.kind === 'array') return build(part.of);
-    return Object.fromEntries(Object.entries(part.fields).map(([name, field]) => [name, build(field)]));
+    return Object.fromEntries(mapFields(part, build));
   };
   return build(shape);
 }

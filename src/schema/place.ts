@@ -3,7 +3,7 @@
 
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
-import { boundsOf, isAtom, typeName } from './shape.js';
+import { boundsOf, isAtom, mapFields, typeName } from './shape.js';
 import type { ArrayShape, ScalarShape, Shape, StructShape } from './shape.js';
 import { STORAGE } from './storage.js';
 import { utf8Length } from './text.js';
@@ -31,12 +31,8 @@ export function stored(shape: Shape, given: unknown, what: string, partial = fal
   const fields = (given ?? {}) as Data;
   // A misspelt field would otherwise pass as one that was left out.
   if (partial) for (const name of Object.keys(fields)) fieldOf(shape, name, what);
-  return Object.fromEntries(
-    Object.entries(shape.fields).map(([name, field]) => [
-      name,
-      stored(field, partial && !Object.hasOwn(fields, name) ? undefined : fields[name], `${what}.${name}`, partial),
-    ]),
-  );
+  const own = (name: string): unknown => (partial && !Object.hasOwn(fields, name) ? undefined : fields[name]);
+  return Object.fromEntries(mapFields(shape, (field, name) => stored(field, own(name), `${what}.${name}`, partial)));
 }
 
 const zeroOf = ({ storage }: ScalarShape): unknown =>

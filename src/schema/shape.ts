@@ -57,6 +57,10 @@ export function defineShape<S extends Shape>(shape: S): S {
 export const isAtom = (shape: Shape): shape is ScalarShape | TextShape =>
   shape.kind === 'scalar' || shape.kind === 'text';
 
+/** Each field's name, with what `map` makes of it. */
+export const mapFields = <T>({ fields }: StructShape, map: (field: Shape, name: string) => T): [string, T][] =>
+  Object.entries(fields).map(([name, field]) => [name, map(field, name)]);
+
 function partsOf(shape: Shape): Shape[] {
   return shape.kind === 'struct' ? Object.values(shape.fields) : shape.kind === 'array' ? [shape.of] : [];
 }

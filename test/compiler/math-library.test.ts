@@ -1,6 +1,6 @@
 import { array, f64, kernel, openDevice, u32 } from 'gpu-actors';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { MATH_LIBRARY } from '../../src/compiler/math/index.js';
+import * as MATH_LIBRARY from '../../src/compiler/math/library.js';
 import { samplesFor, seededRandom, SPECIAL_VALUES } from './math/samples.js';
 import { ALL_DEVICES } from '../support/devices.js';
 import { edgeRows, literal, NUMBER_TYPES } from './differential/edges.js';

@@ -1,6 +1,6 @@
 import { array, f32, f64, FloatAtomics, groupKernel, i32, kernel, openDevice, struct, u32, u64 } from 'gpu-actors';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { walkInstructions } from '../../src/compiler/passes/dead-code.js';
+import { walkInstructions } from '../../src/compiler/ir/machine.js';
 import { definitionOf } from '../../src/device/kernel.js';
 import { ALL_DEVICES } from '../support/devices.js';
 

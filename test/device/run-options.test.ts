@@ -1,6 +1,6 @@
 import { array, f32, groupKernel, kernel, openDevice, u32 } from 'gpu-actors';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
-import { walkInstructions } from '../../src/compiler/passes/dead-code.js';
+import { walkInstructions } from '../../src/compiler/ir/machine.js';
 import { defineKernel, definitionOf } from '../../src/device/kernel-definition.js';
 import { DEVICES, localTest } from '../support/devices.js';
 import { openShowing } from '../support/open.js';

@@ -6,7 +6,7 @@ import { rowsRoutine } from '../../src/engine/cpu/rows-kernel.js';
 import { rowRoutines } from '../../src/engine/gpu/row-kernels.js';
 import { analysePlan } from '../../src/engine/analysis.js';
 import { SlotTable } from '../../src/engine/store/slot-table.js';
-import { walkInstructions } from '../../src/compiler/passes/dead-code.js';
+import { walkInstructions } from '../../src/compiler/ir/machine.js';
 import { behaviourOf } from '../../src/schema/actor.js';
 import { GpuActorsError } from '../../src/base/errors.js';
 import { expectRejection, upTo } from '../actors/fixtures.js';

@@ -1,18 +1,8 @@
 import { STORAGE, type Storage } from '../../schema/storage.js';
-import type {
-  Address,
-  AtomicOp,
-  Body,
-  MachineFunction,
-  MachineKernel,
-  MachineType,
-  Operand,
-  Operation,
-  Register,
-  Space,
-  Visibility,
-} from '../ir/machine.js';
+import { isFloat, type Access, type Address, type AtomicOp, type Space, type Visibility } from '../ir/machine.js';
+import type { Body, MachineFunction, MachineKernel, MachineType, Operand, Operation, Register } from '../ir/machine.js';
 import { bytesOfParameter, checkParameterBytes } from '../ir/parameters.js';
+import { getOrAdd } from '../maps.js';
 import { layOut, type Line } from './ptx/flow.js';
 import { literal, OPERATIONS, TYPES } from './ptx/operations.js';
 
@@ -180,13 +170,13 @@ class BodyWriter {
         return this.receive(instruction.out, result);
       }
       case 'load':
-        return this.#access('ld', instruction, memoryType(instruction.address.storage), [instruction.out], []);
+        return this.#access('ld', instruction, memoryType(instruction.address.storage), []);
       case 'store':
-        return this.#access('st', instruction, memoryType(instruction.address.storage), [], [instruction.value]);
+        return this.#access('st', instruction, memoryType(instruction.address.storage), [instruction.value]);
       case 'atomic': {
         const { op, address, out, args } = instruction;
-        const name = out.type.startsWith('f') ? `${op}.f` : ATOMICS[op];
-        return this.#access('atom', instruction, `${name}${8 * STORAGE[address.storage].bytes}`, [out], args);
+        const name = isFloat(out.type) ? `${op}.f` : ATOMICS[op];
+        return this.#access('atom', instruction, `${name}${8 * STORAGE[address.storage].bytes}`, args);
       }
       case 'goto': {
         const { test, label } = instruction;
@@ -216,15 +206,10 @@ class BodyWriter {
     else for (const statement of code) this.#line(statement);
   }
 
-  #access(
-    name: 'ld' | 'st' | 'atom',
-    { address, visibility }: { address: Address; visibility: Visibility },
-    suffix: string,
-    results: readonly Register[],
-    args: readonly Operand[],
-  ): void {
+  #access(name: 'ld' | 'st' | 'atom', access: Access, suffix: string, args: readonly Operand[]): void {
+    const { address, visibility } = access;
     const names = (operands: readonly Operand[]) => operands.map((operand) => this.#operand(operand));
-    const operands = [...names(results), this.#address(address), ...names(args)];
+    const operands = [...names('out' in access ? [access.out] : []), this.#address(address), ...names(args)];
     if (visibility === 'ordered') this.#line('fence.sc.gpu');
     // The read-only cache serves both kinds: `.const` would need the data copied into the module before each launch.
     const isCached = name === 'ld' && visibility === 'plain' && address.space in (this.#kernel.readOnly ?? {});
@@ -238,10 +223,9 @@ class BodyWriter {
     let fixed = BigInt(displacement);
     if ('value' in offset) {
       fixed += BigInt.asUintN(offset.type === 'i32' ? 32 : 64, BigInt(offset.value));
-    } else if (offset.type === 'i32') {
-      pointer = this.#wide('add.s64', pointer, this.#wide('cvt.u64.u32', this.#operand(offset)));
     } else {
-      pointer = this.#wide('add.s64', pointer, this.#operand(offset));
+      const name = this.#operand(offset);
+      pointer = this.#wide('add.s64', pointer, offset.type === 'i32' ? this.#wide('cvt.u64.u32', name) : name);
     }
     if (fixed <= MAX_DISPLACEMENT) return `[${pointer}+${fixed}]`;
     return `[${this.#wide('add.s64', pointer, String(BigInt.asIntN(64, fixed)))}+0]`;
@@ -274,9 +258,7 @@ class BodyWriter {
 
   #operand(operand: Operand): string {
     if ('value' in operand) return literal(operand);
-    let name = this.#names.get(operand.id);
-    if (!name) this.#names.set(operand.id, (name = this.#temporary(operand.type)));
-    return name;
+    return getOrAdd(this.#names, operand.id, () => this.#temporary(operand.type));
   }
 
   #temporary(type: MachineType): string {

@@ -1,28 +1,11 @@
 import { roundUp } from '../../schema/layout.js';
 import type { MachineFunction, MachineKernel, MachineType, Space } from '../ir/machine.js';
-import {
-  BRANCH,
-  BRANCH_IF,
-  CALL,
-  END,
-  flatten,
-  get,
-  GET_GLOBAL,
-  i32,
-  LOOP,
-  name,
-  SELECT,
-  set,
-  sized,
-  tee,
-  unsigned,
-  VALUE_TYPE,
-  vector,
-} from './wasm/binary.js';
-import type { Bytes } from './wasm/binary.js';
+import { getOrAdd } from '../maps.js';
+import { branch, branchIf, call, get, i32, loop, select, set, tee, unsigned, type Bytes } from './wasm/binary.js';
 import { CodeWriter, repeatWhileBelow } from './wasm/code.js';
 import { findLifetimes } from './wasm/lifetimes.js';
 import { Locals } from './wasm/locals.js';
+import { CONSTANTS, encodeModule, type WasmFunction } from './wasm/module.js';
 import { ACCESS, OPS } from './wasm/opcodes.js';
 import { plansOf } from './wasm/vector/plan.js';
 import { UNDO_LOG_BYTES } from './wasm/vector/undo-log.js';
@@ -41,8 +24,6 @@ export type WasmImports = {
  */
 export type WasmEntry = (parameters: number, scratch: number, groups: number, first: number, end: number) => void;
 
-export const MAX_PAGES = 65_536;
-
 /** Scratch memory holds the `local` space, which lanes use in turn, then the `shared` space, and then any undo log. */
 const sharedOffsetOf = (kernel: MachineKernel): number => roundUp(kernel.localBytes, 16);
 
@@ -51,42 +32,12 @@ const undoLogOffsetOf = (kernel: MachineKernel): number => sharedOffsetOf(kernel
 export const scratchBytesOf = (kernel: MachineKernel): number =>
   undoLogOffsetOf(kernel) + (plansOf(kernel).size > 0 ? UNDO_LOG_BYTES : 0);
 
-interface WasmFunction {
-  readonly parameters: readonly MachineType[];
-  readonly results: readonly MachineType[];
-  readonly locals: Locals;
-  readonly code: Bytes;
-}
-
 const ENTRY_PARAMETERS = ['i32', 'i32', 'i32', 'i32', 'i32'] as const;
 const [PARAMETERS, SCRATCH, GROUPS, FIRST, LIMIT] = ENTRY_PARAMETERS.keys();
-const CONSTANTS = [GET_GLOBAL, 0];
-
-const HEADER = [0x00, 0x61, 0x73, 0x6d, 1, 0, 0, 0];
-const SECTION = { types: 1, imports: 2, functions: 3, exports: 7, code: 10 };
-const FUNCTION_TYPE = 0x60;
-const EXPORTED_FUNCTION = 0x00;
-const SHARED_MEMORY = [0x02, 0x03, unsigned(1), unsigned(MAX_PAGES)];
-const IMMUTABLE_I32_GLOBAL = [0x03, VALUE_TYPE.i32, 0x00];
 
 /** A WebAssembly module with the imports of `WasmImports` and one export, a `WasmEntry`. */
 export function emitWasm(kernel: MachineKernel): Uint8Array<ArrayBuffer> {
-  const functions = [...kernel.functions.map(helper), groupLoop(kernel), entry(kernel.functions.length)];
-  const section = (id: number, items: readonly Bytes[]) => [id, sized(vector(items))];
-  const valueTypes = (types: readonly MachineType[]) => vector(types.map((type) => VALUE_TYPE[type]));
-  const types = functions.map(({ parameters, results }) => [FUNCTION_TYPE, [parameters, results].map(valueTypes)]);
-  const bodies = functions.map(({ locals, code }) => sized([locals.declarations(), code, END]));
-  return flatten([
-    HEADER,
-    section(SECTION.types, types),
-    section(SECTION.imports, [
-      [name('env'), name('memory'), SHARED_MEMORY],
-      [name('env'), name('constants'), IMMUTABLE_I32_GLOBAL],
-    ]),
-    section(SECTION.functions, [...functions.keys()].map(unsigned)),
-    section(SECTION.exports, [[name('run'), EXPORTED_FUNCTION, unsigned(functions.length - 1)]]),
-    section(SECTION.code, bodies),
-  ]);
+  return encodeModule([...kernel.functions.map(helper), groupLoop(kernel), entry(kernel.functions.length)]);
 }
 
 function helper(source: MachineFunction): WasmFunction {
@@ -107,15 +58,13 @@ function groupLoop(kernel: MachineKernel): WasmFunction {
   // V8 does not move loads out of loops, so what is the same for every group is read once, before the first.
   const prologue: Bytes[] = [];
   const hoisted = new Map<Space, Bytes>([['local', get(SCRATCH)]]);
-  function invariant(key: Space): Bytes {
-    if (!hoisted.has(key)) {
+  const invariant = (key: Space): Bytes =>
+    getOrAdd(hoisted, key, () => {
       const [type, code] = invariantSource(kernel, key);
       const local = locals.add(type);
       prologue.push(code, set(local));
-      hoisted.set(key, get(local));
-    }
-    return hoisted.get(key)!;
-  }
+      return get(local);
+    });
 
   const launch = {
     parameter: invariant,
@@ -126,7 +75,7 @@ function groupLoop(kernel: MachineKernel): WasmFunction {
     undoLog: [get(SCRATCH), i32(undoLogOffsetOf(kernel)), OPS.add.i32],
   };
   const body = new CodeWriter(locals, lifetimes, { base: invariant, launch }).write(kernel.body);
-  const code = [prologue, LOOP, body, repeatWhileBelow(FIRST, get(LIMIT)), END];
+  const code = [prologue, loop([body, repeatWhileBelow(FIRST, get(LIMIT))])];
   return { parameters: ENTRY_PARAMETERS, results: [], locals, code };
 }
 
@@ -148,13 +97,12 @@ function entry(groupLoopIndex: number): WasmFunction {
   const locals = new Locals(ENTRY_PARAMETERS);
   const length = locals.add('i32');
   const left = [get(LIMIT), get(FIRST), OPS.sub.i32];
-  const code = [
-    [i32(1), set(length), LOOP],
-    [get(LIMIT), get(FIRST), OPS.leU.i32, BRANCH_IF, 1],
-    [get(PARAMETERS), get(SCRATCH), get(GROUPS), get(FIRST)],
-    [get(FIRST), get(length), left, get(length), left, OPS.ltU.i32, SELECT, OPS.add.i32, tee(FIRST)],
-    [CALL, unsigned(groupLoopIndex)],
-    [get(length), i32(1), OPS.shl.i32, set(length), BRANCH, 0, END],
-  ];
-  return { parameters: ENTRY_PARAMETERS, results: [], locals, code };
+  const slice = select([get(length), left, OPS.ltU.i32], get(length), left);
+  const range = [get(FIRST), [get(FIRST), slice, OPS.add.i32, tee(FIRST)]];
+  const slices = loop([
+    branchIf([get(LIMIT), get(FIRST), OPS.leU.i32], 1),
+    call(groupLoopIndex, [get(PARAMETERS), get(SCRATCH), get(GROUPS), range]),
+    [get(length), i32(1), OPS.shl.i32, set(length), branch(0)],
+  ]);
+  return { parameters: ENTRY_PARAMETERS, results: [], locals, code: [i32(1), set(length), slices] };
 }

@@ -23,11 +23,8 @@ export const localLength = (context: Context, length: Value): number =>
 /** Allocates an array in the lane's own memory. Its contents start unknown. */
 export function localArray(context: Context, storage: Storage, length: Value): Place {
   if (context.phaseStart === undefined) context.error('Only a phase can have a local array.', 'Use a shared array.');
-  const shape = defineShape({
-    kind: 'array',
-    of: defineShape({ kind: 'scalar', storage }),
-    length: localLength(context, length),
-  });
+  const of = defineShape({ kind: 'scalar', storage });
+  const shape = defineShape({ kind: 'array', of, length: localLength(context, length) });
   const start = context.reserve('local', layoutOf(shape).bytes);
   const createdAt = context.ir.tick();
   const array = context.mode.unrolls && fitsRegisters(shape) ? { createdAt, persistent: false } : undefined;
@@ -90,10 +87,7 @@ function methodOf(context: Context, array: Definite, name: string): Method {
   // JavaScript's methods skip holes.
   if (hostArray && hostArray.findIndex((_, index) => !(index in hostArray)) >= 0) refuse(context, 'hole');
   const plain = isPlain(array);
-  const methods: Record<string, (...args: never[]) => unknown> = {
-    ...ARRAY_METHODS,
-    ...(!plain && TYPED_ARRAY_METHODS),
-  };
+  const methods: Record<string, object> = plain ? ARRAY_METHODS : { ...ARRAY_METHODS, ...TYPED_ARRAY_METHODS };
   const names = Object.keys({ ...methods, ...(plain && PLAIN_ARRAY_METHODS) }).sort();
   if (names.includes(name)) {
     requireOrdinaryMethod(context, array, name);

@@ -37,12 +37,8 @@ export function setMember(context: Context, target: Value, key: Value, value: Va
 function setElement(context: Context, array: Definite, index: Scalar, value: Value): void {
   if (array.is === 'place') return assignPlace(context, elementPlace(context, array, index), value);
   if (array.is === 'host') context.error(CAPTURED.problem, CAPTURED.remedy);
-  branchToElement(
-    context,
-    array,
-    index,
-    (position) => (setProperty(context, array, String(position), value), UNDEFINED),
-  );
+  const setAt = (position: number): Value => (setProperty(context, array, String(position), value), UNDEFINED);
+  branchToElement(context, array, index, setAt);
 }
 
 function setProperty(context: Context, object: Definite, name: string, value: Value): void {

@@ -24,7 +24,7 @@ type Parts = readonly [offset: Variable, index: Variable, length: Variable];
  *   outlive its iteration is copied field by field and frozen, which no program can tell from sharing it.
  * - `result`: written once on each path into a join, and read after it.
  */
-export type CellRole = 'variable' | 'result';
+type CellRole = 'variable' | 'result';
 
 const MAX_FORMS = 1024;
 /** How many constants past 64 bits a cell may hold. Each is a form, and a loop that counts would add them for ever. */

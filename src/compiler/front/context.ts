@@ -24,6 +24,9 @@ export type Table = { readonly place: Place; readonly offset: number; readonly b
 /** The compiler's own version of a built-in function. */
 export type Builtin = (context: Context, args: Value[], self?: Value) => Value;
 
+/** Built-in functions of the host, each with the compiler's version. */
+export type Builtins = Iterable<[unknown, Builtin]>;
+
 /** Compiles a call. */
 type Inliner = (context: Context, callee: Value, args: Value[], self: Value) => Value;
 
@@ -162,16 +165,12 @@ export class Context {
     }
   }
 
-  addFailure(failure: Failure): number {
-    return this.failures.push(failure);
-  }
-
   /** Fails the turn or the launch unless the condition holds. */
   check(condition: Scalar, code: ErrorCode, problem: string, remedy: string): void {
     if (!this.mode.checked || (condition.is === 'constant' && condition.value)) return;
     const where = this.site.name ?? `\`${excerptOf(this.site)}\``;
     const message = `${this.mode.owner} failed at ${where}: ${problem}. ${remedy}`;
-    this.ir.emit({ kind: 'check', condition, failure: this.addFailure({ code, message }) });
+    this.ir.emit({ kind: 'check', condition, failure: this.failures.push({ code, message }) });
     if (condition.is === 'constant') this.ir.diverge();
   }
 

@@ -1,6 +1,6 @@
 // Copies a value into a place or a struct in registers, field by field.
 
-import { typeName, type ArrayShape, type StructShape } from '../../schema/shape.js';
+import { typeName, type StructShape } from '../../schema/shape.js';
 import { STORAGE } from '../../schema/storage.js';
 import { constant, ZERO } from '../ir/typed.js';
 import { COPIED, freezeAsCopied, readField } from './cell.js';
@@ -20,7 +20,7 @@ import type { Definite, LocalObject, Place, Target, Value } from './values.js';
  * - `assignment`: JavaScript would share the object, so the program must spell out the copy that the device makes.
  * - `output`: the value leaves the program, so nothing can tell a copy from the original.
  */
-export type CopyKind = 'assignment' | 'output';
+type CopyKind = 'assignment' | 'output';
 
 /** Stores a value of any shape, with the checks that its scalars need. */
 export function storeValue(context: Context, place: Place, value: Value, kind: CopyKind): void {
@@ -67,22 +67,20 @@ function eachSource(
         `This needs ${typeName(shape)}, but gets ${describeValue(source)}.`,
         'Give it every field and element of that type.',
       );
-    if (
-      kind === 'assignment' &&
-      ((source.is === 'place' && source.frozen !== CAPTURED) || (source.is === 'object' && source.shape))
-    ) {
-      context.error(
-        'Assigning a struct or an array copies it on the device, where JavaScript would share it.',
-        'Spell out the copy, at every level: a[0] = { ...a[1] }, or xs = [...ys], or xs.set(ys).',
-      );
-    }
     if (kind === 'assignment') noteStore(context, target, source);
     use(source);
     return UNDEFINED;
   });
 }
 
+/** Records that an object is assigned to a target, and refuses one whose copy the program has to spell out. */
 function noteStore(context: Context, target: Target, source: Definite): void {
+  if ((source.is === 'place' && source.frozen !== CAPTURED) || (source.is === 'object' && source.shape)) {
+    context.error(
+      'Assigning a struct or an array copies it on the device, where JavaScript would share it.',
+      'Spell out the copy, at every level: a[0] = { ...a[1] }, or xs = [...ys], or xs.set(ys).',
+    );
+  }
   if (source.is === 'object') {
     if (source.frozen && source.frozen !== COPIED) source.untraceable = true;
     freezeAsCopied(context, source);
@@ -116,7 +114,7 @@ export function clearPlace(context: Context, place: Place): void {
   if (shape.kind === 'text') return storeText(context, place, emptyText(shape));
   if (shape.kind === 'struct') {
     for (const name of Object.keys(shape.fields)) clearPlace(context, fieldPlace(place, name));
-  } else if ((shape as ArrayShape).length! <= UNROLLED_ELEMENTS && shape.of.kind === 'scalar') {
+  } else if (shape.length! <= UNROLLED_ELEMENTS && shape.of.kind === 'scalar') {
     for (let i = 0; i < shape.length!; i++) clearPlace(context, elementPlace(context, place, constant(i)));
   } else {
     repeat(context, place.length, (index) => {

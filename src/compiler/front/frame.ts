@@ -8,7 +8,7 @@ import { parseFunction, type ParsedFunction } from '../source/parse.js';
 import { cellOf } from './cell.js';
 import { preludeFunctions, type Context } from './context.js';
 import { isUsers, type Mode } from './mode.js';
-import { ambiguityOf, declarationsIn } from './scope.js';
+import { namesOf } from './scope.js';
 import { refuseNative, refuseUnstable } from './unsupported.js';
 import { formsOf, fromHost, isNullish, missing, typeOf, UNDEFINED } from './values.js';
 import type { Binding, Closure, Scope, Value } from './values.js';
@@ -52,7 +52,7 @@ export function at<T>(frame: Frame, node: acorn.Node, build: () => T): T {
 
 /** Opens the scope of a node, in which `var` names and function declarations exist from the start. */
 export function enterScope(frame: Frame, node: acorn.Node, statements: readonly acorn.AnyNode[] = []): Frame {
-  const declarations = declarationsIn(frame.source.node, node);
+  const declarations = namesOf(frame.source.node).declarations.get(node);
   if (!declarations) return frame;
   const bindings = new Map<string, Binding>();
   for (const [name, declaration] of declarations) bindings.set(name, { declaration });
@@ -136,7 +136,7 @@ function lookupOwnName(context: Context, { fn, node }: ParsedFunction): { value:
 
 /** Refuses a use of a name whose meaning depends on more than the compiler can see. */
 export function requireClearName({ context, source }: Frame, node: acorn.Identifier): void {
-  const ambiguity = ambiguityOf(source.node, node);
+  const ambiguity = namesOf(source.node).ambiguities.get(node);
   if (ambiguity) context.error(ambiguity.problem, ambiguity.remedy);
 }
 

@@ -2,9 +2,9 @@
 
 import { GpuActorsError } from '../../base/errors.js';
 import type { DeviceFunction } from '../../schema/actor.js';
-import type { Shape, StructShape } from '../../schema/shape.js';
+import { mapFields, type Shape, type StructShape } from '../../schema/shape.js';
 import { STORAGE, type Storage } from '../../schema/storage.js';
-import { bodiesOf, constant, type Scalar, type Statement, type TypedKernel } from '../ir/typed.js';
+import { bodiesOf, type Scalar, type Statement, type TypedKernel } from '../ir/typed.js';
 import type { Captures } from '../source/closure.js';
 import { compileCall } from './calls.js';
 import { makeObject } from './cell.js';
@@ -114,23 +114,11 @@ function readParameter(context: Context, shape: Shape, parameters: (Storage | 'p
     context.ir.emit({ kind: 'parameter', out, index: parameters.push(storage) - 1, storage });
     return out;
   };
-  switch (shape.kind) {
-    case 'scalar':
-      return scalar(shape.storage);
-    case 'struct': {
-      const fields = Object.entries(shape.fields).map(
-        ([name, field]) => [name, readParameter(context, field, parameters)] as const,
-      );
-      return { ...makeObject(context, fields), frozen: PARAMETER };
-    }
-    case 'text':
-      return makePlace(shape, { space: parameters.push('pointer') - 1, displacement: 0 });
-    case 'array': {
-      const leaves = leavesOf(shape, () => ({ space: parameters.push('pointer') - 1, displacement: 0 }));
-      return {
-        ...makePlace(shape, leaves),
-        length: shape.length === undefined ? scalar('u32') : constant(shape.length),
-      };
-    }
+  if (shape.kind === 'scalar') return scalar(shape.storage);
+  if (shape.kind === 'struct') {
+    const fields = mapFields(shape, (field) => readParameter(context, field, parameters));
+    return { ...makeObject(context, fields), frozen: PARAMETER };
   }
+  const leaves = leavesOf(shape, () => ({ space: parameters.push('pointer') - 1, displacement: 0 }));
+  return makePlace(shape, leaves, shape.kind === 'array' && shape.length === undefined ? scalar('u32') : undefined);
 }

@@ -2,7 +2,7 @@
 
 import type * as acorn from 'acorn';
 import { constant, ZERO, type Op, type Primitive, type Scalar } from '../ir/typed.js';
-import { MATH_LIBRARY } from '../math/index.js';
+import { pow } from '../math/power.js';
 import { COPIED, eachForm } from './cell.js';
 import { conditional, eachPresent, eachTarget } from './choice.js';
 import type { Context } from './context.js';
@@ -33,7 +33,7 @@ type Arithmetic = keyof typeof ARITHMETIC;
 const MAX_FOLDED_BITS = 1024n;
 
 export function binary(context: Context, operator: acorn.BinaryOperator, left: Value, right: Value): Value {
-  if (operator === 'in' || operator === 'instanceof' || operator === ('|>' as string)) {
+  if (operator === 'in' || operator === 'instanceof') {
     context.error(
       `Device code has no \`${operator}\`.`,
       'Keep a field that says what kind of thing it is, and test that.',
@@ -94,9 +94,9 @@ function onNumbers(context: Context, operator: Arithmetic | '**', a: Scalar, b: 
 
 export function raise(context: Context, base: Scalar, exponent: Scalar): Value {
   if (base.is === 'constant' && exponent.is === 'constant')
-    return constant(MATH_LIBRARY.pow(Number(base.value), Number(exponent.value)));
+    return constant(pow(Number(base.value), Number(exponent.value)));
   if (exponent.is === 'constant' && exponent.value === 2) return numberOp(context, 'mul', [base, base]);
-  return context.call(fromHost(MATH_LIBRARY.pow), [base, exponent]);
+  return context.call(fromHost(pow), [base, exponent]);
 }
 
 function onBigints(context: Context, operator: Arithmetic | '**', left: Scalar, right: Scalar): Value {

@@ -1,7 +1,7 @@
 // Addresses of values in memory, and loads and stores of scalars and texts.
 
 import { layoutOf, TEXT_WORD } from '../../schema/layout.js';
-import { isAtom } from '../../schema/shape.js';
+import { isAtom, mapFields } from '../../schema/shape.js';
 import type { ArrayShape, ScalarShape, Shape, StructShape, TextShape } from '../../schema/shape.js';
 import { STORAGE } from '../../schema/storage.js';
 import { textWords } from '../../schema/text.js';
@@ -23,23 +23,15 @@ export type Leaf = Extract<Leaves, { space: Space }>;
 export function leavesOf(shape: Shape, next: () => Leaf): Leaves {
   if (isAtom(shape)) return next();
   if (shape.kind === 'array') return leavesOf(shape.of, next);
-  return new Map(Object.entries(shape.fields).map(([name, field]) => [name, leavesOf(field, next)]));
+  return new Map(mapFields(shape, (field) => leavesOf(field, next)));
 }
 
 export const fixedLength = (shape: Shape): Scalar =>
   constant(shape.kind === 'array' ? (shape.length ?? MAX_LENGTH) : 0);
 
-export function makePlace(shape: Shape, leaves: Leaves): Place {
-  return {
-    is: 'place',
-    shape,
-    leaves,
-    offset: ZERO.number,
-    index: ZERO.number,
-    knownIndices: undefined,
-    length: fixedLength(shape),
-    createdAt: -1,
-  };
+export function makePlace(shape: Shape, leaves: Leaves, length = fixedLength(shape)): Place {
+  const [offset, index] = [ZERO.number, ZERO.number];
+  return { is: 'place', shape, leaves, offset, index, knownIndices: undefined, length, createdAt: -1 };
 }
 
 /** A packed record that starts at a fixed byte of a space. */
@@ -49,9 +41,9 @@ export function packedPlace(
   start: number,
   traits: Pick<Leaf, 'array' | 'hidesBits'> = {},
 ): Place {
-  const offsets = layoutOf(shape).leaves.map((leaf) => start + leaf.offset);
+  const { leaves } = layoutOf(shape);
   let position = 0;
-  const next = (): Leaf => ({ space, displacement: offsets[position++], ...traits });
+  const next = (): Leaf => ({ space, displacement: start + leaves[position++].offset, ...traits });
   return makePlace(shape, leavesOf(shape, next));
 }
 
@@ -124,8 +116,7 @@ export function readPlace(context: Context, place: Place, visibility: Visibility
   if (context.phaseStart === undefined && typeof access.space === 'number' && isUsers(context.mode)) {
     access = loadForGroup(context, access);
   }
-  const out = ir.temp(STORAGE[access.storage].kind);
-  ir.emit({ kind: 'load', out, access });
+  const out = ir.load(access);
   // The barrier lets every lane read it before the next phase can write it.
   if (context.phaseStart === undefined && access.space !== 'constant') ir.emit({ kind: 'barrier' });
   return out;
@@ -194,12 +185,7 @@ function loadForGroup(context: Context, source: Access): Access {
   const displacement = (context.broadcastOffset ??= context.reserve('shared', 8));
   const { storage } = source;
   const copy: Access = { space: 'shared', displacement, offset: ZERO.number, storage, visibility: 'plain' };
-  context.phase(() =>
-    ir.branch(ir.op('eq', [ir.op('lane'), ZERO.number]), () => {
-      const value = ir.temp(STORAGE[storage].kind);
-      ir.emit({ kind: 'load', out: value, access: source });
-      ir.emit({ kind: 'store', access: copy, value });
-    }),
-  );
+  const copyOver = (): void => ir.emit({ kind: 'store', access: copy, value: ir.load(source) });
+  context.phase(() => ir.branch(ir.op('eq', [ir.op('lane'), ZERO.number]), copyOver));
   return copy;
 }

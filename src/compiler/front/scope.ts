@@ -2,6 +2,7 @@
 
 import type * as acorn from 'acorn';
 import { ancestor } from 'acorn-walk';
+import { getOrAdd } from '../maps.js';
 import type { Refusal } from './mode.js';
 
 /** What the syntax tree says about one declared name. */
@@ -18,29 +19,18 @@ export interface Declaration {
   certain?: { start: number; end: number };
 }
 
-type Declarations = Map<acorn.Node, Map<string, Declaration>>;
 type Path = readonly acorn.AnyNode[];
 
-interface Analysis {
-  readonly declarations: Declarations;
+interface Names {
+  /** The names that each function, block, loop or switch declares. */
+  readonly declarations: Map<acorn.Node, Map<string, Declaration>>;
+  /** The error for each identifier whose meaning depends on strict mode or on a switch's path. */
   readonly ambiguities: Map<acorn.Node, Refusal>;
 }
 
-const analysed = new WeakMap<acorn.Node, Analysis>();
+const analysed = new WeakMap<acorn.Node, Names>();
 
-function analysisOf(root: acorn.Node): Analysis {
-  if (!analysed.has(root)) analysed.set(root, analyse(root));
-  return analysed.get(root)!;
-}
-
-/** The names that a function, block, loop or switch inside `root` declares. */
-export function declarationsIn(root: acorn.Node, node: acorn.Node): ReadonlyMap<string, Declaration> | undefined {
-  return analysisOf(root).declarations.get(node);
-}
-
-/** The error for an identifier whose meaning depends on strict mode or on a switch's path, if it is one. */
-export const ambiguityOf = (root: acorn.Node, node: acorn.Node): Refusal | undefined =>
-  analysisOf(root).ambiguities.get(node);
+export const namesOf = (root: acorn.Node): Names => getOrAdd(analysed, root, () => analyse(root));
 
 const skippable = (name: string): Refusal => ({
   problem: `The switch can reach this without running the declaration of ${name}.`,
@@ -55,18 +45,16 @@ const hoistable = (name: string): Refusal => ({
 const isFunction = (node: acorn.Node): boolean => node.type.includes('Function');
 const isLexicalScope = (node: acorn.Node): boolean => /^(Block|Switch|For|ForOf|ForIn)Statement$/.test(node.type);
 
-function analyse(root: acorn.Node): Analysis {
-  const declarations: Declarations = new Map();
+function analyse(root: acorn.Node): Names {
+  const declarations: Names['declarations'] = new Map();
   const ambiguities = new Map<acorn.Node, Refusal>();
   const uses: { node: acorn.Identifier; scopes: Path; assigns: boolean }[] = [];
   /** Functions that are declared in an inner block, each with the body of the function around it. */
   const inBlocks: { name: string; body: acorn.AnyNode }[] = [];
 
   const declare = (owner: acorn.Node, name: string, kind: Declaration['kind']): Declaration => {
-    if (!declarations.has(owner)) declarations.set(owner, new Map());
-    const reassigned = kind === 'var';
-    if (!declarations.get(owner)!.has(name)) declarations.get(owner)!.set(name, { kind, reassigned, captured: false });
-    return declarations.get(owner)!.get(name)!;
+    const ofOwner = getOrAdd(declarations, owner, () => new Map());
+    return getOrAdd(ofOwner, name, () => ({ kind, reassigned: kind === 'var', captured: false }));
   };
   const use = (target: acorn.AnyNode, path: readonly acorn.Node[], assigns: boolean): void => {
     const scopes = (path as Path).filter((node) => isFunction(node) || isLexicalScope(node));

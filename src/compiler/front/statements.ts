@@ -193,7 +193,7 @@ function throwValue(context: Context, thrown: Value): void {
       }
       const reason = form.value;
       const message = `${context.mode.owner} threw: ${reason}`;
-      const failure = context.addFailure({ code: 'HANDLER_THREW', message, reason });
+      const failure = context.failures.push({ code: 'HANDLER_THREW', message, reason });
       context.ir.emit({ kind: 'check', condition: constant(false), failure });
       return context.ir.diverge();
     });

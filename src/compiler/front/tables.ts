@@ -1,8 +1,10 @@
 // Copies captured arrays into a kernel's constants, so that they can be indexed at run time.
 
 import { layoutOf } from '../../schema/layout.js';
+import { leavesIn } from '../../schema/rows.js';
 import { defineShape, type Shape } from '../../schema/shape.js';
-import { columnClass, integerBounds, storageOf, type Storage } from '../../schema/storage.js';
+import { integerBounds, storageOf, type Storage } from '../../schema/storage.js';
+import { getOrAdd } from '../maps.js';
 import { hasOrdinaryIterator, hasOrdinaryMethod, isPlainObject } from '../source/ordinary.js';
 import { LIMIT_BYTES, type Context, type Table } from './context.js';
 import type { Refusal } from './mode.js';
@@ -21,10 +23,8 @@ export const CAPTURED: Refusal = {
 };
 
 /** The place of a captured array's copy. Returns undefined unless its elements are all of one type. */
-export function tableOf(context: Context, array: ArrayLike<unknown>): Place | undefined {
-  if (!context.tables.has(array)) context.tables.set(array, buildTable(context, array));
-  return context.tables.get(array)?.place;
-}
+export const tableOf = (context: Context, array: ArrayLike<unknown>): Place | undefined =>
+  getOrAdd(context.tables, array, () => buildTable(context, array))?.place;
 
 function buildTable(context: Context, array: ArrayLike<unknown>): Table | undefined {
   // No element takes less than a byte, so this refuses the array without reading it.
@@ -39,19 +39,13 @@ function buildTable(context: Context, array: ArrayLike<unknown>): Table | undefi
 
 export const PACKED = Symbol('packed');
 
-interface Packed {
-  readonly shape: Shape;
-  readonly bytes: Uint8Array;
-  readonly redefined: Place['redefined'];
-}
-
 /** What has been seen so far while flattening an array. */
 interface Flattened {
   values: number;
   readonly redefined: Set<string>;
 }
 
-function pack(context: Context, array: ArrayLike<unknown>): Packed | undefined {
+function pack(context: Context, array: ArrayLike<unknown>) {
   const columns: ArrayLike<unknown>[] = [];
   const redefined = new Set<string>();
   const of = commonShape(array, columns, { values: 0, redefined }, 0);
@@ -60,9 +54,7 @@ function pack(context: Context, array: ArrayLike<unknown>): Packed | undefined {
   const layout = layoutOf(shape);
   if (layout.bytes > LIMIT_BYTES.constant) context.reserve('constant', layout.bytes);
   const bytes = new Uint8Array(layout.bytes);
-  layout.leaves.forEach(({ scalar, offset, count }, i) =>
-    new (columnClass(scalar.storage))(bytes.buffer, offset, count).set(columns[i] as never),
-  );
+  leavesIn(shape, bytes.buffer).forEach((leaf, i) => leaf.set(columns[i] as never));
   return { shape, bytes, redefined: redefined.size > 0 ? redefined : undefined };
 }
 

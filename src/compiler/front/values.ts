@@ -104,7 +104,7 @@ export interface Native {
 }
 
 /** One of several values of different forms. `selector` says which, at run time. */
-export interface Choice {
+interface Choice {
   readonly is: 'choice';
   readonly selector: Scalar;
   readonly options: readonly Definite[];

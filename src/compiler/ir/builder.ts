@@ -1,4 +1,6 @@
-import { constant, type Kind, type Op, type Scalar, type Statement, type Temp, type Variable } from './typed.js';
+import { STORAGE } from '../../schema/storage.js';
+import { constant } from './typed.js';
+import type { Access, Kind, Op, Scalar, Statement, Temp, Variable } from './typed.js';
 
 /** Thrown where control cannot go on, and caught by the construct around it. So dead code is never compiled. */
 const DIVERGED = Symbol('diverged');
@@ -16,7 +18,7 @@ export interface Region {
   mergedInto?: Region;
 }
 
-export interface OpenLoop {
+interface OpenLoop {
   readonly label: number;
   /** Set when the body has to be compiled again, as when a variable takes a new form after the loop has read it. */
   stale: boolean;
@@ -30,7 +32,12 @@ export class Builder {
   /** Outermost first. */
   loops: OpenLoop[] = [];
   /** A counter that gives ids, labels and creation times, so any two of those can be compared for order. */
-  ticks = 0;
+  ticks: number;
+
+  /** A pass that adds to a kernel starts from its `idCount`. */
+  constructor(ticks = 0) {
+    this.ticks = ticks;
+  }
 
   tick(): number {
     return this.ticks++;
@@ -72,6 +79,12 @@ export class Builder {
     return out;
   }
 
+  load(access: Access): Temp {
+    const out = this.temp(STORAGE[access.storage].kind);
+    this.emit({ kind: 'load', out, access });
+    return out;
+  }
+
   set(variable: Variable, value: Scalar): void {
     this.emit({ kind: 'set', variable, value });
   }
@@ -105,6 +118,15 @@ export class Builder {
     region.open = false;
     this.region = outer;
     return { region, completes };
+  }
+
+  /** For a pass over finished code: the statements that `replace` emits in place of these. */
+  rewrite(body: readonly Statement[], replace: (statement: Statement) => void): Statement[] {
+    const outer = this.region;
+    const { statements } = (this.region = { statements: [], open: true });
+    for (const statement of body) replace(statement);
+    this.region = outer;
+    return statements;
   }
 
   /** Appends a region's statements to the current region, for code that always runs. */

@@ -51,66 +51,35 @@ export interface Immediate {
 }
 export type Operand = Register | Immediate;
 
-export type MachineOp =
-  // Any type. `select` takes a bool, then the value if true, then the value if false.
-  | 'move'
-  | 'select'
-  // Integers, which wrap, and floats, which round to nearest.
-  | 'add'
-  | 'sub'
-  | 'mul'
-  // Integers. The divisor is never zero, and the signed quotient never overflows.
-  | 'divS'
-  | 'divU'
-  | 'remS'
-  | 'remU'
-  // The high half of the unsigned product of two i64.
-  | 'mulHighU'
-  // Integers and bools.
-  | 'and'
-  | 'or'
-  | 'xor'
-  | 'not'
-  // Integers. The count is an i32 below the width of the first operand.
-  | 'shl'
-  | 'shrS'
-  | 'shrU'
-  // i32 only.
-  | 'clz'
-  | 'popcount'
-  // Floats. `min` and `max` are JavaScript's: NaN wins, and -0 is below 0.
-  | 'div'
-  | 'neg'
-  | 'abs'
-  | 'sqrt'
-  | 'floor'
-  | 'ceil'
-  | 'trunc'
-  | 'min'
-  | 'max'
-  // Comparisons give a bool. `eq` and `ne` take integers or floats, `lt` and `le` floats. Only `ne` holds for NaN.
-  | 'eq'
-  | 'ne'
-  | 'lt'
-  | 'le'
-  | 'ltS'
-  | 'ltU'
-  | 'leS'
-  | 'leU'
-  // From the operand's type to the result's: i32 to i64, an integer to a float (to nearest), or a float to an integer
-  // (towards zero; any value if it is NaN or does not fit). S or U is the sign of the integer.
-  | 'convertS'
-  | 'convertU'
-  // i64 to i32 (the low half), f32 to f64, or f64 to f32 (to nearest).
-  | 'resize'
-  // The same bits: i32 and f32, or i64 and f64.
-  | 'bitcast'
-  // No operands. The lane within its group, the group within the launch, and the number of groups: all i32.
-  | 'lane'
-  | 'group'
-  | 'groups'
-  // No operands. Nanoseconds from an arbitrary start, as an i64. GPU targets only.
-  | 'clock';
+/** On any type. `select` takes a bool, then the value if true, then the value if false. */
+type Copy = 'move' | 'select';
+/** On integers, which wrap, and floats, which round to nearest. `mulHighU` gives the high half, for two i64. */
+type Arithmetic = 'add' | 'sub' | 'mul' | 'mulHighU';
+/** On integers. The divisor is never zero, and the signed quotient never overflows. */
+type Division = 'divS' | 'divU' | 'remS' | 'remU';
+/** On integers and bools. */
+type Logic = 'and' | 'or' | 'xor' | 'not';
+/** A shift's count is an i32 below the width of the integer. `clz` and `popcount` take only an i32. */
+type OnBits = 'shl' | 'shrS' | 'shrU' | 'clz' | 'popcount';
+/** `min` and `max` are JavaScript's: NaN wins, and -0 is below 0. */
+type OnFloats = 'div' | 'neg' | 'abs' | 'sqrt' | 'floor' | 'ceil' | 'trunc' | 'min' | 'max';
+/** Gives a bool. `eq` and `ne` take integers or floats, `lt` and `le` floats. Only `ne` holds for NaN. */
+type Comparison = 'eq' | 'ne' | 'lt' | 'le' | 'ltS' | 'ltU' | 'leS' | 'leU';
+/**
+ * From the operand's type to the result's.
+ * - `convert`: i32 to i64, an integer to a float (to nearest), or a float to an integer (towards zero; any value if it
+ *   is NaN or does not fit). S or U is the sign of the integer.
+ * - `resize`: i64 to i32 (the low half), f32 to f64, or f64 to f32 (to nearest).
+ * - `bitcast`: the same bits, between i32 and f32 or between i64 and f64.
+ */
+type Conversion = 'convertS' | 'convertU' | 'resize' | 'bitcast';
+/**
+ * With no operands. The lane within its group, the group within the launch and the number of groups are i32. `clock` is
+ * for GPUs only, and gives nanoseconds from an arbitrary start, as an i64.
+ */
+export type Query = 'lane' | 'group' | 'groups' | 'clock';
+
+export type MachineOp = Copy | Arithmetic | Division | Logic | OnBits | OnFloats | Comparison | Conversion | Query;
 
 /** A `pointer` parameter by its position, or one of the kernel's own spaces, each of which is aligned to 16 bytes. */
 export type Space = number | 'shared' | 'local' | 'constant';
@@ -158,6 +127,9 @@ export type Instruction =
 
 export type InstructionOf<Kind extends Instruction['kind']> = Extract<Instruction, { kind: Kind }>;
 export type Operation = InstructionOf<'op'>;
+/** An instruction that has a result, and one that reads or writes memory. */
+export type Assignment = Extract<Instruction, { out: Register }>;
+export type Access = InstructionOf<'load' | 'store' | 'atomic'>;
 export type Body = readonly Instruction[];
 
 const NONE: readonly never[] = [];

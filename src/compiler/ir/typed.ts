@@ -1,5 +1,5 @@
 import type { Storage } from '../../schema/storage.js';
-import type { AtomicOp, Space, Visibility } from './machine.js';
+import type { AtomicOp, Query, Space, Visibility } from './machine.js';
 
 /**
  * The front end's output: structured control flow over JavaScript's own numbers, bigints and booleans. Objects and
@@ -47,65 +47,36 @@ export interface Variable {
   readonly createdAt: number;
 }
 
-export type Op =
-  // Numbers and bigints. A bigint is never divided by zero or shifted by a negative count.
-  | 'add'
-  | 'sub'
-  | 'mul'
-  | 'div'
-  | 'shl'
-  | 'shr'
-  | 'lt'
-  | 'le'
-  // Bigints, and numbers that are safe integers. The divisor is not zero.
-  | 'rem'
-  // Any kind.
-  | 'and'
-  | 'or'
-  | 'xor'
-  | 'eq'
-  // Takes a value and two constants, and gives the value as an integer that is known to lie between them.
-  | 'assume'
-  // Numbers.
-  | 'neg'
-  | 'abs'
-  | 'sqrt'
-  | 'floor'
-  | 'ceil'
-  | 'trunc'
-  | 'fround'
-  | 'min'
-  | 'max'
-  | 'ushr'
-  | 'imul'
-  | 'clz'
-  | 'popcount'
-  | 'isInteger'
-  | 'highWord'
-  | 'lowWord'
-  | 'fromWords'
-  // The number is an integer within 64 bits.
-  | 'toBigint'
-  // Bigints. `asIntN` and `asUintN` take the value, then a constant width.
-  | 'toNumber'
-  | 'asIntN'
-  | 'asUintN'
-  // Stands for a constant past 64 bits, of which it takes the low 64.
-  | 'oversized'
-  // Whether the operation that made a bigint stayed within 64 bits, or nothing needs more than its low 64.
-  | 'fits'
-  // Booleans.
-  | 'not'
-  // No operands.
-  | 'lane'
-  | 'group'
-  | 'groups'
-  | 'clock'
-  // Whether the enclosing attempt can fail from here on.
-  | 'canStillFail';
+/**
+ * On numbers and bigints. A bigint is never divided by zero or shifted by a negative count. `rem` takes a number only
+ * if it is a safe integer, and no divisor of zero.
+ */
+type Arithmetic = 'add' | 'sub' | 'mul' | 'div' | 'rem' | 'shl' | 'shr';
+/** Only `eq` takes booleans too. */
+export type Comparison = 'eq' | 'lt' | 'le';
+/** On any kind, except that `not` takes a boolean. */
+type Logic = 'and' | 'or' | 'xor' | 'not';
+export type Rounding = (typeof ROUNDINGS)[number];
+export const ROUNDINGS = ['floor', 'ceil', 'trunc'] as const;
+/** `toBigint` takes an integer within 64 bits. */
+type OnNumbers = Rounding | 'neg' | 'abs' | 'sqrt' | 'fround' | 'min' | 'max' | 'isInteger' | 'toBigint';
+type OnBitsOfNumbers = 'ushr' | 'imul' | 'clz' | 'popcount' | 'highWord' | 'lowWord' | 'fromWords';
+/**
+ * - `asIntN` and `asUintN` take the value, then a constant width.
+ * - `oversized` stands for a constant past 64 bits, of which it takes the low 64.
+ * - `fits` is whether the operation that made a bigint stayed within 64 bits, or nothing needs more than its low 64.
+ */
+type OnBigints = 'toNumber' | 'asIntN' | 'asUintN' | 'oversized' | 'fits';
+/**
+ * - `assume` takes a value and two constants, and gives the value as an integer that is known to lie between them.
+ * - `canStillFail` has no operands, and is whether the enclosing attempt can fail from here on.
+ */
+type ForAnalysis = 'assume' | 'canStillFail';
+
+export type Op = Arithmetic | Comparison | Logic | OnNumbers | OnBitsOfNumbers | OnBigints | ForAnalysis | Query;
 
 /** Identifies one array in the `local` space, so that it can be given registers instead. */
-export interface LaneArray {
+interface LaneArray {
   /** When it was created, as for a `Variable`. No two arrays have the same. */
   readonly createdAt: number;
   /** Whether it keeps its contents from one phase to the next. */

@@ -18,7 +18,7 @@ const INVERSE_BASE = 1 / BASE;
 const COLUMNS = 8;
 
 /** Only the two low bits of `quarters` have meaning. */
-export interface Angle extends Pair {
+interface Angle extends Pair {
   quarters: number;
 }
 

@@ -1,47 +1,32 @@
-import { constant, mapBodies, ZERO, type Scalar, type Statement, type Temp } from '../ir/typed.js';
+import type { Builder } from '../ir/builder.js';
+import { constant, mapBodies, ZERO, type Scalar, type Statement } from '../ir/typed.js';
 
 type Attempt = Extract<Statement, { kind: 'attempt' }>;
 
 /** Turns checks and step budgets into branches that leave their attempt. Later passes drop those that cannot fail. */
-export function insertChecks(body: readonly Statement[], nextId: () => number): Statement[] {
-  const temp = (kind: Temp['kind']): Temp => ({ is: 'temp', kind, id: nextId() });
-
-  const check = (attempt: Attempt, condition: Scalar, failure: number): Statement[] => {
+export function insertChecks(ir: Builder, body: readonly Statement[], attempt?: Attempt): Statement[] {
+  function check(condition: Scalar, failure: number): void {
     const fail: Statement[] = [
-      { kind: 'set', variable: attempt.failure, value: constant(failure) },
-      { kind: 'jump', label: attempt.label },
+      { kind: 'set', variable: attempt!.failure, value: constant(failure) },
+      { kind: 'jump', label: attempt!.label },
     ];
-    return condition.is === 'constant' ? fail : [{ kind: 'if', condition, then: [], else: fail }];
-  };
-
-  const step = (attempt: Attempt): Statement[] => {
-    if (!attempt.budget) return [];
-    const [taken, allowed, next] = [temp('number'), temp('boolean'), temp('number')];
-    return [
-      { kind: 'get', out: taken, variable: attempt.steps },
-      { kind: 'op', op: 'lt', out: allowed, args: [taken, constant(attempt.budget.steps)] },
-      ...check(attempt, allowed, attempt.budget.failure),
-      { kind: 'op', op: 'add', out: next, args: [taken, constant(1)] },
-      { kind: 'set', variable: attempt.steps, value: next },
-    ];
-  };
-
-  function expand(statements: readonly Statement[], attempt: Attempt | undefined): Statement[] {
-    const out: Statement[] = [];
-    for (const each of statements) {
-      if (each.kind === 'check') out.push(...check(attempt!, each.condition, each.failure));
-      else if (each.kind === 'step') out.push(...step(attempt!));
-      else if (each.kind !== 'attempt') out.push(mapBodies(each, (inner) => expand(inner, attempt)));
-      else {
-        out.push(
-          { kind: 'set', variable: each.failure, value: ZERO.number },
-          { kind: 'set', variable: each.steps, value: ZERO.number },
-          { kind: 'block', label: each.label, body: expand(each.body, each), attempt: true },
-        );
-      }
-    }
-    return out;
+    if (condition.is === 'constant') ir.region.statements.push(...fail);
+    else ir.emit({ kind: 'if', condition, then: [], else: fail });
   }
 
-  return expand(body, undefined);
+  function step({ budget, steps }: Attempt): void {
+    if (!budget) return;
+    const taken = ir.get(steps);
+    check(ir.op('lt', [taken, constant(budget.steps)]), budget.failure);
+    ir.set(steps, ir.op('add', [taken, constant(1)]));
+  }
+
+  return ir.rewrite(body, (each) => {
+    if (each.kind === 'check') return check(each.condition, each.failure);
+    if (each.kind === 'step') return step(attempt!);
+    if (each.kind !== 'attempt') return ir.emit(mapBodies(each, (inner) => insertChecks(ir, inner, attempt)));
+    ir.set(each.failure, ZERO.number);
+    ir.set(each.steps, ZERO.number);
+    ir.emit({ kind: 'block', label: each.label, body: insertChecks(ir, each.body, each), attempt: true });
+  });
 }

@@ -1,13 +1,5 @@
-import {
-  bodiesOf,
-  operandsOf,
-  walkInstructions,
-  type Instruction,
-  type Operand,
-  type Register,
-} from '../ir/machine.js';
-
-export { walkInstructions };
+import { bodiesOf, operandsOf, walkInstructions } from '../ir/machine.js';
+import type { Body, Instruction, Operand, Register } from '../ir/machine.js';
 
 function hasEffect(instruction: Instruction): boolean {
   const { kind } = instruction;
@@ -16,7 +8,7 @@ function hasEffect(instruction: Instruction): boolean {
 }
 
 /** Keeps what has an effect, what computes `result`, and the branches around those. */
-export function removeDeadCode(body: readonly Instruction[], result?: Register): Instruction[] {
+export function removeDeadCode(body: Body, result: Register): Instruction[] {
   /** The instructions that assign each register, until the register is found to be used. */
   const writers: (Instruction[] | undefined)[] = [];
   const parents = new Map<Instruction, Instruction>();
@@ -24,8 +16,7 @@ export function removeDeadCode(body: readonly Instruction[], result?: Register):
   walkInstructions(body, (instruction) => {
     for (const inner of bodiesOf(instruction)) for (const child of inner) parents.set(child, instruction);
     if (hasEffect(instruction)) pending.push(instruction);
-    if (!('out' in instruction)) return;
-    (writers[instruction.out.id] ??= []).push(instruction);
+    if ('out' in instruction) (writers[instruction.out.id] ??= []).push(instruction);
   });
 
   const use = (operand: Operand): void => {
@@ -33,7 +24,7 @@ export function removeDeadCode(body: readonly Instruction[], result?: Register):
     for (const writer of writers[operand.id] ?? []) pending.push(writer);
     writers[operand.id] = undefined;
   };
-  if (result) use(result);
+  use(result);
   const live = new Set<Instruction>();
   for (let instruction = pending.pop(); instruction; instruction = pending.pop()) {
     if (live.has(instruction)) continue;
@@ -43,7 +34,7 @@ export function removeDeadCode(body: readonly Instruction[], result?: Register):
     if (parent) pending.push(parent);
   }
 
-  function sweep(instructions: readonly Instruction[]): Instruction[] {
+  function sweep(instructions: Body): Instruction[] {
     const kept: Instruction[] = [];
     for (const each of instructions) {
       if (!live.has(each) || (each.kind === 'barrier' && kept.at(-1)?.kind === 'barrier')) continue;

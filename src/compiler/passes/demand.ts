@@ -1,22 +1,10 @@
-import { operandsOf, walk, type Op, type Scalar, type Statement } from '../ir/typed.js';
+import { operandsOf, ROUNDINGS, walk, type Op, type Scalar, type Statement } from '../ir/typed.js';
+import { getOrAdd } from '../maps.js';
 
 /** Bigint operations whose low 64 bits depend only on the low 64 bits of their operands. */
 const MODULAR = new Set<Op>(['add', 'sub', 'mul', 'and', 'or', 'xor', 'oversized']);
 /** Number operations that can pass the sign of a zero on, but cannot make anything else of it. */
-const PASSES_ZERO = new Set<Op>([
-  'add',
-  'sub',
-  'mul',
-  'rem',
-  'neg',
-  'sqrt',
-  'min',
-  'max',
-  'floor',
-  'ceil',
-  'trunc',
-  'fround',
-]);
+const PASSES_ZERO = new Set<Op>([...ROUNDINGS, 'add', 'sub', 'mul', 'rem', 'neg', 'sqrt', 'min', 'max', 'fround']);
 
 /**
  * Finds the temps and variables that are needed exactly. The rest are bigints of which only the low 64 bits matter,
@@ -24,12 +12,10 @@ const PASSES_ZERO = new Set<Op>([
  */
 export function findExactlyNeeded(body: readonly Statement[]): ReadonlySet<number> {
   const sources = new Map<number, number[]>();
-  const pending: number[] = [];
-  const need = (value: Scalar): void => void (value.is === 'temp' && pending.push(value.id));
+  const needed = new Set<number>();
+  const need = (value: Scalar): void => void (value.is === 'temp' && needed.add(value.id));
   const flow = (from: Scalar | { is?: undefined; id: number }, to: { id: number }): void => {
-    if (from.is === 'constant') return;
-    if (!sources.has(to.id)) sources.set(to.id, []);
-    sources.get(to.id)!.push(from.id);
+    if (from.is !== 'constant') getOrAdd(sources, to.id, () => []).push(from.id);
   };
 
   walk(body, (statement) => {
@@ -54,11 +40,7 @@ export function findExactlyNeeded(body: readonly Statement[]): ReadonlySet<numbe
     });
   });
 
-  const needed = new Set<number>();
-  for (let id = pending.pop(); id !== undefined; id = pending.pop()) {
-    if (needed.has(id)) continue;
-    needed.add(id);
-    for (const source of sources.get(id) ?? []) pending.push(source);
-  }
+  // The iterator goes on to what is added.
+  for (const id of needed) for (const source of sources.get(id) ?? []) needed.add(source);
   return needed;
 }

@@ -1,9 +1,9 @@
 import { roundUp } from '../../schema/layout.js';
 import { STORAGE } from '../../schema/storage.js';
+import { Builder } from '../ir/builder.js';
 import { constant, mapBodies, walk } from '../ir/typed.js';
-import type { Access, Op, Scalar, Statement, Temp, TypedKernel, Variable } from '../ir/typed.js';
-
-type Phase = Extract<Statement, { kind: 'phase' }>;
+import type { Access, Statement, TypedKernel, Variable } from '../ir/typed.js';
+import { getOrAdd } from '../maps.js';
 
 /** An element that a phase uses, of an array whose indices are all constants. */
 interface Element {
@@ -31,86 +31,73 @@ export function placeLaneArrays(kernel: TypedKernel, lanesKeepState: boolean): T
   const inMemory = new Set(accesses.filter(({ offset }) => offset.is === 'temp').map(({ array }) => array?.createdAt));
   const inVariables = ({ array }: Access): boolean => array !== undefined && !inMemory.has(array.createdAt);
   const isMoved = ({ array }: Access): boolean => !lanesKeepState && array?.persistent === true;
+  const { groupSize } = kernel;
   const movedOffset = roundUp(kernel.sharedBytes, 16);
   const variables = new Map<string, Variable>();
-  let { idCount } = kernel;
+  const ir = new Builder(kernel.idCount);
 
-  function placePhase(phase: Phase): Phase {
+  function placePhase(phase: Extract<Statement, { kind: 'phase' }>): void {
     const elements = new Map<string, Element>();
-    const temp = (kind: Temp['kind']): Temp => ({ is: 'temp', kind, id: idCount++ });
-    const compute = (out: Statement[], op: Op, ...args: Scalar[]): Temp => {
-      const result = temp('number');
-      out.push({ kind: 'op', op, out: result, args });
-      return result;
-    };
-    const before: Statement[] = [];
-    const lane = compute(before, 'assume', compute(before, 'lane'), constant(0), constant(kernel.groupSize - 1));
+    const lane = ir.op('assume', [ir.op('lane'), constant(0), constant(groupSize - 1)]);
 
-    const moved = (out: Statement[], { offset, displacement, storage, visibility }: Access): Access => {
-      const own = compute(out, 'mul', lane, constant(STORAGE[storage].bytes));
-      const row = offset.is === 'temp' ? compute(out, 'mul', offset, constant(kernel.groupSize)) : undefined;
-      const start = movedOffset + displacement * kernel.groupSize;
-      const within = row ? compute(out, 'add', row, own) : own;
+    const moved = ({ offset, displacement, storage, visibility }: Access): Access => {
+      const own = ir.op('mul', [lane, constant(STORAGE[storage].bytes)]);
+      const within = offset.is === 'temp' ? ir.op('add', [ir.op('mul', [offset, constant(groupSize)]), own]) : own;
+      const start = movedOffset + displacement * groupSize;
       return { space: 'shared', offset: within, displacement: start, storage, visibility };
     };
 
     const elementAt = (access: Access): Element => {
       const key = `${access.array!.createdAt} ${access.displacement}`;
-      if (!elements.has(key)) {
+      return getOrAdd(elements, key, () => {
         const { kind } = STORAGE[access.storage];
-        if (isMoved(access)) variables.set(key, { kind, id: idCount++, createdAt: phase.createdAt });
-        else if (!variables.has(key)) variables.set(key, { kind, id: idCount++, createdAt: access.array!.createdAt });
-        elements.set(key, { variable: variables.get(key)!, access, written: false });
-      }
-      return elements.get(key)!;
+        const variable = isMoved(access)
+          ? ir.variable(kind, phase.createdAt)
+          : getOrAdd(variables, key, () => ir.variable(kind, access.array!.createdAt));
+        return { variable, access, written: false };
+      });
     };
 
-    const body = rewrite(phase.body, (statement) => {
-      if (statement.kind !== 'load' && statement.kind !== 'store') return undefined;
+    const place = (statement: Statement): void => {
+      if (statement.kind !== 'load' && statement.kind !== 'store') {
+        return ir.emit(mapBodies(statement, (inner) => ir.rewrite(inner, place)));
+      }
       const { access } = statement;
-      const out: Statement[] = [];
-      if (!inVariables(access)) {
-        if (!isMoved(access)) return undefined;
-        const placed = { ...statement, access: moved(out, access) };
-        return [...out, placed];
-      }
+      if (!inVariables(access)) return ir.emit(isMoved(access) ? { ...statement, access: moved(access) } : statement);
       const element = elementAt(access);
-      const { variable } = element;
-      if (statement.kind === 'store') {
-        element.written = true;
-        return [{ kind: 'set', variable, value: statement.value }];
-      }
-      if (access.storage !== 'f32') return [{ kind: 'get', out: statement.out, variable }];
+      element.written ||= statement.kind === 'store';
+      if (statement.kind === 'store') return ir.set(element.variable, statement.value);
+      if (access.storage !== 'f32') return ir.emit({ kind: 'get', out: statement.out, variable: element.variable });
       // The `fround` costs nothing, and marks the value as f32 data for `fastMath`, as a load would.
-      const held = temp('number');
-      return [
-        { kind: 'get', out: held, variable },
-        { kind: 'op', op: 'fround', out: statement.out, args: [held] },
-      ];
-    });
+      ir.emit({ kind: 'op', op: 'fround', out: statement.out, args: [ir.get(element.variable)] });
+    };
+    const { region } = ir.nest(() => phase.body.forEach(place));
 
-    const after: Statement[] = [];
-    for (const { variable, access, written } of elements.values()) {
-      if (!isMoved(access)) continue;
-      const [first, last, home] = [temp(variable.kind), temp(variable.kind), moved(before, access)];
-      before.push({ kind: 'load', out: first, access: home }, { kind: 'set', variable, value: first });
-      if (written) after.push({ kind: 'get', out: last, variable }, { kind: 'store', access: home, value: last });
+    const homes = [...elements.values()]
+      .filter(({ access }) => isMoved(access))
+      .map((element) => {
+        const access = moved(element.access);
+        ir.set(element.variable, ir.load(access));
+        return { ...element, access };
+      });
+    ir.merge(region);
+    for (const { variable, access, written } of homes) {
+      if (written) ir.emit({ kind: 'store', access, value: ir.get(variable) });
     }
-    return { ...phase, body: [...before, ...body, ...after] };
   }
 
-  const body = rewrite(kernel.body, (statement) => (statement.kind === 'phase' ? [placePhase(statement)] : undefined));
+  function placeInPhases(statement: Statement): void {
+    if (statement.kind !== 'phase') return ir.emit(mapBodies(statement, (inner) => ir.rewrite(inner, placeInPhases)));
+    ir.emit({ ...statement, body: ir.nest(() => placePhase(statement)).region.statements });
+  }
+
+  const body = ir.rewrite(kernel.body, placeInPhases);
   const usesLocal = accesses.some((access) => access.space === 'local' && !inVariables(access) && !isMoved(access));
   return {
     ...kernel,
     body,
-    idCount,
+    idCount: ir.ticks,
     localBytes: usesLocal ? kernel.localBytes : 0,
-    sharedBytes: accesses.some(isMoved) ? movedOffset + kernel.laneStateBytes * kernel.groupSize : kernel.sharedBytes,
+    sharedBytes: accesses.some(isMoved) ? movedOffset + kernel.laneStateBytes * groupSize : kernel.sharedBytes,
   };
-}
-
-/** Replaces each statement for which `replace` returns a list, and looks inside the rest. */
-function rewrite(body: readonly Statement[], replace: (statement: Statement) => Statement[] | undefined): Statement[] {
-  return body.flatMap((statement) => replace(statement) ?? mapBodies(statement, (inner) => rewrite(inner, replace)));
 }

@@ -1,5 +1,6 @@
+import type { Builder } from '../ir/builder.js';
 import { bodiesOf, mapBodies, walk, ZERO } from '../ir/typed.js';
-import type { Access, Scalar, Statement, Temp, Variable } from '../ir/typed.js';
+import type { Scalar, Statement, Temp, Variable } from '../ir/typed.js';
 import { UndoableMap } from './undoable-map.js';
 
 /** Where paths meet: after a branch or a block, or at the head of a loop. */
@@ -14,7 +15,7 @@ interface Join {
  * one result, and a variable is left only where paths meet with different values. So what is learnt about a value
  * holds for all its uses, and one name in the source can be an integer here and a float there.
  */
-export function splitVariables(body: readonly Statement[], nextId: () => number): Statement[] {
+export function splitVariables(ir: Builder, body: readonly Statement[]): Statement[] {
   const merged = mergedVariables(body);
   const current = new UndoableMap<Variable, Scalar>();
   const computed = new UndoableMap<string, Temp>();
@@ -22,13 +23,20 @@ export function splitVariables(body: readonly Statement[], nextId: () => number)
   const joins = new Map<number, Join>();
 
   const resolve = (value: Scalar): Scalar => (value.is === 'temp' && replacements.get(value.id)) || value;
-  const resolveAccess = (access: Access): Access => ({ ...access, offset: resolve(access.offset) });
   const valueOf = (variable: Variable): Scalar => current.get(variable) ?? ZERO[variable.kind];
   const arrive = (join: Join, path: Statement[]): void => join.arrive(path, join.variables.map(valueOf));
-  const freshVariable = ({ kind }: Variable): Variable => ({ kind, id: nextId(), createdAt: 0 });
+  const freshVariable = ({ kind }: Variable): Variable => ir.variable(kind, 0);
+
+  function withResolvedOperands(statement: Statement): Statement {
+    const copy = { ...statement };
+    if ('access' in copy) copy.access = { ...copy.access, offset: resolve(copy.access.offset) };
+    if ('args' in copy) copy.args = copy.args.map(resolve);
+    if ('value' in copy) copy.value = resolve(copy.value);
+    return copy;
+  }
 
   function readInto(out: Statement[], original: Variable, variable: Variable): void {
-    const temp: Temp = { is: 'temp', kind: variable.kind, id: nextId() };
+    const temp = ir.temp(variable.kind);
     out.push({ kind: 'get', out: temp, variable });
     current.set(original, temp);
   }
@@ -113,21 +121,6 @@ export function splitVariables(body: readonly Statement[], nextId: () => number)
           }
           break;
         }
-        case 'call':
-          out.push({ ...statement, args: statement.args.map(resolve) });
-          break;
-        case 'result':
-          out.push({ ...statement, value: resolve(statement.value) });
-          break;
-        case 'load':
-          out.push({ ...statement, access: resolveAccess(statement.access) });
-          break;
-        case 'store':
-          out.push({ ...statement, access: resolveAccess(statement.access), value: resolve(statement.value) });
-          break;
-        case 'atomic':
-          out.push({ ...statement, access: resolveAccess(statement.access), args: statement.args.map(resolve) });
-          break;
         case 'if':
         case 'block':
         case 'phase':
@@ -141,7 +134,7 @@ export function splitVariables(body: readonly Statement[], nextId: () => number)
           out.push(statement);
           return false;
         default:
-          out.push(statement);
+          out.push(withResolvedOperands(statement));
       }
     }
     return true;

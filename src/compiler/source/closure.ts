@@ -1,5 +1,6 @@
 import { isDeepStrictEqual, types } from 'node:util';
 import type { DeviceFunction } from '../../schema/actor.js';
+import { getOrAdd } from '../maps.js';
 import { Inspector } from './inspector.js';
 import { isDeclaration } from './locate.js';
 import { hasOrdinaryMethod } from './ordinary.js';
@@ -30,17 +31,13 @@ export class Captures {
    * slow, so those of such a function are read once in a process.
    */
   assumeConstant(fn: object): void {
-    if (this.#scopes.has(fn)) return;
-    if (!constantScopes.has(fn)) constantScopes.set(fn, scopesOf(fn));
-    this.#scopes.set(fn, constantScopes.get(fn)!);
+    getOrAdd(this.#scopes, fn, () => getOrAdd(constantScopes, fn, () => scopesOf(fn)));
   }
 
   /** Calls `find` the first time that it is asked about an object and a key, and remembers the result. */
   once<T>(object: unknown, key: PropertyKey, find: () => T): T {
-    let known = this.#known.get(object);
-    if (!known) this.#known.set(object, (known = new Map()));
-    if (!known.has(key)) known.set(key, find());
-    return known.get(key) as T;
+    const known = getOrAdd(this.#known, object, () => new Map());
+    return getOrAdd(known, key, find) as T;
   }
 
   /** Reads a field. A plain array is returned as a copy, so that its length is fixed too. */
@@ -63,8 +60,7 @@ export class Captures {
   isUnstable(object: unknown, key: string): boolean {
     const read = (): unknown => (object as Record<string, unknown>)[key];
     const known = this.once(object, UNSTABLE, () => new Map<string, boolean>());
-    if (!known.has(key)) known.set(key, differ(this.once(object, key, read), read()));
-    return known.get(key)!;
+    return getOrAdd(known, key, () => differ(this.once(object, key, read), read()));
   }
 
   /** The same for a free variable that has a value. Only a global can have a getter. */
@@ -89,7 +85,7 @@ export class Captures {
     const scope = this.#scopeWith(fn, name);
     if (!scope) return undefined;
     const value = this.#readVariable(scope, name);
-    this.#variables.set(fn, (this.#variables.get(fn) ?? new Map<string, unknown>()).set(name, value));
+    getOrAdd(this.#variables, fn, () => new Map()).set(name, value);
     return { value };
   }
 

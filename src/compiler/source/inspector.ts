@@ -10,15 +10,15 @@ const mainGlobal = runInThisContext('globalThis') as Record<string, unknown>;
 
 /** A connection to this thread's own inspector. It opens no port, and answers at once. */
 export class Inspector {
-  readonly #session: Session;
+  readonly #session = new Session();
 
   /** Calls `use` with a new connection, and then closes it, which releases every object and domain that it touched. */
   static with<T>(use: (inspector: Inspector) => T): T {
-    let session: Session | undefined;
+    let inspector: Inspector | undefined;
     try {
-      session = new Session();
-      session.connect();
-      return use(new Inspector(session));
+      inspector = new Inspector();
+      inspector.#session.connect();
+      return use(inspector);
     } catch (cause) {
       throw new GpuActorsError(
         'INSPECTOR_UNAVAILABLE',
@@ -27,13 +27,9 @@ export class Inspector {
         { cause },
       );
     } finally {
-      session?.disconnect();
+      if (inspector) inspector.#session.disconnect();
       delete mainGlobal[SLOT];
     }
-  }
-
-  private constructor(session: Session) {
-    this.#session = session;
   }
 
   post<R>(method: string, params?: object): R {

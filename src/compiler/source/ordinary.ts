@@ -3,17 +3,15 @@
 
 import { types } from 'node:util';
 import { storageOf } from '../../schema/storage.js';
+import { getOrAdd } from '../maps.js';
 
+const NATIVE_SOURCE = /^function ([\w ]*)\(\) \{ \[native code\] \}$/;
 const nativeNames = new WeakMap<object, string>();
 
 /** The name that V8 gave one of its own functions. It is empty for any other, bound ones and proxies included. */
 export function nativeNameOf(value: unknown): string {
   if (typeof value !== 'function') return '';
-  if (!nativeNames.has(value)) {
-    const source = Function.prototype.toString.call(value);
-    nativeNames.set(value, /^function ([\w ]*)\(\) \{ \[native code\] \}$/.exec(source)?.[1] ?? '');
-  }
-  return nativeNames.get(value)!;
+  return getOrAdd(nativeNames, value, () => NATIVE_SOURCE.exec(Function.prototype.toString.call(value))?.[1] ?? '');
 }
 
 /** Whether it inherits nothing but what every object does. */

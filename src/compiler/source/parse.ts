@@ -69,12 +69,8 @@ function asMethod(source: string): Syntax | undefined {
   // Only an object can hold a sloppy method, and only a class a private one.
   for (const text of [`{${source}}`, `class{${source}}`]) {
     const wrapper = tryParse(text);
-    const member =
-      wrapper?.type === 'ObjectExpression'
-        ? wrapper.properties[0]
-        : wrapper?.type === 'ClassExpression'
-          ? wrapper.body.body[0]
-          : undefined;
+    const body = wrapper?.type === 'ClassExpression' ? wrapper.body.body : [];
+    const [member] = wrapper?.type === 'ObjectExpression' ? wrapper.properties : body;
     if (member && 'value' in member && member.value?.type === 'FunctionExpression') return { text, node: member.value };
   }
   return undefined;

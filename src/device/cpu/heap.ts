@@ -1,6 +1,6 @@
 import { describe } from '../../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
-import { MAX_PAGES } from '../../compiler/emit/wasm.js';
+import { MAX_PAGES } from '../../compiler/emit/wasm/module.js';
 import type { Memory } from '../backend.js';
 import { requireByteLength } from '../checks.js';
 import { copyBytes, fillBytes } from './bytes.js';

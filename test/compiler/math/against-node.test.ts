@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { MATH_LIBRARY, hypotOf } from '../../../src/compiler/math/index.js';
+import { hypotOf } from '../../../src/compiler/math/hypot.js';
+import * as MATH_LIBRARY from '../../../src/compiler/math/library.js';
 import {
   SPECIAL_VALUES,
   nodeFunction,

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { describe, expect, test } from 'vitest';
 import { coefficientsSource } from '../../../scripts/math-coefficients.js';
-import { MATH_LIBRARY } from '../../../src/compiler/math/index.js';
+import * as MATH_LIBRARY from '../../../src/compiler/math/library.js';
 import { samplesFor, seededRandom, ulpDistance } from './samples.js';
 
 const { acos, asin, atan, atan2, cbrt, cos, cosh, exp, hypot, log, log10, log2, pow, sin, tan } = MATH_LIBRARY;

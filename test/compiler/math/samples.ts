@@ -1,7 +1,7 @@
 // Seeded inputs for the Math library, and what Node makes of them. The device suites use them too.
 
 import { fromWords, highWord, lowWord } from '../../../src/compiler/math/bits.js';
-import type { MATH_LIBRARY } from '../../../src/compiler/math/index.js';
+import type * as MATH_LIBRARY from '../../../src/compiler/math/library.js';
 
 export type MathName = keyof typeof MATH_LIBRARY;
 /** Uniform in [0, 1), with all 53 bits random. */

@@ -1,18 +1,8 @@
 import type { Storage } from '../../../schema/storage.js';
-import { isFloat } from '../../ir/machine.js';
-import type {
-  Address,
-  AtomicOp,
-  Body,
-  Instruction,
-  InstructionOf,
-  Operand,
-  Operation,
-  Register,
-  Space,
-} from '../../ir/machine.js';
+import { isFloat, type Access, type AtomicOp, type Space } from '../../ir/machine.js';
+import type { Body, Instruction, InstructionOf, Operand, Operation, Register } from '../../ir/machine.js';
 import { literal, OPERATIONS, TYPES } from './operations.js';
-import { isUpdate, needsWidening, type Access, type OpenClTarget } from './target.js';
+import { isUpdate, needsWidening, type OpenClTarget } from './target.js';
 
 /** What all the bodies of one program have in common. */
 export interface ProgramInfo {
@@ -39,16 +29,11 @@ export const MEMORY_TYPES: Record<Storage, string> = {
   f64: 'double',
 };
 
-const ATOMICS: Record<AtomicOp, string> = {
-  add: 'add',
-  and: 'and',
-  or: 'or',
-  xor: 'xor',
-  exchange: 'xchg',
-  compareExchange: 'cmpxchg',
-};
+/** The atomic operations that OpenCL has its own names for. */
+const ATOMICS: Partial<Record<AtomicOp, string>> = { exchange: 'xchg', compareExchange: 'cmpxchg' };
 
 const ALL_MEMORY = 'CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE';
+const FENCE = `mem_fence(${ALL_MEMORY})`;
 
 /** Writes the body of the kernel or of one function. It is flat, with `goto`, since C compilers limit nesting. */
 export class BodyWriter {
@@ -103,14 +88,9 @@ export class BodyWriter {
         return this.#assign(instruction.out, `function${instruction.callee}(${args.join(', ')})`);
       }
       case 'load':
-        return this.#fenced(instruction, () => this.#assign(instruction.out, this.#load(instruction)));
       case 'store':
-        return this.#fenced(instruction, () => this.#line(this.#store(instruction, instruction.value)));
-      case 'atomic': {
-        const args = instruction.args.map((arg) => this.operand(arg));
-        const update = this.#atomic(instruction.op, instruction.address, args);
-        return this.#fenced(instruction, () => this.#assign(instruction.out, update));
-      }
+      case 'atomic':
+        return this.#access(instruction);
       case 'if':
         return this.#branch(instruction);
       case 'block':
@@ -185,32 +165,29 @@ export class BodyWriter {
     this.#lines.push('  }');
   }
 
-  #load(access: Access): string {
-    if (isUpdate(access, this.#program.target)) return this.#atomic('or', access.address, ['0']);
-    return `*${this.#pointer(access)}`;
+  #access(access: Access): void {
+    if (access.visibility === 'ordered') this.#line(FENCE);
+    if (access.kind === 'store') this.#line(this.#expressionFor(access));
+    else this.#assign(access.out, this.#expressionFor(access));
+    if (access.visibility === 'ordered') this.#line(FENCE);
   }
 
-  #store(access: Access, value: Operand): string {
-    if (isUpdate(access, this.#program.target)) return this.#atomic('exchange', access.address, [this.operand(value)]);
-    return `*${this.#pointer(access)} = ${this.operand(value)}`;
-  }
-
-  #atomic(op: AtomicOp, address: Address, args: readonly string[]): string {
-    const type = MEMORY_TYPES[address.storage];
-    const operands = [this.#pointer({ address, visibility: 'device' }), ...args.map((arg) => `(${type})${arg}`)];
-    return `${type === 'ulong' ? 'atom' : 'atomic'}_${ATOMICS[op]}(${operands.join(', ')})`;
-  }
-
-  #fenced({ visibility }: Access, write: () => void): void {
-    if (visibility === 'ordered') this.#line(`mem_fence(${ALL_MEMORY})`);
-    write();
-    if (visibility === 'ordered') this.#line(`mem_fence(${ALL_MEMORY})`);
-  }
-
-  #pointer({ address: { space, offset, displacement, storage }, visibility }: Access): string {
+  #expressionFor(access: Access): string {
+    const isAtomic = access.kind === 'atomic' || isUpdate(access, this.#program.target);
+    const { space, offset, displacement, storage } = access.address;
     const { base, qualifiers } = this.#program.spaceOf(space);
-    const type = `${visibility === 'plain' ? '' : 'volatile '}${qualifiers} any_${MEMORY_TYPES[storage]}`;
-    return `(${type} *)(${base} + ${this.operand(offset)}${displacement > 0 ? ` + ${displacement}` : ''})`;
+    const type = MEMORY_TYPES[storage];
+    const pointee = `${isAtomic || access.visibility !== 'plain' ? 'volatile ' : ''}${qualifiers} any_${type}`;
+    const pointer = (): string =>
+      `(${pointee} *)(${base} + ${this.operand(offset)}${displacement > 0 ? ` + ${displacement}` : ''})`;
+    const atomic = (op: AtomicOp, args: readonly string[]): string => {
+      const operands = [pointer(), ...args.map((arg) => `(${type})${arg}`)];
+      return `${type === 'ulong' ? 'atom' : 'atomic'}_${ATOMICS[op] ?? op}(${operands.join(', ')})`;
+    };
+    if (access.kind === 'load') return isAtomic ? atomic('or', ['0']) : `*${pointer()}`;
+    const args = (access.kind === 'store' ? [access.value] : access.args).map((arg) => this.operand(arg));
+    if (access.kind === 'atomic') return atomic(access.op, args);
+    return isAtomic ? atomic('exchange', args) : `*${pointer()} = ${args[0]}`;
   }
 
   #assign(out: Register, expression: string): void {

@@ -1,7 +1,7 @@
 import { GpuActorsError } from '../../../base/errors.js';
 import { STORAGE } from '../../../schema/storage.js';
 import { operandsOf, ROUNDS_ONCE, walkInstructions } from '../../ir/machine.js';
-import type { Address, Instruction, MachineKernel, Operation, Visibility } from '../../ir/machine.js';
+import type { Access, Instruction, MachineKernel, Operation } from '../../ir/machine.js';
 
 /** The features and limits of a device that OpenCL 1.2 does not fix. */
 export interface OpenClTarget {
@@ -21,8 +21,6 @@ export interface OpenClTarget {
 
 /** The least that a device must allow: room for one buffer of a kernel's arrays and one of its other parameters. */
 export const MIN_PARAMETER_BYTES = 64;
-
-export type Access = { readonly address: Address; readonly visibility: Visibility };
 
 const isExactF32Division = ({ op, out, fast }: Operation): boolean =>
   !fast && out.type === 'f32' && (op === 'div' || op === 'sqrt');

@@ -1,38 +1,12 @@
-import { GpuActorsError } from '../../../base/errors.js';
 import { STORAGE } from '../../../schema/storage.js';
-import type {
-  Address,
-  Body,
-  Instruction,
-  InstructionOf,
-  Operand,
-  Operation,
-  Space,
-  Visibility,
-} from '../../ir/machine.js';
-import {
-  BLOCK,
-  BRANCH,
-  BRANCH_IF,
-  CALL,
-  constant,
-  ELSE,
-  END,
-  get,
-  i32,
-  i64,
-  IF,
-  LOOP,
-  SELECT,
-  set,
-  tee,
-  unsigned,
-} from './binary.js';
-import type { Bytes } from './binary.js';
+import type { Access, Address, Instruction, InstructionOf, Operand, Operation, Space } from '../../ir/machine.js';
+import { branchIf, call, constant, get, i32, i64, loop, select, set, tee, unsigned, type Bytes } from './binary.js';
+import { FlowWriter, unsupported, type Step } from './flow.js';
 import type { Lifetimes } from './lifetimes.js';
 import type { Locals } from './locals.js';
-import { ACCESS, ATOMIC_PREFIX, ATOMICS, CONVERSIONS, FLOATS, OPS, WRAP, type ByType } from './opcodes.js';
-import { runInBatches, type ScalarCode } from './vector/batch.js';
+import { ACCESS, ATOMIC_PREFIX, ATOMICS, CONVERSIONS, OPS, WRAP, type ByType } from './opcodes.js';
+import { runInBatches, type Effect, type Push, type ScalarCode } from './vector/batch.js';
+import { LANE, vectorOpcodeOf } from './vector/opcodes.js';
 import type { Plan } from './vector/plan.js';
 
 /** The code that pushes values from outside the function: addresses of spaces, and facts about the launch. */
@@ -50,112 +24,67 @@ export interface Environment {
   };
 }
 
-function unsupported(what: string): never {
-  throw new GpuActorsError('COMPILE_ERROR', `WebAssembly has no ${what}, so this kernel cannot run on the CPU.`);
-}
+const BITS = { f32: 'i32', f64: 'i64' } as const;
 
 /** Adds one to a counter, and repeats the innermost loop while it is below a limit. */
-export const repeatWhileBelow = (counter: number, limit: Bytes): Bytes => [
-  [get(counter), i32(1), OPS.add.i32, tee(counter)],
-  [limit, OPS.ltU.i32, BRANCH_IF, 0],
-];
+export const repeatWhileBelow = (counter: number, limit: Bytes): Bytes =>
+  branchIf([get(counter), i32(1), OPS.add.i32, tee(counter), limit, OPS.ltU.i32], 0);
 
 /** Translates the instructions of one function. */
-export class CodeWriter {
+export class CodeWriter extends FlowWriter implements ScalarCode {
   readonly #locals: Locals;
   readonly #lifetimes: Lifetimes;
   readonly #environment: Environment;
-  /** The enclosing constructs, innermost last. Only blocks and loops have labels. */
-  readonly #labels: (number | undefined)[] = [];
   #lane: number | undefined;
 
   constructor(locals: Locals, lifetimes: Lifetimes, environment: Environment) {
+    super();
     this.#locals = locals;
     this.#lifetimes = lifetimes;
     this.#environment = environment;
-  }
-
-  write(body: Body): Bytes {
-    return body.map((instruction) => this.#instruction(instruction));
   }
 
   get #launch(): NonNullable<Environment['launch']> {
     return this.#environment.launch ?? unsupported('launch to refer to inside a function');
   }
 
-  #push = (operand: Operand): Bytes => ('id' in operand ? get(this.#locals.of(operand)) : constant(operand));
+  /** Pushes an operand from its own local. A batch keeps its registers elsewhere, and has other ways to push them. */
+  readonly #push: Push = (operand) => ('id' in operand ? get(this.#locals.of(operand)) : constant(operand));
 
-  #pushingBy(push: (operand: Operand) => Bytes, write: () => Bytes): Bytes {
-    const usual = this.#push;
-    this.#push = push;
-    const code = write();
-    this.#push = usual;
-    return code;
-  }
-
-  readonly #oneLane: ScalarCode = {
-    effectOf: (instruction, push) =>
-      this.#pushingBy(push, () => (instruction.kind === 'store' ? this.#store(instruction) : this.#value(instruction))),
-    pointerTo: ({ space, offset, displacement }, push) => [
-      [this.#environment.base(space), push(offset), offset.type === 'i64' ? WRAP : [], OPS.add.i32],
-      displacement === 0 ? [] : [i32(displacement), OPS.add.i32],
-    ],
-  };
-
-  #instruction(instruction: Instruction): Bytes {
+  protected step(instruction: Step): Bytes {
     switch (instruction.kind) {
       case 'store':
-        return this.#store(instruction);
-      case 'if':
-        return this.#if(instruction);
-      case 'block':
-      case 'loop':
-        return [instruction.kind === 'loop' ? LOOP : BLOCK, this.#nested(instruction.body, instruction.label), END];
-      case 'jump':
-        return [BRANCH, this.#depthOf(instruction.label)];
+        return this.effectOf(instruction, this.#push);
+      case 'if': {
+        const [test, [first]] = [this.#push(instruction.condition), instruction.then];
+        const onlyJumps = first?.kind === 'jump' && instruction.else.length === 0;
+        return onlyJumps ? branchIf(test, this.depthOf(first.label)) : this.arms(test, instruction);
+      }
       case 'phase':
         return this.#phase(instruction);
       case 'barrier':
         return [];
       default:
         // Every operand is read before the result is set, so the two may share a local.
-        return [this.#value(instruction), set(this.#locals.of(instruction.out))];
+        return [this.effectOf(instruction, this.#push), set(this.#locals.of(instruction.out))];
     }
   }
 
-  #value(instruction: Extract<Instruction, { out: unknown }>): Bytes {
+  effectOf(instruction: Effect, push: Push): Bytes {
     switch (instruction.kind) {
       case 'op':
-        return this.#op(instruction);
+        return this.#op(instruction, instruction.args.map(push));
       case 'parameter':
         return this.#launch.parameter(instruction.index);
       case 'call':
-        return [instruction.args.map(this.#push), CALL, unsigned(instruction.callee)];
-      case 'load':
-        return this.#load(instruction);
-      case 'atomic':
-        return this.#atomic(instruction);
+        return call(instruction.callee, instruction.args.map(push));
+      default:
+        return this.#access(instruction, push);
     }
   }
 
-  #nested(body: Body, label?: number): Bytes {
-    this.#labels.push(label);
-    const code = this.write(body);
-    this.#labels.pop();
-    return code;
-  }
-
-  #depthOf(label: number): Bytes {
-    const position = this.#labels.lastIndexOf(label);
-    return position < 0 ? unsupported('jump into a block') : unsigned(this.#labels.length - 1 - position);
-  }
-
-  #if({ condition, then, else: otherwise }: InstructionOf<'if'>): Bytes {
-    if (then[0]?.kind === 'jump' && otherwise.length === 0) {
-      return [this.#push(condition), BRANCH_IF, this.#depthOf(then[0].label)];
-    }
-    const test = this.#push(condition);
-    return [test, IF, this.#nested(then), otherwise.length ? [ELSE, this.#nested(otherwise)] : [], END];
+  pointerTo({ space, offset }: Address, push: Push): Bytes {
+    return [this.#environment.base(space), push(offset), offset.type === 'i64' ? WRAP : [], OPS.add.i32];
   }
 
   #phase(phase: InstructionOf<'phase'>): Bytes {
@@ -166,17 +95,14 @@ export class CodeWriter {
       local: this.#locals.of(register),
       copy: this.#locals.add(register.type),
     }));
-    const runSingly = (limit: Bytes): Bytes => [
-      [LOOP, saved.map(({ local, copy }) => [get(copy), set(local)])],
-      [this.#nested(phase.body), repeatWhileBelow(lane, limit), END],
-    ];
+    const restore = saved.map(({ local, copy }) => [get(copy), set(local)]);
+    const runSingly = (limit: Bytes): Bytes => loop([restore, this.nested(phase.body), repeatWhileBelow(lane, limit)]);
     const plan = saved.length === 0 && plans.get(phase);
-    if (plan) return runInBatches({ plan, groupSize, lane, undoLog, runSingly }, this.#locals, this.#oneLane);
+    if (plan) return runInBatches({ plan, groupSize, lane, undoLog, runSingly }, this.#locals, this);
     return [saved.map(({ local, copy }) => [get(local), set(copy)]), i32(0), set(lane), runSingly(i32(groupSize))];
   }
 
-  #op({ op, out, args }: Operation): Bytes {
-    const pushed = args.map(this.#push);
+  #op({ op, out, args }: Operation, pushed: Bytes[]): Bytes {
     const [a, b, c] = pushed;
     const type = args[0]?.type;
     const float = this.#branchFreeFloat(out, args);
@@ -193,14 +119,13 @@ export class CodeWriter {
       case 'convertS':
       case 'convertU':
         return [a, CONVERSIONS[op][type]?.[out.type] ?? unsupported(`${op} from ${type} to ${out.type}`)];
-      case 'select': {
-        if (!float) return [b, c, a, SELECT];
-        const { bits } = FLOATS[float];
-        return [b, OPS.bitcast[float], c, OPS.bitcast[float], a, SELECT, OPS.bitcast[bits]];
-      }
+      case 'select':
+        if (!float) return select(a, b, c);
+        return [select(a, [b, OPS.bitcast[float]], [c, OPS.bitcast[float]]), OPS.bitcast[BITS[float]]];
       case 'min':
       case 'max':
-        if (float) return [a, FLOATS[float].splat, b, FLOATS[float].splat, FLOATS[float][op], FLOATS[float].firstLane];
+        if (!float) break;
+        return [a, LANE[float].splat, b, LANE[float].splat, vectorOpcodeOf(op, float)!, LANE[float].extract, 0];
     }
     return [pushed, (OPS[op] as ByType<Bytes>)[type] ?? unsupported(`${op} of ${type}`)];
   }
@@ -230,50 +155,32 @@ export class CodeWriter {
     ];
   }
 
-  /** The code that pushes an address, and the alignment and displacement that follow an opcode. */
-  #locate({ space, offset, displacement, storage }: Address): [pointer: Bytes, immediates: Bytes] {
-    const base = this.#environment.base(space);
-    const alignment = Math.log2(STORAGE[storage].bytes);
-    if ('id' in offset) {
-      const pointer = [base, this.#push(offset), offset.type === 'i64' ? WRAP : [], OPS.add.i32];
-      return [pointer, [alignment, unsigned(displacement)]];
+  #access(access: Access, push: Push): Bytes {
+    const { space, offset, displacement, storage } = access.address;
+    const { bytes } = STORAGE[storage];
+    const pointer = 'id' in offset ? this.pointerTo(access.address, push) : this.#environment.base(space);
+    const fixed = 'id' in offset ? 0 : Number(BigInt.asUintN(32, BigInt(offset.value)));
+    const immediates = [Math.log2(bytes), unsigned(fixed + displacement)];
+    // One thread runs a whole group, so nothing in `shared` needs an atomic instruction.
+    const isContended = space !== 'shared' && (access.kind === 'atomic' || access.visibility !== 'plain');
+    if (access.kind !== 'atomic') {
+      const value = access.kind === 'store' ? push(access.value) : [];
+      if (!isContended) return [pointer, value, ACCESS[storage][access.kind], immediates];
+      const atomic = ACCESS[storage].atomic ?? unsupported(`atomic access to ${storage}`);
+      const extend = (access.kind === 'load' && atomic.extend) || [];
+      return [pointer, value, ATOMIC_PREFIX, atomic[access.kind], immediates, extend];
     }
-    return [base, [alignment, unsigned(Number(BigInt.asUintN(32, BigInt(offset.value))) + displacement)]];
-  }
 
-  #load({ address, visibility }: InstructionOf<'load'>): Bytes {
-    const [pointer, immediates] = this.#locate(address);
-    if (!isContended(address, visibility)) return [pointer, ACCESS[address.storage].load, immediates];
-    const { load, extend = [] } = atomicAccess(address);
-    return [pointer, ATOMIC_PREFIX, load, immediates, extend];
-  }
-
-  #store({ address, value, visibility }: InstructionOf<'store'>): Bytes {
-    const [pointer, immediates] = this.#locate(address);
-    const opcode = isContended(address, visibility)
-      ? [ATOMIC_PREFIX, atomicAccess(address).store]
-      : ACCESS[address.storage].store;
-    return [pointer, this.#push(value), opcode, immediates];
-  }
-
-  #atomic({ op, address, args }: InstructionOf<'atomic'>): Bytes {
-    const [pointer, immediates] = this.#locate(address);
-    const type = STORAGE[address.storage].bytes === 8 ? 'i64' : 'i32';
-    const pushed = args.map(this.#push);
-    if (isContended(address, 'ordered')) return [pointer, pushed, ATOMIC_PREFIX, ATOMICS[op][type], immediates];
-
+    const { op } = access;
+    const type = bytes === 8 ? 'i64' : 'i32';
+    const pushed = access.args.map(push);
+    if (isContended) return [pointer, pushed, ATOMIC_PREFIX, ATOMICS[op][type], immediates];
     const old = this.#locals.scratch(type);
     const [a, b] = pushed;
     let updated = a;
-    if (op === 'compareExchange') updated = [b, get(old), get(old), a, OPS.eq[type], SELECT];
+    if (op === 'compareExchange') updated = select([get(old), a, OPS.eq[type]], b, get(old));
     else if (op !== 'exchange') updated = [get(old), a, OPS[op][type]];
     const { load, store } = ACCESS[type];
     return [pointer, load, immediates, set(old), pointer, updated, store, immediates, get(old)];
   }
 }
-
-/** Whether an access needs an atomic instruction. One thread runs a whole group, so none in `shared` does. */
-const isContended = ({ space }: Address, visibility: Visibility): boolean =>
-  visibility !== 'plain' && space !== 'shared';
-
-const atomicAccess = ({ storage }: Address) => ACCESS[storage].atomic ?? unsupported(`atomic access to ${storage}`);

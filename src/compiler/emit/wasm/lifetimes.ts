@@ -114,11 +114,8 @@ function findUnproven({ parameters, body, result }: Code, readsLeft: Map<number,
       case 'jump':
         atBlockEnd.set(instruction.label, meet(atBlockEnd.get(instruction.label), assigned));
         return undefined;
-      case 'store':
-      case 'barrier':
-        return assigned;
       default:
-        return readsLeft.get(instruction.out.id) ? assigned?.add(instruction.out.id) : assigned;
+        return 'out' in instruction && readsLeft.get(instruction.out.id) ? assigned?.add(instruction.out.id) : assigned;
     }
   }
 

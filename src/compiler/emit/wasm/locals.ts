@@ -1,5 +1,5 @@
 import type { MachineType, Register } from '../../ir/machine.js';
-import { VALUE_TYPE, vector, type Bytes } from './binary.js';
+import { VALUE_TYPE, type Bytes } from './binary.js';
 import type { Lifetime } from './lifetimes.js';
 
 /**
@@ -51,7 +51,7 @@ export class Locals {
     return this.#scratch.get(type)!;
   }
 
-  declarations(): Bytes {
-    return vector(this.#valueTypes.slice(this.#parameterCount).map((valueType) => [1, valueType]));
+  declarations(): Bytes[] {
+    return this.#valueTypes.slice(this.#parameterCount).map((valueType) => [1, valueType]);
   }
 }

@@ -8,7 +8,6 @@ export const EXTEND_U = 0xad;
 export const WRAP = 0xa7;
 
 const saturating = (opcode: number): Bytes => [0xfc, opcode];
-const simd = (opcode: number): Bytes => [0xfd, opcode | 0x80, 0x01];
 
 /** Operations that follow their operands directly, by the type of the first. Shifts of an i64 widen their count. */
 export const OPS = {
@@ -68,12 +67,6 @@ export const CONVERSIONS: Record<'convertS' | 'convertU', ByType<ByType<Bytes>>>
     f64: { i32: saturating(3), i64: saturating(7) },
   },
 };
-
-/** What it takes to treat a float as the first lane of a vector, or as an integer. */
-export const FLOATS = {
-  f32: { splat: [0xfd, 0x13], firstLane: [0xfd, 0x1f, 0], min: simd(0xe8), max: simd(0xe9), bits: 'i32' },
-  f64: { splat: [0xfd, 0x14], firstLane: [0xfd, 0x21, 0], min: simd(0xf4), max: simd(0xf5), bits: 'i64' },
-} as const;
 
 export const ATOMIC_PREFIX = 0xfe;
 

@@ -7,7 +7,7 @@ import { host, relaxed } from '../../intrinsics.js';
 import type { AtomicOp, Visibility } from '../../ir/machine.js';
 import { ZERO, type Scalar } from '../../ir/typed.js';
 import { eachPresent, eachTarget, eachWrittenTarget } from '../choice.js';
-import type { Builtin, Context } from '../context.js';
+import type { Builtin, Builtins, Context } from '../context.js';
 import { isUsers } from '../mode.js';
 import { binary } from '../operators.js';
 import { accessToWrite, elementPlace, readPlace, storeScalar, type Leaf } from '../places.js';
@@ -106,22 +106,14 @@ const updateFloat =
     return out;
   };
 
-export function atomicBuiltins(): [unknown, Builtin][] {
+export function* atomicBuiltins(): Builtins {
   const updates = ['add', 'and', 'or', 'xor', 'exchange', 'compareExchange'] as const;
   const operations = { load, store, sub: subtract, ...Object.fromEntries(updates.map((op) => [op, update(op)])) };
-  const families = [
-    [Atomics, 'ordered'],
-    [relaxed, 'device'],
-    [host, 'host'],
-  ] as const;
-  const onFloats = (['add', 'min', 'max'] as const).map((op): [unknown, Builtin] => [
-    FloatAtomics[op],
-    atomic(updateFloat(op), 'device', ON_FLOATS),
-  ]);
-  const onIntegers = families.flatMap(([family, visibility]) =>
-    Object.entries(operations)
-      .filter(([name]) => name in family)
-      .map(([name, operation]): [unknown, Builtin] => [family[name as 'load'], atomic(operation, visibility)]),
-  );
-  return [...onIntegers, ...onFloats];
+  for (const [visibility, family] of Object.entries({ ordered: Atomics, device: relaxed, host })) {
+    for (const [name, operation] of Object.entries(operations)) {
+      if (name in family) yield [family[name as 'load'], atomic(operation, visibility as Visibility)];
+    }
+  }
+  for (const op of ['add', 'min', 'max'] as const)
+    yield [FloatAtomics[op], atomic(updateFloat(op), 'device', ON_FLOATS)];
 }

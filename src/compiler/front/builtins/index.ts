@@ -3,7 +3,7 @@
 import { nativeNameOf } from '../../source/ordinary.js';
 import { stubContentsOf } from '../../source/portable/stubs.js';
 import { eachPresent } from '../choice.js';
-import type { Builtin, Context } from '../context.js';
+import type { Builtin, Builtins, Context } from '../context.js';
 import type { Value } from '../values.js';
 import { atomicBuiltins } from './atomics.js';
 import { errorBuiltins } from './errors.js';
@@ -17,7 +17,7 @@ let functions: Map<unknown, Builtin> | undefined;
 let classes: Map<unknown, Builtin> | undefined;
 
 /** Builds a table of built-ins. A mock that replaces one is left out, and so is compiled from its source. */
-function tableOf(lists: (() => [unknown, Builtin][])[]): Map<unknown, Builtin> {
+function tableOf(...lists: (() => Builtins)[]): Map<unknown, Builtin> {
   const members = [Math, Number, BigInt, Array, Object, Atomics].flatMap((family) =>
     Object.getOwnPropertyNames(family).map((name): [string, unknown] => [name, Reflect.get(family, name)]),
   );
@@ -25,23 +25,16 @@ function tableOf(lists: (() => [unknown, Builtin][])[]): Map<unknown, Builtin> {
   const replaced = new Set(
     [...members, ...globals].filter(([name, fn]) => nativeNameOf(fn) !== name).map(([, fn]) => fn),
   );
-  return new Map(lists.flatMap((list) => list()).filter(([fn]) => !replaced.has(fn)));
+  return new Map(lists.flatMap((list) => [...list()]).filter(([fn]) => !replaced.has(fn)));
 }
 
 export function builtinFor(fn: unknown): Builtin | undefined {
-  functions ??= tableOf([
-    mathBuiltins,
-    numberBuiltins,
-    objectBuiltins,
-    errorBuiltins,
-    atomicBuiltins,
-    intrinsicBuiltins,
-  ]);
+  functions ??= tableOf(mathBuiltins, numberBuiltins, objectBuiltins, errorBuiltins, atomicBuiltins, intrinsicBuiltins);
   return functions.get(stubContentsOf(fn)?.builtin ?? fn);
 }
 
 export function constructorFor(type: unknown): Builtin | undefined {
-  classes ??= tableOf([constructors, errorBuiltins]);
+  classes ??= tableOf(constructors, errorBuiltins);
   return classes.get(stubContentsOf(type)?.builtin ?? type);
 }
 

@@ -1,16 +1,16 @@
 // Implements the functions that `compiler/intrinsics.ts` declares.
 
-import { isAtom, type Shape, type StructShape } from '../../../schema/shape.js';
+import { isAtom, mapFields, type Shape, type StructShape } from '../../../schema/shape.js';
 import { STORAGE } from '../../../schema/storage.js';
 import { MAX_TEXT_BYTES } from '../../../schema/text.js';
 import { u8 } from '../../../schema/types.js';
 import * as intrinsics from '../../intrinsics.js';
 import type { Space } from '../../ir/machine.js';
-import { constant, ZERO, type Op, type Scalar, type Variable } from '../../ir/typed.js';
+import { constant, ZERO, type Op, type Scalar } from '../../ir/typed.js';
 import { parseFunction } from '../../source/parse.js';
 import { makeArray, makeObject } from '../cell.js';
 import { eachPresent } from '../choice.js';
-import type { Builtin, Context } from '../context.js';
+import type { Builtin, Context, Failure } from '../context.js';
 import { clearPlace, storeValue } from '../copy.js';
 import { getProperty } from '../members.js';
 import type { Refusal } from '../mode.js';
@@ -22,66 +22,47 @@ import type { Definite, Host, LocalObject, Place, Text, Value } from '../values.
 
 const hostValue = <T>(value: Value): T => (value as Host).value as T;
 
-type Outcome = Record<'failure' | 'steps', Variable>;
+const overBudget = ({ steps, owner }: intrinsics.Budget): Failure => ({
+  code: 'STEP_BUDGET_EXCEEDED',
+  message:
+    `${owner} ran more than its budget of ${steps} loop iterations. ` +
+    'End the loop sooner, or raise `stepBudget` in the options of implement().',
+});
 
-const outcomeOf = (context: Context, { failure, steps }: Outcome): Value =>
-  makeObject(context, [
-    ['failure', context.ir.get(failure)],
-    ['steps', context.ir.get(steps)],
-  ]);
-
-function emitAttempt(context: Context, budget: Value, outcome: Outcome, body: () => void, onStep?: Value): void {
+/** Compiles `attempt`, or with `onFailure`, `attemptOr`. */
+function attempt(context: Context, [budget, body, onStep]: Value[], onFailure?: Value): Value {
   const { ir } = context;
-  const { steps: limit, owner } = hostValue<intrinsics.Budget>(budget);
-  const label = ir.tick();
-  const outerStep = context.onStep;
-  context.onStep = onStep && (() => context.call(onStep, []));
-  const { region } = context.withOwnLocals(() => ir.nest(body));
-  context.onStep = outerStep;
-  const exceeded = (): number =>
-    context.addFailure({
-      code: 'STEP_BUDGET_EXCEEDED',
-      message:
-        `${owner} ran more than its budget of ${limit} loop iterations. ` +
-        'End the loop sooner, or raise `stepBudget` in the options of implement().',
-    });
-  const limited = limit < Infinity ? { steps: limit, failure: exceeded() } : undefined;
-  ir.emit({ kind: 'attempt', label, ...outcome, body: region.statements, budget: limited });
+  const limit = hostValue<intrinsics.Budget>(budget);
+  const [failure, steps] = [ir.variable('number'), ir.variable('number')];
+  ir.block((end) => {
+    const label = ir.tick();
+    const outerStep = context.onStep;
+    context.onStep = onStep && (() => context.call(onStep, []));
+    const run = (): void => {
+      context.call(body, []);
+      if (onFailure) ir.jump(end);
+    };
+    const { region } = context.withOwnLocals(() => ir.nest(run));
+    context.onStep = outerStep;
+    const exceeded = limit.steps < Infinity ? context.failures.push(overBudget(limit)) : undefined;
+    const limited = exceeded ? { steps: limit.steps, failure: exceeded } : undefined;
+    ir.emit({ kind: 'attempt', label, failure, steps, body: region.statements, budget: limited });
+    if (onFailure) context.call(onFailure, [ir.get(failure)]);
+  });
+  return makeObject(context, Object.entries({ failure: ir.get(failure), steps: ir.get(steps) }));
 }
 
-const attempt: Builtin = (context, [budget, body, onStep]) => {
-  const outcome = { failure: context.ir.variable('number'), steps: context.ir.variable('number') };
-  emitAttempt(context, budget, outcome, () => context.call(body, []), onStep);
-  return outcomeOf(context, outcome);
-};
-
-const attemptOr: Builtin = (context, [budget, body, onFailure]) => {
-  const { ir } = context;
-  const outcome = { failure: ir.variable('number'), steps: ir.variable('number') };
-  ir.block((end) => {
-    emitAttempt(context, budget, outcome, () => (context.call(body, []), ir.jump(end)));
-    context.call(onFailure, [ir.get(outcome.failure)]);
-  });
-  return outcomeOf(context, outcome);
-};
-
-const callUser: Builtin = (context, [code, ...args]) => {
-  context.call(code, args);
-  context.note({ is: 'end' });
-  return UNDEFINED;
-};
-
-const callUserInto: Builtin = (context, [output, index, code, ...args]) => {
-  const target = elementOf(context, output, index);
+/** Calls a handler or a kernel's body, and stores its result in `target` if there is one. */
+function callUser(context: Context, [code, ...args]: Value[], target?: Place): void {
   const result = context.call(code, args);
-  const { fn, mode } = hostValue<intrinsics.UserCode>(code);
-  const source = parseFunction(fn)!;
-  context.within({ mode, site: { source, node: source.node, name: 'its reply' } }, () =>
-    storeValue(context, target, result, 'output'),
-  );
+  if (target) {
+    const { fn, mode } = hostValue<intrinsics.UserCode>(code);
+    const source = parseFunction(fn)!;
+    const site = { source, node: source.node, name: 'its reply' };
+    context.within({ mode, site }, () => storeValue(context, target, result, 'output'));
+  }
   context.note({ is: 'end' });
-  return UNDEFINED;
-};
+}
 
 /** The greatest byte offset of a record. It is exact in an i64 and in a double, and exceeds any device's memory. */
 const MAX_OFFSET = 2 ** 48;
@@ -98,15 +79,6 @@ const recordAt: Builtin = (context, [memory, offset, shape]) => {
   };
 };
 
-const nowhere: Builtin = () => ({ ...packedPlace(u8 as Shape, 'local', 0), dropsStores: true });
-
-const loadWithoutBarrier: Builtin = (context, [array, index]) => {
-  const access = accessTo(context, elementOf(context, array, index), 'plain');
-  const out = context.ir.temp(STORAGE[access.storage].kind);
-  context.ir.emit({ kind: 'load', out, access });
-  return out;
-};
-
 const draftOf: Builtin = (context, [source, options]) => {
   const option = (name: keyof intrinsics.DraftOptions): Value | undefined => {
     const value = options ? getProperty(context, options as Definite, name) : UNDEFINED;
@@ -118,16 +90,15 @@ const draftOf: Builtin = (context, [source, options]) => {
 
   const draft = (struct: Place | LocalObject): LocalObject => {
     const { shape } = struct;
-    const fields = Object.entries((shape as StructShape).fields).map(([name, field]) => {
+    const fields = mapFields(shape as StructShape, (field, name): Value => {
       // Text that may be assigned in place stays in memory, as an array does. Otherwise it is copied like a scalar.
       if (field.kind === 'text' && !arrays.frozen) {
         const held = struct.is === 'place' ? fieldPlace(struct, name) : struct.fields.get(name)!.read();
-        return [name, held.is === 'place' ? { ...held, ...arrays } : held] as const;
+        return held.is === 'place' ? { ...held, ...arrays } : held;
       }
       const value = getProperty(context, struct, name);
-      if (isAtom(field)) return [name, value] as const;
-      if (field.kind === 'array') return [name, { ...(value as Place), ...arrays }] as const;
-      return [name, draft(value as Place | LocalObject)] as const;
+      if (isAtom(field)) return value;
+      return field.kind === 'array' ? { ...(value as Place), ...arrays } : draft(value as Place | LocalObject);
     });
     return { ...makeObject(context, fields), shape, frozen };
   };
@@ -146,12 +117,6 @@ function commit(context: Context, target: Place | LocalObject, draft: LocalObjec
   }
 }
 
-const objectOf: Builtin = (context, [names, make]) =>
-  makeObject(
-    context,
-    hostValue<string[]>(names).map((name) => [name, context.call(make, [fromHost(name)])]),
-  );
-
 function clearDraft(context: Context, draft: LocalObject): void {
   for (const [name, shape] of Object.entries((draft.shape as StructShape).fields)) {
     const cell = draft.fields.get(name)!;
@@ -163,12 +128,6 @@ function clearDraft(context: Context, draft: LocalObject): void {
 
 const elementOf = (context: Context, array: Value, index: Value): Place =>
   elementPlace(context, array as Place, toNumber(context, index));
-
-const storeAsCaller: Builtin = (context, [array, index, value]) => {
-  const target = elementOf(context, array, index);
-  context.asCaller(() => storeValue(context, target, value, 'output'));
-  return UNDEFINED;
-};
 
 const compileTime: Builtin = (context, [fn, ...args]) => {
   try {
@@ -200,15 +159,21 @@ const instruction =
 
 const INTRINSICS: { [Name in keyof typeof intrinsics]?: (context: Context, args: Value[]) => Value | void } = {
   attempt,
-  attemptOr,
+  attemptOr: (context, [budget, body, onFailure]) => attempt(context, [budget, body], onFailure),
   callUser,
-  callUserInto,
+  callUserInto: (context, [output, index, ...call]) => callUser(context, call, elementOf(context, output, index)),
   recordAt,
-  nowhere,
-  loadWithoutBarrier,
+  nowhere: () => ({ ...packedPlace(u8 as Shape, 'local', 0), dropsStores: true }),
+  loadWithoutBarrier: (context, [list, i]) => context.ir.load(accessTo(context, elementOf(context, list, i), 'plain')),
   draftOf,
-  objectOf,
-  storeAsCaller,
+  objectOf(context, [names, make]) {
+    const fields = hostValue<string[]>(names).map((name) => [name, context.call(make, [fromHost(name)])] as const);
+    return makeObject(context, fields);
+  },
+  storeAsCaller(context, [array, index, value]) {
+    const target = elementOf(context, array, index);
+    context.asCaller(() => storeValue(context, target, value, 'output'));
+  },
   giveUp,
   compileTime,
   wordsOf: words,

@@ -1,11 +1,12 @@
 // The functions of `Math`.
 
-import { constant, ZERO, type Op, type Scalar } from '../../ir/typed.js';
+import { constant, ROUNDINGS, ZERO, type Op, type Scalar } from '../../ir/typed.js';
+import { getOrAdd } from '../../maps.js';
 import { fromWords, highWord, lowWord } from '../../math/bits.js';
 import { hypotOf } from '../../math/hypot.js';
-import { MATH_LIBRARY } from '../../math/index.js';
+import * as MATH_LIBRARY from '../../math/library.js';
 import { makeArray } from '../cell.js';
-import type { Builtin, Context } from '../context.js';
+import type { Builtin, Builtins, Context } from '../context.js';
 import { hostClosure } from '../frame.js';
 import { TRUSTED } from '../mode.js';
 import { numberOp, raise } from '../operators.js';
@@ -46,7 +47,7 @@ function extreme(fn: NumberFunction, op: 'min' | 'max'): [unknown, Builtin] {
 /** Calls a function of the math library. They are long, so each is compiled once per kernel and is not inlined. */
 function libraryCall(fn: NumberFunction): Builtin {
   return onNumbers(fn.length, fn, (context, args) => {
-    const callee = context.functionIndices.get(fn) ?? compileFunction(context, fn);
+    const callee = getOrAdd(context.functionIndices, fn, () => compileFunction(context, fn));
     const out = context.ir.temp('number');
     context.ir.emit({ kind: 'call', out, callee, args });
     return out;
@@ -60,9 +61,7 @@ function compileFunction(context: Context, fn: NumberFunction): number {
     const result = context.call(hostClosure(context, fn, TRUSTED), parameters);
     ir.emit({ kind: 'result', value: toNumber(context, result) });
   });
-  const index = context.functions.push({ parameters, body: region.statements }) - 1;
-  context.functionIndices.set(fn, index);
-  return index;
+  return context.functions.push({ parameters, body: region.statements }) - 1;
 }
 
 const hypot: Builtin = (context, args) => {
@@ -71,29 +70,19 @@ const hypot: Builtin = (context, args) => {
   return context.within({ mode: TRUSTED }, () => context.callPrelude(hypotOf, [makeArray(context, values)]));
 };
 
-export function mathBuiltins(): [unknown, Builtin][] {
-  const library = Object.entries(MATH_LIBRARY).flatMap(([name, fn]): [unknown, Builtin][] => {
-    const original = Math[name as keyof Math];
-    return [fn, ...(original ? [original] : [])].map((key) => [key, libraryCall(fn)]);
-  });
-  return [
-    ...library,
-    [Math.hypot, hypot],
-    [Math.pow, onNumbers(2, MATH_LIBRARY.pow, (context, [base, exponent]) => raise(context, base, exponent))],
-    ...(['abs', 'sqrt', 'floor', 'ceil', 'trunc', 'fround', 'imul'] as const).map((name) =>
-      instruction(Math[name], name),
-    ),
-    instruction(Math.clz32, 'clz'),
-    instruction(highWord, 'highWord'),
-    instruction(lowWord, 'lowWord'),
-    instruction(fromWords, 'fromWords'),
-    extreme(Math.min, 'min'),
-    extreme(Math.max, 'max'),
-    inlined(Math.round, round),
-    inlined(Math.sign, sign),
-    [
-      Math.random,
-      (context) => context.error('Math.random would give each device different answers.', "Use the turn's random()."),
-    ],
-  ];
+const refuseRandom: Builtin = (context) =>
+  context.error('Math.random would give each device different answers.', "Use the turn's random().");
+
+export function* mathBuiltins(): Builtins {
+  for (const [name, fn] of Object.entries(MATH_LIBRARY)) {
+    yield [fn, libraryCall(fn)];
+    if (name in Math) yield [Math[name as keyof Math], libraryCall(fn)];
+  }
+  yield [Math.hypot, hypot];
+  yield [Math.pow, onNumbers(2, MATH_LIBRARY.pow, (context, [base, exponent]) => raise(context, base, exponent))];
+  for (const op of [...ROUNDINGS, 'abs', 'sqrt', 'fround', 'imul'] as const) yield instruction(Math[op], op);
+  yield instruction(Math.clz32, 'clz');
+  for (const [op, fn] of Object.entries({ highWord, lowWord, fromWords })) yield instruction(fn, op as Op);
+  yield* [extreme(Math.min, 'min'), extreme(Math.max, 'max'), inlined(Math.round, round), inlined(Math.sign, sign)];
+  yield [Math.random, refuseRandom];
 }

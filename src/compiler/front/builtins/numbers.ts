@@ -3,7 +3,7 @@
 import { constant, ZERO, type Scalar } from '../../ir/typed.js';
 import { eachForm } from '../cell.js';
 import { eachPresent } from '../choice.js';
-import type { Builtin, Context } from '../context.js';
+import type { Builtin, Builtins, Context } from '../context.js';
 import { isFiniteNumber, isSafeInteger } from '../prelude/numbers.js';
 import { atRunTime, compare, numeric, toConstantCount, toNumber, truthiness, wrap } from '../scalars.js';
 import { describeValue, isScalar, UNDEFINED, type Value } from '../values.js';
@@ -66,18 +66,16 @@ const wrapping = (fn: typeof BigInt.asIntN, signed: boolean): [unknown, Builtin]
     }),
 ];
 
-export function numberBuiltins(): [unknown, Builtin][] {
-  return [
-    predicate(Number.isNaN, isNaN),
-    predicate(Number.isFinite, isFinite),
-    predicate(Number.isInteger, (context, value) => context.ir.op('isInteger', [value])),
-    predicate(Number.isSafeInteger, (context, value) => context.callPrelude(isSafeInteger, [value])),
-    [globalThis.isNaN, (context, [value = UNDEFINED]) => isNaN(context, toNumber(context, value))],
-    [globalThis.isFinite, (context, [value = UNDEFINED]) => isFinite(context, toNumber(context, value))],
-    [Number, convertToNumber],
-    [BigInt, convertToBigint],
-    [Boolean, (context, [value = UNDEFINED]) => truthiness(context, value)],
-    wrapping(BigInt.asIntN, true),
-    wrapping(BigInt.asUintN, false),
-  ];
-}
+export const numberBuiltins = (): Builtins => [
+  predicate(Number.isNaN, isNaN),
+  predicate(Number.isFinite, isFinite),
+  predicate(Number.isInteger, (context, value) => context.ir.op('isInteger', [value])),
+  predicate(Number.isSafeInteger, (context, value) => context.callPrelude(isSafeInteger, [value])),
+  [globalThis.isNaN, (context, [value = UNDEFINED]) => isNaN(context, toNumber(context, value))],
+  [globalThis.isFinite, (context, [value = UNDEFINED]) => isFinite(context, toNumber(context, value))],
+  [Number, convertToNumber],
+  [BigInt, convertToBigint],
+  [Boolean, (context, [value = UNDEFINED]) => truthiness(context, value)],
+  wrapping(BigInt.asIntN, true),
+  wrapping(BigInt.asUintN, false),
+];

@@ -8,7 +8,7 @@ import { arrayInRegisters, localArray, localLength } from '../array-methods.js';
 import { setMember } from '../assign.js';
 import { eachForm, makeArray, requireNoChangeInLoop } from '../cell.js';
 import { eachPresent } from '../choice.js';
-import type { Builtin, Context } from '../context.js';
+import type { Builtin, Builtins, Context } from '../context.js';
 import { clearPlace, storeValue } from '../copy.js';
 import { getMember, spreadEntries } from '../members.js';
 import { requireFunction, requireOrdinaryIterator } from '../ordinary.js';
@@ -130,22 +130,19 @@ const typeMaker = (make: (...args: never[]) => unknown): [unknown, Builtin] => [
   },
 ];
 
-export function objectBuiltins(): [unknown, Builtin][] {
-  return [
-    [Array, plainArray],
-    ...[array, struct, text].map(typeMaker),
-    [Array.from, onArrayItself(arrayFrom)],
-    [Array.of, onArrayItself(makeArray)],
-    [Object.assign, assign],
-    [Object.freeze, freeze],
-    [Object.defineProperty, defineProperty],
-  ];
-}
+export const objectBuiltins = (): Builtins => [
+  [Array, plainArray],
+  ...[array, struct, text].map(typeMaker),
+  [Array.from, onArrayItself(arrayFrom)],
+  [Array.of, onArrayItself(makeArray)],
+  [Object.assign, assign],
+  [Object.freeze, freeze],
+  [Object.defineProperty, defineProperty],
+];
 
-export function constructors(): [unknown, Builtin][] {
-  const numeric = (Object.keys(STORAGE) as Storage[]).filter((storage) => storage !== 'bool');
-  return [
-    [Array, plainArray],
-    ...numeric.map((storage): [unknown, Builtin] => [STORAGE[storage].column, typedArray(storage)]),
-  ];
+export function* constructors(): Builtins {
+  yield [Array, plainArray];
+  for (const storage of Object.keys(STORAGE) as Storage[]) {
+    if (storage !== 'bool') yield [STORAGE[storage].column, typedArray(storage)];
+  }
 }

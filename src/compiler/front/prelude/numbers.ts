@@ -1,7 +1,7 @@
 // Operators and functions that no instruction covers, written in the kernel language.
 
 import { integerRemainder } from '../../intrinsics.js';
-import { MATH_LIBRARY } from '../../math/index.js';
+import { remainder as floatRemainder } from '../../math/remainder.js';
 
 export const isSafeInteger = (x: number): boolean =>
   Number.isInteger(x) && x >= -9007199254740991 && x <= 9007199254740991;
@@ -11,7 +11,7 @@ export const isFiniteNumber = (x: number): boolean => x > -Infinity && x < Infin
 export function remainder(a: number, b: number): number {
   // Where the operands are known to be integers, the test and the general case both fold away.
   if (isSafeInteger(a) && isSafeInteger(b)) return b === 0 ? NaN : integerRemainder(a, b);
-  return MATH_LIBRARY.remainder(a, b);
+  return floatRemainder(a, b);
 }
 
 export function round(x: number): number {

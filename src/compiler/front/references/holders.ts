@@ -1,15 +1,12 @@
 // Tracks the references that users' code takes to structs and arrays. `old-values.ts` says why.
 
+import { getOrAdd } from '../../maps.js';
 import type { Context } from '../context.js';
 import { holderOf, type Cell, type Definite, type Holder, type Position, type Value } from '../values.js';
 
 export function currentPosition({ firstPosition, callers, site }: Context): Position {
-  let position = firstPosition;
-  for (const { node } of [...callers.slice(1).map((caller) => caller.site), site]) {
-    if (!position.next.has(node)) position.next.set(node, newPosition());
-    position = position.next.get(node)!;
-  }
-  return position;
+  const sites = [...callers.slice(1).map((caller) => caller.site), site];
+  return sites.reduce((position, { node }) => getOrAdd(position.next, node, newPosition), firstPosition);
 }
 
 /** Creates the owner of a reference. It gets a cell only if an earlier pass found that it may have to move. */

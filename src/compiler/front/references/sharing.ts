@@ -2,6 +2,7 @@
 // is frozen when it is stored, and this refuses the other ways in which a program could tell the two apart.
 
 import type { Statement } from '../../ir/typed.js';
+import { getOrAdd } from '../../maps.js';
 import { ownKeys, type Target } from '../values.js';
 import { followNotes, union } from './flow.js';
 import type { Note, ReportError } from './notes.js';
@@ -39,12 +40,10 @@ export function refuseSharing(body: readonly Statement[], aliases: Set<Alias>): 
 
   /** Returns the same object for equal facts, so that the analysis of a loop reaches a fixed point. */
   function fact(is: Fact['is'], store: Store, name?: string, alias?: Alias): Fact {
-    if (!known.has(store)) known.set(store, new Map());
-    const [ofStore, key] = [known.get(store)!, `${is} ${alias} ${name ?? ''}`];
     const createdAt =
       (is === 'stored' || is === 'changed') && store.source.is === 'object' ? store.source.createdAt : -1;
-    if (!ofStore.has(key)) ofStore.set(key, { is, createdAt, store, name, alias });
-    return ofStore.get(key)!;
+    const ofStore = getOrAdd(known, store, () => new Map());
+    return getOrAdd(ofStore, `${is} ${alias} ${name ?? ''}`, () => ({ is, createdAt, store, name, alias }));
   }
 
   function afterStore(store: Store, facts: readonly Fact[]): Fact[] {

@@ -1,4 +1,5 @@
 import type { Statement } from '../../ir/typed.js';
+import { getOrAdd } from '../../maps.js';
 import type { Holder } from '../values.js';
 import { followNotes, union } from './flow.js';
 import type { Note } from './notes.js';
@@ -32,30 +33,28 @@ export function markStaleReferences(body: readonly Statement[], notes: readonly 
   const fills = new Map<Overwrite, Fact>();
   const marks = new Set<Fact>();
 
-  function effectsOf(by: Overwrite): Fact[] {
-    if (effects.has(by)) return effects.get(by)!;
+  function findEffects(by: Overwrite): Fact[] {
     const parts = partsOf(by.target);
     const isUnaffected = (holder: Holder): boolean => (by.is === 'save' ? holder === by.owner : by.moved.has(holder));
     const live = holders.filter((holder) => holder.createdAt < by.at && by.at < holder.usedUntil);
-    const affected = live.flatMap((holder): Fact[] => {
+    return live.flatMap((holder): Fact[] => {
       const { createdAt, targets } = holder;
       const isHit = !isUnaffected(holder) && targets.some((target) => parts.some((part) => mayBeAmong(part, target)));
       const found = new Set(targets.flatMap((target) => parts.flatMap((part) => aliasBetween(part, target) ?? [])));
       return [...(isHit ? [undefined] : []), ...found].map((alias) => ({ createdAt, by, holder, alias }));
     });
-    effects.set(by, affected);
-    return affected;
   }
+  const effectsOf = (by: Overwrite): Fact[] => getOrAdd(effects, by, () => findEffects(by));
 
   followNotes<Fact>(body, (note, facts) => {
     switch (note.is) {
       case 'assign':
         return union(facts, effectsOf(note));
       case 'save': {
-        if (!fills.has(note)) fills.set(note, { createdAt: note.owner.createdAt, by: note });
+        const fill = getOrAdd(fills, note, () => ({ createdAt: note.owner.createdAt, by: note }));
         // A copy's memory is used a second time only if its owner is given another reference.
         const isReused = note.owner.writes > 1 && facts.some(({ by, holder }) => !holder && by.target === note.target);
-        return union(facts, [fills.get(note)!, ...(isReused ? effectsOf(note) : [])]);
+        return union(facts, [fill, ...(isReused ? effectsOf(note) : [])]);
       }
       case 'hold':
         return facts.filter(({ holder }) => holder !== note.holder);

@@ -1,7 +1,7 @@
 // Bigint operations in 64-bit registers, with the tests for overflow.
 
 import type { Operand } from '../../ir/machine.js';
-import type { Op } from '../../ir/typed.js';
+import type { Comparison, Op } from '../../ir/typed.js';
 import { isWithin, type BigintRange, type NumberRange } from '../ranges/range.js';
 import { flag, immediate, isImmediate, type Assembler } from './assembler.js';
 import { convert, integerType, isFloat, type HeldNumber, type NumberArg } from './numbers.js';
@@ -114,7 +114,7 @@ export function lowerBigintOp(code: Assembler, op: Op, [a, b]: readonly BigintAr
   }
 }
 
-export function compareBigints(code: Assembler, op: 'eq' | 'lt' | 'le', [a, b]: readonly BigintArg[]): Operand {
+export function compareBigints(code: Assembler, op: Comparison, [a, b]: readonly BigintArg[]): Operand {
   if (isWithin(a.range, SIGNED) && isWithin(b.range, SIGNED))
     return code.op(op === 'eq' ? op : `${op}S`, a.bits, b.bits);
   const signsDiffer = code.logic('xor', a.negative, b.negative);

@@ -1,12 +1,11 @@
 // Comparisons with a constant, done in a narrower type than the operands have where that gives the same answer.
 
 import type { Operand } from '../../ir/machine.js';
+import type { Comparison } from '../../ir/typed.js';
 import { isSafeIntegers } from '../ranges/range.js';
 import { isImmediate, type Assembler } from './assembler.js';
 import { compareWide, type Term } from './indices.js';
 import { compareNumbers, constantArg, type NumberArg } from './numbers.js';
-
-type Comparison = 'eq' | 'lt' | 'le';
 
 const isConstant = ({ operand, range }: NumberArg): boolean => isImmediate(operand) && range.min === range.max;
 

@@ -1,7 +1,8 @@
 import { STORAGE, type Storage } from '../../../schema/storage.js';
-import type { Address, Instruction, NumericType, Operand, Register } from '../../ir/machine.js';
+import type { Address, Assignment, Instruction, NumericType, Operand, Register } from '../../ir/machine.js';
 import { operandsOf } from '../../ir/typed.js';
-import type { Access, OpStatement, Scalar, Statement, Temp, Variable } from '../../ir/typed.js';
+import type { Access, Comparison, OpStatement, Scalar, Statement, Temp, Variable } from '../../ir/typed.js';
+import { getOrAdd } from '../../maps.js';
 import { isWithin, rangeOfStorage, UINT32 } from '../ranges/range.js';
 import type { BigintRange, NumberRange, Range, Ranges } from '../ranges/range.js';
 import { Assembler, flag, immediate } from './assembler.js';
@@ -11,11 +12,12 @@ import { lowerComparison } from './comparisons.js';
 import { updateFloat, type FloatUpdate } from './float-atomics.js';
 import { splitOffset, type Term } from './indices.js';
 import { lowerNumberOp } from './number-ops.js';
-import { convert, integerType, isInteger, type HeldNumber, type NumberArg } from './numbers.js';
+import { convert, integerType, isInteger, withCanonicalNaN, type HeldNumber, type NumberArg } from './numbers.js';
 
 /** The registers that hold a value. A boolean is a `HeldNumber` in a `bool` register. */
 type Held = HeldNumber | HeldBigint;
 type Arg = Term | BigintArg;
+type WithoutResult<I> = I extends unknown ? Omit<I, 'out'> : never;
 
 export function registerType(storage: Storage): NumericType {
   return storage === 'f32' || storage === 'f64' ? storage : STORAGE[storage].bytes === 8 ? 'i64' : 'i32';
@@ -83,12 +85,8 @@ export class Lowering {
     const number = held as HeldNumber | undefined;
     const operand =
       number?.operand ?? (value.kind === 'boolean' ? flag(Boolean(known)) : immediate('f64', known as number));
-    return {
-      operand,
-      signed: number?.signed ?? true,
-      range: range as NumberRange,
-      origin: () => this.#originOf(value),
-    };
+    const origin = (): ReturnType<Term['origin']> => this.#originOf(value);
+    return { operand, signed: number?.signed ?? true, range: range as NumberRange, origin };
   }
 
   #lowerStatement(statement: Statement, args: Arg[]): void {
@@ -100,14 +98,11 @@ export class Lowering {
           this.#held.set(statement.out.id, this.#lowerOp(statement, args));
         }
         return;
-      case 'parameter': {
-        const { index, storage } = statement;
-        return this.#read(statement.out, storage, (out) => ({ kind: 'parameter', out, index }));
-      }
+      case 'parameter':
+        return this.#read(statement.out, statement.storage, { kind: 'parameter', index: statement.index });
       case 'call': {
-        const { callee } = statement;
         const operands = args.map((arg) => convert(code, arg as NumberArg, 'f64'));
-        return this.#read(statement.out, 'f64', (out) => ({ kind: 'call', out, callee, args: operands }));
+        return this.#read(statement.out, 'f64', { kind: 'call', callee: statement.callee, args: operands });
       }
       case 'result':
         return code.move(this.result, convert(code, first, 'f64'));
@@ -115,27 +110,21 @@ export class Lowering {
         return this.#get(statement.out, this.#variable(statement.variable));
       case 'set':
         return this.#set(this.#variable(statement.variable), args[0]);
-      case 'load': {
-        const { storage, visibility } = statement.access;
-        const address = this.#address(statement.access, first);
-        return this.#read(statement.out, storage, (out) => ({ kind: 'load', out, address, visibility }));
-      }
-      case 'store': {
-        const { storage, visibility, hidesBits } = statement.access;
-        const address = this.#address(statement.access, first);
-        return code.emit({ kind: 'store', address, visibility, value: this.#stored(args[1], storage, hidesBits) });
-      }
+      case 'load':
+      case 'store':
       case 'atomic': {
-        const { storage, visibility } = statement.access;
-        const address = this.#address(statement.access, first);
-        const { op } = statement;
-        if (op === 'min' || op === 'max' || storage === 'f32' || storage === 'f64') {
-          const update = { op: op as FloatUpdate['op'], address, visibility, nextLabel: this.#nextLabel };
-          this.#held.set(statement.out.id, { operand: updateFloat(code, update, args[1] as NumberArg), signed: true });
-          return;
+        const { storage, visibility, hidesBits } = statement.access;
+        const at = { address: this.#address(statement.access, first), visibility };
+        const stored = (): Operand[] => args.slice(1).map((arg) => this.#stored(arg, storage, hidesBits));
+        if (statement.kind === 'store') return code.emit({ kind: 'store', ...at, value: stored()[0] });
+        if (statement.kind === 'load') return this.#read(statement.out, storage, { kind: 'load', ...at });
+        const { op, out } = statement;
+        if (op !== 'min' && op !== 'max' && storage !== 'f32' && storage !== 'f64') {
+          return this.#read(out, storage, { kind: 'atomic', op, ...at, args: stored() });
         }
-        const update = { op, address, visibility, args: args.slice(1).map((arg) => this.#stored(arg, storage)) };
-        return this.#read(statement.out, storage, (out) => ({ kind: 'atomic', out, ...update }));
+        const update = { op: op as FloatUpdate['op'], ...at, nextLabel: this.#nextLabel };
+        this.#held.set(out.id, { operand: updateFloat(code, update, args[1] as NumberArg), signed: true });
+        return;
       }
       case 'if':
         if (isKnown(first.range)) return this.#lowerAll(first.range.min ? statement.then : statement.else);
@@ -159,7 +148,8 @@ export class Lowering {
     if (op === 'toBigint') return numberToBigint(code, args[0] as NumberArg);
     if (op === 'toNumber') return bigintToNumber(code, args[0] as BigintArg, range);
     if (out.kind === 'bigint') return lowerBigintOp(code, op, args as BigintArg[]);
-    return lowerNumberOp({ code, statement, args: args as Term[], range, exact: this.#exact.has(out.id) });
+    const operand = lowerNumberOp({ code, statement, args: args as Term[], range, exact: this.#exact.has(out.id) });
+    return { operand, signed: range.min < 0 };
   }
 
   #test({ op, args: [first] }: OpStatement, args: Arg[]): Operand {
@@ -179,33 +169,29 @@ export class Lowering {
         return code.logic(op, a.operand, b.operand);
     }
     if (first.kind === 'boolean') return code.not(code.logic('xor', a.operand, b.operand));
-    const comparison = op as 'eq' | 'lt' | 'le';
+    const comparison = op as Comparison;
     return first.kind === 'bigint'
       ? compareBigints(code, comparison, args as BigintArg[])
       : lowerComparison(code, comparison, [a, b]);
   }
 
   /** Binds a temp to what an instruction brings in from memory or a call. */
-  #read(temp: Temp, storage: Storage, instruction: (out: Register) => Instruction): void {
+  #read(temp: Temp, storage: Storage, instruction: WithoutResult<Assignment>): void {
     const code = this.#code;
     const out = code.register(registerType(storage));
-    code.emit(instruction(out));
+    code.emit({ ...instruction, out });
+    const operand = storage === 'bool' ? code.op('ne', out, immediate('i32', 0)) : out;
     const signed = rangeOfStorage(storage).min < 0;
-    if (temp.kind === 'bigint') this.#held.set(temp.id, { bits: out, negative: flag(false) });
-    else
-      this.#held.set(temp.id, { operand: storage === 'bool' ? code.op('ne', out, immediate('i32', 0)) : out, signed });
+    this.#held.set(temp.id, temp.kind === 'bigint' ? { bits: out, negative: flag(false) } : { operand, signed });
   }
 
-  #stored(arg: Arg, storage: Storage, hidesBits = false): Operand {
+  #stored(arg: Arg, storage: Storage, hidesBits?: boolean): Operand {
     const code = this.#code;
     if ('bits' in arg) return arg.bits;
     if (storage === 'bool') return code.select(arg.operand, immediate('i32', 1), immediate('i32', 0));
     const type = registerType(storage);
     const value = convert(code, arg, type);
-    // Devices make NaNs with different bits, so a canonical NaN is stored wherever the bits could be read.
-    return arg.range.nan && !hidesBits && type !== 'i32'
-      ? code.select(code.op('eq', value, value), value, immediate(type, NaN))
-      : value;
+    return arg.range.nan && !hidesBits && type !== 'i32' ? withCanonicalNaN(code, value) : value;
   }
 
   #address({ space, displacement, storage }: Access, offset: Term): Address {
@@ -218,33 +204,22 @@ export class Lowering {
 
   #variable({ id, kind }: Variable): Held {
     const code = this.#code;
-    if (!this.#held.has(id)) {
-      const range = this.#ranges.values.get(id)!;
+    return getOrAdd(this.#held, id, () => {
       if (kind === 'bigint') {
-        this.#held.set(id, {
-          bits: code.register('i64'),
-          negative: needsOwnSign(range as BigintRange) ? code.register('bool') : flag(false),
-        });
-      } else {
-        const { single, fromF32 } = range as NumberRange;
-        const type =
-          kind === 'boolean'
-            ? 'bool'
-            : (integerType(range as NumberRange, this.#exact.has(id)) ?? (single && fromF32 ? 'f32' : 'f64'));
-        this.#held.set(id, { operand: code.register(type), signed: range.min < 0 });
+        const hasSign = needsOwnSign(this.#ranges.values.get(id) as BigintRange);
+        return { bits: code.register('i64'), negative: hasSign ? code.register('bool') : flag(false) };
       }
-    }
-    return this.#held.get(id)!;
+      const range = this.#ranges.values.get(id) as NumberRange;
+      const float = range.single && range.fromF32 ? 'f32' : 'f64';
+      const type = kind === 'boolean' ? 'bool' : (integerType(range, this.#exact.has(id)) ?? float);
+      return { operand: code.register(type), signed: range.min < 0 };
+    });
   }
 
   #get(temp: Temp, variable: Held): void {
     const copy = (operand: Operand): Operand => ('id' in operand ? this.#code.op('move', operand) : operand);
-    this.#held.set(
-      temp.id,
-      'bits' in variable
-        ? { bits: copy(variable.bits), negative: copy(variable.negative) }
-        : { ...variable, operand: copy(variable.operand) },
-    );
+    if ('bits' in variable) this.#held.set(temp.id, { bits: copy(variable.bits), negative: copy(variable.negative) });
+    else this.#held.set(temp.id, { ...variable, operand: copy(variable.operand) });
   }
 
   #set(variable: Held, value: Arg): void {

@@ -8,7 +8,7 @@ import { compareNumbers, constantArg, convert, floatType, integerType, toBits } 
 import type { HeldNumber, NumberArg } from './numbers.js';
 import { isPowerOfTwo, roundedQuotient } from './quotients.js';
 
-export interface NumberOperation {
+interface NumberOperation {
   readonly code: Assembler;
   readonly statement: OpStatement;
   readonly args: readonly Term[];
@@ -17,14 +17,8 @@ export interface NumberOperation {
   readonly exact: boolean;
 }
 
-const BITWISE: Partial<Record<Op, MachineOp>> = {
-  and: 'and',
-  or: 'or',
-  xor: 'xor',
-  imul: 'mul',
-  clz: 'clz',
-  popcount: 'popcount',
-};
+/** The operations on 32 bits that are one instruction of the same name. */
+const BITWISE = new Set<Op>(['and', 'or', 'xor', 'clz', 'popcount']);
 const SHIFTS: Partial<Record<Op, MachineOp>> = { shl: 'shl', shr: 'shrS', ushr: 'shrU' };
 /** The operations for which rounding the result is the same as rounding the operands. */
 const COMMUTES_WITH_ROUNDING = new Set<Op>(['neg', 'abs', 'min', 'max']);
@@ -36,17 +30,13 @@ const rangeOf = ({ range }: NumberArg): NumberRange => range;
 const withRange = ({ operand, signed }: HeldNumber, range: NumberRange): NumberArg => ({ operand, signed, range });
 
 /** Picks the narrowest instructions that give JavaScript's answer. */
-export function lowerNumberOp(operation: NumberOperation): HeldNumber {
-  return { operand: select(operation), signed: operation.range.min < 0 };
-}
-
-function select(operation: NumberOperation): Operand {
+export function lowerNumberOp(operation: NumberOperation): Operand {
   const { code, statement, args, range } = operation;
   const { op } = statement;
   const [first] = args;
-  if (BITWISE[op] || SHIFTS[op]) {
+  if (BITWISE.has(op) || op === 'imul' || SHIFTS[op]) {
     const bits = args.map((arg) => toBits(code, withRange(roundedQuotient(code, 'trunc', arg) ?? arg, arg.range)));
-    return BITWISE[op] ? code.op(BITWISE[op], ...bits) : shift(code, SHIFTS[op]!, bits);
+    return SHIFTS[op] ? shift(code, SHIFTS[op], bits) : code.op(op === 'imul' ? 'mul' : (op as MachineOp), ...bits);
   }
   switch (op) {
     case 'lane':
@@ -72,7 +62,7 @@ function select(operation: NumberOperation): Operand {
     case 'rem':
       return remainder(operation);
     case 'fround':
-      return roundToF32(operation);
+      return roundedInF32(code, first, 0)?.() ?? convert(code, first, 'f32');
     default:
       return inIntegers(operation) ?? inFloats(operation);
   }
@@ -96,10 +86,6 @@ function remainder({ code, args, range, exact }: NumberOperation): Operand {
   const signedZero = code.op('mul', convert(code, args[0], 'f64'), immediate('f64', 0));
   const asFloat = code.typed('f64', all(UINT32) ? 'convertU' : 'convertS', [rest]);
   return code.select(code.op('eq', rest, immediate(type, 0)), signedZero, asFloat);
-}
-
-function roundToF32({ code, args: [value] }: NumberOperation): Operand {
-  return roundedInF32(code, value, 0)?.() ?? convert(code, value, 'f32');
 }
 
 /** A way to compute a term's nearest f32 with no f64, if there is one. */

@@ -1,15 +1,9 @@
 // Moves numbers between types of register, and compares them.
 
 import type { MachineOp, NumericType, Operand, Register } from '../../ir/machine.js';
-import {
-  fits32Bits,
-  INT32,
-  isSafeIntegers,
-  isWithin,
-  rangeOfValue,
-  UINT32,
-  type NumberRange,
-} from '../ranges/range.js';
+import type { Comparison } from '../../ir/typed.js';
+import { fits32Bits, INT32, isSafeIntegers, isWithin, rangeOfValue, UINT32 } from '../ranges/range.js';
+import type { NumberRange } from '../ranges/range.js';
 import { immediate, isImmediate, type Assembler } from './assembler.js';
 
 /** A number in a register. An i32 is read as unsigned unless `signed`, and an i64 is always signed. */
@@ -67,7 +61,7 @@ export function floatType(args: readonly NumberArg[]): 'f32' | 'f64' {
   return args.every(({ range }) => range.single) && args.some(({ operand }) => operand.type === 'f32') ? 'f32' : 'f64';
 }
 
-export function compareNumbers(code: Assembler, op: 'eq' | 'lt' | 'le', args: readonly NumberArg[]): Operand {
+export function compareNumbers(code: Assembler, op: Comparison, args: readonly NumberArg[]): Operand {
   const all = (bounds: NumberRange): boolean => args.every(({ range }) => isWithin(range, bounds));
   const inIntegers = args.every(
     ({ operand, range }) => isSafeIntegers(range) && (isImmediate(operand) || !isFloat(operand)),
@@ -82,3 +76,7 @@ export function isInteger(code: Assembler, arg: NumberArg): Operand {
   const x = convert(code, arg, type);
   return code.op('eq', code.op('sub', x, code.op('trunc', x)), immediate(type, 0));
 }
+
+/** Devices make NaNs with different bits, so a canonical one is stored wherever the bits could be read. */
+export const withCanonicalNaN = (code: Assembler, float: Operand): Operand =>
+  code.select(code.op('eq', float, float), float, immediate(float.type as NumericType, NaN));

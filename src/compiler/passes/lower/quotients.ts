@@ -1,12 +1,11 @@
 // Divides in integers where a quotient is rounded to a whole number at once. No quotient of safe integers is so near a
 // whole number that a double rounds it to that, so this gives what JavaScript does.
 
+import type { Rounding } from '../../ir/typed.js';
 import { contains, fits32Bits, INT32, isSafeIntegers, isWithin, UINT32, type NumberRange } from '../ranges/range.js';
 import { immediate, type Assembler } from './assembler.js';
 import type { Term } from './indices.js';
 import { convert, type HeldNumber } from './numbers.js';
-
-export type Rounding = 'floor' | 'ceil' | 'trunc';
 
 /** Whether a divisor is a power of two. A shift or a mask is quicker, and shows a GPU's assembler the alignment. */
 export const isPowerOfTwo = ({ min, max }: NumberRange): boolean =>

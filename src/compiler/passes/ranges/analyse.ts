@@ -124,12 +124,12 @@ class Analysis implements Ranges {
         return this.#branch(statement);
       case 'block':
         return this.#block(statement);
-      case 'phase':
-        this.#phase(statement.body);
-        break;
       case 'loop':
         this.#loop(statement);
         return false;
+      case 'phase':
+        this.#narrowed.briefly(() => this.run(statement.body));
+        break;
       case 'set':
         this.#assign(statement.variable.id, args[0]);
         break;
@@ -235,12 +235,6 @@ class Analysis implements Ranges {
     return this.#goOnFrom(end);
   }
 
-  #phase(body: readonly Statement[]): void {
-    const mark = this.#narrowed.mark();
-    this.run(body);
-    this.#narrowed.undo(mark);
-  }
-
   /** Adds a path to a join, with what follows from either value of each boolean that the path sets last. */
   #arrive(join: Join | undefined, path: readonly Statement[]): void {
     if (!join) return;
@@ -250,9 +244,7 @@ class Analysis implements Ranges {
       const where = (holds: boolean): Join => join.where(statement.variable.id, holds);
       this.#pathsWhere.set(statement.variable.id, where);
       for (const holds of [false, true]) {
-        const mark = this.#narrowed.mark();
-        if (this.#suppose(statement.value, holds, 0)) where(holds).arrive();
-        this.#narrowed.undo(mark);
+        this.#narrowed.briefly(() => this.#suppose(statement.value, holds, 0) && where(holds).arrive());
       }
     }
   }
@@ -294,11 +286,9 @@ class Analysis implements Ranges {
     const loop = { changed: true };
     const carriers = carriersOf(statement).map(({ variable }) => variable.id);
     for (const id of carriers) this.#carriers.set(id, loop);
-    const mark = this.#narrowed.mark();
     while (loop.changed) {
       loop.changed = false;
-      this.run(statement.body);
-      this.#narrowed.undo(mark);
+      this.#narrowed.briefly(() => this.run(statement.body));
     }
     for (const id of carriers) this.#carriers.delete(id);
   }

@@ -1,6 +1,7 @@
 // Intervals alone find no bound for `count++` or `sum += x` in a loop. A bound on how often the loop repeats gives one.
 
 import { walk, type Scalar, type Statement, type Temp } from '../../ir/typed.js';
+import { getOrAdd } from '../../maps.js';
 import { runsInF32, wrapsAt32Bits } from './number-ops.js';
 import { ANY_NUMBER, fits32Bits, integers, isSafeIntegers, union, type NumberRange, type Ranges } from './range.js';
 
@@ -67,11 +68,7 @@ class Changes {
     walk(body, (statement) => {
       if (!ranges.operands.has(statement)) return;
       if (statement.kind === 'get') this.#sources.set(statement.out.id, statement.variable.id);
-      if (statement.kind === 'set') {
-        const { id } = statement.variable;
-        if (!this.#assignments.has(id)) this.#assignments.set(id, []);
-        this.#assignments.get(id)!.push(statement);
-      }
+      if (statement.kind === 'set') getOrAdd(this.#assignments, statement.variable.id, () => []).push(statement);
       if (statement.kind !== 'loop') return;
       for (const { variable, out } of carriersOf(statement)) {
         if (variable.kind === 'number') this.carriers.set(variable.id, { loop: statement, head: out });

@@ -11,15 +11,6 @@ import type { Entries, Link, Portable, PortableNode, PortableValue } from './for
 
 const NAMES = new Map([...BUILTINS].map(([name, fn]) => [fn, name]));
 
-/** `assume` is sent as the identity function, since the receiver cannot trust what it claims. */
-const ASSUME_AS_IDENTITY: PortableNode = {
-  kind: 'function',
-  name: 'assume',
-  source: '(x) => x',
-  scope: [],
-  fields: [],
-};
-
 const isObject = (value: unknown): value is object => Object(value) === value;
 
 /**
@@ -37,7 +28,8 @@ export function toPortable(functions: readonly (DeviceFunction | undefined)[], c
   const tabled = tabledObjects(captures);
 
   function functionNode(fn: DeviceFunction): PortableNode {
-    if (fn === assume) return ASSUME_AS_IDENTITY;
+    // `assume` is sent as the identity function, since the receiver cannot trust what it claims.
+    if (fn === assume) return { kind: 'function', name: 'assume', source: '(x) => x', scope: [], fields: [] };
     const fields = linked(captures.fieldsRead(fn));
     if (NAMES.has(fn)) return { kind: 'builtin', name: NAMES.get(fn)!, fields };
     const source = !builtinFor(fn) && parseFunction(fn) ? sourceOf(fn) : undefined;

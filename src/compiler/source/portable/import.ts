@@ -34,100 +34,96 @@ function textOf(value: unknown, what: string, maxLength = Infinity): string {
  */
 export function fromPortable(portable: unknown): (DeviceFunction | undefined)[] {
   const { functions, nodes } = (portable ?? {}) as Fields;
-  const graph = new Graph(listOf(nodes, 'nodes'));
+  const resolve = build(listOf(nodes, 'nodes'));
   return listOf(functions, 'functions').map((link) => {
-    const fn = graph.resolve(link);
+    const fn = resolve(link);
     if (fn === undefined || stubContentsOf(fn)?.source !== undefined) return fn as DeviceFunction | undefined;
     throw malformed(`${describe(link)} is not a function with source`);
   });
 }
 
-class Graph {
-  readonly #values: unknown[];
-  readonly #left = { ...PORTABLE_LIMITS };
+/** Makes the values of a list of nodes, and returns a function that follows a link to one. */
+function build(nodes: readonly unknown[]): (value: unknown) => unknown {
+  const left = { ...PORTABLE_LIMITS };
+  spend('nodes', nodes.length);
+  // Every value is created before any is filled in, so that no depth of links makes this recurse.
+  const fills: (() => void)[] = [];
+  const values = Array.from(nodes, (node) => make((node ?? {}) as Fields));
+  for (const fill of fills) fill();
+  return resolve;
 
-  /** Creates every value before filling in any, so that no depth of links makes this recurse. */
-  constructor(nodes: readonly unknown[]) {
-    this.#spend('nodes', nodes.length);
-    const made = Array.from(nodes, (node) => this.#make((node ?? {}) as Fields));
-    this.#values = made.map(({ value }) => value);
-    for (const { fill } of made) fill?.();
-  }
-
-  resolve(value: unknown): unknown {
+  function resolve(value: unknown): unknown {
     if (value === null || ['number', 'bigint', 'boolean', 'string', 'undefined'].includes(typeof value)) return value;
     const { node } = value as Fields;
-    if (Number.isInteger(node) && Object.hasOwn(this.#values, node as number)) return this.#values[node as number];
+    if (Number.isInteger(node) && Object.hasOwn(values, node as number)) return values[node as number];
     throw malformed(`${describe(value)} leads to no node`);
   }
 
-  #make(node: Fields): { value: unknown; fill?(): void } {
-    const withFields = (value: object) => ({ value, fill: () => this.#define(value, node.fields) });
+  function make(node: Fields): unknown {
     switch (node.kind) {
-      case 'function': {
-        const scope = Object.create(null) as Fields;
-        const value = this.#function(node, scope);
-        return { value, fill: () => (this.#define(scope, node.scope), this.#define(value, node.fields)) };
-      }
+      case 'function':
+        return withFields(makeFunction(node), node.fields);
       case 'builtin': {
         const builtin = BUILTINS.get(node.name as string);
         if (!builtin) throw malformed(`${describe(node.name)} is not a built-in that it may use`);
-        return withFields(makeStub(node.name as string, { builtin }));
+        return withFields(makeStub(node.name as string, { builtin }), node.fields);
       }
-      case 'object': {
-        const value = Object.create(null) as object;
-        return { value, fill: () => (this.#define(value, node.fields), this.#define(value, node.hidden, false)) };
-      }
+      case 'object':
+        return withFields(withFields(Object.create(null), node.fields), node.hidden, false);
       case 'list': {
-        const value: unknown[] = [];
+        const list: unknown[] = [];
         const items = storageOf(node.items) === 'f64' ? (node.items as Float64Array) : listOf(node.items, 'items');
-        this.#spend('values', items.length);
-        const fill = (): void => {
-          for (const item of items) value.push(this.resolve(item));
-        };
-        return { value, fill };
+        spend('values', items.length);
+        fills.push(() => {
+          for (const item of items) list.push(resolve(item));
+        });
+        return list;
       }
       case 'typed': {
         const storage = storageOf(node.data);
         if (!storage) throw malformed(`${describe(node.data)} is not a typed array`);
         // A decoder may give a Buffer for a Uint8Array, and their methods differ.
         const { buffer, byteOffset, length } = node.data as TypedArray;
-        return { value: new (columnClass(storage))(buffer, byteOffset, length) };
+        return new (columnClass(storage))(buffer, byteOffset, length);
       }
       case 'type':
-        return { value: reviveShape(node.type) };
+        return reviveShape(node.type);
       case 'actor':
-        return withFields(declareActorType(Object.create(null) as object, actorShapeOf(reviveActor(node.actor))));
+        return withFields(declareActorType(Object.create(null), actorShapeOf(reviveActor(node.actor))), node.fields);
       case 'symbol':
-        return { value: Symbol() };
+        return Symbol();
       default:
         throw malformed(`a node is of the kind ${describe(node.kind)}`);
     }
   }
 
-  #function(node: Fields, scope: Fields): DeviceFunction {
+  function makeFunction(node: Fields): DeviceFunction {
+    const scope = withFields(Object.create(null) as Fields, node.scope);
     const name = textOf(node.name ?? '', "a function's name", PORTABLE_LIMITS.nameCharacters);
     if (node.source === undefined) return makeStub(name, {});
     const source = textOf(node.source, "a function's source");
-    this.#spend('sourceCharacters', source.length);
+    spend('sourceCharacters', source.length);
     const fn = makeStub(name, { source, scope });
     const parsed = parseFunction(fn);
     if (parsed && WRAPPER_ENDS.includes(parsed.text.slice(parsed.node.end))) return fn;
     throw malformed(`${describe(source)} is not the source of one function`);
   }
 
-  #define(target: object, entries: unknown = [], enumerable = true): void {
-    const list = listOf(entries, 'a list of fields');
-    this.#spend('values', list.length);
-    for (const entry of list) {
-      const [name, value] = listOf(entry, 'a field');
-      const descriptor = { value: this.resolve(value), enumerable, configurable: true };
-      Object.defineProperty(target, textOf(name, "a field's name"), descriptor);
-    }
+  function withFields<T extends object>(target: T, entries: unknown = [], enumerable = true): T {
+    fills.push(() => {
+      const list = listOf(entries, 'a list of fields');
+      spend('values', list.length);
+      for (const entry of list) {
+        const [name, value] = listOf(entry, 'a field');
+        const descriptor = { value: resolve(value), enumerable, configurable: true };
+        Object.defineProperty(target, textOf(name, "a field's name"), descriptor);
+      }
+    });
+    return target;
   }
 
-  #spend(what: 'sourceCharacters' | 'nodes' | 'values', amount: number): void {
-    if ((this.#left[what] -= amount) >= 0) return;
+  function spend(what: 'sourceCharacters' | 'nodes' | 'values', amount: number): void {
+    if ((left[what] -= amount) >= 0) return;
     const unit = { sourceCharacters: 'characters of source', nodes: 'objects and functions', values: 'values' }[what];
     throw limitExceeded(
       `Code that is sent to another process may have ${PORTABLE_LIMITS[what]} ${unit}, with what it captures. ` +

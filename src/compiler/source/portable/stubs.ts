@@ -2,7 +2,7 @@ import { GpuActorsError } from '../../../base/errors.js';
 import type { DeviceFunction } from '../../../schema/actor.js';
 
 /** What the compiler reads from a stub, where it would inspect a real function. */
-export interface StubContents {
+interface StubContents {
   readonly source?: string;
   readonly scope?: Record<string, unknown>;
   readonly builtin?: unknown;

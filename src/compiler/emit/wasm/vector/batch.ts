@@ -1,24 +1,26 @@
 // Emits SIMD code that runs a batch of consecutive lanes at once.
 
 import { STORAGE } from '../../../../schema/storage.js';
-import type { Address, Body, InstructionOf, Operand, Operation, Register } from '../../../ir/machine.js';
-import { BLOCK, BRANCH, BRANCH_IF, ELSE, END, get, i32, i64, IF, LOOP, SELECT, set, unsigned } from '../binary.js';
-import type { Bytes } from '../binary.js';
+import type { Address, Assignment, Body, InstructionOf, Operand, Operation, Register } from '../../../ir/machine.js';
+import { block, branch, branchIf, get, i32, i64, ifElse, loop, select, set, type Bytes } from '../binary.js';
+import { FlowWriter, type Step } from '../flow.js';
 import type { Locals } from '../locals.js';
 import { ACCESS, EXTEND_U, OPS } from '../opcodes.js';
 import { partsOf, range, V128, WIDTH } from './opcodes.js';
-import type { Access, Assignment, Plan } from './plan.js';
+import type { Plan } from './plan.js';
 import { BAIL_OUT } from './simplify.js';
 import { UNIFORM, varies } from './strides.js';
-import { UndoLog } from './undo-log.js';
+import { undoLogAt, type UndoLog } from './undo-log.js';
 import { blend, pack, spread, Values, type Vectors } from './values.js';
 
-type Push = (operand: Operand) => Bytes;
+export type Push = (operand: Operand) => Bytes;
+export type Effect = Assignment | InstructionOf<'store'>;
 
 /** The code for one lane, with its operands pushed by `push`. */
 export interface ScalarCode {
   /** The code for an instruction's result, or for a store. */
-  effectOf(instruction: Assignment | Access, push: Push): Bytes;
+  effectOf(instruction: Effect, push: Push): Bytes;
+  /** Pushes an address, without its displacement. */
   pointerTo(address: Address, push: Push): Bytes;
 }
 
@@ -43,32 +45,33 @@ const VECTOR_BYTES = 16;
 export function runInBatches(phase: Phase, locals: Locals, scalar: ScalarCode): Bytes {
   const { plan, lane } = phase;
   const [singles, limit] = [locals.add('i32'), locals.add('i32')];
-  const log = new UndoLog(phase.undoLog, locals.add('i32'));
+  const log = undoLogAt(phase.undoLog, locals.add('i32'));
   const size = i32(phase.groupSize);
-  return [
-    [i32(0), set(lane), i32(WIDTH), set(singles), LOOP],
-    [BLOCK, LOOP, log.clear(), i32(phase.groupSize - WIDTH), get(lane), OPS.ltU.i32, BRANCH_IF, 1],
+  const batches = loop([
+    [log.clear, branchIf([i32(phase.groupSize - WIDTH), get(lane), OPS.ltU.i32], 1)],
     new BatchWriter(plan, locals, scalar, log).write(plan.body),
-    [get(lane), i32(WIDTH), OPS.add.i32, set(lane), i32(WIDTH), set(singles), BRANCH, 0, END, END],
-    [log.undo(), get(lane), size, OPS.ltU.i32, IF],
+    [get(lane), i32(WIDTH), OPS.add.i32, set(lane), i32(WIDTH), set(singles), branch(0)],
+  ]);
+  const singly = [
     [get(lane), get(singles), OPS.add.i32, set(limit), get(singles), i32(2), OPS.shl.i32, set(singles)],
-    [get(limit), size, get(limit), size, OPS.ltU.i32, SELECT, set(limit)],
-    [phase.runSingly(get(limit)), BRANCH, 1, END, END],
+    [select([get(limit), size, OPS.ltU.i32], get(limit), size), set(limit), phase.runSingly(get(limit)), branch(1)],
   ];
+  const all = loop([block(batches), log.undo, ifElse([get(lane), size, OPS.ltU.i32], singly)]);
+  return [i32(0), set(lane), i32(WIDTH), set(singles), all];
 }
 
-class BatchWriter {
+class BatchWriter extends FlowWriter {
   readonly #plan: Plan;
   readonly #locals: Locals;
   readonly #scalar: ScalarCode;
   readonly #log: UndoLog;
   readonly #values: Values;
-  /** The enclosing constructs, innermost last. */
-  readonly #labels: (number | undefined)[] = [BAIL_OUT, undefined];
+  protected override readonly labels: (number | undefined)[] = [BAIL_OUT, undefined];
   /** The innermost blended arm, the lanes that take it, and how many constructs enclose it. */
   #blended: { arm: Body; mask: Vectors; depth: number } | undefined;
 
   constructor(plan: Plan, locals: Locals, scalar: ScalarCode, log: UndoLog) {
+    super();
     this.#plan = plan;
     this.#locals = locals;
     this.#scalar = scalar;
@@ -76,50 +79,30 @@ class BatchWriter {
     this.#values = new Values(plan, locals);
   }
 
-  write(body: Body): Bytes {
-    return body.map((instruction) => {
-      switch (instruction.kind) {
-        case 'store':
-          return this.#store(instruction);
-        case 'if':
-          return this.#plan.isBlended(instruction) ? this.#blend(instruction) : this.#branch(instruction);
-        case 'block':
-        case 'loop':
-          return [instruction.kind === 'loop' ? LOOP : BLOCK, this.#nested(instruction.body, instruction.label), END];
-        case 'jump':
-          return [BRANCH, this.#depthOf(instruction.label)];
-        default:
-          return this.#assign(instruction as Assignment);
-      }
-    });
-  }
-
-  #nested(body: Body, label?: number): Bytes {
-    this.#labels.push(label);
-    const code = this.write(body);
-    this.#labels.pop();
-    return code;
+  protected step(instruction: Step): Bytes {
+    if (instruction.kind === 'store') return this.#store(instruction);
+    if (instruction.kind !== 'if') return this.#assign(instruction as Assignment);
+    if (this.#plan.isBlended(instruction)) return this.#blend(instruction);
+    const { condition } = instruction;
+    if (!varies(this.#plan.strideOf(condition))) return this.arms(this.#values.lane(condition, 0), instruction);
+    const mask = this.#values.vectors(condition);
+    return [this.#require([anyOf(mask), allOf(mask), OPS.eq.i32]), this.arms(anyOf(mask), instruction)];
   }
 
   /** Only some of the lanes would leave a blended arm, so a jump out of one bails out. */
-  #depthOf(label: number): Bytes {
-    const position = this.#labels.lastIndexOf(label);
-    return unsigned(this.#labels.length - 1 - (position < (this.#blended?.depth ?? 0) ? 0 : position));
+  protected override depthOf(label: number): number {
+    return super.depthOf(this.labels.lastIndexOf(label) < (this.#blended?.depth ?? 0) ? BAIL_OUT : label);
   }
 
-  #require = (test: Bytes): Bytes => [test, OPS.not.bool, BRANCH_IF, this.#depthOf(BAIL_OUT)];
+  #require = (test: Bytes): Bytes => branchIf([test, OPS.not.bool], this.depthOf(BAIL_OUT));
 
   #inLane(lane: number): Push {
     return (operand) => this.#values.lane(operand, lane);
   }
 
-  #branch({ condition, then, else: otherwise }: InstructionOf<'if'>): Bytes {
-    let test = this.#values.lane(condition, 0);
-    if (varies(this.#plan.strideOf(condition))) {
-      const mask = this.#values.vectors(condition);
-      test = [this.#require([anyOf(mask), allOf(mask), OPS.eq.i32]), anyOf(mask)];
-    }
-    return [test, IF, this.#nested(then), otherwise.length ? [ELSE, this.#nested(otherwise)] : [], END];
+  #pointerTo(address: Address, lane: number): Bytes {
+    const pointer = this.#scalar.pointerTo(address, this.#inLane(lane));
+    return address.displacement === 0 ? pointer : [pointer, i32(address.displacement), OPS.add.i32];
   }
 
   #blend({ condition, then, else: otherwise }: InstructionOf<'if'>): Bytes {
@@ -134,8 +117,8 @@ class BatchWriter {
         .map((vector, part) => [vector, negation, outer ? [outer.mask[part], V128.and] : [], set(locals[part])]),
     );
     const code = arms.map(({ arm, locals }) => {
-      this.#blended = { arm, mask: locals.map(get), depth: this.#labels.length };
-      return [anyOf(this.#blended.mask), IF, this.#nested(arm), END];
+      this.#blended = { arm, mask: locals.map(get), depth: this.labels.length };
+      return ifElse(anyOf(this.#blended.mask), this.nested(arm));
     });
     this.#blended = outer;
     return [masks, code];
@@ -162,13 +145,13 @@ class BatchWriter {
 
   #set(out: Register, vectors: Vectors): Bytes {
     const blended = this.#blended;
-    const masked = blended && this.#plan.outlives(out, blended.arm);
+    const masked = blended && this.#plan.outlives(out.id, blended.arm);
     const kept = masked ? blend(out.type, blended.mask, vectors, this.#values.vectors(out)) : vectors;
     return this.#values.localsOf(out).map((local, part) => [kept[part], set(local)]);
   }
 
   #load(out: Register, address: Address): Bytes {
-    const pointer = this.#scalar.pointerTo(address, this.#inLane(0));
+    const pointer = this.#pointerTo(address, 0);
     const parts = partsOf(out.type);
     // The lanes that do not take a blended arm may be past the end of their array, and so of the memory.
     const end = [pointer, EXTEND_U, i64(BigInt(parts.length * VECTOR_BYTES)), OPS.add.i64];
@@ -177,19 +160,18 @@ class BatchWriter {
     return [this.#blended ? this.#require(isInside) : [], this.#set(out, vectors)];
   }
 
-  #store(store: Extract<Access, { kind: 'store' }>): Bytes {
+  #store(store: InstructionOf<'store'>): Bytes {
     const { address, value } = store;
-    const pointerOf = (lane: number): Bytes => this.#scalar.pointerTo(address, this.#inLane(lane));
     let stores: Bytes[];
     if (this.#plan.isContiguous(store)) {
       stores = this.#values.vectors(value).map((vector, part) => {
-        const pointer = [pointerOf(0), i32(part * VECTOR_BYTES), OPS.add.i32];
+        const pointer = [this.#pointerTo(address, 0), i32(part * VECTOR_BYTES), OPS.add.i32];
         return [this.#log.save(pointer, VECTOR_BYTES, V128), pointer, vector, V128.store, 2, 0];
       });
     } else {
       const lanes = this.#plan.strideOf(address.offset) === UNIFORM ? [WIDTH - 1] : range(WIDTH);
       stores = lanes.map((lane) => [
-        this.#log.save(pointerOf(lane), STORAGE[address.storage].bytes, ACCESS[address.storage]),
+        this.#log.save(this.#pointerTo(address, lane), STORAGE[address.storage].bytes, ACCESS[address.storage]),
         this.#scalar.effectOf(store, this.#inLane(lane)),
       ]);
     }

@@ -76,7 +76,7 @@ export const VECTOR_OPS: Partial<Record<MachineOp, ByType<number>>> = {
 };
 
 /** By the operand's type and then the result's. Those that change the width read or write a vector's low half. */
-export const VECTOR_CONVERSIONS: Partial<Record<MachineOp, ByType<ByType<Bytes>>>> = {
+const VECTOR_CONVERSIONS: Partial<Record<MachineOp, ByType<ByType<Bytes>>>> = {
   convertS: {
     i32: { i64: simd(199), f32: simd(250), f64: simd(254) },
     f32: { i32: simd(248) },
@@ -90,3 +90,9 @@ export const VECTOR_CONVERSIONS: Partial<Record<MachineOp, ByType<ByType<Bytes>>
   resize: { i64: { i32: [] }, f32: { f64: simd(95) }, f64: { f32: simd(94) } },
   bitcast: { i32: { f32: [] }, i64: { f64: [] }, f32: { i32: [] }, f64: { i64: [] } },
 };
+
+/** The one instruction that does an operation on a vector, if there is one. */
+export function vectorOpcodeOf(op: MachineOp, from: MachineType, to = from): Bytes | undefined {
+  const opcode = VECTOR_OPS[op]?.[from];
+  return opcode === undefined ? VECTOR_CONVERSIONS[op]?.[from]?.[to] : simd(opcode);
+}

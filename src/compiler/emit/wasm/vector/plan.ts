@@ -1,15 +1,8 @@
 import { STORAGE } from '../../../../schema/storage.js';
-import { bodiesOf, registersReadBy, walkInstructions } from '../../../ir/machine.js';
-import type {
-  Body,
-  Instruction,
-  InstructionOf,
-  MachineKernel,
-  Operand,
-  Operation,
-  Register,
-} from '../../../ir/machine.js';
-import { partsOf, VECTOR_CONVERSIONS, VECTOR_OPS, WIDTH } from './opcodes.js';
+import { bodiesOf, registersReadBy, walkInstructions, type Access, type Assignment } from '../../../ir/machine.js';
+import type { Body, Instruction, InstructionOf, MachineKernel, Operand, Operation } from '../../../ir/machine.js';
+import { getOrAdd } from '../../../maps.js';
+import { partsOf, vectorOpcodeOf, WIDTH } from './opcodes.js';
 import { sequenceFor } from './sequences.js';
 import { simplify, someWithin, storesOrLoops } from './simplify.js';
 import { predictOp, UNIFORM, varies, VARYING, type Prediction, type Stride } from './strides.js';
@@ -19,9 +12,6 @@ const MAX_INSTRUCTIONS = 3000;
 /** The share of the scalar loop's estimated cost that batches have to stay under. */
 const WORTHWHILE = 0.7;
 const ASSUMED_ITERATIONS = 8;
-
-export type Access = Extract<Instruction, { kind: 'load' | 'store' }>;
-export type Assignment = Extract<Instruction, { out: unknown }>;
 
 function countMentions(body: Body): Map<number, number> {
   const counts = new Map<number, number>();
@@ -45,13 +35,12 @@ export class Plan {
     this.body = simplify(phase);
     this.#mentions = countMentions(this.body);
     walkInstructions(this.body, (instruction) => {
-      if (!('out' in instruction)) return;
-      this.#writers.set(instruction.out.id, [...(this.#writers.get(instruction.out.id) ?? []), instruction]);
+      if ('out' in instruction) getOrAdd(this.#writers, instruction.out.id, () => []).push(instruction);
     });
     while (this.#refine(this.body));
   }
 
-  assigns = ({ id }: Register): boolean => this.#writers.has(id);
+  assigns = (id: number): boolean => this.#writers.has(id);
 
   strideOf = (operand: Operand): Stride => ('id' in operand ? (this.#strides.get(operand.id) ?? UNIFORM) : UNIFORM);
 
@@ -72,7 +61,7 @@ export class Plan {
     const { op, out, args } = instruction;
     if (op === 'move' || op === 'select' || sequenceFor(instruction)) return true;
     if (op.startsWith('sh') && this.strideOf(args[1]) !== UNIFORM) return false;
-    return (VECTOR_OPS[op]?.[args[0].type] ?? VECTOR_CONVERSIONS[op]?.[args[0].type]?.[out.type]) !== undefined;
+    return vectorOpcodeOf(op, args[0].type, out.type) !== undefined;
   }
 
   /** Whether all lanes run both arms, and each keeps the results of its own. In any other branch they have to agree. */
@@ -82,9 +71,8 @@ export class Plan {
   }
 
   /** Whether a register is also used outside a branch's arm. */
-  outlives({ id }: Register, arm: Body): boolean {
-    if (!this.#mentionsInArm.has(arm)) this.#mentionsInArm.set(arm, countMentions(arm));
-    return this.#mentionsInArm.get(arm)!.get(id) !== this.#mentions.get(id);
+  outlives(id: number, arm: Body): boolean {
+    return getOrAdd(this.#mentionsInArm, arm, () => countMentions(arm)).get(id) !== this.#mentions.get(id);
   }
 
   get isWorthwhile(): boolean {
@@ -133,7 +121,7 @@ export class Plan {
       for (const inner of bodiesOf(instruction)) changed = this.#refine(inner, blended ? inner : blendedArm) || changed;
       if (!('out' in instruction)) continue;
       const { out } = instruction;
-      const stride = blendedArm && this.outlives(out, blendedArm) ? VARYING : this.predict(instruction).stride;
+      const stride = blendedArm && this.outlives(out.id, blendedArm) ? VARYING : this.predict(instruction).stride;
       const before = this.#strides.get(out.id);
       const after = before === undefined || before === stride ? stride : VARYING;
       this.#strides.set(out.id, after);

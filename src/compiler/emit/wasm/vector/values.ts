@@ -1,19 +1,9 @@
 import type { MachineType, Operand, Operation, Register } from '../../../ir/machine.js';
+import { getOrAdd } from '../../../maps.js';
 import { constant, get, i32, type Bytes } from '../binary.js';
 import type { Locals } from '../locals.js';
 import { OPS, type ByType } from '../opcodes.js';
-import {
-  LANE,
-  lanesPerVector,
-  partsOf,
-  range,
-  shuffle,
-  simd,
-  V128,
-  VECTOR_CONVERSIONS,
-  VECTOR_OPS,
-  WIDTH,
-} from './opcodes.js';
+import { LANE, lanesPerVector, partsOf, range, shuffle, V128, vectorOpcodeOf, WIDTH } from './opcodes.js';
 import type { Plan } from './plan.js';
 import { sequenceFor } from './sequences.js';
 import { UNIFORM, varies, type Guard } from './strides.js';
@@ -57,7 +47,7 @@ export function spread(type: MachineType, first: Bytes, stride: number): Vectors
     const steps = range(count).map((lane) => (part * count + lane) * stride);
     const { buffer } =
       type === 'i64' ? BigInt64Array.from(steps, BigInt) : (type === 'i32' ? Int32Array : Float64Array).from(steps);
-    return [splat, V128.constant, [...new Uint8Array(buffer)], simd(VECTOR_OPS.add![type]!)];
+    return [splat, V128.constant, [...new Uint8Array(buffer)], vectorOpcodeOf('add', type)!];
   });
 }
 
@@ -74,12 +64,9 @@ export class Values {
 
   localsOf(register: Register): number[] {
     const { id, type } = register;
-    if (!this.#plan.assigns(register)) return [this.#locals.of(register)];
-    if (!this.#own.has(id)) {
-      const inVectors = varies(this.#plan.strideOf(register));
-      this.#own.set(id, inVectors ? partsOf(type).map(() => this.#locals.add('v128')) : [this.#locals.add(type)]);
-    }
-    return this.#own.get(id)!;
+    if (!this.#plan.assigns(id)) return [this.#locals.of(register)];
+    const types = varies(this.#plan.strideOf(register)) ? partsOf(type).map(() => 'v128' as const) : [type];
+    return getOrAdd(this.#own, id, () => types.map((each) => this.#locals.add(each)));
   }
 
   lane(operand: Operand, lane: number): Bytes {
@@ -109,15 +96,15 @@ export class Values {
     if (op === 'move') return a;
     if (op === 'select') return blend(out.type, a, b, c);
     const sequence = sequenceFor(instruction);
-    const conversion = VECTOR_CONVERSIONS[op]?.[type]?.[out.type];
     const [from, to] = [type, out.type].map(lanesPerVector);
     const firsts = from > to ? a.flatMap((vector) => [vector, [vector, vector, shuffle([2, 3, 2, 3])]]) : a;
     const results = firsts.map((first, part) => {
       const second = op.startsWith('sh') ? this.lane(args[1], 0) : (b?.[part] ?? []);
-      return sequence?.(first, second) ?? [first, second, conversion ?? simd(VECTOR_OPS[op]![type]!)];
+      return sequence?.(first, second) ?? [first, second, vectorOpcodeOf(op, type, out.type)!];
     });
     if (from >= to) return results;
-    return narrow(results, conversion && type === 'f64' ? [0, 1, 4, 5] : [0, 2, 4, 6]);
+    // A conversion from f64 fills the low half of each vector. Any other result is in the low word of each lane.
+    return narrow(results, type === 'f64' && out.type !== 'bool' ? [0, 1, 4, 5] : [0, 2, 4, 6]);
   }
 
   /** The code that tests a guard. Each item pushes whether one part of it holds. */
