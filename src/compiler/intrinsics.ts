@@ -116,13 +116,11 @@ export const eachForm = intrinsic<<T, R>(value: T, use: (value: T) => R) => R>()
 export const compileTime = intrinsic<<A extends unknown[], R>(fn: (...args: A) => R, ...args: A) => R>();
 
 /** Thrown inside `compileTime` to report a compile error at the user's call. */
-export class Refused extends Error implements Refusal {
-  readonly problem: string;
+export class Refused extends Error {
   readonly remedy: string;
 
   constructor(problem: string, remedy: string) {
     super(problem);
-    this.problem = problem;
     this.remedy = remedy;
   }
 }

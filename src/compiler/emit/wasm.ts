@@ -43,8 +43,7 @@ export function emitWasm(kernel: MachineKernel): Uint8Array<ArrayBuffer> {
 function helper(source: MachineFunction): WasmFunction {
   const parameters = source.parameters.map(({ type }) => type);
   const lifetimes = findLifetimes(source);
-  const locals = new Locals(parameters);
-  locals.assign(lifetimes.byId.values(), source.parameters);
+  const locals = new Locals(parameters, lifetimes.byId.values(), source.parameters);
   const body = new CodeWriter(locals, lifetimes, { base: () => CONSTANTS }).write(source.body);
   return { parameters, results: [source.result.type], locals, code: [body, get(locals.of(source.result))] };
 }
@@ -52,8 +51,7 @@ function helper(source: MachineFunction): WasmFunction {
 /** The function that runs a range of groups, which must not be empty. It takes the entry's parameters. */
 function groupLoop(kernel: MachineKernel): WasmFunction {
   const lifetimes = findLifetimes({ parameters: [], body: kernel.body });
-  const locals = new Locals(ENTRY_PARAMETERS);
-  locals.assign(lifetimes.byId.values(), []);
+  const locals = new Locals(ENTRY_PARAMETERS, lifetimes.byId.values());
 
   // V8 does not move loads out of loops, so what is the same for every group is read once, before the first.
   const prologue: Bytes[] = [];

@@ -1,14 +1,10 @@
 import { isDeepStrictEqual, types } from 'node:util';
 import type { DeviceFunction } from '../../schema/actor.js';
 import { getOrAdd } from '../maps.js';
-import { Inspector } from './inspector.js';
 import { isDeclaration } from './locate.js';
 import { hasOrdinaryMethod } from './ordinary.js';
 import { stubContentsOf } from './portable/stubs.js';
-import { hidesUninitialised, throwsReferenceError } from './uninitialised.js';
-
-/** A copy of one scope's variables, or the global object itself. */
-type Scope = Record<string, unknown>;
+import { hidesUninitialised, scopesOf, scopeWith, throwsReferenceError, type Scope } from './scopes.js';
 
 const UNSTABLE = Symbol('unstable');
 const COPY = Symbol('copy');
@@ -74,7 +70,7 @@ export class Captures {
     if (throwsReferenceError(() => this.read(scope, name))) return true;
     if (scope === this.#scopes.get(fn)!.at(-1)) return false;
     // No variable's name has a space.
-    return this.once(scope, `${name} is uninitialised`, () => hidesUninitialised(fn, name, readAfresh));
+    return this.once(scope, `${name} is uninitialised`, () => hidesUninitialised(fn, name));
   }
 
   /**
@@ -127,9 +123,6 @@ export class Captures {
   }
 }
 
-const scopeWith = (scopes: Scope[], name: string): Scope | undefined =>
-  scopes.find((each) => (each === scopes.at(-1) ? name in each : Object.hasOwn(each, name)));
-
 /** Compares two results of a getter by their data, to a limited depth, since it may make a new object each time. */
 function differ(a: unknown, b: unknown, depth = 0): boolean {
   if (Object.is(a, b)) return false;
@@ -140,23 +133,10 @@ function differ(a: unknown, b: unknown, depth = 0): boolean {
   return [...names].some((name) => differ(first[name], second[name], depth + 1));
 }
 
-const readAfresh = (fn: object, name: string): unknown => scopeWith(scopesOf(fn), name)?.[name];
-
 /** Copies an array's elements and holes into an ordinary array, without calling any code of a subclass. */
 function copyOf(array: unknown[]): unknown[] {
   if (hasOrdinaryMethod(array, 'slice')) return array.slice();
   const copy = new Array<unknown>(array.length);
   for (let i = 0; i < copy.length; i++) if (i in array) copy[i] = array[i];
   return copy;
-}
-
-/** A function's scopes, innermost first and the global object last. Native and bound functions have none. */
-function scopesOf(fn: object): Scope[] {
-  const stub = stubContentsOf(fn);
-  if (stub) return stub.scope ? [stub.scope] : [];
-  return Inspector.with((inspector) => {
-    const list = inspector.internalProperty(fn, '[[Scopes]]');
-    if (!list) return [];
-    return Array.from(inspector.resolve(list) as ArrayLike<{ object: Scope }>, (scope) => scope.object);
-  });
 }

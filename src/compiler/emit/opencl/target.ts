@@ -40,20 +40,12 @@ export function isUpdate({ address, visibility }: Access, target: OpenClTarget):
   return visibility === 'device' && !target.volatileIsAtomic && (bytes === 4 || (bytes === 8 && target.atomics64));
 }
 
-/** What a kernel uses. Parameters are given by position. */
-export interface Needs {
-  readonly pointers: Set<number>;
-  readonly written: Set<number>;
-  readonly scalars: Set<number>;
-  f64: boolean;
-  atomics64: boolean;
-  exactDivision: boolean;
-}
+export type Needs = ReturnType<typeof needsOf>;
 
-/** Finds what a kernel uses, and throws if the device lacks any of it. */
-export function needsOf(kernel: MachineKernel, target: OpenClTarget): Needs {
+/** Finds what a kernel uses, with its parameters by position, and throws if the device lacks any of it. */
+export function needsOf(kernel: MachineKernel, target: OpenClTarget) {
   const [pointers, written, scalars] = [new Set<number>(), new Set<number>(), new Set<number>()];
-  const needs: Needs = { pointers, written, scalars, f64: false, atomics64: false, exactDivision: false };
+  const needs = { pointers, written, scalars, f64: false, atomics64: false, exactDivision: false };
   let [widens, hasFast] = [false, false];
   const visit = (instruction: Instruction): void => {
     const operands = [...('out' in instruction ? [instruction.out] : []), ...operandsOf(instruction)];

@@ -17,14 +17,8 @@ export interface Lifetimes {
 
 type Code = Omit<MachineFunction, 'result'> & { readonly result?: Register };
 
-export function findLifetimes(code: Code): Lifetimes {
-  const { byId, overwritten, readCounts } = measure(code);
-  for (const id of findUnproven(code, readCounts)) Object.assign(byId.get(id)!, { start: 0, end: Infinity });
-  return { byId, overwritten };
-}
-
 /** Finds each interval: from a register's first mention to its last, or to the end of a later loop that uses it. */
-function measure({ parameters, body, result }: Code): Lifetimes & { readCounts: Map<number, number> } {
+export function findLifetimes(code: Code): Lifetimes {
   const byId = new Map<number, Lifetime>();
   const overwritten = new Map<Instruction, Set<Register>>();
   const readCounts = new Map<number, number>();
@@ -67,10 +61,11 @@ function measure({ parameters, body, result }: Code): Lifetimes & { readCounts: 
     }
   }
 
-  parameters.forEach(write);
-  body.forEach(visit);
-  if (result) read(result);
-  return { byId, overwritten, readCounts };
+  code.parameters.forEach(write);
+  code.body.forEach(visit);
+  if (code.result) read(code.result);
+  for (const id of findUnproven(code, readCounts)) Object.assign(byId.get(id)!, { start: 0, end: Infinity });
+  return { byId, overwritten };
 }
 
 /** The registers that every path so far has assigned, or undefined where no path leads. */

@@ -12,13 +12,10 @@ export class Locals {
   readonly #byRegister = new Map<number, number>();
   readonly #scratch = new Map<MachineType, number>();
 
-  constructor(parameters: readonly MachineType[]) {
-    this.#valueTypes = parameters.map((type) => VALUE_TYPE[type]);
-    this.#parameterCount = parameters.length;
-  }
-
-  /** Gives registers their locals, by linear scan. `parameters` keep the locals that they arrive in. */
-  assign(lifetimes: Iterable<Lifetime>, parameters: readonly Register[]): void {
+  /** `types` are the parameters'. Registers get their locals by linear scan, but `parameters` keep their own. */
+  constructor(types: readonly MachineType[], lifetimes: Iterable<Lifetime> = [], parameters: readonly Register[] = []) {
+    this.#valueTypes = types.map((type) => VALUE_TYPE[type]);
+    this.#parameterCount = types.length;
     parameters.forEach(({ id }, local) => this.#byRegister.set(id, local));
     const byStart = [...lifetimes].sort((a, b) => a.start - b.start);
     const byEnd = byStart.toSorted((a, b) => a.end - b.end);

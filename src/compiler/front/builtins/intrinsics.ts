@@ -134,7 +134,7 @@ const compileTime: Builtin = (context, [fn, ...args]) => {
     return fromHost(hostValue<(...values: unknown[]) => unknown>(fn)(...args.map(hostValue)));
   } catch (error) {
     if (!(error instanceof intrinsics.Refused)) throw error;
-    return context.asCaller(() => context.error(error.problem, error.remedy));
+    return context.asCaller(() => context.error(error.message, error.remedy));
   }
 };
 

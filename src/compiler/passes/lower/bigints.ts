@@ -118,11 +118,8 @@ export function compareBigints(code: Assembler, op: Comparison, [a, b]: readonly
   if (isWithin(a.range, SIGNED) && isWithin(b.range, SIGNED))
     return code.op(op === 'eq' ? op : `${op}S`, a.bits, b.bits);
   const signsDiffer = code.logic('xor', a.negative, b.negative);
-  return code.select(
-    signsDiffer,
-    op === 'eq' ? flag(false) : a.negative,
-    code.op(op === 'eq' ? op : `${op}U`, a.bits, b.bits),
-  );
+  const byBits = code.op(op === 'eq' ? op : `${op}U`, a.bits, b.bits);
+  return code.select(signsDiffer, op === 'eq' ? flag(false) : a.negative, byBits);
 }
 
 export function numberToBigint(code: Assembler, arg: NumberArg): HeldBigint {
@@ -133,10 +130,8 @@ export function numberToBigint(code: Assembler, arg: NumberArg): HeldBigint {
   }
   const x = convert(code, arg, 'f64');
   const negative = code.op('lt', x, immediate('f64', 0));
-  return {
-    bits: code.select(negative, code.typed('i64', 'convertS', [x]), code.typed('i64', 'convertU', [x])),
-    negative,
-  };
+  const bits = code.select(negative, code.typed('i64', 'convertS', [x]), code.typed('i64', 'convertU', [x]));
+  return { bits, negative };
 }
 
 export function bigintToNumber(code: Assembler, { bits, negative, range }: BigintArg, result: NumberRange): HeldNumber {

@@ -76,7 +76,7 @@ export const VECTOR_OPS: Partial<Record<MachineOp, ByType<number>>> = {
 };
 
 /** By the operand's type and then the result's. Those that change the width read or write a vector's low half. */
-const VECTOR_CONVERSIONS: Partial<Record<MachineOp, ByType<ByType<Bytes>>>> = {
+export const VECTOR_CONVERSIONS: Partial<Record<MachineOp, ByType<ByType<Bytes>>>> = {
   convertS: {
     i32: { i64: simd(199), f32: simd(250), f64: simd(254) },
     f32: { i32: simd(248) },
