@@ -46,6 +46,7 @@ export class Load {
   /** Workers do not pause until they have made this many steps. */
   #awaitedRounds: number[] = [];
   #pauses = new AbortController();
+  readonly #reading = new AbortController();
   #workers: Promise<void>[] = [];
   #lastItem = 0;
   #isStopping = false;
@@ -121,6 +122,11 @@ export class Load {
   async stop(): Promise<void> {
     this.#isStopping = true;
     await Promise.all(this.#workers);
+  }
+
+  /** Ends the reader of events, which would keep a client that was never stopped from being collected. */
+  close(): void {
+    this.#reading.abort();
   }
 
   /** For once it has stopped, and the cluster is whole. */
@@ -268,7 +274,7 @@ export class Load {
   }
 
   async #follow(client: Client): Promise<void> {
-    for await (const { keys, values } of client.events(Counter, 'counted')) {
+    for await (const { keys, values } of client.events(Counter, 'counted', { signal: this.#reading.signal })) {
       keys.forEach((key, row) => {
         if (values.count[row] !== ++this.#heard[key])
           throw new Error(`Counter ${key} told of ${values.count[row]} after ${this.#heard[key] - 1}.`);

@@ -48,6 +48,7 @@ export async function simulate(seed: number, script: Script, onTrace?: (line: st
     cluster.trace(JSON.stringify(load.outcomes));
     return { traceHash: cluster.traceHash, simulatedMs: cluster.nowMs, calls: load.outcomes };
   } finally {
+    load.close();
     process.off('unhandledRejection', cluster.fail);
     restore();
   }
