@@ -5,6 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 import { NOT_ON_CLUSTER } from './test/grains/on-cluster.ts';
 import { LeftOutReporter } from './test/support/left-out-reporter.ts';
+import { nativeModules } from './test/support/native-modules.ts';
 import { Sequencer } from './test/support/sequencer.ts';
 import { IS_FULL, ONLY_IN_FULL } from './test/support/sizes.ts';
 
@@ -17,7 +18,7 @@ export const TEST_FILES = readdirSync(pathOf('test'), { recursive: true })
 
 /** A mock needs a process that has not loaded its module yet, and a fake clock can strand the timers of a shared context. */
 export const MOCKING = TEST_FILES.filter((file) =>
-  /vi\.(mock|useFakeTimers)\(/.test(readFileSync(pathOf(file), 'utf8')),
+  /(vi\.mock|vi\.useFakeTimers|spyOnBuiltin)\(/.test(readFileSync(pathOf(file), 'utf8')),
 );
 
 /**
@@ -95,7 +96,9 @@ const V8_FLAGS = [
   ...(process.versions.node.startsWith('20.') ? ['--interrupt-budget=400000'] : []),
 ];
 
-export const project = (options) => ({
+/** On a real GPU the modules are not native, since their build has the simulated driver in it. */
+export const project = (options, plugins = env.GPU_ACTORS_TEST_GPU === '1' ? [] : [nativeModules()]) => ({
+  plugins,
   resolve: {
     alias: [
       { find: /^gpu-actors\/(grains|pipeline|arrow)$/, replacement: `${pathOf('src')}/extras/$1/index.ts` },

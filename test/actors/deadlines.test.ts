@@ -1,20 +1,18 @@
 import { getEventListeners } from 'node:events';
-import { setTimeout } from 'node:timers';
+import timers from 'node:timers';
 import { setImmediate } from 'node:timers/promises';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { actor, dense, u32 } from 'gpu-actors';
 import { ActorEngine } from '../../src/engine/actor-engine.js';
 import { startWith } from '../../src/silo/start-direct.js';
+import { spyOnBuiltin } from '../support/builtins.js';
 import { ALL_DEVICES } from '../support/devices.js';
 import { ON_OPENCL_GPU } from '../support/opencl.js';
 import { start } from '../support/silo.js';
 import { IS_INTERPRETED } from '../support/sizes.js';
 import { Counter, counters, expectRejection, upTo } from './fixtures.js';
 
-vi.mock('node:timers', async (importOriginal) => {
-  const timers = await importOriginal();
-  return { ...timers, setTimeout: vi.fn(timers.setTimeout) };
-});
+const setTimeout = spyOnBuiltin(timers, 'setTimeout');
 
 const KEYS = Uint32Array.of(1, 1);
 const ONE = { amount: 1 };

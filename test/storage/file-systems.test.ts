@@ -1,17 +1,16 @@
 import { readdirSync, realpathSync } from 'node:fs';
-import { expect, test, vi } from 'vitest';
+import files from 'node:fs/promises';
+import { expect, test } from 'vitest';
 import { openLmdbStore } from '../../src/storage/lmdb/lmdb-store.js';
+import { spyOnBuiltin } from '../support/builtins.js';
 import { temporaryFolder } from '../support/folder.js';
 
-const mounted = vi.hoisted(() => ({ type: 0, mounts: '' }));
-vi.mock('node:fs/promises', async (importOriginal) => {
-  const original = await importOriginal();
-  return {
-    ...original,
-    statfs: async () => ({ type: mounted.type }),
-    readFile: (path, ...rest) => (path === '/proc/self/mounts' ? mounted.mounts : original.readFile(path, ...rest)),
-  };
-});
+const mounted = { type: 0, mounts: '' };
+const { readFile } = files;
+spyOnBuiltin(files, 'statfs').mockImplementation(async () => ({ type: mounted.type }));
+spyOnBuiltin(files, 'readFile').mockImplementation((path, ...rest) =>
+  path === '/proc/self/mounts' ? mounted.mounts : readFile(path, ...rest),
+);
 
 const FUSE = 0x65735546;
 function folderOn(type, name) {

@@ -1,9 +1,18 @@
-import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { findTool, ROOT, TOOLS } from '../../scripts/tools.js';
+import { loadKoffi } from '../../src/device/c-library.js';
 import { sized } from './sizes.js';
 
 /** Where ptxas is, if this machine has it. */
@@ -16,14 +25,22 @@ const ARCHITECTURE = 'sm_75';
 const VIRTUAL_ARCHITECTURE = 'compute_75';
 const MAX_ASSEMBLED_LENGTH = sized(16_000, Infinity);
 
+let system: ((command: string) => number) | undefined;
+
+/** Gives the command's status. Node would fork, which takes longer than ptxas does once a process has grown large. */
+const runInShell = (command: string): number =>
+  (system ??= loadKoffi().load(null).func('int system(const char *)'))(command);
+
+const quoted = (word: string): string => `'${word.replaceAll("'", `'\\''`)}'`;
+
 /** Runs ptxas and gives what it printed, or throws with that. */
 export function runPtxas(program: string, ptx: string, flags: readonly string[] = [], arch = ARCHITECTURE): string {
   const folder = mkdtempSync(join(tmpdir(), 'ptxas-'));
   try {
     writeFileSync(join(folder, 'module.ptx'), ptx);
-    const args = [`-arch=${arch}`, ...flags, 'module.ptx'];
-    const { error, status, stderr } = spawnSync(program, args, { cwd: folder, encoding: 'utf8' });
-    if (error) throw error;
+    const command = [program, `-arch=${arch}`, ...flags, 'module.ptx'].map(quoted).join(' ');
+    const status = runInShell(`cd ${quoted(folder)} && ${command} 2> stderr`);
+    const stderr = readFileSync(join(folder, 'stderr'), 'utf8');
     if (status !== 0) throw new Error(`ptxas refused the module:\n${stderr}`);
     return stderr;
   } finally {

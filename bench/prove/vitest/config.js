@@ -9,8 +9,8 @@ export default defineConfig({
   test: {
     reporters: [new Reporter()],
     projects: [
-      project({ name: 'shared', include: TEST_FILES, exclude: MOCKING, setupFiles }),
-      project({ name: 'alone', include: MOCKING, isolate: true, setupFiles }),
+      project({ name: 'shared', include: TEST_FILES, exclude: MOCKING, setupFiles }, []),
+      project({ name: 'alone', include: MOCKING, isolate: true, setupFiles }, []),
     ],
   },
 });

@@ -1,16 +1,14 @@
+import { ChildProcess } from 'node:child_process';
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { compileCuda } from '../../../src/device/cuda/cuda-c.js';
 import { findNvrtc } from '../../../src/device/cuda/find-nvrtc.js';
-import { runNvrtc } from '../../../src/device/cuda/nvrtc-process.js';
 import { open, startResident, withCode, wordsOf } from '../../support/cuda/fixtures.js';
 import { resetSimulator, simulator } from '../../support/cuda/index.js';
 import { ON_REAL_GPU } from '../../support/devices.js';
 import { CUDA, nvrtc, PTX } from './sources.js';
-
-vi.mock('../../../src/device/cuda/nvrtc-process.js', { spy: true });
 
 beforeEach(() => void resetSimulator());
 afterEach(() => vi.unstubAllEnvs());
@@ -111,10 +109,10 @@ describe.skipIf(!nvrtc)('CUDA C', () => {
   });
 
   test('the same source and options compile once', async () => {
-    runNvrtc.mockClear();
+    using compilers = vi.spyOn(ChildProcess.prototype, 'spawn');
     const withDefine = (value) => compileCuda(source('cuda', CUDA, { defines: { ONCE: value } }), 90);
     await Promise.all(['1', '1', '2'].map(withDefine));
-    expect(runNvrtc).toHaveBeenCalledTimes(2);
+    expect(compilers).toHaveBeenCalledTimes(2);
   });
 
   test.skipIf(ON_REAL_GPU)(
