@@ -5,7 +5,7 @@ import { open } from 'lmdb';
 import { startWith } from '../../src/silo/start-direct.js';
 import { openLmdbStore } from '../../src/storage/lmdb/lmdb-store.js';
 import { millionsPerSecond, requireReplies } from '../measure.js';
-import type { Baseline, Row, Setting } from '../row.js';
+import type { Baseline, Row, Setting, Trial } from '../row.js';
 import { sensorsKeyedBy, startSensors } from '../sensors.js';
 import { checkerOf, random32BitKeys, typedArrayLoop, uniformWorkload } from '../workload.js';
 import { IN_FLIGHT, inWaves } from './calls.js';
@@ -23,17 +23,11 @@ function newFolder({ programs, defer }: Setting): string {
 /** The size of each commit in the silo's last round. */
 let commits: number[] = [];
 
-const durableBulk: Row['subject'] = async (setting) => {
-  const store = await openLmdbStore(newFolder(setting));
-  setting.defer(() => store.close());
-  const commit = store.commit.bind(store);
-  store.commit = (writes) => {
-    commits.push(writes.reduce((sum, { value }) => sum + (value?.length ?? 0), 0));
-    return commit(writes);
-  };
+/** A round is the keyed workload's rows as four bulk calls, made at once. */
+async function inBulk(setting: Setting, start?: typeof startSilo): Promise<Required<Trial>> {
   const workload = uniformWorkload(setting.sizes.actors, setting.sizes.bulkRows.cpu);
   const { actors, keys, values } = workload;
-  const { silo, Sensor } = await startSensors(dense(actors), setting, (options) => startWith(options, { store }));
+  const { silo, Sensor } = await startSensors(dense(actors), setting, start);
   const replies = new Float32Array(keys.length);
   const rows = keys.length / CALLS_PER_ROUND;
   const call = (_: unknown, i: number): Promise<unknown> => {
@@ -43,12 +37,33 @@ const durableBulk: Row['subject'] = async (setting) => {
       .observe({ value: value as Float32Array }, { into: into as Float32Array });
   };
   return {
-    run() {
-      commits = [];
-      return millionsPerSecond(keys.length, () => Promise.all(Array.from({ length: CALLS_PER_ROUND }, call)));
-    },
+    run: () => millionsPerSecond(keys.length, () => Promise.all(Array.from({ length: CALLS_PER_ROUND }, call))),
     check: checkerOf('The silo', workload, () => replies),
   };
+}
+
+const durableBulk: Row['subject'] = async (setting) => {
+  const store = await openLmdbStore(newFolder(setting));
+  setting.defer(() => store.close());
+  const commit = store.commit.bind(store);
+  store.commit = (writes) => {
+    commits.push(writes.reduce((sum, { value }) => sum + (value?.length ?? 0), 0));
+    return commit(writes);
+  };
+  const { run, check } = await inBulk(setting, (options) => startWith(options, { store }));
+  return {
+    run() {
+      commits = [];
+      return run();
+    },
+    check,
+  };
+};
+
+const inMemory: Baseline = {
+  name: 'the same, in memory',
+  description: 'The same calls on a silo with no storage.',
+  start: inBulk,
 };
 
 function openLmdb(setting: Setting) {
@@ -126,6 +141,13 @@ const recovery: Row['subject'] = async (setting) => {
 const row = { device: 'cpu', unit: 'M/s' } as const;
 
 export const DURABLE_ROWS: Row[] = [
+  {
+    ...row,
+    measure: 'durable bulk, against memory',
+    subject: durableBulk,
+    baseline: inMemory,
+    goal: ['at least', 0.5],
+  },
   { ...row, measure: 'durable bulk', subject: durableBulk, baseline: sameBytes, goal: ['at least', 0.5] },
   {
     ...row,

@@ -43,6 +43,11 @@ export class Scheduler {
     return this.#state === 'idle';
   }
 
+  /** Whether some job is waiting, and would run next. */
+  get hasBacklog(): boolean {
+    return this.#first !== undefined && this.#hold === 'none';
+  }
+
   /** While it is held, a sentence on why, for the errors of calls that time out. */
   get holdReason(): string | undefined {
     return this.#holders.values().next().value;

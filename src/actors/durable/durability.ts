@@ -48,7 +48,8 @@ export class Durability implements EventSink {
   private constructor(journal: Journal<KeptReply>, parts: CoreParts, clock: Clock, settings: DurabilitySettings) {
     const limits = { ...GATE_LIMITS, ...settings };
     this.journal = journal;
-    this.gate = new OutputGate(journal.store, () => this.#seal(), parts.scheduler, clock, limits);
+    const changes = { seal: () => this.#seal(), widelyChangedBytes: () => journal.widelyChangedBytes() };
+    this.gate = new OutputGate(journal.store, changes, parts.scheduler, clock, limits);
     this.#scheduler = parts.scheduler;
     this.#consumers = parts.consumers;
     this.#keptEventBytes = settings.keptEventBytes ?? 1 << 30;

@@ -1,4 +1,4 @@
-import type { Clock } from '../../base/clock.js';
+import { KEEP_ALIVE, type Clock } from '../../base/clock.js';
 import type { Expiry } from '../../base/deadline.js';
 import { GpuActorsError } from '../../base/errors.js';
 import type { Sealed, Store } from '../../storage/store.js';
@@ -12,8 +12,21 @@ export interface Held {
   cancel?(why: Expiry): void;
 }
 
-/** How many outputs, and how many bytes, may wait. Past either, no batch starts until a commit has ended. */
-export const GATE_LIMITS = { held: 1 << 16, bytes: 64 << 20 };
+/** What the batches so far have left to store. */
+export interface Changes {
+  seal(): Promise<Sealed>;
+  /** The size of the tables that they are spread all over. */
+  widelyChangedBytes(): Promise<number>;
+}
+
+export const GATE_LIMITS = {
+  /** How many outputs, and how many bytes, may wait. Past either, no batch starts until a commit has ended. */
+  held: 1 << 16,
+  bytes: 64 << 20,
+  /** From this many widely changed bytes, a seal lets the batches that are waiting start first, for up to this long. */
+  deferredBytes: 1 << 20,
+  deferredMs: 100,
+};
 export type GateLimits = typeof GATE_LIMITS;
 
 /** Calls that come this soon after a failed commit fail without trying another. */
@@ -34,14 +47,14 @@ const newGroup = (): Group => ({ held: [], bytes: 0 });
 /**
  * Holds replies and events back, in order, while later batches run. Whenever the store is free, all the batches that
  * have ended are sealed between two jobs and committed as one. Sealing sooner would store an actor once for each of
- * them. A commit that fails is kept and made again before anything else runs, so memory may be ahead of the disk but no
- * answer ever is.
+ * them. For the same reason, a large seal is deferred behind the batches that are already waiting. A commit that fails is
+ * kept and made again before anything else runs, so memory may be ahead of the disk but no answer ever is.
  */
 export class OutputGate {
   /** Set from a failed commit until one succeeds. */
   failure: GpuActorsError | undefined;
   readonly #store: Store;
-  readonly #seal: () => Promise<Sealed>;
+  readonly #changes: Changes;
   readonly #scheduler: Scheduler;
   readonly #clock: Clock;
   readonly #limits: GateLimits;
@@ -51,13 +64,15 @@ export class OutputGate {
   #count = 0;
   #bytes = 0;
   #isSealing = false;
+  /** Set while a seal is deferred. It moves that seal ahead of the waiting batches. */
+  #hurry: (() => void) | undefined;
   #isBroken = false;
   #committing: Promise<void> | undefined;
   #failedAt = 0;
 
-  constructor(store: Store, seal: () => Promise<Sealed>, scheduler: Scheduler, clock: Clock, limits: GateLimits) {
+  constructor(store: Store, changes: Changes, scheduler: Scheduler, clock: Clock, limits: GateLimits) {
     this.#store = store;
-    this.#seal = seal;
+    this.#changes = changes;
     this.#scheduler = scheduler;
     this.#clock = clock;
     this.#limits = limits;
@@ -104,17 +119,33 @@ export class OutputGate {
     const isFull = this.#count >= this.#limits.held || this.#bytes >= this.#limits.bytes;
     this.#scheduler.hold(this, isFull && !this.failure ? BEHIND : undefined);
     if (this.failure) return;
+    if (isFull) this.#hurry?.();
     if (this.#closed?.sealed) void this.#commit();
     if (this.#isSealing || this.#closed || this.#open.held.length === 0) return;
     this.#isSealing = true;
-    this.#scheduler.next(() => this.#sealOpen());
+    this.#scheduler.next(() => (this.#scheduler.hasBacklog ? this.#sealOrDefer() : this.#sealOpen()));
+  }
+
+  async #sealOrDefer(): Promise<void> {
+    // If the device has failed, the seal reports it.
+    const bytes = await this.#changes.widelyChangedBytes().catch(() => 0);
+    if (bytes < this.#limits.deferredBytes) return this.#sealOpen();
+    const sealOnce = (): Promise<void> | undefined => {
+      if (this.#hurry !== hurry) return undefined;
+      this.#hurry = undefined;
+      cancelTimer();
+      return this.#sealOpen();
+    };
+    const hurry = (this.#hurry = () => this.#scheduler.next(sealOnce));
+    const cancelTimer = this.#clock.after(this.#limits.deferredMs, hurry, KEEP_ALIVE);
+    this.#scheduler.add({ run: sealOnce });
   }
 
   async #sealOpen(): Promise<void> {
     const group = (this.#closed = this.#open);
     this.#open = newGroup();
     try {
-      group.sealed = await this.#seal();
+      group.sealed = await this.#changes.seal();
     } catch (error) {
       // Its changes are lost, and so no later group may be committed. A new silo goes on from the store.
       this.#isBroken = true;

@@ -40,10 +40,18 @@ export const entryWordsOf = ({ keyWords, stateWords, pages }: Geometry, draws: b
   keyWords + 1 + PAGE_WORDS,
 ];
 
+/** Words in memory of their own, which are not zeroed. */
+export const allocateWords = (words: number): Uint32Array => new Uint32Array(Buffer.allocUnsafeSlow(4 * words).buffer);
+
 /** Allocates a record with `counts` entries in each part. The entries are not zeroed: the caller fills them all. */
-export function newRecord(geometry: Geometry, draws: boolean, counts: readonly number[]): Uint32Array {
+export function newRecord(
+  geometry: Geometry,
+  draws: boolean,
+  counts: readonly number[],
+  allocate = allocateWords,
+): Uint32Array {
   const words = entryWordsOf(geometry, draws).reduce((sum, each, part) => sum + each * counts[part], HEADER.words);
-  const record = new Uint32Array(Buffer.allocUnsafeSlow(4 * words).buffer).fill(0, 0, HEADER.words);
+  const record = allocate(words).fill(0, 0, HEADER.words);
   record.set([Number(draws), ...counts], HEADER.draws);
   return record;
 }

@@ -5,21 +5,31 @@ import type { RecordMap } from '../store/record-map.js';
 import { newPage, type Page } from '../store/record-pages.js';
 import type { SlotTable } from '../store/slot-table.js';
 import { actorsIn, fullRecords } from './full-records.js';
-import { collectRoutine, restoreRoutine, roomFor } from './kernels.js';
+import { collectRoutine, PASS, restoreRoutine, roomFor, sampleRoutine } from './kernels.js';
 import { entryWordsOf, hasDraws, newRecord, PART, partsOf, RECORD_WORDS, type RecordPart } from './record.js';
+import { RecordPool } from './record-pool.js';
 import type { Tracking } from './slot-layout.js';
-import { listOffsetOf } from './tracking.js';
+import { blocksOf, listOffsetOf } from './tracking.js';
+
+/** How many blocks are looked at to estimate the share of actors that have changed. */
+const SAMPLED_BLOCKS = 256;
+/** From these shares, the changes are stored as a whole sweep: in place of one that is under way, and of a new one. */
+const SWEEPING_SHARE = { underWay: 1 / 4, early: 3 / 4 };
 
 /** Device memory through which records are copied: a few counts, and an area for each part. All types share it. */
 export interface Staging {
   readonly counts: number;
   readonly parts: readonly number[];
+  /** The host memory that they are copied to. */
+  readonly pool: RecordPool;
 }
 
 /** Allocated at start-up, so that changes can still be saved once the device is full. */
 export async function allocateStaging(device: EngineDevice): Promise<Staging> {
   const take = async (words: number): Promise<number> => (await device.allocate(4 * words)).address;
-  return { counts: await take(4), parts: await Promise.all(Object.values(PART).map(() => take(RECORD_WORDS))) };
+  const counts = await take(4);
+  const parts = await Promise.all(Object.values(PART).map(() => take(RECORD_WORDS)));
+  return { counts, parts, pool: new RecordPool() };
 }
 
 /** What a recorder uses of its type's `ActorStore`. */
@@ -50,7 +60,7 @@ export class Recorder {
   readonly #staging: Staging;
   #records: Uint32Array[] = [];
   /** The sweep's position. It goes up the table, then down the cold actors, since their last one fills any gap. */
-  #sweep: { nextSlot: number; coldLeft: number; page: Page } | undefined;
+  #sweep: { nextSlot: number; coldLeft: number; page?: Page } | undefined;
 
   constructor(store: Actors, device: EngineDevice, staging: Staging) {
     this.#type = store.type;
@@ -64,16 +74,27 @@ export class Recorder {
     return this.#sweep !== undefined;
   }
 
-  /** Gives the records of all changes since the last call, in order. */
-  async take(): Promise<Uint32Array[]> {
-    await this.#collect();
+  /**
+   * Gives the records of all changes since the last call, in order. Where those are much of the table, they are taken by
+   * sweeping all of it, so that a snapshot does not repeat them. With `mayBeginSweep`, that may begin a new sweep.
+   */
+  async take(mayBeginSweep = false): Promise<Uint32Array[]> {
+    await this.#collect(mayBeginSweep && !this.#store.coldRecords);
     return this.#records.splice(0);
   }
 
+  /** Lets the memory of a record that it gave be used again. Other values are ignored. */
+  recycle(value: ArrayBufferView): void {
+    this.#staging.pool.giveBack(value);
+  }
+
+  /** The size of the table if changes are spread over it, so that more are likely to hit the same actors. Otherwise 0. */
+  async widelyChangedBytes(): Promise<number> {
+    return this.#isWidespread(await this.#countListed()) ? this.#store.slots.slotCount * this.#type.slotBytes : 0;
+  }
+
   beginSweep(): void {
-    const { slotBytes } = this.#type;
-    const slots = Math.ceil((4 * RECORD_WORDS) / (slotBytes + 12));
-    this.#sweep = { nextSlot: 0, coldLeft: Infinity, page: newPage(slots, slotBytes / 4) };
+    this.#sweep = { nextSlot: 0, coldLeft: Infinity };
     this.sweptBytes = 0;
   }
 
@@ -84,9 +105,9 @@ export class Recorder {
     const cold = this.#store.coldRecords;
     sweep.coldLeft = Math.min(sweep.coldLeft, cold?.count ?? 0);
     while (left > 0 && sweep.coldLeft > 0) {
-      const count = Math.min(left, sweep.coldLeft, sweep.page.extras.length / 2);
-      cold!.read((sweep.coldLeft -= count), count, sweep.page);
-      this.noteUnswept(sweep.page, count);
+      const count = Math.min(left, sweep.coldLeft, this.#page.extras.length / 2);
+      cold!.read((sweep.coldLeft -= count), count, this.#page);
+      this.noteUnswept(this.#page, count);
       left -= count;
     }
     if (sweep.nextSlot === Infinity && sweep.coldLeft === 0) this.#sweep = undefined;
@@ -95,7 +116,7 @@ export class Recorder {
 
   /** Call it before slots are moved or emptied, which would lose their marks and the sweep's position. */
   async beforeMove(): Promise<void> {
-    await this.#collect();
+    await this.#collect(false);
     if (this.#sweep) await this.#sweepTable(Infinity);
   }
 
@@ -109,13 +130,43 @@ export class Recorder {
     }
   }
 
-  /** Sweeps up to `most` slots of the table, and gives how much of that number is left. */
+  /** Where the sweep copies slots that the host turns into records. */
+  get #page(): Page {
+    const { slotBytes } = this.#type;
+    return (this.#sweep!.page ??= newPage(Math.ceil((4 * RECORD_WORDS) / (slotBytes + 12)), slotBytes / 4));
+  }
+
+  get #blockCount(): number {
+    return blocksOf(this.#type, this.#store.slots.capacity);
+  }
+
+  get #listAddress(): number {
+    const { address, capacity } = this.#store.slots;
+    return address + listOffsetOf(this.#type, capacity);
+  }
+
+  async #countListed(): Promise<number> {
+    return (await this.#device.readWords(this.#listAddress, 1))[0];
+  }
+
+  #isWidespread(listed: number): boolean {
+    return this.#tracking.pages === 0 && 2 * listed >= this.#blockCount;
+  }
+
+  /** Sweeps about `most` slots of the table, and gives how much of that number is left. */
   async #sweepTable(most: number): Promise<number> {
-    const [sweep, { slots }] = [this.#sweep!, this.#store];
+    const [sweep, { slots }, { pages, blockShift }] = [this.#sweep!, this.#store, this.#tracking];
     while (most > 0 && sweep.nextSlot < slots.slotCount) {
-      const count = Math.min(most, slots.slotCount - sweep.nextSlot, sweep.page.extras.length / 2);
-      await slots.read(sweep.nextSlot, count, sweep.page);
-      this.noteUnswept(sweep.page, count, sweep.nextSlot);
+      let count = Math.min(most, slots.slotCount - sweep.nextSlot);
+      if (pages > 0) {
+        count = Math.min(count, this.#page.extras.length / 2);
+        await slots.read(sweep.nextSlot, count, this.#page);
+        this.noteUnswept(this.#page, count, sweep.nextSlot);
+      } else {
+        const [first, blocks] = [sweep.nextSlot / 2 ** blockShift, Math.ceil(count / 2 ** blockShift)];
+        await this.#copyBlocks(PASS.all, first, first + blocks);
+        count = blocks * 2 ** blockShift;
+      }
       sweep.nextSlot += count;
       most -= count;
     }
@@ -123,39 +174,63 @@ export class Recorder {
     return most;
   }
 
-  async #collect(): Promise<void> {
+  async #collect(mayBeginSweep: boolean): Promise<void> {
     if (this.#failure) throw this.#failure.error;
-    const { slots } = this.#store;
     try {
-      const lengthAddress = slots.address + listOffsetOf(this.#type, slots.capacity);
-      const [length] = await this.#device.readWords(lengthAddress, 1);
-      const actorWords = entryWordsOf(this.#tracking, slots.countsDraws)[PART.actors];
-      const blocks = roomFor(actorWords << this.#tracking.blockShift);
-      for (let first = 0; first < length;)
-        if (await this.#collectBlocks(first, Math.min(blocks, length - first))) first += blocks;
-      if (length > 0) await this.#device.write(lengthAddress, Uint32Array.of(0));
+      const listed = await this.#countListed();
+      if (listed === 0) return;
+      if (!this.#isWidespread(listed)) {
+        await this.#copyBlocks(PASS.listed, 0, listed);
+      } else if (await this.#isWorthSweeping(mayBeginSweep)) {
+        this.beginSweep();
+        await this.#copyBlocks(PASS.all, 0, this.#blockCount);
+        this.#sweep!.nextSlot = Infinity;
+      } else {
+        // Reading all the blocks in order is quicker than reading most of them in the list's order.
+        await this.#copyBlocks(PASS.changed, 0, this.#blockCount);
+      }
+      await this.#device.write(this.#listAddress, Uint32Array.of(0));
     } catch (error) {
       this.#failure = { error };
       throw error;
     }
   }
 
-  /** Makes a record of some changed blocks, and gives whether all their pages fitted in it. */
-  async #collectBlocks(first: number, count: number): Promise<boolean> {
+  async #isWorthSweeping(mayBegin: boolean): Promise<boolean> {
+    if (this.#sweep ? this.#sweep.nextSlot === Infinity : !mayBegin) return false;
+    const [{ slots }, { counts }, found] = [this.#store, this.#staging, new Uint32Array(2)];
+    const stride = Math.ceil(this.#blockCount / SAMPLED_BLOCKS);
+    const values = { table: slots.argument(), stride, counts, count: Math.ceil(this.#blockCount / stride) };
+    await this.#device.runItems(slots.routine(sampleRoutine), values, 0, [], [counts, found]);
+    const [changed, live] = found;
+    return changed >= live * (this.#sweep ? SWEEPING_SHARE.underWay : SWEEPING_SHARE.early);
+  }
+
+  /** Makes records of the blocks from `first` up to `end`. */
+  async #copyBlocks(pass: number, first: number, end: number): Promise<void> {
+    const actorWords = entryWordsOf(this.#tracking, this.#store.slots.countsDraws)[PART.actors];
+    const blocks = roomFor(actorWords << this.#tracking.blockShift);
+    while (first < end) if (await this.#copyRecord(pass, first, Math.min(blocks, end - first))) first += blocks;
+  }
+
+  /** Makes a record of some blocks, and gives whether all their pages fitted in it. */
+  async #copyRecord(pass: number, first: number, count: number): Promise<boolean> {
     const [{ slots }, staging, counts] = [this.#store, this.#staging, new Uint32Array(this.#staging.parts.length)];
     const [removed, actors, pages] = staging.parts;
-    const values = { table: slots.argument(), first, count, counts: staging.counts, removed, actors, pages };
+    const values = { table: slots.argument(), pass, first, count, counts: staging.counts, removed, actors, pages };
     const bytes = (count << this.#tracking.blockShift) * Math.min(this.#type.slotBytes, 256);
     await this.#device.runItems(slots.routine(collectRoutine), values, bytes, [], [staging.counts, counts]);
+    if (!counts.some(Boolean)) return true;
     const wanted = counts[PART.pages];
     counts[PART.pages] = Math.min(wanted, roomFor(entryWordsOf(this.#tracking, false)[PART.pages]));
-    const record = newRecord(this.#tracking, slots.countsDraws, [...counts]);
+    const record = newRecord(this.#tracking, slots.countsDraws, [...counts], staging.pool.allocate);
     await this.#device.order.run((queue) => {
       partsOf(this.#tracking, record).forEach(({ count, entries }, part) => {
         if (count > 0) queue.read(bytesOf(entries), staging.parts[part]);
       });
     });
     this.#records.push(record);
+    if (pass === PASS.all) this.sweptBytes += record.byteLength;
     return wanted === counts[PART.pages];
   }
 

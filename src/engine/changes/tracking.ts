@@ -22,7 +22,7 @@ export const slotWordOf = ({ gapStart, gapWords }: Tracking, word: number): numb
 
 export const listOffsetOf = (type: TypePlan, capacity: number): number => (capacity + 1) * type.slotBytes;
 
-const blocksOf = (type: TypePlan, capacity: number): number => (capacity >>> type.tracking!.blockShift) + 1;
+export const blocksOf = (type: TypePlan, capacity: number): number => (capacity >>> type.tracking!.blockShift) + 1;
 
 /** The size of a table with its change list: the list's length, a flag for each block, and the listed blocks. */
 export const trackedBytesOf = (type: TypePlan, capacity: number): number =>

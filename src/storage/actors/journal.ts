@@ -1,4 +1,5 @@
 import type { Clock } from '../../base/clock.js';
+import type { Recorder } from '../../engine/changes/recorder.js';
 import type { Engine } from '../../engine/engine.js';
 import type { Plan, TypeHistory, TypePlan } from '../../engine/plan.js';
 import { liveKeys } from '../../engine/query/select.js';
@@ -113,7 +114,7 @@ export class Journal<Reply = unknown> {
       const { description, isOutdated, log, deletions } = this.#types[type.id];
       const { name, version, key, state } = type.actor;
       if (description && !isOutdated) continue;
-      const records = await log.rewrite((await engine.open(type)).recorder!);
+      const records = description ? await log.rewrite((await engine.open(type)).recorder!) : [log.headWrite];
       writes.push(records, deletions, [writeOf(['actors', 'type', name], { version, key, state })]);
     }
     const rest = await this.seal();
@@ -148,19 +149,31 @@ export class Journal<Reply = unknown> {
       await runUpgrade(this.#engine, method, keys, oldStates.get(method.type), this.#clock.now());
   }
 
+  /** The size of the tables that changes are spread all over. No batch may be running. */
+  async widelyChangedBytes(): Promise<number> {
+    let bytes = 0;
+    for (const type of this.#stored) bytes += await (await this.#engine.open(type)).recorder!.widelyChangedBytes();
+    return bytes;
+  }
+
   /** Takes all that has changed since the last call. No batch may be running. */
   async seal(): Promise<Sealed> {
-    const writes: StoreWrite[][] = [];
+    const sealed: Sealed[] = [];
     for (const type of this.#stored) {
       const [{ log, tables }, opened] = [this.#types[type.id], await this.#engine.open(type)];
-      writes.push(await log.seal(opened.recorder!), await tables.seal(opened.tables));
+      const writes = [...(await log.seal(opened.recorder!)), ...(await tables.seal(opened.tables))];
+      sealed.push({ writes, onDurable: () => recycle(opened.recorder!, writes) });
     }
-    const others = [await this.replies.seal(), ...this.#parts.map((part) => part.seal())];
+    sealed.push(await this.replies.seal(), ...this.#parts.map((part) => part.seal()));
     return {
-      writes: [...writes, ...others.map((each) => each.writes), this.#settings.extraWrites?.() ?? []].flat(),
-      onDurable: () => others.forEach((each) => each.onDurable()),
+      writes: [...sealed.map((each) => each.writes), this.#settings.extraWrites?.() ?? []].flat(),
+      onDurable: () => sealed.forEach((each) => each.onDurable()),
     };
   }
+}
+
+function recycle(recorder: Recorder, writes: readonly StoreWrite[]): void {
+  for (const { value } of writes) if (value) recorder.recycle(value);
 }
 
 async function openType(store: Store, { actor, dropped }: Behaviour, settings: LogSettings): Promise<StoredType> {

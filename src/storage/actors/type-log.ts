@@ -60,7 +60,7 @@ export class TypeLog {
     return this.#head.bytes > Math.max(this.#settings.minLogBytes, GROWTH * this.#head.snapshotBytes);
   }
 
-  get #headWrite(): StoreWrite {
+  get headWrite(): StoreWrite {
     return writeOf(['actors', 'head', this.#name], this.#head);
   }
 
@@ -85,25 +85,23 @@ export class TypeLog {
 
   /** The writes for what has changed, and for the next stretch of any snapshot. */
   async seal(recorder: Recorder, minSweepBytes = this.#settings.minSweepBytes): Promise<StoreWrite[]> {
-    const [changes, isDue, before] = [await recorder.take(), this.#isDueSnapshot, this.#head.bytes];
-    if (changes.length === 0 && !recorder.isSweeping && !isDue) return [];
     // A snapshot begins with a commit, so that the records that it keeps start with whole batches.
-    if (isDue && !recorder.isSweeping) this.#beginSweep(recorder);
+    if (!recorder.isSweeping) this.#beforeSweep = { ...this.#head };
+    if (!recorder.isSweeping && this.#isDueSnapshot) recorder.beginSweep();
+    const before = this.#head.bytes;
+    const changes = await recorder.take(before > this.#settings.minLogBytes);
+    if (changes.length === 0 && !recorder.isSweeping) return [];
     const writes = this.#append(changes);
     const sweepBytes = minSweepBytes + SWEEP_PACE * (this.#head.bytes - before);
-    return [...writes, ...(recorder.isSweeping ? await this.#sweep(recorder, sweepBytes) : []), this.#headWrite];
+    return [...writes, ...(recorder.isSweeping ? await this.#sweep(recorder, sweepBytes) : []), this.headWrite];
   }
 
   /** The writes that replace the whole log with the actors as they are now. */
   async rewrite(recorder: Recorder): Promise<StoreWrite[]> {
     await recorder.take();
-    this.#beginSweep(recorder);
-    return [...(await this.#sweep(recorder, Infinity)), this.#headWrite];
-  }
-
-  #beginSweep(recorder: Recorder): void {
     this.#beforeSweep = { ...this.#head };
     recorder.beginSweep();
+    return [...(await this.#sweep(recorder, Infinity)), this.headWrite];
   }
 
   async #sweep(recorder: Recorder, bytes: number): Promise<StoreWrite[]> {

@@ -13,7 +13,7 @@ type Database = RootDatabase<Uint8Array, Uint8Array>;
 
 /** The commits that share a transaction, and so a sync. */
 interface Group {
-  readonly writes: { key: Buffer; value?: Uint8Array; checksum: number }[];
+  readonly writes: { key: Buffer; value?: Uint8Array }[];
   readonly done: Promise<void>;
 }
 
@@ -86,10 +86,7 @@ export class LmdbStore implements Store {
 
   async commit(writes: readonly StoreWrite[]): Promise<void> {
     if (!this.#lifecycle.isRunning) throw storeClosed();
-    const encoded = writes.map(({ key, value }) => {
-      const bytes = entryKey(key);
-      return { key: bytes, value, checksum: value ? checksumOf(bytes, value) : 0 };
-    });
+    const encoded = writes.map(({ key, value }) => ({ key: entryKey(key), value }));
     const group = (this.#gathering ??= this.#openGroup());
     for (const write of encoded) group.writes.push(write);
     return group.done;
@@ -130,8 +127,9 @@ export class LmdbStore implements Store {
     const database = this.#database;
     try {
       await database.batch(() => {
-        for (const { key, value, checksum } of writes)
-          void (value ? database.put(key, value, checksum) : database.remove(key));
+        // LMDB's thread starts on a large batch early, and so copies each value while the next one's checksum is computed.
+        for (const { key, value } of writes)
+          void (value ? database.put(key, value, checksumOf(key, value)) : database.remove(key));
       });
       this.#hasCommitted = true;
     } catch (error) {
