@@ -47,6 +47,11 @@ export const FULL_SIZES = {
   loneCalls: 20_000,
   waves: 250,
   durableWaves: 50,
+  /** In each round: of calls that are awaited one at a time for their rate, of sends, and of small bulk calls' rows. */
+  awaitedCalls: 2 ** 19,
+  sends: 2 ** 21,
+  smallBulkRows: 2 ** 21,
+  textRows: 2 ** 21,
   grainWaves: 200,
   /** The rows of each call that fills a silo. */
   fillRows: 1024,
@@ -80,6 +85,10 @@ export const QUICK_SIZES: Sizes = {
   loneCalls: 20,
   waves: 1,
   durableWaves: 1,
+  awaitedCalls: 20,
+  sends: 300,
+  smallBulkRows: 1024,
+  textRows: 300,
   grainWaves: 1,
   fillRows: 128,
   zipfRows: 500,

@@ -69,6 +69,21 @@ export function observeAll(
   return replies;
 }
 
+/** The same arithmetic, a message at a time. */
+export function observerOf(actors: number): (key: number, value: number) => number {
+  const state = new Float32Array(4 * actors);
+  return (key, value) => {
+    const at = key * 4;
+    const delta = value - state[at + 1];
+    const score = Math.fround(Math.abs(delta) / Math.sqrt(state[at + 2] + 1e-6));
+    state[at]++;
+    state[at + 1] += 0.05 * delta;
+    state[at + 2] = 0.95 * (state[at + 2] + 0.05 * delta * delta);
+    state[at + 3] = Math.max(state[at + 3], value);
+    return score;
+  };
+}
+
 /** A check for one who runs the whole workload in each round. It compares bit for bit. */
 export function checkerOf(who: string, workload: Workload, replies: () => ArrayLike<number>): () => void {
   const expected = typedArrayLoop(workload);

@@ -2,9 +2,10 @@ import { dense, startSilo } from 'gpu-actors';
 import { startBareRing, startLaunches, type Counters } from '../cuda/counters.js';
 import { startPython } from '../cuda/python.js';
 import { medianMicroseconds, millionsPerSecond, quantileMicroseconds } from '../measure.js';
+import { batcher } from '../plain/batcher.js';
 import type { Baseline, Row, Setting, Trial } from '../row.js';
 import { startSensors } from '../sensors.js';
-import { checkerOf, countCheckerOf, uniformWorkload } from '../workload.js';
+import { checkerOf, countCheckerOf, observerOf, uniformWorkload, type Workload } from '../workload.js';
 
 export const IN_FLIGHT = 1024;
 
@@ -69,6 +70,22 @@ const cuPy: Baseline = {
   start: (setting) => startPython('cupy', loneCallsOf(setting), setting),
 };
 
+type Observe = (key: number, value: number) => Promise<number>;
+
+/** Starts what answers the calls of a row or its baseline. */
+type Answerer = (actors: number, setting: Setting) => Promise<Observe>;
+
+const siloOf =
+  (start = startSilo): Answerer =>
+  async (actors, setting) => {
+    const { silo, Sensor } = await startSensors(dense(actors), setting, start);
+    return (key, value) => silo.get(Sensor, key).observe({ value });
+  };
+
+const byHand: Answerer = async (actors) => batcher(observerOf(actors));
+
+// A row and its baseline each have a loop of their own, since V8 would inline neither's call in one that they shared.
+
 export async function inWaves(
   setting: Setting,
   waves = setting.sizes.waves,
@@ -76,36 +93,62 @@ export async function inWaves(
 ): Promise<Required<Trial>> {
   const workload = uniformWorkload(setting.sizes.actors, waves * IN_FLIGHT);
   const { actors, keys, values } = workload;
-  const { silo, Sensor } = await startSensors(dense(actors), setting, start);
-  const replies = new Float64Array(keys.length);
+  const observe = await siloOf(start)(actors, setting);
+  return waveTrial(workload, (first) =>
+    Array.from({ length: IN_FLIGHT }, (_, i) => observe(keys[first + i], values[first + i])),
+  );
+}
+
+async function wavesByHand(setting: Setting): Promise<Trial> {
+  const workload = uniformWorkload(setting.sizes.actors, setting.sizes.waves * IN_FLIGHT);
+  const { actors, keys, values } = workload;
+  const observe = await byHand(actors, setting);
+  return waveTrial(workload, (first) =>
+    Array.from({ length: IN_FLIGHT }, (_, i) => observe(keys[first + i], values[first + i])),
+  );
+}
+
+function waveTrial(workload: Workload, waveFrom: (first: number) => Promise<number>[]): Required<Trial> {
+  const replies = new Float64Array(workload.keys.length);
   async function callAll(): Promise<void> {
-    for (let first = 0; first < keys.length; first += IN_FLIGHT) {
-      const wave = Array.from({ length: IN_FLIGHT }, (_, i) =>
-        silo.get(Sensor, keys[first + i]).observe({ value: values[first + i] }),
-      );
-      const answers = await Promise.all(wave);
+    for (let first = 0; first < replies.length; first += IN_FLIGHT) {
+      const answers = await Promise.all(waveFrom(first));
       // Not `set`, whose slow path for such an array would be a sixth of what is measured.
       for (let i = 0; i < IN_FLIGHT; i++) replies[first + i] = answers[i];
     }
   }
+  return { run: () => millionsPerSecond(replies.length, callAll), check: checkerOf('It', workload, () => replies) };
+}
+
+export async function inTurn(setting: Setting): Promise<Required<Trial>> {
+  const workload = uniformWorkload(setting.sizes.actors, setting.sizes.awaitedCalls);
+  const [{ actors, keys, values }, replies] = [workload, new Float64Array(workload.keys.length)];
+  const observe = await siloOf()(actors, setting);
+  async function callAll(): Promise<void> {
+    for (let row = 0; row < keys.length; row++) replies[row] = await observe(keys[row], values[row]);
+  }
   return { run: () => millionsPerSecond(keys.length, callAll), check: checkerOf('The silo', workload, () => replies) };
 }
 
-const barePromises: Baseline = {
-  name: 'bare promises',
-  description: 'Makes 1,024 promises, resolves them with a constant and awaits them all. It runs no handler.',
-  async start({ sizes: { waves } }) {
-    const pending: ((reply: number) => void)[] = [];
-    async function resolveAll(): Promise<void> {
-      for (let count = 0; count < waves; count++) {
-        const wave = Array.from({ length: IN_FLIGHT }, () => new Promise((resolve) => pending.push(resolve)));
-        for (const resolve of pending.splice(0)) resolve(1);
-        await Promise.all(wave);
-      }
-    }
-    return { run: () => millionsPerSecond(waves * IN_FLIGHT, resolveAll) };
-  },
-};
+async function inTurnByHand(setting: Setting): Promise<Trial> {
+  const workload = uniformWorkload(setting.sizes.actors, setting.sizes.awaitedCalls);
+  const [{ actors, keys, values }, replies] = [workload, new Float64Array(workload.keys.length)];
+  const observe = await byHand(actors, setting);
+  async function callAll(): Promise<void> {
+    for (let row = 0; row < keys.length; row++) replies[row] = await observe(keys[row], values[row]);
+  }
+  return {
+    run: () => millionsPerSecond(keys.length, callAll),
+    check: checkerOf('The batcher', workload, () => replies),
+  };
+}
+
+const handBatcher = (start: Baseline['start']): Baseline => ({
+  name: 'batcher by hand',
+  description:
+    'Gives a promise for each call, and answers all at the next microtask with plain JavaScript on typed arrays.',
+  start,
+});
 
 const latency = { device: 'cuda', measure: 'one awaited call, p50', unit: 'µs', subject: oneAtATime(0.5) } as const;
 
@@ -130,7 +173,15 @@ export const CALL_ROWS: Row[] = [
     measure: 'awaited calls, 1,024 in flight',
     unit: 'M/s',
     subject: inWaves,
-    baseline: barePromises,
-    goal: ['at least', 0.8],
+    baseline: handBatcher(wavesByHand),
+    goal: ['at least', 1],
   })),
+  {
+    device: 'cpu',
+    measure: 'awaited calls, one at a time',
+    unit: 'M/s',
+    subject: inTurn,
+    baseline: handBatcher(inTurnByHand),
+    goal: ['at least', 0.7],
+  },
 ];

@@ -13,6 +13,7 @@ import { MEMORY_ROWS } from './memory.js';
 import { ORDER_ROWS } from './orders.js';
 import { PAGE_RANK_ROWS } from './page-rank.js';
 import { PART_ROWS } from './parts.js';
+import { SEND_ROWS } from './sends.js';
 import { SERVICE_ROWS } from './service.js';
 import { STARTUP_ROWS } from './startup.js';
 import { STREAM_GRAIN_ROWS } from './stream-grain.js';
@@ -22,6 +23,7 @@ import { UPLOAD_ROWS } from './upload.js';
 const rows = [
   ...CALL_ROWS,
   ...BULK_ROWS,
+  ...SEND_ROWS,
   ...PAGE_RANK_ROWS,
   ...CHAIN_ROWS,
   ...ORDER_ROWS,

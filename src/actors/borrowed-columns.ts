@@ -30,22 +30,22 @@ export interface CheckedColumn {
 /** The columns of one call. It checks each, and keeps those that are on a device until it is released. */
 export class BorrowedColumns {
   readonly arrays: DeviceArrays;
-  readonly #loans: Disposable[] = [];
+  #loans: Disposable[] | undefined;
   /** The `dense` values in device arrays, which cannot be checked until earlier writes to those have run. */
-  readonly #unchecked: { scalar: ScalarShape; address: number; length: number; what: string }[] = [];
+  #unchecked: { scalar: ScalarShape; address: number; length: number; what: string }[] | undefined;
 
   constructor(arrays: DeviceArrays) {
     this.arrays = arrays;
   }
 
   get usesDevice(): boolean {
-    return this.#loans.length > 0;
+    return this.#loans !== undefined;
   }
 
   borrow(shape: Shape, given: unknown, what: string, isOutput = false): CheckedColumn {
     if (this.arrays.isArray(given)) {
       const loan = this.arrays.lend(given as never, shape, what);
-      this.#loans.push(loan);
+      (this.#loans ??= []).push(loan);
       return { parts: loan.addresses, rows: loan.rows };
     }
     const { arrays, rows } = splitColumn(shape, given, what, isOutput);
@@ -58,12 +58,13 @@ export class BorrowedColumns {
     layoutOf(shape).leaves.forEach(({ scalar, count }, i) => {
       const part = parts[i];
       if (typeof part !== 'number') requireBelowCount(scalar, part, what);
-      else if (scalar.count !== undefined) this.#unchecked.push({ scalar, address: part, length: rows * count, what });
+      else if (scalar.count !== undefined)
+        (this.#unchecked ??= []).push({ scalar, address: part, length: rows * count, what });
     });
   }
 
   async checkOnDevice(order: WorkOrder): Promise<void> {
-    for (const { scalar, address, length, what } of this.#unchecked) {
+    for (const { scalar, address, length, what } of this.#unchecked ?? []) {
       const values = onHost(what, () => new Uint32Array(length));
       await order.run((queue) => queue.read(bytesOf(values), address));
       requireBelowCount(scalar, values, what);
@@ -71,6 +72,6 @@ export class BorrowedColumns {
   }
 
   release(): void {
-    for (const loan of this.#loans.splice(0)) loan[Symbol.dispose]();
+    this.#loans?.splice(0).forEach((loan) => loan[Symbol.dispose]());
   }
 }

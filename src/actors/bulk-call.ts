@@ -2,7 +2,7 @@
 
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
-import type { BulkCall, ColumnPart } from '../engine/engine.js';
+import type { BulkCall, BulkRows, ColumnPart } from '../engine/engine.js';
 import type { Method } from '../engine/plan.js';
 import { isArrow } from '../schema/arrow-column.js';
 import { encode, mismatch } from '../schema/codec.js';
@@ -11,18 +11,20 @@ import { layoutOf } from '../schema/layout.js';
 import { isAtom, type Shape } from '../schema/shape.js';
 import { columnClass, storageOf, type TypedArray } from '../schema/storage.js';
 import type { BorrowedColumns, CheckedColumn, DeviceArrays } from './borrowed-columns.js';
-import { onHost } from './host-column.js';
+import { isLive, onHost } from './host-column.js';
 
 const MAX_ROWS = 2 ** 30;
 
 /** One message for each row of `keys`. */
-export interface ManyCall extends Pick<BulkCall, 'method' | 'rows' | 'keys' | 'args'> {
+export interface ManyCall extends BulkRows {
   readonly op: 'many';
   /** Where the caller wants the replies. It overlaps no input. */
   readonly into: readonly ColumnPart[] | undefined;
   /** The same columns, as the caller passed them. */
   readonly given: { readonly keys: unknown; readonly args: unknown; readonly into: unknown };
   readonly idempotencyKey: string | undefined;
+  /** What a shortcut has run of it. */
+  done?: BulkCall['done'] & Pick<BulkCall, 'replies'>;
 }
 
 /** One message for each actor that exists when the call's turn comes. */
@@ -32,7 +34,45 @@ export interface AllCall extends Pick<BulkCall, 'method' | 'args'> {
   readonly idempotencyKey: string | undefined;
 }
 
-export function checkMany(
+/** Checks a call to one message, and throws if a column is wrong. */
+export type ManyChecker = (
+  columns: BorrowedColumns,
+  keys: unknown,
+  args: unknown,
+  output: unknown,
+  idempotencyKey: string | undefined,
+) => ManyCall;
+
+/** The class of a scalar's column, unless its values need a check of their own. */
+const plainClassOf = (shape: Shape): unknown =>
+  shape.kind === 'scalar' && shape.count === undefined && columnClass(shape.storage);
+
+const isPlain = (given: unknown, Class: unknown): given is TypedArray =>
+  ArrayBuffer.isView(given) && given.constructor === Class && isLive(given as TypedArray);
+
+/** Most calls have a typed array for each column and no `into`. Those are seen to be right in a few steps. */
+export function manyCheckerOf(method: Method): ManyChecker {
+  const { argNames, type, message } = method;
+  const Keys = type.actor.key.kind === 'scalar' && columnClass(type.actor.key.storage);
+  const classes = argNames.map((name) => plainClassOf(message.args.fields[name]));
+  return (columns, keys, args, output, idempotencyKey) => {
+    const inputs: BulkCall['args'][number][] = [];
+    if (output === undefined && isPlain(keys, Keys) && keys.length <= MAX_ROWS) {
+      const rows = keys.length;
+      for (let i = 0; i < argNames.length; i++) {
+        const column = (args as Record<string, unknown> | undefined)?.[argNames[i]];
+        if (!isPlain(column, classes[i]) || column.length !== rows) break;
+        inputs.push({ parts: [column], perRow: true });
+      }
+      const given = { keys, args, into: undefined };
+      if (inputs.length === argNames.length)
+        return { op: 'many', method, rows, keys, args: inputs, into: undefined, given, idempotencyKey };
+    }
+    return checkMany(columns, method, { keys, args, output }, idempotencyKey);
+  };
+}
+
+function checkMany(
   columns: BorrowedColumns,
   method: Method,
   { keys, args, output }: { keys: unknown; args: unknown; output: unknown },
@@ -76,13 +116,19 @@ export function checkAll(method: Method, given: unknown, idempotencyKey: string 
   return { op: 'all', method, args, given: { args: given }, idempotencyKey };
 }
 
-export const newReplies = ({ label, message: { returns } }: Method, rows: number): TypedArray[] =>
-  returns ? onHost(label, () => newArrays(returns, rows)) : [];
+/** Below this, an allocation fails only if the process is about to. */
+const FEW_ROWS = 1 << 16;
+
+export function newReplies({ label, message: { returns } }: Method, rows: number): TypedArray[] {
+  if (returns?.kind === 'scalar' && rows < FEW_ROWS) return [new (columnClass(returns.storage))(rows)];
+  return returns ? onHost(label, () => newArrays(returns, rows)) : [];
+}
 
 /** The replies as the caller gets them, once `replies`, which is `into` or else new, has been filled in. */
 export function valuesOf({ method, into, given }: ManyCall, replies: readonly ColumnPart[]): unknown {
   const { returns } = method.message;
-  if (!into) return returns && assembleColumn(returns, replies as TypedArray[]);
+  if (!into)
+    return returns?.kind === 'scalar' ? replies[0] : returns && assembleColumn(returns, replies as TypedArray[]);
   if (typeof into[0] !== 'number') copyTextBack(returns!, into as TypedArray[], given.into);
   return given.into;
 }

@@ -10,35 +10,15 @@ import {
 import type { GpuActorsError } from '../base/errors.js';
 import { ignore, latest, pendingPromise, type Settle } from '../base/hot-path.js';
 import type { PendingCall } from '../base/pending-call.js';
-import { FAILURE_WORD, KEY_OFFSET, METHOD_WORD, SKIPPED } from '../engine/call-record.js';
+import { FAILURE_WORD, METHOD_WORD, SKIPPED } from '../engine/call-record.js';
 import type { CallBatch, Engine } from '../engine/engine.js';
-import type { Method } from '../engine/plan.js';
-import { decoderOf, encoderOf, type Decoder, type Encoder } from '../schema/codec.js';
 import type { Counters } from '../telemetry/counters.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
+import { CallRecords, type Endpoint } from './call-records.js';
 import type { Job } from './direct/scheduler.js';
 import type { OutputGate } from './durable/output-gate.js';
 import { overloaded, QUEUE_LIMITS, type QueueLimits } from './limits.js';
 
-/** A message of an actor type, with the functions that turn its calls into records and its replies into values. */
-export interface Endpoint {
-  readonly method: Method;
-  readonly encodeKey: Encoder;
-  readonly encodeArgs: Encoder;
-  readonly decodeReply: Decoder;
-}
-
-export function endpointOf(method: Method): Endpoint {
-  const { label, message, type } = method;
-  return {
-    method,
-    encodeKey: encoderOf(type.actor.key, `${label}: the key`),
-    encodeArgs: encoderOf(message.args, `${label}: args`),
-    decodeReply: message.returns ? decoderOf(message.returns) : () => undefined,
-  };
-}
-
-const FIRST_BYTES = 1024;
 /** A batch that has grown past this is not kept for the next one. */
 const REUSED_BYTES = 1 << 20;
 
@@ -63,14 +43,11 @@ export class BatchContext {
 }
 
 /** A batch of single calls: their records, promises and deadlines. It can be used again once they have all settled. */
-export class SingleCalls implements Job, CallBatch {
+export class SingleCalls extends CallRecords implements Job, CallBatch {
   next: Job | undefined;
-  words = new Int32Array(FIRST_BYTES / 4);
-  byteLength = 0;
-  count = 0;
   now = 0;
+  count = 0;
   begun = false;
-  #view = new DataView(this.words.buffer);
   readonly #context: BatchContext;
   readonly #engine: BatchRunner;
   readonly #onEnd: ((batch: SingleCalls) => void) | undefined;
@@ -86,6 +63,7 @@ export class SingleCalls implements Job, CallBatch {
   #unwatchDefault: (() => void) | undefined;
 
   constructor(context: BatchContext, engine: BatchRunner, onEnd?: (batch: SingleCalls) => void) {
+    super();
     this.#context = context;
     this.#counters = context.counters;
     this.#gate = context.gate;
@@ -111,18 +89,16 @@ export class SingleCalls implements Job, CallBatch {
 
   /** Throws, and adds nothing, if the key or an argument is not of its type, or too much is waiting. */
   add(endpoint: Endpoint, key: unknown, args: unknown, options: CallOptions | undefined): Promise<unknown> {
-    const { id, argsOffset, recordBytes } = endpoint.method;
     const context = this.#context;
     const offset = this.byteLength;
     if (context.calls >= context.limits.calls) throw overloaded(`${context.limits.calls} calls`);
     if (context.bytes >= context.limits.bytes) throw overloaded(`${context.limits.bytes} bytes of calls`);
-    if (offset + recordBytes > 4 * this.words.length) this.#grow(offset + recordBytes);
-    endpoint.encodeKey(this.#view, offset + KEY_OFFSET, key);
-    endpoint.encodeArgs(this.#view, offset + argsOffset, args);
-    this.words[(offset >>> 2) + METHOD_WORD] = id;
-    this.byteLength = offset + recordBytes;
+    const end = offset + endpoint.method.recordBytes;
+    this.reserve(end);
+    endpoint.write(this.view, offset, key, args);
+    this.byteLength = end;
     context.calls++;
-    context.bytes += recordBytes;
+    context.bytes += end - offset;
 
     const promise = pendingPromise();
     const call = this.count++;
@@ -139,13 +115,6 @@ export class SingleCalls implements Job, CallBatch {
       call,
       watch(this.#context.clock, options, (why) => this.#withdraw(call, offset, why)),
     );
-  }
-
-  #grow(byteLength: number): void {
-    const words = new Int32Array(Math.max(byteLength, 2 * this.words.byteLength) / 4);
-    words.set(this.words);
-    this.words = words;
-    this.#view = new DataView(words.buffer);
   }
 
   /** Most batches end before any timer could fire, so the default deadline is set only for those that do not. */
@@ -234,7 +203,7 @@ export class SingleCalls implements Job, CallBatch {
       const { method, decodeReply } = calls[i] as Endpoint;
       if (calls[i + 1] !== ignore) {
         const failure = this.words[(offset >>> 2) + FAILURE_WORD];
-        if (failure === 0) (calls[i + 1] as Settle)(decodeReply(this.#view, offset + method.replyOffset));
+        if (failure === 0) (calls[i + 1] as Settle)(decodeReply(this.view, offset + method.replyOffset));
         else (calls[i + 2] as Settle)(errors?.get(offset) ?? this.#engine.callError(failure, method));
         calls[i + 1] = calls[i + 2] = ignore;
       }

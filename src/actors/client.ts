@@ -1,16 +1,17 @@
 import type { Clock } from '../base/clock.js';
 import { CALL_RULES, expiryError, watch, type CallOptions } from '../base/deadline.js';
+import { invalidArgument } from '../base/errors.js';
 import { Lifecycle } from '../base/lifecycle.js';
 import { ANY, requireOptions } from '../base/options.js';
 import { PendingCall } from '../base/pending-call.js';
 import type { Device } from '../device/device-types.js';
-import type { RecordType, TypePlan } from '../engine/plan.js';
+import type { Method, RecordType, TypePlan } from '../engine/plan.js';
 import { actorShapeOf, behaviourOf } from '../schema/actor.js';
 import { requireEvent } from '../schema/contract.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
-import { BorrowedColumns } from './borrowed-columns.js';
-import { checkAll, checkMany } from './bulk-call.js';
-import type { Endpoint } from './call-batch.js';
+import { BorrowedColumns, localArrays } from './borrowed-columns.js';
+import { checkAll, manyCheckerOf } from './bulk-call.js';
+import type { Endpoint } from './call-records.js';
 import { endedWhenDropped } from './dropped-feeds.js';
 import { makeHostColumn } from './host-column.js';
 import { checkName } from './idempotency.js';
@@ -18,6 +19,7 @@ import { checkKeyedCall, type Operation } from './operations.js';
 import type { ActorPort, TypeLayout } from './port.js';
 import { checkQuery, type Query, type QueryArguments } from './queries.js';
 import { referenceClass, timedCaller, type Caller, type ReferenceClass, type ReferenceKind } from './reference.js';
+import { SendQueue } from './sends.js';
 import { checkPatchTable, checkSetTables } from './tables.js';
 import type { ActorCallOptions, ActorClient } from './types.js';
 
@@ -32,6 +34,8 @@ export interface GrainPort {
   close(): void;
 }
 
+type References = Record<ReferenceKind, ReferenceClass>;
+
 export interface ClientParts {
   readonly port: ActorPort;
   /** A client that is only ever asked about actors needs none. */
@@ -45,6 +49,8 @@ export interface ClientParts {
 }
 
 const ACTOR_CALL_RULES = { idempotencyKey: ANY, ...CALL_RULES };
+const NO_COLUMNS = new BorrowedColumns(localArrays(undefined));
+const FIRST_TYPES = 8;
 const EVENTS_RULES = { consumer: ANY, ...CALL_RULES };
 
 /** Every public method for actors. It checks a call, gives it a deadline and telemetry, and passes it to a port in order. */
@@ -53,13 +59,23 @@ export class PortClient implements ActorClient {
   readonly #parts: ClientParts;
   readonly #port: ActorPort;
   readonly #layouts = new WeakMap<object, TypeLayout>();
-  readonly #references = new WeakMap<object, Record<ReferenceKind, ReferenceClass>>();
+  readonly #references = new WeakMap<object, References>();
+  readonly #sends: SendQueue;
+  /** The first few types to be used, which are found sooner here than in the map, and their references. */
+  readonly #firstTypes: unknown[] = [];
+  readonly #firstReferences: References[] = [];
   #draining: Promise<void> | undefined;
 
   constructor(parts: ClientParts) {
     this.lifecycle = parts.lifecycle ?? new Lifecycle();
     this.#parts = parts;
     this.#port = parts.port;
+    const { shortcut } = parts.port;
+    this.#sends = new SendQueue(
+      (sends, options) => this.#enqueue('A batch of sends', options, sends, NO_COLUMNS),
+      shortcut?.sends.bind(shortcut),
+      parts,
+    );
   }
 
   get(type: unknown, key: unknown, options?: CallOptions): never {
@@ -73,6 +89,15 @@ export class PortClient implements ActorClient {
 
   all(type: unknown, options?: CallOptions): never {
     return new (this.#referencesTo(type).all)(undefined, options) as never;
+  }
+
+  send(type: unknown, key: unknown, options?: unknown): never {
+    if (options !== undefined) throw invalidArgument('send() takes no options. Give a deadline to flush().');
+    return new (this.#referencesTo(type).send)(key, undefined) as never;
+  }
+
+  flush(options?: CallOptions): Promise<{ failed: number }> {
+    return rejectOnThrow(() => this.#sends.flush(this.#checkOptions('flush()', options, CALL_RULES)));
   }
 
   stream(...args: unknown[]): never {
@@ -106,7 +131,7 @@ export class PortClient implements ActorClient {
     const event = this.#eventOf(type, name, 'events()');
     const { signal } = requireOptions<typeof options>(options, 'events()', EVENTS_RULES);
     const consumer = checkName(options.consumer, 'events(): consumer');
-    this.#port.endBatch();
+    this.#endBatches();
     return endedWhenDropped(this.#port.subscribe(event, consumer, signal)) as never;
   }
 
@@ -115,7 +140,7 @@ export class PortClient implements ActorClient {
     open: this.events.bind(this),
     forget: async (type: unknown, name: unknown, consumer: string): Promise<void> => {
       const event = this.#eventOf(type, name, 'forget()');
-      this.#port.endBatch();
+      this.#endBatches();
       await this.#port.forget?.(event, consumer);
     },
   };
@@ -144,7 +169,7 @@ export class PortClient implements ActorClient {
 
   /** Finishes the calls so far, and releases the lifecycle. Grains go first, since they may call actors to the last. */
   drain(): Promise<void> {
-    const stopActors = (): Promise<void> => this.lifecycle.stop(() => (this.#port.endBatch(), this.#port.stop()));
+    const stopActors = (): Promise<void> => this.lifecycle.stop(() => (this.#endBatches(), this.#port.stop()));
     this.#port.stopHolding();
     return (this.#draining ??= this.#parts.grains?.stop()?.then(stopActors) ?? stopActors());
   }
@@ -152,6 +177,7 @@ export class PortClient implements ActorClient {
   /** Rejects the calls so far. */
   close(): void {
     this.#parts.grains?.close();
+    this.#sends.endBatch();
     this.#port.close();
   }
 
@@ -171,19 +197,12 @@ export class PortClient implements ActorClient {
     check: (columns: BorrowedColumns) => Operation,
   ): Promise<T> {
     const columns = new BorrowedColumns(this.#port.arrays);
-    let call: PendingCall | undefined;
     try {
-      const options = this.#admit(label, given);
-      const operation = check(columns);
-      call = new PendingCall(this.#parts.clock, label, options, operation.op !== 'query');
-      this.#port.endBatch();
-      this.#port.submit(operation, call, columns);
+      return this.#enqueue(label, this.#admit(label, given), check(columns), columns);
     } catch (error) {
       columns.release();
-      if (!call) return Promise.reject(error);
-      call.reject(error);
+      return Promise.reject(error);
     }
-    return call.result as Promise<T>;
   }
 
   #submitOn<T>(
@@ -198,12 +217,37 @@ export class PortClient implements ActorClient {
     });
   }
 
+  #enqueue<T>(
+    label: string,
+    options: CallOptions | undefined,
+    operation: Operation,
+    columns: BorrowedColumns,
+  ): Promise<T> {
+    const call = new PendingCall(this.#parts.clock, label, options, operation.op !== 'query', true);
+    try {
+      this.#port.endBatch();
+      this.#port.submit(operation, call, columns);
+    } catch (error) {
+      columns.release();
+      call.reject(error);
+    }
+    return call.result as Promise<T>;
+  }
+
+  #endBatches(): void {
+    this.#sends.endBatch();
+    this.#port.endBatch();
+  }
+
+  /** Checks a call's options, and puts the sends so far ahead of it. */
   #admit(label: string, given: CallOptions | undefined): CallOptions | undefined {
+    if (this.#sends.open) this.#sends.endBatch();
+    return this.#checkOptions(label, given, ACTOR_CALL_RULES);
+  }
+
+  #checkOptions(label: string, given: CallOptions | undefined, rules: typeof CALL_RULES): CallOptions | undefined {
     this.lifecycle.requireRunning(label);
-    if (given === undefined) return undefined;
-    const options = requireOptions<CallOptions>(given, label, ACTOR_CALL_RULES);
-    if (options.signal?.aborted) throw expiryError(label, { aborted: options.signal.reason }, false);
-    return options;
+    return given === undefined ? undefined : requireCallOptions(given, label, rules);
   }
 
   #query(kind: Query['kind'], type: unknown, args: QueryArguments, options: unknown): Promise<never> {
@@ -225,11 +269,13 @@ export class PortClient implements ActorClient {
     return this.#layouts.get(actor) ?? this.#layouts.set(actor, this.#port.layoutOf(actor)).get(actor)!;
   }
 
-  #referencesTo(type: unknown): Record<ReferenceKind, ReferenceClass> {
+  #referencesTo(type: unknown): References {
+    const first = this.#firstTypes;
+    for (let i = 0; i < first.length; i++) if (first[i] === type) return this.#firstReferences[i];
     return this.#references.get(type as object) ?? this.#makeReferences(type);
   }
 
-  #makeReferences(type: unknown): Record<ReferenceKind, ReferenceClass> {
+  #makeReferences(type: unknown): References {
     const actor = actorShapeOf(type);
     const make = (kind: ReferenceKind, callerFor: (endpoint: Endpoint) => Caller): ReferenceClass =>
       referenceClass(actor, kind, this.#parts, (position) => {
@@ -237,23 +283,23 @@ export class PortClient implements ActorClient {
           return callerFor(this.#layoutOf(type).endpoints[position]);
         } catch {
           // The type is not hosted. That is for each call to say, and not for its reference.
-          return async () => this.#layoutOf(type);
+          const refuse = (): never => this.#layoutOf(type) as never;
+          return kind === 'send' ? refuse : async () => refuse();
         }
       });
     const references = {
       get: make('get', (endpoint) => this.#singleCaller(endpoint)),
-      many: make('many', ({ method }) => (keys, options, args, output) => {
-        const { label } = method;
-        return this.submit(label, options, (columns) =>
-          checkMany(columns, method, { keys, args, output }, idempotencyKeyIn(options, label)),
-        );
-      }),
+      send: make('send', (endpoint) =>
+        this.#sends.senderFor(endpoint, () => this.lifecycle.requireRunning(endpoint.method.label)),
+      ),
+      many: make('many', ({ method }) => this.#manyCaller(method)),
       all: make('all', ({ method }) => (_, options, args) => {
         const { label } = method;
         return this.submit(label, options, () => checkAll(method, args, idempotencyKeyIn(options, label)));
       }),
     };
     this.#references.set(type as object, references);
+    if (this.#firstTypes.length < FIRST_TYPES) this.#firstReferences[this.#firstTypes.push(type) - 1] = references;
     return references;
   }
 
@@ -262,11 +308,31 @@ export class PortClient implements ActorClient {
     const callKeyed = timedCaller('single', this.#parts, (key, options, args) =>
       this.submit(label, options, () => checkKeyedCall(endpoint, key, args, idempotencyKeyIn(options, label)!)),
     );
-    return (key, options, args) => {
-      if (options?.idempotencyKey !== undefined) return callKeyed(key, options, args, undefined);
+    const { shortcut } = this.#port;
+    return (key, given, args) => {
+      if (given?.idempotencyKey !== undefined) return callKeyed(key, given, args, undefined);
       try {
-        return this.#port.call(endpoint, key, args, this.#admit(label, options));
+        const options = this.#admit(label, given);
+        return (
+          (options ? undefined : shortcut?.call(endpoint, key, args)) ?? this.#port.call(endpoint, key, args, options)
+        );
       } catch (error) {
+        return Promise.reject(error);
+      }
+    };
+  }
+
+  #manyCaller(method: Method): Caller {
+    const [{ label }, check, { arrays, shortcut }] = [method, manyCheckerOf(method), this.#port];
+    return (keys, given, args, output) => {
+      const columns = new BorrowedColumns(arrays);
+      try {
+        const options = this.#admit(label, given);
+        const call = check(columns, keys, args, output, idempotencyKeyIn(options, label));
+        const result = options || columns.usesDevice ? undefined : shortcut?.many(call);
+        return result ? Promise.resolve(result) : this.#enqueue(label, options, call, columns);
+      } catch (error) {
+        columns.release();
         return Promise.reject(error);
       }
     };
@@ -280,6 +346,12 @@ function rejectOnThrow<T>(call: () => Promise<T>): Promise<T> {
   } catch (error) {
     return Promise.reject(error);
   }
+}
+
+function requireCallOptions(given: unknown, label: string, rules: typeof CALL_RULES): CallOptions {
+  const options = requireOptions<CallOptions>(given, label, rules);
+  if (options.signal?.aborted) throw expiryError(label, { aborted: options.signal.reason }, false);
+  return options;
 }
 
 const idempotencyKeyIn = (options: ActorCallOptions | undefined, label: string): string | undefined =>

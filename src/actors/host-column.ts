@@ -6,7 +6,7 @@ import { layoutOf } from '../schema/layout.js';
 import { typeName } from '../schema/shape.js';
 import { columnClass, type TypedArray } from '../schema/storage.js';
 
-const released = new WeakSet<TypedArray>();
+let released: WeakSet<TypedArray> | undefined;
 
 /** Turns a failure to allocate on the host into an error that says what to do. */
 export function onHost<T>(what: string, allocate: () => T): T {
@@ -45,7 +45,7 @@ export function makeHostColumn(device: Partial<Pick<Backend, 'allocateHost'>>, t
       return new (columnClass(leaf.scalar.storage))(buffer, byteOffset, length * leaf.count);
     });
     const dispose = (): void => {
-      for (const array of arrays) released.add(array);
+      for (const array of arrays) (released ??= new WeakSet()).add(array);
       free();
     };
     return Object.defineProperty(assembleColumn(shape, arrays), Symbol.dispose, { value: dispose });
@@ -55,8 +55,10 @@ export function makeHostColumn(device: Partial<Pick<Backend, 'allocateHost'>>, t
   }
 }
 
+export const isLive = (array: TypedArray): boolean => !released?.has(array);
+
 export function requireLive(array: TypedArray, what: string): void {
-  if (!released.has(array)) return;
+  if (isLive(array)) return;
   throw new GpuActorsError(
     'USE_AFTER_RELEASE',
     `${what} is a column that has been disposed of. Keep it until its last call has been made.`,

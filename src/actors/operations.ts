@@ -1,14 +1,15 @@
 // Every call that is not batched with others, once it has been checked. A new method of the client adds one here.
 
-import { KEY_OFFSET, METHOD_WORD } from '../engine/call-record.js';
+import { KEY_OFFSET } from '../engine/call-record.js';
 import type { TypePlan } from '../engine/plan.js';
 import type { Behaviour } from '../schema/actor.js';
 import type { AllCall, ManyCall } from './bulk-call.js';
-import type { Endpoint } from './call-batch.js';
+import type { Endpoint } from './call-records.js';
 import type { Query } from './queries.js';
+import type { Sends } from './sends.js';
 import type { TableWrite } from './tables.js';
 
-export type Operation = KeyedCall | ManyCall | AllCall | Query | TableWrite | Replacement;
+export type Operation = KeyedCall | Sends | ManyCall | AllCall | Query | TableWrite | Replacement;
 
 /** A single call with an idempotency key, which is a batch of its own. */
 export interface KeyedCall extends Endpoint {
@@ -26,12 +27,8 @@ export interface Replacement {
 }
 
 export function checkKeyedCall(endpoint: Endpoint, key: unknown, args: unknown, idempotencyKey: string): KeyedCall {
-  const { id, recordBytes, argsOffset } = endpoint.method;
-  const words = new Int32Array(recordBytes / 4);
-  const view = new DataView(words.buffer);
-  words[METHOD_WORD] = id;
-  endpoint.encodeKey(view, KEY_OFFSET, key);
-  endpoint.encodeArgs(view, argsOffset, args);
+  const words = new Int32Array(endpoint.method.recordBytes / 4);
+  endpoint.write(new DataView(words.buffer), 0, key, args);
   return { ...endpoint, op: 'call', words, idempotencyKey };
 }
 

@@ -4,8 +4,10 @@ import type { HostMemory } from '../device/backend.js';
 import { requireType, type Method, type Plan, type RecordType, type TypePlan } from '../engine/plan.js';
 import type { ActorShape } from '../schema/contract.js';
 import type { BorrowedColumns, DeviceArrays } from './borrowed-columns.js';
-import { endpointOf, type Endpoint } from './call-batch.js';
+import type { ManyCall } from './bulk-call.js';
+import { endpointOf, type Endpoint } from './call-records.js';
 import type { Operation } from './operations.js';
+import type { SendRecords } from './sends.js';
 import type { DeadLetter } from './types.js';
 
 /**
@@ -15,13 +17,17 @@ import type { DeadLetter } from './types.js';
 export interface ActorPort {
   /** The device arrays that its calls may use as columns. */
   readonly arrays: DeviceArrays;
+  readonly shortcut?: Shortcut;
   /** Throws UNKNOWN_ACTOR if it can tell that the type is not hosted. */
   layoutOf(actor: ActorShape): TypeLayout;
   /** Adds a single call to the open batch. This is the hot path, so the batch itself checks the key and arguments. */
   call(endpoint: Endpoint, key: unknown, args: unknown, options: CallOptions | undefined): Promise<unknown>;
   /** Gives the open batch of single calls its place in the order, ahead of whatever comes next. */
   endBatch(): void;
-  /** Runs any other call, and settles `call`. Unless it throws, it releases `columns` once nothing uses them. */
+  /**
+   * Runs any other call, and settles `call`, whose deadline it starts if that has to wait. Unless it throws, it releases
+   * `columns` once nothing uses them.
+   */
   submit(operation: Operation, call: PendingCall, columns: BorrowedColumns): void;
   /** The events of the calls from now on, or those that a named consumer has not read. */
   subscribe(event: RecordType, consumer?: string, signal?: AbortSignal): AsyncIterableIterator<unknown>;
@@ -36,6 +42,18 @@ export interface ActorPort {
   stop(): Promise<void> | void;
   /** Rejects the calls that it has, so that `stop` ends soon. */
   close(): void;
+}
+
+/**
+ * Runs calls that have no options at once, where no one could tell that from running them in their turn. That saves the queue, and
+ * most of what a promise costs. What it does not run goes to the port as usual, as the very next thing.
+ */
+export interface Shortcut {
+  call(endpoint: Endpoint, key: unknown, args: unknown): Promise<unknown> | undefined;
+  /** Gives the result, or else may note on the call which rows it has run. */
+  many(call: ManyCall): object | undefined;
+  /** Takes the sends that it has run out of the batch, which may still grow. */
+  sends(records: SendRecords): void;
 }
 
 /** Where a contract's values lie in records. `endpoints` are in the order of its messages. */

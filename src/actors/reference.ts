@@ -1,8 +1,8 @@
-// What `get`, `many` and `all` return: an object with a method for each message.
+// What `get`, `send`, `many` and `all` return: an object with a method for each message.
 
 import type { Clock } from '../base/clock.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
-import { keepShapeOf } from '../base/hot-path.js';
+import { evaluated, keepShapeOf } from '../base/hot-path.js';
 import type { ActorShape } from '../schema/contract.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
 import type { ActorCallOptions } from './types.js';
@@ -13,10 +13,10 @@ export type Caller = (
   options: ActorCallOptions | undefined,
   args: unknown,
   output: unknown,
-) => Promise<unknown>;
+) => Promise<unknown> | void;
 
 /** The method of a client that gives the reference. */
-export type ReferenceKind = 'get' | 'many' | 'all';
+export type ReferenceKind = 'get' | 'send' | 'many' | 'all';
 
 export type ReferenceClass = new (target: unknown, options: ActorCallOptions | undefined) => object;
 
@@ -35,7 +35,32 @@ export function referenceClass(
   observer: Observer,
   callerFor: (position: number) => Caller,
 ): ReferenceClass {
-  return class Reference {
+  const calls = actor.messages.map(({ name, args }, position) => {
+    const caller =
+      kind === 'send' ? callerFor(position) : observed(callerFor(position), actor.name, name, kind, observer);
+    return guarded(caller, kind, `${actor.name}.${name}`, Object.hasOwn(args.fields, 'into'));
+  });
+  const names = actor.messages.map(({ name }) => name);
+  const Reference = generatedClass(names, calls) ?? classOfClosures(names, calls);
+  keepShapeOf(new Reference(undefined, undefined));
+  return Reference;
+}
+
+/** The same class as `classOfClosures` gives, in code of its own. A message's name is only ever a value in it. */
+function generatedClass(names: readonly string[], calls: readonly Caller[]): ReferenceClass | undefined {
+  const getters = calls.map(
+    (_, i) => `get [names[${i}]]() { return (args, output) => call${i}(this.#target, this.#options, args, output); }`,
+  );
+  const source = `class Reference {
+    #target; #options;
+    constructor(target, options) { this.#target = target; this.#options = options; }
+    ${getters.join('\n')}
+  }`;
+  return evaluated(source, { names, ...Object.fromEntries(calls.map((call, i) => [`call${i}`, call])) });
+}
+
+const classOfClosures = (names: readonly string[], calls: readonly Caller[]): ReferenceClass =>
+  class Reference {
     readonly #target: unknown;
     readonly #options: ActorCallOptions | undefined;
 
@@ -45,32 +70,32 @@ export function referenceClass(
     }
 
     static {
-      keepShapeOf(new this(undefined, undefined));
-      actor.messages.forEach(({ name, args }, position) => {
-        const caller = observed(callerFor(position), actor.name, name, kind, observer);
-        const call = guarded(caller, kind, `${actor.name}.${name}`, Object.hasOwn(args.fields, 'into'));
-        Object.defineProperty(this.prototype, name, {
+      calls.forEach((call, i) =>
+        Object.defineProperty(this.prototype, names[i], {
           get(this: Reference) {
             return (args: unknown, output: unknown) => call(this.#target, this.#options, args, output);
           },
-        });
-      });
+        }),
+      );
     }
   };
-}
 
 /** Refuses an option in the wrong place, which would otherwise be ignored. */
 function guarded(call: Caller, kind: ReferenceKind, label: string, hasInto: boolean): Caller {
-  const refuse = (problem: string): Promise<never> => Promise.reject(invalidArgument(`${label} ${problem}`));
-  return (target, options, args, output) => {
-    if (typeof output === 'object' && kind !== 'many')
-      return refuse(`takes one argument. Give options to ${kind}(), and \`into\` only with many().`);
-    if (kind !== 'get' && !hasInto && Object.hasOwn(args ?? {}, 'into'))
-      return refuse(
-        'has no argument named into. With many(), pass { into } second, after {} if there are no arguments.',
-      );
-    return call(target, options, args, output);
+  const refuse = (problem: string): Promise<never> => {
+    if (kind === 'send') throw invalidArgument(`${label} ${problem}`);
+    return Promise.reject(invalidArgument(`${label} ${problem}`));
   };
+  const refuseOutput = () =>
+    refuse(`takes one argument. Give options to ${kind === 'send' ? 'flush' : kind}(), and \`into\` only with many().`);
+  const refuseInto = () =>
+    refuse('has no argument named into. With many(), pass { into } second, after {} if there are no arguments.');
+  const withoutOutput: Caller = (target, options, args, output) =>
+    typeof output === 'object' ? refuseOutput() : call(target, options, args, output);
+  const next = kind === 'many' ? call : withoutOutput;
+  if (hasInto || kind === 'get' || kind === 'send') return next;
+  return (target, options, args, output) =>
+    (args as { into?: unknown } | undefined)?.into === undefined ? next(target, options, args, output) : refuseInto();
 }
 
 /** Adds spans to a caller, and times it if it is a bulk one. Single calls are timed by the batch, which is cheaper. */
@@ -79,7 +104,8 @@ function observed(caller: Caller, type: string, method: string, kind: ReferenceK
   const timed = kind === 'get' ? caller : timedCaller('bulk', observer, caller);
   if (!tracer) return timed;
   const [name, attributes] = [`${type}.${method}`, { type, method, kind: kind === 'get' ? 'single' : 'bulk' }];
-  return (target, options, args, output) => tracer.around(name, attributes, () => timed(target, options, args, output));
+  return (target, options, args, output) =>
+    tracer.around(name, attributes, () => timed(target, options, args, output) as Promise<unknown>);
 }
 
 /** Records the duration of calls that are each a batch of their own. */

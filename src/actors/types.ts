@@ -12,6 +12,17 @@ export interface ActorClient extends Queries, AsyncDisposable {
   /** A reference to one actor, which need not exist yet. */
   get<C extends Contract>(type: Actor<C>, key: Value<C['key']>, options?: ActorCallOptions): ActorRef<C>;
   /**
+   * One-way calls to one actor, which make no promise and are ordered with all other calls. Bad input and a full queue
+   * throw at once, and a turn that fails is a dead letter.
+   *
+   * @example
+   * for (const { id, value } of readings) silo.send(Sensor, id).observe({ value });
+   * await silo.flush();
+   */
+  send<C extends Contract>(type: Actor<C>, key: Value<C['key']>): SendRef<C>;
+  /** Settles once all that was sent before it has run, with how many of the sends since the last flush failed. */
+  flush(options?: CallOptions): Promise<{ failed: number }>;
+  /**
    * One message per row of `keys`. Rows with the same key run in row order. Columns are borrowed until the call settles,
    * or, if it ends as `OUTCOME_UNKNOWN`, until a later call has been answered or the silo has stopped.
    */
@@ -81,6 +92,10 @@ export type AllRef<C extends Contract> = {
 
 export type ActorRef<C extends Contract> = {
   [N in keyof C['messages']]: (...args: SingleArgs<C['messages'][N]>) => Promise<Reply<Returns<C['messages'][N]>>>;
+};
+
+export type SendRef<C extends Contract> = {
+  [N in keyof C['messages']]: (...args: SingleArgs<C['messages'][N]>) => void;
 };
 
 export type BulkRef<C extends Contract> = {

@@ -8,8 +8,6 @@ export class PendingCall<T = unknown> {
   readonly label: string;
   /** Whether giving it up once it has begun leaves its outcome unknown. */
   readonly changesState: boolean;
-  /** By the clock's monotonic time. */
-  readonly deadlineMs: number;
   isOver = false;
   /** What it waits in, which can say why it is held up. */
   queue: { readonly holdReason: string | undefined } | undefined;
@@ -17,14 +15,43 @@ export class PendingCall<T = unknown> {
   onCancel: ((error: GpuActorsError) => void) | undefined;
   #hasBegun = false;
   #settle!: { resolve(result: T): void; reject(error: unknown): void };
-  readonly #unwatch: () => void;
+  readonly #clock: Clock;
+  readonly #options: CallOptions | undefined;
+  #deadlineMs = 0;
+  #unwatch: (() => void) | undefined;
+  #cancellation: AbortController | undefined;
 
-  constructor(clock: Clock, label: string, options: CallOptions | undefined, changesState: boolean) {
+  /** With `mayEndAtOnce`, the default deadline, which costs more than a short call, waits for `startDeadline`. */
+  constructor(
+    clock: Clock,
+    label: string,
+    options: CallOptions | undefined,
+    changesState: boolean,
+    mayEndAtOnce = false,
+  ) {
     this.label = label;
     this.changesState = changesState;
-    this.deadlineMs = clock.monotonicMs() + (options?.timeoutMs ?? DEFAULT_TIMEOUT_MS);
+    this.#clock = clock;
+    this.#options = options;
     this.result = new Promise((resolve, reject) => (this.#settle = { resolve, reject }));
-    this.#unwatch = watch(clock, options ?? {}, this.cancel);
+    if (options || !mayEndAtOnce) this.startDeadline();
+  }
+
+  /** By the clock's monotonic time. */
+  get deadlineMs(): number {
+    this.startDeadline();
+    return this.#deadlineMs;
+  }
+
+  /** Fires if it is given up. Making one costs more than a short call does. */
+  get signal(): AbortSignal {
+    return (this.#cancellation ??= new AbortController()).signal;
+  }
+
+  startDeadline(): void {
+    if (this.#unwatch || this.isOver) return;
+    this.#deadlineMs = this.#clock.monotonicMs() + (this.#options?.timeoutMs ?? DEFAULT_TIMEOUT_MS);
+    this.#unwatch = watch(this.#clock, this.#options ?? {}, this.cancel);
   }
 
   /** From now on it may take effect. */
@@ -45,11 +72,12 @@ export class PendingCall<T = unknown> {
     const held = this.#hasBegun ? undefined : this.queue?.holdReason;
     const error = expiryError(this.label, why, this.#hasBegun && this.changesState, held);
     this.reject(error);
+    (this.#cancellation ??= new AbortController()).abort();
     this.onCancel?.(error);
   };
 
   #end(): void {
     this.isOver = true;
-    this.#unwatch();
+    this.#unwatch?.();
   }
 }

@@ -200,7 +200,7 @@ export interface CpuBackend extends Backend {
   view(address: number, byteLength: number): Uint8Array;
   /** The address of an array that lies in this backend's memory. */
   addressOf(array: ArrayBufferView): number | undefined;
-  /** Runs a launch to its end on the calling thread, at the cost of a function call. */
+  /** Runs a launch to its end on the calling thread, at the cost of a function call if `args` is the same list as last time. */
   runHere(program: Program, groups: number, args: LaunchArguments): void;
 }
 

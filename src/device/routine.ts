@@ -2,6 +2,7 @@ import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { compile } from '../compiler/compile.js';
 import { translate, type KernelSource } from '../compiler/front/kernel.js';
 import type { MachineKernel } from '../compiler/ir/machine.js';
+import { usesParameter } from '../compiler/ir/typed.js';
 import { hasLaneState } from '../compiler/passes/lane-arrays.js';
 import { Captures } from '../compiler/source/closure.js';
 import { layoutOf } from '../schema/layout.js';
@@ -75,6 +76,13 @@ export class Routine {
   /** Whether it may read or write an array. `path` leads through the parameters to one leaf. */
   uses(...path: string[]): boolean {
     return this.#translated.used.has(JSON.stringify(path));
+  }
+
+  /** Whether it may use a scalar parameter. Once it has been compiled, that is no longer known, and it may. */
+  usesScalar(name: string): boolean {
+    const { code, parameters } = this.#translated;
+    const index = pathsOf(parameters, []).findIndex(([first]) => first === name);
+    return !('typed' in code) || usesParameter(code.typed, index);
   }
 
   writes(...path: string[]): boolean {

@@ -10,7 +10,15 @@ import { BatchRunner } from './batch-runner.js';
 import { countingCalls, countRows } from './call-counts.js';
 import { allocateStaging } from './changes/recorder.js';
 import type { AllKeys } from './columns.js';
-import type { EventSink, MessageRouter, BulkCall, CallBatch, Engine, IncomingMessages } from './engine.js';
+import type {
+  EventSink,
+  MessageRouter,
+  BulkCall,
+  CallBatch,
+  Engine,
+  IncomingMessages,
+  InlineRunner,
+} from './engine.js';
 import { EngineDevice } from './engine-device.js';
 import type { MakeExecutor, RunnerContext } from './executor.js';
 import { withBehaviour, type Method, type Plan, type TypePlan } from './plan.js';
@@ -70,6 +78,10 @@ export class ActorEngine implements Engine {
     return this;
   }
 
+  get inline(): InlineRunner | undefined {
+    return this.#counters ? undefined : this.#runner.executor.inline;
+  }
+
   runCalls(batch: CallBatch): Promise<void> | undefined {
     return this.#runCounted ? this.#runCounted(batch) : this.#runner.runCalls(batch);
   }
@@ -87,12 +99,19 @@ export class ActorEngine implements Engine {
     return this.#runner.analysis.readsArguments[id];
   }
 
+  runSends(batch: CallBatch): number | Promise<number> {
+    const running = this.#runner.runSends(batch);
+    if (!this.#counters) return running;
+    const counted = countingCalls(async () => void (await running), this.#runner.analysis.plan, this.#counters);
+    return counted(batch)!.then(() => running);
+  }
+
   runBulk(call: BulkCall): ReturnType<Engine['runBulk']> {
     const counters = this.#counters;
     const running = this.#runner.runBulk(call);
     const { method, rows } = call;
     if (!counters || method.upgrades) return running;
-    return running.then(
+    return Promise.resolve(running).then(
       (outcome) => (countRows(counters, method, rows, outcome.errors.length), outcome),
       (error) => (countRows(counters, method, rows, rows), Promise.reject(error)),
     );

@@ -25,6 +25,8 @@ export interface Analysis {
   readonly sends: readonly boolean[];
   readonly emits: readonly boolean[];
   readonly readsArguments: readonly boolean[];
+  /** By a method's id: whether it neither sends, emits nor reads `now`, so that no one can tell which batch it ran in. */
+  readonly isSelfContained: readonly boolean[];
   readonly messages: RecordFormat<Method>;
   readonly events: RecordFormat;
   /** Whether any handler sends or emits. */
@@ -54,6 +56,7 @@ export function analysePlan(plan: Plan, before?: Analysis): Analysis {
     sends: findings.map((each) => Boolean(each?.sent.size)),
     emits: findings.map((each) => Boolean(each?.emitted.size)),
     readsArguments: findings.map((each) => Boolean(each?.readsArguments)),
+    isSelfContained: findings.map((each) => each?.readsNow === false && each.sent.size + each.emitted.size === 0),
     messages,
     events,
     hasOutput: messages.recordTypes.length + events.recordTypes.length > 0,
@@ -89,10 +92,12 @@ function inspect(plan: Plan, method: Method, captures: Captures) {
       const replies = method.reply && recordAt<View<unknown>>(memory, 0, method.reply);
       const env = { now, sends: noting(sent), events: noting(emitted) };
       actor.turn(method, argumentsAt(method, args, 0), env, replies, 0);
+      actor.close();
     });
   }
 
   const parameters = { store: storeShapeOf(type), memory: BYTES, args: BYTES, now: f64 };
   const routine = new Routine({ parameters, groupSize: 1, body }, captures);
-  return { sent, emitted, draws: routine.uses('store', 'draws'), readsArguments: routine.uses('args') };
+  const [draws, readsArguments] = [routine.uses('store', 'draws'), routine.uses('args')];
+  return { sent, emitted, draws, readsArguments, readsNow: routine.usesScalar('now') };
 }

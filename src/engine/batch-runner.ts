@@ -4,22 +4,23 @@ import { isOutOfMemory } from '../device/allocator.js';
 import type { Routine } from '../device/routine.js';
 import { AbandonmentWatch } from './abandonment.js';
 import type { Analysis } from './analysis.js';
-import { bulkJob } from './bulk-job.js';
+import { bulkJob, sourceOf } from './bulk-job.js';
 import { KEY_OFFSET, METHOD_WORD, SKIPPED } from './call-record.js';
 import { STATUS } from './code/delivery.js';
-import { bulkSource } from './code/row-source.js';
-import type { BulkCall, CallBatch, Engine, IncomingMessages, RowFailure, BatchUsage } from './engine.js';
+import type { BatchUsage, BulkCall, BulkOutcome, CallBatch, IncomingMessages, RowFailure } from './engine.js';
 import type { Executor, Halt, MakeExecutor, RunnerContext } from './executor.js';
 import { Outboxes } from './outbox/outboxes.js';
 import { Rounds } from './outbox/rounds.js';
 import type { Method, TypePlan } from './plan.js';
-import { LoadedRoutines, reused } from './reuse.js';
+import { LoadedRoutines } from './reuse.js';
 import { partOf } from './row-job.js';
+import { reportFailedSends, sendsJob, type SendsJob } from './sends-job.js';
 import { STALL } from './stall.js';
 import { StopWord } from './stop-word.js';
 import { storedKeys } from './store/stored-keys.js';
 
 const NO_USAGE: BatchUsage = { rounds: 0, sends: 0 };
+const NO_RECORDS = new Int32Array(0);
 
 /** Runs each batch, from its calls to its last round of sent messages, with one set of handlers. */
 export class BatchRunner {
@@ -55,7 +56,50 @@ export class BatchRunner {
 
   runCalls(batch: CallBatch): Promise<void> | undefined {
     const halt = this.executor.calls.start(batch);
-    return halt && this.#finishCalls(batch, halt);
+    return halt && this.#finishCalls(batch, halt).then(() => {});
+  }
+
+  runSends(batch: CallBatch): number | Promise<number> {
+    const { calls, sendsAsRows } = this.executor;
+    // No record is under 16 bytes.
+    if (batch.byteLength >= 16 * sendsAsRows) {
+      const cancellation = new AbortController();
+      const job = sendsJob(this.analysis, batch, sendsAsRows, cancellation.signal);
+      if (job) return this.#runSendsAsRows(batch, job, cancellation);
+    }
+    let failed = 0;
+    const report = (): void => {
+      if (!calls.noneFailed) failed = this.#reportFailedSends(batch, (...failure) => this.callError(...failure));
+    };
+    const halt = calls.start(batch);
+    if (halt) return this.#finishCalls(batch, halt, report).then(() => failed);
+    report();
+    return failed;
+  }
+
+  async #runSendsAsRows(batch: CallBatch, job: SendsJob, cancellation: AbortController): Promise<number> {
+    const { outboxes } = this.#context;
+    await this.executor.calls.pause();
+    outboxes.beginBatch();
+    const watch = this.#watch(() => (batch.abandoned && cancellation.abort(), batch.abandoned));
+    try {
+      await this.executor.runRows(job);
+      const failed = this.#reportFailedSends(batch, job.errorOf);
+      outboxes.state.status = STATUS.betweenRounds;
+      if (job.source.sends || job.source.emits) await this.#runRounds(batch.now, watch);
+      return failed;
+    } catch (error) {
+      throw await this.#cutShort(error, true);
+    } finally {
+      watch.close();
+    }
+  }
+
+  #reportFailedSends(batch: CallBatch, errorOf: BatchRunner['callError']): number {
+    const { sink, device } = this.#context;
+    const failed = reportFailedSends(this.analysis.plan, batch, errorOf, (letter) => sink.deadLetter(letter));
+    if (device.telemetry.counters) device.telemetry.counters.deadLetters += failed;
+    return failed;
   }
 
   callError(failure: number, { type, label }: Method): GpuActorsError {
@@ -67,7 +111,12 @@ export class BatchRunner {
     );
   }
 
-  async #finishCalls(batch: CallBatch, first: Halt | Promise<Halt | undefined>): Promise<void> {
+  /** Gives the number of dead letters among what the calls sent. `onCallsRun` comes before any of those. */
+  async #finishCalls(
+    batch: CallBatch,
+    first: Halt | Promise<Halt | undefined>,
+    onCallsRun?: () => void,
+  ): Promise<number> {
     const { outboxes, stopWord } = this.#context;
     const { calls } = this.executor;
     const isAbandoned = (): boolean => batch.abandoned;
@@ -85,10 +134,10 @@ export class BatchRunner {
         previous = record;
         halt = await calls.resume(!cleared);
       }
-      if (halt === 'messages') {
-        await outboxes.readState();
-        await this.#runRounds(batch.now, watch ?? this.#watch(isAbandoned), calls.routine);
-      }
+      onCallsRun?.();
+      if (halt !== 'messages') return 0;
+      await outboxes.readState();
+      return await this.#runRounds(batch.now, watch ?? this.#watch(isAbandoned), calls.routine);
     } catch (error) {
       throw await this.#cutShort(error, !calls.ranNothing);
     } finally {
@@ -133,15 +182,28 @@ export class BatchRunner {
     return false;
   }
 
-  async runBulk(call: BulkCall): ReturnType<Engine['runBulk']> {
-    const { device, stores, outboxes } = this.#context;
-    const { id, type, message } = call.method;
-    await this.executor.calls.pause();
-    const source = reused([this.analysis, bulkSource, id], () =>
-      bulkSource(this.analysis, this.analysis.plan.methods[id]!),
-    );
+  runBulk(call: BulkCall): BulkOutcome | Promise<BulkOutcome> {
+    const { calls, smallBulk } = this.executor;
+    const { id } = call.method;
+    if (call.done) return this.#runRows(call, call.done.rows, call.done.errors);
     const errors: RowFailure[] = [];
-    let begun = false;
+    const done = smallBulk?.run(call, call.replies, call.now, errors) ?? 0;
+    if (done < call.rows) return this.#runRows(call, done, errors);
+    if (!this.analysis.sends[id] && !this.analysis.emits[id]) return { errors, failedSends: 0 };
+    // A batch with no calls runs the rounds that are waiting.
+    const rest = new EmptyBatch(call);
+    const halt = calls.start(rest);
+    if (!halt) return { errors, failedSends: 0 };
+    return this.#finishCalls(rest, halt).then((failedSends) => ({ errors, failedSends }));
+  }
+
+  /** Runs a bulk call from row `done` on. */
+  async #runRows(call: BulkCall, done: number, errors: RowFailure[]): Promise<BulkOutcome> {
+    const { device, stores, outboxes } = this.#context;
+    const { type, message } = call.method;
+    await this.executor.calls.pause();
+    const source = sourceOf(this.analysis, call.method);
+    let begun = done > 0;
     outboxes.beginBatch();
     const job = { ...bulkJob(call, source, device, errors), onBegin: () => void (begun = true) };
     const store = stores[type.id];
@@ -150,8 +212,10 @@ export class BatchRunner {
     const isAbandoned = (): boolean => call.signal.aborted;
     const watch = source.isInterruptible ? this.#watch(isAbandoned) : undefined;
     try {
-      for (let first = 0; first < call.rows && !(first > 0 && call.signal.aborted); first += window) {
-        const part = call.rows > window ? partOf(job, { first, rows: Math.min(window, call.rows - first) }) : job;
+      if (done > 0) await outboxes.readState().then(() => outboxes.flushEvents());
+      for (let first = done; first < call.rows && !(first > 0 && call.signal.aborted); first += window) {
+        const part =
+          call.rows > window || done > 0 ? partOf(job, { first, rows: Math.min(window, call.rows - first) }) : job;
         if (!call.isToAll || store.coldRecords)
           await store.secureRoom(part.rows, () => part.keysOf(type, { first: 0, rows: part.rows }));
         await this.executor.runRows(part);
@@ -218,5 +282,22 @@ export class BatchRunner {
 
   close(): Promise<void> {
     return this.#context.resources.close();
+  }
+}
+
+/** Stands for a bulk call whose rows have run, while what they sent does. */
+class EmptyBatch implements CallBatch {
+  readonly words = NO_RECORDS;
+  readonly byteLength = 0;
+  readonly now: number;
+  readonly #call: BulkCall;
+
+  constructor(call: BulkCall) {
+    this.now = call.now;
+    this.#call = call;
+  }
+
+  get abandoned(): boolean {
+    return this.#call.signal.aborted;
   }
 }

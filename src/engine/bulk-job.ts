@@ -2,14 +2,30 @@ import type { GpuActorsError } from '../base/errors.js';
 import { requireBelowCount, rowBytesOf } from '../schema/columns.js';
 import { layoutOf } from '../schema/layout.js';
 import type { ScalarShape, Shape } from '../schema/shape.js';
-import type { RowSource } from './code/row-source.js';
-import type { BulkCall, ColumnPart, RowFailure } from './engine.js';
+import type { Analysis } from './analysis.js';
+import { bulkSource, type RowSource } from './code/row-source.js';
+import type { BulkCall, BulkRows, ColumnPart, RowFailure } from './engine.js';
 import type { EngineDevice } from './engine-device.js';
-import { hostBytes, type Chunk, type RowJob, type ColumnLeaf } from './row-job.js';
+import type { Method } from './plan.js';
+import { reused } from './reuse.js';
+import { hostBytes, type Chunk, type ColumnLeaf, type RowJob } from './row-job.js';
 import { storedKeys } from './store/stored-keys.js';
 
 const leavesOf = (shape: Shape, parts: readonly ColumnPart[], perRow = true): ColumnLeaf[] =>
   layoutOf(shape).leaves.map((leaf, i) => ({ part: parts[i], rowBytes: rowBytesOf(leaf), perRow }));
+
+/** `method` may be from before a replacement, so only its id counts. */
+export const sourceOf = (analysis: Analysis, { id }: Method): RowSource =>
+  reused([analysis, bulkSource, id], () => bulkSource(analysis, analysis.plan.methods[id]!));
+
+/** A bulk source's `columns` argument, from the addresses of the keys, of each argument's leaves and of the replies'. */
+export function columnsArgument({ method, args }: BulkRows, [keys, ...left]: readonly number[]): object {
+  const columns = method.argNames.map((name, i) => [
+    name,
+    { column: left.splice(0, args[i].parts.length), step: Number(args[i].perRow) },
+  ]);
+  return { keys, args: Object.fromEntries(columns), replies: left };
+}
 
 /** Turns a bulk call into a job of rows, which adds the rows that fail to `errors`. */
 export function bulkJob(call: BulkCall, source: RowSource, device: EngineDevice, errors: RowFailure[]): RowJob {
@@ -33,14 +49,7 @@ export function bulkJob(call: BulkCall, source: RowSource, device: EngineDevice,
     hasDistinctKeys: call.isToAll,
     args: args.flat(),
     replies: message.returns ? leavesOf(message.returns, call.replies) : [],
-    columns(addresses) {
-      const left = addresses.slice(1);
-      const columns = argNames.map((name, i) => [
-        name,
-        { column: left.splice(0, args[i].length), step: Number(call.args[i].perRow) },
-      ]);
-      return { keys: addresses[0], args: Object.fromEntries(columns), replies: left };
-    },
+    columns: (addresses) => columnsArgument(call, addresses),
     async keysOf(_, chunk) {
       const offsets = new Float64Array(chunk.rows).map((_, row) => row * keys.rowBytes);
       return storedKeys(type, await keyBytes(chunk), offsets);

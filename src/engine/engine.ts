@@ -16,6 +16,8 @@ export type { ColumnPart };
  * `PARTLY_APPLIED`.
  */
 export interface Engine {
+  /** Absent on a GPU, and when calls are counted. It is replaced along with any handlers. */
+  readonly inline: InlineRunner | undefined;
   /** Runs single calls, and fills in each record's failure and reply. It gives a promise only if it has to wait. */
   runCalls(batch: CallBatch): Promise<void> | undefined;
   /** The error for the failure in a call's record. */
@@ -24,8 +26,10 @@ export interface Engine {
   changesNothing(method: Method): boolean;
   /** Whether a method's handler reads any of its arguments. */
   readsArguments(method: Method): boolean;
-  /** Runs a bulk call, and gives the rows that failed, in any order. */
-  runBulk(call: BulkCall): Promise<{ errors: RowFailure[]; failedSends: number }>;
+  /** Runs one-way calls, and gives how many failed. Those become dead letters. */
+  runSends(batch: CallBatch): number | Promise<number>;
+  /** It gives a promise only if it could not finish at once, and only then may the failed rows be out of order. */
+  runBulk(call: BulkCall): BulkOutcome | Promise<BulkOutcome>;
   /** The keys of a type's actors, for a bulk call to all of them. */
   keysOf(type: TypePlan): Promise<AllKeys>;
   /** Prepares to receive these methods from other shards, and gives the record layout that `runMessages` then takes. */
@@ -37,6 +41,27 @@ export interface Engine {
   /** Compiles new handlers for a type. Call the result between two batches to switch to them. */
   prepareReplacement(type: TypePlan, behaviour: Behaviour): () => Promise<void>;
   close(): Promise<void>;
+}
+
+/**
+ * Runs calls at once on the calling thread, which saves most of their cost. No batch may be under way. Each method stops at
+ * the first turn that needs more than that, and which has then changed nothing, so that an ordinary batch can go on from it.
+ */
+export interface InlineRunner {
+  /** By a method's id, whether `runCall` and `runRows` take it. */
+  readonly takes: readonly boolean[];
+  /** Where `runCall` finds its call record, and leaves the reply. */
+  readonly record: DataView;
+  /** The turns and loop iterations of the last run. */
+  readonly work: number;
+  /** Gives the record's failure word, which may be a stall. */
+  runCall(method: Method): number;
+  /** Runs a bulk call's first rows, adds their failures to `errors`, and gives their number. */
+  runRows(call: BulkRows, replies: readonly ColumnPart[], errors: RowFailure[]): number;
+  /** Runs one-way calls up to the first that would send, and gives the size of their records. It fills in their failures. */
+  runSends(words: Int32Array, byteLength: number, now: number): number;
+  /** Whether it is certain that none of those failed. */
+  readonly noneFailed: boolean;
 }
 
 /** Receives a batch's events and dead letters. */
@@ -82,21 +107,34 @@ export interface CallBatch {
   readonly now: number;
   /** Set once all the callers have given up, so that the remaining calls can be skipped. */
   readonly abandoned: boolean;
+  /** No one reads the replies. */
+  readonly isOneWay?: boolean;
 }
 
-export interface BulkCall {
+/** The inputs of a bulk call. */
+export interface BulkRows {
   readonly method: Method;
   readonly rows: number;
-  readonly now: number;
   readonly keys: ColumnPart;
-  /** Set if the keys are those of `keysOf`: no actor is new, and no key comes twice. */
-  readonly isToAll?: boolean;
   /** In the order declared. One that is not `perRow` has a single row, which every message gets. */
   readonly args: readonly { readonly parts: readonly ColumnPart[]; readonly perRow: boolean }[];
+}
+
+export interface BulkCall extends BulkRows {
+  readonly now: number;
+  /** Set if the keys are those of `keysOf`: no actor is new, and no key comes twice. */
+  readonly isToAll?: boolean;
   /** Where the replies go. They overlap no input. */
   readonly replies: readonly ColumnPart[];
   /** Once it is aborted, the remaining rows are skipped. */
   readonly signal: AbortSignal;
+  /** The first rows, if an `InlineRunner` has run some. */
+  readonly done?: { readonly rows: number; readonly errors: RowFailure[] };
+}
+
+export interface BulkOutcome {
+  readonly errors: RowFailure[];
+  readonly failedSends: number;
 }
 
 export interface RowFailure {

@@ -4,7 +4,7 @@ import type { DisposableStack } from '../base/lifecycle.js';
 import type { Routine } from '../device/routine.js';
 import type { Analysis } from './analysis.js';
 import type { LaneLimits } from './code/delivery.js';
-import type { CallBatch, EventSink, MessageRouter } from './engine.js';
+import type { BulkCall, BulkRows, CallBatch, EventSink, InlineRunner, MessageRouter, RowFailure } from './engine.js';
 import type { EngineDevice } from './engine-device.js';
 import type { Outboxes } from './outbox/outboxes.js';
 import type { LoadedRoutines } from './reuse.js';
@@ -40,6 +40,8 @@ export interface CallRunner {
   readonly routine: Routine;
   /** After an error: whether it is certain that none of the batch's calls ran. */
   readonly ranNothing?: boolean;
+  /** Whether it is certain that none of the last batch's calls failed. */
+  readonly noneFailed?: boolean;
   /** Gives nothing if the batch has finished, and a promise only if it has to wait. */
   start(batch: CallBatch): Halt | undefined | Promise<Halt | undefined>;
   /** Goes on after a stall. With `skip`, the stalled call is not run again, and has the stall as its failure. */
@@ -48,10 +50,23 @@ export interface CallRunner {
   pause(): Promise<void>;
 }
 
+/** Runs a bulk call at once, on the calling thread. */
+export interface SmallBulkRunner {
+  /**
+   * Runs as many of the first rows as it can, which is none for a call that is not small, and gives their number. It
+   * fills in their replies, adds their failures in order, and leaves what they sent and emitted in the round state.
+   */
+  run(call: BulkRows, replies: BulkCall['replies'], now: number, errors: RowFailure[]): number;
+}
+
 /** Runs turns on one kind of device. */
 export interface Executor {
   readonly calls: CallRunner;
+  readonly smallBulk?: SmallBulkRunner;
+  readonly inline?: InlineRunner;
   readonly laneLimits: LaneLimits;
+  /** From how many sends a batch runs faster as rows than as single calls. */
+  readonly sendsAsRows: number;
   /** Runs a job to its end, and leaves the messages that it sent in the outboxes. */
   runRows(job: RowJob): Promise<void>;
   /** Called before the first batch, once any executor that this one replaces has closed. */

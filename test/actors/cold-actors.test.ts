@@ -129,7 +129,9 @@ describe.each(DEVICES)('on %s', (device) => {
         await some.leave();
         held.push(silo.backend.allocatedBytes);
       }
-      expect(held.at(-1)).toBe(held[0]);
+      // The second round may be the first to need some kernel.
+      expect(held[1] - held[0]).toBeLessThan(1024);
+      expect(new Set(held.slice(1)).size).toBe(1);
     },
   );
 

@@ -16,7 +16,7 @@ export interface Givens {
     n: number;
     scale: typeof scale;
   };
-  'docs/actors.md': { rows: number };
+  'docs/actors.md': { rows: number; payments: { id: bigint; amount: number }[] };
   'docs/arrow.md': { table: Table };
   'docs/catalog.md': { cents: Uint32Array; round: typeof round; results: DeviceArray<Float64Array> };
   'docs/devices.md': { listAcmeDevices: BackendProvider['list']; openAcmeBackend: BackendProvider['open'] };

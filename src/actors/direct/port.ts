@@ -1,5 +1,4 @@
-import type { CallOptions, Expiry } from '../../base/deadline.js';
-import { unstoredError } from '../../base/deadline.js';
+import { unstoredError, type CallOptions, type Expiry } from '../../base/deadline.js';
 import type { GpuActorsError } from '../../base/errors.js';
 import type { PendingCall } from '../../base/pending-call.js';
 import type { HostMemory } from '../../device/backend.js';
@@ -7,19 +6,22 @@ import type { WorkOrder } from '../../device/work-order.js';
 import type { RecordType } from '../../engine/plan.js';
 import type { ActorShape } from '../../schema/contract.js';
 import { localArrays, type BorrowedColumns, type DeviceArrays } from '../borrowed-columns.js';
-import { BatchContext, SingleCalls, type Endpoint } from '../call-batch.js';
+import { BatchContext, SingleCalls } from '../call-batch.js';
+import type { Endpoint } from '../call-records.js';
 import type { OutputGate } from '../durable/output-gate.js';
 import type { Operation } from '../operations.js';
 import { layoutIn, type ActorPort, type TypeLayout } from '../port.js';
 import { stopCore, type Core } from './core.js';
 import { OperationRunner, type Run } from './runner.js';
 import type { Job } from './scheduler.js';
+import { DirectShortcut } from './shortcut.js';
 
 const settled = Promise.resolve();
 
 /** The port to one engine in this process. Each batch is a job of that engine's scheduler. */
 export class DirectPort implements ActorPort {
   readonly arrays: DeviceArrays;
+  readonly shortcut: DirectShortcut | undefined;
   readonly #core: Core;
   readonly #order: WorkOrder;
   readonly #runner: OperationRunner;
@@ -31,6 +33,7 @@ export class DirectPort implements ActorPort {
   /** `order` is that of the device's own arrays and kernels. */
   constructor(core: Core, order: WorkOrder) {
     this.arrays = localArrays(order);
+    this.shortcut = core.engine.inline && !core.durability ? new DirectShortcut(core) : undefined;
     this.#core = core;
     this.#order = order;
     this.#runner = new OperationRunner(core, order);
@@ -53,6 +56,7 @@ export class DirectPort implements ActorPort {
     const { scheduler, durability } = this.#core;
     scheduler.requireRoom();
     call.queue = scheduler;
+    if (operation.op === 'many' && operation.done?.rows) call.begin();
     scheduler.add(new OperationJob(this.#runner.prepare(operation), call, columns, this.#order, durability?.gate));
   }
 
@@ -125,38 +129,53 @@ class OperationJob implements Job {
     this.#checkInputs = written && (() => written.then(() => columns.checkOnDevice(order)));
   }
 
-  async run(now: number): Promise<void> {
-    const call = this.#call;
-    try {
-      await this.#checkInputs?.();
-      if (this.#gate?.failure) await this.#gate.recover();
-    } catch (error) {
-      call.reject(error);
-    }
-    if (!call.isOver) await this.#begin(now);
-    this.#columns.release();
+  run(now: number): Promise<void> | undefined {
+    return this.#checkInputs || this.#gate?.failure ? this.#runOnceReady(now) : this.#begin(now);
+  }
+
+  startDeadline(): void {
+    this.#call.startDeadline();
   }
 
   cancel(why: Expiry): void {
     this.#call.cancel(why);
   }
 
-  async #begin(now: number): Promise<void> {
-    const [call, cancellation] = [this.#call, new AbortController()];
-    call.begin();
-    call.onCancel = () => cancellation.abort();
+  async #runOnceReady(now: number): Promise<void> {
     try {
-      const result = await this.#run(now, cancellation.signal);
-      this.#whenDurable(() => call.resolve(result));
+      await this.#checkInputs?.();
+      if (this.#gate?.failure) await this.#gate.recover();
     } catch (error) {
-      this.#whenDurable(() => call.reject(error));
+      this.#call.reject(error);
     }
+    await this.#begin(now);
   }
 
-  #whenDurable(release: () => void): void {
+  #begin(now: number): Promise<void> | undefined {
+    const call = this.#call;
+    if (call.isOver) return void this.#columns.release();
+    call.begin();
+    try {
+      const running = this.#run(now, call);
+      if (running instanceof Promise)
+        return running.then(
+          (result) => this.#end(call.resolve, result),
+          (error) => this.#end(call.reject, error),
+        );
+      this.#end(call.resolve, running);
+    } catch (error) {
+      this.#end(call.reject, error);
+    }
+    return undefined;
+  }
+
+  /** Settles the call, once what it changed is durable. */
+  #end(settle: (outcome: unknown) => void, outcome: unknown): void {
+    this.#columns.release();
+    if (!this.#gate) return settle(outcome);
     const { label, changesState, reject, cancel } = this.#call;
-    if (!this.#gate) return release();
     const fail = (cause: GpuActorsError): void => reject(unstoredError(label, cause, changesState));
-    this.#gate.hold({ release, fail, cancel }, changesState);
+    this.#gate.hold({ release: () => settle(outcome), fail, cancel }, changesState);
+    this.#call.startDeadline();
   }
 }

@@ -1,19 +1,71 @@
 import type { WorkOrder } from '../../device/work-order.js';
 import { FAILURE_WORD } from '../../engine/call-record.js';
-import type { BulkCall, RowFailure } from '../../engine/engine.js';
+import type { BulkCall, CallBatch, RowFailure } from '../../engine/engine.js';
 import { QueryPass } from '../../engine/query/query-pass.js';
 import { assembleColumn, rowBytesOf } from '../../schema/columns.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
 import { bytesOf, columnClass, STORAGE, type TypedArray } from '../../schema/storage.js';
-import { newReplies, valuesOf, type AllCall } from '../bulk-call.js';
+import { newReplies, valuesOf, type AllCall, type ManyCall } from '../bulk-call.js';
 import { runOnce, type Identity, type Outcome } from '../idempotency.js';
 import { inputOf, replyOf, type KeyedCall, type Operation } from '../operations.js';
 import { findingsOf, resultOf } from '../queries.js';
 import type { Core } from './core.js';
 
-/** Runs an operation as one batch. Once the signal fires, no one wants the rest of it. */
-export type Run = (now: number, signal: AbortSignal) => Promise<unknown>;
+/** Whoever waits for an operation. Once its signal fires, no one wants the rest. */
+export interface Waiter {
+  readonly signal: AbortSignal;
+}
+
+/** Runs an operation as one batch. It gives a promise only if it could not finish at once. */
+export type Run = (now: number, waiter: Waiter) => unknown;
+
+/** A bulk call that asks for its signal only if it turns out to need one. */
+class LazyBulkCall implements BulkCall {
+  readonly method: BulkCall['method'];
+  readonly rows: number;
+  readonly keys: BulkCall['keys'];
+  readonly args: BulkCall['args'];
+  readonly replies: BulkCall['replies'];
+  readonly now: number;
+  readonly done: BulkCall['done'];
+  readonly #waiter: Waiter;
+
+  constructor({ method, rows, keys, args, done }: ManyCall, replies: BulkCall['replies'], now: number, waiter: Waiter) {
+    this.method = method;
+    this.rows = rows;
+    this.keys = keys;
+    this.args = args;
+    this.replies = replies;
+    this.done = done;
+    this.now = now;
+    this.#waiter = waiter;
+  }
+
+  get signal(): AbortSignal {
+    return this.#waiter.signal;
+  }
+}
+
+/** One-way calls, as the engine takes them. */
+class SendBatch implements CallBatch {
+  readonly isOneWay = true;
+  readonly words: Int32Array;
+  readonly byteLength: number;
+  readonly now: number;
+  readonly #waiter: Waiter;
+
+  constructor(words: Int32Array, byteLength: number, now: number, waiter: Waiter) {
+    this.words = words;
+    this.byteLength = byteLength;
+    this.now = now;
+    this.#waiter = waiter;
+  }
+
+  get abandoned(): boolean {
+    return this.#waiter.signal.aborted;
+  }
+}
 
 type Failures = Omit<Outcome, 'parts'>;
 
@@ -37,17 +89,25 @@ export class OperationRunner {
     const { engine } = this.#core;
     switch (operation.op) {
       case 'call':
-        return (now, signal) => this.#runKeyed(operation, now, signal);
+        return (now, { signal }) => this.#runKeyed(operation, now, signal);
+      case 'sends': {
+        const { records } = operation;
+        return (now, waiter) => this.runSends(records.words, records.byteLength, records.now ?? now, waiter);
+      }
       case 'many': {
-        const { method, rows, keys, args, idempotencyKey } = operation;
-        const replies = operation.into ?? newReplies(method, rows);
-        return async (now, signal) => {
-          const failures = await this.runMany({ method, rows, keys, args, replies, now, signal }, idempotencyKey);
-          return { values: valuesOf(operation, replies), ...failures };
+        const replies = operation.done?.replies ?? operation.into ?? newReplies(operation.method, operation.rows);
+        const resultOf = ({ errors, failedSends }: Failures) => ({
+          values: valuesOf(operation, replies),
+          errors,
+          failedSends,
+        });
+        return (now, waiter) => {
+          const running = this.runMany(new LazyBulkCall(operation, replies, now, waiter), operation.idempotencyKey);
+          return running instanceof Promise ? running.then(resultOf) : resultOf(running);
         };
       }
       case 'all':
-        return async (now, signal) => {
+        return async (now, { signal }) => {
           const { type, message } = operation.method;
           const { arrays, ...failures } = await this.runAll(operation, now, signal);
           const values = message.returns && assembleColumn(message.returns, arrays.slice(1));
@@ -56,7 +116,7 @@ export class OperationRunner {
       case 'query': {
         const { type, label, functions } = operation;
         const pass = new QueryPass(type, label, functions);
-        return async (_, signal) =>
+        return async (_, { signal }) =>
           resultOf(operation, await findingsOf(operation, { population: await engine.open(type), pass, signal }));
       }
       case 'tables':
@@ -71,8 +131,15 @@ export class OperationRunner {
   }
 
   /** Fills in `call.replies`. `digest` is that of the whole call, if this is one shard's part of it. */
-  async runMany(call: BulkCall, idempotencyKey: string | undefined, digest?: string): Promise<Failures> {
-    if (idempotencyKey === undefined) return this.#runRows(call);
+  runMany(call: BulkCall, idempotencyKey: string | undefined, digest?: string): Failures | Promise<Failures> {
+    return idempotencyKey === undefined ? this.#runRows(call) : this.#runManyOnce(call, idempotencyKey, digest);
+  }
+
+  runSends(words: Int32Array, byteLength: number, now: number, waiter: Waiter): number | Promise<number> {
+    return this.#core.engine.runSends(new SendBatch(words, byteLength, now, waiter));
+  }
+
+  async #runManyOnce(call: BulkCall, idempotencyKey: string, digest: string | undefined): Promise<Failures> {
     const { method, rows, args, replies } = call;
     const order = this.#order;
     const form = `many ${args.map(({ perRow }) => Number(perRow)).join('')}${digest ? ` ${digest}` : ''}`;
@@ -122,8 +189,9 @@ export class OperationRunner {
     return { ...inRowOrder(outcome), arrays };
   }
 
-  async #runRows(call: BulkCall): Promise<Failures> {
-    return call.rows === 0 ? { errors: [], failedSends: 0 } : inRowOrder(await this.#core.engine.runBulk(call));
+  #runRows(call: BulkCall): Failures | Promise<Failures> {
+    const running = call.rows === 0 ? { errors: [], failedSends: 0 } : this.#core.engine.runBulk(call);
+    return running instanceof Promise ? running.then(inRowOrder) : running;
   }
 
   async #runKeyed(call: KeyedCall, now: number, signal: AbortSignal): Promise<unknown> {

@@ -17,6 +17,9 @@ export interface Job {
 
 const settled = Promise.resolve();
 
+/** Reading the clock costs half as much as a short call. So work outside the queue reads it after 16 of those, or one longer. */
+const [CREDIT, COST_OF_A_RUN] = [4096, 256];
+
 /** Runs jobs one at a time in the order added, and lets timers and I/O have a turn every millisecond. */
 export class Scheduler {
   readonly limits: QueueLimits;
@@ -31,6 +34,8 @@ export class Scheduler {
   /** When jobs first ran since the event loop last had a turn. */
   #busySince: number | undefined;
   #waitsForLoop = false;
+  /** How much more work may run outside the queue before the clock is read again. */
+  #credit = 0;
   /** `waiting`: it is held, and has jobs to run once it is not. */
   #hold: 'none' | 'held' | 'waiting' = 'none';
 
@@ -46,6 +51,23 @@ export class Scheduler {
   /** Whether some job is waiting, and would run next. */
   get hasBacklog(): boolean {
     return this.#first !== undefined && this.#hold === 'none';
+  }
+
+  /** Whether a job that was added now would be the next to run, with nothing to hold it up. */
+  get isFree(): boolean {
+    return this.#state === 'idle' && this.#hold === 'none';
+  }
+
+  /** Whether work may run at once, outside the queue. It may not when timers and I/O are due a turn. Call `charge` after it. */
+  mayRunNow(): boolean {
+    if (!this.isFree) return false;
+    if (this.#credit <= 0 && !this.#isLoopDue(this.#clock.now())) this.#credit = CREDIT;
+    return this.#credit > 0;
+  }
+
+  /** `work` is in turns and loop iterations. */
+  charge(work: number): void {
+    this.#credit -= COST_OF_A_RUN + work;
   }
 
   /** While it is held, a sentence on why, for the errors of calls that time out. */
@@ -114,10 +136,7 @@ export class Scheduler {
         return this.#pause();
       }
       const now = this.#clock.now();
-      if (this.#busySince === undefined) {
-        this.#busySince = now;
-        this.#clock.immediate(this.#onLoopTurn);
-      } else if (now !== this.#busySince) {
+      if (this.#isLoopDue(now)) {
         this.#waitsForLoop = true;
         return this.#pause();
       }
@@ -135,6 +154,13 @@ export class Scheduler {
     }
     this.#state = 'idle';
   };
+
+  #isLoopDue(now: number): boolean {
+    if (this.#busySince !== undefined) return now !== this.#busySince;
+    this.#busySince = now;
+    this.#clock.immediate(this.#onLoopTurn);
+    return false;
+  }
 
   #pause(): void {
     if (this.#state !== 'paused') for (let job = this.#first; job; job = job.next) job.startDeadline?.();

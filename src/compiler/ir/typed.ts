@@ -210,3 +210,16 @@ export function operandsOf(statement: Statement): readonly Scalar[] {
       return NONE;
   }
 }
+
+/** Whether a kernel may use a scalar parameter. Keeping it in a variable that is never read is no use. */
+export function usesParameter({ body }: TypedKernel, index: number): boolean {
+  const [holders, read] = [new Set<Variable>(), new Set<Variable>()];
+  let [value, isOperand]: [Scalar | undefined, boolean] = [undefined, false];
+  walk(body, (statement) => {
+    if (statement.kind === 'parameter' && statement.index === index) value = statement.out;
+    else if (statement.kind === 'get') read.add(statement.variable);
+    else if (statement.kind !== 'set') isOperand ||= operandsOf(statement).includes(value!);
+    else if (statement.value === value) holders.add(statement.variable);
+  });
+  return isOperand || [...holders].some((variable) => read.has(variable));
+}

@@ -40,9 +40,6 @@ export function threadCount(option: number | undefined): number {
 interface Resources {
   readonly heap: Heap;
   readonly poolParameters: Memory;
-  /** The parameter words of `runHere`, and their address. */
-  readonly words: DataView;
-  readonly wordsAddress: number;
 }
 
 class Cpu implements CpuBackend {
@@ -66,9 +63,7 @@ class Cpu implements CpuBackend {
     requireAddressSpace(threads);
     const heap = new Heap();
     const poolParameters = heap.allocate(SLOTS * PARAMETER_BYTES, 'device');
-    const wordsAddress = heap.allocate(PARAMETER_BYTES, 'device').address;
-    const words = new DataView(heap.memory.buffer, wordsAddress, PARAMETER_BYTES);
-    this.#resources = { heap, poolParameters, words, wordsAddress };
+    this.#resources = { heap, poolParameters };
   }
 
   get allocatedBytes(): number {
@@ -110,10 +105,7 @@ class Cpu implements CpuBackend {
   }
 
   runHere(program: Program, groups: number, args: LaunchArguments): void {
-    const { heap, words, wordsAddress } = this.#open;
-    CpuProgram.check(program, heap, groups, args);
-    program.writeArguments(words, 0, args);
-    program.runHere(wordsAddress, groups);
+    CpuProgram.runHere(program, this.#open.heap, groups, args);
   }
 
   createQueue(): Queue {

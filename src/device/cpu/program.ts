@@ -38,9 +38,12 @@ export class CpuProgram implements Program {
   queued = false;
   readonly #heap: Heap;
   readonly #parameters: MachineKernel['parameters'];
-  /** The constants, then scratch memory for the calling thread and for each worker. */
+  /** The constants, scratch memory for the calling thread and for each worker, and the calling thread's arguments. */
   readonly #memory: Memory;
   readonly #scratchHere: number;
+  readonly #argumentsHere: DataView;
+  /** The list that `#argumentsHere` was written from. Running with the same one again costs no checks and no writes. */
+  #written: LaunchArguments | undefined;
   readonly #run: WasmEntry;
   #onRelease: ((program: CpuProgram) => void) | undefined;
 
@@ -50,10 +53,15 @@ export class CpuProgram implements Program {
     const module = moduleOf(kernel);
     const constantBytes = aligned(kernel.constants.length);
     const scratchBytes = aligned(scratchBytesOf(kernel));
-    this.#memory = heap.allocate(constantBytes + (threads + 1) * scratchBytes, 'device');
+    const [argumentsOffset, argumentBytes] = [
+      constantBytes + (threads + 1) * scratchBytes,
+      8 * kernel.parameters.length,
+    ];
+    this.#memory = heap.allocate(argumentsOffset + argumentBytes, 'device');
     const constants = this.#memory.address;
     heap.view(constants, constantBytes).set(kernel.constants);
     this.#scratchHere = constants + constantBytes;
+    this.#argumentsHere = new DataView(heap.memory.buffer, constants + argumentsOffset, argumentBytes);
 
     const env: WasmImports = { memory: heap.memory, constants };
     this.#run = new WebAssembly.Instance(module, { env }).exports.run as WasmEntry;
@@ -84,9 +92,14 @@ export class CpuProgram implements Program {
     }
   }
 
-  runHere(parameters: number, groups: number): void {
+  static runHere(program: Program, heap: Heap, groups: number, args: LaunchArguments): void {
+    if (!(#written in program) || program.#written !== args || program.#heap !== heap || groups !== 1) {
+      CpuProgram.check(program, heap, groups, args);
+      program.writeArguments(program.#argumentsHere, 0, args);
+      program.#written = args;
+    }
     try {
-      this.#run(parameters, this.#scratchHere, groups, 0, groups);
+      program.#run(program.#argumentsHere.byteOffset, program.#scratchHere, groups, 0, groups);
     } catch (cause) {
       throw kernelFailure(cause);
     }
@@ -94,7 +107,7 @@ export class CpuProgram implements Program {
 
   release(): void {
     const onRelease = this.#onRelease;
-    this.#onRelease = undefined;
+    this.#onRelease = this.#written = undefined;
     onRelease?.(this);
   }
 

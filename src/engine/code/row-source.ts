@@ -88,8 +88,10 @@ export function bulkSource(analysis: Analysis, method: Method): RowSource<BulkCo
   };
 }
 
-export function messageSource(analysis: Analysis): RowSource<View<number>> {
-  const { recordTypes, stride } = analysis.messages;
+export function messageSource(
+  analysis: Analysis,
+  { recordTypes, stride } = analysis.messages,
+): RowSource<View<number>> {
   const types = [...new Set(recordTypes.map(({ type }) => type))];
   const typePositions = recordTypes.map(({ type }) => types.indexOf(type));
 

@@ -13,7 +13,18 @@ import { isStall, STALL } from '../stall.js';
 import { touch } from './touch.js';
 
 /** The words through which the host controls the kernel. They are in memory, so its arguments can be reused. */
-export const CURSOR = { words: 5, next: 0, end: 1, allowance: 2, stall: 3, touched: 4 };
+export const CURSOR = {
+  words: 8,
+  next: 0,
+  end: 1,
+  allowance: 2,
+  stall: 3,
+  touched: 4,
+  hasFailed: 5,
+  work: 6,
+  /** If set, a call whose handler may send stalls. */
+  mayNotSend: 7,
+};
 
 /** How many bytes of call records have their slots prefetched at a time. */
 const LOOK_AHEAD_BYTES = 8 << 10;
@@ -54,15 +65,17 @@ export function callsRoutine(analysis: Analysis, laneLimits: LaneLimits): Routin
     const { stores, records, cursor } = calls;
     const [end, allowance, now] = [cursor[CURSOR.end], cursor[CURSOR.allowance], calls.now[0]];
     const undoArea = { memory: calls.undo, offset: 0 };
-    let [offset, failure] = [cursor[CURSOR.next], 0];
-    for (let work = 0, ahead = 0; offset < end && work < allowance; work++) {
+    let [offset, failure, work] = [cursor[CURSOR.next], 0, 0];
+    // The first call has none before it whose time could hide its cache miss.
+    for (let ahead = (offset + 1) >>> 0; offset < end && work < allowance; work++) {
       if (types.length > 0 && offset >= ahead) ahead = touchAhead(calls, offset, end);
       const call = callAt(records, offset);
       const id = call.words[METHOD_WORD];
       select(id < SKIPPED ? id : 0, methods.length, (known) => {
         const method = methods[known];
         if (!method) return;
-        const slot = slotOf(method.type, stores[method.type.id], call.keyFor(method.type));
+        const isBarred = analysis.sends[known] && cursor[CURSOR.mayNotSend] !== 0;
+        const slot = isBarred ? NO_SLOT : slotOf(method.type, stores[method.type.id], call.keyFor(method.type));
         const outcome =
           slot === NO_SLOT
             ? { failure: STALL.noSlot, steps: 0 }
@@ -70,10 +83,14 @@ export function callsRoutine(analysis: Analysis, laneLimits: LaneLimits): Routin
         call.words[FAILURE_WORD] = failure = outcome.failure;
         work += outcome.steps;
       });
-      if (isStall(failure)) break;
+      if (failure !== 0) {
+        cursor[CURSOR.hasFailed] = 1;
+        if (isStall(failure)) break;
+      }
       offset = (offset + sizeOf(id)) >>> 0;
     }
     cursor[CURSOR.next] = offset;
+    cursor[CURSOR.work] = Math.min(work, allowance);
     cursor[CURSOR.stall] = isStall(failure) ? failure : 0;
     if (!analysis.hasOutput || offset < end) return;
     const rounds = openRounds(analysis, calls, now);

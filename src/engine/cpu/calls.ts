@@ -2,11 +2,11 @@ import type { CpuBackend, LaunchArguments, Memory, Program } from '../../device/
 import { copyBytes } from '../../device/cpu/bytes.js';
 import type { Routine } from '../../device/routine.js';
 import { bytesOf } from '../../schema/storage.js';
-import { METHOD_WORD } from '../call-record.js';
+import { FAILURE_WORD, METHOD_WORD } from '../call-record.js';
 import { ROUND_STATE_FIELDS, STATUS, type LaneLimits } from '../code/delivery.js';
 import type { CallBatch } from '../engine.js';
 import type { CallRunner, Halt, RunnerContext } from '../executor.js';
-import { undoBytesOf } from '../plan.js';
+import { undoBytesOf, type Method } from '../plan.js';
 import { STALL } from '../stall.js';
 import { STOP, type StopWord } from '../stop-word.js';
 import { callsRoutine, CURSOR } from './calls-kernel.js';
@@ -39,6 +39,10 @@ export function runInline(backend: CpuBackend, program: Program, args: LaunchArg
 /** Runs batches of single calls on the calling thread, and moves a batch to a worker if it turns out to be long. */
 export class CpuCalls implements CallRunner {
   readonly routine: Routine;
+  /** It changes whenever memory may have moved, after which a kernel's arguments have to be made again. */
+  memoryVersion = 0;
+  /** The first of the records. */
+  record!: DataView;
   readonly #backend: CpuBackend;
   readonly #context: RunnerContext;
   readonly #program: Program;
@@ -68,7 +72,12 @@ export class CpuCalls implements CallRunner {
     this.#roundState = wordsAt(backend, context.outboxes.stateAddress, ROUND_STATE_FIELDS.length);
     this.#now = new Float64Array(this.#cursor.buffer, this.#addresses.now, 1);
     // Allocated now, so that actors can still be called once the device is full.
-    this.#growRecords(FIRST_RECORD_BYTES);
+    this.#growRecords(
+      Math.max(
+        FIRST_RECORD_BYTES,
+        ...analysis.plan.methods.map((method) => (method?.upgrades ? 0 : (method?.recordBytes ?? 0))),
+      ),
+    );
   }
 
   start(batch: CallBatch): Halt | undefined | Promise<Halt | undefined> {
@@ -76,9 +85,29 @@ export class CpuCalls implements CallRunner {
     copyWords(this.#records, batch.words, batch.byteLength >>> 2);
     this.#batch = batch;
     this.#now[0] = batch.now;
-    this.#cursor[CURSOR.next] = 0;
-    this.#cursor[CURSOR.end] = batch.byteLength;
+    this.#rewind(batch.byteLength, 0);
     return this.resume(false);
+  }
+
+  /** As in `InlineRunner`. */
+  runCall({ recordBytes }: Method): number {
+    this.#rewind(recordBytes, 1);
+    this.#runHere();
+    return this.#records[FAILURE_WORD];
+  }
+
+  /** As in `InlineRunner`. */
+  runSends(words: Int32Array, byteLength: number, now: number): number {
+    const cursor = this.#cursor;
+    if (byteLength > this.#records.byteLength) return 0;
+    copyWords(this.#records, words, byteLength >>> 2);
+    this.#now[0] = now;
+    this.#rewind(byteLength, 1);
+    // Handing over the events makes room for more, unless one turn alone has too many.
+    do this.#runHere();
+    while (this.#endRounds() && cursor[CURSOR.stall] === STALL.eventsFull);
+    if (!this.noneFailed) copyWords(words, this.#records, cursor[CURSOR.next] >>> 2);
+    return cursor[CURSOR.next];
   }
 
   resume(skip: boolean): Halt | undefined | Promise<Halt | undefined> {
@@ -86,13 +115,44 @@ export class CpuCalls implements CallRunner {
     if (skip)
       cursor[CURSOR.next] +=
         this.#context.analysis.plan.methods[this.#records[cursor[CURSOR.next] / 4 + METHOD_WORD]]!.recordBytes;
-    cursor[CURSOR.allowance] = WORK_PER_SLICE.here;
-    runInline(this.#backend, this.#program, this.#launchArguments(), this.#context.stopWord);
+    this.#runHere();
     return this.#hasMoreToRun() ? this.#goOnInWorker() : this.#outcome();
   }
 
+  get noneFailed(): boolean {
+    return this.#cursor[CURSOR.hasFailed] === 0;
+  }
+
+  get work(): number {
+    return this.#cursor[CURSOR.work];
+  }
+
   async pause(): Promise<void> {
+    this.#forgetArguments();
+  }
+
+  /** The `SerialTargets` that kernels take. */
+  serialArguments(): object {
+    const { stores, outboxes, stopWord } = this.#context;
+    const roundBuffers = outboxes.argument();
+    return { stores: stores.map((store) => store.argument()), roundBuffers, stopWord: stopWord?.address };
+  }
+
+  #rewind(byteLength: number, mayNotSend: number): void {
+    const cursor = this.#cursor;
+    cursor[CURSOR.next] = cursor[CURSOR.hasFailed] = 0;
+    cursor[CURSOR.end] = byteLength;
+    cursor[CURSOR.mayNotSend] = mayNotSend;
+  }
+
+  #runHere(): void {
+    this.#cursor[CURSOR.allowance] = WORK_PER_SLICE.here;
+    runInline(this.#backend, this.#program, this.#arguments ?? this.#launchArguments(), this.#context.stopWord);
+  }
+
+  #forgetArguments(): void {
     this.#arguments = undefined;
+    this.memoryVersion++;
   }
 
   #hasMoreToRun(): boolean {
@@ -113,42 +173,46 @@ export class CpuCalls implements CallRunner {
 
   #outcome(): Halt | undefined {
     const stall = this.#cursor[CURSOR.stall];
-    if (stall === 0) copyWords(this.#batch.words, this.#records, this.#batch.byteLength >>> 2);
+    const { words, byteLength, isOneWay } = this.#batch;
+    if (stall === 0 && !(isOneWay && this.noneFailed)) copyWords(words, this.#records, byteLength >>> 2);
     if (stall !== 0 || this.#roundState[STATUS_WORD] !== STATUS.done) {
-      this.#arguments = undefined;
+      this.#forgetArguments();
       return stall === 0 ? 'messages' : { stall, record: this.#cursor[CURSOR.next] / 4 };
     }
-    const { analysis, sink, outboxes } = this.#context;
-    if (analysis.hasOutput) {
-      const bytes = this.#roundState[EVENTS_WORD] * analysis.events.stride;
-      if (bytes > 0 && sink.listening)
-        sink.events(analysis.events, this.#backend.view(outboxes.eventsAddress, bytes).slice());
-      outboxes.countUsage(this.#roundState[ROUNDS_WORD], this.#roundState[SENDS_WORD]);
-      for (let word = 0; word < ROUND_STATE_FIELDS.length; word++) this.#roundState[word] = 0;
-    }
+    this.#endRounds();
     return undefined;
   }
 
+  /** Hands over the events, gives whether there were any, and clears the round state. No message may be left. */
+  #endRounds(): boolean {
+    const { analysis, sink, outboxes } = this.#context;
+    if (!analysis.hasOutput) return false;
+    const bytes = this.#roundState[EVENTS_WORD] * analysis.events.stride;
+    if (bytes > 0 && sink.listening)
+      sink.events(analysis.events, this.#backend.view(outboxes.eventsAddress, bytes).slice());
+    outboxes.countUsage(this.#roundState[ROUNDS_WORD], this.#roundState[SENDS_WORD]);
+    for (let word = 0; word < ROUND_STATE_FIELDS.length; word++) this.#roundState[word] = 0;
+    return bytes > 0;
+  }
+
   #launchArguments(): LaunchArguments {
-    const { stores, outboxes, stopWord } = this.#context;
     return (this.#arguments ??= this.routine.arguments({
       ...this.#addresses,
-      stores: stores.map((store) => store.argument()),
-      roundBuffers: outboxes.argument(),
+      ...this.serialArguments(),
       records: this.#records.byteOffset,
-      stopWord: stopWord?.address,
     }));
   }
 
   #growRecords(byteLength: number): void {
     const bytes = 2 ** Math.ceil(Math.log2(byteLength));
-    // Drop the view first: the old memory is freed even if the new allocation fails.
-    this.#records = this.#records.subarray(0, 0);
-    this.#arguments = undefined;
+    // The old memory is kept until the new is there, so that small batches still run if this fails.
+    const memory = this.#backend.allocate(bytes);
     this.#recordMemory?.free();
-    this.#recordMemory = this.#backend.allocate(bytes);
-    const { buffer, byteOffset } = this.#backend.view(this.#recordMemory.address, bytes);
+    this.#recordMemory = memory;
+    this.#arguments = undefined;
+    const { buffer, byteOffset } = this.#backend.view(memory.address, bytes);
     this.#records = new Int32Array(buffer, byteOffset, bytes / 4);
+    this.record = new DataView(buffer, byteOffset, bytes);
   }
 
   close(): void {

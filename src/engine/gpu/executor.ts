@@ -51,6 +51,7 @@ export async function gpuExecutor(
     calls: new RingCalls(ring, context),
     runRows,
     laneLimits,
+    sendsAsRows: settings.smallRound + 1,
     async open() {
       // A build in the background would otherwise count against the first call's deadline.
       await ring.routine.programOn(backend).built;

@@ -124,14 +124,23 @@ export class ActorStore implements Population {
 
   /** Throws unless a call's actors are sure to fit, so that a call which runs out of memory does so before its first row. */
   async secureRoom(rows: number, keysOf: () => Promise<Uint32Array>): Promise<void> {
-    const uncharged = this.#cold ? 0 : this.slots.capacity;
-    if (!this.type.hashed || uncharged + rows <= hostRoomFor(this.type, this.#budget)) return;
+    if (this.#surelyHolds(rows)) return;
     const keys = await keysOf();
     for (let tries = 0; !this.#cold; tries++) {
       if (await this.#claimAll(keys)) return;
       await this.makeRoom(tries > 0);
     }
     await this.#cold.requireRoom(keys, true);
+  }
+
+  /** Whether this many rows of a call can run with no step before them. */
+  isReadyFor(rows: number, isReadonly: boolean): boolean {
+    return !this.#cold && this.#surelyHolds(rows) && !(isReadonly && rows > this.readonlyWindow);
+  }
+
+  #surelyHolds(rows: number): boolean {
+    const uncharged = this.#cold ? 0 : this.slots.capacity;
+    return !this.type.hashed || uncharged + rows <= hostRoomFor(this.type, this.#budget);
   }
 
   async #claimAll(keys: Uint32Array): Promise<boolean> {

@@ -1,4 +1,5 @@
-import { SingleCalls, type BatchContext, type BatchRunner, type Endpoint } from '../../actors/call-batch.js';
+import { SingleCalls, type BatchContext, type BatchRunner } from '../../actors/call-batch.js';
+import type { Endpoint } from '../../actors/call-records.js';
 import { every } from '../../base/clock.js';
 import type { CallOptions } from '../../base/deadline.js';
 import { GpuActorsError } from '../../base/errors.js';

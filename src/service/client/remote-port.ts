@@ -1,6 +1,7 @@
 import type { DeviceArrays } from '../../actors/borrowed-columns.js';
 import type { ManyCall } from '../../actors/bulk-call.js';
-import { BatchContext, type Endpoint } from '../../actors/call-batch.js';
+import { BatchContext } from '../../actors/call-batch.js';
+import type { Endpoint } from '../../actors/call-records.js';
 import { PortSilo, type GrainPort } from '../../actors/client.js';
 import { DeadLetterFeed } from '../../actors/dead-letters.js';
 import { EventFeed, type EventColumns } from '../../actors/event-feed.js';
@@ -143,6 +144,10 @@ class RemotePort implements ActorPort {
     switch (operation.op) {
       case 'call':
         return this.#keyedRequest(operation);
+      case 'sends': {
+        const { words, byteLength } = operation.records;
+        return { fields: { op: 'sends', records: words.subarray(0, byteLength / 4) } };
+      }
       case 'many':
         return this.#manyRequest(operation);
       case 'all': {

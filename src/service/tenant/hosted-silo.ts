@@ -1,4 +1,5 @@
 import type { ActorCallOptions } from '../../actors/types.js';
+import type { CallOptions } from '../../base/deadline.js';
 import { describe } from '../../base/describe.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { FAILURE_WORD, KEY_OFFSET, METHOD_WORD, SKIPPED } from '../../engine/call-record.js';
@@ -74,12 +75,29 @@ export class HostedSilo {
 
   /** Runs call records as one batch, and fills in their replies. A call's failure word is 1 + its error's index. */
   async runCalls(words: Int32Array, options: ActorCallOptions): Promise<GpuActorsError[]> {
-    const records = this.#recordsIn(words);
+    const records = this.#recordsIn(words, MAX_CALLS - runningCalls);
     runningCalls += records.length;
     const errors = await this.#run(words, records, options).finally(() => (runningCalls -= records.length));
     const failure = errors.find(({ code }) => BATCH_FAILURES.includes(code));
     if (failure) throw failure;
     return errors;
+  }
+
+  /** Sends call records one way, as one batch, and gives how many failed. */
+  async runSends(words: Int32Array, options: CallOptions): Promise<number> {
+    const view = new DataView(words.buffer, words.byteOffset, words.byteLength);
+    this.#eachRecord(words, () => {});
+    try {
+      this.#eachRecord(words, (offset, { method, type, decodeKey, decodeArgs }) => {
+        const reference = this.silo.send(type, decodeKey(view, offset + KEY_OFFSET)) as Reference;
+        void reference[method.name](decodeArgs(view, offset + method.argsOffset));
+      });
+    } catch (error) {
+      // The sends before the one that was refused still have to keep to the time limit.
+      await this.silo.flush(options);
+      throw error;
+    }
+    return (await this.silo.flush(options)).failed;
   }
 
   /** Settles once the engine has finished with all the calls so far, even those that have been given up. */
@@ -104,17 +122,22 @@ export class HostedSilo {
   }
 
   /** Finds every record before any runs, so that a batch that is malformed or too large changes nothing. */
-  #recordsIn(words: Int32Array): [offset: number, Receiver][] {
+  #recordsIn(words: Int32Array, most: number): [offset: number, Receiver][] {
     const records: [number, Receiver][] = [];
-    for (let offset = 0; offset < words.byteLength;) {
+    this.#eachRecord(words, (offset, receiver) => {
+      if (records.push([offset, receiver]) > most) throw new GpuActorsError('OVERLOADED', TOO_MANY_CALLS);
+    });
+    return records;
+  }
+
+  #eachRecord(words: Int32Array, visit: (offset: number, receiver: Receiver) => void): void {
+    for (let offset = 0, end; offset < words.byteLength; offset = end) {
       const word = words[offset / 4 + METHOD_WORD];
       const receiver = this.receiverOf(word & ~SKIPPED);
-      if ((word & SKIPPED) === 0) records.push([offset, receiver]);
-      if (runningCalls + records.length > MAX_CALLS) throw new GpuActorsError('OVERLOADED', TOO_MANY_CALLS);
-      offset += receiver.method.recordBytes;
-      if (offset > words.byteLength) throw protocolError('A call record is cut short');
+      end = offset + receiver.method.recordBytes;
+      if (end > words.byteLength) throw protocolError('A call record is cut short');
+      if ((word & SKIPPED) === 0) visit(offset, receiver);
     }
-    return records;
   }
 
   /** Sends the client all that a feed gives, as it comes. The client holds its own calls back for a slow reader. */

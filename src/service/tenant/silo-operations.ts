@@ -60,10 +60,12 @@ const bulkCall: Operation = async (resources, { op, method: id, keys, args, into
 export const BATCH_OPERATIONS: Record<string, Operation> = {
   async calls(resources, { records, idempotencyKey }, { signal }) {
     const hosted = resources.requireSilo();
-    if (storageOf(records) !== 'i32') throw protocolError('Call records are not an array of i32');
     const options = { ...NO_DEADLINE, signal, idempotencyKey: idempotencyKey as string };
-    return { errors: await hosted.runCalls(records as Int32Array, options), records };
+    return { errors: await hosted.runCalls(callRecords(records), options), records };
   },
+
+  sends: (resources, { records }, { signal }) =>
+    resources.requireSilo().runSends(callRecords(records), { ...NO_DEADLINE, signal }),
 
   many: bulkCall,
   all: bulkCall,
@@ -84,6 +86,11 @@ export const BATCH_OPERATIONS: Record<string, Operation> = {
     return hosted.silo.patchTable(hosted.typeAt(type), name as never, rows as never, values as never, NO_DEADLINE);
   },
 };
+
+function callRecords(records: unknown): Int32Array {
+  if (storageOf(records) !== 'i32') throw protocolError('Call records are not an array of i32');
+  return records as Int32Array;
+}
 
 function query(hosted: HostedSilo, request: Fields, signal: AbortSignal): Promise<unknown> {
   const { name, code, fields, limit, k } = request;

@@ -26,7 +26,7 @@ import { labelIn, mismatched, type Signature } from './signatures.js';
 /** Committed sends outlast any outage. A chain is dropped only past this many hops between shards, and its deadline. */
 const MIN_HOPS_TO_DROP = 1000;
 /** The requests that the engine stops partway once their time is up. */
-const INTERRUPTIBLE = ['calls', 'call', 'many', 'all', 'query'];
+const INTERRUPTIBLE = ['calls', 'sends', 'call', 'many', 'all', 'query'];
 /** The batch that an upgrade's sends belong to. It has no caller. */
 const UPGRADE = { name: 'upgrade', caller: '', after: {} };
 const NO_MESSAGES = { rounds: 0, crossings: 0, subjects: [], stride: 0, letters: new Uint8Array() };

@@ -10,16 +10,17 @@ import { PendingCall } from '../../base/pending-call.js';
 import type { WorkOrder } from '../../device/work-order.js';
 import { withPinnedCaptures, type RecordType } from '../../engine/plan.js';
 import type { ActorShape } from '../../schema/contract.js';
-import { RequestSender, type SendOptions } from '../links/request-sender.js';
 import { tell, uniqueName, type Network } from '../links/network.js';
 import { isUnnamed, nameForReader } from '../links/readers.js';
+import { RequestSender, type SendOptions } from '../links/request-sender.js';
 import { allFanOut, keyedFanOut, manyFanOut } from './bulk-calls.js';
 import { outlineOf, type ShardEndpoint } from './contracts.js';
-import { MergedEvents } from './merged-events.js';
 import { fanOut, shardsOfType, toEach, type FanOut, type ShardCaller } from './fan-out.js';
+import { MergedEvents } from './merged-events.js';
 import { Order } from './order.js';
 import { queryFanOut } from './queries.js';
 import type { ConsumerRequest, ReplaceRequest } from './requests.js';
+import { sendsFanOut } from './sends.js';
 import { eventSignature } from './signatures.js';
 import { SingleCaller } from './single-calls.js';
 import { tablesFanOut } from './tables.js';
@@ -117,6 +118,8 @@ export class ShardedPort implements ActorPort {
     switch (operation.op) {
       case 'call':
         return keyedFanOut(this.#caller, operation);
+      case 'sends':
+        return sendsFanOut(this.#caller, operation);
       case 'many':
         return manyFanOut(this.#caller, operation, columns);
       case 'all':

@@ -1,6 +1,6 @@
 import { BorrowedColumns, localArrays } from '../../actors/borrowed-columns.js';
 import { checkAll, newReplies } from '../../actors/bulk-call.js';
-import { endpointOf } from '../../actors/call-batch.js';
+import { endpointOf } from '../../actors/call-records.js';
 import type { Core } from '../../actors/direct/core.js';
 import { OperationRunner } from '../../actors/direct/runner.js';
 import { NO_REPLY, reusedKey } from '../../actors/idempotency.js';
@@ -18,8 +18,8 @@ import { reused } from '../../engine/reuse.js';
 import type { DeviceFunction } from '../../schema/actor.js';
 import type { SendOutcome } from '../links/envelope.js';
 import {
-  packFailures,
   KEYED_BATCH,
+  packFailures,
   type ActorRequest,
   type AllRequest,
   type CallsRequest,
@@ -29,6 +29,7 @@ import {
   type ManyRequest,
   type QueryRequest,
   type RowsValue,
+  type SendsRequest,
   type TableChange,
 } from './requests.js';
 import { mismatched, partsOf, type Signature } from './signatures.js';
@@ -63,7 +64,8 @@ export class RequestRunner {
     request: Exclude<ActorRequest, ConsumerRequest> | TableChange,
     signal: AbortSignal,
   ): Promise<unknown> | undefined {
-    const run = (operation: Operation, now = 0): Promise<unknown> => this.#runner.prepare(operation)(now, signal);
+    const run = async (operation: Operation, now = 0): Promise<unknown> =>
+      this.#runner.prepare(operation)(now, { signal });
     const hostColumns = (): BorrowedColumns => new BorrowedColumns(localArrays(undefined));
     switch (request.op) {
       case 'calls':
@@ -72,6 +74,8 @@ export class RequestRunner {
         const { signature, key, args, idempotencyKey, batch } = request;
         return run(checkKeyedCall(endpointOf(this.require(signature)), key, args, idempotencyKey!), batch.now);
       }
+      case 'sends':
+        return this.#sends(request, signal);
       case 'many':
         return this.#many(request, signal);
       case 'all':
@@ -140,6 +144,16 @@ export class RequestRunner {
       }
     }
     return { replies: replies.slice(0, filled), failures: packFailures(failures) };
+  }
+
+  async #sends({ words: given, methods, batch }: SendsRequest, signal: AbortSignal): Promise<number> {
+    const own = new Map(methods.map(([id, signature]) => [id, this.require<Method>(signature)]));
+    const words = given.slice();
+    for (let at = 0, method; at < words.length; at += method.recordBytes / 4) {
+      method = own.get(words[at + METHOD_WORD])!;
+      words[at + METHOD_WORD] = method.id;
+    }
+    return this.#runner.runSends(words, words.byteLength, batch.now, { signal });
   }
 
   async #many(request: ManyRequest, signal: AbortSignal): Promise<RowsValue> {

@@ -37,6 +37,13 @@ export interface CallsRequest extends Turns {
   readonly methods: readonly (readonly [id: number, signature: Signature, recordWords: number])[];
 }
 
+/** One-way calls. Its value is the number that failed. */
+export interface SendsRequest extends Turns {
+  readonly op: 'sends';
+  readonly words: Int32Array;
+  readonly methods: readonly [id: number, signature: Signature][];
+}
+
 export interface CallsValue {
   /** The replies of the calls that ran and did not fail, end to end. */
   readonly replies: Int32Array;
@@ -140,6 +147,7 @@ export interface MessageBatch {
 
 export type ActorRequest =
   | CallsRequest
+  | SendsRequest
   | CallRequest
   | ManyRequest
   | AllRequest

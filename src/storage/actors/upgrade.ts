@@ -134,9 +134,9 @@ export async function runUpgrade(
     { parts: [Float64Array.of(method.upgrades!.version!)], perRow: false },
     { parts: [new BigUint64Array(buffer)], perRow: Boolean(oldStates) },
   ];
-  const { errors, failedSends } = await engine
-    .runBulk({ method, rows, now, keys, args, replies: [], signal: new AbortController().signal })
-    .catch((cause: Error) => Promise.reject(upgradeFailed(`${method.label} was cut short. ${cause.message}`, cause)));
+  const { errors, failedSends } = await Promise.resolve(
+    engine.runBulk({ method, rows, now, keys, args, replies: [], signal: new AbortController().signal }),
+  ).catch((cause: Error) => Promise.reject(upgradeFailed(`${method.label} was cut short. ${cause.message}`, cause)));
   if (errors.length > 0) {
     const { index, error } = errors.reduce((a, b) => (a.index < b.index ? a : b));
     const actor = describe(decoderOf(key)(viewOf(keys), index * keyBytes));

@@ -1,0 +1,73 @@
+import { KEPT_DEAD_LETTERS } from '../../engine/code/delivery.js';
+import type { RowFailure } from '../../engine/engine.js';
+import { reportFailedSends } from '../../engine/sends-job.js';
+import { isStall } from '../../engine/stall.js';
+import { newReplies, valuesOf, type ManyCall } from '../bulk-call.js';
+import type { Endpoint } from '../call-records.js';
+import type { Shortcut } from '../port.js';
+import type { SendRecords } from '../sends.js';
+import type { DeadLetter, Replies } from '../types.js';
+import type { Core } from './core.js';
+
+/** Runs calls on an engine's `InlineRunner`, whenever the scheduler would have run them next. The silo has no storage. */
+export class DirectShortcut implements Shortcut {
+  readonly #core: Core;
+  readonly #engine: Core['engine'];
+  readonly #scheduler: Core['scheduler'];
+  /** An argument's getter could call the silo while its record is half written. */
+  #isWriting = false;
+
+  constructor(core: Core) {
+    this.#core = core;
+    this.#engine = core.engine;
+    this.#scheduler = core.scheduler;
+  }
+
+  call({ method, write, decodeReply }: Endpoint, key: unknown, args: unknown): Promise<unknown> | undefined {
+    const { inline } = this.#engine;
+    if (!inline?.takes[method.id] || this.#isWriting || !this.#scheduler.mayRunNow()) return undefined;
+    const { record } = inline;
+    this.#isWriting = true;
+    try {
+      write(record, 0, key, args);
+    } finally {
+      this.#isWriting = false;
+    }
+    const failure = inline.runCall(method);
+    this.#scheduler.charge(inline.work);
+    if (failure === 0) return Promise.resolve(decodeReply(record, method.replyOffset));
+    return isStall(failure) ? undefined : Promise.reject(this.#engine.callError(failure, method));
+  }
+
+  many(call: ManyCall): Replies<unknown, unknown> | undefined {
+    const { inline } = this.#engine;
+    if (!inline?.takes[call.method.id] || !this.#scheduler.mayRunNow()) return undefined;
+    const replies = call.into ?? newReplies(call.method, call.rows);
+    const errors: RowFailure[] = [];
+    const rows = inline.runRows(call, replies, errors);
+    this.#scheduler.charge(inline.work);
+    if (rows === call.rows) return { values: valuesOf(call, replies), errors, failedSends: 0 };
+    call.done = { rows, errors, replies };
+    return undefined;
+  }
+
+  sends(records: SendRecords): void {
+    const { clock, consumers, plan } = this.#core;
+    const { inline } = this.#engine;
+    // The loop that is sending gives the event loop no turn either way.
+    if (!inline || this.#isWriting || !this.#scheduler.isFree) return;
+    const { words } = records;
+    const byteLength = inline.runSends(words, records.byteLength, (records.now ??= clock.now()));
+    if (!inline.noneFailed) {
+      const letters: DeadLetter[] = [];
+      const errorOf = this.#engine.callError.bind(this.#engine);
+      const room = KEPT_DEAD_LETTERS - records.failed;
+      records.failed += reportFailedSends(plan, { words, byteLength }, errorOf, (letter) => letters.push(letter), room);
+      // They reach the user's logger, which may send.
+      if (letters.length > 0)
+        void Promise.resolve().then(() => letters.forEach((letter) => consumers.deadLetter(letter)));
+    }
+    words.copyWithin(0, byteLength / 4, records.byteLength / 4);
+    records.byteLength -= byteLength;
+  }
+}

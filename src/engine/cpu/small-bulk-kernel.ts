@@ -1,0 +1,99 @@
+import { assume, type Group } from '../../compiler/intrinsics.js';
+import { pointerTo, Routine } from '../../device/routine.js';
+import { f64, u32, u8 } from '../../schema/types.js';
+import type { View } from '../../schema/value-types.js';
+import type { Analysis } from '../analysis.js';
+import { activate, usedBy } from '../code/activation.js';
+import { openRounds, serialParameters, type SerialTargets } from '../code/delivery.js';
+import { findOrClaim, homeOf, isInRange, NO_SLOT } from '../code/key-table.js';
+import type { RowSource } from '../code/row-source.js';
+import { bitsOf } from '../code/slot.js';
+import type { Method } from '../plan.js';
+import { isStall } from '../stall.js';
+import { WORK_PER_SLICE } from './settings.js';
+import { skipOthers, touch } from './touch.js';
+
+/** The words through which the host and the kernel tell each other what changes from call to call. */
+export const CONTROL = { words: 5, rows: 0, done: 1, failed: 2, touched: 3, work: 4 };
+
+/** How many rows have their slots touched before their turns run. */
+const TILE = 128;
+
+interface SmallBulk extends SerialTargets {
+  columns: never;
+  control: View<number>;
+  /** A row and its failure, for each that failed. */
+  failures: View<number>;
+  undo: View<number>;
+  now: View<number>;
+}
+
+/**
+ * Runs a bulk call's rows in order on one lane, up to the first that needs the host. What they send and emit goes
+ * straight into the next round, as that of single calls does. It runs none if a dense key is out of range.
+ */
+export function smallBulkRoutine(analysis: Analysis, method: Method, source: RowSource): Routine {
+  const { type } = method;
+
+  function serve(call: SmallBulk): void {
+    const { columns, control, failures } = call;
+    const [store, now] = [call.stores[type.id], call.now[0]];
+    const keyAt = (row: number) => source.messageAt(columns, row).keyFor(type);
+    const rounds = source.sends || source.emits ? openRounds(analysis, call, now) : undefined;
+    const env = usedBy(analysis, method, rounds?.env ?? { now, stopWord: call.stopWord });
+    const homes = new Uint32Array(TILE);
+    let rows = assume(control[CONTROL.rows], 0, 2 ** 30);
+    let [done, failed, work, touched] = [0, 0, 0, 0];
+
+    /** Gives whether the row is over. */
+    function run(row: number, home: number): boolean {
+      const key = keyAt(row);
+      const bits = bitsOf(key);
+      const slot = type.hashed ? findOrClaim(type, store, bits, skipOthers(type, store, bits, home)) : (key as number);
+      if (slot === NO_SLOT || work >= WORK_PER_SLICE.here) return false;
+      const actor = activate(analysis, type, store, slot, key, { memory: call.undo, offset: 0 });
+      const { failure, steps } = source.messageAt(columns, row).run(type, actor, env);
+      actor.close();
+      work += steps;
+      if (failure === 0) return true;
+      if (isStall(failure)) return false;
+      failures[2 * failed] = row;
+      failures[2 * failed + 1] = failure;
+      failed = assume(failed + 1, 0, 2 ** 30);
+      return true;
+    }
+
+    if (type.denseCount !== undefined) {
+      let valid = 1;
+      for (let row = 0; row < rows; row++) valid &= Number(isInRange(type, keyAt(row)));
+      if (!valid) rows = 0;
+    }
+    for (let first = 0; first < rows && done === first; first += TILE) {
+      const count = Math.min(TILE, rows - first);
+      for (let i = 0; i < count; i++) {
+        const key = keyAt(first + i);
+        if (type.hashed) homes[i] = homeOf(store, bitsOf(key));
+        touched ^= touch(type, store, type.hashed ? homes[i] : (key as number));
+      }
+      let i = 0;
+      for (; i < count; i++) if (!run(first + i, homes[i])) break;
+      done = first + i;
+    }
+    rounds?.close();
+    control[CONTROL.done] = done;
+    control[CONTROL.failed] = failed;
+    control[CONTROL.work] = Math.min(work + done, WORK_PER_SLICE.here);
+    control[CONTROL.touched] = touched >>> 0;
+  }
+
+  const parameters = {
+    ...serialParameters(analysis),
+    columns: source.columns,
+    control: pointerTo(u32),
+    failures: pointerTo(u32),
+    undo: pointerTo(u8),
+    now: pointerTo(f64),
+  };
+  const body = (group: Group, call: SmallBulk): void => group.each(() => serve(call));
+  return new Routine({ parameters, groupSize: 1, body }, analysis.captures);
+}

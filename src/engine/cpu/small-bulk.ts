@@ -1,0 +1,183 @@
+import type { GpuActorsError } from '../../base/errors.js';
+import { isOutOfMemory } from '../../device/allocator.js';
+import type { CpuBackend, LaunchArguments, Memory, Program } from '../../device/backend.js';
+import { copyBytes } from '../../device/cpu/bytes.js';
+import type { Routine } from '../../device/routine.js';
+import { rowBytesOf } from '../../schema/columns.js';
+import { layoutOf, roundUp } from '../../schema/layout.js';
+import { bytesOf, columnClass, type TypedArray } from '../../schema/storage.js';
+import { columnsArgument, sourceOf } from '../bulk-job.js';
+import type { ColumnPart } from '../columns.js';
+import type { BulkCall, BulkRows, RowFailure } from '../engine.js';
+import type { RunnerContext, SmallBulkRunner } from '../executor.js';
+import { undoBytesOf, type Method } from '../plan.js';
+import { runInline, wordsAt, type CpuCalls } from './calls.js';
+import { CONTROL, smallBulkRoutine } from './small-bulk-kernel.js';
+
+/** The room for one call's columns. It is small enough to stay in a core's cache. */
+const COLUMN_BYTES = 256 << 10;
+/** Where the parts of the memory start. The time is first, and the undo log comes after the failures. */
+const [CONTROL_OFFSET, COLUMNS_OFFSET] = [8, 64];
+const FAILURES_OFFSET = COLUMNS_OFFSET + COLUMN_BYTES;
+/** From here on `copyBytes` is faster than `set`, for all the views that it needs. */
+const SET_BYTES = 16 << 10;
+
+/** One leaf of a column, in the backend's memory. */
+interface Staged {
+  readonly whole: TypedArray;
+  readonly perRow: number;
+  /** As much of it as the last call used. */
+  used: TypedArray;
+}
+
+/** One method's kernel, with its view of the memory. */
+interface Prepared {
+  readonly routine: Routine;
+  readonly program: Program;
+  readonly maxRows: number;
+  /** The keys, the arguments and the replies. */
+  readonly leaves: readonly Staged[];
+  /** The launch's arguments, which hold for this version of the memory and these kinds of argument. */
+  launch: { args: LaunchArguments; version: number; perRow: boolean[] } | undefined;
+}
+
+/** Runs small bulk calls on the calling thread, with nothing made for a call that could be kept from the last. */
+export class CpuSmallBulk implements SmallBulkRunner {
+  readonly #backend: CpuBackend;
+  readonly #context: RunnerContext;
+  readonly #calls: CpuCalls;
+  readonly #maxRows: number;
+  /** By the id of their method. */
+  readonly #prepared: Prepared[] = [];
+  #memory: Memory | undefined;
+  #control!: Uint32Array;
+  #now!: Float64Array;
+
+  constructor(backend: CpuBackend, context: RunnerContext, calls: CpuCalls, maxRows: number) {
+    this.#backend = backend;
+    this.#context = context;
+    this.#calls = calls;
+    this.#maxRows = maxRows;
+  }
+
+  /** The turns and loop iterations of the last run. */
+  get work(): number {
+    return this.#memory ? this.#control[CONTROL.work] : 0;
+  }
+
+  run(call: BulkRows, replies: BulkCall['replies'], now: number, errors: RowFailure[]): number {
+    const { method, rows, args } = call;
+    if (rows > this.#maxRows || !this.#context.stores[method.type.id].isReadyFor(rows, method.message.readonly))
+      return 0;
+    const prepared = this.#prepared[method.id] ?? this.#prepare(method);
+    if (!prepared || rows > prepared.maxRows) return 0;
+    const { leaves } = prepared;
+    let leaf = 0;
+    if (!copyIn(leaves[leaf++], call.keys, rows)) return 0;
+    for (const { parts, perRow } of args)
+      for (const part of parts) if (!copyIn(leaves[leaf++], part, perRow ? rows : 1)) return 0;
+    for (let i = 0; i < replies.length; i++) if (!fits(leaves[leaf + i], replies[i], rows)) return 0;
+
+    const control = this.#control;
+    control[CONTROL.rows] = rows;
+    this.#now[0] = now;
+    runInline(this.#backend, prepared.program, this.#argumentsFor(prepared, call), this.#context.stopWord);
+    const done = control[CONTROL.done];
+    if (control[CONTROL.failed] > 0) this.#readFailures(prepared.routine, errors);
+    for (let i = 0; i < replies.length; i++) copyOut(leaves[leaf + i], replies[i] as TypedArray, done);
+    return done;
+  }
+
+  close(): void {
+    this.#memory?.free();
+  }
+
+  /** Gives nothing if the device has no room for it. */
+  #prepare({ id }: Method): Prepared | undefined {
+    const [backend, { analysis, routines }] = [this.#backend, this.#context];
+    const method = analysis.plan.methods[id]!;
+    const { args, returns } = method.message;
+    const shapes = [method.type.actor.key, ...Object.values(args.fields), ...(returns ? [returns] : [])];
+    const leaves = shapes.flatMap((shape) => layoutOf(shape).leaves);
+    const rowBytes = leaves.reduce((sum, leaf) => sum + rowBytesOf(leaf), 0);
+    const maxRows = Math.min(this.#maxRows, Math.floor((COLUMN_BYTES - 8 * leaves.length) / rowBytes));
+    if (maxRows < 1 || method.upgrades) return undefined;
+    try {
+      const { address } = this.#memory ?? this.#allocate();
+      const source = sourceOf(analysis, method);
+      const routine = routines.get([source, smallBulkRoutine], () => smallBulkRoutine(analysis, method, source));
+      let next = address + COLUMNS_OFFSET;
+      const staged = leaves.map((leaf): Staged => {
+        const whole = new (columnClass(leaf.scalar.storage))(this.#control.buffer, next, maxRows * leaf.count);
+        next += roundUp(whole.byteLength, 8);
+        return { whole, perRow: leaf.count, used: whole };
+      });
+      const program = routine.programOn(backend);
+      return (this.#prepared[id] = { routine, program, maxRows, leaves: staged, launch: undefined });
+    } catch (error) {
+      if (isOutOfMemory(error)) return undefined;
+      throw error;
+    }
+  }
+
+  #allocate(): Memory {
+    const undoBytes = undoBytesOf(this.#context.analysis.plan.types);
+    const memory = (this.#memory = this.#backend.allocate(this.#undoOffset + undoBytes));
+    this.#control = wordsAt(this.#backend, memory.address + CONTROL_OFFSET, CONTROL.words);
+    this.#now = new Float64Array(this.#control.buffer, memory.address, 1);
+    return memory;
+  }
+
+  get #undoOffset(): number {
+    return FAILURES_OFFSET + 8 * this.#maxRows;
+  }
+
+  #argumentsFor(prepared: Prepared, call: BulkRows): LaunchArguments {
+    const [{ launch }, version] = [prepared, this.#calls.memoryVersion];
+    let isCurrent = launch?.version === version;
+    for (let i = 0; isCurrent && i < call.args.length; i++) isCurrent = launch!.perRow[i] === call.args[i].perRow;
+    if (isCurrent) return launch!.args;
+    const { address } = this.#memory!;
+    const args = prepared.routine.arguments({
+      ...this.#calls.serialArguments(),
+      columns: columnsArgument(
+        call,
+        prepared.leaves.map(({ whole }) => whole.byteOffset),
+      ),
+      now: address,
+      control: address + CONTROL_OFFSET,
+      failures: address + FAILURES_OFFSET,
+      undo: address + this.#undoOffset,
+    });
+    prepared.launch = { args, version, perRow: call.args.map(({ perRow }) => perRow) };
+    return args;
+  }
+
+  #readFailures(routine: Routine, errors: RowFailure[]): void {
+    const entries = wordsAt(this.#backend, this.#memory!.address + FAILURES_OFFSET, 2 * this.#control[CONTROL.failed]);
+    const shared = new Map<number, GpuActorsError>();
+    for (let i = 0; i < entries.length; i += 2) {
+      const failure = entries[i + 1];
+      if (!shared.has(failure)) shared.set(failure, routine.error(failure));
+      errors.push({ index: entries[i], error: shared.get(failure)! });
+    }
+  }
+}
+
+/** A device array does not fit, nor an array that has been detached or resized since its call was made. */
+const fits = ({ perRow }: Staged, part: ColumnPart, rows: number): part is TypedArray =>
+  typeof part !== 'number' && part.length === rows * perRow;
+
+function copyIn(leaf: Staged, part: ColumnPart, rows: number): boolean {
+  if (!fits(leaf, part, rows)) return false;
+  if (part.byteLength < SET_BYTES) leaf.whole.set(part as never);
+  else copyBytes(bytesOf(leaf.whole).subarray(0, part.byteLength), bytesOf(part));
+  return true;
+}
+
+function copyOut(leaf: Staged, target: TypedArray, rows: number): void {
+  if (leaf.used.length !== rows * leaf.perRow) leaf.used = leaf.whole.subarray(0, rows * leaf.perRow);
+  const { used } = leaf;
+  if (used.byteLength < SET_BYTES) target.set(used as never);
+  else copyBytes(bytesOf(target).subarray(0, used.byteLength), bytesOf(used));
+}

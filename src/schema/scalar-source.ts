@@ -1,0 +1,42 @@
+// JavaScript source that does what an encoder does, for values that are made of scalars alone.
+
+import { layoutOf } from './layout.js';
+import { boundsOf, type ScalarShape, type Shape } from './shape.js';
+import { STORAGE } from './storage.js';
+
+const SETTERS = { 1: 'setInt8', 2: 'setInt16', 4: 'setInt32', 8: 'setBigInt64' };
+
+function storeOf(shape: ScalarShape, value: string, at: number, refusal: string): string {
+  const { kind, bytes } = STORAGE[shape.storage];
+  const bounds = boundsOf(shape);
+  const suffix = kind === 'bigint' ? 'n' : '';
+  const tests = [
+    bounds && kind === 'number' ? `Number.isInteger(${value})` : `typeof ${value} === '${kind}'`,
+    ...(bounds ? [`${value} >= ${bounds.min}${suffix}`, `${value} <= ${bounds.max}${suffix}`] : []),
+  ];
+  const setter = kind === 'number' && !bounds ? `setFloat${8 * bytes}` : SETTERS[bytes];
+  const stored = kind === 'boolean' ? `${value} ? 1 : 0` : value;
+  return `if (!(${tests.join(' && ')})) ${refusal} view.${setter}(offset + ${at}, ${stored}, true);`;
+}
+
+/**
+ * Statements that check the variable `name`, and store it in `view` from `offset + at` on. They run `refusal` if it is
+ * not of its type. It gives nothing for a type that has an array or a text. A field's name appears only as a string literal.
+ */
+export function storesOf(shape: Shape, name: string, at: number, refusal: string): string | undefined {
+  const leaves = layoutOf(shape).leaves.values();
+  let variables = 0;
+  function visit(part: Shape, value: string): string | undefined {
+    if (part.kind === 'scalar') return storeOf(part, value, at + leaves.next().value!.offset, refusal);
+    if (part.kind !== 'struct') return undefined;
+    const fields = Object.entries(part.fields).map(([field, type]) => {
+      const variable = `${name}${variables++}`;
+      const stores = visit(type, variable);
+      return stores === undefined ? undefined : `const ${variable} = ${value}[${JSON.stringify(field)}]; ${stores}`;
+    });
+    if (fields.includes(undefined)) return undefined;
+    const isObject = `if (typeof ${value} !== 'object' || ${value} === null) ${refusal}`;
+    return fields.length === 0 ? '' : [isObject, ...fields].join('\n');
+  }
+  return visit(shape, name);
+}
