@@ -32,12 +32,13 @@ const ALONE = [
   // A compile error starts the debugger, which costs more the more code is loaded.
   'test/compiler/{errors,text}.test.ts',
   'test/compiler/source/*.test.ts',
-  // These stall, break or disguise a driver, which the whole process shares.
-  'test/device/{cuda,native,opencl}/*.test.ts',
+  // These stall, break or disguise a driver's library, which the whole process shares.
+  'test/device/{cuda/bindings,opencl/*}.test.ts',
   // Their helper closes its device after a file.
   'test/compiler/emit/wasm/*.test.ts',
   // These set globals, or do their work in other processes.
-  'test/{bench,cli,dashboard,docs,package,scripts,service/fuzz,sharding,telemetry}/**/*.test.ts',
+  'test/{bench/prove,cli,dashboard,docs,service/fuzz,telemetry}/*.test.ts',
+  'test/{bench/counts/compiled,bench/runner,package/package,scripts/limited,sharding/time}.test.ts',
 ];
 
 /** One suite for the direct, remote and sharded ports. */
@@ -88,13 +89,13 @@ function leaveOut(project, files, reason, isSkip = false) {
 const ifFound = (tool, isFound, project, files) =>
   isFound ? files : (leaveOut(project, files, `There is no ${tool}. "npm test" fetches it.`, true), []);
 
-const V8_FLAGS = [
+/** For the tests' processes and those that they start. */
+const NODE_OPTIONS = [
+  env.NODE_OPTIONS ?? '',
   // The compiler and the interpreter make much short-lived garbage.
   '--max-semi-space-size=64',
-  // Most code in a test is hot only briefly, and V8 would spend a quarter of the run optimising it.
-  '--max-inlined-bytecode-size-cumulative=200',
-  ...(process.versions.node.startsWith('20.') ? ['--interrupt-budget=400000'] : []),
-];
+  `--require ${JSON.stringify(pathOf('test/support/v8-flags.cjs'))}`,
+].join(' ');
 
 /** On a real GPU the modules are not native, since their build has the simulated driver in it. */
 export const project = (options, plugins = env.GPU_ACTORS_TEST_GPU === '1' ? [] : [nativeModules()]) => ({
@@ -109,12 +110,14 @@ export const project = (options, plugins = env.GPU_ACTORS_TEST_GPU === '1' ? [] 
   test: {
     setupFiles: ['test/support/setup.ts'],
     isolate: false,
-    execArgv: V8_FLAGS,
+    // The cores are busy already, so helping the collector only adds work, and what a process has compiled is needed again.
+    execArgv: ['--single-threaded-gc', '--initial-old-space-size=512', '--no-flush-bytecode'],
     experimental: { fsModuleCache: true, fsModuleCachePath: '.cache/modules' },
     // Generous, since the limit only catches hangs: speed is the benchmark's business.
     testTimeout: 120_000,
     hookTimeout: 120_000,
     ...options,
+    env: { NODE_OPTIONS, ...options.env },
   },
 });
 

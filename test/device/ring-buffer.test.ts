@@ -17,6 +17,7 @@ import {
   u32,
 } from 'gpu-actors';
 import { expect, test } from 'vitest';
+import { bundle } from '../../scripts/chaos/bundle.js';
 import { ALL_DEVICES } from '../support/devices.js';
 import { failure } from '../extras/kernels.js';
 
@@ -84,10 +85,9 @@ test.each(ALL_DEVICES)('pinned on %s, it lends values that nothing else reads or
 
 test("two threads' values each arrive once, whole and in order", async () => {
   const [ring, count] = [await createRingBuffer(struct({ writer: u32, n: u32 }), 509), 100_000];
-  const entry = JSON.stringify(new URL('ring-worker.ts', import.meta.url).href);
-  const code = `import('tsx/esm/api').then(({ tsImport }) => tsImport(${entry}, ${entry}))`;
+  using program = await bundle('test/device/ring-worker.ts');
   const workers = [0, 1].map(
-    (writer) => new Worker(code, { eval: true, workerData: { shared: ring.share(), writer, count } }),
+    (writer) => new Worker(program.path, { workerData: { shared: ring.share(), writer, count } }),
   );
   let isOver = false;
   const exits = Promise.all(workers.map((worker) => once(worker, 'exit'))).finally(() => (isOver = true));

@@ -1,5 +1,5 @@
 import { workerData } from 'node:worker_threads';
-// Not from 'gpu-actors', all of which this thread would have to load from source.
+// Not from 'gpu-actors', all of which this thread would have to load.
 import { openRingBuffer } from '../../src/device/ring-buffer/open.js';
 import { struct, u32 } from '../../src/schema/types.js';
 

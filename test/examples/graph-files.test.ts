@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
 import { readGraph } from '../../examples/graph/read.js';
+import { bundle } from '../../scripts/chaos/bundle.js';
 import { ROOT } from '../../scripts/tools.js';
 
 describe('files', () => {
@@ -58,9 +59,10 @@ describe('files', () => {
     await expect(readGraph(folder)).rejects.toThrow('Cannot read');
   });
 
-  test('the command reads a file from where it was typed', () => {
+  test('the command reads a file from where it was typed', async () => {
     saved('g.e', '1 2\n2 3\n8 9\n');
-    const command = ['node_modules/tsx/dist/cli.mjs', 'examples/graph/main.ts', 'g.e', '--source', '3', '--undirected'];
+    using program = await bundle('examples/graph/main.ts');
+    const command = [program.path, 'g.e', '--source', '3', '--undirected'];
     const env = { ...process.env, INIT_CWD: folder };
     const { stdout, stderr } = spawnSync(process.execPath, command, { cwd: ROOT, env, encoding: 'utf8' });
     expect(stdout, stderr).toContain('5 vertices, 3 undirected edges\nReached from vertex 3: 3\nComponents: 2\n');

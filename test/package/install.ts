@@ -22,14 +22,10 @@ export async function run(program, args, cwd, env = {}) {
 /** The last three are for git's own scripts. */
 const NEEDED = ['npm', 'git', 'sh', 'basename', 'sed', 'uname'];
 
-/** This process's flags for V8, which save npm and tsc a third of their time too. */
-export const V8_FLAGS = process.execArgv.filter((flag) => /^--(max-|interrupt-budget)/.test(flag));
-
 /** Fills a folder with the few programs that installing may use, among which is no compiler. */
 function pathIn(folder) {
   mkdirSync(folder, { recursive: true });
-  const words = [process.execPath, ...V8_FLAGS].map((word) => `'${word.replaceAll("'", `'\\''`)}'`);
-  writeFileSync(join(folder, 'node'), `#!/bin/sh\nexec ${words.join(' ')} "$@"\n`, { mode: 0o755 });
+  symlinkSync(process.execPath, join(folder, 'node'));
   for (const program of NEEDED) symlinkSync(findOnPath(program), join(folder, program));
   return folder;
 }

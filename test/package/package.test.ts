@@ -7,7 +7,7 @@ import { apiReport } from '../../scripts/api-report.js';
 import { ROOT } from '../../scripts/tools.js';
 import { blocksOf } from '../docs/blocks.js';
 import { onlyIf } from '../support/left-out.js';
-import { filesIn, install, publishIn, run, V8_FLAGS } from './install.js';
+import { filesIn, install, publishIn, run } from './install.js';
 import { nodeOf } from './nodes.js';
 
 const SETUP_MS = 600_000;
@@ -43,11 +43,7 @@ describe('installed outside the checkout', NEEDS_REGISTRY, () => {
     const strictly = ['--strict', '--declaration', '--module', 'nodenext', '--target', 'es2023', '--lib', 'es2023'];
     const types = ['--types', 'node', '--typeRoots', join(ROOT, 'node_modules/@types')];
     const tsc = join(ROOT, 'node_modules/typescript/bin/tsc');
-    await run(
-      process.execPath,
-      [...V8_FLAGS, tsc, ...strictly, ...types, '--outDir', 'out', 'example.ts', 'library.ts'],
-      packed,
-    );
+    await run(process.execPath, [tsc, ...strictly, ...types, '--outDir', 'out', 'example.ts', 'library.ts'], packed);
   }, SETUP_MS);
 
   describe.each(NODES)('on Node %i', (major, node) => {

@@ -1,6 +1,7 @@
 // Runs before each test file, in every project.
 import { afterAll, afterEach, TestRunner, vi } from 'vitest';
 import { resetSimulator, takeRefusals } from './cuda/index.js';
+import './large-wasm.js';
 import { useRunner } from './left-out.js';
 import { EXECUTOR, usePocl } from './opencl.js';
 
