@@ -3,7 +3,7 @@
 import { expect, test } from 'vitest';
 import { actor, array, dense, u16, u32, u8 } from 'gpu-actors';
 import { systemClock } from '../../../src/base/clock.js';
-import { DEVICES } from '../../support/devices.js';
+import { ALL_DEVICES } from '../../support/devices.js';
 import { start } from '../../support/silo.js';
 import { upTo } from '../fixtures.js';
 import { testClock, TestStore, until } from './fixtures.js';
@@ -38,7 +38,7 @@ const keysBelow = (count, isWanted = () => true) => Uint32Array.from(upTo(count)
 test.each([
   { name: 'dense', key: dense(300), state: { total: u32 } },
   { name: 'hashed', key: u32, state: { total: u32, rest: array(u32, 40), last: u8 } },
-  ...DEVICES.filter((device) => device !== 'cpu').map((device) => ({ name: device, device, key: dense(300) })),
+  ...ALL_DEVICES.filter((device) => device !== 'cpu').map((device) => ({ name: device, device, key: dense(300) })),
 ])('recovers any share of changed and removed actors: $name', async ({ key, state, device }) => {
   for (const minLogBytes of [0, Infinity]) {
     const { add, expectRecovered } = await open(talliesOf(key, state), { device, minLogBytes, minSweepBytes: 1 });
