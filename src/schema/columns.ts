@@ -7,7 +7,8 @@ import { mismatch } from './codec.js';
 import { layoutOf, type Leaf } from './layout.js';
 import { mapFields, typeName, type ScalarShape, type Shape, type TextShape } from './shape.js';
 import { bytesOf, columnClass, STORAGE, storageOf, type TypedArray } from './storage.js';
-import { packText, textWords, unpackText } from './text.js';
+import { packTexts, unpackTexts } from './text-column.js';
+import { textWords } from './text.js';
 
 /** The bytes that one row has in a leaf's typed array. */
 export const rowBytesOf = (leaf: Leaf): number => STORAGE[leaf.scalar.storage].bytes * leaf.count;
@@ -31,17 +32,31 @@ export function assembleColumn(shape: Shape, arrays: readonly TypedArray[]): obj
 export function unpackColumn(shape: TextShape, words: Uint32Array, strings?: string[]): string[] {
   const count = textWords(shape);
   strings ??= new Array<string>(words.length / count);
-  for (let row = 0; row * count < words.length; row++) strings[row] = unpackText(words, row * count, count);
+  unpackTexts(words, count, strings);
   return strings;
 }
 
-function packColumn(shape: TextShape, strings: readonly unknown[], what: string): Uint32Array {
-  const count = textWords(shape);
-  const words = new Uint32Array(strings.length * count);
-  for (let row = 0; row < strings.length; row++) {
-    if (!packText(strings[row], shape.maxBytes, words, row * count))
-      throw mismatch(shape, `${what}[${row}]`, strings[row]);
-  }
+/** A user's column of text, not yet checked. `what` names it in errors. */
+export interface TextColumn {
+  readonly shape: TextShape;
+  readonly strings: readonly unknown[];
+  readonly what: string;
+}
+
+/** Packs the strings from `first` to before `end` into their rows of `words`, and throws at the first that is wrong. */
+export function packRowsOfText(
+  { shape, strings, what }: TextColumn,
+  words: Uint32Array,
+  first: number,
+  end: number,
+): void {
+  const wrong = packTexts(strings, shape.maxBytes, words, first, end);
+  if (wrong >= 0) throw mismatch(shape, `${what}[${wrong}]`, strings[wrong]);
+}
+
+export function packColumn(column: TextColumn): Uint32Array {
+  const words = new Uint32Array(column.strings.length * textWords(column.shape));
+  packRowsOfText(column, words, 0, column.strings.length);
   return words;
 }
 
@@ -77,13 +92,14 @@ export const partAt = (column: unknown, path: readonly string[]): unknown => pat
 
 /**
  * Checks a user's column, and returns a typed array for each leaf, all with the same number of rows. Strings are packed
- * into new words, except in an `output`, whose contents do not matter.
+ * into new words by `pack`, except in an `output`, whose contents do not matter.
  */
 export function splitColumn(
   shape: Shape,
   column: unknown,
   what: string,
   output = false,
+  pack = packColumn,
 ): { arrays: TypedArray[]; rows: number } {
   let rows: number | undefined;
   const arrays = layoutOf(shape).leaves.map((leaf) => {
@@ -100,7 +116,7 @@ export function splitColumn(
       );
     }
     if (!text) return part as TypedArray;
-    if (!output) return packColumn(text, part as unknown[], name);
+    if (!output) return pack({ shape: text, strings: part as unknown[], what: name });
     requireWritable(part as unknown[], name);
     return new Uint32Array(rows * leaf.count);
   });

@@ -12,12 +12,14 @@ const HIGH_BITS = 0x80808080;
 /** The most words that are decoded by joining strings. Past 12 characters V8 makes ropes, which are slow to use. */
 const JOINED_WORDS = 3;
 
-const LONE_SURROGATE = /\p{Surrogate}/u;
 /** Room for the UTF-8 of any text, since a UTF-16 unit takes at most three bytes. */
 const scratch = Buffer.alloc(3 * MAX_TEXT_BYTES);
 
+/** Whether a string has no lone surrogate. Node 20 has this method, though it is of a later standard than the types. */
+export const isWellFormed = (value: string): boolean => (value as string & { isWellFormed(): boolean }).isWellFormed();
+
 /** The length in UTF-8. A string with a lone surrogate has none, and fits no text. */
-export const utf8Length = (value: string): number => (LONE_SURROGATE.test(value) ? Infinity : Buffer.byteLength(value));
+export const utf8Length = (value: string): number => (isWellFormed(value) ? Buffer.byteLength(value) : Infinity);
 
 /** Writes a string into zeroed words from `start` on. Returns false if it is no string or does not fit. */
 export function packText(value: unknown, maxBytes: number, words: Uint32Array, start: number): boolean {
@@ -36,7 +38,7 @@ export function packText(value: unknown, maxBytes: number, words: Uint32Array, s
 
 function packUtf8(value: string, maxBytes: number, words: Uint32Array, start: number): boolean {
   const length = scratch.write(value);
-  if (length > maxBytes || LONE_SURROGATE.test(value)) return false;
+  if (length > maxBytes || !isWellFormed(value)) return false;
   for (let i = 0; i < length; i++) words[start + (i >> 2)] |= (scratch[i] + 1) << (24 - 8 * (i & 3));
   return true;
 }
@@ -55,7 +57,7 @@ export function unpackText(words: Uint32Array, start: number, count: number): st
 }
 
 /** How many of a word's bytes are padding, given that some are not. */
-const paddingOf = (word: number): number => (31 - Math.clz32(word & -word)) >> 3;
+export const paddingOf = (word: number): number => (31 - Math.clz32(word & -word)) >> 3;
 
 function asciiOf(bytes: number, length: number): string {
   if (length === 4) return String.fromCharCode(bytes >> 24, (bytes >> 16) & 0xff, (bytes >> 8) & 0xff, bytes & 0xff);

@@ -79,6 +79,61 @@ describe('the words', () => {
   });
 });
 
+describe('a column of many rows', () => {
+  const PIECES = ['a', 'plain ', '\0', '\x7f', 'é', 'Ж', '€', '\ufeff', '😀', '\ufffd'];
+  const fitting = (maxBytes, pieces) =>
+    fc
+      .string({ unit: fc.constantFrom(...pieces), maxLength: maxBytes, size: 'max' })
+      .map((value) => value.slice(0, new TextEncoder().encodeInto(value, new Uint8Array(maxBytes)).read));
+  const wordsAlone = (type, value) => [...new Uint32Array(encode(type, value, 'value').buffer)];
+
+  test.each([1, 3, 4, 13, 36, 255, 1024])(
+    'of text(%i) has the words of each row alone, and gives them back',
+    (size) => {
+      const type = text(size);
+      for (const pieces of [PIECES.slice(0, 4), PIECES.slice(0, 5), PIECES.slice(0, -1), PIECES]) {
+        const some = fc.sample(fitting(size, pieces), { seed: 1, numRuns: 41 });
+        const column = Array.from({ length: Math.ceil(20_000 / size) }, (_, row) => some[row % some.length]);
+        const { arrays } = splitColumn(type, column, 'column');
+        const expected = some.map((value) => wordsAlone(type, value));
+        expect(arrays[0].join()).toBe(column.flatMap((_, row) => expected[row % some.length]).join());
+        expect(assembleColumn(type, arrays)).toEqual(column);
+      }
+    },
+  );
+
+  test('keeps bytes that are not UTF-8 to their own row', () => {
+    const [words] = splitColumn(text(4), ['a', '', 'bcd', 'é'], 'column').arrays;
+    words[1] = 0x81818100;
+    expect(assembleColumn(text(4), [words])).toEqual(['a', '\ufffd'.repeat(3), 'bcd', 'é']);
+  });
+
+  test('may be all empty', () => {
+    const column = Array(20_000).fill('');
+    expect(assembleColumn(text(8), splitColumn(text(8), column, 'column').arrays)).toEqual(column);
+  });
+
+  test.each([
+    ['123456789'],
+    ['1234567é'],
+    ['€€€'],
+    ['\ud83d', '\ude00'],
+    ['a\ud83d', '', '\ude00b'],
+    ['\udc00'],
+    [7],
+    [undefined],
+    [Object('a')],
+  ])('refuses %j wherever it is, and names its row', (...wrong) => {
+    for (const other of ['plain', 'Жé'])
+      for (const row of [0, 700, 1023, 1024, 2500 - wrong.length]) {
+        const column = Array(2500)
+          .fill(other)
+          .toSpliced(row, wrong.length, ...wrong);
+        expect(() => splitColumn(text(8), column, 'keys')).toThrow(failure('INVALID_ARGUMENT', `keys[${row}] is`));
+      }
+  });
+});
+
 describe('testTurn', () => {
   const User = actor('User', {
     key: text(12),
