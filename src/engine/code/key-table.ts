@@ -68,9 +68,18 @@ export function mix(word: number | bigint, salt: number): number {
 }
 
 export function hashOf(bits: KeyBits, salt: number): number {
-  let hash = salt;
-  unroll(bits.length, (i) => (hash = mix(bits[i], hash)));
-  return hash;
+  if (bits.length === 1) return mix(bits[0], salt);
+  // One wide multiplication takes in two words of text. The constants
+  // keep a run of padding from shrinking the product to nothing.
+  const words = bits as readonly number[];
+  let [low, high] = [salt, Math.imul(salt, 0x9e3779b1) >>> 0];
+  unroll(Math.ceil(words.length / 2), (pair) => {
+    const second = 2 * pair + 1 < words.length ? words[2 * pair + 1] : 0;
+    const product = BigInt((words[2 * pair] ^ 0x85ebca6b ^ low) >>> 0) * BigInt((second ^ 0xc2b2ae35 ^ high) >>> 0);
+    low = Number(BigInt.asUintN(32, product));
+    high = Number(product >> 32n);
+  });
+  return mix(high, mix(low, salt));
 }
 
 export const homeOf = (table: Table, bits: KeyBits): number => scale(hashOf(bits, table.salt), table.capacity);

@@ -13,11 +13,23 @@ const LINE_BYTES = 64;
  * to store the result, or the loads are optimised away.
  */
 export function touch(type: TypePlan, { slots, capacity }: Table, home: number): number {
+  if (type.keyWords > 2 && type.slotBytes <= 2 * LINE_BYTES) return touchProbes(type, slots, home, capacity);
   const further = type.hashed ? Math.floor(LINE_BYTES / type.slotBytes) : 0;
   const first = recordAt<View<number>>(slots, home * type.slotBytes, BYTES);
   const lastSlot = further > 0 ? Math.min(home + further, capacity) : home;
   const last = recordAt<View<number>>(slots, lastSlot * type.slotBytes, BYTES);
   return first[0] ^ last[type.slotBytes - 1];
+}
+
+/** Slots with long keys share a cache line with few others, so this loads every line of the first three probes. */
+function touchProbes({ slotBytes }: TypePlan, slots: View<number>, home: number, capacity: number): number {
+  let touched = recordAt<View<number>>(slots, home * slotBytes, BYTES)[0];
+  unroll(3, (probe) => {
+    const slot = recordAt<View<number>>(slots, Math.min(home + probe, capacity) * slotBytes, BYTES);
+    touched ^= slot[slotBytes - 1];
+    if (slotBytes > LINE_BYTES) touched ^= slot[slotBytes >> 1];
+  });
+  return touched;
 }
 
 /** Advances `home` past the first few slots that hold other keys, with no unpredictable branch. */
