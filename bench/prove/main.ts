@@ -26,7 +26,7 @@ async function buildKit(): Promise<string> {
   console.error('Building the kit.');
   const kit = mkdtempSync(join(tmpdir(), 'gpu-actors-kit-'));
   afterExit('rm -rf -- "$1"', kit);
-  buildPackage(kit);
+  await buildPackage(kit);
   await assemble(kit, nabFiles);
   if (!options.standIn) await addBaselines(kit);
   return kit;

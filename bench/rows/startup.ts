@@ -21,5 +21,5 @@ const inFreshProcesses: Row['subject'] = async ({ device, sizes, programs }) => 
 };
 
 export const STARTUP_ROWS: Row[] = [
-  { device: 'cpu', measure: 'import to first reply', unit: 'ms', subject: inFreshProcesses, goal: ['under', 500] },
+  { device: 'cpu', measure: 'import to first reply', unit: 'ms', subject: inFreshProcesses, goal: ['at most', 300] },
 ];

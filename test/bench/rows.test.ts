@@ -9,6 +9,7 @@ import { measure } from '../../bench/measure.js';
 import { reportOn } from '../../bench/report.js';
 import { nameOf, QUICK_SIZES } from '../../bench/row.js';
 import { ROWS } from '../../bench/rows/index.js';
+import { joinModules } from '../../scripts/join-modules.js';
 import { findOnPath, ROOT } from '../../scripts/tools.js';
 import { resetSimulator } from '../support/cuda/index.js';
 import { ON_REAL_GPU } from '../support/devices.js';
@@ -32,8 +33,9 @@ const folder = mkdtempSync(join(ROOT, '.cache', 'bench-test-'));
 const where = { sizes: QUICK_SIZES, programs: join(folder, 'programs') };
 
 beforeAll(async () => {
-  const dist = join(folder, 'dist');
-  await build({ absWorkingDir: ROOT, entryPoints: ['src/**/*.ts'], outdir: dist, target: 'node20' });
+  const [compiled, dist] = [join(folder, 'compiled'), join(folder, 'dist')];
+  await build({ absWorkingDir: ROOT, entryPoints: ['src/**/*.ts'], outdir: compiled, target: 'node20' });
+  await joinModules(compiled, dist);
   await buildPrograms(dist, where.programs);
 });
 afterAll(() => rmSync(folder, { recursive: true }));

@@ -37,7 +37,7 @@ export async function publishIn(repository) {
   for (const name of readdirSync(ROOT).filter((each) => !IGNORED.includes(each)))
     cpSync(join(ROOT, name), join(repository, name), { recursive: true });
   // npm installs all of these for a git URL, which would take most of this suite's time.
-  const isForBuild = ([name]) => IS_FULL || /^(typescript|apache-arrow|@types\/.*)$/.test(name);
+  const isForBuild = ([name]) => IS_FULL || /^(typescript|tsx|rolldown|apache-arrow|@types\/.*)$/.test(name);
   const devDependencies = Object.fromEntries(Object.entries(manifest.devDependencies).filter(isForBuild));
   writeFileSync(join(repository, 'package.json'), JSON.stringify({ ...manifest, devDependencies }));
   const settings = ['user.name=Test', 'user.email=test@example.com', 'commit.gpgsign=false'].flatMap((each) => [

@@ -1,7 +1,8 @@
 // Lays the kit out in a folder that needs nothing outside it but Node. A pack is this folder, compressed.
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, cpSync, mkdirSync } from 'node:fs';
+import { copyFileSync, cpSync, mkdirSync, rmSync } from 'node:fs';
 import { basename, join } from 'node:path';
+import { joinModules } from '../../../scripts/join-modules.js';
 import { ROOT } from '../../../scripts/tools.js';
 import { prebuildPrograms } from '../../cuda/program.js';
 import { buildPrograms, PROGRAMS } from '../../isolate.js';
@@ -28,9 +29,12 @@ const OWN_PROGRAMS = {
 };
 
 /** Builds the package into the kit, as `npm run build` does. */
-export function buildPackage(kit: string): void {
-  const options = ['-p', 'tsconfig.build.json', '--noCheck', '--declaration', 'false', '--outDir', join(kit, 'dist')];
+export async function buildPackage(kit: string): Promise<void> {
+  const compiled = join(kit, 'compiled');
+  const options = ['-p', 'tsconfig.build.json', '--noCheck', '--declaration', 'false', '--outDir', compiled];
   execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', ...options], { cwd: ROOT, stdio: 'inherit' });
+  await joinModules(compiled, join(kit, 'dist'));
+  rmSync(compiled, { recursive: true });
 }
 
 /** Adds all but the package's build and the baselines in CUDA C. */
