@@ -1,11 +1,12 @@
 import { DeviceColumn } from '../device/device-array.js';
 import type { WorkOrder } from '../device/work-order.js';
 import type { ColumnPart } from '../engine/engine.js';
-import { requireBelowCount, splitColumn } from '../schema/columns.js';
+import { packColumn, requireBelowCount, splitColumn } from '../schema/columns.js';
 import { layoutOf } from '../schema/layout.js';
 import type { ScalarShape, Shape } from '../schema/shape.js';
 import { bytesOf } from '../schema/storage.js';
 import { onHost, requireLive } from './host-column.js';
+import type { LongText, LongTextPacker } from './long-text.js';
 
 /** The arrays of one device. */
 export interface DeviceArrays {
@@ -33,9 +34,18 @@ export class BorrowedColumns {
   #loans: Disposable[] | undefined;
   /** The `dense` values in device arrays, which cannot be checked until earlier writes to those have run. */
   #unchecked: { scalar: ScalarShape; address: number; length: number; what: string }[] | undefined;
+  readonly #packer: LongTextPacker | undefined;
+  #longTexts: LongText[] | undefined;
 
-  constructor(arrays: DeviceArrays) {
+  /** With a `packer`, long columns of text are neither checked nor packed until `packLongText`. */
+  constructor(arrays: DeviceArrays, packer?: LongTextPacker) {
     this.arrays = arrays;
+    this.#packer = packer;
+  }
+
+  /** Whether they can be read at once, with no device to wait for and no text to pack. */
+  get areReady(): boolean {
+    return this.#loans === undefined && this.#longTexts === undefined;
   }
 
   get usesDevice(): boolean {
@@ -48,7 +58,11 @@ export class BorrowedColumns {
       (this.#loans ??= []).push(loan);
       return { parts: loan.addresses, rows: loan.rows };
     }
-    const { arrays, rows } = splitColumn(shape, given, what, isOutput);
+    const { arrays, rows } = splitColumn(shape, given, what, isOutput, (column) => {
+      const long = this.#packer?.reserve(column);
+      if (long) (this.#longTexts ??= []).push(long);
+      return long?.words ?? packColumn(column);
+    });
     for (const array of arrays) requireLive(array, what);
     return { parts: arrays, rows };
   }
@@ -71,7 +85,12 @@ export class BorrowedColumns {
     }
   }
 
+  async packLongText(call: { readonly isOver: boolean }): Promise<void> {
+    for (const column of this.#longTexts ?? []) await this.#packer!.pack(column, call);
+  }
+
   release(): void {
+    this.#longTexts?.splice(0).forEach((column) => this.#packer!.release(column));
     this.#loans?.splice(0).forEach((loan) => loan[Symbol.dispose]());
   }
 }

@@ -196,7 +196,7 @@ export class PortClient implements ActorClient {
     given: CallOptions | undefined,
     check: (columns: BorrowedColumns) => Operation,
   ): Promise<T> {
-    const columns = new BorrowedColumns(this.#port.arrays);
+    const columns = new BorrowedColumns(this.#port.arrays, this.#port.textPacker);
     try {
       return this.#enqueue(label, this.#admit(label, given), check(columns), columns);
     } catch (error) {
@@ -323,13 +323,13 @@ export class PortClient implements ActorClient {
   }
 
   #manyCaller(method: Method): Caller {
-    const [{ label }, check, { arrays, shortcut }] = [method, manyCheckerOf(method), this.#port];
+    const [{ label }, check, { arrays, shortcut, textPacker }] = [method, manyCheckerOf(method), this.#port];
     return (keys, given, args, output) => {
-      const columns = new BorrowedColumns(arrays);
+      const columns = new BorrowedColumns(arrays, textPacker);
       try {
         const options = this.#admit(label, given);
         const call = check(columns, keys, args, output, idempotencyKeyIn(options, label));
-        const result = options || columns.usesDevice ? undefined : shortcut?.many(call);
+        const result = options || !columns.areReady ? undefined : shortcut?.many(call);
         return result ? Promise.resolve(result) : this.#enqueue(label, options, call, columns);
       } catch (error) {
         columns.release();

@@ -6,6 +6,7 @@ import type { ActorShape } from '../schema/contract.js';
 import type { BorrowedColumns, DeviceArrays } from './borrowed-columns.js';
 import type { ManyCall } from './bulk-call.js';
 import { endpointOf, type Endpoint } from './call-records.js';
+import type { LongTextPacker } from './long-text.js';
 import type { Operation } from './operations.js';
 import type { SendRecords } from './sends.js';
 import type { DeadLetter } from './types.js';
@@ -18,6 +19,8 @@ export interface ActorPort {
   /** The device arrays that its calls may use as columns. */
   readonly arrays: DeviceArrays;
   readonly shortcut?: Shortcut;
+  /** A port that has one calls the columns' `packLongText` before an operation runs. */
+  readonly textPacker?: LongTextPacker;
   /** Throws UNKNOWN_ACTOR if it can tell that the type is not hosted. */
   layoutOf(actor: ActorShape): TypeLayout;
   /** Adds a single call to the open batch. This is the hot path, so the batch itself checks the key and arguments. */

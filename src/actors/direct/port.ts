@@ -9,6 +9,7 @@ import { localArrays, type BorrowedColumns, type DeviceArrays } from '../borrowe
 import { BatchContext, SingleCalls } from '../call-batch.js';
 import type { Endpoint } from '../call-records.js';
 import type { OutputGate } from '../durable/output-gate.js';
+import { LongTextPacker } from '../long-text.js';
 import type { Operation } from '../operations.js';
 import { layoutIn, type ActorPort, type TypeLayout } from '../port.js';
 import { stopCore, type Core } from './core.js';
@@ -22,6 +23,7 @@ const settled = Promise.resolve();
 export class DirectPort implements ActorPort {
   readonly arrays: DeviceArrays;
   readonly shortcut: DirectShortcut | undefined;
+  readonly textPacker: LongTextPacker;
   readonly #core: Core;
   readonly #order: WorkOrder;
   readonly #runner: OperationRunner;
@@ -34,6 +36,7 @@ export class DirectPort implements ActorPort {
   constructor(core: Core, order: WorkOrder) {
     this.arrays = localArrays(order);
     this.shortcut = core.engine.inline && !core.durability ? new DirectShortcut(core) : undefined;
+    this.textPacker = new LongTextPacker(core.clock);
     this.#core = core;
     this.#order = order;
     this.#runner = new OperationRunner(core, order);
@@ -57,7 +60,18 @@ export class DirectPort implements ActorPort {
     scheduler.requireRoom();
     call.queue = scheduler;
     if (operation.op === 'many' && operation.done?.rows) call.begin();
-    scheduler.add(new OperationJob(this.#runner.prepare(operation), call, columns, this.#order, durability?.gate));
+    const checkInputs = columns.areReady ? undefined : this.#inputCheck(call, columns);
+    scheduler.add(new OperationJob(this.#runner.prepare(operation), call, columns, checkInputs, durability?.gate));
+  }
+
+  /** Packs a call's long text, waits for the writes to its device arrays that were asked for before it, and checks those. */
+  #inputCheck(call: PendingCall, columns: BorrowedColumns): () => Promise<void> {
+    const written = columns.usesDevice ? this.#order.idle : undefined;
+    return async () => {
+      await columns.packLongText(call);
+      await written;
+      await columns.checkOnDevice(this.#order);
+    };
   }
 
   subscribe(event: RecordType, consumer?: string, signal?: AbortSignal): AsyncIterableIterator<unknown> {
@@ -86,7 +100,7 @@ export class DirectPort implements ActorPort {
   }
 
   stop(): Promise<void> {
-    return stopCore(this.#core);
+    return stopCore(this.#core).finally(() => this.textPacker.dropSpares());
   }
 
   close(): void {
@@ -117,16 +131,21 @@ class OperationJob implements Job {
   readonly #call: PendingCall;
   readonly #columns: BorrowedColumns;
   readonly #gate: OutputGate | undefined;
-  /** Waits for the writes to its device arrays that were asked for before it, and checks what they hold. */
+  /** Checks the inputs that could not be checked when the call was made. */
   readonly #checkInputs: (() => Promise<void>) | undefined;
 
-  constructor(run: Run, call: PendingCall, columns: BorrowedColumns, order: WorkOrder, gate: OutputGate | undefined) {
+  constructor(
+    run: Run,
+    call: PendingCall,
+    columns: BorrowedColumns,
+    checkInputs: (() => Promise<void>) | undefined,
+    gate: OutputGate | undefined,
+  ) {
     this.#run = run;
     this.#call = call;
     this.#columns = columns;
     this.#gate = gate;
-    const written = columns.usesDevice ? order.idle : undefined;
-    this.#checkInputs = written && (() => written.then(() => columns.checkOnDevice(order)));
+    this.#checkInputs = checkInputs;
   }
 
   run(now: number): Promise<void> | undefined {
