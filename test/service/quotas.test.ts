@@ -1,4 +1,4 @@
-import { actor, startSilo, u32, u8 } from 'gpu-actors';
+import { actor, array, startSilo, u32, u8 } from 'gpu-actors';
 import { createQuotas, startService } from 'gpu-actors/service';
 import { describe, expect, test } from 'vitest';
 import { every } from '../../src/base/clock.js';
@@ -128,6 +128,21 @@ test('a lower time limit spares the kernel that is running', async () => {
   await new Promise((resolve) => setTimeout(resolve, 500));
   stopping.abort();
   expect(await running).toBe('ABORTED');
+});
+
+test("a patch's row numbers travel as four bytes each, and not as JSON", async () => {
+  const { url, tokens } = await serveOnce({ one: { quota: { requestBytes: 12_000 } } });
+  const Chart = actor('Chart', {
+    key: u32,
+    state: {},
+    tables: { marks: array(u8, 200_000) },
+    messages: { mark: { returns: u32 } },
+  });
+  const charts = Chart.implement({ mark: ({ key, tables }) => tables.marks[key] });
+  await using silo = await startSilo({ actors: [charts], device: url, token: tokens.one });
+  const rows = Uint32Array.from({ length: 2000 }, (_, i) => 100_000 + i);
+  await silo.patchTable(Chart, 'marks', rows, new Uint8Array(rows.length).fill(7));
+  expect(await silo.get(Chart, 101_999).mark()).toBe(7);
 });
 
 test('the size limit holds for the replies to queries', async () => {

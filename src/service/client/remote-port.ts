@@ -169,7 +169,9 @@ class RemotePort implements ActorPort {
           sendable(this.#session, shape, given, name),
         ]);
         if (!rows) return { fields: { op: 'setTables', type: type.id, tables: Object.fromEntries(tables) } };
-        return { fields: { op: 'patchTable', type: type.id, name: tables[0][0], rows, values: tables[0][1] } };
+        const [[name, values]] = tables;
+        // A plain array would go as JSON, which is larger and has a lower limit.
+        return { fields: { op: 'patchTable', type: type.id, name, rows: Uint32Array.from(rows), values } };
       }
       case 'replace': {
         const { type, behaviour } = operation;
