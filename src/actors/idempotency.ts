@@ -9,7 +9,7 @@ import { plainError, revivedError, type PlainError } from '../base/plain-error.j
 import type { RowFailure } from '../engine/engine.js';
 import type { Method } from '../engine/plan.js';
 
-const MAX_NAME_BYTES = 256;
+export const MAX_NAME_BYTES = 256;
 
 /** For an idempotency key, or the name of a consumer. */
 export function checkName(name: unknown, what: string): string | undefined {
@@ -69,6 +69,13 @@ const GRACE_MS = 5000;
 
 export const reusedKey = (label: string, key: string): GpuActorsError =>
   invalidArgument(`${label}: the idempotencyKey ${describe(key)} was used for another call. Give each call its own.`);
+
+export const forgottenReply = (key: string): GpuActorsError =>
+  new GpuActorsError(
+    'REPLY_FORGOTTEN',
+    `A call with the idempotencyKey ${describe(key)} has run already, and its reply was dropped to make room for ` +
+      'newer ones. Do not repeat it. Read the state instead, or use `storage`, which keeps every reply.',
+  );
 
 /**
  * Runs a call, or gives what it came to before. A call that has begun outlasts its caller for a while, since once it is

@@ -3,10 +3,9 @@
 import { createHash } from 'node:crypto';
 import type { Clock } from '../base/clock.js';
 import { decodeValue, encodeValue } from '../base/codec.js';
-import { describe } from '../base/describe.js';
 import { GpuActorsError } from '../base/errors.js';
 import { RecordMap } from '../engine/store/record-map.js';
-import type { KeptReply, ReplyStore } from './idempotency.js';
+import { forgottenReply, type KeptReply, type ReplyStore } from './idempotency.js';
 
 const RECENT_LIMITS = { keys: 2 ** 24, replyBytes: 256 << 20 };
 
@@ -47,12 +46,7 @@ export class RecentReplies implements ReplyStore {
     const place = this.#placeOf(digestOf(key));
     if (!place) return undefined;
     const [block, offset] = [this.#blocks[place[0] - this.#firstBlock], place[1]];
-    if (!block)
-      throw new GpuActorsError(
-        'REPLY_FORGOTTEN',
-        `A call with the idempotencyKey ${describe(key)} has run already, and its reply was dropped to make room for ` +
-          'newer ones. Do not repeat it. Read the state instead, or use `storage`, which keeps every reply.',
-      );
+    if (!block) throw forgottenReply(key);
     // The reply's arrays are views of what it is read from.
     const bytes = Buffer.from(block.subarray(offset + 4, offset + 4 + block.readUInt32LE(offset)));
     const [call, form, parts, errors, failedSends, rejection] = decodeValue<never[]>(bytes);

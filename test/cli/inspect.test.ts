@@ -60,7 +60,8 @@ test('it adds up the shards of a silo with several devices', async () => {
   const storage = temporaryFolder();
   const silo = await startSilo({ actors, devices: ['cpu', 'cpu'], shards: 3, storage });
   await fill(silo).finally(() => silo.stop());
-  const totalsOf = ({ actors, grains }) => [
+  const totalsOf = ({ actors, grains, keptReplies }) => [
+    keptReplies,
     actors.map(({ name, count, tables, events }) => [name, count, tables, events]),
     grains.map(({ saved }) => saved),
   ];

@@ -1,5 +1,6 @@
 import { stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
+import { MAX_NAME_BYTES } from '../../actors/idempotency.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { readValue } from '../../storage/cbor.js';
 import { damaged, incompatible } from '../../storage/errors.js';
@@ -35,7 +36,9 @@ async function summaryOf(folder: string, root: Store) {
     if (format > FORMAT_VERSION)
       throw incompatible(`${folder} has format ${format}. Use a newer release of gpu-actors.`);
     await addActors(store, actors);
-    for await (const _reply of entriesOf(store, ['actors', 'reply'])) keptReplies++;
+    // The longer names are a shard's own records, such as claims.
+    for await (const { key } of entriesOf(store, ['actors', 'reply']))
+      if (String(key[2]).length <= MAX_NAME_BYTES) keptReplies++;
   }
   const [grains, streams] = [await readGrains(root), await readStreams(root)];
   const fileBytes = (await stat(join(folder, DATA_FILE))).size;

@@ -175,7 +175,8 @@ export class ActorShard implements Shard {
     this.#requestTable.note(entry, 'answer', answer);
     if (!('batch' in request)) return { rest: this.#durable() };
     const { batch } = request;
-    const kept = await this.#runner.keptSendOutcome(batch.name);
+    // If the error is that the reply has been dropped, the outcome of its sends may have gone with it.
+    const kept = answer.error ? undefined : await this.#runner.keptSendOutcome(batch.name);
     if (kept) this.#requestTable.note(entry, 'aftermath', kept);
     const isRelayed = (request.op === 'setTables' || request.op === 'patchTable') && !answer.error;
     const outgoing = isRelayed ? this.#relay(request) : this.#router.take({ batch, leftMs, crossings: 0 });

@@ -12,7 +12,7 @@ import { withPinnedCaptures, type RecordType } from '../../engine/plan.js';
 import type { ActorShape } from '../../schema/contract.js';
 import { tell, uniqueName, type Network } from '../links/network.js';
 import { isUnnamed, nameForReader } from '../links/readers.js';
-import { RequestSender, type SendOptions } from '../links/request-sender.js';
+import { failCall, RequestSender, type SendOptions } from '../links/request-sender.js';
 import { allFanOut, keyedFanOut, manyFanOut } from './bulk-calls.js';
 import { outlineOf, type ShardEndpoint } from './contracts.js';
 import { fanOut, shardsOfType, toEach, type FanOut, type ShardCaller } from './fan-out.js';
@@ -155,6 +155,7 @@ export class ShardedPort implements ActorPort {
   }
 
   #enqueue<T>(call: PendingCall<T>, { holds = false, prepare, claim, start }: FanOut<T>, release?: () => void): void {
+    const fail = (error: unknown): void => failCall(call, error);
     const run = (sendOptions: SendOptions) =>
       new Promise<T>((resolve, reject) => {
         // Claims go out at once, so that those of many calls share a commit, unless the inputs are not final yet.
@@ -162,8 +163,8 @@ export class ShardedPort implements ActorPort {
         const prepareAll = async (): Promise<unknown> => (await prepare?.(), claim?.(sendOptions));
         this.#order.add({
           holds,
-          ready: claimsLate ? undefined : claim?.(sendOptions).catch(call.reject),
-          prepare: prepare || claimsLate ? () => prepareAll().catch(call.reject) : undefined,
+          ready: claimsLate ? undefined : claim?.(sendOptions).catch(fail),
+          prepare: prepare || claimsLate ? () => prepareAll().catch(fail) : undefined,
           async run() {
             if (call.isOver) resolve(undefined as T);
             else await start(sendOptions).then(resolve, reject);

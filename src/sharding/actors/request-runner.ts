@@ -3,7 +3,7 @@ import { checkAll, newReplies } from '../../actors/bulk-call.js';
 import { endpointOf } from '../../actors/call-records.js';
 import type { Core } from '../../actors/direct/core.js';
 import { OperationRunner } from '../../actors/direct/runner.js';
-import { NO_REPLY, reusedKey } from '../../actors/idempotency.js';
+import { forgottenReply, NO_REPLY, reusedKey } from '../../actors/idempotency.js';
 import { checkKeyedCall, type Operation } from '../../actors/operations.js';
 import { fieldsOf, findingsOf } from '../../actors/queries.js';
 import { checkPatchTable, checkSetTables } from '../../actors/tables.js';
@@ -173,7 +173,13 @@ export class RequestRunner {
 
   async #claim({ idempotencyKey, label, call }: ClaimRequest): Promise<void> {
     const { replies } = this.#core;
-    const kept = await replies.get(CLAIM + idempotencyKey);
+    let kept;
+    try {
+      kept = await replies.get(CLAIM + idempotencyKey);
+    } catch (error) {
+      // The store's own error names the claim, and not the caller's key.
+      throw (error as GpuActorsError).code === 'REPLY_FORGOTTEN' ? forgottenReply(idempotencyKey) : error;
+    }
     if (kept && kept.call !== call) throw reusedKey(label, idempotencyKey);
     if (kept) return;
     replies.requireRoom?.();

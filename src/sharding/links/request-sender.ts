@@ -107,7 +107,7 @@ export class RequestSender {
     };
     new Promise<T>((settle) => settle(start(sendOptions))).then(
       (value) => (end(), call.resolve(value)),
-      (error: unknown) => (end(), error === UNANSWERED ? call.cancel('stopped') : call.reject(error)),
+      (error: unknown) => (end(), failCall(call, error)),
     );
   }
 
@@ -146,3 +146,7 @@ export function answered(answer: Answer | undefined): Answer {
   if (!answer) throw UNANSWERED;
   return answer;
 }
+
+/** Rejects a call with what its requests threw. */
+export const failCall = <T>(call: PendingCall<T>, error: unknown): void =>
+  error === UNANSWERED ? call.cancel('stopped') : call.reject(error);
