@@ -1,16 +1,20 @@
 import { actor, f64, Grain, startSilo, u32 } from 'gpu-actors';
-import { expect, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { RecentReplies } from '../../src/actors/recent-replies.js';
+import { systemClock } from '../../src/base/clock.js';
 
-// Each shard keeps only its newest block of replies.
-vi.mock('../../src/actors/recent-replies.js', async (original) => {
-  const { RecentReplies } = await original<typeof import('../../src/actors/recent-replies.js')>();
-  class FewReplies extends RecentReplies {
-    constructor(clock) {
-      super(clock, { keys: 1000, replyBytes: 0 });
-    }
+/** Has each shard keep only its newest block of replies. */
+function keepFewReplies() {
+  const stores = new Map<RecentReplies, RecentReplies>();
+  for (const method of ['get', 'set'] as const) {
+    const real = RecentReplies.prototype[method];
+    const spy = vi.spyOn(RecentReplies.prototype, method).mockImplementation(function (...args) {
+      if (!stores.has(this)) stores.set(this, new RecentReplies(systemClock, { keys: 1000, replyBytes: 0 }));
+      return Reflect.apply(real, stores.get(this), args);
+    });
+    onTestFinished(() => spy.mockRestore());
   }
-  return { RecentReplies: FewReplies };
-});
+}
 
 const Till = actor('Till', {
   key: u32,
@@ -28,6 +32,7 @@ const tills = Till.implement({
 });
 
 test("a retry whose reply has gone is told so under its own key, whichever shard has the key's claim", async () => {
+  keepFewReplies();
   await using silo = await startSilo({ actors: [tills], devices: ['cpu'], shards: 2 });
   const names = Array.from({ length: 8 }, (_, i) => `sale-${i}`);
   const sell = (idempotencyKey) => silo.get(Till, 0, { idempotencyKey }).spread();
