@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache';
+import type { Clock } from '../../base/clock.js';
 import { damaged, storeClosed } from '../../storage/errors.js';
 import { entryKey } from '../../storage/keys.js';
 import { MemoryStore } from '../../storage/memory-store.js';
@@ -47,6 +48,15 @@ const idOf = (key: StoreKey): string => entryKey(key).toString('latin1');
 const bytesIn = (writes: readonly StoreWrite[]): number =>
   writes.reduce((sum, { value }) => sum + (value?.length ?? 0), 0);
 const NOTHING = new Uint8Array(0);
+
+const nextTurns = new WeakMap<Clock, Promise<void>>();
+
+/** Settles in the event loop's next turn. All stores resume together, so that their appends share a write to the socket. */
+function nextTurn(clock: Clock): Promise<void> {
+  if (!nextTurns.has(clock))
+    nextTurns.set(clock, new Promise((resume) => clock.immediate(() => (nextTurns.delete(clock), resume()))));
+  return nextTurns.get(clock)!;
+}
 
 /** Whether a value is worth caching. Records of actors' changes and of requests are read only in recovery. */
 const isReadBack = (key: StoreKey): boolean => key[0] !== 'link' && key[0] !== 'post' && key[1] !== 'log';
@@ -160,7 +170,7 @@ export class LogStore implements Store {
   async #write(): Promise<void> {
     while (this.#waiting.length > 0) {
       // Waiting a turn lets the last commit's callers add to this one.
-      await new Promise<void>((resume) => this.#log.clock.immediate(resume));
+      await nextTurn(this.#log.clock);
       let [count, bytes] = [0, 0];
       while (count < this.#waiting.length && bytes < GROUP_BYTES) bytes += bytesIn(this.#waiting[count++].writes);
       const group = this.#waiting.splice(0, count);

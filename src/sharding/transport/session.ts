@@ -1,4 +1,4 @@
-import { decodeValue, encodeValue } from '../../base/codec.js';
+import { decodeParts, encodeParts } from '../../base/codec-parts.js';
 import { weightOf } from '../links/envelope.js';
 import { PROTOCOL, type Transport } from './transport.js';
 
@@ -18,6 +18,12 @@ const KIND = { more: 1, last: 2, heartbeat: 3, reset: 4 };
 /** What one side may have unacknowledged. NATS drops a subscriber that falls 64 MiB behind. */
 const WINDOW_BYTES = 2 << 20;
 const GROUP_BYTES = 1 << 20;
+/** NATS's client copies a message that spans reads of its socket into ever larger buffers, and a read has 64 KiB. */
+const MAX_PIECE_BYTES = 32 << 10;
+const MAX_SPARE_PIECES = 256;
+
+/** Full-sized pieces that have been acknowledged, to be filled again. New buffers would set off full collections. */
+const sparePieces: Buffer[] = [];
 
 export interface SessionParts {
   readonly number: number;
@@ -27,7 +33,8 @@ export interface SessionParts {
   readonly transport: Transport;
   /** Where the other side listens. */
   readonly topic: string;
-  onMessage(message: never): void;
+  /** Takes the messages that were sent together. */
+  onMessages(messages: never[]): void;
   onClose(): void;
 }
 
@@ -39,10 +46,9 @@ export class Session {
   readonly #parts: SessionParts;
   readonly #queue: unknown[] = [];
   /** What is left of the messages that are being sent. */
-  #outgoing: Uint8Array = new Uint8Array(0);
+  #outgoing: Uint8Array[] = [];
   #incoming: Uint8Array[] = [];
-  /** The size of each piece that has not been acknowledged. */
-  readonly #unacknowledged: number[] = [];
+  readonly #unacknowledged: Buffer[] = [];
   #windowBytes = WINDOW_BYTES;
   #sent = 0;
   #received = 0;
@@ -50,17 +56,26 @@ export class Session {
   #unreportedBytes = 0;
   #silentHeartbeats = 0;
   #isFlushDue = false;
+  #cancelDelay: (() => void) | undefined;
   #isClosed = false;
 
   constructor(parts: SessionParts) {
     this.#parts = parts;
   }
 
+  /** The message's arrays are read as it is sent, and may not be changed. */
   send(message: unknown): void {
     if (this.#isClosed) return;
     this.#queue.push(message);
     if (!this.#isFlushDue) this.#parts.transport.clock.immediate(this.flush);
     this.#isFlushDue = true;
+  }
+
+  /** Sends a message with the next one, or after a delay if none comes. */
+  sendWithin(delayMs: number, message: unknown): void {
+    if (this.#isClosed) return;
+    this.#queue.push(message);
+    this.#cancelDelay ??= this.#parts.transport.clock.after(delayMs, this.flush);
   }
 
   receive(piece: Buffer): void {
@@ -70,16 +85,13 @@ export class Session {
     this.#received = expected;
     this.#silentHeartbeats = 0;
     const outstanding = (this.#sent - piece.readUInt32LE(PIECE.received)) >>> 0;
-    while (this.#unacknowledged.length > outstanding) this.#windowBytes += this.#unacknowledged.shift()!;
+    while (this.#unacknowledged.length > outstanding) this.#release(this.#unacknowledged.shift()!);
     if (this.#outgoing.length > 0 || (this.#queue.length > 0 && !this.#isFlushDue)) this.flush();
     if (kind === KIND.heartbeat) return;
 
     if ((this.#unreportedBytes += piece.length) >= WINDOW_BYTES / 4) this.#publish(KIND.heartbeat);
     this.#incoming.push(piece.subarray(PIECE.bytes));
-    if (kind !== KIND.last) return;
-    const pieces = this.#incoming.splice(0);
-    for (const message of decodeValue<never[]>(pieces.length > 1 ? Buffer.concat(pieces) : pieces[0]))
-      this.#parts.onMessage(message);
+    if (kind === KIND.last) this.#parts.onMessages(decodeParts(this.#incoming.splice(0)));
   }
 
   /** Lets the other side notice a lost piece. It closes once `maxSilent` heartbeats in a row have had no reply. */
@@ -98,14 +110,15 @@ export class Session {
 
   readonly flush = (): void => {
     this.#isFlushDue = false;
+    this.#cancelDelay?.();
+    this.#cancelDelay = undefined;
     while (!this.#isClosed && this.#windowBytes > 0 && (this.#outgoing.length > 0 || this.#queue.length > 0)) {
-      if (this.#outgoing.length === 0) this.#outgoing = encodeValue(this.#takeGroup());
-      const body = this.#outgoing.subarray(0, this.#parts.transport.maxMessageBytes - PIECE.bytes);
-      this.#outgoing = this.#outgoing.subarray(body.length);
+      if (this.#outgoing.length === 0) this.#outgoing = encodeParts(this.#takeGroup());
+      const piece = this.#takePiece();
       this.#sent = (this.#sent + 1) >>> 0;
-      this.#unacknowledged.push(PIECE.bytes + body.length);
-      this.#windowBytes -= PIECE.bytes + body.length;
-      this.#publish(this.#outgoing.length > 0 ? KIND.more : KIND.last, body);
+      this.#unacknowledged.push(piece);
+      this.#windowBytes -= piece.length;
+      this.#publish(this.#outgoing.length > 0 ? KIND.more : KIND.last, piece);
     }
   };
 
@@ -115,15 +128,34 @@ export class Session {
     return this.#queue.splice(0, count);
   }
 
-  #publish(kind: number, body?: Uint8Array): void {
+  /** Moves as much as fits of what is being sent into a piece, after the room for its header. */
+  #takePiece(): Buffer {
+    const outgoing = this.#outgoing;
+    const wanted = outgoing.reduce((sum, part) => sum + part.length, PIECE.bytes);
+    const length = Math.min(wanted, MAX_PIECE_BYTES, this.#parts.transport.maxMessageBytes);
+    const piece = (length === MAX_PIECE_BYTES && sparePieces.pop()) || Buffer.allocUnsafe(length);
+    for (let at = PIECE.bytes; at < length;) {
+      const taken = outgoing[0].subarray(0, length - at);
+      piece.set(taken, at);
+      at += taken.length;
+      if (taken.length < outgoing[0].length) outgoing[0] = outgoing[0].subarray(taken.length);
+      else outgoing.shift();
+    }
+    return piece;
+  }
+
+  #release(piece: Buffer): void {
+    this.#windowBytes += piece.length;
+    if (piece.length === MAX_PIECE_BYTES && sparePieces.length < MAX_SPARE_PIECES) sparePieces.push(piece);
+  }
+
+  #publish(kind: number, piece: Buffer = Buffer.allocUnsafe(PIECE.bytes)): void {
     const { number, isCaller, member, transport, topic } = this.#parts;
-    const piece = Buffer.allocUnsafe(PIECE.bytes + (body?.length ?? 0));
     piece.set([PROTOCOL, kind, Number(isCaller), 0]);
     piece.writeUInt32LE(number, PIECE.session);
     piece.set(member, PIECE.member);
     piece.writeUInt32LE(this.#sent, PIECE.sent);
     piece.writeUInt32LE(this.#received, PIECE.received);
-    if (body) piece.set(body, PIECE.bytes);
     this.#unreportedBytes = 0;
     transport.publish(topic, piece);
   }

@@ -2,6 +2,11 @@ import type { Envelope, Reply } from '../links/envelope.js';
 import { PIECE, Session, type SessionParts } from './session.js';
 import { PROTOCOL, type Transport } from './transport.js';
 
+/** A caller's next wave of single calls waits for all of the last, so replies to that wait this long to share a message. */
+const LINGER_MS = 5;
+
+const isOfWave = ({ request }: Envelope): boolean => request.op === 'calls';
+
 interface Outbound {
   readonly number: number;
   readonly session: Session;
@@ -49,25 +54,33 @@ export class Sessions {
   #call(peer: string): Outbound {
     const number = ++this.#lastNumber >>> 0;
     const waiting: Outbound['waiting'] = new Map();
-    const onMessage = ([id, reply]: [number, Reply]): void => {
-      waiting.get(id)?.(reply);
-      waiting.delete(id);
+    const onMessages = (replies: [number, Reply][]): void => {
+      for (const [id, reply] of replies) {
+        waiting.get(id)?.(reply);
+        waiting.delete(id);
+      }
     };
     const onClose = (): void => {
       this.#outbound.delete(peer);
       for (const onReply of waiting.values()) onReply('again');
     };
-    const session = this.#open(peer, { number, isCaller: true, onMessage, onClose });
+    const session = this.#open(peer, { number, isCaller: true, onMessages, onClose });
     this.#outbound.set(peer, { number, session, waiting });
     return { number, session, waiting };
   }
 
   /** Opens the other end of a caller's session. If its first piece was lost, it closes at once, which tells the caller. */
   #accept(peer: string, number: number): Session {
-    const onMessage = ([id, envelope]: [number, Envelope]): void =>
-      void this.#serve(envelope).then((reply) => session.send([id, reply]));
+    const onMessages = (requests: [number, Envelope][]): void => {
+      let unansweredCalls = requests.filter(([, envelope]) => isOfWave(envelope)).length;
+      for (const [id, envelope] of requests)
+        void this.#serve(envelope).then((reply) => {
+          if (isOfWave(envelope) && --unansweredCalls > 0) session.sendWithin(LINGER_MS, [id, reply]);
+          else session.send([id, reply]);
+        });
+    };
     const onClose = (): void => void this.#inbound.delete(`${peer} ${number}`);
-    const session = this.#open(peer, { number, isCaller: false, onMessage, onClose });
+    const session = this.#open(peer, { number, isCaller: false, onMessages, onClose });
     this.#inbound.set(`${peer} ${number}`, session);
     return session;
   }

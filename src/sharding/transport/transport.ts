@@ -9,7 +9,8 @@ export interface Transport {
   readonly clock: Clock;
   readonly random: Random;
   readonly maxMessageBytes: number;
+  /** The bytes are borrowed until the message has been delivered or lost. */
   publish(topic: string, bytes: Uint8Array): void;
-  /** A subscriber gets its own process's messages too. */
+  /** A subscriber gets its own process's messages too, and owns the bytes that it gets. */
   subscribe(topic: string, onMessage: (bytes: Buffer) => void): void;
 }
