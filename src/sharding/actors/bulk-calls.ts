@@ -15,10 +15,12 @@ import { fanOut, toEach, type FanOut, type ShardCaller } from './fan-out.js';
 import { hasherOf, hashOfText, shardOf } from './keys.js';
 import type { AllRequest, CallRequest, ClaimRequest, ManyRequest, RowsValue } from './requests.js';
 import { unpackFailures } from './requests.js';
-import { mergeRows, pickRows, placeRows, rank, splitByShard, widthsOf } from './rows.js';
+import { mergeRows, rank, RowSplit, widthsOf } from './rows.js';
 import { hashIn, messageSignature } from './signatures.js';
 
 type AnyReplies = Replies<unknown, unknown>;
+
+const NO_ROWS = new Uint8Array(0);
 
 function digestOf(arrays: readonly TypedArray[]): string {
   const hash = createHash('sha256');
@@ -100,18 +102,23 @@ export function manyFanOut(caller: ShardCaller, call: ManyCall, columns: Borrowe
   });
   const perRow = [keys, replies, ...args.flatMap(({ perRow, column }) => (perRow ? column : []))];
   const rowBytes = perRow.flatMap(({ arrays }) => arrays).reduce((sum, { byteLength }) => sum + byteLength / rows, 0);
-  const pick = (shape: Shape, { arrays }: HostColumn, numbers: Uint32Array): TypedArray[] =>
-    widthsOf(shape).map((width, leaf) => pickRows(arrays[leaf], width, numbers));
-  const requestFor = (numbers: Uint32Array): Omit<ManyRequest, 'signature' | 'batch'> => ({
-    op: 'many',
-    digest,
-    rows: numbers.length,
-    keys: pick(type.actor.key, keys, numbers)[0],
-    args: args.map(({ shape, perRow, column }) => ({
-      perRow,
-      parts: perRow ? pick(shape, column, numbers) : column.arrays,
-    })),
-  });
+  /** Each shard's request. */
+  function requestsFor(split: RowSplit): Omit<ManyRequest, 'signature' | 'batch'>[] {
+    const leavesOf = (shape: Shape, { arrays }: HostColumn): TypedArray[][] =>
+      widthsOf(shape).map((width, leaf) => split.split(arrays[leaf], width));
+    const [keyParts] = leavesOf(type.actor.key, keys);
+    const argParts = args.map(({ shape, perRow, column }) => (perRow ? leavesOf(shape, column) : undefined));
+    return Array.from(split.counts, (count, shard) => ({
+      op: 'many',
+      digest,
+      rows: count,
+      keys: keyParts[shard],
+      args: args.map(({ perRow, column }, i) => ({
+        perRow,
+        parts: argParts[i]?.map((leaf) => leaf[shard]) ?? column.arrays,
+      })),
+    }));
+  }
   const fetch = (): Promise<unknown> =>
     Promise.all([columns.checkOnDevice(device!), ...inputs.map((column) => column.fetch())]);
   // Each shard would refuse only its own part, and a call that is refused must not use up its key.
@@ -122,22 +129,25 @@ export function manyFanOut(caller: ShardCaller, call: ManyCall, columns: Borrowe
     claim: claim && (async (sendOptions) => (checkKeys(), claim(sendOptions))),
     async start(sendOptions) {
       if (idempotencyKey === undefined) checkKeys();
-      const parts = splitByShard(keys.arrays[0], rows, hasherOf(type.actor.key), group.size)
-        .map((numbers, index) => ({ numbers, shard: shardName(group, index) }))
-        .filter(({ numbers }) => numbers.length > 0);
-      for (const { numbers } of parts) requireSendable(label, numbers.length * rowBytes);
-      const head = headOf(parts.map(({ shard }) => shard));
-      const requests = parts.map(({ shard, numbers }) => [shard, { ...head, ...requestFor(numbers) }] as const);
+      const split = new RowSplit(keys.arrays[0], rows, hasherOf(type.actor.key), group.size);
+      const reached = [...split.counts.keys()].filter((index) => split.counts[index] > 0);
+      requireSendable(label, Math.max(...split.counts) * rowBytes);
+      const shards = reached.map((index) => shardName(group, index));
+      const [head, parts] = [headOf(shards), requestsFor(split)];
+      const requests = reached.map((index, i) => [shards[i], { ...head, ...parts[index] }] as const);
       const { values, failedSends } = await fanOut<RowsValue>(requestSender, requests, sendOptions, true);
       // A caller who has given up may be using its columns again.
       if (sendOptions.isAbandoned!()) return undefined as never;
-      widthsOf(returns).forEach((width, leaf) =>
-        values.forEach((value, i) => placeRows(replies.arrays[leaf], width, parts[i].numbers, value.replies[leaf])),
-      );
+      const byShard = new Map(reached.map((index, i) => [index, values[i].replies]));
+      for (const [leaf, width] of widthsOf(returns).entries()) {
+        const leaves = Array.from(split.counts, (_, index) => byShard.get(index)?.[leaf] ?? NO_ROWS);
+        split.merge(replies.arrays[leaf], width, leaves);
+      }
+      let numbers: Uint32Array[] | undefined;
       await replies.store();
       return {
         values: valuesOf(call, into ?? replies.arrays),
-        ...failuresOf(values, failedSends, (i, row) => parts[i].numbers[row]),
+        ...failuresOf(values, failedSends, (i, row) => (numbers ??= split.rowNumbers())[reached[i]][row]),
       };
     },
   };

@@ -14,22 +14,71 @@ import { shardOf, type KeyHasher } from './keys.js';
 /** The bytes that one row takes in each of a column's arrays. */
 export const widthsOf = (shape: Shape | undefined): number[] => (shape ? layoutOf(shape).leaves.map(rowBytesOf) : []);
 
-/** For each shard, the numbers of its rows in rising order. */
-export function splitByShard(keys: TypedArray, rows: number, hash: KeyHasher, shards: number): Uint32Array[] {
-  const view = new DataView(keys.buffer, keys.byteOffset, keys.byteLength);
-  const stride = keys.byteLength / rows;
-  const targets = new Uint8Array(rows);
-  const counts = new Uint32Array(shards);
-  for (let row = 0; row < rows; row++) counts[(targets[row] = shardOf(hash(view, row * stride), shards))]++;
-  const next = new Uint32Array(shards);
-  for (let shard = 1; shard < shards; shard++) next[shard] = next[shard - 1] + counts[shard - 1];
-  const order = new Uint32Array(rows);
-  for (let row = 0; row < rows; row++) order[next[targets[row]]++] = row;
-  return Array.from(counts, (count, shard) => order.subarray(next[shard] - count, next[shard]));
+/** Which shard has each row of a bulk call. Its columns are split and merged in one pass each, whatever the shards. */
+export class RowSplit {
+  /** How many rows each shard has. */
+  readonly counts: Uint32Array;
+  readonly #shardOfRow: Uint8Array;
+
+  constructor(keys: TypedArray, rows: number, hash: KeyHasher, shards: number) {
+    this.#shardOfRow = new Uint8Array(rows);
+    this.counts = new Uint32Array(shards);
+    assignRows(keys, hash, this.#shardOfRow, this.counts);
+  }
+
+  /** Copies each shard's rows out of a column, in their order. */
+  split(column: TypedArray, rowBytes: number): TypedArray[] {
+    const sorted = new (column.constructor as Uint8ArrayConstructor)(column.length);
+    const [width, source, target] = unitsOf(rowBytes, column, sorted);
+    let end = 0;
+    const starts = this.counts.map((count) => (end += count) - count);
+    scatter(source, target, width, this.#shardOfRow, starts.slice());
+    const length = rowBytes / column.BYTES_PER_ELEMENT;
+    return Array.from(starts, (start, shard) => sorted.subarray(start * length, (start + this.counts[shard]) * length));
+  }
+
+  /** Fills a column from each shard's rows of it. */
+  merge(column: TypedArray, rowBytes: number, parts: readonly TypedArray[]): void {
+    const [width, target, ...sources] = unitsOf(rowBytes, column, ...parts);
+    gather(sources, target, width, this.#shardOfRow);
+  }
+
+  /** For each shard, the numbers of its rows. */
+  rowNumbers(): Uint32Array[] {
+    const numbers = new Uint32Array(this.#shardOfRow.length).map((_, row) => row);
+    return this.split(numbers, 4) as Uint32Array[];
+  }
 }
 
+function assignRows(keys: TypedArray, hash: KeyHasher, shardOfRow: Uint8Array, counts: Uint32Array): void {
+  const view = new DataView(keys.buffer, keys.byteOffset, keys.byteLength);
+  const stride = (keys.byteLength / shardOfRow.length) | 0;
+  for (let row = 0, at = 0; row < shardOfRow.length; row++, at += stride)
+    counts[(shardOfRow[row] = shardOf(hash(view, at), counts.length))]++;
+}
+
+/** `next` has the row of `target` at which each shard's rows start. */
+function scatter(source: Units, target: Units, width: number, shardOfRow: Uint8Array, next: Uint32Array): void {
+  if (width === 1) for (let row = 0; row < shardOfRow.length; row++) target[next[shardOfRow[row]]++] = source[row];
+  else
+    for (let row = 0, from = 0; row < shardOfRow.length; row++)
+      for (let to = next[shardOfRow[row]]++ * width, end = from + width; from < end;) target[to++] = source[from++];
+}
+
+function gather(sources: readonly Units[], target: Units, width: number, shardOfRow: Uint8Array): void {
+  const next = new Uint32Array(sources.length);
+  for (let row = 0, to = 0; row < shardOfRow.length; row++) {
+    const shard = shardOfRow[row];
+    const source = sources[shard];
+    if (width === 1) target[row] = source[next[shard]++];
+    else for (let from = next[shard]++ * width, end = to + width; to < end;) target[to++] = source[from++];
+  }
+}
+
+type Units = Uint32Array | Uint8Array;
+
 /** Views columns as words where it can, since those carry any bits unchanged and make no bigints. */
-function unitsOf(rowBytes: number, ...columns: TypedArray[]): [width: number, ...units: (Uint32Array | Uint8Array)[]] {
+function unitsOf(rowBytes: number, ...columns: TypedArray[]): [width: number, ...units: Units[]] {
   const isWords = rowBytes % 4 === 0 && columns.every(({ byteOffset }) => byteOffset % 4 === 0);
   if (!isWords) return [rowBytes, ...columns.map(bytesOf)];
   return [
@@ -38,7 +87,7 @@ function unitsOf(rowBytes: number, ...columns: TypedArray[]): [width: number, ..
   ];
 }
 
-export function pickRows(column: TypedArray, rowBytes: number, rows: Uint32Array | Float64Array): TypedArray {
+function pickRows(column: TypedArray, rowBytes: number, rows: Float64Array): TypedArray {
   const picked = new (column.constructor as Uint8ArrayConstructor)((rows.length * rowBytes) / column.BYTES_PER_ELEMENT);
   const [width, source, target] = unitsOf(rowBytes, column, picked);
   if (width === 1) for (let i = 0; i < rows.length; i++) target[i] = source[rows[i]];
@@ -46,14 +95,6 @@ export function pickRows(column: TypedArray, rowBytes: number, rows: Uint32Array
     for (let i = 0, to = 0; i < rows.length; i++)
       for (let from = rows[i] * width, end = to + width; to < end;) target[to++] = source[from++];
   return picked;
-}
-
-export function placeRows(column: TypedArray, rowBytes: number, rows: Uint32Array, values: TypedArray): void {
-  const [width, target, source] = unitsOf(rowBytes, column, values);
-  if (width === 1) for (let i = 0; i < rows.length; i++) target[rows[i]] = source[i];
-  else
-    for (let i = 0, from = 0; i < rows.length; i++)
-      for (let to = rows[i] * width, end = from + width; from < end;) target[to++] = source[from++];
 }
 
 /** Joins several shards' copies of a column, and picks rows from the whole. */
