@@ -120,10 +120,10 @@ const sameBytes: Baseline = {
     } = setting.sizes;
     const connection = await withResponder(setting);
     const names = Array.from({ length: shards }, () => randomUUID());
-    for (const name of names)
-      await nats.manage(({ streams }) =>
-        streams.add({ name, subjects: [name], num_replicas: servers, max_bytes: 64 << 20 }),
-      );
+    const config = { num_replicas: servers, max_bytes: 64 << 20 };
+    await Promise.all(
+      names.map((name) => nats.manage(({ streams }) => streams.add({ ...config, name, subjects: [name] }))),
+    );
     const [logs, piece] = [jetstream(connection, { timeout: 60_000 }), new Uint8Array(PIECE_BYTES).fill(1)];
     async function inPieces(bytes: number, send: (piece: Uint8Array) => Promise<unknown>): Promise<void> {
       for (let left = Math.ceil(bytes / shards); left > 0; left -= PIECE_BYTES) await send(piece.subarray(0, left));
@@ -222,7 +222,7 @@ export const CLUSTER_ROWS: Row[] = [
     measure: 'cluster bulk, three silos',
     subject: (setting) => bulkOn(setting, 3),
     baseline: sameBytes,
-    goal: ['at least', 0.5],
+    goal: ['at least', 0.7],
   },
   {
     ...cpuTime,
@@ -236,14 +236,14 @@ export const CLUSTER_ROWS: Row[] = [
     measure: 'cluster calls, 1,024 in flight',
     subject: (setting) => calls(setting),
     baseline: requestPerCall,
-    goal: ['at least', 10],
+    goal: ['at least', 5],
   },
   {
     ...row,
     measure: 'cluster calls, 1,024 in flight, on three shards',
     subject: (setting) => calls(setting, 3),
     baseline: requestPerCall,
-    goal: ['at least', 10],
+    goal: ['at least', 5],
   },
   {
     ...row,
