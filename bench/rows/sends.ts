@@ -66,19 +66,21 @@ const bySends: Row['subject'] = async (setting) => {
   }
   const expected = inMaps(events);
   const inKeyOrder = <T>(map: Map<number, T>): T[] =>
-    [...map].sort(([a], [b]) => (a >>> 0) - (b >>> 0)).map(([, state]) => state);
+    Array.from(Uint32Array.from(map.keys()).sort(), (key) => map.get(key | 0)!);
+  let sorted: [{ views: number; spent: number }[], { rating: number }[]] | undefined;
   return {
     run: () => millionsPerSecond(keys.length, sendAll),
     async check() {
       expected.run();
-      const [ours, theirs] = [(await silo.scan(Shopper)).state, inKeyOrder(expected.byShopper)];
+      sorted ??= [inKeyOrder(expected.byShopper), inKeyOrder(expected.byProduct)];
+      const [ours, theirs] = [(await silo.scan(Shopper)).state, sorted[0]];
       for (const field of ['views', 'spent'] as const)
         requireReplies(
           'The silo',
           ours[field],
           theirs.map((state) => state[field]),
         );
-      const ratings = inKeyOrder(expected.byProduct).map(({ rating }) => rating);
+      const ratings = sorted[1].map(({ rating }) => rating);
       requireReplies('The silo', (await silo.scan(Product)).state.rating, ratings);
     },
   };

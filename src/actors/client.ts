@@ -157,7 +157,7 @@ export class PortClient implements ActorClient {
   async stop(options: { timeoutMs?: number } = {}): Promise<void> {
     const { timeoutMs = Infinity } = requireOptions<CallOptions>(options, 'stop()', CALL_RULES);
     const unwatch = watch(this.#parts.clock, { timeoutMs }, () => {
-      this.close();
+      this.rejectCalls();
       this.#parts.onStopTimeout?.();
     });
     await this.finish().finally(unwatch);
@@ -174,8 +174,8 @@ export class PortClient implements ActorClient {
     return (this.#draining ??= this.#parts.grains?.stop()?.then(stopActors) ?? stopActors());
   }
 
-  /** Rejects the calls so far. */
-  close(): void {
+  /** Not `close`, which a user could take for a device's, though it releases nothing. */
+  rejectCalls(): void {
     this.#parts.grains?.close();
     this.#sends.endBatch();
     this.#port.close();

@@ -5,7 +5,6 @@ import { startSilo } from 'gpu-actors';
 import { expect, test } from 'vitest';
 import { ROOT } from '../../scripts/tools.js';
 import { summarise } from '../../src/cli/stored/summary.js';
-import { recordCleanStop } from '../../src/storage/lmdb/clean-stop.js';
 import { openLmdbStore } from '../../src/storage/lmdb/lmdb-store.js';
 import { actors, fill } from '../storage/format-program.js';
 import { contentsOf, temporaryFolder } from '../support/folder.js';
@@ -76,12 +75,11 @@ test('stored names cannot steer a terminal', async () => {
   expect(cli(['inspect', folder]).stdout).toContain('\n\\u001b[2J\\u000a ');
 });
 
-test('a flipped bit is found, even in a file that a clean stop has stamped', async () => {
+test('a flipped bit is found', async () => {
   const folder = storedFolder();
   const bytes = readFileSync(join(folder, 'data.mdb'));
   for (let at = 0; (at = bytes.indexOf('chunkRows', at)) >= 0;) bytes[at] ^= 1;
   writeFileSync(join(folder, 'data.mdb'), bytes);
-  await recordCleanStop(folder);
   expect(json(['inspect', folder])).toMatchObject({ status: 1, error: { code: 'STORAGE_DAMAGED' } });
 });
 

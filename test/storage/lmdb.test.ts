@@ -1,12 +1,11 @@
 import '../../src/base/disposal.js';
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync, rmSync, statSync, truncateSync, utimesSync, writeFileSync } from 'node:fs';
+import { readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
-import { isAsStopped, MAX_STAMPED_BYTES, recordCleanStop } from '../../src/storage/lmdb/clean-stop.js';
 import { openLmdbStore } from '../../src/storage/lmdb/lmdb-store.js';
 import { contentsOf, temporaryFolder } from '../support/folder.js';
 
@@ -108,73 +107,16 @@ test('either names a flipped bit or is not affected by it', async () => {
   expect(named).toBeGreaterThan(numRuns / 5);
 });
 
-/** A folder that was stopped cleanly, and a function that changes one of its values in place. */
-async function stoppedFolder() {
+test('finds a bit that flipped while the store was open, at the next start', async () => {
   const folder = temporaryFolder();
   const store = await openLmdbStore(folder);
   await store.commit([{ key: ['k'], value: Buffer.from('intact') }]);
-  await store.close();
   const path = join(folder, 'data.mdb');
-  const spoil = (find) => {
-    const bytes = readFileSync(path);
-    bytes[find(bytes)] ^= 1;
-    writeFileSync(path, bytes, { flag: 'r+' });
-  };
-  return { folder, spoil };
-}
-
-test('checks the whole file if it was written to after a clean stop, however soon', async () => {
-  for (let i = 0; i < 20; i++) {
-    const { folder, spoil } = await stoppedFolder();
-    spoil((bytes) => bytes.indexOf('intact'));
-    await rejectsWith(openLmdbStore(folder), 'STORAGE_DAMAGED');
-  }
-});
-
-test('finds a flipped bit that changed no time of the file, as when a disk decays', async () => {
-  const folder = temporaryFolder();
-  const store = await openLmdbStore(folder);
-  await store.commit([{ key: ['k'], value: new Uint8Array(3 << 20) }]);
-  await store.close();
-  const path = join(folder, 'data.mdb');
-  const [whole, { atime, mtime }] = [readFileSync(path), statSync(path)];
-  const writeUnseen = (bytes) => (writeFileSync(path, bytes, { flag: 'r+' }), utimesSync(path, atime, mtime));
-  for (const at of [0, 1 << 20, whole.length - 1, whole.length >> 1]) {
-    // No program can keep a file's ctime, so this first shows that the stamp depends on the bytes alone.
-    writeUnseen(whole);
-    expect(await isAsStopped(folder)).toBe(true);
-    writeUnseen(whole.with(at, whole[at] ^ 1));
-    expect(await isAsStopped(folder), `byte ${at}`).toBe(false);
-  }
-  await rejectsWith(openLmdbStore(folder), 'STORAGE_DAMAGED');
-});
-
-test('does not trust a stamp that was cut short, or stamp a file that is too large to read in a stop', async () => {
-  const { folder } = await stoppedFolder();
-  truncateSync(join(folder, 'stopped'), 8);
-  expect(await isAsStopped(folder)).toBe(false);
-  truncateSync(join(folder, 'data.mdb'), MAX_STAMPED_BYTES + 4096);
-  await recordCleanStop(folder);
-  expect(await isAsStopped(folder)).toBe(false);
-});
-
-test('checks only the header of a file that is as it was stopped, and each value as it is read', async () => {
-  const { folder, spoil } = await stoppedFolder();
-  await (await openLmdbStore(folder)).close();
-  expect(await isAsStopped(folder)).toBe(true);
-  // Stamping the spoilt file stands for damage while the store was open.
-  spoil((bytes) => bytes.indexOf('intact'));
-  await recordCleanStop(folder);
-  const store = await openLmdbStore(folder);
-  await rejectsWith(store.get(['k']), 'STORAGE_DAMAGED');
-  await store.commit([{ key: ['other'], value: new Uint8Array(1) }]);
+  const bytes = readFileSync(path);
+  bytes[bytes.indexOf('intact')] ^= 1;
+  writeFileSync(path, bytes, { flag: 'r+' });
   await store.close();
   await rejectsWith(openLmdbStore(folder), 'STORAGE_DAMAGED');
-
-  const other = await stoppedFolder();
-  other.spoil(() => 24);
-  await recordCleanStop(other.folder);
-  await rejectsWith(openLmdbStore(other.folder), 'STORAGE_DAMAGED');
 });
 
 test('fails the commits that a full disk refuses, and goes on', async () => {

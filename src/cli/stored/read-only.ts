@@ -15,7 +15,7 @@ export async function openReadOnly(folder: string): Promise<Store> {
   const [data, owned] = [join(folder, DATA_FILE), new Lifecycle()];
   return owned.closeOnError(async () => {
     owned.use(await lockFolder(folder, 'Stop it first, or look at it in its dashboard.'));
-    checkFile(data, 'whole');
+    checkFile(data);
     // Even a reader makes LMDB write its lock file, so it sees the data from another folder.
     const view = await mkdtemp(join(tmpdir(), 'gpu-actors-'));
     owned.defer(() => rm(view, { recursive: true, force: true }));

@@ -4,34 +4,24 @@ import { loadKoffi } from '../c-library.js';
 
 /** Smaller blocks fit in the TLB as they are, and are not worth loading koffi for. */
 const HUGE_FROM_BYTES = 8 << 20;
-/** A multiple of every size of page. */
+/** The memory starts on a page of any size up to WebAssembly's own. */
 const PAGE_BYTES = 65_536;
 const [MADV_DONTNEED, MADV_HUGEPAGE] = [4, 14];
 
-let system: {
-  madvise(address: bigint, byteLength: number, advice: number): number;
-  address(block: Uint8Array): bigint;
-};
+let madvise: ((memory: Uint8Array, byteLength: number, advice: number) => number) | undefined;
 
-/** Gives advice on the whole pages in a block, and returns their range in its buffer, or nothing if it was refused. */
+/** Gives advice on the whole pages in a block, and returns their range, or nothing if the advice was refused. */
 function advise(block: Uint8Array, advice: number): { start: number; end: number } | undefined {
   if (process.platform !== 'linux') return undefined;
   try {
-    system ??= bind();
+    madvise ??= loadKoffi().load(null).func('int madvise(void *, size_t, int)');
   } catch {
     // The CPU device works where native add-ons do not.
-    system = { madvise: () => -1, address: () => 0n };
+    madvise = () => -1;
   }
-  const address = system.address(block);
-  const skipped = Number(BigInt.asUintN(16, -address));
-  const length = Math.floor((block.length - skipped) / PAGE_BYTES) * PAGE_BYTES;
-  if (system.madvise(address + BigInt(skipped), length, advice) !== 0) return undefined;
-  return { start: block.byteOffset + skipped, end: block.byteOffset + skipped + length };
-}
-
-function bind(): typeof system {
-  const koffi = loadKoffi();
-  return { madvise: koffi.load(null).func('int madvise(uintptr_t, size_t, int)'), address: koffi.address };
+  const start = Math.ceil(block.byteOffset / PAGE_BYTES) * PAGE_BYTES;
+  const end = Math.floor((block.byteOffset + block.length) / PAGE_BYTES) * PAGE_BYTES;
+  return madvise(new Uint8Array(block.buffer, start, 1), end - start, advice) === 0 ? { start, end } : undefined;
 }
 
 /** Asks for 2 MiB pages. Keys arrive in no order, and with small pages most of a message's time goes on finding its page. */

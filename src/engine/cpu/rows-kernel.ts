@@ -46,12 +46,7 @@ export function rowsRoutine(analysis: Analysis, source: RowSource): Routine {
     const undoArea = { memory: chunk.undo, offset: lane * undoBytes };
     const output = openLane(analysis, source, chunk, OUTBOX_BLOCK);
     let next = assume(progress[lane * PROGRESS_WORDS], 0, 2 ** 30);
-    const blockShifts = Array.from(shifts, ({ small, large }) => (chunk.jobRows >= LARGE_JOB_ROWS ? large : small));
-    const masks = Array.from(blockShifts, (shift) => -1 << shift);
-    const factors = Array.from(blockShifts, (shift) => 0x9e3779b1 >>> shift);
-    // A lane owns a range of hashes, and so of a key table's slots.
-    const firstHash = Math.ceil((lane * 2 ** 32) / lanes) >>> 0;
-    const lastOffset = (Math.ceil(((lane + 1) * 2 ** 32) / lanes) - 1 - firstHash) >>> 0;
+    const isLarge = chunk.jobRows >= LARGE_JOB_ROWS;
     let [work, touched] = [0, 0];
 
     /** Adds this lane's rows from the next span. There is room for a whole span, so the loop need not check the count. */
@@ -62,27 +57,17 @@ export function rowsRoutine(analysis: Analysis, source: RowSource): Routine {
         const message = source.messageAt(columns, next);
         message.withType((type) => {
           const key = message.keyFor(type);
-          const hash = type.hashed
-            ? hashOf(bitsOf(key), stores[type.id].salt)
-            : Math.imul((key as number) & masks[type.id], factors[type.id]);
+          const { salt, capacity } = stores[type.id];
+          const shift = isLarge ? shifts[type.id].large : shifts[type.id].small;
+          const hash = type.hashed ? hashOf(bitsOf(key), salt) : Math.imul((key as number) >>> shift, 0x9e3779b1) >>> 0;
           rows[count] = next;
-          homes[count] = type.hashed ? hash : (key as number);
-          count = assume(count + Number((hash - firstHash) >>> 0 <= lastOffset), 0, TILE + SPAN);
+          homes[count] = type.hashed ? scale(hash, capacity) : (key as number);
+          // The host has checked dense keys, but the caller can still change the column.
+          const taken = Number(scale(hash, lanes) === lane) & Number(isInRange(type, key));
+          count = assume(count + taken, 0, TILE + SPAN);
         });
       }
       return count;
-    }
-
-    /** Turns hashes into home slots, and prefetches those. */
-    function touchAll(count: number): void {
-      for (let i = 0; i < count; i++) {
-        source.messageAt(columns, rowAt(i)).withType((type) => {
-          const store = stores[type.id];
-          const home = type.hashed ? scale(homes[i], store.capacity) : Math.min(homes[i], type.denseCount! - 1);
-          if (type.hashed) homes[i] = home;
-          touched ^= touch(type, store, home);
-        });
-      }
     }
 
     /** Resolves `homes` to slots, up to the first row that gets none. Mispredictions cost less here than among the turns. */
@@ -104,10 +89,8 @@ export function rowsRoutine(analysis: Analysis, source: RowSource): Routine {
     /** Runs a row, and gives false if it stalled. */
     function run(row: number, slot: number): boolean {
       const message = source.messageAt(columns, row);
-      let over = true;
+      let over = false;
       message.withType((type) => {
-        // The host has checked dense keys, but the caller can still change the column.
-        if (!isInRange(type, type.hashed ? message.keyFor(type) : slot)) return;
         const actor = activate(analysis, type, stores[type.id], slot, message.keyFor(type), undoArea);
         const outcome = message.run(type, actor, output.env);
         actor.close();
@@ -120,7 +103,9 @@ export function rowsRoutine(analysis: Analysis, source: RowSource): Routine {
     while (next < end) {
       let count = 0;
       while (count < TILE && next < end) count = pickMore(count);
-      touchAll(count);
+      for (let i = 0; i < count; i++) {
+        source.messageAt(columns, rowAt(i)).withType((type) => (touched ^= touch(type, stores[type.id], homes[i])));
+      }
       const located = anyHashed ? locate(count) : count;
       let done = 0;
       // In this form the compiler can tell that `done` is an integer.

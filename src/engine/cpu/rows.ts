@@ -1,6 +1,5 @@
 import type { CpuBackend } from '../../device/backend.js';
 import { copyBytes } from '../../device/cpu/bytes.js';
-import { preferHugePages } from '../../device/cpu/pages.js';
 import type { Routine } from '../../device/routine.js';
 import { REPORT } from '../code/rows.js';
 import type { RunnerContext } from '../executor.js';
@@ -112,8 +111,6 @@ export async function runCpuRows(job: RowJob, context: CpuRowContext): Promise<v
   }
 
   await job.checkKeys?.();
-  // A new column has no pages yet, and a fault for each small one would cost more than the copy.
-  for (const leaf of outputs) if ('staging' in leaf) preferHugePages(hostBytes(leaf, { first: 0, rows: job.rows }));
   const last = chunks.length - 1;
   copy(inputs, 0);
   for (let index = 0; index <= last && !job.signal.aborted; index++) {

@@ -79,7 +79,7 @@ export class GrainShard implements Shard {
       stopSweeping();
       stopDeactivating();
       requestStore.close();
-      silo.close();
+      silo.rejectCalls();
       void silo.drain();
       host.close();
     });

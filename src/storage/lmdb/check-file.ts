@@ -25,14 +25,11 @@ interface Tree {
   visit(key: Buffer, value: Buffer): void;
 }
 
-/**
- * Throws `STORAGE_DAMAGED` unless the file passes. `header` reads three pages. `whole` reads every page in use, and makes
- * sure that LMDB can safely use the file, and that every value matches its checksum.
- */
-export function checkFile(path: string, extent: 'header' | 'whole'): void {
+/** Reads every page in use. It throws `STORAGE_DAMAGED` unless LMDB can safely use them, and each value matches its checksum. */
+export function checkFile(path: string): void {
   const file = openSync(path, 'r');
   try {
-    checkOpenFile(file, path, extent);
+    checkOpenFile(file, path);
   } catch (error) {
     throw error instanceof RangeError ? damaged(`${path} has an offset that points outside its page`) : error;
   } finally {
@@ -40,8 +37,8 @@ export function checkFile(path: string, extent: 'header' | 'whole'): void {
   }
 }
 
-/** Checks the two headers and the root that the newer one names, and then, for `whole`, both trees. */
-function checkOpenFile(file: number, path: string, extent: 'header' | 'whole'): void {
+/** Checks the two headers and the root that the newer one names, and then both trees. */
+function checkOpenFile(file: number, path: string): void {
   /** 1 for each page that has been read, since no page may be reached twice. */
   const used = new Uint8Array(Math.floor(fstatSync(file).size / PAGE_BYTES));
   const metas = [0, 1].map((number) => read(number, 1, META_PAGE));
@@ -65,7 +62,6 @@ function checkOpenFile(file: number, path: string, extent: 'header' | 'whole'): 
     ensure(longAt(read(root, 1, BRANCH | LEAF), PAGE.transaction) === Math.max(even, odd), root);
     used[root] = 0;
   }
-  if (extent === 'header') return;
 
   const freeLists: Buffer[] = [];
   checkTree(META.main, {

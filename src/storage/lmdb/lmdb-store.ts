@@ -6,7 +6,6 @@ import { boundsOf, decodeKey, entryKey } from '../keys.js';
 import type { Store, StoreEntry, StoreKey, StoreWrite } from '../store.js';
 import { checkFile, PAGE_BYTES } from './check-file.js';
 import { checksumOf, requireIntact } from './checksum.js';
-import { isAsStopped, recordCleanStop } from './clean-stop.js';
 import { createStore, DATA_FILE, holdsStore, lockFolder } from './folder.js';
 
 type Database = RootDatabase<Uint8Array, Uint8Array>;
@@ -37,7 +36,7 @@ export function openLmdbStore(given: string): Promise<Store> {
   const [folder, owned] = [resolve(given), new Lifecycle()];
   const open = async (): Promise<Store> => {
     owned.use(await lockFolder(folder, 'Stop that one first, or give this one a folder of its own.'));
-    if (await holdsStore(folder)) checkFile(join(folder, DATA_FILE), (await isAsStopped(folder)) ? 'header' : 'whole');
+    if (await holdsStore(folder)) checkFile(join(folder, DATA_FILE));
     else await createStore(folder, () => openDatabase(folder).close());
     return new LmdbStore(folder, owned);
   };
@@ -53,16 +52,12 @@ export class LmdbStore implements Store {
   #gathering: Group | undefined;
   /** Settles, and never rejects, once all the commits so far have. */
   #idle: Promise<void> = Promise.resolve();
-  /** A stop is recorded as clean if the store has been written to, and nothing has gone wrong with it. */
-  #hasCommitted = false;
-  #hasFailed = false;
 
   /** It takes over `lifecycle`, which holds the folder's lock. */
   constructor(folder: string, lifecycle: Lifecycle, { readOnly = false } = {}) {
     this.scratchPath = join(folder, 'scratch');
     this.#folder = folder;
     this.#lifecycle = lifecycle;
-    lifecycle.defer(() => this.#hasCommitted && !this.#hasFailed && recordCleanStop(folder));
     this.#database = lifecycle.use(openDatabase(folder, readOnly));
   }
 
@@ -106,7 +101,6 @@ export class LmdbStore implements Store {
   }
 
   #failure(action: string, cause: unknown): Error {
-    this.#hasFailed = true;
     const isDamage = /MDB_(CORRUPTED|PAGE_NOTFOUND)/.test(String(cause));
     return isDamage
       ? damaged(`LMDB cannot use a page of ${this.#folder}`)
@@ -131,7 +125,6 @@ export class LmdbStore implements Store {
         for (const { key, value } of writes)
           void (value ? database.put(key, value, checksumOf(key, value)) : database.remove(key));
       });
-      this.#hasCommitted = true;
     } catch (error) {
       // The library gives the reason as a second promise, which ends the process if it is left unhandled.
       const { commitError } = error as { commitError?: Promise<never> };

@@ -33,7 +33,7 @@ test('cold actors that host memory cannot hold spill to the disk, and are recove
   const total = keys.subarray(1000).reduce((sum, key) => sum + key);
   expect(await silo.sum(Big, ({ state }) => state.cells[499])).toBe(total);
   await silo.stop();
-  expect(readdirSync(storage).sort()).toEqual(['data.mdb', 'format', 'lock.mdb', 'stopped']);
+  expect(readdirSync(storage).sort()).toEqual(['data.mdb', 'format', 'lock.mdb']);
 
   silo = await open(storage);
   const { values } = await silo.many(Big, keys).add({ at: 499 });
