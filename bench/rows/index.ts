@@ -13,6 +13,7 @@ import { MEMORY_ROWS } from './memory.js';
 import { ORDER_ROWS } from './orders.js';
 import { PAGE_RANK_ROWS } from './page-rank.js';
 import { PART_ROWS } from './parts.js';
+import { QUERY_ROWS } from './queries.js';
 import { SEND_ROWS } from './sends.js';
 import { SERVICE_ROWS } from './service.js';
 import { STARTUP_ROWS } from './startup.js';
@@ -24,6 +25,7 @@ const rows = [
   ...CALL_ROWS,
   ...BULK_ROWS,
   ...SEND_ROWS,
+  ...QUERY_ROWS,
   ...PAGE_RANK_ROWS,
   ...CHAIN_ROWS,
   ...ORDER_ROWS,

@@ -3,17 +3,19 @@
 import { types } from 'node:util';
 import { CALL_RULES, type CallOptions } from '../base/deadline.js';
 import { describe } from '../base/describe.js';
-import { invalidArgument } from '../base/errors.js';
+import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { ANY, requireOptions } from '../base/options.js';
+import type { Engine } from '../engine/engine.js';
 import type { TypePlan } from '../engine/plan.js';
 import { countActors } from '../engine/query/compact.js';
 import { findExtreme } from '../engine/query/extreme.js';
-import type { QueryFunctions } from '../engine/query/query-pass.js';
+import { QueryPass, type QueryFunctions } from '../engine/query/query-pass.js';
 import { selectActors, type Selection } from '../engine/query/select.js';
+import { SerialRunner } from '../engine/query/serial-runner.js';
+import { assembleInSlices } from '../engine/query/slices.js';
 import { sumValues, valueOfSum, type ExactSum } from '../engine/query/sum.js';
 import type { QueryRun } from '../engine/query/scan.js';
 import type { DeviceFunction } from '../schema/actor.js';
-import { assembleColumn } from '../schema/columns.js';
 import { structShape, type StructShape } from '../schema/shape.js';
 import type { Queries } from './query-types.js';
 
@@ -22,7 +24,7 @@ export interface Query {
   readonly kind: keyof Queries;
   readonly type: TypePlan;
   readonly label: string;
-  readonly options: CallOptions;
+  readonly options: CallOptions | undefined;
   readonly functions: QueryFunctions;
   /** Only `scan` and `top` heed these. */
   readonly fields: StructShape;
@@ -45,17 +47,17 @@ const RULES = {
   top: { fields: ANY, ...FILTER_RULES },
 };
 
-export function checkQuery(kind: Query['kind'], type: TypePlan, args: QueryArguments, given: unknown = {}): Query {
+export function checkQuery(kind: Query['kind'], type: TypePlan, args: QueryArguments, given?: unknown): Query {
   const label = `${kind}(${type.actor.name})`;
-  const options = requireOptions<Record<string, unknown>>(given, label, RULES[kind]);
-  const { where = args.where, fields, limit = Infinity, ...callOptions } = options;
-  const valueName = (['of', 'by'] as const).find((name) => name in args);
+  const options = given === undefined ? undefined : requireOptions<Record<string, unknown>>(given, label, RULES[kind]);
+  const { where = args.where, fields, limit = Infinity, timeoutMs, signal } = options ?? {};
+  const valueName = 'of' in args ? 'of' : 'by' in args ? 'by' : undefined;
   return {
     op: 'query',
     kind,
     type,
     label,
-    options: callOptions,
+    options: timeoutMs === undefined && signal === undefined ? undefined : ({ timeoutMs, signal } as CallOptions),
     fields: fieldsOf(type, fields, label),
     limit: kind === 'top' ? limitOf(args.k, label, 'k') : limitOf(limit, label, 'limit'),
     functions: {
@@ -65,20 +67,65 @@ export function checkQuery(kind: Query['kind'], type: TypePlan, args: QueryArgum
   };
 }
 
-export function findingsOf(
-  { kind, fields, limit }: Pick<Query, 'kind' | 'fields' | 'limit'>,
-  run: QueryRun,
-): Promise<Findings> {
+/**
+ * Reads what a query's functions capture, and gives a function that runs it on an engine. That gives a promise only if it
+ * could not finish at once.
+ */
+export function prepareQuery(
+  query: Query,
+  engine: Engine,
+): (now: number, waiter: { readonly signal: AbortSignal }) => unknown {
+  const { type, label, functions } = query;
+  const pass = new QueryPass(type, label, functions);
+  if (!pass.kernel.serial && SerialRunner.segmentOf(engine.population(type))) pass.compileSerial();
+  return (_, waiter) => {
+    const answer = answerSerially(query, engine, pass);
+    return answer ? answer.value : answerInParallel(query, engine, pass, waiter.signal);
+  };
+}
+
+function answerSerially(query: Query, engine: Engine, pass: QueryPass): { value: unknown } | undefined {
+  const { kind, type, limit, fields } = query;
+  const population = engine.population(type);
+  const runner = SerialRunner.run(population, pass);
+  if (!runner) return undefined;
+  if (kind === 'count') return { value: runner.rows };
+  if (kind !== 'scan' && kind !== 'top') return runner.reduce(pass, kind);
+  return { value: runner.select(population, pass, limit, fields).then((selection) => resultOf(query, selection)) };
+}
+
+async function answerInParallel(query: Query, engine: Engine, pass: QueryPass, signal: AbortSignal): Promise<unknown> {
+  const population = await engine.open(query.type);
+  return resultOf(query, await findingsOf(query, { population, pass, signal }));
+}
+
+type Question = Pick<Query, 'kind' | 'fields' | 'limit'>;
+
+export async function findingsOf(question: Question, run: QueryRun): Promise<Findings> {
+  try {
+    return await find(question, run);
+  } catch (error) {
+    const isOutOfRange = error instanceof GpuActorsError && error.code === 'VALUE_OUT_OF_RANGE';
+    if (!isOutOfRange || run.pass.inputs.length === 0) throw error;
+    // A bigint may pass 64 bits only where it is computed from constants, as in `1n << BITS`.
+    return find(question, { ...run, pass: run.pass.withConstants() });
+  }
+}
+
+function find({ kind, fields, limit }: Question, run: QueryRun): Promise<Findings> {
   if (kind === 'count') return countActors(run);
   if (kind === 'sum') return sumValues(run);
   return kind === 'min' || kind === 'max' ? findExtreme(run, kind) : selectActors(run, limit, fields);
 }
 
-export function resultOf({ kind, type, fields }: Query, findings: Findings): unknown {
+export async function resultOf({ kind, type, fields }: Query, findings: Findings): Promise<unknown> {
   if (kind === 'sum') return valueOfSum(findings as ExactSum);
   if (kind !== 'scan' && kind !== 'top') return findings;
   const { keys, state, values } = findings as Selection;
-  const columns = { keys: assembleColumn(type.actor.key, [keys]), state: assembleColumn(fields, state) };
+  const columns = {
+    keys: await assembleInSlices(type.actor.key, [keys]),
+    state: await assembleInSlices(fields, state),
+  };
   return kind === 'top' ? { ...columns, values } : columns;
 }
 

@@ -148,6 +148,10 @@ export class ActorEngine implements Engine {
     return this.#shared.stores[type.id];
   }
 
+  population(type: TypePlan): ActorStore {
+    return this.#shared.stores[type.id];
+  }
+
   prepareReplacement(type: TypePlan, behaviour: Behaviour): () => Promise<void> {
     const { plan } = analysePlan(withBehaviour(this.#runner.analysis.plan, type, behaviour));
     return () => {

@@ -38,6 +38,8 @@ export interface Engine {
   runMessages(messages: IncomingMessages): Promise<number>;
   /** Gives access to a type's actors and tables. Nothing runs on them until the next batch. */
   open(type: TypePlan): Promise<Population & { readonly tables: Tables; readonly recorder: Recorder | undefined }>;
+  /** A type's actors. Only on a CPU, where nothing runs between batches, may they be read without `open`. */
+  population(type: TypePlan): Population;
   /** Compiles new handlers for a type. Call the result between two batches to switch to them. */
   prepareReplacement(type: TypePlan, behaviour: Behaviour): () => Promise<void>;
   close(): Promise<void>;

@@ -18,6 +18,7 @@ import { PortClient } from '../../src/actors/client.js';
 import { findingsOf, resultOf } from '../../src/actors/queries.js';
 import { systemClock } from '../../src/base/clock.js';
 import { QueryPass } from '../../src/engine/query/query-pass.js';
+import { NO_TELEMETRY } from '../../src/telemetry/telemetry.js';
 import { ENGINE_DEVICES } from '../support/devices.js';
 import { leaveOut } from '../support/left-out.js';
 import { IS_FULL, ONLY_IN_FULL, thinned } from '../support/sizes.js';
@@ -85,11 +86,18 @@ async function populate(device, contract, actors, { segments = 1, chunkRows } = 
       call.onCancel = () => cancellation.abort();
       idle = idle
         .then(() => findingsOf(query, { population, pass, signal: cancellation.signal, chunkRows }))
-        .then((findings) => call.resolve(resultOf(query, findings)), call.reject);
+        .then((findings) => resultOf(query, findings))
+        .then(call.resolve, call.reject);
     },
   };
   const living = actors.filter(({ removed }) => !removed).sort((a, b) => ascending(a.key, b.key));
-  return { Type, backend, population, living, silo: new PortClient({ port, clock: systemClock }) };
+  return {
+    Type,
+    backend,
+    population,
+    living,
+    silo: new PortClient({ port, clock: systemClock, telemetry: NO_TELEMETRY }),
+  };
 }
 
 /** What `scan` gives for these actors, worked out plainly. */
@@ -190,6 +198,21 @@ describe.each(ENGINE_DEVICES)('on %s', (device) => {
       });
     },
   );
+
+  test('a limit picks the first among long keys that start alike, and among values that rise with the slot', async () => {
+    const contract = { key: text(90), state: { value: u32 } };
+    const actors = Array.from({ length: 700 }, (_, value) => ({
+      key: `${'x'.repeat(value % 5 ? 70 : 34)}y${(value * 7919) % 1000}`,
+      state: { value },
+    }));
+    const { silo, Type, living } = await populate(device, contract, actors, { chunkRows: 800 });
+    for (const limit of [1, 10]) {
+      expect(await silo.scan(Type, undefined, { limit })).toEqual(columnsOf(contract, living.slice(0, limit)));
+      expect(await silo.top(Type, limit, valueOf)).toMatchObject(
+        columnsOf(contract, actors.toReversed().slice(0, limit)),
+      );
+    }
+  });
 
   test('a type with no actors, or no state, has empty answers of the right kinds', async () => {
     const contract = { key: u64, state: STATE };
@@ -301,15 +324,18 @@ describe.each(ENGINE_DEVICES)('on %s', (device) => {
       releases.push(vi.spyOn(program, 'release'));
       return program;
     });
-    let threshold;
-    const above = ({ state }) => state.value > threshold;
+    // An array that is indexed at run time is compiled in.
+    const thresholds = [0, 0];
+    const above = ({ state }) => state.value > thresholds[state.value & 1];
     const counts = [];
-    for (threshold = 0; threshold < MAX_PROGRAMS + 8; threshold++) counts.push(silo.count(Type, above));
+    for (let threshold = 0; threshold < MAX_PROGRAMS + 8; threshold++) {
+      thresholds.fill(threshold);
+      counts.push(silo.count(Type, above));
+    }
     expect(await Promise.all(counts)).toEqual(counts.map((_, at) => [10, 20, 30].filter((value) => value > at).length));
     expect(releases.filter(({ mock }) => mock.calls.length === 0)).toHaveLength(MAX_PROGRAMS);
 
     loads.mockClear();
-    threshold--;
     await silo.count(Type, above);
     expect(loads).not.toHaveBeenCalled();
   });

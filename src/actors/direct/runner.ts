@@ -1,7 +1,6 @@
 import type { WorkOrder } from '../../device/work-order.js';
 import { FAILURE_WORD } from '../../engine/call-record.js';
 import type { BulkCall, CallBatch, RowFailure } from '../../engine/engine.js';
-import { QueryPass } from '../../engine/query/query-pass.js';
 import { assembleColumn, rowBytesOf } from '../../schema/columns.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
@@ -9,7 +8,7 @@ import { bytesOf, columnClass, STORAGE, type TypedArray } from '../../schema/sto
 import { newReplies, valuesOf, type AllCall, type ManyCall } from '../bulk-call.js';
 import { runOnce, type Identity, type Outcome } from '../idempotency.js';
 import { inputOf, replyOf, type KeyedCall, type Operation } from '../operations.js';
-import { findingsOf, resultOf } from '../queries.js';
+import { prepareQuery } from '../queries.js';
 import type { Core } from './core.js';
 
 /** Whoever waits for an operation. Once its signal fires, no one wants the rest. */
@@ -113,12 +112,8 @@ export class OperationRunner {
           const values = message.returns && assembleColumn(message.returns, arrays.slice(1));
           return withKeys(type.actor.key, arrays[0], { values, ...failures });
         };
-      case 'query': {
-        const { type, label, functions } = operation;
-        const pass = new QueryPass(type, label, functions);
-        return async (_, { signal }) =>
-          resultOf(operation, await findingsOf(operation, { population: await engine.open(type), pass, signal }));
-      }
+      case 'query':
+        return prepareQuery(operation, engine);
       case 'tables':
         return async () => {
           const [{ tables }, { tables: columns, rows }] = [await engine.open(operation.type), operation];

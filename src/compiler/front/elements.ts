@@ -1,13 +1,14 @@
 // Reads an element of any kind of array: in memory, in registers or captured.
 
 import type { Scalar } from '../ir/typed.js';
+import { capturedValue } from './captured.js';
 import { join, readField } from './cell.js';
 import { eachTarget } from './choice.js';
 import type { Context } from './context.js';
 import { requireOrdinaryElements } from './ordinary.js';
 import { checkIndex, elementPlace, readPlace } from './places.js';
 import { tableOf } from './tables.js';
-import { fromHost, holderOf, lengthOf, type Definite, type Value } from './values.js';
+import { holderOf, lengthOf, type Definite, type Host, type Value } from './values.js';
 
 /** The most elements of an array that is written out as code, with a branch or a value for each. */
 const MAX_LISTED_ELEMENTS = 1024;
@@ -26,10 +27,11 @@ export function getElement(context: Context, array: Definite, index: Scalar): Va
   const table = array.is === 'host' && index.is === 'temp' ? tableOf(context, array.value as unknown[]) : undefined;
   const place = array.is === 'place' ? array : table;
   if (place) return readPlace(context, elementPlace(context, place, index));
-  const at = (position: number): Value =>
-    array.is === 'object'
-      ? readField(context, array, String(position))
-      : fromHost(context.captures.read((array as { value: object }).value, position));
+  const at = (position: number): Value => {
+    if (array.is === 'object') return readField(context, array, String(position));
+    const { value } = array as Host;
+    return capturedValue(context, value, 'field', String(position), context.captures.read(value, position));
+  };
   return branchToElement(context, array, index, at);
 }
 

@@ -5,6 +5,7 @@ import type { DeviceFunction } from '../../schema/actor.js';
 import { rootOf, type Label } from '../ir/builder.js';
 import { constant } from '../ir/typed.js';
 import { parseFunction, type ParsedFunction } from '../source/parse.js';
+import { capturedValue } from './captured.js';
 import { cellOf } from './cell.js';
 import { preludeFunctions, type Context } from './context.js';
 import { isUsers, type Mode } from './mode.js';
@@ -116,6 +117,7 @@ export function findName({ context, scope, source, inPrelude }: Frame, name: str
   if (inPrelude && typeof value === 'function') preludeFunctions.add(value);
   const isVariable = isUsers(context.mode) && value !== undefined && name !== source.node.id?.name;
   if (isVariable && context.captures.isUnstableVariable(source.fn, name)) refuseUnstable(context, name);
+  if (isVariable && !inPrelude) return capturedValue(context, source.fn, 'variable', name, value);
   if (value !== undefined || name === 'undefined') return fromHost(value);
   if (isUsers(context.mode) && context.captures.isUninitialised(source.fn, name)) {
     context.error(

@@ -4,6 +4,7 @@ import { constant, type Scalar } from '../ir/typed.js';
 import { nativeNameOf } from '../source/ordinary.js';
 import { stubContentsOf } from '../source/portable/stubs.js';
 import { arrayMethod, unfilledMember } from './array-methods.js';
+import { capturedValue } from './captured.js';
 import { eachForm, readField, take } from './cell.js';
 import { eachPresent, eachTarget } from './choice.js';
 import type { Context } from './context.js';
@@ -112,7 +113,8 @@ export function getProperty(context: Context, object: Definite, name: string): V
   if (object.is === 'host' && object.value != null && typeof object.value !== 'symbol') {
     const value = context.captures.read(object.value, name);
     if (isUsers(context.mode) && context.captures.isUnstable(object.value, name)) refuseUnstable(context, `.${name}`);
-    return value === undefined ? missing(`.${name} had no value when this was compiled`) : fromHost(value);
+    if (value === undefined) return missing(`.${name} had no value when this was compiled`);
+    return capturedValue(context, object.value, 'field', name, value);
   }
   context.error(`Device code cannot read .${name} of ${describeValue(object)}.`, 'Read fields of objects only.');
 }

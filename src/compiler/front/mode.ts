@@ -1,6 +1,7 @@
 // The rules under which code is compiled, which differ between users' code and the library's own.
 
 import type { Captures } from '../source/closure.js';
+import type { Inputs } from '../source/inputs.js';
 
 /** The rules under which a function is compiled. A helper takes those of its caller. */
 export interface Mode {
@@ -16,6 +17,8 @@ export interface Mode {
   readonly owner: string;
   /** The captured values to use, where several kernels must see the same ones. */
   readonly captures?: Captures;
+  /** If present, captured numbers and bigints are loaded from memory, and this lists them. */
+  readonly inputs?: Inputs;
 }
 
 export const TRUSTED: Mode = { checked: false, fast: false, wraps: false, owner: 'The library' };

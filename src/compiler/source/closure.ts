@@ -15,12 +15,19 @@ const MAX_COMPARED_DEPTH = 4;
 
 const constantScopes = new WeakMap<object, Scope[]>();
 
+/** The scopes of each function, as they were when it was first asked about. */
+export type ScopeCopies = Map<object, Scope[]>;
+
 /** The values that functions capture. Each variable, field and element is read once, so all kernels see the same. */
 export class Captures {
-  readonly #scopes = new Map<object, Scope[]>();
+  readonly #scopes: ScopeCopies;
   readonly #variables = new Map<object, Map<string, unknown>>();
   readonly #known = new Map<unknown, Map<PropertyKey, unknown>>();
   readonly #originals = new Map<object, object>();
+
+  constructor(scopes: ScopeCopies = new Map()) {
+    this.#scopes = scopes;
+  }
 
   /**
    * Says that a function is the library's own, whose variables never change. Reading scopes through the inspector is

@@ -8,28 +8,53 @@ const SLOT = '__gpuActorsInspected';
 /** The global that the inspector evaluates in. Under jest it is not `globalThis`. */
 const mainGlobal = runInThisContext('globalThis') as Record<string, unknown>;
 
+function orUnavailable<T>(use: () => T): T {
+  try {
+    return use();
+  } catch (cause) {
+    throw new GpuActorsError(
+      'INSPECTOR_UNAVAILABLE',
+      `Device code is read through node:inspector, which cannot be used here (${(cause as Error).message}). ` +
+        'Run under Node.js. With --permission, add --allow-inspector, or drop --permission if your Node lacks it.',
+      { cause },
+    );
+  } finally {
+    delete mainGlobal[SLOT];
+  }
+}
+
 /** A connection to this thread's own inspector. It opens no port, and answers at once. */
 export class Inspector {
   readonly #session = new Session();
 
+  static #kept: Inspector | undefined;
+
+  private constructor() {
+    this.#session.connect();
+  }
+
   /** Calls `use` with a new connection, and then closes it, which releases every object and domain that it touched. */
   static with<T>(use: (inspector: Inspector) => T): T {
-    let inspector: Inspector | undefined;
-    try {
-      inspector = new Inspector();
-      inspector.#session.connect();
-      return use(inspector);
-    } catch (cause) {
-      throw new GpuActorsError(
-        'INSPECTOR_UNAVAILABLE',
-        `Device code is read through node:inspector, which cannot be used here (${(cause as Error).message}). ` +
-          'Run under Node.js. With --permission, add --allow-inspector, or drop --permission if your Node lacks it.',
-        { cause },
-      );
-    } finally {
-      if (inspector) inspector.#session.disconnect();
-      delete mainGlobal[SLOT];
-    }
+    return orUnavailable(() => {
+      const inspector = new Inspector();
+      try {
+        return use(inspector);
+      } finally {
+        inspector.#session.disconnect();
+      }
+    });
+  }
+
+  /** The same with a connection that stays open, which is quicker. `use` must enable no domain. */
+  static withKept<T>(use: (inspector: Inspector) => T): T {
+    return orUnavailable(() => {
+      const inspector = (Inspector.#kept ??= new Inspector());
+      try {
+        return use(inspector);
+      } finally {
+        inspector.post('Runtime.releaseObjectGroup', { objectGroup: SLOT });
+      }
+    });
   }
 
   post<R>(method: string, params?: object): R {
@@ -47,7 +72,10 @@ export class Inspector {
   /** One of V8's internal properties of an object, such as `[[Scopes]]`. */
   internalProperty(object: object, name: string): Runtime.RemoteObject | undefined {
     mainGlobal[SLOT] = object;
-    const { objectId } = this.post<Runtime.EvaluateReturnType>('Runtime.evaluate', { expression: SLOT }).result;
+    const { objectId } = this.post<Runtime.EvaluateReturnType>('Runtime.evaluate', {
+      expression: SLOT,
+      objectGroup: SLOT,
+    }).result;
     const { internalProperties } = this.post<Runtime.GetPropertiesReturnType>('Runtime.getProperties', {
       objectId,
       ownProperties: true,

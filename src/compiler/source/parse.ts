@@ -4,6 +4,7 @@ import { describe } from '../../base/describe.js';
 import type { GpuActorsError } from '../../base/errors.js';
 import type { DeviceFunction } from '../../schema/actor.js';
 import { limitExceeded } from '../../schema/shape.js';
+import { getOrAdd } from '../maps.js';
 import { stubContentsOf } from './portable/stubs.js';
 
 export interface ParsedFunction {
@@ -33,10 +34,12 @@ const cache = new LRUCache<string, Syntax>({
 /** Each function's source. The cache finds the same string again without hashing it. */
 const sources = new WeakMap<object, string>();
 
-export function sourceOf(fn: DeviceFunction): string {
+export const sourceOf = (fn: DeviceFunction): string => getOrAdd(sources, fn, () => readSource(fn));
+
+/** The same for a function that may be seen only once, which would cost more to remember than to read. */
+export function readSource(fn: DeviceFunction): string {
   const stub = stubContentsOf(fn);
-  if (!sources.has(fn)) sources.set(fn, stub ? (stub.source ?? '') : Function.prototype.toString.call(fn));
-  return sources.get(fn)!;
+  return stub ? (stub.source ?? '') : Function.prototype.toString.call(fn);
 }
 
 /** Parses a function's source. Returns undefined for a class, and for a native or bound function. */

@@ -18,7 +18,7 @@ let needsFlag: boolean | undefined;
 export function scopesOf(fn: object): Scope[] {
   const stub = stubContentsOf(fn);
   if (stub) return stub.scope ? [stub.scope] : [];
-  return Inspector.with((inspector) => {
+  return Inspector.withKept((inspector) => {
     const list = inspector.internalProperty(fn, '[[Scopes]]');
     if (!list) return [];
     return Array.from(inspector.resolve(list) as ArrayLike<{ object: Scope }>, (scope) => scope.object);

@@ -7,6 +7,7 @@ import { runCpuRows } from './rows.js';
 import { rowsRoutine } from './rows-kernel.js';
 import { CPU_SETTINGS, WORK_PER_SLICE, type CpuSettings } from './settings.js';
 import { CpuSmallBulk } from './small-bulk.js';
+import { trySweep } from './sweep.js';
 
 /** Runs turns as WebAssembly: short work on the calling thread, and the rest on the backend's workers. */
 export async function cpuExecutor(
@@ -27,6 +28,8 @@ export async function cpuExecutor(
     laneLimits,
     sendsAsRows: Infinity,
     async runRows(job) {
+      if (job.hasDistinctKeys && job.rows > settings.inlineRows && (await trySweep(job, backend, context, scratch)))
+        return;
       const routine = routines.get([job.source, rowsRoutine], () => rowsRoutine(analysis, job.source));
       await runCpuRows(job, { ...context, backend, scratch, settings, routine });
     },

@@ -15,7 +15,7 @@ const COUNTS_IN_WORD = COUNTS * 0x01010101;
 
 /** Here `marks` has the rows' marks four to a word. */
 const TALLY = { marks: WORDS, tallies: WORDS };
-const LIST = { ...TALLY, indices: WORDS, first: u32, room: u32 };
+const LIST = { ...TALLY, indices: WORDS, first: u32, room: u32, shift: u32 };
 
 /** Counts the marked rows in a lane's range of consecutive rows. */
 function countStretch(group: Group, marks: View<number>, lane: number): number {
@@ -33,7 +33,7 @@ function tally(group: Group, { marks, tallies }: Values<typeof TALLY>): void {
   });
 }
 
-function list(group: Group, { marks, tallies, indices, first, room }: Values<typeof LIST>): void {
+function list(group: Group, { marks, tallies, indices, first, room, shift }: Values<typeof LIST>): void {
   const countBefore = sumAcrossLanes(group, (lane) => countStretch(group, marks, lane));
   group.each((lane) => {
     const stretch = tileOf(group) * GROUP_SIZE + lane;
@@ -41,8 +41,9 @@ function list(group: Group, { marks, tallies, indices, first, room }: Values<typ
     for (let word = 0; word < WORDS_PER_LANE; word++) {
       const position = stretch * WORDS_PER_LANE + word;
       let bits = marks[position] & COUNTS_IN_WORD;
-      for (; bits !== 0 && place < room; bits &= bits - 1) {
-        indices[place] = (first + position * 4 + assume((31 - Math.clz32(bits & -bits)) >> 3, 0, 3)) >>> 0;
+      for (; bits !== 0 && place >>> shift < room; bits &= bits - 1) {
+        if ((place & ~(-1 << shift)) === 0)
+          indices[place >>> shift] = (first + position * 4 + assume((31 - Math.clz32(bits & -bits)) >> 3, 0, 3)) >>> 0;
         place = (place + 1) >>> 0;
       }
     }
@@ -53,7 +54,12 @@ const tallyRoutine = lazily(() => new Routine({ parameters: TALLY, groupSize: GR
 const listRoutine = lazily(() => new Routine({ parameters: LIST, groupSize: GROUP_SIZE, body: list }));
 
 /** How many rows are marked, and how many of them come before each tile. */
-export async function countMarked(chunk: Chunk): Promise<{ total: number; starts: Uint32Array }> {
+export interface Tally {
+  readonly total: number;
+  readonly starts: Uint32Array;
+}
+
+export async function countMarked(chunk: Chunk): Promise<Tally> {
   const starts = new Uint32Array(tilesOf(chunk.count));
   await chunk.launch(tallyRoutine());
   chunk.queue.read(bytesOf(starts), chunk.at.tallies);
@@ -66,10 +72,10 @@ export async function countMarked(chunk: Chunk): Promise<{ total: number; starts
   return { total, starts };
 }
 
-/** Writes the slot indices of the first `room` marked rows, in ascending order. */
-export function listMarked(chunk: Chunk, starts: Uint32Array, indices: number, room: number): Promise<void> {
+/** Writes the slot indices of the first `room` marked rows, in ascending order. With `shift`, it takes one in `2 ** shift`. */
+export function listMarked(chunk: Chunk, starts: Uint32Array, indices: number, room: number, shift = 0): Promise<void> {
   chunk.queue.write(chunk.at.tallies, bytesOf(starts));
-  return chunk.launch(listRoutine(), { indices, room });
+  return chunk.launch(listRoutine(), { indices, room, shift });
 }
 
 export async function countActors(run: QueryRun): Promise<number> {

@@ -13,9 +13,10 @@ import type { TypePlan } from '../plan.js';
 import { lazily } from '../reuse.js';
 import { MAX_SLOT_BYTES, MAX_SLOT_INDEX } from './rows.js';
 import type { QueryRun } from './scan.js';
+import { Slices } from './slices.js';
 import { Workspace } from './workspace.js';
 
-const BATCH_BYTES = 32 << 20;
+const BATCH_BYTES = 4 << 20;
 const UNSIGNED: Record<number, Type> = { 1: u8, 2: u16, 4: u32, 8: u64 };
 
 /** One field of an array of records. */
@@ -103,13 +104,15 @@ export async function gatherState(
   }
 
   const listed = new Uint32Array(positions.length);
+  const slices = new Slices();
   let origin = 0;
   let remaining = positions.length;
   for await (const { slots, count } of population.segments()) {
     let found = 0;
-    for (let row = 0; row < positions.length; row++) {
-      if (positions[row] >= origin && positions[row] < origin + count) listed[found++] = row;
-    }
+    await slices.run(0, positions.length, 1, (first, end) => {
+      for (let row = first; row < end; row++)
+        if (positions[row] >= origin && positions[row] < origin + count) listed[found++] = row;
+    });
     for (let start = 0; start < found; start += batchRows) {
       signal?.throwIfAborted();
       const rows = listed.subarray(start, Math.min(found, start + batchRows));

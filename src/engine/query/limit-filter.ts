@@ -1,88 +1,101 @@
-// Discards the rows that cannot be among a query's first `limit`, by radix select. No two rows have the same rank, so
-// ties cost a few more passes and no memory.
+// Discards the rows that cannot be among a query's first `limit`: those that rank after a cutoff. The cutoff is the last
+// of the first `limit` in a sample, and a row is compared with it only as far as their first difference.
 
-import { assume, recordAt, relaxed, type Group } from '../../compiler/intrinsics.js';
-import { BYTES, Routine, WORDS } from '../../device/routine.js';
-import { bool, struct, u32, type Values } from '../../schema/types.js';
+import { assume, recordAt, unroll } from '../../compiler/intrinsics.js';
+import { BYTES, WORDS } from '../../device/routine.js';
+import { bytesOf } from '../../schema/storage.js';
+import { u32, type Values } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
+import { itemRoutine } from '../code/item-kernel.js';
 import type { TypePlan } from '../plan.js';
 import { lazily } from '../reuse.js';
-import { rankPrefixOf, NO_CUTOFF, valueDigit, type Digit } from './rank.js';
-import { CHOSEN, eachMarked, GROUP_SIZE, MAX_SLOT_BYTES, MAX_SLOT_INDEX, ROWS } from './rows.js';
-import type { Chunk } from './scan.js';
+import { countMarked, type Tally } from './compact.js';
+import { ranksOf, type PickedRows } from './picked-rows.js';
+import { keyOrderOf, VALUE_WORDS, valueWord } from './rank.js';
+import { MAX_SLOT_INDEX, ROWS } from './rows.js';
+import type { Chunk, QueryRun } from './scan.js';
+import { orderOf } from './sort.js';
 
-const RADIX = GROUP_SIZE;
 /** Up to this many surplus rows are left to the host, which sorts them faster than the device makes another pass. */
-export const SPARE_ROWS = 128;
+const SPARE_ROWS = 128;
+/** The most rows in a sample, for each of the limit's. Smaller samples take more passes, which cost a GPU little. */
+const SAMPLED_PER_LIMIT = { cpu: 1024, gpu: 32 };
+/** Long keys often start alike, so their words are compared this many at a time. */
+const BLOCK_WORDS = 8;
 
-const DIGIT = struct({ ofValue: bool, byte: u32, flip: u32 });
-const parameters = {
-  ...ROWS,
-  /** The key in the first slot of the segment. It is unused for a dense type, whose key is the slot's index. */
-  keys: BYTES,
-  hashed: bool,
-  slotBytes: u32,
-  first: u32,
-  summary: WORDS,
-  /** Rows with a greater rank prefix are ruled out. */
-  cutoff: u32,
-  /** Rows with less than `pivot` in this digit are chosen, and those with more are ruled out. */
-  settled: DIGIT,
-  pivot: u32,
-  settles: bool,
-  /** The rows that are still undecided are counted by this digit. */
-  counted: DIGIT,
-};
-type Pass = Values<typeof parameters>;
+/** `summary` has the cutoff, of which the first `valueWords` are a value's. */
+const parameters = { ...ROWS, slots: BYTES, first: u32, summary: WORDS, valueWords: u32 };
+type Filter = Values<typeof parameters>;
 
-function digitAt(pass: Pass, row: number, { ofValue, byte, flip }: Digit): number {
-  if (ofValue) return valueDigit(pass, row, byte);
-  const index = assume(pass.first + row, 0, MAX_SLOT_INDEX);
-  if (!pass.hashed) return (index >>> (byte << 3)) & 0xff;
-  return recordAt<View<number>>(pass.keys, index * assume(pass.slotBytes, 1, MAX_SLOT_BYTES), BYTES)[byte] ^ flip;
-}
+const filterRoutine = lazily((type: TypePlan) => {
+  const { swap, flip } = keyOrderOf(type);
+  const { keyWords } = type;
 
-function settleAndCount(group: Group, pass: Pass): void {
-  const counts = group.shared(u32, RADIX);
-  group.each((digit) => (counts[digit] = 0));
-  group.each((lane) => {
-    eachMarked(group, lane, pass.marks, (row, mark) => {
-      if (mark & CHOSEN) return;
-      if (pass.cutoff !== NO_CUTOFF && rankPrefixOf(pass, row) > pass.cutoff) return void (pass.marks[row] = 0);
-      const digit = pass.settles ? digitAt(pass, row, pass.settled) : pass.pivot;
-      if (digit === pass.pivot) relaxed.add(counts, digitAt(pass, row, pass.counted), 1);
-      else pass.marks[row] = digit < pass.pivot ? mark | CHOSEN : 0;
-    });
-  });
-  group.each((digit) => {
-    if (counts[digit] > 0) relaxed.add(pass.summary, digit, counts[digit]);
-  });
-}
-
-const routine = lazily(() => new Routine({ parameters, groupSize: GROUP_SIZE, body: settleAndCount }));
-
-/**
- * Unmarks rows that are not among the first `limit`, until at most `SPARE_ROWS` such are left. `cutoff` is the rank
- * prefix of the last row kept from earlier chunks, which mostly leaves so few rows that one pass is enough.
- */
-export async function applyLimitFilter(
-  chunk: Chunk,
-  type: TypePlan,
-  digits: readonly Digit[],
-  limit: number,
-  cutoff: number,
-): Promise<void> {
-  const counts = new Uint32Array(RADIX);
-  const layout = { keys: chunk.at.slots + type.keyOffset, hashed: type.hashed, slotBytes: type.slotBytes };
-  let decision = { settles: false, settled: digits[0], pivot: 0, cutoff };
-  let wanted = limit;
-  for (const counted of digits) {
-    await chunk.summarise(routine(), counts, { ...layout, ...decision, counted });
-    const undecided = counts.reduce((total, count) => total + count);
-    if (undecided <= wanted + SPARE_ROWS) return;
-    let pivot = 0;
-    while (counts[pivot] < wanted) wanted -= counts[pivot++];
-    decision = { settles: counts[pivot] < undecided, settled: counted, pivot, cutoff: NO_CUTOFF };
+  function isKeyAfter(slots: View<number>, index: number, cutoff: View<number>): boolean {
+    if (!type.hashed) return index > cutoff[0];
+    const key = recordAt<View<number>>(slots, index * type.slotBytes + type.keyOffset, WORDS);
+    const wordAt = (position: number): number => (key[position ^ swap] ^ (position === 0 ? flip : 0)) >>> 0;
+    let start = 0;
+    // Only a text has this many words, and they are in order as they are.
+    for (; start + BLOCK_WORDS < keyWords; start += BLOCK_WORDS) {
+      let differing = 0;
+      unroll(BLOCK_WORDS, (i) => (differing |= key[start + i] ^ cutoff[start + i]));
+      if (differing !== 0) break;
+    }
+    for (let i = start; i < keyWords; i++) if (wordAt(i) !== cutoff[i]) return wordAt(i) > cutoff[i];
+    return false;
   }
-  await chunk.summarise(routine(), counts, { ...layout, ...decision, counted: digits[0] });
+
+  function isAfter(filter: Filter, row: number): boolean {
+    const { summary, slots, first } = filter;
+    const valueWords = assume(filter.valueWords, 0, VALUE_WORDS);
+    for (let i = 0; i < valueWords; i++) {
+      const word = valueWord(filter, row, i);
+      if (word !== summary[i]) return word > summary[i];
+    }
+    return isKeyAfter(slots, assume(first + row, 0, MAX_SLOT_INDEX), recordAt(summary, 4 * valueWords, WORDS));
+  }
+
+  return itemRoutine(parameters, (row, filter) => {
+    if (filter.marks[row] !== 0 && isAfter(filter, row)) filter.marks[row] = 0;
+  });
+});
+
+/** Reads every `2 ** shift`th marked row of a chunk, `count` in all. */
+export type ReadSample = (tally: Tally, count: number, shift: number) => Promise<PickedRows>;
+
+/** The filter of one run of a query. Its cutoff carries over from chunk to chunk. */
+export class LimitFilter {
+  readonly #run: QueryRun;
+  readonly #limit: number;
+  #cutoff: Uint32Array | undefined;
+
+  constructor(run: QueryRun, limit: number) {
+    this.#run = run;
+    this.#limit = limit;
+  }
+
+  /** Unmarks rows until few enough are left to sort, and counts those. */
+  async apply(chunk: Chunk, readSample: ReadSample): Promise<Tally> {
+    const [limit, { type, order }] = [this.#limit, this.#run.population];
+    for (let sampled = 0; ;) {
+      if (this.#cutoff) {
+        chunk.queue.write(chunk.at.summary, bytesOf(this.#cutoff));
+        await chunk.launchRows(filterRoutine(type), { valueWords: this.#cutoff.length - type.keyWords });
+      }
+      const tally = await countMarked(chunk);
+      if (tally.total <= Math.max(4 * limit + SPARE_ROWS, 2 * sampled)) return tally;
+      // A sample of this size leaves about as many rows again, which makes the sum of the two least.
+      const wanted = Math.min(Math.sqrt(tally.total * limit), limit * SAMPLED_PER_LIMIT[order.backend.kind]);
+      const shift = Math.floor(Math.log2(tally.total / wanted));
+      sampled = Math.ceil(tally.total / 2 ** shift);
+      const ranks = ranksOf(type, await readSample(tally, sampled, shift));
+      this.#cutoff = ranks.rankOf((await orderOf(ranks, sampled, limit))[limit - 1]);
+    }
+  }
+
+  /** Takes the first `limit` rows so far, in order. */
+  tighten(first: PickedRows): void {
+    this.#cutoff = ranksOf(this.#run.population.type, first).rankOf(this.#limit - 1);
+  }
 }

@@ -3,12 +3,16 @@
 import { GpuActorsError } from '../../base/errors.js';
 import { newArrays } from '../../schema/columns.js';
 import type { Shape } from '../../schema/shape.js';
-import { bytesOf, type TypedArray } from '../../schema/storage.js';
-import { valueDigit, type Digit } from './rank.js';
+import type { TypedArray } from '../../schema/storage.js';
+import type { TypePlan } from '../plan.js';
+import { Ranks } from './rank.js';
+import { Slices } from './slices.js';
+import { orderOf } from './sort.js';
 
 /** Columns with `count` rows each. One that the query does not need is empty. */
 export interface PickedRows {
   readonly count: number;
+  readonly holdsBigints: boolean;
   readonly keys: TypedArray;
   /** Each slot's index, counted through all segments. */
   readonly positions: Float64Array;
@@ -28,76 +32,71 @@ export function newResult(shape: Shape, rows: number): TypedArray[] {
 }
 
 /** Makes rows with the same columns as `like`. `fill` gets each blank column, and its number of elements in a row. */
-function rebuild(
+async function rebuild(
   like: PickedRows,
   count: number,
-  fill: (column: TypedArray, name: (typeof COLUMNS)[number], width: number) => void,
-): PickedRows {
-  const columns = COLUMNS.map((name) => {
+  fill: (column: TypedArray, name: (typeof COLUMNS)[number], width: number) => Promise<void> | undefined,
+): Promise<PickedRows> {
+  const rows = { ...like, count };
+  for (const name of COLUMNS) {
     const width = like[name].length / like.count;
     const column = new (like[name].constructor as Uint8ArrayConstructor)(count * width);
-    if (width > 0) fill(column, name, width);
-    return [name, column];
-  });
-  return { ...Object.fromEntries(columns), count };
+    if (width > 0) await fill(column, name, width);
+    rows[name] = column as never;
+  }
+  return rows;
 }
 
 /** Joins parts end to end. There has to be at least one, and none may be empty. */
-export function concatenate(parts: readonly PickedRows[]): PickedRows {
+export async function concatenate(parts: readonly PickedRows[]): Promise<PickedRows> {
   if (parts.length === 1) return parts[0];
   const count = parts.reduce((total, part) => total + part.count, 0);
-  return rebuild(parts[0], count, (column, name, width) => {
-    let row = 0;
-    for (const part of parts) {
-      column.set(part[name] as never, row * width);
-      row += part.count;
+  const slices = new Slices();
+  return rebuild(parts[0], count, async (column, name) => {
+    let start = 0;
+    for (const { [name]: source } of parts) {
+      await slices.run(0, source.length, 1, (first, end) =>
+        column.set(source.subarray(first, end) as never, start + first),
+      );
+      start += source.length;
     }
   });
 }
+
+export const ranksOf = (type: TypePlan, rows: PickedRows): Ranks => new Ranks(type, rows.keys, rows);
 
 /** The first `limit` rows, in order of rank. */
-export function firstInOrder(
-  rows: PickedRows,
-  digits: readonly Digit[],
-  holdsBigints: boolean,
-  limit: number,
-): PickedRows {
-  const order = orderOf(rows, digits, holdsBigints).subarray(0, Math.min(limit, rows.count));
-  return rebuild(rows, order.length, (column, name, width) => {
-    const rowBytes = width * column.BYTES_PER_ELEMENT;
-    // Copying words keeps any bits unchanged, and allocates no bigints.
-    const Units = rowBytes % 4 === 0 ? Uint32Array : Uint8Array;
-    const [source, target] = [rows[name], column].map(({ buffer }) => new Units(buffer as ArrayBuffer));
-    const units = rowBytes / Units.BYTES_PER_ELEMENT;
-    for (let row = 0; row < order.length; row++) {
-      for (let unit = 0; unit < units; unit++) target[row * units + unit] = source[order[row] * units + unit];
-    }
-  });
+export async function firstInOrder(type: TypePlan, rows: PickedRows, limit: number): Promise<PickedRows> {
+  if (limit === 0) return rebuild(rows, 0, () => undefined);
+  const order = await orderOf(ranksOf(type, rows), rows.count, limit);
+  const slices = new Slices();
+  return rebuild(rows, order.length, (column, name) => copyInOrder(column, rows[name], order, slices));
 }
 
-/** The rows' order of rank, by a radix sort on the same digits that the device selects by. */
-function orderOf(
-  { count, keys, marks, values }: PickedRows,
-  digits: readonly Digit[],
-  holdsBigints: boolean,
-): Uint32Array {
-  const ranked = { marks, values, holdsBigints };
-  const keyBytes = bytesOf(keys);
-  const stride = keyBytes.length / count;
-  const column = new Uint8Array(count);
-  let [order, next] = [new Uint32Array(count), new Uint32Array(count)];
-  for (let row = 0; row < count; row++) order[row] = row;
+/** Fills row `i` of `target` from row `order[i]` of `source`. */
+export function copyInOrder(
+  target: TypedArray,
+  source: TypedArray,
+  order: Uint32Array,
+  slices: Slices,
+): Promise<void> | undefined {
+  const [units, to, from] = unitsOf(target.byteLength / order.length, target, source);
+  return slices.run(0, order.length, units, (first, end) => copyRows(to, from, order, units, first, end));
+}
 
-  for (const { ofValue, byte, flip } of digits.toReversed()) {
-    const places = new Uint32Array(257);
-    for (let row = 0; row < count; row++) {
-      column[row] = ofValue ? valueDigit(ranked, row, byte) : keyBytes[row * stride + byte] ^ flip;
-      places[column[row] + 1]++;
-    }
-    if (places.includes(count)) continue;
-    for (let digit = 1; digit < 256; digit++) places[digit] += places[digit - 1];
-    for (let i = 0; i < count; i++) next[places[column[order[i]]]++] = order[i];
-    [order, next] = [next, order];
-  }
-  return order;
+type Units = Int32Array | Uint8Array;
+
+/** Views columns as words where their rows allow it, since those carry any bits unchanged and make no bigints. */
+export function unitsOf(rowBytes: number, ...columns: TypedArray[]): [unitsPerRow: number, ...Units[]] {
+  const Units = rowBytes % 4 === 0 ? Int32Array : Uint8Array;
+  const view = ({ buffer, byteOffset, byteLength }: TypedArray): Units =>
+    new Units(buffer as ArrayBuffer, byteOffset, byteLength / Units.BYTES_PER_ELEMENT);
+  return [rowBytes / Units.BYTES_PER_ELEMENT, ...columns.map(view)];
+}
+
+function copyRows(target: Units, source: Units, order: Uint32Array, units: number, first: number, end: number): void {
+  if (units === 1) for (let row = first; row < end; row++) target[row] = source[order[row]];
+  else
+    for (let row = first, to = first * units; row < end; row++)
+      for (let from = order[row] * units, rowEnd = to + units; to < rowEnd;) target[to++] = source[from++];
 }

@@ -1,87 +1,67 @@
 import { GpuActorsError } from '../../base/errors.js';
-import {
-  assume,
-  attempt,
-  callUser,
-  draftOf,
-  giveUp,
-  host,
-  recordAt,
-  relaxed,
-  UserCode,
-  type Group,
-} from '../../compiler/intrinsics.js';
 import { Captures } from '../../compiler/source/closure.js';
-import { keepGreatest } from '../../device/keep-greatest.js';
-import { BYTES, LONG_WORDS, pointerTo, Routine, WORDS } from '../../device/routine.js';
-import type { DeviceFunction } from '../../schema/actor.js';
-import { defineShape, type Shape } from '../../schema/shape.js';
-import { bool, f64, u32, type Values } from '../../schema/types.js';
-import type { View } from '../../schema/value-types.js';
-import { keyAt, slotAt } from '../code/slot.js';
+import { Inputs } from '../../compiler/source/inputs.js';
 import type { TypePlan } from '../plan.js';
-import { lazily } from '../reuse.js';
-import { STEPS_PER_POLL } from '../stop-word.js';
-import { BELOW, COUNTS, GROUP_SIZE, joinWords, MAX_CHUNK_ROWS, MAX_SLOT_INDEX } from './rows.js';
+import { findPass, livingKernel, userKernel, type FoundPass, type PassKernel } from './pass-cache.js';
+import {
+  evaluatorOf,
+  EVERY_ACTOR,
+  INPUTS_PARAMETER,
+  NOT_A_VALUE,
+  STEP_BUDGET,
+  type QueryFunctions,
+} from './pass-kernel.js';
+import { serialKernel } from './serial-kernel.js';
 
-const STEP_BUDGET = 10_000_000;
-/** The failure for a value that a query cannot use. It is in no routine's list of failures. */
-const NOT_A_VALUE = 2 ** 32 - 1;
-/** Hashes a key's words. It is odd, so keys that differ in one word never get the same priority. */
-const MIXER = 0x9e3779b1;
+export type { QueryFunctions };
 
-/** A report that outranks every failure, so that the remaining actors are skipped. */
-const STOPPED = 2n ** 64n - 1n;
-
-const READONLY = {
-  frozen: { problem: 'A query cannot change state.', remedy: 'Work on a local copy, or send the actors a message.' },
-};
-
-const parameters = {
-  slots: BYTES,
-  first: u32,
-  count: u32,
-  marks: BYTES,
-  /** `numbers` and `bigints` are the same memory. Which one the code writes shows what kind of value it gives. */
-  numbers: pointerTo(f64),
-  bigints: LONG_WORDS,
-  holdsBigints: bool,
-  report: LONG_WORDS,
-  /** The stop word, which is set once no one wants the result. */
-  stop: WORDS,
-};
-type Chunk = Values<typeof parameters>;
-
-export interface QueryFunctions {
-  readonly where?: DeviceFunction;
-  /** The query's `of` or `by`. */
-  readonly value?: DeviceFunction;
-  /** Records the values that the functions capture. */
-  readonly captures?: Captures;
-}
-
-/** The first kernel of every query, and the only one with users' code. It marks each actor and computes its value. */
+/** The first step of a query: the kernel that marks each actor and computes its value, with the inputs of one call. */
 export class QueryPass {
-  readonly routine: Routine;
+  readonly kernel: PassKernel;
+  readonly inputs: FoundPass['inputs'];
+  readonly captures: Captures | undefined;
   readonly hasUserCode: boolean;
   readonly hasValues: boolean;
   readonly holdsBigints: boolean;
   readonly #type: TypePlan;
   readonly #label: string;
+  readonly #functions: QueryFunctions;
 
   /** A pass that marks every actor. */
   static ofLiving(type: TypePlan): QueryPass {
     return new QueryPass(type, type.actor.name, {});
   }
 
-  constructor(type: TypePlan, label: string, functions: QueryFunctions) {
-    const { where, value } = functions;
+  /** Reads what the functions capture, and throws if they do not compile. */
+  constructor(type: TypePlan, label: string, functions: QueryFunctions, found?: FoundPass) {
     this.#type = type;
     this.#label = label;
-    this.hasUserCode = Boolean(where ?? value);
-    this.hasValues = Boolean(value);
-    this.routine = this.hasUserCode ? userRoutine(type, label, functions) : livingRoutine(type);
-    this.holdsBigints = this.routine.writes('bigints') && !this.routine.writes('numbers');
+    this.#functions = functions;
+    this.hasUserCode = Boolean(functions.where ?? functions.value);
+    this.hasValues = Boolean(functions.value);
+    found ??= this.hasUserCode ? findPass(type, label, functions) : { kernel: livingKernel(type), inputs: [] };
+    this.kernel = found.kernel;
+    this.inputs = found.inputs;
+    this.captures = found.captures;
+    this.holdsBigints = found.kernel.holdsBigints;
+  }
+
+  /** Gives the kernel its serial form, if that is worth it. Call it at once, before anything captured can change. */
+  compileSerial(): void {
+    const { kernel, captures } = this;
+    if (kernel.serial || !kernel.isKept) return;
+    // The same functions read the same inputs in the same order.
+    const inputs = kernel.hasInputs ? new Inputs(INPUTS_PARAMETER) : undefined;
+    const evaluate = this.hasUserCode
+      ? evaluatorOf(this.#type, this.#label, this.#functions, { captures, inputs })
+      : EVERY_ACTOR;
+    kernel.serial = serialKernel(this.#type, evaluate);
+  }
+
+  /** The same pass, with the values of its inputs compiled in. */
+  withConstants(): QueryPass {
+    const { kernel } = userKernel(this.#type, this.#label, this.#functions, this.captures ?? new Captures(), false);
+    return new QueryPass(this.#type, this.#label, this.#functions, { kernel, inputs: [] });
   }
 
   /** Throws the failure in a report, if it has one. */
@@ -97,108 +77,11 @@ export class QueryPass {
           'Give a number or a boolean on every path, or a bigint within 64 bits on every path.',
       );
     }
-    const error = this.routine.error(failure, which);
+    const error = this.kernel.routine.error(failure, which);
     if (error.code !== 'STEP_BUDGET_EXCEEDED') throw error;
     throw new GpuActorsError(
       'STEP_BUDGET_EXCEEDED',
       `${this.#label} ran more than ${STEP_BUDGET} loop iterations for one actor${which}. End the loop sooner.`,
     );
   }
-}
-
-/** Functions that capture only constants. Their scopes are read once, since that is much of a small query's time. */
-const UNCHANGING = new Set<object>([slotAt, keyAt, byKind, keepGreatest, joinWords]);
-const unchangingCaptures = new Captures();
-
-class PassCaptures extends Captures {
-  override lookup(fn: object, name: string): { value: unknown } | undefined {
-    return UNCHANGING.has(fn) ? unchangingCaptures.lookup(fn, name) : super.lookup(fn, name);
-  }
-}
-
-function routineOf(type: TypePlan, markOf: (chunk: Chunk, index: number, row: number) => number): Routine {
-  function body(group: Group, chunk: Chunk): void {
-    group.each((lane) => {
-      const row = assume(group.index, 0, MAX_CHUNK_ROWS / GROUP_SIZE - 1) * GROUP_SIZE + lane;
-      const index = assume(chunk.first + row, 0, MAX_SLOT_INDEX);
-      const exists = row < chunk.count && slotAt(type, chunk.slots, index).life !== 0;
-      chunk.marks[row] = exists ? markOf(chunk, index, row) : 0;
-    });
-  }
-  return new Routine({ parameters, groupSize: GROUP_SIZE, body }, new PassCaptures());
-}
-
-const livingRoutine = lazily((type: TypePlan) => routineOf(type, () => COUNTS));
-
-function userRoutine(type: TypePlan, owner: string, { where, value, captures }: QueryFunctions): Routine {
-  const mode = { checked: true, wraps: false, fast: false, owner };
-  // The compiler calls a UserCode as it does a function.
-  const [test, measure] = [where, value].map(
-    (fn) => fn && (new UserCode(fn, { ...mode, captures }) as unknown as (actor: object) => unknown),
-  );
-  const sorter = new UserCode(byKind, mode);
-  const budget = { steps: STEP_BUDGET, owner };
-  const keyWords = defineShape({ kind: 'array', of: u32 as Shape, length: type.keyWords });
-
-  /** Of the actors that fail, the one with the lowest priority is reported. It depends on the key alone. */
-  function priorityOf(slots: View<number>, index: number): number {
-    if (!type.hashed) return index;
-    const words = recordAt<View<number>>(slots, index * type.slotBytes + type.keyOffset, keyWords);
-    return words.reduce((priority, word) => (Math.imul(priority, MIXER) + word) >>> 0, 0);
-  }
-
-  return routineOf(type, ({ slots, numbers, bigints, holdsBigints, report, stop }, index, row) => {
-    // Skip actors after the failure so far, or an endless loop would use up its budget once for every actor.
-    const reported = relaxed.load(report, 0);
-    if (reported !== 0n && reported >> 32n > BigInt(~priorityOf(slots, index) >>> 0)) return 0;
-
-    // Each warp starts its count elsewhere, so that some poll even if no actor takes many steps.
-    let steps = (row | 31) & (STEPS_PER_POLL - 1);
-    const onStep = (): void => {
-      steps = (steps + 1) & (STEPS_PER_POLL - 1);
-      if (steps !== 0 || host.load(stop, 0) === 0) return;
-      relaxed.store(report, 0, STOPPED);
-      giveUp(0);
-    };
-
-    let mark = 0;
-    let usable = true;
-    const evaluate = (): void => {
-      onStep();
-      const actor = () => ({
-        key: keyAt(type, slots, index),
-        state: draftOf(slotAt(type, slots, index).state, READONLY),
-      });
-      if (test && !test(actor())) return;
-      mark = COUNTS;
-      if (!measure) return;
-      callUser(sorter, measure(actor()), holdsBigints, {
-        number(given: number) {
-          numbers[row] = given;
-          if (Number.isNaN(given)) mark = COUNTS | BELOW;
-        },
-        bigint(given: bigint) {
-          bigints[row] = BigInt.asUintN(64, given);
-          if (given < 0n) mark = COUNTS | BELOW;
-          if (given < -(2n ** 63n) || given > 2n ** 64n - 1n) usable = false;
-        },
-        other: () => (usable = false),
-      });
-    };
-    const { failure } = attempt(budget, evaluate, onStep);
-    if (failure === 0 && usable) return mark;
-    keepGreatest(report, 0, joinWords(~priorityOf(slots, index), failure === 0 ? NOT_A_VALUE : failure));
-    return 0;
-  });
-}
-
-/** Dispatches on a value's type. It is compiled as user code, so a value that is missing on some paths fails only there. */
-function byKind(
-  value: unknown,
-  holdsBigints: boolean,
-  on: { number(value: number): void; bigint(value: bigint): void; other(): void },
-): void {
-  if (typeof value === 'number' || typeof value === 'boolean') on.number(Number(value));
-  else if (typeof value === 'bigint' && holdsBigints) on.bigint(BigInt(value));
-  else on.other();
 }

@@ -9,8 +9,6 @@ import type { View } from '../../schema/value-types.js';
 export const COUNTS = 1;
 /** The bit for a value that is NaN or a negative bigint, which its 64 bits do not order. It ranks after all the rest. */
 export const BELOW = 2;
-/** The bit for a row that is sure to be within the limit. */
-export const CHOSEN = 4;
 
 export const GROUP_SIZE = 256;
 export const ROWS_PER_LANE = 16;

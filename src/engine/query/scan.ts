@@ -1,9 +1,11 @@
 // The loop that all queries share: it takes a type's slots through the query pass, a chunk at a time.
 
 import { onAbort } from '../../base/abort.js';
+import { INPUT_BYTES, writeInputs } from '../../compiler/source/inputs.js';
 import type { Queue } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
 import { bytesOf } from '../../schema/storage.js';
+import { groupsFor } from '../code/item-kernel.js';
 import type { Population } from '../population.js';
 import { STOP } from '../stop-word.js';
 import type { QueryPass } from './query-pass.js';
@@ -12,8 +14,10 @@ import { Workspace } from './workspace.js';
 
 /** The rows in a chunk: on a CPU few enough to stay in its cache, and on a GPU enough to outweigh the launches. */
 const CHUNK_ROWS = { cpu: 1 << 19, gpu: 1 << 24 };
-/** Enough for the histogram of a digit, or the bins of a sum. */
+/** Enough for a rank, or the bins of a sum. */
 const SUMMARY_BYTES = 1024;
+/** A header has the report so far, and then the inputs. */
+const INPUTS_OFFSET = 8;
 
 /** One run of a query. */
 export interface QueryRun {
@@ -43,6 +47,8 @@ export interface Chunk {
   };
   /** Runs a routine with a group for each tile. */
   launch(routine: Routine, more?: object): Promise<void>;
+  /** Runs an `itemRoutine` with an item for each row. */
+  launchRows(routine: Routine, more?: object): Promise<void>;
   /** Runs a routine that accumulates into `summary`, which starts as zeros, and reads that into `target`. */
   summarise<T extends ArrayBufferView>(routine: Routine, target: T, more?: object): Promise<T>;
 }
@@ -62,27 +68,40 @@ export async function scanSlots(
   const chunkRows = chunkRowsOf(run);
   const reported = new BigUint64Array(1);
   const stop = pass.hasUserCode ? await workspace.stopWord() : undefined;
+  const header = new DataView(new ArrayBuffer(INPUTS_OFFSET + pass.inputs.length * INPUT_BYTES));
+  writeInputs(header, INPUTS_OFFSET, pass.inputs);
   let origin = 0;
 
   async function runChunk(queue: Queue, slots: number, first: number, count: number): Promise<void> {
     const tiles = tilesOf(count);
     const { report, ...memory } = await workspace.carve('rows', (take) => ({
-      report: take(8),
+      report: take(header.byteLength),
       summary: take(SUMMARY_BYTES),
       tallies: take(tiles * 4),
       marks: take(tiles * TILE),
       values: take(pass.hasValues ? count * 8 : 0),
     }));
     const at = { ...memory, slots, first, holdsBigints };
-    const values = { ...at, count, report, stop: stop?.address ?? 0, numbers: at.values, bigints: at.values };
+    const values = {
+      ...at,
+      count,
+      report,
+      inputs: report + INPUTS_OFFSET,
+      stop: stop?.address ?? 0,
+      numbers: at.values,
+      bigints: at.values,
+    };
     const work = pass.hasUserCode ? Infinity : count;
-    if (pass.hasUserCode) queue.write(report, bytesOf(reported.slice()));
-    await workspace.launch(queue, pass.routine, (tiles * TILE) / GROUP_SIZE, values, work);
+    header.setBigUint64(0, reported[0], true);
+    if (pass.hasUserCode) queue.write(report, bytesOf(header));
+    await workspace.launch(queue, pass.kernel.routine, (tiles * TILE) / GROUP_SIZE, values, work);
     if (pass.hasUserCode) queue.read(bytesOf(reported), report);
     if (isDone()) return;
 
     const launch: Chunk['launch'] = (routine, more) =>
       workspace.launch(queue, routine, tiles, { ...at, ...more }, count);
+    const launchRows: Chunk['launchRows'] = (routine, more) =>
+      workspace.launch(queue, routine, groupsFor(count), { ...at, count, ...more }, count);
     const summarise: Chunk['summarise'] = async (routine, target, more) => {
       queue.fill(at.summary, 0, target.byteLength);
       await launch(routine, more);
@@ -90,7 +109,7 @@ export async function scanSlots(
       await queue.finished();
       return target;
     };
-    await visit({ queue, origin, count, at, launch, summarise });
+    await visit({ queue, origin, count, at, launch, launchRows, summarise });
   }
 
   using _ = signal && stop && { [Symbol.dispose]: onAbort(signal, () => stop.set(STOP.everything)) };

@@ -2,19 +2,22 @@
 
 import { GpuActorsError } from '../../base/errors.js';
 import { rowBytesOf } from '../../schema/columns.js';
-import { layoutOf } from '../../schema/layout.js';
+import { layoutOf, type Leaf } from '../../schema/layout.js';
 import type { StructShape } from '../../schema/shape.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';
 import { EMPTY_WORD } from '../code/slot.js';
+import type { TypePlan } from '../plan.js';
 import type { Population } from '../population.js';
-import { countMarked, listMarked } from './compact.js';
+import { reused } from '../reuse.js';
+import { countMarked, listMarked, type Tally } from './compact.js';
 import { gather, gatherState, leafSource, type Source } from './gather.js';
-import { applyLimitFilter, SPARE_ROWS } from './limit-filter.js';
+import { LimitFilter } from './limit-filter.js';
 import { concatenate, firstInOrder, newResult, type PickedRows } from './picked-rows.js';
 import { QueryPass } from './query-pass.js';
-import { digitsOf, keyLeafOf, rankPrefixOf, NO_CUTOFF } from './rank.js';
+import { keyLeafOf } from './rank.js';
 import { BELOW, MAX_CHUNK_ROWS } from './rows.js';
 import { chunkRowsOf, scanSlots, type Chunk, type QueryRun } from './scan.js';
+import { inSlices } from './slices.js';
 import { Workspace } from './workspace.js';
 
 /** Each chunk may send the host `limit` rows, so under a large limit a chunk is made this many times that long. */
@@ -29,14 +32,20 @@ export interface Selection {
   readonly state: TypedArray[];
 }
 
+/** Where a slot has each leaf of some fields of its state. */
+export const leavesInSlot = (type: TypePlan, fields: StructShape): Leaf[] =>
+  reused([leavesInSlot, fields, type], () => {
+    const inSlot = new Map(layoutOf(type.slot).leaves.map((leaf) => [JSON.stringify(leaf.path), leaf]));
+    return layoutOf(fields).leaves.map(({ path }) => inSlot.get(JSON.stringify(['state', ...path]))!);
+  });
+
 /** Gives up to `limit` actors, with those fields of their state that `fields` has. */
 export function selectActors(run: QueryRun, limit: number, fields: StructShape): Promise<Selection> {
   const { type, order } = run.population;
   return Workspace.of(order.backend).use(async () => {
-    const inSlot = new Map(layoutOf(type.slot).leaves.map((leaf) => [JSON.stringify(leaf.path), leaf]));
-    const leaves = layoutOf(fields).leaves.map(({ path }) => inSlot.get(JSON.stringify(['state', ...path]))!);
+    const leaves = leavesInSlot(type, fields);
     const picked = await pick(run, limit, leaves.length > 0);
-    const values = valuesOf(picked, run.pass.holdsBigints);
+    const values = valuesOf(picked);
     const state = newResult(fields, picked.count);
     await gatherState(run, picked.positions, leaves, state);
     return { keys: picked.keys, values, state };
@@ -44,40 +53,55 @@ export function selectActors(run: QueryRun, limit: number, fields: StructShape):
 }
 
 /** The keys of all the actors that exist, in ascending order, as the one leaf of the key type. */
-export async function liveKeys(population: Population): Promise<TypedArray> {
+export const liveKeys = async (population: Population): Promise<TypedArray> =>
+  (await listLiving(population, false)).keys;
+
+/** Unmarks the rows of a chunk that are not wanted. */
+type Narrow = (chunk: Chunk) => Promise<void>;
+
+/** The same as rows, with their positions if those are asked for. */
+export async function listLiving(
+  population: Population,
+  needsPositions: boolean,
+  narrow?: Narrow,
+): Promise<PickedRows> {
   const run = { population, pass: QueryPass.ofLiving(population.type) };
-  const { keys } = await Workspace.of(population.order.backend).use(() => pick(run, Infinity, false));
+  const rows = await Workspace.of(population.order.backend).use(() => pick(run, Infinity, needsPositions, narrow));
+  const { keys } = rows;
   // Restore the zero padding: handlers get these keys, and texts are equal only if their padding is.
   if (population.type.actor.key.kind === 'text') {
-    for (let i = 0; i < keys.length; i++) if (keys[i] === EMPTY_WORD) keys[i] = 0;
+    await inSlices(keys.length, 1, (first, end) => {
+      for (let i = first; i < end; i++) if (keys[i] === EMPTY_WORD) keys[i] = 0;
+    });
   }
-  return keys;
+  return rows;
 }
 
-async function pick(run: QueryRun, limit: number, needsPositions: boolean): Promise<PickedRows> {
+async function pick(run: QueryRun, limit: number, needsPositions: boolean, narrow?: Narrow): Promise<PickedRows> {
   const { type } = run.population;
-  const { hasValues, holdsBigints } = run.pass;
-  const comesInOrder = !type.hashed && !hasValues;
-  const digits = digitsOf(type, hasValues);
-  const filters = !comesInOrder && limit < MAX_CHUNK_ROWS;
+  const comesInOrder = !type.hashed && !run.pass.hasValues;
+  const filter = !comesInOrder && limit < MAX_CHUNK_ROWS ? new LimitFilter(run, limit) : undefined;
   const chunkRows =
-    run.chunkRows ?? Math.min(MAX_CHUNK_ROWS, Math.max(chunkRowsOf(run), filters ? limit * CHUNK_PER_LIMIT : 0));
+    run.chunkRows ?? Math.min(MAX_CHUNK_ROWS, Math.max(chunkRowsOf(run), filter ? limit * CHUNK_PER_LIMIT : 0));
   let parts: PickedRows[] = [];
   let held = 0;
-  let cutoff = NO_CUTOFF;
-  const merged = (): PickedRows =>
-    comesInOrder ? concatenate(parts) : firstInOrder(concatenate(parts), digits, holdsBigints, limit);
+
+  async function merged(): Promise<PickedRows> {
+    const rows = await concatenate(parts.splice(0));
+    return comesInOrder ? rows : firstInOrder(type, rows, limit);
+  }
 
   async function visit(chunk: Chunk): Promise<void> {
-    if (filters && chunk.count > limit + SPARE_ROWS) await applyLimitFilter(chunk, type, digits, limit, cutoff);
-    const { total, starts } = await countMarked(chunk);
-    const count = comesInOrder ? Math.min(total, limit - held) : total;
+    await narrow?.(chunk);
+    const tally = await (filter?.apply(chunk, (...sample) => readPicked(run, chunk, false, ...sample)) ??
+      countMarked(chunk));
+    const count = comesInOrder ? Math.min(tally.total, limit - held) : tally.total;
     if (count === 0) return;
-    parts.push(await readPicked(run, chunk, starts, count, needsPositions));
+    parts.push(await readPicked(run, chunk, needsPositions, tally, count));
     held += count;
     if (held < 2 * limit) return;
-    [parts, held] = [[merged()], limit];
-    if (hasValues) cutoff = rankPrefixOf({ ...parts[0], holdsBigints }, limit - 1);
+    [parts, held] = [[await merged()], limit];
+    filter?.tighten(parts[0]);
   }
 
   await scanSlots({ ...run, chunkRows }, visit, () => limit === 0 || (comesInOrder && held === limit));
@@ -88,6 +112,7 @@ function blankPicked({ population, pass }: QueryRun, count: number, needsPositio
   const valued = pass.hasValues ? count : 0;
   return {
     count,
+    holdsBigints: pass.holdsBigints,
     keys: newResult(population.type.actor.key, count)[0],
     positions: new Float64Array(needsPositions ? count : 0),
     marks: new Uint8Array(valued),
@@ -98,9 +123,10 @@ function blankPicked({ population, pass }: QueryRun, count: number, needsPositio
 async function readPicked(
   run: QueryRun,
   chunk: Chunk,
-  starts: Uint32Array,
-  count: number,
   needsPositions: boolean,
+  { starts }: Tally,
+  count: number,
+  shift = 0,
 ): Promise<PickedRows> {
   const { type, order } = run.population;
   const { queue, at } = chunk;
@@ -113,7 +139,7 @@ async function readPicked(
   }));
   const read = (target: TypedArray, source: Source) => gather(workspace, queue, memory, source, bytesOf(target));
   const picked = blankPicked(run, count, needsPositions);
-  await listMarked(chunk, starts, memory.indices, count);
+  await listMarked(chunk, starts, memory.indices, count, shift);
 
   const indices = type.hashed ? new Uint32Array(picked.positions.length) : (picked.keys as Uint32Array);
   if (indices.length > 0) queue.read(bytesOf(indices), memory.indices);
@@ -125,12 +151,14 @@ async function readPicked(
     await read(picked.values, rowsOf(at.values, 8));
   }
   await queue.finished();
-  for (let row = 0; row < picked.positions.length; row++) picked.positions[row] = chunk.origin + indices[row];
+  await inSlices(picked.positions.length, 1, (first, end) => {
+    for (let row = first; row < end; row++) picked.positions[row] = chunk.origin + indices[row];
+  });
   return picked;
 }
 
 /** The rows' values as a column. Bigints are signed unless the greatest, which comes first, is too large for that. */
-export function valuesOf({ count, marks, values: { buffer } }: PickedRows, holdsBigints: boolean): Selection['values'] {
+export function valuesOf({ count, holdsBigints, marks, values: { buffer } }: PickedRows): Selection['values'] {
   if (!holdsBigints) return new Float64Array(buffer);
   const signed = new BigInt64Array(buffer);
   if (count === 0 || marks[0] & BELOW || signed[0] >= 0n) return signed;

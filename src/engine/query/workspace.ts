@@ -5,7 +5,7 @@ import type { Routine } from '../../device/routine.js';
 import { Scratch, type Take } from '../scratch.js';
 import { STOP, StopWord } from '../stop-word.js';
 
-/** How many programs stay loaded. Captured values are constants, so a changing threshold makes a new one at each call. */
+/** How many programs stay loaded. A query that captures a changing string or table makes a new one at each call. */
 export const MAX_PROGRAMS = 32;
 /** Scratch memory up to this size is kept, so that a query on every frame allocates none. */
 const KEPT_BYTES = 8 << 20;
@@ -49,18 +49,21 @@ export class Workspace {
     return this.#stopWord;
   }
 
-  /** Launches a routine. `rows` bounds its work, and is `Infinity` for users' code, which must not run on this thread. */
+  /** Launches a routine. `rows` bounds its work, and is `Infinity` for users' code that may run long. */
   async launch(queue: Queue, routine: Routine, groups: number, values: object, rows: number): Promise<void> {
     const backend = this.#backend;
-    let program = this.#programs.get(routine.machine);
-    if (!program) {
-      // Loading waits for running kernels, and would hold up the event loop meanwhile.
-      await queue.finished();
-      this.#programs.set(routine.machine, (program = backend.load(routine.machine)));
-    }
-    if (backend.kind !== 'cpu' || rows > INLINE_ROWS) return queue.launch(program, groups, routine.arguments(values));
-    await queue.finished();
-    backend.runHere(program, groups, routine.arguments(values));
+    const runsHere = backend.kind === 'cpu' && rows <= INLINE_ROWS;
+    // Loading waits for running kernels, and would hold up the event loop meanwhile.
+    if (runsHere || !this.#programs.has(routine.machine)) await queue.finished();
+    if (runsHere) backend.runHere(this.programOf(routine), groups, routine.arguments(values));
+    else queue.launch(this.programOf(routine), groups, routine.arguments(values));
+  }
+
+  /** A routine's program. It may be unloaded once others are asked for, so launch it at once. */
+  programOf({ machine }: Routine): Program {
+    let program = this.#programs.get(machine);
+    if (!program) this.#programs.set(machine, (program = this.#backend.load(machine)));
+    return program;
   }
 
   /** Runs a query's work after the device's earlier queries have ended, and then frees any large scratch memory. */

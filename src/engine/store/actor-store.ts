@@ -153,6 +153,10 @@ export class ActorStore implements Population {
     return true;
   }
 
+  get onlySegment(): Segment | undefined {
+    return this.#cold ? undefined : { slots: this.slots.address, count: this.slots.slotCount };
+  }
+
   async *segments(): AsyncIterable<Segment> {
     yield { slots: this.slots.address, count: this.slots.slotCount };
     using scratch = new Scratch(this.#device.backend);

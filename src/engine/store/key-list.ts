@@ -1,4 +1,4 @@
-import type { Memory } from '../../device/backend.js';
+import type { CpuBackend, Memory } from '../../device/backend.js';
 import { MAX_PASS_ITEMS } from '../../kernels/radix-sort.js';
 import { rowBytesOf } from '../../schema/columns.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';
@@ -12,6 +12,7 @@ import { keyLeafOf } from '../query/rank.js';
 import { liveKeys } from '../query/select.js';
 import { writeSortedKeys } from '../query/sorted-keys.js';
 import { unlessOutOfMemory } from '../scratch.js';
+import { PlacedKeys } from './placed-keys.js';
 import type { RecordMap } from './record-map.js';
 import type { SlotTable } from './slot-table.js';
 
@@ -30,6 +31,8 @@ export class KeyList {
   #onHost: TypedArray | undefined;
   /** A copy on the GPU, if that has room for it and holds every actor. */
   #onDevice: Memory | undefined;
+  /** On a CPU that holds every actor: the list, and how many times the table had been rebuilt when it was begun. */
+  #placed: { list: PlacedKeys; rebuilds: number } | undefined;
 
   constructor(store: Actors, device: EngineDevice) {
     this.#store = store;
@@ -38,17 +41,34 @@ export class KeyList {
 
   /** Gives the keys, listing them again if they have changed. Nothing may be running on the actors. */
   async get(): Promise<AllKeys> {
-    const { type, slots } = this.#store;
-    if (await slots.takeHasRemoved()) this.#forget();
-    const count = await countActors({ population: this.#store, pass: QueryPass.ofLiving(type) });
-    if (this.#onHost?.length !== count * keyLeafOf(type).count) this.#forget();
-    const keys = (this.#onHost ??= await this.#list(count));
-    return { count, keys, part: this.#onDevice?.address ?? keys };
+    const { type, slots, coldRecords } = this.#store;
+    const { backend } = this.#device;
+    if (this.#placed && (this.#placed.rebuilds !== slots.rebuilds || coldRecords)) this.#forget();
+    const hasRemoved = await slots.takeHasRemoved();
+    const countOf = (keys: TypedArray): number => keys.length / keyLeafOf(type).count;
+    if (hasRemoved) this.#onHost = undefined;
+    const listed = this.#onHost && countOf(this.#onHost);
+    // If every key in the table is listed, no actor can be new.
+    const isComplete = listed !== undefined && !coldRecords && listed === (await slots.mostActors());
+    const isPlaced = backend.kind === 'cpu' && !coldRecords;
+    if (!isComplete && !(isPlaced && (await unlessOutOfMemory(this.#place(backend, hasRemoved))))) {
+      const count = await countActors({ population: this.#store, pass: QueryPass.ofLiving(type) });
+      if (count !== listed) this.#forget();
+      this.#onHost ??= await this.#list(count);
+    }
+    const keys = this.#onHost!;
+    return { count: countOf(keys), keys, part: this.#onDevice?.address ?? keys };
+  }
+
+  /** The slot of each key that `get` last gave. It is absent on a GPU, and if some actors are cold. */
+  get slotsInOrder(): Uint32Array | undefined {
+    return this.#placed?.list.slots;
   }
 
   #forget(): void {
     this.#onDevice?.free();
-    this.#onHost = this.#onDevice = undefined;
+    this.#placed?.list.close();
+    this.#onHost = this.#onDevice = this.#placed = undefined;
   }
 
   async #list(count: number): Promise<TypedArray> {
@@ -58,6 +78,18 @@ export class KeyList {
     if (keys) return keys;
     this.#forget();
     return liveKeys(this.#store);
+  }
+
+  async #place(backend: CpuBackend, hasRemoved: boolean): Promise<TypedArray> {
+    const { rebuilds, slotCount } = this.#store.slots;
+    try {
+      const { list } = (this.#placed ??= { list: new PlacedKeys(this.#store, backend, slotCount), rebuilds });
+      await list.update(hasRemoved);
+      return (this.#onHost = list.keys);
+    } catch (error) {
+      this.#forget();
+      throw error;
+    }
   }
 
   async #listOnDevice(count: number): Promise<TypedArray> {

@@ -36,6 +36,8 @@ interface Slots {
 
 /** The slots of one type on the device. No turn may be running on them during any of these methods. */
 export class SlotTable {
+  /** How many times its actors have moved to other slots. */
+  rebuilds = 0;
   readonly #type: TypePlan;
   readonly #device: EngineDevice;
   readonly #budget: MemoryBudget;
@@ -121,6 +123,7 @@ export class SlotTable {
         queue.write(this.#counters.address, bytesOf(Uint32Array.of(live)));
       });
       this.#current = fresh;
+      this.rebuilds++;
     } finally {
       const { slots, draws } = this.#current === fresh ? old : fresh;
       this.#giveBack(slots, draws);
@@ -168,6 +171,18 @@ export class SlotTable {
     const [flag] = await this.#device.readWords(address, 1);
     if (flag) await this.#device.write(address, new Uint32Array(1));
     return flag !== 0;
+  }
+
+  /** A bound on the number of actors, which takes no pass over the slots. It is exact if every key has an actor. */
+  async mostActors(): Promise<number> {
+    const { hashed, slotBytes, lifeOffset } = this.#type;
+    if (!hashed) return this.capacity;
+    const [claimed, lifeOfZero] = [new Uint32Array(1), new Uint8Array(1)];
+    await this.#device.order.run((queue) => {
+      queue.read(bytesOf(claimed), this.#counters.address + 4 * COUNTER.claimed);
+      queue.read(lifeOfZero, this.address + this.capacity * slotBytes + lifeOffset);
+    });
+    return claimed[0] + Number(lifeOfZero[0] !== 0);
   }
 
   /** Empties every slot but that of key 0. */

@@ -169,7 +169,7 @@ export function allFanOut(caller: ShardCaller, call: AllCall): FanOut<AnyReplies
       const { values, failedSends } = await fanOut<RowsValue>(caller.requestSender, requests, sendOptions, true);
       const shardKeys = values.map((value) => value.keys!);
       const replies = values.map((value) => value.replies);
-      const { keys, positions } = rank(type, shardKeys, Infinity);
+      const { keys, positions } = await rank(type, shardKeys, Infinity);
       const [keyBytes] = widthsOf(type.actor.key);
       const starts = shardKeys.map((_, i) => shardKeys.slice(0, i).reduce((sum, each) => sum + each.byteLength, 0));
       let indices: Uint32Array | undefined;

@@ -22,12 +22,12 @@ export function queryFanOut(requestSender: RequestSender, query: Query): FanOut<
   return {
     async start(sendOptions) {
       const { values } = await fanOut<Findings>(requestSender, requests, { ...sendOptions, holdsLink: true }, false);
-      return resultOf(query, merge(query, values));
+      return resultOf(query, await merge(query, values));
     },
   };
 }
 
-function merge(query: Query, findings: Findings[]): Findings {
+function merge(query: Query, findings: Findings[]): Findings | Promise<Findings> {
   const { kind } = query;
   if (kind === 'count') return (findings as number[]).reduce((a, b) => a + b);
   if (kind === 'sum') return (findings as ExactSum[]).reduce(addSums);
@@ -37,14 +37,17 @@ function merge(query: Query, findings: Findings[]): Findings {
   return found.reduce((best, each) => (each < best === (kind === 'min') ? each : best), found[0]);
 }
 
-function mergeSelections({ kind, type, limit, fields }: Query, selections: readonly Selection[]): Selection {
+async function mergeSelections(
+  { kind, type, limit, fields }: Query,
+  selections: readonly Selection[],
+): Promise<Selection> {
   const values = kind === 'top' ? selections.map((each) => each.values) : undefined;
   const keys = selections.map((each) => each.keys);
   const states = selections.map((each) => each.state);
-  const picks = rank(type, keys, limit, values);
+  const picks = await rank(type, keys, limit, values);
   return {
     keys: picks.keys,
-    values: valuesOf(picks, !(selections[0].values instanceof Float64Array)),
+    values: valuesOf(picks),
     state: mergeRows(fields, states, picks.positions),
   };
 }

@@ -2,7 +2,6 @@
 
 import type { TypePlan } from '../../engine/plan.js';
 import { firstInOrder, type PickedRows } from '../../engine/query/picked-rows.js';
-import { digitsOf } from '../../engine/query/rank.js';
 import { BELOW } from '../../engine/query/rows.js';
 import type { Selection } from '../../engine/query/select.js';
 import { joinArrays, rowBytesOf } from '../../schema/columns.js';
@@ -102,7 +101,12 @@ export const mergeRows = (shape: Shape | undefined, columns: (readonly TypedArra
   widthsOf(shape).map((width, leaf) => pickRows(joinArrays(columns.map((arrays) => arrays[leaf])), width, rows));
 
 /** The first rows of several shards, as one engine would rank them. `positions` counts through the shards' rows. */
-export function rank(type: TypePlan, keys: TypedArray[], limit: number, values?: Selection['values'][]): PickedRows {
+export async function rank(
+  type: TypePlan,
+  keys: TypedArray[],
+  limit: number,
+  values?: Selection['values'][],
+): Promise<PickedRows> {
   const all = joinArrays(keys);
   const count = all.byteLength / widthsOf(type.actor.key)[0];
   const marks = new Uint8Array(values ? count : 0);
@@ -111,11 +115,11 @@ export function rank(type: TypePlan, keys: TypedArray[], limit: number, values?:
     for (const value of part) marks[row++] = (typeof value === 'bigint' ? value < 0n : Number.isNaN(value)) ? BELOW : 0;
   const picks = {
     count,
+    holdsBigints: values !== undefined && !(values[0] instanceof Float64Array),
     keys: all,
     positions: new Float64Array(count).map((_, i) => i),
     marks,
     values: values ? new Uint32Array(joinArrays(values).buffer) : new Uint32Array(0),
   };
-  const holdsBigints = values !== undefined && !(values[0] instanceof Float64Array);
-  return count === 0 ? picks : firstInOrder(picks, digitsOf(type, values !== undefined), holdsBigints, limit);
+  return count === 0 ? picks : firstInOrder(type, picks, limit);
 }

@@ -1,0 +1,78 @@
+import { assume, relaxed, type Group } from '../../compiler/intrinsics.js';
+import { BYTES, Routine, WORDS } from '../../device/routine.js';
+import { f64, u32, type Values } from '../../schema/types.js';
+import type { View } from '../../schema/value-types.js';
+import type { Analysis } from '../analysis.js';
+import { activate } from '../code/activation.js';
+import { MAX_CAPACITY, storeShapeOf, type Store } from '../code/key-table.js';
+import type { RowSource } from '../code/row-source.js';
+import { keyAt, slotAt } from '../code/slot.js';
+import { undoBytesOf } from '../plan.js';
+import { isStall } from '../stall.js';
+
+/** How many slots a group looks at before it runs their actors. Listing those first saves a branch that is hard to predict. */
+const SPAN = 256;
+
+const SWEEP = {
+  /** For each group, the slot to go on from and the slot to end at. */
+  ranges: WORDS,
+  /** The failure of each actor's turn, or 0, by slot. */
+  failures: WORDS,
+  hasFailed: WORDS,
+  undo: BYTES,
+  now: f64,
+  allowance: u32,
+};
+type Sweep = Values<typeof SWEEP> & { store: Store; columns: never; stopWord?: View<number> };
+
+/** The kernel that runs one message on every actor in each group's range of slots. A slot's number serves as its row. */
+export function sweepRoutine(analysis: Analysis, source: RowSource): Routine {
+  const [type] = source.types;
+  const undoBytes = undoBytesOf(source.types);
+
+  function serve(sweep: Sweep, group: number): void {
+    const { store, ranges, failures } = sweep;
+    const env = { now: sweep.now, stopWord: sweep.stopWord };
+    const undoArea = { memory: sweep.undo, offset: group * undoBytes };
+    const living = new Uint32Array(SPAN + 1);
+    const livingAt = (i: number): number => assume(living[i], 0, MAX_CAPACITY);
+    const end = assume(ranges[2 * group + 1], 0, MAX_CAPACITY + 1);
+    let next = assume(ranges[2 * group], 0, MAX_CAPACITY + 1);
+    let [work, failed] = [0, 0];
+
+    /** Runs an actor's turn, and gives false if it was interrupted. */
+    function run(slot: number): boolean {
+      const actor = activate(analysis, type, store, slot, keyAt(type, store.slots, slot), undoArea);
+      const { failure, steps } = source.messageAt(sweep.columns, slot).run(type, actor, env);
+      actor.close();
+      work += 1 + steps;
+      failures[slot] = failure;
+      failed |= failure;
+      return !(source.isInterruptible && isStall(failure));
+    }
+
+    while (next < end) {
+      let count = 0;
+      for (const last = Math.min(end, next + SPAN); next < last; next++) {
+        living[count] = next;
+        count = assume(count + Number(slotAt(type, store.slots, next).life !== 0), 0, SPAN);
+      }
+      let done = 0;
+      for (; done < count; done++) if (work >= sweep.allowance || !run(livingAt(done))) break;
+      if (done === count) continue;
+      next = livingAt(done);
+      break;
+    }
+    ranges[2 * group] = next;
+    if (failed !== 0) relaxed.store(sweep.hasFailed, 0, 1);
+  }
+
+  const parameters = {
+    ...SWEEP,
+    store: storeShapeOf(type),
+    columns: source.columns,
+    ...(source.isInterruptible && { stopWord: WORDS }),
+  };
+  const body = (group: Group, sweep: Sweep): void => group.each(() => serve(sweep, assume(group.index, 0, 1023)));
+  return new Routine({ parameters, groupSize: 1, body }, analysis.captures);
+}

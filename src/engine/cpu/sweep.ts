@@ -1,0 +1,87 @@
+// A call to all of a type's actors, run in the order of their slots. No key is looked up, and memory is read from end
+// to end. Only the replies are then put in the order of the keys.
+
+import type { CpuBackend } from '../../device/backend.js';
+import { bytesOf, type TypedArray } from '../../schema/storage.js';
+import type { RunnerContext } from '../executor.js';
+import { undoBytesOf } from '../plan.js';
+import { copyInOrder } from '../query/picked-rows.js';
+import { Slices } from '../query/slices.js';
+import type { RowJob } from '../row-job.js';
+import { unlessOutOfMemory, type Scratch } from '../scratch.js';
+import { WORK_PER_SLICE } from './settings.js';
+import { sweepRoutine } from './sweep-kernel.js';
+
+/** With more slots than this for each actor, looking up the keys is quicker. */
+const MAX_SLOTS_PER_ROW = 8;
+/** Replies are held for every slot at once. Past the first size they are not kept for the next call, and past the second there is no sweep. */
+const [KEPT_BYTES, MAX_BYTES] = [32 << 20, 512 << 20];
+/** More groups than threads even out their work, if some ranges have more actors. */
+const GROUPS_PER_THREAD = 4;
+/** About what it costs to list a row that failed. */
+const STEPS_PER_FAILURE = 4;
+
+/** Runs a job to all actors as a sweep, and gives whether it could. A turn that sends or emits would show the order. */
+export async function trySweep(
+  job: RowJob,
+  backend: CpuBackend,
+  context: RunnerContext,
+  scratch: Scratch,
+): Promise<boolean> {
+  const { source } = job;
+  if (source.sends || source.emits) return false;
+  const { analysis, device, routines, stores, stopWord } = context;
+  const store = stores[source.types[0].id];
+  const [{ slotsInOrder }, { slotCount }] = [store.keys, store.slots];
+  const bytes = slotCount * job.replies.reduce((sum, { rowBytes }) => sum + rowBytes, 4);
+  if (slotsInOrder?.length !== job.rows || slotCount > MAX_SLOTS_PER_ROW * job.rows || bytes > MAX_BYTES) return false;
+
+  const routine = routines.get([source, sweepRoutine], () => sweepRoutine(analysis, source));
+  const undoBytes = routine.uses('undo') ? undoBytesOf(source.types) : 0;
+  const groups = backend.threads * (undoBytes > 0 ? 1 : GROUPS_PER_THREAD);
+  const at = await unlessOutOfMemory(
+    scratch.carve((take) => ({
+      ranges: take(8 * groups),
+      hasFailed: take(4),
+      failures: take(4 * slotCount),
+      undo: take(groups * undoBytes),
+      args: job.args.map(({ rowBytes }) => take(rowBytes)),
+      replies: job.replies.map(({ rowBytes }) => take(rowBytes * slotCount)),
+    })),
+  );
+  if (!at) return false;
+  using _ = bytes > KEPT_BYTES ? scratch : undefined;
+  const wordsAt = (address: number, count: number): Uint32Array =>
+    new Uint32Array(backend.view(address, 4 * count).buffer, address, count);
+
+  const [ranges, hasFailed] = [wordsAt(at.ranges, 2 * groups), wordsAt(at.hasFailed, 1).fill(0)];
+  for (let i = 0; i < ranges.length; i++) ranges[i] = (slotCount * Math.ceil(i / 2)) / groups;
+  job.args.forEach(({ part, rowBytes }, i) => backend.view(at.args[i], rowBytes).set(bytesOf(part as TypedArray)));
+  const args = routine.arguments({
+    ...at,
+    store: store.argument(),
+    columns: job.columns([0, ...at.args, ...at.replies]),
+    stopWord: stopWord?.address,
+    now: job.now,
+    allowance: (WORK_PER_SLICE.worker * backend.threads) / groups,
+  });
+  const program = routine.programOn(backend);
+  while (!job.signal.aborted && ranges.some((next, i) => i % 2 === 0 && next < ranges[i + 1])) {
+    job.onBegin?.();
+    await device.order.run((queue) => queue.launch(program, groups, args));
+  }
+  if (job.signal.aborted) return true;
+
+  const slices = new Slices();
+  for (const [i, { part, rowBytes }] of job.replies.entries())
+    await copyInOrder(part as TypedArray, backend.view(at.replies[i], rowBytes * slotCount), slotsInOrder, slices);
+  if (!hasFailed[0]) return true;
+  const failures = wordsAt(at.failures, slotCount);
+  await slices.run(0, job.rows, STEPS_PER_FAILURE, (first, end) => {
+    const entries: number[] = [];
+    for (let row = first; row < end; row++)
+      if (failures[slotsInOrder[row]] !== 0) entries.push(row, failures[slotsInOrder[row]]);
+    void job.onFailures(Uint32Array.from(entries), (failure) => routine.error(failure));
+  });
+  return true;
+}

@@ -1,0 +1,58 @@
+// Long loops on the host run in slices, between which the event loop has a turn.
+
+import { setImmediate } from 'node:timers/promises';
+import type { Shape } from '../../schema/shape.js';
+import type { TypedArray } from '../../schema/storage.js';
+import { textWords, unpackText } from '../../schema/text.js';
+
+/** The steps in a slice. Each is about one access to memory, so a slice takes a few milliseconds. */
+const SLICE_STEPS = 1 << 17;
+
+export type RowLoop = (first: number, end: number) => void;
+
+/** Counts the steps of some loops that follow each other, so that many short ones make a slice too. */
+export class Slices {
+  #stepsLeft = SLICE_STEPS;
+
+  /** Runs `loop` on consecutive ranges of rows. It gives a promise only if they do not fit in the present slice. */
+  run(first: number, end: number, stepsPerRow: number, loop: RowLoop): Promise<void> | undefined {
+    if ((this.#stepsLeft -= (end - first) * stepsPerRow) < 0) return this.#runLong(first, end, stepsPerRow, loop);
+    loop(first, end);
+    return undefined;
+  }
+
+  async #runLong(first: number, end: number, stepsPerRow: number, loop: RowLoop): Promise<void> {
+    for (const rows = Math.ceil(SLICE_STEPS / stepsPerRow); first < end; first += rows) {
+      await setImmediate();
+      loop(first, Math.min(end, first + rows));
+    }
+    this.#stepsLeft = SLICE_STEPS;
+  }
+}
+
+export const inSlices = async (rows: number, stepsPerRow: number, loop: RowLoop): Promise<void> =>
+  new Slices().run(0, rows, stepsPerRow, loop);
+
+/** About what it costs to make a string, besides its words. */
+const STEPS_PER_STRING = 16;
+
+/** As `assembleColumn`, with texts decoded in slices. */
+export async function assembleInSlices(shape: Shape, arrays: readonly TypedArray[]): Promise<object> {
+  const [left, slices] = [[...arrays], new Slices()];
+  async function build(part: Shape): Promise<object> {
+    if (part.kind === 'scalar') return left.shift()!;
+    if (part.kind === 'array') return build(part.of);
+    if (part.kind === 'struct') {
+      const entries: [string, object][] = [];
+      for (const [name, field] of Object.entries(part.fields)) entries.push([name, await build(field)]);
+      return Object.fromEntries(entries);
+    }
+    const [words, count] = [left.shift() as Uint32Array, textWords(part)];
+    const strings = new Array<string>(words.length / count);
+    await slices.run(0, strings.length, STEPS_PER_STRING + count, (first, end) => {
+      for (let row = first; row < end; row++) strings[row] = unpackText(words, row * count, count);
+    });
+    return strings;
+  }
+  return build(shape);
+}
