@@ -22,10 +22,6 @@ export function requireOptions<T extends object>(
   return options as T;
 }
 
-/** The first of an object's own options that has a value and is not among `names`. */
-export const unknownOption = (options: object, names: readonly PropertyKey[]): string | undefined =>
-  Object.keys(options).find((name) => !names.includes(name) && Reflect.get(options, name) !== undefined);
-
 export type Rule = readonly [test: (value: unknown) => boolean, wanted: string];
 
 export const FLAG: Rule = [(value) => typeof value === 'boolean', 'true or false'];
