@@ -52,13 +52,15 @@ export interface ActivationMailbox extends GrainAddress {
 export class Activation implements Origin {
   readonly mailbox: ActivationMailbox;
   readonly saved: SavedState;
-  readonly running: Call[] = [];
+  runningCount = 0;
   grain: GrainInstance | undefined = undefined;
   phase: 'activating' | 'active' | 'deactivating' | 'gone' = 'activating';
   isStopping = false;
   /** The collector has queued it to deactivate. A call before its turn cancels that. */
   isQueuedToStop = false;
   lastUsedMs: number;
+  /** The running calls are a list that is linked through them, since an array would cost each call two cache misses. */
+  #newest: Call | undefined = undefined;
   /** The running call that started alone, and is not tracked by `overlapping`. */
   #alone: Call | undefined = undefined;
   #lifetime: AbortController | undefined = undefined;
@@ -77,6 +79,13 @@ export class Activation implements Origin {
     return this.phase === 'gone';
   }
 
+  /** Oldest first. */
+  get running(): Call[] {
+    const calls = [];
+    for (let call = this.#newest; call; call = call.previous) calls.push(call);
+    return calls.reverse();
+  }
+
   get lifetime(): AbortSignal {
     this.#lifetime ??= new AbortController();
     if (this.phase === 'deactivating' || this.isGone || !this.mailbox.parts.lifecycle.isRunning) this.endLifetime();
@@ -90,22 +99,24 @@ export class Activation implements Origin {
 
   /** The call whose code is running now. */
   sender(): Call | undefined {
-    if (this.running.length === (this.#alone ? 1 : 0)) return this.#alone;
+    if (this.runningCount === (this.#alone ? 1 : 0)) return this.#alone;
     const call = overlapping.getStore();
     return call?.activation === this && !call.ended ? call : this.#alone;
   }
 
   hasRoomFor(call: Call): boolean {
     if (this.phase !== 'active') return false;
-    return this.running.length === 0 || (call.method.interleaves && this.running[0].method.interleaves);
+    return !this.#newest || (call.method.interleaves && this.#newest.method.interleaves);
   }
 
   run(call: Call): void {
     call.activation = this;
-    call.slot = this.running.length;
+    call.previous = this.#newest;
+    if (this.#newest) this.#newest.next = call;
+    this.#newest = call;
     let outcome: unknown;
     try {
-      if (this.running.push(call) === 1 && !this.#isPrivate(call)) {
+      if (++this.runningCount === 1 && !this.#isPrivate(call)) {
         this.#alone = call;
         outcome = call.method.run(this.grain!, call);
       } else {
@@ -115,10 +126,16 @@ export class Activation implements Origin {
     } catch (error) {
       outcome = Promise.reject(error);
     }
-    Promise.resolve(outcome).then(
-      (value) => this.#finish(call, true, value),
-      (error) => this.#finish(call, false, error),
-    );
+    Promise.resolve(outcome).then(Activation.#onValue.bind(call), Activation.#onError.bind(call));
+  }
+
+  // Two bound functions take half the memory of two closures.
+  static #onValue(this: Call, value: unknown): void {
+    (this.activation as Activation).#finish(this, true, value);
+  }
+
+  static #onError(this: Call, error: unknown): void {
+    (this.activation as Activation).#finish(this, false, error);
   }
 
   /** Whether a call has something that other code must not inherit: a transaction, or a request context (even a filter's). */
@@ -150,7 +167,7 @@ export class Activation implements Origin {
   }
 
   deactivateIfFree(): void {
-    if (this.phase !== 'active' || this.running.length > 0) return;
+    if (this.phase !== 'active' || this.runningCount > 0) return;
     this.phase = 'deactivating';
     const { settings, tracer } = this.mailbox.parts;
     const hook = (): unknown => this.grain!.onDeactivate?.();
@@ -165,7 +182,7 @@ export class Activation implements Origin {
   close(): void {
     if (this.isGone) return;
     this.#leave();
-    for (const call of [...this.running]) {
+    for (const call of this.running) {
       call.expire('stopped');
       this.#release(call);
       call.onLateEnd?.(call.abandoned);
@@ -219,9 +236,13 @@ export class Activation implements Origin {
     } catch (error) {
       [succeeded, outcome] = [false, error];
     }
-    if (!call.saving) return this.#answer(call, succeeded, outcome);
-    // Nothing is answered before it is durable, even if the method did not await its save.
-    call.saving.then(
+    if (call.saving) this.#answerOnceSaved(call, call.saving, succeeded, outcome);
+    else this.#answer(call, succeeded, outcome);
+  }
+
+  /** Nothing is answered before it is durable, even if the method did not await its save. */
+  #answerOnceSaved(call: Call, saving: Promise<void>, succeeded: boolean, outcome: unknown): void {
+    saving.then(
       () => this.#answer(call, succeeded, outcome),
       (error) => this.#answer(call, false, succeeded ? error : outcome),
     );
@@ -245,8 +266,11 @@ export class Activation implements Origin {
   }
 
   #release(call: Call): void {
-    const last = this.running.pop()!;
-    if (last !== call) this.running[(last.slot = call.slot)] = last;
+    if (call.previous) call.previous.next = call.next;
+    if (call.next) call.next.previous = call.previous;
+    else this.#newest = call.previous;
+    call.previous = call.next = undefined;
+    this.runningCount--;
     if (this.#alone === call) this.#alone = undefined;
     else overlaps--;
     call.args = NO_ARGS;

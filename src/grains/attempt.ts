@@ -107,7 +107,7 @@ export class Attempt implements LockHolder, Sender, Origin {
   /** Unlocks a grain once the attempt is over. That waits for running methods, under which state cannot be rolled back. */
   releaseIfOver(mailbox: Mailbox): void {
     const [activation] = mailbox.activations;
-    if (this.canAbort || this.phase === 'committing' || activation?.running.length > 0) return;
+    if (this.canAbort || this.phase === 'committing' || activation?.runningCount > 0) return;
     if (this.phase === 'aborted' && activation && this.#before.has(mailbox))
       activation.grain!.state = this.#before.get(mailbox);
     mailbox.lockedBy = undefined;

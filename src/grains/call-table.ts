@@ -7,6 +7,9 @@ import type { GrainType, Method } from './grain-type.js';
 export const SWEEP_MS = 100;
 /** How long a stopping silo waits for a method whose caller has given up. */
 const GRACE_MS = 1000;
+/** After a sweep, this many calls each read the clock. It is a large part of a call's cost, so only a sample of the rest do. */
+const TIMED_CALLS = 64;
+const CALLS_PER_SAMPLE = 16;
 
 export interface CallTableParts {
   readonly clock: Clock;
@@ -22,6 +25,7 @@ export class CallTable {
   recentMs = 0;
   readonly #parts: CallTableParts;
   #lastId = 0;
+  #lastIdAtSweep = 0;
   #newest: Call | undefined;
   #cancelSweep: (() => void) | undefined;
   #whenEmpty: (() => void) | undefined;
@@ -37,7 +41,15 @@ export class CallTable {
 
   /** Makes a call, which is not in the table until it is added. */
   create(type: GrainType, method: Method, key: string, args: unknown[]): Call {
-    return new Call(++this.#lastId, type, method, key, args, (this.recentMs = this.#parts.clock.monotonicMs()));
+    const call = new Call(++this.#lastId, type, method, key, args);
+    if (call.id - this.#lastIdAtSweep <= TIMED_CALLS || call.id % CALLS_PER_SAMPLE === 0) this.time(call);
+    return call;
+  }
+
+  /** Starts a call's deadline, unless that has been done, and gives its end. The next sweep does it for all the rest. */
+  time(call: Call): number {
+    call.madeMs ??= this.recentMs = this.#parts.clock.monotonicMs();
+    return call.madeMs + call.timeoutMs;
   }
 
   add(call: Call): void {
@@ -82,8 +94,9 @@ export class CallTable {
   readonly #sweep = (): void => {
     const { clock, lifecycle } = this.#parts;
     const nowMs = (this.recentMs = clock.monotonicMs());
+    this.#lastIdAtSweep = this.#lastId;
     for (const call of this.list()) {
-      if (!call.abandoned && nowMs >= call.deadlineMs) call.expire({ timeoutMs: call.timeoutMs });
+      if (!call.abandoned && nowMs >= this.time(call)) call.expire({ timeoutMs: call.timeoutMs });
       if (call.abandoned && nowMs >= (call.abandoned.atMs ??= nowMs) + GRACE_MS && !lifecycle.isRunning)
         call.activation!.close();
     }

@@ -41,13 +41,13 @@ export class Call implements Sender, Origin, OpenCall {
   readonly key: string;
   args: unknown[];
   request = NO_REQUEST;
-  deadlineMs: number;
   transaction: CallTransaction | undefined = undefined;
 
   // The caller's side.
   /** The call or the transaction that waits for it. In a cluster, this is its name. */
   caller: Sender | string | undefined = undefined;
-  readonly madeMs: number;
+  /** When its deadline began to count. A busy host reads the clock only for the calls that need it: see `CallTable.time`. */
+  madeMs: number | undefined = undefined;
   timeoutMs = DEFAULT_TIMEOUT_MS;
   origin: Origin | undefined = undefined;
   resolve = ignore;
@@ -67,28 +67,24 @@ export class Call implements Sender, Origin, OpenCall {
   mailbox: { withdraw(call: Call): void } | undefined = undefined;
   /** Set once it has started. */
   activation: (Origin & { close(): void }) | undefined = undefined;
-  /** Its index among its activation's running calls. */
-  slot = 0;
   ended = false;
   receipt: Receipt | undefined = undefined;
   /** Its last save, while that is not yet durable. */
   saving: Promise<void> | undefined = undefined;
   #controller: AbortController | undefined = undefined;
 
-  // Its links in its mailbox's list, and in the call table's.
+  // Its links in its mailbox's list or, once it runs, in its activation's; and in the call table's.
   previous: Call | undefined = undefined;
   next: Call | undefined = undefined;
   older: Call | undefined = undefined;
   newer: Call | undefined = undefined;
 
-  constructor(id: number, type: GrainType, method: Method, key: string, args: unknown[], nowMs: number) {
+  constructor(id: number, type: GrainType, method: Method, key: string, args: unknown[]) {
     this.id = id;
     this.type = type;
     this.method = method;
     this.key = key;
     this.args = args;
-    this.madeMs = nowMs;
-    this.deadlineMs = nowMs + DEFAULT_TIMEOUT_MS;
   }
 
   get signal(): AbortSignal {
@@ -121,5 +117,4 @@ export class Call implements Sender, Origin, OpenCall {
   }
 }
 
-// The time is a fraction, as real ones are, so that V8 gives this call the same shape.
-keepShapeOf(new Call(0, undefined as never, undefined as never, '', [], 0.5));
+keepShapeOf(new Call(0, undefined as never, undefined as never, '', []));

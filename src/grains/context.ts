@@ -53,7 +53,9 @@ export class Context implements GrainContext {
 
   get deadlineMs(): number {
     const { clock } = this.#parts;
-    return Math.round(clock.now() + (this.#activation.sender()?.deadlineMs ?? Infinity) - clock.monotonicMs());
+    const call = this.#activation.sender();
+    const endMs = call ? this.#activation.mailbox.parts.calls.time(call) : Infinity;
+    return Math.round(clock.now() + endMs - clock.monotonicMs());
   }
 
   get lifetime(): AbortSignal {

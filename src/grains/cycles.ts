@@ -22,9 +22,9 @@ export interface WaitNode {
   readonly isAdmissible?: boolean;
 }
 
-/** Whether a call has kept another waiting for long enough to look for a cycle. */
+/** Whether a call has kept another waiting for long enough to look for a cycle. A call that has a caller is timed as it is made. */
 export const isStalled = (call: Call, madeByMs: number): boolean =>
-  !call.activation && call.caller !== undefined && call.madeMs <= madeByMs;
+  !call.activation && call.caller !== undefined && call.madeMs! <= madeByMs;
 
 /** Breaks the cycles among a lone silo's calls. Those made after `madeByMs` have not waited long enough to count. */
 export function breakCycles(calls: readonly Call[], madeByMs: number): void {
@@ -66,7 +66,7 @@ export function nodeOf(waiter: Waiter, offsetMs = 0): WaitNode {
   const label = `${nameOfGrain(waiter)}.${waiter.method.name}()`;
   if (waiter.activation) return { kind: 'running', label };
   const isAdmissible = (waiter.mailbox as Mailbox).activationOutOfTurn(waiter) !== undefined;
-  return { kind: 'waiting', label, id: waiter.id, madeMs: offsetMs + waiter.madeMs, isAdmissible };
+  return { kind: 'waiting', label, id: waiter.id, madeMs: offsetMs + waiter.madeMs!, isAdmissible };
 }
 
 /**

@@ -1,4 +1,5 @@
 import type { Clock } from '../base/clock.js';
+import type { Call } from './call.js';
 
 /** A mailbox or a stream. `pump` starts whatever it has waiting. */
 export interface Pumped {
@@ -11,7 +12,7 @@ const PUMPS_BETWEEN_CLOCK_READS = 64;
 const SLICE_MS = 2;
 const PUMPS_BETWEEN_HEAP_CHECKS = 8;
 
-/** Starts calls in a microtask, off their callers' stacks. In a long run of calls, it yields to timers and I/O every 2 ms. */
+/** Starts what is waiting, in a microtask. In a long run of calls, it yields to timers and I/O every 2 ms. */
 export class Dispatcher {
   // The two lists are swapped and reused, so that a call allocates none.
   #ready: (Pumped | undefined)[] = [];
@@ -20,6 +21,7 @@ export class Dispatcher {
   #pumps = 0;
   #sliceEndMs = 0;
   #sinceHeapCheck = 0;
+  #isStarting = false;
   readonly #isShortOfMemory: () => boolean;
   readonly #clock: Clock;
 
@@ -37,19 +39,46 @@ export class Dispatcher {
     else void settled.then(this.#drain);
   }
 
+  /** Runs a call on its caller's stack and gives true, unless other work is ahead of it or it is time to pause. */
+  startAtOnce(activation: { run(call: Call): void }, call: Call): boolean {
+    if (this.#count > 0 || this.#isStarting || this.#sliceIsOver() || this.#mustWaitForMemory()) return false;
+    this.#pumps++;
+    this.#isStarting = true;
+    try {
+      activation.run(call);
+    } finally {
+      this.#isStarting = false;
+    }
+    return true;
+  }
+
+  /** Counts other work as that many calls, so that a loop of large publications yields as soon as a loop of calls does. */
+  charge(calls: number): void {
+    this.#pumps += calls;
+  }
+
   #sliceIsOver(): boolean {
     if (this.#pumps < PUMPS_BETWEEN_CLOCK_READS) return false;
+    if (this.#clock.monotonicMs() >= this.#sliceEndMs) return true;
     this.#pumps = 0;
-    return this.#clock.monotonicMs() >= this.#sliceEndMs;
+    return false;
+  }
+
+  #mustWaitForMemory(): boolean {
+    if (++this.#sinceHeapCheck <= PUMPS_BETWEEN_HEAP_CHECKS) return false;
+    this.#sinceHeapCheck = 0;
+    return this.#isShortOfMemory();
   }
 
   readonly #resume = (): void => {
     this.#sliceEndMs = this.#clock.monotonicMs() + SLICE_MS;
+    this.#pumps = 0;
     this.#drain();
   };
 
   readonly #drain = (): void => {
-    const [ready, count] = [this.#ready, this.#count];
+    const ready = this.#ready;
+    const count = this.#count;
     this.#ready = this.#spare;
     this.#spare = ready;
     this.#count = 0;
@@ -58,15 +87,17 @@ export class Dispatcher {
   };
 
   #pump(ready: (Pumped | undefined)[], first: number, count: number): void {
-    for (let i = first; i < count; i++) {
-      if (++this.#sinceHeapCheck > PUMPS_BETWEEN_HEAP_CHECKS) {
-        this.#sinceHeapCheck = 0;
-        if (this.#isShortOfMemory()) return this.#defer(ready, i, count);
+    this.#isStarting = true;
+    try {
+      for (let i = first; i < count; i++) {
+        if (this.#mustWaitForMemory()) return this.#defer(ready, i, count);
+        const target = ready[i]!;
+        ready[i] = undefined;
+        target.scheduled = false;
+        target.pump();
       }
-      const target = ready[i]!;
-      ready[i] = undefined;
-      target.scheduled = false;
-      target.pump();
+    } finally {
+      this.#isStarting = false;
     }
   }
 

@@ -44,6 +44,8 @@ export class Mailbox implements ActivationMailbox {
   lockedBy: LockHolder | undefined = undefined;
   length = 0;
   scheduled = false;
+  /** Its activation, unless it may have several. */
+  #sole: Activation | undefined = undefined;
   #first: Call | undefined = undefined;
   #last: Call | undefined = undefined;
   /** Calls that need the lock wait in a queue of their own, the oldest transaction's first. */
@@ -61,8 +63,11 @@ export class Mailbox implements ActivationMailbox {
     return Boolean(this.#lockQueue?.length);
   }
 
-  add(call: Call): void {
+  /** With `mayStart`, a call to an idle grain can start before this returns. */
+  add(call: Call, mayStart: boolean): void {
     call.mailbox = this;
+    const sole = this.#sole;
+    if (mayStart && sole && this.#isIdle(sole) && !call.traced && this.parts.dispatcher.startAtOnce(sole, call)) return;
     this.length++;
     const locker = lockerOf(call);
     if (locker) this.#queueForLock(call, locker.age);
@@ -71,8 +76,14 @@ export class Mailbox implements ActivationMailbox {
       if (this.#last) this.#last.next = call;
       else this.#first = call;
       this.#last = call;
+      // The running call's end schedules it.
+      if (sole && sole.runningCount > 0 && !call.method.interleaves) return;
     }
     this.schedule();
+  }
+
+  #isIdle({ phase, isStopping, runningCount }: Activation): boolean {
+    return this.length === 0 && runningCount === 0 && phase === 'active' && !isStopping && !this.lockedBy;
   }
 
   /** Ends a call that has not started. */
@@ -113,6 +124,7 @@ export class Mailbox implements ActivationMailbox {
 
   forget(activation: Activation): void {
     this.activations.splice(this.activations.indexOf(activation), 1);
+    this.#sole = undefined;
     // Its timers' ticks would only wake the grain again.
     for (const call of this.#waiting()) {
       if (!call.method.background) continue;
@@ -151,7 +163,7 @@ export class Mailbox implements ActivationMailbox {
     const takesLock = !this.lockedBy && lockerOf(call) !== undefined;
     for (const activation of this.activations) {
       if (activation.isStopping && !this.lockedBy) continue;
-      if (activation.hasRoomFor(call) && !(takesLock && activation.running.length > 0)) return activation;
+      if (activation.hasRoomFor(call) && !(takesLock && activation.runningCount > 0)) return activation;
     }
     return undefined;
   }
@@ -173,6 +185,7 @@ export class Mailbox implements ActivationMailbox {
     for (; needed > 0 && activations.length < type.maxWorkers; needed--) {
       const activation = new Activation(this);
       activations.push(activation);
+      if (type.maxWorkers === 1) this.#sole = activation;
       activation.activate();
     }
   }

@@ -52,8 +52,11 @@ export class Router {
       copyEach(args, method.label, call, method.borrows);
       const sender = origin?.sender();
       if (!lifecycle.isRunning) call.stopDepth = this.admitWhileStopping(method.label, sender);
-      if (sender !== undefined || options !== undefined) inherit(call, sender, options);
-      this.route(call);
+      if (sender !== undefined || options !== undefined) {
+        inherit(call, sender, options);
+        calls.time(call);
+      }
+      this.route(call, origin === undefined && options === undefined);
       if (options) calls.watch(call, options.timeoutMs, options.signal);
       return reply;
     } catch (error) {
@@ -62,7 +65,7 @@ export class Router {
   }
 
   /** Queues a call, or throws if it is refused. Every call, tick and delivery passes through here. */
-  route(call: Call): void {
+  route(call: Call, mayStart = false): void {
     const { calls, directory, observe } = this.#parts;
     const { type, key } = call;
     const mailboxes = directory[type.index];
@@ -74,7 +77,7 @@ export class Router {
     if (!mailbox) mailboxes.set(key, (mailbox = new Mailbox(this.#parts, type, key)));
     observe?.(call);
     calls.add(call);
-    mailbox.add(call);
+    mailbox.add(call, mayStart);
   }
 
   /** Throws unless the sender is work that the stop is waiting for. It gives the new call's `stopDepth`. */
@@ -132,7 +135,7 @@ export class Router {
 function inherit(call: Call, sender: Sender | undefined, options: GrainCallOptions | undefined): void {
   if (options !== undefined) {
     const { timeoutMs } = requireCallOptions(options, call.method.label);
-    if (timeoutMs !== undefined) call.deadlineMs = call.madeMs + (call.timeoutMs = timeoutMs);
+    if (timeoutMs !== undefined) call.timeoutMs = timeoutMs;
   }
   call.request = requestOf(sender, options?.request);
   if (!sender || options?.detached) return;

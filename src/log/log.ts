@@ -13,6 +13,8 @@ export interface Cursor {
   position: Position;
   /** Items that it had not read were dropped, and it has yet to be told. */
   hasMissed: boolean;
+  /** It has no name, and has been the log's only cursor since it joined. So what it reads is read by no one else, and once. */
+  isAlone?: boolean;
   reader: { readonly bufferBytes: number; wake(): void; stop(): void; close(): void } | undefined;
 }
 
@@ -210,7 +212,9 @@ export abstract class Log<C extends Chunk = Chunk> {
   }
 
   #addCursor(name: string | undefined, label: string, position: Position): Cursor {
-    const cursor: Cursor = { name, label, position, hasMissed: false, reader: undefined };
+    const isAlone = name === undefined && this.cursors.size === 0;
+    const cursor: Cursor = { name, label, position, hasMissed: false, isAlone, reader: undefined };
+    if (this.cursors.size === 1) for (const other of this.cursors) other.isAlone = false;
     this.cursors.add(cursor);
     if (name !== undefined) this.named.set(name, cursor);
     return cursor;

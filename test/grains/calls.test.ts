@@ -1,7 +1,8 @@
 import { Grain } from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
+import { CLUSTER } from '../support/devices.js';
 import { puppet } from './puppet.js';
-import { codeOf, CYCLE_MS, gate, host, ifWaiting, settle, startRealSilo } from './support.js';
+import { codeOf, CYCLE_MS, gate, host, ifWaiting, loneTest, settle, startRealSilo } from './support.js';
 
 describe('turns', () => {
   test('calls run one at a time, in the order made, on one activation', async () => {
@@ -82,6 +83,29 @@ describe('turns', () => {
     await expect(silo.get(Worker, 0).keep()).rejects.toThrow(/stateless/);
   });
 
+  loneTest("A cluster's calls always travel.")(
+    'a call to an idle grain starts at once, unless a method is making it or others wait',
+    async () => {
+      const [Puppet, scripts] = puppet('P');
+      const { silo } = await host([Puppet]);
+      const ran = [];
+      scripts.note = (context) => void ran.push(context.key);
+      scripts.relay = (context, key) => {
+        const call = silo.get(Puppet, key).run('note');
+        ran.push(context.key);
+        return call;
+      };
+      const call = (key, options = undefined) => silo.get(Puppet, key, options).run('note');
+      await Promise.all([call('a'), call('b')]).then(() => (ran.length = 0));
+
+      const first = silo.get(Puppet, 'a').run('relay', 'b');
+      expect(ran).toEqual(['a']);
+      await first;
+      await Promise.all([call('a', { timeoutMs: 1000 }), call('b')]);
+      expect(ran).toEqual(['a', 'b', 'a', 'b']);
+    },
+  );
+
   test('a loop of awaited calls lets timers run', async () => {
     const [Puppet, scripts] = puppet('P');
     scripts.nothing = () => {};
@@ -135,6 +159,22 @@ describe('deadlines', () => {
     held.open();
     await second;
     expect(ran).toEqual(['OUTCOME_UNKNOWN', 'note']);
+  });
+
+  test('each call of a large burst has the whole default deadline, however long the host was blocked before it', async () => {
+    const { silo, clock, Puppet, held } = await busy();
+    const keys = Array.from({ length: 100 }, (_, key) => key);
+    await Promise.all(keys.map((key) => silo.get(Puppet, key).run('note')));
+    if (!CLUSTER) clock.nowMs += 60_000;
+    const codes = [];
+    for (const key of keys) void codeOf(silo.get(Puppet, key).run('hold')).then((code) => codes.push(code));
+    const deadlines = await Promise.all(keys.map((key) => silo.get(Puppet, -1 - key).run('deadline')));
+    expect(new Set(deadlines)).toEqual(new Set([clock.now() + 30_000]));
+    await clock.advance(29_900);
+    expect(codes).toEqual([]);
+    await clock.advance(300);
+    expect(codes).toEqual(keys.map(() => 'OUTCOME_UNKNOWN'));
+    held.open();
   });
 
   test.each([3600_000, -3600_000])('a step of the wall clock by %i ms moves no deadline', async (stepMs) => {

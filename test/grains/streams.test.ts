@@ -25,6 +25,43 @@ async function take(items, count) {
   return taken;
 }
 
+test('a reader that is alone has items of its own, and so has one that joins it', async () => {
+  const { silo } = await host([]);
+  const stream = silo.stream('s');
+  const first = stream.items();
+  const item = { n: 1 };
+  await stream.publishAll([item, item]);
+  for (const given of await take(first, 2)) expect(given.n++).toBe(1);
+  expect(item).toEqual({ n: 1 });
+
+  const [second, borrower] = [stream.batches(), stream.gather({ maxItems: 1, waitMs: 0, borrow: true })];
+  await stream.publish({ n: 2 });
+  const [{ items: borrowed }] = await take(borrower, 1);
+  await borrower.return();
+  (await take(second, 1))[0][0].n++;
+  await second.return();
+  expect((await take(first, 1))[0].n++).toBe(2);
+  expect(borrowed).toEqual([{ n: 2 }]);
+});
+
+test('a named consumer that is alone gets an item again as it was published', async () => {
+  const { silo } = await host([]);
+  const stream = silo.stream('s');
+  const items = stream.items({ consumer: 'c' });
+  await stream.publish({ n: 1 });
+  (await take(items, 1))[0].n++;
+  await items.return();
+  expect(await take(stream.items({ consumer: 'c' }), 1)).toEqual([{ n: 1 }]);
+});
+
+loneTest("A cluster's publications wait for the network.")('a loop of large publications lets I/O run', async () => {
+  const { silo, clock } = await host([]);
+  let [turned, count] = [false, 0];
+  setImmediate(() => (turned = true));
+  for (; !turned; count++, clock.nowMs += 1) await silo.stream('s').publishAll(upTo(1000));
+  expect(count).toBeLessThan(5);
+});
+
 describe('gather', () => {
   test('gives a step when it is full, or when its first item has waited', async () => {
     const { silo, clock } = await host([]);

@@ -1,4 +1,5 @@
 import { GpuActorsError } from '../../base/errors.js';
+import type { Cursor } from '../../log/log.js';
 import type { Chunk } from '../../log/position.js';
 import { Copier } from '../copy.js';
 import type { Origin } from '../sender.js';
@@ -44,6 +45,10 @@ export function appendChunks(list: StreamChunk[], chunks: readonly StreamChunk[]
     }
   }
 }
+
+/** Gives a reader items of its own. The log's will do if no one else reads them, and their references need no holder. */
+export const itemsFor = (cursor: Cursor, items: readonly unknown[], holder: Origin | undefined): unknown[] =>
+  cursor.isAlone && !holder ? (items as unknown[]) : copyItems(items, holder);
 
 /** Copies items for one reader. The grain references in them become `holder`'s. */
 export function copyItems(items: readonly unknown[], holder: Origin | undefined): unknown[] {

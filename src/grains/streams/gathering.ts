@@ -4,7 +4,7 @@ import type { Cursor } from '../../log/log.js';
 import { after, type Position } from '../../log/position.js';
 import type { ReadableLog } from '../../log/reader.js';
 import type { Origin } from '../sender.js';
-import { copyItems, type StreamChunk } from './chunk.js';
+import { itemsFor, type StreamChunk } from './chunk.js';
 import type { Gathered, GatherOptions } from './types.js';
 
 /** A stream's log, or a reader's copy of one that is on another machine. */
@@ -74,7 +74,7 @@ export class Gathering extends Iteration<StreamChunk> {
       cancelTimer?.();
     }
     if (this.isClosed) return undefined;
-    const given = borrow ? items : copyItems(items, this.#request.holder);
+    const given = borrow ? items : itemsFor(this.cursor, items, this.#request.holder);
     return { items: [{ items: given, waitedMs: clock.monotonicMs() - firstMs }], end };
   }
 }

@@ -61,7 +61,10 @@ export class StreamLog extends Log<StreamChunk> {
   /** A receipt is committed with the items. It needs `options`, so that they share their batch with no others. */
   publish(chunks: StreamChunk[], options: CallOptions | undefined, receipt?: Receipt): Promise<void> {
     const nowMs = this.#parts.clock.now();
-    for (const chunk of chunks) chunk.publishedMs = nowMs;
+    for (const chunk of chunks) {
+      chunk.publishedMs = nowMs;
+      this.#parts.dispatcher.charge(chunk.items.length);
+    }
     this.onChange();
     return this.queue.add(chunks, options, receipt);
   }

@@ -11,7 +11,7 @@ import type { Receipt } from '../call.js';
 import { decode } from '../encoding.js';
 import type { Router } from '../router.js';
 import type { Sender } from '../sender.js';
-import { BATCH_BYTES, copyItems, type StreamChunk } from './chunk.js';
+import { BATCH_BYTES, itemsFor, type StreamChunk } from './chunk.js';
 import { Gathering, type ReadableStreamLog, type ReadRequest } from './gathering.js';
 import { CONSUMERS, consumerWrite, HEADS } from './stored.js';
 import { StreamLog, type StreamParts } from './stream-log.js';
@@ -48,7 +48,7 @@ export function iterationOf(log: ReadableStreamLog, cursor: Cursor, request: Rea
   // `items` reads one chunk at a time, so that a position inside the chunk is a count of steps.
   const batchBytes = method === 'items' ? 1 : BATCH_BYTES;
   const stepsOf = (items: readonly unknown[]): unknown[] =>
-    method === 'items' ? copyItems(items, holder) : [copyItems(items, holder)];
+    method === 'items' ? itemsFor(cursor, items, holder) : [itemsFor(cursor, items, holder)];
   const reader =
     method === 'gather'
       ? new Gathering(log, cursor, request, clock)

@@ -60,6 +60,7 @@ export class CallRunner {
     if (ticket.wasBegun) return tag ? { ...failure(conflict()), shares: [[shard, LOST]] } : failure(interrupted(label));
 
     const call = host.calls.create(type, method, request.key, []);
+    host.calls.time(call);
     const cancelling = name === undefined ? undefined : new AbortController();
     if (cancelling) this.#cancellable.set(name!, cancelling);
     await (method.readonly && !tag ? this.lastBegun : (this.lastBegun = ticket.begin()));
@@ -72,7 +73,7 @@ export class CallRunner {
       const payload = decode(request.payload, `The arguments of ${label}`, host.catalog, call);
       const [args, context] = payload as [unknown[], RequestContext];
       Object.assign(call, { args, request: Object.freeze(context), caller: request.caller, transaction: branch });
-      call.deadlineMs = call.madeMs + (call.timeoutMs = Math.max(0, leftMs));
+      call.timeoutMs = Math.max(0, leftMs);
       if (cancelling?.signal.aborted) throw expiryError(label, { aborted: cancelling.signal.reason }, false);
       const result = new Promise((resolve, reject) => Object.assign(call, { resolve, reject }));
       this.#requested.add(call);
