@@ -64,14 +64,9 @@ function packField(rows: readonly Row[], name: string, field: ScalarShape, array
 
 export function unpackRows(shape: Shape, arrays: readonly TypedArray[], count: number): unknown[] {
   const rows = new Array<unknown>(count);
-  const fields = numberFieldsOf(shape);
-  if (fields) {
-    // V8 can put a literal with a field straight in the old generation, but copies each empty one there.
-    const [[firstName], [first]] = [fields[0], arrays];
-    for (let i = 0; i < count; i++) rows[i] = { [firstName]: first[i] };
-    fields.forEach(([name], leaf) => leaf > 0 && unpackField(rows as Row[], name, arrays[leaf]));
-    return rows;
-  }
+  if (!unpackers.has(shape)) unpackers.set(shape, unpackerOf(shape));
+  const unpack = unpackers.get(shape);
+  if (unpack) return unpack(rows, ...arrays);
   const list = listOf(shape, count);
   const packed = new Uint8Array(layoutOf(list).bytes);
   layoutOf(list).leaves.forEach(({ offset }, leaf) => packed.set(bytesOf(arrays[leaf]), offset));
@@ -80,6 +75,21 @@ export function unpackRows(shape: Shape, arrays: readonly TypedArray[], count: n
   return rows;
 }
 
-function unpackField(rows: Row[], name: string, array: TypedArray): void {
-  for (let i = 0; i < rows.length; i++) rows[i][name] = array[i];
+type Unpacker = (rows: unknown[], ...arrays: TypedArray[]) => unknown[];
+
+const unpackers = new WeakMap<Shape, Unpacker | undefined>();
+
+/** Generates the loop for a struct of numbers: V8 makes objects fastest from a literal that names its fields. */
+function unpackerOf(shape: Shape): Unpacker | undefined {
+  const names = numberFieldsOf(shape)?.map(([name]) => name);
+  if (!names) return undefined;
+  // A schema refuses the one name that a literal treats specially, `__proto__`.
+  const literal = names.map((name, leaf) => `${JSON.stringify(name)}: a${leaf}[i]`).join();
+  const body = `for (let i = 0; i < rows.length; i++) rows[i] = { ${literal} }; return rows;`;
+  try {
+    return new Function('rows', ...names.map((_, leaf) => `a${leaf}`), body) as Unpacker;
+  } catch {
+    // Node was started with --disallow-code-generation-from-strings.
+    return undefined;
+  }
 }

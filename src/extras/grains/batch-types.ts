@@ -1,7 +1,7 @@
 import type { Results } from '../../index.js';
 
 export interface BatchOptions<Out = Record<string, unknown>> {
-  /** The most inputs in one batch. The default is 16,384 for an elementwise kernel, and 64 for another. */
+  /** The most inputs in one batch. The default is 16,000 for an elementwise kernel, and 64 for another. */
   batchSize?: number;
   /** The id, back end or kind of a device to prefer. If the grain has no such device, it uses those that it has. */
   device?: string;

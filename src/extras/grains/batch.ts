@@ -7,7 +7,8 @@ import type { BatchObserver, BatchOptions, BatchProgress, BatchResult } from './
 import { KernelGrain } from './kernel-grain.js';
 import { Runner, type BatchOutcome, type Task } from './runner.js';
 
-const DEFAULT_BATCH_SIZE = { rows: 16_384, launches: 64 };
+/** An array of 16,384 rows is just large enough for V8 to ask the system for fresh pages. */
+const DEFAULT_BATCH_SIZE = { rows: 16_000, launches: 64 };
 
 type Options = BatchOptions & { constants?: object };
 
@@ -53,7 +54,7 @@ export class BatchGrain<E extends Entry = AnyCatalogEntry> extends KernelGrain {
       const { values, device, retries, kernelMs } = outcome;
       const timing = { first, count: values.length, device, elapsedMs, retries, ...(task.profile && { kernelMs }) };
       const errors = outcome.errors.map(({ index, error }) => ({ index: first + index, error }));
-      for (let i = 0; i < values.length; i++) result.values[first + i] = values[i];
+      copyInto(result.values, first, values);
       for (const failure of errors) result.errors.push(failure);
       result.batches.push(timing);
       try {
@@ -106,4 +107,9 @@ export class BatchGrain<E extends Entry = AnyCatalogEntry> extends KernelGrain {
       await Promise.allSettled(running);
     }
   }
+}
+
+/** A function of its own, which V8 optimises far sooner than the method that calls it. */
+function copyInto<T>(target: T[], first: number, values: readonly T[]): void {
+  for (let i = 0; i < values.length; i++) target[first + i] = values[i];
 }

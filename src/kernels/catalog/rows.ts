@@ -14,12 +14,16 @@ const LANE_FAILURES = ['INDEX_OUT_OF_RANGE', 'VALUE_OUT_OF_RANGE', 'UNDEFINED_VA
 const rowOf = (plan: Plan, names: readonly string[]): Shape =>
   defineShape({ kind: 'struct', fields: Object.fromEntries(names.map((name) => [name, plan.arrayOf(name).of])) });
 
+/** Each plan's input and output row. They are kept since a shape's layout and code are. */
+const rowShapes = new WeakMap<Plan, [Shape, Shape]>();
+
 export async function runRows(
   plan: Plan,
   inputs: readonly unknown[],
   launch: (columns: object) => Promise<Named>,
 ): Promise<Results<Named>> {
-  const [inputRow, outputRow] = [rowOf(plan, plan.inputs), rowOf(plan, plan.outputs)];
+  if (!rowShapes.has(plan)) rowShapes.set(plan, [rowOf(plan, plan.inputs), rowOf(plan, plan.outputs)]);
+  const [inputRow, outputRow] = rowShapes.get(plan)!;
   const errors: Results<Named>['errors'] = [];
   const fail = (index: number, error: unknown): void => void errors.push({ index, error: error as GpuActorsError });
   const arrays = packRows(inputRow, inputs, `${plan.name}: input`, fail);
