@@ -38,26 +38,27 @@ export class DeviceColumn implements DeviceArray<unknown> {
   /** A view may outlive the array, so the pool must not hand its memory to another. */
   #isViewed = false;
 
-  /** Allocates a column that holds `data`, which has `length` scalars, or else zeros. */
+  /** Allocates a column. It holds `length` given scalars, or zeros, or whatever its memory last held. */
   static async create(
     order: WorkOrder,
     shape: Shape,
     length: number,
     { kind = 'device', label = `${length} × ${typeName(shape)}` }: AllocateOptions = {},
-    data?: TypedArray,
+    contents: TypedArray | 'zeros' | 'stale' = 'zeros',
   ): Promise<DeviceColumn> {
     const sizes = layoutOf(shape).leaves.map((leaf) => length * rowBytesOf(leaf));
     const leasing = order.pool.leaseSoon(sizes, kind, label);
+    const needsZeros = ({ isReused }: Block): boolean => isReused && contents === 'zeros';
     const initialise = (queue: Queue, { blocks }: Lease): void => {
-      if (data) return queue.write(blocks[0].address, bytesOf(data));
-      for (const { address, byteLength, isReused } of blocks) if (isReused) queue.fill(address, 0, byteLength);
+      if (typeof contents === 'object') return queue.write(blocks[0].address, bytesOf(contents));
+      for (const block of blocks) if (needsZeros(block)) queue.fill(block.address, 0, block.byteLength);
     };
     try {
       if (leasing instanceof Promise) {
         // The array is queued now, to keep its place among the device's work, and a failure is handled there.
         leasing.catch(() => {});
         await order.run(async (queue) => initialise(queue, await leasing));
-      } else if (data || leasing.blocks.some((block) => block.isReused)) {
+      } else if (typeof contents === 'object' || leasing.blocks.some(needsZeros)) {
         await order.run((queue) => initialise(queue, leasing));
       }
     } catch (error) {

@@ -63,6 +63,12 @@ export class LocalDevice implements Device {
     this.#owned.defer(beforeClose);
   }
 
+  /** Allocates an array that is not zeroed. The caller must overwrite all of it, or release it, before anyone reads it. */
+  static allocateStale(device: LocalDevice, shape: Shape, length: number): Promise<DeviceColumn> {
+    device.#order.requireOpen();
+    return DeviceColumn.create(device.#order, shape, length, {}, 'stale');
+  }
+
   async allocate(type: unknown, length: number, options?: AllocateOptions): Promise<never> {
     const checked = this.#checkOptions(options, 'allocate()');
     const shape = rowShapeOf(type);

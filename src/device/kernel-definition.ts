@@ -14,6 +14,8 @@ export interface KernelDefinition {
   readonly parameters: StructShape;
   /** Whether it may write a leaf of an array: the parameter's name, then any field names. It may throw. */
   writes(path: readonly string[]): boolean;
+  /** The bytes of a leaf that each lane stores at its own index, unless the run fails. It is 0 if the leaf may be read. */
+  bytesFilledByLane?(path: readonly string[]): number;
   /** Loads the code for a variant, or throws if it has none. It is called for every run, so it has to cache. */
   load(backend: AnyBackend, variant: Variant): LoadedKernel | Promise<LoadedKernel>;
 }

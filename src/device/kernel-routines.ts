@@ -1,6 +1,7 @@
 // The device code around a user's kernel: it numbers the lanes, reports failures, and heeds a request to stop.
 
 import type { GpuActorsError } from '../base/errors.js';
+import { translate } from '../compiler/front/kernel.js';
 import {
   assume,
   attempt,
@@ -15,15 +16,16 @@ import {
   type UserCode,
 } from '../compiler/intrinsics.js';
 import type { Captures } from '../compiler/source/closure.js';
-import type { StructShape } from '../schema/shape.js';
+import { structShape, type StructShape } from '../schema/shape.js';
 import { u32, u64 } from '../schema/types.js';
 import type { View } from '../schema/value-types.js';
 import type { Extent } from './backend.js';
 import { volumeOf } from './extent.js';
 import { keepGreatest } from './keep-greatest.js';
 import type { Position } from './kernel-types.js';
+import { certainStoresOf } from './lane-stores.js';
 import { FAILED, STOP } from './launch-report.js';
-import { pointerTo, Routine } from './routine.js';
+import { pathsOf, pointerTo, Routine } from './routine.js';
 
 interface Source {
   readonly args: StructShape;
@@ -126,6 +128,19 @@ export const LANE_FORM: KernelForm = {
     return routine.error(detail, ` (index ${nameOf(index, size)})`);
   },
 };
+
+/** By the JSON of a leaf's path, the bytes that each lane of a plain kernel is certain to store at its own index. */
+export function filledByLanes(args: StructShape, code: UserCode, captures: Captures): Map<string, number> {
+  const budget = { steps: Infinity, owner: code.mode.owner };
+  const parameters = structShape({ args, ...LAUNCH, index: u32 }, 'parameters');
+  const body = (group: Group, launch: Parameters & { index: number }): void =>
+    group.each(() => {
+      attempt(budget, () => callUser(code, launch.index, launch.args, positionIn(launch, launch.index)));
+    });
+  const paths = pathsOf(parameters, []);
+  const stores = certainStoresOf(translate({ parameters, groupSize: 1, body }, captures).kernel, paths.length - 1);
+  return new Map(Array.from(stores, ([position, bytes]) => [JSON.stringify(paths[position].slice(1)), bytes]));
+}
 
 /** A group's detail is the failure's number and then the lane, so the first check to fail is the one reported. */
 const LANE_BITS = 11;

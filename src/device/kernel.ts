@@ -11,7 +11,7 @@ import { whenDropped } from './dropped.js';
 import { extentOf, requireGroupSize, volumeOf } from './extent.js';
 import { defineKernel, parametersOf } from './kernel-definition.js';
 import type { KernelDefinition, LoadedKernel, Variant } from './kernel-definition.js';
-import { GROUP_FORM, LANE_FORM, type KernelForm } from './kernel-routines.js';
+import { filledByLanes, GROUP_FORM, LANE_FORM, type KernelForm } from './kernel-routines.js';
 import type { GroupKernelBody, GroupKernelOptions, Kernel, KernelBody, KernelOptions } from './kernel-types.js';
 import type { Routine } from './routine.js';
 
@@ -75,6 +75,7 @@ export class CompiledKernel implements KernelDefinition {
   readonly #loaded = new WeakMap<AnyBackend, Map<string, LoadedKernel | Promise<LoadedKernel>>>();
   /** The captured values, read once so that all variants have the same. */
   #captures: Captures | undefined;
+  #filled: Map<string, number> | undefined;
 
   constructor(parameters: StructShape, code: UserCode, form: KernelForm, groupSize: Extent) {
     this.name = code.mode.owner;
@@ -104,6 +105,12 @@ export class CompiledKernel implements KernelDefinition {
 
   writes(path: readonly string[]): boolean {
     return this.routine().writes('args', ...path);
+  }
+
+  bytesFilledByLane(path: readonly string[]): number {
+    if (this.#form !== LANE_FORM) return 0;
+    this.#filled ??= filledByLanes(this.parameters, this.#code, this.origin.captures);
+    return this.#filled.get(JSON.stringify(path)) ?? 0;
   }
 
   load(backend: AnyBackend, variant: Variant): LoadedKernel | Promise<LoadedKernel> {

@@ -129,7 +129,7 @@ export class Routine {
   }
 }
 
-function pathsOf(shape: Shape, path: string[]): string[][] {
+export function pathsOf(shape: Shape, path: string[]): string[][] {
   if (isAtom(shape)) return [path];
   if (shape.kind === 'struct')
     return Object.entries(shape.fields).flatMap(([name, field]) => pathsOf(field, [...path, name]));

@@ -9,10 +9,13 @@ import {
   openDevice,
   struct,
   text,
+  toRows,
   u32,
   u8,
 } from 'gpu-actors';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
+import { CpuQueue } from '../../src/device/cpu/queue.js';
+import { definitionOf } from '../../src/device/kernel-definition.js';
 import { PTX } from '../device/native/sources.js';
 import { DEVICES } from '../support/devices.js';
 
@@ -163,4 +166,114 @@ describe.each(DEVICES)('catalog kernels on %s', (name) => {
     const uneven = { ...columns, amounts: new Uint32Array(6) };
     await fails(price.on(device, { prices }).onDevice(uneven), 'INVALID_ARGUMENT', /differ in length/);
   });
+});
+
+describe.each(DEVICES)('on %s, an output that reuses memory', (name) => {
+  const params = { x: array(u32), y: array(u32) };
+  const points = { x: array(u32), y: array(struct({ a: u32, b: u32 })) };
+  const x = Uint32Array.of(1, 2, 3, 4);
+
+  // Each case has the output that plain JavaScript gives on zeros, and whether the kernel is known to fill it.
+  test.each([
+    ['is filled', true, [2, 4, 6, 8], (i, { x, y }) => void (y[i] = 2 * x[i])],
+    ['is filled by both arms', true, [1, 1, 7, 7], (i, { x, y }) => void (x[i] > 2 ? (y[i] = 7) : (y[i] = 1))],
+    ['is written by one arm', false, [0, 0, 7, 7], (i, { x, y }) => void (x[i] > 2 && (y[i] = 7))],
+    ['is added to', false, [1, 2, 3, 4], (i, { x, y }) => void (y[i] += x[i])],
+    ['is changed atomically', false, [1, 1, 1, 1], (i, { y }) => void (y[i] = Atomics.add(y, i, 0) + 1)],
+    ['is written at another index', false, [5, 5, 0, 0], (i, { y }) => void (y[i >> 1] = 5)],
+    ['is written at a multiple of the index', false, [5, 0, 0, 0], (i, { y }) => void (y[i * 0] = 5)],
+    ['is written at an index that has changed', false, [0, 5, 0, 5], (i, { y }) => void ((i |= 1), (y[i] = 5))],
+    [
+      'is written after an early return',
+      false,
+      [1, 0, 3, 4],
+      (i, { x, y }) => {
+        if (x[i] === 2) return;
+        y[i] = x[i];
+      },
+    ],
+    [
+      'is written in a loop that may not run',
+      false,
+      [0, 0, 2, 3],
+      (i, { x, y }) => {
+        for (let n = 2; n < x[i]; n++) y[i] = n;
+      },
+    ],
+    [
+      'is written after a break',
+      false,
+      [9, 9, 0, 9],
+      (i, { x, y }) => {
+        do {
+          if (x[i] === 3) break;
+          y[i] = 9;
+        } while (x[i] > 100);
+      },
+    ],
+    [
+      'is filled after a loop',
+      true,
+      [0, 1, 3, 6],
+      (i, { x, y }) => {
+        let sum = 0;
+        for (let n = 0; n < x[i]; n++) sum += n;
+        y[i] = sum;
+      },
+    ],
+    ['has too few lanes', true, [5, 5, 0, 0], (i, { y }) => void (y[i] = 5), { size: () => 2 }],
+    ['is longer than the input', true, [5, 5, 5, 5, 0], (i, { y }) => void (y[i] = 5), { lengths: { y: () => 5 } }],
+  ])('and %s shows nothing of it', async (_, isFilled, expected, body, signature = {}) => {
+    const made = kernel(params, body);
+    expect(await outputOf(made, signature)).toEqual(Uint32Array.from(expected));
+    expect(definitionOf(made).bytesFilledByLane(['y'])).toBe(isFilled ? 4 : 0);
+  });
+
+  test('and has a field or an element left out shows nothing of it', async () => {
+    const oneField = kernel(points, (i, { x, y }) => void (y[i].a = x[i]));
+    expect(await outputOf(oneField)).toEqual({ a: x, b: new Uint32Array(4) });
+    const oneElement = kernel({ x: array(u32), y: array(array(u32, 2)) }, (i, { x, y }) => void (y[i][0] = x[i]));
+    expect(await outputOf(oneElement)).toEqual(Uint32Array.of(1, 0, 2, 0, 3, 0, 4, 0));
+  });
+
+  let device;
+  beforeAll(async () => void (device = await openDevice(name)));
+  afterAll(() => device.close());
+
+  async function outputOf(made, signature = {}) {
+    const dirty = await Promise.all([1, 2, 3].map(() => device.upload(new Uint32Array(16).fill(0xdead))));
+    for (const array of dirty) array[Symbol.dispose]();
+    const entry = createCatalog().register('k', made, { inputs: ['x'], outputs: ['y'], ...signature });
+    const { misses } = await device.pool.stats();
+    using y = (await entry.on(device).onDevice({ x })).y;
+    expect((await device.pool.stats()).misses).toBe(misses);
+    return await y.read();
+  }
+});
+
+test('an output that its kernel fills is not zeroed first', async () => {
+  await using device = await openDevice('cpu');
+  using fill = vi.spyOn(CpuQueue.prototype, 'fill');
+  const fillsFor = async (body) => {
+    const made = kernel({ x: array(u32), y: array(u32) }, body);
+    const { onDevice } = createCatalog()
+      .register('k', made, { inputs: ['x'], outputs: ['y'] })
+      .on(device);
+    const run = async () => (await onDevice({ x: Uint32Array.of(1) })).y[Symbol.dispose]();
+    await run().then(() => fill.mockClear());
+    return run().then(() => fill.mock.calls.length);
+  };
+  expect(await fillsFor((i, { x, y }) => void (y[i] = x[i]))).toBe(0);
+  expect(await fillsFor((i, { x, y }) => void (y[i] += x[i]))).toBe(1);
+});
+
+test.each([true, false])('rows keep any name as text, when generating code is allowed: %s', (isAllowed) => {
+  const names = ['"}; throw 1; //', 'a1', 'rows', '7', '\\\n\u2028'];
+  const type = struct(Object.fromEntries(names.map((name) => [name, u32])));
+  const columns = Object.fromEntries(names.map((name, i) => [name, Uint32Array.of(i, 10 + i)]));
+  const rowFrom = (first) => Object.fromEntries(names.map((name, i) => [name, first + i]));
+  if (!isAllowed) vi.stubGlobal('Function', undefined);
+  const rows = toRows(type, columns);
+  vi.unstubAllGlobals();
+  expect(rows).toStrictEqual([rowFrom(0), rowFrom(10)]);
 });

@@ -1,5 +1,6 @@
 import { describe } from '../../base/describe.js';
 import { invalidArgument } from '../../base/errors.js';
+import { LocalDevice } from '../../device/device.js';
 import type { DeviceArray } from '../../device/device-types.js';
 import type { RunOptions } from '../../device/kernel-types.js';
 import { decoderOf } from '../../schema/codec.js';
@@ -51,7 +52,12 @@ export function kernelFunction(plan: Plan, device: Target, given: unknown): Retu
         if (!isInput && !isOnDevice && start !== undefined) {
           throw invalidArgument(`${plan.name}: ${name} is ${describe(start)}. Pass a device array, or leave it out.`);
         }
-        const array = await device.allocate(plan.arrayOf(name).of as Type, lengthOf(name));
+        const [{ of }, length] = [plan.arrayOf(name), lengthOf(name)];
+        // No one else has the array until the run has succeeded, so one that the kernel fills needs no zeros.
+        const isFilled = device instanceof LocalDevice && size === length && plan.fills(name);
+        const array = await (isFilled
+          ? LocalDevice.allocateStale(device, of, length)
+          : device.allocate(of as Type, length));
         made.push(array);
         outputs[name] = array;
         if (isOnDevice) await array.copyFrom(start);

@@ -5,7 +5,7 @@ import { MAX_LANES } from '../../device/extent.js';
 import { definitionOf, type KernelDefinition } from '../../device/kernel-definition.js';
 import type { Kernel, LaunchSize } from '../../device/kernel-types.js';
 import { fieldOf } from '../../schema/arrow-column.js';
-import { requireCount, splitColumn } from '../../schema/columns.js';
+import { requireCount, rowBytesOf, splitColumn } from '../../schema/columns.js';
 import { knownFields } from '../../schema/contract.js';
 import { layoutOf } from '../../schema/layout.js';
 import { invalidSchema, namedEntries, type ArrayShape, type Shape } from '../../schema/shape.js';
@@ -98,6 +98,12 @@ export class Plan {
       return this.arrayOf(output).length ?? given(output);
     };
     return { size: this.#size(measured), lengthOf };
+  }
+
+  /** Whether a run with a lane for each row of an output writes all of it, and reads none. */
+  fills(output: string): boolean {
+    const { leaves } = layoutOf(this.arrayOf(output).of);
+    return leaves.every((leaf) => this.#definition.bytesFilledByLane?.([output, ...leaf.path]) === rowBytesOf(leaf));
   }
 
   #rowsOf(name: string, column: unknown): number {
