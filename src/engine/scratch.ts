@@ -7,6 +7,21 @@ export const SCRATCH_ALIGNMENT = 256;
 /** Hands out the next region of a block, and gives its address. */
 export type Take = (byteLength: number) => number;
 
+export function takingFrom(address: number): Take {
+  let next = address;
+  return (byteLength) => {
+    const region = next;
+    next += roundUp(byteLength, SCRATCH_ALIGNMENT);
+    return region;
+  };
+}
+
+export function sizeOfLayout(layOut: (take: Take) => unknown): number {
+  const take = takingFrom(0);
+  layOut(take);
+  return take(0);
+}
+
 /** The result of work that allocates, or nothing if there was no room. */
 export const unlessOutOfMemory = <T>(work: Promise<T>): Promise<T | undefined> =>
   work.catch((error) => (isOutOfMemory(error) ? undefined : Promise.reject(error)));
@@ -33,15 +48,7 @@ export class Scratch implements Disposable {
 
   /** Divides the memory into regions. `layOut` runs once to measure them, and again with real addresses. */
   async carve<T>(layOut: (take: Take) => T): Promise<T> {
-    let next = 0;
-    const take: Take = (byteLength) => {
-      const address = next;
-      next += roundUp(byteLength, SCRATCH_ALIGNMENT);
-      return address;
-    };
-    layOut(take);
-    next = await this.reserve(next);
-    return layOut(take);
+    return layOut(takingFrom(await this.reserve(sizeOfLayout(layOut))));
   }
 
   /** Frees the memory. A later `reserve` allocates again. */

@@ -31,7 +31,7 @@ export async function cpuExecutor(
       if (job.hasDistinctKeys && job.rows > settings.inlineRows && (await trySweep(job, backend, context, scratch)))
         return;
       const routine = routines.get([job.source, rowsRoutine], () => rowsRoutine(analysis, job.source));
-      await runCpuRows(job, { ...context, backend, scratch, settings, routine });
+      await runCpuRows(job, { ...context, backend, scratch, spare: smallBulk.memory, settings, routine });
     },
   };
 }

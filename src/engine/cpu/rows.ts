@@ -1,11 +1,11 @@
-import type { CpuBackend } from '../../device/backend.js';
+import type { CpuBackend, Memory } from '../../device/backend.js';
 import { copyBytes } from '../../device/cpu/bytes.js';
 import type { Routine } from '../../device/routine.js';
 import { REPORT } from '../code/rows.js';
 import type { RunnerContext } from '../executor.js';
 import { undoBytesOf } from '../plan.js';
 import { admitWindow, chunksOf, hostBytes, storeArguments, type RowJob, type ColumnLeaf } from '../row-job.js';
-import type { Scratch, Take } from '../scratch.js';
+import { sizeOfLayout, takingFrom, type Scratch, type Take } from '../scratch.js';
 import { runInline, wordsAt } from './calls.js';
 import { PROGRESS_WORDS } from './rows-kernel.js';
 import { WORK_PER_SLICE, type CpuSettings } from './settings.js';
@@ -16,6 +16,8 @@ type Placed = ColumnLeaf & ({ readonly address: number } | { readonly staging: r
 export interface CpuRowContext extends RunnerContext {
   readonly backend: CpuBackend;
   readonly scratch: Scratch;
+  /** The memory of small bulk calls. The rest of one can then run here even on a full device. */
+  readonly spare: Memory | undefined;
   readonly settings: CpuSettings;
   readonly routine: Routine;
 }
@@ -28,7 +30,8 @@ function layOut(job: RowJob, { backend, settings, routine }: CpuRowContext, take
   const place = (leaf: ColumnLeaf): Placed => {
     const address = typeof leaf.part === 'number' ? leaf.part : backend.addressOf(leaf.part);
     if (address !== undefined) return { ...leaf, address };
-    return { ...leaf, staging: [0, 1].map(() => take(leaf.rowBytes * (leaf.perRow ? chunkRows : 1))) };
+    const buffers = chunkRows < job.rows ? [0, 1] : [0];
+    return { ...leaf, staging: buffers.map(() => take(leaf.rowBytes * (leaf.perRow ? chunkRows : 1))) };
   };
   const addresses = {
     progress: take(backend.threads * PROGRESS_WORDS * 4),
@@ -41,8 +44,12 @@ function layOut(job: RowJob, { backend, settings, routine }: CpuRowContext, take
 
 /** Runs a job of rows. While the workers run a chunk, the calling thread copies the last one out and the next one in. */
 export async function runCpuRows(job: RowJob, context: CpuRowContext): Promise<void> {
-  const { backend, device, outboxes, routine, scratch, settings, stopWord, stores } = context;
-  const { chunkRows, addresses, inputs, outputs } = await scratch.carve((take) => layOut(job, context, take));
+  const { backend, device, outboxes, routine, scratch, spare, settings, stopWord, stores } = context;
+  const layOutJob = (take: Take) => layOut(job, context, take);
+  const { chunkRows, addresses, inputs, outputs } =
+    spare && sizeOfLayout(layOutJob) <= spare.byteLength
+      ? layOutJob(takingFrom(spare.address))
+      : await scratch.carve(layOutJob);
   const chunks = chunksOf({ first: 0, rows: job.rows }, chunkRows);
   const progress = wordsAt(backend, addresses.progress, backend.threads * PROGRESS_WORDS);
   const report = wordsAt(backend, addresses.report, REPORT.words);

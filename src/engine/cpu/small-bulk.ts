@@ -43,13 +43,14 @@ interface Prepared {
 
 /** Runs small bulk calls on the calling thread, with nothing made for a call that could be kept from the last. */
 export class CpuSmallBulk implements SmallBulkRunner {
+  /** It holds nothing from one call to the next. */
+  memory: Memory | undefined;
   readonly #backend: CpuBackend;
   readonly #context: RunnerContext;
   readonly #calls: CpuCalls;
   readonly #maxRows: number;
   /** By the id of their method. */
   readonly #prepared: Prepared[] = [];
-  #memory: Memory | undefined;
   #control!: Uint32Array;
   #now!: Float64Array;
 
@@ -62,7 +63,7 @@ export class CpuSmallBulk implements SmallBulkRunner {
 
   /** The turns and loop iterations of the last run. */
   get work(): number {
-    return this.#memory ? this.#control[CONTROL.work] : 0;
+    return this.memory ? this.#control[CONTROL.work] : 0;
   }
 
   run(call: BulkRows, replies: BulkCall['replies'], now: number, errors: RowFailure[]): number {
@@ -89,7 +90,7 @@ export class CpuSmallBulk implements SmallBulkRunner {
   }
 
   close(): void {
-    this.#memory?.free();
+    this.memory?.free();
   }
 
   /** Gives nothing if the device has no room for it. */
@@ -103,7 +104,7 @@ export class CpuSmallBulk implements SmallBulkRunner {
     const maxRows = Math.min(this.#maxRows, Math.floor((COLUMN_BYTES - 8 * leaves.length) / rowBytes));
     if (maxRows < 1 || method.upgrades) return undefined;
     try {
-      const { address } = this.#memory ?? this.#allocate();
+      const { address } = this.memory ?? this.#allocate();
       const source = sourceOf(analysis, method);
       const routine = routines.get([source, smallBulkRoutine], () => smallBulkRoutine(analysis, method, source));
       let next = address + COLUMNS_OFFSET;
@@ -122,7 +123,7 @@ export class CpuSmallBulk implements SmallBulkRunner {
 
   #allocate(): Memory {
     const undoBytes = undoBytesOf(this.#context.analysis.plan.types);
-    const memory = (this.#memory = this.#backend.allocate(this.#undoOffset + undoBytes));
+    const memory = (this.memory = this.#backend.allocate(this.#undoOffset + undoBytes));
     this.#control = wordsAt(this.#backend, memory.address + CONTROL_OFFSET, CONTROL.words);
     this.#now = new Float64Array(this.#control.buffer, memory.address, 1);
     return memory;
@@ -137,7 +138,7 @@ export class CpuSmallBulk implements SmallBulkRunner {
     let isCurrent = launch?.version === version;
     for (let i = 0; isCurrent && i < call.args.length; i++) isCurrent = launch!.perRow[i] === call.args[i].perRow;
     if (isCurrent) return launch!.args;
-    const { address } = this.#memory!;
+    const { address } = this.memory!;
     const args = prepared.routine.arguments({
       ...this.#calls.serialArguments(),
       columns: columnsArgument(
@@ -154,7 +155,7 @@ export class CpuSmallBulk implements SmallBulkRunner {
   }
 
   #readFailures(routine: Routine, errors: RowFailure[]): void {
-    const entries = wordsAt(this.#backend, this.#memory!.address + FAILURES_OFFSET, 2 * this.#control[CONTROL.failed]);
+    const entries = wordsAt(this.#backend, this.memory!.address + FAILURES_OFFSET, 2 * this.#control[CONTROL.failed]);
     const shared = new Map<number, GpuActorsError>();
     for (let i = 0; i < entries.length; i += 2) {
       const failure = entries[i + 1];
