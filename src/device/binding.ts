@@ -32,12 +32,29 @@ interface Upload {
   /** The positions of the arguments that hold its address. */
   readonly positions: number[];
   written: boolean;
+  /** The kernel fills it, so it is only copied back. */
+  readonly isFilled: boolean;
   memory?: Memory;
 }
 
 interface TextColumn {
   readonly shape: TextShape;
   readonly strings: string[];
+}
+
+let filled: readonly TypedArray[] = [];
+
+/**
+ * Starts a run whose kernel is known to fill these host arrays, so that a local device need not upload them. A run that
+ * fails copies nothing back.
+ */
+export function filling<T>(arrays: readonly TypedArray[], start: () => T): T {
+  filled = arrays;
+  try {
+    return start();
+  } finally {
+    filled = [];
+  }
 }
 
 /** A run's checked arguments, and the device memory behind them. */
@@ -79,7 +96,7 @@ export class Binding implements Disposable {
     if (clash) {
       throw invalidArgument(`${what} partly overlaps ${clash.what}, and the kernel writes to one. Pass a copy.`);
     }
-    const upload = same ?? { array, what, source, written, positions: [] };
+    const upload = same ?? { array, what, source, written, isFilled: filled.includes(array), positions: [] };
     upload.written ||= written;
     upload.positions.push(this.args.push(0) - 1);
     if (!same) this.uploads.push(upload);
@@ -95,8 +112,8 @@ export class Binding implements Disposable {
   }
 
   copyIn(queue: Queue): void {
-    for (const { array, memory, positions } of this.uploads) {
-      queue.write(memory!.address, bytesOf(array));
+    for (const { array, memory, positions, isFilled } of this.uploads) {
+      if (!isFilled) queue.write(memory!.address, bytesOf(array));
       for (const position of positions) this.args[position] = memory!.address;
     }
   }

@@ -241,11 +241,17 @@ describe.each(DEVICES)('on %s, an output that reuses memory', (name) => {
   afterAll(() => device.close());
 
   async function outputOf(made, signature = {}) {
-    const dirty = await Promise.all([1, 2, 3].map(() => device.upload(new Uint32Array(16).fill(0xdead))));
-    for (const array of dirty) array[Symbol.dispose]();
+    const soilPool = async () => {
+      const dirty = await Promise.all([1, 2, 3].map(() => device.upload(new Uint32Array(16).fill(0xdead))));
+      for (const array of dirty) array[Symbol.dispose]();
+    };
+    await soilPool();
     const entry = createCatalog().register('k', made, { inputs: ['x'], outputs: ['y'], ...signature });
     const { misses } = await device.pool.stats();
+    const onHost = await entry.on(device)({ x });
+    await soilPool();
     using y = (await entry.on(device).onDevice({ x })).y;
+    expect(onHost.y).toEqual(await y.read());
     expect((await device.pool.stats()).misses).toBe(misses);
     return await y.read();
   }
@@ -265,6 +271,18 @@ test('an output that its kernel fills is not zeroed first', async () => {
   };
   expect(await fillsFor((i, { x, y }) => void (y[i] = x[i]))).toBe(0);
   expect(await fillsFor((i, { x, y }) => void (y[i] += x[i]))).toBe(1);
+});
+
+test('an output on the host that its kernel fills is not uploaded, until it is an input', async () => {
+  await using device = await openDevice('cpu');
+  using write = vi.spyOn(CpuQueue.prototype, 'write');
+  const next = kernel({ x: array(u32), y: array(u32) }, (i, { x, y }) => void (y[i] = x[i] + 1));
+  const call = createCatalog()
+    .register('next', next, { inputs: ['x'], outputs: ['y'] })
+    .on(device);
+  const { y } = await call({ x: Uint32Array.of(1) });
+  expect(await call({ x: y })).toEqual({ y: Uint32Array.of(3) });
+  expect(write).toHaveBeenCalledTimes(2);
 });
 
 test.each([true, false])('rows keep any name as text, when generating code is allowed: %s', (isAllowed) => {

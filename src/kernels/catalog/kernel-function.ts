@@ -1,5 +1,6 @@
 import { describe } from '../../base/describe.js';
 import { invalidArgument } from '../../base/errors.js';
+import { filling } from '../../device/binding.js';
 import { LocalDevice } from '../../device/device.js';
 import type { DeviceArray } from '../../device/device-types.js';
 import type { RunOptions } from '../../device/kernel-types.js';
@@ -7,6 +8,7 @@ import { decoderOf } from '../../schema/codec.js';
 import { assembleColumn, newArrays, splitColumn } from '../../schema/columns.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
+import type { TypedArray } from '../../schema/storage.js';
 import type { Type } from '../../schema/types.js';
 import { isDeviceArray, type Named, type Plan } from './plan.js';
 import { runRows } from './rows.js';
@@ -25,6 +27,7 @@ export function kernelFunction(plan: Plan, device: Target, given: unknown): Retu
     const args = argsOf(input);
     const { size, lengthOf } = plan.measure(args);
     const outputs: Named = {};
+    const filled: TypedArray[] = [];
     for (const name of plan.outputs) {
       const { of } = plan.arrayOf(name);
       const start = args[name];
@@ -33,8 +36,9 @@ export function kernelFunction(plan: Plan, device: Target, given: unknown): Retu
         ? splitColumn(of, column, `${plan.name}: args.${name}`).arrays.map((array) => array.slice())
         : newArrays(of, lengthOf(name));
       outputs[name] = assembleColumn(of, arrays);
+      if (size === lengthOf(name) && plan.fills(name)) filled.push(...arrays);
     }
-    await device.run(plan.kernel, size, { ...args, ...outputs } as never, options);
+    await filling(filled, () => device.run(plan.kernel, size, { ...args, ...outputs } as never, options));
     return outputs;
   }
 
