@@ -1,5 +1,7 @@
 import { actor, array, kernel, startSilo, u32 } from 'gpu-actors';
-import { expect, inject, onTestFinished, test } from 'vitest';
+import { expect, inject, onTestFinished, test, vi } from 'vitest';
+import { systemClock } from '../../src/base/clock.js';
+import { DEFAULT_TIMEOUT_MS } from '../../src/base/deadline.js';
 import { collectUntil } from '../support/garbage.js';
 import { eventually, serveOnce } from './support.js';
 
@@ -54,6 +56,22 @@ test('a consumer that is far behind is named, and lets calls go once no one can 
   const [held] = late.splice(1, 1);
   for (const { reason } of await Promise.allSettled(late))
     expect(reason).toMatchObject({ code: 'TIMEOUT', message: expect.stringContaining(named) });
+
+  // Calls with no options have the default deadline, which is cut short here.
+  const { after } = systemClock;
+  const spy = vi.spyOn(systemClock, 'after');
+  spy.mockImplementation((delayMs, ...rest) => after(delayMs === DEFAULT_TIMEOUT_MS ? 1 : delayMs, ...rest));
+  const plain = [
+    silo.many(Bell, Uint32Array.of(1)).ring({ times: 0 }),
+    silo.all(Bell).ring({ times: 0 }),
+    silo.count(Bell),
+  ];
+  const outcomes = Promise.allSettled(plain);
+  const timers = spy.mock.calls.length;
+  spy.mockRestore();
+  expect(timers).toBeGreaterThanOrEqual(plain.length);
+  for (const { reason } of await outcomes) expect(reason).toMatchObject({ code: 'TIMEOUT' });
+
   await eventually(() => expect(warnings[0]).toContain(named));
   feeds.pop();
   // The call that timed out in the same batch did not run.

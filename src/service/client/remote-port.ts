@@ -105,6 +105,7 @@ class RemotePort implements ActorPort {
       onClose: () => call.cancel('stopped'),
     });
     call.queue = session;
+    call.startDeadline();
     call.onCancel = (error) => session.cancel(request, error);
     request.result.then(call.resolve, call.reject);
   }
