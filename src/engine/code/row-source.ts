@@ -88,10 +88,11 @@ export function bulkSource(analysis: Analysis, method: Method): RowSource<BulkCo
   };
 }
 
-export function messageSource(
-  analysis: Analysis,
-  { recordTypes, stride } = analysis.messages,
-): RowSource<View<number>> {
+/** The messages that handlers have sent, or else one-way calls in the format `calls`, whose replies are checked as any call's. */
+export function messageSource(analysis: Analysis, calls?: Analysis['messages']): RowSource<View<number>> {
+  const { recordTypes, stride } = calls ?? analysis.messages;
+  const isSent = !calls;
+  const replyShapes = recordTypes.map(({ message }) => calls && message.returns && pointerTo(message.returns));
   const types = [...new Set(recordTypes.map(({ type }) => type))];
   const typePositions = recordTypes.map(({ type }) => types.indexOf(type));
 
@@ -106,7 +107,8 @@ export function messageSource(
           const method = recordTypes[known];
           if (method.type !== type) return;
           const args = argumentsAt(method, memory, offset + method.outboxArgsOffset);
-          outcome = actor.turn(method, args, { ...usedBy(analysis, method, env), isSent: true }, undefined, row);
+          const replies = replyShapes[known] && recordAt<View<unknown>>(nowhere(), 0, replyShapes[known]);
+          outcome = actor.turn(method, args, { ...usedBy(analysis, method, env), isSent }, replies, row);
         });
         return outcome;
       },

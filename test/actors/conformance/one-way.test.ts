@@ -41,6 +41,13 @@ const actors = [
   }),
 ];
 
+const Tally = actor('Tally', {
+  key: u32,
+  state: { total: f64 },
+  messages: { add: { args: { amount: f64 }, returns: u8 } },
+});
+const tallies = Tally.implement({ add: ({ state }, { amount }) => (state.total += amount) });
+
 describe.each(DEVICES)('one-way calls on %s', (device) => {
   const open = (internals = TINY) => start({ actors, device }, internals);
 
@@ -80,6 +87,15 @@ describe.each(DEVICES)('one-way calls on %s', (device) => {
     const letter = { actor: 'Account', key: 1, message: 'add', error: { code: 'HANDLER_THREW', reason: 'negative' } };
     expect(await letters).toMatchObject([letter, letter]);
     expect((await events).flatMap(({ keys }) => [...keys]).length).toBe(1 + 29 + 1);
+  });
+
+  test('a reply that does not fit its type fails the turn, in a batch of any size', async () => {
+    const silo = await start({ actors: [tallies], device }, TINY);
+    for (const count of [2, 30]) {
+      for (const key of upTo(count)) silo.send(Tally, key).add({ amount: key === 1 ? 256 : 1 });
+      expect(await silo.flush()).toEqual({ failed: 1 });
+    }
+    expect(await silo.sum(Tally, ({ state }) => state.total)).toBe(1 + 29);
   });
 
   test('bad input throws at once, and loses nothing else', async () => {
