@@ -70,10 +70,9 @@ export class PortClient implements ActorClient {
     this.lifecycle = parts.lifecycle ?? new Lifecycle();
     this.#parts = parts;
     this.#port = parts.port;
-    const { shortcut } = parts.port;
     this.#sends = new SendQueue(
       (sends, options) => this.#enqueue('A batch of sends', options, sends, NO_COLUMNS),
-      shortcut?.sends.bind(shortcut),
+      parts.port.shortcut,
       parts,
     );
   }

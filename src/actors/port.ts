@@ -57,6 +57,8 @@ export interface Shortcut {
   many(call: ManyCall): object | undefined;
   /** Takes the sends that it has run out of the batch, which may still grow. */
   sends(records: SendRecords): void;
+  /** Whether so much has run at once that timers and I/O are due a turn. */
+  isLoopDue(): boolean;
 }
 
 /** Where a contract's values lie in records. `endpoints` are in the order of its messages. */

@@ -6,12 +6,14 @@ import { SILENT } from '../telemetry/logger.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
 import { CallRecords, type Endpoint } from './call-records.js';
 import { overloaded, QUEUE_LIMITS } from './limits.js';
+import type { Shortcut } from './port.js';
 
 /** The sends of one batch that have yet to run. */
 export class SendRecords extends CallRecords {
   /** The batch's time, and how many of its sends have failed, once a shortcut has run some. */
   now: number | undefined;
   failed = 0;
+  hasBegun = false;
   /** Set once a shortcut has left some. The rest of the batch then waits for its turn. */
   hasWaited = false;
 }
@@ -43,7 +45,7 @@ export class SendQueue {
   /** The batch that is being filled, unless nothing has been sent since the last one was submitted. */
   open: SendRecords | undefined;
   readonly #submit: Submit;
-  readonly #runSome: ((records: SendRecords) => void) | undefined;
+  readonly #shortcut: Shortcut | undefined;
   readonly #clock: Clock;
   readonly #logger: Telemetry['logger'];
   readonly #endpoints: Endpoint[] = [];
@@ -57,14 +59,13 @@ export class SendQueue {
   /** Resolves once all the batches so far are over. */
   #over: Promise<unknown> = settled;
 
-  /** `runSome` is the port's shortcut for sends, if it has one. */
   constructor(
     submit: Submit,
-    runSome: ((records: SendRecords) => void) | undefined,
+    shortcut: Shortcut | undefined,
     { clock, telemetry }: { clock: Clock; telemetry: Telemetry },
   ) {
     this.#submit = submit;
-    this.#runSome = runSome;
+    this.#shortcut = shortcut;
     this.#clock = clock;
     this.#logger = telemetry.logger;
   }
@@ -104,11 +105,14 @@ export class SendQueue {
     this.endBatch(options);
     const tally = Object.assign(this.#tally, { isAwaited: true });
     this.#tally = { failed: 0 };
-    if (this.#waitingBatches === 0 && !options)
+    const isLoopDue = this.#shortcut?.isLoopDue();
+    if (this.#waitingBatches === 0 && !options && !isLoopDue)
       return tally.error ? Promise.reject(tally.error) : Promise.resolve({ failed: tally.failed });
     const call = new PendingCall<{ failed: number }>(this.#clock, 'flush()', options, true);
     call.begin();
-    void this.#over.then(() => (tally.error ? call.reject(tally.error) : call.resolve({ failed: tally.failed })));
+    const batches = this.#over;
+    const over = isLoopDue ? new Promise((resume) => this.#clock.immediate(() => resume(batches))) : batches;
+    void over.then(() => (tally.error ? call.reject(tally.error) : call.resolve({ failed: tally.failed })));
     return call.result;
   }
 
@@ -125,7 +129,7 @@ export class SendQueue {
 
   #tryShortcut(records: SendRecords): void {
     try {
-      if (records.byteLength > 0 && !records.hasWaited) this.#runSome?.(records);
+      if (records.byteLength > 0 && !records.hasWaited) this.#shortcut?.sends(records);
       records.hasWaited = records.byteLength > 0;
     } catch (error) {
       records.byteLength = 0;
@@ -138,8 +142,8 @@ export class SendQueue {
     if (this.#waitingBatches >= QUEUE_LIMITS.batches) throw overloaded(`${QUEUE_LIMITS.batches} batches of sends`);
     const records = (this.#spare instanceof WeakRef ? this.#spare.deref() : this.#spare) ?? new SendRecords();
     this.#spare = records.now = undefined;
-    records.byteLength = records.failed = 0;
-    records.hasWaited = false;
+    records.byteLength = records.failed = this.#mark = 0;
+    records.hasWaited = records.hasBegun = false;
     void settled.then(this.endBatch);
     return (this.open = records);
   }

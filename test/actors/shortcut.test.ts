@@ -1,6 +1,7 @@
 // Calls that a CPU silo runs at once, outside its queue, must give what they would have in their turn.
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { actor, f64, u32 } from 'gpu-actors';
+import { QUEUE_LIMITS } from '../../src/actors/limits.js';
 import { systemClock } from '../../src/base/clock.js';
 import { analysePlan } from '../../src/engine/analysis.js';
 import { outlinePlan } from '../../src/engine/plan.js';
@@ -131,4 +132,44 @@ test.each(['get', 'many'])('a loop of awaited calls by %s lets timers run', asyn
   for (; !hasFired && calls < 1e7; calls++)
     await silo[method](Cell, method === 'get' ? 1 : Uint32Array.of(1)).mix({ x: 0 });
   expect(hasFired).toBe(true);
+});
+
+test('a loop of sends and awaited flushes lets timers run', async () => {
+  const silo = await start({ actors: [cells], device: 'cpu' });
+  let hasFired = false;
+  setTimeout(() => (hasFired = true));
+  for (let sends = 0; !hasFired && sends < 1e6; sends++) {
+    silo.send(Cell, 1).mix({ x: 0 });
+    await silo.flush();
+  }
+  expect(hasFired).toBe(true);
+});
+
+test('a batch of sends that is given up after a part of it has run does not claim to have changed nothing', async () => {
+  const silo = await open();
+  silo.send(Cell, 1).mix({ x: 1 });
+  silo.send(Cell, 1).pass({ x: 2 });
+  const flushed = silo.flush();
+  silo.rejectCalls();
+  await expect(flushed).rejects.toMatchObject({ code: 'OUTCOME_UNKNOWN' });
+  expect([...(await silo.scan(Cell)).state.digest]).toEqual([1]);
+});
+
+test('every send is refused while the queue is full, and none is lost', async () => {
+  const { bytes } = QUEUE_LIMITS;
+  onTestFinished(() => void (QUEUE_LIMITS.bytes = bytes));
+  QUEUE_LIMITS.bytes = 4096;
+  const silo = await open();
+  const isTaken = () => {
+    try {
+      return (silo.send(Cell, 1).pass({ x: 1 }), true);
+    } catch (error) {
+      return (expect(error.code).toBe('OVERLOADED'), false);
+    }
+  };
+  const taken = upTo(1000).filter(isTaken);
+  const flushed = silo.flush();
+  expect(upTo(1000).filter(isTaken)).toEqual([]);
+  await flushed;
+  expect([...(await silo.scan(Cell)).state.digest]).toEqual([taken.reduce((digest) => mixed(digest, 1), 0)]);
 });

@@ -59,7 +59,9 @@ export class DirectPort implements ActorPort {
     const { scheduler, durability } = this.#core;
     scheduler.requireRoom();
     call.queue = scheduler;
-    if (operation.op === 'many' && operation.done?.rows) call.begin();
+    // The shortcut may have run a part of it.
+    if (operation.op === 'many' ? operation.done?.rows : operation.op === 'sends' && operation.records.hasBegun)
+      call.begin();
     const checkInputs = columns.areReady ? undefined : this.#inputCheck(call, columns);
     scheduler.add(new OperationJob(this.#runner.prepare(operation), call, columns, checkInputs, durability?.gate));
   }

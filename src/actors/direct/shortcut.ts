@@ -58,6 +58,8 @@ export class DirectShortcut implements Shortcut {
     if (!inline || this.#isWriting || !this.#scheduler.isFree) return;
     const { words } = records;
     const byteLength = inline.runSends(words, records.byteLength, (records.now ??= clock.now()));
+    this.#scheduler.charge(inline.work);
+    records.hasBegun ||= byteLength > 0;
     if (!inline.noneFailed) {
       const letters: DeadLetter[] = [];
       const errorOf = this.#engine.callError.bind(this.#engine);
@@ -69,5 +71,9 @@ export class DirectShortcut implements Shortcut {
     }
     words.copyWithin(0, byteLength / 4, records.byteLength / 4);
     records.byteLength -= byteLength;
+  }
+
+  isLoopDue(): boolean {
+    return this.#scheduler.isFree && !this.#scheduler.mayRunNow();
   }
 }
