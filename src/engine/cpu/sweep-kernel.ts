@@ -16,6 +16,8 @@ const SPAN = 256;
 const SWEEP = {
   /** For each group, the slot to go on from and the slot to end at. */
   ranges: WORDS,
+  /** The row of each actor's reply, by slot. */
+  rows: WORDS,
   /** The failure of each actor's turn, or 0, by slot. */
   failures: WORDS,
   hasFailed: WORDS,
@@ -25,7 +27,7 @@ const SWEEP = {
 };
 type Sweep = Values<typeof SWEEP> & { store: Store; columns: never; stopWord?: View<number> };
 
-/** The kernel that runs one message on every actor in each group's range of slots. A slot's number serves as its row. */
+/** The kernel that runs one message on every actor in each group's range of slots. */
 export function sweepRoutine(analysis: Analysis, source: RowSource): Routine {
   const [type] = source.types;
   const undoBytes = undoBytesOf(source.types);
@@ -43,7 +45,8 @@ export function sweepRoutine(analysis: Analysis, source: RowSource): Routine {
     /** Runs an actor's turn, and gives false if it was interrupted. */
     function run(slot: number): boolean {
       const actor = activate(analysis, type, store, slot, keyAt(type, store.slots, slot), undoArea);
-      const { failure, steps } = source.messageAt(sweep.columns, slot).run(type, actor, env);
+      const row = assume(sweep.rows[slot], 0, MAX_CAPACITY);
+      const { failure, steps } = source.messageAt(sweep.columns, row).run(type, actor, env);
       actor.close();
       work += 1 + steps;
       failures[slot] = failure;

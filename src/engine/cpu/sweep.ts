@@ -1,12 +1,11 @@
 // A call to all of a type's actors, run in the order of their slots. No key is looked up, and memory is read from end
-// to end. Only the replies are then put in the order of the keys.
+// to end. Only the replies are scattered, into the order of the keys, and no turn waits for those writes.
 
 import type { CpuBackend } from '../../device/backend.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';
 import type { RunnerContext } from '../executor.js';
 import { undoBytesOf } from '../plan.js';
-import { copyInOrder } from '../query/picked-rows.js';
-import { Slices } from '../query/slices.js';
+import { inSlices } from '../query/slices.js';
 import type { RowJob } from '../row-job.js';
 import { unlessOutOfMemory, type Scratch } from '../scratch.js';
 import { WORK_PER_SLICE } from './settings.js';
@@ -14,7 +13,7 @@ import { sweepRoutine } from './sweep-kernel.js';
 
 /** With more slots than this for each actor, looking up the keys is quicker. */
 const MAX_SLOTS_PER_ROW = 8;
-/** Replies are held for every slot at once. Past the first size they are not kept for the next call, and past the second there is no sweep. */
+/** Replies are held for every row at once. Past the first size they are not kept for the next call, and past the second there is no sweep. */
 const [KEPT_BYTES, MAX_BYTES] = [32 << 20, 512 << 20];
 /** More groups than threads even out their work, if some ranges have more actors. */
 const GROUPS_PER_THREAD = 4;
@@ -32,9 +31,9 @@ export async function trySweep(
   if (source.sends || source.emits) return false;
   const { analysis, device, routines, stores, stopWord } = context;
   const store = stores[source.types[0].id];
-  const [{ slotsInOrder }, { slotCount }] = [store.keys, store.slots];
-  const bytes = slotCount * job.replies.reduce((sum, { rowBytes }) => sum + rowBytes, 4);
-  if (slotsInOrder?.length !== job.rows || slotCount > MAX_SLOTS_PER_ROW * job.rows || bytes > MAX_BYTES) return false;
+  const [{ placed }, { slotCount }] = [store.keys, store.slots];
+  const bytes = job.replies.reduce((sum, { rowBytes }) => sum + rowBytes * job.rows, 4 * slotCount);
+  if (placed?.slots.length !== job.rows || slotCount > MAX_SLOTS_PER_ROW * job.rows || bytes > MAX_BYTES) return false;
 
   const routine = routines.get([source, sweepRoutine], () => sweepRoutine(analysis, source));
   const undoBytes = routine.uses('undo') ? undoBytesOf(source.types) : 0;
@@ -46,7 +45,7 @@ export async function trySweep(
       failures: take(4 * slotCount),
       undo: take(groups * undoBytes),
       args: job.args.map(({ rowBytes }) => take(rowBytes)),
-      replies: job.replies.map(({ rowBytes }) => take(rowBytes * slotCount)),
+      replies: job.replies.map(({ rowBytes }) => take(rowBytes * job.rows)),
     })),
   );
   if (!at) return false;
@@ -59,6 +58,8 @@ export async function trySweep(
   job.args.forEach(({ part, rowBytes }, i) => backend.view(at.args[i], rowBytes).set(bytesOf(part as TypedArray)));
   const args = routine.arguments({
     ...at,
+    // With no replies, nothing depends on the rows, and any words will do.
+    rows: job.replies.length > 0 ? await placed.rowsBySlot() : at.failures,
     store: store.argument(),
     columns: job.columns([0, ...at.args, ...at.replies]),
     stopWord: stopWord?.address,
@@ -72,15 +73,14 @@ export async function trySweep(
   }
   if (job.signal.aborted) return true;
 
-  const slices = new Slices();
-  for (const [i, { part, rowBytes }] of job.replies.entries())
-    await copyInOrder(part as TypedArray, backend.view(at.replies[i], rowBytes * slotCount), slotsInOrder, slices);
+  await device.order.run((queue) =>
+    job.replies.forEach(({ part }, i) => queue.read(bytesOf(part as TypedArray), at.replies[i])),
+  );
   if (!hasFailed[0]) return true;
-  const failures = wordsAt(at.failures, slotCount);
-  await slices.run(0, job.rows, STEPS_PER_FAILURE, (first, end) => {
+  const [failures, { slots }] = [wordsAt(at.failures, slotCount), placed];
+  await inSlices(job.rows, STEPS_PER_FAILURE, (first, end) => {
     const entries: number[] = [];
-    for (let row = first; row < end; row++)
-      if (failures[slotsInOrder[row]] !== 0) entries.push(row, failures[slotsInOrder[row]]);
+    for (let row = first; row < end; row++) if (failures[slots[row]] !== 0) entries.push(row, failures[slots[row]]);
     void job.onFailures(Uint32Array.from(entries), (failure) => routine.error(failure));
   });
   return true;

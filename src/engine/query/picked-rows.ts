@@ -74,7 +74,7 @@ export async function firstInOrder(type: TypePlan, rows: PickedRows, limit: numb
 }
 
 /** Fills row `i` of `target` from row `order[i]` of `source`. */
-export function copyInOrder(
+function copyInOrder(
   target: TypedArray,
   source: TypedArray,
   order: Uint32Array,

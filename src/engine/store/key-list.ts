@@ -60,9 +60,9 @@ export class KeyList {
     return { count: countOf(keys), keys, part: this.#onDevice?.address ?? keys };
   }
 
-  /** The slot of each key that `get` last gave. It is absent on a GPU, and if some actors are cold. */
-  get slotsInOrder(): Uint32Array | undefined {
-    return this.#placed?.list.slots;
+  /** The keys that `get` last gave, with their slots. It is absent on a GPU, and if some actors are cold. */
+  get placed(): PlacedKeys | undefined {
+    return this.#placed?.list;
   }
 
   #forget(): void {

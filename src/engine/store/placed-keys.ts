@@ -35,20 +35,34 @@ export class PlacedKeys {
   readonly #memory: Memory;
   /** For each slot, whether it held an actor at the last update. */
   readonly #isListed: Uint8Array;
+  /** For each listed slot, its place in the list, and the `slots` that this was made from. */
+  readonly #rows: Uint32Array;
+  #inverted: Uint32Array | undefined;
 
   constructor(population: Population, backend: CpuBackend, slotCount: number) {
     this.#population = population;
-    this.#memory = backend.allocate(slotCount);
-    this.#isListed = backend.view(this.#memory.address, slotCount);
+    const { address } = (this.#memory = backend.allocate(5 * slotCount));
+    this.#isListed = backend.view(address + 4 * slotCount, slotCount);
+    this.#rows = new Uint32Array(this.#isListed.buffer, address, slotCount);
     [this.keys] = newResult(population.type.actor.key, 0);
   }
 
   /** Takes in the actors that have come and gone. If it rejects, the list is of no more use. */
   async update(hasRemoved: boolean): Promise<void> {
     const keepNew = (chunk: Chunk): Promise<void> =>
-      chunk.launchRows(noveltyRoutine(), { isListed: this.#memory.address });
+      chunk.launchRows(noveltyRoutine(), { isListed: this.#isListed.byteOffset });
     const fresh = await listLiving(this.#population, this.#population.type.hashed, keepNew);
     if (fresh.count > 0 || hasRemoved) await this.#merge(fresh, hasRemoved);
+  }
+
+  /** The address of a word for each slot, which has its actor's place in the list. */
+  async rowsBySlot(): Promise<number> {
+    const [slots, rows] = [this.slots, this.#rows];
+    await inSlices(this.#inverted === slots ? 0 : slots.length, 1, (first, end) => {
+      for (let row = first; row < end; row++) rows[slots[row]] = row;
+    });
+    this.#inverted = slots;
+    return rows.byteOffset;
   }
 
   async #merge(fresh: PickedRows, hasRemoved: boolean): Promise<void> {
