@@ -1,4 +1,5 @@
 import { assume, relaxed, type Group } from '../../compiler/intrinsics.js';
+import { walkInstructions } from '../../compiler/ir/machine.js';
 import { BYTES, Routine, WORDS } from '../../device/routine.js';
 import { f64, u32, type Values } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
@@ -6,12 +7,15 @@ import type { Analysis } from '../analysis.js';
 import { activate } from '../code/activation.js';
 import { MAX_CAPACITY, storeShapeOf, type Store } from '../code/key-table.js';
 import type { RowSource } from '../code/row-source.js';
-import { keyAt, slotAt } from '../code/slot.js';
+import { keyAt, slotAt, type Key } from '../code/slot.js';
 import { undoBytesOf } from '../plan.js';
 import { isStall } from '../stall.js';
 
 /** How many slots a group looks at before it runs their actors. Listing those first saves a branch that is hard to predict. */
 const SPAN = 256;
+
+/** The position of the parameter `decoy`, which stands for the key where there is none. A kernel that reads it is never run. */
+const DECOY = 0;
 
 const SWEEP = {
   /** For each group, the slot to go on from and the slot to end at. */
@@ -25,10 +29,22 @@ const SWEEP = {
   now: f64,
   allowance: u32,
 };
-type Sweep = Values<typeof SWEEP> & { store: Store; columns: never; stopWord?: View<number> };
+type Sweep = Values<typeof SWEEP> & { decoy: View<Key>; store: Store; columns: never; stopWord?: View<number> };
 
 /** The kernel that runs one message on every actor in each group's range of slots. */
 export function sweepRoutine(analysis: Analysis, source: RowSource): Routine {
+  if (source.types[0].actor.key.kind !== 'text') return routineOf(analysis, source, true);
+  // Copying a text out of its slot costs about as much as a short turn, so see first whether the turn reads its key.
+  const keyless = routineOf(analysis, source, false);
+  let readsKey = false;
+  walkInstructions(
+    keyless.machine.body,
+    (each) => void (readsKey ||= each.kind === 'load' && each.address.space === DECOY),
+  );
+  return readsKey ? routineOf(analysis, source, true) : keyless;
+}
+
+function routineOf(analysis: Analysis, source: RowSource, hasKeys: boolean): Routine {
   const [type] = source.types;
   const undoBytes = undoBytesOf(source.types);
 
@@ -44,7 +60,8 @@ export function sweepRoutine(analysis: Analysis, source: RowSource): Routine {
 
     /** Runs an actor's turn, and gives false if it was interrupted. */
     function run(slot: number): boolean {
-      const actor = activate(analysis, type, store, slot, keyAt(type, store.slots, slot), undoArea);
+      const key = hasKeys ? keyAt(type, store.slots, slot) : sweep.decoy[0];
+      const actor = activate(analysis, type, store, slot, key, undoArea);
       const row = assume(sweep.rows[slot], 0, MAX_CAPACITY);
       const { failure, steps } = source.messageAt(sweep.columns, row).run(type, actor, env);
       actor.close();
@@ -71,6 +88,7 @@ export function sweepRoutine(analysis: Analysis, source: RowSource): Routine {
   }
 
   const parameters = {
+    decoy: type.key,
     ...SWEEP,
     store: storeShapeOf(type),
     columns: source.columns,

@@ -58,6 +58,7 @@ export async function trySweep(
   job.args.forEach(({ part, rowBytes }, i) => backend.view(at.args[i], rowBytes).set(bytesOf(part as TypedArray)));
   const args = routine.arguments({
     ...at,
+    decoy: 0,
     // With no replies, nothing depends on the rows, and any words will do.
     rows: job.replies.length > 0 ? await placed.rowsBySlot() : at.failures,
     store: store.argument(),
