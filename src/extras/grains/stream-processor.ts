@@ -7,6 +7,9 @@ import type { StreamSettings, StreamStats } from './stream-types.js';
 /** How long the current batch may still take to be published, once its grain deactivates or stops without draining. */
 const GRACE_MS = 2000;
 
+/** How far behind its publishers the grain may be on rows. More only adds latency, and objects for the collector to move. */
+const backlogBytesFor = (batchSize: number): number => Math.min(4 << 20, Math.max(1 << 20, 256 * batchSize));
+
 export type Counts = Pick<StreamStats, 'processed' | 'failed' | 'batches'>;
 
 export interface Job extends StreamSettings {
@@ -78,7 +81,8 @@ export class StreamProcessor {
     const mustEnd = (): boolean => endings.some(({ aborted }) => aborted);
     if (mustEnd()) return;
     const options = { consumer, maxItems: batchSize, waitMs: maxLatencyMs / 2, drain, borrow: true, keepOpen: true };
-    const batches = silo.stream<object>(input).gather(options);
+    const bufferBytes = entry.elementwise ? backlogBytesFor(batchSize) : undefined;
+    const batches = silo.stream<object>(input).gather({ ...options, bufferBytes });
     const overdue = new AbortController();
     let hasBatch = false;
     let cancelGrace: (() => void) | undefined;
