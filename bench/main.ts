@@ -1,18 +1,28 @@
 // Measures the built package. It exits with 1 if a row fails, as on a wrong reply. A missed goal is only reported.
 import { register } from 'node:module';
 import { readOptions, refuse } from '../scripts/options.js';
+import { FULL_SIZES, QUICK_SIZES } from './row.js';
 
 const USAGE = `Usage: npm run --silent bench -- [options]
 
   --only TEXT  Measure the rows whose device and measure contain TEXT, as in "cpu bulk". It can be repeated.
                "counts" gives the counts of the GPU path instead, which need no GPU.
+  --rounds N   Take the median of N rounds, and not of nine.
   --quick      Use tiny sizes, to see that the rows run. The figures and verdicts then mean nothing.
   --json       Print JSON, with every round's figure.
   --help       Print this.`;
 
 const flag = { type: 'boolean' } as const;
-const options = readOptions(USAGE, { only: { type: 'string', multiple: true }, quick: flag, json: flag });
+const options = readOptions(USAGE, {
+  only: { type: 'string', multiple: true },
+  rounds: { type: 'string' },
+  quick: flag,
+  json: flag,
+});
 const { only = [''], quick, json } = options;
+const sizes = quick ? QUICK_SIZES : FULL_SIZES;
+const rounds = Number(options.rounds ?? sizes.rounds);
+if (!Number.isInteger(rounds) || rounds < 1) refuse(`--rounds is ${options.rounds}. Give a whole number from 1 up.`);
 
 const print = <T>(report: T, format: (report: T) => string): void =>
   console.log(json ? JSON.stringify(report, undefined, 2) : format(report));
@@ -25,7 +35,7 @@ if (only.includes('counts')) {
   print(await countAll(), formatCounts);
 } else {
   const [{ measureMatching }, { formatReport }] = [await import('./matching.js'), await import('./table.js')];
-  const report = await measureMatching(only, Boolean(quick));
+  const report = await measureMatching(only, { ...sizes, rounds });
   print(report, formatReport);
   if (report.results.some(({ verdict }) => verdict === 'failed')) process.exitCode = 1;
 }

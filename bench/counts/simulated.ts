@@ -35,7 +35,8 @@ export async function bulkCall(rows: number): Promise<Counts> {
 /** How many more bytes a repeated `all()` moves across the bus for each further actor. */
 export async function repeatedAllBytesPerActor(): Promise<number> {
   const [few, many] = [4100, 4600];
-  const { silo, Counter } = await startCounters(dense(many));
+  // A type with every key in use is not even counted.
+  const { silo, Counter } = await startCounters(dense(many + 1));
   await using _ = silo;
   async function bytesAt(actors: number): Promise<number> {
     await silo.many(Counter, upTo(actors)).tick();

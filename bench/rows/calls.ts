@@ -94,7 +94,7 @@ export async function inWaves(
   const workload = uniformWorkload(setting.sizes.actors, waves * IN_FLIGHT);
   const { actors, keys, values } = workload;
   const observe = await siloOf(start)(actors, setting);
-  return waveTrial(workload, (first) =>
+  return waveTrial('The silo', workload, (first) =>
     Array.from({ length: IN_FLIGHT }, (_, i) => observe(keys[first + i], values[first + i])),
   );
 }
@@ -103,12 +103,12 @@ async function wavesByHand(setting: Setting): Promise<Trial> {
   const workload = uniformWorkload(setting.sizes.actors, setting.sizes.waves * IN_FLIGHT);
   const { actors, keys, values } = workload;
   const observe = await byHand(actors, setting);
-  return waveTrial(workload, (first) =>
+  return waveTrial('The batcher', workload, (first) =>
     Array.from({ length: IN_FLIGHT }, (_, i) => observe(keys[first + i], values[first + i])),
   );
 }
 
-function waveTrial(workload: Workload, waveFrom: (first: number) => Promise<number>[]): Required<Trial> {
+function waveTrial(who: string, workload: Workload, waveFrom: (first: number) => Promise<number>[]): Required<Trial> {
   const replies = new Float64Array(workload.keys.length);
   async function callAll(): Promise<void> {
     for (let first = 0; first < replies.length; first += IN_FLIGHT) {
@@ -117,7 +117,7 @@ function waveTrial(workload: Workload, waveFrom: (first: number) => Promise<numb
       for (let i = 0; i < IN_FLIGHT; i++) replies[first + i] = answers[i];
     }
   }
-  return { run: () => millionsPerSecond(replies.length, callAll), check: checkerOf('It', workload, () => replies) };
+  return { run: () => millionsPerSecond(replies.length, callAll), check: checkerOf(who, workload, () => replies) };
 }
 
 export async function inTurn(setting: Setting): Promise<Required<Trial>> {

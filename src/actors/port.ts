@@ -8,7 +8,7 @@ import type { ManyCall } from './bulk-call.js';
 import { endpointOf, type Endpoint } from './call-records.js';
 import type { LongTextPacker } from './long-text.js';
 import type { Operation } from './operations.js';
-import type { SendRecords } from './sends.js';
+import type { SendShortcut } from './sends.js';
 import type { DeadLetter } from './types.js';
 
 /**
@@ -51,14 +51,10 @@ export interface ActorPort {
  * Runs calls that have no options at once, where no one could tell that from running them in their turn. That saves the queue, and
  * most of what a promise costs. What it does not run goes to the port as usual, as the very next thing.
  */
-export interface Shortcut {
+export interface Shortcut extends SendShortcut {
   call(endpoint: Endpoint, key: unknown, args: unknown): Promise<unknown> | undefined;
   /** Gives the result, or else may note on the call which rows it has run. */
   many(call: ManyCall): object | undefined;
-  /** Takes the sends that it has run out of the batch, which may still grow. */
-  sends(records: SendRecords): void;
-  /** Whether so much has run at once that timers and I/O are due a turn. */
-  isLoopDue(): boolean;
 }
 
 /** Where a contract's values lie in records. `endpoints` are in the order of its messages. */

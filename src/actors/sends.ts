@@ -6,7 +6,6 @@ import { SILENT } from '../telemetry/logger.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
 import { CallRecords, type Endpoint } from './call-records.js';
 import { overloaded, QUEUE_LIMITS } from './limits.js';
-import type { Shortcut } from './port.js';
 
 /** The sends of one batch that have yet to run. */
 export class SendRecords extends CallRecords {
@@ -26,14 +25,33 @@ export interface Sends {
   readonly endpoints: readonly Endpoint[];
 }
 
+/** The part of a port's shortcut that is for sends. */
+export interface SendShortcut {
+  /** Takes the sends that it has run out of the batch, which may still grow. */
+  sends(records: SendRecords): void;
+  /** Whether so much has run at once that timers and I/O are due a turn. */
+  isLoopDue(): boolean;
+}
+
 /** What has become of the sends since the last flush. */
 interface Tally {
+  batches: number;
   failed: number;
   error?: unknown;
   isAwaited?: boolean;
 }
 
 type Submit = (sends: Sends, options: CallOptions | undefined) => Promise<number>;
+
+/** The codes that tell a caller that nothing ran, and that it can try again. */
+const SAFE_TO_REPEAT: string[] = ['TIMEOUT', 'ABORTED', 'STOPPED', 'OVERLOADED'];
+
+/** What a flush rejects with. Repeating all of several batches, of which only one was lost, would run the others twice. */
+function lossOf({ batches, error }: Tally): unknown {
+  if (batches < 2 || !(error instanceof GpuActorsError) || !SAFE_TO_REPEAT.includes(error.code)) return error;
+  const message = `Some of the sends since the last flush did not run (${error.code}), and others may have. Read the state before sending them again.`;
+  return new GpuActorsError('OUTCOME_UNKNOWN', message, { cause: error });
+}
 
 const settled = Promise.resolve();
 
@@ -45,7 +63,7 @@ export class SendQueue {
   /** The batch that is being filled, unless nothing has been sent since the last one was submitted. */
   open: SendRecords | undefined;
   readonly #submit: Submit;
-  readonly #shortcut: Shortcut | undefined;
+  readonly #shortcut: SendShortcut | undefined;
   readonly #clock: Clock;
   readonly #logger: Telemetry['logger'];
   readonly #endpoints: Endpoint[] = [];
@@ -55,13 +73,13 @@ export class SendQueue {
   #room = QUEUE_LIMITS.bytes;
   /** The size of the open batch from which a send has more to do than to add its record. */
   #mark = 0;
-  #tally: Tally = { failed: 0 };
+  #tally: Tally = { batches: 0, failed: 0 };
   /** Resolves once all the batches so far are over. */
   #over: Promise<unknown> = settled;
 
   constructor(
     submit: Submit,
-    shortcut: Shortcut | undefined,
+    shortcut: SendShortcut | undefined,
     { clock, telemetry }: { clock: Clock; telemetry: Telemetry },
   ) {
     this.#submit = submit;
@@ -89,6 +107,7 @@ export class SendQueue {
     this.open = undefined;
     if (!options && records.byteLength <= PIECE_BYTES) this.#tryShortcut(records);
     const { byteLength } = records;
+    tally.batches++;
     tally.failed += records.failed;
     if (byteLength === 0) return this.#keep(records);
     this.#waitingBatches++;
@@ -104,15 +123,15 @@ export class SendQueue {
   flush(options: CallOptions | undefined): Promise<{ failed: number }> {
     this.endBatch(options);
     const tally = Object.assign(this.#tally, { isAwaited: true });
-    this.#tally = { failed: 0 };
+    this.#tally = { batches: 0, failed: 0 };
     const isLoopDue = this.#shortcut?.isLoopDue();
     if (this.#waitingBatches === 0 && !options && !isLoopDue)
-      return tally.error ? Promise.reject(tally.error) : Promise.resolve({ failed: tally.failed });
+      return tally.error ? Promise.reject(lossOf(tally)) : Promise.resolve({ failed: tally.failed });
     const call = new PendingCall<{ failed: number }>(this.#clock, 'flush()', options, true);
     call.begin();
     const batches = this.#over;
     const over = isLoopDue ? new Promise((resume) => this.#clock.immediate(() => resume(batches))) : batches;
-    void over.then(() => (tally.error ? call.reject(tally.error) : call.resolve({ failed: tally.failed })));
+    void over.then(() => (tally.error ? call.reject(lossOf(tally)) : call.resolve({ failed: tally.failed })));
     return call.result;
   }
 

@@ -1,7 +1,9 @@
 // Calls that a CPU silo runs at once, outside its queue, must give what they would have in their turn.
 import { expect, onTestFinished, test } from 'vitest';
-import { actor, f64, u32 } from 'gpu-actors';
+import { actor, f64, GpuActorsError, u32 } from 'gpu-actors';
 import { QUEUE_LIMITS } from '../../src/actors/limits.js';
+import { endpointOf } from '../../src/actors/call-records.js';
+import { SendQueue } from '../../src/actors/sends.js';
 import { systemClock } from '../../src/base/clock.js';
 import { analysePlan } from '../../src/engine/analysis.js';
 import { outlinePlan } from '../../src/engine/plan.js';
@@ -172,4 +174,18 @@ test('every send is refused while the queue is full, and none is lost', async ()
   expect(upTo(1000).filter(isTaken)).toEqual([]);
   await flushed;
   expect([...(await silo.scan(Cell)).state.digest]).toEqual([taken.reduce((digest) => mixed(digest, 1), 0)]);
+});
+
+test('a flush does not say that nothing ran, if only its last batch was lost', async () => {
+  const [losing, submitted] = [new GpuActorsError('TIMEOUT', 'It changed nothing.'), []];
+  const submit = async () => (submitted.push(1) % 3 === 1 ? 0 : Promise.reject(losing));
+  const telemetry = { logger: { error() {} } };
+  const queue = new SendQueue(submit, undefined, { clock: systemClock, telemetry });
+  const send = queue.senderFor(endpointOf(outlinePlan([behaviourOf(cells)]).methods[1]), () => {});
+  send(1, undefined, { x: 1 });
+  queue.endBatch();
+  send(1, undefined, { x: 2 });
+  await expect(queue.flush()).rejects.toMatchObject({ code: 'OUTCOME_UNKNOWN', cause: losing });
+  send(1, undefined, { x: 3 });
+  await expect(queue.flush()).rejects.toBe(losing);
 });
