@@ -9,6 +9,9 @@ import type { SendRecords } from '../sends.js';
 import type { DeadLetter, Replies } from '../types.js';
 import type { Core } from './core.js';
 
+/** One call in this many looks for a microtask, so a burst is noticed after twice as many at most. */
+const BURST_CALLS = 16;
+
 /** Runs calls on an engine's `InlineRunner`, whenever the scheduler would have run them next. The silo has no storage. */
 export class DirectShortcut implements Shortcut {
   readonly #core: Core;
@@ -16,6 +19,8 @@ export class DirectShortcut implements Shortcut {
   readonly #scheduler: Core['scheduler'];
   /** An argument's getter could call the silo while its record is half written. */
   #isWriting = false;
+  /** The calls since a microtask was last seen to run. */
+  #inBurst = 0;
 
   constructor(core: Core) {
     this.#core = core;
@@ -26,6 +31,7 @@ export class DirectShortcut implements Shortcut {
   call({ method, write, decodeReply }: Endpoint, key: unknown, args: unknown): Promise<unknown> | undefined {
     const { inline } = this.#engine;
     if (!inline?.takes[method.id] || this.#isWriting || !this.#scheduler.mayRunNow()) return undefined;
+    if (++this.#inBurst % BURST_CALLS === 0 && this.#isBurst()) return undefined;
     const { record } = inline;
     this.#isWriting = true;
     try {
@@ -37,6 +43,13 @@ export class DirectShortcut implements Shortcut {
     this.#scheduler.charge(inline.work);
     if (failure === 0) return Promise.resolve(decodeReply(record, method.replyOffset));
     return isStall(failure) ? undefined : Promise.reject(this.#engine.callError(failure, method));
+  }
+
+  /** Many calls in a row are quicker as a batch, in which their cache misses overlap. */
+  #isBurst(): boolean {
+    if (this.#inBurst > BURST_CALLS) return true;
+    void Promise.resolve().then(() => (this.#inBurst = 0));
+    return false;
   }
 
   many(call: ManyCall): Replies<unknown, unknown> | undefined {

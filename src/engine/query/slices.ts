@@ -7,6 +7,8 @@ import { textWords, unpackText } from '../../schema/text.js';
 
 /** The steps in a slice. Each is about one access to memory, so a slice takes a few milliseconds. */
 const SLICE_STEPS = 1 << 17;
+/** A long loop goes by the clock, since a step that is the first to touch a page can cost a thousand others. */
+const [SLICE_MS, STEPS_PER_READING] = [4, 1024];
 
 export type RowLoop = (first: number, end: number) => void;
 
@@ -22,9 +24,12 @@ export class Slices {
   }
 
   async #runLong(first: number, end: number, stepsPerRow: number, loop: RowLoop): Promise<void> {
-    for (const rows = Math.ceil(SLICE_STEPS / stepsPerRow); first < end; first += rows) {
+    const rows = Math.ceil(STEPS_PER_READING / stepsPerRow);
+    while (first < end) {
       await setImmediate();
-      loop(first, Math.min(end, first + rows));
+      const untilMs = performance.now() + SLICE_MS;
+      do loop(first, (first = Math.min(end, first + rows)));
+      while (first < end && performance.now() < untilMs);
     }
     this.#stepsLeft = SLICE_STEPS;
   }
