@@ -10,9 +10,6 @@ import { runInline, wordsAt } from './calls.js';
 import { PROGRESS_WORDS } from './rows-kernel.js';
 import { WORK_PER_SLICE, type CpuSettings } from './settings.js';
 
-/** A lane's rows in a chunk of a call to all actors that sends. Their messages are then still in a cache when they are ordered. */
-const FAN_OUT_ROWS = 16_384;
-
 /** Where a leaf is in the backend's memory: all of it, or one chunk at a time in each of two staging buffers. */
 type Placed = ColumnLeaf & ({ readonly address: number } | { readonly staging: readonly number[] });
 
@@ -29,9 +26,7 @@ export interface CpuRowContext extends RunnerContext {
 function layOut(job: RowJob, { backend, settings, routine }: CpuRowContext, take: Take) {
   const inputs = [job.keys, ...job.args];
   const rowBytes = [...inputs, ...job.replies].reduce((sum, leaf) => sum + (leaf.perRow ? leaf.rowBytes : 0), 0);
-  const fansOut = job.hasDistinctKeys && job.source.sends;
-  const mostRows = fansOut ? FAN_OUT_ROWS * backend.threads : Infinity;
-  const chunkRows = Math.min(job.rows, mostRows, Math.ceil(settings.chunkBytes / rowBytes));
+  const chunkRows = Math.min(job.rows, Math.ceil(settings.chunkBytes / rowBytes));
   const place = (leaf: ColumnLeaf): Placed => {
     const address = typeof leaf.part === 'number' ? leaf.part : backend.addressOf(leaf.part);
     if (address !== undefined) return { ...leaf, address };

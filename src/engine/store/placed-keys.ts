@@ -13,6 +13,7 @@ import { lazily } from '../reuse.js';
 
 /** About what a binary search costs. */
 const STEPS_PER_SEARCH = 64;
+const PAGE_WORDS = 1024;
 
 /** The kernel that notes which slots hold an actor, and leaves marked only those that held none before. */
 const noveltyRoutine = lazily(() =>
@@ -58,6 +59,10 @@ export class PlacedKeys {
   /** The address of a word for each slot, which has its actor's place in the list. */
   async rowsBySlot(): Promise<number> {
     const [slots, rows] = [this.slots, this.#rows];
+    // A few scattered writes would otherwise fault in every huge page at once.
+    await inSlices(this.#inverted ? 0 : Math.ceil(rows.length / PAGE_WORDS), PAGE_WORDS, (first, end) => {
+      for (let page = first; page < end; page++) rows[page * PAGE_WORDS] = 0;
+    });
     await inSlices(this.#inverted === slots ? 0 : slots.length, 1, (first, end) => {
       for (let row = first; row < end; row++) rows[slots[row]] = row;
     });
