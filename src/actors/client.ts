@@ -50,6 +50,7 @@ export interface ClientParts {
 
 const ACTOR_CALL_RULES = { idempotencyKey: ANY, ...CALL_RULES };
 const NO_COLUMNS = new BorrowedColumns(localArrays(undefined));
+/** How many types have their references in a short list as well as in the map. */
 const FIRST_TYPES = 8;
 const EVENTS_RULES = { consumer: ANY, ...CALL_RULES };
 
@@ -173,7 +174,7 @@ export class PortClient implements ActorClient {
     return (this.#draining ??= this.#parts.grains?.stop()?.then(stopActors) ?? stopActors());
   }
 
-  /** Not `close`, which a user could take for a device's, though it releases nothing. */
+  /** Rejects the calls made so far. It releases nothing, so it is not named `close`. */
   rejectCalls(): void {
     this.#parts.grains?.close();
     this.#sends.endBatch();

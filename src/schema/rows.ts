@@ -1,5 +1,6 @@
 // Converts lists of values to columns and back. Numbers go a field at a time, which is quicker than by rows.
 
+import { evaluated } from '../base/hot-path.js';
 import { elementDecoderOf, elementEncoderOf } from './codec.js';
 import { layoutOf } from './layout.js';
 import { boundsOf, defineShape, type ArrayShape, type ScalarShape, type Shape } from './shape.js';
@@ -86,10 +87,5 @@ function unpackerOf(shape: Shape): Unpacker | undefined {
   // A schema refuses the one name that a literal treats specially, `__proto__`.
   const literal = names.map((name, leaf) => `${JSON.stringify(name)}: a${leaf}[i]`).join();
   const body = `for (let i = 0; i < rows.length; i++) rows[i] = { ${literal} }; return rows;`;
-  try {
-    return new Function('rows', ...names.map((_, leaf) => `a${leaf}`), body) as Unpacker;
-  } catch {
-    // Node was started with --disallow-code-generation-from-strings.
-    return undefined;
-  }
+  return evaluated<Unpacker>(`(rows, ${names.map((_, leaf) => `a${leaf}`).join()}) => { ${body} }`, {});
 }

@@ -13,6 +13,7 @@ import { lazily } from '../reuse.js';
 
 /** About what a binary search costs. */
 const STEPS_PER_SEARCH = 64;
+/** The 32-bit words in a 4 KiB page of the host's memory. */
 const PAGE_WORDS = 1024;
 
 /** The kernel that notes which slots hold an actor, and leaves marked only those that held none before. */
