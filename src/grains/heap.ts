@@ -14,14 +14,15 @@ function flagBytes(name: string): number | undefined {
 
 /**
  * The size that the old generation may safely grow to. V8's own limit includes the young generation's three semi-spaces,
- * which keep their size when the old generation's is set lower. Room is left for one of them to be promoted at once.
+ * which keep their size when the old generation's is set lower. Room is left for two of them to be promoted: one before the
+ * heap is next looked at, and one by the collection that then frees the evicted grains.
  */
 export function heapLimitBytes(): number {
   const totalBytes = getHeapStatistics().heap_size_limit;
   const workerBytes = isMainThread ? Infinity : (resourceLimits.maxOldGenerationSizeMb ?? Infinity) * MIB;
   const setBytes = flagBytes('max-old-space-size') ?? workerBytes;
   const maxBytes = Math.min(setBytes, totalBytes - 3 * (flagBytes('max-semi-space-size') ?? 0));
-  return Math.max(maxBytes / 2, maxBytes - (totalBytes - maxBytes) / 3);
+  return Math.max(maxBytes / 2, maxBytes - (2 * (totalBytes - maxBytes)) / 3);
 }
 
 function oldBytes(field: 'space_size' | 'space_used_size'): number {
