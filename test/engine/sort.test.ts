@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { actor, i16, i64, text, u32 } from 'gpu-actors';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { outlinePlan } from '../../src/engine/plan.js';
 import { Ranks } from '../../src/engine/query/rank.js';
 import { orderOf } from '../../src/engine/query/sort.js';
@@ -30,7 +30,9 @@ test.each([
 
 test('the event loop has turns during a long sort', async () => {
   const keys = new Uint32Array(400_000).map((_, i) => Math.imul(i, 0x9e3779b1));
-  let turns = 0;
+  let [turns, nowMs] = [0, 0];
+  // Slices go by the clock, which here counts its readings.
+  using _ = vi.spyOn(performance, 'now').mockImplementation(() => (nowMs += 0.1));
   let next = setImmediate(function count() {
     turns++;
     next = setImmediate(count);

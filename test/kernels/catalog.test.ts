@@ -290,7 +290,11 @@ test.each([true, false])('rows keep any name as text, when generating code is al
   const type = struct(Object.fromEntries(names.map((name) => [name, u32])));
   const columns = Object.fromEntries(names.map((name, i) => [name, Uint32Array.of(i, 10 + i)]));
   const rowFrom = (first) => Object.fromEntries(names.map((name, i) => [name, first + i]));
-  if (!isAllowed) vi.stubGlobal('Function', undefined);
+  // This is what Node does under --disallow-code-generation-from-strings.
+  if (!isAllowed)
+    vi.stubGlobal('Function', function () {
+      throw new EvalError('Code generation from strings disallowed for this context');
+    });
   const rows = toRows(type, columns);
   vi.unstubAllGlobals();
   expect(rows).toStrictEqual([rowFrom(0), rowFrom(10)]);
