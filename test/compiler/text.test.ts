@@ -4,6 +4,8 @@ import { wordsOf } from '../../src/compiler/intrinsics.js';
 import { definitionOf } from '../../src/device/kernel.js';
 import { uniform } from '../../src/schema/random.js';
 import { DEVICES } from '../support/devices.js';
+import { deviceFor } from './language/harness.js';
+import { seededRandom } from './math/samples.js';
 
 const SHORT = ['', '\0', 'a', 'a\0', 'abc', 'abcd', 'abcde', 'é', '😀', '\u{10ffff}'];
 const LONG = [...SHORT, 'abcdef', 'abcdefgh', 'abcdefgh\0', 'abcdeé', '😀😀😀'];
@@ -142,15 +144,46 @@ describe.each(DEVICES)('text on %s', (name) => {
   });
 });
 
+describe.each(DEVICES)('on %s, random text is measured, ordered and searched as in Node', (name) => {
+  const device = deviceFor(name);
+  // The first and the last of each size in UTF-8, and those that UTF-16 orders otherwise.
+  const CHARACTERS = [...'aab\0\x7f\x80\u07ff\u0800\ud7ff\ue000\uf000\uffff\u{10000}😀\u{10ffff}'];
+  const random = seededRandom(1);
+  const below = (count) => Math.floor(random() * count);
+  const draw = (most) => Array.from({ length: below(most + 1) }, () => CHARACTERS[below(1 + below(CHARACTERS.length))]);
+  const pairs = Array.from({ length: name === 'cpu' ? 5000 : 100 }, () => {
+    const [a, start] = [draw(8), below(3) * below(3)];
+    const b = [...a.slice(start, start + below(5)), ...draw(below(2))];
+    return [a.join(''), b.join('')];
+  });
+  const facts = (a, b) => [
+    ...[a.length, b.length, a < b, a <= b, b < a, a >= '\ue000', '' < b, 'aa😀' > a, 'b' > 'a'],
+    ...[a.startsWith(b), a.endsWith(b), a.includes(b), b.startsWith(a), b.endsWith(a)],
+    ...[a.startsWith('aaaa'), a.endsWith(''), a.includes('ab'), 'baa\0aaa'.includes(b), 'ab'.endsWith('b')],
+  ];
+  const count = facts('', '').length;
+
+  test.each(name === 'cpu' ? [false, true] : [false])('unchecked: %s', async (unchecked) => {
+    const params = { as: array(text(32)), bs: array(text(21)), out: array(array(u32, count)) };
+    const body = (i, { as, bs, out }) => void (out[i] = facts(as[i], bs[i]).map(Number));
+    const args = { as: pairs.map(([a]) => a), bs: pairs.map(([, b]) => b), out: new Uint32Array(pairs.length * count) };
+    await (await device()).run(kernel(params, body, { unchecked }), pairs.length, args);
+    const got = (i) => args.out.subarray(i * count, (i + 1) * count).join();
+    expect(pairs.filter(([a, b], i) => got(i) !== facts(a, b).map(Number).join())).toEqual([]);
+  });
+});
+
 describe('what text cannot do is a compile error', () => {
   const ON_THE_HOST = 'Work this out on the host';
   test.each([
     ['concatenation', ({ a }) => a + '!', ON_THE_HOST],
     ['a template', ({ a }) => `${a}!`, ON_THE_HOST],
-    ['its length', ({ a }) => a.length, ON_THE_HOST],
-    ['a method', ({ a }) => a.startsWith('a'), ON_THE_HOST],
+    ['another method', ({ a }) => a.indexOf('a'), ON_THE_HOST],
+    ['a position', ({ a }) => a.startsWith('a', 1), 'takes no position'],
+    ['searching for a number', ({ a, ns }) => a.includes(ns[0]), 'needs text, but gets a number'],
+    ['searching for half a character', ({ a }) => a.endsWith('\ude00'), 'lone surrogate'],
     ['indexing', ({ a, ns }) => a[ns[0]], ON_THE_HOST],
-    ['ordering', ({ a, out }) => a < out[0], ON_THE_HOST],
+    ['ordering it with a number', ({ a, ns }) => a < ns[0], ON_THE_HOST],
     ['a number from it', ({ a }) => Number(a), ON_THE_HOST],
     ['spreading', ({ a }) => [...a], 'gets text(8)'],
     ['naming a field', ({ a }) => ({ x: 1 })[a], 'Use a switch'],

@@ -13,6 +13,7 @@ import { isUsers } from './mode.js';
 import { absentField, requireOrdinaryElements, requireOrdinaryIterator } from './ordinary.js';
 import { fieldPlace, readPlace } from './places.js';
 import { toNumber } from './scalars.js';
+import { textMember } from './text-methods.js';
 import { refuse, refuseUnstable, TEXT_REMEDY } from './unsupported.js';
 import {
   describeValue,
@@ -30,7 +31,7 @@ import {
   typeOf,
   UNDEFINED,
 } from './values.js';
-import type { Definite, Value } from './values.js';
+import type { Definite, Host, Text, Value } from './values.js';
 
 /** Each element of an array whose length is known while compiling. */
 export function elementsOf(context: Context, value: Value): Value[] {
@@ -71,7 +72,7 @@ export function eachMember(
 ): Value {
   return eachPresent(context, target, (object) =>
     eachPresent(context, key, (name) => {
-      if (object.is === 'text') context.error('Device code cannot look inside text.', TEXT_REMEDY);
+      if (object.is === 'text' && isScalar(name)) context.error('Device code cannot index text.', TEXT_REMEDY);
       if (name.is === 'text') context.error('Text from run time cannot name a field.', 'Use a switch on it.');
       if (isUnfilled(object) && isScalar(name)) refuse(context, 'hole');
       if (isScalar(name) && lengthOf(object)) {
@@ -101,6 +102,8 @@ export function getProperty(context: Context, object: Definite, name: string): V
     return absentField(context, name);
   }
   if (isUnfilled(object)) return unfilledMember(context, object, name);
+  const ofText = typeOf(object) === 'string' ? textMember(context, object as Text | Host, name) : undefined;
+  if (ofText) return ofText;
   // Compilers for older targets write `o.f?.()` with `call`.
   if (name === 'call' && hasOrdinaryCall(object)) return callMethod(context, object);
   if (object.is === 'object') {

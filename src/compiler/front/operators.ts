@@ -8,7 +8,7 @@ import { conditional, eachPresent, eachTarget } from './choice.js';
 import type { Context } from './context.js';
 import { bigintPower, remainder } from './prelude/numbers.js';
 import { atRunTime, compare, numeric, toNumber, truthiness, within64Bits } from './scalars.js';
-import { textEquals } from './text.js';
+import { textEquals, textOrder } from './text.js';
 import { TEXT_REMEDY } from './unsupported.js';
 import { fromHost, holderOf, isNullish, isScalar, isTarget, isUnfilled, typeOf, UNDEFINED } from './values.js';
 import type { Definite, Host, Text, Value } from './values.js';
@@ -29,6 +29,8 @@ const ARITHMETIC = {
 } satisfies Record<string, { op: Op; fold: (a: number, b: number) => number }>;
 type Arithmetic = keyof typeof ARITHMETIC;
 
+const ORDERINGS = new Set(['<', '<=', '>', '>=']);
+
 /** Larger shifts and powers of constant bigints are left to fail at run time, rather than fill the heap here. */
 const MAX_FOLDED_BITS = 1024n;
 
@@ -47,7 +49,10 @@ export function binary(context: Context, operator: acorn.BinaryOperator, left: V
   return eachPresent(context, left, (first) =>
     eachPresent(context, right, (second) => {
       if (operator === '+' && (isText(first) || isText(second))) return concatenate(context, [first, second]);
-      const [a, b] = [numeric(context, first), numeric(context, second)];
+      const [a, b] =
+        ORDERINGS.has(operator) && isText(first) && isText(second)
+          ? [textOrder(context, first as Text | Host, second as Text | Host), ZERO.number]
+          : [numeric(context, first), numeric(context, second)];
       if (operator === '<' || operator === '<=') return compare(context, operator === '<' ? 'lt' : 'le', a, b);
       if (operator === '>' || operator === '>=') return compare(context, operator === '>' ? 'lt' : 'le', b, a);
       if (a.kind !== b.kind) {

@@ -2,10 +2,12 @@
 
 import { describe } from '../../base/describe.js';
 import { typeName, type TextShape } from '../../schema/shape.js';
-import { textWords, utf8Length, wordsOf } from '../../schema/text.js';
+import { MAX_TEXT_BYTES, textWords, utf8Length, wordsOf } from '../../schema/text.js';
 import { constant, ZERO, type Scalar } from '../ir/typed.js';
 import { eachPresent } from './choice.js';
 import type { Context } from './context.js';
+import { TRUSTED } from './mode.js';
+import { orderOfWords } from './prelude/text.js';
 import { compare } from './scalars.js';
 import { describeValue, typeOf, type Definite, type Host, type Text, type Value } from './values.js';
 
@@ -31,6 +33,37 @@ export function textEquals(context: Context, text: Text, other: Text | Host): Sc
   return context.ir.all(
     ...Array.from({ length }, (_, i) => compare(context, 'eq', text.words[i] ?? ZERO.number, words[i] ?? ZERO.number)),
   );
+}
+
+/** The words of a text or of a constant string that is ordered or searched. */
+export const operandWords = (context: Context, value: Text | Host): readonly Scalar[] =>
+  wordsWithin(value, MAX_TEXT_BYTES) ??
+  context.error(
+    `The string ${describe((value as Host).value)} is not text that a device can order or search.`,
+    `Keep it within ${MAX_TEXT_BYTES} bytes of UTF-8, and leave out any lone surrogate.`,
+  );
+
+/** Compiles a call of a function from `prelude/text.ts` that has no loop, and so nothing to check or count. */
+export const onWords = (context: Context, fn: (...words: number[]) => unknown, ...words: Scalar[]): Scalar =>
+  context.within({ mode: TRUSTED }, () => context.callPrelude(fn, words)) as Scalar;
+
+/** A number that is negative, zero or positive as one text is before, equal to or after another in UTF-16. */
+export function textOrder(context: Context, a: Text | Host, b: Text | Host): Scalar {
+  if (a.is === 'host' && b.is === 'host') {
+    return constant(a.value === b.value ? 0 : String(a.value) < String(b.value) ? -1 : 1);
+  }
+  const { ir } = context;
+  const sides = [a, b].map((side) => operandWords(context, side));
+  const deciding = sides.map(() => ir.variable('number'));
+  ir.block((end) => {
+    for (let i = 0; i <= Math.min(sides[0].length, sides[1].length); i++) {
+      const [left, right] = sides.map((words) => words[i] ?? ZERO.number);
+      ir.set(deciding[0], left);
+      ir.set(deciding[1], right);
+      ir.branch(ir.not(compare(context, 'eq', left, right)), () => ir.jump(end));
+    }
+  });
+  return onWords(context, orderOfWords, ...deciding.map((word) => ir.get(word)));
 }
 
 /** The value as it is after being stored as `shape`, which checks that it fits. */

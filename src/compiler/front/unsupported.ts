@@ -50,7 +50,8 @@ export function refuseNative(context: Context, { name }: { name: string }): neve
 }
 
 export const TEXT_REMEDY =
-  'Device code can only copy text and test it for equality. Work this out on the host, and pass it as another argument.';
+  'Device code can copy, compare and measure text, and use startsWith, endsWith and includes. ' +
+  'Work this out on the host, and pass it as another argument.';
 
 export function refuseUnstable(context: Context, name: string): never {
   context.error(
