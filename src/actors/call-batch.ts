@@ -14,7 +14,7 @@ import { FAILURE_WORD, METHOD_WORD, SKIPPED } from '../engine/call-record.js';
 import type { CallBatch, Engine } from '../engine/engine.js';
 import type { Counters } from '../telemetry/counters.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
-import { CallRecords, type Endpoint } from './call-records.js';
+import { CallRecords, type Draft, type Endpoint } from './call-records.js';
 import type { Job } from './direct/scheduler.js';
 import type { OutputGate } from './durable/output-gate.js';
 import { overloaded, QUEUE_LIMITS, type QueueLimits } from './limits.js';
@@ -89,16 +89,19 @@ export class SingleCalls extends CallRecords implements Job, CallBatch {
 
   /** Throws, and adds nothing, if the key or an argument is not of its type, or too much is waiting. */
   add(endpoint: Endpoint, key: unknown, args: unknown, options: CallOptions | undefined): Promise<unknown> {
+    return this.addDraft(endpoint, endpoint.draft(key, args), options);
+  }
+
+  /** The same, for a port that must write the record first, since a getter's call could make it send this batch. */
+  addDraft(endpoint: Endpoint, draft: Draft, options: CallOptions | undefined): Promise<unknown> {
     const context = this.#context;
     const offset = this.byteLength;
     if (context.calls >= context.limits.calls) throw overloaded(`${context.limits.calls} calls`);
     if (context.bytes >= context.limits.bytes) throw overloaded(`${context.limits.bytes} bytes of calls`);
-    const end = offset + endpoint.method.recordBytes;
-    this.reserve(end);
-    endpoint.write(this.view, offset, key, args);
-    this.byteLength = end;
+    this.reserve(offset + draft.recordBytes);
+    this.append(draft);
     context.calls++;
-    context.bytes += end - offset;
+    context.bytes += draft.recordBytes;
 
     const promise = pendingPromise();
     const call = this.count++;

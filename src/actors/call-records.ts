@@ -13,12 +13,40 @@ export type RecordWriter = (view: DataView, offset: number, key: unknown, args: 
 export interface Endpoint {
   readonly method: Method;
   readonly write: RecordWriter;
+  /** Writes a record that is in no batch yet. It throws as `write` does. */
+  readonly draft: (key: unknown, args: unknown) => Draft;
   readonly decodeReply: Decoder;
 }
 
 export function endpointOf(method: Method): Endpoint {
   const { returns } = method.message;
-  return { method, write: writerOf(method), decodeReply: returns ? decoderOf(returns) : () => undefined };
+  const write = writerOf(method);
+  let latest: Draft | undefined;
+  function draft(key: unknown, args: unknown): Draft {
+    const own = latest && !latest.isInUse ? latest : (latest = new Draft(method));
+    own.isInUse = true;
+    write(own.view, 0, key, args);
+    return own;
+  }
+  return { method, write, draft, decodeReply: returns ? decoderOf(returns) : () => undefined };
+}
+
+/**
+ * A record up to its reply, in memory of its own. Reading an argument can run a getter, which can call the silo and so
+ * fill, move or end a batch. So a single call's record is written here first, and joins its batch in one step.
+ */
+export class Draft {
+  readonly words: Int32Array;
+  readonly view: DataView;
+  readonly recordBytes: number;
+  /** Until it has been added to a batch, another call needs another draft. */
+  isInUse = false;
+
+  constructor({ replyOffset, recordBytes }: Method) {
+    this.words = new Int32Array(replyOffset / 4);
+    this.view = new DataView(this.words.buffer);
+    this.recordBytes = recordBytes;
+  }
 }
 
 function writerOf(method: Method): RecordWriter {
@@ -42,6 +70,8 @@ function writerOf(method: Method): RecordWriter {
 }
 
 const FIRST_BYTES = 1024;
+/** A loop copies fewer words than this sooner than `set` does. */
+const FEW_WORDS = 32;
 
 /** Call records end to end, in memory that grows. */
 export class CallRecords {
@@ -56,5 +86,16 @@ export class CallRecords {
     words.set(this.words);
     this.words = words;
     this.view = new DataView(words.buffer);
+  }
+
+  /** Adds a record, for which there has to be room, and lets its draft be used again. */
+  append(draft: Draft): void {
+    const source = draft.words;
+    const target = this.words;
+    const start = this.byteLength >>> 2;
+    if (source.length >= FEW_WORDS) target.set(source, start);
+    else for (let i = 0; i < source.length; i++) target[start + i] = source[i];
+    this.byteLength += draft.recordBytes;
+    draft.isInUse = false;
   }
 }

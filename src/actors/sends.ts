@@ -15,6 +15,8 @@ export class SendRecords extends CallRecords {
   hasBegun = false;
   /** Set once a shortcut has left some. The rest of the batch then waits for its turn. */
   hasWaited = false;
+  /** Set while a record is being written past its end. An argument's getter can call the silo meanwhile. */
+  isBeingWritten = false;
 }
 
 /** One batch of one-way calls. It comes to the number whose turns failed. */
@@ -94,9 +96,17 @@ export class SendQueue {
     this.#endpoints[id] = endpoint;
     return (key, _, args) => {
       let records = this.open;
-      if (!records || records.byteLength + recordBytes > this.#mark) records = this.#makeRoom(recordBytes, admit);
-      write(records.view, records.byteLength, key, args);
-      records.byteLength += recordBytes;
+      if (!records || records.isBeingWritten || records.byteLength + recordBytes > this.#mark)
+        records = this.#makeRoom(recordBytes, admit);
+      const offset = records.byteLength;
+      records.isBeingWritten = true;
+      try {
+        write(records.view, offset, key, args);
+      } finally {
+        records.isBeingWritten = false;
+      }
+      if (records === this.open) records.byteLength = offset + recordBytes;
+      else this.#addWritten(records, offset, recordBytes, admit);
     };
   }
 
@@ -135,7 +145,15 @@ export class SendQueue {
     return call.result;
   }
 
+  /** Adds a record whose batch was ended, by a getter's call, while it was being written. */
+  #addWritten(ended: SendRecords, offset: number, recordBytes: number, admit: () => void): void {
+    const records = this.#makeRoom(recordBytes, admit);
+    records.words.set(ended.words.subarray(offset / 4, (offset + recordBytes) / 4), records.byteLength / 4);
+    records.byteLength += recordBytes;
+  }
+
   #makeRoom(recordBytes: number, admit: () => void): SendRecords {
+    if (this.open?.isBeingWritten) this.endBatch();
     const records = this.open ?? this.#openBatch(admit);
     const isPiece = records.byteLength <= PIECE_BYTES && records.byteLength + recordBytes > PIECE_BYTES;
     if (isPiece) this.#tryShortcut(records);
@@ -168,6 +186,7 @@ export class SendQueue {
   }
 
   #keep(records: SendRecords): void {
+    if (records.isBeingWritten) return;
     this.#spare = records.view.byteLength > 2 * PIECE_BYTES ? new WeakRef(records) : records;
   }
 

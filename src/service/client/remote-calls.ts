@@ -41,8 +41,9 @@ export class RemoteCalls {
   }
 
   add(endpoint: Endpoint, key: unknown, args: unknown, options: CallOptions | undefined): Promise<unknown> {
+    const draft = endpoint.draft(key, args);
     this.#traceparent ??= activeTraceparent();
-    return (this.#open ?? this.#openBatch()).add(endpoint, key, args, options);
+    return (this.#open ?? this.#openBatch()).addDraft(endpoint, draft, options);
   }
 
   /** Sends the calls so far. */

@@ -1,4 +1,5 @@
 import { SingleCalls, type BatchContext, type BatchRunner } from '../../actors/call-batch.js';
+import type { Draft } from '../../actors/call-records.js';
 import { DEFAULT_TIMEOUT_MS, type CallOptions } from '../../base/deadline.js';
 import type { GpuActorsError } from '../../base/errors.js';
 import { revivedError } from '../../base/plain-error.js';
@@ -44,13 +45,12 @@ export class CallPart implements BatchRunner {
 
   add(
     endpoint: ShardEndpoint,
-    key: unknown,
-    args: unknown,
+    draft: Draft,
     options: CallOptions | undefined,
     { now, madeMs }: BatchTime,
   ): Promise<unknown> {
     const first = this.calls.byteLength >>> 2;
-    const reply = this.calls.add(endpoint, key, args, options);
+    const reply = this.calls.addDraft(endpoint, draft, options);
     if (now !== this.#now) this.times.push([first, (this.#now = now)]);
     if (endpoint !== this.#lastEndpoint) this.#endpoints.set(endpoint.method.id, (this.#lastEndpoint = endpoint));
     if (!this.#trace?.traceparent?.endsWith(SAMPLED)) this.#trace = this.#requestSender.trace();

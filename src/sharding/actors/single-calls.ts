@@ -1,6 +1,7 @@
 import { BatchContext } from '../../actors/call-batch.js';
 import { KEEP_ALIVE, type Clock } from '../../base/clock.js';
 import type { CallOptions, Expiry } from '../../base/deadline.js';
+import { KEY_OFFSET } from '../../engine/call-record.js';
 import type { RequestSender } from '../links/request-sender.js';
 import { shardsOf } from '../links/network.js';
 import { batchOf, CallPart, type BatchTime } from './call-part.js';
@@ -9,14 +10,15 @@ import { shardOf } from './keys.js';
 import type { Order } from './order.js';
 
 const settled = Promise.resolve();
-/** Room for the longest key. */
-const scratch = new DataView(new ArrayBuffer(256));
 
 /** A part is cut here, so that it is never too large to send. */
 const MAX_PART_BYTES = 256 << 20;
 /** A part's calls share their default deadline, so one takes none that are this much younger than its first. */
 const MAX_SPREAD_MS = 100;
-/** A wave waits this long at most for a shard that is slow to answer the last. */
+/**
+ * A wave stops waiting for the last once that has gone this long with no answer. Counting from its start would split every
+ * wave on a busy cluster, which makes more commits and so a busier one.
+ */
 const WAVE_MS = 40;
 
 /** The calls that are waiting to go to one shard. */
@@ -45,8 +47,9 @@ export class SingleCaller {
   #time: BatchTime | undefined;
   readonly #routes = new Map<ShardEndpoint, ShardQueue[]>();
   #sends = false;
-  /** The queues that have requests unanswered. */
-  readonly #busySinceMs = new Map<ShardQueue, number>();
+  /** The queues whose answers the next wave waits for, and when one last joined or left them. */
+  readonly #awaited = new Set<ShardQueue>();
+  #progressMs = 0;
   #isDue = false;
   #cancelWait: (() => void) | undefined;
 
@@ -58,12 +61,12 @@ export class SingleCaller {
   }
 
   call(endpoint: ShardEndpoint, key: unknown, args: unknown, options: CallOptions | undefined): Promise<unknown> {
+    const draft = endpoint.draft(key, args);
     const time = this.#time ?? this.#beginBatch();
     const queues = this.#routes.get(endpoint) ?? this.#route(endpoint);
-    endpoint.encodeKey(scratch, 0, key);
-    const queue = queues[shardOf(endpoint.hashKey(scratch, 0), queues.length)];
+    const queue = queues[shardOf(endpoint.hashKey(draft.view, KEY_OFFSET), queues.length)];
     const part = queue.open ?? this.#openPart(queue);
-    const reply = part.add(endpoint, key, args, options, time);
+    const reply = part.add(endpoint, draft, options, time);
     if (part.calls.byteLength >= MAX_PART_BYTES) this.flush();
     return reply;
   }
@@ -128,9 +131,12 @@ export class SingleCaller {
 
   #send(queue: ShardQueue): void {
     const batch = batchOf(this.#order, [this.#close(queue)], false);
-    if (queue.unanswered++ === 0) this.#busySinceMs.set(queue, this.#clock.monotonicMs());
+    if (queue.unanswered++ === 0) {
+      this.#awaited.add(queue);
+      this.#progressMs = this.#clock.monotonicMs();
+    }
     const onAnswer = (): void => {
-      if (--queue.unanswered === 0) this.#busySinceMs.delete(queue);
+      if (--queue.unanswered === 0 && this.#awaited.delete(queue)) this.#progressMs = this.#clock.monotonicMs();
       this.#sendSoon();
     };
     this.#order.add({ ...batch, run: () => batch.run().then(onAnswer) });
@@ -146,8 +152,9 @@ export class SingleCaller {
     this.#isDue = false;
     this.#cancelWait?.();
     if (this.#filling.size === 0) return;
-    const waitMs = Math.max(...this.#busySinceMs.values()) + WAVE_MS - this.#clock.monotonicMs();
-    if (waitMs > 0) this.#cancelWait = this.#clock.after(waitMs, this.#sendWave, KEEP_ALIVE);
-    else for (const queue of this.#filling) if (queue.unanswered === 0) this.#send(queue);
+    const waitMs = this.#awaited.size > 0 ? this.#progressMs + WAVE_MS - this.#clock.monotonicMs() : 0;
+    if (waitMs > 0) return void (this.#cancelWait = this.#clock.after(waitMs, this.#sendWave, KEEP_ALIVE));
+    this.#awaited.clear();
+    for (const queue of this.#filling) if (queue.unanswered === 0) this.#send(queue);
   };
 }
