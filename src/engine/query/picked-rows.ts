@@ -84,11 +84,12 @@ function copyInOrder(
   return slices.run(0, order.length, units, (first, end) => copyRows(to, from, order, units, first, end));
 }
 
-type Units = Int32Array | Uint8Array;
+export type Units = Int32Array | Uint8Array;
 
-/** Views columns as words where their rows allow it, since those carry any bits unchanged and make no bigints. */
+/** Views columns as words where their rows and offsets allow it, since those carry any bits unchanged and make no bigints. */
 export function unitsOf(rowBytes: number, ...columns: TypedArray[]): [unitsPerRow: number, ...Units[]] {
-  const Units = rowBytes % 4 === 0 ? Int32Array : Uint8Array;
+  const isWords = rowBytes % 4 === 0 && columns.every(({ byteOffset }) => byteOffset % 4 === 0);
+  const Units = isWords ? Int32Array : Uint8Array;
   const view = ({ buffer, byteOffset, byteLength }: TypedArray): Units =>
     new Units(buffer as ArrayBuffer, byteOffset, byteLength / Units.BYTES_PER_ELEMENT);
   return [rowBytes / Units.BYTES_PER_ELEMENT, ...columns.map(view)];

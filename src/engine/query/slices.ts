@@ -1,9 +1,11 @@
 // Long loops on the host run in slices, between which the event loop has a turn.
 
 import { setImmediate } from 'node:timers/promises';
+import { assembleColumn, partAt, unpackColumn } from '../../schema/columns.js';
+import { layoutOf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
 import type { TypedArray } from '../../schema/storage.js';
-import { textWords, unpackText } from '../../schema/text.js';
+import { textWords } from '../../schema/text.js';
 
 /** The steps in a slice. Each is about one access to memory, so a slice takes a few milliseconds. */
 const SLICE_STEPS = 1 << 17;
@@ -43,21 +45,16 @@ const STEPS_PER_STRING = 16;
 
 /** As `assembleColumn`, with texts decoded in slices. */
 export async function assembleInSlices(shape: Shape, arrays: readonly TypedArray[]): Promise<object> {
-  const [left, slices] = [[...arrays], new Slices()];
-  async function build(part: Shape): Promise<object> {
-    if (part.kind === 'scalar') return left.shift()!;
-    if (part.kind === 'array') return build(part.of);
-    if (part.kind === 'struct') {
-      const entries: [string, object][] = [];
-      for (const [name, field] of Object.entries(part.fields)) entries.push([name, await build(field)]);
-      return Object.fromEntries(entries);
-    }
-    const [words, count] = [left.shift() as Uint32Array, textWords(part)];
-    const strings = new Array<string>(words.length / count);
-    await slices.run(0, strings.length, STEPS_PER_STRING + count, (first, end) => {
-      for (let row = first; row < end; row++) strings[row] = unpackText(words, row * count, count);
-    });
-    return strings;
+  const [{ leaves }, slices] = [layoutOf(shape), new Slices()];
+  const withoutTexts = arrays.map((array, i) => (leaves[i].text ? array.subarray(0, 0) : array));
+  const column = assembleColumn(shape, withoutTexts);
+  for (const [i, { text, path }] of leaves.entries()) {
+    if (!text) continue;
+    const [words, count, strings] = [arrays[i] as Uint32Array, textWords(text), partAt(column, path) as string[]];
+    strings.length = words.length / count;
+    await slices.run(0, strings.length, STEPS_PER_STRING + count, (first, end) =>
+      unpackColumn(text, words.subarray(first * count, end * count)).forEach((each, i) => (strings[first + i] = each)),
+    );
   }
-  return build(shape);
+  return column;
 }

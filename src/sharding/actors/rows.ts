@@ -1,13 +1,13 @@
 // Splitting a bulk call's rows by shard, and putting shards' rows back in one order.
 
 import type { TypePlan } from '../../engine/plan.js';
-import { firstInOrder, type PickedRows } from '../../engine/query/picked-rows.js';
+import { firstInOrder, unitsOf, type PickedRows, type Units } from '../../engine/query/picked-rows.js';
 import { BELOW } from '../../engine/query/rows.js';
 import type { Selection } from '../../engine/query/select.js';
 import { joinArrays, rowBytesOf } from '../../schema/columns.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
-import { bytesOf, type TypedArray } from '../../schema/storage.js';
+import type { TypedArray } from '../../schema/storage.js';
 import { shardOf, type KeyHasher } from './keys.js';
 
 /** The bytes that one row takes in each of a column's arrays. */
@@ -72,18 +72,6 @@ function gather(sources: readonly Units[], target: Units, width: number, shardOf
     if (width === 1) target[row] = source[next[shard]++];
     else for (let from = next[shard]++ * width, end = to + width; to < end;) target[to++] = source[from++];
   }
-}
-
-type Units = Uint32Array | Uint8Array;
-
-/** Views columns as words where it can, since those carry any bits unchanged and make no bigints. */
-function unitsOf(rowBytes: number, ...columns: TypedArray[]): [width: number, ...units: Units[]] {
-  const isWords = rowBytes % 4 === 0 && columns.every(({ byteOffset }) => byteOffset % 4 === 0);
-  if (!isWords) return [rowBytes, ...columns.map(bytesOf)];
-  return [
-    rowBytes / 4,
-    ...columns.map(({ buffer, byteOffset, byteLength }) => new Uint32Array(buffer, byteOffset, byteLength / 4)),
-  ];
 }
 
 function pickRows(column: TypedArray, rowBytes: number, rows: Float64Array): TypedArray {
