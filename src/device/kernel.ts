@@ -60,7 +60,7 @@ export function groupKernel<P extends Fields>(
 
 function codeOf(body: unknown, options: KernelOptions, what: string, unrolls: boolean): UserCode {
   const { name = 'The kernel', fastMath = false, unchecked = false } = options;
-  const mode = { checked: !unchecked, wraps: unchecked, fast: fastMath, unrolls, owner: name };
+  const mode = { checked: !unchecked, wraps: unchecked, fast: fastMath, unrolls, typedArrays: true, owner: name };
   return new UserCode(requireSynchronous(body, `The body of ${what}`), mode);
 }
 

@@ -10,6 +10,8 @@ import { utf8Length } from './text.js';
 
 type Data = Record<string, unknown>;
 
+const FIXED_LENGTH = 'has a fixed length. Assign to its elements, or change a copy';
+
 /** `given` as it would be stored. With `partial`, what it leaves out is zero. `what` names it for errors. */
 export function stored(shape: Shape, given: unknown, what: string, partial = false): unknown {
   if (given === undefined && !partial) throw new GpuActorsError('UNDEFINED_VALUE', `${what} cannot be undefined.`);
@@ -72,12 +74,14 @@ export function placeOf(shape: Shape, value: unknown, what: string, writable: bo
       if (shape.kind === 'array') {
         if (isNumeric(key)) checkIndex(Number(key), data.length as number, what);
         else if (key === 'at' || key === 'set') return methods![key];
+        // These would move elements before they found that the length cannot change.
+        else if (key === 'pop' || key === 'shift' || key === 'splice') return () => refuse(FIXED_LENGTH);
       }
       return Reflect.get(data, key);
     },
     set(_, key, given) {
       if (!writable) refuse('is read-only. Keep what changes in the state');
-      if (shape.kind === 'array' && !isNumeric(key)) refuse('has a fixed length. Assign to its elements');
+      if (shape.kind === 'array' && !isNumeric(key)) refuse(FIXED_LENGTH);
       const [part, name] = partOf(String(key));
       data[String(key)] = placeOf(part, stored(part, given, name), name, writable);
       return true;

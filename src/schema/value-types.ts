@@ -1,12 +1,30 @@
 // The forms that one value takes: in device code, on its way to the device, and on its way back.
 
+/** The methods that the program's own `lib` gives arrays. With an older one, its arrays would otherwise not fit. */
+type IfKnown<Methods> = Pick<Methods, keyof Methods & keyof unknown[]>;
+
+interface RecentMethods<V> {
+  findLast(test: (value: V, index: number) => unknown): V | undefined;
+  findLastIndex(test: (value: V, index: number) => unknown): number;
+  toSorted(compare?: (a: V, b: V) => number): View<V>;
+}
+
 /** What device code can do with any array without changing it. Plain, readonly and typed arrays all fit. */
-export interface Sequence<V> extends Iterable<V> {
+export interface Sequence<V> extends Iterable<V>, IfKnown<RecentMethods<V>> {
   readonly [index: number]: V;
   readonly length: number;
   at(index: number): V | undefined;
   includes(value: V, fromIndex?: number): boolean;
   indexOf(value: V, fromIndex?: number): number;
+  lastIndexOf(value: V, fromIndex?: number): number;
+  keys(): Iterable<number>;
+  values(): Iterable<V>;
+  entries(): Iterable<[number, V]>;
+  slice(start?: number, end?: number): View<V>;
+  filter(test: (value: V, index: number) => unknown): View<V>;
+  // With two signatures, a typed array's `map` fits too, though it can only give its own type.
+  map<T>(transform: (value: V, index: number) => T): View<T>;
+  map<T>(transform: (value: V, index: number) => T, self: unknown): View<T>;
   forEach(visit: (value: V, index: number) => void): void;
   some(test: (value: V, index: number) => unknown): boolean;
   every(test: (value: V, index: number) => unknown): boolean;
@@ -21,6 +39,8 @@ export interface View<V> extends Sequence<V> {
   [index: number]: V;
   fill(value: V, start?: number, end?: number): View<V>;
   reverse(): View<V>;
+  sort(compare?: (a: V, b: V) => number): View<V>;
+  copyWithin(target: number, start: number, end?: number): View<V>;
   /** `set(source, offset = 0)` copies an array into this one. */
   // eslint-disable-next-line @typescript-eslint/no-explicit-any -- Plain arrays lack it, and only `any` is both optional and callable.
   set?: any;
@@ -35,6 +55,8 @@ export interface Refused<Why extends string> {
 export interface ReadonlyView<V> extends Sequence<V> {
   fill(value: V & Refused<'this array is read-only'>, start?: number, end?: number): View<V>;
   reverse(this: Refused<'this array is read-only'>): View<V>;
+  sort(this: Refused<'this array is read-only'>, compare?: (a: V, b: V) => number): View<V>;
+  copyWithin(this: Refused<'this array is read-only'>, target: number, start: number, end?: number): View<V>;
   set?(source: Refused<'this array is read-only'>, offset?: number): void;
 }
 

@@ -88,3 +88,28 @@ test('they follow a table that grows, and only those that are long or fail use a
   await expect(silo.max(Cell, ({ key }) => [1, 2][key])).rejects.toMatchObject({ code: 'INDEX_OUT_OF_RANGE' });
   expect(await sumAbove(4998)).toBe(4999);
 });
+
+test('a query sees a captured Map, Set or object as it is at each call', async () => {
+  const silo = await start({ actors: [cells], device: 'cpu' });
+  await fill(silo, [1, 2, 3]);
+  const [weights, chosen, row] = [new Map([[1, 10]]), new Set([1, 2]), { n: 1 }];
+  const [bonus, rows] = [{ 2: 100 }, new Map([[1, row]])];
+  const values = [
+    ({ state }) => (chosen.has(state.n) ? (weights.get(state.n) ?? 0) + (bonus[state.n] ?? 0) : 0),
+    ({ state }) => rows.get(state.n)?.n ?? 0,
+  ];
+  for (const change of [
+    () => {},
+    () => {},
+    () => weights.set(1, 20),
+    () => chosen.delete(1) && chosen.add(3),
+    () => (bonus[3] = 1000),
+    () => (bonus[2] = 7),
+    () => row.n++,
+  ]) {
+    change();
+    for (const value of values) {
+      expect(await silo.sum(Cell, value)).toBe([1, 2, 3].reduce((sum, n) => sum + value({ state: { n } }), 0));
+    }
+  }
+});

@@ -80,6 +80,7 @@ describe('syntax outside the language', () => {
   });
   refuses('class', /cannot use classes/, () => new (class {})());
   refuses('#value', /private fields/, () => secret.reveal());
+  refuses('#value = 1', /private fields/, () => new Secret());
   refuses('get x', /getters or setters/, () => ({
     get x() {
       return 1;
@@ -135,7 +136,7 @@ describe('names', () => {
 
 describe('calls', () => {
   refuses('Date.now', /now exists only on the host/, () => Date.now());
-  refuses('LOOKUP.get', /get exists only on the host/, (i) => LOOKUP.get(i));
+  refuses('LOOKUP.set', /captured from the host/, (i) => LOOKUP.set(i, 1));
   refuses('performance.now', /^now exists only on the host/, () => performance.now());
   refuses('setTimeout', /^setTimeout exists only on the host/, () => void setTimeout(() => {}));
   refuses('fetch', /^fetch exists only on the host/, () => void fetch(''));
@@ -253,12 +254,12 @@ describe('objects', () => {
 
 describe('arrays', () => {
   refuses('TABLE[i] = ', /captured from the host/, (i) => (TABLE[i] = 0));
-  refuses('xs.push', /no \.push.*use one of: at, every/, (_, { xs }) => xs.push(1));
-  refuses('xs.map', /no \.map/, (_, { xs }) => xs.map((x) => x));
+  refuses('xs.push', /has a fixed length.*temporary copy/, (_, { xs }) => xs.push(1));
+  refuses('xs.join', /no \.join.*use one of: at, copyWithin/, (_, { xs }) => xs.join());
   refuses('xs.fill', /needs a number, but gets a bigint/, (_, { xs }) => xs.fill(0, 1n));
-  refuses('TABLE.slice', /bounds of a slice must be known/, (i) => TABLE.slice(i));
+  refuses('TABLE.sort', /captured from the host.*toSorted/, () => TABLE.sort());
   refuses('xs[i > 0]', /A boolean is not an index/, (i, { xs }) => xs[i > 0]);
-  refuses('...xs', /needs an array of fixed length/, (_, { xs }) => Math.max(...xs));
+  refuses('Math.hypot', /needs an array of fixed length/, (_, { xs }) => Math.hypot(...xs));
   refuses('for (const x', /loops over a number/, (i) => {
     for (const x of i) return x;
   });
@@ -267,7 +268,7 @@ describe('arrays', () => {
     return x;
   });
   refuses('rows[i] = ', /length differs from that of array\(f32, 2\)/, (i, { rows }) => (rows[i] = [1, 2, 3]));
-  refuses('new Float32Array', /length of a local array must be.*known when compiling/, (i) => new Float32Array(i));
+  refuses('new Float32Array', /length of a local array must be a whole number/, () => new Float32Array(0.5));
   refuses(
     'new Float64Array',
     /local arrays here need 40000 bytes, and the limit is 32768/,

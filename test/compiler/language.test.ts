@@ -3,7 +3,9 @@ import { describe, expect, test } from 'vitest';
 import { ALL_DEVICES } from '../support/devices.js';
 import { deviceFor, expectAgreement } from './language/harness.js';
 import { mix } from './language/helpers.js';
+import * as lookups from './language/lookups.js';
 import * as groups from './language/programs.js';
+import * as temporaries from './language/temporaries.js';
 
 describe.each(ALL_DEVICES)('on %s', (name) => {
   const device = deviceFor(name);
@@ -13,6 +15,9 @@ describe.each(ALL_DEVICES)('on %s', (name) => {
   };
 
   test.each(Object.keys(groups))('%s agree with Node', async (group) => expectAgreement(await device(), groups[group]));
+
+  test('look-ups and temporary arrays agree with Node', async () =>
+    expectAgreement(await device(), { ...lookups, ...temporaries }));
 
   // Node 20 has this syntax, and compilers for older targets replace it with `for…in`.
   test('the rest of an object agrees with Node', async () => {

@@ -186,7 +186,7 @@ describe('what text cannot do is a compile error', () => {
     ['ordering it with a number', ({ a, ns }) => a < ns[0], ON_THE_HOST],
     ['a number from it', ({ a }) => Number(a), ON_THE_HOST],
     ['spreading', ({ a }) => [...a], 'gets text(8)'],
-    ['naming a field', ({ a }) => ({ x: 1 })[a], 'Use a switch'],
+    ['naming a field', ({ a }) => ({ x: 1 })[a], 'declare the object outside'],
     ['storing it as a number', ({ a, ns }) => (ns[0] = a), 'u32 holds a number, but this is text(8)'],
     ['storing a number in it', ({ out }) => (out[0] = 1), 'text(4) holds a string, but this is a number'],
     ['a literal that is too long', ({ out }) => (out[0] = 'abcé'), 'can never fit text(4)'],

@@ -131,6 +131,7 @@ test('an assignment that fails writes nothing, and the layout is fixed', () => {
   expect(() => state.xs.set([1], -1)).toThrow(failure('INDEX_OUT_OF_RANGE'));
   expect(() => state.xs.push(1)).toThrow(failure('INDEX_OUT_OF_RANGE'));
   expect(() => state.xs.pop()).toThrow(failure('INVALID_ARGUMENT'));
+  expect(() => state.xs.splice(0, 2, 9)).toThrow(failure('INVALID_ARGUMENT', 'fixed length'));
   expect(() => (state.xs.length = 0)).toThrow(failure('INVALID_ARGUMENT'));
   expect(() => (state.m = 1)).toThrow(failure('INVALID_ARGUMENT', "no field 'm'"));
   expect(state).toEqual(ZEROS);

@@ -53,6 +53,13 @@ const handlers: Handlers<C> = {
     tables.orders[0].price++;
     // @ts-expect-error an array in a table cannot be written
     tables.orders[0].fills[0] = 1;
+    state.window = state.window.toSorted((a, b) => a - b).map((x, i) => x + i);
+    state.n = state.orders.sort((a, b) => a.price - b.price).filter((order) => order.price > 1).length;
+    state.n = Math.max(...tables.orders.map((order) => order.price).slice(1));
+    // @ts-expect-error a table cannot be sorted
+    tables.weights.sort();
+    // @ts-expect-error nor written through what a filter gives
+    tables.orders.filter(Boolean)[0].price++;
     // @ts-expect-error arrays do not grow
     state.window.push(1);
     // @ts-expect-error a key of the wrong type

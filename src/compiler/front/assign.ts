@@ -1,20 +1,22 @@
 // Assigns `object.name` and `array[index]`.
 
 import { isAtom, type StructShape } from '../../schema/shape.js';
-import { rootOf } from '../ir/builder.js';
 import type { Scalar } from '../ir/typed.js';
 import { cellOf } from './cell.js';
 import { eachWrittenTarget } from './choice.js';
+import { setClassMember } from './classes.js';
 import type { Context } from './context.js';
 import { storeField, storeValue } from './copy.js';
 import { branchToElement } from './elements.js';
+import { noteChange, resizableMemory } from './local-arrays.js';
 import { eachMember } from './members.js';
 import { isUsers } from './mode.js';
-import { elementPlace, fieldPlace } from './places.js';
+import { checkIndex, elementPlace, fieldPlace } from './places.js';
 import { keepOldValue } from './references/old-values.js';
+import { compare, toNumber } from './scalars.js';
 import { CAPTURED } from './tables.js';
 import { refuse } from './unsupported.js';
-import { describeValue, isTarget, isUnfilled, ownKeys, UNDEFINED } from './values.js';
+import { describeValue, isTarget, isUnfilled, lengthOf, ownKeys, UNDEFINED } from './values.js';
 import type { Definite, LocalObject, Place, Target, Value } from './values.js';
 
 export function setMember(context: Context, target: Value, key: Value, value: Value): void {
@@ -22,7 +24,10 @@ export function setMember(context: Context, target: Value, key: Value, value: Va
   eachMember(context, target, key, {
     element: (array, index) =>
       eachWrittenTarget(context, array, undefined, (form) => (setElement(context, form, index, value), UNDEFINED)),
+    lookUp: () => context.error(CAPTURED.problem, CAPTURED.remedy),
     property(object, name) {
+      if (object.is === 'object' && !has(object, name) && setClassMember(context, object, name, value))
+        return UNDEFINED;
       // If only some of the possible objects have the field, the others fail at run time.
       if (target.is === 'choice' && object.is === 'object' && !has(object, name)) {
         if (target.options.some((form) => has(form, name))) {
@@ -37,6 +42,10 @@ export function setMember(context: Context, target: Value, key: Value, value: Va
 function setElement(context: Context, array: Definite, index: Scalar, value: Value): void {
   if (array.is === 'place') return assignPlace(context, elementPlace(context, array, index), value);
   if (array.is === 'host') context.error(CAPTURED.problem, CAPTURED.remedy);
+  if (array.is === 'object' && array.memory) {
+    noteChange(context, array);
+    return array.memory.write(checkIndex(context, index, array.memory.length()), value);
+  }
   const setAt = (position: number): Value => (setProperty(context, array, String(position), value), UNDEFINED);
   branchToElement(context, array, index, setAt);
 }
@@ -44,9 +53,18 @@ function setElement(context: Context, array: Definite, index: Scalar, value: Val
 function setProperty(context: Context, object: Definite, name: string, value: Value): void {
   if (isUnfilled(object)) refuse(context, 'hole');
   if (object.is === 'host' && object.value != null) context.error(CAPTURED.problem, CAPTURED.remedy);
+  if (name === 'length' && lengthOf(object)) return shorten(context, object, toNumber(context, value));
   if (object.is === 'object') return setLocalProperty(context, object, name, value);
   if (object.is !== 'place' || !ownKeys(object)?.includes(name)) noSuchField(context, object, name);
   assignPlace(context, fieldPlace(object, name), value);
+}
+
+/** Compiles `array.length = length`. */
+function shorten(context: Context, array: Definite, length: Scalar): void {
+  const memory = resizableMemory(context, array);
+  const isWithin = compare(context, 'le', length, memory.length());
+  context.check(isWithin, 'INDEX_OUT_OF_RANGE', 'a greater length would leave holes', 'Use push.');
+  memory.resize(length);
 }
 
 function setLocalProperty(context: Context, object: LocalObject, name: string, value: Value): void {
@@ -56,10 +74,11 @@ function setLocalProperty(context: Context, object: LocalObject, name: string, v
   if (cell) return object.shape ? assignField(context, object, name, value) : cell.write(value);
   if (name === '__proto__') refuse(context, '__proto__');
   // An object gains a field only where that is sure to happen, since its fields are fixed while compiling.
-  const sure = rootOf(object.region) === context.ir.region && !context.hasLeftSince(object.createdAt);
+  const sure = context.ir.continues(object.region) && !context.hasLeftSince(object.createdAt);
   // A message that an error gained would be enumerable, unlike one that it was made with.
   if (object.shape || object.isArray || !sure || (object.errorName && name === 'message'))
     noSuchField(context, object, name);
+  context.requireWritable(object.createdAt);
   object.fields.set(name, cellOf(context, value));
 }
 

@@ -2,7 +2,7 @@
 
 import { typeName, type TextShape } from '../../schema/shape.js';
 import { rootOf, type Region } from '../ir/builder.js';
-import { constant, MAX_BIGINT, MIN_BIGINT, type Scalar, type Variable } from '../ir/typed.js';
+import { constant, MAX_BIGINT, MIN_BIGINT, type Kind, type Scalar, type Variable } from '../ir/typed.js';
 import type { Context } from './context.js';
 import type { Refusal } from './mode.js';
 import { follow, makeHolder, noteUse } from './references/holders.js';
@@ -15,7 +15,7 @@ type Form =
   | { readonly is: 'scalar'; readonly variable: Variable }
   | { readonly is: 'text'; readonly shape: TextShape; readonly words: readonly Variable[] }
   | { readonly is: 'place'; like: Place; readonly parts: Parts; readonly displaced: boolean }
-  | { readonly is: 'copy'; readonly fields: Map<string, Cell>; readonly isArray: boolean }
+  | { readonly is: 'copy'; readonly fields: Map<string, Cell>; readonly isArray: boolean; readonly members?: object }
   | { readonly is: 'fixed'; readonly value: Definite };
 type Parts = readonly [offset: Variable, index: Variable, length: Variable];
 
@@ -25,6 +25,16 @@ type Parts = readonly [offset: Variable, index: Variable, length: Variable];
  * - `result`: written once on each path into a join, and read after it.
  */
 type CellRole = 'variable' | 'result';
+
+/** What a number is for, where that bounds it. */
+export type SlotUse = 'selector' | 'word' | 'address';
+
+/** Where a cell keeps its variables: in registers, or in the columns of an array in memory. */
+export interface Slots {
+  variable(kind: Kind, createdAt: number, use?: SlotUse): Variable;
+  get(variable: Variable): Scalar;
+  set(variable: Variable, value: Scalar): void;
+}
 
 const MAX_FORMS = 1024;
 /** How many constants past 64 bits a cell may hold. Each is a form, and a loop that counts would add them for ever. */
@@ -44,6 +54,9 @@ export class TaggedCell implements Cell {
   readonly #context: Context;
   readonly #role: CellRole;
   readonly #depth: number;
+  readonly #slots: Slots;
+  /** Set if it stands for all the elements of an array, so that no write replaces what the others gave it. */
+  readonly #isElement: boolean;
   readonly #forms: Form[] = [];
   readonly #selector: Variable;
   /** The last value written, which a read can use directly if that write is sure to be the last that ran. */
@@ -55,12 +68,14 @@ export class TaggedCell implements Cell {
   /** The owner of those references. A result needs none, since nothing is assigned between its writes and its read. */
   #holder: Holder | undefined;
 
-  constructor(context: Context, role: CellRole, createdAt = context.ir.tick(), depth = 0) {
+  constructor(context: Context, role: CellRole, createdAt = context.ir.tick(), depth = 0, slots: Slots = context.ir) {
     this.#context = context;
     this.#role = role;
     this.#depth = depth;
     this.createdAt = createdAt;
-    this.#selector = context.ir.variable('number', createdAt);
+    this.#slots = slots;
+    this.#isElement = slots !== context.ir;
+    this.#selector = slots.variable('number', createdAt, 'selector');
   }
 
   read(): Value {
@@ -73,10 +88,28 @@ export class TaggedCell implements Cell {
     const latest = this.#latest;
     if (latest && rootOf(latest.region).open && !ir.loopBetween(latest.at)) return latest.value;
     this.#readAt = ir.tick();
+    if (this.#isElement && this.#forms.length === 0) {
+      // The index has been checked against a length of 0. A loop that adds elements later is compiled again.
+      const loop = ir.loopBetween(this.createdAt);
+      if (loop) loop.awaitsElements = true;
+      this.#context.check(constant(false), 'INDEX_OUT_OF_RANGE', 'the array is empty', 'Test its length first.');
+      ir.diverge();
+    }
+    if (this.#isElement && this.#forms.length > 1) {
+      // Only the columns of the form that an element has were ever written for it.
+      const [selector, forms] = [this.#slots.get(this.#selector), this.#forms];
+      return join(this.#context, (arrive) =>
+        ir.dispatch(selector, forms.length, (i) => arrive(this.#readForm(forms[i]))),
+      );
+    }
     const options = this.#forms.map((form) => this.#readForm(form));
     // A lone `undefined` may yet be joined by a value from later in a loop, so using it is no compile error.
-    if (options.length === 1 && !(isNullish(options[0]) && ir.loopBetween(this.createdAt))) return options[0];
-    return { is: 'choice', selector: ir.get(this.#selector), options };
+    if (
+      options.length === 1 &&
+      !(isNullish(options[0]) && (ir.loopBetween(this.createdAt) ?? awaitsElements(this.#context)))
+    )
+      return options[0];
+    return { is: 'choice', selector: this.#slots.get(this.#selector), options };
   }
 
   get onlyValue(): Value | undefined {
@@ -92,19 +125,20 @@ export class TaggedCell implements Cell {
         'Every lane has to take the same path between phases. Keep the value in group.perLane(), or in group.shared().',
       );
     }
+    this.#context.requireWritable(this.createdAt);
     this.writes++;
     const value = formsOf(given).some(holderOf) ? this.#targetsOf(given) : given;
     if (this.#holder) {
       this.#holder.writes++;
       this.#holder.targets.push(...formsOf(value).filter(isTarget));
-      this.#context.note({ is: 'hold', holder: this.#holder });
+      if (!this.#isElement) this.#context.note({ is: 'hold', holder: this.#holder });
     }
     if (value.is === 'choice') {
       ir.dispatch(value.selector, value.options.length, (index) => this.#writeDefinite(value.options[index]));
     } else {
       this.#writeDefinite(value);
     }
-    this.#latest = { value, region: ir.region, at: ir.tick() };
+    if (!this.#isElement) this.#latest = { value, region: ir.region, at: ir.tick() };
   }
 
   redirect(copy: Place): void {
@@ -115,7 +149,7 @@ export class TaggedCell implements Cell {
   #targetsOf(value: Value): Value {
     const context = this.#context;
     if (!this.#holdsReferences && this.#role === 'variable') {
-      this.#holder = makeHolder(context, this.createdAt, () => this);
+      this.#holder = makeHolder(context, this.createdAt, () => (this.#isElement ? undefined : this));
       this.#recompileEarlierReads();
     }
     this.#holdsReferences = true;
@@ -136,7 +170,7 @@ export class TaggedCell implements Cell {
     const copies =
       this.#role === 'variable' && 'createdAt' in value && Boolean(ir.loopBetween(this.createdAt, value.createdAt));
     if (copies && value.is === 'place' && value.saved) this.#context.error(NOT_KEPT.problem, NOT_KEPT.remedy);
-    if (copies && (value.is !== 'object' || value.shape || value.errorName)) {
+    if (copies && (value.is !== 'object' || value.shape || value.errorName || value.memory || value.iterator)) {
       this.#context.error(
         'This was made inside a loop, and cannot be kept past the iteration that made it.',
         'Make it once before the loop, and assign its fields or elements.',
@@ -145,17 +179,18 @@ export class TaggedCell implements Cell {
     let index = this.#forms.findIndex((form) => holds(form, value, copies));
     if (index < 0) index = this.#addForm(value, copies);
     const form = this.#forms[index];
-    ir.set(this.#selector, constant(index));
+    const slots = this.#slots;
+    slots.set(this.#selector, constant(index));
     if (form.is === 'scalar') {
-      ir.set(form.variable, value as Scalar);
+      slots.set(form.variable, value as Scalar);
     } else if (form.is === 'text') {
-      form.words.forEach((word, i) => ir.set(word, (value as Text).words[i]));
+      form.words.forEach((word, i) => slots.set(word, (value as Text).words[i]));
     } else if (form.is === 'place') {
       const place = value as Place;
       const shift = form.displaced ? firstDisplacement(place.leaves) : 0;
-      ir.set(form.parts[0], shift === 0 ? place.offset : ir.op('add', [place.offset, constant(shift)]));
-      ir.set(form.parts[1], place.index);
-      ir.set(form.parts[2], place.length);
+      slots.set(form.parts[0], shift === 0 ? place.offset : ir.op('add', [place.offset, constant(shift)]));
+      slots.set(form.parts[1], place.index);
+      slots.set(form.parts[2], place.length);
       form.like.heldFor?.add(place);
       form.like = { ...form.like, createdAt: Math.max(form.like.createdAt, place.createdAt) };
     } else if (form.is === 'copy') {
@@ -179,45 +214,62 @@ export class TaggedCell implements Cell {
     }
     this.#recompileEarlierReads();
 
-    const variable = (kind: Scalar['kind'] = 'number'): Variable => context.ir.variable(kind, this.createdAt);
+    const variable = (kind: Kind, use?: SlotUse): Variable => this.#slots.variable(kind, this.createdAt, use);
     if (fitsVariable(value)) return this.#forms.push({ is: 'scalar', variable: variable(value.kind) }) - 1;
     if (value.is === 'text') {
-      return this.#forms.push({ is: 'text', shape: value.shape, words: value.words.map(() => variable()) }) - 1;
+      return (
+        this.#forms.push({ is: 'text', shape: value.shape, words: value.words.map(() => variable('number', 'word')) }) -
+        1
+      );
     }
     if (value.is === 'place') {
       const displaced = !(value.leaves instanceof Map);
       const address = displaced && { leaves: { ...value.leaves, displacement: 0 }, heldFor: new Set<Place>() };
       const like = { ...value, ...address, knownIndices: undefined };
-      return this.#forms.push({ is: 'place', like, parts: [variable(), variable(), variable()], displaced }) - 1;
+      const parts: Parts = [variable('number', 'address'), variable('number', 'address'), variable('number', 'word')];
+      return this.#forms.push({ is: 'place', like, parts, displaced }) - 1;
     }
     if (value.is !== 'object' || !copies) return this.#forms.push({ is: 'fixed', value }) - 1;
-    const field = (): Cell => new TaggedCell(context, 'variable', this.createdAt, this.#depth + 1);
+    const field = (): Cell => new TaggedCell(context, 'variable', this.createdAt, this.#depth + 1, this.#slots);
     const fields = new Map([...value.fields.keys()].map((name) => [name, field()]));
-    return this.#forms.push({ is: 'copy', fields, isArray: value.isArray }) - 1;
+    return this.#forms.push({ is: 'copy', fields, isArray: value.isArray, members: value.members }) - 1;
   }
 
   #readForm(form: Form): Definite {
     const context = this.#context;
     switch (form.is) {
       case 'scalar':
-        return context.ir.get(form.variable);
+        return this.#slots.get(form.variable);
       case 'text':
-        return { ...form, words: form.words.map((word) => context.ir.get(word)) };
+        return { ...form, words: form.words.map((word) => this.#slots.get(word)) };
       case 'fixed':
         return form.value;
       case 'place': {
-        const [offset, index, length] = form.parts.map((part) => context.ir.get(part));
+        const [offset, index, length] = form.parts.map((part) => this.#slots.get(part));
         const { shape } = form.like;
         const fixedLength = shape.kind === 'array' && shape.length !== undefined;
         return { ...form.like, offset, index, length: fixedLength ? form.like.length : length };
       }
       case 'copy': {
         const entries = [...form.fields].map(([name, field]) => [name, field.read()] as const);
-        return { ...makeObject(context, entries, form.isArray), frozen: COPIED, untraceable: true };
+        return {
+          ...makeObject(context, entries, form.isArray),
+          members: form.members,
+          frozen: COPIED,
+          untraceable: true,
+        };
       }
     }
   }
 }
+
+const awaitsElements = ({ ir }: Context): boolean => ir.loops.some((loop) => loop.awaitsElements);
+
+/** The result of an array's method. It may be `undefined` only for now, and then using it is no compile error. */
+export const provisional = (context: Context, value: Value): Value =>
+  value.is === 'host' && isNullish(value) && awaitsElements(context)
+    ? { is: 'choice', selector: constant(0), options: [value] }
+    : value;
 
 function holds(form: Form, value: Definite, copies: boolean): boolean {
   switch (form.is) {
@@ -232,6 +284,7 @@ function holds(form: Form, value: Definite, copies: boolean): boolean {
         copies &&
         value.is === 'object' &&
         value.isArray === form.isArray &&
+        value.members === form.members &&
         JSON.stringify([...value.fields.keys()]) === JSON.stringify([...form.fields.keys()])
       );
     case 'fixed':
@@ -268,12 +321,16 @@ export function requireNoChangeInLoop(context: Context, object: LocalObject, { p
   if (context.ir.loopBetween(object.createdAt, object.changedAt ?? -1)) context.error(problem, remedy);
 }
 
+/** Notes that a field of a local object is read. Elements have no name. */
+export function noteRead(context: Context, object: LocalObject, name?: string): void {
+  if (object.isArray) context.comparison?.onRead(object);
+  if (object.frozen === COPIED)
+    context.note({ is: 'read', source: object, name, reportError: context.deferredError() });
+}
+
 /** Reads a field or an element that a local object has. */
 export function readField(context: Context, object: LocalObject, name: string): Value {
-  if (object.frozen === COPIED) {
-    const field = object.isArray ? undefined : name;
-    context.note({ is: 'read', source: object, name: field, reportError: context.deferredError() });
-  }
+  noteRead(context, object, object.isArray ? undefined : name);
   const cell = object.fields.get(name)!;
   // A frozen object's constant is still that constant inside a loop.
   const isSettled = object.frozen && !object.shape && !object.isArray && cell.onlyValue?.is === 'constant';

@@ -9,7 +9,7 @@ import { compileError, excerptOf } from '../source/errors.js';
 import type { Site } from '../source/locate.js';
 import { isUsers, TRUSTED, type Mode } from './mode.js';
 import type { Note, ReportError } from './references/notes.js';
-import { fromHost, UNDEFINED, type Holder, type Place, type Position, type Value } from './values.js';
+import { fromHost, UNDEFINED, type Definite, type Holder, type Place, type Position, type Value } from './values.js';
 
 /** One way in which compiled code can fail. Device code reports its position in the list, counted from 1. */
 export interface Failure {
@@ -29,6 +29,12 @@ export type Builtins = Iterable<[unknown, Builtin]>;
 
 /** Compiles a call. */
 type Inliner = (context: Context, callee: Value, args: Value[], self: Value) => Value;
+
+/** A call of a sort's compare function, which began at the tick `since`. `onRead` is told of each array that it reads. */
+interface Comparison {
+  readonly since: number;
+  readonly onRead: (array: Definite) => void;
+}
 
 /** The functions in `prelude/`, which stand for built-ins, and the helpers that they call. */
 export const preludeFunctions = new WeakSet<object>();
@@ -55,6 +61,9 @@ export class Context {
   indexedAtRunTime = 0;
   /** The offset of the shared word through which one lane hands a value to its group. */
   broadcastOffset: number | undefined;
+  comparison: Comparison | undefined;
+  /** Checks that are right only once the whole kernel is translated. */
+  readonly finalChecks: (() => void)[] = [];
 
   readonly failures: Failure[] = [];
   readonly functions: TypedFunction[] = [];
@@ -228,7 +237,26 @@ export class Context {
 
   countStep(): void {
     if (this.mode.checked) this.ir.emit({ kind: 'step' });
-    if (isUsers(this.mode)) this.onStep?.();
+    if (isUsers(this.mode) && this.onStep) this.whileComparing(undefined, this.onStep);
+  }
+
+  whileComparing<T>(comparison: Comparison | undefined, build: () => T): T {
+    const outer = this.comparison;
+    this.comparison = comparison;
+    try {
+      return build();
+    } finally {
+      this.comparison = outer;
+    }
+  }
+
+  /** Refuses a write from a sort's compare function to what existed before it was called. */
+  requireWritable(createdAt: number): void {
+    if (!this.comparison || createdAt > this.comparison.since) return;
+    this.error(
+      'A compare function cannot change anything outside it, or draw random numbers, since JavaScript does not define when it is called.',
+      'Work that out before the sort.',
+    );
   }
 
   /** Allocates memory in one of the kernel's own spaces, and returns its offset. */
@@ -239,7 +267,7 @@ export class Context {
     if (offset + bytes <= LIMIT_BYTES[space]) return offset;
     this.error(
       `The ${space} arrays here need ${offset + bytes} bytes, and the limit is ${LIMIT_BYTES[space]}.`,
-      "Keep large arrays in an actor's state, or pass them to the kernel as parameters.",
+      "Make fewer copies, and keep large arrays in an actor's state, or pass them to the kernel as parameters.",
     );
   }
 }

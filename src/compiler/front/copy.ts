@@ -96,7 +96,7 @@ function storeElements(context: Context, place: Place, source: Definite, kind: C
   if (sameLength.is === 'constant' && !sameLength.value) context.error(`Here ${problem}.`, 'Make the lengths equal.');
   context.check(sameLength, 'INDEX_OUT_OF_RANGE', problem, 'Make the lengths equal.');
 
-  if (source.is === 'object') {
+  if (source.is === 'object' && !source.memory) {
     for (const name of source.fields.keys()) {
       storeValue(context, elementPlace(context, place, constant(Number(name))), readField(context, source, name), kind);
     }

@@ -2,7 +2,7 @@
 
 import type { Scalar } from '../ir/typed.js';
 import { capturedValue } from './captured.js';
-import { join, readField } from './cell.js';
+import { join, noteRead, readField } from './cell.js';
 import { eachTarget } from './choice.js';
 import type { Context } from './context.js';
 import { requireOrdinaryElements } from './ordinary.js';
@@ -11,7 +11,7 @@ import { tableOf } from './tables.js';
 import { holderOf, lengthOf, type Definite, type Host, type Value } from './values.js';
 
 /** The most elements of an array that is written out as code, with a branch or a value for each. */
-const MAX_LISTED_ELEMENTS = 1024;
+export const MAX_LISTED_ELEMENTS = 1024;
 
 export function requireListable(context: Context, length: number): void {
   if (length <= MAX_LISTED_ELEMENTS) return;
@@ -23,6 +23,10 @@ export function requireListable(context: Context, length: number): void {
 
 export function getElement(context: Context, array: Definite, index: Scalar): Value {
   if (holderOf(array)) return eachTarget(context, array, (target) => getElement(context, target, index));
+  if (array.is === 'object' && array.memory) {
+    noteRead(context, array);
+    return array.memory.read(checkIndex(context, index, array.memory.length()));
+  }
   requireOrdinaryElements(context, array);
   const table = array.is === 'host' && index.is === 'temp' ? tableOf(context, array.value as unknown[]) : undefined;
   const place = array.is === 'place' ? array : table;

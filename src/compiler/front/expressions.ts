@@ -2,14 +2,15 @@ import type * as acorn from 'acorn';
 import { constant, type Scalar, type Statement } from '../ir/typed.js';
 import { setMember } from './assign.js';
 import { construct } from './builtins/index.js';
-import { eachForm, join, makeArray, makeObject } from './cell.js';
+import { eachForm, join, makeObject } from './cell.js';
 import { conditional, eachPresent } from './choice.js';
 import type { Context } from './context.js';
 import { at, closureOf, findName, readName, readThis, requireClearName, writeName, type Frame } from './frame.js';
-import { elementsOf, getMember, spreadEntries } from './members.js';
+import { getMember, spreadEntries } from './members.js';
 import { binary, concatenate, unary } from './operators.js';
 import { isCode } from './references/flow.js';
 import { numeric, truthiness } from './scalars.js';
+import { arrayLiteral, callWith, listedArguments } from './spread.js';
 import { refuse } from './unsupported.js';
 import { fromHost, isNullish, isScalar, UNDEFINED, type Value } from './values.js';
 
@@ -37,7 +38,7 @@ function evaluateNode(frame: Frame, node: acorn.AnyNode): Value {
     case 'ArrowFunctionExpression':
       return closureOf(frame, node);
     case 'ArrayExpression':
-      return makeArray(context, evaluateList(frame, node.elements));
+      return arrayLiteral(frame, node.elements, (element) => evaluate(frame, element));
     case 'ObjectExpression':
       return makeObject(context, new Map(node.properties.flatMap((property) => entriesOf(frame, property))));
     case 'MemberExpression':
@@ -46,7 +47,11 @@ function evaluateNode(frame: Frame, node: acorn.AnyNode): Value {
     case 'ChainExpression':
       return evaluateChain(frame, node.expression, (value) => value);
     case 'NewExpression':
-      return construct(context, evaluate(frame, node.callee), evaluateList(frame, node.arguments));
+      return construct(
+        context,
+        evaluate(frame, node.callee),
+        listedArguments(frame, node.arguments, (argument) => evaluate(frame, argument)),
+      );
     case 'UnaryExpression':
       if (node.operator === 'delete') return refuse(context, 'delete');
       if (node.operator === 'typeof' && node.argument.type === 'Identifier') {
@@ -84,15 +89,6 @@ function isCoverageCounter({ source }: Frame, node: acorn.AnyNode): boolean {
   return /^cov_\w+\(\)\.[sfb](\[\d+\])+$/.test(source.text.slice(node.start, node.end));
 }
 
-function evaluateList(frame: Frame, nodes: readonly (acorn.Expression | acorn.SpreadElement | null)[]): Value[] {
-  const values: Value[] = [];
-  for (const node of nodes) {
-    if (node?.type !== 'SpreadElement') values.push(node ? evaluate(frame, node) : refuse(frame.context, 'hole'));
-    else values.push(...at(frame, node, () => elementsOf(frame.context, evaluate(frame, node.argument))));
-  }
-  return values;
-}
-
 function entriesOf(frame: Frame, property: acorn.Property | acorn.SpreadElement): [string, Value][] {
   return at(frame, property, () => {
     if (property.type === 'SpreadElement') return spreadEntries(frame.context, evaluate(frame, property.argument));
@@ -121,7 +117,9 @@ function evaluateChain(frame: Frame, node: acorn.AnyNode, rest: (value: Value, s
       const member = at(frame, node, () => getMember(context, target, memberKey(frame, node)));
       return rest(member, target);
     }
-    return rest(at(frame, node, () => context.call(target, evaluateList(frame, node.arguments), self)));
+    return rest(
+      at(frame, node, () => callWith(frame, target, self, node.arguments, (argument) => evaluate(frame, argument))),
+    );
   };
   return evaluateChain(frame, node.type === 'MemberExpression' ? node.object : node.callee, (target, self) =>
     node.optional

@@ -2,7 +2,7 @@
 
 import { GpuActorsError } from '../../base/errors.js';
 import type { DeviceFunction } from '../../schema/actor.js';
-import { mapFields, type Shape, type StructShape } from '../../schema/shape.js';
+import { limitExceeded, mapFields, type Shape, type StructShape } from '../../schema/shape.js';
 import { STORAGE, type Storage } from '../../schema/storage.js';
 import { bodiesOf, type Scalar, type Statement, type TypedKernel } from '../ir/typed.js';
 import type { Captures } from '../source/closure.js';
@@ -11,6 +11,7 @@ import { makeObject } from './cell.js';
 import { Context, type Failure } from './context.js';
 import { hostClosure } from './frame.js';
 import { makeGroup } from './group.js';
+import { TRANSLATE_AGAIN } from './local-arrays.js';
 import { TRUSTED } from './mode.js';
 import { leavesOf, makePlace } from './places.js';
 import { removeNotes } from './references/flow.js';
@@ -43,6 +44,8 @@ export interface Translation {
 
 /** The deepest nesting of statements. Later passes recurse, and have to stay well inside the stack. */
 const MAX_NESTING = 600;
+/** Each array that moves to memory takes a pass. */
+const MAX_PASSES = 500;
 
 const PARAMETER = {
   problem: "All lanes share a kernel's parameters, so only the arrays among them can change.",
@@ -52,15 +55,20 @@ const PARAMETER = {
 /** Translates a kernel and all that it calls or captures, as they are now. */
 export function translate(source: KernelSource, captures: Captures): Translation {
   const firstPosition = newPosition();
-  try {
-    for (;;) {
+  for (let pass = 0; pass < MAX_PASSES; pass++) {
+    try {
       const translation = translateOnce(new Context(captures, firstPosition, compileCall), source);
       if (translation) return translation;
+    } catch (error) {
+      if (error === TRANSLATE_AGAIN) continue;
+      if (!(error instanceof RangeError && /call stack/.test(error.message))) throw error;
+      throw tooDeep(error);
     }
-  } catch (error) {
-    if (!(error instanceof RangeError && /call stack/.test(error.message))) throw error;
-    throw tooDeep(error);
   }
+  throw limitExceeded(
+    `This code sorts or resizes too many temporary arrays to compile: the limit is about ${MAX_PASSES}, with every ` +
+      'helper inlined at each call. Use fewer, or call those helpers from a loop.',
+  );
 }
 
 /** One pass over the kernel. Returns undefined if it finds references that another pass has to move. */
@@ -70,6 +78,7 @@ function translateOnce(context: Context, source: KernelSource): Translation | un
   const parameters: (Storage | 'pointer')[] = [];
   const args = readParameter(context, shape, parameters);
   ir.completes(() => context.call(hostClosure(context, body, TRUSTED), [makeGroup(context, groupSize), args]));
+  for (const check of context.finalChecks) check();
   const aliases = new Set<Alias>();
   if (notes.some((note) => note.is === 'assign')) {
     if (markStaleReferences(ir.region.statements, notes, aliases)) return undefined;

@@ -3,17 +3,21 @@
 import { constant, type Scalar } from '../ir/typed.js';
 import { nativeNameOf } from '../source/ordinary.js';
 import { stubContentsOf } from '../source/portable/stubs.js';
-import { arrayMethod, unfilledMember } from './array-methods.js';
+import { arrayMethod } from './array-methods.js';
 import { capturedValue } from './captured.js';
 import { eachForm, readField, take } from './cell.js';
 import { eachPresent, eachTarget } from './choice.js';
+import { getClassMember } from './classes.js';
+import { collectionMethod } from './collections.js';
 import type { Context } from './context.js';
 import { getElement, requireListable } from './elements.js';
+import { constantName, lookUp, ownNames } from './lookups.js';
 import { isUsers } from './mode.js';
 import { absentField, requireOrdinaryElements, requireOrdinaryIterator } from './ordinary.js';
 import { fieldPlace, readPlace } from './places.js';
 import { toNumber } from './scalars.js';
 import { textMember } from './text-methods.js';
+import { unfilledMember } from './unfilled.js';
 import { refuse, refuseUnstable, TEXT_REMEDY } from './unsupported.js';
 import {
   describeValue,
@@ -35,57 +39,64 @@ import type { Definite, Host, Text, Value } from './values.js';
 
 /** Each element of an array whose length is known while compiling. */
 export function elementsOf(context: Context, value: Value): Value[] {
-  const length = value.is === 'choice' ? commonLength(value.options) : lengthOf(value);
-  if (length?.is !== 'constant') {
+  const length = fixedLengthOf(value);
+  if (length === undefined) {
     context.error(`This needs an array of fixed length, but gets ${describeValue(value)}.`, 'Loop over it instead.');
   }
   for (const form of formsOf(value)) {
     if (lengthOf(form)) requireOrdinaryIterator(context, form);
     else if (!isNullish(form)) context.error(`This may spread ${describeValue(form)}.`, 'Spread only arrays.');
   }
-  requireListable(context, Number(length.value));
-  if (length.value === 0) eachPresent(context, value, () => UNDEFINED);
-  return Array.from({ length: Number(length.value) }, (_, index) => getMember(context, value, constant(index)));
+  requireListable(context, length);
+  if (length === 0) eachPresent(context, value, () => UNDEFINED);
+  return Array.from({ length }, (_, index) => getMember(context, value, constant(index)));
 }
 
-function commonLength(options: readonly Definite[]): Scalar | undefined {
-  const lengths = options.map(lengthOf).filter((length) => length !== undefined);
-  const values = new Set(lengths.map((length) => (length.is === 'constant' ? length.value : length)));
-  return values.size === 1 ? lengths[0] : undefined;
+/** The length of all the arrays that a value may be, if it is one constant. */
+export function fixedLengthOf(value: Value): number | undefined {
+  const lengths = formsOf(value).flatMap((form) => lengthOf(form) ?? []);
+  const counts = new Set(lengths.map((length) => (length.is === 'constant' ? Number(length.value) : undefined)));
+  return counts.size === 1 ? [...counts][0] : undefined;
 }
 
 export function getMember(context: Context, target: Value, key: Value): Value {
   const member = eachMember(context, target, key, {
     element: (array, index) => getElement(context, array, index),
     property: (object, name) => getProperty(context, object, name),
+    lookUp: (object, key) => lookUp(context, object, key, (name) => getProperty(context, object, name)),
   });
   // The library's own code never uses a reference after assigning its place.
   return isUsers(context.mode) && formsOf(target).some(isTarget) ? take(context, member) : member;
 }
 
-/** Compiles an access once for each form of the target and of the key, as an element or as a named property. */
+/** Compiles an access once for each form of the target and of the key, as an element, a named property or a look-up. */
 export function eachMember(
   context: Context,
   target: Value,
   key: Value,
-  use: { element(array: Definite, index: Scalar): Value; property(object: Definite, name: string): Value },
+  use: {
+    element(array: Definite, index: Scalar): Value;
+    property(object: Definite, name: string): Value;
+    lookUp(object: Host, key: Definite): Value;
+  },
 ): Value {
   return eachPresent(context, target, (object) =>
     eachPresent(context, key, (name) => {
       if (object.is === 'text' && isScalar(name)) context.error('Device code cannot index text.', TEXT_REMEDY);
-      if (name.is === 'text') context.error('Text from run time cannot name a field.', 'Use a switch on it.');
       if (isUnfilled(object) && isScalar(name)) refuse(context, 'hole');
       if (isScalar(name) && lengthOf(object)) {
         if (name.kind === 'boolean') context.error('A boolean is not an index.', 'Convert it with Number().');
         return use.element(object, toNumber(context, name));
       }
-      if (name.is === 'constant' || (name.is === 'host' && typeof name.value === 'string')) {
-        return use.property(object, String(name.value));
+      const known = constantName(name);
+      if (known !== undefined) return use.property(object, known);
+      if (!isScalar(name) && name.is !== 'text') {
+        context.error(`This uses ${describeValue(name)} as a key.`, 'Use a number or text.');
       }
-      if (!isScalar(name)) context.error(`This uses ${describeValue(name)} as a key.`, 'Use a number or fixed text.');
+      if (ownNames(context, object)) return use.lookUp(object as Host, name);
       context.error(
-        `Only an array can be indexed by a value from run time, and this is ${describeValue(object)}.`,
-        'Use an array, or a switch.',
+        `Only an array can be indexed by a number from run time, and only a captured plain object by text or a number. This is ${describeValue(object)}.`,
+        'Use a switch, or declare the object outside the function.',
       );
     }),
   );
@@ -107,13 +118,17 @@ export function getProperty(context: Context, object: Definite, name: string): V
   // Compilers for older targets write `o.f?.()` with `call`.
   if (name === 'call' && hasOrdinaryCall(object)) return callMethod(context, object);
   if (object.is === 'object') {
-    if (!object.fields.has(name)) return absentField(context, name, object.errorName);
+    if (object.iterator) context.error(`An iterator has no .${name} on the device.`, 'Loop over it, or spread it.');
+    if (!object.fields.has(name))
+      return getClassMember(context, object, name) ?? absentField(context, name, object.errorName);
     const field = readField(context, object, name);
     // A struct in registers may leave a text in memory until it is read.
     return field.is === 'place' ? readPlace(context, field) : field;
   }
   if (object.is === 'place' && object.shape.kind === 'struct') return readPlace(context, fieldPlace(object, name));
   if (object.is === 'host' && object.value != null && typeof object.value !== 'symbol') {
+    const method = collectionMethod(context, object, name);
+    if (method) return method;
     const value = context.captures.read(object.value, name);
     if (isUsers(context.mode) && context.captures.isUnstable(object.value, name)) refuseUnstable(context, `.${name}`);
     if (value === undefined) return missing(`.${name} had no value when this was compiled`);

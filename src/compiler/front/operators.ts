@@ -6,6 +6,7 @@ import { pow } from '../math/power.js';
 import { COPIED, eachForm } from './cell.js';
 import { conditional, eachPresent, eachTarget } from './choice.js';
 import type { Context } from './context.js';
+import { hasKey } from './lookups.js';
 import { bigintPower, remainder } from './prelude/numbers.js';
 import { atRunTime, compare, numeric, toNumber, truthiness, within64Bits } from './scalars.js';
 import { textEquals, textOrder } from './text.js';
@@ -35,9 +36,10 @@ const ORDERINGS = new Set(['<', '<=', '>', '>=']);
 const MAX_FOLDED_BITS = 1024n;
 
 export function binary(context: Context, operator: acorn.BinaryOperator, left: Value, right: Value): Value {
-  if (operator === 'in' || operator === 'instanceof') {
+  if (operator === 'in') return hasKey(context, right, left);
+  if (operator === 'instanceof') {
     context.error(
-      `Device code has no \`${operator}\`.`,
+      'Device code has no `instanceof`.',
       'Keep a field that says what kind of thing it is, and test that.',
     );
   }

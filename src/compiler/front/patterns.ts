@@ -7,6 +7,7 @@ import { conditional, eachPresent } from './choice.js';
 import type { Context } from './context.js';
 import { evaluate, propertyName, referenceTo } from './expressions.js';
 import { at, initialize, type Frame } from './frame.js';
+import { listedArray } from './local-arrays.js';
 import { elementsOf, getMember, spreadEntries } from './members.js';
 import { requireOrdinaryIterator } from './ordinary.js';
 import { compare } from './scalars.js';
@@ -62,7 +63,8 @@ export function bindList(
   patterns.forEach((pattern, index) => {
     if (!pattern) return;
     const receive = receiver(frame, pattern, how);
-    receive(pattern.type === 'RestElement' ? makeArray(frame.context, list.all().slice(index)) : list.at(index));
+    if (pattern.type !== 'RestElement') return receive(list.at(index));
+    receive((frame.inPrelude ? makeArray : listedArray)(frame.context, list.all().slice(index)));
   });
 }
 

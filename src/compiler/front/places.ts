@@ -54,6 +54,7 @@ export function fieldPlace(place: Place, name: string): Place {
 }
 
 export function elementPlace(context: Context, place: Place, index: Scalar): Place {
+  context.comparison?.onRead(place);
   if (place.perLane) return ownElement(context, place, index);
   const { of, length } = place.shape as ArrayShape;
   const inRange = checkIndex(context, index, place.length);
@@ -132,6 +133,7 @@ export function accessToWrite(context: Context, place: Place, visibility: Visibi
   if (place.frozen) context.error(place.frozen.problem, place.frozen.remedy);
   if (context.phaseStart === undefined)
     context.error('Only a phase can write to memory.', 'Move this into group.each.');
+  context.requireWritable(place.createdAt);
   const access = accessTo(context, place, visibility);
   context.writtenSpaces.add(access.space);
   if (place.beforeWrite) {

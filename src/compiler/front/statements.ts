@@ -5,14 +5,15 @@ import { eachPresent } from './choice.js';
 import type { Context } from './context.js';
 import { condition, evaluate } from './expressions.js';
 import { at, enterScope, initialize, readName, withConstant, type Frame, type JumpTarget } from './frame.js';
+import { iterationOf } from './iteration.js';
+import { eachIndex } from './iterators.js';
 import { counterOf } from './loop-counter.js';
-import { getMember, getProperty } from './members.js';
+import { getProperty } from './members.js';
 import { binary } from './operators.js';
-import { requireOrdinaryIterator } from './ordinary.js';
 import { bind } from './patterns.js';
-import { loopOrUnroll, repeat } from './unroll.js';
+import { loopOrUnroll } from './unroll.js';
 import { refuse } from './unsupported.js';
-import { describeValue, isNullish, isScalar, lengthOf, typeOf, UNDEFINED, type Value } from './values.js';
+import { isNullish, isScalar, lengthOf, typeOf, UNDEFINED, type Value } from './values.js';
 
 /** Compiles a statement. `labels` are the names written before it. */
 export function execute(frame: Frame, node: acorn.AnyNode, labels: readonly string[] = []): void {
@@ -129,21 +130,15 @@ function executeForOf(frame: Frame, node: acorn.ForOfStatement, labels: readonly
   const { left } = node;
   if (left.type === 'VariableDeclaration' && left.kind.endsWith('using')) refuse(context, 'using');
   // The loop's own names already hide outer ones here, but have no values yet.
-  const array = evaluate(enterScope(frame, node), node.right);
-  const length = eachPresent(context, array, (form) => {
-    const count = lengthOf(form) ?? context.error(`This loops over ${describeValue(form)}.`, 'Loop over an array.');
-    requireOrdinaryIterator(context, form);
-    return count;
-  }) as Scalar;
-  if (length.is === 'constant' && length.value === 0) return;
-  const iteration = (index: Scalar, end: Label): void => {
+  const iterable = evaluate(enterScope(frame, node), node.right);
+  const iteration = iterationOf(context, iterable);
+  eachIndex(context, iteration, (index, end) => {
     const inner = enterScope(frame, node);
-    const element = getMember(context, array, index);
+    const element = iteration.at(index);
     if (left.type === 'VariableDeclaration') bind(inner, left.declarations[0].id, element, 'declare');
     else bind(inner, left, element, 'assign');
     iterate(inner, node.body, labels, end);
-  };
-  repeat(context, length, iteration);
+  });
 }
 
 /** Compiles a switch as nested blocks. Each case follows a block's end, and falls into the next. */

@@ -37,6 +37,9 @@ function buildTable(context: Context, array: ArrayLike<unknown>): Table | undefi
   return { place: { ...packedPlace(shape, 'constant', offset), frozen: CAPTURED, redefined }, offset, bytes };
 }
 
+/** Among a table's `redefined` names, says that some of its rows are typed arrays. */
+export const TYPED_ROWS = 'typed rows';
+
 export const PACKED = Symbol('packed');
 
 /** What has been seen so far while flattening an array. */
@@ -77,9 +80,7 @@ function commonShape(
   if (all.every(isArray)) {
     const { length } = all[0];
     if (length === 0 || all.some((row) => row.length !== length || !hasOrdinaryIterator(row))) return undefined;
-    for (const name of ARRAY_METHOD_NAMES) {
-      if (all.some((row) => name in row && !hasOrdinaryMethod(row, name))) copied.redefined.add(name);
-    }
+    noteRedefined(all, copied.redefined);
     const of = inner(all.length * length, () => all.flatMap((row) => Array.from(row)));
     return of && defineShape({ kind: 'array', of, length });
   }
@@ -92,6 +93,18 @@ function commonShape(
   const fields = names.map((name) => [name, inner(all.length, () => all.map((object) => object[name]))] as const);
   if (!fields.every((field): field is [string, Shape] => field[1] !== undefined)) return undefined;
   return defineShape({ kind: 'struct', fields: Object.fromEntries(fields) });
+}
+
+function noteRedefined(rows: ArrayLike<unknown>[], redefined: Set<string>): void {
+  // A row has the methods of the first with its prototype, unless it has its own.
+  const prototypes = new Set<unknown>();
+  for (const row of rows) {
+    const hasOwn = Object.hasOwn(row, 'constructor') || ARRAY_METHOD_NAMES.some((name) => Object.hasOwn(row, name));
+    if (!hasOwn && prototypes.has(Object.getPrototypeOf(row))) continue;
+    if (!hasOwn) prototypes.add(Object.getPrototypeOf(row));
+    if (storageOf(row)) redefined.add(TYPED_ROWS);
+    for (const name of ARRAY_METHOD_NAMES) if (name in row && !hasOrdinaryMethod(row, name)) redefined.add(name);
+  }
 }
 
 const isArray = (value: unknown): value is ArrayLike<unknown> => Array.isArray(value) || storageOf(value) !== undefined;

@@ -4,7 +4,8 @@ import { hostOnly } from '../source/errors.js';
 import type { Context } from './context.js';
 
 const SYNCHRONOUS = 'Do the waiting on the host, and pass the result in as an argument.';
-const CLASSES = 'Use object literals and plain functions.';
+const OUTSIDE = 'Declare the class outside the function.';
+const NO_BASE = 'Keep the other object in a field, and call its methods.';
 
 /** Constructs outside the language, by acorn's name for them where it has one. */
 const UNSUPPORTED: Record<string, [what: string, remedy: string]> = {
@@ -20,14 +21,18 @@ const UNSUPPORTED: Record<string, [what: string, remedy: string]> = {
   AwaitExpression: ['`await`', SYNCHRONOUS],
   ImportExpression: ['`import()`', 'Import at the top of the module.'],
   async: ['async functions or generators', SYNCHRONOUS],
-  ClassDeclaration: ['classes', CLASSES],
-  ClassExpression: ['classes', CLASSES],
-  Super: ['classes', CLASSES],
-  PrivateIdentifier: ['private fields', 'Copy the value into a constant outside the function.'],
+  ClassDeclaration: ['classes that it declares itself', OUTSIDE],
+  ClassExpression: ['classes that it declares itself', OUTSIDE],
+  Super: ['`super`', NO_BASE],
+  extends: ['classes that extend another', NO_BASE],
+  PrivateIdentifier: [
+    'private fields',
+    'Use an ordinary field, or copy the value into a constant outside the function.',
+  ],
   __proto__: ['prototypes', 'Copy the fields with a spread.'],
   hole: ['arrays with holes', 'Give every element a value, as in new Array(n).fill(0).'],
   MetaProperty: ['`import.meta` or `new.target`', 'Copy the value into a constant outside the function.'],
-  accessor: ['getters or setters', 'Use a plain field or a method.'],
+  accessor: ['getters or setters in an object literal', 'Use a plain field, a method or a class.'],
   delete: ['`delete`', 'Objects keep their fields. Assign a value that means "none", such as -1.'],
   using: ['`using`', 'Declare it with const.'],
   RegExp: ['regular expressions', 'Match the text on the host, and pass in the result.'],

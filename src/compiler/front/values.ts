@@ -51,6 +51,36 @@ export interface LocalObject {
   untraceable?: boolean;
   /** Set on a reference to a struct in registers. */
   readonly holder?: Holder;
+  /** Set on an instance of a class, to the descriptors of its prototype's properties. */
+  readonly members?: object;
+  /** Set on an array whose elements are in memory. It has no fields. */
+  readonly memory?: ArrayMemory;
+  /** Set on a plain array, to the user's code that made it. */
+  readonly origin?: Position;
+  /** Set on what `keys()`, `values()` and `entries()` give. */
+  readonly iterator?: { readonly iteration: Iteration; used: boolean };
+}
+
+/** The length and the elements of a plain array in memory. Indices are already checked. */
+export interface ArrayMemory {
+  readonly capacity: number;
+  /** Whether the program may change its length. */
+  readonly resizable: boolean;
+  readonly length: () => Scalar;
+  readonly resize: (length: Scalar) => void;
+  readonly read: (index: Scalar) => Value;
+  readonly write: (index: Scalar, value: Value) => void;
+  readonly append: (value: Value) => void;
+}
+
+/** The values that a loop or a spread goes through. */
+export interface Iteration {
+  readonly length: () => Scalar;
+  readonly at: (index: Scalar) => Value;
+  /** Whether the length can change on the way. */
+  readonly resizable: boolean;
+  /** The most values that it is expected to have, if that is known. */
+  readonly capacity?: number;
 }
 
 /** The addresses of a type's leaves, as a tree with a level for each struct. Arrays add no level. */
@@ -70,8 +100,12 @@ export interface Place {
   readonly length: Scalar;
   readonly createdAt: number;
   readonly frozen?: Refusal;
-  /** Set where JavaScript has a plain array, whose methods differ from a typed array's. */
+  /** For a local array, whether JavaScript has a plain one, whose methods differ from a typed array's. */
   readonly plain?: boolean;
+  /** Set on a plain local array, to the user's code that made it. */
+  readonly origin?: Position;
+  /** For a local typed array whose length is known only at run time, the room to give a copy of it. */
+  readonly capacity?: number;
   /** In a captured table, the array methods that some row has its own version of. */
   readonly redefined?: ReadonlySet<string>;
   /** Set on an array with an element for each lane. Its leaves are those of the running lane's element. */
@@ -101,6 +135,8 @@ export interface Closure {
 export interface Native {
   readonly is: 'native';
   readonly call: (args: Value[], self?: Value) => Value;
+  /** Set if it can also take a spread that has to be looped over, as its last arguments. */
+  readonly callSpreading?: (args: Value[], rest: Iteration, self: Value) => Value;
 }
 
 /** One of several values of different forms. `selector` says which, at run time. */
@@ -146,6 +182,8 @@ export interface Position {
   readonly next: Map<object, Position>;
   /** The assignments that a reference taken here is used after, as earlier passes have found. */
   readonly outlives: Set<Position>;
+  /** Why an array that is made here has to be in memory, if an earlier pass has found that it does. */
+  needs?: 'indexing' | 'resizing';
 }
 
 /** The owner of a reference: the value of one expression, or a variable or field over its whole life. */
@@ -212,10 +250,19 @@ export const holderOf = (value: Definite): Holder | undefined => ('holder' in va
 /** An array's length, or undefined for any other value. */
 export function lengthOf(value: Definite): Scalar | undefined {
   if (value.is === 'place') return value.shape.kind === 'array' ? value.length : undefined;
-  if (value.is === 'object') return value.isArray ? constant(value.fields.size) : undefined;
+  if (value.is === 'object') return value.isArray ? (value.memory?.length() ?? constant(value.fields.size)) : undefined;
   if (value.is !== 'host' || !(Array.isArray(value.value) || storageOf(value.value))) return undefined;
   return constant((value.value as unknown[]).length);
 }
+
+/** The most elements that an array has room for, if that is known. */
+export function capacityOf(value: Definite): number | undefined {
+  if (value.is === 'object' && value.memory) return value.memory.capacity;
+  const length = lengthOf(value);
+  return length?.is === 'constant' ? Number(length.value) : value.is === 'place' ? value.capacity : undefined;
+}
+
+export const isResizable = (value: Definite): boolean => value.is === 'object' && value.memory?.resizable === true;
 
 /** The names of an object's fields, or undefined if it is not a plain object or a struct. */
 export function ownKeys(value: Definite): string[] | undefined {
@@ -227,12 +274,12 @@ export function ownKeys(value: Definite): string[] | undefined {
 
 /** `new Array(n)` is all holes, so the one thing to do with it is `fill`, whose value decides what it holds. */
 export class Unfilled {
-  readonly length: number;
+  readonly length: () => Scalar;
   readonly createdAt: number;
   /** From then on the array is what `fill` gave, and this no longer stands for it. */
   filled = false;
 
-  constructor(length: number, createdAt: number) {
+  constructor(length: () => Scalar, createdAt: number) {
     this.length = length;
     this.createdAt = createdAt;
   }

@@ -16,12 +16,16 @@ export interface Region {
   open: boolean;
   /** Set when its statements were moved into another region, because they run unconditionally. */
   mergedInto?: Region;
+  /** Set on the body of a block. */
+  block?: { readonly end: Label; readonly outer: Region };
 }
 
 interface OpenLoop {
   readonly label: number;
   /** Set when the body has to be compiled again, as when a variable takes a new form after the loop has read it. */
   stale: boolean;
+  /** Set when the body has read an array that has no elements so far, but may have by the next iteration. */
+  awaitsElements?: boolean;
 }
 
 const BOOLEAN_OPS = new Set<Op>(['lt', 'le', 'eq', 'isInteger', 'fits', 'not', 'canStillFail']);
@@ -161,7 +165,11 @@ export class Builder {
   /** Emits a block. A jump to its label leaves it. */
   block(build: (end: Label) => void): void {
     const label = { id: this.tick(), used: false };
-    const { region, completes } = this.nest(() => build(label));
+    const outer = this.region;
+    const { region, completes } = this.nest(() => {
+      this.region.block = { end: label, outer };
+      build(label);
+    });
     if (label.used) return this.emit({ kind: 'block', label: label.id, body: region.statements });
     this.merge(region);
     if (!completes) this.diverge();
@@ -195,6 +203,13 @@ export class Builder {
       build(index, end);
       this.set(counter, this.op('add', [index, constant(1)]));
     });
+  }
+
+  /** Whether the statements being built lie in a region through nothing but blocks that no jump has left so far. */
+  continues(region: Region): boolean {
+    let current = this.region;
+    while (current !== rootOf(region) && current.block && !current.block.end.used) current = current.block.outer;
+    return current === rootOf(region);
   }
 
   /** The outermost open loop that began after the first tick, and before the second if there is one. */

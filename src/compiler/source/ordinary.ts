@@ -34,11 +34,29 @@ export function hasOrdinaryElements(array: object): boolean {
 export const hasOrdinaryIterator = (array: object): boolean =>
   hasOrdinaryElements(array) && nativeNameOf(Reflect.get(array, Symbol.iterator)) === 'values';
 
-/** Whether an array's method is the built-in. For `map` and `slice` its constructor must be too, since they call it. */
+/** The methods that call an array's constructor for their result. */
+const CONSTRUCTING = new Set(['filter', 'map', 'slice', 'splice']);
+
+/** Whether an array's method is the built-in, and so is any constructor that it calls. */
 export function hasOrdinaryMethod(array: object, name: string): boolean {
-  const makesArray = name === 'map' || name === 'slice';
+  const className: unknown = Array.isArray(array) ? 'Array' : Reflect.get(array, Symbol.toStringTag);
   return (
     nativeNameOf(Reflect.get(array, name)) === name &&
-    !(makesArray && Array.isArray(array) && nativeNameOf(array.constructor) !== 'Array')
+    (!CONSTRUCTING.has(name) || nativeNameOf(array.constructor) === className)
   );
+}
+
+/** The native names of the methods that read a `Map` and a `Set`. */
+const READERS = { has: 'has', values: 'values', entries: 'entries', forEach: 'forEach' };
+const COLLECTION_METHODS = {
+  Map: { ...READERS, get: 'get', keys: 'keys', [Symbol.iterator]: 'entries' },
+  Set: { ...READERS, keys: 'values', [Symbol.iterator]: 'values' },
+};
+
+/** Whether it is a `Map` or a `Set` of no subclass, with no properties of its own and the built-in methods. */
+export function isOrdinaryCollection(value: object): boolean {
+  const kind = types.isMap(value) ? 'Map' : types.isSet(value) ? 'Set' : undefined;
+  if (!kind || Reflect.ownKeys(value).length > 0 || nativeNameOf(value.constructor) !== kind) return false;
+  const methods = COLLECTION_METHODS[kind];
+  return Reflect.ownKeys(methods).every((key) => nativeNameOf(Reflect.get(value, key)) === Reflect.get(methods, key));
 }

@@ -1,4 +1,4 @@
-import { parseExpressionAt, type Function as FunctionNode, type Options } from 'acorn';
+import { parseExpressionAt, type ClassExpression, type Function as FunctionNode, type Options } from 'acorn';
 import { LRUCache } from 'lru-cache';
 import { describe } from '../../base/describe.js';
 import type { GpuActorsError } from '../../base/errors.js';
@@ -7,14 +7,15 @@ import { limitExceeded } from '../../schema/shape.js';
 import { getOrAdd } from '../maps.js';
 import { stubContentsOf } from './portable/stubs.js';
 
-export interface ParsedFunction {
+interface Parsed<N> {
   readonly fn: DeviceFunction;
   /** The text that the nodes' offsets refer to: the function's source, with a wrapper around it. */
   readonly text: string;
   /** Shared by all functions with the same source, so it must not be changed. A method has no `id`. */
-  readonly node: FunctionNode;
+  readonly node: N;
 }
-type Syntax = Omit<ParsedFunction, 'fn'>;
+export type ParsedFunction = Parsed<FunctionNode>;
+type Syntax = Omit<Parsed<FunctionNode | ClassExpression>, 'fn'>;
 
 const MAX_SOURCE_LENGTH = 1 << 20;
 
@@ -44,6 +45,17 @@ export function readSource(fn: DeviceFunction): string {
 
 /** Parses a function's source. Returns undefined for a class, and for a native or bound function. */
 export function parseFunction(fn: object): ParsedFunction | undefined {
+  const parsed = parse(fn);
+  return parsed?.node.type === 'ClassExpression' ? undefined : (parsed as ParsedFunction | undefined);
+}
+
+/** Parses a class's source. Returns undefined for any other function. */
+export function parseClassSource(fn: object): Parsed<ClassExpression> | undefined {
+  const parsed = parse(fn);
+  return parsed?.node.type === 'ClassExpression' ? (parsed as Parsed<ClassExpression>) : undefined;
+}
+
+function parse(fn: object): Parsed<Syntax['node']> | undefined {
   const source = sourceOf(fn as DeviceFunction);
   if (source.length > MAX_SOURCE_LENGTH) throw tooBig(fn, `has over ${MAX_SOURCE_LENGTH} characters of source`);
   let syntax = cache.get(source);
@@ -65,7 +77,8 @@ function asExpression(source: string): Syntax | undefined {
   const wrapper = tryParse(text);
   const parameter = wrapper?.type === 'FunctionExpression' ? wrapper.params[0] : undefined;
   const node = parameter?.type === 'AssignmentPattern' ? parameter.right : undefined;
-  return node?.type === 'FunctionExpression' || node?.type === 'ArrowFunctionExpression' ? { text, node } : undefined;
+  const isFunction = node?.type === 'FunctionExpression' || node?.type === 'ArrowFunctionExpression';
+  return isFunction || node?.type === 'ClassExpression' ? { text, node } : undefined;
 }
 
 function asMethod(source: string): Syntax | undefined {

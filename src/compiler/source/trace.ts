@@ -5,6 +5,7 @@ import { types } from 'node:util';
 import type { DeviceFunction } from '../../schema/actor.js';
 import { builtinFor, constructorFor } from '../front/builtins/index.js';
 import { Captures } from './closure.js';
+import { factOf, factsFound, type Fact } from './facts.js';
 import { inputStorageOf, type Input, type Inputs, type Reach } from './inputs.js';
 import { readSource } from './parse.js';
 
@@ -15,7 +16,7 @@ type Read = { readonly owner: number; readonly reach: Reach; readonly name: stri
   | { readonly gives: 'constant'; readonly value: unknown }
   | { readonly gives: 'input'; readonly input: Input }
   | { readonly gives: 'known object'; readonly number: number }
-  | { readonly gives: 'new object'; readonly outline: readonly unknown[] }
+  | { readonly gives: 'new object'; readonly outline: readonly unknown[]; readonly facts: readonly [Fact, unknown][] }
 );
 
 export interface Trace {
@@ -53,6 +54,12 @@ function outlineOf(object: object): unknown[] | undefined {
   ];
 }
 
+/** A fact as a list. A trace can compare only those of primitives, since it does not follow what they lead to. */
+const itemsOf = (fact: unknown): unknown[] => (Array.isArray(fact) ? fact : [fact]);
+
+const areSame = (a: readonly unknown[], b: readonly unknown[]): boolean =>
+  a.length === b.length && a.every((item, i) => Object.is(item, b[i]));
+
 const hasRepeats = (roots: Roots): boolean => roots.some((root, i) => root && roots.indexOf(root) < i);
 
 /** The trace of functions that have been compiled with these captures and inputs, if one can describe that. */
@@ -60,6 +67,7 @@ export function traceOf(roots: Roots, captures: TraceableCaptures, inputs: Input
   if (!captures.isTraceable) return undefined;
   const objects: unknown[] = [...roots];
   const reads: Read[] = [];
+  const found = factsFound(captures);
   for (let owner = 0; owner < objects.length; owner++) {
     const object = objects[owner] as object | undefined;
     if (!object) continue;
@@ -71,10 +79,11 @@ export function traceOf(roots: Roots, captures: TraceableCaptures, inputs: Input
         else if (Object(value) !== value) reads.push({ ...at, gives: 'constant', value });
         else if (objects.includes(value)) reads.push({ ...at, gives: 'known object', number: objects.indexOf(value) });
         else {
-          const outline = outlineOf(value as object);
-          if (!outline) return undefined;
+          const [outline, facts] = [outlineOf(value as object), found.get(value) ?? []];
+          if (!outline || facts.some(([, fact]) => itemsOf(fact).some((item) => Object(item) === item)))
+            return undefined;
           objects.push(value);
-          reads.push({ ...at, gives: 'new object', outline });
+          reads.push({ ...at, gives: 'new object', outline, facts });
         }
       }
     }
@@ -102,6 +111,9 @@ export function retrace(trace: Trace, roots: Roots, captures: Captures): Input['
       const outline = Object(value) === value && !objects.includes(value) && outlineOf(value as object);
       if (!outline || outline.length !== read.outline.length) return undefined;
       if (outline.some((part, i) => part !== read.outline[i])) return undefined;
+      for (const [name, fact] of read.facts) {
+        if (!areSame(itemsOf(factOf(captures, value as object, name)), itemsOf(fact))) return undefined;
+      }
       objects.push(value);
     } else if (!Object.is(value, read.gives === 'constant' ? read.value : objects[read.number])) return undefined;
   }

@@ -12,6 +12,8 @@ export interface Case {
   readonly source: string;
   readonly types: Storage[];
   readonly rows: Primitive[][];
+  /** Other names that it may use. All the cases of one kernel have the same. */
+  readonly captured?: object;
 }
 
 export interface Outcome {
@@ -43,8 +45,8 @@ function zeroedSlot(): object {
 }
 
 /** Runs a case as plain JavaScript, with the documented failures. A row whose bigints grow without bound gives nothing. */
-export function runInNode({ source, rows }: Case): (Outcome | undefined)[] {
-  const make = new Function('show', 'slot', 'at', 'fit', `return ${source}`);
+export function runInNode({ source, rows, captured = {} }: Case): (Outcome | undefined)[] {
+  const make = new Function('show', 'slot', 'at', 'fit', ...Object.keys(captured), `return ${source}`);
   return rows.map((row) => {
     const outcome: Outcome = { trace: [] };
     const show = (value: Primitive, label?: string) => {
@@ -61,7 +63,7 @@ export function runInNode({ source, rows }: Case): (Outcome | undefined)[] {
       return value;
     };
     try {
-      make(show, zeroedSlot(), at, fit)(...row);
+      make(show, zeroedSlot(), at, fit, ...Object.values(captured))(...row);
     } catch (error) {
       if (error instanceof Runaway) return undefined;
       if (!(error instanceof Failure || error instanceof RangeError)) throw error;

@@ -29,7 +29,10 @@ function kernelOf(cases: Case[]) {
     const { source, types } = cases[first];
     return `(${source})(${types.map((type, k) => `${type}[picks[firstPick + ${k}]]`)});`;
   };
-  const body = new Function(`return (i, { lanes, picks, slots, entries, finished, ${TYPES} }) => {
+  const { captured = {} } = cases[0];
+  const body = new Function(
+    ...Object.keys(captured),
+    `return (i, { lanes, picks, slots, entries, finished, ${TYPES} }) => {
     const { which, firstPick, firstEntry } = lanes[i];
     let cursor = firstEntry;
     const show = (value) => {
@@ -43,7 +46,8 @@ function kernelOf(cases: Case[]) {
     const slot = slots[i], at = (index) => index, fit = (value) => value;
     ${dispatch(0, cases.length)}
     finished[i] = true;
-  }`)();
+  }`,
+  )(...Object.values(captured));
   return api.kernel(PARAMETERS, body);
 }
 

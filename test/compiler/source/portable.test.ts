@@ -10,8 +10,11 @@ import { definitionOf } from '../../../src/device/kernel.js';
 import { portableQuery } from '../../../src/engine/query/portable.js';
 import { actorShapeOf } from '../../../src/schema/actor.js';
 import { reviveActor } from '../../../src/schema/revive.js';
-import * as groups from '../language/programs.js';
+import * as lookups from '../language/lookups.js';
+import * as programs from '../language/programs.js';
+import * as temporaries from '../language/temporaries.js';
 
+const groups = { ...programs, lookups, temporaries };
 const PARAMS = { xs: array(f64) };
 
 function portableOf(body) {
@@ -109,6 +112,18 @@ describe('from a sender that is not trusted', () => {
     ['eval', written('() => f()', [['f', { node: 1 }]], { kind: 'builtin', name: 'eval' })],
     ['a statement', written('process.exit()')],
     ['source that closes its wrapper', written('() => 1){} //')],
+    ['two classes', written('class {}, b = class {}')],
+    ['a fact of the wrong type', written('() => 1', [], { kind: 'object', facts: [['keys', 1]] })],
+    [
+      'a name that is no text',
+      written(
+        '() => 1',
+        [],
+        { kind: 'object', facts: [['keys', { node: 2 }]] },
+        { kind: 'list', items: [{ node: 1 }] },
+      ),
+    ],
+    ['an unknown fact', written('() => 1', [], { kind: 'object', facts: [['constructor', 1]] })],
     ['two methods', written('a() {}, b() {}')],
   ])('%s is refused', (_, portable) => expect(codeOf(() => fromPortable(portable))).toBe('INVALID_ARGUMENT'));
 

@@ -1,8 +1,10 @@
 // Finds the compiler's version of a built-in function or class.
 
 import { nativeNameOf } from '../../source/ordinary.js';
+import { parseClass } from '../../source/parse-class.js';
 import { stubContentsOf } from '../../source/portable/stubs.js';
 import { eachPresent } from '../choice.js';
+import { instantiate } from '../classes.js';
 import type { Builtin, Builtins, Context } from '../context.js';
 import type { Value } from '../values.js';
 import { atomicBuiltins } from './atomics.js';
@@ -42,9 +44,11 @@ export function construct(context: Context, callee: Value, args: Value[]): Value
   return eachPresent(context, callee, (target) => {
     const builtin = target.is === 'host' ? constructorFor(target.value) : undefined;
     if (builtin) return builtin(context, args);
+    const type = target.is === 'host' ? parseClass(target.value) : undefined;
+    if (type) return instantiate(context, type, args);
     context.error(
-      'Device code can use `new` only for typed arrays, arrays and errors.',
-      'Use an object literal for a record, and a typed array of fixed length for a list, a set or a map.',
+      'Device code can use `new` only for typed arrays, arrays, errors and your own classes.',
+      'Make a constant Map or Set outside the function. For one that changes, use an array.',
     );
   });
 }

@@ -2,16 +2,30 @@
 
 import { STORAGE, storageOf, type Storage } from '../../../schema/storage.js';
 import { array, struct, text } from '../../../schema/types.js';
-import { constant } from '../../ir/typed.js';
+import { constant, ZERO, type Scalar } from '../../ir/typed.js';
 import { stubContentsOf } from '../../source/portable/stubs.js';
+import { checkLength } from '../array-memory.js';
 import { setMember } from '../assign.js';
-import { eachForm, makeArray, requireNoChangeInLoop } from '../cell.js';
+import { eachForm, requireNoChangeInLoop } from '../cell.js';
 import { eachPresent } from '../choice.js';
 import type { Builtin, Builtins, Context } from '../context.js';
 import { clearPlace, storeValue } from '../copy.js';
-import { arrayInRegisters, localArray, localLength } from '../local-arrays.js';
+import { iterationOf, startIterator } from '../iteration.js';
+import { eachIndex } from '../iterators.js';
+import {
+  arrayOfEach,
+  atMost,
+  buildArray,
+  CAPACITY,
+  givenCount,
+  listedArray,
+  localArray,
+  sizeFor,
+} from '../local-arrays.js';
+import { hasKey } from '../lookups.js';
 import { getMember, spreadEntries } from '../members.js';
 import { requireFunction, requireOrdinaryIterator } from '../ordinary.js';
+import { filledArray, makeUnfilled } from '../unfilled.js';
 import { refuse } from '../unsupported.js';
 import {
   describeValue,
@@ -23,29 +37,31 @@ import {
   lengthOf,
   typeOf,
   UNDEFINED,
-  Unfilled,
 } from '../values.js';
-import type { Definite, Value } from '../values.js';
+import type { Definite, Iteration, Value } from '../values.js';
 
 const typedArray =
   (storage: Storage): Builtin =>
   (context, [source = constant(0)]) =>
     eachPresent(context, source, (form) => {
-      const length = lengthOf(form);
-      if (length) requireOrdinaryIterator(context, form);
-      const array = localArray(context, storage, length ?? form);
-      if (length) storeValue(context, array, form, 'output');
+      const copied = lengthOf(form);
+      if (copied) requireOrdinaryIterator(context, form);
+      const length = copied ?? givenCount(context, form);
+      if (length.is === 'temp') {
+        if (copied) return collect(context, storage, iterationOf(context, form));
+        return filledArray(context, storage, checkLength(context, length, CAPACITY), ZERO[STORAGE[storage].kind]);
+      }
+      const array = localArray(context, storage, length);
+      if (copied) storeValue(context, array, form, 'output');
       else clearPlace(context, array);
       return array;
     });
 
 const plainArray: Builtin = (context, args) =>
   args.length !== 1
-    ? makeArray(context, args)
+    ? listedArray(context, args)
     : eachForm(context, args[0], (form) =>
-        typeOf(form) === 'number'
-          ? fromHost(new Unfilled(localLength(context, form), context.ir.tick()))
-          : makeArray(context, [form]),
+        typeOf(form) === 'number' ? makeUnfilled(context, form) : listedArray(context, [form]),
       );
 
 /** Refuses `Array.from` or `Array.of` on a subclass, where it would make an instance of that class. */
@@ -54,29 +70,52 @@ const onArrayItself =
   (context, args, self = UNDEFINED) => {
     const isArray = (form: Definite): boolean =>
       form.is === 'host' && (stubContentsOf(form.value)?.builtin ?? form.value) === Array;
-    if (formsOf(self).some((form) => typeOf(form) === 'function' && !isArray(form))) refuse(context, 'ClassExpression');
+    if (formsOf(self).some((form) => typeOf(form) === 'function' && !isArray(form))) refuse(context, 'extends');
     return make(context, args);
   };
+
+/** Copies the values of an iteration to a new array. It is a typed array if it has a `storage`. */
+function collect(context: Context, storage: Storage | undefined, values: Iteration): Value {
+  const length = values.length();
+  const size = values.resizable ? atMost(values.capacity) : sizeFor(length, values.capacity);
+  if (!storage && size.isExact) return arrayOfEach(context, size.capacity, (index) => values.at(constant(index)));
+  return buildArray(context, storage, size, (add) =>
+    eachIndex(context, values, (index) => (context.countStep(), add(values.at(index)))),
+  );
+}
 
 const arrayFrom: Builtin = (context, [source = UNDEFINED, map = UNDEFINED, self]) => {
   if (!isUndefined(map)) requireFunction(context, map);
   return eachPresent(context, source, (form) => {
-    requireIndexable(context, form);
-    return arrayInRegisters(context, getMember(context, form, fromHost('length')), (index) => {
-      const element = isUnfilled(form) && !form.value.filled ? UNDEFINED : getMember(context, form, constant(index));
-      return isUndefined(map) ? element : context.call(map, [element, constant(index)], self);
-    });
+    const values = lengthOf(form)
+      ? iterationOf(context, form)
+      : (startIterator(context, form) ?? arrayLike(context, form));
+    const mapped = (index: Scalar): Value => context.call(map, [values.at(index), index], self);
+    return collect(context, undefined, isUndefined(map) ? values : { ...values, at: mapped });
   });
 };
 
-/** Refuses a source that `Array.from` would read through an iterator, unless that is an ordinary array's. */
-function requireIndexable(context: Context, source: Definite): void {
-  if (lengthOf(source)) return requireOrdinaryIterator(context, source);
-  if (source.is !== 'host' || Reflect.get(Object(source.value) as object, Symbol.iterator) == null) return;
-  context.error(
-    `Array.from would run the iterator of ${describeValue(source)}, which device code cannot do.`,
-    'Call it outside the function, and capture the array.',
-  );
+/** The values of an object that has a `length` and no iterator. */
+function arrayLike(context: Context, source: Definite): Iteration {
+  const mayIterate =
+    source.is === 'host'
+      ? Reflect.get(Object(source.value) as object, Symbol.iterator) != null
+      : source.is === 'text' || (source.is === 'object' && source.members);
+  if (mayIterate) {
+    context.error(
+      `Array.from would run the iterator of ${describeValue(source)}, which device code cannot do.`,
+      'Call it outside the function, and capture the array.',
+    );
+  }
+  const given = givenCount(context, getMember(context, source, fromHost('length')));
+  const length = given.is === 'temp' ? checkLength(context, given, CAPACITY) : given;
+  const hasOnlyLength = source.is === 'object' && source.fields.size === 1;
+  const isEmpty = isUnfilled(source) ? !source.value.filled : hasOnlyLength && length.is === 'temp';
+  return {
+    length: () => length,
+    at: (index) => (isEmpty ? UNDEFINED : getMember(context, source, index)),
+    resizable: false,
+  };
 }
 
 const FROZEN = { problem: 'This object is frozen.', remedy: 'Change a copy of it, as in { ...p, x: 1 }.' };
@@ -134,9 +173,10 @@ export const objectBuiltins = (): Builtins => [
   [Array, plainArray],
   ...[array, struct, text].map(typeMaker),
   [Array.from, onArrayItself(arrayFrom)],
-  [Array.of, onArrayItself(makeArray)],
+  [Array.of, onArrayItself(listedArray)],
   [Object.assign, assign],
   [Object.freeze, freeze],
+  [Object.hasOwn, (context, [object = UNDEFINED, key = UNDEFINED]) => hasKey(context, object, key, true)],
   [Object.defineProperty, defineProperty],
 ];
 

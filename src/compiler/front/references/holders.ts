@@ -10,7 +10,7 @@ export function currentPosition({ firstPosition, callers, site }: Context): Posi
 }
 
 /** Creates the owner of a reference. It gets a cell only if an earlier pass found that it may have to move. */
-export function makeHolder(context: Context, createdAt: number, makeCell: () => Cell): Holder {
+export function makeHolder(context: Context, createdAt: number, makeCell: () => Cell | undefined): Holder {
   const position = currentPosition(context);
   const cell = position.outlives.size > 0 ? makeCell() : undefined;
   const holder = { createdAt, position, targets: [], cell, copies: new Map(), writes: 0, usedUntil: -1 };

@@ -27,5 +27,7 @@ export type Note =
   | { readonly is: 'read'; readonly source: Definite; readonly name?: string; readonly reportError: ReportError }
   // A field is read that a target's type does not have.
   | { readonly is: 'miss'; readonly target: Target; readonly name: string; readonly reportError: ReportError }
+  // The structs or arrays in some array change places.
+  | { readonly is: 'reorder' }
   // A handler or a kernel ends. State is stored by value, so nothing is shared beyond this.
   | { readonly is: 'end' };

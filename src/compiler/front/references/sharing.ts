@@ -3,7 +3,7 @@
 
 import type { Statement } from '../../ir/typed.js';
 import { getOrAdd } from '../../maps.js';
-import { ownKeys, type Target } from '../values.js';
+import { ownKeys, type Definite, type Target } from '../values.js';
 import { followNotes, union } from './flow.js';
 import type { Note, ReportError } from './notes.js';
 import { aliasBetween, mayBeAmong, type Alias } from './parts.js';
@@ -37,6 +37,7 @@ const PROBLEMS = {
 /** What would be refused only if two parameters were the same array adds those to `aliases`. */
 export function refuseSharing(body: readonly Statement[], aliases: Set<Alias>): void {
   const known = new Map<Store, Map<string, Fact>>();
+  const movedStores = new Map<Store, Store>();
 
   /** Returns the same object for equal facts, so that the analysis of a loop reaches a fixed point. */
   function fact(is: Fact['is'], store: Store, name?: string, alias?: Alias): Fact {
@@ -51,12 +52,19 @@ export function refuseSharing(body: readonly Statement[], aliases: Set<Alias>): 
     const earlier = facts.filter((each) => each.is === 'stored' && each.store.source === source);
     const isShared = source.is !== 'object' || source.untraceable || outlivesLane || earlier.length > 0;
     const kept = ownKeys(target);
-    const isTrimmed = kept && (source.is === 'host' || ownKeys(source)!.length > kept.length);
+    const isTrimmed = kept && (source.is === 'host' || isInstance(source) || ownKeys(source)!.length > kept.length);
     return [
       fact('stored', store),
       ...(isShared ? [store, ...earlier.map((each) => each.store)].map((each) => fact('shared', each)) : []),
       ...(isTrimmed ? [fact('trimmed', store)] : []),
     ];
+  }
+
+  /** The same store, after its target may have moved to any index. */
+  function moved(store: Store): Store {
+    const { target } = store;
+    if (target.is !== 'place' || !target.knownIndices) return store;
+    return getOrAdd(movedStores, store, () => ({ ...store, target: { ...target, knownIndices: undefined } }));
   }
 
   function refuse(found: readonly Fact[], reportError: ReportError, problem: string, remedy = COPY_IT): void {
@@ -84,6 +92,11 @@ export function refuseSharing(body: readonly Statement[], aliases: Set<Alias>): 
         );
         return union(facts, changes);
       }
+      case 'reorder':
+        return union(
+          facts,
+          facts.map(({ is, store, name, alias }) => fact(is, moved(store), name, alias)),
+        );
       case 'read': {
         const ofField = facts.filter(({ store, name }) => store.source === note.source && name === note.name);
         const changes = ofField.filter(({ is }) => is === 'changed');
@@ -103,4 +116,7 @@ export function refuseSharing(body: readonly Statement[], aliases: Set<Alias>): 
 }
 
 const hasField = ({ source }: Store, name: string): boolean =>
-  source.is === 'host' ? name in (source.value as object) : ownKeys(source)!.includes(name);
+  source.is === 'host' ? name in (source.value as object) : isInstance(source) || ownKeys(source)!.includes(name);
+
+/** An instance also has its class's methods and getters, which a place does not keep. */
+const isInstance = (source: Definite): boolean => source.is === 'object' && source.members !== undefined;

@@ -5,6 +5,7 @@ import { builtinFor } from '../../front/builtins/index.js';
 import { MAX_FLATTENED, PACKED } from '../../front/tables.js';
 import { assume } from '../../intrinsics.js';
 import type { Captures } from '../closure.js';
+import { factsFound } from '../facts.js';
 import { parseFunction, sourceOf } from '../parse.js';
 import { BUILTINS } from './builtins.js';
 import type { Entries, Link, Portable, PortableNode, PortableValue } from './form.js';
@@ -26,22 +27,36 @@ export function toPortable(functions: readonly (DeviceFunction | undefined)[], c
   };
   const linked = (entries: [string, unknown][]): Entries => entries.map(([name, value]) => [name, link(value)]);
   const tabled = tabledObjects(captures);
+  const found = factsFound(captures);
+  const factsOf = (object: object): { facts?: Entries } => {
+    const facts = found.get(object)?.filter(([, value]) => value !== undefined) ?? [];
+    return facts.length > 0 ? { facts: linked(facts) } : {};
+  };
 
   function functionNode(fn: DeviceFunction): PortableNode {
     // `assume` is sent as the identity function, since the receiver cannot trust what it claims.
     if (fn === assume) return { kind: 'function', name: 'assume', source: '(x) => x', scope: [], fields: [] };
     const fields = linked(captures.fieldsRead(fn));
     if (NAMES.has(fn)) return { kind: 'builtin', name: NAMES.get(fn)!, fields };
-    const source = !builtinFor(fn) && parseFunction(fn) ? sourceOf(fn) : undefined;
+    // Only a class that `new` was used on has facts.
+    const { facts } = factsOf(fn);
+    const source = facts || (!builtinFor(fn) && parseFunction(fn)) ? sourceOf(fn) : undefined;
     const name = typeof fn.name === 'string' ? fn.name : '';
-    return { kind: 'function', name, source, scope: linked(captures.variablesRead(fn)), fields };
+    return {
+      kind: 'function',
+      name,
+      source,
+      scope: linked(captures.variablesRead(fn)),
+      fields,
+      ...(facts && { facts }),
+    };
   }
 
   function objectNode(object: object): PortableNode {
     const read = new Map([...(tabled.has(object) ? Object.entries(object) : []), ...captures.fieldsRead(object)]);
     const own = new Set(Object.keys(object).filter((name) => read.has(name)));
     const fields = linked(Array.from(own, (name) => [name, read.get(name)]));
-    return { kind: 'object', fields, hidden: linked([...read].filter(([name]) => !own.has(name))) };
+    return { kind: 'object', fields, hidden: linked([...read].filter(([name]) => !own.has(name))), ...factsOf(object) };
   }
 
   function nodeOf(value: unknown): PortableNode {

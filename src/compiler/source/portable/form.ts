@@ -17,12 +17,13 @@ export interface Link {
 export type PortableValue = number | bigint | boolean | string | null | undefined | Link;
 export type Entries = readonly (readonly [name: string, value: PortableValue])[];
 
+/** `facts` are those of `source/facts.ts`. They are all that stands for a `Map` or a `Set`. */
 export type PortableNode =
   // A function with no source can be compared and read from, but not called.
-  | { kind: 'function'; name: string; source?: string; scope: Entries; fields: Entries }
+  | { kind: 'function'; name: string; source?: string; scope: Entries; fields: Entries; facts?: Entries }
   | { kind: 'builtin'; name: string; fields: Entries }
   // Spreading it leaves out what is `hidden`: inherited fields, and those that are not enumerable.
-  | { kind: 'object'; fields: Entries; hidden: Entries }
+  | { kind: 'object'; fields: Entries; hidden: Entries; facts?: Entries }
   // A list of numbers has them as a `Float64Array`.
   | { kind: 'list'; items: readonly PortableValue[] | Float64Array }
   | { kind: 'typed'; data: TypedArray }

@@ -4,7 +4,8 @@ import { actorShapeOf, declareActorType, type DeviceFunction } from '../../../sc
 import { reviveActor, reviveShape } from '../../../schema/revive.js';
 import { limitExceeded } from '../../../schema/shape.js';
 import { columnClass, storageOf, type TypedArray } from '../../../schema/storage.js';
-import { parseFunction } from '../parse.js';
+import { receiveFacts, type Fact } from '../facts.js';
+import { parseClassSource, parseFunction } from '../parse.js';
 import { BUILTINS } from './builtins.js';
 import { stubContentsOf, makeStub } from './stubs.js';
 
@@ -14,6 +15,18 @@ type Fields = Record<string, unknown>;
 
 /** What may follow a function in the text that the parser wraps around it. */
 const WRAPPER_ENDS = ['){}', '}'];
+
+const isListOfNames = (value: unknown): boolean =>
+  Array.isArray(value) && value.every((name) => typeof name === 'string');
+
+/** Whether a value can be each fact. */
+const FACTS: Record<Fact, (value: unknown, all: Fields) => boolean> = {
+  collection: (value) => value === 'Map' || value === 'Set',
+  keys: (value, { collection }) => (collection ? Array.isArray(value) : isListOfNames(value)),
+  values: Array.isArray,
+  inherited: isListOfNames,
+  members: (value) => typeof value === 'object' && value !== null && !Object.getPrototypeOf(value),
+};
 
 const malformed = (problem: string): GpuActorsError =>
   invalidArgument(`A portable function is malformed: ${problem}. Send it as it was made.`);
@@ -48,8 +61,9 @@ function build(nodes: readonly unknown[]): (value: unknown) => unknown {
   spend('nodes', nodes.length);
   // Every value is created before any is filled in, so that no depth of links makes this recurse.
   const fills: (() => void)[] = [];
+  const checks: (() => void)[] = [];
   const values = Array.from(nodes, (node) => make((node ?? {}) as Fields));
-  for (const fill of fills) fill();
+  for (const step of [...fills, ...checks]) step();
   return resolve;
 
   function resolve(value: unknown): unknown {
@@ -62,14 +76,14 @@ function build(nodes: readonly unknown[]): (value: unknown) => unknown {
   function make(node: Fields): unknown {
     switch (node.kind) {
       case 'function':
-        return withFields(makeFunction(node), node.fields);
+        return withFacts(withFields(makeFunction(node), node.fields), node.facts);
       case 'builtin': {
         const builtin = BUILTINS.get(node.name as string);
         if (!builtin) throw malformed(`${describe(node.name)} is not a built-in that it may use`);
         return withFields(makeStub(node.name as string, { builtin }), node.fields);
       }
       case 'object':
-        return withFields(withFields(Object.create(null), node.fields), node.hidden, false);
+        return withFacts(withFields(withFields(Object.create(null), node.fields), node.hidden, false), node.facts);
       case 'list': {
         const list: unknown[] = [];
         const items = storageOf(node.items) === 'f64' ? (node.items as Float64Array) : listOf(node.items, 'items');
@@ -104,7 +118,7 @@ function build(nodes: readonly unknown[]): (value: unknown) => unknown {
     const source = textOf(node.source, "a function's source");
     spend('sourceCharacters', source.length);
     const fn = makeStub(name, { source, scope });
-    const parsed = parseFunction(fn);
+    const parsed = parseFunction(fn) ?? parseClassSource(fn);
     if (parsed && WRAPPER_ENDS.includes(parsed.text.slice(parsed.node.end))) return fn;
     throw malformed(`${describe(source)} is not the source of one function`);
   }
@@ -119,6 +133,19 @@ function build(nodes: readonly unknown[]): (value: unknown) => unknown {
         Object.defineProperty(target, textOf(name, "a field's name"), descriptor);
       }
     });
+    return target;
+  }
+
+  function withFacts<T extends object>(target: T, entries: unknown): T {
+    if (entries === undefined) return target;
+    const facts = withFields(Object.create(null) as Fields, entries);
+    checks.push(() => {
+      for (const [name, value] of Object.entries(facts)) {
+        if (!Object.hasOwn(FACTS, name) || !FACTS[name as Fact](value, facts))
+          throw malformed(`${describe(name)} is ${describe(value)}`);
+      }
+    });
+    receiveFacts(target, facts);
     return target;
   }
 
