@@ -14,10 +14,11 @@ export { sizeOf, toColumn, toRows } from './device/records.js';
 // Actors
 export { actor } from './schema/actor.js';
 export type { Actor, Contract, Implementation, ImplementOptions } from './schema/actor-types.js';
-export type { Handlers, ReadonlyTurn, StoredState, Turn } from './schema/actor-types.js';
+export type { Answers, Handlers, ReadonlyTimer, ReadonlyTurn, StoredState, Timer, Turn } from './schema/actor-types.js';
 export { testTurn, type TestTurnValues } from './schema/test-turn.js';
 export type { CallOptions } from './base/deadline.js';
-export type { ActorCallOptions, ActorRef, AllRef, BulkRef, DeadLetter, Replies, SendRef } from './actors/types.js';
+export type { ActorCallOptions, ActorRef, AllRef, BulkRef, Replies, SendRef } from './actors/types.js';
+export type { DeadLetter } from './engine/dead-letters.js';
 export type { FilterOptions, QueriedActor, ScanOptions, TopOptions, Where } from './actors/query-types.js';
 export type { Amount, BigAmount, Ranked, Scanned } from './actors/query-types.js';
 
@@ -30,7 +31,7 @@ export type { EventBatch, Gathered, Stream, StreamSource, Subscription } from '.
 export type { GatherOptions, PublishOptions, ReadOptions } from './grains/streams/types.js';
 
 // Silos and clusters
-export { startSilo } from './start-silo.js';
+export { startSilo, type RealTimeSilo } from './start-silo.js';
 export { connect, openDevice } from './silo/local-or-remote.js';
 export type { SiloOptions } from './silo/types.js';
 export type { Client, Silo } from './grains/types.js';

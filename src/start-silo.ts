@@ -1,10 +1,16 @@
 // Puts the logger, the metrics and the dashboard around any kind of silo. Their code is loaded only if it is asked for.
 
 import type { Silo } from './grains/types.js';
+import type { Refused } from './schema/value-types.js';
 import { startAnySilo } from './silo/local-or-remote.js';
 import type { SiloOptions } from './silo/types.js';
 import { checkTelemetryOptions } from './telemetry/options.js';
 import { NO_TELEMETRY, telemetryOf, type Telemetry } from './telemetry/telemetry.js';
+
+/** A silo that is known to have the real clock. */
+export interface RealTimeSilo extends Silo {
+  advance(this: Refused<"advance() needs a silo that was started with clock: 'manual'">, toMs: number): Promise<void>;
+}
 
 /**
  * Compiles the actors' handlers for a device, and hosts them there. What the handlers capture is read now.
@@ -13,8 +19,12 @@ import { NO_TELEMETRY, telemetryOf, type Telemetry } from './telemetry/telemetry
  * await using silo = await startSilo({ actors: [counters] });
  * const total = await silo.get(Counter, 7).add({ amount: 1 });
  */
+export function startSilo(options: SiloOptions & { clock?: 'real' }): Promise<RealTimeSilo>;
+export function startSilo(options: SiloOptions): Promise<Silo>;
 export function startSilo(options: SiloOptions): Promise<Silo> {
-  return startObserved(options, (telemetry) => startAnySilo(options, telemetry));
+  let onStart!: () => void;
+  const started = new Promise<void>((resolve) => (onStart = resolve));
+  return startObserved(options, (telemetry) => startAnySilo(options, telemetry, started)).finally(onStart);
 }
 
 /** Makes the telemetry, has `start` make a silo with it, and starts the servers, which close when that silo stops. */

@@ -9,6 +9,7 @@ import type { Method, RecordType, TypePlan } from '../engine/plan.js';
 import { actorShapeOf, behaviourOf } from '../schema/actor.js';
 import { requireEvent } from '../schema/contract.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
+import { checkAdvance } from './advance.js';
 import { BorrowedColumns, localArrays } from './borrowed-columns.js';
 import { checkAll, manyCheckerOf } from './bulk-call.js';
 import type { Endpoint } from './call-records.js';
@@ -145,8 +146,16 @@ export class PortClient implements ActorClient {
     },
   };
 
-  deadLetters(): ReturnType<ActorClient['deadLetters']> {
-    return endedWhenDropped(this.#port.deadLetters());
+  deadLetters(options: { consumer?: string; signal?: AbortSignal } = {}): ReturnType<ActorClient['deadLetters']> {
+    const { signal } = requireOptions<typeof options>(options, 'deadLetters()', EVENTS_RULES);
+    const consumer = checkName(options.consumer, 'deadLetters(): consumer');
+    if (consumer) this.lifecycle.requireRunning('deadLetters()');
+    this.#endBatches();
+    return endedWhenDropped(this.#port.deadLetters(consumer, signal));
+  }
+
+  advance(toMs: number, options?: CallOptions): Promise<void> {
+    return this.submit('advance()', options, () => checkAdvance(toMs));
   }
 
   column(type: unknown, length: number): never {

@@ -3,13 +3,14 @@
 import { KEY_OFFSET } from '../engine/call-record.js';
 import type { TypePlan } from '../engine/plan.js';
 import type { Behaviour } from '../schema/actor.js';
+import type { Advance } from './advance.js';
 import type { AllCall, ManyCall } from './bulk-call.js';
 import type { Endpoint } from './call-records.js';
 import type { Query } from './queries.js';
 import type { Sends } from './sends.js';
 import type { TableWrite } from './tables.js';
 
-export type Operation = KeyedCall | Sends | ManyCall | AllCall | Query | TableWrite | Replacement;
+export type Operation = KeyedCall | Sends | ManyCall | AllCall | Query | TableWrite | Replacement | Advance;
 
 /** A single call with an idempotency key, which is a batch of its own. */
 export interface KeyedCall extends Endpoint {

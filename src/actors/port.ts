@@ -1,7 +1,15 @@
 import type { CallOptions } from '../base/deadline.js';
 import type { PendingCall } from '../base/pending-call.js';
 import type { HostMemory } from '../device/backend.js';
-import { requireType, type Method, type Plan, type RecordType, type TypePlan } from '../engine/plan.js';
+import type { DeadLetter } from '../engine/dead-letters.js';
+import {
+  callableMethodsOf,
+  requireType,
+  type Method,
+  type Plan,
+  type RecordType,
+  type TypePlan,
+} from '../engine/plan.js';
 import type { ActorShape } from '../schema/contract.js';
 import type { BorrowedColumns, DeviceArrays } from './borrowed-columns.js';
 import type { ManyCall } from './bulk-call.js';
@@ -9,7 +17,6 @@ import { endpointOf, type Endpoint } from './call-records.js';
 import type { LongTextPacker } from './long-text.js';
 import type { Operation } from './operations.js';
 import type { SendShortcut } from './sends.js';
-import type { DeadLetter } from './types.js';
 
 /**
  * How a client reaches actors: in its own engine, on shards, or on a GPU service. The client has checked all that it
@@ -36,7 +43,7 @@ export interface ActorPort {
   subscribe(event: RecordType, consumer?: string, signal?: AbortSignal): AsyncIterableIterator<unknown>;
   /** Ends a named consumer, where names mean something. */
   forget?(event: RecordType, consumer: string): Promise<unknown> | undefined;
-  deadLetters(): AsyncIterableIterator<DeadLetter>;
+  deadLetters(consumer?: string, signal?: AbortSignal): AsyncIterableIterator<DeadLetter>;
   /** Memory that its device reads in place, if it has such a device. */
   allocateHost?(byteLength: number): HostMemory;
   /** Lets calls past slow readers of events, since such a reader may itself be waiting for the client to stop. */
@@ -64,8 +71,8 @@ export interface TypeLayout {
   readonly events: readonly RecordType[];
 }
 
-export const messagesOf = ({ methods }: Plan, type: TypePlan): Method[] =>
-  methods.filter((method): method is Method => method?.type === type && !method.upgrades);
+export const messagesOf = (plan: Plan, type: TypePlan): Method[] =>
+  callableMethodsOf(plan).filter((method): method is Method => method?.type === type);
 
 export function layoutIn(plan: Plan, actor: ActorShape): TypeLayout {
   const type = requireType(plan, actor);

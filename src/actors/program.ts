@@ -5,15 +5,24 @@ import { ANY, requireOptions } from '../base/options.js';
 import type { Limits } from '../engine/plan.js';
 import { behaviourOf, type Behaviour } from '../schema/actor.js';
 import { requireCount } from '../schema/columns.js';
+import type { ClockKind } from '../storage/stored-time.js';
 
 /** The actors that a silo hosts, and how it runs them. */
 export interface Program {
   readonly behaviours: readonly Behaviour[];
   readonly seed: number;
   readonly limits: Limits;
+  readonly clock?: ClockKind;
 }
 
-export function checkProgram(implementations: readonly unknown[], seed: unknown = 0, limits: unknown = {}): Program {
+export function checkProgram(
+  implementations: readonly unknown[],
+  seed: unknown = 0,
+  limits: unknown = {},
+  clock?: unknown,
+): Program {
+  if (clock !== undefined && clock !== 'real' && clock !== 'manual')
+    throw invalidArgument(`The clock is ${describe(clock)}. Pass 'manual' or 'real'.`);
   if (!Number.isSafeInteger(seed)) throw invalidArgument(`The seed is ${describe(seed)}. Pass a whole number.`);
   const behaviours = implementations.map(behaviourOf);
   const names = new Set<string>();
@@ -22,7 +31,7 @@ export function checkProgram(implementations: readonly unknown[], seed: unknown 
       throw invalidArgument(`Two of the actors are named ${actor.name}. List each type once, under a name of its own.`);
     names.add(actor.name);
   }
-  return { behaviours, seed: seed as number, limits: checkLimits(limits) };
+  return { behaviours, seed: seed as number, limits: checkLimits(limits), clock };
 }
 
 function checkLimits(options: unknown): Limits {

@@ -4,7 +4,7 @@ import type { Column, Columns } from '../schema/types.js';
 import type { Owned } from '../schema/value-types.js';
 
 /** What a query's functions get. They run on the device, and what they capture is read at each call. */
-export type QueriedActor<C extends Contract> = Pick<ReadonlyTurn<C>, 'key' | 'state'>;
+export type QueriedActor<C extends Contract> = Pick<ReadonlyTurn<C>, 'key' | 'state' | 'timers'>;
 
 export type Where<C extends Contract> = (actor: QueriedActor<C>) => boolean;
 

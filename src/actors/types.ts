@@ -1,6 +1,7 @@
 import type { CallOptions } from '../base/deadline.js';
 import type { GpuActorsError } from '../base/errors.js';
 import type { Placed } from '../device/device-types.js';
+import type { DeadLetter } from '../engine/dead-letters.js';
 import type { Actor, Contract, Returns } from '../schema/actor-types.js';
 import type { ArrowTable } from '../schema/arrow-column.js';
 import type { Column, Columns, Type, Value } from '../schema/types.js';
@@ -53,8 +54,16 @@ export interface ActorClient extends Queries, AsyncDisposable {
     name: E,
     options?: { consumer?: string; signal?: AbortSignal },
   ): AsyncIterable<{ keys: Owned<Column<C['key']>>; values: Owned<Columns<C['events'][E]>> }>;
-  /** The sent messages that failed, starting with those that no one has read yet, until the silo stops. */
-  deadLetters(): AsyncIterable<DeadLetter>;
+  /**
+   * The sent messages and timers that failed, starting with those that no one has read yet, until the signal fires or the
+   * silo stops. With a `consumer` name, a durable silo gives them from the last that this name had not gone past.
+   */
+  deadLetters(options?: { consumer?: string; signal?: AbortSignal }): AsyncIterable<DeadLetter>;
+  /**
+   * Moves a manual clock on to a time, in order with calls, and settles once all that fell due has run. An earlier time
+   * does nothing.
+   */
+  advance(toMs: number, options?: CallOptions): Promise<void>;
   /** A column in the memory that the device reads fastest (pinned, or WebAssembly's), so that bulk calls copy nothing. */
   column<T extends Type>(type: T, length: number): Column<T> & Disposable;
   /** Finishes the calls already made, then releases everything. */
@@ -73,13 +82,6 @@ export interface Replies<R, Values = Column<R>> {
   errors: { index: number; error: GpuActorsError }[];
   /** How many of the messages that the call caused became dead letters. */
   failedSends: number;
-}
-
-export interface DeadLetter {
-  actor: string;
-  key: unknown;
-  message: string;
-  error: GpuActorsError;
 }
 
 export type AllRef<C extends Contract> = {

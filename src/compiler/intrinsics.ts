@@ -4,6 +4,7 @@
 import type { DeviceFunction } from '../schema/actor.js';
 import type { Shape } from '../schema/shape.js';
 import type { View } from '../schema/value-types.js';
+import type { Failure } from './front/failure.js';
 import type { Mode, Refusal } from './front/mode.js';
 
 /** The group of lanes that a kernel's body is given. Outside `each`, all its lanes must see the same values. */
@@ -94,6 +95,9 @@ export const commit = intrinsic<<T>(target: T, draft: T) => void>();
 /** Builds an object with a field for each of the names, which must be a captured array. */
 export const objectOf = intrinsic<(names: readonly string[], make: (name: string) => unknown) => object>();
 
+/** The names of an object's own fields, as a captured array. Anything else has none. */
+export const fieldNamesOf = intrinsic<(object: object) => readonly string[]>();
+
 /** Sets every field of a draft to zeros, and its arrays in place. */
 export const clearDraft = intrinsic<(draft: object) => void>();
 
@@ -108,6 +112,19 @@ export const readOnly = intrinsic<<T>(array: T, why: Refusal) => T>();
 
 /** Ends the current attempt, with a constant as its `failure`. */
 export const giveUp = intrinsic<(failure: number) => never>();
+
+/** Ends the current attempt with a failure, which must be a captured value. */
+export const fail = intrinsic<(failure: Failure) => never>();
+
+/** The failures that the kernel has been given so far. A failure's number is its place here, counted from 1. */
+export const failuresSoFar = intrinsic<() => readonly Failure[]>();
+
+/** Gives back an argument from the user's code, which fails at that line unless it is a number other than NaN. */
+export const requireNumber = intrinsic<(value: number) => number>();
+
+/** A frozen copy of an object, with one more field, whose value `get` gives each time that it is read. */
+export const withGetter =
+  intrinsic<<T, V>(object: T, name: string, get: () => V, why: Refusal) => T & Record<string, V>>();
 
 /** Compiles `use` once for each thing that a value can be, such as each of several captured objects. */
 export const eachForm = intrinsic<<T, R>(value: T, use: (value: T) => R) => R>();

@@ -11,12 +11,13 @@ export class AbandonmentWatch {
   readonly cutOff = new AbortController();
   readonly close: () => void;
 
-  constructor(clock: Clock, stopWord: StopWord | undefined, isAbandoned: () => boolean) {
+  /** With `sparesSent`, a sent message's turn that has begun is never interrupted. */
+  constructor(clock: Clock, stopWord: StopWord | undefined, isAbandoned: () => boolean, sparesSent: boolean) {
     let waitedMs = 0;
     const check = (): void => {
       if (!isAbandoned()) return;
       if ((waitedMs += CHECK_MS) >= GRACE_MS) this.cutOff.abort();
-      stopWord?.set(this.cutOff.signal.aborted ? STOP.everything : STOP.calls);
+      stopWord?.set(this.cutOff.signal.aborted && !sparesSent ? STOP.everything : STOP.calls);
     };
     const cancel = every(clock, CHECK_MS, check, KEEP_ALIVE);
     this.close = () => {

@@ -11,20 +11,24 @@ import { countingCalls, countRows } from './call-counts.js';
 import { allocateStaging } from './changes/recorder.js';
 import type { AllKeys } from './columns.js';
 import type {
-  EventSink,
-  MessageRouter,
   BulkCall,
   CallBatch,
   Engine,
+  EventSink,
   IncomingMessages,
   InlineRunner,
+  MessageRouter,
+  TimerOutcome,
+  TimerSlice,
 } from './engine.js';
 import { EngineDevice } from './engine-device.js';
 import type { MakeExecutor, RunnerContext } from './executor.js';
-import { withBehaviour, type Method, type Plan, type TypePlan } from './plan.js';
+import { messageTypeOf, type MessageType } from './message-type.js';
+import { withBehaviour, type MessageSpec, type Method, type Plan, type TypePlan } from './plan.js';
 import { reused } from './reuse.js';
 import { ActorStore } from './store/actor-store.js';
 import { Spill } from './store/spill.js';
+import { NextTimer } from './timers/next-timer.js';
 
 export type { MakeExecutor };
 
@@ -48,6 +52,9 @@ export class ActorEngine implements Engine {
   readonly #runCounted: Engine['runCalls'] | undefined;
   readonly #resources = new DisposableStack();
   #runner!: BatchRunner;
+  #nextTimer!: NextTimer;
+  /** Whether the last slice of timers left some overdue. */
+  #isCatchingUp = false;
 
   static start(backend: AnyBackend, plan: Plan, setting: EngineSetting): Promise<Engine> {
     const engine = new ActorEngine(backend, plan, setting);
@@ -71,6 +78,7 @@ export class ActorEngine implements Engine {
     // Dense types go first: the plan has reserved their room, and key tables adapt to what is left.
     for (const type of plan.types.toSorted((a, b) => Number(a.hashed) - Number(b.hashed)))
       stores[type.id] = await new ActorStore(type, device, budget, staging).open();
+    this.#nextTimer = new NextTimer(stores, device.backend);
     this.#runner = await BatchRunner.open({ ...this.#shared, analysis }, this.#makeExecutor);
     this.#resources.defer(() => this.#runner.close());
     await this.#runner.executor.open?.();
@@ -83,6 +91,7 @@ export class ActorEngine implements Engine {
   }
 
   runCalls(batch: CallBatch): Promise<void> | undefined {
+    this.#nextTimer.noteCalls(this.#runner.analysis, batch);
     return this.#runCounted ? this.#runCounted(batch) : this.#runner.runCalls(batch);
   }
 
@@ -100,6 +109,7 @@ export class ActorEngine implements Engine {
   }
 
   runSends(batch: CallBatch): number | Promise<number> {
+    this.#nextTimer.noteCalls(this.#runner.analysis, batch);
     const running = this.#runner.runSends(batch);
     if (!this.#counters) return running;
     const counted = countingCalls(async () => void (await running), this.#runner.analysis.plan, this.#counters);
@@ -108,6 +118,7 @@ export class ActorEngine implements Engine {
 
   runBulk(call: BulkCall): ReturnType<Engine['runBulk']> {
     const counters = this.#counters;
+    this.#nextTimer.noteMethod(this.#runner.analysis, call.method);
     const running = this.#runner.runBulk(call);
     const { method, rows } = call;
     if (!counters || method.upgrades) return running;
@@ -129,17 +140,38 @@ export class ActorEngine implements Engine {
     }));
   }
 
-  async formatFor(methods: readonly Method[]): Promise<RecordFormat<Method>> {
+  async formatFor(specs: readonly MessageSpec[]): Promise<RecordFormat<MessageType>> {
     const { plan, messages } = this.#runner.analysis;
-    const missing = methods
-      .map(({ id }) => id)
-      .filter((id) => !messages.recordTypes.some((recordType) => recordType.id === id));
+    const missing = specs.filter((spec) => !messages.recordTypes.includes(messageTypeOf(plan, spec)));
     if (missing.length > 0) await this.#switchTo({ ...plan, received: [...plan.received!, ...missing] });
     return this.#runner.analysis.messages;
   }
 
   runMessages(messages: IncomingMessages): Promise<number> {
+    this.#nextTimer.noteMethod(this.#runner.analysis);
     return this.#runner.runMessages(messages);
+  }
+
+  get hasAnswers(): boolean {
+    return this.#runner.analysis.hasAnswers;
+  }
+
+  get nextTimerMs(): number {
+    return this.#nextTimer.atMs;
+  }
+
+  async runTimers(slice: TimerSlice): Promise<TimerOutcome> {
+    const next = this.#nextTimer;
+    let outcome: TimerOutcome = { nowMs: slice.nowMs, hasFired: false };
+    try {
+      await this.#runner.executor.calls.pause();
+      if (!next.isUnknown) outcome = await this.#runner.runTimers(slice, !this.#isCatchingUp);
+      await next.read();
+    } catch (failure) {
+      return { ...outcome, failure };
+    }
+    this.#isCatchingUp = (outcome.hasFired || this.#isCatchingUp) && next.atMs <= outcome.nowMs;
+    return outcome;
   }
 
   async open(type: TypePlan): Promise<ActorStore> {

@@ -7,6 +7,7 @@ import { activate, argumentsAt } from './code/activation.js';
 import { storeShapeOf, type Store } from './code/key-table.js';
 import { writeRecord, type Outbox } from './code/outbox.js';
 import type { Key } from './code/slot.js';
+import { messageTypeOf, type MessageType } from './message-type.js';
 import type { Method, Plan, RecordType, TypePlan } from './plan.js';
 
 /** The layout of an outbox's records. A record's first word, its tag, is the position of its type in `recordTypes`. */
@@ -21,15 +22,19 @@ export interface Analysis {
   readonly plan: Plan;
   /** By a type's id: whether its actors count their random draws. */
   readonly draws: readonly boolean[];
-  /** By a method's id: whether it sends, emits and reads its arguments. */
+  /** By a method's id: whether it sends, emits, calls `set` on a timer and reads its arguments. */
   readonly sends: readonly boolean[];
   readonly emits: readonly boolean[];
+  readonly setsTimers: readonly boolean[];
   readonly readsArguments: readonly boolean[];
-  /** By a method's id: whether it neither sends, emits nor reads `now`, so that no one can tell which batch it ran in. */
+  /** By a method's id: whether it has no output and no use for time, so that no one can tell which batch it ran in. */
   readonly isSelfContained: readonly boolean[];
-  readonly messages: RecordFormat<Method>;
+  /** What rounds can hold: sent messages, their answers, and timers that fire. */
+  readonly messages: RecordFormat<MessageType>;
+  /** Whether any message asks for an answer. */
+  readonly hasAnswers: boolean;
   readonly events: RecordFormat;
-  /** Whether any handler sends or emits. */
+  /** Whether there are any messages or events. */
   readonly hasOutput: boolean;
   /** Whether any method is interruptible. Only then do kernels take the stop word. */
   readonly isInterruptible: boolean;
@@ -41,23 +46,31 @@ export interface Analysis {
 export function analysePlan(plan: Plan, before?: Analysis): Analysis {
   const captures = new Captures();
   const findings = plan.methods.map((method) => method && inspect(plan, method, captures));
-  function formatOf<S extends RecordType>(all: readonly (S | undefined)[], box: 'sent' | 'emitted'): RecordFormat<S> {
-    const isUsed = (recordType: S | undefined, id: number): boolean | undefined =>
-      findings.some((each) => each?.[box].has(recordType!)) || (box === 'sent' && plan.received?.includes(id));
-    const recordTypes = all.filter(isUsed) as S[];
-    return { recordTypes, stride: Math.max(8, ...recordTypes.map(({ outboxBytes }) => outboxBytes)) };
-  }
+  const formatOf = <S extends RecordType>(recordTypes: S[]): RecordFormat<S> => ({
+    recordTypes,
+    stride: recordTypes.reduce((most, { outboxBytes }) => Math.max(most, outboxBytes), 8),
+  });
   const draws = (type: TypePlan): boolean =>
     findings.some((each, id) => each?.draws && plan.methods[id]!.type === type);
-  const [messages, events] = [formatOf(plan.methods, 'sent'), formatOf(plan.events, 'emitted')];
+  const messages = formatOf(
+    messageTypesOf(
+      plan,
+      findings.flatMap((each) => [...(each?.sent ?? [])] as MessageType[]),
+    ),
+  );
+  const events = formatOf(plan.events.filter((event) => findings.some((each) => each?.emitted.has(event))));
   return {
     plan,
     draws: plan.types.map((type) => type.hasDrawn || before?.draws[type.id] || draws(type)),
     sends: findings.map((each) => Boolean(each?.sent.size)),
     emits: findings.map((each) => Boolean(each?.emitted.size)),
+    setsTimers: findings.map((each) => Boolean(each?.setsTimers)),
     readsArguments: findings.map((each) => Boolean(each?.readsArguments)),
-    isSelfContained: findings.map((each) => each?.readsNow === false && each.sent.size + each.emitted.size === 0),
+    isSelfContained: findings.map(
+      (each) => each?.readsNow === false && !each.setsTimers && each.sent.size + each.emitted.size === 0,
+    ),
     messages,
+    hasAnswers: messages.recordTypes.some(({ isAnswer }) => isAnswer),
     events,
     hasOutput: messages.recordTypes.length + events.recordTypes.length > 0,
     isInterruptible: plan.methods.some((method) => method?.isInterruptible),
@@ -65,12 +78,20 @@ export function analysePlan(plan: Plan, before?: Analysis): Analysis {
   };
 }
 
-const note = (recordTypes: Set<RecordType>, recordType: RecordType): void => void recordTypes.add(recordType);
+/** All the kinds of message that a plan's rounds can hold, given those that its handlers send, in the order of their methods. */
+function messageTypesOf(plan: Plan, sent: readonly MessageType[]): MessageType[] {
+  const timers = plan.methods.flatMap((method) => (method?.isTimer ? { method: method.id } : []));
+  const asked = [...sent, ...[...(plan.received ?? []), ...timers].map((spec) => messageTypeOf(plan, spec))];
+  const answers = asked.flatMap(({ onReply, onError }) => [onReply?.message ?? [], onError?.message ?? []].flat());
+  return [...new Set([...asked, ...answers])].sort((a, b) => a.method.id - b.method.id);
+}
 
-/** Finds what a handler sends, emits, draws and reads, by translating a kernel of one turn that is never run. */
+const note = (found: Set<unknown>, item: unknown): void => void found.add(item);
+
+/** Finds what a handler sends, emits, sets, draws and reads, by translating a kernel of one turn that is never run. */
 function inspect(plan: Plan, method: Method, captures: Captures) {
   const { type } = method;
-  const [sent, emitted] = [new Set<RecordType>(), new Set<RecordType>()];
+  const [sent, emitted, timers] = [new Set<RecordType>(), new Set<RecordType>(), new Set<string>()];
   const analysis = { plan, draws: plan.types.map(() => false) };
 
   function body(
@@ -79,10 +100,11 @@ function inspect(plan: Plan, method: Method, captures: Captures) {
   ): void {
     const noting = (recordTypes: Set<RecordType>): Outbox => ({
       open: () => ({
-        post(recordType, key, args) {
+        post(recordType, contents) {
           compileTime(note, recordTypes, recordType);
-          writeRecord(memory, 0, 0, recordType, key, args);
+          writeRecord(memory, 0, 0, recordType, contents);
         },
+        restart() {},
         commit() {},
       }),
     });
@@ -90,7 +112,8 @@ function inspect(plan: Plan, method: Method, captures: Captures) {
       const key = recordAt<View<Key>>(memory, 0, type.key)[0];
       const actor = activate(analysis, type, store, slot, key, { memory, offset: 0 });
       const replies = method.reply && recordAt<View<unknown>>(memory, 0, method.reply);
-      const env = { now, sends: noting(sent), events: noting(emitted) };
+      const onSetTimer = (name: string): void => compileTime(note, timers, name);
+      const env = { now, sends: noting(sent), events: noting(emitted), onSetTimer };
       actor.turn(method, argumentsAt(method, args, 0), env, replies, 0);
       actor.close();
     });
@@ -99,5 +122,5 @@ function inspect(plan: Plan, method: Method, captures: Captures) {
   const parameters = { store: storeShapeOf(type), memory: BYTES, args: BYTES, now: f64 };
   const routine = new Routine({ parameters, groupSize: 1, body }, captures);
   const [draws, readsArguments] = [routine.uses('store', 'draws'), routine.uses('args')];
-  return { sent, emitted, draws, readsArguments, readsNow: routine.usesScalar('now') };
+  return { sent, emitted, setsTimers: timers.size > 0, draws, readsArguments, readsNow: routine.usesScalar('now') };
 }

@@ -1,23 +1,33 @@
 import { GpuActorsError } from '../base/errors.js';
 import { DisposableStack } from '../base/lifecycle.js';
 import { isOutOfMemory } from '../device/allocator.js';
-import type { Routine } from '../device/routine.js';
 import { AbandonmentWatch } from './abandonment.js';
 import type { Analysis } from './analysis.js';
 import { bulkJob, sourceOf } from './bulk-job.js';
 import { KEY_OFFSET, METHOD_WORD, SKIPPED } from './call-record.js';
 import { STATUS } from './code/delivery.js';
-import type { BatchUsage, BulkCall, BulkOutcome, CallBatch, IncomingMessages, RowFailure } from './engine.js';
+import type {
+  BatchUsage,
+  BulkCall,
+  BulkOutcome,
+  CallBatch,
+  IncomingMessages,
+  RowFailure,
+  TimerOutcome,
+  TimerSlice,
+} from './engine.js';
 import type { Executor, Halt, MakeExecutor, RunnerContext } from './executor.js';
 import { Outboxes } from './outbox/outboxes.js';
-import { Rounds } from './outbox/rounds.js';
+import { Rounds, type RoundsStart } from './outbox/rounds.js';
 import type { Method, TypePlan } from './plan.js';
 import { LoadedRoutines } from './reuse.js';
 import { partOf } from './row-job.js';
-import { reportFailedSends, sendsJob, type SendsJob } from './sends-job.js';
+import { Scratch } from './scratch.js';
+import { failedSendsOf, sendsJob, type SendsJob } from './sends-job.js';
 import { STALL } from './stall.js';
 import { StopWord } from './stop-word.js';
 import { storedKeys } from './store/stored-keys.js';
+import { TimerRunner, type Firing } from './timers/timer-runner.js';
 
 const NO_USAGE: BatchUsage = { rounds: 0, sends: 0 };
 const NO_RECORDS = new Int32Array(0);
@@ -27,7 +37,9 @@ export class BatchRunner {
   readonly analysis: Analysis;
   readonly executor: Executor;
   readonly #context: RunnerContext;
-  readonly #rounds: Rounds;
+  /** The undo log of the lane that runs small rounds. */
+  readonly #undo: Scratch;
+  #timers: TimerRunner | undefined;
   /** The error of each type that had no room for a new actor, in the last batch of calls that needed the host. */
   readonly #shortages = new Map<TypePlan, GpuActorsError>();
 
@@ -43,7 +55,10 @@ export class BatchRunner {
       const outboxes = await resources.use(new Outboxes(analysis, device, sink)).open();
       const stopWord = analysis.isInterruptible ? resources.use(await StopWord.allocate(device.backend)) : undefined;
       const context = { ...shared, outboxes, stopWord, routines, resources };
-      return new BatchRunner(context, await makeExecutor(context));
+      const runner = new BatchRunner(context, await makeExecutor(context));
+      if (stores.some(({ type }) => type.timers.length > 0))
+        runner.#timers = await new TimerRunner(context, runner.executor).open();
+      return runner;
     });
   }
 
@@ -51,7 +66,7 @@ export class BatchRunner {
     this.analysis = context.analysis;
     this.executor = executor;
     this.#context = context;
-    this.#rounds = new Rounds(context, executor);
+    this.#undo = context.resources.use(new Scratch(context.device.backend));
   }
 
   runCalls(batch: CallBatch): Promise<void> | undefined {
@@ -86,7 +101,7 @@ export class BatchRunner {
       await this.executor.runRows(job);
       const failed = this.#reportFailedSends(batch, job.errorOf);
       outboxes.state.status = STATUS.betweenRounds;
-      if (job.source.sends || job.source.emits) await this.#runRounds(batch.now, watch);
+      if (job.source.sends || job.source.emits) await this.#runRounds({ now: batch.now }, watch);
       return failed;
     } catch (error) {
       throw await this.#cutShort(error, true);
@@ -97,7 +112,7 @@ export class BatchRunner {
 
   #reportFailedSends(batch: CallBatch, errorOf: BatchRunner['callError']): number {
     const { sink, device } = this.#context;
-    const failed = reportFailedSends(this.analysis.plan, batch, errorOf, (letter) => sink.deadLetter(letter));
+    const failed = failedSendsOf(this.analysis.plan, batch, errorOf).flushTo(sink);
     if (device.telemetry.counters) device.telemetry.counters.deadLetters += failed;
     return failed;
   }
@@ -137,7 +152,7 @@ export class BatchRunner {
       onCallsRun?.();
       if (halt !== 'messages') return 0;
       await outboxes.readState();
-      return await this.#runRounds(batch.now, watch ?? this.#watch(isAbandoned), calls.routine);
+      return await this.#runRounds({ now: batch.now, stoppedIn: calls.routine }, watch ?? this.#watch(isAbandoned));
     } catch (error) {
       throw await this.#cutShort(error, !calls.ranNothing);
     } finally {
@@ -223,7 +238,7 @@ export class BatchRunner {
       let failedSends = 0;
       if (source.sends || source.emits) {
         outboxes.state.status = STATUS.betweenRounds;
-        failedSends = await this.#runRounds(call.now, watch ?? this.#watch(isAbandoned));
+        failedSends = await this.#runRounds({ now: call.now }, watch ?? this.#watch(isAbandoned));
       }
       for (const each of stores) if (each.mayBeOversized) await each.trim();
       return { errors, failedSends };
@@ -245,26 +260,53 @@ export class BatchRunner {
       const counted = { rounds: usage.rounds, sends: usage.sends + outboxes.state.posted };
       const watch = this.#watch(isAbandoned);
       if (isDropped) watch.cutOff.abort();
-      return await this.#runRounds(now, watch, undefined, counted);
+      return await this.#runRounds({ now }, watch, counted);
     } catch (error) {
       throw await this.#cutShort(error, true);
     }
   }
 
+  /** `isFresh` is false if it goes on with timers that the last slice left overdue. */
+  async runTimers(slice: TimerSlice, isFresh: boolean): Promise<TimerOutcome> {
+    await this.executor.calls.pause();
+    this.#context.outboxes.beginBatch();
+    const watch = this.#watch(slice.isAbandoned);
+    let firing: Firing | undefined;
+    let failure: unknown;
+    try {
+      firing = await this.#timers!.start(slice, isFresh);
+      const { nowMs: now, routine: stoppedIn, pieces } = firing;
+      // No call is there to be rejected, so only the dead letters tell of messages that could not run.
+      const { excess } = await this.#countedRounds({ now, stoppedIn, pieces }, watch);
+      await this.#context.outboxes.endBatch(Boolean(excess) || watch.cutOff.signal.aborted);
+    } catch (error) {
+      failure = await this.#cutShort(error, false);
+    } finally {
+      watch.close();
+    }
+    return { nowMs: firing?.reachedMs ?? slice.nowMs, hasFired: firing?.hasFired ?? true, failure };
+  }
+
   #watch(isAbandoned: () => boolean): AbandonmentWatch {
-    return new AbandonmentWatch(this.#context.device.clock, this.#context.stopWord, isAbandoned);
+    const { device, stopWord, analysis } = this.#context;
+    return new AbandonmentWatch(device.clock, stopWord, isAbandoned, analysis.hasAnswers);
   }
 
   /** Runs what is left of a batch's rounds, closes `watch`, and gives the number of dead letters. */
-  async #runRounds(now: number, watch: AbandonmentWatch, stoppedIn?: Routine, before = NO_USAGE): Promise<number> {
-    const { outboxes, device } = this.#context;
-    const { signal } = watch.cutOff;
-    const { failedSends, excess } = await this.#rounds.run(now, signal, stoppedIn).finally(() => watch.close());
-    outboxes.countUsage(outboxes.state.rounds - before.rounds, Math.max(0, outboxes.state.sends - before.sends));
-    if (device.telemetry.counters) device.telemetry.counters.deadLetters += failedSends;
+  async #runRounds(start: Omit<RoundsStart, 'signal'>, watch: AbandonmentWatch, before?: BatchUsage): Promise<number> {
+    const { failedSends, excess } = await this.#countedRounds(start, watch, before);
     if (excess) throw excess;
-    await outboxes.endBatch(signal.aborted);
+    await this.#context.outboxes.endBatch(watch.cutOff.signal.aborted);
     return failedSends;
+  }
+
+  async #countedRounds(start: Omit<RoundsStart, 'signal'>, watch: AbandonmentWatch, before = NO_USAGE) {
+    const { outboxes, device } = this.#context;
+    const rounds = new Rounds(this.#context, this.executor, this.#undo, { ...start, signal: watch.cutOff.signal });
+    const outcome = await rounds.run().finally(() => watch.close());
+    outboxes.countUsage(outboxes.state.rounds - before.rounds, Math.max(0, outboxes.state.sends - before.sends));
+    if (device.telemetry.counters) device.telemetry.counters.deadLetters += outcome.failedSends;
+    return outcome;
   }
 
   /** Drops a failed batch's remaining messages, and gives the error to reject its calls with. */

@@ -4,7 +4,9 @@ import type { TypedArray } from '../schema/storage.js';
 import type { RecordFormat } from './analysis.js';
 import type { Recorder } from './changes/recorder.js';
 import type { AllKeys, ColumnPart } from './columns.js';
-import type { Method, RecordType, TypePlan } from './plan.js';
+import type { DeadLetterBlock } from './dead-letters.js';
+import type { MessageType } from './message-type.js';
+import type { MessageSpec, Method, RecordType, TypePlan } from './plan.js';
 import type { Population } from './population.js';
 import type { Tables } from './store/tables.js';
 
@@ -32,17 +34,30 @@ export interface Engine {
   runBulk(call: BulkCall): BulkOutcome | Promise<BulkOutcome>;
   /** The keys of a type's actors, for a bulk call to all of them. */
   keysOf(type: TypePlan): Promise<AllKeys>;
-  /** Prepares to receive these methods from other shards, and gives the record layout that `runMessages` then takes. */
-  formatFor(methods: readonly Method[]): Promise<RecordFormat<Method>>;
+  /** Prepares to receive these messages from other shards, and gives the record layout that `runMessages` then takes. */
+  formatFor(specs: readonly MessageSpec[]): Promise<RecordFormat<MessageType>>;
   /** Runs messages from other shards as the next round of their batch, and gives how many became dead letters. */
   runMessages(messages: IncomingMessages): Promise<number>;
+  /** Whether any of its messages asks for an answer. */
+  readonly hasAnswers: boolean;
+  /** No timer is due before this. It is `-Infinity` while a GPU has yet to be asked, which `runTimers` does. */
+  readonly nextTimerMs: number;
+  /** Fires some of the timers that are due, in order and as whole batches. It never rejects. */
+  runTimers(slice: TimerSlice): Promise<TimerOutcome>;
   /** Gives access to a type's actors and tables. Nothing runs on them until the next batch. */
-  open(type: TypePlan): Promise<Population & { readonly tables: Tables; readonly recorder: Recorder | undefined }>;
+  open(type: TypePlan): Promise<OpenType>;
   /** A type's actors. Only on a CPU, where nothing runs between batches, may they be read without `open`. */
   population(type: TypePlan): Population;
   /** Compiles new handlers for a type. Call the result between two batches to switch to them. */
   prepareReplacement(type: TypePlan, behaviour: Behaviour): () => Promise<void>;
   close(): Promise<void>;
+}
+
+export interface OpenType extends Population {
+  readonly tables: Tables;
+  readonly recorder: Recorder | undefined;
+  /** Builds the timer index afresh, once the recorder has restored actors. */
+  indexTimers(): Promise<void>;
 }
 
 /**
@@ -76,7 +91,7 @@ export interface EventSink {
   readonly wantedAsColumns: ReadonlySet<RecordType> | undefined;
   /** Receives events as an array for the key and one for each leaf of the values, and takes ownership of the arrays. */
   eventColumns(recordType: RecordType, arrays: TypedArray[]): void;
-  deadLetter(dead: { actor: string; key: unknown; message: string; error: GpuActorsError }): void;
+  deadLetters(block: DeadLetterBlock): void;
 }
 
 /** What a batch has used of its limits. */
@@ -88,7 +103,7 @@ export interface BatchUsage {
 /** Sends a shard's messages to the shards that own their keys. Every round passes through it before it runs. */
 export interface MessageRouter {
   /** Takes out the records for other shards, moves the rest to the front, and gives the size of the rest in bytes. */
-  route(format: RecordFormat<Method>, records: Uint8Array, usage: BatchUsage): number;
+  route(format: RecordFormat<MessageType>, records: Uint8Array, usage: BatchUsage): number;
 }
 
 export interface IncomingMessages {
@@ -100,6 +115,22 @@ export interface IncomingMessages {
   readonly isDropped: boolean;
   /** Whether the batch's callers have all given up. */
   isAbandoned(): boolean;
+}
+
+export interface TimerSlice {
+  /** The time reached. A timer that is due by `untilMs`, and is later than this, moves it on. */
+  readonly nowMs: number;
+  readonly untilMs: number;
+  /** Whether no one wants the rest. */
+  isAbandoned(): boolean;
+}
+
+export interface TimerOutcome {
+  readonly nowMs: number;
+  /** Whether any turn may have run. */
+  readonly hasFired: boolean;
+  /** What cut its last batch short. The timers that did not fire are still set. */
+  readonly failure?: unknown;
 }
 
 export interface CallBatch {

@@ -67,6 +67,8 @@ export interface Executor {
   readonly laneLimits: LaneLimits;
   /** From how many sends a batch runs faster as rows than as single calls. */
   readonly sendsAsRows: number;
+  /** The most timers that are gathered and sorted at a time. */
+  readonly timersAtOnce: number;
   /** Runs a job to its end, and leaves the messages that it sent in the outboxes. */
   runRows(job: RowJob): Promise<void>;
   /** Called before the first batch, once any executor that this one replaces has closed. */

@@ -3,13 +3,13 @@ import { UserCode, type Budget } from '../compiler/intrinsics.js';
 import { Captures } from '../compiler/source/closure.js';
 import { DEFAULT_STEP_BUDGET, type Behaviour, type DeviceFunction } from '../schema/actor.js';
 import { rowBytesOf } from '../schema/columns.js';
-import { signatureOf, type ActorShape, type MessageShape } from '../schema/contract.js';
+import { signatureOf, timersOf, type ActorShape, type MessageShape } from '../schema/contract.js';
 import { layoutOf, roundUp } from '../schema/layout.js';
 import { typeSeedOf } from '../schema/random.js';
 import { defineShape, limitExceeded, structShape, type Shape, type StructShape } from '../schema/shape.js';
 import { f64, u32, u64, u8 } from '../schema/types.js';
 import { KEY_OFFSET } from './call-record.js';
-import { geometryOf } from './changes/record.js';
+import { contentsOf, geometryOf } from './changes/record.js';
 import { trackingOf, type Tracking } from './changes/slot-layout.js';
 
 /** The layouts and handlers of a silo's actor types. Device code captures it, so each field is a constant there. */
@@ -19,8 +19,17 @@ export interface Plan {
   readonly methods: readonly (Method | undefined)[];
   readonly events: readonly RecordType[];
   readonly limits: Limits;
-  /** Only in a shard's plan: the ids of the methods that other shards send, besides those that its own handlers send. */
-  readonly received?: readonly number[];
+  /** Only in a shard's plan: the messages that other shards send, besides those that its own handlers send. */
+  readonly received?: readonly MessageSpec[];
+}
+
+/** A way in which a message is sent: to which method, from which type, and with which methods as its answers. */
+export interface MessageSpec {
+  readonly method: number;
+  readonly from?: { readonly actor: string; readonly key: Shape };
+  readonly onReply?: number;
+  readonly onError?: number;
+  readonly isAnswer?: boolean;
 }
 
 export interface Limits {
@@ -39,7 +48,9 @@ export interface TypePlan {
   readonly hashed: boolean;
   /** How many keys a `dense` type has. It is hashed all the same if that many slots do not fit on the device. */
   readonly denseCount: number | undefined;
-  /** A slot holds `life`, `state`, and the key's bits if it is hashed. */
+  /** The names of its timers, with that of its expiry last. */
+  readonly timers: readonly string[];
+  /** A slot holds `life`, `state`, any `timers`, and the key's bits if it is hashed. */
   readonly slot: StructShape;
   readonly slotBytes: number;
   readonly keyOffset: number;
@@ -90,6 +101,8 @@ export interface Method extends RecordType {
   readonly label: string;
   /** Set for a type's `upgrade`, which only recovery calls, in bulk. `state` is an array of one stored state. */
   readonly upgrades: Outdated | undefined;
+  /** Set for the handler of a timer, which has the timer's name. Only the engine sends it. */
+  readonly isTimer: boolean;
   readonly handler: UserCode;
   readonly init: UserCode | undefined;
   readonly budget: Budget;
@@ -124,7 +137,13 @@ const upgradeMessageOf = ({ state }: Outdated): MessageShape => ({
   readonly: false,
 });
 
-const arrayOf = (of: unknown, length = 1): Shape => defineShape({ kind: 'array', of: of as Shape, length });
+const TIMER_ARGS = structShape({ atMs: f64 }, 'timer');
+const timerMessagesOf = ({ timers }: TypePlan): MessageShape[] =>
+  timers.map((name) => ({ name, args: TIMER_ARGS, returns: undefined, readonly: false }));
+
+const expire = ({ remove }: { remove(): void }): void => remove();
+
+export const arrayOf = (of: unknown, length = 1): Shape => defineShape({ kind: 'array', of: of as Shape, length });
 /** The layout of the `Log` in `code/undo-log.ts`, for a slot of this many 8-byte words. */
 const undoShapeOf = (words: number): StructShape =>
   structShape({ old: arrayOf(u64, words), word: arrayOf(u32, words), entry: arrayOf(u32, words) }, 'undo');
@@ -148,9 +167,11 @@ export function makePlan(
     return isDirect ? direct : planType(actor, id, seed, true, histories?.[id]);
   });
   const methods: (Method | undefined)[] = [undefined];
-  for (const type of types) methods.push(...planMethods(methods.length, type, behaviours[type.id]));
+  const pinned = behaviours.map(withPinnedCaptures);
+  for (const type of types) methods.push(...planMethods(methods.length, type, pinned[type.id]));
+  for (const type of types) methods.push(...planTimers(methods.length, type, pinned[type.id]));
   for (const type of types) {
-    const [behaviour, outdated] = [behaviours[type.id], histories?.[type.id].outdated];
+    const [behaviour, outdated] = [pinned[type.id], histories?.[type.id].outdated];
     if (!outdated || !behaviour.upgrade) continue;
     const asMessage = { ...behaviour, handlers: [behaviour.upgrade], init: undefined };
     const [method] = planMethods(methods.length, type, asMessage, [upgradeMessageOf(outdated)]);
@@ -166,14 +187,14 @@ export function makePlan(
 export const outlinePlan = (behaviours: readonly Behaviour[]): Plan =>
   makePlan(behaviours, 0, { rounds: 0, sends: 0, deviceBytes: 0, hostBytes: 0 }, () => true);
 
-type Pinned = Behaviour & { readonly captures?: Captures };
+type Pinned = Behaviour & { readonly captures: Captures };
 
-/** The same behaviour, with its captured values read once and shared by every plan that it goes into. */
-export const withPinnedCaptures = (behaviour: Behaviour): Pinned => ({ ...behaviour, captures: new Captures() });
+/** The same behaviour, with its captured values read once and shared by every kernel and plan that it goes into. */
+export const withPinnedCaptures = (behaviour: Behaviour): Pinned => ({ captures: new Captures(), ...behaviour });
 
 /** By their ids, the methods that single calls can reach. */
 export const callableMethodsOf = ({ methods }: Plan): Plan['methods'] =>
-  methods.map((method) => (method?.upgrades ? undefined : method));
+  methods.map((method) => (method?.upgrades || method?.isTimer ? undefined : method));
 
 export const findType = ({ types }: Plan, actor: ActorShape): TypePlan | undefined =>
   types.find((type) => signatureOf(type.actor) === signatureOf(actor));
@@ -192,19 +213,26 @@ export function requireType(plan: Plan, actor: ActorShape): TypePlan {
 
 /** The same plan with other handlers for one type. Every method keeps its id and its layout. */
 export function withBehaviour(plan: Plan, type: TypePlan, behaviour: Behaviour): Plan {
-  const first = plan.methods.findIndex((method) => method?.type === type);
-  const methods = planMethods(first, type, behaviour);
-  return { ...plan, methods: plan.methods.map((method, id) => methods[id - first] ?? method) };
+  const firstOf = (isTimer: boolean): number =>
+    plan.methods.findIndex((method) => method?.type === type && method.isTimer === isTimer);
+  const pinned = withPinnedCaptures(behaviour);
+  const methods = [...plan.methods];
+  for (const method of [...planMethods(firstOf(false), type, pinned), ...planTimers(firstOf(true), type, pinned)])
+    methods[method.id] = method;
+  return { ...plan, methods };
 }
 
 function planType(actor: ActorShape, id: number, seed: number, hashed: boolean, history?: TypeHistory): TypePlan {
   const key = layoutOf(actor.key);
   const keyBits = key.align === 8 ? arrayOf(u64) : arrayOf(u32, Math.ceil(key.bytes / 4));
-  const { pages } = geometryOf(actor);
-  // A durable slot puts the state first, so that only the key can lie among its leaves.
+  const timers = timersOf(actor);
+  const stored = { key: actor.key, state: actor.state, timers };
+  const { pages } = geometryOf(stored);
+  const contents = contentsOf(stored).fields;
+  // A durable slot puts what is stored first, so that only the key can lie among its leaves.
   const fields = history
-    ? { state: actor.state, life: u8, changed: u8, ...(pages > 0 && { pages: arrayOf(u8, pages) }) }
-    : { life: u8, state: actor.state };
+    ? { ...contents, life: u8, changed: u8, ...(pages > 0 && { pages: arrayOf(u8, pages) }) }
+    : { life: u8, ...contents };
   const slot = structShape({ ...(hashed && { key: keyBits }), ...fields }, actor.name);
   const { bytes, leaves } = layoutOf(slot);
   const inPlace = staysInMemory(actor.state);
@@ -215,6 +243,7 @@ function planType(actor: ActorShape, id: number, seed: number, hashed: boolean, 
     actor,
     hashed,
     denseCount: actor.key.kind === 'scalar' ? actor.key.count : undefined,
+    timers,
     slot,
     slotBytes,
     keyOffset: leaves[0].offset,
@@ -225,7 +254,7 @@ function planType(actor: ActorShape, id: number, seed: number, hashed: boolean, 
     outboxKeyOffset: roundUp(4, key.align),
     undo: inPlace ? undoShapeOf(slotBytes / 8) : undefined,
     seed: typeSeedOf(seed, actor.name),
-    tracking: history && trackingOf(actor, slot, slotBytes),
+    tracking: history && trackingOf(stored, slot, slotBytes),
     hasDrawn: history?.hasDrawn ?? false,
   };
 }
@@ -239,10 +268,9 @@ function planRecord(type: TypePlan, name: string, args: StructShape): RecordType
   return { type, name, args: arrayOf(args), outboxArgsOffset, outboxBytes: roundUp(outboxArgsOffset + bytes, 8) };
 }
 
-function planMethods(firstId: number, type: TypePlan, behaviour: Behaviour, messages = type.actor.messages): Method[] {
+function planMethods(firstId: number, type: TypePlan, behaviour: Pinned, messages = type.actor.messages): Method[] {
   const { actor } = type;
-  // Its handlers go into several kernels, some much later, and all must see the same captured values.
-  const captures = (behaviour as Pinned).captures ?? new Captures();
+  const { captures } = behaviour;
   const code = (fn: DeviceFunction, owner: string): UserCode =>
     new UserCode(fn, { checked: true, wraps: false, fast: behaviour.fastMath, owner, captures });
 
@@ -264,6 +292,7 @@ function planMethods(firstId: number, type: TypePlan, behaviour: Behaviour, mess
       message,
       label,
       upgrades: undefined,
+      isTimer: false,
       handler: code(behaviour.handlers[position], label),
       init: behaviour.init && code(behaviour.init, `${actor.name}.init`),
       budget: { steps: behaviour.stepBudget, owner: label },
@@ -278,6 +307,13 @@ function planMethods(firstId: number, type: TypePlan, behaviour: Behaviour, mess
       recordBytes: replyOffset + roundUp(reply.bytes, 8),
     };
   });
+}
+
+/** A timer fires only in an actor that exists, so its turn needs no `init`. */
+function planTimers(firstId: number, type: TypePlan, behaviour: Pinned): Method[] {
+  const handlers = [...behaviour.handlers.slice(type.actor.messages.length), expire];
+  const methods = planMethods(firstId, type, { ...behaviour, handlers, init: undefined }, timerMessagesOf(type));
+  return methods.map((method) => ({ ...method, isTimer: true }));
 }
 
 export const undoBytesOf = (types: readonly TypePlan[]): number =>

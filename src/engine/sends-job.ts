@@ -1,13 +1,15 @@
 // One-way calls, which come as call records: how a large batch of them runs as rows, and what becomes of those that fail.
 
 import type { GpuActorsError } from '../base/errors.js';
-import { decoderOf } from '../schema/codec.js';
 import { layoutOf } from '../schema/layout.js';
+import { bytesOf } from '../schema/storage.js';
 import type { Analysis } from './analysis.js';
 import { FAILURE_WORD, KEY_OFFSET, METHOD_WORD } from './call-record.js';
-import { KEPT_DEAD_LETTERS } from './code/delivery.js';
 import { messageSource } from './code/row-source.js';
-import type { CallBatch, EventSink } from './engine.js';
+import { DeadLetterWriter } from './dead-letters.js';
+import type { CallBatch } from './engine.js';
+import type { MessageLayout } from './message-layout.js';
+import { messageTypeOf } from './message-type.js';
 import type { Method, Plan } from './plan.js';
 import { reused } from './reuse.js';
 import type { RowJob } from './row-job.js';
@@ -32,12 +34,19 @@ export function sendsJob(
     starts.push(at);
     isUsed[words[at + METHOD_WORD]] = true;
   }
-  const recordTypes = methods.filter((_, id) => isUsed[id]) as Method[];
+  const recordTypes = methods.flatMap((_, method) => (isUsed[method] ? messageTypeOf(analysis.plan, { method }) : []));
   const stride = Math.max(...recordTypes.map(({ outboxBytes }) => outboxBytes));
   if (starts.length < fewestRows || starts.length * stride > MAX_PADDING * byteLength) return undefined;
 
   const records = new Int32Array((starts.length * stride) / 4);
-  const moves = methods.map((method) => method && movesOf(method, recordTypes.indexOf(method)));
+  const moves = methods.map(
+    (method) =>
+      method &&
+      movesOf(
+        method,
+        recordTypes.findIndex((each) => each.method === method),
+      ),
+  );
   starts.forEach((at, row) => {
     const [{ tag, from, to }, target] = [moves[words[at + METHOD_WORD]]!, (row * stride) / 4];
     records[target] = tag;
@@ -80,22 +89,32 @@ function movesOf({ type, message, argsOffset, outboxArgsOffset }: Method, tag: n
   };
 }
 
-/** Counts the records that have a failure, and reports the first `most` of them as dead letters. */
-export function reportFailedSends(
+/** The layout of a method's call record. */
+const callLayoutOf = (method: Method): MessageLayout =>
+  reused([method, callLayoutOf], () => ({
+    actor: method.type.actor.name,
+    message: method.name,
+    bytes: method.replyOffset,
+    key: { shape: method.type.actor.key, offset: KEY_OFFSET },
+    args: { shape: method.message.args, offset: method.argsOffset },
+  }));
+
+/** The records that have a failure, as dead letters. */
+export function failedSendsOf(
   plan: Plan,
   { words, byteLength }: Pick<CallBatch, 'words' | 'byteLength'>,
   errorOf: (failure: number, method: Method) => GpuActorsError,
-  report: EventSink['deadLetter'],
-  most = KEPT_DEAD_LETTERS,
-): number {
-  let failed = 0;
+): DeadLetterWriter {
+  const [letters, bytes] = [new DeadLetterWriter(), bytesOf(words)];
+  const known = new Map<number, { layout: MessageLayout; error: GpuActorsError }>();
   for (let at = 0, method; 4 * at < byteLength; at += method.recordBytes / 4) {
     method = plan.methods[words[at + METHOD_WORD]]!;
     const failure = words[at + FAILURE_WORD];
-    if (failure === 0 || failed++ >= most) continue;
-    const { actor } = method.type;
-    const key = decoderOf(actor.key)(new DataView(words.buffer, words.byteOffset), 4 * at + KEY_OFFSET);
-    report({ actor: actor.name, key, message: method.name, error: errorOf(failure, method) });
+    if (failure === 0) continue;
+    const kind = failure * plan.methods.length + method.id;
+    if (!known.has(kind)) known.set(kind, { layout: callLayoutOf(method), error: errorOf(failure, method) });
+    const { layout, error } = known.get(kind)!;
+    letters.add(layout, bytes, 4 * at, error);
   }
-  return failed;
+  return letters;
 }

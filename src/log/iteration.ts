@@ -56,8 +56,8 @@ export class Iteration<C extends Chunk = Chunk> extends Reader<C> {
 
   override close(): void {
     if (this.isClosed) return;
-    const { position } = this.cursor;
-    if (this.#read > 0) this.log.advance(this.cursor, { ...position, index: position.index + this.#read });
+    const start = this.takenFrom;
+    if (this.#read > 0) this.log.advance(this.cursor, { ...start, index: start.index + this.#read });
     for (const unwatch of this.#unwatch) unwatch();
     super.close();
   }

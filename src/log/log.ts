@@ -85,6 +85,14 @@ export abstract class Log<C extends Chunk = Chunk> {
     return this.end;
   }
 
+  /** The start of the oldest chunk that a named consumer has yet to finish. */
+  protected firstNeeded(): Position {
+    let first = this.appendedEnd;
+    for (const { position, hasMissed } of this.named.values())
+      if (!hasMissed && position.chunk < first.chunk) first = position;
+    return { ...first, index: 0 };
+  }
+
   /** Whether appended chunks have to be stored. */
   get isStoring(): boolean {
     return this.#codec !== undefined && this.named.size > 0;
@@ -94,7 +102,7 @@ export abstract class Log<C extends Chunk = Chunk> {
   get isDirty(): boolean {
     if (this.#unstored.length > 0 || this.#changed.size > 0) return true;
     const { first, end } = this.#stored;
-    return first.chunk < end.chunk && first.chunk < this.#firstNeeded().chunk;
+    return first.chunk < end.chunk && first.chunk < this.firstNeeded().chunk;
   }
 
   /** Takes up what an earlier process stored: first this, and then each consumer. */
@@ -160,7 +168,7 @@ export abstract class Log<C extends Chunk = Chunk> {
   seal(): Sealed {
     if (!this.isDirty) return { writes: [], onDurable() {} };
     const [codec, stored, count] = [this.#codec!, this.#stored, this.#unstored.length];
-    const head = { first: this.#firstNeeded(), end: this.appendedEnd };
+    const head = { first: this.firstNeeded(), end: this.appendedEnd };
     const writes = deletionsOf(codec.chunkPrefix, stored.first.chunk, Math.min(stored.end.chunk, head.first.chunk));
     let position = this.end;
     for (const chunk of this.#unstored) {
@@ -247,14 +255,6 @@ export abstract class Log<C extends Chunk = Chunk> {
       `The consumer ${JSON.stringify(cursor.label)} of ${this.label} fell over ${this.lagLimitOf(cursor)} bytes behind, ` +
         'and its events were dropped. Subscribe again to get those from now on.',
     );
-  }
-
-  /** The start of the oldest chunk that a named consumer has yet to finish. */
-  #firstNeeded(): Position {
-    let first = this.appendedEnd;
-    for (const { position, hasMissed } of this.named.values())
-      if (!hasMissed && position.chunk < first.chunk) first = position;
-    return { ...first, index: 0 };
   }
 
   #makeReadable(chunks: readonly C[]): void {

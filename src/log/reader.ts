@@ -1,5 +1,5 @@
 import type { Cursor, Log } from './log.js';
-import { after, type Chunk, type Position } from './position.js';
+import { after, START, type Chunk, type Position } from './position.js';
 
 export const DEFAULT_BUFFER_BYTES = 4 << 20;
 /** Bounds the time for which a batch of tiny chunks, each read from the store, holds up the process. */
@@ -24,6 +24,8 @@ export class Reader<C extends Chunk = Chunk> {
   readonly bufferBytes: number;
   isClosed = false;
   protected isStopping = false;
+  /** Where its last `take` began. */
+  protected takenFrom = START;
   #wake: (() => void) | undefined;
 
   constructor(log: ReadableLog<C>, cursor: Cursor, bufferBytes = DEFAULT_BUFFER_BYTES) {
@@ -40,7 +42,7 @@ export class Reader<C extends Chunk = Chunk> {
       if (this.isStopping) this.close();
       else await this.woken();
     }
-    return await this.read(this.cursor.position, maxBytes);
+    return await this.read((this.takenFrom = this.cursor.position), maxBytes);
   }
 
   /** Reads whole chunks until it has `maxBytes`, or the log has no more. It gives nothing once the reader has ended. */

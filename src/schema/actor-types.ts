@@ -1,6 +1,6 @@
 // The types of contracts, handlers and turns, as users see them.
 
-import type { KeyType, SizedFields, SizedType, Type, Value, Values } from './types.js';
+import type { KeyType, SizedFields, SizedType, TextType, Type, Value, Values } from './types.js';
 import type { Copied, Frozen, Refused, Synchronous } from './value-types.js';
 import type { WantedDevice } from './wanted-device.js';
 
@@ -14,9 +14,18 @@ export interface Contract {
   tables?: Record<string, Type & { readonly kind: 'array' }>;
   /** What handlers may tell the host, any number of times in a turn. */
   events?: Record<string, SizedFields>;
+  /** The names of each actor's timers. Each has a handler, as a message does. */
+  timers?: readonly Literal[];
+  /** Removes an actor this long after its last committed turn that was not `readonly`. */
+  ttlMs?: number;
   /** Raise it when `state` changes. */
   version?: number;
 }
+
+/** Any string. Unlike `string`, it makes the type checker remember which. */
+type Literal = (string & {}) | '';
+
+export type TimerName<C> = C extends { timers: readonly (infer Name extends string)[] } ? Name : never;
 
 export interface Message {
   args?: SizedFields;
@@ -36,8 +45,17 @@ export type Declared<C> = [C] extends [never] ? C : Contract & Spelling<UnknownF
 interface Spelling<Names> {
   right: unknown;
   wrong: { unknownField: Names };
+  shared: { timers: Refused<'a timer cannot have the name of a message'> };
 }
-type Verdict<C> = C extends unknown ? ([UnknownFields<C>] extends [never] ? 'right' : 'wrong') : never;
+type Verdict<C> = C extends unknown ? ([UnknownFields<C>] extends [never] ? TimerVerdict<C> : 'wrong') : never;
+type TimerVerdict<C> =
+  string extends TimerName<C>
+    ? 'right'
+    : C extends { messages: infer M }
+      ? [TimerName<C> & keyof M] extends [never]
+        ? 'right'
+        : 'shared'
+      : 'right';
 type UnknownFields<C> = C extends { messages: infer M }
   ? Exclude<keyof C, keyof Contract> | UnknownMessageFields<M[keyof M]>
   : never;
@@ -45,7 +63,7 @@ type UnknownMessageFields<M> = M extends object ? Exclude<keyof M, keyof Message
 
 export type Args<M> = M extends { args: infer A } ? [args: Values<A>] : [];
 export type Returns<M> = M extends { returns: infer R } ? R : undefined;
-type SentArgs<M> = M extends { args: infer A } ? [args: Copied<Values<A>>] : [];
+type SentArgs<M> = M extends { args: infer A } ? [args: Copied<Values<A>>] : [args?: Record<string, never>];
 type Result<M> = M extends { returns: infer R } ? Value<R> | Copied<Value<R>> : Synchronous;
 
 /** The contract: all that a caller needs to import. */
@@ -64,7 +82,7 @@ export interface ImplementOptions<C extends Contract> {
   init?: (turn: Turn<C>) => Synchronous;
   /** Runs once on each actor that an older version stored. New fields start as zeros, and `old` is the stored state. */
   upgrade?: (turn: Turn<C> & { readonly old: StoredState }, fromVersion: number) => Synchronous;
-  /** The stored fields and tables that this version may lose, as in `['balance', 'position.z']`. */
+  /** The stored fields, tables and timers that this version may lose, as in `['balance', 'position.z']`. */
   dropped?: readonly string[];
   /** Allows f32 arithmetic on f32 data and fused operations, so results may differ between devices. */
   fastMath?: boolean;
@@ -79,24 +97,56 @@ export type Handlers<C extends Contract> = {
     turn: C['messages'][N] extends { readonly: true } ? ReadonlyTurn<C> : Turn<C>,
     ...args: Args<C['messages'][N]>
   ) => Result<C['messages'][N]>;
-};
+} & { [N in TimerName<C>]: (turn: Turn<C>, timer: { atMs: number }) => Synchronous };
 
 export interface Implementation<C extends Contract> {
   readonly type: Actor<C>;
   readonly handlers: Handlers<C>;
 }
 
+export interface ReadonlyTimer {
+  /** When it will fire, or `Infinity` if it is not set. */
+  readonly atMs: number;
+}
+
+/** One of an actor's timers. Like state, a change to it commits with the turn. */
+export interface Timer extends ReadonlyTimer {
+  /** Replaces its time. That is rounded up to a whole millisecond, and NaN fails the turn. */
+  set(atMs: number): void;
+  clear(): void;
+}
+
+/** What a send asks to be told. Each names one message of the sender's own type, with its arguments. */
+export interface Answers<C extends Contract, Reply = unknown> {
+  /** Sent back if the receiver's turn commits. Its argument `reply`, if it has one, gets what that turn returned. */
+  onReply?: Answer<C['messages'], Reply>;
+  /** Sent back if that turn fails. Its argument `code`, if it has one as text, gets the error's code. */
+  onError?: Answer<C['messages'], unknown>;
+}
+
+type Answer<Messages, Reply> = { [N in keyof Messages]: { [K in N]: AnswerArgs<Messages[N], Reply> } }[keyof Messages];
+
+type AnswerArgs<M, Reply> = M extends { args: infer A }
+  ? [Reply] extends [unknown extends Reply ? unknown : A extends { reply: infer R } ? R : unknown]
+    ? Copied<Values<Omit<A, 'reply' | (A extends { code: TextType } ? 'code' : never)>>>
+    : Refused<"its argument `reply` is not of the receiver's return type">
+  : Record<string, never>;
+
 interface AnyTurn<C extends Contract> {
   readonly key: Value<C['key']>;
   readonly tables: { readonly [K in keyof C['tables']]: Frozen<Value<C['tables'][K]>> };
-  /** The batch's time, in epoch milliseconds. */
+  /** The batch's time, in milliseconds: since the epoch, or by the silo's manual clock. It never goes back. */
   readonly now: number;
   readonly emit: { [E in keyof C['events']]: (event: Copied<Values<C['events'][E]>>) => void };
   /** A one-way message that stays on the device. */
   send<D extends Contract>(
     to: Actor<D>,
     key: Value<D['key']>,
-  ): { [N in keyof D['messages']]: (...args: SentArgs<D['messages'][N]>) => void };
+  ): {
+    [N in keyof D['messages']]: (
+      ...args: [...SentArgs<D['messages'][N]>, answers?: Answers<C, Returns<D['messages'][N]>>]
+    ) => void;
+  };
   /** Uniform in [0, 1). A function of the silo's seed, the type, the key and how many this actor has drawn. */
   random(): number;
 }
@@ -104,6 +154,7 @@ interface AnyTurn<C extends Contract> {
 /** Made by the library, never by users, so that it can grow. `testTurn` makes one for a unit test. */
 export interface Turn<C extends Contract> extends AnyTurn<C> {
   readonly state: Values<C['state']>;
+  readonly timers: { readonly [N in TimerName<C>]: Timer };
   /** Deletes this actor when the turn commits. A later message creates it afresh. */
   remove(): void;
 }
@@ -111,5 +162,6 @@ export interface Turn<C extends Contract> extends AnyTurn<C> {
 /** The turn of a `readonly` message. As with `readonly` fields, a helper that takes a `Turn` still accepts it. */
 export interface ReadonlyTurn<C extends Contract> extends AnyTurn<C> {
   readonly state: { readonly [K in keyof C['state']]: Frozen<Value<C['state'][K]>> };
+  readonly timers: { readonly [N in TimerName<C>]: ReadonlyTimer };
   remove(this: Refused<'a readonly message cannot remove its actor'>): void;
 }

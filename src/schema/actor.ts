@@ -13,11 +13,11 @@ export type DeviceFunction = (...args: never[]) => unknown;
 /** An implementation once it has been checked, with its defaults filled in. */
 export interface Behaviour {
   readonly actor: ActorShape;
-  /** In the order of `actor.messages`. */
+  /** In the order of `actor.messages`, and then of `actor.timers`. */
   readonly handlers: readonly DeviceFunction[];
   readonly init: DeviceFunction | undefined;
   readonly upgrade: DeviceFunction | undefined;
-  /** The stored fields and tables that an upgrade may lose. */
+  /** The stored fields, tables and timers that an upgrade may lose. */
   readonly dropped: readonly string[];
   readonly fastMath: boolean;
   readonly stepBudget: number;
@@ -90,9 +90,19 @@ export function behaviourOf(implementation: unknown): Behaviour {
   );
 }
 
+export const handlerNamesOf = ({ messages, timers = [] }: ActorShape): string[] => [
+  ...messages.map(({ name }) => name),
+  ...timers,
+];
+
 function checkBehaviour(shape: ActorShape, handlers: unknown, options: unknown): Behaviour {
-  const names = shape.messages.map((message) => message.name);
+  const names = handlerNamesOf(shape);
   const byName = new Map(Object.entries(knownFields(handlers, names, `The handlers of ${shape.name}`)));
+  const unhandled = shape.timers?.find((name) => byName.get(name) === undefined);
+  if (unhandled !== undefined)
+    throw invalidSchema(
+      `The timer ${shape.name}.${unhandled} has no handler. Give implement() a function of that name.`,
+    );
   const given = requireOptions<Options>(options, `${shape.name}.implement()`, OPTIONS, 'INVALID_SCHEMA');
   const { init, upgrade, dropped = [], fastMath = false, stepBudget = DEFAULT_STEP_BUDGET, device } = given;
   return {

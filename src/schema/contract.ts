@@ -14,6 +14,9 @@ export interface ActorShape {
   readonly tables: StructShape;
   readonly events: Readonly<Record<string, StructShape>>;
   readonly version: number;
+  /** These two are left out of a contract that has no use for them. */
+  readonly timers?: readonly string[];
+  readonly ttlMs?: number;
 }
 export interface MessageShape {
   readonly name: string;
@@ -25,6 +28,7 @@ export interface MessageShape {
 const MAX_NAME_LENGTH = 200;
 const MAX_KEY_BYTES = 256;
 const MAX_MESSAGES = 256;
+const MAX_TIMERS = 16;
 const MAX_STATE_BYTES = 64 << 20;
 const MAX_MESSAGE_BYTES = 1 << 20;
 
@@ -34,7 +38,12 @@ export function checkContract(name: unknown, contract: unknown): ActorShape {
       `An actor's name must be text of 1 to ${MAX_NAME_LENGTH} characters, but is ${describe(name)}.`,
     );
   }
-  const given = knownFields(contract, ['key', 'state', 'messages', 'tables', 'events', 'version'], name);
+  const given = knownFields(
+    contract,
+    ['key', 'state', 'messages', 'tables', 'events', 'timers', 'ttlMs', 'version'],
+    name,
+  );
+  const { timers, ttlMs } = given;
   const messages = namedEntries(given.messages, `${name}.messages`);
   if (messages.length > MAX_MESSAGES) {
     throw limitExceeded(`${name} has over ${MAX_MESSAGES} messages. Split it into several types.`);
@@ -50,8 +59,17 @@ export function checkContract(name: unknown, contract: unknown): ActorShape {
     tables: checkTables(given.tables ?? {}, `${name}.tables`),
     events: Object.fromEntries(events),
     version: checkVersion(given.version ?? 1, `${name}.version`),
+    ...(timers !== undefined && { timers: checkTimers(timers, given.messages as object, `${name}.timers`) }),
+    ...(ttlMs !== undefined && { ttlMs: checkTtl(ttlMs, `${name}.ttlMs`) }),
   };
 }
+
+/** The name of the timer that `ttlMs` acts as. */
+export const EXPIRY = 'ttlMs';
+
+/** All the timers that an actor has, in the order in which those of one millisecond fire. */
+export const timersOf = ({ timers = [], ttlMs }: ActorShape): readonly string[] =>
+  ttlMs === undefined ? timers : [...timers, EXPIRY];
 
 /** Returns an object after refusing any field that is not allowed, since a misspelt one would be ignored. */
 export function knownFields<K extends string>(
@@ -100,6 +118,27 @@ function checkTables(fields: unknown, what: string): StructShape {
       throw invalidSchema(`${what}.${name} must be an array, as in array(${typeName(table)}).`);
   }
   return tables;
+}
+
+function checkTimers(names: unknown, messages: object, what: string): string[] {
+  if (!Array.isArray(names))
+    throw invalidSchema(`${what} must be an array of names, as in ['idle'], but is ${describe(names)}.`);
+  if (names.length > MAX_TIMERS)
+    throw limitExceeded(`${what} has over ${MAX_TIMERS} names. Keep further times in the state, under one timer.`);
+  return Array.from(names, (name: unknown, position) => {
+    const refuse = (problem: string): never => {
+      throw invalidSchema(`${what} has ${describe(name)}, which ${problem}. Give the timer another name.`);
+    };
+    if (typeof name !== 'string' || name === '') return refuse('is not a name');
+    if (name === EXPIRY || name === '__proto__') return refuse('is reserved');
+    if (Object.hasOwn(messages, name)) return refuse('is also the name of a message');
+    return names.indexOf(name) < position ? refuse('is listed twice') : name;
+  });
+}
+
+function checkTtl(ttlMs: unknown, what: string): number {
+  if (typeof ttlMs === 'number' && ttlMs > 0 && ttlMs <= Number.MAX_SAFE_INTEGER) return Math.ceil(ttlMs);
+  throw invalidSchema(`${what} must be milliseconds above 0, but is ${describe(ttlMs)}. Leave it out to keep actors.`);
 }
 
 function checkVersion(version: unknown, what: string): number {

@@ -33,7 +33,7 @@ export const reviveFields = (data: unknown, depth = 2): Record<string, Shape> =>
 
 /** The type of actor whose `ActorShape` was sent. */
 export function reviveActor(data: unknown): Actor<Contract> {
-  const { name, key, state, messages, tables, events, version } = fieldsOf(data, 'An actor');
+  const { name, key, state, messages, tables, events, timers, ttlMs, version } = fieldsOf(data, 'An actor');
   if (!Array.isArray(messages)) throw invalidSchema(`An actor's messages are ${describe(messages)}. Send a list.`);
   const struct = (shape: unknown): object => reviveFields((shape as Fields | null | undefined)?.fields);
   const messageOf = (message: unknown): [string, object] => {
@@ -47,7 +47,9 @@ export function reviveActor(data: unknown): Actor<Contract> {
     messages: Object.fromEntries(messages.map(messageOf)),
     tables: struct(tables),
     events: Object.fromEntries(namedEntries(events, 'Events').map(([event, shape]) => [event, struct(shape)])),
+    timers,
+    ttlMs,
     version,
   };
-  return actor(name as string, contract as never);
+  return actor<Contract>(name as string, contract as never);
 }

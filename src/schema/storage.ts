@@ -52,3 +52,6 @@ export function storageOf(value: unknown): Storage | undefined {
 
 export const bytesOf = (view: ArrayBufferView): Uint8Array =>
   new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
+
+export const viewOf = (bytes: ArrayBufferView): DataView =>
+  new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength);

@@ -1,30 +1,53 @@
+import { GpuActorsError } from '../base/errors.js';
 import { actorShapeOf } from './actor.js';
-import type { Actor, Contract, Turn } from './actor-types.js';
+import type { Actor, Contract, Timer, TimerName, Turn } from './actor-types.js';
 import { knownFields } from './contract.js';
 import { placeOf, stored } from './place.js';
 import { typeSeedOf, uniform } from './random.js';
 import type { Shape } from './shape.js';
-import type { Values } from './types.js';
+import { timerTimeOf } from './timer-time.js';
+import { f64, type Values } from './types.js';
 import type { View } from './value-types.js';
 
-export interface TestTurnValues<C extends Contract> extends Partial<Omit<Turn<C>, 'state' | 'tables' | 'emit'>> {
+export interface TestTurnValues<C extends Contract> extends Partial<
+  Omit<Turn<C>, 'state' | 'tables' | 'timers' | 'emit'>
+> {
   /** Copied in. Fields and trailing elements that are left out are zero. */
   state?: Sparse<Values<C['state']>>;
   /** Copied in. A table that is left out is empty, or zeros if it has a length. */
   tables?: Sparse<Values<C['tables']>> | Turn<C>['tables'];
+  /** When each timer is due. One that is left out is not set. */
+  timers?: { [N in TimerName<C>]?: number };
   emit?: Partial<Turn<C>['emit']>;
 }
 type Sparse<V> =
   V extends View<infer E> ? ArrayLike<Sparse<E>> : V extends object ? { [K in keyof V]?: Sparse<V[K]> } : V;
 
-const FIELDS = ['key', 'state', 'tables', 'now', 'emit', 'send', 'random', 'remove'] as const;
+const FIELDS = ['key', 'state', 'tables', 'timers', 'now', 'emit', 'send', 'random', 'remove'] as const;
 
 const ignoring = (names: string[]): object => Object.fromEntries(names.map((name) => [name, () => {}]));
+
+function testTimer(name: string, first: number | undefined): Timer {
+  let timeMs = Infinity;
+  function set(atMs: number): void {
+    if (Number.isNaN(stored(f64 as Shape, atMs, `The time of timers.${name}`)))
+      throw new GpuActorsError('VALUE_OUT_OF_RANGE', `timers.${name} cannot be set to NaN. Pass milliseconds.`);
+    timeMs = timerTimeOf(atMs);
+  }
+  if (first !== undefined) set(first);
+  return {
+    get atMs() {
+      return timeMs;
+    },
+    set,
+    clear: () => set(Infinity),
+  };
+}
 
 /**
  * A turn for calling a handler as a plain function. Its state rounds, checks and copies as on the device, but keeps
  * what a handler wrote before it failed. `key` and `now` default to zero (`''` for text), `random` draws as in a silo
- * with seed 0, and `send`, `emit` and `remove` do nothing unless given.
+ * with seed 0, timers never fire, and `send`, `emit` and `remove` do nothing unless given.
  *
  * @example
  * const turn = testTurn(Counter, { state: { total: 1 } });
@@ -37,6 +60,8 @@ export function testTurn<C extends Contract>(type: Actor<C>, values: NoInfer<Tes
   const events = Object.keys(actor.events);
   knownFields(values.emit ?? {}, events, 'emit');
 
+  const times = new Map(Object.entries(knownFields(values.timers ?? {}, actor.timers ?? [], 'timers')));
+  const timers = (actor.timers ?? []).map((name) => [name, testTimer(name, times.get(name) as number | undefined)]);
   const place = (shape: Shape, name: 'key' | 'state' | 'tables'): unknown =>
     placeOf(shape, stored(shape, values[name], name, true), name, name === 'state');
   const key = place(actor.key, 'key') as number | bigint | string;
@@ -47,6 +72,7 @@ export function testTurn<C extends Contract>(type: Actor<C>, values: NoInfer<Tes
     key,
     state: place(actor.state, 'state'),
     tables: place(actor.tables, 'tables'),
+    timers: Object.fromEntries(timers),
     now: values.now ?? 0,
     emit: { ...ignoring(events), ...values.emit },
     send: values.send ?? ((to: unknown) => ignoring(actorShapeOf(to).messages.map((message) => message.name))),

@@ -1,14 +1,14 @@
 import type { CoreSetting } from '../actors/direct/core.js';
-import type { DeadLetter } from '../actors/types.js';
 import { systemClock, type Clock } from '../base/clock.js';
 import { GpuActorsError } from '../base/errors.js';
 import { systemRandom, type Random } from '../base/random.js';
+import type { DeadLetterBlock } from '../engine/dead-letters.js';
 import { outlinePlan, requireType } from '../engine/plan.js';
 import type { Behaviour } from '../schema/actor.js';
 import { NO_TELEMETRY, type Telemetry } from '../telemetry/telemetry.js';
 import { describeActors } from './actors/signatures.js';
 import type { Envelope, Reply, Shard } from './links/envelope.js';
-import type { Network, ShardGroup } from './links/network.js';
+import { shardsOf, type Network, type ShardGroup, type TypeKind } from './links/network.js';
 
 /** The network of a silo that has several devices and no cluster. Delivery is a function call. */
 export class LocalNetwork implements Network {
@@ -20,7 +20,7 @@ export class LocalNetwork implements Network {
   readonly clock: Clock;
   readonly random: Random;
   readonly group: ShardGroup;
-  readonly announceDeadLetter: (letter: DeadLetter) => void;
+  readonly announceDeadLetters: (block: DeadLetterBlock) => void;
   readonly shards = new Map<string, Shard>();
   readonly #listeners = new Set<() => void>();
   readonly #sending = new Set<string>();
@@ -30,14 +30,14 @@ export class LocalNetwork implements Network {
     shards: number,
     behaviours: readonly Behaviour[],
     { telemetry = NO_TELEMETRY, clock = systemClock, random = systemRandom }: CoreSetting,
-    onDeadLetter: (letter: DeadLetter) => void,
+    onDeadLetters: (block: DeadLetterBlock) => void,
   ) {
     this.member = random.bytes(8).toString('hex');
     this.telemetry = telemetry;
     this.clock = clock;
     this.random = random;
     this.group = { name: 'actors', size: shards };
-    this.announceDeadLetter = onDeadLetter;
+    this.announceDeadLetters = onDeadLetters;
     this.#learn(behaviours);
   }
 
@@ -52,6 +52,10 @@ export class LocalNetwork implements Network {
       'UNKNOWN_ACTOR',
       `This silo does not host ${name}. List its implementation in startSilo({ actors }).`,
     );
+  }
+
+  shardsOf(kind: TypeKind): string[] {
+    return kind === 'actor' ? shardsOf(this.group) : [];
   }
 
   noteReplacement(behaviour: Behaviour): void {

@@ -25,13 +25,14 @@ export async function openDevice(name?: DeviceName, options?: OpenOptions): Prom
 export async function startAnySilo(
   options: SiloOptions,
   telemetry: Telemetry,
+  started?: Promise<void>,
 ): Promise<Silo & Partial<Pick<ShardedSilo, 'view'>>> {
-  if (options?.cluster !== undefined)
-    return (await import('./start-cluster.js')).startInCluster(options, { telemetry });
+  const setting = { telemetry, timers: { started } };
+  if (options?.cluster !== undefined) return (await import('./start-cluster.js')).startInCluster(options, setting);
   if ((options?.devices ?? options?.shards) !== undefined)
-    return (await import('./start-devices.js')).startOnDevices(options, { telemetry });
+    return (await import('./start-devices.js')).startOnDevices(options, setting);
   const url = urlOf(options?.device);
-  if (url === undefined) return startWith(options, { telemetry });
+  if (url === undefined) return startWith(options, setting);
   return (await import('./start-remote.js')).startRemote(url, options, telemetry);
 }
 

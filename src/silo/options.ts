@@ -13,6 +13,7 @@ const RULES: Record<keyof SiloOptions, Rule> = {
   cluster: ANY,
   token: ANY,
   seed: ANY,
+  clock: ANY,
   storage: [(value) => typeof value === 'string' && value !== '', 'the path of a folder'],
   limits: ANY,
   grains: ANY,
@@ -23,11 +24,12 @@ const RULES: Record<keyof SiloOptions, Rule> = {
 export function checkSiloOptions(options: SiloOptions): Program {
   if (!Array.isArray(options?.actors))
     throw invalidArgument(`startSilo() got ${describe(options)}. Pass { actors: [Type.implement({…})] }.`);
-  const { actors, seed, limits } = requireOptions<SiloOptions>(options, 'startSilo()', RULES);
+  const { actors, seed, limits, clock } = requireOptions<SiloOptions>(options, 'startSilo()', RULES);
   const program = checkProgram(
     actors.filter((entry) => typeof entry !== 'function'),
     seed,
     limits,
+    clock,
   );
   for (const entry of actors)
     if (typeof entry === 'function' && program.behaviours.some(({ actor }) => actor.name === entry.id))

@@ -47,7 +47,7 @@ const openNats = async (cluster: ClusterOptions, logger: Logger): Promise<Enviro
 function newMember(lifecycle: Lifecycle, ...parts: ConstructorParameters<typeof Member>): [Member, DeadLetters] {
   const member = new Member(...parts);
   const deadLetters = lifecycle.use(new DeadLetters(member.telemetry));
-  member.onDeadLetter = (letter) => deadLetters.add(letter);
+  member.onDeadLetter = (letter) => deadLetters.addOne(letter);
   return [lifecycle.use(member), deadLetters];
 }
 

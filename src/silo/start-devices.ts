@@ -39,7 +39,7 @@ export async function startOnDevices(options: SiloOptions, setting: CoreSetting)
     const usable = usableDevices(program.behaviours, devices);
     const folder = options.storage ? lifecycle.use(await openFolder(options.storage)) : undefined;
     const count = folder ? await storedCount(folder, options.shards, usable.length) : (options.shards ?? usable.length);
-    const network = new LocalNetwork(count, program.behaviours, setting, (letter) => deadLetters.add(letter));
+    const network = new LocalNetwork(count, program.behaviours, setting, (block) => deadLetters.add(block));
     lifecycle.defer(() => network.closed.abort());
     lifecycle.defer(() => Promise.all(Array.from(network.shards.values(), (shard) => shard.stop())));
     const port = new ShardedPort(network, { deadLetters, isDurable: folder !== undefined, device: orders[0] });

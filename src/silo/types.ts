@@ -16,6 +16,8 @@ export interface SiloOptions extends GrainSiloOptions, TelemetryOptions {
   token?: string;
   /** Where `random` starts from. The default is 0. */
   seed?: number;
+  /** With `'manual'`, time starts at 0 and moves only with `advance`. `'real'` also takes over storage that had a manual clock. */
+  clock?: 'real' | 'manual';
   /** A folder. With it, every answered call survives a crash. Without it, state lives in memory. */
   storage?: string;
   limits?: {

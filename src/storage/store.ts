@@ -19,8 +19,14 @@ export interface Sealed {
   onDurable(): void;
 }
 
-/** The version of what is stored: see docs/storage-format.md. */
-export const FORMAT_VERSION = 1;
+/** The latest version of what is stored: see docs/storage-format.md. */
+export const FORMAT_VERSION = 2;
+
+/**
+ * The version of folders, records and log messages, which format 2 leaves as they were. A store's entries have it too
+ * until they need more, so that an earlier release can still take over a shard during a rolling upgrade.
+ */
+export const FIRST_FORMAT = 1;
 
 /** The key of the number of shards, in a store whose actors are split into them. Each is under `['shard', number]`. */
 export const SHARD_COUNT_KEY: StoreKey = ['shards'];

@@ -9,7 +9,10 @@ interface FailedMessage {
   readonly actor: string;
   readonly key: unknown;
   readonly message: string;
+  readonly args: object;
+  readonly from?: { readonly actor: string; readonly key: unknown };
   readonly error: GpuActorsError;
+  readonly missed?: number;
 }
 
 export interface LoggedDeadLetter extends FailedMessage {
@@ -30,6 +33,7 @@ export class DeadLetterLog {
   note(failed: FailedMessage): void {
     if (this.#latest.push({ ...failed, timeMs: systemClock.now() }) > KEPT) this.#latest.shift();
     const nowMs = systemClock.monotonicMs();
+    this.#unlogged += failed.missed ?? 0;
     if (nowMs - this.#loggedAtMs < LOG_GAP_MS) return void this.#unlogged++;
     const { actor, key, message, error } = failed;
     this.#logger.warn(

@@ -1,24 +1,30 @@
 import type { Clock } from '../../base/clock.js';
 import type { RecordFormat } from '../../engine/analysis.js';
+import type { DeadLetterBlock } from '../../engine/dead-letters.js';
 import type { EventSink } from '../../engine/engine.js';
 import type { RecordType } from '../../engine/plan.js';
 import type { TypedArray } from '../../schema/storage.js';
 import type { Telemetry } from '../../telemetry/telemetry.js';
 import { DeadLetters } from '../dead-letters.js';
 import { EventFeed } from '../event-feed.js';
-import type { DeadLetter } from '../types.js';
 import type { Scheduler } from './scheduler.js';
 
 /** Hands an engine's events and dead letters to their readers in this process. */
 export class Consumers implements EventSink {
-  readonly deadLetters: DeadLetters;
+  readonly deadLetterReaders: DeadLetters;
+  readonly deadLetters: (block: DeadLetterBlock) => void;
   readonly #scheduler: Scheduler;
   readonly #observer: { clock: Clock; telemetry: Telemetry };
   readonly #feeds = new Set<EventFeed>();
   #isHolding = true;
 
-  constructor(scheduler: Scheduler, observer: { clock: Clock; telemetry: Telemetry }) {
-    this.deadLetters = new DeadLetters(observer.telemetry);
+  constructor(
+    scheduler: Scheduler,
+    observer: { clock: Clock; telemetry: Telemetry },
+    onDeadLetters?: EventSink['deadLetters'],
+  ) {
+    this.deadLetterReaders = new DeadLetters(observer.telemetry);
+    this.deadLetters = onDeadLetters ?? ((block) => this.deadLetterReaders.add(block));
     this.#scheduler = scheduler;
     this.#observer = observer;
   }
@@ -54,10 +60,6 @@ export class Consumers implements EventSink {
     };
   }
 
-  deadLetter(letter: DeadLetter): void {
-    this.deadLetters.add(letter);
-  }
-
   /** The feed gets the events of the calls that are made from now on. */
   subscribe(event: RecordType, signal?: AbortSignal): EventFeed {
     const feed = new EventFeed(event, this, this.#observer).endOn(signal);
@@ -77,6 +79,6 @@ export class Consumers implements EventSink {
   /** Ends every feed, for once nothing more can come. */
   close(): void {
     for (const feed of this.#feeds) feed.end();
-    this.deadLetters.close();
+    this.deadLetterReaders.close();
   }
 }

@@ -4,11 +4,14 @@ import { allocateWhenReady, isOutOfMemory } from '../../device/allocator.js';
 import type { AnyBackend } from '../../device/backend.js';
 import { ActorEngine, type MakeExecutor } from '../../engine/actor-engine.js';
 import type { CpuSettings } from '../../engine/cpu/settings.js';
+import type { DeadLetterBlock } from '../../engine/dead-letters.js';
 import type { Engine, MessageRouter } from '../../engine/engine.js';
 import type { GpuSettings } from '../../engine/gpu/settings.js';
 import { makePlan, type Plan } from '../../engine/plan.js';
 import { reused } from '../../engine/reuse.js';
+import { timersOf } from '../../schema/contract.js';
 import type { Store } from '../../storage/store.js';
+import { readTime } from '../../storage/stored-time.js';
 import { timedStore } from '../../storage/timed-store.js';
 import { NO_TELEMETRY, type Telemetry } from '../../telemetry/telemetry.js';
 import type { Durability, DurabilitySettings } from '../durable/durability.js';
@@ -18,12 +21,16 @@ import type { Program } from '../program.js';
 import { RecentReplies } from '../recent-replies.js';
 import { Consumers } from './consumers.js';
 import { Scheduler } from './scheduler.js';
+import { SiloTime } from './time.js';
+import { Timers, type TimerHooks } from './timers.js';
 
 /** One engine, with what orders its batches and takes their output. */
 export interface Core {
   readonly plan: Plan;
   readonly engine: Engine;
   readonly scheduler: Scheduler;
+  readonly time: SiloTime;
+  readonly timers: Timers;
   readonly consumers: Consumers;
   readonly durability: Durability | undefined;
   /** What its calls with idempotency keys came to. */
@@ -45,6 +52,9 @@ export interface CoreSetting {
   readonly startEngine?: (...args: Parameters<typeof ActorEngine.start>) => Promise<Engine>;
   /** With a router, the engine is a shard. */
   readonly router?: MessageRouter;
+  readonly timers?: TimerHooks;
+  /** Takes the dead letters in place of the core's own readers, other than named consumers. */
+  onDeadLetters?(block: DeadLetterBlock): void;
   /** All the cores and grain hosts of a silo share one. */
   readonly telemetry?: Telemetry;
 }
@@ -58,8 +68,10 @@ export async function startCore(backend: AnyBackend, program: Program, setting: 
   const { behaviours, seed, limits } = program;
   const { clock = systemClock, router, telemetry = NO_TELEMETRY } = setting;
   const store = setting.store && timedStore(setting.store, telemetry);
-  const scheduler = new Scheduler({ ...QUEUE_LIMITS, ...setting.queue }, clock);
-  const consumers = new Consumers(scheduler, { clock, telemetry });
+  const hasTimers = behaviours.some(({ actor }) => timersOf(actor).length > 0);
+  const time = new SiloTime(clock, program.clock, hasTimers, store && (await readTime(store, program.clock)));
+  const scheduler = new Scheduler({ ...QUEUE_LIMITS, ...setting.queue }, clock, time);
+  const consumers = new Consumers(scheduler, { clock, telemetry }, setting.onDeadLetters);
   let durability: Durability | undefined;
   if (store) {
     const { Durability } = await loadDurability();
@@ -80,18 +92,23 @@ export async function startCore(backend: AnyBackend, program: Program, setting: 
     clock,
   });
   try {
-    await durability?.recover(engine, plan);
+    await durability?.recover(engine, plan, time);
   } catch (error) {
     await engine.close();
     throw error;
   }
   const replies = durability?.journal.replies ?? new RecentReplies(clock);
-  return { plan, engine, scheduler, consumers, durability, replies, clock, telemetry };
+  const timers = new Timers({ engine, scheduler, time, gate: durability?.gate, clock, telemetry }, setting.timers);
+  if (hasTimers) scheduler.timers = timers;
+  if (durability) durability.gate.onRecovered = () => timers.catchUp();
+  return { plan, engine, scheduler, time, timers, consumers, durability, replies, clock, telemetry };
 }
 
 /** Finishes the jobs that are waiting, makes them durable, and frees the engine. */
-export async function stopCore({ scheduler, durability, consumers, engine }: Core): Promise<void> {
+export async function stopCore({ scheduler, timers, durability, consumers, engine }: Core): Promise<void> {
+  timers.stopHolding();
   await new Promise<void>((resolve) => scheduler.after(resolve));
+  timers.close();
   await durability?.stop();
   consumers.close();
   await engine.close();

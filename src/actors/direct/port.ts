@@ -3,6 +3,7 @@ import type { GpuActorsError } from '../../base/errors.js';
 import type { PendingCall } from '../../base/pending-call.js';
 import type { HostMemory } from '../../device/backend.js';
 import type { WorkOrder } from '../../device/work-order.js';
+import type { DeadLetter } from '../../engine/dead-letters.js';
 import type { RecordType } from '../../engine/plan.js';
 import type { ActorShape } from '../../schema/contract.js';
 import { localArrays, type BorrowedColumns, type DeviceArrays } from '../borrowed-columns.js';
@@ -13,8 +14,8 @@ import { LongTextPacker } from '../long-text.js';
 import type { Operation } from '../operations.js';
 import { layoutIn, type ActorPort, type TypeLayout } from '../port.js';
 import { stopCore, type Core } from './core.js';
-import { OperationRunner, type Run } from './runner.js';
-import type { Job } from './scheduler.js';
+import { OperationRunner, UNFINISHED_RUN, type Run } from './runner.js';
+import type { Job, Scheduler } from './scheduler.js';
 import { DirectShortcut } from './shortcut.js';
 
 const settled = Promise.resolve();
@@ -56,14 +57,17 @@ export class DirectPort implements ActorPort {
   };
 
   submit(operation: Operation, call: PendingCall, columns: BorrowedColumns): void {
-    const { scheduler, durability } = this.#core;
+    const { scheduler } = this.#core;
     scheduler.requireRoom();
     call.queue = scheduler;
-    // The shortcut may have run a part of it.
-    if (operation.op === 'many' ? operation.done?.rows : operation.op === 'sends' && operation.records.hasBegun)
-      call.begin();
     const checkInputs = columns.areReady ? undefined : this.#inputCheck(call, columns);
-    scheduler.add(new OperationJob(this.#runner.prepare(operation), call, columns, checkInputs, durability?.gate));
+    const job = new OperationJob(this.#runner.prepare(operation), call, columns, checkInputs, this.#core);
+    // The shortcut may have run a part of it.
+    if (operation.op === 'many' ? operation.done?.rows : operation.op === 'sends' && operation.records.hasBegun) {
+      call.begin();
+      job.skipsTimers = true;
+    }
+    scheduler.add(job);
   }
 
   /** Packs a call's long text, waits for the writes to its device arrays that were asked for before it, and checks those. */
@@ -85,8 +89,11 @@ export class DirectPort implements ActorPort {
     return this.#core.durability?.forget(event, consumer);
   }
 
-  deadLetters(): ReturnType<ActorPort['deadLetters']> {
-    return this.#core.consumers.deadLetters.read();
+  deadLetters(consumer?: string, signal?: AbortSignal): AsyncIterableIterator<DeadLetter> {
+    const { consumers, durability } = this.#core;
+    return durability && consumer
+      ? durability.readDeadLetters(consumer, signal)
+      : consumers.deadLetterReaders.read(signal);
   }
 
   /** The memory is freed once the calls so far, which may be using it, are over. */
@@ -99,6 +106,7 @@ export class DirectPort implements ActorPort {
 
   stopHolding(): void {
     this.#core.consumers.stopHolding();
+    this.#core.timers.stopHolding();
   }
 
   stop(): Promise<void> {
@@ -106,6 +114,7 @@ export class DirectPort implements ActorPort {
   }
 
   close(): void {
+    this.#core.timers.cancel();
     this.#core.scheduler.cancelAll('stopped');
     this.#core.durability?.gate.cancelAll('stopped');
   }
@@ -129,6 +138,8 @@ export class DirectPort implements ActorPort {
 
 /** An operation in the scheduler, from when it is asked for until the engine has finished with it. */
 class OperationJob implements Job {
+  skipsTimers = false;
+  readonly #scheduler: Scheduler;
   readonly #run: Run;
   readonly #call: PendingCall;
   readonly #columns: BorrowedColumns;
@@ -141,12 +152,13 @@ class OperationJob implements Job {
     call: PendingCall,
     columns: BorrowedColumns,
     checkInputs: (() => Promise<void>) | undefined,
-    gate: OutputGate | undefined,
+    { scheduler, durability }: Core,
   ) {
     this.#run = run;
     this.#call = call;
     this.#columns = columns;
-    this.#gate = gate;
+    this.#scheduler = scheduler;
+    this.#gate = durability?.gate;
     this.#checkInputs = checkInputs;
   }
 
@@ -192,6 +204,7 @@ class OperationJob implements Job {
 
   /** Settles the call, once what it changed is durable. */
   #end(settle: (outcome: unknown) => void, outcome: unknown): void {
+    if (outcome === UNFINISHED_RUN) return this.#scheduler.again(this);
     this.#columns.release();
     if (!this.#gate) return settle(outcome);
     const { label, changesState, reject, cancel } = this.#call;

@@ -19,6 +19,9 @@ export interface Waiter {
 /** Runs an operation as one batch. It gives a promise only if it could not finish at once. */
 export type Run = (now: number, waiter: Waiter) => unknown;
 
+/** What a `Run` gives if it has done a part of its work, and has to be run again before any later call. */
+export const UNFINISHED_RUN = Symbol('unfinished');
+
 /** A bulk call that asks for its signal only if it turns out to need one. */
 class LazyBulkCall implements BulkCall {
   readonly method: BulkCall['method'];
@@ -91,7 +94,8 @@ export class OperationRunner {
         return (now, { signal }) => this.#runKeyed(operation, now, signal);
       case 'sends': {
         const { records } = operation;
-        return (now, waiter) => this.runSends(records.words, records.byteLength, records.now ?? now, waiter);
+        return (now, waiter) =>
+          this.runSends(records.words, records.byteLength, records.hasBegun ? records.now! : now, waiter);
       }
       case 'many': {
         const replies = operation.done?.replies ?? operation.into ?? newReplies(operation.method, operation.rows);
@@ -122,6 +126,13 @@ export class OperationRunner {
         };
       case 'replace':
         return engine.prepareReplacement(operation.type, operation.behaviour);
+      case 'advance': {
+        const outcomeOf = (hasArrived: boolean): unknown => (hasArrived ? undefined : UNFINISHED_RUN);
+        return (_, waiter) => {
+          const running = this.#core.timers.advance(operation.toMs, waiter);
+          return running instanceof Promise ? running.then(outcomeOf) : outcomeOf(running);
+        };
+      }
     }
   }
 

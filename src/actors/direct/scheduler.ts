@@ -1,18 +1,31 @@
 import type { Clock } from '../../base/clock.js';
 import type { Expiry } from '../../base/deadline.js';
 import { overloaded, type QueueLimits } from '../limits.js';
+import { SiloTime } from './time.js';
 
 /** An entry in the scheduler's queue: a batch, or anything else that has to keep its place among batches. */
 export interface Job {
   next?: Job;
   /** Whether it runs even while the scheduler is held. */
   readonly isUrgent?: boolean;
+  /** Whether it runs even if timers are due: it is no batch, or is the rest of one. */
+  skipsTimers?: boolean;
   /** Settles the job's own promises, and never throws or rejects. It gives a promise if it goes on after returning. */
   run(now: number): Promise<void> | undefined;
   /** Called, perhaps more than once, if the job will outlast this turn of the event loop and so needs its timer. */
   startDeadline?(): void;
   /** Rejects whatever has not settled yet. */
   cancel?(why: Expiry): void;
+}
+
+/** The timers, which go ahead of any batch once they are due. `run` fires some of them. */
+export interface OverdueWork {
+  /** By the time of the last batch, and by the clock at this moment. */
+  readonly isDue: boolean;
+  readonly isDueNow: boolean;
+  run(): Promise<void>;
+  /** Called whenever the scheduler goes idle. */
+  review(): void;
 }
 
 const settled = Promise.resolve();
@@ -23,7 +36,12 @@ const [CREDIT, COST_OF_A_RUN] = [4096, 256];
 /** Runs jobs one at a time in the order added, and lets timers and I/O have a turn every millisecond. */
 export class Scheduler {
   readonly limits: QueueLimits;
+  /** Left out if no type has a timer. */
+  timers: OverdueWork | undefined;
   readonly #clock: Clock;
+  readonly #time: SiloTime;
+  /** Set while timers fire ahead of a job. Time stands still for that job, or it might never get its turn. */
+  #isCatchingUp = false;
   readonly #holders = new Map<object, string>();
   #first: Job | undefined;
   #last: Job | undefined;
@@ -39,8 +57,9 @@ export class Scheduler {
   /** `waiting`: it is held, and has jobs to run once it is not. */
   #hold: 'none' | 'held' | 'waiting' = 'none';
 
-  constructor(limits: QueueLimits, clock: Clock) {
+  constructor(limits: QueueLimits, clock: Clock, time: SiloTime) {
     this.#clock = clock;
+    this.#time = time;
     this.limits = limits;
   }
 
@@ -58,9 +77,9 @@ export class Scheduler {
     return this.#state === 'idle' && this.#hold === 'none';
   }
 
-  /** Whether work may run at once, outside the queue. It may not when timers and I/O are due a turn. Call `charge` after it. */
+  /** Whether work may run at once, outside the queue. It may not when the event loop is due a turn, or a timer is due. Call `charge` after it. */
   mayRunNow(): boolean {
-    if (!this.isFree) return false;
+    if (!this.isFree || this.timers?.isDueNow) return false;
     if (this.#credit <= 0 && !this.#isLoopDue(this.#clock.now())) this.#credit = CREDIT;
     return this.#credit > 0;
   }
@@ -88,13 +107,24 @@ export class Scheduler {
 
   /** Runs `action` as soon as no job is running, ahead of those that wait and even if it is held. It never rejects. */
   next(action: () => Promise<void> | undefined): void {
-    const job: Job = { next: this.#first, isUrgent: true, run: action };
+    const job: Job = { next: this.#first, isUrgent: true, skipsTimers: true, run: action };
     this.#first = job;
     this.#last ??= job;
     this.#onAdded(job);
     if (this.#hold !== 'waiting') return;
     this.#hold = 'held';
     void settled.then(this.#runJobs);
+  }
+
+  /** Has the job that is running run again, once any urgent ones have. */
+  again(job: Job): void {
+    let before: Job | undefined;
+    for (let each = this.#first; each?.isUrgent; each = each.next) before = each;
+    job.next = before ? before.next : this.#first;
+    if (before) before.next = job;
+    else this.#first = job;
+    if (!job.next) this.#last = job;
+    this.#waiting++;
   }
 
   #onAdded(job: Job): void {
@@ -110,7 +140,7 @@ export class Scheduler {
 
   /** Calls `action` once all the jobs so far are over. */
   after(action: () => void): void {
-    this.add({ run: () => void action() });
+    this.add({ skipsTimers: true, run: () => void action() });
   }
 
   /** Keeps jobs from starting, for a reason that errors will give. With no reason, the holder lets go. */
@@ -121,6 +151,10 @@ export class Scheduler {
     const before = this.#hold;
     this.#hold = !held ? 'none' : before === 'none' ? 'held' : before;
     if (!held && before === 'waiting') void settled.then(this.#runJobs);
+  }
+
+  isHeldBy(holder: object): boolean {
+    return this.#holders.has(holder);
   }
 
   cancelAll(why: Expiry): void {
@@ -135,9 +169,14 @@ export class Scheduler {
         this.#hold = 'waiting';
         return this.#pause();
       }
-      const now = this.#clock.now();
-      if (this.#isLoopDue(now)) {
+      const wallMs = this.#clock.now();
+      if (this.#isLoopDue(wallMs)) {
         this.#waitsForLoop = true;
+        return this.#pause();
+      }
+      const now = this.#isCatchingUp ? this.#time.nowMs : this.#time.read(wallMs);
+      if (this.timers && !job.skipsTimers && (this.#isCatchingUp = this.timers.isDue)) {
+        void this.timers.run().then(this.#runJobs);
         return this.#pause();
       }
       this.#first = job.next;
@@ -153,6 +192,7 @@ export class Scheduler {
       }
     }
     this.#state = 'idle';
+    this.timers?.review();
   };
 
   #isLoopDue(now: number): boolean {

@@ -1,12 +1,11 @@
-import { KEPT_DEAD_LETTERS } from '../../engine/code/delivery.js';
 import type { RowFailure } from '../../engine/engine.js';
-import { reportFailedSends } from '../../engine/sends-job.js';
+import { failedSendsOf } from '../../engine/sends-job.js';
 import { isStall } from '../../engine/stall.js';
 import { newReplies, valuesOf, type ManyCall } from '../bulk-call.js';
 import type { Endpoint } from '../call-records.js';
 import type { Shortcut } from '../port.js';
 import type { SendRecords } from '../sends.js';
-import type { DeadLetter, Replies } from '../types.js';
+import type { Replies } from '../types.js';
 import type { Core } from './core.js';
 
 /** One call in this many looks for a microtask, so a burst is noticed after twice as many at most. */
@@ -65,22 +64,20 @@ export class DirectShortcut implements Shortcut {
   }
 
   sends(records: SendRecords): void {
-    const { clock, consumers, plan } = this.#core;
-    const { inline } = this.#engine;
+    const { clock, consumers, plan, time } = this.#core;
+    const [{ inline }, { timers }] = [this.#engine, this.#scheduler];
     // The loop that is sending gives the event loop no turn either way.
-    if (!inline || this.#isWriting || !this.#scheduler.isFree) return;
+    if (!inline || this.#isWriting || !this.#scheduler.isFree || (!records.hasBegun && timers?.isDueNow)) return;
     const { words } = records;
-    const byteLength = inline.runSends(words, records.byteLength, (records.now ??= clock.now()));
+    const byteLength = inline.runSends(words, records.byteLength, (records.now ??= time.read(clock.now())));
     this.#scheduler.charge(inline.work);
     records.hasBegun ||= byteLength > 0;
+    timers?.review();
     if (!inline.noneFailed) {
-      const letters: DeadLetter[] = [];
-      const errorOf = this.#engine.callError.bind(this.#engine);
-      const room = KEPT_DEAD_LETTERS - records.failed;
-      records.failed += reportFailedSends(plan, { words, byteLength }, errorOf, (letter) => letters.push(letter), room);
+      const letters = failedSendsOf(plan, { words, byteLength }, this.#engine.callError.bind(this.#engine));
+      records.failed += letters.count + letters.missed;
       // They reach the user's logger, which may send.
-      if (letters.length > 0)
-        void Promise.resolve().then(() => letters.forEach((letter) => consumers.deadLetter(letter)));
+      void Promise.resolve().then(() => letters.flushTo(consumers));
     }
     words.copyWithin(0, byteLength / 4, records.byteLength / 4);
     records.byteLength -= byteLength;

@@ -1,21 +1,26 @@
 import type { Clock } from '../../base/clock.js';
 import type { RecordFormat } from '../../engine/analysis.js';
+import { DEAD_LETTER_BYTES, type DeadLetter, type DeadLetterBlock } from '../../engine/dead-letters.js';
 import type { Engine, EventSink } from '../../engine/engine.js';
 import type { Plan, RecordType } from '../../engine/plan.js';
-import { Iteration, iteratorOnceOpen } from '../../log/iteration.js';
+import { Iteration, iteratorOnceOpen, type IterationOptions } from '../../log/iteration.js';
+import { Log } from '../../log/log.js';
 import type { Behaviour } from '../../schema/actor.js';
 import type { TypedArray } from '../../schema/storage.js';
 import { Journal, type JournalSettings } from '../../storage/actors/journal.js';
 import type { Sealed, Store } from '../../storage/store.js';
+import type { StoredTime } from '../../storage/stored-time.js';
 import type { Consumers } from '../direct/consumers.js';
 import type { Scheduler } from '../direct/scheduler.js';
 import type { KeptReply } from '../idempotency.js';
-import type { DeadLetter } from '../types.js';
+import { DurableDeadLetters, MissedCounter } from './dead-letters.js';
 import { EVENT_BATCH_BYTES, EventLog } from './event-log.js';
 import { GATE_LIMITS, OutputGate, type GateLimits } from './output-gate.js';
 
-/** `keptEventBytes` is how far a named consumer of events may fall behind. */
-export type DurabilitySettings = Partial<JournalSettings & GateLimits & { keptEventBytes: number }>;
+/** The last two say how far a named consumer of events may fall behind, and how many bytes of dead letters are kept. */
+export type DurabilitySettings = Partial<
+  JournalSettings & GateLimits & { keptEventBytes: number; keptDeadLetterBytes: number }
+>;
 
 interface CoreParts {
   readonly scheduler: Scheduler;
@@ -27,9 +32,10 @@ export class Durability implements EventSink {
   readonly journal: Journal<KeptReply>;
   readonly gate: OutputGate;
   readonly eventLogs: EventLog[] = [];
+  deadLetterLog!: DurableDeadLetters;
   readonly #scheduler: Scheduler;
   readonly #consumers: Consumers;
-  readonly #keptEventBytes: number;
+  readonly #settings: DurabilitySettings;
   /** What an upgrade emits during recovery is committed with it, and only named consumers can want it. */
   #isRecovering = true;
   /** Whether some event has a named consumer. The engine reads it during a batch, so it changes only between two. */
@@ -52,16 +58,23 @@ export class Durability implements EventSink {
     this.gate = new OutputGate(journal.store, changes, parts.scheduler, clock, limits);
     this.#scheduler = parts.scheduler;
     this.#consumers = parts.consumers;
-    this.#keptEventBytes = settings.keptEventBytes ?? 1 << 30;
+    this.#settings = settings;
   }
 
   /** Gives a fresh engine all that is stored. */
-  async recover(engine: Engine, plan: Plan): Promise<void> {
-    const options = { keptBytes: this.#keptEventBytes, onDirty: () => this.#saveConsumers() };
-    for (const event of plan.events) this.eventLogs.push(await EventLog.open(this.journal.store, event, options));
-    await this.journal.recover(engine, plan, this.eventLogs);
+  async recover(engine: Engine, plan: Plan, time: StoredTime): Promise<void> {
+    const [{ store }, onDirty] = [this.journal, () => this.#saveConsumers()];
+    const { keptEventBytes = 1 << 30, keptDeadLetterBytes = DEAD_LETTER_BYTES } = this.#settings;
+    for (const event of plan.events)
+      this.eventLogs.push(await EventLog.open(store, event, { keptBytes: keptEventBytes, onDirty }));
+    this.deadLetterLog = await DurableDeadLetters.open(store, { keptBytes: keptDeadLetterBytes, onDirty });
+    await this.journal.recover(engine, plan, this.logs, time);
     this.#isRecovering = false;
     this.#updateKeeping();
+  }
+
+  get logs(): Log[] {
+    return [...this.eventLogs, this.deadLetterLog];
   }
 
   get listening(): boolean {
@@ -84,18 +97,33 @@ export class Durability implements EventSink {
     this.gate.hold({ release: this.#consumers.columnDeliveryOf(event, arrays) }, true, bytes);
   }
 
-  deadLetter(letter: DeadLetter): void {
-    if (!this.#isRecovering) this.gate.hold({ release: () => this.#consumers.deadLetter(letter) }, true);
+  /** An upgrade that makes any fails, and stores nothing. */
+  deadLetters(block: DeadLetterBlock): void {
+    if (this.#isRecovering) return;
+    this.deadLetterLog.add(block);
+    this.gate.hold({ release: () => this.#consumers.deadLetters(block) }, true, block.entries.length);
   }
 
   logOf(event: RecordType): EventLog {
     return this.eventLogs.find((log) => log.event === event)!;
   }
 
-  /** Reads for a named consumer, which joins in order with the calls so far. It ends any other reader of that name. */
   subscribe(event: RecordType, consumer: string, signal: AbortSignal | undefined): AsyncIterableIterator<unknown> {
     const log = this.logOf(event);
-    const options = { batchBytes: EVENT_BATCH_BYTES, stepsOf: (items: readonly unknown[]) => [log.columnsOf(items)] };
+    return this.#read(log, consumer, signal, {
+      batchBytes: EVENT_BATCH_BYTES,
+      stepsOf: (items) => [log.columnsOf(items)],
+    });
+  }
+
+  readDeadLetters(consumer: string, signal: AbortSignal | undefined): AsyncIterableIterator<DeadLetter> {
+    const [log, counter] = [this.deadLetterLog, new MissedCounter()];
+    const stepsOf = (items: readonly unknown[]): DeadLetter[] => counter.lettersOf(items, log.readBy(consumer));
+    return this.#read(log, consumer, signal, { batchBytes: 0, stepsOf }) as AsyncIterableIterator<DeadLetter>;
+  }
+
+  /** Reads for a named consumer, which joins in order with the calls so far. It ends any other reader of that name. */
+  #read(log: Log, consumer: string, signal: AbortSignal | undefined, options: IterationOptions) {
     const open = async (): Promise<Iteration> => new Iteration(log, log.join(consumer), options).closeOn(signal);
     log.named.get(consumer)?.reader?.close();
     return iteratorOnceOpen(new Promise((resolve) => this.#scheduler.after(() => resolve(open()))));
@@ -116,7 +144,7 @@ export class Durability implements EventSink {
   /** Commits what is left and ends the readers. The scheduler must have run its last job. */
   async stop(): Promise<void> {
     await this.gate.flush();
-    for (const log of this.eventLogs) for (const { reader } of log.cursors) reader?.close();
+    for (const log of this.logs) for (const { reader } of log.cursors) reader?.close();
     // They may have acknowledged more during the first flush.
     await this.gate.flush();
   }

@@ -53,6 +53,8 @@ const newGroup = (): Group => ({ held: [], bytes: 0 });
 export class OutputGate {
   /** Set from a failed commit until one succeeds. */
   failure: GpuActorsError | undefined;
+  /** Awaited when a job's retry has succeeded, before that job goes on. */
+  onRecovered: (() => Promise<void>) | undefined;
   readonly #store: Store;
   readonly #changes: Changes;
   readonly #scheduler: Scheduler;
@@ -92,7 +94,7 @@ export class OutputGate {
   /** Retries the failed commit, for a job that finds `failure` set. It rejects unless the job may now run. */
   async recover(): Promise<void> {
     if (this.#clock.monotonicMs() - this.#failedAt >= RETRY_AFTER_MS) await this.#commit();
-    if (!this.failure) return;
+    if (!this.failure) return this.onRecovered?.();
     const { code, message } = this.failure;
     throw new GpuActorsError(code, `This call was not run, since earlier ones cannot be stored. ${message}`, {
       cause: this.failure,
@@ -138,7 +140,7 @@ export class OutputGate {
     };
     const hurry = (this.#hurry = () => this.#scheduler.next(sealOnce));
     const cancelTimer = this.#clock.after(this.#limits.deferredMs, hurry, KEEP_ALIVE);
-    this.#scheduler.add({ run: sealOnce });
+    this.#scheduler.add({ skipsTimers: true, run: sealOnce });
   }
 
   async #sealOpen(): Promise<void> {

@@ -6,6 +6,7 @@ import { CompiledKernel } from '../../device/kernel.js';
 import { definitionOf } from '../../device/kernel-definition.js';
 import { NativeKernel } from '../../device/native/kernel.js';
 import type { Routine } from '../../device/routine.js';
+import type { LaneLimits } from '../../engine/code/delivery.js';
 import { bulkSource, messageSource, type RowSource } from '../../engine/code/row-source.js';
 import { callsRoutine } from '../../engine/cpu/calls-kernel.js';
 import { rowsRoutine } from '../../engine/cpu/rows-kernel.js';
@@ -16,6 +17,9 @@ import { rowRoutines } from '../../engine/gpu/row-kernels.js';
 import { GPU_SETTINGS, WORK_PER_POLL } from '../../engine/gpu/settings.js';
 import { smallJobRoutine } from '../../engine/gpu/small-job-kernel.js';
 import type { Analysis } from '../../engine/analysis.js';
+import type { Method } from '../../engine/plan.js';
+import { timerOrderOf } from '../../engine/timers/order.js';
+import { serialTimersRoutine } from '../../engine/timers/serial-kernel.js';
 
 export type DeviceKind = AnyBackend['kind'];
 
@@ -25,23 +29,34 @@ export interface Program {
   machine(): MachineKernel;
 }
 
-/** The actors' programs: one for single calls, one for each message in bulk, and one for large rounds of sends. */
+/** The actors' programs: one for single calls, one for each message in bulk, one for large rounds of sends, and one for timers. */
 export function actorPrograms(analysis: Analysis, kind: DeviceKind): Program[] {
-  const methods = analysis.plan.methods.filter((method) => method !== undefined);
+  const methods = analysis.plan.methods.filter((method): method is Method => method?.isTimer === false);
   return [
     { name: 'silo.calls', machine: () => singleCalls(analysis, kind).machine },
     ...methods.flatMap((method) => rowPrograms(method.label, analysis, bulkSource(analysis, method), kind)),
     ...(analysis.messages.recordTypes.length > 0
       ? rowPrograms('silo.sends', analysis, messageSource(analysis), kind)
       : []),
+    ...(analysis.plan.methods.some((method) => method?.isTimer)
+      ? [
+          {
+            name: 'silo.timers',
+            machine: () => serialTimersRoutine(analysis, timerOrderOf(analysis), laneLimitsOf(kind)).machine,
+          },
+        ]
+      : []),
   ];
 }
 
+const laneLimitsOf = (kind: DeviceKind): LaneLimits =>
+  kind === 'cpu'
+    ? { smallRound: CPU_SETTINGS.inlineRows, allowance: WORK_PER_SLICE.here }
+    : { smallRound: GPU_SETTINGS.smallRound, allowance: WORK_PER_POLL };
+
 function singleCalls(analysis: Analysis, kind: DeviceKind): Routine {
-  if (kind === 'cpu')
-    return callsRoutine(analysis, { smallRound: CPU_SETTINGS.inlineRows, allowance: WORK_PER_SLICE.here });
-  const { maxBurst, smallRound } = GPU_SETTINGS;
-  return ringRoutine(analysis, ringLayoutOf(analysis, maxBurst), { smallRound, allowance: WORK_PER_POLL });
+  if (kind === 'cpu') return callsRoutine(analysis, laneLimitsOf(kind));
+  return ringRoutine(analysis, ringLayoutOf(analysis, GPU_SETTINGS.maxBurst), laneLimitsOf(kind));
 }
 
 function rowPrograms(name: string, analysis: Analysis, source: RowSource, kind: DeviceKind): Program[] {

@@ -81,9 +81,8 @@ export class Directory {
     return this.#owners.get(shard)?.id;
   }
 
-  /** The shards that have owners, of all types of one kind. */
   shardsOf(kind: TypeKind): string[] {
-    return [...this.#owners.keys()].filter((shard) => isShardOf(kind, shard));
+    return [...new Set([...this.#groups.values()].flatMap(shardsOf))].filter((shard) => isShardOf(kind, shard));
   }
 
   sends(signature: string): boolean {

@@ -1,7 +1,8 @@
-import type { DeadLetter } from '../../actors/types.js';
+import { sampleOf } from '../../actors/dead-letters.js';
 import { every, KEEP_ALIVE, type Clock } from '../../base/clock.js';
 import { plainError, revivedError, type PlainError } from '../../base/plain-error.js';
 import type { Random } from '../../base/random.js';
+import type { DeadLetter, DeadLetterBlock } from '../../engine/dead-letters.js';
 import type { Envelope, Reply } from '../../sharding/links/envelope.js';
 import type { ClusterNetwork } from '../../sharding/links/network.js';
 import { broadcast, onBroadcast } from '../../sharding/transport/broadcast.js';
@@ -89,8 +90,9 @@ export class Member extends Directory implements ClusterNetwork {
     else void this.#serve(envelope).then(onReply);
   }
 
-  announceDeadLetter(letter: DeadLetter): void {
-    broadcast(this.#transport, 'dead-letters', { ...letter, error: plainError(letter.error) });
+  announceDeadLetters(block: DeadLetterBlock): void {
+    for (const letter of sampleOf(block))
+      broadcast(this.#transport, 'dead-letters', { ...letter, error: plainError(letter.error) });
   }
 
   close(): void {

@@ -7,17 +7,12 @@ import { constant, type Scalar, type TypedFunction } from '../ir/typed.js';
 import type { Captures } from '../source/closure.js';
 import { compileError, excerptOf } from '../source/errors.js';
 import type { Site } from '../source/locate.js';
+import type { Failure } from './failure.js';
 import { isUsers, TRUSTED, type Mode } from './mode.js';
 import type { Note, ReportError } from './references/notes.js';
 import { fromHost, UNDEFINED, type Definite, type Holder, type Place, type Position, type Value } from './values.js';
 
 /** One way in which compiled code can fail. Device code reports its position in the list, counted from 1. */
-export interface Failure {
-  readonly code: ErrorCode;
-  readonly message: string;
-  readonly reason?: string;
-}
-
 /** A captured array's copy among the kernel's constants. */
 export type Table = { readonly place: Place; readonly offset: number; readonly bytes: Uint8Array };
 

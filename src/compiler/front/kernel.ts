@@ -8,7 +8,8 @@ import { bodiesOf, type Scalar, type Statement, type TypedKernel } from '../ir/t
 import type { Captures } from '../source/closure.js';
 import { compileCall } from './calls.js';
 import { makeObject } from './cell.js';
-import { Context, type Failure } from './context.js';
+import { Context } from './context.js';
+import type { Failure } from './failure.js';
 import { hostClosure } from './frame.js';
 import { makeGroup } from './group.js';
 import { TRANSLATE_AGAIN } from './local-arrays.js';

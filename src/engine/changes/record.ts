@@ -3,7 +3,8 @@
 
 import { rowBytesOf } from '../../schema/columns.js';
 import { layoutOf } from '../../schema/layout.js';
-import type { Shape } from '../../schema/shape.js';
+import { structShape, type Shape, type StructShape } from '../../schema/shape.js';
+import { u64 } from '../../schema/types.js';
 
 export const PAGE_WORDS = 256;
 /** A state of up to this many words is recorded whole, and a larger one page by page. */
@@ -17,12 +18,25 @@ export const HEADER = { format: 0, sequence: 2, previous: 4, draws: 6, counts: 7
 /** A record's parts, in the order in which they apply. Each entry starts with a key, as a key table stores it. */
 export const PART = { removed: 0, actors: 1, pages: 2 };
 
-/** The sizes in a type's records, which follow from its key and state. */
-export function geometryOf({ key, state }: { key: Shape; state: Shape }) {
-  const stateBytes = layoutOf(state).leaves.reduce((sum, leaf) => sum + rowBytesOf(leaf), 0);
+/** The parts of a contract that decide what its records hold. */
+export interface StoredShape {
+  readonly key: Shape;
+  readonly state: Shape;
+  readonly timers?: readonly string[];
+}
+
+/** What an actor has besides its key: its `state`, and any `timers`, each as its earliness. Records pack them as one. */
+export function contentsOf({ state, timers = [] }: StoredShape): StructShape {
+  const times = structShape(Object.fromEntries(timers.map((name) => [name, u64])), 'timers');
+  return { kind: 'struct', fields: { state, ...(timers.length > 0 && { timers: times }) } };
+}
+
+/** The sizes in a type's records. Its timers count as part of its state there. */
+export function geometryOf(stored: StoredShape) {
+  const stateBytes = layoutOf(contentsOf(stored)).leaves.reduce((sum, leaf) => sum + rowBytesOf(leaf), 0);
   const stateWords = Math.ceil(stateBytes / 4);
   return {
-    keyWords: Math.ceil(layoutOf(key).bytes / 4),
+    keyWords: Math.ceil(layoutOf(stored.key).bytes / 4),
     /** The packed state, without its padding. */
     stateWords,
     /** The bits that the state has in its last word. */

@@ -1,18 +1,18 @@
 import { rowBytesOf } from '../../schema/columns.js';
-import type { ActorShape } from '../../schema/contract.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { Shape, StructShape } from '../../schema/shape.js';
-import { geometryOf, PAGE_WORDS } from './record.js';
+import { contentsOf, geometryOf, PAGE_WORDS, type StoredShape } from './record.js';
 
 const BLOCK_BYTES = 512;
 const MAX_BLOCK_SHIFT = 5;
 
 /** The layout of a durable type's slot, which starts with the packed state, except for a gap that holds the key. */
-export function trackingOf(actor: ActorShape, slot: StructShape, slotBytes: number) {
+export function trackingOf(stored: StoredShape, slot: StructShape, slotBytes: number) {
   const key = layoutOf(slot).leaves.find(({ path }) => path[0] === 'key');
-  const scalars = layoutOf(actor.state).leaves.filter(({ path }) => isScalarAt(actor.state, path));
+  const contents = contentsOf(stored);
+  const scalars = layoutOf(contents).leaves.filter(({ path }) => isScalarAt(contents, path));
   return {
-    ...geometryOf(actor),
+    ...geometryOf(stored),
     gapStart: (key?.offset ?? 0) / 4,
     gapWords: key ? rowBytesOf(key) / 4 : 0,
     /** The pages that hold scalars. Writes to those are not tracked, so the pages always count as changed. */

@@ -1,5 +1,6 @@
 // Device code that runs one actor's turns, each of which commits whole or leaves no trace.
 
+import type { Failure } from '../../compiler/front/failure.js';
 import {
   assume,
   attempt,
@@ -9,7 +10,9 @@ import {
   clear,
   clearDraft,
   commit,
+  compileTime,
   draftOf,
+  fail,
   giveUp,
   host,
   readOnly,
@@ -19,12 +22,16 @@ import { uniform } from '../../schema/random.js';
 import type { View } from '../../schema/value-types.js';
 import { CHANGED, noteChange, notePage, REMOVED } from '../changes/tracking.js';
 import type { Method, Plan, TypePlan } from '../plan.js';
-import { STALL } from '../stall.js';
+import { isStall, STALL } from '../stall.js';
 import { STEPS_PER_POLL, STOP } from '../stop-word.js';
-import { noteRemoval, type Store } from './key-table.js';
+import { answeringFailure, type Answering } from './answers.js';
+import { COUNTER, noteRemoval, type Store } from './key-table.js';
 import type { Outbox } from './outbox.js';
+import type { Outcome } from './outcome.js';
 import { ACTIVE, slotAt, type Key, type Slot } from './slot.js';
+import { earlinessOf } from './timer-index.js';
 import { turnObject } from './turn-object.js';
+import { openTimers, timersObject } from './turn-timers.js';
 import { openUndoLog, type UndoArea } from './undo-log.js';
 
 /** What a turn gets from its batch. An outbox is left out if the handler does not use it. */
@@ -36,12 +43,10 @@ export interface TurnEnvironment {
   stopWord?: View<number>;
   /** Whether the turn is for a sent message rather than for a call. */
   isSent?: boolean;
-}
-
-/** How a turn ended. `failure` is 0, a failure's number or a stall. `steps` counts loop iterations. */
-export interface Outcome {
-  failure: number;
-  steps: number;
+  /** Present if the turn's message asks for an answer. */
+  answering?: Answering;
+  /** Compiled wherever the handler sets a timer. */
+  onSetTimer?: (name: string) => void;
 }
 
 /** Code to run after a turn. Each hook is compiled into its own path, which is cheaper than testing the outcome. */
@@ -104,7 +109,14 @@ function pollingForStop({ stopWord, isSent }: TurnEnvironment): () => void {
 }
 
 const nothing = (): void => {};
-const UNUSED = { post: nothing, commit: nothing };
+const UNUSED = { post: nothing, restart: nothing, commit: nothing };
+
+const overLimit = ({ limits }: Plan, { label }: Method): Failure => ({
+  code: 'LIMIT_EXCEEDED',
+  message:
+    `${label} was dropped, since timers were set for a time already reached ${limits.rounds} times in a row. ` +
+    'Set it for a time after `now`, or raise limits.rounds.',
+});
 
 /**
  * Brings an actor's scalars into registers for a run of turns, until `close` stores them. Each turn works on a draft of
@@ -134,7 +146,11 @@ export function activate(
     row: number,
     then?: TurnHooks,
   ): Outcome {
-    const { now, sends, events } = env;
+    const { sends, events, answering } = env;
+    const atMs = method.isTimer ? (args as { atMs: number }).atMs : 0;
+    // An earlier turn of its batch may have changed the timer.
+    if (method.isTimer && held.timers[method.name] !== earlinessOf(atMs)) return { failure: 0, steps: 0 };
+    const now = method.isTimer && atMs > env.now ? atMs : env.now;
     const { readonly } = method.message;
     const undo = openUndoLog(type, store.slots, slot * type.slotBytes, undoArea, readonly);
     const notingPages = (offset: number): void => {
@@ -144,6 +160,7 @@ export function activate(
     const beforeWrite = type.tracking?.pages && type.undo && !readonly ? notingPages : undo.beforeWrite;
     const state = draftOf(held.state, { beforeWrite });
     const [sent, emitted] = [sends?.open(row) ?? UNUSED, events?.open(row) ?? UNUSED];
+    const timers = openTimers(type, held, now, env.onSetTimer);
     let drawn = 0n;
     let removed = false;
     const random = (): number => {
@@ -154,15 +171,27 @@ export function activate(
 
     function runAndCommit(): void {
       const remove = (): void => void (removed = true);
-      const parts = { key, state, now, random, remove, postMessage: sent.post, postEvent: emitted.post };
+      const parts = {
+        ...{ key, state, now, random, remove, postMessage: sent.post, postEvent: emitted.post },
+        timers: timersObject(type, timers.draft, timers.set),
+      };
+      if (method.isTimer) {
+        if (store.counters[COUNTER.dropsTimers]) fail(compileTime(overLimit, analysis.plan, method));
+        timers.draft[method.name] = 0n;
+      }
       // A readonly message creates no actor, so the `init` that it sees must have no effect.
       const forInit = readonly ? { ...parts, remove: nothing, postMessage: nothing, postEvent: nothing } : parts;
       if (method.init && !held.life) callUser(method.init, turnObject(analysis.plan, type, store, forInit));
-      const forHandler = readonly ? { ...parts, state: draftOf(state, READONLY), remove: undefined } : parts;
+      const forHandler = readonly
+        ? { ...parts, state: draftOf(state, READONLY), timers: timersObject(type, timers.draft), remove: undefined }
+        : parts;
       const given = turnObject(analysis.plan, type, store, forHandler);
       if (replies) callUserInto(replies, row, method.handler, given, args);
+      else if (answering?.replies) callUserInto(answering.replies, 0, method.handler, given, args);
       else if (method.upgrades) callUpgrade(method, given, args as never);
       else callUser(method.handler, given, args);
+
+      answering?.postReply(sent.post);
 
       // Nothing fails from here on.
       sent.commit();
@@ -172,11 +201,13 @@ export function activate(
         undo.rollBack();
       } else if (removed) {
         clearDraft(held.state);
+        if (type.timers.length > 0) clearDraft(held.timers);
         held.life = 0;
         noteRemoval(store);
         if (analysis.draws[type.id]) store.draws[slot] = 0n;
       } else {
         commit(held.state, state);
+        timers.commit(store, slot);
         held.life = ACTIVE;
         if (drawn !== 0n) store.draws[slot] = BigInt.asUintN(64, store.draws[slot] + drawn);
       }
@@ -186,13 +217,21 @@ export function activate(
     function rollBack(failure: number): void {
       undo.rollBack();
       if (replies) clear(replies, row);
+      if (method.isTimer && !isStall(failure)) {
+        held.timers[method.name] = 0n;
+        if (type.tracking) noteChange(type, store, slot, held, CHANGED);
+      }
       then?.onFailure(failure);
     }
 
-    if (!method.isInterruptible || !env.stopWord) return attemptOr(method.budget, runAndCommit, rollBack);
-    const outcome = attempt(method.budget, runAndCommit, pollingForStop(env));
-    if (outcome.failure !== 0) rollBack(outcome.failure);
-    return outcome;
+    function run(): Outcome {
+      if (!method.isInterruptible || !env.stopWord) return attemptOr(method.budget, runAndCommit, rollBack);
+      const outcome = attempt(method.budget, runAndCommit, pollingForStop(env));
+      if (outcome.failure !== 0) rollBack(outcome.failure);
+      return outcome;
+    }
+
+    return answering?.postError ? answeringFailure(run, sent, answering) : run();
   }
 
   return { held, turn, close: () => commit(stored, held) };

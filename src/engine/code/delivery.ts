@@ -6,10 +6,12 @@ import { BYTES, Routine, WORDS } from '../../device/routine.js';
 import { f64, struct, u32, type Value, type Values } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { RecordFormat, Analysis } from '../analysis.js';
+import { DEAD_LETTER_BYTES } from '../dead-letters.js';
 import { isStall, STALL } from '../stall.js';
 import { activate, type TurnEnvironment } from './activation.js';
 import { NO_SLOT, slotOf, storesShapeOf, type Stores } from './key-table.js';
 import { tagOf, writeRecord, type Outbox } from './outbox.js';
+import { MAX_RECORDS } from './outbox-buffer.js';
 import { messageSource } from './row-source.js';
 import type { UndoArea } from './undo-log.js';
 
@@ -29,6 +31,8 @@ const ROUND_STATE = struct({
   /** The rounds begun so far, and the messages in them. */
   rounds: u32,
   sends: u32,
+  /** How many messages were sent that were too far past the limit to be written. */
+  dropped: u32,
 });
 export type RoundState = Value<typeof ROUND_STATE>;
 export const ROUND_STATE_FIELDS = Object.keys(ROUND_STATE.fields) as (keyof RoundState)[];
@@ -42,8 +46,12 @@ export const STATUS = {
   failed: 3,
 };
 
-/** How many of a batch's dead letters are reported. Up to this many messages past the limit on sends are kept for that. */
-export const KEPT_DEAD_LETTERS = 1000;
+/**
+ * The most messages that a batch writes: those within its limit, and as many more as are kept as dead letters. One that
+ * asks for an answer has to get it, so where there are such, all are written.
+ */
+export const mostMessagesOf = ({ plan, messages, hasAnswers }: Analysis): number =>
+  plan.limits.sends + (hasAnswers ? MAX_RECORDS : Math.ceil(DEAD_LETTER_BYTES / messages.stride));
 
 /** The memory that rounds use. `messages` has two halves, then one spare place to which unwanted messages are written. */
 const ROUND_BUFFERS = { roundState: BYTES, messages: BYTES, messageCapacity: u32, events: BYTES, eventCapacity: u32 };
@@ -84,16 +92,21 @@ export function openRounds(
     placeFor: (count: number) => number,
   ): Outbox => ({
     open() {
-      let count = state[field];
+      let [count, dropped] = [state[field], 0];
       return {
-        post(recordType, key, args) {
-          const wanted = field === 'events' || count < limits.sends - state.sends + KEPT_DEAD_LETTERS;
+        post(recordType, contents) {
+          const wanted = field === 'events' || count < compileTime(mostMessagesOf, analysis) - state.sends;
           const place = wanted ? placeFor(count) : 2 * buffers.messageCapacity;
           if (wanted) count = (count + 1) >>> 0;
+          else dropped = (dropped + 1) >>> 0;
           const tag = compileTime(tagOf, format.recordTypes, recordType);
-          writeRecord(records, place * format.stride, tag, recordType, key, args);
+          writeRecord(records, place * format.stride, tag, recordType, contents);
         },
-        commit: () => void (state[field] = count),
+        restart: () => void ([count, dropped] = [state[field], 0]),
+        commit() {
+          state[field] = count;
+          if (dropped > 0) state.dropped = (state.dropped + dropped) >>> 0;
+        },
       };
     },
   });
@@ -111,9 +124,12 @@ export function openRounds(
     }),
   };
 
+  /** The turns and loop iterations so far. */
+  const usage = { work: 0 };
+
   function runRounds(undoArea: UndoArea, laneLimits: LaneLimits): number {
     const source = compileTime(messageSource, analysis);
-    for (let work = 0; ; work++) {
+    for (; ; usage.work++) {
       if (state.cursor === state.count) {
         const { posted } = state;
         if (posted === 0) return STATUS.done;
@@ -130,7 +146,7 @@ export function openRounds(
           sends: state.sends + posted,
         });
       }
-      if (work >= laneLimits.allowance) return STATUS.outOfAllowance;
+      if (usage.work >= laneLimits.allowance) return STATUS.outOfAllowance;
       const message = source.messageAt(buffers.messages, (state.side ? buffers.messageCapacity : 0) + state.cursor);
       let failure = STALL.noSlot;
       message.withType((type) => {
@@ -141,7 +157,7 @@ export function openRounds(
         const outcome = message.run(type, actor, env);
         actor.close();
         failure = outcome.failure;
-        work += outcome.steps;
+        usage.work += outcome.steps;
       });
       state.failure = failure;
       if (failure !== 0) return isStall(failure) ? failure : STATUS.failed;
@@ -152,6 +168,7 @@ export function openRounds(
   return {
     env,
     state,
+    usage,
     /** Runs rounds until none is left or the host is needed, and puts the reason in the round state. */
     drain(undoArea: UndoArea, laneLimits: LaneLimits): void {
       state.status = analysis.messages.recordTypes.length > 0 ? runRounds(undoArea, laneLimits) : STATUS.done;

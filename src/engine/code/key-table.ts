@@ -37,13 +37,18 @@ export const storesShapeOf = (types: readonly TypePlan[]): StructShape =>
 
 /** The words of a table's `counters`. */
 export const COUNTER = {
-  words: 3,
+  words: 8,
   /** The slots that hold a key, whether or not its actor exists. */
   claimed: 0,
   /** Where the actors are counted before the table is rebuilt. */
   live: 1,
   /** Set when an actor is removed, and cleared by the host. */
   hasRemoved: 2,
+  /** Set while the timers that fire are past `limits.rounds`, and so fail. */
+  dropsTimers: 3,
+  /** Two words each, for an earliness: the root of the timer index, and the greatest that was set when already due. */
+  nextTimer: 4,
+  overdueTimer: 6,
 };
 
 export function noteRemoval({ counters }: Table): void {

@@ -8,8 +8,10 @@ import { struct, u32, type Value } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { RecordFormat } from '../analysis.js';
 import { lazily } from '../reuse.js';
+import { STALL } from '../stall.js';
 import { itemRoutine } from './item-kernel.js';
 import { tagOf, writeRecord, type Outbox } from './outbox.js';
+import { REPORT } from './report.js';
 import { copyRecord } from './row-source.js';
 
 export const OUTBOX_BUFFER = struct({
@@ -19,7 +21,7 @@ export const OUTBOX_BUFFER = struct({
   /** For each row, how many records its turn committed. Any others that it left in the buffer do not count. */
   counts: WORDS,
   capacity: u32,
-  /** The most records that are wanted. A turn drops any beyond that. */
+  /** The most records that are wanted. A turn drops any beyond that, and counts those that are messages. */
   room: u32,
 });
 export type OutboxBufferView = Value<typeof OUTBOX_BUFFER>;
@@ -52,18 +54,25 @@ export function bufferedOutbox(
   }
   return {
     open(row) {
-      let count = 0;
+      let [count, dropped, firstPlace, isRestarted] = [0, 0, 0, false];
       return {
-        post(recordType, key, args) {
-          // A record that is not wanted can still fail its turn, with a key or an argument that does not fit.
-          if (count >= buffer.room) return writeRecord(nowhere(), 0, 0, recordType, key, args);
-          const place = takePlace();
+        post(recordType, contents) {
+          if (count >= buffer.room) {
+            dropped = (dropped + 1) >>> 0;
+            // A record that is not wanted can still fail its turn, with a key or an argument that does not fit.
+            return writeRecord(nowhere(), 0, 0, recordType, contents);
+          }
+          const place = isRestarted ? firstPlace : takePlace();
+          if (count === 0) firstPlace = place;
           buffer.origins[place] = (BigInt(row) << 32n) | BigInt(count++);
           const tag = compileTime(tagOf, format.recordTypes, recordType);
-          writeRecord(buffer.records, place * stride, tag, recordType, key, args);
+          writeRecord(buffer.records, place * stride, tag, recordType, contents);
         },
+        // The next record takes the place of the first, or both would count as the row's record number 0.
+        restart: () => void ([isRestarted, count, dropped] = [count > 0, 0, 0]),
         commit() {
           if (count > 0) buffer.counts[row] = count;
+          if (whenFull === STALL.messagesFull && dropped > 0) relaxed.add(report, REPORT.dropped, dropped);
         },
       };
     },

@@ -7,9 +7,12 @@ import { structShape, type Shape } from '../../schema/shape.js';
 import { u32 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { Analysis } from '../analysis.js';
+import type { MessageType } from '../message-type.js';
 import type { Method, TypePlan } from '../plan.js';
-import { ARGUMENTS, argumentsAt, usedBy, type Activation, type Outcome, type TurnEnvironment } from './activation.js';
+import { ARGUMENTS, argumentsAt, usedBy, type Activation, type TurnEnvironment } from './activation.js';
+import { answeringOf } from './answers.js';
 import { recordKey, recordTag } from './outbox.js';
+import type { Outcome } from './outcome.js';
 import type { Key } from './slot.js';
 
 export interface Message {
@@ -92,7 +95,13 @@ export function bulkSource(analysis: Analysis, method: Method): RowSource<BulkCo
 export function messageSource(analysis: Analysis, calls?: Analysis['messages']): RowSource<View<number>> {
   const { recordTypes, stride } = calls ?? analysis.messages;
   const isSent = !calls;
-  const replyShapes = recordTypes.map(({ message }) => calls && message.returns && pointerTo(message.returns));
+  // Messages that differ only in their sender share one copy of their handler.
+  const isAnswered = ({ onReply, onError }: MessageType): boolean => Boolean(onReply ?? onError);
+  const caseOf = (message: MessageType): MessageType =>
+    isAnswered(message) ? message : recordTypes.find((each) => each.method === message.method && !isAnswered(each))!;
+  const cases = [...new Set(recordTypes.map(caseOf))];
+  const casePositions = recordTypes.map((message) => cases.indexOf(caseOf(message)));
+  const replyShapes = cases.map(({ method: { message } }) => calls && message.returns && pointerTo(message.returns));
   const types = [...new Set(recordTypes.map(({ type }) => type))];
   const typePositions = recordTypes.map(({ type }) => types.indexOf(type));
 
@@ -103,12 +112,17 @@ export function messageSource(analysis: Analysis, calls?: Analysis['messages']):
       keyFor: (type) => recordKey(type, memory, offset),
       run(type, actor, env) {
         let outcome = { failure: 0, steps: 0 };
-        select(tag, recordTypes.length, (known) => {
-          const method = recordTypes[known];
+        select(cases.length < recordTypes.length ? casePositions[tag] : tag, cases.length, (known) => {
+          const message = cases[known];
+          const { method } = message;
           if (method.type !== type) return;
           const args = argumentsAt(method, memory, offset + method.outboxArgsOffset);
           const replies = replyShapes[known] && recordAt<View<unknown>>(nowhere(), 0, replyShapes[known]);
-          outcome = actor.turn(method, args, { ...usedBy(analysis, method, env), isSent }, replies, row);
+          const answers = (message.onReply ?? message.onError) && {
+            sends: env.sends,
+            answering: answeringOf(message, memory, offset),
+          };
+          outcome = actor.turn(method, args, { ...usedBy(analysis, method, env), isSent, ...answers }, replies, row);
         });
         return outcome;
       },
@@ -117,9 +131,9 @@ export function messageSource(analysis: Analysis, calls?: Analysis['messages']):
 
   return {
     types,
-    sends: recordTypes.some(({ id }) => analysis.sends[id]),
-    emits: recordTypes.some(({ id }) => analysis.emits[id]),
-    isInterruptible: recordTypes.some((method) => method.isInterruptible),
+    sends: cases.some((message) => analysis.sends[message.method.id] || isAnswered(message)),
+    emits: cases.some(({ method }) => analysis.emits[method.id]),
+    isInterruptible: cases.some(({ method }) => method.isInterruptible),
     columns: BYTES,
     messageAt: (inbox, row) => messageIn(row, inbox, row * stride),
     gatheredBytes: stride,

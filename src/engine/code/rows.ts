@@ -6,27 +6,12 @@ import { f64, u32, type Values } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { Analysis } from '../analysis.js';
 import { isStall, STALL } from '../stall.js';
-import type { Outcome, TurnEnvironment } from './activation.js';
+import type { TurnEnvironment } from './activation.js';
 import { storesShapeOf, type Stores } from './key-table.js';
 import { OUTBOX_BUFFER, bufferedOutbox, type OutboxBufferView } from './outbox-buffer.js';
+import type { Outcome } from './outcome.js';
+import { REPORT } from './report.js';
 import type { RowSource } from './row-source.js';
-
-/** The words through which a kernel that runs rows reports to the host. */
-export const REPORT = {
-  words: 8,
-  /** How many rows failed. */
-  failed: 0,
-  /** Set if some turn stalled on a full outbox buffer. */
-  bufferFull: 1,
-  /** One more than the id of a type that had no slot for some row. */
-  noSlot: 2,
-  /** How many places were asked for in each outbox buffer. */
-  sends: 3,
-  events: 4,
-  /** GPUs only: the number of long runs, and the host's request to give up. */
-  longRuns: 5,
-  stop: 6,
-};
 
 /** The parameters of every kernel that runs rows. Its rows are one chunk of a call or a round. */
 const ROWS = {

@@ -7,8 +7,9 @@ import type { View } from '../../schema/value-types.js';
 import type { Analysis } from '../analysis.js';
 import { KEY_OFFSET } from '../call-record.js';
 import type { Method, TypePlan } from '../plan.js';
-import { activate, argumentsAt, usedBy, type Outcome, type TurnHooks } from './activation.js';
+import { activate, argumentsAt, usedBy, type TurnHooks } from './activation.js';
 import { openRounds, type SerialTargets } from './delivery.js';
+import type { Outcome } from './outcome.js';
 import type { Key } from './slot.js';
 import type { UndoArea } from './undo-log.js';
 

@@ -13,6 +13,8 @@ export type KeyBits = readonly (number | bigint)[];
 export interface Slot {
   life: number;
   state: object;
+  /** Only if its type has timers: the earliness of each. */
+  timers: Record<string, bigint>;
   /** Durable types only: see `changes/tracking.ts`. */
   changed: number;
   pages: View<number>;

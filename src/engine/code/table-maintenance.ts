@@ -1,13 +1,14 @@
-// The kernels that count, rebuild and fill a key table. No turn runs at the same time as one of them.
+// The kernels that count, rebuild and fill a key table, and keep its timer index. No turn runs at the same time as one of them.
 
 import { recordAt, relaxed, type Group } from '../../compiler/intrinsics.js';
 import { BYTES, LONG_WORDS, pointerTo, Routine, WORDS } from '../../device/routine.js';
-import { i32, u32 } from '../../schema/types.js';
+import { i32, u32, u64 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { TypePlan } from '../plan.js';
 import { ITEM_LANES, itemRoutine } from './item-kernel.js';
 import { findOrClaim, homeOf, NO_SLOT, TABLE, type Table } from './key-table.js';
 import { keyCellAt, slotAt, type KeyBits } from './slot.js';
+import { indexSlot, walkFromRoot, walkShare } from './timer-index.js';
 
 /** What `claim` gives for a key that was in the table already. */
 export const PRESENT = -2;
@@ -54,6 +55,7 @@ export function moveRoutine(type: TypePlan, drawsRandom: boolean): Routine {
     const moved = slot === from.capacity ? to.capacity : freeSlotFor(to, bitsIn(keyCellAt(type, from.slots, slot)));
     copySlot(type, to.slots, moved, from.slots, slot);
     if (drawsRandom) to.draws[moved] = from.draws[slot];
+    indexSlot(type, to, moved);
   });
 }
 
@@ -75,5 +77,14 @@ export function installRoutine(type: TypePlan, drawsRandom: boolean): Routine {
   return itemRoutine(parameters, (item, { table, slots, records, draws }) => {
     copySlot(type, table.slots, slots[item], records, item);
     if (drawsRandom) table.draws[slots[item]] = draws[item];
+    indexSlot(type, table, slots[item]);
   });
 }
+
+/** The first step in making the timer index exact wherever it is `due`. It has a lane for each node of level 1. */
+export const lowerIndexRoutine = (type: TypePlan): Routine =>
+  itemRoutine({ table: TABLE, due: u64 }, (node, { table, due }) => walkShare(type, table, node, due));
+
+/** The second step, which has one lane. */
+export const upperIndexRoutine = (type: TypePlan): Routine =>
+  itemRoutine({ table: TABLE, due: u64 }, (_, { table, due }) => walkFromRoot(type, table, due));

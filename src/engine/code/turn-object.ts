@@ -1,19 +1,19 @@
-import { compileTime, eachForm, objectOf, readOnly, Refused } from '../../compiler/intrinsics.js';
+import { describe } from '../../base/describe.js';
+import { compileTime, eachForm, fieldNamesOf, objectOf, readOnly, Refused } from '../../compiler/intrinsics.js';
 import { actorShapeOf } from '../../schema/actor.js';
 import type { ActorShape } from '../../schema/contract.js';
-import { callableMethodsOf, findType, type Plan, type RecordType, type TypePlan } from '../plan.js';
+import { messageTypeOf, senderOf, type MessageType } from '../message-type.js';
+import { callableMethodsOf, findType, type Method, type Plan, type RecordType, type TypePlan } from '../plan.js';
 import type { Store } from './key-table.js';
-import type { Outbox } from './outbox.js';
+import type { Contents, Post } from './outbox.js';
 import type { Key } from './slot.js';
-
-type Post = ReturnType<Outbox['open']>['post'];
 
 const TABLE = {
   problem: 'A table cannot be changed by a handler.',
   remedy: 'Change it from the host, with setTables or patchTable.',
 };
 
-/** This and the next three functions run on the host, at compile time. */
+/** This and the functions up to `posters` run on the host, at compile time. */
 function actorOf(to: unknown): ActorShape {
   try {
     return actorShapeOf(to);
@@ -44,17 +44,69 @@ function refuseRemoval(): never {
   throw new Refused('A readonly message cannot remove its actor.', 'Take `readonly` off the message.');
 }
 
-const posters = (recordTypes: Record<string, RecordType>, key: Key, post: Post): object =>
-  objectOf(
-    compileTime(Object.keys, recordTypes),
-    (name) =>
-      (args: object = {}) =>
-        post(recordTypes[name], key, args),
+function requireKnownAnswers(names: readonly string[]): void {
+  const unknown = names.find((name) => name !== 'onReply' && name !== 'onError');
+  if (unknown !== undefined)
+    throw new Refused(`A send has no option ${describe(unknown)}.`, 'Its options are onReply and onError.');
+}
+
+/** The id of the sender's method that an answer names. */
+function answerIdOf(plan: Plan, sender: TypePlan, option: string, names: readonly string[]): number {
+  const messages = recordTypesOf(callableMethodsOf(plan), sender) as Record<string, Method>;
+  if (names.length === 1 && Object.hasOwn(messages, names[0])) return messages[names[0]].id;
+  throw new Refused(
+    `${option} must name one message of ${sender.actor.name}, but names ${names.map(describe).join(' and ') || 'none'}.`,
+    `Write it as { name: { …arguments } }, with one of: ${Object.keys(messages).join(', ')}.`,
   );
+}
+
+const sentTypeOf = (plan: Plan, sender: TypePlan, { id }: Method, onReply?: number, onError?: number): MessageType =>
+  messageTypeOf(plan, { method: id, from: senderOf(sender), onReply, onError });
+
+const posters = (recordTypes: Record<string, RecordType>, poster: (recordType: RecordType) => unknown): object =>
+  objectOf(compileTime(Object.keys, recordTypes), (name) => poster(recordTypes[name]));
+
+type Answers = { [option in 'onReply' | 'onError']?: Record<string, object | undefined> };
+
+/** Compiles `use` with the id and the arguments of the message that an option names, for each that it may be. */
+function withAnswer(
+  plan: Plan,
+  sender: TypePlan,
+  answers: Answers,
+  option: keyof Answers,
+  use: (id?: number, args?: object) => void,
+): void {
+  if (!answers[option]) return use();
+  eachForm(answers[option], (answer) => {
+    const names = fieldNamesOf(answer);
+    use(compileTime(answerIdOf, plan, sender, option, names), answer[names[0]] ?? {});
+  });
+}
+
+function postSent(
+  plan: Plan,
+  sender: TypePlan,
+  method: Method,
+  contents: Contents,
+  post: Post,
+  answers?: Answers,
+): void {
+  // As a callback of `forEach`, a message's method gets an index in the place of answers.
+  if (typeof answers !== 'object' || !answers) return post(compileTime(sentTypeOf, plan, sender, method), contents);
+  eachForm(answers, (known) => {
+    compileTime(requireKnownAnswers, fieldNamesOf(known));
+    withAnswer(plan, sender, known, 'onReply', (replyId, onReply) =>
+      withAnswer(plan, sender, known, 'onError', (errorId, onError) =>
+        post(compileTime(sentTypeOf, plan, sender, method, replyId, errorId), { ...contents, onReply, onError }),
+      ),
+    );
+  });
+}
 
 export interface TurnParts {
   key: Key;
   state: object;
+  timers: object;
   now: number;
   random(): number;
   /** Left out in a readonly message. */
@@ -68,17 +120,30 @@ export function turnObject(
   plan: Plan,
   type: TypePlan,
   { tables }: Store,
-  { key, state, now, random, remove, postMessage, postEvent }: TurnParts,
+  { key, state, timers, now, random, remove, postMessage, postEvent }: TurnParts,
 ): object {
   return {
     key,
     state,
+    timers,
     now,
     random,
     remove: remove ?? (() => compileTime(refuseRemoval)),
     tables: objectOf(compileTime(Object.keys, type.actor.tables.fields), (name) => readOnly(tables[name], TABLE)),
-    emit: posters(compileTime(recordTypesOf, plan.events, type), key, postEvent),
+    emit: posters(
+      compileTime(recordTypesOf, plan.events, type),
+      (event) =>
+        (args: object = {}) =>
+          postEvent(event, { key, args }),
+    ),
     send: (to: unknown, target: Key) =>
-      eachForm(to, (known) => posters(compileTime(messagesOf, plan, known), target, postMessage)),
+      eachForm(to, (known) =>
+        posters(
+          compileTime(messagesOf, plan, known),
+          (method) =>
+            (args: object = {}, answers?: Answers) =>
+              postSent(plan, type, method as Method, { key: target, args, from: key }, postMessage, answers),
+        ),
+      ),
   };
 }

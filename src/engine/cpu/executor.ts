@@ -27,6 +27,7 @@ export async function cpuExecutor(
     inline: new CpuInline(analysis, calls, smallBulk),
     laneLimits,
     sendsAsRows: Infinity,
+    timersAtOnce: Math.floor((8 * settings.chunkBytes) / analysis.messages.stride),
     async runRows(job) {
       if (job.hasDistinctKeys && job.rows > settings.inlineRows && (await trySweep(job, backend, context, scratch)))
         return;

@@ -1,7 +1,7 @@
 import type { CpuBackend, Memory } from '../../device/backend.js';
 import { copyBytes } from '../../device/cpu/bytes.js';
 import type { Routine } from '../../device/routine.js';
-import { REPORT } from '../code/rows.js';
+import { REPORT } from '../code/report.js';
 import type { RunnerContext } from '../executor.js';
 import { undoBytesOf } from '../plan.js';
 import { admitWindow, chunksOf, hostBytes, storeArguments, type RowJob, type ColumnLeaf } from '../row-job.js';

@@ -52,6 +52,7 @@ export async function gpuExecutor(
     runRows,
     laneLimits,
     sendsAsRows: settings.smallRound + 1,
+    timersAtOnce: Math.floor((64 * settings.chunkRows) / context.analysis.messages.stride),
     async open() {
       // A build in the background would otherwise count against the first call's deadline.
       await ring.routine.programOn(backend).built;

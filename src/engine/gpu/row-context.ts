@@ -1,6 +1,6 @@
 import { invalidArgument } from '../../base/errors.js';
 import type { GpuBackend, Queue } from '../../device/backend.js';
-import { REPORT } from '../code/rows.js';
+import { REPORT } from '../code/report.js';
 import type { RunnerContext } from '../executor.js';
 import type { RowJob, ColumnLeaf } from '../row-job.js';
 import type { Scratch } from '../scratch.js';

@@ -3,7 +3,7 @@ import type { Routine } from '../../device/routine.js';
 import { queueSort, sortInput, sortScratchBytes } from '../../kernels/radix-sort.js';
 import { limitExceeded } from '../../schema/shape.js';
 import { bytesOf } from '../../schema/storage.js';
-import { REPORT } from '../code/rows.js';
+import { REPORT } from '../code/report.js';
 import { undoBytesOf } from '../plan.js';
 import { reused } from '../reuse.js';
 import { admitWindow, chunksOf, hostBytes, storeArguments, type Chunk, type RowJob } from '../row-job.js';

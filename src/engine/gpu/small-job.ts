@@ -1,7 +1,7 @@
 import type { HostMemory } from '../../device/backend.js';
 import type { Routine } from '../../device/routine.js';
 import { bytesOf } from '../../schema/storage.js';
-import { REPORT } from '../code/rows.js';
+import { REPORT } from '../code/report.js';
 import { undoBytesOf } from '../plan.js';
 import { admitWindow, hostBytes, storeArguments, type RowJob, type ColumnLeaf } from '../row-job.js';
 import type { Take } from '../scratch.js';

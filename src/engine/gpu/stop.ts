@@ -2,7 +2,8 @@
 
 import { onAbort } from '../../base/abort.js';
 import { relaxed } from '../../compiler/intrinsics.js';
-import { REPORT, type Rows } from '../code/rows.js';
+import { REPORT } from '../code/report.js';
+import { type Rows } from '../code/rows.js';
 import type { RowQueues } from './row-context.js';
 import { WORK_PER_POLL } from './settings.js';
 

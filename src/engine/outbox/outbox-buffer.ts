@@ -59,7 +59,7 @@ export class OutboxBuffer {
     await this.#device.runItems(deliveryRoutine(this.#stride), values, 8 * taken);
   }
 
-  /** Copies up to `room` of a chunk's records to `target` in message order, and gives how many it copied. */
+  /** Copies up to `room` of a chunk's records to `target` in message order, and gives how many there were. */
   async deliver(rows: number, taken: number, room: number, target: number): Promise<number> {
     const buffer = await this.argument(rows, room);
     const memory = await this.#sums.reserve(prefixSumBytes(rows));
@@ -70,7 +70,7 @@ export class OutboxBuffer {
       queue.read(bytesOf(count), total);
       queue.fill(buffer.counts, 0, 4 * rows);
     });
-    return Math.min(count[0], room);
+    return count[0];
   }
 
   /** Frees the memory. The next chunk allocates it again. */

@@ -1,10 +1,10 @@
 import { GpuActorsError } from '../../base/errors.js';
 import type { Memory } from '../../device/backend.js';
 import type { Analysis } from '../analysis.js';
-import { KEPT_DEAD_LETTERS, ROUND_STATE_FIELDS, type RoundState } from '../code/delivery.js';
+import { mostMessagesOf, ROUND_STATE_FIELDS, type RoundState } from '../code/delivery.js';
 import { MAX_RECORDS } from '../code/outbox-buffer.js';
+import { REPORT } from '../code/report.js';
 import type { RowSource } from '../code/row-source.js';
-import { REPORT } from '../code/rows.js';
 import type { EventSink } from '../engine.js';
 import type { EngineDevice } from '../engine-device.js';
 import { Scratch } from '../scratch.js';
@@ -146,10 +146,13 @@ export class Outboxes {
   async collect(rows: number, report: Uint32Array): Promise<void> {
     const { state } = this;
     const [sends, events] = [report[REPORT.sends], report[REPORT.events]];
+    state.dropped += report[REPORT.dropped];
     if (sends > 0) {
       const room = this.#sendRoom;
       await this.#reserveMessages(state.posted + Math.min(sends, room), 0);
-      state.posted += await this.#sendBuffer.deliver(rows, sends, room, this.messageAddress('next', state.posted));
+      const sent = await this.#sendBuffer.deliver(rows, sends, room, this.messageAddress('next', state.posted));
+      state.posted += Math.min(sent, room);
+      state.dropped += Math.max(0, sent - room);
     }
     if (events > 0) {
       await this.#reserveEvents(events);
@@ -158,12 +161,12 @@ export class Outboxes {
     }
   }
 
-  /** Makes messages from other shards the next round, which has to be empty. */
+  /** Adds messages from the host to the next round. */
   async accept(records: Uint8Array): Promise<void> {
     const count = records.length / this.#analysis.messages.stride;
-    await this.#reserveMessages(count, 0);
-    await this.#device.write(this.messageAddress('next', 0), records);
-    this.state.posted = count;
+    await this.#reserveMessages(this.state.posted + count, 0);
+    await this.#device.write(this.messageAddress('next', this.state.posted), records);
+    this.state.posted += count;
   }
 
   /** Adds a finished batch's rounds and sends to the counters. */
@@ -210,7 +213,7 @@ export class Outboxes {
   }
 
   get #mostWanted(): number {
-    return this.#analysis.plan.limits.sends - this.state.sends + KEPT_DEAD_LETTERS;
+    return Math.min(MAX_RECORDS, mostMessagesOf(this.#analysis) - this.state.sends);
   }
 
   get #sendRoom(): number {

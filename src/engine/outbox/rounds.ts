@@ -1,67 +1,137 @@
 import { GpuActorsError } from '../../base/errors.js';
-import type { Routine } from '../../device/routine.js';
-import { decoderOf } from '../../schema/codec.js';
-import { drainRoutine, KEPT_DEAD_LETTERS, STATUS } from '../code/delivery.js';
+import { isOutOfMemory } from '../../device/allocator.js';
+import { Routine } from '../../device/routine.js';
+import { viewOf } from '../../schema/storage.js';
+import { drainRoutine, STATUS } from '../code/delivery.js';
 import { messageSource } from '../code/row-source.js';
 import type { BatchUsage } from '../engine.js';
 import type { Executor, RunnerContext } from '../executor.js';
-import { undoBytesOf, type Method } from '../plan.js';
+import { undoBytesOf, type Limits, type TypePlan } from '../plan.js';
 import { reused } from '../reuse.js';
 import { Scratch } from '../scratch.js';
 import { STALL } from '../stall.js';
 import { storedKeys } from '../store/stored-keys.js';
+import { messageAt, Undelivered, type Records } from './undelivered.js';
 
 /** What became of a batch's sent messages. */
 export interface RoundsOutcome {
   failedSends: number;
-  /** The error for the limit that some of them exceeded, if any. */
+  /** The error for the limit or the lack of memory that kept some of them from running, if any. */
   excess?: GpuActorsError;
 }
 
-/** Runs a batch's rounds of sent messages after its calls: small rounds on one lane, and large ones as rows. */
+/** How a batch comes to its rounds. */
+export interface RoundsStart {
+  readonly now: number;
+  /** Once it is aborted, the messages that are left are dropped. */
+  readonly signal: AbortSignal;
+  /** The kernel that left the round state, and so knows any failure in it. */
+  readonly stoppedIn?: Routine;
+  /** Timers, which run as rows before anything else. */
+  readonly pieces?: AsyncIterable<Records>;
+}
+
+/**
+ * Answers still run for this many rounds once a batch's other messages are being dropped. The second is for the answers to
+ * what the first one's turns sent. There has to be an end, since an answer may try its message again.
+ */
+const LATE_ROUNDS = 2;
+
+const NEVER = new AbortController().signal;
+
+const abandonedError = (): GpuActorsError =>
+  new GpuActorsError(
+    'TIMEOUT',
+    'This message was dropped, since every call of its batch had been given up. Allow more time with timeoutMs.',
+  );
+
+/** Runs one batch's rounds of sent messages after its calls: small rounds on one lane, and large ones as rows. */
 export class Rounds {
   readonly #context: RunnerContext;
   readonly #executor: Executor;
-  readonly #source: ReturnType<typeof messageSource>;
   readonly #undo: Scratch;
+  readonly #start: RoundsStart;
+  readonly #source: ReturnType<typeof messageSource>;
+  readonly #undelivered: Undelivered;
+  #excess: GpuActorsError | undefined;
+  /** Why every message from now on is dropped, and how many rounds were added to the count to keep the device from running them. */
+  #cutOff: { error: GpuActorsError; skipped: number } | undefined;
+  #lateRounds = 0;
 
-  constructor(context: RunnerContext, executor: Executor) {
+  constructor(context: RunnerContext, executor: Executor, undo: Scratch, start: RoundsStart) {
     this.#context = context;
     this.#executor = executor;
+    this.#undo = undo;
+    this.#start = start;
     this.#source = reused([context.analysis, messageSource], () => messageSource(context.analysis));
-    this.#undo = context.resources.use(new Scratch(context.device.backend));
+    this.#undelivered = new Undelivered(context);
   }
 
-  /** Resumes from the outboxes' state. `stoppedIn` is the kernel that left that state, and so knows any failure in it. */
-  async run(now: number, signal: AbortSignal, stoppedIn?: Routine): Promise<RoundsOutcome> {
-    const { outboxes } = this.#context;
-    const { state } = outboxes;
-    const outcome: RoundsOutcome = { failedSends: 0 };
-    let routine = stoppedIn;
-    while (state.status !== STATUS.done && !signal.aborted) {
-      if (state.status === STATUS.betweenRounds) {
-        if (!(await this.#beginRound(outcome))) break;
-        if (state.count > this.#executor.laneLimits.smallRound) {
-          await this.#runAsRows(now, signal, outcome);
-          continue;
-        }
-      } else if (state.status === STATUS.failed) {
-        const address = outboxes.messageAddress('this', state.cursor++);
-        await this.#reportDead(address, 1, routine!.error(state.failure), outcome);
-      } else if (state.status === STALL.noSlot) {
-        await this.#findSlot();
-      } else if (state.status === STALL.messagesFull || state.status === STALL.eventsFull) {
-        await outboxes.makeRoom(state.status);
-      }
-      routine = await this.#drain(now);
+  /** Resumes from the outboxes' state. */
+  async run(): Promise<RoundsOutcome> {
+    const { outboxes, sink } = this.#context;
+    const { letters } = this.#undelivered;
+    try {
+      await this.#runAll();
+      await outboxes.flushEvents();
+    } finally {
+      outboxes.state.rounds -= this.#cutOff?.skipped ?? 0;
+      letters.missed += outboxes.state.dropped;
+      letters.flushTo(sink);
     }
-    if (signal.aborted) await this.#dropTheRest(outcome);
-    await outboxes.flushEvents();
-    return outcome;
+    return { failedSends: letters.count + letters.missed, excess: this.#excess };
+  }
+
+  async #runAll(): Promise<void> {
+    const { outboxes } = this.#context;
+    const [{ state }, { signal, pieces }] = [outboxes, this.#start];
+    let routine = this.#start.stoppedIn;
+    if (pieces) {
+      outboxes.countUsage(state.rounds, state.sends);
+      Object.assign(state, { status: STATUS.betweenRounds, rounds: 0, sends: 0 });
+      for await (const piece of pieces) if (!signal.aborted) await this.#runAsRows(piece);
+    }
+    while (state.status !== STATUS.done) {
+      if (state.status === STATUS.failed) {
+        const address = outboxes.messageAddress('this', state.cursor++);
+        await this.#undelivered.addFailed(address, Uint32Array.of(0, state.failure), (each) => routine!.error(each));
+      }
+      if (signal.aborted && !this.#cutOff) await this.#cut(abandonedError());
+      if (state.status === STATUS.betweenRounds && !(await this.#beginRound())) break;
+      const isLarge = state.status === STATUS.betweenRounds && state.count > this.#executor.laneLimits.smallRound;
+      try {
+        await this.#makeRoom(isLarge);
+      } catch (error) {
+        if (!isOutOfMemory(error) || this.#cutOff) throw error;
+        this.#excess ??= error as GpuActorsError;
+        await this.#cut(error as GpuActorsError);
+        continue;
+      }
+      if (!isLarge) routine = await this.#drain();
+      else await this.#runAsRows({ address: outboxes.messageAddress('this', 0), count: (state.cursor = state.count) });
+    }
+  }
+
+  /** Removes the cause of a stall, or makes sure that a large round with answers has room for its actors. If it throws, nothing more has run. */
+  async #makeRoom(isLarge: boolean): Promise<void> {
+    const { outboxes, device, stores, analysis } = this.#context;
+    const [{ status, cursor, count }, { stride }] = [outboxes.state, analysis.messages];
+    const readRest = () => device.read(outboxes.messageAddress('this', cursor), (count - cursor) * stride);
+    if (status === STALL.messagesFull || status === STALL.eventsFull) {
+      await outboxes.makeRoom(status);
+    } else if (status === STALL.noSlot) {
+      const records = await readRest();
+      const store = stores[messageAt(analysis.messages, viewOf(records), 0).type.id];
+      await store.makeRoom(false);
+      await store.admit(() => this.#keysOf(records.subarray(0, store.window * stride), store.type));
+    } else if (isLarge && analysis.hasAnswers) {
+      for (const type of this.#source.types)
+        await stores[type.id].secureRoom(count, async () => this.#keysOf(await readRest(), type));
+    }
   }
 
   /** Runs small rounds on one lane until the host is needed again. Gives the kernel, which numbers its own failures. */
-  async #drain(now: number): Promise<Routine> {
+  async #drain(): Promise<Routine> {
     const { analysis, device, outboxes, routines, stores, stopWord } = this.#context;
     const { laneLimits } = this.#executor;
     const keys = [analysis, drainRoutine, laneLimits.smallRound, laneLimits.allowance] as const;
@@ -74,7 +144,7 @@ export class Rounds {
       stores: stores.map((store) => store.argument()),
       roundBuffers: outboxes.argument(),
       stopWord: stopWord?.address,
-      now,
+      now: this.#start.now,
     };
     // A turn that may be long must not run on the calling thread, where nothing could interrupt it.
     await device.run(this.#source.isInterruptible ? Infinity : 0, (launch) => launch(routine, 1, values));
@@ -82,40 +152,36 @@ export class Rounds {
     return routine;
   }
 
-  /** Makes the remaining messages dead letters. Those of an interrupted large round are left out: any may have run. */
-  async #dropTheRest(outcome: RoundsOutcome): Promise<void> {
-    const { outboxes } = this.#context;
-    const { cursor, count, posted } = outboxes.state;
-    const error = new GpuActorsError(
-      'TIMEOUT',
-      'This message was dropped, since every call of its batch had been given up. Allow more time with timeoutMs.',
-    );
-    await this.#reportDead(outboxes.messageAddress('this', cursor), count - cursor, error, outcome);
-    await this.#reportDead(outboxes.messageAddress('next', 0), posted, error, outcome);
+  /** Drops the rest of this round, and has all later messages dropped too. */
+  async #cut(error: GpuActorsError): Promise<void> {
+    const { outboxes, analysis } = this.#context;
+    const { state } = outboxes;
+    const skipped = Math.max(0, analysis.plan.limits.rounds - state.rounds);
+    const rest = { address: outboxes.messageAddress('this', state.cursor), count: state.count - state.cursor };
+    this.#cutOff = { error, skipped };
+    Object.assign(state, { status: STATUS.betweenRounds, cursor: state.count, rounds: state.rounds + skipped });
+    await outboxes.accept(await this.#undelivered.drop(rest, error, analysis.hasAnswers));
   }
 
   /** Starts the next round, after applying the limits and routing. Gives whether it has any messages to run here. */
-  async #beginRound(outcome: RoundsOutcome): Promise<boolean> {
+  async #beginRound(): Promise<boolean> {
     const { outboxes, analysis } = this.#context;
-    const { state } = outboxes;
-    const { limits } = analysis.plan;
+    const [{ state }, { limits }] = [outboxes, analysis.plan];
     const outOfRounds = state.rounds >= limits.rounds;
-    const count = outOfRounds ? 0 : Math.min(state.posted, limits.sends - state.sends);
-    if (count < state.posted) {
-      const [limit, what] = outOfRounds
-        ? ['rounds' as const, 'rounds of messages']
-        : ['sends' as const, 'sent messages'];
-      const error = new GpuActorsError(
-        'LIMIT_EXCEEDED',
-        `A batch may have ${limits[limit]} ${what}. End the chain of sends sooner, or raise limits.${limit}.`,
-      );
-      outcome.excess ??= error;
-      await this.#reportDead(outboxes.messageAddress('next', count), state.posted - count, error, outcome);
+    const allowed = outOfRounds ? 0 : Math.min(state.posted, limits.sends - state.sends);
+    if (allowed < state.posted) {
+      const error = this.#cutOff?.error ?? limitError(limits, outOfRounds ? 'rounds' : 'sends');
+      const excess = { address: outboxes.messageAddress('next', allowed), count: state.posted - allowed };
+      const isInTime = this.#lateRounds++ < LATE_ROUNDS && state.rounds < limits.rounds + LATE_ROUNDS;
+      const answers = await this.#undelivered.drop(excess, error, analysis.hasAnswers && isInTime);
+      if (!this.#cutOff) this.#excess ??= error;
+      state.posted = allowed;
+      await outboxes.accept(answers);
     }
-    const usage = { rounds: state.rounds + 1, sends: state.sends + count };
-    const staying = this.#context.router && count > 0 ? await this.#route(count, usage) : count;
-    Object.assign(state, { side: 1 - state.side, cursor: 0, count: staying, posted: 0, ...usage });
-    return staying > 0;
+    const usage = { rounds: state.rounds + 1, sends: state.sends + allowed };
+    const count = this.#context.router && state.posted > 0 ? await this.#route(state.posted, usage) : state.posted;
+    Object.assign(state, { side: 1 - state.side, cursor: 0, count, posted: 0, ...usage });
+    return count > 0;
   }
 
   async #route(count: number, usage: BatchUsage): Promise<number> {
@@ -127,80 +193,38 @@ export class Rounds {
     return bytes / analysis.messages.stride;
   }
 
-  async #runAsRows(now: number, signal: AbortSignal, outcome: RoundsOutcome): Promise<void> {
+  /** If it is interrupted, any of its messages may have run, so none is reported. With answers, it therefore never is. */
+  async #runAsRows({ address, count }: Records): Promise<void> {
     const { outboxes, device, analysis } = this.#context;
-    const { state } = outboxes;
     const { stride } = analysis.messages;
-    const inbox = outboxes.messageAddress('this', 0);
     await outboxes.flushEvents();
     await this.#executor.runRows({
       source: this.#source,
-      rows: state.count,
-      now,
-      signal,
-      keys: { part: inbox, rowBytes: stride, perRow: true },
+      rows: count,
+      now: this.#start.now,
+      signal: analysis.hasAnswers ? NEVER : this.#start.signal,
+      keys: { part: address, rowBytes: stride, perRow: true },
       args: [],
       replies: [],
-      columns: ([address]) => address,
+      columns: ([first]) => first,
       keysOf: async (type, { first, rows }) =>
-        this.#keysOf(await device.read(inbox + first * stride, rows * stride), type),
-      onFailures: async (entries, errorOf) => {
-        const shown = Math.max(0, Math.min(entries.length / 2, KEPT_DEAD_LETTERS - outcome.failedSends));
-        for (const [row, failure] of firstByRow(entries, shown))
-          await this.#reportDead(inbox + row * stride, 1, errorOf(failure), outcome);
-        outcome.failedSends += entries.length / 2 - shown;
-      },
+        this.#keysOf(await device.read(address + first * stride, rows * stride), type),
+      onFailures: (entries, errorOf) => this.#undelivered.addFailed(address, entries, errorOf),
     });
     outboxes.endRound();
-    state.cursor = state.count;
   }
 
-  async #findSlot(): Promise<void> {
-    const { outboxes, device, stores, analysis } = this.#context;
-    const { state } = outboxes;
-    const { stride } = analysis.messages;
-    const records = await device.read(
-      outboxes.messageAddress('this', state.cursor),
-      (state.count - state.cursor) * stride,
-    );
-    const store = stores[this.#methodOf(records, 0).type.id];
-    await store.makeRoom(false);
-    await store.admit(() => this.#keysOf(records.subarray(0, store.window * stride), store.type));
-  }
-
-  /** Counts messages as dead letters, and reports the batch's first `KEPT_DEAD_LETTERS` to the sink. */
-  async #reportDead(address: number, count: number, error: GpuActorsError, outcome: RoundsOutcome): Promise<void> {
-    const { device, analysis, sink } = this.#context;
-    const { stride } = analysis.messages;
-    const shown = Math.min(count, KEPT_DEAD_LETTERS - outcome.failedSends);
-    outcome.failedSends += count;
-    if (shown <= 0) return;
-    const records = await device.read(address, shown * stride);
-    for (let offset = 0; offset < records.length; offset += stride) {
-      const { type, name } = this.#methodOf(records, offset);
-      const key = decoderOf(type.actor.key)(new DataView(records.buffer), offset + type.outboxKeyOffset);
-      sink.deadLetter({ actor: type.actor.name, key, message: name, error });
-    }
-  }
-
-  #methodOf(records: Uint8Array, offset: number): Method {
-    return this.#context.analysis.messages.recordTypes[records[offset] | (records[offset + 1] << 8)];
-  }
-
-  #keysOf(records: Uint8Array, type: Method['type']): Uint32Array {
-    const offsets: number[] = [];
-    for (let offset = 0; offset < records.length; offset += this.#context.analysis.messages.stride) {
-      if (this.#methodOf(records, offset).type === type) offsets.push(offset + type.outboxKeyOffset);
-    }
+  #keysOf(records: Uint8Array, type: TypePlan): Uint32Array {
+    const [format, view, offsets] = [this.#context.analysis.messages, viewOf(records), [] as number[]];
+    for (let at = 0; at < records.length; at += format.stride)
+      if (messageAt(format, view, at).type === type) offsets.push(at + type.outboxKeyOffset);
     return storedKeys(type, records, offsets);
   }
 }
 
-/** The `count` pairs of a row and its failure that have the lowest rows. */
-function firstByRow(entries: Uint32Array, count: number): [row: number, failure: number][] {
-  if (count === 0) return [];
-  // With its halves swapped, each pair is a 64-bit number that sorts by row.
-  const swapped = entries.map((_, i) => entries[i ^ 1]);
-  new BigUint64Array(swapped.buffer).sort();
-  return Array.from({ length: count }, (_, i) => [swapped[2 * i + 1], swapped[2 * i]]);
-}
+const limitError = (limits: Limits, limit: 'rounds' | 'sends'): GpuActorsError =>
+  new GpuActorsError(
+    'LIMIT_EXCEEDED',
+    `A batch may have ${limits[limit]} ${limit === 'rounds' ? 'rounds of messages' : 'sent messages'}. ` +
+      `End the chain of sends sooner, or raise limits.${limit}.`,
+  );

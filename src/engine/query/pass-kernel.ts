@@ -20,6 +20,7 @@ import { defineShape, type Shape } from '../../schema/shape.js';
 import { bool, f64, u32, type Values } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { keyAt, slotAt } from '../code/slot.js';
+import { timersObject } from '../code/turn-timers.js';
 import type { TypePlan } from '../plan.js';
 import { STEPS_PER_POLL } from '../stop-word.js';
 import { BELOW, COUNTS, GROUP_SIZE, joinWords, MAX_CHUNK_ROWS, MAX_SLOT_INDEX } from './rows.js';
@@ -100,6 +101,7 @@ export function evaluatorOf(
       const actor = () => ({
         key: keyAt(type, slots, index),
         state: draftOf(slotAt(type, slots, index).state, READONLY),
+        timers: timersObject(type, type.timers.length > 0 ? slotAt(type, slots, index).timers : {}),
       });
       if (test && !test(actor())) return;
       mark = COUNTS;

@@ -6,6 +6,7 @@ import type { TypePlan } from '../plan.js';
 import type { Population, Segment } from '../population.js';
 import { Scratch, unlessOutOfMemory } from '../scratch.js';
 import { ColdActors, hostRoomFor, noHostRoom, reserveTransfer } from './cold-actors.js';
+import { ColdTimers } from './cold-timers.js';
 import { KeyList } from './key-list.js';
 import { countDistinct, type RecordMap } from './record-map.js';
 import { SlotTable, type MemoryBudget } from './slot-table.js';
@@ -57,6 +58,19 @@ export class ActorStore implements Population {
 
   get coldRecords(): RecordMap | undefined {
     return this.#cold?.records;
+  }
+
+  get coldTimers(): ColdTimers | undefined {
+    return this.#cold?.timers;
+  }
+
+  /** No timer of the type is due before this. */
+  get nextTimerMs(): number {
+    return Math.min(this.slots.nextTimerMs, this.coldTimers?.nextMs ?? Infinity);
+  }
+
+  async indexTimers(): Promise<void> {
+    if (this.type.timers.length > 0) await this.slots.updateTimerIndex(0n);
   }
 
   get order(): Population['order'] {

@@ -7,6 +7,7 @@ import { ACTIVE, RESTING } from '../code/slot.js';
 import type { EngineDevice } from '../engine-device.js';
 import type { TypePlan } from '../plan.js';
 import { Scratch } from '../scratch.js';
+import { ColdTimers } from './cold-timers.js';
 import { countDistinct, RecordMap } from './record-map.js';
 import { newPage, type Page } from './record-pages.js';
 import type { MemoryBudget, SlotTable } from './slot-table.js';
@@ -23,6 +24,7 @@ const OVERHEAD_BYTES = 24;
  */
 export class ColdActors {
   readonly records: RecordMap;
+  readonly timers: ColdTimers | undefined;
   readonly #type: TypePlan;
   readonly #table: SlotTable;
   readonly #budget: MemoryBudget;
@@ -43,6 +45,7 @@ export class ColdActors {
     this.#perClaim = Math.floor((this.#perTransfer * (type.slotBytes + 12)) / (4 * type.keyWords + 4));
     this.#transfer = newPage(transfer.actors, type.slotBytes / 4);
     this.records = new RecordMap(type.slotBytes / 4, type.keyOffset / 4, type.keyWords, budget.spill);
+    this.timers = type.timers.length > 0 ? new ColdTimers(type, this.records) : undefined;
     this.#charge(table.limit);
   }
 

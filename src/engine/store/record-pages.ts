@@ -24,6 +24,8 @@ interface StoredPage {
 /** A list of records of one size, each with a key in it. With a spill, all but its last page can move to the disk. */
 export class RecordPages implements Spiller {
   count = 0;
+  /** Is shown each record that is written, with the number of its page. */
+  onWrite: ((page: number, records: Uint32Array, at: number) => void) | undefined;
   readonly #words: number;
   readonly #keyStart: number;
   protected readonly keyWords: number;
@@ -44,10 +46,16 @@ export class RecordPages implements Spiller {
 
   /** Each page's records, cut to those in use. */
   *pages(): Iterable<Uint32Array> {
-    for (let first = 0; first < this.count; first += this.#perPage) {
-      const records = this.#recordsOf(this.#pageOf(first));
-      yield records.subarray(0, Math.min(this.#perPage, this.count - first) * this.#words);
-    }
+    for (let page = 0; page < this.pageCount; page++) yield this.page(page);
+  }
+
+  get pageCount(): number {
+    return Math.ceil(this.count / this.#perPage);
+  }
+
+  page(page: number): Uint32Array {
+    const used = Math.min(this.#perPage, this.count - page * this.#perPage);
+    return this.#recordsOf(this.#pages[page]).subarray(0, used * this.#words);
   }
 
   /** The array that holds a record's key, which starts at `keyStartOf`. */
@@ -114,6 +122,7 @@ export class RecordPages implements Spiller {
 
   #write(record: number, source: Page, from: number): void {
     const [stored, to, words] = [this.#pageOf(record), record % this.#perPage, this.#words];
+    this.onWrite?.(Math.floor(record / this.#perPage), source.records, from * words);
     copy(stored.extras, 2 * to, source.extras, 2 * from, 2);
     if (stored.records) return copy(stored.records, to * words, source.records, from * words, words);
     const written = source.records.subarray(from * words, (from + 1) * words);

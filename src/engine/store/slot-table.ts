@@ -7,7 +7,15 @@ import { bytesOf } from '../../schema/storage.js';
 import { trackedBytesOf } from '../changes/tracking.js';
 import { groupsFor } from '../code/item-kernel.js';
 import { COUNTER, MAX_CAPACITY, NO_SLOT } from '../code/key-table.js';
-import { claimRoutine, countRoutine, installRoutine, moveRoutine } from '../code/table-maintenance.js';
+import {
+  claimRoutine,
+  countRoutine,
+  installRoutine,
+  lowerIndexRoutine,
+  moveRoutine,
+  upperIndexRoutine,
+} from '../code/table-maintenance.js';
+import { indexedBytesOf, nodesIn, timeOfWords } from '../code/timer-index.js';
 import type { EngineDevice } from '../engine-device.js';
 import type { TypePlan } from '../plan.js';
 import { reused } from '../reuse.js';
@@ -44,6 +52,8 @@ export class SlotTable {
   readonly #salt = randomBelow(systemRandom, 2 ** 32);
   #counters!: Memory;
   #current!: Slots;
+  /** The root of the timer index: on a CPU the memory itself, and otherwise as `readNextTimer` last saw it. */
+  #nextTimer: Uint32Array = new Uint32Array(2);
 
   constructor(type: TypePlan, device: EngineDevice, budget: MemoryBudget) {
     this.#type = type;
@@ -53,6 +63,11 @@ export class SlotTable {
 
   async open(): Promise<void> {
     this.#counters = await this.#device.allocate(4 * COUNTER.words);
+    const { backend } = this.#device;
+    if (backend.kind === 'cpu') {
+      const { buffer, byteOffset } = backend.view(this.#counters.address + 4 * COUNTER.nextTimer, 8);
+      this.#nextTimer = new Uint32Array(buffer, byteOffset, 2);
+    }
     this.#current = await this.#allocate(this.#type.hashed ? this.#capacityFor(0) : this.#type.denseCount!, false);
   }
 
@@ -165,6 +180,26 @@ export class SlotTable {
     });
   }
 
+  /** No timer in the table is due before this. On a GPU it is as of the last `readNextTimer`. */
+  get nextTimerMs(): number {
+    return timeOfWords(this.#nextTimer, 0);
+  }
+
+  async readNextTimer(): Promise<void> {
+    this.#nextTimer = await this.#device.readWords(this.#counters.address + 4 * COUNTER.nextTimer, 2);
+  }
+
+  /**
+   * Makes the timer index exact wherever its earliness is at least `due`, and so everywhere for 0. `walk` may stand in
+   * for `lowerIndexRoutine`, with further `values`.
+   */
+  async updateTimerIndex(due: bigint, walk = this.routine(lowerIndexRoutine), values?: object): Promise<void> {
+    const common = { table: this.argument(), due };
+    const count = nodesIn(1, this.capacity);
+    await this.#device.runItems(walk, { ...common, ...values, count }, this.byteLength);
+    await this.#device.runItems(this.routine(upperIndexRoutine), { ...common, count: 1 }, 0);
+  }
+
   /** Whether any turn has removed an actor since this was last asked. */
   async takeHasRemoved(): Promise<boolean> {
     const address = this.#counters.address + 4 * COUNTER.hasRemoved;
@@ -222,7 +257,8 @@ export class SlotTable {
     try {
       if (hashed && capacity > MAX_CAPACITY)
         throw new GpuActorsError('OUT_OF_MEMORY', 'A table holds no more. Spread the actors over several types.');
-      slots = await this.#take(this.#type.tracking ? trackedBytesOf(this.#type, capacity) : count * slotBytes);
+      const bytes = this.#type.tracking ? trackedBytesOf(this.#type, capacity) : count * slotBytes;
+      slots = await this.#take(this.#type.timers.length > 0 ? indexedBytesOf(this.#type, capacity) : bytes);
       return { capacity, slots, draws: drawsRandom ? await this.#take(count * 8) : undefined };
     } catch (cause) {
       this.#giveBack(slots);

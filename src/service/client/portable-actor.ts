@@ -8,5 +8,7 @@ import type { Fields } from '../protocol/definitions.js';
 export function portableActor(plan: Plan, type: TypePlan, behaviour: Behaviour): Fields {
   const { actor, handlers, init, fastMath, stepBudget } = behaviour;
   const captures = plan.methods.find((method) => method?.type === type)?.handler.mode.captures ?? new Captures();
-  return { actor, code: toPortable([init, ...handlers], captures), fastMath, stepBudget };
+  // A service that knows no timers refuses this field, where it would ignore those of the contract.
+  const timers = type.timers.length > 0 ? { hasTimers: true } : undefined;
+  return { actor, code: toPortable([init, ...handlers], captures), fastMath, stepBudget, ...timers };
 }

@@ -1,8 +1,8 @@
 // A remote silo's events and dead letters, which the service sends unasked.
 
-import type { DeadLetter } from '../../actors/types.js';
 import type { GpuActorsError } from '../../base/errors.js';
 import type { Feed } from '../../base/feed.js';
+import type { DeadLetter } from '../../engine/dead-letters.js';
 import type { Telemetry } from '../../telemetry/telemetry.js';
 import type { Fields } from '../protocol/definitions.js';
 import type { Listener, RemoteSession } from './remote-session.js';
@@ -30,7 +30,7 @@ export function tapDeadLetters(session: RemoteSession, { deadLetters, counters }
   const feed = session.newNumber();
   const receive = (deadLetter: DeadLetter): void => {
     deadLetters.note(deadLetter);
-    if (counters) counters.deadLetters++;
+    if (counters) counters.deadLetters += 1 + (deadLetter.missed ?? 0);
   };
   session.listeners.set(feed, { receive, end() {} });
   return feed;

@@ -8,7 +8,6 @@ import { EventFeed, type EventColumns } from '../../actors/event-feed.js';
 import { replyOf, type KeyedCall, type Operation } from '../../actors/operations.js';
 import { layoutIn, type ActorPort, type TypeLayout } from '../../actors/port.js';
 import type { Program } from '../../actors/program.js';
-import type { DeadLetter } from '../../actors/types.js';
 import { systemClock, type Clock } from '../../base/clock.js';
 import type { CallOptions } from '../../base/deadline.js';
 import type { PendingCall } from '../../base/pending-call.js';
@@ -16,6 +15,7 @@ import { DeviceColumn } from '../../device/device-array.js';
 import { matchRows } from '../../device/row-match.js';
 import { analysePlan } from '../../engine/analysis.js';
 import { countRows } from '../../engine/call-counts.js';
+import type { DeadLetter } from '../../engine/dead-letters.js';
 import { outlinePlan, withBehaviour, type Method, type Plan, type RecordType } from '../../engine/plan.js';
 import { portableQuery } from '../../engine/query/portable.js';
 import { splitColumn } from '../../schema/columns.js';
@@ -37,7 +37,7 @@ import { RemoteSession, type Request } from './remote-session.js';
 /** Starts a silo on a GPU service. `limits` are as the user gave them, since the defaults are the service's. */
 export async function startRemoteSilo(
   address: Address,
-  { behaviours, seed }: Program,
+  { behaviours, seed, clock }: Program,
   { grains, limits, telemetry }: { grains: GrainPort; limits: unknown; telemetry: Telemetry },
 ): Promise<PortSilo> {
   const { plan } = analysePlan(outlinePlan(behaviours));
@@ -50,7 +50,7 @@ export async function startRemoteSilo(
   try {
     for (const { actor, device } of behaviours) requireSuitable(actor.name, device, session.greeting.device);
     const deadLetters = tapDeadLetters(session, telemetry);
-    await session.call({ label: 'startSilo()', fields: { op: 'startSilo', actors, seed, limits, deadLetters } });
+    await session.call({ label: 'startSilo()', fields: { op: 'startSilo', actors, seed, limits, clock, deadLetters } });
     return silo;
   } catch (error) {
     await silo.stop();
@@ -122,11 +122,11 @@ class RemotePort implements ActorPort {
     return feed.endOn(signal);
   }
 
-  deadLetters(): AsyncIterableIterator<DeadLetter> {
+  deadLetters(_?: string, signal?: AbortSignal): AsyncIterableIterator<DeadLetter> {
     const feed = new DeadLetterFeed();
-    if (this.#session.isRunning) follow(this.#session, feed, {}, (letter: DeadLetter) => feed.offer(letter));
+    if (this.#session.isRunning) follow(this.#session, feed, {}, (letter: DeadLetter) => feed.offerOne(letter));
     else feed.end();
-    return feed;
+    return feed.endOn(signal);
   }
 
   stopHolding(): void {
@@ -174,6 +174,8 @@ class RemotePort implements ActorPort {
         // A plain array would go as JSON, which is larger and has a lower limit.
         return { fields: { op: 'patchTable', type: type.id, name, rows: Uint32Array.from(rows), values } };
       }
+      case 'advance':
+        return { fields: { ...operation } };
       case 'replace': {
         const { type, behaviour } = operation;
         const { plan } = analysePlan(withBehaviour(this.#plan, type, behaviour));

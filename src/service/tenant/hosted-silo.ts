@@ -3,7 +3,7 @@ import type { CallOptions } from '../../base/deadline.js';
 import { describe } from '../../base/describe.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { FAILURE_WORD, KEY_OFFSET, METHOD_WORD, SKIPPED } from '../../engine/call-record.js';
-import { outlinePlan, type Method } from '../../engine/plan.js';
+import { callableMethodsOf, outlinePlan, type Method } from '../../engine/plan.js';
 import type { Silo } from '../../grains/types.js';
 import { behaviourOf } from '../../schema/actor.js';
 import type { Actor, Contract, Implementation } from '../../schema/actor-types.js';
@@ -11,6 +11,7 @@ import { decoderOf, encoderOf, type Decoder, type Encoder } from '../../schema/c
 import { ErrorList } from '../protocol/failures.js';
 import { protocolError, type Fields } from '../protocol/definitions.js';
 import { HEAP_BYTES } from './messages.js';
+import type { SessionLink } from './session-link.js';
 
 /** Calls to a hosted silo have no deadline of their own, since the session applies the time limit. */
 export const NO_DEADLINE = { timeoutMs: Infinity };
@@ -49,7 +50,7 @@ export class HostedSilo {
   constructor(silo: Silo, implementations: readonly Implementation<Contract>[]) {
     this.silo = silo;
     this.#types = implementations.map(({ type }) => type);
-    this.#receivers = outlinePlan(implementations.map(behaviourOf)).methods.map(
+    this.#receivers = callableMethodsOf(outlinePlan(implementations.map(behaviourOf))).map(
       (method) =>
         method && {
           method,
@@ -141,7 +142,7 @@ export class HostedSilo {
   }
 
   /** Sends the client all that a feed gives, as it comes. The client holds its own calls back for a slow reader. */
-  subscribe({ feed, type, event }: Fields, notify: (head: Fields) => void): void {
+  subscribe({ feed, type, event }: Fields, { notify, room }: SessionLink): void {
     if (!Number.isSafeInteger(feed)) throw protocolError('A feed is not named by a whole number');
     if (this.feeds.size >= MAX_FEEDS)
       throw new GpuActorsError('LIMIT_EXCEEDED', `A remote silo may have ${MAX_FEEDS} consumers. End some.`);
@@ -150,7 +151,11 @@ export class HostedSilo {
     this.unsubscribe(feed);
     this.feeds.set(feed, iterator);
     void (async () => {
-      for (let step; !(step = await iterator.next()).done;) notify({ feed, value: step.value });
+      for (let step; !(step = await iterator.next()).done;) {
+        notify({ feed, value: step.value });
+        // One batch can make millions of dead letters, and their feed holds up no call while it waits.
+        if (type === undefined) await room();
+      }
     })();
   }
 

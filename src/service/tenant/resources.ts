@@ -7,6 +7,7 @@ import type { Shape } from '../../schema/shape.js';
 import { protocolError, type Fields } from '../protocol/definitions.js';
 import type { HostedSilo } from './hosted-silo.js';
 import { METERED_DEVICE, type TenantContext } from './context.js';
+import type { SessionLink } from './session-link.js';
 
 /** The most that a session's pool keeps idle. It counts against the quota, which the tenant's other sessions share. */
 const MAX_IDLE_BYTES = 32 << 20;
@@ -52,16 +53,15 @@ class Handles<T> extends Map<unknown, T> {
 /** The device, arrays, kernels and silo that one session holds. */
 export class SessionResources {
   readonly context: TenantContext;
-  /** Sends a message that answers no request, if there is a connection. */
-  readonly notify: (head: Fields) => void;
+  readonly link: SessionLink;
   readonly arrays = new Handles<{ array: DeviceArray<unknown>; shape: Shape }>('device array');
   readonly kernels = new Handles<Kernel<unknown>>('kernel');
   hosted: HostedSilo | undefined;
   device: Device | undefined;
 
-  constructor(context: TenantContext, notify: (head: Fields) => void) {
+  constructor(context: TenantContext, link: SessionLink) {
     this.context = context;
-    this.notify = notify;
+    this.link = link;
   }
 
   readonly arrayOf = (handle: unknown): object => this.arrays.require(handle).array;

@@ -43,6 +43,11 @@ const OPERATIONS = new Map<unknown, Operation>(
 );
 const BATCHES = new Set<unknown>(Object.keys(BATCH_OPERATIONS));
 
+/** The request that a session makes of itself when a timer is due, and where its reply goes. */
+const WAKE: Frame = { head: { op: 'wake' }, parts: [], byteLength: 0 };
+const NO_ONE: Responder = { send() {}, room: () => undefined };
+const WAKE_RETRY_MS = 100;
+
 const onFault = (): void => failProcess('faulted the device');
 
 const asError = (error: unknown): GpuActorsError =>
@@ -68,7 +73,11 @@ export class Session {
   constructor(context: TenantContext) {
     context.meter.takeDevice();
     this.#context = context;
-    this.#resources = new SessionResources(context, (head) => this.connection?.send(head));
+    this.#resources = new SessionResources(context, {
+      notify: (head) => this.connection?.send(head),
+      room: () => this.connection?.room(),
+      wake: this.#wake,
+    });
     this.#lifecycle.defer(() => context.meter.returnDevice());
     this.#lifecycle.defer(() => this.#resources.close().catch(onFault));
   }
@@ -108,7 +117,7 @@ export class Session {
     this.connection = undefined;
     this.#usedAtMs = systemClock.monotonicMs();
     this.#resources.hosted?.unsubscribeAll();
-    for (const job of this.#jobs) job.isDropped ||= job.frame.head.op !== 'free';
+    for (const job of this.#jobs) job.isDropped ||= job.frame.head.op !== 'free' && job.frame !== WAKE;
     // Other work runs to its end, so that it has all of its effect or none.
     if (this.#jobs[0]?.frame.head.cancellable) this.#abort.abort();
   }
@@ -144,6 +153,13 @@ export class Session {
   stop(): Promise<void> {
     return this.#lifecycle.stop(() => this.#working);
   }
+
+  /** With no client, timers wait, or they would keep the session from ever expiring. */
+  readonly #wake = (): void => {
+    if (!this.isRunning) return;
+    if (this.connection) this.submit(WAKE, NO_ONE);
+    else systemClock.after(WAKE_RETRY_MS, this.#wake);
+  };
 
   readonly #startTimer = (): void => {
     const limitMs = this.#context.settings.quota.runTimeMs;
@@ -198,7 +214,7 @@ export class Session {
       if (code === 'DEVICE_LOST') onFault();
       responder.send({ id, error });
     }
-    if (operation) this.#context.requests?.record(frame.head, job.arrivedMs, code);
+    if (operation && frame !== WAKE) this.#context.requests?.record(frame.head, job.arrivedMs, code);
     // A silo rejects an aborted call at once, and its engine stops afterwards. That still counts as this job's time.
     if (signal.aborted) await this.#resources.hosted?.idle();
     this.#timer = undefined;

@@ -18,27 +18,36 @@ import { verifyImplementation } from './verify.js';
 
 /** The operations that start at once. */
 export const SILO_OPERATIONS: Record<string, Operation> = {
-  async startSilo(resources, { actors, seed, limits = {}, deadLetters }) {
+  async startSilo(resources, { actors, seed, limits = {}, clock, deadLetters }) {
     if (resources.device) throw protocolError('A silo is started after its session has opened a device');
     if (!Array.isArray(actors) || !isFields(limits)) throw protocolError('A silo needs a list of actors');
     const implementations = actors.map(verifyImplementation);
-    const program = checkProgram(implementations, seed, {
-      ...limits,
-      deviceBytes: Math.min((limits.deviceBytes ?? Infinity) as number, resources.context.description.memoryBytes),
-      // Actors that moved to the server's own memory would be outside the quota.
-      hostBytes: 0,
-    });
-    const note = (value: unknown): void => resources.notify({ feed: deadLetters, value });
+    const program = checkProgram(
+      implementations,
+      seed,
+      {
+        ...limits,
+        deviceBytes: Math.min((limits.deviceBytes ?? Infinity) as number, resources.context.description.memoryBytes),
+        // Actors that moved to the server's own memory would be outside the quota.
+        hostBytes: 0,
+      },
+      clock,
+    );
+    const note = (value: unknown): void => resources.link.notify({ feed: deadLetters, value });
     const telemetry = Number.isSafeInteger(deadLetters)
       ? { ...NO_TELEMETRY, deadLetters: { note, latest: () => [] } }
       : undefined;
-    const { silo } = await startDirectSilo(program, { device: METERED_DEVICE }, { telemetry });
+    const { silo } = await startDirectSilo(
+      program,
+      { device: METERED_DEVICE },
+      { telemetry, timers: { wake: resources.link.wake } },
+    );
     resources.device = silo.device;
     resources.hosted = new HostedSilo(silo, implementations);
   },
 
   replace: (resources, { actor }) => resources.requireSilo().silo.replace(verifyImplementation(actor), NO_DEADLINE),
-  subscribe: (resources, fields) => resources.requireSilo().subscribe(fields, resources.notify),
+  subscribe: (resources, fields) => resources.requireSilo().subscribe(fields, resources.link),
   unsubscribe: (resources, { feed }) => resources.requireSilo().unsubscribe(feed),
 };
 
@@ -68,6 +77,10 @@ export const BATCH_OPERATIONS: Record<string, Operation> = {
     resources.requireSilo().runSends(callRecords(records), { ...NO_DEADLINE, signal }),
 
   many: bulkCall,
+  advance: (resources, { toMs }, { signal }) =>
+    resources.requireSilo().silo.advance(toMs as number, { ...NO_DEADLINE, signal }),
+  // The session asks this of itself. Timers that are due fire ahead of any job.
+  wake: (resources) => resources.requireSilo().idle(),
   all: bulkCall,
 
   async query(resources, fields, { signal }) {

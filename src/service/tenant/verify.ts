@@ -5,7 +5,7 @@ import { fromPortable } from '../../compiler/source/portable/import.js';
 import { definitionOf, groupKernel, kernel } from '../../device/kernel.js';
 import type { Kernel } from '../../device/kernel-types.js';
 import { nativeKernel } from '../../device/native/kernel.js';
-import { actorShapeOf } from '../../schema/actor.js';
+import { actorShapeOf, handlerNamesOf } from '../../schema/actor.js';
 import type { Contract, Implementation } from '../../schema/actor-types.js';
 import { knownFields } from '../../schema/contract.js';
 import { reviveActor, reviveFields } from '../../schema/revive.js';
@@ -41,9 +41,10 @@ export function verifyKernel(sent: unknown, trusted: boolean): Kernel<unknown> {
 }
 
 export function verifyImplementation(sent: unknown): Implementation<Contract> {
-  const { actor, code, ...options } = knownFields(sent, ['actor', 'code', 'fastMath', 'stepBudget'], 'An actor');
+  const fields = ['actor', 'code', 'fastMath', 'stepBudget', 'hasTimers'] as const;
+  const { actor, code, fastMath, stepBudget } = knownFields(sent, fields, 'An actor');
   const type = reviveActor(actor);
   const [init, ...handlers] = fromPortable(code);
-  const byName = actorShapeOf(type).messages.map(({ name }, position) => [name, handlers[position]]);
-  return type.implement(Object.fromEntries(byName) as never, { ...options, init } as never);
+  const byName = handlerNamesOf(actorShapeOf(type)).map((name, position) => [name, handlers[position]]);
+  return type.implement(Object.fromEntries(byName) as never, { fastMath, stepBudget, init } as never);
 }

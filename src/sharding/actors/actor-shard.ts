@@ -1,34 +1,34 @@
 import { startCore, stopCore, type Core, type CoreSetting } from '../../actors/direct/core.js';
 import type { Program } from '../../actors/program.js';
 import { every, type Clock } from '../../base/clock.js';
-import { expiryError, unstoredError, watch, type Expiry } from '../../base/deadline.js';
+import { DEFAULT_TIMEOUT_MS, expiryError, unstoredError, watch, type Expiry } from '../../base/deadline.js';
 import type { GpuActorsError } from '../../base/errors.js';
 import { Lifecycle } from '../../base/lifecycle.js';
 import { plainError, revivedError } from '../../base/plain-error.js';
 import type { AnyBackend } from '../../device/backend.js';
 import { WorkOrder } from '../../device/work-order.js';
-import { KEPT_DEAD_LETTERS } from '../../engine/code/delivery.js';
+import { DeadLetterWriter } from '../../engine/dead-letters.js';
 import type { Method, RecordType, TypePlan } from '../../engine/plan.js';
 import type { Store, StoreWrite } from '../../storage/store.js';
 import { continueTrace } from '../../telemetry/trace-context.js';
 import { answerOf, type Answer, type Envelope, type Reply, type Shard } from '../links/envelope.js';
 import { RequestTable, type Entry } from '../links/request-table.js';
-import { shardsOf, type Network, type ShardGroup } from '../links/network.js';
+import { shardsOf, uniqueName, type Network, type ShardGroup } from '../links/network.js';
 import { isUnnamed, SWEEP_EVERY_MS } from '../links/readers.js';
+import { Arrivals } from './arrivals.js';
 import { EventServer } from './event-server.js';
 import { Inbox } from './inbox.js';
 import { batchHashOf, ShardOutbox, type Run } from './outbox.js';
 import { RequestRunner } from './request-runner.js';
 import type { ActorRequest, ConsumerRequest, MessageBatch, TablesRequest } from './requests.js';
-import { ShardRouter, translate } from './router.js';
-import { labelIn, mismatched, type Signature } from './signatures.js';
+import { ShardRouter } from './router.js';
 
 /** Committed sends outlast any outage. A chain is dropped only past this many hops between shards, and its deadline. */
 const MIN_HOPS_TO_DROP = 1000;
 /** The requests that the engine stops partway once their time is up. */
-const INTERRUPTIBLE = ['calls', 'sends', 'call', 'many', 'all', 'query'];
-/** The batch that an upgrade's sends belong to. It has no caller. */
-const UPGRADE = { name: 'upgrade', caller: '', after: {} };
+const INTERRUPTIBLE = ['calls', 'sends', 'call', 'many', 'all', 'query', 'advance'];
+/** For the batches that an upgrade's sends belong to, and those of timers. */
+const NO_CALLER = { caller: '', after: {} };
 const NO_MESSAGES = { rounds: 0, crossings: 0, subjects: [], stride: 0, letters: new Uint8Array() };
 
 export interface ActorShardParts {
@@ -59,6 +59,7 @@ export class ActorShard implements Shard {
   readonly #router: ShardRouter;
   readonly #inbox: Inbox;
   readonly #runner: RequestRunner;
+  readonly #arrivals = new Arrivals((signature) => this.#runner.find<Method>(signature));
   readonly #events: EventServer | undefined;
   readonly #stopSweeping: () => void;
   readonly #clock: Clock;
@@ -78,16 +79,23 @@ export class ActorShard implements Shard {
       durable: (then) => shard.#durable(then),
       onEnd: (batch, outcome) => shard.#runner.keepSendOutcome(batch, outcome),
     });
-    const router = new ShardRouter(name, parts.groupOf);
+    // The sender of a message that is refused may be of a type that this silo does not list.
+    const isListed = (type: string): boolean => program.behaviours.some(({ actor }) => actor.name === type);
+    const router = new ShardRouter(name, (type) =>
+      isListed(type) ? parts.groupOf(type) : network.groupOf('actor', type),
+    );
     const extraWrites = (): StoreWrite[] => {
-      outbox.addFromUpgrade(router.take({ batch: { ...UPGRADE, now: clock.now() }, leftMs: 0, crossings: 0 }));
+      outbox.addFromUpgrade(
+        router.take({ batch: { ...NO_CALLER, name: 'upgrade', now: clock.now() }, leftMs: 0, crossings: 0 }),
+      );
       return [...requestTable.takeWrites(), ...outbox.takeWrites()];
     };
     const setting = coreSettingOf(parts);
     const durability = { ...setting.durability, extraWrites };
-    const deadLetters = { note: network.announceDeadLetter.bind(network), latest: () => [] };
-    const telemetry = { ...network.telemetry, deadLetters };
-    const core = await startCore(backend, program, { ...setting, clock, store, router, durability, telemetry });
+    const timers = { ...setting.timers, isBlocked: () => outbox.isFull, onFired: () => shard.#sendForTimers() };
+    const own = { clock, store, router, durability, timers, telemetry: network.telemetry };
+    const onDeadLetters = network.announceDeadLetters.bind(network);
+    const core = await startCore(backend, program, { ...setting, ...own, onDeadLetters });
     const shard: ActorShard = new ActorShard(parts, core, requestTable, outbox, router);
     outbox.start();
     return shard;
@@ -107,7 +115,9 @@ export class ActorShard implements Shard {
     this.#router = router;
     this.#inbox = new Inbox(parts.name, parts.network, requestTable, () => this.#scheduleInbox());
     this.#runner = new RequestRunner(core, new WorkOrder(parts.backend));
-    this.#events = core.durability && new EventServer(core.durability, parts.network);
+    this.#events =
+      core.durability &&
+      new EventServer(core.durability, parts.network, (signature) => this.#runner.require(signature));
     this.#clock = parts.network.clock;
     this.#stopSweeping = every(this.#clock, SWEEP_EVERY_MS, () => this.#events?.sweep());
   }
@@ -155,6 +165,7 @@ export class ActorShard implements Shard {
 
   close(): Promise<void> {
     this.#ending.abort();
+    this.core.timers.cancel();
     this.#requestTable.refuseAll();
     return this.stop();
   }
@@ -172,6 +183,7 @@ export class ActorShard implements Shard {
 
   async #run(entry: Entry, request: ActorRequest, leftMs: number): Promise<{ rest: Promise<unknown> }> {
     const answer = await this.#attempt(request, leftMs);
+    if ('batch' in request) await this.#fireOverdue();
     this.#requestTable.note(entry, 'answer', answer);
     if (!('batch' in request)) return { rest: this.#durable() };
     const { batch } = request;
@@ -179,9 +191,30 @@ export class ActorShard implements Shard {
     const kept = answer.error ? undefined : await this.#runner.keptSendOutcome(batch.name);
     if (kept) this.#requestTable.note(entry, 'aftermath', kept);
     const isRelayed = (request.op === 'setTables' || request.op === 'patchTable') && !answer.error;
-    const outgoing = isRelayed ? this.#relay(request) : this.#router.take({ batch, leftMs, crossings: 0 });
+    const outgoing = [
+      ...(isRelayed ? this.#relay(request) : []),
+      ...this.#router.take({ batch, leftMs, crossings: 0 }),
+    ];
     const run = { batch: batch.name, entries: [entry], isFromShards: false, outgoing, failedSends: 0 };
     return { rest: this.#conclude(run)[0] };
+  }
+
+  /** With a manual clock, timers that a run leaves overdue count as part of its batch, which so waits for what they send. */
+  async #fireOverdue(): Promise<void> {
+    const { time, timers } = this.core;
+    while (time.isManual && timers.isDue) {
+      // If they cannot fire now, the scheduler tries again before the next job.
+      const { error } = await answerOf(() => timers.advance(time.nowMs, this.#ending));
+      if (error) return;
+    }
+  }
+
+  /** Sends what timers that fired by themselves have sent, as a batch that no one waits for. */
+  #sendForTimers(): void {
+    const batch = { ...NO_CALLER, name: uniqueName(this.#parts.network), now: this.core.time.nowMs };
+    const outgoing = this.#router.take({ batch, leftMs: DEFAULT_TIMEOUT_MS, crossings: 0 });
+    if (outgoing.length > 0)
+      this.#conclude({ batch: batch.name, entries: [], isFromShards: false, outgoing, failedSends: 0 });
   }
 
   /** The first shard has the others make a write to tables too. These requests are stored, and so outlast the caller. */
@@ -209,8 +242,7 @@ export class ActorShard implements Shard {
     const gate = this.core.durability?.gate;
     const answer = await answerOf(async () => {
       if (gate?.failure) await gate.recover();
-      if ('consumer' in request)
-        return this.#events?.[request.op as 'listen' | 'forget'](this.#runner.require(request.signature), request);
+      if ('consumer' in request) return this.#events?.[request.op as 'listen' | 'forget'](request);
       const { signal } = givingUp;
       const cutShort = () =>
         expiryError("A shard's part of this call", signal.reason as Expiry, request.op !== 'query');
@@ -247,23 +279,32 @@ export class ActorShard implements Shard {
       arrivals.reduce((most, each) => Math.max(most, each[field]), 0);
     const [{ batch, write }, { deadlineMs }, crossings] = [arrivals[0], deliveries[0], greatest('crossings')];
     const isAbandoned = (): boolean => this.#clock.monotonicMs() > deadlineMs || this.#ending.signal.aborted;
-    let refused = 0;
+    const [rounds, refused] = [greatest('rounds'), new DeadLetterWriter()];
     const { value = 0, error } = this.#unlessLost(
       await answerOf(async () => {
         if (write) return this.#runner.run(write, this.#ending.signal);
-        const signatures = new Set(arrivals.flatMap(({ subjects }) => subjects));
-        const methods = [...signatures].flatMap((signature) => this.#runner.find<Method>(signature) ?? []);
-        const refuse = (signature: Signature) => refused++ < KEPT_DEAD_LETTERS && this.#refuse(signature);
-        const records = translate(arrivals, await this.core.engine.formatFor(methods), refuse);
-        const usage = { rounds: greatest('rounds'), sends: (this.#router.sends = this.#outbox.sendsOf(batch.name)) };
+        const format = await this.core.engine.formatFor(this.#arrivals.specsOf(arrivals));
+        const records = this.#arrivals.translate(arrivals, format, (description, record, why) => {
+          if (description.onError) this.#router.answerRefused(description, record, why.code, rounds);
+          else refused.add(description.layout, record, 0, why);
+        });
+        const usage = { rounds, sends: (this.#router.sends = this.#outbox.sendsOf(batch.name)) };
         const isDropped = crossings > MIN_HOPS_TO_DROP && isAbandoned();
-        return this.core.engine.runMessages({ records, usage, now: batch.now, isDropped, isAbandoned });
+        return this.core.engine.runMessages({
+          records,
+          usage,
+          now: this.#runner.nowOf(batch.now),
+          isDropped,
+          isAbandoned,
+        });
       }),
     ) as Answer<number>;
+    const failedSends = value + refused.flushTo(this.core.durability ?? this.core.consumers);
+    await this.#fireOverdue();
     const entries = deliveries.map(({ entry }) => entry);
     for (const entry of entries) this.#requestTable.note(entry, 'answer', { value: batchHashOf(batch) });
     const outgoing = this.#router.take({ batch, leftMs: deadlineMs - this.#clock.monotonicMs(), crossings });
-    const run = { batch: batch.name, entries, isFromShards: true, outgoing, failedSends: value + refused, error };
+    const run = { batch: batch.name, entries, isFromShards: true, outgoing, failedSends, error };
     this.#conclude(run).forEach((end, i) => deliveries[i].resolve(end));
     return { rest: Promise.resolve() };
   }
@@ -304,19 +345,11 @@ export class ActorShard implements Shard {
   }
 
   async #serveReader(request: ConsumerRequest): Promise<Reply> {
-    const answer = await answerOf(() => {
-      const event = this.#runner.require<RecordType>(request.signature);
-      return request.op === 'read'
-        ? this.#events!.read(event, request)
-        : this.core.durability!.forget(event, request.consumer);
-    });
+    const answer = await answerOf(() =>
+      request.op === 'read'
+        ? this.#events!.read(request)
+        : this.core.durability!.forget(this.#runner.require(request.signature), request.consumer),
+    );
     return !this.#lifecycle.isRunning || answer.error?.code === 'STATE_CONFLICT' ? 'again' : answer;
-  }
-
-  /** A message for which this shard has no handler is a dead letter. */
-  #refuse(signature: Signature): void {
-    const [, actor, message] = /^(.*)\.(.*)$/s.exec(labelIn(signature))!;
-    const readers = this.core.durability ?? this.core.consumers;
-    readers.deadLetter({ actor, key: undefined, message, error: mismatched(signature) });
   }
 }

@@ -1,9 +1,11 @@
+import { DurableDeadLetters, type DeadLetterChunk } from '../../actors/durable/dead-letters.js';
 import type { Durability } from '../../actors/durable/durability.js';
-import { EVENT_BATCH_BYTES, restoredPosition, storedPosition } from '../../actors/durable/event-log.js';
+import { EVENT_BATCH_BYTES, EventLog, restoredPosition, storedPosition } from '../../actors/durable/event-log.js';
 import type { RecordType } from '../../engine/plan.js';
 import { LogServer, type ReaderId } from '../links/log-server.js';
 import { memberOf, type Network } from '../links/network.js';
-import type { ConsumerRequest, EventStep } from './requests.js';
+import { DEAD_LETTERS, type ConsumerRequest, type DeadLetterStep, type EventStep, type LogStep } from './requests.js';
+import type { Signature } from './signatures.js';
 
 const readerOf = ({ consumer, token = '' }: ConsumerRequest): ReaderId => ({
   cursor: consumer,
@@ -11,37 +13,49 @@ const readerOf = ({ consumer, token = '' }: ConsumerRequest): ReaderId => ({
   member: memberOf(token),
 });
 
-/** Answers the requests of those who read a durable shard's events. */
+/** Answers the requests of those who read a durable shard's events or dead letters. */
 export class EventServer {
   readonly #durability: Durability;
   readonly #server: LogServer;
+  readonly #eventOf: (signature: Signature) => RecordType;
 
-  constructor(durability: Durability, network: Network) {
+  constructor(durability: Durability, network: Network, eventOf: (signature: Signature) => RecordType) {
     this.#durability = durability;
     this.#server = new LogServer(network);
+    this.#eventOf = eventOf;
   }
 
   /** Joins a consumer. Like `forget`, it has to run as a job of the scheduler, to keep its place among calls. */
-  listen(event: RecordType, request: ConsumerRequest): void {
-    const log = this.#durability.logOf(event);
+  listen(request: ConsumerRequest): void {
+    const log = this.#logOf(request);
     // Readers that are gone would count toward the limit on an event's consumers.
     this.#server.sweep(log);
     this.#server.join(log, readerOf(request));
   }
 
-  forget(event: RecordType, { consumer }: ConsumerRequest): void {
-    this.#durability.logOf(event).forget(consumer);
+  forget(request: ConsumerRequest): void {
+    this.#logOf(request).forget(request.consumer);
   }
 
-  async read(event: RecordType, request: ConsumerRequest): Promise<EventStep> {
-    const [log, reader] = [this.#durability.logOf(event), readerOf(request)];
+  async read(request: ConsumerRequest): Promise<LogStep<EventStep | DeadLetterStep>> {
+    const [log, reader] = [this.#logOf(request), readerOf(request)];
     if (request.after) this.#server.advance(log, reader, restoredPosition(request.after));
-    const batch = await this.#server.fetch(log, reader, { maxBytes: EVENT_BATCH_BYTES, waits: request.waits });
+    const maxBytes = log instanceof EventLog ? EVENT_BATCH_BYTES : 0;
+    const batch = await this.#server.fetch(log, reader, { maxBytes, waits: request.waits });
     if (!batch) return 'ended';
-    return batch.items.length > 0 ? { events: log.columnsOf(batch.items), end: storedPosition(batch.end) } : undefined;
+    if (batch.items.length === 0) return undefined;
+    const end = storedPosition(batch.end);
+    if (log instanceof EventLog) return { events: log.columnsOf(batch.items), end };
+    return { block: (batch.chunks[0] as DeadLetterChunk).block, read: log.readBy(request.consumer), end };
   }
 
   sweep(): void {
-    for (const log of this.#durability.eventLogs) this.#server.sweep(log);
+    for (const log of this.#durability.logs) this.#server.sweep(log);
+  }
+
+  #logOf({ signature }: ConsumerRequest): EventLog | DurableDeadLetters {
+    return signature === DEAD_LETTERS
+      ? this.#durability.deadLetterLog
+      : this.#durability.logOf(this.#eventOf(signature));
   }
 }

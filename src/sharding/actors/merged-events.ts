@@ -5,26 +5,40 @@ import { joinColumns } from '../../schema/columns.js';
 import { valueOf, weightOf } from '../links/envelope.js';
 import { ask, type Network } from '../links/network.js';
 import { isUnnamed } from '../links/readers.js';
-import type { ConsumerRequest, EventStep } from './requests.js';
+import type { ConsumerRequest, EventStep, LogStep } from './requests.js';
 
 /** An unnamed reader fetches this far ahead. Past it, the shards keep its events. */
 const BACKLOG_BYTES = 16 << 20;
 
-interface Step {
-  readonly events: EventColumns;
+interface Step<T> {
+  readonly events: T;
   /** Lets the next step be fetched from its shard. */
   readonly onRead: () => void;
 }
 
-/** One consumer's events from all shards. Each shard's keep their order. */
-export class MergedEvents extends Feed<EventColumns> {
+/** How the steps of one kind of log become what its reader gets. */
+export interface StepReader<T> {
+  /** Gives the function that reads one shard's answers, in order. */
+  openShard(): (answer: never) => T;
+  /** Joins what several shards have given. */
+  join(steps: T[]): T;
+}
+
+export const EVENT_STEPS: StepReader<EventColumns> = {
+  openShard: () => (step: EventStep) => step.events,
+  join: (steps) => joinColumns(steps) as EventColumns,
+};
+
+/** One consumer's events, or dead letters, from all shards. Each shard's keep their order. */
+export class MergedEvents<T = EventColumns> extends Feed<T> {
+  readonly #reader: StepReader<T>;
   readonly #network: Network;
   readonly #request: ConsumerRequest;
-  readonly #steps: Step[] = [];
+  readonly #steps: Step<T>[] = [];
   readonly #ending = new AbortController();
   readonly #stopping = new AbortController();
   /** What was given last, which counts as read once more is asked for. */
-  #given: Step[] = [];
+  #given: Step<T>[] = [];
   #bytes = 0;
   #backlogBytes = BACKLOG_BYTES;
   readonly #following: Promise<unknown>;
@@ -34,13 +48,15 @@ export class MergedEvents extends Feed<EventColumns> {
     network: Network,
     request: Omit<ConsumerRequest, 'op'>,
     shards: readonly string[],
-    joining: Promise<(Feed<EventColumns> | undefined)[]>,
+    joining: Promise<(Feed<T> | undefined)[]>,
+    reader: StepReader<T>,
   ) {
     super();
+    this.#reader = reader;
     this.#network = network;
     this.#request = { ...request, op: 'read' };
     this.onEnd(() => (this.#ending.abort(), this.#stopping.abort()));
-    const gather = (shard: string, own: Feed<EventColumns> | undefined): Promise<void> =>
+    const gather = (shard: string, own: Feed<T> | undefined): Promise<void> =>
       this.#gather(own?.endOn(this.#stopping.signal) ?? this.#fetch(shard));
     this.#following = joining
       .then((feeds) => Promise.all(shards.map((shard, i) => gather(shard, feeds[i]))))
@@ -65,12 +81,12 @@ export class MergedEvents extends Feed<EventColumns> {
     for (const { onRead } of this.#steps) onRead();
   }
 
-  protected take(): EventColumns | undefined {
+  protected take(): T | undefined {
     for (const { onRead } of this.#given) onRead();
     this.#given = this.#steps.splice(0);
     this.#bytes = 0;
     if (this.#given.length === 0) return undefined;
-    return joinColumns(this.#given.map(({ events }) => events)) as EventColumns;
+    return this.#reader.join(this.#given.map(({ events }) => events));
   }
 
   protected drop(): void {
@@ -78,7 +94,7 @@ export class MergedEvents extends Feed<EventColumns> {
   }
 
   /** Queues one shard's steps. A named consumer's next is fetched only once the last is read, since that acknowledges it. */
-  async #gather(source: AsyncIterable<EventColumns>): Promise<void> {
+  async #gather(source: AsyncIterable<T>): Promise<void> {
     const isNamed = !isUnnamed(this.#request.consumer);
     for await (const events of source) {
       if (this.ended) return;
@@ -94,16 +110,17 @@ export class MergedEvents extends Feed<EventColumns> {
     }
   }
 
-  async *#fetch(shard: string): AsyncGenerator<EventColumns> {
+  async *#fetch(shard: string): AsyncGenerator<T> {
+    const read = this.#reader.openShard();
     for (let after: ConsumerRequest['after']; !this.ended;) {
       const waits = !this.#stopping.signal.aborted;
       const { signal } = waits ? this.#stopping : this.#ending;
       const answer = await ask(this.#network, shard, { ...this.#request, after, waits }, signal);
-      const step = answer && valueOf<EventStep>(answer);
+      const step = answer && valueOf<LogStep<object>>(answer);
       if (step === 'ended') return this.end();
       if (!step && !waits) return;
       if (!step) continue;
-      yield step.events;
+      yield read(step as never);
       after = step.end;
     }
   }

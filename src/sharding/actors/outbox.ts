@@ -34,7 +34,7 @@ interface PendingBatch {
 /** The result of one run of the engine. */
 export interface Run extends SendOutcome {
   readonly batch: string;
-  /** The requests that it ran: one caller's, or other shards' messages. */
+  /** The requests that it ran: one caller's, or other shards' messages. Timers that fire by themselves have none. */
   readonly entries: readonly Entry[];
   readonly isFromShards: boolean;
   readonly sends: number;
@@ -113,7 +113,7 @@ export class ShardOutbox {
       return () => {};
     }
     const pending = known ?? { parents: [], failedSends: 0, sends: 0, write: outgoing[0][1].write };
-    if (!known || !isFromShards) pending.parents.push([entries[0].from, entries[0].seq]);
+    if (entries.length > 0 && (!known || !isFromShards)) pending.parents.push([entries[0].from, entries[0].seq]);
     pending.sends = Math.max(pending.sends, sends);
     add(pending, { failedSends, error });
     this.#pending.set(batch, pending);
@@ -187,7 +187,7 @@ export class ShardOutbox {
     this.#pending.delete(batch);
     this.#ends.delete(batch);
     // If another shard's messages began it, their sender counts the failures. Further callers are retries, and get them too.
-    const isCallers = isCaller(parents[0][0]);
+    const isCallers = parents.length > 0 && isCaller(parents[0][0]);
     for (const [i, [from, number]] of failedSends > 0 || error ? parents.entries() : []) {
       const entry = requestTable.find(from, number);
       if (entry) requestTable.note(entry, 'aftermath', { failedSends: i === 0 || isCallers ? failedSends : 0, error });

@@ -1,6 +1,5 @@
 import { localArrays, type BorrowedColumns, type DeviceArrays } from '../../actors/borrowed-columns.js';
 import type { DeadLetters } from '../../actors/dead-letters.js';
-import type { EventColumns } from '../../actors/event-feed.js';
 import type { Operation, Replacement } from '../../actors/operations.js';
 import type { ActorPort, TypeLayout } from '../../actors/port.js';
 import { watch, type CallOptions } from '../../base/deadline.js';
@@ -8,20 +7,23 @@ import { GpuActorsError } from '../../base/errors.js';
 import type { Feed } from '../../base/feed.js';
 import { PendingCall } from '../../base/pending-call.js';
 import type { WorkOrder } from '../../device/work-order.js';
+import type { DeadLetter } from '../../engine/dead-letters.js';
 import { withPinnedCaptures, type RecordType } from '../../engine/plan.js';
 import type { ActorShape } from '../../schema/contract.js';
 import { tell, uniqueName, type Network } from '../links/network.js';
 import { isUnnamed, nameForReader } from '../links/readers.js';
 import { failCall, RequestSender, type SendOptions } from '../links/request-sender.js';
+import { advanceFanOut } from './advance.js';
 import { allFanOut, keyedFanOut, manyFanOut } from './bulk-calls.js';
 import { outlineOf, type ShardEndpoint } from './contracts.js';
+import { DEAD_LETTER_STEPS, oneByOne } from './dead-letters.js';
 import { fanOut, shardsOfType, toEach, type FanOut, type ShardCaller } from './fan-out.js';
-import { MergedEvents } from './merged-events.js';
+import { EVENT_STEPS, MergedEvents, type StepReader } from './merged-events.js';
 import { Order } from './order.js';
 import { queryFanOut } from './queries.js';
-import type { ConsumerRequest, ReplaceRequest } from './requests.js';
+import { DEAD_LETTERS, type ConsumerRequest, type ReplaceRequest } from './requests.js';
 import { sendsFanOut } from './sends.js';
-import { eventSignature } from './signatures.js';
+import { eventSignature, type Signature } from './signatures.js';
 import { SingleCaller } from './single-calls.js';
 import { tablesFanOut } from './tables.js';
 
@@ -35,7 +37,7 @@ export class ShardedPort implements ActorPort {
   readonly #deadLetters: DeadLetters;
   readonly #keepsConsumers: boolean;
   /** By event and consumer. */
-  readonly #feeds = new Map<string, MergedEvents>();
+  readonly #feeds = new Map<string, MergedEvents<unknown>>();
   /** How many calls have yet to write their replies into a column, which a later call could be reading. */
   #writers = 0;
 
@@ -71,16 +73,25 @@ export class ShardedPort implements ActorPort {
   }
 
   subscribe(event: RecordType, named?: string, signal?: AbortSignal): MergedEvents {
+    const shards = shardsOfType(this.#requestSender.network, event.type);
+    return this.#follow(eventSignature(event), shards, EVENT_STEPS, named).endOn(signal);
+  }
+
+  #follow<T>(
+    signature: Signature,
+    shards: string[],
+    reader: StepReader<T>,
+    named: string | undefined,
+  ): MergedEvents<T> {
     const { network } = this.#requestSender;
-    const [signature, shards] = [eventSignature(event), shardsOfType(network, event.type)];
     const consumer = (this.#keepsConsumers && named) || nameForReader(network);
     const request = { signature, consumer, token: uniqueName(network) };
     this.#feeds.get(signature + consumer)?.end();
-    const joining = this.#askAll<Feed<EventColumns> | undefined>(shards, { ...request, op: 'listen' });
-    const feed = new MergedEvents(network, request, shards, joining);
+    const joining = this.#askAll<Feed<T> | undefined>(shards, { ...request, op: 'listen' });
+    const feed = new MergedEvents(network, request, shards, joining, reader);
     const forget = (): void => shards.forEach((shard) => tell(network, shard, { ...request, op: 'forget' }));
     this.#feeds.set(signature + consumer, feed);
-    return feed.endOn(signal).onEnd(() => {
+    return feed.onEnd(() => {
       this.#feeds.delete(signature + consumer);
       if (isUnnamed(consumer) && !network.isLocal) joining.then(forget, forget);
     });
@@ -92,8 +103,10 @@ export class ShardedPort implements ActorPort {
     return this.#askAll(shardsOfType(this.#requestSender.network, event.type), { op: 'forget', signature, consumer });
   }
 
-  deadLetters(): ReturnType<ActorPort['deadLetters']> {
-    return this.#deadLetters.read();
+  deadLetters(consumer?: string, signal?: AbortSignal): AsyncIterableIterator<DeadLetter> {
+    if (!consumer || !this.#keepsConsumers) return this.#deadLetters.read(signal);
+    const shards = this.#requestSender.network.shardsOf('actor');
+    return oneByOne(this.#follow(DEAD_LETTERS, shards, DEAD_LETTER_STEPS, consumer).endOn(signal));
   }
 
   stopHolding(): void {
@@ -130,6 +143,8 @@ export class ShardedPort implements ActorPort {
         return tablesFanOut(this.#caller, operation, columns);
       case 'replace':
         return this.#replacement(operation);
+      case 'advance':
+        return advanceFanOut(this.#caller, operation);
     }
   }
 

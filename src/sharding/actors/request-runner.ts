@@ -37,6 +37,8 @@ import { mismatched, partsOf, type Signature } from './signatures.js';
 /** Starts the name under which an idempotency key's claim is kept. It is longer than any such key. */
 const CLAIM = '!'.repeat(257);
 
+const SLICES_PER_ADVANCE = 256;
+
 /** Runs callers' requests on one engine. Each is a job of the engine's scheduler. */
 export class RequestRunner {
   readonly #core: Core;
@@ -59,6 +61,12 @@ export class RequestRunner {
     return part;
   }
 
+  /** A batch's time is its caller's, unless timers here depend on a time that no caller's clock can upset. */
+  nowOf(callersMs: number): number {
+    const { time } = this.#core;
+    return time.isKept ? time.nowMs : callersMs;
+  }
+
   /** The signal fires when the caller gives up. */
   run(
     request: Exclude<ActorRequest, ConsumerRequest> | TableChange,
@@ -72,7 +80,10 @@ export class RequestRunner {
         return this.#calls(request, signal);
       case 'call': {
         const { signature, key, args, idempotencyKey, batch } = request;
-        return run(checkKeyedCall(endpointOf(this.require(signature)), key, args, idempotencyKey!), batch.now);
+        return run(
+          checkKeyedCall(endpointOf(this.require(signature)), key, args, idempotencyKey!),
+          this.nowOf(batch.now),
+        );
       }
       case 'sends':
         return this.#sends(request, signal);
@@ -90,6 +101,8 @@ export class RequestRunner {
         return run(checkPatchTable(hostColumns(), this.require(request.signature), request));
       case 'replace':
         return run({ ...request, type: requireType(this.#core.plan, request.behaviour.actor) });
+      case 'advance':
+        return this.#advance(request.toMs, signal);
       case 'skip':
         return undefined;
     }
@@ -123,7 +136,7 @@ export class RequestRunner {
       const batch = {
         words,
         byteLength: 4 * length,
-        now,
+        now: this.nowOf(now),
         get abandoned() {
           return signal.aborted;
         },
@@ -153,22 +166,31 @@ export class RequestRunner {
       method = own.get(words[at + METHOD_WORD])!;
       words[at + METHOD_WORD] = method.id;
     }
-    return this.#runner.runSends(words, words.byteLength, batch.now, { signal });
+    return this.#runner.runSends(words, words.byteLength, this.nowOf(batch.now), { signal });
   }
 
   async #many(request: ManyRequest, signal: AbortSignal): Promise<RowsValue> {
     const { rows, keys, args, batch, idempotencyKey, digest } = request;
     const method = this.require<Method>(request.signature);
     const replies = newReplies(method, rows);
-    const call = { method, rows, keys, args, replies, now: batch.now, signal };
+    const call = { method, rows, keys, args, replies, now: this.nowOf(batch.now), signal };
     const { errors, failedSends } = await this.#runner.runMany(call, idempotencyKey, digest);
     return { replies, failures: packFailures(errors), failedSends };
   }
 
   async #all({ signature, args, idempotencyKey, batch }: AllRequest, signal: AbortSignal): Promise<RowsValue> {
     const call = checkAll(this.require(signature), args, idempotencyKey);
-    const { arrays, errors, failedSends } = await this.#runner.runAll(call, batch.now, signal);
+    const { arrays, errors, failedSends } = await this.#runner.runAll(call, this.nowOf(batch.now), signal);
     return { keys: arrays[0], replies: arrays.slice(1), failures: packFailures(errors), failedSends };
+  }
+
+  /** Gives whether it has reached the time. Otherwise its caller asks again, once this much has been committed. */
+  async #advance(toMs: number, signal: AbortSignal): Promise<boolean> {
+    for (let slice = 0; slice < SLICES_PER_ADVANCE && !signal.aborted; slice++) {
+      if (await this.#core.timers.advance(toMs, { signal })) return true;
+      if (this.#core.scheduler.holdReason) break;
+    }
+    return false;
   }
 
   async #claim({ idempotencyKey, label, call }: ClaimRequest): Promise<void> {

@@ -8,6 +8,7 @@ import type { Portable } from '../../compiler/source/portable/form.js';
 import type { RowFailure } from '../../engine/engine.js';
 import type { Behaviour } from '../../schema/actor.js';
 import type { TypedArray } from '../../schema/storage.js';
+import type { NumberedBlock } from '../../storage/actors/stored-dead-letters.js';
 import type { EventsPosition } from '../../storage/actors/stored-events.js';
 import type { Signature } from './signatures.js';
 
@@ -112,6 +113,15 @@ export interface ReplaceRequest {
   readonly behaviour: Behaviour;
 }
 
+/** Moves a manual clock on, for a while. Its value is whether the shard has reached the time. */
+export interface AdvanceRequest extends Turns {
+  readonly op: 'advance';
+  readonly toMs: number;
+}
+
+/** Stands for the dead letters, in the place of an event's signature. */
+export const DEAD_LETTERS: Signature = 'dead letters';
+
 export interface ConsumerRequest {
   readonly op: 'listen' | 'forget' | 'read';
   readonly signature: Signature;
@@ -123,8 +133,11 @@ export interface ConsumerRequest {
   readonly waits?: boolean;
 }
 
-/** The answer to `read`. `ended`: the consumer has been forgotten, or taken over. Nothing: there are no more events yet. */
-export type EventStep = { readonly events: EventColumns; readonly end: EventsPosition } | 'ended' | undefined;
+/** The answer to `read`. `ended`: the consumer has been forgotten, or taken over. Nothing: there is no more yet. */
+export type LogStep<T> = (T & { readonly end: EventsPosition }) | 'ended' | undefined;
+export type EventStep = { readonly events: EventColumns };
+/** `read` is the number of the dead letter that the consumer expects next. */
+export type DeadLetterStep = { readonly block: NumberedBlock; readonly read: number };
 
 /**
  * Messages from one shard to another, as records with a table of their tags. Or else it passes on a write to tables, and
@@ -142,6 +155,8 @@ export interface MessageBatch {
   readonly subjects: readonly Signature[];
   readonly stride: number;
   readonly letters: Uint8Array;
+  /** For each tag that is used, a `Description` of its messages as JSON. Those of format 1 have none, and no sender. */
+  readonly descriptions?: readonly string[];
   readonly write?: TableChange;
 }
 
@@ -155,6 +170,7 @@ export type ActorRequest =
   | QueryRequest
   | TablesRequest
   | ReplaceRequest
+  | AdvanceRequest
   | ConsumerRequest
   | { readonly op: 'skip' };
 

@@ -1,13 +1,17 @@
 import type { MessageRouter, BatchUsage } from '../../engine/engine.js';
-import type { Method } from '../../engine/plan.js';
+import { errorAnswerTo } from '../../engine/message-layout.js';
+import type { MessageType } from '../../engine/message-type.js';
 import type { RecordFormat } from '../../engine/analysis.js';
-import { shardsOf, type ShardGroup } from '../links/network.js';
+import type { ActorShape } from '../../schema/contract.js';
+import { viewOf } from '../../schema/storage.js';
+import { shardName, shardsOf, type ShardGroup } from '../links/network.js';
+import { alignedWordsOf, describeMessage, type MessageDescription } from './arrivals.js';
 import { hasherOf, shardOf } from './keys.js';
 import type { MessageBatch } from './requests.js';
-import { messageSignature, type Signature } from './signatures.js';
+import { messageSignature } from './signatures.js';
 
 /** The messages of one run for one other shard. */
-type Leaving = Pick<MessageBatch, 'rounds' | 'subjects' | 'stride'> & { parts: Uint8Array[] };
+type Leaving = Pick<MessageBatch, 'rounds' | 'subjects' | 'stride'> & { parts: Uint8Array[]; descriptions: string[] };
 
 /** Sorts the messages that a shard's actors send, by the shard that they are for. */
 export class ShardRouter implements MessageRouter {
@@ -16,26 +20,30 @@ export class ShardRouter implements MessageRouter {
   readonly #shard: string;
   readonly #groupOf: (type: string) => ShardGroup;
   readonly #leaving = new Map<string, Leaving>();
-  readonly #routes = new WeakMap<RecordFormat<Method>, ReturnType<typeof routesOf>>();
+  /** The answers to messages that were refused, which have layouts of their own. */
+  readonly #refusals = new Map<string, Leaving & { shard: string }>();
+  readonly #routes = new WeakMap<RecordFormat<MessageType>, ReturnType<typeof routesOf>>();
 
   constructor(shard: string, groupOf: (type: string) => ShardGroup) {
     this.#shard = shard;
     this.#groupOf = groupOf;
   }
 
-  route(format: RecordFormat<Method>, records: Uint8Array, usage: BatchUsage): number {
+  route(format: RecordFormat<MessageType>, records: Uint8Array, usage: BatchUsage): number {
     if (!this.#routes.has(format)) this.#routes.set(format, routesOf(format, this.#groupOf));
     const { shards, byTag, subjects } = this.#routes.get(format)!;
     const { stride } = format;
     const view = new DataView(records.buffer, records.byteOffset, records.length);
     const targets = new Uint16Array(records.length / stride);
-    const counts = new Uint32Array(shards.length);
+    const [counts, isUsed] = [new Uint32Array(shards.length), new Uint8Array(byTag.length)];
     for (let i = 0, at = 0; i < targets.length; i++, at += stride) {
-      const { first, size, hash, keyOffset } = byTag[view.getUint32(at, true)];
+      const tag = view.getUint32(at, true);
+      const { first, size, hash, keyOffset } = byTag[tag];
+      isUsed[tag] = 1;
       counts[(targets[i] = first + shardOf(hash(view, at + keyOffset), size))]++;
     }
 
-    const source = wordsOf(records);
+    const source = alignedWordsOf(records);
     const home = shards.indexOf(this.#shard);
     const outputs = Array.from(counts, (count, target) =>
       target === home ? source : new Uint32Array((count * stride) / 4),
@@ -49,27 +57,46 @@ export class ShardRouter implements MessageRouter {
     }
     shards.forEach((shard, target) => {
       if (target === home || counts[target] === 0) return;
-      const parts = this.#leaving.get(shard)?.parts ?? [];
+      const { parts = [], descriptions: before } = this.#leaving.get(shard) ?? {};
+      const descriptions = format.recordTypes.map((each, tag) =>
+        isUsed[tag] ? describeMessage(each) : (before?.[tag] ?? ''),
+      );
       parts.push(new Uint8Array(outputs[target].buffer));
-      this.#leaving.set(shard, { rounds: usage.rounds - 1, subjects, stride, parts });
+      this.#leaving.set(shard, { rounds: usage.rounds - 1, subjects, descriptions, stride, parts });
     });
     this.sends = usage.sends;
     return home < 0 ? 0 : counts[home] * stride;
   }
 
+  /** Sends back the `onError` answer to a message that this shard cannot run. Its sender may be of a type unknown here. */
+  answerRefused({ layout, onError }: MessageDescription, record: Uint8Array, code: string, rounds: number): void {
+    const { answer } = layout.onError!;
+    const [group, bytes] = [this.#groupOf(answer.actor), errorAnswerTo(layout, viewOf(record), 0, code, answer.bytes)];
+    const hash = hasherOf(answer.key.shape as ActorShape['key'])(viewOf(bytes), answer.key.offset);
+    const shard = shardName(group, shardOf(hash, group.size));
+    const description = JSON.stringify({ layout: answer, isAnswer: true } satisfies MessageDescription);
+    const head = { shard, rounds: rounds + 1, subjects: [onError!], descriptions: [description], stride: answer.bytes };
+    const key = JSON.stringify(head);
+    if (!this.#refusals.get(key)?.parts.push(bytes)) this.#refusals.set(key, { ...head, parts: [bytes] });
+  }
+
   /** The messages for other shards since the last call. `cause` is what their senders were running. */
   take(cause: Pick<MessageBatch, 'batch' | 'leftMs' | 'crossings'>): [shard: string, MessageBatch][] {
     const head = { op: 'mail' as const, ...cause, crossings: cause.crossings + 1 };
-    const taken = Array.from(this.#leaving, ([shard, { parts, ...rest }]): [string, MessageBatch] => [
+    const all = [
+      ...Array.from(this.#leaving, ([shard, leaving]) => ({ ...leaving, shard })),
+      ...this.#refusals.values(),
+    ];
+    this.#leaving.clear();
+    this.#refusals.clear();
+    return all.map(({ shard, parts, ...rest }) => [
       shard,
       { ...head, ...rest, letters: parts.length === 1 ? parts[0] : Buffer.concat(parts) },
     ]);
-    this.#leaving.clear();
-    return taken;
   }
 }
 
-function routesOf({ recordTypes }: RecordFormat<Method>, groupOf: (type: string) => ShardGroup) {
+function routesOf({ recordTypes }: RecordFormat<MessageType>, groupOf: (type: string) => ShardGroup) {
   const shards: string[] = [];
   const byTag = recordTypes.map(({ type }) => {
     const own = shardsOf(groupOf(type.actor.name));
@@ -77,37 +104,5 @@ function routesOf({ recordTypes }: RecordFormat<Method>, groupOf: (type: string)
     const first = shards.indexOf(own[0]);
     return { first, size: own.length, hash: hasherOf(type.actor.key), keyOffset: type.outboxKeyOffset };
   });
-  return { shards, byTag, subjects: recordTypes.map(messageSignature) };
-}
-
-/** A copy, if the bytes are not aligned. */
-function wordsOf(bytes: Uint8Array): Uint32Array {
-  const { buffer, byteOffset } = bytes.byteOffset % 4 === 0 ? bytes : new Uint8Array(bytes);
-  return new Uint32Array(buffer, byteOffset, bytes.length / 4);
-}
-
-/** Lays other shards' messages out as this one's handlers take them. `refuse` gets those that it has no handler for. */
-export function translate(
-  batches: readonly MessageBatch[],
-  { recordTypes, stride }: RecordFormat<Method>,
-  refuse: (signature: Signature) => void,
-): Uint8Array {
-  const own = recordTypes.map(messageSignature);
-  const count = batches.reduce((sum, each) => sum + each.letters.length / each.stride, 0);
-  const target = new Uint32Array((count * stride) / 4);
-  let to = 0;
-  for (const routed of batches) {
-    const source = wordsOf(routed.letters);
-    const tags = routed.subjects.map((signature) => own.indexOf(signature));
-    const words = Math.min(stride, routed.stride) / 4;
-    for (let from = 0; from < source.length; from += routed.stride / 4) {
-      const tag = tags[source[from]];
-      if (tag < 0) refuse(routed.subjects[source[from]]);
-      if (tag < 0) continue;
-      target[to] = tag;
-      for (let word = 1; word < words; word++) target[to + word] = source[from + word];
-      to += stride / 4;
-    }
-  }
-  return new Uint8Array(target.buffer, 0, 4 * to);
+  return { shards, byTag, subjects: recordTypes.map(({ method }) => messageSignature(method)) };
 }

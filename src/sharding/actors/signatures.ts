@@ -57,15 +57,17 @@ export const mismatched = (signature: Signature): GpuActorsError =>
     `The silo that hosts it has another contract for ${labelIn(signature)}, or none. Use the contract of the newest silos.`,
   );
 
-/** What a silo tells others of the actors that it can host. It compiles the handlers, to see which of them send. */
+/** What a silo tells others of the actors that it can host. It compiles the handlers, to see which of them send, or set a timer that might. */
 export function describeActors(behaviours: readonly Behaviour[]) {
-  const { plan, sends } = reused([describeActors, behaviours], () => analysePlan(outlinePlan(behaviours)));
+  const { plan, sends, setsTimers } = reused([describeActors, behaviours], () => analysePlan(outlinePlan(behaviours)));
   return plan.types.map((type) => ({
     kind: 'actor' as const,
     name: type.actor.name,
     version: type.actor.version,
     wanted: behaviours[type.id].device,
     parts: partsOf(plan, type).map(([signature]) => hashIn(signature)),
-    sending: messagesOf(plan, type).flatMap((method) => (sends[method.id] ? [hashIn(messageSignature(method))] : [])),
+    sending: messagesOf(plan, type).flatMap((method) =>
+      sends[method.id] || setsTimers[method.id] ? [hashIn(messageSignature(method))] : [],
+    ),
   }));
 }

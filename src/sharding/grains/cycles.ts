@@ -52,7 +52,7 @@ export class CycleSearch {
     if (nowMs < this.#nextMs || !this.#calls.list().some((call) => isStalled(call, nowMs - SUSPECT_MS))) return;
     this.#nextMs = Infinity;
     const timeout = timeoutSignal(member.clock, ANSWER_MS);
-    const others = member.shardsOf('grain').filter((shard) => shard !== this.#shard);
+    const others = member.shardsOf('grain').filter((shard) => shard !== this.#shard && member.ownerIdOf(shard));
     const answers = await Promise.all(others.map((shard) => ask(member, shard, { op: 'waits' }, timeout)));
     this.#breakCycles(answers.flatMap((answer) => (answer?.value as Waits | undefined) ?? []));
     // A search takes time in proportion to the calls, so it is made less often when they are many.

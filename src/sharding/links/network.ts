@@ -1,8 +1,8 @@
-import type { DeadLetter } from '../../actors/types.js';
 import { onAbort } from '../../base/abort.js';
 import { sleep, type Clock } from '../../base/clock.js';
 import type { PlainError } from '../../base/plain-error.js';
 import type { Random } from '../../base/random.js';
+import type { DeadLetterBlock } from '../../engine/dead-letters.js';
 import type { Behaviour } from '../../schema/actor.js';
 import type { Telemetry } from '../../telemetry/telemetry.js';
 import { unordered, type Answer, type Envelope, type Reply, type Request } from './envelope.js';
@@ -42,9 +42,11 @@ export interface Network {
   readonly closed: { readonly signal: AbortSignal };
   /** The shards of a type. It throws if no silo could host it. */
   groupOf(kind: TypeKind, name: string): ShardGroup;
+  /** The shards of all types of one kind, with or without an owner. */
+  shardsOf(kind: TypeKind): string[];
   /** Why no silo can open a shard, if that is so. */
   problemOf?(shard: string): PlainError | undefined;
-  /** Whether any silo's handler for a message sends. */
+  /** Whether any silo's handler for a message sends, or sets a timer. */
   sends(signature: string): boolean;
   /** Changes whenever a shard gets a new owner, and is nothing while it has none. */
   ownerIdOf(shard: string): string | undefined;
@@ -55,7 +57,8 @@ export interface Network {
   /** For how long nothing has been heard of a member. */
   silenceMs(member: string): number;
   isAlive(member: string): boolean;
-  announceDeadLetter(letter: DeadLetter): void;
+  /** Tells the unnamed readers of dead letters, wherever they are. */
+  announceDeadLetters(block: DeadLetterBlock): void;
   /** Learns which of a type's new handlers send, and throws if they do not compile. Only a local network has it. */
   noteReplacement?(behaviour: Behaviour): void;
 }
@@ -66,8 +69,6 @@ export interface ClusterNetwork extends Network {
   readonly transactions: Set<number>;
   lastTransaction: number;
   isTransactionOver(member: string, number: number): boolean;
-  /** The shards of all types of one kind. */
-  shardsOf(kind: TypeKind): string[];
 }
 
 /** A name that nothing else in the cluster has. It starts with its member's. */

@@ -3,7 +3,7 @@ import { sleep, type Clock } from '../../base/clock.js';
 import { GpuActorsError } from '../../base/errors.js';
 import type { Random } from '../../base/random.js';
 import { damaged, incompatible } from '../../storage/errors.js';
-import { FORMAT_VERSION } from '../../storage/store.js';
+import { FIRST_FORMAT, FORMAT_VERSION } from '../../storage/store.js';
 import type { LogService, RawLog } from './raw-log.js';
 
 /** A message is its checksum, its format, the sequence that it was written for, and its body. */
@@ -64,7 +64,7 @@ export class DurableLog {
     const message = buffer.subarray(0, length);
     this.#spare = NO_BUFFER;
     body.reduce((at, piece) => (message.set(piece, at), at + piece.length), HEADER.bytes);
-    message.writeUInt32LE(FORMAT_VERSION, HEADER.format);
+    message.writeUInt32LE(FIRST_FORMAT, HEADER.format);
     message.writeDoubleLE(seq, HEADER.seq);
     const checksum = checksumOf(message);
     message.writeUInt32LE(checksum, HEADER.checksum);

@@ -11,9 +11,6 @@ export const isSameShape = (a: Shape, b: Shape): boolean => JSON.stringify(a) ==
 export const upgradeFailed = (problem: string, cause?: unknown): GpuActorsError =>
   new GpuActorsError('UPGRADE_FAILED', `${problem} What is stored has not been changed.`, { cause });
 
-export const viewOf = (bytes: ArrayBufferView): DataView =>
-  new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength);
-
 /** Reads a packed value of the old type at `from`, and writes it with the new type at `to`. */
 export type Converter = (target: DataView, to: number, source: DataView, from: number) => void;
 

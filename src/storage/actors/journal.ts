@@ -1,21 +1,24 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Clock } from '../../base/clock.js';
 import type { Recorder } from '../../engine/changes/recorder.js';
 import type { Engine } from '../../engine/engine.js';
 import type { Plan, TypeHistory, TypePlan } from '../../engine/plan.js';
 import { liveKeys } from '../../engine/query/select.js';
 import type { Behaviour } from '../../schema/actor.js';
+import { EXPIRY } from '../../schema/contract.js';
 import { reviveShape } from '../../schema/revive.js';
 import { readValue, writeOf } from '../cbor.js';
 import { incompatible } from '../errors.js';
 import { MemoryStore } from '../memory-store.js';
-import { FORMAT_VERSION, type Sealed, type Store, type StoreWrite } from '../store.js';
+import { FIRST_FORMAT, FORMAT_VERSION, type Sealed, type Store, type StoreWrite } from '../store.js';
+import type { StoredTime } from '../stored-time.js';
 import { isSameShape } from './convert.js';
 import { KeptReplies } from './kept-replies.js';
 import { lossesOf, requireDropped } from './losses.js';
 import { removedEvents, StoredEvents } from './stored-events.js';
 import { StoredTables } from './stored-tables.js';
 import { LOG_SETTINGS, TypeLog, type LogSettings } from './type-log.js';
-import { converted, OldStates, runUpgrade, type Description } from './upgrade.js';
+import { converted, descriptionOf, OldStates, runUpgrade, type Description } from './upgrade.js';
 
 export interface JournalSettings extends LogSettings {
   /** Gives further writes, which have to be committed with the batches so far. */
@@ -36,6 +39,8 @@ interface StoredType {
   /** Its stored version and layout, or nothing if the type is new to the store. */
   readonly description: Description | undefined;
   readonly isOutdated: boolean;
+  /** Whether its records have to be converted, for a new version or for other timers. */
+  readonly isChanged: boolean;
   readonly dropped: readonly string[];
   readonly log: TypeLog;
   readonly tables: StoredTables;
@@ -51,10 +56,13 @@ export class Journal<Reply = unknown> {
   readonly store: Store;
   readonly replies: KeptReplies<Reply>;
   readonly #types: readonly StoredType[];
-  readonly #clock: Clock;
   readonly #settings: JournalSettings;
   #parts: readonly JournalPart[] = [];
+  /** The format that the store is marked with. */
+  #format: number | undefined;
   #engine!: Engine;
+  #time!: StoredTime;
+  #isShard = false;
   #stored!: readonly TypePlan[];
 
   static async open<Reply>(
@@ -64,8 +72,8 @@ export class Journal<Reply = unknown> {
     chosen?: Partial<JournalSettings>,
   ): Promise<Journal<Reply>> {
     const settings = { ...LOG_SETTINGS, ...chosen };
-    const format = (await readValue<number>(store, ['format'])) ?? FORMAT_VERSION;
-    if (format > FORMAT_VERSION)
+    const format = await readValue<number>(store, ['format']);
+    if (format !== undefined && format > FORMAT_VERSION)
       throw incompatible(
         `The storage has format ${format}, and this release reads up to ${FORMAT_VERSION}. Use a newer one.`,
       );
@@ -74,14 +82,15 @@ export class Journal<Reply = unknown> {
       const isStored = settings.isStored?.(behaviour.actor.name) ?? true;
       types.push(await openType(isStored ? store : new MemoryStore(), behaviour, settings));
     }
-    return new Journal(store, types, clock, settings);
+    const journal = new Journal<Reply>(store, types, clock, settings);
+    journal.#format = format;
+    return journal;
   }
 
   private constructor(store: Store, types: readonly StoredType[], clock: Clock, settings: JournalSettings) {
     this.store = store;
     this.replies = new KeptReplies(store, clock);
     this.#types = types;
-    this.#clock = clock;
     this.#settings = settings;
   }
 
@@ -94,8 +103,9 @@ export class Journal<Reply = unknown> {
   }
 
   /** Gives a fresh engine all that is stored, upgrades what is outdated, and commits that as one. */
-  async recover(engine: Engine, plan: Plan, parts: readonly JournalPart[]): Promise<void> {
-    [this.#engine, this.#parts] = [engine, parts];
+  async recover(engine: Engine, plan: Plan, parts: readonly JournalPart[], time: StoredTime): Promise<void> {
+    [this.#engine, this.#parts, this.#time] = [engine, [...parts, time], time];
+    this.#isShard = plan.received !== undefined;
     this.#stored = plan.types.filter(({ actor }) => this.#settings.isStored?.(actor.name) ?? true);
     for (const event of plan.events) {
       const { isOutdated, dropped } = this.#types[event.type.id];
@@ -109,13 +119,12 @@ export class Journal<Reply = unknown> {
     for (const type of this.#stored) await this.#restore(type, oldStates.get(type));
     await this.#upgrade(plan, oldStates);
 
-    const writes = (await this.store.get(['format'])) ? [] : [[writeOf(['format'], FORMAT_VERSION)]];
+    const writes: StoreWrite[][] = [];
     for (const type of this.#stored) {
-      const { description, isOutdated, log, deletions } = this.#types[type.id];
-      const { name, version, key, state } = type.actor;
-      if (description && !isOutdated) continue;
+      const { description, isChanged, log, deletions } = this.#types[type.id];
+      if (description && !isChanged) continue;
       const records = description ? await log.rewrite((await engine.open(type)).recorder!) : [log.headWrite];
-      writes.push(records, deletions, [writeOf(['actors', 'type', name], { version, key, state })]);
+      writes.push(records, deletions, [writeOf(['actors', 'type', type.actor.name], descriptionOf(type.actor))]);
     }
     const rest = await this.seal();
     const all = [...writes, rest.writes].flat();
@@ -132,11 +141,14 @@ export class Journal<Reply = unknown> {
   }
 
   async #restore(type: TypePlan, oldStates: OldStates | undefined): Promise<void> {
-    const { description, isOutdated, dropped, log, tables } = this.#types[type.id];
+    const { description, isChanged, dropped, log, tables } = this.#types[type.id];
     const opened = await this.#engine.open(type);
-    const stored = log.read(this.store);
-    for await (const record of isOutdated ? converted(description!, type, stored, dropped, oldStates) : stored)
+    const [stored, nowMs] = [log.read(this.store), this.#time.nowMs];
+    for await (const record of isChanged
+      ? converted(description!, type, stored, { dropped, oldStates, nowMs })
+      : stored)
       await opened.recorder!.restore(record);
+    await opened.indexTimers();
     await tables.restore(this.store, opened.tables);
   }
 
@@ -146,7 +158,7 @@ export class Journal<Reply = unknown> {
     for (const method of methods)
       if (method?.upgrades) jobs.push({ method, keys: await liveKeys(await this.#engine.open(method.type)) });
     for (const { method, keys } of jobs)
-      await runUpgrade(this.#engine, method, keys, oldStates.get(method.type), this.#clock.now());
+      await runUpgrade(this.#engine, method, keys, oldStates.get(method.type), this.#time.nowMs);
   }
 
   /** The size of the tables that changes are spread all over. No batch may be running. */
@@ -166,9 +178,15 @@ export class Journal<Reply = unknown> {
     }
     sealed.push(await this.replies.seal(), ...this.#parts.map((part) => part.seal()));
     return {
-      writes: [...sealed.map((each) => each.writes), this.#settings.extraWrites?.() ?? []].flat(),
+      writes: [...sealed.map((each) => each.writes), this.#settings.extraWrites?.() ?? [], this.#formatWrites()].flat(),
       onDurable: () => sealed.forEach((each) => each.onDurable()),
     };
+  }
+
+  /** Raises the store's format once it may hold what format 1 has no place for: a time, or a shard's answers. */
+  #formatWrites(): StoreWrite[] {
+    const format = this.#time.isKept || (this.#isShard && this.#engine.hasAnswers) ? FORMAT_VERSION : FIRST_FORMAT;
+    return format > (this.#format ?? 0) ? [writeOf(['format'], (this.#format = format))] : [];
   }
 }
 
@@ -179,7 +197,8 @@ function recycle(recorder: Recorder, writes: readonly StoreWrite[]): void {
 async function openType(store: Store, { actor, dropped }: Behaviour, settings: LogSettings): Promise<StoredType> {
   const { name, version } = actor;
   const description = await readValue<Description>(store, ['actors', 'type', name]);
-  const stored = description ?? actor;
+  const wanted = descriptionOf(actor);
+  const stored = description ?? wanted;
   if (stored.version > version) {
     throw incompatible(
       `${name} is stored at version ${stored.version}, and this contract has version ${version}. Run the newer code.`,
@@ -194,7 +213,11 @@ async function openType(store: Store, { actor, dropped }: Behaviour, settings: L
   }
   const tables = await StoredTables.open(store, actor, isOutdated, dropped);
   const { losses, deletions } = isOutdated ? await removedEvents(store, actor) : { losses: [], deletions: [] };
-  requireDropped(name, [...lossesOf(stored.state, actor.state), ...tables.losses, ...losses], dropped);
+  const lostTimers = (stored.timers ?? [])
+    .filter((timer) => timer !== EXPIRY && !wanted.timers?.includes(timer))
+    .map((timer) => ({ name: timer, description: `the timer ${timer}` }));
+  requireDropped(name, [...lossesOf(stored.state, actor.state), ...lostTimers, ...tables.losses, ...losses], dropped);
+  const isChanged = isOutdated || !isDeepStrictEqual(stored.timers, wanted.timers);
   const log = await TypeLog.open(store, name, !description, settings);
-  return { description, isOutdated, dropped, log, tables, deletions };
+  return { description, isOutdated, isChanged, dropped, log, tables, deletions };
 }

@@ -3,10 +3,11 @@
 import type { RecordType } from '../../engine/plan.js';
 import type { ActorShape } from '../../schema/contract.js';
 import type { Shape } from '../../schema/shape.js';
+import { viewOf } from '../../schema/storage.js';
 import { decoded, readValue } from '../cbor.js';
 import { deletionsOf, entriesOf } from '../ranges.js';
 import type { Store, StoreKey, StoreWrite } from '../store.js';
-import { converterOf, isSameShape, viewOf, type MayRound } from './convert.js';
+import { converterOf, isSameShape, type MayRound } from './convert.js';
 import { lossesOf, requireDropped, type Loss } from './losses.js';
 
 /** A place between chunks: the number of the next, which format 1 calls `parcel`, and the size of all before it. */

@@ -3,12 +3,12 @@ import { newArrays, rowBytesOf } from '../../schema/columns.js';
 import type { ActorShape } from '../../schema/contract.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { ArrayShape, Shape } from '../../schema/shape.js';
-import { bytesOf } from '../../schema/storage.js';
+import { bytesOf, viewOf } from '../../schema/storage.js';
 import { decoded, writeOf } from '../cbor.js';
 import { damaged, incompatible } from '../errors.js';
 import { deletionsOf, entriesOf } from '../ranges.js';
 import type { Store, StoreKey, StoreWrite } from '../store.js';
-import { converterOf, isSameShape, viewOf } from './convert.js';
+import { converterOf, isSameShape } from './convert.js';
 import { lossesOf, type Loss } from './losses.js';
 
 const CHUNK_BYTES = 16_000;

@@ -4,7 +4,7 @@ import { bytesOf } from '../../schema/storage.js';
 import { readValue, writeOf } from '../cbor.js';
 import { damaged, incompatible } from '../errors.js';
 import { deletionsOf, entriesOf } from '../ranges.js';
-import { FORMAT_VERSION, type Store, type StoreKey, type StoreWrite } from '../store.js';
+import { FIRST_FORMAT, FORMAT_VERSION, type Store, type StoreKey, type StoreWrite } from '../store.js';
 
 export interface LogSettings {
   /** A log shorter than this is never worth a snapshot. */
@@ -117,7 +117,7 @@ export class TypeLog {
     const head = this.#head;
     return records.map((record) => {
       const sequence = head.next++;
-      record[HEADER.format] = FORMAT_VERSION;
+      record[HEADER.format] = FIRST_FORMAT;
       record.set([sequence, sequence / 2 ** 32], HEADER.sequence);
       record.set([sequence - 1, (sequence - 1) / 2 ** 32], HEADER.previous);
       head.bytes += record.byteLength + RECORD_OVERHEAD_BYTES;

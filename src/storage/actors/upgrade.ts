@@ -2,21 +2,37 @@
 
 import { describe } from '../../base/describe.js';
 import { fullRecords } from '../../engine/changes/full-records.js';
-import { geometryOf, hasDraws, PAGE_WORDS, partsOf, RECORD_WORDS, type Geometry } from '../../engine/changes/record.js';
+import {
+  contentsOf,
+  geometryOf,
+  hasDraws,
+  PAGE_WORDS,
+  partsOf,
+  RECORD_WORDS,
+  type Geometry,
+} from '../../engine/changes/record.js';
 import { EMPTY_WORD } from '../../engine/code/slot.js';
+import { earlinessOnHost } from '../../engine/code/timer-index.js';
 import type { Engine } from '../../engine/engine.js';
 import type { Method, TypePlan } from '../../engine/plan.js';
 import { RecordMap } from '../../engine/store/record-map.js';
 import { newPage, type Page } from '../../engine/store/record-pages.js';
 import { storedKeys } from '../../engine/store/stored-keys.js';
 import { decoderOf } from '../../schema/codec.js';
-import type { ActorShape } from '../../schema/contract.js';
+import { rowBytesOf } from '../../schema/columns.js';
+import { EXPIRY, timersOf, type ActorShape } from '../../schema/contract.js';
 import { layoutOf } from '../../schema/layout.js';
-import { bytesOf, type TypedArray } from '../../schema/storage.js';
-import { converterOf, upgradeFailed, viewOf } from './convert.js';
+import { bytesOf, viewOf, type TypedArray } from '../../schema/storage.js';
+import { converterOf, upgradeFailed } from './convert.js';
 
 /** The version and the types with which a type's records were stored. */
-export type Description = Pick<ActorShape, 'version' | 'key' | 'state'>;
+export type Description = Pick<ActorShape, 'version' | 'key' | 'state' | 'timers'>;
+
+/** Its `timers` include the expiry, and are left out if there are none. */
+export function descriptionOf(actor: ActorShape): Description {
+  const [{ version, key, state }, timers] = [actor, timersOf(actor)];
+  return { version, key, state, ...(timers.length > 0 && { timers }) };
+}
 
 function* entriesIn({ entries, entryWords }: { entries: Uint32Array; entryWords: number }): Iterable<Uint32Array> {
   for (let at = 0; at < entries.length; at += entryWords) yield entries.subarray(at, at + entryWords);
@@ -52,7 +68,7 @@ export class OldStates {
   readonly #entry: Page;
 
   constructor(before: Description, type: TypePlan) {
-    const words = type.keyWords + geometryOf(before).stateWords;
+    const words = type.keyWords + geometryOf({ ...before, timers: [] }).stateWords;
     this.#type = type;
     this.#states = new RecordMap(words, 0, type.keyWords);
     this.#entry = newPage(1, words);
@@ -75,17 +91,44 @@ export class OldStates {
   }
 }
 
-/** The records of an older version, as records of the present one. It adds each actor to `oldStates`. */
+/** Gives the function that packs the state alone, from the words of a state with its timers. */
+function stateReaderOf(stored: Description): (contents: Uint32Array) => Uint32Array {
+  if (!stored.timers) return (contents) => contents;
+  const [sources, targets] = [layoutOf(contentsOf(stored)).leaves, layoutOf(stored.state).leaves];
+  const state = new Uint32Array(geometryOf({ ...stored, timers: [] }).stateWords);
+  return (contents) => {
+    targets.forEach((leaf, i) => {
+      const { offset } = sources[i];
+      bytesOf(state).set(bytesOf(contents).subarray(offset, offset + rowBytesOf(leaf)), leaf.offset);
+    });
+    return state;
+  };
+}
+
+interface Conversion {
+  readonly dropped: readonly string[];
+  /** Gets each actor's stored state. */
+  readonly oldStates: OldStates | undefined;
+  /** Actors that had no expiry get one that counts from this time. */
+  readonly nowMs: number;
+}
+
+/** The records of an older version, or with other timers, as records of the present contract. */
 export async function* converted(
   before: Description,
   type: TypePlan,
   records: AsyncIterable<Uint32Array>,
-  dropped: readonly string[],
-  oldStates: OldStates | undefined,
+  { dropped, oldStates, nowMs }: Conversion,
 ): AsyncIterable<Uint32Array> {
-  const { name, key, state } = type.actor;
+  const { name, key, ttlMs } = type.actor;
+  const [contents, stateIn] = [contentsOf(descriptionOf(type.actor)), stateReaderOf(before)];
   const convertKey = converterOf(before.key, key, `A key of ${name}`);
-  const convertState = converterOf(before.state, state, `${name}.state`, (path) => dropped.includes(path.join('.')));
+  const convertState = converterOf(contentsOf(before), contents, name, ([, ...path]) =>
+    dropped.includes(path.join('.')),
+  );
+  // The expiry is the last timer.
+  const expiryOffset = ttlMs && !before.timers?.includes(EXPIRY) ? layoutOf(contents).leaves.at(-1)!.offset : undefined;
+  const expiry = earlinessOnHost(Math.min(nowMs + (ttlMs ?? 0), Number.MAX_SAFE_INTEGER));
   const [old, now] = [geometryOf(before), type.tracking!];
   const [oldWords, actorWords] = [old, now].map(({ keyWords, stateWords }) => keyWords + stateWords);
   const actors = await replay(old, records);
@@ -103,12 +146,14 @@ export async function* converted(
       }
       convertKey(target, 4 * i * actorWords, source, 4 * i * oldWords);
       convertState(target, 4 * (i * actorWords + now.keyWords), source, 4 * (i * oldWords + old.keyWords));
+      if (expiryOffset !== undefined)
+        target.setBigUint64(4 * (i * actorWords + now.keyWords) + expiryOffset, expiry, true);
     }
     const offsets = positions.map((i) => 4 * i * actorWords);
     const keys = storedKeys(type, words, offsets);
     keys.forEach((word, i) => (words[Math.floor(i / now.keyWords) * actorWords + (i % now.keyWords)] = word));
     for (const i of oldStates ? positions : []) {
-      const state = page.records.subarray(i * oldWords + old.keyWords, (i + 1) * oldWords);
+      const state = stateIn(page.records.subarray(i * oldWords + old.keyWords, (i + 1) * oldWords));
       oldStates!.add(keys.subarray(i * now.keyWords, (i + 1) * now.keyWords), state);
     }
     const draws = type.hasDrawn ? page.extras : undefined;

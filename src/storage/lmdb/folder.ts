@@ -5,7 +5,7 @@ import { mkdir, open, readdir, readFile, rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { GpuActorsError } from '../../base/errors.js';
 import { damaged, incompatible } from '../errors.js';
-import { FORMAT_VERSION } from '../store.js';
+import { FIRST_FORMAT, FORMAT_VERSION } from '../store.js';
 import { requireLocal } from './file-systems.js';
 
 export const DATA_FILE = 'data.mdb';
@@ -72,7 +72,7 @@ export async function holdsStore(folder: string): Promise<boolean> {
 /** Marks the folder as a store once `createData` has made the data file. */
 export async function createStore(folder: string, createData: () => Promise<void>): Promise<void> {
   await using draft = await open(join(folder, DRAFT_FILE), 'w');
-  await draft.writeFile(`gpu-actors ${FORMAT_VERSION}\n`);
+  await draft.writeFile(`gpu-actors ${FIRST_FORMAT}\n`);
   await draft.sync();
   await sync(folder);
   await rm(join(folder, DATA_FILE), { force: true });

@@ -10,14 +10,15 @@ import { constant, ZERO, type Op, type Scalar } from '../../ir/typed.js';
 import { parseFunction } from '../../source/parse.js';
 import { makeArray, makeObject } from '../cell.js';
 import { eachPresent } from '../choice.js';
-import type { Builtin, Context, Failure } from '../context.js';
+import type { Builtin, Context } from '../context.js';
 import { clearPlace, storeValue } from '../copy.js';
+import type { Failure } from '../failure.js';
 import { getProperty } from '../members.js';
 import type { Refusal } from '../mode.js';
 import { accessTo, elementPlace, fieldPlace, packedPlace, storeScalar } from '../places.js';
 import { toConstantCount, toNumber } from '../scalars.js';
 import { wordsWithin } from '../text.js';
-import { describeValue, fromHost, isUndefined, typeOf, UNDEFINED } from '../values.js';
+import { describeValue, fromHost, isScalar, isUndefined, ownKeys, typeOf, UNDEFINED, type Cell } from '../values.js';
 import type { Definite, Host, LocalObject, Place, Text, Value } from '../values.js';
 
 const hostValue = <T>(value: Value): T => (value as Host).value as T;
@@ -143,6 +144,25 @@ const giveUp: Builtin = ({ ir }, [failure]) => {
   return ir.diverge();
 };
 
+const fail: Builtin = (context, [failure]) => giveUp(context, [constant(context.failures.push(hostValue(failure)))]);
+
+const requireNumber: Builtin = (context, [value = UNDEFINED]) =>
+  context.asCaller(() =>
+    eachPresent(context, value, (form) => {
+      if (!isScalar(form) || form.kind !== 'number')
+        return context.error(`This needs a number, but gets ${describeValue(form)}.`, 'Convert it with Number().');
+      context.check(context.ir.op('eq', [form, form]), 'VALUE_OUT_OF_RANGE', 'the number is NaN', 'Check it first.');
+      return form;
+    }),
+  );
+
+const withGetter: Builtin = (context, [object, name, get, why]) => {
+  const read = (): Value => context.call(get, []);
+  const cell: Cell = { writes: 0, onlyValue: undefined, read, readTargets: read, write() {}, redirect() {} };
+  const fields = new Map((object as LocalObject).fields).set(hostValue(name), cell);
+  return { ...(object as LocalObject), fields, frozen: hostValue<Refusal>(why) };
+};
+
 const words: Builtin = (context: Context, [value = UNDEFINED]) =>
   eachPresent(context, value, (form) => {
     const list = typeOf(form) === 'string' ? wordsWithin(form as Text | Host, MAX_TEXT_BYTES) : undefined;
@@ -175,6 +195,11 @@ const INTRINSICS: { [Name in keyof typeof intrinsics]?: (context: Context, args:
     context.asCaller(() => storeValue(context, target, value, 'output'));
   },
   giveUp,
+  fail,
+  failuresSoFar: (context) => fromHost([...context.failures]),
+  requireNumber,
+  withGetter,
+  fieldNamesOf: (_, [object]) => fromHost(ownKeys(object as Definite) ?? []),
   compileTime,
   wordsOf: words,
   commit: (context, [target, draft]) => commit(context, target as Place, draft as LocalObject),
