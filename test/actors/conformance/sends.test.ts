@@ -196,7 +196,7 @@ test('messages that no one waits for any more become dead letters in the end, an
   expect(await drain(silo.deadLetters())).toMatchObject([dead]);
 });
 
-test('a batch shows its first thousand dead letters, and a silo keeps the last ten thousand', async () => {
+test('a silo keeps every dead letter of many large batches until they are read', async () => {
   const Wall = actor('Wall', { key: u32, state: {}, messages: { toss: {}, hit: {} } });
   const walls = Wall.implement({
     toss: ({ send, key }) => send(Wall, key).hit(),
@@ -211,7 +211,7 @@ test('a batch shows its first thousand dead letters, and a silo keeps the last t
   }
   await silo.stop();
   const keys = (await drain(silo.deadLetters())).map(({ key }) => key);
-  expect(keys).toEqual(upTo(10_000, (i) => 2000 * (15 + Math.floor(i / 1000)) + (i % 1000)));
+  expect(keys).toEqual(upTo(25 * 1500, (i) => 2000 * Math.floor(i / 1500) + (i % 1500)));
 });
 
 describe('a compile error points to the handler’s line', () => {

@@ -100,16 +100,17 @@ describe.each(DEVICES)('on %s', (device) => {
     await expectRejection(silo.get(Account, 13).read(), 'HANDLER_THREW', /Account\.init/);
   });
 
-  localTest('an actor exists from its first committed turn, which no failed or readonly one is', async () => {
-    const account = fresh();
-    setClock(1000);
+  test('an actor exists from its first committed turn, which no failed or readonly one is', async () => {
+    const manual = await start({ actors: [accounts], device, seed: SEED, clock: 'manual' });
+    const account = manual.get(Account, 100);
+    await manual.advance(1000);
     expect(await account.opened()).toBe(1000);
     expect(await account.read()).toEqual(OPENING);
     await expectRejection(account.attempt({ mistake: 1, index: 0 }), 'HANDLER_THREW');
-    await silo.many(Account, Uint32Array.of(lastKey)).opened();
-    setClock(2000);
+    await manual.many(Account, Uint32Array.of(100)).opened();
+    await manual.advance(2000);
     await account.time();
-    setClock(3000);
+    await manual.advance(3000);
     expect(await account.opened()).toBe(2000);
     expect(await account.read()).toEqual(OPENING);
   });
@@ -179,11 +180,14 @@ describe.each(DEVICES)('on %s', (device) => {
     expect(moments).toEqual(moments.toSorted((a, b) => a - b));
   });
 
-  localTest('now follows a clock that jumps by months, either way', async () => {
+  localTest('now follows a clock that jumps ahead by months, and does not go back with it', async () => {
+    const account = (await start({ actors: [accounts], device, seed: SEED })).get(Account, 100);
     const today = Date.now();
-    for (const now of [today - 5, today + 2 ** 31 - 9999, today + 2 ** 33, today - 2 ** 33, 0]) {
+    vi.spyOn(performance, 'now').mockReturnValue(0);
+    let latest = 0;
+    for (const now of [today + 5, today + 2 ** 31 - 9999, today + 2 ** 33, today - 2 ** 33, 0, today + 2 ** 34]) {
       setClock(now);
-      expect(await fresh().time()).toBe(now);
+      expect(await account.time()).toBe((latest = Math.max(latest, now)));
     }
   });
 

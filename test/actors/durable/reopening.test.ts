@@ -107,8 +107,8 @@ test.each([
   ['a missing last record', 'STORAGE_DAMAGED', (log) => ({ key: log[2].key })],
   ['a record out of place', 'STORAGE_DAMAGED', (log) => ({ key: log[1].key, value: log[0].value })],
   ['a missing head', 'STORAGE_DAMAGED', () => ({ key: ['actors', 'head', 'Counter'] })],
-  ['a newer record', 'STORAGE_INCOMPATIBLE', (log) => ({ key: log[1].key, value: log[1].value.with(0, 2) })],
-  ['a newer format', 'STORAGE_INCOMPATIBLE', () => writeOf(['format'], 2)],
+  ['a newer record', 'STORAGE_INCOMPATIBLE', (log) => ({ key: log[1].key, value: log[1].value.with(0, 99) })],
+  ['a newer format', 'STORAGE_INCOMPATIBLE', () => writeOf(['format'], 99)],
 ])('refuses %s', async (_, code, spoil) => {
   const store = new TestStore();
   await life(store, [counters], async (silo) => {

@@ -3,7 +3,6 @@ import { typeSeedOf, uniform } from '../../../src/schema/random.js';
 import { columnOf, copy, Failure, hostValue, mapValues, place, rowsOf, zeros } from './values.js';
 
 /** A batch counts all its dead letters, and shows the first so many. */
-const SHOWN_DEAD_LETTERS = 1000;
 
 const struct = (fields = {}) => ({ kind: 'struct', fields });
 const ascending = (a, b) => (typeof a === 'string' ? Buffer.compare(Buffer.from(a), Buffer.from(b)) : a < b ? -1 : 1);
@@ -83,7 +82,8 @@ export class ReferenceSilo {
   #runRounds(now) {
     let [failedSends, sends, isOverLimit] = [0, 0, false];
     const fail = ({ type, key, name }, error) => {
-      if (failedSends++ < SHOWN_DEAD_LETTERS) this.deadLetters.push({ actor: type.name, key, message: name, error });
+      failedSends++;
+      this.deadLetters.push({ actor: type.name, key, message: name, error });
     };
     for (let rounds = 0; this.#nextRound.length > 0; rounds++) {
       const round = this.#nextRound.splice(0);
