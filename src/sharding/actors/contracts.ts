@@ -2,7 +2,6 @@ import { endpointOf, type Endpoint } from '../../actors/call-records.js';
 import { messagesOf, type TypeLayout } from '../../actors/port.js';
 import { outlinePlan } from '../../engine/plan.js';
 import { withoutHandlers } from '../../schema/actor.js';
-import { encoderOf, type Encoder } from '../../schema/codec.js';
 import type { ActorShape } from '../../schema/contract.js';
 import { hasherOf, type KeyHasher } from './keys.js';
 import { hashIn, messageSignature, type Signature } from './signatures.js';
@@ -11,7 +10,6 @@ import { hashIn, messageSignature, type Signature } from './signatures.js';
 export interface ShardEndpoint extends Endpoint {
   readonly signature: Signature;
   readonly signatureHash: string;
-  readonly encodeKey: Encoder;
   readonly hashKey: KeyHasher;
 }
 
@@ -27,12 +25,10 @@ export function outlineOf(actor: ActorShape): TypeLayout {
   const hashKey = hasherOf(actor.key);
   const endpoints = messagesOf(plan, type).map((method): ShardEndpoint => {
     const signature = messageSignature(method);
-    const encodeKey = encoderOf(actor.key, `${method.label}: the key`);
     return {
       ...endpointOf({ ...method, id: ++lastId }),
       signature,
       signatureHash: hashIn(signature),
-      encodeKey,
       hashKey,
     };
   });
