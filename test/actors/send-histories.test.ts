@@ -150,8 +150,8 @@ const eventLines = ({ keys, values }) =>
       ? `${key} ${values.digest[i]} ${values.name[i]}`
       : `${key} ${values.values.subarray(3 * i, 3 * i + 3)} ${values.odd[i] === 1}`,
   );
-const deadLetterLine = ({ actor, key, message, error }) =>
-  `${actor} ${key} ${message} ${Object.values(briefly(error))}`;
+const deadLetterLine = ({ actor, key, message, args, from, error }) =>
+  `${actor} ${key} ${message} ${Object.entries(args)} ${from.actor} ${from.key} ${Object.values(briefly(error))}`;
 
 afterEach(() => vi.unstubAllEnvs());
 

@@ -25,6 +25,8 @@ const COLUMNS = {
 const CELLS = Object.fromEntries(Object.entries(COLUMNS).map(([storage, Column]) => [storage, new Column(1)]));
 const ZEROS = { bool: false, i64: 0n, u64: 0n };
 
+export const struct = (fields = {}) => ({ kind: 'struct', fields });
+
 const isAtom = (shape) => shape.kind === 'scalar' || shape.kind === 'text';
 
 function times(length, make) {
