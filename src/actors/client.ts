@@ -26,9 +26,13 @@ import type { ActorCallOptions, ActorClient } from './types.js';
 
 /** How a client reaches grains, streams and transactions, which are a layer above actors. */
 export interface GrainPort {
+  /** Whether there are any grains, whose time an `advance` has to move too. */
+  readonly hasClasses: boolean;
   get(type: unknown, key: unknown, options: unknown): object;
   stream(args: unknown[]): object;
   transaction(args: unknown[]): Promise<unknown>;
+  /** Runs the grains' ticks up to a manual time, and settles `call`. */
+  advance(toMs: number, call: PendingCall<void>): void;
   /** Finishes what has been asked for. It never rejects, and gives nothing if there is nothing to wait for. */
   stop(): Promise<void> | undefined;
   /** Gives up whatever is left, so that `stop` ends soon. */
@@ -66,6 +70,8 @@ export class PortClient implements ActorClient {
   /** The first few types to be used, which are found sooner here than in the map, and their references. */
   readonly #firstTypes: unknown[] = [];
   readonly #firstReferences: References[] = [];
+  /** The calls of `advance` that still need the grains. */
+  readonly #advancing = new Set<Promise<unknown>>();
   #draining: Promise<void> | undefined;
 
   constructor(parts: ClientParts) {
@@ -155,7 +161,20 @@ export class PortClient implements ActorClient {
   }
 
   advance(toMs: number, options?: CallOptions): Promise<void> {
-    return this.submit('advance()', options, () => checkAdvance(toMs));
+    const [label, { grains, clock }] = ['advance()', this.#parts];
+    if (!grains?.hasClasses) return this.submit(label, options, () => checkAdvance(toMs));
+    return rejectOnThrow(() => {
+      const [checked, operation] = [this.#admit(label, options), checkAdvance(toMs)];
+      // The actors go first, since their part has a place among the calls. Both parts have one deadline.
+      const actors = this.submit(label, checked, () => operation);
+      const call = new PendingCall<void>(clock, label, checked, true);
+      const end = (): boolean => this.#advancing.delete(ended);
+      const ended: Promise<unknown> = call.result.then(end, end);
+      this.#advancing.add(ended);
+      call.begin();
+      actors.then(() => call.isOver || grains.advance(operation.toMs, call)).catch(call.reject);
+      return actors.then(() => call.result);
+    });
   }
 
   column(type: unknown, length: number): never {
@@ -179,8 +198,9 @@ export class PortClient implements ActorClient {
   /** Finishes the calls so far, and releases the lifecycle. Grains go first, since they may call actors to the last. */
   drain(): Promise<void> {
     const stopActors = (): Promise<void> => this.lifecycle.stop(() => (this.#endBatches(), this.#port.stop()));
+    const stop = (): Promise<void> => this.#parts.grains?.stop()?.then(stopActors) ?? stopActors();
     this.#port.stopHolding();
-    return (this.#draining ??= this.#parts.grains?.stop()?.then(stopActors) ?? stopActors());
+    return (this.#draining ??= this.#advancing.size > 0 ? Promise.all(this.#advancing).then(stop) : stop());
   }
 
   /** Rejects the calls made so far. It releases nothing, so it is not named `close`. */

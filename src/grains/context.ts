@@ -11,10 +11,12 @@ import type { Reminders } from './reminders.js';
 import type { Router } from './router.js';
 import type { Origin } from './sender.js';
 import type { Subscriptions } from './streams/subscriptions.js';
+import type { TickClock } from './ticks.js';
 import type { GrainContext, RequestContext, Silo } from './types.js';
 
 export interface ContextParts {
   readonly clock: Clock;
+  readonly ticks: TickClock;
   readonly router: Pick<Router, 'deliver'>;
   readonly reminders: Reminders;
   readonly subscriptions: Pick<Subscriptions, 'add' | 'remove'>;
@@ -41,6 +43,10 @@ export class Context implements GrainContext {
 
   get etag(): string | undefined {
     return this.#activation.saved.etag;
+  }
+
+  get now(): number {
+    return this.#parts.ticks.now();
   }
 
   get request(): RequestContext {
@@ -88,7 +94,7 @@ export class Context implements GrainContext {
     this.#requireStateful('setTimer()');
     this.#requireNoTransaction('setTimer()');
     const { delayMs, periodMs } = requireSchedule(schedule, 'setTimer()');
-    const { mailbox, lifetime } = this.#activation;
+    const [{ mailbox, lifetime }, { ticks, router }] = [this.#activation, this.#parts];
     let cancel: (() => void) | undefined;
     let ended = lifetime.aborted;
     const end = (): void => {
@@ -97,13 +103,15 @@ export class Context implements GrainContext {
       unwatch();
     };
     const unwatch = onAbort(lifetime, end);
-    const method = mailbox.type.method('timer', () => (ended ? undefined : action()), { background: true });
+    const method = mailbox.type.method('timer', () => (ended ? undefined : ticks.runCode(action)), {
+      background: true,
+    });
     const tick = async (): Promise<void> => {
-      await this.#parts.router.deliver(mailbox, method);
+      if (!ended) await router.deliver(mailbox, method);
       if (periodMs === undefined) end();
       else wait(periodMs);
     };
-    const wait = (ms: number): void => void (ended || (cancel = this.#parts.clock.after(ms, () => void tick())));
+    const wait = (ms: number): void => void (ended || (cancel = ticks.after(ms, tick)));
     wait(delayMs);
     return { [Symbol.dispose]: end };
   }
@@ -187,6 +195,7 @@ function siloSeenBy(origin: Origin, { silo, grains }: ContextParts): Silo {
       typeof type === 'function' ? grains.get(type, key, options, origin) : silo.get(type, key, options),
     stream: (...args: unknown[]) => grains.stream(args, origin),
     transaction: (...args: unknown[]) => grains.transaction(args, origin),
+    advance: (...args: Parameters<Silo['advance']>) => grains.scope.run(() => silo.advance(...args)),
   };
   return new Proxy(silo, {
     get(_, name) {

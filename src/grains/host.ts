@@ -1,3 +1,4 @@
+import { realClockError } from '../actors/advance.js';
 import { every, systemClock, type Clock } from '../base/clock.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { Lifecycle } from '../base/lifecycle.js';
@@ -5,6 +6,7 @@ import { systemRandom, type Random } from '../base/random.js';
 import { requireSuitable } from '../schema/wanted-device.js';
 import { MemoryStore } from '../storage/memory-store.js';
 import type { Store } from '../storage/store.js';
+import type { ClockKind } from '../storage/stored-time.js';
 import { timedStore } from '../storage/timed-store.js';
 import { NO_TELEMETRY, type GrainHostView, type Telemetry } from '../telemetry/telemetry.js';
 import { releaseOverlapTracking } from './activation.js';
@@ -17,15 +19,18 @@ import { breakCycles } from './cycles.js';
 import { Dispatcher } from './dispatcher.js';
 import { grainTypesOf, type Catalog } from './grain-type.js';
 import type { Mailbox } from './mailbox.js';
+import { ManualTicks } from './manual-ticks.js';
 import { hostViewOf, observe } from './observe.js';
 import { References, unhostedReference, type GrainAccess } from './reference.js';
 import { Reminders } from './reminders.js';
 import { hostedReference, Router } from './router.js';
 import { StateStore } from './saved-state.js';
 import { settingsOf } from './settings.js';
+import { openTime } from './stored-time.js';
 import type { EventSources, EventStream } from './streams/stream.js';
 import { Streams, type StreamAccess } from './streams/streams.js';
 import { Subscriptions } from './streams/subscriptions.js';
+import { RealTicks } from './ticks.js';
 import type { Silo } from './types.js';
 
 /** During a stop, `onDeactivate` can wake other grains, whose own hooks can wake more, for this many generations. */
@@ -38,6 +43,7 @@ export interface HostedGrains {
   readonly classes: readonly unknown[];
   readonly actors: readonly { readonly name: string }[];
   readonly options: unknown;
+  readonly clockKind?: ClockKind;
 }
 
 /** What a silo gives its grain host. */
@@ -68,6 +74,8 @@ export class Host {
   readonly view: GrainHostView;
   readonly #parts: HostParts;
   readonly #clock: Clock;
+  readonly #store: Store;
+  readonly #manualTicks: ManualTicks | undefined;
   readonly #reminders: Reminders;
   readonly #subscriptions: Subscriptions;
   readonly #lifecycle = new Lifecycle();
@@ -106,16 +114,19 @@ export class Host {
     }));
     this.streams = new Streams({ store: parts.store && store, clock, logger, catalog, dispatcher, lifecycle }, router);
     const background = { clock, random, store, catalog, settings, router };
-    const reminders = (this.#reminders = new Reminders(background));
+    if (parts.clockKind === 'manual') this.#manualTicks = new ManualTicks({ clock, store, scope: grains.scope });
+    const ticks = this.#manualTicks ?? new RealTicks(clock);
+    const reminders = (this.#reminders = new Reminders({ ...background, ticks }));
     const subscriptions = (this.#subscriptions = new Subscriptions({
       ...background,
       streams: (remoteGrains ?? this).streams,
       isShard: remoteGrains !== undefined,
       eventsOf: (actor, event) => eventStreamOf(parts, actor, event),
     }));
-    const contextParts: ContextParts = { clock, router, reminders, subscriptions, silo, grains };
+    const contextParts: ContextParts = { clock, ticks, router, reminders, subscriptions, silo, grains };
     this.#parts = parts;
     this.#clock = clock;
+    this.#store = store;
     this.collector = collector;
     this.transactions = this.#ownCoordinator(store);
     this.view = hostViewOf(catalog, directory, states);
@@ -128,20 +139,30 @@ export class Host {
     return !this.#lifecycle.isRunning;
   }
 
-  /** Reads the stored streams, reminders and subscriptions. Nothing wakes a grain before `start`. */
+  /** Its manual clock. It throws if it has the real one. */
+  get manualTicks(): ManualTicks {
+    if (!this.#manualTicks) throw realClockError();
+    return this.#manualTicks;
+  }
+
+  /** Reads the stored time, streams, reminders and subscriptions. Nothing wakes a grain before `start`. */
   async load(): Promise<void> {
+    // A host with no classes has only streams, and is not advanced.
+    const time = this.catalog.types.size > 0 && (await openTime(this.#store, this.#parts.clockKind));
+    if (time) this.manualTicks.restore(time);
     for (const part of [this.streams, this.#reminders, this.#subscriptions]) await part.load();
   }
 
   start(): void {
     this.#parts.telemetry?.grainHosts?.add(this.view);
     this.#reminders.start();
+    this.#manualTicks?.start();
     this.#subscriptions.start();
   }
 
   /** From now on, no reminder or subscription wakes a grain. It settles once the calls that they have made are over. */
   stopBackgroundCalls(): Promise<unknown> {
-    return Promise.all([this.#reminders.stop(), this.#subscriptions.stop()]);
+    return Promise.all([this.#reminders.stop(), this.#subscriptions.stop(), this.#manualTicks?.stop()]);
   }
 
   /** Finishes the calls so far and those that they make, and deactivates every grain. */

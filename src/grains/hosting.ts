@@ -1,5 +1,8 @@
 import { Lifecycle } from '../base/lifecycle.js';
+import type { PendingCall } from '../base/pending-call.js';
+import type { ClockKind } from '../storage/stored-time.js';
 import { requireGrainClass } from './checks.js';
+import { GrainScope } from './grain-scope.js';
 import type { Host, HostedGrains, SiloParts } from './host.js';
 import { References, type GrainAccess } from './reference.js';
 import type { Origin } from './sender.js';
@@ -8,6 +11,7 @@ import type { Hosted } from './types.js';
 
 /** The grains, streams and transactions of a silo with no cluster. If it has no grains, the host loads at its first use. */
 export class Grains implements GrainAccess {
+  readonly scope = new GrainScope();
   readonly #hosted: HostedGrains;
   #parts!: SiloParts;
   #host: Host | undefined;
@@ -16,10 +20,14 @@ export class Grains implements GrainAccess {
   readonly #early: ((host: Host) => void)[] = [];
   readonly #lifecycle = new Lifecycle();
 
-  constructor(hosted: readonly Hosted[], options: unknown) {
+  constructor(hosted: readonly Hosted[], options: unknown, clockKind?: ClockKind) {
     const classes = hosted.filter((entry) => typeof entry === 'function').map(requireGrainClass);
     const actors = hosted.flatMap((entry) => (typeof entry === 'function' ? [] : [entry.type]));
-    this.#hosted = { classes, actors, options };
+    this.#hosted = { classes, actors, options, clockKind };
+  }
+
+  get hasClasses(): boolean {
+    return this.#hosted.classes.length > 0;
   }
 
   /** Call it once the silo's actors answer, since a reminder may use them at once. */
@@ -38,6 +46,14 @@ export class Grains implements GrainAccess {
 
   async transaction([work, options]: unknown[], origin?: Origin): Promise<unknown> {
     return this.#withHost((host) => host.transactions.run(work, options, origin));
+  }
+
+  advance(toMs: number, call: PendingCall<void>): void {
+    const ticks = this.#host!.manualTicks;
+    if (this.scope.isInside) return void ticks.advanceLater(toMs).then(call.resolve, call.reject);
+    ticks
+      .advance(toMs, () => call.isOver)
+      .then((hasArrived) => (hasArrived ? call.resolve() : call.cancel('stopped')), call.reject);
   }
 
   stop(): Promise<void> | undefined {

@@ -3,6 +3,7 @@ import type { GrainPort } from '../actors/client.js';
 import { describe } from '../base/describe.js';
 import { GpuActorsError } from '../base/errors.js';
 import { requireGrainClass } from './checks.js';
+import type { GrainScope } from './grain-scope.js';
 import { refuse, type Origin } from './sender.js';
 import type { GrainCallOptions } from './types.js';
 
@@ -119,6 +120,7 @@ export class References {
 
 /** A `GrainPort` that grains can use too. `origin` is the grain or the transaction that asks. */
 export interface GrainAccess extends GrainPort {
+  readonly scope: GrainScope;
   get(type: unknown, key: unknown, options: unknown, origin?: Origin): object;
   stream(args: unknown[], origin?: Origin): object;
   transaction(args: unknown[], origin?: Origin): Promise<unknown>;

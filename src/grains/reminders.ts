@@ -1,14 +1,13 @@
-import type { Clock } from '../base/clock.js';
 import { GpuActorsError } from '../base/errors.js';
 import { Lifecycle } from '../base/lifecycle.js';
 import { entriesOf, SMALL_ENTRIES } from '../storage/ranges.js';
 import type { Store, StoreWrite } from '../storage/store.js';
 import type { GrainAddress, Receipt } from './call.js';
 import { commitError } from './checks.js';
-import { decode, encode } from './encoding.js';
 import type { Catalog } from './grain-type.js';
 import { retryDelayMs, type Router } from './router.js';
-import { Throttle } from './throttle.js';
+import { decodeReminder, encodeReminder } from './stored-time.js';
+import type { TickClock } from './ticks.js';
 
 const MAX_PER_GRAIN = 10_000;
 
@@ -25,14 +24,8 @@ interface Reminder extends ReminderId {
 
 const idOf = ({ type, key }: GrainAddress): string => JSON.stringify([type.id, key]);
 
-/** The write that stores a reminder's next time, or deletes the reminder if there is none. */
-const writeOf = ({ type, key, name }: ReminderId, dueMs?: number, periodMs?: number): StoreWrite => ({
-  key: ['reminder', type.id, key, name],
-  value: dueMs === undefined ? undefined : encode([dueMs, periodMs], 'A reminder'),
-});
-
 export interface ReminderParts {
-  readonly clock: Clock;
+  readonly ticks: TickClock;
   readonly store: Store;
   readonly catalog: Catalog;
   readonly router: Pick<Router, 'deliver'>;
@@ -46,12 +39,10 @@ export class Reminders {
   readonly #parts: ReminderParts;
   readonly #lifecycle = new Lifecycle();
   readonly #byGrain = new Map<string, Map<string, Reminder>>();
-  readonly #due: Throttle<Reminder>;
   readonly #firing = new Set<Promise<void>>();
 
   constructor(parts: ReminderParts) {
     this.#parts = parts;
-    this.#due = new Throttle({ clock: parts.clock, start: (reminder) => this.#start(reminder) });
   }
 
   async load(): Promise<void> {
@@ -59,7 +50,7 @@ export class Reminders {
     for (const type of catalog.types.values()) {
       for await (const { key: storeKey, value } of entriesOf(store, ['reminder', type.id], SMALL_ENTRIES)) {
         const [key, name] = storeKey.slice(2) as string[];
-        const [dueMs, periodMs] = decode(value, `A reminder of ${type.id}`, catalog) as [number, number | undefined];
+        const [dueMs, periodMs] = decodeReminder(value, `A reminder of ${type.id}`, catalog);
         this.#put({ type, key, name }, { type, key, name, dueMs, periodMs, failures: 0 });
       }
     }
@@ -78,8 +69,11 @@ export class Reminders {
     const named = this.#byGrain.get(idOf({ type, key }));
     if (named && named.size >= MAX_PER_GRAIN && !named.has(name))
       throw new GpuActorsError('LIMIT_EXCEEDED', `A grain can have ${MAX_PER_GRAIN} reminders. Cancel some.`);
-    const dueMs = this.#parts.clock.now() + schedule.delayMs;
-    return this.#change({ type, key, name }, { type, key, name, dueMs, periodMs: schedule.periodMs, failures: 0 });
+    const dueMs = this.#parts.ticks.now() + schedule.delayMs;
+    const reminder = { type, key, name, dueMs, periodMs: schedule.periodMs, failures: 0 };
+    const change = this.#change({ type, key, name }, reminder);
+    this.#parts.ticks.holdFor(change);
+    return change;
   }
 
   cancel({ type, key }: GrainAddress, name: string): Promise<void> {
@@ -90,7 +84,6 @@ export class Reminders {
   stop(): Promise<void> {
     return this.#lifecycle.stop(() => {
       for (const named of this.#byGrain.values()) for (const reminder of named.values()) reminder.cancelWait?.();
-      this.#due.clear();
       return Promise.all(this.#firing);
     });
   }
@@ -99,13 +92,19 @@ export class Reminders {
     const old = this.#put(id, reminder);
     let kept = reminder;
     try {
-      await this.#parts.store.commit([writeOf(id, reminder?.dueMs, reminder?.periodMs)]);
+      await this.#parts.store.commit([this.#writeOf(id, reminder?.dueMs, reminder?.periodMs)]);
     } catch (error) {
       if (this.#find(id) === reminder) this.#put(id, (kept = old && { ...old }));
       throw commitError(`a change to the reminder ${id.name}`, error);
     } finally {
       if (kept) this.#wait(kept, kept.dueMs);
     }
+  }
+
+  /** The write that stores a reminder's next time, or deletes the reminder if there is none. */
+  #writeOf({ type, key, name }: ReminderId, dueMs?: number, periodMs?: number): StoreWrite {
+    const value = dueMs === undefined ? undefined : encodeReminder([dueMs, periodMs], this.#parts.ticks.isManual);
+    return { key: ['reminder', type.id, key, name], value };
   }
 
   #find(id: ReminderId): Reminder | undefined {
@@ -128,44 +127,43 @@ export class Reminders {
   }
 
   #wait(reminder: Reminder, untilMs: number): void {
-    const { clock } = this.#parts;
-    if (!this.#lifecycle.isRunning || !this.#isListed(reminder)) return;
-    reminder.cancelWait = clock.after(untilMs - clock.now(), () => {
-      // A timer measures elapsed time, and the clock may have been set back.
-      if (clock.now() < untilMs) return this.#wait(reminder, untilMs);
-      this.#due.add(reminder);
-    });
+    if (this.#mayFire(reminder))
+      reminder.cancelWait = this.#parts.ticks.at(untilMs, () => this.#start(reminder), reminder.name);
   }
 
-  #start(reminder: Reminder): boolean {
-    if (!this.#isListed(reminder)) return false;
-    const firing: Promise<void> = this.#fire(reminder).then(() => {
-      this.#firing.delete(firing);
-      this.#due.done(reminder);
-    });
+  #mayFire(reminder: Reminder): boolean {
+    return this.#lifecycle.isRunning && this.#isListed(reminder);
+  }
+
+  #start(reminder: Reminder): Promise<void> | undefined {
+    if (!this.#mayFire(reminder)) return undefined;
+    const firing: Promise<void> = this.#fire(reminder).then(() => void this.#firing.delete(firing));
     this.#firing.add(firing);
-    return true;
+    return firing;
   }
 
   async #fire(reminder: Reminder): Promise<void> {
-    const { clock } = this.#parts;
+    const { ticks } = this.#parts;
     const { type, name, dueMs, periodMs } = reminder;
     let nextMs: number | undefined;
     const receipt: Receipt = {
       writes: () => {
         // The next tick is the first that is still in the future, so all the missed ticks count as this one.
-        if (periodMs) nextMs ??= dueMs + (Math.floor(Math.max(0, clock.now() - dueMs) / periodMs) + 1) * periodMs;
-        return this.#isListed(reminder) ? [writeOf(reminder, nextMs, periodMs)] : [];
+        if (periodMs) nextMs ??= dueMs + (Math.floor(Math.max(0, ticks.now() - dueMs) / periodMs) + 1) * periodMs;
+        return this.#isListed(reminder) ? [this.#writeOf(reminder, nextMs, periodMs)] : [];
       },
       taken: () => {
         if (nextMs !== undefined) reminder.dueMs = nextMs;
         else if (this.#isListed(reminder)) this.#put(reminder, undefined);
       },
     };
-    const method = type.method('onReminder', (grain) => this.#isListed(reminder) && grain.onReminder?.(name));
+    const method = type.method(
+      'onReminder',
+      (grain) => this.#isListed(reminder) && ticks.runCode(() => grain.onReminder?.(name)),
+    );
     const handled = await this.#parts.router.deliver(reminder, method, receipt);
     reminder.failures = handled ? 0 : reminder.failures + 1;
     const retryMs = Math.min(retryDelayMs(reminder.failures), periodMs ?? Infinity);
-    this.#wait(reminder, handled ? reminder.dueMs : clock.now() + retryMs);
+    this.#wait(reminder, handled ? reminder.dueMs : ticks.now() + retryMs);
   }
 }

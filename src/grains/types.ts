@@ -125,6 +125,8 @@ export interface GrainContext {
   readonly silo: Silo;
   /** Names the saved state, and changes with each save. There is none while nothing is saved. */
   readonly etag: string | undefined;
+  /** The time by which timers and reminders are due: epoch milliseconds, or the time of a manual clock. */
+  readonly now: number;
   readonly request: RequestContext;
   /** Fires when this call's caller stops waiting for it. Outside a call it is `lifetime`. */
   readonly signal: AbortSignal;
@@ -143,7 +145,7 @@ export interface GrainContext {
   /** Has `onReminder(name)` called on a schedule that outlives the activation and, with `storage`, the process. */
   setReminder(name: string, schedule: Schedule): Promise<void>;
   cancelReminder(name: string): Promise<void>;
-  /** `dueMs` is the next tick, in epoch milliseconds. */
+  /** `dueMs` is the time of the next tick, as `now` counts it. */
   reminders(): Promise<{ name: string; dueMs: number; periodMs: number | undefined }[]>;
   /** Has a method called with each array of a stream's items from now on, whether or not the grain is active. */
   subscribe(stream: StreamSource<unknown>, method: string): Promise<void>;

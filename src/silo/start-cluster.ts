@@ -113,7 +113,8 @@ export async function startInCluster(
         const own = new ShardedSilo(clientPartsOf(member, grains, deadLetters, orders[device]), () => devices[device]);
         return Object.assign(own, { stop: silo!.stop.bind(silo), lifetime: silo!.lifetime });
       };
-      return GrainShard.open({ name, member, store, classes, actors, options: options.grains, siloWith });
+      const grains = { classes, actors, options: options.grains, clockKind: options.clock };
+      return GrainShard.open({ ...grains, name, member, store, siloWith });
     };
     const manager = new ShardManager({ environment, member, devices: traits, types, cluster, open });
     lifecycle.defer(() => manager.stop());

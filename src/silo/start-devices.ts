@@ -30,7 +30,7 @@ export async function startOnDevices(options: SiloOptions, setting: CoreSetting)
   const { telemetry = NO_TELEMETRY } = setting;
   const program = pinned(checkSiloOptions(options));
   const names = checkShardOptions(options);
-  const grains = new Grains(options.actors, options.grains);
+  const grains = new Grains(options.actors, options.grains, program.clock);
   const lifecycle = new Lifecycle();
   const deadLetters = lifecycle.use(new DeadLetters(telemetry));
   let silo: ShardedSilo | undefined;

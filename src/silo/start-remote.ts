@@ -15,7 +15,7 @@ export async function startRemote(url: string, options: SiloOptions, telemetry: 
     const message = 'A silo on a remote device cannot be durable. Leave `storage` out, or run the silo beside the GPU.';
     throw new GpuActorsError('UNSUPPORTED', message);
   }
-  const grains = new Grains(options.actors, options.grains);
+  const grains = new Grains(options.actors, options.grains, program.clock);
   const silo = await startRemoteSilo(addressOf(url, options.token), program, {
     grains,
     limits: options.limits,

@@ -8,5 +8,7 @@ import { checkSiloOptions } from '../../src/silo/options.js';
 export function sharedProgram(options: SiloOptions): Program {
   const program = checkSiloOptions(options);
   const actors = options.actors.filter((entry) => typeof entry !== 'function');
-  return reused([sharedProgram, ...actors, JSON.stringify([options.seed, options.limits])], () => pinned(program));
+  return reused([sharedProgram, ...actors, JSON.stringify([options.seed, options.limits, options.clock])], () =>
+    pinned(program),
+  );
 }

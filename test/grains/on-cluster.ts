@@ -6,5 +6,6 @@
 export const NOT_ON_CLUSTER: Record<string, string> = {
   'heap.test.ts': "It measures one process's heap.",
   'host.test.ts': 'It builds a host itself, with no silo.',
+  'manual-clock.test.ts': 'It starts its own silos, and a simulated cluster.',
   'preview.test.ts': 'It tests how values print, which does not depend on where grains are.',
 };

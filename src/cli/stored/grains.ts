@@ -1,5 +1,6 @@
 import { decode } from '../../grains/encoding.js';
 import { unhostedReference } from '../../grains/reference.js';
+import { decodeReminder } from '../../grains/stored-time.js';
 import { CHUNKS, CONSUMERS, HEADS } from '../../grains/streams/stored.js';
 import type { Head } from '../../log/log.js';
 import type { Chunk } from '../../log/position.js';
@@ -9,7 +10,8 @@ import { numbered, rowFor } from './rows.js';
 
 const ETAG_BYTES = 36;
 
-const read = (bytes: Uint8Array, what: string): unknown => decode(bytes, what, { referenceClass: unhostedReference });
+const TYPES = { referenceClass: unhostedReference };
+const read = (bytes: Uint8Array, what: string): unknown => decode(bytes, what, TYPES);
 
 /** Decodes every saved state and reminder, and counts them. */
 export async function readGrains(store: Store) {
@@ -22,7 +24,7 @@ export async function readGrains(store: Store) {
     type.bytes += value.length;
   }
   for await (const { key, value } of entriesOf(store, ['reminder'])) {
-    read(value, `A reminder of ${key[1]} ${JSON.stringify(key[2])}`);
+    decodeReminder(value, `A reminder of ${key[1]} ${JSON.stringify(key[2])}`, TYPES);
     rowFor(totals, key[1], blank).reminders++;
   }
   return totals;

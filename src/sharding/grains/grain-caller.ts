@@ -6,6 +6,7 @@ import { requestOf } from '../../grains/call.js';
 import { requireCallOptions, requireKey } from '../../grains/checks.js';
 import { Coordinator } from '../../grains/coordinator.js';
 import { decode, encode } from '../../grains/encoding.js';
+import { GrainScope } from '../../grains/grain-scope.js';
 import {
   KEY,
   openReference,
@@ -22,10 +23,10 @@ import type { Store } from '../../storage/store.js';
 import { hashOfText, shardOf } from '../actors/keys.js';
 import { valueOf } from '../links/envelope.js';
 import { shardName, tell, uniqueName, type ClusterNetwork } from '../links/network.js';
-import { answered, RequestSender, requireSendable } from '../links/request-sender.js';
+import { answered, RequestSender, requireSendable, type SendOptions } from '../links/request-sender.js';
 import { StreamCaller } from '../streams/stream-caller.js';
 import { ClusterAttempt, nameOfWaiter, type ShardAccess } from './cluster-attempt.js';
-import type { GrainRequest, GrainValue } from './requests.js';
+import type { GrainAdvanceRequest, GrainRequest, GrainValue } from './requests.js';
 
 const OF_GRAINS = '.grains';
 /** Whether a sender is a shard's grains, whose calls another shard may need in order to finish its own. */
@@ -34,6 +35,7 @@ export const isOfGrains = (from: string): boolean => from.endsWith(OF_GRAINS);
 /** What the grain shards of one silo share. */
 interface SiloState {
   activations: number;
+  readonly scope: GrainScope;
   /** The lifecycle of the silo's own caller, which stops before its shards do. */
   caller?: Lifecycle;
 }
@@ -57,7 +59,7 @@ export class GrainCaller implements GrainAccess, ShardAccess {
   constructor(member: ClusterNetwork, events: () => EventSources, store?: Store) {
     this.name = uniqueName(member) + (store ? OF_GRAINS : '');
     this.member = member;
-    siloStates.set(member, (this.silo = siloStates.get(member) ?? { activations: 0 }));
+    siloStates.set(member, (this.silo = siloStates.get(member) ?? { activations: 0, scope: new GrainScope() }));
     if (!store) this.silo.caller = this.#lifecycle;
     this.requestSender = this.#lifecycle.use(new RequestSender(member, this.name));
     this.streams = new StreamCaller(this.requestSender, this.references, store);
@@ -70,6 +72,14 @@ export class GrainCaller implements GrainAccess, ShardAccess {
     });
   }
 
+  get scope(): GrainScope {
+    return this.silo.scope;
+  }
+
+  get hasClasses(): boolean {
+    return this.member.shardsOf('grain').length > 0;
+  }
+
   get(type: unknown, key: unknown, options: unknown, origin?: Origin): object {
     return this.references.get(type, key, options, origin);
   }
@@ -80,6 +90,17 @@ export class GrainCaller implements GrainAccess, ShardAccess {
 
   transaction([work, options]: unknown[], origin?: Origin): Promise<unknown> {
     return this.#coordinator.run(work, options, origin);
+  }
+
+  advance(toMs: number, call: PendingCall<void>): void {
+    const { member, requestSender, scope } = this;
+    const request: GrainAdvanceRequest = { op: 'advance', toMs, waits: !scope.isInside };
+    const advance = async (shard: string, sendOptions: SendOptions): Promise<void> => {
+      while (!valueOf<boolean>(answered(await requestSender.send(shard, request, sendOptions))) && !call.isOver);
+    };
+    requestSender.run(call, async (sendOptions) => {
+      await Promise.all(member.shardsOf('grain').map((shard) => advance(shard, sendOptions)));
+    });
   }
 
   stop(): Promise<void> | undefined {

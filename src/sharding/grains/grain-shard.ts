@@ -12,13 +12,15 @@ import { Branches } from './branches.js';
 import { CallRunner } from './call-runner.js';
 import { CycleSearch } from './cycles.js';
 import { GrainCaller, isOfGrains } from './grain-caller.js';
-import type { GrainSummary, GrainShardRequest } from './requests.js';
+import type { GrainAdvanceRequest, GrainSummary, GrainShardRequest } from './requests.js';
 
 const SWEEP_MS = 250;
 /** How long a shard that is being handed over waits for its running methods, before and after it stops its host. */
 export const GRAIN_LIMITS = { handoverMs: 5000 };
 /** How long a shard holds new calls up for a move that could also be made later. */
 const PAUSE_MS = 1000;
+/** How many batches of ticks one request runs, which bounds the work for a caller that has given up. */
+const BATCHES_PER_ADVANCE = 256;
 
 /** Whether a handover should wait for a grain. An `onDeactivate` has its own deadline, past which the host closes it. */
 const canDeactivate = ({ phase, running, mailbox }: Activation): boolean =>
@@ -99,6 +101,7 @@ export class GrainShard implements Shard {
     const reply = this.#requestStore.receive(envelope, this.#acceptsFrom(envelope.from), (ticket) => {
       if (request.op === 'grain') return this.#runner.run(request, ticket, envelope);
       if (request.op === 'finish') return this.#branches.finish(request.run);
+      if (request.op === 'advance') return this.#advance(request);
       if (request.op === 'skip') return undefined;
       // A vote or an abort must not overtake its attempt's calls.
       return Promise.resolve(this.#runner.lastBegun).then(() => this.#branches.vote(request, ticket.receipt));
@@ -127,6 +130,14 @@ export class GrainShard implements Shard {
 
   close(): Promise<void> {
     return this.#lifecycle.close();
+  }
+
+  /** It pauses once the shard starts to move, and the next owner is asked for the rest. */
+  async #advance({ toMs, waits }: GrainAdvanceRequest): Promise<boolean> {
+    const ticks = this.#host.manualTicks;
+    if (!waits) return ticks.advanceLater(toMs).then(() => true);
+    let batches = 0;
+    return ticks.advance(toMs, () => batches++ === BATCHES_PER_ADVANCE || this.#accepts !== 'all');
   }
 
   async #summaryOf(type: string, key: string | undefined): Promise<GrainSummary> {

@@ -66,8 +66,17 @@ export interface VoteRequest {
 /** `yielded`: the attempt gave way to another or lost a branch, so the transaction should run again. */
 export type Vote = 'yes' | 'no-changes' | 'yielded' | { readonly failure: Uint8Array };
 
+/** Moves a shard's manual clock on. The answer is whether it is there: if it is not, the caller asks again. */
+export interface GrainAdvanceRequest {
+  readonly op: 'advance';
+  readonly toMs: number;
+  /** If not, the shard answers once it has stored that the time is to be reached. */
+  readonly waits: boolean;
+}
+
 export type GrainShardRequest =
   | GrainRequest
+  | GrainAdvanceRequest
   | VoteRequest
   // From a home, once it has committed.
   | { readonly op: 'finish'; readonly run: string }
