@@ -81,7 +81,7 @@ export class DeadLetterWriter {
 /** Decodes a block's dead letters one by one. */
 export function* lettersIn({ layouts, errors, entries }: DeadLetterBlock): Generator<DeadLetter> {
   const [view, revived] = [viewOf(entries), errors.map(revivedError)];
-  for (let at = HEADER_BYTES; at < entries.length;) {
+  for (let at = HEADER_BYTES; at <= entries.length;) {
     const { actor, message, key, args, from, bytes } = layouts[view.getUint32(at - HEADER_BYTES, true)];
     yield {
       actor,

@@ -126,7 +126,7 @@ export abstract class Log<C extends Chunk = Chunk> {
     if (known) return Object.assign(known, { label });
     if (name !== undefined && this.named.size >= this.#policy.maxNamed) this.#makeRoomForName();
     const cursor = this.#addCursor(name, label, this.startPosition());
-    this.#touch(cursor);
+    this.touch(cursor);
     return cursor;
   }
 
@@ -138,7 +138,7 @@ export abstract class Log<C extends Chunk = Chunk> {
     if (!this.cursors.has(cursor) || cursor.hasMissed || !isPast(position, cursor.position)) return;
     cursor.position = position;
     if (isStored) this.onChange();
-    else this.#touch(cursor);
+    else this.touch(cursor);
   }
 
   /** Notes that a cursor's reader has gone. An unnamed cursor goes with it. */
@@ -155,7 +155,7 @@ export abstract class Log<C extends Chunk = Chunk> {
     this.named.delete(name);
     this.cursors.delete(cursor);
     cursor.reader?.close();
-    this.#touch(cursor);
+    this.touch(cursor);
   }
 
   /** Gives a chunk to a cursor's reader. It throws as `join` does if the consumer has missed items. */
@@ -249,7 +249,7 @@ export abstract class Log<C extends Chunk = Chunk> {
   #restart(cursor: Cursor): GpuActorsError {
     cursor.position = this.startPosition();
     cursor.hasMissed = false;
-    this.#touch(cursor);
+    this.touch(cursor);
     return new GpuActorsError(
       'EVENTS_MISSED',
       `The consumer ${JSON.stringify(cursor.label)} of ${this.label} fell over ${this.lagLimitOf(cursor)} bytes behind, ` +
@@ -274,7 +274,8 @@ export abstract class Log<C extends Chunk = Chunk> {
     return codec.decode(bytes);
   }
 
-  #touch({ name }: Cursor): void {
+  /** Notes that a consumer has to be stored again. */
+  protected touch({ name }: Cursor): void {
     if (this.#codec && name !== undefined) this.#changed.add(name);
     this.onChange();
   }

@@ -116,7 +116,8 @@ export async function startInCluster(
       const grains = { classes, actors, options: options.grains, clockKind: options.clock };
       return GrainShard.open({ ...grains, name, member, store, siloWith });
     };
-    const manager = new ShardManager({ environment, member, devices: traits, types, cluster, open });
+    const isManual = program.clock === 'manual';
+    const manager = new ShardManager({ environment, member, devices: traits, types, isManual, cluster, open });
     lifecycle.defer(() => manager.stop());
     const grains = new GrainCaller(member, () => silo!.eventSources);
     const parts = { ...clientPartsOf(member, grains, deadLetters, orders[0]), lifecycle };

@@ -49,10 +49,13 @@ export async function startOnDevices(options: SiloOptions, setting: CoreSetting)
 
     const share = shareOf(program, count);
     const { group: pool } = network;
+    // Timers that send to other shards could otherwise keep those from ever being done with what a crash left.
+    let isRecovering = true;
+    const own = { ...setting, timers: { ...setting.timers, isBlocked: () => isRecovering } };
     const parts = shardsOf(pool).map((name, index) => {
       const { backend } = orders[usable[index % usable.length]];
       const store = folder && prefixedStore(folder, ['shard', index]);
-      return { name, network, backend, program: share, store, setting, groupOf: () => pool };
+      return { name, network, backend, program: share, store, setting: own, groupOf: () => pool };
     });
     for (const { store, ...rest } of parts) if (store) await dryRunUpgrade({ ...rest, store });
     for (const each of parts) network.add(each.name, await ActorShard.open(each));
@@ -68,6 +71,7 @@ export async function startOnDevices(options: SiloOptions, setting: CoreSetting)
     };
     // What a crash left between two shards has arrived before any new call.
     await Promise.all(Array.from(network.shards.values(), (shard) => (shard as ActorShard).delivered()));
+    isRecovering = false;
     return await startGrains(silo, grains, { ...setting, store: folder });
   } catch (error) {
     await devices[0].close();

@@ -5,9 +5,11 @@ import { FORMAT_VERSION } from '../../src/storage/store.js';
 import { upTo } from '../actors/fixtures.js';
 import { temporaryFolder } from '../support/folder.js';
 import { start } from '../support/silo.js';
-import { actors, Cell, fill, Note, Sheet, VALUE } from './format-program.js';
+import { actors, Alarm, Cell, fill, Note, Sheet, TIMED, VALUE } from './format-program.js';
 
 export const FORMATS = upTo(FORMAT_VERSION, (i) => i + 1);
+
+export const optionsOf = (format) => (format === 1 ? { actors } : TIMED);
 
 export function unpack(name) {
   const folder = temporaryFolder();
@@ -16,7 +18,7 @@ export function unpack(name) {
 }
 
 /** The silo has all that `fill` left. Its clock must be from before then, so that the kept reply has not expired. */
-export async function expectFilled(silo, { eventKeys }) {
+export async function expectFilled(silo, { format, eventKeys }) {
   const fresh = await start({ actors, device: 'cpu' });
   await fill(fresh);
 
@@ -36,4 +38,21 @@ export async function expectFilled(silo, { eventKeys }) {
   expect((await silo.stream('news').items({ consumer: 'late' }).next()).value).toBe('first');
   await silo.stream('news').publish('second');
   await vi.waitFor(async () => expect((await value.self.read()).heard).toEqual(['first', 'second']), 60_000);
+  if (format >= 2) await expectTimed(silo);
+}
+
+async function expectTimed(silo) {
+  const firstFor = async (consumer) => (await silo.deadLetters({ consumer }).next()).value;
+  const letter = { actor: 'Alarm', key: 'nobody', message: 'set', from: { actor: 'Alarm', key: 'teller' } };
+  const error = expect.objectContaining({ code: 'HANDLER_THREW', reason: 'too early' });
+  expect(await firstFor('late')).toEqual({ ...letter, args: { atMs: -2 }, error });
+  expect(await firstFor('new')).toEqual({ ...letter, args: { atMs: -1 }, error });
+
+  // It is overdue, and so shows the time that was stored.
+  await silo.get(Alarm, 'new').set({ atMs: 0 });
+  await silo.advance(1000);
+  expect(await silo.scan(Alarm)).toEqual({
+    keys: ['fired', 'new', 'pending'],
+    state: { rings: Uint8Array.of(1, 1, 1), rungAtMs: Float64Array.of(30, 50, 700) },
+  });
 }

@@ -1,4 +1,5 @@
-// One of everything that can be stored. What is in formats/ was written by `fill`, so neither it nor these types may change.
+// One of everything that can be stored. What is in formats/ was written by `fill` and `fillTimed`, so neither those nor
+// these types may change.
 
 import { actor, array, bool, dense, f32, f64, Grain, i64, struct, text, u32, u8 } from 'gpu-actors';
 
@@ -72,4 +73,39 @@ export async function fill(silo) {
   for (const at of [0, 599]) await silo.get(Sheet, 'größe').put({ at, title: 'süß' });
   await silo.get(Note, 'n').keep({ ...VALUE, self: silo.get(Note, 'n') });
   await silo.stream('news').publish('first');
+}
+
+// Format 2 adds what follows.
+
+export const Alarm = actor('Alarm', {
+  key: text(8),
+  state: { rings: u8, rungAtMs: f64 },
+  timers: ['ring', 'snooze'],
+  ttlMs: 1000,
+  messages: { set: { args: { atMs: f64 } }, tell: { args: { to: text(8), atMs: f64 } } },
+});
+
+export const TIMED = {
+  clock: 'manual',
+  actors: [
+    ...actors,
+    Alarm.implement({
+      set({ timers }, { atMs }) {
+        if (atMs < 0) throw new Error('too early');
+        timers.snooze.set(atMs);
+      },
+      tell: ({ send }, { to, atMs }) => send(Alarm, to).set({ atMs }),
+      ring() {},
+      snooze: ({ state, now }) => void Object.assign(state, { rings: state.rings + 1, rungAtMs: now }),
+    }),
+  ],
+};
+
+/** For a silo with the options `TIMED`. One timer has fired and one is pending, and of two dead letters one has been read. */
+export async function fillTimed(silo) {
+  await fill(silo);
+  await silo.many(Alarm, ['fired', 'pending']).set({ atMs: Float64Array.of(30, 700) });
+  for (const atMs of [-1, -2]) await silo.get(Alarm, 'teller').tell({ to: 'nobody', atMs });
+  await silo.advance(50);
+  for await (const { args } of silo.deadLetters({ consumer: 'late' })) if (args.atMs === -2) break;
 }

@@ -7,6 +7,7 @@ import { promisify } from 'node:util';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { openLmdbStore } from '../../src/storage/lmdb/lmdb-store.js';
+import { FORMAT_VERSION } from '../../src/storage/store.js';
 import { contentsOf, temporaryFolder } from '../support/folder.js';
 
 const rejectsWith = (promise, code) => expect(promise).rejects.toMatchObject({ name: 'GpuActorsError', code });
@@ -60,7 +61,7 @@ test('refuses a second user of its folder, until the first is closed or killed',
 });
 
 test.each([
-  ['a newer format', 'STORAGE_INCOMPATIBLE', (at) => writeFileSync(at('format'), 'gpu-actors 2\n')],
+  ['a newer format', 'STORAGE_INCOMPATIBLE', (at) => writeFileSync(at('format'), `gpu-actors ${FORMAT_VERSION + 1}\n`)],
   ["another program's database", 'STORAGE_INCOMPATIBLE', (at) => rmSync(at('format'))],
   ['a missing file', 'STORAGE_DAMAGED', (at) => rmSync(at('data.mdb'))],
   ['an empty file', 'STORAGE_DAMAGED', (at) => writeFileSync(at('data.mdb'), '')],

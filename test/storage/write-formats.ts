@@ -8,12 +8,12 @@ import { fileURLToPath } from 'node:url';
 import { startSilo } from 'gpu-actors';
 import { LocalNats } from '../../scripts/nats.js';
 import { FORMAT_VERSION } from '../../src/storage/store.js';
-import { actors, fill } from './format-program.js';
+import { fillTimed, TIMED } from './format-program.js';
 import { saveStreams } from './format-streams.js';
 
 async function filled(options) {
-  await using silo = await startSilo({ actors, device: 'cpu', ...options });
-  await fill(silo);
+  await using silo = await startSilo({ ...TIMED, device: 'cpu', ...options });
+  await fillTimed(silo);
 }
 
 const WRITERS = {

@@ -125,7 +125,7 @@ export class DirectPort implements ActorPort {
     const batch = (this.#open = this.#spare ?? new SingleCalls(this.#batches, engine, this.#onBatchEnd));
     this.#spare = undefined;
     // A batch ends at the microtask flush even if it cannot run then, since its calls share a time and a deadline.
-    if (!scheduler.isIdle) void settled.then(this.endBatch);
+    if (!scheduler.isIdle || scheduler.timers) void settled.then(this.endBatch);
     scheduler.add(batch);
     return batch.open(scheduler);
   }

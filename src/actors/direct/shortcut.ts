@@ -67,9 +67,11 @@ export class DirectShortcut implements Shortcut {
     const { clock, consumers, plan, time } = this.#core;
     const [{ inline }, { timers }] = [this.#engine, this.#scheduler];
     // The loop that is sending gives the event loop no turn either way.
-    if (!inline || this.#isWriting || !this.#scheduler.isFree || (!records.hasBegun && timers?.isDueNow)) return;
+    if (!inline || this.#isWriting || !this.#scheduler.isFree) return;
+    if (!records.hasBegun) records.now = time.read(clock.now());
+    if (!records.hasBegun && timers?.isDue) return;
     const { words } = records;
-    const byteLength = inline.runSends(words, records.byteLength, (records.now ??= time.read(clock.now())));
+    const byteLength = inline.runSends(words, records.byteLength, records.now!);
     this.#scheduler.charge(inline.work);
     records.hasBegun ||= byteLength > 0;
     timers?.review();

@@ -3,13 +3,15 @@ import { GpuActorsError } from '../../base/errors.js';
 import type { Engine } from '../../engine/engine.js';
 import type { Telemetry } from '../../telemetry/telemetry.js';
 import { realClockError } from '../advance.js';
-import { OutputGate } from '../durable/output-gate.js';
+import type { Held, OutputGate } from '../durable/output-gate.js';
 import type { Waiter } from './runner.js';
 import type { OverdueWork, Scheduler } from './scheduler.js';
-import { SiloTime } from './time.js';
+import type { SiloTime } from './time.js';
 
 /** How long timers that could not fire wait for another try. */
 const RETRY_MS = 100;
+/** A sleep is measured in elapsed time, so the wall clock is read this often, in case it has stepped or the machine has slept. */
+const MAX_SLEEP_MS = 1000;
 
 /** What an engine's owner can add to the firing of its timers. */
 export interface TimerHooks {
@@ -17,6 +19,10 @@ export interface TimerHooks {
   readonly started?: Promise<void>;
   /** While it gives true, no timer fires. */
   isBlocked?(): boolean;
+  /** While it gives true, a slice that fires outside any call is cut short, as a batch is whose callers have given up. */
+  isAbandoned?(): boolean;
+  /** Called if timers cannot fire any more, or what they did could not be stored. No call may come to find that out. */
+  onFailure?(error: unknown): void;
   /** Called after timers have fired outside any call, in time for the same commit. */
   onFired?(): void;
   /** Stands between a timer's time and the scheduler. It has to add some job to that, or call `review` later. */
@@ -64,7 +70,8 @@ export class Timers implements OverdueWork {
   }
 
   async run(): Promise<void> {
-    const failure = await this.#fire(this.#parts.time.nowMs, () => this.#isAbandoned);
+    const isAbandoned = (): boolean => this.#isAbandoned || Boolean(this.#hooks.isAbandoned?.());
+    const failure = await this.#fire(this.#parts.time.nowMs, isAbandoned);
     this.#hooks.onFired?.();
     if (failure) this.#noteFailure(failure);
   }
@@ -91,11 +98,12 @@ export class Timers implements OverdueWork {
 
   /** Sees to it that the scheduler is woken for the next timer. Call it whenever turns have run outside the scheduler, or it goes idle. */
   review(): void {
-    const [{ time, clock }, nextMs] = [this.#parts, this.#nextMs];
+    const { time, clock, gate } = this.#parts;
+    const nextMs = gate?.failure ? -Infinity : this.#nextMs;
     if (nextMs >= this.#wakeMs || this.#state !== 'running') return;
     const delayMs = nextMs - time.read(clock.now());
     if (delayMs <= 0) this.#wakeIn(this.#isBlocked ? RETRY_MS : 0, -Infinity);
-    else if (!time.isManual) this.#wakeIn(delayMs, nextMs);
+    else if (!time.isManual) this.#wakeIn(Math.min(delayMs, MAX_SLEEP_MS), nextMs);
   }
 
   /** From now on timers that cannot fire hold up no call, so that the silo can stop. */
@@ -123,9 +131,22 @@ export class Timers implements OverdueWork {
     const { engine, time, gate } = this.#parts;
     const { nowMs, hasFired, failure } = await engine.runTimers({ nowMs: time.nowMs, untilMs, isAbandoned });
     time.nowMs = Math.max(time.nowMs, nowMs);
-    if (hasFired) gate?.hold({ release() {} }, true);
+    if (hasFired) gate?.hold(this.#firing, true);
     return failure;
   }
+
+  /** Stands for timers in the gate. If their commit fails, it is retried until their events can be released. */
+  readonly #firing: Held = {
+    release() {},
+    fail: (error) => {
+      this.#parts.telemetry.logger.error(
+        { err: error },
+        `The silo could not store what its timers did. ${error.message}`,
+      );
+      this.#hooks.onFailure?.(error);
+      if (this.#state === 'running') this.#wakeIn(RETRY_MS, -Infinity);
+    },
+  };
 
   #noteFailure(failure: unknown): void {
     const { scheduler, telemetry, clock } = this.#parts;
@@ -135,7 +156,8 @@ export class Timers implements OverdueWork {
     // The batch made too many events, and the rest of its timers can go on.
     if (code === 'LIMIT_EXCEEDED') return;
     // Whatever else is not a lack of memory has cost the device, which each call then reports by itself.
-    if (code !== 'OUT_OF_MEMORY' || this.#state === 'stopping') return this.close();
+    if (code !== 'OUT_OF_MEMORY') this.#hooks.onFailure?.(failure);
+    if (code !== 'OUT_OF_MEMORY' || this.#state === 'stopping' || this.#state === 'closed') return this.close();
     scheduler.hold(this, reason);
     clock.after(10 * RETRY_MS, () => (scheduler.hold(this, undefined), this.#wakeIn(0, -Infinity)));
   }
@@ -151,7 +173,8 @@ export class Timers implements OverdueWork {
     const { scheduler, gate } = this.#parts;
     this.#wakeMs = Infinity;
     if (this.#state !== 'running') return;
-    if (this.#hooks.wake) this.#hooks.wake();
+    if (scheduler.isIdle && !gate?.failure && !this.isDueNow) this.review();
+    else if (this.#hooks.wake) this.#hooks.wake();
     else scheduler.add({ run: () => (gate?.failure ? gate.recover().catch(() => {}) : undefined) });
   };
 

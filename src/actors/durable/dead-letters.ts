@@ -22,7 +22,7 @@ export interface DeadLetterChunk extends Chunk {
   readonly block: NumberedBlock;
 }
 
-interface Numbered {
+export interface Numbered {
   readonly number: number;
   readonly letter: DeadLetter;
 }
@@ -55,8 +55,10 @@ export class MissedCounter {
     });
   }
 
-  lettersOfBlock(block: NumberedBlock, read: number): DeadLetter[] {
-    return this.lettersOf(chunkOf(block).items, read);
+  /** Those of a block that come from `read` on, with their numbers. */
+  unreadOf(block: NumberedBlock, read: number): Numbered[] {
+    const unread = chunkOf(block).items.filter((_, i) => block.number + i >= read) as Numbered[];
+    return this.lettersOf(unread, read).map((letter, i) => ({ number: unread[i].number, letter }));
   }
 }
 
@@ -67,6 +69,8 @@ export class DurableDeadLetters extends Log<DeadLetterChunk> {
   readonly #kept = new Map<number, { start: Position; number: number; count: number; missed: number }>();
   /** By consumer: the number of the dead letter after the last that it has acknowledged. */
   readonly #read: Map<string, number>;
+  /** The chunk that each cursor was given last, which may be dropped before it is acknowledged. */
+  readonly #given = new WeakMap<Cursor, { chunk: number; number: number; count: number }>();
   #count = 0;
 
   static async open(store: Store, options: EventLogOptions): Promise<DurableDeadLetters> {
@@ -134,16 +138,25 @@ export class DurableDeadLetters extends Log<DeadLetterChunk> {
 
   override advance(cursor: Cursor, position: Position): void {
     const isWhole = position.index === 0;
-    const chunk = this.#kept.get(position.chunk - Number(isWhole));
-    const read = chunk ? chunk.number + (isWhole ? chunk.count : position.index) : 0;
-    this.#read.set(cursor.name!, Math.max(this.readBy(cursor.name!), read));
+    const [number, given] = [position.chunk - Number(isWhole), this.#given.get(cursor)];
+    const chunk = given?.chunk === number ? given : this.#kept.get(number);
+    if (chunk) this.acknowledge(cursor, chunk.number + (isWhole ? chunk.count : position.index));
     super.advance(cursor, position);
+  }
+
+  /** Notes that a consumer has finished with the dead letters before a number. */
+  acknowledge(cursor: Cursor, read: number): void {
+    if (read <= this.readBy(cursor.name!)) return;
+    this.#read.set(cursor.name!, read);
+    this.touch(cursor);
   }
 
   /** One that is dropped while it is being read counts as missed. */
   override async chunk(number: number, cursor: Cursor): Promise<DeadLetterChunk> {
     try {
-      return await super.chunk(number, cursor);
+      const found = await super.chunk(number, cursor);
+      this.#given.set(cursor, { chunk: number, number: found.block.number, count: found.block.count });
+      return found;
     } catch (error) {
       if (this.#kept.has(number)) throw error;
       return NO_CHUNK;

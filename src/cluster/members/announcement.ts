@@ -48,6 +48,8 @@ export interface Announcement extends Heartbeat {
   readonly isLeaving: boolean;
   /** It is leaving, and has grains that may yet call others. */
   readonly isWindingDown: boolean;
+  /** Set if its clock is manual. */
+  readonly isManual?: boolean;
   readonly capacity: number;
   readonly load: number;
   readonly devices: readonly (DeviceTraits & { readonly isLost: boolean })[];

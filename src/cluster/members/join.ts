@@ -2,7 +2,7 @@
 
 import { sleep } from '../../base/clock.js';
 import { DEFAULT_TIMEOUT_MS } from '../../base/deadline.js';
-import { GpuActorsError } from '../../base/errors.js';
+import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { revivedError } from '../../base/plain-error.js';
 import { GRAIN_LIMITS } from '../../sharding/grains/grain-shard.js';
 import { isShardOf } from '../../sharding/links/network.js';
@@ -33,6 +33,18 @@ export async function joinAsClient(member: Member, clusterName = 'default'): Pro
   await until(member, () => knowsAllSilos(member), LISTEN_MS.first);
 }
 
+/** A silo with another clock would stop or speed up the time of each shard that it took. */
+function requireSameClock({ silos, leader, member }: Member): void {
+  const { isManual } = silos.find((silo) => silo.member === member)!;
+  // One that has no shards and does not lead may itself be about to be refused.
+  const running = silos.filter((silo) => !silo.isLeaving && (silo === leader || Object.keys(silo.holdings).length > 0));
+  if (running.every((silo) => !silo.isManual === !isManual)) return;
+  const [own, theirs] = isManual ? ['manual', 'real'] : ['real', 'manual'];
+  throw invalidArgument(
+    `This silo has the ${own} clock, and the cluster's other silos the ${theirs} one. Pass clock: '${theirs}', or stop them all first.`,
+  );
+}
+
 /** Settles once the shards are where the layout has them, or after a while. It rejects if this code cannot read them. */
 export async function joinAsSilo(member: Member, manager: ShardManager, isFounder: boolean): Promise<void> {
   const { clock } = member;
@@ -40,6 +52,7 @@ export async function joinAsSilo(member: Member, manager: ShardManager, isFounde
   // A silo that took itself for the only one would take every shard from the others, which is safe but slow.
   if (!isFounder && (await until(member, () => member.silos.length > 1, LISTEN_MS.first)))
     await until(member, () => knowsAllSilos(member), LISTEN_MS.rest);
+  requireSameClock(member);
   manager.start();
   const startMs = clock.monotonicMs();
   const refusal = () => Object.values(manager.failures).find(isPermanent);

@@ -29,6 +29,7 @@ export interface ShardManagerParts {
   readonly member: Member;
   readonly devices: readonly DeviceTraits[];
   readonly types: readonly SupportedType[];
+  readonly isManual: boolean;
   readonly cluster: Pick<ClusterOptions, 'capacity' | 'placement'>;
   /** Starts a shard on its store. The shard calls `onFailure` if it cannot go on. */
   open(name: string, device: number, store: LogStore, onFailure: (error: unknown) => void): Promise<Shard>;
@@ -82,13 +83,14 @@ export class ShardManager implements ShardHost {
   }
 
   announcement(): ReturnType<ShardHost['announcement']> {
-    const { environment, devices, types, cluster } = this.#parts;
+    const { environment, devices, types, cluster, isManual } = this.#parts;
     const holdings = Array.from(this.#hosted, ([name, { device, epoch }]) => [name, { device, epoch }]);
     const state = {
       host: environment.host,
       startedMs: this.#startedMs,
       isLeaving: !this.#lifecycle.isRunning,
       isWindingDown: this.#isWindingDown,
+      isManual,
       capacity: cluster.capacity ?? 1,
       devices: devices.map((traits, device) => ({ ...traits, isLost: this.#lostDevices.has(device) })),
       holdings: Object.fromEntries(holdings),

@@ -10,7 +10,7 @@ export interface SupportedType {
   readonly pool: ShardGroup;
   readonly version: number;
   readonly wanted: WantedDevice;
-  /** The signatures of all that can be asked of it, and of the messages among those whose handlers send. */
+  /** The signatures of its timers and all that can be asked of it, and of the messages whose handlers send. */
   readonly parts: readonly string[];
   readonly sending: readonly string[];
 }

@@ -43,6 +43,7 @@ export async function startRemoteSilo(
   const { plan } = analysePlan(outlinePlan(behaviours));
   const actors = plan.types.map((type) => portableActor(plan, type, behaviours[type.id]));
   const session = new RemoteSession(await dial(address));
+  session.hasTimers = plan.types.some(({ timers }) => timers.length > 0);
   const device = new RemoteDevice(session, () => silo.drain());
   const observer = { clock: systemClock, telemetry };
   const port = new RemotePort(session, plan, observer);

@@ -75,6 +75,8 @@ export class RemoteSession extends Lifecycle {
   /** Keeps the process alive while a request is pending. It never does anything else. */
   readonly #keepAlive = setInterval(() => {}, 2 ** 30).unref();
   #nextNumber = 1;
+  /** Whether the service is told when requests are held, since it has timers to hold too. */
+  hasTimers = false;
 
   constructor(socket: OpenSocket) {
     super();
@@ -162,13 +164,22 @@ export class RemoteSession extends Lifecycle {
 
   /** Holds requests back for a slow reader of events. With no reason, that reader lets go. */
   hold(holder: object, reason: string | undefined): void {
+    const wasHeld = Boolean(this.#holders?.size);
     if (reason) this.#holders?.set(holder, reason);
-    else if (this.#holders?.delete(holder)) this.#flush();
+    else this.#holders?.delete(holder);
+    if (wasHeld !== Boolean(this.#holders?.size)) this.#onHoldChange(!wasHeld);
   }
 
   /** Ignores slow readers from now on, since one may itself be waiting for the silo to stop. */
   stopHolding(): void {
+    const wasHeld = Boolean(this.#holders?.size);
     this.#holders = undefined;
+    if (wasHeld) this.#onHoldChange(false);
+  }
+
+  #onHoldChange(isHeld: boolean): void {
+    if (this.hasTimers && this.#channel.isConnected)
+      this.#channel.send(encodeFrame({ id: this.newNumber(), op: 'hold', isHeld }));
     this.#flush();
   }
 

@@ -17,10 +17,10 @@ const MIN_PIECE_BYTES = PIECE_BYTES / 16;
 const PIECE_GAP_MS = 2000;
 
 /** The operations that release something. Neither the rate limit nor a stopping service refuses them. */
-const RELEASES: unknown[] = ['free', 'unsubscribe', 'cancel', 'close'];
+const RELEASES: unknown[] = ['free', 'unsubscribe', 'cancel', 'hold', 'close'];
 
 /** Operations with a deadline, which may be cancelled. Unlike `cancellable` ones, they outlast a connection. */
-const SILO_CALLS: unknown[] = ['calls', 'sends', 'many', 'all', 'query'];
+const SILO_CALLS: unknown[] = ['calls', 'sends', 'many', 'all', 'query', 'advance'];
 
 /** The service's end of one WebSocket. It reads frames, applies the quota, and passes requests to a session. */
 export class Connection implements SessionConnection {
@@ -35,7 +35,11 @@ export class Connection implements SessionConnection {
   #lastPiece: { refusal: GpuActorsError | undefined } | undefined;
   /** When it last finished with such a piece. */
   #wroteAtMs = -Infinity;
+  /** Set while anyone waits for room, as the session and its feeds may at once. */
+  #room: Promise<void> | undefined;
   #onRoom: (() => void) | undefined;
+  /** Whether the client has said that a reader of its events has fallen behind. */
+  #isHeld = false;
 
   constructor(socket: WebSocket, stream: Duplex, session: Session, context: TenantContext) {
     this.#socket = socket;
@@ -54,13 +58,17 @@ export class Connection implements SessionConnection {
     return this.#stream.writableLength === 0 && systemClock.monotonicMs() - this.#wroteAtMs > PIECE_GAP_MS;
   }
 
+  get isBehind(): boolean {
+    return this.#isHeld || this.#stream.writableLength >= MAX_UNSENT_BYTES;
+  }
+
   send(head: Fields): void {
     if (!this.#isClosed) sendFrame(this.#socket, this.#stream, encodeFrame(head));
   }
 
   room(): Promise<void> | undefined {
     if (this.#isClosed || this.#stream.writableLength < MAX_UNSENT_BYTES) return undefined;
-    return new Promise((resolve) => (this.#onRoom = resolve));
+    return (this.#room ??= new Promise((resolve) => (this.#onRoom = resolve)));
   }
 
   done({ head, byteLength }: Frame): void {
@@ -121,6 +129,7 @@ export class Connection implements SessionConnection {
   #dispatch(frame: Frame): void {
     const { id, op } = frame.head;
     if (op === 'cancel') return this.#session.cancel(id);
+    if (op === 'hold') return void (this.#isHeld = Boolean(frame.head.isHeld));
     if (!this.#session.isRunning) throw protocolError('A request follows "close"');
     if (op === 'close') return void this.#session.stop().then(() => (this.send({ id }), this.#socket.close()));
     this.#queued.push(frame);
@@ -131,7 +140,7 @@ export class Connection implements SessionConnection {
 
   #signalRoom(): void {
     this.#onRoom?.();
-    this.#onRoom = undefined;
+    this.#room = this.#onRoom = undefined;
   }
 
   #detach(): void {

@@ -1,4 +1,6 @@
+import { setImmediate } from 'node:timers/promises';
 import type { ActorCallOptions } from '../../actors/types.js';
+import { sleep, systemClock } from '../../base/clock.js';
 import type { CallOptions } from '../../base/deadline.js';
 import { describe } from '../../base/describe.js';
 import { GpuActorsError } from '../../base/errors.js';
@@ -17,6 +19,10 @@ import type { SessionLink } from './session-link.js';
 export const NO_DEADLINE = { timeoutMs: Infinity };
 
 const MAX_FEEDS = 1024;
+/** How many dead letters are sent before the event loop gets a turn. */
+const LETTERS_AT_ONCE = 1024;
+/** How often an `advance` that waits for its client looks whether that has caught up. */
+const POLL_MS = 20;
 
 /** The most single calls at once. Each takes up to 1.4 KB, and running out of heap would end the process. */
 const MAX_CALLS = HEAP_BYTES / 2048;
@@ -46,6 +52,8 @@ export class HostedSilo {
   readonly feeds = new Map<unknown, AsyncIterator<unknown>>();
   readonly #types: readonly Actor<Contract>[];
   readonly #receivers: readonly (Receiver | undefined)[];
+  /** Set while an `advance` runs, and fires when that ends. */
+  #advancing: AbortSignal | undefined;
 
   constructor(silo: Silo, implementations: readonly Implementation<Contract>[]) {
     this.silo = silo;
@@ -101,6 +109,12 @@ export class HostedSilo {
     return (await this.silo.flush(options)).failed;
   }
 
+  async advance(toMs: number, options: CallOptions): Promise<void> {
+    const ending = new AbortController();
+    this.#advancing = ending.signal;
+    await this.silo.advance(toMs, options).finally(() => ((this.#advancing = undefined), ending.abort()));
+  }
+
   /** Settles once the engine has finished with all the calls so far, even those that have been given up. */
   async idle(): Promise<void> {
     // Setting no tables changes nothing, but waits behind them. If the device has failed, the next request reports that.
@@ -142,7 +156,7 @@ export class HostedSilo {
   }
 
   /** Sends the client all that a feed gives, as it comes. The client holds its own calls back for a slow reader. */
-  subscribe({ feed, type, event }: Fields, { notify, room }: SessionLink): void {
+  subscribe({ feed, type, event }: Fields, { notify, room, isBehind }: SessionLink): void {
     if (!Number.isSafeInteger(feed)) throw protocolError('A feed is not named by a whole number');
     if (this.feeds.size >= MAX_FEEDS)
       throw new GpuActorsError('LIMIT_EXCEEDED', `A remote silo may have ${MAX_FEEDS} consumers. End some.`);
@@ -151,10 +165,12 @@ export class HostedSilo {
     this.unsubscribe(feed);
     this.feeds.set(feed, iterator);
     void (async () => {
-      for (let step; !(step = await iterator.next()).done;) {
+      for (let step, sent = 1; !(step = await iterator.next()).done; sent++) {
         notify({ feed, value: step.value });
         // One batch can make millions of dead letters, and their feed holds up no call while it waits.
-        if (type === undefined) await room();
+        if (type === undefined) await (room() ?? (sent % LETTERS_AT_ONCE === 0 && setImmediate()));
+        // An `advance` can make any number of events, so their feed is left to fill, and to hold it up.
+        else while (this.#advancing && isBehind()) await sleep(systemClock, POLL_MS, { signal: this.#advancing });
       }
     })();
   }

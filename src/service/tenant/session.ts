@@ -24,6 +24,8 @@ interface Responder {
 export interface SessionConnection extends Responder {
   /** It has nothing left to send, and no transfer is coming in. */
   readonly isQuiet: boolean;
+  /** The client has much left to read. */
+  readonly isBehind: boolean;
   /** With an error, it first tells the client that the session is over. */
   close(error?: GpuActorsError): void;
 }
@@ -76,7 +78,8 @@ export class Session {
     this.#resources = new SessionResources(context, {
       notify: (head) => this.connection?.send(head),
       room: () => this.connection?.room(),
-      wake: this.#wake,
+      isBehind: this.#isBehind,
+      timers: { wake: this.#wake, isBlocked: this.#areTimersBlocked, isAbandoned: () => this.#abort.signal.aborted },
     });
     this.#lifecycle.defer(() => context.meter.returnDevice());
     this.#lifecycle.defer(() => this.#resources.close().catch(onFault));
@@ -154,9 +157,17 @@ export class Session {
     return this.#lifecycle.stop(() => this.#working);
   }
 
-  /** With no client, timers wait, or they would keep the session from ever expiring. */
+  readonly #isBehind = (): boolean => this.connection?.isBehind ?? true;
+
+  /** Timers fire only as part of a batch, which has its share and its time limit, and in a wake only while their events are read. */
+  readonly #areTimersBlocked = (): boolean => {
+    const frame = this.#timer && this.#jobs[0].frame;
+    return !BATCHES.has(frame?.head.op) || this.#abort.signal.aborted || (frame === WAKE && this.#isBehind());
+  };
+
+  /** Timers wait while there is no client or the service is stopping, or they would keep the session from ever ending. */
   readonly #wake = (): void => {
-    if (!this.isRunning) return;
+    if (!this.isRunning || this.#context.refusal) return;
     if (this.connection) this.submit(WAKE, NO_ONE);
     else systemClock.after(WAKE_RETRY_MS, this.#wake);
   };

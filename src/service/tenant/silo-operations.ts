@@ -40,7 +40,7 @@ export const SILO_OPERATIONS: Record<string, Operation> = {
     const { silo } = await startDirectSilo(
       program,
       { device: METERED_DEVICE },
-      { telemetry, timers: { wake: resources.link.wake } },
+      { telemetry, timers: resources.link.timers },
     );
     resources.device = silo.device;
     resources.hosted = new HostedSilo(silo, implementations);
@@ -78,7 +78,7 @@ export const BATCH_OPERATIONS: Record<string, Operation> = {
 
   many: bulkCall,
   advance: (resources, { toMs }, { signal }) =>
-    resources.requireSilo().silo.advance(toMs as number, { ...NO_DEADLINE, signal }),
+    resources.requireSilo().advance(toMs as number, { ...NO_DEADLINE, signal }),
   // The session asks this of itself. Timers that are due fire ahead of any job.
   wake: (resources) => resources.requireSilo().idle(),
   all: bulkCall,

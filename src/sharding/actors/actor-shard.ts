@@ -79,11 +79,7 @@ export class ActorShard implements Shard {
       durable: (then) => shard.#durable(then),
       onEnd: (batch, outcome) => shard.#runner.keepSendOutcome(batch, outcome),
     });
-    // The sender of a message that is refused may be of a type that this silo does not list.
-    const isListed = (type: string): boolean => program.behaviours.some(({ actor }) => actor.name === type);
-    const router = new ShardRouter(name, (type) =>
-      isListed(type) ? parts.groupOf(type) : network.groupOf('actor', type),
-    );
+    const router = new ShardRouter(name, parts.groupOf);
     const extraWrites = (): StoreWrite[] => {
       outbox.addFromUpgrade(
         router.take({ batch: { ...NO_CALLER, name: 'upgrade', now: clock.now() }, leftMs: 0, crossings: 0 }),
@@ -92,7 +88,12 @@ export class ActorShard implements Shard {
     };
     const setting = coreSettingOf(parts);
     const durability = { ...setting.durability, extraWrites };
-    const timers = { ...setting.timers, isBlocked: () => outbox.isFull, onFired: () => shard.#sendForTimers() };
+    const timers = {
+      ...setting.timers,
+      isBlocked: () => outbox.isFull || Boolean(setting.timers?.isBlocked?.()),
+      onFired: () => shard.#sendForTimers(),
+      onFailure: parts.onFailure,
+    };
     const own = { clock, store, router, durability, timers, telemetry: network.telemetry };
     const onDeadLetters = network.announceDeadLetters.bind(network);
     const core = await startCore(backend, program, { ...setting, ...own, onDeadLetters });
@@ -143,7 +144,7 @@ export class ActorShard implements Shard {
     else if (request.op === 'mail') await this.#inbox.add(entry, request, leftMs);
     else if (request.op === 'query') return this.#query(entry, request, leftMs);
     else if (request.op === 'listen' && this.#isInProcess(request)) return this.#subscribe(entry, request);
-    else await this.#schedule(() => this.#run(entry, request, leftMs));
+    else await this.#schedule(() => this.#run(entry, request, leftMs), 'consumer' in request);
     return { ...notes.answer, aftermath: notes.aftermath };
   }
 
@@ -170,14 +171,17 @@ export class ActorShard implements Shard {
     return this.stop();
   }
 
-  /** Runs `job` in the scheduler, which goes on once the engine's part is over. It settles with the job's `rest`. */
-  #schedule<T>(job: () => Promise<{ rest: Promise<T> }>): Promise<T> {
+  /**
+   * Runs `job` in the scheduler, which goes on once the engine's part is over. It settles with the job's `rest`. A reader's
+   * job skips timers, so that all who join together get the events of those that are due.
+   */
+  #schedule<T>(job: () => Promise<{ rest: Promise<T> }>, skipsTimers = false): Promise<T> {
     return new Promise((resolve, reject) => {
       const run = async (): Promise<void> => {
         this.#ending.signal.throwIfAborted();
         resolve((await job()).rest);
       };
-      this.core.scheduler.add({ run: () => run().catch(reject).finally(this.#inbox.review) });
+      this.core.scheduler.add({ skipsTimers, run: () => run().catch(reject).finally(this.#inbox.review) });
     });
   }
 
@@ -204,7 +208,7 @@ export class ActorShard implements Shard {
     const { time, timers } = this.core;
     while (time.isManual && timers.isDue) {
       // If they cannot fire now, the scheduler tries again before the next job.
-      const { error } = await answerOf(() => timers.advance(time.nowMs, this.#ending));
+      const { error } = this.#unlessLost(await answerOf(() => timers.advance(time.nowMs, this.#ending)));
       if (error) return;
     }
   }
@@ -242,7 +246,7 @@ export class ActorShard implements Shard {
     const gate = this.core.durability?.gate;
     const answer = await answerOf(async () => {
       if (gate?.failure) await gate.recover();
-      if ('consumer' in request) return this.#events?.[request.op as 'listen' | 'forget'](request);
+      if ('consumer' in request) return this.#events?.[request.op as Exclude<ConsumerRequest['op'], 'read'>](request);
       const { signal } = givingUp;
       const cutShort = () =>
         expiryError("A shard's part of this call", signal.reason as Expiry, request.op !== 'query');
@@ -284,8 +288,9 @@ export class ActorShard implements Shard {
       await answerOf(async () => {
         if (write) return this.#runner.run(write, this.#ending.signal);
         const format = await this.core.engine.formatFor(this.#arrivals.specsOf(arrivals));
-        const records = this.#arrivals.translate(arrivals, format, (description, record, why) => {
-          if (description.onError) this.#router.answerRefused(description, record, why.code, rounds);
+        const records = this.#arrivals.translate(arrivals, format, (position, description, record, why) => {
+          const shard = deliveries[position].entry.from;
+          if (description.onError) this.#router.answerRefused(description, record, why.code, { shard, rounds });
           else refused.add(description.layout, record, 0, why);
         });
         const usage = { rounds, sends: (this.#router.sends = this.#outbox.sendsOf(batch.name)) };
@@ -300,6 +305,7 @@ export class ActorShard implements Shard {
       }),
     ) as Answer<number>;
     const failedSends = value + refused.flushTo(this.core.durability ?? this.core.consumers);
+    if (this.core.telemetry.counters) this.core.telemetry.counters.deadLetters += failedSends - value;
     await this.#fireOverdue();
     const entries = deliveries.map(({ entry }) => entry);
     for (const entry of entries) this.#requestTable.note(entry, 'answer', { value: batchHashOf(batch) });
@@ -341,6 +347,7 @@ export class ActorShard implements Shard {
     const feed = this.core.consumers.subscribe(this.#runner.require<RecordType>(signature));
     return this.#schedule(
       async () => (this.#requestTable.note(entry, 'open', true), { rest: Promise.resolve({ value: feed }) }),
+      true,
     );
   }
 

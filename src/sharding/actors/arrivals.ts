@@ -51,17 +51,17 @@ export class Arrivals {
     return [...new Set(batches.flatMap((batch) => this.#kindsOf(batch).flatMap((kind) => kind?.spec ?? [])))];
   }
 
-  /** Lays messages out as this shard's engine takes them. `refuse` gets each that it cannot run. */
+  /** Lays messages out as this shard's engine takes them. `refuse` gets each that it cannot run, with its batch's position. */
   translate(
     batches: readonly MessageBatch[],
     { recordTypes, stride }: RecordFormat<MessageType>,
-    refuse: (description: MessageDescription, record: Uint8Array, error: GpuActorsError) => void,
+    refuse: (position: number, description: MessageDescription, record: Uint8Array, error: GpuActorsError) => void,
   ): Uint8Array {
     const own = new Map(recordTypes.map(({ id }, tag) => [id, tag]));
     const count = batches.reduce((sum, each) => sum + each.letters.length / each.stride, 0);
     const target = new Uint32Array((count * stride) / 4);
     let to = 0;
-    for (const batch of batches) {
+    for (const [position, batch] of batches.entries()) {
       const [source, kinds] = [alignedWordsOf(batch.letters), this.#kindsOf(batch)];
       const tags = kinds.map((kind) => (kind?.spec ? own.get(idOfSpec(kind.spec))! : -1));
       const errors = kinds.map((kind) => (kind?.unknown ? mismatched(kind.unknown) : undefined));
@@ -70,7 +70,7 @@ export class Arrivals {
         const sent = source[from];
         if (tags[sent] < 0) {
           const description = kinds[sent]!.description ?? bareDescriptionOf(batch.subjects[sent]);
-          refuse(description, batch.letters.subarray(4 * from, 4 * from + batch.stride), errors[sent]!);
+          refuse(position, description, batch.letters.subarray(4 * from, 4 * from + batch.stride), errors[sent]!);
           continue;
         }
         target[to] = tags[sent];

@@ -37,6 +37,13 @@ export class EventServer {
     this.#logOf(request).forget(request.consumer);
   }
 
+  /** For a reader of dead letters that has ended partway through a step. */
+  acknowledge({ consumer, read }: ConsumerRequest): void {
+    const log = this.#durability.deadLetterLog;
+    const cursor = log.named.get(consumer);
+    if (cursor) log.acknowledge(cursor, read!);
+  }
+
   async read(request: ConsumerRequest): Promise<LogStep<EventStep | DeadLetterStep>> {
     const [log, reader] = [this.#logOf(request), readerOf(request)];
     if (request.after) this.#server.advance(log, reader, restoredPosition(request.after));

@@ -19,7 +19,7 @@ interface Step<T> {
 /** How the steps of one kind of log become what its reader gets. */
 export interface StepReader<T> {
   /** Gives the function that reads one shard's answers, in order. */
-  openShard(): (answer: never) => T;
+  openShard(shard: string): (answer: never) => T;
   /** Joins what several shards have given. */
   join(steps: T[]): T;
 }
@@ -111,7 +111,7 @@ export class MergedEvents<T = EventColumns> extends Feed<T> {
   }
 
   async *#fetch(shard: string): AsyncGenerator<T> {
-    const read = this.#reader.openShard();
+    const read = this.#reader.openShard(shard);
     for (let after: ConsumerRequest['after']; !this.ended;) {
       const waits = !this.#stopping.signal.aborted;
       const { signal } = waits ? this.#stopping : this.#ending;

@@ -106,7 +106,10 @@ export class ShardedPort implements ActorPort {
   deadLetters(consumer?: string, signal?: AbortSignal): AsyncIterableIterator<DeadLetter> {
     if (!consumer || !this.#keepsConsumers) return this.#deadLetters.read(signal);
     const shards = this.#requestSender.network.shardsOf('actor');
-    return oneByOne(this.#follow(DEAD_LETTERS, shards, DEAD_LETTER_STEPS, consumer).endOn(signal));
+    // If this is lost, the consumer only gets some again.
+    const acknowledge = (shard: string, read: number): void =>
+      void this.#askAll([shard], { op: 'acknowledge', signature: DEAD_LETTERS, consumer, read }).catch(() => {});
+    return oneByOne(this.#follow(DEAD_LETTERS, shards, DEAD_LETTER_STEPS, consumer).endOn(signal), acknowledge);
   }
 
   stopHolding(): void {
@@ -116,7 +119,9 @@ export class ShardedPort implements ActorPort {
   async stop(): Promise<void> {
     await this.#order.idle();
     const unwatch = watch(this.#requestSender.network.clock, {}, () => this.close());
-    await Promise.all(Array.from(this.#feeds.values(), (feed) => feed.stop())).finally(unwatch);
+    await Promise.all(Array.from(this.#feeds.values(), (feed) => feed.stop()))
+      .then(() => this.#order.idle())
+      .finally(unwatch);
     this.#requestSender.close();
   }
 

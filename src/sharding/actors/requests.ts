@@ -123,7 +123,7 @@ export interface AdvanceRequest extends Turns {
 export const DEAD_LETTERS: Signature = 'dead letters';
 
 export interface ConsumerRequest {
-  readonly op: 'listen' | 'forget' | 'read';
+  readonly op: 'listen' | 'forget' | 'read' | 'acknowledge';
   readonly signature: Signature;
   readonly consumer: string;
   /** Of two readers with one consumer's name, the one that started later has it. */
@@ -131,6 +131,8 @@ export interface ConsumerRequest {
   /** For `read`: how far the consumer has got, and whether to wait a while for more. */
   readonly after?: EventsPosition;
   readonly waits?: boolean;
+  /** For `acknowledge`: the number of the dead letter that the consumer expects next. */
+  readonly read?: number;
 }
 
 /** The answer to `read`. `ended`: the consumer has been forgotten, or taken over. Nothing: there is no more yet. */

@@ -2,9 +2,8 @@ import type { MessageRouter, BatchUsage } from '../../engine/engine.js';
 import { errorAnswerTo } from '../../engine/message-layout.js';
 import type { MessageType } from '../../engine/message-type.js';
 import type { RecordFormat } from '../../engine/analysis.js';
-import type { ActorShape } from '../../schema/contract.js';
 import { viewOf } from '../../schema/storage.js';
-import { shardName, shardsOf, type ShardGroup } from '../links/network.js';
+import { shardsOf, type ShardGroup } from '../links/network.js';
 import { alignedWordsOf, describeMessage, type MessageDescription } from './arrivals.js';
 import { hasherOf, shardOf } from './keys.js';
 import type { MessageBatch } from './requests.js';
@@ -68,12 +67,15 @@ export class ShardRouter implements MessageRouter {
     return home < 0 ? 0 : counts[home] * stride;
   }
 
-  /** Sends back the `onError` answer to a message that this shard cannot run. Its sender may be of a type unknown here. */
-  answerRefused({ layout, onError }: MessageDescription, record: Uint8Array, code: string, rounds: number): void {
+  /** Sends back the `onError` answer to a message that this shard cannot run, to the shard that it came from. */
+  answerRefused(
+    { layout, onError }: MessageDescription,
+    record: Uint8Array,
+    code: string,
+    { shard, rounds }: { shard: string; rounds: number },
+  ): void {
     const { answer } = layout.onError!;
-    const [group, bytes] = [this.#groupOf(answer.actor), errorAnswerTo(layout, viewOf(record), 0, code, answer.bytes)];
-    const hash = hasherOf(answer.key.shape as ActorShape['key'])(viewOf(bytes), answer.key.offset);
-    const shard = shardName(group, shardOf(hash, group.size));
+    const bytes = errorAnswerTo(layout, viewOf(record), 0, code, answer.bytes);
     const description = JSON.stringify({ layout: answer, isAnswer: true } satisfies MessageDescription);
     const head = { shard, rounds: rounds + 1, subjects: [onError!], descriptions: [description], stride: answer.bytes };
     const key = JSON.stringify(head);

@@ -5,6 +5,7 @@ import { analysePlan } from '../../engine/analysis.js';
 import { outlinePlan, type Method, type Plan, type RecordType, type TypePlan } from '../../engine/plan.js';
 import { reused } from '../../engine/reuse.js';
 import type { Behaviour } from '../../schema/actor.js';
+import { timersOf } from '../../schema/contract.js';
 
 /**
  * Names one part of a contract: a hash of all that both ends must agree on, and then its label. So callers and hosts
@@ -65,7 +66,11 @@ export function describeActors(behaviours: readonly Behaviour[]) {
     name: type.actor.name,
     version: type.actor.version,
     wanted: behaviours[type.id].device,
-    parts: partsOf(plan, type).map(([signature]) => hashIn(signature)),
+    // With its timers among them, a shard does not move to a silo that would drop one while another silo has it.
+    parts: [
+      ...partsOf(plan, type).map(([signature]) => signature),
+      ...timersOf(type.actor).map((timer) => sign(type, '', 'timer', timer)),
+    ].map(hashIn),
     sending: messagesOf(plan, type).flatMap((method) =>
       sends[method.id] || setsTimers[method.id] ? [hashIn(messageSignature(method))] : [],
     ),
