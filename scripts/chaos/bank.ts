@@ -1,17 +1,26 @@
 // The program under test: transfers between accounts, as actors and as transacting grains. Each leaves a mark.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { actor, dense, f64, Grain, u32, type Client } from 'gpu-actors';
 
 export const ACCOUNTS = 32;
 
-export const Receipt = actor('Receipt', { key: u32, state: { times: u32 }, messages: { note: {} } });
+const MAX_DELAY_MS = 30;
+
+/** An account refuses these amounts, which then go back to the payer. */
+export const isRefused = (amount: number): boolean => amount % 5 === 0;
+
+/** A payment's mark, made by its answer. A little later, its timer stamps an account. */
+export const Receipt = actor('Receipt', { key: u32, state: { times: u32 }, timers: ['file'], messages: { note: {} } });
 
 export const Account = actor('Account', {
   key: dense(ACCOUNTS),
-  state: { balance: f64, payments: u32 },
+  state: { balance: f64, payments: u32, stamps: u32 },
   messages: {
     /** Gives how many payments the account has made, which places this one in its history. */
     pay: { args: { id: u32, to: dense(ACCOUNTS), amount: u32 }, returns: u32 },
-    receive: { args: { id: u32, amount: u32 } },
+    receive: { args: { amount: u32 } },
+    settle: { args: { id: u32, refund: u32 } },
+    stamp: {},
     payments: { readonly: true, returns: u32 },
   },
 });
@@ -48,16 +57,30 @@ export const BANK = [
   Account.implement({
     pay({ state, send }, { id, to, amount }) {
       state.balance -= amount;
-      send(Account, to).receive({ id, amount });
+      send(Account, to).receive(
+        { amount },
+        { onReply: { settle: { id, refund: 0 } }, onError: { settle: { id, refund: amount } } },
+      );
       return ++state.payments;
     },
-    receive({ state, send }, { id, amount }) {
+    receive({ state }, { amount }) {
       state.balance += amount;
+      if (isRefused(amount)) throw new Error('refused');
+    },
+    settle({ state, send }, { id, refund }) {
+      state.balance += refund;
       send(Receipt, id).note();
     },
+    stamp: ({ state }) => void state.stamps++,
     payments: ({ state }) => state.payments,
   }),
-  Receipt.implement({ note: ({ state }) => void state.times++ }),
+  Receipt.implement({
+    note({ state, key, timers, now }) {
+      state.times++;
+      timers.file.set(now + (key % MAX_DELAY_MS));
+    },
+    file: ({ key, send }) => send(Account, key % ACCOUNTS).stamp(),
+  }),
   Wallet,
   Stub,
 ];
@@ -106,12 +129,18 @@ export interface Audit {
   readonly wallets: number[];
   /** How often each transfer from the first that was asked about has been applied. */
   readonly times: number[];
+  /** For each account, how often timers have stamped it. */
+  readonly stamps: number[];
 }
 
 export async function audit(client: Client, seed: number, first: number, end: number): Promise<Audit> {
-  const accounts = new Array<number>(ACCOUNTS).fill(0);
+  // Every timer is then overdue.
+  await sleep(2 * MAX_DELAY_MS);
+  const [accounts, stamps] = [new Array<number>(ACCOUNTS).fill(0), new Array<number>(ACCOUNTS).fill(0)];
   const scanned = await client.scan(Account);
-  scanned.keys.forEach((key, row) => (accounts[key] = scanned.state.balance[row]));
+  scanned.keys.forEach(
+    (key, row) => ([accounts[key], stamps[key]] = [scanned.state.balance[row], scanned.state.stamps[row]]),
+  );
   const wallets = await Promise.all(accounts.map((_, key) => client.get(Wallet, key).balance()));
   const times = await Promise.all(
     Array.from({ length: end - first }, (_, i) =>
@@ -120,5 +149,5 @@ export async function audit(client: Client, seed: number, first: number, end: nu
   );
   const receipts = await client.scan(Receipt, ({ key }) => key >= first);
   receipts.keys.forEach((id, row) => (times[id - first] = receipts.state.times[row]));
-  return { accounts, wallets, times };
+  return { accounts, wallets, times, stamps };
 }

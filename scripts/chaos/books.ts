@@ -1,4 +1,4 @@
-import { ACCOUNTS, transferOf, type Audit } from './bank.js';
+import { ACCOUNTS, isRefused, transferOf, type Audit } from './bank.js';
 
 /** What callers have been told, against which the bank is checked. */
 export class Books {
@@ -14,7 +14,7 @@ export class Books {
   }
 
   /** Throws unless an audit of the transfers from `first` on agrees. */
-  check({ accounts, wallets, times }: Audit, first: number): void {
+  check({ accounts, wallets, times, stamps }: Audit, first: number): void {
     if (times.length > this.asked - first) throw new Error('A transfer that was never asked for was applied.');
     times.forEach((count, i) => {
       const id = first + i;
@@ -23,8 +23,11 @@ export class Books {
       else if (this.answered.has(id) || this.#applied.has(id)) throw new Error(`Transfer ${id} was lost.`);
     });
     const expected = { accounts: new Float64Array(ACCOUNTS), wallets: new Float64Array(ACCOUNTS) };
+    const timers = new Uint32Array(ACCOUNTS);
     for (const id of this.#applied) {
       const { kind, from, to, amount } = transferOf(this.#seed, id);
+      if (kind !== 'transaction') timers[id % ACCOUNTS]++;
+      if (kind !== 'transaction' && isRefused(amount)) continue;
       const balances = expected[kind === 'transaction' ? 'wallets' : 'accounts'];
       balances[from] -= amount;
       balances[to] += amount;
@@ -33,5 +36,7 @@ export class Books {
       if (found.join() !== expected[name as keyof typeof expected].join())
         throw new Error(`The ${name} do not hold what the applied transfers add up to: ${found.join()}.`);
     }
+    if (stamps.join() !== timers.join())
+      throw new Error(`Timers have fired ${stamps.join()} times, and were set ${timers.join()} times.`);
   }
 }

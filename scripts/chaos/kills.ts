@@ -79,5 +79,5 @@ export async function killSilos({ seed, faults, log }: Trial): Promise<string> {
     rmSync(folder, { recursive: true, force: true });
   }
   const unanswered = books.asked - books.answered.size;
-  return `${faults} kills, ${books.answered.size} transfers answered and ${unanswered} cut off: none lost, none doubled, and every balance right.`;
+  return `${faults} kills, ${books.answered.size} transfers answered and ${unanswered} cut off: none lost, none doubled, each timer fired once, and every balance right.`;
 }

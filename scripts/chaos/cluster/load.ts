@@ -1,7 +1,7 @@
 import { GpuActorsError, type Client } from 'gpu-actors';
 import { sleep, systemClock, type Clock } from '../../../src/base/clock.js';
 import { requireLinearizable, type Operation } from './history.js';
-import { Account, Counter, Listener, Wallet } from './program.js';
+import { Account, Counter, isCareless, isRefused, Listener, Order, Wallet } from './program.js';
 
 const [COUNTERS, WALLETS, PAYERS] = [24, 6, 4];
 /** The default deadline, and what a starved process may add to it. */
@@ -9,6 +9,8 @@ const HUNG_MS = 30_000 + 5000;
 /** The errors of a call that has changed nothing. */
 const NOT_RUN = ['TIMEOUT', 'STOPPED'];
 const POLL_MS = 20;
+/** Long enough for an order's timer to be pending through a fault. */
+const MAX_ORDER_MS = 3000;
 
 type Step = () => Promise<unknown>;
 
@@ -39,6 +41,9 @@ export class Load {
   readonly #payments: Tally[] = Array.from({ length: PAYERS }, () => ({ sure: 0, possible: 0 }));
   readonly #transfers: Tally = { sure: 0, possible: 0 };
   readonly #published: Tally = { sure: 0, possible: 0 };
+  readonly #orders: Tally = { sure: 0, possible: 0 };
+  /** The orders that the dead letters have come from. */
+  readonly #deadLetters: number[] = [];
   /** The last count of each counter that its events have told of. */
   readonly #heard = new Float64Array(COUNTERS);
   readonly #unsettled = new Set<{ askedMs: number }>();
@@ -49,6 +54,7 @@ export class Load {
   readonly #reading = new AbortController();
   #workers: Promise<void>[] = [];
   #lastItem = 0;
+  #lastOrder = 0;
   #isStopping = false;
 
   constructor(clients: readonly Client[], draw: (below: number) => number, clock = systemClock, maxPauseMs = 20) {
@@ -59,11 +65,12 @@ export class Load {
     this.#draw = draw;
   }
 
-  /** Starts the readers of events and of the stream. */
+  /** Starts the readers of events, of dead letters and of the stream. */
   async prepare(): Promise<void> {
     const [first] = this.#clients;
     await first.get(Listener, 'news').listen();
     this.#follow(first).catch(this.#fail);
+    this.#followDeadLetters(first).catch(this.#fail);
     // The reader is at every shard before another client's first call.
     await first.count(Counter);
   }
@@ -82,6 +89,7 @@ export class Load {
       () => this.#transfer(client),
       () => this.#pay(client, 0),
       () => this.#publish(client),
+      () => this.#order(client, 10),
     ];
   }
 
@@ -98,6 +106,7 @@ export class Load {
       ...this.#payments.map((_, payer) => () => this.#pay(clients[payer % clients.length], payer)),
       () => this.#audit(clients[0]),
       () => this.#publish(clients[0]),
+      () => this.#order(clients.at(-1)!, this.#draw(MAX_ORDER_MS)),
     ];
   }
 
@@ -124,7 +133,7 @@ export class Load {
     await Promise.all(this.#workers);
   }
 
-  /** Ends the reader of events, which would keep a client that was never stopped from being collected. */
+  /** Ends the readers, which would keep a client that was never stopped from being collected. */
   close(): void {
     this.#reading.abort();
   }
@@ -152,7 +161,7 @@ export class Load {
     requireWithin('The count of transfers', await client.get(Wallet, 'transfers').read(), this.#transfers);
     // What a call that was given up had sent, and what has been published, may still be on its way.
     await eventually(this.#clock, async () => {
-      const total = (await client.scan(Account)).state.balance.reduce((a, b) => a + b, 0);
+      const total = (await client.scan(Account)).state.balance.reduce((a, b) => a + b, await this.#checkOrders(client));
       if (total !== 0) throw new Error(`The accounts add up to ${total}.`);
       for (const [payer, tally] of this.#payments.entries())
         requireWithin(`What ${payer} has paid`, await client.get(Account, 500 + payer).read(), tally);
@@ -163,6 +172,20 @@ export class Load {
       if (values.join() !== this.#heard.join()) throw new Error('Some events are missing.');
     });
     this.#throwIfFailed();
+  }
+
+  /** Gives what the orders hold. */
+  async #checkOrders(client: Client): Promise<number> {
+    const { keys, state } = await client.scan(Order);
+    requireWithin('The count of orders', keys.length, this.#orders);
+    keys.forEach((key, row) => {
+      const [firings, answers, balance] = [state.firings[row], state.answers[row], state.balance[row]];
+      if (firings !== 1 || answers !== 1 || balance !== (isRefused(key) ? 0 : -key))
+        throw new Error(`Order ${key} has had ${firings} firings and ${answers} answers, and holds ${balance}.`);
+    });
+    const senders = this.#deadLetters.toSorted((a, b) => a - b).join();
+    if (senders !== keys.filter(isCareless).join()) throw new Error(`The dead letters are from the orders ${senders}.`);
+    return state.balance.reduce((a, b) => a + b, 0);
   }
 
   #throwIfFailed(): void {
@@ -249,6 +272,10 @@ export class Load {
     if (typeof outcome === 'object') requireWithin(`What ${payer} has paid`, outcome.value, tally);
   }
 
+  #order(client: Client, afterMs: number): Promise<void> {
+    return this.#tally(this.#orders, client.get(Order, ++this.#lastOrder).place({ afterMs }));
+  }
+
   #transfer(client: Client): Promise<unknown> {
     const from = this.#draw(WALLETS);
     const [to, amount] = [(from + 1 + this.#draw(WALLETS - 1)) % WALLETS, 1 + this.#draw(9)];
@@ -271,6 +298,11 @@ export class Load {
 
   #publish(client: Client): Promise<unknown> {
     return this.#tally(this.#published, client.stream<number>('news').publish(++this.#lastItem));
+  }
+
+  async #followDeadLetters(client: Client): Promise<void> {
+    for await (const { from } of client.deadLetters({ consumer: 'load', signal: this.#reading.signal }))
+      this.#deadLetters.push(from?.key as number);
   }
 
   async #follow(client: Client): Promise<void> {

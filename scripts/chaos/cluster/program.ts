@@ -17,8 +17,22 @@ export const Account = actor('Account', {
   messages: {
     pay: { args: { amount: u32, to: u32, hops: u32 } },
     pass: { args: { amount: u32, to: u32, hops: u32 } },
+    credit: { args: { amount: u32 } },
     read: { readonly: true, returns: f64 },
   },
+});
+
+/** An account refuses to be credited with these. */
+export const isRefused = (amount: number): boolean => amount % 3 === 0;
+/** These orders also send what is refused without asking for an answer, which makes a dead letter. */
+export const isCareless = (order: number): boolean => order % 4 === 0;
+
+/** When its timer fires, it pays the amount of its key to an account, and gets one answer. */
+export const Order = actor('Order', {
+  key: u32,
+  state: { balance: f64, firings: u32, answers: u32 },
+  timers: ['due'],
+  messages: { place: { args: { afterMs: u32 } }, settle: { args: { refund: u32 } } },
 });
 
 export class Wallet extends Grain<{ balance: number }> {
@@ -81,7 +95,28 @@ export const HOSTED = [
       if (key === to) state.balance += amount;
       else send(Account, hops > 0 ? key + 1000 : to).pass({ amount, to, hops: Math.max(0, hops - 1) });
     },
+    credit({ state }, { amount }) {
+      state.balance += amount;
+      if (isRefused(amount)) throw new Error('refused');
+    },
     read: ({ state }) => state.balance,
+  }),
+  Order.implement({
+    place: ({ timers, now }, { afterMs }) => timers.due.set(now + afterMs),
+    due({ state, key, send }) {
+      const payee = 600 + (key % 7);
+      state.firings++;
+      state.balance -= key;
+      send(Account, payee).credit(
+        { amount: key },
+        { onReply: { settle: { refund: 0 } }, onError: { settle: { refund: key } } },
+      );
+      if (isCareless(key)) send(Account, payee).credit({ amount: 0 });
+    },
+    settle({ state }, { refund }) {
+      state.answers++;
+      state.balance += refund;
+    },
   }),
   Wallet,
   Listener,

@@ -17,5 +17,11 @@ test.each([
   books.answered.add(0);
   expect(transferOf(3, 0).from).not.toBe(transferOf(3, 0).to);
   const zeros = Array(ACCOUNTS).fill(0);
-  expect(() => books.check({ accounts: zeros, wallets: zeros, times }, 0)).toThrow(complaint);
+  expect(() => books.check({ accounts: zeros, wallets: zeros, times, stamps: zeros }, 0)).toThrow(complaint);
+});
+
+test('the books refuse a timer that has fired with no receipt', () => {
+  const zeros = Array(ACCOUNTS).fill(0);
+  const audit = { accounts: zeros, wallets: zeros, times: [], stamps: zeros.with(3, 1) };
+  expect(() => new Books(3).check(audit, 0)).toThrow('Timers have fired');
 });

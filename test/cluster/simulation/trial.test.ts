@@ -44,7 +44,8 @@ function plant(object, method, replacement) {
 const isCommit = ([header, ...rest]) => rest.length > 0 && header[0] !== 1;
 
 /** What the workload's checks say, as opposed to an error from the cluster. */
-const WRONG_ANSWER = /was lost|was doubled|was stale|should be from|add up to|wallets hold|told of|items twice/;
+const WRONG_ANSWER =
+  /was lost|was doubled|was stale|should be from|add up to|wallets hold|told of|items twice|firings and/;
 
 /** Tries seeds until a caller is told something wrong. */
 async function firstFailure(run) {

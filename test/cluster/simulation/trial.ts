@@ -113,6 +113,6 @@ export async function breakSimulatedCluster({ seed, faults, log }: Trial, showsT
     `${faults} faults from ${outcomes.length} seeds, in ${Math.round(sum((each) => each.simulatedMs) / 1000)} s of ` +
     `simulated time and ${Math.round((user + system) / 1e6)} s of CPU time. ${sum(({ calls }) => calls.answered)} calls ` +
     `answered, ${sum(({ calls }) => calls.unknown)} of unknown outcome and ${sum(({ calls }) => calls.timedOut)} not run: ` +
-    'none lost, doubled or hung, every counter linearizable, and every total constant.'
+    'none lost, doubled or hung, every counter linearizable, each timer fired once, and every total constant.'
   );
 }
