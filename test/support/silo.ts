@@ -12,6 +12,13 @@ export const TINY = {
 
 /** Starts a silo that stops with the test, and shows the backend under it. */
 export async function start(options, internals = {}) {
+  const silo = await startLasting(options, internals);
+  onTestFinished(() => silo.stop());
+  return silo;
+}
+
+/** The same, for a silo that several tests share, and that its caller stops. */
+export async function startLasting(options, internals = {}) {
   let backend;
   const silo =
     options.device && [SERVICE, CLUSTER].includes(options.device)
@@ -20,7 +27,6 @@ export async function start(options, internals = {}) {
           ...internals,
           startEngine: (...args) => (([backend] = args), ActorEngine.start(...args)),
         });
-  onTestFinished(() => silo.stop());
   return Object.assign(silo, { backend });
 }
 

@@ -1,7 +1,7 @@
-import { describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { actor, f64, text, u32, u8 } from 'gpu-actors';
 import { DEVICES } from '../../support/devices.js';
-import { start, TINY } from '../../support/silo.js';
+import { startLasting, TINY } from '../../support/silo.js';
 import { upTo } from '../fixtures.js';
 
 const Vault = actor('Vault', {
@@ -44,35 +44,18 @@ const actors = [
 ];
 
 describe.each(DEVICES)('answers on %s', (device) => {
-  const open = () => start({ actors, device, limits: { rounds: 4 } }, TINY);
-  const stateOf = async (silo, wanted) => {
+  // The tests share this silo, and run in order.
+  let silo;
+  beforeAll(async () => void (silo = await startLasting({ actors, device, limits: { rounds: 4 } }, TINY)));
+  afterAll(() => silo?.stop());
+
+  const stateOf = async (wanted) => {
     const { state } = await silo.scan(Payer, ({ key }) => key === wanted);
     return Object.fromEntries(Object.entries(state).map(([name, [value]]) => [name, value]));
   };
 
-  test('bring the reply or the code back, and a failure that is answered is no dead letter', async () => {
-    const silo = await open();
-    const letters = silo.deadLetters()[Symbol.asyncIterator]();
-    const pay = (amount) => silo.get(Payer, 1).pay({ to: 'v', amount, hops: 0 });
-    await Promise.all([pay(4), pay(5), pay(6)]);
-    expect(await stateOf(silo, 1)).toEqual({ paid: 9, settled: 9, seen: 9, code: 'HANDLER_THREW', notes: 0 });
-    await pay(200);
-    expect(await stateOf(silo, 1)).toMatchObject({ paid: 9, code: 'INDEX_OUT_OF_RANGE' });
-
-    await silo.get(Payer, 2).tip({ amount: 9 });
-    const { error, ...letter } = (await letters.next()).value;
-    expect(letter).toEqual({
-      actor: 'Vault',
-      key: 'jar',
-      message: 'credit',
-      args: { amount: 9 },
-      from: { actor: 'Payer', key: 2 },
-    });
-    expect(error.reason).toBe('refused');
-  });
-
   test('come once each from a large round', async () => {
-    const [silo, keys] = [await open(), Uint32Array.from(upTo(90), (i) => i + 1)];
+    const keys = Uint32Array.from(upTo(90), (i) => i + 1);
     const to = Array.from(keys, (key) => `v${key % 7}`);
     const { failedSends } = await silo.many(Payer, keys).pay({ to, amount: Uint8Array.from(keys), hops: 0 });
     const kept = Float64Array.from([0, ...keys], (key) => (key % 3 === 0 ? 0 : key));
@@ -80,16 +63,35 @@ describe.each(DEVICES)('answers on %s', (device) => {
     expect([failedSends, state.paid, state.settled, state.notes[0]]).toEqual([0, kept, kept, 60]);
   });
 
+  test('bring the reply or the code back, and a failure that is answered is no dead letter', async () => {
+    const letters = silo.deadLetters()[Symbol.asyncIterator]();
+    const pay = (amount) => silo.get(Payer, 101).pay({ to: 'v', amount, hops: 0 });
+    await Promise.all([pay(4), pay(5), pay(6)]);
+    expect(await stateOf(101)).toEqual({ paid: 9, settled: 9, seen: 9, code: 'HANDLER_THREW', notes: 0 });
+    await pay(200);
+    expect(await stateOf(101)).toMatchObject({ paid: 9, code: 'INDEX_OUT_OF_RANGE' });
+
+    await silo.get(Payer, 102).tip({ amount: 9 });
+    const { error, ...letter } = (await letters.next()).value;
+    expect(letter).toEqual({
+      actor: 'Vault',
+      key: 'jar',
+      message: 'credit',
+      args: { amount: 9 },
+      from: { actor: 'Payer', key: 102 },
+    });
+    expect(error.reason).toBe('refused');
+  });
+
   test('come even if the message, or the answer, is past a limit', async () => {
-    const silo = await open();
     for (const [key, hops] of [
-      [3, 3],
-      [4, 4],
+      [103, 3],
+      [104, 4],
     ])
       await expect(silo.get(Payer, key).pay({ to: 'v', amount: 7, hops })).rejects.toMatchObject({
         code: 'PARTLY_APPLIED',
       });
-    expect(await stateOf(silo, 3)).toMatchObject({ paid: 7, settled: 7 });
-    expect(await stateOf(silo, 4)).toMatchObject({ paid: 0, settled: 0, code: 'LIMIT_EXCEEDED' });
+    expect(await stateOf(103)).toMatchObject({ paid: 7, settled: 7 });
+    expect(await stateOf(104)).toMatchObject({ paid: 0, settled: 0, code: 'LIMIT_EXCEEDED' });
   });
 });

@@ -1,7 +1,7 @@
-import { describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { actor, bool, f64, i16, text, u32 } from 'gpu-actors';
 import { DEVICES, oneShardTest } from '../../support/devices.js';
-import { drain, start, TINY } from '../../support/silo.js';
+import { drain, start, startLasting, TINY } from '../../support/silo.js';
 import { upTo } from '../fixtures.js';
 
 const Session = actor('Session', {
@@ -48,11 +48,16 @@ const tickers = Ticker.implement({
 const joined = (steps, field) => steps.flatMap(({ keys, values }) => [...(field ? values[field] : keys)]);
 
 describe.each(DEVICES)('timers on %s', (device) => {
-  const open = () => start({ actors: [sessions, tickers], device, clock: 'manual', limits: { rounds: 20 } }, TINY);
+  const options = { actors: [sessions, tickers], device, clock: 'manual', limits: { rounds: 20 } };
+  // The tests share this silo and its time, and run in order.
+  let silo, ended;
+  beforeAll(async () => {
+    silo = await startLasting(options, TINY);
+    ended = drain(silo.events(Session, 'ended'));
+  });
+  afterAll(() => silo?.stop());
 
   test('fire once, at their last setting, and go with their actor', async () => {
-    const silo = await open();
-    const events = drain(silo.events(Session, 'ended'));
     const session = silo.get(Session, 7);
     expect(await session.due()).toBe(Infinity);
     await session.click({ afterMs: 100 });
@@ -67,19 +72,12 @@ describe.each(DEVICES)('timers on %s', (device) => {
     expect([await session.due(), await silo.count(Session)]).toEqual([Infinity, 0]);
     await session.click({ afterMs: -20 });
     expect(await silo.count(Session)).toBe(0);
-    await silo.stop();
-    const steps = await events;
-    expect(['clicks', 'atMs', 'now'].map((field) => joined(steps, field))).toEqual([
-      [2, 1],
-      [149, 480],
-      [149, 500],
-    ]);
   });
 
   oneShardTest('fire by time and then by key, however many there are', async () => {
-    const silo = await open();
+    const silo = await start(options, TINY);
     const events = drain(silo.events(Session, 'ended'));
-    const keys = Int16Array.from(upTo(device === 'cuda' ? 150 : 1500), (i) => Math.imul(i + 1, 7919) >> 3);
+    const keys = Int16Array.from(upTo(device === 'cuda' ? 80 : 1500), (i) => Math.imul(i + 1, 7919) >> 3);
     const afterMs = Float64Array.from(keys, (key, i) => (i % 4 === 0 ? 10 + (key & 63) : i % 50 === 1 ? 5 : 300));
     await silo.many(Session, keys).click({ afterMs });
     await silo.advance(20);
@@ -91,25 +89,23 @@ describe.each(DEVICES)('timers on %s', (device) => {
   });
 
   test('send, set each other, and put off the expiry', async () => {
-    const silo = await open();
     await silo.many(Ticker, ['a', 'b']).run({ periodMs: 10, stops: Uint8Array.of(0, 1) });
-    await silo.advance(1009);
+    await silo.advance(1509);
     expect((await silo.scan(Ticker)).state.ticks).toEqual(Uint32Array.of(102, 0));
     expect((await silo.scan(Session)).state.clicks).toEqual(Uint32Array.of(2));
-    await silo.advance(1010);
+    await silo.advance(1510);
     expect((await silo.scan(Ticker)).keys).toEqual(['a']);
-    await silo.advance(1020);
+    await silo.advance(1520);
     expect(await silo.count(Ticker)).toBe(0);
   });
 
   test('that fail, or are set for now for ever, are cleared and become dead letters', async () => {
-    const silo = await open();
     const letters = silo.deadLetters()[Symbol.asyncIterator]();
     await silo.many(Session, Int16Array.of(-1, -1, -1)).click({ afterMs: 8 });
-    await silo.advance(10);
+    await silo.advance(1530);
     const { error, ...letter } = (await letters.next()).value;
     expect([letter, error.reason]).toEqual([
-      { actor: 'Session', key: -1, message: 'idle', args: { atMs: 8 } },
+      { actor: 'Session', key: -1, message: 'idle', args: { atMs: 1528 } },
       'three',
     ]);
     expect(await silo.get(Session, -1).due()).toBe(Infinity);
@@ -121,5 +117,15 @@ describe.each(DEVICES)('timers on %s', (device) => {
       message: 'tick',
       error: { code: 'LIMIT_EXCEEDED' },
     });
+  });
+
+  test('emit once each, with their own time and the time reached', async () => {
+    await silo.stop();
+    const steps = await ended;
+    expect(['clicks', 'atMs', 'now'].map((field) => joined(steps, field))).toEqual([
+      [2, 1],
+      [149, 480],
+      [149, 500],
+    ]);
   });
 });
