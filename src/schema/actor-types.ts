@@ -97,7 +97,11 @@ export type Handlers<C extends Contract> = {
     turn: C['messages'][N] extends { readonly: true } ? ReadonlyTurn<C> : Turn<C>,
     ...args: Args<C['messages'][N]>
   ) => Result<C['messages'][N]>;
-} & { [N in TimerName<C>]: (turn: Turn<C>, timer: { atMs: number }) => Synchronous };
+} & { [N in TimerName<C>]: (turn: Turn<C>, timer: TimerArgs<N>) => Synchronous };
+
+/** A contract in a variable may have `string` for its timers' names, which the handlers of messages then have to fit too. */
+// eslint-disable-next-line @typescript-eslint/no-explicit-any
+type TimerArgs<Name> = string extends Name ? any : { atMs: number };
 
 export interface Implementation<C extends Contract> {
   readonly type: Actor<C>;
@@ -116,21 +120,36 @@ export interface Timer extends ReadonlyTimer {
   clear(): void;
 }
 
-/** What a send asks to be told. Each names one message of the sender's own type, with its arguments. */
-export interface Answers<C extends Contract, Reply = unknown> {
+/**
+ * What a send asks to be told. Each names one message of the sender's own type, with its arguments. `Reply` is the
+ * receiver's return type, and without it they fit any send.
+ */
+export interface Answers<C extends Contract, Reply = undefined> {
   /** Sent back if the receiver's turn commits. Its argument `reply`, if it has one, gets what that turn returned. */
   onReply?: Answer<C['messages'], Reply>;
   /** Sent back if that turn fails. Its argument `code`, if it has one as text, gets the error's code. */
   onError?: Answer<C['messages'], unknown>;
 }
 
-type Answer<Messages, Reply> = { [N in keyof Messages]: { [K in N]: AnswerArgs<Messages[N], Reply> } }[keyof Messages];
+type Answer<Messages, Reply> = {
+  [N in keyof Messages]: { [K in N]: AnswerArgs<Messages[N], Reply> } & { [K in Exclude<keyof Messages, N>]?: never };
+}[keyof Messages];
 
 type AnswerArgs<M, Reply> = M extends { args: infer A }
-  ? [Reply] extends [unknown extends Reply ? unknown : A extends { reply: infer R } ? R : unknown]
-    ? Copied<Values<Omit<A, 'reply' | (A extends { code: TextType } ? 'code' : never)>>>
-    : Refused<"its argument `reply` is not of the receiver's return type">
+  ? Copied<Values<Omit<A, 'reply' | (A extends { code: TextType } ? 'code' : never)>>> & ReplyVerdict<A, Reply>
   : Record<string, never>;
+
+type ReplyVerdict<A, Reply> = [Reply] extends [
+  unknown extends Reply ? unknown : A extends { reply: infer R } ? R : unknown,
+]
+  ? unknown
+  : Refused<"its argument `reply` is not of the receiver's return type">;
+
+/**
+ * The number is the index that a send's method gets as the callback of `forEach`. Two turns are compared by a send to any
+ * message, so `unknown` there lets a helper for one type's turn serve another that has the same state.
+ */
+type SendOptions<C extends Contract, Name, Reply> = string extends Name ? unknown : Answers<C, Reply> | number;
 
 interface AnyTurn<C extends Contract> {
   readonly key: Value<C['key']>;
@@ -144,7 +163,7 @@ interface AnyTurn<C extends Contract> {
     key: Value<D['key']>,
   ): {
     [N in keyof D['messages']]: (
-      ...args: [...SentArgs<D['messages'][N]>, answers?: Answers<C, Returns<D['messages'][N]>>]
+      ...args: [...SentArgs<D['messages'][N]>, answers?: SendOptions<C, N, Returns<D['messages'][N]>>]
     ) => void;
   };
   /** Uniform in [0, 1). A function of the silo's seed, the type, the key and how many this actor has drawn. */

@@ -1,6 +1,6 @@
 import { GpuActorsError } from '../base/errors.js';
 import { actorShapeOf } from './actor.js';
-import type { Actor, Contract, Timer, TimerName, Turn } from './actor-types.js';
+import type { Actor, Contract, ReadonlyTimer, Timer, TimerName, Turn } from './actor-types.js';
 import { knownFields } from './contract.js';
 import { placeOf, stored } from './place.js';
 import { typeSeedOf, uniform } from './random.js';
@@ -16,8 +16,8 @@ export interface TestTurnValues<C extends Contract> extends Partial<
   state?: Sparse<Values<C['state']>>;
   /** Copied in. A table that is left out is empty, or zeros if it has a length. */
   tables?: Sparse<Values<C['tables']>> | Turn<C>['tables'];
-  /** When each timer is due. One that is left out is not set. */
-  timers?: { [N in TimerName<C>]?: number };
+  /** When each timer is due, as a time or as another turn's timer. One that is left out is not set. */
+  timers?: { [N in TimerName<C>]?: number | ReadonlyTimer };
   emit?: Partial<Turn<C>['emit']>;
 }
 type Sparse<V> =
@@ -27,14 +27,14 @@ const FIELDS = ['key', 'state', 'tables', 'timers', 'now', 'emit', 'send', 'rand
 
 const ignoring = (names: string[]): object => Object.fromEntries(names.map((name) => [name, () => {}]));
 
-function testTimer(name: string, first: number | undefined): Timer {
+function testTimer(name: string, first: number | ReadonlyTimer | undefined): Timer {
   let timeMs = Infinity;
   function set(atMs: number): void {
     if (Number.isNaN(stored(f64 as Shape, atMs, `The time of timers.${name}`)))
       throw new GpuActorsError('VALUE_OUT_OF_RANGE', `timers.${name} cannot be set to NaN. Pass milliseconds.`);
     timeMs = timerTimeOf(atMs);
   }
-  if (first !== undefined) set(first);
+  if (first !== undefined) set(typeof first === 'object' ? first?.atMs : first);
   return {
     get atMs() {
       return timeMs;
@@ -61,7 +61,7 @@ export function testTurn<C extends Contract>(type: Actor<C>, values: NoInfer<Tes
   knownFields(values.emit ?? {}, events, 'emit');
 
   const times = new Map(Object.entries(knownFields(values.timers ?? {}, actor.timers ?? [], 'timers')));
-  const timers = (actor.timers ?? []).map((name) => [name, testTimer(name, times.get(name) as number | undefined)]);
+  const timers = (actor.timers ?? []).map((name) => [name, testTimer(name, times.get(name) as number | ReadonlyTimer)]);
   const place = (shape: Shape, name: 'key' | 'state' | 'tables'): unknown =>
     placeOf(shape, stored(shape, values[name], name, true), name, name === 'state');
   const key = place(actor.key, 'key') as number | bigint | string;

@@ -28,6 +28,12 @@ test.each([
   [{ messages: { get: { returns: array(f32) } } }, 'A.messages.get.returns is an array with no length'],
   [{ events: { seen: { xs: array(f32) } } }, 'A.events.seen.xs is an array with no length'],
   [{ tables: { rate: f32 } }, 'A.tables.rate must be an array'],
+  [{ timers: 'idle' }, "A.timers must be an array of names, as in ['idle']"],
+  [{ timers: ['idle', 7] }, 'A.timers has 7, which is not a name'],
+  [{ timers: ['idle', 'idle'] }, 'is listed twice'],
+  [{ timers: ['ttlMs'] }, 'is reserved'],
+  [{ timers: ['idle'], messages: { idle: {} } }, "A.timers has 'idle', which is also the name of a message"],
+  ...[0, -1, NaN, Infinity, '5', 5n].map((ttlMs) => [{ ttlMs }, 'A.ttlMs must be milliseconds above 0']),
   [{ version: 1.5 }, 'A.version must be a whole number'],
 ])('refuses contract %#', (fields, text) => {
   expect(() => declare(fields)).toThrow(failure('INVALID_SCHEMA', text));
@@ -51,6 +57,7 @@ test.each([
   ['nesting', 16, (depth) => Array.from({ length: depth - 1 }).reduce((type) => array(type, 1), u8)],
   ['fields', 1024, (count) => struct(named(count, u8))],
   ['messages', 256, (count) => declare({ messages: named(count, {}) })],
+  ['timers', 16, (count) => declare({ timers: Object.keys(named(count)) })],
   ['state bytes', 64 << 20, (bytes) => declare({ state: { xs: array(u8, bytes) } })],
   ['argument bytes', 1 << 20, (bytes) => declare({ messages: { put: { args: { xs: array(u8, bytes) } } } })],
   ['reply bytes', 1 << 20, (bytes) => declare({ messages: { get: { returns: array(u8, bytes) } } })],
@@ -83,6 +90,11 @@ test('a message that shares its name with a method of Object still needs a handl
   const type = declare({ messages: { toString: {} } });
   expect(() => type.implement({})).toThrow(failure('INVALID_SCHEMA', 'A.toString must be a function'));
   expect(testTurn(declare({ state: { valueOf: u8 } })).state.valueOf).toBe(0);
+});
+
+test.each(['idle', 'toString'])('the timer %s needs a handler', (name) => {
+  const type = declare({ timers: [name] });
+  expect(() => type.implement({})).toThrow(failure('INVALID_SCHEMA', `The timer A.${name} has no handler`));
 });
 
 test('a type and its implementation are told apart', () => {

@@ -24,6 +24,7 @@ const Book = actor('Book', {
   key: u64,
   state: { n: u8, open: bool, xs: array(u8, 3), orders: array(struct({ price: f32, fills: array(i64, 1) }), 2) },
   messages: { tick: { args: { by: u8 } } },
+  timers: ['idle', 'close'],
   tables: { weights: array(f32), bias: array(u8, 2) },
   events: { high: { n: u8 }, low: {} },
 });
@@ -64,6 +65,8 @@ test.each([
   [{ state: { xs: [1, 2, 3, 4] } }, 'VALUE_OUT_OF_RANGE', 'state.xs is array(u8, 3)'],
   [{ state: 1 }, 'VALUE_OUT_OF_RANGE', 'cannot hold 1'],
   [{ tables: { weights: {} } }, 'VALUE_OUT_OF_RANGE', 'tables.weights'],
+  [{ timers: { idel: 1 } }, 'INVALID_SCHEMA', "unknown field 'idel'"],
+  [{ timers: { idle: 1n } }, 'VALUE_OUT_OF_RANGE', 'timers.idle'],
   [{ key: 1 }, 'VALUE_OUT_OF_RANGE', 'key is u64'],
 ])('refuses the values %o', (values, code, text) => {
   expect(() => testTurn(Book, values)).toThrow(failure(code, text));
@@ -158,6 +161,25 @@ test('tables cannot be written', () => {
   expect(() => (tables.weights = [])).toThrow(failure('INVALID_ARGUMENT', 'tables is read-only'));
 });
 
+test('timers round, check and clear as on the device', () => {
+  const { idle, close } = testTurn(Book, { timers: { idle: 4.5 } }).timers;
+  expect([idle.atMs, close.atMs]).toEqual([5, Infinity]);
+  const kept = [-0.5, -Infinity, 2 ** 53 - 1, 2 ** 53, 7].map((atMs) => (close.set(atMs), close.atMs));
+  expect(kept).toEqual([0, Number.MIN_SAFE_INTEGER, 2 ** 53 - 1, Infinity, 7]);
+  for (const atMs of [NaN, 1n]) expect(() => close.set(atMs)).toThrow(failure('VALUE_OUT_OF_RANGE', 'timers.close'));
+  expect(() => close.set()).toThrow(failure('UNDEFINED_VALUE', 'timers.close'));
+  expect(() => (close.atMs = 1)).toThrow(TypeError);
+  idle.clear();
+  expect([idle.atMs, close.atMs]).toEqual([Infinity, 7]);
+});
+
+test('one turn can be the values of the next', () => {
+  const first = testTurn(Book, { timers: { close: 3 } });
+  const next = testTurn(Book, { ...first, now: 3 });
+  first.timers.close.clear();
+  expect([next.timers.idle.atMs, next.timers.close.atMs]).toEqual([Infinity, 3]);
+});
+
 test('random draws as in a silo with seed 0', () => {
   const { random } = testTurn(Book, { key: 7n });
   expect([random(), random()]).toEqual([0n, 1n].map((draws) => uniform(typeSeedOf(0, 'Book'), 7n, draws)));
@@ -172,6 +194,8 @@ test('effects go to the spies that are given, and otherwise nowhere', () => {
       remove();
       state.n = now + by;
     },
+    idle() {},
+    close() {},
   });
   const [tick, high, remove] = [vi.fn(), vi.fn(), vi.fn()];
   const send = vi.fn(() => ({ tick }));

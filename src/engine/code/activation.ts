@@ -18,6 +18,7 @@ import {
   readOnly,
   recordAt,
 } from '../../compiler/intrinsics.js';
+import { EXPIRY } from '../../schema/contract.js';
 import { uniform } from '../../schema/random.js';
 import type { View } from '../../schema/value-types.js';
 import { CHANGED, noteChange, notePage, REMOVED } from '../changes/tracking.js';
@@ -176,7 +177,9 @@ export function activate(
         timers: timersObject(type, timers.draft, timers.set),
       };
       if (method.isTimer) {
-        if (store.counters[COUNTER.dropsTimers]) fail(compileTime(overLimit, analysis.plan, method));
+        // An expiry adds nothing to a chain, and its actor would otherwise stay for ever.
+        if (method.name !== EXPIRY && store.counters[COUNTER.dropsTimers])
+          fail(compileTime(overLimit, analysis.plan, method));
         timers.draft[method.name] = 0n;
       }
       // A readonly message creates no actor, so the `init` that it sees must have no effect.

@@ -44,10 +44,29 @@ function refuseRemoval(): never {
   throw new Refused('A readonly message cannot remove its actor.', 'Take `readonly` off the message.');
 }
 
+const isOption = (name: string): boolean => name === 'onReply' || name === 'onError';
+
 function requireKnownAnswers(names: readonly string[]): void {
-  const unknown = names.find((name) => name !== 'onReply' && name !== 'onError');
+  const unknown = names.find((name) => !isOption(name));
   if (unknown !== undefined)
     throw new Refused(`A send has no option ${describe(unknown)}.`, 'Its options are onReply and onError.');
+}
+
+/** Fields that a message does not declare are ignored, so an answer that was asked for among them would never come. */
+function requireNoAnswersAmong({ label, argNames }: Method, names: readonly string[]): void {
+  const misplaced = names.find((name) => isOption(name) && !argNames.includes(name));
+  if (misplaced !== undefined)
+    throw new Refused(
+      `${misplaced} is among the arguments of ${label}.`,
+      'Pass it in a second object, after {} if the message has no arguments.',
+    );
+}
+
+function refuseOptions(): never {
+  throw new Refused(
+    "A send's options must be an object.",
+    'Name a message of the sender, as in { onReply: { settled: { amount } } }.',
+  );
 }
 
 /** The id of the sender's method that an answer names. */
@@ -78,6 +97,8 @@ function withAnswer(
 ): void {
   if (!answers[option]) return use();
   eachForm(answers[option], (answer) => {
+    // As in `onError: isRisky && { … }`.
+    if (typeof answer === 'boolean') return use();
     const names = fieldNamesOf(answer);
     use(compileTime(answerIdOf, plan, sender, option, names), answer[names[0]] ?? {});
   });
@@ -91,9 +112,13 @@ function postSent(
   post: Post,
   answers?: Answers,
 ): void {
+  compileTime(requireNoAnswersAmong, method, fieldNamesOf(contents.args));
+  const postPlain = (): void => post(compileTime(sentTypeOf, plan, sender, method), contents);
   // As a callback of `forEach`, a message's method gets an index in the place of answers.
-  if (typeof answers !== 'object' || !answers) return post(compileTime(sentTypeOf, plan, sender, method), contents);
+  if (typeof answers === 'number' || !answers) return postPlain();
   eachForm(answers, (known) => {
+    if (typeof known === 'string' || typeof known === 'function') compileTime(refuseOptions);
+    if (typeof known !== 'object') return postPlain();
     compileTime(requireKnownAnswers, fieldNamesOf(known));
     withAnswer(plan, sender, known, 'onReply', (replyId, onReply) =>
       withAnswer(plan, sender, known, 'onError', (errorId, onError) =>

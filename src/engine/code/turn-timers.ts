@@ -5,6 +5,7 @@ import {
   compileTime,
   draftOf,
   objectOf,
+  readOnly,
   Refused,
   requireNumber,
   withGetter,
@@ -16,10 +17,13 @@ import { COUNTER, type Table } from './key-table.js';
 import type { Slot } from './slot.js';
 import { earlinessIn, earlinessOf, indexTimer, raise, timeOf } from './timer-index.js';
 
-const AT_MS = { problem: 'A timer cannot be assigned to.', remedy: 'Call its set() or clear().' };
+const ASSIGNED = { problem: 'A timer cannot be assigned to.', remedy: 'Call its set() or clear().' };
 
 function refuseChange(): never {
-  throw new Refused('A readonly message cannot set or clear a timer.', 'Take `readonly` off the message.');
+  throw new Refused(
+    'A readonly message or a query cannot set or clear a timer.',
+    'Do that in a message that is not readonly.',
+  );
 }
 
 const declaredTimersOf = ({ actor }: TypePlan): readonly string[] => actor.timers ?? [];
@@ -30,13 +34,14 @@ export function timersObject(
   timers: Slot['timers'],
   set?: (name: string, atMs: number) => void,
 ): object {
-  return objectOf(compileTime(declaredTimersOf, type), (name) => {
+  const object = objectOf(compileTime(declaredTimersOf, type), (name) => {
     const methods = {
       set: (atMs: number) => (set ? set(name, requireNumber(atMs)) : compileTime(refuseChange)),
       clear: () => (set ? void (timers[name] = 0n) : compileTime(refuseChange)),
     };
-    return withGetter(methods, 'atMs', () => timeOf(timers[name]), AT_MS);
+    return withGetter(methods, 'atMs', () => timeOf(timers[name]), ASSIGNED);
   });
+  return readOnly(object, ASSIGNED);
 }
 
 /** Opens a draft of an actor's timers. `onSet` is compiled wherever a handler sets one. */
