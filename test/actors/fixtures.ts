@@ -42,3 +42,10 @@ export async function expectRejection(call, code, message = '') {
   expect(error).toMatchObject({ name: 'GpuActorsError', code, message: expect.stringMatching(message) });
   return error;
 }
+
+/** Lists of lines, since a failure then shows the first that differs and not thousands. */
+export function expectLines(actual, expected, what) {
+  const at = expected.findIndex((line, i) => line !== actual[i]);
+  expect(actual[at], `${what} ${at}`).toBe(expected[at]);
+  expect(actual.length, what).toBe(expected.length);
+}

@@ -7,6 +7,7 @@ import { columnOf } from '../engine/reference/values.js';
 import { affordable, ENGINE_DEVICES } from '../support/devices.js';
 import { briefly, bulkOutcomeOf, drain, outcomeOf, start, TINY } from '../support/silo.js';
 import { sized, thinned } from '../support/sizes.js';
+import { expectLines } from './fixtures.js';
 
 const KEYS = 700;
 const contract = (key) => ({
@@ -138,12 +139,6 @@ function take(silo, reference, { calls, type, indices, all, weights, message, ar
   return [bulkOutcomeOf(silo.many(type, keys, patient)[message](args)), reference.many(type, keys, message, args)];
 }
 
-/** Lists of lines, since a failure then shows the first that differs and not thousands. */
-function expectLines(actual, expected, what) {
-  const at = expected.findIndex((line, i) => line !== actual[i]);
-  expect(actual[at], `${what} ${at}`).toBe(expected[at]);
-  expect(actual.length, what).toBe(expected.length);
-}
 const eventLines = ({ keys, values }) =>
   Array.from(keys, (key, i) =>
     values.name

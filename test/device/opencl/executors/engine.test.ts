@@ -7,6 +7,8 @@ import { startWith } from '../../../../src/silo/start-direct.js';
 import { ReferenceSilo } from '../../../engine/reference/engine.js';
 import { columnOf } from '../../../engine/reference/values.js';
 import { upTo } from '../../../actors/fixtures.js';
+import { expectedOf, expectHistory, historyOf } from '../../../actors/time-history.js';
+import { randomProgram } from '../../../actors/time-programs.js';
 import { EXECUTOR } from '../../../support/opencl.js';
 import { briefly, bulkOutcomeOf, drain, outcomeOf, start, TINY } from '../../../support/silo.js';
 import { usualCases } from '../../../support/sizes.js';
@@ -227,4 +229,11 @@ test(`on ${EXECUTOR}, a small bulk call undoes writes beside keys that other gro
   const keys = amount.map((i) => i % KEYS);
   const outcome = await bulkOutcomeOf(silo.many(Packed, keys, { timeoutMs: Infinity }).add({ amount }));
   expect(outcome).toEqual(reference.many(Packed, keys, 'add', { amount }));
+});
+
+test.each(usualCases(['timers and answers'], () => false))(`on ${EXECUTOR}, a random program with %s`, () => {
+  const [program, limits] = [randomProgram(0, 2), { rounds: 4, sends: 15 }];
+  const history = historyOf(program, { seed: 0, rows: 96, count: 3 });
+  const options = { device: 'opencl', limits, sizes: { gpu: { ...TINY.gpu, chunkRows: 50 } } };
+  return expectHistory(program, history, expectedOf(program, history, { limits }), options);
 });
