@@ -1,4 +1,5 @@
 import { formatBytes } from '../dashboard/format.js';
+import { formatTime } from '../telemetry/format-time.js';
 import { print, table } from './output.js';
 import { summarise } from './stored/summary.js';
 
@@ -8,10 +9,16 @@ const section = (head: string[], rows: (string | number)[][]): string[] =>
 /** The command `inspect`. */
 export async function inspect(path: string): Promise<void> {
   const summary = await summarise(path);
-  const { folder, format, fileBytes, shards, keptReplies } = summary;
+  const { folder, format, fileBytes, shards, keptReplies, time, grainTime, deadLetters } = summary;
+  const timeText = (atMs?: number): string => (atMs === undefined ? '–' : formatTime(atMs, time?.clock === 'manual'));
   const actors = summary.actors.map(({ name, version, count, records, logBytes, key, state }) => {
     return [name, version, count, records, formatBytes(logBytes), key, state];
   });
+  const timers = summary.actors.flatMap((type) =>
+    type.timers.map(({ name, pending, nextMs }) => [`${type.name}.${name}`, pending, timeText(nextMs)]),
+  );
+  const letters = deadLetters.messages.map(({ name, kept }) => [name, kept]);
+  const { consumers } = deadLetters;
   const tables = summary.actors.flatMap((type) => type.tables.map(({ name, rows }) => [`${type.name}.${name}`, rows]));
   const events = summary.actors.flatMap((type) =>
     type.events.map(({ name, kept, consumers }) => [`${type.name}.${name}`, kept, consumers.join(', ')]),
@@ -21,9 +28,14 @@ export async function inspect(path: string): Promise<void> {
   print(summary, [
     `${folder} is intact.`,
     `Format: ${format}. Size: ${formatBytes(fileBytes)}. Shards: ${shards}. Replies kept for retries: ${keptReplies}.`,
+    ...(time ? [`Time: ${timeText(time.nowMs)}, by the ${time.clock} clock.`] : []),
+    ...(grainTime ? [`Time of the grains: ${timeText(grainTime.nowMs)}.`] : []),
     ...section(['ACTOR', 'VERSION', 'COUNT', 'RECORDS', 'LOG', 'KEY', 'STATE'], actors),
+    ...section(['TIMER', 'PENDING', 'NEXT'], timers),
     ...section(['TABLE', 'ROWS'], tables),
     ...section(['EVENT', 'KEPT', 'CONSUMERS'], events),
+    ...section(['DEAD LETTER', 'KEPT'], letters),
+    ...(consumers.length > 0 ? ['', `Consumers of dead letters: ${consumers.join(', ')}.`] : []),
     ...section(['GRAIN', 'SAVED', 'SIZE', 'REMINDERS'], grains),
     ...section(['STREAM', 'KEPT', 'SUBSCRIBERS', 'CONSUMERS'], streams),
   ]);

@@ -1,11 +1,13 @@
 import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { startSilo } from 'gpu-actors';
+import { actor, array, f64, startSilo, u32 } from 'gpu-actors';
 import { expect, test } from 'vitest';
 import { ROOT } from '../../scripts/tools.js';
 import { summarise } from '../../src/cli/stored/summary.js';
+import { decoded, encoded } from '../../src/storage/cbor.js';
 import { openLmdbStore } from '../../src/storage/lmdb/lmdb-store.js';
+import { metronome } from '../grains/metronome.js';
 import { actors, fill } from '../storage/format-program.js';
 import { contentsOf, temporaryFolder } from '../support/folder.js';
 import { projectWith } from './project.js';
@@ -66,6 +68,75 @@ test('it adds up the shards of a silo with several devices', async () => {
   ];
   const sharded = await summarise(storage);
   expect([sharded.shards, totalsOf(sharded)]).toEqual([3, totalsOf(await summarise(storedFolder()))]);
+});
+
+/** A type whose timers are set to the time given. With over 512 words of state, it is stored page by page. */
+function alarmsOf(name, words) {
+  const state = { filler: array(f64, words / 2) };
+  const messages = { wind: { args: { atMs: f64 } }, leave: {} };
+  return actor(name, { key: u32, state, timers: ['ring', 'idle'], ttlMs: 1000, messages }).implement({
+    wind: ({ timers, random }, { atMs }) => timers.ring.set(atMs - random() / 2),
+    leave: ({ remove }) => remove(),
+    ring() {
+      throw new Error('cracked');
+    },
+    idle() {},
+  });
+}
+
+test('it shows and verifies timers, the time and dead letters', async () => {
+  const [storage, types, { Metronome }] = [
+    temporaryFolder(),
+    [alarmsOf('Small', 2), alarmsOf('Large', 600)],
+    metronome(),
+  ];
+  const silo = await startSilo({ actors: [...types, Metronome], device: 'cpu', clock: 'manual', storage });
+  for (const { type } of types) {
+    await silo.many(type, Uint32Array.of(1, 2, 3, 4, 5)).wind({ atMs: Float64Array.of(10, 20, 60, 70, 80) });
+    await silo.get(type, 3).leave();
+    await silo.get(type, 4).wind({ atMs: 75 });
+  }
+  await silo.get(Metronome, 'a').remind('beat', { periodMs: 100 });
+  await silo.advance(50);
+  await silo.deadLetters({ consumer: 'audit' })[Symbol.asyncIterator]().next();
+  await silo.stop();
+
+  const timers = [
+    { name: 'ring', pending: 2, nextMs: 75 },
+    { name: 'idle', pending: 0 },
+    { name: 'ttlMs', pending: 4, nextMs: 1000 },
+  ];
+  const summary = await summarise(storage);
+  expect(summary.actors.map((type) => type.timers)).toEqual([timers, timers]);
+  expect(summary).toMatchObject({ format: 2, grainTime: { nowMs: 50 }, grains: [{ reminders: 1 }] });
+  expect(cli(['inspect', storage]).stdout).toMatch(
+    /\nTime: 50 ms, by the manual clock.*\nSmall\.ring +2 +75 ms\n.*KEPT\nSmall\.ring +2\nLarge\.ring +2\n.*dead letters: audit\./s,
+  );
+
+  async function swap(prefix, change) {
+    const store = await openLmdbStore(storage);
+    const { key, value } = (await store.range(prefix)).at(-1);
+    await store.commit([{ key, value: change(value) }]).finally(() => store.close());
+    return async () => {
+      const again = await openLmdbStore(storage);
+      await again.commit([{ key, value }]).finally(() => again.close());
+    };
+  }
+  for (const [prefix, change, message] of [
+    [['time'], () => undefined, 'timers and no stored time'],
+    [['grains', 'time'], () => encoded({ isManual: true }), 'the stored time is not valid'],
+    [['actors', 'log', 'Small'], (bytes) => bytes.fill(255, bytes.length - 4), 'Small.ttlMs has no valid time'],
+    [['actors', 'dead letters'], () => undefined, 'the dead letters have no head'],
+    [['actors', 'dead letter'], () => undefined, 'of the dead letters is missing'],
+    [['actors', 'dead letter'], (bytes) => encoded({ ...decoded(bytes), count: 9 }), 'of its 9'],
+  ]) {
+    const undo = await swap(prefix, (bytes) => change(Uint8Array.from(bytes)));
+    await expect(summarise(storage)).rejects.toMatchObject({
+      code: 'STORAGE_DAMAGED',
+      message: expect.stringContaining(message),
+    });
+    await undo();
+  }
 });
 
 test('stored names cannot steer a terminal', async () => {

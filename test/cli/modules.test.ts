@@ -40,6 +40,13 @@ const { folder, cli, json, begin } = projectWith({
     ];
     export const late = kernel({ xs: array(f32) }, (i, { xs }) => void (xs[i] = Date.now()));
     export const native = nativeKernel({ xs: array(f32) }, { entry: 'k', ptx: { file: 'missing.ptx' } });`,
+  'timed.js': `${HEAD}
+    const contract = { key: u32, state: {}, timers: ['ring'], ttlMs: 10, messages: { wind: {} } };
+    export const [Alarm, Broken] = ['Alarm', 'Broken'].map((name) => actor(name, contract));
+    export const alarms = Alarm.implement({ wind: ({ timers }) => timers.ring.set(5), ring: ({ remove }) => remove() });`,
+  'mistimed.js': `import { Broken } from './timed.js';
+    export { alarms } from './timed.js';
+    export const broken = Broken.implement({ wind() {}, ring: () => void Date.now() });`,
   'typed.ts': `${HEAD}\nconst factor: number = 3;\nexport const triple = ${SCALE.replace('2))', 'factor))')};`,
   'empty.js': 'export const answer = 42;',
   'throws.js': "throw new Error('no \\u001b[31m database');",
@@ -76,6 +83,13 @@ describe('check', () => {
     expect(cli(['check', 'faults.js']).stdout).toMatch(
       /^failed actor A\n {2}\S+faults\.js:4:\d+: error: .*2 passed, 6/s,
     );
+  });
+
+  test("reports a timer's handler", () => {
+    expect(json(['check', 'mistimed.js']).results).toMatchObject([
+      { name: 'Alarm', ok: true },
+      { name: 'Broken', ok: false, diagnostics: [{ line: 3 }] },
+    ]);
   });
 
   test.each([
@@ -123,6 +137,11 @@ describe('compile', () => {
       const instructionsOf = (text) => text.replace(/^ *\(type .*\n|\(type \d+\)/gm, '');
       expect(instructionsOf(textOf(assembled))).toBe(instructionsOf(textOf(readFileSync(join(folder, files[i])))));
     }
+  });
+
+  test('gives the programs of timers', () => {
+    const { programs } = json(['compile', 'timed.js', '--target', 'wasm']);
+    expect(programs.map(({ name }) => name)).toEqual(['silo.calls', 'Alarm.wind', 'silo.sends', 'silo.timers']);
   });
 
   test('prints one program of OpenCL C', () => {

@@ -1,5 +1,6 @@
-import { geometryOf, HEADER, PART, partsOf, type Geometry } from '../../engine/changes/record.js';
+import { geometryOf, hasDraws, HEADER, PAGE_WORDS, PART, partsOf } from '../../engine/changes/record.js';
 import { RecordMap } from '../../engine/store/record-map.js';
+import { newPage } from '../../engine/store/record-pages.js';
 import { typeName } from '../../schema/shape.js';
 import type { EventsChunk, EventsHead } from '../../storage/actors/stored-events.js';
 import { LOG_SETTINGS, TypeLog } from '../../storage/actors/type-log.js';
@@ -9,6 +10,7 @@ import { damaged } from '../../storage/errors.js';
 import { entriesOf } from '../../storage/ranges.js';
 import type { Store } from '../../storage/store.js';
 import { numbered, rowFor } from './rows.js';
+import { addTimers, timerWordsOf, type StoredTimer } from './timers.js';
 
 /** A type's row of the summary, before anything has been counted. */
 const blankRowOf = ({ version, key, state }: Description) => ({
@@ -18,6 +20,7 @@ const blankRowOf = ({ version, key, state }: Description) => ({
   count: 0,
   records: 0,
   logBytes: 0,
+  timers: [] as StoredTimer[],
   tables: [] as { name: string; rows: number }[],
   events: [] as { name: string; kept: number; consumers: string[] }[],
 });
@@ -28,7 +31,7 @@ export async function addActors(store: Store, totals: StoredActors[]): Promise<v
   for await (const { key, value } of entriesOf(store, ['actors', 'type'])) {
     const description = decoded<Description>(value);
     const type = rowFor(totals, key[2], blankRowOf(description));
-    await addLog(store, type, geometryOf(description));
+    await addLog(store, type, description);
     await addTables(store, type);
     await addEvents(store, type);
   }
@@ -36,26 +39,48 @@ export async function addActors(store: Store, totals: StoredActors[]): Promise<v
     if (!(await store.get(['actors', 'type', key[2]]))) throw damaged(`${key[2]} has a log and no description`);
 }
 
-/** Counts a type's actors by replaying only their keys, so that their state need not fit in memory. */
-async function addLog(store: Store, type: StoredActors, geometry: Geometry): Promise<void> {
-  const { keyWords } = geometry;
-  const live = new RecordMap(keyWords, 0, keyWords);
-  const page = { records: new Uint32Array(keyWords), extras: new Uint32Array(2) };
+/** Counts a type's actors and timers by replaying only keys and timers, so that their state need not fit in memory. */
+async function addLog(store: Store, type: StoredActors, description: Description): Promise<void> {
+  const [geometry, timerWords] = [geometryOf(description), timerWordsOf(description)];
+  const { keyWords, pages } = geometry;
+  const keptWords = keyWords + 2 * timerWords.length;
+  const live = new RecordMap(keptWords, 0, keyWords);
+  const [blank, discarded] = [newPage(1, keptWords), newPage(1, keptWords)];
+
+  /** Keeps the timers among some words of an actor's state, which start at its word `first`. */
+  function keepTimers(key: Uint32Array, words: Uint32Array, first: number): void {
+    timerWords.forEach((word, position) => {
+      const at = word - first;
+      if (at >= 0 && at < words.length)
+        live.find(key, 0)!.records.set(words.subarray(at, at + 2), keyWords + 2 * position);
+    });
+  }
+
   for await (const record of (await TypeLog.open(store, type.name, false, LOG_SETTINGS)).read(store)) {
     const parts = partsOf(geometry, record);
     if (parts.reduce((words, part) => words + part.count * part.entryWords, HEADER.words) !== record.length)
       throw damaged(`a record of ${type.name} does not fit its type`);
-    const [removed, changed] = [parts[PART.removed], parts[PART.actors]];
-    for (let at = 0; at < removed.entries.length; at += removed.entryWords) live.take(removed.entries, at, page, 0);
+    const [removed, changed, paged] = [parts[PART.removed], parts[PART.actors], parts[PART.pages]];
+    const stateStart = keyWords + (hasDraws(record) ? 2 : 0);
+    for (let at = 0; at < removed.entries.length; at += removed.entryWords)
+      live.take(removed.entries, at, discarded, 0);
     for (let at = 0; at < changed.entries.length; at += changed.entryWords) {
-      if (live.has(changed.entries, at)) continue;
-      page.records.set(changed.entries.subarray(at, at + keyWords));
-      live.add(page, 0);
+      const entry = changed.entries.subarray(at, at + changed.entryWords);
+      blank.records.set(entry.subarray(0, keyWords));
+      if (!live.has(entry, 0)) live.add(blank, 0);
+      if (pages === 0) keepTimers(entry, entry.subarray(stateStart), 0);
+    }
+    for (let at = 0; at < paged.entries.length; at += paged.entryWords) {
+      const entry = paged.entries.subarray(at, at + paged.entryWords);
+      keepTimers(entry, entry.subarray(keyWords + 1), entry[keyWords] * PAGE_WORDS);
     }
     type.records++;
     type.logBytes += record.byteLength;
   }
   type.count += live.count;
+  const names = description.timers ?? [];
+  for (const name of names) rowFor(type.timers, name, { pending: 0 });
+  for (const records of live.pages()) addTimers(type, names, records, keyWords);
 }
 
 async function addTables(store: Store, { name, tables }: StoredActors): Promise<void> {
