@@ -14,7 +14,7 @@ export function publishSilo(
   telemetry: Telemetry,
   own: Partial<SiloView> | undefined,
 ): Promise<TelemetryUrls> {
-  const view = { ...viewOf(silo, options.actors, telemetry), ...own };
+  const view = { ...viewOf(silo, options, telemetry), ...own };
   const metrics = siloMetrics(view, telemetry.counters!, silo.lifetime);
   const content = siloContent(view, metrics, silo.device.info);
   return publish({ metrics, content, logger: telemetry.logger, ending: silo.lifetime }, options);

@@ -1,4 +1,5 @@
 import type { DeviceInfo } from '../device/backend.js';
+import { previewOf } from '../grains/preview.js';
 import type { SiloSummary, SiloView } from '../silo/view.js';
 import type { Counters } from '../telemetry/counters.js';
 import type { LoggedDeadLetter } from '../telemetry/dead-letters.js';
@@ -8,6 +9,7 @@ import { cachedReading } from './cached-reading.js';
 import type { SiloMetrics } from './silo-metrics.js';
 
 const LOOKUP_TIMEOUT_MS = 10_000;
+const MAX_ARGUMENT_CHARACTERS = 200;
 
 /** A silo's dashboard. */
 export function siloContent(view: SiloView, metrics: SiloMetrics, device: DeviceInfo): DashboardContent {
@@ -36,10 +38,10 @@ export function siloContent(view: SiloView, metrics: SiloMetrics, device: Device
       };
     },
     async details() {
-      const [live, members = []] = await Promise.all([metrics.live(), silos()]);
+      const [live, timers, members = []] = await Promise.all([metrics.live(), metrics.timers(), silos()]);
       return {
         figures: figuresOf(counters),
-        tables: [typesTable(view, counters, live), silosTable(members), deadLettersTable(view.deadLetters())],
+        tables: [typesTable(view, counters, [live, timers]), silosTable(members), deadLettersTable(view.deadLetters())],
       };
     },
     lookup: {
@@ -63,15 +65,20 @@ function figuresOf(counters: Counters): Figure[] {
   ];
 }
 
-function typesTable({ types }: SiloView, counters: Counters, live: (number | undefined)[]): Table {
+function typesTable({ types }: SiloView, counters: Counters, [live, timers]: (number | undefined)[][]): Table {
   const [calls, memory] = [counters.calls(), counters.stateMemory()];
   const rows = types.map(({ name, kind, key }, position) => {
     const own = calls.filter(({ type }) => type === name);
     const held = memory.find(({ type }) => type === name);
-    const counts = [live[position], sumOf(own, (count) => count.calls), sumOf(own, (count) => count.failed)];
+    const counts = [
+      live[position],
+      timers[position],
+      sumOf(own, (count) => count.calls),
+      sumOf(own, (count) => count.failed),
+    ];
     return [name, kind, key, ...counts.map(formatCount), formatBytes(held?.deviceBytes), formatBytes(held?.hostBytes)];
   });
-  const columns = ['Type', 'Kind', 'Key', 'Live', 'Calls', 'Failed', 'On the device', 'On the host'];
+  const columns = ['Type', 'Kind', 'Key', 'Live', 'Timers', 'Calls', 'Failed', 'On the device', 'On the host'];
   return { title: 'Types', columns, firstFigure: 3, rows, whenEmpty: 'This silo hosts no types.' };
 }
 
@@ -95,13 +102,21 @@ function silosTable(silos: readonly SiloSummary[]): Table {
 }
 
 function deadLettersTable(deadLetters: readonly LoggedDeadLetter[]): Table {
-  const rows = deadLetters.map(({ timeMs, actor, key, message, error }) => [
+  const rows = deadLetters.map(({ timeMs, actor, key, message, args, from, error }) => [
     new Date(timeMs).toISOString().slice(0, 19).replace('T', ' '),
     `${actor}.${message}`,
     String(key),
+    argumentsText(args),
+    from ? `${from.actor} ${String(from.key)}` : '–',
     error.code,
     error.reason ?? error.message.split('\n', 1)[0],
   ]);
-  const columns = ['Time (UTC)', 'Message', 'Key', 'Code', 'Cause'];
-  return { title: 'Latest dead letters', columns, rows, whenEmpty: 'No sent message has failed.' };
+  const columns = ['Time (UTC)', 'Message', 'Key', 'Arguments', 'Sender', 'Code', 'Cause'];
+  return { title: 'Latest dead letters', columns, rows, whenEmpty: 'No sent message or timer has failed.' };
+}
+
+/** On one line, and cut short. */
+function argumentsText(args: object): string {
+  const text = previewOf(args).replace(/\n */g, ' ');
+  return text.length > MAX_ARGUMENT_CHARACTERS ? `${text.slice(0, MAX_ARGUMENT_CHARACTERS)}…` : text;
 }

@@ -17,6 +17,9 @@ export function siloMetrics(view: SiloView, counters: Counters, ending: AbortSig
   const counts = view.types.map(({ name }) => cachedReading(() => view.count(name, untilEnd)));
   /** How many actors or active grains each of the view's types has. */
   const live = (): Promise<(number | undefined)[]> => Promise.all(counts.map((count) => count()));
+  const timerCounts = view.types.map(({ name }) => cachedReading(() => view.pendingTimers(name, untilEnd)));
+  /** How many timers each has pending. Only the dashboard reads it. */
+  const timers = (): Promise<(number | undefined)[]> => Promise.all(timerCounts.map((count) => count()));
 
   async function read(): Promise<Reading[]> {
     const [liveCounts, pooled] = await Promise.all([live(), poolBytes()]);
@@ -33,7 +36,7 @@ export function siloMetrics(view: SiloView, counters: Counters, ending: AbortSig
     for (const [of, count] of Object.entries(fallbacks)) readings.push([SILO_METRICS.fallbacks, count, { of }]);
     return readings;
   }
-  return { metrics: Object.values(SILO_METRICS), histograms, read, counters, live, poolBytes };
+  return { metrics: Object.values(SILO_METRICS), histograms, read, counters, live, timers, poolBytes };
 }
 
 export type SiloMetrics = ReturnType<typeof siloMetrics>;

@@ -123,7 +123,7 @@ export async function startInCluster(
     const parts = { ...clientPartsOf(member, grains, deadLetters, orders[0]), lifecycle };
     silo = new ShardedSilo({ ...parts, onStopTimeout: () => manager.close() }, () => devices[0]);
     silo.view = () => ({
-      ...clusterView(viewOf(silo!, options.actors, telemetry), member),
+      ...clusterView(viewOf(silo!, options, telemetry), member),
       poolBytes: poolBytesOf(devices),
     });
     await joinAsSilo(member, manager, isFounder);

@@ -60,7 +60,7 @@ export async function startOnDevices(options: SiloOptions, setting: CoreSetting)
     for (const { store, ...rest } of parts) if (store) await dryRunUpgrade({ ...rest, store });
     for (const each of parts) network.add(each.name, await ActorShard.open(each));
     silo.view = () => {
-      const [lone] = viewOf(silo!, options.actors, telemetry).silos() as SiloSummary[];
+      const [lone] = viewOf(silo!, options, telemetry).silos() as SiloSummary[];
       const types = program.behaviours.map(({ actor }) => actor.name);
       const shards = shardsOf(pool).map((name, index) => ({
         name,

@@ -13,6 +13,7 @@ import type { ActorShape } from '../schema/contract.js';
 import { typeName } from '../schema/shape.js';
 import { STORAGE } from '../schema/storage.js';
 import type { LoggedDeadLetter } from '../telemetry/dead-letters.js';
+import { formatTime } from '../telemetry/format-time.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
 import type { SiloOptions } from './types.js';
 
@@ -21,7 +22,10 @@ export interface SiloView {
   readonly types: readonly HostedType[];
   /** Counts the actors that exist, or the grains that are active. */
   count(type: string, options: CallOptions): Promise<number>;
-  /** Gives an actor's or a grain's state as text, or nothing if there is none. `key` is as a person types it. */
+  /** Counts the timers that a type's actors have set. It gives nothing for a type that declares none. */
+  pendingTimers(type: string, options: CallOptions): Promise<number | undefined>;
+  /** Gives an actor's state and timers, or a grain's state, as text, or nothing if there is none.
+   * `key` is as a person types it. */
   stateOf(type: string, key: string, options: CallOptions): Promise<string | undefined>;
   /** The bytes that the pools of this silo's devices hold. */
   poolBytes(): Promise<number>;
@@ -46,8 +50,17 @@ export interface SiloSummary {
   readonly shards: readonly { name: string; device: string; types: readonly string[] }[];
 }
 
+/** An actor of any type, as a query sees its timers. */
+interface Timed {
+  readonly timers: Readonly<Record<string, { readonly atMs: number }>>;
+}
+
 /** The view of a lone silo. It uses only public methods and the telemetry, so most of it suits a sharded silo too. */
-export function viewOf(silo: Silo, hosted: SiloOptions['actors'], { deadLetters, grainHosts }: Telemetry): SiloView {
+export function viewOf(
+  silo: Silo,
+  { actors: hosted, clock }: SiloOptions,
+  { deadLetters, grainHosts }: Telemetry,
+): SiloView {
   const actors = new Map<string, Actor<Contract>>();
   const types = hosted.map((entry): HostedType => {
     if (typeof entry === 'function') return { name: entry.id, kind: 'grain', key: 'string' };
@@ -63,9 +76,17 @@ export function viewOf(silo: Silo, hosted: SiloOptions['actors'], { deadLetters,
       const actor = actors.get(type);
       return actor ? silo.count(actor, undefined, options) : hosts().reduce((n, host) => n + host.activeCount(type), 0);
     },
+    async pendingTimers(type, options) {
+      const actor = actors.get(type);
+      const names = actor && actorShapeOf(actor).timers;
+      if (!names?.length) return undefined;
+      const pendingIn = ({ timers }: Timed): number =>
+        names.reduce((count, name) => count + Number(timers[name].atMs < Infinity), 0);
+      return silo.sum(actor!, pendingIn, options);
+    },
     async stateOf(type, key, options) {
       const actor = actors.get(type);
-      if (actor) return actorState(silo, actor, key, options);
+      if (actor) return actorState(silo, actor, key, clock === 'manual', options);
       if (!types.some(({ name }) => name === type))
         throw new GpuActorsError('UNKNOWN_ACTOR', `This silo does not host ${describe(type)}. Pick one of its types.`);
       requireName(key, `The key of a ${type}`, MAX_GRAIN_KEY_BYTES, true);
@@ -86,12 +107,22 @@ export function viewOf(silo: Silo, hosted: SiloOptions['actors'], { deadLetters,
   };
 }
 
-async function actorState(silo: Silo, actor: Actor<Contract>, text: string, options: CallOptions) {
+async function actorState(silo: Silo, actor: Actor<Contract>, text: string, isManual: boolean, options: CallOptions) {
   const shape = actorShapeOf(actor);
   const wanted = parseKey(shape, text);
-  const { keys, state } = await silo.scan(actor, ({ key }) => key === wanted, { ...options, limit: 1 });
+  const where = ({ key }: { key: unknown }): boolean => key === wanted;
+  const names = shape.timers ?? [];
+  // The queries are made together, so that no call comes between them.
+  const [{ keys, state }, ...times] = await Promise.all([
+    silo.scan(actor, where, { ...options, limit: 1 }),
+    ...names.map((name) => silo.min(actor, ({ timers }: Timed) => timers[name].atMs, { ...options, where })),
+  ]);
   if ((keys as ArrayLike<unknown>).length === 0) return undefined;
-  return previewOf(Object.keys(state).length === 0 ? {} : toRows(shape.state as never, state as never)[0]);
+  const timers = times.map(
+    (atMs = Infinity, i) => `Timer ${names[i]}: ${atMs === Infinity ? 'not set' : formatTime(atMs, isManual)}`,
+  );
+  const shown = previewOf(Object.keys(state).length === 0 ? {} : toRows(shape.state as never, state as never)[0]);
+  return [shown, ...timers].join('\n');
 }
 
 function parseKey({ name, key: shape }: ActorShape, text: string): string | number | bigint {

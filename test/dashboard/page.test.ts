@@ -105,7 +105,14 @@ describe.skipIf(!executablePath)('in Chromium', () => {
     expect(await page.getByRole('main').isVisible()).toBe(false);
     await logIn(TOKEN);
     await lookUp('Note', markup, `body: '${markup}'`);
-    expect((await rowsOf('dead letters'))[0].slice(1)).toEqual(['Note.refuse', markup, 'HANDLER_THREW', markup]);
+    expect((await rowsOf('dead letters'))[0].slice(1)).toEqual([
+      'Note.refuse',
+      markup,
+      '{}',
+      `Note ${markup}`,
+      'HANDLER_THREW',
+      markup,
+    ]);
     await lookUp('Relay', '<b>', "is '<b>'. Give a whole number.");
     await lookUp('Cart', 'none', 'There is no Cart with this key.');
     expect(await page.locator('main img').count()).toBe(0);

@@ -3,7 +3,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { startObserved } from '../../src/start-silo.js';
 import { startWith } from '../../src/silo/start-direct.js';
 import { DEVICES } from '../support/devices.js';
-import { Cart, get, Note, notes, Relay, relays, start, TOKEN } from '../telemetry/fixtures.js';
+import { Cart, eventually, get, Note, notes, Relay, relays, start, TOKEN } from '../telemetry/fixtures.js';
 
 const dashboard = { port: 0 };
 const snapshotOf = async (silo) => JSON.parse((await get(`${silo.dashboardUrl}api/snapshot`)).body);
@@ -81,6 +81,29 @@ test.each(DEVICES)('on %s, an actor is found by a key of each kind, and looking 
   expect(await lookUp(silo, 'Nothing', '1')).toBe('UNKNOWN_ACTOR');
 });
 
+test.each([
+  [{ clock: 'manual' }, '8000000000000 ms'],
+  [{}, '2223-07-06T14:13:20.000Z'],
+])("with %j, it counts pending timers by type, and shows an actor's", async (options, time) => {
+  const Alarm = actor('Alarm', { key: u8, state: {}, timers: ['ring', 'snooze'], messages: { wind: {} } });
+  const alarms = Alarm.implement({
+    wind({ key, timers }) {
+      if (key > 0) timers.ring.set(8e12);
+      if (key > 1) timers.snooze.set(9e15);
+    },
+    ring() {},
+    snooze() {},
+  });
+  const silo = await start({ actors: [alarms, Cart], dashboard, ...options });
+  await silo.many(Alarm, Uint8Array.of(0, 1, 2, 3)).wind();
+  expect(await lookUp(silo, 'Alarm', '1')).toBe(`{}\nTimer ring: ${time}\nTimer snooze: not set`);
+  expect(await lookUp(silo, 'Alarm', '2')).toMatch(/snooze: 9000000000000000 ms$/);
+  await eventually(async () => {
+    const [{ columns, rows }] = (await snapshotOf(silo)).tables;
+    expect(rows.map((row) => row[columns.indexOf('Timers')])).toEqual(['5', '–']);
+  });
+});
+
 test("a grain's state is read from its activation or from the store, and looking activates none", async () => {
   const silo = await start({ dashboard });
   await silo.get(Cart, 'a').add('tea');
@@ -113,7 +136,15 @@ test("it shows the latest dead letters, and takes none from the silo's reader", 
   const keys = Uint32Array.from({ length: 60 }, (_, i) => 10 * i);
   await silo.many(Relay, keys).pass({ hops: 1, fails: 1 });
   const { rows } = (await snapshotOf(silo)).tables[2];
-  expect([rows.length, ...rows[0].slice(1)]).toEqual([50, 'Relay.pass', '591', 'HANDLER_THREW', 'dropped']);
+  expect([rows.length, ...rows[0].slice(1)]).toEqual([
+    50,
+    'Relay.pass',
+    '591',
+    '{ hops: 0, fails: 1 }',
+    'Relay 590',
+    'HANDLER_THREW',
+    'dropped',
+  ]);
   await silo.stop();
   const read = [];
   for await (const { key } of silo.deadLetters()) read.push(key - 1);
