@@ -3,7 +3,7 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { connect } from 'gpu-actors';
 import { LocalNats } from '../../scripts/nats.js';
-import { Account } from './actors.js';
+import { Account, isClosed } from './actors.js';
 
 const [ACCOUNTS, PAYMENTS_PER_CALL, CALLS_PER_STAGE] = [100_000, 20_000, 5];
 
@@ -22,10 +22,12 @@ try {
     throw new Error('A silo could not start.');
   await using client = await connect({ cluster: { servers: nats.servers } });
 
-  let answered = 0;
+  let [answered, refused] = [0, 0];
   async function pay(): Promise<void> {
     const startMs = performance.now();
-    await client.many(Account, column(ACCOUNTS)).pay({ to: column(ACCOUNTS), amount: column(100) });
+    const to = column(ACCOUNTS);
+    await client.many(Account, column(ACCOUNTS)).pay({ to, amount: column(100) });
+    refused += to.filter(isClosed).length;
     answered += PAYMENTS_PER_CALL;
     console.log(
       `${grouped(answered).padStart(9)} payments, the last ${grouped(PAYMENTS_PER_CALL)} in ${grouped(Math.round(performance.now() - startMs))} ms`,
@@ -40,6 +42,8 @@ try {
   for (let call = 0; call < CALLS_PER_STAGE; call++) await pay();
 
   const made = await client.sum(Account, ({ state }) => state.payments);
+  const refunds = await client.sum(Account, ({ state }) => state.refunds);
+  console.log(`${grouped(refused)} payments went to closed accounts, and ${grouped(refunds)} came back.`);
   const total = await client.sum(Account, ({ state }) => state.balance);
   console.log(
     `${grouped(answered)} payments were answered and ${grouped(made)} were made. The balances add up to ${total}.`,

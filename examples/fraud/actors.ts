@@ -14,10 +14,8 @@ const Name = text(24);
 export const Card = actor('Card', {
   key: Name,
   state: { lastMs: f64, oldest: u8, approved: array(struct({ untilMs: f64, cents: u32 }), MAX_PAYMENTS) },
-  messages: {
-    pay: { args: { merchant: Name, cents: u32, atMs: f64 }, returns: bool },
-    expire: { args: { atMs: f64 } },
-  },
+  timers: ['expire'],
+  messages: { pay: { args: { merchant: Name, cents: u32, atMs: f64 }, returns: bool } },
   events: { declined: { reason: text(12), merchant: Name, atMs: f64 } },
 });
 
@@ -25,14 +23,16 @@ export const Card = actor('Card', {
 export const Merchant = actor('Merchant', {
   key: Name,
   state: { quietUntilMs: f64, tallies: array(struct({ minute: u32, payments: u32, tiny: u32 }), WINDOW_MINUTES) },
+  ttlMs: 60 * MINUTE_MS,
   messages: { charge: { args: { cents: u32, atMs: f64 } } },
   events: { probed: { tiny: u32, payments: u32, atMs: f64 } },
 });
 
 export const cards = Card.implement({
-  pay({ state, send, emit }, { merchant, cents, atMs }) {
+  pay({ state, timers, send, emit }, { merchant, cents, atMs }) {
     if (!(atMs >= state.lastMs)) throw new Error("a card's payments must come in time order");
     state.lastMs = atMs;
+    timers.expire.set(atMs + WINDOW_MS);
 
     const tooOften = state.approved[state.oldest].untilMs > atMs;
     const spent = state.approved.reduce((sum, past) => (past.untilMs > atMs ? sum + past.cents : sum), 0);
@@ -48,9 +48,7 @@ export const cards = Card.implement({
   },
 
   // A card with an empty window is as good as new, so its memory can go to another.
-  expire({ state, remove }, { atMs }) {
-    if (atMs >= state.lastMs + WINDOW_MS) remove();
-  },
+  expire: ({ remove }) => remove(),
 });
 
 export const merchants = Merchant.implement({

@@ -9,7 +9,7 @@ export const HELP = `Usage: npm start -- [options] [FILE.csv ...]
 
 Scores sensor readings for anomalies, with one actor per sensor. With no files, it generates the readings.
 A file has key, value and optional time columns, or no key column and is then one series.
-Rows are scored in file order. Times are labels, and are neither parsed nor sorted.
+Rows are scored in file order. Times are never sorted, and only --silence parses them.
 
   --detector NAME   ewma (default): ${ewma.title}; gaussian: ${gaussian.title}
   --top N           how many anomalies to list (default 10)
@@ -22,12 +22,13 @@ For files (a COLUMN is a name in the header, or a position from 1):
   --value COLUMN    the reading
   --time COLUMN     the row's label, or "none"
   --decimal MARK    point or comma, where the numbers do not show which
+  --silence N       alert when a sensor has no reading for over N seconds of the rows' own times
 
 For the generated stream:
   --sensors N       default ${grouped(ewma.defaultSensors)}, or ${grouped(gaussian.defaultSensors)} with the gaussian detector
   --readings N      per sensor (default 50)`;
 
-const FOR_FILES = ['key', 'value', 'time', 'decimal'] as const;
+const FOR_FILES = ['key', 'value', 'time', 'decimal', 'silence'] as const;
 const FOR_GENERATED = ['sensors', 'readings'] as const;
 
 function split(args: string[]) {
@@ -41,6 +42,7 @@ function split(args: string[]) {
     value: text,
     time: text,
     decimal: text,
+    silence: text,
     sensors: text,
     readings: text,
     help: { type: 'boolean', short: 'h' } as const,
@@ -84,6 +86,7 @@ export function parseOptions(args: string[]) {
     output,
     columns: { key, value, time },
     decimal: decimal ? oneOf('decimal', decimal, { point: '.', comma: ',' } as const) : undefined,
+    silenceSeconds: whole('silence', values.silence, 1, 1e9),
     top: whole('top', values.top, 0, 10_000) ?? 10,
     sensors: whole('sensors', values.sensors, 1, detector.maxSensors) ?? detector.defaultSensors,
     readings: whole('readings', values.readings, 1, 1e9) ?? 50,

@@ -6,6 +6,7 @@ import { HELP, parseOptions } from './options.js';
 import { type ScoreFile, writeScores } from './output.js';
 import { report } from './report.js';
 import { type Job, scoreAll } from './score.js';
+import { watchdogs, watchSilence } from './silence.js';
 import { counted, printable } from './text.js';
 
 export interface Shell {
@@ -37,7 +38,7 @@ async function command(args: string[], { folder, out, err }: Shell): Promise<voi
   if (options === 'help') return HELP.split('\n').forEach((line) => out(line));
 
   const startMs = performance.now();
-  const { detector, device, top, columns, decimal } = options;
+  const { detector, device, top, columns, decimal, silenceSeconds } = options;
   const files = options.files.map((name) => ({ name, path: resolve(folder, name) }));
   const source =
     files.length > 0
@@ -45,12 +46,17 @@ async function command(args: string[], { folder, out, err }: Shell): Promise<voi
       : new GeneratedSource(options.sensors, options.readings);
   const job: Job = { detector, source, top, onProgress: progress(startMs, err) };
 
-  await using silo = await startSilo({ actors: detector.actors, device });
+  const actors = silenceSeconds ? [...detector.actors, watchdogs] : detector.actors;
+  await using silo = await startSilo({ actors, device, clock: silenceSeconds ? 'manual' : 'real' });
+  const silence = silenceSeconds ? watchSilence(silo, source, 1000 * silenceSeconds, out) : undefined;
 
-  const score = (output?: ScoreFile) => scoreAll(silo, { ...job, output });
+  const score = (output?: ScoreFile) => scoreAll(silo, { ...job, output, onBatch: silence?.hear });
   const inputs = files.map(({ path }) => path);
   const result = await (options.output ? writeScores(resolve(folder, options.output), inputs, score) : score());
-  for (const line of report(silo.device.info, job, result, performance.now() - startMs)) out(line);
+  const lines = report(silo.device.info, job, result, performance.now() - startMs);
+  await silo.stop();
+  await silence?.ended;
+  for (const line of lines) out(line);
   if (options.output) err(`Wrote ${counted(result.rows, 'score')} to ${options.output}.`);
 }
 

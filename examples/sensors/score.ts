@@ -9,6 +9,8 @@ export interface Job {
   source: Source;
   top: number;
   output?: ScoreFile;
+  /** Gets the sensors of each batch, once it has been scored. */
+  onBatch?(keys: Uint32Array): Promise<void>;
   onProgress(rows: number): void;
 }
 
@@ -46,6 +48,7 @@ export async function scoreAll(silo: Silo, { detector, source, output, ...job }:
       top.add({ ...source.label(row), value: values[row], score: score[row], sigmas: sigmas[row] });
     }
     await output?.append(source, values, score);
+    await job.onBatch?.(keys.subarray(0, length));
     job.onProgress((rows += length));
   }
   return { rows, scoringMs, anomalies: top.ranked() };

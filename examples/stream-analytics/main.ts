@@ -6,12 +6,12 @@ import { aggregate, Window, windows, type Trade } from './windows.js';
 const [DURATION_MS, TICK_MS, TRADES_PER_TICK] = [3000, 10, 1000];
 const SHOWN_SYMBOL = 7;
 
-await using silo = await startSilo({ actors: [windows] });
+await using silo = await startSilo({ actors: [windows], clock: 'manual' });
 const trades = silo.stream<Trade>('trades');
 
 const printing = (async () => {
-  for await (const { keys, values } of silo.events(Window, 'closed')) {
-    keys.forEach((symbol, i) => {
+  for await (const { values } of silo.events(Window, 'closed')) {
+    values.symbol.forEach((symbol, i) => {
       if (symbol !== SHOWN_SYMBOL) return;
       const [low, mean, high] = [values.low[i], values.turnover[i] / values.volume[i], values.high[i]];
       const prices = `low ${low.toFixed(2)}, mean ${mean.toFixed(2)}, high ${high.toFixed(2)}`;
@@ -22,8 +22,8 @@ const printing = (async () => {
 
 const closing = new AbortController();
 const batches = trades.gather({ maxItems: 4096, waitMs: 0, drain: closing.signal });
-async function* live(): AsyncGenerator<Trade> {
-  for await (const { items } of batches) yield* items;
+async function* live(): AsyncGenerator<Trade[]> {
+  for await (const { items } of batches) yield items;
 }
 
 let late = 0;

@@ -7,4 +7,5 @@ test('the example goes on after it has killed a silo, with every payment made on
   expect(stdout).toMatch(
     /Killing a silo[^]*220,000 payments were answered and 220,000 were made\. The balances add up to 0\./,
   );
+  expect(stdout).toMatch(/^([1-9][\d,]*) payments went to closed accounts, and \1 came back\.$/m);
 }, 300_000);

@@ -54,7 +54,8 @@ describe.each(DEVICES)('on %s', (device) => {
     expect(new Set(plain.declined.map(({ reason }) => reason)).size).toBe(2);
     expect(plain.probed.length).toBeGreaterThan(2);
 
-    await using silo = await startSilo({ actors: [cards, merchants], device });
+    await using silo = await startSilo({ actors: [cards, merchants], device, clock: 'manual' });
+    await silo.advance(PAYMENTS[0].atMs);
     const alerts = Promise.all([rowsOf(silo.events(Card, 'declined')), rowsOf(silo.events(Merchant, 'probed'))]);
     let expired = 0;
     for (let end = 120; end <= PAYMENTS.length; end += 120) {
@@ -69,20 +70,23 @@ describe.each(DEVICES)('on %s', (device) => {
       expect([...values]).toEqual(batch.map((payment) => Number(plain.approved.includes(payment))));
 
       const { atMs } = batch.at(-1);
-      const before = await silo.all(Card).expire({ atMs });
+      const before = await silo.count(Card);
+      await silo.advance(atMs);
       const active = PAYMENTS.slice(0, end).filter((past) => atMs - past.atMs < 600_000);
       const { keys } = await silo.scan(Card, undefined, { fields: [] });
       expect(new Set(keys)).toEqual(new Set(active.map(({ card }) => card)));
-      expired += before.keys.length - keys.length;
+      expired += before - keys.length;
     }
     expect(expired).toBeGreaterThan(0);
+    await silo.advance(PAYMENTS.at(-1).atMs + 3_600_000);
+    expect([await silo.count(Card), await silo.count(Merchant)]).toEqual([0, 0]);
 
     await silo.stop();
     expect(await alerts).toEqual([plain.declined, plain.probed]);
   });
 
   test('a late payment fails at its card, and a very late one at its merchant', async () => {
-    await using silo = await startSilo({ actors: [cards, merchants], device });
+    await using silo = await startSilo({ actors: [cards, merchants], device, clock: 'manual' });
     const { errors, failedSends } = await silo
       .many(Card, ['a', 'a', 'b'])
       .pay({ merchant: 'shop', cents: 500, atMs: Float64Array.of(600_000, 599_999, 0) });

@@ -19,16 +19,16 @@ describe.each(DEVICES)('on %s', (device) => {
 
   test('windows hold what grouping the trades gives', async () => {
     const tradesAt = market(3);
-    const trades = Array.from({ length: 30 }, (_, tick) => tradesAt(50 * tick, 150)).flat();
-    const [groups, latest] = [new Map(), new Map()];
-    let expectedLate = 0;
-    for (const trade of trades.filter(({ size }) => size > 0)) {
-      const startMs = trade.timeMs - (trade.timeMs % WINDOW_MS);
-      const name = `${trade.symbol} ${startMs}`;
-      if (startMs < latest.get(trade.symbol)) expectedLate++;
-      else {
-        latest.set(trade.symbol, startMs);
-        groups.set(name, [...(groups.get(name) ?? []), trade]);
+    const batches = Array.from({ length: 30 }, (_, tick) => tradesAt(50 * tick, 150));
+    const groups = new Map();
+    let [expectedLate, nowMs] = [0, 0];
+    for (const batch of batches) {
+      nowMs = Math.max(nowMs, batch[0].timeMs);
+      for (const trade of batch.filter(({ size }) => size > 0)) {
+        const startMs = trade.timeMs - (trade.timeMs % WINDOW_MS);
+        const name = `${trade.symbol} ${startMs}`;
+        if (startMs + WINDOW_MS <= nowMs) expectedLate++;
+        else groups.set(name, [...(groups.get(name) ?? []), trade]);
       }
     }
     const barOf = (group) => ({
@@ -39,12 +39,15 @@ describe.each(DEVICES)('on %s', (device) => {
       turnover: group.reduce((sum, { price, size }) => sum + price * size, 0),
     });
 
-    const silo = await start({ actors: [windows], device });
+    const silo = await start({ actors: [windows], device, clock: 'manual' });
     const events = drain(silo.events(Window, 'closed'));
     let late = 0;
-    await aggregate(silo, trades, () => late++).then(() => silo.stop());
-    const bars = (await events).flatMap(({ keys, values }) =>
-      toRows(struct(Window.contract.state), values).map(({ startMs, ...bar }, i) => [`${keys[i]} ${startMs}`, bar]),
+    await aggregate(silo, batches, () => late++).then(() => silo.stop());
+    const bars = (await events).flatMap(({ values }) =>
+      toRows(struct(Window.contract.events.closed), values).map(({ symbol, startMs, ...bar }) => [
+        `${symbol} ${startMs}`,
+        bar,
+      ]),
     );
     expect(bars).toHaveLength(groups.size);
     expect(new Map(bars)).toEqual(new Map([...groups].map(([name, group]) => [name, barOf(group)])));

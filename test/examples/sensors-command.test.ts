@@ -41,6 +41,23 @@ test('scores that round to 1 are ranked by their deviation, and the warm-up is n
   expect(out).toMatch(/from\n +100\.00 +1\.0+ +50\.5 +b .*\n +20\.00 +1\.0+ +10\.5 +a .*$/);
 });
 
+test('--silence alerts once for each gap that is longer than its limit, and changes no score', async () => {
+  const minutes = { steady: [0, 5, 10, 15, 20], patchy: [0, 1, 7, 8, 19], gone: [2] };
+  const lines = Object.entries(minutes)
+    .flatMap(([key, all]) =>
+      all.map((minute) => `2025-01-31 23:${String(minute).padStart(2, '0')}:00,${key},${minute}`),
+    )
+    .sort();
+  const files = { 'in.csv': `time,key,value\n${lines.join('\n')}` };
+  const { out, rows } = await scoreFiles(files, ['--silence', '300', '--detector', 'gaussian']);
+  expect(out.match(/.* is silent .*/g)).toEqual([
+    'patchy is silent since 2025-01-31T23:01:00.000Z',
+    'gone is silent since 2025-01-31T23:02:00.000Z',
+    'patchy is silent since 2025-01-31T23:08:00.000Z',
+  ]);
+  expect(rows).toEqual((await scoreFiles(files, ['--detector', 'gaussian'])).rows);
+});
+
 test('the top keeps the largest, and the earliest of equals', () => {
   const top = new Top(3);
   for (const [key, sigmas] of [1, 5, 2, 7, 5, 3, 9, 5, 4].entries()) top.add({ key, sigmas });
@@ -80,6 +97,11 @@ test.each([
   [['--output', ''], /^INVALID_ARGUMENT: --output needs a value/],
   [['--key', 'a'], /^INVALID_ARGUMENT: --key is for files/],
   [['in.csv', '--sensors', '3'], /^INVALID_ARGUMENT: --sensors is for the generated stream/],
+  [['in.csv', '--silence', '60'], /^INVALID_ARGUMENT: in\.csv, line 2: --silence needs each row's time/],
+  [
+    ['back.csv', '--silence', '60'],
+    /^INVALID_ARGUMENT: back\.csv, line 3: .* Put the rows, and the files, in time order/,
+  ],
   [['--device', 'abacus'], /^[A-Z_]+: .*abacus/],
   [['gone.csv'], /^INVALID_ARGUMENT: Cannot read .*gone\.csv: no such file/],
   [['.'], /^INVALID_ARGUMENT: Cannot read .*directory/],
@@ -95,6 +117,7 @@ test.each([
   const folder = folderWith({
     'in.csv': STEADY,
     'header.csv': 'key,value\n',
+    'back.csv': 'time,value\n2025-01-01T10:00Z,1\n2025-01-01T10:30+01:00,1\n',
     'huge.csv': 'value\n1\n1e200\n',
     'long.csv': `key,value\n${'k'.repeat(257)},1\n`,
     'many.csv': `key,value\n${Array.from({ length: 16_001 }, (_, key) => `${key},1\n`).join('')}`,
