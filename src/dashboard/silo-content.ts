@@ -9,7 +9,7 @@ import { cachedReading } from './cached-reading.js';
 import type { SiloMetrics } from './silo-metrics.js';
 
 const LOOKUP_TIMEOUT_MS = 10_000;
-const MAX_ARGUMENT_CHARACTERS = 200;
+const MAX_ARGUMENT_CHARACTERS = 100;
 
 /** A silo's dashboard. */
 export function siloContent(view: SiloView, metrics: SiloMetrics, device: DeviceInfo): DashboardContent {
