@@ -3,7 +3,7 @@ import { Card, cards, Merchant, merchants, MINUTE_MS } from './actors.js';
 import { paymentsIn } from './payments.js';
 
 const MINUTES = 60;
-const PAYMENTS_PER_MINUTE = 10_000;
+const PAYMENTS_PER_MINUTE = 5000;
 
 const grouped = (count: number): string => Math.round(count).toLocaleString('en-US');
 const log = (atMs: number, line: string): void => console.log(`${new Date(atMs).toISOString().slice(11, 19)}  ${line}`);

@@ -139,9 +139,9 @@ describe('compile', () => {
     }
   });
 
-  test('gives the programs of timers', () => {
-    const { programs } = json(['compile', 'timed.js', '--target', 'wasm']);
-    expect(programs.map(({ name }) => name)).toEqual(['silo.calls', 'Alarm.wind', 'silo.sends', 'silo.timers']);
+  test('gives the program of timers', () => {
+    const { programs } = json(['compile', 'timed.js', '--target', 'opencl', '--only', 'silo.timers']);
+    expect(programs).toEqual([{ name: 'silo.timers', code: expect.stringContaining('__kernel') }]);
   });
 
   test('prints one program of OpenCL C', () => {
