@@ -4,7 +4,6 @@ import type { Engine } from '../../engine/engine.js';
 import type { Telemetry } from '../../telemetry/telemetry.js';
 import { realClockError } from '../advance.js';
 import type { Held, OutputGate } from '../durable/output-gate.js';
-import type { Waiter } from './runner.js';
 import type { OverdueWork, Scheduler } from './scheduler.js';
 import type { SiloTime } from './time.js';
 
@@ -85,7 +84,7 @@ export class Timers implements OverdueWork {
    * Moves a manual clock towards a time, and gives whether it is there with no timer left due. It gives a promise only if it
    * had some to fire, which are one slice.
    */
-  advance(toMs: number, waiter: Waiter): boolean | Promise<boolean> {
+  advance(toMs: number, waiter: { readonly signal: AbortSignal }): boolean | Promise<boolean> {
     const { time } = this.#parts;
     if (!time.isManual) throw realClockError();
     const untilMs = Math.max(toMs, time.nowMs);
