@@ -59,6 +59,10 @@ export const FULL_SIZES = {
   liveActors: { dense: 1e9, hashed: 250e6 },
   graph: { cpu: { vertices: 1e6, edges: 6e6 }, cuda: { vertices: 4e6, edges: 64e6 } },
   hops: 200_000,
+  /** Pending timers: the most, and the fewest that they are compared with. How many are due at a step, and the steps in a round. */
+  timers: { most: 1e7, fewest: 1e5, due: 1000, steps: 40 },
+  /** How long lateness is watched for. */
+  watchMs: 2000,
   /** The actors whose queries must not stall the event loop, those with long keys, and those of a small query and its calls. */
   queries: { most: 1e7, longKeyed: 300_000, few: 1000, calls: 20_000 },
   /** On a GPU service: calls one at a time, the words of a transfer, and the lanes of 10 ms or more of work. */
@@ -97,6 +101,8 @@ export const QUICK_SIZES: Sizes = {
   liveActors: { dense: 1200, hashed: 700 },
   graph: { cpu: { vertices: 1000, edges: 6000 }, cuda: { vertices: 50, edges: 300 } },
   hops: 50,
+  timers: { most: 400, fewest: 100, due: 10, steps: 2 },
+  watchMs: 20,
   queries: { most: 9000, longKeyed: 300, few: 50, calls: 10 },
   remote: { calls: 5, words: 600, lanes: 50 },
   cluster: { servers: 1, mostSilos: 2, shards: 2, leaseMs: 1000 },

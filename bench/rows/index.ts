@@ -1,4 +1,5 @@
 import type { Row } from '../row.js';
+import { ANSWER_ROWS } from './answers.js';
 import { BULK_ROWS } from './bulk.js';
 import { CALL_ROWS } from './calls.js';
 import { CHAIN_ROWS } from './chain.js';
@@ -16,9 +17,11 @@ import { PART_ROWS } from './parts.js';
 import { QUERY_ROWS } from './queries.js';
 import { SEND_ROWS } from './sends.js';
 import { SERVICE_ROWS } from './service.js';
+import { SESSION_ROWS } from './sessions.js';
 import { STARTUP_ROWS } from './startup.js';
 import { STREAM_GRAIN_ROWS } from './stream-grain.js';
 import { TELEMETRY_ROWS } from './telemetry.js';
+import { TIMER_ROWS } from './timers.js';
 import { UPLOAD_ROWS } from './upload.js';
 
 const rows = [
@@ -28,6 +31,9 @@ const rows = [
   ...QUERY_ROWS,
   ...PAGE_RANK_ROWS,
   ...CHAIN_ROWS,
+  ...TIMER_ROWS,
+  ...SESSION_ROWS,
+  ...ANSWER_ROWS,
   ...ORDER_ROWS,
   ...CPU_KERNEL_ROWS,
   ...MEMORY_ROWS,

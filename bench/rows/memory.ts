@@ -1,3 +1,4 @@
+import type { Silo, SiloOptions } from 'gpu-actors';
 import type { AnyBackend } from '../../src/device/backend.js';
 import { ActorEngine } from '../../src/engine/actor-engine.js';
 import { startWith } from '../../src/silo/start-direct.js';
@@ -6,6 +7,13 @@ import { requireReplies } from '../measure.js';
 import type { Row } from '../row.js';
 import { startSensors } from '../sensors.js';
 import { typedArrayLoop, uniformWorkload } from '../workload.js';
+
+/** Starts a silo, and gives the backend under it, which knows how much memory is held. */
+export async function startShowingBackend(options: SiloOptions): Promise<{ silo: Silo; backend: AnyBackend }> {
+  let backend!: AnyBackend;
+  const silo = await startWith(options, { startEngine: (...args) => (([backend] = args), ActorEngine.start(...args)) });
+  return { silo, backend };
+}
 
 /**
  * Creates the actors in calls so small that their working memory hardly counts, and divides all the device memory that
@@ -18,9 +26,11 @@ const bytesPerActor =
     const workload = { ...uniformWorkload(actors, actors), keys: new Uint32Array(actors).map((_, row) => row) };
     const { type, keys } = keying(workload);
     let backend: AnyBackend;
-    const { silo, Sensor } = await startSensors(type, setting, (options) =>
-      startWith(options, { startEngine: (...args) => (([backend] = args), ActorEngine.start(...args)) }),
-    );
+    const { silo, Sensor } = await startSensors(type, setting, async (options) => {
+      const started = await startShowingBackend(options);
+      ({ backend } = started);
+      return started.silo;
+    });
 
     const replies = new Float32Array(actors);
     async function callEach(afterCall?: (called: number) => void): Promise<void> {

@@ -170,7 +170,7 @@ async function smallQueries(setting: Setting, isCaptured: boolean): Promise<Requ
   };
 }
 
-const singleCall: Baseline = {
+export const singleCall: Baseline = {
   name: 'one awaited call',
   description: "The silo's own single calls, one at a time.",
   async start(setting) {
