@@ -28,6 +28,8 @@ export const earlinessOnHost = (atMs: number): bigint => END_OF_TIME - BigInt(at
 export const timeOfWords = (words: Uint32Array, at: number): number =>
   words[at] === 0 && words[at + 1] === 0 ? Infinity : (2 ** 21 - words[at + 1]) * 2 ** 32 - words[at];
 
+const earlier = (a: bigint, b: bigint): bigint => (a > b ? a : b);
+
 /** A node covers 16 slots, or 16 nodes of the level below. The root is in the table's counters, above the last level. */
 const [NODE_BITS, LEVELS] = [4, 6];
 const NODE_SIZE = 1 << NODE_BITS;
@@ -84,7 +86,7 @@ export function scanSlot(type: TypePlan, slots: View<number>, slot: number, due:
   let next = 0n;
   unroll(type.timers.length, (timer) => {
     const earliness = timers[type.timers[timer]];
-    if (earliness > next) next = earliness;
+    next = earlier(earliness, next);
     if (onDue && earliness >= due) onDue(slot, timer, earliness);
   });
   return next;
@@ -104,7 +106,7 @@ function visitNodes(nodes: View<bigint>, first: number, count: number, due: bigi
   for (let node = assume(first, 0, MAX_CAPACITY), end = assume(first + count, 0, MAX_CAPACITY); node < end; node++) {
     let bound = nodes[node];
     if (visit && bound >= due) nodes[node] = bound = visit(node);
-    if (bound > next) next = bound;
+    next = earlier(bound, next);
   }
   return next;
 }
@@ -123,10 +125,9 @@ export function visitOfSlots(type: TypePlan, table: Table, due: bigint, onDue?: 
     const first = assume(node * NODE_SIZE, 0, MAX_CAPACITY);
     const end = Math.min(first + NODE_SIZE, assume(table.capacity, 0, MAX_CAPACITY) + 1);
     let next = 0n;
-    for (let slot = first; slot < end; slot++) {
-      const earliness = scanSlot(type, table.slots, slot, due, onDue);
-      if (earliness > next) next = earliness;
-    }
+    // With no branch on what they hold, the slots' cache misses overlap.
+    for (let slot = first; slot < end; slot++) next = earlier(scanSlot(type, table.slots, slot, due), next);
+    if (onDue && next >= due) for (let slot = first; slot < end; slot++) scanSlot(type, table.slots, slot, due, onDue);
     return next;
   });
 }

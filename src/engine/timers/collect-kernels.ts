@@ -1,7 +1,7 @@
 // The kernels with which many lanes gather the timers that are due, and put them in order.
 
 import { assume, integerRemainder, recordAt, relaxed } from '../../compiler/intrinsics.js';
-import { BYTES, pointerTo, Routine, WORDS } from '../../device/routine.js';
+import { BYTES, Routine, WORDS } from '../../device/routine.js';
 import { bool, f64, u32, u64, type Values } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { Analysis } from '../analysis.js';
@@ -10,7 +10,7 @@ import { TABLE } from '../code/key-table.js';
 import { copyRecord } from '../code/row-source.js';
 import { keyAt } from '../code/slot.js';
 import { raise, scanSlot, timeOf, walkShare, type OnDue } from '../code/timer-index.js';
-import { isAfter, orderWordOf, writeTimer, type TimerOrder } from './order.js';
+import { isAfter, orderWordOf, timeIn, writeTimer, type TimerOrder } from './order.js';
 
 /** The words through which gathering reports to the host. */
 export const FOUND = { words: 2, count: 0, latestMs: 1 };
@@ -89,17 +89,10 @@ export const sortItemRoutine = (order: TimerOrder): Routine =>
   itemRoutine({ ...LISTED, part: u32, fromMs: f64, target: WORDS }, (row, job) => {
     const number = job.hasItems ? job.items[2 * row] : row;
     const words = recordAt<View<number>>(job.records, offsetOf(order, number), WORDS);
-    const times = recordAt<View<number>>(
-      words,
-      order.timeOffsets[assume(words[0], 0, order.timeOffsets.length - 1)],
-      TIMES,
-    );
     job.target[2 * row] = number;
     job.target[2 * row + 1] =
-      job.part === TIME_PART ? (times[0] - job.fromMs) >>> 0 : orderWordOf(order, words, job.part);
+      job.part === TIME_PART ? (timeIn(order, words) - job.fromMs) >>> 0 : orderWordOf(order, words, job.part);
   });
-
-const TIMES = pointerTo(f64);
 
 /** The kernel that copies the records in their order, each to a place of `stride` bytes. */
 export const arrangeRoutine = (order: TimerOrder, stride: number): Routine =>

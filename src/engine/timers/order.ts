@@ -1,8 +1,10 @@
 // The order in which the timers of one millisecond fire: by type, key and name. It is that of a list of unsigned words,
 // each of which is some bits of a timer's record, with some flipped. So one piece of device code serves every type.
 
-import { assume, compileTime } from '../../compiler/intrinsics.js';
+import { assume, compileTime, recordAt } from '../../compiler/intrinsics.js';
+import { pointerTo } from '../../device/routine.js';
 import { integerBounds, STORAGE } from '../../schema/storage.js';
+import { f64 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { Analysis } from '../analysis.js';
 import { tagOf, writeRecord } from '../code/outbox.js';
@@ -44,6 +46,7 @@ export function timerOrderOf({ plan, messages }: Analysis) {
     return [constantPart(ofType), ...padded, constantPart(ofName)];
   });
   const columnOf = (field: keyof Part): Uint32Array => Uint32Array.from(byTag.flat(), (part) => part[field]);
+  const bits = byTag[0].map((_, i) => bitsIn(byTag.reduce((all, parts) => all | parts[i].mask | parts[i].flip, 0)));
   const timers = messages.recordTypes.filter(({ method }) => method.isTimer);
   return {
     /** The types that have timers, and the message for each of their timers. */
@@ -52,7 +55,9 @@ export function timerOrderOf({ plan, messages }: Analysis) {
     /** The size of the largest record of a timer. */
     recordBytes: Math.max(...timers.map(({ outboxBytes }) => outboxBytes)),
     /** For each word of the order, how many of its low bits can be set. The last word is for the timer's name. */
-    bits: byTag[0].map((_, i) => bitsIn(byTag.reduce((all, parts) => all | parts[i].mask | parts[i].flip, 0))),
+    bits,
+    /** The first word of a key is below this. */
+    keySpan: 2 ** bits[1],
     words: columnOf('word'),
     masks: columnOf('mask'),
     flips: columnOf('flip'),
@@ -65,6 +70,13 @@ export function timerOrderOf({ plan, messages }: Analysis) {
 export function orderWordOf(order: TimerOrder, words: View<number>, part: number): number {
   const entry = assume(words[0] * order.bits.length + part, 0, order.words.length - 1);
   return ((words[order.words[entry]] & order.masks[entry]) ^ order.flips[entry]) >>> 0;
+}
+
+const TIMES = pointerTo(f64);
+
+/** Device code: the time of a timer's record. */
+export function timeIn({ timeOffsets }: TimerOrder, words: View<number>): number {
+  return recordAt<View<number>>(words, timeOffsets[assume(words[0], 0, timeOffsets.length - 1)], TIMES)[0];
 }
 
 /** Device code: whether one record comes after another, by the first `parts` words of the order. */

@@ -1,24 +1,23 @@
-// The kernel that fires timers on one lane, a millisecond at a time, each with all the rounds that it causes. It leaves
-// to the host a millisecond that has many timers, and a long stretch whose order no one could tell.
+// The kernel that fires timers on one lane, a batch at a time, each with all the rounds that it causes. A batch is one
+// millisecond, or a stretch of them that no one could tell from one at a time. It leaves a large batch to the host.
 
-import { assume, commit, draftOf, recordAt, unroll, type Group } from '../../compiler/intrinsics.js';
-import { BYTES, Routine, WORDS } from '../../device/routine.js';
+import { commit, draftOf, recordAt, unroll, type Group } from '../../compiler/intrinsics.js';
+import { BYTES, Routine } from '../../device/routine.js';
 import { bool, f64, struct, u32, type Value, type Values } from '../../schema/types.js';
-import type { View } from '../../schema/value-types.js';
 import type { Analysis } from '../analysis.js';
 import { openRounds, serialParameters, STATUS, type LaneLimits, type SerialTargets } from '../code/delivery.js';
 import { COUNTER, type Store } from '../code/key-table.js';
-import { copyRecord } from '../code/row-source.js';
 import { keyAt } from '../code/slot.js';
 import { earlinessIn, earlinessOf, timeOf, visitOfSlots, walkFromRoot, type OnDue } from '../code/timer-index.js';
 import type { TypePlan } from '../plan.js';
-import { isAfter, writeTimer, type TimerOrder } from './order.js';
+import { writeTimer, type TimerOrder } from './order.js';
+import { MAX_SORTED, sortOnOneLane } from './serial-sort.js';
 
 /** What the kernel tells the host. It is kept between launches, for `chain`. */
 export const PROGRESS = struct({
-  /** The time reached. */
+  /** The time of that batch, or the time reached if it has ended. */
   nowMs: f64,
-  /** With `LEFT.timers`, the first and last millisecond of those. */
+  /** The first and last millisecond of the last batch that it began. */
   fromMs: f64,
   toMs: f64,
   /** See `LEFT`. */
@@ -35,16 +34,12 @@ export type Progress = Value<typeof PROGRESS>;
 /** What the kernel has left for many lanes to do. */
 export const LEFT = {
   nothing: 0,
-  /** To fire a batch, or a stretch of milliseconds. */
+  /** To fire a batch. */
   timers: 1,
   /** To update the timer index, in which many bounds are too early. */
   index: 2,
 };
 
-/** The most timers that one lane sorts, however large a round it runs. */
-const MAX_SORTED = 2048;
-/** The gaps of its Shell sort. */
-const GAPS = [701, 301, 132, 57, 23, 10, 4, 1];
 /** About how many turns a walk of the index is worth. */
 const WORK_PER_WALK = 16;
 /** A stretch is sorted by a time of 32 bits. */
@@ -84,7 +79,6 @@ export function serialTimersRoutine(analysis: Analysis, order: TimerOrder, laneL
     const progress = draftOf(stored);
     const eachType = (use: (store: Store, position: number) => void): void =>
       unroll(types.length, (position) => use(stores[types[position].id], position));
-    const recordOf = (place: number): View<number> => recordAt(buffers.messages, place * stride, WORDS);
     const room = Math.min(few, buffers.messageCapacity);
 
     /** The earliest time that a counter has, over all types or over those that are not quiet. */
@@ -101,9 +95,9 @@ export function serialTimersRoutine(analysis: Analysis, order: TimerOrder, laneL
       eachType((store) => void (earlinessIn(store, COUNTER.overdueTimer)[0] = 0n));
     }
 
-    /** Writes the timers of one millisecond as a round, as far as there is room, and gives their number. */
-    function collect(atMs: number): number {
-      const due = earlinessOf(atMs);
+    /** Writes the timers that are due by a time, as far as there is room, and gives their number. */
+    function collect(fromMs: number, toMs: number): number {
+      const [earliest, due] = [earlinessOf(fromMs), earlinessOf(toMs)];
       let count = 0;
       eachType((store, position) => {
         const type = types[position];
@@ -113,36 +107,18 @@ export function serialTimersRoutine(analysis: Analysis, order: TimerOrder, laneL
           if (count < room) writeTimer(analysis, message, place, keyAt(type, store.slots, slot), earliness);
           count = (count + 1) >>> 0;
         };
-        // Once there are too many, the rest of the walk only has to leave the bounds due.
+        // Once there are too many, the rest of the walk leaves the bounds as early as any can be.
         const visit = visitOfSlots(type, store, due, onDue);
-        walkFromRoot(type, store, due, (node) => (count > room ? due : visit(node)));
+        walkFromRoot(type, store, due, (node) => (count > room ? earliest : visit(node)));
       });
       return count;
     }
 
-    function sort(count: number): void {
-      const spare = 2 * buffers.messageCapacity;
-      const move = (to: number, from: number): void =>
-        copyRecord(order.recordBytes, buffers.messages, to * stride, buffers.messages, from * stride);
-      for (let pass = 0; pass < GAPS.length; pass++) {
-        const gap = GAPS[pass];
-        for (let next = gap; next < count; next++) {
-          let hole = assume(next, 0, MAX_SORTED);
-          move(spare, hole);
-          for (; hole >= gap && isAfter(order, recordOf(hole - gap), recordOf(spare), order.bits.length);) {
-            move(hole, hole - gap);
-            hole = assume(hole - gap, 0, MAX_SORTED);
-          }
-          move(hole, spare);
-        }
-      }
-    }
-
     /**
-     * Moves time on to a batch, and gives whether the batch is past the limit. The chain grows each time that firing
+     * Moves time on to a batch, and has its timers dropped if it is past the limit. The chain grows each time that firing
      * reaches the earliest timer that was set overdue since it last grew. So many timers that catch up side by side count once.
      */
-    function beginBatch(atMs: number): boolean {
+    function beginBatch(atMs: number): void {
       const isLater = atMs > progress.nowMs;
       const isLink = !isLater && earliestMs(COUNTER.overdueTimer, false) <= atMs;
       if (isLater) [progress.nowMs, progress.chain] = [atMs, 0];
@@ -151,7 +127,6 @@ export function serialTimersRoutine(analysis: Analysis, order: TimerOrder, laneL
       const isDropped = isLink && progress.chain > limits.rounds;
       eachType((store) => void (store.counters[COUNTER.dropsTimers] = Number(isDropped)));
       progress.batches = (progress.batches + 1) >>> 0;
-      return isDropped;
     }
 
     /** The last millisecond that can fire as one batch with `atMs`. */
@@ -165,31 +140,30 @@ export function serialTimersRoutine(analysis: Analysis, order: TimerOrder, laneL
       for (let [fired, misses] = [0, 0]; usage.work < laneLimits.allowance; usage.work += WORK_PER_WALK) {
         const atMs = Math.min(earliestMs(COUNTER.nextTimer, false), launch.coldMs);
         if (atMs > untilMs) break;
-        const count = collect(atMs);
-        const isForMany = count > room || atMs === launch.coldMs;
-        if (count === 0 && !isForMany) {
+        const toMs = stretchEndOf(atMs);
+        const count = launch.coldMs <= toMs ? room + 1 : collect(atMs, toMs);
+        if (count === 0) {
           if (++misses > fired + few) return LEFT.index;
           continue;
         }
-        const isDropped = beginBatch(atMs);
-        const toMs = isDropped || (fired < few && !isForMany) ? atMs : stretchEndOf(atMs);
-        if (isForMany || toMs > atMs) {
-          [progress.fromMs, progress.toMs] = [atMs, toMs];
-          return LEFT.timers;
-        }
-        if (count > 1) sort(count);
+        beginBatch(atMs);
+        [progress.fromMs, progress.toMs] = [atMs, toMs];
+        if (count > room) return LEFT.timers;
+        const { messages: memory, messageCapacity: capacity } = buffers;
+        if (count > 1) sortOnOneLane(order, stride, few, { memory, capacity, count, fromMs: atMs, toMs });
         progress.rounds = (progress.rounds + state.rounds) >>> 0;
         progress.sends = (progress.sends + state.sends) >>> 0;
-        Object.assign(state, { side: 0, cursor: 0, count, rounds: 0, sends: 0 });
+        Object.assign(state, { side: Number(count > 1), cursor: 0, count, rounds: 0, sends: 0 });
         env.now = progress.nowMs;
         drain({ memory: launch.undo, offset: 0 }, laneLimits);
         if (state.status !== STATUS.done) break;
         fired += count;
+        if (toMs > progress.nowMs) [progress.nowMs, progress.chain] = [toMs, 0];
       }
       return LEFT.nothing;
     }
 
-    Object.assign(progress, { nowMs: launch.nowMs, batches: 0, rounds: 0, sends: 0 });
+    Object.assign(progress, { nowMs: launch.nowMs, toMs: launch.nowMs, batches: 0, rounds: 0, sends: 0 });
     if (launch.isFresh) {
       progress.chain = 0;
       forgetOverdue();

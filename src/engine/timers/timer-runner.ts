@@ -76,7 +76,7 @@ export class TimerRunner {
 
     const firing: Firing = {
       nowMs: progress.nowMs,
-      reachedMs: progress.nowMs,
+      reachedMs: progress.left === LEFT.timers ? progress.nowMs : Math.max(progress.nowMs, progress.toMs),
       hasFired: progress.batches > 0,
       routine: this.#routine,
     };
