@@ -1,6 +1,7 @@
 import { describe, expect, test, vi } from 'vitest';
 import { startOnDevices } from '../../src/silo/start-devices.js';
 import { start } from '../support/silo.js';
+import { usualCases } from '../support/sizes.js';
 import { Bell, bellHandlers, bells, keysOf, once, simulatedTime } from './durable/bells.js';
 import { TestStore } from './durable/fixtures.js';
 import { expectRejection, upTo } from './fixtures.js';
@@ -128,7 +129,7 @@ test('timers wait for a store that fails, and an idle silo goes on by itself onc
   expect([...(await next.silo.many(Bell, Uint32Array.of(1, 2, 3)).rings()).values]).toEqual([1, 1, 1]);
 });
 
-describe.each(['one engine', 'shards'])('on %s', (kind) => {
+describe.each(usualCases(['one engine', 'shards'], (kind) => kind === 'shards'))('on %s', (kind) => {
   test('timers send by themselves, and a pending one fires with the handlers that replaced its own', async () => {
     const { world, clock, device } = simulatedTime();
     await using silo = await (kind === 'shards'

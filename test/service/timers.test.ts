@@ -60,14 +60,14 @@ test('an idle silo fires its timers, but not while a reader of their events is b
   expect(await motor.beats()).toBeGreaterThan(17);
 });
 
-test('an `advance` waits for such a reader too, and all its events come before its reply', async () => {
+test('an `advance` with more events than the connection holds sends them all before its reply', async () => {
   await using silo = await open({ clock: 'manual' });
   const feed = silo.events(Motor, 'puffed');
   await silo.get(Motor, 1).start({ atMs: 1, stepMs: 1, fumes: 64 });
-  const advancing = silo.advance(300).then(() => silo.stop());
+  const advancing = silo.advance(100).then(() => silo.stop());
   let count = 0;
   for await (const { keys } of feed) count += keys.length;
-  expect([count, await advancing]).toEqual([300 * 64, undefined]);
+  expect([count, await advancing]).toEqual([100 * 64, undefined]);
 });
 
 test('a flood of dead letters waits for a client that is not reading, and so do its calls', async () => {

@@ -3,6 +3,7 @@ import { readValue } from '../../src/storage/cbor.js';
 import { openLmdbStore } from '../../src/storage/lmdb/lmdb-store.js';
 import { testClock } from '../actors/durable/fixtures.js';
 import { start } from '../support/silo.js';
+import { usualCases } from '../support/sizes.js';
 import { expectFilled, FORMATS, optionsOf, unpack } from './format-checks.js';
 import { actors, TIMED } from './format-program.js';
 
@@ -22,13 +23,18 @@ test.each(FORMATS)('a folder of format %i opens whole, and keeps its format', as
   expect(await formatOf(storage)).toBe(format);
 });
 
-test.each([
+const NEEDS = [
   ['timers', { actors: TIMED.actors }],
   ['a manual clock', { actors, clock: 'manual' }],
-])('a folder of format 1 is raised to 2 for %s, and stays whole', async (_, options) => {
-  const storage = unpack(1);
-  await (await start({ ...options, storage, device: 'cpu' }, { clock })).stop();
-  expect(await formatOf(storage)).toBe(2);
-  const silo = await start({ actors, clock: 'real', storage, device: 'cpu' }, { clock });
-  await expectFilled(silo, { format: 1, eventKeys });
-});
+];
+
+test.each(usualCases(NEEDS, ([name]) => name === 'timers'))(
+  'a folder of format 1 is raised to 2 for %s, and stays whole',
+  async (_, options) => {
+    const storage = unpack(1);
+    await (await start({ ...options, storage, device: 'cpu' }, { clock })).stop();
+    expect(await formatOf(storage)).toBe(2);
+    const silo = await start({ actors, clock: 'real', storage, device: 'cpu' }, { clock });
+    await expectFilled(silo, { format: 1, eventKeys });
+  },
+);

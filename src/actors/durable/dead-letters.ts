@@ -146,7 +146,8 @@ export class DurableDeadLetters extends Log<DeadLetterChunk> {
 
   /** Notes that a consumer has finished with the dead letters before a number. */
   acknowledge(cursor: Cursor, read: number): void {
-    if (read <= this.readBy(cursor.name!)) return;
+    // A number past the end is from before a cluster's log lost its tail.
+    if (read <= this.readBy(cursor.name!) || read > this.#count) return;
     this.#read.set(cursor.name!, read);
     this.touch(cursor);
   }
