@@ -3,13 +3,16 @@ import { describe, expect, test } from 'vitest';
 import { systemClock } from '../../../src/base/clock.js';
 import { startOnDevices } from '../../../src/silo/start-devices.js';
 import { temporaryFolder } from '../../support/folder.js';
+import { leaveOut } from '../../support/left-out.js';
 import { start } from '../../support/silo.js';
+import { IS_FULL, ONLY_IN_FULL } from '../../support/sizes.js';
 import { expectRejection, upTo } from '../fixtures.js';
 import { Bell, bells, eventually, keysOf, once } from './bells.js';
 import { RESTLESS, TestStore } from './fixtures.js';
 
 const open = (store, actors = [bells], options = {}, durability = {}) =>
   start({ actors, device: 'cpu', clock: 'manual', ...options }, { store, durability });
+const fullTest = IS_FULL ? test : (name) => leaveOut(name, ONLY_IN_FULL);
 const ringsOf = (silo) => silo.sum(Bell, ({ state }) => state.rings);
 
 test('a manual time is stored, and only a silo that names its clock opens it', async () => {
@@ -46,7 +49,7 @@ describe('an `advance`', () => {
     expect(await ringsOf(next)).toBe(reachedMs + 5);
   });
 
-  test('waits for a slow reader of events, and says so if it times out', async () => {
+  fullTest('waits for a slow reader of events, and says so if it times out', async () => {
     const Beacon = actor('Beacon', {
       key: u32,
       state: {},
@@ -129,7 +132,7 @@ describe('a stored type', () => {
     expect([log[0], water[599]]).toEqual([10_520, 7]);
   });
 
-  test('gets an expiry from the start at which `ttlMs` is added, and loses it when that goes', async () => {
+  fullTest('gets an expiry from the start at which `ttlMs` is added, and loses it when that goes', async () => {
     const [lasting, expiring] = [kettles({}), kettles({ ttlMs: 100 })];
     const store = await filled(lasting);
     await life(store, lasting, 50);
