@@ -200,13 +200,16 @@ test('an expiry falls due even in the batch at which a chain of timers is cut', 
     begin: ({ key, timers, now }) => timers.beat.set(key === 0 ? now + 1 : Infinity),
     beat: ({ timers }, { atMs }) => timers.beat.set(atMs + 1),
   });
+  const Lease = actor('Lease', { key: u32, state: {}, ttlMs: 4, messages: { begin: {} } });
+  const actors = [beats, Lease.implement({ begin() {} })];
   const clock = new ManualClock();
-  const silo = await start({ actors: [beats], device: 'cpu', limits: { rounds: 2 } }, { clock });
+  const silo = await start({ actors, device: 'cpu', limits: { rounds: 2 } }, { clock });
   const deadLetters = drain(silo.deadLetters());
   await Promise.all([0, 1].map((key) => silo.get(Beat, key).begin()));
+  await silo.get(Lease, 0).begin();
   const cutMs = clock.nowMs + 4;
   clock.nowMs += 100;
-  expect((await silo.scan(Beat)).keys).toEqual(Uint32Array.of(0));
+  expect([(await silo.scan(Beat)).keys, await silo.count(Lease)]).toEqual([Uint32Array.of(0), 0]);
   await silo.stop();
   expect(await deadLetters).toMatchObject([{ key: 0, args: { atMs: cutMs }, error: { code: 'LIMIT_EXCEEDED' } }]);
 });

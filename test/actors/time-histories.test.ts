@@ -15,6 +15,8 @@ import { KEY_KINDS, KEYS, randomProgram } from './time-programs.js';
 const LOW = { rounds: 4, sends: 60 };
 /** A hundred timers in a millisecond are several pieces on a GPU. */
 const SIZES = { ...TINY, gpu: { ...TINY.gpu, chunkRows: 50 } };
+/** In a full run, OpenCL takes a minute to build one of these programs. */
+const PATIENT = { timeout: 600_000 };
 const FOR_MANY = ['many in a millisecond', 'pieces', 'stretch', 'stale bounds'];
 
 /** Gives the names of the engine's paths that are taken from now on. */
@@ -59,42 +61,46 @@ afterEach(() => {
   vi.restoreAllMocks();
 });
 
-describe.each(ENGINE_DEVICES)('on %s, replies, events, dead letters and state are the reference engine’s', (device) => {
-  // The simulated GPU's history is short, so it needs lower limits to pass them.
-  const low = device === 'cuda' ? { ...LOW, sends: 15, deviceBytes: 72_000 } : LOW;
-  let first;
-  const prepareFirst = () => (first ??= prepare(device, device === 'cpu' ? 1 : 0, low));
+describe.each(ENGINE_DEVICES)(
+  'on %s, replies, events, dead letters and state are the reference engine’s',
+  PATIENT,
+  (device) => {
+    // The simulated GPU's history is short, so it needs lower limits to pass them.
+    const low = device === 'cuda' ? { ...LOW, sends: 15, deviceBytes: 72_000 } : LOW;
+    let first;
+    const prepareFirst = () => (first ??= prepare(device, device === 'cpu' ? 1 : 0, low));
 
-  test('on every path, and past the limits', async () => {
-    const [{ expected, check }, pathsTaken] = [prepareFirst(), watchPaths()];
-    await check({ sizes: SIZES });
-    expect(pathsTaken()).toEqual(expect.arrayContaining([...FOR_MANY, 'growth']));
-    const [events, deadLetters] = [expected.events.flat().join('\n'), expected.deadLetters.join('\n')];
-    for (const code of ['VALUE_OUT_OF_RANGE', 'LIMIT_EXCEEDED']) expect(events).toContain(code);
-    expect(deadLetters).toMatch(/ring atMs.*(HANDLER_THREW|INDEX_OUT_OF_RANGE)/);
-    for (const message of ['ring', 'poke']) expect(deadLetters).toMatch(new RegExp(`${message} .*LIMIT`));
-  });
+    test('on every path, and past the limits', async () => {
+      const [{ expected, check }, pathsTaken] = [prepareFirst(), watchPaths()];
+      await check({ sizes: SIZES });
+      expect(pathsTaken()).toEqual(expect.arrayContaining([...FOR_MANY, 'growth']));
+      const [events, deadLetters] = [expected.events.flat().join('\n'), expected.deadLetters.join('\n')];
+      for (const code of ['VALUE_OUT_OF_RANGE', 'LIMIT_EXCEEDED']) expect(events).toContain(code);
+      expect(deadLetters).toMatch(/ring atMs.*(HANDLER_THREW|INDEX_OUT_OF_RANGE)/);
+      for (const message of ['ring', 'poke']) expect(deadLetters).toMatch(new RegExp(`${message} .*LIMIT`));
+    });
 
-  test.each(thinned(device, [], ['a millisecond at a time']))('if time goes %s', (stepping) =>
-    prepareFirst().check({ sizes: SIZES, stepping }),
-  );
+    test.each(thinned(device, [], ['a millisecond at a time']))('if time goes %s', (stepping) =>
+      prepareFirst().check({ sizes: SIZES, stepping }),
+    );
 
-  test.each(thinned(device, [], ['to and fro']))('with actors in host memory, if time goes %s', async (stepping) => {
-    const pathsTaken = watchPaths();
-    await prepareFirst().check({ sizes: SIZES, stepping, limits: { ...low, deviceBytes: 30_000 } });
-    expect(pathsTaken()).toEqual(expect.arrayContaining(['cold', 'pieces', 'stretch']));
-  });
+    test.each(thinned(device, [], ['to and fro']))('with actors in host memory, if time goes %s', async (stepping) => {
+      const pathsTaken = watchPaths();
+      await prepareFirst().check({ sizes: SIZES, stepping, limits: { ...low, deviceBytes: 30_000 } });
+      expect(pathsTaken()).toEqual(expect.arrayContaining(['cold', 'pieces', 'stretch']));
+    });
 
-  const programs = upTo(device === 'cpu' ? 6 : 1, (i) => i + 2);
-  test.each(usualCases(programs, () => false))('for program %i', (seed) => {
-    const limits = { ...(seed % 2 === 1 && LOW), ...(seed % 5 === 0 && { deviceBytes: 30_000 }) };
-    const stepping = Object.keys(STEPPINGS)[Math.floor(seed / 2) % 3];
-    return prepare(device, seed, limits).check({ sizes: seed % 4 === 2 ? {} : SIZES, stepping });
-  });
-});
+    const programs = upTo(device === 'cpu' ? 6 : 1, (i) => i + 2);
+    test.each(usualCases(programs, () => false))('for program %i', (seed) => {
+      const limits = { ...(seed % 2 === 1 && LOW), ...(seed % 5 === 0 && { deviceBytes: 30_000 }) };
+      const stepping = Object.keys(STEPPINGS)[Math.floor(seed / 2) % 3];
+      return prepare(device, seed, limits).check({ sizes: seed % 4 === 2 ? {} : SIZES, stepping });
+    });
+  },
+);
 
 // The programs of an ordinary run have the first four kinds of key.
-describe.each(usualCases(ENGINE_DEVICES, (device) => device === 'cpu'))('on %s', (device) => {
+describe.each(usualCases(ENGINE_DEVICES, (device) => device === 'cpu'))('on %s', PATIENT, (device) => {
   test('timers fire in the order of every other kind of key, on one lane and on many', async () => {
     const contract = { state: {}, timers: ['fail'], messages: { set: { args: { atMs: u8 } } } };
     const types = KEY_KINDS.slice(4).map(({ key, keyOf }, i) => ({
