@@ -1,4 +1,5 @@
 import { describe, expect, test, vi } from 'vitest';
+import { actor, f64, u32 } from 'gpu-actors';
 import { startOnDevices } from '../../src/silo/start-devices.js';
 import { start } from '../support/silo.js';
 import { usualCases } from '../support/sizes.js';
@@ -145,4 +146,20 @@ describe.each(usualCases(['one engine', 'shards'], (kind) => kind === 'shards'))
     await world.advance(10);
     expect(await silo.sum(Bell, ({ state }) => state.rings)).toBe(1010);
   });
+});
+
+test("the engine's own arrays leave a timer's handler all of its 32 KiB", async () => {
+  const Wide = actor('Wide', { key: u32, state: { last: f64 }, timers: ['fill'], messages: { arm: {} } });
+  const wide = Wide.implement({
+    arm: ({ timers }) => timers.fill.set(1),
+    fill({ key, state }) {
+      const values = new Float64Array(4096);
+      values[key] = key;
+      state.last = values[4095];
+    },
+  });
+  const silo = await start({ actors: [wide], device: 'cpu', clock: 'manual' });
+  await silo.many(Wide, Uint32Array.of(7, 4095)).arm();
+  await silo.advance(9);
+  expect((await silo.scan(Wide)).state.last).toEqual(Float64Array.of(0, 4095));
 });

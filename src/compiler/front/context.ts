@@ -68,6 +68,8 @@ export class Context {
   /** The captured arrays that are indexed at run time. One that cannot be a table maps to undefined. */
   readonly tables = new Map<object, Table | undefined>();
   readonly usedBytes = { local: 0, shared: 0, constant: 0 };
+  /** The local memory that does not count against the limit, since the code around a user's function took it. */
+  libraryBytes = 0;
   peakLocalBytes = 0;
   laneStateBytes = 0;
   /** The root of the tree of positions, which is all that one pass over a kernel leaves for the next. */
@@ -259,9 +261,10 @@ export class Context {
     const offset = roundUp(this.usedBytes[space], 8);
     this.usedBytes[space] = offset + bytes;
     this.peakLocalBytes = Math.max(this.peakLocalBytes, this.usedBytes.local);
-    if (offset + bytes <= LIMIT_BYTES[space]) return offset;
+    const needed = offset + bytes - (space === 'local' ? this.libraryBytes : 0);
+    if (needed <= LIMIT_BYTES[space]) return offset;
     this.error(
-      `The ${space} arrays here need ${offset + bytes} bytes, and the limit is ${LIMIT_BYTES[space]}.`,
+      `The ${space} arrays here need ${needed} bytes, and the limit is ${LIMIT_BYTES[space]}.`,
       "Make fewer copies, and keep large arrays in an actor's state, or pass them to the kernel as parameters.",
     );
   }

@@ -32,7 +32,7 @@ const earlier = (a: bigint, b: bigint): bigint => (a > b ? a : b);
 
 /** A node covers 16 slots, or 16 nodes of the level below. The root is in the table's counters, above the last level. */
 const [NODE_BITS, LEVELS] = [4, 6];
-const NODE_SIZE = 1 << NODE_BITS;
+export const NODE_SIZE = 1 << NODE_BITS;
 
 export const nodesIn = (level: number, capacity: number): number => (capacity >>> (NODE_BITS * (level + 1))) + 1;
 
@@ -46,7 +46,7 @@ function offsetOfLevel(type: TypePlan, capacity: number, level: number): number 
 /** The size of a table with its index. */
 export const indexedBytesOf = (type: TypePlan, capacity: number): number => offsetOfLevel(type, capacity, LEVELS);
 
-const levelOf = (type: TypePlan, { slots, capacity }: Table, level: number): View<bigint> =>
+export const levelOf = (type: TypePlan, { slots, capacity }: Table, level: number): View<bigint> =>
   recordAt(slots, offsetOfLevel(type, capacity, level), LONG_WORDS);
 
 /** One of the `COUNTER`s that hold an earliness, as an array of one. */

@@ -12,6 +12,7 @@ import { earlinessIn, earlinessOf, timeOf, visitOfSlots, walkFromRoot, type OnDu
 import type { TypePlan } from '../plan.js';
 import { writeTimer, type TimerOrder } from './order.js';
 import { MAX_SORTED, sortOnOneLane } from './serial-sort.js';
+import { nodeLists, touchDue } from './touch-due.js';
 
 /** What the kernel tells the host. It is kept between launches, for `chain`. */
 export const PROGRESS = struct({
@@ -28,6 +29,8 @@ export const PROGRESS = struct({
   batches: u32,
   rounds: u32,
   sends: u32,
+  /** What `touchDue` gave, which means nothing. */
+  touched: u32,
 });
 export type Progress = Value<typeof PROGRESS>;
 
@@ -80,6 +83,7 @@ export function serialTimersRoutine(analysis: Analysis, order: TimerOrder, laneL
     const eachType = (use: (store: Store, position: number) => void): void =>
       unroll(types.length, (position) => use(stores[types[position].id], position));
     const room = Math.min(few, buffers.messageCapacity);
+    const lists = nodeLists(few);
 
     /** The earliest time that a counter has, over all types or over those that are not quiet. */
     function earliestMs(counter: number, isLoudOnly: boolean): number {
@@ -107,6 +111,8 @@ export function serialTimersRoutine(analysis: Analysis, order: TimerOrder, laneL
           if (count < room) writeTimer(analysis, message, place, keyAt(type, store.slots, slot), earliness);
           count = (count + 1) >>> 0;
         };
+        if (toMs > fromMs && toMs > progress.toMs)
+          progress.touched = (progress.touched ^ touchDue(type, store, due, lists)) >>> 0;
         // Once there are too many, the rest of the walk leaves the bounds as early as any can be.
         const visit = visitOfSlots(type, store, due, onDue);
         walkFromRoot(type, store, due, (node) => (count > room ? earliest : visit(node)));

@@ -55,6 +55,7 @@ function attempt(context: Context, [budget, body, onStep]: Value[], onFailure?: 
 
 /** Calls a handler or a kernel's body, and stores its result in `target` if there is one. */
 function callUser(context: Context, [code, ...args]: Value[], target?: Place): void {
+  context.libraryBytes = context.usedBytes.local;
   const result = context.call(code, args);
   if (target) {
     const { fn, mode } = hostValue<intrinsics.UserCode>(code);
@@ -62,6 +63,7 @@ function callUser(context: Context, [code, ...args]: Value[], target?: Place): v
     const site = { source, node: source.node, name: 'its reply' };
     context.within({ mode, site }, () => storeValue(context, target, result, 'output'));
   }
+  context.libraryBytes = context.usedBytes.local;
   context.note({ is: 'end' });
 }
 

@@ -48,7 +48,7 @@ function copyMemoryOf(context: Context, holder: Holder, position: Position, { sh
   if (!holder.copies.has(position)) holder.copies.set(position, new Map());
   const [byType, type] = [holder.copies.get(position)!, typeName(shape)];
   const { bytes } = layoutOf(shape);
-  if (!byType.has(type) && context.usedBytes.local + bytes + 8 <= LIMIT_BYTES.local) {
+  if (!byType.has(type) && context.usedBytes.local - context.libraryBytes + bytes + 8 <= LIMIT_BYTES.local) {
     byType.set(type, {
       ...packedPlace(shape, 'local', context.reservePersistent(bytes)),
       createdAt: holder.createdAt,
