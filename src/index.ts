@@ -17,7 +17,7 @@ export type { Actor, Contract, Implementation, ImplementOptions } from './schema
 export type { Answers, Handlers, ReadonlyTimer, ReadonlyTurn, StoredState, Timer, Turn } from './schema/actor-types.js';
 export { testTurn, type TestTurnValues } from './schema/test-turn.js';
 export type { CallOptions } from './base/deadline.js';
-export type { ActorCallOptions, ActorRef, AllRef, BulkRef, Replies, SendRef } from './actors/types.js';
+export type { ActorCallOptions, ActorRef, AllRef, BulkRef, Replies, Rows, SendRef } from './actors/types.js';
 export type { DeadLetter } from './engine/dead-letters.js';
 export type { FilterOptions, QueriedActor, ScanOptions, TopOptions, Where } from './actors/query-types.js';
 export type { Amount, BigAmount, Ranked, Scanned } from './actors/query-types.js';

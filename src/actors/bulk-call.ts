@@ -12,6 +12,7 @@ import { isAtom, type Shape } from '../schema/shape.js';
 import { columnClass, storageOf, type TypedArray } from '../schema/storage.js';
 import type { BorrowedColumns, CheckedColumn, DeviceArrays } from './borrowed-columns.js';
 import { isLive, onHost } from './host-column.js';
+import { keyColumnOf, requireRowForEachKey, withColumns } from './plain-columns.js';
 
 const MAX_ROWS = 2 ** 30;
 
@@ -20,7 +21,7 @@ export interface ManyCall extends BulkRows {
   readonly op: 'many';
   /** Where the caller wants the replies. It overlaps no input. */
   readonly into: readonly ColumnPart[] | undefined;
-  /** The same columns, as the caller passed them. */
+  /** The same columns as the caller passed them, but for plain arrays, which have been made into columns. */
   readonly given: { readonly keys: unknown; readonly args: unknown; readonly into: unknown };
   readonly idempotencyKey: string | undefined;
   /** What a shortcut has run of it. */
@@ -72,21 +73,25 @@ export function manyCheckerOf(method: Method): ManyChecker {
   };
 }
 
-function checkMany(
+export function checkMany(
   columns: BorrowedColumns,
   method: Method,
-  { keys, args, output }: { keys: unknown; args: unknown; output: unknown },
+  passed: { keys: unknown; args: unknown; output?: unknown },
   idempotencyKey: string | undefined,
+  argsName = 'args',
 ): ManyCall {
   const { label, message } = method;
+  const [{ output }, argsLabel] = [passed, `${label}: ${argsName}`];
+  const keys = keyColumnOf(method.type.actor.key, passed.keys, `${label}: keys`);
   const { parts, rows } = columns.borrow(method.type.actor.key, keys, `${label}: keys`);
   if (rows > MAX_ROWS)
     throw new GpuActorsError('LIMIT_EXCEEDED', `${label} has ${rows} rows, and a call may have ${MAX_ROWS}. Split it.`);
-  if (method.argNames.length > 0 && (typeof args !== 'object' || args === null))
-    throw mismatch(message.args, `${label}: args`, args);
+  if (method.argNames.length > 0 && (typeof passed.args !== 'object' || passed.args === null))
+    throw mismatch(message.args, argsLabel, passed.args);
+  const args = withColumns(columns.arrays, message.args, passed.args, rows, argsLabel);
 
   const inputs = Object.entries(message.args.fields).map(([name, shape]) => {
-    const [given, what] = [partAt(args, [name]), `${label}: args.${name}`];
+    const [given, what] = [partAt(args, [name]), `${argsLabel}.${name}`];
     if (!isColumn(columns.arrays, shape, given)) return oneForAll(shape, given, what);
     const column = requireRows(columns.borrow(shape, given, what), rows, what);
     columns.requireInRange(shape, column, what);
@@ -134,10 +139,8 @@ export function valuesOf({ method, into, given }: ManyCall, replies: readonly Co
 }
 
 function requireRows(column: CheckedColumn, rows: number, what: string): CheckedColumn {
-  if (column.rows === rows || column.parts.length === 0) return column;
-  throw invalidArgument(
-    `${what} has ${column.rows} rows, but there are ${rows} keys. Give every column a row for each key.`,
-  );
+  if (column.parts.length > 0) requireRowForEachKey(column.rows, rows, what);
+  return column;
 }
 
 function requireInto({ label, message }: Method, output: unknown): unknown {
@@ -179,7 +182,6 @@ const innermostOf = (shape: Shape): Shape => (shape.kind === 'array' ? innermost
 /** Tells a column from one value for every row. An array's own value may look like a column, and then has its length. */
 function isColumn(arrays: DeviceArrays, shape: Shape, given: unknown): boolean {
   if (arrays.isArray(given) || isArrow(given)) return true;
-  // A plain array cannot be a scalar, and saying that it is no column is the better error.
   if (isAtom(shape)) return ArrayBuffer.isView(given) || Array.isArray(given);
   if (shape.kind === 'struct')
     return Object.entries(shape.fields).some(([name, field]) => isColumn(arrays, field, partAt(given, [name])));

@@ -27,7 +27,7 @@ export interface ActorClient extends Queries, AsyncDisposable {
    * One message per row of `keys`. Rows with the same key run in row order. Columns are borrowed until the call settles,
    * or, if it ends as `OUTCOME_UNKNOWN`, until a later call has been answered or the silo has stopped.
    */
-  many<C extends Contract>(type: Actor<C>, keys: Placed<C['key']>, options?: ActorCallOptions): BulkRef<C>;
+  many<C extends Contract>(type: Actor<C>, keys: Rows<C['key']>, options?: ActorCallOptions): BulkRef<C>;
   /** One message to every actor of the type, in ascending key order. */
   all<C extends Contract>(type: Actor<C>, options?: ActorCallOptions): AllRef<C>;
   /** Replaces whole tables. It is atomic, and ordered with calls. The columns are borrowed until it settles. */
@@ -114,7 +114,21 @@ type Reply<R> = Output<Value<R>, Column<R>>;
 
 type SingleArgs<M> = M extends { args: infer A } ? [args: { [K in keyof A]: Input<Value<A[K]>> }] : [];
 
-/** Each argument is a column, or one value for every row. For an array, its length tells which. */
+/** A value for each row: a column, or a plain array, also for any of a struct's fields. */
+export type Rows<T> = Placed<T> | readonly Input<Value<T>>[] | PlainParts<T>;
+
+type PlainParts<T> = T extends { kind: 'struct'; fields: infer F }
+  ? { [K in keyof F]: Column<F[K]> | readonly Input<Value<F[K]>>[] | PlainParts<F[K]> }
+  : T extends { kind: 'array'; of: infer E }
+    ? readonly Input<Value<E>>[] | PlainParts<E>
+    : never;
+
+/** Each argument has a value for each row, or one for all: for an array, its length tells which. Or each row has an object. */
 type BulkArgs<M> = M extends { args: infer A }
-  ? [args: { [K in keyof A]: Placed<A[K]> | Input<Value<A[K]>> } | ArrowTable]
+  ? [
+      args:
+        | { [K in keyof A]: Rows<A[K]> | Input<Value<A[K]>> }
+        | readonly { [K in keyof A]: Input<Value<A[K]>> }[]
+        | ArrowTable,
+    ]
   : [args?: undefined];

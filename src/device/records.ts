@@ -16,7 +16,7 @@ import { rowShapeOf } from './device.js';
 export function toColumn<T extends SizedType>(type: T, rows: readonly Input<Value<T>>[]): Owned<Column<T>> {
   const row = rowShapeOf(type);
   if (!Array.isArray(rows)) throw invalidArgument(`toColumn() got ${describe(rows)}. Pass an array of values.`);
-  return assembleColumn(row, packRows(row, rows, 'rows[…]')) as never;
+  return assembleColumn(row, packRows(row, rows, 'rows')) as never;
 }
 
 /** The bytes that one value of a type takes in a column. */

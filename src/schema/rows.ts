@@ -1,7 +1,7 @@
 // Converts lists of values to columns and back. Numbers go a field at a time, which is quicker than by rows.
 
 import { evaluated } from '../base/hot-path.js';
-import { elementDecoderOf, elementEncoderOf } from './codec.js';
+import { elementDecoderOf, elementEncoderOf, encode } from './codec.js';
 import { layoutOf } from './layout.js';
 import { boundsOf, defineShape, type ArrayShape, type ScalarShape, type Shape } from './shape.js';
 import { bytesOf, columnClass, STORAGE, type TypedArray } from './storage.js';
@@ -23,7 +23,10 @@ function numberFieldsOf(shape: Shape): [string, ScalarShape][] | undefined {
 export const leavesIn = (shape: Shape, record: ArrayBufferLike): TypedArray[] =>
   layoutOf(shape).leaves.map(({ scalar, offset, count }) => new (columnClass(scalar.storage))(record, offset, count));
 
-/** Packs rows into a typed array for each leaf. A wrong row throws, or else is left out and passed to `onWrong`. */
+/**
+ * Packs rows into a typed array for each leaf. A wrong row throws, and is named as an element of `what`. With `onWrong` it
+ * is left out instead, and is named `what`.
+ */
 export function packRows(
   shape: Shape,
   rows: readonly unknown[],
@@ -36,13 +39,15 @@ export function packRows(
   if (numberFieldsOf(shape)?.every(([name, field], leaf) => packField(rows as Row[], name, field, arrays[leaf])))
     return arrays;
 
-  const encode = elementEncoderOf(list, what);
+  const encodeRow = elementEncoderOf(list, what);
   let packed = 0;
   for (let position = 0; position < rows.length; position++) {
     try {
-      encode(view, 0, rows[position], packed);
+      encodeRow(view, 0, rows[position], packed);
       packed++;
     } catch (error) {
+      // An encoder's names are fixed when it is made, so the row is given one of its own, which throws.
+      if (!onWrong) encode(shape, rows[position], `${what}[${position}]`);
       if (!onWrong) throw error;
       onWrong(position, error);
     }

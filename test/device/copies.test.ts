@@ -211,8 +211,10 @@ describe.skipIf(ON_REAL_GPU)('between two simulated GPUs', () => {
 test('rows and columns are checked as they are converted', () => {
   expect(toRows(Order, toColumn(Order, []))).toEqual([]);
   expect(toRows(u8, toColumn(u8, [1, 2]))).toEqual([1, 2]);
-  expect(() => toColumn(u8, [256])).toThrow(invalid('256, which is not u8'));
-  expect(() => toColumn(Order, [{ ...ORDERS[0], open: undefined }])).toThrow(invalid('.open is missing'));
+  expect(() => toColumn(u8, [1, 256])).toThrow(invalid('rows[1] is 256, which is not u8'));
+  expect(() => toColumn(Order, [ORDERS[0], { ...ORDERS[0], open: undefined }])).toThrow(
+    invalid('rows[1].open is missing'),
+  );
   expect(() => toColumn(u8, 3)).toThrow(invalid('Pass an array'));
   expect(() => toRows(Order, {})).toThrow(invalid('The column.id'));
 });

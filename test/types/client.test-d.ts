@@ -80,8 +80,17 @@ silo.many(Wide, keys);
 silo.many(Probe, placed);
 // @ts-expect-error a column of the wrong type
 rows.observe({ value: new Float64Array(4) });
-// @ts-expect-error a plain array is no column
-rows.observe({ value: [1, 2, 3, 4] });
+await silo.many(Probe, [1, 2]).observe({ value: [1, 2] });
+await rows.observe([{ value: 1 }]);
+await rows.load({ xs: [[1, 2], Float32Array.of(3, 4)] });
+await rows.move({ to: [{ x: 1, tags: [1n, 2n] }] });
+await rows.move({ to: { x: [1], tags: [[1n, 2n]] } });
+// @ts-expect-error plain keys of the wrong type
+silo.many(Wide, [1, 2]);
+// @ts-expect-error a plain array of the wrong type
+rows.observe({ value: ['1'] });
+// @ts-expect-error a row that lacks a field
+rows.observe([{}]);
 // @ts-expect-error an output of the wrong type
 rows.observe({ value: 1 }, { into: keys });
 // @ts-expect-error an output for a message with no reply

@@ -55,7 +55,26 @@ const REFUSED = [
   ['a lookalike for a signal', (silo) => silo.get(Till, 0, { signal: { aborted: false } }).open(), /AbortSignal/],
   ['a number for options', (silo) => silo.many(Till, KEYS, 5).open(), /options are 5/],
 
-  ['keys in a plain array', (silo) => silo.many(Till, [0, 1]).open(), /keys is .*Uint32Array\.from/],
+  ['keys in a set', (silo) => silo.many(Till, new Set([0, 1])).open(), /keys is .*Uint32Array\.from/],
+  ['a wrong key in a plain array', (silo) => silo.many(Till, [0, '1']).open(), /keys\[1\] is .1./],
+  [
+    'a plain value that would wrap',
+    (silo) => silo.many(Till, [0, 1]).ring({ ...SALE, count: [1, 256] }),
+    /args\.count\[1\] is 256/,
+  ],
+  [
+    'a row that lacks a field',
+    (silo) => silo.many(Till, [0, 1]).ring([SALE, { count: 1 }]),
+    /args\[1\]\.price is missing/,
+  ],
+  ['a row that is null', (silo) => silo.many(Till, [0, 1]).ring([null, SALE]), /args\[0\] is null/],
+  ['too few rows', (silo) => silo.many(Till, KEYS).weigh([LOAD]), /args has 1 rows, but there are 4 keys/],
+  ['too few arrays', (silo) => silo.many(Till, KEYS).weigh({ ...LOAD, weights: [[1, 2]] }), /args\.weights has 1 rows/],
+  [
+    'a short array in a row',
+    (silo) => silo.many(Till, [0, 1]).weigh({ ...LOAD, weights: [[1, 2], [3]] }),
+    /args\.weights\[1\] is .*2 elements/,
+  ],
   ['keys of another type', (silo) => silo.many(Till, Int32Array.of(0)).open(), /keys is Int32Array.*Uint32Array/],
   ['a last key out of range', (silo) => silo.many(Till, Uint32Array.of(0, 1, 4)).open(), /keys\[2\] is 4/],
   [

@@ -79,6 +79,21 @@ describe.each(DEVICES)('on %s', (device) => {
     expect(values).toEqual({ x: Float32Array.of(-1, -2, -3), on: Uint8Array.of(1, 0, 0) });
   });
 
+  test('keys and columns may be plain arrays, and the arguments an object for each row', async () => {
+    const { double, flip, swap } = silo.many(Shapes, [...KEYS]);
+    for (const args of [{ value: [...VALUES] }, Array.from(VALUES, (value) => ({ value, other: 'ignored' }))])
+      expect((await double(args)).values).toEqual(DOUBLED);
+    const pairs = upTo(3, (i) => [2 * i, 2 * i + 1]);
+    for (const pair of [pairs, pairs.flat(), pairs.map((each) => Int32Array.from(each))])
+      expect((await swap({ pair })).values).toEqual(Int32Array.of(1, 1, 3, 3, 5, 5));
+    const points = upTo(3, (i) => ({ x: i + 1, on: i === 1 }));
+    const fields = { x: Float32Array.of(1, 2, 3), on: [false, true, false] };
+    for (const args of [{ point: points }, { point: fields }, points.map((point) => ({ point }))])
+      expect((await flip(args)).values).toEqual({ x: Float32Array.of(-1, -2, -3), on: Uint8Array.of(1, 0, 1) });
+    for (const args of [[], { pair: [] }]) expect((await silo.many(Shapes, []).swap(args)).values).toHaveLength(0);
+    expect((await silo.many(Shapes, [1]).swap([{ pair: [1, 5] }])).values).toEqual(Int32Array.of(5, 2));
+  });
+
   test('structs may be in silo columns and device arrays', async () => {
     using point = silo.column(Point, 3);
     using flipped = await silo.device.allocate(Point, 3);
