@@ -10,6 +10,7 @@ import { DURABLE_ROWS } from './durable.js';
 import { GPU_KERNEL_ROWS } from './gpu-kernels.js';
 import { GRAIN_ROWS } from './grains.js';
 import { LIVE_ROWS } from './live.js';
+import { LOAD_ROWS } from './load.js';
 import { MEMORY_ROWS } from './memory.js';
 import { ORDER_ROWS } from './orders.js';
 import { PAGE_RANK_ROWS } from './page-rank.js';
@@ -29,6 +30,7 @@ const rows = [
   ...BULK_ROWS,
   ...SEND_ROWS,
   ...QUERY_ROWS,
+  ...LOAD_ROWS,
   ...PAGE_RANK_ROWS,
   ...CHAIN_ROWS,
   ...TIMER_ROWS,

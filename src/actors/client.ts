@@ -10,15 +10,17 @@ import { actorShapeOf, behaviourOf } from '../schema/actor.js';
 import { requireEvent } from '../schema/contract.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
 import { checkAdvance } from './advance.js';
+import { Backups, type BackupSource } from './backups.js';
 import { BorrowedColumns, localArrays } from './borrowed-columns.js';
 import { checkAll, manyCheckerOf } from './bulk-call.js';
 import type { Endpoint } from './call-records.js';
 import { endedWhenDropped } from './dropped-feeds.js';
 import { makeHostColumn } from './host-column.js';
 import { checkName } from './idempotency.js';
-import { checkKeyedCall, type Operation } from './operations.js';
+import { checkLoad } from './load.js';
+import { changesState, checkKeyedCall, type Operation } from './operations.js';
 import type { ActorPort, TypeLayout } from './port.js';
-import { checkQuery, type Query, type QueryArguments } from './queries.js';
+import { checkPeek, checkQuery, type Query, type QueryArguments } from './queries.js';
 import { referenceClass, timedCaller, type Caller, type ReferenceClass, type ReferenceKind } from './reference.js';
 import { SendQueue } from './sends.js';
 import { checkPatchTable, checkSetTables } from './tables.js';
@@ -49,6 +51,8 @@ export interface ClientParts {
   readonly telemetry: Telemetry;
   /** It holds whatever else has to be released once the port has stopped. */
   readonly lifecycle?: Lifecycle;
+  /** What `backup` copies. */
+  readonly storage?: BackupSource;
   /** Hurries that release, when `stop` has run out of time. */
   onStopTimeout?(): void;
 }
@@ -104,7 +108,7 @@ export class PortClient implements ActorClient {
   }
 
   flush(options?: CallOptions): Promise<{ failed: number }> {
-    return rejectOnThrow(() => this.#sends.flush(this.#checkOptions('flush()', options, CALL_RULES)));
+    return rejectOnThrow(() => this.#sends.flush(this.checkOptions('flush()', options, CALL_RULES)));
   }
 
   stream(...args: unknown[]): never {
@@ -123,6 +127,16 @@ export class PortClient implements ActorClient {
   readonly max = (type: unknown, of: unknown, options?: unknown) => this.#query('max', type, { of }, options);
   readonly top = (type: unknown, k: unknown, by: unknown, options?: unknown) =>
     this.#query('top', type, { k, by }, options);
+
+  peek(type: unknown, key: unknown, options?: CallOptions): Promise<never> {
+    return this.#submitOn('peek', type, options, (_, hosted) => checkPeek(hosted, key));
+  }
+
+  load(type: unknown, actors: unknown, options?: ActorCallOptions): Promise<void> {
+    return this.#submitOn('load', type, options, (columns, hosted) =>
+      checkLoad(columns, hosted, actors, idempotencyKeyIn(options, `load(${hosted.actor.name})`)),
+    ).then(() => {});
+  }
 
   setTables(type: unknown, tables: unknown, options?: CallOptions): Promise<void> {
     return this.#submitOn('setTables', type, options, (columns, hosted) => checkSetTables(columns, hosted, tables));
@@ -252,7 +266,7 @@ export class PortClient implements ActorClient {
     operation: Operation,
     columns: BorrowedColumns,
   ): Promise<T> {
-    const call = new PendingCall(this.#parts.clock, label, options, operation.op !== 'query', true);
+    const call = new PendingCall(this.#parts.clock, label, options, changesState(operation), true);
     try {
       this.#port.endBatch();
       this.#port.submit(operation, call, columns);
@@ -271,10 +285,14 @@ export class PortClient implements ActorClient {
   /** Checks a call's options, and puts the sends so far ahead of it. */
   #admit(label: string, given: CallOptions | undefined): CallOptions | undefined {
     if (this.#sends.open) this.#sends.endBatch();
-    return this.#checkOptions(label, given, ACTOR_CALL_RULES);
+    return this.checkOptions(label, given, ACTOR_CALL_RULES);
   }
 
-  #checkOptions(label: string, given: CallOptions | undefined, rules: typeof CALL_RULES): CallOptions | undefined {
+  protected checkOptions(
+    label: string,
+    given: CallOptions | undefined,
+    rules: typeof CALL_RULES,
+  ): CallOptions | undefined {
     this.lifecycle.requireRunning(label);
     return given === undefined ? undefined : requireCallOptions(given, label, rules);
   }
@@ -390,10 +408,12 @@ const idempotencyKeyIn = (options: ActorCallOptions | undefined, label: string):
 export class PortSilo extends PortClient {
   readonly device: Device;
   readonly lifetime = this.lifecycle.signal;
+  readonly #backups: Backups;
 
   /** The device has to call `drain` before it closes. */
   constructor(parts: ClientParts, deviceFor: (drain: () => Promise<void>) => Device) {
     super(parts);
+    this.#backups = new Backups(parts.storage, parts.clock);
     this.device = deviceFor(() => this.drain());
   }
 
@@ -403,6 +423,20 @@ export class PortSilo extends PortClient {
       const type = this.typeOf((implementation as { type: unknown }).type);
       return this.submit(`replace(${type.actor.name})`, options, () => ({ op: 'replace', type, behaviour }));
     });
+  }
+
+  backup(folder: string, options?: CallOptions): Promise<void> {
+    const label = 'backup()';
+    return rejectOnThrow(() =>
+      this.#backups.start(folder, this.checkOptions(label, options, CALL_RULES), (snapshot, checked) =>
+        this.submit(label, checked, () => snapshot),
+      ),
+    );
+  }
+
+  override rejectCalls(): void {
+    this.#backups.close();
+    super.rejectCalls();
   }
 
   protected override finish(): Promise<void> {

@@ -6,11 +6,14 @@ import type { Behaviour } from '../schema/actor.js';
 import type { Advance } from './advance.js';
 import type { AllCall, ManyCall } from './bulk-call.js';
 import type { Endpoint } from './call-records.js';
-import type { Query } from './queries.js';
+import type { Peek, Query } from './queries.js';
 import type { Sends } from './sends.js';
 import type { TableWrite } from './tables.js';
 
-export type Operation = KeyedCall | Sends | ManyCall | AllCall | Query | TableWrite | Replacement | Advance;
+export type Operation =
+  KeyedCall | Sends | ManyCall | AllCall | Query | Peek | TableWrite | Replacement | Advance | Snapshot;
+
+export const changesState = ({ op }: Operation): boolean => op !== 'query' && op !== 'peek' && op !== 'snapshot';
 
 /** A single call with an idempotency key, which is a batch of its own. */
 export interface KeyedCall extends Endpoint {
@@ -25,6 +28,13 @@ export interface Replacement {
   readonly op: 'replace';
   readonly type: TypePlan;
   readonly behaviour: Behaviour;
+}
+
+/** A moment at which the storage has all the calls before it, and no part of a batch without the rest. */
+export interface Snapshot {
+  readonly op: 'snapshot';
+  /** Called at that moment, before the storage can close. */
+  take(): void;
 }
 
 export function checkKeyedCall(endpoint: Endpoint, key: unknown, args: unknown, idempotencyKey: string): KeyedCall {

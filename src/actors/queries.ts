@@ -15,7 +15,9 @@ import { SerialRunner } from '../engine/query/serial-runner.js';
 import { assembleInSlices } from '../engine/query/slices.js';
 import { sumValues, valueOfSum, type ExactSum } from '../engine/query/sum.js';
 import type { QueryRun } from '../engine/query/scan.js';
+import { storedKey } from '../engine/store/stored-keys.js';
 import type { DeviceFunction } from '../schema/actor.js';
+import { checkedCopy } from '../schema/codec.js';
 import { structShape, type StructShape } from '../schema/shape.js';
 import type { Queries } from './query-types.js';
 
@@ -29,6 +31,15 @@ export interface Query {
   /** Only `scan` and `top` heed these. */
   readonly fields: StructShape;
   readonly limit: number;
+  /** The key that a `scan` goes on from. */
+  readonly after?: unknown;
+}
+
+/** Reads one actor's state. */
+export interface Peek {
+  readonly op: 'peek';
+  readonly type: TypePlan;
+  readonly key: unknown;
 }
 
 /** A query's positional arguments, by the names that the manual gives them. */
@@ -39,7 +50,7 @@ export type Findings = Selection | ExactSum | number | bigint | undefined;
 
 const FILTER_RULES = { where: ANY, ...CALL_RULES };
 const RULES = {
-  scan: { fields: ANY, limit: ANY, ...CALL_RULES },
+  scan: { after: ANY, fields: ANY, limit: ANY, ...CALL_RULES },
   count: CALL_RULES,
   sum: FILTER_RULES,
   min: FILTER_RULES,
@@ -50,7 +61,7 @@ const RULES = {
 export function checkQuery(kind: Query['kind'], type: TypePlan, args: QueryArguments, given?: unknown): Query {
   const label = `${kind}(${type.actor.name})`;
   const options = given === undefined ? undefined : requireOptions<Record<string, unknown>>(given, label, RULES[kind]);
-  const { where = args.where, fields, limit = Infinity, timeoutMs, signal } = options ?? {};
+  const { where = args.where, after, fields, limit = Infinity, timeoutMs, signal } = options ?? {};
   const valueName = 'of' in args ? 'of' : 'by' in args ? 'by' : undefined;
   return {
     op: 'query',
@@ -60,12 +71,19 @@ export function checkQuery(kind: Query['kind'], type: TypePlan, args: QueryArgum
     options: timeoutMs === undefined && signal === undefined ? undefined : ({ timeoutMs, signal } as CallOptions),
     fields: fieldsOf(type, fields, label),
     limit: kind === 'top' ? limitOf(args.k, label, 'k') : limitOf(limit, label, 'limit'),
+    after: after === undefined ? undefined : checkedCopy(type.actor.key, after, `${label}: after`),
     functions: {
       where: where === undefined ? undefined : functionOf(where, label, 'where'),
       value: valueName && functionOf(args[valueName], label, valueName),
     },
   };
 }
+
+export const checkPeek = (type: TypePlan, key: unknown): Peek => ({
+  op: 'peek',
+  type,
+  key: checkedCopy(type.actor.key, key, `peek(${type.actor.name}): the key`),
+});
 
 /**
  * Reads what a query's functions capture, and gives a function that runs it on an engine. That gives a promise only if it
@@ -77,6 +95,7 @@ export function prepareQuery(
 ): (now: number, waiter: { readonly signal: AbortSignal }) => unknown {
   const { type, label, functions } = query;
   const pass = new QueryPass(type, label, functions);
+  if (query.after !== undefined) return (_, { signal }) => answerInParallel(query, engine, pass, signal);
   if (!pass.kernel.serial && SerialRunner.segmentOf(engine.population(type))) pass.compileSerial();
   return (_, waiter) => {
     const answer = answerSerially(query, engine, pass);
@@ -99,7 +118,7 @@ async function answerInParallel(query: Query, engine: Engine, pass: QueryPass, s
   return resultOf(query, await findingsOf(query, { population, pass, signal }));
 }
 
-type Question = Pick<Query, 'kind' | 'fields' | 'limit'>;
+type Question = Pick<Query, 'kind' | 'fields' | 'limit' | 'after'>;
 
 export async function findingsOf(question: Question, run: QueryRun): Promise<Findings> {
   try {
@@ -112,10 +131,15 @@ export async function findingsOf(question: Question, run: QueryRun): Promise<Fin
   }
 }
 
-function find({ kind, fields, limit }: Question, run: QueryRun): Promise<Findings> {
+function find({ kind, fields, limit, after }: Question, run: QueryRun): Promise<Findings> {
   if (kind === 'count') return countActors(run);
   if (kind === 'sum') return sumValues(run);
-  return kind === 'min' || kind === 'max' ? findExtreme(run, kind) : selectActors(run, limit, fields);
+  if (kind === 'min' || kind === 'max') return findExtreme(run, kind);
+  return selectActors(
+    after === undefined ? run : { ...run, after: storedKey(run.population.type, after) },
+    limit,
+    fields,
+  );
 }
 
 export async function resultOf({ kind, type, fields }: Query, findings: Findings): Promise<unknown> {

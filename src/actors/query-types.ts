@@ -1,10 +1,10 @@
 import type { CallOptions } from '../base/deadline.js';
 import type { Actor, Contract, ReadonlyTurn } from '../schema/actor-types.js';
-import type { Column, Columns } from '../schema/types.js';
+import type { Column, Columns, Value } from '../schema/types.js';
 import type { Owned } from '../schema/value-types.js';
 
 /** What a query's functions get. They run on the device, and what they capture is read at each call. */
-export type QueriedActor<C extends Contract> = Pick<ReadonlyTurn<C>, 'key' | 'state' | 'timers'>;
+export type QueriedActor<C extends Contract> = Pick<ReadonlyTurn<C>, 'key' | 'state' | 'timers' | 'tables'>;
 
 export type Where<C extends Contract> = (actor: QueriedActor<C>) => boolean;
 
@@ -13,7 +13,9 @@ export interface FilterOptions<C extends Contract> extends CallOptions {
   where?: Where<C>;
 }
 
-export interface ScanOptions<F> extends CallOptions {
+export interface ScanOptions<F, Key = never> extends CallOptions {
+  /** Leaves out the actors up to and including this key, such as the last of the page before. */
+  after?: Key;
   /** The fields of state to copy back. The default is all of them. */
   fields?: readonly F[];
   /** Keeps this many actors at most: the first in key order. */
@@ -53,7 +55,7 @@ export interface Queries {
   scan<C extends Contract, F extends keyof C['state'] = keyof C['state']>(
     type: Actor<C>,
     where?: Where<C>,
-    options?: ScanOptions<F>,
+    options?: ScanOptions<F, Value<C['key']>>,
   ): Promise<NoInfer<Scanned<C, F>>>;
 
   count<C extends Contract>(type: Actor<C>, where?: Where<C>, options?: CallOptions): Promise<number>;

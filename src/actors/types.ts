@@ -4,7 +4,7 @@ import type { Placed } from '../device/device-types.js';
 import type { DeadLetter } from '../engine/dead-letters.js';
 import type { Actor, Contract, Returns } from '../schema/actor-types.js';
 import type { ArrowTable } from '../schema/arrow-column.js';
-import type { Column, Columns, Type, Value } from '../schema/types.js';
+import type { Column, Columns, Type, Value, Values } from '../schema/types.js';
 import type { Input, Output, Owned } from '../schema/value-types.js';
 import type { Queries } from './query-types.js';
 
@@ -30,6 +30,27 @@ export interface ActorClient extends Queries, AsyncDisposable {
   many<C extends Contract>(type: Actor<C>, keys: Rows<C['key']>, options?: ActorCallOptions): BulkRef<C>;
   /** One message to every actor of the type, in ascending key order. */
   all<C extends Contract>(type: Actor<C>, options?: ActorCallOptions): AllRef<C>;
+  /** An actor's state, or `undefined` if it does not exist. It is ordered with calls, runs no handler and creates nothing. */
+  peek<C extends Contract>(
+    type: Actor<C>,
+    key: Value<C['key']>,
+    options?: CallOptions,
+  ): Promise<NoInfer<Output<Values<C['state']>, Columns<C['state']>>> | undefined>;
+  /**
+   * Creates or overwrites actors, with no handler. Fields that are left out are zero, timers are cleared, and `ttlMs`
+   * counts from now. The columns are as those of `many`.
+   *
+   * @example
+   * await other.load(Account, await silo.scan(Account));
+   */
+  load<C extends Contract>(
+    type: Actor<C>,
+    actors: NoInfer<{
+      keys: Rows<C['key']>;
+      state: { [K in keyof C['state']]?: Rows<C['state'][K]> | Input<Value<C['state'][K]>> } | ArrowTable;
+    }>,
+    options?: ActorCallOptions,
+  ): Promise<void>;
   /** Replaces whole tables. It is atomic, and ordered with calls. The columns are borrowed until it settles. */
   setTables<C extends Contract>(
     type: Actor<C>,

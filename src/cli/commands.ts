@@ -67,6 +67,13 @@ program
   .argument('<folder>', "the silo's storage")
   .action(async (folder) => (await import('./inspect.js')).inspect(folder));
 
+program
+  .command('backup')
+  .description("verify a stopped silo's storage, and copy it")
+  .argument('<folder>', "the silo's storage")
+  .argument('<target>', 'a new or empty folder')
+  .action(async (folder, target) => (await import('./backup.js')).backup(folder, target));
+
 const serve = program
   .command('serve')
   .description('serve a local device to remote clients')

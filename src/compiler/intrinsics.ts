@@ -104,6 +104,9 @@ export const clearDraft = intrinsic<(draft: object) => void>();
 /** Sets `array[index]` to a value of any type, which is known to fit. */
 export const copyInto = intrinsic<(array: View<unknown>, index: number, value: unknown) => void>();
 
+/** Sets a field of a draft to a copy of a value of any type, which is known to fit. */
+export const copyToDraft = intrinsic<(draft: object, name: string, value: unknown) => void>();
+
 /** Like `copyInto`, but checked as the user's code that made the call is, and failing at that line. */
 export const storeAsCaller = intrinsic<(array: View<unknown>, index: number, value: unknown) => void>();
 

@@ -23,6 +23,7 @@ import type {
 } from './engine.js';
 import { EngineDevice } from './engine-device.js';
 import type { MakeExecutor, RunnerContext } from './executor.js';
+import { runLoad } from './load.js';
 import { messageTypeOf, type MessageType } from './message-type.js';
 import { withBehaviour, type MessageSpec, type Method, type Plan, type TypePlan } from './plan.js';
 import { reused } from './reuse.js';
@@ -119,6 +120,7 @@ export class ActorEngine implements Engine {
   runBulk(call: BulkCall): ReturnType<Engine['runBulk']> {
     const counters = this.#counters;
     this.#nextTimer.noteMethod(this.#runner.analysis, call.method);
+    if (call.method.isLoad) return runLoad(call, (pass) => this.#runner.runBulk(pass));
     const running = this.#runner.runBulk(call);
     const { method, rows } = call;
     if (!counters || method.upgrades) return running;

@@ -14,9 +14,11 @@ import { storedKeys } from './store/stored-keys.js';
 const leavesOf = (shape: Shape, parts: readonly ColumnPart[], perRow = true): ColumnLeaf[] =>
   layoutOf(shape).leaves.map((leaf, i) => ({ part: parts[i], rowBytes: rowBytesOf(leaf), perRow }));
 
-/** `method` may be from before a replacement, so only its id counts. */
-export const sourceOf = (analysis: Analysis, { id }: Method): RowSource =>
-  reused([analysis, bulkSource, id], () => bulkSource(analysis, analysis.plan.methods[id]!));
+/** `method` may be from before a replacement, so only its id counts, unless it is a load's. */
+export function sourceOf(analysis: Analysis, method: Method): RowSource {
+  const current = analysis.plan.methods[method.id] ?? method;
+  return reused([analysis, bulkSource, current], () => bulkSource(analysis, current));
+}
 
 /** A bulk source's `columns` argument, from the addresses of the keys, of each argument's leaves and of the replies'. */
 export function columnsArgument({ method, args }: BulkRows, [keys, ...left]: readonly number[]): object {

@@ -56,6 +56,7 @@ export interface Engine {
 export interface OpenType extends Population {
   readonly tables: Tables;
   readonly recorder: Recorder | undefined;
+  stateOf(key: unknown): Promise<object | undefined>;
   /** Builds the timer index afresh, once the recorder has restored actors. */
   indexTimers(): Promise<void>;
 }

@@ -1,7 +1,7 @@
 import { GpuActorsError } from '../base/errors.js';
 import { UserCode, type Budget } from '../compiler/intrinsics.js';
 import { Captures } from '../compiler/source/closure.js';
-import { DEFAULT_STEP_BUDGET, type Behaviour, type DeviceFunction } from '../schema/actor.js';
+import { DEFAULT_STEP_BUDGET, withoutHandlers, type Behaviour, type DeviceFunction } from '../schema/actor.js';
 import { rowBytesOf } from '../schema/columns.js';
 import { signatureOf, timersOf, type ActorShape, type MessageShape } from '../schema/contract.js';
 import { layoutOf, roundUp } from '../schema/layout.js';
@@ -103,6 +103,8 @@ export interface Method extends RecordType {
   readonly upgrades: Outdated | undefined;
   /** Set for the handler of a timer, which has the timer's name. Only the engine sends it. */
   readonly isTimer: boolean;
+  /** Set for a method of `load`, which is in no plan and has the id 0. Its turns call no handler. */
+  readonly isLoad?: boolean;
   readonly handler: UserCode;
   readonly init: UserCode | undefined;
   readonly budget: Budget;
@@ -278,7 +280,7 @@ function planMethods(firstId: number, type: TypePlan, behaviour: Pinned, message
     const label = `${actor.name}.${message.name}`;
     const args = layoutOf(message.args);
     const reply = message.returns ? layoutOf(message.returns) : { bytes: 0, leaves: [] };
-    if (args.leaves.length + reply.leaves.length > MAX_MESSAGE_FIELDS) {
+    if (firstId > 0 && args.leaves.length + reply.leaves.length > MAX_MESSAGE_FIELDS) {
       throw limitExceeded(
         `${label} has over ${MAX_MESSAGE_FIELDS} fields in its arguments and reply. Gather like fields in an array.`,
       );
@@ -314,6 +316,14 @@ function planTimers(firstId: number, type: TypePlan, behaviour: Pinned): Method[
   const handlers = [...behaviour.handlers.slice(type.actor.messages.length), expire];
   const methods = planMethods(firstId, type, { ...behaviour, handlers, init: undefined }, timerMessagesOf(type));
   return methods.map((method) => ({ ...method, isTimer: true }));
+}
+
+/** A method whose turn overwrites some fields of an actor with its arguments. They may be more than one kernel can take. */
+export function planLoad(type: TypePlan, args: StructShape): Method {
+  const behaviour = withPinnedCaptures({ ...withoutHandlers(type.actor), handlers: [() => {}] });
+  const [method] = planMethods(0, type, behaviour, [{ name: 'load', args, returns: undefined, readonly: false }]);
+  const label = `load(${type.actor.name})`;
+  return { ...method, label, isLoad: true, budget: { steps: 2 ** 31 - 1, owner: label } };
 }
 
 export const undoBytesOf = (types: readonly TypePlan[]): number =>

@@ -11,6 +11,8 @@ export interface Segment {
 export interface Population {
   readonly type: TypePlan;
   readonly order: WorkOrder;
+  /** Gives its tables as kernels take them. */
+  readonly tables: { argument(): object };
   /** The table on the device, if no actor is cold. */
   readonly onlySegment?: Segment;
   /** Yields the table on the device, then any pages of cold actors. Each is valid until the next is asked for. */

@@ -216,6 +216,8 @@ export interface Silo extends Client, TelemetryUrls {
   readonly isClustered?: boolean;
   /** Gives a type new handlers, and keeps its state. Calls made before this run the old ones, and later calls the new. */
   replace<C extends Contract>(implementation: Implementation<C>, options?: CallOptions): Promise<void>;
+  /** Copies its `storage`, with all the calls made before this, to a new or empty folder. It has no default deadline. */
+  backup(folder: string, options?: CallOptions): Promise<void>;
 }
 
 /** An entry in a silo's list of `actors`. */

@@ -159,6 +159,10 @@ function decoder(shape: Shape, leaves: Iterator<Leaf>): Decoder {
   };
 }
 
+/** Checks a value, and gives a copy of it in the form that decoding does. */
+export const checkedCopy = (shape: Shape, value: unknown, what: string): unknown =>
+  decoderOf(shape)(encode(shape, value, what), 0);
+
 /** Encodes a value into a new record. */
 export function encode(shape: Shape, value: unknown, what: string): DataView {
   const view = new DataView(new ArrayBuffer(layoutOf(shape).bytes));

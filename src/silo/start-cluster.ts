@@ -40,6 +40,8 @@ import { ShardedSilo } from './sharded-silo.js';
 import type { SiloOptions } from './types.js';
 import { viewOf } from './view.js';
 
+const IN_STREAMS = "A cluster's state is in NATS. Stop its silos, and back up all its streams.";
+
 const openNats = async (cluster: ClusterOptions, logger: Logger): Promise<Environment> =>
   natsEnvironment(await Nats.open(cluster), logger, cluster.sync);
 
@@ -53,7 +55,13 @@ function newMember(lifecycle: Lifecycle, ...parts: ConstructorParameters<typeof 
 
 function clientPartsOf(member: Member, grains: GrainCaller, deadLetters: DeadLetters, device?: WorkOrder): ClientParts {
   const { clock, telemetry } = member;
-  return { port: new ShardedPort(member, { deadLetters, isDurable: true, device }), grains, clock, telemetry };
+  return {
+    port: new ShardedPort(member, { deadLetters, isDurable: true, device }),
+    grains,
+    clock,
+    telemetry,
+    storage: IN_STREAMS,
+  };
 }
 
 export async function connectToCluster(options: ConnectOptions, openEnvironment = openNats): Promise<Client> {

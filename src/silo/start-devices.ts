@@ -45,7 +45,10 @@ export async function startOnDevices(options: SiloOptions, setting: CoreSetting)
     const port = new ShardedPort(network, { deadLetters, isDurable: folder !== undefined, device: orders[0] });
     const onStopTimeout = (): void => network.shards.forEach((shard) => void shard.close());
     const { clock } = network;
-    silo = new ShardedSilo({ port, grains, clock, telemetry, lifecycle, onStopTimeout }, () => devices[0]);
+    silo = new ShardedSilo(
+      { port, grains, clock, telemetry, lifecycle, storage: folder, onStopTimeout },
+      () => devices[0],
+    );
 
     const share = shareOf(program, count);
     const { group: pool } = network;

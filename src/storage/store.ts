@@ -46,6 +46,8 @@ export interface Store {
    * while the disk is busy share its next sync. The values are borrowed until then.
    */
   commit(writes: readonly StoreWrite[]): Promise<void>;
+  /** Copies all that it holds at this moment to a new or empty folder. Commits go on meanwhile, and `close` waits. */
+  backUp?(folder: string, signal?: AbortSignal): Promise<void>;
   /** Waits for the commits already made, and releases the store. */
   close(): Promise<void>;
 }

@@ -69,6 +69,7 @@ async function populate(device, contract, actors, { segments = 1, chunkRows } = 
   const population = {
     type,
     order,
+    tables: { argument: () => ({}) },
     async *segments() {
       for (const { count, bytes } of pages) {
         await order.run((queue) => queue.write(slots, bytes));

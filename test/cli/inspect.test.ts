@@ -30,6 +30,16 @@ async function changed(writesFor) {
   return folder;
 }
 
+test('backup copies all of a stopped silo, and changes nothing', async () => {
+  const [folder, target] = [storedFolder(), temporaryFolder()];
+  const before = contentsOf(folder);
+  expect(json(['backup', folder, target])).toEqual({ status: 0, folder, target });
+  expect(contentsOf(folder)).toEqual(before);
+  const [original, copy] = [await openLmdbStore(folder), await openLmdbStore(target)];
+  expect(await copy.range([])).toEqual(await original.range([]));
+  await Promise.all([original.close(), copy.close()]);
+});
+
 test('it summarises one of everything, and changes nothing', () => {
   const folder = storedFolder();
   const stateOf = () => [readdirSync(folder), contentsOf(folder), statSync(join(folder, 'data.mdb')).mtimeMs];

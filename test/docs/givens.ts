@@ -53,7 +53,7 @@ export interface Givens {
   'docs/messages.md': { links: Uint32Array };
   'docs/opencl.md': { counters: SiloOptions['actors'][number] };
   'docs/pipelines.md': { lines: AsyncIterable<string> };
-  'docs/queries.md': { Sensor: typeof Sensor };
+  'docs/queries.md': { Sensor: typeof Sensor; other: Silo };
   'docs/ring-buffers.md': { feed: URL };
   'docs/transactions.md': { Wallet: typeof Wallet; from: string; to: string; amount: number };
 }

@@ -74,6 +74,14 @@ await rows.load({ xs: [1, 2] });
 await rows.move({ to: { x: 1, tags: [1n, 2n] } });
 await silo.many(Wide, await silo.device.upload(new BigUint64Array(4))).get();
 
+expectTypeOf(await silo.peek(Wide, 1n)).toEqualTypeOf<{ n: number } | undefined>();
+await silo.load(Wide, await silo.scan(Wide, undefined, { after: 1n }));
+await silo.load(Wide, { keys: [1n], state: { n: [2] } });
+// @ts-expect-error a field that the state lacks
+silo.load(Wide, { keys: [1n], state: { m: [2] } });
+// @ts-expect-error a key of the wrong type to go on from
+silo.scan(Wide, undefined, { after: 1 });
+
 // @ts-expect-error keys of the wrong type
 silo.many(Wide, keys);
 // @ts-expect-error keys of the wrong type on the device

@@ -118,6 +118,11 @@ export class OperationRunner {
         };
       case 'query':
         return prepareQuery(operation, engine);
+      case 'peek':
+        return async () => (await engine.open(operation.type)).stateOf(operation.key);
+      case 'snapshot':
+        // If the commit fails, the operation itself is rejected, as it waits behind this.
+        return () => this.#core.durability!.gate.hold({ release: operation.take, fail() {} }, false);
       case 'tables':
         return async () => {
           const [{ tables }, { tables: columns, rows }] = [await engine.open(operation.type), operation];

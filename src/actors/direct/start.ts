@@ -38,6 +38,7 @@ export async function startDirectSilo(
       clock: core.clock,
       telemetry: core.telemetry,
       lifecycle,
+      storage: store,
     };
     return { silo: new PortSilo(parts, (drain) => new LocalDevice(order, reason, drain)), store };
   } catch (error) {

@@ -35,15 +35,22 @@ export function storeValue(context: Context, place: Place, value: Value, kind: C
   });
 }
 
-export function storeField(context: Context, object: LocalObject, name: string, value: Value): void {
+export function storeField(
+  context: Context,
+  object: LocalObject,
+  name: string,
+  value: Value,
+  kind: CopyKind = 'assignment',
+): void {
   const shape = (object.shape as StructShape).fields[name];
   const cell = object.fields.get(name)!;
   if (shape.kind === 'scalar') return cell.write(toStorable(context, value, shape));
   const target = cell.read() as Target;
-  if (target.is === 'place') return storeValue(context, target, value, 'assignment');
+  if (target.is === 'place') return storeValue(context, target, value, kind);
   if (shape.kind === 'text') return cell.write(toText(context, value, shape));
-  eachSource(context, target, value, 'assignment', (source) => {
-    for (const inner of target.fields.keys()) storeField(context, target, inner, getProperty(context, source, inner));
+  eachSource(context, target, value, kind, (source) => {
+    for (const inner of target.fields.keys())
+      storeField(context, target, inner, getProperty(context, source, inner), kind);
   });
 }
 

@@ -11,12 +11,14 @@ import {
   clearDraft,
   commit,
   compileTime,
+  copyToDraft,
   draftOf,
   fail,
   giveUp,
   host,
   readOnly,
   recordAt,
+  unroll,
 } from '../../compiler/intrinsics.js';
 import { EXPIRY } from '../../schema/contract.js';
 import { uniform } from '../../schema/random.js';
@@ -87,6 +89,17 @@ function callUpgrade(
 ): void {
   const old = readOnly(recordAt<View<object>>(args.old, 0, upgrades!.state), STORED)[0];
   callUser(handler, { ...turn, old }, upgrades!.version ?? args.fromVersion);
+}
+
+/** The turn of a `load`. It clears the timers, and the turn's commit then sets any expiry anew. */
+function overwrite(
+  { argNames, type }: Method,
+  state: object,
+  timers: Slot['timers'],
+  args: Record<string, unknown>,
+): void {
+  unroll(argNames.length, (i) => copyToDraft(state, argNames[i], args[argNames[i]]));
+  unroll(type.timers.length, (i) => void (timers[type.timers[i]] = 0n));
 }
 
 /** Leaves out the outboxes that a method does not use. */
@@ -191,6 +204,7 @@ export function activate(
       const given = turnObject(analysis.plan, type, store, forHandler);
       if (replies) callUserInto(replies, row, method.handler, given, args);
       else if (answering?.replies) callUserInto(answering.replies, 0, method.handler, given, args);
+      else if (method.isLoad) overwrite(method, state, timers.draft, args as never);
       else if (method.upgrades) callUpgrade(method, given, args as never);
       else callUser(method.handler, given, args);
 

@@ -71,6 +71,15 @@ export function claimRoutine(type: TypePlan): Routine {
   });
 }
 
+/** The kernel that gives each key's slot, or `NO_SLOT`, and adds none. */
+export function findRoutine(type: TypePlan): Routine {
+  const parameters = { table: TABLE, keys: pointerTo(type.keyBits), slots: pointerTo(i32) };
+  return itemRoutine(parameters, (item, { table, keys, slots }) => {
+    const bits = bitsIn(keys[item] as View<number | bigint>);
+    slots[item] = findOrClaim(type, { ...table, limit: 0 }, bits, homeOf(table, bits));
+  });
+}
+
 /** The kernel that copies actors from host memory into the slots that were claimed for them. */
 export function installRoutine(type: TypePlan, drawsRandom: boolean): Routine {
   const parameters = { table: TABLE, slots: WORDS, records: BYTES, draws: LONG_WORDS };

@@ -9,7 +9,7 @@ import type { Contents, Post } from './outbox.js';
 import type { Key } from './slot.js';
 
 const TABLE = {
-  problem: 'A table cannot be changed by a handler.',
+  problem: 'A table cannot be changed by a handler or a query.',
   remedy: 'Change it from the host, with setTables or patchTable.',
 };
 
@@ -140,6 +140,10 @@ export interface TurnParts {
   postEvent: Post;
 }
 
+/** The `tables` that a handler or a query sees. */
+export const tablesObject = (type: TypePlan, tables: Store['tables']): object =>
+  objectOf(compileTime(Object.keys, type.actor.tables.fields), (name) => readOnly(tables[name], TABLE));
+
 /** Builds the `Turn` object that a handler gets. */
 export function turnObject(
   plan: Plan,
@@ -154,7 +158,7 @@ export function turnObject(
     now,
     random,
     remove: remove ?? (() => compileTime(refuseRemoval)),
-    tables: objectOf(compileTime(Object.keys, type.actor.tables.fields), (name) => readOnly(tables[name], TABLE)),
+    tables: tablesObject(type, tables),
     emit: posters(
       compileTime(recordTypesOf, plan.events, type),
       (event) =>

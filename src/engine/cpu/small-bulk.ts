@@ -93,8 +93,9 @@ export class CpuSmallBulk implements SmallBulkRunner {
     this.memory?.free();
   }
 
-  /** Gives nothing if the device has no room for it. */
-  #prepare({ id }: Method): Prepared | undefined {
+  /** Gives nothing if the device has no room for it, or it is a load's, which has no id. */
+  #prepare({ id, isLoad }: Method): Prepared | undefined {
+    if (isLoad) return undefined;
     const [backend, { analysis, routines }] = [this.#backend, this.#context];
     const method = analysis.plan.methods[id]!;
     const { args, returns } = method.message;

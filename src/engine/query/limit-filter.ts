@@ -4,14 +4,14 @@
 import { assume, recordAt, unroll } from '../../compiler/intrinsics.js';
 import { BYTES, WORDS } from '../../device/routine.js';
 import { bytesOf } from '../../schema/storage.js';
-import { u32, type Values } from '../../schema/types.js';
+import { bool, u32, type Values } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import { itemRoutine } from '../code/item-kernel.js';
 import type { TypePlan } from '../plan.js';
 import { lazily } from '../reuse.js';
 import { countMarked, type Tally } from './compact.js';
 import { ranksOf, type PickedRows } from './picked-rows.js';
-import { keyOrderOf, VALUE_WORDS, valueWord } from './rank.js';
+import { keyOrderOf, Ranks, VALUE_WORDS, valueWord } from './rank.js';
 import { MAX_SLOT_INDEX, ROWS } from './rows.js';
 import type { Chunk, QueryRun } from './scan.js';
 import { orderOf } from './sort.js';
@@ -23,8 +23,8 @@ const SAMPLED_PER_LIMIT = { cpu: 1024, gpu: 32 };
 /** Long keys often start alike, so their words are compared this many at a time. */
 const BLOCK_WORDS = 8;
 
-/** `summary` has the cutoff, of which the first `valueWords` are a value's. */
-const parameters = { ...ROWS, slots: BYTES, first: u32, summary: WORDS, valueWords: u32 };
+/** `summary` has the cutoff, of which the first `valueWords` are a value's. The rows after it go, unless it `keepsLater`. */
+const parameters = { ...ROWS, slots: BYTES, first: u32, summary: WORDS, valueWords: u32, keepsLater: bool };
 type Filter = Values<typeof parameters>;
 
 const filterRoutine = lazily((type: TypePlan) => {
@@ -57,9 +57,15 @@ const filterRoutine = lazily((type: TypePlan) => {
   }
 
   return itemRoutine(parameters, (row, filter) => {
-    if (filter.marks[row] !== 0 && isAfter(filter, row)) filter.marks[row] = 0;
+    if (filter.marks[row] !== 0 && isAfter(filter, row) !== filter.keepsLater) filter.marks[row] = 0;
   });
 });
+
+/** Unmarks the rows whose keys are not after this one, which is as its table stores it. */
+export function keepAfter(type: TypePlan, chunk: Chunk, key: Uint32Array): Promise<void> {
+  chunk.queue.write(chunk.at.summary, bytesOf(new Ranks(type, key).rankOf(0)));
+  return chunk.launchRows(filterRoutine(type), { valueWords: 0, keepsLater: true });
+}
 
 /** Reads every `2 ** shift`th marked row of a chunk, `count` in all. */
 export type ReadSample = (tally: Tally, count: number, shift: number) => Promise<PickedRows>;
@@ -81,7 +87,10 @@ export class LimitFilter {
     for (let sampled = 0; ;) {
       if (this.#cutoff) {
         chunk.queue.write(chunk.at.summary, bytesOf(this.#cutoff));
-        await chunk.launchRows(filterRoutine(type), { valueWords: this.#cutoff.length - type.keyWords });
+        await chunk.launchRows(filterRoutine(type), {
+          valueWords: this.#cutoff.length - type.keyWords,
+          keepsLater: false,
+        });
       }
       const tally = await countMarked(chunk);
       if (tally.total <= Math.max(4 * limit + SPARE_ROWS, 2 * sampled)) return tally;

@@ -19,7 +19,9 @@ import type { DeviceFunction } from '../../schema/actor.js';
 import { defineShape, type Shape } from '../../schema/shape.js';
 import { bool, f64, u32, type Values } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
+import type { Store } from '../code/key-table.js';
 import { keyAt, slotAt } from '../code/slot.js';
+import { tablesObject } from '../code/turn-object.js';
 import { timersObject } from '../code/turn-timers.js';
 import type { TypePlan } from '../plan.js';
 import { STEPS_PER_POLL } from '../stop-word.js';
@@ -38,7 +40,7 @@ const READONLY = {
   frozen: { problem: 'A query cannot change state.', remedy: 'Work on a local copy, or send the actors a message.' },
 };
 
-/** The parameters that an `Evaluator` needs. */
+/** The parameters that an `Evaluator` needs, beside its type's `tables`. */
 export const EVALUATION = {
   /** The captured values that are not compiled in. */
   inputs: BYTES,
@@ -49,6 +51,7 @@ export const EVALUATION = {
   bigints: LONG_WORDS,
   holdsBigints: bool,
 };
+export type Evaluation = Values<typeof EVALUATION> & Pick<Store, 'tables'>;
 /** The position of `inputs`, in a kernel whose parameters start with those. */
 export const INPUTS_PARAMETER = 0;
 
@@ -60,7 +63,7 @@ const parameters = {
   /** The stop word, which is set once no one wants the result. */
   stop: WORDS,
 };
-type Chunk = Values<typeof parameters>;
+type Chunk = Values<typeof parameters> & Evaluation;
 
 export interface QueryFunctions {
   readonly where?: DeviceFunction;
@@ -70,7 +73,7 @@ export interface QueryFunctions {
 
 /** Device code that runs a query's functions on the actor in a slot, and stores its value in a row. The hooks may give up. */
 export type Evaluator = (
-  pass: Values<typeof EVALUATION>,
+  pass: Evaluation,
   index: number,
   row: number,
   onStart: () => void,
@@ -93,7 +96,7 @@ export function evaluatorOf(
   const sorter = new UserCode(byKind, mode);
   const budget = { steps: STEP_BUDGET, owner };
 
-  return ({ slots, numbers, bigints, holdsBigints }, index, row, onStart, onStep) => {
+  return ({ slots, tables, numbers, bigints, holdsBigints }, index, row, onStart, onStep) => {
     let mark = 0;
     let usable = true;
     const evaluate = (): void => {
@@ -102,6 +105,7 @@ export function evaluatorOf(
         key: keyAt(type, slots, index),
         state: draftOf(slotAt(type, slots, index).state, READONLY),
         timers: timersObject(type, type.timers.length > 0 ? slotAt(type, slots, index).timers : {}),
+        tables: tablesObject(type, tables),
       });
       if (test && !test(actor())) return;
       mark = COUNTS;
@@ -165,7 +169,7 @@ export function passRoutine(type: TypePlan, evaluate: Evaluator): Routine {
       chunk.marks[row] = exists ? markOf(chunk, index, row) : 0;
     });
   }
-  return new Routine({ parameters, groupSize: GROUP_SIZE, body });
+  return new Routine({ parameters: { ...parameters, tables: type.actor.tables }, groupSize: GROUP_SIZE, body });
 }
 
 /** Dispatches on a value's type. It is compiled as user code, so a value that is missing on some paths fails only there. */

@@ -24,6 +24,8 @@ export interface QueryRun {
   readonly population: Population;
   readonly pass: QueryPass;
   readonly signal?: AbortSignal;
+  /** A key as its table stores it. `selectActors` then leaves out the actors up to and including that one. */
+  readonly after?: Uint32Array;
   /** Overrides the size of a chunk. Results do not depend on it. */
   readonly chunkRows?: number;
 }
@@ -85,6 +87,7 @@ export async function scanSlots(
     const values = {
       ...at,
       count,
+      tables: population.tables.argument(),
       report,
       inputs: report + INPUTS_OFFSET,
       stop: stop?.address ?? 0,

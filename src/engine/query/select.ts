@@ -11,7 +11,7 @@ import type { Population } from '../population.js';
 import { reused } from '../reuse.js';
 import { countMarked, listMarked, type Tally } from './compact.js';
 import { gather, gatherState, leafSource, type Source } from './gather.js';
-import { LimitFilter } from './limit-filter.js';
+import { keepAfter, LimitFilter } from './limit-filter.js';
 import { concatenate, firstInOrder, newResult, type PickedRows } from './picked-rows.js';
 import { QueryPass } from './query-pass.js';
 import { keyLeafOf } from './rank.js';
@@ -93,6 +93,7 @@ async function pick(run: QueryRun, limit: number, needsPositions: boolean, narro
 
   async function visit(chunk: Chunk): Promise<void> {
     await narrow?.(chunk);
+    if (run.after) await keepAfter(type, chunk, run.after);
     const tally = await (filter?.apply(chunk, (...sample) => readPicked(run, chunk, false, ...sample)) ??
       countMarked(chunk));
     const count = comesInOrder ? Math.min(tally.total, limit - held) : tally.total;

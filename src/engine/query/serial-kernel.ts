@@ -6,7 +6,7 @@ import { Routine, WORDS } from '../../device/routine.js';
 import type { Values } from '../../schema/types.js';
 import { slotAt } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
-import { EVALUATION, NOT_A_VALUE, type Evaluator } from './pass-kernel.js';
+import { EVALUATION, NOT_A_VALUE, type Evaluation, type Evaluator } from './pass-kernel.js';
 import { COUNTS } from './rows.js';
 
 export const MAX_SERIAL_SLOTS = 1 << 14;
@@ -22,9 +22,10 @@ export interface SerialKernel {
 
 /** `indices` gets each row's slot, and needs room for one more. */
 const parameters = { ...EVALUATION, indices: WORDS, control: WORDS };
+type Pass = Values<typeof parameters> & Evaluation;
 
 export function serialKernel(type: TypePlan, evaluate: Evaluator): SerialKernel {
-  function serve(pass: Values<typeof parameters>): number {
+  function serve(pass: Pass): number {
     const { slots, indices, marks, control } = pass;
     const count = assume(control[CONTROL.slots], 0, MAX_SERIAL_SLOTS);
     let [living, rows, stepsLeft] = [0, 0, control[CONTROL.steps] | 0];
@@ -51,9 +52,8 @@ export function serialKernel(type: TypePlan, evaluate: Evaluator): SerialKernel 
     return rows;
   }
 
-  const body = (group: Group, pass: Values<typeof parameters>): void =>
-    group.each(() => (pass.control[CONTROL.rows] = serve(pass)));
-  const routine = new Routine({ parameters, groupSize: 1, body });
+  const body = (group: Group, pass: Pass): void => group.each(() => (pass.control[CONTROL.rows] = serve(pass)));
+  const routine = new Routine({ parameters: { ...parameters, tables: type.actor.tables }, groupSize: 1, body });
   let instructions = 0;
   walkInstructions(routine.machine.body, () => void instructions++);
   return { routine, instructions };

@@ -43,7 +43,7 @@ export class SerialRunner {
   readonly #numbers: Float64Array;
   readonly #bigints: BigUint64Array;
   /** Each kernel's last arguments, which cost more to make than a small query does. */
-  readonly #launches = new WeakMap<SerialKernel, { slots: number; args: LaunchArguments }>();
+  readonly #launches = new WeakMap<SerialKernel, { slots: number; tables: object; args: LaunchArguments }>();
 
   /** The slots of a population, if they are few and can be read from this thread. */
   static segmentOf(population: Population): Segment | undefined {
@@ -59,7 +59,7 @@ export class SerialRunner {
     try {
       let runner = runners.get(backend);
       if (!runner) runners.set(backend, (runner = new SerialRunner(backend)));
-      return runner.#run(segment, serial, pass) ? runner : undefined;
+      return runner.#run(segment, population.tables.argument(), serial, pass) ? runner : undefined;
     } catch (error) {
       if (isOutOfMemory(error)) return undefined;
       throw error;
@@ -82,15 +82,15 @@ export class SerialRunner {
     return this.#control[CONTROL.rows];
   }
 
-  #run({ slots, count }: Segment, kernel: SerialKernel, { inputs, holdsBigints }: QueryPass): boolean {
+  #run({ slots, count }: Segment, tables: object, kernel: SerialKernel, { inputs, holdsBigints }: QueryPass): boolean {
     const steps = Math.floor(MAX_WORK / kernel.instructions) - count;
     if (steps < 0) return false;
     let launch = this.#launches.get(kernel);
-    if (launch?.slots !== slots) {
+    if (launch?.slots !== slots || launch.tables !== tables) {
       const control = this.#memory.byteOffset;
       const at = { inputs: control + INPUTS, marks: control + MARKS, indices: control + INDICES };
       const values = { ...at, control, slots, holdsBigints, numbers: control + VALUES, bigints: control + VALUES };
-      this.#launches.set(kernel, (launch = { slots, args: kernel.routine.arguments(values) }));
+      this.#launches.set(kernel, (launch = { slots, tables, args: kernel.routine.arguments({ ...values, tables }) }));
     }
     this.#control[CONTROL.slots] = count;
     this.#control[CONTROL.steps] = steps;

@@ -1,15 +1,21 @@
 import { isOutOfMemory } from '../../device/allocator.js';
+import { decoderOf } from '../../schema/codec.js';
 import { bytesOf } from '../../schema/storage.js';
 import { Recorder, type Staging } from '../changes/recorder.js';
+import { NO_SLOT } from '../code/key-table.js';
+import type { Slot } from '../code/slot.js';
 import type { EngineDevice } from '../engine-device.js';
 import type { TypePlan } from '../plan.js';
 import type { Population, Segment } from '../population.js';
+import { reused } from '../reuse.js';
 import { Scratch, unlessOutOfMemory } from '../scratch.js';
 import { ColdActors, hostRoomFor, noHostRoom, reserveTransfer } from './cold-actors.js';
 import { ColdTimers } from './cold-timers.js';
 import { KeyList } from './key-list.js';
 import { countDistinct, type RecordMap } from './record-map.js';
+import { newPage } from './record-pages.js';
 import { SlotTable, type MemoryBudget } from './slot-table.js';
+import { storedKey } from './stored-keys.js';
 import { Tables } from './tables.js';
 
 /** How many keys `secureRoom` enters in a table with one launch. */
@@ -165,6 +171,22 @@ export class ActorStore implements Population {
       if (!(await this.slots.claim(part, new Int32Array(part.length / words).fill(1), scratch))) return false;
     }
     return true;
+  }
+
+  /** Decodes an actor's state where it lies, so it runs no turn and moves nothing. It gives nothing if there is no such actor. */
+  async stateOf(key: unknown): Promise<object | undefined> {
+    const { type, slots } = this;
+    const stored = storedKey(type, key);
+    let page = this.coldRecords?.find(stored, 0);
+    if (!page) {
+      const slot = await slots.find(stored);
+      if (slot === NO_SLOT) return undefined;
+      await slots.read(slot, 1, (page = newPage(1, Math.ceil(type.slotBytes / 4))));
+    }
+    const { buffer, byteOffset, byteLength } = page.records;
+    const decode = reused([type, decoderOf], () => decoderOf(type.slot));
+    const { life, state } = decode(new DataView(buffer, byteOffset, byteLength), 0) as Slot;
+    return life ? state : undefined;
   }
 
   get onlySegment(): Segment | undefined {

@@ -10,6 +10,7 @@ import { COUNTER, MAX_CAPACITY, NO_SLOT } from '../code/key-table.js';
 import {
   claimRoutine,
   countRoutine,
+  findRoutine,
   installRoutine,
   lowerIndexRoutine,
   moveRoutine,
@@ -19,7 +20,7 @@ import { indexedBytesOf, nodesIn, timeOfWords } from '../code/timer-index.js';
 import type { EngineDevice } from '../engine-device.js';
 import type { TypePlan } from '../plan.js';
 import { reused } from '../reuse.js';
-import { unlessOutOfMemory, type Scratch } from '../scratch.js';
+import { Scratch, unlessOutOfMemory } from '../scratch.js';
 import type { Page } from './record-pages.js';
 import type { Spill } from './spill.js';
 
@@ -147,11 +148,24 @@ export class SlotTable {
 
   /** Adds keys, and gives whether all fit. `slots` says which may be added, and gets their slots: see `claimRoutine`. */
   async claim(keys: Uint32Array, slots: Int32Array, scratch: Scratch): Promise<boolean> {
+    await this.#lookUp(claimRoutine, keys, slots, scratch);
+    return !slots.includes(NO_SLOT);
+  }
+
+  /** A stored key's slot, or `NO_SLOT`. */
+  async find(key: Uint32Array): Promise<number> {
+    if (!this.#type.hashed) return key[0];
+    using scratch = new Scratch(this.#device.backend);
+    const slots = new Int32Array(1);
+    await this.#lookUp(findRoutine, key, slots, scratch);
+    return slots[0];
+  }
+
+  async #lookUp(kernel: typeof claimRoutine, keys: Uint32Array, slots: Int32Array, scratch: Scratch): Promise<void> {
     const count = keys.length / this.#type.keyWords;
     const at = await scratch.carve((take) => ({ keys: take(keys.byteLength), slots: take(slots.byteLength) }));
     const values = { ...at, count, table: this.argument() };
-    await this.#device.runItems(this.routine(claimRoutine), values, count * 64, [[at.keys, keys]], [at.slots, slots]);
-    return !slots.includes(NO_SLOT);
+    await this.#device.runItems(this.routine(kernel), values, count * 64, [[at.keys, keys]], [at.slots, slots]);
   }
 
   /** Fills claimed slots with whole records and their draws. */

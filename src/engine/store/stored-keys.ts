@@ -1,3 +1,4 @@
+import { encode } from '../../schema/codec.js';
 import { EMPTY_WORD } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
 
@@ -16,6 +17,10 @@ export function storedKeys(type: TypePlan, bytes: ArrayBufferView, offsets: Arra
   }
   return keys;
 }
+
+/** One key, as a table stores it. */
+export const storedKey = (type: TypePlan, key: unknown): Uint32Array =>
+  storedKeys(type, encode(type.actor.key, key, 'The key'), [0]);
 
 const NARROW_READERS: Partial<Record<string, (view: DataView, offset: number) => number>> = {
   i8: (view, offset) => view.getInt8(offset),

@@ -30,6 +30,7 @@ export class Tables {
   readonly #tables = new Map<string, Table>();
   /** For a durable type: the rows of each table that have been set since `takeChanges`. */
   readonly #changes = new Map<string, Set<number> | 'all'>();
+  #argument: object | undefined;
 
   constructor(type: TypePlan, device: EngineDevice) {
     this.#type = type;
@@ -42,13 +43,14 @@ export class Tables {
       this.#tables.set(name, await this.#allocate(name, (shape as ArrayShape).length ?? 0, []));
   }
 
+  /** The `tables` that kernels take. It is the same object until a table is replaced. */
   argument(): object {
-    return Object.fromEntries(
+    return (this.#argument ??= Object.fromEntries(
       [...this.#tables].map(([name, { blocks, length }]) => [
         name,
         { addresses: blocks.map(({ address }) => address), length },
       ]),
-    );
+    ));
   }
 
   lengthOf(name: string): number {
@@ -80,6 +82,7 @@ export class Tables {
         await this.#copyRuns(name, table, given.get(name)!, [{ from: 0, to: 0, rows: table.length }]);
       unused = fresh.flatMap(([name]) => this.#tables.get(name)!.blocks);
       for (const [name, table] of fresh) this.#tables.set(name, table);
+      this.#argument = undefined;
       if (this.#type.tracking) for (const [name] of fresh) this.#changes.set(name, 'all');
     } finally {
       for (const block of unused) block.free();

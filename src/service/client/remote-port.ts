@@ -10,6 +10,7 @@ import { layoutIn, type ActorPort, type TypeLayout } from '../../actors/port.js'
 import type { Program } from '../../actors/program.js';
 import { systemClock, type Clock } from '../../base/clock.js';
 import type { CallOptions } from '../../base/deadline.js';
+import { GpuActorsError } from '../../base/errors.js';
 import type { PendingCall } from '../../base/pending-call.js';
 import { DeviceColumn } from '../../device/device-array.js';
 import { matchRows } from '../../device/row-match.js';
@@ -34,6 +35,8 @@ import { RemoteDevice } from './remote-device.js';
 import { follow, tapDeadLetters } from './remote-feeds.js';
 import { RemoteSession, type Request } from './remote-session.js';
 
+const NO_STORAGE = 'A silo on a GPU service has none. Copy its actors out with scan(), and back in with load().';
+
 /** Starts a silo on a GPU service. `limits` are as the user gave them, since the defaults are the service's. */
 export async function startRemoteSilo(
   address: Address,
@@ -47,7 +50,7 @@ export async function startRemoteSilo(
   const device = new RemoteDevice(session, () => silo.drain());
   const observer = { clock: systemClock, telemetry };
   const port = new RemotePort(session, plan, observer);
-  const silo: PortSilo = new PortSilo({ port, grains, ...observer }, () => device);
+  const silo: PortSilo = new PortSilo({ port, grains, storage: NO_STORAGE, ...observer }, () => device);
   try {
     for (const { actor, device } of behaviours) requireSuitable(actor.name, device, session.greeting.device);
     const deadLetters = tapDeadLetters(session, telemetry);
@@ -151,7 +154,7 @@ class RemotePort implements ActorPort {
         return { fields: { op: 'sends', records: words.subarray(0, byteLength / 4) } };
       }
       case 'many':
-        return this.#manyRequest(operation);
+        return operation.method.isLoad ? this.#loadRequest(operation) : this.#manyRequest(operation);
       case 'all': {
         const { method, given, idempotencyKey } = operation;
         const args = sendable(this.#session, method.message.args, given.args, method.label);
@@ -159,11 +162,17 @@ class RemotePort implements ActorPort {
         return { fields, finish: (reply: BulkReply) => this.#repliesOf(method, reply.keys!.length, reply) };
       }
       case 'query': {
-        const { kind, type, label, functions, fields, limit } = operation;
+        const { kind, type, label, functions, fields, limit, after } = operation;
         const code = portableQuery(type.actor, label, functions);
-        const selection = { fields: Object.keys(fields.fields), limit, k: limit };
-        return { fields: { op: 'query', name: kind, type: type.id, code, ...selection } };
+        const selection = { fields: Object.keys(fields.fields), limit, k: limit, after };
+        // A service that knows no `after` refuses this name, where it would ignore the field.
+        const name = after === undefined ? kind : 'scanAfter';
+        return { fields: { op: 'query', name, type: type.id, code, ...selection } };
       }
+      case 'peek':
+        return { fields: { op: 'peek', type: operation.type.id, key: operation.key } };
+      case 'snapshot':
+        throw new GpuActorsError('UNSUPPORTED', NO_STORAGE);
       case 'tables': {
         const { type, rows } = operation;
         const tables = operation.tables.map(({ name, shape, given }) => [
@@ -218,6 +227,12 @@ class RemotePort implements ActorPort {
       return this.#repliesOf(method, rows, into ? { ...reply, values: given.into } : reply);
     };
     return { fields, finish, fills: isIntoHost ? buffersOf(message.returns!, given.into) : undefined };
+  }
+
+  #loadRequest({ method: { type, label }, given, idempotencyKey }: ManyCall): OperationRequest {
+    const keys = sendable(this.#session, type.actor.key, given.keys, label);
+    const state = sendable(this.#session, type.actor.state, given.args, label);
+    return { fields: { op: 'load', type: type.id, keys, state, idempotencyKey } };
   }
 
   /** The service's engine counts nothing for this silo's telemetry, so its calls are counted here. */

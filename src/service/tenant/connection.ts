@@ -20,7 +20,7 @@ const PIECE_GAP_MS = 2000;
 const RELEASES: unknown[] = ['free', 'unsubscribe', 'cancel', 'hold', 'close'];
 
 /** Operations with a deadline, which may be cancelled. Unlike `cancellable` ones, they outlast a connection. */
-const SILO_CALLS: unknown[] = ['calls', 'sends', 'many', 'all', 'query', 'advance'];
+const SILO_CALLS: unknown[] = ['calls', 'sends', 'many', 'all', 'query', 'peek', 'load', 'advance'];
 
 /** The service's end of one WebSocket. It reads frames, applies the quota, and passes requests to a session. */
 export class Connection implements SessionConnection {

@@ -65,6 +65,15 @@ const bulkCall: Operation = async (resources, { op, method: id, keys, args, into
   return { ...rest, values: into ? undefined : values, failures: packFailures(errors) };
 };
 
+/** An operation that reads state, and is refused if its answer is larger than the quota allows. */
+const reading =
+  (read: typeof query): Operation =>
+  async (resources, fields, { signal }) => {
+    const value = await read(resources.requireSilo(), fields, signal);
+    resources.context.meter.requireSize(lengthOf(encodeFrame({ value })));
+    return value;
+  };
+
 /** The operations that wait for the tenant's share of the device, and that the session aborts at the time limit. */
 export const BATCH_OPERATIONS: Record<string, Operation> = {
   async calls(resources, { records, idempotencyKey }, { signal }) {
@@ -83,10 +92,15 @@ export const BATCH_OPERATIONS: Record<string, Operation> = {
   wake: (resources) => resources.requireSilo().idle(),
   all: bulkCall,
 
-  async query(resources, fields, { signal }) {
-    const value = await query(resources.requireSilo(), fields, signal);
-    resources.context.meter.requireSize(lengthOf(encodeFrame({ value })));
-    return value;
+  query: reading(query),
+  peek: reading((hosted, { type, key }, signal) =>
+    hosted.silo.peek(hosted.typeAt(type), key, { ...NO_DEADLINE, signal }),
+  ),
+
+  load(resources, { type, keys, state, idempotencyKey }, { signal }) {
+    const hosted = resources.requireSilo();
+    const options = { ...NO_DEADLINE, signal, idempotencyKey: idempotencyKey as string };
+    return hosted.silo.load(hosted.typeAt(type), { keys, state } as never, options);
   },
 
   setTables(resources, { type, tables }) {
@@ -106,12 +120,13 @@ function callRecords(records: unknown): Int32Array {
 }
 
 function query(hosted: HostedSilo, request: Fields, signal: AbortSignal): Promise<unknown> {
-  const { name, code, fields, limit, k } = request;
+  const { name, code, fields, limit, k, after } = request;
   const [{ silo }, type] = [hosted, hosted.typeAt(request.type)];
   const [where, value] = fromPortable(code) as never[];
   const options = { ...NO_DEADLINE, signal };
   if (name === 'count') return silo.count(type, where, options);
-  if (name === 'scan') return silo.scan(type, where, { ...options, fields: fields as never, limit: limit as number });
+  if (name === 'scan' || name === 'scanAfter')
+    return silo.scan(type, where, { ...options, after, fields: fields as never, limit: limit as number });
   if (name === 'top') return silo.top(type, k as number, value, { ...options, fields: fields as never, where });
   if (name === 'sum') return silo.sum(type, value, { ...options, where });
   if (name === 'min' || name === 'max') return silo[name](type, value, { ...options, where });

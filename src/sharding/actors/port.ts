@@ -20,7 +20,7 @@ import { DEAD_LETTER_STEPS, oneByOne } from './dead-letters.js';
 import { fanOut, shardsOfType, toEach, type FanOut, type ShardCaller } from './fan-out.js';
 import { EVENT_STEPS, MergedEvents, type StepReader } from './merged-events.js';
 import { Order } from './order.js';
-import { queryFanOut } from './queries.js';
+import { peekFanOut, queryFanOut } from './queries.js';
 import { DEAD_LETTERS, type ConsumerRequest, type ReplaceRequest } from './requests.js';
 import { sendsFanOut } from './sends.js';
 import { eventSignature, type Signature } from './signatures.js';
@@ -144,6 +144,11 @@ export class ShardedPort implements ActorPort {
         return allFanOut(this.#caller, operation);
       case 'query':
         return queryFanOut(this.#requestSender, operation);
+      case 'peek':
+        return peekFanOut(this.#requestSender, operation);
+      case 'snapshot':
+        // Each shard commits its own part of a batch. With `prepare`, this starts only once no call is under way.
+        return { prepare: async () => {}, start: async () => operation.take() };
       case 'tables':
         return tablesFanOut(this.#caller, operation, columns);
       case 'replace':

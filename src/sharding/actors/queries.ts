@@ -1,29 +1,46 @@
-import { resultOf, type Findings, type Query } from '../../actors/queries.js';
+import { resultOf, type Findings, type Peek, type Query } from '../../actors/queries.js';
 import { portableQuery } from '../../engine/query/portable.js';
 import { valuesOf, type Selection } from '../../engine/query/select.js';
 import { addSums, type ExactSum } from '../../engine/query/sum.js';
+import { encode } from '../../schema/codec.js';
 import type { RequestSender } from '../links/request-sender.js';
 import { fanOut, shardsOfType, toEach, type FanOut } from './fan-out.js';
-import type { QueryRequest } from './requests.js';
+import { hasherOf, shardOf } from './keys.js';
+import type { PeekRequest, QueryRequest } from './requests.js';
 import { mergeRows, rank } from './rows.js';
-import { stateSignature } from './signatures.js';
+import { keyedStateSignature, stateSignature } from './signatures.js';
 
 /**
  * Asks every shard, and merges their findings. The query's functions are compiled here first,
  * which reads what they capture and gives errors their file and line.
  */
 export function queryFanOut(requestSender: RequestSender, query: Query): FanOut<unknown> {
-  const { kind, type, label, limit, functions, fields } = query;
+  const { kind, type, label, limit, after, functions, fields } = query;
   const shards = shardsOfType(requestSender.network, type);
   const code = portableQuery(type.actor, label, functions);
-  const [signature, names] = [stateSignature(type), Object.keys(fields.fields)];
-  const request: QueryRequest = { op: 'query', signature, kind, label, limit, code, fields: names };
+  const [signature, names] = [
+    (after === undefined ? stateSignature : keyedStateSignature)(type),
+    Object.keys(fields.fields),
+  ];
+  const request: QueryRequest = { op: 'query', signature, kind, label, limit, after, code, fields: names };
   const requests = toEach(shards, request);
   return {
     async start(sendOptions) {
       const { values } = await fanOut<Findings>(requestSender, requests, { ...sendOptions, holdsLink: true }, false);
       return resultOf(query, await merge(query, values));
     },
+  };
+}
+
+/** Asks the one shard that has the key. */
+export function peekFanOut(requestSender: RequestSender, { type, key }: Peek): FanOut<unknown> {
+  const { actor } = type;
+  const shards = shardsOfType(requestSender.network, type);
+  const shard = shards[shardOf(hasherOf(actor.key)(encode(actor.key, key, 'The key'), 0), shards.length)];
+  const request: PeekRequest = { op: 'query', kind: 'peek', signature: keyedStateSignature(type), key };
+  return {
+    start: async (sendOptions) =>
+      (await fanOut(requestSender, [[shard, request]], { ...sendOptions, holdsLink: true }, false)).values[0],
   };
 }
 

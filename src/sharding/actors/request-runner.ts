@@ -5,7 +5,7 @@ import type { Core } from '../../actors/direct/core.js';
 import { OperationRunner } from '../../actors/direct/runner.js';
 import { forgottenReply, NO_REPLY, reusedKey } from '../../actors/idempotency.js';
 import { checkKeyedCall, type Operation } from '../../actors/operations.js';
-import { fieldsOf, findingsOf } from '../../actors/queries.js';
+import { checkPeek, fieldsOf, findingsOf } from '../../actors/queries.js';
 import { checkPatchTable, checkSetTables } from '../../actors/tables.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { fromPortable } from '../../compiler/source/portable/import.js';
@@ -32,7 +32,7 @@ import {
   type SendsRequest,
   type TableChange,
 } from './requests.js';
-import { mismatched, partsOf, type Signature } from './signatures.js';
+import { impliedPartsOf, mismatched, partsOf, type Signature } from './signatures.js';
 
 /** Starts the name under which an idempotency key's claim is kept. It is longer than any such key. */
 const CLAIM = '!'.repeat(257);
@@ -48,7 +48,7 @@ export class RequestRunner {
   constructor(core: Core, order: WorkOrder) {
     this.#core = core;
     this.#runner = new OperationRunner(core, order);
-    this.#parts = new Map(core.plan.types.flatMap((type) => partsOf(core.plan, type)));
+    this.#parts = new Map(core.plan.types.flatMap((type) => [...partsOf(core.plan, type), ...impliedPartsOf(type)]));
   }
 
   find<T extends RecordType | TypePlan>(signature: Signature): T | undefined {
@@ -94,7 +94,8 @@ export class RequestRunner {
       case 'claim':
         return this.#claim(request);
       case 'query':
-        return this.#query(request, signal);
+        if (request.kind !== 'peek') return this.#query(request, signal);
+        return run(checkPeek(this.require(request.signature), request.key));
       case 'setTables':
         return run(checkSetTables(hostColumns(), this.require(request.signature), request.tables));
       case 'patchTable':
@@ -208,14 +209,17 @@ export class RequestRunner {
     replies.set(CLAIM + idempotencyKey, { ...NO_REPLY, call });
   }
 
-  async #query({ signature, kind, label, limit, fields, code }: QueryRequest, signal: AbortSignal): Promise<unknown> {
+  async #query(
+    { signature, kind, label, limit, after, fields, code }: QueryRequest,
+    signal: AbortSignal,
+  ): Promise<unknown> {
     const type = this.require<TypePlan>(signature);
     const pass = reused([code, type], () => {
       const [where, value] = fromPortable(code) as (DeviceFunction | undefined)[];
       return new QueryPass(type, label, { where, value });
     });
     const population = await this.#core.engine.open(type);
-    return findingsOf({ kind, limit, fields: fieldsOf(type, fields, label) }, { population, pass, signal });
+    return findingsOf({ kind, limit, after, fields: fieldsOf(type, fields, label) }, { population, pass, signal });
   }
 
   /** Keeps what became of the messages that a call with an idempotency key sent, for its retries. */

@@ -92,11 +92,18 @@ export interface RowsValue {
   readonly failedSends: number;
 }
 
-export interface QueryRequest extends Pick<Query, 'kind' | 'label' | 'limit'> {
+export interface QueryRequest extends Pick<Query, 'kind' | 'label' | 'limit' | 'after'> {
   readonly op: 'query';
   readonly signature: Signature;
   readonly fields: readonly string[];
   readonly code: Portable;
+}
+
+export interface PeekRequest {
+  readonly op: 'query';
+  readonly kind: 'peek';
+  readonly signature: Signature;
+  readonly key: unknown;
 }
 
 /** A write to tables. It goes to its type's first shard, which passes it on. So all shards take all callers' writes in one order. */
@@ -170,6 +177,7 @@ export type ActorRequest =
   | AllRequest
   | ClaimRequest
   | QueryRequest
+  | PeekRequest
   | TablesRequest
   | ReplaceRequest
   | AdvanceRequest

@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { messagesOf } from '../../actors/port.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { analysePlan } from '../../engine/analysis.js';
+import { loadMethodOf } from '../../engine/load.js';
 import { outlinePlan, type Method, type Plan, type RecordType, type TypePlan } from '../../engine/plan.js';
 import { reused } from '../../engine/reuse.js';
 import type { Behaviour } from '../../schema/actor.js';
@@ -37,6 +38,10 @@ export const eventSignature = memoized(({ type, name }: RecordType) =>
 export const stateSignature = memoized((type: TypePlan) =>
   sign(type, `the state of ${type.actor.name}`, 'state', type.actor.state),
 );
+/** For `peek`, and for `scan` with `after`. A host that knows neither then refuses them, and does not overlook the key. */
+export const keyedStateSignature = memoized((type: TypePlan) =>
+  sign(type, `the state of ${type.actor.name} by key`, 'keyed state', type.actor.state),
+);
 export const tablesSignature = memoized((type: TypePlan) =>
   sign(type, `the tables of ${type.actor.name}`, 'tables', type.actor.tables),
 );
@@ -51,6 +56,12 @@ export function partsOf(plan: Plan, type: TypePlan): [Signature, RecordType | Ty
     ...events.map((event): [Signature, RecordType] => [eventSignature(event), event]),
   ];
 }
+
+/** What can be asked of any type, and follows from its state. Silos need not tell each other of these. */
+export const impliedPartsOf = (type: TypePlan): [Signature, RecordType | TypePlan][] => [
+  [keyedStateSignature(type), type],
+  [messageSignature(loadMethodOf(type)), loadMethodOf(type)],
+];
 
 export const mismatched = (signature: Signature): GpuActorsError =>
   new GpuActorsError(

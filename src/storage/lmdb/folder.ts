@@ -1,7 +1,7 @@
 // A store's folder: its lock, and the file that says what it holds.
 
 import { closeSync, constants, openSync } from 'node:fs';
-import { mkdir, open, readdir, readFile, rename, rm } from 'node:fs/promises';
+import { mkdir, open, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { GpuActorsError } from '../../base/errors.js';
 import { damaged, incompatible } from '../errors.js';
@@ -10,6 +10,7 @@ import { requireLocal } from './file-systems.js';
 
 export const DATA_FILE = 'data.mdb';
 const FORMAT_FILE = 'format';
+const FORMAT_TEXT = `gpu-actors ${FIRST_FORMAT}\n`;
 /** The format file's name until the data file is whole, so that a start that was killed can be told from damage. */
 const DRAFT_FILE = 'format.new';
 /** What a folder may hold and still count as empty. */
@@ -49,9 +50,12 @@ function openUnshared(path: string): number | undefined {
   }
 }
 
+const namesIn = async (folder: string): Promise<string[]> =>
+  (await readdir(folder)).filter((name) => !IGNORED.test(name));
+
 /** Gives whether a folder holds a store. It throws, and changes nothing, if it holds anything else. */
 export async function holdsStore(folder: string): Promise<boolean> {
-  const names = (await readdir(folder)).filter((name) => !IGNORED.test(name));
+  const names = await namesIn(folder);
   if (names.length === 0 || (names.includes(DRAFT_FILE) && !names.includes(FORMAT_FILE))) return false;
   const text = names.includes(FORMAT_FILE) ? await readFile(join(folder, FORMAT_FILE), 'latin1') : '';
   const version = Number(/^gpu-actors (\d+)\r?\n$/.exec(text)?.[1]);
@@ -72,7 +76,7 @@ export async function holdsStore(folder: string): Promise<boolean> {
 /** Marks the folder as a store once `createData` has made the data file. */
 export async function createStore(folder: string, createData: () => Promise<void>): Promise<void> {
   await using draft = await open(join(folder, DRAFT_FILE), 'w');
-  await draft.writeFile(`gpu-actors ${FIRST_FORMAT}\n`);
+  await draft.writeFile(FORMAT_TEXT);
   await draft.sync();
   await sync(folder);
   await rm(join(folder, DATA_FILE), { force: true });
@@ -80,6 +84,24 @@ export async function createStore(folder: string, createData: () => Promise<void
   await sync(join(folder, DATA_FILE));
   await rename(join(folder, DRAFT_FILE), join(folder, FORMAT_FILE));
   await sync(folder);
+}
+
+/**
+ * Makes a store in an empty folder, once `copyData` has filled the data file. It has no draft, which would open as an empty
+ * store: what a killed process leaves here is refused.
+ */
+export async function createCopy(folder: string, copyData: () => Promise<void>): Promise<void> {
+  if ((await namesIn(folder)).length > 0)
+    throw incompatible(`${folder} holds other files. Back up to a new or empty folder.`);
+  try {
+    await copyData();
+    await sync(folder);
+    await writeFile(join(folder, FORMAT_FILE), FORMAT_TEXT, { flush: true });
+    await sync(folder);
+  } catch (error) {
+    for (const name of [FORMAT_FILE, DATA_FILE, 'lock.mdb']) await rm(join(folder, name), { force: true });
+    throw error;
+  }
 }
 
 async function sync(path: string): Promise<void> {

@@ -1,12 +1,12 @@
 import { join, resolve } from 'node:path';
-import { open, type RootDatabase } from 'lmdb';
+import { open, type RootDatabase, type Transaction } from 'lmdb';
 import { Lifecycle } from '../../base/lifecycle.js';
 import { damaged, storageError, storeClosed } from '../errors.js';
 import { boundsOf, decodeKey, entryKey } from '../keys.js';
 import type { Store, StoreEntry, StoreKey, StoreWrite } from '../store.js';
 import { checkFile, PAGE_BYTES } from './check-file.js';
 import { checksumOf, requireIntact } from './checksum.js';
-import { createStore, DATA_FILE, holdsStore, lockFolder } from './folder.js';
+import { createCopy, createStore, DATA_FILE, holdsStore, lockFolder } from './folder.js';
 
 type Database = RootDatabase<Uint8Array, Uint8Array>;
 
@@ -15,6 +15,9 @@ interface Group {
   readonly writes: { key: Buffer; value?: Uint8Array }[];
   readonly done: Promise<void>;
 }
+
+/** The most that one commit of a backup has. The event loop has its turn after each. */
+const BACKUP_STEP = { bytes: 8 << 20, entries: 4096 };
 
 const openDatabase = (path: string, readOnly = false): Database =>
   open({
@@ -49,6 +52,7 @@ export class LmdbStore implements Store {
   readonly #folder: string;
   readonly #database: Database;
   readonly #lifecycle: Lifecycle;
+  readonly #backups = new Set<Promise<void>>();
   #gathering: Group | undefined;
   /** Settles, and never rejects, once all the commits so far have. */
   #idle: Promise<void> = Promise.resolve();
@@ -87,8 +91,40 @@ export class LmdbStore implements Store {
     return group.done;
   }
 
+  async backUp(given: string, signal?: AbortSignal): Promise<void> {
+    const folder = resolve(given);
+    // A read transaction keeps the pages that it sees from being reused.
+    const transaction = this.#read(() => this.#database.useReadTransaction());
+    const copy = async (): Promise<void> => {
+      const lock = await lockFolder(folder, 'Back up to a new or empty folder.');
+      await createCopy(folder, () => this.#copyTo(folder, transaction, signal)).finally(() => lock.close());
+    };
+    const copying = copy().finally(() => (transaction.done(), this.#backups.delete(copying)));
+    this.#backups.add(copying);
+    return copying.catch((error) => Promise.reject(this.#failure(`back up to ${folder} from`, error)));
+  }
+
+  /** Goes entry by entry, which verifies each checksum and leaves the free pages behind. */
+  async #copyTo(folder: string, transaction: Transaction, signal: AbortSignal | undefined): Promise<void> {
+    const target = new LmdbStore(folder, new Lifecycle());
+    try {
+      let [writes, bytes] = [[] as StoreWrite[], 0];
+      for (const { key, value, version } of this.#database.getRange({ ...boundsOf([]), transaction, versions: true })) {
+        writes.push({ value: checked(key, value, version), key: decodeKey(key) });
+        if ((bytes += value.length) < BACKUP_STEP.bytes && writes.length < BACKUP_STEP.entries) continue;
+        await target.commit(writes);
+        signal?.throwIfAborted();
+        [writes, bytes] = [[], 0];
+      }
+      await target.commit(writes);
+      signal?.throwIfAborted();
+    } finally {
+      await target.close();
+    }
+  }
+
   close(): Promise<void> {
-    return this.#lifecycle.stop(() => this.#idle);
+    return this.#lifecycle.stop(async () => void (await Promise.allSettled([this.#idle, ...this.#backups])));
   }
 
   #read<T>(read: () => T): T {

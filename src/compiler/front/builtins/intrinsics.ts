@@ -11,7 +11,7 @@ import { parseFunction } from '../../source/parse.js';
 import { makeArray, makeObject } from '../cell.js';
 import { eachPresent } from '../choice.js';
 import type { Builtin, Context } from '../context.js';
-import { clearPlace, storeValue } from '../copy.js';
+import { clearPlace, storeField, storeValue } from '../copy.js';
 import type { Failure } from '../failure.js';
 import { getProperty } from '../members.js';
 import type { Refusal } from '../mode.js';
@@ -208,6 +208,8 @@ const INTRINSICS: { [Name in keyof typeof intrinsics]?: (context: Context, args:
   clear: (context, [array, index]) => clearPlace(context, elementOf(context, array, index)),
   clearDraft: (context, [draft]) => clearDraft(context, draft as LocalObject),
   copyInto: (context, [array, index, value]) => storeValue(context, elementOf(context, array, index), value, 'output'),
+  copyToDraft: (context, [draft, name, value]) =>
+    storeField(context, draft as LocalObject, hostValue<string>(name), value, 'output'),
   readOnly: (_, [array, why]) => ({ ...(array as Place), frozen: hostValue<Refusal>(why) }),
   eachForm: (context, [value, use]) => eachPresent(context, value, (form) => context.call(use, [form])),
   unroll(context, [count, body]) {

@@ -1,0 +1,51 @@
+// Checks the arguments of `load()`, and makes a bulk call of them.
+
+import { describe } from '../base/describe.js';
+import { invalidArgument } from '../base/errors.js';
+import { loadMethodOf } from '../engine/load.js';
+import { MAX_MESSAGE_FIELDS, type TypePlan } from '../engine/plan.js';
+import { fieldOf, isArrow } from '../schema/arrow-column.js';
+import { decoderOf } from '../schema/codec.js';
+import { layoutOf } from '../schema/layout.js';
+import { limitExceeded, type Shape } from '../schema/shape.js';
+import type { BorrowedColumns } from './borrowed-columns.js';
+import { checkMany, type ManyCall } from './bulk-call.js';
+
+export function checkLoad(
+  columns: BorrowedColumns,
+  type: TypePlan,
+  actors: unknown,
+  idempotencyKey: string | undefined,
+): ManyCall {
+  const method = loadMethodOf(type);
+  const [{ label }, { fields }] = [method, type.actor.state];
+  if (typeof actors !== 'object' || actors === null)
+    throw invalidArgument(`${label} got ${describe(actors)}. Pass { keys, state }, as scan() gives them.`);
+  const { keys, state } = actors as { keys: unknown; state: unknown };
+  if (
+    typeof state !== 'object' ||
+    state === null ||
+    (Symbol.iterator in state && !isArrow(state)) ||
+    columns.arrays.isArray(state)
+  )
+    throw invalidArgument(
+      `${label}: state is ${describe(state)}. Pass an object with a column for each field. toColumn() makes one from rows.`,
+    );
+  // A misspelt field would otherwise be loaded as zeros.
+  const unknown = isArrow(state) ? undefined : Object.keys(state).find((name) => !Object.hasOwn(fields, name));
+  if (unknown !== undefined)
+    throw invalidArgument(
+      `${label}: the state has no field ${describe(unknown)}. Pass columns from: ${Object.keys(fields).join(', ')}.`,
+    );
+  const [args, leftOut]: Record<string, unknown>[] = [{}, {}];
+  for (const [name, shape] of Object.entries(fields)) {
+    if (layoutOf(shape).leaves.length > MAX_MESSAGE_FIELDS)
+      throw limitExceeded(`${label}: state.${name} has over ${MAX_MESSAGE_FIELDS} fields. Split it into several.`);
+    args[name] = isArrow(state) || Object.hasOwn(state, name) ? fieldOf(state, name) : undefined;
+    if (args[name] === undefined) [args[name], leftOut[name]] = [zeroOf(shape), undefined];
+  }
+  const call = checkMany(columns, method, { keys, args }, idempotencyKey, 'state');
+  return { ...call, given: { ...call.given, args: { ...(call.given.args as object), ...leftOut } } };
+}
+
+const zeroOf = (shape: Shape): unknown => decoderOf(shape)(new DataView(new ArrayBuffer(layoutOf(shape).bytes)), 0);
