@@ -22,6 +22,7 @@ export interface Givens {
   'docs/devices.md': { listAcmeDevices: BackendProvider['list']; openAcmeBackend: BackendProvider['open'] };
   'docs/durability.md': {
     paymentId: string;
+    report: (from: unknown, args: unknown, error: Error) => Promise<void>;
     mail: (keys: Uint32Array, values: { visits: Uint32Array }) => Promise<void>;
     messages: typeof Product.contract.messages;
     handlers: Handlers<typeof Product.contract>;
