@@ -12,7 +12,7 @@ const BARE = {
   GPU_ACTORS_NVRTC: 'no-such-file',
   CUDA_VISIBLE_DEVICES: '',
 };
-const COMMANDS = ['devices', 'doctor', 'check', 'compile', 'run', 'inspect', 'serve', 'token'];
+const COMMANDS = ['devices', 'doctor', 'check', 'compile', 'run', 'inspect', 'backup', 'serve', 'token'];
 
 describe('the command line', () => {
   test('has help for every command, and a version', () => {
