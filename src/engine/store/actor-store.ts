@@ -23,6 +23,9 @@ const CLAIMS_AT_ONCE = 1 << 20;
 /** From this slot size, counting a call's keys on the host costs less than growing the table in several steps. */
 const LARGE_SLOT_BYTES = 512;
 
+/** The most cold actors that come to the device at once ahead of their timers. */
+const MAX_ADMITTED_AHEAD = 1 << 16;
+
 /** How much memory a table may spend on keys that have no actor, however few actors it has. */
 const SLACK_BYTES = 16 << 20;
 
@@ -118,6 +121,19 @@ export class ActorStore implements Population {
     const keys = await keysOf();
     await this.#cold.requireRoom(keys, mayEvict);
     await this.#cold.admit(keys);
+  }
+
+  /**
+   * After a batch of `fired` timers that needed the host, brings in the cold actors whose timers are next to fall due by a
+   * time. Each such batch reads whole pages, so many small ones would take time in the square of their number.
+   */
+  async admitDue(toMs: number, fired: number): Promise<void> {
+    // So few that one round of them does not evict the last.
+    const [timers, most] = [this.coldTimers, Math.min(Math.floor(this.window / 4), MAX_ADMITTED_AHEAD)];
+    if (!timers || timers.nextMs > toMs || fired >= most) return;
+    const { keys, lastMs } = timers.firstDue(toMs, most);
+    await this.admit(() => keys);
+    for (const _ of timers.duePages(lastMs));
   }
 
   /** Rebuilds the table after a key found no slot. If the table cannot grow, actors start to move to the host. */

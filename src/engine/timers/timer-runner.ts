@@ -81,16 +81,21 @@ export class TimerRunner {
       routine: this.#routine,
     };
     if (progress.left === LEFT.index) await this.#due.updateIndices(untilMs);
-    if (progress.left === LEFT.timers) firing.pieces = this.#piecesOf(progress, firing);
+    if (progress.left === LEFT.timers) firing.pieces = this.#piecesOf(progress, firing, untilMs);
     return firing;
   }
 
-  async *#piecesOf(stretch: Progress, firing: Firing): AsyncGenerator<Records> {
+  async *#piecesOf(stretch: Progress, firing: Firing, untilMs: number): AsyncGenerator<Records> {
     const { toMs, pieces } = await this.#due.gather(stretch);
     // Even if the batch is cut short, some of its turns may have seen this time.
     firing.reachedMs = Math.max(firing.reachedMs, toMs);
-    yield* pieces;
+    let fired = 0;
+    for await (const piece of pieces) {
+      fired += piece.count;
+      yield piece;
+    }
     // The bounds are still those of the timers that have fired, which one lane would take long to find out.
     await this.#due.updateIndices(toMs);
+    for (const { id } of this.#order.types) await this.#context.stores[id].admitDue(untilMs, fired);
   }
 }
