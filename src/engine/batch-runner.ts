@@ -1,6 +1,7 @@
 import { GpuActorsError } from '../base/errors.js';
 import { DisposableStack } from '../base/lifecycle.js';
 import { isOutOfMemory } from '../device/allocator.js';
+import { hasCode } from '../device/checks.js';
 import { AbandonmentWatch } from './abandonment.js';
 import type { Analysis } from './analysis.js';
 import { bulkJob, sourceOf } from './bulk-job.js';
@@ -22,7 +23,7 @@ import { Rounds, type RoundsStart } from './outbox/rounds.js';
 import type { Method, TypePlan } from './plan.js';
 import { LoadedRoutines } from './reuse.js';
 import { partOf } from './row-job.js';
-import { Scratch } from './scratch.js';
+import { Scratch, unlessOutOfMemory } from './scratch.js';
 import { failedSendsOf, sendsJob, type SendsJob } from './sends-job.js';
 import { STALL } from './stall.js';
 import { StopWord } from './stop-word.js';
@@ -75,13 +76,18 @@ export class BatchRunner {
   }
 
   runSends(batch: CallBatch): number | Promise<number> {
-    const { calls, sendsAsRows } = this.executor;
+    const { sendsAsRows } = this.executor;
     // No record is under 16 bytes.
     if (batch.byteLength >= 16 * sendsAsRows) {
       const cancellation = new AbortController();
       const job = sendsJob(this.analysis, batch, sendsAsRows, cancellation.signal);
       if (job) return this.#runSendsAsRows(batch, job, cancellation);
     }
+    return this.#runSendsInOrder(batch);
+  }
+
+  #runSendsInOrder(batch: CallBatch): number | Promise<number> {
+    const { calls } = this.executor;
     let failed = 0;
     const report = (): void => {
       if (!calls.noneFailed) failed = this.#reportFailedSends(batch, (...failure) => this.callError(...failure));
@@ -95,6 +101,9 @@ export class BatchRunner {
   async #runSendsAsRows(batch: CallBatch, job: SendsJob, cancellation: AbortController): Promise<number> {
     const { outboxes } = this.#context;
     await this.executor.calls.pause();
+    // Rows that run out of room lose what the earlier ones sent, whereas one lane fails only the calls to new actors.
+    if (this.analysis.hasAnswers && !(await unlessOutOfMemory(this.#secureRoom(job))))
+      return this.#runSendsInOrder(batch);
     outboxes.beginBatch();
     const watch = this.#watch(() => (batch.abandoned && cancellation.abort(), batch.abandoned));
     try {
@@ -108,6 +117,12 @@ export class BatchRunner {
     } finally {
       watch.close();
     }
+  }
+
+  async #secureRoom({ source, rows, keysOf }: SendsJob): Promise<true> {
+    for (const type of source.types)
+      await this.#context.stores[type.id].secureRoom(rows, () => keysOf(type, { first: 0, rows }));
+    return true;
   }
 
   #reportFailedSends(batch: CallBatch, errorOf: BatchRunner['callError']): number {
@@ -253,17 +268,26 @@ export class BatchRunner {
     const { outboxes } = this.#context;
     await this.executor.calls.pause();
     outboxes.beginBatch();
-    try {
-      await outboxes.accept(records);
-      Object.assign(outboxes.state, usage, { status: STATUS.betweenRounds });
-      // The shards that sent these messages have counted them already.
-      const counted = { rounds: usage.rounds, sends: usage.sends + outboxes.state.posted };
-      const watch = this.#watch(isAbandoned);
+    let [{ sends }, failedSends] = [usage, 0];
+    let failure: unknown;
+    // Shards keep order only for each sender and receiver, so a piece can run with all that it causes before the next.
+    for (const piece of await outboxes.piecesOf(records)) {
+      const [{ state }, watch] = [outboxes, this.#watch(isAbandoned)];
       if (isDropped) watch.cutOff.abort();
-      return await this.#runRounds({ now }, watch, counted);
-    } catch (error) {
-      throw await this.#cutShort(error, true);
+      Object.assign(state, { status: STATUS.betweenRounds, rounds: usage.rounds, sends });
+      try {
+        await outboxes.accept(piece);
+        // The shards that sent these messages have counted them already.
+        failedSends += await this.#runRounds({ now }, watch, { rounds: usage.rounds, sends: sends + state.posted });
+      } catch (error) {
+        watch.close();
+        failure = await this.#cutShort(error, true);
+        if (!hasCode(failure, 'PARTLY_APPLIED')) break;
+      }
+      [sends, isDropped] = [state.sends, watch.cutOff.signal.aborted];
     }
+    if (failure) throw failure;
+    return failedSends;
   }
 
   /** `isFresh` is false if it goes on with timers that the last slice left overdue. */

@@ -57,6 +57,15 @@ test('no call, send or query sees an overdue timer', async () => {
   }
 });
 
+test('a call that is made while timers fire does not join the batch that waits for them', async () => {
+  const { clock, bell } = await open();
+  await bell.set(once(10));
+  clock.skewMs += 10;
+  const setting = bell.set(once(0));
+  await Promise.resolve();
+  expect((await Promise.all([setting, bell.rings()]))[1]).toBe(2);
+});
+
 test('a periodic timer fires once after a long pause', async () => {
   const { world, clock, bell, rang } = await open();
   await bell.set({ afterMs: 10, periodMs: 10 });

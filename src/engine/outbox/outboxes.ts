@@ -7,7 +7,7 @@ import { REPORT } from '../code/report.js';
 import type { RowSource } from '../code/row-source.js';
 import type { EventSink } from '../engine.js';
 import type { EngineDevice } from '../engine-device.js';
-import { Scratch } from '../scratch.js';
+import { Scratch, unlessOutOfMemory } from '../scratch.js';
 import { STALL } from '../stall.js';
 import { MAX_SLICE_BYTES, readEventColumns, reserveForColumns } from './event-columns.js';
 import { OutboxBuffer } from './outbox-buffer.js';
@@ -159,6 +159,17 @@ export class Outboxes {
       state.events = await this.#eventBuffer.deliver(rows, events, MAX_RECORDS, this.eventsAddress);
       await this.flushEvents();
     }
+  }
+
+  /** Makes room for a batch's first messages. If the device has none, it cuts them into pieces that always fit. */
+  async piecesOf(records: Uint8Array): Promise<Uint8Array[]> {
+    const { stride } = this.#analysis.messages;
+    await unlessOutOfMemory(this.#reserveMessages(records.length / stride, 0));
+    if (records.length <= this.#messages.capacity * stride) return [records];
+    const bytes = Math.ceil(FIRST_BYTES / stride) * stride;
+    return Array.from({ length: Math.ceil(records.length / bytes) }, (_, i) =>
+      records.subarray(i * bytes, (i + 1) * bytes),
+    );
   }
 
   /** Adds messages from the host to the next round. */

@@ -102,7 +102,7 @@ export class Rounds {
       try {
         await this.#makeRoom(isLarge);
       } catch (error) {
-        if (!isOutOfMemory(error) || this.#cutOff) throw error;
+        if (!isOutOfMemory(error)) throw error;
         this.#excess ??= error as GpuActorsError;
         await this.#cut(error as GpuActorsError);
         continue;
@@ -152,15 +152,16 @@ export class Rounds {
     return routine;
   }
 
-  /** Drops the rest of this round, and has all later messages dropped too. */
+  /** Drops the rest of this round, and has all later messages dropped too. The second time, it spares no answer. */
   async #cut(error: GpuActorsError): Promise<void> {
     const { outboxes, analysis } = this.#context;
     const { state } = outboxes;
     const skipped = Math.max(0, analysis.plan.limits.rounds - state.rounds);
     const rest = { address: outboxes.messageAddress('this', state.cursor), count: state.count - state.cursor };
-    this.#cutOff = { error, skipped };
+    const keepsAnswers = analysis.hasAnswers && !this.#cutOff;
+    this.#cutOff ??= { error, skipped };
     Object.assign(state, { status: STATUS.betweenRounds, cursor: state.count, rounds: state.rounds + skipped });
-    await outboxes.accept(await this.#undelivered.drop(rest, error, analysis.hasAnswers));
+    await outboxes.accept(await this.#undelivered.drop(rest, error, keepsAnswers));
   }
 
   /** Starts the next round, after applying the limits and routing. Gives whether it has any messages to run here. */

@@ -5,6 +5,7 @@ import { DEFAULT_TIMEOUT_MS, expiryError, unstoredError, watch, type Expiry } fr
 import type { GpuActorsError } from '../../base/errors.js';
 import { Lifecycle } from '../../base/lifecycle.js';
 import { plainError, revivedError } from '../../base/plain-error.js';
+import { isOutOfMemory } from '../../device/allocator.js';
 import type { AnyBackend } from '../../device/backend.js';
 import { WorkOrder } from '../../device/work-order.js';
 import { DeadLetterWriter } from '../../engine/dead-letters.js';
@@ -15,7 +16,7 @@ import { answerOf, type Answer, type Envelope, type Reply, type Shard } from '..
 import { RequestTable, type Entry } from '../links/request-table.js';
 import { shardsOf, uniqueName, type Network, type ShardGroup } from '../links/network.js';
 import { isUnnamed, SWEEP_EVERY_MS } from '../links/readers.js';
-import { Arrivals } from './arrivals.js';
+import { Arrivals, type Refuse } from './arrivals.js';
 import { EventServer } from './event-server.js';
 import { Inbox } from './inbox.js';
 import { batchHashOf, ShardOutbox, type Run } from './outbox.js';
@@ -287,12 +288,18 @@ export class ActorShard implements Shard {
     const { value = 0, error } = this.#unlessLost(
       await answerOf(async () => {
         if (write) return this.#runner.run(write, this.#ending.signal);
-        const format = await this.core.engine.formatFor(this.#arrivals.specsOf(arrivals));
-        const records = this.#arrivals.translate(arrivals, format, (position, description, record, why) => {
+        let shortage: GpuActorsError | undefined;
+        const format = await this.core.engine.formatFor(this.#arrivals.specsOf(arrivals)).catch((error) => {
+          if (!isOutOfMemory(error)) throw error;
+          shortage = error;
+          return this.core.engine.formatFor([]);
+        });
+        const refuse: Refuse = (position, description, record, why) => {
           const shard = deliveries[position].entry.from;
           if (description.onError) this.#router.answerRefused(description, record, why.code, { shard, rounds });
           else refused.add(description.layout, record, 0, why);
-        });
+        };
+        const records = this.#arrivals.translate(arrivals, format, refuse, shortage);
         const usage = { rounds, sends: (this.#router.sends = this.#outbox.sendsOf(batch.name)) };
         const isDropped = crossings > MIN_HOPS_TO_DROP && isAbandoned();
         return this.core.engine.runMessages({

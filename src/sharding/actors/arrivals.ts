@@ -36,6 +36,14 @@ interface Kind {
   readonly unknown?: Signature;
 }
 
+/** Takes a message that the shard cannot run, with the position of its batch. */
+export type Refuse = (
+  position: number,
+  description: MessageDescription,
+  record: Uint8Array,
+  error: GpuActorsError,
+) => void;
+
 const NO_FIELDS = { shape: structShape({}, 'args'), offset: 0 };
 
 export class Arrivals {
@@ -51,11 +59,15 @@ export class Arrivals {
     return [...new Set(batches.flatMap((batch) => this.#kindsOf(batch).flatMap((kind) => kind?.spec ?? [])))];
   }
 
-  /** Lays messages out as this shard's engine takes them. `refuse` gets each that it cannot run, with its batch's position. */
+  /**
+   * Lays messages out as this shard's engine takes them. `shortage` is the error for those that the
+   * engine had no memory to prepare for.
+   */
   translate(
     batches: readonly MessageBatch[],
     { recordTypes, stride }: RecordFormat<MessageType>,
-    refuse: (position: number, description: MessageDescription, record: Uint8Array, error: GpuActorsError) => void,
+    refuse: Refuse,
+    shortage?: GpuActorsError,
   ): Uint8Array {
     const own = new Map(recordTypes.map(({ id }, tag) => [id, tag]));
     const count = batches.reduce((sum, each) => sum + each.letters.length / each.stride, 0);
@@ -63,8 +75,8 @@ export class Arrivals {
     let to = 0;
     for (const [position, batch] of batches.entries()) {
       const [source, kinds] = [alignedWordsOf(batch.letters), this.#kindsOf(batch)];
-      const tags = kinds.map((kind) => (kind?.spec ? own.get(idOfSpec(kind.spec))! : -1));
-      const errors = kinds.map((kind) => (kind?.unknown ? mismatched(kind.unknown) : undefined));
+      const tags = kinds.map((kind) => (kind?.spec ? (own.get(idOfSpec(kind.spec)) ?? -1) : -1));
+      const errors = kinds.map((kind) => (kind?.unknown ? mismatched(kind.unknown) : shortage));
       const words = Math.min(stride, batch.stride) / 4;
       for (let from = 0; from < source.length; from += batch.stride / 4) {
         const sent = source[from];

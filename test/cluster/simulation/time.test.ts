@@ -1,9 +1,11 @@
 // Timers, answers and dead letters among silos that come, go and differ.
 
-import { actor, f64, text, u32 } from 'gpu-actors';
+import { actor, f64, GpuActorsError, text, u32 } from 'gpu-actors';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { BatchRunner } from '../../../src/engine/batch-runner.js';
+import { Rounds } from '../../../src/engine/outbox/rounds.js';
 import { ShardRouter } from '../../../src/sharding/actors/router.js';
-import { Bell, bells, readPast, simulatedTime } from '../../actors/durable/bells.js';
+import { Bell, bells, once, readPast, simulatedTime } from '../../actors/durable/bells.js';
 import { expectRejection, upTo } from '../../actors/fixtures.js';
 
 function newCluster() {
@@ -45,6 +47,18 @@ test('timers and a manual time move with their shards, and a silo with another c
   expect(await run(countsOf(real))).toEqual([30, 30]);
   await expectRejection(start([bells], { clock }), 'INVALID_ARGUMENT', "Pass clock: 'real'");
   await expectRejection(run(real.advance(1)), 'UNSUPPORTED');
+});
+
+test('a shard whose device fails during its timers moves, and each fires once', async () => {
+  const { world, run, start } = newCluster();
+  const silo = await start([bells]);
+  await start([bells]);
+  await run(silo.many(Bell, Uint32Array.from(upTo(30))).set(once(5000)));
+  const failing = vi.spyOn(Rounds.prototype, 'run').mockRejectedValueOnce(new GpuActorsError('DEVICE_LOST', 'Gone.'));
+  onTestFinished(() => failing.mockRestore());
+  await world.advance(10_000);
+  expect(failing.mock.settledResults[0].type).toBe('rejected');
+  expect(await run(countsOf(silo))).toEqual([30, 30]);
 });
 
 test('shards stay with the silos that have an expiry or a timer, while others lack it', async () => {
@@ -102,6 +116,10 @@ test('a message that its shard has no contract for is answered or becomes a dead
     refunded: Uint32Array.of(3, 3, 3),
     code: Array(3).fill('UNKNOWN_ACTOR'),
   });
+  // The vaults' shard has to prepare for messages from payers, and at first has no memory for that.
+  const opening = vi.spyOn(BatchRunner, 'open').mockRejectedValueOnce(new GpuActorsError('OUT_OF_MEMORY', 'Full.'));
+  onTestFinished(() => opening.mockRestore());
+  await run(payer.knock());
   await run(payer.knock());
   await run(payer.tip({ amount: 4 }));
 
@@ -116,9 +134,17 @@ test('a message that its shard has no contract for is answered or becomes a dead
 
   const head = { actor: 'Vault', message: 'credit', error: expect.objectContaining({ code: 'UNKNOWN_ACTOR' }) };
   const letters = [
+    {
+      ...head,
+      message: 'knock',
+      key: 'v',
+      args: {},
+      from: { actor: 'Payer', key: 7 },
+      error: expect.objectContaining({ code: 'OUT_OF_MEMORY' }),
+    },
     { ...head, key: 'v', args: { amount: 4 }, from: { actor: 'Payer', key: 7 } },
     { ...head, key: {}, args: {} },
   ];
   for (const feed of [unnamed, silo.deadLetters({ consumer: 'named' })])
-    expect(await run(readPast(feed, 1))).toEqual(letters);
+    expect(await run(readPast(feed, 2))).toEqual(letters);
 });
