@@ -32,10 +32,10 @@ const ALONE = [
   // A compile error starts the debugger, which costs more the more code is loaded.
   'test/compiler/{errors,text}.test.ts',
   'test/compiler/source/*.test.ts',
-  // These stall, break or disguise a driver's library, which the whole process shares.
-  'test/device/{cuda/bindings,opencl/*}.test.ts',
-  // Their helper closes its device after a file.
-  'test/compiler/emit/wasm/*.test.ts',
+  // These stall, break, watch or configure a driver's library, which the whole process shares.
+  'test/device/{cuda/bindings,opencl/{backend,builds,host-memory,queues,subnormals}}.test.ts',
+  // It grows its helper's device by gigabytes, which that never gives back.
+  'test/compiler/emit/wasm/instructions.test.ts',
   // These set globals, or do their work in other processes.
   'test/{bench/prove,cli,dashboard,docs,service/fuzz,telemetry}/*.test.ts',
   'test/{bench/counts/compiled,bench/runner,package/package,scripts/limited,sharding/time}.test.ts',
@@ -145,7 +145,12 @@ const executorProject = (name, variables) =>
   });
 
 const localProjects = (exclude) => [
-  project({ name: 'shared', include: ['test/**/*.test.ts'], exclude: [...ALONE, ...exclude] }),
+  project({
+    name: 'shared',
+    include: ['test/**/*.test.ts'],
+    exclude: [...ALONE, ...exclude],
+    setupFiles: ['test/support/setup.ts', 'test/support/keep-opencl.ts'],
+  }),
   project({ name: 'alone', include: ALONE, exclude, isolate: true }),
 ];
 

@@ -1,5 +1,4 @@
 import loadWabt from 'wabt';
-import { afterAll } from 'vitest';
 import { emitWasm } from '../../../../src/compiler/emit/wasm.js';
 import { openCpu } from '../../../../src/device/cpu/backend.js';
 import { bytesOf } from '../../../../src/schema/storage.js';
@@ -7,8 +6,8 @@ import { bytesOf } from '../../../../src/schema/storage.js';
 const wabt = await loadWabt();
 const FEATURES = { threads: true, simd: true, sat_float_to_int: true, sign_extension: true };
 
+/** It serves all the files that run in a process, so it is never closed. */
 export const cpu = openCpu({ threads: 1 });
-afterAll(() => cpu.close());
 
 /** The text form of a kernel's module, which wabt has validated. */
 export function disassemble(kernel) {
