@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
@@ -32,7 +32,30 @@ function pathIn(folder) {
 
 const IGNORED = ['.git', ...readFileSync(join(ROOT, '.gitignore'), 'utf8').split(/\/?\r?\n/)];
 
-/** Commits a copy of the working tree to a new repository, and builds and packs it there. */
+/**
+ * Gives a copy of the working tree the checkout's dependencies. tsc compiles everything again if it finds their types
+ * in a new place, so it is told not to follow the links, and is itself copied, with the types that it brings.
+ */
+function lendDependencies(repository) {
+  const [from, to] = [ROOT, repository].map((folder) => join(folder, 'node_modules'));
+  mkdirSync(to);
+  for (const name of readdirSync(from)) {
+    if (['typescript', '.bin'].includes(name))
+      cpSync(join(from, name), join(to, name), { recursive: true, verbatimSymlinks: true });
+    else symlinkSync(join(from, name), join(to, name), 'junction');
+  }
+  const config = JSON.parse(readFileSync(join(repository, 'tsconfig.build.json'), 'utf8'));
+  config.compilerOptions.preserveSymlinks = true;
+  writeFileSync(join(repository, 'tsconfig.build.json'), JSON.stringify(config));
+}
+
+/** Where `npm run build` keeps what it has compiled, so that the next build compiles only what has changed. */
+const COMPILED = '.cache/build';
+
+/**
+ * Commits a copy of the working tree to a new repository, and builds and packs it there. In an ordinary run, that build
+ * and the one for a git URL start from what `npm ci` compiled in the checkout. In a full run they start from nothing.
+ */
 export async function publishIn(repository) {
   for (const name of readdirSync(ROOT).filter((each) => !IGNORED.includes(each)))
     cpSync(join(ROOT, name), join(repository, name), { recursive: true });
@@ -46,10 +69,16 @@ export async function publishIn(repository) {
   ]);
   // A hook that runs the tests has variables that would point git at the real repository.
   const apart = Object.fromEntries(['GIT_DIR', 'GIT_WORK_TREE', 'GIT_INDEX_FILE'].map((name) => [name, undefined]));
-  for (const args of [['init'], ['add', '.'], ['commit', '--no-verify', '-m', 'All']])
-    await run('git', [...settings, ...args], repository, apart);
+  const git = (...args) => run('git', [...settings, ...args], repository, apart);
+  await git('init');
+  await git('add', '.');
+  if (!IS_FULL && existsSync(join(ROOT, COMPILED))) {
+    cpSync(join(ROOT, COMPILED), join(repository, COMPILED), { recursive: true });
+    await git('add', '--force', COMPILED);
+  }
+  await git('commit', '--no-verify', '-m', 'All');
 
-  symlinkSync(join(ROOT, 'node_modules'), join(repository, 'node_modules'), 'junction');
+  lendDependencies(repository);
   const PATH = pathIn(join(repository, 'bin'));
   const tarball = (await run('npm', ['pack', '--silent'], repository, { PATH })).trim().split('\n').at(-1);
   return { url: `git+${pathToFileURL(repository)}`, tarball: join(repository, tarball) };
