@@ -314,7 +314,7 @@ describe.each(ENGINE_DEVICES)('on %s', (device) => {
   });
 
   // This builds dozens of programs, and what it tests lies above the back ends.
-  const unlessSlow = device === 'opencl' && !IS_FULL ? (name) => leaveOut(name, ONLY_IN_FULL) : test;
+  const unlessSlow = device !== 'cpu' && !IS_FULL ? (name) => leaveOut(name, ONLY_IN_FULL) : test;
 
   unlessSlow('captured values are read at the call, and old programs are released', async () => {
     const { silo, Type, backend } = await populate(device, { key: u32, state: { value: u8 } }, numbered([10, 20, 30]));

@@ -55,8 +55,8 @@ function useStandIns() {
 
 const rowNamed = (name) => ROWS.find((row) => nameOf(row) === name);
 
-/** These differ from another row of a cluster only in a number or in whose time they read, and each starts several processes. */
-const VARIANTS = /cluster bulk, (one|two)|CPU time of (NATS|the caller)|on three shards/;
+/** These differ from another row of a cluster only in a number, in whose time they read or in how a silo ends. Each starts several processes. */
+const VARIANTS = /cluster bulk, (one|two)|CPU time of (NATS|the caller)|on three shards|after a clean stop/;
 const CASES = ROWS.map((row) => [nameOf(row), row.baseline?.name ?? 'no baseline', row]);
 const WRONG_REPLY = /The (silo|kernel|device) gave .* where plain JavaScript gives/;
 

@@ -1,6 +1,7 @@
 import { array, bool, f32, f64, i32, i64, kernel, struct, u8, u32 } from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
 import { ALL_DEVICES } from '../support/devices.js';
+import { usualCases } from '../support/sizes.js';
 import { deviceFor, expectAgreement } from './language/harness.js';
 import { mix } from './language/helpers.js';
 import * as lookups from './language/lookups.js';
@@ -14,7 +15,12 @@ describe.each(ALL_DEVICES)('on %s', (name) => {
     return args;
   };
 
-  test.each(Object.keys(groups))('%s agree with Node', async (group) => expectAgreement(await device(), groups[group]));
+  // The compiler turns these three into what the other groups have, and OpenCL takes seconds to build each group.
+  const isUsual = (group) => name !== 'opencl' || !['functions', 'objects', 'patterns'].includes(group);
+
+  test.each(usualCases(Object.keys(groups), isUsual))('%s agree with Node', async (group) =>
+    expectAgreement(await device(), groups[group]),
+  );
 
   test('look-ups and temporary arrays agree with Node', async () =>
     expectAgreement(await device(), { ...lookups, ...temporaries }));

@@ -2,6 +2,7 @@ import { openDevice } from 'gpu-actors';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { STORAGE } from '../../src/schema/storage.js';
 import { ALL_DEVICES } from '../support/devices.js';
+import { usualCases } from '../support/sizes.js';
 import { BIGINT_TYPES, edgeRows, EDGES, literal, NUMBER_TYPES, TYPES } from './differential/edges.js';
 import { differences } from './differential/on-device.js';
 import { testEach } from './slow-cases.js';
@@ -65,16 +66,20 @@ const withConstant = (type, value, expressions) =>
 const NARROW = ['bool', 'i8', 'u8', 'i16', 'u16'];
 
 describe.each(ALL_DEVICES)('on %s', (name) => {
-  // Every type is still met as a right operand, and in stores.
+  // Every type is still met in unary operators, in comparisons with a bigint, and in stores.
   const isThinned = (type) => NARROW.includes(type) || (name === 'opencl' && ['i32', 'f64', 'u64'].includes(type));
   const eachLeft = (types) => testEach(types, (type) => name !== 'cpu' && isThinned(type));
+  const rights = usualCases(NUMBER_TYPES, (type) => name === 'cpu' || !NARROW.includes(type));
+  /** For forms that the compiler turns into the operators above before any back end sees them. */
+  const eachForm = (types) =>
+    testEach(types, (type) => (name === 'opencl' ? type !== 'u32' : name !== 'cpu' && isThinned(type)));
   let device;
   beforeAll(async () => void (device = await openDevice(name)));
   afterAll(() => device.close());
   const expectAsInNode = async (cases) => expect(await differences(device, cases)).toEqual([]);
 
   eachLeft(NUMBER_TYPES)('operators on %s and each other type of number', (left) =>
-    expectAsInNode(NUMBER_TYPES.map((right) => showing([left, right], [...ON_NUMBERS, ...COMPARISONS, ...NARROWED]))),
+    expectAsInNode(rights.map((right) => showing([left, right], [...ON_NUMBERS, ...COMPARISONS, ...NARROWED]))),
   );
 
   eachLeft(['i8', 'i32', 'u32', 'f32', 'f64'])('operators on %s and a constant', (type) =>
@@ -142,7 +147,7 @@ describe.each(ALL_DEVICES)('on %s', (name) => {
     );
   });
 
-  it.each(BIGINT_TYPES)('operators on %s and a constant', (type) =>
+  eachLeft(BIGINT_TYPES)('operators on %s and a constant', (type) =>
     expectAsInNode(
       BIGINT_CONSTANTS.flatMap((value) => [
         ...ON_BIGINTS.flatMap((each) => withConstant(type, value, [each])),
@@ -161,7 +166,7 @@ describe.each(ALL_DEVICES)('on %s', (name) => {
     return expectAsInNode(pairs(BIGINT_TYPES).map((types) => showing(types, results.flatMap(uses))));
   });
 
-  it.each(BIGINT_TYPES)('comparisons of %s with each type', (type) =>
+  eachLeft(BIGINT_TYPES)('comparisons of %s with each type', (type) =>
     expectAsInNode(
       TYPES.flatMap((other) => [showing([type, other], COMPARISONS), showing([other, type], infix('< >= =='))]),
     ),
@@ -184,7 +189,7 @@ describe.each(ALL_DEVICES)('on %s', (name) => {
       ].map(([type, value]) => showing([], [`slot.${type}`], `slot.${type} = ${literal(value)};`)),
     ));
 
-  eachLeft(TYPES.filter((type) => type !== 'bool'))('compound assignments to %s', (type) => {
+  eachForm(TYPES.filter((type) => type !== 'bool'))('compound assignments to %s', (type) => {
     const isBigint = BIGINT_TYPES.includes(type);
     const operators = words(`+ - * / % & | ^ << >> && || ?? ${isBigint ? '**' : '>>>'}`);
     const forms = [...operators.map((operator) => `x ${operator}= b`), 'x++', 'x--', '++x', '--x'];

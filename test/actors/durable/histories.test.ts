@@ -5,6 +5,7 @@ import { expect, test } from 'vitest';
 import { actor, array, dense, f64, i16, struct, text, u16, u32, u64, u8 } from 'gpu-actors';
 import { DEVICES } from '../../support/devices.js';
 import { bulkOutcomeOf, outcomeOf, start, TINY } from '../../support/silo.js';
+import { usualCases } from '../../support/sizes.js';
 import { RESTLESS, testClock, TestStore } from './fixtures.js';
 
 const [POKE, FAIL, REMOVE, RELAY] = [0, 1, 2, 3];
@@ -89,13 +90,21 @@ const digestOf = ({ keys, state: { cells, ...scalars } }) => ({
   cells: [cells.wide, cells.narrow].map(({ buffer }) => Buffer.from(buffer).toString('base64')),
 });
 
+const OTHERS = DEVICES.filter((device) => device !== 'cpu');
+
+/** A life on another device costs more than all the rest, so an ordinary run has one for a paged and an unpaged type. */
+const ELSEWHERE = usualCases(
+  CASES.map(({ name }) => `${name} keys on another device`),
+  (_, position) => position % 2 === 1,
+);
+
 test.each(CASES)('$name keys survive crashes, snapshots, moves and changes of device', async (chosen) => {
   const implementation = typeOf('Thing', chosen.key, chosen.cells);
   const { type: Type } = implementation;
   const options = { actors: [implementation], device: 'cpu', limits: { rounds: 3 } };
   const twin = await start(options, { clock: testClock() });
-  const others = DEVICES.filter((device) => device !== 'cpu');
-  const other = others[CASES.indexOf(chosen) % others.length];
+  const turn = ELSEWHERE.indexOf(`${chosen.name} keys on another device`);
+  const other = turn < 0 ? 'cpu' : OTHERS[turn % OTHERS.length];
   const lives = [
     { device: 'cpu', steps: 40 },
     { device: 'cpu', steps: 40, deviceBytes: chosen.tight },

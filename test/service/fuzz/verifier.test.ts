@@ -81,7 +81,7 @@ function mustBeRefused(sent) {
   );
 }
 
-const RUNS = sized(25_000, 100_000);
+const RUNS = sized(12_000, 100_000);
 
 test(`of ${RUNS} mutated programs none crashes it, and those that it accepts stay inside their arrays`, async () => {
   const mutate = mutator(1, PLANTED);
