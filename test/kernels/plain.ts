@@ -2,7 +2,8 @@
 
 import { openDevice } from 'gpu-actors';
 import { afterAll, beforeAll, describe } from 'vitest';
-import { DEVICES, ON_REAL_GPU } from '../support/devices.js';
+import { DEVICES, ON_REAL_GPU, SERVICE } from '../support/devices.js';
+import { usualCases } from '../support/sizes.js';
 
 /** Declares tests on every device. `isSlow` is true of the simulated driver. */
 export function onEachDevice(declare) {
@@ -52,3 +53,10 @@ export function plainLu({ data, rows: n }) {
     permutation: Uint32Array.from(rows, ({ origin }) => origin),
   };
 }
+
+/** A remote device is the CPU again, behind a service, so an ordinary run gives it only the first type of a long test. */
+export const usualTypes = (types) =>
+  usualCases(
+    types.map((Type) => Type.name),
+    (_, position) => !SERVICE || position === 0,
+  ).map((name) => globalThis[name]);

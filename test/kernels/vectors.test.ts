@@ -1,7 +1,7 @@
 import { f32, f64, openDevice, struct } from 'gpu-actors';
 import { add, prefixSum, reduce, scale, sort } from 'gpu-actors/kernels';
 import { expect, test } from 'vitest';
-import { numbers, onEachDevice } from './plain.js';
+import { numbers, onEachDevice, usualTypes } from './plain.js';
 
 const TYPES = [Float32Array, Float64Array, Int32Array, Uint32Array];
 const EDGES = [
@@ -49,7 +49,7 @@ onEachDevice((on) => {
     }
   });
 
-  test.each(TYPES)('reduce and prefixSum of whole numbers in %o', async (Type) => {
+  test.each(usualTypes(TYPES))('reduce and prefixSum of whole numbers in %o', async (Type) => {
     for (const length of lengths) {
       const values = numbers(Type, length).map(Math.round);
       let total = 0;
@@ -64,7 +64,7 @@ onEachDevice((on) => {
     }
   });
 
-  test.each(on.isSlow ? [Float32Array] : TYPES)('sort of %o', async (Type) => {
+  test.each(on.isSlow ? [Float32Array] : usualTypes(TYPES))('sort of %o', async (Type) => {
     for (const length of on.isSlow ? [0, 40] : lengths) {
       const values = Type.from([...EDGES, ...numbers(Type, length)]).slice(0, length);
       expectSame(await sort(on.device, values), values.toSorted());
