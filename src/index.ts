@@ -5,8 +5,38 @@ import './base/disposal.js';
 export { GpuActorsError, type ErrorCode } from './base/errors.js';
 
 // Types of data
-export { array, bool, dense, f32, f64, i16, i32, i64, i8, struct, text, u16, u32, u64, u8 } from './schema/types.js';
-export type { ArrayType, ScalarType, SizedType, StructType, TextType, Type, UnsizedArrayType } from './schema/types.js';
+export {
+  array,
+  bool,
+  dense,
+  f32,
+  f64,
+  i16,
+  i32,
+  i64,
+  i8,
+  oneOf,
+  optional,
+  struct,
+  text,
+  u16,
+  u32,
+  u64,
+  u8,
+  uuid,
+} from './schema/types.js';
+export type {
+  ArrayType,
+  OneOfType,
+  OptionalType,
+  ScalarType,
+  SizedType,
+  StructType,
+  TextType,
+  Type,
+  UnsizedArrayType,
+  UuidType,
+} from './schema/types.js';
 export type { Column, Columns, Fields, Value, Values } from './schema/types.js';
 export type { Input, Output, Owned, ReadonlyView, Sequence, View } from './schema/value-types.js';
 export { sizeOf, toColumn, toRows } from './device/records.js';

@@ -1,4 +1,4 @@
-import { dense, f32, text } from 'gpu-actors';
+import { dense, f32, text, uuid, type TextType, type UuidType } from 'gpu-actors';
 import { startHandWritten } from '../cuda/hand-written.js';
 import { denseKeys, hashed32, hashed64, type Keying } from '../keys.js';
 import { millionsPerSecond } from '../measure.js';
@@ -131,14 +131,16 @@ function textKeysOf({ sizes }: Setting) {
   return { workload, parse: () => JSON.parse(json) as string[] };
 }
 
-const onTextKeys: Row['subject'] = async (setting) => {
-  const { workload, parse } = textKeysOf(setting);
-  const { silo, Sensor } = await startSensors(text(36), setting);
-  let [keys, replies] = [parse(), new Float32Array(0)];
-  const call = async () => (replies = (await silo.many(Sensor, keys).observe({ value: workload.values })).values);
-  const check = checkerOf('The silo', workload, () => replies);
-  return { run: () => millionsPerSecond(keys.length, call), check: () => ((keys = parse()), check()) };
-};
+const onStringKeys =
+  (type: TextType | UuidType): Row['subject'] =>
+  async (setting) => {
+    const { workload, parse } = textKeysOf(setting);
+    const { silo, Sensor } = await startSensors(type, setting);
+    let [keys, replies] = [parse(), new Float32Array(0)];
+    const call = async () => (replies = (await silo.many(Sensor, keys).observe({ value: workload.values })).values);
+    const check = checkerOf('The silo', workload, () => replies);
+    return { run: () => millionsPerSecond(keys.length, call), check: () => ((keys = parse()), check()) };
+  };
 
 const mapOfText: Baseline = {
   name: 'Map of text keys',
@@ -214,7 +216,15 @@ export const BULK_ROWS: Row[] = [
     device: 'cpu',
     measure: 'bulk, 36-character text keys',
     unit,
-    subject: onTextKeys,
+    subject: onStringKeys(text(36)),
+    baseline: mapOfText,
+    goal: ['at least', 4],
+  },
+  {
+    device: 'cpu',
+    measure: 'bulk on uuid keys, given as strings',
+    unit,
+    subject: onStringKeys(uuid),
     baseline: mapOfText,
     goal: ['at least', 4],
   },

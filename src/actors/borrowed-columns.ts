@@ -1,12 +1,13 @@
 import { DeviceColumn } from '../device/device-array.js';
 import type { WorkOrder } from '../device/work-order.js';
 import type { ColumnPart } from '../engine/engine.js';
-import { packColumn, requireBelowCount, splitColumn } from '../schema/columns.js';
+import { requireBelowCount, splitColumn } from '../schema/columns.js';
 import { layoutOf } from '../schema/layout.js';
 import type { ScalarShape, Shape } from '../schema/shape.js';
 import { bytesOf } from '../schema/storage.js';
 import { onHost, requireLive } from './host-column.js';
 import type { LongText, LongTextPacker } from './long-text.js';
+import { packColumn } from '../schema/encoded-column.js';
 
 /** The arrays of one device. */
 export interface DeviceArrays {

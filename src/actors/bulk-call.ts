@@ -8,7 +8,7 @@ import { isArrow } from '../schema/arrow-column.js';
 import { encode, mismatch } from '../schema/codec.js';
 import { assembleColumn, copyTextBack, newArrays, overlap, partAt } from '../schema/columns.js';
 import { layoutOf } from '../schema/layout.js';
-import { isAtom, type Shape } from '../schema/shape.js';
+import { isAtom, isEncoded, type Shape } from '../schema/shape.js';
 import { columnClass, storageOf, type TypedArray } from '../schema/storage.js';
 import type { BorrowedColumns, CheckedColumn, DeviceArrays } from './borrowed-columns.js';
 import { isLive, onHost } from './host-column.js';
@@ -185,8 +185,10 @@ function isColumn(arrays: DeviceArrays, shape: Shape, given: unknown): boolean {
   if (isAtom(shape)) return ArrayBuffer.isView(given) || Array.isArray(given);
   if (shape.kind === 'struct')
     return Object.entries(shape.fields).some(([name, field]) => isColumn(arrays, field, partAt(given, [name])));
-  if (Array.isArray(given) && innermostOf(shape).kind === 'text')
-    return shape.of.kind === 'text' ? given.length !== shape.length : typeof given[0] !== 'object';
+  if (Array.isArray(given) && isEncoded(innermostOf(shape)))
+    return isEncoded(shape.of)
+      ? given.length !== shape.length
+      : !Array.isArray(given[0]) && !ArrayBuffer.isView(given[0]);
   if (!storageOf(given))
     return typeof given === 'object' && given !== null && !('length' in given && typeof given.length === 'number');
   return shape.of.kind !== 'scalar' || shape.of.storage === 'bool' || (given as TypedArray).length !== shape.length;

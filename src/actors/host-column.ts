@@ -29,10 +29,10 @@ const ordinaryBlock = (length: number): Block => ({
 export function makeHostColumn(device: Partial<Pick<Backend, 'allocateHost'>>, type: unknown, length: number): object {
   const shape = rowShapeOf(type);
   requireCount(length, "The column's length", MAX_COLUMN_ROWS);
-  if (layoutOf(shape).leaves.some((leaf) => leaf.text)) {
+  if (layoutOf(shape).leaves.some((leaf) => leaf.encoded)) {
     throw invalidArgument(
-      `column() cannot hold ${typeName(shape)}, since the device cannot read strings in place. ` +
-        'Pass a plain array of strings, or write them once to an array from silo.device.allocate().',
+      `column() cannot hold ${typeName(shape)}, since the device cannot read strings or optionals in place. ` +
+        'Pass a plain array of strings or optionals, or write them once to an array from silo.device.allocate().',
     );
   }
   const blocks: Block[] = [];

@@ -1,15 +1,15 @@
 // Columns of text that would hold up the event loop if they were packed when their call is made.
 
 import type { Clock } from '../base/clock.js';
-import { packRowsOfText, type TextColumn } from '../schema/columns.js';
-import { textWords } from '../schema/text.js';
+import { packEncodedRows, type EncodedColumn } from '../schema/encoded-column.js';
+import { layoutOf, unitCountOf } from '../schema/layout.js';
 
 /** This many words of text take a few milliseconds to pack, which is as long as the event loop should wait. */
 export const SLICE_WORDS = 1 << 19;
 const KEPT_MS = 10_000;
 
 /** A long column, and the words that it will be packed into. */
-export interface LongText extends TextColumn {
+export interface LongText extends EncodedColumn {
   readonly words: Uint32Array;
 }
 
@@ -26,10 +26,10 @@ export class LongTextPacker {
     this.#clock = clock;
   }
 
-  /** Finds words for a column, whose contents are unknown until `pack`. It gives nothing for a short one. */
-  reserve(column: TextColumn): LongText | undefined {
-    const length = column.strings.length * textWords(column.shape);
-    if (length <= SLICE_WORDS) return undefined;
+  /** Finds words for a column, whose contents are unknown until `pack`. It gives nothing for a short one, or one that is not words. */
+  reserve(column: EncodedColumn): LongText | undefined {
+    const length = column.values.length * unitCountOf(column.shape);
+    if (length <= SLICE_WORDS || layoutOf(column.shape).align !== 4) return undefined;
     const spare = [...this.#spares.keys()].find(({ byteLength }) => byteLength >= 4 * length);
     if (spare) this.#drop(spare);
     else this.dropSpares();
@@ -38,10 +38,10 @@ export class LongTextPacker {
 
   /** Throws at the first string that is wrong. Once the call is over it reads no more, since they are the caller's again. */
   async pack(column: LongText, call: { readonly isOver: boolean }): Promise<void> {
-    const count = textWords(column.shape);
+    const count = unitCountOf(column.shape);
     const [rows, step] = [column.words.length / count, Math.floor(SLICE_WORDS / count)];
     for (let first = 0; first < rows && !call.isOver; first += step) {
-      packRowsOfText(column, column.words, first, Math.min(rows, first + step));
+      packEncodedRows(column, column.words, first, Math.min(rows, first + step));
       await new Promise<void>((resolve) => this.#clock.immediate(resolve));
     }
   }

@@ -2,19 +2,25 @@
 
 import { invalidArgument } from '../base/errors.js';
 import { reused } from '../engine/reuse.js';
-import { isArrow } from '../schema/arrow-column.js';
+import { fieldOf, isArrow } from '../schema/arrow-column.js';
 import { assembleColumn, newArrays } from '../schema/columns.js';
 import { packRows } from '../schema/rows.js';
-import type { Shape } from '../schema/shape.js';
+import { declaredOf, mapFields, type Shape } from '../schema/shape.js';
 import type { DeviceArrays } from './borrowed-columns.js';
 
 /** Checks a value for each row, and copies them into a column. */
 const columnOfRows = (shape: Shape, rows: readonly unknown[], what: string): object =>
   assembleColumn(shape, packRows(shape, rows, what));
 
-/** Keys as a column. Only a plain array is changed. */
-export const keyColumnOf = (shape: Shape, keys: unknown, what: string): unknown =>
-  Array.isArray(keys) && !hasPlainColumn(shape) ? columnOfRows(shape, keys, what) : keys;
+/** Keys as a column. Only a plain array is changed, also as a field of a struct. */
+export function keyColumnOf(key: Shape, keys: unknown, what: string): unknown {
+  const shape = declaredOf(key);
+  if (Array.isArray(keys)) return hasPlainColumn(shape) ? keys : columnOfRows(shape, keys, what);
+  if (shape.kind !== 'struct' || !Object.keys(shape.fields).some((name) => fieldOf(keys, name))) return keys;
+  return Object.fromEntries(
+    mapFields(shape, (field, name) => keyColumnOf(field, fieldOf(keys, name), `${what}.${name}`)),
+  );
+}
 
 export function requireRowForEachKey(given: number, rows: number, what: string): void {
   if (given !== rows)

@@ -5,7 +5,7 @@ import type { DeadLetter } from '../engine/dead-letters.js';
 import type { Actor, Contract, Returns } from '../schema/actor-types.js';
 import type { ArrowTable } from '../schema/arrow-column.js';
 import type { Column, Columns, Type, Value, Values } from '../schema/types.js';
-import type { Input, Output, Owned } from '../schema/value-types.js';
+import type { Input, Omissible, Output, Owned } from '../schema/value-types.js';
 import type { Queries } from './query-types.js';
 
 /** The part of a client that is about actors. */
@@ -133,7 +133,7 @@ export type BulkRef<C extends Contract> = {
 
 type Reply<R> = Output<Value<R>, Column<R>>;
 
-type SingleArgs<M> = M extends { args: infer A } ? [args: { [K in keyof A]: Input<Value<A[K]>> }] : [];
+type SingleArgs<M> = M extends { args: infer A } ? [args: Omissible<{ [K in keyof A]: Input<Value<A[K]>> }>] : [];
 
 /** A value for each row: a column, or a plain array, also for any of a struct's fields. */
 export type Rows<T> = Placed<T> | readonly Input<Value<T>>[] | PlainParts<T>;
@@ -148,8 +148,8 @@ type PlainParts<T> = T extends { kind: 'struct'; fields: infer F }
 type BulkArgs<M> = M extends { args: infer A }
   ? [
       args:
-        | { [K in keyof A]: Rows<A[K]> | Input<Value<A[K]>> }
-        | readonly { [K in keyof A]: Input<Value<A[K]>> }[]
+        | Omissible<{ [K in keyof A]: Rows<A[K]> | Input<Value<A[K]>> }>
+        | readonly Omissible<{ [K in keyof A]: Input<Value<A[K]>> }>[]
         | ArrowTable,
     ]
   : [args?: undefined];

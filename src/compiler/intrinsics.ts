@@ -160,6 +160,9 @@ export const integerRemainder = intrinsic<(dividend: number, divisor: number) =>
 /** The words of a text as an array literal, with as many as its type has. */
 export { wordsOf } from '../schema/text.js';
 
+/** A key as the user's code sees it, which for a packed one is a string or a frozen object. */
+export const declaredKey = intrinsic<(key: number | bigint | string) => unknown>();
+
 export const popcount = intrinsic<(bits: number) => number>();
 
 /** Nanoseconds, wrapping at 2³². GPUs only. */

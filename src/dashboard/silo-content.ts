@@ -105,15 +105,19 @@ function deadLettersTable(deadLetters: readonly LoggedDeadLetter[]): Table {
   const rows = deadLetters.map(({ timeMs, actor, key, message, args, from, error }) => [
     new Date(timeMs).toISOString().slice(0, 19).replace('T', ' '),
     `${actor}.${message}`,
-    String(key),
+    keyText(key),
     argumentsText(args),
-    from ? `${from.actor} ${String(from.key)}` : '–',
+    from ? `${from.actor} ${keyText(from.key)}` : '–',
     error.code,
     error.reason ?? error.message.split('\n', 1)[0],
   ]);
   const columns = ['Time (UTC)', 'Message', 'Key', 'Arguments', 'Sender', 'Code', 'Cause'];
   return { title: 'Latest dead letters', columns, rows, whenEmpty: 'No sent message or timer has failed.' };
 }
+
+/** As a key is typed in: a struct is its fields with commas between them. */
+const keyText = (key: unknown): string =>
+  typeof key === 'object' ? Object.values(key!).map(keyText).join(', ') : String(key);
 
 /** On one line, and cut short. */
 function argumentsText(args: object): string {

@@ -1,7 +1,7 @@
 import { describe } from '../base/describe.js';
 import { invalidArgument } from '../base/errors.js';
 import { requireNoArrow } from '../schema/arrow-column.js';
-import { decoderOf, encode, encoderOf } from '../schema/codec.js';
+import { decoderOf, encode, encoderOf, leavesIn } from '../schema/codec.js';
 import {
   assembleColumn,
   overlap,
@@ -10,11 +10,10 @@ import {
   requireCount,
   requireWritable,
   splitColumn,
-  unpackColumn,
 } from '../schema/columns.js';
 import { layoutOf } from '../schema/layout.js';
-import { leavesIn } from '../schema/rows.js';
-import { typeName, type ArrayShape, type Shape, type TextShape } from '../schema/shape.js';
+import { unpackColumn } from '../schema/encoded-column.js';
+import { isEncoded, typeName, type ArrayShape, type EncodedShape, type Shape } from '../schema/shape.js';
 import { bytesOf, type TypedArray } from '../schema/storage.js';
 import { allocateWhenReady } from './allocator.js';
 import type { Memory, Queue } from './backend.js';
@@ -27,8 +26,8 @@ import type { WorkOrder } from './work-order.js';
 interface Upload {
   readonly array: TypedArray;
   readonly what: string;
-  /** The strings that `array` was packed from, if it was. */
-  readonly source?: TextColumn;
+  /** The values that `array` was packed from, if it was. */
+  readonly source?: PlainColumn;
   /** The positions of the arguments that hold its address. */
   readonly positions: number[];
   written: boolean;
@@ -37,9 +36,9 @@ interface Upload {
   memory?: Memory;
 }
 
-interface TextColumn {
-  readonly shape: TextShape;
-  readonly strings: string[];
+interface PlainColumn {
+  readonly shape: EncodedShape;
+  readonly values: unknown[];
 }
 
 let filled: readonly TypedArray[] = [];
@@ -82,15 +81,15 @@ export class Binding implements Disposable {
   }
 
   /** Adds an argument for a host array's device copy. An array that is passed twice gets one copy. */
-  addUpload(array: TypedArray, what: string, written: boolean, source?: TextColumn): void {
+  addUpload(array: TypedArray, what: string, written: boolean, source?: PlainColumn): void {
     const overlapping = this.uploads.filter((other) =>
-      source ? other.source?.strings === source.strings : overlap(other.array, array),
+      source ? other.source?.values === source.values : overlap(other.array, array),
     );
     const same = overlapping.find(
       (other) =>
         other.array.byteOffset === array.byteOffset &&
         other.array.byteLength === array.byteLength &&
-        other.source?.shape.maxBytes === source?.shape.maxBytes,
+        JSON.stringify(other.source?.shape) === JSON.stringify(source?.shape),
     );
     const clash = overlapping.find((other) => other !== same && (written || other.written));
     if (clash) {
@@ -126,7 +125,7 @@ export class Binding implements Disposable {
 
   unpackText(): void {
     for (const { array, source, written } of this.uploads) {
-      if (source && written) unpackColumn(source.shape, array as Uint32Array, source.strings);
+      if (source && written) unpackColumn(source.shape, array, source.values);
     }
   }
 
@@ -160,8 +159,8 @@ function binderOf(definition: KernelDefinition, shape: Shape, path: string[]): B
       args.push(typeof stored === 'bigint' ? stored : Number(stored));
     };
   }
-  if (shape.kind === 'text') {
-    return (binding, value) => binding.addUpload(new Uint32Array(encode(shape, value, what).buffer), what, false);
+  if (isEncoded(shape)) {
+    return (binding, value) => binding.addUpload(leavesIn(shape, encode(shape, value, what).buffer)[0], what, false);
   }
   const names = Object.keys(shape.fields);
   const fields = names.map((name) => binderOf(definition, shape.fields[name], [...path, name]));
@@ -204,8 +203,8 @@ function bindHostArray(binding: Binding, shape: ArrayShape, value: unknown, writ
   layoutOf(shape).leaves.forEach((leaf, i) => {
     requireBelowCount(leaf.scalar, arrays[i], what);
     if (written[i]) requireNoArrow(column, leaf, what);
-    const source = leaf.text && { shape: leaf.text, strings: partAt(column, leaf.path) as string[] };
-    if (source && written[i]) requireWritable(source.strings, what);
+    const source = leaf.encoded && { shape: leaf.encoded, values: partAt(column, leaf.path) as unknown[] };
+    if (source && written[i]) requireWritable(source.values, what);
     binding.addUpload(arrays[i], what, written[i], source);
   });
   return rows;

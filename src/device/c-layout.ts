@@ -15,6 +15,11 @@ export function cLayoutOf(shape: Shape): CLayout {
   switch (shape.kind) {
     case 'text':
       throw invalidArgument(`${typeName(shape)} has no form in a file. Read it as array(u8, ${shape.maxBytes}).`);
+    case 'oneOf':
+    case 'uuid':
+    case 'optional':
+    case 'key':
+      throw invalidArgument(`${typeName(shape)} has no form in a file. Read it as numbers, or as an array of u8.`);
     case 'scalar': {
       const { bytes } = STORAGE[shape.storage];
       return { bytes, align: bytes, offsets: [[0]] };

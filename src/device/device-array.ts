@@ -129,14 +129,17 @@ export class DeviceColumn implements DeviceArray<unknown> {
 
   view(): never {
     this.#requireLive('This device array');
-    const arrays = layoutOf(this.#shape).leaves.map(({ scalar, text, count }, leaf) => {
+    const arrays = layoutOf(this.#shape).leaves.map(({ scalar, encoded, count }, leaf) => {
       const { bytes } = this.#lease.blocks[leaf];
       if (!bytes) {
         throw invalidArgument(
           `The host cannot address ${this.kind} memory. Use read(), or allocate with kind 'pinned' or 'shared'.`,
         );
       }
-      if (text) throw invalidArgument(`${typeName(text)} cannot be seen in place as strings. Use read().`);
+      if (encoded)
+        throw invalidArgument(
+          `${typeName(encoded)} cannot be seen in place as ${encoded.kind === 'optional' ? 'values' : 'strings'}. Use read().`,
+        );
       return new (columnClass(scalar.storage))(bytes.buffer, bytes.byteOffset, this.length * count);
     });
     this.#isViewed = true;

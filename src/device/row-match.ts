@@ -18,13 +18,17 @@ export interface RowMatch {
 
 /** Matches an array's leaves to those of `shape`. Both must use the same kinds of typed array. */
 export function matchRows(array: TypedRows, shape: Shape, what: string): RowMatch {
+  if (shape.kind === 'key')
+    throw invalidArgument(
+      `${what} is a device array, but keys of ${typeName(shape)} are packed on the host. Pass an ordinary column.`,
+    );
   const [own, wanted] = [layoutOf(array.shape).leaves, layoutOf(shape).leaves];
-  const leaves = wanted.map(({ path, scalar, text }) =>
+  const leaves = wanted.map(({ path, scalar, encoded }) =>
     own.findIndex(
       (leaf) =>
         JSON.stringify(leaf.path) === JSON.stringify(path) &&
         columnClass(leaf.scalar.storage) === columnClass(scalar.storage) &&
-        leaf.text?.maxBytes === text?.maxBytes,
+        JSON.stringify(leaf.encoded) === JSON.stringify(encoded),
     ),
   );
   // A leaf that is missing gives NaN.

@@ -6,7 +6,14 @@ import { rowBytesOf } from '../schema/columns.js';
 import { signatureOf, timersOf, type ActorShape, type MessageShape } from '../schema/contract.js';
 import { layoutOf, roundUp } from '../schema/layout.js';
 import { typeSeedOf } from '../schema/random.js';
-import { defineShape, limitExceeded, structShape, type Shape, type StructShape } from '../schema/shape.js';
+import {
+  defineShape,
+  fitsRegister,
+  limitExceeded,
+  structShape,
+  type Shape,
+  type StructShape,
+} from '../schema/shape.js';
 import { f64, u32, u64, u8 } from '../schema/types.js';
 import { KEY_OFFSET } from './call-record.js';
 import { contentsOf, geometryOf } from './changes/record.js';
@@ -262,7 +269,7 @@ function planType(actor: ActorShape, id: number, seed: number, hashed: boolean, 
 }
 
 const staysInMemory = (shape: Shape): boolean =>
-  shape.kind === 'struct' ? Object.values(shape.fields).some(staysInMemory) : shape.kind !== 'scalar';
+  shape.kind === 'struct' ? Object.values(shape.fields).some(staysInMemory) : !fitsRegister(shape);
 
 function planRecord(type: TypePlan, name: string, args: StructShape): RecordType {
   const { bytes, align } = layoutOf(args);

@@ -5,7 +5,7 @@ import type { Copied, Frozen, Refused, Synchronous } from './value-types.js';
 import type { WantedDevice } from './wanted-device.js';
 
 export interface Contract {
-  /** An integer type, `dense(count)` or `text(maxBytes)`. */
+  /** An integer type, `dense(count)`, `text(maxBytes)`, `uuid`, `oneOf(…)`, or a struct of these. */
   key: KeyType;
   state: SizedFields;
   /** None may be named `then`, which would make references look like promises. */

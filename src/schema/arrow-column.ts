@@ -1,11 +1,11 @@
 // Apache Arrow's vectors and tables, known by their methods alone, so that nothing here loads that library.
 
 import { invalidArgument } from '../base/errors.js';
-import type { Leaf } from './layout.js';
-import { textWords } from './text.js';
+import { valuesPerRow, type Leaf } from './layout.js';
+import { mapFields, typeName, type Shape } from './shape.js';
 
 /** A column `C` as an Arrow vector, or with vectors for some of its fields. */
-export type ArrowColumn<C> = C extends ArrayBufferView | readonly string[]
+export type ArrowColumn<C> = C extends ArrayBufferView | readonly unknown[]
   ? ArrowVector<C>
   : C extends object
     ? ArrowVector<never> | ArrowTable | { [K in keyof C]: C[K] | ArrowColumn<C[K]> }
@@ -42,9 +42,12 @@ export const isArrow = (value: unknown): value is Arrow => typeof (value as Arro
 
 /** The leaf's part of a column, in which any Arrow vector has been replaced by its values. */
 export function plainPartOf(column: unknown, leaf: Leaf, what: string): unknown {
+  const count = valuesPerRow(leaf);
   let listed = 1;
-  const unwrap = (part: unknown): unknown => {
+  const unwrap = (part: unknown, depth: number): unknown => {
+    const mayBeNull = leaf.encoded?.kind === 'optional' && depth === leaf.path.length;
     while (isArrow(part) && part.type) {
+      if (mayBeNull && (listed === count || part.type.typeId !== TYPE_IDS.fixedSizeList)) break;
       if (part.nullCount > 0) throw invalidArgument(`${what} has nulls. Fill them, or filter their rows out.`);
       if (part.type.typeId !== TYPE_IDS.fixedSizeList) break;
       listed *= part.type.listSize!;
@@ -52,9 +55,8 @@ export function plainPartOf(column: unknown, leaf: Leaf, what: string): unknown 
     }
     return part;
   };
-  const part = leaf.path.reduce((parent, name) => unwrap(fieldOf(parent, name)), unwrap(column));
+  const part = leaf.path.reduce((parent, name, i) => unwrap(fieldOf(parent, name), i + 1), unwrap(column, 0));
   if (!isArrow(part)) return part;
-  const count = leaf.text ? leaf.count / textWords(leaf.text) : leaf.count;
   if (listed !== 1 && listed !== count)
     throw invalidArgument(
       `${what} has lists of ${listed} elements, where a row has ${count}. Pass lists of that size.`,
@@ -66,9 +68,11 @@ export const fieldOf = (parent: unknown, name: string): unknown =>
   isArrow(parent) ? (parent.getChild(name) ?? undefined) : (parent as Record<string, unknown> | null)?.[name];
 
 /** A vector's values as a plain column. Numbers that lie in one chunk are not copied. */
-function valuesOf(vector: Arrow, { scalar, text }: Leaf, what: string): unknown {
+function valuesOf(vector: Arrow, { scalar, encoded }: Leaf, what: string): unknown {
+  if (encoded?.kind === 'optional' && vector.type)
+    return Array.from(vector as Arrow & Iterable<unknown>, (value) => plainValueOf(encoded, value));
   const { typeId, precision, dictionary } = vector.type ?? {};
-  if (text) {
+  if (encoded) {
     if ([TYPE_IDS.utf8, TYPE_IDS.largeUtf8, TYPE_IDS.utf8View].includes(dictionary?.typeId ?? typeId!))
       return vector.toArray();
   } else if (scalar.storage === 'bool') {
@@ -78,10 +82,20 @@ function valuesOf(vector: Arrow, { scalar, text }: Leaf, what: string): unknown 
   ) {
     return vector.toArray();
   }
-  const wanted = text ? 'text' : scalar.storage;
+  const wanted = encoded ? (encoded.kind === 'text' ? 'text' : typeName(encoded)) : scalar.storage;
   throw invalidArgument(
     `${what} is an Arrow ${vector.type ?? 'table'}, which is no column of ${wanted}. Cast it first.`,
   );
+}
+
+/** One row of a vector, with plain arrays and objects in place of Arrow's own. */
+function plainValueOf(shape: Shape, value: unknown): unknown {
+  if (typeof value !== 'object' || value === null) return value ?? undefined;
+  if (shape.kind === 'optional') return plainValueOf(shape.of, value);
+  if (shape.kind === 'array')
+    return Array.from(value as Iterable<unknown>, (element) => plainValueOf(shape.of, element));
+  if (shape.kind !== 'struct') return value;
+  return Object.fromEntries(mapFields(shape, (field, name) => plainValueOf(field, Reflect.get(value, name))));
 }
 
 export function requireNoArrow(column: unknown, { path }: Pick<Leaf, 'path'>, what: string): void {

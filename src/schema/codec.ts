@@ -2,10 +2,13 @@
 
 import { describe } from '../base/describe.js';
 import { invalidArgument, type GpuActorsError } from '../base/errors.js';
-import { layoutOf, type Leaf } from './layout.js';
-import { boundsOf, typeName, type ArrayShape, type ScalarShape, type Shape, type TextShape } from './shape.js';
-import { columnClass, STORAGE, type Storage } from './storage.js';
-import { packText, textWords, unpackText } from './text.js';
+import { KeyPacker } from './key-packer.js';
+import { layoutOf, recordOf, unitCountOf, type Leaf } from './layout.js';
+import { boundsOf, isEncoded, nameAt, positionsOf, typeName } from './shape.js';
+import type { ArrayShape, EncodedShape, KeyShape, OptionalShape, ScalarShape, Shape } from './shape.js';
+import { columnClass, STORAGE, type Storage, type TypedArray } from './storage.js';
+import { packText, unpackText } from './text.js';
+import { packUuid, unpackUuids } from './uuid.js';
 
 /** Writes a host value as the packed record that starts at `base`. It throws if the value is not of the type. */
 export type Encoder = (view: DataView, base: number, value: unknown, index?: number) => void;
@@ -20,6 +23,11 @@ function expectation(shape: Shape): string {
   if (shape.kind === 'struct') return `an object with the fields ${Object.keys(shape.fields).join(', ')}`;
   if (shape.kind === 'array') return `an array of ${shape.length} elements`;
   if (shape.kind === 'text') return `a string of at most ${shape.maxBytes} bytes of UTF-8, with no lone surrogate`;
+  if (shape.kind === 'oneOf') return `one of ${shape.names.map((name) => JSON.stringify(name)).join(', ')}`;
+  if (shape.kind === 'uuid')
+    return 'a string of 32 hexadecimal digits, with dashes between groups of 8, 4, 4, 4 and 12';
+  if (shape.kind === 'optional') return `undefined, or ${expectation(shape.of)}`;
+  if (shape.kind === 'key') return expectation(shape.of);
   const { kind } = STORAGE[shape.storage];
   const bounds = boundsOf(shape);
   return bounds ? `a ${kind === 'number' ? 'whole number' : kind} from ${bounds.min} to ${bounds.max}` : `a ${kind}`;
@@ -38,7 +46,7 @@ export const elementDecoderOf = (list: ArrayShape): Decoder => decoder(list.of, 
 
 function encoder(shape: Shape, what: string, leaves: Iterator<Leaf>): Encoder {
   if (shape.kind === 'scalar') return scalarEncoder(shape, what, (leaves.next().value as Leaf).offset);
-  if (shape.kind === 'text') return textEncoder(shape, what, (leaves.next().value as Leaf).offset);
+  if (isEncoded(shape)) return unitsEncoder(shape, what, (leaves.next().value as Leaf).offset);
   if (shape.kind === 'array') {
     const length = shape.length!;
     const element = encoder(shape.of, `${what}[…]`, leaves);
@@ -95,22 +103,89 @@ function scalarEncoder(shape: ScalarShape, what: string, offset: number): Encode
   return (view, base, value, i = 0) => view.setInt8(base + offset + i, isWhole(value) ? value : refuse(value));
 }
 
-function textEncoder(shape: TextShape, what: string, offset: number): Encoder {
-  const words = new Uint32Array(textWords(shape));
+function unitsEncoder(shape: EncodedShape, what: string, offset: number): Encoder {
+  if (shape.kind === 'optional') return optionalEncoder(shape, what, offset);
+  if (shape.kind === 'oneOf') {
+    const positions = positionsOf(shape);
+    return (view, base, value, index = 0) => {
+      const position = positions.get(value);
+      if (position === undefined) throw mismatch(shape, what, value);
+      view.setUint8(base + offset + index, position);
+    };
+  }
+  const words = new Uint32Array(unitCountOf(shape));
+  if (shape.kind !== 'text') {
+    const pack = shape.kind === 'uuid' ? packUuid : keyWriter(shape, what);
+    return (view, base, value, index = 0) => {
+      if (!pack(value, words)) throw mismatch(shape, what, value);
+      writeWords(words, view, base + offset + words.byteLength * index);
+    };
+  }
   return (view, base, value, index = 0) => {
     for (let i = 0; i < words.length; i++) words[i] = 0;
     if (!packText(value, shape.maxBytes, words, 0)) throw mismatch(shape, what, value);
-    const start = base + offset + words.byteLength * index;
-    for (let i = 0; i < words.length; i++) view.setUint32(start + 4 * i, words[i], true);
+    writeWords(words, view, base + offset + words.byteLength * index);
   };
 }
 
-function textDecoder(shape: TextShape, offset: number): Decoder {
-  const words = new Uint32Array(textWords(shape));
+function writeWords(words: Uint32Array, view: DataView, start: number): void {
+  for (let i = 0; i < words.length; i++) view.setUint32(start + 4 * i, words[i], true);
+}
+
+function optionalEncoder(shape: OptionalShape, what: string, offset: number): Encoder {
+  const { leaves, bytes } = layoutOf(recordOf(shape));
+  const [encodeValue, flag] = [encoder(shape.of, what, leaves.values()), leaves.at(-1)!.offset];
+  return (view, base, value, index = 0) => {
+    const start = base + offset + bytes * index;
+    for (let i = 0; i < bytes; i++) view.setUint8(start + i, 0);
+    if (value === undefined || value === null) return;
+    encodeValue(view, start, value);
+    view.setUint8(start + flag, 1);
+  };
+}
+
+/** The typed arrays that a packed record consists of. */
+export const leavesIn = (shape: Shape, record: ArrayBufferLike): TypedArray[] =>
+  layoutOf(shape).leaves.map(({ scalar, offset, count }) => new (columnClass(scalar.storage))(record, offset, count));
+
+/** A record of a key's declared type, with what converts it to and from the key's words. */
+export function keyRecordOf(key: KeyShape) {
+  const record = new DataView(new ArrayBuffer(layoutOf(key.of).bytes));
+  return { record, packer: new KeyPacker(key, leavesIn(key.of, record.buffer)) };
+}
+
+function keyWriter(key: KeyShape, what: string): typeof packUuid {
+  const [{ record, packer }, encodeValue] = [keyRecordOf(key), encoderOf(key.of, what)];
+  return (value, words) => (encodeValue(record, 0, value), packer.pack(words, 0, 1), true);
+}
+
+function keyReader(key: KeyShape): (words: Uint32Array) => unknown {
+  const [{ record, packer }, decodeValue] = [keyRecordOf(key), decoderOf(key.of)];
+  return (words) => (packer.unpack(words, 0, 1), decodeValue(record, 0));
+}
+
+function readUuid(words: Uint32Array): unknown {
+  const strings: string[] = [];
+  unpackUuids(words, strings);
+  return strings[0];
+}
+
+function unitsDecoder(shape: EncodedShape, offset: number): Decoder {
+  if (shape.kind === 'oneOf') return (view, base, index = 0) => nameAt(shape, view.getUint8(base + offset + index));
+  if (shape.kind === 'optional') {
+    const { leaves, bytes } = layoutOf(recordOf(shape));
+    const [decodeValue, flag] = [decoder(shape.of, leaves.values()), leaves.at(-1)!.offset];
+    return (view, base, index = 0) => {
+      const start = base + offset + bytes * index;
+      return view.getUint8(start + flag) === 0 ? undefined : decodeValue(view, start);
+    };
+  }
+  const words = new Uint32Array(unitCountOf(shape));
+  const read = shape.kind === 'text' ? undefined : shape.kind === 'uuid' ? readUuid : keyReader(shape);
   return (view, base, index = 0) => {
     const start = base + offset + words.byteLength * index;
     for (let i = 0; i < words.length; i++) words[i] = view.getUint32(start + 4 * i, true);
-    return unpackText(words, 0, words.length);
+    return read ? read(words) : unpackText(words, 0, words.length);
   };
 }
 
@@ -138,7 +213,7 @@ export function decoderOf(shape: Shape): Decoder {
 
 function decoder(shape: Shape, leaves: Iterator<Leaf>): Decoder {
   if (shape.kind === 'scalar') return scalarDecoder(shape.storage, (leaves.next().value as Leaf).offset);
-  if (shape.kind === 'text') return textDecoder(shape, (leaves.next().value as Leaf).offset);
+  if (isEncoded(shape)) return unitsDecoder(shape, (leaves.next().value as Leaf).offset);
   if (shape.kind === 'array') {
     const { of } = shape;
     const length = shape.length!;

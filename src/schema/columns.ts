@@ -4,66 +4,57 @@ import { describe } from '../base/describe.js';
 import { invalidArgument } from '../base/errors.js';
 import { fieldOf, plainPartOf, requireNoArrow } from './arrow-column.js';
 import { mismatch } from './codec.js';
-import { layoutOf, type Leaf } from './layout.js';
-import { mapFields, typeName, type ScalarShape, type Shape, type TextShape } from './shape.js';
+import { newUnits, packColumn, unpackColumn, unpackKeys } from './encoded-column.js';
+import { KeyPacker } from './key-packer.js';
+import { layoutOf, valuesPerRow, type Leaf } from './layout.js';
+import {
+  isEncoded,
+  mapFields,
+  typeName,
+  type EncodedShape,
+  type KeyShape,
+  type ScalarShape,
+  type Shape,
+} from './shape.js';
 import { bytesOf, columnClass, STORAGE, storageOf, type TypedArray } from './storage.js';
-import { packTexts, unpackTexts } from './text-column.js';
-import { textWords } from './text.js';
 
 /** The bytes that one row has in a leaf's typed array. */
 export const rowBytesOf = (leaf: Leaf): number => STORAGE[leaf.scalar.storage].bytes * leaf.count;
 
 /**
- * Puts a typed array for each leaf in the form that users see: the array itself, or an object of columns. The words of
- * texts become strings, so they have to be filled in already.
+ * Puts a typed array for each leaf in the form that users see: the array itself, or an object of columns. Encoded values
+ * become a plain array, so they have to be filled in already.
  */
 export function assembleColumn(shape: Shape, arrays: readonly TypedArray[]): object {
+  if (isStructKey(shape)) return assembleColumn(shape.of, unpackKeys(shape, arrays[0]));
   let next = 0;
   const build = (part: Shape): object => {
     if (part.kind === 'scalar') return arrays[next++];
-    if (part.kind === 'text') return unpackColumn(part, arrays[next++] as Uint32Array);
+    if (isEncoded(part)) return unpackColumn(part, arrays[next++]);
     if (part.kind === 'array') return build(part.of);
     return Object.fromEntries(mapFields(part, build));
   };
   return build(shape);
 }
 
-/** Decodes a column of text into `strings`, or else into a new array. */
-export function unpackColumn(shape: TextShape, words: Uint32Array, strings?: string[]): string[] {
-  const count = textWords(shape);
-  strings ??= new Array<string>(words.length / count);
-  unpackTexts(words, count, strings);
-  return strings;
+/** Whether a type is one leaf, though its column has a part for each field. */
+export const isStructKey = (shape: Shape): shape is KeyShape & { of: { kind: 'struct' } } =>
+  shape.kind === 'key' && shape.of.kind === 'struct';
+
+function packStructKeys(key: KeyShape, column: unknown, what: string): { arrays: TypedArray[]; rows: number } {
+  const { arrays, rows } = splitColumn(key.of, column, what);
+  layoutOf(key.of).leaves.forEach(({ scalar, path }, i) =>
+    requireBelowCount(scalar, arrays[i], [what, ...path].join('.')),
+  );
+  const words = newUnits(key, rows) as Uint32Array;
+  new KeyPacker(key, arrays).pack(words, 0, rows);
+  return { arrays: [words], rows };
 }
 
-/** A user's column of text, not yet checked. `what` names it in errors. */
-export interface TextColumn {
-  readonly shape: TextShape;
-  readonly strings: readonly unknown[];
-  readonly what: string;
-}
-
-/** Packs the strings from `first` to before `end` into their rows of `words`, and throws at the first that is wrong. */
-export function packRowsOfText(
-  { shape, strings, what }: TextColumn,
-  words: Uint32Array,
-  first: number,
-  end: number,
-): void {
-  const wrong = packTexts(strings, shape.maxBytes, words, first, end);
-  if (wrong >= 0) throw mismatch(shape, `${what}[${wrong}]`, strings[wrong]);
-}
-
-export function packColumn(column: TextColumn): Uint32Array {
-  const words = new Uint32Array(column.strings.length * textWords(column.shape));
-  packRowsOfText(column, words, 0, column.strings.length);
-  return words;
-}
-
-/** Copies the texts among `arrays`, which `splitColumn` made from `column`, back into its arrays of strings. */
+/** Copies the encoded values among `arrays`, which `splitColumn` made from `column`, back into its plain arrays. */
 export function copyTextBack(shape: Shape, arrays: readonly TypedArray[], column: unknown): void {
-  layoutOf(shape).leaves.forEach(({ text, path }, i) => {
-    if (text) unpackColumn(text, arrays[i] as Uint32Array, partAt(column, path) as string[]);
+  layoutOf(shape).leaves.forEach(({ encoded, path }, i) => {
+    if (encoded) unpackColumn(encoded, arrays[i], partAt(column, path) as unknown[]);
   });
 }
 
@@ -91,8 +82,8 @@ export function joinArrays(arrays: readonly TypedArray[]): TypedArray {
 export const partAt = (column: unknown, path: readonly string[]): unknown => path.reduce(fieldOf, column);
 
 /**
- * Checks a user's column, and returns a typed array for each leaf, all with the same number of rows. Strings are packed
- * into new words by `pack`, except in an `output`, whose contents do not matter.
+ * Checks a user's column, and returns a typed array for each leaf, all with the same number of rows. Encoded values are
+ * packed into new arrays by `pack`, except in an `output`, whose contents do not matter.
  */
 export function splitColumn(
   shape: Shape,
@@ -101,13 +92,14 @@ export function splitColumn(
   output = false,
   pack = packColumn,
 ): { arrays: TypedArray[]; rows: number } {
+  if (isStructKey(shape) && !Array.isArray(column)) return packStructKeys(shape, column, what);
   let rows: number | undefined;
   const arrays = layoutOf(shape).leaves.map((leaf) => {
-    const { path, text } = leaf;
+    const { path, encoded } = leaf;
     const name = [what, ...path].join('.');
     if (output) requireNoArrow(column, leaf, name);
     const part = requireColumn(leaf, plainPartOf(column, leaf, name), name);
-    const count = text ? leaf.count / textWords(text) : leaf.count;
+    const count = valuesPerRow(leaf);
     rows ??= Math.floor(part.length / count);
     if (part.length !== rows * count) {
       throw invalidArgument(
@@ -115,10 +107,10 @@ export function splitColumn(
           'Give every field the same whole number of rows.',
       );
     }
-    if (!text) return part as TypedArray;
-    if (!output) return pack({ shape: text, strings: part as unknown[], what: name });
+    if (!encoded) return part as TypedArray;
+    if (!output) return pack({ shape: encoded, values: part as unknown[], what: name });
     requireWritable(part as unknown[], name);
-    return new Uint32Array(rows * leaf.count);
+    return newUnits(encoded, part.length);
   });
   return { arrays, rows: rows ?? 0 };
 }
@@ -128,11 +120,11 @@ export function requireWritable(strings: readonly unknown[], what: string): void
     throw invalidArgument(`${what} is frozen, but is written to. Pass a copy.`);
 }
 
-function requireColumn({ scalar, text }: Leaf, part: unknown, what: string): TypedArray | unknown[] {
-  if (text) {
+function requireColumn({ scalar, encoded }: Leaf, part: unknown, what: string): TypedArray | unknown[] {
+  if (encoded) {
     if (Array.isArray(part)) return part;
     throw invalidArgument(
-      `${what} is ${describe(part)}, but a column of ${typeName(text)} is an array of strings. Pass one.`,
+      `${what} is ${describe(part)}, but a column of ${typeName(encoded)} is an array of ${encoded.kind === 'optional' ? 'values' : 'strings'}. Pass one.`,
     );
   }
   const storage = storageOf(part);
@@ -145,8 +137,8 @@ function requireColumn({ scalar, text }: Leaf, part: unknown, what: string): Typ
 }
 
 /** Checks the values of a `dense` column, the one type whose range its typed array does not enforce. */
-export function requireBelowCount(shape: ScalarShape | TextShape, array: TypedArray, what: string): void {
-  if (shape.kind === 'text' || shape.count === undefined) return;
+export function requireBelowCount(shape: ScalarShape | EncodedShape, array: TypedArray, what: string): void {
+  if (shape.kind !== 'scalar' || shape.count === undefined) return;
   const row = firstAtLeast(array as Uint32Array, shape.count);
   if (row >= 0) throw mismatch(shape, `${what}[${row}]`, array[row]);
 }

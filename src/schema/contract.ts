@@ -1,14 +1,24 @@
 import { describe } from '../base/describe.js';
 import { invalidArgument } from '../base/errors.js';
 import { layoutOf } from './layout.js';
-import { invalidSchema, limitExceeded, namedEntries, requireSized, shapeOf, structShape, typeName } from './shape.js';
-import type { ScalarShape, Shape, StructShape, TextShape } from './shape.js';
+import {
+  defineShape,
+  invalidSchema,
+  isString,
+  limitExceeded,
+  namedEntries,
+  requireSized,
+  shapeOf,
+  structShape,
+  typeName,
+} from './shape.js';
+import type { KeyShape, ScalarShape, Shape, StructShape, TextShape } from './shape.js';
 import { integerBounds } from './storage.js';
 
 /** A contract once it has been checked, with its defaults filled in. */
 export interface ActorShape {
   readonly name: string;
-  readonly key: ScalarShape | TextShape;
+  readonly key: ScalarShape | TextShape | KeyShape;
   readonly state: StructShape;
   readonly messages: readonly MessageShape[];
   readonly tables: StructShape;
@@ -85,12 +95,22 @@ export function knownFields<K extends string>(
   return object as Partial<Record<K, unknown>>;
 }
 
-function checkKey(type: unknown, what: string): ScalarShape | TextShape {
+function isKeyType(shape: Shape): boolean {
+  if (shape.kind === 'scalar') return integerBounds(shape.storage) !== undefined;
+  const fields = shape.kind === 'struct' ? Object.values(shape.fields) : [];
+  return isString(shape) || (fields.length > 0 && fields.every(isKeyType));
+}
+
+/** The shape that a declared key is stored with. */
+export function checkKey(type: unknown, what: string): ActorShape['key'] {
   const key = shapeOf(type, what);
-  if (key.kind === 'scalar' && integerBounds(key.storage)) return key;
-  if (key.kind === 'text' && key.maxBytes <= MAX_KEY_BYTES) return key;
+  if (isKeyType(key)) {
+    const stored =
+      key.kind === 'scalar' || key.kind === 'text' ? key : defineShape({ kind: 'key', of: key as KeyShape['of'] });
+    if (layoutOf(stored).bytes <= MAX_KEY_BYTES) return stored;
+  }
   throw invalidSchema(
-    `${what} cannot be ${typeName(key)}. Use an integer type such as u32 or u64, dense(count), or text of at most ${MAX_KEY_BYTES} bytes.`,
+    `${what} cannot be ${typeName(key)}. Use an integer type such as u32 or u64, dense(count), uuid, oneOf, text of at most ${MAX_KEY_BYTES} bytes, or a struct of these that is no larger.`,
   );
 }
 

@@ -1,6 +1,15 @@
-import { defineShape, type ScalarShape, type Shape, type TextShape } from './shape.js';
+import { keyLayoutOf } from './key-layout.js';
+import {
+  defineShape,
+  type EncodedShape,
+  type OptionalShape,
+  type ScalarShape,
+  type Shape,
+  type StructShape,
+} from './shape.js';
 import { STORAGE } from './storage.js';
 import { textWords } from './text.js';
+import { UUID_WORDS } from './uuid.js';
 
 /**
  * One scalar field of a type, with all its repeats side by side. A type is laid out as its leaves, so
@@ -10,9 +19,9 @@ export interface Leaf {
   /** The field names that lead to it. Arrays add nothing. */
   readonly path: readonly string[];
   readonly scalar: ScalarShape;
-  /** Set if the scalars are the words of texts. Those of one text are side by side. */
-  readonly text?: TextShape;
-  /** How many it has in one value: the product of the lengths of the arrays around it, and of a text's words. */
+  /** Set if the scalars are the units of encoded values, such as the words of texts. Those of one value are side by side. */
+  readonly encoded?: EncodedShape;
+  /** How many it has in one value: the product of the lengths of the arrays around it, and of an encoded value's units. */
   readonly count: number;
   /** Where they start in a packed record. */
   readonly offset: number;
@@ -28,7 +37,28 @@ export interface Layout {
 
 export const roundUp = (value: number, multiple: number): number => Math.ceil(value / multiple) * multiple;
 
-export const TEXT_WORD: ScalarShape = defineShape({ kind: 'scalar', storage: 'u32' });
+/** The unsigned integers, by their size in bytes. */
+const UNITS: Record<number, ScalarShape> = Object.fromEntries(
+  (['u8', 'u16', 'u32', 'u64'] as const).map((storage) => [
+    STORAGE[storage].bytes,
+    defineShape({ kind: 'scalar', storage }),
+  ]),
+);
+const FLAG: ScalarShape = defineShape({ kind: 'scalar', storage: 'bool' });
+
+const records = new WeakMap<OptionalShape, StructShape>();
+
+/** What an optional is stored as. */
+export function recordOf(shape: OptionalShape): StructShape {
+  if (!records.has(shape)) records.set(shape, { kind: 'struct', fields: { value: shape.of, isPresent: FLAG } });
+  return records.get(shape)!;
+}
+
+/** How many scalars one encoded value has. */
+export const unitCountOf = (shape: EncodedShape): number => layoutOf(shape).leaves[0].count;
+
+/** How many elements one row has in a leaf's part of a user's column. */
+export const valuesPerRow = ({ count, encoded }: Leaf): number => (encoded ? count / unitCountOf(encoded) : count);
 
 const layouts = new WeakMap<Shape, Layout>();
 
@@ -54,11 +84,24 @@ function pack(shape: Shape): Layout {
 }
 
 function leavesOf(shape: Shape, path: string[], count: number): (Leaf & { offset: number })[] {
+  const run = (encoded: EncodedShape, unitBytes: number, units: number) => [
+    { path, scalar: UNITS[unitBytes], encoded, count: count * units, offset: 0 },
+  ];
   switch (shape.kind) {
     case 'scalar':
       return [{ path, scalar: shape, count, offset: 0 }];
     case 'text':
-      return [{ path, scalar: TEXT_WORD, text: shape, count: count * textWords(shape), offset: 0 }];
+      return run(shape, 4, textWords(shape));
+    case 'oneOf':
+      return run(shape, 1, 1);
+    case 'uuid':
+      return run(shape, 4, UUID_WORDS);
+    case 'key':
+      return run(shape, 4, keyLayoutOf(shape).marks.length);
+    case 'optional': {
+      const { bytes, align } = layoutOf(recordOf(shape));
+      return run(shape, align, bytes / align);
+    }
     case 'array':
       return leavesOf(shape.of, path, count * (shape.length ?? 1));
     case 'struct':

@@ -7,6 +7,7 @@ import { boundsOf, isAtom, mapFields, typeName } from './shape.js';
 import type { ArrayShape, ScalarShape, Shape, StructShape } from './shape.js';
 import { STORAGE } from './storage.js';
 import { utf8Length } from './text.js';
+import { isUuid, NIL_UUID } from './uuid.js';
 
 type Data = Record<string, unknown>;
 
@@ -14,11 +15,23 @@ const FIXED_LENGTH = 'has a fixed length. Assign to its elements, or change a co
 
 /** `given` as it would be stored. With `partial`, what it leaves out is zero. `what` names it for errors. */
 export function stored(shape: Shape, given: unknown, what: string, partial = false): unknown {
+  if (shape.kind === 'key') return stored(shape.of, given, what, partial);
+  if (shape.kind === 'optional')
+    return given === undefined || (partial && given === null) ? undefined : stored(shape.of, given, what, partial);
   if (given === undefined && !partial) throw new GpuActorsError('UNDEFINED_VALUE', `${what} cannot be undefined.`);
   if (shape.kind === 'scalar') return given === undefined ? zeroOf(shape) : storedScalar(shape, given, what);
   if (shape.kind === 'text') {
     if (given === undefined) return '';
     if (typeof given === 'string' && utf8Length(given) <= shape.maxBytes) return given;
+    throw doesNotFit(shape, given, what);
+  }
+  if (shape.kind === 'oneOf') {
+    if (given === undefined || shape.names.includes(given as string)) return given ?? shape.names[0];
+    throw doesNotFit(shape, given, what);
+  }
+  if (shape.kind === 'uuid') {
+    if (given === undefined) return NIL_UUID;
+    if (isUuid(given) && (partial || given === given.toLowerCase())) return given.toLowerCase();
     throw doesNotFit(shape, given, what);
   }
   if (given !== undefined && (typeof given !== 'object' || given === null)) throw doesNotFit(shape, given, what);
@@ -52,6 +65,7 @@ function storedScalar(shape: ScalarShape, given: unknown, what: string): unknown
 
 /** Wraps a result of `stored` so that every access to it is checked. It changes `value` in place. */
 export function placeOf(shape: Shape, value: unknown, what: string, writable: boolean): unknown {
+  if ('of' in shape && isAtom(shape)) return value === undefined ? value : placeOf(shape.of, value, what, false);
   if (isAtom(shape)) return value;
   const data = value as Data;
   const partOf = (key: string): [Shape, string] =>
@@ -59,7 +73,7 @@ export function placeOf(shape: Shape, value: unknown, what: string, writable: bo
       ? [fieldOf(shape, key, what), `${what}.${key}`]
       : [shape.of, `${what}[${checkIndex(Number(key), data.length as number, what)}]`];
 
-  if (shape.kind === 'struct' || !isAtom(shape.of)) {
+  if (shape.kind === 'struct' || !isAtom(shape.of) || shape.of.kind === 'optional') {
     for (const key of Object.keys(data)) {
       const [part, name] = partOf(key);
       data[key] = placeOf(part, data[key], name, writable);
@@ -80,7 +94,7 @@ export function placeOf(shape: Shape, value: unknown, what: string, writable: bo
       return Reflect.get(data, key);
     },
     set(_, key, given) {
-      if (!writable) refuse('is read-only. Keep what changes in the state');
+      if (!writable) refuse('is read-only. Keep what changes in the state, and assign an optional whole');
       if (shape.kind === 'array' && !isNumeric(key)) refuse(FIXED_LENGTH);
       const [part, name] = partOf(String(key));
       data[String(key)] = placeOf(part, stored(part, given, name), name, writable);

@@ -1,7 +1,9 @@
 import { createHash } from 'node:crypto';
+import { encode } from './codec.js';
+import type { Shape } from './shape.js';
 import { wordsOf } from './text.js';
 
-// The random numbers of a turn. All but `typeSeedOf` runs on the device as well as on the host.
+// The random numbers of a turn. `uniform` runs on the device as well as on the host.
 
 /** The SplitMix64 finaliser: a bijection on 64 bits in which every input bit affects every output bit. */
 function scramble(value: bigint): bigint {
@@ -10,19 +12,24 @@ function scramble(value: bigint): bigint {
   return second ^ (second >> 31n);
 }
 
-function streamOf(typeSeed: bigint, key: number | bigint | string): bigint {
-  if (typeof key !== 'string') return scramble(typeSeed ^ BigInt.asUintN(64, BigInt(key)));
+/** On the device a packed key is a string whose words are the packed ones. The host gives those words. */
+type StreamKey = number | bigint | string | Uint32Array;
+
+export const streamKeyOf = (shape: Shape, key: unknown): StreamKey =>
+  shape.kind === 'key' ? new Uint32Array(encode(shape, key, 'The key').buffer) : (key as StreamKey);
+
+function streamOf(typeSeed: bigint, key: StreamKey): bigint {
+  if (typeof key === 'number' || typeof key === 'bigint') return scramble(typeSeed ^ BigInt.asUintN(64, BigInt(key)));
   let stream = typeSeed;
-  for (const word of wordsOf(key)) {
+  for (const word of typeof key === 'string' ? wordsOf(key) : key) {
     // Only the device has words of padding, so they must not affect the result.
-    if (word === 0) break;
-    stream = scramble(stream ^ BigInt(word));
+    if (word !== 0) stream = scramble(stream ^ BigInt(word));
   }
   return stream;
 }
 
 /** Draw number `draws` of one actor, in [0, 1). It keeps no state, so order and placement cannot affect it. */
-export function uniform(typeSeed: bigint, key: number | bigint | string, draws: bigint): number {
+export function uniform(typeSeed: bigint, key: StreamKey, draws: bigint): number {
   const stream = streamOf(typeSeed, key);
   return Number(scramble(BigInt.asUintN(64, stream + (draws + 1n) * 0x9e3779b97f4a7c15n)) >> 11n) * 2 ** -53;
 }

@@ -3,7 +3,8 @@
 import { describe } from '../base/describe.js';
 import { actor } from './actor.js';
 import type { Actor, Contract } from './actor-types.js';
-import { invalidSchema, namedEntries, requireNesting, type Shape } from './shape.js';
+import { checkKey } from './contract.js';
+import { declaredOf, invalidSchema, namedEntries, requireNesting, type Shape } from './shape.js';
 import { STORAGE, type Storage } from './storage.js';
 import * as types from './types.js';
 
@@ -21,10 +22,19 @@ export function reviveShape(data: unknown, depth = 1): Shape {
     if (storage === 'u32') return types.dense(count as number) as Shape;
   }
   if (kind === 'text') return types.text(given.maxBytes as number) as Shape;
+  if (kind === 'uuid') return types.uuid as Shape;
+  if (kind === 'oneOf' && Array.isArray(given.names)) return types.oneOfShape(given.names);
+  if (kind === 'optional') return types.optional(reviveShape(given.of, depth + 1)) as Shape;
   if (kind === 'array') return types.array(reviveShape(given.of, depth + 1), given.length as number) as Shape;
   if (kind === 'struct') return types.struct(reviveFields(given.fields, depth + 1)) as Shape;
-  throw invalidSchema(`${describe(data)} does not describe a type. Send a scalar, a text, an array or a struct.`);
+  throw invalidSchema(
+    `${describe(data)} does not describe a type. Send a scalar, a text, an array or a struct, or a uuid, a oneOf or an optional.`,
+  );
 }
+
+/** The shape of an actor's key, as an `ActorShape` has it. */
+export const reviveKey = (data: unknown): Shape =>
+  checkKey(reviveShape((data as Fields | null | undefined)?.kind === 'key' ? (data as Fields).of : data), 'A key');
 
 export const reviveFields = (data: unknown, depth = 2): Record<string, Shape> =>
   Object.fromEntries(
@@ -42,7 +52,7 @@ export function reviveActor(data: unknown): Actor<Contract> {
     return [name, { args: struct(args), returns: returns === undefined ? undefined : reviveShape(returns), readonly }];
   };
   const contract = {
-    key: reviveShape(key),
+    key: declaredOf(reviveKey(key)),
     state: struct(state),
     messages: Object.fromEntries(messages.map(messageOf)),
     tables: struct(tables),

@@ -1,10 +1,10 @@
 // Converts lists of values to columns and back. Numbers go a field at a time, which is quicker than by rows.
 
 import { evaluated } from '../base/hot-path.js';
-import { elementDecoderOf, elementEncoderOf, encode } from './codec.js';
+import { elementDecoderOf, elementEncoderOf, encode, leavesIn } from './codec.js';
 import { layoutOf } from './layout.js';
 import { boundsOf, defineShape, type ArrayShape, type ScalarShape, type Shape } from './shape.js';
-import { bytesOf, columnClass, STORAGE, type TypedArray } from './storage.js';
+import { bytesOf, STORAGE, type TypedArray } from './storage.js';
 
 type Row = Record<string, unknown>;
 
@@ -18,10 +18,6 @@ function numberFieldsOf(shape: Shape): [string, ScalarShape][] | undefined {
   const fields = shape.kind === 'struct' ? Object.entries(shape.fields) : [];
   return fields.length > 0 && fields.every(([, field]) => isNumber(field)) ? (fields as never) : undefined;
 }
-
-/** The typed arrays that a packed record consists of. */
-export const leavesIn = (shape: Shape, record: ArrayBufferLike): TypedArray[] =>
-  layoutOf(shape).leaves.map(({ scalar, offset, count }) => new (columnClass(scalar.storage))(record, offset, count));
 
 /**
  * Packs rows into a typed array for each leaf. A wrong row throws, and is named as an element of `what`. With `onWrong` it

@@ -3,7 +3,11 @@ import { GpuActorsError } from '../base/errors.js';
 import { integerBounds, type Storage } from './storage.js';
 
 /** What a `Type` is at run time. Every shape is validated and frozen when it is made. */
-export type Shape = ScalarShape | TextShape | StructShape | ArrayShape;
+export type Shape = ScalarShape | EncodedShape | StructShape | ArrayShape;
+
+/** The types whose values are encoded as a run of unsigned integers, and so are one leaf whatever they hold. */
+export type EncodedShape = StringShape | OptionalShape | KeyShape;
+export type StringShape = TextShape | OneOfShape | UuidShape;
 
 export interface ScalarShape {
   readonly kind: 'scalar';
@@ -14,6 +18,24 @@ export interface ScalarShape {
 export interface TextShape {
   readonly kind: 'text';
   readonly maxBytes: number;
+}
+/** Stored as one byte: the name's position. */
+export interface OneOfShape {
+  readonly kind: 'oneOf';
+  readonly names: readonly string[];
+}
+export interface UuidShape {
+  readonly kind: 'uuid';
+}
+/** Stored as a packed record of its value and a flag. It is all zeros if it has no value. */
+export interface OptionalShape {
+  readonly kind: 'optional';
+  readonly of: Shape;
+}
+/** An actor's key that is neither an integer nor a text, as it is packed: see `key-layout.ts`. Users never make one. */
+export interface KeyShape {
+  readonly kind: 'key';
+  readonly of: OneOfShape | UuidShape | StructShape;
 }
 export interface StructShape {
   readonly kind: 'struct';
@@ -53,16 +75,42 @@ export function defineShape<S extends Shape>(shape: S): S {
   return Object.freeze(shape);
 }
 
-/** Whether a shape is a scalar or a text, whose values are read and written whole. */
-export const isAtom = (shape: Shape): shape is ScalarShape | TextShape =>
-  shape.kind === 'scalar' || shape.kind === 'text';
+/** Whether a shape's values are read and written whole. */
+export const isAtom = (shape: Shape): shape is ScalarShape | EncodedShape =>
+  shape.kind !== 'struct' && shape.kind !== 'array';
+
+export const isEncoded = (shape: Shape): shape is EncodedShape => isAtom(shape) && shape.kind !== 'scalar';
+
+export const isString = (shape: Shape): shape is StringShape =>
+  shape.kind === 'text' || shape.kind === 'oneOf' || shape.kind === 'uuid';
+
+/** Whether a turn keeps a field of this type in a register until it commits. */
+export const fitsRegister = (shape: Shape): shape is ScalarShape | OneOfShape =>
+  shape.kind === 'scalar' || shape.kind === 'oneOf';
+
+/** A key's type as its contract declares it. Any other type is itself. */
+export const declaredOf = (shape: Shape): Exclude<Shape, KeyShape> => (shape.kind === 'key' ? shape.of : shape);
+
+/** Whether a shape, or any part of it, passes a test. */
+export const hasPart = (shape: Shape, test: (part: Shape) => boolean): boolean =>
+  test(shape) || partsOf(shape).some((part) => hasPart(part, test));
+
+const positions = new WeakMap<OneOfShape, ReadonlyMap<unknown, number>>();
+
+export function positionsOf(shape: OneOfShape): ReadonlyMap<unknown, number> {
+  if (!positions.has(shape)) positions.set(shape, new Map(shape.names.map((name, position) => [name, position])));
+  return positions.get(shape)!;
+}
+
+/** Memory that was never written can hold a position past the end. It reads as the last name, as on a device. */
+export const nameAt = ({ names }: OneOfShape, position: number): string => names[Math.min(position, names.length - 1)];
 
 /** Each field's name, with what `map` makes of it. */
 export const mapFields = <T>({ fields }: StructShape, map: (field: Shape, name: string) => T): [string, T][] =>
   Object.entries(fields).map(([name, field]) => [name, map(field, name)]);
 
 function partsOf(shape: Shape): Shape[] {
-  return shape.kind === 'struct' ? Object.values(shape.fields) : shape.kind === 'array' ? [shape.of] : [];
+  return shape.kind === 'struct' ? Object.values(shape.fields) : 'of' in shape ? [shape.of] : [];
 }
 
 export const isShape = (value: unknown): value is Shape => extents.has(value as object);
@@ -102,6 +150,9 @@ export function boundsOf(shape: ScalarShape): { min: number | bigint; max: numbe
   return shape.count === undefined ? integerBounds(shape.storage) : { min: 0, max: shape.count - 1 };
 }
 
+export const isSameType = (a: Shape, b: Shape): boolean =>
+  a === b || (a.kind === b.kind && typeName(a) === typeName(b));
+
 /** The type as a user would write it. */
 export function typeName(shape: Shape): string {
   switch (shape.kind) {
@@ -109,6 +160,14 @@ export function typeName(shape: Shape): string {
       return shape.count === undefined ? shape.storage : `dense(${shape.count})`;
     case 'text':
       return `text(${shape.maxBytes})`;
+    case 'oneOf':
+      return `oneOf(${shape.names.map((name) => JSON.stringify(name)).join(', ')})`;
+    case 'uuid':
+      return 'uuid';
+    case 'optional':
+      return `optional(${typeName(shape.of)})`;
+    case 'key':
+      return typeName(shape.of);
     case 'array':
       return `array(${typeName(shape.of)}${shape.length === undefined ? '' : `, ${shape.length}`})`;
     case 'struct': {

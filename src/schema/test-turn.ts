@@ -3,7 +3,7 @@ import { actorShapeOf } from './actor.js';
 import type { Actor, Contract, ReadonlyTimer, Timer, TimerName, Turn } from './actor-types.js';
 import { knownFields } from './contract.js';
 import { placeOf, stored } from './place.js';
-import { typeSeedOf, uniform } from './random.js';
+import { streamKeyOf, typeSeedOf, uniform } from './random.js';
 import type { Shape } from './shape.js';
 import { timerTimeOf } from './timer-time.js';
 import { f64, type Values } from './types.js';
@@ -46,7 +46,7 @@ function testTimer(name: string, first: number | ReadonlyTimer | undefined): Tim
 
 /**
  * A turn for calling a handler as a plain function. Its state rounds, checks and copies as on the device, but keeps
- * what a handler wrote before it failed. `key` and `now` default to zero (`''` for text), `random` draws as in a silo
+ * what a handler wrote before it failed. `key` and `now` default to zeros, `random` draws as in a silo
  * with seed 0, timers never fire, and `send`, `emit` and `remove` do nothing unless given.
  *
  * @example
@@ -64,7 +64,7 @@ export function testTurn<C extends Contract>(type: Actor<C>, values: NoInfer<Tes
   const timers = (actor.timers ?? []).map((name) => [name, testTimer(name, times.get(name) as number | ReadonlyTimer)]);
   const place = (shape: Shape, name: 'key' | 'state' | 'tables'): unknown =>
     placeOf(shape, stored(shape, values[name], name, true), name, name === 'state');
-  const key = place(actor.key, 'key') as number | bigint | string;
+  const key = place(actor.key, 'key');
   const seed = typeSeedOf(0, actor.name);
   let draws = 0n;
 
@@ -76,7 +76,7 @@ export function testTurn<C extends Contract>(type: Actor<C>, values: NoInfer<Tes
     now: values.now ?? 0,
     emit: { ...ignoring(events), ...values.emit },
     send: values.send ?? ((to: unknown) => ignoring(actorShapeOf(to).messages.map((message) => message.name))),
-    random: values.random ?? (() => uniform(seed, key, draws++)),
+    random: values.random ?? (() => uniform(seed, streamKeyOf(actor.key, key), draws++)),
     remove: values.remove ?? (() => {}),
   } as Turn<C>;
 }

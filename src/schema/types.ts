@@ -1,10 +1,19 @@
 // The data types that users declare state, messages and parameters with.
 
 import { describe } from '../base/describe.js';
-import { defineShape, invalidSchema, requireSized, shapeOf, structShape } from './shape.js';
+import { layoutOf } from './layout.js';
+import {
+  defineShape,
+  invalidSchema,
+  limitExceeded,
+  requireSized,
+  shapeOf,
+  structShape,
+  type OneOfShape,
+} from './shape.js';
 import type { Storage } from './storage.js';
-import { MAX_TEXT_BYTES } from './text.js';
-import type { View } from './value-types.js';
+import { MAX_TEXT_BYTES, utf8Length } from './text.js';
+import type { Output, View } from './value-types.js';
 
 /** A data type: `V` is one value of it and `C` a column of them. `value` and `column` exist only as types. */
 export interface Type<V = unknown, C = unknown> {
@@ -19,6 +28,20 @@ export interface ScalarType<V, C, S extends Storage> extends Type<V, C> {
 export interface TextType extends Type<string, readonly string[]> {
   readonly kind: 'text';
   readonly maxBytes: number;
+}
+export interface OneOfType<Name extends string> extends Type<Name, readonly Name[]> {
+  readonly kind: 'oneOf';
+  readonly names: readonly Name[];
+}
+export interface UuidType extends Type<string, readonly string[]> {
+  readonly kind: 'uuid';
+}
+export interface OptionalType<T> extends Type<
+  Value<T> | undefined,
+  readonly (Output<Value<T>, Column<T>> | undefined)[]
+> {
+  readonly kind: 'optional';
+  readonly of: T;
 }
 export interface StructType<F> extends Type<Values<F>, Columns<F>> {
   readonly kind: 'struct';
@@ -40,13 +63,15 @@ export interface SizedType extends Type {
 }
 export interface KeyType extends Type {
   readonly storage?: Exclude<Storage, 'f32' | 'f64' | 'bool'>;
-  readonly fields?: never;
+  readonly fields?: Record<string, KeyType>;
   readonly of?: never;
 }
 
 export type Fields = Record<string, Type>;
 export type SizedFields = Record<string, SizedType>;
-export type Value<T> = T extends Type<infer V> ? V : void;
+// Inference from the optional field `value` drops `undefined`, so an optional's is put back.
+export type Value<T> =
+  T extends Type<infer V> ? V | (T extends { readonly kind: 'optional' } ? undefined : never) : void;
 export type Column<T> = T extends Type<unknown, infer C> ? C : undefined;
 export type Values<F> = { -readonly [K in keyof F]: Value<F[K]> };
 export type Columns<F> = { [K in keyof F]: Column<F[K]> };
@@ -82,6 +107,40 @@ export function text(maxBytes: number): TextType {
   return defineShape({ kind: 'text', maxBytes: requireCount(maxBytes, 'The size of text()', MAX_TEXT_BYTES) });
 }
 
+const MAX_NAMES = 256;
+
+/** One of some names, stored in one byte. It starts as the first. */
+export function oneOf<const Name extends string>(...names: readonly Name[]): OneOfType<NoInfer<Name>> {
+  return oneOfShape(names) as OneOfType<Name>;
+}
+
+export function oneOfShape(names: readonly unknown[]): OneOfShape {
+  if (names.length === 0) throw invalidSchema("oneOf() has no names. List them, as in oneOf('buy', 'sell').");
+  if (names.length > MAX_NAMES) throw limitExceeded(`oneOf() has over ${MAX_NAMES} names. Use text() for so many.`);
+  const checked = Array.from(names, (name, position) => {
+    if (typeof name !== 'string' || name === '' || utf8Length(name) > MAX_TEXT_BYTES)
+      throw invalidSchema(
+        `oneOf() has ${describe(name)}. Give each name as an argument, a string of 1 to ${MAX_TEXT_BYTES} bytes.`,
+      );
+    if (names.indexOf(name) < position)
+      throw invalidSchema(`oneOf() has ${describe(name)} twice. List each name once.`);
+    return name;
+  });
+  return defineShape({ kind: 'oneOf', names: Object.freeze(checked) });
+}
+
+/** A UUID, stored in 16 bytes. It is a string in lower case, and the host may pass it in any. It starts as all zeros. */
+export const uuid: UuidType = defineShape({ kind: 'uuid' });
+
+/** A value or `undefined`, as which it starts. It is read and written whole. */
+export function optional<T extends SizedType>(of: T): OptionalType<T> {
+  const value = requireSized(shapeOf(of, 'The value of optional()'), 'The value of optional()');
+  if (value.kind === 'optional') throw invalidSchema('The value of optional() is already optional. Use it as it is.');
+  if (layoutOf(value).bytes > MAX_TEXT_BYTES)
+    throw limitExceeded(`The value of optional() may take ${MAX_TEXT_BYTES} bytes. Keep a larger one beside a bool.`);
+  return defineShape({ kind: 'optional', of: value }) as unknown as OptionalType<T>;
+}
+
 /** Named fields. A column of structs is an object with one column per field. */
 export function struct<F extends SizedFields>(fields: F): StructType<F> {
   return requireSized(structShape(fields, 'struct'), 'struct') as unknown as StructType<F>;
@@ -92,6 +151,10 @@ export function array<T extends SizedType>(of: T): UnsizedArrayType<T>;
 export function array<T extends SizedType>(of: T, length?: number): ArrayType<T>;
 export function array<T extends SizedType>(of: T, length?: number): ArrayType<T> {
   const element = requireSized(shapeOf(of, 'The element of array()'), 'The element of array()');
+  if (element.kind === 'optional' && element.of.kind === 'array')
+    throw invalidSchema(
+      'A column of arrays of optional arrays could be read in two ways. Put the inner array in a struct.',
+    );
   if (length !== undefined) requireCount(length, 'The length of array()');
   return defineShape({ kind: 'array', of: element, length }) as unknown as ArrayType<T>;
 }

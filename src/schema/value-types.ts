@@ -66,27 +66,39 @@ export type Frozen<V> =
 
 /** A value that device code hands over to be copied: a reply, an event, or the arguments of a sent message. */
 export type Copied<V> =
-  V extends View<infer E> ? Sequence<Copied<E>> : V extends object ? { [K in keyof V]: Copied<V[K]> } : V;
+  V extends View<infer E> ? Sequence<Copied<E>> : V extends object ? Omissible<{ [K in keyof V]: Copied<V[K]> }> : V;
+
+type OptionalNames<V> = { [K in keyof V]: undefined extends V[K] ? K : never }[keyof V];
+
+/** An object whose optional fields may be left out. */
+export type Omissible<V> = [OptionalNames<V>] extends [never] ? V : Omit<V, OptionalNames<V>> & Partial<V>;
 
 /** A value that the host passes in. */
 export type Input<V> =
   V extends View<infer E>
     ? [E] extends [string]
-      ? readonly string[]
+      ? readonly E[]
       : ArrayLike<Input<E>>
     : V extends object
-      ? { [K in keyof V]: Input<V[K]> }
-      : V;
+      ? Omissible<{ [K in keyof V]: Input<V[K]> }>
+      : V extends undefined
+        ? undefined | null
+        : V;
 
 /** A value that the host gets back, given its column `C`. Arrays of numbers are typed arrays, and the rest plain. */
-export type Output<V, C> =
-  V extends View<infer E>
-    ? [E] extends [number | bigint]
-      ? Owned<C>
-      : Output<E, C>[]
-    : V extends object
-      ? { [K in keyof V]: Output<V[K], C[K & keyof C]> }
-      : V;
+export type Output<V, C> = [V] extends [void]
+  ? V
+  : undefined extends V
+    ? C extends readonly (infer Row)[]
+      ? Row
+      : V
+    : V extends View<infer E>
+      ? [E] extends [number | bigint]
+        ? Owned<C>
+        : Output<E, C>[]
+      : V extends object
+        ? { [K in keyof V]: Output<V[K], C[K & keyof C]> }
+        : V;
 
 /** A column that the library made for the caller to keep, and so is backed by an `ArrayBuffer`, as a slice is. */
 export type Owned<C> = C extends { slice(): infer Copy } ? Copy : { [K in keyof C]: Owned<C[K]> };

@@ -8,9 +8,10 @@ import { previewOf } from '../grains/preview.js';
 import type { Silo } from '../grains/types.js';
 import { actorShapeOf } from '../schema/actor.js';
 import type { Actor, Contract } from '../schema/actor-types.js';
-import { encode } from '../schema/codec.js';
+import { decoderOf, encode } from '../schema/codec.js';
 import type { ActorShape } from '../schema/contract.js';
-import { typeName } from '../schema/shape.js';
+import { layoutOf } from '../schema/layout.js';
+import { declaredOf, mapFields, typeName, type Shape } from '../schema/shape.js';
 import { STORAGE } from '../schema/storage.js';
 import type { LoggedDeadLetter } from '../telemetry/dead-letters.js';
 import { formatTime } from '../telemetry/format-time.js';
@@ -110,14 +111,14 @@ export function viewOf(
 async function actorState(silo: Silo, actor: Actor<Contract>, text: string, isManual: boolean, options: CallOptions) {
   const shape = actorShapeOf(actor);
   const wanted = parseKey(shape, text);
-  const where = ({ key }: { key: unknown }): boolean => key === wanted;
+  const where = isKey(wanted);
   const names = shape.timers ?? [];
   // The queries are made together, so that no call comes between them.
   const [{ keys, state }, ...times] = await Promise.all([
     silo.scan(actor, where, { ...options, limit: 1 }),
     ...names.map((name) => silo.min(actor, ({ timers }: Timed) => timers[name].atMs, { ...options, where })),
   ]);
-  if ((keys as ArrayLike<unknown>).length === 0) return undefined;
+  if (toRows(actor.contract.key as never, keys as never).length === 0) return undefined;
   const timers = times.map(
     (atMs = Infinity, i) => `Timer ${names[i]}: ${atMs === Infinity ? 'not set' : formatTime(atMs, isManual)}`,
   );
@@ -125,11 +126,37 @@ async function actorState(silo: Silo, actor: Actor<Contract>, text: string, isMa
   return [shown, ...timers].join('\n');
 }
 
-function parseKey({ name, key: shape }: ActorShape, text: string): string | number | bigint {
+type KeyTest = (actor: { key: unknown }) => boolean;
+
+/** Gives a query's function that picks the actor with this key. */
+function isKey(wanted: unknown): KeyTest {
+  if (typeof wanted !== 'object') return ({ key }) => key === wanted;
+  return Object.entries(wanted!)
+    .map(([name, value]): KeyTest => {
+      const isField = isKey(value);
+      return ({ key }) => isField({ key: (key as Record<string, unknown>)[name] });
+    })
+    .reduce((first, second) => (actor) => first(actor) && second(actor));
+}
+
+/** A struct is written as its fields in order, with commas between them. */
+function parseKey({ name, key }: ActorShape, text: string): unknown {
   const what = `The key of a ${name}`;
+  const shape = declaredOf(key);
+  if (shape.kind !== 'struct') return parseKeyField(shape, text, what);
+  const [parts, { leaves }] = [text.split(/, ?/), layoutOf(shape)];
+  if (parts.length !== leaves.length) {
+    const form = leaves.map(({ path }) => path.join('.')).join(', ');
+    throw invalidArgument(`${what} is ${describe(text)}. Give its fields with commas between them: ${form}.`);
+  }
+  const parse = (part: Shape): unknown =>
+    part.kind === 'struct' ? Object.fromEntries(mapFields(part, parse)) : parseKeyField(part, parts.shift()!, what);
+  return parse(shape);
+}
+
+function parseKeyField(shape: Shape, text: string, what: string): unknown {
   if (shape.kind === 'scalar' && !/^\s*-?\d{1,20}\s*$/.test(text))
     throw invalidArgument(`${what} is ${describe(text)}. Give a whole number.`);
-  const key = shape.kind === 'text' ? text : STORAGE[shape.storage].kind === 'bigint' ? BigInt(text) : Number(text);
-  encode(shape, key, what);
-  return key;
+  const key = shape.kind !== 'scalar' ? text : STORAGE[shape.storage].kind === 'bigint' ? BigInt(text) : Number(text);
+  return decoderOf(shape)(encode(shape, key, what), 0);
 }

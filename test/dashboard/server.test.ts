@@ -1,4 +1,4 @@
-import { actor, array, Grain, i64, struct, u8 } from 'gpu-actors';
+import { actor, array, Grain, i64, struct, u8, uuid } from 'gpu-actors';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { startObserved } from '../../src/start-silo.js';
 import { startWith } from '../../src/silo/start-direct.js';
@@ -14,6 +14,16 @@ async function lookUp(silo, type, key) {
   );
   return error?.code ?? state;
 }
+
+test('a struct key is typed in as its fields', async () => {
+  const Visit = actor('Visit', { key: struct({ site: uuid, day: i64 }), state: { n: u8 }, messages: { add: {} } });
+  const silo = await start({ dashboard, actors: [Visit.implement({ add: ({ state }) => state.n++ })] });
+  const site = '0F8FAD5B-D9CB-469F-A165-70867728950E';
+  await silo.get(Visit, { site, day: -7n }).add();
+  expect(await lookUp(silo, 'Visit', `${site}, -7`)).toContain('n: 1');
+  expect(await lookUp(silo, 'Visit', `${site}, 7`)).not.toEqual(expect.stringContaining('n: 1'));
+  expect(await lookUp(silo, 'Visit', site)).toBe('INVALID_ARGUMENT');
+});
 
 describe('access', () => {
   test('with no token it listens on loopback, and answers only to a loopback name', async () => {

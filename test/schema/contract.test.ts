@@ -18,7 +18,7 @@ test.each([
   [{ key: f64 }, 'A.key cannot be f64'],
   [{ key: bool }, 'A.key cannot be bool'],
   [{ key: array(u8, 4) }, 'A.key cannot be array(u8, 4)'],
-  [{ key: struct({ id: u32 }) }, 'A.key cannot be struct({ id: u32 })'],
+  [{ key: struct({ id: f32 }) }, 'A.key cannot be struct({ id: f32 })'],
   [{ key: { ...u32 } }, 'A.key must be a type'],
   [{ state: { n: 0 } }, 'A.state.n must be a type'],
   [{ state: struct({ n: u32 }) }, 'A.state must be a plain object'],

@@ -28,7 +28,7 @@ describe('the type', () => {
 
   test('is one leaf of words', () => {
     const { leaves, bytes } = layoutOf(struct({ n: u8, tags: array(text(5), 3) }));
-    expect(leaves[1]).toMatchObject({ scalar: { storage: 'u32' }, text: { maxBytes: 5 }, count: 6, offset: 0 });
+    expect(leaves[1]).toMatchObject({ scalar: { storage: 'u32' }, encoded: { maxBytes: 5 }, count: 6, offset: 0 });
     expect(bytes).toBe(28);
   });
 });

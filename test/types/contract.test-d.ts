@@ -58,8 +58,8 @@ actor('A', { ...empty, key: f32 });
 actor('A', { ...empty, key: f64 });
 // @ts-expect-error a bool key
 actor('A', { ...empty, key: bool });
-// @ts-expect-error a struct key
-actor('A', { ...empty, key: struct({ id: u32 }) });
+// @ts-expect-error a key with a float in it
+actor('A', { ...empty, key: struct({ id: f32 }) });
 // @ts-expect-error an array key
 actor('A', { ...empty, key: array(u8, 4) });
 

@@ -256,7 +256,7 @@ const LARGE_KEY_BYTES = 1 << 16;
 
 /** Gives a result its own copy of the engine's keys. A large one is made when it is first read. */
 function withKeys<T extends object>(shape: Shape, kept: TypedArray, result: T): T & { keys: object } {
-  const copy = (): object => assembleColumn(shape, [shape.kind === 'text' ? kept : kept.slice()]);
+  const copy = (): object => assembleColumn(shape, [shape.kind === 'scalar' ? kept.slice() : kept]);
   if (kept.byteLength < LARGE_KEY_BYTES) return { keys: copy(), ...result };
   let keys: object | undefined;
   return {

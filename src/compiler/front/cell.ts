@@ -1,6 +1,6 @@
 // Variables and fields, whose values can differ in form from one path to another, and the objects made of them.
 
-import { typeName, type TextShape } from '../../schema/shape.js';
+import { isSameType, typeName } from '../../schema/shape.js';
 import { rootOf, type Region } from '../ir/builder.js';
 import { constant, MAX_BIGINT, MIN_BIGINT, type Kind, type Scalar, type Variable } from '../ir/typed.js';
 import type { Context } from './context.js';
@@ -13,7 +13,7 @@ import type { Cell, Definite, Holder, Leaves, LocalObject, Place, Text, Value } 
 /** One form that a cell's value can take, with the variables that hold its run-time parts. */
 type Form =
   | { readonly is: 'scalar'; readonly variable: Variable }
-  | { readonly is: 'text'; readonly shape: TextShape; readonly words: readonly Variable[] }
+  | { readonly is: 'text'; readonly shape: Text['shape']; readonly words: readonly Variable[] }
   | { readonly is: 'place'; like: Place; readonly parts: Parts; readonly displaced: boolean }
   | { readonly is: 'copy'; readonly fields: Map<string, Cell>; readonly isArray: boolean; readonly members?: object }
   | { readonly is: 'fixed'; readonly value: Definite };
@@ -276,7 +276,7 @@ function holds(form: Form, value: Definite, copies: boolean): boolean {
     case 'scalar':
       return fitsVariable(value) && value.kind === form.variable.kind;
     case 'text':
-      return value.is === 'text' && value.shape.maxBytes === form.shape.maxBytes;
+      return value.is === 'text' && isSameType(value.shape, form.shape);
     case 'place':
       return value.is === 'place' && alike(form.like, value);
     case 'copy':

@@ -1,38 +1,75 @@
 // Copies a value into a place or a struct in registers, field by field.
 
-import { typeName, type StructShape } from '../../schema/shape.js';
+import { layoutOf } from '../../schema/layout.js';
+import { isEncoded, isString, typeName, type OptionalShape, type StructShape } from '../../schema/shape.js';
 import { STORAGE } from '../../schema/storage.js';
-import { constant, ZERO } from '../ir/typed.js';
-import { COPIED, freezeAsCopied, readField } from './cell.js';
+import { constant, ZERO, type Scalar } from '../ir/typed.js';
+import { COPIED, eachForm, freezeAsCopied, readField } from './cell.js';
 import { eachPresent } from './choice.js';
 import type { Context } from './context.js';
 import { getMember, getProperty } from './members.js';
 import { isUsers } from './mode.js';
-import { elementPlace, fieldPlace, storeScalar, storeText } from './places.js';
+import { toKey } from './packed-keys.js';
+import {
+  elementPlace,
+  fieldPlace,
+  packedPlace,
+  partsOfOptional,
+  readPlace,
+  storeScalar,
+  storeText,
+  storeUnits,
+} from './places.js';
 import { compare, toStorable } from './scalars.js';
 import { CAPTURED } from './tables.js';
-import { emptyText, toText } from './text.js';
+import { toText } from './text.js';
 import { repeat } from './unroll.js';
-import { describeValue, isScalar, lengthOf, ownKeys, UNDEFINED } from './values.js';
+import { describeValue, isNullish, isScalar, isUndefined, lengthOf, ownKeys, UNDEFINED } from './values.js';
 import type { Definite, LocalObject, Place, Target, Value } from './values.js';
 
 /**
  * - `assignment`: JavaScript would share the object, so the program must spell out the copy that the device makes.
+ * - `optional`: an assignment to an optional. It is read back as a plain copy, so it can have no fields beyond its type's.
  * - `output`: the value leaves the program, so nothing can tell a copy from the original.
  */
-type CopyKind = 'assignment' | 'output';
+type CopyKind = 'assignment' | 'optional' | 'output';
 
 /** Stores a value of any shape, with the checks that its scalars need. */
 export function storeValue(context: Context, place: Place, value: Value, kind: CopyKind): void {
   const { shape } = place;
   if (shape.kind === 'scalar') return storeScalar(context, place, toStorable(context, value, shape));
-  if (shape.kind === 'text') return storeText(context, place, toText(context, value, shape));
+  if (shape.kind === 'optional') return storeOptional(context, place, value, kind);
+  if (shape.kind === 'key') return storeText(context, place, toKey(context, value, shape));
+  if (isString(shape)) return storeText(context, place, toText(context, value, shape));
   eachSource(context, place, value, kind, (source) => {
     if (shape.kind === 'array') return storeElements(context, place, source, kind);
     for (const name of Object.keys(shape.fields)) {
       storeValue(context, fieldPlace(place, name), getProperty(context, source, name), kind);
     }
   });
+}
+
+function storeOptional(context: Context, place: Place, value: Value, kind: CopyKind): void {
+  const parts = partsOfOptional(context, place);
+  eachForm(context, value, (form) => {
+    if (!isNullish(form)) {
+      storeValue(context, parts.value, form, kind === 'output' ? kind : 'optional');
+      storeScalar(context, parts.isPresent, constant(true));
+    } else if (kind === 'output' || isUndefined(form)) {
+      clearPlace(context, place);
+    } else {
+      context.error('An optional that is given null would read as undefined.', 'Assign undefined.');
+    }
+    return UNDEFINED;
+  });
+}
+
+/** The value as it is after being stored as an optional. */
+function toOptional(context: Context, value: Value, shape: OptionalShape, kind: CopyKind): Value {
+  const place = packedPlace(shape, 'local', context.reserve('local', layoutOf(shape).bytes));
+  const scratch = { ...place, createdAt: context.ir.tick() };
+  storeOptional(context, scratch, value, kind);
+  return readPlace(context, scratch);
 }
 
 export function storeField(
@@ -47,7 +84,8 @@ export function storeField(
   if (shape.kind === 'scalar') return cell.write(toStorable(context, value, shape));
   const target = cell.read() as Target;
   if (target.is === 'place') return storeValue(context, target, value, kind);
-  if (shape.kind === 'text') return cell.write(toText(context, value, shape));
+  if (shape.kind === 'optional') return cell.write(toOptional(context, value, shape, kind));
+  if (isString(shape)) return cell.write(toText(context, value, shape));
   eachSource(context, target, value, kind, (source) => {
     for (const inner of target.fields.keys())
       storeField(context, target, inner, getProperty(context, source, inner), kind);
@@ -67,14 +105,19 @@ function eachSource(
     const keys = shape.kind === 'struct' && !isScalar(source) ? ownKeys(source) : undefined;
     const matches =
       shape.kind === 'struct'
-        ? Object.keys(shape.fields).every((name) => keys?.includes(name))
+        ? Object.entries(shape.fields).every(
+            ([name, field]) => keys?.includes(name) || (keys && kind === 'output' && field.kind === 'optional'),
+          )
         : lengthOf(source) !== undefined;
     if (!matches)
       context.error(
         `This needs ${typeName(shape)}, but gets ${describeValue(source)}.`,
         'Give it every field and element of that type.',
       );
-    if (kind === 'assignment') noteStore(context, target, source);
+    const extra = kind === 'optional' && keys?.find((name) => !Object.hasOwn((shape as StructShape).fields, name));
+    if (extra)
+      context.error(`${typeName(shape)} has no field .${extra}, which would be lost.`, 'Give it only its own fields.');
+    if (kind !== 'output') noteStore(context, target, source);
     use(source);
     return UNDEFINED;
   });
@@ -109,7 +152,7 @@ function storeElements(context: Context, place: Place, source: Definite, kind: C
     }
   } else {
     repeat(context, length, (index) => {
-      if (kind === 'assignment') context.countStep();
+      if (kind !== 'output') context.countStep();
       storeValue(context, elementPlace(context, place, index), getMember(context, source, index), kind);
     });
   }
@@ -118,7 +161,10 @@ function storeElements(context: Context, place: Place, source: Definite, kind: C
 export function clearPlace(context: Context, place: Place): void {
   const { shape } = place;
   if (shape.kind === 'scalar') return storeScalar(context, place, ZERO[STORAGE[shape.storage].kind]);
-  if (shape.kind === 'text') return storeText(context, place, emptyText(shape));
+  if (isEncoded(shape)) {
+    const [{ scalar, count }] = layoutOf(shape).leaves;
+    return storeUnits(context, place, Array<Scalar>(count).fill(ZERO[STORAGE[scalar.storage].kind]));
+  }
   if (shape.kind === 'struct') {
     for (const name of Object.keys(shape.fields)) clearPlace(context, fieldPlace(place, name));
   } else if (shape.length! <= UNROLLED_ELEMENTS && shape.of.kind === 'scalar') {

@@ -1,6 +1,6 @@
 // Finds a value among a captured list of keys, as a `Map` does: NaN finds NaN, and -0 finds 0.
 
-import { utf8Length, wordsOf } from '../../schema/text.js';
+import { typeName } from '../../schema/shape.js';
 import { constant, MAX_BIGINT, MIN_BIGINT, type Primitive, type Scalar, type Temp } from '../ir/typed.js';
 import { getOrAdd } from '../maps.js';
 import { join } from './cell.js';
@@ -8,6 +8,7 @@ import type { Context } from './context.js';
 import { TRUSTED } from './mode.js';
 import { findRow } from './prelude/search.js';
 import { compare } from './scalars.js';
+import { wordsAs } from './strings.js';
 import { describeValue, fromHost, native, UNDEFINED, type Definite, type Text, type Value } from './values.js';
 
 /** Up to this many keys are compared one by one. More go in a sorted table. */
@@ -36,7 +37,7 @@ export function findKey(context: Context, keys: readonly unknown[], key: Definit
     context.error(`This uses ${describeValue(key)} as a key.`, 'Use a number, a bigint, text or a captured object.');
   }
   const byType = captures.once(keys, SORTED, () => new Map<unknown, SortedKeys>());
-  const sorted = getOrAdd(byType, key.is === 'text' ? key.shape.maxBytes : key.kind, () => sortedKeys(keys, key));
+  const sorted = getOrAdd(byType, key.is === 'text' ? typeName(key.shape) : key.kind, () => sortedKeys(keys, key));
   const { width, parts, positions } = sorted;
   const wanted = key.is === 'text' ? key.words.slice(0, width) : [key];
 
@@ -75,7 +76,7 @@ function sortedKeys(keys: readonly unknown[], like: Temp | Text): SortedKeys {
 /** A key as scalars, if it is in order with the values of a type and one of those can equal it. */
 function partsOf(key: unknown, like: Temp | Text): Primitive[] | undefined {
   if (like.is === 'text') {
-    return typeof key === 'string' && utf8Length(key) <= like.shape.maxBytes ? wordsOf(key) : undefined;
+    return typeof key === 'string' ? wordsAs(like.shape, key) : undefined;
   }
   if (typeof key !== like.kind || Number.isNaN(key)) return undefined;
   return typeof key === 'bigint' && (key < MIN_BIGINT || key > MAX_BIGINT) ? undefined : [key as Primitive];

@@ -16,6 +16,7 @@ import { isUsers } from './mode.js';
 import { absentField, requireOrdinaryElements, requireOrdinaryIterator } from './ordinary.js';
 import { fieldPlace, readPlace } from './places.js';
 import { toNumber } from './scalars.js';
+import { namesOf } from './strings.js';
 import { textMember } from './text-methods.js';
 import { unfilledMember } from './unfilled.js';
 import { refuse, refuseUnstable, TEXT_REMEDY } from './unsupported.js';
@@ -94,6 +95,8 @@ export function eachMember(
         context.error(`This uses ${describeValue(name)} as a key.`, 'Use a number or text.');
       }
       if (ownNames(context, object)) return use.lookUp(object as Host, name);
+      if (name.is === 'text' && name.shape.kind === 'oneOf')
+        return eachPresent(context, namesOf(name), (each) => use.property(object, constantName(each)!));
       context.error(
         `Only an array can be indexed by a number from run time, and only a captured plain object by text or a number. This is ${describeValue(object)}.`,
         'Use a switch, or declare the object outside the function.',

@@ -1,17 +1,17 @@
-// Addresses of values in memory, and loads and stores of scalars and texts.
+// Addresses of values in memory, and loads and stores of scalars and encoded values.
 
-import { layoutOf, TEXT_WORD } from '../../schema/layout.js';
-import { isAtom, mapFields } from '../../schema/shape.js';
-import type { ArrayShape, ScalarShape, Shape, StructShape, TextShape } from '../../schema/shape.js';
+import { layoutOf, recordOf } from '../../schema/layout.js';
+import { isAtom, isEncoded, mapFields, type OptionalShape } from '../../schema/shape.js';
+import type { ArrayShape, ScalarShape, Shape, StructShape } from '../../schema/shape.js';
 import { STORAGE } from '../../schema/storage.js';
-import { textWords } from '../../schema/text.js';
 import type { Space, Visibility } from '../ir/machine.js';
 import { constant, ZERO, type Access, type Scalar } from '../ir/typed.js';
+import { COPIED, makeArray, makeObject } from './cell.js';
+import { conditional } from './choice.js';
 import type { Context } from './context.js';
 import { isUsers } from './mode.js';
 import { compare } from './scalars.js';
-import { emptyText } from './text.js';
-import type { Leaves, Place, Text, Value } from './values.js';
+import { missing, type Leaves, type Place, type Text, type Value } from './values.js';
 
 const MAX_LENGTH = 2 ** 32 - 1;
 /** A longer text calls `beforeWrite` in a loop, and not once for each word in line. */
@@ -107,9 +107,10 @@ export function accessTo(context: Context, place: Place, visibility: Visibility)
   return { space, array, hidesBits, displacement, offset, storage, visibility };
 }
 
-/** Loads a scalar or a text. A struct or an array is returned as its place. */
+/** Loads a scalar or an encoded value. A struct or an array is returned as its place. */
 export function readPlace(context: Context, place: Place, visibility: Visibility = 'plain'): Value {
-  if (place.shape.kind === 'text') return loadText(context, place);
+  if (place.shape.kind === 'optional') return loadOptional(context, place);
+  if (isEncoded(place.shape)) return { is: 'text', shape: place.shape, words: loadUnits(context, place) };
   if (place.shape.kind !== 'scalar') return place;
   const { ir } = context;
   let access = accessTo(context, place, visibility);
@@ -142,28 +143,74 @@ export function accessToWrite(context: Context, place: Place, visibility: Visibi
   return access;
 }
 
-/** Returns the place of each of a text's words, as displacements from the first, which cost no instructions. */
+/** Returns the place of each of an encoded value's units, as displacements from the first, which cost no instructions. */
 function wordPlaces(context: Context, place: Place): (word: number) => Place {
   const leaf = place.leaves as Leaf;
-  const offset = multiplyAdd(context, place.index, 4 * textWords(place.shape as TextShape), place.offset);
-  const first = { ...place, shape: TEXT_WORD, offset, index: ZERO.number };
-  return (word) => ({ ...first, leaves: { ...leaf, displacement: leaf.displacement + 4 * word } });
+  const { bytes, align, leaves } = layoutOf(place.shape);
+  const offset = multiplyAdd(context, place.index, bytes, place.offset);
+  const first = { ...place, shape: leaves[0].scalar, offset, index: ZERO.number };
+  return (word) => ({ ...first, leaves: { ...leaf, displacement: leaf.displacement + align * word } });
 }
 
-function loadText(context: Context, place: Place): Text {
+/** Loads the scalars that an atom is stored as. */
+export function loadUnits(context: Context, place: Place): Scalar[] {
   const wordAt = wordPlaces(context, place);
-  const empty = emptyText(place.shape as TextShape);
-  return { ...empty, words: empty.words.map((_, i) => readPlace(context, wordAt(i)) as Scalar) };
+  return Array.from(
+    { length: layoutOf(place.shape).leaves[0].count },
+    (_, i) => readPlace(context, wordAt(i)) as Scalar,
+  );
 }
 
 /** Stores a text of the place's own type. */
-export function storeText(context: Context, place: Place, { words }: Text): void {
+export const storeText = (context: Context, place: Place, { words }: Text): void => storeUnits(context, place, words);
+
+export function storeUnits(context: Context, place: Place, words: readonly Scalar[]): void {
   const wordAt = wordPlaces(context, place);
   const looped = place.beforeWrite && words.length > MAX_UNROLLED_HOOKS;
   if (looped) {
     context.ir.repeat(constant(words.length), (index) => accessToWrite(context, { ...wordAt(0), index }, 'plain'));
   }
   words.forEach((word, i) => storeScalar(context, looped ? { ...wordAt(i), beforeWrite: undefined } : wordAt(i), word));
+}
+
+/** The places of an optional's value and of its flag. */
+export function partsOfOptional(context: Context, place: Place): { value: Place; isPresent: Place } {
+  const shape = recordOf(place.shape as OptionalShape);
+  const { bytes, leaves } = layoutOf(shape);
+  const [whole, parts] = [place.leaves as Leaf, leaves.values()];
+  const record: Place = {
+    ...place,
+    shape,
+    leaves: leavesOf(shape, () => ({ ...whole, displacement: whole.displacement + parts.next().value!.offset })),
+    offset: multiplyAdd(context, place.index, bytes, place.offset),
+    index: ZERO.number,
+    length: fixedLength(shape),
+  };
+  return { value: fieldPlace(record, 'value'), isPresent: fieldPlace(record, 'isPresent') };
+}
+
+/**
+ * A struct or an array in an optional is read as a copy that cannot be changed. So no reference can outlive the value,
+ * and no program can tell it from JavaScript's shared object.
+ */
+function loadOptional(context: Context, place: Place): Value {
+  const { value, isPresent } = partsOfOptional(context, place);
+  const absent = (): Value => missing('the optional has no value');
+  return conditional(context, readPlace(context, isPresent) as Scalar, () => copyOf(context, value), absent);
+}
+
+function copyOf(context: Context, place: Place): Value {
+  const { shape } = place;
+  if (shape.kind !== 'struct' && shape.kind !== 'array') return readPlace(context, place);
+  const element = (_: unknown, i: number): Value => copyOf(context, elementPlace(context, place, constant(i)));
+  const copy =
+    shape.kind === 'struct'
+      ? makeObject(
+          context,
+          mapFields(shape, (_, name) => copyOf(context, fieldPlace(place, name))),
+        )
+      : makeArray(context, Array.from({ length: shape.length! }, element));
+  return { ...copy, frozen: COPIED, untraceable: true };
 }
 
 /** `values[lane]`, for an array from `perLane`. */

@@ -8,14 +8,14 @@ import { eachWrittenTarget } from './choice.js';
 import type { Context } from './context.js';
 import { localArray, moveToMemory, noteChange } from './local-arrays.js';
 import { requireFunction } from './ordinary.js';
-import { elementPlace, fieldPlace, readPlace, storeScalar, storeText } from './places.js';
+import { elementPlace, fieldPlace, loadUnits, storeUnits } from './places.js';
 import * as prelude from './prelude/sort.js';
 import { currentPosition } from './references/holders.js';
 import { mayBeAmong, partsOf } from './references/parts.js';
 import { toNumber } from './scalars.js';
 import { repeat } from './unroll.js';
 import { capacityOf, formsOf, isNullish, isUndefined, native, typeOf, UNDEFINED } from './values.js';
-import type { Definite, Place, Text, Value } from './values.js';
+import type { Definite, Place, Value } from './values.js';
 
 /** A longer array is moved out of registers, where each access would take a branch for each element. */
 const MAX_SORTED_IN_REGISTERS = 4;
@@ -123,11 +123,7 @@ function swapPlaces(context: Context, a: Place, b: Place): void {
       swapPlaces(context, elementPlace(context, a, index), elementPlace(context, b, index));
     });
   } else {
-    const values = [readPlace(context, b), readPlace(context, a)];
-    [a, b].forEach((place, i) =>
-      shape.kind === 'text'
-        ? storeText(context, place, values[i] as Text)
-        : storeScalar(context, place, values[i] as Scalar),
-    );
+    const values = [b, a].map((place) => loadUnits(context, place));
+    [a, b].forEach((place, i) => storeUnits(context, place, values[i]));
   }
 }

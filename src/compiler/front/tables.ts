@@ -1,7 +1,7 @@
 // Copies captured arrays into a kernel's constants, so that they can be indexed at run time.
 
 import { layoutOf } from '../../schema/layout.js';
-import { leavesIn } from '../../schema/rows.js';
+import { leavesIn } from '../../schema/codec.js';
 import { defineShape, type Shape } from '../../schema/shape.js';
 import { integerBounds, storageOf, type Storage } from '../../schema/storage.js';
 import { getOrAdd } from '../maps.js';

@@ -8,7 +8,8 @@ import type { Context } from './context.js';
 import { localArray } from './local-arrays.js';
 import { elementPlace, storeScalar } from './places.js';
 import { beginsWith, bytesIn, occursBetween, unitsIn } from './prelude/text.js';
-import { onWords, operandWords } from './text.js';
+import { onWords } from './strings.js';
+import { operandWords } from './text.js';
 import { TEXT_REMEDY } from './unsupported.js';
 import { describeValue, isUndefined, native, typeOf, UNDEFINED } from './values.js';
 import type { Definite, Host, Place, Text, Value } from './values.js';
@@ -47,7 +48,7 @@ const isSearch = (name: string): name is keyof typeof SEARCHES => Object.hasOwn(
 export function textMember(context: Context, text: Text | Host, name: string): Value | undefined {
   if (isSearch(name)) return searchMethod(context, name);
   if (text.is === 'host') return undefined;
-  if (name === 'length') return sumOver(context, text.words, unitsIn);
+  if (name === 'length') return sumOver(context, operandWords(context, text), unitsIn);
   context.error(`Text has no .${name} on the device.`, TEXT_REMEDY);
 }
 

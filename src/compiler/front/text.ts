@@ -1,20 +1,22 @@
 // Text in registers: converting a string to a text type, and comparing two.
 
 import { describe } from '../../base/describe.js';
-import { typeName, type TextShape } from '../../schema/shape.js';
-import { MAX_TEXT_BYTES, textWords, utf8Length, wordsOf } from '../../schema/text.js';
+import { unitCountOf } from '../../schema/layout.js';
+import { isSameType, typeName, type OneOfShape, type StringShape, type UuidShape } from '../../schema/shape.js';
+import { MAX_TEXT_BYTES, utf8Length, wordsOf } from '../../schema/text.js';
 import { constant, ZERO, type Scalar } from '../ir/typed.js';
 import { eachPresent } from './choice.js';
 import type { Context } from './context.js';
-import { TRUSTED } from './mode.js';
+import { findKey } from './key-search.js';
 import { orderOfWords } from './prelude/text.js';
-import { compare } from './scalars.js';
+import { compare, wrap } from './scalars.js';
+import { onWords, plainText, wordsAs } from './strings.js';
 import { describeValue, typeOf, type Definite, type Host, type Text, type Value } from './values.js';
 
-export const emptyText = (shape: TextShape): Text => ({
+export const emptyText = (shape: Text['shape']): Text => ({
   is: 'text',
   shape,
-  words: Array<Scalar>(textWords(shape)).fill(ZERO.number),
+  words: Array<Scalar>(unitCountOf(shape)).fill(ZERO.number),
 });
 
 /** The words of a text or of a constant string, which gets no padding. Undefined if the string is over `maxBytes`. */
@@ -26,7 +28,9 @@ export function wordsWithin(value: Text | Host, maxBytes: number): readonly Scal
 
 /** Compares a text with another, or with a constant string. */
 export function textEquals(context: Context, text: Text, other: Text | Host): Scalar {
-  const words = wordsWithin(other, text.shape.maxBytes);
+  if (other.is === 'text' && !isSameType(text.shape, other.shape))
+    [text, other] = [plainText(context, text), plainText(context, other)];
+  const words = other.is === 'text' ? other.words : wordsAs(text.shape, other.value as string)?.map(constant);
   if (!words) return constant(false);
   // Nothing follows a word of padding, so one word past the shorter side decides.
   const length = Math.min(Math.min(text.words.length, words.length) + 1, Math.max(text.words.length, words.length));
@@ -37,15 +41,11 @@ export function textEquals(context: Context, text: Text, other: Text | Host): Sc
 
 /** The words of a text or of a constant string that is ordered or searched. */
 export const operandWords = (context: Context, value: Text | Host): readonly Scalar[] =>
-  wordsWithin(value, MAX_TEXT_BYTES) ??
+  wordsWithin(value.is === 'text' ? plainText(context, value) : value, MAX_TEXT_BYTES) ??
   context.error(
     `The string ${describe((value as Host).value)} is not text that a device can order or search.`,
     `Keep it within ${MAX_TEXT_BYTES} bytes of UTF-8, and leave out any lone surrogate.`,
   );
-
-/** Compiles a call of a function from `prelude/text.ts` that has no loop, and so nothing to check or count. */
-export const onWords = (context: Context, fn: (...words: number[]) => unknown, ...words: Scalar[]): Scalar =>
-  context.within({ mode: TRUSTED }, () => context.callPrelude(fn, words)) as Scalar;
 
 /** A number that is negative, zero or positive as one text is before, equal to or after another in UTF-16. */
 export function textOrder(context: Context, a: Text | Host, b: Text | Host): Scalar {
@@ -53,7 +53,8 @@ export function textOrder(context: Context, a: Text | Host, b: Text | Host): Sca
     return constant(a.value === b.value ? 0 : String(a.value) < String(b.value) ? -1 : 1);
   }
   const { ir } = context;
-  const sides = [a, b].map((side) => operandWords(context, side));
+  const areUuids = [a, b].every((side) => side.is === 'text' && side.shape.kind === 'uuid');
+  const sides = [a, b].map((side) => (areUuids ? (side as Text).words : operandWords(context, side)));
   const deciding = sides.map(() => ir.variable('number'));
   ir.block((end) => {
     for (let i = 0; i <= Math.min(sides[0].length, sides[1].length); i++) {
@@ -63,11 +64,12 @@ export function textOrder(context: Context, a: Text | Host, b: Text | Host): Sca
       ir.branch(ir.not(compare(context, 'eq', left, right)), () => ir.jump(end));
     }
   });
-  return onWords(context, orderOfWords, ...deciding.map((word) => ir.get(word)));
+  const words = deciding.map((word) => ir.get(word));
+  return areUuids ? ir.op('sub', words) : onWords(context, orderOfWords, ...words);
 }
 
 /** The value as it is after being stored as `shape`, which checks that it fits. */
-export function toText(context: Context, value: Value, shape: TextShape): Text {
+export function toText(context: Context, value: Value, shape: StringShape): Text {
   return eachPresent(context, value, (form) => {
     const words = fittingWords(context, form, shape);
     const empty = emptyText(shape);
@@ -75,13 +77,16 @@ export function toText(context: Context, value: Value, shape: TextShape): Text {
   }) as Text;
 }
 
-function fittingWords(context: Context, value: Definite, shape: TextShape): readonly Scalar[] {
-  const { maxBytes } = shape;
-  if (typeOf(value) !== 'string') {
-    context.error(`${typeName(shape)} holds a string, but this is ${describeValue(value)}.`, 'Give it a string.');
+function fittingWords(context: Context, given: Definite, shape: StringShape): readonly Scalar[] {
+  if (typeOf(given) !== 'string') {
+    context.error(`${typeName(shape)} holds a string, but this is ${describeValue(given)}.`, 'Give it a string.');
   }
+  if (given.is === 'text' && isSameType(given.shape, shape)) return given.words;
+  if (shape.kind !== 'text') return convertedWords(context, given as Text | Host, shape);
+  const { maxBytes } = shape;
+  const value = given.is === 'text' ? plainText(context, given) : (given as Host);
   const capacity = `${typeName(shape)}, which holds ${maxBytes} bytes of UTF-8`;
-  const words = wordsWithin(value as Text | Host, maxBytes);
+  const words = wordsWithin(value, maxBytes);
   if (!words) {
     context.error(
       `The string ${describe((value as Host).value)} can never fit ${capacity}.`,
@@ -94,4 +99,21 @@ function fittingWords(context: Context, value: Definite, shape: TextShape): read
     context.check(fits, 'VALUE_OUT_OF_RANGE', `the text does not fit ${capacity}`, 'Use a longer type.');
   }
   return words;
+}
+
+/** The words of a string that is not yet of the type. */
+function convertedWords(context: Context, value: Text | Host, shape: OneOfShape | UuidShape): readonly Scalar[] {
+  const remedy = shape.kind === 'uuid' ? 'Write it in lower case, with its dashes.' : 'Use one of those names.';
+  if (value.is === 'host') {
+    const words = wordsAs(shape, value.value as string);
+    return (
+      words?.map(constant) ?? context.error(`The string ${describe(value.value)} is not ${typeName(shape)}.`, remedy)
+    );
+  }
+  if (shape.kind === 'uuid')
+    context.error(`Device code cannot make a uuid from ${typeName(value.shape)}.`, 'Declare that value as uuid too.');
+  const position = findKey(context, shape.names, value);
+  const isName = compare(context, 'le', ZERO.number, position);
+  context.check(isName, 'VALUE_OUT_OF_RANGE', `the string is not ${typeName(shape)}`, remedy);
+  return [wrap(context, position, 8, false)];
 }

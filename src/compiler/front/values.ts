@@ -1,7 +1,7 @@
 // The values that the front end computes with. These types refer to each other, so they share one file.
 
 import type * as acorn from 'acorn';
-import { isAtom, typeName, type Shape, type TextShape } from '../../schema/shape.js';
+import { isAtom, typeName, type KeyShape, type Shape, type StringShape } from '../../schema/shape.js';
 import { storageOf } from '../../schema/storage.js';
 import type { Region } from '../ir/builder.js';
 import { constant, type Access, type Scalar, type Variable } from '../ir/typed.js';
@@ -17,10 +17,10 @@ export type Value = Scalar | Text | Host | LocalObject | Place | Closure | Nativ
 /** A value of one form, such as a number or one particular object. */
 export type Definite = Exclude<Value, Choice>;
 
-/** A string that is known only at run time, as the words that it would have in memory. */
+/** A string that is known only at run time, as the words that it would have in memory. A packed key is one too. */
 export interface Text {
   readonly is: 'text';
-  readonly shape: TextShape;
+  readonly shape: StringShape | KeyShape;
   readonly words: readonly Scalar[];
 }
 

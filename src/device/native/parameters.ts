@@ -28,7 +28,7 @@ export function signatureOf(declared: StructShape): Signature {
   function add(shape: Shape, path: string[]): void {
     if (shape.kind === 'struct') {
       for (const [name, field] of Object.entries(shape.fields)) add(field, [...path, name]);
-    } else if (shape.kind === 'array' && !layoutOf(shape).leaves.some((leaf) => leaf.text)) {
+    } else if (shape.kind === 'array' && !layoutOf(shape).leaves.some((leaf) => leaf.encoded)) {
       for (const { path: rest, scalar } of layoutOf(shape).leaves) {
         found.push({ path: [...path, ...rest], storage: scalar.storage, type: 'pointer', position: position++ });
       }
@@ -36,7 +36,7 @@ export function signatureOf(declared: StructShape): Signature {
     } else if (shape.kind === 'scalar' && BY_VALUE[shape.storage]) {
       found.push({ path, storage: shape.storage, type: BY_VALUE[shape.storage]!, position: position++ });
     } else {
-      const remedy = 'Use numbers of 32 or 64 bits, and arrays that hold no text.';
+      const remedy = 'Use numbers of 32 or 64 bits, and arrays that hold no text, oneOf, uuid or optional.';
       throw invalidSchema(`Native code cannot take params.${path.join('.')}, which is ${typeName(shape)}. ${remedy}`);
     }
   }

@@ -1,6 +1,6 @@
 import { rowBytesOf } from '../../schema/columns.js';
 import { layoutOf } from '../../schema/layout.js';
-import type { Shape, StructShape } from '../../schema/shape.js';
+import { fitsRegister, type Shape, type StructShape } from '../../schema/shape.js';
 import { contentsOf, geometryOf, PAGE_WORDS, type StoredShape } from './record.js';
 
 const BLOCK_BYTES = 512;
@@ -23,4 +23,4 @@ export function trackingOf(stored: StoredShape, slot: StructShape, slotBytes: nu
 export type Tracking = Readonly<ReturnType<typeof trackingOf>>;
 
 const isScalarAt = (shape: Shape, [name, ...rest]: readonly string[]): boolean =>
-  shape.kind === 'struct' ? isScalarAt(shape.fields[name], rest) : shape.kind === 'scalar';
+  shape.kind === 'struct' ? isScalarAt(shape.fields[name], rest) : fitsRegister(shape);

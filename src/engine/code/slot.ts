@@ -4,6 +4,7 @@ import { assume, recordAt, wordsOf } from '../../compiler/intrinsics.js';
 import type { View } from '../../schema/value-types.js';
 import type { TypePlan } from '../plan.js';
 
+/** A packed key is a string here, whose words are the packed ones. `declaredKey` gives what the user sees. */
 export type Key = number | bigint | string;
 
 /** A key as a table stores it. Only the key 0 has a word that is zero. */

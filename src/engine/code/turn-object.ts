@@ -1,5 +1,13 @@
 import { describe } from '../../base/describe.js';
-import { compileTime, eachForm, fieldNamesOf, objectOf, readOnly, Refused } from '../../compiler/intrinsics.js';
+import {
+  declaredKey,
+  compileTime,
+  eachForm,
+  fieldNamesOf,
+  objectOf,
+  readOnly,
+  Refused,
+} from '../../compiler/intrinsics.js';
 import { actorShapeOf } from '../../schema/actor.js';
 import type { ActorShape } from '../../schema/contract.js';
 import { messageTypeOf, senderOf, type MessageType } from '../message-type.js';
@@ -152,7 +160,7 @@ export function turnObject(
   { key, state, timers, now, random, remove, postMessage, postEvent }: TurnParts,
 ): object {
   return {
-    key,
+    key: declaredKey(key),
     state,
     timers,
     now,

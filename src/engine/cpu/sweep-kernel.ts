@@ -33,7 +33,7 @@ type Sweep = Values<typeof SWEEP> & { decoy: View<Key>; store: Store; columns: n
 
 /** The kernel that runs one message on every actor in each group's range of slots. */
 export function sweepRoutine(analysis: Analysis, source: RowSource): Routine {
-  if (source.types[0].actor.key.kind !== 'text') return routineOf(analysis, source, true);
+  if (source.types[0].actor.key.kind === 'scalar') return routineOf(analysis, source, true);
   // Copying a text out of its slot costs about as much as a short turn, so see first whether the turn reads its key.
   const keyless = routineOf(analysis, source, false);
   let readsKey = false;

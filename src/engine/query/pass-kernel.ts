@@ -2,6 +2,7 @@
 
 import type { Mode } from '../../compiler/front/mode.js';
 import {
+  declaredKey,
   assume,
   attempt,
   callUser,
@@ -102,7 +103,7 @@ export function evaluatorOf(
     const evaluate = (): void => {
       onStart();
       const actor = () => ({
-        key: keyAt(type, slots, index),
+        key: declaredKey(keyAt(type, slots, index)),
         state: draftOf(slotAt(type, slots, index).state, READONLY),
         timers: timersObject(type, type.timers.length > 0 ? slotAt(type, slots, index).timers : {}),
         tables: tablesObject(type, tables),

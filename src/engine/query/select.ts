@@ -69,7 +69,7 @@ export async function listLiving(
   const rows = await Workspace.of(population.order.backend).use(() => pick(run, Infinity, needsPositions, narrow));
   const { keys } = rows;
   // Restore the zero padding: handlers get these keys, and texts are equal only if their padding is.
-  if (population.type.actor.key.kind === 'text') {
+  if (population.type.actor.key.kind !== 'scalar') {
     await inSlices(keys.length, 1, (first, end) => {
       for (let i = first; i < end; i++) if (keys[i] === EMPTY_WORD) keys[i] = 0;
     });

@@ -1,11 +1,11 @@
 // Long loops on the host run in slices, between which the event loop has a turn.
 
 import { setImmediate } from 'node:timers/promises';
-import { assembleColumn, partAt, unpackColumn } from '../../schema/columns.js';
-import { layoutOf } from '../../schema/layout.js';
+import { assembleColumn, isStructKey, partAt } from '../../schema/columns.js';
+import { layoutOf, unitCountOf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
 import type { TypedArray } from '../../schema/storage.js';
-import { textWords } from '../../schema/text.js';
+import { unpackColumn, unpackKeys } from '../../schema/encoded-column.js';
 
 /** The steps in a slice. Each is about one access to memory, so a slice takes a few milliseconds. */
 const SLICE_STEPS = 1 << 17;
@@ -45,15 +45,18 @@ const STEPS_PER_STRING = 16;
 
 /** As `assembleColumn`, with texts decoded in slices. */
 export async function assembleInSlices(shape: Shape, arrays: readonly TypedArray[]): Promise<object> {
+  if (isStructKey(shape)) return assembleInSlices(shape.of, unpackKeys(shape, arrays[0]));
   const [{ leaves }, slices] = [layoutOf(shape), new Slices()];
-  const withoutTexts = arrays.map((array, i) => (leaves[i].text ? array.subarray(0, 0) : array));
+  const withoutTexts = arrays.map((array, i) => (leaves[i].encoded ? array.subarray(0, 0) : array));
   const column = assembleColumn(shape, withoutTexts);
-  for (const [i, { text, path }] of leaves.entries()) {
-    if (!text) continue;
-    const [words, count, strings] = [arrays[i] as Uint32Array, textWords(text), partAt(column, path) as string[]];
+  for (const [i, { encoded, path }] of leaves.entries()) {
+    if (!encoded) continue;
+    const [words, count, strings] = [arrays[i], unitCountOf(encoded), partAt(column, path) as unknown[]];
     strings.length = words.length / count;
     await slices.run(0, strings.length, STEPS_PER_STRING + count, (first, end) =>
-      unpackColumn(text, words.subarray(first * count, end * count)).forEach((each, i) => (strings[first + i] = each)),
+      unpackColumn(encoded, words.subarray(first * count, end * count)).forEach(
+        (each, i) => (strings[first + i] = each),
+      ),
     );
   }
   return column;

@@ -44,7 +44,7 @@ const keyRoutine = lazily((type: TypePlan) =>
 /** The words of a stored key, the least significant first, each with the bits that put it in unsigned order. */
 function wordsByRank(type: TypePlan): { wordOffset: number; flip: number }[] {
   const offsets = Array.from({ length: type.keyWords }, (_, word) => type.keyOffset + 4 * word);
-  if (type.actor.key.kind === 'text') offsets.reverse();
+  if (type.actor.key.kind !== 'scalar') offsets.reverse();
   const isSigned = integerBounds(keyLeafOf(type).scalar.storage)!.min < 0;
   return offsets.map((wordOffset, i) => ({ wordOffset, flip: isSigned && i === offsets.length - 1 ? 2 ** 31 : 0 }));
 }

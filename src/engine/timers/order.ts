@@ -26,7 +26,7 @@ const constantPart = (value: number): Part => ({ word: 0, mask: 0, flip: value }
 /** The words of a record's key, the most significant first. */
 function keyPartsOf({ actor: { key }, keyWords, outboxKeyOffset, denseCount }: TypePlan): Part[] {
   const words = Array.from({ length: keyWords }, (_, i) => outboxKeyOffset / 4 + i);
-  if (key.kind === 'text') return words.map((word) => ({ word, mask: ALL, flip: 0 }));
+  if (key.kind !== 'scalar') return words.map((word) => ({ word, mask: ALL, flip: 0 }));
   const bits = denseCount === undefined ? Math.min(32, 8 * STORAGE[key.storage].bytes) : bitsIn(denseCount - 1);
   const sign = integerBounds(key.storage)!.min < 0 ? 2 ** (bits - 1) : 0;
   return words.reverse().map((word, i) => ({ word, mask: 2 ** bits - 1, flip: i === 0 ? sign : 0 }));

@@ -1,7 +1,16 @@
 import * as arrow from 'apache-arrow';
 import { describe } from '../../base/describe.js';
 import { invalidArgument } from '../../base/errors.js';
-import { sizeOf, type ArrayType, type Column, type SizedType, type StructType } from '../../index.js';
+import {
+  toColumn,
+  type OneOfType,
+  sizeOf,
+  type ArrayType,
+  type Column,
+  type SizedType,
+  type StructType,
+} from '../../index.js';
+import type { OptionalType } from '../../schema/types.js';
 
 type Fields = Record<string, SizedType>;
 
@@ -18,6 +27,15 @@ const NUMBER_TYPES: Record<string, new () => arrow.Int | arrow.Float> = {
   f64: arrow.Float64,
 };
 
+const ZEROS: Record<string, unknown> = {
+  bool: false,
+  i64: 0n,
+  u64: 0n,
+  text: '',
+  uuid: '00000000-0000-0000-0000-000000000000',
+  optional: undefined,
+};
+
 /** A column as an Arrow vector. Numbers are not copied. Arrays become fixed-size lists. */
 export function toVector<T extends SizedType>(type: T, column: Column<T>): arrow.Vector {
   // It throws for what is not a type.
@@ -29,7 +47,8 @@ export function toVector<T extends SizedType>(type: T, column: Column<T>): arrow
 export function dataOf(type: SizedType, column: unknown, nullBitmap?: Uint8Array): arrow.Data {
   const data = validDataOf(type, column);
   if (!nullBitmap) return data;
-  const buffers = { ...data.buffers, [arrow.BufferType.VALIDITY]: nullBitmap };
+  const valid = type.kind === 'optional' ? nullBitmap.map((bits, i) => bits & data.nullBitmap[i]) : nullBitmap;
+  const buffers = { ...data.buffers, [arrow.BufferType.VALIDITY]: valid };
   return new arrow.Data(data.type, 0, data.length, -1, buffers, data.children);
 }
 
@@ -39,7 +58,9 @@ function validDataOf(type: SizedType, column: unknown): arrow.Data {
     const children = fields.map(([name, field]) => dataOf(field, (column as Record<string, unknown>)?.[name]));
     if (children.some(({ length }) => length !== children[0].length))
       throw invalidArgument("A column's fields differ in length. Give them all the same rows.");
-    const struct = new arrow.Struct(fields.map(([name], i) => new arrow.Field(name, children[i].type)));
+    const struct = new arrow.Struct(
+      fields.map(([name], i) => new arrow.Field(name, children[i].type, fields[i][1].kind === 'optional')),
+    );
     return arrow.makeData({ type: struct, length: children[0]?.length ?? 0, children });
   }
   if (type.kind === 'array') {
@@ -47,10 +68,11 @@ function validDataOf(type: SizedType, column: unknown): arrow.Data {
     const child = dataOf(of, column);
     if (child.length % size !== 0)
       throw invalidArgument(`${child.length} values are no column of arrays of ${size}. Pass whole rows.`);
-    const list = new arrow.FixedSizeList(size, new arrow.Field('item', child.type));
+    const list = new arrow.FixedSizeList(size, new arrow.Field('item', child.type, of.kind === 'optional'));
     return arrow.makeData({ type: list, length: child.length / size, child });
   }
-  if (type.kind === 'text') {
+  if (type.kind === 'optional') return optionalDataOf((type as OptionalType<SizedType>).of, column);
+  if (['text', 'oneOf', 'uuid'].includes(type.kind)) {
     if (!Array.isArray(column))
       throw invalidArgument(`${describe(column)} is no column of text. Pass an array of strings.`);
     return built(new arrow.Utf8(), column);
@@ -63,6 +85,31 @@ function validDataOf(type: SizedType, column: unknown): arrow.Data {
     throw invalidArgument(`${describe(column)} is no column of ${storage}. Pass a ${numbers.ArrayType.name}.`);
   if (storage === 'bool') return built(new arrow.Bool(), Array.from(data, Boolean));
   return arrow.makeData({ type: numbers, length: data.length, data });
+}
+
+/** What Arrow data holds under a null. */
+function zeroOf(type: SizedType): unknown {
+  if (type.kind === 'struct')
+    return Object.fromEntries(
+      Object.entries((type as StructType<Fields>).fields).map(([name, field]) => [name, zeroOf(field)]),
+    );
+  if (type.kind === 'array') {
+    const { of, length } = type as ArrayType<SizedType>;
+    return Array<unknown>(length!).fill(zeroOf(of));
+  }
+  if (type.kind === 'oneOf') return (type as OneOfType<string>).names[0];
+  const { storage = type.kind } = type as { storage?: string };
+  return storage in ZEROS ? ZEROS[storage] : 0;
+}
+
+function optionalDataOf(of: SizedType, column: unknown): arrow.Data {
+  if (!Array.isArray(column)) throw invalidArgument(`${describe(column)} is no column of optionals. Pass an array.`);
+  const [zero, valid] = [zeroOf(of), new Uint8Array(Math.ceil(column.length / 8))];
+  const rows = Array.from(column, (value: unknown, row) => {
+    if (value !== undefined && value !== null) valid[row >> 3] |= 1 << (row & 7);
+    return value ?? zero;
+  });
+  return dataOf(of, toColumn(of, rows), valid);
 }
 
 function built(type: arrow.DataType, values: readonly unknown[]): arrow.Data {

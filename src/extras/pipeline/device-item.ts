@@ -5,7 +5,7 @@ import { GpuActorsError, toColumn, toRows, type DeviceArray, type SizedType } fr
 type Fields = Record<string, unknown>;
 
 /** Reads an item's field. An Arrow table gives its columns through a method. */
-const fieldOf = (item: Fields | undefined, name: string): unknown =>
+export const fieldOf = (item: Fields | undefined, name: string): unknown =>
   typeof item?.getChild === 'function' ? (item.getChild(name) ?? undefined) : item?.[name];
 
 /** A column that a stage made. */

@@ -13,9 +13,10 @@ import {
   type Silo,
   type SizedType,
 } from '../../index.js';
-import { DeviceItem, type StageOutput } from './device-item.js';
+import { fieldOf, DeviceItem, type StageOutput } from './device-item.js';
 import { stepStage, type Stage } from './stage.js';
 import type { DeviceStageOptions, MessageOptions } from './types.js';
+import type { KeyType } from '../../schema/types.js';
 
 type StageBody = (deviceItem: DeviceItem, signal: AbortSignal | undefined) => Promise<Map<string, StageOutput>>;
 type Send = (args: object, output?: object) => Promise<Replies<unknown>>;
@@ -85,13 +86,13 @@ export function messageStage(
   const fields = fieldsFor(['key', ...Object.keys(args)], from, what);
 
   return deviceStage({ name, kind: 'message' }, keep, async (deviceItem, signal) => {
-    const keys = deviceItem.column(fields.get('key')!, key, what) as { length: number };
+    const keys = deviceItem.column(fields.get('key')!, key, what);
     const columns = Object.entries(args).map(([arg, of]) => [arg, deviceItem.column(fields.get(arg)!, of, what)]);
-    if (typeof keys?.length !== 'number')
-      throw invalidArgument(`${what} got the keys ${describe(keys)}. Give it a column.`);
-    const into = returns && (await silo.device.allocate(returns, keys.length));
+    const rows = keyCountOf(key, keys);
+    if (typeof rows !== 'number') throw invalidArgument(`${what} got the keys ${describe(keys)}. Give it a column.`);
+    const into = returns && (await silo.device.allocate(returns, rows));
     try {
-      const actors = silo.many(type, keys, { signal }) as unknown as Record<string, Send>;
+      const actors = silo.many(type, keys as never, { signal }) as unknown as Record<string, Send>;
       const { errors } = await actors[message](Object.fromEntries(columns), into && { into });
       if (errors.length > 0 && !onError) throw errors[0].error;
       for (const { error, index } of errors) onError!(error, index);
@@ -101,4 +102,12 @@ export function messageStage(
       throw error;
     }
   });
+}
+
+/** How many rows a column of keys has. That of a struct is measured by its first field. */
+function keyCountOf({ fields }: KeyType, column: unknown): number | undefined {
+  const length = (column as { length?: unknown } | null | undefined)?.length;
+  if (typeof length === 'number') return length;
+  const [name, field] = Object.entries(fields ?? {})[0] ?? [];
+  return field && keyCountOf(field, fieldOf(column as never, name));
 }

@@ -3,14 +3,11 @@
 import { copyBytes } from '../../device/cpu/bytes.js';
 import { plainPartOf } from '../../schema/arrow-column.js';
 import { partAt } from '../../schema/columns.js';
-import { layoutOf, type Leaf } from '../../schema/layout.js';
+import { layoutOf, valuesPerRow, type Leaf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';
-import { textWords } from '../../schema/text.js';
 
 type Part = TypedArray | string[];
-
-const elementsPerRow = ({ count, text }: Leaf): number => (text ? count / textWords(text) : count);
 
 function columnFrom(shape: Shape, partOf: (leaf: Leaf) => unknown): unknown {
   const leaves = layoutOf(shape).leaves.values();
@@ -29,7 +26,7 @@ export const plainColumnOf = (shape: Shape, column: unknown, what: string): unkn
 /** Gives some rows of a checked column. Typed arrays are not copied. */
 export const rowsOf = (shape: Shape, column: unknown, first: number, count: number): unknown =>
   columnFrom(shape, (leaf) => {
-    const [part, width] = [partAt(column, leaf.path) as Part, elementsPerRow(leaf)];
+    const [part, width] = [partAt(column, leaf.path) as Part, valuesPerRow(leaf)];
     const range = [first * width, (first + count) * width];
     return Array.isArray(part) ? part.slice(...range) : part.subarray(...range);
   });
@@ -46,7 +43,7 @@ export function storePart(target: Part, source: Part, at = 0): void {
 /** Copies `rows` into a column, from its row `first`. */
 export function storeRows(shape: Shape, target: unknown, rows: unknown, first = 0): void {
   for (const leaf of layoutOf(shape).leaves)
-    storePart(partAt(target, leaf.path) as Part, partAt(rows, leaf.path) as Part, first * elementsPerRow(leaf));
+    storePart(partAt(target, leaf.path) as Part, partAt(rows, leaf.path) as Part, first * valuesPerRow(leaf));
 }
 
 export const buffersOf = (shape: Shape, column: unknown): ArrayBufferLike[] =>

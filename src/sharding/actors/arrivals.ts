@@ -7,7 +7,7 @@ import type { MessageLayout } from '../../engine/message-layout.js';
 import { idOfSpec, type MessageType } from '../../engine/message-type.js';
 import type { MessageSpec, Method } from '../../engine/plan.js';
 import { reused } from '../../engine/reuse.js';
-import { reviveShape } from '../../schema/revive.js';
+import { reviveKey } from '../../schema/revive.js';
 import { structShape } from '../../schema/shape.js';
 import type { MessageBatch } from './requests.js';
 import { labelIn, messageSignature, mismatched, type Signature } from './signatures.js';
@@ -110,7 +110,7 @@ export class Arrivals {
     if (unknown) return { spec: undefined, description, unknown };
     const [method, onReply, onError] = signatures.map((each) => (each ? this.#find(each)!.id : undefined));
     const sender = description?.layout.from;
-    const from = sender && { actor: sender.actor, key: reviveShape(sender.shape) };
+    const from = sender && { actor: sender.actor, key: reviveKey(sender.shape) };
     return { spec: { method: method!, from, onReply, onError, isAnswer: description?.isAnswer }, description };
   }
 }

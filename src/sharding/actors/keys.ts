@@ -1,9 +1,12 @@
 // Which shard a key belongs to. This is part of the stored format, and depends only on the key's value, so that a later
 // version of a contract can have a wider type of key.
 
-import { layoutOf } from '../../schema/layout.js';
-import type { ScalarShape, TextShape } from '../../schema/shape.js';
+import { keyRecordOf } from '../../schema/codec.js';
+import { keyLayoutOf, type KeyField } from '../../schema/key-layout.js';
+import { layoutOf, unitCountOf } from '../../schema/layout.js';
+import { nameAt, type KeyShape } from '../../schema/shape.js';
 import { integerBounds, STORAGE } from '../../schema/storage.js';
+import { UUID_WORDS } from '../../schema/uuid.js';
 
 export const MAX_SHARDS = 256;
 
@@ -19,7 +22,33 @@ function mix(word: number, hash: number): number {
   return twice ^ (twice >>> 16);
 }
 
-export function hasherOf(key: ScalarShape | TextShape): KeyHasher {
+/** Unpacks the key and hashes each field, since the packed words depend on the fields' widths. */
+function packedHasherOf(key: KeyShape): KeyHasher {
+  const [{ record, packer }, words] = [keyRecordOf(key), new Uint32Array(unitCountOf(key))];
+  const hashers = keyLayoutOf(key).fields.map(({ shape }) => hasherOf(shape));
+  const offsets = layoutOf(key.of).leaves.map(({ offset }) => offset);
+  return (view, offset) => {
+    for (let i = 0; i < words.length; i++) words[i] = view.getUint32(offset + 4 * i, true);
+    packer.unpack(words, 0, 1);
+    let hash = SALT;
+    for (let i = 0; i < hashers.length; i++) hash = mix(hashers[i](record, offsets[i]), Math.imul(hash, 31));
+    return hash;
+  };
+}
+
+export function hasherOf(key: KeyShape | KeyField['shape']): KeyHasher {
+  if (key.kind === 'key') return packedHasherOf(key);
+  if (key.kind === 'oneOf') {
+    const hashes = Int32Array.from({ length: 256 }, (_, position) => hashOfText(nameAt(key, position)));
+    return (view, offset) => hashes[view.getUint8(offset)];
+  }
+  if (key.kind === 'uuid') {
+    return (view, offset) => {
+      let hash = SALT;
+      for (let i = 0; i < UUID_WORDS; i++) hash = mix(view.getInt32(offset + 4 * i, true), hash);
+      return hash;
+    };
+  }
   if (key.kind === 'text') {
     const { bytes } = layoutOf(key);
     return (view, offset) => {

@@ -3,8 +3,20 @@
 import { describe } from '../../base/describe.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { decoderOf, encoderOf } from '../../schema/codec.js';
-import { boundsOf, typeName, type ScalarShape, type Shape } from '../../schema/shape.js';
+import { keyLayoutOf } from '../../schema/key-layout.js';
+import { stored } from '../../schema/place.js';
+import {
+  boundsOf,
+  declaredOf,
+  isString,
+  positionsOf,
+  typeName,
+  type ScalarShape,
+  type Shape,
+  type StringShape,
+} from '../../schema/shape.js';
 import { STORAGE } from '../../schema/storage.js';
+import { isUuid } from '../../schema/uuid.js';
 
 export const isSameShape = (a: Shape, b: Shape): boolean => JSON.stringify(a) === JSON.stringify(b);
 
@@ -26,8 +38,26 @@ export function converterOf(before: Shape, after: Shape, what: string, mayRound:
 /** Turns a decoded value of the old type into one of the new. With no old type, it gives the new one's zero. */
 type Fitter = (value: unknown) => unknown;
 
+/** Whether two types of key differ only in widths and names of `oneOf`, so that no two keys merge and none changes shard. */
+function areSameKeys(...keys: Shape[]): boolean {
+  const [before, after] = keys.map((key) =>
+    key.kind === 'key' ? JSON.stringify(keyLayoutOf(key).fields.map(({ path, shape }) => [path, shape.kind])) : '',
+  );
+  return before === after;
+}
+
 function fitterOf(before: Shape | undefined, after: Shape, what: string, mayRound: MayRound): Fitter {
-  if (before && before.kind !== after.kind) {
+  if (after.kind === 'optional') {
+    const fit = before && fitterOf(before.kind === 'optional' ? before.of : before, after.of, what, mayRound);
+    return (value) => (value === undefined ? undefined : fit?.(value));
+  }
+  if (before && (before.kind === 'key' || after.kind === 'key') && !areSameKeys(before, after)) {
+    throw upgradeFailed(
+      `${what} is stored as ${typeName(before)}, which cannot become ${typeName(after)}. Keep its fields, their kinds and their order, or move the actors to a new type.`,
+    );
+  }
+  if (after.kind === 'key') return fitterOf(before && declaredOf(before), after.of, what, mayRound);
+  if (before && before.kind !== after.kind && !(isString(before) && isString(after))) {
     throw upgradeFailed(
       `${what} is stored as ${typeName(before)}, which cannot become ${typeName(after)}. Give the new field another name.`,
     );
@@ -35,8 +65,8 @@ function fitterOf(before: Shape | undefined, after: Shape, what: string, mayRoun
   if (after.kind === 'struct') {
     const old = (before as typeof after | undefined)?.fields ?? {};
     const fields = Object.entries(after.fields).map(([name, shape]) => {
-      const stored = Object.hasOwn(old, name) ? old[name] : undefined;
-      return [name, fitterOf(stored, shape, `${what}.${name}`, (path) => mayRound([name, ...path]))] as const;
+      const field = Object.hasOwn(old, name) ? old[name] : undefined;
+      return [name, fitterOf(field, shape, `${what}.${name}`, (path) => mayRound([name, ...path]))] as const;
     });
     return (value) => {
       const fitted: Record<string, unknown> = {};
@@ -51,24 +81,27 @@ function fitterOf(before: Shape | undefined, after: Shape, what: string, mayRoun
     return (value) =>
       Array.from({ length: after.length! }, (_, i) => (i < (old?.length ?? 0) ? fit((value as unknown[])[i]) : zero));
   }
-  const fit = after.kind === 'text' ? fitText(after.maxBytes) : fitScalar(after, mayRound([]));
-  const zero = after.kind === 'text' ? '' : fit(0);
+  const fit = after.kind === 'scalar' ? fitScalar(after, mayRound([])) : fitString(after);
+  const zero = stored(after, undefined, what, true);
   return (value) => {
     const fitted = before ? fit(value) : zero;
     if (fitted !== undefined) return fitted;
     const remedy = isFloat(after)
       ? 'Use a wider type, or list the field in `dropped` to have it rounded'
-      : 'Use a wider type';
+      : after.kind === 'oneOf'
+        ? 'Keep that name'
+        : 'Use a wider type';
     throw upgradeFailed(`${what} is stored as ${describe(value)}, which is not ${typeName(after)}. ${remedy}.`);
   };
 }
 
 // These give nothing for a value that does not fit.
 
-const fitText =
-  (maxBytes: number): Fitter =>
-  (value) =>
-    Buffer.byteLength(value as string) <= maxBytes ? value : undefined;
+function fitString(shape: StringShape): Fitter {
+  if (shape.kind === 'uuid') return (value) => (isUuid(value) ? value : undefined);
+  if (shape.kind === 'oneOf') return (value) => (positionsOf(shape).has(value) ? value : undefined);
+  return (value) => (Buffer.byteLength(value as string) <= shape.maxBytes ? value : undefined);
+}
 
 const isFloat = (shape: Shape): boolean => shape.kind === 'scalar' && ['f32', 'f64'].includes(shape.storage);
 

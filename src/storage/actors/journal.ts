@@ -5,8 +5,9 @@ import type { Engine } from '../../engine/engine.js';
 import type { Plan, TypeHistory, TypePlan } from '../../engine/plan.js';
 import { liveKeys } from '../../engine/query/select.js';
 import type { Behaviour } from '../../schema/actor.js';
-import { EXPIRY } from '../../schema/contract.js';
+import { EXPIRY, type ActorShape } from '../../schema/contract.js';
 import { reviveShape } from '../../schema/revive.js';
+import { hasPart, isEncoded } from '../../schema/shape.js';
 import { readValue, writeOf } from '../cbor.js';
 import { incompatible } from '../errors.js';
 import { MemoryStore } from '../memory-store.js';
@@ -63,6 +64,7 @@ export class Journal<Reply = unknown> {
   #engine!: Engine;
   #time!: StoredTime;
   #isShard = false;
+  #hasNewerTypes = false;
   #stored!: readonly TypePlan[];
 
   static async open<Reply>(
@@ -106,6 +108,7 @@ export class Journal<Reply = unknown> {
   async recover(engine: Engine, plan: Plan, parts: readonly JournalPart[], time: StoredTime): Promise<void> {
     [this.#engine, this.#parts, this.#time] = [engine, [...parts, time], time];
     this.#isShard = plan.received !== undefined;
+    this.#hasNewerTypes = plan.types.some(({ actor }) => hasNewerTypes(actor));
     this.#stored = plan.types.filter(({ actor }) => this.#settings.isStored?.(actor.name) ?? true);
     for (const event of plan.events) {
       const { isOutdated, dropped } = this.#types[event.type.id];
@@ -183,11 +186,22 @@ export class Journal<Reply = unknown> {
     };
   }
 
-  /** Raises the store's format once it may hold what format 1 has no place for: a time, or a shard's answers. */
+  /** Raises the store's format once it may hold what format 1 has no place for: a time, a newer type, or a shard's answers. */
   #formatWrites(): StoreWrite[] {
-    const format = this.#time.isKept || (this.#isShard && this.#engine.hasAnswers) ? FORMAT_VERSION : FIRST_FORMAT;
+    const format =
+      this.#time.isKept || this.#hasNewerTypes || (this.#isShard && this.#engine.hasAnswers)
+        ? FORMAT_VERSION
+        : FIRST_FORMAT;
     return format > (this.#format ?? 0) ? [writeOf(['format'], (this.#format = format))] : [];
   }
+}
+
+/** Whether a contract has a type that format 1 lacks. Its messages count too, since replies and dead letters are stored. */
+function hasNewerTypes({ key, state, tables, events, messages }: ActorShape): boolean {
+  const ofMessages = messages.flatMap(({ args, returns }) => (returns ? [args, returns] : [args]));
+  return [key, state, tables, ...Object.values(events), ...ofMessages].some((shape) =>
+    hasPart(shape, (part) => isEncoded(part) && part.kind !== 'text'),
+  );
 }
 
 function recycle(recorder: Recorder, writes: readonly StoreWrite[]): void {

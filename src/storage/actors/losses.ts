@@ -10,6 +10,7 @@ export interface Loss {
 }
 
 export function lossesOf(before: Shape, after: Shape, name = ''): Loss[] {
+  if (after.kind === 'optional') return lossesOf(before.kind === 'optional' ? before.of : before, after.of, name);
   if (before.kind === 'struct' && after.kind === 'struct') {
     return Object.entries(before.fields).flatMap(([field, shape]) => {
       const path = name ? `${name}.${field}` : field;

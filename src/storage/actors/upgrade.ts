@@ -140,7 +140,7 @@ export async function* converted(
     const [source, target, positions] = [viewOf(page.records), viewOf(words), [...Array(count).keys()]];
     actors.read(first, count, page);
     for (const i of positions) {
-      if (before.key.kind === 'text') {
+      if (before.key.kind !== 'scalar') {
         for (let word = i * oldWords; word < i * oldWords + old.keyWords; word++)
           if (page.records[word] === EMPTY_WORD) page.records[word] = 0;
       }

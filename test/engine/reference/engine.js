@@ -1,13 +1,13 @@
 // What actors promise, as a program: one turn at a time, in call order, each on a copy of the state.
-import { typeSeedOf, uniform } from '../../../src/schema/random.js';
+import { actorShapeOf } from '../../../src/schema/actor.js';
+import { streamKeyOf, typeSeedOf, uniform } from '../../../src/schema/random.js';
 import { answersOf, answerTo } from './answers.js';
 import { EXPIRY, nextTimeOf, openTimers, timerNamesOf } from './timers.js';
 import { columnOf, copy, Failure, hostValue, mapValues, place, rowsOf, struct, zeros } from './values.js';
+import { compareKeys, keyOf, keysOf } from './keys.js';
 
 /** Answers still run for this many rounds once a batch is past a limit. */
 const LATE_ROUNDS = 2;
-
-const ascending = (a, b) => (typeof a === 'string' ? Buffer.compare(Buffer.from(a), Buffer.from(b)) : a < b ? -1 : 1);
 
 export class ReferenceSilo {
   /** All so far, in order: `{ type, key, name, args }`, and `{ actor, key, message, args, from?, error }`. */
@@ -47,7 +47,7 @@ export class ReferenceSilo {
     const outcomes = calls.map(({ type, key, message, args = {} }) =>
       outcomeOf(() => {
         const declared = type.contract.messages[message];
-        const checkedKey = admit(() => copy(type.contract.key, key));
+        const checkedKey = admit(() => keyOf(type.contract.key, key));
         const checkedArgs = admit(() => copy(struct(declared.args), args));
         const reply = this.#turn({ type, key: checkedKey, name: message, args: checkedArgs }, now, true);
         return { value: declared.returns && hostValue(declared.returns, reply) };
@@ -64,9 +64,9 @@ export class ReferenceSilo {
   many(type, keys, message, args = {}, now = this.now) {
     const { args: fields = {}, returns } = type.contract.messages[message];
     return outcomeOf(() => {
-      const checkedKeys = admit(() => Array.from(keys, (key) => copy(type.contract.key, key)));
+      const checkedKeys = admit(() => keysOf(type.contract.key, keys));
       const columns = admit(() =>
-        Object.entries(fields).map(([name, shape]) => [name, rowsOf(shape, args[name], keys.length)]),
+        Object.entries(fields).map(([name, shape]) => [name, rowsOf(shape, args[name], checkedKeys.length)]),
       );
       const errors = [];
       const replies = checkedKeys.map((key, index) => {
@@ -113,7 +113,7 @@ export class ReferenceSilo {
   }
 
   #keysOf(type) {
-    return [...this.#hosted.get(type).actors.keys()].sort(ascending);
+    return [...this.#hosted.get(type).actors.keys()].sort((a, b) => compareKeys(type.contract.key, a, b));
   }
 
   #nextTimerMs() {
@@ -130,7 +130,7 @@ export class ReferenceSilo {
     return [...this.#hosted].flatMap(([type, { actors }]) =>
       [...actors]
         .filter(([, { times }]) => nextTimeOf(times) === atMs)
-        .sort(([a], [b]) => ascending(a, b))
+        .sort(([a], [b]) => compareKeys(type.contract.key, a, b))
         .flatMap(([key, { times }]) =>
           timerNamesOf(type).flatMap((name) => (times[name] === atMs ? { type, key, name, args: { atMs } } : [])),
         ),
@@ -207,7 +207,7 @@ export class ReferenceSilo {
     const timers = openTimers(type, before?.times, now);
     const record = (to, target, name, fields, given = {}) => ({
       type: to,
-      key: copy(to.contract.key, target),
+      key: keyOf(to.contract.key, target),
       name,
       args: copy(struct(fields), given),
     });
@@ -217,7 +217,7 @@ export class ReferenceSilo {
       state: place(shape, before ? before.state : zeros(shape)),
       timers: timers.given,
       tables: mapValues(type.contract.tables, (table, name) => place(table, tables[name])),
-      random: () => uniform(seed, key, draws++),
+      random: () => uniform(seed, streamKeyOf(actorShapeOf(type).key, key), draws++),
       remove: () => void (removed = true),
       send: (to, target) =>
         mapValues(to.contract.messages, ({ args }, name) => (given, answers) => {

@@ -27,7 +27,9 @@ const ZEROS = { bool: false, i64: 0n, u64: 0n };
 
 export const struct = (fields = {}) => ({ kind: 'struct', fields });
 
-const isAtom = (shape) => shape.kind === 'scalar' || shape.kind === 'text';
+const isAtom = (shape) => shape.kind !== 'struct' && shape.kind !== 'array';
+/** Whether its column is a plain array. */
+const isListed = (shape) => isAtom(shape) && shape.kind !== 'scalar';
 
 function times(length, make) {
   const values = [];
@@ -47,11 +49,15 @@ export function zeros(shape) {
   if (shape.kind === 'struct') return mapFields(shape, zeros);
   if (shape.kind === 'array') return times(shape.length, () => zeros(shape.of));
   if (shape.kind === 'text') return '';
+  if (shape.kind === 'oneOf') return shape.names[0];
+  if (shape.kind === 'uuid') return '00000000-0000-0000-0000-000000000000';
+  if (shape.kind === 'optional') return undefined;
   return ZEROS[shape.storage] ?? 0;
 }
 
 /** Plain data that holds `value` as it would be stored. A float rounds, and all else must come through unchanged. */
 export function copy(shape, value) {
+  if (shape.kind === 'optional') return value === undefined || value === null ? undefined : copy(shape.of, value);
   if (value === undefined) throw new Failure('UNDEFINED_VALUE');
   if (shape.kind === 'struct') return mapFields(shape, (field, name) => copy(field, value[name]));
   if (shape.kind === 'array') {
@@ -61,6 +67,11 @@ export function copy(shape, value) {
   if (typeof value !== typeof zeros(shape)) throw new Failure('VALUE_OUT_OF_RANGE');
   if (shape.kind === 'text') {
     if (value.isWellFormed() && Buffer.byteLength(value) <= shape.maxBytes) return value;
+    throw new Failure('VALUE_OUT_OF_RANGE');
+  }
+  if (shape.kind === 'oneOf' || shape.kind === 'uuid') {
+    if (shape.names?.includes(value)) return value;
+    if (shape.kind === 'uuid' && value.replace(/[\da-f]/gi, '0') === zeros(shape)) return value.toLowerCase();
     throw new Failure('VALUE_OUT_OF_RANGE');
   }
   if (shape.storage === 'bool') return value;
@@ -109,6 +120,7 @@ const ARRAY_METHODS = {
 
 /** On the host, an array of numbers or bigints is a typed array. */
 export function hostValue(shape, value) {
+  if (shape.kind === 'optional' && value !== undefined) return hostValue(shape.of, value);
   if (isAtom(shape)) return value;
   if (shape.kind === 'struct') return mapFields(shape, (field, name) => hostValue(field, value[name]));
   if (shape.of.kind === 'scalar' && shape.of.storage !== 'bool') return COLUMNS[shape.of.storage].from(value);
@@ -117,7 +129,7 @@ export function hostValue(shape, value) {
 
 /** A column is one flat typed array for each scalar field, and one flat array of strings for each text. */
 export function columnOf(shape, rows) {
-  if (shape.kind === 'text') return [...rows];
+  if (isListed(shape)) return rows.map((row) => hostValue(shape, row));
   if (shape.kind === 'scalar') return COLUMNS[shape.storage].from(rows);
   if (shape.kind === 'array') return columnOf(shape.of, rows.flat());
   return mapFields(shape, (field, name) =>
@@ -135,7 +147,8 @@ export function rowsOf(shape, given, count) {
 }
 
 function isColumn(shape, given, count) {
-  if (shape.kind === 'text')
+  if (shape.kind === 'optional') return Array.isArray(given) && given.length === count;
+  if (isListed(shape))
     return Array.isArray(given) && given.length === count && given.every((row) => typeof row === 'string');
   if (shape.kind === 'scalar') return given instanceof COLUMNS[shape.storage] && given.length === count;
   if (shape.kind === 'array') return isColumn(shape.of, given, count * shape.length);

@@ -1,6 +1,6 @@
 // Implements the functions that `compiler/intrinsics.ts` declares.
 
-import { isAtom, mapFields, type Shape, type StructShape } from '../../../schema/shape.js';
+import { fitsRegister, isAtom, mapFields, type Shape, type StructShape } from '../../../schema/shape.js';
 import { STORAGE } from '../../../schema/storage.js';
 import { MAX_TEXT_BYTES } from '../../../schema/text.js';
 import { u8 } from '../../../schema/types.js';
@@ -15,11 +15,12 @@ import { clearPlace, storeField, storeValue } from '../copy.js';
 import type { Failure } from '../failure.js';
 import { getProperty } from '../members.js';
 import type { Refusal } from '../mode.js';
-import { accessTo, elementPlace, fieldPlace, packedPlace, storeScalar } from '../places.js';
+import { accessTo, elementPlace, fieldPlace, packedPlace, storeScalar, storeText } from '../places.js';
 import { toConstantCount, toNumber } from '../scalars.js';
-import { wordsWithin } from '../text.js';
+import { emptyText, wordsWithin } from '../text.js';
 import { describeValue, fromHost, isScalar, isUndefined, ownKeys, typeOf, UNDEFINED, type Cell } from '../values.js';
 import type { Definite, Host, LocalObject, Place, Text, Value } from '../values.js';
+import { declaredKey } from '../packed-keys.js';
 
 const hostValue = <T>(value: Value): T => (value as Host).value as T;
 
@@ -94,8 +95,8 @@ const draftOf: Builtin = (context, [source, options]) => {
   const draft = (struct: Place | LocalObject): LocalObject => {
     const { shape } = struct;
     const fields = mapFields(shape as StructShape, (field, name): Value => {
-      // Text that may be assigned in place stays in memory, as an array does. Otherwise it is copied like a scalar.
-      if (field.kind === 'text' && !arrays.frozen) {
+      // An encoded value that may be assigned in place stays in memory, as an array does. Otherwise it is copied like a scalar.
+      if (isAtom(field) && !fitsRegister(field) && !arrays.frozen) {
         const held = struct.is === 'place' ? fieldPlace(struct, name) : struct.fields.get(name)!.read();
         return held.is === 'place' ? { ...held, ...arrays } : held;
       }
@@ -109,13 +110,14 @@ const draftOf: Builtin = (context, [source, options]) => {
 };
 
 function commit(context: Context, target: Place | LocalObject, draft: LocalObject): void {
-  for (const [name, { kind }] of Object.entries((draft.shape as StructShape).fields)) {
+  for (const [name, shape] of Object.entries((draft.shape as StructShape).fields)) {
     const cell = draft.fields.get(name)!;
-    if (kind === 'struct') {
+    if (shape.kind === 'struct') {
       commit(context, getProperty(context, target, name) as Place | LocalObject, cell.read() as LocalObject);
-    } else if (kind === 'scalar' && cell.writes > 1) {
-      if (target.is === 'place') storeScalar(context, fieldPlace(target, name), cell.read() as Scalar);
-      else target.fields.get(name)!.write(cell.read());
+    } else if (fitsRegister(shape) && cell.writes > 1) {
+      if (target.is !== 'place') target.fields.get(name)!.write(cell.read());
+      else if (shape.kind === 'oneOf') storeText(context, fieldPlace(target, name), cell.read() as Text);
+      else storeScalar(context, fieldPlace(target, name), cell.read() as Scalar);
     }
   }
 }
@@ -124,6 +126,7 @@ function clearDraft(context: Context, draft: LocalObject): void {
   for (const [name, shape] of Object.entries((draft.shape as StructShape).fields)) {
     const cell = draft.fields.get(name)!;
     if (shape.kind === 'scalar') cell.write(ZERO[STORAGE[shape.storage].kind]);
+    else if (shape.kind === 'oneOf') cell.write(emptyText(shape));
     else if (shape.kind === 'struct') clearDraft(context, cell.read() as LocalObject);
     else clearPlace(context, cell.read() as Place);
   }
@@ -204,6 +207,7 @@ const INTRINSICS: { [Name in keyof typeof intrinsics]?: (context: Context, args:
   fieldNamesOf: (_, [object]) => fromHost(ownKeys(object as Definite) ?? []),
   compileTime,
   wordsOf: words,
+  declaredKey: (context, [key]) => declaredKey(context, key),
   commit: (context, [target, draft]) => commit(context, target as Place, draft as LocalObject),
   clear: (context, [array, index]) => clearPlace(context, elementOf(context, array, index)),
   clearDraft: (context, [draft]) => clearDraft(context, draft as LocalObject),

@@ -40,3 +40,8 @@ export function compareMixed(big: bigint, number: number): number {
   const exact = BigInt(number);
   return big < exact ? -1 : big > exact ? 1 : 0;
 }
+
+export const lowHalfOf = (value: bigint): number => Number(BigInt.asUintN(32, value));
+export const highHalfOf = (value: bigint): number => Number(BigInt.asUintN(64, value) >> 32n);
+export const joinHalves = (low: number, high: number): bigint =>
+  BigInt.asUintN(64, (BigInt(high) << 32n) | BigInt(low));

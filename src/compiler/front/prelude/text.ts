@@ -47,3 +47,9 @@ export function occursBetween(text: View<number>, search: View<number>, first: n
   }
   return false;
 }
+
+/** The byte of text for the hexadecimal digit that starts at a bit of a word. */
+export function digitOf(word: number, shift: number): number {
+  const digit = (word >>> shift) & 15;
+  return digit + (digit < 10 ? 0x30 + 1 : 0x61 - 10 + 1);
+}
