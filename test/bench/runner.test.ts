@@ -126,7 +126,7 @@ test('the table shows figures, goals, baselines and reasons', () => {
 });
 
 test.each([
-  [['--only', 'nothing'], /No row matches "nothing"[^]*CPU import to first reply/],
+  [['--only', 'no such row'], /No row matches "no such row"[^]*CPU import to first reply/],
   [['--fast'], /Unknown option '--fast'[^]*--quick/],
 ])('the command refuses %j', (args, message) => {
   const command = ['node_modules/tsx/dist/cli.mjs', 'bench/main.ts', ...args];

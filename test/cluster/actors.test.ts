@@ -264,10 +264,10 @@ test('a request for events that arrives again, late, does not move its reader ba
     (await Promise.all([hops.next(), silo.get(Cell, key).hop({ left: 0 })]))[0].value.keys;
   for (const key of upTo(4)) expect([...(await keysAfterHop(key))]).toEqual([key]);
   const next = hops.next();
-  const isAfter = (parcel) => (call) => call[1].after?.parcel === parcel;
+  const isAfter = (parcel) => (call) => call[0].after?.parcel === parcel;
   await vi.waitUntil(() => read.mock.calls.some(isAfter(4)), soon);
-  const [subject, request] = read.mock.calls.find(isAfter(1));
-  expect(await read.mock.contexts.at(-1).read(subject, { ...request, waits: false })).toBeUndefined();
+  const [request] = read.mock.calls.find(isAfter(1));
+  expect(await read.mock.contexts.at(-1).read({ ...request, waits: false })).toBeUndefined();
   await silo.get(Cell, 9).hop({ left: 0 });
   expect([...(await next).value.keys]).toEqual([9]);
 });

@@ -219,7 +219,7 @@ export class ActorShard implements Shard {
     const batch = { ...NO_CALLER, name: uniqueName(this.#parts.network), now: this.core.time.nowMs };
     const outgoing = this.#router.take({ batch, leftMs: DEFAULT_TIMEOUT_MS, crossings: 0 });
     if (outgoing.length > 0)
-      this.#conclude({ batch: batch.name, entries: [], isFromShards: false, outgoing, failedSends: 0 });
+      void this.#conclude({ batch: batch.name, entries: [], isFromShards: false, outgoing, failedSends: 0 });
   }
 
   /** The first shard has the others make a write to tables too. These requests are stored, and so outlast the caller. */

@@ -163,19 +163,21 @@ describe.each(DEVICES)('on %s', (device) => {
   });
 
   unclusteredTest('an abort ends a call during its rounds, which still run to their end', async () => {
-    const rounds = device === 'cpu' ? 400_000 : 6000;
-    const silo = await open({ rounds });
-    const controller = new AbortController();
-    const events = silo.events(Node, 'listed');
-    const node = silo.get(Node, 1, { signal: controller.signal });
-    const calls = [node.list(list(REFUSED, 1)), node.circle()];
-    void silo
-      .deadLetters()
-      .next()
-      .then(() => controller.abort());
-    await Promise.all(calls.map((call) => expectRejection(call, 'OUTCOME_UNKNOWN')));
-    expect((await events.next()).value.values.first).toEqual(Int32Array.of(REFUSED));
-    expect(await turns(silo)).toBe(1 + rounds);
+    // Nothing tells of a batch while it runs. So it is tried again if the abort came before it began, or after it ended.
+    for (let rounds = device === 'cpu' ? 400_000 : 6000; ;) {
+      const silo = await open({ rounds });
+      const controller = new AbortController();
+      const events = silo.events(Node, 'listed');
+      const node = silo.get(Node, 1, { signal: controller.signal });
+      const calls = [node.list(list(REFUSED, 1)), node.circle()].map((call) => call.catch(({ code }) => code));
+      setTimeout(() => controller.abort(), 2);
+      const [codes, ran] = [await Promise.all(calls), await turns(silo)];
+      if (ran === 0) continue;
+      expect((await events.next()).value.values.first).toEqual(Int32Array.of(REFUSED));
+      expect(ran).toBe(1 + rounds);
+      if (codes[0] !== 'PARTLY_APPLIED') return expect(codes).toEqual(['OUTCOME_UNKNOWN', 'OUTCOME_UNKNOWN']);
+      rounds *= 2;
+    }
   });
 });
 

@@ -182,12 +182,15 @@ describe.each(DEVICES)('on %s', (device) => {
 
   localTest('now follows a clock that jumps ahead by months, and does not go back with it', async () => {
     const account = (await start({ actors: [accounts], device, seed: SEED })).get(Account, 100);
-    const today = Date.now();
-    vi.spyOn(performance, 'now').mockReturnValue(0);
+    const [today, startMs] = [Date.now(), performance.now()];
     let latest = 0;
     for (const now of [today + 5, today + 2 ** 31 - 9999, today + 2 ** 33, today - 2 ** 33, 0, today + 2 ** 34]) {
       setClock(now);
-      expect(await account.time()).toBe((latest = Math.max(latest, now)));
+      const time = await account.time();
+      // Behind a clock that has stepped back, it goes on by elapsed time.
+      expect(time).toBeGreaterThanOrEqual(Math.max(latest, now));
+      expect(time).toBeLessThanOrEqual(now > latest ? now : latest + performance.now() - startMs);
+      latest = time;
     }
   });
 
