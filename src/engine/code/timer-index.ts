@@ -31,7 +31,8 @@ export const timeOfWords = (words: Uint32Array, at: number): number =>
 const earlier = (a: bigint, b: bigint): bigint => (a > b ? a : b);
 
 /** A node covers 16 slots, or 16 nodes of the level below. The root is in the table's counters, above the last level. */
-const [NODE_BITS, LEVELS] = [4, 6];
+const NODE_BITS = 4;
+export const LEVELS = 6;
 export const NODE_SIZE = 1 << NODE_BITS;
 
 export const nodesIn = (level: number, capacity: number): number => (capacity >>> (NODE_BITS * (level + 1))) + 1;
