@@ -59,6 +59,8 @@ export const FULL_SIZES = {
   liveActors: { dense: 1e9, hashed: 250e6 },
   graph: { cpu: { vertices: 1e6, edges: 6e6 }, cuda: { vertices: 4e6, edges: 64e6 } },
   hops: 200_000,
+  /** The actors that each have a set or a map, the entries of one large collection, and the changes that test a heap. */
+  collections: { actors: 100_000, entries: 1e6, changes: 1e8 },
   /** Pending timers: the most, and the fewest that they are compared with. How many are due at a step, and the steps in a round. */
   timers: { most: 1e7, fewest: 1e5, due: 1000, steps: 40 },
   /** How long lateness is watched for. */
@@ -101,6 +103,7 @@ export const QUICK_SIZES: Sizes = {
   liveActors: { dense: 1200, hashed: 700 },
   graph: { cpu: { vertices: 1000, edges: 6000 }, cuda: { vertices: 50, edges: 300 } },
   hops: 50,
+  collections: { actors: 50, entries: 200, changes: 20_000 },
   timers: { most: 400, fewest: 100, due: 10, steps: 2 },
   watchMs: 20,
   queries: { most: 9000, longKeyed: 300, few: 50, calls: 10 },

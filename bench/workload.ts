@@ -44,6 +44,9 @@ export function scramble(n: number): number {
   return (n ^ (n >>> 16)) >>> 0;
 }
 
+/** The `n`th of a series of random whole numbers below `count`. */
+export const randomBelow = (count: number, n: number): number => Math.floor((scramble(n) / 2 ** 32) * count);
+
 /** Gives a function that runs all the messages once more, and overwrites the replies that it gave before. */
 export function typedArrayLoop({ actors, keys, values }: Workload): () => Float32Array {
   const state = new Float32Array(4 * actors);

@@ -1,5 +1,5 @@
 // An exchange in plain JavaScript, which shares no logic with the actors.
-import { BUY, CANCEL, DEPTH } from '../../examples/order-book/book.js';
+import { BUY, CANCEL } from '../../examples/order-book/book.js';
 import type { Orders } from '../../examples/order-book/generate.js';
 
 interface Resting {
@@ -12,8 +12,6 @@ export interface Traded {
   readonly replies: Uint32Array;
   /** Five numbers for each: symbol, maker, taker, price and quantity. */
   readonly fills: number[];
-  /** The rows that met a full book. */
-  readonly refused: number[];
 }
 
 export class PlainExchange {
@@ -21,7 +19,7 @@ export class PlainExchange {
   readonly #books = new Map<number, { bids: Resting[]; asks: Resting[] }>();
 
   submit({ symbols, args: { action, id, price, quantity } }: Orders): Traded {
-    const traded: Traded = { replies: new Uint32Array(symbols.length), fills: [], refused: [] };
+    const traded: Traded = { replies: new Uint32Array(symbols.length), fills: [] };
     for (let row = 0; row < symbols.length; row++) {
       const symbol = symbols[row];
       let book = this.#books.get(symbol);
@@ -36,10 +34,6 @@ export class PlainExchange {
       const other = sign > 0 ? book.asks : book.bids;
       const order = { id: id[row], price: price[row], quantity: quantity[row] };
       const crosses = (maker: Resting) => sign * maker.price <= sign * order.price;
-      if (own.length === DEPTH && total(other.filter(crosses)) < order.quantity) {
-        traded.refused.push(row);
-        continue;
-      }
       while (order.quantity > 0 && other.length > 0 && crosses(other[0])) {
         const shares = Math.min(order.quantity, other[0].quantity);
         traded.fills.push(symbol, other[0].id, order.id, other[0].price, shares);
@@ -54,8 +48,6 @@ export class PlainExchange {
     return traded;
   }
 }
-
-const total = (orders: Resting[]): number => orders.reduce((sum, { quantity }) => sum + quantity, 0);
 
 function remove(side: Resting[], id: number): number {
   const at = side.findIndex((order) => order.id === id);

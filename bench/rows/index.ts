@@ -4,6 +4,8 @@ import { BULK_ROWS } from './bulk.js';
 import { CALL_ROWS } from './calls.js';
 import { CHAIN_ROWS } from './chain.js';
 import { CLUSTER_ROWS } from './cluster.js';
+import { COLLECTION_MEMORY_ROWS } from './collection-memory.js';
+import { COLLECTION_ROWS } from './collections.js';
 import { CPU_KERNEL_ROWS } from './cpu-kernels.js';
 import { DRIVER_ROWS } from './driver.js';
 import { DURABLE_ROWS } from './durable.js';
@@ -31,6 +33,8 @@ const rows = [
   ...SEND_ROWS,
   ...QUERY_ROWS,
   ...LOAD_ROWS,
+  ...COLLECTION_ROWS,
+  ...COLLECTION_MEMORY_ROWS,
   ...PAGE_RANK_ROWS,
   ...CHAIN_ROWS,
   ...TIMER_ROWS,

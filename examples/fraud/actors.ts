@@ -1,4 +1,4 @@
-import { actor, array, bool, f64, struct, text, u32, u8 } from 'gpu-actors';
+import { actor, bool, f64, list, map, struct, text, u32 } from 'gpu-actors';
 
 export const MINUTE_MS = 60_000;
 const WINDOW_MINUTES = 10;
@@ -13,7 +13,7 @@ const Name = text(24);
 /** Approves up to five payments and $2,000 in any ten minutes. Times are the payments' own, so history can be replayed. */
 export const Card = actor('Card', {
   key: Name,
-  state: { lastMs: f64, oldest: u8, approved: array(struct({ untilMs: f64, cents: u32 }), MAX_PAYMENTS) },
+  state: { lastMs: f64, approved: list(struct({ untilMs: f64, cents: u32 })) },
   timers: ['expire'],
   messages: { pay: { args: { merchant: Name, cents: u32, atMs: f64 }, returns: bool } },
   events: { declined: { reason: text(12), merchant: Name, atMs: f64 } },
@@ -22,7 +22,7 @@ export const Card = actor('Card', {
 /** Sees what no card can: a thief who tries out many stolen cards, with one tiny payment each. */
 export const Merchant = actor('Merchant', {
   key: Name,
-  state: { quietUntilMs: f64, tallies: array(struct({ minute: u32, payments: u32, tiny: u32 }), WINDOW_MINUTES) },
+  state: { quietUntilMs: f64, lastMinute: u32, byMinute: map(u32, struct({ payments: u32, tiny: u32 })) },
   ttlMs: 60 * MINUTE_MS,
   messages: { charge: { args: { cents: u32, atMs: f64 } } },
   events: { probed: { tiny: u32, payments: u32, atMs: f64 } },
@@ -34,15 +34,16 @@ export const cards = Card.implement({
     state.lastMs = atMs;
     timers.expire.set(atMs + WINDOW_MS);
 
-    const tooOften = state.approved[state.oldest].untilMs > atMs;
-    const spent = state.approved.reduce((sum, past) => (past.untilMs > atMs ? sum + past.cents : sum), 0);
+    const { approved } = state;
+    while (approved.length > 0 && approved[0].untilMs <= atMs) approved.shift();
+    const tooOften = approved.length >= MAX_PAYMENTS;
+    const spent = approved.reduce((sum, past) => sum + past.cents, 0);
     if (tooOften || spent + cents > MAX_CENTS) {
       emit.declined({ reason: tooOften ? 'too often' : 'too much', merchant, atMs });
       return false;
     }
 
-    state.approved[state.oldest] = { untilMs: atMs + WINDOW_MS, cents };
-    state.oldest = (state.oldest + 1) % MAX_PAYMENTS;
+    approved.push({ untilMs: atMs + WINDOW_MS, cents });
     send(Merchant, merchant).charge({ cents, atMs });
     return true;
   },
@@ -54,16 +55,19 @@ export const cards = Card.implement({
 export const merchants = Merchant.implement({
   charge({ state, emit }, { cents, atMs }) {
     const minute = Math.floor(atMs / MINUTE_MS);
-    const current = state.tallies[minute % WINDOW_MINUTES];
-    if (minute < current.minute) throw new Error('the payment is older than the window');
-    if (minute > current.minute) Object.assign(current, { minute, payments: 0, tiny: 0 });
+    state.lastMinute = Math.max(state.lastMinute, minute);
+    const firstMinute = state.lastMinute - WINDOW_MINUTES + 1;
+    if (minute < firstMinute) throw new Error('the payment is older than the window');
+    for (const past of state.byMinute.keys()) if (past < firstMinute) state.byMinute.delete(past);
+
+    const current = state.byMinute.get(minute) ?? { payments: 0, tiny: 0 };
     current.payments++;
+    if (cents <= TINY_CENTS) current.tiny++;
+    state.byMinute.set(minute, current);
     if (cents > TINY_CENTS) return;
-    current.tiny++;
 
     let [payments, tiny] = [0, 0];
-    for (const tally of state.tallies) {
-      if (tally.minute <= minute - WINDOW_MINUTES) continue;
+    for (const tally of state.byMinute.values()) {
       payments += tally.payments;
       tiny += tally.tiny;
     }

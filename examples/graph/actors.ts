@@ -1,6 +1,6 @@
 // Each vertex is an actor that reads its edges from tables and messages its neighbours. Dense keys need no key table,
 // so each type is made for a number of vertices.
-import { actor, array, bool, dense, f64, u32, u64 } from 'gpu-actors';
+import { actor, array, bool, dense, f64, map, u32 } from 'gpu-actors';
 
 const edgeTables = { starts: array(u32), outEnds: array(u32), neighbours: array(u32) };
 
@@ -93,37 +93,26 @@ export function defineMembers(vertices: number) {
 export function defineVoters(vertices: number) {
   const Voter = actor('Voter', {
     key: dense(vertices),
-    state: { label: u32, votes: u32 },
+    state: { label: u32, votes: map(u32, u32) },
     tables: edgeTables,
-    messages: { vote: {}, consider: { args: { label: u32, votes: u32 } } },
+    messages: { vote: {}, hear: { args: { label: u32 } }, decide: {} },
   });
-  // A voter may hear any number of labels, so each pair of voter and label is a short-lived actor of its own.
-  const Tally = actor('Tally', { key: u64, state: { votes: u32 }, messages: { add: {}, close: {} } });
-
-  const voters = Voter.implement(
+  return Voter.implement(
     {
-      vote({ key, state, tables: { starts, neighbours }, send }) {
-        state.votes = 0;
-        for (let edge = starts[key]; edge < starts[key + 1]; edge++) {
-          send(Tally, (BigInt(neighbours[edge]) << 32n) | BigInt(state.label)).add();
-        }
+      vote({ key, state: { label }, tables: { starts, neighbours }, send }) {
+        for (let edge = starts[key]; edge < starts[key + 1]; edge++) send(Voter, neighbours[edge]).hear({ label });
       },
-      consider({ state }, { label, votes }) {
-        if (votes < state.votes || (votes === state.votes && label > state.label)) return;
-        state.label = label;
-        state.votes = votes;
+      hear({ state: { votes } }, { label }) {
+        votes.set(label, (votes.get(label) ?? 0) + 1);
+      },
+      decide({ state }) {
+        let most = 0;
+        for (const [label, count] of state.votes) {
+          if (count > most || (count === most && label < state.label)) [state.label, most] = [label, count];
+        }
+        state.votes.clear();
       },
     },
     { init: ({ key, state }) => void (state.label = key) },
   );
-  const tallies = Tally.implement({
-    add({ state }) {
-      state.votes++;
-    },
-    close({ key, state, send, remove }) {
-      send(Voter, Number(key >> 32n)).consider({ label: Number(key & 0xffffffffn), votes: state.votes });
-      remove();
-    },
-  });
-  return { voters, tallies };
 }

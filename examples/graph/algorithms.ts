@@ -73,13 +73,13 @@ export async function communities(
   { starts, outEnds, neighbours }: Graph,
   { iterations, device }: { iterations: number; device?: DeviceName },
 ): Promise<Uint32Array> {
-  const { voters, tallies } = defineVoters(outEnds.length);
-  await using silo = await start([voters, tallies], device);
+  const voters = defineVoters(outEnds.length);
+  await using silo = await start([voters], device);
   await silo.setTables(voters.type, { starts, outEnds, neighbours });
   const everyone = silo.many(voters.type, everyVertex({ outEnds }));
   for (let i = 0; i < iterations; i++) {
     await everyone.vote();
-    await silo.all(tallies.type).close();
+    await everyone.decide();
   }
   return (await silo.scan(voters.type, undefined, { fields: ['label'] })).state.label;
 }

@@ -9,7 +9,7 @@ const TRADERS = 48;
 
 /**
  * Gives a function that makes the next rows of a seeded stream. Each symbol has its own traders, who each place an order
- * near the symbol's price and cancel it before placing another. So no book fills, however long the stream runs.
+ * near the symbol's price and cancel it before placing another. So the books stay small, however long the stream runs.
  */
 export function orderStream(symbolCount: number, seed = 1): (rows: number) => Orders {
   const openIds = new Uint32Array(symbolCount * TRADERS);

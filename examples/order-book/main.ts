@@ -31,7 +31,7 @@ for (let call = 0; call < CALLS; call++) {
   elapsedMs += performance.now() - startMs;
   if (errors.length > 0) throw errors[0].error;
 }
-const resting = await silo.sum(Book, ({ state }) => state.bids.count + state.asks.count);
+const resting = await silo.sum(Book, ({ state }) => state.bids.length + state.asks.length);
 console.log(
   `${grouped(CALLS * ROWS)} orders and cancels for ${grouped(MAX_SYMBOLS)} symbols: ${grouped(elapsedMs)} ms`,
 );

@@ -28,6 +28,7 @@ const Visitor = struct({ ball: u32, ...body });
 /** A square of the grid, where neighbours meet. A frame has three rounds: `step`, `visit` and `hit`. */
 export const Cell = actor('Cell', {
   key: dense(COLUMNS * ROWS),
+  // A list would shrink and grow again in every frame, so this is an array and a count.
   state: { frame: u32, count: u8, visitors: array(Visitor, CELL_CAPACITY) },
   messages: { visit: { args: { frame: u32, visitor: Visitor } } },
 });

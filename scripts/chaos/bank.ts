@@ -1,6 +1,6 @@
 // The program under test: transfers between accounts, as actors and as transacting grains. Each leaves a mark.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { actor, dense, f64, Grain, u32, type Client } from 'gpu-actors';
+import { actor, dense, f64, Grain, list, u32, type Client } from 'gpu-actors';
 
 export const ACCOUNTS = 32;
 
@@ -9,18 +9,18 @@ const MAX_DELAY_MS = 30;
 /** An account refuses these amounts, which then go back to the payer. */
 export const isRefused = (amount: number): boolean => amount % 5 === 0;
 
-/** A payment's mark, made by its answer. A little later, its timer stamps an account. */
+/** A payment's mark, made by its answer. A little later, its timer stamps an account with its number. */
 export const Receipt = actor('Receipt', { key: u32, state: { times: u32 }, timers: ['file'], messages: { note: {} } });
 
 export const Account = actor('Account', {
   key: dense(ACCOUNTS),
-  state: { balance: f64, payments: u32, stamps: u32 },
+  state: { balance: f64, payments: u32, stamps: list(u32) },
   messages: {
     /** Gives how many payments the account has made, which places this one in its history. */
     pay: { args: { id: u32, to: dense(ACCOUNTS), amount: u32 }, returns: u32 },
     receive: { args: { amount: u32 } },
     settle: { args: { id: u32, refund: u32 } },
-    stamp: {},
+    stamp: { args: { id: u32 } },
     payments: { readonly: true, returns: u32 },
   },
 });
@@ -71,7 +71,7 @@ export const BANK = [
       state.balance += refund;
       send(Receipt, id).note();
     },
-    stamp: ({ state }) => void state.stamps++,
+    stamp: ({ state }, { id }) => void state.stamps.push(id),
     payments: ({ state }) => state.payments,
   }),
   Receipt.implement({
@@ -79,7 +79,7 @@ export const BANK = [
       state.times++;
       timers.file.set(now + (key % MAX_DELAY_MS));
     },
-    file: ({ key, send }) => send(Account, key % ACCOUNTS).stamp(),
+    file: ({ key, send }) => send(Account, key % ACCOUNTS).stamp({ id: key }),
   }),
   Wallet,
   Stub,
@@ -138,9 +138,12 @@ export async function audit(client: Client, seed: number, first: number, end: nu
   await sleep(2 * MAX_DELAY_MS);
   const [accounts, stamps] = [new Array<number>(ACCOUNTS).fill(0), new Array<number>(ACCOUNTS).fill(0)];
   const scanned = await client.scan(Account);
-  scanned.keys.forEach(
-    (key, row) => ([accounts[key], stamps[key]] = [scanned.state.balance[row], scanned.state.stamps[row]]),
-  );
+  scanned.keys.forEach((key, row) => {
+    const ids = scanned.state.stamps[row];
+    if (new Set(ids).size < ids.length || ids.some((id) => id % ACCOUNTS !== key))
+      throw new Error(`Account ${key} has a stamp twice, or another's: ${ids.join()}.`);
+    [accounts[key], stamps[key]] = [scanned.state.balance[row], ids.length];
+  });
   const wallets = await Promise.all(accounts.map((_, key) => client.get(Wallet, key).balance()));
   const times = await Promise.all(
     Array.from({ length: end - first }, (_, i) =>

@@ -6,9 +6,10 @@ import type { BulkCall, BulkRows, ColumnPart } from '../engine/engine.js';
 import type { Method } from '../engine/plan.js';
 import { isArrow } from '../schema/arrow-column.js';
 import { encode, mismatch } from '../schema/codec.js';
+import { isCollectionColumn } from '../schema/collection-column.js';
 import { assembleColumn, copyTextBack, newArrays, overlap, partAt } from '../schema/columns.js';
 import { layoutOf } from '../schema/layout.js';
-import { isAtom, isEncoded, type Shape } from '../schema/shape.js';
+import { isAtom, isCollection, isEncoded, type Shape } from '../schema/shape.js';
 import { columnClass, storageOf, type TypedArray } from '../schema/storage.js';
 import type { BorrowedColumns, CheckedColumn, DeviceArrays } from './borrowed-columns.js';
 import { isLive, onHost } from './host-column.js';
@@ -17,7 +18,7 @@ import { keyColumnOf, requireRowForEachKey, withColumns } from './plain-columns.
 const MAX_ROWS = 2 ** 30;
 
 /** One message for each row of `keys`. */
-export interface ManyCall extends BulkRows {
+export interface ManyCall extends BulkRows, Pick<BulkCall, 'collections'> {
   readonly op: 'many';
   /** Where the caller wants the replies. It overlaps no input. */
   readonly into: readonly ColumnPart[] | undefined;
@@ -182,6 +183,7 @@ const innermostOf = (shape: Shape): Shape => (shape.kind === 'array' ? innermost
 /** Tells a column from one value for every row. An array's own value may look like a column, and then has its length. */
 function isColumn(arrays: DeviceArrays, shape: Shape, given: unknown): boolean {
   if (arrays.isArray(given) || isArrow(given)) return true;
+  if (isCollection(shape)) return isCollectionColumn(shape, given);
   if (isAtom(shape)) return ArrayBuffer.isView(given) || Array.isArray(given);
   if (shape.kind === 'struct')
     return Object.entries(shape.fields).some(([name, field]) => isColumn(arrays, field, partAt(given, [name])));

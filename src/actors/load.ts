@@ -4,12 +4,17 @@ import { describe } from '../base/describe.js';
 import { invalidArgument } from '../base/errors.js';
 import { loadMethodOf } from '../engine/load.js';
 import { MAX_MESSAGE_FIELDS, type TypePlan } from '../engine/plan.js';
-import { fieldOf, isArrow } from '../schema/arrow-column.js';
+import { collectionsIn, fieldOf, isArrow } from '../schema/arrow-column.js';
 import { decoderOf } from '../schema/codec.js';
+import { isCollectionColumn, packCollections, repeatRow } from '../schema/collection-column.js';
+import type { CollectionColumn } from '../schema/collection-column.js';
+import { splitState } from '../schema/collections.js';
 import { layoutOf } from '../schema/layout.js';
-import { limitExceeded, type Shape } from '../schema/shape.js';
+import { limitExceeded, type CollectionShape, type Shape } from '../schema/shape.js';
 import type { BorrowedColumns } from './borrowed-columns.js';
 import { checkMany, type ManyCall } from './bulk-call.js';
+import { onHost } from './host-column.js';
+import { requireRowForEachKey } from './plain-columns.js';
 
 export function checkLoad(
   columns: BorrowedColumns,
@@ -37,15 +42,36 @@ export function checkLoad(
     throw invalidArgument(
       `${label}: the state has no field ${describe(unknown)}. Pass columns from: ${Object.keys(fields).join(', ')}.`,
     );
+  const givenAs = (name: string): unknown =>
+    isArrow(state) || Object.hasOwn(state, name) ? fieldOf(state, name) : undefined;
   const [args, leftOut]: Record<string, unknown>[] = [{}, {}];
-  for (const [name, shape] of Object.entries(fields)) {
+  for (const [name, shape] of Object.entries(method.message.args.fields)) {
     if (layoutOf(shape).leaves.length > MAX_MESSAGE_FIELDS)
       throw limitExceeded(`${label}: state.${name} has over ${MAX_MESSAGE_FIELDS} fields. Split it into several.`);
-    args[name] = isArrow(state) || Object.hasOwn(state, name) ? fieldOf(state, name) : undefined;
+    args[name] = givenAs(name);
     if (args[name] === undefined) [args[name], leftOut[name]] = [zeroOf(shape), undefined];
   }
   const call = checkMany(columns, method, { keys, args }, idempotencyKey, 'state');
-  return { ...call, given: { ...call.given, args: { ...(call.given.args as object), ...leftOut } } };
+  const collections = splitState(type.actor.state).collections.map(([name, shape]) => [
+    name,
+    checkCollections(shape, givenAs(name), call.rows, `${label}: state.${name}`),
+  ]);
+  return {
+    ...call,
+    collections: collections.length > 0 ? Object.fromEntries(collections) : undefined,
+    given: { ...call.given, args: { ...(call.given.args as object), ...leftOut } },
+  };
+}
+
+/** Packs a collection for each row, or one for all. Those of a field that is left out are empty. */
+function checkCollections(shape: CollectionShape, given: unknown, rows: number, what: string): CollectionColumn {
+  if (!isArrow(given) && !isCollectionColumn(shape, given)) {
+    const one = packCollections(shape, [given === undefined ? [] : given], what, () => what);
+    return onHost(what, () => repeatRow(one, rows));
+  }
+  const values = isArrow(given) ? collectionsIn(given, shape, what) : (given as unknown[]);
+  requireRowForEachKey(values.length, rows, what);
+  return packCollections(shape, values, what);
 }
 
 const zeroOf = (shape: Shape): unknown => decoderOf(shape)(new DataView(new ArrayBuffer(layoutOf(shape).bytes)), 0);

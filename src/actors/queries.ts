@@ -12,12 +12,13 @@ import { findExtreme } from '../engine/query/extreme.js';
 import { QueryPass, type QueryFunctions } from '../engine/query/query-pass.js';
 import { selectActors, type Selection } from '../engine/query/select.js';
 import { SerialRunner } from '../engine/query/serial-runner.js';
-import { assembleInSlices } from '../engine/query/slices.js';
+import { assembleInSlices, assembleState } from '../engine/query/slices.js';
 import { sumValues, valueOfSum, type ExactSum } from '../engine/query/sum.js';
 import type { QueryRun } from '../engine/query/scan.js';
 import { storedKey } from '../engine/store/stored-keys.js';
 import type { DeviceFunction } from '../schema/actor.js';
 import { checkedCopy } from '../schema/codec.js';
+import { splitState } from '../schema/collections.js';
 import { structShape, type StructShape } from '../schema/shape.js';
 import type { Queries } from './query-types.js';
 
@@ -93,9 +94,11 @@ export function prepareQuery(
   query: Query,
   engine: Engine,
 ): (now: number, waiter: { readonly signal: AbortSignal }) => unknown {
-  const { type, label, functions } = query;
+  const { kind, type, label, functions } = query;
   const pass = new QueryPass(type, label, functions);
-  if (query.after !== undefined) return (_, { signal }) => answerInParallel(query, engine, pass, signal);
+  const returnsCollections = (kind === 'scan' || kind === 'top') && splitState(query.fields).collections.length > 0;
+  if (query.after !== undefined || returnsCollections)
+    return (_, { signal }) => answerInParallel(query, engine, pass, signal);
   if (!pass.kernel.serial && SerialRunner.segmentOf(engine.population(type))) pass.compileSerial();
   return (_, waiter) => {
     const answer = answerSerially(query, engine, pass);
@@ -145,10 +148,10 @@ function find({ kind, fields, limit, after }: Question, run: QueryRun): Promise<
 export async function resultOf({ kind, type, fields }: Query, findings: Findings): Promise<unknown> {
   if (kind === 'sum') return valueOfSum(findings as ExactSum);
   if (kind !== 'scan' && kind !== 'top') return findings;
-  const { keys, state, values } = findings as Selection;
+  const { keys, state, collections, values } = findings as Selection;
   const columns = {
     keys: await assembleInSlices(type.actor.key, [keys]),
-    state: await assembleInSlices(fields, state),
+    state: await assembleState(fields, state, collections),
   };
   return kind === 'top' ? { ...columns, values } : columns;
 }

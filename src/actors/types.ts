@@ -37,8 +37,8 @@ export interface ActorClient extends Queries, AsyncDisposable {
     options?: CallOptions,
   ): Promise<NoInfer<Output<Values<C['state']>, Columns<C['state']>>> | undefined>;
   /**
-   * Creates or overwrites actors, with no handler. Fields that are left out are zero, timers are cleared, and `ttlMs`
-   * counts from now. The columns are as those of `many`.
+   * Creates or overwrites actors, with no handler. Fields that are left out are zero or empty, timers are cleared, and
+   * `ttlMs` counts from now. The columns are as those of `many`.
    *
    * @example
    * await other.load(Account, await silo.scan(Account));

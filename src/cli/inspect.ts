@@ -17,6 +17,14 @@ export async function inspect(path: string): Promise<void> {
   const timers = summary.actors.flatMap((type) =>
     type.timers.map(({ name, pending, nextMs }) => [`${type.name}.${name}`, pending, timeText(nextMs)]),
   );
+  const collections = summary.actors.flatMap((type) =>
+    type.collections.map(({ name, entries, longest, bytes }) => [
+      `${type.name}.${name}`,
+      entries,
+      longest,
+      formatBytes(bytes),
+    ]),
+  );
   const letters = deadLetters.messages.map(({ name, kept }) => [name, kept]);
   const { consumers } = deadLetters;
   const tables = summary.actors.flatMap((type) => type.tables.map(({ name, rows }) => [`${type.name}.${name}`, rows]));
@@ -31,6 +39,7 @@ export async function inspect(path: string): Promise<void> {
     ...(time ? [`Time: ${timeText(time.nowMs)}, by the ${time.clock} clock.`] : []),
     ...(grainTime ? [`Time of the grains: ${timeText(grainTime.nowMs)}.`] : []),
     ...section(['ACTOR', 'VERSION', 'COUNT', 'RECORDS', 'LOG', 'KEY', 'STATE'], actors),
+    ...section(['COLLECTION', 'ENTRIES', 'LONGEST', 'MEMORY'], collections),
     ...section(['TIMER', 'PENDING', 'NEXT'], timers),
     ...section(['TABLE', 'ROWS'], tables),
     ...section(['EVENT', 'KEPT', 'CONSUMERS'], events),

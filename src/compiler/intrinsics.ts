@@ -2,8 +2,9 @@
 // identity, and `front/builtins/intrinsics.ts` implements it.
 
 import type { DeviceFunction } from '../schema/actor.js';
-import type { Shape } from '../schema/shape.js';
+import type { Shape, StructShape } from '../schema/shape.js';
 import type { View } from '../schema/value-types.js';
+import type { Backing, TemporaryHeap } from './backing.js';
 import type { Failure } from './front/failure.js';
 import type { Mode, Refusal } from './front/mode.js';
 
@@ -92,6 +93,16 @@ export const draftOf = intrinsic<<T>(source: T, options?: DraftOptions) => T>();
 /** Copies a draft's scalars to `target`, leaving out those that no code compiled so far assigns. */
 export const commit = intrinsic<<T>(target: T, draft: T) => void>();
 
+/** A draft of a state as its contract declares it, with a collection in the place of each header. */
+export const withCollections =
+  intrinsic<(draft: object, declared: StructShape, backingOf: (name: string) => Backing) => object>();
+
+/** The backing of a flat collection whose entries are at a byte of `memory`. */
+export const flatBacking = intrinsic<(shape: Shape, memory: View<number>, offset: number, length: number) => Backing>();
+
+/** Runs `body`, in which temporary arrays of unknown length are on the heap, if there is one. */
+export const withHeap = intrinsic<(heap: TemporaryHeap | undefined, body: () => void) => void>();
+
 /** Builds an object with a field for each of the names, which must be a captured array. */
 export const objectOf = intrinsic<(names: readonly string[], make: (name: string) => unknown) => object>();
 
@@ -115,6 +126,12 @@ export const readOnly = intrinsic<<T>(array: T, why: Refusal) => T>();
 
 /** Ends the current attempt, with a constant as its `failure`. */
 export const giveUp = intrinsic<(failure: number) => never>();
+
+/**
+ * Runs `body`, and gives up wherever it has a compile error. It is for code that is also compiled in full: once some of
+ * its paths are cut short, a value may be only `undefined` on the rest, and using that would be refused.
+ */
+export const givingUpAtErrors = intrinsic<(failure: number, body: () => void) => void>();
 
 /** Ends the current attempt with a failure, which must be a captured value. */
 export const fail = intrinsic<(failure: Failure) => never>();

@@ -19,6 +19,9 @@ export function cLayoutOf(shape: Shape): CLayout {
     case 'uuid':
     case 'optional':
     case 'key':
+    case 'list':
+    case 'map':
+    case 'set':
       throw invalidArgument(`${typeName(shape)} has no form in a file. Read it as numbers, or as an array of u8.`);
     case 'scalar': {
       const { bytes } = STORAGE[shape.storage];

@@ -3,7 +3,7 @@ import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { DisposableStack } from '../base/lifecycle.js';
 import { requireOptions, type Rule } from '../base/options.js';
 import { requireCount } from '../schema/columns.js';
-import { defineShape, shapeOf, type Shape } from '../schema/shape.js';
+import { defineShape, requireNoCollection, requireSized, shapeOf, type Shape } from '../schema/shape.js';
 import { storageOf, type TypedArray } from '../schema/storage.js';
 import type { Backend, DeviceDescription, DeviceInfo, DeviceUsage } from './backend.js';
 import { MEMORY_KINDS } from './block-pool.js';
@@ -22,11 +22,17 @@ export const ALLOCATE_RULES: Record<keyof AllocateOptions, Rule> = {
   label: [(value) => typeof value === 'string' && value.length <= 200, 'text of at most 200 characters'],
 };
 
-/** The shape of one row of a column. An array with no length counts as its element, as it does for a kernel. */
-export function rowShapeOf(type: unknown): Shape {
-  const shape = shapeOf(type, "A column's type");
-  return shape.kind === 'array' && shape.length === undefined ? shape.of : shape;
+const COLUMN_TYPE = "A column's type";
+
+/** The shape of one row of a column on the host. An array with no length counts as its element, as it does for a kernel. */
+export function hostRowShapeOf(type: unknown): Shape {
+  const shape = shapeOf(type, COLUMN_TYPE);
+  return shape.kind === 'array' && shape.length === undefined ? shape.of : requireSized(shape, COLUMN_TYPE);
 }
+
+/** The same for a column that a device reads. */
+export const rowShapeOf = (type: unknown): Shape =>
+  hostRowShapeOf(requireNoCollection(shapeOf(type, COLUMN_TYPE), COLUMN_TYPE));
 
 /** The shape of one element of a typed array. */
 export function scalarShapeOf(data: unknown): Shape {

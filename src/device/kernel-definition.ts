@@ -5,7 +5,7 @@ import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import type { MachineKernel } from '../compiler/ir/machine.js';
 import { layoutOf } from '../schema/layout.js';
-import { structShape, type StructShape } from '../schema/shape.js';
+import { requireNoCollection, structShape, type StructShape } from '../schema/shape.js';
 import type { AnyBackend, Extent, LaunchArguments, Queue } from './backend.js';
 import type { Kernel } from './kernel-types.js';
 
@@ -53,6 +53,7 @@ const MAX_PARAMETER_FIELDS = 250;
 
 export function parametersOf(params: unknown): StructShape {
   const parameters = structShape(params, 'params');
+  for (const [name, shape] of Object.entries(parameters.fields)) requireNoCollection(shape, `params.${name}`);
   if (layoutOf(parameters).leaves.length <= MAX_PARAMETER_FIELDS) return parameters;
   throw new GpuActorsError(
     'LIMIT_EXCEEDED',

@@ -8,7 +8,7 @@ import { NO_TELEMETRY, type Telemetry } from '../telemetry/telemetry.js';
 import { analysePlan, type RecordFormat } from './analysis.js';
 import { BatchRunner } from './batch-runner.js';
 import { countingCalls, countRows } from './call-counts.js';
-import { allocateStaging } from './changes/recorder.js';
+import { allocateStaging } from './changes/staging.js';
 import type { AllKeys } from './columns.js';
 import type {
   BulkCall,
@@ -120,7 +120,12 @@ export class ActorEngine implements Engine {
   runBulk(call: BulkCall): ReturnType<Engine['runBulk']> {
     const counters = this.#counters;
     this.#nextTimer.noteMethod(this.#runner.analysis, call.method);
-    if (call.method.isLoad) return runLoad(call, (pass) => this.#runner.runBulk(pass));
+    if (call.method.isLoad)
+      return runLoad(
+        call,
+        () => this.open(call.method.type),
+        (pass) => this.#runner.runBulk(pass),
+      );
     const running = this.#runner.runBulk(call);
     const { method, rows } = call;
     if (!counters || method.upgrades) return running;
@@ -135,9 +140,9 @@ export class ActorEngine implements Engine {
   }
 
   stateMemory(): StateMemory[] {
-    return this.#shared.stores.map(({ type, slots, coldRecords }) => ({
+    return this.#shared.stores.map(({ type, slots, heap, coldRecords }) => ({
       type: type.actor.name,
-      deviceBytes: slots.byteLength,
+      deviceBytes: slots.byteLength + (heap?.byteLength ?? 0),
       hostBytes: (coldRecords?.count ?? 0) * type.slotBytes,
     }));
   }

@@ -27,6 +27,8 @@ export interface Analysis {
   readonly emits: readonly boolean[];
   readonly setsTimers: readonly boolean[];
   readonly readsArguments: readonly boolean[];
+  /** By a method's id: whether it writes to its type's heap, and so may find that full. */
+  readonly allocates: readonly boolean[];
   /** By a method's id: whether it has no output and no use for time, so that no one can tell which batch it ran in. */
   readonly isSelfContained: readonly boolean[];
   /** What rounds can hold: sent messages, their answers, and timers that fire. */
@@ -66,6 +68,7 @@ export function analysePlan(plan: Plan, before?: Analysis): Analysis {
     emits: findings.map((each) => Boolean(each?.emitted.size)),
     setsTimers: findings.map((each) => Boolean(each?.setsTimers)),
     readsArguments: findings.map((each) => Boolean(each?.readsArguments)),
+    allocates: findings.map((each) => Boolean(each?.allocates)),
     isSelfContained: findings.map(
       (each) => each?.readsNow === false && !each.setsTimers && each.sent.size + each.emitted.size === 0,
     ),
@@ -122,5 +125,14 @@ function inspect(plan: Plan, method: Method, captures: Captures) {
   const parameters = { store: storeShapeOf(type), memory: BYTES, args: BYTES, now: f64 };
   const routine = new Routine({ parameters, groupSize: 1, body }, captures);
   const [draws, readsArguments] = [routine.uses('store', 'draws'), routine.uses('args')];
-  return { sent, emitted, setsTimers: timers.size > 0, draws, readsArguments, readsNow: routine.usesScalar('now') };
+  const allocates = routine.writes('store', 'heap');
+  return {
+    sent,
+    emitted,
+    allocates,
+    setsTimers: timers.size > 0,
+    draws,
+    readsArguments,
+    readsNow: routine.usesScalar('now'),
+  };
 }

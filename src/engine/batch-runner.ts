@@ -22,7 +22,7 @@ import { Outboxes } from './outbox/outboxes.js';
 import { Rounds, type RoundsStart } from './outbox/rounds.js';
 import type { Method, TypePlan } from './plan.js';
 import { LoadedRoutines } from './reuse.js';
-import { partOf } from './row-job.js';
+import { makeHeapRoom, partOf } from './row-job.js';
 import { Scratch, unlessOutOfMemory } from './scratch.js';
 import { failedSendsOf, sendsJob, type SendsJob } from './sends-job.js';
 import { STALL } from './stall.js';
@@ -116,6 +116,7 @@ export class BatchRunner {
       throw await this.#cutShort(error, true);
     } finally {
       watch.close();
+      await this.#reopenHeaps();
     }
   }
 
@@ -160,7 +161,7 @@ export class BatchRunner {
         const cleared =
           stall === STALL.noSlot
             ? await this.#findSlot(batch, record, record === previous)
-            : await this.#makeOutboxRoom(stall);
+            : await this.#makeRoom(stall);
         previous = record;
         halt = await calls.resume(!cleared);
       }
@@ -172,11 +173,13 @@ export class BatchRunner {
       throw await this.#cutShort(error, !calls.ranNothing);
     } finally {
       watch?.close();
+      await this.#reopenHeaps();
     }
   }
 
-  async #makeOutboxRoom(stall: number): Promise<true> {
-    const { outboxes } = this.#context;
+  async #makeRoom(stall: number): Promise<true> {
+    const { outboxes, stores } = this.#context;
+    if (stall === STALL.heapFull) return makeHeapRoom(stores).then(() => true);
     await outboxes.readState();
     await outboxes.makeRoom(stall);
     await outboxes.writeState();
@@ -256,11 +259,13 @@ export class BatchRunner {
         failedSends = await this.#runRounds({ now: call.now }, watch ?? this.#watch(isAbandoned));
       }
       for (const each of stores) if (each.mayBeOversized) await each.trim();
+      for (const { heap } of stores) if (heap) await heap.trim();
       return { errors, failedSends };
     } catch (error) {
       throw await this.#cutShort(error, begun);
     } finally {
       watch?.close();
+      await this.#reopenHeaps();
     }
   }
 
@@ -286,6 +291,7 @@ export class BatchRunner {
       }
       [sends, isDropped] = [state.sends, watch.cutOff.signal.aborted];
     }
+    await this.#reopenHeaps();
     if (failure) throw failure;
     return failedSends;
   }
@@ -303,12 +309,26 @@ export class BatchRunner {
       // No call is there to be rejected, so only the dead letters tell of messages that could not run.
       const { excess } = await this.#countedRounds({ now, stoppedIn, pieces }, watch);
       await this.#context.outboxes.endBatch(Boolean(excess) || watch.cutOff.signal.aborted);
+      for (const { heap } of this.#context.stores) if (heap && firing.hasFired) await heap.trim();
     } catch (error) {
       failure = await this.#cutShort(error, false);
     } finally {
       watch.close();
+      await this.#reopenHeaps();
     }
     return { nowMs: firing?.reachedMs ?? slice.nowMs, hasFired: firing?.hasFired ?? true, failure };
+  }
+
+  /** A heap that could not grow fails turns only until the end of the batch, since memory may be freed by the next. */
+  async #reopenHeaps(): Promise<void> {
+    for (const { heap } of this.#context.stores) {
+      // This fails only if the device is lost, which the batch's own outcome or the next one's then says.
+      if (heap?.isExhausted)
+        await this.executor.calls
+          .pause()
+          .then(() => heap.reopen())
+          .catch(() => {});
+    }
   }
 
   #watch(isAbandoned: () => boolean): AbandonmentWatch {

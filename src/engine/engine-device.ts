@@ -54,7 +54,7 @@ export class EngineDevice {
   /** Runs a kernel with a lane for each item. `inputs` are copied in before it, and `result` both in and back out. */
   runItems(
     routine: Routine,
-    values: { count: number },
+    values: { count: number; [name: string]: unknown },
     bytes: number,
     inputs: Copy[] = [],
     result?: Copy,

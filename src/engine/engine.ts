@@ -1,8 +1,10 @@
 import type { GpuActorsError } from '../base/errors.js';
 import type { Behaviour } from '../schema/actor.js';
+import type { CollectionColumn } from '../schema/collection-column.js';
 import type { TypedArray } from '../schema/storage.js';
 import type { RecordFormat } from './analysis.js';
 import type { Recorder } from './changes/recorder.js';
+import type { Heap } from './heap/heap.js';
 import type { AllKeys, ColumnPart } from './columns.js';
 import type { DeadLetterBlock } from './dead-letters.js';
 import type { MessageType } from './message-type.js';
@@ -56,6 +58,7 @@ export interface Engine {
 export interface OpenType extends Population {
   readonly tables: Tables;
   readonly recorder: Recorder | undefined;
+  readonly heap: Heap | undefined;
   stateOf(key: unknown): Promise<object | undefined>;
   /** Builds the timer index afresh, once the recorder has restored actors. */
   indexTimers(): Promise<void>;
@@ -158,6 +161,8 @@ export interface BulkCall extends BulkRows {
   readonly now: number;
   /** Set if the keys are those of `keysOf`: no actor is new, and no key comes twice. */
   readonly isToAll?: boolean;
+  /** Only for a load: a column for each of the state's collections, by its name. */
+  readonly collections?: Readonly<Record<string, CollectionColumn>>;
   /** Where the replies go. They overlap no input. */
   readonly replies: readonly ColumnPart[];
   /** Once it is aborted, the remaining rows are skipped. */

@@ -2,6 +2,7 @@ import { GpuActorsError } from '../base/errors.js';
 import { UserCode, type Budget } from '../compiler/intrinsics.js';
 import { Captures } from '../compiler/source/closure.js';
 import { DEFAULT_STEP_BUDGET, withoutHandlers, type Behaviour, type DeviceFunction } from '../schema/actor.js';
+import { splitState } from '../schema/collections.js';
 import { rowBytesOf } from '../schema/columns.js';
 import { signatureOf, timersOf, type ActorShape, type MessageShape } from '../schema/contract.js';
 import { layoutOf, roundUp } from '../schema/layout.js';
@@ -18,6 +19,8 @@ import { f64, u32, u64, u8 } from '../schema/types.js';
 import { KEY_OFFSET } from './call-record.js';
 import { contentsOf, geometryOf } from './changes/record.js';
 import { trackingOf, type Tracking } from './changes/slot-layout.js';
+import { planCollections, type CollectionPlan } from './heap/layout.js';
+import { LOG_BYTES } from './heap/turn-heap.js';
 
 /** The layouts and handlers of a silo's actor types. Device code captures it, so each field is a constant there. */
 export interface Plan {
@@ -71,6 +74,11 @@ export interface TypePlan {
   readonly outboxKeyOffset: number;
   /** The layout of a lane's undo log, if the state has arrays, which turns write in place. */
   readonly undo: StructShape | undefined;
+  /** The collections in its state, and their names. A type that has any has a heap. */
+  readonly collections: readonly CollectionPlan[];
+  readonly collectionNames: readonly string[];
+  /** Where a lane's log of writes to the heap starts, after the other. */
+  readonly heapLogOffset: number;
   readonly seed: bigint;
   /** Only for a durable type, whose slots also hold `changed`, and `pages` if its state is large. */
   readonly tracking: Tracking | undefined;
@@ -88,7 +96,7 @@ export interface TypeHistory {
 export interface Outdated {
   /** Left out to compile an upgrade from any version. */
   readonly version?: number;
-  readonly state: Shape;
+  readonly state: StructShape;
 }
 
 /** A kind of message or event. Its records are a tag word, then a key, then arguments. */
@@ -106,8 +114,8 @@ export interface Method extends RecordType {
   readonly message: MessageShape;
   /** As in "Sensor.observe". */
   readonly label: string;
-  /** Set for a type's `upgrade`, which only recovery calls, in bulk. `state` is an array of one stored state. */
-  readonly upgrades: Outdated | undefined;
+  /** Set for a type's `upgrade`, which only recovery calls, in bulk. `inSlot` is an array of one stored state. */
+  readonly upgrades: (Outdated & { readonly inSlot: Shape; readonly hasCollections: boolean }) | undefined;
   /** Set for the handler of a timer, which has the timer's name. Only the engine sends it. */
   readonly isTimer: boolean;
   /** Set for a method of `load`, which is in no plan and has the id 0. Its turns call no handler. */
@@ -141,7 +149,15 @@ const DRAWS_BYTES = 8;
 /** `upgrade` as a message. The stored state is passed as words: it may have more fields than a kernel has parameters. */
 const upgradeMessageOf = ({ state }: Outdated): MessageShape => ({
   name: 'upgrade',
-  args: structShape({ fromVersion: f64, old: arrayOf(u64, Math.ceil(layoutOf(state).bytes / 8) || 1) }, 'upgrade'),
+  args: structShape(
+    {
+      fromVersion: f64,
+      old: arrayOf(u64, Math.ceil(layoutOf(splitState(state).inSlot).bytes / 8) || 1),
+      // The start of the entries of all the stored collections.
+      ...(splitState(state).collections.length > 0 && { oldEntries: arrayOf(u64) }),
+    },
+    'upgrade',
+  ),
   returns: undefined,
   readonly: false,
 });
@@ -167,8 +183,12 @@ export function makePlan(
 ): Plan {
   if (behaviours.length > MAX_TYPES)
     throw limitExceeded(`A silo hosts at most ${MAX_TYPES} types of actor. Spread them over several.`);
-  if (behaviours.reduce((sum, { actor }) => sum + layoutOf(actor.tables).leaves.length, 0) > MAX_TABLE_FIELDS) {
-    throw limitExceeded(`A silo's tables may have ${MAX_TABLE_FIELDS} fields in all. Gather like fields in an array.`);
+  const pointersOf = ({ tables, state }: ActorShape): number =>
+    layoutOf(tables).leaves.length + Math.sign(splitState(state).collections.length);
+  if (behaviours.reduce((sum, { actor }) => sum + pointersOf(actor), 0) > MAX_TABLE_FIELDS) {
+    throw limitExceeded(
+      `A silo's tables may have ${MAX_TABLE_FIELDS} fields in all, and each type that has collections counts as one. Gather like fields in an array.`,
+    );
   }
   const types = behaviours.map(({ actor }, id) => {
     const direct = planType(actor, id, seed, false, histories?.[id]);
@@ -184,7 +204,11 @@ export function makePlan(
     if (!outdated || !behaviour.upgrade) continue;
     const asMessage = { ...behaviour, handlers: [behaviour.upgrade], init: undefined };
     const [method] = planMethods(methods.length, type, asMessage, [upgradeMessageOf(outdated)]);
-    methods.push({ ...method, upgrades: { ...outdated, state: arrayOf(outdated.state) } });
+    const { inSlot, collections } = splitState(outdated.state);
+    methods.push({
+      ...method,
+      upgrades: { ...outdated, inSlot: arrayOf(inSlot), hasCollections: collections.length > 0 },
+    });
   }
   const events = types.flatMap((type) =>
     Object.entries(type.actor.events).map(([name, fields]) => planRecord(type, name, fields)),
@@ -244,9 +268,11 @@ function planType(actor: ActorShape, id: number, seed: number, hashed: boolean, 
     : { life: u8, ...contents };
   const slot = structShape({ ...(hashed && { key: keyBits }), ...fields }, actor.name);
   const { bytes, leaves } = layoutOf(slot);
-  const inPlace = staysInMemory(actor.state);
+  const inPlace = staysInMemory(splitState(actor.state).inSlot);
   // The undo log saves whole 8-byte words, which must not reach into a neighbour.
   const slotBytes = roundUp(bytes, inPlace ? 8 : history ? 4 : 1);
+  const undo = inPlace ? undoShapeOf(slotBytes / 8) : undefined;
+  const collections = planCollections(actor.state, slot, history !== undefined);
   return {
     id,
     actor,
@@ -261,7 +287,10 @@ function planType(actor: ActorShape, id: number, seed: number, hashed: boolean, 
     keyWords: layoutOf(keyBits).bytes / 4,
     key: arrayOf(actor.key),
     outboxKeyOffset: roundUp(4, key.align),
-    undo: inPlace ? undoShapeOf(slotBytes / 8) : undefined,
+    undo,
+    collections,
+    collectionNames: collections.map(({ name }) => name),
+    heapLogOffset: undo ? layoutOf(undo).bytes : 0,
     seed: typeSeedOf(seed, actor.name),
     tracking: history && trackingOf(stored, slot, slotBytes),
     hasDrawn: history?.hasDrawn ?? false,
@@ -334,4 +363,7 @@ export function planLoad(type: TypePlan, args: StructShape): Method {
 }
 
 export const undoBytesOf = (types: readonly TypePlan[]): number =>
-  Math.max(0, ...types.map(({ undo }) => (undo ? layoutOf(undo).bytes : 0)));
+  Math.max(
+    0,
+    ...types.map(({ heapLogOffset, collections }) => heapLogOffset + (collections.length > 0 ? LOG_BYTES : 0)),
+  );

@@ -13,6 +13,8 @@ export interface Population {
   readonly order: WorkOrder;
   /** Gives its tables as kernels take them. */
   readonly tables: { argument(): object };
+  /** Present if its state has collections. */
+  readonly heap?: { readonly address: number };
   /** The table on the device, if no actor is cold. */
   readonly onlySegment?: Segment;
   /** Yields the table on the device, then any pages of cold actors. Each is valid until the next is asked for. */

@@ -86,5 +86,11 @@ export async function admitWindow(job: RowJob, stores: readonly ActorStore[], ch
   return window;
 }
 
+/** Makes room in each heap that some turn has stalled on. */
+export async function makeHeapRoom(stores: readonly ActorStore[]): Promise<void> {
+  const heaps = stores.flatMap(({ heap }) => heap ?? []);
+  for (const heap of heaps) await heap.makeRoom(heaps.filter((other) => other !== heap));
+}
+
 export const storeArguments = ({ types }: RowSource, stores: readonly ActorStore[]): object =>
   Object.fromEntries(types.map(({ id }) => [id, stores[id].argument()]));

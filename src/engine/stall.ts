@@ -8,6 +8,7 @@ export const STALL = {
   eventsFull: 2 ** 30 + 2,
   /** A long turn saw the stop word set. It runs again only if its batch is still wanted. */
   interrupted: 2 ** 30 + 3,
+  heapFull: 2 ** 30 + 4,
 };
 
 export const isStall = (failure: number): boolean => failure >= STALL.noSlot;

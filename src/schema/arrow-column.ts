@@ -2,7 +2,7 @@
 
 import { invalidArgument } from '../base/errors.js';
 import { valuesPerRow, type Leaf } from './layout.js';
-import { mapFields, typeName, type Shape } from './shape.js';
+import { isCollection, mapFields, typeName, type CollectionShape, type Shape } from './shape.js';
 
 /** A column `C` as an Arrow vector, or with vectors for some of its fields. */
 export type ArrowColumn<C> = C extends ArrayBufferView | readonly unknown[]
@@ -35,7 +35,19 @@ interface Arrow {
 }
 
 /** Arrow's ids of types, from its Schema.fbs. */
-const TYPE_IDS = { int: 2, float: 3, utf8: 5, bool: 6, timestamp: 10, fixedSizeList: 16, largeUtf8: 20, utf8View: 24 };
+const TYPE_IDS = {
+  int: 2,
+  float: 3,
+  utf8: 5,
+  bool: 6,
+  timestamp: 10,
+  list: 12,
+  fixedSizeList: 16,
+  map: 17,
+  largeUtf8: 20,
+  largeList: 21,
+  utf8View: 24,
+};
 const HALF_PRECISION = 0;
 
 export const isArrow = (value: unknown): value is Arrow => typeof (value as Arrow | null)?.getChild === 'function';
@@ -46,6 +58,7 @@ export function plainPartOf(column: unknown, leaf: Leaf, what: string): unknown 
   let listed = 1;
   const unwrap = (part: unknown, depth: number): unknown => {
     const mayBeNull = leaf.encoded?.kind === 'optional' && depth === leaf.path.length;
+    if (leaf.encoded && isCollection(leaf.encoded) && depth === leaf.path.length) return part;
     while (isArrow(part) && part.type) {
       if (mayBeNull && (listed === count || part.type.typeId !== TYPE_IDS.fixedSizeList)) break;
       if (part.nullCount > 0) throw invalidArgument(`${what} has nulls. Fill them, or filter their rows out.`);
@@ -69,6 +82,7 @@ export const fieldOf = (parent: unknown, name: string): unknown =>
 
 /** A vector's values as a plain column. Numbers that lie in one chunk are not copied. */
 function valuesOf(vector: Arrow, { scalar, encoded }: Leaf, what: string): unknown {
+  if (encoded && isCollection(encoded)) return collectionsIn(vector, encoded, what);
   if (encoded?.kind === 'optional' && vector.type)
     return Array.from(vector as Arrow & Iterable<unknown>, (value) => plainValueOf(encoded, value));
   const { typeId, precision, dictionary } = vector.type ?? {};
@@ -88,11 +102,27 @@ function valuesOf(vector: Arrow, { scalar, encoded }: Leaf, what: string): unkno
   );
 }
 
+/** The rows of a vector as a plain column of collections. Arrow has no sets, so a list stands for one. */
+export function collectionsIn(vector: Arrow, shape: CollectionShape, what: string): unknown[] {
+  const { list, largeList, fixedSizeList, map } = TYPE_IDS;
+  if (!vector.type || !(shape.kind === 'map' ? [map] : [list, largeList, fixedSizeList]).includes(vector.type.typeId))
+    throw invalidArgument(
+      `${what} is an Arrow ${vector.type ?? 'table'}, which is no column of ${typeName(shape)}. Pass a ${shape.kind === 'map' ? 'Map' : 'List'} vector.`,
+    );
+  return Array.from(vector as Arrow & Iterable<unknown>, (value) => plainValueOf(shape, value));
+}
+
 /** One row of a vector, with plain arrays and objects in place of Arrow's own. */
 function plainValueOf(shape: Shape, value: unknown): unknown {
   if (typeof value !== 'object' || value === null) return value ?? undefined;
   if (shape.kind === 'optional') return plainValueOf(shape.of, value);
-  if (shape.kind === 'array')
+  if (shape.kind === 'set') return Array.from(value as Iterable<unknown>);
+  if (shape.kind === 'map')
+    return Array.from(value as Iterable<[unknown, unknown]>, ([key, element]) => [
+      key,
+      plainValueOf(shape.of, element),
+    ]);
+  if (shape.kind === 'array' || shape.kind === 'list')
     return Array.from(value as Iterable<unknown>, (element) => plainValueOf(shape.of, element));
   if (shape.kind !== 'struct') return value;
   return Object.fromEntries(mapFields(shape, (field, name) => plainValueOf(field, Reflect.get(value, name))));

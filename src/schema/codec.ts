@@ -2,10 +2,19 @@
 
 import { describe } from '../base/describe.js';
 import { invalidArgument, type GpuActorsError } from '../base/errors.js';
+import { collectionOf, entriesOf, maxOf, type Entry } from './collections.js';
 import { KeyPacker } from './key-packer.js';
-import { layoutOf, recordOf, unitCountOf, type Leaf } from './layout.js';
-import { boundsOf, isEncoded, nameAt, positionsOf, typeName } from './shape.js';
-import type { ArrayShape, EncodedShape, KeyShape, OptionalShape, ScalarShape, Shape } from './shape.js';
+import { entriesOffsetOf, entryOf, layoutOf, recordOf, strideOf, unitCountOf, type Leaf } from './layout.js';
+import { boundsOf, isCollection, isEncoded, nameAt, positionsOf, typeName } from './shape.js';
+import type {
+  ArrayShape,
+  CollectionShape,
+  EncodedShape,
+  KeyShape,
+  OptionalShape,
+  ScalarShape,
+  Shape,
+} from './shape.js';
 import { columnClass, STORAGE, type Storage, type TypedArray } from './storage.js';
 import { packText, unpackText } from './text.js';
 import { packUuid, unpackUuids } from './uuid.js';
@@ -28,6 +37,8 @@ function expectation(shape: Shape): string {
     return 'a string of 32 hexadecimal digits, with dashes between groups of 8, 4, 4, 4 and 12';
   if (shape.kind === 'optional') return `undefined, or ${expectation(shape.of)}`;
   if (shape.kind === 'key') return expectation(shape.of);
+  if (isCollection(shape))
+    return `${{ list: 'an array', map: 'a Map', set: 'a Set' }[shape.kind]} of at most ${maxOf(shape)} elements`;
   const { kind } = STORAGE[shape.storage];
   const bounds = boundsOf(shape);
   return bounds ? `a ${kind === 'number' ? 'whole number' : kind} from ${bounds.min} to ${bounds.max}` : `a ${kind}`;
@@ -105,6 +116,7 @@ function scalarEncoder(shape: ScalarShape, what: string, offset: number): Encode
 
 function unitsEncoder(shape: EncodedShape, what: string, offset: number): Encoder {
   if (shape.kind === 'optional') return optionalEncoder(shape, what, offset);
+  if (isCollection(shape)) return flatEncoder(shape, what, offset);
   if (shape.kind === 'oneOf') {
     const positions = positionsOf(shape);
     return (view, base, value, index = 0) => {
@@ -144,6 +156,48 @@ function optionalEncoder(shape: OptionalShape, what: string, offset: number): En
   };
 }
 
+/** The entries of a user's collection, which are not yet checked themselves. */
+export function checkedEntries(shape: CollectionShape, value: unknown, what: () => string): Entry[] {
+  const isTooLong = shape.kind === 'list' && ((value as ArrayLike<unknown> | undefined)?.length ?? 0) > maxOf(shape);
+  const entries = isTooLong ? undefined : entriesOf(shape, value);
+  if (!entries || entries.length > maxOf(shape)) throw mismatch(shape, what(), value);
+  return entries;
+}
+
+export function entryEncoderOf(
+  shape: CollectionShape,
+  what: string,
+): (view: DataView, base: number, entry: Entry) => void {
+  const leaves = layoutOf(entryOf(shape)).leaves.values();
+  const encodeKey = 'key' in shape ? encoder(shape.key, `${what}: a key`, leaves) : undefined;
+  const encodeValue = 'of' in shape ? encoder(shape.of, `${what}[…]`, leaves) : undefined;
+  return (view, base, { key, value }) => {
+    encodeKey?.(view, base, key);
+    encodeValue?.(view, base, value);
+  };
+}
+
+function flatEncoder(shape: CollectionShape, what: string, offset: number): Encoder {
+  const [{ bytes }, first, stride] = [layoutOf(shape), entriesOffsetOf(shape), strideOf(shape)];
+  const encodeEntry = entryEncoderOf(shape, what);
+  return (view, base, value, index = 0) => {
+    const [start, entries] = [base + offset + bytes * index, checkedEntries(shape, value, () => what)];
+    for (let i = 0; i < bytes; i += 4) view.setUint32(start + i, 0);
+    view.setUint32(start, entries.length, true);
+    entries.forEach((entry, i) => encodeEntry(view, start + first + i * stride, entry));
+  };
+}
+
+function flatDecoder(shape: CollectionShape, offset: number): Decoder {
+  const [{ bytes }, first, stride] = [layoutOf(shape), entriesOffsetOf(shape), strideOf(shape)];
+  const decodeEntry = decoderOf(entryOf(shape));
+  return (view, base, index = 0) => {
+    const start = base + offset + bytes * index;
+    const length = Math.min(view.getUint32(start, true), shape.max!);
+    return collectionOf(shape, length, (i) => decodeEntry(view, start + first + i * stride) as Entry);
+  };
+}
+
 /** The typed arrays that a packed record consists of. */
 export const leavesIn = (shape: Shape, record: ArrayBufferLike): TypedArray[] =>
   layoutOf(shape).leaves.map(({ scalar, offset, count }) => new (columnClass(scalar.storage))(record, offset, count));
@@ -171,6 +225,7 @@ function readUuid(words: Uint32Array): unknown {
 }
 
 function unitsDecoder(shape: EncodedShape, offset: number): Decoder {
+  if (isCollection(shape)) return flatDecoder(shape, offset);
   if (shape.kind === 'oneOf') return (view, base, index = 0) => nameAt(shape, view.getUint8(base + offset + index));
   if (shape.kind === 'optional') {
     const { leaves, bytes } = layoutOf(recordOf(shape));

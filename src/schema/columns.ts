@@ -8,6 +8,7 @@ import { newUnits, packColumn, unpackColumn, unpackKeys } from './encoded-column
 import { KeyPacker } from './key-packer.js';
 import { layoutOf, valuesPerRow, type Leaf } from './layout.js';
 import {
+  isCollection,
   isEncoded,
   mapFields,
   typeName,
@@ -124,7 +125,7 @@ function requireColumn({ scalar, encoded }: Leaf, part: unknown, what: string): 
   if (encoded) {
     if (Array.isArray(part)) return part;
     throw invalidArgument(
-      `${what} is ${describe(part)}, but a column of ${typeName(encoded)} is an array of ${encoded.kind === 'optional' ? 'values' : 'strings'}. Pass one.`,
+      `${what} is ${describe(part)}, but a column of ${typeName(encoded)} is an array of ${encoded.kind === 'optional' || isCollection(encoded) ? 'values' : 'strings'}. Pass one.`,
     );
   }
   const storage = storageOf(part);

@@ -1,12 +1,16 @@
 import { describe } from '../base/describe.js';
 import { invalidArgument } from '../base/errors.js';
+import { splitState } from './collections.js';
 import { layoutOf } from './layout.js';
 import {
   defineShape,
+  hasPart,
   invalidSchema,
+  isCollection,
   isString,
   limitExceeded,
   namedEntries,
+  requireNoCollection,
   requireSized,
   shapeOf,
   structShape,
@@ -64,7 +68,7 @@ export function checkContract(name: unknown, contract: unknown): ActorShape {
   return {
     name,
     key: checkKey(given.key, `${name}.key`),
-    state: record(given.state, `${name}.state`, MAX_STATE_BYTES),
+    state: checkState(given.state, `${name}.state`),
     messages: messages.map(([message, declared]) => checkMessage(message, declared, `${name}.messages.${message}`)),
     tables: checkTables(given.tables ?? {}, `${name}.tables`),
     events: Object.fromEntries(events),
@@ -114,6 +118,17 @@ export function checkKey(type: unknown, what: string): ActorShape['key'] {
   );
 }
 
+function checkState(fields: unknown, what: string): StructShape {
+  const state = structShape(fields, what);
+  const { fixed, inSlot } = splitState(state);
+  for (const [name, field] of Object.entries(fixed.fields)) {
+    if (hasPart(field, isCollection))
+      throw invalidSchema(`${what}.${name} holds a list, a map or a set. Make that a field of the state itself.`);
+  }
+  bounded(inSlot, what, MAX_STATE_BYTES);
+  return state;
+}
+
 function checkMessage(name: string, declared: unknown, what: string): MessageShape {
   if (name === 'then') {
     throw invalidSchema(`${what}: a message named "then" would make references look like promises. Rename it.`);
@@ -134,7 +149,7 @@ function checkMessage(name: string, declared: unknown, what: string): MessageSha
 function checkTables(fields: unknown, what: string): StructShape {
   const tables = structShape(fields, what);
   for (const [name, table] of Object.entries(tables.fields)) {
-    if (table.kind !== 'array')
+    if (requireNoCollection(table, `${what}.${name}`).kind !== 'array')
       throw invalidSchema(`${what}.${name} must be an array, as in array(${typeName(table)}).`);
   }
   return tables;

@@ -1,6 +1,8 @@
 import { keyLayoutOf } from './key-layout.js';
 import {
   defineShape,
+  structShape,
+  type CollectionShape,
   type EncodedShape,
   type OptionalShape,
   type ScalarShape,
@@ -54,6 +56,22 @@ export function recordOf(shape: OptionalShape): StructShape {
   return records.get(shape)!;
 }
 
+const entries = new WeakMap<CollectionShape, StructShape>();
+
+/** What a collection has for each element, packed one after another: a `key` unless it is a list, and a `value` unless it is a set. */
+export function entryOf(shape: CollectionShape): StructShape {
+  if (!entries.has(shape)) {
+    const fields = { ...('key' in shape && { key: shape.key }), ...('of' in shape && { value: shape.of }) };
+    entries.set(shape, structShape(fields, 'entry'));
+  }
+  return entries.get(shape)!;
+}
+
+export const strideOf = (shape: CollectionShape): number => layoutOf(entryOf(shape)).bytes;
+
+/** Where the entries of a flat collection start. Its length is the u32 before them. */
+export const entriesOffsetOf = (shape: CollectionShape): number => Math.max(4, layoutOf(entryOf(shape)).align);
+
 /** How many scalars one encoded value has. */
 export const unitCountOf = (shape: EncodedShape): number => layoutOf(shape).leaves[0].count;
 
@@ -101,6 +119,12 @@ function leavesOf(shape: Shape, path: string[], count: number): (Leaf & { offset
     case 'optional': {
       const { bytes, align } = layoutOf(recordOf(shape));
       return run(shape, align, bytes / align);
+    }
+    case 'list':
+    case 'map':
+    case 'set': {
+      const unitBytes = entriesOffsetOf(shape);
+      return run(shape, unitBytes, 1 + Math.ceil((shape.max! * strideOf(shape)) / unitBytes));
     }
     case 'array':
       return leavesOf(shape.of, path, count * (shape.length ?? 1));

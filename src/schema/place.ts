@@ -3,8 +3,10 @@
 
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
-import { boundsOf, isAtom, mapFields, typeName } from './shape.js';
-import type { ArrayShape, ScalarShape, Shape, StructShape } from './shape.js';
+import { collectionPlaceOf, requireRoom } from './collection-place.js';
+import { entriesOf } from './collections.js';
+import { boundsOf, isAtom, isCollection, mapFields, typeName } from './shape.js';
+import type { ArrayShape, CollectionShape, ScalarShape, Shape, StructShape } from './shape.js';
 import { STORAGE } from './storage.js';
 import { utf8Length } from './text.js';
 import { isUuid, NIL_UUID } from './uuid.js';
@@ -35,6 +37,7 @@ export function stored(shape: Shape, given: unknown, what: string, partial = fal
     throw doesNotFit(shape, given, what);
   }
   if (given !== undefined && (typeof given !== 'object' || given === null)) throw doesNotFit(shape, given, what);
+  if (isCollection(shape)) return storedCollection(shape, given ?? [], what, partial);
   if (shape.kind === 'array') {
     const elements = (given ?? []) as ArrayLike<unknown>;
     const length = shape.length ?? elements.length;
@@ -48,6 +51,16 @@ export function stored(shape: Shape, given: unknown, what: string, partial = fal
   if (partial) for (const name of Object.keys(fields)) fieldOf(shape, name, what);
   const own = (name: string): unknown => (partial && !Object.hasOwn(fields, name) ? undefined : fields[name]);
   return Object.fromEntries(mapFields(shape, (field, name) => stored(field, own(name), `${what}.${name}`, partial)));
+}
+
+function storedCollection(shape: CollectionShape, given: unknown, what: string, partial: boolean): unknown {
+  const entries = entriesOf(shape, given);
+  if (!entries) throw doesNotFit(shape, given, what);
+  requireRoom(shape, entries.length, what);
+  if (shape.kind === 'list') return entries.map(({ value }, i) => stored(shape.of, value, `${what}[${i}]`, partial));
+  const keys = entries.map(({ key }) => stored(shape.key, key, `A key of ${what}`));
+  if (shape.kind === 'set') return new Set(keys);
+  return new Map(entries.map(({ value }, i) => [keys[i], stored(shape.of, value, `${what}[…]`, partial)]));
 }
 
 const zeroOf = ({ storage }: ScalarShape): unknown =>
@@ -65,6 +78,10 @@ function storedScalar(shape: ScalarShape, given: unknown, what: string): unknown
 
 /** Wraps a result of `stored` so that every access to it is checked. It changes `value` in place. */
 export function placeOf(shape: Shape, value: unknown, what: string, writable: boolean): unknown {
+  if (isCollection(shape))
+    return collectionPlaceOf(shape, value, what, (part, given, name) =>
+      placeOf(part, stored(part, given, name), name, writable),
+    );
   if ('of' in shape && isAtom(shape)) return value === undefined ? value : placeOf(shape.of, value, what, false);
   if (isAtom(shape)) return value;
   const data = value as Data;

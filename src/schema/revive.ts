@@ -4,7 +4,15 @@ import { describe } from '../base/describe.js';
 import { actor } from './actor.js';
 import type { Actor, Contract } from './actor-types.js';
 import { checkKey } from './contract.js';
-import { declaredOf, invalidSchema, namedEntries, requireNesting, type Shape } from './shape.js';
+import {
+  declaredOf,
+  invalidSchema,
+  namedEntries,
+  requireNesting,
+  structShape,
+  type Shape,
+  type StructShape,
+} from './shape.js';
 import { STORAGE, type Storage } from './storage.js';
 import * as types from './types.js';
 
@@ -26,11 +34,19 @@ export function reviveShape(data: unknown, depth = 1): Shape {
   if (kind === 'oneOf' && Array.isArray(given.names)) return types.oneOfShape(given.names);
   if (kind === 'optional') return types.optional(reviveShape(given.of, depth + 1)) as Shape;
   if (kind === 'array') return types.array(reviveShape(given.of, depth + 1), given.length as number) as Shape;
+  const [part, max] = [(name: string) => reviveShape(given[name], depth + 1) as never, given.max as number];
+  if (kind === 'list') return types.list(part('of'), max) as Shape;
+  if (kind === 'map') return types.map(part('key'), part('of'), max) as Shape;
+  if (kind === 'set') return types.set(part('key'), max) as Shape;
   if (kind === 'struct') return types.struct(reviveFields(given.fields, depth + 1)) as Shape;
   throw invalidSchema(
-    `${describe(data)} does not describe a type. Send a scalar, a text, an array or a struct, or a uuid, a oneOf or an optional.`,
+    `${describe(data)} does not describe a type. Send a scalar, a text, an array or a struct, or a uuid, a oneOf, an optional, a list, a map or a set.`,
   );
 }
+
+/** The shape of an actor's state, which unlike a struct may have collections with no `max`. */
+export const reviveState = (data: unknown): StructShape =>
+  structShape(reviveFields((data as Fields | null | undefined)?.fields), 'state');
 
 /** The shape of an actor's key, as an `ActorShape` has it. */
 export const reviveKey = (data: unknown): Shape =>

@@ -6,7 +6,7 @@ import { integerBounds, type Storage } from './storage.js';
 export type Shape = ScalarShape | EncodedShape | StructShape | ArrayShape;
 
 /** The types whose values are encoded as a run of unsigned integers, and so are one leaf whatever they hold. */
-export type EncodedShape = StringShape | OptionalShape | KeyShape;
+export type EncodedShape = StringShape | OptionalShape | KeyShape | CollectionShape;
 export type StringShape = TextShape | OneOfShape | UuidShape;
 
 export interface ScalarShape {
@@ -36,6 +36,27 @@ export interface OptionalShape {
 export interface KeyShape {
   readonly kind: 'key';
   readonly of: OneOfShape | UuidShape | StructShape;
+}
+/**
+ * As a field of a state, a collection is on the heap, and its slot has only a header. Anywhere else it has a `max`, and is
+ * flat: its length and then that many entries, in place.
+ */
+export type CollectionShape = ListShape | MapShape | SetShape;
+export interface ListShape {
+  readonly kind: 'list';
+  readonly of: Shape;
+  readonly max?: number;
+}
+export interface MapShape {
+  readonly kind: 'map';
+  readonly key: ScalarShape | StringShape;
+  readonly of: Shape;
+  readonly max?: number;
+}
+export interface SetShape {
+  readonly kind: 'set';
+  readonly key: ScalarShape | StringShape;
+  readonly max?: number;
 }
 export interface StructShape {
   readonly kind: 'struct';
@@ -83,6 +104,9 @@ export const isEncoded = (shape: Shape): shape is EncodedShape => isAtom(shape) 
 
 export const isString = (shape: Shape): shape is StringShape =>
   shape.kind === 'text' || shape.kind === 'oneOf' || shape.kind === 'uuid';
+
+export const isCollection = (shape: Shape): shape is CollectionShape =>
+  shape.kind === 'list' || shape.kind === 'map' || shape.kind === 'set';
 
 /** Whether a turn keeps a field of this type in a register until it commits. */
 export const fitsRegister = (shape: Shape): shape is ScalarShape | OneOfShape =>
@@ -135,14 +159,26 @@ export function namedEntries(object: unknown, what: string): [string, unknown][]
   return Object.entries(object);
 }
 
-/** Refuses a shape that holds an array with no length. */
+/** Refuses a shape that holds an array with no length, or a collection with no `max`. */
 export function requireSized<S extends Shape>(shape: S, what: string): S {
   if (shape.kind === 'struct') {
     for (const [name, field] of Object.entries(shape.fields)) requireSized(field, `${what}.${name}`);
   } else if (shape.kind === 'array' && shape.length === undefined) {
     throw invalidSchema(`${what} is an array with no length. Give it one, as in array(${typeName(shape.of)}, 16).`);
+  } else if (isCollection(shape) && shape.max === undefined) {
+    throw invalidSchema(
+      `${what} is a ${shape.kind} with no max, which only a field of the state itself can be. Move it there, or give it one, as in ${typeName({ ...shape, max: 16 })}.`,
+    );
   }
   return shape;
+}
+
+/** Refuses a shape that is or holds a collection, for the places that only know types of one size. */
+export function requireNoCollection<S extends Shape>(shape: S, what: string): S {
+  if (!hasPart(shape, isCollection)) return shape;
+  throw invalidSchema(
+    `${what} cannot be or hold a list, a map or a set, which only actors' state, arguments, replies and events can. Use an array, with a count beside it.`,
+  );
 }
 
 /** The least and greatest value of an integer scalar; undefined for floats and `bool`. */
@@ -170,6 +206,12 @@ export function typeName(shape: Shape): string {
       return typeName(shape.of);
     case 'array':
       return `array(${typeName(shape.of)}${shape.length === undefined ? '' : `, ${shape.length}`})`;
+    case 'list':
+    case 'map':
+    case 'set': {
+      const parts = ['key' in shape && typeName(shape.key), 'of' in shape && typeName(shape.of), shape.max];
+      return `${shape.kind}(${parts.filter(Boolean).join(', ')})`;
+    }
     case 'struct': {
       const fields = Object.entries(shape.fields).map(([name, field]) => `${name}: ${typeName(field)}`);
       return `struct({ ${fields.join(', ')} })`;

@@ -12,7 +12,7 @@ import type { View } from './value-types.js';
 export interface TestTurnValues<C extends Contract> extends Partial<
   Omit<Turn<C>, 'state' | 'tables' | 'timers' | 'emit'>
 > {
-  /** Copied in. Fields and trailing elements that are left out are zero. */
+  /** Copied in. Fields and trailing elements that are left out are zero, and collections empty. */
   state?: Sparse<Values<C['state']>>;
   /** Copied in. A table that is left out is empty, or zeros if it has a length. */
   tables?: Sparse<Values<C['tables']>> | Turn<C>['tables'];
@@ -21,7 +21,15 @@ export interface TestTurnValues<C extends Contract> extends Partial<
   emit?: Partial<Turn<C>['emit']>;
 }
 type Sparse<V> =
-  V extends View<infer E> ? ArrayLike<Sparse<E>> : V extends object ? { [K in keyof V]?: Sparse<V[K]> } : V;
+  V extends Map<infer K, infer E>
+    ? ReadonlyMap<K, Sparse<E>>
+    : V extends Set<infer K>
+      ? ReadonlySet<K>
+      : V extends View<infer E>
+        ? ArrayLike<Sparse<E>>
+        : V extends object
+          ? { [K in keyof V]?: Sparse<V[K]> }
+          : V;
 
 const FIELDS = ['key', 'state', 'tables', 'timers', 'now', 'emit', 'send', 'random', 'remove'] as const;
 

@@ -1,17 +1,25 @@
 // The data types that users declare state, messages and parameters with.
 
 import { describe } from '../base/describe.js';
-import { layoutOf } from './layout.js';
+import { MAX_COLLECTION_BYTES, MAX_ELEMENTS } from './collections.js';
+import { layoutOf, strideOf } from './layout.js';
 import {
   defineShape,
+  hasPart,
   invalidSchema,
+  isCollection,
+  isString,
   limitExceeded,
   requireSized,
   shapeOf,
   structShape,
+  typeName,
+  type CollectionShape,
   type OneOfShape,
+  type SetShape,
+  type Shape,
 } from './shape.js';
-import type { Storage } from './storage.js';
+import { integerBounds, type Storage } from './storage.js';
 import { MAX_TEXT_BYTES, utf8Length } from './text.js';
 import type { Output, View } from './value-types.js';
 
@@ -42,6 +50,22 @@ export interface OptionalType<T> extends Type<
 > {
   readonly kind: 'optional';
   readonly of: T;
+}
+export interface ListType<T> extends Type<Value<T>[], readonly Output<View<Value<T>>, Column<T>>[]> {
+  readonly kind: 'list';
+  readonly of: T;
+}
+export interface MapType<K, T> extends Type<
+  Map<Value<K>, Value<T>>,
+  readonly Map<Value<K>, Output<Value<T>, Column<T>>>[]
+> {
+  readonly kind: 'map';
+  readonly key: K;
+  readonly of: T;
+}
+export interface SetType<K> extends Type<Set<Value<K>>, readonly Set<Value<K>>[]> {
+  readonly kind: 'set';
+  readonly key: K;
 }
 export interface StructType<F> extends Type<Values<F>, Columns<F>> {
   readonly kind: 'struct';
@@ -132,9 +156,18 @@ export function oneOfShape(names: readonly unknown[]): OneOfShape {
 /** A UUID, stored in 16 bytes. It is a string in lower case, and the host may pass it in any. It starts as all zeros. */
 export const uuid: UuidType = defineShape({ kind: 'uuid' });
 
+/** The shape of what an optional, an array or a collection holds. */
+function partShapeOf(type: unknown, what: string): Shape {
+  const shape = shapeOf(type, what);
+  if (!hasPart(shape, isCollection)) return requireSized(shape, what);
+  throw invalidSchema(
+    `${what} cannot be or hold a list, a map or a set. Make each inner one the state of an actor of its own, with a struct key.`,
+  );
+}
+
 /** A value or `undefined`, as which it starts. It is read and written whole. */
 export function optional<T extends SizedType>(of: T): OptionalType<T> {
-  const value = requireSized(shapeOf(of, 'The value of optional()'), 'The value of optional()');
+  const value = partShapeOf(of, 'The value of optional()');
   if (value.kind === 'optional') throw invalidSchema('The value of optional() is already optional. Use it as it is.');
   if (layoutOf(value).bytes > MAX_TEXT_BYTES)
     throw limitExceeded(`The value of optional() may take ${MAX_TEXT_BYTES} bytes. Keep a larger one beside a bool.`);
@@ -150,7 +183,7 @@ export function struct<F extends SizedFields>(fields: F): StructType<F> {
 export function array<T extends SizedType>(of: T): UnsizedArrayType<T>;
 export function array<T extends SizedType>(of: T, length?: number): ArrayType<T>;
 export function array<T extends SizedType>(of: T, length?: number): ArrayType<T> {
-  const element = requireSized(shapeOf(of, 'The element of array()'), 'The element of array()');
+  const element = partShapeOf(of, 'The element of array()');
   if (element.kind === 'optional' && element.of.kind === 'array')
     throw invalidSchema(
       'A column of arrays of optional arrays could be read in two ways. Put the inner array in a struct.',
@@ -158,3 +191,38 @@ export function array<T extends SizedType>(of: T, length?: number): ArrayType<T>
   if (length !== undefined) requireCount(length, 'The length of array()');
   return defineShape({ kind: 'array', of: element, length }) as unknown as ArrayType<T>;
 }
+
+function collectionKeyOf(type: unknown, what: string): SetShape['key'] {
+  const key = shapeOf(type, what);
+  if (isString(key) || (key.kind === 'scalar' && integerBounds(key.storage))) return key;
+  throw invalidSchema(`${what} cannot be ${typeName(key)}. Use an integer type, text, uuid or oneOf.`);
+}
+
+function collection<T>(parts: CollectionShape, max: number | undefined): T {
+  const { kind } = parts;
+  const given = max === undefined ? {} : { max: requireCount(max, `The max of ${kind}()`, MAX_ELEMENTS) };
+  const shape = defineShape({ ...parts, ...given });
+  if (strideOf(shape) === 0) throw invalidSchema(`The element of ${kind}() has no fields. Keep a count instead.`);
+  if ((max ?? 1) * strideOf(shape) > MAX_COLLECTION_BYTES)
+    throw limitExceeded(`${typeName(shape)} could take over ${MAX_COLLECTION_BYTES} bytes. Lower its max.`);
+  return shape as T;
+}
+
+/** An array that grows, up to `max` elements. Only a field of the state may leave that out. */
+export const list = <T extends SizedType>(of: T, max?: number): ListType<T> =>
+  collection({ kind: 'list', of: partShapeOf(of, 'The element of list()') }, max);
+
+/** A `Map` of up to `max` entries. Only a field of the state may leave that out. */
+export const map = <K extends KeyType & { fields?: never }, T extends SizedType>(
+  key: K,
+  of: T,
+  max?: number,
+): MapType<K, T> =>
+  collection(
+    { kind: 'map', key: collectionKeyOf(key, 'The key of map()'), of: partShapeOf(of, 'The value of map()') },
+    max,
+  );
+
+/** A `Set` of up to `max` keys. Only a field of the state may leave that out. */
+export const set = <K extends KeyType & { fields?: never }>(key: K, max?: number): SetType<K> =>
+  collection({ kind: 'set', key: collectionKeyOf(key, 'The key of set()') }, max);

@@ -62,11 +62,29 @@ export interface ReadonlyView<V> extends Sequence<V> {
 
 /** A value that device code can only read. */
 export type Frozen<V> =
-  V extends View<infer E> ? ReadonlyView<Frozen<E>> : V extends object ? { readonly [K in keyof V]: Frozen<V[K]> } : V;
+  V extends Map<infer K, infer E>
+    ? ReadonlyMap<K, Frozen<E>>
+    : V extends Set<infer K>
+      ? ReadonlySet<K>
+      : V extends (infer E)[]
+        ? readonly Frozen<E>[]
+        : V extends View<infer E>
+          ? ReadonlyView<Frozen<E>>
+          : V extends object
+            ? { readonly [K in keyof V]: Frozen<V[K]> }
+            : V;
 
 /** A value that device code hands over to be copied: a reply, an event, or the arguments of a sent message. */
 export type Copied<V> =
-  V extends View<infer E> ? Sequence<Copied<E>> : V extends object ? Omissible<{ [K in keyof V]: Copied<V[K]> }> : V;
+  V extends Map<infer K, infer E>
+    ? ReadonlyMap<K, Copied<E>>
+    : V extends Set<infer K>
+      ? ReadonlySet<K>
+      : V extends View<infer E>
+        ? Sequence<Copied<E>>
+        : V extends object
+          ? Omissible<{ [K in keyof V]: Copied<V[K]> }>
+          : V;
 
 type OptionalNames<V> = { [K in keyof V]: undefined extends V[K] ? K : never }[keyof V];
 
@@ -75,20 +93,26 @@ export type Omissible<V> = [OptionalNames<V>] extends [never] ? V : Omit<V, Opti
 
 /** A value that the host passes in. */
 export type Input<V> =
-  V extends View<infer E>
-    ? [E] extends [string]
-      ? readonly E[]
-      : ArrayLike<Input<E>>
-    : V extends object
-      ? Omissible<{ [K in keyof V]: Input<V[K]> }>
-      : V extends undefined
-        ? undefined | null
-        : V;
+  V extends Map<infer K, infer E>
+    ? ReadonlyMap<K, Input<E>>
+    : V extends Set<infer K>
+      ? ReadonlySet<K>
+      : V extends View<infer E>
+        ? [E] extends [string]
+          ? readonly E[]
+          : ArrayLike<Input<E>>
+        : V extends object
+          ? Omissible<{ [K in keyof V]: Input<V[K]> }>
+          : V extends undefined
+            ? undefined | null
+            : V;
 
 /** A value that the host gets back, given its column `C`. Arrays of numbers are typed arrays, and the rest plain. */
 export type Output<V, C> = [V] extends [void]
   ? V
-  : undefined extends V
+  : true extends (
+        undefined extends V ? true : V extends unknown[] | Map<unknown, unknown> | Set<unknown> ? true : false
+      )
     ? C extends readonly (infer Row)[]
       ? Row
       : V

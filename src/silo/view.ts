@@ -2,7 +2,6 @@ import { hostname } from 'node:os';
 import type { CallOptions } from '../base/deadline.js';
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
-import { toRows } from '../device/records.js';
 import { MAX_GRAIN_KEY_BYTES, requireName } from '../grains/checks.js';
 import { previewOf } from '../grains/preview.js';
 import type { Silo } from '../grains/types.js';
@@ -114,16 +113,15 @@ async function actorState(silo: Silo, actor: Actor<Contract>, text: string, isMa
   const where = isKey(wanted);
   const names = shape.timers ?? [];
   // The queries are made together, so that no call comes between them.
-  const [{ keys, state }, ...times] = await Promise.all([
-    silo.scan(actor, where, { ...options, limit: 1 }),
+  const [state, ...times] = await Promise.all([
+    silo.peek(actor, wanted as never, options),
     ...names.map((name) => silo.min(actor, ({ timers }: Timed) => timers[name].atMs, { ...options, where })),
   ]);
-  if (toRows(actor.contract.key as never, keys as never).length === 0) return undefined;
+  if (!state) return undefined;
   const timers = times.map(
     (atMs = Infinity, i) => `Timer ${names[i]}: ${atMs === Infinity ? 'not set' : formatTime(atMs, isManual)}`,
   );
-  const shown = previewOf(Object.keys(state).length === 0 ? {} : toRows(shape.state as never, state as never)[0]);
-  return [shown, ...timers].join('\n');
+  return [previewOf(state), ...timers].join('\n');
 }
 
 type KeyTest = (actor: { key: unknown }) => boolean;

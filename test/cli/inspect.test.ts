@@ -5,6 +5,7 @@ import { actor, array, f64, startSilo, u32 } from 'gpu-actors';
 import { expect, test } from 'vitest';
 import { ROOT } from '../../scripts/tools.js';
 import { summarise } from '../../src/cli/stored/summary.js';
+import { HEADER } from '../../src/engine/changes/record.js';
 import { decoded, encoded } from '../../src/storage/cbor.js';
 import { openLmdbStore } from '../../src/storage/lmdb/lmdb-store.js';
 import { metronome } from '../grains/metronome.js';
@@ -15,15 +16,15 @@ import { projectWith } from './project.js';
 const { cli, json } = projectWith();
 
 /** What `fill` in test/storage/format-program.ts stored. */
-function storedFolder() {
+function storedFolder(format = 1) {
   const folder = temporaryFolder();
-  execFileSync('tar', ['-xzf', join(ROOT, 'test/storage/formats/1.tar.gz'), '-C', folder]);
+  execFileSync('tar', ['-xzf', join(ROOT, `test/storage/formats/${format}.tar.gz`), '-C', folder]);
   return folder;
 }
 
 /** Changes a folder through its store, so that every checksum is right. */
-async function changed(writesFor) {
-  const folder = storedFolder();
+async function changed(writesFor, format = 1) {
+  const folder = storedFolder(format);
   const store = await openLmdbStore(folder);
   await store.commit(await writesFor(store));
   await store.close();
@@ -147,6 +148,22 @@ test('it shows and verifies timers, the time and dead letters', async () => {
     });
     await undo();
   }
+});
+
+test('it counts the collections in a backup', () => {
+  const target = temporaryFolder();
+  expect(cli(['backup', storedFolder(2), target]).status).toBe(0);
+  expect(cli(['inspect', target]).stdout).toMatch(
+    /\nCOLLECTION +ENTRIES +LONGEST +MEMORY\nBasket\.items +13 +13 +\d+ B\nBasket\.counts +13 +13 .*\nBasket\.tags +2 +2 /,
+  );
+});
+
+test('a line of a collection that its type lacks is damage', async () => {
+  const folder = await changed(async (store) => {
+    const [{ key, value }] = await store.range(['actors', 'log', 'Basket']);
+    return [{ key, value: Uint8Array.from(value).fill(9, 4 * HEADER.words) }];
+  }, 2);
+  await expect(summarise(folder)).rejects.toThrow('a line of no collection');
 });
 
 test('stored names cannot steer a terminal', async () => {

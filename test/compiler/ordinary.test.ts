@@ -152,7 +152,9 @@ describe('what Node would throw at, or do otherwise, is refused', () => {
     [/made inside a loop/, 'let a = []; while (x--) a = a.filter((y) => y).slice(x); return a.length;'],
     [/only once/, 'const keys = [x].keys(); for (const k of keys) break; return [...keys].length;'],
     [/only once/, 'const keys = [x].keys(); while (x--) for (const k of keys) x -= k;'],
-    [/iterator has no \.next/, 'return [x].keys().next === void 0;'],
+    [/iterator has no \.return/, 'return [x].keys().return === void 0;'],
+    [/only once/, 'const keys = [x, 1].keys(); keys.next(); return keys.next().value;'],
+    [/only once/, 'const keys = [x, 1].keys(), [a] = keys, [b] = keys; return a + b;'],
     [/holes/, 'const a = Array(2), b = a.fill(0); a.fill(1); return b[0];'],
     [/holes/, 'const a = Array(2); a.fill(1); return Array.from(a)[0] ?? 2;'],
   ])('%s: %s', (pattern, body) => expectRefusal(withoutOrigin(`(x) => { ${body} }`), pattern));

@@ -1,4 +1,4 @@
-import { actor, array, Grain, i64, struct, u8, uuid } from 'gpu-actors';
+import { actor, array, f64, Grain, i64, list, set, struct, text, u32, u8, uuid } from 'gpu-actors';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { startObserved } from '../../src/start-silo.js';
 import { startWith } from '../../src/silo/start-direct.js';
@@ -14,6 +14,23 @@ async function lookUp(silo, type, key) {
   );
   return error?.code ?? state;
 }
+
+test('collections are shown up to a bound, and their memory is counted', async () => {
+  const Log = actor('Log', { key: u32, state: { lines: list(f64), tags: set(text(12)) }, messages: { fill: {} } });
+  const logs = Log.implement({
+    fill({ state }) {
+      for (let i = 0; i < 200_000; i++) state.lines.push(i);
+      state.tags.add('<b>\u001b[2J');
+    },
+  });
+  const silo = await start({ dashboard, actors: [logs] });
+  await silo.get(Log, 1).fill();
+  const shown = await lookUp(silo, 'Log', '1');
+  expect(shown).toMatch(/lines: Float64Array\(200000\) .*… 199800 more.*tags: Set\(1\) { '<b>\\x1B\[2J' }/s);
+  expect(shown.length).toBeLessThan(5000);
+  const { columns, rows } = (await snapshotOf(silo)).tables[0];
+  expect(rows[0][columns.indexOf('On the device')]).toMatch(/ MiB$/);
+});
 
 test('a struct key is typed in as its fields', async () => {
   const Visit = actor('Visit', { key: struct({ site: uuid, day: i64 }), state: { n: u8 }, messages: { add: {} } });

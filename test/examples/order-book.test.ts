@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { flatFills, PlainExchange } from '../../bench/plain/order-book.js';
-import { Book, books, BUY, CANCEL, DEPTH, SELL } from '../../examples/order-book/book.js';
+import { Book, books, BUY, CANCEL, SELL } from '../../examples/order-book/book.js';
 import { orderStream } from '../../examples/order-book/generate.js';
 import { DEVICES } from '../support/devices.js';
 import { start } from '../support/silo.js';
@@ -17,7 +17,8 @@ describe.each(DEVICES)('on %s', (device) => {
     const plain = new PlainExchange();
     async function compare(orders) {
       const { values, errors } = await silo.many(Book, orders.symbols).submit(orders.args);
-      const traded = { replies: values, refused: errors.map(({ index }) => index), fills: await takeFills() };
+      expect(errors).toEqual([]);
+      const traded = { replies: values, fills: await takeFills() };
       expect(traded).toEqual(plain.submit(orders));
       return traded;
     }
@@ -49,22 +50,16 @@ describe.each(DEVICES)('on %s', (device) => {
     await expect(submit(BUY, 7, 100, 0)).rejects.toThrow('above zero');
   });
 
-  test('a full side refuses an order with all its trades, and one order can clear a side', async () => {
+  test('a side takes any number of orders, and one order can clear it', async () => {
     const { silo, takeFills } = await openExchange();
     const book = silo.get(Book, 0);
-    const id = new Uint32Array(DEPTH).map((_, row) => row);
-    await silo.many(Book, new Uint32Array(DEPTH)).submit({ action: BUY, id, price: 50, quantity: 1 });
-    await book.submit({ action: SELL, id: 100, price: 60, quantity: 5 });
+    const id = new Uint32Array(200).map((_, row) => row);
+    await silo.many(Book, new Uint32Array(id.length)).submit({ action: BUY, id, price: 50, quantity: 1 });
+    expect(await book.quote()).toEqual({ bid: 50, ask: 0 });
 
-    await expect(book.submit({ action: BUY, id: 101, price: 60, quantity: 6 })).rejects.toMatchObject({
-      code: 'HANDLER_THREW',
-      message: expect.stringContaining('this side of the book is full'),
-    });
-    expect(await takeFills()).toEqual([]);
-    expect(await book.quote()).toEqual({ bid: 50, ask: 60 });
-
-    expect(await book.submit({ action: SELL, id: 102, price: 1, quantity: DEPTH })).toBe(DEPTH);
-    expect(await takeFills()).toEqual([...id].flatMap((maker) => [0, maker, 102, 50, 1]));
+    expect(await book.submit({ action: SELL, id: 1000, price: 1, quantity: id.length })).toBe(id.length);
+    expect(await takeFills()).toEqual([...id].flatMap((maker) => [0, maker, 1000, 50, 1]));
+    expect(await book.quote()).toEqual({ bid: 0, ask: 0 });
   });
 
   test('seeded orders give the replies and fills of a plain exchange', async () => {
@@ -72,16 +67,16 @@ describe.each(DEVICES)('on %s', (device) => {
     const [symbols, rows] = device === 'cpu' ? [300, 30_000] : [4, 400];
     const nextOrders = orderStream(symbols, 5);
     for (let call = 0; call < 2; call++) {
-      const { fills, refused } = await compare(nextOrders(rows));
+      const { fills } = await compare(nextOrders(rows));
       expect(fills.length / 5).toBeGreaterThan(rows / 20);
-      expect(refused).toEqual([]);
     }
   });
 
-  test('with no cancels, books fill up just as plain ones do', async () => {
-    const { compare } = await openExchange();
+  test('with no cancels, books grow just as plain ones do', async () => {
+    const { silo, compare } = await openExchange();
     const orders = device === 'cpu' ? orderStream(20)(20_000) : orderStream(1)(600);
     orders.args.action.forEach((action, row) => action === CANCEL && (orders.args.id[row] = 0));
-    expect((await compare(orders)).refused.length).toBeGreaterThan(0);
+    await compare(orders);
+    expect(await silo.count(Book, ({ state }) => state.bids.length > 64)).toBeGreaterThan(0);
   });
 });

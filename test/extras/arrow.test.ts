@@ -1,5 +1,6 @@
 import * as arrow from 'apache-arrow';
-import { actor, array, bool, f32, f64, i64, kernel, struct, text, toColumn, toRows, u16, u32 } from 'gpu-actors';
+import { actor, array, bool, f32, f64, i64, kernel, list, map, optional, set } from 'gpu-actors';
+import { struct, text, toColumn, toRows, u16, u32 } from 'gpu-actors';
 import { repliesToTable, scanToTable, toVector } from 'gpu-actors/arrow';
 import { kernelGrains, ResidentGrain } from 'gpu-actors/grains';
 import { pipeline } from 'gpu-actors/pipeline';
@@ -136,4 +137,46 @@ test('pipelines and resident grains take vectors and tables', async () => {
   expect(await memory.read(made.y)).toEqual(y);
   await memory.write(made.y, x);
   expect(await memory.read(made.y)).toEqual(Float64Array.of(1, 2));
+});
+
+describe('collections', () => {
+  const fields = {
+    sizes: list(optional(u16), 3),
+    legs: map(i64, struct({ xy: array(f32, 2) }), 2),
+    tags: set(text(4), 2),
+  };
+  const columns = {
+    sizes: [[1, undefined], [], [3]],
+    legs: [new Map(), new Map([2n, -1n].map((id) => [id, { xy: Float32Array.of(1, 2) }])), new Map()],
+    tags: [new Set(['é', 'a']), new Set(), new Set(['b'])],
+  };
+  const Trip = actor('Trip', {
+    key: u32,
+    state: { ...fields, tags: set(text(4)) },
+    messages: { count: { args: fields, returns: list(u16, 3) } },
+  });
+  const trips = Trip.implement({
+    count(_, { sizes, legs, tags }) {
+      if (sizes.length === 1) throw new Error('one');
+      return [sizes.length, legs.size, tags.size];
+    },
+  });
+
+  test('they are lists and maps, in loads, scans, arguments and replies', async () => {
+    const [silo, keys] = [await start({ actors: [trips], device: DEVICES[0] }), Uint32Array.of(1, 2, 3)];
+    const table = throughIpc(scanToTable(Trip, { keys, state: columns }));
+    expect(table.schema.fields.map(({ type }) => arrow.Type[type.typeId])).toEqual(['Int', 'List', 'Map', 'List']);
+    await silo.load(Trip, { keys, state: table });
+    expect((await silo.scan(Trip)).state).toEqual(columns);
+    const replies = repliesToTable(Trip, 'count', await silo.many(Trip, keys).count(table));
+    expect(plain(replies).map(({ value }) => value && [...value])).toEqual([[2, 0, 2], [0, 2, 0], null]);
+  });
+
+  test('a slice is read from its own rows, and a vector of another kind or with a null row is refused', () => {
+    const vectorOf = (name) => toVector(fields[name], columns[name]);
+    for (const name in fields) expect(toRows(fields[name], vectorOf(name).slice(1))).toEqual(columns[name].slice(1));
+    expect(() => toRows(fields.legs, vectorOf('tags'))).toThrow(/is an Arrow List.*Pass a Map vector/);
+    const withNull = arrow.vectorFromArray([['a'], null], vectorOf('tags').type);
+    expect(() => toRows(fields.tags, withNull)).toThrow(/column\[1\] is missing/);
+  });
 });

@@ -5,7 +5,7 @@ import { FORMAT_VERSION } from '../../src/storage/store.js';
 import { upTo } from '../actors/fixtures.js';
 import { temporaryFolder } from '../support/folder.js';
 import { start } from '../support/silo.js';
-import { actors, Alarm, Cell, fill, Note, Sheet, TIMED, VALUE } from './format-program.js';
+import { actors, Alarm, Basket, BASKET_KEY, Cell, fill, Note, Sheet, TIMED, VALUE } from './format-program.js';
 
 export const FORMATS = upTo(FORMAT_VERSION, (i) => i + 1);
 
@@ -38,7 +38,23 @@ export async function expectFilled(silo, { format, eventKeys }) {
   expect((await silo.stream('news').items({ consumer: 'late' }).next()).value).toBe('first');
   await silo.stream('news').publish('second');
   await vi.waitFor(async () => expect((await value.self.read()).heard).toEqual(['first', 'second']), 60_000);
-  if (format >= 2) await expectTimed(silo);
+  if (format < 2) return;
+  await expectTimed(silo);
+  await expectBasket(silo);
+}
+
+async function expectBasket(silo) {
+  const ids = upTo(13, (i) => i + 2);
+  const { counts, tags, ...rest } = await silo.peek(Basket, BASKET_KEY);
+  expect({ ...rest, counts: [...counts], tags: [...tags] }).toEqual({
+    stage: 'paid',
+    buyer: BASKET_KEY.shop,
+    tip: 0.5,
+    coupon: undefined,
+    items: ids.map((id) => ({ id, size: id % 2 ? 'large' : 'small' })),
+    counts: ids.map((id) => [-id, id / 4]),
+    tags: ['süß', ''],
+  });
 }
 
 async function expectTimed(silo) {

@@ -1,7 +1,27 @@
 // One of everything that can be stored. What is in formats/ was written by `fill` and `fillTimed`, so neither those nor
 // these types may change.
 
-import { actor, array, bool, dense, f32, f64, Grain, i64, struct, text, u32, u8 } from 'gpu-actors';
+import {
+  actor,
+  array,
+  bool,
+  dense,
+  f32,
+  f64,
+  Grain,
+  i16,
+  i64,
+  list,
+  map,
+  oneOf,
+  optional,
+  set,
+  struct,
+  text,
+  u32,
+  u8,
+  uuid,
+} from 'gpu-actors';
 
 export const Cell = actor('Cell', {
   key: dense(10),
@@ -85,6 +105,21 @@ export const Alarm = actor('Alarm', {
   messages: { set: { args: { atMs: f64 } }, tell: { args: { to: text(8), atMs: f64 } } },
 });
 
+export const Basket = actor('Basket', {
+  key: struct({ shop: uuid, till: i16 }),
+  state: {
+    stage: oneOf('open', 'paid'),
+    buyer: uuid,
+    tip: optional(f32),
+    coupon: optional(u8),
+    items: list(struct({ id: u32, size: oneOf('small', 'large') })),
+    counts: map(i16, f64),
+    tags: set(text(6)),
+  },
+  messages: { put: { args: { id: u32, tag: text(6) } }, take: {} },
+});
+export const BASKET_KEY = { shop: '0f8fad5b-d9cb-469f-a165-70867728950e', till: -3 };
+
 export const TIMED = {
   clock: 'manual',
   actors: [
@@ -98,12 +133,29 @@ export const TIMED = {
       ring() {},
       snooze: ({ state, now }) => void Object.assign(state, { rings: state.rings + 1, rungAtMs: now }),
     }),
+    Basket.implement({
+      put({ state, key }, { id, tag }) {
+        Object.assign(state, { stage: 'paid', buyer: key.shop, tip: 0.5 });
+        state.items.push({ id, size: id % 2 ? 'large' : 'small' });
+        state.counts.set(-id, id / 4);
+        state.tags.add(tag);
+      },
+      take: ({ state }) => void state.counts.delete(-state.items.shift().id),
+    }),
   ],
 };
 
-/** For a silo with the options `TIMED`. One timer has fired and one is pending, and of two dead letters one has been read. */
+/**
+ * For a silo with the options `TIMED`. One timer has fired and one is pending, and of two dead letters one has been read.
+ * The basket's list wraps round its block, and its map has a deleted entry.
+ */
 export async function fillTimed(silo) {
   await fill(silo);
+  const basket = silo.get(Basket, BASKET_KEY);
+  for (let id = 1; id <= 14; id++) {
+    await basket.put({ id, tag: id % 3 ? 'süß' : '' });
+    if (id === 13) await basket.take();
+  }
   await silo.many(Alarm, ['fired', 'pending']).set({ atMs: Float64Array.of(30, 700) });
   for (const atMs of [-1, -2]) await silo.get(Alarm, 'teller').tell({ to: 'nobody', atMs });
   await silo.advance(50);

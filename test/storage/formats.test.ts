@@ -5,7 +5,7 @@ import { testClock } from '../actors/durable/fixtures.js';
 import { start } from '../support/silo.js';
 import { usualCases } from '../support/sizes.js';
 import { expectFilled, FORMATS, optionsOf, unpack } from './format-checks.js';
-import { actors, TIMED } from './format-program.js';
+import { actors, Alarm, Basket, TIMED } from './format-program.js';
 
 const clock = { ...testClock(), after: (ms, action) => (ms < 1000 && setTimeout(action, ms), () => {}) };
 const eventKeys = [1, 2, 9, 3];
@@ -23,8 +23,11 @@ test.each(FORMATS)('a folder of format %i opens whole, and keeps its format', as
   expect(await formatOf(storage)).toBe(format);
 });
 
+const withOnly = (newer) => [...actors, TIMED.actors.find(({ type }) => type === newer)];
+
 const NEEDS = [
-  ['timers', { actors: TIMED.actors }],
+  ['timers', { actors: withOnly(Alarm) }],
+  ['collections', { actors: withOnly(Basket) }],
   ['a manual clock', { actors, clock: 'manual' }],
 ];
 

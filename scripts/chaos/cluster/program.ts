@@ -1,11 +1,11 @@
 // What the silos host while they are being broken.
 
-import { actor, f64, Grain, u32 } from 'gpu-actors';
+import { actor, f64, Grain, list, u32 } from 'gpu-actors';
 
-/** Each increment gives the new count, which shows the order in which they all took effect. */
+/** Each increment gives the new count, which shows the order in which they all took effect. It is the last of a list. */
 export const Counter = actor('Counter', {
   key: u32,
-  state: { count: f64 },
+  state: { counts: list(f64) },
   messages: { increment: { returns: f64 }, read: { readonly: true, returns: f64 } },
   events: { counted: { count: f64 } },
 });
@@ -81,10 +81,12 @@ export class Listener extends Grain<{ last: number; count: number; repeats: numb
 export const HOSTED = [
   Counter.implement({
     increment({ state, emit }) {
-      emit.counted({ count: ++state.count });
-      return state.count;
+      const count = (state.counts.at(-1) ?? 0) + 1;
+      state.counts.push(count);
+      emit.counted({ count });
+      return count;
     },
-    read: ({ state }) => state.count,
+    read: ({ state }) => state.counts.at(-1) ?? 0,
   }),
   Account.implement({
     pay({ state, send, key }, payment) {

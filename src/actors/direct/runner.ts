@@ -1,6 +1,7 @@
 import type { WorkOrder } from '../../device/work-order.js';
 import { FAILURE_WORD } from '../../engine/call-record.js';
 import type { BulkCall, CallBatch, RowFailure } from '../../engine/engine.js';
+import { arraysIn } from '../../schema/collection-column.js';
 import { assembleColumn, rowBytesOf } from '../../schema/columns.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
@@ -28,16 +29,23 @@ class LazyBulkCall implements BulkCall {
   readonly rows: number;
   readonly keys: BulkCall['keys'];
   readonly args: BulkCall['args'];
+  readonly collections: BulkCall['collections'];
   readonly replies: BulkCall['replies'];
   readonly now: number;
   readonly done: BulkCall['done'];
   readonly #waiter: Waiter;
 
-  constructor({ method, rows, keys, args, done }: ManyCall, replies: BulkCall['replies'], now: number, waiter: Waiter) {
+  constructor(
+    { method, rows, keys, args, collections, done }: ManyCall,
+    replies: BulkCall['replies'],
+    now: number,
+    waiter: Waiter,
+  ) {
     this.method = method;
     this.rows = rows;
     this.keys = keys;
     this.args = args;
+    this.collections = collections;
     this.replies = replies;
     this.done = done;
     this.now = now;
@@ -233,8 +241,12 @@ export class OperationRunner {
 const PIECE_BYTES = 8 << 20;
 
 /** All of a call's inputs, which are the same bytes whether they are on the host or on the device. */
-async function* inputsOf(order: WorkOrder, { method, rows, keys, args }: BulkCall): AsyncIterable<Uint8Array> {
+async function* inputsOf(
+  order: WorkOrder,
+  { method, rows, keys, args, collections }: BulkCall,
+): AsyncIterable<Uint8Array> {
   yield bytesOf(Float64Array.of(rows));
+  yield* arraysIn(collections).map(bytesOf);
   const shapes = [method.type.actor.key, ...Object.values(method.message.args.fields)];
   const leaves = shapes.flatMap((shape) => layoutOf(shape).leaves);
   for (const [i, part] of [keys, ...args.flatMap(({ parts }) => parts)].entries()) {

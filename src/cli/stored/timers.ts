@@ -15,22 +15,23 @@ export interface StoredTimer {
   nextMs?: number;
 }
 
-/** The word at which each timer starts, in an actor's packed state. */
+/** The two words of each timer, in an actor's packed state. */
 export function timerWordsOf(description: Description): number[] {
   const { leaves } = layoutOf(contentsOf(description));
-  return leaves.filter(({ path }) => path[0] === 'timers').map(({ offset }) => offset / 4);
+  return leaves.filter(({ path }) => path[0] === 'timers').flatMap(({ offset }) => [offset / 4, offset / 4 + 1]);
 }
 
-/** Verifies and counts the timers of some actors. Each record is a key, and then two words for each of the names. */
+/** Verifies and counts the timers of some actors. From its word `first`, each record has two words for each of the names. */
 export function addTimers(
   type: { name: string; timers: StoredTimer[] },
   names: readonly string[],
   records: Uint32Array,
-  keyWords: number,
+  first: number,
+  recordWords: number,
 ): void {
   names.forEach((name, position) => {
     const timer = rowFor(type.timers, name, { pending: 0 });
-    for (let at = keyWords + 2 * position; at < records.length; at += keyWords + 2 * names.length) {
+    for (let at = first + 2 * position; at < records.length; at += recordWords) {
       const atMs = timeOfWords(records, at);
       if (atMs === Infinity) continue;
       if (!Number.isSafeInteger(atMs)) throw damaged(`a timer ${type.name}.${name} has no valid time`);

@@ -7,7 +7,8 @@ import { makeArray, provisional, take } from './cell.js';
 import { eachPresent } from './choice.js';
 import type { Context } from './context.js';
 import { getElement, MAX_LISTED_ELEMENTS } from './elements.js';
-import { iterationBy, makeIterator, type IteratorMethod } from './iterators.js';
+import { eachIndex, iterationBy, makeIterator, type IteratorMethod } from './iterators.js';
+import { LIST_METHODS } from './list-methods.js';
 import {
   arrayOfEach,
   atMost,
@@ -24,8 +25,8 @@ import { sortArray } from './sort.js';
 import { CAPTURED, TYPED_ROWS } from './tables.js';
 import { repeat } from './unroll.js';
 import { refuse } from './unsupported.js';
-import { capacityOf, describeValue, formsOf, isResizable, isTarget, isUndefined } from './values.js';
-import { lengthOf, native, UNDEFINED, type Definite, type Iteration, type Value } from './values.js';
+import { capacityOf, collectionOf, describeValue, formsOf, isResizable, isTarget, isUndefined } from './values.js';
+import { lengthOf, native, UNDEFINED, type Definite, type Iteration, type LocalObject, type Value } from './values.js';
 
 type Method = (context: Context, array: Definite, args: Value[]) => Value;
 
@@ -61,10 +62,14 @@ function isListed(context: Context, array: Definite, { capacity, isExact }: Size
 }
 
 /** Makes an array of the same kind, of the elements that a function from the prelude adds. */
-const derive = (context: Context, array: Definite, size: Size, fill: object, args: Value[]): Definite =>
-  buildArray(context, typedAs(context, array), size, (add) =>
+function derive(context: Context, array: Definite, size: Size, fill: object, args: Value[]): Definite {
+  const copy = buildArray(context, typedAs(context, array), size, (add) =>
     context.callPrelude(fill, [array, native(([element]) => (add(element), UNDEFINED)), ...args]),
   );
+  if (array.is === 'object' && copy.is === 'object' && fill !== COPYING.map)
+    copy.selectedFrom = array.collection ?? array.selectedFrom;
+  return copy;
+}
 
 const sizeOf = (array: Definite): Size => sizeFor(lengthOf(array)!, capacityOf(array));
 
@@ -126,7 +131,9 @@ const COMPILED_METHODS: Record<string, Method> = {
   filter: (context, array, [test]) => derive(context, array, atMost(sizeOf(array).capacity), COPYING.filter, [test]),
   sort(context, array, [order = UNDEFINED]) {
     if (array.is === 'host') context.error(CAPTURED.problem, 'Sort a copy, with toSorted.');
+    const selectedFrom = array.is === 'object' ? array.selectedFrom : undefined;
     sortArray(context, array, order, typedAs(context, array) !== undefined);
+    if (selectedFrom) Object.assign(array, { selectedFrom });
     return array;
   },
   toSorted: (context, array, args) =>
@@ -144,7 +151,9 @@ function push(context: Context, array: Definite, items: Value[], rest?: Iteratio
   const memory = resizableMemory(context, array);
   const count = rest?.length();
   items.forEach(memory.append);
-  if (count) repeat(context, count, (index) => (context.countStep(), memory.append(rest!.at(index))));
+  const append = (index: Scalar): void => (context.countStep(), memory.append(rest!.at(index)));
+  if (rest?.advance) eachIndex(context, rest, append);
+  else if (count) repeat(context, count, append);
   return memory.length();
 }
 
@@ -200,6 +209,10 @@ function methodOf(context: Context, array: Definite, name: string): Method {
   // JavaScript's methods skip holes.
   if (hostArray && hostArray.findIndex((_, index) => !(index in hostArray)) >= 0) refuse(context, 'hole');
   const written: Record<string, object> = isPlain(array) ? ARRAY_METHODS : { ...ARRAY_METHODS, ...TYPED_ARRAY_METHODS };
+  if (collectionOf(array) && Object.hasOwn(LIST_METHODS, name)) {
+    requireOrdinaryMethod(context, array, name);
+    return (_, list, args) => LIST_METHODS[name](context, list as LocalObject, args);
+  }
   if (Object.hasOwn(RESIZING_METHODS, name)) {
     if (array.is === 'host') context.error(CAPTURED.problem, CAPTURED.remedy);
     if (!isPlain(array)) resizableMemory(context, array);

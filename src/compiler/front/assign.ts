@@ -69,6 +69,7 @@ function shorten(context: Context, array: Definite, length: Scalar): void {
 
 function setLocalProperty(context: Context, object: LocalObject, name: string, value: Value): void {
   if (object.frozen) context.error(object.frozen.problem, object.frozen.remedy);
+  if (object.collection) noSuchField(context, object, name);
   const cell = object.fields.get(name);
   object.changedAt = context.ir.tick();
   if (cell) return object.shape ? assignField(context, object, name, value) : cell.write(value);

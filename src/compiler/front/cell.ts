@@ -14,7 +14,13 @@ import type { Cell, Definite, Holder, Leaves, LocalObject, Place, Text, Value } 
 type Form =
   | { readonly is: 'scalar'; readonly variable: Variable }
   | { readonly is: 'text'; readonly shape: Text['shape']; readonly words: readonly Variable[] }
-  | { readonly is: 'place'; like: Place; readonly parts: Parts; readonly displaced: boolean }
+  | {
+      readonly is: 'place';
+      like: Place;
+      readonly parts: Parts;
+      readonly displaced: boolean;
+      readonly position?: Variable;
+    }
   | { readonly is: 'copy'; readonly fields: Map<string, Cell>; readonly isArray: boolean; readonly members?: object }
   | { readonly is: 'fixed'; readonly value: Definite };
 type Parts = readonly [offset: Variable, index: Variable, length: Variable];
@@ -44,7 +50,7 @@ const MAX_COPY_DEPTH = 8;
 export const COPIED = {
   problem:
     'This object is shared by copying, since it is stored in state or an array, or kept from one iteration of a loop to the next.',
-  remedy: 'Build a new object rather than change it, as in p = { ...p, x: 1 }.',
+  remedy: 'Build a new object rather than change it, as in p = { ...p, x: 1 }. Or change it before it is stored.',
 };
 
 /** A cell as a tagged union: a set of variables for each form that it is given, and one that says which it holds. */
@@ -170,7 +176,10 @@ export class TaggedCell implements Cell {
     const copies =
       this.#role === 'variable' && 'createdAt' in value && Boolean(ir.loopBetween(this.createdAt, value.createdAt));
     if (copies && value.is === 'place' && value.saved) this.#context.error(NOT_KEPT.problem, NOT_KEPT.remedy);
-    if (copies && (value.is !== 'object' || value.shape || value.errorName || value.memory || value.iterator)) {
+    if (
+      copies &&
+      (value.is !== 'object' || value.shape || value.errorName || value.memory || value.iterator || value.collection)
+    ) {
       this.#context.error(
         'This was made inside a loop, and cannot be kept past the iteration that made it.',
         'Make it once before the loop, and assign its fields or elements.',
@@ -191,6 +200,7 @@ export class TaggedCell implements Cell {
       slots.set(form.parts[0], shift === 0 ? place.offset : ir.op('add', [place.offset, constant(shift)]));
       slots.set(form.parts[1], place.index);
       slots.set(form.parts[2], place.length);
+      if (form.position) slots.set(form.position, place.within!.position);
       form.like.heldFor?.add(place);
       form.like = { ...form.like, createdAt: Math.max(form.like.createdAt, place.createdAt) };
     } else if (form.is === 'copy') {
@@ -227,7 +237,8 @@ export class TaggedCell implements Cell {
       const address = displaced && { leaves: { ...value.leaves, displacement: 0 }, heldFor: new Set<Place>() };
       const like = { ...value, ...address, knownIndices: undefined };
       const parts: Parts = [variable('number', 'address'), variable('number', 'address'), variable('number', 'word')];
-      return this.#forms.push({ is: 'place', like, parts, displaced }) - 1;
+      const position = value.within && variable('number', 'word');
+      return this.#forms.push({ is: 'place', like, parts, displaced, position }) - 1;
     }
     if (value.is !== 'object' || !copies) return this.#forms.push({ is: 'fixed', value }) - 1;
     const field = (): Cell => new TaggedCell(context, 'variable', this.createdAt, this.#depth + 1, this.#slots);
@@ -248,7 +259,9 @@ export class TaggedCell implements Cell {
         const [offset, index, length] = form.parts.map((part) => this.#slots.get(part));
         const { shape } = form.like;
         const fixedLength = shape.kind === 'array' && shape.length !== undefined;
-        return { ...form.like, offset, index, length: fixedLength ? form.like.length : length };
+        const place = { ...form.like, offset, index, length: fixedLength ? form.like.length : length };
+        if (!form.position) return place;
+        return { ...place, within: { ...place.within!, position: this.#slots.get(form.position) } };
       }
       case 'copy': {
         const entries = [...form.fields].map(([name, field]) => [name, field.read()] as const);
@@ -302,6 +315,7 @@ const fitsVariable = (value: Definite): value is Scalar =>
 function alike(a: Place, b: Place): boolean {
   if (a.frozen !== b.frozen || a.plain !== b.plain || a.beforeWrite !== b.beforeWrite) return false;
   if (a.perLane !== b.perLane || a.redefined !== b.redefined || a.saved !== b.saved) return false;
+  if (a.within?.collection !== b.within?.collection) return false;
   if (!('space' in a.leaves && 'space' in b.leaves)) return a.leaves === b.leaves && a.shape === b.shape;
   return (
     a.leaves.space === b.leaves.space && a.leaves.array === b.leaves.array && typeName(a.shape) === typeName(b.shape)

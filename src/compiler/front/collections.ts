@@ -16,13 +16,14 @@ import { CAPTURED } from './tables.js';
 import { describeValue, fromHost, missing, native, UNDEFINED } from './values.js';
 import type { Definite, Host, Iteration, Value } from './values.js';
 
-const kindOf = ({ captures }: Context, value: Definite): 'Map' | 'Set' | undefined =>
+export const capturedKindOf = ({ captures }: Context, value: Definite): 'Map' | 'Set' | undefined =>
   value.is === 'host' && typeof value.value === 'object' && value.value
     ? factOf(captures, value.value, 'collection')
     : undefined;
 
 const listOf = (context: Context, collection: Host, part: 'keys' | 'values'): unknown[] =>
-  factOf(context.captures, collection.value as object, kindOf(context, collection) === 'Set' ? 'keys' : part) ?? [];
+  factOf(context.captures, collection.value as object, capturedKindOf(context, collection) === 'Set' ? 'keys' : part) ??
+  [];
 
 const readerOf =
   (context: Context, collection: Host, part: 'keys' | 'values') =>
@@ -37,7 +38,7 @@ function iterationOf(context: Context, collection: Host, method: IteratorMethod)
 
 /** What `for…of` gives, if the value is a collection. */
 export function collectionIteration(context: Context, value: Definite): Iteration | undefined {
-  const kind = kindOf(context, value);
+  const kind = capturedKindOf(context, value);
   return kind && iterationOf(context, value as Host, kind === 'Map' ? 'entries' : 'values');
 }
 
@@ -92,7 +93,7 @@ const NAMES = new Set(Object.keys({ ...METHODS.Map, ...METHODS.Set }));
 /** Reads a method of a collection. Returns undefined for any other member, which is read as any captured field is. */
 export function collectionMethod(context: Context, object: Host, name: string): Value | undefined {
   if (!NAMES.has(name)) return undefined;
-  const kind = kindOf(context, object);
+  const kind = capturedKindOf(context, object);
   if (
     !kind &&
     (types.isMap(object.value) || types.isSet(object.value)) &&
@@ -107,7 +108,7 @@ export function collectionMethod(context: Context, object: Host, name: string): 
   if (!method) return undefined;
   return native((args, self = UNDEFINED) =>
     eachPresent(context, self, (receiver) => {
-      if (kindOf(context, receiver) === kind) return method(context, receiver as Host, args);
+      if (capturedKindOf(context, receiver) === kind) return method(context, receiver as Host, args);
       context.error(`This calls a ${kind}'s .${name} on ${describeValue(receiver)}.`, `Call it on the ${kind}.`);
     }),
   );

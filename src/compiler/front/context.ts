@@ -10,9 +10,17 @@ import type { Site } from '../source/locate.js';
 import type { Failure } from './failure.js';
 import { isUsers, TRUSTED, type Mode } from './mode.js';
 import type { Note, ReportError } from './references/notes.js';
-import { fromHost, UNDEFINED, type Definite, type Holder, type Place, type Position, type Value } from './values.js';
+import {
+  fromHost,
+  UNDEFINED,
+  type Definite,
+  type Holder,
+  type LocalObject,
+  type Place,
+  type Position,
+  type Value,
+} from './values.js';
 
-/** One way in which compiled code can fail. Device code reports its position in the list, counted from 1. */
 /** A captured array's copy among the kernel's constants. */
 export type Table = { readonly place: Place; readonly offset: number; readonly bytes: Uint8Array };
 
@@ -57,6 +65,10 @@ export class Context {
   /** The offset of the shared word through which one lane hands a value to its group. */
   broadcastOffset: number | undefined;
   comparison: Comparison | undefined;
+  /** The `TemporaryHeap` of the current turn, if its type has one. */
+  heap: LocalObject | undefined;
+  /** Set in `givingUpAtErrors`, to end the current path where there would be a compile error. */
+  insteadOfError: (() => void) | undefined;
   /** Checks that are right only once the whole kernel is translated. */
   readonly finalChecks: (() => void)[] = [];
 
@@ -120,6 +132,7 @@ export class Context {
   }
 
   error(problem: string, remedy: string): never {
+    this.insteadOfError?.();
     return this.deferredError()(problem, remedy);
   }
 

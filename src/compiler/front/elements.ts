@@ -4,9 +4,10 @@ import type { Scalar } from '../ir/typed.js';
 import { capturedValue } from './captured.js';
 import { join, noteRead, readField } from './cell.js';
 import { eachTarget } from './choice.js';
+import { readValue } from './collection-values.js';
 import type { Context } from './context.js';
 import { requireOrdinaryElements } from './ordinary.js';
-import { checkIndex, elementPlace, readPlace } from './places.js';
+import { checkIndex, elementPlace } from './places.js';
 import { tableOf } from './tables.js';
 import { holderOf, lengthOf, type Definite, type Host, type Value } from './values.js';
 
@@ -30,7 +31,7 @@ export function getElement(context: Context, array: Definite, index: Scalar): Va
   requireOrdinaryElements(context, array);
   const table = array.is === 'host' && index.is === 'temp' ? tableOf(context, array.value as unknown[]) : undefined;
   const place = array.is === 'place' ? array : table;
-  if (place) return readPlace(context, elementPlace(context, place, index));
+  if (place) return readValue(context, elementPlace(context, place, index));
   const at = (position: number): Value => {
     if (array.is === 'object') return readField(context, array, String(position));
     const { value } = array as Host;

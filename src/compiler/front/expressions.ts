@@ -12,7 +12,7 @@ import { isCode } from './references/flow.js';
 import { numeric, truthiness } from './scalars.js';
 import { arrayLiteral, callWith, listedArguments } from './spread.js';
 import { refuse } from './unsupported.js';
-import { fromHost, isNullish, isScalar, UNDEFINED, type Value } from './values.js';
+import { formsOf, fromHost, isNullish, isScalar, UNDEFINED, type Value } from './values.js';
 
 export function evaluate(frame: Frame, node: acorn.AnyNode): Value {
   return at(frame, node, () => evaluateNode(frame, node));
@@ -47,11 +47,7 @@ function evaluateNode(frame: Frame, node: acorn.AnyNode): Value {
     case 'ChainExpression':
       return evaluateChain(frame, node.expression, (value) => value);
     case 'NewExpression':
-      return construct(
-        context,
-        evaluate(frame, node.callee),
-        listedArguments(frame, node.arguments, (argument) => evaluate(frame, argument)),
-      );
+      return requireAssigned(context, evaluateNew(frame, node));
     case 'UnaryExpression':
       if (node.operator === 'delete') return refuse(context, 'delete');
       if (node.operator === 'typeof' && node.argument.type === 'Identifier') {
@@ -79,6 +75,25 @@ function evaluateNode(frame: Frame, node: acorn.AnyNode): Value {
     default:
       return refuse(context, node.type);
   }
+}
+
+const evaluateNew = (frame: Frame, { callee, arguments: args }: acorn.NewExpression): Value =>
+  construct(
+    frame.context,
+    evaluate(frame, callee),
+    listedArguments(frame, args, (argument) => evaluate(frame, argument)),
+  );
+
+const newCollectionsIn = (value: Value) =>
+  formsOf(value).flatMap((form) => (form.is === 'object' && form.newCollection) || []);
+
+/** Refuses a new Map or Set that has not become a collection of the state, which is what gives it types. */
+function requireAssigned(context: Context, value: Value): Value {
+  if (newCollectionsIn(value).every(({ isAssigned }) => isAssigned)) return value;
+  return context.error(
+    'Device code can use `new` for a Map or a Set only to assign it directly to a map or a set in the state.',
+    'Make a constant Map or Set outside the function. For one that changes, use the state or an array.',
+  );
 }
 
 export const condition = (frame: Frame, node: acorn.AnyNode): Scalar =>
@@ -114,7 +129,7 @@ function evaluateChain(frame: Frame, node: acorn.AnyNode, rest: (value: Value, s
   if (node.type !== 'MemberExpression' && node.type !== 'CallExpression') return rest(evaluate(frame, node));
   const link = (target: Value, self?: Value): Value => {
     if (node.type === 'MemberExpression') {
-      const member = at(frame, node, () => getMember(context, target, memberKey(frame, node)));
+      const member = at(frame, node, () => getMember(context, target, memberKey(frame, node), !frame.inPrelude));
       return rest(member, target);
     }
     return rest(
@@ -187,6 +202,11 @@ function assign(frame: Frame, { operator, left, right }: acorn.AssignmentExpress
   const target = referenceTo(frame, left);
   const write = (value: Value): Value => (target.write(value), value);
   const combine = operator.slice(0, -1);
+  if (combine === '' && right.type === 'NewExpression') {
+    const made = write(at(frame, right, () => evaluateNew(frame, right)));
+    at(frame, right, () => requireAssigned(frame.context, made));
+    return newCollectionsIn(made).length > 0 ? target.read() : made;
+  }
   if (combine === '') return write(evaluate(frame, right));
   if (combine === '&&' || combine === '||' || combine === '??') {
     return shortCircuit(frame.context, combine, target.read(), () => write(evaluate(frame, right)));

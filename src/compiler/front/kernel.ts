@@ -81,7 +81,7 @@ function translateOnce(context: Context, source: KernelSource): Translation | un
   ir.completes(() => context.call(hostClosure(context, body, TRUSTED), [makeGroup(context, groupSize), args]));
   for (const check of context.finalChecks) check();
   const aliases = new Set<Alias>();
-  if (notes.some((note) => note.is === 'assign')) {
+  if (notes.some((note) => note.is === 'assign' || note.is === 'store')) {
     if (markStaleReferences(ir.region.statements, notes, aliases)) return undefined;
     refuseSharing(ir.region.statements, aliases);
   }

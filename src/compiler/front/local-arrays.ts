@@ -5,7 +5,7 @@ import { layoutOf } from '../../schema/layout.js';
 import { defineShape, type ArrayShape, type ScalarShape } from '../../schema/shape.js';
 import type { Storage } from '../../schema/storage.js';
 import { constant, type Scalar } from '../ir/typed.js';
-import { arrayMemory, Count } from './array-memory.js';
+import { arrayMemory, Count, heapMemory } from './array-memory.js';
 import { makeArray } from './cell.js';
 import type { Context } from './context.js';
 import { requireListable } from './elements.js';
@@ -104,10 +104,13 @@ export function buildArray(
   }
   requirePhase(context);
   const origin = originOf(context);
+  const isResized = origin?.needs === 'resizing';
   const memory =
-    origin?.needs === 'resizing'
-      ? arrayMemory(context, Math.max(capacity, CAPACITY), 'resizable')
-      : arrayMemory(context, capacity, isExact ? 'full' : 'partial');
+    origin && context.heap && (isResized || (!isExact && capacity > CAPACITY))
+      ? heapMemory(context, context.heap, isResized)
+      : isResized
+        ? arrayMemory(context, Math.max(capacity, CAPACITY), 'resizable')
+        : arrayMemory(context, capacity, isExact ? 'full' : 'partial');
   const array = { ...makeArray(context, []), memory, origin };
   fill(memory.append);
   return array;
@@ -123,6 +126,7 @@ export function moveToMemory(origin: Position, needs: NonNullable<Position['need
 export function noteChange(context: Context, array: LocalObject): void {
   if (array.frozen) context.error(array.frozen.problem, array.frozen.remedy);
   array.changedAt = context.ir.tick();
+  array.selectedFrom = undefined;
 }
 
 /** The memory of an array whose length is about to change. */
@@ -133,6 +137,6 @@ export function resizableMemory(context: Context, array: Definite): ArrayMemory 
   if (origin && origin.needs !== 'resizing') moveToMemory(origin, 'resizing');
   context.error(
     'This array has a fixed length.',
-    'Assign its elements and keep a count beside it, or change a temporary copy, as in [...xs].',
+    'In a state, declare it as a list. Or change a temporary copy, as in [...xs].',
   );
 }

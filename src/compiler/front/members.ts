@@ -5,22 +5,27 @@ import { nativeNameOf } from '../source/ordinary.js';
 import { stubContentsOf } from '../source/portable/stubs.js';
 import { arrayMethod } from './array-methods.js';
 import { capturedValue } from './captured.js';
-import { eachForm, readField, take } from './cell.js';
+import { eachForm, noteRead, readField, take } from './cell.js';
 import { eachPresent, eachTarget } from './choice.js';
 import { getClassMember } from './classes.js';
+import { readValue } from './collection-values.js';
 import { collectionMethod } from './collections.js';
 import type { Context } from './context.js';
 import { getElement, requireListable } from './elements.js';
+import { iteratorMember } from './iterators.js';
+import { keyedMember } from './keyed-methods.js';
+import { elementOrUndefined } from './list-methods.js';
 import { constantName, lookUp, ownNames } from './lookups.js';
 import { isUsers } from './mode.js';
 import { absentField, requireOrdinaryElements, requireOrdinaryIterator } from './ordinary.js';
-import { fieldPlace, readPlace } from './places.js';
+import { fieldPlace } from './places.js';
 import { toNumber } from './scalars.js';
 import { namesOf } from './strings.js';
 import { textMember } from './text-methods.js';
 import { unfilledMember } from './unfilled.js';
 import { refuse, refuseUnstable, TEXT_REMEDY } from './unsupported.js';
 import {
+  collectionOf,
   describeValue,
   formsOf,
   fromHost,
@@ -60,9 +65,14 @@ export function fixedLengthOf(value: Value): number | undefined {
   return counts.size === 1 ? [...counts][0] : undefined;
 }
 
-export function getMember(context: Context, target: Value, key: Value): Value {
+/** With `mayMiss`, an element past the end of a list is `undefined`, and not a failure. */
+export function getMember(context: Context, target: Value, key: Value, mayMiss = false): Value {
   const member = eachMember(context, target, key, {
-    element: (array, index) => getElement(context, array, index),
+    element(array, index) {
+      if (!mayMiss || array.is !== 'object' || !array.collection) return getElement(context, array, index);
+      noteRead(context, array);
+      return elementOrUndefined(context, array, index);
+    },
     property: (object, name) => getProperty(context, object, name),
     lookUp: (object, key) => lookUp(context, object, key, (name) => getProperty(context, object, name)),
   });
@@ -88,6 +98,9 @@ export function eachMember(
       if (isScalar(name) && lengthOf(object)) {
         if (name.kind === 'boolean') context.error('A boolean is not an index.', 'Convert it with Number().');
         return use.element(object, toNumber(context, name));
+      }
+      if (collectionOf(object) && !lengthOf(object) && name.is !== 'host') {
+        context.error(`This indexes ${describeValue(object)} as if it were an array.`, 'Use its methods, such as has.');
       }
       const known = constantName(name);
       if (known !== undefined) return use.property(object, known);
@@ -121,14 +134,15 @@ export function getProperty(context: Context, object: Definite, name: string): V
   // Compilers for older targets write `o.f?.()` with `call`.
   if (name === 'call' && hasOrdinaryCall(object)) return callMethod(context, object);
   if (object.is === 'object') {
-    if (object.iterator) context.error(`An iterator has no .${name} on the device.`, 'Loop over it, or spread it.');
+    if (object.iterator) return iteratorMember(context, object, name);
+    if (object.collection) return keyedMember(context, object, name);
     if (!object.fields.has(name))
       return getClassMember(context, object, name) ?? absentField(context, name, object.errorName);
     const field = readField(context, object, name);
     // A struct in registers may leave a text in memory until it is read.
-    return field.is === 'place' ? readPlace(context, field) : field;
+    return field.is === 'place' ? readValue(context, field) : field;
   }
-  if (object.is === 'place' && object.shape.kind === 'struct') return readPlace(context, fieldPlace(object, name));
+  if (object.is === 'place' && object.shape.kind === 'struct') return readValue(context, fieldPlace(object, name));
   if (object.is === 'host' && object.value != null && typeof object.value !== 'symbol') {
     const method = collectionMethod(context, object, name);
     if (method) return method;

@@ -11,8 +11,18 @@ import { bigintPower, remainder } from './prelude/numbers.js';
 import { atRunTime, compare, numeric, toNumber, truthiness, within64Bits } from './scalars.js';
 import { textEquals, textOrder } from './text.js';
 import { TEXT_REMEDY } from './unsupported.js';
-import { fromHost, holderOf, isNullish, isScalar, isTarget, isUnfilled, typeOf, UNDEFINED } from './values.js';
-import type { Definite, Host, Text, Value } from './values.js';
+import {
+  collectionOf,
+  fromHost,
+  holderOf,
+  isNullish,
+  isScalar,
+  isTarget,
+  isUnfilled,
+  typeOf,
+  UNDEFINED,
+} from './values.js';
+import type { Definite, Host, LocalObject, Text, Value } from './values.js';
 
 /** Each operator's operation, and a function that folds two numbers or two bigints. */
 const ARITHMETIC = {
@@ -161,6 +171,10 @@ function equals(context: Context, a: Definite, b: Definite, strict: boolean): Sc
   if (lacksIdentity(a) || lacksIdentity(b)) {
     context.error('These objects have no identity to compare.', 'Compare their indices or their fields.');
   }
+  if (collectionOf(a) && collectionOf(b)) {
+    for (const side of [a, b]) (side as LocalObject).noteUse?.();
+    return constant(collectionOf(a) === collectionOf(b));
+  }
   for (const target of [a, b].filter(isTarget))
     context.note({ is: 'compare', target, reportError: context.deferredError() });
   return constant(a.is === 'host' && b.is === 'host' ? a.value === b.value : a === b);
@@ -171,7 +185,7 @@ const lacksIdentity = (value: Definite): boolean =>
   value.is === 'place' ||
   value.is === 'native' ||
   isUnfilled(value) ||
-  (value.is === 'object' && value.frozen === COPIED);
+  (value.is === 'object' && (value.frozen === COPIED || Boolean(value.collection && value.untraceable)));
 
 const isText = (value: Definite): boolean => typeOf(value) === 'string';
 

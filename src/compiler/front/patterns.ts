@@ -2,17 +2,21 @@
 
 import type * as acorn from 'acorn';
 import { constant, type Scalar } from '../ir/typed.js';
-import { eachForm, makeArray, makeObject } from './cell.js';
+import { cellOf, eachForm, makeArray, makeObject } from './cell.js';
 import { conditional, eachPresent } from './choice.js';
+import { capturedKindOf } from './collections.js';
 import type { Context } from './context.js';
 import { evaluate, propertyName, referenceTo } from './expressions.js';
 import { at, initialize, type Frame } from './frame.js';
-import { listedArray } from './local-arrays.js';
-import { elementsOf, getMember, spreadEntries } from './members.js';
+import { iterationOf } from './iteration.js';
+import { eachIndex, reaches } from './iterators.js';
+import { atMost, buildArray, listedArray } from './local-arrays.js';
+import { elementsOf, fixedLengthOf, getMember, spreadEntries } from './members.js';
 import { requireOrdinaryIterator } from './ordinary.js';
+import { multiplyAdd } from './places.js';
 import { compare } from './scalars.js';
-import { describeValue, fromHost, isNullish, isUndefined, lengthOf, UNDEFINED } from './values.js';
-import type { Definite, Value } from './values.js';
+import { describeValue, formsOf, fromHost, isNullish, isUndefined, lengthOf, UNDEFINED } from './values.js';
+import type { Definite, Iteration, Value } from './values.js';
 
 type How = 'declare' | 'assign';
 
@@ -39,6 +43,8 @@ function receiver(frame: Frame, pattern: acorn.Pattern, how: How): (value: Value
         return (value) => {
           // A pattern that takes no element needs an array all the same.
           if (!pattern.elements.some(Boolean)) eachPresent(context, value, (form) => iteratedLength(context, form));
+          if (needsIteration(context, pattern, value))
+            return bindIteration(frame, pattern.elements, how, iterationOf(context, value, 'This destructures'));
           bindList(frame, pattern.elements, how, {
             at: (index) => elementOrUndefined(frame, value, index),
             all: () => elementsOf(context, value),
@@ -65,6 +71,42 @@ export function bindList(
     const receive = receiver(frame, pattern, how);
     if (pattern.type !== 'RestElement') return receive(list.at(index));
     receive((frame.inPrelude ? makeArray : listedArray)(frame.context, list.all().slice(index)));
+  });
+}
+
+/** Whether a pattern has to step through a value, which is so unless each element that it takes has a known index. */
+function needsIteration(context: Context, { elements }: acorn.ArrayPattern, value: Value): boolean {
+  const takesUnknownRest = elements.at(-1)?.type === 'RestElement' && fixedLengthOf(value) === undefined;
+  return formsOf(value).some((form) => {
+    if (lengthOf(form)) return takesUnknownRest;
+    return form.is === 'object' ? (form.iterator ?? form.collection) : capturedKindOf(context, form);
+  });
+}
+
+/** Binds an array pattern to the values of an iteration. Once that has ended it gives no more, whatever is added. */
+function bindIteration(frame: Frame, patterns: readonly (acorn.Pattern | null)[], how: How, values: Iteration): void {
+  const { context } = frame;
+  const isGoing = cellOf(context, constant(true));
+  const ifGoing = (then: () => Value, otherwise: Value): Value =>
+    conditional(context, isGoing.read() as Scalar, then, () => otherwise);
+
+  function restFrom(first: Scalar): Value {
+    const indexOf = (count: Scalar): Scalar => multiplyAdd(context, count, 1, first);
+    const advance = (count: Scalar) =>
+      ifGoing(() => reaches(context, values, indexOf(count)), constant(false)) as Scalar;
+    return buildArray(context, undefined, atMost(values.capacity), (add) =>
+      eachIndex(context, { ...values, advance, resizable: true }, (count) => {
+        context.countStep();
+        add(values.at(indexOf(count)));
+      }),
+    );
+  }
+
+  patterns.forEach((pattern, position) => {
+    const [index, receive] = [constant(position), pattern && receiver(frame, pattern, how)];
+    if (pattern?.type === 'RestElement') return receive!(restFrom(index));
+    isGoing.write(ifGoing(() => reaches(context, values, index), constant(false)));
+    receive?.(ifGoing(() => values.at(index), UNDEFINED));
   });
 }
 

@@ -1,7 +1,7 @@
 // Addresses of values in memory, and loads and stores of scalars and encoded values.
 
 import { layoutOf, recordOf } from '../../schema/layout.js';
-import { isAtom, isEncoded, mapFields, type OptionalShape } from '../../schema/shape.js';
+import { isAtom, isCollection, isEncoded, mapFields, type OptionalShape } from '../../schema/shape.js';
 import type { ArrayShape, ScalarShape, Shape, StructShape } from '../../schema/shape.js';
 import { STORAGE } from '../../schema/storage.js';
 import type { Space, Visibility } from '../ir/machine.js';
@@ -10,7 +10,7 @@ import { COPIED, makeArray, makeObject } from './cell.js';
 import { conditional } from './choice.js';
 import type { Context } from './context.js';
 import { isUsers } from './mode.js';
-import { compare } from './scalars.js';
+import { compare, isWhole } from './scalars.js';
 import { missing, type Leaves, type Place, type Text, type Value } from './values.js';
 
 const MAX_LENGTH = 2 ** 32 - 1;
@@ -70,9 +70,12 @@ export function checkIndex(context: Context, index: Scalar, length: Scalar): Sca
   const { ir } = context;
   const known = index.is === 'constant';
   if (context.mode.checked) {
-    const whole = known ? constant(Number.isInteger(index.value)) : ir.op('isInteger', [index]);
     context.check(
-      ir.all(whole, compare(context, 'le', ZERO.number, index), compare(context, 'lt', index, length)),
+      ir.all(
+        isWhole(context, index),
+        compare(context, 'le', ZERO.number, index),
+        compare(context, 'lt', index, length),
+      ),
       'INDEX_OUT_OF_RANGE',
       `the index is not a whole number below the array's length${length.is === 'constant' ? `, ${length.value}` : ''}`,
       'Test it against the length first.',
@@ -95,7 +98,30 @@ export function multiplyAdd({ ir }: Context, value: Scalar, factor: number, adde
   return ir.op('add', [product, addend]);
 }
 
-export function accessTo(context: Context, place: Place, visibility: Visibility): Access {
+/** The present address of a place, which for part of a collection's entry holds only until that next changes. */
+export function located(context: Context, place: Place): Place {
+  if (!place.within) return place;
+  const { collection, position } = place.within;
+  const start = collection.call('offsetOf', position) as Scalar;
+  return { ...place, offset: multiplyAdd(context, start, 1, place.offset), within: undefined };
+}
+
+/** The same for a place that is about to be written, all of it or any part. */
+export function openedForWrite(context: Context, place: Place): Place {
+  if (!place.within) return place;
+  if (place.frozen) context.error(place.frozen.problem, place.frozen.remedy);
+  const { collection, position } = place.within;
+  // A struct's fields may lie anywhere in the entry.
+  const part = 'displacement' in place.leaves ? place : collection.entry;
+  const { bytes, align } = layoutOf(part.shape);
+  const displacement = constant('displacement' in part.leaves ? part.leaves.displacement : 0);
+  const offset = multiplyAdd(context, part.index, bytes, multiplyAdd(context, part.offset, 1, displacement));
+  collection.call('beforeWrite', position, offset, constant(bytes), constant(align));
+  return located(context, place);
+}
+
+export function accessTo(context: Context, given: Place, visibility: Visibility): Access {
+  const place = located(context, given);
   const { storage } = place.shape as ScalarShape;
   const { bytes } = STORAGE[storage];
   const { space, array, hidesBits } = place.leaves as Leaf;
@@ -107,9 +133,10 @@ export function accessTo(context: Context, place: Place, visibility: Visibility)
   return { space, array, hidesBits, displacement, offset, storage, visibility };
 }
 
-/** Loads a scalar or an encoded value. A struct or an array is returned as its place. */
+/** Loads a scalar or an encoded value. A struct, an array or a collection is returned as its place. */
 export function readPlace(context: Context, place: Place, visibility: Visibility = 'plain'): Value {
   if (place.shape.kind === 'optional') return loadOptional(context, place);
+  if (isCollection(place.shape)) return place;
   if (isEncoded(place.shape)) return { is: 'text', shape: place.shape, words: loadUnits(context, place) };
   if (place.shape.kind !== 'scalar') return place;
   const { ir } = context;
@@ -135,7 +162,7 @@ export function accessToWrite(context: Context, place: Place, visibility: Visibi
   if (context.phaseStart === undefined)
     context.error('Only a phase can write to memory.', 'Move this into group.each.');
   context.requireWritable(place.createdAt);
-  const access = accessTo(context, place, visibility);
+  const access = accessTo(context, openedForWrite(context, place), visibility);
   context.writtenSpaces.add(access.space);
   if (place.beforeWrite) {
     context.call(place.beforeWrite, [context.ir.op('add', [access.offset, constant(access.displacement)])]);
@@ -144,7 +171,7 @@ export function accessToWrite(context: Context, place: Place, visibility: Visibi
 }
 
 /** Returns the place of each of an encoded value's units, as displacements from the first, which cost no instructions. */
-function wordPlaces(context: Context, place: Place): (word: number) => Place {
+export function wordPlaces(context: Context, place: Place): (word: number) => Place {
   const leaf = place.leaves as Leaf;
   const { bytes, align, leaves } = layoutOf(place.shape);
   const offset = multiplyAdd(context, place.index, bytes, place.offset);
@@ -154,7 +181,7 @@ function wordPlaces(context: Context, place: Place): (word: number) => Place {
 
 /** Loads the scalars that an atom is stored as. */
 export function loadUnits(context: Context, place: Place): Scalar[] {
-  const wordAt = wordPlaces(context, place);
+  const wordAt = wordPlaces(context, located(context, place));
   return Array.from(
     { length: layoutOf(place.shape).leaves[0].count },
     (_, i) => readPlace(context, wordAt(i)) as Scalar,
@@ -165,7 +192,7 @@ export function loadUnits(context: Context, place: Place): Scalar[] {
 export const storeText = (context: Context, place: Place, { words }: Text): void => storeUnits(context, place, words);
 
 export function storeUnits(context: Context, place: Place, words: readonly Scalar[]): void {
-  const wordAt = wordPlaces(context, place);
+  const wordAt = wordPlaces(context, openedForWrite(context, place));
   const looped = place.beforeWrite && words.length > MAX_UNROLLED_HOOKS;
   if (looped) {
     context.ir.repeat(constant(words.length), (index) => accessToWrite(context, { ...wordAt(0), index }, 'plain'));
@@ -199,7 +226,8 @@ function loadOptional(context: Context, place: Place): Value {
   return conditional(context, readPlace(context, isPresent) as Scalar, () => copyOf(context, value), absent);
 }
 
-function copyOf(context: Context, place: Place): Value {
+/** A copy of a place's value in registers, which cannot be changed. */
+export function copyOf(context: Context, place: Place): Value {
   const { shape } = place;
   if (shape.kind !== 'struct' && shape.kind !== 'array') return readPlace(context, place);
   const element = (_: unknown, i: number): Value => copyOf(context, elementPlace(context, place, constant(i)));

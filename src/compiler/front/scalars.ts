@@ -119,3 +119,7 @@ export function compare(context: Context, op: 'lt' | 'le' | 'eq', a: Scalar, b: 
   const order = context.callPrelude(compareMixed, a.kind === 'bigint' ? [a, b] : [b, a]) as Scalar;
   return a.kind === 'bigint' ? compare(context, op, order, ZERO.number) : compare(context, op, ZERO.number, order);
 }
+
+/** Whether a number is an integer. */
+export const isWhole = ({ ir }: Context, value: Scalar): Scalar =>
+  value.is === 'constant' ? constant(Number.isInteger(value.value)) : ir.op('isInteger', [value]);

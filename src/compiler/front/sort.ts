@@ -5,16 +5,27 @@ import { isAtom } from '../../schema/shape.js';
 import { constant, type Scalar } from '../ir/typed.js';
 import { eachForm } from './cell.js';
 import { eachWrittenTarget } from './choice.js';
+import { partOfEntry } from './collection-values.js';
 import type { Context } from './context.js';
 import { localArray, moveToMemory, noteChange } from './local-arrays.js';
 import { requireFunction } from './ordinary.js';
-import { elementPlace, fieldPlace, loadUnits, storeUnits } from './places.js';
+import { checkIndex, elementPlace, fieldPlace, loadUnits, located, openedForWrite, storeUnits } from './places.js';
 import * as prelude from './prelude/sort.js';
 import { currentPosition } from './references/holders.js';
 import { mayBeAmong, partsOf } from './references/parts.js';
 import { toNumber } from './scalars.js';
 import { repeat } from './unroll.js';
-import { capacityOf, formsOf, isNullish, isUndefined, native, typeOf, UNDEFINED } from './values.js';
+import {
+  capacityOf,
+  collectionOf,
+  formsOf,
+  isNullish,
+  isUndefined,
+  lengthOf,
+  native,
+  typeOf,
+  UNDEFINED,
+} from './values.js';
 import type { Definite, Place, Value } from './values.js';
 
 /** A longer array is moved out of registers, where each access would take a branch for each element. */
@@ -63,7 +74,8 @@ function usersOrder(context: Context, array: Definite, order: Definite): Value {
       const reportError = context.deferredError();
       context.finalChecks.push(() => {
         const areBothPlaces = array.is === 'place' && other.is === 'place';
-        if (areBothPlaces ? !mayBeAmong({ target: array, count: 1, path: [] }, other) : other !== array) return;
+        const isSame = other === array || (collectionOf(array) && collectionOf(array) === collectionOf(other));
+        if (areBothPlaces ? !mayBeAmong({ target: array, count: 1, path: [] }, other) : !isSame) return;
         reportError('A compare function cannot read the array that is being sorted.', 'Use toSorted, or read a copy.');
       });
     };
@@ -95,6 +107,19 @@ function requireConsistent(context: Context, array: Definite, compare: Value): v
 
 /** A function that exchanges two elements. Structs and arrays in memory move, so no reference to one may outlive it. */
 function swapperOf(context: Context, array: Definite): Value {
+  const list = collectionOf(array);
+  if (list) {
+    list.edits!.forgetReferences();
+    return native((indices) => {
+      const positions = indices.map((index) => checkIndex(context, index as Scalar, lengthOf(array)!));
+      const [a, b] = positions.map((position) => partOfEntry(list, position, 'value'));
+      // Opening one can move the list, and so the other.
+      openedForWrite(context, a);
+      const second = openedForWrite(context, b);
+      swapPlaces(context, located(context, a), second);
+      return UNDEFINED;
+    });
+  }
   if (array.is !== 'place' || array.shape.kind !== 'array' || isAtom(array.shape.of)) {
     return native((indices) => context.callPrelude(prelude.swapElements, [array, ...indices]));
   }

@@ -10,7 +10,7 @@ import { MAX_LISTED_ELEMENTS } from './elements.js';
 import { at, type Frame } from './frame.js';
 import { iterationOf } from './iteration.js';
 import { eachIndex } from './iterators.js';
-import { buildArray, CAPACITY, listedArray, sizeFor } from './local-arrays.js';
+import { atMost, buildArray, CAPACITY, listedArray, sizeFor } from './local-arrays.js';
 import { elementsOf, fixedLengthOf } from './members.js';
 import { compare } from './scalars.js';
 import { refuse } from './unsupported.js';
@@ -35,7 +35,7 @@ function spread(context: Context, value: Value): Value[] | Iteration {
   if (areArrays && (fixedLengthOf(value) ?? Infinity) <= MAX_LISTED_ELEMENTS) return elementsOf(context, value);
   const iteration = iterationOf(context, value, value.is === 'choice' ? 'This may spread' : 'This spread gets');
   const length = iteration.length();
-  if (length.is === 'temp' || Number(length.value) > MAX_LISTED_ELEMENTS) return iteration;
+  if (iteration.advance || length.is === 'temp' || Number(length.value) > MAX_LISTED_ELEMENTS) return iteration;
   return Array.from({ length: Number(length.value) }, (_, index) => iteration.at(constant(index)));
 }
 
@@ -57,10 +57,10 @@ function arrayOfItems(frame: Frame, first: Items, evaluate: Evaluate): Value {
   const { context } = frame;
   const { listed, rest, later } = first;
   if (!rest) return frame.inPrelude ? makeArray(context, listed) : listedArray(context, listed);
-  const spreadSize = sizeFor(rest.length(), rest.capacity);
+  const spreadSize = rest.advance ? atMost(rest.capacity) : sizeFor(rest.length(), rest.capacity);
   const capacity = listed.length + spreadSize.capacity + later.length;
   const size = later.some((item) => item?.type === 'SpreadElement')
-    ? { capacity: Math.max(capacity, CAPACITY), isExact: false }
+    ? { capacity: Math.max(capacity, CAPACITY + Number(Boolean(context.heap))), isExact: false }
     : { ...spreadSize, capacity };
   return buildArray(context, undefined, size, (add) => {
     for (let items = first; ; items = evaluateItems(frame, items.later, evaluate)) {

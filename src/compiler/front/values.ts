@@ -1,8 +1,16 @@
 // The values that the front end computes with. These types refer to each other, so they share one file.
 
 import type * as acorn from 'acorn';
-import { isAtom, typeName, type KeyShape, type Shape, type StringShape } from '../../schema/shape.js';
+import {
+  isAtom,
+  typeName,
+  type CollectionShape,
+  type KeyShape,
+  type Shape,
+  type StringShape,
+} from '../../schema/shape.js';
 import { storageOf } from '../../schema/storage.js';
+import type { Operation } from '../backing.js';
 import type { Region } from '../ir/builder.js';
 import { constant, type Access, type Scalar, type Variable } from '../ir/typed.js';
 import type { ParsedFunction } from '../source/parse.js';
@@ -59,6 +67,41 @@ export interface LocalObject {
   readonly origin?: Position;
   /** Set on what `keys()`, `values()` and `entries()` give. */
   readonly iterator?: { readonly iteration: Iteration; used: boolean };
+  /** Set on a list, a map or a set. A list has `memory` too. */
+  readonly collection?: Collection;
+  /** Notes a use of that collection through this value, which an assignment to its field would outdate. */
+  readonly noteUse?: () => void;
+  /** Set on an array that has some of a list's elements, each once, for as long as it is not changed. */
+  selectedFrom?: Collection;
+  /** Set on `new Map()` or `new Set()`, which can only be assigned to a field of the state. */
+  readonly newCollection?: { readonly kind: 'map' | 'set'; readonly source: Value; isAssigned: boolean };
+  /** Set on a struct among a message's arguments. */
+  readonly isArgument?: boolean;
+}
+
+/** The entries of a list, a map or a set. */
+export interface Collection {
+  readonly shape: CollectionShape;
+  /** The place of an entry, as a struct that is relative to wherever the entry is. */
+  readonly entry: Place;
+  /** Compiles an operation of its `Backing`. */
+  readonly call: (operation: Operation, ...args: Value[]) => Value;
+  /** Left out if it cannot change. */
+  readonly edits?: CollectionEdits;
+}
+
+/** The changes to a collection that references have to know of. They are here since they depend on most of their callers. */
+export interface CollectionEdits {
+  /** Called before any change. */
+  readonly listeners: (() => void)[];
+  /** Assigns the value of an entry. */
+  write(position: Scalar, value: Value): void;
+  /** Comes before an entry goes, or none if the position is negative. `relocate` gives each other's new position. */
+  vacate(position: Scalar, relocate?: (position: Scalar) => Scalar): void;
+  /** Comes before entries go or move in a way that no reference can follow. */
+  forgetReferences(): void;
+  /** Compiles an assignment to the collection's field. */
+  replace(source: Value): void;
 }
 
 /** The length and the elements of a plain array in memory. Indices are already checked. */
@@ -77,6 +120,8 @@ export interface ArrayMemory {
 export interface Iteration {
   readonly length: () => Scalar;
   readonly at: (index: Scalar) => Value;
+  /** Set if the values can only be read in order. It moves on to the one at an index, and gives whether there is one. */
+  readonly advance?: (index: Scalar) => Scalar;
   /** Whether the length can change on the way. */
   readonly resizable: boolean;
   /** The most values that it is expected to have, if that is known. */
@@ -116,6 +161,10 @@ export interface Place {
   readonly saved?: boolean;
   /** Set if the address is read from a cell at run time: all the places that it may be. */
   readonly heldFor?: Set<Place>;
+  /** Set on part of a collection's entry, which can move. `offset` is then from the start of the entry. */
+  readonly within?: { readonly collection: Collection; readonly position: Scalar };
+  /** Set on such a part while it is being assigned, when its address is settled and it has no `within`. */
+  readonly isInEntry?: boolean;
   /** Set on the result of `nowhere()`. */
   readonly dropsStores?: boolean;
   /** Called with the byte offset of each scalar that is about to be stored. */
@@ -235,6 +284,7 @@ export function typeOf(value: Definite): string {
 export function describeValue(value: Value): string {
   if (value.is === 'choice') return 'a value chosen at run time';
   if (value.is === 'place' || value.is === 'text') return typeName(value.shape);
+  if (value.is === 'object' && value.collection) return typeName(value.collection.shape);
   if (value.is === 'host' && value.value == null)
     return value.cause ? `undefined (${value.cause})` : String(value.value);
   if (value.is === 'object' ? value.isArray : value.is === 'host' && Array.isArray(value.value)) return 'an array';
@@ -261,6 +311,9 @@ export function capacityOf(value: Definite): number | undefined {
   const length = lengthOf(value);
   return length?.is === 'constant' ? Number(length.value) : value.is === 'place' ? value.capacity : undefined;
 }
+
+export const collectionOf = (value: Value): Collection | undefined =>
+  value.is === 'object' ? value.collection : undefined;
 
 export const isResizable = (value: Definite): boolean => value.is === 'object' && value.memory?.resizable === true;
 

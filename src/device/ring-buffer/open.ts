@@ -1,7 +1,14 @@
 import { describe } from '../../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { OBJECT, requireOptions } from '../../base/options.js';
-import { defineShape, requireSized, shapeOf, typeName, type ArrayShape } from '../../schema/shape.js';
+import {
+  defineShape,
+  requireNoCollection,
+  requireSized,
+  shapeOf,
+  typeName,
+  type ArrayShape,
+} from '../../schema/shape.js';
 import { u8, type SizedType } from '../../schema/types.js';
 import { Ring, ringBytesOf } from './ring.js';
 import type { RingBuffer, RingBufferOptions, SharedRing } from './types.js';
@@ -11,7 +18,8 @@ const MAX_CAPACITY = 2 ** 30;
 const MAX_BYTES = 2 ** 31;
 
 function slotsOf(type: unknown, capacity: number): ArrayShape {
-  const of = requireSized(shapeOf(type, "A ring buffer's type"), "A ring buffer's type");
+  const what = "A ring buffer's type";
+  const of = requireSized(requireNoCollection(shapeOf(type, what), what), what);
   if (!Number.isSafeInteger(capacity) || capacity < 1)
     throw invalidArgument(`The capacity is ${describe(capacity)}. Pass a whole number above 0.`);
   const slots = defineShape({ kind: 'array', of, length: capacity });

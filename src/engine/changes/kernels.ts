@@ -45,7 +45,7 @@ function blockAt(type: TypePlan, table: Table, block: number) {
   return { start, slots: wordsOfSlot(type, table, start), count };
 }
 
-const lowestBitOf = (mask: number): number => assume(popcount((~mask & (mask - 1)) >>> 0), 0, 31);
+export const lowestBitOf = (mask: number): number => assume(popcount((~mask & (mask - 1)) >>> 0), 0, 31);
 
 /** The kernel that copies out slots and clears their marks. It has a lane for each block. */
 export function collectRoutine(type: TypePlan, drawsRandom: boolean): Routine {
@@ -164,23 +164,26 @@ const RESTORATION = {
   draws: u32,
 };
 
+const longAt = (words: View<number>, at: number): bigint => (BigInt(words[at + 1]) << 32n) | BigInt(words[at]);
+
+/** Finds or claims the slot of the key that an entry starts with. */
+export function slotFor(type: TypePlan, table: Table, entry: View<number>): number {
+  const { keyWords } = type.tracking!;
+  if (!type.hashed) return entry[0];
+  const hasLongKey = type.actor.key.kind === 'scalar' && keyWords === 2;
+  const bits = hasLongKey ? [longAt(entry, 0)] : Array.from({ length: keyWords }, (_, word) => entry[word]);
+  return findOrClaim(type, table, bits, homeOf(table, bits));
+}
+
 /** The kernel that applies one part of a record, with a lane for each entry. It marks nothing as changed. */
 export function restoreRoutine(type: TypePlan, drawsRandom: boolean): Routine {
   const tracking = type.tracking!;
   const { keyWords, stateWords, lastWordMask } = tracking;
-  const hasLongKey = type.actor.key.kind === 'scalar' && keyWords === 2;
-  const longAt = (words: View<number>, at: number): bigint => (BigInt(words[at + 1]) << 32n) | BigInt(words[at]);
-
-  function slotFor(table: Table, entry: View<number>): number {
-    if (!type.hashed) return entry[0];
-    const bits = hasLongKey ? [longAt(entry, 0)] : Array.from({ length: keyWords }, (_, word) => entry[word]);
-    return findOrClaim(type, table, bits, homeOf(table, bits));
-  }
 
   return itemRoutine(RESTORATION, (item, job) => {
     const { table, part } = job;
     const entry = recordAt<View<number>>(job.entries, 4 * item * job.entryWords, WORDS);
-    const slot = slotFor(table, entry);
+    const slot = slotFor(type, table, entry);
     if (slot === NO_SLOT) return relaxed.store(job.noSlot, 0, 1);
     const words = wordsOfSlot(type, table, slot);
 

@@ -3,43 +3,23 @@ import type { EngineDevice } from '../engine-device.js';
 import type { TypePlan } from '../plan.js';
 import type { RecordMap } from '../store/record-map.js';
 import { newPage, type Page } from '../store/record-pages.js';
-import type { SlotTable } from '../store/slot-table.js';
 import { actorsIn, fullRecords } from './full-records.js';
 import { collectRoutine, PASS, restoreRoutine, roomFor, sampleRoutine } from './kernels.js';
-import { entryWordsOf, hasDraws, newRecord, PART, partsOf, RECORD_WORDS, type RecordPart } from './record.js';
-import { RecordPool } from './record-pool.js';
+import { LineRecorder, type HeapActors } from './line-recorder.js';
+import { entryWordsOf, hasDraws, keysOf, newRecord, PART, partsOf, RECORD_WORDS, type RecordPart } from './record.js';
 import type { Tracking } from './slot-layout.js';
-import { blocksOf, listOffsetOf } from './tracking.js';
+import type { Staging } from './staging.js';
+import { blocksOf, listedBlocksOffsetOf, listOffsetOf } from './tracking.js';
 
 /** How many blocks are looked at to estimate the share of actors that have changed. */
 const SAMPLED_BLOCKS = 256;
 /** From these shares, the changes are stored as a whole sweep: in place of one that is under way, and of a new one. */
 const SWEEPING_SHARE = { underWay: 1 / 4, early: 3 / 4 };
 
-/** Device memory through which records are copied: a few counts, and an area for each part. All types share it. */
-export interface Staging {
-  readonly counts: number;
-  readonly parts: readonly number[];
-  /** The host memory that they are copied to. */
-  readonly pool: RecordPool;
-}
-
-/** Allocated at start-up, so that changes can still be saved once the device is full. */
-export async function allocateStaging(device: EngineDevice): Promise<Staging> {
-  const take = async (words: number): Promise<number> => (await device.allocate(4 * words)).address;
-  const counts = await take(4);
-  const parts = await Promise.all(Object.values(PART).map(() => take(RECORD_WORDS)));
-  return { counts, parts, pool: new RecordPool() };
-}
-
 /** What a recorder uses of its type's `ActorStore`. */
-interface Actors {
-  readonly type: TypePlan;
-  readonly slots: SlotTable;
+interface Actors extends HeapActors {
   readonly coldRecords: RecordMap | undefined;
-  readonly window: number;
   argument(): object;
-  admit(keysOf: () => Uint32Array): Promise<void>;
   makeRoom(larger: boolean): Promise<void>;
 }
 
@@ -51,6 +31,8 @@ interface Actors {
 export class Recorder {
   /** The size of the records that the latest sweep has added so far. */
   sweptBytes = 0;
+  /** Present if the type has collections. */
+  readonly lines: LineRecorder | undefined;
   /** Set if copying changes out has failed. Marks may have been cleared, so no later record would be complete. */
   #failure: { error: unknown } | undefined;
   readonly #type: TypePlan;
@@ -68,6 +50,7 @@ export class Recorder {
     this.#store = store;
     this.#device = device;
     this.#staging = staging;
+    this.lines = store.heap && new LineRecorder(store, device, staging);
   }
 
   get isSweeping(): boolean {
@@ -101,13 +84,14 @@ export class Recorder {
   /** Continues the sweep over about `bytes` of slots, and gives their records. Call it straight after `take`. */
   async sweep(bytes: number): Promise<Uint32Array[]> {
     const sweep = this.#sweep!;
-    let left = await this.#sweepTable(Math.ceil(bytes / this.#type.slotBytes));
-    const cold = this.#store.coldRecords;
+    const { coldRecords: cold, heap, slots } = this.#store;
+    const heapBytesPerSlot = (heap?.byteLength ?? 0) / (slots.slotCount + (cold?.count ?? 0));
+    let left = await this.#sweepTable(Math.ceil(bytes / (this.#type.slotBytes + heapBytesPerSlot)));
     sweep.coldLeft = Math.min(sweep.coldLeft, cold?.count ?? 0);
     while (left > 0 && sweep.coldLeft > 0) {
       const count = Math.min(left, sweep.coldLeft, this.#page.extras.length / 2);
       cold!.read((sweep.coldLeft -= count), count, this.#page);
-      this.noteUnswept(this.#page, count);
+      await this.noteUnswept(this.#page, count);
       left -= count;
     }
     if (sweep.nextSlot === Infinity && sweep.coldLeft === 0) this.#sweep = undefined;
@@ -121,10 +105,20 @@ export class Recorder {
   }
 
   /** Adds copied slots to a sweep in progress. Cold actors that move to the device need it: they may land behind it. */
-  noteUnswept(page: Page, count: number, firstKey = 0): void {
+  async noteUnswept(page: Page, count: number): Promise<void> {
     if (!this.#sweep) return;
-    const actors = actorsIn(this.#type, page, count, this.#store.slots.countsDraws, firstKey);
-    for (const record of fullRecords(this.#tracking, actors)) {
+    this.#sweepCopied(page, count, 0);
+    this.#addSwept((await this.lines?.ofPage(page, count)) ?? []);
+  }
+
+  #sweepCopied(page: Page, count: number, firstKey: number): void {
+    this.#addSwept(
+      fullRecords(this.#tracking, actorsIn(this.#type, page, count, this.#store.slots.countsDraws, firstKey)),
+    );
+  }
+
+  #addSwept(records: readonly Uint32Array[]): void {
+    for (const record of records) {
       this.#records.push(record);
       this.sweptBytes += record.byteLength;
     }
@@ -161,12 +155,13 @@ export class Recorder {
       if (pages > 0) {
         count = Math.min(count, this.#page.extras.length / 2);
         await slots.read(sweep.nextSlot, count, this.#page);
-        this.noteUnswept(this.#page, count, sweep.nextSlot);
+        this.#sweepCopied(this.#page, count, sweep.nextSlot);
       } else {
         const [first, blocks] = [sweep.nextSlot / 2 ** blockShift, Math.ceil(count / 2 ** blockShift)];
         await this.#copyBlocks(PASS.all, first, first + blocks);
         count = blocks * 2 ** blockShift;
       }
+      this.#addSwept((await this.lines?.ofSlots(sweep.nextSlot, count)) ?? []);
       sweep.nextSlot += count;
       most -= count;
     }
@@ -179,6 +174,8 @@ export class Recorder {
     try {
       const listed = await this.#countListed();
       if (listed === 0) return;
+      const blocks = this.#store.slots.address + listedBlocksOffsetOf(this.#type, this.#store.slots.capacity);
+      for (const record of (await this.lines?.changed(blocks, listed)) ?? []) this.#records.push(record);
       if (!this.#isWidespread(listed)) {
         await this.#copyBlocks(PASS.listed, 0, listed);
       } else if (await this.#isWorthSweeping(mayBeginSweep)) {
@@ -197,7 +194,8 @@ export class Recorder {
   }
 
   async #isWorthSweeping(mayBegin: boolean): Promise<boolean> {
-    if (this.#sweep ? this.#sweep.nextSlot === Infinity : !mayBegin) return false;
+    // That most actors have changed says nothing of how much of their collections has.
+    if (this.lines || (this.#sweep ? this.#sweep.nextSlot === Infinity : !mayBegin)) return false;
     const [{ slots }, { counts }, found] = [this.#store, this.#staging, new Uint32Array(2)];
     const stride = Math.ceil(this.#blockCount / SAMPLED_BLOCKS);
     const values = { table: slots.argument(), stride, counts, count: Math.ceil(this.#blockCount / stride) };
@@ -234,7 +232,7 @@ export class Recorder {
     return wanted === counts[PART.pages];
   }
 
-  /** Applies a record. No handler runs. */
+  /** Applies a record, but for any lines, which `lines` applies afterwards. No handler runs. */
   async restore(record: Uint32Array): Promise<void> {
     const store = this.#store;
     for (const [part, { count, entryWords, entries }] of partsOf(this.#tracking, record).entries()) {
@@ -259,6 +257,3 @@ export class Recorder {
     return noSlot[0] === 0;
   }
 }
-
-const keysOf = ({ count, entryWords, entries }: RecordPart, keyWords: number): Uint32Array =>
-  new Uint32Array(count * keyWords).map((_, i) => entries[Math.floor(i / keyWords) * entryWords + (i % keyWords)]);

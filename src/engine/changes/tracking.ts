@@ -28,12 +28,15 @@ export const blocksOf = (type: TypePlan, capacity: number): number => (capacity 
 export const trackedBytesOf = (type: TypePlan, capacity: number): number =>
   listOffsetOf(type, capacity) + 4 * (LENGTH_WORDS + 2 * blocksOf(type, capacity));
 
+export const listedBlocksOffsetOf = (type: TypePlan, capacity: number): number =>
+  listOffsetOf(type, capacity) + 4 * (LENGTH_WORDS + blocksOf(type, capacity));
+
 export function changeListOf(type: TypePlan, { slots, capacity }: Table) {
   const wordsAt = (word: number): View<number> => recordAt(slots, listOffsetOf(type, capacity) + 4 * word, WORDS);
   return {
     length: wordsAt(0),
     listed: wordsAt(LENGTH_WORDS),
-    blocks: wordsAt(LENGTH_WORDS + blocksOf(type, capacity)),
+    blocks: recordAt<View<number>>(slots, listedBlocksOffsetOf(type, capacity), WORDS),
   };
 }
 

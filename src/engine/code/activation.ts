@@ -14,16 +14,22 @@ import {
   copyToDraft,
   draftOf,
   fail,
+  flatBacking,
   giveUp,
   host,
   readOnly,
   recordAt,
   unroll,
+  withCollections,
 } from '../../compiler/intrinsics.js';
+import type { Header } from '../../schema/collections.js';
 import { EXPIRY } from '../../schema/contract.js';
 import { uniform } from '../../schema/random.js';
 import type { View } from '../../schema/value-types.js';
 import { CHANGED, noteChange, notePage, REMOVED } from '../changes/tracking.js';
+import { UNIT_BYTES } from '../heap/layout.js';
+import { LOOK_AHEAD_BUDGET, lookAhead, type NotePlaces } from '../heap/look-ahead.js';
+import { openCollections } from '../heap/turn-collections.js';
 import type { Method, Plan, TypePlan } from '../plan.js';
 import { isStall, STALL } from '../stall.js';
 import { STEPS_PER_POLL, STOP } from '../stop-word.js';
@@ -50,6 +56,8 @@ export interface TurnEnvironment {
   answering?: Answering;
   /** Compiled wherever the handler sets a timer. */
   onSetTimer?: (name: string) => void;
+  /** If present, the turn is not run, and only notes where it would first look in its collections. */
+  lookAhead?: NotePlaces;
 }
 
 /** Code to run after a turn. Each hook is compiled into its own path, which is cheaper than testing the outcome. */
@@ -80,25 +88,33 @@ export const argumentsAt = (method: Method, memory: View<number>, offset: number
 });
 
 const STORED = { problem: 'The stored state cannot be changed.', remedy: 'Change `state` instead.' };
+const ALL_STORED = { frozen: STORED };
 
 /** Calls `upgrade` with the version as a constant, so that code for other versions' fields is not compiled. */
 function callUpgrade(
   { handler, upgrades }: Method,
   turn: object,
-  args: { fromVersion: number; old: View<number> },
+  args: { fromVersion: number; old: View<number>; oldEntries: View<number> },
 ): void {
-  const old = readOnly(recordAt<View<object>>(args.old, 0, upgrades!.state), STORED)[0];
+  const { inSlot, state, hasCollections } = upgrades!;
+  const stored = readOnly(recordAt<View<Record<string, Header>>>(args.old, 0, inSlot), STORED)[0];
+  const backingOf = (name: string) =>
+    flatBacking(state.fields[name], args.oldEntries, stored[name].block * UNIT_BYTES, stored[name].length);
+  const old = hasCollections ? withCollections(draftOf(stored, ALL_STORED), state, backingOf) : stored;
   callUser(handler, { ...turn, old }, upgrades!.version ?? args.fromVersion);
 }
 
 /** The turn of a `load`. It clears the timers, and the turn's commit then sets any expiry anew. */
 function overwrite(
   { argNames, type }: Method,
-  state: object,
+  { state, load }: ReturnType<typeof openCollections>,
   timers: Slot['timers'],
   args: Record<string, unknown>,
 ): void {
-  unroll(argNames.length, (i) => copyToDraft(state, argNames[i], args[argNames[i]]));
+  unroll(
+    argNames.length,
+    (i) => load(argNames[i], args[argNames[i]]) || copyToDraft(state, argNames[i], args[argNames[i]]),
+  );
   unroll(type.timers.length, (i) => void (timers[type.timers[i]] = 0n));
 }
 
@@ -151,6 +167,16 @@ export function activate(
   /** The slot as the turns so far have left it. */
   const held = draftOf(checkpoint ?? stored);
 
+  function lookAheadFor(method: Method, args: object, { now, lookAhead: note }: TurnEnvironment): Outcome {
+    // State in memory would have to be rolled back.
+    if (!store.heap || type.undo || method.isLoad || method.upgrades) return { failure: 0, steps: 0 };
+    const timers = timersObject(type, openTimers(type, held, now).draft, nothing);
+    const parts = { key, timers, now, random: () => 0, remove: nothing, postMessage: nothing, postEvent: nothing };
+    const callHandler = (state: object): void =>
+      callUser(method.handler, turnObject(analysis.plan, type, store, { ...parts, state }), args);
+    return attempt(LOOK_AHEAD_BUDGET, () => lookAhead(type, store.heap!, draftOf(held.state), note!, callHandler));
+  }
+
   /** Runs one turn. With no `replies`, what the handler returns is ignored. */
   function turn(
     method: Method,
@@ -160,6 +186,7 @@ export function activate(
     row: number,
     then?: TurnHooks,
   ): Outcome {
+    if (env.lookAhead) return lookAheadFor(method, args, env);
     const { sends, events, answering } = env;
     const atMs = method.isTimer ? (args as { atMs: number }).atMs : 0;
     // An earlier turn of its batch may have changed the timer.
@@ -172,7 +199,9 @@ export function activate(
       notePage(type, held, offset - slot * type.slotBytes);
     };
     const beforeWrite = type.tracking?.pages && type.undo && !readonly ? notingPages : undo.beforeWrite;
-    const state = draftOf(held.state, { beforeWrite });
+    const draft = draftOf(held.state, { beforeWrite });
+    const collections = openCollections(type, store.heap, { committed: held.state, draft }, undoArea, readonly);
+    const { state } = collections;
     const [sent, emitted] = [sends?.open(row) ?? UNUSED, events?.open(row) ?? UNUSED];
     const timers = openTimers(type, held, now, env.onSetTimer);
     let drawn = 0n;
@@ -204,7 +233,7 @@ export function activate(
       const given = turnObject(analysis.plan, type, store, forHandler);
       if (replies) callUserInto(replies, row, method.handler, given, args);
       else if (answering?.replies) callUserInto(answering.replies, 0, method.handler, given, args);
-      else if (method.isLoad) overwrite(method, state, timers.draft, args as never);
+      else if (method.isLoad) overwrite(method, collections, timers.draft, args as never);
       else if (method.upgrades) callUpgrade(method, given, args as never);
       else callUser(method.handler, given, args);
 
@@ -216,23 +245,29 @@ export function activate(
       if (type.tracking && !readonly) noteChange(type, store, slot, held, removed ? CHANGED | REMOVED : CHANGED);
       if (readonly) {
         undo.rollBack();
+        collections.rollBack();
       } else if (removed) {
+        collections.release();
         clearDraft(held.state);
         if (type.timers.length > 0) clearDraft(held.timers);
         held.life = 0;
         noteRemoval(store);
         if (analysis.draws[type.id]) store.draws[slot] = 0n;
       } else {
-        commit(held.state, state);
+        commit(held.state, draft);
+        collections.commit();
         timers.commit(store, slot);
         held.life = ACTIVE;
         if (drawn !== 0n) store.draws[slot] = BigInt.asUintN(64, store.draws[slot] + drawn);
       }
+      collections.close();
       then?.onCommit();
     }
 
     function rollBack(failure: number): void {
       undo.rollBack();
+      collections.rollBack();
+      if (!isStall(failure)) collections.close();
       if (replies) clear(replies, row);
       if (method.isTimer && !isStall(failure)) {
         held.timers[method.name] = 0n;
@@ -242,8 +277,9 @@ export function activate(
     }
 
     function run(): Outcome {
-      if (!method.isInterruptible || !env.stopWord) return attemptOr(method.budget, runAndCommit, rollBack);
-      const outcome = attempt(method.budget, runAndCommit, pollingForStop(env));
+      const body = (): void => collections.run(runAndCommit);
+      if (!method.isInterruptible || !env.stopWord) return attemptOr(method.budget, body, rollBack);
+      const outcome = attempt(method.budget, body, pollingForStop(env));
       if (outcome.failure !== 0) rollBack(outcome.failure);
       return outcome;
     }

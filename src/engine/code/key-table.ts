@@ -25,12 +25,20 @@ export const TABLE = struct({
 export type Table = Value<typeof TABLE>;
 export interface Store extends Table {
   tables: Record<string, View<unknown>>;
+  /** Present if the type's state has collections. */
+  heap?: View<number>;
 }
 /** Each type's store, by the type's id. */
 export type Stores = Record<number, Store>;
 
-export const storeShapeOf = ({ actor }: TypePlan): StructShape =>
-  structShape({ ...TABLE.fields, tables: actor.tables }, 'store');
+/** The parameters through which turns and queries reach what is not in slots. */
+export const sharedParametersOf = ({ actor, collections }: TypePlan): object => ({
+  tables: actor.tables,
+  ...(collections.length > 0 && { heap: BYTES }),
+});
+
+export const storeShapeOf = (type: TypePlan): StructShape =>
+  structShape({ ...TABLE.fields, ...sharedParametersOf(type) }, 'store');
 
 export const storesShapeOf = (types: readonly TypePlan[]): StructShape =>
   structShape(Object.fromEntries(types.map((type) => [type.id, storeShapeOf(type)])), 'stores');

@@ -3,7 +3,7 @@ export const REPORT = {
   words: 8,
   /** How many rows failed. */
   failed: 0,
-  /** Set if some turn stalled on a full outbox buffer. */
+  /** Set if some turn stalled on a full outbox buffer or heap. */
   bufferFull: 1,
   /** One more than the id of a type that had no slot for some row. */
   noSlot: 2,

@@ -27,6 +27,7 @@ export interface RowSource<Columns = never> {
   readonly types: readonly TypePlan[];
   readonly sends: boolean;
   readonly emits: boolean;
+  readonly allocates: boolean;
   /** Whether any of its methods is interruptible. */
   readonly isInterruptible: boolean;
   readonly columns: Shape;
@@ -43,6 +44,9 @@ export interface RowSource<Columns = never> {
     dropsReply?: boolean,
   ): Pick<Message, 'run'>;
 }
+
+/** Whether its rows may stall for lack of room, after which their chunk runs again. */
+export const mayLackRoom = ({ sends, emits, allocates }: RowSource): boolean => sends || emits || allocates;
 
 interface BulkColumns {
   keys: View<Key>;
@@ -72,6 +76,7 @@ export function bulkSource(analysis: Analysis, method: Method): RowSource<BulkCo
     types: [type],
     sends: analysis.sends[method.id],
     emits: analysis.emits[method.id],
+    allocates: analysis.allocates[method.id],
     isInterruptible: method.isInterruptible,
     columns: structShape({ keys: pointerTo(type.actor.key), args, ...(replies && { replies }) }, 'columns'),
     messageAt: (columns, row) => ({
@@ -133,6 +138,7 @@ export function messageSource(analysis: Analysis, calls?: Analysis['messages']):
     types,
     sends: cases.some((message) => analysis.sends[message.method.id] || isAnswered(message)),
     emits: cases.some(({ method }) => analysis.emits[method.id]),
+    allocates: cases.some(({ method }) => analysis.allocates[method.id]),
     isInterruptible: cases.some(({ method }) => method.isInterruptible),
     columns: BYTES,
     messageAt: (inbox, row) => messageIn(row, inbox, row * stride),

@@ -11,7 +11,7 @@ import { storesShapeOf, type Stores } from './key-table.js';
 import { OUTBOX_BUFFER, bufferedOutbox, type OutboxBufferView } from './outbox-buffer.js';
 import type { Outcome } from './outcome.js';
 import { REPORT } from './report.js';
-import type { RowSource } from './row-source.js';
+import { mayLackRoom, type RowSource } from './row-source.js';
 
 /** The parameters of every kernel that runs rows. Its rows are one chunk of a call or a round. */
 const ROWS = {
@@ -54,9 +54,9 @@ export function openLane(analysis: Analysis, source: RowSource, chunk: Rows, blo
     /** Notes a row's outcome, and gives false if it stalled. The actor's later rows then have to wait too. */
     record(row: number, { failure }: Outcome): boolean {
       if (failure === 0) return true;
-      if ((source.sends || source.emits || source.isInterruptible) && isStall(failure)) {
+      if ((mayLackRoom(source) || source.isInterruptible) && isStall(failure)) {
         // An interrupted turn may have left records too, which the host has to discard in the same way.
-        if (source.sends || source.emits) relaxed.store(report, REPORT.bufferFull, 1);
+        if (mayLackRoom(source)) relaxed.store(report, REPORT.bufferFull, 1);
         return false;
       }
       const entry = 2 * relaxed.add(report, REPORT.failed, 1);

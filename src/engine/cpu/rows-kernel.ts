@@ -1,6 +1,7 @@
-import { assume, relaxed, type Group } from '../../compiler/intrinsics.js';
+import { assume, relaxed, unroll, type Group } from '../../compiler/intrinsics.js';
 import { Routine, WORDS } from '../../device/routine.js';
 import { u32, type Values } from '../../schema/types.js';
+import type { View } from '../../schema/value-types.js';
 import type { Analysis } from '../analysis.js';
 import { activate } from '../code/activation.js';
 import { findOrClaim, hashOf, isInRange, NO_SLOT, scale } from '../code/key-table.js';
@@ -9,6 +10,7 @@ import { REPORT } from '../code/report.js';
 import type { RowSource } from '../code/row-source.js';
 import { openLane, rowParameters, type Rows } from '../code/rows.js';
 import { bitsOf } from '../code/slot.js';
+import { isWorthLookingAhead, placeLists } from '../heap/look-ahead.js';
 import { undoBytesOf, type TypePlan } from '../plan.js';
 import { skipOthers, touch } from './touch.js';
 
@@ -37,6 +39,7 @@ export function rowsRoutine(analysis: Analysis, source: RowSource): Routine {
     large: shiftFor(Math.min(LARGE_BLOCK_BYTES, ((type.denseCount ?? 0) * type.slotBytes) / MIN_BLOCKS), type),
   }));
   const anyHashed = source.types.some(({ hashed }) => hashed);
+  const withHeaps = source.types.filter(({ collections }) => collections.length > 0);
   const undoBytes = undoBytesOf(source.types);
 
   function serve(chunk: Partition, lane: number, lanes: number): void {
@@ -48,7 +51,9 @@ export function rowsRoutine(analysis: Analysis, source: RowSource): Routine {
     const output = openLane(analysis, source, chunk, OUTBOX_BLOCK);
     let next = assume(progress[lane * PROGRESS_WORDS], 0, 2 ** 30);
     const isLarge = chunk.jobRows >= LARGE_JOB_ROWS;
-    let [work, touched] = [0, 0];
+    const places = withHeaps.length > 0 ? placeLists(TILE + SPAN) : undefined;
+    let [work, touched, hasLargeHeap] = [0, 0, false];
+    unroll(withHeaps.length, (i) => void (hasLargeHeap ||= isWorthLookingAhead(stores[withHeaps[i].id].heap!)));
 
     /** Adds this lane's rows from the next span. There is room for a whole span, so the loop need not check the count. */
     function pickMore(before: number): number {
@@ -87,6 +92,25 @@ export function rowsRoutine(analysis: Analysis, source: RowSource): Routine {
       return i;
     }
 
+    function lookAhead(count: number): void {
+      const eachRow = (use: (i: number, type: TypePlan, heap: View<number>) => void): void => {
+        for (let i = 0; i < count; i++) {
+          source.messageAt(columns, rowAt(i)).withType((type) => {
+            const { heap } = stores[type.id];
+            if (heap) use(i, type, heap);
+          });
+        }
+      };
+      eachRow((i, type) => {
+        const [message, note] = [source.messageAt(columns, rowAt(i)), places!.noting(i)];
+        note(0, 0, 0, 0, 0);
+        const actor = activate(analysis, type, stores[type.id], homes[i], message.keyFor(type), undoArea);
+        message.run(type, actor, { now: chunk.now, lookAhead: note });
+      });
+      eachRow((i, _, heap) => void (touched ^= places!.loadFirst(heap, i)));
+      eachRow((i, _, heap) => void (touched ^= places!.loadSecond(heap, i)));
+    }
+
     /** Runs a row, and gives false if it stalled. */
     function run(row: number, slot: number): boolean {
       const message = source.messageAt(columns, row);
@@ -108,6 +132,7 @@ export function rowsRoutine(analysis: Analysis, source: RowSource): Routine {
         source.messageAt(columns, rowAt(i)).withType((type) => (touched ^= touch(type, stores[type.id], homes[i])));
       }
       const located = anyHashed ? locate(count) : count;
+      if (places && hasLargeHeap) lookAhead(located);
       let done = 0;
       // In this form the compiler can tell that `done` is an integer.
       for (; done < located; done++) if (work >= allowance || !run(rowAt(done), homes[done])) break;

@@ -4,7 +4,15 @@ import type { Routine } from '../../device/routine.js';
 import { REPORT } from '../code/report.js';
 import type { RunnerContext } from '../executor.js';
 import { undoBytesOf } from '../plan.js';
-import { admitWindow, chunksOf, hostBytes, storeArguments, type RowJob, type ColumnLeaf } from '../row-job.js';
+import {
+  admitWindow,
+  chunksOf,
+  hostBytes,
+  makeHeapRoom,
+  storeArguments,
+  type RowJob,
+  type ColumnLeaf,
+} from '../row-job.js';
 import { sizeOfLayout, takingFrom, type Scratch, type Take } from '../scratch.js';
 import { runInline, wordsAt } from './calls.js';
 import { PROGRESS_WORDS } from './rows-kernel.js';
@@ -93,7 +101,7 @@ export async function runCpuRows(job: RowJob, context: CpuRowContext): Promise<v
           meanwhile = undefined;
         });
       }
-      if (report[REPORT.bufferFull]) await outboxes.growBuffers(report);
+      if (report[REPORT.bufferFull]) await outboxes.growBuffers(report).then(() => makeHeapRoom(stores));
       if (report[REPORT.noSlot]) await stores[report[REPORT.noSlot] - 1].makeRoom(false, job);
       report[REPORT.noSlot] = 0;
       done = Math.min(...lanes.map((lane) => progress[lane]));

@@ -13,7 +13,7 @@ import { REPORT } from '../code/report.js';
 import type { RowSource } from '../code/row-source.js';
 import { openLane } from '../code/rows.js';
 import type { Slot } from '../code/slot.js';
-import type { TypePlan } from '../plan.js';
+import { undoBytesOf, type TypePlan } from '../plan.js';
 import { isStopped, watchForStop } from './stop.js';
 import { MAX_ROWS, rowIn, rowWordAt, turnParameters, withActorAt, withRun, type Ticketed } from './tickets.js';
 
@@ -53,7 +53,7 @@ export const canReplay = ({ plan, draws }: Analysis, source: RowSource): boolean
   !source.emits &&
   !source.isInterruptible &&
   checkpointBytesOf(source) <= MAX_CHECKPOINT_BYTES &&
-  source.types.every((type) => !type.undo && !type.tracking?.pages && !draws[type.id]) &&
+  source.types.every((type) => undoBytesOf([type]) === 0 && !type.tracking?.pages && !draws[type.id]) &&
   !plan.methods.some((method) => method?.handler.mode.fast && source.types.includes(method.type));
 
 export function longRunsRoutine(analysis: Analysis, source: RowSource): Routine {

@@ -104,8 +104,9 @@ export class RingCalls implements CallRunner {
     while (hasCalls() && ring.hasRoom) {
       const id = words[this.#written + METHOD_WORD];
       const method = analysis.plan.methods[id & ~SKIPPED]!;
-      const inOrder = id < SKIPPED && hasOutput(analysis, method);
-      if (inOrder) this.#finish = 'due';
+      const sendsOrEmits = id < SKIPPED && hasOutput(analysis, method);
+      const inOrder = sendsOrEmits || analysis.allocates[method.id];
+      if (sendsOrEmits) this.#finish = 'due';
       if (id < SKIPPED) ring.write(id, inOrder, now, words, this.#written, method.requestWords);
       else ring.write(0, false, now);
       this.#written += method.recordBytes / 4;

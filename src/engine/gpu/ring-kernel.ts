@@ -61,6 +61,7 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
   // The finishing entry comes after the methods. Like a skipped call, it has no key or arguments.
   const requestWords = [...methods, undefined].map((method) => method?.requestWords ?? REQUEST.bareWords);
   const typeIds = [...methods, undefined].map((method) => method?.type.id ?? types.length);
+  const mayStall = analysis.hasOutput || analysis.allocates.includes(true);
   const anyHashed = types.some(({ hashed }) => hashed);
   /** Whether the last word of a reply has bytes that the turn does not write. */
   const hasPaddedReply = methods.map((method) => (method?.replyBytes ?? 0) % 4 !== 0);
@@ -162,7 +163,7 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
           for (let call = 0; call < count; call++) fetchRest(call, (first + call) >>> 0, lane);
         });
       }
-      const isInOrder = analysis.hasOutput && (header & HEADER.inOrder) !== 0;
+      const isInOrder = mayStall && (header & HEADER.inOrder) !== 0;
       const queued = queues.fill(count, (call) => locate(call), isInOrder);
       if (queued < count) firstLane(() => parkForStall((first + queued) >>> 0, STALL.noSlot, (first + queued) >>> 0));
       return queued;
@@ -232,7 +233,7 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
         const slot = !anyHashed ? 0 : index < burst ? queues.slotOf(index) : locate(index).slot;
         const { failure, steps } =
           slot === NO_SLOT ? { failure: STALL.noSlot, steps: 0 } : answer(index, sequence, slot, lane, wanted);
-        // Only one lane can stall, since the calls that can fill an outbox are all in one queue.
+        // Only one lane can stall, since the calls that can fill an outbox or a heap are all in one queue.
         if (needsHost(failure)) return parkForStall(sequence, failure, polling);
         work = (work + steps) >>> 0;
       }

@@ -4,9 +4,10 @@ import { queueSort, sortInput, sortScratchBytes } from '../../kernels/radix-sort
 import { limitExceeded } from '../../schema/shape.js';
 import { bytesOf } from '../../schema/storage.js';
 import { REPORT } from '../code/report.js';
+import { mayLackRoom } from '../code/row-source.js';
 import { undoBytesOf } from '../plan.js';
 import { reused } from '../reuse.js';
-import { admitWindow, chunksOf, hostBytes, storeArguments, type Chunk, type RowJob } from '../row-job.js';
+import { admitWindow, chunksOf, hostBytes, makeHeapRoom, storeArguments, type Chunk, type RowJob } from '../row-job.js';
 import type { Take } from '../scratch.js';
 import { LONG_RUN_FAILURES } from './long-runs.js';
 import { makeRoom, type GpuRowContext, type Placed } from './row-context.js';
@@ -145,7 +146,7 @@ export async function runLargeJob(job: RowJob, context: GpuRowContext): Promise<
     }
   }
 
-  /** Queues a chunk's turns. If they send or emit, it also waits for them and collects their records. */
+  /** Queues a chunk's turns. If they may lack room, it also waits for them and collects their records. */
   async function runTurns(chunk: Chunk): Promise<void> {
     const lanes = Math.min(layout.lanes, chunk.rows);
     const mostLongRuns = Math.min(
@@ -161,11 +162,12 @@ export async function runLargeJob(job: RowJob, context: GpuRowContext): Promise<
         launch(longRuns, mostLongRuns, values);
         compute.fill(values.report + 4 * REPORT.longRuns, 0, 4);
       }
-      if (!source.sends && !source.emits) return;
+      if (!mayLackRoom(source)) return;
 
       const report = await readReport();
       if (report[REPORT.bufferFull]) {
         await outboxes.growBuffers(report);
+        await makeHeapRoom(stores);
         compute.write(values.report, bytesOf(report.subarray(0, REPORT.longRuns)));
         continue;
       }
@@ -208,7 +210,7 @@ export async function runLargeJob(job: RowJob, context: GpuRowContext): Promise<
     await (allResident() ? runTurns(chunk) : runInWindows(chunk));
     copyOut(chunk);
   }
-  if (!source.sends && !source.emits) await takeFailures(await readReport());
+  if (!mayLackRoom(source)) await takeFailures(await readReport());
 }
 
 const addressIn = ({ address, rowBytes, perRow }: Placed, { first }: Chunk): number =>

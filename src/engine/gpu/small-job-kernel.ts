@@ -6,7 +6,7 @@ import type { Analysis } from '../analysis.js';
 import { activate } from '../code/activation.js';
 import { hashOf, isInRange, NO_SLOT, scale, slotOf } from '../code/key-table.js';
 import { REPORT } from '../code/report.js';
-import type { RowSource } from '../code/row-source.js';
+import { mayLackRoom, type RowSource } from '../code/row-source.js';
 import { openLane, rowParameters, type Rows } from '../code/rows.js';
 import { bitsOf } from '../code/slot.js';
 import { undoBytesOf } from '../plan.js';
@@ -27,7 +27,7 @@ const SMALL_JOB = { from: u32, over: BYTES };
  */
 export function smallJobRoutine(analysis: Analysis, source: RowSource): Routine {
   const undoBytes = undoBytesOf(source.types);
-  const mayRepeat = source.sends || source.emits || source.types.some(({ hashed }) => hashed);
+  const mayRepeat = mayLackRoom(source) || source.types.some(({ hashed }) => hashed);
 
   function body(group: Group, job: Rows & Values<typeof SMALL_JOB>): void {
     const { stores, columns, report, over } = job;

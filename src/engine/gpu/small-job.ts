@@ -3,7 +3,7 @@ import type { Routine } from '../../device/routine.js';
 import { bytesOf } from '../../schema/storage.js';
 import { REPORT } from '../code/report.js';
 import { undoBytesOf } from '../plan.js';
-import { admitWindow, hostBytes, storeArguments, type RowJob, type ColumnLeaf } from '../row-job.js';
+import { admitWindow, hostBytes, makeHeapRoom, storeArguments, type RowJob, type ColumnLeaf } from '../row-job.js';
 import type { Take } from '../scratch.js';
 import { makeRoom, type GpuRowContext, type Placed } from './row-context.js';
 import type { GpuSettings } from './settings.js';
@@ -74,7 +74,7 @@ export async function runSmallJob(job: RowJob, context: GpuRowContext): Promise<
       tried.clear();
       continue;
     }
-    if (report[REPORT.bufferFull]) await outboxes.growBuffers(report);
+    if (report[REPORT.bufferFull]) await outboxes.growBuffers(report).then(() => makeHeapRoom(stores));
     if (report[REPORT.noSlot]) await makeRoom(job, context, report, tried);
     report[REPORT.noSlot] = 0;
     compute.write(at.report, bytesOf(report.slice(0, REPORT.longRuns)));

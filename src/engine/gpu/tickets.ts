@@ -8,14 +8,14 @@ import { u32 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { Analysis } from '../analysis.js';
 import { activate } from '../code/activation.js';
-import type { Message, RowSource } from '../code/row-source.js';
+import { mayLackRoom, type Message, type RowSource } from '../code/row-source.js';
 import { openLane, rowParameters, type Rows } from '../code/rows.js';
 import type { Key } from '../code/slot.js';
 import { undoBytesOf, type TypePlan } from '../plan.js';
 import { watchForStop } from './stop.js';
 
 export const MAX_ROWS = 2 ** 30;
-/** The bit that marks a row as finished, for when a full outbox buffer makes the chunk run again. */
+/** The bit that marks a row as finished, for when a full outbox buffer or heap makes the chunk run again. */
 const OVER = MAX_ROWS;
 
 export interface Ticketed extends Rows {
@@ -83,7 +83,7 @@ export function withRun(
   { start, lane, firstFailure, isBounded }: Run,
   serve: (run: RunTicket) => void,
 ): void {
-  const mayRepeat = source.sends || source.emits;
+  const mayRepeat = mayLackRoom(source);
   const output = openLane(analysis, source, chunk, 1);
   const undoArea = { memory: chunk.undo, offset: lane * compileTime(undoBytesOf, source.types) };
   withActorAt(source, chunk, start, (type, slot, key) => {

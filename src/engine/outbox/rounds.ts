@@ -8,6 +8,7 @@ import type { BatchUsage } from '../engine.js';
 import type { Executor, RunnerContext } from '../executor.js';
 import { undoBytesOf, type Limits, type TypePlan } from '../plan.js';
 import { reused } from '../reuse.js';
+import { makeHeapRoom } from '../row-job.js';
 import { Scratch } from '../scratch.js';
 import { STALL } from '../stall.js';
 import { storedKeys } from '../store/stored-keys.js';
@@ -119,6 +120,8 @@ export class Rounds {
     const readRest = () => device.read(outboxes.messageAddress('this', cursor), (count - cursor) * stride);
     if (status === STALL.messagesFull || status === STALL.eventsFull) {
       await outboxes.makeRoom(status);
+    } else if (status === STALL.heapFull) {
+      await makeHeapRoom(stores);
     } else if (status === STALL.noSlot) {
       const records = await readRest();
       const store = stores[messageAt(analysis.messages, viewOf(records), 0).type.id];

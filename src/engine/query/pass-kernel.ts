@@ -20,10 +20,11 @@ import type { DeviceFunction } from '../../schema/actor.js';
 import { defineShape, type Shape } from '../../schema/shape.js';
 import { bool, f64, u32, type Values } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
-import type { Store } from '../code/key-table.js';
+import { sharedParametersOf, type Store } from '../code/key-table.js';
 import { keyAt, slotAt } from '../code/slot.js';
 import { tablesObject } from '../code/turn-object.js';
 import { timersObject } from '../code/turn-timers.js';
+import { readOnlyState } from '../heap/turn-collections.js';
 import type { TypePlan } from '../plan.js';
 import { STEPS_PER_POLL } from '../stop-word.js';
 import { BELOW, COUNTS, GROUP_SIZE, joinWords, MAX_CHUNK_ROWS, MAX_SLOT_INDEX } from './rows.js';
@@ -41,7 +42,7 @@ const READONLY = {
   frozen: { problem: 'A query cannot change state.', remedy: 'Work on a local copy, or send the actors a message.' },
 };
 
-/** The parameters that an `Evaluator` needs, beside its type's `tables`. */
+/** The parameters that an `Evaluator` needs, beside those of `sharedParametersOf`. */
 export const EVALUATION = {
   /** The captured values that are not compiled in. */
   inputs: BYTES,
@@ -52,7 +53,7 @@ export const EVALUATION = {
   bigints: LONG_WORDS,
   holdsBigints: bool,
 };
-export type Evaluation = Values<typeof EVALUATION> & Pick<Store, 'tables'>;
+export type Evaluation = Values<typeof EVALUATION> & Pick<Store, 'tables' | 'heap'>;
 /** The position of `inputs`, in a kernel whose parameters start with those. */
 export const INPUTS_PARAMETER = 0;
 
@@ -97,14 +98,14 @@ export function evaluatorOf(
   const sorter = new UserCode(byKind, mode);
   const budget = { steps: STEP_BUDGET, owner };
 
-  return ({ slots, tables, numbers, bigints, holdsBigints }, index, row, onStart, onStep) => {
+  return ({ slots, tables, heap, numbers, bigints, holdsBigints }, index, row, onStart, onStep) => {
     let mark = 0;
     let usable = true;
     const evaluate = (): void => {
       onStart();
       const actor = () => ({
         key: declaredKey(keyAt(type, slots, index)),
-        state: draftOf(slotAt(type, slots, index).state, READONLY),
+        state: readOnlyState(type, heap, draftOf(slotAt(type, slots, index).state, READONLY)),
         timers: timersObject(type, type.timers.length > 0 ? slotAt(type, slots, index).timers : {}),
         tables: tablesObject(type, tables),
       });
@@ -170,7 +171,7 @@ export function passRoutine(type: TypePlan, evaluate: Evaluator): Routine {
       chunk.marks[row] = exists ? markOf(chunk, index, row) : 0;
     });
   }
-  return new Routine({ parameters: { ...parameters, tables: type.actor.tables }, groupSize: GROUP_SIZE, body });
+  return new Routine({ parameters: { ...parameters, ...sharedParametersOf(type) }, groupSize: GROUP_SIZE, body });
 }
 
 /** Dispatches on a value's type. It is compiled as user code, so a value that is missing on some paths fails only there. */

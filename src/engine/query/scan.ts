@@ -88,6 +88,7 @@ export async function scanSlots(
       ...at,
       count,
       tables: population.tables.argument(),
+      heap: population.heap?.address,
       report,
       inputs: report + INPUTS_OFFSET,
       stop: stop?.address ?? 0,

@@ -1,11 +1,14 @@
 // Selects the first actors in order of key, or of value and then key.
 
 import { GpuActorsError } from '../../base/errors.js';
+import type { CollectionColumn } from '../../schema/collection-column.js';
+import { HEADER_SHAPE, splitState } from '../../schema/collections.js';
 import { rowBytesOf } from '../../schema/columns.js';
 import { layoutOf, type Leaf } from '../../schema/layout.js';
 import type { StructShape } from '../../schema/shape.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';
 import { EMPTY_WORD } from '../code/slot.js';
+import { HEADER_WORDS, readCollections } from '../heap/host-blocks.js';
 import type { TypePlan } from '../plan.js';
 import type { Population } from '../population.js';
 import { reused } from '../reuse.js';
@@ -28,8 +31,9 @@ export interface Selection {
   readonly keys: TypedArray;
   /** Empty unless the pass has values. */
   readonly values: Float64Array | BigInt64Array | BigUint64Array;
-  /** An array for each leaf of the fields. */
+  /** An array for each leaf of the fields that are not collections, and a column for each of those that are. */
   readonly state: TypedArray[];
+  readonly collections: Record<string, CollectionColumn>;
 }
 
 /** Where a slot has each leaf of some fields of its state. */
@@ -43,12 +47,19 @@ export const leavesInSlot = (type: TypePlan, fields: StructShape): Leaf[] =>
 export function selectActors(run: QueryRun, limit: number, fields: StructShape): Promise<Selection> {
   const { type, order } = run.population;
   return Workspace.of(order.backend).use(async () => {
-    const leaves = leavesInSlot(type, fields);
-    const picked = await pick(run, limit, leaves.length > 0);
+    const { fixed } = splitState(fields);
+    const picked = await pick(run, limit, Object.keys(fields.fields).length > 0);
     const values = valuesOf(picked);
-    const state = newResult(fields, picked.count);
-    await gatherState(run, picked.positions, leaves, state);
-    return { keys: picked.keys, values, state };
+    const state = newResult(fixed, picked.count);
+    await gatherState(run, picked.positions, leavesInSlot(type, fixed), state);
+    const collections: Selection['collections'] = {};
+    for (const plan of type.collections.filter(({ name }) => Object.hasOwn(fields.fields, name))) {
+      const headers = new Uint32Array(picked.count * HEADER_WORDS);
+      const leaf = { ...layoutOf(HEADER_SHAPE).leaves[0], offset: plan.headerOffset, count: HEADER_WORDS };
+      await gatherState(run, picked.positions, [leaf], [headers]);
+      collections[plan.name] = await readCollections(order, run.population.heap!.address, plan, headers);
+    }
+    return { keys: picked.keys, values, state, collections };
   });
 }
 

@@ -4,6 +4,7 @@ import { assume, giveUp, type Group } from '../../compiler/intrinsics.js';
 import { walkInstructions } from '../../compiler/ir/machine.js';
 import { Routine, WORDS } from '../../device/routine.js';
 import type { Values } from '../../schema/types.js';
+import { sharedParametersOf } from '../code/key-table.js';
 import { slotAt } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
 import { EVALUATION, NOT_A_VALUE, type Evaluation, type Evaluator } from './pass-kernel.js';
@@ -53,7 +54,7 @@ export function serialKernel(type: TypePlan, evaluate: Evaluator): SerialKernel 
   }
 
   const body = (group: Group, pass: Pass): void => group.each(() => (pass.control[CONTROL.rows] = serve(pass)));
-  const routine = new Routine({ parameters: { ...parameters, tables: type.actor.tables }, groupSize: 1, body });
+  const routine = new Routine({ parameters: { ...parameters, ...sharedParametersOf(type) }, groupSize: 1, body });
   let instructions = 0;
   walkInstructions(routine.machine.body, () => void instructions++);
   return { routine, instructions };

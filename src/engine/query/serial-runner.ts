@@ -43,7 +43,10 @@ export class SerialRunner {
   readonly #numbers: Float64Array;
   readonly #bigints: BigUint64Array;
   /** Each kernel's last arguments, which cost more to make than a small query does. */
-  readonly #launches = new WeakMap<SerialKernel, { slots: number; tables: object; args: LaunchArguments }>();
+  readonly #launches = new WeakMap<
+    SerialKernel,
+    { slots: number; tables: object; heap?: number; args: LaunchArguments }
+  >();
 
   /** The slots of a population, if they are few and can be read from this thread. */
   static segmentOf(population: Population): Segment | undefined {
@@ -59,7 +62,7 @@ export class SerialRunner {
     try {
       let runner = runners.get(backend);
       if (!runner) runners.set(backend, (runner = new SerialRunner(backend)));
-      return runner.#run(segment, population.tables.argument(), serial, pass) ? runner : undefined;
+      return runner.#run(segment, population, serial, pass) ? runner : undefined;
     } catch (error) {
       if (isOutOfMemory(error)) return undefined;
       throw error;
@@ -82,15 +85,24 @@ export class SerialRunner {
     return this.#control[CONTROL.rows];
   }
 
-  #run({ slots, count }: Segment, tables: object, kernel: SerialKernel, { inputs, holdsBigints }: QueryPass): boolean {
+  #run(
+    { slots, count }: Segment,
+    population: Population,
+    kernel: SerialKernel,
+    { inputs, holdsBigints }: QueryPass,
+  ): boolean {
+    const [tables, heap] = [population.tables.argument(), population.heap?.address];
     const steps = Math.floor(MAX_WORK / kernel.instructions) - count;
     if (steps < 0) return false;
     let launch = this.#launches.get(kernel);
-    if (launch?.slots !== slots || launch.tables !== tables) {
+    if (launch?.slots !== slots || launch.tables !== tables || launch.heap !== heap) {
       const control = this.#memory.byteOffset;
       const at = { inputs: control + INPUTS, marks: control + MARKS, indices: control + INDICES };
       const values = { ...at, control, slots, holdsBigints, numbers: control + VALUES, bigints: control + VALUES };
-      this.#launches.set(kernel, (launch = { slots, tables, args: kernel.routine.arguments({ ...values, tables }) }));
+      this.#launches.set(
+        kernel,
+        (launch = { slots, tables, heap, args: kernel.routine.arguments({ ...values, tables, heap }) }),
+      );
     }
     this.#control[CONTROL.slots] = count;
     this.#control[CONTROL.steps] = steps;
@@ -107,7 +119,7 @@ export class SerialRunner {
     return Number.isNaN(value) ? undefined : { value };
   }
 
-  /** As `selectActors`. The rows are copied before it first waits, since another pass may then overwrite them. */
+  /** As `selectActors`, for fields that are not collections. The rows are copied before it first waits, since another pass may then overwrite them. */
   async select(population: Population, pass: QueryPass, limit: number, fields: StructShape): Promise<Selection> {
     const { type, onlySegment } = population;
     const [count, valued, slices] = [this.rows, pass.hasValues ? this.rows : 0, new Slices()];
@@ -127,7 +139,7 @@ export class SerialRunner {
     const state = newResult(fields, picked.count);
     for (const [i, leaf] of leavesInSlot(type, fields).entries())
       await copyLeaf(state[i], slots, type, leaf, picked.positions, slices);
-    return { keys: picked.keys, values: valuesOf(picked), state };
+    return { keys: picked.keys, values: valuesOf(picked), state, collections: {} };
   }
 }
 

@@ -1,9 +1,11 @@
 // Long loops on the host run in slices, between which the event loop has a turn.
 
 import { setImmediate } from 'node:timers/promises';
+import { collectionReader, type CollectionColumn } from '../../schema/collection-column.js';
+import { splitState } from '../../schema/collections.js';
 import { assembleColumn, isStructKey, partAt } from '../../schema/columns.js';
 import { layoutOf, unitCountOf } from '../../schema/layout.js';
-import type { Shape } from '../../schema/shape.js';
+import type { Shape, StructShape } from '../../schema/shape.js';
 import type { TypedArray } from '../../schema/storage.js';
 import { unpackColumn, unpackKeys } from '../../schema/encoded-column.js';
 
@@ -60,4 +62,26 @@ export async function assembleInSlices(shape: Shape, arrays: readonly TypedArray
     );
   }
   return column;
+}
+
+/** The same for some fields of a state, whose collections come apart from the leaves of the rest. */
+export async function assembleState(
+  fields: StructShape,
+  arrays: readonly TypedArray[],
+  columns: Readonly<Record<string, CollectionColumn>>,
+): Promise<object> {
+  const [{ fixed, collections }, slices] = [splitState(fields), new Slices()];
+  const state = (await assembleInSlices(fixed, arrays)) as Record<string, unknown>;
+  for (const [name, shape] of collections) {
+    const [{ lengths, entries }, next, values] = [
+      columns[name],
+      collectionReader(shape, columns[name]),
+      [] as object[],
+    ];
+    await slices.run(0, lengths.length, STEPS_PER_STRING + entries.length / (lengths.length || 1), (first, end) => {
+      for (let row = first; row < end; row++) values.push(next());
+    });
+    state[name] = values;
+  }
+  return Object.fromEntries(Object.keys(fields.fields).map((name) => [name, state[name]]));
 }

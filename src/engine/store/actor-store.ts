@@ -1,10 +1,14 @@
 import { isOutOfMemory } from '../../device/allocator.js';
+import { unpackCollections } from '../../schema/collection-column.js';
 import { decoderOf } from '../../schema/codec.js';
 import { bytesOf } from '../../schema/storage.js';
-import { Recorder, type Staging } from '../changes/recorder.js';
+import { Recorder } from '../changes/recorder.js';
+import type { Staging } from '../changes/staging.js';
 import { NO_SLOT } from '../code/key-table.js';
 import type { Slot } from '../code/slot.js';
 import type { EngineDevice } from '../engine-device.js';
+import { Heap } from '../heap/heap.js';
+import { HEADER_WORDS, readCollections } from '../heap/host-blocks.js';
 import type { TypePlan } from '../plan.js';
 import type { Population, Segment } from '../population.js';
 import { reused } from '../reuse.js';
@@ -35,12 +39,14 @@ interface KeySource {
   keysOf(type: TypePlan, chunk: { first: number; rows: number }): Promise<Uint32Array>;
 }
 
-/** All the memory of one type: its actors on the device, its cold actors in host memory, and its tables. */
+/** All the memory of one type: its actors on the device, its cold actors in host memory, its heap and its tables. */
 export class ActorStore implements Population {
   readonly type: TypePlan;
   readonly slots: SlotTable;
   readonly keys: KeyList;
   readonly tables: Tables;
+  /** Present only if its state has collections. */
+  readonly heap: Heap | undefined;
   /** Present only for a durable type. */
   readonly recorder: Recorder | undefined;
   readonly #device: EngineDevice;
@@ -55,6 +61,7 @@ export class ActorStore implements Population {
     this.slots = new SlotTable(type, device, budget);
     this.keys = new KeyList(this, device);
     this.tables = new Tables(type, device);
+    this.heap = type.collections.length > 0 ? new Heap(this, device, budget) : undefined;
     this.recorder = staging && new Recorder(this, device, staging);
   }
 
@@ -62,6 +69,7 @@ export class ActorStore implements Population {
   async open(): Promise<this> {
     await this.slots.open();
     await this.tables.open();
+    await this.heap?.open();
     return this;
   }
 
@@ -88,7 +96,8 @@ export class ActorStore implements Population {
 
   /** The `Store` that kernels take. It is stale after any call that can allocate. */
   argument(): object {
-    return Object.assign(this.slots.argument(), this.#cold && { limit: 0 }, { tables: this.tables.argument() });
+    const rest = { tables: this.tables.argument(), heap: this.heap?.address };
+    return Object.assign(this.slots.argument(), this.#cold && { limit: 0 }, rest);
   }
 
   /** How many rows may run at once. If that is limited, their keys have to be admitted first. */
@@ -202,7 +211,13 @@ export class ActorStore implements Population {
     const { buffer, byteOffset, byteLength } = page.records;
     const decode = reused([type, decoderOf], () => decoderOf(type.slot));
     const { life, state } = decode(new DataView(buffer, byteOffset, byteLength), 0) as Slot;
-    return life ? state : undefined;
+    if (!life) return undefined;
+    for (const plan of type.collections) {
+      const header = page.records.slice(plan.headerOffset / 4, plan.headerOffset / 4 + HEADER_WORDS);
+      const column = await readCollections(this.order, this.heap!.address, plan, header);
+      Object.assign(state, { [plan.name]: unpackCollections(plan.shape, column)[0] });
+    }
+    return state;
   }
 
   get onlySegment(): Segment | undefined {

@@ -100,8 +100,9 @@ export class ColdActors {
           else this.#charge(1);
         }
         this.#keysInTable += count;
-        this.#recorder?.noteUnswept(this.#transfer, count);
-        if (count > 0) await this.#table.install(destinations.subarray(0, count), this.#transfer, this.#scratch);
+        if (count === 0) continue;
+        await this.#table.install(destinations.subarray(0, count), this.#transfer, this.#scratch);
+        await this.#recorder?.noteUnswept(this.#transfer, count);
       }
       if (!allPlaced) return false;
     }

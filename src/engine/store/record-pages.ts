@@ -90,6 +90,11 @@ export class RecordPages implements Spiller {
     }
   }
 
+  /** The reverse of `read`, for records whose keys have not changed. */
+  overwrite(first: number, count: number, source: Page): void {
+    for (let i = 0; i < count; i++) this.#write(first + i, source, i);
+  }
+
   protected push(source: Page, position: number): void {
     if (this.count === this.#pages.length * this.#perPage)
       this.#pages.push(this.#resident(newPage(this.#perPage, this.#words)));

@@ -1,10 +1,12 @@
+import { types } from 'node:util';
 import * as arrow from 'apache-arrow';
 import { describe } from '../../base/describe.js';
 import { invalidArgument } from '../../base/errors.js';
 import {
+  sizeOf,
+  struct,
   toColumn,
   type OneOfType,
-  sizeOf,
   type ArrayType,
   type Column,
   type SizedType,
@@ -36,10 +38,12 @@ const ZEROS: Record<string, unknown> = {
   optional: undefined,
 };
 
-/** A column as an Arrow vector. Numbers are not copied. Arrays become fixed-size lists. */
+const isCollection = (type: SizedType): boolean => ['list', 'map', 'set'].includes(type?.kind);
+
+/** A column as an Arrow vector. Numbers are not copied. Arrays become fixed-size lists, and sets lists. */
 export function toVector<T extends SizedType>(type: T, column: Column<T>): arrow.Vector {
-  // It throws for what is not a type.
-  sizeOf(type);
+  // It throws for what is not a type. A collection may have no size.
+  if (!isCollection(type)) sizeOf(type);
   return new arrow.Vector([dataOf(type, column)]);
 }
 
@@ -58,10 +62,10 @@ function validDataOf(type: SizedType, column: unknown): arrow.Data {
     const children = fields.map(([name, field]) => dataOf(field, (column as Record<string, unknown>)?.[name]));
     if (children.some(({ length }) => length !== children[0].length))
       throw invalidArgument("A column's fields differ in length. Give them all the same rows.");
-    const struct = new arrow.Struct(
+    const record = new arrow.Struct(
       fields.map(([name], i) => new arrow.Field(name, children[i].type, fields[i][1].kind === 'optional')),
     );
-    return arrow.makeData({ type: struct, length: children[0]?.length ?? 0, children });
+    return arrow.makeData({ type: record, length: children[0]?.length ?? 0, children });
   }
   if (type.kind === 'array') {
     const { of, length: size = 1 } = type as ArrayType<SizedType>;
@@ -71,6 +75,7 @@ function validDataOf(type: SizedType, column: unknown): arrow.Data {
     const list = new arrow.FixedSizeList(size, new arrow.Field('item', child.type, of.kind === 'optional'));
     return arrow.makeData({ type: list, length: child.length / size, child });
   }
+  if (isCollection(type)) return collectionDataOf(type, column);
   if (type.kind === 'optional') return optionalDataOf((type as OptionalType<SizedType>).of, column);
   if (['text', 'oneOf', 'uuid'].includes(type.kind)) {
     if (!Array.isArray(column))
@@ -85,6 +90,25 @@ function validDataOf(type: SizedType, column: unknown): arrow.Data {
     throw invalidArgument(`${describe(column)} is no column of ${storage}. Pass a ${numbers.ArrayType.name}.`);
   if (storage === 'bool') return built(new arrow.Bool(), Array.from(data, Boolean));
   return arrow.makeData({ type: numbers, length: data.length, data });
+}
+
+/** A list has no `key`, and a set no `of`. */
+type Collection = SizedType & { readonly key?: SizedType; readonly of?: SizedType };
+
+function collectionDataOf({ kind, key, of }: Collection, column: unknown): arrow.Data {
+  if (!Array.isArray(column)) throw invalidArgument(`${describe(column)} is no column of ${kind}s. Pass an array.`);
+  const [{ length }, items, valueOffsets] = [column, [] as never[], new Int32Array(column.length + 1)];
+  for (const [row, own] of column.entries()) {
+    if (!(key && of ? types.isMap(own) : key ? types.isSet(own) : Array.isArray(own) || types.isTypedArray(own)))
+      throw invalidArgument(`Row ${row} is ${describe(own)}, which is no ${kind}. Pass one for each row.`);
+    for (const item of own) items.push((key && of ? { key: item[0], value: item[1] } : item) as never);
+    valueOffsets[row + 1] = items.length;
+  }
+  const item = key && of ? struct({ key, value: of }) : (key ?? of)!;
+  const child = dataOf(item, toColumn(item, items)) as arrow.Data<never>;
+  const field = new arrow.Field(kind === 'map' ? 'entries' : 'item', child.type, item.kind === 'optional');
+  if (kind === 'map') return arrow.makeData({ type: new arrow.Map_(field), length, valueOffsets, child });
+  return arrow.makeData({ type: new arrow.List(field), length, valueOffsets, child });
 }
 
 /** What Arrow data holds under a null. */

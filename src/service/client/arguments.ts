@@ -1,7 +1,7 @@
 import { requireLive } from '../../actors/host-column.js';
 import { DeviceColumn } from '../../device/device-array.js';
 import { fieldOf, isArrow } from '../../schema/arrow-column.js';
-import type { Shape } from '../../schema/shape.js';
+import { isCollection, type Shape } from '../../schema/shape.js';
 import type { TypedArray } from '../../schema/storage.js';
 import type { Fields } from '../protocol/definitions.js';
 import { plainColumnOf } from './host-columns.js';
@@ -10,7 +10,8 @@ import type { RemoteSession } from './remote-session.js';
 
 /**
  * Gives the wire form of a value or a column: only the fields that its type has, with handles for device arrays.
- * Anything that does not fit the type goes as it is, and the service says what is wrong with it.
+ * Anything that does not fit the type goes as it is, and the service says what is wrong with it. Collections are left for
+ * `withPacked`.
  */
 export function sendable(session: RemoteSession, shape: Shape, value: unknown, what: string): unknown {
   if (shape.kind === 'key') return sendable(session, shape.of, value, what);
@@ -20,6 +21,7 @@ export function sendable(session: RemoteSession, shape: Shape, value: unknown, w
   if (value instanceof DeviceColumn) throw onAnotherDevice(what);
   const isUnsized = shape.kind === 'array' && shape.length === undefined;
   if (isArrow(value) && value.type && !isUnsized) return plainColumnOf(shape, value, what);
+  if (isCollection(shape)) return value;
   if (shape.kind === 'optional' && !Array.isArray(value)) return sendable(session, shape.of, value, what);
   if (shape.kind === 'array') {
     if (!Array.isArray(value)) return sendable(session, shape.of, value, what);

@@ -1,5 +1,5 @@
 import type { DeviceArrays } from '../../actors/borrowed-columns.js';
-import type { ManyCall } from '../../actors/bulk-call.js';
+import type { AllCall, ManyCall } from '../../actors/bulk-call.js';
 import { BatchContext } from '../../actors/call-batch.js';
 import type { Endpoint } from '../../actors/call-records.js';
 import { PortSilo, type GrainPort } from '../../actors/client.js';
@@ -19,10 +19,12 @@ import { countRows } from '../../engine/call-counts.js';
 import type { DeadLetter } from '../../engine/dead-letters.js';
 import { outlinePlan, withBehaviour, type Method, type Plan, type RecordType } from '../../engine/plan.js';
 import { portableQuery } from '../../engine/query/portable.js';
+import { splitState } from '../../schema/collections.js';
 import { splitColumn } from '../../schema/columns.js';
 import type { ActorShape } from '../../schema/contract.js';
 import { requireSuitable } from '../../schema/wanted-device.js';
 import type { Telemetry } from '../../telemetry/telemetry.js';
+import { PackedCollections, withPacked } from '../protocol/collections.js';
 import { unpackFailures, type PackedFailures } from '../protocol/failures.js';
 import type { Fields } from '../protocol/definitions.js';
 import { sendable } from './arguments.js';
@@ -156,8 +158,8 @@ class RemotePort implements ActorPort {
       case 'many':
         return operation.method.isLoad ? this.#loadRequest(operation) : this.#manyRequest(operation);
       case 'all': {
-        const { method, given, idempotencyKey } = operation;
-        const args = sendable(this.#session, method.message.args, given.args, method.label);
+        const { method, idempotencyKey } = operation;
+        const args = this.#argsOf(operation);
         const fields = { op: 'all', method: method.id, args, idempotencyKey };
         return { fields, finish: (reply: BulkReply) => this.#repliesOf(method, reply.keys!.length, reply) };
       }
@@ -211,14 +213,24 @@ class RemotePort implements ActorPort {
     return { fields: { op: 'calls', records: words, idempotencyKey }, finish };
   }
 
-  #manyRequest({ method, rows, into, given, idempotencyKey }: ManyCall): OperationRequest {
+  #argsOf({ method: { message, label }, args, given }: ManyCall | AllCall): Fields {
+    const fields = sendable(this.#session, message.args, given.args, label) as Fields;
+    const packed = Object.entries(message.args.fields).map(([name, shape], i) => [
+      name,
+      withPacked(shape, fields[name], args[i].perRow ? 'column' : 'value'),
+    ]);
+    return Object.fromEntries(packed);
+  }
+
+  #manyRequest(call: ManyCall): OperationRequest {
+    const { method, rows, into, given, idempotencyKey } = call;
     const { id, type, message, label } = method;
     const isIntoHost = into !== undefined && typeof into[0] !== 'number';
     const fields = {
       op: 'many',
       method: id,
       keys: sendable(this.#session, type.actor.key, given.keys, label),
-      args: sendable(this.#session, message.args, given.args, label),
+      args: this.#argsOf(call),
       into: into && !isIntoHost ? sendable(this.#session, message.returns!, given.into, label) : undefined,
       idempotencyKey,
     };
@@ -229,9 +241,11 @@ class RemotePort implements ActorPort {
     return { fields, finish, fills: isIntoHost ? buffersOf(message.returns!, given.into) : undefined };
   }
 
-  #loadRequest({ method: { type, label }, given, idempotencyKey }: ManyCall): OperationRequest {
+  #loadRequest({ method: { type, label, message }, given, collections, idempotencyKey }: ManyCall): OperationRequest {
     const keys = sendable(this.#session, type.actor.key, given.keys, label);
-    const state = sendable(this.#session, type.actor.state, given.args, label);
+    const state = sendable(this.#session, message.args, given.args, label) as Fields;
+    for (const [name, shape] of splitState(type.actor.state).collections)
+      state[name] = new PackedCollections(shape, collections![name], 'column');
     return { fields: { op: 'load', type: type.id, keys, state, idempotencyKey } };
   }
 

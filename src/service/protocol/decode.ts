@@ -1,6 +1,7 @@
 import { describe } from '../../base/describe.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { columnClass, integerBounds, STORAGE, type Storage, type TypedArray } from '../../schema/storage.js';
+import { unpacked } from './collections.js';
 import type { Frame } from './frames.js';
 import { isFields, MAX_DEPTH, protocolError, type Fields } from './definitions.js';
 
@@ -18,7 +19,7 @@ export function decodeHead({ head, parts }: Omit<Frame, 'byteLength'>, arrayOf?:
 class Decoder {
   readonly #parts: readonly Uint8Array[];
   readonly #arrayOf: ((handle: unknown) => object) | undefined;
-  #partsOfStrings: Set<Uint8Array> | undefined;
+  #parsedParts: Set<Uint8Array> | undefined;
 
   constructor(parts: readonly Uint8Array[], arrayOf?: (handle: unknown) => object) {
     this.#parts = parts;
@@ -49,6 +50,13 @@ class Decoder {
     if ($ === 'bigint' && isText(value) && BIGINT.test(value)) return BigInt(value);
     if ($ === 'undefined') return undefined;
     if ($ === 'strings') return this.#strings(this.#part(json));
+    if ($ === 'packed') return this.#packed(json, depth);
+    if ($ === 'map' || $ === 'set') {
+      const items = this.#decode($ === 'map' ? entries : json.values, depth + 1);
+      if (Array.isArray(items) && $ === 'set') return new Set(items);
+      if (Array.isArray(items) && items.every((pair) => Array.isArray(pair) && pair.length === 2))
+        return new Map(items);
+    }
     if ($ === 'object' && Array.isArray(entries) && entries.every((entry) => Array.isArray(entry) && isText(entry[0])))
       return this.fields(Object.fromEntries(entries), depth);
     if ($ === 'error' && isText(code) && isText(message) && (reason === undefined || isText(reason))) {
@@ -76,12 +84,22 @@ class Decoder {
     return new Column(part.buffer, 0, part.length / bytes);
   }
 
-  /** Parses a part as a list of strings. It may be used only once, or a small frame could cause much parsing. */
+  /** A part may be parsed only once, or a small frame could cause much parsing. */
+  #isFirstUse(part: Uint8Array): boolean {
+    return !this.#parsedParts?.has(part) && Boolean((this.#parsedParts ??= new Set()).add(part));
+  }
+
+  #packed(json: Fields, depth: number): object {
+    const numbers = json.lengths === undefined ? [json.part] : [json.part, json.lengths];
+    if (!numbers.every((part) => this.#isFirstUse(this.#part({ part }))))
+      throw protocolError('A part of packed collections is used twice');
+    const lengths = json.lengths === undefined ? undefined : this.#typed('u32', { part: json.lengths });
+    return unpacked(this.#decode(json.type, depth + 1), this.#part(json), lengths as Uint32Array | undefined);
+  }
+
   #strings(part: Uint8Array): string[] {
-    const isFirstUse = !this.#partsOfStrings?.has(part);
-    (this.#partsOfStrings ??= new Set()).add(part);
     try {
-      const strings: unknown = isFirstUse && JSON.parse(Buffer.from(part.buffer).toString());
+      const strings: unknown = this.#isFirstUse(part) && JSON.parse(Buffer.from(part.buffer).toString());
       if (Array.isArray(strings) && strings.every(isText)) return strings;
     } catch {
       // It is refused below.

@@ -1,8 +1,10 @@
 // Encodes values as JSON. A value that JSON lacks becomes an object whose "$" says what it is.
 
 import { createHash } from 'node:crypto';
+import { types } from 'node:util';
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { bytesOf, storageOf, type TypedArray } from '../../schema/storage.js';
+import { PackedCollections } from './collections.js';
 import { lengthOf, type Outgoing } from './frames.js';
 import { MAX_DEPTH, type Fields } from './definitions.js';
 
@@ -56,6 +58,9 @@ class Encoder {
     if (Array.isArray(value)) return this.#list(value, depth);
     if (value instanceof Handle) return { $: 'array', handle: value.number };
     if (storageOf(value)) return this.#typed(value as TypedArray);
+    if (value instanceof PackedCollections) return this.#packed(value, depth);
+    if (types.isMap(value)) return { $: 'map', entries: this.#list([...value], depth) };
+    if (types.isSet(value)) return { $: 'set', values: this.#list([...value], depth) };
     if (value instanceof GpuActorsError) {
       const { code, message, reason, cause } = value;
       const known = cause instanceof GpuActorsError ? this.encode(cause, depth + 1) : undefined;
@@ -74,6 +79,12 @@ class Encoder {
     if (!this.#inline && items.length > MAX_INLINE_STRINGS && items.every((item) => typeof item === 'string'))
       return { $: 'strings', part: this.parts.push(Buffer.from(JSON.stringify(items))) - 1 };
     return Array.from(items, (item) => this.encode(item, depth + 1));
+  }
+
+  #packed({ shape, column, form }: PackedCollections, depth: number): unknown {
+    const partOf = (array: TypedArray): number => this.parts.push(bytesOf(array)) - 1;
+    const lengths = form === 'column' ? partOf(column.lengths) : undefined;
+    return { $: 'packed', type: this.encode(shape, depth + 1), part: partOf(column.entries), lengths };
   }
 
   #typed(array: TypedArray): unknown {

@@ -7,9 +7,10 @@ import { GpuActorsError } from '../../base/errors.js';
 import { FAILURE_WORD, KEY_OFFSET, METHOD_WORD, SKIPPED } from '../../engine/call-record.js';
 import { callableMethodsOf, outlinePlan, type Method } from '../../engine/plan.js';
 import type { Silo } from '../../grains/types.js';
-import { behaviourOf } from '../../schema/actor.js';
+import { actorShapeOf, behaviourOf } from '../../schema/actor.js';
 import type { Actor, Contract, Implementation } from '../../schema/actor-types.js';
 import { decoderOf, encoderOf, type Decoder, type Encoder } from '../../schema/codec.js';
+import { withPacked } from '../protocol/collections.js';
 import { ErrorList } from '../protocol/failures.js';
 import { protocolError, type Fields } from '../protocol/definitions.js';
 import { HEAP_BYTES } from './messages.js';
@@ -162,11 +163,13 @@ export class HostedSilo {
       throw new GpuActorsError('LIMIT_EXCEEDED', `A remote silo may have ${MAX_FEEDS} consumers. End some.`);
     const source = type === undefined ? this.silo.deadLetters() : this.silo.events(this.typeAt(type), event as never);
     const iterator: AsyncIterator<unknown> = source[Symbol.asyncIterator]();
+    const shape = type === undefined ? undefined : actorShapeOf(this.typeAt(type)).events[event as string];
     this.unsubscribe(feed);
     this.feeds.set(feed, iterator);
     void (async () => {
       for (let step, sent = 1; !(step = await iterator.next()).done; sent++) {
-        notify({ feed, value: step.value });
+        const value = step.value as Fields;
+        notify({ feed, value: shape ? { ...value, values: withPacked(shape, value.values, 'column') } : value });
         // One batch can make millions of dead letters, and their feed holds up no call while it waits.
         if (type === undefined) await (room() ?? (sent % LETTERS_AT_ONCE === 0 && setImmediate()));
         // An `advance` can make any number of events, so their feed is left to fill, and to hold it up.

@@ -4,9 +4,11 @@ import { startDirectSilo } from '../../actors/direct/start.js';
 import { checkProgram } from '../../actors/program.js';
 import type { Replies } from '../../actors/types.js';
 import { fromPortable } from '../../compiler/source/portable/import.js';
+import { actorShapeOf } from '../../schema/actor.js';
 import { layoutOf } from '../../schema/layout.js';
 import { storageOf } from '../../schema/storage.js';
 import { NO_TELEMETRY } from '../../telemetry/telemetry.js';
+import { withPacked } from '../protocol/collections.js';
 import { encodeFrame } from '../protocol/encode.js';
 import { packFailures } from '../protocol/failures.js';
 import { lengthOf } from '../protocol/frames.js';
@@ -62,7 +64,8 @@ const bulkCall: Operation = async (resources, { op, method: id, keys, args, into
   const reference = op === 'all' ? silo.all(type, options) : silo.many(type, keys, options);
   const replies = await (reference as Reference)[method.name](args, into ? { into } : undefined);
   const { values, errors, ...rest } = replies as Replies<unknown>;
-  return { ...rest, values: into ? undefined : values, failures: packFailures(errors) };
+  const packed = into ? undefined : withPacked(method.message.returns, values, 'column');
+  return { ...rest, values: packed, failures: packFailures(errors) };
 };
 
 /** An operation that reads state, and is refused if its answer is larger than the quota allows. */
@@ -93,9 +96,10 @@ export const BATCH_OPERATIONS: Record<string, Operation> = {
   all: bulkCall,
 
   query: reading(query),
-  peek: reading((hosted, { type, key }, signal) =>
-    hosted.silo.peek(hosted.typeAt(type), key, { ...NO_DEADLINE, signal }),
-  ),
+  peek: reading(async (hosted, { type: position, key }, signal) => {
+    const type = hosted.typeAt(position);
+    return withPacked(actorShapeOf(type).state, await hosted.silo.peek(type, key, { ...NO_DEADLINE, signal }), 'value');
+  }),
 
   load(resources, { type, keys, state, idempotencyKey }, { signal }) {
     const hosted = resources.requireSilo();
@@ -124,10 +128,15 @@ function query(hosted: HostedSilo, request: Fields, signal: AbortSignal): Promis
   const [{ silo }, type] = [hosted, hosted.typeAt(request.type)];
   const [where, value] = fromPortable(code) as never[];
   const options = { ...NO_DEADLINE, signal };
+  const packed = (rows: { state: object }) => ({
+    ...rows,
+    state: withPacked(actorShapeOf(type).state, rows.state, 'column'),
+  });
   if (name === 'count') return silo.count(type, where, options);
   if (name === 'scan' || name === 'scanAfter')
-    return silo.scan(type, where, { ...options, after, fields: fields as never, limit: limit as number });
-  if (name === 'top') return silo.top(type, k as number, value, { ...options, fields: fields as never, where });
+    return silo.scan(type, where, { ...options, after, fields: fields as never, limit: limit as number }).then(packed);
+  if (name === 'top')
+    return silo.top(type, k as number, value, { ...options, fields: fields as never, where }).then(packed);
   if (name === 'sum') return silo.sum(type, value, { ...options, where });
   if (name === 'min' || name === 'max') return silo[name](type, value, { ...options, where });
   throw protocolError('A silo has no such query');

@@ -5,11 +5,13 @@ import { inputOf, type KeyedCall } from '../../actors/operations.js';
 import type { Replies } from '../../actors/types.js';
 import { KEY_OFFSET } from '../../engine/call-record.js';
 import { decoderOf, encode } from '../../schema/codec.js';
+import { arraysIn } from '../../schema/collection-column.js';
 import { assembleColumn, requireBelowCount } from '../../schema/columns.js';
 import type { Shape } from '../../schema/shape.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';
 import { requireSendable, type SendOptions } from '../links/request-sender.js';
 import { shardName, shardsOf } from '../links/network.js';
+import { splitCollections } from './collection-rows.js';
 import { HostColumn } from './host-column.js';
 import { fanOut, toEach, type FanOut, type ShardCaller } from './fan-out.js';
 import { hasherOf, hashOfText, shardOf } from './keys.js';
@@ -97,7 +99,7 @@ export function manyFanOut(caller: ShardCaller, call: ManyCall, columns: Borrowe
   const inputs = [keys, ...args.map(({ column }) => column)];
   let digest: string | undefined;
   const { group, sends, headOf, claim } = routeOf(caller, call, () => {
-    digest = digestOf(inputs.flatMap(({ arrays }) => arrays));
+    digest = digestOf([...inputs.flatMap(({ arrays }) => arrays), ...arraysIn(call.collections)]);
     return `${args.map(({ perRow }) => Number(perRow)).join('')} ${digest}`;
   });
   const perRow = [keys, replies, ...args.flatMap(({ perRow, column }) => (perRow ? column : []))];
@@ -108,6 +110,7 @@ export function manyFanOut(caller: ShardCaller, call: ManyCall, columns: Borrowe
       widthsOf(shape).map((width, leaf) => split.split(arrays[leaf], width));
     const [keyParts] = leavesOf(type.actor.key, keys);
     const argParts = args.map(({ shape, perRow, column }) => (perRow ? leavesOf(shape, column) : undefined));
+    const collections = call.collections && splitCollections(type.actor.state, call.collections, split.rowNumbers());
     return Array.from(split.counts, (count, shard) => ({
       op: 'many',
       digest,
@@ -117,6 +120,7 @@ export function manyFanOut(caller: ShardCaller, call: ManyCall, columns: Borrowe
         perRow,
         parts: argParts[i]?.map((leaf) => leaf[shard]) ?? column.arrays,
       })),
+      ...(collections && { collections: collections[shard] }),
     }));
   }
   const fetch = (): Promise<unknown> =>
@@ -133,7 +137,13 @@ export function manyFanOut(caller: ShardCaller, call: ManyCall, columns: Borrowe
       const reached = [...split.counts.keys()].filter((index) => split.counts[index] > 0);
       requireSendable(label, Math.max(...split.counts) * rowBytes);
       const shards = reached.map((index) => shardName(group, index));
-      const [head, parts] = [headOf(shards), requestsFor(split)];
+      const parts = requestsFor(split);
+      for (const { rows, collections } of call.collections ? parts : [])
+        requireSendable(
+          label,
+          arraysIn(collections).reduce((sum, { byteLength }) => sum + byteLength, rows && rows * rowBytes),
+        );
+      const head = headOf(shards);
       const requests = reached.map((index, i) => [shards[i], { ...head, ...parts[index] }] as const);
       const { values, failedSends } = await fanOut<RowsValue>(requestSender, requests, sendOptions, true);
       // A caller who has given up may be using its columns again.

@@ -3,7 +3,9 @@ import { portableQuery } from '../../engine/query/portable.js';
 import { valuesOf, type Selection } from '../../engine/query/select.js';
 import { addSums, type ExactSum } from '../../engine/query/sum.js';
 import { encode } from '../../schema/codec.js';
+import { splitState } from '../../schema/collections.js';
 import type { RequestSender } from '../links/request-sender.js';
+import { mergeCollections } from './collection-rows.js';
 import { fanOut, shardsOfType, toEach, type FanOut } from './fan-out.js';
 import { hasherOf, shardOf } from './keys.js';
 import type { PeekRequest, QueryRequest } from './requests.js';
@@ -61,10 +63,12 @@ async function mergeSelections(
   const values = kind === 'top' ? selections.map((each) => each.values) : undefined;
   const keys = selections.map((each) => each.keys);
   const states = selections.map((each) => each.state);
+  const collections = selections.map((each) => each.collections);
   const picks = await rank(type, keys, limit, values);
   return {
     keys: picks.keys,
     values: valuesOf(picks),
-    state: mergeRows(fields, states, picks.positions),
+    state: mergeRows(splitState(fields).fixed, states, picks.positions),
+    collections: mergeCollections(fields, collections, picks.positions),
   };
 }

@@ -171,10 +171,10 @@ export class RequestRunner {
   }
 
   async #many(request: ManyRequest, signal: AbortSignal): Promise<RowsValue> {
-    const { rows, keys, args, batch, idempotencyKey, digest } = request;
+    const { rows, keys, args, collections, batch, idempotencyKey, digest } = request;
     const method = this.require<Method>(request.signature);
     const replies = newReplies(method, rows);
-    const call = { method, rows, keys, args, replies, now: this.nowOf(batch.now), signal };
+    const call = { method, rows, keys, args, collections, replies, now: this.nowOf(batch.now), signal };
     const { errors, failedSends } = await this.#runner.runMany(call, idempotencyKey, digest);
     return { replies, failures: packFailures(errors), failedSends };
   }

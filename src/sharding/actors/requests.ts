@@ -5,7 +5,7 @@ import type { Query } from '../../actors/queries.js';
 import type { GpuActorsError } from '../../base/errors.js';
 import { plainError, revivedError, type PlainError } from '../../base/plain-error.js';
 import type { Portable } from '../../compiler/source/portable/form.js';
-import type { RowFailure } from '../../engine/engine.js';
+import type { BulkCall, RowFailure } from '../../engine/engine.js';
 import type { Behaviour } from '../../schema/actor.js';
 import type { TypedArray } from '../../schema/storage.js';
 import type { NumberedBlock } from '../../storage/actors/stored-dead-letters.js';
@@ -59,7 +59,7 @@ export interface CallRequest extends Turns {
   readonly args: unknown;
 }
 
-export interface ManyRequest extends Turns {
+export interface ManyRequest extends Turns, Pick<BulkCall, 'collections'> {
   readonly op: 'many';
   readonly signature: Signature;
   /** With an idempotency key, a digest of the whole call, of which this is one shard's part. */

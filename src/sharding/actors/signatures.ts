@@ -6,6 +6,7 @@ import { loadMethodOf } from '../../engine/load.js';
 import { outlinePlan, type Method, type Plan, type RecordType, type TypePlan } from '../../engine/plan.js';
 import { reused } from '../../engine/reuse.js';
 import type { Behaviour } from '../../schema/actor.js';
+import { splitState } from '../../schema/collections.js';
 import { timersOf } from '../../schema/contract.js';
 
 /**
@@ -29,9 +30,11 @@ function memoized<T extends object>(compute: (part: T) => Signature): (part: T) 
   return (part) => reused([compute, part], () => compute(part));
 }
 
-export const messageSignature = memoized(({ type, label, name, message }: Method) =>
-  sign(type, label, 'message', name, message.args, message.returns),
-);
+export const messageSignature = memoized(({ type, label, name, message, isLoad }: Method) => {
+  // A load's collections are not among its arguments.
+  const collections = isLoad ? splitState(type.actor.state).collections : [];
+  return sign(type, label, 'message', name, message.args, message.returns, ...collections);
+});
 export const eventSignature = memoized(({ type, name }: RecordType) =>
   sign(type, `the event ${type.actor.name}.${name}`, 'event', name, type.actor.events[name]),
 );

@@ -3,14 +3,18 @@
 import { describe } from '../../base/describe.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { decoderOf, encoderOf } from '../../schema/codec.js';
+import { collectionOf, entriesOf, maxOf } from '../../schema/collections.js';
 import { keyLayoutOf } from '../../schema/key-layout.js';
 import { stored } from '../../schema/place.js';
 import {
   boundsOf,
   declaredOf,
+  isCollection,
   isString,
   positionsOf,
   typeName,
+  type ArrayShape,
+  type CollectionShape,
   type ScalarShape,
   type Shape,
   type StringShape,
@@ -26,7 +30,7 @@ export const upgradeFailed = (problem: string, cause?: unknown): GpuActorsError 
 /** Reads a packed value of the old type at `from`, and writes it with the new type at `to`. */
 export type Converter = (target: DataView, to: number, source: DataView, from: number) => void;
 
-/** Whether the numbers at a path of field names may be rounded to a narrower float. */
+/** Whether the numbers at a path of field names may be rounded to a narrower float, and a collection there cut to its `max`. */
 export type MayRound = (path: readonly string[]) => boolean;
 
 /** Matches fields by name and elements by position. What is new is zero, and what has no place is dropped. */
@@ -46,7 +50,7 @@ function areSameKeys(...keys: Shape[]): boolean {
   return before === after;
 }
 
-function fitterOf(before: Shape | undefined, after: Shape, what: string, mayRound: MayRound): Fitter {
+export function fitterOf(before: Shape | undefined, after: Shape, what: string, mayRound: MayRound): Fitter {
   if (after.kind === 'optional') {
     const fit = before && fitterOf(before.kind === 'optional' ? before.of : before, after.of, what, mayRound);
     return (value) => (value === undefined ? undefined : fit?.(value));
@@ -57,11 +61,14 @@ function fitterOf(before: Shape | undefined, after: Shape, what: string, mayRoun
     );
   }
   if (after.kind === 'key') return fitterOf(before && declaredOf(before), after.of, what, mayRound);
-  if (before && before.kind !== after.kind && !(isString(before) && isString(after))) {
+  const becomesList = before?.kind === 'array' && after.kind === 'list';
+  if (before && before.kind !== after.kind && !becomesList && !(isString(before) && isString(after))) {
     throw upgradeFailed(
       `${what} is stored as ${typeName(before)}, which cannot become ${typeName(after)}. Give the new field another name.`,
     );
   }
+  if (isCollection(after))
+    return collectionFitterOf(before as CollectionShape | ArrayShape | undefined, after, what, mayRound);
   if (after.kind === 'struct') {
     const old = (before as typeof after | undefined)?.fields ?? {};
     const fields = Object.entries(after.fields).map(([name, shape]) => {
@@ -92,6 +99,32 @@ function fitterOf(before: Shape | undefined, after: Shape, what: string, mayRoun
         ? 'Keep that name'
         : 'Use a wider type';
     throw upgradeFailed(`${what} is stored as ${describe(value)}, which is not ${typeName(after)}. ${remedy}.`);
+  };
+}
+
+function collectionFitterOf(
+  before: CollectionShape | ArrayShape | undefined,
+  after: CollectionShape,
+  what: string,
+  mayRound: MayRound,
+): Fitter {
+  if (!before) return () => [];
+  const fitKey =
+    'key' in after ? fitterOf((before as typeof after).key, after.key, `A key of ${what}`, mayRound) : undefined;
+  const fitValue = 'of' in after ? fitterOf((before as typeof after).of, after.of, `${what}[…]`, mayRound) : undefined;
+  return (value) => {
+    const entries = entriesOf(before.kind === 'array' ? after : before, value)!;
+    if (entries.length > maxOf(after) && !mayRound([]))
+      throw upgradeFailed(
+        `${what} is stored with ${entries.length} elements, which is too many for ${typeName(after)}. Raise its max, or list the field in \`dropped\` to keep only the first.`,
+      );
+    entries.length = Math.min(entries.length, maxOf(after));
+    const fitted = collectionOf(after, entries.length, (i) => ({
+      key: fitKey?.(entries[i].key),
+      value: fitValue?.(entries[i].value),
+    }));
+    if (!fitKey || entriesOf(after, fitted)!.length === entries.length) return fitted;
+    throw upgradeFailed(`${what} is stored with keys that would be one key in ${typeName(after)}. Keep their type.`);
   };
 }
 

@@ -6,7 +6,6 @@ import type { Plan, TypeHistory, TypePlan } from '../../engine/plan.js';
 import { liveKeys } from '../../engine/query/select.js';
 import type { Behaviour } from '../../schema/actor.js';
 import { EXPIRY, type ActorShape } from '../../schema/contract.js';
-import { reviveShape } from '../../schema/revive.js';
 import { hasPart, isEncoded } from '../../schema/shape.js';
 import { readValue, writeOf } from '../cbor.js';
 import { incompatible } from '../errors.js';
@@ -16,10 +15,11 @@ import type { StoredTime } from '../stored-time.js';
 import { isSameShape } from './convert.js';
 import { KeptReplies } from './kept-replies.js';
 import { lossesOf, requireDropped } from './losses.js';
+import { LineWriter } from './stored-collections.js';
 import { removedEvents, StoredEvents } from './stored-events.js';
 import { StoredTables } from './stored-tables.js';
 import { LOG_SETTINGS, TypeLog, type LogSettings } from './type-log.js';
-import { converted, descriptionOf, OldStates, runUpgrade, type Description } from './upgrade.js';
+import { converted, descriptionOf, OldStates, revived, runUpgrade, type Description } from './upgrade.js';
 
 export interface JournalSettings extends LogSettings {
   /** Gives further writes, which have to be committed with the batches so far. */
@@ -100,7 +100,7 @@ export class Journal<Reply = unknown> {
   get histories(): TypeHistory[] {
     return this.#types.map(({ log, isOutdated, description }) => ({
       hasDrawn: log.hasDraws,
-      outdated: isOutdated ? { version: description!.version, state: reviveShape(description!.state) } : undefined,
+      outdated: isOutdated ? { version: description!.version, state: description!.state } : undefined,
     }));
   }
 
@@ -119,6 +119,8 @@ export class Journal<Reply = unknown> {
     for (const method of plan.methods)
       if (method?.upgrades && engine.readsArguments(method))
         oldStates.set(method.type, new OldStates(this.#types[method.type.id].description!, method.type));
+    // Actors can move to the host where their collections cannot, so the heaps get their memory before any table grows.
+    for (const type of this.#stored) await (await engine.open(type)).heap?.reserve(this.#types[type.id].log.heapBytes);
     for (const type of this.#stored) await this.#restore(type, oldStates.get(type));
     await this.#upgrade(plan, oldStates);
 
@@ -146,11 +148,13 @@ export class Journal<Reply = unknown> {
   async #restore(type: TypePlan, oldStates: OldStates | undefined): Promise<void> {
     const { description, isChanged, dropped, log, tables } = this.#types[type.id];
     const opened = await this.#engine.open(type);
-    const [stored, nowMs] = [log.read(this.store), this.#time.nowMs];
-    for await (const record of isChanged
-      ? converted(description!, type, stored, { dropped, oldStates, nowMs })
-      : stored)
+    const [read, nowMs] = [() => log.read(this.store), this.#time.nowMs];
+    const lines = isChanged ? new LineWriter(type.tracking!) : undefined;
+    for await (const record of lines
+      ? converted(description!, type, read, { dropped, oldStates, nowMs, lines })
+      : read())
       await opened.recorder!.restore(record);
+    await opened.recorder!.lines?.restore(lines?.finish() ?? read());
     await opened.indexTimers();
     await tables.restore(this.store, opened.tables);
   }
@@ -210,7 +214,8 @@ function recycle(recorder: Recorder, writes: readonly StoreWrite[]): void {
 
 async function openType(store: Store, { actor, dropped }: Behaviour, settings: LogSettings): Promise<StoredType> {
   const { name, version } = actor;
-  const description = await readValue<Description>(store, ['actors', 'type', name]);
+  const read = await readValue<Description>(store, ['actors', 'type', name]);
+  const description = read && revived(read);
   const wanted = descriptionOf(actor);
   const stored = description ?? wanted;
   if (stored.version > version) {

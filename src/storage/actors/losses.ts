@@ -18,6 +18,7 @@ export function lossesOf(before: Shape, after: Shape, name = ''): Loss[] {
       return { name: path, description: `the field ${path}` };
     });
   }
+  if ('of' in before && (after.kind === 'list' || after.kind === 'map')) return lossesOf(before.of, after.of, name);
   if (before.kind !== 'array' || after.kind !== 'array') return [];
   const within = lossesOf(before.of, after.of, name);
   if (after.length === undefined || before.length === undefined || before.length <= after.length) return within;

@@ -28,6 +28,8 @@ interface Head {
   bytes: number;
   snapshotBytes: number;
   draws: boolean;
+  /** About how much device memory the type's collections take, if it has any. */
+  heapBytes?: number;
 }
 
 /** The log of changes to one type's actors. A snapshot is written among them, and then all before it is deleted. */
@@ -54,6 +56,10 @@ export class TypeLog {
 
   get hasDraws(): boolean {
     return this.#head.draws;
+  }
+
+  get heapBytes(): number {
+    return this.#head.heapBytes ?? 0;
   }
 
   get #isDueSnapshot(): boolean {
@@ -91,6 +97,7 @@ export class TypeLog {
     const before = this.#head.bytes;
     const changes = await recorder.take(before > this.#settings.minLogBytes);
     if (changes.length === 0 && !recorder.isSweeping) return [];
+    if (recorder.lines) this.#head.heapBytes = await recorder.lines.liveBytes();
     const writes = this.#append(changes);
     const sweepBytes = minSweepBytes + SWEEP_PACE * (this.#head.bytes - before);
     return [...writes, ...(recorder.isSweeping ? await this.#sweep(recorder, sweepBytes) : []), this.headWrite];
@@ -99,6 +106,8 @@ export class TypeLog {
   /** The writes that replace the whole log with the actors as they are now. */
   async rewrite(recorder: Recorder): Promise<StoreWrite[]> {
     await recorder.take();
+    if (recorder.lines) this.#head.heapBytes = await recorder.lines.liveBytes();
+    else delete this.#head.heapBytes;
     this.#beforeSweep = { ...this.#head };
     recorder.beginSweep();
     return [...(await this.#sweep(recorder, Infinity)), this.headWrite];

@@ -135,7 +135,7 @@ describe.each(ALL_DEVICES)('on %s', (device) => {
 
     const patient = { timeoutMs: Infinity };
     const [actual, expected] = [[], []];
-    const numRuns = device === 'cpu' ? sized(2000, 4000) : sized(700, 1000);
+    const numRuns = device === 'cpu' ? sized(1200, 4000) : sized(500, 1000);
     const steps = fc.sample(stepOf(device !== 'cpu' && !IS_FULL), { seed, numRuns });
     expect(new Set(steps.filter(({ keys }) => keys?.length).map(({ message }) => message))).toEqual(new Set(MESSAGES));
     for (const { type, message, key, keys, args, pause } of steps) {

@@ -28,7 +28,7 @@ test('an owner that does not know that it has been replaced answers nothing from
   const read = (options?) => [
     old.get(Counter, 1, options).read(),
     old.get(Wallet, 1, options).read(),
-    old.sum(Counter, ({ state }) => state.count, options),
+    old.sum(Counter, ({ state }) => state.counts.length, options),
   ];
   await cluster.run(change(old));
   cluster.network.disturbances.add({ lossPercent: 100, affects: (...ends) => ends.includes(machine) });

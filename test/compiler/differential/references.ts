@@ -15,9 +15,9 @@ export const State = struct({
   rows: array(Row, 2),
 });
 
-const pick = (...texts) => fc.constantFrom(...texts);
-const code = (parts, ...holes) => fc.tuple(...holes).map((values) => String.raw(parts, ...values));
-const weighted = (...options) => fc.oneof(...options.map(([weight, arbitrary]) => ({ weight, arbitrary })));
+export const pick = (...texts) => fc.constantFrom(...texts);
+export const code = (parts, ...holes) => fc.tuple(...holes).map((values) => String.raw(parts, ...values));
+export const weighted = (...options) => fc.oneof(...options.map(([weight, arbitrary]) => ({ weight, arbitrary })));
 
 const index = pick('0', '1', 't & 1', 'x & 1');
 const boxSlot = fc.oneof(pick('s.box'), code`s.boxes[${index}]`);

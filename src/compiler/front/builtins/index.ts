@@ -48,7 +48,7 @@ export function construct(context: Context, callee: Value, args: Value[]): Value
     if (type) return instantiate(context, type, args);
     context.error(
       'Device code can use `new` only for typed arrays, arrays, errors and your own classes.',
-      'Make a constant Map or Set outside the function. For one that changes, use an array.',
+      'Make it outside the function, and capture what you need of it.',
     );
   });
 }

@@ -1,6 +1,14 @@
 // Implements the functions that `compiler/intrinsics.ts` declares.
 
-import { fitsRegister, isAtom, mapFields, type Shape, type StructShape } from '../../../schema/shape.js';
+import {
+  fitsRegister,
+  isAtom,
+  isCollection,
+  mapFields,
+  type CollectionShape,
+  type Shape,
+  type StructShape,
+} from '../../../schema/shape.js';
 import { STORAGE } from '../../../schema/storage.js';
 import { MAX_TEXT_BYTES } from '../../../schema/text.js';
 import { u8 } from '../../../schema/types.js';
@@ -10,6 +18,7 @@ import { constant, ZERO, type Op, type Scalar } from '../../ir/typed.js';
 import { parseFunction } from '../../source/parse.js';
 import { makeArray, makeObject } from '../cell.js';
 import { eachPresent } from '../choice.js';
+import { collectionValue, flatBackingAt } from '../collection-values.js';
 import type { Builtin, Context } from '../context.js';
 import { clearPlace, storeField, storeValue } from '../copy.js';
 import type { Failure } from '../failure.js';
@@ -17,6 +26,7 @@ import { getProperty } from '../members.js';
 import type { Refusal } from '../mode.js';
 import { accessTo, elementPlace, fieldPlace, packedPlace, storeScalar, storeText } from '../places.js';
 import { toConstantCount, toNumber } from '../scalars.js';
+import { withCollections } from '../state-collections.js';
 import { emptyText, wordsWithin } from '../text.js';
 import { describeValue, fromHost, isScalar, isUndefined, ownKeys, typeOf, UNDEFINED, type Cell } from '../values.js';
 import type { Definite, Host, LocalObject, Place, Text, Value } from '../values.js';
@@ -101,10 +111,11 @@ const draftOf: Builtin = (context, [source, options]) => {
         return held.is === 'place' ? { ...held, ...arrays } : held;
       }
       const value = getProperty(context, struct, name);
+      if (isCollection(field)) return collectionValue(context, (value as LocalObject).collection!, arrays);
       if (isAtom(field)) return value;
       return field.kind === 'array' ? { ...(value as Place), ...arrays } : draft(value as Place | LocalObject);
     });
-    return { ...makeObject(context, fields), shape, frozen };
+    return { ...makeObject(context, fields), shape, frozen, isArgument: option('frozenArrays') !== undefined };
   };
   return draft(source as Place | LocalObject);
 };
@@ -191,6 +202,23 @@ const INTRINSICS: { [Name in keyof typeof intrinsics]?: (context: Context, args:
   nowhere: () => ({ ...packedPlace(u8 as Shape, 'local', 0), dropsStores: true }),
   loadWithoutBarrier: (context, [list, i]) => context.ir.load(accessTo(context, elementOf(context, list, i), 'plain')),
   draftOf,
+  withCollections: (context, [draft, declared, backingOf]) =>
+    withCollections(
+      context,
+      draft as LocalObject,
+      hostValue(declared),
+      (name) => context.call(backingOf, [fromHost(name)]) as LocalObject,
+    ),
+  flatBacking: (context, [shape, memory, offset, length]) =>
+    flatBackingAt(context, hostValue<CollectionShape>(shape), memory as Place, offset, length),
+  withHeap(context, [heap, body]) {
+    context.heap = heap.is === 'object' ? heap : undefined;
+    try {
+      context.call(body, []);
+    } finally {
+      context.heap = undefined;
+    }
+  },
   objectOf(context, [names, make]) {
     const fields = hostValue<string[]>(names).map((name) => [name, context.call(make, [fromHost(name)])] as const);
     return makeObject(context, fields);
@@ -200,6 +228,14 @@ const INTRINSICS: { [Name in keyof typeof intrinsics]?: (context: Context, args:
     context.asCaller(() => storeValue(context, target, value, 'output'));
   },
   giveUp,
+  givingUpAtErrors(context, [failure, body]) {
+    context.insteadOfError = () => giveUp(context, [failure]);
+    try {
+      context.call(body, []);
+    } finally {
+      context.insteadOfError = undefined;
+    }
+  },
   fail,
   failuresSoFar: (context) => fromHost([...context.failures]),
   requireNumber,

@@ -6,7 +6,7 @@ import { constant, ZERO, type Scalar } from '../../ir/typed.js';
 import { stubContentsOf } from '../../source/portable/stubs.js';
 import { checkLength } from '../array-memory.js';
 import { setMember } from '../assign.js';
-import { eachForm, requireNoChangeInLoop } from '../cell.js';
+import { eachForm, makeObject, requireNoChangeInLoop } from '../cell.js';
 import { eachPresent } from '../choice.js';
 import type { Builtin, Builtins, Context } from '../context.js';
 import { clearPlace, storeValue } from '../copy.js';
@@ -122,7 +122,7 @@ const FROZEN = { problem: 'This object is frozen.', remedy: 'Change a copy of it
 
 const freeze: Builtin = (context, [value = UNDEFINED]) => {
   for (const form of formsOf(value)) {
-    const isTyped = form.is === 'place' || (form.is === 'object' && form.shape);
+    const isTyped = form.is === 'place' || (form.is === 'object' && (form.shape ?? form.collection));
     if (isTyped || isUnfilled(form) || (form.is === 'host' && storageOf(form.value))) {
       context.error('Only an object or array literal can be frozen on the device.', 'Freeze a copy, as in { ...p }.');
     }
@@ -169,6 +169,13 @@ const typeMaker = (make: (...args: never[]) => unknown): [unknown, Builtin] => [
   },
 ];
 
+const newCollection =
+  (kind: 'map' | 'set'): Builtin =>
+  (context, [source = UNDEFINED]) => ({
+    ...makeObject(context, []),
+    newCollection: { kind, source, isAssigned: false },
+  });
+
 export const objectBuiltins = (): Builtins => [
   [Array, plainArray],
   ...[array, struct, text].map(typeMaker),
@@ -182,6 +189,8 @@ export const objectBuiltins = (): Builtins => [
 
 export function* constructors(): Builtins {
   yield [Array, plainArray];
+  yield [Map, newCollection('map')];
+  yield [Set, newCollection('set')];
   for (const storage of Object.keys(STORAGE) as Storage[]) {
     if (storage !== 'bool') yield [STORAGE[storage].column, typedArray(storage)];
   }

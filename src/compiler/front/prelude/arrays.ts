@@ -11,6 +11,15 @@ export function clampIndex(index: number, length: number): number {
   return whole < 0 ? Math.max(length + whole, 0) : Math.min(whole, length);
 }
 
+/** A count as `splice` takes it. */
+export const clampCount = (count: number, most: number): number => Math.min(Math.max(Math.trunc(count) || 0, 0), most);
+
+/** An index as `at` takes it. */
+export function indexFor(index: number, length: number): number {
+  const whole = Math.trunc(index) || 0;
+  return whole < 0 ? length + whole : whole;
+}
+
 function findIndex(array: View<unknown>, test: Visitor<unknown>): number {
   const { length } = array;
   for (let i = 0; i < length; i++) if (test(array[i], i, array)) return i;
@@ -33,10 +42,7 @@ function move(array: View<unknown>, to: number, from: number, count: number): vo
 export const ARRAY_METHODS = {
   findIndex,
   indexOf,
-  at(array: View<unknown>, index: number): unknown {
-    const whole = Math.trunc(index) || 0;
-    return array[whole < 0 ? array.length + whole : whole];
-  },
+  at: (array: View<unknown>, index: number): unknown => array[indexFor(index, array.length)],
   fill(array: View<unknown>, value: unknown, start = 0, end = array.length): View<unknown> {
     const last = clampIndex(end, array.length);
     for (let i = clampIndex(start, array.length); i < last; i++) array[i] = value;
@@ -166,7 +172,7 @@ export const RESIZING = {
   },
   splice(array: View<unknown>, resize: Resize, remove: Add, items: unknown[], from = 0, most = 0): void {
     const start = clampIndex(from, array.length);
-    const count = Math.min(Math.max(Math.trunc(most) || 0, 0), array.length - start);
+    const count = clampCount(most, array.length - start);
     for (let i = 0; i < count; i++) remove(array[start + i]);
     replace(array, resize, start, count, items);
   },

@@ -1,3 +1,4 @@
+import type { Refusal } from '../mode.js';
 import type { Definite, Holder, Place, Position, Target } from '../values.js';
 
 /** Throws a compile error at the code that made a note. */
@@ -14,11 +15,20 @@ export type Note =
       readonly position: Position;
       readonly at: number;
       readonly moved: ReadonlySet<Holder>;
+      /** What to say of a reference that is used afterwards, if none can be moved here. */
+      readonly refusal?: Refusal;
     }
   // An old value is saved in local memory that belongs to `owner`.
   | { readonly is: 'save'; readonly target: Place; readonly owner: Holder; readonly at: number }
   // An object is copied into a target. `outlivesLane` is set if other lanes can store the same object.
-  | { readonly is: 'store'; readonly source: Definite; readonly target: Target; readonly outlivesLane: boolean }
+  | {
+      readonly is: 'store';
+      readonly source: Definite;
+      readonly target: Target;
+      readonly outlivesLane: boolean;
+      /** Set if an array is assigned to a list, which no other place may then share it with. */
+      readonly refuseForList?: ReportError;
+    }
   // A field is written. Elements have no name.
   | { readonly is: 'write'; readonly target: Target; readonly name?: string; readonly reportError: ReportError }
   // A struct in registers is compared with another object.

@@ -12,15 +12,16 @@ import { TRUSTED } from '../mode.js';
 import { fixedLength, multiplyAdd, packedPlace } from '../places.js';
 import { compare } from '../scalars.js';
 import { isTarget, isUndefined, UNDEFINED } from '../values.js';
-import type { Holder, Place, Position, Target, Value } from '../values.js';
+import type { Collection, Holder, Place, Position, Target, Value } from '../values.js';
 import { currentPosition } from './holders.js';
 import { leavesAt, partsOf, resembles, type Part } from './parts.js';
 
 /**
  * Saves a struct or an array that is about to be assigned. All references into it move to one copy, so they still share
- * it. The oldest owns the copy's memory, since it lives the longest and can leave the target only once.
+ * it. The oldest owns the copy's memory, since it lives the longest and can leave the target only once. For an element of
+ * a list, `relocate` gives the new position of each other.
  */
-export function keepOldValue(context: Context, target: Target): void {
+export function keepOldValue(context: Context, target: Target, relocate?: (position: Scalar) => Scalar): void {
   const position = currentPosition(context);
   const moved = context.movable
     .filter((holder) => holder.position.outlives.has(position) && holder.createdAt > (context.phaseStart ?? Infinity))
@@ -40,7 +41,21 @@ export function keepOldValue(context: Context, target: Target): void {
       saved.write(memory);
       return memory;
     });
-  context.within({ mode: TRUSTED }, () => moved.forEach((holder) => move(context, holder, parts, copyFor)));
+  context.within({ mode: TRUSTED }, () => {
+    for (const holder of moved) {
+      move(context, holder, parts, copyFor);
+      if (relocate) follow(context, holder, (target as Place).within!.collection, relocate);
+    }
+  });
+}
+
+/** Keeps a reference on its element, if that is in a list whose elements move. */
+function follow(context: Context, { cell }: Holder, list: Collection, relocate: (position: Scalar) => Scalar): void {
+  eachForm(context, cell!.readTargets(), (current) => {
+    if (current.is === 'place' && current.within?.collection === list)
+      cell!.redirect({ ...current, within: { collection: list, position: relocate(current.within.position) } });
+    return UNDEFINED;
+  });
 }
 
 /** The memory in which a holder keeps an old value, or undefined if there is too little local memory. */
@@ -83,10 +98,12 @@ function move(context: Context, holder: Holder, parts: readonly Part[], copyFor:
 /** Emits the run-time test of whether a target of the part's type lies inside the part, and its position if so. */
 function locate(context: Context, { target, count }: Part, other: Target): { isInside: Scalar; offset: Scalar } {
   if (target.is === 'object' || other.is === 'object') return { isInside: constant(true), offset: ZERO.number };
+  if (target.within?.collection !== other.within?.collection) return { isInside: constant(false), offset: ZERO.number };
   const startOf = ({ leaves, offset }: Place): Scalar =>
     'displacement' in leaves ? multiplyAdd(context, offset, 1, constant(leaves.displacement)) : ZERO.number;
   const offset = context.ir.op('sub', [other.index, multiplyAdd(context, target.index, count, ZERO.number)]);
   const isInside = context.ir.all(
+    target.within ? compare(context, 'eq', target.within.position, other.within!.position) : constant(true),
     compare(context, 'eq', startOf(target), startOf(other)),
     compare(context, 'le', ZERO.number, offset),
     compare(context, 'lt', offset, constant(count)),

@@ -30,6 +30,7 @@ const PROBLEMS = {
   write:
     'This may change an object that was stored earlier, and that is also captured, frozen or kept elsewhere. ' +
     'JavaScript would share it, where the device has a copy.',
+  list: 'This array is also stored elsewhere. JavaScript would share it, where the device has a copy.',
   compare: 'This was assigned an object that is also kept elsewhere, and has no identity to compare.',
   read: 'This object was stored, and may have been changed there since. JavaScript would share it, where the device has a copy.',
 };
@@ -50,6 +51,9 @@ export function refuseSharing(body: readonly Statement[], aliases: Set<Alias>): 
   function afterStore(store: Store, facts: readonly Fact[]): Fact[] {
     const { source, target, outlivesLane } = store;
     const earlier = facts.filter((each) => each.is === 'stored' && each.store.source === source);
+    const refuseForList = store.refuseForList ?? earlier.find((each) => each.store.refuseForList)?.store.refuseForList;
+    if (earlier.length > 0) refuseForList?.(PROBLEMS.list, COPY_IT);
+    if (store.refuseForList) return [fact('stored', store)];
     const isShared = source.is !== 'object' || source.untraceable || outlivesLane || earlier.length > 0;
     const kept = ownKeys(target);
     const isTrimmed = kept && (source.is === 'host' || isInstance(source) || ownKeys(source)!.length > kept.length);

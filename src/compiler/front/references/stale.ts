@@ -18,7 +18,7 @@ interface Fact {
 
 export const NOT_KEPT = {
   problem:
-    'This reference may be from before an assignment to its struct or array, and the device cannot keep the old value here.',
+    'This reference may be from before an assignment to its struct or array, or a change to its list, and the device cannot keep the old value here.',
   remedy: 'Keep a copy instead, as in { ...p }, or an index. Or declare the reference with const, close to its use.',
 };
 
@@ -65,7 +65,8 @@ export function markStaleReferences(body: readonly Statement[], notes: readonly 
             continue;
           }
           const cannotMove = fact.by.is === 'save' || note.holder.position.outlives.has(fact.by.position);
-          if (cannotMove) note.reportError(NOT_KEPT.problem, NOT_KEPT.remedy);
+          const { problem, remedy } = (fact.by.is === 'assign' && fact.by.refusal) || NOT_KEPT;
+          if (cannotMove) note.reportError(problem, remedy);
           marks.add(fact);
         }
         return facts;

@@ -7,7 +7,7 @@ import { popcount, relaxed } from '../../intrinsics.js';
 import { highWord, lowWord } from '../../math/bits.js';
 
 const FAMILIES = { Math, Number, BigInt, Array, Object, Atomics, FloatAtomics, relaxed };
-const CLASSES = [...ERRORS, ...Object.values(STORAGE).map(({ column }) => column)];
+const CLASSES = [Map, Set, ...ERRORS, ...Object.values(STORAGE).map(({ column }) => column)];
 
 const candidates: [string, unknown][] = [
   ...Object.entries({ Number, BigInt, Boolean, Array, isNaN, isFinite, array, struct, text }),

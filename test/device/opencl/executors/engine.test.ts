@@ -6,6 +6,8 @@ import { actor, array, dense, f32, f64, text, u16, u32, u64 } from 'gpu-actors';
 import { startWith } from '../../../../src/silo/start-direct.js';
 import { ReferenceSilo } from '../../../engine/reference/engine.js';
 import { columnOf } from '../../../engine/reference/values.js';
+import { allOf, bags, batchesOf, Model, perform } from '../../../actors/collection-history.js';
+import { RESTLESS, TestStore } from '../../../actors/durable/fixtures.js';
 import { upTo } from '../../../actors/fixtures.js';
 import { expectedOf, expectHistory, historyOf } from '../../../actors/time-history.js';
 import { randomProgram } from '../../../actors/time-programs.js';
@@ -237,3 +239,18 @@ test.each(usualCases(['timers and answers'], () => false))(`on ${EXECUTOR}, a ra
   const options = { device: 'opencl', limits, sizes: { gpu: { ...TINY.gpu, chunkRows: 50 } } };
   return expectHistory(program, history, expectedOf(program, history, { limits }), options);
 });
+
+test.each(usualCases(['collections'], () => false))(
+  `on ${EXECUTOR}, random changes to stored %s`,
+  async () => {
+    const [model, store] = [new Model(), new TestStore()];
+    // The limit makes the first heap small.
+    const options = { actors: [bags], device: 'opencl', limits: { deviceBytes: 160_000 } };
+    const silo = await start(options, { ...TINY, store, durability: RESTLESS });
+    for (const batch of batchesOf(1, { batches: 10, rows: 45, keys: 12, longSteps: 150 }))
+      expect(await perform(silo, batch, { timeoutMs: Infinity })).toEqual(model.run(batch.calls));
+    await silo.stop();
+    expect(await allOf(await start(options, { ...TINY, store }))).toEqual(model.all);
+  },
+  600_000,
+);

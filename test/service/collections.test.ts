@@ -1,0 +1,66 @@
+import { actor, list, startSilo, u32 } from 'gpu-actors';
+import { expect, test } from 'vitest';
+import { decodeHead } from '../../src/service/protocol/decode.js';
+import { MAX_PARTS } from '../../src/service/protocol/definitions.js';
+import { upTo } from '../actors/fixtures.js';
+import { serveOnce } from './support.js';
+
+const Log = actor('Log', { key: u32, state: { xs: list(u32) }, messages: { grow: { args: { by: u32 } } } });
+const logs = Log.implement({
+  grow({ state }, { by }) {
+    for (let i = 0; i < by; i++) state.xs.push(i);
+  },
+});
+
+test("collections count toward a tenant's memory, and one that fills it harms no other", async () => {
+  const memoryBytes = 8 << 20;
+  const { service, url, tokens } = await serveOnce({ small: { quota: { memoryBytes } }, large: {} });
+  const siloOf = (name) => startSilo({ actors: [logs], device: url, token: tokens[name] });
+  const silos = await Promise.all([siloOf('small'), siloOf('large')]);
+  await using small = silos[0];
+  await using large = silos[1];
+
+  await small.get(Log, 1).grow({ by: 100_000 });
+  await expect.poll(() => service.usage().small.memoryBytes, { timeout: 60_000 }).toBeGreaterThan(400_000);
+  const isFull = { code: 'OUT_OF_MEMORY' };
+  await expect(small.get(Log, 1).grow({ by: memoryBytes / 4 })).rejects.toMatchObject(isFull);
+  const tooMuch = { keys: [1], state: { xs: new Uint32Array(memoryBytes / 4) } };
+  await expect(small.load(Log, tooMuch)).rejects.toMatchObject(isFull);
+  await small.get(Log, 1).grow({ by: 1 });
+  expect((await small.peek(Log, 1)).xs).toHaveLength(100_001);
+
+  await large.load(Log, tooMuch);
+  expect((await large.peek(Log, 1)).xs).toHaveLength(memoryBytes / 4);
+
+  // A column may have more lists than a frame has parts.
+  const keys = Uint32Array.from(upTo(MAX_PARTS + 1));
+  await large.load(Log, { keys, state: { xs: Array.from(keys, (key) => [key]) } });
+  const { xs } = (await large.scan(Log)).state;
+  expect([xs.length, xs.at(-1)]).toEqual([keys.length, Uint32Array.of(MAX_PARTS)]);
+});
+
+const decoded = (value, ...parts) => decodeHead({ head: { value }, parts: parts.map((part) => Uint8Array.from(part)) });
+const packed = { $: 'packed', type: { kind: 'set', key: 'u16', max: 2 }, part: 0 };
+
+test('a client may write collections out, or pack them', () => {
+  const id = { $: 'bigint', value: '7' };
+  expect(decoded({ $: 'map', entries: [[id, 'a']] }).value).toEqual(new Map([[7n, 'a']]));
+  expect(decoded({ $: 'set', values: [id] }).value).toEqual(new Set([7n]));
+  expect(decoded(packed, [1, 0, 2, 0]).value).toEqual(new Set([1, 2]));
+  expect(decoded({ ...packed, lengths: 1 }, [1, 0], [0, 0, 0, 0, 1, 0, 0, 0]).value).toEqual([new Set(), new Set([1])]);
+});
+
+test.each([
+  ['entries that are not pairs', 'PROTOCOL_ERROR', { $: 'map', entries: [[1]] }],
+  ['no values', 'PROTOCOL_ERROR', { $: 'set' }],
+  ['half an entry', 'PROTOCOL_ERROR', packed, [1, 0, 2]],
+  ['more than its max', 'PROTOCOL_ERROR', packed, [1, 0, 2, 0, 3, 0]],
+  ['lengths past its entries', 'PROTOCOL_ERROR', { ...packed, lengths: 1 }, [1, 0], [2, 0, 0, 0]],
+  ['a part that is used twice', 'PROTOCOL_ERROR', [packed, packed], [1, 0]],
+  ['the type of a number', 'PROTOCOL_ERROR', { ...packed, type: 'u8' }, []],
+  ['a float for a key', 'INVALID_SCHEMA', { ...packed, type: { kind: 'set', key: 'f32' } }, []],
+  ['a list in a list', 'INVALID_SCHEMA', { ...packed, type: { kind: 'list', of: packed.type } }, []],
+  ['a max of 0', 'INVALID_SCHEMA', { ...packed, type: { ...packed.type, max: 0 } }, []],
+])('a collection with %s is refused', (_, code, ...frame) =>
+  expect(() => decoded(...frame)).toThrow(expect.objectContaining({ code })),
+);
