@@ -143,7 +143,7 @@ export class ActorEngine implements Engine {
     return this.#shared.stores.map(({ type, slots, heap, coldRecords }) => ({
       type: type.actor.name,
       deviceBytes: slots.byteLength + (heap?.byteLength ?? 0),
-      hostBytes: (coldRecords?.count ?? 0) * type.slotBytes,
+      hostBytes: (coldRecords?.count ?? 0) * type.slotBytes + (heap?.cold.byteLength ?? 0),
     }));
   }
 

@@ -27,8 +27,8 @@ export interface Analysis {
   readonly emits: readonly boolean[];
   readonly setsTimers: readonly boolean[];
   readonly readsArguments: readonly boolean[];
-  /** By a method's id: whether it writes to its type's heap, and so may find that full. */
-  readonly allocates: readonly boolean[];
+  /** By a method's id: whether it uses its type's heap, and so may find that full, or its actor's blocks cold. */
+  readonly usesHeap: readonly boolean[];
   /** By a method's id: whether it has no output and no use for time, so that no one can tell which batch it ran in. */
   readonly isSelfContained: readonly boolean[];
   /** What rounds can hold: sent messages, their answers, and timers that fire. */
@@ -68,7 +68,7 @@ export function analysePlan(plan: Plan, before?: Analysis): Analysis {
     emits: findings.map((each) => Boolean(each?.emitted.size)),
     setsTimers: findings.map((each) => Boolean(each?.setsTimers)),
     readsArguments: findings.map((each) => Boolean(each?.readsArguments)),
-    allocates: findings.map((each) => Boolean(each?.allocates)),
+    usesHeap: findings.map((each) => Boolean(each?.usesHeap)),
     isSelfContained: findings.map(
       (each) => each?.readsNow === false && !each.setsTimers && each.sent.size + each.emitted.size === 0,
     ),
@@ -95,7 +95,7 @@ const note = (found: Set<unknown>, item: unknown): void => void found.add(item);
 function inspect(plan: Plan, method: Method, captures: Captures) {
   const { type } = method;
   const [sent, emitted, timers] = [new Set<RecordType>(), new Set<RecordType>(), new Set<string>()];
-  const analysis = { plan, draws: plan.types.map(() => false) };
+  const analysis = { plan, draws: plan.types.map(() => false), usesHeap: plan.methods.map(() => false) };
 
   function body(
     group: Group,
@@ -125,11 +125,11 @@ function inspect(plan: Plan, method: Method, captures: Captures) {
   const parameters = { store: storeShapeOf(type), memory: BYTES, args: BYTES, now: f64 };
   const routine = new Routine({ parameters, groupSize: 1, body }, captures);
   const [draws, readsArguments] = [routine.uses('store', 'draws'), routine.uses('args')];
-  const allocates = routine.writes('store', 'heap');
+  const usesHeap = routine.uses('store', 'heap');
   return {
     sent,
     emitted,
-    allocates,
+    usesHeap,
     setsTimers: timers.size > 0,
     draws,
     readsArguments,

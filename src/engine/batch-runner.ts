@@ -161,7 +161,7 @@ export class BatchRunner {
         const cleared =
           stall === STALL.noSlot
             ? await this.#findSlot(batch, record, record === previous)
-            : await this.#makeRoom(stall);
+            : await this.#makeRoom(stall, batch, record);
         previous = record;
         halt = await calls.resume(!cleared);
       }
@@ -177,35 +177,43 @@ export class BatchRunner {
     }
   }
 
-  async #makeRoom(stall: number): Promise<true> {
+  async #makeRoom(stall: number, batch: CallBatch, record: number): Promise<true> {
     const { outboxes, stores } = this.#context;
-    if (stall === STALL.heapFull) return makeHeapRoom(stores).then(() => true);
+    if (stall === STALL.heapFull) {
+      await makeHeapRoom(stores);
+      for (const store of stores) await store.prefetch(() => this.#keysFrom(batch, record, store.type, store.window));
+      return true;
+    }
     await outboxes.readState();
     await outboxes.makeRoom(stall);
     await outboxes.writeState();
     return true;
   }
 
+  /** The keys of up to `most` calls to a type, from a record on. */
+  #keysFrom({ words, byteLength }: CallBatch, record: number, type: TypePlan, most: number): Uint32Array {
+    const offsets: number[] = [];
+    for (let at = record; at * 4 < byteLength && offsets.length < most;) {
+      const method = this.analysis.plan.methods[words[at + METHOD_WORD] & ~SKIPPED]!;
+      if (method.type === type) offsets.push(4 * at + KEY_OFFSET);
+      at += method.recordBytes / 4;
+    }
+    return storedKeys(type, words, offsets);
+  }
+
   /** Makes room for a stalled call's actor, and gives whether it could. If not, only calls to new actors fail. */
-  async #findSlot({ words, byteLength }: CallBatch, record: number, again: boolean): Promise<boolean> {
-    const { methods } = this.analysis.plan;
-    const { type } = methods[words[record + METHOD_WORD]]!;
+  async #findSlot(batch: CallBatch, record: number, again: boolean): Promise<boolean> {
+    const { type } = this.analysis.plan.methods[batch.words[record + METHOD_WORD]]!;
     const store = this.#context.stores[type.id];
-    const keysFromHere = (most: number): Uint32Array => {
-      const offsets: number[] = [];
-      for (let at = record; at * 4 < byteLength && offsets.length < most;) {
-        const method = methods[words[at + METHOD_WORD] & ~SKIPPED]!;
-        if (method.type === type) offsets.push(4 * at + KEY_OFFSET);
-        at += method.recordBytes / 4;
-      }
-      return storedKeys(type, words, offsets);
-    };
     // Admit the later calls' actors together with this one's. If memory is short, try this one alone.
     for (const alone of this.#shortages.has(type) ? [true] : [false, true]) {
       if (alone && store.window === Infinity) break;
       try {
         await store.makeRoom(again);
-        await store.admit(() => keysFromHere(alone ? 1 : store.window), !this.#shortages.has(type));
+        await store.admit(
+          () => this.#keysFrom(batch, record, type, alone ? 1 : store.window),
+          !this.#shortages.has(type),
+        );
         return true;
       } catch (error) {
         if (!isOutOfMemory(error)) throw error;
@@ -323,7 +331,7 @@ export class BatchRunner {
   async #reopenHeaps(): Promise<void> {
     for (const { heap } of this.#context.stores) {
       // This fails only if the device is lost, which the batch's own outcome or the next one's then says.
-      if (heap?.isExhausted)
+      if (heap?.isRationed)
         await this.executor.calls
           .pause()
           .then(() => heap.reopen())

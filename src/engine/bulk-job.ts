@@ -8,7 +8,7 @@ import type { BulkCall, BulkRows, ColumnPart, RowFailure } from './engine.js';
 import type { EngineDevice } from './engine-device.js';
 import type { Method } from './plan.js';
 import { reused } from './reuse.js';
-import { hostBytes, type Chunk, type ColumnLeaf, type RowJob } from './row-job.js';
+import { cutLeaf, hostBytes, type Chunk, type ColumnLeaf, type RowJob } from './row-job.js';
 import { storedKeys } from './store/stored-keys.js';
 
 const leavesOf = (shape: Shape, parts: readonly ColumnPart[], perRow = true): ColumnLeaf[] =>
@@ -29,16 +29,46 @@ export function columnsArgument({ method, args }: BulkRows, [keys, ...left]: rea
   return { keys, args: Object.fromEntries(columns), replies: left };
 }
 
+/** Some rows of a call that has no replies. */
+export function rowsOf(call: BulkCall, chunk: Chunk): BulkCall {
+  const { method, now, replies, signal } = call;
+  const { type, message, argNames } = method;
+  const cut = (shape: Shape, parts: readonly ColumnPart[], perRow?: boolean): ColumnPart[] =>
+    leavesOf(shape, parts, perRow).map((leaf) => cutLeaf(leaf, chunk).part);
+  const args = call.args.map(({ parts, perRow }, i) => ({
+    parts: cut(message.args.fields[argNames[i]], parts, perRow),
+    perRow,
+  }));
+  return { method, now, replies, signal, rows: chunk.rows, keys: cut(type.actor.key, [call.keys])[0], args };
+}
+
+async function keyBytesOf({ method, keys }: BulkRows, device: EngineDevice, chunk: Chunk): Promise<Uint8Array> {
+  const [leaf] = leavesOf(method.type.actor.key, [keys]);
+  if (typeof keys !== 'number') return hostBytes(leaf, chunk);
+  return device.read(keys + chunk.first * leaf.rowBytes, chunk.rows * leaf.rowBytes);
+}
+
+/** The keys of some of a call's rows, as its type's table stores them. */
+export async function storedKeysOf(call: BulkRows, device: EngineDevice, chunk: Chunk): Promise<Uint32Array> {
+  const bytes = await keyBytesOf(call, device, chunk);
+  const offsets = new Float64Array(chunk.rows).map((_, row) => (row * bytes.length) / chunk.rows);
+  return storedKeys(call.method.type, bytes, offsets);
+}
+
+/** Throws if a dense key is out of range. */
+export async function checkKeysOf(call: BulkRows, device: EngineDevice): Promise<void> {
+  const { type, label } = call.method;
+  if (type.denseCount === undefined) return;
+  const { buffer, byteOffset } = await keyBytesOf(call, device, { first: 0, rows: call.rows });
+  requireBelowCount(type.actor.key as ScalarShape, new Uint32Array(buffer, byteOffset, call.rows), `${label}: keys`);
+}
+
 /** Turns a bulk call into a job of rows, which adds the rows that fail to `errors`. */
 export function bulkJob(call: BulkCall, source: RowSource, device: EngineDevice, errors: RowFailure[]): RowJob {
   const { method, rows, now, signal } = call;
   const { type, message, argNames } = method;
   const [keys] = leavesOf(type.actor.key, [call.keys]);
   const args = argNames.map((name, i) => leavesOf(message.args.fields[name], call.args[i].parts, call.args[i].perRow));
-  const keyBytes = async (chunk: Chunk): Promise<Uint8Array> =>
-    typeof keys.part === 'number'
-      ? device.read(keys.part + chunk.first * keys.rowBytes, chunk.rows * keys.rowBytes)
-      : hostBytes(keys, chunk);
   // Rows that fail in the same way share one error, since there may be millions.
   const shared = new Map<number, GpuActorsError>();
 
@@ -52,16 +82,8 @@ export function bulkJob(call: BulkCall, source: RowSource, device: EngineDevice,
     args: args.flat(),
     replies: message.returns ? leavesOf(message.returns, call.replies) : [],
     columns: (addresses) => columnsArgument(call, addresses),
-    async keysOf(_, chunk) {
-      const offsets = new Float64Array(chunk.rows).map((_, row) => row * keys.rowBytes);
-      return storedKeys(type, await keyBytes(chunk), offsets);
-    },
-    async checkKeys() {
-      if (type.denseCount === undefined) return;
-      const { buffer, byteOffset } = await keyBytes({ first: 0, rows });
-      const column = new Uint32Array(buffer, byteOffset, rows);
-      requireBelowCount(type.actor.key as ScalarShape, column, `${method.label}: keys`);
-    },
+    keysOf: (_, chunk) => storedKeysOf(call, device, chunk),
+    checkKeys: () => checkKeysOf(call, device),
     onFailures(entries, errorOf) {
       for (let i = 0; i < entries.length; i += 2) {
         const failure = entries[i + 1];

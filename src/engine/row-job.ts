@@ -51,15 +51,18 @@ export function chunksOf({ first, rows }: Chunk, chunkRows: number): Chunk[] {
   }));
 }
 
+/** Some rows of a leaf. */
+export function cutLeaf(leaf: ColumnLeaf, { first, rows }: Chunk): ColumnLeaf {
+  const { part, rowBytes, perRow } = leaf;
+  if (!perRow) return leaf;
+  if (typeof part === 'number') return { ...leaf, part: part + first * rowBytes };
+  const perRowElements = rowBytes / part.BYTES_PER_ELEMENT;
+  return { ...leaf, part: part.subarray(first * perRowElements, (first + rows) * perRowElements) };
+}
+
 /** Some of a job's rows, as a job of their own. */
 export function partOf(job: RowJob, { first, rows }: Chunk): RowJob {
-  const cut = (leaf: ColumnLeaf): ColumnLeaf => {
-    const { part, rowBytes, perRow } = leaf;
-    if (!perRow) return leaf;
-    if (typeof part === 'number') return { ...leaf, part: part + first * rowBytes };
-    const perRowElements = rowBytes / part.BYTES_PER_ELEMENT;
-    return { ...leaf, part: part.subarray(first * perRowElements, (first + rows) * perRowElements) };
-  };
+  const cut = (leaf: ColumnLeaf): ColumnLeaf => cutLeaf(leaf, { first, rows });
   const toWholeJob = (word: number, i: number): number => (i % 2 ? word : first + word);
   return {
     ...job,
@@ -86,10 +89,10 @@ export async function admitWindow(job: RowJob, stores: readonly ActorStore[], ch
   return window;
 }
 
-/** Makes room in each heap that some turn has stalled on. */
+/** Makes room in each heap that some turn has stalled on. Only the first takes from others, or two could take turns for ever. */
 export async function makeHeapRoom(stores: readonly ActorStore[]): Promise<void> {
-  const heaps = stores.flatMap(({ heap }) => heap ?? []);
-  for (const heap of heaps) await heap.makeRoom(heaps.filter((other) => other !== heap));
+  let isFirst = true;
+  for (const { heap } of stores) if (await heap?.makeRoom(isFirst)) isFirst = false;
 }
 
 export const storeArguments = ({ types }: RowSource, stores: readonly ActorStore[]): object =>

@@ -1,6 +1,7 @@
 // Random changes to lists, maps and sets, against Node's own.
 
 import { describe, expect, test, vi } from 'vitest';
+import { ColdBlocks } from '../../src/engine/heap/cold-blocks.js';
 import { RecordMap } from '../../src/engine/store/record-map.js';
 import { ENGINE_DEVICES } from '../support/devices.js';
 import { start, TINY } from '../support/silo.js';
@@ -36,16 +37,22 @@ describe.each(ENGINE_DEVICES)('on %s', (device) => {
 
 test('they survive crashes, snapshots and moves to host memory', async () => {
   using moveColdHeaders = vi.spyOn(RecordMap.prototype, 'overwrite');
+  using takeColdBlock = vi.spyOn(ColdBlocks.prototype, 'remove');
   const model = new Model();
   let store = new TestStore();
-  const lives = [{ keys: 100 }, { keys: 300, deviceBytes: 3_000_000 }, { keys: 50 }, { batches: 0 }];
+  const lives = [
+    { keys: 100 },
+    { keys: 300, deviceBytes: 3_000_000 },
+    { keys: 300, deviceBytes: 400_000 },
+    { batches: 0 },
+  ];
   for (const [life, { deviceBytes, ...sizes }] of lives.entries()) {
     const silo = await start(
       { actors: [bags], device: 'cpu', limits: { deviceBytes } },
       { ...TINY, store, durability: RESTLESS },
     );
     expect(await allOf(silo), `life ${life}`).toEqual(model.all);
-    if (deviceBytes) {
+    if (life === 1) {
       const args = { seed: 7, steps: 0, growth: 0, fails: false };
       const crowd = { isBulk: true, calls: upTo(20_000, (i) => ({ key: 1000 + i, name: 'churn', args })) };
       expect(await perform(silo, crowd)).toEqual(model.run(crowd.calls));
@@ -55,6 +62,7 @@ test('they survive crashes, snapshots and moves to host memory', async () => {
     await silo.stop();
   }
   expect(moveColdHeaders).toHaveBeenCalled();
+  expect(takeColdBlock).toHaveBeenCalled();
   const [first] = await store.range(['actors', 'log'], { limit: 1 });
   expect(first.key.at(-1)).toBeGreaterThan(50);
 });

@@ -34,7 +34,7 @@ describe.each(DEVICES)('on %s', (device) => {
 });
 
 test('rows that find a full heap fail one by one, and succeed once actors have been removed', async () => {
-  const silo = await start({ actors: [piles], device: 'cpu', limits: { deviceBytes: 1 << 20 } });
+  const silo = await start({ actors: [piles], device: 'cpu', limits: { deviceBytes: 1 << 20, hostBytes: 0 } });
   const { errors } = await silo.many(Pile, upTo(200)).add({ count: 500 });
   expect(new Set(errors.map(({ error }) => error.code))).toEqual(new Set(['OUT_OF_MEMORY']));
   const { keys, state } = await silo.scan(Pile);
@@ -47,7 +47,7 @@ test('rows that find a full heap fail one by one, and succeed once actors have b
 });
 
 test('one type can grow into what another has given up in single calls', async () => {
-  const silo = await start({ actors: [piles, stacks], device: 'cpu', limits: { deviceBytes: 1 << 20 } });
+  const silo = await start({ actors: [piles, stacks], device: 'cpu', limits: { deviceBytes: 1 << 20, hostBytes: 0 } });
   const fill = (type) => Promise.all(upTo(60, (key) => silo.get(type, key).add({ count: 500 })));
   await fill(Pile);
   await Promise.all(upTo(59, (key) => silo.get(Pile, key).leave()));

@@ -10,7 +10,7 @@ export const TINY = {
   gpu: { chunkRows: 130, smallJobRows: 20, undoBytes: 4096, longRun: 6, smallRound: 5, maxBurst: 8, lastSequence: 200 },
 };
 
-/** Starts a silo that stops with the test, and shows the backend under it. */
+/** Starts a silo that stops with the test, and shows the backend and the engine under it. */
 export async function start(options, internals = {}) {
   const silo = await startLasting(options, internals);
   onTestFinished(() => silo.stop());
@@ -19,15 +19,15 @@ export async function start(options, internals = {}) {
 
 /** The same, for a silo that several tests share, and that its caller stops. */
 export async function startLasting(options, internals = {}) {
-  let backend;
+  let backend, engine;
   const silo =
     options.device && [SERVICE, CLUSTER].includes(options.device)
       ? await startSilo(options)
       : await startWith(options, {
           ...internals,
-          startEngine: (...args) => (([backend] = args), ActorEngine.start(...args)),
+          startEngine: async (...args) => (([backend] = args), (engine = await ActorEngine.start(...args))),
         });
-  return Object.assign(silo, { backend });
+  return Object.assign(silo, { backend, engine });
 }
 
 /** What a call came to, in the form that the reference engine gives. */

@@ -9,7 +9,7 @@ import { itemRoutine } from '../code/item-kernel.js';
 import { NO_SLOT, TABLE } from '../code/key-table.js';
 import { slotAt } from '../code/slot.js';
 import { layoutFor, markAllLines, wordsIn } from '../heap/block.js';
-import { LINE_WORDS, MARKS, type CollectionPlan } from '../heap/layout.js';
+import { isCold, LINE_WORDS, MARKS, type CollectionPlan } from '../heap/layout.js';
 import type { TypePlan } from '../plan.js';
 import { lowestBitOf, roomFor, slotFor } from './kernels.js';
 import { LINE, RECORD_WORDS } from './record.js';
@@ -80,7 +80,7 @@ export function collectLinesRoutine(type: TypePlan): Routine {
         start + (job.areCold ? 4 * (keyWords + 4 * id) : plan.headerOffset),
         HEADER_SHAPE,
       );
-      if (header.capacity === 0) return;
+      if (header.capacity === 0 || isCold(header.block)) return;
       if (pass === LINE_PASS.markAll) markAllLines(plan, heap, header);
       else copyLines(plan, header);
     });

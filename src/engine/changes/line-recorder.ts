@@ -2,12 +2,14 @@ import { bytesOf } from '../../schema/storage.js';
 import type { EngineDevice } from '../engine-device.js';
 import type { Heap } from '../heap/heap.js';
 import { HEADER_WORDS } from '../heap/host-blocks.js';
+import { indexRestored, placeRestored, reserveHeap } from '../heap/restore.js';
 import type { TypePlan } from '../plan.js';
-import type { Page } from '../store/record-pages.js';
+import { newPage, type Page } from '../store/record-pages.js';
 import type { SlotTable } from '../store/slot-table.js';
+import { coldLinesOf, restoreColdLines } from './cold-lines.js';
 import { roomFor } from './kernels.js';
 import { coldWordsOf, collectLinesRoutine, LINE_PASS, restoreLinesRoutine } from './line-kernels.js';
-import { keysOf, LINE, linesOf, newLineRecord } from './record.js';
+import { keysOf, LINE, linesOf, newLineRecord, RECORD_WORDS } from './record.js';
 import type { Staging } from './staging.js';
 
 /** A launch that runs out of room is repeated, so it takes no more actors than are quick to look through again. */
@@ -19,7 +21,8 @@ export interface HeapActors {
   readonly slots: SlotTable;
   readonly heap: Heap | undefined;
   readonly window: number;
-  admit(keysOf: () => Uint32Array): Promise<void>;
+  /** Brings the keys' cold actors to the device, but not their blocks. */
+  admitSlots(keysOf: () => Uint32Array): Promise<void>;
 }
 
 /**
@@ -42,6 +45,11 @@ export class LineRecorder {
     return this.#store.heap!.liveBytes();
   }
 
+  /** Takes room for the collections that are about to be restored. */
+  reserve(liveBytes: number): Promise<void> {
+    return reserveHeap(this.#store.heap!, liveBytes);
+  }
+
   /** The marked lines of the changed actors in the first `listed` blocks of a list. */
   changed(blocks: number, listed: number): Promise<Uint32Array[]> {
     const count = listed * 2 ** this.#store.type.tracking!.blockShift;
@@ -49,13 +57,22 @@ export class LineRecorder {
   }
 
   /** All the lines of some slots. */
-  ofSlots(first: number, count: number): Promise<Uint32Array[]> {
-    return this.#all(this.#table, first, count);
+  async ofSlots(first: number, count: number): Promise<Uint32Array[]> {
+    const { type, slots, heap } = this.#store;
+    const made = [await this.#all(this.#table, first, count)];
+    const [end, most] = [Math.min(first + count, slots.slotCount), Math.ceil((4 * RECORD_WORDS) / type.slotBytes)];
+    for (let next = first; heap!.hasColdBlocks && next < end; next += most) {
+      const some = Math.min(most, end - next);
+      const page = newPage(some, type.slotBytes / 4);
+      await slots.read(next, some, page);
+      made.push(coldLinesOf(heap!, page, some, next));
+    }
+    return made.flat();
   }
 
   /** All the lines of slots that are in host memory. */
-  async ofPage({ records }: Page, count: number): Promise<Uint32Array[]> {
-    const { type } = this.#store;
+  async ofPage(page: Page, count: number): Promise<Uint32Array[]> {
+    const [{ type, heap }, { records }] = [this.#store, page];
     const { keyOffset, keyWords, collections, slotBytes } = type;
     const run = (offset: number, words: number): number[] => Array.from({ length: words }, (_, i) => offset / 4 + i);
     const picked = [
@@ -73,6 +90,7 @@ export class LineRecorder {
       );
       made.push(await this.#all({ actors, actorCount, areCold: 1 }, 0, actorCount));
     }
+    if (heap!.hasColdBlocks) made.push(coldLinesOf(heap!, page, count));
     return made.flat();
   }
 
@@ -81,20 +99,25 @@ export class LineRecorder {
     const store = this.#store;
     const { heap, slots, type } = store;
     const [staged] = this.#staging.parts;
-    await heap!.placeRestored();
+    await placeRestored(heap!);
     for await (const record of records) {
       const { count: all, entryWords, entries: words } = linesOf(type.tracking!, record);
       for (let first = 0, count = 0; first < all; first += count) {
         count = Math.min(all - first, store.window, roomFor(entryWords));
         const entries = words.subarray(first * entryWords, (first + count) * entryWords);
-        await store.admit(() => keysOf({ count, entryWords, entries }, type.tracking!.keyWords));
+        const keys = (): Uint32Array => keysOf({ count, entryWords, entries }, type.tracking!.keyWords);
+        await store.admitSlots(keys);
+        if (heap!.hasColdBlocks) {
+          await restoreColdLines(heap!, { count, entryWords, entries }, await slots.findAll(keys()));
+          continue;
+        }
         const values = { table: slots.argument(), heap: heap!.address, entries: staged, count };
         await this.#device.runItems(slots.routine(restoreLinesRoutine), values, 4 * entries.length, [
           [staged, entries],
         ]);
       }
     }
-    await heap!.indexRestored();
+    await indexRestored(heap!);
   }
 
   get #table() {

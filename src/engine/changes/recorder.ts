@@ -20,6 +20,7 @@ const SWEEPING_SHARE = { underWay: 1 / 4, early: 3 / 4 };
 interface Actors extends HeapActors {
   readonly coldRecords: RecordMap | undefined;
   argument(): object;
+  admit(keysOf: () => Uint32Array): Promise<void>;
   makeRoom(larger: boolean): Promise<void>;
 }
 
@@ -85,7 +86,8 @@ export class Recorder {
   async sweep(bytes: number): Promise<Uint32Array[]> {
     const sweep = this.#sweep!;
     const { coldRecords: cold, heap, slots } = this.#store;
-    const heapBytesPerSlot = (heap?.byteLength ?? 0) / (slots.slotCount + (cold?.count ?? 0));
+    const heapBytesPerSlot =
+      (heap ? heap.byteLength + heap.cold.byteLength : 0) / (slots.slotCount + (cold?.count ?? 0));
     let left = await this.#sweepTable(Math.ceil(bytes / (this.#type.slotBytes + heapBytesPerSlot)));
     sweep.coldLeft = Math.min(sweep.coldLeft, cold?.count ?? 0);
     while (left > 0 && sweep.coldLeft > 0) {
@@ -102,6 +104,11 @@ export class Recorder {
   async beforeMove(): Promise<void> {
     await this.#collect(false);
     if (this.#sweep) await this.#sweepTable(Infinity);
+  }
+
+  /** Call it before blocks leave the heap, which would lose their marks. */
+  collectChanges(): Promise<void> {
+    return this.#collect(false);
   }
 
   /** Adds copied slots to a sweep in progress. Cold actors that move to the device need it: they may land behind it. */

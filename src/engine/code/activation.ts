@@ -154,7 +154,7 @@ const overLimit = ({ limits }: Plan, { label }: Method): Failure => ({
  * earlier copy of `held`, it starts from that instead, to run turns again.
  */
 export function activate(
-  analysis: { plan: Plan; draws: readonly boolean[] },
+  analysis: { plan: Plan; draws: readonly boolean[]; usesHeap: readonly boolean[] },
   type: TypePlan,
   store: Store,
   slot: number,
@@ -200,7 +200,8 @@ export function activate(
     };
     const beforeWrite = type.tracking?.pages && type.undo && !readonly ? notingPages : undo.beforeWrite;
     const draft = draftOf(held.state, { beforeWrite });
-    const collections = openCollections(type, store.heap, { committed: held.state, draft }, undoArea, readonly);
+    const opened = { slot, committed: held.state, draft, usesHeap: analysis.usesHeap[method.id] };
+    const collections = openCollections(type, store.heap, opened, undoArea, readonly);
     const { state } = collections;
     const [sent, emitted] = [sends?.open(row) ?? UNUSED, events?.open(row) ?? UNUSED];
     const timers = openTimers(type, held, now, env.onSetTimer);

@@ -27,7 +27,7 @@ export interface RowSource<Columns = never> {
   readonly types: readonly TypePlan[];
   readonly sends: boolean;
   readonly emits: boolean;
-  readonly allocates: boolean;
+  readonly usesHeap: boolean;
   /** Whether any of its methods is interruptible. */
   readonly isInterruptible: boolean;
   readonly columns: Shape;
@@ -46,7 +46,7 @@ export interface RowSource<Columns = never> {
 }
 
 /** Whether its rows may stall for lack of room, after which their chunk runs again. */
-export const mayLackRoom = ({ sends, emits, allocates }: RowSource): boolean => sends || emits || allocates;
+export const mayLackRoom = ({ sends, emits, usesHeap }: RowSource): boolean => sends || emits || usesHeap;
 
 interface BulkColumns {
   keys: View<Key>;
@@ -76,7 +76,7 @@ export function bulkSource(analysis: Analysis, method: Method): RowSource<BulkCo
     types: [type],
     sends: analysis.sends[method.id],
     emits: analysis.emits[method.id],
-    allocates: analysis.allocates[method.id],
+    usesHeap: analysis.usesHeap[method.id],
     isInterruptible: method.isInterruptible,
     columns: structShape({ keys: pointerTo(type.actor.key), args, ...(replies && { replies }) }, 'columns'),
     messageAt: (columns, row) => ({
@@ -138,7 +138,7 @@ export function messageSource(analysis: Analysis, calls?: Analysis['messages']):
     types,
     sends: cases.some((message) => analysis.sends[message.method.id] || isAnswered(message)),
     emits: cases.some(({ method }) => analysis.emits[method.id]),
-    allocates: cases.some(({ method }) => analysis.allocates[method.id]),
+    usesHeap: cases.some(({ method }) => analysis.usesHeap[method.id]),
     isInterruptible: cases.some(({ method }) => method.isInterruptible),
     columns: BYTES,
     messageAt: (inbox, row) => messageIn(row, inbox, row * stride),

@@ -105,7 +105,7 @@ export class RingCalls implements CallRunner {
       const id = words[this.#written + METHOD_WORD];
       const method = analysis.plan.methods[id & ~SKIPPED]!;
       const sendsOrEmits = id < SKIPPED && hasOutput(analysis, method);
-      const inOrder = sendsOrEmits || analysis.allocates[method.id];
+      const inOrder = sendsOrEmits || analysis.usesHeap[method.id];
       if (sendsOrEmits) this.#finish = 'due';
       if (id < SKIPPED) ring.write(id, inOrder, now, words, this.#written, method.requestWords);
       else ring.write(0, false, now);

@@ -61,7 +61,7 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
   // The finishing entry comes after the methods. Like a skipped call, it has no key or arguments.
   const requestWords = [...methods, undefined].map((method) => method?.requestWords ?? REQUEST.bareWords);
   const typeIds = [...methods, undefined].map((method) => method?.type.id ?? types.length);
-  const mayStall = analysis.hasOutput || analysis.allocates.includes(true);
+  const mayStall = analysis.hasOutput || analysis.usesHeap.includes(true);
   const anyHashed = types.some(({ hashed }) => hashed);
   /** Whether the last word of a reply has bytes that the turn does not write. */
   const hasPaddedReply = methods.map((method) => (method?.replyBytes ?? 0) % 4 !== 0);

@@ -4,7 +4,7 @@ import { assume, commit, draftOf, recordAt, unroll } from '../../compiler/intrin
 import { WORDS } from '../../device/routine.js';
 import type { Header } from '../../schema/collections.js';
 import type { View } from '../../schema/value-types.js';
-import { blockLayoutOf, LINE_WORDS, MARKS, UNIT_BYTES, type CollectionPlan } from './layout.js';
+import { blockLayoutOf, isCold, LINE_WORDS, MARKS, UNIT_BYTES, type CollectionPlan } from './layout.js';
 import { copyBlock, LOG_UNITS, longsAt, type TurnHeap } from './turn-heap.js';
 
 /** Up to this many words are logged with no loop. */
@@ -96,7 +96,9 @@ export function openBlock(plan: CollectionPlan, heap: TurnHeap, committed: Heade
     /** `isRewritten` is set if any of the block may have changed with no mark. */
     commit(isRewritten: boolean): void {
       if (plan.isTracked && (isNew || isRewritten)) markAllLines(plan, memory, header);
-      if (isNew) heap.noteResize(layoutFor(plan, committed).units, layoutFor(plan, header).units);
+      // Only a load replaces a cold block.
+      if (isNew)
+        heap.noteResize(isCold(committed.block) ? 0 : layoutFor(plan, committed).units, layoutFor(plan, header).units);
       commit(committed, header);
     },
   };

@@ -1,268 +1,212 @@
 import { GpuActorsError } from '../../base/errors.js';
-import { randomBelow, systemRandom } from '../../base/random.js';
 import { isOutOfMemory } from '../../device/allocator.js';
-import type { Memory } from '../../device/backend.js';
 import type { CollectionColumn } from '../../schema/collection-column.js';
 import { bytesOf } from '../../schema/storage.js';
 import type { EngineDevice } from '../engine-device.js';
-import type { TypePlan } from '../plan.js';
-import { reused } from '../reuse.js';
-import { Scratch, unlessOutOfMemory } from '../scratch.js';
+import type { Segment } from '../population.js';
+import { unlessOutOfMemory } from '../scratch.js';
 import type { MemoryBudget } from '../store/slot-table.js';
-import { HeaderWalk, type Holders } from './header-walk.js';
-import { layOutBlocks } from './host-blocks.js';
-import { HEADERS_PER_LANE, indexRoutine, LARGE_UNITS, MOVE, moveRoutine, PROGRESS } from './kernels.js';
-import { CONTROL, CONTROL_UNITS, MAX_UNITS, SPARE_UNITS, UNIT_BYTES } from './layout.js';
+import { BlockMover, range, unitsOfAll, type ActorBlocks } from './block-mover.js';
+import { ColdBlocks } from './cold-blocks.js';
+import { HeaderWalk, MAX_HEADERS, type Holders } from './header-walk.js';
+import { HeapMemory } from './heap-memory.js';
+import { HeapRoom, ROOM, type HeapParts, type Need } from './heap-room.js';
+import { columnFor, HEADER_WORDS, headerIn, visitBlocks } from './host-blocks.js';
+import { CONTROL, isCold, MAX_WAITING, UNIT_BYTES, type CollectionPlan } from './layout.js';
 
-const FIRST_BYTES = 64 << 10;
-/** A heap this small is not worth a look to see whether it could shrink. */
-const MIN_TRIMMED_BYTES = 4 << 20;
-/** The free room that a new heap gets, as a share of its live blocks: while those grow, once they have stopped, and at least. */
-const ROOM = { growing: 1 / 2, steady: 1 / 4, least: 1 / 16 };
-/** The same as a share of the slots, all of which are read to make one. */
-const ROOM_PER_SLOT_BYTE = 1 / 8;
+/** The most that comes back from the host at once, unless one actor has more. */
+const MAX_FETCHED_UNITS = (64 << 20) / UNIT_BYTES;
 
-/**
- * The host's side of a type's heap. No turn may be running during any of these methods. The budget is charged for twice
- * its size, so that there is always room to compact it.
- */
-export class Heap {
-  /** Whether turns that find no room fail, which lasts until `reopen`. */
-  isExhausted = false;
-  readonly #type: TypePlan;
-  readonly #device: EngineDevice;
-  readonly #budget: MemoryBudget;
-  readonly #holders: Holders;
-  readonly #walk: HeaderWalk;
-  readonly #salt = randomBelow(systemRandom, 2 ** 32);
-  #memory: Memory | undefined;
-  /** What was live, and what was free, when it was last compacted. */
-  #last = { live: 0, room: 0 };
-  /** The most that has been seen live since then. */
-  #peak = 0;
-  /** Set if compacting has failed half way, which leaves some headers with the old heap's blocks. */
-  #failure: { error: unknown } | undefined;
+/** The host's side of a type's heap. No turn may be running during any of these methods. */
+export class Heap implements HeapParts {
+  /** Whether some turns that need room fail or are put off, which lasts until `reopen`. */
+  isRationed = false;
+  /** Set while blocks that no slot refers to yet must stay where they are. */
+  isPinned = false;
+  readonly holders: Holders;
+  readonly device: EngineDevice;
+  readonly walk: HeaderWalk;
+  readonly memory: HeapMemory;
+  readonly cold: ColdBlocks;
+  readonly mover: BlockMover;
+  readonly room: HeapRoom;
+  /** The room that the last stalled turn was given to grow in, which cold blocks must leave free. */
+  #promised = 0;
+  #refusal = { refusedUnits: 0, refusedBlock: 0 };
 
   constructor(holders: Holders, device: EngineDevice, budget: MemoryBudget) {
-    this.#type = holders.type;
-    this.#holders = holders;
-    this.#device = device;
-    this.#budget = budget;
-    this.#walk = new HeaderWalk(holders, device);
+    this.holders = holders;
+    this.device = device;
+    this.walk = new HeaderWalk(holders, device);
+    this.memory = new HeapMemory(holders.type, device, budget, this.walk);
+    this.cold = new ColdBlocks(budget);
+    this.mover = new BlockMover(holders.type, device, this.walk, this.cold);
+    this.room = new HeapRoom(this, budget);
   }
 
   async open(): Promise<void> {
-    await this.#walk.open();
-    await this.#moveTo(0, 0, this.#firstUnits, undefined);
+    await this.walk.open();
+    await this.room.replace({ live: 0, least: 0, room: this.room.firstUnits });
   }
 
   get address(): number {
-    if (this.#failure) throw this.#failure.error;
-    return this.#memory!.address;
+    return this.memory.address;
   }
 
   get byteLength(): number {
-    return this.#memory?.byteLength ?? 0;
+    return this.memory.byteLength;
+  }
+
+  get hasColdBlocks(): boolean {
+    return this.cold.units > 0;
   }
 
   /** The size of all the blocks that have been taken since it was last compacted, garbage included. */
   async usedBytes(): Promise<number> {
-    return Math.min(this.byteLength, (await this.#readControl())[CONTROL.top] * UNIT_BYTES);
+    return (await this.memory.readControl())[CONTROL.top] * UNIT_BYTES;
   }
 
-  /** The size of the blocks that slots refer to. */
+  /** The size of the blocks that slots refer to, the cold ones too. */
   async liveBytes(): Promise<number> {
-    return (await this.#readControl())[CONTROL.live] * UNIT_BYTES;
+    return ((await this.memory.readControl())[CONTROL.live] + this.cold.units) * UNIT_BYTES;
   }
 
   /**
-   * Makes room for the turns that have stalled here, if any have, if need be with what the `others` can spare. If it
-   * cannot, they fail when they run again.
+   * Serves the turns that have stalled here, and gives whether any have. At least one of them then gets further, or fails.
+   * Without `mayTake`, that is left for a later call if it would need the memory of another heap.
    */
-  async makeRoom(others: readonly Heap[]): Promise<void> {
-    const control = await this.#readControl();
-    const [live, byOne] = [control[CONTROL.live], control[CONTROL.wantedByOne]];
-    if (byOne === 0) return;
-    // Turns that run side by side can all stall for ever, each with part of what it needs.
-    const least = Math.max(byOne, live * ROOM.least, control[CONTROL.hasProgressed] ? 0 : 1.25 * this.#last.room);
-    const room = Math.max(least, this.#usualRoom(live), 2 * byOne, 2 * control[CONTROL.wanted]);
-    const grow = (): Promise<true | undefined> => unlessOutOfMemory(this.#moveTo(live, least, room, MOVE.copy));
-    if (await grow()) return;
-    for (const other of others) if ((await other.#giveUpRoom()) && (await grow())) return;
-    await this.#setExhausted(true);
+  async makeRoom(mayTake: boolean): Promise<boolean> {
+    const control = await this.memory.readControl();
+    if (control[CONTROL.wanting] + control[CONTROL.waiting] + control[CONTROL.putOff] === 0) return false;
+    await this.memory.writeControl({ wanting: 0, wanted: 0, waiting: 0, putOff: 0 });
+    const end = CONTROL.waitingSlots + Math.min(MAX_WAITING, control[CONTROL.waiting]);
+    const waiting = await this.coldBlocksOf(control.subarray(CONTROL.waitingSlots, end));
+    const [isGrowing, room] = [control[CONTROL.wanting] > 0, unitsOfAll(waiting)];
+    try {
+      if (isGrowing) await this.#letFirstGrow(control, room, mayTake);
+      else if (control[CONTROL.putOff]) await this.#favour(control[CONTROL.putOff] - 1, control[CONTROL.mask] >>> 1);
+      else if (waiting.length > 0) await this.#secureFor({ growth: 0, fetched: waiting[0].units, room }, mayTake);
+      if (!isGrowing) this.#promised = 0;
+      await this.#fetch(waiting, this.#promised);
+    } catch (error) {
+      if (!isOutOfMemory(error)) throw error;
+      if (!mayTake) return true;
+      this.isRationed = true;
+      if (isGrowing) this.#refusal.refusedUnits = control[CONTROL.wantedByFirst];
+      else this.#refusal.refusedBlock = Math.max(...waiting[0].blocks.map(({ header }) => header.block));
+    }
+    // A refused turn may first stall on its own garbage, so a refusal outlasts compacting.
+    if (this.isRationed) await this.memory.writeControl(this.#refusal);
+    return true;
   }
 
-  /** Shrinks a heap that is mostly free, for the sake of another, and gives whether it did. */
-  async #giveUpRoom(): Promise<true | undefined> {
-    const control = await this.#readControl();
-    const live = control[CONTROL.live];
-    // Unless some turn has ended since it was last compacted, two heaps could take each other's room for ever.
-    if (this.isExhausted || !(control[CONTROL.hasProgressed] || live < this.#peak)) return undefined;
-    const room = Math.max(this.#firstUnits, live * ROOM.least);
-    if (2 * (live + room) * UNIT_BYTES > this.byteLength) return undefined;
-    return unlessOutOfMemory(this.#moveTo(live, 0, room, MOVE.copy));
-  }
-
-  /** Lets turns stall again, at the end of a batch. */
+  /** Ends the rationing, at the end of a batch. */
   async reopen(): Promise<void> {
-    if (this.isExhausted) await this.#setExhausted(false);
+    this.isRationed = false;
+    this.#refusal = { refusedUnits: 0, refusedBlock: 0 };
+    await this.memory.writeControl({ ...this.#refusal, mask: 0 });
   }
 
-  /** Gives back the memory of a large heap that is mostly garbage. */
   async trim(): Promise<void> {
-    if (this.byteLength < MIN_TRIMMED_BYTES) return;
-    const live = (await this.#readControl())[CONTROL.live];
-    const room = this.#usualRoom(live);
-    this.#peak = Math.max(this.#peak, live);
-    // Room that was made for temporary arrays is likely to be needed again.
-    if (2 * live < this.#peak && 2 * (live + room) * UNIT_BYTES < this.byteLength)
-      await unlessOutOfMemory(this.#moveTo(live, room, room, MOVE.copy));
+    if (!this.isPinned) await this.room.trim();
   }
 
-  /** Copies columns of collections to blocks, and gives their headers. Those are valid until it is next compacted. */
-  async load(columns: Readonly<Record<string, CollectionColumn>>): Promise<Uint32Array[]> {
-    const laidOut = this.#type.collections.map((plan) => layOutBlocks(plan, columns[plan.name]));
-    const units = laidOut.reduce((sum, each) => sum + each.units, 0);
-    let control = await this.#readControl();
-    if (control[CONTROL.top] + units > control[CONTROL.limit]) {
-      const live = control[CONTROL.live];
-      await this.#moveTo(live, units, units + this.#usualRoom(live + units), MOVE.copy);
-      control = await this.#readControl();
-    }
-    let top = control[CONTROL.top];
-    const headers = [];
-    for (const each of laidOut) {
-      const blocks = each.at(top);
-      if (each.units > 0) await this.#device.write(this.address + top * UNIT_BYTES, blocks.bytes);
-      headers.push(blocks.headers);
-      top += each.units;
-    }
-    await this.#device.write(this.address + 4 * CONTROL.top, Uint32Array.of(top));
-    this.#peak = Math.max(this.#peak, control[CONTROL.live] + units);
-    return headers;
+  /** The cold blocks of the actors in these slots, once each and in order. It skips what is no slot. */
+  coldBlocksOf(slots: Iterable<number>): Promise<ActorBlocks[]> {
+    const { address, slotCount } = this.holders.slots;
+    const distinct = this.hasColdBlocks ? [...new Set(slots)].filter((slot) => slot >= 0 && slot < slotCount) : [];
+    return this.mover.find(address, Uint32Array.from(distinct));
   }
 
-  /** Takes room for the collections that are about to be restored, if there is any. Tables that grow would otherwise use it. */
-  async reserve(liveBytes: number): Promise<void> {
-    const live = liveBytes / UNIT_BYTES;
-    if (live > this.#last.room) await unlessOutOfMemory(this.#moveTo(live, 0, 0, undefined));
+  /** Brings back the cold blocks of the first of these slots, as far as there is room to spare, ahead of their turns. */
+  async prefetch(slots: Iterable<number>): Promise<void> {
+    await this.#fetch(await this.coldBlocksOf(slots), Math.max(this.#promised, this.memory.end * ROOM.least));
   }
 
-  /** Gives each restored header a block of zeros, since where its last one was means nothing now. */
-  async placeRestored(): Promise<void> {
-    using scratch = new Scratch(this.#device.backend);
-    const progress = await scratch.reserve(4 * PROGRESS.list);
-    await this.#moveBlocks(MOVE.measure, this.address, progress);
-    const [live] = await this.#device.readWords(progress, 1);
-    // Nothing in the reserved heap is needed, and a full device has no room for both.
-    const room = this.#usualRoom(live);
-    this.#budget.deviceBytes += 2 * this.byteLength;
-    this.#memory!.free();
-    this.#memory = undefined;
-    await this.#moveTo(live, 0, room, MOVE.place);
-  }
-
-  /** Fills the indexes of restored maps and sets. */
-  async indexRestored(): Promise<void> {
-    for (const plan of this.#type.collections.filter(({ isKeyed }) => isKeyed)) {
-      const routine = reused([plan, indexRoutine], () => indexRoutine(plan));
-      await this.#walk.visit(plan, false, (headers) =>
-        this.#device.runItems(routine, { ...headers, heap: this.address, count: headers.headerCount }, this.byteLength),
-      );
+  /** Makes room for `lend`, if it can. This may move blocks, so it comes before any slots are copied. */
+  async prepareToLend(): Promise<void> {
+    try {
+      await this.#secureFor({ growth: 0, fetched: this.cold.mostForOneActor });
+    } catch (error) {
+      if (!isOutOfMemory(error)) throw error;
     }
   }
 
-  get #firstUnits(): number {
-    // Under a tight limit, a first heap leaves room for tables and for other heaps.
-    return Math.floor(Math.min(FIRST_BYTES, (this.#budget.deviceBytes + 2 * this.byteLength) / 16) / UNIT_BYTES);
+  /** Puts the cold blocks of some slots on the device while `use` runs. It is told how many from `first` on that is. */
+  async lend({ slots }: Segment, first: number, most: number, use: (count: number) => Promise<void>): Promise<number> {
+    const all = await this.mover.find(slots, range(first, Math.min(most, MAX_HEADERS)));
+    const top = (await this.memory.readControl())[CONTROL.top];
+    const lent = firstThatFit(all, this.memory.end - top);
+    const count = lent.length < all.length ? all[lent.length].position - first : Math.min(most, MAX_HEADERS);
+    if (count === 0) {
+      const message = `The device has no room for the collections of one actor of ${this.holders.type.actor.name}. Raise limits.deviceBytes.`;
+      throw new GpuActorsError('OUT_OF_MEMORY', message);
+    }
+    try {
+      await this.mover.place(slots, lent, this.address, top);
+      await use(count);
+    } finally {
+      await this.mover.takeBack(slots, lent, this.address, top);
+    }
+    return count;
   }
 
-  #usualRoom(live: number): number {
-    const share = live > this.#last.live * (1 + ROOM.least) ? ROOM.growing : ROOM.steady;
-    const actors = this.#holders.slots.slotCount + (this.#holders.coldRecords?.count ?? 0);
-    return Math.max(this.#firstUnits, live * share, (actors * this.#type.slotBytes * ROOM_PER_SLOT_BYTE) / UNIT_BYTES);
+  /** Reads the collections of these headers, wherever they are. */
+  async read(plan: CollectionPlan, headers: Uint32Array): Promise<CollectionColumn> {
+    const [column, visit] = columnFor(plan, headers);
+    await visitBlocks(this.device.order, this.address, plan, headers, visit);
+    for (let at = 0; this.hasColdBlocks && at < headers.length; at += HEADER_WORDS) {
+      const header = headerIn(headers, at);
+      if (isCold(header.block)) visit(at / HEADER_WORDS, header, bytesOf(this.cold.read(plan, header)), 0);
+    }
+    return column;
   }
 
-  #readControl(): Promise<Uint32Array> {
-    return this.#device.readWords(this.address, CONTROL.words);
+  /** Makes room for the first turn that lacked it, and if it can for the others, and for `more`. */
+  async #letFirstGrow(control: Uint32Array, more: number, mayTake: boolean): Promise<void> {
+    const [byFirst, mask] = [control[CONTROL.wantedByFirst], control[CONTROL.mask]];
+    // The slot may be from before its table was rebuilt.
+    const kept = Math.min(control[CONTROL.slotOfFirst], this.holders.slots.slotCount - 1);
+    const room = 2 * Math.max(byFirst, control[CONTROL.wanted]) + more;
+    const secure = (growth: number): Promise<true> =>
+      this.room.secure({ growth: (this.#promised = growth), fetched: 0, room, kept }, mayTake).then(() => true);
+    // Turns that run side by side can all stall for ever, each with part of what it needs. They get more room, or fewer run.
+    const forAll = Math.max(byFirst, control[CONTROL.hasProgressed] ? 0 : 1.25 * this.room.last.room);
+    const hasRoomForAll = forAll > byFirst && (await unlessOutOfMemory(secure(forAll)));
+    if (!hasRoomForAll) await secure(byFirst);
+    this.#promised = Math.max(this.#promised, this.room.last.room / 2);
+    await this.#favour(kept, hasRoomForAll || forAll === byFirst ? mask : ((mask << 2) | 3) >>> 0);
   }
 
-  async #setExhausted(isExhausted: boolean): Promise<void> {
-    this.isExhausted = isExhausted;
-    await this.#device.order.run((queue) => {
-      queue.write(this.address + 4 * CONTROL.isExhausted, bytesOf(Uint32Array.of(Number(isExhausted))));
-      queue.fill(this.address + 4 * CONTROL.wanted, 0, 8);
+  async #favour(favoured: number, mask: number): Promise<void> {
+    this.isRationed ||= mask !== 0;
+    await this.memory.writeControl({ favoured, mask });
+  }
+
+  /** Makes room for cold blocks, unless there is enough for them and for some more. */
+  async #secureFor(need: Need, mayTake = true): Promise<void> {
+    const free = this.memory.end - (await this.memory.readControl())[CONTROL.top];
+    if (free >= need.fetched + this.memory.end * ROOM.least) return;
+    await this.room.secure(need, mayTake).catch((error) => {
+      if (!isOutOfMemory(error) || free < need.fetched) throw error;
     });
   }
 
-  /** Replaces the heap by one with as much `room` as can be had, but no less than `least`. */
-  async #moveTo(live: number, least: number, room: number, move: number | undefined): Promise<true> {
-    const [device, old] = [this.#device, this.#memory];
-    using scratch = new Scratch(device.backend);
-    const progress = await scratch.reserve(4 * (PROGRESS.list + 3 * Math.ceil(live / LARGE_UNITS)));
-    const { memory, limit } = await this.#allocate(CONTROL_UNITS + live, Math.ceil(least), Math.ceil(room));
-    this.#budget.deviceBytes += 2 * (this.byteLength - memory.byteLength);
-    try {
-      await device.write(progress, Uint32Array.of(CONTROL_UNITS));
-      if (move !== undefined) await this.#moveBlocks(move, memory.address, progress);
-      const [top, large, ...list] = await device.readWords(progress, PROGRESS.list + 3 * Math.ceil(live / LARGE_UNITS));
-      const control = new Uint32Array(CONTROL.words);
-      control[CONTROL.salt] = this.#salt;
-      [control[CONTROL.limit], control[CONTROL.top], control[CONTROL.live]] = [limit, top, top - CONTROL_UNITS];
-      await device.order.run((queue) => {
-        for (let at = 0; at < 3 * large; at += 3) {
-          const [from, to, bytes] = list.slice(at, at + 3).map((units) => units * UNIT_BYTES);
-          queue.copy(memory.address + to, old!.address + from, bytes);
-        }
-        queue.write(memory.address, bytesOf(control));
-      });
-      this.#last = { live: top - CONTROL_UNITS, room: limit - top };
-      this.#peak = this.#last.live;
-      this.isExhausted = false;
-      return true;
-    } catch (cause) {
-      const message = `The collections of ${this.#type.actor.name} could not be moved, and are lost from memory. Start the silo again. ${(cause as Error).message}`;
-      this.#failure = { error: new GpuActorsError('DEVICE_LOST', message, { cause }) };
-      throw this.#failure.error;
-    } finally {
-      this.#memory = memory;
-      old?.free();
-    }
+  async #fetch(actors: readonly ActorBlocks[], spared: number): Promise<void> {
+    if (actors.length === 0) return;
+    const control = await this.memory.readControl();
+    const fetched = firstThatFit(actors, this.memory.end - control[CONTROL.top] - spared);
+    const units = unitsOfAll(fetched);
+    const [top, limit] = [control[CONTROL.top] + units, Math.min(this.memory.end, control[CONTROL.limit] + units)];
+    await this.memory.writeControl({ top, limit, live: control[CONTROL.live] + units });
+    await this.mover.place(this.holders.slots.address, fetched, this.address, control[CONTROL.top]);
+    for (const { blocks } of fetched) for (const { plan, header } of blocks) this.cold.remove(plan, header);
+    this.room.last.room = limit - top;
   }
+}
 
-  async #moveBlocks(move: number, to: number, progress: number): Promise<void> {
-    for (const plan of this.#type.collections) {
-      const routine = reused([plan, moveRoutine], () => moveRoutine(plan));
-      await this.#walk.visit(plan, move !== MOVE.measure, (headers) => {
-        const count = Math.ceil(headers.headerCount / HEADERS_PER_LANE);
-        const bytes = this.byteLength + headers.headerCount * headers.stride;
-        const from = move === MOVE.copy ? this.address : to;
-        return this.#device.runItems(routine, { ...headers, from, to, progress, move, count }, bytes);
-      });
-    }
-  }
-
-  async #allocate(used: number, least: number, most: number): Promise<{ memory: Memory; limit: number }> {
-    const allowed =
-      Math.min(MAX_UNITS, Math.floor((this.#budget.deviceBytes / 2 + this.byteLength) / UNIT_BYTES)) -
-      used -
-      SPARE_UNITS;
-    let cause: unknown = new GpuActorsError('OUT_OF_MEMORY', 'That would pass limits.deviceBytes. Raise it.');
-    for (
-      let room = Math.min(most, allowed);
-      room >= least;
-      room = room > least ? Math.max(least, Math.floor(room / 2)) : -1
-    ) {
-      try {
-        return { memory: await this.#device.allocate((used + room + SPARE_UNITS) * UNIT_BYTES), limit: used + room };
-      } catch (error) {
-        if (!isOutOfMemory((cause = error))) throw error;
-      }
-    }
-    throw new GpuActorsError(
-      'OUT_OF_MEMORY',
-      `There is no room for ${(used + least) * UNIT_BYTES} bytes of the collections of ${this.#type.actor.name}. ${(cause as Error).message}`,
-      { cause },
-    );
-  }
+function firstThatFit(actors: readonly ActorBlocks[], room: number): ActorBlocks[] {
+  let units = 0;
+  const count = actors.findIndex((each, i) => (units += each.units) > room || (i > 0 && units > MAX_FETCHED_UNITS));
+  return actors.slice(0, count < 0 ? undefined : count);
 }

@@ -4,7 +4,7 @@ import { GpuActorsError } from '../../base/errors.js';
 import type { WorkOrder } from '../../device/work-order.js';
 import type { CollectionColumn } from '../../schema/collection-column.js';
 import type { Header } from '../../schema/collections.js';
-import { blockLayoutOf, UNIT_BYTES, type CollectionPlan } from './layout.js';
+import { blockLayoutOf, isCold, UNIT_BYTES, type CollectionPlan } from './layout.js';
 
 export const HEADER_WORDS = 4;
 
@@ -28,16 +28,19 @@ function copy(target: Uint8Array, to: number, source: Uint8Array, from: number, 
   else for (let i = 0; i < bytes; i++) target[to + i] = source[from + i];
 }
 
+/** The size of the block that starts with this many entries. */
+export const unitsOfNew = (plan: CollectionPlan, length: number): number =>
+  blockLayoutOf(plan, newHeader(plan, 0, length)[1]).units;
+
 /** The size of a column's blocks, and a function that makes them for a place in the heap. Their indexes are empty. */
 export function layOutBlocks(plan: CollectionPlan, { lengths, entries }: CollectionColumn) {
-  const unitsOf = (length: number): number => blockLayoutOf(plan, newHeader(plan, 0, length)[1]).units;
-  const units = lengths.reduce((sum, length) => sum + unitsOf(length), 0);
+  const units = lengths.reduce((sum, length) => sum + unitsOfNew(plan, length), 0);
   function at(first: number) {
     const [bytes, headers] = [new Uint8Array(units * UNIT_BYTES), new Uint32Array(lengths.length * HEADER_WORDS)];
     for (let row = 0, unit = 0, from = 0; row < lengths.length; row++) {
       headers.set(newHeader(plan, first + unit, lengths[row]), row * HEADER_WORDS);
       copy(bytes, unit * UNIT_BYTES, entries, from, lengths[row] * plan.stride);
-      unit += unitsOf(lengths[row]);
+      unit += unitsOfNew(plan, lengths[row]);
       from += lengths[row] * plan.stride;
     }
     return { bytes, headers };
@@ -69,28 +72,34 @@ export function copyEntries(
   }
 }
 
+/** The size of the part of a block that comes before its index. The rest can be built from that. */
+export const storedWordsOf = (plan: CollectionPlan, { capacity }: Header): number =>
+  blockLayoutOf(plan, capacity).index;
+
+/** Is shown a row's block, which starts at byte `from` of `source`. */
+export type BlockVisitor = (row: number, header: Header, source: Uint8Array, from: number) => void;
+
 /** Blocks this near each other are read in one piece, of up to about this size. */
 const [MAX_GAP_BYTES, PIECE_BYTES] = [4096, 1 << 20];
 /** Rows are sorted by their blocks this many at a time. */
 const BATCH_ROWS = 1 << 16;
 
-/** Reads the collections of these headers from the heap at an address. */
-export async function readCollections(
+/** Reads the blocks of these headers from the heap at an address, in any order, but for those that are empty or cold. */
+export async function visitBlocks(
   order: WorkOrder,
   heap: number,
   plan: CollectionPlan,
   headers: Uint32Array,
-): Promise<CollectionColumn> {
-  const lengths = new Uint32Array(headers.length / HEADER_WORDS).map((_, row) => headers[row * HEADER_WORDS + 3]);
-  const entries = newEntries(lengths.reduce((sum, length) => sum + length, 0) * plan.stride);
-  for (let first = 0, filled = 0; first < lengths.length; first += BATCH_ROWS) {
-    const batch = lengths.subarray(first, first + BATCH_ROWS);
-    const starts = Float64Array.from(batch, (length) => (filled += length * plan.stride) - length * plan.stride);
-    const sorted = Float64Array.from(batch, (_, i) => headers[(first + i) * HEADER_WORDS] * BATCH_ROWS + i).sort();
-    const rows = Array.from(sorted, (key) => key % BATCH_ROWS).filter((i) => batch[i] > 0);
+  visit: BlockVisitor,
+): Promise<void> {
+  for (let first = 0, all = headers.length / HEADER_WORDS; first < all; first += BATCH_ROWS) {
     const headerOf = (i: number): Header => headerIn(headers, (first + i) * HEADER_WORDS);
+    const batch = new Float64Array(Math.min(BATCH_ROWS, all - first));
+    const sorted = batch.map((_, i) => headerOf(i).block * BATCH_ROWS + i).sort();
+    const isHere = (i: number): boolean => headerOf(i).length > 0 && !isCold(headerOf(i).block);
+    const rows = Array.from(sorted, (key) => key % BATCH_ROWS).filter(isHere);
     const startOf = (i: number): number => headerOf(i).block * UNIT_BYTES;
-    const endOf = (i: number): number => startOf(i) + 4 * blockLayoutOf(plan, headerOf(i).capacity).index;
+    const endOf = (i: number): number => startOf(i) + 4 * storedWordsOf(plan, headerOf(i));
     for (let next = 0; next < rows.length;) {
       const [piece, start] = [[rows[next++]], startOf(rows[next - 1])];
       const isNear = (i: number): boolean =>
@@ -98,10 +107,21 @@ export async function readCollections(
       while (next < rows.length && isNear(rows[next])) piece.push(rows[next++]);
       const bytes = new Uint8Array(endOf(piece.at(-1)!) - start);
       await order.run((queue) => queue.read(bytes, heap + start));
-      for (const i of piece) copyEntries(plan, headerOf(i), bytes, startOf(i) - start, entries, starts[i]);
+      for (const i of piece) visit(first + i, headerOf(i), bytes, startOf(i) - start);
     }
   }
-  return { lengths, entries };
+}
+
+/** An empty column for the collections of these headers, and the visitor that fills it. */
+export function columnFor(plan: CollectionPlan, headers: Uint32Array): [CollectionColumn, BlockVisitor] {
+  const lengths = new Uint32Array(headers.length / HEADER_WORDS).map((_, row) => headers[row * HEADER_WORDS + 3]);
+  let bytes = 0;
+  const starts = Float64Array.from(lengths, (length) => (bytes += length * plan.stride) - length * plan.stride);
+  const entries = newEntries(bytes);
+  return [
+    { lengths, entries },
+    (row, header, source, from) => copyEntries(plan, header, source, from, entries, starts[row]),
+  ];
 }
 
 function newEntries(bytes: number): Uint8Array {

@@ -11,24 +11,43 @@ import { u16, u32, u64, u8, type Type } from '../../schema/types.js';
 export const UNIT_BYTES = 16;
 export const MAX_UNITS = 2 ** 31;
 
+/** Whether a header's `block` is past any heap. It then names a cold block, which is in host memory. */
+export const isCold = (block: number): boolean => block >= MAX_UNITS;
+
+/** How many of the turns that wait for cold blocks can tell the host their slots. */
+export const MAX_WAITING = 128;
+
 /** The words with which a heap starts, so that no block is at 0. Those that turns write are in cache lines of their own. */
 export const CONTROL = {
-  words: 64,
+  words: 64 + MAX_WAITING,
   /** Randomises the hash of keys. */
   salt: 0,
-  /** The heap's size. */
+  /** The end of what turns may take. */
   limit: 1,
-  /** Set if it cannot grow. A turn that finds no room then fails, where it would have stalled. */
-  isExhausted: 2,
+  /** If it is not 0, a turn that needs this much or more and finds no room fails, where it would have stalled. */
+  refusedUnits: 2,
+  /** The same for a turn whose actor has this cold block. */
+  refusedBlock: 3,
+  /** Only a turn whose slot has the same bits under the mask as the favoured one may take blocks. The rest are put off. */
+  mask: 4,
+  favoured: 5,
   /** The first unit that is free. It may pass the limit. */
   top: 32,
-  /** The size of the blocks that slots refer to. */
+  /** The size of the blocks here that slots refer to. */
   live: 33,
-  /** About how much the turns that have stalled need in all, and how much one of them needs. */
-  wanted: 34,
-  wantedByOne: 35,
   /** Set once a turn has taken a block and not stalled. */
-  hasProgressed: 36,
+  hasProgressed: 34,
+  /** How many turns have stalled for lack of room, and about how much they need in all. */
+  wanting: 35,
+  wanted: 36,
+  /** How many have stalled on cold blocks. Their slots are listed. */
+  waiting: 37,
+  /** How much the first that lacked room needs, and its slot. */
+  wantedByFirst: 38,
+  slotOfFirst: 39,
+  /** One more than the slot of a turn that was put off. */
+  putOff: 40,
+  waitingSlots: 64,
 };
 export const CONTROL_UNITS = (4 * CONTROL.words) / UNIT_BYTES;
 

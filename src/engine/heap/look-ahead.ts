@@ -16,8 +16,8 @@ import type { Header } from '../../schema/collections.js';
 import type { View } from '../../schema/value-types.js';
 import type { TypePlan } from '../plan.js';
 import { likelyPosition, searchFor } from './key-index.js';
-import { CONTROL, UNIT_BYTES, type CollectionPlan } from './layout.js';
-import { openAll, planNamed } from './turn-collections.js';
+import { CONTROL, isCold, UNIT_BYTES, type CollectionPlan } from './layout.js';
+import { greatestBlockOf, openAll, planNamed } from './turn-collections.js';
 import { openHeap } from './turn-heap.js';
 
 /** A handler that loops for longer than this first is not worth running twice. */
@@ -59,6 +59,7 @@ export function lookAhead(
   note: NotePlaces,
   use: (state: object) => void,
 ): void {
+  if (isCold(greatestBlockOf(type, draft))) return;
   const heap = openHeap(memory, memory as never, false);
   const backings = openAll(type, heap, draft as Record<string, Header>);
   const stop = (): never => giveUp(1);

@@ -33,26 +33,45 @@ export function readOnlyState(type: TypePlan, memory: View<number> | undefined, 
   return withCollections(draft, type.actor.state, (name) => backings[name]);
 }
 
+/** It is cold if any of the actor's blocks is. */
+export function greatestBlockOf({ collections }: TypePlan, state: object): number {
+  let block = 0;
+  unroll(collections.length, (i) => void (block = Math.max(block, (state as Headers)[collections[i].name].block)));
+  return block;
+}
+
 const nothing = (): void => {};
 
-/** `committed` is the state as the turns before this one have left it, and `draft` this turn's draft of that. */
+/** One turn's view of an actor. */
+interface TurnState {
+  readonly slot: number;
+  /** The state as the turns before this one have left it, and this turn's draft of that. */
+  readonly committed: object;
+  readonly draft: object;
+  /** Whether the turn needs the actor's blocks on the device. */
+  readonly usesHeap: boolean;
+}
+
 export function openCollections(
   type: TypePlan,
   memory: View<number> | undefined,
-  { committed, draft }: { committed: object; draft: object },
+  { slot, committed, draft, usesHeap }: TurnState,
   area: UndoArea,
   alwaysUndoes: boolean,
 ) {
   if (!memory) return { state: draft, run: (body: () => void) => body(), ...NO_COLLECTIONS };
   const log = recordAt<View<bigint>>(area.memory, area.offset + type.heapLogOffset, LONG_WORDS);
-  const heap = openHeap(memory, log, alwaysUndoes);
+  const heap = openHeap(memory, log, alwaysUndoes, slot);
   const backings = openAll(type, heap, committed as Headers);
   const { collections } = type;
   return {
     /** The `state` that the handler sees. */
     state: withCollections(draft, type.actor.state, (name) => backings[name]),
     /** Runs the user's code, whose temporary arrays can then grow on the heap. */
-    run: (body: () => void): void => withHeap(heap, body),
+    run(body: () => void): void {
+      if (usesHeap) heap.requireOnDevice(greatestBlockOf(type, committed));
+      withHeap(heap, body);
+    },
     /** Gives a field a block that the host has filled, if it is a collection. */
     load(name: string, header: unknown): boolean {
       if (compileTime(positionIn, type.collectionNames, name) < 0) return false;

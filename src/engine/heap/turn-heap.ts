@@ -5,7 +5,7 @@ import { assume, canStillFail, fail, giveUp, recordAt, relaxed } from '../../com
 import { LONG_WORDS, WORDS } from '../../device/routine.js';
 import type { View } from '../../schema/value-types.js';
 import { STALL } from '../stall.js';
-import { CONTROL, MAX_UNITS, UNIT_BYTES } from './layout.js';
+import { CONTROL, isCold, MAX_UNITS, MAX_WAITING, UNIT_BYTES } from './layout.js';
 
 /** A lane's log has room for this many writes, each as an offset and the 8 bytes that were there. */
 const LOG_ENTRIES = 32;
@@ -22,8 +22,14 @@ const OFFSET_BITS = Math.log2(MAX_UNITS * UNIT_BYTES);
 const NO_ROOM: Failure = {
   code: 'OUT_OF_MEMORY',
   message:
-    'The turn changed nothing, since the device has no room for a list, a map or a set to grow. ' +
-    'Remove some elements or actors, or raise limits.deviceBytes.',
+    'The turn changed nothing, since there is no room for a list, a map or a set to grow. ' +
+    'Remove some elements or actors, or raise limits.deviceBytes and limits.hostBytes.',
+};
+const TOO_LARGE: Failure = {
+  code: 'OUT_OF_MEMORY',
+  message:
+    'The turn did not run, since the collections of its actor are in host memory and the device has no room for them. ' +
+    'Raise limits.deviceBytes.',
 };
 
 /** Rounds up to whole units. It divides as a bigint, since most GPUs are slow at f64. */
@@ -37,13 +43,15 @@ export function copyBlock(to: View<bigint>, from: View<bigint>, units: number): 
 }
 
 /** `log` is the lane's. With `alwaysUndoes`, the turn is rolled back even if it does not fail. */
-export function openHeap(memory: View<number>, log: View<bigint>, alwaysUndoes: boolean) {
+export function openHeap(memory: View<number>, log: View<bigint>, alwaysUndoes: boolean, slot = 0) {
   const control = recordAt<View<number>>(memory, 0, WORDS);
   let [taken, logged, lastLog, logUnits] = [0, 0, 0, 0];
 
+  const isPutOff = (): boolean => ((slot ^ control[CONTROL.favoured]) & control[CONTROL.mask]) !== 0;
+
   /** Gives a block of zeros, or 0 if there is no room. */
   function tryToAllocate(units: number): number {
-    const limit = control[CONTROL.limit];
+    const limit = isPutOff() ? 0 : control[CONTROL.limit];
     let top = relaxed.load(control, CONTROL.top);
     while (top + units <= limit) {
       if (units <= MAX_ADDED_UNITS) {
@@ -61,8 +69,13 @@ export function openHeap(memory: View<number>, log: View<bigint>, alwaysUndoes: 
     taken = assume(Math.min(taken + units, MAX_UNITS), 0, MAX_UNITS);
     const block = tryToAllocate(units);
     if (block !== 0) return block;
-    if (control[CONTROL.isExhausted]) fail(NO_ROOM);
-    relaxed.store(control, CONTROL.wantedByOne, taken);
+    if (isPutOff()) {
+      relaxed.store(control, CONTROL.putOff, (slot + 1) >>> 0);
+      giveUp(STALL.heapFull);
+    }
+    if (taken > (control[CONTROL.refusedUnits] - 1) >>> 0) fail(NO_ROOM);
+    if (relaxed.add(control, CONTROL.wanting, 1) === 0)
+      [control[CONTROL.wantedByFirst], control[CONTROL.slotOfFirst]] = [taken, slot];
     if (relaxed.load(control, CONTROL.wanted) < MAX_UNITS)
       relaxed.add(control, CONTROL.wanted, Math.min(taken, MAX_ADDED_UNITS));
     return giveUp(STALL.heapFull);
@@ -73,6 +86,14 @@ export function openHeap(memory: View<number>, log: View<bigint>, alwaysUndoes: 
     salt: (): number => control[CONTROL.salt],
     allocate,
     tryToAllocate,
+    /** Stalls if the greatest of an actor's blocks is cold, until the host has brought them all back. */
+    requireOnDevice(block: number): void {
+      if (!isCold(block)) return;
+      if (block === control[CONTROL.refusedBlock]) fail(TOO_LARGE);
+      const place = relaxed.add(control, CONTROL.waiting, 1);
+      if (place < MAX_WAITING) control[CONTROL.waitingSlots + place] = slot;
+      giveUp(STALL.heapFull);
+    },
     reallocate(offset: number, keptBytes: number, bytes: number): number {
       const block = allocate(unitsFor(bytes));
       copyBlock(longsAt(memory, block * UNIT_BYTES), longsAt(memory, offset), unitsFor(keptBytes));

@@ -117,11 +117,14 @@ export class Rounds {
   async #makeRoom(isLarge: boolean): Promise<void> {
     const { outboxes, device, stores, analysis } = this.#context;
     const [{ status, cursor, count }, { stride }] = [outboxes.state, analysis.messages];
-    const readRest = () => device.read(outboxes.messageAddress('this', cursor), (count - cursor) * stride);
+    const readRest = (most = Infinity) =>
+      device.read(outboxes.messageAddress('this', cursor), Math.min(most, count - cursor) * stride);
     if (status === STALL.messagesFull || status === STALL.eventsFull) {
       await outboxes.makeRoom(status);
     } else if (status === STALL.heapFull) {
       await makeHeapRoom(stores);
+      for (const store of stores)
+        await store.prefetch(async () => this.#keysOf(await readRest(store.window), store.type));
     } else if (status === STALL.noSlot) {
       const records = await readRest();
       const store = stores[messageAt(analysis.messages, viewOf(records), 0).type.id];

@@ -117,13 +117,17 @@ export async function scanSlots(
   }
 
   using _ = signal && stop && { [Symbol.dispose]: onAbort(signal, () => stop.set(STOP.everything)) };
-  for await (const { slots, count } of population.segments()) {
+  const lender = population.heap?.hasColdBlocks && pass.kernel.routine.uses('heap') ? population.heap : undefined;
+  await lender?.prepareToLend();
+  for await (const segment of population.segments()) {
     // Users' code sees every actor even once `isDone`: whether it fails must not depend on where a chunk ends.
-    for (let first = 0; first < count && (pass.hasUserCode || !isDone()); first += chunkRows) {
+    for (let first = 0; first < segment.count && (pass.hasUserCode || !isDone());) {
       signal?.throwIfAborted();
-      await population.order.run((queue) => runChunk(queue, slots, first, Math.min(chunkRows, count - first)));
+      const run = (count: number) => population.order.run((queue) => runChunk(queue, segment.slots, first, count));
+      const most = Math.min(chunkRows, segment.count - first);
+      first += await (lender?.lend(segment, first, most, run) ?? run(most).then(() => most));
     }
-    origin += count;
+    origin += segment.count;
   }
   signal?.throwIfAborted();
   pass.check(reported[0]);

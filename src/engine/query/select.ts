@@ -8,7 +8,7 @@ import { layoutOf, type Leaf } from '../../schema/layout.js';
 import type { StructShape } from '../../schema/shape.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';
 import { EMPTY_WORD } from '../code/slot.js';
-import { HEADER_WORDS, readCollections } from '../heap/host-blocks.js';
+import { HEADER_WORDS } from '../heap/host-blocks.js';
 import type { TypePlan } from '../plan.js';
 import type { Population } from '../population.js';
 import { reused } from '../reuse.js';
@@ -57,7 +57,7 @@ export function selectActors(run: QueryRun, limit: number, fields: StructShape):
       const headers = new Uint32Array(picked.count * HEADER_WORDS);
       const leaf = { ...layoutOf(HEADER_SHAPE).leaves[0], offset: plan.headerOffset, count: HEADER_WORDS };
       await gatherState(run, picked.positions, [leaf], [headers]);
-      collections[plan.name] = await readCollections(order, run.population.heap!.address, plan, headers);
+      collections[plan.name] = await run.population.heap!.read(plan, headers);
     }
     return { keys: picked.keys, values, state, collections };
   });

@@ -8,7 +8,7 @@ import { NO_SLOT } from '../code/key-table.js';
 import type { Slot } from '../code/slot.js';
 import type { EngineDevice } from '../engine-device.js';
 import { Heap } from '../heap/heap.js';
-import { HEADER_WORDS, readCollections } from '../heap/host-blocks.js';
+import { HEADER_WORDS } from '../heap/host-blocks.js';
 import type { TypePlan } from '../plan.js';
 import type { Population, Segment } from '../population.js';
 import { reused } from '../reuse.js';
@@ -30,8 +30,14 @@ const LARGE_SLOT_BYTES = 512;
 /** The most cold actors that come to the device at once ahead of their timers. */
 const MAX_ADMITTED_AHEAD = 1 << 16;
 
+/** How many rows have their cold blocks brought back at once. */
+const PREFETCHED_ROWS = 4096;
+
 /** How much memory a table may spend on keys that have no actor, however few actors it has. */
 const SLACK_BYTES = 16 << 20;
+
+/** Gives keys as a table stores them. It is called only if they are needed. */
+type KeysOf = () => Uint32Array | Promise<Uint32Array>;
 
 /** The part of a job of rows that tells how many keys a table needs room for. */
 interface KeySource {
@@ -102,7 +108,7 @@ export class ActorStore implements Population {
 
   /** How many rows may run at once. If that is limited, their keys have to be admitted first. */
   get window(): number {
-    return this.#cold?.window ?? Infinity;
+    return Math.min(this.#cold?.window ?? Infinity, this.heap?.room.hasEvicted ? PREFETCHED_ROWS : Infinity);
   }
 
   /** How many rows of a readonly call may run at once. Each key takes a slot until the next rebuild, even if it has no actor. */
@@ -124,8 +130,19 @@ export class ActorStore implements Population {
     await unlessOutOfMemory(this.slots.rebuild(live, false, 0));
   }
 
-  /** Brings the keys' cold actors to the device. Pass `mayEvict` as false if evicting has just failed to free any room. */
-  async admit(keysOf: () => Uint32Array | Promise<Uint32Array>, mayEvict = true): Promise<void> {
+  /** Brings the keys' cold actors and blocks to the device. Pass `mayEvict` as false if evicting has just failed to free any room. */
+  async admit(keysOf: KeysOf, mayEvict = true): Promise<void> {
+    await this.admitSlots(keysOf, mayEvict);
+    await this.prefetch(keysOf);
+  }
+
+  /** Brings back the keys' cold blocks, as far as there is room to spare. A turn that still lacks its own stalls. */
+  async prefetch(keysOf: KeysOf): Promise<void> {
+    const slots = this.heap?.hasColdBlocks && (await unlessOutOfMemory(this.slots.findAll(await keysOf())));
+    if (slots) await this.heap.prefetch(slots);
+  }
+
+  async admitSlots(keysOf: KeysOf, mayEvict = true): Promise<void> {
     if (!this.#cold) return;
     const keys = await keysOf();
     await this.#cold.requireRoom(keys, mayEvict);
@@ -204,7 +221,7 @@ export class ActorStore implements Population {
     const stored = storedKey(type, key);
     let page = this.coldRecords?.find(stored, 0);
     if (!page) {
-      const slot = await slots.find(stored);
+      const [slot] = await slots.findAll(stored);
       if (slot === NO_SLOT) return undefined;
       await slots.read(slot, 1, (page = newPage(1, Math.ceil(type.slotBytes / 4))));
     }
@@ -214,14 +231,16 @@ export class ActorStore implements Population {
     if (!life) return undefined;
     for (const plan of type.collections) {
       const header = page.records.slice(plan.headerOffset / 4, plan.headerOffset / 4 + HEADER_WORDS);
-      const column = await readCollections(this.order, this.heap!.address, plan, header);
+      const column = await this.heap!.read(plan, header);
       Object.assign(state, { [plan.name]: unpackCollections(plan.shape, column)[0] });
     }
     return state;
   }
 
   get onlySegment(): Segment | undefined {
-    return this.#cold ? undefined : { slots: this.slots.address, count: this.slots.slotCount };
+    return this.#cold || this.heap?.hasColdBlocks
+      ? undefined
+      : { slots: this.slots.address, count: this.slots.slotCount };
   }
 
   async *segments(): AsyncIterable<Segment> {

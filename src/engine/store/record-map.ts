@@ -15,9 +15,14 @@ export class RecordMap extends RecordPages {
     return this.#buckets[this.#bucketOf(keys, at)] !== 0;
   }
 
+  /** The number of a key's record, or -1. It is valid until the map next changes. */
+  numberOf(keys: Uint32Array, at: number): number {
+    return this.#buckets[this.#bucketOf(keys, at)] - 1;
+  }
+
   /** A view of a key's record, which is valid until the map next changes. */
   find(keys: Uint32Array, at: number): Page | undefined {
-    const record = this.#buckets[this.#bucketOf(keys, at)] - 1;
+    const record = this.numberOf(keys, at);
     return record < 0 ? undefined : this.view(record);
   }
 

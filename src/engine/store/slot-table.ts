@@ -152,13 +152,13 @@ export class SlotTable {
     return !slots.includes(NO_SLOT);
   }
 
-  /** A stored key's slot, or `NO_SLOT`. */
-  async find(key: Uint32Array): Promise<number> {
-    if (!this.#type.hashed) return key[0];
+  /** Each stored key's slot, or `NO_SLOT`. */
+  async findAll(keys: Uint32Array): Promise<Int32Array> {
+    if (!this.#type.hashed) return Int32Array.from(keys);
     using scratch = new Scratch(this.#device.backend);
-    const slots = new Int32Array(1);
-    await this.#lookUp(findRoutine, key, slots, scratch);
-    return slots[0];
+    const slots = new Int32Array(keys.length / this.#type.keyWords);
+    if (slots.length > 0) await this.#lookUp(findRoutine, keys, slots, scratch);
+    return slots;
   }
 
   async #lookUp(kernel: typeof claimRoutine, keys: Uint32Array, slots: Int32Array, scratch: Scratch): Promise<void> {

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Clock } from '../../base/clock.js';
+import { LineWriter } from '../../engine/changes/line-writer.js';
 import type { Recorder } from '../../engine/changes/recorder.js';
 import type { Engine } from '../../engine/engine.js';
 import type { Plan, TypeHistory, TypePlan } from '../../engine/plan.js';
@@ -15,7 +16,6 @@ import type { StoredTime } from '../stored-time.js';
 import { isSameShape } from './convert.js';
 import { KeptReplies } from './kept-replies.js';
 import { lossesOf, requireDropped } from './losses.js';
-import { LineWriter } from './stored-collections.js';
 import { removedEvents, StoredEvents } from './stored-events.js';
 import { StoredTables } from './stored-tables.js';
 import { LOG_SETTINGS, TypeLog, type LogSettings } from './type-log.js';
@@ -119,8 +119,9 @@ export class Journal<Reply = unknown> {
     for (const method of plan.methods)
       if (method?.upgrades && engine.readsArguments(method))
         oldStates.set(method.type, new OldStates(this.#types[method.type.id].description!, method.type));
-    // Actors can move to the host where their collections cannot, so the heaps get their memory before any table grows.
-    for (const type of this.#stored) await (await engine.open(type)).heap?.reserve(this.#types[type.id].log.heapBytes);
+    // All of one actor's collections have to fit on the device, so the heaps get their memory before any table grows.
+    for (const type of this.#stored)
+      await (await engine.open(type)).recorder!.lines?.reserve(this.#types[type.id].log.heapBytes);
     for (const type of this.#stored) await this.#restore(type, oldStates.get(type));
     await this.#upgrade(plan, oldStates);
 

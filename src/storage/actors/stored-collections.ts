@@ -1,6 +1,6 @@
 // A stored type's collections in host memory, for upgrades and for `inspect`.
 
-import { contentsOf, geometryOf, LINE, linesOf, newLineRecord, RECORD_WORDS } from '../../engine/changes/record.js';
+import { contentsOf, geometryOf, LINE, linesOf } from '../../engine/changes/record.js';
 import type { Geometry, StoredShape } from '../../engine/changes/record.js';
 import { copyEntries, headerIn } from '../../engine/heap/host-blocks.js';
 import { blockLayoutOf, LINE_WORDS, planCollections, type CollectionPlan } from '../../engine/heap/layout.js';
@@ -64,40 +64,5 @@ export class StoredCollections {
       const [block, first] = [header?.length ? this.#blocks[header.block] : undefined, rest[LINE.line] * LINE_WORDS];
       if (block && first < block.length) block.set(rest.subarray(LINE.contents), first);
     }
-  }
-}
-
-/** Makes records of the lines of new blocks. */
-export class LineWriter {
-  readonly #geometry: Geometry;
-  readonly #records: Uint32Array[] = [];
-  readonly #entries = new Uint32Array(RECORD_WORDS);
-  #filled = 0;
-
-  constructor(geometry: Geometry) {
-    this.#geometry = geometry;
-  }
-
-  /** Adds a block that starts with these entries, and is otherwise zeros. */
-  add(key: Uint32Array, { id }: CollectionPlan, entries: Uint8Array): void {
-    const lineBytes = 4 * LINE_WORDS;
-    for (let line = 0; line * lineBytes < entries.length; line++) {
-      if (this.#filled + key.length + LINE.words > RECORD_WORDS) this.#flush();
-      const entry = this.#entries.subarray(this.#filled, (this.#filled += key.length + LINE.words)).fill(0);
-      entry.set([...key, id, line]);
-      bytesOf(entry).set(entries.subarray(line * lineBytes, (line + 1) * lineBytes), 4 * (key.length + LINE.contents));
-    }
-  }
-
-  finish(): Uint32Array[] {
-    this.#flush();
-    return this.#records;
-  }
-
-  #flush(): void {
-    const record = newLineRecord(this.#geometry, this.#filled / (this.#geometry.keyWords + LINE.words));
-    linesOf(this.#geometry, record).entries.set(this.#entries.subarray(0, this.#filled));
-    this.#records.push(record);
-    this.#filled = 0;
   }
 }

@@ -1,6 +1,7 @@
 // Upgrades a type's stored actors to a new version: converts their records, and runs the type's `upgrade` on them.
 
 import { describe } from '../../base/describe.js';
+import type { LineWriter } from '../../engine/changes/line-writer.js';
 import { fullRecords } from '../../engine/changes/full-records.js';
 import {
   contentsOf,
@@ -31,7 +32,7 @@ import { reviveState } from '../../schema/revive.js';
 import type { StructShape } from '../../schema/shape.js';
 import { bytesOf, viewOf, type TypedArray } from '../../schema/storage.js';
 import { converterOf, fitterOf, upgradeFailed } from './convert.js';
-import { StoredCollections, type LineWriter } from './stored-collections.js';
+import { StoredCollections } from './stored-collections.js';
 
 /** The version and the types with which a type's records were stored. */
 export type Description = Pick<ActorShape, 'version' | 'key' | 'state' | 'timers'>;
