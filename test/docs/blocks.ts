@@ -12,12 +12,13 @@ export const PAGES = [
     .sort(),
 ];
 
-/** A page's blocks of TypeScript or JavaScript, each with the number of its first line. */
+/** A page's blocks of TypeScript or JavaScript, each with its first line's number, and any file that this line names. */
 export function blocksOf(page) {
   const text = readFileSync(join(ROOT, page), 'utf8').replaceAll('\r\n', '\n');
   return Array.from(text.matchAll(FENCED), (match) => ({
     page,
     line: text.slice(0, match.index).split('\n').length + 1,
     code: match[2],
+    file: /^\/\/ ([\w.-]+\.ts)\n/.exec(match[2])?.[1],
   }));
 }

@@ -17,8 +17,13 @@ export interface Givens {
     scale: typeof scale;
   };
   'docs/actors.md': { rows: number; payments: { id: bigint; amount: number }[] };
-  'docs/arrow.md': { table: Table };
-  'docs/catalog.md': { cents: Uint32Array; round: typeof round; results: DeviceArray<Float64Array> };
+  'docs/catalog.md': {
+    cents: Uint32Array;
+    round: typeof round;
+    results: DeviceArray<Float64Array>;
+    lines: AsyncIterable<string>;
+  };
+  'docs/columns.md': { table: Table; feed: URL };
   'docs/devices.md': { listAcmeDevices: BackendProvider['list']; openAcmeBackend: BackendProvider['open'] };
   'docs/durability.md': {
     paymentId: string;
@@ -27,13 +32,14 @@ export interface Givens {
     messages: typeof Product.contract.messages;
     handlers: Handlers<typeof Product.contract>;
   };
-  'docs/group-kernels.md': {
+  'docs/fast-kernels.md': {
     sums: Float64Array;
     group: Group;
     loadTiles: (lane: number, start: number) => void;
     left: View<number>;
     right: View<number>;
   };
+  'docs/grains.md': { Wallet: typeof Wallet; from: string; to: string; amount: number };
   'docs/kernels.md': {
     width: number;
     height: number;
@@ -53,10 +59,7 @@ export interface Givens {
   };
   'docs/messages.md': { links: Uint32Array };
   'docs/opencl.md': { counters: SiloOptions['actors'][number] };
-  'docs/pipelines.md': { lines: AsyncIterable<string> };
   'docs/queries.md': { Sensor: typeof Sensor; other: Silo };
-  'docs/ring-buffers.md': { feed: URL };
-  'docs/transactions.md': { Wallet: typeof Wallet; from: string; to: string; amount: number };
 }
 
 export const scale = kernel({ factor: f32, xs: array(f32) }, () => {});

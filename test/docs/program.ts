@@ -64,7 +64,12 @@ function modulesOf(blocks) {
     ].flat(2);
     const free = [...new Set(code.match(/[\w$]+/g))].filter((name) => !declared[position].includes(name));
     const prelude = free.map((name) => sources.find(([each]) => each === name)?.[1] ?? '');
-    return `${prelude.join('')}\n${code}\nexport { ${declared[position].map((name) => `${name} as ${name}$`)} };`;
+    // A block that starts with a file's name can be imported by that name.
+    const linked = code.replace(/'\.\/([\w.-]+)\.[jt]s'/g, (path, name) => {
+      const found = blocks.findIndex((block) => block.page === page && block.file === `${name}.ts`);
+      return found < 0 ? path : `'./block-${found}.js'`;
+    });
+    return `${prelude.join('')}\n${linked}\nexport { ${declared[position].map((name) => `${name} as ${name}$`)} };`;
   });
 }
 
