@@ -34,6 +34,8 @@ export interface AllCall extends Pick<BulkCall, 'method' | 'args'> {
   readonly op: 'all';
   readonly given: { readonly args: unknown };
   readonly idempotencyKey: string | undefined;
+  /** How many actors it reached. A port sets it if reading the result's keys would copy them. */
+  rows?: number;
 }
 
 /** Checks a call to one message, and throws if a column is wrong. */

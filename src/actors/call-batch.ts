@@ -12,8 +12,8 @@ import { ignore, latest, pendingPromise, type Settle } from '../base/hot-path.js
 import type { PendingCall } from '../base/pending-call.js';
 import { FAILURE_WORD, METHOD_WORD, SKIPPED } from '../engine/call-record.js';
 import type { CallBatch, Engine } from '../engine/engine.js';
-import type { Counters } from '../telemetry/counters.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
+import { callCounterOf, type CallCounter, type Ending } from './call-counter.js';
 import { CallRecords, type Draft, type Endpoint } from './call-records.js';
 import type { Job } from './direct/scheduler.js';
 import type { OutputGate } from './durable/output-gate.js';
@@ -28,7 +28,7 @@ export type BatchRunner = Pick<Engine, 'runCalls' | 'callError'> & Partial<Pick<
 /** What all the batches of one port share, with a count of what waits in them. */
 export class BatchContext {
   readonly clock: Clock;
-  readonly counters: Counters | undefined;
+  readonly counter: CallCounter | undefined;
   readonly limits: QueueLimits;
   readonly gate: OutputGate | undefined;
   calls = 0;
@@ -36,7 +36,7 @@ export class BatchContext {
 
   constructor({ clock, telemetry }: { clock: Clock; telemetry: Telemetry }, limits = QUEUE_LIMITS, gate?: OutputGate) {
     this.clock = clock;
-    this.counters = telemetry.counters;
+    this.counter = callCounterOf({ clock, telemetry });
     this.limits = limits;
     this.gate = gate;
   }
@@ -52,7 +52,7 @@ export class SingleCalls extends CallRecords implements Job, CallBatch {
   readonly #engine: BatchRunner;
   readonly #onEnd: ((batch: SingleCalls) => void) | undefined;
   readonly #gate: OutputGate | undefined;
-  readonly #counters: Counters | undefined;
+  readonly #counter: CallCounter | undefined;
   #queue: PendingCall['queue'];
   #openedMs = 0;
   /** An endpoint, a resolve and a reject for each call. */
@@ -65,7 +65,7 @@ export class SingleCalls extends CallRecords implements Job, CallBatch {
   constructor(context: BatchContext, engine: BatchRunner, onEnd?: (batch: SingleCalls) => void) {
     super();
     this.#context = context;
-    this.#counters = context.counters;
+    this.#counter = context.counter;
     this.#gate = context.gate;
     this.#engine = engine;
     this.#onEnd = onEnd;
@@ -83,7 +83,7 @@ export class SingleCalls extends CallRecords implements Job, CallBatch {
   /** Called before its first call is added, with what it will wait in. */
   open(queue?: PendingCall['queue']): this {
     this.#queue = queue;
-    if (this.#counters) this.#openedMs = this.#context.clock.monotonicMs();
+    if (this.#counter) this.#openedMs = this.#context.clock.monotonicMs();
     return this;
   }
 
@@ -145,8 +145,9 @@ export class SingleCalls extends CallRecords implements Job, CallBatch {
     if (!this.begun) this.words[(offset >>> 2) + METHOD_WORD] |= SKIPPED;
     this.#calls[3 * call + 1] = this.#calls[3 * call + 2] = ignore;
     this.#unsettled--;
-    if (this.#counters) this.#counters.expiredCalls++;
-    reject(expiryError((this.#calls[3 * call] as Endpoint).method.label, why, this.begun, this.#queue?.holdReason));
+    const { method } = this.#calls[3 * call] as Endpoint;
+    this.#counter?.add(method, 'expired');
+    reject(expiryError(method.label, why, this.begun, this.#queue?.holdReason));
   }
 
   run(now: number): Promise<void> | undefined {
@@ -194,7 +195,7 @@ export class SingleCalls extends CallRecords implements Job, CallBatch {
           unstoredError(method.label, cause, !this.#engine.changesNothing!(method)),
         );
       });
-      this.#end();
+      this.#endRejected('refused');
     };
     this.#gate!.hold({ release, fail, cancel: (why) => this.cancel(why) }, changed);
     if (this.begun) this.startDeadline();
@@ -202,28 +203,37 @@ export class SingleCalls extends CallRecords implements Job, CallBatch {
 
   #answer(errors: ReadonlyMap<number, GpuActorsError> | undefined): void {
     const calls = this.#calls;
+    const counter = this.#counter;
     for (let i = 0, offset = 0; i < 3 * this.count; i += 3) {
       const { method, decodeReply } = calls[i] as Endpoint;
       if (calls[i + 1] !== ignore) {
         const failure = this.words[(offset >>> 2) + FAILURE_WORD];
+        counter?.add(method, failure === 0 ? 'answered' : 'failed');
         if (failure === 0) (calls[i + 1] as Settle)(decodeReply(this.view, offset + method.replyOffset));
         else (calls[i + 2] as Settle)(errors?.get(offset) ?? this.#engine.callError(failure, method));
         calls[i + 1] = calls[i + 2] = ignore;
       }
       offset += method.recordBytes;
     }
-    this.#end();
+    this.#end('answered');
   }
 
   readonly #fail = (error: unknown): void => {
     this.#each((call) => (this.#calls[3 * call + 2] as Settle)(error));
-    this.#end();
+    this.#endRejected(this.#counter?.endingOf(error) ?? 'refused');
   };
 
-  #end(): void {
+  /** Ends a batch that was rejected as a whole. The calls that had been given up were counted then. */
+  #endRejected(ending: Ending): void {
+    this.#each((call) => {
+      if (this.#calls[3 * call + 2] !== ignore) this.#counter?.add((this.#calls[3 * call] as Endpoint).method, ending);
+    });
+    this.#end(this.abandoned ? 'expired' : ending);
+  }
+
+  #end(ending: Ending): void {
     const context = this.#context;
-    if (this.#counters && this.count > 0)
-      this.#counters.callDuration.single.record((context.clock.monotonicMs() - this.#openedMs) / 1000);
+    if (this.count > 0) this.#counter?.addBatch('single', this.count, this.#openedMs, ending);
     context.calls -= this.count;
     context.bytes -= this.byteLength;
     this.#unwatchDefault?.();

@@ -5,6 +5,7 @@ import { Lifecycle } from '../base/lifecycle.js';
 import { ANY, requireOptions } from '../base/options.js';
 import { PendingCall } from '../base/pending-call.js';
 import type { Device } from '../device/device-types.js';
+import type { StatePreview } from '../engine/engine.js';
 import type { Method, RecordType, TypePlan } from '../engine/plan.js';
 import { actorShapeOf, behaviourOf } from '../schema/actor.js';
 import { requireEvent } from '../schema/contract.js';
@@ -13,6 +14,7 @@ import { checkAdvance } from './advance.js';
 import { Backups, type BackupSource } from './backups.js';
 import { BorrowedColumns, localArrays } from './borrowed-columns.js';
 import { checkAll, manyCheckerOf } from './bulk-call.js';
+import { callCounterOf, type CallCounter } from './call-counter.js';
 import type { Endpoint } from './call-records.js';
 import { endedWhenDropped } from './dropped-feeds.js';
 import { makeHostColumn } from './host-column.js';
@@ -21,7 +23,7 @@ import { checkLoad } from './load.js';
 import { changesState, checkKeyedCall, type Operation } from './operations.js';
 import type { ActorPort, TypeLayout } from './port.js';
 import { checkPeek, checkQuery, type Query, type QueryArguments } from './queries.js';
-import { referenceClass, timedCaller, type Caller, type ReferenceClass, type ReferenceKind } from './reference.js';
+import { referenceClass, type Caller, type ReferenceClass, type ReferenceKind } from './reference.js';
 import { SendQueue } from './sends.js';
 import { checkPatchTable, checkSetTables } from './tables.js';
 import type { ActorCallOptions, ActorClient } from './types.js';
@@ -71,6 +73,7 @@ export class PortClient implements ActorClient {
   readonly #layouts = new WeakMap<object, TypeLayout>();
   readonly #references = new WeakMap<object, References>();
   readonly #sends: SendQueue;
+  readonly #counter: CallCounter | undefined;
   /** The first few types to be used, which are found sooner here than in the map, and their references. */
   readonly #firstTypes: unknown[] = [];
   readonly #firstReferences: References[] = [];
@@ -82,6 +85,7 @@ export class PortClient implements ActorClient {
     this.lifecycle = parts.lifecycle ?? new Lifecycle();
     this.#parts = parts;
     this.#port = parts.port;
+    this.#counter = callCounterOf(parts);
     this.#sends = new SendQueue(
       (sends, options) => this.#enqueue('A batch of sends', options, sends, NO_COLUMNS),
       parts.port.shortcut,
@@ -130,6 +134,11 @@ export class PortClient implements ActorClient {
 
   peek(type: unknown, key: unknown, options?: CallOptions): Promise<never> {
     return this.#submitOn('peek', type, options, (_, hosted) => checkPeek(hosted, key));
+  }
+
+  /** `peek` for the dashboard, which shows only the start of a collection. */
+  preview(type: unknown, key: unknown, maxEntries: number, options?: CallOptions): Promise<StatePreview | undefined> {
+    return this.#submitOn('peek', type, options, (_, hosted) => checkPeek(hosted, key, maxEntries));
   }
 
   load(type: unknown, actors: unknown, options?: ActorCallOptions): Promise<void> {
@@ -238,14 +247,21 @@ export class PortClient implements ActorClient {
     label: string,
     given: CallOptions | undefined,
     check: (columns: BorrowedColumns) => Operation,
+    method?: Method,
   ): Promise<T> {
     const columns = new BorrowedColumns(this.#port.arrays, this.#port.textPacker);
     try {
       return this.#enqueue(label, this.#admit(label, given), check(columns), columns);
     } catch (error) {
       columns.release();
-      return Promise.reject(error);
+      return this.#refuse(method, error);
     }
+  }
+
+  /** Rejects a call as it is made. `method` is given if it is one to a handler. */
+  #refuse(method: Method | undefined, error: unknown): Promise<never> {
+    if (method) this.#counter?.addRefused(method, error);
+    return Promise.reject(error);
   }
 
   #submitOn<T>(
@@ -274,7 +290,7 @@ export class PortClient implements ActorClient {
       columns.release();
       call.reject(error);
     }
-    return call.result as Promise<T>;
+    return (this.#counter?.follow(operation, call) ?? call.result) as Promise<T>;
   }
 
   #endBatches(): void {
@@ -325,7 +341,7 @@ export class PortClient implements ActorClient {
   #makeReferences(type: unknown): References {
     const actor = actorShapeOf(type);
     const make = (kind: ReferenceKind, callerFor: (endpoint: Endpoint) => Caller): ReferenceClass =>
-      referenceClass(actor, kind, this.#parts, (position) => {
+      referenceClass(actor, kind, this.#parts.telemetry, (position) => {
         try {
           return callerFor(this.#layoutOf(type).endpoints[position]);
         } catch {
@@ -336,13 +352,14 @@ export class PortClient implements ActorClient {
       });
     const references = {
       get: make('get', (endpoint) => this.#singleCaller(endpoint)),
-      send: make('send', (endpoint) =>
-        this.#sends.senderFor(endpoint, () => this.lifecycle.requireRunning(endpoint.method.label)),
-      ),
+      send: make('send', (endpoint) => {
+        const send = this.#sends.senderFor(endpoint, () => this.lifecycle.requireRunning(endpoint.method.label));
+        return this.#counter?.followSender(endpoint.method, send) ?? send;
+      }),
       many: make('many', ({ method }) => this.#manyCaller(method)),
       all: make('all', ({ method }) => (_, options, args) => {
         const { label } = method;
-        return this.submit(label, options, () => checkAll(method, args, idempotencyKeyIn(options, label)));
+        return this.submit(label, options, () => checkAll(method, args, idempotencyKeyIn(options, label)), method);
       }),
     };
     this.#references.set(type as object, references);
@@ -351,10 +368,10 @@ export class PortClient implements ActorClient {
   }
 
   #singleCaller(endpoint: Endpoint): Caller {
-    const { label } = endpoint.method;
-    const callKeyed = timedCaller('single', this.#parts, (key, options, args) =>
-      this.submit(label, options, () => checkKeyedCall(endpoint, key, args, idempotencyKeyIn(options, label)!)),
-    );
+    const { method } = endpoint;
+    const { label } = method;
+    const callKeyed: Caller = (key, options, args) =>
+      this.submit(label, options, () => checkKeyedCall(endpoint, key, args, idempotencyKeyIn(options, label)!), method);
     const { shortcut } = this.#port;
     return (key, given, args) => {
       if (given?.idempotencyKey !== undefined) return callKeyed(key, given, args, undefined);
@@ -364,7 +381,7 @@ export class PortClient implements ActorClient {
           (options ? undefined : shortcut?.call(endpoint, key, args)) ?? this.#port.call(endpoint, key, args, options)
         );
       } catch (error) {
-        return Promise.reject(error);
+        return this.#refuse(method, error);
       }
     };
   }
@@ -380,7 +397,7 @@ export class PortClient implements ActorClient {
         return result ? Promise.resolve(result) : this.#enqueue(label, options, call, columns);
       } catch (error) {
         columns.release();
-        return Promise.reject(error);
+        return this.#refuse(method, error);
       }
     };
   }

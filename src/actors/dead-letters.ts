@@ -4,6 +4,7 @@ import { encodeValue } from '../base/codec.js';
 import { Feed } from '../base/feed.js';
 import {
   DEAD_LETTER_BYTES,
+  groupsIn,
   lettersIn,
   splitBlock,
   type DeadLetter,
@@ -16,11 +17,19 @@ const OVERHEAD_BYTES = 2048;
 /** The most dead letters of a batch, and about the most bytes, that are decoded for the log or sent to other processes. */
 const SAMPLE = { letters: 1000, bytes: 1 << 20 };
 
-/** A block's first dead letters. The first counts all the others as missed. */
+/**
+ * A block's first dead letters, and then the first of each message that those leave out. The first of each message counts
+ * the others of that message as missed, so a sample still says how many of each there were.
+ */
 export function sampleOf(block: DeadLetterBlock): DeadLetter[] {
   const [[first], sample] = [splitBlock(block, SAMPLE.bytes), [] as DeadLetter[]];
   for (const letter of lettersIn(first)) if (sample.push(letter) === SAMPLE.letters) break;
-  return sample.with(0, withMissed(sample[0], block.count + block.missed - sample.length));
+  const sampled = sample.length;
+  for (const { position, start, end, count, early } of groupsIn(block, sampled)) {
+    const [letter] = lettersIn({ ...block, entries: block.entries.subarray(start, end) });
+    sample[position < sampled ? position : sample.length] = withMissed(letter, count - Math.max(1, early));
+  }
+  return sample;
 }
 
 /** Adds to a dead letter's `missed`. */

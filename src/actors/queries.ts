@@ -41,6 +41,8 @@ export interface Peek {
   readonly op: 'peek';
   readonly type: TypePlan;
   readonly key: unknown;
+  /** With it, the result is a `StatePreview`. */
+  readonly maxEntries?: number;
 }
 
 /** A query's positional arguments, by the names that the manual gives them. */
@@ -80,10 +82,11 @@ export function checkQuery(kind: Query['kind'], type: TypePlan, args: QueryArgum
   };
 }
 
-export const checkPeek = (type: TypePlan, key: unknown): Peek => ({
+export const checkPeek = (type: TypePlan, key: unknown, maxEntries?: number): Peek => ({
   op: 'peek',
   type,
   key: checkedCopy(type.actor.key, key, `peek(${type.actor.name}): the key`),
+  maxEntries: maxEntries === undefined ? undefined : limitOf(maxEntries, 'peek', 'maxEntries'),
 });
 
 /**

@@ -1,7 +1,6 @@
 // What `get`, `send`, `many` and `all` return: an object with a method for each message.
 
-import type { Clock } from '../base/clock.js';
-import { GpuActorsError, invalidArgument } from '../base/errors.js';
+import { invalidArgument } from '../base/errors.js';
 import { evaluated, keepShapeOf } from '../base/hot-path.js';
 import type { ActorShape } from '../schema/contract.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
@@ -20,11 +19,6 @@ export type ReferenceKind = 'get' | 'send' | 'many' | 'all';
 
 export type ReferenceClass = new (target: unknown, options: ActorCallOptions | undefined) => object;
 
-interface Observer {
-  readonly telemetry: Telemetry;
-  readonly clock: Clock;
-}
-
 /**
  * The class of a type's references. Each message is a getter that binds its method, so a reference costs one small
  * object however many messages it has, and can still be destructured.
@@ -32,12 +26,12 @@ interface Observer {
 export function referenceClass(
   actor: ActorShape,
   kind: ReferenceKind,
-  observer: Observer,
+  telemetry: Telemetry,
   callerFor: (position: number) => Caller,
 ): ReferenceClass {
   const calls = actor.messages.map(({ name, args }, position) => {
     const caller =
-      kind === 'send' ? callerFor(position) : observed(callerFor(position), actor.name, name, kind, observer);
+      kind === 'send' ? callerFor(position) : traced(callerFor(position), actor.name, name, kind, telemetry);
     return guarded(caller, kind, `${actor.name}.${name}`, Object.hasOwn(args.fields, 'into'));
   });
   const names = actor.messages.map(({ name }) => name);
@@ -98,34 +92,10 @@ function guarded(call: Caller, kind: ReferenceKind, label: string, hasInto: bool
     (args as { into?: unknown } | undefined)?.into === undefined ? next(target, options, args, output) : refuseInto();
 }
 
-/** Adds spans to a caller, and times it if it is a bulk one. Single calls are timed by the batch, which is cheaper. */
-function observed(caller: Caller, type: string, method: string, kind: ReferenceKind, observer: Observer): Caller {
-  const { tracer } = observer.telemetry;
-  const timed = kind === 'get' ? caller : timedCaller('bulk', observer, caller);
-  if (!tracer) return timed;
+/** Adds spans to a caller. */
+function traced(caller: Caller, type: string, method: string, kind: ReferenceKind, { tracer }: Telemetry): Caller {
+  if (!tracer) return caller;
   const [name, attributes] = [`${type}.${method}`, { type, method, kind: kind === 'get' ? 'single' : 'bulk' }];
   return (target, options, args, output) =>
-    tracer.around(name, attributes, () => timed(target, options, args, output) as Promise<unknown>);
-}
-
-/** Records the duration of calls that are each a batch of their own. */
-export function timedCaller(kind: 'single' | 'bulk', { telemetry, clock }: Observer, caller: Caller): Caller {
-  const { counters } = telemetry;
-  if (!counters) return caller;
-  return async (...args) => {
-    const startMs = clock.monotonicMs();
-    try {
-      return await caller(...args);
-    } catch (error) {
-      if (isExpiry(error)) counters.expiredCalls++;
-      throw error;
-    } finally {
-      counters.callDuration[kind].record((clock.monotonicMs() - startMs) / 1000);
-    }
-  };
-}
-
-function isExpiry(error: unknown): boolean {
-  if (!(error instanceof GpuActorsError)) return false;
-  return error.code === 'OUTCOME_UNKNOWN' ? isExpiry(error.cause) : ['TIMEOUT', 'ABORTED'].includes(error.code);
+    tracer.around(name, attributes, () => caller(target, options, args, output) as Promise<unknown>);
 }

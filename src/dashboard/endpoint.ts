@@ -79,7 +79,7 @@ export async function serve(
       logger.error({ err: error }, `A request to the ${site.name} server failed.`);
     const { code, message } =
       error instanceof GpuActorsError ? error : { code: 'DEVICE_ERROR', message: 'The request failed. See the log.' };
-    return { status: STATUSES[code] ?? 503, ...json({ error: { code, message } }) };
+    return { status: STATUSES[code] ?? 503, ...json({ error: { source: 'gpu-actors', code, message } }) };
   }
 
   const server = createServer(TIMEOUTS, (request, response) => {
@@ -123,6 +123,6 @@ function requireAccess(request: IncomingMessage, token: string | undefined): voi
     throw new GpuActorsError('FORBIDDEN', "Another site's page may not ask for this. Open its address directly.");
   const given = bearerTokenOf(request);
   if (token === undefined || (given !== undefined && timingSafeEqual(digestOf(given), digestOf(token)))) return;
-  const problem = given === undefined ? 'This needs a token' : 'That token is wrong';
+  const problem = given === undefined ? 'This needs a token' : 'Wrong token';
   throw new GpuActorsError('UNAUTHORIZED', `${problem}. Give the one that it was started with.`);
 }

@@ -10,17 +10,28 @@ export interface DashboardContent {
   sample(): Promise<{ totals: Record<string, number>; bytes: Record<string, number | undefined> }>;
   readonly durations: Readonly<Record<string, Histogram>>;
   /** Reads the rest of the page. It is called only when a page asks. */
-  details(): Promise<Pick<Snapshot, 'figures' | 'tables'>>;
+  details(): Promise<Pick<Snapshot, 'problems' | 'figures' | 'tables'>>;
   readonly lookup?: {
     readonly types: readonly string[];
-    /** Gives the state as text, or nothing if there is no such actor. */
-    stateOf(type: string, key: string): Promise<string | undefined>;
+    stateOf(type: string, key: string): Promise<Found>;
   };
 }
+
+/** The answer to a look-up. */
+export interface Found {
+  /** As text, or null if there is no such actor. */
+  readonly state: string | null;
+  readonly timers?: readonly (readonly [name: string, time: Cell])[];
+}
+
+/** Text, or a time in epoch milliseconds, which the page shows in its reader's zone. */
+export type Cell = string | { readonly timeMs: number };
 
 export interface Snapshot {
   readonly title: string;
   readonly subtitle: string;
+  /** A sentence for each thing that is keeping calls from being answered. */
+  readonly problems: readonly string[];
   readonly figures: readonly Figure[];
   /** The charts' times, in epoch seconds. Each line has a value or a null for each. */
   readonly times: readonly number[];
@@ -55,7 +66,9 @@ export interface Table {
   readonly columns: readonly string[];
   /** The columns from this one on hold figures. */
   readonly firstFigure?: number;
-  readonly rows: readonly (readonly string[])[];
+  /** The names of the columns whose counts should be 0, and are highlighted if they are not. */
+  readonly faults?: readonly string[];
+  readonly rows: readonly (readonly Cell[])[];
   /** The text to show if there are no rows. */
   readonly whenEmpty: string;
 }

@@ -23,6 +23,7 @@ export function serviceContent(service: RunningService, requestDuration: Histogr
       bytes: { 'all tenants': total('memoryBytes') },
     }),
     details: async () => ({
+      problems: [],
       figures: [
         countFigure('Tenants', service.supervisors.length),
         countFigure('Open devices', total('openDevices')),
@@ -51,5 +52,6 @@ function tenantsTable(supervisors: readonly TenantSupervisor[]): Table {
   });
   const counted = ['Devices', 'Running', 'Waiting', 'Requests', 'Refused', 'Failed', 'Restarts'];
   const columns = ['Tenant', 'Priority', 'Memory', 'Busy', ...counted];
-  return { title: 'Tenants', columns, firstFigure: 1, rows, whenEmpty: 'This service has no tenants.' };
+  const faults = ['Refused', 'Failed', 'Restarts'];
+  return { title: 'Tenants', columns, firstFigure: 1, faults, rows, whenEmpty: 'This service has no tenants.' };
 }

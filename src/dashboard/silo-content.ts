@@ -3,32 +3,30 @@ import { previewOf } from '../grains/preview.js';
 import type { SiloSummary, SiloView } from '../silo/view.js';
 import type { Counters } from '../telemetry/counters.js';
 import type { LoggedDeadLetter } from '../telemetry/dead-letters.js';
-import type { DashboardContent, Figure, Table } from './model.js';
+import { formatKey } from '../telemetry/format-key.js';
+import type { Health } from '../telemetry/health.js';
+import type { Cell, DashboardContent, Figure, Table } from './model.js';
 import { countFigure, faultFigure, formatBytes, formatCount, sumOf } from './format.js';
-import { cachedReading } from './cached-reading.js';
+import type { Aged } from './cached-reading.js';
 import type { SiloMetrics } from './silo-metrics.js';
 
 const LOOKUP_TIMEOUT_MS = 10_000;
-const MAX_ARGUMENT_CHARACTERS = 100;
+const MAX_ARGUMENT_CHARACTERS = 500;
+/** A count that is older than this is shown with its age. */
+const FRESH_MS = 3000;
 
 /** A silo's dashboard. */
 export function siloContent(view: SiloView, metrics: SiloMetrics, device: DeviceInfo): DashboardContent {
   const { counters } = metrics;
-  const silos = cachedReading(async () => view.silos());
   return {
     title: 'Silo',
     subtitle: `${device.id} · ${device.name} · ${device.reason}`,
     durations: { ...counters.callDuration, commit: counters.commitDuration },
     async sample() {
       const arrays = await metrics.poolBytes();
-      const [calls, memory] = [counters.calls(), counters.stateMemory()];
+      const [{ calls, failed, deadLetters }, memory] = [totalsOf(counters), counters.stateMemory()];
       return {
-        totals: {
-          calls: sumOf(calls, (count) => count.calls),
-          sends: counters.sends,
-          'dead letters': counters.deadLetters,
-          failed: sumOf(calls, (count) => count.failed),
-        },
+        totals: { calls, sends: counters.sends, 'dead letters': deadLetters, failed },
         bytes: {
           process: process.memoryUsage.rss(),
           'device state': sumOf(memory, (type) => type.deviceBytes),
@@ -38,48 +36,91 @@ export function siloContent(view: SiloView, metrics: SiloMetrics, device: Device
       };
     },
     async details() {
-      const [live, timers, members = []] = await Promise.all([metrics.live(), metrics.timers(), silos()]);
+      const [live, timers] = await Promise.all([metrics.live(), metrics.timers()]);
       return {
+        problems: problemsOf(counters.health),
         figures: figuresOf(counters),
-        tables: [typesTable(view, counters, [live, timers]), silosTable(members), deadLettersTable(view.deadLetters())],
+        tables: [
+          typesTable(view, counters, [live, timers]),
+          silosTable(view.silos()),
+          deadLettersTable(view.deadLetters()),
+        ],
       };
     },
     lookup: {
       types: view.types.map(({ name }) => name),
-      stateOf: (type, key) => view.stateOf(type, key, { timeoutMs: LOOKUP_TIMEOUT_MS }),
+      async stateOf(type, key) {
+        const found = await view.stateOf(type, key, { timeoutMs: LOOKUP_TIMEOUT_MS });
+        return {
+          state: found?.state ?? null,
+          timers: found?.timers?.map(([name, atMs]) => [name, timerCell(atMs, view)]),
+        };
+      },
     },
   };
 }
 
+/** A silo that is cut off cannot tell how its shards and their logs are, so that is all that is said of them. */
+function problemsOf(health: Health): string[] {
+  const problems = health.read();
+  const shown = problems.get('cluster') ? [problems.get('cluster'), problems.get('device')] : [...problems.values()];
+  return shown.filter((problem) => problem !== undefined);
+}
+
+/** A manual clock's time need not be a date, and a timer's may be past the last one. */
+function timerCell(atMs: number, { hasManualClock }: SiloView): Cell {
+  if (atMs === Infinity) return 'not set';
+  return hasManualClock || Number.isNaN(new Date(atMs).getTime()) ? `${atMs} ms` : { timeMs: atMs };
+}
+
+/** The totals of one type, or of all. */
+function totalsOf(counters: Counters, type?: string) {
+  const isOwn = (count: { type: string }): boolean => type === undefined || count.type === type;
+  const calls = counters.calls().filter(isOwn);
+  return {
+    calls: sumOf(calls, (count) => count.calls),
+    failed: sumOf(calls, (count) => count.failed),
+    expired: sumOf(calls, (count) => count.expired),
+    deadLetters: sumOf(counters.deadLetters().filter(isOwn), ({ count }) => count),
+  };
+}
+
 function figuresOf(counters: Counters): Figure[] {
-  const calls = counters.calls();
-  const [made, failed] = [sumOf(calls, (count) => count.calls), sumOf(calls, (count) => count.failed)];
+  const { calls, failed, expired, deadLetters } = totalsOf(counters);
   return [
-    countFigure('Calls', made),
+    countFigure('Calls', calls),
     faultFigure('Failed calls', failed),
-    faultFigure('Expired calls', counters.expiredCalls),
+    faultFigure('Of those, expired', expired),
     countFigure('Sends', counters.sends),
     countFigure('Rounds', counters.rounds),
-    faultFigure('Dead letters', counters.deadLetters),
+    faultFigure('Dead letters', deadLetters),
     countFigure('Shard moves', counters.shardMoves),
   ];
 }
 
-function typesTable({ types }: SiloView, counters: Counters, [live, timers]: (number | undefined)[][]): Table {
-  const [calls, memory] = [counters.calls(), counters.stateMemory()];
+type Count = Aged<number | undefined> | undefined;
+
+/** A count, with its age if it is no longer fresh. */
+const agedText = (count: Count): string =>
+  count?.value === undefined || count.ageMs < FRESH_MS
+    ? formatCount(count?.value)
+    : `${formatCount(count.value)} (${Math.round(count.ageMs / 1000)} s ago)`;
+
+function typesTable({ types }: SiloView, counters: Counters, [live, timers]: Count[][]): Table {
+  const memory = counters.stateMemory();
   const rows = types.map(({ name, kind, key }, position) => {
-    const own = calls.filter(({ type }) => type === name);
+    const { calls, failed, expired, deadLetters } = totalsOf(counters, name);
     const held = memory.find(({ type }) => type === name);
-    const counts = [
-      live[position],
-      timers[position],
-      sumOf(own, (count) => count.calls),
-      sumOf(own, (count) => count.failed),
+    return [
+      ...[name, kind, key],
+      ...[live[position], timers[position]].map(agedText),
+      ...[calls, failed, expired, kind === 'actor' ? deadLetters : undefined].map(formatCount),
+      ...[held?.deviceBytes, held?.hostBytes].map(formatBytes),
     ];
-    return [name, kind, key, ...counts.map(formatCount), formatBytes(held?.deviceBytes), formatBytes(held?.hostBytes)];
   });
-  const columns = ['Type', 'Kind', 'Key', 'Live', 'Timers', 'Calls', 'Failed', 'On the device', 'On the host'];
-  return { title: 'Types', columns, firstFigure: 3, rows, whenEmpty: 'This silo hosts no types.' };
+  const faults = ['Failed', 'Expired', 'Dead letters'];
+  const columns = ['Type', 'Kind', 'Key', 'Live', 'Timers', 'Calls', ...faults, 'On the device', 'On the host'];
+  return { title: 'Types', columns, firstFigure: 3, faults, rows, whenEmpty: 'This silo hosts no types.' };
 }
 
 /** Lists the silos, with a row for each device. */
@@ -103,21 +144,17 @@ function silosTable(silos: readonly SiloSummary[]): Table {
 
 function deadLettersTable(deadLetters: readonly LoggedDeadLetter[]): Table {
   const rows = deadLetters.map(({ timeMs, actor, key, message, args, from, error }) => [
-    new Date(timeMs).toISOString().slice(0, 19).replace('T', ' '),
+    { timeMs },
     `${actor}.${message}`,
-    keyText(key),
+    formatKey(key),
     argumentsText(args),
-    from ? `${from.actor} ${keyText(from.key)}` : '–',
+    from ? `${from.actor} ${formatKey(from.key)}` : '–',
     error.code,
     error.reason ?? error.message.split('\n', 1)[0],
   ]);
-  const columns = ['Time (UTC)', 'Message', 'Key', 'Arguments', 'Sender', 'Code', 'Cause'];
+  const columns = ['Time', 'Message', 'Key', 'Arguments', 'Sender', 'Code', 'Cause'];
   return { title: 'Latest dead letters', columns, rows, whenEmpty: 'No sent message or timer has failed.' };
 }
-
-/** As a key is typed in: a struct is its fields with commas between them. */
-const keyText = (key: unknown): string =>
-  typeof key === 'object' ? Object.values(key!).map(keyText).join(', ') : String(key);
 
 /** On one line, and cut short. */
 function argumentsText(args: object): string {

@@ -1,3 +1,4 @@
+import type { CallOptions } from '../base/deadline.js';
 import type { SiloView } from '../silo/view.js';
 import type { Counters } from '../telemetry/counters.js';
 import { fallbacks } from '../telemetry/fallbacks.js';
@@ -5,34 +6,47 @@ import { SILO_METRICS } from '../telemetry/metrics.js';
 import type { Reading } from '../telemetry/source.js';
 import { cachedReading } from './cached-reading.js';
 
-const TOTALS = ['expiredCalls', 'rounds', 'sends', 'deadLetters', 'parks', 'failedCommits', 'shardMoves'] as const;
+const TOTALS = ['rounds', 'sends', 'parks', 'failedCommits', 'shardMoves'] as const;
 
 /** A silo's metrics: its counters, and the values that have to be read from it. The dashboard shares those readings. */
 export function siloMetrics(view: SiloView, counters: Counters, ending: AbortSignal) {
-  const { callDuration, batchSize, commitDuration } = counters;
+  const { callDuration, batchSize, commitDuration, health } = counters;
   const histograms = [...Object.values(callDuration), ...Object.values(batchSize), commitDuration];
-  const poolBytes = cachedReading(() => view.poolBytes());
-  // Counts have no deadline, or they would pile up behind a silo that is held up.
-  const untilEnd = { timeoutMs: Infinity, signal: ending };
-  const counts = view.types.map(({ name }) => cachedReading(() => view.count(name, untilEnd)));
-  /** How many actors or active grains each of the view's types has. */
-  const live = (): Promise<(number | undefined)[]> => Promise.all(counts.map((count) => count()));
-  const timerCounts = view.types.map(({ name }) => cachedReading(() => view.pendingTimers(name, untilEnd)));
-  /** How many timers each has pending. Only the dashboard reads it. */
-  const timers = (): Promise<(number | undefined)[]> => Promise.all(timerCounts.map((count) => count()));
+  const pooled = cachedReading(() => view.poolBytes());
+  const poolBytes = async (): Promise<number | undefined> => (await pooled())?.value;
+
+  /** Gives the function that reads a count for each of the view's types. */
+  function byType<T>(count: (type: string, options: CallOptions) => Promise<T>) {
+    // Counts have no deadline, or they would pile up behind a silo that is held up.
+    const untilEnd = { timeoutMs: Infinity, signal: ending };
+    const noted = (error: unknown): Promise<never> => (health.noteError(error), Promise.reject(error));
+    const counts = view.types.map(({ name }) => cachedReading(() => count(name, untilEnd).catch(noted)));
+    return () => Promise.all(counts.map((each) => each()));
+  }
+  /** The actors or the active grains. */
+  const live = byType(view.count);
+  /** The pending timers, which only the dashboard reads. */
+  const timers = byType(view.pendingTimers);
 
   async function read(): Promise<Reading[]> {
-    const [liveCounts, pooled] = await Promise.all([live(), poolBytes()]);
+    const [liveCounts, pooledBytes] = await Promise.all([live(), poolBytes()]);
     const readings = TOTALS.map((name): Reading => [SILO_METRICS[name], counters[name]]);
-    for (const { calls, failed, ...labels } of counters.calls())
+    for (const [of, problem] of health.read()) readings.push([SILO_METRICS.healthy, problem ? 0 : 1, { of }]);
+    for (const { calls, failed, expired, ...labels } of counters.calls()) {
       readings.push([SILO_METRICS.calls, calls, labels], [SILO_METRICS.failedCalls, failed, labels]);
-    for (const [position, count] of liveCounts.entries())
-      if (count !== undefined) readings.push([SILO_METRICS.live, count, { type: view.types[position].name }]);
+      readings.push([SILO_METRICS.expiredCalls, expired, labels]);
+    }
+    for (const { count, ...labels } of counters.deadLetters()) readings.push([SILO_METRICS.deadLetters, count, labels]);
+    for (const [position, count] of liveCounts.entries()) {
+      const labels = { type: view.types[position].name };
+      if (count)
+        readings.push([SILO_METRICS.live, count.value, labels], [SILO_METRICS.liveAge, count.ageMs / 1000, labels]);
+    }
     for (const { type, deviceBytes, hostBytes } of counters.stateMemory()) {
       readings.push([SILO_METRICS.stateMemory, deviceBytes, { type, place: 'device' }]);
       readings.push([SILO_METRICS.stateMemory, hostBytes, { type, place: 'host' }]);
     }
-    if (pooled !== undefined) readings.push([SILO_METRICS.poolMemory, pooled]);
+    if (pooledBytes !== undefined) readings.push([SILO_METRICS.poolMemory, pooledBytes]);
     for (const [of, count] of Object.entries(fallbacks)) readings.push([SILO_METRICS.fallbacks, count, { of }]);
     return readings;
   }

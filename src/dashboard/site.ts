@@ -45,8 +45,7 @@ function lookupRoute(lookup: NonNullable<DashboardContent['lookup']>): Route {
       if (type === null || key === null) throw invalidArgument('A look-up lacks its type or its key. Give both.');
       if (isBusy) throw new GpuActorsError('OVERLOADED', 'Another look-up is under way. Try again.');
       isBusy = true;
-      const state = await lookup.stateOf(type, key).finally(() => (isBusy = false));
-      return json({ state: state ?? null });
+      return json(await lookup.stateOf(type, key).finally(() => (isBusy = false)));
     },
   };
 }

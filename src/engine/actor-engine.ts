@@ -50,6 +50,8 @@ export class ActorEngine implements Engine {
   readonly #makeExecutor: MakeExecutor;
   readonly #spill: Spill | undefined;
   readonly #counters: Counters | undefined;
+  /** The same, if it is for the engine to count calls. */
+  readonly #callCounters: Counters | undefined;
   readonly #runCounted: Engine['runCalls'] | undefined;
   readonly #resources = new DisposableStack();
   #runner!: BatchRunner;
@@ -64,7 +66,8 @@ export class ActorEngine implements Engine {
 
   private constructor(backend: AnyBackend, plan: Plan, setting: EngineSetting) {
     const { sink, makeExecutor, router, spillPath, telemetry = NO_TELEMETRY, clock = systemClock } = setting;
-    const counters = (this.#counters = telemetry.counters);
+    this.#counters = telemetry.counters;
+    const counters = (this.#callCounters = telemetry.counters?.isClustered ? telemetry.counters : undefined);
     this.#shared = { device: new EngineDevice(backend, telemetry, clock), stores: [], sink, router };
     this.#makeExecutor = makeExecutor;
     this.#spill = spillPath === undefined ? undefined : this.#resources.use(new Spill(spillPath));
@@ -112,13 +115,13 @@ export class ActorEngine implements Engine {
   runSends(batch: CallBatch): number | Promise<number> {
     this.#nextTimer.noteCalls(this.#runner.analysis, batch);
     const running = this.#runner.runSends(batch);
-    if (!this.#counters) return running;
-    const counted = countingCalls(async () => void (await running), this.#runner.analysis.plan, this.#counters);
+    if (!this.#callCounters) return running;
+    const counted = countingCalls(async () => void (await running), this.#runner.analysis.plan, this.#callCounters);
     return counted(batch)!.then(() => running);
   }
 
   runBulk(call: BulkCall): ReturnType<Engine['runBulk']> {
-    const counters = this.#counters;
+    const counters = this.#callCounters;
     this.#nextTimer.noteMethod(this.#runner.analysis, call.method);
     if (call.method.isLoad)
       return runLoad(

@@ -127,10 +127,7 @@ export class BatchRunner {
   }
 
   #reportFailedSends(batch: CallBatch, errorOf: BatchRunner['callError']): number {
-    const { sink, device } = this.#context;
-    const failed = failedSendsOf(this.analysis.plan, batch, errorOf).flushTo(sink);
-    if (device.telemetry.counters) device.telemetry.counters.deadLetters += failed;
-    return failed;
+    return failedSendsOf(this.analysis.plan, batch, errorOf).flushTo(this.#context.sink);
   }
 
   callError(failure: number, { type, label }: Method): GpuActorsError {
@@ -353,11 +350,10 @@ export class BatchRunner {
   }
 
   async #countedRounds(start: Omit<RoundsStart, 'signal'>, watch: AbandonmentWatch, before = NO_USAGE) {
-    const { outboxes, device } = this.#context;
+    const { outboxes } = this.#context;
     const rounds = new Rounds(this.#context, this.executor, this.#undo, { ...start, signal: watch.cutOff.signal });
     const outcome = await rounds.run().finally(() => watch.close());
     outboxes.countUsage(outboxes.state.rounds - before.rounds, Math.max(0, outboxes.state.sends - before.sends));
-    if (device.telemetry.counters) device.telemetry.counters.deadLetters += outcome.failedSends;
     return outcome;
   }
 

@@ -105,3 +105,32 @@ export function* splitBlock(block: DeadLetterBlock, bytes: number): Generator<De
     yield { ...block, entries: block.entries.subarray(start, end), count, missed: start === 0 ? block.missed : 0 };
   }
 }
+
+/** A block's dead letters of one layout. */
+interface DeadLetterGroup {
+  readonly layout: MessageLayout;
+  /** Where its first is among the block's letters, and among their bytes. */
+  readonly position: number;
+  readonly start: number;
+  readonly end: number;
+  count: number;
+  /** How many of it are among the block's first `earlyCount`. */
+  early: number;
+}
+
+/** Groups a block's dead letters, in order of first appearance. Those that it missed count in the first group. */
+export function groupsIn({ layouts, entries, missed }: DeadLetterBlock, earlyCount = 0): DeadLetterGroup[] {
+  const view = viewOf(entries);
+  const groups = new Map<number, DeadLetterGroup>();
+  for (let position = 0, start = 0, end; start < entries.length; position++, start = end) {
+    const id = view.getUint32(start, true);
+    const layout = layouts[id];
+    end = start + HEADER_BYTES + layout.bytes;
+    let group = groups.get(id);
+    if (!group)
+      groups.set(id, (group = { layout, position, start, end, count: position === 0 ? missed : 0, early: 0 }));
+    group.count++;
+    if (position < earlyCount) group.early++;
+  }
+  return [...groups.values()];
+}

@@ -55,11 +55,18 @@ export interface Engine {
   close(): Promise<void>;
 }
 
+/** An actor's state with only the first entries of each collection, and by name how many each really has. */
+export interface StatePreview {
+  readonly state: object;
+  readonly lengths: Readonly<Record<string, number>>;
+}
+
 export interface OpenType extends Population {
   readonly tables: Tables;
   readonly recorder: Recorder | undefined;
   readonly heap: Heap | undefined;
   stateOf(key: unknown): Promise<object | undefined>;
+  previewOf(key: unknown, maxEntries: number): Promise<StatePreview | undefined>;
   /** Builds the timer index afresh, once the recorder has restored actors. */
   indexTimers(): Promise<void>;
 }

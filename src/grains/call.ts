@@ -9,6 +9,9 @@ import type { GrainType, Method } from './grain-type.js';
 import type { CallTransaction, Failure, OpenCall, Origin, Sender } from './sender.js';
 import type { RequestContext } from './types.js';
 
+/** Ends a call that has not started, and that another silo will run. Its caller never sees this. */
+export const WITHDRAWN = new Error('The call is left for the next owner of the shard.');
+
 export const NO_REQUEST: RequestContext = Object.freeze({});
 
 /** A call's request context: its sender's, with its own laid over that. */
@@ -55,6 +58,8 @@ export class Call implements Sender, Origin, OpenCall {
   unwatch: (() => void) | undefined = undefined;
   /** Set if its caller stopped waiting while it ran. The call table fills in the time. */
   abandoned: { readonly error: Error; atMs?: number } | undefined = undefined;
+  /** Whether it was given up for its deadline, its signal or the end of the silo. */
+  isExpired = false;
   /** Gets its outcome if that comes after it was abandoned. */
   onLateEnd: ((failure: Failure) => void) | undefined = undefined;
   /** The length of the chain of calls that led to it since the silo began to stop. */
@@ -103,6 +108,7 @@ export class Call implements Sender, Origin, OpenCall {
   }
 
   expire(why: Expiry): void {
+    this.isExpired = true;
     this.giveUp(expiryError(this.method.label, why, this.activation !== undefined));
   }
 

@@ -108,6 +108,7 @@ export class Host {
       dispatcher,
       collector,
       contextOf: (activation) => new Context(contextParts, activation),
+      counters,
       observe: counters && ((call) => observe(call, clock, counters, tracer)),
       // An empty commit fails once another silo owns the store.
       confirmOwner: remoteGrains && (() => store.commit([])),

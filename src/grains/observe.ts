@@ -2,7 +2,7 @@ import type { Clock } from '../base/clock.js';
 import type { Counters } from '../telemetry/counters.js';
 import type { GrainHostView } from '../telemetry/telemetry.js';
 import type { Tracer } from '../telemetry/tracer.js';
-import type { Call } from './call.js';
+import { WITHDRAWN, type Call } from './call.js';
 import type { Catalog } from './grain-type.js';
 import type { Directory } from './mailbox.js';
 import { previewOf } from './preview.js';
@@ -15,10 +15,9 @@ export function observe(call: Call, clock: Clock, counters: Counters, tracer: Tr
   const startMs = clock.monotonicMs();
   call.traced = tracer?.follow(`${type.id}.${method.name}`, { type: type.id, method: method.name, kind: 'grain' });
   const end = (failure?: Failure): void => {
-    const count = counters.callsTo(type.id, method.name);
-    count.calls++;
-    if (failure) count.failed++;
-    counters.callDuration.grain.record((clock.monotonicMs() - startMs) / 1000);
+    const { isExpired } = call;
+    if (failure?.error !== WITHDRAWN) counters.addCall(type.id, method.name, failure !== undefined, isExpired);
+    if (call.activation || isExpired) counters.callDuration.grain.record((clock.monotonicMs() - startMs) / 1000);
     call.traced?.end(failure);
     call.resolve = resolve;
     call.reject = reject;

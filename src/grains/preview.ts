@@ -5,7 +5,7 @@ import { inspect, types } from 'node:util';
 import { GrainReference } from './reference.js';
 
 const MAX_DEPTH = 16;
-const MAX_ENTRIES = 200;
+export const MAX_ENTRIES = 200;
 const MAX_VALUES = 10_000;
 const MAX_CHARACTERS = 100_000;
 const FORMAT = { depth: MAX_DEPTH, maxArrayLength: MAX_ENTRIES + 1, maxStringLength: 2000, breakLength: 48 };
@@ -13,11 +13,16 @@ const FORMAT = { depth: MAX_DEPTH, maxArrayLength: MAX_ENTRIES + 1, maxStringLen
 /** Stands for a value, and is printed as `text`. */
 const shownAs = (text: string): object => ({ [inspect.custom]: () => text });
 
+/** Stands for a set or a map that was cut short, and is printed with the size of the whole. */
+const withSize = (cut: { readonly size: number }, size: number): object =>
+  cut.size === size ? cut : { [inspect.custom]: () => inspect(cut, FORMAT).replace(/\d+/, String(size)) };
+
 const fieldOf = (object: object | null, name: string): unknown =>
   object && Object.getOwnPropertyDescriptor(object, name)?.value;
 
-export function previewOf(state: unknown): string {
-  const text = inspect(new Pruner().prune(state), FORMAT);
+/** `sizes` has the real sizes of the collections in it that have been cut short already. */
+export function previewOf(state: unknown, sizes: ReadonlyMap<object, number> = new Map()): string {
+  const text = inspect(new Pruner(sizes).prune(state), FORMAT);
   return text.length > MAX_CHARACTERS ? `${text.slice(0, MAX_CHARACTERS)}…` : text;
 }
 
@@ -26,6 +31,11 @@ class Pruner {
   #valuesLeft = MAX_VALUES;
   #charactersLeft = MAX_CHARACTERS;
   readonly #path: object[] = [];
+  readonly #sizes: ReadonlyMap<object, number>;
+
+  constructor(sizes: ReadonlyMap<object, number>) {
+    this.#sizes = sizes;
+  }
 
   prune(value: unknown): unknown {
     this.#valuesLeft--;
@@ -47,12 +57,16 @@ class Pruner {
     if (types.isRegExp(value)) return new RegExp(value);
     if (types.isAnyArrayBuffer(value)) return this.#typedArray(new Uint8Array(value));
     if (types.isTypedArray(value)) return this.#typedArray(value);
-    if (Array.isArray(value)) return this.#list(value, value.length);
-    if (types.isSet(value)) return new Set(this.#list(value, value.size));
+    if (Array.isArray(value)) return this.#list(value, this.#sizes.get(value) ?? value.length);
+    if (types.isSet(value)) {
+      const size = this.#sizes.get(value) ?? value.size;
+      return withSize(new Set(this.#list(value, size)), size);
+    }
     if (types.isMap(value)) {
+      const size = this.#sizes.get(value) ?? value.size;
       const entries = this.#first(value, ([key, item]): [unknown, unknown] => [this.prune(key), this.prune(item)]);
-      if (entries.length < value.size) entries.push([shownAs('…'), shownAs(`${value.size - entries.length} more`)]);
-      return new Map(entries);
+      if (entries.length < size) entries.push([shownAs('…'), shownAs(`${size - entries.length} more`)]);
+      return withSize(new Map(entries), size);
     }
     if (types.isNativeError(value)) return this.#fields(value, ['message', ...Object.keys(value)]);
     const prototype = Object.getPrototypeOf(value) as object | null;
@@ -62,8 +76,9 @@ class Pruner {
   }
 
   #typedArray(array: NodeJS.TypedArray): object {
-    const items = this.#list(array, array.length);
-    return { [inspect.custom]: () => `${array[Symbol.toStringTag]}(${array.length}) ${inspect(items, FORMAT)}` };
+    const length = this.#sizes.get(array) ?? array.length;
+    const items = this.#list(array, length);
+    return { [inspect.custom]: () => `${array[Symbol.toStringTag]}(${length}) ${inspect(items, FORMAT)}` };
   }
 
   #list(items: Iterable<unknown>, size: number): unknown[] {

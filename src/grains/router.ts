@@ -1,6 +1,7 @@
 import { GpuActorsError } from '../base/errors.js';
 import { keepShapeOf, latest, pendingPromise } from '../base/hot-path.js';
 import { stopped } from '../base/lifecycle.js';
+import type { Counters } from '../telemetry/counters.js';
 import { Call, nameOfGrain, requestOf, type GrainAddress, type Receipt } from './call.js';
 import { requireCallOptions, requireKey } from './checks.js';
 import { copyEach } from './copy.js';
@@ -18,6 +19,7 @@ export const retryDelayMs = (failures: number): number => Math.min(60_000, 50 * 
 export interface RouterParts extends MailboxParts {
   /** Starts a call's telemetry. */
   readonly observe: ((call: Call) => void) | undefined;
+  readonly counters: Counters | undefined;
   /** In a cluster, it rejects if another silo has taken this host's grains over. */
   readonly confirmOwner: (() => Promise<void>) | undefined;
 }
@@ -70,14 +72,20 @@ export class Router {
     const { type, key } = call;
     const mailboxes = directory[type.index];
     let mailbox = mailboxes.get(key);
-    if (calls.count >= MAX_CALLS) throw overloaded('This silo', MAX_CALLS);
+    if (calls.count >= MAX_CALLS) throw this.#overloaded(call, 'This silo', MAX_CALLS);
     if (!mailbox) requireKey(key, type.id);
-    else if (mailbox.length >= type.mailboxLimit) throw overloaded(nameOfGrain(call), mailbox.length);
+    else if (mailbox.length >= type.mailboxLimit) throw this.#overloaded(call, nameOfGrain(call), mailbox.length);
     call.transaction?.admit(call, call.method.label);
     if (!mailbox) mailboxes.set(key, (mailbox = new Mailbox(this.#parts, type, key)));
     observe?.(call);
     calls.add(call);
     mailbox.add(call, mayStart);
+  }
+
+  #overloaded({ type, method }: Call, who: string, count: number): Error {
+    this.#parts.counters?.addCall(type.id, method.name, true, false);
+    const message = `${who} has ${count} grain calls waiting already. Await some before making more.`;
+    return new GpuActorsError('OVERLOADED', message);
   }
 
   /** Throws unless the sender is work that the stop is waiting for. It gives the new call's `stopDepth`. */
@@ -143,9 +151,6 @@ function inherit(call: Call, sender: Sender | undefined, options: GrainCallOptio
   call.freesMemory = sender instanceof Call && sender.freesMemory;
   call.transaction = sender.transaction;
 }
-
-const overloaded = (who: string, count: number): Error =>
-  new GpuActorsError('OVERLOADED', `${who} has ${count} grain calls waiting already. Await some before making more.`);
 
 /** The class of references whose calls go straight to a grain on this host. */
 export function hostedReference(router: Router, type: GrainType): ReferenceClass {

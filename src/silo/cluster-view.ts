@@ -34,7 +34,8 @@ export function clusterView(lone: SiloView, member: Member): Partial<SiloView> {
       const group = member.groupOf('grain', type);
       const hash = hashOfText(requireName(key, `The key of a ${type}`, MAX_GRAIN_KEY_BYTES, true));
       const shard = shardName(group, shardOf(hash, group.size));
-      return (await grainsOn(shard, type, options, key)).state;
+      const { state } = await grainsOn(shard, type, options, key);
+      return state === undefined ? undefined : { state };
     },
     silos: () => member.silos.map((silo) => summaryOf(silo, member.member)),
   };

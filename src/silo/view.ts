@@ -1,9 +1,10 @@
 import { hostname } from 'node:os';
+import type { PortClient } from '../actors/client.js';
 import type { CallOptions } from '../base/deadline.js';
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { MAX_GRAIN_KEY_BYTES, requireName } from '../grains/checks.js';
-import { previewOf } from '../grains/preview.js';
+import { MAX_ENTRIES, previewOf } from '../grains/preview.js';
 import type { Silo } from '../grains/types.js';
 import { actorShapeOf } from '../schema/actor.js';
 import type { Actor, Contract } from '../schema/actor-types.js';
@@ -13,25 +14,31 @@ import { layoutOf } from '../schema/layout.js';
 import { declaredOf, mapFields, typeName, type Shape } from '../schema/shape.js';
 import { STORAGE } from '../schema/storage.js';
 import type { LoggedDeadLetter } from '../telemetry/dead-letters.js';
-import { formatTime } from '../telemetry/format-time.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
 import type { SiloOptions } from './types.js';
 
 /** All that the dashboard and the metrics read of a silo, beside its counters. Reading it runs no handler. */
 export interface SiloView {
   readonly types: readonly HostedType[];
+  readonly hasManualClock: boolean;
   /** Counts the actors that exist, or the grains that are active. */
   count(type: string, options: CallOptions): Promise<number>;
   /** Counts the timers that a type's actors have set. It gives nothing for a type that declares none. */
   pendingTimers(type: string, options: CallOptions): Promise<number | undefined>;
-  /** Gives an actor's state and timers, or a grain's state, as text, or nothing if there is none.
-   * `key` is as a person types it. */
-  stateOf(type: string, key: string, options: CallOptions): Promise<string | undefined>;
+  /** Finds an actor or a grain, or gives nothing if there is none. `key` is as a person types it. */
+  stateOf(type: string, key: string, options: CallOptions): Promise<ShownState | undefined>;
   /** The bytes that the pools of this silo's devices hold. */
   poolBytes(): Promise<number>;
   /** The latest dead letters, newest first. */
   deadLetters(): readonly LoggedDeadLetter[];
-  silos(): readonly SiloSummary[] | Promise<readonly SiloSummary[]>;
+  silos(): readonly SiloSummary[];
+}
+
+export interface ShownState {
+  /** As text, and cut short if it is long. */
+  readonly state: string;
+  /** The time of each timer that its type declares, which is `Infinity` if that is not set. */
+  readonly timers?: readonly (readonly [name: string, atMs: number])[];
 }
 
 export interface HostedType {
@@ -72,6 +79,7 @@ export function viewOf(
   const { id, name, kind, memoryBytes } = silo.device.info;
   return {
     types,
+    hasManualClock: clock === 'manual',
     async count(type, options) {
       const actor = actors.get(type);
       return actor ? silo.count(actor, undefined, options) : hosts().reduce((n, host) => n + host.activeCount(type), 0);
@@ -86,11 +94,12 @@ export function viewOf(
     },
     async stateOf(type, key, options) {
       const actor = actors.get(type);
-      if (actor) return actorState(silo, actor, key, clock === 'manual', options);
+      if (actor) return actorState(silo, actor, key, options);
       if (!types.some(({ name }) => name === type))
         throw new GpuActorsError('UNKNOWN_ACTOR', `This silo does not host ${describe(type)}. Pick one of its types.`);
       requireName(key, `The key of a ${type}`, MAX_GRAIN_KEY_BYTES, true);
-      return (await Promise.all(hosts().map((host) => host.stateOf(type, key)))).find(Boolean);
+      const state = (await Promise.all(hosts().map((host) => host.stateOf(type, key)))).find(Boolean);
+      return state === undefined ? undefined : { state };
     },
     poolBytes: async () => (await silo.device.pool.stats()).heldBytes,
     deadLetters: () => deadLetters?.latest() ?? [],
@@ -107,21 +116,21 @@ export function viewOf(
   };
 }
 
-async function actorState(silo: Silo, actor: Actor<Contract>, text: string, isManual: boolean, options: CallOptions) {
+async function actorState(silo: Silo, actor: Actor<Contract>, text: string, options: CallOptions) {
   const shape = actorShapeOf(actor);
   const wanted = parseKey(shape, text);
   const where = isKey(wanted);
   const names = shape.timers ?? [];
   // The queries are made together, so that no call comes between them.
-  const [state, ...times] = await Promise.all([
-    silo.peek(actor, wanted as never, options),
+  const [found, ...times] = await Promise.all([
+    (silo as unknown as PortClient).preview(actor, wanted, MAX_ENTRIES, options),
     ...names.map((name) => silo.min(actor, ({ timers }: Timed) => timers[name].atMs, { ...options, where })),
   ]);
-  if (!state) return undefined;
-  const timers = times.map(
-    (atMs = Infinity, i) => `Timer ${names[i]}: ${atMs === Infinity ? 'not set' : formatTime(atMs, isManual)}`,
-  );
-  return [previewOf(state), ...timers].join('\n');
+  if (!found) return undefined;
+  const state = found.state as Record<string, object>;
+  const sizes = new Map(Object.entries(found.lengths).map(([name, length]) => [state[name], length]));
+  const timers = times.map((atMs = Infinity, i) => [names[i], atMs] as const);
+  return { state: previewOf(state, sizes), timers: names.length > 0 ? timers : undefined };
 }
 
 type KeyTest = (actor: { key: unknown }) => boolean;

@@ -36,9 +36,10 @@ export async function tracerOf({ openTelemetry }: TelemetryOptions): Promise<Tra
 }
 
 /** Makes a silo's telemetry from options that have been checked. */
-export async function telemetryOf(options: TelemetryOptions): Promise<Telemetry> {
+export async function telemetryOf(options: TelemetryOptions & { cluster?: unknown }): Promise<Telemetry> {
   const logger = loggerOf(options);
   const deadLetters = new DeadLetterLog(logger);
   if (!wantsMetrics(options)) return options.logger ? { logger, deadLetters } : NO_TELEMETRY;
-  return { logger, deadLetters, counters: new Counters(), tracer: await tracerOf(options), grainHosts: new Set() };
+  const counters = new Counters(options.cluster !== undefined);
+  return { logger, deadLetters, counters, tracer: await tracerOf(options), grainHosts: new Set() };
 }

@@ -1,6 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { LocalNats } from '../../scripts/nats.js';
 import { ActorShard } from '../../src/sharding/actors/actor-shard.js';
-import { Cart, eventually, get, Relay, relays, scrape } from '../telemetry/fixtures.js';
+import { Cart, eventually, get, Relay, relays, scrape, shownOn } from '../telemetry/fixtures.js';
 import { useSdk } from '../telemetry/sdk.js';
 import { cluster } from './support.js';
 
@@ -67,6 +68,35 @@ test('active grains are counted, and a send that crosses shards counts once', as
   const samples = await scrape(only);
   expect(samples.sends_total).toBe(3 * keys.length);
   await eventually(async () => expect((await scrape(only))['live{type="Cart"}']).toBe(3));
+});
+
+test('a silo says that the cluster is lost while NATS is down, and counts the calls that get no answer', async () => {
+  const nats = await LocalNats.start({ count: 1 });
+  onTestFinished(() => nats.stop());
+  const options = { shards: 1, metrics: { port: 0 }, dashboard: { port: 0 }, cluster: { servers: nats.servers } };
+  const only = await (await cluster([relays, Cart], options)).silo();
+  const callAll = (given?) =>
+    Promise.allSettled([
+      only.get(Relay, 1, given).pass(plain),
+      only.get(Relay, 1, given).pass({ hops: 0, fails: 1 }),
+      only.many(Relay, keys, given).pass(plain),
+      only.get(Cart, 'a', given).fail(),
+    ]);
+  await callAll();
+  expect(await shownOn(only)).toMatchObject({ problems: [], Calls: '102', Failed: '1' });
+  expect(await shownOn(only, 'Cart')).toMatchObject({ Calls: '1', Failed: '1', Expired: '0' });
+
+  await nats.kill(0);
+  await callAll({ timeoutMs: 50 });
+  await eventually(async () =>
+    expect((await shownOn(only)).problems).toEqual([expect.stringMatching(/cluster is lost/)]),
+  );
+  expect((await shownOn(only)).Expired).toBe('102');
+  expect((await shownOn(only, 'Cart')).Expired).toMatch(/^[12]$/);
+  expect((await scrape(only))['healthy{of="cluster"}']).toBe(0);
+
+  nats.revive(0);
+  await eventually(async () => expect((await shownOn(only)).problems).toEqual([]));
 });
 
 test('a silo stops without waiting for a count that cannot be answered', async () => {

@@ -1,9 +1,29 @@
-import { actor, array, f64, Grain, i64, list, set, struct, text, u32, u8, uuid } from 'gpu-actors';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { actor, array, Grain, i64, list, map, struct, u32, u8, uuid } from 'gpu-actors';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { systemClock } from '../../src/base/clock.js';
+import { ActorEngine } from '../../src/engine/actor-engine.js';
+import { ColdBlocks } from '../../src/engine/heap/cold-blocks.js';
+import { ActorStore } from '../../src/engine/store/actor-store.js';
 import { startObserved } from '../../src/start-silo.js';
 import { startWith } from '../../src/silo/start-direct.js';
+import { gate } from '../grains/support.js';
 import { DEVICES } from '../support/devices.js';
-import { Cart, eventually, get, Note, notes, Relay, relays, start, TOKEN } from '../telemetry/fixtures.js';
+import {
+  Cart,
+  eventually,
+  get,
+  Log,
+  logs,
+  Note,
+  notes,
+  Relay,
+  relays,
+  scrape,
+  SHOWN_LOG,
+  shownOn,
+  start,
+  TOKEN,
+} from '../telemetry/fixtures.js';
 
 const dashboard = { port: 0 };
 const snapshotOf = async (silo) => JSON.parse((await get(`${silo.dashboardUrl}api/snapshot`)).body);
@@ -15,21 +35,72 @@ async function lookUp(silo, type, key) {
   return error?.code ?? state;
 }
 
-test('collections are shown up to a bound, and their memory is counted', async () => {
-  const Log = actor('Log', { key: u32, state: { lines: list(f64), tags: set(text(12)) }, messages: { fill: {} } });
-  const logs = Log.implement({
-    fill({ state }) {
-      for (let i = 0; i < 200_000; i++) state.lines.push(i);
-      state.tags.add('<b>\u001b[2J');
+test.each([{}, { shards: 2 }])(
+  'with %j, only the start of a collection is read, and its memory is counted',
+  async (options) => {
+    const silo = await start({ dashboard, actors: [logs], ...options });
+    await silo.get(Log, 1).fill();
+    const decoded = vi.spyOn(ActorStore.prototype, 'previewOf');
+    onTestFinished(() => decoded.mockRestore());
+    expect(await lookUp(silo, 'Log', '1')).toMatch(SHOWN_LOG);
+    const { lines, seen, names } = (await decoded.mock.results[0].value).state;
+    expect([lines.length, seen.size, names.size]).toEqual([200, 200, 0]);
+    const { columns, rows } = (await snapshotOf(silo)).tables[0];
+    expect(rows[0][columns.indexOf('On the device')]).toMatch(/ MiB$/);
+  },
+);
+
+test.each(DEVICES)("on %s, a collection's start is that of the whole, after any changes", async (device) => {
+  const state = { queue: list(u32), index: map(u32, u32) };
+  const Churn = actor('Churn', { key: u8, state, messages: { churn: { args: { adds: u32, drops: u32 } } } });
+  const churns = Churn.implement({
+    churn({ state: { queue, index }, random }, { adds, drops }) {
+      for (let i = 0; i < drops; i++) {
+        queue.shift();
+        index.delete(Math.floor(random() * 150));
+      }
+      for (let i = 0; i < adds; i++) {
+        queue.push(i);
+        index.set(Math.floor(random() * 150), i);
+      }
     },
   });
-  const silo = await start({ dashboard, actors: [logs] });
-  await silo.get(Log, 1).fill();
-  const shown = await lookUp(silo, 'Log', '1');
-  expect(shown).toMatch(/lines: Float64Array\(200000\) .*… 199800 more.*tags: Set\(1\) { '<b>\\x1B\[2J' }/s);
-  expect(shown.length).toBeLessThan(5000);
-  const { columns, rows } = (await snapshotOf(silo)).tables[0];
-  expect(rows[0][columns.indexOf('On the device')]).toMatch(/ MiB$/);
+  const silo = await start({ device, actors: [churns], seed: 1 });
+  for (let round = 0; round < 12; round++) {
+    await silo.get(Churn, 1).churn({ adds: (37 * round) % 70, drops: (23 * round) % 50 });
+    const [{ queue, index }, most] = [await silo.peek(Churn, 1), 1 + 9 * round];
+    const { state, lengths } = await silo.preview(Churn, 1, most);
+    expect([state.queue, [...state.index]]).toEqual([queue.slice(0, most), [...index].slice(0, most)]);
+    expect(lengths).toEqual({ queue: queue.length, index: index.size });
+  }
+});
+
+test('so is the start of one that has moved to the host', async () => {
+  const silo = await start({ actors: [logs], limits: { deviceBytes: 2 ** 20 } });
+  const rows = Array.from({ length: 12 }, (_, row) => Array.from({ length: 6000 }, (_, i) => 7 * i + row));
+  for (const [key, row] of rows.entries())
+    await silo.load(Log, { keys: [key], state: { lines: [row], seen: [new Set(row)] } });
+  const cold = vi.spyOn(ColdBlocks.prototype, 'readPart');
+  onTestFinished(() => cold.mockRestore());
+  for (const [key, row] of rows.entries()) {
+    const { lines, seen } = (await silo.preview(Log, key, 2100)).state;
+    expect([...lines, ...seen].join()).toBe([row.slice(0, 2100), row.slice(0, 2100)].join());
+  }
+  expect(cold).toHaveBeenCalled();
+});
+
+test('a count that is held up is shown with its age', async () => {
+  const silo = await start({ dashboard, metrics: { port: 0 } });
+  await eventually(async () => expect((await shownOn(silo)).Live).toBe('0'));
+  const [busy, now] = [gate(), systemClock.monotonicMs.bind(systemClock)];
+  const spies = [
+    vi.spyOn(ActorEngine.prototype, 'runBulk').mockReturnValue(busy.then(() => ({ errors: [], failedSends: 0 }))),
+    vi.spyOn(systemClock, 'monotonicMs').mockImplementation(() => now() + 200_000),
+  ];
+  onTestFinished(() => (busy.open(), spies.forEach((spy) => spy.mockRestore())));
+  void silo.many(Relay, [1]).pass({ hops: 0, fails: 0 });
+  expect((await shownOn(silo)).Live).toMatch(/^0 \(2\d\d s ago\)$/);
+  expect((await scrape(silo))['live_age_seconds{type="Relay"}']).toBeGreaterThan(200);
 });
 
 test('a struct key is typed in as its fields', async () => {
@@ -110,7 +181,7 @@ test.each(DEVICES)('on %s, an actor is found by a key of each kind, and looking 
 
 test.each([
   [{ clock: 'manual' }, '8000000000000 ms'],
-  [{}, '2223-07-06T14:13:20.000Z'],
+  [{}, { timeMs: 8e12 }],
 ])("with %j, it counts pending timers by type, and shows an actor's", async (options, time) => {
   const Alarm = actor('Alarm', { key: u8, state: {}, timers: ['ring', 'snooze'], messages: { wind: {} } });
   const alarms = Alarm.implement({
@@ -123,11 +194,13 @@ test.each([
   });
   const silo = await start({ actors: [alarms, Cart], dashboard, ...options });
   await silo.many(Alarm, Uint8Array.of(0, 1, 2, 3)).wind();
-  expect(await lookUp(silo, 'Alarm', '1')).toBe(`{}\nTimer ring: ${time}\nTimer snooze: not set`);
-  expect(await lookUp(silo, 'Alarm', '2')).toMatch(/snooze: 9000000000000000 ms$/);
+  const timersOf = async (key) =>
+    Object.fromEntries(JSON.parse((await get(`${silo.dashboardUrl}api/state?type=Alarm&key=${key}`)).body).timers);
+  expect(await timersOf(1)).toEqual({ ring: time, snooze: 'not set' });
+  expect((await timersOf(2)).snooze).toBe('9000000000000000 ms');
   await eventually(async () => {
     const [{ columns, rows }] = (await snapshotOf(silo)).tables;
-    expect(rows.map((row) => row[columns.indexOf('Timers')])).toEqual(['5', '–']);
+    expect(rows.map((row) => row[columns.indexOf('Timers')].split(' ')[0])).toEqual(['5', '–']);
   });
 });
 
@@ -182,7 +255,7 @@ test('another kind of silo gives its own list of silos and shards', async () => 
   const options = { actors: [relays], device: 'cpu', dashboard };
   const devices = ['cuda:0', 'cuda:1'].map((id) => ({ id, name: 'A GPU', kind: 'gpu', memoryBytes: 2 ** 30 }));
   const shards = ['a', 'b', 'c'].map((name, i) => ({ name, device: devices[i % 2].id, types: ['Relay'] }));
-  const silos = async () => [{ id: 'one', host: 'box', isSelf: false, isLeaving: true, devices, shards }];
+  const silos = () => [{ id: 'one', host: 'box', isSelf: false, isLeaving: true, devices, shards }];
   const silo = await startObserved(options, async (telemetry) =>
     Object.assign(await startWith(options, { telemetry }), { view: () => ({ silos }) }),
   );

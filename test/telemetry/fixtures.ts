@@ -1,5 +1,6 @@
+import { once } from 'node:events';
 import { request } from 'node:http';
-import { actor, Grain, startSilo, text, u32 } from 'gpu-actors';
+import { actor, f64, Grain, list, map, set, startSilo, text, u32 } from 'gpu-actors';
 import { pino } from 'pino';
 import { expect, onTestFinished, vi } from 'vitest';
 
@@ -34,6 +35,25 @@ export const notes = Note.implement({
   },
 });
 
+export const Log = actor('Log', {
+  key: u32,
+  state: { lines: list(f64), tags: set(text(12)), seen: set(u32), names: map(u32, text(4)) },
+  messages: { fill: {} },
+});
+export const logs = Log.implement(
+  {
+    fill({ state }) {
+      for (let i = 0; i < 200_000; i++) state.seen.add(state.lines.push(i) - 1);
+      for (let i = 0; i < 140_000; i++) state.seen.delete(i);
+      state.tags.add('<b>\u001b[2J');
+    },
+  },
+  { stepBudget: 1e7 },
+);
+/** What the dashboard shows of a filled log. */
+export const SHOWN_LOG =
+  /lines: Float64Array\(200000\) \[\s+0,.* 199,\s+… 199800 more.*tags: Set\(1\) { '<b>\\x1B\[2J' }.*seen: Set\(60000\) {\s+140000,.* 140199,\s+… 59800 more.*names: Map\(0\)/s;
+
 export class Cart extends Grain {
   static id = 'Cart';
   state = { items: [] };
@@ -55,6 +75,10 @@ export class Cart extends Grain {
 
   async leave() {
     this.context.deactivate();
+  }
+
+  async hang() {
+    await once(this.context.signal, 'abort');
   }
 
   async fail() {
@@ -92,6 +116,14 @@ export async function scrape({ metricsUrl }) {
   return Object.fromEntries(
     lines.map((line) => /^gpu_actors_(.*) (\S+)$/.exec(line)).map(([, series, value]) => [series, Number(value)]),
   );
+}
+
+/** What a dashboard says is wrong, and the totals of the calls to a type. */
+export async function shownOn({ dashboardUrl }, type = 'Relay') {
+  const { problems, tables } = JSON.parse((await get(`${dashboardUrl}api/snapshot`)).body);
+  const [{ columns, rows }] = tables;
+  const row = rows.find(([name]) => name === type);
+  return { problems, ...Object.fromEntries(columns.map((column, i) => [column, row[i]])) };
 }
 
 /** A scrape does not wait long for a count, so on a slow machine the first may lack it. */

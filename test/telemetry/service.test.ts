@@ -1,11 +1,25 @@
 import { SpanKind } from '@opentelemetry/api';
 import { array, kernel, openDevice, u32 } from 'gpu-actors';
 import { hashToken } from 'gpu-actors/service';
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { startServiceWith } from '../../src/start-service.js';
 import { captureTrace } from '../../src/telemetry/trace-context.js';
 import { buildPrograms } from '../service/build.js';
-import { eventually, get, keptLog, Relay, scrape, scrapeCounted, start, TOKEN } from './fixtures.js';
+import { expectFailuresCounted, expectLossCounted, FAILING } from './failures.js';
+import {
+  eventually,
+  get,
+  keptLog,
+  Log,
+  logs,
+  Relay,
+  scrape,
+  scrapeCounted,
+  shownOn,
+  SHOWN_LOG,
+  start,
+  TOKEN,
+} from './fixtures.js';
 import { useSdk } from './sdk.js';
 
 const { spans, paths, inSpan, collect } = useSdk();
@@ -16,6 +30,9 @@ let programs, service;
 
 const serve = (options) =>
   startServiceWith({ tenants, device: 'cpu', port: 0, ...options }, { program: programs.tenant });
+
+const remotely = ({ url }) => ({ device: url, token: TOKEN, metrics: { port: 0 }, dashboard: { port: 0 } });
+const SLOWLY = { timeout: 60_000, interval: 250 };
 
 beforeAll(async () => {
   programs = await buildPrograms();
@@ -81,11 +98,37 @@ test('a silo on a remote device has metrics and a dashboard, and keeps its dead 
     'calls_total{type="Relay",method="pass"}': 5,
     'calls_failed_total{type="Relay",method="pass"}': 1,
     'live{type="Relay"}': 2,
-    dead_letters_total: 1,
+    'dead_letters_total{type="Relay",method="pass"}': 1,
   });
   expect(JSON.parse((await get(`${silo.dashboardUrl}api/state?type=Relay&key=5`)).body).state).toBe('{ seen: 2 }');
   const { value } = await silo.deadLetters()[Symbol.asyncIterator]().next();
   expect(value).toMatchObject({ actor: 'Relay', key: 2 });
+});
+
+test('a silo on a remote device counts every failure by type, and is sent only the start of a collection', async () => {
+  const silo = await start({ ...remotely(service), actors: [...FAILING, logs] });
+  await expectFailuresCounted(silo);
+  await silo.get(Log, 1).fill();
+  expect(JSON.parse((await get(`${silo.dashboardUrl}api/state?type=Log&key=1`)).body).state).toMatch(SHOWN_LOG);
+  expect((await silo.preview(Log, 1, 2)).state.lines).toEqual(Float64Array.of(0, 1));
+});
+
+test('a silo says when its service is frozen, and when it is gone', async () => {
+  const own = await serve();
+  onTestFinished(() => own.stop({ timeoutMs: 0 }));
+  const silo = await start(remotely(own));
+  const problems = async () => (await shownOn(silo)).problems;
+  expect(await problems()).toEqual([]);
+  const { pid } = own.usage().research;
+  process.kill(pid, 'SIGSTOP');
+  try {
+    await vi.waitFor(async () => expect(await problems()).toEqual([expect.stringMatching(/does not answer/)]), SLOWLY);
+  } finally {
+    process.kill(pid, 'SIGCONT');
+  }
+  await eventually(async () => expect(await problems()).toEqual([]));
+  await own.stop({ timeoutMs: 0 });
+  await expectLossCounted(silo, /^The device is lost/);
 });
 
 test('its endpoints close with it, and one that cannot open takes the others with it', async () => {

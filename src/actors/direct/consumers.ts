@@ -1,6 +1,6 @@
 import type { Clock } from '../../base/clock.js';
 import type { RecordFormat } from '../../engine/analysis.js';
-import type { DeadLetterBlock } from '../../engine/dead-letters.js';
+import { groupsIn, type DeadLetterBlock } from '../../engine/dead-letters.js';
 import type { EventSink } from '../../engine/engine.js';
 import type { RecordType } from '../../engine/plan.js';
 import type { TypedArray } from '../../schema/storage.js';
@@ -24,7 +24,13 @@ export class Consumers implements EventSink {
     onDeadLetters?: EventSink['deadLetters'],
   ) {
     this.deadLetterReaders = new DeadLetters(observer.telemetry);
-    this.deadLetters = onDeadLetters ?? ((block) => this.deadLetterReaders.add(block));
+    const { counters } = observer.telemetry;
+    this.deadLetters = (block) => {
+      for (const { layout, count } of counters ? groupsIn(block) : [])
+        counters!.addDeadLetters({ type: layout.actor, method: layout.message, count }, layout.from !== undefined);
+      if (onDeadLetters) onDeadLetters(block);
+      else this.deadLetterReaders.add(block);
+    };
     this.#scheduler = scheduler;
     this.#observer = observer;
   }

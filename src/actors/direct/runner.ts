@@ -127,7 +127,10 @@ export class OperationRunner {
       case 'query':
         return prepareQuery(operation, engine);
       case 'peek':
-        return async () => (await engine.open(operation.type)).stateOf(operation.key);
+        return async () => {
+          const [{ key, maxEntries }, store] = [operation, await engine.open(operation.type)];
+          return maxEntries === undefined ? store.stateOf(key) : store.previewOf(key, maxEntries);
+        };
       case 'snapshot':
         // If the commit fails, the operation itself is rejected, as it waits behind this.
         return () => this.#core.durability!.gate.hold({ release: operation.take, fail() {} }, false);
@@ -187,7 +190,7 @@ export class OperationRunner {
     const { method, args, idempotencyKey } = call;
     const run = async (signal: AbortSignal) => {
       const { count: rows, keys, part } = await this.#core.engine.keysOf(method.type);
-      const replies = newReplies(method, rows);
+      const replies = newReplies(method, (call.rows = rows));
       const failures = await this.#runRows({ method, rows, keys: part, isToAll: true, args, replies, now, signal });
       return { arrays: [keys, ...replies], ...failures };
     };

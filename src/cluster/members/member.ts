@@ -15,6 +15,8 @@ import { Directory } from './directory.js';
 const DEFAULT_LEASE_MS = 5000;
 const HEARTBEATS_PER_LEASE = 10;
 const MAX_HEARTBEAT_MS = 500;
+/** A member that has not heard its own messages for this long takes itself to be cut off. */
+const CUT_OFF_MS = 1500;
 
 /** What a member that hosts shards has, and a client lacks. */
 export interface ShardHost {
@@ -44,6 +46,8 @@ export class Member extends Directory implements ClusterNetwork {
   readonly #stopHeartbeats: () => void;
   #host: ShardHost | undefined;
   #hasHeardItself = false;
+  /** The heartbeats since it last did, as time. So a pause of this process does not count. */
+  #unheardMs = 0;
 
   constructor(transport: Transport, telemetry: Telemetry, leaseMs = DEFAULT_LEASE_MS) {
     super(leaseMs);
@@ -64,6 +68,10 @@ export class Member extends Directory implements ClusterNetwork {
     this.#stopHeartbeats = every(this.clock, periodMs, () => this.#heartbeat(periodMs), KEEP_ALIVE);
     broadcast(transport, 'roll-call', this.member);
     this.announce();
+  }
+
+  get isCutOff(): boolean {
+    return this.#unheardMs >= CUT_OFF_MS;
   }
 
   /** Makes this member a silo. */
@@ -109,6 +117,7 @@ export class Member extends Directory implements ClusterNetwork {
   #heartbeat(periodMs: number): void {
     // A member that is frozen or cut off cannot tell who else is silent, so others' leases run only while it hears itself.
     if (this.#hasHeardItself) this.advance(periodMs);
+    this.#unheardMs = this.#hasHeardItself ? 0 : this.#unheardMs + periodMs;
     this.#hasHeardItself = false;
     broadcast(this.#transport, `echo.${this.member}`, null);
     this.#sessions.heartbeat(this.leaseMs / periodMs);

@@ -11,6 +11,7 @@ import { LogStore } from '../../sharding/store/log-store.js';
 import type { Environment } from '../environment.js';
 import type { ClusterOptions } from '../types.js';
 import type { Layout, Place } from './announcement.js';
+import { addClusterChecks } from './health.js';
 import type { Member, ShardHost } from './member.js';
 import { evenPlacement, layOut } from './placement.js';
 import type { SupportedType } from './supported-types.js';
@@ -74,6 +75,14 @@ export class ShardManager implements ShardHost {
     this.#clock = parts.environment.clock;
     this.#startedMs = this.#clock.now();
     this.#lifecycle.defer(() => this.#releaseAll());
+    const { member, devices } = parts;
+    const health = member.telemetry.counters?.health;
+    if (health)
+      addClusterChecks(health, member, {
+        lostDevices: () => [...this.#lostDevices].map((i) => devices[i].id),
+        waitingShards: (limitMs) =>
+          [...this.#hosted].flatMap(([name, { store }]) => (store && store.waitingMs >= limitMs ? name : [])),
+      });
   }
 
   /** Starts taking shards, once the silo has had time to hear of the others. */

@@ -1,12 +1,13 @@
 import type uPlot from 'uplot';
 import type { Chart, Snapshot } from '../model.js';
 import type { formatFigure } from '../format.js';
-import type { Browser, Make, PageElement } from './dom.js';
+import type { Page, PageElement } from './dom.js';
 
 /** Gives the function that draws a snapshot's charts. */
-export function chartDrawer(browser: Browser, make: Make, format: typeof formatFigure): (snapshot: Snapshot) => void {
-  const COLOURS = ['#3b82f6', '#10b981', '#f59e0b', '#ef4444'];
-  const [INK, GRID, HEIGHT] = ['#8590a2', '#8590a230', 170];
+export function chartDrawer({ browser, at, make }: Page, format: typeof formatFigure): (snapshot: Snapshot) => void {
+  const COLOURS = ['#3b82f6', '#059669', '#d97706', '#ef4444'];
+  const [GRID, HEIGHT] = ['#8590a230', 170];
+  const inkOf = ({ root }: uPlot): string => browser.getComputedStyle(root).color;
   const cards: { canvas: PageElement; legend: PageElement; labels?: string; plot?: uPlot }[] = [];
   const sizeOf = (canvas: PageElement) => ({ width: canvas.clientWidth, height: HEIGHT });
   browser.addEventListener('resize', () => cards.forEach(({ plot, canvas }) => plot?.setSize(sizeOf(canvas))));
@@ -20,7 +21,7 @@ export function chartDrawer(browser: Browser, make: Make, format: typeof formatF
   }
 
   function optionsOf({ unit, lines }: Chart): Omit<uPlot.Options, 'width' | 'height'> {
-    const axis = { stroke: INK, font: '11px system-ui, sans-serif', ticks: { show: false } };
+    const axis = { stroke: inkOf, font: '11px system-ui, sans-serif', ticks: { show: false } };
     const isShown = (value: number): boolean => unit !== 'seconds' || Math.abs(Math.log10(value) % 1) < 1e-9;
     const shown = (_: unknown, values: number[]) => values.map((value) => (isShown(value) ? value : null));
     const clock = (time: number): string => new Date(1000 * time).toTimeString().slice(0, 8);
@@ -71,7 +72,7 @@ export function chartDrawer(browser: Browser, make: Make, format: typeof formatF
 
   function addCard({ title }: Chart): (typeof cards)[number] {
     const [canvas, legend] = [make('div', '', 'canvas'), make('ul', '', 'legend')];
-    browser.document.getElementById('charts').append(make('section', [make('h2', title), canvas, legend]));
+    at('charts').append(make('section', [make('h2', title), canvas, legend]));
     return { canvas, legend };
   }
 

@@ -14,11 +14,12 @@ export const HTML = `<!doctype html>
       <img src="icon.svg" alt="" width="22" height="22" />
       <h1>gpu-actors <span id="title"></span></h1>
       <p id="subtitle" class="quiet"></p>
-      <p id="status" role="status"></p>
     </header>
+    <p id="banner"><span id="status" role="status"></span> <span id="age"></span></p>
     <form id="login" hidden>
-      <label>Token <input id="token" type="password" autocomplete="off" required /></label>
+      <label>Token <input id="token" type="password" autocomplete="off" aria-describedby="refusal" required /></label>
       <button>Open</button>
+      <p id="refusal" class="bad" role="alert"></p>
     </form>
     <main id="content" hidden>
       <dl id="figures"></dl>
@@ -32,9 +33,13 @@ export const HTML = `<!doctype html>
             <input id="key" aria-label="Key" placeholder="Key" autocomplete="off" maxlength="1000" />
             <button>Look up</button>
           </form>
-          <pre id="state" class="quiet" aria-live="polite">Looking runs no handler, and changes nothing.</pre>
+          <div aria-live="polite">
+            <h3 id="found"></h3>
+            <pre id="state" class="quiet">Looking runs no handler, and changes nothing.</pre>
+          </div>
         </section>
       </div>
+      <p id="zone" class="quiet"></p>
     </main>
   </body>
 </html>

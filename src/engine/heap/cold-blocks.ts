@@ -1,5 +1,6 @@
 import { GpuActorsError } from '../../base/errors.js';
 import type { Header } from '../../schema/collections.js';
+import { bytesOf } from '../../schema/storage.js';
 import type { TypePlan } from '../plan.js';
 import { RecordMap } from '../store/record-map.js';
 import { newPage, type Page } from '../store/record-pages.js';
@@ -83,6 +84,19 @@ export class ColdBlocks {
       target.set(pieces.page.records.subarray(KEY_WORDS, KEY_WORDS + length), piece * pieces.words);
     }
     return target;
+  }
+
+  /** Fills `target` from a block, starting at byte `from` of it. */
+  readPart(plan: CollectionPlan, header: Header, target: Uint8Array, from: number): void {
+    const [pieces] = this.#piecesOf(plan, header);
+    const piece = bytesOf(pieces.page.records.subarray(KEY_WORDS, KEY_WORDS + pieces.words));
+    for (let filled = 0; filled < target.length;) {
+      const start = (from + filled) % piece.length;
+      const part = piece.subarray(start, start + target.length - filled);
+      fetch(pieces, header.block, Math.floor((from + filled) / piece.length));
+      target.set(part, filled);
+      filled += part.length;
+    }
   }
 
   /** Overwrites some runs of words, each given with its position. They are in order, and none is in two pieces. */

@@ -1,6 +1,7 @@
 import { GpuActorsError } from '../../base/errors.js';
 import { isOutOfMemory } from '../../device/allocator.js';
 import type { CollectionColumn } from '../../schema/collection-column.js';
+import type { Header } from '../../schema/collections.js';
 import { bytesOf } from '../../schema/storage.js';
 import type { EngineDevice } from '../engine-device.js';
 import type { Segment } from '../population.js';
@@ -8,6 +9,7 @@ import { unlessOutOfMemory } from '../scratch.js';
 import type { MemoryBudget } from '../store/slot-table.js';
 import { BlockMover, range, unitsOfAll, type ActorBlocks } from './block-mover.js';
 import { ColdBlocks } from './cold-blocks.js';
+import { readFirstEntries } from './first-entries.js';
 import { HeaderWalk, MAX_HEADERS, type Holders } from './header-walk.js';
 import { HeapMemory } from './heap-memory.js';
 import { HeapRoom, ROOM, type HeapParts, type Need } from './heap-room.js';
@@ -160,6 +162,15 @@ export class Heap implements HeapParts {
       if (isCold(header.block)) visit(at / HEADER_WORDS, header, bytesOf(this.cold.read(plan, header)), 0);
     }
     return column;
+  }
+
+  /** Reads only the first entries of one collection, wherever its block is. */
+  readFirst(plan: CollectionPlan, header: Header, most: number): Promise<CollectionColumn> {
+    return readFirstEntries(plan, header, most, async (parts) => {
+      if (isCold(header.block)) return parts.forEach((part) => this.cold.readPart(plan, header, ...part));
+      const block = this.address + header.block * UNIT_BYTES;
+      await this.device.order.run((queue) => parts.forEach(([target, from]) => queue.read(target, block + from)));
+    });
   }
 
   /** Makes room for the first turn that lacked it, and if it can for the others, and for `more`. */

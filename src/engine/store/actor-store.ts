@@ -1,14 +1,16 @@
 import { isOutOfMemory } from '../../device/allocator.js';
-import { unpackCollections } from '../../schema/collection-column.js';
+import { unpackCollections, type CollectionColumn } from '../../schema/collection-column.js';
 import { decoderOf } from '../../schema/codec.js';
 import { bytesOf } from '../../schema/storage.js';
 import { Recorder } from '../changes/recorder.js';
 import type { Staging } from '../changes/staging.js';
 import { NO_SLOT } from '../code/key-table.js';
 import type { Slot } from '../code/slot.js';
+import type { StatePreview } from '../engine.js';
 import type { EngineDevice } from '../engine-device.js';
 import { Heap } from '../heap/heap.js';
-import { HEADER_WORDS } from '../heap/host-blocks.js';
+import { HEADER_WORDS, headerIn } from '../heap/host-blocks.js';
+import type { CollectionPlan } from '../heap/layout.js';
 import type { TypePlan } from '../plan.js';
 import type { Population, Segment } from '../population.js';
 import { reused } from '../reuse.js';
@@ -217,6 +219,24 @@ export class ActorStore implements Population {
 
   /** Decodes an actor's state where it lies, so it runs no turn and moves nothing. It gives nothing if there is no such actor. */
   async stateOf(key: unknown): Promise<object | undefined> {
+    return this.#decode(key, (plan, header) => this.heap!.read(plan, header));
+  }
+
+  /** The same, in a time that does not grow with its collections. */
+  async previewOf(key: unknown, maxEntries: number): Promise<StatePreview | undefined> {
+    const lengths: [string, number][] = [];
+    const state = await this.#decode(key, (plan, words) => {
+      const header = headerIn(words, 0);
+      lengths.push([plan.name, header.length]);
+      return this.heap!.readFirst(plan, header, maxEntries);
+    });
+    return state && { state, lengths: Object.fromEntries(lengths) };
+  }
+
+  async #decode(
+    key: unknown,
+    read: (plan: CollectionPlan, header: Uint32Array) => Promise<CollectionColumn>,
+  ): Promise<object | undefined> {
     const { type, slots } = this;
     const stored = storedKey(type, key);
     let page = this.coldRecords?.find(stored, 0);
@@ -231,7 +251,7 @@ export class ActorStore implements Population {
     if (!life) return undefined;
     for (const plan of type.collections) {
       const header = page.records.slice(plan.headerOffset / 4, plan.headerOffset / 4 + HEADER_WORDS);
-      const column = await this.heap!.read(plan, header);
+      const column = await read(plan, header);
       Object.assign(state, { [plan.name]: unpackCollections(plan.shape, column)[0] });
     }
     return state;

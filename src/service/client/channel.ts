@@ -1,4 +1,4 @@
-import { sleep, systemClock } from '../../base/clock.js';
+import { every, sleep, systemClock } from '../../base/clock.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { decodeHead } from '../protocol/decode.js';
 import type { Fields } from '../protocol/definitions.js';
@@ -7,6 +7,7 @@ import { dropWhenSilent } from '../protocol/liveness.js';
 import { dial, type OpenSocket } from './dial.js';
 
 const [MIN_RETRY_MS, MAX_RETRY_MS] = [50, 1000];
+const WATCH_MS = 1000;
 
 export interface ChannelEvents {
   onHead(head: Fields): void;
@@ -32,6 +33,8 @@ export class Channel {
   closedWith: GpuActorsError | undefined;
   readonly #events: ChannelEvents;
   #current: OpenSocket | undefined;
+  #silentMs = 0;
+  #stopWatching: (() => void) | undefined;
 
   constructor(first: OpenSocket, events: ChannelEvents) {
     this.#events = events;
@@ -46,9 +49,19 @@ export class Channel {
     if (this.#current) sendFrame(this.#current.socket, this.#current.stream, frame);
   }
 
+  /** Pings every second, and gives a function that says for how long nothing has come. Its own pauses do not count. */
+  watchSilence(): () => number {
+    this.#stopWatching ??= every(systemClock, WATCH_MS, () => {
+      this.#silentMs += WATCH_MS;
+      this.#current?.socket.ping();
+    });
+    return () => this.#silentMs;
+  }
+
   close(error: GpuActorsError): void {
     if (this.closedWith) return;
     this.closedWith = error;
+    this.#stopWatching?.();
     this.#current?.socket.terminate();
     this.#current = undefined;
     this.#events.onClosed(error);
@@ -60,6 +73,8 @@ export class Channel {
     openSockets.add(open);
     stream.unref();
     dropWhenSilent(socket, greeting.silenceMs);
+    this.#silentMs = 0;
+    for (const event of ['message', 'pong']) socket.on(event, () => (this.#silentMs = 0));
     socket.on('message', (message: Buffer, isBinary) => {
       try {
         const frame = this.closedWith ? undefined : reader.read(message, isBinary);

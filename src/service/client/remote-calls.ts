@@ -3,9 +3,7 @@ import type { Endpoint } from '../../actors/call-records.js';
 import { every } from '../../base/clock.js';
 import type { CallOptions } from '../../base/deadline.js';
 import { GpuActorsError } from '../../base/errors.js';
-import { countingCalls } from '../../engine/call-counts.js';
 import type { CallBatch } from '../../engine/engine.js';
-import type { Plan } from '../../engine/plan.js';
 import { activeTraceparent } from '../../telemetry/trace-context.js';
 import type { PendingRequest, RemoteSession } from './remote-session.js';
 
@@ -25,7 +23,6 @@ export interface CallsReply {
 /** Gathers single calls into batches, each of which is one request. */
 export class RemoteCalls {
   readonly #session: RemoteSession;
-  readonly #plan: Plan;
   readonly #context: BatchContext;
   readonly #underWay = new Map<SingleCalls, PendingRequest>();
   /** Ends the timer that looks for abandoned batches, while there is one. */
@@ -34,9 +31,8 @@ export class RemoteCalls {
   /** The trace of the open batch, which is that of its first sampled call. */
   #traceparent: string | undefined;
 
-  constructor(session: RemoteSession, plan: Plan, context: BatchContext) {
+  constructor(session: RemoteSession, context: BatchContext) {
     this.#session = session;
-    this.#plan = plan;
     this.#context = context;
   }
 
@@ -76,11 +72,7 @@ export class RemoteCalls {
       this.#stopChecking ??= every(this.#context.clock, ABANDONED_CHECK_MS, () => this.#cancelAbandoned());
       return request.result;
     };
-    const { counters } = this.#context;
-    const runner: BatchRunner = {
-      runCalls: counters ? countingCalls(runCalls, this.#plan, counters) : runCalls,
-      callError: (failure) => errors[failure - 1],
-    };
+    const runner: BatchRunner = { runCalls, callError: (failure) => errors[failure - 1] };
     const batch: SingleCalls = new SingleCalls(this.#context, runner, () => this.#underWay.delete(batch));
     void settled.then(this.send);
     return (this.#open = batch.open(this.#session));

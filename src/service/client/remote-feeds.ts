@@ -30,7 +30,8 @@ export function tapDeadLetters(session: RemoteSession, { deadLetters, counters }
   const feed = session.newNumber();
   const receive = (deadLetter: DeadLetter): void => {
     deadLetters.note(deadLetter);
-    if (counters) counters.deadLetters += 1 + (deadLetter.missed ?? 0);
+    const { actor: type, message: method, from, missed = 0 } = deadLetter;
+    counters?.addDeadLetters({ type, method, count: 1 + missed }, from !== undefined);
   };
   session.listeners.set(feed, { receive, end() {} });
   return feed;

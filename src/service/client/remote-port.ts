@@ -15,9 +15,8 @@ import type { PendingCall } from '../../base/pending-call.js';
 import { DeviceColumn } from '../../device/device-array.js';
 import { matchRows } from '../../device/row-match.js';
 import { analysePlan } from '../../engine/analysis.js';
-import { countRows } from '../../engine/call-counts.js';
 import type { DeadLetter } from '../../engine/dead-letters.js';
-import { outlinePlan, withBehaviour, type Method, type Plan, type RecordType } from '../../engine/plan.js';
+import { outlinePlan, withBehaviour, type Plan, type RecordType } from '../../engine/plan.js';
 import { portableQuery } from '../../engine/query/portable.js';
 import { splitState } from '../../schema/collections.js';
 import { splitColumn } from '../../schema/columns.js';
@@ -49,6 +48,7 @@ export async function startRemoteSilo(
   const actors = plan.types.map((type) => portableActor(plan, type, behaviours[type.id]));
   const session = new RemoteSession(await dial(address));
   session.hasTimers = plan.types.some(({ timers }) => timers.length > 0);
+  telemetry.counters?.health.add('device', session.healthCheck());
   const device = new RemoteDevice(session, () => silo.drain());
   const observer = { clock: systemClock, telemetry };
   const port = new RemotePort(session, plan, observer);
@@ -67,7 +67,7 @@ export async function startRemoteSilo(
 type OperationRequest = Pick<Request<unknown>, 'fills' | 'finish'> & { readonly fields: Fields };
 
 interface BulkReply {
-  readonly keys?: { length: number };
+  readonly keys?: unknown;
   readonly values: unknown;
   readonly failures?: PackedFailures;
 }
@@ -85,7 +85,7 @@ class RemotePort implements ActorPort {
     this.#session = session;
     this.#plan = plan;
     this.#observer = observer;
-    this.#calls = new RemoteCalls(session, plan, new BatchContext(observer));
+    this.#calls = new RemoteCalls(session, new BatchContext(observer));
   }
 
   layoutOf(actor: ActorShape): TypeLayout {
@@ -161,7 +161,7 @@ class RemotePort implements ActorPort {
         const { method, idempotencyKey } = operation;
         const args = this.#argsOf(operation);
         const fields = { op: 'all', method: method.id, args, idempotencyKey };
-        return { fields, finish: (reply: BulkReply) => this.#repliesOf(method, reply.keys!.length, reply) };
+        return { fields, finish: repliesOf };
       }
       case 'query': {
         const { kind, type, label, functions, fields, limit, after } = operation;
@@ -172,7 +172,7 @@ class RemotePort implements ActorPort {
         return { fields: { op: 'query', name, type: type.id, code, ...selection } };
       }
       case 'peek':
-        return { fields: { op: 'peek', type: operation.type.id, key: operation.key } };
+        return { fields: { ...operation, type: operation.type.id } };
       case 'snapshot':
         throw new GpuActorsError('UNSUPPORTED', NO_STORAGE);
       case 'tables': {
@@ -197,16 +197,9 @@ class RemotePort implements ActorPort {
   }
 
   #keyedRequest(call: KeyedCall): OperationRequest {
-    const { words, idempotencyKey, method } = call;
+    const { words, idempotencyKey } = call;
     const finish = ({ records, errors }: CallsReply): unknown => {
-      const { counters } = this.#observer.telemetry;
       words.set(records);
-      if (counters) {
-        const count = counters.callsTo(method.type.actor.name, method.name);
-        count.calls++;
-        count.failed += errors.length;
-        counters.batchSize.single.record(1);
-      }
       if (errors.length > 0) throw errors[0];
       return replyOf(call);
     };
@@ -223,7 +216,7 @@ class RemotePort implements ActorPort {
   }
 
   #manyRequest(call: ManyCall): OperationRequest {
-    const { method, rows, into, given, idempotencyKey } = call;
+    const { method, into, given, idempotencyKey } = call;
     const { id, type, message, label } = method;
     const isIntoHost = into !== undefined && typeof into[0] !== 'number';
     const fields = {
@@ -236,7 +229,7 @@ class RemotePort implements ActorPort {
     };
     const finish = (reply: BulkReply): object => {
       if (isIntoHost) storeRows(message.returns!, given.into, reply.values);
-      return this.#repliesOf(method, rows, into ? { ...reply, values: given.into } : reply);
+      return repliesOf(into ? { ...reply, values: given.into } : reply);
     };
     return { fields, finish, fills: isIntoHost ? buffersOf(message.returns!, given.into) : undefined };
   }
@@ -248,14 +241,13 @@ class RemotePort implements ActorPort {
       state[name] = new PackedCollections(shape, collections![name], 'column');
     return { fields: { op: 'load', type: type.id, keys, state, idempotencyKey } };
   }
-
-  /** The service's engine counts nothing for this silo's telemetry, so its calls are counted here. */
-  #repliesOf(method: Method, rows: number, { values, failures, ...rest }: BulkReply): object {
-    const [errors, { counters }] = [unpackFailures(failures), this.#observer.telemetry];
-    if (counters) countRows(counters, method, rows, errors.length);
-    return { values, errors, ...rest };
-  }
 }
+
+const repliesOf = ({ values, failures, ...rest }: BulkReply): object => ({
+  values,
+  errors: unpackFailures(failures),
+  ...rest,
+});
 
 /** More than any type has leaves. */
 const MAX_LEAVES = 2 ** 20;

@@ -1,6 +1,7 @@
 import { expiryError } from '../../base/deadline.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { Lifecycle } from '../../base/lifecycle.js';
+import type { HealthCheck } from '../../telemetry/health.js';
 import { activeTraceparent } from '../../telemetry/trace-context.js';
 import { MAX_JSON_BYTES, type Fields, type Greeting } from '../protocol/definitions.js';
 import { encodeFrame } from '../protocol/encode.js';
@@ -10,6 +11,8 @@ import { Channel } from './channel.js';
 import type { OpenSocket } from './dial.js';
 
 const MAX_REQUESTS = 2 ** 20;
+/** A service that has been silent this long is reported, well before its connection is dropped. */
+const SILENCE_MS = 4000;
 
 const deviceClosed = (): GpuActorsError =>
   new GpuActorsError('USE_AFTER_RELEASE', 'This device has been closed. Open another.');
@@ -102,6 +105,17 @@ export class RemoteSession extends Lifecycle {
     });
     // Closing rejects every request. Unless `stop` came first, the service keeps the session for its grace period.
     this.defer(() => this.#channel.close(deviceClosed()));
+  }
+
+  /** Starts watching the connection, and gives the function that says what is wrong with it. */
+  healthCheck(): HealthCheck {
+    const channel = this.#channel;
+    const silentMs = channel.watchSilence();
+    return () => {
+      if (channel.closedWith) return `The device is lost. ${channel.closedWith.message}`;
+      if (!channel.isConnected) return `The device is lost: the connection to ${this.name} is down. Reconnecting.`;
+      return silentMs() >= SILENCE_MS ? `The device at ${this.name} does not answer.` : undefined;
+    };
   }
 
   requireOpen(): void {

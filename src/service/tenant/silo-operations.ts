@@ -1,6 +1,7 @@
 // The protocol's operations on a silo.
 
 import { startDirectSilo } from '../../actors/direct/start.js';
+import type { PortClient } from '../../actors/client.js';
 import { checkProgram } from '../../actors/program.js';
 import type { Replies } from '../../actors/types.js';
 import { fromPortable } from '../../compiler/source/portable/import.js';
@@ -96,8 +97,9 @@ export const BATCH_OPERATIONS: Record<string, Operation> = {
   all: bulkCall,
 
   query: reading(query),
-  peek: reading(async (hosted, { type: position, key }, signal) => {
+  peek: reading(async (hosted, { type: position, key, maxEntries }, signal) => {
     const type = hosted.typeAt(position);
+    if (maxEntries !== undefined) return preview(hosted, type, key, maxEntries as number, signal);
     return withPacked(actorShapeOf(type).state, await hosted.silo.peek(type, key, { ...NO_DEADLINE, signal }), 'value');
   }),
 
@@ -140,4 +142,9 @@ function query(hosted: HostedSilo, request: Fields, signal: AbortSignal): Promis
   if (name === 'sum') return silo.sum(type, value, { ...options, where });
   if (name === 'min' || name === 'max') return silo[name](type, value, { ...options, where });
   throw protocolError('A silo has no such query');
+}
+
+async function preview({ silo }: HostedSilo, type: object, key: unknown, maxEntries: number, signal: AbortSignal) {
+  const found = await (silo as unknown as PortClient).preview(type, key, maxEntries, { ...NO_DEADLINE, signal });
+  return found && { ...found, state: withPacked(actorShapeOf(type).state, found.state, 'value') };
 }

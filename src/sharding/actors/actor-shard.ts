@@ -312,7 +312,6 @@ export class ActorShard implements Shard {
       }),
     ) as Answer<number>;
     const failedSends = value + refused.flushTo(this.core.durability ?? this.core.consumers);
-    if (this.core.telemetry.counters) this.core.telemetry.counters.deadLetters += failedSends - value;
     await this.#fireOverdue();
     const entries = deliveries.map(({ entry }) => entry);
     for (const entry of entries) this.#requestTable.note(entry, 'answer', { value: batchHashOf(batch) });

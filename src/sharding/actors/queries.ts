@@ -35,11 +35,11 @@ export function queryFanOut(requestSender: RequestSender, query: Query): FanOut<
 }
 
 /** Asks the one shard that has the key. */
-export function peekFanOut(requestSender: RequestSender, { type, key }: Peek): FanOut<unknown> {
+export function peekFanOut(requestSender: RequestSender, { type, key, maxEntries }: Peek): FanOut<unknown> {
   const { actor } = type;
   const shards = shardsOfType(requestSender.network, type);
   const shard = shards[shardOf(hasherOf(actor.key)(encode(actor.key, key, 'The key'), 0), shards.length)];
-  const request: PeekRequest = { op: 'query', kind: 'peek', signature: keyedStateSignature(type), key };
+  const request: PeekRequest = { op: 'query', kind: 'peek', signature: keyedStateSignature(type), key, maxEntries };
   return {
     start: async (sendOptions) =>
       (await fanOut(requestSender, [[shard, request]], { ...sendOptions, holdsLink: true }, false)).values[0],

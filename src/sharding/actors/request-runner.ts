@@ -95,7 +95,7 @@ export class RequestRunner {
         return this.#claim(request);
       case 'query':
         if (request.kind !== 'peek') return this.#query(request, signal);
-        return run(checkPeek(this.require(request.signature), request.key));
+        return run(checkPeek(this.require(request.signature), request.key, request.maxEntries));
       case 'setTables':
         return run(checkSetTables(hostColumns(), this.require(request.signature), request.tables));
       case 'patchTable':

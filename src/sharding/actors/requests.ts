@@ -104,6 +104,7 @@ export interface PeekRequest {
   readonly kind: 'peek';
   readonly signature: Signature;
   readonly key: unknown;
+  readonly maxEntries?: number;
 }
 
 /** A write to tables. It goes to its type's first shard, which passes it on. So all shards take all callers' writes in one order. */

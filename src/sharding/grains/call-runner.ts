@@ -1,7 +1,7 @@
 import { DEFAULT_TIMEOUT_MS, expiryError } from '../../base/deadline.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { conflict } from '../../grains/attempt.js';
-import type { Call } from '../../grains/call.js';
+import { WITHDRAWN, type Call } from '../../grains/call.js';
 import { decode, encode } from '../../grains/encoding.js';
 import { notAsync } from '../../grains/grain-type.js';
 import type { Host } from '../../grains/host.js';
@@ -11,8 +11,6 @@ import type { Envelope } from '../links/envelope.js';
 import type { Ticket } from '../links/request-store.js';
 import type { Branch, Branches } from './branches.js';
 import { encodeThrown, LOST, type GrainRequest, type GrainValue } from './requests.js';
-
-const WITHDRAWN = new Error('The call is left for the next owner of the shard.');
 
 const failure = (thrown: unknown): GrainValue => ({ outcome: encodeThrown(thrown), hasFailed: true });
 

@@ -1,6 +1,6 @@
 import { onAbort } from '../../base/abort.js';
 import { Lifecycle } from '../../base/lifecycle.js';
-import type { PendingCall } from '../../base/pending-call.js';
+import { PendingCall } from '../../base/pending-call.js';
 import { randomBelow } from '../../base/random.js';
 import { requestOf } from '../../grains/call.js';
 import { requireCallOptions, requireKey } from '../../grains/checks.js';
@@ -20,6 +20,7 @@ import type { Origin, Sender } from '../../grains/sender.js';
 import { streamOf, type EventSources } from '../../grains/streams/stream.js';
 import type { RequestContext } from '../../grains/types.js';
 import type { Store } from '../../storage/store.js';
+import { isExpiry } from '../../telemetry/counters.js';
 import { hashOfText, shardOf } from '../actors/keys.js';
 import { valueOf } from '../links/envelope.js';
 import { shardName, tell, uniqueName, type ClusterNetwork } from '../links/network.js';
@@ -49,7 +50,14 @@ export class GrainCaller implements GrainAccess, ShardAccess {
   readonly streams: StreamCaller;
   readonly silo: SiloState;
   readonly references = new References((typeId) =>
-    openReference(typeId, (reference, method, args) => this.#call(typeId, reference, method, args)),
+    openReference(typeId, (reference, method, args) => {
+      try {
+        return this.#call(typeId, reference, method, args);
+      } catch (error) {
+        this.member.telemetry.counters?.addCall(typeId, method, true, isExpiry(error));
+        throw error;
+      }
+    }),
   );
   readonly #coordinator: Coordinator<ClusterAttempt>;
   readonly #events: () => EventSources;
@@ -151,13 +159,23 @@ export class GrainCaller implements GrainAccess, ShardAccess {
     const request: GrainRequest = { op: 'grain', type, key, method, payload, name, caller, transaction: attempt?.tag };
     const send = (): Promise<unknown> => {
       const unwatch = options.signal && onAbort(options.signal, () => tell(member, shard, { op: 'cancel', name }));
-      const reply = requestSender.call(label, options, !attempt, async (sendOptions) => {
+      const call = new PendingCall(member.clock, label, options, !attempt);
+      let isAnswered = false;
+      requestSender.run(call, async (sendOptions) => {
         const answer = valueOf<GrainValue>(answered(await requestSender.send(shard, request, sendOptions)));
+        isAnswered = true;
         attempt?.addMarks(answer.shares ?? []);
         const value = decode(answer.outcome, `The outcome of ${label}`, this.references, origin);
         if (answer.hasFailed) throw value;
         return value;
       });
+      const { counters } = member.telemetry;
+      // A call that was answered has been counted by the silo that ran it.
+      const count = (error: unknown): Promise<never> => {
+        if (!isAnswered) counters!.addCall(type, method, true, call.signal.aborted || isExpiry(error));
+        return Promise.reject(error);
+      };
+      const reply = counters ? call.result.catch(count) : call.result;
       return unwatch ? reply.finally(unwatch) : reply;
     };
     return attempt ? attempt.call(waiter!, label, shard, send) : send();
