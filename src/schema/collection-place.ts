@@ -52,6 +52,7 @@ function listPlaceOf(shape: ListShape, given: unknown[], what: string, admit: Ad
     get: (_, key) => (Object.hasOwn(methods, key) ? methods[key] : Reflect.get(elements, key)),
     set(_, key, item) {
       if (key === 'length') elements.length = checkIndex(item as number, elements.length + 1);
+      else if (key === String(elements.length)) splice(elements.length, 0, item);
       else elements[checkIndex(Number(key), elements.length)] = admitted(item);
       return true;
     },

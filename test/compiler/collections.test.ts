@@ -53,7 +53,9 @@ const USES = {
     return Math.max(...state.counts.values());
   },
   'a window, and elements that are not there'({ xs }, n) {
-    xs.push(n);
+    xs[xs.length] = n;
+    xs[Math.min(n, xs.length)] = -n;
+    if (xs.length > 5) xs.shift();
     if (xs.length > 4) xs.shift();
     if (n === 7) xs.length = 0;
     return (xs[n - 3] ?? 10) + (xs.at(-n) ?? 20) + (xs[n / 2] ?? 40);

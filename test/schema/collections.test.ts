@@ -35,7 +35,8 @@ describe('in testTurn', () => {
     [second.price, added.price] = [4, 5];
     expect(bids).toEqual(bidsAt(3, 3, 4));
     bids.length = 1;
-    expect(bids).toEqual(bidsAt(3));
+    bids[bids.length] = added;
+    expect(bids).toEqual(bidsAt(3, 5));
   });
 
   test.each([
@@ -45,7 +46,7 @@ describe('in testTurn', () => {
     ['VALUE_OUT_OF_RANGE', (state) => state.byName.set('abc', state.bids[0])],
     ['VALUE_OUT_OF_RANGE', (state) => state.bids.push({ price: 1, size: 256 })],
     ['VALUE_OUT_OF_RANGE', (state) => (state.bids[0].size = -1)],
-    ['INDEX_OUT_OF_RANGE', (state) => (state.bids[1] = state.bids[0])],
+    ['INDEX_OUT_OF_RANGE', (state) => (state.bids[2] = state.bids[0])],
     ['INDEX_OUT_OF_RANGE', (state) => (state.bids.length = 2)],
   ])('%s is thrown by %s, which changes nothing', (code, change) => {
     const start = { bids: bidsAt(1), byName: new Map(), tags: new Set([1, 2]) };

@@ -5,6 +5,7 @@ import type { Scalar } from '../ir/typed.js';
 import { cellOf } from './cell.js';
 import { eachWrittenTarget } from './choice.js';
 import { setClassMember } from './classes.js';
+import { growIfAtEnd } from './collection-values.js';
 import type { Context } from './context.js';
 import { storeField, storeValue } from './copy.js';
 import { branchToElement } from './elements.js';
@@ -44,6 +45,7 @@ function setElement(context: Context, array: Definite, index: Scalar, value: Val
   if (array.is === 'host') context.error(CAPTURED.problem, CAPTURED.remedy);
   if (array.is === 'object' && array.memory) {
     noteChange(context, array);
+    if (array.collection && isUsers(context.mode)) growIfAtEnd(context, array.collection, index);
     return array.memory.write(checkIndex(context, index, array.memory.length()), value);
   }
   const setAt = (position: number): Value => (setProperty(context, array, String(position), value), UNDEFINED);

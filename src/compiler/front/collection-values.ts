@@ -55,6 +55,17 @@ export function checkSize(context: Context, shape: CollectionShape, size: Scalar
   );
 }
 
+function growByOne(context: Context, { shape, call }: Collection, length: Scalar): void {
+  checkSize(context, shape, multiplyAdd(context, length, 1, constant(1)));
+  call('grow', constant(1), constant(false));
+}
+
+/** Makes room for `list[index] = …` where that appends. */
+export function growIfAtEnd(context: Context, list: Collection, index: Scalar): void {
+  const length = sizeOf(list);
+  context.ir.branch(compare(context, 'eq', index, length), () => growByOne(context, list, length));
+}
+
 export function collectionValue(
   context: Context,
   collection: Collection,
@@ -77,8 +88,7 @@ function listMemory(context: Context, list: LocalObject): ArrayMemory {
     write: (index, value) => edits!.write(index, value),
     append(value) {
       const index = length();
-      checkSize(context, shape, multiplyAdd(context, index, 1, constant(1)));
-      call('grow', constant(1), constant(false));
+      growByOne(context, collection, index);
       edits!.write(index, value);
     },
     resize(shorter) {

@@ -28,6 +28,7 @@ const change = weighted(
   [3, code`${anyList}.splice(${small}, ${pick('0', '1')}, ${newItem})`],
   [6, removed],
   [2, code`s.as.length > 1 && (s.as[${pick('0', '1', 't & 1')}] = ${newItem})`],
+  [1, code`s.as[Math.min(${small}, s.as.length)] = ${newItem}`],
   [1, code`s.as.length > 0 && (s.as[0].pair = [n++, n++])`],
   [3, code`s.byKey.set(${small}, ${newItem})`],
   [2, code`s.byKey.delete(${small})`],
