@@ -1,6 +1,7 @@
 import { keyLayoutOf } from './key-layout.js';
 import {
   defineShape,
+  isShape,
   structShape,
   type CollectionShape,
   type EncodedShape,
@@ -62,7 +63,8 @@ const entries = new WeakMap<CollectionShape, StructShape>();
 export function entryOf(shape: CollectionShape): StructShape {
   if (!entries.has(shape)) {
     const fields = { ...('key' in shape && { key: shape.key }), ...('of' in shape && { value: shape.of }) };
-    entries.set(shape, structShape(fields, 'entry'));
+    // A shape that was stored or received is plain data, of which no type can be declared.
+    entries.set(shape, isShape(shape) ? structShape(fields, 'entry') : { kind: 'struct', fields });
   }
   return entries.get(shape)!;
 }

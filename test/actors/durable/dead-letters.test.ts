@@ -1,14 +1,15 @@
-import { actor, text } from 'gpu-actors';
+import { actor, map, text, u32 } from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
 import { DeadLetterFeed } from '../../../src/actors/dead-letters.js';
 import { GpuActorsError } from '../../../src/base/errors.js';
+import { summarise } from '../../../src/cli/stored/summary.js';
 import { DEAD_LETTER_BYTES, DeadLetterWriter } from '../../../src/engine/dead-letters.js';
 import { structShape } from '../../../src/schema/shape.js';
 import { startOnDevices } from '../../../src/silo/start-devices.js';
 import { temporaryFolder } from '../../support/folder.js';
 import { start } from '../../support/silo.js';
 import { upTo } from '../fixtures.js';
-import { Bell, bells, readPast } from './bells.js';
+import { Bell, bellHandlers, bells, readPast } from './bells.js';
 import { TestStore } from './fixtures.js';
 
 const idsOf = (letters) => letters.map(({ args }) => args.id);
@@ -55,6 +56,19 @@ describe.each([
     });
     expect(last.error.reason).toBe('cracked');
     expect(idsOf(await readPast(silo.deadLetters({ consumer: 'some' }), 1))).toEqual([9001, 9002]);
+  });
+
+  test('gets the collections among their arguments', async () => {
+    const Till = actor('Till', { key: u32, state: {}, messages: { ring: { args: { lines: map(text(4), u32, 2) } } } });
+    const options = { actors: [Till.implement({ ring: bellHandlers.fail })], storage: temporaryFolder() };
+    const lines = new Map([['tea', 3]]);
+    {
+      await using silo = await open(options);
+      silo.send(Till, 1).ring({ lines });
+    }
+    expect((await summarise(options.storage)).deadLetters.messages).toEqual([{ name: 'Till.ring', kept: 1 }]);
+    await using silo = await open(options);
+    expect(await readPast(silo.deadLetters({ consumer: 'all' }), 0)).toMatchObject([{ args: { lines } }]);
   });
 
   test('is told exactly how many it has missed, past the limit in bytes', async () => {
