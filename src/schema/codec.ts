@@ -2,7 +2,7 @@
 
 import { describe } from '../base/describe.js';
 import { invalidArgument, type GpuActorsError } from '../base/errors.js';
-import { collectionOf, entriesOf, maxOf, type Entry } from './collections.js';
+import { collectionOf, entriesOf, maxOf, type Entries, type Entry } from './collections.js';
 import { KeyPacker } from './key-packer.js';
 import { entriesOffsetOf, entryOf, layoutOf, recordOf, strideOf, unitCountOf, type Leaf } from './layout.js';
 import { boundsOf, isCollection, isEncoded, nameAt, positionsOf, typeName } from './shape.js';
@@ -157,7 +157,7 @@ function optionalEncoder(shape: OptionalShape, what: string, offset: number): En
 }
 
 /** The entries of a user's collection, which are not yet checked themselves. */
-export function checkedEntries(shape: CollectionShape, value: unknown, what: () => string): Entry[] {
+export function checkedEntries(shape: CollectionShape, value: unknown, what: () => string): Entries {
   const isTooLong = shape.kind === 'list' && ((value as ArrayLike<unknown> | undefined)?.length ?? 0) > maxOf(shape);
   const entries = isTooLong ? undefined : entriesOf(shape, value);
   if (!entries || entries.length > maxOf(shape)) throw mismatch(shape, what(), value);
@@ -167,11 +167,11 @@ export function checkedEntries(shape: CollectionShape, value: unknown, what: () 
 export function entryEncoderOf(
   shape: CollectionShape,
   what: string,
-): (view: DataView, base: number, entry: Entry) => void {
+): (view: DataView, base: number, key: unknown, value: unknown) => void {
   const leaves = layoutOf(entryOf(shape)).leaves.values();
   const encodeKey = 'key' in shape ? encoder(shape.key, `${what}: a key`, leaves) : undefined;
   const encodeValue = 'of' in shape ? encoder(shape.of, `${what}[…]`, leaves) : undefined;
-  return (view, base, { key, value }) => {
+  return (view, base, key, value) => {
     encodeKey?.(view, base, key);
     encodeValue?.(view, base, value);
   };
@@ -181,10 +181,10 @@ function flatEncoder(shape: CollectionShape, what: string, offset: number): Enco
   const [{ bytes }, first, stride] = [layoutOf(shape), entriesOffsetOf(shape), strideOf(shape)];
   const encodeEntry = entryEncoderOf(shape, what);
   return (view, base, value, index = 0) => {
-    const [start, entries] = [base + offset + bytes * index, checkedEntries(shape, value, () => what)];
+    const [start, { length, keys, values }] = [base + offset + bytes * index, checkedEntries(shape, value, () => what)];
     for (let i = 0; i < bytes; i += 4) view.setUint32(start + i, 0);
-    view.setUint32(start, entries.length, true);
-    entries.forEach((entry, i) => encodeEntry(view, start + first + i * stride, entry));
+    view.setUint32(start, length, true);
+    for (let i = 0; i < length; i++) encodeEntry(view, start + first + i * stride, keys[i], values[i]);
   };
 }
 

@@ -57,17 +57,17 @@ export function packCollections(
       larger.set(entries);
       view = viewOf((entries = larger));
     }
-    if (!Array.isArray(own)) {
+    if (ArrayBuffer.isView(own)) {
       entries.set(bytesOf(own), end);
       end += own.byteLength;
       continue;
     }
-    for (const entry of own) {
+    for (let i = 0; i < own.length; i++) {
       try {
-        encode(view, end, entry);
+        encode(view, end, own.keys[i], own.values[i]);
       } catch (error) {
         // This throws the same error, with the row in it.
-        entryEncoderOf(shape, nameOf(row))(view, end, entry);
+        entryEncoderOf(shape, nameOf(row))(view, end, own.keys[i], own.values[i]);
         throw error;
       }
       end += stride;

@@ -54,21 +54,41 @@ export interface Entry {
   readonly value?: unknown;
 }
 
+/** A copy of a collection's entries. It has no object for each, since those would take many times the collection's memory. */
+export interface Entries {
+  readonly length: number;
+  /** Empty for a list. */
+  readonly keys: readonly unknown[];
+  /** Empty for a set. */
+  readonly values: readonly unknown[];
+}
+
+const NONE: readonly unknown[] = [];
+
 /** The entries of a user's value, or nothing if it is not that kind of collection. An array serves for each kind. */
-export function entriesOf(shape: CollectionShape, given: unknown): Entry[] | undefined {
+export function entriesOf(shape: CollectionShape, given: unknown): Entries | undefined {
   const isArray = Array.isArray(given) || storageOf(given) !== undefined;
-  if (shape.kind === 'list') return isArray ? Array.from(given as unknown[], (value) => ({ value })) : undefined;
+  if (shape.kind === 'list') {
+    const values = isArray && Array.from(given as unknown[]);
+    return values ? { length: values.length, keys: NONE, values } : undefined;
+  }
   // Two spellings of one uuid are one key.
   const keyOf = (key: unknown): unknown =>
     shape.key.kind === 'uuid' && typeof key === 'string' ? key.toLowerCase() : key;
-  if (shape.kind === 'set') {
-    if (!isArray && !types.isSet(given)) return undefined;
-    return Array.from(new Set(Array.from(given as Set<unknown>, keyOf)), (key) => ({ key }));
-  }
+  const source = shape.kind === 'set' ? (isArray ? new Set(given as unknown[]) : given) : mapOfPairs(given, keyOf);
+  if (!(shape.kind === 'set' ? types.isSet(source) : types.isMap(source))) return undefined;
+  const collection = source as Set<unknown> | Map<unknown, unknown>;
+  const [keys, values] = [[...collection.keys()], shape.kind === 'set' ? NONE : [...collection.values()]];
+  if (keys.every((key) => Object.is(key, keyOf(key)))) return { length: keys.length, keys, values };
+  const merged = new Map<unknown, unknown>();
+  keys.forEach((key, i) => merged.set(keyOf(key), values[i]));
+  return { length: merged.size, keys: [...merged.keys()], values: values === NONE ? NONE : [...merged.values()] };
+}
+
+/** An array of pairs as a Map. Anything else is left as it is. */
+function mapOfPairs(given: unknown, keyOf: (key: unknown) => unknown): unknown {
   const arePairs = Array.isArray(given) && Array.from(given).every((pair) => Array.isArray(pair) && pair.length === 2);
-  if (!arePairs && !types.isMap(given)) return undefined;
-  const pairs = Array.from(given as Map<unknown, unknown>, ([key, value]) => [keyOf(key), value] as const);
-  return Array.from(new Map(pairs), ([key, value]) => ({ key, value }));
+  return arePairs ? new Map(given.map(([key, value]) => [keyOf(key), value])) : given;
 }
 
 /** Makes the value that users get. A list of numbers or bigints is a typed array. */
@@ -79,7 +99,11 @@ export function collectionOf(shape: CollectionShape, length: number, entryAt: (i
     for (let i = 0; i < length; i++) list[i] = entryAt(i).value;
     return list;
   }
-  const entries = Array.from({ length }, (_, i) => entryAt(i));
-  if (shape.kind === 'set') return new Set(entries.map(({ key }) => key));
-  return new Map(entries.map(({ key, value }) => [key, value]));
+  const collection = shape.kind === 'set' ? new Set<unknown>() : new Map<unknown, unknown>();
+  for (let i = 0; i < length; i++) {
+    const { key, value } = entryAt(i);
+    if (collection instanceof Set) collection.add(key);
+    else collection.set(key, value);
+  }
+  return collection;
 }

@@ -57,10 +57,10 @@ function storedCollection(shape: CollectionShape, given: unknown, what: string, 
   const entries = entriesOf(shape, given);
   if (!entries) throw doesNotFit(shape, given, what);
   requireRoom(shape, entries.length, what);
-  if (shape.kind === 'list') return entries.map(({ value }, i) => stored(shape.of, value, `${what}[${i}]`, partial));
-  const keys = entries.map(({ key }) => stored(shape.key, key, `A key of ${what}`));
+  if (shape.kind === 'list') return entries.values.map((value, i) => stored(shape.of, value, `${what}[${i}]`, partial));
+  const keys = entries.keys.map((key) => stored(shape.key, key, `A key of ${what}`));
   if (shape.kind === 'set') return new Set(keys);
-  return new Map(entries.map(({ value }, i) => [keys[i], stored(shape.of, value, `${what}[…]`, partial)]));
+  return new Map(entries.values.map((value, i) => [keys[i], stored(shape.of, value, `${what}[…]`, partial)]));
 }
 
 const zeroOf = ({ storage }: ScalarShape): unknown =>

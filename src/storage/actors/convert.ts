@@ -2,9 +2,10 @@
 
 import { describe } from '../../base/describe.js';
 import { GpuActorsError } from '../../base/errors.js';
-import { decoderOf, encoderOf } from '../../schema/codec.js';
-import { collectionOf, entriesOf, maxOf } from '../../schema/collections.js';
+import { decoderOf, encoderOf, entryEncoderOf } from '../../schema/codec.js';
+import { collectionOf, entriesOf, maxOf, type Entry } from '../../schema/collections.js';
 import { keyLayoutOf } from '../../schema/key-layout.js';
+import { entryOf, strideOf } from '../../schema/layout.js';
 import { stored } from '../../schema/place.js';
 import {
   boundsOf,
@@ -19,7 +20,7 @@ import {
   type Shape,
   type StringShape,
 } from '../../schema/shape.js';
-import { STORAGE } from '../../schema/storage.js';
+import { STORAGE, viewOf } from '../../schema/storage.js';
 import { isUuid } from '../../schema/uuid.js';
 
 export const isSameShape = (a: Shape, b: Shape): boolean => JSON.stringify(a) === JSON.stringify(b);
@@ -109,22 +110,64 @@ function collectionFitterOf(
   mayRound: MayRound,
 ): Fitter {
   if (!before) return () => [];
+  const begin = entryFitterOf(before, after, what, mayRound);
+  return (value) => {
+    const { length, keys, values } = entriesOf(before.kind === 'array' ? after : before, value)!;
+    const { kept, fit } = begin(length);
+    return collectionOf(after, kept, (i) => fit({ key: keys[i], value: values[i] }));
+  };
+}
+
+/** Converts the packed entries of a state's collection, one at a time, since all of them as objects might not fit in memory. */
+export function entriesConverterOf(
+  before: CollectionShape,
+  after: CollectionShape,
+  what: string,
+  mayRound: MayRound,
+): (entries: Uint8Array) => Uint8Array {
+  if (isSameShape(before, after)) return (entries) => entries;
+  const begin = entryFitterOf(before, after, what, mayRound);
+  const [decode, encode] = [decoderOf(entryOf(before)), entryEncoderOf(after, what)];
+  const [oldStride, stride] = [strideOf(before), strideOf(after)];
+  return (entries) => {
+    const { kept, fit } = begin(entries.length / oldStride);
+    const converted = new Uint8Array(kept * stride);
+    const [source, target] = [viewOf(entries), viewOf(converted)];
+    for (let i = 0; i < kept; i++) {
+      const { key, value } = fit(decode(source, i * oldStride) as Entry);
+      encode(target, i * stride, key, value);
+    }
+    return converted;
+  };
+}
+
+/** Gives a function that begins on a collection of some length. That gives how many entries are kept, and what fits each. */
+function entryFitterOf(
+  before: CollectionShape | ArrayShape,
+  after: CollectionShape,
+  what: string,
+  mayRound: MayRound,
+): (length: number) => { kept: number; fit: (entry: Entry) => Entry } {
   const fitKey =
     'key' in after ? fitterOf((before as typeof after).key, after.key, `A key of ${what}`, mayRound) : undefined;
   const fitValue = 'of' in after ? fitterOf((before as typeof after).of, after.of, `${what}[…]`, mayRound) : undefined;
-  return (value) => {
-    const entries = entriesOf(before.kind === 'array' ? after : before, value)!;
-    if (entries.length > maxOf(after) && !mayRound([]))
+  // Only two spellings of one uuid can become one key.
+  const mayMerge = 'key' in after && after.key.kind === 'uuid' && (before as typeof after).key.kind !== 'uuid';
+  return (length) => {
+    if (length > maxOf(after) && !mayRound([]))
       throw upgradeFailed(
-        `${what} is stored with ${entries.length} elements, which is too many for ${typeName(after)}. Raise its max, or list the field in \`dropped\` to keep only the first.`,
+        `${what} is stored with ${length} elements, which is too many for ${typeName(after)}. Raise its max, or list the field in \`dropped\` to keep only the first.`,
       );
-    entries.length = Math.min(entries.length, maxOf(after));
-    const fitted = collectionOf(after, entries.length, (i) => ({
-      key: fitKey?.(entries[i].key),
-      value: fitValue?.(entries[i].value),
-    }));
-    if (!fitKey || entriesOf(after, fitted)!.length === entries.length) return fitted;
-    throw upgradeFailed(`${what} is stored with keys that would be one key in ${typeName(after)}. Keep their type.`);
+    const seen = mayMerge ? new Set<string>() : undefined;
+    const fit = (entry: Entry): Entry => {
+      const key = fitKey?.(entry.key);
+      if (seen && seen.size === seen.add((key as string).toLowerCase()).size)
+        throw upgradeFailed(
+          `${what} is stored with keys that would be one key in ${typeName(after)}. Keep their type.`,
+        );
+      return { key, value: fitValue?.(entry.value) };
+    };
+    return { kept: Math.min(length, maxOf(after)), fit };
   };
 }
 

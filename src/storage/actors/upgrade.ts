@@ -23,7 +23,7 @@ import { RecordMap } from '../../engine/store/record-map.js';
 import { newPage, type Page } from '../../engine/store/record-pages.js';
 import { storedKeys } from '../../engine/store/stored-keys.js';
 import { decoderOf, encoderOf } from '../../schema/codec.js';
-import { packCollections, unpackCollections } from '../../schema/collection-column.js';
+import { packCollections } from '../../schema/collection-column.js';
 import { splitState } from '../../schema/collections.js';
 import { rowBytesOf } from '../../schema/columns.js';
 import { EXPIRY, timersOf, type ActorShape } from '../../schema/contract.js';
@@ -31,7 +31,7 @@ import { layoutOf, roundUp } from '../../schema/layout.js';
 import { reviveState } from '../../schema/revive.js';
 import type { StructShape } from '../../schema/shape.js';
 import { bytesOf, viewOf, type TypedArray } from '../../schema/storage.js';
-import { converterOf, fitterOf, upgradeFailed } from './convert.js';
+import { converterOf, entriesConverterOf, fitterOf, upgradeFailed, type MayRound } from './convert.js';
 import { StoredCollections } from './stored-collections.js';
 
 /** The version and the types with which a type's records were stored. */
@@ -160,20 +160,22 @@ function contentsConverterOf(
   const fit = fitterOf(declaredContentsOf(before), declaredContentsOf(after), name, ([, ...path]) =>
     dropped.includes(path.join('.')),
   );
+  const sources = type.collections.map(({ name: field, shape }) => {
+    const plan = collections.plans.find((each) => each.name === field);
+    const mayRound: MayRound = (path) => dropped.includes([field, ...path].join('.'));
+    return plan && { plan, convert: entriesConverterOf(plan.shape, shape, `${name}.state.${field}`, mayRound) };
+  });
   type Contents = { state: Record<string, unknown> };
   return (target: DataView, to: number, records: Uint32Array, source: DataView, start: number): Uint8Array[] => {
     const old = decode(source, 4 * (start + keyWords)) as Contents;
-    for (const plan of collections.plans) {
-      const entries = collections.entriesOf(plan, records, start);
-      [old.state[plan.name]] = unpackCollections(plan.shape, {
-        lengths: Uint32Array.of(entries.length / plan.stride),
-        entries,
-      });
-    }
+    // Their entries are converted apart from the other fields.
+    for (const plan of collections.plans) old.state[plan.name] = [];
     const fitted = fit(old) as Contents;
-    const blocks = type.collections.map((plan) => {
-      const { lengths, entries } = packCollections(plan.shape, [fitted.state[plan.name]], name);
-      fitted.state[plan.name] = headerIn(Uint32Array.from(newHeader(plan, 0, lengths[0])), 0);
+    const blocks = type.collections.map((plan, i) => {
+      const entries =
+        sources[i]?.convert(collections.entriesOf(sources[i].plan, records, start)) ??
+        packCollections(plan.shape, [fitted.state[plan.name]], name).entries;
+      fitted.state[plan.name] = headerIn(Uint32Array.from(newHeader(plan, 0, entries.length / plan.stride)), 0);
       return entries;
     });
     encode(target, to, fitted);

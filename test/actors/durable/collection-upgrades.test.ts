@@ -1,4 +1,21 @@
-import { actor, array, f32, f64, i64, list, map, oneOf, optional, set, struct, text, u16, u32, u8 } from 'gpu-actors';
+import {
+  actor,
+  array,
+  f32,
+  f64,
+  i64,
+  list,
+  map,
+  oneOf,
+  optional,
+  set,
+  struct,
+  text,
+  u16,
+  u32,
+  u8,
+  uuid,
+} from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
 import { DEVICES } from '../../support/devices.js';
 import { start, TINY } from '../../support/silo.js';
@@ -136,6 +153,33 @@ test.each([
   [{ orders: array(struct({ price: f64, side: SIDE }), 30) }, 'cannot become'],
 ])('what does not fit is refused: %#', async (changes, message) => {
   await expectRejection(open(await stored(), next({ ...STATE, ...changes })), 'UPGRADE_FAILED', message);
+});
+
+test('keys of text become uuids, unless two are spellings of one', async () => {
+  const id = '0F8FAD5B-D9CB-469F-A165-70867728950E';
+  const [old, newer] = [next({ ids: set(text(36)) }, {}, { version: 1 }), next({ ids: set(uuid) })];
+  async function upgradeOf(...ids) {
+    const store = new TestStore();
+    await using silo = await open(store, old);
+    await silo.load(old.type, { keys: ['a', 'b'], state: { ids: new Set(ids) } });
+    return (await open(await store.copy(), newer)).peek(newer.type, 'b');
+  }
+  expect(await upgradeOf(id)).toEqual({ ids: new Set([id.toLowerCase()]) });
+  await expectRejection(upgradeOf(id, id.toLowerCase()), 'UPGRADE_FAILED', 'Book.state.ids .* would be one key');
+});
+
+test('the collections in unread events are converted too', async () => {
+  const [store, totals] = [new TestStore(), new Map(TOTALS)];
+  const typeOf = (version, fields) =>
+    actor('Book', { key: u8, version, state: {}, messages: { tell: { args: fields } }, events: { told: fields } });
+  const [Old, New] = [typeOf(1, { totals: map(SIDE, u8, 2) }), typeOf(2, { totals: map(NEW_SIDE, f64, 3) })];
+  const tell = ({ emit }, args) => emit.told(args);
+  const silo = await open(store, Old.implement({ tell }));
+  silo.events(Old, 'told', { consumer: 'a' });
+  await silo.get(Old, 1).tell({ totals });
+  await silo.stop();
+  const feed = (await open(store, New.implement({ tell }))).events(New, 'told', { consumer: 'a' });
+  expect([...(await feed.next()).value.values.totals[0]]).toEqual(TOTALS);
 });
 
 const REBUILT = next(
