@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import { systemClock } from '../base/clock.js';
 import type { GpuActorsError } from '../base/errors.js';
 import type { Logger } from './logger.js';
@@ -37,7 +38,13 @@ export class DeadLetterLog {
     if (nowMs - this.#loggedAtMs < LOG_GAP_MS) return void this.#unlogged++;
     const { actor, key, message, error } = failed;
     this.#logger.warn(
-      { actor, key: String(key), method: message, err: error, skipped: this.#unlogged },
+      {
+        actor,
+        key: typeof key === 'object' ? inspect(key, { depth: null, breakLength: Infinity }) : String(key),
+        method: message,
+        err: error,
+        skipped: this.#unlogged,
+      },
       `A message to ${actor}.${message} became a dead letter (${error.code}).`,
     );
     [this.#loggedAtMs, this.#unlogged] = [nowMs, 0];

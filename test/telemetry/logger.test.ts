@@ -1,4 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { GpuActorsError } from '../../src/base/errors.js';
+import { DeadLetterLog } from '../../src/telemetry/dead-letters.js';
 import { Cart, eventually, keptLog, Relay, start, TOKEN } from './fixtures.js';
 
 const failingChains = (silo) => silo.many(Relay, Uint32Array.of(0, 10, 20)).pass({ hops: 1, fails: 1 });
@@ -29,6 +31,19 @@ test('a flood of dead letters makes a line a second, which says how many were sk
   await failingChains(silo);
   const letter = { level: 40, actor: 'Relay', key: '1', method: 'pass', err: { code: 'HANDLER_THREW' } };
   expect(entries.slice(1)).toMatchObject([0, 2].map((skipped) => ({ ...letter, skipped })));
+});
+
+test('a dead letter’s line spells out a struct key', () => {
+  const { logger, entries } = keptLog();
+  const error = new GpuActorsError('HANDLER_THREW', 'No.');
+  new DeadLetterLog(logger).note({
+    actor: 'Visits',
+    key: { site: { id: 7n }, day: 2 },
+    message: 'add',
+    args: {},
+    error,
+  });
+  expect(entries).toMatchObject([{ key: '{ site: { id: 7n }, day: 2 }' }]);
 });
 
 test('a logger that throws harms no call', async () => {
