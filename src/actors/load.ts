@@ -34,7 +34,7 @@ export function checkLoad(
     columns.arrays.isArray(state)
   )
     throw invalidArgument(
-      `${label}: state is ${describe(state)}. Pass an object with a column for each field. toColumn() makes one from rows.`,
+      `${label}: state is ${describe(state)}. Pass an object with a column for each field, as in { n: rows.map((row) => row.n) }.`,
     );
   // A misspelt field would otherwise be loaded as zeros.
   const unknown = isArrow(state) ? undefined : Object.keys(state).find((name) => !Object.hasOwn(fields, name));
@@ -44,22 +44,23 @@ export function checkLoad(
     );
   const givenAs = (name: string): unknown =>
     isArrow(state) || Object.hasOwn(state, name) ? fieldOf(state, name) : undefined;
-  const [args, leftOut]: Record<string, unknown>[] = [{}, {}];
+  // `apart` has what was given for the fields that are left out, and for the collections.
+  const [args, apart]: Record<string, unknown>[] = [{}, {}];
   for (const [name, shape] of Object.entries(method.message.args.fields)) {
     if (layoutOf(shape).leaves.length > MAX_MESSAGE_FIELDS)
       throw limitExceeded(`${label}: state.${name} has over ${MAX_MESSAGE_FIELDS} fields. Split it into several.`);
     args[name] = givenAs(name);
-    if (args[name] === undefined) [args[name], leftOut[name]] = [zeroOf(shape), undefined];
+    if (args[name] === undefined) [args[name], apart[name]] = [zeroOf(shape), undefined];
   }
   const call = checkMany(columns, method, { keys, args }, idempotencyKey, 'state');
   const collections = splitState(type.actor.state).collections.map(([name, shape]) => [
     name,
-    checkCollections(shape, givenAs(name), call.rows, `${label}: state.${name}`),
+    checkCollections(shape, (apart[name] = givenAs(name)), call.rows, `${label}: state.${name}`),
   ]);
   return {
     ...call,
     collections: collections.length > 0 ? Object.fromEntries(collections) : undefined,
-    given: { ...call.given, args: { ...(call.given.args as object), ...leftOut } },
+    given: { ...call.given, args: { ...(call.given.args as object), ...apart } },
   };
 }
 

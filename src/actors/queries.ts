@@ -21,6 +21,7 @@ import { checkedCopy } from '../schema/codec.js';
 import { splitState } from '../schema/collections.js';
 import { structShape, type StructShape } from '../schema/shape.js';
 import type { Queries } from './query-types.js';
+import { ResultSize, type ResultPolicy } from './result-policy.js';
 
 export interface Query {
   readonly op: 'query';
@@ -96,32 +97,47 @@ export const checkPeek = (type: TypePlan, key: unknown, maxEntries?: number): Pe
 export function prepareQuery(
   query: Query,
   engine: Engine,
+  policy?: ResultPolicy,
 ): (now: number, waiter: { readonly signal: AbortSignal }) => unknown {
   const { kind, type, label, functions } = query;
   const pass = new QueryPass(type, label, functions);
-  const returnsCollections = (kind === 'scan' || kind === 'top') && splitState(query.fields).collections.length > 0;
+  const selects = kind === 'scan' || kind === 'top';
+  const size = selects && policy ? new ResultSize(policy, type.actor.key, query.fields) : undefined;
+  const returnsCollections = selects && splitState(query.fields).collections.length > 0;
   if (query.after !== undefined || returnsCollections)
-    return (_, { signal }) => answerInParallel(query, engine, pass, signal);
+    return (_, { signal }) => answerInParallel(query, engine, pass, signal, size);
   if (!pass.kernel.serial && SerialRunner.segmentOf(engine.population(type))) pass.compileSerial();
   return (_, waiter) => {
-    const answer = answerSerially(query, engine, pass);
-    return answer ? answer.value : answerInParallel(query, engine, pass, waiter.signal);
+    const answer = answerSerially(query, engine, pass, size);
+    return answer ? answer.value : answerInParallel(query, engine, pass, waiter.signal, size);
   };
 }
 
-function answerSerially(query: Query, engine: Engine, pass: QueryPass): { value: unknown } | undefined {
+function answerSerially(
+  query: Query,
+  engine: Engine,
+  pass: QueryPass,
+  size?: ResultSize,
+): { value: unknown } | undefined {
   const { kind, type, limit, fields } = query;
   const population = engine.population(type);
   const runner = SerialRunner.run(population, pass);
   if (!runner) return undefined;
   if (kind === 'count') return { value: runner.rows };
   if (kind !== 'scan' && kind !== 'top') return runner.reduce(pass, kind);
-  return { value: runner.select(population, pass, limit, fields).then((selection) => resultOf(query, selection)) };
+  size?.setRows(Math.min(runner.rows, limit));
+  return { value: runner.select(population, pass, limit, fields).then((rows) => resultOf(query, rows, size)) };
 }
 
-async function answerInParallel(query: Query, engine: Engine, pass: QueryPass, signal: AbortSignal): Promise<unknown> {
+async function answerInParallel(
+  query: Query,
+  engine: Engine,
+  pass: QueryPass,
+  signal: AbortSignal,
+  size?: ResultSize,
+): Promise<unknown> {
   const population = await engine.open(query.type);
-  return resultOf(query, await findingsOf(query, { population, pass, signal }));
+  return resultOf(query, await findingsOf(query, { population, pass, signal, size }), size);
 }
 
 type Question = Pick<Query, 'kind' | 'fields' | 'limit' | 'after'>;
@@ -148,13 +164,14 @@ function find({ kind, fields, limit, after }: Question, run: QueryRun): Promise<
   );
 }
 
-export async function resultOf({ kind, type, fields }: Query, findings: Findings): Promise<unknown> {
+export async function resultOf({ kind, type, fields }: Query, findings: Findings, size?: ResultSize): Promise<unknown> {
   if (kind === 'sum') return valueOfSum(findings as ExactSum);
   if (kind !== 'scan' && kind !== 'top') return findings;
   const { keys, state, collections, values } = findings as Selection;
+  if (size) await size.addTexts(keys, state);
   const columns = {
     keys: await assembleInSlices(type.actor.key, [keys]),
-    state: await assembleState(fields, state, collections),
+    state: await assembleState(fields, state, collections, size?.policy.wrap),
   };
   return kind === 'top' ? { ...columns, values } : columns;
 }

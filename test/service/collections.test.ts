@@ -1,4 +1,4 @@
-import { actor, list, startSilo, u32 } from 'gpu-actors';
+import { actor, list, map, startSilo, struct, text, u32 } from 'gpu-actors';
 import { expect, test } from 'vitest';
 import { decodeHead } from '../../src/service/protocol/decode.js';
 import { MAX_PARTS } from '../../src/service/protocol/definitions.js';
@@ -22,12 +22,18 @@ test("collections count toward a tenant's memory, and one that fills it harms no
 
   await small.get(Log, 1).grow({ by: 100_000 });
   await expect.poll(() => service.usage().small.memoryBytes, { timeout: 60_000 }).toBeGreaterThan(400_000);
-  const isFull = { code: 'OUT_OF_MEMORY' };
+  const isFull = { code: 'OUT_OF_MEMORY', message: expect.stringMatching(/^(?!.*limits\.).*quota's memoryBytes/s) };
   await expect(small.get(Log, 1).grow({ by: memoryBytes / 4 })).rejects.toMatchObject(isFull);
+  expect((await small.many(Log, [1]).grow({ by: memoryBytes / 4 })).errors).toMatchObject([{ error: isFull }]);
+  const letter = small.deadLetters().next();
+  small.send(Log, 1).grow({ by: memoryBytes / 4 });
+  expect((await letter).value.error).toMatchObject(isFull);
+  const crowd = new Uint32Array(memoryBytes / 16).map((_, i) => i + 2);
   const tooMuch = { keys: [1], state: { xs: new Uint32Array(memoryBytes / 4) } };
   await expect(small.load(Log, tooMuch)).rejects.toMatchObject(isFull);
   await small.get(Log, 1).grow({ by: 1 });
   expect((await small.peek(Log, 1)).xs).toHaveLength(100_001);
+  await expect(small.load(Log, { keys: crowd, state: {} })).rejects.toMatchObject(isFull);
 
   await large.load(Log, tooMuch);
   expect((await large.peek(Log, 1)).xs).toHaveLength(memoryBytes / 4);
@@ -37,6 +43,29 @@ test("collections count toward a tenant's memory, and one that fills it harms no
   await large.load(Log, { keys, state: { xs: Array.from(keys, (key) => [key]) } });
   const { xs } = (await large.scan(Log)).state;
   expect([xs.length, xs.at(-1)]).toEqual([keys.length, Uint32Array.of(MAX_PARTS)]);
+});
+
+test('requestBytes bounds what is built, and counts neither padding nor collections that a load leaves out', async () => {
+  const { url, tokens } = await serveOnce({ one: { quota: { requestBytes: 20_000 } } });
+  const Shelf = actor('Shelf', {
+    key: struct({ aisle: u32, row: u32 }),
+    state: { name: text(200), xs: list(u32), counts: map(u32, u32), more: list(u32) },
+    messages: { add: { args: { n: u32 }, returns: list(u32, 100) } },
+  });
+  const shelves = Shelf.implement({ add: ({ state }, { n }) => (state.xs.push(n), state.xs) });
+  const options = { actors: [shelves], device: url, token: tokens.one, limits: { deviceBytes: 16 << 20 } };
+  await using silo = await startSilo(options);
+  const keys = { aisle: Uint32Array.from(upTo(1200)), row: new Uint32Array(1200) };
+  const isRefused = { code: 'QUOTA_EXCEEDED' };
+
+  await silo.load(Shelf, { keys, state: { name: 'a', counts: new Map([[1, 2]]) } });
+  await expect(silo.load(Shelf, { keys, state: { xs: upTo(100) } })).rejects.toMatchObject(isRefused);
+  await expect(silo.many(Shelf, keys).add({ n: 1 })).rejects.toMatchObject(isRefused);
+  expect(await silo.sum(Shelf, ({ state }) => state.xs.length)).toBe(0);
+  expect((await silo.scan(Shelf, undefined, { fields: ['name'] })).state.name).toEqual(upTo(1200, () => 'a'));
+  await expect(silo.scan(Shelf)).rejects.toMatchObject(isRefused);
+  const { state } = await silo.top(Shelf, 1, ({ key }) => key.aisle, { fields: ['counts'] });
+  expect(state).toEqual({ counts: [new Map([[1, 2]])] });
 });
 
 const decoded = (value, ...parts) => decodeHead({ head: { value }, parts: parts.map((part) => Uint8Array.from(part)) });

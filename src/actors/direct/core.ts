@@ -19,6 +19,7 @@ import type { ReplyStore } from '../idempotency.js';
 import { QUEUE_LIMITS, type QueueLimits } from '../limits.js';
 import type { Program } from '../program.js';
 import { RecentReplies } from '../recent-replies.js';
+import type { ResultPolicy } from '../result-policy.js';
 import { Consumers } from './consumers.js';
 import { Scheduler } from './scheduler.js';
 import { SiloTime } from './time.js';
@@ -37,6 +38,7 @@ export interface Core {
   readonly replies: ReplyStore;
   readonly clock: Clock;
   readonly telemetry: Telemetry;
+  readonly results: ResultPolicy | undefined;
 }
 
 /** What an engine is given beside its program. Each part has a default. */
@@ -53,6 +55,7 @@ export interface CoreSetting {
   /** With a router, the engine is a shard. */
   readonly router?: MessageRouter;
   readonly timers?: TimerHooks;
+  readonly results?: ResultPolicy;
   /** Takes the dead letters in place of the core's own readers, other than named consumers. */
   onDeadLetters?(block: DeadLetterBlock): void;
   /** All the cores and grain hosts of a silo share one. */
@@ -66,7 +69,7 @@ export const loadCpuExecutor = () => reused([startCore, 'cpu'], () => import('..
 /** Compiles the handlers, and recovers what the store holds. */
 export async function startCore(backend: AnyBackend, program: Program, setting: CoreSetting): Promise<Core> {
   const { behaviours, seed, limits } = program;
-  const { clock = systemClock, router, telemetry = NO_TELEMETRY } = setting;
+  const { clock = systemClock, router, results, telemetry = NO_TELEMETRY } = setting;
   const store = setting.store && timedStore(setting.store, telemetry);
   const hasTimers = behaviours.some(({ actor }) => timersOf(actor).length > 0);
   const time = new SiloTime(clock, program.clock, hasTimers, store && (await readTime(store, program.clock)));
@@ -101,7 +104,7 @@ export async function startCore(backend: AnyBackend, program: Program, setting: 
   const timers = new Timers({ engine, scheduler, time, gate: durability?.gate, clock, telemetry }, setting.timers);
   if (hasTimers) scheduler.timers = timers;
   if (durability) durability.gate.onRecovered = () => timers.catchUp();
-  return { plan, engine, scheduler, time, timers, consumers, durability, replies, clock, telemetry };
+  return { plan, engine, scheduler, time, timers, consumers, durability, replies, clock, telemetry, results };
 }
 
 /** Finishes the jobs that are waiting, makes them durable, and frees the engine. */

@@ -125,7 +125,7 @@ export class OperationRunner {
           return withKeys(type.actor.key, arrays[0], { values, ...failures });
         };
       case 'query':
-        return prepareQuery(operation, engine);
+        return prepareQuery(operation, engine, this.#core.results);
       case 'peek':
         return async () => {
           const [{ key, maxEntries }, store] = [operation, await engine.open(operation.type)];

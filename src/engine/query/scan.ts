@@ -26,6 +26,8 @@ export interface QueryRun {
   readonly signal?: AbortSignal;
   /** A key as its table stores it. `selectActors` then leaves out the actors up to and including that one. */
   readonly after?: Uint32Array;
+  /** `selectActors` tells it of each part of its result before copying that, and it may throw. */
+  readonly size?: { setRows(rows: number): void; addBytes(bytes: number): void };
   /** Overrides the size of a chunk. Results do not depend on it. */
   readonly chunkRows?: number;
 }

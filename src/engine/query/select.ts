@@ -8,7 +8,7 @@ import { layoutOf, type Leaf } from '../../schema/layout.js';
 import type { StructShape } from '../../schema/shape.js';
 import { bytesOf, type TypedArray } from '../../schema/storage.js';
 import { EMPTY_WORD } from '../code/slot.js';
-import { HEADER_WORDS } from '../heap/host-blocks.js';
+import { HEADER_WORDS, headerIn } from '../heap/host-blocks.js';
 import type { TypePlan } from '../plan.js';
 import type { Population } from '../population.js';
 import { reused } from '../reuse.js';
@@ -49,6 +49,7 @@ export function selectActors(run: QueryRun, limit: number, fields: StructShape):
   return Workspace.of(order.backend).use(async () => {
     const { fixed } = splitState(fields);
     const picked = await pick(run, limit, Object.keys(fields.fields).length > 0);
+    run.size?.setRows(picked.count);
     const values = valuesOf(picked);
     const state = newResult(fixed, picked.count);
     await gatherState(run, picked.positions, leavesInSlot(type, fixed), state);
@@ -57,10 +58,17 @@ export function selectActors(run: QueryRun, limit: number, fields: StructShape):
       const headers = new Uint32Array(picked.count * HEADER_WORDS);
       const leaf = { ...layoutOf(HEADER_SHAPE).leaves[0], offset: plan.headerOffset, count: HEADER_WORDS };
       await gatherState(run, picked.positions, [leaf], [headers]);
+      run.size?.addBytes(4 * picked.count + entriesIn(headers) * plan.stride);
       collections[plan.name] = await run.population.heap!.read(plan, headers);
     }
     return { keys: picked.keys, values, state, collections };
   });
+}
+
+function entriesIn(headers: Uint32Array): number {
+  let entries = 0;
+  for (let at = 0; at < headers.length; at += HEADER_WORDS) entries += headerIn(headers, at).length;
+  return entries;
 }
 
 /** The keys of all the actors that exist, in ascending order, as the one leaf of the key type. */

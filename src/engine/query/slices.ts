@@ -5,7 +5,7 @@ import { collectionReader, type CollectionColumn } from '../../schema/collection
 import { splitState } from '../../schema/collections.js';
 import { assembleColumn, isStructKey, partAt } from '../../schema/columns.js';
 import { layoutOf, unitCountOf } from '../../schema/layout.js';
-import type { Shape, StructShape } from '../../schema/shape.js';
+import type { CollectionShape, Shape, StructShape } from '../../schema/shape.js';
 import type { TypedArray } from '../../schema/storage.js';
 import { unpackColumn, unpackKeys } from '../../schema/encoded-column.js';
 
@@ -64,15 +64,20 @@ export async function assembleInSlices(shape: Shape, arrays: readonly TypedArray
   return column;
 }
 
-/** The same for some fields of a state, whose collections come apart from the leaves of the rest. */
+/** The same for some fields of a state, whose collections come apart from the leaves of the rest. With `wrap`, those stay packed. */
 export async function assembleState(
   fields: StructShape,
   arrays: readonly TypedArray[],
   columns: Readonly<Record<string, CollectionColumn>>,
+  wrap?: (shape: CollectionShape, column: CollectionColumn) => object,
 ): Promise<object> {
   const [{ fixed, collections }, slices] = [splitState(fields), new Slices()];
   const state = (await assembleInSlices(fixed, arrays)) as Record<string, unknown>;
   for (const [name, shape] of collections) {
+    if (wrap) {
+      state[name] = wrap(shape, columns[name]);
+      continue;
+    }
     const [{ lengths, entries }, next, values] = [
       columns[name],
       collectionReader(shape, columns[name]),

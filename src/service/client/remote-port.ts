@@ -18,6 +18,8 @@ import { analysePlan } from '../../engine/analysis.js';
 import type { DeadLetter } from '../../engine/dead-letters.js';
 import { outlinePlan, withBehaviour, type Plan, type RecordType } from '../../engine/plan.js';
 import { portableQuery } from '../../engine/query/portable.js';
+import { isArrow } from '../../schema/arrow-column.js';
+import { isCollectionColumn } from '../../schema/collection-column.js';
 import { splitState } from '../../schema/collections.js';
 import { splitColumn } from '../../schema/columns.js';
 import type { ActorShape } from '../../schema/contract.js';
@@ -237,8 +239,12 @@ class RemotePort implements ActorPort {
   #loadRequest({ method: { type, label, message }, given, collections, idempotencyKey }: ManyCall): OperationRequest {
     const keys = sendable(this.#session, type.actor.key, given.keys, label);
     const state = sendable(this.#session, message.args, given.args, label) as Fields;
-    for (const [name, shape] of splitState(type.actor.state).collections)
-      state[name] = new PackedCollections(shape, collections![name], 'column');
+    for (const [name, shape] of splitState(type.actor.state).collections) {
+      const [own, column] = [(given.args as Fields)[name], collections![name]];
+      // The service decodes each row that it is sent, so one collection for every row is sent once.
+      if (isArrow(own) || isCollectionColumn(shape, own)) state[name] = new PackedCollections(shape, column, 'column');
+      else state[name] = withPacked(shape, own, 'value');
+    }
     return { fields: { op: 'load', type: type.id, keys, state, idempotencyKey } };
   }
 }

@@ -44,6 +44,8 @@ interface Receiver {
   readonly encodeReply: Encoder | undefined;
 }
 
+type Reword = (error: GpuActorsError) => GpuActorsError;
+
 export type Reference = Record<string, (args?: unknown, output?: unknown) => Promise<unknown>>;
 
 /** A session's silo. Requests reach it through its public methods alone, so they meet every check that calls do. */
@@ -53,11 +55,13 @@ export class HostedSilo {
   readonly feeds = new Map<unknown, AsyncIterator<unknown>>();
   readonly #types: readonly Actor<Contract>[];
   readonly #receivers: readonly (Receiver | undefined)[];
+  readonly #reword: Reword;
   /** Set while an `advance` runs, and fires when that ends. */
   #advancing: AbortSignal | undefined;
 
-  constructor(silo: Silo, implementations: readonly Implementation<Contract>[]) {
+  constructor(silo: Silo, implementations: readonly Implementation<Contract>[], reword: Reword) {
     this.silo = silo;
+    this.#reword = reword;
     this.#types = implementations.map(({ type }) => type);
     this.#receivers = callableMethodsOf(outlinePlan(implementations.map(behaviourOf))).map(
       (method) =>
@@ -169,7 +173,10 @@ export class HostedSilo {
     void (async () => {
       for (let step, sent = 1; !(step = await iterator.next()).done; sent++) {
         const value = step.value as Fields;
-        notify({ feed, value: shape ? { ...value, values: withPacked(shape, value.values, 'column') } : value });
+        const changed = shape
+          ? { values: withPacked(shape, value.values, 'column') }
+          : { error: this.#reword(value.error as GpuActorsError) };
+        notify({ feed, value: { ...value, ...changed } });
         // One batch can make millions of dead letters, and their feed holds up no call while it waits.
         if (type === undefined) await (room() ?? (sent % LETTERS_AT_ONCE === 0 && setImmediate()));
         // An `advance` can make any number of events, so their feed is left to fill, and to hold it up.

@@ -7,6 +7,7 @@ import type { Shape } from '../../schema/shape.js';
 import { protocolError, type Fields } from '../protocol/definitions.js';
 import type { HostedSilo } from './hosted-silo.js';
 import { METERED_DEVICE, type TenantContext } from './context.js';
+import { withTenantsRemedy } from './memory-errors.js';
 import type { SessionLink } from './session-link.js';
 
 /** The most that a session's pool keeps idle. It counts against the quota, which the tenant's other sessions share. */
@@ -58,6 +59,8 @@ export class SessionResources {
   readonly kernels = new Handles<Kernel<unknown>>('kernel');
   hosted: HostedSilo | undefined;
   device: Device | undefined;
+  /** Whether the quota is what limits the memory of the session's silo. */
+  isLimitQuota = false;
 
   constructor(context: TenantContext, link: SessionLink) {
     this.context = context;
@@ -65,6 +68,9 @@ export class SessionResources {
   }
 
   readonly arrayOf = (handle: unknown): object => this.arrays.require(handle).array;
+
+  /** Every error of a silo goes through this on its way to the client. */
+  readonly reword = (error: GpuActorsError): GpuActorsError => withTenantsRemedy(error, this.isLimitQuota);
 
   /** Gives the session's device: its silo's, or else one that is opened on first use. */
   async open(): Promise<Device> {

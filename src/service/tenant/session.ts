@@ -220,7 +220,9 @@ export class Session {
       }
       responder.send({ id, value });
     } catch (cause) {
-      const error = job.overranMs ? overrunError(asError(cause), job.overranMs) : asError(cause);
+      const error = job.overranMs
+        ? overrunError(asError(cause), job.overranMs)
+        : this.#resources.reword(asError(cause));
       ({ code } = error);
       if (code === 'DEVICE_LOST') onFault();
       responder.send({ id, error });

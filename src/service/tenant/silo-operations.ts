@@ -3,16 +3,22 @@
 import { startDirectSilo } from '../../actors/direct/start.js';
 import type { PortClient } from '../../actors/client.js';
 import { checkProgram } from '../../actors/program.js';
+import type { ResultPolicy } from '../../actors/result-policy.js';
 import type { Replies } from '../../actors/types.js';
+import type { GpuActorsError } from '../../base/errors.js';
 import { fromPortable } from '../../compiler/source/portable/import.js';
 import { actorShapeOf } from '../../schema/actor.js';
-import { layoutOf } from '../../schema/layout.js';
+import { isCollectionColumn } from '../../schema/collection-column.js';
+import { splitState } from '../../schema/collections.js';
+import type { ActorShape } from '../../schema/contract.js';
+import { layoutOf, strideOf } from '../../schema/layout.js';
 import { storageOf } from '../../schema/storage.js';
 import { NO_TELEMETRY } from '../../telemetry/telemetry.js';
-import { withPacked } from '../protocol/collections.js';
+import { PackedCollections, withPacked } from '../protocol/collections.js';
 import { encodeFrame } from '../protocol/encode.js';
 import { packFailures } from '../protocol/failures.js';
 import { lengthOf } from '../protocol/frames.js';
+import { rowsIn } from '../protocol/key-rows.js';
 import { isFields, protocolError, type Fields } from '../protocol/definitions.js';
 import type { Operation } from './resources.js';
 import { HostedSilo, NO_DEADLINE, type Reference } from './hosted-silo.js';
@@ -36,17 +42,23 @@ export const SILO_OPERATIONS: Record<string, Operation> = {
       },
       clock,
     );
-    const note = (value: unknown): void => resources.link.notify({ feed: deadLetters, value });
+    resources.isLimitQuota = program.limits.deviceBytes === resources.context.description.memoryBytes;
+    const results: ResultPolicy = {
+      requireSize: (byteLength) => resources.context.meter.requireSize(byteLength),
+      wrap: (shape, column) => new PackedCollections(shape, column, 'column'),
+    };
+    const note = (letter: { error: GpuActorsError }): void =>
+      resources.link.notify({ feed: deadLetters, value: { ...letter, error: resources.reword(letter.error) } });
     const telemetry = Number.isSafeInteger(deadLetters)
       ? { ...NO_TELEMETRY, deadLetters: { note, latest: () => [] } }
       : undefined;
     const { silo } = await startDirectSilo(
       program,
       { device: METERED_DEVICE },
-      { telemetry, timers: resources.link.timers },
+      { telemetry, results, timers: resources.link.timers },
     );
     resources.device = silo.device;
-    resources.hosted = new HostedSilo(silo, implementations);
+    resources.hosted = new HostedSilo(silo, implementations, resources.reword);
   },
 
   replace: (resources, { actor }) => resources.requireSilo().silo.replace(verifyImplementation(actor), NO_DEADLINE),
@@ -54,19 +66,33 @@ export const SILO_OPERATIONS: Record<string, Operation> = {
   unsubscribe: (resources, { feed }) => resources.requireSilo().unsubscribe(feed),
 };
 
+/** The size of the collections that a load gives once for every row, of which the silo makes a copy for each. */
+function repeatedBytes({ key, state }: ActorShape, keys: unknown, columns: unknown): number {
+  const sizes = splitState(state).collections.map(([name, shape]) => {
+    const given = (columns as Fields)?.[name] as { length?: number; size?: number } | undefined;
+    return isCollectionColumn(shape, given) ? 0 : (Number(given?.length ?? given?.size) || 0) * strideOf(shape);
+  });
+  return rowsIn(key, keys) * sizes.reduce((sum, size) => sum + Math.max(0, size), 0);
+}
+
 const bulkCall: Operation = async (resources, { op, method: id, keys, args, into, idempotencyKey }, { signal }) => {
   const hosted = resources.requireSilo();
   const [{ silo }, { method, type }] = [hosted, hosted.receiverOf(id)];
   const replyBytes = method.message.returns && !into ? layoutOf(method.message.returns).bytes : 0;
   const rows =
-    op === 'all' && replyBytes ? await silo.count(type, undefined, NO_DEADLINE) : (keys as unknown[])?.length;
-  resources.context.meter.requireSize(replyBytes * (rows || 0));
+    op === 'all' && replyBytes ? await silo.count(type, undefined, NO_DEADLINE) : rowsIn(actorShapeOf(type).key, keys);
+  resources.context.meter.requireSize(replyBytes * rows);
   const options = { ...NO_DEADLINE, signal, idempotencyKey: idempotencyKey as string };
   const reference = op === 'all' ? silo.all(type, options) : silo.many(type, keys, options);
   const replies = await (reference as Reference)[method.name](args, into ? { into } : undefined);
   const { values, errors, ...rest } = replies as Replies<unknown>;
   const packed = into ? undefined : withPacked(method.message.returns, values, 'column');
-  return { ...rest, values: packed, failures: packFailures(errors) };
+  const failures = packFailures(errors);
+  return {
+    ...rest,
+    values: packed,
+    failures: failures && { ...failures, errors: failures.errors.map(resources.reword) },
+  };
 };
 
 /** An operation that reads state, and is refused if its answer is larger than the quota allows. */
@@ -83,7 +109,7 @@ export const BATCH_OPERATIONS: Record<string, Operation> = {
   async calls(resources, { records, idempotencyKey }, { signal }) {
     const hosted = resources.requireSilo();
     const options = { ...NO_DEADLINE, signal, idempotencyKey: idempotencyKey as string };
-    return { errors: await hosted.runCalls(callRecords(records), options), records };
+    return { errors: (await hosted.runCalls(callRecords(records), options)).map(resources.reword), records };
   },
 
   sends: (resources, { records }, { signal }) =>
@@ -103,10 +129,12 @@ export const BATCH_OPERATIONS: Record<string, Operation> = {
     return withPacked(actorShapeOf(type).state, await hosted.silo.peek(type, key, { ...NO_DEADLINE, signal }), 'value');
   }),
 
-  load(resources, { type, keys, state, idempotencyKey }, { signal }) {
+  load(resources, { type: position, keys, state, idempotencyKey }, { signal }) {
     const hosted = resources.requireSilo();
+    const type = hosted.typeAt(position);
+    resources.context.meter.requireSize(repeatedBytes(actorShapeOf(type), keys, state));
     const options = { ...NO_DEADLINE, signal, idempotencyKey: idempotencyKey as string };
-    return hosted.silo.load(hosted.typeAt(type), { keys, state } as never, options);
+    return hosted.silo.load(type, { keys, state } as never, options);
   },
 
   setTables(resources, { type, tables }) {
@@ -130,15 +158,10 @@ function query(hosted: HostedSilo, request: Fields, signal: AbortSignal): Promis
   const [{ silo }, type] = [hosted, hosted.typeAt(request.type)];
   const [where, value] = fromPortable(code) as never[];
   const options = { ...NO_DEADLINE, signal };
-  const packed = (rows: { state: object }) => ({
-    ...rows,
-    state: withPacked(actorShapeOf(type).state, rows.state, 'column'),
-  });
   if (name === 'count') return silo.count(type, where, options);
   if (name === 'scan' || name === 'scanAfter')
-    return silo.scan(type, where, { ...options, after, fields: fields as never, limit: limit as number }).then(packed);
-  if (name === 'top')
-    return silo.top(type, k as number, value, { ...options, fields: fields as never, where }).then(packed);
+    return silo.scan(type, where, { ...options, after, fields: fields as never, limit: limit as number });
+  if (name === 'top') return silo.top(type, k as number, value, { ...options, fields: fields as never, where });
   if (name === 'sum') return silo.sum(type, value, { ...options, where });
   if (name === 'min' || name === 'max') return silo[name](type, value, { ...options, where });
   throw protocolError('A silo has no such query');

@@ -113,7 +113,7 @@ describe.each(DEVICES)('on %s', (device) => {
     for (const [call, problem] of [
       [() => silo.load(Shelf), /Pass \{ keys, state \}/],
       [() => silo.load(Shelf, { keys }), /state is undefined/],
-      [() => silo.load(Shelf, { keys, state: [EMPTY, EMPTY] }), /toColumn/],
+      [() => silo.load(Shelf, { keys, state: [EMPTY, EMPTY] }), /a column for each field/],
       [() => silo.load(Shelf, { keys, state: { stok: [1, 2] } }), /no field 'stok'/],
       [() => silo.load(Shelf, { keys, state: { stock: [1, -1] } }), /load\(Shelf\): state\.stock\[1\] is -1/],
       [() => silo.load(Shelf, { keys, state: { stock: new Uint32Array(3) } }), /state\.stock has 3 rows/],
