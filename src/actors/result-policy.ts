@@ -1,5 +1,6 @@
-// How a silo that answers for a GPU service bounds what `scan` and `top` give, before it builds that.
+// How a silo that answers for a GPU service bounds what `scan`, `top` and `peek` give, before it builds that.
 
+import type { OpenType } from '../engine/engine.js';
 import { inSlices } from '../engine/query/slices.js';
 import type { CollectionColumn } from '../schema/collection-column.js';
 import { splitState } from '../schema/collections.js';
@@ -13,6 +14,14 @@ export interface ResultPolicy {
   requireSize(byteLength: number): void;
   /** Gives what a result has in place of a column of collections. As Maps they would take many times the memory. */
   readonly wrap: (shape: CollectionShape, column: CollectionColumn) => object;
+}
+
+/** Throws if an actor's collections are too large to give. The rest of its state has a fixed limit. */
+export async function requirePeekSize(policy: ResultPolicy, store: OpenType, key: unknown): Promise<void> {
+  const { collections } = store.type;
+  const preview = collections.length > 0 && (await store.previewOf(key, 0));
+  if (!preview) return;
+  policy.requireSize(collections.reduce((sum, { name, stride }) => sum + preview.lengths[name] * stride, 0));
 }
 
 /** The least that a text or an optional takes in a reply. */

@@ -14,5 +14,7 @@ test('a policy hears of a result’s rows, then of its entries, then of its text
   expect((await silo.scan(Note)).state.xs).toBe(2000);
   expect(sizes.splice(0)).toEqual([100, 2140, 3120]);
   await silo.top(Note, 3, ({ key }) => key, { fields: ['n'] });
-  expect(sizes).toEqual([24]);
+  expect((await silo.peek(Note, 1)).xs).toHaveLength(50);
+  expect(await silo.peek(Note, 99)).toBeUndefined();
+  expect(sizes).toEqual([24, 200]);
 });

@@ -10,6 +10,7 @@ import { newReplies, valuesOf, type AllCall, type ManyCall } from '../bulk-call.
 import { runOnce, type Identity, type Outcome } from '../idempotency.js';
 import { inputOf, replyOf, type KeyedCall, type Operation } from '../operations.js';
 import { prepareQuery } from '../queries.js';
+import { requirePeekSize } from '../result-policy.js';
 import type { Core } from './core.js';
 
 /** Whoever waits for an operation. Once its signal fires, no one wants the rest. */
@@ -129,7 +130,9 @@ export class OperationRunner {
       case 'peek':
         return async () => {
           const [{ key, maxEntries }, store] = [operation, await engine.open(operation.type)];
-          return maxEntries === undefined ? store.stateOf(key) : store.previewOf(key, maxEntries);
+          if (maxEntries !== undefined) return store.previewOf(key, maxEntries);
+          if (this.#core.results) await requirePeekSize(this.#core.results, store, key);
+          return store.stateOf(key);
         };
       case 'snapshot':
         // If the commit fails, the operation itself is rejected, as it waits behind this.
