@@ -7,7 +7,9 @@ const USAGE = `Usage: npm run --silent bench -- [options]
 
   --only TEXT  Measure the rows whose device and measure contain TEXT, as in "cpu bulk". It can be repeated.
                "counts" gives the counts of the GPU path instead, which need no GPU.
-  --rounds N   Take the median of N rounds, and not of nine.
+               "nexmark" gives Nexmark's queries on the CPU instead, and "nexmark q5" one of them.
+  --events N   Give Nexmark N events, and not ten million.
+  --rounds N   Take the median of N rounds, and not of nine, or for Nexmark three.
   --quick      Use tiny sizes, to see that the rows run. The figures and verdicts then mean nothing.
   --json       Print JSON, with every round's figure.
   --help       Print this.`;
@@ -15,14 +17,23 @@ const USAGE = `Usage: npm run --silent bench -- [options]
 const flag = { type: 'boolean' } as const;
 const options = readOptions(USAGE, {
   only: { type: 'string', multiple: true },
+  events: { type: 'string' },
   rounds: { type: 'string' },
   quick: flag,
   json: flag,
 });
 const { only = [''], quick, json } = options;
 const sizes = quick ? QUICK_SIZES : FULL_SIZES;
-const rounds = Number(options.rounds ?? sizes.rounds);
-if (!Number.isInteger(rounds) || rounds < 1) refuse(`--rounds is ${options.rounds}. Give a whole number from 1 up.`);
+const isNexmark = only.some((text) => /^nexmark/i.test(text));
+if (options.events !== undefined && !isNexmark) refuse('--events goes with --only nexmark.');
+
+function countOf(option: 'events' | 'rounds', usual: number): number {
+  const count = Number(options[option] ?? usual);
+  if (Number.isInteger(count) && count >= 1) return count;
+  return refuse(`--${option} is ${options[option]}. Give a whole number from 1 up.`);
+}
+const rounds = countOf('rounds', isNexmark ? sizes.nexmark.rounds : sizes.rounds);
+const events = countOf('events', sizes.nexmark.events);
 
 const print = <T>(report: T, format: (report: T) => string): void =>
   console.log(json ? JSON.stringify(report, undefined, 2) : format(report));
@@ -33,6 +44,11 @@ if (only.includes('counts')) {
   register('./counts/use-driver.js', import.meta.url);
   const { countAll, formatCounts } = await import('./counts/report.js');
   print(await countAll(), formatCounts);
+} else if (isNexmark) {
+  const [{ measureQueries }, { formatNexmark }] = [await import('./matching.js'), await import('./nexmark/table.js')];
+  const report = await measureQueries(only, { events, rounds });
+  print(report, formatNexmark);
+  if (report.failures.length > 0) process.exitCode = 1;
 } else {
   const [{ measureMatching }, { formatReport }] = [await import('./matching.js'), await import('./table.js')];
   const report = await measureMatching(only, { ...sizes, rounds });

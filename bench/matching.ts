@@ -1,5 +1,7 @@
 import { refuse } from '../scripts/options.js';
 import { buildPrograms, DIST, PROGRAMS } from './isolate.js';
+import { QUERY_NAMES } from './nexmark/plain/index.js';
+import { measureNexmark, type NexmarkReport } from './nexmark/report.js';
 import { reportOn, type Report } from './report.js';
 import { nameOf, type Sizes } from './row.js';
 import { ROWS } from './rows/index.js';
@@ -16,5 +18,22 @@ export async function measureMatching(texts: readonly string[], sizes: Sizes): P
     ROWS.filter((row) => picked.includes(row)),
     { sizes, programs: PROGRAMS },
     (row) => console.error(`Measuring ${nameOf(row)}`),
+  );
+}
+
+/** Measures the queries of Nexmark that the texts name. */
+export async function measureQueries(texts: readonly string[], sizes: Sizes['nexmark']): Promise<NexmarkReport> {
+  const picked = texts.flatMap((text) => {
+    const matches = QUERY_NAMES.filter((name) => ['nexmark', `nexmark ${name}`].includes(text.toLowerCase()));
+    if (matches.length > 0) return matches;
+    return refuse(
+      `No query matches ${JSON.stringify(text)}. Nexmark runs apart from the other rows, and has ${QUERY_NAMES.join(', ')}.`,
+    );
+  });
+  await buildPrograms(DIST, PROGRAMS);
+  return measureNexmark(
+    QUERY_NAMES.filter((name) => picked.includes(name)),
+    { ...sizes, programs: PROGRAMS },
+    (what) => console.error(`Measuring ${what}`),
   );
 }

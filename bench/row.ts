@@ -82,6 +82,7 @@ export const FULL_SIZES = {
   /** For the ready-made parts: values in columns, and rows as objects. */
   partValues: 2 ** 23,
   partRows: 2 ** 20,
+  nexmark: { events: 1e7, rounds: 3 },
 };
 export type Sizes = typeof FULL_SIZES;
 
@@ -119,6 +120,7 @@ export const QUICK_SIZES: Sizes = {
   orders: { cpu: 2000, cuda: 200 },
   partValues: 128,
   partRows: 200,
+  nexmark: { events: 500, rounds: 1 },
 };
 
 /** Thrown when this machine lacks what a row or its baseline needs. */

@@ -11,6 +11,7 @@ export const STEP_NAMES = [
   'headline',
   'cuda',
   'soak',
+  'nexmark',
   'upload',
   'benchmark',
   'opencl',

@@ -1,8 +1,11 @@
 // The rows of each step.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import type { QueryName } from '../../examples/nexmark/queries/index.js';
 import { resultIn, type Ending } from '../../scripts/limited.js';
 import { runProgram, unfinished } from '../isolate.js';
+import { QUERY_NAMES } from '../nexmark/plain/index.js';
+import type { WarmFigures } from '../nexmark/warm.js';
 import type { Soaked } from '../soak/soak.js';
 import { drawChart } from '../sweep/chart.js';
 import type { Curve, Runner } from '../sweep/curve.js';
@@ -25,6 +28,7 @@ export function tasksOf(plan: Plan): Scheduled[] {
     headline,
     cuda: [testsOnCuda(plan)],
     soak: [soak(plan)],
+    nexmark: QUERY_NAMES.map((name) => nexmark(plan, name)),
     upload,
     benchmark,
     opencl: [...(plan.device === 'opencl' ? [] : [nab(plan, 'opencl')]), testsOnOpenCl(plan)],
@@ -81,6 +85,21 @@ const soak = ({ programs, soakCalls, lacks }: Plan): Task => ({
       verdict: 'not measured',
       detail: `A ring does not work on this machine, so these were launches. ${detail}`,
     };
+  },
+});
+
+/** One timed round, after a warm-up whose results are compared with those of plain JavaScript. */
+const nexmark = ({ programs, sizes, lacks }: Plan, name: QueryName): Task => ({
+  name: `Nexmark ${name}`,
+  limitMs: 45_000,
+  lacks: lacks.cuda,
+  async run(limits) {
+    const { events } = sizes.nexmark;
+    const ending = await runProgram(programs, 'nexmark-warm', [{ events }, name, 'cuda', ['actors'], 1], limits);
+    if (ending.problem) return problemOf(ending);
+    const { actors, plain, results } = resultIn<WarmFigures<'actors'>>(ending);
+    const rate = `${digits(events / actors.wallMs / 1e3)} M/s, ${digits(plain.wallMs / actors.wallMs)}× plain JavaScript`;
+    return { verdict: 'passed', detail: `${rate}. ${whole(events)} events gave the right ${whole(results)} results.` };
   },
 });
 

@@ -127,6 +127,7 @@ test('the table shows figures, goals, baselines and reasons', () => {
 
 test.each([
   [['--only', 'no such row'], /No row matches "no such row"[^]*CPU import to first reply/],
+  [['--only', 'nexmark', '--events', '1.5'], /--events is 1\.5\. Give a whole number/],
   [['--fast'], /Unknown option '--fast'[^]*--quick/],
 ])('the command refuses %j', (args, message) => {
   const command = ['node_modules/tsx/dist/cli.mjs', 'bench/main.ts', ...args];

@@ -40,6 +40,7 @@ test.each([
   ['scale', 'sensors-job'],
   ['headline', 'one-row'],
   ['soak', 'soak'],
+  ['nexmark', 'nexmark-warm'],
   ['sweep', 'one-curve'],
 ])('a row of %s that runs out of time is not measured, and keeps what it printed', async (step, program) => {
   const plan = planWith({ [program]: 'console.error("Round 1: 7 µs."); setInterval(() => {}, 1000)' });
@@ -69,6 +70,16 @@ test.each([
   expect(await runFirst('soak', planWith({ soak }))).toEqual({
     verdict,
     detail: expect.stringContaining('7 single calls'),
+  });
+});
+
+test('each query of Nexmark gives its rate beside that of plain JavaScript', async () => {
+  const figures = { actors: { wallMs: 0.25 }, plain: { wallMs: 1 }, results: 7 };
+  const plan = planWith({ 'nexmark-warm': `console.log('${JSON.stringify(figures)}')` });
+  expect(rowsOf('nexmark', plan)).toHaveLength(16);
+  expect(await runFirst('nexmark', plan)).toEqual({
+    verdict: 'passed',
+    detail: '2 M/s, 4× plain JavaScript. 500 events gave the right 7 results.',
   });
 });
 
@@ -118,7 +129,12 @@ describe('the benchmark', () => {
 
 describe('the tests', () => {
   test('import no package that the kit lacks, and neither does the benchmark', async () => {
-    const entryPoints = [...gpuTestFiles(), 'test/support/setup.ts', 'bench/programs/one-row.ts'];
+    const entryPoints = [
+      ...gpuTestFiles(),
+      'test/support/setup.ts',
+      'bench/programs/one-row.ts',
+      'bench/programs/nexmark-warm.ts',
+    ];
     const options = { absWorkingDir: ROOT, bundle: true, splitting: true, format: 'esm', platform: 'node' };
     const unwritten = { outdir: 'unused', write: false, metafile: true, logLevel: 'error' };
     const { metafile } = await build({ ...options, ...unwritten, entryPoints, packages: 'external' });
