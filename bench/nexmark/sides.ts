@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Slice } from '../../examples/nexmark/model.js';
 import type { QueryName } from '../../examples/nexmark/queries/index.js';
-import { run } from '../../examples/nexmark/query.js';
+import { follow, replay } from '../../examples/nexmark/query.js';
 import type { Results } from '../../examples/nexmark/results.js';
 import { PLAIN } from './plain/index.js';
 
@@ -45,7 +45,11 @@ export async function runOnce(
   const storage = side === 'durable' ? mkdtempSync(join(tmpdir(), 'nexmark-')) : undefined;
   try {
     await using silo = await startSilo({ actors: query.actors, device, storage, clock: 'manual' });
-    return { startMs: performance.now() - beganMs, ...(await timed(() => run(query, silo, slices, give))) };
+    // A lone silo has given its last events when its last call settles, so stopping it need not be timed.
+    const fed = new AbortController();
+    const run = () =>
+      Promise.all([follow(query, silo, give, fed.signal), replay(query, silo, slices, give).finally(() => fed.abort())]);
+    return { startMs: performance.now() - beganMs, ...(await timed(run)) };
   } finally {
     if (storage) rmSync(storage, { recursive: true });
   }

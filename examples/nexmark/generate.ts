@@ -1,4 +1,5 @@
 // A seeded auction site. Of every 50 events, the first is a person, the next 3 are auctions and the rest are bids.
+import type { Owned } from 'gpu-actors';
 import type { Slice } from './model.js';
 import { MINUTE_MS, STEP_MS } from './rules.js';
 
@@ -112,7 +113,7 @@ type TimeOf = (event: number) => number;
 
 function peopleOf(events: Float64Array, draws: Draws, timeOf: TimeOf): Slice['people'] {
   const { length } = events;
-  const people: Slice['people'] = {
+  const people: Owned<Slice['people']> = {
     id: new Uint32Array(length),
     name: [],
     city: [],
@@ -130,7 +131,7 @@ function peopleOf(events: Float64Array, draws: Draws, timeOf: TimeOf): Slice['pe
 
 function auctionsOf(events: Float64Array, draws: Draws, timeOf: TimeOf, longestMs: number): Slice['auctions'] {
   const { length } = events;
-  const auctions: Slice['auctions'] = {
+  const auctions: Owned<Slice['auctions']> = {
     id: new Uint32Array(length),
     item: [],
     initialBid: new Uint32Array(length),
@@ -154,7 +155,7 @@ function auctionsOf(events: Float64Array, draws: Draws, timeOf: TimeOf, longestM
 
 function bidsOf(events: Float64Array, draws: Draws, timeOf: TimeOf): Slice['bids'] {
   const { length } = events;
-  const bids: Slice['bids'] = {
+  const bids: Owned<Slice['bids']> = {
     auction: new Uint32Array(length),
     bidder: new Uint32Array(length),
     price: new Uint32Array(length),

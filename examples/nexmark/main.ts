@@ -28,13 +28,14 @@ const { events, names } = await Promise.resolve()
 
 for (const name of names) {
   const query = QUERIES[name];
-  await using silo = await startSilo({ actors: query.actors, clock: 'manual' });
+  const silo = await startSilo({ actors: query.actors, clock: 'manual' });
+  console.log(`${name}, on ${silo.device.info.name}: ${query.gives}`);
   let [count, first]: [number, unknown] = [0, undefined];
   await run(query, silo, generate({ events }), (results) => {
     if (count === 0 && countOf(results) > 0) first = rowOf(results, 0);
     count += countOf(results);
   });
-  console.log(`${name}: ${query.gives}\nResults: ${count.toLocaleString('en-US')}, on ${silo.device.info.name}`);
+  console.log(`Results: ${count.toLocaleString('en-US')}`);
   if (count > 0) console.dir(first, { breakLength: 120, maxArrayLength: 2 });
   console.log();
 }

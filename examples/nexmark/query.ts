@@ -2,6 +2,7 @@
 import type { Client, Hosted, Replies } from 'gpu-actors';
 import type { Slice } from './model.js';
 import type { Results } from './results.js';
+import { startOf, STEP_MS, WINDOW_MS } from './rules.js';
 
 type Outcome = Replies<unknown, unknown>;
 
@@ -20,30 +21,34 @@ export interface Query {
 
 type Give = (results: Results) => void;
 
-/** Runs a query on a silo with a manual clock, and settles once `give` has had its last results. */
+/** Runs a query on a silo with a manual clock. It then stops the silo, since only that gets a cluster's last events. */
 export async function run(query: Query, silo: Client, slices: Iterable<Slice>, give: Give): Promise<void> {
-  const fed = new AbortController();
-  const { signal } = fed;
+  await Promise.all([follow(query, silo, give), replay(query, silo, slices, give).finally(() => silo.stop())]);
+}
 
+/** Reads a query's events until the silo stops or the signal fires. It rejects if a timer or a sent message fails. */
+export async function follow(query: Query, silo: Client, give: Give, signal?: AbortSignal): Promise<void> {
   async function readEvents(): Promise<void> {
     for await (const { values } of query.events?.(silo, { signal }) ?? []) give(values);
   }
-  // A timer or a sent message has no caller to fail.
   async function refuseDeadLetters(): Promise<void> {
     for await (const { error } of silo.deadLetters({ signal })) throw error;
   }
-
-  await Promise.all([readEvents(), refuseDeadLetters(), replay(query, silo, slices, give).finally(() => fed.abort())]);
+  await Promise.all([readEvents(), refuseDeadLetters()]);
 }
 
 /** The clock is the watermark: it moves to a slice's end once that has been fed, so a timer has seen all earlier events. */
 export async function replay(query: Query, silo: Client, slices: Iterable<Slice>, give: Give): Promise<void> {
   await query.prepare?.(silo);
+  let endMs = 0;
   for (const slice of slices) {
-    const [outcomes] = await Promise.all([Promise.all(query.feed(silo, slice)), silo.advance(slice.endMs)]);
+    endMs = slice.endMs;
+    const [outcomes] = await Promise.all([Promise.all(query.feed(silo, slice)), silo.advance(endMs)]);
     for (const { errors } of outcomes) if (errors.length > 0) throw errors[0].error;
     if (query.replies) give(query.replies(slice, outcomes[0].values));
   }
+  // Shards meet only when an `advance` ends, so the last sliding windows are still closed a step at a time.
+  for (let afterMs = 0; afterMs <= WINDOW_MS; afterMs += STEP_MS) await silo.advance(startOf(endMs + afterMs, STEP_MS));
   await silo.advance(Number.MAX_SAFE_INTEGER);
   for await (const results of query.state?.(silo) ?? []) give(results);
 }

@@ -42,7 +42,7 @@ const windows = Window.implement({
     if (bids > state.bids) state.leaders.length = 0;
     state.bids = bids;
     state.leaders.push(auction);
-    // On one device, all that a millisecond's timers send runs before the next millisecond's.
+    // Every report has run by the time that the clock moves on from the window's end.
     timers.close.set(key * STEP_MS + 1);
   },
   close({ key, state: { bids, leaders }, emit, remove }) {

@@ -1,4 +1,5 @@
-// A window of the last ten values. On one device timers fire by time and then by key, so sales come in the order of closing.
+// A window of the last ten values. Timers fire by time and then by key, so sales come in the order of closing.
+// That order holds only within a shard, so this query needs a silo with one device.
 import { actor, array, f64, u32 } from 'gpu-actors';
 import type { Query } from '../query.js';
 import { isValid } from '../rules.js';

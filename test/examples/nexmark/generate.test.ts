@@ -21,7 +21,7 @@ test('a second has 100,000 events in ten slices, from a minute before midnight',
 });
 
 test.each([100_000, 333, 7])('at %i events a second, times are in order and within their slices', (rate) => {
-  const slices = [...generate({ events: 1234, rate, sliceMs: 5 })];
+  const slices = [...generate({ events: 1234, rate, sliceMs: 125 })];
   const isInOrder = ({ startMs, endMs, ...kinds }) =>
     Object.values(kinds).every(({ timeMs }) =>
       timeMs.every((at, row) => at >= (timeMs[row - 1] ?? startMs) && at < endMs),

@@ -3,7 +3,7 @@ import { QUERIES } from '../../../examples/nexmark/queries/index.js';
 import { bundle } from '../../../scripts/chaos/bundle.js';
 import { explain, runLimited } from '../../../scripts/limited.js';
 import { temporaryFolder } from '../../support/folder.js';
-import { drain, start } from '../../support/silo.js';
+import { start } from '../../support/silo.js';
 import { sized, usualCases } from '../../support/sizes.js';
 import { slicesWithTies } from './loads.js';
 import { bySql, linesOf } from './oracle.js';
@@ -30,8 +30,8 @@ test.each(usualCases(['q5', 'q16', 'q20'], (name) => name === 'q20'))(
     const expected = (await bySql(slicesWithTies(EVENTS, 1000), [name]))[name];
     const query = QUERIES[name];
     const silo = await start({ actors: query.actors, device: 'cpu', storage, clock: 'manual' });
-    const reading = drain(query.events(silo, { consumer: 'test' }));
-    await silo.stop();
-    expect(linesOf((await reading).map(({ values }) => values))).toEqual(expected);
+    // One step has room for all that was kept.
+    const { value: step } = await query.events(silo, { consumer: 'test' }).next();
+    expect(linesOf([step.values])).toEqual(expected);
   },
 );

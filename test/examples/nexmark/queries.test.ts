@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, test, vi } from 'vitest';
 import { PLAIN } from '../../../bench/nexmark/plain/index.js';
 import { QUERIES } from '../../../examples/nexmark/queries/index.js';
-import { run } from '../../../examples/nexmark/query.js';
+import { follow, replay } from '../../../examples/nexmark/query.js';
 import { ALL_DEVICES } from '../../support/devices.js';
 import { start } from '../../support/silo.js';
 import { sized, usualCases } from '../../support/sizes.js';
@@ -53,11 +53,13 @@ describe.each(Object.keys(LOADS))('on %s events', (load) => {
       vi.spyOn(silo, 'scan').mockImplementation((type, where, page) => scan(type, where, { ...page, limit: 250 }));
 
       const parts = [];
-      await run(query, silo, slices, (results) => parts.push(results));
-      expect(linesOf(parts)).toEqual(expected[name]);
-
+      const give = (results) => parts.push(results);
+      const following = follow(query, silo, give);
+      await replay(query, silo, slices, give);
       const gone = query.actors.filter(({ type }) => WINDOWED.includes(name) || type.contract.timers);
       for (const { type } of gone) expect(await silo.count(type), type.name).toBe(0);
+      await Promise.all([following, silo.stop()]);
+      expect(linesOf(parts)).toEqual(expected[name]);
     },
   );
 });
@@ -65,5 +67,5 @@ describe.each(Object.keys(LOADS))('on %s events', (load) => {
 test('the example runs the queries that it is given', () => {
   const { status, stdout, stderr } = runExample('nexmark', '--events', '5000', 'q13');
   expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
-  expect(stdout).toMatch(/^q13: .*\nResults: 4,600, on .*\n\{ auction: 1(\d{3}), .* label: 'label-1\1' \}\n\n$/);
+  expect(stdout).toMatch(/^q13, on .*\nResults: 4,600\n\{ auction: 1(\d{3}), .* label: 'label-1\1' \}\n\n$/);
 });
