@@ -2,6 +2,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import type { Silo, SiloOptions } from 'gpu-actors';
 import type { Slice } from '../../examples/nexmark/model.js';
 import type { QueryName } from '../../examples/nexmark/queries/index.js';
 import { follow, replay } from '../../examples/nexmark/query.js';
@@ -16,6 +17,8 @@ export interface Job {
   readonly device: 'cpu' | 'cuda';
   readonly slices: readonly Slice[];
 }
+
+export type Start = (options: SiloOptions) => Promise<Silo>;
 
 export interface Times {
   readonly wallMs: number;
@@ -35,16 +38,17 @@ export async function runOnce(
   side: Side,
   { name, device, slices }: Job,
   give: (results: Results) => void,
+  start?: Start,
 ): Promise<Times & { startMs: number }> {
   if (side === 'plain') return { startMs: 0, ...(await timed(() => PLAIN[name](slices, give))) };
 
   const beganMs = performance.now();
   // The library is imported only now, so that a cold run pays for its time and its memory.
-  const { startSilo } = await import('gpu-actors');
+  start ??= (await import('gpu-actors')).startSilo;
   const query = (await import('../../examples/nexmark/queries/index.js')).QUERIES[name];
   const storage = side === 'durable' ? mkdtempSync(join(tmpdir(), 'nexmark-')) : undefined;
   try {
-    await using silo = await startSilo({ actors: query.actors, device, storage, clock: 'manual' });
+    await using silo = await start({ actors: query.actors, device, storage, clock: 'manual' });
     // A lone silo has given its last events when its last call settles, so stopping it need not be timed.
     const fed = new AbortController();
     const run = () =>

@@ -1,6 +1,7 @@
 import { countOf } from '../../examples/nexmark/results.js';
 import { median } from '../measure.js';
 import { Digest } from './digest.js';
+import { sharingKernels } from './shared-kernels.js';
 import { runOnce, type Job, type Side, type Times } from './sides.js';
 
 export interface Warm extends Times {
@@ -19,32 +20,29 @@ export async function measureWarm<S extends Side>(
   others: readonly S[],
   rounds: number,
 ): Promise<WarmFigures<S>> {
-  const sides = ['plain' as const, ...others];
-  const expected = await digestOf('plain', job);
-  for (const side of others) {
-    const { rows, hash } = await digestOf(side, job);
-    if (rows !== expected.rows || hash !== expected.hash) throw mismatch(side, job, rows, expected.rows);
+  const sides = ['plain' as const, ...others].map((side) => ({ side, start: sharingKernels(), times: [] as Times[] }));
+  const digests = [];
+  for (const { side, start } of sides) {
+    const digest = new Digest();
+    digests.push(digest);
+    await runOnce(side, job, digest.add, start);
+    if (digest.rows !== digests[0].rows || digest.hash !== digests[0].hash)
+      throw mismatch(side, job, digest.rows, digests[0].rows);
   }
 
-  const times = sides.map((): Times[] => []);
+  const results = digests[0].rows;
   for (let round = 0; round < rounds; round++) {
-    for (const [at, side] of sides.entries()) {
+    for (const { side, start, times } of sides) {
       // No side pays for another's garbage.
       globalThis.gc?.();
       let rows = 0;
-      const { wallMs, cpuMs } = await runOnce(side, job, (results) => (rows += countOf(results)));
-      if (rows !== expected.rows) throw mismatch(side, job, rows, expected.rows);
-      times[at].push({ wallMs, cpuMs });
+      const { wallMs, cpuMs } = await runOnce(side, job, (given) => (rows += countOf(given)), start);
+      if (rows !== results) throw mismatch(side, job, rows, results);
+      times.push({ wallMs, cpuMs });
     }
   }
-  const figures = Object.fromEntries(sides.map((side, at) => [side, warmOf(times[at])]));
-  return { ...(figures as Record<S | 'plain', Warm>), results: expected.rows };
-}
-
-async function digestOf(side: Side, job: Job): Promise<Digest> {
-  const digest = new Digest();
-  await runOnce(side, job, digest.add);
-  return digest;
+  const figures = Object.fromEntries(sides.map(({ side, times }) => [side, warmOf(times)]));
+  return { ...(figures as Record<S | 'plain', Warm>), results };
 }
 
 const mismatch = (side: Side, { name }: Job, rows: number, expected: number): Error =>
