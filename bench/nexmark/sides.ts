@@ -52,7 +52,10 @@ export async function runOnce(
     // A lone silo has given its last events when its last call settles, so stopping it need not be timed.
     const fed = new AbortController();
     const run = () =>
-      Promise.all([follow(query, silo, give, fed.signal), replay(query, silo, slices, give).finally(() => fed.abort())]);
+      Promise.all([
+        follow(query, silo, give, fed.signal),
+        replay(query, silo, slices, give).finally(() => fed.abort()),
+      ]);
     return { startMs: performance.now() - beganMs, ...(await timed(run)) };
   } finally {
     if (storage) rmSync(storage, { recursive: true });

@@ -24,7 +24,11 @@ test('a digest sees every value and where it is, but neither the order of rows n
     { id: 1, bid: { price: 2.5, channel: 'ab' }, top: [3, 4] },
     { id: 5, bid: { price: 6, channel: '' }, top: [] },
   ];
-  const columns = { top: [[], [3, 4]], bid: { channel: ['', 'ab'], price: Float64Array.of(6, 2.5) }, id: Uint8Array.of(5, 1) };
+  const columns = {
+    top: [[], [3, 4]],
+    bid: { channel: ['', 'ab'], price: Float64Array.of(6, 2.5) },
+    id: Uint8Array.of(5, 1),
+  };
   expect(hashOf(columns)).toBe(hashOf([first], [], [second]));
 
   const changed = [
@@ -46,14 +50,21 @@ const JOB = { name: 'q13', device: 'cpu', slices: [...generate({ events: 500 })]
 test('each side is timed in each round', async () => {
   const times = { wallMs: expect.any(Number), cpuMs: expect.any(Number) };
   const side = { ...times, rounds: [times, times] };
-  expect(await measureWarm(JOB, ['actors', 'durable'], 2)).toEqual({ plain: side, actors: side, durable: side, results: 460 });
+  expect(await measureWarm(JOB, ['actors', 'durable'], 2)).toEqual({
+    plain: side,
+    actors: side,
+    durable: side,
+    results: 460,
+  });
 });
 
 test('a query fails if one field of one result differs from that of plain JavaScript', async () => {
   const { q13 } = PLAIN;
   const spy = vi.spyOn(PLAIN, 'q13');
   onTestFinished(() => spy.mockRestore());
-  spy.mockImplementation((slices, give) => q13(slices, (rows) => give({ ...rows, label: rows.label.with(-1, 'other') })));
+  spy.mockImplementation((slices, give) =>
+    q13(slices, (rows) => give({ ...rows, label: rows.label.with(-1, 'other') })),
+  );
   await expect(measureWarm(JOB, ['actors'], 1)).rejects.toThrow('The 460 results of q13 (actors) are not the 460');
 });
 
@@ -67,14 +78,18 @@ test('the table shows both sides, and holds all the queries to the goals', () =>
   }));
   const report = { machine: { cpu: 'A CPU', cores: 2, node: 'v20' }, events: 1e6, rounds: 3, queries, failures: [] };
   const tableOf = (changes) => formatNexmark({ ...report, ...changes }).replace(/ +/g, ' ');
-  expect(tableOf()).toContain('| q3 | 1,234 | 10 (20) | 0.5× | 100 (50) | 300 (1,200) | 200 (100) | 300 (1,200) | 400 | 7 |');
+  expect(tableOf()).toContain(
+    '| q3 | 1,234 | 10 (20) | 0.5× | 100 (50) | 300 (1,200) | 200 (100) | 300 (1,200) | 400 | 7 |',
+  );
   expect(tableOf().match(/\S+ \| at .*/g)).toEqual([
     '4× | at least 3× | met |',
     '0.5× | at least 1× | missed |',
     '0.25× | at most 0.5× | met |',
     '0.25× | at least 0.5× | missed |',
   ]);
-  expect(tableOf({ queries: queries.slice(1), failures: ['q3: It broke.'] })).toMatch(/\| 7 \|\n\nFailed: q3: It broke.$/);
+  expect(tableOf({ queries: queries.slice(1), failures: ['q3: It broke.'] })).toMatch(
+    /\| 7 \|\n\nFailed: q3: It broke.$/,
+  );
 });
 
 test.each(usualCases(['q11'], () => false))('%s is measured in processes of its own', async (name) => {
@@ -90,5 +105,7 @@ test.each(usualCases(['q11'], () => false))('%s is measured in processes of its 
   const { queries, failures } = await measureNexmark([name, 'q0'], { events: 500, rounds: 1, programs });
   expect(failures).toEqual([expect.stringMatching(/^DuckDB: /), expect.stringMatching(/^q0: /)]);
   expect(queries[0].cold.actors.peakBytes).toBeGreaterThan(queries[0].cold.plain.peakBytes);
-  expect((await measureNexmark([name], { events: 500, rounds: 1, programs })).queries[0].batch.results).toBe(queries[0].warm.results);
+  expect((await measureNexmark([name], { events: 500, rounds: 1, programs })).queries[0].batch.results).toBe(
+    queries[0].warm.results,
+  );
 });
