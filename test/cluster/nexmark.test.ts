@@ -10,7 +10,7 @@ import { usualCases } from '../support/sizes.js';
 /** Query 6 needs its sales in the order of closing, which only one shard gives. */
 const NAMES = Object.keys(QUERIES).filter((name) => name !== 'q6');
 
-test.each(usualCases(NAMES, (name) => name === 'q5'))('%s on three silos gives what SQL does', async (name) => {
+test.each(usualCases(NAMES, (name) => name === 'q11'))('%s on three silos gives what SQL does', async (name) => {
   const [query, slices] = [QUERIES[name], slicesWithTies(5000, 2000)];
   const silo = await start({ actors: query.actors, device: CLUSTER, clock: 'manual' });
   const parts = [];

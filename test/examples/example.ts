@@ -9,7 +9,7 @@ export const runExample = (...args) =>
   });
 
 /** Runs an example's program as one bundle, which starts sooner than npm and tsx do. */
-export async function runBundled(name) {
+export async function runBundled(name, ...args) {
   using program = await bundle(`examples/${name}/main.ts`);
-  return spawnSync(process.execPath, [program.path], { encoding: 'utf8' });
+  return spawnSync(process.execPath, [program.path, ...args], { encoding: 'utf8' });
 }

@@ -5,7 +5,7 @@ import { follow, replay } from '../../../examples/nexmark/query.js';
 import { ALL_DEVICES } from '../../support/devices.js';
 import { start } from '../../support/silo.js';
 import { sized, usualCases } from '../../support/sizes.js';
-import { runExample } from '../example.js';
+import { runBundled } from '../example.js';
 import { slicesOf, slicesWithTies } from './loads.js';
 import { bySql, linesOf } from './oracle.js';
 
@@ -19,7 +19,7 @@ const LOADS = {
   small: () => slicesWithTies(1000, 2000),
 };
 
-/** The queries that an ordinary run takes on each device and load. A full run takes all. */
+/** The loads of each device, and the queries that an ordinary run takes on them. A full run takes all. */
 const USUAL = {
   cpu: { generated: ['q11'], tied: NAMES },
   cuda: { small: ['q12'] },
@@ -64,8 +64,8 @@ describe.each(Object.keys(LOADS))('on %s events', (load) => {
   );
 });
 
-test('the example runs the queries that it is given', () => {
-  const { status, stdout, stderr } = runExample('nexmark', '--events', '5000', 'q13');
+test('the example runs the queries that it is given', async () => {
+  const { status, stdout, stderr } = await runBundled('nexmark', '--events', '5000', 'q13');
   expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
   expect(stdout).toMatch(/^q13, on .*\nResults: 4,600\n\{ auction: 1(\d{3}), .* label: 'label-1\1' \}\n\n$/);
 });
