@@ -49,11 +49,18 @@ export class GpuActorsError extends Error {
   readonly code: ErrorCode | (string & {});
   /** The text that a handler threw. */
   declare readonly reason?: string;
+  /** The name of the error that a handler threw, unless that was a plain `Error`. */
+  declare readonly errorName?: string;
 
-  constructor(code: GpuActorsError['code'], message: string, options?: { reason?: string; cause?: unknown }) {
+  constructor(
+    code: GpuActorsError['code'],
+    message: string,
+    options?: { reason?: string; errorName?: string; cause?: unknown },
+  ) {
     super(message, options);
     this.code = code;
     if (options?.reason !== undefined) this.reason = options.reason;
+    if (options?.errorName !== undefined) this.errorName = options.errorName;
   }
 }
 
