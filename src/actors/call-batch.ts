@@ -176,7 +176,7 @@ export class SingleCalls extends CallRecords implements Job, CallBatch {
     this.#each((call, offset) => {
       const { method } = this.#calls[3 * call] as Endpoint;
       const failure = this.#calls[3 * call + 1] === ignore ? 0 : this.words[(offset >>> 2) + FAILURE_WORD];
-      if (failure !== 0) errors.set(offset, this.#engine.callError(failure, method));
+      if (failure !== 0) errors.set(offset, this.#engine.callError(failure, method, this.view, offset));
       changed ||= !this.#engine.changesNothing!(method);
     });
     this.#hold(() => this.#answer(errors), changed);
@@ -210,7 +210,8 @@ export class SingleCalls extends CallRecords implements Job, CallBatch {
         const failure = this.words[(offset >>> 2) + FAILURE_WORD];
         counter?.add(method, failure === 0 ? 'answered' : 'failed');
         if (failure === 0) (calls[i + 1] as Settle)(decodeReply(this.view, offset + method.replyOffset));
-        else (calls[i + 2] as Settle)(errors?.get(offset) ?? this.#engine.callError(failure, method));
+        else
+          (calls[i + 2] as Settle)(errors?.get(offset) ?? this.#engine.callError(failure, method, this.view, offset));
         calls[i + 1] = calls[i + 2] = ignore;
       }
       offset += method.recordBytes;

@@ -6,6 +6,7 @@ import {
   DEAD_LETTER_BYTES,
   groupsIn,
   lettersIn,
+  sizeOfBlock,
   splitBlock,
   type DeadLetter,
   type DeadLetterBlock,
@@ -51,7 +52,7 @@ export class DeadLetterFeed extends Feed<DeadLetter> {
 
   offer(block: DeadLetterBlock): void {
     const count = block.count + block.missed;
-    this.#add({ letters: lettersWithMissed(block), bytes: block.entries.length + OVERHEAD_BYTES, count });
+    this.#add({ letters: lettersWithMissed(block), bytes: sizeOfBlock(block) + OVERHEAD_BYTES, count });
   }
 
   /** For one that has come from another process. */

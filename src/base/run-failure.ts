@@ -61,6 +61,10 @@ const WHOLE = { depth: null, breakLength: Infinity, compact: true };
 
 export const keySubject = (key: unknown): string => `key ${inspect(key, WHOLE)}`;
 
+/** The error for a check of a value at a path, as in `testTurn`. Its stack has the file and line. */
+export const failedAt = (path: string, { code, at = path, text, remedy }: Problem): GpuActorsError =>
+  new GpuActorsError(code, `${at}: ${text}. ${remedy}`);
+
 export function runFailure(failure: FailureText, { call, subject, place }: Whereabouts): GpuActorsError {
   const { code, message, reason, errorName, cause } = failure;
   const details = [call && `in ${call}`, subject, place].filter(Boolean).join(', ');

@@ -5,7 +5,7 @@ import type { DeviceFunction } from '../schema/actor.js';
 import type { Shape, StructShape } from '../schema/shape.js';
 import type { View } from '../schema/value-types.js';
 import type { Backing, TemporaryHeap } from './backing.js';
-import type { Failure } from './front/failure.js';
+import type { Failure, FailureSite } from './front/failure.js';
 import type { Mode, Refusal } from './front/mode.js';
 
 /** The group of lanes that a kernel's body is given. Outside `each`, all its lanes must see the same values. */
@@ -36,6 +36,14 @@ export class UserCode {
 export interface Budget {
   readonly steps: number;
   readonly owner: string;
+  /** The error's message, if the limit is not a `stepBudget`. */
+  readonly message?: string;
+}
+
+/** Device code that takes what an attempt has to tell the host. Without one, nothing is kept. */
+export interface Reporter {
+  /** Keeps the values of a failure that has some, and gives the number that the attempt then fails with. */
+  failure(failure: number, words: readonly number[]): number;
 }
 
 const intrinsic = <F>(): F =>
@@ -48,12 +56,19 @@ const intrinsic = <F>(): F =>
  * from 1. `steps` counts loop iterations, and `onStep` runs at each. A phase inside an attempt needs its own.
  */
 export const attempt =
-  intrinsic<(budget: Budget, body: () => void, onStep?: () => void) => { failure: number; steps: number }>();
+  intrinsic<
+    (budget: Budget, body: () => void, onStep?: () => void, reporter?: Reporter) => { failure: number; steps: number }
+  >();
 
 /** Like `attempt`, but a failed check jumps straight to `onFailure`, so the outcome need not be tested afterwards. */
 export const attemptOr =
   intrinsic<
-    (budget: Budget, body: () => void, onFailure: (failure: number) => void) => { failure: number; steps: number }
+    (
+      budget: Budget,
+      body: () => void,
+      onFailure: (failure: number) => void,
+      reporter?: Reporter,
+    ) => { failure: number; steps: number }
   >();
 
 /** Whether a check can still fail between here and the end of the attempt. It is settled while compiling. */
@@ -137,7 +152,7 @@ export const givingUpAtErrors = intrinsic<(failure: number, body: () => void) =>
 export const fail = intrinsic<(failure: Failure) => never>();
 
 /** The failures that the kernel has been given so far. A failure's number is its place here, counted from 1. */
-export const failuresSoFar = intrinsic<() => readonly Failure[]>();
+export const failuresSoFar = intrinsic<() => readonly FailureSite[]>();
 
 /** Gives back an argument from the user's code, which fails at that line unless it is a number other than NaN. */
 export const requireNumber = intrinsic<(value: number) => number>();

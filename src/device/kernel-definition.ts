@@ -7,6 +7,7 @@ import type { MachineKernel } from '../compiler/ir/machine.js';
 import { layoutOf } from '../schema/layout.js';
 import { requireNoCollection, structShape, type StructShape } from '../schema/shape.js';
 import type { AnyBackend, Extent, LaunchArguments, Queue } from './backend.js';
+import type { FirstFailure } from './first-failure.js';
 import type { Kernel } from './kernel-types.js';
 
 export interface KernelDefinition {
@@ -32,8 +33,10 @@ export interface Variant {
 export interface LoadedKernel {
   /** Queues one launch, and does not wait. */
   launch(queue: Queue, launch: Launch): void;
+  /** The most words of values that it reports with a failure. */
+  readonly failureWords?: number;
   /** Turns a reported failure into an error. Code that never reports leaves it out. */
-  error?(report: bigint, size: Extent): GpuActorsError;
+  error?(failure: FirstFailure, size: Extent): GpuActorsError;
 }
 
 export interface Launch {

@@ -1,6 +1,7 @@
 // The device code around a user's kernel: it numbers the lanes, reports failures, and heeds a request to stop.
 
 import type { GpuActorsError } from '../base/errors.js';
+import { errorOf } from '../compiler/failure-error.js';
 import { translate } from '../compiler/front/kernel.js';
 import {
   assume,
@@ -21,7 +22,7 @@ import { u32, u64 } from '../schema/types.js';
 import type { View } from '../schema/value-types.js';
 import type { Extent } from './backend.js';
 import { volumeOf } from './extent.js';
-import { keepGreatest } from './keep-greatest.js';
+import { reportFailure, type FirstFailure } from './first-failure.js';
 import type { Position } from './kernel-types.js';
 import { certainStoresOf } from './lane-stores.js';
 import { FAILED, STOP } from './launch-report.js';
@@ -38,7 +39,7 @@ interface Source {
 export interface KernelForm {
   routine(source: Source, captures: Captures): Routine;
   groups(count: number, groupSize: number): number;
-  error(routine: Routine, report: bigint, size: Extent): GpuActorsError;
+  error(routine: Routine, failure: FirstFailure, size: Extent): GpuActorsError;
 }
 
 const LAUNCH = { count: u32, width: u32, height: u32, onDevice: pointerTo(u64), onHost: pointerTo(u32) };
@@ -63,30 +64,34 @@ function relayStop({ onDevice, onHost }: Parameters): void {
 
 const isStopped = ({ onDevice }: Parameters): boolean => relaxed.load(onDevice, STOP) !== 0n;
 
-/** Runs one lane's share of the user's code, and gives its failure or 0. */
-function runLane(budget: Budget, stoppable: boolean, launch: Parameters, work: () => void): number {
-  if (!stoppable) return attempt(budget, work).failure;
-  if (isStopped(launch)) return 0;
+/** Reports a failure with the words of its values. */
+type Report = (failure: number, words: readonly number[]) => void;
+
+/** Runs an attempt, and reports its failure if it has one. */
+function runReporting(budget: Budget, work: () => void, onStep: (() => void) | undefined, report: Report): void {
+  const { failure } = attempt(budget, work, onStep, { failure: (found, words) => (report(found, words), 0) });
+  if (failure !== 0) report(failure, []);
+}
+
+/** Runs one lane's share of the user's code. */
+function runLane(budget: Budget, stoppable: boolean, launch: Parameters, work: () => void, report: Report): void {
+  if (!stoppable) return runReporting(budget, work, undefined, report);
+  if (isStopped(launch)) return;
   let steps = 0;
-  return attempt(budget, work, () => {
+  const onStep = (): void => {
     steps = assume(steps + 1, 1, 2 ** 52);
     // The first test lets the compiler drop all of this where it can show that a lane's loops are short.
     if (steps < LANE_STEPS_PER_POLL || (steps & (LANE_STEPS_PER_POLL - 1)) !== 0) return;
     relayStop(launch);
     if (isStopped(launch)) giveUp(0);
-  }).failure;
+  };
+  runReporting(budget, work, onStep, report);
 }
 
-/** Reports a failure. The lowest index, then the lowest detail, is kept, so that all devices give the same error. */
-function report({ onDevice, onHost }: Parameters, index: number, detail: number): void {
+function report({ onDevice, onHost }: Parameters, index: number, detail: number, words: readonly number[]): void {
   if (relaxed.load(onDevice, FAILED) === 0n) host.store(onHost, FAILED, 1);
-  keepGreatest(onDevice, FAILED, (BigInt(~index >>> 0) << 32n) | BigInt(~detail >>> 0));
+  reportFailure(onDevice, index, detail, words);
 }
-
-const readReport = (word: bigint): { index: number; detail: number } => ({
-  index: ~Number(word >> 32n) >>> 0,
-  detail: ~Number(BigInt.asUintN(32, word)) >>> 0,
-});
 
 function positionOf(index: number, width: number, height: number): Position {
   const row = Math.floor(index / width);
@@ -117,16 +122,13 @@ export const LANE_FORM: KernelForm = {
         if (index >= launch.count) return;
         if (stoppable && lane === 0 && group.index % GROUPS_PER_POLL === 0) relayStop(launch);
         const work = (): void => callUser(code, index, launch.args, positionIn(launch, index));
-        const failure = runLane(budget, stoppable, launch, work);
-        if (failure !== 0) report(launch, index, failure);
+        runLane(budget, stoppable, launch, work, (failure, words) => report(launch, index, failure, words));
       });
     return new Routine({ parameters: { args, ...LAUNCH }, groupSize, body }, captures);
   },
   groups: (count, groupSize) => Math.ceil(count / groupSize),
-  error(routine, word, size) {
-    const { index, detail } = readReport(word);
-    return routine.error(detail, ` (index ${nameOf(index, size)})`);
-  },
+  error: (routine, { index, detail, words }, size) =>
+    errorOf({ site: routine.siteOf(detail), words }, `index ${nameOf(index, size)}`),
 };
 
 /** By the JSON of a leaf's path, the bytes that each lane of a plain kernel is certain to store at its own index. */
@@ -160,8 +162,10 @@ export const GROUP_FORM: KernelForm = {
         size,
         each(phase: (lane: number, position: Position) => void) {
           group.each((lane) => {
-            const failure = runLane(budget, stoppable, launch, () => phase(lane, positionOf(lane, width, height)));
-            if (failure !== 0) report(launch, group.index, (failure << LANE_BITS) | lane);
+            const work = (): void => phase(lane, positionOf(lane, width, height));
+            runLane(budget, stoppable, launch, work, (failure, words) =>
+              report(launch, group.index, (failure << LANE_BITS) | lane, words),
+            );
           });
         },
         shared(type: unknown, length: number) {
@@ -179,7 +183,7 @@ export const GROUP_FORM: KernelForm = {
       });
 
     /** Runs a group that can be stopped. All its lanes have to stop together, so lane 0 decides for them. */
-    const runStoppably = (group: Group, launch: Parameters, work: () => void): number => {
+    const runStoppably = (group: Group, launch: Parameters, work: () => void, report: Report): void => {
       const verdict = group.shared(u32, 1);
       const poll = (asksHost: boolean): void => {
         group.each((lane) => {
@@ -194,21 +198,22 @@ export const GROUP_FORM: KernelForm = {
         steps = (steps + 1) & (GROUP_STEPS_PER_POLL - 1);
         if (steps === 0) poll(true);
       };
-      return attempt(budget, () => (poll(group.index % GROUPS_PER_POLL === 0), work()), onStep).failure;
+      runReporting(budget, () => (poll(group.index % GROUPS_PER_POLL === 0), work()), onStep, report);
     };
 
     const body = (group: Group, launch: Parameters): void => {
       const work = (): void => callUser(code, usersGroup(group, launch), launch.args);
-      const failure = stoppable ? runStoppably(group, launch, work) : attempt(budget, work).failure;
-      if (failure !== 0) group.each(() => report(launch, group.index, (failure << LANE_BITS) | NO_LANE));
+      const reportForGroup: Report = (failure, words) =>
+        group.each(() => report(launch, group.index, (failure << LANE_BITS) | NO_LANE, words));
+      if (stoppable) runStoppably(group, launch, work, reportForGroup);
+      else runReporting(budget, work, undefined, reportForGroup);
     };
     return new Routine({ parameters: { args, ...LAUNCH }, groupSize: size, body }, captures);
   },
   groups: (count) => count,
-  error(routine, word, size) {
-    const { index, detail } = readReport(word);
+  error(routine, { index, detail, words }, size) {
     const lane = detail & NO_LANE;
     const where = `group ${nameOf(index, size)}${lane === NO_LANE ? '' : `, lane ${lane}`}`;
-    return routine.error(detail >>> LANE_BITS, ` (${where})`);
+    return errorOf({ site: routine.siteOf(detail >>> LANE_BITS), words }, where);
   },
 };

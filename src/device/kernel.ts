@@ -154,7 +154,8 @@ export class CompiledKernel implements KernelDefinition {
         }
         queue.launch(program, groups, [...args, count, size[0], size[1], report.onDevice, report.onHost]);
       },
-      error: (report, size) => form.error(routine, report, size),
+      failureWords: routine.failureWords,
+      error: (failure, size) => form.error(routine, failure, size),
     };
     whenDropped(kernel, backend, program.release.bind(program));
     // A build in the background must not count against a time limit or show in a timing.

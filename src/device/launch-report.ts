@@ -1,10 +1,13 @@
 import { bytesOf } from '../schema/storage.js';
 import type { Backend, Queue } from './backend.js';
+import { failureBytesFor } from './first-failure.js';
 import type { Launch } from './kernel-definition.js';
 
-/** The indexes of a report's two words. They are u64 in device memory, and u32 in host memory. */
+/** The indexes of a report's first two words. They are u32 in host memory, and in device memory cells of `first-failure.ts`. */
 export const [FAILED, STOP] = [0, 1];
-const REPORT_BYTES = 16;
+const FLAG_BYTES = 16;
+/** Enough for any check, so that only a kernel that builds a long message needs larger reports. */
+const LEAST_WORDS = 6;
 
 /** How many launches of one device can be in flight. */
 export const REPORTS = 64;
@@ -16,25 +19,30 @@ export const REPORTS = 64;
 export class Report {
   readonly addresses: Launch['report'];
   readonly #flags: Uint32Array;
+  readonly #bytes: number;
 
-  static allocate(backend: Backend): { all: Report[]; free(): void } {
-    const onDevice = backend.allocate(REPORTS * REPORT_BYTES);
+  /** Each has room for a failure of at least `leastWords`. */
+  static allocate(backend: Backend, leastWords = 0): { all: Report[]; failureWords: number; free(): void } {
+    const failureWords = Math.max(LEAST_WORDS, leastWords);
+    const reportBytes = failureBytesFor(failureWords);
+    const onDevice = backend.allocate(REPORTS * reportBytes);
     try {
-      const onHost = backend.allocateHost(REPORTS * REPORT_BYTES);
+      const onHost = backend.allocateHost(REPORTS * FLAG_BYTES);
       const { address, bytes } = onHost;
       const all = Array.from({ length: REPORTS }, (_, i) => {
-        const at = i * REPORT_BYTES;
+        const at = i * FLAG_BYTES;
         const flags = new Uint32Array(bytes.buffer, bytes.byteOffset + at, 2);
-        return new Report({ onDevice: onDevice.address + at, onHost: address + at }, flags);
+        return new Report({ onDevice: onDevice.address + i * reportBytes, onHost: address + at }, flags, reportBytes);
       });
-      return { all, free: () => [onDevice, onHost].forEach((memory) => memory.free()) };
+      return { all, failureWords, free: () => [onDevice, onHost].forEach((memory) => memory.free()) };
     } catch (error) {
       onDevice.free();
       throw error;
     }
   }
 
-  private constructor(addresses: Launch['report'], flags: Uint32Array) {
+  private constructor(addresses: Launch['report'], flags: Uint32Array, bytes: number) {
+    this.#bytes = bytes;
     this.addresses = addresses;
     this.#flags = flags;
   }
@@ -49,10 +57,10 @@ export class Report {
 
   /** Queues the reading and clearing of an ended launch's failure. The result holds it once the queue has finished. */
   collect(queue: Queue): BigUint64Array {
-    const word = new BigUint64Array(1);
-    queue.read(bytesOf(word), this.addresses.onDevice);
-    queue.fill(this.addresses.onDevice, 0, REPORT_BYTES);
+    const cells = new BigUint64Array(this.#bytes / 8);
+    queue.read(bytesOf(cells), this.addresses.onDevice);
+    queue.fill(this.addresses.onDevice, 0, this.#bytes);
     this.#flags.fill(0);
-    return word;
+    return cells;
   }
 }

@@ -96,7 +96,7 @@ class Launcher {
   async #launch(batch: LaunchBatch, queue: Queue): Promise<void> {
     if (this.#open === batch) this.#open = undefined;
     const { backend } = this.#order;
-    const reports = (this.#reports ??= await allocateWhenReady(backend, () => Report.allocate(backend)));
+    this.#reports ??= await allocateWhenReady(backend, () => Report.allocate(backend));
     const { runs, inFlight } = batch;
     batch.queue = queue;
     for (let next = 0; next < runs.length; next++) {
@@ -105,13 +105,15 @@ class Launcher {
         if (run.isSettled) continue;
         const loading = run.definition.load(backend, run.variant);
         const kernel = 'launch' in loading ? loading : await loading;
+        if ((kernel.failureWords ?? 0) > this.#reports.failureWords)
+          await this.#enlargeReports(batch, kernel.failureWords!);
         const allocating = run.binding.allocateUploads();
         if (allocating) await allocating;
         // A queued launch cannot be taken back, and its time limit would run during another kernel's build.
         const held = backend.whenLaunching?.();
         if (held) await held;
         if (run.isSettled) continue;
-        run.launch(queue, kernel, reports.all[inFlight.length]);
+        run.launch(queue, kernel, this.#reports.all[inFlight.length]);
         inFlight.push(run);
       } catch (error) {
         // It may fit once the runs before it have given their memory back.
@@ -123,5 +125,13 @@ class Launcher {
     }
     // Copies to the host are made within `order.run`, so that it replaces the queue if one fails.
     if (batch.copiesBack) await batch.drain();
+  }
+
+  async #enlargeReports(batch: LaunchBatch, failureWords: number): Promise<void> {
+    const { backend } = this.#order;
+    await batch.drain();
+    const larger = await allocateWhenReady(backend, () => Report.allocate(backend, failureWords));
+    this.#reports!.free();
+    this.#reports = larger;
   }
 }

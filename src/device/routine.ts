@@ -1,9 +1,11 @@
-import { GpuActorsError, invalidArgument } from '../base/errors.js';
+import { invalidArgument } from '../base/errors.js';
 import { compile } from '../compiler/compile.js';
+import type { FailureSite } from '../compiler/front/failure.js';
 import { translate, type KernelSource } from '../compiler/front/kernel.js';
 import type { MachineKernel } from '../compiler/ir/machine.js';
 import { usesParameter } from '../compiler/ir/typed.js';
 import { hasLaneState } from '../compiler/passes/lane-arrays.js';
+import { sizeOfAll } from '../compiler/recorded.js';
 import { Captures } from '../compiler/source/closure.js';
 import { layoutOf } from '../schema/layout.js';
 import { defineShape, isAtom, structShape, type ArrayShape, type Shape } from '../schema/shape.js';
@@ -27,6 +29,7 @@ function read(source: KernelSource, captures: Captures) {
   return {
     parameters: source.parameters,
     failures,
+    failureWords: failures.reduce((most, { recorded }) => Math.max(most, sizeOfAll(recorded)), 0),
     mustDiffer,
     /** The paths of the array parameters that it may read or write, and of those that it may write. */
     used: new Set(paths.filter((_, position) => reads.has(position) || writes.has(position))),
@@ -122,10 +125,18 @@ export class Routine {
     return list;
   }
 
-  /** The error for a failure that the kernel reported. */
-  error(failure: number, detail = ''): GpuActorsError {
-    const { code, message, reason } = this.#translated.failures[failure - 1];
-    return new GpuActorsError(code, message + detail, { reason });
+  get sites(): readonly FailureSite[] {
+    return this.#translated.failures;
+  }
+
+  /** Where a failure that the kernel reported happened. */
+  siteOf(failure: number): FailureSite {
+    return this.sites[failure - 1];
+  }
+
+  /** The most words that any of its failures records. */
+  get failureWords(): number {
+    return this.#translated.failureWords;
   }
 }
 

@@ -3,6 +3,7 @@ import { systemClock } from '../base/clock.js';
 import { GpuActorsError } from '../base/errors.js';
 import type { Extent, Queue } from './backend.js';
 import type { Binding } from './binding.js';
+import { firstFailureIn } from './first-failure.js';
 import type { KernelDefinition, LoadedKernel, Variant } from './kernel-definition.js';
 import type { RunOptions } from './kernel-types.js';
 import type { Report } from './launch-report.js';
@@ -74,7 +75,7 @@ export class Run {
     this.#stopWatching();
     try {
       if (error ?? this.#stoppedBy) throw error ?? this.#stoppedBy;
-      if (this.#failure) throw this.#launched!.kernel.error!(this.#failure[0], this.#size);
+      if (this.#failure) throw this.#launched!.kernel.error!(firstFailureIn(this.#failure), this.#size);
       if (this.#launched) this.binding.unpackText();
       this.#resolve(this.#isTimed ? (this.#elapsedMs?.() ?? 0) : undefined);
     } catch (cause) {

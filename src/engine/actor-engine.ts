@@ -99,8 +99,8 @@ export class ActorEngine implements Engine {
     return this.#runCounted ? this.#runCounted(batch) : this.#runner.runCalls(batch);
   }
 
-  callError(failure: number, method: Method): GpuActorsError {
-    return this.#runner.callError(failure, method);
+  callError(...call: Parameters<Engine['callError']>): GpuActorsError {
+    return this.#runner.callError(...call);
   }
 
   changesNothing({ id, message }: Method): boolean {

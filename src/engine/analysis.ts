@@ -1,4 +1,5 @@
 import { compileTime, recordAt, type Group } from '../compiler/intrinsics.js';
+import { sizeOfAll } from '../compiler/recorded.js';
 import { Captures } from '../compiler/source/closure.js';
 import { BYTES, Routine } from '../device/routine.js';
 import { f64 } from '../schema/types.js';
@@ -6,6 +7,7 @@ import type { View } from '../schema/value-types.js';
 import { activate, argumentsAt } from './code/activation.js';
 import { storeShapeOf, type Store } from './code/key-table.js';
 import { writeRecord, type Outbox } from './code/outbox.js';
+import { KEPT_FAILURES, valueRoomFor, type ValueRoom } from './code/reporter.js';
 import type { Key } from './code/slot.js';
 import { messageTypeOf, type MessageType } from './message-type.js';
 import type { Method, Plan, RecordType, TypePlan } from './plan.js';
@@ -40,9 +42,13 @@ export interface Analysis {
   readonly hasOutput: boolean;
   /** Whether any method is interruptible. Only then do kernels take the stop word. */
   readonly isInterruptible: boolean;
+  readonly valueRoom: ValueRoom;
   /** The values that the engine's own device code captures, read once for all its kernels. */
   readonly captures: Captures;
 }
+
+/** Enough for any check, such as those of a `load`, which is in no plan. */
+const LEAST_FAILURE_WORDS = 6;
 
 /** Translates every handler once, to see what it does. That also reports compile errors and fixes captured values. */
 export function analysePlan(plan: Plan, before?: Analysis): Analysis {
@@ -77,6 +83,10 @@ export function analysePlan(plan: Plan, before?: Analysis): Analysis {
     events,
     hasOutput: messages.recordTypes.length + events.recordTypes.length > 0,
     isInterruptible: plan.methods.some((method) => method?.isInterruptible),
+    valueRoom: valueRoomFor(
+      Math.max(LEAST_FAILURE_WORDS, ...findings.map((each) => each?.failureWords ?? 0)),
+      findings.some((each) => each?.buildsMessages) ? KEPT_FAILURES.throws : KEPT_FAILURES.checks,
+    ),
     captures,
   };
 }
@@ -133,6 +143,8 @@ function inspect(plan: Plan, method: Method, captures: Captures) {
     setsTimers: timers.size > 0,
     draws,
     readsArguments,
+    failureWords: routine.failureWords,
+    buildsMessages: routine.sites.some(({ code, recorded }) => code === 'HANDLER_THREW' && sizeOfAll(recorded) > 0),
     readsNow: routine.usesScalar('now'),
   };
 }

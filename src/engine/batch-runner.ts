@@ -21,7 +21,7 @@ import type { Executor, Halt, MakeExecutor, RunnerContext } from './executor.js'
 import { Outboxes } from './outbox/outboxes.js';
 import { Rounds, type RoundsStart } from './outbox/rounds.js';
 import type { Method, TypePlan } from './plan.js';
-import { LoadedRoutines } from './reuse.js';
+import { LoadedRoutines, reused } from './reuse.js';
 import { makeHeapRoom, partOf } from './row-job.js';
 import { Scratch, unlessOutOfMemory } from './scratch.js';
 import { failedSendsOf, sendsJob, type SendsJob } from './sends-job.js';
@@ -29,9 +29,14 @@ import { STALL } from './stall.js';
 import { StopWord } from './stop-word.js';
 import { storedKeys } from './store/stored-keys.js';
 import { TimerRunner, type Firing } from './timers/timer-runner.js';
+import { turnError, type TurnErrors } from './turn-errors.js';
+import { TurnReports } from './turn-reports.js';
 
 const NO_USAGE: BatchUsage = { rounds: 0, sends: 0 };
 const NO_RECORDS = new Int32Array(0);
+
+const interrupted = ({ label }: Method): GpuActorsError =>
+  new GpuActorsError('TIMEOUT', `${label} was interrupted, and changed nothing. Allow more time with timeoutMs.`);
 
 /** Runs each batch, from its calls to its last round of sent messages, with one set of handlers. */
 export class BatchRunner {
@@ -55,7 +60,8 @@ export class BatchRunner {
       const routines = resources.use(new LoadedRoutines(device.backend));
       const outboxes = await resources.use(new Outboxes(analysis, device, sink)).open();
       const stopWord = analysis.isInterruptible ? resources.use(await StopWord.allocate(device.backend)) : undefined;
-      const context = { ...shared, outboxes, stopWord, routines, resources };
+      const reports = resources.use(await TurnReports.open(analysis, device));
+      const context = { ...shared, outboxes, stopWord, reports, routines, resources };
       const runner = new BatchRunner(context, await makeExecutor(context));
       if (stores.some(({ type }) => type.timers.length > 0))
         runner.#timers = await new TimerRunner(context, runner.executor).open();
@@ -108,7 +114,9 @@ export class BatchRunner {
     const watch = this.#watch(() => (batch.abandoned && cancellation.abort(), batch.abandoned));
     try {
       await this.executor.runRows(job);
-      const failed = this.#reportFailedSends(batch, job.errorOf);
+      const failed = this.#reportFailedSends(batch, (failure, method, records, offset, errors) =>
+        errors!.of(job.failureOf(failure), method, records, offset + KEY_OFFSET),
+      );
       outboxes.state.status = STATUS.betweenRounds;
       if (job.source.sends || job.source.emits) await this.#runRounds({ now: batch.now }, watch);
       return failed;
@@ -130,13 +138,11 @@ export class BatchRunner {
     return failedSendsOf(this.analysis.plan, batch, errorOf).flushTo(this.#context.sink);
   }
 
-  callError(failure: number, { type, label }: Method): GpuActorsError {
-    if (failure === STALL.noSlot) return this.#shortages.get(type)!;
-    if (failure !== STALL.interrupted) return this.executor.calls.routine.error(failure);
-    return new GpuActorsError(
-      'TIMEOUT',
-      `${label} was interrupted, and changed nothing. Allow more time with timeoutMs.`,
-    );
+  callError(failure: number, method: Method, records: DataView, offset: number, errors?: TurnErrors): GpuActorsError {
+    if (failure === STALL.noSlot) return this.#shortages.get(method.type)!;
+    if (failure === STALL.interrupted) return reused([method, interrupted], () => interrupted(method));
+    const turn = [this.executor.calls.failureOf(failure), method, records, offset + KEY_OFFSET] as const;
+    return errors ? errors.of(...turn) : turnError(...turn);
   }
 
   /** Gives the number of dead letters among what the calls sent. `onCallsRun` comes before any of those. */
@@ -361,6 +367,8 @@ export class BatchRunner {
   async #cutShort(cause: unknown, begun: boolean): Promise<unknown> {
     // This fails too if the device is lost, and then `cause` already says so.
     await this.#context.outboxes.endBatch(true).catch(() => {});
+    // No one will ask for the values of the turns that failed, and the next batch needs their room.
+    await Promise.resolve(this.#context.reports.takeValues()).catch(() => {});
     if (!begun || !(cause instanceof GpuActorsError) || !['OUT_OF_MEMORY', 'LIMIT_EXCEEDED'].includes(cause.code))
       return cause;
     return new GpuActorsError(

@@ -1,15 +1,16 @@
-import type { GpuActorsError } from '../base/errors.js';
 import { requireBelowCount, rowBytesOf } from '../schema/columns.js';
 import { layoutOf } from '../schema/layout.js';
 import type { ScalarShape, Shape } from '../schema/shape.js';
+import { bytesOf, viewOf } from '../schema/storage.js';
 import type { Analysis } from './analysis.js';
 import { bulkSource, type RowSource } from './code/row-source.js';
 import type { BulkCall, BulkRows, ColumnPart, RowFailure } from './engine.js';
 import type { EngineDevice } from './engine-device.js';
 import type { Method } from './plan.js';
 import { reused } from './reuse.js';
-import { cutLeaf, hostBytes, type Chunk, type ColumnLeaf, type RowJob } from './row-job.js';
+import { cutLeaf, hostBytes, inRowOrder, type Chunk, type ColumnLeaf, type RowJob } from './row-job.js';
 import { storedKeys } from './store/stored-keys.js';
+import { TurnErrors } from './turn-errors.js';
 
 const leavesOf = (shape: Shape, parts: readonly ColumnPart[], perRow = true): ColumnLeaf[] =>
   layoutOf(shape).leaves.map((leaf, i) => ({ part: parts[i], rowBytes: rowBytesOf(leaf), perRow }));
@@ -69,8 +70,7 @@ export function bulkJob(call: BulkCall, source: RowSource, device: EngineDevice,
   const { type, message, argNames } = method;
   const [keys] = leavesOf(type.actor.key, [call.keys]);
   const args = argNames.map((name, i) => leavesOf(message.args.fields[name], call.args[i].parts, call.args[i].perRow));
-  // Rows that fail in the same way share one error, since there may be millions.
-  const shared = new Map<number, GpuActorsError>();
+  const made = new TurnErrors();
 
   return {
     source,
@@ -84,12 +84,23 @@ export function bulkJob(call: BulkCall, source: RowSource, device: EngineDevice,
     columns: (addresses) => columnsArgument(call, addresses),
     keysOf: (_, chunk) => storedKeysOf(call, device, chunk),
     checkKeys: () => checkKeysOf(call, device),
-    onFailures(entries, errorOf) {
-      for (let i = 0; i < entries.length; i += 2) {
-        const failure = entries[i + 1];
-        if (!shared.has(failure)) shared.set(failure, errorOf(failure));
-        errors.push({ index: entries[i], error: shared.get(failure)! });
-      }
+    onFailures(unordered, failureOf) {
+      const entries = inRowOrder(unordered);
+      const add = (bytes: Uint8Array, first: number): void => {
+        const view = viewOf(bytes);
+        for (let i = 0; i < entries.length; i += 2) {
+          const index = entries[i];
+          errors.push({
+            index,
+            error: made.of(failureOf(entries[i + 1]), method, view, (index - first) * keys.rowBytes),
+          });
+        }
+      };
+      const { backend } = device;
+      if (typeof keys.part !== 'number') return add(bytesOf(keys.part), 0);
+      if (backend.kind === 'cpu') return add(backend.view(keys.part, rows * keys.rowBytes), 0);
+      const [first, last] = [entries[0], entries.at(-2)!];
+      return keyBytesOf(call, device, { first, rows: last + 1 - first }).then((bytes) => add(bytes, first));
     },
   };
 }

@@ -35,6 +35,13 @@ export interface DeadLetter {
   missed?: number;
 }
 
+const weightOf = ({ message, reason = '' }: Pick<PlainError, 'message' | 'reason'>): number =>
+  message.length + reason.length;
+
+/** About how much memory a block takes. */
+export const sizeOfBlock = ({ entries, errors }: DeadLetterBlock): number =>
+  errors.reduce((sum, error) => sum + weightOf(error), entries.length);
+
 /** Gathers one batch's dead letters. */
 export class DeadLetterWriter {
   count = 0;
@@ -44,10 +51,11 @@ export class DeadLetterWriter {
   readonly #errorPositions = new Map<string, number>();
   #entries = Buffer.alloc(0);
   #end = 0;
+  #errorBytes = 0;
 
   /** Once it is, further ones are only counted. */
   get isFull(): boolean {
-    return this.#end >= DEAD_LETTER_BYTES;
+    return this.#end + this.#errorBytes >= DEAD_LETTER_BYTES;
   }
 
   /** Adds the message whose record starts at `records[at]`. */
@@ -57,8 +65,10 @@ export class DeadLetterWriter {
     this.#end += HEADER_BYTES + layout.bytes;
     if (this.#end > this.#entries.length) this.#entries = Buffer.concat([this.#entries], 2 * this.#end);
     if (!this.#layouts.includes(layout)) this.#layouts.push(layout);
-    if (!this.#errorPositions.has(error.message))
+    if (!this.#errorPositions.has(error.message)) {
       this.#errorPositions.set(error.message, this.#errors.push(plainError(error)) - 1);
+      this.#errorBytes += weightOf(error);
+    }
     this.#entries.writeUInt32LE(this.#layouts.indexOf(layout), start);
     this.#entries.writeUInt32LE(this.#errorPositions.get(error.message)!, start + 4);
     // Padding holds what earlier messages left there, so only the fields are copied.
@@ -95,14 +105,23 @@ export function* lettersIn({ layouts, errors, entries }: DeadLetterBlock): Gener
   }
 }
 
-/** Cuts a block into some of about `bytes` each. The first has its `missed`. */
+/** Cuts a block into some of about `bytes` each, with only their own errors. The first has its `missed`. */
 export function* splitBlock(block: DeadLetterBlock, bytes: number): Generator<DeadLetterBlock> {
-  const view = viewOf(block.entries);
-  for (let start = 0, end = 0; start < block.entries.length; start = end) {
-    let count = 0;
-    for (; end < Math.min(block.entries.length, start + bytes); count++)
+  const all = new Uint8Array(block.entries);
+  const view = viewOf(all);
+  for (let start = 0, end = 0; start < all.length; start = end) {
+    const [errors, positions] = [[] as PlainError[], new Map<number, number>()];
+    let [count, errorBytes] = [0, 0];
+    for (; end < Math.min(all.length, start + bytes - errorBytes); count++) {
+      const position = view.getUint32(end + 4, true);
+      if (!positions.has(position)) {
+        positions.set(position, errors.push(block.errors[position]) - 1);
+        errorBytes += weightOf(block.errors[position]);
+      }
+      view.setUint32(end + 4, positions.get(position)!, true);
       end += HEADER_BYTES + block.layouts[view.getUint32(end, true)].bytes;
-    yield { ...block, entries: block.entries.subarray(start, end), count, missed: start === 0 ? block.missed : 0 };
+    }
+    yield { ...block, errors, entries: all.subarray(start, end), count, missed: start === 0 ? block.missed : 0 };
   }
 }
 

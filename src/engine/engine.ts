@@ -11,6 +11,7 @@ import type { MessageType } from './message-type.js';
 import type { MessageSpec, Method, RecordType, TypePlan } from './plan.js';
 import type { Population } from './population.js';
 import type { Tables } from './store/tables.js';
+import type { TurnErrors } from './turn-errors.js';
 
 export type { ColumnPart };
 
@@ -24,8 +25,8 @@ export interface Engine {
   readonly inline: InlineRunner | undefined;
   /** Runs single calls, and fills in each record's failure and reply. It gives a promise only if it has to wait. */
   runCalls(batch: CallBatch): Promise<void> | undefined;
-  /** The error for the failure in a call's record. */
-  callError(failure: number, method: Method): GpuActorsError;
+  /** The error for the failure in the call record at an offset. It is the call's own, unless `errors` makes it. */
+  callError(failure: number, method: Method, records: DataView, offset: number, errors?: TurnErrors): GpuActorsError;
   /** Whether a method is readonly, and neither sends nor emits. */
   changesNothing(method: Method): boolean;
   /** Whether a method's handler reads any of its arguments. */

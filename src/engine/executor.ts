@@ -11,6 +11,7 @@ import type { LoadedRoutines } from './reuse.js';
 import type { RowJob } from './row-job.js';
 import type { StopWord } from './stop-word.js';
 import type { ActorStore } from './store/actor-store.js';
+import type { FailureOf, TurnReports } from './turn-reports.js';
 
 /** What the parts of a batch runner share. */
 export interface RunnerContext {
@@ -23,6 +24,7 @@ export interface RunnerContext {
   readonly router: MessageRouter | undefined;
   /** Present only if some method is interruptible. */
   readonly stopWord: StopWord | undefined;
+  readonly reports: TurnReports;
   readonly routines: LoadedRoutines;
   /** Released when the runner closes, which is also when its handlers are replaced. */
   readonly resources: DisposableStack;
@@ -38,6 +40,8 @@ export type Halt =
 /** Runs single calls, and as many of the messages that they send as one lane can. */
 export interface CallRunner {
   readonly routine: Routine;
+  /** Reads the failures in the records of the last batch. */
+  readonly failureOf: FailureOf;
   /** After an error: whether it is certain that none of the batch's calls ran. */
   readonly ranNothing?: boolean;
   /** Whether it is certain that none of the last batch's calls failed. */

@@ -1,9 +1,9 @@
-import type { GpuActorsError } from '../base/errors.js';
 import { bytesOf, type TypedArray } from '../schema/storage.js';
 import type { RowSource } from './code/row-source.js';
 import type { ColumnPart } from './columns.js';
 import type { TypePlan } from './plan.js';
 import type { ActorStore } from './store/actor-store.js';
+import type { FailureOf } from './turn-reports.js';
 
 /** One leaf of a column. */
 export interface ColumnLeaf {
@@ -41,7 +41,15 @@ export interface RowJob {
   /** Called before the first turn runs. */
   onBegin?(): void;
   /** Receives pairs of a row and its failure, in any order. Each call has later rows than the one before. */
-  onFailures(entries: Uint32Array, errorOf: (failure: number) => GpuActorsError): void | Promise<void>;
+  onFailures(entries: Uint32Array, failureOf: FailureOf): void | Promise<void>;
+}
+
+/** Sorts the entries that `onFailures` gets by their rows, into a copy. */
+export function inRowOrder(entries: Uint32Array): Uint32Array {
+  // With its halves swapped, each pair is a 64-bit number that sorts by row.
+  const swapped = entries.map((_, i) => entries[i ^ 1]);
+  new BigUint64Array(swapped.buffer).sort();
+  return swapped.map((_, i) => swapped[i ^ 1]);
 }
 
 export function chunksOf({ first, rows }: Chunk, chunkRows: number): Chunk[] {
@@ -71,7 +79,7 @@ export function partOf(job: RowJob, { first, rows }: Chunk): RowJob {
     args: job.args.map(cut),
     replies: job.replies.map(cut),
     keysOf: (type, chunk) => job.keysOf(type, { first: first + chunk.first, rows: chunk.rows }),
-    onFailures: (entries, errorOf) => job.onFailures(entries.map(toWholeJob), errorOf),
+    onFailures: (entries, failureOf) => job.onFailures(entries.map(toWholeJob), failureOf),
   };
 }
 

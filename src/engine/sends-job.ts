@@ -1,25 +1,27 @@
 // One-way calls, which come as call records: how a large batch of them runs as rows, and what becomes of those that fail.
 
-import type { GpuActorsError } from '../base/errors.js';
+import type { RunFailure } from '../compiler/failure-error.js';
 import { layoutOf } from '../schema/layout.js';
-import { bytesOf } from '../schema/storage.js';
+import { bytesOf, viewOf } from '../schema/storage.js';
 import type { Analysis } from './analysis.js';
 import { FAILURE_WORD, KEY_OFFSET, METHOD_WORD } from './call-record.js';
 import { messageSource } from './code/row-source.js';
 import { DeadLetterWriter } from './dead-letters.js';
-import type { CallBatch } from './engine.js';
+import type { CallBatch, Engine } from './engine.js';
 import type { MessageLayout } from './message-layout.js';
 import { messageTypeOf } from './message-type.js';
 import type { Method, Plan } from './plan.js';
 import { reused } from './reuse.js';
 import type { RowJob } from './row-job.js';
 import { storedKeys } from './store/stored-keys.js';
+import { TurnErrors } from './turn-errors.js';
+import type { FailureOf } from './turn-reports.js';
 
 /** Rows have one size, so a batch goes as rows only if padding its records takes at most this many times their bytes. */
 const MAX_PADDING = 4;
 
-/** A row that fails gets a number in its record's failure word, for which `errorOf` then gives the error. */
-export type SendsJob = RowJob & { errorOf(failure: number): GpuActorsError };
+/** A row that fails gets a number in its record's failure word, which `failureOf` then reads. */
+export type SendsJob = RowJob & { failureOf: FailureOf };
 
 /** The batch as a job of rows, if that suits it. */
 export function sendsJob(
@@ -52,7 +54,7 @@ export function sendsJob(
     records[target] = tag;
     for (let i = 0; i < from.length; i++) records[target + to[i]] = words[at + from[i]];
   });
-  let errorOf: (failure: number) => GpuActorsError;
+  const failures: RunFailure[] = [];
   return {
     source: reused([analysis, sendsJob, recordTypes.map(({ id }) => id).join()], () =>
       messageSource(analysis, { recordTypes, stride }),
@@ -69,11 +71,11 @@ export function sendsJob(
       const offsets = own.map((at) => 4 * at + KEY_OFFSET);
       return storedKeys(type, words, offsets);
     },
-    onFailures(entries, errorOfRows) {
-      errorOf = errorOfRows;
-      for (let i = 0; i < entries.length; i += 2) words[starts[entries[i]] + FAILURE_WORD] = entries[i + 1];
+    onFailures(entries, failureOf) {
+      for (let i = 0; i < entries.length; i += 2)
+        words[starts[entries[i]] + FAILURE_WORD] = failures.push(failureOf(entries[i + 1]));
     },
-    errorOf: (failure) => errorOf(failure),
+    failureOf: (failure) => failures[failure - 1],
   };
 }
 
@@ -103,18 +105,20 @@ const callLayoutOf = (method: Method): MessageLayout =>
 export function failedSendsOf(
   plan: Plan,
   { words, byteLength }: Pick<CallBatch, 'words' | 'byteLength'>,
-  errorOf: (failure: number, method: Method) => GpuActorsError,
+  errorOf: Engine['callError'],
 ): DeadLetterWriter {
-  const [letters, bytes] = [new DeadLetterWriter(), bytesOf(words)];
-  const known = new Map<number, { layout: MessageLayout; error: GpuActorsError }>();
+  const [letters, errors, bytes, view] = [new DeadLetterWriter(), new TurnErrors(), bytesOf(words), viewOf(words)];
+  const layouts: MessageLayout[] = [];
   for (let at = 0, method; 4 * at < byteLength; at += method.recordBytes / 4) {
     method = plan.methods[words[at + METHOD_WORD]]!;
     const failure = words[at + FAILURE_WORD];
     if (failure === 0) continue;
-    const kind = failure * plan.methods.length + method.id;
-    if (!known.has(kind)) known.set(kind, { layout: callLayoutOf(method), error: errorOf(failure, method) });
-    const { layout, error } = known.get(kind)!;
-    letters.add(layout, bytes, 4 * at, error);
+    letters.add(
+      (layouts[method.id] ??= callLayoutOf(method)),
+      bytes,
+      4 * at,
+      errorOf(failure, method, view, 4 * at, errors),
+    );
   }
   return letters;
 }

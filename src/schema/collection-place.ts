@@ -1,17 +1,16 @@
 // The lists, maps and sets that `testTurn` gives a handler. They are Node's own, and check and copy what is put in them.
 
-import { GpuActorsError, invalidArgument } from '../base/errors.js';
+import { invalidArgument } from '../base/errors.js';
+import { failedAt } from '../base/run-failure.js';
 import { maxOf } from './collections.js';
-import { limitExceeded, typeName, type CollectionShape, type ListShape, type Shape } from './shape.js';
+import { badNewLength, outsideArray, overMax } from './problems.js';
+import type { CollectionShape, ListShape, Shape } from './shape.js';
 
 /** Checks and copies a key or an element, and gives what the collection keeps of it. */
 type Admit = (shape: Shape, given: unknown, what: string) => unknown;
 
 export function requireRoom(shape: CollectionShape, size: number, what: string): void {
-  if (size > maxOf(shape))
-    throw limitExceeded(
-      `${what} is ${typeName(shape)}, which cannot hold ${size} elements. Remove some first, or raise its max.`,
-    );
+  if (size > maxOf(shape)) throw failedAt(what, overMax(size, shape));
 }
 
 /** Makes a checked collection from one that `stored` gave. */
@@ -51,19 +50,18 @@ function listPlaceOf(shape: ListShape, given: unknown[], what: string, admit: Ad
   const place: unknown[] = new Proxy(elements, {
     get: (_, key) => (Object.hasOwn(methods, key) ? methods[key] : Reflect.get(elements, key)),
     set(_, key, item) {
-      if (key === 'length') elements.length = checkIndex(item as number, elements.length + 1);
+      if (key === 'length') elements.length = checkIndex(item as number, elements.length + 1, badNewLength);
       else if (key === String(elements.length)) splice(elements.length, 0, item);
-      else elements[checkIndex(Number(key), elements.length)] = admitted(item);
+      else elements[checkIndex(Number(key), elements.length, outsideArray)] = admitted(item);
       return true;
     },
     deleteProperty() {
       throw invalidArgument(`${what} cannot have holes. Use splice() to remove an element.`);
     },
   });
-  function checkIndex(index: number, end: number): number {
+  function checkIndex(index: number, end: number, problemOf: typeof outsideArray): number {
     if (Number.isInteger(index) && index >= 0 && index < end) return index;
-    const message = `${what} has ${elements.length} elements, so ${index} is outside it. Use push() to add one.`;
-    throw new GpuActorsError('INDEX_OUT_OF_RANGE', message);
+    throw failedAt(what, problemOf(index, elements.length, what));
   }
   return place;
 }

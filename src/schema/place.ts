@@ -3,9 +3,11 @@
 
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
+import { failedAt } from '../base/run-failure.js';
 import { collectionPlaceOf, requireRoom } from './collection-place.js';
 import { entriesOf } from './collections.js';
-import { boundsOf, isAtom, isCollection, mapFields, typeName } from './shape.js';
+import * as problems from './problems.js';
+import { boundsOf, isAtom, isCollection, mapFields } from './shape.js';
 import type { ArrayShape, CollectionShape, ScalarShape, Shape, StructShape } from './shape.js';
 import { STORAGE } from './storage.js';
 import { utf8Length } from './text.js';
@@ -155,13 +157,7 @@ function fieldOf({ fields }: StructShape, name: string, what: string): Shape {
 }
 
 const outOfRange = (index: number, length: number, what: string): GpuActorsError =>
-  new GpuActorsError(
-    'INDEX_OUT_OF_RANGE',
-    `${what} has ${length} elements, so ${index} is not an index of it. Check the index first.`,
-  );
+  failedAt(what, problems.outsideArray(index, length, what));
 
 const doesNotFit = (shape: Shape, given: unknown, what: string): GpuActorsError =>
-  new GpuActorsError(
-    'VALUE_OUT_OF_RANGE',
-    `${what} is ${typeName(shape)}, which cannot hold ${describe(given)}. Convert the value, or change the type.`,
-  );
+  failedAt(what, problems.doesNotFit(given, shape));

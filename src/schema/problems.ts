@@ -3,9 +3,14 @@
 import { describe } from '../base/describe.js';
 import type { Problem } from '../base/run-failure.js';
 import { maxOf } from './collections.js';
-import { boundsOf, typeName, type CollectionShape, type Shape } from './shape.js';
+import { boundsOf, typeName, type CollectionShape, type ScalarShape, type Shape } from './shape.js';
+import { STORAGE } from './storage.js';
 
 const isWhole = (value: unknown): boolean => typeof value !== 'number' || Number.isInteger(value);
+
+/** An object may stand for a value that is not known. */
+const isOfOtherKind = (value: unknown, { storage }: ScalarShape): boolean =>
+  typeof value !== 'object' && typeof value !== STORAGE[storage].kind;
 
 /** `array` is the source that names it, if the index is written in brackets after that. */
 export function outsideArray(index: unknown, length: unknown, array?: string): Problem {
@@ -22,7 +27,7 @@ export function outsideArray(index: unknown, length: unknown, array?: string): P
 
 export function doesNotFit(value: unknown, shape: Shape): Problem {
   const [code, shown, type] = ['VALUE_OUT_OF_RANGE' as const, describe(value), typeName(shape)];
-  const bounds = shape.kind === 'scalar' && boundsOf(shape);
+  const bounds = shape.kind === 'scalar' && !isOfOtherKind(value, shape) && boundsOf(shape);
   if (bounds) {
     const text = `${shown} does not fit ${type}, which holds whole numbers from ${bounds.min} to ${bounds.max}`;
     return { code, text, remedy: 'Use a wider type, or round, clamp or wrap the value first.' };

@@ -296,7 +296,7 @@ describe.each(ENGINE_DEVICES)('on %s', (device) => {
     await expect(silo.scan(Type, picky, { limit: 1 })).rejects.toMatchObject({
       code: 'HANDLER_THREW',
       reason: 'no',
-      message: 'scan(Thing) threw: no (key 400)',
+      message: expect.stringMatching(/^scan\(Thing\) threw: no \(key 400, .*queries\.test\.ts:\d+:\d+\)$/),
     });
     for (const [of, code] of [
       [({ key, state }) => state.list[key], 'INDEX_OUT_OF_RANGE'],

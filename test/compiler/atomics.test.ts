@@ -75,6 +75,6 @@ describe.each(ALL_DEVICES)('on %s', (name) => {
   test('a value that is stored whole has to fit', async () => {
     const store = kernel({ cells: array(u32) }, (i, { cells }) => Atomics.store(cells, i, i - 1));
     const error = await rejection((await device()).run(store, 2, { cells: new Uint32Array(2) }));
-    expect(error).toMatchObject({ code: 'VALUE_OUT_OF_RANGE', message: expect.stringContaining('(index 0)') });
+    expect(error).toMatchObject({ code: 'VALUE_OUT_OF_RANGE', message: expect.stringContaining('(index 0, ') });
   });
 });

@@ -191,7 +191,7 @@ test('a handler gives what it gives in Node, with a turn from testTurn', async (
   });
   for (const args of sample(inputs, 40))
     expect([...(await silo.get(Probe, 'buy').run(args))]).toEqual(probes.handlers.run(turn, { ...args }));
-  expect(() => (turn.state.name = 'buy')).toThrow(failure('VALUE_OUT_OF_RANGE', 'cannot hold'));
+  expect(() => (turn.state.name = 'buy')).toThrow(failure('VALUE_OUT_OF_RANGE', "state.name: 'buy' "));
   expect(() => turn.state.at.x++).toThrow('assign an optional whole');
 
   const params = { sides: array(side), ids: array(optional(uuid)), wanted: side, id: uuid };

@@ -62,12 +62,12 @@ test.each([
   [{ stat: {} }, 'INVALID_SCHEMA', "unknown field 'stat'"],
   [{ emit: { hihg() {} } }, 'INVALID_SCHEMA', "unknown field 'hihg'"],
   [{ state: { orders: [{ prize: 1 }] } }, 'INVALID_ARGUMENT', "state.orders[0] has no field 'prize'"],
-  [{ state: { xs: [1, 2, 3, 4] } }, 'VALUE_OUT_OF_RANGE', 'state.xs is array(u8, 3)'],
-  [{ state: 1 }, 'VALUE_OUT_OF_RANGE', 'cannot hold 1'],
+  [{ state: { xs: [1, 2, 3, 4] } }, 'VALUE_OUT_OF_RANGE', 'state.xs: [ 1, 2, 3, 4 ] is not array(u8, 3)'],
+  [{ state: 1 }, 'VALUE_OUT_OF_RANGE', 'state: 1 is not struct'],
   [{ tables: { weights: {} } }, 'VALUE_OUT_OF_RANGE', 'tables.weights'],
   [{ timers: { idel: 1 } }, 'INVALID_SCHEMA', "unknown field 'idel'"],
   [{ timers: { idle: 1n } }, 'VALUE_OUT_OF_RANGE', 'timers.idle'],
-  [{ key: 1 }, 'VALUE_OUT_OF_RANGE', 'key is u64'],
+  [{ key: 1 }, 'VALUE_OUT_OF_RANGE', 'key: 1 is not u64'],
 ])('refuses the values %o', (values, code, text) => {
   expect(() => testTurn(Book, values)).toThrow(failure(code, text));
 });
@@ -106,7 +106,7 @@ test('f32 rounds, and an integer has no negative zero', () => {
 
 test.each([-1, 3, 0.5, NaN, Infinity])('the index %d fails', (index) => {
   const { xs } = testTurn(Book).state;
-  expect(() => xs[index]).toThrow(failure('INDEX_OUT_OF_RANGE', `state.xs has 3 elements, so ${index} is not`));
+  expect(() => xs[index]).toThrow(failure('INDEX_OUT_OF_RANGE', `state.xs[${index}]: `));
   expect(() => (xs[index] = 1)).toThrow(failure('INDEX_OUT_OF_RANGE'));
 });
 
@@ -152,7 +152,8 @@ test('arrays answer as typed arrays do', () => {
   };
   const { xs } = testTurn(Book).state;
   expect(use(xs)).toEqual(use(new Uint8Array(3)));
-  for (const index of [3, -4]) expect(() => xs.at(index)).toThrow(failure('INDEX_OUT_OF_RANGE', `so ${index} is`));
+  for (const index of [3, -4])
+    expect(() => xs.at(index)).toThrow(failure('INDEX_OUT_OF_RANGE', `xs[${index}]: the length is 3`));
 });
 
 test('tables cannot be written', () => {

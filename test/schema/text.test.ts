@@ -150,7 +150,7 @@ describe('testTurn', () => {
 
   test.each(['abcde', 'abcé', '\ud800', 1])('fails to store %j in text(4)', (value) => {
     const { state } = testTurn(User);
-    expect(() => (state.name = value)).toThrow(failure('VALUE_OUT_OF_RANGE', 'state.name is text(4)'));
+    expect(() => (state.name = value)).toThrow(failure('VALUE_OUT_OF_RANGE', 'text(4)'));
   });
 
   test('draws by the key', () => {

@@ -5,7 +5,7 @@ import { arraysIn } from '../../schema/collection-column.js';
 import { assembleColumn, rowBytesOf } from '../../schema/columns.js';
 import { layoutOf } from '../../schema/layout.js';
 import type { Shape } from '../../schema/shape.js';
-import { bytesOf, columnClass, STORAGE, type TypedArray } from '../../schema/storage.js';
+import { bytesOf, columnClass, STORAGE, viewOf, type TypedArray } from '../../schema/storage.js';
 import { newReplies, valuesOf, type AllCall, type ManyCall } from '../bulk-call.js';
 import { runOnce, type Identity, type Outcome } from '../idempotency.js';
 import { inputOf, replyOf, type KeyedCall, type Operation } from '../operations.js';
@@ -233,7 +233,8 @@ export class OperationRunner {
         },
       });
       const errors: RowFailure[] = [];
-      if (words[FAILURE_WORD] !== 0) errors.push({ index: 0, error: engine.callError(words[FAILURE_WORD], method) });
+      if (words[FAILURE_WORD] !== 0)
+        errors.push({ index: 0, error: engine.callError(words[FAILURE_WORD], method, viewOf(words), 0) });
       // It is not kept as the answer, since a retry may find room.
       if (errors[0]?.error.code === 'OUT_OF_MEMORY') throw errors[0].error;
       return { parts: [bytesOf(words).slice(method.replyOffset)], errors, failedSends: 0 };

@@ -41,7 +41,7 @@ export class DirectShortcut implements Shortcut {
     const failure = inline.runCall(method);
     this.#scheduler.charge(inline.work);
     if (failure === 0) return Promise.resolve(decodeReply(record, method.replyOffset));
-    return isStall(failure) ? undefined : Promise.reject(this.#engine.callError(failure, method));
+    return isStall(failure) ? undefined : Promise.reject(this.#engine.callError(failure, method, record, 0));
   }
 
   /** Many calls in a row are quicker as a batch, in which their cache misses overlap. */

@@ -1,4 +1,10 @@
-import { lettersIn, splitBlock, type DeadLetter, type DeadLetterBlock } from '../../engine/dead-letters.js';
+import {
+  lettersIn,
+  sizeOfBlock,
+  splitBlock,
+  type DeadLetter,
+  type DeadLetterBlock,
+} from '../../engine/dead-letters.js';
 import { Log, type Cursor } from '../../log/log.js';
 import { after, type Chunk, type Position } from '../../log/position.js';
 import {
@@ -15,7 +21,7 @@ import { withMissed } from '../dead-letters.js';
 import type { EventLogOptions } from './event-log.js';
 
 const CHUNK_BYTES = 256 << 10;
-/** About what a chunk's layouts and errors take. */
+/** About what a chunk's layouts and errors take, unless it has many errors. */
 const HEAD_BYTES = 1024;
 
 export interface DeadLetterChunk extends Chunk {
@@ -32,7 +38,7 @@ function chunkOf(block: NumberedBlock): DeadLetterChunk {
   let items: Numbered[] | undefined;
   return {
     block,
-    bytes: block.entries.length + HEAD_BYTES,
+    bytes: Math.max(block.entries.length + HEAD_BYTES, sizeOfBlock(block)),
     get items() {
       return (items ??= Array.from(lettersIn(block), (letter, i) => ({ number: block.number + i, letter })));
     },

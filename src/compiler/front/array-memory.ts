@@ -3,6 +3,7 @@
 
 import { MAX_ELEMENTS } from '../../schema/collections.js';
 import { roundUp } from '../../schema/layout.js';
+import { overCapacity } from '../../schema/problems.js';
 import { defineShape } from '../../schema/shape.js';
 import { STORAGE, type Storage } from '../../schema/storage.js';
 import type { Space } from '../ir/machine.js';
@@ -89,15 +90,15 @@ class Columns implements Slots {
 /** Checks the length of a local array that is known only at run time, and returns it as an integer. */
 export function checkLength(context: Context, length: Scalar, capacity: number): Scalar {
   const { ir } = context;
-  context.check(
+  context.checkValues(
     ir.all(
       isWhole(context, length),
       compare(context, 'le', ZERO.number, length),
       compare(context, 'le', length, constant(capacity)),
     ),
-    'INDEX_OUT_OF_RANGE',
-    `the length is not a whole number up to ${capacity}, which is the most that this temporary array can hold`,
-    'Keep fewer elements, or use a typed array of fixed length and a count.',
+    overCapacity,
+    length,
+    constant(capacity),
   );
   return length.is === 'constant' ? length : ir.op('assume', [length, ZERO.number, constant(capacity)]);
 }

@@ -1,5 +1,6 @@
 // Assigns `object.name` and `array[index]`.
 
+import { badNewLength } from '../../schema/problems.js';
 import { isAtom, type StructShape } from '../../schema/shape.js';
 import type { Scalar } from '../ir/typed.js';
 import { cellOf } from './cell.js';
@@ -64,8 +65,8 @@ function setProperty(context: Context, object: Definite, name: string, value: Va
 /** Compiles `array.length = length`. */
 function shorten(context: Context, array: Definite, length: Scalar): void {
   const memory = resizableMemory(context, array);
-  const isWithin = compare(context, 'le', length, memory.length());
-  context.check(isWithin, 'INDEX_OUT_OF_RANGE', 'a greater length would leave holes', 'Use push.');
+  const present = memory.length();
+  context.checkValues(compare(context, 'le', length, present), badNewLength, length, present);
   memory.resize(length);
 }
 

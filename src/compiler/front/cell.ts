@@ -8,7 +8,7 @@ import type { Refusal } from './mode.js';
 import { follow, makeHolder, noteUse } from './references/holders.js';
 import { NOT_KEPT } from './references/stale.js';
 import { formsOf, holderOf, isNullish, isScalar, isTarget } from './values.js';
-import type { Cell, Definite, Holder, Leaves, LocalObject, Place, Text, Value } from './values.js';
+import type { Cell, Definite, Holder, Host, Leaves, LocalObject, Place, Text, Value } from './values.js';
 
 /** One form that a cell's value can take, with the variables that hold its run-time parts. */
 type Form =
@@ -22,7 +22,7 @@ type Form =
       readonly position?: Variable;
     }
   | { readonly is: 'copy'; readonly fields: Map<string, Cell>; readonly isArray: boolean; readonly members?: object }
-  | { readonly is: 'fixed'; readonly value: Definite };
+  | { readonly is: 'fixed'; value: Definite };
 type Parts = readonly [offset: Variable, index: Variable, length: Variable];
 
 /**
@@ -203,7 +203,11 @@ export class TaggedCell implements Cell {
       if (form.position) slots.set(form.position, place.within!.position);
       form.like.heldFor?.add(place);
       form.like = { ...form.like, createdAt: Math.max(form.like.createdAt, place.createdAt) };
-    } else if (form.is === 'copy') {
+    } else if (form.is === 'fixed') {
+      // It may now be undefined for either of two reasons.
+      if (form.value.is === 'host' && form.value.cause !== (value as Host).cause)
+        form.value = { ...form.value, cause: undefined };
+    } else {
       const object = value as LocalObject;
       freezeAsCopied(this.#context, object);
       object.untraceable = true;

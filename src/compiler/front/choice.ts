@@ -4,7 +4,7 @@ import type { Scalar } from '../ir/typed.js';
 import { eachForm, join } from './cell.js';
 import type { Context } from './context.js';
 import { follow } from './references/holders.js';
-import { formsOf, holderOf, isNullish, isTarget, type Definite, type Value } from './values.js';
+import { formsOf, holderOf, isNullish, isTarget, type Definite, type Host, type Value } from './values.js';
 
 export function conditional(context: Context, condition: Scalar, then: () => Value, otherwise: () => Value): Value {
   if (condition.is === 'constant') return condition.value ? then() : otherwise();
@@ -28,7 +28,9 @@ export function eachPresent(context: Context, value: Value, use: (value: Definit
   }
   return eachForm(context, value, (option) => {
     if (!isNullish(option)) return use(option);
-    return context.fail('UNDEFINED_VALUE', 'a value is undefined or null', 'Give it a value on every path.');
+    const { value: absent, cause } = option as Host;
+    const problem = `a value is ${String(absent)}${cause ? `, since ${cause}` : ''}`;
+    return context.fail('UNDEFINED_VALUE', problem, 'Test it first, or give it a value on every path.');
   });
 }
 

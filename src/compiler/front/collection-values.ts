@@ -2,7 +2,8 @@
 
 import { maxOf } from '../../schema/collections.js';
 import { entriesOffsetOf, entryOf, strideOf } from '../../schema/layout.js';
-import { isCollection, typeName, type CollectionShape, type Shape } from '../../schema/shape.js';
+import { badNewLength, overMax } from '../../schema/problems.js';
+import { isCollection, type CollectionShape, type Shape } from '../../schema/shape.js';
 import { u32 } from '../../schema/types.js';
 import { constant, ZERO, type Scalar } from '../ir/typed.js';
 import { makeObject, readField, take } from './cell.js';
@@ -47,12 +48,7 @@ export function readEntry(context: Context, object: LocalObject, position: Scala
 
 /** Fails unless a collection may have this many elements. */
 export function checkSize(context: Context, shape: CollectionShape, size: Scalar): void {
-  context.check(
-    compare(context, 'le', size, constant(maxOf(shape))),
-    'LIMIT_EXCEEDED',
-    `${typeName(shape)} would have over ${maxOf(shape)} elements`,
-    shape.max === undefined ? 'Spread them over several actors.' : 'Remove some first, or raise its max.',
-  );
+  context.checkValues(compare(context, 'le', size, constant(maxOf(shape))), overMax, size, fromHost(shape));
 }
 
 function growByOne(context: Context, { shape, call }: Collection, length: Scalar): void {
@@ -93,9 +89,10 @@ function listMemory(context: Context, list: LocalObject): ArrayMemory {
     },
     resize(shorter) {
       const isValid = ir.all(isWhole(context, shorter), compare(context, 'le', ZERO.number, shorter));
-      context.check(isValid, 'INDEX_OUT_OF_RANGE', 'the length is not a whole number from 0 up', 'Check it first.');
+      const present = length();
+      context.checkValues(isValid, badNewLength, shorter, present);
       edits!.forgetReferences();
-      call('drop', ir.op('sub', [length(), shorter]), constant(false));
+      call('drop', ir.op('sub', [present, shorter]), constant(false));
     },
   };
 }

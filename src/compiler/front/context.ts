@@ -1,13 +1,17 @@
 import type { ErrorCode } from '../../base/errors.js';
+import { overBudget } from '../../base/run-failure.js';
 import { roundUp } from '../../schema/layout.js';
 import { limitExceeded } from '../../schema/shape.js';
+import type { Budget } from '../intrinsics.js';
 import { Builder, type Label } from '../ir/builder.js';
 import type { Space } from '../ir/machine.js';
-import { constant, type Scalar, type TypedFunction } from '../ir/typed.js';
+import { constant, type RecordedOperands, type Scalar, type TypedFunction } from '../ir/typed.js';
+import { sizeOfAll } from '../recorded.js';
 import type { Captures } from '../source/closure.js';
-import { compileError, excerptOf } from '../source/errors.js';
+import { compileError } from '../source/errors.js';
 import type { Site } from '../source/locate.js';
-import type { Failure } from './failure.js';
+import { always, checkFailure, fixedFailure, operandsToRecord } from './failure.js';
+import type { FailureSite, ProblemOf, Shown } from './failure.js';
 import { isUsers, TRUSTED, type Mode } from './mode.js';
 import type { Note, ReportError } from './references/notes.js';
 import {
@@ -39,6 +43,16 @@ interface Comparison {
   readonly onRead: (array: Definite) => void;
 }
 
+/** The innermost `attempt` that is being compiled. */
+export interface OpenAttempt {
+  readonly budget: Budget;
+  /** Compiles what it does at each iteration of a user's loop. */
+  readonly onStep: (() => void) | undefined;
+  readonly reporter: LocalObject | undefined;
+  /** The most words that any of its checks has recorded so far. */
+  sharedWords: number;
+}
+
 /** The functions in `prelude/`, which stand for built-ins, and the helpers that they call. */
 export const preludeFunctions = new WeakSet<object>();
 
@@ -58,8 +72,7 @@ export class Context {
   phaseStart: number | undefined;
   /** The number of the lane, in the current phase. */
   lane: Scalar | undefined;
-  /** Compiles what the current attempt does at each iteration of a user's loop. */
-  onStep: (() => void) | undefined;
+  attempt: OpenAttempt | undefined;
   /** Counts the accesses that index a small array by a run-time value. A loop that adds to it is worth unrolling. */
   indexedAtRunTime = 0;
   /** The offset of the shared word through which one lane hands a value to its group. */
@@ -72,7 +85,7 @@ export class Context {
   /** Checks that are right only once the whole kernel is translated. */
   readonly finalChecks: (() => void)[] = [];
 
-  readonly failures: Failure[] = [];
+  readonly failures: FailureSite[] = [];
   readonly functions: TypedFunction[] = [];
   readonly functionIndices = new Map<unknown, number>();
   readonly writtenSpaces = new Set<Space>();
@@ -186,10 +199,25 @@ export class Context {
 
   /** Fails the turn or the launch unless the condition holds. */
   check(condition: Scalar, code: ErrorCode, problem: string, remedy: string): void {
+    this.checkValues(condition, always({ code, text: problem, remedy }));
+  }
+
+  /** The same for a problem that is worded with the values that it concerns. */
+  checkValues(condition: Scalar, problemOf: ProblemOf, ...shown: Shown[]): void {
     if (!this.mode.checked || (condition.is === 'constant' && condition.value)) return;
-    const where = this.site.name ?? `\`${excerptOf(this.site)}\``;
-    const message = `${this.mode.owner} failed at ${where}: ${problem}. ${remedy}`;
-    this.ir.emit({ kind: 'check', condition, failure: this.failures.push({ code, message }) });
+    this.failUnless(condition, checkFailure(this.mode.owner, this.site, problemOf, shown), operandsToRecord(shown));
+  }
+
+  failUnless(condition: Scalar, site: FailureSite, operands?: RecordedOperands): void {
+    const { attempt } = this;
+    const words = attempt?.reporter ? sizeOfAll(site.recorded) : 0;
+    if (words > 0) attempt!.sharedWords = Math.max(attempt!.sharedWords, words);
+    this.ir.emit({
+      kind: 'check',
+      condition,
+      failure: this.failures.push(site),
+      records: words > 0 ? operands : undefined,
+    });
     if (condition.is === 'constant') this.ir.diverge();
   }
 
@@ -246,8 +274,13 @@ export class Context {
   }
 
   countStep(): void {
-    if (this.mode.checked) this.ir.emit({ kind: 'step' });
-    if (isUsers(this.mode) && this.onStep) this.whileComparing(undefined, this.onStep);
+    const { budget, onStep } = this.attempt ?? {};
+    if (this.mode.checked && budget && budget.steps < Infinity) {
+      const text = overBudget(budget.owner, budget.steps);
+      const site = fixedFailure({ ...text, message: budget.message ?? text.message }, this.site, budget.owner);
+      this.ir.emit({ kind: 'step', failure: this.failures.push(site) });
+    }
+    if (isUsers(this.mode) && onStep) this.whileComparing(undefined, onStep);
   }
 
   whileComparing<T>(comparison: Comparison | undefined, build: () => T): T {

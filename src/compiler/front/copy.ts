@@ -1,6 +1,7 @@
 // Copies a value into a place or a struct in registers, field by field.
 
 import { entriesOffsetOf, entryOf, layoutOf, strideOf } from '../../schema/layout.js';
+import { otherLength } from '../../schema/problems.js';
 import {
   isCollection,
   isEncoded,
@@ -256,7 +257,7 @@ function storeElements(context: Context, place: Place, source: Definite, kind: C
   const sameLength = compare(context, 'eq', length, place.length);
   const problem = `an array's length differs from that of ${typeName(place.shape)}`;
   if (sameLength.is === 'constant' && !sameLength.value) context.error(`Here ${problem}.`, 'Make the lengths equal.');
-  context.check(sameLength, 'INDEX_OUT_OF_RANGE', problem, 'Make the lengths equal.');
+  context.checkValues(sameLength, otherLength, length, place.length);
 
   if (source.is === 'object' && !source.memory) {
     for (const name of source.fields.keys()) {

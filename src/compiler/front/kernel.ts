@@ -9,7 +9,7 @@ import type { Captures } from '../source/closure.js';
 import { compileCall } from './calls.js';
 import { makeObject } from './cell.js';
 import { Context } from './context.js';
-import type { Failure } from './failure.js';
+import type { FailureSite } from './failure.js';
 import { hostClosure } from './frame.js';
 import { makeGroup } from './group.js';
 import { TRANSLATE_AGAIN } from './local-arrays.js';
@@ -35,7 +35,7 @@ export interface KernelSource {
 
 export interface Translation {
   readonly kernel: TypedKernel;
-  readonly failures: readonly Failure[];
+  readonly failures: readonly FailureSite[];
   /** The positions of the pointer parameters that it may read, and those that it may write. */
   readonly reads: ReadonlySet<unknown>;
   readonly writes: ReadonlySet<unknown>;

@@ -1,5 +1,6 @@
 // `object[key]` and `key in object`, for a captured plain object and a key from run time.
 
+import { inheritedKey } from '../../schema/problems.js';
 import { constant, ZERO, type Scalar } from '../ir/typed.js';
 import { factOf } from '../source/facts.js';
 import { join } from './cell.js';
@@ -7,6 +8,7 @@ import { conditional, eachPresent } from './choice.js';
 import { hasClassMember } from './classes.js';
 import type { Context } from './context.js';
 import { getElement, requireListable } from './elements.js';
+import type { Shown } from './failure.js';
 import { findKey } from './key-search.js';
 import { compare } from './scalars.js';
 import { describeValue, fromHost, isScalar, missing, typeOf, type Definite, type Host, type Value } from './values.js';
@@ -65,12 +67,7 @@ export function lookUp(context: Context, object: Host, key: Definite, read: (nam
   };
   return conditional(context, compare(context, 'le', ZERO.number, position), field, () => {
     if (context.mode.checked) {
-      context.check(
-        ir.not(hasName(context, inheritedNames(context, object), key)),
-        'INDEX_OUT_OF_RANGE',
-        "the key is a name that all objects inherit, such as 'constructor'",
-        'Test it with Object.hasOwn first, or use a Map.',
-      );
+      context.checkValues(ir.not(hasName(context, inheritedNames(context, object), key)), inheritedKey, key as Shown);
     }
     return missing('there is no field with that key');
   });

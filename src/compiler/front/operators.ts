@@ -1,6 +1,7 @@
 // Unary and binary operators. Constant operands are folded.
 
 import type * as acorn from 'acorn';
+import { dividedByZero, negativeExponent } from '../../schema/problems.js';
 import { constant, ZERO, type Op, type Primitive, type Scalar } from '../ir/typed.js';
 import { pow } from '../math/power.js';
 import { COPIED, eachForm } from './cell.js';
@@ -122,11 +123,12 @@ function onBigints(context: Context, operator: Arithmetic | '**', left: Scalar, 
   const folded = foldBigints(operator, left, right);
   if (folded !== undefined) return constant(folded);
   const [a, b] = [atRunTime(context, left), atRunTime(context, right)];
-  const apply = (op: Op, second: Scalar): Scalar => within64Bits(context, ir.op(op, [a, second]));
+  const apply = (op: Op, second: Scalar): Scalar =>
+    within64Bits(context, ir.op(op, [a, second]), a, fromHost(operator), b);
   const negative = (): Scalar => compare(context, 'lt', b, ZERO.bigint);
 
   if (operator === '**') {
-    context.check(ir.not(negative()), 'VALUE_OUT_OF_RANGE', 'a bigint has a negative exponent', 'Test it first.');
+    context.checkValues(ir.not(negative()), negativeExponent, b);
     return context.callPrelude(bigintPower, [a, b]);
   }
   const { op } = ARITHMETIC[operator];
@@ -134,10 +136,7 @@ function onBigints(context: Context, operator: Arithmetic | '**', left: Scalar, 
     const reversed = (): Scalar => apply(op === 'shl' ? 'shr' : 'shl', unary(context, '-', b) as Scalar);
     return conditional(context, negative(), reversed, () => apply(op, b));
   }
-  if (op === 'div' || op === 'rem') {
-    const nonzero = truthiness(context, b);
-    context.check(nonzero, 'VALUE_OUT_OF_RANGE', 'a bigint is divided by zero', 'Test the divisor first.');
-  }
+  if (op === 'div' || op === 'rem') context.checkValues(truthiness(context, b), dividedByZero, a);
   return apply(op, b);
 }
 

@@ -1,17 +1,19 @@
 // Addresses of values in memory, and loads and stores of scalars and encoded values.
 
 import { layoutOf, recordOf } from '../../schema/layout.js';
+import { outsideArray } from '../../schema/problems.js';
 import { isAtom, isCollection, isEncoded, mapFields, type OptionalShape } from '../../schema/shape.js';
 import type { ArrayShape, ScalarShape, Shape, StructShape } from '../../schema/shape.js';
 import { STORAGE } from '../../schema/storage.js';
 import type { Space, Visibility } from '../ir/machine.js';
 import { constant, ZERO, type Access, type Scalar } from '../ir/typed.js';
+import { indexedSource } from '../source/errors.js';
 import { COPIED, makeArray, makeObject } from './cell.js';
 import { conditional } from './choice.js';
 import type { Context } from './context.js';
 import { isUsers } from './mode.js';
 import { compare, isWhole } from './scalars.js';
-import { missing, type Leaves, type Place, type Text, type Value } from './values.js';
+import { fromHost, missing, type Leaves, type Place, type Text, type Value } from './values.js';
 
 const MAX_LENGTH = 2 ** 32 - 1;
 /** A longer text calls `beforeWrite` in a loop, and not once for each word in line. */
@@ -70,15 +72,16 @@ export function checkIndex(context: Context, index: Scalar, length: Scalar): Sca
   const { ir } = context;
   const known = index.is === 'constant';
   if (context.mode.checked) {
-    context.check(
+    context.checkValues(
       ir.all(
         isWhole(context, index),
         compare(context, 'le', ZERO.number, index),
         compare(context, 'lt', index, length),
       ),
-      'INDEX_OUT_OF_RANGE',
-      `the index is not a whole number below the array's length${length.is === 'constant' ? `, ${length.value}` : ''}`,
-      'Test it against the length first.',
+      outsideArray,
+      index,
+      length,
+      fromHost(indexedSource(context.site)),
     );
   }
   if (known) return constant(Number(index.value) >>> 0);

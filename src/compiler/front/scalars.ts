@@ -1,14 +1,16 @@
 // Conversions and comparisons of numbers, bigints and booleans.
 
+import { doesNotFit, past64Bits } from '../../schema/problems.js';
 import { boundsOf, typeName, type ScalarShape } from '../../schema/shape.js';
 import { STORAGE } from '../../schema/storage.js';
 import { constant, MAX_BIGINT, MIN_BIGINT, ZERO, type Scalar, type Temp } from '../ir/typed.js';
 import { eachForm } from './cell.js';
 import { conditional, eachPresent } from './choice.js';
 import type { Context } from './context.js';
+import type { Shown } from './failure.js';
 import { compareMixed } from './prelude/numbers.js';
 import { TEXT_REMEDY } from './unsupported.js';
-import { describeValue, isScalar, type Definite, type Value } from './values.js';
+import { describeValue, fromHost, isScalar, type Definite, type Value } from './values.js';
 
 export function truthiness(context: Context, value: Value): Scalar {
   const { ir } = context;
@@ -58,11 +60,8 @@ export function toConstantCount(context: Context, value: Value, what: string): n
 }
 
 /** Fails unless the bigint that an operation has just made is within 64 bits, or is only ever wrapped. */
-export function within64Bits(context: Context, result: Temp): Temp {
-  if (context.mode.checked) {
-    const fits = context.ir.op('fits', [result]);
-    context.check(fits, 'VALUE_OUT_OF_RANGE', 'a bigint is past 64 bits', 'Wrap it with BigInt.asIntN or asUintN.');
-  }
+export function within64Bits(context: Context, result: Temp, ...operation: Shown[]): Temp {
+  if (context.mode.checked) context.checkValues(context.ir.op('fits', [result]), past64Bits, ...operation);
   return result;
 }
 
@@ -70,7 +69,7 @@ export function within64Bits(context: Context, result: Temp): Temp {
 export function atRunTime(context: Context, value: Scalar): Scalar {
   if (value.is === 'temp' || typeof value.value !== 'bigint') return value;
   if (value.value >= MIN_BIGINT && value.value <= MAX_BIGINT) return value;
-  return within64Bits(context, context.ir.op('oversized', [constant(BigInt.asUintN(64, value.value))]));
+  return within64Bits(context, context.ir.op('oversized', [constant(BigInt.asUintN(64, value.value))]), value);
 }
 
 /** The value as it is after being stored as `shape`: rounded if that is f32, and checked if it is an integer. */
@@ -91,11 +90,11 @@ export function toStorable(context: Context, value: Value, shape: ScalarShape): 
     if (context.mode.wraps) return wrap(context, scalar, bytes * 8, signed);
     if (context.mode.checked) {
       const whole = kind === 'number' ? ir.op('isInteger', [scalar]) : constant(true);
-      context.check(
+      context.checkValues(
         ir.all(whole, ir.op('le', [min, scalar]), ir.op('le', [scalar, max])),
-        'VALUE_OUT_OF_RANGE',
-        `the value does not fit ${typeName(shape)}, which holds whole numbers from ${bounds.min} to ${bounds.max}`,
-        'Use a wider type, or round, clamp or wrap the value first.',
+        doesNotFit,
+        form,
+        fromHost(shape),
       );
     }
     return ir.op('assume', [scalar, min, max]);

@@ -1,6 +1,7 @@
 // The elements of an array literal and the arguments of a call, which a spread can make too many to list when compiling.
 
 import type * as acorn from 'acorn';
+import { tooManyArguments } from '../../schema/problems.js';
 import { constant } from '../ir/typed.js';
 import { builtinFor } from './builtins/index.js';
 import { cellOf, makeArray } from './cell.js';
@@ -103,8 +104,8 @@ export function callWith(
   // Later arguments could change what was spread, so it is copied first.
   const copy = later.length > 0 && arrayOfItems(frame, { ...evaluated, listed: [] }, evaluate);
   const rest = copy ? iterationOf(context, copy) : evaluated.rest;
-  const fits = compare(context, 'le', rest.length(), constant(MAX_ARGUMENTS));
-  context.check(fits, 'INDEX_OUT_OF_RANGE', `a call has over ${MAX_ARGUMENTS} arguments`, 'Write a loop.');
+  const [count, most] = [rest.length(), constant(MAX_ARGUMENTS)];
+  context.checkValues(compare(context, 'le', count, most), tooManyArguments, count, most);
 
   return eachPresent(context, callee, (target) => {
     if (target.is === 'native' && target.callSpreading) return target.callSpreading(listed, rest, self ?? UNDEFINED);

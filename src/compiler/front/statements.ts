@@ -1,9 +1,12 @@
 import type * as acorn from 'acorn';
+import { threw } from '../../base/run-failure.js';
 import type { Label } from '../ir/builder.js';
-import { constant, type Scalar } from '../ir/typed.js';
+import type { Scalar } from '../ir/typed.js';
+import { failWith } from './attempts.js';
 import { eachPresent } from './choice.js';
 import type { Context } from './context.js';
 import { condition, evaluate } from './expressions.js';
+import { fixedFailure } from './failure.js';
 import { at, enterScope, initialize, readName, withConstant, type Frame, type JumpTarget } from './frame.js';
 import { iterationOf } from './iteration.js';
 import { eachIndex } from './iterators.js';
@@ -186,11 +189,8 @@ function throwValue(context: Context, thrown: Value): void {
       if (form.is !== 'host' || typeof form.value !== 'string') {
         context.error('This throws something with no message.', "Write throw new Error('…').");
       }
-      const reason = form.value;
-      const message = `${context.mode.owner} threw: ${reason}`;
-      const failure = context.failures.push({ code: 'HANDLER_THREW', message, reason });
-      context.ir.emit({ kind: 'check', condition: constant(false), failure });
-      return context.ir.diverge();
+      const { owner } = context.mode;
+      return failWith(context, fixedFailure(threw(owner, { reason: form.value }), context.site, owner), []);
     });
   });
 }

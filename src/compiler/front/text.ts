@@ -2,6 +2,7 @@
 
 import { describe } from '../../base/describe.js';
 import { unitCountOf } from '../../schema/layout.js';
+import { doesNotFit } from '../../schema/problems.js';
 import { isSameType, typeName, type OneOfShape, type StringShape, type UuidShape } from '../../schema/shape.js';
 import { MAX_TEXT_BYTES, utf8Length, wordsOf } from '../../schema/text.js';
 import { constant, ZERO, type Scalar } from '../ir/typed.js';
@@ -11,7 +12,7 @@ import { findKey } from './key-search.js';
 import { orderOfWords } from './prelude/text.js';
 import { compare, wrap } from './scalars.js';
 import { onWords, plainText, wordsAs } from './strings.js';
-import { describeValue, typeOf, type Definite, type Host, type Text, type Value } from './values.js';
+import { describeValue, fromHost, typeOf, type Definite, type Host, type Text, type Value } from './values.js';
 
 export const emptyText = (shape: Text['shape']): Text => ({
   is: 'text',
@@ -96,7 +97,7 @@ function fittingWords(context: Context, given: Definite, shape: StringShape): re
   if (context.mode.checked && value.is === 'text' && value.shape.maxBytes > maxBytes) {
     const excess = context.ir.op('shl', [words[maxBytes >> 2], constant(8 * (maxBytes & 3))]);
     const fits = compare(context, 'eq', excess, ZERO.number);
-    context.check(fits, 'VALUE_OUT_OF_RANGE', `the text does not fit ${capacity}`, 'Use a longer type.');
+    context.checkValues(fits, doesNotFit, given as Text, fromHost(shape));
   }
   return words;
 }
@@ -114,6 +115,6 @@ function convertedWords(context: Context, value: Text | Host, shape: OneOfShape 
     context.error(`Device code cannot make a uuid from ${typeName(value.shape)}.`, 'Declare that value as uuid too.');
   const position = findKey(context, shape.names, value);
   const isName = compare(context, 'le', ZERO.number, position);
-  context.check(isName, 'VALUE_OUT_OF_RANGE', `the string is not ${typeName(shape)}`, remedy);
+  context.checkValues(isName, doesNotFit, value, fromHost(shape));
   return [wrap(context, position, 8, false)];
 }

@@ -1,4 +1,5 @@
 import { STORAGE } from '../../schema/storage.js';
+import { SCALAR_WORDS } from '../recorded.js';
 import { constant } from './typed.js';
 import type { Access, Kind, Op, Scalar, Statement, Temp, Variable } from './typed.js';
 
@@ -218,6 +219,10 @@ export class Builder {
   }
 }
 
+/** The words in which a number or a bigint is recorded for the host. */
+export const wordsOfScalar = (ir: Builder, op: 'rawWord' | 'exactWord', value: Scalar): Scalar[] =>
+  Array.from({ length: SCALAR_WORDS }, (_, part) => ir.op(op, [value, constant(part)]));
+
 /** The region that a region's statements have become part of. */
 export function rootOf(region: Region): Region {
   while (region.mergedInto) region = region.mergedInto;
@@ -227,5 +232,5 @@ export function rootOf(region: Region): Region {
 function resultKind(op: Op, args: readonly Scalar[]): Kind {
   if (BOOLEAN_OPS.has(op)) return 'boolean';
   if (op === 'toBigint') return 'bigint';
-  return op === 'toNumber' || args.length === 0 ? 'number' : args[0].kind;
+  return op === 'toNumber' || op === 'rawWord' || op === 'exactWord' || args.length === 0 ? 'number' : args[0].kind;
 }

@@ -117,7 +117,14 @@ export type Instruction =
   | { kind: 'if'; condition: Operand; then: readonly Instruction[]; else: readonly Instruction[] }
   // A jump goes to the end of an enclosing block, or to the start of an enclosing loop. Both end when their body does.
   // A target that adds floats atomically runs `withFloatAdd` instead of `body`. It reads no other registers.
-  | { kind: 'block' | 'loop'; label: number; body: readonly Instruction[]; withFloatAdd?: readonly Instruction[] }
+  // With `onlyFailuresLeave`, the body ends in a jump further out, and what follows the block runs only after a failure.
+  | {
+      kind: 'block' | 'loop';
+      label: number;
+      body: readonly Instruction[];
+      withFloatAdd?: readonly Instruction[];
+      onlyFailuresLeave?: boolean;
+    }
   | { kind: 'jump'; label: number }
   // Every lane of the group runs the body. Phases do not nest, no jump leaves one, and a register assigned inside
   // one is not read outside it.

@@ -72,8 +72,14 @@ type OnBigints = 'toNumber' | 'asIntN' | 'asUintN' | 'oversized' | 'fits';
  * - `canStillFail` has no operands, and is whether the enclosing attempt can fail from here on.
  */
 type ForAnalysis = 'assume' | 'canStillFail';
+/**
+ * Each takes a number or a bigint, and a constant below `SCALAR_WORDS`, and gives that word of it as it is recorded for
+ * the host. `rawWord` takes the value as other uses have left it, and only `exactWord` needs it exactly.
+ */
+type Recording = 'rawWord' | 'exactWord';
 
-export type Op = Arithmetic | Comparison | Logic | OnNumbers | OnBitsOfNumbers | OnBigints | ForAnalysis | Query;
+export type Op =
+  Arithmetic | Comparison | Logic | OnNumbers | OnBitsOfNumbers | OnBigints | ForAnalysis | Recording | Query;
 
 /** Identifies one array in the `local` space, so that it can be given registers instead. */
 interface LaneArray {
@@ -126,7 +132,14 @@ export type Statement =
       readonly args: readonly Scalar[];
     }
   | { readonly kind: 'if'; readonly condition: Scalar; readonly then: Statement[]; readonly else: Statement[] }
-  | { readonly kind: 'block' | 'loop'; readonly label: number; readonly body: Statement[]; readonly attempt?: boolean }
+  | {
+      readonly kind: 'block' | 'loop';
+      readonly label: number;
+      readonly body: Statement[];
+      readonly attempt?: boolean;
+      /** Set on the block of an attempt's `recording`. */
+      readonly onlyFailuresLeave?: boolean;
+    }
   | { readonly kind: 'jump'; readonly label: number }
   | { readonly kind: 'phase'; readonly createdAt: number; readonly body: Statement[] }
   | { readonly kind: 'barrier' }
@@ -138,12 +151,25 @@ export type Statement =
       readonly label: number;
       readonly failure: Variable;
       readonly steps: Variable;
-      readonly budget?: { readonly steps: number; readonly failure: number };
+      readonly budget: number;
+      /** A check that records values sets these words, and leaves this block, after which they are reported. */
+      readonly recording?: { readonly label: number; readonly words: readonly Variable[] };
       readonly body: Statement[];
     }
-  | { readonly kind: 'check'; readonly condition: Scalar; readonly failure: number }
+  | {
+      readonly kind: 'check';
+      readonly condition: Scalar;
+      readonly failure: number | Scalar;
+      readonly records?: RecordedOperands;
+    }
   // One iteration of a loop that counts against the budget.
-  | { readonly kind: 'step' };
+  | { readonly kind: 'step'; readonly failure: number };
+
+/** What a check records if it fails: numbers and bigints, and then words that are ready. */
+export interface RecordedOperands {
+  readonly scalars: readonly Scalar[];
+  readonly words: readonly Scalar[];
+}
 
 /** The compiler's cache is keyed by a kernel's JSON, which has no bigints and loses -0, NaN and the infinities. */
 export function constant(value: Primitive): Constant {
@@ -204,8 +230,9 @@ export function operandsOf(statement: Statement): readonly Scalar[] {
     case 'atomic':
       return [statement.access.offset, ...statement.args];
     case 'if':
-    case 'check':
       return [statement.condition];
+    case 'check':
+      return [statement.condition, ...(statement.records?.scalars ?? NONE), ...(statement.records?.words ?? NONE)];
     default:
       return NONE;
   }

@@ -26,13 +26,14 @@ export function findExactlyNeeded(body: readonly Statement[]): ReadonlySet<numbe
     if (statement.kind === 'call' || statement.kind === 'result') return operandsOf(statement).forEach(need);
     if (statement.kind !== 'op') return;
     const { op, args, out } = statement;
+    if (op === 'rawWord') return;
     args.forEach((arg, position) => {
       if (arg.kind === 'bigint') {
         const masked = op === 'and' && args.some((other) => other.is === 'constant' && Number(other.value) >= 0);
         if (masked || op === 'asIntN' || op === 'asUintN' || op === 'fits') return;
         if (MODULAR.has(op) || (op === 'shl' && position === 0)) flow(arg, out);
         else need(arg);
-      } else if (op === 'highWord' || (op === 'div' && position === 1)) {
+      } else if (op === 'highWord' || op === 'exactWord' || (op === 'div' && position === 1)) {
         need(arg);
       } else if (op === 'div' || PASSES_ZERO.has(op)) {
         flow(arg, out);

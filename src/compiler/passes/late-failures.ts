@@ -7,19 +7,21 @@ export function findPastLastFailure(body: readonly Statement[], { operands }: Ra
   let sinceFailure: Statement[] = [];
 
   /** Returns whether the statements can fail. It goes by program order, so it treats `else` as following `then`. */
-  const scan = (statements: readonly Statement[], attempt: number | undefined): boolean => {
+  const scan = (statements: readonly Statement[], exits: readonly number[]): boolean => {
     let fails = false;
     for (const statement of statements) {
       if (!operands.has(statement)) continue;
       if (statement.kind === 'block' && statement.attempt) {
-        scan(statement.body, statement.label);
+        scan(statement.body, [statement.label]);
         for (const test of sinceFailure.splice(0)) safe.add(test);
       } else if (statement.kind === 'op' && statement.op === 'canStillFail') {
         sinceFailure.push(statement);
       } else {
         let inner = false;
-        for (const each of bodiesOf(statement)) inner = scan(each, attempt) || inner;
-        const jumps = statement.kind === 'jump' && statement.label === attempt;
+        const innerExits =
+          statement.kind === 'block' && statement.onlyFailuresLeave ? [...exits, statement.label] : exits;
+        for (const each of bodiesOf(statement)) inner = scan(each, innerExits) || inner;
+        const jumps = statement.kind === 'jump' && exits.includes(statement.label);
         // A check early in a loop comes after all that the previous iteration did.
         if (jumps || (inner && statement.kind === 'loop')) sinceFailure = [];
         fails ||= inner || jumps;
@@ -27,6 +29,6 @@ export function findPastLastFailure(body: readonly Statement[], { operands }: Ra
     }
     return fails;
   };
-  scan(body, undefined);
+  scan(body, []);
   return safe;
 }

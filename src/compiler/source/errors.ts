@@ -1,5 +1,6 @@
 // Formats compile errors, with the file, the line and an excerpt.
 
+import type { AnyNode } from 'acorn';
 import { GpuActorsError } from '../../base/errors.js';
 import { lineOf, locate, positionAt, type Origin, type Site } from './locate.js';
 import { sourceOf } from './parse.js';
@@ -52,6 +53,16 @@ export function excerptOf({ source, node }: Site): string {
   const code = NOISE.reduce((text, [pattern, kept]) => text.replace(pattern, kept), source.text.slice(node.start, end));
   const line = printable(code.replace(/\s+/g, ' ').trim());
   return line.length > MAX_EXCERPT_LENGTH || end < node.end ? `${line.slice(0, MAX_EXCERPT_LENGTH - 1)}…` : line;
+}
+
+/** The source of the array, if a node is `array[index]` or assigns that. */
+export function indexedSource({ source, node, name }: Site): string | undefined {
+  const whole = node as AnyNode;
+  const target =
+    whole.type === 'AssignmentExpression' ? whole.left : whole.type === 'UpdateExpression' ? whole.argument : whole;
+  return !name && target.type === 'MemberExpression' && target.computed
+    ? excerptOf({ source, node: target.object })
+    : undefined;
 }
 
 function place({ source }: Site, origin: Origin | undefined): string {

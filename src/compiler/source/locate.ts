@@ -48,8 +48,14 @@ const scripts = new LRUCache<string, Script>({
 export function locate(sites: readonly Site[]): (Origin | undefined)[] {
   if (sites.some(({ source }) => stubContentsOf(source.fn))) return [];
   const starts = findStarts(sites.map(({ source }) => source.fn));
-  return sites.map((site, i) => originOf(site, starts[i]));
+  return sites.map((site, i) => originOf(offsetOf(site), starts[i]));
 }
+
+/** How far into its function's source a site starts. */
+export const offsetOf = ({ source, node }: Site): number => sourceOf(source.fn).length - (source.node.end - node.start);
+
+export const originIn = (fn: DeviceFunction, offset: number): Origin | undefined =>
+  originOf(offset, findStarts([fn])[0]);
 
 /** Whether a function is declared by a statement, which its own source does not show. Undefined if that is unknown. */
 export function isDeclaration(fn: DeviceFunction): boolean | undefined {
@@ -94,10 +100,10 @@ function findStarts(functions: readonly DeviceFunction[]): (Start | undefined)[]
   return attempt(() => Inspector.with(find)) ?? [];
 }
 
-function originOf({ source, node }: Site, start: Start | undefined): Origin | undefined {
+function originOf(offset: number, start: Start | undefined): Origin | undefined {
   if (!start?.script.url) return undefined;
-  const { script, offset } = start;
-  const position = positionAt(script.text, offset + sourceOf(source.fn).length - (source.node.end - node.start));
+  const { script } = start;
+  const position = positionAt(script.text, start.offset + offset);
   return attempt(() => throughSourceMap(script, position)) ?? asRun(script, position);
 }
 

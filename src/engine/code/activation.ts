@@ -37,6 +37,7 @@ import { answeringFailure, type Answering } from './answers.js';
 import { COUNTER, noteRemoval, type Store } from './key-table.js';
 import type { Outbox } from './outbox.js';
 import type { Outcome } from './outcome.js';
+import type { Reporting } from './reporter.js';
 import { ACTIVE, slotAt, type Key, type Slot } from './slot.js';
 import { earlinessOf } from './timer-index.js';
 import { turnObject } from './turn-object.js';
@@ -50,6 +51,8 @@ export interface TurnEnvironment {
   events?: Outbox;
   /** Present in every kernel that has an interruptible method. */
   stopWord?: View<number>;
+  /** Left out where no one would hear of the turn, as when it is run again later. */
+  reporting?: Reporting;
   /** Whether the turn is for a sent message rather than for a call. */
   isSent?: boolean;
   /** Present if the turn's message asks for an answer. */
@@ -279,8 +282,10 @@ export function activate(
 
     function run(): Outcome {
       const body = (): void => collections.run(runAndCommit);
-      if (!method.isInterruptible || !env.stopWord) return attemptOr(method.budget, body, rollBack);
-      const outcome = attempt(method.budget, body, pollingForStop(env));
+      // An answer has only the failure's code.
+      const reporter = answering?.postError ? undefined : env.reporting?.(row);
+      if (!method.isInterruptible || !env.stopWord) return attemptOr(method.budget, body, rollBack, reporter);
+      const outcome = attempt(method.budget, body, pollingForStop(env), reporter);
       if (outcome.failure !== 0) rollBack(outcome.failure);
       return outcome;
     }

@@ -1,6 +1,6 @@
 // Device code that answers a sent message.
 
-import type { Failure } from '../../compiler/front/failure.js';
+import type { FailureSite } from '../../compiler/front/failure.js';
 import { assume, attempt, compileTime, draftOf, failuresSoFar, recordAt } from '../../compiler/intrinsics.js';
 import type { View } from '../../schema/value-types.js';
 import type { Answer, MessageType } from '../message-type.js';
@@ -44,7 +44,7 @@ export function answeringOf(message: MessageType, memory: View<number>, offset: 
 }
 
 /** The codes of the failures after the first `known`, and for each of those failures the position of its code. */
-function codesOf(failures: readonly Failure[], known: number) {
+function codesOf(failures: readonly FailureSite[], known: number) {
   const all = failures.slice(known).map(({ code }) => code);
   const codes = [...new Set(all)];
   return { codes, positions: Uint8Array.from(all, (code) => codes.indexOf(code)) };

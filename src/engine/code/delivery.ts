@@ -12,6 +12,7 @@ import { activate, type TurnEnvironment } from './activation.js';
 import { NO_SLOT, slotOf, storesShapeOf, type Stores } from './key-table.js';
 import { tagOf, writeRecord, type Outbox } from './outbox.js';
 import { MAX_RECORDS } from './outbox-buffer.js';
+import { REPORT_PARAMETERS, reportingTo, type ReportTargets } from './reporter.js';
 import { messageSource } from './row-source.js';
 import type { UndoArea } from './undo-log.js';
 
@@ -57,7 +58,7 @@ export const mostMessagesOf = ({ plan, messages, hasAnswers }: Analysis): number
 const ROUND_BUFFERS = { roundState: BYTES, messages: BYTES, messageCapacity: u32, events: BYTES, eventCapacity: u32 };
 
 /** What every kernel that runs turns in order on one lane takes: those of single calls, and of small rounds. */
-export interface SerialTargets {
+export interface SerialTargets extends ReportTargets {
   stores: Stores;
   roundBuffers: Values<typeof ROUND_BUFFERS>;
   stopWord?: View<number>;
@@ -66,6 +67,7 @@ export interface SerialTargets {
 export const serialParameters = ({ plan, isInterruptible }: Analysis): object => ({
   stores: storesShapeOf(plan.types),
   roundBuffers: struct(ROUND_BUFFERS),
+  ...REPORT_PARAMETERS,
   ...(isInterruptible && { stopWord: WORDS }),
 });
 
@@ -76,11 +78,15 @@ export interface LaneLimits {
   readonly allowance: number;
 }
 
-export function openRounds(
+/** The environment of turns that neither send nor emit. */
+export const plainEnvironment = (
   analysis: Analysis,
-  { stores, roundBuffers: buffers, stopWord }: SerialTargets,
+  targets: ReportTargets & Pick<SerialTargets, 'stopWord'>,
   now: number,
-) {
+): TurnEnvironment => ({ now, stopWord: targets.stopWord, reporting: reportingTo(analysis, targets) });
+
+export function openRounds(analysis: Analysis, targets: SerialTargets, now: number) {
+  const { stores, roundBuffers: buffers } = targets;
   const { limits } = analysis.plan;
   const stored = recordAt<RoundState>(buffers.roundState, 0, ROUND_STATE);
   const state = draftOf(stored);
@@ -112,8 +118,7 @@ export function openRounds(
   });
 
   const env: TurnEnvironment = {
-    now,
-    stopWord,
+    ...plainEnvironment(analysis, targets, now),
     sends: outbox(analysis.messages, buffers.messages, 'posted', (count) => {
       if (count >= buffers.messageCapacity) giveUp(STALL.messagesFull);
       return (state.side ? 0 : buffers.messageCapacity) + count;

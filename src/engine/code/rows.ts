@@ -7,10 +7,12 @@ import type { View } from '../../schema/value-types.js';
 import type { Analysis } from '../analysis.js';
 import { isStall, STALL } from '../stall.js';
 import type { TurnEnvironment } from './activation.js';
+import { plainEnvironment } from './delivery.js';
 import { storesShapeOf, type Stores } from './key-table.js';
 import { OUTBOX_BUFFER, bufferedOutbox, type OutboxBufferView } from './outbox-buffer.js';
 import type { Outcome } from './outcome.js';
 import { REPORT } from './report.js';
+import { REPORT_PARAMETERS } from './reporter.js';
 import { mayLackRoom, type RowSource } from './row-source.js';
 
 /** The parameters of every kernel that runs rows. Its rows are one chunk of a call or a round. */
@@ -22,6 +24,7 @@ const ROWS = {
   failures: WORDS,
   undo: BYTES,
   now: f64,
+  ...REPORT_PARAMETERS,
 };
 export interface Rows extends Values<typeof ROWS> {
   stores: Stores;
@@ -50,7 +53,7 @@ export function openLane(analysis: Analysis, source: RowSource, chunk: Rows, blo
     ? bufferedOutbox(analysis.events, chunk.eventBuffer, report, REPORT.events, STALL.eventsFull, block)
     : undefined;
   return {
-    env: { now: chunk.now, sends, events, stopWord: chunk.stopWord } as TurnEnvironment,
+    env: { ...plainEnvironment(analysis, chunk, chunk.now), sends, events } as TurnEnvironment,
     /** Notes a row's outcome, and gives false if it stalled. The actor's later rows then have to wait too. */
     record(row: number, { failure }: Outcome): boolean {
       if (failure === 0) return true;

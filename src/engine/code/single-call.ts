@@ -8,7 +8,7 @@ import type { Analysis } from '../analysis.js';
 import { KEY_OFFSET } from '../call-record.js';
 import type { Method, TypePlan } from '../plan.js';
 import { activate, argumentsAt, usedBy, type TurnHooks } from './activation.js';
-import { openRounds, type SerialTargets } from './delivery.js';
+import { openRounds, plainEnvironment, type SerialTargets } from './delivery.js';
 import type { Outcome } from './outcome.js';
 import type { Key } from './slot.js';
 import type { UndoArea } from './undo-log.js';
@@ -35,7 +35,7 @@ export function callAt(memory: View<number>, offset: number) {
     ): Outcome {
       const { type, reply } = method;
       const rounds = hasOutput(analysis, method) ? openRounds(analysis, targets, now) : undefined;
-      const env = usedBy(analysis, method, rounds?.env ?? { now, stopWord: targets.stopWord });
+      const env = usedBy(analysis, method, rounds?.env ?? plainEnvironment(analysis, targets, now));
       const actor = activate(analysis, type, targets.stores[type.id], slot, keyFor(type), undoArea);
       const replies = reply && recordAt<View<unknown>>(memory, offset + method.replyOffset, reply);
       const args = argumentsAt(method, memory, offset + method.argsOffset);

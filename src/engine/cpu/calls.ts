@@ -9,6 +9,7 @@ import type { CallRunner, Halt, RunnerContext } from '../executor.js';
 import { undoBytesOf, type Method } from '../plan.js';
 import { STALL } from '../stall.js';
 import { STOP, type StopWord } from '../stop-word.js';
+import { failuresOf, type FailureOf } from '../turn-reports.js';
 import { callsRoutine, CURSOR } from './calls-kernel.js';
 import { WORK_PER_SLICE } from './settings.js';
 
@@ -43,6 +44,7 @@ export class CpuCalls implements CallRunner {
   memoryVersion = 0;
   /** The first of the records. */
   record!: DataView;
+  failureOf!: FailureOf;
   readonly #backend: CpuBackend;
   readonly #context: RunnerContext;
   readonly #program: Program;
@@ -93,7 +95,9 @@ export class CpuCalls implements CallRunner {
   runCall({ recordBytes }: Method): number {
     this.#rewind(recordBytes, 1);
     this.#runHere();
-    return this.#records[FAILURE_WORD];
+    const failure = this.#records[FAILURE_WORD];
+    if (failure !== 0) this.#takeFailures();
+    return failure;
   }
 
   /** As in `InlineRunner`. */
@@ -106,7 +110,9 @@ export class CpuCalls implements CallRunner {
     // Handing over the events makes room for more, unless one turn alone has too many.
     do this.#runHere();
     while (this.#endRounds() && cursor[CURSOR.stall] === STALL.eventsFull);
-    if (!this.noneFailed) copyWords(words, this.#records, cursor[CURSOR.next] >>> 2);
+    if (this.noneFailed) return cursor[CURSOR.next];
+    copyWords(words, this.#records, cursor[CURSOR.next] >>> 2);
+    this.#takeFailures();
     return cursor[CURSOR.next];
   }
 
@@ -133,9 +139,14 @@ export class CpuCalls implements CallRunner {
 
   /** The `SerialTargets` that kernels take. */
   serialArguments(): object {
-    const { stores, outboxes, stopWord } = this.#context;
+    const { stores, outboxes, stopWord, reports } = this.#context;
     const roundBuffers = outboxes.argument();
-    return { stores: stores.map((store) => store.argument()), roundBuffers, stopWord: stopWord?.address };
+    return {
+      stores: stores.map((store) => store.argument()),
+      roundBuffers,
+      stopWord: stopWord?.address,
+      ...reports.addresses,
+    };
   }
 
   #rewind(byteLength: number, mayNotSend: number): void {
@@ -148,6 +159,10 @@ export class CpuCalls implements CallRunner {
   #runHere(): void {
     this.#cursor[CURSOR.allowance] = WORK_PER_SLICE.here;
     runInline(this.#backend, this.#program, this.#arguments ?? this.#launchArguments(), this.#context.stopWord);
+  }
+
+  #takeFailures(): void {
+    this.failureOf = failuresOf(this.routine, this.#context.reports.takeValues() as Uint32Array);
   }
 
   #forgetArguments(): void {
@@ -175,6 +190,7 @@ export class CpuCalls implements CallRunner {
     const stall = this.#cursor[CURSOR.stall];
     const { words, byteLength, isOneWay } = this.#batch;
     if (stall === 0 && !(isOneWay && this.noneFailed)) copyWords(words, this.#records, byteLength >>> 2);
+    if (stall === 0 && !this.noneFailed) this.#takeFailures();
     if (stall !== 0 || this.#roundState[STATUS_WORD] !== STATUS.done) {
       this.#forgetArguments();
       return stall === 0 ? 'messages' : { stall, record: this.#cursor[CURSOR.next] / 4 };

@@ -79,6 +79,7 @@ export async function runCpuRows(job: RowJob, context: CpuRowContext): Promise<v
         ...addresses,
         ...(await outboxes.buffersFor(job.source, chunk.rows)),
         stopWord: stopWord?.address,
+        ...context.reports.addresses,
         stores: storeArguments(job.source, stores),
         columns,
         rows,
@@ -136,7 +137,7 @@ export async function runCpuRows(job: RowJob, context: CpuRowContext): Promise<v
     await outboxes.collect(chunks[index].rows, report);
     const failed = report[REPORT.failed];
     if (failed === 0) continue;
-    await job.onFailures(wordsAt(backend, addresses.failures, 2 * failed), (failure) => routine.error(failure));
+    await job.onFailures(wordsAt(backend, addresses.failures, 2 * failed), await context.reports.failuresOf(routine));
   }
   copy(outputs, last);
 }

@@ -4,7 +4,7 @@ import { f64, u32, u8 } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { Analysis } from '../analysis.js';
 import { activate, usedBy } from '../code/activation.js';
-import { openRounds, serialParameters, type SerialTargets } from '../code/delivery.js';
+import { openRounds, plainEnvironment, serialParameters, type SerialTargets } from '../code/delivery.js';
 import { findOrClaim, homeOf, isInRange, NO_SLOT } from '../code/key-table.js';
 import type { RowSource } from '../code/row-source.js';
 import { bitsOf } from '../code/slot.js';
@@ -40,7 +40,7 @@ export function smallBulkRoutine(analysis: Analysis, method: Method, source: Row
     const [store, now] = [call.stores[type.id], call.now[0]];
     const keyAt = (row: number) => source.messageAt(columns, row).keyFor(type);
     const rounds = source.sends || source.emits ? openRounds(analysis, call, now) : undefined;
-    const env = usedBy(analysis, method, rounds?.env ?? { now, stopWord: call.stopWord });
+    const env = usedBy(analysis, method, rounds?.env ?? plainEnvironment(analysis, call, now));
     const homes = new Uint32Array(TILE);
     let rows = assume(control[CONTROL.rows], 0, 2 ** 30);
     let [done, failed, work, touched] = [0, 0, 0, 0];

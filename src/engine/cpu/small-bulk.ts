@@ -1,16 +1,17 @@
-import type { GpuActorsError } from '../../base/errors.js';
 import { isOutOfMemory } from '../../device/allocator.js';
 import type { CpuBackend, LaunchArguments, Memory, Program } from '../../device/backend.js';
 import { copyBytes } from '../../device/cpu/bytes.js';
 import type { Routine } from '../../device/routine.js';
 import { rowBytesOf } from '../../schema/columns.js';
 import { layoutOf, roundUp } from '../../schema/layout.js';
-import { bytesOf, columnClass, type TypedArray } from '../../schema/storage.js';
+import { bytesOf, columnClass, viewOf, type TypedArray } from '../../schema/storage.js';
 import { columnsArgument, sourceOf } from '../bulk-job.js';
 import type { ColumnPart } from '../columns.js';
 import type { BulkCall, BulkRows, RowFailure } from '../engine.js';
 import type { RunnerContext, SmallBulkRunner } from '../executor.js';
 import { undoBytesOf, type Method } from '../plan.js';
+import { TurnErrors } from '../turn-errors.js';
+import { failuresOf } from '../turn-reports.js';
 import { runInline, wordsAt, type CpuCalls } from './calls.js';
 import { CONTROL, smallBulkRoutine } from './small-bulk-kernel.js';
 
@@ -84,7 +85,7 @@ export class CpuSmallBulk implements SmallBulkRunner {
     this.#now[0] = now;
     runInline(this.#backend, prepared.program, this.#argumentsFor(prepared, call), this.#context.stopWord);
     const done = control[CONTROL.done];
-    if (control[CONTROL.failed] > 0) this.#readFailures(prepared.routine, errors);
+    if (control[CONTROL.failed] > 0) this.#readFailures(prepared, method, errors);
     for (let i = 0; i < replies.length; i++) copyOut(leaves[leaf + i], replies[i] as TypedArray, done);
     return done;
   }
@@ -155,13 +156,13 @@ export class CpuSmallBulk implements SmallBulkRunner {
     return args;
   }
 
-  #readFailures(routine: Routine, errors: RowFailure[]): void {
+  #readFailures({ routine, leaves: [keys] }: Prepared, method: Method, errors: RowFailure[]): void {
     const entries = wordsAt(this.#backend, this.memory!.address + FAILURES_OFFSET, 2 * this.#control[CONTROL.failed]);
-    const shared = new Map<number, GpuActorsError>();
+    const failureOf = failuresOf(routine, this.#context.reports.takeValues() as Uint32Array);
+    const [made, view, keyBytes] = [new TurnErrors(), viewOf(keys.whole), keys.perRow * keys.whole.BYTES_PER_ELEMENT];
     for (let i = 0; i < entries.length; i += 2) {
-      const failure = entries[i + 1];
-      if (!shared.has(failure)) shared.set(failure, routine.error(failure));
-      errors.push({ index: entries[i], error: shared.get(failure)! });
+      const index = entries[i];
+      errors.push({ index, error: made.of(failureOf(entries[i + 1]), method, view, index * keyBytes) });
     }
   }
 }

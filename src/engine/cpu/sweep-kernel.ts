@@ -5,7 +5,9 @@ import { f64, u32, type Values } from '../../schema/types.js';
 import type { View } from '../../schema/value-types.js';
 import type { Analysis } from '../analysis.js';
 import { activate } from '../code/activation.js';
+import { plainEnvironment } from '../code/delivery.js';
 import { MAX_CAPACITY, storeShapeOf, type Store } from '../code/key-table.js';
+import { REPORT_PARAMETERS } from '../code/reporter.js';
 import type { RowSource } from '../code/row-source.js';
 import { keyAt, slotAt, type Key } from '../code/slot.js';
 import { undoBytesOf } from '../plan.js';
@@ -28,6 +30,7 @@ const SWEEP = {
   undo: BYTES,
   now: f64,
   allowance: u32,
+  ...REPORT_PARAMETERS,
 };
 type Sweep = Values<typeof SWEEP> & { decoy: View<Key>; store: Store; columns: never; stopWord?: View<number> };
 
@@ -50,7 +53,7 @@ function routineOf(analysis: Analysis, source: RowSource, hasKeys: boolean): Rou
 
   function serve(sweep: Sweep, group: number): void {
     const { store, ranges, failures } = sweep;
-    const env = { now: sweep.now, stopWord: sweep.stopWord };
+    const env = plainEnvironment(analysis, sweep, sweep.now);
     const undoArea = { memory: sweep.undo, offset: group * undoBytes };
     const living = new Uint32Array(SPAN + 1);
     const livingAt = (i: number): number => assume(living[i], 0, MAX_CAPACITY);

@@ -65,6 +65,7 @@ export async function trySweep(
     store: store.argument(),
     columns: job.columns([0, ...at.args, ...at.replies]),
     stopWord: stopWord?.address,
+    ...context.reports.addresses,
     now: job.now,
     allowance: (WORK_PER_SLICE.worker * backend.threads) / groups,
   });
@@ -73,17 +74,18 @@ export async function trySweep(
     job.onBegin?.();
     await device.order.run((queue) => queue.launch(program, groups, args));
   }
+  const failureOf = hasFailed[0] ? await context.reports.failuresOf(routine) : undefined;
   if (job.signal.aborted) return true;
 
   await device.order.run((queue) =>
     job.replies.forEach(({ part }, i) => queue.read(bytesOf(part as TypedArray), at.replies[i])),
   );
-  if (!hasFailed[0]) return true;
+  if (!failureOf) return true;
   const [failures, { slots }] = [wordsAt(at.failures, slotCount), placed];
   await inSlices(job.rows, STEPS_PER_FAILURE, (first, end) => {
     const entries: number[] = [];
     for (let row = first; row < end; row++) if (failures[slots[row]] !== 0) entries.push(row, failures[slots[row]]);
-    void job.onFailures(Uint32Array.from(entries), (failure) => routine.error(failure));
+    void job.onFailures(Uint32Array.from(entries), failureOf);
   });
   return true;
 }

@@ -4,6 +4,7 @@ import { FAILURE_WORD, METHOD_WORD, SKIPPED } from '../call-record.js';
 import { hasOutput } from '../code/single-call.js';
 import type { CallBatch } from '../engine.js';
 import type { CallRunner, Halt, RunnerContext } from '../executor.js';
+import { failuresOf, hasValues, type FailureOf } from '../turn-reports.js';
 import type { Ring } from './ring.js';
 import { USAGE_WORDS, UNFINISHED } from './ring-layout.js';
 import { complete, spin, type Step } from './wait.js';
@@ -12,6 +13,7 @@ import { complete, spin, type Step } from './wait.js';
 export class RingCalls implements CallRunner {
   readonly routine: Routine;
   ranNothing = false;
+  failureOf: FailureOf;
   readonly #ring: Ring;
   readonly #context: RunnerContext;
   readonly #usage = new Int32Array(USAGE_WORDS);
@@ -19,11 +21,14 @@ export class RingCalls implements CallRunner {
   /** Word positions in the batch: the next record to write, and the next to collect. */
   #written = 0;
   #collected = 0;
+  /** Whether a call has left the values of its failure on the device. */
+  #hasLeftValues = false;
   /** The state of the entry that runs the batch's rounds. `unfinished`: the kernel has left some of them to the host. */
   #finish: 'needless' | 'due' | 'written' | 'unfinished' = 'needless';
 
   constructor(ring: Ring, context: RunnerContext) {
     this.routine = ring.routine;
+    this.failureOf = failuresOf(ring.routine);
     this.#ring = ring;
     this.#context = context;
   }
@@ -36,7 +41,7 @@ export class RingCalls implements CallRunner {
     this.#batch = batch;
     this.#written = this.#collected = 0;
     this.#finish = 'needless';
-    this.ranNothing = false;
+    this.ranNothing = this.#hasLeftValues = false;
     if (!renumbers) return this.#run();
     return ring.park().then(() => {
       ring.renumber(batch.now);
@@ -60,7 +65,7 @@ export class RingCalls implements CallRunner {
   #run(): Promise<Halt | undefined> | undefined {
     try {
       const stopped = spin(this.#ring, this.#step);
-      return stopped && !this.#halt() ? undefined : this.#wait(stopped).catch(this.#recover);
+      return stopped && !this.#halt() && !this.#hasLeftValues ? undefined : this.#wait(stopped).catch(this.#recover);
     } catch (error) {
       return this.#recover(error);
     }
@@ -69,7 +74,9 @@ export class RingCalls implements CallRunner {
   async #wait(stopped: boolean): Promise<Halt | undefined> {
     if (!stopped) await complete(this.#ring, this.#step);
     const halt = this.#halt();
-    if (halt) await this.#ring.park();
+    if (halt ?? this.#hasLeftValues) await this.#ring.park();
+    if (this.#hasLeftValues && typeof halt !== 'object')
+      this.failureOf = await this.#context.reports.failuresOf(this.routine);
     return halt;
   }
 
@@ -126,6 +133,7 @@ export class RingCalls implements CallRunner {
       const method = this.#context.analysis.plan.methods[id & ~SKIPPED]!;
       if (!this.#ring.collect(id < SKIPPED ? method : undefined, words, this.#collected))
         return this.#collected > before;
+      this.#hasLeftValues ||= hasValues(words[this.#collected + FAILURE_WORD]);
       this.#collected += method.recordBytes / 4;
     }
     if (this.#finish === 'written') this.#collectFinish();

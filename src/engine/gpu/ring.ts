@@ -186,6 +186,7 @@ export class Ring {
       stores: this.#context.stores.map((store) => store.argument()),
       roundBuffers: this.#context.outboxes.argument(),
       stopWord: this.#context.stopWord?.address,
+      ...this.#context.reports.addresses,
       ring: this.link.address,
       first: this.#untaken,
       launch,

@@ -9,6 +9,7 @@ import { undoBytesOf } from '../plan.js';
 import { reused } from '../reuse.js';
 import { admitWindow, chunksOf, hostBytes, makeHeapRoom, storeArguments, type Chunk, type RowJob } from '../row-job.js';
 import type { Take } from '../scratch.js';
+import { failuresOf } from '../turn-reports.js';
 import { LONG_RUN_FAILURES } from './long-runs.js';
 import { makeRoom, type GpuRowContext, type Placed } from './row-context.js';
 import { GROUP_SIZE, rowRoutines } from './row-kernels.js';
@@ -92,6 +93,7 @@ export async function runLargeJob(job: RowJob, context: GpuRowContext): Promise<
       tickets: tickets + 8 * chunk.first,
       firstActors,
       stopWord: stopWord?.address,
+      failureValues: context.reports.addresses.failureValues,
       firstRow: chunk.first,
       rows: chunk.rows,
       now: job.now,
@@ -179,8 +181,13 @@ export async function runLargeJob(job: RowJob, context: GpuRowContext): Promise<
 
   async function takeFailures(report: Uint32Array): Promise<void> {
     if (report[REPORT.failed] === 0) return;
-    await job.onFailures(await read(layout.failures, 2 * report[REPORT.failed]), (failure) =>
-      failure < LONG_RUN_FAILURES ? turns.error(failure) : longRuns!.error(failure - LONG_RUN_FAILURES),
+    const [entries, values] = [
+      await read(layout.failures, 2 * report[REPORT.failed]),
+      await context.reports.takeValues(),
+    ];
+    const [ofShortRuns, ofLongRuns] = [failuresOf(turns, values), failuresOf(longRuns!, values)];
+    await job.onFailures(entries, (failure) =>
+      failure & LONG_RUN_FAILURES ? ofLongRuns(failure - LONG_RUN_FAILURES) : ofShortRuns(failure),
     );
   }
 

@@ -56,6 +56,7 @@ export async function runSmallJob(job: RowJob, context: GpuRowContext): Promise<
       ...at,
       ...(await outboxes.buffersFor(source, rows)),
       stopWord: stopWord?.address,
+      ...context.reports.addresses,
       stores: storeArguments(source, stores),
       columns,
       from,
@@ -85,7 +86,7 @@ export async function runSmallJob(job: RowJob, context: GpuRowContext): Promise<
     if (isPacked(address)) bytes.set(mirror(address, address + bytes.length));
   await outboxes.collect(rows, report);
   if (report[REPORT.failed] > 0)
-    await job.onFailures(wordsAt(at.failures, 2 * report[REPORT.failed]), (failure) => routine.error(failure));
+    await job.onFailures(wordsAt(at.failures, 2 * report[REPORT.failed]), await context.reports.failuresOf(routine));
 }
 
 /** Lays out a job. From `start` to `end` is packed: up to `failures` is copied in, and from `report` on is copied out. */

@@ -12,6 +12,7 @@ import { makeHeapRoom } from '../row-job.js';
 import { Scratch } from '../scratch.js';
 import { STALL } from '../stall.js';
 import { storedKeys } from '../store/stored-keys.js';
+import { failuresOf, hasValues } from '../turn-reports.js';
 import { messageAt, Undelivered, type Records } from './undelivered.js';
 
 /** What became of a batch's sent messages. */
@@ -95,7 +96,10 @@ export class Rounds {
     while (state.status !== STATUS.done) {
       if (state.status === STATUS.failed) {
         const address = outboxes.messageAddress('this', state.cursor++);
-        await this.#undelivered.addFailed(address, Uint32Array.of(0, state.failure), (each) => routine!.error(each));
+        const failureOf = hasValues(state.failure)
+          ? await this.#context.reports.failuresOf(routine!)
+          : failuresOf(routine!);
+        await this.#undelivered.addFailed(address, Uint32Array.of(0, state.failure), failureOf);
       }
       if (signal.aborted && !this.#cutOff) await this.#cut(abandonedError());
       if (state.status === STATUS.betweenRounds && !(await this.#beginRound())) break;
@@ -150,6 +154,7 @@ export class Rounds {
       stores: stores.map((store) => store.argument()),
       roundBuffers: outboxes.argument(),
       stopWord: stopWord?.address,
+      ...this.#context.reports.addresses,
       now: this.#start.now,
     };
     // A turn that may be long must not run on the calling thread, where nothing could interrupt it.
@@ -216,7 +221,7 @@ export class Rounds {
       columns: ([first]) => first,
       keysOf: async (type, { first, rows }) =>
         this.#keysOf(await device.read(address + first * stride, rows * stride), type),
-      onFailures: (entries, errorOf) => this.#undelivered.addFailed(address, entries, errorOf),
+      onFailures: (entries, failureOf) => this.#undelivered.addFailed(address, entries, failureOf),
     });
     outboxes.endRound();
   }

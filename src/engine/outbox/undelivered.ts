@@ -6,6 +6,9 @@ import { EngineDevice } from '../engine-device.js';
 import type { RunnerContext } from '../executor.js';
 import { errorAnswerTo } from '../message-layout.js';
 import type { MessageType } from '../message-type.js';
+import { inRowOrder } from '../row-job.js';
+import { TurnErrors } from '../turn-errors.js';
+import type { FailureOf } from '../turn-reports.js';
 
 /** Records are read back in pieces of about this size. */
 const PIECE_BYTES = 4 << 20;
@@ -19,6 +22,7 @@ export interface Records {
 /** What becomes of a batch's messages that fail, or that will not run: dead letters, or answers to their senders. */
 export class Undelivered {
   readonly letters = new DeadLetterWriter();
+  readonly #errors = new TurnErrors();
   readonly #device: EngineDevice;
   readonly #format: Analysis['messages'];
 
@@ -28,19 +32,17 @@ export class Undelivered {
   }
 
   /** Makes dead letters of the messages whose turns failed. `entries` has pairs of a row and its failure, in any order. */
-  async addFailed(address: number, entries: Uint32Array, errorOf: (failure: number) => GpuActorsError): Promise<void> {
+  async addFailed(address: number, entries: Uint32Array, failureOf: FailureOf): Promise<void> {
     const [{ letters }, { stride }] = [this, this.#format];
     if (letters.isFull) return void (letters.missed += entries.length / 2);
-    // With its halves swapped, each pair is a 64-bit number that sorts by row.
-    const sorted = entries.map((_, i) => entries[i ^ 1]);
-    new BigUint64Array(sorted.buffer).sort();
-    const [first, last] = [sorted[1], sorted.at(-1)!];
+    const sorted = inRowOrder(entries);
+    const [first, last] = [sorted[0], sorted.at(-2)!];
     const records = await this.#device.read(address + first * stride, (last + 1 - first) * stride);
-    const [view, errors] = [viewOf(records), new Map<number, GpuActorsError>()];
+    const view = viewOf(records);
     for (let i = 0; i < sorted.length; i += 2) {
-      const [failure, at] = [sorted[i], (sorted[i + 1] - first) * stride];
-      if (!errors.has(failure)) errors.set(failure, errorOf(failure));
-      letters.add(messageAt(this.#format, view, at).layout, records, at, errors.get(failure)!);
+      const at = (sorted[i] - first) * stride;
+      const { layout, method } = messageAt(this.#format, view, at);
+      letters.add(layout, records, at, this.#errors.of(failureOf(sorted[i + 1]), method, view, at + layout.key.offset));
     }
   }
 

@@ -13,8 +13,9 @@ import {
   relaxed,
   UserCode,
   type Group,
+  type Reporter,
 } from '../../compiler/intrinsics.js';
-import { keepGreatest } from '../../device/keep-greatest.js';
+import { MAX_DETAIL, reportFailure } from '../../device/first-failure.js';
 import { BYTES, LONG_WORDS, pointerTo, Routine, WORDS } from '../../device/routine.js';
 import type { DeviceFunction } from '../../schema/actor.js';
 import { defineShape, type Shape } from '../../schema/shape.js';
@@ -27,11 +28,12 @@ import { timersObject } from '../code/turn-timers.js';
 import { readOnlyState } from '../heap/turn-collections.js';
 import type { TypePlan } from '../plan.js';
 import { STEPS_PER_POLL } from '../stop-word.js';
-import { BELOW, COUNTS, GROUP_SIZE, joinWords, MAX_CHUNK_ROWS, MAX_SLOT_INDEX } from './rows.js';
+import { BELOW, COUNTS, GROUP_SIZE, MAX_CHUNK_ROWS, MAX_SLOT_INDEX } from './rows.js';
 
-export const STEP_BUDGET = 10_000_000;
+const STEP_BUDGET = 10_000_000;
 /** The failure for a value that a query cannot use. It is in no routine's list of failures. */
-export const NOT_A_VALUE = 2 ** 32 - 1;
+export const NOT_A_VALUE = MAX_DETAIL;
+const REPORTED = NOT_A_VALUE - 1;
 /** Hashes a key's words. It is odd, so keys that differ in one word never get the same priority. */
 const MIXER = 0x9e3779b1;
 
@@ -61,6 +63,7 @@ const parameters = {
   ...EVALUATION,
   first: u32,
   count: u32,
+  /** See `first-failure.ts`. A hashed key's words come before a failure's own. */
   report: LONG_WORDS,
   /** The stop word, which is set once no one wants the result. */
   stop: WORDS,
@@ -80,6 +83,7 @@ export type Evaluator = (
   row: number,
   onStart: () => void,
   onStep: () => void,
+  reporter?: Reporter,
 ) => { mark: number; failure: number };
 
 export const EVERY_ACTOR: Evaluator = () => ({ mark: COUNTS, failure: 0 });
@@ -96,9 +100,13 @@ export function evaluatorOf(
     (fn) => fn && (new UserCode(fn, { ...mode, ...captured }) as unknown as (actor: object) => unknown),
   );
   const sorter = new UserCode(byKind, mode);
-  const budget = { steps: STEP_BUDGET, owner };
+  const budget = {
+    steps: STEP_BUDGET,
+    owner,
+    message: `${owner} ran more than ${STEP_BUDGET} loop iterations for one actor. End the loop sooner.`,
+  };
 
-  return ({ slots, tables, heap, numbers, bigints, holdsBigints }, index, row, onStart, onStep) => {
+  return ({ slots, tables, heap, numbers, bigints, holdsBigints }, index, row, onStart, onStep, reporter) => {
     let mark = 0;
     let usable = true;
     const evaluate = (): void => {
@@ -125,8 +133,8 @@ export function evaluatorOf(
         other: () => (usable = false),
       });
     };
-    const { failure } = attempt(budget, evaluate, onStep);
-    return { mark, failure: usable ? failure : NOT_A_VALUE };
+    const { failure } = attempt(budget, evaluate, onStep, reporter);
+    return { mark, failure: usable || failure !== 0 ? failure : NOT_A_VALUE };
   };
 }
 
@@ -134,11 +142,13 @@ export function evaluatorOf(
 export function passRoutine(type: TypePlan, evaluate: Evaluator): Routine {
   const keyWords = defineShape({ kind: 'array', of: u32 as Shape, length: type.keyWords });
 
+  const keyWordsAt = (slots: View<number>, index: number): View<number> =>
+    recordAt(slots, index * type.slotBytes + type.keyOffset, keyWords);
+
   /** Of the actors that fail, the one with the lowest priority is reported. It depends on the key alone. */
   function priorityOf(slots: View<number>, index: number): number {
     if (!type.hashed) return index;
-    const words = recordAt<View<number>>(slots, index * type.slotBytes + type.keyOffset, keyWords);
-    return words.reduce((priority, word) => (Math.imul(priority, MIXER) + word) >>> 0, 0);
+    return keyWordsAt(slots, index).reduce((priority, word) => (Math.imul(priority, MIXER) + word) >>> 0, 0);
   }
 
   function markOf(chunk: Chunk, index: number, row: number): number {
@@ -157,9 +167,14 @@ export function passRoutine(type: TypePlan, evaluate: Evaluator): Routine {
       giveUp(0);
     };
 
-    const { mark, failure } = evaluate(chunk, index, row, onStep, onStep);
+    const reportWith = (failure: number, words: readonly number[]): number => {
+      const key = type.hashed ? keyWordsAt(slots, index) : [];
+      reportFailure(report, priorityOf(slots, index), failure, [...key, ...words]);
+      return REPORTED;
+    };
+    const { mark, failure } = evaluate(chunk, index, row, onStep, onStep, { failure: reportWith });
     if (failure === 0) return mark;
-    keepGreatest(report, 0, joinWords(~priorityOf(slots, index), failure));
+    if (failure !== REPORTED) reportWith(failure, []);
     return 0;
   }
 

@@ -1,16 +1,15 @@
-import { GpuActorsError } from '../../base/errors.js';
+import { keySubject, runFailure } from '../../base/run-failure.js';
+import { errorOf } from '../../compiler/failure-error.js';
+import type { FailureSite } from '../../compiler/front/failure.js';
 import { Captures } from '../../compiler/source/closure.js';
 import { Inputs } from '../../compiler/source/inputs.js';
+import { parseFunction, sourceOf } from '../../compiler/source/parse.js';
+import { placeOf } from '../../compiler/source/places.js';
+import { failureBytesFor, firstFailureIn } from '../../device/first-failure.js';
 import type { TypePlan } from '../plan.js';
+import { keyStoredAs } from '../store/stored-keys.js';
 import { findPass, livingKernel, userKernel, type FoundPass, type PassKernel } from './pass-cache.js';
-import {
-  evaluatorOf,
-  EVERY_ACTOR,
-  INPUTS_PARAMETER,
-  NOT_A_VALUE,
-  STEP_BUDGET,
-  type QueryFunctions,
-} from './pass-kernel.js';
+import { evaluatorOf, EVERY_ACTOR, INPUTS_PARAMETER, NOT_A_VALUE, type QueryFunctions } from './pass-kernel.js';
 import { serialKernel } from './serial-kernel.js';
 
 export type { QueryFunctions };
@@ -64,24 +63,40 @@ export class QueryPass {
     return new QueryPass(this.#type, this.#label, this.#functions, { kernel, inputs: [] });
   }
 
+  /** The size of the cells that its kernel reports a failure in. */
+  get reportBytes(): number {
+    return failureBytesFor(this.#reportedKeyWords + this.kernel.routine.failureWords);
+  }
+
+  get #reportedKeyWords(): number {
+    return this.#type.hashed ? this.#type.keyWords : 0;
+  }
+
   /** Throws the failure in a report, if it has one. */
-  check(report: bigint): void {
-    if (report === 0n) return;
-    const failure = Number(BigInt.asUintN(32, report));
-    const priority = ~Number(report >> 32n) >>> 0;
-    const which = this.#type.hashed ? '' : ` (key ${priority})`;
-    if (failure === NOT_A_VALUE) {
-      throw new GpuActorsError(
-        'VALUE_OUT_OF_RANGE',
-        `${this.#label} got a value that it cannot use${which}. ` +
-          'Give a number or a boolean on every path, or a bigint within 64 bits on every path.',
+  check(report: BigUint64Array): void {
+    if (report[0] === 0n) return;
+    const { index, detail, words } = firstFailureIn(report);
+    const subject = keySubject(this.#type.hashed ? keyStoredAs(this.#type, words!) : index);
+    if (detail === NOT_A_VALUE) {
+      const message =
+        `${this.#label} got a value that it cannot use. ` +
+        'Give a number or a boolean on every path, or a bigint within 64 bits on every path.';
+      const source = parseFunction(this.#functions.value!)!;
+      throw runFailure(
+        { code: 'VALUE_OUT_OF_RANGE', message },
+        { subject, place: placeOf({ source, node: source.node }) },
       );
     }
-    const error = this.kernel.routine.error(failure, which);
-    if (error.code !== 'STEP_BUDGET_EXCEEDED') throw error;
-    throw new GpuActorsError(
-      'STEP_BUDGET_EXCEEDED',
-      `${this.#label} ran more than ${STEP_BUDGET} loop iterations for one actor${which}. End the loop sooner.`,
+    throw errorOf({ site: this.#ownSite(detail), words: words?.subarray(this.#reportedKeyWords) }, subject);
+  }
+
+  /** Queries with the same source share a kernel, whose sites are in the functions of the first. */
+  #ownSite(failure: number): FailureSite {
+    const site = this.kernel.routine.siteOf(failure);
+    const { source, node } = site.source;
+    const fn = [this.#functions.where, this.#functions.value].find(
+      (own) => own && sourceOf(own) === sourceOf(source.fn),
     );
+    return fn ? { ...site, source: { source: { ...source, fn }, node } } : site;
   }
 }

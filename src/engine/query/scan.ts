@@ -16,8 +16,6 @@ import { Workspace } from './workspace.js';
 const CHUNK_ROWS = { cpu: 1 << 19, gpu: 1 << 24 };
 /** Enough for a rank, or the bins of a sum. */
 const SUMMARY_BYTES = 1024;
-/** A header has the report so far, and then the inputs. */
-const INPUTS_OFFSET = 8;
 
 /** One run of a query. */
 export interface QueryRun {
@@ -70,10 +68,12 @@ export async function scanSlots(
   const { holdsBigints } = pass;
   const workspace = Workspace.of(population.order.backend);
   const chunkRows = chunkRowsOf(run);
-  const reported = new BigUint64Array(1);
   const stop = pass.hasUserCode ? await workspace.stopWord() : undefined;
-  const header = new DataView(new ArrayBuffer(INPUTS_OFFSET + pass.inputs.length * INPUT_BYTES));
-  writeInputs(header, INPUTS_OFFSET, pass.inputs);
+  const { reportBytes } = pass;
+  const reported = new BigUint64Array(reportBytes / 8);
+  // The header has the report so far, and then the inputs.
+  const header = new DataView(new ArrayBuffer(reportBytes + pass.inputs.length * INPUT_BYTES));
+  writeInputs(header, reportBytes, pass.inputs);
   let origin = 0;
 
   async function runChunk(queue: Queue, slots: number, first: number, count: number): Promise<void> {
@@ -92,13 +92,13 @@ export async function scanSlots(
       tables: population.tables.argument(),
       heap: population.heap?.address,
       report,
-      inputs: report + INPUTS_OFFSET,
+      inputs: report + reportBytes,
       stop: stop?.address ?? 0,
       numbers: at.values,
       bigints: at.values,
     };
     const work = pass.hasUserCode ? Infinity : count;
-    header.setBigUint64(0, reported[0], true);
+    bytesOf(header).set(bytesOf(reported));
     if (pass.hasUserCode) queue.write(report, bytesOf(header));
     await workspace.launch(queue, pass.kernel.routine, (tiles * TILE) / GROUP_SIZE, values, work);
     if (pass.hasUserCode) queue.read(bytesOf(reported), report);
@@ -132,7 +132,7 @@ export async function scanSlots(
     origin += segment.count;
   }
   signal?.throwIfAborted();
-  pass.check(reported[0]);
+  pass.check(reported);
 }
 
 /** As `scanSlots`, for a query that needs nothing else. It waits for the device's earlier queries to end. */

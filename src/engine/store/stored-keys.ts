@@ -1,4 +1,4 @@
-import { encode } from '../../schema/codec.js';
+import { decoderOf, encode } from '../../schema/codec.js';
 import { EMPTY_WORD } from '../code/slot.js';
 import type { TypePlan } from '../plan.js';
 
@@ -21,6 +21,12 @@ export function storedKeys(type: TypePlan, bytes: ArrayBufferView, offsets: Arra
 /** One key, as a table stores it. */
 export const storedKey = (type: TypePlan, key: unknown): Uint32Array =>
   storedKeys(type, encode(type.actor.key, key, 'The key'), [0]);
+
+/** The key that a table stores as the first of these words. */
+export function keyStoredAs({ actor: { key }, keyWords }: TypePlan, stored: Uint32Array): unknown {
+  const words = stored.slice(0, keyWords).map((word) => (key.kind !== 'scalar' && word === EMPTY_WORD ? 0 : word));
+  return decoderOf(key)(new DataView(words.buffer), 0);
+}
 
 const NARROW_READERS: Partial<Record<string, (view: DataView, offset: number) => number>> = {
   i8: (view, offset) => view.getInt8(offset),

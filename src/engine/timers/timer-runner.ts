@@ -66,6 +66,7 @@ export class TimerRunner {
       stores: stores.map((store) => store.argument()),
       roundBuffers: outboxes.argument(),
       stopWord: stopWord?.address,
+      ...this.#context.reports.addresses,
     };
     // A turn that may be long must not run on the calling thread, where nothing could interrupt it.
     await device.run(analysis.isInterruptible ? Infinity : 0, (launch) => launch(this.#routine, 1, values));

@@ -1,5 +1,6 @@
 import { describe } from '../../base/describe.js';
 import { GpuActorsError } from '../../base/errors.js';
+import { withOwnPlace } from '../../compiler/source/places.js';
 import { columnClass, integerBounds, STORAGE, type Storage, type TypedArray } from '../../schema/storage.js';
 import { unpacked } from './collections.js';
 import type { Frame } from './frames.js';
@@ -9,6 +10,7 @@ const NUMBER = /^(NaN|-?Infinity|-0)$/;
 const BIGINT = /^-?\d{1,1000}$/;
 
 const isText = (value: unknown): value is string => typeof value === 'string';
+const isTextIfAny = (value: unknown): value is string | undefined => value === undefined || isText(value);
 const malformed = (value: unknown): GpuActorsError => protocolError(`${describe(value)} is not a value`);
 
 /** Decodes what `encodeFrame` made, and trusts none of it. `arrayOf` gives the device array for a handle. */
@@ -43,7 +45,7 @@ class Decoder {
   }
 
   #tagged(json: Fields, depth: number): unknown {
-    const { $, value, entries, code, message, reason } = json;
+    const { $, value, entries, code, message, reason, errorName } = json;
     if ($ === 'array' && this.#arrayOf) return this.#arrayOf(json.handle);
     if (isText($) && Object.hasOwn(STORAGE, $)) return this.#typed($ as Storage, json);
     if ($ === 'number' && isText(value) && NUMBER.test(value)) return Number(value);
@@ -59,9 +61,9 @@ class Decoder {
     }
     if ($ === 'object' && Array.isArray(entries) && entries.every((entry) => Array.isArray(entry) && isText(entry[0])))
       return this.fields(Object.fromEntries(entries), depth);
-    if ($ === 'error' && isText(code) && isText(message) && (reason === undefined || isText(reason))) {
+    if ($ === 'error' && isText(code) && isText(message) && isTextIfAny(reason) && isTextIfAny(errorName)) {
       const cause = isFields(json.cause) && { cause: this.#decode(json.cause, depth + 1) };
-      return new GpuActorsError(code, message, { reason, ...cause });
+      return new GpuActorsError(code, withOwnPlace(message), { reason, errorName, ...cause });
     }
     throw malformed(json);
   }

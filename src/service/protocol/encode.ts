@@ -62,9 +62,9 @@ class Encoder {
     if (types.isMap(value)) return { $: 'map', entries: this.#list([...value], depth) };
     if (types.isSet(value)) return { $: 'set', values: this.#list([...value], depth) };
     if (value instanceof GpuActorsError) {
-      const { code, message, reason, cause } = value;
+      const { code, message, reason, errorName, cause } = value;
       const known = cause instanceof GpuActorsError ? this.encode(cause, depth + 1) : undefined;
-      return { $: 'error', code, message, reason, cause: known };
+      return { $: 'error', code, message, reason, errorName, cause: known };
     }
     if (Object.hasOwn(value, '$')) return { $: 'object', entries: this.#list(Object.entries(value), depth) };
     const json: Fields = {};

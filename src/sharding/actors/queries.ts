@@ -1,4 +1,6 @@
 import { resultOf, type Findings, type Peek, type Query } from '../../actors/queries.js';
+import { GpuActorsError } from '../../base/errors.js';
+import { withOwnPlace } from '../../compiler/source/places.js';
 import { portableQuery } from '../../engine/query/portable.js';
 import { valuesOf, type Selection } from '../../engine/query/select.js';
 import { addSums, type ExactSum } from '../../engine/query/sum.js';
@@ -28,7 +30,11 @@ export function queryFanOut(requestSender: RequestSender, query: Query): FanOut<
   const requests = toEach(shards, request);
   return {
     async start(sendOptions) {
-      const { values } = await fanOut<Findings>(requestSender, requests, { ...sendOptions, holdsLink: true }, false);
+      const asking = fanOut<Findings>(requestSender, requests, { ...sendOptions, holdsLink: true }, false);
+      const { values } = await asking.catch((error: GpuActorsError) => {
+        const message = withOwnPlace(error.message);
+        throw message === error.message ? error : new GpuActorsError(error.code, message, error);
+      });
       return resultOf(query, await merge(query, values));
     },
   };

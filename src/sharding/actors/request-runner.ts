@@ -16,6 +16,7 @@ import { requireType, type Method, type RecordType, type TypePlan } from '../../
 import { QueryPass } from '../../engine/query/query-pass.js';
 import { reused } from '../../engine/reuse.js';
 import type { DeviceFunction } from '../../schema/actor.js';
+import { viewOf } from '../../schema/storage.js';
 import type { SendOutcome } from '../links/envelope.js';
 import {
   KEYED_BATCH,
@@ -152,7 +153,8 @@ export class RequestRunner {
       }
       for (const { index, method, at } of calls) {
         const error =
-          rejection ?? (words[at + FAILURE_WORD] !== 0 && engine.callError(words[at + FAILURE_WORD], method));
+          rejection ??
+          (words[at + FAILURE_WORD] !== 0 && engine.callError(words[at + FAILURE_WORD], method, viewOf(words), 4 * at));
         if (error) failures.push({ index, error });
         else for (let i = 0; i < method.replyWords; i++) replies[filled++] = words[at + method.replyOffset / 4 + i];
       }

@@ -68,7 +68,7 @@ const accounts = Account.implement(
 
 const FAILURES = [
   ['a throw', 1, 'HANDLER_THREW', /Account\.attempt.*no .?"funds/],
-  ['an index out of range', 2, 'INDEX_OUT_OF_RANGE', /Account\.attempt failed at `state\.log\[index\]/],
+  ['an index out of range', 2, 'INDEX_OUT_OF_RANGE', /Account\.attempt failed at state\.log\[-?\d+\]: the length is 3/],
   ['a field that overflows', 3, 'VALUE_OUT_OF_RANGE', /`state\.turns = index`.*u8/],
   ['a fraction in an integer element', 4, 'VALUE_OUT_OF_RANGE', /`state\.log\[1\] = index \/ 2`.*i32/],
   ['a bigint below zero', 5, 'VALUE_OUT_OF_RANGE', /`state\.big -= 1n`.*u64/],

@@ -16,12 +16,13 @@ import * as intrinsics from '../../intrinsics.js';
 import type { Space } from '../../ir/machine.js';
 import { constant, ZERO, type Op, type Scalar } from '../../ir/typed.js';
 import { parseFunction } from '../../source/parse.js';
+import { attempt } from '../attempts.js';
 import { makeArray, makeObject } from '../cell.js';
 import { eachPresent } from '../choice.js';
 import { collectionValue, flatBackingAt } from '../collection-values.js';
 import type { Builtin, Context } from '../context.js';
 import { clearPlace, storeField, storeValue } from '../copy.js';
-import type { Failure } from '../failure.js';
+import { fixedFailure, type Failure } from '../failure.js';
 import { getProperty } from '../members.js';
 import type { Refusal } from '../mode.js';
 import { accessTo, elementPlace, fieldPlace, packedPlace, storeScalar, storeText } from '../places.js';
@@ -33,36 +34,6 @@ import type { Definite, Host, LocalObject, Place, Text, Value } from '../values.
 import { declaredKey } from '../packed-keys.js';
 
 const hostValue = <T>(value: Value): T => (value as Host).value as T;
-
-const overBudget = ({ steps, owner }: intrinsics.Budget): Failure => ({
-  code: 'STEP_BUDGET_EXCEEDED',
-  message:
-    `${owner} ran more than its budget of ${steps} loop iterations. ` +
-    'End the loop sooner, or raise `stepBudget` in the options of implement().',
-});
-
-/** Compiles `attempt`, or with `onFailure`, `attemptOr`. */
-function attempt(context: Context, [budget, body, onStep]: Value[], onFailure?: Value): Value {
-  const { ir } = context;
-  const limit = hostValue<intrinsics.Budget>(budget);
-  const [failure, steps] = [ir.variable('number'), ir.variable('number')];
-  ir.block((end) => {
-    const label = ir.tick();
-    const outerStep = context.onStep;
-    context.onStep = onStep && (() => context.call(onStep, []));
-    const run = (): void => {
-      context.call(body, []);
-      if (onFailure) ir.jump(end);
-    };
-    const { region } = context.withOwnLocals(() => ir.nest(run));
-    context.onStep = outerStep;
-    const exceeded = limit.steps < Infinity ? context.failures.push(overBudget(limit)) : undefined;
-    const limited = exceeded ? { steps: limit.steps, failure: exceeded } : undefined;
-    ir.emit({ kind: 'attempt', label, failure, steps, body: region.statements, budget: limited });
-    if (onFailure) context.call(onFailure, [ir.get(failure)]);
-  });
-  return makeObject(context, Object.entries({ failure: ir.get(failure), steps: ir.get(steps) }));
-}
 
 /** Calls a handler or a kernel's body, and stores its result in `target` if there is one. */
 function callUser(context: Context, [code, ...args]: Value[], target?: Place): void {
@@ -160,7 +131,10 @@ const giveUp: Builtin = ({ ir }, [failure]) => {
   return ir.diverge();
 };
 
-const fail: Builtin = (context, [failure]) => giveUp(context, [constant(context.failures.push(hostValue(failure)))]);
+const fail: Builtin = (context, [failure]) => {
+  const site = context.asCaller(() => fixedFailure(hostValue<Failure>(failure), context.site));
+  return giveUp(context, [constant(context.failures.push(site))]);
+};
 
 const requireNumber: Builtin = (context, [value = UNDEFINED]) =>
   context.asCaller(() =>
@@ -195,7 +169,8 @@ const instruction =
 
 const INTRINSICS: { [Name in keyof typeof intrinsics]?: (context: Context, args: Value[]) => Value | void } = {
   attempt,
-  attemptOr: (context, [budget, body, onFailure]) => attempt(context, [budget, body], onFailure),
+  attemptOr: (context, [budget, body, onFailure, reporter]) =>
+    attempt(context, [budget, body, UNDEFINED, reporter], onFailure),
   callUser,
   callUserInto: (context, [output, index, ...call]) => callUser(context, call, elementOf(context, output, index)),
   recordAt,

@@ -1,5 +1,6 @@
 // `Number`, `BigInt` and `Boolean`, and their static functions.
 
+import { noBigint } from '../../../schema/problems.js';
 import { constant, ZERO, type Scalar } from '../../ir/typed.js';
 import { eachForm } from '../cell.js';
 import { eachPresent } from '../choice.js';
@@ -38,11 +39,10 @@ const convertToBigint: Builtin = (context, [value = UNDEFINED]) =>
     if (scalar.is === 'constant' && Number.isInteger(scalar.value)) return constant(BigInt(scalar.value));
     if (context.mode.checked) {
       const [low, high] = [constant(-(2 ** 63)), constant(2 ** 64)];
-      context.check(
+      context.checkValues(
         ir.all(ir.op('isInteger', [scalar]), ir.op('le', [low, scalar]), ir.op('lt', [scalar, high])),
-        'VALUE_OUT_OF_RANGE',
-        'BigInt() needs a whole number within 64 bits',
-        'Round or clamp it first.',
+        noBigint,
+        scalar,
       );
     }
     return ir.op('toBigint', [scalar]);

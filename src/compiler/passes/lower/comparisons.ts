@@ -19,14 +19,20 @@ export function lowerComparison(code: Assembler, op: Comparison, args: readonly 
   return compareNumbers(code, op, side === 1 ? pair : pair.toReversed());
 }
 
-/** For `x + 1 <= max`, where the sum needs 64 bits and `x` does not, this gives `x` and `max - 1`. */
-function beforeOffset(term: Term, bound: number): NumberArg[] | undefined {
+/** A sum that needs 64 bits as its parts, if those are a value in 32 bits and a constant. */
+export function offsetSumOf(term: Term): { value: Term; addend: number } | undefined {
   const origin = term.operand.type === 'i64' ? term.origin() : undefined;
   if (origin?.op !== 'add' && origin?.op !== 'sub') return undefined;
   const [value, offset] = origin.args;
   if (value.operand.type !== 'i32' || !isConstant(offset) || !isSafeIntegers(origin.range)) return undefined;
-  const moved = origin.op === 'add' ? bound - offset.range.min : bound + offset.range.min;
-  return Number.isSafeInteger(bound) && Number.isSafeInteger(moved) ? [value, constantArg(moved)] : undefined;
+  return { value, addend: origin.op === 'add' ? offset.range.min : -offset.range.min };
+}
+
+/** For `x + 1 <= max`, where the sum needs 64 bits and `x` does not, this gives `x` and `max - 1`. */
+function beforeOffset(term: Term, bound: number): NumberArg[] | undefined {
+  const sum = offsetSumOf(term);
+  if (!sum || !Number.isSafeInteger(bound) || !Number.isSafeInteger(bound - sum.addend)) return undefined;
+  return [sum.value, constantArg(bound - sum.addend)];
 }
 
 /** Compares an f32 with the next f32 above or below the constant, which gives the same answer with no f64. */

@@ -13,6 +13,7 @@ import { updateFloat, type FloatUpdate } from './float-atomics.js';
 import { splitOffset, type Term } from './indices.js';
 import { lowerNumberOp } from './number-ops.js';
 import { convert, integerType, isInteger, withCanonicalNaN, type HeldNumber, type NumberArg } from './numbers.js';
+import { lowerRawWord } from './raw-words.js';
 
 /** The registers that hold a value. A boolean is a `HeldNumber` in a `bool` register. */
 type Held = HeldNumber | HeldBigint;
@@ -130,8 +131,10 @@ export class Lowering {
         if (isKnown(first.range)) return this.#lowerAll(first.range.min ? statement.then : statement.else);
         return code.branch(first.operand, this.lower(statement.then), this.lower(statement.else));
       case 'block':
-      case 'loop':
-        return code.emit({ kind: statement.kind, label: statement.label, body: this.lower(statement.body) });
+      case 'loop': {
+        const { kind, label, body, onlyFailuresLeave } = statement;
+        return code.emit({ kind, label, body: this.lower(body), ...(onlyFailuresLeave && { onlyFailuresLeave }) });
+      }
       case 'phase':
         return code.emit({ kind: 'phase', body: this.lower(statement.body) });
       case 'jump':
@@ -145,6 +148,8 @@ export class Lowering {
     const { op, out } = statement;
     const range = this.#ranges.values.get(out.id) as NumberRange;
     if (out.kind === 'boolean') return { operand: this.#test(statement, args), signed: false };
+    if (op === 'rawWord' || op === 'exactWord')
+      return { operand: lowerRawWord(code, args[0], Number(args[1].range.min), op === 'exactWord'), signed: false };
     if (op === 'toBigint') return numberToBigint(code, args[0] as NumberArg);
     if (op === 'toNumber') return bigintToNumber(code, args[0] as BigintArg, range);
     if (out.kind === 'bigint') return lowerBigintOp(code, op, args as BigintArg[]);

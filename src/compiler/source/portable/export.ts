@@ -7,6 +7,7 @@ import { assume } from '../../intrinsics.js';
 import type { Captures } from '../closure.js';
 import { factsFound } from '../facts.js';
 import { parseFunction, sourceOf } from '../parse.js';
+import { noteSent } from '../places.js';
 import { BUILTINS } from './builtins.js';
 import type { Entries, Link, Portable, PortableNode, PortableValue } from './form.js';
 
@@ -41,6 +42,7 @@ export function toPortable(functions: readonly (DeviceFunction | undefined)[], c
     // Only a class that `new` was used on has facts.
     const { facts } = factsOf(fn);
     const source = facts || (!builtinFor(fn) && parseFunction(fn)) ? sourceOf(fn) : undefined;
+    if (source !== undefined) noteSent(fn);
     const name = typeof fn.name === 'string' ? fn.name : '';
     return {
       kind: 'function',

@@ -181,7 +181,7 @@ describe('a batch', () => {
   it.each([0, 5, 16, 99])('reports the lowest failing index, %i, and keeps what each lane wrote', async (length) => {
     const copy = kernel({ xs: array(f32), ys: array(f32) }, (i, { xs, ys }) => void (ys[i] = ++xs[i]));
     using xs = await device.allocate(f32, 100);
-    await expect(device.run(copy, 100, { xs, ys: new Float32Array(length) })).rejects.toThrow(`(index ${length})`);
+    await expect(device.run(copy, 100, { xs, ys: new Float32Array(length) })).rejects.toThrow(`(index ${length}, `);
     expect(await xs.read()).toEqual(new Float32Array(100).fill(1));
   });
 });

@@ -4,7 +4,7 @@ import type { Body, Instruction, InstructionOf, MachineKernel, Operand, Operatio
 import { getOrAdd } from '../../../maps.js';
 import { partsOf, vectorOpcodeOf, WIDTH } from './opcodes.js';
 import { sequenceFor } from './sequences.js';
-import { simplify, someWithin, storesOrLoops } from './simplify.js';
+import { simplify, someWithin, storesOrLoops, withoutFailures } from './simplify.js';
 import { predictOp, UNIFORM, varies, VARYING, type Prediction, type Stride } from './strides.js';
 
 /** The most instructions to vectorise in one kernel, which bounds the module's size and V8's time to compile it. */
@@ -140,9 +140,10 @@ export function plansOf(kernel: MachineKernel): ReadonlyMap<Instruction, Plan> {
   let budget = MAX_INSTRUCTIONS;
   walkInstructions(kernel.groupSize < WIDTH ? [] : kernel.body, (phase) => {
     if (phase.kind !== 'phase') return;
+    const body = withoutFailures(phase.body);
     let size = 0;
-    walkInstructions(phase.body, () => size++);
-    const plan = size <= budget ? new Plan(phase.body) : undefined;
+    walkInstructions(body, () => size++);
+    const plan = size <= budget ? new Plan(body) : undefined;
     if (!plan?.isWorthwhile) return;
     found.set(phase, plan);
     budget -= size;

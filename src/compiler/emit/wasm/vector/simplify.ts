@@ -29,6 +29,18 @@ const givesNaN = ([only, ...rest]: Body): boolean =>
   'value' in only.args[0] &&
   Object.is(only.args[0].value, NaN);
 
+/** Has a batch bail out at each failure that records values, and leaves out the code that reports them. */
+export function withoutFailures(body: Body, exit?: number): Body {
+  const [first, last] = [body.find((each) => each.kind === 'block' && each.onlyFailuresLeave), body.at(-1)];
+  if (last?.kind === 'jump' && last.label === exit) return BAIL;
+  const before = body.slice(0, first && body.indexOf(first)).map((each) => {
+    if (each.kind === 'if')
+      return { ...each, then: withoutFailures(each.then, exit), else: withoutFailures(each.else, exit) };
+    return 'body' in each ? { ...each, body: withoutFailures(each.body, exit) } : each;
+  });
+  return first?.kind === 'block' ? [...before, ...withoutFailures(first.body, first.label)] : before;
+}
+
 /**
  * Rewrites a phase for a batch. Arms that need a single lane bail out, and `continue` and early returns become `else`
  * arms, which can be blended. A jump to one of `exits` is the same as reaching the end of `body`.
