@@ -48,8 +48,9 @@ const SERVICE = 'test/service/*.test.ts';
 /** These run again on a remote device. */
 const AGAIN_REMOTELY = [
   CONFORMANCE,
-  'test/device/{arrays,copies,error-codes,files,group-kernels,kernels,run-options}.test.ts',
+  'test/device/{arrays,console,copies,error-codes,files,group-kernels,kernels,run-options}.test.ts',
   'test/kernels/{catalog,matrices,vectors}.test.ts',
+  'test/compiler/throws.test.ts',
   'test/actors/replace.test.ts',
   'test/extras/{arrow,batch-grain,persistent,pipeline,resident-grain}.test.ts',
 ];

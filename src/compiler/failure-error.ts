@@ -15,7 +15,7 @@ export const lacksValues = ({ site, words }: RunFailure): boolean => !words && s
 /** `subject` is the actor or the lane that failed, and `label` the message that it was handling. */
 export function errorOf(failure: RunFailure, subject: string | undefined, label?: string): GpuActorsError {
   const { site, words } = failure;
-  const text = site.describe(readAll(site.recorded, words));
+  const text = site.describe(readAll(site.recorded, words), !lacksValues(failure));
   const message = lacksValues(failure)
     ? `${text.message} [Too many failed at once to keep each one's values.]`
     : text.message;

@@ -5,6 +5,7 @@ import type { DeviceFunction } from '../schema/actor.js';
 import type { Shape, StructShape } from '../schema/shape.js';
 import type { View } from '../schema/value-types.js';
 import type { Backing, TemporaryHeap } from './backing.js';
+import type { LineFormat } from './front/console.js';
 import type { Failure, FailureSite } from './front/failure.js';
 import type { Mode, Refusal } from './front/mode.js';
 
@@ -43,7 +44,9 @@ export interface Budget {
 /** Device code that takes what an attempt has to tell the host. Without one, nothing is kept. */
 export interface Reporter {
   /** Keeps the values of a failure that has some, and gives the number that the attempt then fails with. */
-  failure(failure: number, words: readonly number[]): number;
+  failure?(failure: number, words: readonly number[]): number;
+  /** Finds room for a logged line's words, and has them written there. `format` is complete only once that is compiled. */
+  line?(format: LineFormat, words: number, write: (room: View<number>) => void): void;
 }
 
 const intrinsic = <F>(): F =>

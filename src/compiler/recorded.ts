@@ -1,18 +1,33 @@
-// A value that device code has recorded for the host, as for a failure's message: what is known of it when compiling,
-// and how to read the rest from the words that the device wrote.
+// A value that device code has recorded for the host, for a failure or a logged line: what is known of it when
+// compiling, and how to read the rest from the words that the device wrote.
 
 import { inspect } from 'node:util';
 import { decoderOf } from '../schema/codec.js';
 import { unitCountOf } from '../schema/layout.js';
 import type { KeyShape, StringShape } from '../schema/shape.js';
 import { unpackText } from '../schema/text.js';
+import { collectionOf, instanceOf, type CollectionKind } from './printable.js';
 
 export type Recorded =
   | { readonly is: 'constant'; readonly value: unknown }
-  | { readonly is: 'number' | 'bigint' }
+  | { readonly is: 'number' | 'bigint' | 'boolean' }
   | { readonly is: 'text'; readonly shape: StringShape | KeyShape }
   /** The first `START_WORDS` of a longer text. */
-  | { readonly is: 'start' };
+  | { readonly is: 'start' }
+  /** Its parts as one string. With `digits`, it is one number's `toFixed`. */
+  | { readonly is: 'template'; readonly parts: readonly Recorded[]; readonly digits?: number }
+  /** A word that says which option follows. */
+  | { readonly is: 'choice'; readonly options: readonly Recorded[] }
+  | { readonly is: 'object'; readonly className: string; readonly names: string[]; readonly parts: readonly Recorded[] }
+  /** The first of `length` elements, each of its own form. */
+  | {
+      readonly is: 'listed';
+      readonly kind: CollectionKind;
+      readonly length: number;
+      readonly parts: readonly Recorded[];
+    }
+  /** A word for the length, and then room for the first `most` elements. */
+  | { readonly is: 'repeated'; readonly kind: CollectionKind; readonly most: number; readonly element: Recorded };
 
 /** A number is its form and then the bits of its register, so that recording it needs no arithmetic. A bigint is its sign and its bits. */
 export const SCALAR_WORDS = 3;
@@ -29,6 +44,8 @@ export function sizeOf(recorded: Recorded): number {
   switch (recorded.is) {
     case 'constant':
       return 0;
+    case 'boolean':
+      return 1;
     case 'number':
     case 'bigint':
       return SCALAR_WORDS;
@@ -36,6 +53,12 @@ export function sizeOf(recorded: Recorded): number {
       return unitCountOf(recorded.shape);
     case 'start':
       return START_WORDS;
+    case 'choice':
+      return 1 + Math.max(...recorded.options.map(sizeOf));
+    case 'repeated':
+      return 1 + recorded.most * sizeOf(recorded.element);
+    default:
+      return sizeOfAll(recorded.parts);
   }
 }
 
@@ -43,16 +66,36 @@ export const sizeOfAll = (list: readonly Recorded[]): number => list.reduce((sum
 
 /** Reads values that lie one after another. With no `words`, those that are not constants are unknown. */
 export function readAll(list: readonly Recorded[], words: Uint32Array | undefined, at = 0): unknown[] {
-  return list.map((each) => read(each, words, (at += sizeOf(each)) - sizeOf(each)));
+  return list.map((each) => {
+    const value = read(each, words, at);
+    at += sizeOf(each);
+    return value;
+  });
 }
 
 function read(recorded: Recorded, words: Uint32Array | undefined, at: number): unknown {
-  if (recorded.is === 'constant') return recorded.value;
+  switch (recorded.is) {
+    case 'constant':
+      return recorded.value;
+    case 'template': {
+      const parts = readAll(recorded.parts, words, at);
+      return words && recorded.digits !== undefined
+        ? (parts[0] as number).toFixed(recorded.digits)
+        : parts.map(String).join('');
+    }
+    case 'object':
+      return instanceOf(recorded.className, recorded.names, readAll(recorded.parts, words, at));
+    case 'listed':
+      return collectionOf(recorded.kind, readAll(recorded.parts, words, at), recorded.length);
+  }
   if (!words) return UNKNOWN;
   const view = new DataView(words.buffer, words.byteOffset + 4 * at);
   switch (recorded.is) {
+    case 'boolean':
+      return words[at] !== 0;
     case 'number': {
-      const [bare, addend] = [numberIn(view, NUMBER_FORMS[words[at] % 2 ** ADDEND_SHIFT]), words[at] >> ADDEND_SHIFT];
+      const bare = numberIn(view, NUMBER_FORMS[words[at] % 2 ** ADDEND_SHIFT]);
+      const addend = words[at] >> ADDEND_SHIFT;
       return addend === 0 ? bare : bare + addend;
     }
     case 'bigint':
@@ -62,6 +105,12 @@ function read(recorded: Recorded, words: Uint32Array | undefined, at: number): u
     case 'start': {
       const start = unpackText(words, at, START_WORDS - 1);
       return words[at + START_WORDS - 1] === 0 ? start : start.replace(/\ufffd?$/, '…');
+    }
+    case 'choice':
+      return read(recorded.options[words[at]], words, at + 1);
+    case 'repeated': {
+      const elements = Array<Recorded>(Math.min(words[at], recorded.most)).fill(recorded.element);
+      return collectionOf(recorded.kind, readAll(elements, words, at + 1), words[at]);
     }
   }
 }

@@ -8,6 +8,7 @@ import { storageOf, type TypedArray } from '../schema/storage.js';
 import type { Backend, DeviceDescription, DeviceInfo, DeviceUsage } from './backend.js';
 import { MEMORY_KINDS } from './block-pool.js';
 import { oneOf } from './checks.js';
+import { DeviceConsole, type Print } from './console.js';
 import { DeviceColumn } from './device-array.js';
 import type { AllocateOptions, Device } from './device-types.js';
 import { poolOf } from './pool.js';
@@ -64,6 +65,7 @@ export class LocalDevice implements Device {
     this.info = Object.freeze({ ...descriptions.get(order.backend)!, reason });
     this.pool = poolOf(order);
     this.#order = order;
+    this.#owned.defer(() => DeviceConsole.of(order.backend).tell());
     this.#owned.use(order.backend);
     this.#owned.use(order);
     this.#owned.defer(beforeClose);
@@ -73,6 +75,11 @@ export class LocalDevice implements Device {
   static allocateStale(device: LocalDevice, shape: Shape, length: number): Promise<DeviceColumn> {
     device.#order.requireOpen();
     return DeviceColumn.create(device.#order, shape, length, {}, 'stale');
+  }
+
+  /** Has the lines that a device's kernels and actors log go elsewhere than to this process's console. */
+  static redirectConsole(device: Device, print: Print): void {
+    DeviceConsole.of((device as LocalDevice).#order.backend).print = print;
   }
 
   async allocate(type: unknown, length: number, options?: AllocateOptions): Promise<never> {

@@ -9,6 +9,7 @@ import { requireNoCollection, structShape, type StructShape } from '../schema/sh
 import type { AnyBackend, Extent, LaunchArguments, Queue } from './backend.js';
 import type { FirstFailure } from './first-failure.js';
 import type { Kernel } from './kernel-types.js';
+import type { LineFormats } from './lines.js';
 
 export interface KernelDefinition {
   readonly name: string;
@@ -33,6 +34,8 @@ export interface Variant {
 export interface LoadedKernel {
   /** Queues one launch, and does not wait. */
   launch(queue: Queue, launch: Launch): void;
+  /** Present if it logs. */
+  readonly formats?: LineFormats;
   /** The most words of values that it reports with a failure. */
   readonly failureWords?: number;
   /** Turns a reported failure into an error. Code that never reports leaves it out. */
@@ -49,6 +52,8 @@ export interface Launch {
   readonly args: LaunchArguments;
   /** The addresses of the launch's report: see `Report`. */
   readonly report: { readonly onDevice: number; readonly onHost: number };
+  /** The address of the buffer for its lines, if it logs. */
+  readonly lines?: number;
 }
 
 /** As many as CUDA's 4 KiB of parameters hold, once the lengths of arrays are counted. */

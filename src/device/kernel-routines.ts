@@ -14,6 +14,7 @@ import {
   relaxed,
   type Budget,
   type Group,
+  type Reporter,
   type UserCode,
 } from '../compiler/intrinsics.js';
 import type { Captures } from '../compiler/source/closure.js';
@@ -26,13 +27,15 @@ import { reportFailure, type FirstFailure } from './first-failure.js';
 import type { Position } from './kernel-types.js';
 import { certainStoresOf } from './lane-stores.js';
 import { FAILED, STOP } from './launch-report.js';
-import { pathsOf, pointerTo, Routine } from './routine.js';
+import { openLines, type LineFormats } from './lines.js';
+import { pathsOf, pointerTo, Routine, WORDS } from './routine.js';
 
 interface Source {
   readonly args: StructShape;
   readonly code: UserCode;
   readonly groupSize: Extent;
   readonly stoppable: boolean;
+  readonly formats: LineFormats;
 }
 
 /** How `kernel` or `groupKernel` wraps the user's code, sizes a launch and reads a failure. */
@@ -42,7 +45,7 @@ export interface KernelForm {
   error(routine: Routine, failure: FirstFailure, size: Extent): GpuActorsError;
 }
 
-const LAUNCH = { count: u32, width: u32, height: u32, onDevice: pointerTo(u64), onHost: pointerTo(u32) };
+const LAUNCH = { count: u32, width: u32, height: u32, onDevice: pointerTo(u64), onHost: WORDS, lines: WORDS };
 
 interface Parameters {
   readonly args: object;
@@ -51,6 +54,7 @@ interface Parameters {
   readonly height: number;
   readonly onDevice: View<bigint>;
   readonly onHost: View<number>;
+  readonly lines: View<number>;
 }
 
 // The host's stop word is across the bus, so few lanes read it, and seldom. They copy it to the device for the rest.
@@ -64,13 +68,18 @@ function relayStop({ onDevice, onHost }: Parameters): void {
 
 const isStopped = ({ onDevice }: Parameters): boolean => relaxed.load(onDevice, STOP) !== 0n;
 
-/** Reports a failure with the words of its values. */
-type Report = (failure: number, words: readonly number[]) => void;
+/** How a lane or a group reports a failure with the words of its values, and logs a line. */
+interface Report extends Pick<Reporter, 'line'> {
+  fail(failure: number, words: readonly number[]): void;
+}
 
 /** Runs an attempt, and reports its failure if it has one. */
 function runReporting(budget: Budget, work: () => void, onStep: (() => void) | undefined, report: Report): void {
-  const { failure } = attempt(budget, work, onStep, { failure: (found, words) => (report(found, words), 0) });
-  if (failure !== 0) report(failure, []);
+  const { failure } = attempt(budget, work, onStep, {
+    failure: (found, words) => (report.fail(found, words), 0),
+    line: report.line,
+  });
+  if (failure !== 0) report.fail(failure, []);
 }
 
 /** Runs one lane's share of the user's code. */
@@ -114,7 +123,9 @@ function nameOf(index: number, [width, height, depth]: Extent): string {
 }
 
 export const LANE_FORM: KernelForm = {
-  routine({ args, code, groupSize: [groupSize], stoppable }, captures) {
+  routine(source, captures) {
+    const { args, code, stoppable } = source;
+    const [groupSize] = source.groupSize;
     const budget = { steps: Infinity, owner: code.mode.owner };
     const body = (group: Group, launch: Parameters): void =>
       group.each((lane) => {
@@ -122,7 +133,10 @@ export const LANE_FORM: KernelForm = {
         if (index >= launch.count) return;
         if (stoppable && lane === 0 && group.index % GROUPS_PER_POLL === 0) relayStop(launch);
         const work = (): void => callUser(code, index, launch.args, positionIn(launch, index));
-        runLane(budget, stoppable, launch, work, (failure, words) => report(launch, index, failure, words));
+        runLane(budget, stoppable, launch, work, {
+          fail: (failure, words) => report(launch, index, failure, words),
+          line: (...line) => openLines(source, launch.lines, index, 0).line(...line),
+        });
       });
     return new Routine({ parameters: { args, ...LAUNCH }, groupSize, body }, captures);
   },
@@ -148,13 +162,17 @@ export function filledByLanes(args: StructShape, code: UserCode, captures: Captu
 const LANE_BITS = 11;
 const NO_LANE = 2 ** LANE_BITS - 1;
 
+/** A group's lines go by phase, and then by lane. What is logged before a phase counts as its lane 0, and its lanes from 1. */
+const stepOf = (phase: number, lane: number): number => ((phase << LANE_BITS) | lane) >>> 0;
+
 export const GROUP_FORM: KernelForm = {
-  routine({ args, code, groupSize, stoppable }, captures) {
+  routine(source, captures) {
+    const { args, code, groupSize, stoppable } = source;
     const budget = { steps: Infinity, owner: code.mode.owner };
     const [width, height] = groupSize;
     const size = volumeOf(groupSize);
 
-    const usersGroup = (group: Group, launch: Parameters): object =>
+    const usersGroup = (group: Group, launch: Parameters, phases: { count: number }): object =>
       Object.freeze({
         index: group.index,
         ...positionIn(launch, group.index),
@@ -163,10 +181,13 @@ export const GROUP_FORM: KernelForm = {
         each(phase: (lane: number, position: Position) => void) {
           group.each((lane) => {
             const work = (): void => phase(lane, positionOf(lane, width, height));
-            runLane(budget, stoppable, launch, work, (failure, words) =>
-              report(launch, group.index, (failure << LANE_BITS) | lane, words),
-            );
+            runLane(budget, stoppable, launch, work, {
+              fail: (failure, words) => report(launch, group.index, (failure << LANE_BITS) | lane, words),
+              line: (...line) =>
+                openLines(source, launch.lines, group.index, stepOf(phases.count, lane + 1)).line(...line),
+            });
           });
+          phases.count = (phases.count + 1) >>> 0;
         },
         shared(type: unknown, length: number) {
           const array = group.shared(type, length);
@@ -202,9 +223,16 @@ export const GROUP_FORM: KernelForm = {
     };
 
     const body = (group: Group, launch: Parameters): void => {
-      const work = (): void => callUser(code, usersGroup(group, launch), launch.args);
-      const reportForGroup: Report = (failure, words) =>
-        group.each(() => report(launch, group.index, (failure << LANE_BITS) | NO_LANE, words));
+      const phases = { count: 0 };
+      const work = (): void => callUser(code, usersGroup(group, launch, phases), launch.args);
+      const reportForGroup: Report = {
+        fail: (failure, words) =>
+          group.each(() => report(launch, group.index, (failure << LANE_BITS) | NO_LANE, words)),
+        line: (...line) =>
+          group.each((lane) => {
+            if (lane === 0) openLines(source, launch.lines, group.index, stepOf(phases.count, 0)).line(...line);
+          }),
+      };
       if (stoppable) runStoppably(group, launch, work, reportForGroup);
       else runReporting(budget, work, undefined, reportForGroup);
     };

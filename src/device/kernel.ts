@@ -13,6 +13,7 @@ import { defineKernel, parametersOf } from './kernel-definition.js';
 import type { KernelDefinition, LoadedKernel, Variant } from './kernel-definition.js';
 import { filledByLanes, GROUP_FORM, LANE_FORM, type KernelForm } from './kernel-routines.js';
 import type { GroupKernelBody, GroupKernelOptions, Kernel, KernelBody, KernelOptions } from './kernel-types.js';
+import type { LineFormats } from './lines.js';
 import type { Routine } from './routine.js';
 
 export { definitionOf } from './kernel-definition.js';
@@ -75,6 +76,7 @@ export class CompiledKernel implements KernelDefinition {
   readonly #loaded = new WeakMap<AnyBackend, Map<string, LoadedKernel | Promise<LoadedKernel>>>();
   /** The captured values, read once so that all variants have the same. */
   #captures: Captures | undefined;
+  readonly #formats: LineFormats = [];
   #filled: Map<string, number> | undefined;
 
   constructor(parameters: StructShape, code: UserCode, form: KernelForm, groupSize: Extent) {
@@ -89,7 +91,7 @@ export class CompiledKernel implements KernelDefinition {
     const key = `${stoppable} ${groupSize.join()}`;
     if (!this.#routines.has(key)) {
       const captures = this.#captures ?? new Captures();
-      const source = { args: this.parameters, code: this.#code, groupSize, stoppable };
+      const source = { args: this.parameters, code: this.#code, groupSize, stoppable, formats: this.#formats };
       this.#routines.set(key, this.#form.routine(source, captures));
       this.#captures = captures;
     }
@@ -142,7 +144,7 @@ export class CompiledKernel implements KernelDefinition {
     const machine = routine.machineFor(backend.kind);
     const program = backend.load(readOnly ? { ...machine, readOnly } : machine);
     const kernel: LoadedKernel = {
-      launch(queue, { size, args, report }) {
+      launch(queue, { size, args, report, lines = report.onDevice }) {
         routine.requireDistinct(args, name);
         const count = volumeOf(size);
         const groups = form.groups(count, routine.groupSize);
@@ -152,8 +154,9 @@ export class CompiledKernel implements KernelDefinition {
             `${name} would run ${groups} groups, and the limit is ${MAX_GROUPS}. Use larger groups, or several runs.`,
           );
         }
-        queue.launch(program, groups, [...args, count, size[0], size[1], report.onDevice, report.onHost]);
+        queue.launch(program, groups, [...args, count, size[0], size[1], report.onDevice, report.onHost, lines]);
       },
+      formats: routine.logs ? this.#formats : undefined,
       failureWords: routine.failureWords,
       error: (failure, size) => form.error(routine, failure, size),
     };

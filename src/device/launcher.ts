@@ -1,6 +1,9 @@
 import { allocateWhenReady, isOutOfMemory } from './allocator.js';
 import type { Queue } from './backend.js';
+import { DeviceConsole } from './console.js';
+import { EntryBuffer } from './entry-buffer.js';
 import { Report, REPORTS } from './launch-report.js';
+import { LINE_ROOM, linesIn, type LineFormats } from './lines.js';
 import type { Run } from './run.js';
 import type { WorkOrder } from './work-order.js';
 
@@ -69,6 +72,7 @@ class LaunchBatch {
 class Launcher {
   readonly #order: WorkOrder;
   #reports: ReturnType<typeof Report.allocate> | undefined;
+  #lines: EntryBuffer | undefined;
   /** The last batch, until it begins. Runs may still join it. */
   #open: LaunchBatch | undefined;
 
@@ -84,7 +88,8 @@ class Launcher {
     const fail = (error: unknown): void => {
       // The launches may have left their reports in any state.
       this.#reports?.free();
-      this.#reports = undefined;
+      this.#lines?.close();
+      this.#reports = this.#lines = undefined;
       for (const each of batch.runs) each.end(error);
     };
     // The batch shares the wait that `order.run` makes, so a launch that copies nothing back waits only once.
@@ -107,14 +112,16 @@ class Launcher {
         const kernel = 'launch' in loading ? loading : await loading;
         if ((kernel.failureWords ?? 0) > this.#reports.failureWords)
           await this.#enlargeReports(batch, kernel.failureWords!);
+        if (kernel.formats) this.#lines ??= await EntryBuffer.allocate(backend, LINE_ROOM);
         const allocating = run.binding.allocateUploads();
         if (allocating) await allocating;
         // A queued launch cannot be taken back, and its time limit would run during another kernel's build.
         const held = backend.whenLaunching?.();
         if (held) await held;
         if (run.isSettled) continue;
-        run.launch(queue, kernel, this.#reports.all[inFlight.length]);
+        run.launch(queue, kernel, this.#reports.all[inFlight.length], this.#lines?.address);
         inFlight.push(run);
+        if (kernel.formats) await this.#printLines(queue, kernel.formats);
       } catch (error) {
         // It may fit once the runs before it have given their memory back.
         const mayFitLater = isOutOfMemory(error) && inFlight.length > 0;
@@ -125,6 +132,13 @@ class Launcher {
     }
     // Copies to the host are made within `order.run`, so that it replaces the queue if one fails.
     if (batch.copiesBack) await batch.drain();
+  }
+
+  /** Waits for the last launch, so that no later one's lines mix with its own. */
+  async #printLines(queue: Queue, formats: LineFormats): Promise<void> {
+    await queue.finished();
+    const words = await this.#lines!.take((work) => (work(queue), queue.finished()));
+    if (words) DeviceConsole.of(this.#order.backend).show(linesIn(words, formats));
   }
 
   async #enlargeReports(batch: LaunchBatch, failureWords: number): Promise<void> {

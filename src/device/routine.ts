@@ -24,11 +24,12 @@ export const [BYTES, WORDS, LONG_WORDS] = [pointerTo(u8), pointerTo(u32), pointe
 
 /** A kernel as the compiler's front end gives it. */
 function read(source: KernelSource, captures: Captures) {
-  const { kernel, failures, reads, writes, mustDiffer } = translate(source, captures);
+  const { kernel, failures, logs, reads, writes, mustDiffer } = translate(source, captures);
   const paths = pathsOf(source.parameters, []).map((path) => JSON.stringify(path));
   return {
     parameters: source.parameters,
     failures,
+    logs,
     failureWords: failures.reduce((most, { recorded }) => Math.max(most, sizeOfAll(recorded)), 0),
     mustDiffer,
     /** The paths of the array parameters that it may read or write, and of those that it may write. */
@@ -132,6 +133,10 @@ export class Routine {
   /** Where a failure that the kernel reported happened. */
   siteOf(failure: number): FailureSite {
     return this.sites[failure - 1];
+  }
+
+  get logs(): boolean {
+    return this.#translated.logs;
   }
 
   /** The most words that any of its failures records. */

@@ -47,12 +47,12 @@ export class Run {
     else if (signal) this.#unwatch = onAbort(signal, () => this.#abort(signal.reason));
   }
 
-  launch(queue: Queue, kernel: LoadedKernel, report: Report): void {
+  launch(queue: Queue, kernel: LoadedKernel, report: Report, lines?: number): void {
     if (this.#isTimed && !queue.time) {
       throw new GpuActorsError('UNSUPPORTED', 'This device has no clock for kernels. Time run() on the host.');
     }
     this.binding.copyIn(queue);
-    const launch = { size: this.#size, args: this.binding.args, report: report.addresses };
+    const launch = { size: this.#size, args: this.binding.args, report: report.addresses, lines };
     if (this.#isTimed) this.#elapsedMs = queue.time!(() => kernel.launch(queue, launch));
     else kernel.launch(queue, launch);
     this.#launched = { kernel, report };

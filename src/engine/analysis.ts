@@ -7,7 +7,7 @@ import type { View } from '../schema/value-types.js';
 import { activate, argumentsAt } from './code/activation.js';
 import { storeShapeOf, type Store } from './code/key-table.js';
 import { writeRecord, type Outbox } from './code/outbox.js';
-import { KEPT_FAILURES, valueRoomFor, type ValueRoom } from './code/reporter.js';
+import { KEPT_FAILURES, valueRoomFor, type ReportPlan } from './code/reporter.js';
 import type { Key } from './code/slot.js';
 import { messageTypeOf, type MessageType } from './message-type.js';
 import type { Method, Plan, RecordType, TypePlan } from './plan.js';
@@ -20,7 +20,7 @@ export interface RecordFormat<S extends RecordType = RecordType> {
 }
 
 /** A plan, with what its handlers were found to do. Kernels leave out the features that no handler uses. */
-export interface Analysis {
+export interface Analysis extends ReportPlan {
   readonly plan: Plan;
   /** By a type's id: whether its actors count their random draws. */
   readonly draws: readonly boolean[];
@@ -42,7 +42,8 @@ export interface Analysis {
   readonly hasOutput: boolean;
   /** Whether any method is interruptible. Only then do kernels take the stop word. */
   readonly isInterruptible: boolean;
-  readonly valueRoom: ValueRoom;
+  /** Whether any message that rounds can hold has a handler that logs. */
+  readonly roundsLog: boolean;
   /** The values that the engine's own device code captures, read once for all its kernels. */
   readonly captures: Captures;
 }
@@ -76,13 +77,16 @@ export function analysePlan(plan: Plan, before?: Analysis): Analysis {
     readsArguments: findings.map((each) => Boolean(each?.readsArguments)),
     usesHeap: findings.map((each) => Boolean(each?.usesHeap)),
     isSelfContained: findings.map(
-      (each) => each?.readsNow === false && !each.setsTimers && each.sent.size + each.emitted.size === 0,
+      (each) => each?.readsNow === false && !each.logs && !each.setsTimers && each.sent.size + each.emitted.size === 0,
     ),
     messages,
     hasAnswers: messages.recordTypes.some(({ isAnswer }) => isAnswer),
     events,
     hasOutput: messages.recordTypes.length + events.recordTypes.length > 0,
     isInterruptible: plan.methods.some((method) => method?.isInterruptible),
+    logs: findings.map((each) => Boolean(each?.logs)),
+    roundsLog: messages.recordTypes.some(({ method }) => findings[method.id]!.logs),
+    formats: [],
     valueRoom: valueRoomFor(
       Math.max(LEAST_FAILURE_WORDS, ...findings.map((each) => each?.failureWords ?? 0)),
       findings.some((each) => each?.buildsMessages) ? KEPT_FAILURES.throws : KEPT_FAILURES.checks,
@@ -143,6 +147,7 @@ function inspect(plan: Plan, method: Method, captures: Captures) {
     setsTimers: timers.size > 0,
     draws,
     readsArguments,
+    logs: routine.logs,
     failureWords: routine.failureWords,
     buildsMessages: routine.sites.some(({ code, recorded }) => code === 'HANDLER_THREW' && sizeOfAll(recorded) > 0),
     readsNow: routine.usesScalar('now'),

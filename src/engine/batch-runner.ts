@@ -35,6 +35,12 @@ import { TurnReports } from './turn-reports.js';
 const NO_USAGE: BatchUsage = { rounds: 0, sends: 0 };
 const NO_RECORDS = new Int32Array(0);
 
+/** Rows write their lines in any order, so those are printed once their job has ended. */
+const printingLines = (executor: Executor, reports: TurnReports): Executor => ({
+  ...executor,
+  runRows: (job) => (job.source.logs ? executor.runRows(job).then(() => reports.printLines()) : executor.runRows(job)),
+});
+
 const interrupted = ({ label }: Method): GpuActorsError =>
   new GpuActorsError('TIMEOUT', `${label} was interrupted, and changed nothing. Allow more time with timeoutMs.`);
 
@@ -60,9 +66,9 @@ export class BatchRunner {
       const routines = resources.use(new LoadedRoutines(device.backend));
       const outboxes = await resources.use(new Outboxes(analysis, device, sink)).open();
       const stopWord = analysis.isInterruptible ? resources.use(await StopWord.allocate(device.backend)) : undefined;
-      const reports = resources.use(await TurnReports.open(analysis, device));
+      const reports = await TurnReports.open(analysis, device, resources);
       const context = { ...shared, outboxes, stopWord, reports, routines, resources };
-      const runner = new BatchRunner(context, await makeExecutor(context));
+      const runner = new BatchRunner(context, printingLines(await makeExecutor(context), reports));
       if (stores.some(({ type }) => type.timers.length > 0))
         runner.#timers = await new TimerRunner(context, runner.executor).open();
       return runner;
@@ -367,8 +373,7 @@ export class BatchRunner {
   async #cutShort(cause: unknown, begun: boolean): Promise<unknown> {
     // This fails too if the device is lost, and then `cause` already says so.
     await this.#context.outboxes.endBatch(true).catch(() => {});
-    // No one will ask for the values of the turns that failed, and the next batch needs their room.
-    await Promise.resolve(this.#context.reports.takeValues()).catch(() => {});
+    await this.#context.reports.endEarly().catch(() => {});
     if (!begun || !(cause instanceof GpuActorsError) || !['OUT_OF_MEMORY', 'LIMIT_EXCEEDED'].includes(cause.code))
       return cause;
     return new GpuActorsError(

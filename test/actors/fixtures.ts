@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, expect } from 'vitest';
 import { actor, f64, startSilo, u32 } from 'gpu-actors';
+import { clusterSize } from '../support/devices.js';
 
 export { withCode } from '../support/cuda/fixtures.js';
 
@@ -28,9 +29,13 @@ export const counters = Counter.implement(counterHandlers);
 export const upTo = (count, make = (i) => i) => Array.from({ length: count }, (_, i) => make(i));
 
 /** One silo for all the tests of a `describe`, which keep to keys of their own. */
-export function shareSilo(options, receive) {
+export function shareSilo(options, receive, shards = clusterSize.shards) {
   let silo;
-  beforeAll(async () => receive((silo = await startSilo(options))));
+  beforeAll(async () => {
+    const usual = clusterSize.shards;
+    clusterSize.shards = shards;
+    receive((silo = await startSilo(options).finally(() => (clusterSize.shards = usual))));
+  });
   afterAll(() => silo?.stop());
 }
 

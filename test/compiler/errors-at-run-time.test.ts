@@ -65,7 +65,7 @@ const FAILURES = [
   ],
   [
     'HANDLER_THREW',
-    ': made on the host (',
+    'Probe threw RangeError: made on the host (',
     () => {
       throw MISSING;
     },

@@ -31,6 +31,22 @@ async function expectWorking() {
   expect(xs[0]).toBe(2);
 }
 
+test('what code logs goes to its own session alone', async () => {
+  const [own, sameTenant, other] = await Promise.all(['rogue', 'rogue', 'neighbour'].map((name) => served.raw(name)));
+  const kernel = written('(i, { xs }) => console.warn("secret", xs[i])', [['console', { node: 1 }]], {
+    kind: 'builtin',
+    name: 'console',
+  });
+  // The others have devices too.
+  for (const client of [sameTenant, other]) await client.ask({ op: 'pool', method: 'stats' });
+  expect(await own.ask({ op: 'run', kernel, count: 1, args: { xs: Uint32Array.of(7) } })).toEqual({
+    level: 'warn',
+    line: 'secret 7',
+  });
+  for (const client of [sameTenant, other]) expect(await client.ask({ op: 'usage' })).toHaveProperty('value');
+  expect(served.lines.join()).not.toContain('secret');
+});
+
 describe('tokens', () => {
   test.each([
     ['a wrong one', () => 'not-the-right-token'],

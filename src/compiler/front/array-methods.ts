@@ -34,7 +34,7 @@ type Method = (context: Context, array: Definite, args: Value[]) => Value;
 const MAX_COPIED_TO_REGISTERS = 32;
 
 /** The type of an array's elements, if JavaScript would have a typed array here. */
-function typedAs(context: Context, array: Definite): Storage | undefined {
+export function typedAs(context: Context, array: Definite): Storage | undefined {
   if (array.is === 'host') return storageOf(array.value);
   if (array.is !== 'place' || array.shape.kind !== 'array') return undefined;
   if (array.redefined?.has(TYPED_ROWS)) {

@@ -1,14 +1,19 @@
 // Compiles the library's `attempt`, and the paths on which a failure hands its values to the attempt's `Reporter`.
 
 import { constant, type Scalar, type Statement, type Variable } from '../ir/typed.js';
-import type { Budget } from '../intrinsics.js';
-import { makeArray, makeObject, readField } from './cell.js';
+import type { Budget, Reporter } from '../intrinsics.js';
+import { makeArray, makeObject } from './cell.js';
 import type { Context, OpenAttempt } from './context.js';
 import type { FailureSite } from './failure.js';
-import { isUndefined, UNDEFINED, type Host, type LocalObject, type Value } from './values.js';
+import { isUndefined, UNDEFINED, type Host, type Value } from './values.js';
 
 /** A failure with more words than this calls the reporter itself, since every other would have to fill as many. */
 const MAX_SHARED_WORDS = 6;
+
+function methodOf(reporter: Value, name: keyof Reporter): Value | undefined {
+  const method = reporter.is === 'object' ? reporter.fields.get(name)?.read() : undefined;
+  return method && !isUndefined(method) ? method : undefined;
+}
 
 /** Compiles `attempt`, or with `onFailure`, `attemptOr`. */
 export function attempt(
@@ -21,7 +26,8 @@ export function attempt(
   const open: OpenAttempt = {
     budget: (budget as Host).value as Budget,
     onStep: isUndefined(onStep) ? undefined : () => context.call(onStep, []),
-    reporter: isUndefined(reporter) ? undefined : (reporter as LocalObject),
+    onFailure: methodOf(reporter, 'failure'),
+    onLine: methodOf(reporter, 'line'),
     sharedWords: 0,
   };
   ir.block((end) => {
@@ -63,17 +69,17 @@ export function attempt(
 }
 
 /** Compiles a call of the reporter's `failure`. */
-function report(context: Context, { reporter }: OpenAttempt, failure: Scalar, words: readonly Scalar[]): Scalar {
+function report(context: Context, { onFailure }: OpenAttempt, failure: Scalar, words: readonly Scalar[]): Scalar {
   return context.whileComparing(
     undefined,
-    () => context.call(readField(context, reporter!, 'failure'), [failure, makeArray(context, words)]) as Scalar,
+    () => context.call(onFailure!, [failure, makeArray(context, words)]) as Scalar,
   );
 }
 
 /** Ends the current attempt with a failure whose values are in these words. */
 export function failWith(context: Context, site: FailureSite, words: readonly Scalar[]): never {
   const { ir, attempt: open } = context;
-  if (!open?.reporter || words.length <= MAX_SHARED_WORDS)
+  if (!open?.onFailure || words.length <= MAX_SHARED_WORDS)
     return context.failUnless(constant(false), site, { scalars: [], words }) as never;
   const failure = report(context, open, constant(context.failures.push(site)), words);
   ir.emit({ kind: 'check', condition: constant(false), failure });

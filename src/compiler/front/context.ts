@@ -48,7 +48,9 @@ export interface OpenAttempt {
   readonly budget: Budget;
   /** Compiles what it does at each iteration of a user's loop. */
   readonly onStep: (() => void) | undefined;
-  readonly reporter: LocalObject | undefined;
+  /** The methods of its `Reporter`. */
+  readonly onFailure: Value | undefined;
+  readonly onLine: Value | undefined;
   /** The most words that any of its checks has recorded so far. */
   sharedWords: number;
 }
@@ -73,6 +75,8 @@ export class Context {
   /** The number of the lane, in the current phase. */
   lane: Scalar | undefined;
   attempt: OpenAttempt | undefined;
+  /** Whether any of the code uses the console. */
+  logs = false;
   /** Counts the accesses that index a small array by a run-time value. A loop that adds to it is worth unrolling. */
   indexedAtRunTime = 0;
   /** The offset of the shared word through which one lane hands a value to its group. */
@@ -210,7 +214,7 @@ export class Context {
 
   failUnless(condition: Scalar, site: FailureSite, operands?: RecordedOperands): void {
     const { attempt } = this;
-    const words = attempt?.reporter ? sizeOfAll(site.recorded) : 0;
+    const words = attempt?.onFailure ? sizeOfAll(site.recorded) : 0;
     if (words > 0) attempt!.sharedWords = Math.max(attempt!.sharedWords, words);
     this.ir.emit({
       kind: 'check',

@@ -5,12 +5,23 @@ import { construct } from './builtins/index.js';
 import { eachForm, join, makeObject } from './cell.js';
 import { conditional, eachPresent } from './choice.js';
 import type { Context } from './context.js';
-import { at, closureOf, findName, readName, readThis, requireClearName, writeName, type Frame } from './frame.js';
+import {
+  at,
+  closureOf,
+  findBinding,
+  findName,
+  readName,
+  readThis,
+  requireClearName,
+  writeName,
+  type Frame,
+} from './frame.js';
 import { getMember, spreadEntries } from './members.js';
-import { binary, concatenate, unary } from './operators.js';
+import { binary, unary } from './operators.js';
 import { isCode } from './references/flow.js';
 import { numeric, truthiness } from './scalars.js';
 import { arrayLiteral, callWith, listedArguments } from './spread.js';
+import { concatenate, joinText } from './templates.js';
 import { refuse } from './unsupported.js';
 import { formsOf, fromHost, isNullish, isScalar, UNDEFINED, type Value } from './values.js';
 
@@ -27,13 +38,15 @@ function evaluateNode(frame: Frame, node: acorn.AnyNode): Value {
       const parts = node.expressions.map((part) => evaluate(frame, part));
       const texts = node.quasis.map((text) => fromHost(text.value.cooked));
       const interleaved = texts.flatMap((text, i) => (i < parts.length ? [text, parts[i]] : [text]));
-      return concatenate(context, interleaved);
+      return joinText(context, interleaved);
     }
     case 'Identifier':
       requireClearName(frame, node);
       return readName(frame, node.name);
     case 'ThisExpression':
       return readThis(frame);
+    case 'MetaProperty':
+      return (node.meta.name === 'new' && findBinding(frame.scope, 'new.target')?.value) || refuse(context, node.type);
     case 'FunctionExpression':
     case 'ArrowFunctionExpression':
       return closureOf(frame, node);
@@ -116,7 +129,7 @@ function entriesOf(frame: Frame, property: acorn.Property | acorn.SpreadElement)
 
 export function propertyName(frame: Frame, { key, computed }: acorn.Property | acorn.AssignmentProperty): string {
   if (!computed && key.type === 'Identifier') return key.name;
-  return (concatenate(frame.context, [evaluate(frame, key)]) as { value: string }).value;
+  return concatenate(frame.context, [evaluate(frame, key)]).value as string;
 }
 
 function memberKey(frame: Frame, { property, computed }: acorn.MemberExpression): Value {
@@ -136,6 +149,7 @@ function evaluateChain(frame: Frame, node: acorn.AnyNode, rest: (value: Value, s
       at(frame, node, () => callWith(frame, target, self, node.arguments, (argument) => evaluate(frame, argument))),
     );
   };
+  if (node.type === 'CallExpression' && node.callee.type === 'Super') return link(readName(frame, 'super'));
   return evaluateChain(frame, node.type === 'MemberExpression' ? node.object : node.callee, (target, self) =>
     node.optional
       ? eachForm(context, target, (form) => (isNullish(form) ? UNDEFINED : link(form, self)))

@@ -20,9 +20,9 @@ export interface FailureSite {
   /** The code that its text names, if it names any. */
   readonly owner?: string;
   readonly source: Site;
-  /** The values that `describe` takes. */
+  /** The values that `describe` takes, which are unknown unless it `hasValues`. */
   readonly recorded: readonly Recorded[];
-  describe(values: unknown[]): FailureText;
+  describe(values: unknown[], hasValues: boolean): FailureText;
 }
 
 export const fixedFailure = (text: FailureText, source: Site, owner?: string): FailureSite => ({

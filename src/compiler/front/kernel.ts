@@ -36,6 +36,7 @@ export interface KernelSource {
 export interface Translation {
   readonly kernel: TypedKernel;
   readonly failures: readonly FailureSite[];
+  readonly logs: boolean;
   /** The positions of the pointer parameters that it may read, and those that it may write. */
   readonly reads: ReadonlySet<unknown>;
   readonly writes: ReadonlySet<unknown>;
@@ -101,7 +102,14 @@ function translateOnce(context: Context, source: KernelSource): Translation | un
     idCount: ir.ticks,
   };
   const mustDiffer = Array.from(aliases, (alias) => alias.split(' ').map(Number));
-  return { kernel, failures: context.failures, reads: context.readSpaces, writes: context.writtenSpaces, mustDiffer };
+  return {
+    kernel,
+    failures: context.failures,
+    logs: context.logs,
+    reads: context.readSpaces,
+    writes: context.writtenSpaces,
+    mustDiffer,
+  };
 }
 
 const tooDeep = (cause?: unknown): GpuActorsError =>

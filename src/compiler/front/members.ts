@@ -1,6 +1,7 @@
 // Reads `object.name` and `array[index]`, and lists what a spread gives.
 
 import { constant, type Scalar } from '../ir/typed.js';
+import { isConsole } from '../source/console.js';
 import { nativeNameOf } from '../source/ordinary.js';
 import { stubContentsOf } from '../source/portable/stubs.js';
 import { arrayMethod } from './array-methods.js';
@@ -10,6 +11,7 @@ import { eachPresent, eachTarget } from './choice.js';
 import { getClassMember } from './classes.js';
 import { readValue } from './collection-values.js';
 import { collectionMethod } from './collections.js';
+import { consoleMember } from './console.js';
 import type { Context } from './context.js';
 import { getElement, requireListable } from './elements.js';
 import { iteratorMember } from './iterators.js';
@@ -21,6 +23,7 @@ import { absentField, requireOrdinaryElements, requireOrdinaryIterator } from '.
 import { fieldPlace } from './places.js';
 import { toNumber } from './scalars.js';
 import { namesOf } from './strings.js';
+import { scalarMember } from './templates.js';
 import { textMember } from './text-methods.js';
 import { unfilledMember } from './unfilled.js';
 import { refuse, refuseUnstable, TEXT_REMEDY } from './unsupported.js';
@@ -119,6 +122,7 @@ export function eachMember(
 }
 
 export function getProperty(context: Context, object: Definite, name: string): Value {
+  if (object.is === 'host' && isConsole(object.value)) return consoleMember(context, name);
   const length = lengthOf(object);
   if (length) requireOrdinaryElements(context, object);
   if (length && /^(0|[1-9]\d*)$/.test(name)) return getElement(context, object, constant(Number(name)));
@@ -129,8 +133,11 @@ export function getProperty(context: Context, object: Definite, name: string): V
     return absentField(context, name);
   }
   if (isUnfilled(object)) return unfilledMember(context, object, name);
-  const ofText = typeOf(object) === 'string' ? textMember(context, object as Text | Host, name) : undefined;
-  if (ofText) return ofText;
+  const ofPrimitive =
+    typeOf(object) === 'string'
+      ? textMember(context, object as Text | Host, name)
+      : isScalar(object) && scalarMember(context, name);
+  if (ofPrimitive) return ofPrimitive;
   // Compilers for older targets write `o.f?.()` with `call`.
   if (name === 'call' && hasOrdinaryCall(object)) return callMethod(context, object);
   if (object.is === 'object') {

@@ -15,6 +15,7 @@ export interface Mode {
   readonly unrolls?: boolean;
   /** Whether an array of numbers in memory stands for a typed array, as in a kernel, or a plain one, as in a handler. */
   readonly typedArrays?: boolean;
+  readonly isQuery?: boolean;
   /** The code's name in a failure's message, as in "Sensor.observe". */
   readonly owner: string;
   /** The captured values to use, where several kernels must see the same ones. */

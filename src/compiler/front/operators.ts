@@ -10,8 +10,8 @@ import type { Context } from './context.js';
 import { hasKey } from './lookups.js';
 import { bigintPower, remainder } from './prelude/numbers.js';
 import { atRunTime, compare, numeric, toNumber, truthiness, within64Bits } from './scalars.js';
+import { isText, joinText } from './templates.js';
 import { textEquals, textOrder } from './text.js';
-import { TEXT_REMEDY } from './unsupported.js';
 import {
   collectionOf,
   fromHost,
@@ -61,7 +61,8 @@ export function binary(context: Context, operator: acorn.BinaryOperator, left: V
   }
   return eachPresent(context, left, (first) =>
     eachPresent(context, right, (second) => {
-      if (operator === '+' && (isText(first) || isText(second))) return concatenate(context, [first, second]);
+      if (operator === '+' && (isText(first) || isText(second))) return joinText(context, [first, second]);
+      for (const side of [first, second]) if (side.is === 'template') side.refuse();
       const [a, b] =
         ORDERINGS.has(operator) && isText(first) && isText(second)
           ? [textOrder(context, first as Text | Host, second as Text | Host), ZERO.number]
@@ -185,22 +186,3 @@ const lacksIdentity = (value: Definite): boolean =>
   value.is === 'native' ||
   isUnfilled(value) ||
   (value.is === 'object' && (value.frozen === COPIED || Boolean(value.collection && value.untraceable)));
-
-const isText = (value: Definite): boolean => typeOf(value) === 'string';
-
-const MAX_BUILT_TEXT = 1 << 16;
-
-/** Joins strings, which happens only while compiling, so every part has to be a constant. */
-export function concatenate(context: Context, parts: readonly Value[]): Value {
-  const texts = parts.map((part) => {
-    if (part.is === 'constant' || (part.is === 'host' && (isText(part) || isNullish(part)))) return String(part.value);
-    context.error(
-      'Device code cannot build text at run time.',
-      part.is === 'text' ? TEXT_REMEDY : 'Use fixed text, or parts that are captured constants.',
-    );
-  });
-  if (texts.reduce((length, text) => length + text.length, 0) > MAX_BUILT_TEXT) {
-    context.error(`This builds text of over ${MAX_BUILT_TEXT} characters.`, 'Build it outside the function.');
-  }
-  return fromHost(texts.join(''));
-}

@@ -17,6 +17,7 @@ export function truthiness(context: Context, value: Value): Scalar {
   return eachForm(context, value, (form) => {
     if (form.is === 'constant' || form.is === 'host') return constant(Boolean(form.value));
     if (form.is === 'text' && form.shape.kind === 'text') return truthiness(context, form.words[0]);
+    if (form.is === 'template' && form.mayBeEmpty) form.refuse();
     if (form.is !== 'temp') return constant(true);
     if (form.kind === 'boolean') return form;
     const nonzero = ir.not(ir.op('eq', [form, ZERO[form.kind]]));

@@ -1,22 +1,17 @@
 import type * as acorn from 'acorn';
-import { threw } from '../../base/run-failure.js';
 import type { Label } from '../ir/builder.js';
 import type { Scalar } from '../ir/typed.js';
-import { failWith } from './attempts.js';
-import { eachPresent } from './choice.js';
-import type { Context } from './context.js';
 import { condition, evaluate } from './expressions.js';
-import { fixedFailure } from './failure.js';
 import { at, enterScope, initialize, readName, withConstant, type Frame, type JumpTarget } from './frame.js';
 import { iterationOf } from './iteration.js';
 import { eachIndex } from './iterators.js';
 import { counterOf } from './loop-counter.js';
-import { getProperty } from './members.js';
 import { binary } from './operators.js';
 import { bind } from './patterns.js';
+import { throwValue } from './throws.js';
 import { loopOrUnroll } from './unroll.js';
 import { refuse } from './unsupported.js';
-import { isNullish, isScalar, lengthOf, typeOf, UNDEFINED, type Value } from './values.js';
+import { UNDEFINED } from './values.js';
 
 /** Compiles a statement. `labels` are the names written before it. */
 export function execute(frame: Frame, node: acorn.AnyNode, labels: readonly string[] = []): void {
@@ -171,26 +166,5 @@ function executeSwitch(frame: Frame, node: acorn.SwitchStatement): void {
       for (const statement of cases[index].consequent) execute(inner, statement);
     };
     upTo(cases.length - 1);
-  });
-}
-
-function throwValue(context: Context, thrown: Value): void {
-  if (!context.mode.checked) context.error('Unchecked code cannot throw.', 'Return early, or turn the checks on.');
-  eachPresent(context, thrown, (error) => {
-    const hasFields = !isScalar(error) && !isNullish(error) && typeOf(error) === 'object' && !lengthOf(error);
-    const text = hasFields ? getProperty(context, error, 'message') : error;
-    return eachPresent(context, text, (form) => {
-      if (form.is === 'text') {
-        context.error(
-          "An error's message must be known when compiling.",
-          'Throw fixed text, or return this as a reply.',
-        );
-      }
-      if (form.is !== 'host' || typeof form.value !== 'string') {
-        context.error('This throws something with no message.', "Write throw new Error('…').");
-      }
-      const { owner } = context.mode;
-      return failWith(context, fixedFailure(threw(owner, { reason: form.value }), context.site, owner), []);
-    });
   });
 }

@@ -23,8 +23,8 @@ const UNSUPPORTED: Record<string, [what: string, remedy: string]> = {
   async: ['async functions or generators', SYNCHRONOUS],
   ClassDeclaration: ['classes that it declares itself', OUTSIDE],
   ClassExpression: ['classes that it declares itself', OUTSIDE],
-  Super: ['`super`', NO_BASE],
-  extends: ['classes that extend another', NO_BASE],
+  Super: ["`super`, other than to call an error's constructor", NO_BASE],
+  extends: ['classes that extend another, other than errors', NO_BASE],
   PrivateIdentifier: [
     'private fields',
     'Use an ordinary field, or copy the value into a constant outside the function.',

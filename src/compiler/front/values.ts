@@ -21,7 +21,7 @@ import type { Declaration } from './scope.js';
  * What an expression evaluates to while compiling. Only scalars exist at run time: objects dissolve into variables,
  * calls are inlined, and places become addresses.
  */
-export type Value = Scalar | Text | Host | LocalObject | Place | Closure | Native | Choice;
+export type Value = Scalar | Text | Template | Host | LocalObject | Place | Closure | Native | Choice;
 /** A value of one form, such as a number or one particular object. */
 export type Definite = Exclude<Value, Choice>;
 
@@ -30,6 +30,18 @@ export interface Text {
   readonly is: 'text';
   readonly shape: StringShape | KeyShape;
   readonly words: readonly Scalar[];
+}
+
+/** A string that is joined from run-time values. It can be kept, passed, thrown and logged, but not looked at. */
+export interface Template {
+  readonly is: 'template';
+  readonly parts: readonly Cell[];
+  /** Set if it is one number's `toFixed`. */
+  readonly digits: number | undefined;
+  readonly mayBeEmpty: boolean;
+  readonly createdAt: number;
+  /** Reports the compile error for any other use. */
+  readonly refuse: () => never;
 }
 
 /** A captured object or function, a fixed string, `undefined` or `null`. */
@@ -51,6 +63,8 @@ export interface LocalObject {
   readonly shape?: Shape;
   /** Set on an error, as in "RangeError". */
   readonly errorName?: string;
+  /** Set on an error of the user's own class. A `cause` that it was given is not kept. */
+  errorClass?: { readonly type: object; readonly hasCause: boolean };
   /** Set if it is read-only, to the error that a write gives. */
   frozen?: Refusal;
   /** The tick at which a field was last assigned. */
@@ -272,9 +286,10 @@ export const isNullish = (value: Value): boolean => value.is === 'host' && value
 export const formsOf = (value: Value): readonly Definite[] => (value.is === 'choice' ? value.options : [value]);
 export const isUndefined = (value: Value): boolean => value.is === 'host' && value.value === undefined;
 
-/** What JavaScript's `typeof` gives. */
+/** What JavaScript's `typeof` gives. Whatever asks that of a template would go on to look at it, and so is refused. */
 export function typeOf(value: Definite): string {
   if (isScalar(value)) return value.kind;
+  if (value.is === 'template') return value.refuse();
   if (value.is === 'text') return 'string';
   if (value.is === 'host') return typeof value.value;
   return value.is === 'closure' || value.is === 'native' ? 'function' : 'object';

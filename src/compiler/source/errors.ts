@@ -20,7 +20,7 @@ const NOISE: [pattern: RegExp, kept: string][] = [
 
 export const hostOnly = (name: string): [problem: string, remedy: string] => [
   `${name || 'This function'} exists only on the host.`,
-  'Device code can call its own helpers, Math, Number.is…, BigInt and Atomics. Compute anything else on the host, ' +
+  'Device code can call its own helpers, Math, Number.is…, BigInt, Atomics and console.log. Compute anything else on the host, ' +
     "and pass it in or capture it. For the time, use the turn's `now`.",
 ];
 

@@ -16,8 +16,10 @@ export interface Facts {
   values: unknown[];
   /** The names that a plain object has only from its prototype. */
   inherited: unknown[];
-  /** For a class that extends nothing, the descriptors of its prototype's properties. */
+  /** For a class, the descriptors of the properties that its instances inherit from it and from the classes that it extends. */
   members: object;
+  /** The class that one extends. */
+  base: object;
 }
 export type Fact = keyof Facts;
 
@@ -37,12 +39,16 @@ const FINDERS: { [F in Fact]: (object: object, captures: Captures) => Facts[F] |
   },
   inherited: (object) =>
     Object.getOwnPropertyNames(Object.getPrototypeOf(object) ?? {}).filter((name) => !Object.hasOwn(object, name)),
-  members(type) {
-    const prototype: unknown = parseClass(type) && Reflect.get(type, 'prototype');
-    return isPlainObject(prototype)
-      ? (Object.setPrototypeOf(Object.getOwnPropertyDescriptors(prototype), null) as object)
-      : undefined;
+  members(type, captures) {
+    if (!parseClass(type)) return undefined;
+    const [prototype, base] = [Reflect.get(type, 'prototype') as object, factOf(captures, type, 'base')];
+    if (base ? Object.getPrototypeOf(prototype) !== Reflect.get(base, 'prototype') : !isPlainObject(prototype))
+      return undefined;
+    const inherited = base && factOf(captures, base, 'members');
+    return Object.setPrototypeOf({ ...inherited, ...Object.getOwnPropertyDescriptors(prototype) }, null) as object;
   },
+  base: (type) =>
+    parseClass(type)?.node.superClass ? ((Object.getPrototypeOf(type) as object | null) ?? undefined) : undefined,
 };
 
 const FOUND = Symbol('facts');

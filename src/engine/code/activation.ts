@@ -280,17 +280,21 @@ export function activate(
       then?.onFailure(failure);
     }
 
+    const reports = env.reporting?.(method, row);
+    // An answer has only the failure's code.
+    const reporter = answering?.postError ? { line: reports?.line } : reports;
+
     function run(): Outcome {
       const body = (): void => collections.run(runAndCommit);
-      // An answer has only the failure's code.
-      const reporter = answering?.postError ? undefined : env.reporting?.(row);
       if (!method.isInterruptible || !env.stopWord) return attemptOr(method.budget, body, rollBack, reporter);
       const outcome = attempt(method.budget, body, pollingForStop(env), reporter);
       if (outcome.failure !== 0) rollBack(outcome.failure);
       return outcome;
     }
 
-    return answering?.postError ? answeringFailure(run, sent, answering) : run();
+    const outcome = answering?.postError ? answeringFailure(run, sent, answering) : run();
+    if (reports?.takeBack && isStall(outcome.failure)) reports.takeBack();
+    return outcome;
   }
 
   return { held, turn, close: () => commit(stored, held) };

@@ -12,7 +12,7 @@ import { activate, type TurnEnvironment } from './activation.js';
 import { NO_SLOT, slotOf, storesShapeOf, type Stores } from './key-table.js';
 import { tagOf, writeRecord, type Outbox } from './outbox.js';
 import { MAX_RECORDS } from './outbox-buffer.js';
-import { REPORT_PARAMETERS, reportingTo, type ReportTargets } from './reporter.js';
+import { reportParameters, reportingTo, type ReportTargets } from './reporter.js';
 import { messageSource } from './row-source.js';
 import type { UndoArea } from './undo-log.js';
 
@@ -64,10 +64,10 @@ export interface SerialTargets extends ReportTargets {
   stopWord?: View<number>;
 }
 
-export const serialParameters = ({ plan, isInterruptible }: Analysis): object => ({
+export const serialParameters = ({ plan, isInterruptible, logs }: Analysis): object => ({
   stores: storesShapeOf(plan.types),
   roundBuffers: struct(ROUND_BUFFERS),
-  ...REPORT_PARAMETERS,
+  ...reportParameters(logs.includes(true)),
   ...(isInterruptible && { stopWord: WORDS }),
 });
 
@@ -78,12 +78,13 @@ export interface LaneLimits {
   readonly allowance: number;
 }
 
-/** The environment of turns that neither send nor emit. */
+/** The environment of turns that neither send nor emit. `firstRow` is given for rows that run side by side. */
 export const plainEnvironment = (
   analysis: Analysis,
   targets: ReportTargets & Pick<SerialTargets, 'stopWord'>,
   now: number,
-): TurnEnvironment => ({ now, stopWord: targets.stopWord, reporting: reportingTo(analysis, targets) });
+  firstRow?: number,
+): TurnEnvironment => ({ now, stopWord: targets.stopWord, reporting: reportingTo(analysis, targets, firstRow) });
 
 export function openRounds(analysis: Analysis, targets: SerialTargets, now: number) {
   const { stores, roundBuffers: buffers } = targets;

@@ -1,9 +1,12 @@
-// Device code that keeps what turns have to tell the host besides their outcome: the values of those that fail.
+// Device code that keeps what turns have to tell the host besides their outcome: the values of those that fail, and the
+// lines that they log.
 
 import { unroll, type Reporter } from '../../compiler/intrinsics.js';
-import { HEADER, NO_ROOM, takeEntry } from '../../device/entry-buffer.js';
+import { FIRST_ROWS, NO_ROOM, takeEntry, type Room } from '../../device/entry-buffer.js';
+import { openLines, type LineFormats } from '../../device/lines.js';
 import { WORDS } from '../../device/routine.js';
 import type { View } from '../../schema/value-types.js';
+import type { Method } from '../plan.js';
 
 /**
  * Added to the position of a failure's entry, to stand in for its number. The entry has that number, and then its
@@ -11,44 +14,48 @@ import type { View } from '../../schema/value-types.js';
  */
 export const HAS_VALUES = 2 ** 29;
 
-/** How many failures of a batch are sure to keep their values, and how many if any handler builds a message to throw. */
+/** How many failures of a batch keep their values, and how many if any handler builds a message to throw. */
 export const KEPT_FAILURES = { checks: 1024, throws: 65_536 };
-/** A job's first rows have room of their own, since theirs are the errors that someone reads when every row fails. */
-const FIRST_ROWS = 1024;
 const MAX_WORDS = 4 << 20;
 
-/** The size of the buffer of values, and how much of it rows after the first may use. */
-export interface ValueRoom {
-  readonly words: number;
-  readonly laterRowWords: number;
+export const valueRoomFor = (mostWords: number, failures: number): Room => ({
+  main: Math.min(failures * (1 + mostWords), MAX_WORDS),
+  spare: FIRST_ROWS * (1 + mostWords),
+});
+
+/** The part of an `Analysis` that is about reports. */
+export interface ReportPlan {
+  readonly valueRoom: Room;
+  /** By a method's id: whether it logs. */
+  readonly logs: readonly boolean[];
+  readonly formats: LineFormats;
 }
 
-export function valueRoomFor(mostWords: number, failures: number): ValueRoom {
-  const laterRowWords = HEADER.words + Math.min(failures * (1 + mostWords), MAX_WORDS);
-  return { words: laterRowWords + FIRST_ROWS * (1 + mostWords), laterRowWords };
-}
-
-/** The parameters of every kernel that runs turns. */
-export const REPORT_PARAMETERS = { failureValues: WORDS };
+/** What every kernel that runs turns takes. */
+export const reportParameters = (logs: boolean): object => ({ failureValues: WORDS, ...(logs && { lines: WORDS }) });
 export interface ReportTargets {
   failureValues: View<number>;
+  lines?: View<number>;
 }
 
-/** Gives each turn its reporter. `row` is 0 for a single call. */
-export type Reporting = (row: number) => Reporter;
+export interface TurnReporter extends Reporter {
+  /** Takes back the lines of a turn that has stalled. */
+  takeBack?(): void;
+}
 
+/** Gives each turn its reporter. */
+export type Reporting = (method: Method, row: number) => TurnReporter;
+
+/** `firstRow` is left out where turns run in order on one lane, so that their lines need no sorting. */
 export const reportingTo =
-  ({ valueRoom }: { valueRoom: ValueRoom }, { failureValues }: ReportTargets): Reporting =>
-  (row) => ({
+  (plan: ReportPlan, { failureValues, lines }: ReportTargets, firstRow?: number): Reporting =>
+  (method, row) => ({
     failure(failure, words) {
-      const entry = takeEntry(
-        failureValues,
-        1 + words.length,
-        row < FIRST_ROWS ? valueRoom.words : valueRoom.laterRowWords,
-      );
+      const entry = takeEntry(failureValues, plan.valueRoom, row, 1 + words.length);
       if (entry === NO_ROOM) return failure;
       failureValues[entry] = failure;
       unroll(words.length, (i) => void (failureValues[entry + 1 + i] = words[i]));
       return HAS_VALUES + entry;
     },
+    ...(plan.logs[method.id] && openLines(plan, lines!, firstRow === undefined ? 0 : (firstRow + row) >>> 0, 0)),
   });

@@ -28,6 +28,7 @@ export interface RowSource<Columns = never> {
   readonly sends: boolean;
   readonly emits: boolean;
   readonly usesHeap: boolean;
+  readonly logs: boolean;
   /** Whether any of its methods is interruptible. */
   readonly isInterruptible: boolean;
   readonly columns: Shape;
@@ -77,6 +78,7 @@ export function bulkSource(analysis: Analysis, method: Method): RowSource<BulkCo
     sends: analysis.sends[method.id],
     emits: analysis.emits[method.id],
     usesHeap: analysis.usesHeap[method.id],
+    logs: analysis.logs[method.id],
     isInterruptible: method.isInterruptible,
     columns: structShape({ keys: pointerTo(type.actor.key), args, ...(replies && { replies }) }, 'columns'),
     messageAt: (columns, row) => ({
@@ -139,6 +141,7 @@ export function messageSource(analysis: Analysis, calls?: Analysis['messages']):
     sends: cases.some((message) => analysis.sends[message.method.id] || isAnswered(message)),
     emits: cases.some(({ method }) => analysis.emits[method.id]),
     usesHeap: cases.some(({ method }) => analysis.usesHeap[method.id]),
+    logs: cases.some(({ method }) => analysis.logs[method.id]),
     isInterruptible: cases.some(({ method }) => method.isInterruptible),
     columns: BYTES,
     messageAt: (inbox, row) => messageIn(row, inbox, row * stride),

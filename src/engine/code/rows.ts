@@ -12,7 +12,7 @@ import { storesShapeOf, type Stores } from './key-table.js';
 import { OUTBOX_BUFFER, bufferedOutbox, type OutboxBufferView } from './outbox-buffer.js';
 import type { Outcome } from './outcome.js';
 import { REPORT } from './report.js';
-import { REPORT_PARAMETERS } from './reporter.js';
+import { reportParameters, type ReportTargets } from './reporter.js';
 import { mayLackRoom, type RowSource } from './row-source.js';
 
 /** The parameters of every kernel that runs rows. Its rows are one chunk of a call or a round. */
@@ -24,9 +24,8 @@ const ROWS = {
   failures: WORDS,
   undo: BYTES,
   now: f64,
-  ...REPORT_PARAMETERS,
 };
-export interface Rows extends Values<typeof ROWS> {
+export interface Rows extends Values<typeof ROWS>, ReportTargets {
   stores: Stores;
   columns: never;
   sendBuffer: OutboxBufferView;
@@ -38,6 +37,7 @@ export const rowParameters = (source: RowSource): object => ({
   stores: storesShapeOf(source.types),
   columns: source.columns,
   ...ROWS,
+  ...reportParameters(source.logs),
   ...(source.sends && { sendBuffer: OUTBOX_BUFFER }),
   ...(source.emits && { eventBuffer: OUTBOX_BUFFER }),
   ...(source.isInterruptible && { stopWord: WORDS }),
@@ -53,7 +53,7 @@ export function openLane(analysis: Analysis, source: RowSource, chunk: Rows, blo
     ? bufferedOutbox(analysis.events, chunk.eventBuffer, report, REPORT.events, STALL.eventsFull, block)
     : undefined;
   return {
-    env: { ...plainEnvironment(analysis, chunk, chunk.now), sends, events } as TurnEnvironment,
+    env: { ...plainEnvironment(analysis, chunk, chunk.now, chunk.firstRow), sends, events } as TurnEnvironment,
     /** Notes a row's outcome, and gives false if it stalled. The actor's later rows then have to wait too. */
     record(row: number, { failure }: Outcome): boolean {
       if (failure === 0) return true;

@@ -22,7 +22,7 @@ export const CURSOR = {
   touched: 4,
   hasFailed: 5,
   work: 6,
-  /** If set, a call whose handler may send stalls. */
+  /** If set, a call whose handler may send or log stalls. */
   mayNotSend: 7,
 };
 
@@ -74,7 +74,7 @@ export function callsRoutine(analysis: Analysis, laneLimits: LaneLimits): Routin
       select(id < SKIPPED ? id : 0, methods.length, (known) => {
         const method = methods[known];
         if (!method) return;
-        const isBarred = analysis.sends[known] && cursor[CURSOR.mayNotSend] !== 0;
+        const isBarred = (analysis.sends[known] || analysis.logs[known]) && cursor[CURSOR.mayNotSend] !== 0;
         const slot = isBarred ? NO_SLOT : slotOf(method.type, stores[method.type.id], call.keyFor(method.type));
         const outcome =
           slot === NO_SLOT

@@ -191,6 +191,7 @@ export class CpuCalls implements CallRunner {
     const { words, byteLength, isOneWay } = this.#batch;
     if (stall === 0 && !(isOneWay && this.noneFailed)) copyWords(words, this.#records, byteLength >>> 2);
     if (stall === 0 && !this.noneFailed) this.#takeFailures();
+    if (stall === 0) void this.#context.reports.printLines();
     if (stall !== 0 || this.#roundState[STATUS_WORD] !== STATUS.done) {
       this.#forgetArguments();
       return stall === 0 ? 'messages' : { stall, record: this.#cursor[CURSOR.next] / 4 };

@@ -85,6 +85,7 @@ export class CpuSmallBulk implements SmallBulkRunner {
     this.#now[0] = now;
     runInline(this.#backend, prepared.program, this.#argumentsFor(prepared, call), this.#context.stopWord);
     const done = control[CONTROL.done];
+    void this.#context.reports.printLines();
     if (control[CONTROL.failed] > 0) this.#readFailures(prepared, method, errors);
     for (let i = 0; i < replies.length; i++) copyOut(leaves[leaf + i], replies[i] as TypedArray, done);
     return done;

@@ -7,7 +7,7 @@ import type { Analysis } from '../analysis.js';
 import { activate } from '../code/activation.js';
 import { plainEnvironment } from '../code/delivery.js';
 import { MAX_CAPACITY, storeShapeOf, type Store } from '../code/key-table.js';
-import { REPORT_PARAMETERS } from '../code/reporter.js';
+import { reportParameters, type ReportTargets } from '../code/reporter.js';
 import type { RowSource } from '../code/row-source.js';
 import { keyAt, slotAt, type Key } from '../code/slot.js';
 import { undoBytesOf } from '../plan.js';
@@ -30,9 +30,9 @@ const SWEEP = {
   undo: BYTES,
   now: f64,
   allowance: u32,
-  ...REPORT_PARAMETERS,
 };
-type Sweep = Values<typeof SWEEP> & { decoy: View<Key>; store: Store; columns: never; stopWord?: View<number> };
+type Sweep = Values<typeof SWEEP> &
+  ReportTargets & { decoy: View<Key>; store: Store; columns: never; stopWord?: View<number> };
 
 /** The kernel that runs one message on every actor in each group's range of slots. */
 export function sweepRoutine(analysis: Analysis, source: RowSource): Routine {
@@ -93,6 +93,7 @@ function routineOf(analysis: Analysis, source: RowSource, hasKeys: boolean): Rou
   const parameters = {
     decoy: type.key,
     ...SWEEP,
+    ...reportParameters(false),
     store: storeShapeOf(type),
     columns: source.columns,
     ...(source.isInterruptible && { stopWord: WORDS }),

@@ -21,7 +21,7 @@ const GROUPS_PER_THREAD = 4;
 /** About what it costs to list a row that failed. */
 const STEPS_PER_FAILURE = 4;
 
-/** Runs a job to all actors as a sweep, and gives whether it could. A turn that sends or emits would show the order, and none may stall. */
+/** Runs a job to all actors as a sweep, and gives whether it could. A turn that sends, emits or logs would show the order, and none may stall. */
 export async function trySweep(
   job: RowJob,
   backend: CpuBackend,
@@ -29,7 +29,7 @@ export async function trySweep(
   scratch: Scratch,
 ): Promise<boolean> {
   const { source } = job;
-  if (mayLackRoom(source)) return false;
+  if (mayLackRoom(source) || source.logs) return false;
   const { analysis, device, routines, stores, stopWord } = context;
   const store = stores[source.types[0].id];
   const [{ placed }, { slotCount }] = [store.keys, store.slots];

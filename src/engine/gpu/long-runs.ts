@@ -51,6 +51,7 @@ const checkpointBytesOf = ({ types }: RowSource): number =>
 export const canReplay = ({ plan, draws }: Analysis, source: RowSource): boolean =>
   !source.sends &&
   !source.emits &&
+  !source.logs &&
   !source.isInterruptible &&
   checkpointBytesOf(source) <= MAX_CHECKPOINT_BYTES &&
   source.types.every((type) => undoBytesOf([type]) === 0 && !type.tracking?.pages && !draws[type.id]) &&

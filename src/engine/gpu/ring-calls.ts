@@ -23,6 +23,7 @@ export class RingCalls implements CallRunner {
   #collected = 0;
   /** Whether a call has left the values of its failure on the device. */
   #hasLeftValues = false;
+  #mayHaveLogged = false;
   /** The state of the entry that runs the batch's rounds. `unfinished`: the kernel has left some of them to the host. */
   #finish: 'needless' | 'due' | 'written' | 'unfinished' = 'needless';
 
@@ -41,7 +42,7 @@ export class RingCalls implements CallRunner {
     this.#batch = batch;
     this.#written = this.#collected = 0;
     this.#finish = 'needless';
-    this.ranNothing = this.#hasLeftValues = false;
+    this.ranNothing = this.#hasLeftValues = this.#mayHaveLogged = false;
     if (!renumbers) return this.#run();
     return ring.park().then(() => {
       ring.renumber(batch.now);
@@ -65,7 +66,7 @@ export class RingCalls implements CallRunner {
   #run(): Promise<Halt | undefined> | undefined {
     try {
       const stopped = spin(this.#ring, this.#step);
-      return stopped && !this.#halt() && !this.#hasLeftValues ? undefined : this.#wait(stopped).catch(this.#recover);
+      return stopped && !this.#halt() && !this.#hasReports ? undefined : this.#wait(stopped).catch(this.#recover);
     } catch (error) {
       return this.#recover(error);
     }
@@ -74,10 +75,16 @@ export class RingCalls implements CallRunner {
   async #wait(stopped: boolean): Promise<Halt | undefined> {
     if (!stopped) await complete(this.#ring, this.#step);
     const halt = this.#halt();
-    if (halt ?? this.#hasLeftValues) await this.#ring.park();
-    if (this.#hasLeftValues && typeof halt !== 'object')
-      this.failureOf = await this.#context.reports.failuresOf(this.routine);
+    if (halt ?? this.#hasReports) await this.#ring.park();
+    if (typeof halt === 'object') return halt;
+    if (this.#hasLeftValues) this.failureOf = await this.#context.reports.failuresOf(this.routine);
+    if (this.#mayHaveLogged) await this.#context.reports.printLines();
     return halt;
+  }
+
+  /** The host reads those only once the kernel has parked. */
+  get #hasReports(): boolean {
+    return this.#hasLeftValues || this.#mayHaveLogged;
   }
 
   #halt(): Halt | undefined {
@@ -112,7 +119,8 @@ export class RingCalls implements CallRunner {
       const id = words[this.#written + METHOD_WORD];
       const method = analysis.plan.methods[id & ~SKIPPED]!;
       const sendsOrEmits = id < SKIPPED && hasOutput(analysis, method);
-      const inOrder = sendsOrEmits || analysis.usesHeap[method.id];
+      const inOrder = sendsOrEmits || analysis.usesHeap[method.id] || analysis.logs[method.id];
+      this.#mayHaveLogged ||= analysis.logs[method.id] || (sendsOrEmits && analysis.roundsLog);
       if (sendsOrEmits) this.#finish = 'due';
       if (id < SKIPPED) ring.write(id, inOrder, now, words, this.#written, method.requestWords);
       else ring.write(0, false, now);

@@ -61,7 +61,7 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
   // The finishing entry comes after the methods. Like a skipped call, it has no key or arguments.
   const requestWords = [...methods, undefined].map((method) => method?.requestWords ?? REQUEST.bareWords);
   const typeIds = [...methods, undefined].map((method) => method?.type.id ?? types.length);
-  const mayStall = analysis.hasOutput || analysis.usesHeap.includes(true);
+  const mayBeInOrder = analysis.hasOutput || analysis.usesHeap.includes(true) || analysis.logs.includes(true);
   const anyHashed = types.some(({ hashed }) => hashed);
   /** Whether the last word of a reply has bytes that the turn does not write. */
   const hasPaddedReply = methods.map((method) => (method?.replyBytes ?? 0) % 4 !== 0);
@@ -163,7 +163,7 @@ export function ringRoutine(analysis: Analysis, layout: RingLayout, laneLimits: 
           for (let call = 0; call < count; call++) fetchRest(call, (first + call) >>> 0, lane);
         });
       }
-      const isInOrder = mayStall && (header & HEADER.inOrder) !== 0;
+      const isInOrder = mayBeInOrder && (header & HEADER.inOrder) !== 0;
       const queued = queues.fill(count, (call) => locate(call), isInOrder);
       if (queued < count) firstLane(() => parkForStall((first + queued) >>> 0, STALL.noSlot, (first + queued) >>> 0));
       return queued;

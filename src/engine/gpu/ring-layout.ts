@@ -33,7 +33,7 @@ export const REQUEST = { header: 0, time: 1, bareWords: 2 };
 export const HEADER = {
   idMask: 0xffff,
   leftShift: 16,
-  /** Makes one lane run all of the burst in order, since its calls add to the outboxes. */
+  /** Makes one lane run all of the burst in order, since its calls add to the outboxes, or log. */
   inOrder: 1 << 30,
   /** Marks the tag of a burst's header. No sequence number has this bit. */
   burstTag: 1 << 31,

@@ -82,6 +82,7 @@ export async function runLargeJob(job: RowJob, context: GpuRowContext): Promise<
       throw limitExceeded('The types that get messages have over 2³² slots in all. Use fewer dense keys.');
     // Named one by one: spreading the layout would take a fifth of the host's time for a call.
     const { report, failures, tickets, longRuns, undo } = layout;
+    const { failureValues, lines } = context.reports.addresses;
     return {
       report,
       failures,
@@ -93,7 +94,8 @@ export async function runLargeJob(job: RowJob, context: GpuRowContext): Promise<
       tickets: tickets + 8 * chunk.first,
       firstActors,
       stopWord: stopWord?.address,
-      failureValues: context.reports.addresses.failureValues,
+      failureValues,
+      lines,
       firstRow: chunk.first,
       rows: chunk.rows,
       now: job.now,

@@ -160,6 +160,7 @@ export class Rounds {
     // A turn that may be long must not run on the calling thread, where nothing could interrupt it.
     await device.run(this.#source.isInterruptible ? Infinity : 0, (launch) => launch(routine, 1, values));
     await outboxes.readState();
+    if (analysis.roundsLog) await this.#context.reports.printLines();
     return routine;
   }
 

@@ -94,7 +94,7 @@ export function evaluatorOf(
   { where, value }: QueryFunctions,
   captured: Pick<Mode, 'captures' | 'inputs'>,
 ): Evaluator {
-  const mode = { checked: true, wraps: false, fast: false, owner };
+  const mode = { checked: true, wraps: false, fast: false, isQuery: true, owner };
   // The compiler calls a UserCode as it does a function.
   const [test, measure] = [where, value].map(
     (fn) => fn && (new UserCode(fn, { ...mode, ...captured }) as unknown as (actor: object) => unknown),

@@ -71,6 +71,7 @@ export class TimerRunner {
     // A turn that may be long must not run on the calling thread, where nothing could interrupt it.
     await device.run(analysis.isInterruptible ? Infinity : 0, (launch) => launch(this.#routine, 1, values));
     await outboxes.readState();
+    if (analysis.roundsLog) await this.#context.reports.printLines();
     const bytes = await device.read(this.#memory.progress, layoutOf(PROGRESS as Shape).bytes);
     const progress = decoderOf(PROGRESS as Shape)(viewOf(bytes), 0) as Progress;
     outboxes.countUsage(progress.rounds, progress.sends);

@@ -1,6 +1,7 @@
 import { expiryError } from '../../base/deadline.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { Lifecycle } from '../../base/lifecycle.js';
+import { LEVELS } from '../../compiler/front/console.js';
 import type { HealthCheck } from '../../telemetry/health.js';
 import { activeTraceparent } from '../../telemetry/trace-context.js';
 import { MAX_JSON_BYTES, type Fields, type Greeting } from '../protocol/definitions.js';
@@ -219,7 +220,8 @@ export class RemoteSession extends Lifecycle {
     }
   }
 
-  #receive({ id, feed, value, piece, error }: Fields): void {
+  #receive({ id, feed, value, piece, error, level, line }: Fields): void {
+    if (typeof line === 'string') return console[LEVELS.find((each) => each === level) ?? 'log'](line);
     if (feed !== undefined) return this.listeners.get(feed)?.receive(value as never);
     const pending = this.#pending.get(id);
     if (!pending) return;

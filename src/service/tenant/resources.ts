@@ -1,6 +1,8 @@
+import { format } from 'node:util';
 import { describe } from '../../base/describe.js';
 import { GpuActorsError } from '../../base/errors.js';
 import type { Device, DeviceArray } from '../../device/device-types.js';
+import { LocalDevice } from '../../device/device.js';
 import type { Kernel } from '../../device/kernel-types.js';
 import { openDevice } from '../../device/open.js';
 import type { Shape } from '../../schema/shape.js';
@@ -74,7 +76,17 @@ export class SessionResources {
 
   /** Gives the session's device: its silo's, or else one that is opened on first use. */
   async open(): Promise<Device> {
-    return (this.device ??= await openDevice(METERED_DEVICE, { pool: { maxIdleBytes: MAX_IDLE_BYTES } }));
+    return this.device ?? this.adopt(await openDevice(METERED_DEVICE, { pool: { maxIdleBytes: MAX_IDLE_BYTES } }));
+  }
+
+  /** Makes a device the session's, before any code has run on it. What that code logs then goes to this client alone. */
+  adopt(device: Device): Device {
+    const { notify, isBehind } = this.link;
+    LocalDevice.redirectConsole(
+      device,
+      (level, values) => !isBehind() && (notify({ level, line: format(...values) }), true),
+    );
+    return (this.device = device);
   }
 
   requireSilo(): HostedSilo {

@@ -57,7 +57,7 @@ export const SILO_OPERATIONS: Record<string, Operation> = {
       { device: METERED_DEVICE },
       { telemetry, results, timers: resources.link.timers },
     );
-    resources.device = silo.device;
+    resources.adopt(silo.device);
     resources.hosted = new HostedSilo(silo, implementations, resources.reword);
   },
 

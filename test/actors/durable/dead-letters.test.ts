@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { DeadLetterFeed } from '../../../src/actors/dead-letters.js';
 import { GpuActorsError } from '../../../src/base/errors.js';
 import { summarise } from '../../../src/cli/stored/summary.js';
-import { DEAD_LETTER_BYTES, DeadLetterWriter } from '../../../src/engine/dead-letters.js';
+import { DEAD_LETTER_BYTES, DeadLetterWriter, lettersIn, splitBlock } from '../../../src/engine/dead-letters.js';
 import { structShape } from '../../../src/schema/shape.js';
 import { startOnDevices } from '../../../src/silo/start-devices.js';
 import { temporaryFolder } from '../../support/folder.js';
@@ -55,6 +55,7 @@ describe.each([
       error: expect.any(GpuActorsError),
     });
     expect(last.error.reason).toBe('cracked');
+    expect(last.error.message).toContain('(key 5, ');
     expect(idsOf(await readPast(silo.deadLetters({ consumer: 'some' }), 1))).toEqual([9001, 9002]);
   });
 
@@ -87,6 +88,18 @@ describe.each([
     expect(await firstOf('slow')).toMatchObject({ args: { id: 17 }, missed: 15 });
     expect(await firstOf('new')).toEqual({ ...(await firstOf('slow')), missed: undefined });
   });
+});
+
+test('the pieces of a block have only their own errors', () => {
+  const field = { shape: structShape({}, 'empty'), offset: 0 };
+  const layout = { actor: 'Bell', message: 'fail', bytes: 8, key: field, args: field };
+  const [writer, messages] = [new DeadLetterWriter(), upTo(100, (i) => `error ${i >> 1}`)];
+  for (const message of messages)
+    writer.add(layout, new Uint8Array(8), 0, new GpuActorsError('HANDLER_THREW', message));
+  let pieces;
+  writer.flushTo({ deadLetters: (block) => (pieces = [...splitBlock(block, 200)]) });
+  expect(pieces.flatMap((piece) => [...lettersIn(piece)].map(({ error }) => error.message))).toEqual(messages);
+  expect(Math.max(...pieces.map(({ errors }) => errors.length))).toBeLessThan(10);
 });
 
 test('a dead letter commits with its batch, and no reader sees it sooner', async () => {

@@ -8,7 +8,7 @@ import { instantiate } from '../classes.js';
 import type { Builtin, Builtins, Context } from '../context.js';
 import type { Value } from '../values.js';
 import { atomicBuiltins } from './atomics.js';
-import { errorBuiltins } from './errors.js';
+import { errorBuiltins, errorHelpers } from './errors.js';
 import { intrinsicBuiltins } from './intrinsics.js';
 import { mathBuiltins } from './math.js';
 import { numberBuiltins } from './numbers.js';
@@ -23,7 +23,7 @@ function tableOf(...lists: (() => Builtins)[]): Map<unknown, Builtin> {
   const members = [Math, Number, BigInt, Array, Object, Atomics].flatMap((family) =>
     Object.getOwnPropertyNames(family).map((name): [string, unknown] => [name, Reflect.get(family, name)]),
   );
-  const globals = Object.entries({ Number, BigInt, Boolean, isNaN, isFinite });
+  const globals = Object.entries({ Number, BigInt, Boolean, String, isNaN, isFinite });
   const replaced = new Set(
     [...members, ...globals].filter(([name, fn]) => nativeNameOf(fn) !== name).map(([, fn]) => fn),
   );
@@ -31,7 +31,15 @@ function tableOf(...lists: (() => Builtins)[]): Map<unknown, Builtin> {
 }
 
 export function builtinFor(fn: unknown): Builtin | undefined {
-  functions ??= tableOf(mathBuiltins, numberBuiltins, objectBuiltins, errorBuiltins, atomicBuiltins, intrinsicBuiltins);
+  functions ??= tableOf(
+    mathBuiltins,
+    numberBuiltins,
+    objectBuiltins,
+    errorBuiltins,
+    errorHelpers,
+    atomicBuiltins,
+    intrinsicBuiltins,
+  );
   return functions.get(stubContentsOf(fn)?.builtin ?? fn);
 }
 

@@ -1,4 +1,4 @@
-// `Number`, `BigInt` and `Boolean`, and their static functions.
+// `Number`, `BigInt`, `Boolean` and `String`, and their static functions.
 
 import { noBigint } from '../../../schema/problems.js';
 import { constant, ZERO, type Scalar } from '../../ir/typed.js';
@@ -7,6 +7,7 @@ import { eachPresent } from '../choice.js';
 import type { Builtin, Builtins, Context } from '../context.js';
 import { isFiniteNumber, isSafeInteger } from '../prelude/numbers.js';
 import { atRunTime, compare, numeric, toConstantCount, toNumber, truthiness, wrap } from '../scalars.js';
+import { joinText } from '../templates.js';
 import { describeValue, isScalar, UNDEFINED, type Value } from '../values.js';
 
 type Test = (context: Context, value: Scalar) => Value;
@@ -76,6 +77,7 @@ export const numberBuiltins = (): Builtins => [
   [Number, convertToNumber],
   [BigInt, convertToBigint],
   [Boolean, (context, [value = UNDEFINED]) => truthiness(context, value)],
+  [String, (context, args) => joinText(context, args.slice(0, 1))],
   wrapping(BigInt.asIntN, true),
   wrapping(BigInt.asUintN, false),
 ];

@@ -5,6 +5,7 @@ import { builtinFor } from '../../front/builtins/index.js';
 import { MAX_FLATTENED, PACKED } from '../../front/tables.js';
 import { assume } from '../../intrinsics.js';
 import type { Captures } from '../closure.js';
+import { isConsole } from '../console.js';
 import { factsFound } from '../facts.js';
 import { parseFunction, sourceOf } from '../parse.js';
 import { noteSent } from '../places.js';
@@ -63,6 +64,7 @@ export function toPortable(functions: readonly (DeviceFunction | undefined)[], c
 
   function nodeOf(value: unknown): PortableNode {
     if (typeof value === 'symbol') return { kind: 'symbol' };
+    if (isConsole(value)) return { kind: 'builtin', name: 'console', fields: [] };
     if (typeof value === 'function') return functionNode(value as DeviceFunction);
     if (isShape(value)) return { kind: 'type', type: value };
     if (isActorType(value))

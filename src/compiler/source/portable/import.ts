@@ -26,6 +26,7 @@ const FACTS: Record<Fact, (value: unknown, all: Fields) => boolean> = {
   values: Array.isArray,
   inherited: isListOfNames,
   members: (value) => typeof value === 'object' && value !== null && !Object.getPrototypeOf(value),
+  base: (value) => typeof value === 'function',
 };
 
 const malformed = (problem: string): GpuActorsError =>
