@@ -21,6 +21,6 @@ export function errorOf(failure: RunFailure, subject: string | undefined, label?
     : text.message;
   return runFailure(
     { ...text, message },
-    { call: label === site.owner ? undefined : label, subject, place: placeOf(site.source) },
+    { call: label === site.owner ? undefined : label, subject, place: site.source && placeOf(site.source) },
   );
 }

@@ -6,7 +6,7 @@ import { decoderOf } from '../schema/codec.js';
 import { unitCountOf } from '../schema/layout.js';
 import type { KeyShape, StringShape } from '../schema/shape.js';
 import { unpackText } from '../schema/text.js';
-import { collectionOf, instanceOf, type CollectionKind } from './printable.js';
+import { collectionOf, instanceOf, printedAs, type CollectionKind } from './printable.js';
 
 export type Recorded =
   | { readonly is: 'constant'; readonly value: unknown }
@@ -94,7 +94,9 @@ function read(recorded: Recorded, words: Uint32Array | undefined, at: number): u
     case 'boolean':
       return words[at] !== 0;
     case 'number': {
-      const bare = numberIn(view, NUMBER_FORMS[words[at] % 2 ** ADDEND_SHIFT]);
+      const form = NUMBER_FORMS[words[at] % 2 ** ADDEND_SHIFT];
+      if (form === 'u64' && view.getBigInt64(4, true) === -1n) return printedAs('over 2⁶⁴');
+      const bare = numberIn(view, form);
       const addend = words[at] >> ADDEND_SHIFT;
       return addend === 0 ? bare : bare + addend;
     }

@@ -15,7 +15,7 @@ export function turnError(
   records: DataView,
   offset: number,
 ): GpuActorsError {
-  const key = reused([type, decoderOf], () => decoderOf(type.actor.key))(records, offset);
+  const key = reused([type, turnError], () => decoderOf(type.actor.key))(records, offset);
   return errorOf(failure, keySubject(key), label);
 }
 

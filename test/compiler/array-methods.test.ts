@@ -119,7 +119,7 @@ describe('fails just past what it can answer', () => {
     [TOO_LONG, (x) => new Uint8Array(256 + x).length],
     [TOO_LONG, (x) => Array.from({ length: x / 2 }).length],
     [['INDEX_OUT_OF_RANGE', 'would leave holes'], withArray('xs.length = 2 + x')],
-    [['INDEX_OUT_OF_RANGE', "below the array's length"], withArray('xs.forEach(() => x && xs.pop())')],
+    [['INDEX_OUT_OF_RANGE', 'but the length is'], withArray('xs.forEach(() => x && xs.pop())')],
     [NO_ORDER, (x) => [3, x ? NaN : 2, 1].sort((a, b) => a - b)[0]],
     [NO_ORDER, (x) => [{ k: x }, { k: 1 }].sort((a, b) => (a.k > b.k ? 1 : -1))[0].k],
     [NO_ORDER, (x) => [1, 1 + x, 1].sort((a, b) => (a > b ? 1 : 0))[0]],

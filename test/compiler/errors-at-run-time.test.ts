@@ -18,6 +18,7 @@ const FAILURES = [
   ['INDEX_OUT_OF_RANGE', 'at xs[4294967293]:', (x, { xs }) => xs[-x >>> 0]],
   ['INDEX_OUT_OF_RANGE', 'at xs[12884901882]:', (x, { xs }) => xs[(-x >>> 0) * (x >>> 0) + xs.length]],
   ['INDEX_OUT_OF_RANGE', 'at xs[27]:', (x, { xs }) => xs[(x >>> 0) * (x >>> 0) * (x >>> 0)]],
+  ['INDEX_OUT_OF_RANGE', 'at xs[over 2⁶⁴]:', (x, { xs }) => xs[(-x >>> 0) * (-x >>> 0) * (x >>> 0)]],
   ['INDEX_OUT_OF_RANGE', 'at xs[0.30000001192092896]:', (x, { xs }) => xs[Math.fround(x / 10)]],
   ['INDEX_OUT_OF_RANGE', 'at TABLE[3]: the length is 3.', (x) => TABLE[x]],
   ['INDEX_OUT_OF_RANGE', 'at [x, x][3]: the length is 2.', (x) => [x, x][x]],

@@ -148,10 +148,10 @@ describe('calls', () => {
   refuses('factorial(k - 1)', /Calls nest over 48 deep.*Write a loop/, (i) => factorial(i));
 
   test('an error in a helper lists the calls that led to it, once each', () => {
-    const inner = (x) => x.toFixed();
+    const inner = (x) => x.toPrecision();
     const outer = (values) => values.some(inner);
     const places = placesIn(refusal((_, { xs }) => outer(xs)));
-    expect(places.map((place) => place.slice(0, 8))).toEqual(['x.toFixe', 'values.s', 'outer(xs']);
+    expect(places.map((place) => place.slice(0, 8))).toEqual(['x.toPrec', 'values.s', 'outer(xs']);
   });
 
   test('a body with no source is refused by name', () => {
@@ -177,9 +177,7 @@ describe('values', () => {
     const doubled = (text, times) => (times === 0 ? text : doubled(text + text, times - 1));
     return doubled('ab', 40);
   });
-  refuses('`row', /cannot build text at run time/, (i) => {
-    throw new Error(`row ${i}`);
-  });
+  refuses('`row', /cannot build text at run time/, (i) => `row ${i}`.length);
   refuses('throw i', /throws something with no message/, (i) => {
     throw i;
   });

@@ -34,8 +34,8 @@ export const sizeOf = ({ call }: Collection): Scalar => call('length') as Scalar
 
 /** A function that counts a step of the code that is being compiled now. */
 export function stepCounter(context: Context): Value {
-  const { mode } = context;
-  return native(() => (context.within({ mode }, () => context.countStep()), UNDEFINED));
+  const { mode, site } = context;
+  return native(() => (context.within({ mode, site }, () => context.countStep()), UNDEFINED));
 }
 
 export const partOfEntry = (collection: Collection, position: Scalar, part: 'key' | 'value'): Place =>

@@ -19,13 +19,14 @@ export interface FailureSite {
   readonly code: ErrorCode;
   /** The code that its text names, if it names any. */
   readonly owner?: string;
-  readonly source: Site;
+  /** Absent if none of the user's code was running. */
+  readonly source: Site | undefined;
   /** The values that `describe` takes, which are unknown unless it `hasValues`. */
   readonly recorded: readonly Recorded[];
   describe(values: unknown[], hasValues: boolean): FailureText;
 }
 
-export const fixedFailure = (text: FailureText, source: Site, owner?: string): FailureSite => ({
+export const fixedFailure = (text: FailureText, source: Site | undefined, owner?: string): FailureSite => ({
   code: text.code,
   owner,
   source,

@@ -93,6 +93,7 @@ export class QueryPass {
   /** Queries with the same source share a kernel, whose sites are in the functions of the first. */
   #ownSite(failure: number): FailureSite {
     const site = this.kernel.routine.siteOf(failure);
+    if (!site.source) return site;
     const { source, node } = site.source;
     const fn = [this.#functions.where, this.#functions.value].find(
       (own) => own && sourceOf(own) === sourceOf(source.fn),

@@ -24,7 +24,7 @@ import type { Builtin, Context } from '../context.js';
 import { clearPlace, storeField, storeValue } from '../copy.js';
 import { fixedFailure, type Failure } from '../failure.js';
 import { getProperty } from '../members.js';
-import type { Refusal } from '../mode.js';
+import { isUsers, type Refusal } from '../mode.js';
 import { accessTo, elementPlace, fieldPlace, packedPlace, storeScalar, storeText } from '../places.js';
 import { toConstantCount, toNumber } from '../scalars.js';
 import { withCollections } from '../state-collections.js';
@@ -132,7 +132,8 @@ const giveUp: Builtin = ({ ir }, [failure]) => {
 };
 
 const fail: Builtin = (context, [failure]) => {
-  const site = context.asCaller(() => fixedFailure(hostValue<Failure>(failure), context.site));
+  const source = context.asCaller(() => (isUsers(context.mode) ? context.site : undefined));
+  const site = fixedFailure(hostValue<Failure>(failure), source);
   return giveUp(context, [constant(context.failures.push(site))]);
 };
 

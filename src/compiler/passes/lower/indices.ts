@@ -4,7 +4,7 @@ import type { Operand } from '../../ir/machine.js';
 import type { Op } from '../../ir/typed.js';
 import { isSafeIntegers, UINT32, type NumberRange } from '../ranges/range.js';
 import { immediate, isImmediate, type Assembler } from './assembler.js';
-import { convert, isFloat, type HeldNumber, type NumberArg } from './numbers.js';
+import { convert, type NumberArg } from './numbers.js';
 
 /** A number, and the operation that gave it. */
 export interface Term extends NumberArg {
@@ -43,24 +43,20 @@ export function narrowIndex(code: Assembler, term: Term): Operand | undefined {
 }
 
 /**
- * Computes a wide term here, with none of the instructions where it was made. Unless it has to be exact, that is in
- * integers if 64 bits are enough, which past 2⁵³ may differ from JavaScript in the last place.
+ * Computes a wide term anew as a u64, for a failure's message. It has all ones if that is too small, and past 2⁵³ it may
+ * differ from JavaScript in the last place.
  */
-export function recomputed(code: Assembler, term: Term, isExact: boolean): HeldNumber | undefined {
-  const wide = isExact ? undefined : wideOf(term);
-  if (!wide) return undefined;
-  const maxOf = (part: Wide): bigint =>
-    'parts' in part
-      ? part.parts.map(maxOf).reduce((a, b) => (part.op === 'add' ? a + b : a * b))
-      : BigInt(part.range.max);
-  const inIntegers = maxOf(wide) < 2n ** 64n;
+export function saturated(code: Assembler, term: Term): Operand | undefined {
   const compute = (part: Wide): Operand => {
-    if ('parts' in part) return code.op(part.op, ...part.parts.map(compute));
-    if (inIntegers || isImmediate(part.operand) || isFloat(part.operand))
-      return convert(code, part, inIntegers ? 'i64' : 'f64');
-    return code.typed('f64', 'convertU', [part.operand]);
+    if (!('parts' in part)) return convert(code, part, 'i64');
+    const [a, b] = part.parts.map(compute);
+    const result = code.op(part.op, a, b);
+    const fits =
+      part.op === 'add' ? code.op('leU', a, result) : code.op('eq', code.op('mulHighU', a, b), immediate('i64', 0));
+    return code.select(fits, result, immediate('i64', -1));
   };
-  return { operand: compute(wide), signed: !inIntegers };
+  const wide = wideOf(term);
+  return wide && compute(wide);
 }
 
 /** Compares a wide term with a natural of 32 bits, such as an array's length or the most that a field can hold. */

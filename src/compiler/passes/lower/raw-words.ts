@@ -8,7 +8,7 @@ import { ADDEND_SHIFT, NUMBER_FORMS } from '../../recorded.js';
 import { immediate, isImmediate, type Assembler } from './assembler.js';
 import type { BigintArg } from './bigints.js';
 import { offsetSumOf } from './comparisons.js';
-import { recomputed, type Term } from './indices.js';
+import { saturated, type Term } from './indices.js';
 import { isFloat } from './numbers.js';
 
 const word = (bits: number | bigint): Operand => immediate('i32', bits);
@@ -18,7 +18,8 @@ export function lowerRawWord(code: Assembler, value: Term | BigintArg, part: num
     return part === 0 ? code.select(value.negative, word(1), word(0)) : halfOf(code, value.bits, part);
   const sum = offsetSumOf(value);
   const isSmallSum = sum && Math.abs(sum.addend) < 2 ** (31 - ADDEND_SHIFT);
-  const { operand, signed } = isSmallSum ? sum.value : (recomputed(code, value, isExact) ?? value);
+  const wide = isExact ? undefined : saturated(code, value);
+  const { operand, signed } = isSmallSum ? sum.value : wide ? { operand: wide, signed: false } : value;
   if (part > 0) return halfOf(code, operand, part);
   const form = (signed ? operand.type : operand.type.replace('i', 'u')) as (typeof NUMBER_FORMS)[number];
   return word(NUMBER_FORMS.indexOf(form) | (isSmallSum ? sum.addend << ADDEND_SHIFT : 0));
