@@ -220,9 +220,13 @@ describe.each(ALL_DEVICES)('group kernels on %s', (name) => {
     );
     using out = await device.allocate(f32, 12);
     const args = { ...inputs(), a: new Float32Array(64), out };
-    await fails(device.run(risky, 3, args), 'INDEX_OUT_OF_RANGE', /\(group 1, lane 2\)/);
+    await fails(device.run(risky, 3, args), 'INDEX_OUT_OF_RANGE', /\(group 1, lane 2, /);
     expect([...(await out.read())]).toEqual([101, 101, 101, 101, 101, 101, 100, 100, 101, 100, 100, 100]);
-    await fails(device.run(risky, [1, 2], { ...args, n: 64 }), 'INDEX_OUT_OF_RANGE', /a\[n\].*\(group 0 at \[0, 0\]\)/);
+    await fails(
+      device.run(risky, [1, 2], { ...args, n: 64 }),
+      'INDEX_OUT_OF_RANGE',
+      /a\[64\].*\(group 0 at \[0, 0\], \//,
+    );
     await device.run(risky, 1, args);
   });
 

@@ -151,9 +151,11 @@ describe.each(ALL_DEVICES)('kernels on %s', (name) => {
 
   localTest('hold memory for one waiting run at a time, and give it back when there is too little', async () => {
     const xs = new Float32Array(1000).fill(1);
-    const allocate = backend.allocate.bind(backend);
+    // The first run allocates what all runs share.
+    await device.run(scale, 1, { factor: 1, xs: Float32Array.of(1) });
+    const [allocate, limit] = [backend.allocate.bind(backend), backend.allocatedBytes + 1.5 * xs.byteLength];
     vi.spyOn(backend, 'allocate').mockImplementation((bytes) => {
-      if (backend.allocatedBytes + bytes > 1.5 * xs.byteLength) throw new GpuActorsError('OUT_OF_MEMORY', 'Full.');
+      if (backend.allocatedBytes + bytes > limit) throw new GpuActorsError('OUT_OF_MEMORY', 'Full.');
       return allocate(bytes);
     });
     await fails(device.run(add, 1, { a: xs, b: xs.slice(), sum: xs }), 'OUT_OF_MEMORY', /Full/);
