@@ -100,3 +100,15 @@ export const noBigint = (value: unknown): Problem => ({
   text: `BigInt() needs a whole number within 64 bits, but gets ${describe(value)}`,
   remedy: 'Round or clamp it first.',
 });
+
+export const missingElement = (index: unknown, length: unknown): Problem => ({
+  code: 'UNDEFINED_VALUE',
+  text: `a value is undefined, since the list has no element ${describe(index)}: the length is ${describe(length)}`,
+  remedy: 'Test the index or the value first.',
+});
+
+export const missingKey = (key: unknown): Problem => ({
+  code: 'UNDEFINED_VALUE',
+  text: `a value is undefined, since the Map has no key ${describe(key)}`,
+  remedy: 'Test it with has() first, or give a default with `??`.',
+});

@@ -1,5 +1,5 @@
 // What a throw gives its caller, beside what the same function throws in Node.
-import { array, bool, f32, f64, i64, kernel, oneOf, optional, text, u32, uuid } from 'gpu-actors';
+import { array, bool, f32, f64, i64, kernel, oneOf, openDevice, optional, text, u32, uuid } from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
 import { definitionOf } from '../../src/device/kernel.js';
 import { ALL_DEVICES, SERVICE } from '../support/devices.js';
@@ -124,6 +124,28 @@ describe.each(ALL_DEVICES)('on %s', (name) => {
       expect({ ...error.cause, message: error.cause.message }).toEqual({ ...thrown, message: thrown.message });
     },
   );
+});
+
+test("an error has what it inherits, and a field can be defined again as older targets' classes do", async () => {
+  const define = (object, key, value) =>
+    key in object
+      ? Object.defineProperty(object, key, { enumerable: true, configurable: true, writable: true, value })
+      : (object[key] = value);
+  class Lowered extends Error {
+    constructor() {
+      super('lowered');
+      define(this, 'name', `has stack: ${'stack' in this}`);
+    }
+  }
+  await using device = await openDevice(ALL_DEVICES[0]);
+  const error = await rejection(
+    device.run(
+      kernel({}, () => fail(new Lowered())),
+      1,
+      {},
+    ),
+  );
+  expect(error.errorName).toBe(new Lowered().name);
 });
 
 class Twice extends Error {

@@ -204,9 +204,10 @@ export class TaggedCell implements Cell {
       form.like.heldFor?.add(place);
       form.like = { ...form.like, createdAt: Math.max(form.like.createdAt, place.createdAt) };
     } else if (form.is === 'fixed') {
-      // It may now be undefined for either of two reasons.
-      if (form.value.is === 'host' && form.value.cause !== (value as Host).cause)
-        form.value = { ...form.value, cause: undefined };
+      // It may be undefined for either of two reasons, and a variable may be so from an earlier iteration.
+      const [known, { cause, miss }] = [form.value, value as Host];
+      if (known.is === 'host' && (known.cause !== cause || known.miss !== miss || (miss && this.#role === 'variable')))
+        form.value = { ...known, cause: known.cause === cause ? cause : undefined, miss: undefined };
     } else {
       const object = value as LocalObject;
       freezeAsCopied(this.#context, object);

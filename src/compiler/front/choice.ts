@@ -1,6 +1,7 @@
 // Compiles code once for each thing that a value may be at run time.
 
-import type { Scalar } from '../ir/typed.js';
+import { rootOf } from '../ir/builder.js';
+import { constant, type Scalar } from '../ir/typed.js';
 import { eachForm, join } from './cell.js';
 import type { Context } from './context.js';
 import { follow } from './references/holders.js';
@@ -28,7 +29,8 @@ export function eachPresent(context: Context, value: Value, use: (value: Definit
   }
   return eachForm(context, value, (option) => {
     if (!isNullish(option)) return use(option);
-    const { value: absent, cause } = option as Host;
+    const { value: absent, cause, miss } = option as Host;
+    if (miss && rootOf(miss.region).open) context.checkValues(constant(false), miss.problemOf, ...miss.shown);
     const problem = `a value is ${String(absent)}${cause ? `, since ${cause}` : ''}`;
     return context.fail('UNDEFINED_VALUE', problem, 'Test it first, or give it a value on every path.');
   });

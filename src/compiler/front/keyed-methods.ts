@@ -1,5 +1,6 @@
 // The members of a map or a set of a declared type. `collections.ts` has those of a captured one.
 
+import { missingKey } from '../../schema/problems.js';
 import { boundsOf, typeName, type MapShape } from '../../schema/shape.js';
 import { STORAGE } from '../../schema/storage.js';
 import { maxOf } from '../../schema/collections.js';
@@ -17,7 +18,7 @@ import { multiplyAdd } from './places.js';
 import { compare, isWhole, toStorable } from './scalars.js';
 import { wordsAs } from './strings.js';
 import { textEquals, toText } from './text.js';
-import { collectionOf, describeValue, isNullish, missing, native, typeOf, UNDEFINED } from './values.js';
+import { collectionOf, describeValue, isNullish, isScalar, missing, native, typeOf, UNDEFINED } from './values.js';
 import type { Collection, Definite, Iteration, LocalObject, Text, Value } from './values.js';
 
 type Method = (context: Context, object: LocalObject, args: Value[]) => Value;
@@ -182,7 +183,12 @@ const OF_BOTH: Record<string, Method> = {
 const get: Method = (context, map, [key = UNDEFINED]) => {
   const position = positionOf(context, map, key);
   const read = (): Value => readEntry(context, map, position, 'value');
-  return conditional(context, isFound(context, position), read, () => missing('the Map has no such key'));
+  const isShown = key.is === 'text' || (isScalar(key) && key.kind !== 'boolean');
+  const miss = isShown ? { region: context.ir.region, problemOf: missingKey, shown: [key] } : undefined;
+  return conditional(context, isFound(context, position), read, () => ({
+    ...missing('the Map has no such key'),
+    miss,
+  }));
 };
 
 const METHODS: Record<string, Record<string, Method>> = {

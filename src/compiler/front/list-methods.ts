@@ -1,6 +1,7 @@
 // The methods in which a list differs from a temporary array: it changes at either end in constant time, and its
 // elements are places, which references have to follow.
 
+import { missingElement } from '../../schema/problems.js';
 import { isAtom, type ListShape } from '../../schema/shape.js';
 import { constant, ZERO, type Scalar } from '../ir/typed.js';
 import { makeArray } from './cell.js';
@@ -24,10 +25,11 @@ const difference = (context: Context, a: Scalar, b: Scalar): Scalar => multiplyA
 /** Compiles `list[index]`, which as in JavaScript is `undefined` past the end. */
 export function elementOrUndefined(context: Context, { memory }: LocalObject, index: Scalar): Value {
   const { ir } = context;
+  const length = memory!.length();
   const isInside = ir.all(
     isWhole(context, index),
     compare(context, 'le', ZERO.number, index),
-    compare(context, 'lt', index, memory!.length()),
+    compare(context, 'lt', index, length),
   );
   const read = (): Value =>
     memory!.read(
@@ -35,7 +37,8 @@ export function elementOrUndefined(context: Context, { memory }: LocalObject, in
         ? constant(Number(index.value) >>> 0)
         : ir.op('assume', [index, ZERO.number, constant(memory!.capacity)]),
     );
-  return conditional(context, isInside, read, () => missing('the list has no such element'));
+  const miss = { region: ir.region, problemOf: missingElement, shown: [index, length] };
+  return conditional(context, isInside, read, () => ({ ...missing('the list has no such element'), miss }));
 }
 
 const removing =

@@ -80,7 +80,8 @@ export function hasKey(context: Context, target: Value, given: Value, ownOnly = 
       const name = constantName(key);
       // Compilers for older targets ask this before they add a field to an instance.
       if (object.is === 'object' && object.members && name !== undefined) {
-        const isInherited = (): boolean => hasClassMember(context, object, name) || name in Object.prototype;
+        const isInherited = (): boolean =>
+          hasClassMember(context, object, name) || name in (object.errorName ? new Error() : Object.prototype);
         return constant(object.fields.has(name) || (!ownOnly && isInherited()));
       }
       const names =

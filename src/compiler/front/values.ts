@@ -14,6 +14,7 @@ import type { Operation } from '../backing.js';
 import type { Region } from '../ir/builder.js';
 import { constant, type Access, type Scalar, type Variable } from '../ir/typed.js';
 import type { ParsedFunction } from '../source/parse.js';
+import type { ProblemOf, Shown } from './failure.js';
 import type { Mode, Refusal } from './mode.js';
 import type { Declaration } from './scope.js';
 
@@ -50,6 +51,8 @@ export interface Host {
   readonly value: unknown;
   /** Why it is `undefined`, for error messages. */
   readonly cause?: string;
+  /** The look-up that missed, for a failure that follows while its region is open, and so its values are still at hand. */
+  readonly miss?: { readonly region: Region; readonly problemOf: ProblemOf; readonly shown: readonly Shown[] };
 }
 
 /** An object or array literal, or a struct that is held in registers. An array's fields are named by index. */

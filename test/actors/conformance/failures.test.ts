@@ -2,13 +2,13 @@
 import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, test } from 'vitest';
-import { actor, array, i32, list, oneOf, struct, text, u32, u64, u8 } from 'gpu-actors';
+import { actor, array, i32, list, map, oneOf, struct, text, u32, u64, u8 } from 'gpu-actors';
 import { DEVICES } from '../../support/devices.js';
 import { shareSilo, upTo } from '../fixtures.js';
 
 const Meter = actor('Meter', {
   key: u64,
-  state: { recent: array(i32, 8), count: u8, queue: list(u8, 1), label: text(4) },
+  state: { recent: array(i32, 8), count: u8, queue: list(u8, 1), label: text(4), byLabel: map(text(4), u8) },
   timers: ['check'],
   messages: {
     note: { args: { at: i32 } },
@@ -30,6 +30,8 @@ const meters = Meter.implement(
       if (how === 0) state.count--; // count
       if (how === 1) state.queue.push(1, 2); // queue
       if (how === 2) state.label = label; // label
+      if (how === 4) state.count = state.queue[how] + 1;
+      if (how === 5) state.count = state.byLabel.get(label) + 1;
       while (how === 3) state.count ^= 1; // loop
     },
     check({ state }, { atMs }) {
@@ -84,6 +86,8 @@ describe.each(DEVICES)('on %s', (device) => {
     expect(await spoil(1)).toMatch(/: list\(u8, 1\) would have 2 elements, and holds 1\..*7n, @queue\)$/);
     expect(await spoil(2, 'Zürich')).toMatch(/: 'Zürich' does not fit text\(4\), which holds 4 bytes.*7n, @label\)$/);
     expect(await spoil(2, `x${'ü'.repeat(15)}`)).toContain(`: 'x${'ü'.repeat(9)}…' does not fit`);
+    expect(await spoil(4)).toContain('is undefined, since the list has no element 4: the length is 0.');
+    expect(await spoil(5, 'ada')).toContain("is undefined, since the Map has no key 'ada'.");
     expect(await spoil(3)).toMatch(/^Meter\.spoil ran more than its budget of 50 .*\(key 7n, @loop\)$/);
   });
 

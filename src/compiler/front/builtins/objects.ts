@@ -8,6 +8,7 @@ import { checkLength } from '../array-memory.js';
 import { setMember } from '../assign.js';
 import { eachForm, makeObject, requireNoChangeInLoop } from '../cell.js';
 import { eachPresent } from '../choice.js';
+import { hasClassMember } from '../classes.js';
 import type { Builtin, Builtins, Context } from '../context.js';
 import { clearPlace, storeValue } from '../copy.js';
 import { iterationOf, startIterator } from '../iteration.js';
@@ -145,9 +146,27 @@ const assign: Builtin = (context: Context, [target = UNDEFINED, ...sources]) => 
   return target;
 };
 
-/** `Object.defineProperty`, only for the `name` that some bundlers give each inner function. */
-const defineProperty: Builtin = (context: Context, [target, key]) => {
+/**
+ * `Object.defineProperty`, only as bundlers use it: for the `name` of an inner function, and for an instance's ordinary
+ * field that it has or inherits already.
+ */
+const defineProperty: Builtin = (context: Context, [target, key, descriptor]) => {
   if (target?.is === 'closure' && key?.is === 'host' && key.value === 'name') return target;
+  const part = (name: string): Value | undefined =>
+    descriptor?.is === 'object' ? descriptor.fields.get(name)?.onlyValue : undefined;
+  const isOrdinary = ['enumerable', 'configurable', 'writable']
+    .map(part)
+    .every((flag) => flag?.is === 'constant' && flag.value === true);
+  if (
+    target?.is === 'object' &&
+    target.members &&
+    key?.is === 'host' &&
+    isOrdinary &&
+    !hasClassMember(context, target, String(key.value))
+  ) {
+    setMember(context, target, key, getMember(context, descriptor, fromHost('value')));
+    return target;
+  }
   context.error('Device code cannot define properties.', 'Give the object its fields where it is declared.');
 };
 
