@@ -97,7 +97,8 @@ export function bulkJob(call: BulkCall, source: RowSource, device: EngineDevice,
         }
       };
       const { backend } = device;
-      if (typeof keys.part !== 'number') return add(bytesOf(keys.part), 0);
+      // The caller may have detached its keys, and the errors then have none.
+      if (typeof keys.part !== 'number') return add(keys.part.length > 0 ? bytesOf(keys.part) : new Uint8Array(0), 0);
       if (backend.kind === 'cpu') return add(backend.view(keys.part, rows * keys.rowBytes), 0);
       const [first, last] = [entries[0], entries.at(-2)!];
       return keyBytesOf(call, device, { first, rows: last + 1 - first }).then((bytes) => add(bytes, first));

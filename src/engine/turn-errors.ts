@@ -27,14 +27,14 @@ export class TurnErrors {
   #own = 0;
   readonly #shared = new Map<FailureSite, Map<string, GpuActorsError>>();
 
-  /** Whether the next failure would get an error of its own, which needs its key. */
-  needsKey(failure: RunFailure): boolean {
+  #isWorthItsOwn(failure: RunFailure): boolean {
     const isBuilt = failure.words && failure.site.code === 'HANDLER_THREW';
     return this.#own < (isBuilt ? KEPT_FAILURES.throws : KEPT_FAILURES.checks) && !lacksValues(failure);
   }
 
   of(failure: RunFailure, method: Method, records: DataView, keyOffset: number): GpuActorsError {
-    if (this.needsKey(failure)) return (this.#own++, turnError(failure, method, records, keyOffset));
+    if (this.#isWorthItsOwn(failure) && keyOffset < records.byteLength)
+      return (this.#own++, turnError(failure, method, records, keyOffset));
     const { site } = failure;
     const byLabel = getOrAdd(this.#shared, site, () => new Map<string, GpuActorsError>());
     return getOrAdd(byLabel, method.label, () => errorOf({ site }, undefined, method.label));

@@ -55,7 +55,10 @@ const baskets = Basket.implement({
   fill({ state }, { count }) {
     console.log('before', state);
     // The turn stalls each time that the heap is full.
-    for (let n = 0; n < count; n++) [state.items.push({ n }), state.days.add(n & 127)];
+    for (let n = 0; n < count; n++) {
+      state.items.push({ n });
+      state.days.add(n & 127);
+    }
     state.buyers.set('ada', count);
     console.log('after', state);
   },
