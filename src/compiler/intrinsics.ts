@@ -5,9 +5,9 @@ import type { DeviceFunction } from '../schema/actor.js';
 import type { Shape, StructShape } from '../schema/shape.js';
 import type { View } from '../schema/value-types.js';
 import type { Backing, TemporaryHeap } from './backing.js';
-import type { LineFormat } from './front/console.js';
 import type { Failure, FailureSite } from './front/failure.js';
 import type { Mode, Refusal } from './front/mode.js';
+import type { LineFormat } from './line-format.js';
 
 /** The group of lanes that a kernel's body is given. Outside `each`, all its lanes must see the same values. */
 export interface Group {

@@ -1,7 +1,7 @@
 // Where the lines that a device's code logs are printed, and how many.
 
 import { systemClock } from '../base/clock.js';
-import type { Level } from '../compiler/front/console.js';
+import type { Level } from '../compiler/line-format.js';
 import type { Backend } from './backend.js';
 
 export const LINES_PER_SECOND = 1000;

@@ -1,6 +1,6 @@
 // The lines that device code logs: how lanes write them to an `EntryBuffer`, and how the host puts them in order.
 
-import type { LineFormat } from '../compiler/front/console.js';
+import type { LineFormat } from '../compiler/line-format.js';
 import { compileTime, recordAt, relaxed, type Reporter } from '../compiler/intrinsics.js';
 import { readAll, sizeOfAll } from '../compiler/recorded.js';
 import type { View } from '../schema/value-types.js';

@@ -10,8 +10,7 @@ import { sizeOfAll } from '../recorded.js';
 import type { Captures } from '../source/closure.js';
 import { compileError } from '../source/errors.js';
 import type { Site } from '../source/locate.js';
-import { always, checkFailure, fixedFailure, operandsToRecord } from './failure.js';
-import type { FailureSite, ProblemOf, Shown } from './failure.js';
+import { always, checkFailure, fixedFailure, operandsToRecord, type FailureSite } from './failure.js';
 import { isUsers, TRUSTED, type Mode } from './mode.js';
 import type { Note, ReportError } from './references/notes.js';
 import {
@@ -22,6 +21,8 @@ import {
   type LocalObject,
   type Place,
   type Position,
+  type ProblemOf,
+  type Shown,
   type Value,
 } from './values.js';
 

@@ -6,7 +6,7 @@ import type { Scalar } from '../ir/typed.js';
 import { START_WORDS, type Recorded } from '../recorded.js';
 import { excerptOf } from '../source/errors.js';
 import type { Site } from '../source/locate.js';
-import type { Text } from './values.js';
+import type { ProblemOf, Shown, Text } from './values.js';
 
 /** A failure that the library's own code raises. */
 export interface Failure {
@@ -34,16 +34,10 @@ export const fixedFailure = (text: FailureText, source: Site | undefined, owner?
   describe: () => text,
 });
 
-/** A function of `schema/problems.ts`. */
-export type ProblemOf = (...values: never[]) => Problem;
-
 export const always =
   (problem: Problem): ProblemOf =>
   () =>
     problem;
-
-/** An argument of a `ProblemOf`: a number, a bigint or a text from the device, or else a value of the host. */
-export type Shown = Scalar | Text | { readonly is: 'host'; readonly value: unknown };
 
 export function checkFailure(owner: string, source: Site, problemOf: ProblemOf, shown: readonly Shown[]): FailureSite {
   const recorded = shown.map(recordedAs);

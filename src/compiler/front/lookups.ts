@@ -8,10 +8,19 @@ import { conditional, eachPresent } from './choice.js';
 import { hasClassMember } from './classes.js';
 import type { Context } from './context.js';
 import { getElement, requireListable } from './elements.js';
-import type { Shown } from './failure.js';
 import { findKey } from './key-search.js';
 import { compare } from './scalars.js';
-import { describeValue, fromHost, isScalar, missing, typeOf, type Definite, type Host, type Value } from './values.js';
+import {
+  describeValue,
+  fromHost,
+  isScalar,
+  missing,
+  typeOf,
+  type Definite,
+  type Host,
+  type Shown,
+  type Value,
+} from './values.js';
 
 /** Up to this many fields are reached by branches. More are read as a captured array is. */
 const MAX_BRANCHED_FIELDS = 32;

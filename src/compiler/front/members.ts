@@ -1,7 +1,7 @@
 // Reads `object.name` and `array[index]`, and lists what a spread gives.
 
 import { constant, type Scalar } from '../ir/typed.js';
-import { isConsole } from '../source/console.js';
+import { CONSOLE_METHODS, isConsole } from '../source/console.js';
 import { nativeNameOf } from '../source/ordinary.js';
 import { stubContentsOf } from '../source/portable/stubs.js';
 import { arrayMethod } from './array-methods.js';
@@ -11,7 +11,6 @@ import { eachPresent, eachTarget } from './choice.js';
 import { getClassMember } from './classes.js';
 import { readValue } from './collection-values.js';
 import { collectionMethod } from './collections.js';
-import { consoleMember } from './console.js';
 import type { Context } from './context.js';
 import { getElement, requireListable } from './elements.js';
 import { iteratorMember } from './iterators.js';
@@ -160,6 +159,15 @@ export function getProperty(context: Context, object: Definite, name: string): V
   }
   context.error(`Device code cannot read .${name} of ${describeValue(object)}.`, 'Read fields of objects only.');
 }
+
+const consoleMember = (context: Context, name: string): Value =>
+  fromHost(
+    CONSOLE_METHODS.get(name) ??
+      context.error(
+        `The console has no .${name} on the device.`,
+        `Use one of: ${[...CONSOLE_METHODS.keys()].join(', ')}.`,
+      ),
+  );
 
 /** Whether `fn.call` is the built-in. A stub inherits nothing, and has a `call` only if its original had its own. */
 function hasOrdinaryCall(fn: Definite): boolean {

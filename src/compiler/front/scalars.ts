@@ -7,10 +7,9 @@ import { constant, MAX_BIGINT, MIN_BIGINT, ZERO, type Scalar, type Temp } from '
 import { eachForm } from './cell.js';
 import { conditional, eachPresent } from './choice.js';
 import type { Context } from './context.js';
-import type { Shown } from './failure.js';
 import { compareMixed } from './prelude/numbers.js';
 import { TEXT_REMEDY } from './unsupported.js';
-import { describeValue, fromHost, isScalar, type Definite, type Value } from './values.js';
+import { describeValue, fromHost, isScalar, type Definite, type Shown, type Value } from './values.js';
 
 export function truthiness(context: Context, value: Value): Scalar {
   const { ir } = context;

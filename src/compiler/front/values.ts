@@ -1,6 +1,7 @@
 // The values that the front end computes with. These types refer to each other, so they share one file.
 
 import type * as acorn from 'acorn';
+import type { Problem } from '../../base/run-failure.js';
 import {
   isAtom,
   typeName,
@@ -14,7 +15,6 @@ import type { Operation } from '../backing.js';
 import type { Region } from '../ir/builder.js';
 import { constant, type Access, type Scalar, type Variable } from '../ir/typed.js';
 import type { ParsedFunction } from '../source/parse.js';
-import type { ProblemOf, Shown } from './failure.js';
 import type { Mode, Refusal } from './mode.js';
 import type { Declaration } from './scope.js';
 
@@ -54,6 +54,12 @@ export interface Host {
   /** The look-up that missed, for a failure that follows while its region is open, and so its values are still at hand. */
   readonly miss?: { readonly region: Region; readonly problemOf: ProblemOf; readonly shown: readonly Shown[] };
 }
+
+/** A function of `schema/problems.ts`. */
+export type ProblemOf = (...values: never[]) => Problem;
+
+/** An argument of a `ProblemOf`: a number, a bigint or a text from the device, or else a value of the host. */
+export type Shown = Scalar | Text | Host;
 
 /** An object or array literal, or a struct that is held in registers. An array's fields are named by index. */
 export interface LocalObject {

@@ -1,7 +1,7 @@
 import { expiryError } from '../../base/deadline.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { Lifecycle } from '../../base/lifecycle.js';
-import { LEVELS } from '../../compiler/front/console.js';
+import { LEVELS } from '../../compiler/line-format.js';
 import type { HealthCheck } from '../../telemetry/health.js';
 import { activeTraceparent } from '../../telemetry/trace-context.js';
 import { MAX_JSON_BYTES, type Fields, type Greeting } from '../protocol/definitions.js';

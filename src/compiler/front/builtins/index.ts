@@ -8,6 +8,7 @@ import { instantiate } from '../classes.js';
 import type { Builtin, Builtins, Context } from '../context.js';
 import type { Value } from '../values.js';
 import { atomicBuiltins } from './atomics.js';
+import { consoleBuiltins } from './console.js';
 import { errorBuiltins, errorHelpers } from './errors.js';
 import { intrinsicBuiltins } from './intrinsics.js';
 import { mathBuiltins } from './math.js';
@@ -37,6 +38,7 @@ export function builtinFor(fn: unknown): Builtin | undefined {
     objectBuiltins,
     errorBuiltins,
     errorHelpers,
+    consoleBuiltins,
     atomicBuiltins,
     intrinsicBuiltins,
   );

@@ -1,30 +1,22 @@
 // Compiles `console.log` and its kin. The device writes the values of the arguments, and the host formats them.
 
-import { constant, type Scalar } from '../ir/typed.js';
-import { sizeOfAll, type Recorded } from '../recorded.js';
-import type { Context } from './context.js';
-import { TRUSTED } from './mode.js';
-import { elementPlace, multiplyAdd, storeScalar } from './places.js';
-import { countToCome, recordAll, type Sink } from './record.js';
-import { fromHost, native, UNDEFINED, type Place, type Value } from './values.js';
+import { constant, type Scalar } from '../../ir/typed.js';
+import { LEVELS, type Level, type LineFormat } from '../../line-format.js';
+import { sizeOfAll, type Recorded } from '../../recorded.js';
+import { CONSOLE_METHODS } from '../../source/console.js';
+import type { Builtins, Context } from '../context.js';
+import { TRUSTED } from '../mode.js';
+import { elementPlace, multiplyAdd, storeScalar } from '../places.js';
+import { countToCome, recordAll, type Sink } from '../record.js';
+import { fromHost, native, UNDEFINED, type Place, type Value } from '../values.js';
 
-export const LEVELS = ['log', 'info', 'debug', 'warn', 'error'] as const;
-export type Level = (typeof LEVELS)[number];
+const MAX_LINE_WORDS = 8192;
 
-/** One call of `console`, as the host needs it to print a line. */
-export interface LineFormat {
-  readonly level: Level;
-  recorded: readonly Recorded[];
-}
-
-export const MAX_LINE_WORDS = 8192;
-
-export function consoleMember(context: Context, name: string): Value {
-  const level =
-    LEVELS.find((each) => each === name) ??
-    context.error(`The console has no .${name} on the device.`, `Use one of: ${LEVELS.join(', ')}.`);
-  return native((args) => (context.whileComparing(undefined, () => logLine(context, level, args)), UNDEFINED));
-}
+export const consoleBuiltins = (): Builtins =>
+  LEVELS.map((level) => [
+    CONSOLE_METHODS.get(level),
+    (context, args) => (context.whileComparing(undefined, () => logLine(context, level, args)), UNDEFINED),
+  ]);
 
 function logLine(context: Context, level: Level, args: Value[]): void {
   const { mode, site } = context;
