@@ -37,7 +37,11 @@ export const outcomeOf = (call) =>
     (error) => ({ error: briefly(error) }),
   );
 
-export const briefly = ({ code, reason }) => (reason === undefined ? { code } : { code, reason });
+export const briefly = ({ code, reason, errorName }) => ({
+  code,
+  ...(reason !== undefined && { reason }),
+  ...(errorName && { errorName }),
+});
 
 /** The same for a bulk call. */
 export const bulkOutcomeOf = (call) =>

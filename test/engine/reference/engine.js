@@ -37,7 +37,7 @@ export class ReferenceSilo {
     for (const [name, rows] of Object.entries(tables)) this.#hosted.get(type).tables[name] = [...rows];
   }
 
-  /** A batch of one call. Gives `{ value }`, in the form that the host sees, or `{ error: { code, reason? } }`. */
+  /** A batch of one call. Gives `{ value }`, in the form that the host sees, or `{ error: { code, reason?, errorName? } }`. */
   call(type, key, message, args = {}, now = this.now) {
     return this.batch([{ type, key, message, args }], now)[0];
   }
@@ -265,8 +265,16 @@ function run(userCode) {
   try {
     return userCode();
   } catch (error) {
-    throw error instanceof Failure ? error : new Failure('HANDLER_THREW', error?.message ?? String(error));
+    throw error instanceof Failure
+      ? error
+      : new Failure('HANDLER_THREW', error?.message ?? String(error), nameOf(error));
   }
+}
+
+/** The name that an error's class gives it, or else that of its class. A plain `Error` has none. */
+function nameOf(error) {
+  const name = globalThis[error?.name]?.prototype?.name === error?.name ? error?.constructor.name : error.name;
+  return error instanceof Error && name !== 'Error' ? name : undefined;
 }
 
 function outcomeOf(work) {
@@ -274,7 +282,7 @@ function outcomeOf(work) {
     return work();
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
-    const { code, reason } = error;
-    return { error: reason === undefined ? { code } : { code, reason } };
+    const { code, reason, errorName } = error;
+    return { error: { code, ...(reason !== undefined && { reason }), ...(errorName && { errorName }) } };
   }
 }

@@ -1,9 +1,9 @@
 // How values are stored, for the reference engine. It is written apart from src/ so that the two can disagree.
 
 export class Failure extends Error {
-  constructor(code, reason) {
+  constructor(code, reason, errorName) {
     super(code);
-    Object.assign(this, { code, reason });
+    Object.assign(this, { code, reason, errorName });
   }
 }
 
