@@ -2,7 +2,7 @@
 
 import { constant, type Scalar } from '../../ir/typed.js';
 import { LEVELS, type Level, type LineFormat } from '../../line-format.js';
-import { sizeOfAll, type Recorded } from '../../recorded.js';
+import { sizeOfAll } from '../../recorded.js';
 import { CONSOLE_METHODS } from '../../source/console.js';
 import type { Builtins, Context } from '../context.js';
 import { TRUSTED } from '../mode.js';
