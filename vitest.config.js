@@ -64,6 +64,9 @@ const AGAIN_ON_CLUSTER = [
   'test/examples/graph.test.ts',
 ];
 
+/** These run again on the `js` device. */
+const AGAIN_IN_V8 = [CONFORMANCE];
+
 /** These run on OpenCL drivers other than PoCL. scripts/test.ts gives the variables of each one that is installed. */
 const EXECUTED = 'test/device/opencl/executors/*.test.ts';
 const EXECUTORS = JSON.parse(env.GPU_ACTORS_TEST_EXECUTORS ?? '{}');
@@ -164,6 +167,7 @@ const allProjects = () => [
     setupFiles: ['test/service/use-service.ts', 'test/support/setup.ts'],
   }),
   clusterProject(),
+  project({ name: 'js', include: AGAIN_IN_V8, env: { GPU_ACTORS_TEST_DEVICE: 'js' } }),
   executorProject('intel'),
   executorProject('oclgrind', {
     // Optimised code runs in a third of the time, and the engine's has no instruction that Oclgrind lacks.

@@ -26,6 +26,8 @@ export interface Thrown {
 export interface FailureText extends Partial<Thrown> {
   readonly code: ErrorCode;
   readonly message: string;
+  /** The lines of its stack after the message, if it happened in V8. */
+  readonly frames?: string;
 }
 
 /** Whose a failure is, and where it happened. What is not known is left out. */
@@ -66,8 +68,10 @@ export const failedAt = (path: string, { code, at = path, text, remedy }: Proble
   new GpuActorsError(code, `${at}: ${text}. ${remedy}`);
 
 export function runFailure(failure: FailureText, { call, subject, place }: Whereabouts): GpuActorsError {
-  const { code, message, reason, errorName, cause } = failure;
+  const { code, message, reason, errorName, cause, frames } = failure;
   const details = [call && `in ${call}`, subject, place].filter(Boolean).join(', ');
   const options = { reason, errorName, ...(cause !== undefined && { cause }) };
-  return new GpuActorsError(code, details ? `${message} (${details})` : message, options);
+  const error = new GpuActorsError(code, details ? `${message} (${details})` : message, options);
+  if (frames) error.stack = `${error.name}: ${error.message}${frames}`;
+  return error;
 }

@@ -142,7 +142,7 @@ export const storeAsCaller = intrinsic<(array: View<unknown>, index: number, val
 /** Returns the same array, marked so that a write to it is a compile error. */
 export const readOnly = intrinsic<<T>(array: T, why: Refusal) => T>();
 
-/** Ends the current attempt, with a constant as its `failure`. */
+/** Ends the current attempt, with a constant or another attempt's as its `failure`. */
 export const giveUp = intrinsic<(failure: number) => never>();
 
 /**
@@ -197,6 +197,12 @@ export { wordsOf } from '../schema/text.js';
 
 /** A key as the user's code sees it, which for a packed one is a string or a frozen object. */
 export const declaredKey = intrinsic<(key: number | bigint | string) => unknown>();
+
+/**
+ * Calls the `HostFunction` that the kernel was loaded with, and gives its result. That gets the address of `words` and
+ * `value`, which like the result is a u32. CPUs only, and such a kernel always runs on the calling thread.
+ */
+export const callHost = intrinsic<(words: View<number>, value: number) => number>();
 
 export const popcount = intrinsic<(bits: number) => number>();
 

@@ -16,7 +16,7 @@ export type NativeLanguage = 'cuda' | 'ptx' | 'opencl';
 export interface DeviceDescription {
   /** The name that opens it, such as `cuda:1`. */
   readonly id: string;
-  readonly backend: 'cuda' | 'opencl' | 'cpu' | 'remote' | (string & {});
+  readonly backend: 'cuda' | 'opencl' | 'cpu' | 'js' | 'remote' | (string & {});
   readonly name: string;
   readonly kind: 'gpu' | 'cpu' | 'accelerator';
   readonly memoryBytes: number;
@@ -200,6 +200,8 @@ export interface CpuBackend extends Backend {
   view(address: number, byteLength: number): Uint8Array;
   /** The address of an array that lies in this backend's memory. */
   addressOf(array: ArrayBufferView): number | undefined;
+  /** `host` is only for the kernels of the `js` device, which call it as they run. */
+  load(kernel: MachineKernel, host?: (address: number, value: number) => number): Program;
   /** Runs a launch to its end on the calling thread, at the cost of a function call if `args` is the same list as last time. */
   runHere(program: Program, groups: number, args: LaunchArguments): void;
 }

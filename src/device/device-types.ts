@@ -5,7 +5,7 @@ import type { KernelRunner } from './kernel-types.js';
 import type { DeviceNeeds } from './needs.js';
 import type { MemoryPool, PoolLimits } from './pool-types.js';
 
-/** `auto` (the default, or GPU_ACTORS_DEVICE), `cpu`, `cuda`, `cuda:1`, `opencl`, a registered provider's, or a GPU service's URL. */
+/** `auto` (the default, or GPU_ACTORS_DEVICE), `cpu`, `cuda`, `cuda:1`, `opencl`, `js`, a registered provider's, or a GPU service's URL. */
 export type DeviceName = string;
 
 export interface OpenOptions {

@@ -71,7 +71,7 @@ async function openNamed(
   if (!provider) {
     throw notFound(
       `There is no device ${describe(name)}, ${reason}. ` +
-        `Use auto, ${providerNames().sort().join(', ')}, or one of those with a number, such as cuda:1.`,
+        `Use auto, ${[...providerNames(), 'js'].sort().join(', ')}, or one of those with a number, such as cuda:1.`,
     );
   }
   const id = `${family}:${Number(number)}`;

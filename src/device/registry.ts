@@ -10,9 +10,11 @@ const providers = new Map<string, () => Promise<BackendProvider>>([
   ['cuda', async () => (await import('./cuda/provider.js')).cudaProvider],
   ['opencl', async () => (await import('./opencl/provider.js')).openclProvider],
   ['cpu', async () => (await import('./cpu/provider.js')).cpuProvider],
+  ['js', async () => (await import('./cpu/provider.js')).jsProvider],
 ]);
 
-export const providerNames = (): string[] => [...providers.keys()];
+/** The providers whose devices are listed. `js` is for debugging, and has to be asked for by name. */
+export const providerNames = (): string[] => [...providers.keys()].filter((name) => name !== 'js');
 
 export const loadProvider = async (name: string): Promise<BackendProvider | undefined> => providers.get(name)?.();
 

@@ -1,5 +1,6 @@
 import { invalidArgument } from '../base/errors.js';
 import { compile } from '../compiler/compile.js';
+import type { HostFunction } from '../compiler/emit/wasm.js';
 import type { FailureSite } from '../compiler/front/failure.js';
 import { translate, type KernelSource } from '../compiler/front/kernel.js';
 import type { MachineKernel } from '../compiler/ir/machine.js';
@@ -11,7 +12,7 @@ import { layoutOf } from '../schema/layout.js';
 import { defineShape, isAtom, structShape, type ArrayShape, type Shape } from '../schema/shape.js';
 import { u32, u64, u8, type Type, type Value } from '../schema/types.js';
 import type { View } from '../schema/value-types.js';
-import type { AnyBackend, Backend, LaunchArguments, Program } from './backend.js';
+import type { AnyBackend, Backend, CpuBackend, LaunchArguments, Program } from './backend.js';
 
 /** An array argument: the address of each of its leaves, or of its only one. */
 type ArrayArgument = number | readonly number[] | { readonly addresses: readonly number[]; readonly length: number };
@@ -21,6 +22,13 @@ export const pointerTo = <T>(of: T): ArrayShape & Type<View<Value<T>>> =>
   defineShape({ kind: 'array', of: of as Shape, length: 2 ** 31 - 1 });
 
 export const [BYTES, WORDS, LONG_WORDS] = [pointerTo(u8), pointerTo(u32), pointerTo(u64)];
+
+/** What a kernel on the `js` device calls as it runs. It may know more of a failure than the kernel does. */
+export interface KernelHost {
+  readonly call: HostFunction;
+  siteOf(failure: number): FailureSite;
+}
+export type MakeHost = (sites: readonly FailureSite[]) => KernelHost;
 
 /** A kernel as the compiler's front end gives it. */
 function read(source: KernelSource, captures: Captures) {
@@ -49,6 +57,7 @@ export class Routine {
   readonly groupSize: number;
   readonly #translated: ReturnType<typeof read>;
   readonly #programs = new WeakMap<Backend, Program>();
+  #host: KernelHost | undefined;
 
   constructor(
     source: (Omit<KernelSource, 'parameters'> & { parameters: object }) | Routine,
@@ -62,8 +71,10 @@ export class Routine {
   }
 
   /** A copy that shares the code, and is loaded and unloaded apart from this one. */
-  clone(): Routine {
-    return new Routine(this);
+  clone(makeHost?: MakeHost): Routine {
+    const copy = new Routine(this);
+    copy.#host = makeHost?.(this.sites);
+    return copy;
   }
 
   get machine(): MachineKernel {
@@ -110,7 +121,10 @@ export class Routine {
     let program = this.#programs.get(backend);
     // A program that failed to build, perhaps for lack of memory, is loaded again.
     if (program?.error) program.release();
-    if (!program || program.error) this.#programs.set(backend, (program = backend.load(this.machine)));
+    if (!program || program.error) {
+      program = this.#host ? (backend as CpuBackend).load(this.machine, this.#host.call) : backend.load(this.machine);
+      this.#programs.set(backend, program);
+    }
     return program;
   }
 
@@ -132,7 +146,7 @@ export class Routine {
 
   /** Where a failure that the kernel reported happened. */
   siteOf(failure: number): FailureSite {
-    return this.sites[failure - 1];
+    return this.#host?.siteOf(failure) ?? this.sites[failure - 1];
   }
 
   get logs(): boolean {

@@ -91,7 +91,8 @@ export class ActorEngine implements Engine {
   }
 
   get inline(): InlineRunner | undefined {
-    return this.#counters ? undefined : this.#runner.executor.inline;
+    // A turn that stalls there runs again with a later `now`, for which V8 would have to call its handler twice.
+    return this.#counters || this.#runner.host ? undefined : this.#runner.executor.inline;
   }
 
   runCalls(batch: CallBatch): Promise<void> | undefined {
@@ -187,6 +188,7 @@ export class ActorEngine implements Engine {
   async open(type: TypePlan): Promise<ActorStore> {
     this.#spill?.requireWhole();
     await this.#runner.executor.calls.pause();
+    this.#runner.host?.forgetTables();
     return this.#shared.stores[type.id];
   }
 

@@ -18,6 +18,7 @@ import type {
   TimerSlice,
 } from './engine.js';
 import type { Executor, Halt, MakeExecutor, RunnerContext } from './executor.js';
+import type { TurnHost } from './js/turn-host.js';
 import { Outboxes } from './outbox/outboxes.js';
 import { Rounds, type RoundsStart } from './outbox/rounds.js';
 import type { Method, TypePlan } from './plan.js';
@@ -48,6 +49,8 @@ const interrupted = ({ label }: Method): GpuActorsError =>
 export class BatchRunner {
   readonly analysis: Analysis;
   readonly executor: Executor;
+  /** Present only on the `js` device. */
+  host: TurnHost | undefined;
   readonly #context: RunnerContext;
   /** The undo log of the lane that runs small rounds. */
   readonly #undo: Scratch;
@@ -63,12 +66,15 @@ export class BatchRunner {
     const resources = new DisposableStack();
     return resources.closeOnError(async () => {
       for (const { type, slots } of stores) if (analysis.draws[type.id]) await slots.countDraws();
-      const routines = resources.use(new LoadedRoutines(device.backend));
       const outboxes = await resources.use(new Outboxes(analysis, device, sink)).open();
       const stopWord = analysis.isInterruptible ? resources.use(await StopWord.allocate(device.backend)) : undefined;
       const reports = await TurnReports.open(analysis, device, resources);
+      const turns = analysis.plan.runsInV8 ? await import('./js/turn-host.js') : undefined;
+      const host = turns && resources.use(new turns.TurnHost({ ...shared, reports }));
+      const routines = resources.use(new LoadedRoutines(device.backend, host?.hostOf));
       const context = { ...shared, outboxes, stopWord, reports, routines, resources };
       const runner = new BatchRunner(context, printingLines(await makeExecutor(context), reports));
+      runner.host = host;
       if (stores.some(({ type }) => type.timers.length > 0))
         runner.#timers = await new TimerRunner(context, runner.executor).open();
       return runner;

@@ -31,6 +31,8 @@ export interface Plan {
   readonly limits: Limits;
   /** Only in a shard's plan: the messages that other shards send, besides those that its own handlers send. */
   readonly received?: readonly MessageSpec[];
+  /** Set on the `js` device, whose kernels hand each turn to the host. */
+  readonly runsInV8?: boolean;
 }
 
 /** A way in which a message is sent: to which method, from which type, and with which methods as its answers. */

@@ -2,7 +2,7 @@
 // far longer than loading them.
 
 import type { Backend } from '../device/backend.js';
-import type { Routine } from '../device/routine.js';
+import type { MakeHost, Routine } from '../device/routine.js';
 
 type Keys = readonly [object, ...unknown[]];
 
@@ -35,14 +35,16 @@ export const lazily =
 /** One owner's copies of shared routines, so that it can unload them without affecting other engines on the device. */
 export class LoadedRoutines {
   readonly #backend: Backend;
+  readonly #makeHost: MakeHost | undefined;
   readonly #copies = new Map<Routine, Routine>();
 
-  constructor(backend: Backend) {
+  constructor(backend: Backend, makeHost?: MakeHost) {
     this.#backend = backend;
+    this.#makeHost = makeHost;
   }
 
   copyOf(shared: Routine): Routine {
-    if (!this.#copies.has(shared)) this.#copies.set(shared, shared.clone());
+    if (!this.#copies.has(shared)) this.#copies.set(shared, shared.clone(this.#makeHost));
     return this.#copies.get(shared)!;
   }
 

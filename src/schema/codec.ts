@@ -55,6 +55,15 @@ export const elementEncoderOf = (list: ArrayShape, what: string): Encoder =>
 
 export const elementDecoderOf = (list: ArrayShape): Decoder => decoder(list.of, layoutOf(list).leaves.values());
 
+/** The same for an array whose leaves are apart, each at its own offset. */
+export const columnDecoderOf = (list: ArrayShape, offsets: readonly number[]): Decoder =>
+  decoder(
+    list.of,
+    layoutOf(list)
+      .leaves.map((leaf, i) => ({ ...leaf, offset: offsets[i] }))
+      .values(),
+  );
+
 function encoder(shape: Shape, what: string, leaves: Iterator<Leaf>): Encoder {
   if (shape.kind === 'scalar') return scalarEncoder(shape, what, (leaves.next().value as Leaf).offset);
   if (isEncoded(shape)) return unitsEncoder(shape, what, (leaves.next().value as Leaf).offset);

@@ -1,5 +1,5 @@
-// The state that `testTurn` gives a handler: objects and arrays that round, check and copy as the device does. They are
-// proxies, so they compare and print as plain data.
+// The state that a handler gets when it is called as a function, by `testTurn` or the `js` device: objects and arrays that
+// round, check and copy as the device does. They are proxies, so they compare and print as plain data.
 
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
@@ -78,11 +78,11 @@ function storedScalar(shape: ScalarShape, given: unknown, what: string): unknown
   return Object.is(value, -0) ? 0 : value;
 }
 
-/** Wraps a result of `stored` so that every access to it is checked. It changes `value` in place. */
-export function placeOf(shape: Shape, value: unknown, what: string, writable: boolean): unknown {
+/** Wraps a result of `stored` so that every access to it is checked. It changes `value` in place, and then calls `onWrite`. */
+export function placeOf(shape: Shape, value: unknown, what: string, writable: boolean, onWrite?: () => void): unknown {
   if (isCollection(shape))
-    return collectionPlaceOf(shape, value, what, (part, given, name) =>
-      placeOf(part, stored(part, given, name), name, writable),
+    return collectionPlaceOf(shape, value, what, (part, given, name, onPartWrite) =>
+      placeOf(part, stored(part, given, name), name, writable, onPartWrite),
     );
   if ('of' in shape && isAtom(shape)) return value === undefined ? value : placeOf(shape.of, value, what, false);
   if (isAtom(shape)) return value;
@@ -95,7 +95,7 @@ export function placeOf(shape: Shape, value: unknown, what: string, writable: bo
   if (shape.kind === 'struct' || !isAtom(shape.of) || shape.of.kind === 'optional') {
     for (const key of Object.keys(data)) {
       const [part, name] = partOf(key);
-      data[key] = placeOf(part, data[key], name, writable);
+      data[key] = placeOf(part, data[key], name, writable, onWrite);
     }
   }
 
@@ -116,7 +116,8 @@ export function placeOf(shape: Shape, value: unknown, what: string, writable: bo
       if (!writable) refuse('is read-only. Keep what changes in the state, and assign an optional whole');
       if (shape.kind === 'array' && !isNumeric(key)) refuse(FIXED_LENGTH);
       const [part, name] = partOf(String(key));
-      data[String(key)] = placeOf(part, stored(part, given, name), name, writable);
+      data[String(key)] = placeOf(part, stored(part, given, name), name, writable, onWrite);
+      onWrite?.();
       return true;
     },
     deleteProperty: () => refuse('has a fixed layout. Assign zeros instead of deleting'),
@@ -144,9 +145,9 @@ function arrayMethods(shape: ArrayShape, place: unknown[], what: string) {
   };
 }
 
-const isNumeric = (key: string | symbol): boolean => typeof key === 'string' && String(Number(key)) === key;
+export const isNumeric = (key: string | symbol): boolean => typeof key === 'string' && String(Number(key)) === key;
 
-function checkIndex(index: number, length: number, what: string): number {
+export function checkIndex(index: number, length: number, what: string): number {
   if (Number.isInteger(index) && index >= 0 && index < length) return index;
   throw outOfRange(index, length, what);
 }

@@ -1,12 +1,11 @@
-import { GpuActorsError } from '../base/errors.js';
 import { actorShapeOf } from './actor.js';
-import type { Actor, Contract, ReadonlyTimer, Timer, TimerName, Turn } from './actor-types.js';
+import type { Actor, Contract, ReadonlyTimer, TimerName, Turn } from './actor-types.js';
 import { knownFields } from './contract.js';
 import { placeOf, stored } from './place.js';
 import { streamKeyOf, typeSeedOf, uniform } from './random.js';
 import type { Shape } from './shape.js';
-import { timerTimeOf } from './timer-time.js';
-import { f64, type Values } from './types.js';
+import { timerPlaceOf } from './timer-place.js';
+import type { Values } from './types.js';
 import type { View } from './value-types.js';
 
 export interface TestTurnValues<C extends Contract> extends Partial<
@@ -35,23 +34,6 @@ const FIELDS = ['key', 'state', 'tables', 'timers', 'now', 'emit', 'send', 'rand
 
 const ignoring = (names: string[]): object => Object.fromEntries(names.map((name) => [name, () => {}]));
 
-function testTimer(name: string, first: number | ReadonlyTimer | undefined): Timer {
-  let timeMs = Infinity;
-  function set(atMs: number): void {
-    if (Number.isNaN(stored(f64 as Shape, atMs, `The time of timers.${name}`)))
-      throw new GpuActorsError('VALUE_OUT_OF_RANGE', `timers.${name} cannot be set to NaN. Pass milliseconds.`);
-    timeMs = timerTimeOf(atMs);
-  }
-  if (first !== undefined) set(typeof first === 'object' ? first?.atMs : first);
-  return {
-    get atMs() {
-      return timeMs;
-    },
-    set,
-    clear: () => set(Infinity),
-  };
-}
-
 /**
  * A turn for calling a handler as a plain function. Its state rounds, checks and copies as on the device, but keeps
  * what a handler wrote before it failed. `key` and `now` default to zeros, `random` draws as in a silo
@@ -69,7 +51,10 @@ export function testTurn<C extends Contract>(type: Actor<C>, values: NoInfer<Tes
   knownFields(values.emit ?? {}, events, 'emit');
 
   const times = new Map(Object.entries(knownFields(values.timers ?? {}, actor.timers ?? [], 'timers')));
-  const timers = (actor.timers ?? []).map((name) => [name, testTimer(name, times.get(name) as number | ReadonlyTimer)]);
+  const timers = (actor.timers ?? []).map((name) => [
+    name,
+    timerPlaceOf(name, times.get(name) as number | ReadonlyTimer),
+  ]);
   const place = (shape: Shape, name: 'key' | 'state' | 'tables'): unknown =>
     placeOf(shape, stored(shape, values[name], name, true), name, name === 'state');
   const key = place(actor.key, 'key');

@@ -14,7 +14,8 @@ export const CLUSTER = process.env.GPU_ACTORS_TEST_CLUSTER;
 export const ON_REAL_GPU = process.env.GPU_ACTORS_TEST_GPU === '1';
 
 const ELSEWHERE = SERVICE ?? CLUSTER;
-const ONLY_DEVICE = ELSEWHERE ?? (process.env.GPU_ACTORS_TEST_QUICK === '1' ? 'cpu' : undefined);
+const ONLY_DEVICE =
+  ELSEWHERE ?? process.env.GPU_ACTORS_TEST_DEVICE ?? (process.env.GPU_ACTORS_TEST_QUICK === '1' ? 'cpu' : undefined);
 
 /** The devices of the suites that hold all back ends to the same answers. */
 export const ALL_DEVICES = ONLY_DEVICE ? [ONLY_DEVICE] : ['cpu', 'cuda', ...(HAS_OPENCL ? ['opencl'] : [])];
@@ -48,6 +49,10 @@ const leftOutBecause = (reason: string) => (name: string) => leaveOut(name, reas
 
 /** For a test that looks inside its device, or needs what only a local one has. */
 export const localTest = ELSEWHERE ? leftOutBecause('It needs a local device, and runs on those.') : test;
+
+/** For a test of what only compiling a handler can give. */
+export const compiledTest =
+  ONLY_DEVICE === 'js' ? leftOutBecause('It needs compiled handlers, and runs on every other device.') : test;
 
 /** How many shards the next cluster has. */
 export const clusterSize = { shards: 3 };

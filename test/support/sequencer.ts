@@ -5,7 +5,7 @@ import { BaseSequencer, type TestSpecification } from 'vitest/node';
  * A process is used again only if the next file in line is of its project, so each project that shares processes runs
  * in one piece. Before those come the files that have a process each.
  */
-const SHARING_PROJECTS = ['shared', 'remote', 'cluster'];
+const SHARING_PROJECTS = ['shared', 'remote', 'cluster', 'js'];
 
 /** These start the run whatever their project. Those that mostly wait alternate with those that compute. */
 const FIRST = ['cluster/faults', 'package/package', 'device/opencl/executors/engine', 'cluster/example', 'bench/rows'];

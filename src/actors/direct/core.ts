@@ -81,10 +81,14 @@ export async function startCore(backend: AnyBackend, program: Program, setting: 
     durability = await Durability.open(store, behaviours, { scheduler, consumers }, clock, setting.durability);
   }
   const histories = durability?.journal.histories;
-  const planWith = (fits: (bytes: number) => boolean): Plan => makePlan(behaviours, seed, limits, fits, histories);
+  const runsInV8 = backend.info.backend === 'js';
+  const planWith = (fits: (bytes: number) => boolean): Plan => ({
+    ...makePlan(behaviours, seed, limits, fits, histories),
+    runsInV8,
+  });
   // A shard has few of a dense type's keys, and so keeps them in a table.
   const plan = router
-    ? reused([program, JSON.stringify(histories)], () => ({ ...planWith(() => false), received: [] }))
+    ? reused([program, JSON.stringify(histories), runsInV8], () => ({ ...planWith(() => false), received: [] }))
     : await planFor(backend, limits.deviceBytes, planWith);
   const engine = await (setting.startEngine ?? ActorEngine.start)(backend, plan, {
     sink: durability ?? consumers,

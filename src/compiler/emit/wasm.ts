@@ -1,5 +1,11 @@
 import { roundUp } from '../../schema/layout.js';
-import type { MachineFunction, MachineKernel, MachineType, Space } from '../ir/machine.js';
+import {
+  walkInstructions,
+  type MachineFunction,
+  type MachineKernel,
+  type MachineType,
+  type Space,
+} from '../ir/machine.js';
 import { getOrAdd } from '../maps.js';
 import { branch, branchIf, call, get, i32, loop, select, set, tee, unsigned, type Bytes } from './wasm/binary.js';
 import { CodeWriter, repeatWhileBelow } from './wasm/code.js';
@@ -16,7 +22,18 @@ export type WasmImports = {
   readonly memory: WebAssembly.Memory;
   /** The address of the kernel's constants. */
   readonly constants: number;
+  /** Only for a kernel that calls the host. */
+  readonly host?: HostFunction;
 };
+
+/** What a kernel's `callHost` reaches. WebAssembly passes both numbers as signed. */
+export type HostFunction = (address: number, value: number) => number;
+
+export function callsHost({ body }: MachineKernel): boolean {
+  let found = false;
+  walkInstructions(body, (each) => void (found ||= each.kind === 'atomic' && each.callsHost === true));
+  return found;
+}
 
 /**
  * What it exports as `run`, which runs groups `first` to `end - 1` out of `groups`. `parameters` is the address of the
@@ -37,19 +54,21 @@ const [PARAMETERS, SCRATCH, GROUPS, FIRST, LIMIT] = ENTRY_PARAMETERS.keys();
 
 /** A WebAssembly module with the imports of `WasmImports` and one export, a `WasmEntry`. */
 export function emitWasm(kernel: MachineKernel): Uint8Array<ArrayBuffer> {
-  return encodeModule([...kernel.functions.map(helper), groupLoop(kernel), entry(kernel.functions.length)]);
+  const imported = Number(callsHost(kernel));
+  const helpers = kernel.functions.map((each) => helper(each, imported));
+  return encodeModule([...helpers, groupLoop(kernel, imported), entry(imported + helpers.length)], imported);
 }
 
-function helper(source: MachineFunction): WasmFunction {
+function helper(source: MachineFunction, imported: number): WasmFunction {
   const parameters = source.parameters.map(({ type }) => type);
   const lifetimes = findLifetimes(source);
   const locals = new Locals(parameters, lifetimes.byId.values(), source.parameters);
-  const body = new CodeWriter(locals, lifetimes, { base: () => CONSTANTS }).write(source.body);
+  const body = new CodeWriter(locals, lifetimes, { base: () => CONSTANTS, imported }).write(source.body);
   return { parameters, results: [source.result.type], locals, code: [body, get(locals.of(source.result))] };
 }
 
 /** The function that runs a range of groups, which must not be empty. It takes the entry's parameters. */
-function groupLoop(kernel: MachineKernel): WasmFunction {
+function groupLoop(kernel: MachineKernel, imported: number): WasmFunction {
   const lifetimes = findLifetimes({ parameters: [], body: kernel.body });
   const locals = new Locals(ENTRY_PARAMETERS, lifetimes.byId.values());
 
@@ -72,7 +91,7 @@ function groupLoop(kernel: MachineKernel): WasmFunction {
     plans: plansOf(kernel),
     undoLog: [get(SCRATCH), i32(undoLogOffsetOf(kernel)), OPS.add.i32],
   };
-  const body = new CodeWriter(locals, lifetimes, { base: invariant, launch }).write(kernel.body);
+  const body = new CodeWriter(locals, lifetimes, { base: invariant, imported, launch }).write(kernel.body);
   const code = [prologue, loop([body, repeatWhileBelow(FIRST, get(LIMIT))])];
   return { parameters: ENTRY_PARAMETERS, results: [], locals, code };
 }

@@ -113,7 +113,16 @@ export type Instruction =
   | { kind: 'store'; value: Operand; address: Address; visibility: Visibility }
   // On 32 or 64 bits. It gives the old value. `compareExchange` takes the expected value, then the new one.
   // Only `withFloatAdd` has one on floats, which is `add`. It may take f32 subnormals for zero, and stores any NaN.
-  | { kind: 'atomic'; op: AtomicOp; out: Register; address: Address; args: readonly Operand[]; visibility: Visibility }
+  // Only the `js` device gets an `exchange` that `callsHost`, whose address and operand go to a function instead.
+  | {
+      kind: 'atomic';
+      op: AtomicOp;
+      out: Register;
+      address: Address;
+      args: readonly Operand[];
+      visibility: Visibility;
+      callsHost?: boolean;
+    }
   | { kind: 'if'; condition: Operand; then: readonly Instruction[]; else: readonly Instruction[] }
   // A jump goes to the end of an enclosing block, or to the start of an enclosing loop. Both end when their body does.
   // A target that adds floats atomically runs `withFloatAdd` instead of `body`. It reads no other registers.

@@ -127,6 +127,7 @@ export type Statement =
       readonly kind: 'atomic';
       /** Floats have `add`, `min` and `max`, and integers all but the last two. */
       readonly op: AtomicOp | 'min' | 'max';
+      readonly callsHost?: boolean;
       readonly out: Temp;
       readonly access: Access;
       readonly args: readonly Scalar[];

@@ -1,6 +1,7 @@
 import { availableParallelism, machine } from 'node:os';
 import { describe } from '../../base/describe.js';
 import { GpuActorsError } from '../../base/errors.js';
+import type { HostFunction } from '../../compiler/emit/wasm.js';
 import type { MachineKernel } from '../../compiler/ir/machine.js';
 import type { CpuBackend, DeviceUsage, HostMemory, LaunchArguments, Memory, Program, Queue } from '../backend.js';
 import { released } from '../checks.js';
@@ -22,8 +23,14 @@ const MAX_THREADS = 256;
  * to the number of cores.
  */
 export function openCpu(options: { threads?: number } = {}): CpuBackend {
-  return new Cpu(threadCount(options.threads));
+  const threads = threadCount(options.threads);
+  return new Cpu(threads, { backend: 'cpu', name: cpuName(threads) });
 }
+
+/** Opens the `js` device: the CPU with one thread, on which silos call their handlers as functions. */
+export const openJs = (): CpuBackend => new Cpu(1, { backend: 'js', name: JS_NAME });
+
+export const JS_NAME = 'JavaScript on the calling thread';
 
 export const cpuName = (threads: number): string => `${machine()} CPU, ${threads} thread${threads === 1 ? '' : 's'}`;
 
@@ -57,9 +64,9 @@ class Cpu implements CpuBackend {
   #closing: Promise<void> | undefined;
   #allocatedBytes = 0;
 
-  constructor(threads: number) {
+  constructor(threads: number, info: CpuBackend['info']) {
     this.threads = threads;
-    this.info = { backend: 'cpu', name: cpuName(threads) };
+    this.info = info;
     requireAddressSpace(threads);
     const heap = new Heap();
     const poolParameters = heap.allocate(SLOTS * PARAMETER_BYTES, 'device');
@@ -100,8 +107,8 @@ class Cpu implements CpuBackend {
     return this.#resources?.heap.addressOf(array);
   }
 
-  load(kernel: MachineKernel): Program {
-    return new CpuProgram(kernel, this.#open.heap, this.threads, (program) => void this.#unload(program));
+  load(kernel: MachineKernel, host?: HostFunction): Program {
+    return new CpuProgram(kernel, this.#open.heap, this.threads, (program) => void this.#unload(program), host);
   }
 
   runHere(program: Program, groups: number, args: LaunchArguments): void {

@@ -1,5 +1,12 @@
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
-import { emitWasm, scratchBytesOf, type WasmEntry, type WasmImports } from '../../compiler/emit/wasm.js';
+import {
+  callsHost,
+  emitWasm,
+  scratchBytesOf,
+  type HostFunction,
+  type WasmEntry,
+  type WasmImports,
+} from '../../compiler/emit/wasm.js';
 import type { MachineKernel } from '../../compiler/ir/machine.js';
 import { checkParameterBytes, MAX_PARAMETER_BYTES } from '../../compiler/ir/parameters.js';
 import type { LaunchArguments, Memory, Program } from '../backend.js';
@@ -36,6 +43,8 @@ export class CpuProgram implements Program {
   readonly image: { id: number; module: WebAssembly.Module; constants: number; scratch: number; scratchBytes: number };
   /** Whether a queue has ever taken a launch of it. */
   queued = false;
+  /** If it does, no worker can run it. */
+  readonly callsHost: boolean;
   readonly #heap: Heap;
   readonly #parameters: MachineKernel['parameters'];
   /** The constants, scratch memory for the calling thread and for each worker, and the calling thread's arguments. */
@@ -48,7 +57,13 @@ export class CpuProgram implements Program {
   #onRelease: ((program: CpuProgram) => void) | undefined;
 
   /** `onRelease` has to call `free` once no launch needs the program. */
-  constructor(kernel: MachineKernel, heap: Heap, threads: number, onRelease: (program: CpuProgram) => void) {
+  constructor(
+    kernel: MachineKernel,
+    heap: Heap,
+    threads: number,
+    onRelease: (program: CpuProgram) => void,
+    host?: HostFunction,
+  ) {
     checkParameterBytes(kernel);
     const module = moduleOf(kernel);
     const constantBytes = aligned(kernel.constants.length);
@@ -63,7 +78,8 @@ export class CpuProgram implements Program {
     this.#scratchHere = constants + constantBytes;
     this.#argumentsHere = new DataView(heap.memory.buffer, constants + argumentsOffset, argumentBytes);
 
-    const env: WasmImports = { memory: heap.memory, constants };
+    this.callsHost = host !== undefined && callsHost(kernel);
+    const env: WasmImports = { memory: heap.memory, constants, host };
     this.#run = new WebAssembly.Instance(module, { env }).exports.run as WasmEntry;
     this.image = { id: nextId++, module, constants, scratch: this.#scratchHere + scratchBytes, scratchBytes };
     this.#heap = heap;

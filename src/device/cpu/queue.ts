@@ -94,6 +94,7 @@ export class CpuQueue implements Queue {
     if (groups === 0) return;
     program.queued = true;
     const ownArgs = args.slice();
+    if (program.callsHost) return this.#launchHere(program, groups, ownArgs);
     this.#add(() => {
       // Only a failure replaces the pool, and this launch must not run if it took one of this queue's with it.
       const earlier = this.#lastPool?.ending && this.#launches();
@@ -150,6 +151,11 @@ export class CpuQueue implements Queue {
     if (!this.#context.queues.has(this)) throw released('queue');
     heap.check(address, byteLength);
     return heap;
+  }
+
+  #launchHere(program: CpuProgram, groups: number, args: LaunchArguments): void {
+    const { heap, pacer } = this.#context;
+    this.#add(() => this.#launches() ?? pacer.pause() ?? void CpuProgram.runHere(program, heap(), groups, args));
   }
 
   /** The time at which all the work so far is seen to have ended. Later work waits for it. */

@@ -30,6 +30,7 @@ import { CHANGED, noteChange, notePage, REMOVED } from '../changes/tracking.js';
 import { UNIT_BYTES } from '../heap/layout.js';
 import { LOOK_AHEAD_BUDGET, lookAhead, type NotePlaces } from '../heap/look-ahead.js';
 import { openCollections } from '../heap/turn-collections.js';
+import { handingOver, type OpenTurn } from '../js/hand-over.js';
 import type { Method, Plan, TypePlan } from '../plan.js';
 import { isStall, STALL } from '../stall.js';
 import { STEPS_PER_POLL, STOP } from '../stop-word.js';
@@ -61,6 +62,8 @@ export interface TurnEnvironment {
   onSetTimer?: (name: string) => void;
   /** If present, the turn is not run, and only notes where it would first look in its collections. */
   lookAhead?: NotePlaces;
+  /** If present, it takes the place of `init` and the handler. */
+  instead?: (turn: OpenTurn) => void;
 }
 
 /** Code to run after a turn. Each hook is compiled into its own path, which is cheaper than testing the outcome. */
@@ -230,12 +233,14 @@ export function activate(
       }
       // A readonly message creates no actor, so the `init` that it sees must have no effect.
       const forInit = readonly ? { ...parts, remove: nothing, postMessage: nothing, postEvent: nothing } : parts;
-      if (method.init && !held.life) callUser(method.init, turnObject(analysis.plan, type, store, forInit));
+      if (method.init && !env.instead && !held.life)
+        callUser(method.init, turnObject(analysis.plan, type, store, forInit));
       const forHandler = readonly
         ? { ...parts, state: draftOf(state, READONLY), timers: timersObject(type, timers.draft), remove: undefined }
         : parts;
       const given = turnObject(analysis.plan, type, store, forHandler);
-      if (replies) callUserInto(replies, row, method.handler, given, args);
+      if (env.instead) env.instead({ ...parts, timers, backings: collections.backings });
+      else if (replies) callUserInto(replies, row, method.handler, given, args);
       else if (answering?.replies) callUserInto(answering.replies, 0, method.handler, given, args);
       else if (method.isLoad) overwrite(method, collections, timers.draft, args as never);
       else if (method.upgrades) callUpgrade(method, given, args as never);
@@ -297,5 +302,6 @@ export function activate(
     return outcome;
   }
 
-  return { held, turn, close: () => commit(stored, held) };
+  const close = (): void => commit(stored, held);
+  return { held, turn: analysis.plan.runsInV8 ? handingOver(analysis, { store, slot, held }, turn) : turn, close };
 }

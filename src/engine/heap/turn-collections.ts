@@ -65,6 +65,7 @@ export function openCollections(
   const backings = openAll(type, heap, committed as Headers);
   const { collections } = type;
   return {
+    backings,
     /** The `state` that the handler sees. */
     state: withCollections(draft, type.actor.state, (name) => backings[name]),
     /** Runs the user's code, whose temporary arrays can then grow on the heap. */
@@ -91,6 +92,7 @@ export function openCollections(
 }
 
 const NO_COLLECTIONS = {
+  backings: {},
   load: (): boolean => false,
   commit: nothing,
   release: nothing,

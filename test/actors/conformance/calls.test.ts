@@ -122,7 +122,7 @@ describe.each(DEVICES)('on %s', (device) => {
     });
   });
 
-  test('captured values are read once, when the silo starts', async () => {
+  compiledTest('captured values are read once, when the silo starts', async () => {
     const settings = { rate: 2, steps: Float64Array.of(10, 20) };
     let offset = 1;
     const Meter = actor('Meter', { key: dense(2), state: {}, messages: { price: { returns: f64 } } });

@@ -4,6 +4,7 @@ import { branchIf, call, constant, get, i32, i64, loop, select, set, tee, unsign
 import { FlowWriter, unsupported, type Step } from './flow.js';
 import type { Lifetimes } from './lifetimes.js';
 import type { Locals } from './locals.js';
+import { HOST_FUNCTION } from './module.js';
 import { ACCESS, ATOMIC_PREFIX, ATOMICS, CONVERSIONS, OPS, WRAP, type ByType } from './opcodes.js';
 import { runInBatches, type Effect, type Push, type ScalarCode } from './vector/batch.js';
 import { LANE, vectorOpcodeOf } from './vector/opcodes.js';
@@ -12,6 +13,8 @@ import type { Plan } from './vector/plan.js';
 /** The code that pushes values from outside the function: addresses of spaces, and facts about the launch. */
 export interface Environment {
   base(space: Space): Bytes;
+  /** How many functions the module imports. Its own are numbered after those. */
+  readonly imported: number;
   /** Absent in a `MachineFunction`. */
   readonly launch?: {
     parameter(index: number): Bytes;
@@ -77,7 +80,7 @@ export class CodeWriter extends FlowWriter implements ScalarCode {
       case 'parameter':
         return this.#launch.parameter(instruction.index);
       case 'call':
-        return call(instruction.callee, instruction.args.map(push));
+        return call(this.#environment.imported + instruction.callee, instruction.args.map(push));
       default:
         return this.#access(instruction, push);
     }
@@ -174,6 +177,7 @@ export class CodeWriter extends FlowWriter implements ScalarCode {
     const { op } = access;
     const type = bytes === 8 ? 'i64' : 'i32';
     const pushed = access.args.map(push);
+    if (access.callsHost) return call(HOST_FUNCTION, [[pointer, i32(fixed + displacement), OPS.add.i32], ...pushed]);
     if (isContended) return [pointer, pushed, ATOMIC_PREFIX, ATOMICS[op][type], immediates];
     const old = this.#locals.scratch(type);
     const [a, b] = pushed;

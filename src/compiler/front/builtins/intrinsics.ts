@@ -127,7 +127,7 @@ const compileTime: Builtin = (context, [fn, ...args]) => {
 };
 
 const giveUp: Builtin = ({ ir }, [failure]) => {
-  ir.emit({ kind: 'check', condition: constant(false), failure: hostValue(failure) });
+  ir.emit({ kind: 'check', condition: constant(false), failure: failure.is === 'temp' ? failure : hostValue(failure) });
   return ir.diverge();
 };
 
@@ -135,6 +135,13 @@ const fail: Builtin = (context, [failure]) => {
   const source = context.asCaller(() => (isUsers(context.mode) ? context.site : undefined));
   const site = fixedFailure(hostValue<Failure>(failure), source);
   return giveUp(context, [constant(context.failures.push(site))]);
+};
+
+const callHost: Builtin = (context, [words, value]) => {
+  const access = accessTo(context, elementOf(context, words, ZERO.number), 'host');
+  const [out, args] = [context.ir.temp('number'), [toNumber(context, value)]];
+  context.ir.emit({ kind: 'atomic', op: 'exchange', callsHost: true, out, access, args });
+  return out;
 };
 
 const requireNumber: Builtin = (context, [value = UNDEFINED]) =>
@@ -204,6 +211,7 @@ const INTRINSICS: { [Name in keyof typeof intrinsics]?: (context: Context, args:
     context.asCaller(() => storeValue(context, target, value, 'output'));
   },
   giveUp,
+  callHost,
   givingUpAtErrors(context, [failure, body]) {
     context.insteadOfError = () => giveUp(context, [failure]);
     try {

@@ -119,9 +119,15 @@ export class Lowering {
         const stored = (): Operand[] => args.slice(1).map((arg) => this.#stored(arg, storage, hidesBits));
         if (statement.kind === 'store') return code.emit({ kind: 'store', ...at, value: stored()[0] });
         if (statement.kind === 'load') return this.#read(statement.out, storage, { kind: 'load', ...at });
-        const { op, out } = statement;
+        const { op, out, callsHost } = statement;
         if (op !== 'min' && op !== 'max' && storage !== 'f32' && storage !== 'f64') {
-          return this.#read(out, storage, { kind: 'atomic', op, ...at, args: stored() });
+          return this.#read(out, storage, {
+            kind: 'atomic',
+            op,
+            ...at,
+            args: stored(),
+            ...(callsHost && { callsHost }),
+          });
         }
         const update = { op: op as FloatUpdate['op'], ...at, nextLabel: this.#nextLabel };
         this.#held.set(out.id, { operand: updateFloat(code, update, args[1] as NumberArg), signed: true });
