@@ -32,6 +32,8 @@ const ALONE = [
   // A compile error starts the debugger, which costs more the more code is loaded.
   'test/compiler/{errors,text}.test.ts',
   'test/compiler/source/*.test.ts',
+  // It sets breakpoints and takes coverage, which slow all the code of a process.
+  'test/engine/js/inspector.test.ts',
   // These stall, break, watch or configure a driver's library, which the whole process shares.
   'test/device/{cuda/bindings,opencl/{backend,builds,host-memory,queues,subnormals}}.test.ts',
   // It grows its helper's device by gigabytes, which that never gives back.
@@ -63,9 +65,6 @@ const AGAIN_ON_CLUSTER = [
   'test/extras/{batch-grain,resident-grain}.test.ts',
   'test/examples/graph.test.ts',
 ];
-
-/** These run again on the `js` device. */
-const AGAIN_IN_V8 = [CONFORMANCE];
 
 /** These run on OpenCL drivers other than PoCL. scripts/test.ts gives the variables of each one that is installed. */
 const EXECUTED = 'test/device/opencl/executors/*.test.ts';
@@ -167,7 +166,7 @@ const allProjects = () => [
     setupFiles: ['test/service/use-service.ts', 'test/support/setup.ts'],
   }),
   clusterProject(),
-  project({ name: 'js', include: AGAIN_IN_V8, env: { GPU_ACTORS_TEST_DEVICE: 'js' } }),
+  project({ name: 'js', include: [CONFORMANCE], env: { GPU_ACTORS_TEST_DEVICE: 'js' } }),
   executorProject('intel'),
   executorProject('oclgrind', {
     // Optimised code runs in a third of the time, and the engine's has no instruction that Oclgrind lacks.

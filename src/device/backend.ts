@@ -173,7 +173,8 @@ export interface Backend {
   whenCallable?(): Promise<void> | undefined;
   /** The bytes now held by `allocate`. */
   readonly allocatedBytes: number;
-  load(kernel: MachineKernel): Program;
+  /** Only the `js` device is given a `host`, which its kernels call as they run. */
+  load(kernel: MachineKernel, host?: (address: number, value: number) => number): Program;
   /** It rejects with `COMPILE_ERROR` and the compiler's log, which gives lines. */
   loadNative?(source: NativeSource): Promise<Program>;
   createQueue(): Queue;
@@ -200,8 +201,6 @@ export interface CpuBackend extends Backend {
   view(address: number, byteLength: number): Uint8Array;
   /** The address of an array that lies in this backend's memory. */
   addressOf(array: ArrayBufferView): number | undefined;
-  /** `host` is only for the kernels of the `js` device, which call it as they run. */
-  load(kernel: MachineKernel, host?: (address: number, value: number) => number): Program;
   /** Runs a launch to its end on the calling thread, at the cost of a function call if `args` is the same list as last time. */
   runHere(program: Program, groups: number, args: LaunchArguments): void;
 }

@@ -12,7 +12,7 @@ import { layoutOf } from '../schema/layout.js';
 import { defineShape, isAtom, structShape, type ArrayShape, type Shape } from '../schema/shape.js';
 import { u32, u64, u8, type Type, type Value } from '../schema/types.js';
 import type { View } from '../schema/value-types.js';
-import type { AnyBackend, Backend, CpuBackend, LaunchArguments, Program } from './backend.js';
+import type { AnyBackend, Backend, LaunchArguments, Program } from './backend.js';
 
 /** An array argument: the address of each of its leaves, or of its only one. */
 type ArrayArgument = number | readonly number[] | { readonly addresses: readonly number[]; readonly length: number };
@@ -121,10 +121,8 @@ export class Routine {
     let program = this.#programs.get(backend);
     // A program that failed to build, perhaps for lack of memory, is loaded again.
     if (program?.error) program.release();
-    if (!program || program.error) {
-      program = this.#host ? (backend as CpuBackend).load(this.machine, this.#host.call) : backend.load(this.machine);
-      this.#programs.set(backend, program);
-    }
+    if (!program || program.error)
+      this.#programs.set(backend, (program = backend.load(this.machine, this.#host?.call)));
     return program;
   }
 

@@ -71,7 +71,7 @@ export class BatchRunner {
       const reports = await TurnReports.open(analysis, device, resources);
       const turns = analysis.plan.runsInV8 ? await import('./js/turn-host.js') : undefined;
       const host = turns && resources.use(new turns.TurnHost({ ...shared, reports }));
-      const routines = resources.use(new LoadedRoutines(device.backend, host?.hostOf));
+      const routines = resources.use(new LoadedRoutines(device.backend, host?.hostOf.bind(host)));
       const context = { ...shared, outboxes, stopWord, reports, routines, resources };
       const runner = new BatchRunner(context, printingLines(await makeExecutor(context), reports));
       runner.host = host;

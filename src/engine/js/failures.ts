@@ -50,8 +50,10 @@ export class KernelFailures {
 
   /** A site is one place in the code, reached by one chain of calls, so the stack of its first failure serves for all. */
   noteStack(failure: number, thrown: unknown): void {
-    if (this.#hasStack.has(failure)) return;
-    const [site, frames] = [this.siteOf(failure), framesOf(thrown)];
+    const site = this.siteOf(failure);
+    // V8 has no budget, so whatever it met after that was another failure.
+    if (this.#hasStack.has(failure) || site.code === 'STEP_BUDGET_EXCEEDED') return;
+    const frames = framesOf(thrown);
     this.#hasStack.add(failure);
     this.#sites[failure - 1] = { ...site, describe: (values) => ({ ...site.describe(values), frames }) };
   }

@@ -49,7 +49,8 @@ interface Environment {
   instead?: (turn: OpenTurn) => void;
 }
 
-type RunTurn<E, Hooks> = (
+type Hooks = { onCommit(): void; onFailure(failure: number): void };
+type RunTurn<E> = (
   method: Method,
   args: object,
   env: E,
@@ -88,11 +89,11 @@ function dryRunOf<E extends Environment>(plan: Plan, method: Method, env: E): E 
 }
 
 /** An actor's turns as they run on the `js` device, given how they run on the others. */
-export function handingOver<E extends Environment, Hooks>(
+export function handingOver<E extends Environment>(
   { plan, draws }: { plan: Plan; draws: readonly boolean[] },
   { store, slot, held }: { store: Store; slot: number; held: Slot },
-  turn: RunTurn<E, Hooks>,
-): RunTurn<E, Hooks> {
+  turn: RunTurn<E>,
+): RunTurn<E> {
   const signal = (value: number): number => callHost(store.counters, value);
 
   return (method, args, env, replies, row, then): Outcome => {
@@ -142,8 +143,12 @@ export function handingOver<E extends Environment, Hooks>(
       if (failure !== 0) giveUp(failure);
     }
 
-    const { failure } = turn(method, args, { ...env, instead }, replies, row, then);
-    status[0] = failure;
+    // The outcome cannot tell whether it committed, since a failure that `onError` takes is none.
+    const hooks = {
+      onCommit: () => (signal(SIGNAL.commit), then?.onCommit()),
+      onFailure: (failure: number) => then?.onFailure(failure),
+    };
+    status[0] = turn(method, args, { ...env, instead }, replies, row, hooks).failure;
     return { failure: signal(SIGNAL.end), steps };
   };
 }

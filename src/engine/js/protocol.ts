@@ -17,12 +17,13 @@ export const SIGNAL = {
   locate: 0,
   /** Asks for the next request, as its position counted from 1, or 0 if there is none. */
   next: 1,
+  commit: 2,
   /** The turn has committed, failed or stalled. The answer is the failure to report. */
-  end: 2,
+  end: 3,
   /** A `load` is overwriting an actor. */
-  overwrite: 3,
+  overwrite: 4,
   /** With a method's id added: its turn's `Input` is in the exchange. It is answered as `next` is. */
-  begin: 4,
+  begin: 5,
 };
 
 /** The exchange starts with a failure's number, which is the dry run's at `begin` and the turn's at `end`. Values follow. */

@@ -42,6 +42,7 @@ interface Call {
   /** The state's fields, if it returned. */
   fields?: Record<string, unknown>;
   thrown?: { readonly value: unknown };
+  hasCommitted?: boolean;
 }
 
 const decoderFor = (shape: ArrayShape) => reused([shape, elementDecoderOf], () => elementDecoderOf(shape));
@@ -63,7 +64,12 @@ export class TurnHost {
   /** A stalled turn is the next to run, unless it is given up. */
   #stalled: Call | undefined;
 
-  constructor({ analysis: { plan }, device, stores, reports }: Pick<RunnerContext, 'analysis' | 'device' | 'stores' | 'reports'>) {
+  constructor({
+    analysis: { plan },
+    device,
+    stores,
+    reports,
+  }: Pick<RunnerContext, 'analysis' | 'device' | 'stores' | 'reports'>) {
     const backend = device.backend as CpuBackend;
     const methods = plan.methods.filter((method) => method !== undefined);
     if (methods.some(({ handler }) => stubContentsOf(handler.fn)))
@@ -85,19 +91,23 @@ export class TurnHost {
   }
 
   /** Makes the host of one kernel. */
-  readonly hostOf = (sites: readonly FailureSite[]): KernelHost => {
+  hostOf(sites: readonly FailureSite[]): KernelHost {
     const failures = new KernelFailures(sites);
     const call = (address: number, signal: number): number => {
       if (signal === SIGNAL.locate) return this.#memory.address - address;
       if (signal === SIGNAL.overwrite) return (this.#forgetActors(), 0);
+      if (signal === SIGNAL.commit) return ((this.#current!.hasCommitted = true), 0);
       const failure = this.#status.getUint32(0, true);
       if (signal === SIGNAL.end) return this.#end(failure, failures);
       if (signal >= SIGNAL.begin)
-        this.#requests = this.#serve(this.#plan.methods[signal - SIGNAL.begin]!, failure ? sites[this.#siteNumberOf(failure) - 1] : undefined);
+        this.#requests = this.#serve(
+          this.#plan.methods[signal - SIGNAL.begin]!,
+          failure ? sites[this.#siteNumberOf(failure) - 1] : undefined,
+        );
       return this.#requests!.next().value ?? 0;
     };
     return { call, siteOf: (failure) => failures.siteOf(failure) };
-  };
+  }
 
   /** Comes between batches, before anything but a turn may change a table. */
   forgetTables(): void {
@@ -198,17 +208,17 @@ export class TurnHost {
     this.#current = this.#requests = undefined;
     this.#stalled = isStall(failure) ? (call ?? this.#stalled) : undefined;
     if (!call || isStall(failure)) return failure;
-    // Actors that are upgraded are still being recovered. A turn that `onError` answers ends with no failure.
-    if (!call.method.upgrades) this.#keepCollections(call, failure === 0 && !call.isDoomed && !call.thrown);
+    // Actors that are upgraded are still being recovered.
+    if (!call.method.upgrades) this.#keepCollections(call);
     if (failure === 0 || !call.thrown) return failure;
     if (!call.isDoomed) return failures.addUnforeseen(failure, call.method, call.thrown.value);
     failures.noteStack(this.#siteNumberOf(failure), call.thrown.value);
     return failure;
   }
 
-  #keepCollections(call: Call, hasCommitted: boolean): void {
+  #keepCollections(call: Call): void {
     const copies =
-      hasCommitted && !call.method.message.readonly
+      call.hasCommitted && !call.method.message.readonly
         ? call.collections.map(({ name }) => [name, call.fields![name] as Collection] as const)
         : call.collections.filter(({ isChanged }) => !isChanged).map(({ name, copy }) => [name, copy] as const);
     const worthKeeping = copies.filter(([, copy]) => sizeOf(copy) > 0);
