@@ -97,8 +97,8 @@ export function handingOver<E extends Environment>(
   const signal = (value: number): number => callHost(store.counters, value);
 
   return (method, args, env, replies, row, then): Outcome => {
-    if (method.isLoad) signal(SIGNAL.overwrite);
-    if (method.isLoad || env.lookAhead) return turn(method, args, env, replies, row, then);
+    if (env.lookAhead) return { failure: 0, steps: 0 };
+    if (method.isLoad) return (signal(SIGNAL.overwrite), turn(method, args, env, replies, row, then));
     const { type, upgrades } = method;
     const start = signal(SIGNAL.locate);
     const status = recordAt<View<number>>(store.counters, start, WORDS);

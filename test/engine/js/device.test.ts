@@ -1,12 +1,13 @@
 // The `js` device, beyond the conformance suite that runs on it.
 import { actor, array, f64, list, listDevices, map, startSilo, struct, text, u32, u8 } from 'gpu-actors';
 import { describe, expect, test, vi } from 'vitest';
+import { makeStub } from '../../../src/compiler/source/portable/stubs.js';
 import { TurnHost } from '../../../src/engine/js/turn-host.js';
-import { allOf, bags, batchesOf, Model, perform } from '../../actors/collection-history.js';
+import { allOf, Bag, bags, batchesOf, Model, perform } from '../../actors/collection-history.js';
 import { TestStore } from '../../actors/durable/fixtures.js';
 import { Counter, counters, expectRejection, shareSilo, upTo } from '../../actors/fixtures.js';
-import { start, TINY } from '../../support/silo.js';
-import { sized } from '../../support/sizes.js';
+import { start } from '../../support/silo.js';
+import { IS_FULL, sized } from '../../support/sizes.js';
 
 const device = 'js';
 
@@ -22,6 +23,12 @@ test('GPU_ACTORS_DEVICE selects it, and it is in no list', async () => {
 test('it refuses what V8 could run but would not compile', async () => {
   const Clock = actor('Clock', { key: u32, state: {}, messages: { read: { returns: f64 } } });
   await expectRejection(start({ actors: [Clock.implement({ read: () => Date.now() })], device }), 'COMPILE_ERROR');
+});
+
+test('it refuses the handlers that a GPU service is sent', async () => {
+  const Empty = actor('Empty', { key: u32, state: {}, messages: { run: {} } });
+  const actors = [Empty.implement({ run: makeStub('run', { source: '() => {}', scope: {} }) })];
+  await expectRejection(start({ actors, device }), 'UNSUPPORTED', /handlers from another process/);
 });
 
 describe('a failure', () => {
@@ -86,11 +93,13 @@ describe('a failure', () => {
 
 test('collections are Node’s, though turns fail half way, and after a crash', async () => {
   const [model, store] = [new Model(), new TestStore()];
-  const silo = await start({ actors: [bags], device }, { ...TINY, store });
-  for (const batch of batchesOf(1, { batches: sized(20, 100), rows: 60, keys: 20, longSteps: 300 }))
-    expect(await perform(silo, batch)).toEqual(model.run(batch.calls));
+  const silo = await start({ actors: [bags], device }, { store });
+  // Bulk calls are more kernels to compile.
+  for (const batch of batchesOf(1, { batches: sized(40, 300), rows: 30, keys: 8, longSteps: 200 }))
+    expect(await perform(silo, { ...batch, isBulk: IS_FULL && batch.isBulk })).toEqual(model.run(batch.calls));
   expect(await allOf(silo)).toEqual(model.all);
-  expect(await allOf(await start({ actors: [bags], device: 'cpu' }, { store: await store.copy() }))).toEqual(model.all);
+  const idle = Bag.implement({ churn: () => 0, relay() {}, size: () => 0 });
+  expect(await allOf(await start({ actors: [idle], device: 'cpu' }, { store: await store.copy() }))).toEqual(model.all);
 });
 
 const line = struct({ count: u32 });
