@@ -83,9 +83,10 @@ function dryRunOf<E extends Environment>(plan: Plan, method: Method, env: E): E 
     }),
   };
   const answering = env.answering && { replies: env.answering.replies, postReply: nothing };
-  // An answer to a failure takes only its site's number.
-  const reporting = env.answering?.postError ? undefined : env.reporting;
-  return { ...env, sends: outbox, events: outbox, answering, reporting };
+  // It logs no lines, since V8 does. An answer to a failure takes only its site's number, with no values.
+  const reporting: Reporting = (_, row) => ({ failure: env.reporting!(method, row).failure });
+  const keepsValues = env.reporting && !env.answering?.postError;
+  return { ...env, sends: outbox, events: outbox, answering, reporting: keepsValues ? reporting : undefined };
 }
 
 /** An actor's turns as they run on the `js` device, given how they run on the others. */

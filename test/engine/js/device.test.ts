@@ -31,6 +31,17 @@ test('it refuses the handlers that a GPU service is sent', async () => {
   await expectRejection(start({ actors, device }), 'UNSUPPORTED', /handlers from another process/);
 });
 
+test('a line is logged once, though its turn fails', async () => {
+  using log = vi.spyOn(console, 'log').mockImplementation(() => {});
+  const Echo = actor('Echo', { key: u32, state: {}, messages: { say: { returns: u8 } } });
+  const silo = await start({ actors: [Echo.implement({ say: ({ key }) => (console.log('key', key), key) })], device });
+  await Promise.allSettled([1, 300].map((key) => silo.get(Echo, key).say()));
+  expect(log.mock.calls).toEqual([
+    ['key', 1],
+    ['key', 300],
+  ]);
+});
+
 describe('a failure', () => {
   const Probe = actor('Probe', {
     key: u32,
