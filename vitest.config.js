@@ -139,6 +139,12 @@ function clusterProject() {
   });
 }
 
+function jsProject() {
+  const costly = [CONFORMANCE.replace('*', '{events,histories,sends}')];
+  const exclude = IS_FULL ? [] : leaveOut('js', costly, ONLY_IN_FULL);
+  return project({ name: 'js', include: [CONFORMANCE], exclude, env: { GPU_ACTORS_TEST_DEVICE: 'js' } });
+}
+
 const executorProject = (name, variables) =>
   project({
     name,
@@ -166,7 +172,7 @@ const allProjects = () => [
     setupFiles: ['test/service/use-service.ts', 'test/support/setup.ts'],
   }),
   clusterProject(),
-  project({ name: 'js', include: [CONFORMANCE], env: { GPU_ACTORS_TEST_DEVICE: 'js' } }),
+  jsProject(),
   executorProject('intel'),
   executorProject('oclgrind', {
     // Optimised code runs in a third of the time, and the engine's has no instruction that Oclgrind lacks.

@@ -1,6 +1,6 @@
 import { actor, array, dense, f32, f64, i16, i32, i64, i8, struct, u16, u32, u64, u8 } from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
-import { CLUSTER, DEVICES, localTest } from '../../support/devices.js';
+import { compiledTest, CLUSTER, DEVICES, localTest } from '../../support/devices.js';
 import { start } from '../../support/silo.js';
 import { Counter, counters, shareSilo, upTo } from '../fixtures.js';
 

@@ -3,7 +3,7 @@ import { actor, array, f64, list, listDevices, map, startSilo, struct, text, u32
 import { describe, expect, test, vi } from 'vitest';
 import { makeStub } from '../../../src/compiler/source/portable/stubs.js';
 import { TurnHost } from '../../../src/engine/js/turn-host.js';
-import { allOf, Bag, bags, batchesOf, Model, perform } from '../../actors/collection-history.js';
+import { allOf, Bag, batchesOf, handlers, Model, perform } from '../../actors/collection-history.js';
 import { TestStore } from '../../actors/durable/fixtures.js';
 import { Counter, counters, expectRejection, shareSilo, upTo } from '../../actors/fixtures.js';
 import { start } from '../../support/silo.js';
@@ -104,10 +104,13 @@ describe('a failure', () => {
 
 test('collections are Node’s, though turns fail half way, and after a crash', async () => {
   const [model, store] = [new Model(), new TestStore()];
+  // Sends and bulk calls are more kernels to compile, so they are left to a full run.
+  const bags = Bag.implement(IS_FULL ? handlers : { ...handlers, relay() {} });
   const silo = await start({ actors: [bags], device }, { store });
-  // Bulk calls are more kernels to compile.
-  for (const batch of batchesOf(1, { batches: sized(40, 300), rows: 30, keys: 8, longSteps: 200 }))
-    expect(await perform(silo, { ...batch, isBulk: IS_FULL && batch.isBulk })).toEqual(model.run(batch.calls));
+  for (const { calls, isBulk } of batchesOf(1, { batches: sized(40, 300), rows: 30, keys: 8, longSteps: 200 })) {
+    if (IS_FULL || calls[0].name !== 'relay')
+      expect(await perform(silo, { calls, isBulk: IS_FULL && isBulk })).toEqual(model.run(calls));
+  }
   expect(await allOf(silo)).toEqual(model.all);
   const idle = Bag.implement({ churn: () => 0, relay() {}, size: () => 0 });
   expect(await allOf(await start({ actors: [idle], device: 'cpu' }, { store: await store.copy() }))).toEqual(model.all);
