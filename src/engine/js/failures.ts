@@ -55,7 +55,7 @@ export class KernelFailures {
     if (this.#hasStack.has(failure) || site.code === 'STEP_BUDGET_EXCEEDED') return;
     const frames = framesOf(thrown);
     this.#hasStack.add(failure);
-    this.#sites[failure - 1] = { ...site, describe: (values) => ({ ...site.describe(values), frames }) };
+    this.#sites[failure - 1] = { ...site, describe: (...args) => ({ ...site.describe(...args), frames }) };
   }
 
   /** Gives the number to report in place of `failure`, whose site has only the code. */
