@@ -32,8 +32,8 @@ const ALONE = [
   // A compile error starts the debugger, which costs more the more code is loaded.
   'test/compiler/{errors,text}.test.ts',
   'test/compiler/source/*.test.ts',
-  // It sets breakpoints and takes coverage, which slow all the code of a process.
-  'test/engine/js/inspector.test.ts',
+  // The `js` device leaves the debugger on, which slows all the WebAssembly of a process.
+  'test/engine/js/*.test.ts',
   // These stall, break, watch or configure a driver's library, which the whole process shares.
   'test/device/{cuda/bindings,opencl/{backend,builds,host-memory,queues,subnormals}}.test.ts',
   // It grows its helper's device by gigabytes, which that never gives back.

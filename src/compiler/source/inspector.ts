@@ -28,6 +28,13 @@ export class Inspector {
   readonly #session = new Session();
 
   static #kept: Inspector | undefined;
+  static #debugging: Inspector | undefined;
+
+  /**
+   * Whether coverage may be being taken. V8 drops its counts of branches when the last debugger is turned off, so one then
+   * stays on. Otherwise none does, since that slows all WebAssembly.
+   */
+  static guardsCoverage = Boolean(process.env.NODE_V8_COVERAGE);
 
   private constructor() {
     this.#session.connect();
@@ -63,6 +70,15 @@ export class Inspector {
     if (!answer) throw new Error(`${method} was not answered`);
     if (answer.error) throw answer.error;
     return answer.result as R;
+  }
+
+  enableDebugger(): void {
+    if (Inspector.guardsCoverage && !Inspector.#debugging) {
+      Inspector.#debugging = new Inspector();
+      Inspector.#debugging.post('Debugger.enable');
+      Inspector.#debugging.post('Debugger.setSkipAllPauses', { skip: true });
+    }
+    this.post('Debugger.enable');
   }
 
   on<P>(event: string, listener: (params: P) => void): void {

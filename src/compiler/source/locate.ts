@@ -79,7 +79,7 @@ function findStarts(functions: readonly DeviceFunction[]): (Start | undefined)[]
     const parsed = new Map<string, Debugger.ScriptParsedEventDataType>();
     inspector.on<Script>('Debugger.scriptParsed', (script) => parsed.set(script.scriptId, script));
     const fetch = (scriptId: string): Script | undefined => {
-      if (parsed.size === 0) inspector.post('Debugger.enable');
+      if (parsed.size === 0) inspector.enableDebugger();
       if (!parsed.has(scriptId)) return undefined;
       const found = inspector.post<Debugger.GetScriptSourceReturnType>('Debugger.getScriptSource', { scriptId });
       const script = { ...parsed.get(scriptId)!, text: found.scriptSource };

@@ -1,4 +1,5 @@
 import { GpuActorsError } from '../../base/errors.js';
+import { Inspector } from '../../compiler/source/inspector.js';
 import type { BackendProvider, DeviceDescription } from '../backend.js';
 import { MEMORY_KINDS } from '../block-pool.js';
 import { cpuName, JS_NAME, openCpu, openJs, threadCount } from './backend.js';
@@ -41,7 +42,9 @@ export const jsProvider: BackendProvider = {
   list: async () => [descriptionOf('js', JS_NAME, 1)],
 
   async open(ordinal) {
-    if (ordinal === 0) return openJs();
-    throw new GpuActorsError('DEVICE_NOT_FOUND', `There is no 'js:${ordinal}': there is one such device. Use 'js'.`);
+    if (ordinal !== 0)
+      throw new GpuActorsError('DEVICE_NOT_FOUND', `There is no 'js:${ordinal}': there is one such device. Use 'js'.`);
+    Inspector.guardsCoverage = true;
+    return openJs();
   },
 };

@@ -3,7 +3,7 @@ import { Session } from 'node:inspector';
 import { actor, list, u32 } from 'gpu-actors';
 import { expect, onTestFinished, test } from 'vitest';
 import { Inspector } from '../../../src/compiler/source/inspector.js';
-import { upTo } from '../../actors/fixtures.js';
+import { expectRejection, upTo } from '../../actors/fixtures.js';
 import { start } from '../../support/silo.js';
 
 const Tally = actor('Tally', {
@@ -60,6 +60,35 @@ function breakIn(fn, onPause) {
   });
 }
 
+// It is first, since a failure turns on the debugger only if none before has.
+test('coverage counts each turn once, though the outboxes, the key table and the heap fill, and sees branches', async () => {
+  const { post } = connect();
+  post('Profiler.enable');
+  post('Profiler.startPreciseCoverage', { callCount: true, detailed: true });
+  onTestFinished(() => post('Profiler.stopPreciseCoverage'));
+  // V8 counts branches only in functions that it compiles from now on.
+  const source = `(${handlersOf})()`;
+  const handlers = new Function('Tally', `return ${source}`)(Tally);
+  const silo = await start({ actors: [Tally.implement(handlers)], device: 'js' });
+  const events = silo.events(Tally, 'noted');
+  await silo.get(Tally, 0).note({ id: 100, copies: 3000 });
+  await silo.many(Tally, [5000, 6000]).note({ id: 100, copies: 900 });
+  // Finding a failure's line takes the debugger, which must leave the counts of branches alone.
+  await expectRejection(silo.get(Tally, 0).note({ id: 13, copies: 0 }), 'HANDLER_THREW');
+  expect((await events[Symbol.asyncIterator]().next()).value.keys.length).toBeGreaterThanOrEqual(3000);
+
+  const { scriptId } = locationOf(handlers.note);
+  const { functions } = post('Profiler.takePreciseCoverage').result.find((script) => script.scriptId === scriptId);
+  const rangesOf = (name) => functions.find(({ functionName }) => functionName === name).ranges;
+  const [whole, ...branches] = rangesOf('note');
+  expect([whole.count, rangesOf('later')[0].count]).toEqual([4 + 3000 + 2 * 900, 0]);
+  const first = whole.startOffset;
+  const missed = branches
+    .filter(({ count }) => count === 0)
+    .map(({ startOffset, endOffset }) => String(handlers.note).slice(startOffset - first, endOffset - first));
+  expect(missed).toEqual([/^state\.seen\[size\]/, /^timers/, /^return 0/].map((text) => expect.stringMatching(text)));
+});
+
 test('a breakpoint is hit once for each turn, in order, also for those that fail', async () => {
   const handlers = handlersOf();
   const silo = await start({ actors: [Tally.implement(handlers)], device: 'js', clock: 'manual' });
@@ -89,32 +118,4 @@ test('what is changed at a breakpoint is what commits', async () => {
   breakIn(handlers.note, (evaluate) => evaluate('state.seen.push(77)'));
   expect(await silo.get(Tally, 1).note({ id: 5, copies: 0 })).toBe(101);
   expect([...(await silo.peek(Tally, 1)).seen]).toEqual([77, ...upTo(100, () => 5)]);
-});
-
-test('coverage counts each turn once, though the outboxes, the key table and the heap fill, and sees branches', async () => {
-  const { post } = connect();
-  post('Profiler.enable');
-  post('Profiler.startPreciseCoverage', { callCount: true, detailed: true });
-  onTestFinished(() => post('Profiler.stopPreciseCoverage'));
-  // V8 counts branches only in functions that it compiles from now on.
-  const source = `(${handlersOf})()`;
-  const handlers = new Function('Tally', `return ${source}`)(Tally);
-  const silo = await start({ actors: [Tally.implement(handlers)], device: 'js' });
-  const events = silo.events(Tally, 'noted');
-  await silo.get(Tally, 0).note({ id: 100, copies: 3000 });
-  await silo.many(Tally, [5000, 6000]).note({ id: 100, copies: 900 });
-  expect((await events[Symbol.asyncIterator]().next()).value.keys.length).toBeGreaterThanOrEqual(3000);
-
-  const { scriptId } = locationOf(handlers.note);
-  const { functions } = post('Profiler.takePreciseCoverage').result.find((script) => script.scriptId === scriptId);
-  const rangesOf = (name) => functions.find(({ functionName }) => functionName === name).ranges;
-  const [whole, ...branches] = rangesOf('note');
-  expect([whole.count, rangesOf('later')[0].count]).toEqual([3 + 3000 + 2 * 900, 0]);
-  const first = whole.startOffset;
-  const missed = branches
-    .filter(({ count }) => count === 0)
-    .map(({ startOffset, endOffset }) => String(handlers.note).slice(startOffset - first, endOffset - first));
-  expect(missed).toEqual(
-    [/^throw/, /^state\.seen\[size\]/, /^timers/, /^return 0/].map((text) => expect.stringMatching(text)),
-  );
 });
