@@ -140,7 +140,7 @@ function clusterProject() {
 }
 
 function jsProject() {
-  const costly = [CONFORMANCE.replace('*', '{events,histories,sends}')];
+  const costly = [CONFORMANCE.replace('*', '{events,failures,histories,sends}')];
   const exclude = IS_FULL ? [] : leaveOut('js', costly, ONLY_IN_FULL);
   return project({ name: 'js', include: [CONFORMANCE], exclude, env: { GPU_ACTORS_TEST_DEVICE: 'js' } });
 }

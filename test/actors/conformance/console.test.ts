@@ -95,7 +95,7 @@ describe.each(DEVICES)('on %s', (device) => {
       /^Shop\.buy threw OutOfStock: only 5/,
     );
     expect(error).toMatchObject({ errorName: 'OutOfStock', reason: 'only 5 left, not 6' });
-    expect(error.cause instanceof OutOfStock).toBe(DEVICES.includes('cpu'));
+    expect(error.cause instanceof OutOfStock).toBe(DEVICES.includes('cpu') || device === 'js');
   });
 
   test('rows log in order, and so do the messages and the answers that they cause', async () => {
