@@ -23,7 +23,7 @@ const handlersOf = () => ({
       send(Tally, key + 1 + i).note({ id: id + 1 + i, copies: 0 }, { onError: { note: { id: 9e6, copies: 0 } } });
     }
     if (id === 13) throw new Error('unlucky');
-    if (id === 14) state.seen[size] = 0;
+    if (id === 14) state.seen[size + 1] = 0;
     if (id === 15) timers.later.set(5);
     if (id === 4e9) return 0;
     return size;
@@ -86,7 +86,7 @@ test('coverage counts each turn once, though the outboxes, the key table and the
   const missed = branches
     .filter(({ count }) => count === 0)
     .map(({ startOffset, endOffset }) => String(handlers.note).slice(startOffset - first, endOffset - first));
-  expect(missed).toEqual([/^state\.seen\[size\]/, /^timers/, /^return 0/].map((text) => expect.stringMatching(text)));
+  expect(missed).toEqual([/^state\.seen\[size/, /^timers/, /^return 0/].map((text) => expect.stringMatching(text)));
 });
 
 test('a breakpoint is hit once for each turn, in order, also for those that fail', async () => {
