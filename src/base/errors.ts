@@ -1,3 +1,5 @@
+import { shareClass } from './copies.js';
+
 /** What went wrong, as a stable word that a program can branch on. Later releases may add more. */
 export type ErrorCode =
   | 'INVALID_SCHEMA'
@@ -7,6 +9,7 @@ export type ErrorCode =
   | 'UNKNOWN_KERNEL'
   | 'COMPILE_ERROR'
   | 'INSPECTOR_UNAVAILABLE'
+  | 'INSTALL_INCOMPLETE'
   | 'HANDLER_THREW'
   | 'INDEX_OUT_OF_RANGE'
   | 'VALUE_OUT_OF_RANGE'
@@ -63,5 +66,6 @@ export class GpuActorsError extends Error {
     if (options?.errorName !== undefined) this.errorName = options.errorName;
   }
 }
+shareClass('GpuActorsError', GpuActorsError);
 
 export const invalidArgument = (message: string): GpuActorsError => new GpuActorsError('INVALID_ARGUMENT', message);

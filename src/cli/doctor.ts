@@ -28,7 +28,7 @@ export async function doctor(named: readonly string[] | undefined): Promise<void
     if (!output.isJson) print({}, [`${finding.status.padEnd(8)} ${finding.subject.padEnd(10)} ${finding.message}`]);
   }
   report(await findingOf('node', checkNode));
-  report(await findingOf('storage', checkStorage));
+  report(await findingOf('storage', checkStorage, 'INSTALL_INCOMPLETE'));
 
   const found: string[] = [];
   for (const name of providerNames()) {
@@ -72,13 +72,7 @@ async function checkNode(): Promise<string> {
 }
 
 async function checkStorage(): Promise<string> {
-  const [{ openLmdbStore }] = await Promise.all([import('../storage/lmdb/lmdb-store.js'), import('koffi')]).catch(
-    (cause: Error) => {
-      const problem = `The add-ons lmdb and koffi cannot be loaded (${cause.message.split('\n')[0]}).`;
-      const remedy = 'Run npm install on this machine, with optional dependencies.';
-      throw new GpuActorsError('UNSUPPORTED', `${problem} ${remedy}`, { cause });
-    },
-  );
+  const { openLmdbStore } = await import('../storage/lmdb/lmdb-store.js');
   const folder = await mkdtemp(join(tmpdir(), 'gpu-actors-'));
   try {
     const store = await openLmdbStore(folder);

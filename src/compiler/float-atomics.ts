@@ -1,3 +1,4 @@
+import { shareFunctions } from '../base/copies.js';
 import type { View } from '../schema/value-types.js';
 
 const updating =
@@ -20,3 +21,6 @@ export const FloatAtomics = Object.freeze({
   min: updating(Math.min),
   max: updating(Math.max),
 });
+
+// Another copy's compiler would otherwise compile their source, which is not atomic.
+shareFunctions({ atomicAdd: FloatAtomics.add, atomicMin: FloatAtomics.min, atomicMax: FloatAtomics.max });

@@ -1,5 +1,3 @@
-import { readFile } from 'node:fs/promises';
-import { createRequire } from 'node:module';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import type { DashboardContent, Snapshot } from './model.js';
 import { json, type Route, type Site } from './endpoint.js';
@@ -8,9 +6,6 @@ import { HTML, ICON } from './page/html.js';
 import { SCRIPT } from './page/script.js';
 import { STYLE } from './page/style.js';
 
-const uplotFile = (name: string): Promise<string> =>
-  readFile(createRequire(import.meta.url).resolve(`uplot/dist/${name}`), 'utf8');
-
 const asset = (type: string, body: string): Route => ({
   isPublic: true,
   get: () => ({ type: `${type}; charset=utf-8`, body }),
@@ -18,7 +13,7 @@ const asset = (type: string, body: string): Route => ({
 
 /** The dashboard's routes. The page itself holds no data, which it fetches with the token. */
 export async function dashboardSite(content: DashboardContent, ending: AbortSignal): Promise<Site> {
-  const [uplotScript, uplotStyle] = await Promise.all(['uPlot.iife.min.js', 'uPlot.min.css'].map(uplotFile));
+  const { UPLOT_SCRIPT: uplotScript, UPLOT_STYLE: uplotStyle } = await import('./page/uplot.js');
   const charts = recordHistory(content, ending);
   const { title, subtitle, lookup } = content;
 

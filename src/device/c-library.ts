@@ -1,5 +1,6 @@
 // Binds C libraries through koffi. A function is declared once, as C, and its TypeScript type is read from that.
-import { createRequire } from 'node:module';
+import { loadAddOn } from '../base/add-ons.js';
+import { requireAtRunTime } from '../base/installation.js';
 
 /** An object of a driver's, such as a context or a stream. Any user-space or device address fits in a number. */
 export type Handle = number;
@@ -49,8 +50,10 @@ export function bindingsOf(library: string, table: Record<string, string>, gives
 
 let koffi: typeof import('koffi') | undefined;
 
-/** `require` is quicker than `import`, and `auto` pays for this on every machine that has no GPU. */
-export const loadKoffi = (): typeof import('koffi') => (koffi ??= createRequire(import.meta.url)('koffi'));
+export const loadKoffi = (): typeof import('koffi') => (koffi ??= loadAddOn<typeof import('koffi')>('koffi'));
+
+/** The file from which another thread or process loads it. It throws as `loadKoffi` does. */
+export const koffiPath = (): string => (loadKoffi(), requireAtRunTime.resolve('koffi'));
 
 /** Binds functions that are called on this thread. It throws if the library cannot be loaded. */
 export function bind<Calls>({ library, prototypes }: Bindings): Calls {

@@ -1,3 +1,4 @@
+import { throwIfIncomplete } from '../base/add-ons.js';
 import { GpuActorsError } from '../base/errors.js';
 import type { DeviceDescription } from './backend.js';
 import { checkNeeds, shortfallOf, type DeviceNeeds } from './needs.js';
@@ -40,6 +41,7 @@ async function devicesOf(name: string, problems: string[]): Promise<DeviceDescri
     if (devices.length === 0) problems.push(`The ${name} back end sees no device.`);
     return devices;
   } catch (error) {
+    throwIfIncomplete(error);
     problems.push(problemOf(name, error));
     return [];
   }

@@ -1,6 +1,7 @@
 // The interface between `runKernel` and the kinds of kernel. `runKernel` checks and binds arguments, uploads, and
 // copies back. A definition says which arrays it writes, and queues its launch.
 
+import { ownCopyOf, shared } from '../base/copies.js';
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import type { MachineKernel } from '../compiler/ir/machine.js';
@@ -71,15 +72,27 @@ export function parametersOf(params: unknown): StructShape {
 
 const definitions = new WeakMap<object, KernelDefinition>();
 
+/** The public function that made a kernel, and its arguments. Another copy of the package makes its own from them. */
+type Recipe = readonly [make: (...args: never[]) => object, ...args: unknown[]];
+const recipes = shared('kernel recipes', new WeakMap<object, Recipe>());
+
 /** Makes the `Kernel` that users get for a definition. */
-export function defineKernel<P>(params: P, definition: KernelDefinition): Kernel<P> {
+export function defineKernel<P>(params: P, definition: KernelDefinition, recipe?: Recipe): Kernel<P> {
   const made = Object.freeze({ params });
   definitions.set(made, definition);
+  if (recipe) recipes.set(made, recipe);
   return made;
 }
 
 export function definitionOf(value: unknown): KernelDefinition {
-  const definition = definitions.get(value as object);
+  const definition = definitions.get(value as object) ?? defineAgain(value as object);
   if (definition) return definition;
   throw invalidArgument(`Expected a kernel, but got ${describe(value)}. Make one with kernel().`);
+}
+
+function defineAgain(kernel: object): KernelDefinition | undefined {
+  const [make, ...args] = recipes.get(kernel) ?? [];
+  const definition = make && definitions.get(ownCopyOf(make)(...(args as never[])));
+  if (definition) definitions.set(kernel, definition);
+  return definition;
 }

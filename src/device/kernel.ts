@@ -1,3 +1,4 @@
+import { shareFunctions } from '../base/copies.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { ANY, FLAG, requireOptions, TEXT } from '../base/options.js';
 import { UserCode } from '../compiler/intrinsics.js';
@@ -33,7 +34,8 @@ const RULES = { name: TEXT, fastMath: FLAG, unchecked: FLAG };
 export function kernel<P extends Fields>(params: P, body: KernelBody<P>, options: KernelOptions = {}): Kernel<P> {
   const given = requireOptions<KernelOptions>(options, 'kernel()', RULES, 'INVALID_SCHEMA');
   const code = codeOf(body, given, 'kernel()', false);
-  return defineKernel(params, new CompiledKernel(parametersOf(params), code, LANE_FORM, DEFAULT_GROUP_SIZE));
+  const definition = new CompiledKernel(parametersOf(params), code, LANE_FORM, DEFAULT_GROUP_SIZE);
+  return defineKernel(params, definition, [kernel, definition.parameters.fields, body, { ...given }]);
 }
 
 /**
@@ -56,8 +58,11 @@ export function groupKernel<P extends Fields>(
   const given = requireOptions<GroupKernelOptions>(options, 'groupKernel()', rules, 'INVALID_SCHEMA');
   const groupSize = requireGroupSize(extentOf(given.groupSize, 'The groupSize of groupKernel()'));
   const code = codeOf(body, given, 'groupKernel()', true);
-  return defineKernel(params, new CompiledKernel(parametersOf(params), code, GROUP_FORM, groupSize));
+  const definition = new CompiledKernel(parametersOf(params), code, GROUP_FORM, groupSize);
+  return defineKernel(params, definition, [groupKernel, definition.parameters.fields, body, { ...given }]);
 }
+
+shareFunctions({ kernel, groupKernel });
 
 function codeOf(body: unknown, options: KernelOptions, what: string, unrolls: boolean): UserCode {
   const { name = 'The kernel', fastMath = false, unchecked = false } = options;

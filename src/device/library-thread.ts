@@ -1,8 +1,7 @@
 // Calls a C library on a worker thread, for driver calls that may block.
-import { createRequire } from 'node:module';
 import { Worker } from 'node:worker_threads';
 import { GpuActorsError } from '../base/errors.js';
-import type { Bindings } from './c-library.js';
+import { koffiPath, type Bindings } from './c-library.js';
 import { guardExit, unguardExit } from './forced-exit.js';
 
 /**
@@ -51,7 +50,7 @@ const EXIT_WAIT_MS = 500;
  */
 export function startThread<Calls>(...bindings: Bindings[]): Thread<Calls> {
   const unfinished = new Int32Array(new SharedArrayBuffer(4));
-  const workerData = { koffi: createRequire(import.meta.url).resolve('koffi'), bindings, unfinished };
+  const workerData = { koffi: koffiPath(), bindings, unfinished };
   const worker = new Worker(SOURCE, { eval: true, execArgv: [], env: {}, workerData });
   const pending: { resolve(reply: Reply): void; reject(error: Error): void }[] = [];
   let failure: GpuActorsError | undefined;

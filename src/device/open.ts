@@ -1,3 +1,4 @@
+import { throwIfIncomplete } from '../base/add-ons.js';
 import { describe } from '../base/describe.js';
 import { GpuActorsError } from '../base/errors.js';
 import { OBJECT, requireOptions, TEXT } from '../base/options.js';
@@ -47,6 +48,7 @@ async function openBest(needs: DeviceNeeds): Promise<Opened> {
       if (device.backend === 'cpu') fallbacks.device++;
       return { backend, reason: [choiceOf(device, Object.keys(needs).length > 0), ...problems].join(' ') };
     } catch (error) {
+      throwIfIncomplete(error);
       if (device.backend === 'cpu') throw error;
       problems.push(problemOf(device.backend, error));
     }

@@ -131,7 +131,7 @@ export const notAsync = ({ id }: GrainType, name: string): Error =>
 /** The methods that a class declares or inherits, apart from `Grain`'s and `Object`'s. */
 function* functionsOf(type: GrainClass): Generator<[string, () => unknown]> {
   const seen = new Set(HOOKS);
-  for (let level: object = type.prototype; level !== Grain.prototype; level = Object.getPrototypeOf(level)) {
+  for (let level: object = type.prototype; level instanceof Grain; level = Object.getPrototypeOf(level)) {
     for (const [name, { value }] of Object.entries(Object.getOwnPropertyDescriptors(level))) {
       if (!seen.has(name) && typeof value === 'function') yield [name, value];
       seen.add(name);

@@ -2,6 +2,7 @@
 // silo, and a silo gives references to grains.
 
 import type { ActorCallOptions, ActorClient, ActorRef } from '../actors/types.js';
+import { shareClass, shared } from '../base/copies.js';
 import type { CallOptions } from '../base/deadline.js';
 import type { Device } from '../device/device-types.js';
 import type { Actor, Contract, Implementation } from '../schema/actor-types.js';
@@ -10,7 +11,8 @@ import type { WantedDevice } from '../schema/wanted-device.js';
 import type { TelemetryUrls } from '../telemetry/options.js';
 import type { EventBatch, Stream, StreamSource } from './streams/types.js';
 
-let nextContext: GrainContext | undefined;
+/** The context for the grain that is being made, which may extend another copy's `Grain`. */
+const next = shared<{ context: GrainContext | undefined }>('next grain', { context: undefined });
 
 /**
  * A virtual actor that runs on the host, one call at a time. Its `async` methods are what callers see.
@@ -34,8 +36,8 @@ export abstract class Grain<S = unknown> {
 
   constructor() {
     // Taken here so that a subclass's constructor and fields can use it.
-    (this as unknown as GrainInstance).context = nextContext;
-    nextContext = undefined;
+    (this as unknown as GrainInstance).context = next.context;
+    next.context = undefined;
   }
 
   /** Runs once the state is loaded, before the first call. If it throws, the calls that are waiting fail. */
@@ -44,6 +46,7 @@ export abstract class Grain<S = unknown> {
   protected onDeactivate?(): Promise<void>;
   protected onReminder?(name: string): Promise<void>;
 }
+shareClass('Grain', Grain);
 
 /** A grain with its protected members, as its host uses it. */
 export interface GrainInstance {
@@ -56,11 +59,11 @@ export interface GrainInstance {
 
 /** Runs `construct`, and gives `context` to the first grain that it makes. */
 export function constructWith<T>(context: GrainContext, construct: () => T): T {
-  nextContext = context;
+  next.context = context;
   try {
     return construct();
   } finally {
-    nextContext = undefined;
+    next.context = undefined;
   }
 }
 

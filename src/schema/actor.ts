@@ -1,4 +1,5 @@
 import { types } from 'node:util';
+import { shared } from '../base/copies.js';
 import { describe } from '../base/describe.js';
 import { invalidArgument } from '../base/errors.js';
 import { COUNT, FLAG, FUNCTION, OBJECT, requireOptions, TEXT, type Rule } from '../base/options.js';
@@ -37,8 +38,8 @@ const OPTIONS: Record<keyof Options, Rule> = {
   device: OBJECT,
 };
 
-const shapes = new WeakMap<object, ActorShape>();
-const behaviours = new WeakMap<object, Behaviour>();
+const shapes = shared('actor shapes', new WeakMap<object, ActorShape>());
+const behaviours = shared('behaviours', new WeakMap<object, Behaviour>());
 
 /**
  * Declares a type of actor.

@@ -1,3 +1,4 @@
+import { shared } from '../base/copies.js';
 import { describe } from '../base/describe.js';
 import { GpuActorsError } from '../base/errors.js';
 import { integerBounds, type Storage } from './storage.js';
@@ -71,7 +72,7 @@ export interface ArrayShape {
 const MAX_NESTING = 16;
 const MAX_SCALAR_FIELDS = 1024;
 
-const extents = new WeakMap<object, { nesting: number; scalarFields: number }>();
+const extents = shared('extents', new WeakMap<object, { nesting: number; scalarFields: number }>());
 
 export const invalidSchema = (message: string): GpuActorsError => new GpuActorsError('INVALID_SCHEMA', message);
 

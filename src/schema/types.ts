@@ -1,5 +1,6 @@
 // The data types that users declare state, messages and parameters with.
 
+import { shareFunctions } from '../base/copies.js';
 import { describe } from '../base/describe.js';
 import { MAX_COLLECTION_BYTES, MAX_ELEMENTS } from './collections.js';
 import { layoutOf, strideOf } from './layout.js';
@@ -191,6 +192,9 @@ export function array<T extends SizedType>(of: T, length?: number): ArrayType<T>
   if (length !== undefined) requireCount(length, 'The length of array()');
   return defineShape({ kind: 'array', of: element, length }) as unknown as ArrayType<T>;
 }
+
+// Device code may call these.
+shareFunctions({ array, struct, text });
 
 function collectionKeyOf(type: unknown, what: string): SetShape['key'] {
   const key = shapeOf(type, what);

@@ -7,7 +7,8 @@ const manifestOf = (folder: string) => JSON.parse(readFileSync(join(folder, 'pac
 
 /** The library's own, and those that the GPU's tests and the benchmark import. */
 export const PACKAGES = [
-  ...Object.keys(manifestOf(ROOT).dependencies),
+  ...Object.keys({ ...manifestOf(ROOT).dependencies, ...manifestOf(ROOT).optionalDependencies }),
+  'uplot',
   'vitest',
   'fast-check',
   'esbuild',

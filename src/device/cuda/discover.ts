@@ -1,3 +1,4 @@
+import { throwIfIncomplete } from '../../base/add-ons.js';
 import { noDevice } from '../checks.js';
 import { Api, textOf } from './api.js';
 import * as CU from './driver.js';
@@ -34,6 +35,7 @@ export async function findGpus(): Promise<Gpu[]> {
 
 async function startDriver(): Promise<Api> {
   const driver = await loadDriver().catch((cause: Error) => {
+    throwIfIncomplete(cause);
     throw noDevice(`NVIDIA's driver could not be loaded (${cause.message}).`, 'Install it', cause);
   });
   if (!apis.has(driver)) apis.set(driver, new Api(driver));

@@ -1,8 +1,8 @@
 import { execFile, type ExecFileException } from 'node:child_process';
-import { createRequire } from 'node:module';
 import { delimiter, dirname, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { GpuActorsError } from '../../base/errors.js';
+import { koffiPath } from '../c-library.js';
 
 const TIME_LIMIT_MS = 300_000;
 const MAX_OUTPUT_BYTES = 256 * 2 ** 20;
@@ -81,7 +81,7 @@ export async function runNvrtc(job: NvrtcJob): Promise<NvrtcResult> {
   const variable = process.platform === 'win32' ? 'PATH' : 'LD_LIBRARY_PATH';
   const searched = [process.env[variable], dirname(library)].filter(Boolean).join(delimiter);
   const env = { ...process.env, NODE_OPTIONS: '', [variable]: searched };
-  const args = ['--eval', SOURCE, createRequire(import.meta.url).resolve('koffi')];
+  const args = ['--eval', SOURCE, koffiPath()];
   const limits = { timeout: TIME_LIMIT_MS, maxBuffer: MAX_OUTPUT_BYTES };
   try {
     const running = promisify(execFile)(process.execPath, args, { env, windowsHide: true, ...limits });

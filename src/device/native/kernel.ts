@@ -1,3 +1,4 @@
+import { shareFunctions } from '../../base/copies.js';
 import { describe } from '../../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { requireOptions } from '../../base/options.js';
@@ -28,8 +29,11 @@ import type { NativeKernelOptions } from './types.js';
  * await device.run(scale, values.length, { n: values.length, factor: 2, xs: values });
  */
 export function nativeKernel<P extends Fields>(params: P, options: NativeKernelOptions<NoInfer<P>>): Kernel<P> {
-  return defineKernel(params, new NativeKernel(params, options as NativeKernelOptions<Fields>));
+  const definition = new NativeKernel(params, options as NativeKernelOptions<Fields>);
+  return defineKernel(params, definition, [nativeKernel, definition.parameters.fields, { ...options }]);
 }
+
+shareFunctions({ nativeKernel });
 
 export class NativeKernel implements KernelDefinition {
   readonly name: string;

@@ -1,3 +1,4 @@
+import { throwIfIncomplete } from '../../base/add-ons.js';
 import { MIN_PARAMETER_BYTES } from '../../compiler/emit/opencl/target.js';
 import type { Handle, Out, Status } from '../c-library.js';
 import { noDevice } from '../checks.js';
@@ -67,6 +68,7 @@ function loadOrExplain(): Library {
   try {
     return loadLibrary();
   } catch (cause) {
+    throwIfIncomplete(cause);
     const problem = `${libraryName()} could not be loaded (${(cause as Error).message}).`;
     throw noDevice(problem, "Install an OpenCL loader and your GPU's OpenCL driver", cause as Error);
   }

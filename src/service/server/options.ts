@@ -1,6 +1,6 @@
 // The public options and handle of a GPU service.
 
-import { invalidArgument } from '../../base/errors.js';
+import { GpuActorsError, invalidArgument } from '../../base/errors.js';
 import { ANY, FLAG, OBJECT, requireOptions, type Rule } from '../../base/options.js';
 import type { DeviceDescription } from '../../device/backend.js';
 import type { DeviceName } from '../../device/device-types.js';
@@ -17,7 +17,7 @@ export interface ServiceOptions extends TelemetryOptions {
   readonly host?: string;
   /** The default is 7070, and 0 takes any that is free. */
   readonly port?: number;
-  /** A certificate chain and its private key, in PEM. */
+  /** A certificate chain and its private key, in PEM. Not on Windows. */
   readonly tls?: { readonly cert: string | Buffer; readonly key: string | Buffer };
   /** Says that something in front of the service ends TLS. */
   readonly behindProxy?: boolean;
@@ -54,4 +54,11 @@ export function checkServiceOptions(options: ServiceOptions): void {
   checkTenants(tenants);
   if (tls !== undefined && !(tls?.cert && tls.key))
     throw invalidArgument('TLS needs both a cert and a key. Give them.');
+  // The relay of a TLS connection is a Unix socket, and Node on Windows cannot pass such a thing to a tenant's process.
+  if (tls && process.platform === 'win32') {
+    throw new GpuActorsError(
+      'UNSUPPORTED',
+      'On Windows, the GPU service cannot end TLS itself. Put a proxy that does in front of it, and say so (--behind-proxy).',
+    );
+  }
 }

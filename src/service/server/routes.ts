@@ -1,6 +1,6 @@
 // The GPU service's HTTP routes, and the upgrade to a WebSocket.
 
-import { STATUS_CODES, type IncomingMessage, type ServerResponse } from 'node:http';
+import { IncomingMessage, STATUS_CODES, type ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { GpuActorsError } from '../../base/errors.js';
 import type { Lifecycle } from '../../base/lifecycle.js';
@@ -63,12 +63,27 @@ function authenticate(service: RoutedService, request: IncomingMessage): TenantS
   throw new GpuActorsError('UNAUTHORIZED', `The GPU service ${problem}. Send the one that its operator gave you.`);
 }
 
+/**
+ * A request that counts as an upgrade only on the WebSocket's route. Node would otherwise take any that offers one out
+ * of HTTP's hands, and Java's client offers `h2c` with each. Node sets and then reads `upgrade` to decide.
+ */
+export class ServiceRequest extends IncomingMessage {
+  declare private offersUpgrade: boolean;
+
+  get upgrade(): boolean {
+    return this.offersUpgrade && routeOf(this) === `GET ${PATHS.connect}`;
+  }
+
+  set upgrade(isOffered: boolean) {
+    this.offersUpgrade = isOffered;
+  }
+}
+
 /** Hands a client's WebSocket request over to its tenant's process. */
 export async function upgrade(service: RoutedService, request: IncomingMessage, socket: Socket): Promise<void> {
   socket.on('error', () => socket.destroy());
   let plain = socket;
   try {
-    if (routeOf(request) !== `GET ${PATHS.connect}`) throw noSuchRoute();
     if (authenticate(service, request).waitingSockets >= MAX_WAITING_SOCKETS)
       throw quotaExceeded(`This tenant has ${MAX_WAITING_SOCKETS} connections waiting already. Try again later.`);
     if ('encrypted' in socket) plain = await relay(socket);

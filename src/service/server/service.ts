@@ -14,9 +14,10 @@ import { DEFAULT_QUOTA } from '../quota/quota.js';
 import { Shares } from '../quota/shares.js';
 import { HEARTBEAT_MS } from '../tenant/messages.js';
 import type { Service, ServiceOptions } from './options.js';
-import { respond, upgrade } from './routes.js';
+import { respond, ServiceRequest, upgrade } from './routes.js';
 import { TenantSupervisor, type ServiceSettings } from './supervisor.js';
 import { STOPPED } from './tenant-process.js';
+import { findTenantProgram } from './tenant-program.js';
 import { checkTenants, type Tenant } from './tenants.js';
 
 const MAX_CONNECTIONS = 10_000;
@@ -49,7 +50,7 @@ export class RunningService implements Service {
     // This settles which device `auto` means, and shows now that it opens. Only tenants' processes use it afterwards.
     const { backend } = await openBackend(options.device);
     await backend.close({ releasesDriver: true });
-    const { program = new URL('../tenant/main.js', import.meta.url), hangMs = 60_000 } = given;
+    const { program = await findTenantProgram(), hangMs = 60_000 } = given;
     const { tenants, graceMs = 30_000 } = options;
     const device = descriptions.get(backend)!;
     const service = new RunningService({ ...given, device, program, hangMs, graceMs, processes: new Set() });
@@ -128,14 +129,15 @@ export class RunningService implements Service {
 }
 
 function createHttpServer({ tls }: ServiceOptions, headersMs: number): Server {
-  const limits = {
+  const settings = {
+    IncomingMessage: ServiceRequest,
     headersTimeout: headersMs,
     requestTimeout: 6 * headersMs,
     connectionsCheckingInterval: headersMs / 4,
   };
-  if (!tls) return createServer(limits);
+  if (!tls) return createServer(settings);
   try {
-    return createSecureServer({ ...limits, cert: tls.cert, key: tls.key, handshakeTimeout: headersMs });
+    return createSecureServer({ ...settings, cert: tls.cert, key: tls.key, handshakeTimeout: headersMs });
   } catch (cause) {
     throw invalidArgument(`The TLS certificate or key cannot be used (${(cause as Error).message}). Check both.`);
   }

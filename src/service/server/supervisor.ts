@@ -4,6 +4,7 @@ import type { Quota } from '../quota/quota.js';
 import type { ProcessUsage, TenantSettings } from '../tenant/messages.js';
 import type { RequestReport } from '../tenant/request-log.js';
 import { STOPPED, TenantProcess } from './tenant-process.js';
+import type { TenantProgram } from './tenant-program.js';
 import type { Tenant } from './tenants.js';
 
 /** What a tenant uses, up to a tenth of a second ago. The totals go back to the start of the service. */
@@ -17,7 +18,7 @@ export interface TenantUsage extends ProcessUsage {
 /** What is the same for every tenant of a service. */
 export interface ServiceSettings extends Pick<TenantSettings, 'device' | 'graceMs' | 'hangMs'> {
   /** The script that a tenant's process runs. */
-  readonly program: URL;
+  readonly program: TenantProgram;
   readonly logger: Logger;
   /** Every tenant's process that has not exited yet, even if it or its tenant has been replaced. */
   readonly processes: Set<TenantProcess>;

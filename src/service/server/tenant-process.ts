@@ -1,19 +1,11 @@
-import { fork, type ChildProcess } from 'node:child_process';
+import type { ChildProcess } from 'node:child_process';
 import type { Socket } from 'node:net';
 import { KEEP_ALIVE, systemClock } from '../../base/clock.js';
 import type { PlainError } from '../../base/plain-error.js';
-import { HEAP_BYTES, HEARTBEAT_MS, type FromTenant, type HttpReply } from '../tenant/messages.js';
+import { HEARTBEAT_MS, type FromTenant, type HttpReply } from '../tenant/messages.js';
 import type { ProcessUsage, TenantSettings, ToTenant } from '../tenant/messages.js';
 import type { RequestReport } from '../tenant/request-log.js';
-import { tenantEnvironment } from './tenant-environment.js';
-
-const NODE_FLAGS = [
-  '--disallow-code-generation-from-strings',
-  `--max-old-space-size=${HEAP_BYTES / 2 ** 20}`,
-  '--expose-gc',
-  // Collecting received buffers on several threads takes cores from the socket and from other tenants.
-  '--single-threaded-gc',
-];
+import { startTenantProgram, type TenantProgram } from './tenant-program.js';
 
 /** How long a new process has to send its first heartbeat. */
 const START_MS = 60_000;
@@ -43,15 +35,9 @@ export class TenantProcess {
   /** What its clients are told, once it has been closed. */
   #closedWith: PlainError | undefined;
 
-  constructor(program: URL, events: ProcessEvents) {
+  constructor(program: TenantProgram, events: ProcessEvents) {
     this.#events = events;
-    this.#child = fork(program, [], {
-      execArgv: NODE_FLAGS,
-      env: tenantEnvironment(process.env),
-      // A trusted tenant's kernel can print, which must not pass for the service's log.
-      stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
-      serialization: 'advanced',
-    });
+    this.#child = startTenantProgram(program);
     this.#child.on('message', (message: FromTenant) => this.#receive(message));
     this.exited = new Promise((resolve) => {
       const onExit = (how: string): void => (this.#exit(how), resolve());

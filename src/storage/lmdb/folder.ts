@@ -3,6 +3,7 @@
 import { closeSync, constants, openSync } from 'node:fs';
 import { mkdir, open, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { loadAddOn } from '../../base/add-ons.js';
 import { GpuActorsError } from '../../base/errors.js';
 import { damaged, incompatible } from '../errors.js';
 import { FIRST_FORMAT, FORMAT_VERSION } from '../store.js';
@@ -25,13 +26,13 @@ export async function lockFolder(folder: string, remedy: string): Promise<{ clos
   const created = await mkdir(folder, { recursive: true });
   for (let path = folder; created && path !== dirname(created); path = dirname(path)) await sync(dirname(path));
   await requireLocal(folder);
-  const file = process.platform === 'win32' ? openUnshared(join(folder, 'silo.lock')) : await openLocked(folder);
+  const file = process.platform === 'win32' ? openUnshared(join(folder, 'silo.lock')) : openLocked(folder);
   if (file !== undefined) return { close: () => closeSync(file) };
   throw new GpuActorsError('STORAGE_LOCKED', `A silo is already using ${folder}. ${remedy}`);
 }
 
-async function openLocked(folder: string): Promise<number | undefined> {
-  const { default: koffi } = await import('koffi');
+function openLocked(folder: string): number | undefined {
+  const koffi = loadAddOn<typeof import('koffi')>('koffi');
   const flock = koffi.load(null).func('int flock(int, int)');
   const file = openSync(folder, 'r');
   if (flock(file, LOCK_EXCLUSIVE | LOCK_NO_WAIT) === 0) return file;

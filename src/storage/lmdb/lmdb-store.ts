@@ -1,5 +1,6 @@
 import { join, resolve } from 'node:path';
-import { open, type RootDatabase, type Transaction } from 'lmdb';
+import type { RootDatabase, Transaction } from 'lmdb';
+import { loadAddOn } from '../../base/add-ons.js';
 import { Lifecycle } from '../../base/lifecycle.js';
 import { damaged, storageError, storeClosed } from '../errors.js';
 import { boundsOf, decodeKey, entryKey } from '../keys.js';
@@ -19,8 +20,10 @@ interface Group {
 /** The most that one commit of a backup has. The event loop has its turn after each. */
 const BACKUP_STEP = { bytes: 8 << 20, entries: 4096 };
 
+const loadLmdb = (): typeof import('lmdb') => loadAddOn('lmdb');
+
 const openDatabase = (path: string, readOnly = false): Database =>
-  open({
+  loadLmdb().open({
     path,
     readOnly,
     noSubdir: false,
@@ -38,6 +41,8 @@ const openDatabase = (path: string, readOnly = false): Database =>
 export function openLmdbStore(given: string): Promise<Store> {
   const [folder, owned] = [resolve(given), new Lifecycle()];
   const open = async (): Promise<Store> => {
+    // If it is missing, that is found before the folder is touched.
+    loadLmdb();
     owned.use(await lockFolder(folder, 'Stop that one first, or give this one a folder of its own.'));
     if (await holdsStore(folder)) checkFile(join(folder, DATA_FILE));
     else await createStore(folder, () => openDatabase(folder).close());

@@ -1,5 +1,6 @@
 // Finds the compiler's version of a built-in function or class.
 
+import { ownCopyOf } from '../../../base/copies.js';
 import { nativeNameOf } from '../../source/ordinary.js';
 import { parseClass } from '../../source/parse-class.js';
 import { stubContentsOf } from '../../source/portable/stubs.js';
@@ -42,7 +43,7 @@ export function builtinFor(fn: unknown): Builtin | undefined {
     atomicBuiltins,
     intrinsicBuiltins,
   );
-  return functions.get(stubContentsOf(fn)?.builtin ?? fn);
+  return functions.get(stubContentsOf(fn)?.builtin ?? ownCopyOf(fn));
 }
 
 export function constructorFor(type: unknown): Builtin | undefined {

@@ -1,3 +1,4 @@
+import { ownCopyOf } from '../../../base/copies.js';
 import { actorShapeOf, isActorType, type DeviceFunction } from '../../../schema/actor.js';
 import { isShape } from '../../../schema/shape.js';
 import { storageOf, type TypedArray } from '../../../schema/storage.js';
@@ -39,7 +40,8 @@ export function toPortable(functions: readonly (DeviceFunction | undefined)[], c
     // `assume` is sent as the identity function, since the receiver cannot trust what it claims.
     if (fn === assume) return { kind: 'function', name: 'assume', source: '(x) => x', scope: [], fields: [] };
     const fields = linked(captures.fieldsRead(fn));
-    if (NAMES.has(fn)) return { kind: 'builtin', name: NAMES.get(fn)!, fields };
+    const builtin = NAMES.get(ownCopyOf(fn));
+    if (builtin) return { kind: 'builtin', name: builtin, fields };
     // Only a class that `new` was used on has facts.
     const { facts } = factsOf(fn);
     const source = facts || (!builtinFor(fn) && parseFunction(fn)) ? sourceOf(fn) : undefined;
