@@ -1,6 +1,7 @@
 // Functions that the library's own device code may use beyond the kernel language. The compiler recognises each by
 // identity, and `front/builtins/intrinsics.ts` implements it.
 
+import { shareFunctions } from '../base/copies.js';
 import type { DeviceFunction } from '../schema/actor.js';
 import type { Shape, StructShape } from '../schema/shape.js';
 import type { View } from '../schema/value-types.js';
@@ -227,6 +228,9 @@ export const relaxed = {
   or: intrinsic<Update>(),
   compareExchange: intrinsic<<V>(array: View<V>, index: number, expected: V, value: V) => V>(),
 };
+
+// The built-in kernels use these, and may be given another copy's device.
+shareFunctions({ assume, popcount, ...relaxed });
 
 /** Indivisible accesses to memory that the host uses at the same time. They order nothing else. */
 export const host = { load: intrinsic<Load>(), store: intrinsic<Store>() };

@@ -29,7 +29,8 @@ export async function startAnySilo(
   started?: Promise<void>,
 ): Promise<Silo & Partial<Pick<ShardedSilo, 'view'>>> {
   const setting = { telemetry, timers: { started } };
-  if (options?.cluster !== undefined) return (await importWithRequire(() => import('./start-cluster.js'))).startInCluster(options, setting);
+  if (options?.cluster !== undefined)
+    return (await importWithRequire(() => import('./start-cluster.js'))).startInCluster(options, setting);
   if ((options?.devices ?? options?.shards) !== undefined)
     return (await import('./start-devices.js')).startOnDevices(options, setting);
   const url = urlOf(options?.device);

@@ -3,7 +3,6 @@ import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, 
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
-import manifest from '../../package.json';
 import { findOnPath, ROOT } from '../../scripts/tools.js';
 import { IS_FULL } from '../support/sizes.js';
 
@@ -49,20 +48,7 @@ function lendDependencies(repository) {
   writeFileSync(join(repository, 'tsconfig.build.json'), JSON.stringify(config));
 }
 
-/** Where `npm run build` keeps what it has compiled, so that the next build compiles only what has changed. */
-const COMPILED = '.cache/build';
-
-/**
- * Commits a copy of the working tree to a new repository, and builds and packs it there. In an ordinary run, that build
- * and the one for a git URL start from what `npm ci` compiled in the checkout. In a full run they start from nothing.
- */
-export async function publishIn(repository) {
-  for (const name of readdirSync(ROOT).filter((each) => !IGNORED.includes(each)))
-    cpSync(join(ROOT, name), join(repository, name), { recursive: true });
-  // npm installs all of these for a git URL, which would take most of this suite's time.
-  const isForBuild = ([name]) => IS_FULL || /^(typescript|tsx|rolldown|apache-arrow|@types\/.*)$/.test(name);
-  const devDependencies = Object.fromEntries(Object.entries(manifest.devDependencies).filter(isForBuild));
-  writeFileSync(join(repository, 'package.json'), JSON.stringify({ ...manifest, devDependencies }));
+async function commitAll(repository) {
   const settings = ['user.name=Test', 'user.email=test@example.com', 'commit.gpgsign=false'].flatMap((each) => [
     '-c',
     each,
@@ -72,11 +58,22 @@ export async function publishIn(repository) {
   const git = (...args) => run('git', [...settings, ...args], repository, apart);
   await git('init');
   await git('add', '.');
-  if (!IS_FULL && existsSync(join(ROOT, COMPILED))) {
-    cpSync(join(ROOT, COMPILED), join(repository, COMPILED), { recursive: true });
-    await git('add', '--force', COMPILED);
-  }
   await git('commit', '--no-verify', '-m', 'All');
+}
+
+/** Where `npm run build` keeps what it has compiled, so that the next build compiles only what has changed. */
+const COMPILED = '.cache/build';
+
+/**
+ * Builds and packs a copy of the working tree. An ordinary run starts from what `npm ci` compiled in the checkout. A full
+ * run starts from nothing, and first commits the copy to a new repository, for the git URL.
+ */
+export async function publishIn(repository) {
+  for (const name of readdirSync(ROOT).filter((each) => !IGNORED.includes(each)))
+    cpSync(join(ROOT, name), join(repository, name), { recursive: true });
+  if (IS_FULL) await commitAll(repository);
+  else if (existsSync(join(ROOT, COMPILED)))
+    cpSync(join(ROOT, COMPILED), join(repository, COMPILED), { recursive: true });
 
   lendDependencies(repository);
   const PATH = pathIn(join(repository, 'bin'));
@@ -85,11 +82,11 @@ export async function publishIn(repository) {
 }
 
 /** Installs the package in a new project, with no compiler on the PATH. */
-export async function install(source, project) {
+export async function install(source, project, env = {}) {
   const PATH = pathIn(join(project, 'bin'));
   writeFileSync(join(project, 'package.json'), '{ "type": "module" }');
   const quiet = { npm_config_audit: 'false', npm_config_fund: 'false', npm_config_prefer_offline: 'true' };
-  await run('npm', ['install', source], project, { PATH, ...quiet });
+  await run('npm', ['install', source], project, { PATH, ...quiet, ...env });
 }
 
 /** The installed package's own files, by path. */

@@ -1,21 +1,29 @@
-import { copyFileSync, existsSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  copyFileSync,
+  cpSync,
+  existsSync,
+  mkdtempSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import manifest from '../../package.json';
 import { apiReport } from '../../scripts/api-report.js';
 import { ROOT } from '../../scripts/tools.js';
-import { blocksOf } from '../docs/blocks.js';
 import { onlyIf } from '../support/left-out.js';
+import { usualCases } from '../support/sizes.js';
+import { testBundles } from './bundles.js';
 import { filesIn, install, publishIn, run } from './install.js';
+import { testLoaders } from './loaders.js';
 import { nodeOf } from './nodes.js';
+import { EXAMPLE, expectUses, outcomesOf, PRINTED, SERVER, tool, TSCONFIG } from './project.js';
 
 const SETUP_MS = 600_000;
 const NODES = [20, 22, 24].map((major) => [major, nodeOf(major)]);
-
-const [{ code: EXAMPLE }] = blocksOf('README.md');
-/** The example says in comments what it prints. */
-const PRINTED = Array.from(EXAMPLE.matchAll(/console\.log.*\/\/ (.*)/g), ([, text]) => `${text}\n`).join('');
 
 const folder = realpathSync(mkdtempSync(join(tmpdir(), 'package-')));
 const [repository, packed, cloned] = ['repository', 'packed', 'cloned'].map((name) => join(folder, name));
@@ -40,10 +48,12 @@ describe('installed outside the checkout', NEEDS_REGISTRY, () => {
     for (const name of ['example.ts', 'example.js']) writeFileSync(join(packed, name), EXAMPLE);
     writeFileSync(join(packed, 'actors.ts'), EXAMPLE.replace(/^const (?=\w+ = \w+\.implement)/m, 'export $&'));
     copyFileSync(join(import.meta.dirname, 'library.ts'), join(packed, 'library.ts'));
-    const strictly = ['--strict', '--declaration', '--module', 'nodenext', '--target', 'es2023', '--lib', 'es2023'];
-    const types = ['--types', 'node', '--typeRoots', join(ROOT, 'node_modules/@types')];
-    const tsc = join(ROOT, 'node_modules/typescript/bin/tsc');
-    await run(process.execPath, [tsc, ...strictly, ...types, '--outDir', 'out', 'example.ts', 'library.ts'], packed);
+    cpSync(join(import.meta.dirname, 'project'), packed, { recursive: true });
+    writeFileSync(join(packed, 'server.ts'), SERVER);
+    const compilerOptions = { ...TSCONFIG, declaration: true, outDir: 'out' };
+    const files = ['example.ts', 'library.ts', 'main.ts', 'server.ts'];
+    writeFileSync(join(packed, 'tsconfig.json'), JSON.stringify({ compilerOptions, files }));
+    await run(process.execPath, [tool('typescript/bin/tsc')], packed);
   }, SETUP_MS);
 
   describe.each(NODES)('on Node %i', (major, node) => {
@@ -60,17 +70,29 @@ describe('installed outside the checkout', NEEDS_REGISTRY, () => {
       expect(await command('doctor', '--device', 'cpu')).toMatch(/ok +storage.*Ready/s);
       if (major > 20) expect(await command('compile', 'actors.ts', '--target', 'wasm')).toContain('(module');
     });
+
+    test('the service answers a request that offers HTTP/2, and refuses TLS on Windows', () =>
+      expectUses(['h2c', 'TLS on Windows'], 'out/main.js', packed, node));
   });
 
   test('every entry point is there, and loads', async () => {
-    const targets = Object.values(manifest.exports).flatMap((each) => (each.types ? Object.values(each) : [each]));
+    const targets = Object.values(manifest.exports).flatMap((each) =>
+      each.types ? [...Object.values(each), each.require.replace(/js$/, 'd.ts')] : [each],
+    );
     expect(targets.filter((file) => !existsSync(join(packed, 'node_modules/gpu-actors', file)))).toEqual([]);
     expect(await run(process.execPath, ['out/library.js'], packed)).toBe('');
   });
 
-  test(
-    'a git URL gives the same files, which run the example too',
-    async () => {
+  testLoaders(packed);
+  testBundles(packed, folder);
+
+  test("LMDB's add-on is optional", () => {
+    const { dependencies, optionalDependencies } = JSON.parse(filesIn(packed)['package.json']);
+    expect([dependencies.lmdb, optionalDependencies.lmdb]).toEqual([undefined, expect.any(String)]);
+  });
+
+  const FURTHER_INSTALLS = {
+    async 'a git URL gives the same files, which run the example too'() {
       await install(published.url, cloned);
       const [fromGit, fromTarball] = [filesIn(cloned), filesIn(packed)];
       const names = Object.keys({ ...fromGit, ...fromTarball });
@@ -78,6 +100,19 @@ describe('installed outside the checkout', NEEDS_REGISTRY, () => {
       writeFileSync(join(cloned, 'example.js'), EXAMPLE);
       for (const [, node] of NODES) expect(await run(node, ['example.js'], cloned)).toBe(PRINTED);
     },
-    SETUP_MS,
-  );
+
+    async "where LMDB's add-on fails to install, only storage is lacking"() {
+      const project = join(folder, 'without-lmdb');
+      // As with an old glibc, it then has to be compiled, and there is no compiler.
+      await install(published.tarball, project, { npm_config_build_from_source: 'true' });
+      cpSync(join(packed, 'out'), project, { recursive: true });
+      expect(await run(process.execPath, ['example.js'], project)).toBe(PRINTED);
+      expect(await outcomesOf(['storage'], 'main.js', project)).toEqual({
+        storage: expect.stringMatching(/^INSTALL_INCOMPLETE .*npm install lmdb.*glibc 2\.34/),
+      });
+      const doctor = ['node_modules/.bin/gpu-actors', 'doctor', '--device', 'cpu'];
+      expect(await run(process.execPath, doctor, project)).toMatch(/missing +storage.*Ready/s);
+    },
+  };
+  for (const [name, body] of usualCases(Object.entries(FURTHER_INSTALLS), () => false)) test(name, body, SETUP_MS);
 });

@@ -1,5 +1,8 @@
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { Agent, request } from 'node:http';
+import { json } from 'node:stream/consumers';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { nvrtc, PTX } from '../device/native/sources.js';
 import { serve, written } from './support.js';
 
@@ -48,4 +51,24 @@ test('bad requests get a status, a code and a cause', async () => {
   expect(await post('other', {}, '/v2/run')).toEqual(refusal(404, 'PROTOCOL_ERROR'));
   const fromFile = { params: {}, native: { ptx: { file: 'kernel.ptx' }, entry: 'f' } };
   expect(await post('trusted', { kernel: fromFile, count: 1, args: {} })).toEqual(refusal(400, 'INVALID_SCHEMA'));
+});
+
+test('a request that offers HTTP/2 is answered as any other, and so is the next on its connection', async () => {
+  const agent = new Agent({ keepAlive: true, maxSockets: 1 });
+  onTestFinished(() => agent.destroy());
+  const headers = {
+    ...{ connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c', 'http2-settings': '' },
+    authorization: `Bearer ${served.tokens.other}`,
+  };
+  async function ask(path, body) {
+    const sent = request(served.url + path, { agent, headers, method: body ? 'POST' : 'GET' });
+    const [response] = await once(sent.end(body), 'response');
+    return [response.statusCode, await json(response), sent.reusedSocket];
+  }
+  const run = { kernel: written('(i, { xs }) => { xs[i] += 1; }'), count: 1, args };
+  const [status, reply] = await post('other', run);
+  expect(status).toBe(200);
+  expect(await ask('/healthz')).toEqual([200, { status: 'alive' }, false]);
+  expect(await ask('/v1/run', JSON.stringify(run))).toEqual([200, reply, true]);
+  expect(await ask('/readyz')).toEqual([200, { status: 'ready' }, true]);
 });

@@ -1,8 +1,9 @@
 // A user's code, with a use of each part of the library that a loader or a bundler could break. Each checks its own results.
 
-import { deepEqual, equal, match, ok, rejects } from 'node:assert';
+import { deepEqual, equal, match, ok, rejects } from 'node:assert/strict';
 import { once } from 'node:events';
 import { mkdtempSync } from 'node:fs';
+import { request } from 'node:http';
 import { createServer, type AddressInfo } from 'node:net';
 import { Script } from 'node:vm';
 import { actor, array, connect, f64, GpuActorsError, Grain, kernel, list, map, nativeKernel } from 'gpu-actors';
@@ -53,6 +54,18 @@ async function shop(silo: Silo): Promise<void> {
   equal(await silo.sum(Cart, ({ state }) => state.total), 15);
 }
 
+/** Asks as Java's client does, and gives the status. */
+async function offeringHttp2(url: string, method = 'GET', body?: string): Promise<number> {
+  const headers = { connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c', 'http2-settings': '' };
+  const [response] = await once(request(url, { method, headers }).end(body), 'response');
+  return response.resume().statusCode;
+}
+
+function oneTenant() {
+  const token = createToken();
+  return { token, tenants: [{ name: 'only', tokenHash: hashToken(token) }] };
+}
+
 export const USES = {
   async storage() {
     const options = { actors: [carts, Till], storage: mkdtempSync('data-'), clock: 'manual', device: 'cpu' } as const;
@@ -88,8 +101,7 @@ export const USES = {
 
   /** So does a tenant, which here needs an add-on. */
   async 'a service'() {
-    const token = createToken();
-    const tenants = [{ name: 'only', tokenHash: hashToken(token) }];
+    const { token, tenants } = oneTenant();
     const service = await startService({ tenants, device: 'opencl', port: 0 });
     const [device, xs] = [await openDevice(service.url, { token }), new Uint32Array(4)];
     await device.run(square, xs.length, { xs });
@@ -123,13 +135,39 @@ export const USES = {
   },
 
   async 'a remote silo'() {
-    const token = createToken();
-    const tenants = [{ name: 'only', tokenHash: hashToken(token) }];
+    const { token, tenants } = oneTenant();
     const service = await startService({ tenants, device: 'cpu', port: 0 });
     const silo = await startSilo({ actors: [carts], clock: 'manual', device: service.url, token });
     await shop(silo);
     await silo.stop();
     await service.stop();
+  },
+
+  async h2c() {
+    const service = await startService({
+      tenants: oneTenant().tenants,
+      device: 'cpu',
+      port: 0,
+      dashboard: { port: 0 },
+    });
+    const urls = [`${service.url}/healthz`, `${service.url}/readyz`, service.dashboardUrl!];
+    deepEqual(await Promise.all(urls.map((url) => offeringHttp2(url))), [200, 200, 200]);
+    equal(await offeringHttp2(`${service.url}/v1/run`, 'POST', '{}'), 401);
+    await service.stop();
+  },
+
+  /** Only the platform's name is Windows's. */
+  async 'TLS on Windows'() {
+    const { platform } = process;
+    Object.defineProperty(process, 'platform', { value: 'win32' });
+    const starting = startService({
+      tenants: oneTenant().tenants,
+      device: 'cpu',
+      port: 0,
+      tls: { cert: 'a', key: 'b' },
+    });
+    Object.defineProperty(process, 'platform', { value: platform });
+    await rejects(starting, { code: 'UNSUPPORTED', message: /Windows.*--behind-proxy/ });
   },
 
   async auto() {

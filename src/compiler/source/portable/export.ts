@@ -38,7 +38,8 @@ export function toPortable(functions: readonly (DeviceFunction | undefined)[], c
 
   function functionNode(fn: DeviceFunction): PortableNode {
     // `assume` is sent as the identity function, since the receiver cannot trust what it claims.
-    if (fn === assume) return { kind: 'function', name: 'assume', source: '(x) => x', scope: [], fields: [] };
+    if (ownCopyOf(fn) === assume)
+      return { kind: 'function', name: 'assume', source: '(x) => x', scope: [], fields: [] };
     const fields = linked(captures.fieldsRead(fn));
     const builtin = NAMES.get(ownCopyOf(fn));
     if (builtin) return { kind: 'builtin', name: builtin, fields };
