@@ -8,10 +8,13 @@ import { rolldown } from 'rolldown';
 /** These modules export only text, and are replaced by their values. */
 const EVALUATED = ['dashboard/page/script.js', 'dashboard/page/uplot.js'];
 
-const moduleOf = (constants: object): string =>
-  Object.entries(constants)
-    .map(([name, text]) => `export const ${name} = ${JSON.stringify(text)};\n`)
-    .join('');
+function moduleOf(constants: object): string {
+  const lines = Object.entries(constants).map(([name, text]) => {
+    if (typeof text !== 'string') throw new Error(`${name} is not text. Export it from another module.`);
+    return `export const ${name} = ${JSON.stringify(text)};\n`;
+  });
+  return lines.join('');
+}
 
 export async function embedAssets(dist: string): Promise<void> {
   for (const file of EVALUATED.map((path) => join(dist, path)))

@@ -20,6 +20,11 @@ export function loadAddOn<T>(name: keyof typeof ADD_ONS): T {
     return requireAtRunTime(name) as T;
   } catch (cause) {
     const { use, remedy } = ADD_ONS[name];
+    // That is the user's choice, so `auto` may pass over the GPUs.
+    if ((cause as NodeJS.ErrnoException).code === 'ERR_DLOPEN_DISABLED') {
+      const message = `${use} the add-on ${name}, and add-ons are turned off. Drop --no-addons, or add --allow-addons.`;
+      throw new GpuActorsError('UNSUPPORTED', message, { cause });
+    }
     const [reason] = (cause as Error).message.split('\n');
     throw new GpuActorsError(
       'INSTALL_INCOMPLETE',

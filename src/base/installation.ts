@@ -4,19 +4,17 @@
 import Module from 'node:module';
 import { basename, isAbsolute, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { runInNewContext } from 'node:vm';
 
-function filesOnStack(): string[] {
-  const { prepareStackTrace, stackTraceLimit } = Error;
-  const holder = { stack: [] as NodeJS.CallSite[] };
-  try {
-    Object.assign(Error, { prepareStackTrace: (_: Error, sites: NodeJS.CallSite[]) => sites, stackTraceLimit: 10 });
-    Error.captureStackTrace(holder);
-    const names = holder.stack.map((site) => site.getFileName() ?? '');
-    return names.map((name) => (name.startsWith('file:') ? fileURLToPath(name) : name)).filter(isAbsolute);
-  } finally {
-    Object.assign(Error, { prepareStackTrace, stackTraceLimit });
-  }
-}
+/** It reads the stack in a context of its own, since the program may have frozen `Error` or changed how it writes stacks. */
+const FILES_ON_STACK = `
+  Error.prepareStackTrace = (_, sites) => sites.map((site) => site.getFileName() ?? '');
+  new Error().stack`;
+
+const filesOnStack = (): string[] =>
+  (runInNewContext(FILES_ON_STACK) as string[])
+    .map((name) => (name.startsWith('file:') ? fileURLToPath(name) : name))
+    .filter(isAbsolute);
 
 /** The package's own file, or the bundle that holds it. Code that is in no file counts as in the working directory. */
 export const RUNNING_FILE = filesOnStack()[0] ?? resolve('[eval]');

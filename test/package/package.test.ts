@@ -57,7 +57,8 @@ describe('installed outside the checkout', NEEDS_REGISTRY, () => {
   }, SETUP_MS);
 
   describe.each(NODES)('on Node %i', (major, node) => {
-    test.each(['example.js', 'out/example.js', ...(major > 20 ? ['example.ts'] : [])])(
+    const files = ['example.js', 'out/example.js', ...(major > 20 ? ['example.ts'] : [])];
+    test.each(usualCases(files, (file) => file === { 20: 'out/example.js', 22: 'example.js', 24: 'example.ts' }[major]))(
       "the README's first example runs as %s",
       async (file) => {
         expect(await run(node, ['--version'], packed)).toMatch(`v${major}.`);
@@ -81,6 +82,11 @@ describe('installed outside the checkout', NEEDS_REGISTRY, () => {
     );
     expect(targets.filter((file) => !existsSync(join(packed, 'node_modules/gpu-actors', file)))).toEqual([]);
     expect(await run(process.execPath, ['out/library.js'], packed)).toBe('');
+  });
+
+  test('it runs with add-ons turned off, and with frozen built-ins', async () => {
+    const flags = ['--no-addons', '--frozen-intrinsics'];
+    expect(await run(process.execPath, [...flags, 'example.js'], packed)).toMatch(/^20\n.*\[ 25, 5 \]/);
   });
 
   testLoaders(packed);

@@ -1,6 +1,6 @@
 // A user's code, with a use of each part of the library that a loader or a bundler could break. Each checks its own results.
 
-import { deepEqual, equal, match, ok, rejects } from 'node:assert/strict';
+import { deepEqual, doesNotThrow, equal, match, rejects } from 'node:assert/strict';
 import { once } from 'node:events';
 import { mkdtempSync } from 'node:fs';
 import { request } from 'node:http';
@@ -113,7 +113,8 @@ export const USES = {
   async 'the dashboard'() {
     const silo = await startSilo({ actors: [], device: 'cpu', dashboard: { port: 0 } });
     const script = await (await fetch(`${silo.dashboardUrl}page.js`)).text();
-    ok(new Script(script) && script.includes('uPlot') && script.includes('function runPage'));
+    doesNotThrow(() => new Script(script));
+    match(script, /uPlot.*function runPage/s);
     await silo.stop();
   },
 
