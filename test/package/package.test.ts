@@ -58,13 +58,12 @@ describe('installed outside the checkout', NEEDS_REGISTRY, () => {
 
   describe.each(NODES)('on Node %i', (major, node) => {
     const files = ['example.js', 'out/example.js', ...(major > 20 ? ['example.ts'] : [])];
-    test.each(usualCases(files, (file) => file === { 20: 'out/example.js', 22: 'example.js', 24: 'example.ts' }[major]))(
-      "the README's first example runs as %s",
-      async (file) => {
-        expect(await run(node, ['--version'], packed)).toMatch(`v${major}.`);
-        expect([await run(node, [file], packed), PRINTED]).toEqual([PRINTED, expect.stringMatching(/./)]);
-      },
-    );
+    test.each(
+      usualCases(files, (file) => file === { 20: 'out/example.js', 22: 'example.js', 24: 'example.ts' }[major]),
+    )("the README's first example runs as %s", async (file) => {
+      expect(await run(node, ['--version'], packed)).toMatch(`v${major}.`);
+      expect([await run(node, [file], packed), PRINTED]).toEqual([PRINTED, expect.stringMatching(/./)]);
+    });
 
     test('the command works, with its add-ons', async () => {
       const command = (...args) => run(node, ['node_modules/.bin/gpu-actors', ...args], packed);
