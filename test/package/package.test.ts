@@ -42,7 +42,7 @@ const NEEDS_REGISTRY = onlyIf(
   'Node 20, 22 or 24 could not be fetched from npm.',
 );
 
-describe('installed outside the checkout', NEEDS_REGISTRY, () => {
+describe('installed outside the checkout', { ...NEEDS_REGISTRY, timeout: SETUP_MS }, () => {
   beforeAll(async () => {
     await install(published.tarball, packed);
     for (const name of ['example.ts', 'example.js']) writeFileSync(join(packed, name), EXAMPLE);
@@ -119,5 +119,5 @@ describe('installed outside the checkout', NEEDS_REGISTRY, () => {
       expect(await run(process.execPath, doctor, project)).toMatch(/missing +storage.*Ready/s);
     },
   };
-  for (const [name, body] of usualCases(Object.entries(FURTHER_INSTALLS), () => false)) test(name, body, SETUP_MS);
+  for (const [name, body] of usualCases(Object.entries(FURTHER_INSTALLS), () => false)) test(name, body);
 });
