@@ -8,6 +8,7 @@ import { runInNewContext } from 'node:vm';
 
 /** It reads the stack in a context of its own, since the program may have frozen `Error` or changed how it writes stacks. */
 const FILES_ON_STACK = `
+  Error.stackTraceLimit = 10;
   Error.prepareStackTrace = (_, sites) => sites.map((site) => site.getFileName() ?? '');
   new Error().stack`;
 
