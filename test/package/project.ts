@@ -36,5 +36,5 @@ export async function expectUses(uses, ...rest) {
 
 export const ALL_USES = [
   ...['storage', 'worker threads', 'a driver', 'CUDA C', 'a service', 'the dashboard', "NATS's client"],
-  ...["a GPU's engine", 'a remote silo'],
+  ...["a GPU's engine", 'a remote silo', 'the js device', 'a log line'],
 ];

@@ -19,7 +19,7 @@ const Cart = actor('Cart', {
 });
 const carts = Cart.implement({
   add({ state, send, timers, now }, { name, price }) {
-    if (price < 0) throw new Error('negative');
+    if (price < 0) throw new RangeError(`${price} is negative`);
     state.prices.push(price);
     state.counts.set(name, (state.counts.get(name) ?? 0) + 1);
     send(Cart, 0).tip({ amount: Math.exp(price - price) });
@@ -47,7 +47,10 @@ async function shop(silo: Silo): Promise<void> {
   equal(await silo.get(Cart, 1).add({ name: 'tea', price: 3 }), 3);
   const { values } = await silo.many(Cart, [1, 2]).add({ name: ['tea', 'jam'], price: [4, 5] });
   deepEqual([...values], [7, 5]);
-  await rejects(silo.get(Cart, 1).add({ name: 'tea', price: -1 }), (error) => error instanceof GpuActorsError);
+  await rejects(
+    silo.get(Cart, 1).add({ name: 'tea', price: -1 }),
+    (error) => error instanceof GpuActorsError && error.reason === '-1 is negative',
+  );
   await silo.advance(10);
   const cart = (await silo.peek(Cart, 1))!;
   deepEqual([[...cart.prices], [...cart.counts]], [[4], [['tea', 2]]]);
@@ -142,6 +145,26 @@ export const USES = {
     await shop(silo);
     await silo.stop();
     await service.stop();
+  },
+
+  async 'the js device'() {
+    const silo = await startSilo({ actors: [carts], clock: 'manual', device: 'js' });
+    await shop(silo);
+    await silo.stop();
+  },
+
+  async 'a log line'() {
+    const [device, { log }, lines] = [await openDevice('cpu'), console, [] as string[]];
+    console.log = (line) => lines.push(line);
+    await device
+      .run(
+        kernel({}, (i) => console.log(`lane ${i}`)),
+        1,
+        {},
+      )
+      .finally(() => (console.log = log));
+    deepEqual(lines, ['lane 0']);
+    await device.close();
   },
 
   async h2c() {
