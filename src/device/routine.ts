@@ -1,9 +1,8 @@
 import { invalidArgument } from '../base/errors.js';
 import { compile } from '../compiler/compile.js';
-import type { HostFunction } from '../compiler/emit/wasm.js';
 import type { FailureSite } from '../compiler/front/failure.js';
 import { translate, type KernelSource } from '../compiler/front/kernel.js';
-import type { MachineKernel } from '../compiler/ir/machine.js';
+import type { HostFunction, MachineKernel } from '../compiler/ir/machine.js';
 import { usesParameter } from '../compiler/ir/typed.js';
 import { hasLaneState } from '../compiler/passes/lane-arrays.js';
 import { sizeOfAll } from '../compiler/recorded.js';

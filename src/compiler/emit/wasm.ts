@@ -2,6 +2,7 @@ import { roundUp } from '../../schema/layout.js';
 import {
   walkInstructions,
   type MachineFunction,
+  type HostFunction,
   type MachineKernel,
   type MachineType,
   type Space,
@@ -25,9 +26,6 @@ export type WasmImports = {
   /** Only for a kernel that calls the host. */
   readonly host?: HostFunction;
 };
-
-/** What a kernel's `callHost` reaches. WebAssembly passes both numbers as signed. */
-export type HostFunction = (address: number, value: number) => number;
 
 export function callsHost({ body }: MachineKernel): boolean {
   let found = false;

@@ -198,3 +198,6 @@ export function hexOf({ type, value }: Immediate): string {
   const { buffer } = (type === 'f32' ? Float32Array : Float64Array).of(Number(value));
   return Buffer.from(buffer).reverse().toString('hex');
 }
+
+/** What a kernel's `callHost` reaches. WebAssembly passes both numbers as signed. */
+export type HostFunction = (address: number, value: number) => number;

@@ -1,8 +1,7 @@
 import { availableParallelism, machine } from 'node:os';
 import { describe } from '../../base/describe.js';
 import { GpuActorsError } from '../../base/errors.js';
-import type { HostFunction } from '../../compiler/emit/wasm.js';
-import type { MachineKernel } from '../../compiler/ir/machine.js';
+import type { HostFunction, MachineKernel } from '../../compiler/ir/machine.js';
 import type { CpuBackend, DeviceUsage, HostMemory, LaunchArguments, Memory, Program, Queue } from '../backend.js';
 import { released } from '../checks.js';
 import { requireAddressSpace } from './address-space.js';

@@ -1,13 +1,6 @@
 import { GpuActorsError, invalidArgument } from '../../base/errors.js';
-import {
-  callsHost,
-  emitWasm,
-  scratchBytesOf,
-  type HostFunction,
-  type WasmEntry,
-  type WasmImports,
-} from '../../compiler/emit/wasm.js';
-import type { MachineKernel } from '../../compiler/ir/machine.js';
+import { callsHost, emitWasm, scratchBytesOf, type WasmEntry, type WasmImports } from '../../compiler/emit/wasm.js';
+import type { HostFunction, MachineKernel } from '../../compiler/ir/machine.js';
 import { checkParameterBytes, MAX_PARAMETER_BYTES } from '../../compiler/ir/parameters.js';
 import type { LaunchArguments, Memory, Program } from '../backend.js';
 import { released, requireArguments, requireGroups } from '../checks.js';
