@@ -116,21 +116,40 @@ function unpack(event: RecordType, packed: readonly EventRecords[]): TypedArray[
     event,
     packed.reduce((sum, { count }) => sum + count, 0),
   );
+  const pieces = packed.map(({ records, stride, tag, count }) => {
+    const [words, starts] = [new Int32Array(records.buffer), new Int32Array(count)];
+    for (let word = 0, row = 0; row < count && word < words.length; word += stride >> 2)
+      if (words[word] === tag) starts[row++] = word;
+    return { words, bytes: new Uint8Array(records.buffer), starts };
+  });
   eventLeavesOf(event).forEach((leaf, i) => {
-    const Units = arrays[i].BYTES_PER_ELEMENT >= 4 ? Uint32Array : Uint8Array;
-    const unit = Units.BYTES_PER_ELEMENT;
-    const [target, start, length] = [
-      new Units(arrays[i].buffer as ArrayBuffer),
-      leaf.offset / unit,
-      rowBytesOf(leaf) / unit,
-    ];
+    const [{ buffer, BYTES_PER_ELEMENT }, length] = [arrays[i], rowBytesOf(leaf)];
+    const target = BYTES_PER_ELEMENT >= 4 ? new Int32Array(buffer) : new Uint8Array(buffer);
     let filled = 0;
-    for (const { records, stride, tag } of packed) {
-      const [tags, source] = [new Uint32Array(records.buffer), new Units(records.buffer)];
-      for (let word = 0, at = start; word < tags.length; word += stride / 4, at += stride / unit) {
-        if (tags[word] === tag) for (let j = 0; j < length; j++) target[filled++] = source[at + j];
-      }
+    for (const piece of pieces) {
+      if (target instanceof Int32Array) filled = gatherWords(target, filled, piece, leaf.offset >> 2, length >> 2);
+      else filled = gatherBytes(target, filled, piece, leaf.offset, length);
     }
   });
   return arrays;
+}
+
+/** Some records, and the words at which the wanted ones start. */
+interface Piece {
+  readonly words: Int32Array;
+  readonly bytes: Uint8Array;
+  readonly starts: Int32Array;
+}
+
+/** Copies one leaf of each record, and gives where the copies end. V8 makes a loop for each width faster than one for both. */
+function gatherWords(target: Int32Array, to: number, { words, starts }: Piece, offset: number, length: number): number {
+  for (let row = 0; row < starts.length; row++)
+    for (let from = starts[row] + offset, end = from + length; from < end;) target[to++] = words[from++];
+  return to;
+}
+
+function gatherBytes(target: Uint8Array, to: number, { bytes, starts }: Piece, offset: number, length: number): number {
+  for (let row = 0; row < starts.length; row++)
+    for (let from = 4 * starts[row] + offset, end = from + length; from < end;) target[to++] = bytes[from++];
+  return to;
 }

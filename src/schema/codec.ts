@@ -2,6 +2,7 @@
 
 import { describe } from '../base/describe.js';
 import { invalidArgument, type GpuActorsError } from '../base/errors.js';
+import { evaluated } from '../base/hot-path.js';
 import { collectionOf, entriesOf, maxOf, type Entries, type Entry } from './collections.js';
 import { KeyPacker } from './key-packer.js';
 import { entriesOffsetOf, entryOf, layoutOf, recordOf, strideOf, unitCountOf, type Leaf } from './layout.js';
@@ -291,11 +292,24 @@ function decoder(shape: Shape, leaves: Iterator<Leaf>): Decoder {
   }
   const names = Object.keys(shape.fields);
   const fields = names.map((name) => decoder(shape.fields[name], leaves));
+  let [uses, literal]: [number, Decoder | undefined] = [0, undefined];
   return (view, base, index) => {
+    if (literal) return literal(view, base, index);
+    if (++uses === USES_BEFORE_LITERAL) literal = literalDecoder(names, fields);
     const object: Record<string, unknown> = {};
     for (let i = 0; i < names.length; i++) object[names[i]] = fields[i](view, base, index);
     return object;
   };
+}
+
+/** Generating code costs about as much as decoding this many structs. */
+const USES_BEFORE_LITERAL = 500;
+
+/** V8 makes objects fastest from a literal that names their fields. A schema refuses the one special name, `__proto__`. */
+function literalDecoder(names: readonly string[], fields: readonly Decoder[]): Decoder | undefined {
+  const literal = names.map((name, i) => `${JSON.stringify(name)}: f${i}(view, base, index)`).join();
+  const scope = Object.fromEntries(fields.map((field, i) => [`f${i}`, field]));
+  return evaluated<Decoder>(`(view, base, index) => ({ ${literal} })`, scope);
 }
 
 /** Checks a value, and gives a copy of it in the form that decoding does. */

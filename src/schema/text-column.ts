@@ -1,7 +1,7 @@
 // Converts many texts at once. Reading or making a string a character at a time is slow, so a block of rows is joined
 // into one string, which Node converts to or from UTF-8 in a single call.
 
-import { isWellFormed, packText, paddingOf, unpackText } from './text.js';
+import { isShort, isWellFormed, packText, paddingOf, unpackText } from './text.js';
 
 /** Blocks of this size stay in the fastest cache. */
 const PACKED_BLOCK_BYTES = 8 << 10;
@@ -91,10 +91,27 @@ function storeBlock(words: Uint32Array, count: number, start: number, rows: numb
   }
 }
 
+/** How many rows are looked at to tell whether a column repeats itself. */
+const SAMPLED_ROWS = 64;
+
+/** Whether its first rows are short and often the same, so that `unpackText` will remember most. Either way gives the same strings. */
+function repeatsShortTexts(words: Uint32Array, count: number): boolean {
+  if (words.length < 4 * SAMPLED_ROWS * count) return false;
+  const seen = new Set<string>();
+  for (let at = 0; at < SAMPLED_ROWS * count; at += count) {
+    if (!isShort(words, at, count)) return false;
+    seen.add(unpackText(words, at, count));
+  }
+  return seen.size < (3 / 4) * SAMPLED_ROWS;
+}
+
 /** Reads rows of `count` words each into `strings`. */
 export function unpackTexts(words: Uint32Array, count: number, strings: string[]): void {
   const total = words.length / count;
-  for (let start = 0; start < total;) {
+  let start = 0;
+  if (repeatsShortTexts(words, count))
+    for (; start < total; start++) strings[start] = unpackText(words, start * count, count);
+  while (start < total) {
     let [rows, size] = [0, 0];
     for (; size < UNPACKED_BLOCK_BYTES && rows < lengths.length && start + rows < total; rows++)
       size = loadRow(words, (start + rows) * count, count, rows, size);

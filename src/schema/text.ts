@@ -43,9 +43,36 @@ function packUtf8(value: string, maxBytes: number, words: Uint32Array, start: nu
   return true;
 }
 
+/** Short texts that were decoded lately, by a hash of their words. Names and labels repeat, and making a string costs more than finding it. */
+const RECENT_BITS = 14;
+const recentWords = new Int32Array(JOINED_WORDS << RECENT_BITS);
+const recentTexts = new Array<string>(1 << RECENT_BITS).fill('');
+
+/** Whether the text in `count` words from `start` on is short enough to be remembered. */
+export const isShort = (words: Uint32Array, start: number, count: number): boolean =>
+  count <= JOINED_WORDS || words[start + JOINED_WORDS] === 0;
+
 /** The string in `count` words from `start` on. */
 export function unpackText(words: Uint32Array, start: number, count: number): string {
-  if (count > JOINED_WORDS && words[start + JOINED_WORDS] !== 0) return unpackUtf8(words, start, count);
+  if (!isShort(words, start, count)) return unpackUtf8(words, start, count);
+  const first = words[start] | 0;
+  const second = count > 1 ? words[start + 1] | 0 : 0;
+  const third = count > 2 ? words[start + 2] | 0 : 0;
+  const hash = Math.imul(
+    Math.imul(first ^ Math.imul(second, 0x85ebca6b), 0xc2b2ae35) ^ third ^ (third >>> 15),
+    0x9e3779b1,
+  );
+  const place = hash >>> (32 - RECENT_BITS);
+  const at = 3 * place;
+  if (recentWords[at] === first && recentWords[at + 1] === second && recentWords[at + 2] === third)
+    return recentTexts[place];
+  recentWords[at] = first;
+  recentWords[at + 1] = second;
+  recentWords[at + 2] = third;
+  return (recentTexts[place] = joinWords(words, start, Math.min(count, JOINED_WORDS)));
+}
+
+function joinWords(words: Uint32Array, start: number, count: number): string {
   let value = '';
   for (let i = start; i < start + count && words[i] !== 0; i++) {
     const padding = paddingOf(words[i]);

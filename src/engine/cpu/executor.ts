@@ -20,7 +20,7 @@ export async function cpuExecutor(
   const laneLimits = { smallRound: settings.inlineRows, allowance: WORK_PER_SLICE.here };
   const scratch = resources.use(new Scratch(backend));
   const calls = resources.use(new CpuCalls(backend, context, laneLimits));
-  const smallBulk = resources.use(new CpuSmallBulk(backend, context, calls, settings.inlineRows));
+  const smallBulk = resources.use(new CpuSmallBulk(backend, context, calls, 2 * settings.inlineRows));
   return {
     calls,
     smallBulk,

@@ -1,7 +1,7 @@
 export interface CpuSettings {
   /** About how many bytes of columns make a chunk. */
   readonly chunkBytes: number;
-  /** Up to this many rows start on the calling thread, and a round of this many runs there in order. */
+  /** Up to this many rows start on the calling thread, and a round of this many runs there in order. So does a bulk call of twice as many. */
   readonly inlineRows: number;
 }
 export const CPU_SETTINGS: CpuSettings = { chunkBytes: 4 << 20, inlineRows: 8192 };

@@ -5,13 +5,14 @@ import type { View } from '../../schema/value-types.js';
 import type { Analysis } from '../analysis.js';
 import { activate, usedBy } from '../code/activation.js';
 import { openRounds, plainEnvironment, serialParameters, type SerialTargets } from '../code/delivery.js';
-import { findOrClaim, homeOf, isInRange, NO_SLOT } from '../code/key-table.js';
+import { homeOf, isInRange, NO_SLOT } from '../code/key-table.js';
 import type { RowSource } from '../code/row-source.js';
 import { bitsOf } from '../code/slot.js';
 import type { Method } from '../plan.js';
 import { isStall } from '../stall.js';
+import { findRecent } from './recent-slots.js';
 import { WORK_PER_SLICE } from './settings.js';
-import { skipOthers, touch } from './touch.js';
+import { touch } from './touch.js';
 
 /** The words through which the host and the kernel tell each other what changes from call to call. */
 export const CONTROL = { words: 5, rows: 0, done: 1, failed: 2, touched: 3, work: 4 };
@@ -24,6 +25,7 @@ interface SmallBulk extends SerialTargets {
   control: View<number>;
   /** A row and its failure, for each that failed. */
   failures: View<number>;
+  recent: View<number>;
   undo: View<number>;
   now: View<number>;
 }
@@ -48,8 +50,7 @@ export function smallBulkRoutine(analysis: Analysis, method: Method, source: Row
     /** Gives whether the row is over. */
     function run(row: number, home: number): boolean {
       const key = keyAt(row);
-      const bits = bitsOf(key);
-      const slot = type.hashed ? findOrClaim(type, store, bits, skipOthers(type, store, bits, home)) : (key as number);
+      const slot = type.hashed ? findRecent(type, store, call.recent, bitsOf(key), home) : (key as number);
       if (slot === NO_SLOT || work >= WORK_PER_SLICE.here) return false;
       const actor = activate(analysis, type, store, slot, key, { memory: call.undo, offset: 0 });
       const { failure, steps } = source.messageAt(columns, row).run(type, actor, env);
@@ -91,6 +92,7 @@ export function smallBulkRoutine(analysis: Analysis, method: Method, source: Row
     columns: source.columns,
     control: pointerTo(u32),
     failures: pointerTo(u32),
+    recent: pointerTo(u32),
     undo: pointerTo(u8),
     now: pointerTo(f64),
   };

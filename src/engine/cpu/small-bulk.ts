@@ -13,13 +13,17 @@ import { undoBytesOf, type Method } from '../plan.js';
 import { TurnErrors } from '../turn-errors.js';
 import { failuresOf } from '../turn-reports.js';
 import { runInline, wordsAt, type CpuCalls } from './calls.js';
+import { RECENT_SLOTS } from './recent-slots.js';
 import { CONTROL, smallBulkRoutine } from './small-bulk-kernel.js';
 
-/** The room for one call's columns. It is small enough to stay in a core's cache. */
-const COLUMN_BYTES = 256 << 10;
+/** The room for one call's columns. It is about the size of a core's cache. */
+const COLUMN_BYTES = 1 << 20;
 /** Where the parts of the memory start. The time is first, and the undo log comes after the failures. */
-const [CONTROL_OFFSET, COLUMNS_OFFSET] = [8, 64];
+const [CONTROL_OFFSET, RECENT_OFFSET] = [8, 64];
+const COLUMNS_OFFSET = RECENT_OFFSET + 4 * RECENT_SLOTS;
 const FAILURES_OFFSET = COLUMNS_OFFSET + COLUMN_BYTES;
+/** About the most of a heap that stays in the caches. */
+const LARGE_HEAP_BYTES = 32 << 20;
 /** From here on `copyBytes` is faster than `set`, for all the views that it needs. */
 const SET_BYTES = 16 << 10;
 
@@ -44,7 +48,7 @@ interface Prepared {
 
 /** Runs small bulk calls on the calling thread, with nothing made for a call that could be kept from the last. */
 export class CpuSmallBulk implements SmallBulkRunner {
-  /** It holds nothing from one call to the next. */
+  /** It holds nothing that the next call needs. */
   memory: Memory | undefined;
   readonly #backend: CpuBackend;
   readonly #context: RunnerContext;
@@ -69,8 +73,10 @@ export class CpuSmallBulk implements SmallBulkRunner {
 
   run(call: BulkRows, replies: BulkCall['replies'], now: number, errors: RowFailure[]): number {
     const { method, rows, args } = call;
-    if (rows > this.#maxRows || !this.#context.stores[method.type.id].isReadyFor(rows, method.message.readonly))
-      return 0;
+    const store = this.#context.stores[method.type.id];
+    if (rows > this.#maxRows || !store.isReadyFor(rows, method.message.readonly)) return 0;
+    // Such rows wait for memory, and only the workers' kernel looks ahead.
+    if (2 * rows > this.#maxRows && store.heap && store.heap.byteLength > LARGE_HEAP_BYTES) return 0;
     const prepared = this.#prepared[method.id] ?? this.#prepare(method);
     if (!prepared || rows > prepared.maxRows) return 0;
     const { leaves } = prepared;
@@ -151,6 +157,7 @@ export class CpuSmallBulk implements SmallBulkRunner {
       now: address,
       control: address + CONTROL_OFFSET,
       failures: address + FAILURES_OFFSET,
+      recent: address + RECENT_OFFSET,
       undo: address + this.#undoOffset,
     });
     prepared.launch = { args, version, perRow: call.args.map(({ perRow }) => perRow) };

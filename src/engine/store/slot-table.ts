@@ -29,6 +29,9 @@ const MIN_CAPACITY = 10;
 /** A table is between 53% and 80% full, which keeps a 32-byte slot under 64 bytes per actor. */
 const GROWTH = 1.5;
 
+/** A table whose keys have mostly lost their actors doubles up to this size, so that it is not rebuilt all the time. */
+const CHURNING = { live: 1 / 2, bytes: 1 << 20 };
+
 /** The memory that a silo's types may still allocate between them. */
 export interface MemoryBudget {
   deviceBytes: number;
@@ -132,7 +135,9 @@ export class SlotTable {
     const old = this.#current;
     const [from, count] = [this.argument(), this.slotCount];
     const least = this.#capacityFor(GROWTH * Math.max(live, larger ? this.limit : 0));
-    const fresh = await this.#allocateUpTo(least, this.#capacityFor(wanted), Boolean(old.draws));
+    const roomy = live < this.limit * CHURNING.live ? Math.min(2 * this.capacity, this.#mostWhileChurning) : 0;
+    const most = this.#capacityFor(Math.max(wanted, 0.8 * roomy));
+    const fresh = await this.#allocateUpTo(least, most, Boolean(old.draws));
     try {
       await this.#device.run(old.slots.byteLength, (launch, queue) => {
         launch(this.routine(moveRoutine), groupsFor(count), { from, count, to: this.argument(fresh) });
@@ -247,6 +252,10 @@ export class SlotTable {
   /** A kernel for this table, made when it is first needed. */
   routine(make: (type: TypePlan, drawsRandom: boolean) => Routine): Routine {
     return reused([this.#type, make, this.countsDraws], () => make(this.#type, this.countsDraws));
+  }
+
+  get #mostWhileChurning(): number {
+    return Math.min(CHURNING.bytes, this.#budget.deviceBytes / 64) / this.#type.slotBytes;
   }
 
   #capacityFor(keys: number): number {

@@ -83,7 +83,7 @@ export function serialTimersRoutine(analysis: Analysis, order: TimerOrder, laneL
     const eachType = (use: (store: Store, position: number) => void): void =>
       unroll(types.length, (position) => use(stores[types[position].id], position));
     const room = Math.min(few, buffers.messageCapacity);
-    const lists = nodeLists(few);
+    const [lists, buckets] = [nodeLists(few), new Uint16Array(few)];
 
     /** The earliest time that a counter has, over all types or over those that are not quiet. */
     function earliestMs(counter: number, isLoudOnly: boolean): number {
@@ -156,7 +156,7 @@ export function serialTimersRoutine(analysis: Analysis, order: TimerOrder, laneL
         [progress.fromMs, progress.toMs] = [atMs, toMs];
         if (count > room) return LEFT.timers;
         const { messages: memory, messageCapacity: capacity } = buffers;
-        if (count > 1) sortOnOneLane(order, stride, few, { memory, capacity, count, fromMs: atMs, toMs });
+        if (count > 1) sortOnOneLane(order, stride, buckets, { memory, capacity, count, fromMs: atMs, toMs });
         progress.rounds = (progress.rounds + state.rounds) >>> 0;
         progress.sends = (progress.sends + state.sends) >>> 0;
         Object.assign(state, { side: Number(count > 1), cursor: 0, count, rounds: 0, sends: 0 });

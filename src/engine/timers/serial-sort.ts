@@ -22,11 +22,11 @@ interface Unsorted {
 }
 
 /**
- * Sorts up to `most` records into the buffer's second half. It deals them into as many buckets as there are records, by
+ * Sorts up to as many records as `starts` has room for into the buffer's second half. It deals them into as many buckets as there are records, by
  * time, type and the top of the key. A Shell sort then finishes, with no gap wider than the fullest bucket needs.
  */
-export function sortOnOneLane(order: TimerOrder, stride: number, most: number, unsorted: Unsorted): void {
-  const { memory, fromMs } = unsorted;
+export function sortOnOneLane(order: TimerOrder, stride: number, starts: Uint16Array, unsorted: Unsorted): void {
+  const [{ memory, fromMs }, most] = [unsorted, starts.length];
   const [count, half] = [assume(unsorted.count, 1, most), assume(unsorted.capacity, 1, MAX_RECORDS)];
   const recordAtPlace = (place: number): View<number> => recordAt(memory, place * stride, WORDS);
   const move = (to: number, from: number): void =>
@@ -44,8 +44,8 @@ export function sortOnOneLane(order: TimerOrder, stride: number, most: number, u
     return ofA === ofB ? isAfter(order, a, b, order.bits.length) : ofA > ofB;
   }
 
-  const starts = new Uint16Array(most);
   let fullest = 0;
+  for (let bucket = 0; bucket < count; bucket++) starts[bucket] = 0;
   for (let place = 0; place < count; place++) starts[bucketOf(place)]++;
   for (let [bucket, start] = [0, 0]; bucket < count; bucket++) {
     const size = starts[bucket];
