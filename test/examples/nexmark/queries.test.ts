@@ -23,6 +23,7 @@ const LOADS = {
 const USUAL = {
   cpu: { generated: ['q11'], tied: NAMES },
   cuda: { small: ['q12'] },
+  js: { tied: ['q12'] },
 };
 const usualOn = (device) => USUAL[device] ?? { small: [] };
 
@@ -40,7 +41,7 @@ describe.each(Object.keys(LOADS))('on %s events', (load) => {
     expect(linesOf(parts)).toEqual(expected[name]);
   });
 
-  const cases = ALL_DEVICES.flatMap((device) =>
+  const cases = [...ALL_DEVICES, 'js'].flatMap((device) =>
     usualOn(device)[load] ? NAMES.map((name) => [`${name} on ${device}`, name, device]) : [],
   );
   test.each(usualCases(cases, ([, name, device]) => usualOn(device)[load].includes(name)))(
