@@ -15,6 +15,19 @@ const strings = fc.oneof(
 const wordsIn = (type, value) => [...splitColumn(type, [value], 'column').arrays[0]];
 const failure = (code, message) => expect.objectContaining({ code, message: expect.stringContaining(message) });
 
+test('a long column that repeats itself comes back whole, as do its rows as structs', () => {
+  const Row = struct({ 'a "name"': text(20), n: u8 });
+  fc.assert(
+    fc.property(fc.array(strings, { minLength: 1, maxLength: 30 }), (some) => {
+      const column = Array.from({ length: 600 }, (_, row) => some[row < 100 ? 0 : row % some.length]);
+      expect(assembleColumn(text(20), splitColumn(text(20), column, 'column').arrays)).toEqual(column);
+      const [decode, rows] = [decoderOf(Row), column.map((value, n) => ({ 'a "name"': value, n: n & 255 }))];
+      expect(rows.map((row) => decode(encode(Row, row, 'row'), 0))).toEqual(rows);
+    }),
+    { ...SEEDED, numRuns: 15 },
+  );
+});
+
 describe('the type', () => {
   test.each([0, 1025, 1.5, '8', undefined])('refuses a size of %s', (size) => {
     expect(() => text(size)).toThrow(failure('INVALID_SCHEMA', 'from 1 to 1024'));
