@@ -32,6 +32,7 @@ const ALONE = [
   // A compile error starts the debugger, which costs more the more code is loaded.
   'test/compiler/{errors,text}.test.ts',
   'test/compiler/source/*.test.ts',
+  'test/silo/mistakes.test.ts',
   // The `js` device leaves the debugger on, which slows all the WebAssembly of a process.
   'test/engine/js/*.test.ts',
   // These stall, break, watch or configure a driver's library, which the whole process shares.

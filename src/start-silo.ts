@@ -1,5 +1,6 @@
 // Puts the logger, the metrics and the dashboard around any kind of silo. Their code is loaded only if it is asked for.
 
+import { invalidArgument } from './base/errors.js';
 import type { Silo } from './grains/types.js';
 import type { Refused } from './schema/value-types.js';
 import { startAnySilo } from './silo/local-or-remote.js';
@@ -24,7 +25,16 @@ export function startSilo(options: SiloOptions): Promise<Silo>;
 export function startSilo(options: SiloOptions): Promise<Silo> {
   let onStart!: () => void;
   const started = new Promise<void>((resolve) => (onStart = resolve));
-  return startObserved(options, (telemetry) => startAnySilo(options, telemetry, started)).finally(onStart);
+  const silo = startObserved(options, (telemetry) => startAnySilo(options, telemetry, started)).finally(onStart);
+  for (const name of FIRST_CALLS) Object.defineProperty(silo, name, { value: () => refuseUnawaited(name) });
+  return silo;
+}
+
+/** The methods that a program may call first, and so would call on the promise if it left out `await`. */
+const FIRST_CALLS = ['get', 'send', 'many', 'all', 'load', 'setTables', 'events', 'stream', 'advance', 'stop'];
+
+function refuseUnawaited(method: string): never {
+  throw invalidArgument(`${method}() was called on the promise of a silo. Write: const silo = await startSilo(…).`);
 }
 
 /** Makes the telemetry, has `start` make a silo with it, and starts the servers, which close when that silo stops. */

@@ -1,3 +1,4 @@
+import { noteCaller } from '../base/callers.js';
 import type { Clock } from '../base/clock.js';
 import { CALL_RULES, expiryError, watch, type CallOptions } from '../base/deadline.js';
 import { invalidArgument } from '../base/errors.js';
@@ -82,6 +83,7 @@ export class PortClient implements ActorClient {
   #draining: Promise<void> | undefined;
 
   constructor(parts: ClientParts) {
+    noteCaller(this);
     this.lifecycle = parts.lifecycle ?? new Lifecycle();
     this.#parts = parts;
     this.#port = parts.port;

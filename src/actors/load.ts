@@ -24,8 +24,10 @@ export function checkLoad(
 ): ManyCall {
   const method = loadMethodOf(type);
   const [{ label }, { fields }] = [method, type.actor.state];
-  if (typeof actors !== 'object' || actors === null)
-    throw invalidArgument(`${label} got ${describe(actors)}. Pass { keys, state }, as scan() gives them.`);
+  if (typeof actors !== 'object' || actors === null || Array.isArray(actors))
+    throw invalidArgument(
+      `${label} got ${describe(actors)}. Pass { keys, state }, with a column of keys and one for each field, as scan() gives them.`,
+    );
   const { keys, state } = actors as { keys: unknown; state: unknown };
   if (
     typeof state !== 'object' ||

@@ -179,8 +179,10 @@ export async function resultOf({ kind, type, fields }: Query, findings: Findings
 function functionOf(fn: unknown, label: string, name: string): DeviceFunction {
   if (typeof fn === 'function' && !types.isAsyncFunction(fn) && !types.isGeneratorFunction(fn))
     return fn as DeviceFunction;
+  const example = name === 'where' ? 'state.count > 0' : 'state.count';
+  const options = name === 'where' && typeof fn === 'object' ? ' Options go after it, or after undefined.' : '';
   throw invalidArgument(
-    `${label}: \`${name}\` is ${describe(fn)}. Pass a function of { key, state } that is not async or a generator.`,
+    `${label}: \`${name}\` is ${describe(fn)}. Pass a function that is not async or a generator, as in ({ state }) => ${example}.${options}`,
   );
 }
 

@@ -1,5 +1,6 @@
 // What `get`, `send`, `many` and `all` return: an object with a method for each message.
 
+import { noteCaller } from '../base/callers.js';
 import { invalidArgument } from '../base/errors.js';
 import { evaluated, keepShapeOf } from '../base/hot-path.js';
 import type { ActorShape } from '../schema/contract.js';
@@ -36,6 +37,7 @@ export function referenceClass(
   });
   const names = actor.messages.map(({ name }) => name);
   const Reference = generatedClass(names, calls) ?? classOfClosures(names, calls);
+  noteCaller(Reference.prototype);
   keepShapeOf(new Reference(undefined, undefined));
   return Reference;
 }

@@ -4,6 +4,7 @@ import { CALL_RULES, expiryError } from '../base/deadline.js';
 import { describe } from '../base/describe.js';
 import { GpuActorsError, invalidArgument } from '../base/errors.js';
 import { FLAG, OBJECT, requireOptions, type Rule } from '../base/options.js';
+import { actorShapeOf, isActorType } from '../schema/actor.js';
 import { Grain, type GrainCallOptions, type GrainClass, type Schedule } from './types.js';
 
 /** These limits keep every store key short enough. The longest is that of a grain's subscription to a stream. */
@@ -35,6 +36,10 @@ export function requireCallOptions(given: unknown, label: string, rules: object 
 }
 
 export function requireGrainClass(type: unknown): GrainClass {
+  if (isActorType(type))
+    throw invalidArgument(
+      `${actorShapeOf(type).name} is a type of actor, and not a grain class. Call it through the silo: actors take no part in a transaction.`,
+    );
   if (typeof type !== 'function' || !(type.prototype instanceof Grain))
     throw invalidArgument(`${describe(type)} is not a grain class. Pass a class that extends Grain.`);
   if (typeof (type as GrainClass).id !== 'string' || (type as GrainClass).id === '')

@@ -4,8 +4,8 @@ import { describe } from '../base/describe.js';
 import { invalidArgument } from '../base/errors.js';
 import { COUNT, FLAG, FUNCTION, OBJECT, requireOptions, TEXT, type Rule } from '../base/options.js';
 import type { Actor, Contract, Declared, ImplementOptions } from './actor-types.js';
-import { checkContract, knownFields, type ActorShape } from './contract.js';
-import { invalidSchema } from './shape.js';
+import { checkContract, type ActorShape } from './contract.js';
+import { invalidSchema, namedEntries } from './shape.js';
 import { checkWantedDevice, type WantedDevice } from './wanted-device.js';
 
 /** A function that is compiled for a device. Its parameters are not typed here. */
@@ -77,17 +77,26 @@ export const isActorType = (value: unknown): value is object => shapes.has(value
 export function actorShapeOf(type: unknown): ActorShape {
   const shape = shapes.get(type as object);
   if (shape) return shape;
-  const remedy = behaviours.has(type as object)
-    ? 'This is an implementation: pass its `type`.'
-    : 'Make one with actor().';
+  const name = behaviours.get(type as object)?.actor.name;
+  if (name)
+    throw invalidArgument(
+      `Expected a type of actor, but got the implementation of ${name}. Pass its \`type\`, which actor('${name}', …) gave.`,
+    );
+  const remedy =
+    typeof type === 'function'
+      ? 'This is only for actors. To reach a grain, call its methods through get().'
+      : 'Pass what actor() gave.';
   throw invalidArgument(`Expected a type of actor, but got ${describe(type)}. ${remedy}`);
 }
 
 export function behaviourOf(implementation: unknown): Behaviour {
   const behaviour = behaviours.get(implementation as object);
   if (behaviour) return behaviour;
+  const name = shapes.get(implementation as object)?.name;
   throw invalidArgument(
-    `Expected an implementation, but got ${describe(implementation)}. Pass the result of Type.implement({…}).`,
+    name
+      ? `Expected an implementation, but got the contract ${name}, which has no handlers. Pass the result of ${name}.implement({…}).`
+      : `Expected an implementation, but got ${describe(implementation)}. Pass the result of Type.implement({…}), or for a grain its class.`,
   );
 }
 
@@ -98,11 +107,20 @@ export const handlerNamesOf = ({ messages, timers = [] }: ActorShape): string[] 
 
 function checkBehaviour(shape: ActorShape, handlers: unknown, options: unknown): Behaviour {
   const names = handlerNamesOf(shape);
-  const byName = new Map(Object.entries(knownFields(handlers, names, `The handlers of ${shape.name}`)));
-  const unhandled = shape.timers?.find((name) => byName.get(name) === undefined);
+  const byName = new Map(
+    namedEntries(handlers, `The handlers of ${shape.name}`, `{ ${names[0] ?? 'add'}(turn, args) {…} }`),
+  );
+  const unknown = [...byName.keys()].find((name) => !names.includes(name));
+  if (unknown !== undefined) {
+    const remedy = Object.hasOwn(OPTIONS, unknown)
+      ? `It is an option, so pass it second, as in implement({…}, { ${unknown} }).`
+      : `Declare it in the contract, or use one of: ${names.join(', ')}. A helper goes outside implement().`;
+    throw invalidSchema(`${shape.name} has no message or timer ${describe(unknown)}. ${remedy}`);
+  }
+  const unhandled = names.find((name) => byName.get(name) === undefined);
   if (unhandled !== undefined)
     throw invalidSchema(
-      `The timer ${shape.name}.${unhandled} has no handler. Give implement() a function of that name.`,
+      `The ${shape.timers?.includes(unhandled) ? 'timer' : 'message'} ${shape.name}.${unhandled} has no handler. Give implement() a plain object with a function of that name.`,
     );
   const given = requireOptions<Options>(options, `${shape.name}.implement()`, OPTIONS, 'INVALID_SCHEMA');
   const { init, upgrade, dropped = [], fastMath = false, stepBudget = DEFAULT_STEP_BUDGET, device } = given;
@@ -133,7 +151,9 @@ export const withoutHandlers = (actor: ActorShape): Behaviour => ({
 export function requireSynchronous(fn: unknown, what: string): DeviceFunction {
   if (typeof fn !== 'function') throw invalidSchema(`${what} must be a function, but is ${describe(fn)}.`);
   if (types.isAsyncFunction(fn) || types.isGeneratorFunction(fn)) {
-    throw invalidSchema(`${what} runs on the device, so it cannot be async or a generator. Make it a plain function.`);
+    throw invalidSchema(
+      `${what} runs on the device, so it cannot be async or a generator. Make it a plain function, and do any waiting in its caller or in a grain.`,
+    );
   }
   return fn as DeviceFunction;
 }

@@ -7,6 +7,7 @@ import {
   hasPart,
   invalidSchema,
   isCollection,
+  isShape,
   isString,
   limitExceeded,
   namedEntries,
@@ -39,6 +40,8 @@ export interface MessageShape {
   readonly readonly: boolean;
 }
 
+const MESSAGE = '{ args: { amount: f64 }, returns: f64 }';
+
 const MAX_NAME_LENGTH = 200;
 const MAX_KEY_BYTES = 256;
 const MAX_MESSAGES = 256;
@@ -49,7 +52,7 @@ const MAX_MESSAGE_BYTES = 1 << 20;
 export function checkContract(name: unknown, contract: unknown): ActorShape {
   if (typeof name !== 'string' || name === '' || name.length > MAX_NAME_LENGTH) {
     throw invalidSchema(
-      `An actor's name must be text of 1 to ${MAX_NAME_LENGTH} characters, but is ${describe(name)}.`,
+      `An actor's name must be text of 1 to ${MAX_NAME_LENGTH} characters, but is ${describe(name)}. Write actor('Name', { key, state, messages }).`,
     );
   }
   const given = knownFields(
@@ -58,11 +61,11 @@ export function checkContract(name: unknown, contract: unknown): ActorShape {
     name,
   );
   const { timers, ttlMs } = given;
-  const messages = namedEntries(given.messages, `${name}.messages`);
+  const messages = namedEntries(given.messages, `${name}.messages`, `{ add: ${MESSAGE} }`);
   if (messages.length > MAX_MESSAGES) {
     throw limitExceeded(`${name} has over ${MAX_MESSAGES} messages. Split it into several types.`);
   }
-  const events = namedEntries(given.events ?? {}, `${name}.events`).map(
+  const events = namedEntries(given.events ?? {}, `${name}.events`, '{ sold: { count: u32 } }').map(
     ([event, fields]) => [event, record(fields, `${name}.events.${event}`, MAX_MESSAGE_BYTES)] as const,
   );
   return {
@@ -91,7 +94,7 @@ export function knownFields<K extends string>(
   allowed: readonly K[],
   what: string,
 ): Partial<Record<K, unknown>> {
-  for (const [field] of namedEntries(object, what)) {
+  for (const [field] of namedEntries(object, what, `{ ${allowed.join(', ')} }`)) {
     if (!allowed.includes(field as K)) {
       throw invalidSchema(`${what} has an unknown field ${describe(field)}. The fields are: ${allowed.join(', ')}.`);
     }
@@ -133,6 +136,15 @@ function checkMessage(name: string, declared: unknown, what: string): MessageSha
   if (name === 'then') {
     throw invalidSchema(`${what}: a message named "then" would make references look like promises. Rename it.`);
   }
+  if (typeof declared === 'function')
+    throw invalidSchema(
+      `${what} is a function. Declare it here as in ${MESSAGE}, and give its handler to implement().`,
+    );
+  const [loose] =
+    namedEntries(declared, what, MESSAGE).find(([field, type]) => isShape(type) && !/^(args$|return)/.test(field)) ??
+    [];
+  if (loose !== undefined)
+    throw invalidSchema(`${what} has an unknown field ${describe(loose)}. Arguments go in args, as in ${MESSAGE}.`);
   const { args = {}, returns, readonly = false } = knownFields(declared, ['args', 'returns', 'readonly'], what);
   if (typeof readonly !== 'boolean') {
     throw invalidSchema(`${what}.readonly must be true or false, but is ${describe(readonly)}.`);

@@ -2,6 +2,7 @@ import { shared } from '../base/copies.js';
 import { describe } from '../base/describe.js';
 import { GpuActorsError } from '../base/errors.js';
 import { integerBounds, type Storage } from './storage.js';
+import { typeRemedy } from './type-remedy.js';
 
 /** What a `Type` is at run time. Every shape is validated and frozen when it is made. */
 export type Shape = ScalarShape | EncodedShape | StructShape | ArrayShape;
@@ -143,7 +144,7 @@ export const isShape = (value: unknown): value is Shape => extents.has(value as 
 /** Returns a type as a shape, or throws. `what` names it for the error, as in "Sensor.state.mean". */
 export function shapeOf(type: unknown, what: string): Shape {
   if (isShape(type)) return type;
-  throw invalidSchema(`${what} must be a type such as f32, array(u8, 16) or struct({…}), but is ${describe(type)}.`);
+  throw invalidSchema(`${what} must be a type such as f32, but is ${describe(type)}. ${typeRemedy(type)}`);
 }
 
 export function structShape(fields: unknown, what: string): StructShape {
@@ -151,10 +152,11 @@ export function structShape(fields: unknown, what: string): StructShape {
   return defineShape({ kind: 'struct', fields: Object.freeze(Object.fromEntries(entries)) });
 }
 
-/** The entries of a plain object whose keys become property names. */
-export function namedEntries(object: unknown, what: string): [string, unknown][] {
+/** The entries of a plain object whose keys become property names. `example` is such an object, for the error. */
+export function namedEntries(object: unknown, what: string, example = '{ count: u32 }'): [string, unknown][] {
   if (typeof object !== 'object' || object === null || Array.isArray(object) || isShape(object)) {
-    throw invalidSchema(`${what} must be a plain object of names, as in { a: … }, but is ${describe(object)}.`);
+    const given = isShape(object) ? typeName(object) : describe(object);
+    throw invalidSchema(`${what} must be a plain object of names, but is ${given}. Write it as in ${example}.`);
   }
   if (Object.hasOwn(object, '__proto__')) throw invalidSchema(`${what} cannot use the name __proto__. Rename it.`);
   return Object.entries(object);

@@ -117,19 +117,28 @@ export const f64 = scalar<number, Float64Array, 'f64'>('f64');
 
 const MAX_COUNT = 2 ** 31 - 1;
 
-function requireCount(count: unknown, what: string, max = MAX_COUNT): number {
+function requireCount(count: unknown, what: string, example: string, max = MAX_COUNT): number {
   if (typeof count === 'number' && Number.isInteger(count) && count >= 1 && count <= max) return count;
-  throw invalidSchema(`${what} must be a whole number from 1 to ${max}, but is ${describe(count)}.`);
+  throw invalidSchema(
+    `${what} must be a whole number from 1 to ${max}, but is ${describe(count)}. Write it as in ${example}.`,
+  );
 }
 
 /** A key type: whole numbers below `count`, which index state directly and need no key table. */
 export function dense(count: number): ScalarType<number, Uint32Array, 'u32'> {
-  return defineShape({ kind: 'scalar', storage: 'u32', count: requireCount(count, 'The count of dense()') });
+  return defineShape({
+    kind: 'scalar',
+    storage: 'u32',
+    count: requireCount(count, 'The count of dense()', 'dense(1000)'),
+  });
 }
 
 /** A string of at most `maxBytes` of UTF-8, stored in place. Device code can copy it, compare it and send to it. */
 export function text(maxBytes: number): TextType {
-  return defineShape({ kind: 'text', maxBytes: requireCount(maxBytes, 'The size of text()', MAX_TEXT_BYTES) });
+  return defineShape({
+    kind: 'text',
+    maxBytes: requireCount(maxBytes, 'The size of text()', 'text(32)', MAX_TEXT_BYTES),
+  });
 }
 
 const MAX_NAMES = 256;
@@ -184,12 +193,14 @@ export function struct<F extends SizedFields>(fields: F): StructType<F> {
 export function array<T extends SizedType>(of: T): UnsizedArrayType<T>;
 export function array<T extends SizedType>(of: T, length?: number): ArrayType<T>;
 export function array<T extends SizedType>(of: T, length?: number): ArrayType<T> {
+  if (typeof of === 'number')
+    throw invalidSchema(`array() takes the type of its elements first, as in array(u32, ${of}).`);
   const element = partShapeOf(of, 'The element of array()');
   if (element.kind === 'optional' && element.of.kind === 'array')
     throw invalidSchema(
       'A column of arrays of optional arrays could be read in two ways. Put the inner array in a struct.',
     );
-  if (length !== undefined) requireCount(length, 'The length of array()');
+  if (length !== undefined) requireCount(length, 'The length of array()', 'array(u32, 16)');
   return defineShape({ kind: 'array', of: element, length }) as unknown as ArrayType<T>;
 }
 
@@ -204,7 +215,10 @@ function collectionKeyOf(type: unknown, what: string): SetShape['key'] {
 
 function collection<T>(parts: CollectionShape, max: number | undefined): T {
   const { kind } = parts;
-  const given = max === undefined ? {} : { max: requireCount(max, `The max of ${kind}()`, MAX_ELEMENTS) };
+  const given =
+    max === undefined
+      ? {}
+      : { max: requireCount(max, `The max of ${kind}()`, typeName({ ...parts, max: 16 }), MAX_ELEMENTS) };
   const shape = defineShape({ ...parts, ...given });
   if (strideOf(shape) === 0) throw invalidSchema(`The element of ${kind}() has no fields. Keep a count instead.`);
   if ((max ?? 1) * strideOf(shape) > MAX_COLLECTION_BYTES)

@@ -23,7 +23,9 @@ const RULES: Record<keyof SiloOptions, Rule> = {
 /** Checks what every kind of silo needs, and gives the actors that it is to host. */
 export function checkSiloOptions(options: SiloOptions): Program {
   if (!Array.isArray(options?.actors))
-    throw invalidArgument(`startSilo() got ${describe(options)}. Pass { actors: [Type.implement({…})] }.`);
+    throw invalidArgument(
+      `startSilo() got ${describe(options)}, which has no array named actors. Pass { actors: [Type.implement({…})] }.`,
+    );
   const { actors, seed, limits, clock } = requireOptions<SiloOptions>(options, 'startSilo()', RULES);
   const program = checkProgram(
     actors.filter((entry) => typeof entry !== 'function'),

@@ -135,9 +135,9 @@ describe('names', () => {
 });
 
 describe('calls', () => {
-  refuses('Date.now', /now exists only on the host/, () => Date.now());
+  refuses('Date.now', /^Date\.now exists only on the host/, () => Date.now());
   refuses('LOOKUP.set', /captured from the host/, (i) => LOOKUP.set(i, 1));
-  refuses('performance.now', /^now exists only on the host/, () => performance.now());
+  refuses('performance.now', /^performance\.now exists only on the host/, () => performance.now());
   refuses('setTimeout', /^setTimeout exists only on the host/, () => void setTimeout(() => {}));
   refuses('fetch', /^fetch exists only on the host/, () => void fetch(''));
   refuses('Math.random', /different answers.*random\(\)/, () => Math.random());

@@ -70,8 +70,8 @@ const Clock = declare({ messages: { tick: {} } });
 const tick = () => {};
 
 test.each([
-  [{}, {}, 'The handler A.tick must be a function'],
-  [{ tick, tock: tick }, {}, "unknown field 'tock'"],
+  [{}, {}, 'The message A.tick has no handler'],
+  [{ tick, tock: tick }, {}, "no message or timer 'tock'"],
   [{ async tick() {} }, {}, 'The handler A.tick runs on the device'],
   [{ *tick() {} }, {}, 'The handler A.tick runs on the device'],
   [{ tick }, { async init() {} }, 'A.init runs on the device'],
@@ -88,7 +88,7 @@ test.each([
 
 test('a message that shares its name with a method of Object still needs a handler', () => {
   const type = declare({ messages: { toString: {} } });
-  expect(() => type.implement({})).toThrow(failure('INVALID_SCHEMA', 'A.toString must be a function'));
+  expect(() => type.implement({})).toThrow(failure('INVALID_SCHEMA', 'A.toString has no handler'));
   expect(testTurn(declare({ state: { valueOf: u8 } })).state.valueOf).toBe(0);
 });
 
@@ -98,6 +98,6 @@ test.each(['idle', 'toString'])('the timer %s needs a handler', (name) => {
 });
 
 test('a type and its implementation are told apart', () => {
-  expect(() => actorShapeOf(Clock.implement({ tick }))).toThrow(failure('INVALID_ARGUMENT', 'pass its `type`'));
-  expect(() => behaviourOf(Clock)).toThrow(failure('INVALID_ARGUMENT', 'Type.implement'));
+  expect(() => actorShapeOf(Clock.implement({ tick }))).toThrow(failure('INVALID_ARGUMENT', 'Pass its `type`'));
+  expect(() => behaviourOf(Clock)).toThrow(failure('INVALID_ARGUMENT', 'A.implement'));
 });

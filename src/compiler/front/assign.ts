@@ -15,6 +15,7 @@ import { eachMember } from './members.js';
 import { isUsers } from './mode.js';
 import { checkIndex, elementPlace, fieldPlace } from './places.js';
 import { keepOldValue } from './references/old-values.js';
+import { spellingRemedy, undefinedRemedy } from './remedies.js';
 import { compare, toNumber } from './scalars.js';
 import { CAPTURED } from './tables.js';
 import { refuse } from './unsupported.js';
@@ -87,9 +88,12 @@ function setLocalProperty(context: Context, object: LocalObject, name: string, v
 }
 
 function noSuchField(context: Context, object: Definite, name: string): never {
+  const isStruct = isTarget(object) && object.shape.kind === 'struct';
   context.error(
     `This assigns .${name} of ${describeValue(object)}, which has no such field.`,
-    'Check the spelling, or give it the field where it is declared.',
+    isStruct
+      ? spellingRemedy(ownKeys(object)!)
+      : (undefinedRemedy(object) ?? 'Check the spelling, or give it the field where it is declared.'),
   );
 }
 

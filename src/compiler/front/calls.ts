@@ -1,4 +1,5 @@
 import type * as acorn from 'acorn';
+import { findNodeAt } from 'acorn-walk';
 import { GpuActorsError } from '../../base/errors.js';
 import type { DeviceFunction } from '../../schema/actor.js';
 import { UserCode } from '../intrinsics.js';
@@ -11,9 +12,10 @@ import { evaluate } from './expressions.js';
 import { enterScope, hostClosure, withConstant, type Frame } from './frame.js';
 import { isUsers } from './mode.js';
 import { bind, bindList } from './patterns.js';
+import { callRemedy } from './remedies.js';
 import { execute } from './statements.js';
 import { refuse } from './unsupported.js';
-import { describeValue, formsOf, native, UNDEFINED, type Closure, type Value } from './values.js';
+import { describeValue, formsOf, isUndefined, native, UNDEFINED, type Closure, type Value } from './values.js';
 
 const MAX_CALL_DEPTH = 48;
 
@@ -23,13 +25,13 @@ export function compileCall(context: Context, callee: Value, args: Value[], self
     if (target.is === 'native') return target.call(args, self);
     if (target.is === 'closure') return inline(context, target, args, self);
     if (target.is === 'host' && target.value instanceof UserCode) {
-      return inline(context, userClosure(context, target.value), args, self);
+      const closure = userClosure(context, target.value);
+      const result = inline(context, closure, args, self);
+      if (closure.mode.isQuery && isUndefined(result)) requireReturn(context, closure);
+      return result;
     }
     if (target.is !== 'host' || typeof target.value !== 'function') {
-      context.error(
-        `This calls ${describeValue(target)}.`,
-        'Check the spelling, and that it is defined before the code is compiled.',
-      );
+      context.error(`This calls ${describeValue(target)}.`, callRemedy(target));
     }
     const builtin = builtinFor(target.value);
     if (builtin) return builtin(context, args, self);
@@ -43,6 +45,14 @@ function userClosure(context: Context, { fn, mode }: UserCode): Closure {
   throw new GpuActorsError(
     'COMPILE_ERROR',
     `${mode.owner} is a bound function, a built-in or a class, and has no source to compile. Pass a plain function.`,
+  );
+}
+
+/** A query's test that has braces and no `return` would match no actor, and give no sign of why. */
+function requireReturn(context: Context, { source, node, mode }: Closure): void {
+  if (node.body.type !== 'BlockStatement' || findNodeAt(node.body, undefined, undefined, 'ReturnStatement')) return;
+  context.within({ mode, site: { source, node } }, () =>
+    context.error(`The function given to ${mode.owner} returns nothing.`, 'Add a `return`, or leave out its braces.'),
   );
 }
 

@@ -175,6 +175,11 @@ export class TaggedCell implements Cell {
     const { ir } = this.#context;
     const copies =
       this.#role === 'variable' && 'createdAt' in value && Boolean(ir.loopBetween(this.createdAt, value.createdAt));
+    if (copies && value.is === 'template')
+      this.#context.error(
+        'Device code cannot join text across the iterations of a loop.',
+        'Log the array itself, or each part inside the loop.',
+      );
     if (copies && value.is === 'place' && value.saved) this.#context.error(NOT_KEPT.problem, NOT_KEPT.remedy);
     if (
       copies &&

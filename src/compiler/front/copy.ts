@@ -40,6 +40,7 @@ import {
   type Leaf,
 } from './places.js';
 import { follow } from './references/holders.js';
+import { listed, undefinedRemedy } from './remedies.js';
 import { compare, toStorable } from './scalars.js';
 import { CAPTURED } from './tables.js';
 import { toText } from './text.js';
@@ -195,16 +196,16 @@ function eachSource(
   const { shape } = target;
   eachPresent(context, value, (source) => {
     const keys = shape.kind === 'struct' && !isScalar(source) ? ownKeys(source) : undefined;
-    const matches =
-      shape.kind === 'struct'
-        ? Object.entries(shape.fields).every(
-            ([name, field]) => keys?.includes(name) || (keys && kind === 'output' && field.kind === 'optional'),
-          )
-        : lengthOf(source) !== undefined;
-    if (!matches)
+    const lacking = Object.entries(shape.kind === 'struct' ? shape.fields : {})
+      .filter(([name, field]) => !keys?.includes(name) && !(keys && kind === 'output' && field.kind === 'optional'))
+      .map(([name]) => name);
+    if (shape.kind === 'struct' ? lacking.length > 0 : !lengthOf(source))
       context.error(
-        `This needs ${typeName(shape)}, but gets ${describeValue(source)}.`,
-        'Give it every field and element of that type.',
+        `This needs ${typeName(shape)}, but gets ${describeValue(source)}${keys ? ` with no .${lacking[0]}` : ''}.`,
+        undefinedRemedy(source) ??
+          (shape.kind === 'struct'
+            ? `Give it an object with the fields ${listed(Object.keys(shape.fields))}.`
+            : 'Give it an array.'),
       );
     const extra = kind === 'optional' && keys?.find((name) => !Object.hasOwn((shape as StructShape).fields, name));
     if (extra)

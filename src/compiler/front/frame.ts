@@ -10,7 +10,7 @@ import { cellOf } from './cell.js';
 import { preludeFunctions, type Context } from './context.js';
 import { isUsers, type Mode } from './mode.js';
 import { namesOf } from './scope.js';
-import { refuseNative, refuseUnstable } from './unsupported.js';
+import { refuseNative, refuseSilo, refuseUnstable, SILO_REMEDY } from './unsupported.js';
 import { formsOf, fromHost, isNullish, missing, typeOf, UNDEFINED } from './values.js';
 import type { Binding, Closure, Scope, Value } from './values.js';
 
@@ -119,13 +119,16 @@ export function findName({ context, scope, source, inPrelude }: Frame, name: str
   if (isVariable && context.captures.isUnstableVariable(source.fn, name)) refuseUnstable(context, name);
   if (isVariable && !inPrelude) return capturedValue(context, source.fn, 'variable', name, value);
   if (value !== undefined || name === 'undefined') return fromHost(value);
+  // A silo compiles its handlers as it starts, so its own variable has no value yet, and only the name tells what it is.
+  const isSilo = /silo$/i.test(name);
   if (isUsers(context.mode) && context.captures.isUninitialised(source.fn, name)) {
+    if (isSilo) refuseSilo(context);
     context.error(
       `${name} is used here, but its declaration had not run when this was compiled.`,
       "Declare it before startSilo, or before the kernel's first run.",
     );
   }
-  return missing(`${name} had no value when this was compiled`);
+  return missing(`${name} had no value when this was compiled`, isSilo ? SILO_REMEDY : undefined);
 }
 
 function lookupOwnName(context: Context, { fn, node }: ParsedFunction): { value: unknown } {
@@ -149,7 +152,7 @@ export function readThis(frame: Frame): Value {
   if (present.length > 0 && present.every((form) => ['object', 'function'].includes(typeOf(form)))) return self;
   return frame.context.error(
     'This function uses `this`, but is not called on an object.',
-    'Call it as a method, or pass the value as an argument.',
+    'Call it as a method, or pass the value as an argument. A handler has no `this`: its first parameter has `state`, and handlers share code through plain functions.',
   );
 }
 
@@ -161,7 +164,18 @@ export function readName(frame: Frame, name: string): Value {
       'Copy what it needs into a constant outside the function.',
     );
   }
-  return findName(frame, name) ?? context.error(`${name} is not defined.`, 'Check the spelling, or import it.');
+  return findName(frame, name) ?? refuseUndeclared(context, name);
+}
+
+const TURN_FIELDS = ['key', 'state', 'timers', 'now', 'random', 'remove', 'tables', 'emit', 'send'];
+
+function refuseUndeclared(context: Context, name: string): never {
+  context.error(
+    `${name} is not defined.`,
+    TURN_FIELDS.includes(name)
+      ? `A handler takes it from its first parameter, as in ({ ${name} }).`
+      : 'Check the spelling, or import it.',
+  );
 }
 
 export function writeName(frame: Frame, name: string, value: Value): void {

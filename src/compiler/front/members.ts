@@ -1,5 +1,6 @@
 // Reads `object.name` and `array[index]`, and lists what a spread gives.
 
+import { isCaller } from '../../base/callers.js';
 import { constant, type Scalar } from '../ir/typed.js';
 import { CONSOLE_METHODS, isConsole } from '../source/console.js';
 import { nativeNameOf } from '../source/ordinary.js';
@@ -20,12 +21,13 @@ import { constantName, lookUp, ownNames } from './lookups.js';
 import { isUsers } from './mode.js';
 import { absentField, requireOrdinaryElements, requireOrdinaryIterator } from './ordinary.js';
 import { fieldPlace } from './places.js';
+import { undefinedRemedy } from './remedies.js';
 import { toNumber } from './scalars.js';
 import { namesOf } from './strings.js';
 import { scalarMember } from './templates.js';
 import { textMember } from './text-methods.js';
 import { unfilledMember } from './unfilled.js';
-import { refuse, refuseUnstable, TEXT_REMEDY } from './unsupported.js';
+import { refuse, refuseSilo, refuseUnstable, TEXT_REMEDY } from './unsupported.js';
 import {
   collectionOf,
   describeValue,
@@ -102,7 +104,10 @@ export function eachMember(
         return use.element(object, toNumber(context, name));
       }
       if (collectionOf(object) && !lengthOf(object) && name.is !== 'host') {
-        context.error(`This indexes ${describeValue(object)} as if it were an array.`, 'Use its methods, such as has.');
+        context.error(
+          `This indexes ${describeValue(object)} as if it were an array.`,
+          'Use its methods, such as get, set and has.',
+        );
       }
       const known = constantName(name);
       if (known !== undefined) return use.property(object, known);
@@ -129,7 +134,7 @@ export function getProperty(context: Context, object: Definite, name: string): V
   if (holderOf(object)) return eachTarget(context, object, (target) => getProperty(context, target, name));
   if (isTarget(object) && object.shape.kind === 'struct' && !Object.hasOwn(object.shape.fields, name)) {
     context.note({ is: 'miss', target: object, name, reportError: context.deferredError() });
-    return absentField(context, name);
+    return absentField(context, object, name);
   }
   if (isUnfilled(object)) return unfilledMember(context, object, name);
   const ofPrimitive =
@@ -142,14 +147,14 @@ export function getProperty(context: Context, object: Definite, name: string): V
   if (object.is === 'object') {
     if (object.iterator) return iteratorMember(context, object, name);
     if (object.collection) return keyedMember(context, object, name);
-    if (!object.fields.has(name))
-      return getClassMember(context, object, name) ?? absentField(context, name, object.errorName);
+    if (!object.fields.has(name)) return getClassMember(context, object, name) ?? absentField(context, object, name);
     const field = readField(context, object, name);
     // A struct in registers may leave a text in memory until it is read.
     return field.is === 'place' ? readValue(context, field) : field;
   }
   if (object.is === 'place' && object.shape.kind === 'struct') return readValue(context, fieldPlace(object, name));
   if (object.is === 'host' && object.value != null && typeof object.value !== 'symbol') {
+    if (isUsers(context.mode) && isCaller(object.value)) refuseSilo(context);
     const method = collectionMethod(context, object, name);
     if (method) return method;
     const value = context.captures.read(object.value, name);
@@ -157,7 +162,10 @@ export function getProperty(context: Context, object: Definite, name: string): V
     if (value === undefined) return missing(`.${name} had no value when this was compiled`);
     return capturedValue(context, object.value, 'field', name, value);
   }
-  context.error(`Device code cannot read .${name} of ${describeValue(object)}.`, 'Read fields of objects only.');
+  context.error(
+    `Device code cannot read .${name} of ${describeValue(object)}.`,
+    undefinedRemedy(object) ?? 'Read fields of objects only.',
+  );
 }
 
 const consoleMember = (context: Context, name: string): Value =>

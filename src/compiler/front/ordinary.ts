@@ -3,7 +3,8 @@
 import { hasOrdinaryElements, hasOrdinaryIterator, hasOrdinaryMethod } from '../source/ordinary.js';
 import { eachPresent } from './choice.js';
 import type { Context } from './context.js';
-import { describeValue, fromHost, missing, typeOf, UNDEFINED, type Definite, type Value } from './values.js';
+import { spellingRemedy } from './remedies.js';
+import { describeValue, fromHost, missing, ownKeys, typeOf, UNDEFINED, type Definite, type Value } from './values.js';
 
 const COPY_IT = 'Capture an ordinary copy of it, as from Array.from(values) or new Uint8Array(bytes).';
 
@@ -43,12 +44,13 @@ export function requireFunction(context: Context, callback: Value): void {
 }
 
 /** Reads a field that a local object, an error or a struct does not have. */
-export function absentField(context: Context, name: string, errorName?: string): Value {
+export function absentField(context: Context, object: Definite, name: string): Value {
+  const errorName = object.is === 'object' && object.errorName;
   if (errorName && (name === 'name' || name === 'message')) return fromHost(name === 'name' ? errorName : '');
   if (errorName && (name === 'stack' || name === 'cause')) {
     context.error(`An error has no .${name} on the device.`, 'Use its message.');
   }
-  if (!(name in Object.prototype)) return missing(`there is no field .${name}`);
+  if (!(name in Object.prototype)) return missing(`there is no field .${name}`, spellingRemedy(ownKeys(object) ?? []));
   context.error(
     `Device code cannot use .${name}, which objects inherit.`,
     'Read only fields that the object was given.',

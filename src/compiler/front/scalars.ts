@@ -8,6 +8,7 @@ import { eachForm } from './cell.js';
 import { conditional, eachPresent } from './choice.js';
 import type { Context } from './context.js';
 import { compareMixed } from './prelude/numbers.js';
+import { valueRemedy } from './remedies.js';
 import { TEXT_REMEDY } from './unsupported.js';
 import { describeValue, fromHost, isScalar, type Definite, type Shown, type Value } from './values.js';
 
@@ -29,7 +30,9 @@ export function numeric(context: Context, value: Definite): Scalar {
   if (!isScalar(value)) {
     context.error(
       `This needs a number, but gets ${describeValue(value)}.`,
-      value.is === 'text' ? TEXT_REMEDY : 'Device code computes with numbers, bigints and booleans only.',
+      value.is === 'text'
+        ? TEXT_REMEDY
+        : valueRemedy(value, 'Device code computes with numbers, bigints and booleans only.'),
     );
   }
   if (value.kind !== 'boolean') return value;
@@ -79,7 +82,7 @@ export function toStorable(context: Context, value: Value, shape: ScalarShape): 
   return eachPresent(context, value, (form) => {
     if (!isScalar(form) || form.kind !== kind) {
       const convert = { number: 'Number()', bigint: 'BigInt()', boolean: 'Boolean()' }[kind];
-      const remedy = isScalar(form) ? `Convert it with ${convert}.` : `Give it a ${kind}.`;
+      const remedy = isScalar(form) ? `Convert it with ${convert}.` : valueRemedy(form, `Give it a ${kind}.`);
       context.error(`${typeName(shape)} holds a ${kind}, but this is ${describeValue(form)}.`, remedy);
     }
     const bounds = boundsOf(shape);

@@ -12,6 +12,7 @@ import { findKey } from './key-search.js';
 import { orderOfWords } from './prelude/text.js';
 import { compare, wrap } from './scalars.js';
 import { onWords, plainText, wordsAs } from './strings.js';
+import { valueRemedy } from './remedies.js';
 import { describeValue, fromHost, typeOf, type Definite, type Host, type Text, type Value } from './values.js';
 
 export const emptyText = (shape: Text['shape']): Text => ({
@@ -80,7 +81,10 @@ export function toText(context: Context, value: Value, shape: StringShape): Text
 
 function fittingWords(context: Context, given: Definite, shape: StringShape): readonly Scalar[] {
   if (typeOf(given) !== 'string') {
-    context.error(`${typeName(shape)} holds a string, but this is ${describeValue(given)}.`, 'Give it a string.');
+    context.error(
+      `${typeName(shape)} holds a string, but this is ${describeValue(given)}.`,
+      valueRemedy(given, 'Give it a string.'),
+    );
   }
   if (given.is === 'text' && isSameType(given.shape, shape)) return given.words;
   if (shape.kind !== 'text') return convertedWords(context, given as Text | Host, shape);

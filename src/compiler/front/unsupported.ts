@@ -51,7 +51,14 @@ export function refuseNative(context: Context, { name }: { name: string }): neve
   if (name.startsWith('bound ')) {
     context.error('A bound function has no source to compile.', 'Wrap the original in an arrow function instead.');
   }
-  context.error(...hostOnly(name));
+  context.error(...hostOnly(name, context.site));
+}
+
+export const SILO_REMEDY =
+  "Use the turn's send, as in send(Type, key).name(args). Calls that need a reply belong in the caller or in a grain.";
+
+export function refuseSilo(context: Context): never {
+  context.error('Device code cannot call a silo, or a reference that one gave.', SILO_REMEDY);
 }
 
 export const TEXT_REMEDY =

@@ -51,6 +51,8 @@ export interface Host {
   readonly value: unknown;
   /** Why it is `undefined`, for error messages. */
   readonly cause?: string;
+  /** What to do about that, if a use of it is a compile error. */
+  readonly remedy?: string;
   /** The look-up that missed, for a failure that follows while its region is open, and so its values are still at hand. */
   readonly miss?: { readonly region: Region; readonly problemOf: ProblemOf; readonly shown: readonly Shown[] };
 }
@@ -280,7 +282,7 @@ export type Target = Place | (LocalObject & { readonly shape: Shape });
 export const UNDEFINED: Host = { is: 'host', value: undefined };
 
 /** `undefined`, with the reason to give if it is then used. */
-export const missing = (cause: string): Host => ({ ...UNDEFINED, cause });
+export const missing = (cause: string, remedy?: string): Host => ({ ...UNDEFINED, cause, remedy });
 
 export function fromHost(value: unknown): Scalar | Host {
   const type = typeof value;

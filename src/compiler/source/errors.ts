@@ -18,11 +18,35 @@ const NOISE: [pattern: RegExp, kept: string][] = [
   [/\/\* (?:istanbul ignore next|[@#]__PURE__) \*\//g, ''],
 ];
 
-export const hostOnly = (name: string): [problem: string, remedy: string] => [
-  `${name || 'This function'} exists only on the host.`,
-  'Device code can call its own helpers, Math, Number.is…, BigInt, Atomics and console.log. Compute anything else on the host, ' +
-    "and pass it in or capture it. For the time, use the turn's `now`.",
-];
+const TIME =
+  "Use the turn's `now`, which is in milliseconds, as in ({ state, now }). A kernel takes it as a parameter.";
+const LATER = "Name a timer in the contract's `timers`, give it a handler, and call timers.name.set(now + delayMs).";
+const WAITING = 'Device code cannot wait. Do this in the caller or in a grain, and pass the result in as an argument.';
+const LISTING = 'Name each field. For a map or a set, use its own size, keys(), values() and entries().';
+const ANYTHING_ELSE =
+  'Device code can call its own helpers, Math, Number.is…, BigInt, Atomics and console.log. ' +
+  'Compute anything else on the host, and pass it in or capture it.';
+
+/** What to write in place of the host's functions and classes, by their names. */
+export const HOST_REMEDIES: ReadonlyMap<string, string> = new Map(
+  Object.entries({
+    'now Date hrtime': TIME,
+    'setTimeout setInterval': LATER,
+    'fetch Promise resolve reject': WAITING,
+    'keys values entries': LISTING,
+    stringify: 'Pass the value itself to console.log, or return it and make the JSON on the host.',
+    structuredClone: 'Copy it with a spread, at every level.',
+    ok: "In place of assert(test), write if (!test) throw new Error('…').",
+  }).flatMap(([names, remedy]) => names.split(' ').map((name) => [name, remedy] as const)),
+);
+
+/** The error for a call, at `site`, of a function of the host. A method is named as it is written, as in `Date.now`. */
+export function hostOnly(name: string, { source, node }: Site): [problem: string, remedy: string] {
+  const call = node as AnyNode;
+  const written = call.type === 'CallExpression' ? excerptOf({ source, node: call.callee }) : '';
+  const shown = written.endsWith(`.${name}`) ? written : name || 'This function';
+  return [`${shown} exists only on the host.`, HOST_REMEDIES.get(name) ?? ANYTHING_ELSE];
+}
 
 const isInNode = (origin: Origin | undefined): boolean => origin?.file.startsWith('node:') ?? false;
 
@@ -32,11 +56,11 @@ export function compileError(at: Site, problem: string, remedy: string, callers:
   const [origin, ...callerOrigins] = locate([at, ...shown]);
   // An error inside one of Node's own JavaScript functions is reported at the user's call of it.
   if (isInNode(origin) && callers.length > 0) {
-    return compileError(callers[0], ...hostOnly(at.source.fn.name), callers.slice(1));
+    return compileError(callers[0], ...hostOnly(at.source.fn.name, callers[0]), callers.slice(1));
   }
   const lines = [
     problem,
-    `  in ${place(at, origin)}`,
+    `  in ${place(at, origin)}${at.name ? `, at ${at.name}` : ''}`,
     '',
     ...(origin?.lineText === undefined ? frameAsRun(at) : frame(`${origin.line + 1}`, origin.lineText, origin.column)),
     '',

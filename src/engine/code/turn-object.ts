@@ -21,6 +21,11 @@ const TABLE = {
   remedy: 'Change it from the host, with setTables or patchTable.',
 };
 
+const TURN = {
+  problem: 'Assigning a field of the turn would change nothing in the actor.',
+  remedy: "Assign the state's own fields, as in state.count = 1 or Object.assign(state, { count: 1 }).",
+};
+
 /** This and the functions up to `posters` run on the host, at compile time. */
 function actorOf(to: unknown): ActorShape {
   try {
@@ -159,7 +164,7 @@ export function turnObject(
   { tables }: Store,
   { key, state, timers, now, random, remove, postMessage, postEvent }: TurnParts,
 ): object {
-  return {
+  const turn = {
     key: declaredKey(key),
     state,
     timers,
@@ -183,4 +188,5 @@ export function turnObject(
         ),
       ),
   };
+  return readOnly(turn, TURN);
 }

@@ -99,7 +99,7 @@ export function evaluatorOf(
   const [test, measure] = [where, value].map(
     (fn) => fn && (new UserCode(fn, { ...mode, ...captured }) as unknown as (actor: object) => unknown),
   );
-  const sorter = new UserCode(byKind, mode);
+  const sorter = new UserCode(byKind, { ...mode, isQuery: false });
   const budget = {
     steps: STEP_BUDGET,
     owner,

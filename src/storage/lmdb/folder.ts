@@ -23,7 +23,11 @@ const UNSHARED = 0x1000_0000;
 
 /** Makes the folder if need be, and takes a lock that the system drops when the process ends. */
 export async function lockFolder(folder: string, remedy: string): Promise<{ close(): void }> {
-  const created = await mkdir(folder, { recursive: true });
+  const created = await mkdir(folder, { recursive: true }).catch((cause: NodeJS.ErrnoException) => {
+    if (cause.code !== 'EEXIST' && cause.code !== 'ENOTDIR') throw cause;
+    const message = `${folder} is a file, or is inside one. Give the path of a folder, which need not exist yet.`;
+    throw new GpuActorsError('STORAGE_ERROR', message, { cause });
+  });
   for (let path = folder; created && path !== dirname(created); path = dirname(path)) await sync(dirname(path));
   await requireLocal(folder);
   const file = process.platform === 'win32' ? openUnshared(join(folder, 'silo.lock')) : openLocked(folder);

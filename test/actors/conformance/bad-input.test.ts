@@ -118,7 +118,7 @@ const REFUSED = [
     (silo) => silo.many(Till, KEYS).weigh(LOAD, { into: { a: shared, b: shared } }),
     /share memory/,
   ],
-  ['an implementation for a type', async (silo) => silo.get(tills, 0), /pass its `type`/],
+  ['an implementation for a type', async (silo) => silo.get(tills, 0), /Pass its `type`/],
   ['a negative length', async (silo) => silo.column(u32, -1), /length is -1/],
   ['a stop with a timeout that is text', (silo) => silo.stop({ timeoutMs: '5' }), /timeoutMs is .5./],
 ];
@@ -173,7 +173,7 @@ describe.each(DEVICES)('on %s', (device) => {
 
 test.each([
   [undefined, 'INVALID_ARGUMENT', /Pass \{ actors/],
-  [{ actors: [Till] }, 'INVALID_ARGUMENT', /Type\.implement/],
+  [{ actors: [Till] }, 'INVALID_ARGUMENT', /Till\.implement/],
   [{ actors: [tills, Object.assign(class extends Grain {}, { id: 'Till' })] }, 'INVALID_ARGUMENT', /both named Till/],
   [{ actors: [tills, tills] }, 'INVALID_ARGUMENT', /Two of the actors are named Till/],
   [{ actors: [], seed: 0.5 }, 'INVALID_ARGUMENT', /seed is 0\.5/],

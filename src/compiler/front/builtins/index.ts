@@ -1,6 +1,7 @@
 // Finds the compiler's version of a built-in function or class.
 
 import { ownCopyOf } from '../../../base/copies.js';
+import { HOST_REMEDIES } from '../../source/errors.js';
 import { nativeNameOf } from '../../source/ordinary.js';
 import { parseClass } from '../../source/parse-class.js';
 import { stubContentsOf } from '../../source/portable/stubs.js';
@@ -59,7 +60,8 @@ export function construct(context: Context, callee: Value, args: Value[]): Value
     if (type) return instantiate(context, type, args);
     context.error(
       'Device code can use `new` only for typed arrays, arrays, errors and your own classes.',
-      'Make it outside the function, and capture what you need of it.',
+      HOST_REMEDIES.get((target.is === 'host' && nativeNameOf(target.value)) || '') ??
+        'Make it outside the function, and capture what you need of it.',
     );
   });
 }

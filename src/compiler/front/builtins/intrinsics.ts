@@ -8,6 +8,7 @@ import {
   type CollectionShape,
   type Shape,
   type StructShape,
+  typeName,
 } from '../../../schema/shape.js';
 import { STORAGE } from '../../../schema/storage.js';
 import { MAX_TEXT_BYTES } from '../../../schema/text.js';
@@ -26,6 +27,7 @@ import { fixedFailure, type Failure } from '../failure.js';
 import { getProperty } from '../members.js';
 import { isUsers, type Refusal } from '../mode.js';
 import { accessTo, elementPlace, fieldPlace, packedPlace, storeScalar, storeText } from '../places.js';
+import { valueRemedy } from '../remedies.js';
 import { toConstantCount, toNumber } from '../scalars.js';
 import { withCollections } from '../state-collections.js';
 import { emptyText, wordsWithin } from '../text.js';
@@ -35,6 +37,9 @@ import { declaredKey } from '../packed-keys.js';
 
 const hostValue = <T>(value: Value): T => (value as Host).value as T;
 
+const mayBeLeftOut = (reply: Shape): boolean =>
+  reply.kind === 'optional' || (reply.kind === 'struct' && Object.keys(reply.fields).length === 0);
+
 /** Calls a handler or a kernel's body, and stores its result in `target` if there is one. */
 function callUser(context: Context, [code, ...args]: Value[], target?: Place): void {
   context.libraryBytes = context.usedBytes.local;
@@ -43,7 +48,14 @@ function callUser(context: Context, [code, ...args]: Value[], target?: Place): v
     const { fn, mode } = hostValue<intrinsics.UserCode>(code);
     const source = parseFunction(fn)!;
     const site = { source, node: source.node, name: 'its reply' };
-    context.within({ mode, site }, () => storeValue(context, target, result, 'output'));
+    context.within({ mode, site }, () => {
+      if (result.is === 'host' && isUndefined(result) && !result.cause && !mayBeLeftOut(target.shape))
+        context.error(
+          `${mode.owner} returns nothing, but its contract says that it returns ${typeName(target.shape)}.`,
+          'Add a `return`, or take `returns` off the message.',
+        );
+      storeValue(context, target, result, 'output');
+    });
   }
   context.libraryBytes = context.usedBytes.local;
   context.note({ is: 'end' });
@@ -148,7 +160,10 @@ const requireNumber: Builtin = (context, [value = UNDEFINED]) =>
   context.asCaller(() =>
     eachPresent(context, value, (form) => {
       if (!isScalar(form) || form.kind !== 'number')
-        return context.error(`This needs a number, but gets ${describeValue(form)}.`, 'Convert it with Number().');
+        return context.error(
+          `This needs a number, but gets ${describeValue(form)}.`,
+          valueRemedy(form, 'Convert it with Number().'),
+        );
       context.check(context.ir.op('eq', [form, form]), 'VALUE_OUT_OF_RANGE', 'the number is NaN', 'Check it first.');
       return form;
     }),
