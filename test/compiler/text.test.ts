@@ -176,8 +176,8 @@ describe.each(DEVICES)('on %s, random text is measured, ordered and searched as 
 describe('what text cannot do is a compile error', () => {
   const ON_THE_HOST = 'Work this out on the host';
   test.each([
-    ['concatenation', ({ a }) => a + '!', ON_THE_HOST],
-    ['a template', ({ a }) => `${a}!`, ON_THE_HOST],
+    ['storing a concatenation', ({ a, out }) => (out[0] = a + '!'), 'cannot build text at run time'],
+    ['storing a template', ({ a, out }) => (out[0] = `${a}!`), 'cannot build text at run time'],
     ['another method', ({ a }) => a.indexOf('a'), ON_THE_HOST],
     ['a position', ({ a }) => a.startsWith('a', 1), 'takes no position'],
     ['searching for a number', ({ a, ns }) => a.includes(ns[0]), 'needs text, but gets a number'],
@@ -191,13 +191,6 @@ describe('what text cannot do is a compile error', () => {
     ['storing a number in it', ({ out }) => (out[0] = 1), 'text(4) holds a string, but this is a number'],
     ['a literal that is too long', ({ out }) => (out[0] = 'abcé'), 'can never fit text(4)'],
     ['a lone surrogate', ({ out }) => (out[0] = '\ud800'), 'lone surrogate'],
-    [
-      'throwing it',
-      ({ a }) => {
-        throw new Error(a);
-      },
-      'Throw fixed text',
-    ],
   ])('%s', (_, body, remedy) => {
     const refused = kernel({ a: text(8), out: array(text(4)), ns: array(u32) }, (_, args) => body(args));
     expect(() => definitionOf(refused).routine()).toThrow(failure('COMPILE_ERROR', remedy));
