@@ -26,7 +26,7 @@ export function startSilo(options: SiloOptions): Promise<Silo> {
   let onStart!: () => void;
   const started = new Promise<void>((resolve) => (onStart = resolve));
   const silo = startObserved(options, (telemetry) => startAnySilo(options, telemetry, started)).finally(onStart);
-  for (const name of FIRST_CALLS) Object.defineProperty(silo, name, { value: () => refuseUnawaited(name) });
+  for (const name of FIRST_CALLS) void Object.defineProperty(silo, name, { value: () => refuseUnawaited(name) });
   return silo;
 }
 
