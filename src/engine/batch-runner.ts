@@ -90,7 +90,14 @@ export class BatchRunner {
 
   runCalls(batch: CallBatch): Promise<void> | undefined {
     const halt = this.executor.calls.start(batch);
-    return halt && this.#finishCalls(batch, halt).then(() => {});
+    return halt ? this.#finishCalls(batch, halt).then(() => this.#trimHeaps()) : this.#trimHeaps();
+  }
+
+  /** For the batches that are too small to be worth waiting for the device to say whether that is due. */
+  #trimHeaps(): Promise<void> | undefined {
+    for (const { heap } of this.#context.stores)
+      if (heap?.room.isTrimDue) return this.executor.calls.pause().then(() => heap.trim());
+    return undefined;
   }
 
   runSends(batch: CallBatch): number | Promise<number> {
@@ -245,12 +252,12 @@ export class BatchRunner {
     const errors: RowFailure[] = [];
     const done = smallBulk?.run(call, call.replies, call.now, errors) ?? 0;
     if (done < call.rows) return this.#runRows(call, done, errors);
-    if (!this.analysis.sends[id] && !this.analysis.emits[id]) return { errors, failedSends: 0 };
     // A batch with no calls runs the rounds that are waiting.
-    const rest = new EmptyBatch(call);
-    const halt = calls.start(rest);
-    if (!halt) return { errors, failedSends: 0 };
-    return this.#finishCalls(rest, halt).then((failedSends) => ({ errors, failedSends }));
+    const rest = this.analysis.sends[id] || this.analysis.emits[id] ? new EmptyBatch(call) : undefined;
+    const halt = rest && calls.start(rest);
+    const end = (failedSends: number): BulkOutcome | Promise<BulkOutcome> =>
+      this.#trimHeaps()?.then(() => ({ errors, failedSends })) ?? { errors, failedSends };
+    return halt ? this.#finishCalls(rest, halt).then(end) : end(0);
   }
 
   /** Runs a bulk call from row `done` on. */

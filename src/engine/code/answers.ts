@@ -57,7 +57,7 @@ export function answeringFailure(run: () => Outcome, sent: TurnOutbox, { postErr
   const known = failuresSoFar().length;
   const { failure, steps } = run();
   const { codes, positions } = compileTime(codesOf, failuresSoFar(), known);
-  if (failure === 0 || isStall(failure)) return { failure, steps };
+  if (codes.length === 0 || failure === 0 || isStall(failure)) return { failure, steps };
   const posting = attempt(UNLIMITED, () => {
     sent.restart();
     postError!(sent.post, codes[positions[assume(failure - 1 - known, 0, positions.length - 1)]]);

@@ -1,4 +1,5 @@
 import { isOutOfMemory } from '../../device/allocator.js';
+import { viewOf } from '../../schema/storage.js';
 import type { EngineDevice } from '../engine-device.js';
 import { unlessOutOfMemory } from '../scratch.js';
 import type { MemoryBudget } from '../store/slot-table.js';
@@ -104,14 +105,27 @@ export class HeapRoom {
 
   /** Gives back the memory of a large heap that is mostly garbage. */
   async trim(): Promise<void> {
-    const { memory, cold } = this.#parts;
-    if (memory.byteLength < MIN_TRIMMED_BYTES || cold.units > 0) return;
-    const live = await this.#live();
+    const live = this.#mayBeTrimmed && (await this.#live());
+    if (live === false || !this.#isMostlyGarbage(live)) return;
     const room = this.usualRoom(live);
+    await unlessOutOfMemory(this.replace({ live, least: room, room }, MOVE.copy));
+  }
+
+  /** Whether `trim` would, as far as can be told with no wait, which is only on a CPU. */
+  get isTrimDue(): boolean {
+    const [{ backend }, { memory }] = [this.#parts.device, this.#parts];
+    if (!this.#mayBeTrimmed || backend.kind !== 'cpu') return false;
+    return this.#isMostlyGarbage(viewOf(backend.view(memory.address + 4 * CONTROL.live, 4)).getUint32(0, true));
+  }
+
+  get #mayBeTrimmed(): boolean {
+    return this.#parts.memory.byteLength >= MIN_TRIMMED_BYTES && this.#parts.cold.units === 0;
+  }
+
+  #isMostlyGarbage(live: number): boolean {
     this.peak = Math.max(this.peak, live);
     // Room that was made for temporary arrays is likely to be needed again.
-    if (2 * live < this.peak && 2 * (live + room) * UNIT_BYTES < memory.byteLength)
-      await unlessOutOfMemory(this.replace({ live, least: room, room }, MOVE.copy));
+    return 2 * live < this.peak && 2 * (live + this.usualRoom(live)) * UNIT_BYTES < this.#parts.memory.byteLength;
   }
 
   async replace(size: HeapSize, move?: number): Promise<true> {

@@ -29,7 +29,7 @@ const MIN_CAPACITY = 10;
 /** A table is between 53% and 80% full, which keeps a 32-byte slot under 64 bytes per actor. */
 const GROWTH = 1.5;
 
-/** A table whose keys have mostly lost their actors doubles up to this size, so that it is not rebuilt all the time. */
+/** Timers often end actors as fast as they come. A table whose keys have mostly lost theirs doubles up to this size, so that it is not rebuilt all the time. */
 const CHURNING = { live: 1 / 2, bytes: 1 << 20 };
 
 /** The memory that a silo's types may still allocate between them. */
@@ -135,7 +135,8 @@ export class SlotTable {
     const old = this.#current;
     const [from, count] = [this.argument(), this.slotCount];
     const least = this.#capacityFor(GROWTH * Math.max(live, larger ? this.limit : 0));
-    const roomy = live < this.limit * CHURNING.live ? Math.min(2 * this.capacity, this.#mostWhileChurning) : 0;
+    const isChurning = this.#type.timers.length > 0 && live < this.limit * CHURNING.live;
+    const roomy = isChurning ? Math.min(2 * this.capacity, this.#mostWhileChurning) : 0;
     const most = this.#capacityFor(Math.max(wanted, 0.8 * roomy));
     const fresh = await this.#allocateUpTo(least, most, Boolean(old.draws));
     try {

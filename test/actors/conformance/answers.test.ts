@@ -7,7 +7,7 @@ import { upTo } from '../fixtures.js';
 const Vault = actor('Vault', {
   key: text(4),
   state: { balance: f64 },
-  messages: { credit: { args: { amount: u8 }, returns: f64 } },
+  messages: { credit: { args: { amount: u8 }, returns: f64 }, knock: {} },
 });
 const Payer = actor('Payer', {
   key: u32,
@@ -15,6 +15,7 @@ const Payer = actor('Payer', {
   messages: {
     pay: { args: { to: text(4), amount: u8, hops: u8 } },
     tip: { args: { amount: u8 } },
+    ask: {},
     note: {},
     settled: { args: { amount: u8, reply: f64 } },
     refund: { args: { amount: u8, code: text(20) } },
@@ -22,6 +23,7 @@ const Payer = actor('Payer', {
 });
 const actors = [
   Vault.implement({
+    knock() {},
     credit({ state, send }, { amount }) {
       send(Payer, 0).note();
       if (amount % 3 === 0) throw new Error('refused');
@@ -36,6 +38,8 @@ const actors = [
       send(Vault, to).credit({ amount }, { onReply: { settled: { amount } }, onError: { refund: { amount } } });
     },
     tip: ({ send }, { amount }) => send(Vault, 'jar').credit({ amount }),
+    // Its receiver cannot fail, so there is no code to give.
+    ask: ({ send }) => send(Vault, 'jar').knock({}, { onError: { refund: { amount: 1 } } }),
     note: ({ state }) => void state.notes++,
     settled: ({ state }, { amount, reply }) =>
       void Object.assign(state, { settled: state.settled + amount, seen: reply }),
@@ -93,5 +97,10 @@ describe.each(DEVICES)('answers on %s', (device) => {
       });
     expect(await stateOf(103)).toMatchObject({ paid: 7, settled: 7 });
     expect(await stateOf(104)).toMatchObject({ paid: 0, settled: 0, code: 'LIMIT_EXCEEDED' });
+  });
+
+  test('onError does not come from a handler that cannot fail', async () => {
+    await silo.get(Payer, 5000).ask();
+    expect(await stateOf(5000)).toMatchObject({ paid: 0, code: '' });
   });
 });

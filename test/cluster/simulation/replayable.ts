@@ -3,6 +3,7 @@
 import { Serializer } from 'node:v8';
 import { systemClock } from '../../../src/base/clock.js';
 import { systemRandom, type Random } from '../../../src/base/random.js';
+import { Inspector } from '../../../src/compiler/source/inspector.js';
 
 const STACK_LENGTH = 1000;
 
@@ -24,7 +25,7 @@ function maxBytesOf(value: unknown, seen: Set<object>): number {
  *
  * - The engine's salts come from `random`, and a real timer is reported to `onLeak`.
  * - Lengths decide when a log is compacted, so they are made to depend on values alone. Errors' stacks get one length, and
- *   what V8 serialises is padded: it writes 1 in two bytes or in nine, as its optimiser happens to hold it.
+ *   what V8 serialises is padded: it writes 1 in two bytes or in nine, as its optimiser happens to hold it. Failures name no file.
  */
 export function makeReplayable(random: Random, onLeak: (error: Error) => void): () => void {
   const { bytes } = systemRandom;
@@ -39,6 +40,10 @@ export function makeReplayable(random: Random, onLeak: (error: Error) => void): 
       .replace(/[^\n -~]/g, '?')
       .padEnd(STACK_LENGTH)
       .slice(0, STACK_LENGTH);
+  const { internalProperty } = Inspector.prototype;
+  Inspector.prototype.internalProperty = function (object, name) {
+    return name === '[[FunctionLocation]]' ? undefined : internalProperty.call(this, object, name);
+  };
   type Sized = Serializer & { maxBytes?: number };
   systemRandom.bytes = random.bytes;
   Serializer.prototype.writeValue = function (this: Sized, value) {
@@ -52,6 +57,7 @@ export function makeReplayable(random: Random, onLeak: (error: Error) => void): 
   };
   return () => {
     systemRandom.bytes = bytes;
+    Object.assign(Inspector.prototype, { internalProperty });
     Error.prepareStackTrace = prepareStackTrace;
     Object.assign(systemClock, realClock);
     Object.assign(Serializer.prototype, { writeValue, releaseBuffer });
