@@ -112,6 +112,43 @@ test('a turn that could never fit fails alone', async () => {
   await expectAll(silo, Shelf, keys, 30);
 });
 
+const piles = actor('Pile', {
+  key: dense(8),
+  state: { left: list(f64), right: list(f64) },
+  messages: { add: { args: { count: u32 }, returns: u32 } },
+}).implement({
+  add({ state }, { count }) {
+    for (let i = 0; i < count; i++) state.left.push(1);
+    return state.left.length;
+  },
+});
+const [Pile, ones] = [piles.type, (count) => new Float64Array(count).fill(1)];
+
+test('a query needs room for one actor, and not for the largest of each field', async () => {
+  const silo = await start({ actors: [piles], device: 'cpu', limits: { deviceBytes: 100_000 } });
+  const [full, empty] = [ones(4000), ones(0)];
+  await silo.load(Pile, { keys: [0, 1, 2], state: { left: [full, empty, full], right: [empty, full, empty] } });
+  expect(await silo.sum(Pile, ({ state }) => (state.left[0] ?? 0) + (state.right[0] ?? 0))).toBe(3);
+});
+
+test('a table that grows leaves room for the largest cold actor to come back', async () => {
+  const counters = actor('Counter', { key: u32, state: { total: u32 }, messages: { touch: {} } }).implement({
+    touch() {},
+  });
+  const silo = await start({ actors: [piles, racks, counters], device: 'cpu', limits: { deviceBytes: 1_000_000 } });
+  await silo.load(Pile, { keys: [0], state: { left: [ones(44_000)] } });
+  await silo.load(Rack, { keys: [0], state: { items: [ones(16_000)] } });
+  expect(hostBytesOf(silo)).toBeGreaterThan(8 * 44_000);
+  expect((await silo.many(counters.type, upTo(30_000)).touch()).errors).toEqual([]);
+  expect(await silo.get(Pile, 0).add({ count: 0 })).toBe(44_000);
+});
+
+test('on the js device, a turn fails if there is room only for its dry run', async () => {
+  const silo = await start({ actors: [piles], device: 'js', limits: { deviceBytes: 100_000 } });
+  await expectRejection(silo.get(Pile, 0).add({ count: 1500 }), 'OUT_OF_MEMORY');
+  expect(await silo.get(Pile, 0).add({ count: 500 })).toBe(500);
+});
+
 test('once the host is full too, only turns that grow fail, and removing actors makes room', async () => {
   const limits = { deviceBytes: 100_000, hostBytes: 200_000 };
   const silo = await start({ actors: [shelves], device: 'cpu', limits, clock: 'manual' });

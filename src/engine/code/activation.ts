@@ -208,7 +208,7 @@ export function activate(
     const draft = draftOf(held.state, { beforeWrite });
     const opened = { slot, committed: held.state, draft, usesHeap: analysis.usesHeap[method.id] };
     const collections = openCollections(type, store.heap, opened, undoArea, readonly);
-    const { state } = collections;
+    const { state, backings, including } = collections;
     const [sent, emitted] = [sends?.open(row) ?? UNUSED, events?.open(row) ?? UNUSED];
     const timers = openTimers(type, held, now, env.onSetTimer);
     let drawn = 0n;
@@ -239,7 +239,7 @@ export function activate(
         ? { ...parts, state: draftOf(state, READONLY), timers: timersObject(type, timers.draft), remove: undefined }
         : parts;
       const given = turnObject(analysis.plan, type, store, forHandler);
-      if (env.instead) env.instead({ ...parts, timers, backings: collections.backings });
+      if (env.instead) env.instead({ ...parts, timers, backings, including });
       else if (replies) callUserInto(replies, row, method.handler, given, args);
       else if (answering?.replies) callUserInto(answering.replies, 0, method.handler, given, args);
       else if (method.isLoad) overwrite(method, collections, timers.draft, args as never);

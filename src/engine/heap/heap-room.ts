@@ -59,6 +59,15 @@ export class HeapRoom {
     this.#all = sharing.get(budget)!;
   }
 
+  /** How much of a budget has to stay free, so that any one actor's cold blocks can come back once the other heaps have shrunk. */
+  static owedBy(budget: MemoryBudget): number {
+    const rooms = sharing.get(budget) ?? [];
+    const most = Math.max(0, ...rooms.map((room) => room.#parts.cold.mostForOneActor));
+    if (most === 0) return 0;
+    const spare = rooms.reduce((sum, room) => sum + room.#parts.memory.end - room.firstUnits, 0);
+    return Math.min(budget.deviceBytes, Math.max(0, 2 * (most + CONTROL_UNITS - spare) * UNIT_BYTES));
+  }
+
   get firstUnits(): number {
     // Under a tight limit, a first heap leaves room for tables and for other heaps.
     return Math.floor(Math.min(FIRST_BYTES, this.#parts.memory.allowedBytes / 8) / UNIT_BYTES);

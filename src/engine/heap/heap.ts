@@ -127,11 +127,10 @@ export class Heap implements HeapParts {
 
   /** Makes room for `lend`, if it can. This may move blocks, so it comes before any slots are copied. */
   async prepareToLend(): Promise<void> {
-    try {
-      await this.#secureFor({ growth: 0, fetched: this.cold.mostForOneActor });
-    } catch (error) {
-      if (!isOutOfMemory(error)) throw error;
-    }
+    const most = this.cold.mostForOneActor;
+    if (await unlessOutOfMemory(this.#secureFor({ growth: 0, fetched: most }).then(() => true))) return;
+    // That is only a bound, so what room there is may well do.
+    await unlessOutOfMemory(this.room.compact({ growth: 0, fetched: 0, room: most }));
   }
 
   /** Puts the cold blocks of some slots on the device while `use` runs. It is told how many from `first` on that is. */

@@ -85,6 +85,7 @@ export function openCollections(
       unroll(collections.length, (i) =>
         heap.noteResize(layoutFor(collections[i], (committed as Headers)[collections[i].name]).units, 0),
       ),
+    including: heap.including,
     rollBack: heap.rollBack,
     /** For any turn that has not stalled. */
     close: heap.close,
@@ -96,6 +97,7 @@ const NO_COLLECTIONS = {
   load: (): boolean => false,
   commit: nothing,
   release: nothing,
+  including: <T>(run: () => T): T => run(),
   rollBack: nothing,
   close: nothing,
 };

@@ -86,6 +86,13 @@ export function openHeap(memory: View<number>, log: View<bigint>, alwaysUndoes: 
     salt: (): number => control[CONTROL.salt],
     allocate,
     tryToAllocate,
+    /** Counts the blocks that `run` takes as this turn's, since it needs room for those too. The lane has to run alone. */
+    including<T>(run: () => T): T {
+      const top = relaxed.load(control, CONTROL.top);
+      const result = run();
+      taken = assume(Math.min(taken + ((relaxed.load(control, CONTROL.top) - top) >>> 0), MAX_UNITS), 0, MAX_UNITS);
+      return result;
+    },
     /** Stalls if the greatest of an actor's blocks is cold, until the host has brought them all back. */
     requireOnDevice(block: number): void {
       if (!isCold(block)) return;

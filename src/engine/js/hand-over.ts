@@ -29,6 +29,7 @@ import { timeOf } from '../code/timer-index.js';
 import type { TurnParts } from '../code/turn-object.js';
 import type { openTimers } from '../code/turn-timers.js';
 import { UNIT_BYTES } from '../heap/layout.js';
+import type { TurnHeap } from '../heap/turn-heap.js';
 import type { Method, Plan, RecordType, TypePlan } from '../plan.js';
 import { isStall, STALL } from '../stall.js';
 import { postedBy, protocolOf, SIGNAL, VALUE_OFFSET, type Input, type Request, type RequestKind } from './protocol.js';
@@ -37,6 +38,7 @@ import { postedBy, protocolOf, SIGNAL, VALUE_OFFSET, type Input, type Request, t
 export interface OpenTurn extends Omit<TurnParts, 'timers'> {
   timers: ReturnType<typeof openTimers>;
   backings: Record<string, Backing>;
+  including: TurnHeap['including'];
 }
 
 /** The parts of a `TurnEnvironment` that matter here. */
@@ -107,7 +109,7 @@ export function handingOver<E extends Environment>(
     let steps = STEPS_PER_TURN;
 
     function instead(open: OpenTurn): void {
-      const dryRun = turn(method, args, dryRunOf(plan, method, env), replies, row);
+      const dryRun = open.including(() => turn(method, args, dryRunOf(plan, method, env), replies, row));
       const failure = dryRun.failure === PASSED ? 0 : dryRun.failure;
       steps = STEPS_PER_TURN + dryRun.steps;
       if (isStall(failure)) giveUp(failure);

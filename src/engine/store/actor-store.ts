@@ -9,6 +9,7 @@ import type { Slot } from '../code/slot.js';
 import type { StatePreview } from '../engine.js';
 import type { EngineDevice } from '../engine-device.js';
 import { Heap } from '../heap/heap.js';
+import { HeapRoom } from '../heap/heap-room.js';
 import { HEADER_WORDS, headerIn } from '../heap/host-blocks.js';
 import type { CollectionPlan } from '../heap/layout.js';
 import type { TypePlan } from '../plan.js';
@@ -171,7 +172,7 @@ export class ActorStore implements Population {
     try {
       const counts = job && job.rows > this.slots.limit && this.type.slotBytes >= LARGE_SLOT_BYTES;
       const keys = counts ? await job.keysOf(this.type, { first: 0, rows: job.rows }) : new Uint32Array(0);
-      await this.slots.rebuild(await this.slots.countActors(), larger, countDistinct(keys, this.type.keyWords));
+      await this.#grow(await this.slots.countActors(), larger, countDistinct(keys, this.type.keyWords));
       this.#hasGrown = true;
     } catch (error) {
       if (!isOutOfMemory(error)) throw error;
@@ -183,6 +184,17 @@ export class ActorStore implements Population {
         { actor: name, err: error },
         `${name} has outgrown the device, so some of its actors move to the host, where they are much slower.`,
       );
+    }
+  }
+
+  /** A table does not give memory back to heaps, so it must leave what cold blocks need to return. */
+  async #grow(live: number, larger: boolean, wanted: number): Promise<void> {
+    const withheld = Math.max(0, HeapRoom.owedBy(this.#budget) - this.slots.byteLength);
+    this.#budget.deviceBytes -= withheld;
+    try {
+      await this.slots.rebuild(live, larger, wanted);
+    } finally {
+      this.#budget.deviceBytes += withheld;
     }
   }
 
