@@ -36,7 +36,7 @@ function compileAfresh(kernel: TypedKernel, lanesKeepState: boolean): MachineKer
   const compileBody = (statements: readonly Statement[], parameters: readonly Temp[] = []): MachineFunction => {
     const body = splitVariables(ir, insertChecks(ir, statements));
     const exact = findExactlyNeeded(body);
-    const lowering = new Lowering(analyseRanges(body, exact), exact, () => ir.tick());
+    const lowering = new Lowering(analyseRanges(body, exact, ir.ticks), exact, () => ir.tick());
     const { result } = lowering;
     return {
       parameters: parameters.map((parameter) => lowering.receive(parameter)),
@@ -62,8 +62,8 @@ function compileAfresh(kernel: TypedKernel, lanesKeepState: boolean): MachineKer
 
   const { body } = compileBody(kernel.body);
   link(body);
-  const { groupSize, sharedBytes, localBytes, constants } = kernel;
+  const { groupSize, runsAlone, sharedBytes, localBytes, constants } = kernel;
   const parameters = kernel.parameters.map((type) => (type === 'pointer' ? type : registerType(type)));
-  const machine = { parameters, groupSize, sharedBytes, localBytes, constants, functions, body };
+  const machine = { parameters, groupSize, runsAlone, sharedBytes, localBytes, constants, functions, body };
   return lanesKeepState ? { ...machine, lanesKeepState } : machine;
 }

@@ -86,6 +86,7 @@ function groupLoop(kernel: MachineKernel, imported: number): WasmFunction {
     group: get(FIRST),
     groups: get(GROUPS),
     groupSize: kernel.groupSize,
+    runsAlone: kernel.runsAlone === true,
     plans: plansOf(kernel),
     undoLog: [get(SCRATCH), i32(undoLogOffsetOf(kernel)), OPS.add.i32],
   };

@@ -15,11 +15,11 @@ import { makeGroup } from './group.js';
 import { TRANSLATE_AGAIN } from './local-arrays.js';
 import { TRUSTED } from './mode.js';
 import { leavesOf, makePlace } from './places.js';
-import { removeNotes } from './references/flow.js';
 import { newPosition } from './references/holders.js';
 import type { Alias } from './references/parts.js';
 import { refuseSharing } from './references/sharing.js';
 import { markStaleReferences } from './references/stale.js';
+import { removeUnread } from './unread.js';
 import type { Value } from './values.js';
 
 /** A kernel in phases. Its body is the library's own code, and gets a `Group` and then the parameters. */
@@ -31,6 +31,8 @@ export interface KernelSource {
   readonly parameters: StructShape;
   readonly groupSize: number;
   readonly body: DeviceFunction;
+  /** As in a `MachineKernel`. */
+  readonly runsAlone?: boolean;
 }
 
 export interface Translation {
@@ -75,7 +77,7 @@ export function translate(source: KernelSource, captures: Captures): Translation
 
 /** One pass over the kernel. Returns undefined if it finds references that another pass has to move. */
 function translateOnce(context: Context, source: KernelSource): Translation | undefined {
-  const { parameters: shape, groupSize, body } = source;
+  const { parameters: shape, groupSize, body, runsAlone } = source;
   const { ir, notes } = context;
   const parameters: (Storage | 'pointer')[] = [];
   const args = readParameter(context, shape, parameters);
@@ -86,13 +88,14 @@ function translateOnce(context: Context, source: KernelSource): Translation | un
     if (markStaleReferences(ir.region.statements, notes, aliases)) return undefined;
     refuseSharing(ir.region.statements, aliases);
   }
-  if (notes.length > 0) removeNotes(ir.region.statements);
+  removeUnread(ir.region.statements);
   if (nestingOf(ir.region.statements) > MAX_NESTING) throw tooDeep();
   const constants = new Uint8Array(context.usedBytes.constant);
   for (const table of context.tables.values()) if (table) constants.set(table.bytes, table.offset);
   const kernel = {
     parameters,
     groupSize,
+    runsAlone,
     sharedBytes: context.usedBytes.shared,
     localBytes: context.peakLocalBytes,
     laneStateBytes: context.laneStateBytes,

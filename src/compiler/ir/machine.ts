@@ -11,6 +11,8 @@ export interface MachineKernel {
   readonly readOnly?: Readonly<Record<number, 'constant' | 'texture'>>;
   /** How many lanes make a group. A launch runs any number of groups. */
   readonly groupSize: number;
+  /** Set if it is only ever launched as one lane, while no other kernel uses its memory. `device` accesses may then be plain. */
+  readonly runsAlone?: boolean;
   /** Bytes of the `shared` space, which each group has to itself. It starts with unknown contents. */
   readonly sharedBytes: number;
   /** Bytes of the `local` space, which each lane has to itself. Its contents last no longer than a phase. */

@@ -8,6 +8,7 @@ import type { AtomicOp, Query, Space, Visibility } from './machine.js';
 export interface TypedKernel {
   readonly parameters: readonly (Storage | 'pointer')[];
   readonly groupSize: number;
+  readonly runsAlone?: boolean;
   readonly sharedBytes: number;
   readonly localBytes: number;
   /** The arrays that last between phases lie within this many bytes from the start of the `local` space. */

@@ -2,7 +2,7 @@ import { bodiesOf, type Statement } from '../ir/typed.js';
 import type { Ranges } from './ranges/range.js';
 
 /** Finds the `canStillFail` tests after which no check of their attempt can fail. Their undo logging can go. */
-export function findPastLastFailure(body: readonly Statement[], { operands }: Ranges): Set<Statement> {
+export function findPastLastFailure(body: readonly Statement[], ranges: Ranges): Set<Statement> {
   const safe = new Set<Statement>();
   let sinceFailure: Statement[] = [];
 
@@ -10,7 +10,7 @@ export function findPastLastFailure(body: readonly Statement[], { operands }: Ra
   const scan = (statements: readonly Statement[], exits: readonly number[]): boolean => {
     let fails = false;
     for (const statement of statements) {
-      if (!operands.has(statement)) continue;
+      if (!ranges.operandsOf(statement)) continue;
       if (statement.kind === 'block' && statement.attempt) {
         scan(statement.body, [statement.label]);
         for (const test of sinceFailure.splice(0)) safe.add(test);

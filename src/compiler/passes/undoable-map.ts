@@ -16,13 +16,6 @@ export class UndoableMap<K, V> {
     return this.#trail.length;
   }
 
-  /** Runs `change`, and then undoes all that it has set. */
-  briefly(change: () => void): void {
-    const mark = this.mark();
-    change();
-    this.undo(mark);
-  }
-
   /** The present values of the keys that were set since the mark. */
   since(mark: number): [K, V][] {
     return this.#trail.slice(mark).map(([key]) => [key, this.#entries.get(key)!]);

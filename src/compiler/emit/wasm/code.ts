@@ -21,6 +21,7 @@ export interface Environment {
     group: Bytes;
     groups: Bytes;
     groupSize: number;
+    runsAlone: boolean;
     /** The plans of the phases that run in SIMD batches. */
     plans: ReadonlyMap<Instruction, Plan>;
     undoLog: Bytes;
@@ -28,6 +29,8 @@ export interface Environment {
 }
 
 const BITS = { f32: 'i32', f64: 'i64' } as const;
+
+const isConstant = (operand: Operand, value: number): boolean => 'value' in operand && operand.value === value;
 
 /** Adds one to a counter, and repeats the innermost loop while it is below a limit. */
 export const repeatWhileBelow = (counter: number, limit: Bytes): Bytes =>
@@ -123,6 +126,8 @@ export class CodeWriter extends FlowWriter implements ScalarCode {
       case 'convertU':
         return [a, CONVERSIONS[op][type]?.[out.type] ?? unsupported(`${op} from ${type} to ${out.type}`)];
       case 'select':
+        // A bool is 0 or 1 already.
+        if (out.type === 'i32' && isConstant(args[1], 1) && isConstant(args[2], 0)) return a;
         if (!float) return select(a, b, c);
         return [select(a, [b, OPS.bitcast[float]], [c, OPS.bitcast[float]]), OPS.bitcast[BITS[float]]];
       case 'min':
@@ -165,7 +170,8 @@ export class CodeWriter extends FlowWriter implements ScalarCode {
     const fixed = 'id' in offset ? 0 : Number(BigInt.asUintN(32, BigInt(offset.value)));
     const immediates = [Math.log2(bytes), unsigned(fixed + displacement)];
     // One thread runs a whole group, so nothing in `shared` needs an atomic instruction.
-    const isContended = space !== 'shared' && (access.kind === 'atomic' || access.visibility !== 'plain');
+    const isPrivate = space === 'shared' || (access.visibility === 'device' && this.#environment.launch?.runsAlone);
+    const isContended = !isPrivate && (access.kind === 'atomic' || access.visibility !== 'plain');
     if (access.kind !== 'atomic') {
       const value = access.kind === 'store' ? push(access.value) : [];
       if (!isContended) return [pointer, value, ACCESS[storage][access.kind], immediates];

@@ -1,6 +1,6 @@
 // A forward data-flow analysis over the notes in a kernel.
 
-import { bodiesOf, type Statement } from '../../ir/typed.js';
+import type { Statement } from '../../ir/typed.js';
 import type { Note } from './notes.js';
 
 /** Something that may hold at a point of the program. A loop drops the facts about what its own iterations created. */
@@ -63,12 +63,3 @@ export function followNotes<F extends Fact>(
 }
 
 export const isCode = (statement: Statement): boolean => statement.kind !== 'note';
-
-export function removeNotes(body: Statement[]): void {
-  let kept = 0;
-  for (const statement of body) {
-    for (const inner of bodiesOf(statement)) removeNotes(inner);
-    if (isCode(statement)) body[kept++] = statement;
-  }
-  body.length = kept;
-}

@@ -54,20 +54,20 @@ export class Lowering {
 
   #lowerAll(body: readonly Statement[]): void {
     for (const statement of body) {
-      if (!this.#ranges.operands.has(statement)) return;
+      if (!this.#ranges.operandsOf(statement)) return;
       this.#lowerStatement(statement, this.#argsOf(statement));
     }
   }
 
   #argsOf(statement: Statement): Arg[] {
-    const ranges = this.#ranges.operands.get(statement)!;
+    const ranges = this.#ranges.operandsOf(statement)!;
     return operandsOf(statement).map((value, i) => this.#arg(value, ranges[i]));
   }
 
   #originOf(value: Scalar): ReturnType<Term['origin']> {
     const definition = value.is === 'temp' ? this.#ranges.definitions.get(value.id) : undefined;
-    if (!definition || !this.#ranges.operands.has(definition)) return undefined;
-    const range = this.#ranges.values.get(definition.out.id) as NumberRange;
+    if (!definition || !this.#ranges.operandsOf(definition)) return undefined;
+    const range = this.#ranges.values[definition.out.id] as NumberRange;
     return { op: definition.op, range, args: this.#argsOf(definition) as Term[] };
   }
 
@@ -95,7 +95,7 @@ export class Lowering {
     const first = args[0] as Term;
     switch (statement.kind) {
       case 'op':
-        if (!isKnown(this.#ranges.values.get(statement.out.id)!) || statement.out.kind === 'bigint') {
+        if (!isKnown(this.#ranges.values[statement.out.id]!) || statement.out.kind === 'bigint') {
           this.#held.set(statement.out.id, this.#lowerOp(statement, args));
         }
         return;
@@ -152,7 +152,7 @@ export class Lowering {
   #lowerOp(statement: OpStatement, args: Arg[]): Held {
     const code = this.#code;
     const { op, out } = statement;
-    const range = this.#ranges.values.get(out.id) as NumberRange;
+    const range = this.#ranges.values[out.id] as NumberRange;
     if (out.kind === 'boolean') return { operand: this.#test(statement, args), signed: false };
     if (op === 'rawWord' || op === 'exactWord')
       return { operand: lowerRawWord(code, args[0], Number(args[1].range.min), op === 'exactWord'), signed: false };
@@ -217,10 +217,10 @@ export class Lowering {
     const code = this.#code;
     return getOrAdd(this.#held, id, () => {
       if (kind === 'bigint') {
-        const hasSign = needsOwnSign(this.#ranges.values.get(id) as BigintRange);
+        const hasSign = needsOwnSign(this.#ranges.values[id] as BigintRange);
         return { bits: code.register('i64'), negative: hasSign ? code.register('bool') : flag(false) };
       }
-      const range = this.#ranges.values.get(id) as NumberRange;
+      const range = this.#ranges.values[id] as NumberRange;
       const float = range.single && range.fromF32 ? 'f32' : 'f64';
       const type = kind === 'boolean' ? 'bool' : (integerType(range, this.#exact.has(id)) ?? float);
       return { operand: code.register(type), signed: range.min < 0 };

@@ -1,10 +1,10 @@
-import { operandsOf, walk, type OpStatement, type Scalar, type Statement } from '../../ir/typed.js';
+import type { OpStatement, Scalar, Statement } from '../../ir/typed.js';
 import { findPastLastFailure } from '../late-failures.js';
-import { UndoableMap } from '../undoable-map.js';
 import { bigintResult } from './bigint-ops.js';
 import { conditionResult, narrowOperands } from './conditions.js';
 import { Join } from './join.js';
 import { boundCarriers, carriersOf } from './loop-bounds.js';
+import { Narrowed } from './narrowed.js';
 import { numberResult, runsInF32 } from './number-ops.js';
 import {
   ANY,
@@ -30,6 +30,7 @@ import {
   widen,
 } from './range.js';
 import type { BigintRange, NumberRange, Range, Ranges } from './range.js';
+import { stepsOf, type Path, type Step, type Steps } from './steps.js';
 
 /** What one round of analysis finds and the next assumes, so that it can find more. */
 interface Assumptions {
@@ -39,18 +40,19 @@ interface Assumptions {
   readonly bounds: ReadonlyMap<number, NumberRange>;
 }
 
+type Labelled = Extract<Statement, { label: number }>;
+
 /** The most rounds of analysis. Bounding a counter takes one, and bounding a sum of that counter takes another. */
 const MAX_ROUNDS = 4;
 
 /** Interval analysis of a body in single assignment form. Returns the last round that confirmed all that it assumed. */
-export function analyseRanges(body: readonly Statement[], exact: ReadonlySet<number>): Ranges {
-  const definitions = new Map<number, OpStatement>();
-  walk(body, (statement) => statement.kind === 'op' && definitions.set(statement.out.id, statement));
+export function analyseRanges(body: readonly Statement[], exact: ReadonlySet<number>, idCount: number): Ranges {
+  const steps = stepsOf(body);
   let assumed: Assumptions = { cannotFail: new Set(), bounds: new Map() };
   let sound: Ranges | undefined;
   for (let round = 0; round < MAX_ROUNDS; round++) {
-    const ranges = new Analysis(definitions, exact, assumed);
-    ranges.run(body);
+    const ranges = new Analysis(steps, exact, assumed, idCount);
+    ranges.run(steps.path);
     const found = { cannotFail: findPastLastFailure(body, ranges), bounds: boundCarriers(body, ranges) };
     // A finding can be lost again, as when a narrower operand changes what `fastMath` or `unchecked` makes of it.
     const confirmed = confirmedBy(found, assumed);
@@ -59,7 +61,7 @@ export function analyseRanges(body: readonly Statement[], exact: ReadonlySet<num
       continue;
     }
     sound = ranges;
-    const gains = [...found.bounds].some(([id, bound]) => isGain(ranges.values.get(id) as NumberRange, bound));
+    const gains = [...found.bounds].some(([id, bound]) => isGain(ranges.values[id] as NumberRange, bound));
     if (!gains && found.cannotFail.size === assumed.cannotFail.size) break;
     assumed = found;
   }
@@ -80,13 +82,14 @@ const isGain = (range: NumberRange, bound: NumberRange): boolean => !fits32Bits(
 const MAX_CONDITION_DEPTH = 8;
 
 class Analysis implements Ranges {
-  readonly values = new Map<number, Range>();
-  readonly operands = new Map<Statement, readonly Range[]>();
+  readonly values: (Range | undefined)[];
   readonly definitions: ReadonlyMap<number, OpStatement>;
   readonly #exact: ReadonlySet<number>;
   readonly #assumed: Assumptions;
-  /** What the branches taken so far say about temps. */
-  readonly #narrowed = new UndoableMap<number, Range>();
+  readonly #positions: Steps['positions'];
+  /** By a statement's position, the ranges that its operands had at the last visit. */
+  readonly #operands: (Range[] | undefined)[];
+  readonly #narrowed: Narrowed;
   readonly #overflowing = new Set<number>();
   /** The end of each block, by its label. */
   readonly #blockEnds = new Map<number, Join>();
@@ -95,75 +98,108 @@ class Analysis implements Ranges {
   /** The variables that carry values round each loop that is being analysed. */
   readonly #carriers = new Map<number, { changed: boolean }>();
 
-  constructor(definitions: ReadonlyMap<number, OpStatement>, exact: ReadonlySet<number>, assumed: Assumptions) {
+  constructor({ definitions, positions }: Steps, exact: ReadonlySet<number>, assumed: Assumptions, idCount: number) {
+    this.values = new Array(idCount);
     this.definitions = definitions;
     this.#exact = exact;
     this.#assumed = assumed;
+    this.#positions = positions;
+    this.#operands = new Array(positions.size);
+    this.#narrowed = new Narrowed(idCount);
   }
 
-  /** Analyses statements. A path that reaches their end is added to `end`. */
-  run(statements: readonly Statement[], end?: Join): void {
-    for (const statement of statements) {
-      const args = operandsOf(statement).map((operand) => this.#rangeOf(operand));
-      this.operands.set(statement, args);
-      if (statement.kind === 'jump') return this.#arrive(this.#blockEnds.get(statement.label), statements);
-      if (!this.#step(statement, args)) return;
+  operandsOf(statement: Statement): readonly Range[] | undefined {
+    return this.#operands[this.#positions.get(statement)!];
+  }
+
+  /** Analyses a path. If control reaches its end, it is added to `end`. */
+  run(path: Path, end?: Join): void {
+    const { steps } = path;
+    for (let i = 0; i < steps.length; i++) {
+      const step = steps[i];
+      const hasChanged = this.#readOperands(step);
+      if (step.kind === 'jump') return this.#arrive(this.#blockEnds.get((step.statement as Labelled).label), path);
+      if (!this.#step(step, hasChanged)) return;
     }
-    this.#arrive(end, statements);
+    this.#arrive(end, path);
+  }
+
+  /** Notes the ranges of a statement's operands, and returns whether they differ from those of its last visit. */
+  #readOperands({ position, operands, constants }: Step): boolean {
+    let hasChanged = this.#operands[position] === undefined;
+    const args = (this.#operands[position] ??= new Array(operands.length));
+    for (let i = 0; i < operands.length; i++) {
+      const range = constants[i] ?? this.#rangeOf(operands[i]);
+      hasChanged ||= !sameRange(range, args[i]);
+      args[i] = range;
+    }
+    return hasChanged;
   }
 
   #rangeOf(value: Scalar): Range {
     if (value.is === 'constant') return rangeOfValue(value.value);
-    return this.#narrowed.get(value.id) ?? this.values.get(value.id) ?? ANY[value.kind];
+    return this.#narrowed.get(value.id) ?? this.values[value.id] ?? ANY[value.kind];
   }
 
   /** Analyses one statement, and returns whether control can go on. */
-  #step(statement: Statement, args: readonly Range[]): boolean {
+  #step(step: Step, hasChanged: boolean): boolean {
+    const { statement, paths } = step;
+    const args = this.#operands[step.position]!;
     switch (statement.kind) {
-      case 'if':
-        return this.#branch(statement);
-      case 'block':
-        return this.#block(statement);
-      case 'loop':
-        this.#loop(statement);
-        return false;
-      case 'phase':
-        this.#narrowed.briefly(() => this.run(statement.body));
+      case 'op':
+        // A test also depends on what is known of the values that its operands were made from.
+        if (hasChanged || statement.out.kind === 'boolean')
+          this.values[statement.out.id] = this.#result(statement, args);
         break;
       case 'set':
-        this.#assign(statement.variable.id, args[0]);
+        if (hasChanged) this.#assign(statement.variable.id, args[0]);
         break;
       case 'get': {
         const { out, variable } = statement;
-        this.values.set(out.id, this.values.get(variable.id)!);
-        if (this.#pathsWhere.has(variable.id)) this.#pathsWhere.set(out.id, this.#pathsWhere.get(variable.id)!);
+        this.values[out.id] = this.values[variable.id];
+        if (variable.kind === 'boolean' && this.#pathsWhere.has(variable.id))
+          this.#pathsWhere.set(out.id, this.#pathsWhere.get(variable.id)!);
         break;
       }
-      case 'op':
-        this.values.set(statement.out.id, this.#result(statement, args));
+      case 'if':
+        return this.#branch(statement.condition, paths, args);
+      case 'block':
+        return this.#block(statement.label, paths[0]);
+      case 'loop':
+        this.#loop(statement, paths[0]);
+        return false;
+      case 'phase':
+        this.#runApart(paths[0]);
         break;
       case 'call':
-        this.values.set(statement.out.id, ANY_NUMBER);
+        this.values[statement.out.id] = ANY_NUMBER;
         break;
       case 'parameter':
-        this.values.set(statement.out.id, rangeOfStorage(statement.storage));
+        this.values[statement.out.id] ??= rangeOfStorage(statement.storage);
         break;
       case 'load':
       case 'atomic':
-        this.values.set(statement.out.id, rangeOfStorage(statement.access.storage));
+        this.values[statement.out.id] ??= rangeOfStorage(statement.access.storage);
     }
     return true;
   }
 
+  /** Analyses a path whose facts end with it. */
+  #runApart(path: Path): void {
+    const mark = this.#narrowed.mark();
+    this.run(path);
+    this.#narrowed.undo(mark);
+  }
+
   #assign(id: number, range: Range): void {
-    const [before, bound] = [this.values.get(id), this.#assumed.bounds.get(id)];
+    const [before, bound] = [this.values[id], this.#assumed.bounds.get(id)];
     const joined = before ? union(before, range) : range;
     // A carrier with a bound takes all of it at once, so its loop settles sooner.
     const after = bound ? numberRange(bound.min, bound.max, { ...(joined as NumberRange), single: false }) : joined;
     if (before && sameRange(before, after)) return;
     const loop = this.#carriers.get(id);
     if (loop) loop.changed = true;
-    this.values.set(id, loop && before && !bound ? widen(before, after) : after);
+    this.values[id] = loop && before && !bound ? widen(before, after) : after;
   }
 
   #result(statement: OpStatement, args: readonly Range[]): Range {
@@ -215,48 +251,55 @@ class Analysis implements Ranges {
     return value.is === 'temp' ? this.definitions.get(value.id) : undefined;
   }
 
-  #branch(statement: Extract<Statement, { kind: 'if' }>): boolean {
+  /** It leaves in `args` the outcomes that the condition can have. */
+  #branch(condition: Scalar, paths: readonly Path[], args: Range[]): boolean {
     const end = new Join(this.#narrowed);
-    const [canBeTrue, canBeFalse] = [true, false].map((holds) => {
-      const possible = this.#suppose(statement.condition, holds, 0);
-      if (possible) this.run(holds ? statement.then : statement.else, end);
-      end.rewind();
-      return possible;
-    });
-    this.operands.set(statement, [truth(canBeTrue, canBeFalse)]);
+    const canBeTrue = this.#runIf(condition, true, paths[0], end);
+    args[0] = truth(canBeTrue, this.#runIf(condition, false, paths[1], end));
     return this.#goOnFrom(end);
   }
 
-  #block({ label, body }: { label: number; body: Statement[] }): boolean {
+  /** Analyses one arm of a branch, and returns whether it can be taken. */
+  #runIf(condition: Scalar, holds: boolean, path: Path, end: Join): boolean {
+    const isPossible = this.#suppose(condition, holds, 0);
+    if (isPossible) this.run(path, end);
+    end.rewind();
+    return isPossible;
+  }
+
+  #block(label: number, path: Path): boolean {
     const end = new Join(this.#narrowed);
     this.#blockEnds.set(label, end);
-    this.run(body, end);
+    this.run(path, end);
     end.rewind();
     return this.#goOnFrom(end);
   }
 
   /** Adds a path to a join, with what follows from either value of each boolean that the path sets last. */
-  #arrive(join: Join | undefined, path: readonly Statement[]): void {
+  #arrive(join: Join | undefined, { lastFlags }: Path): void {
     if (!join) return;
     join.arrive();
-    for (const statement of path.slice(path.findLastIndex(({ kind }) => kind !== 'set' && kind !== 'jump') + 1)) {
-      if (statement.kind !== 'set' || statement.variable.kind !== 'boolean') continue;
-      const where = (holds: boolean): Join => join.where(statement.variable.id, holds);
-      this.#pathsWhere.set(statement.variable.id, where);
+    for (const { variable, value } of lastFlags) {
+      const where = (holds: boolean): Join => join.where(variable.id, holds);
+      this.#pathsWhere.set(variable.id, where);
+      const mark = this.#narrowed.mark();
       for (const holds of [false, true]) {
-        this.#narrowed.briefly(() => this.#suppose(statement.value, holds, 0) && where(holds).arrive());
+        if (this.#suppose(value, holds, 0)) where(holds).arrive();
+        this.#narrowed.undo(mark);
       }
     }
   }
 
   /** Records what holds on all the paths of a join. Returns whether it has any. */
-  #goOnFrom({ facts }: Join): boolean {
-    for (const [id, fact] of facts ?? []) {
-      const known = this.#narrowed.get(id) ?? this.values.get(id) ?? ANY_NUMBER;
-      const range = intersection(known, fact);
-      if (!isEmpty(range) && !sameRange(range, known)) this.#narrowed.set(id, range);
+  #goOnFrom({ ids, ranges }: Join): boolean {
+    if (!ids) return false;
+    for (let i = 0; i < ids.length; i++) {
+      const known = this.#narrowed.get(ids[i]) ?? this.values[ids[i]] ?? ANY_NUMBER;
+      if (sameRange(known, ranges[i])) continue;
+      const range = intersection(known, ranges[i]);
+      if (!isEmpty(range) && !sameRange(range, known)) this.#narrowed.set(ids[i], range);
     }
-    return facts !== undefined;
+    return true;
   }
 
   /** Records what follows from a condition's outcome. Returns whether that outcome is possible. */
@@ -282,13 +325,13 @@ class Analysis implements Ranges {
   }
 
   /** Analyses a loop to a fixed point. Variables keep their ranges, so a settled inner loop takes one pass. */
-  #loop(statement: Statement & { body: Statement[] }): void {
+  #loop(statement: Statement & { body: Statement[] }, path: Path): void {
     const loop = { changed: true };
     const carriers = carriersOf(statement).map(({ variable }) => variable.id);
     for (const id of carriers) this.#carriers.set(id, loop);
     while (loop.changed) {
       loop.changed = false;
-      this.#narrowed.briefly(() => this.run(statement.body));
+      this.#runApart(path);
     }
     for (const id of carriers) this.#carriers.delete(id);
   }

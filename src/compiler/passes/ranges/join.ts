@@ -1,33 +1,43 @@
-import type { UndoableMap } from '../undoable-map.js';
+import type { Narrowed } from './narrowed.js';
 import { union, type Range } from './range.js';
 
 /** Gathers the facts that hold on every one of several paths. They all start where the join is made. */
 export class Join {
-  readonly #narrowed: UndoableMap<number, Range>;
+  readonly #narrowed: Narrowed;
   readonly #start: number;
-  /** The ranges of temps, by id, that hold on all paths so far. It is undefined until one has arrived. */
-  facts: Map<number, Range> | undefined;
+  /** The temps that all paths so far have narrowed, and their ranges. It has no `ids` until a path has arrived. */
+  ids: number[] | undefined;
+  readonly ranges: Range[] = [];
   /** For each boolean variable that the paths set, the join of those where it is false and of those where it is true. */
-  readonly #byOutcome = new Map<number, Join[]>();
+  #byOutcome: Map<number, Join[]> | undefined;
 
-  constructor(narrowed: UndoableMap<number, Range>, start = narrowed.mark()) {
+  constructor(narrowed: Narrowed, start = narrowed.mark()) {
     this.#narrowed = narrowed;
     this.#start = start;
   }
 
   /** Adds the path that the analysis is on. */
   arrive(): void {
-    if (!this.facts) return void (this.facts = new Map(this.#narrowed.since(this.#start)));
-    for (const [id, range] of this.facts) {
-      const here = this.#narrowed.get(id);
-      if (!here) this.facts.delete(id);
-      else if (here !== range) this.facts.set(id, union(range, here));
+    const { ids, ranges } = this;
+    if (!ids) {
+      this.ids = this.#narrowed.since(this.#start);
+      for (const id of this.ids) ranges.push(this.#narrowed.get(id)!);
+      return;
     }
+    let count = 0;
+    for (let i = 0; i < ids.length; i++) {
+      const here = this.#narrowed.get(ids[i]);
+      if (!here) continue;
+      ids[count] = ids[i];
+      ranges[count++] = here === ranges[i] ? here : union(ranges[i], here);
+    }
+    if (count < ids.length) ids.length = count;
   }
 
   /** The join of only those paths on which a boolean variable has this value. */
   where(variable: number, holds: boolean): Join {
     const fresh = (): Join => new Join(this.#narrowed, this.#start);
+    this.#byOutcome ??= new Map();
     if (!this.#byOutcome.has(variable)) this.#byOutcome.set(variable, [fresh(), fresh()]);
     return this.#byOutcome.get(variable)![Number(holds)];
   }

@@ -66,7 +66,7 @@ class Changes {
   constructor(body: readonly Statement[], ranges: Ranges) {
     this.#ranges = ranges;
     walk(body, (statement) => {
-      if (!ranges.operands.has(statement)) return;
+      if (!ranges.operandsOf(statement)) return;
       if (statement.kind === 'get') this.#sources.set(statement.out.id, statement.variable.id);
       if (statement.kind === 'set') getOrAdd(this.#assignments, statement.variable.id, () => []).push(statement);
       if (statement.kind !== 'loop') return;
@@ -81,7 +81,7 @@ class Changes {
   }
 
   rangeOf(assignment: Assignment): NumberRange {
-    return this.#ranges.operands.get(assignment)![0] as NumberRange;
+    return this.#ranges.operandsOf(assignment)![0] as NumberRange;
   }
 
   /** How much a carrier can change from before its loop to the start of any iteration. */
@@ -99,14 +99,14 @@ class Changes {
     let feeds = false;
     walk(loop.body, (statement) => {
       if (statement.kind !== 'op' || statement.out.kind !== 'number') return;
-      const range = this.#ranges.values.get(statement.out.id) as NumberRange | undefined;
+      const range = this.#ranges.values[statement.out.id] as NumberRange | undefined;
       feeds ||= range?.integer === false && statement.args.some((arg) => this.#from(head, arg));
     });
     return feeds;
   }
 
   #isSafe({ id }: Temp): boolean {
-    return isSafeIntegers((this.#ranges.values.get(id) as NumberRange | undefined) ?? ANY_NUMBER);
+    return isSafeIntegers((this.#ranges.values[id] as NumberRange | undefined) ?? ANY_NUMBER);
   }
 
   #perIteration(carrier: number): NumberRange | undefined {
@@ -157,7 +157,7 @@ class Changes {
       return change;
     }
     const definition = this.#ranges.definitions.get(value.id);
-    const args = definition && (this.#ranges.operands.get(definition) as NumberRange[] | undefined);
+    const args = definition && (this.#ranges.operandsOf(definition) as NumberRange[] | undefined);
     if (!args || runsInF32(definition, args) || wrapsAt32Bits(definition, args)) return undefined;
     const [a, b] = definition.args;
     if (definition.op === 'assume') return this.#from(base, a);

@@ -26,9 +26,9 @@ export type Range = NumberRange | BigintRange;
 /** What the analysis of one body has found. */
 export interface Ranges {
   /** The range of each temp and variable, by id. */
-  readonly values: ReadonlyMap<number, Range>;
-  /** The ranges of each statement's operands, given the branches that lead to it. One that never runs has no entry. */
-  readonly operands: ReadonlyMap<Statement, readonly Range[]>;
+  readonly values: readonly (Range | undefined)[];
+  /** The ranges of a statement's operands, given the branches that lead to it. One that never runs has none. */
+  operandsOf(statement: Statement): readonly Range[] | undefined;
   /** The operation that gives each temp, where one does. */
   readonly definitions: ReadonlyMap<number, OpStatement>;
 }
@@ -41,7 +41,8 @@ export function numberRange(min: number, max: number, flags: Partial<NumberRange
   const integer =
     flags.integer === true || (min === max && (Number.isInteger(min) || !Number.isFinite(min))) || min > max;
   // Adding zero makes a bound of -0 into 0.
-  const [low, high] = integer ? [Math.ceil(min) + 0, Math.floor(max) + 0] : [min + 0, max + 0];
+  const low = (integer ? Math.ceil(min) : min) + 0;
+  const high = (integer ? Math.floor(max) : max) + 0;
   const exact = (integer && low >= -F32_INTEGERS && high <= F32_INTEGERS) || (low === high && Math.fround(low) === low);
   return {
     min: low,
@@ -120,13 +121,17 @@ export function intersection(a: Range, b: Range): Range {
 }
 
 export function sameRange(a: Range, b: Range): boolean {
-  for (const key in a) if (a[key as keyof Range] !== b[key as keyof Range]) return false;
-  return true;
+  if (a === b) return true;
+  if (a.min !== b.min || a.max !== b.max) return false;
+  if (isBigintRange(a) || isBigintRange(b)) return true;
+  const haveSameValues = a.nan === b.nan && a.negativeZero === b.negativeZero && a.integer === b.integer;
+  return haveSameValues && a.single === b.single && a.fromF32 === b.fromF32;
 }
 
 /** The part of a range, other than NaN, that lies between two bounds. */
 export function clamp(range: Range, min: number | bigint, max: number | bigint): Range {
-  const [low, high] = [range.min > min ? range.min : min, range.max < max ? range.max : max];
+  const low = range.min > min ? range.min : min;
+  const high = range.max < max ? range.max : max;
   if (isBigintRange(range)) return { min: low, max: high } as BigintRange;
   return numberRange(Number(low), Number(high), range, false);
 }
