@@ -2,12 +2,12 @@ import { DeviceColumn } from '../device/device-array.js';
 import type { WorkOrder } from '../device/work-order.js';
 import type { ColumnPart } from '../engine/engine.js';
 import { requireBelowCount, splitColumn } from '../schema/columns.js';
+import { packColumn, type EncodedColumn } from '../schema/encoded-column.js';
 import { layoutOf } from '../schema/layout.js';
 import type { ScalarShape, Shape } from '../schema/shape.js';
-import { bytesOf } from '../schema/storage.js';
+import { bytesOf, type TypedArray } from '../schema/storage.js';
 import { onHost, requireLive } from './host-column.js';
 import type { LongText, LongTextPacker } from './long-text.js';
-import { packColumn } from '../schema/encoded-column.js';
 
 /** The arrays of one device. */
 export interface DeviceArrays {
@@ -59,13 +59,16 @@ export class BorrowedColumns {
       (this.#loans ??= []).push(loan);
       return { parts: loan.addresses, rows: loan.rows };
     }
-    const { arrays, rows } = splitColumn(shape, given, what, isOutput, (column) => {
-      const long = this.#packer?.reserve(column);
-      if (long) (this.#longTexts ??= []).push(long);
-      return long?.words ?? packColumn(column);
-    });
+    const { arrays, rows } = splitColumn(shape, given, what, isOutput, (column) => this.pack(column));
     for (const array of arrays) requireLive(array, what);
     return { parts: arrays, rows };
+  }
+
+  /** Gives the memory of an encoded column, which a long one fills only in `packLongText`. */
+  pack(column: EncodedColumn): TypedArray {
+    const long = this.#packer?.reserve(column);
+    if (long) (this.#longTexts ??= []).push(long);
+    return long?.words ?? packColumn(column);
   }
 
   /** Refuses a `dense` value that is out of its range: now if it is on the host, and otherwise in `checkOnDevice`. */

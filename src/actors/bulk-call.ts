@@ -9,7 +9,7 @@ import { encode, mismatch } from '../schema/codec.js';
 import { isCollectionColumn } from '../schema/collection-column.js';
 import { assembleColumn, copyTextBack, newArrays, overlap, partAt } from '../schema/columns.js';
 import { layoutOf } from '../schema/layout.js';
-import { isAtom, isCollection, isEncoded, type Shape } from '../schema/shape.js';
+import { isAtom, isCollection, isEncoded, type EncodedShape, type Shape } from '../schema/shape.js';
 import { columnClass, storageOf, type TypedArray } from '../schema/storage.js';
 import type { BorrowedColumns, CheckedColumn, DeviceArrays } from './borrowed-columns.js';
 import { isLive, onHost } from './host-column.js';
@@ -54,23 +54,32 @@ const plainClassOf = (shape: Shape): unknown =>
 const isPlain = (given: unknown, Class: unknown): given is TypedArray =>
   ArrayBuffer.isView(given) && given.constructor === Class && isLive(given as TypedArray);
 
-/** Most calls have a typed array for each column and no `into`. Those are seen to be right in a few steps. */
+const isString = (shape: Shape): shape is EncodedShape => ['text', 'oneOf', 'uuid'].includes(shape.kind);
+
+/** Most calls have a typed array or an array of strings for each column, and no `into`. Those are seen to be right in a few steps. */
 export function manyCheckerOf(method: Method): ManyChecker {
-  const { argNames, type, message } = method;
+  const { argNames, type, message, label } = method;
   const Keys = type.actor.key.kind === 'scalar' && columnClass(type.actor.key.storage);
-  const classes = argNames.map((name) => plainClassOf(message.args.fields[name]));
+  const shapes = argNames.map((name) => message.args.fields[name]);
+  const [classes, areStrings] = [shapes.map(plainClassOf), shapes.map(isString)];
+  const strings = shapes.flatMap((shape, i) =>
+    isString(shape) ? { i, shape, what: `${label}: args.${argNames[i]}` } : [],
+  );
   return (columns, keys, args, output, idempotencyKey) => {
-    const inputs: BulkCall['args'][number][] = [];
+    const inputs: { parts: ColumnPart[]; perRow: boolean }[] = [];
     if (output === undefined && isPlain(keys, Keys) && keys.length <= MAX_ROWS) {
       const rows = keys.length;
       for (let i = 0; i < argNames.length; i++) {
-        const column = (args as Record<string, unknown> | undefined)?.[argNames[i]];
-        if (!isPlain(column, classes[i]) || column.length !== rows) break;
-        inputs.push({ parts: [column], perRow: true });
+        const column = (args as Record<string, TypedArray> | undefined)?.[argNames[i]];
+        if (!(areStrings[i] ? Array.isArray(column) : isPlain(column, classes[i])) || column!.length !== rows) break;
+        inputs.push({ parts: [column!], perRow: true });
       }
       const given = { keys, args, into: undefined };
-      if (inputs.length === argNames.length)
+      if (inputs.length === argNames.length) {
+        for (const { i, shape, what } of strings)
+          inputs[i].parts[0] = columns.pack({ shape, values: inputs[i].parts[0] as never, what });
         return { op: 'many', method, rows, keys, args: inputs, into: undefined, given, idempotencyKey };
+      }
     }
     return checkMany(columns, method, { keys, args, output }, idempotencyKey);
   };

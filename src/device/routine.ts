@@ -35,6 +35,7 @@ function read(source: KernelSource, captures: Captures) {
   const paths = pathsOf(source.parameters, []).map((path) => JSON.stringify(path));
   return {
     parameters: source.parameters,
+    listArguments: listerOf(source.parameters),
     failures,
     logs,
     failureWords: failures.reduce((most, { recorded }) => Math.max(most, sizeOfAll(recorded)), 0),
@@ -133,7 +134,7 @@ export class Routine {
   /** Lists named values in the order of the kernel's parameters. A text is given as the address of its words. */
   arguments(values: object): LaunchArguments {
     const list: (number | bigint)[] = [];
-    flatten(this.#translated.parameters, values, list);
+    this.#translated.listArguments(values, list);
     return list;
   }
 
@@ -164,15 +165,27 @@ export function pathsOf(shape: Shape, path: string[]): string[][] {
   return shape.length === undefined ? [...leaves, path] : leaves;
 }
 
-function flatten(shape: Shape, value: unknown, list: (number | bigint)[]): void {
-  if (isAtom(shape)) {
-    list.push(typeof value === 'bigint' ? value : Number(value));
-  } else if (shape.kind === 'struct') {
-    for (const name in shape.fields) flatten(shape.fields[name], (value as Record<string, unknown>)[name], list);
-  } else {
-    const array = value as ArrayArgument;
-    if (typeof array === 'number') list.push(array);
-    else list.push(...('addresses' in array ? array.addresses : array));
-    if (shape.length === undefined) list.push((array as { length: number }).length);
-  }
+/** Adds a value of some type to a launch's arguments. */
+type Lister = (value: unknown, list: (number | bigint)[]) => void;
+
+const listAtom: Lister = (value, list) => void list.push(typeof value === 'bigint' ? value : Number(value));
+
+const listAddresses: Lister = (value, list) => {
+  const array = value as ArrayArgument;
+  if (typeof array === 'number') list.push(array);
+  else for (const address of 'addresses' in array ? array.addresses : array) list.push(address);
+};
+
+const listWithLength: Lister = (value, list) => {
+  listAddresses(value, list);
+  list.push((value as { length: number }).length);
+};
+
+function listerOf(shape: Shape): Lister {
+  if (isAtom(shape)) return listAtom;
+  if (shape.kind !== 'struct') return shape.length === undefined ? listWithLength : listAddresses;
+  const [names, listers] = [Object.keys(shape.fields), Object.values(shape.fields).map(listerOf)];
+  return (value, list) => {
+    for (let i = 0; i < names.length; i++) listers[i]((value as Record<string, unknown>)[names[i]], list);
+  };
 }

@@ -1,11 +1,10 @@
 import { GpuActorsError } from '../base/errors.js';
 import { DisposableStack } from '../base/lifecycle.js';
-import { isOutOfMemory } from '../device/allocator.js';
 import { hasCode } from '../device/checks.js';
 import { AbandonmentWatch } from './abandonment.js';
 import type { Analysis } from './analysis.js';
 import { bulkJob, sourceOf } from './bulk-job.js';
-import { KEY_OFFSET, METHOD_WORD, SKIPPED } from './call-record.js';
+import { KEY_OFFSET } from './call-record.js';
 import { STATUS } from './code/delivery.js';
 import type {
   BatchUsage,
@@ -18,17 +17,18 @@ import type {
   TimerSlice,
 } from './engine.js';
 import type { Executor, Halt, MakeExecutor, RunnerContext } from './executor.js';
+import type { Heap } from './heap/heap.js';
 import type { TurnHost } from './js/turn-host.js';
 import { Outboxes } from './outbox/outboxes.js';
 import { Rounds, type RoundsStart } from './outbox/rounds.js';
-import type { Method, TypePlan } from './plan.js';
+import type { Method } from './plan.js';
 import { LoadedRoutines, reused } from './reuse.js';
-import { makeHeapRoom, partOf } from './row-job.js';
+import { partOf } from './row-job.js';
 import { Scratch, unlessOutOfMemory } from './scratch.js';
 import { failedSendsOf, sendsJob, type SendsJob } from './sends-job.js';
 import { STALL } from './stall.js';
+import { Stalls } from './stalls.js';
 import { StopWord } from './stop-word.js';
-import { storedKeys } from './store/stored-keys.js';
 import { TimerRunner, type Firing } from './timers/timer-runner.js';
 import { turnError, type TurnErrors } from './turn-errors.js';
 import { TurnReports } from './turn-reports.js';
@@ -55,8 +55,8 @@ export class BatchRunner {
   /** The undo log of the lane that runs small rounds. */
   readonly #undo: Scratch;
   #timers: TimerRunner | undefined;
-  /** The error of each type that had no room for a new actor, in the last batch of calls that needed the host. */
-  readonly #shortages = new Map<TypePlan, GpuActorsError>();
+  readonly #stalls: Stalls;
+  readonly #heaps: readonly Heap[];
 
   static open(
     shared: Pick<RunnerContext, 'analysis' | 'device' | 'stores' | 'sink' | 'router'>,
@@ -85,19 +85,24 @@ export class BatchRunner {
     this.analysis = context.analysis;
     this.executor = executor;
     this.#context = context;
+    this.#heaps = context.stores.flatMap(({ heap }) => heap ?? []);
+    this.#stalls = new Stalls(context, executor);
     this.#undo = context.resources.use(new Scratch(context.device.backend));
   }
 
   runCalls(batch: CallBatch): Promise<void> | undefined {
     const halt = this.executor.calls.start(batch);
-    return halt ? this.#finishCalls(batch, halt).then(() => this.#trimHeaps()) : this.#trimHeaps();
+    return halt ? this.#finishCalls(batch, halt).then(() => this.#trimIfDue()) : this.#trimIfDue();
   }
 
   /** For the batches that are too small to be worth waiting for the device to say whether that is due. */
-  #trimHeaps(): Promise<void> | undefined {
-    for (const { heap } of this.#context.stores)
-      if (heap?.room.isTrimDue) return this.executor.calls.pause().then(() => heap.trim());
-    return undefined;
+  #trimIfDue(): Promise<void> | undefined {
+    const isDue = this.#heaps.length > 0 && this.#heaps.some(({ room }) => room.isTrimDue);
+    return isDue ? this.executor.calls.pause().then(() => this.#trimHeaps()) : undefined;
+  }
+
+  async #trimHeaps(): Promise<void> {
+    for (const heap of this.#heaps) await heap.trim();
   }
 
   runSends(batch: CallBatch): number | Promise<number> {
@@ -158,7 +163,7 @@ export class BatchRunner {
   }
 
   callError(failure: number, method: Method, records: DataView, offset: number, errors?: TurnErrors): GpuActorsError {
-    if (failure === STALL.noSlot) return this.#shortages.get(method.type)!;
+    if (failure === STALL.noSlot) return this.#stalls.shortages.get(method.type)!;
     if (failure === STALL.interrupted) return reused([method, interrupted], () => interrupted(method));
     const turn = [this.executor.calls.failureOf(failure), method, records, offset + KEY_OFFSET] as const;
     return errors ? errors.of(...turn) : turnError(...turn);
@@ -174,21 +179,11 @@ export class BatchRunner {
     const { calls } = this.executor;
     const isAbandoned = (): boolean => batch.abandoned;
     const watch = stopWord && this.#watch(isAbandoned);
-    this.#shortages.clear();
     outboxes.beginBatch();
     try {
-      let halt = await first;
-      for (let previous = -1; typeof halt === 'object';) {
-        const { stall, record } = halt;
-        const cleared =
-          stall === STALL.noSlot
-            ? await this.#findSlot(batch, record, record === previous)
-            : await this.#makeRoom(stall, batch, record);
-        previous = record;
-        halt = await calls.resume(!cleared);
-      }
+      const hasMessages = await this.#stalls.finishCalls(batch, first);
       onCallsRun?.();
-      if (halt !== 'messages') return 0;
+      if (!hasMessages) return 0;
       await outboxes.readState();
       return await this.#runRounds({ now: batch.now, stoppedIn: calls.routine }, watch ?? this.#watch(isAbandoned));
     } catch (error) {
@@ -197,52 +192,6 @@ export class BatchRunner {
       watch?.close();
       await this.#reopenHeaps();
     }
-  }
-
-  async #makeRoom(stall: number, batch: CallBatch, record: number): Promise<true> {
-    const { outboxes, stores } = this.#context;
-    if (stall === STALL.heapFull) {
-      await makeHeapRoom(stores);
-      for (const store of stores) await store.prefetch(() => this.#keysFrom(batch, record, store.type, store.window));
-      return true;
-    }
-    await outboxes.readState();
-    await outboxes.makeRoom(stall);
-    await outboxes.writeState();
-    return true;
-  }
-
-  /** The keys of up to `most` calls to a type, from a record on. */
-  #keysFrom({ words, byteLength }: CallBatch, record: number, type: TypePlan, most: number): Uint32Array {
-    const offsets: number[] = [];
-    for (let at = record; at * 4 < byteLength && offsets.length < most;) {
-      const method = this.analysis.plan.methods[words[at + METHOD_WORD] & ~SKIPPED]!;
-      if (method.type === type) offsets.push(4 * at + KEY_OFFSET);
-      at += method.recordBytes / 4;
-    }
-    return storedKeys(type, words, offsets);
-  }
-
-  /** Makes room for a stalled call's actor, and gives whether it could. If not, only calls to new actors fail. */
-  async #findSlot(batch: CallBatch, record: number, again: boolean): Promise<boolean> {
-    const { type } = this.analysis.plan.methods[batch.words[record + METHOD_WORD]]!;
-    const store = this.#context.stores[type.id];
-    // Admit the later calls' actors together with this one's. If memory is short, try this one alone.
-    for (const alone of this.#shortages.has(type) ? [true] : [false, true]) {
-      if (alone && store.window === Infinity) break;
-      try {
-        await store.makeRoom(again);
-        await store.admit(
-          () => this.#keysFrom(batch, record, type, alone ? 1 : store.window),
-          !this.#shortages.has(type),
-        );
-        return true;
-      } catch (error) {
-        if (!isOutOfMemory(error)) throw error;
-        this.#shortages.set(type, error as GpuActorsError);
-      }
-    }
-    return false;
   }
 
   runBulk(call: BulkCall): BulkOutcome | Promise<BulkOutcome> {
@@ -256,17 +205,18 @@ export class BatchRunner {
     const rest = this.analysis.sends[id] || this.analysis.emits[id] ? new EmptyBatch(call) : undefined;
     const halt = rest && calls.start(rest);
     const end = (failedSends: number): BulkOutcome | Promise<BulkOutcome> =>
-      this.#trimHeaps()?.then(() => ({ errors, failedSends })) ?? { errors, failedSends };
+      this.#trimIfDue()?.then(() => ({ errors, failedSends })) ?? { errors, failedSends };
     return halt ? this.#finishCalls(rest, halt).then(end) : end(0);
   }
 
-  /** Runs a bulk call from row `done` on. */
-  async #runRows(call: BulkCall, done: number, errors: RowFailure[]): Promise<BulkOutcome> {
+  /** Runs a bulk call from row `start` on. */
+  async #runRows(call: BulkCall, start: number, errors: RowFailure[]): Promise<BulkOutcome> {
     const { device, stores, outboxes } = this.#context;
     const { type, message } = call.method;
     await this.executor.calls.pause();
     const source = sourceOf(this.analysis, call.method);
-    let begun = done > 0;
+    const progress = { rows: start };
+    let begun = false;
     outboxes.beginBatch();
     const job = { ...bulkJob(call, source, device, errors), onBegin: () => void (begun = true) };
     const store = stores[type.id];
@@ -275,6 +225,8 @@ export class BatchRunner {
     const isAbandoned = (): boolean => call.signal.aborted;
     const watch = source.isInterruptible ? this.#watch(isAbandoned) : undefined;
     try {
+      await this.#stalls.resumeBulk(call, job, progress, errors);
+      const done = progress.rows;
       if (done > 0) await outboxes.readState().then(() => outboxes.flushEvents());
       for (let first = done; first < call.rows && !(first > 0 && call.signal.aborted); first += window) {
         const part =
@@ -289,10 +241,10 @@ export class BatchRunner {
         failedSends = await this.#runRounds({ now: call.now }, watch ?? this.#watch(isAbandoned));
       }
       for (const each of stores) if (each.mayBeOversized) await each.trim();
-      for (const { heap } of stores) if (heap) await heap.trim();
+      await this.#trimHeaps();
       return { errors, failedSends };
     } catch (error) {
-      throw await this.#cutShort(error, begun);
+      throw await this.#cutShort(error, begun || progress.rows > 0);
     } finally {
       watch?.close();
       await this.#reopenHeaps();
@@ -339,7 +291,7 @@ export class BatchRunner {
       // No call is there to be rejected, so only the dead letters tell of messages that could not run.
       const { excess } = await this.#countedRounds({ now, stoppedIn, pieces }, watch);
       await this.#context.outboxes.endBatch(Boolean(excess) || watch.cutOff.signal.aborted);
-      for (const { heap } of this.#context.stores) if (heap && firing.hasFired) await heap.trim();
+      if (firing.hasFired) await this.#trimHeaps();
     } catch (error) {
       failure = await this.#cutShort(error, false);
     } finally {
@@ -351,9 +303,9 @@ export class BatchRunner {
 
   /** A heap that could not grow fails turns only until the end of the batch, since memory may be freed by the next. */
   async #reopenHeaps(): Promise<void> {
-    for (const { heap } of this.#context.stores) {
+    for (const heap of this.#heaps) {
       // This fails only if the device is lost, which the batch's own outcome or the next one's then says.
-      if (heap?.isRationed)
+      if (heap.isRationed)
         await this.executor.calls
           .pause()
           .then(() => heap.reopen())

@@ -11,7 +11,7 @@ type Launch = (routine: Routine, groups: number, values: object) => void;
 type Copy = readonly [address: number, onHost: ArrayBufferView];
 
 /** On a CPU, kernels over up to this much memory run on the calling thread: waking a worker costs more. */
-const INLINE_BYTES = 1 << 18;
+const INLINE_BYTES = 1 << 21;
 
 /** The device as the engine uses it between launches of turns: for allocating, copying and maintenance kernels. */
 export class EngineDevice {

@@ -56,11 +56,13 @@ export interface CallRunner {
 
 /** Runs a bulk call at once, on the calling thread. */
 export interface SmallBulkRunner {
+  /** What the last run stopped for, if that was a stall, and otherwise 0. */
+  readonly stall: number;
   /**
-   * Runs as many of the first rows as it can, which is none for a call that is not small, and gives their number. It
+   * Runs as many rows from `first` on as it can, which is none for a call that is not small, and gives where they end. It
    * fills in their replies, adds their failures in order, and leaves what they sent and emitted in the round state.
    */
-  run(call: BulkRows, replies: BulkCall['replies'], now: number, errors: RowFailure[]): number;
+  run(call: BulkRows, replies: BulkCall['replies'], now: number, errors: RowFailure[], first?: number): number;
 }
 
 /** Runs turns on one kind of device. */

@@ -33,7 +33,7 @@ export const passParameters = <I, C>(items: I, counts: C) => ({
 const parameters = passParameters(LONG_WORDS, WORDS);
 type Pass = Values<typeof parameters>;
 
-const digitOf = (item: bigint, shift: number): number => (Number(item >> 32n) >>> shift) & (DIGITS - 1);
+export const digitOf = (item: bigint, shift: number): number => (Number(item >> 32n) >>> shift) & (DIGITS - 1);
 const tileOf = (group: Group): number => assume(group.index, 0, MAX_PASS_ITEMS / TILE);
 
 function countDigits(group: Group, { source, tileCounts, bandCounts, count, shift }: Pass): void {
@@ -126,7 +126,7 @@ export interface Sort {
 export const tilesOf = (count: number): number => Math.ceil(count / TILE);
 export const bandWordsOf = (count: number): number => Math.ceil(tilesOf(count) / TILES_PER_BAND) * DIGITS;
 const bandBytes = (count: number): number => bandWordsOf(count) * 4;
-const passesOf = ({ bits }: Sort): number => Math.ceil(bits / 8);
+export const passesOf = ({ bits }: Sort): number => Math.ceil(bits / 8);
 
 export const sortScratchBytes = (count: number): number =>
   count * 8 + tilesOf(count) * DIGITS * 4 + MAX_PASSES * bandBytes(count);

@@ -6,6 +6,7 @@ import { evaluated } from '../base/hot-path.js';
 import { collectionOf, entriesOf, maxOf, type Entries, type Entry } from './collections.js';
 import { KeyPacker } from './key-packer.js';
 import { entriesOffsetOf, entryOf, layoutOf, recordOf, strideOf, unitCountOf, type Leaf } from './layout.js';
+import { loadOf } from './scalar-source.js';
 import { boundsOf, isCollection, isEncoded, nameAt, positionsOf, typeName } from './shape.js';
 import type {
   ArrayShape,
@@ -291,11 +292,18 @@ function decoder(shape: Shape, leaves: Iterator<Leaf>): Decoder {
     };
   }
   const names = Object.keys(shape.fields);
-  const fields = names.map((name) => decoder(shape.fields[name], leaves));
+  /** The source of an expression for each field that is a scalar. */
+  const loads: string[] = [];
+  const fields = Object.values(shape.fields).map((field, i) => {
+    if (field.kind !== 'scalar') return decoder(field, leaves);
+    const { offset } = leaves.next().value as Leaf;
+    loads[i] = loadOf(field.storage, offset);
+    return scalarDecoder(field.storage, offset);
+  });
   let [uses, literal]: [number, Decoder | undefined] = [0, undefined];
   return (view, base, index) => {
     if (literal) return literal(view, base, index);
-    if (++uses === USES_BEFORE_LITERAL) literal = literalDecoder(names, fields);
+    if (++uses === USES_BEFORE_LITERAL) literal = literalDecoder(names, fields, loads);
     const object: Record<string, unknown> = {};
     for (let i = 0; i < names.length; i++) object[names[i]] = fields[i](view, base, index);
     return object;
@@ -306,10 +314,14 @@ function decoder(shape: Shape, leaves: Iterator<Leaf>): Decoder {
 const USES_BEFORE_LITERAL = 500;
 
 /** V8 makes objects fastest from a literal that names their fields. A schema refuses the one special name, `__proto__`. */
-function literalDecoder(names: readonly string[], fields: readonly Decoder[]): Decoder | undefined {
-  const literal = names.map((name, i) => `${JSON.stringify(name)}: f${i}(view, base, index)`).join();
+function literalDecoder(
+  names: readonly string[],
+  fields: readonly Decoder[],
+  loads: readonly string[],
+): Decoder | undefined {
+  const literal = names.map((name, i) => `${JSON.stringify(name)}: ${loads[i] ?? `f${i}(view, base, index)`}`).join();
   const scope = Object.fromEntries(fields.map((field, i) => [`f${i}`, field]));
-  return evaluated<Decoder>(`(view, base, index) => ({ ${literal} })`, scope);
+  return evaluated<Decoder>(`(view, base, index = 0) => ({ ${literal} })`, scope);
 }
 
 /** Checks a value, and gives a copy of it in the form that decoding does. */

@@ -1,10 +1,21 @@
-// JavaScript source that does what an encoder does, for values that are made of scalars alone.
+// JavaScript source that does what an encoder or a decoder does, for values that are made of scalars alone.
 
 import { layoutOf } from './layout.js';
 import { boundsOf, type ScalarShape, type Shape } from './shape.js';
-import { STORAGE } from './storage.js';
+import { STORAGE, type Storage } from './storage.js';
 
 const SETTERS = { 1: 'setInt8', 2: 'setInt16', 4: 'setInt32', 8: 'setBigInt64' };
+
+const GETTERS: Record<Storage, string> = {
+  ...{ bool: 'Uint8', i8: 'Int8', u8: 'Uint8', i16: 'Int16', u16: 'Uint16', i32: 'Int32', u32: 'Uint32' },
+  ...{ i64: 'BigInt64', u64: 'BigUint64', f32: 'Float32', f64: 'Float64' },
+};
+
+/** An expression for the element `index` of the leaf that starts at `base + at` in `view`. */
+export function loadOf(storage: Storage, at: number): string {
+  const load = `view.get${GETTERS[storage]}(base + ${at} + ${STORAGE[storage].bytes} * index, true)`;
+  return storage === 'bool' ? `${load} !== 0` : load;
+}
 
 function storeOf(shape: ScalarShape, value: string, at: number, refusal: string): string {
   const { kind, bytes } = STORAGE[shape.storage];

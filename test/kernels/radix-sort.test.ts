@@ -2,10 +2,18 @@ import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { openBackend } from '../../src/device/open.js';
 import { queueSort, sortInput, sortScratchBytes } from '../../src/kernels/radix-sort.js';
+import { launchSerialSort } from '../../src/kernels/serial-radix-sort.js';
 import { bytesOf } from '../../src/schema/storage.js';
 import { DEVICES } from '../support/devices.js';
 
-describe.each(DEVICES)('on %s', (device) => {
+const sortOnOneLane = (backend, queue, sort) =>
+  launchSerialSort(
+    (routine, groups, values) => queue.launch(routine.programOn(backend), groups, routine.arguments(values)),
+    sort,
+  );
+const SORTS = [...DEVICES.map((device) => [device, device, queueSort]), ['one lane', 'cpu', sortOnOneLane]];
+
+describe.each(SORTS)('on %s', (_, device, launchSort) => {
   // Sizes on either side of a team's stretch, a tile and a band of tiles.
   test.each([
     [1, 1],
@@ -29,7 +37,7 @@ describe.each(DEVICES)('on %s', (device) => {
     const queue = backend.createQueue();
     const sorted = new BigUint64Array(count);
     queue.write(sortInput(sort), bytesOf(items));
-    queueSort(backend, queue, sort);
+    launchSort(backend, queue, sort);
     queue.read(bytesOf(sorted), sort.target);
     await queue.finished();
     items.sort();

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { bool, dense, f32, f64, i16, i32, i64, i8, struct, u16, u32, u64, u8 } from 'gpu-actors';
-import { encode } from '../../src/schema/codec.js';
+import { array, bool, dense, f32, f64, i16, i32, i64, i8, struct, u16, u32, u64, u8 } from 'gpu-actors';
+import { decoderOf, encode } from '../../src/schema/codec.js';
 import { layoutOf } from '../../src/schema/layout.js';
 import { storesOf } from '../../src/schema/scalar-source.js';
 
@@ -31,3 +31,27 @@ test.each([bool, dense(10), f32, f64, i8, u8, i16, u16, i32, u32, i64, u64])(
     }
   },
 );
+
+test('a decoder gives the same once it has generated its code', () => {
+  const fields = { bool, i8, u8, i16, u16, i32, u32, i64, u64, f32, f64 };
+  const Pair = array(struct(fields), 2);
+  const pair = [
+    {
+      bool: true,
+      i8: -1,
+      u8: 255,
+      i16: -2,
+      u16: 65_535,
+      i32: -3,
+      u32: 2 ** 32 - 1,
+      i64: -4n,
+      u64: 2n ** 63n,
+      f32: 0.5,
+      f64: 0.1,
+    },
+    { bool: false, i8: 1, u8: 2, i16: 3, u16: 4, i32: 5, u32: 6, i64: 7n, u64: 8n, f32: -0, f64: NaN },
+  ];
+  const [decode, record] = [decoderOf(Pair), encode(Pair, pair, 'pair')];
+  for (let use = 0; use < 500; use++) decode(record, 0);
+  expect(decode(record, 0)).toEqual(pair);
+});

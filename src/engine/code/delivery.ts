@@ -193,5 +193,5 @@ export function drainRoutine(analysis: Analysis, laneLimits: LaneLimits): Routin
     });
   }
   const parameters = { ...serialParameters(analysis), undo: BYTES, now: f64 };
-  return new Routine({ parameters, groupSize: 1, body }, analysis.captures);
+  return new Routine({ parameters, groupSize: 1, runsAlone: true, body }, analysis.captures);
 }

@@ -106,7 +106,7 @@ export function callsRoutine(analysis: Analysis, laneLimits: LaneLimits): Routin
     now: pointerTo(f64),
   };
   return new Routine(
-    { parameters, groupSize: 1, body: (group: Group, calls: Calls) => group.each(() => serve(calls)) },
+    { parameters, groupSize: 1, runsAlone: true, body: (group: Group, calls: Calls) => group.each(() => serve(calls)) },
     analysis.captures,
   );
 }

@@ -5,20 +5,17 @@ import type { View } from '../../schema/value-types.js';
 import type { Analysis } from '../analysis.js';
 import { activate, usedBy } from '../code/activation.js';
 import { openRounds, plainEnvironment, serialParameters, type SerialTargets } from '../code/delivery.js';
-import { homeOf, isInRange, NO_SLOT } from '../code/key-table.js';
+import { isInRange, MAX_CAPACITY } from '../code/key-table.js';
 import type { RowSource } from '../code/row-source.js';
 import { bitsOf } from '../code/slot.js';
 import type { Method } from '../plan.js';
-import { isStall } from '../stall.js';
-import { findRecent } from './recent-slots.js';
+import { isStall, STALL } from '../stall.js';
+import { openTile, TILE } from './recent-slots.js';
 import { WORK_PER_SLICE } from './settings.js';
 import { touch } from './touch.js';
 
 /** The words through which the host and the kernel tell each other what changes from call to call. */
-export const CONTROL = { words: 5, rows: 0, done: 1, failed: 2, touched: 3, work: 4 };
-
-/** How many rows have their slots touched before their turns run. */
-const TILE = 128;
+export const CONTROL = { words: 7, rows: 0, done: 1, failed: 2, touched: 3, work: 4, stall: 5, recent: 6 };
 
 interface SmallBulk extends SerialTargets {
   columns: never;
@@ -31,7 +28,7 @@ interface SmallBulk extends SerialTargets {
 }
 
 /**
- * Runs a bulk call's rows in order on one lane, up to the first that needs the host. What they send and emit goes
+ * Runs a bulk call's rows in order on one lane, from `done` up to the first that needs the host. What they send and emit goes
  * straight into the next round, as that of single calls does. It runs none if a dense key is out of range.
  */
 export function smallBulkRoutine(analysis: Analysis, method: Method, source: RowSource): Routine {
@@ -43,21 +40,21 @@ export function smallBulkRoutine(analysis: Analysis, method: Method, source: Row
     const keyAt = (row: number) => source.messageAt(columns, row).keyFor(type);
     const rounds = source.sends || source.emits ? openRounds(analysis, call, now) : undefined;
     const env = usedBy(analysis, method, rounds?.env ?? plainEnvironment(analysis, call, now));
-    const homes = new Uint32Array(TILE);
+    const tile = openTile(type, store, call.recent);
     let rows = assume(control[CONTROL.rows], 0, 2 ** 30);
-    let [done, failed, work, touched] = [0, 0, 0, 0];
+    const start = assume(control[CONTROL.done], 0, 2 ** 30);
+    let [done, failed, work] = [start, 0, 0];
+    control[CONTROL.stall] = 0;
 
     /** Gives whether the row is over. */
-    function run(row: number, home: number): boolean {
-      const key = keyAt(row);
-      const slot = type.hashed ? findRecent(type, store, call.recent, bitsOf(key), home) : (key as number);
-      if (slot === NO_SLOT || work >= WORK_PER_SLICE.here) return false;
-      const actor = activate(analysis, type, store, slot, key, { memory: call.undo, offset: 0 });
+    function run(row: number, slot: number): boolean {
+      if (work >= WORK_PER_SLICE.here) return false;
+      const actor = activate(analysis, type, store, slot, keyAt(row), { memory: call.undo, offset: 0 });
       const { failure, steps } = source.messageAt(columns, row).run(type, actor, env);
       actor.close();
       work += steps;
       if (failure === 0) return true;
-      if (isStall(failure)) return false;
+      if (isStall(failure)) return ((control[CONTROL.stall] = failure), false);
       failures[2 * failed] = row;
       failures[2 * failed + 1] = failure;
       failed = assume(failed + 1, 0, 2 ** 30);
@@ -69,22 +66,24 @@ export function smallBulkRoutine(analysis: Analysis, method: Method, source: Row
       for (let row = 0; row < rows; row++) valid &= Number(isInRange(type, keyAt(row)));
       if (!valid) rows = 0;
     }
-    for (let first = 0; first < rows && done === first; first += TILE) {
-      const count = Math.min(TILE, rows - first);
-      for (let i = 0; i < count; i++) {
-        const key = keyAt(first + i);
-        if (type.hashed) homes[i] = homeOf(store, bitsOf(key));
-        touched ^= touch(type, store, type.hashed ? homes[i] : (key as number));
-      }
+    for (let first = start; first < rows && done === first; first += TILE) {
+      const wanted = Math.min(TILE, rows - first);
+      let count = wanted;
+      if (type.hashed) count = tile.locate(count, (i) => bitsOf(keyAt(first + i)));
+      else for (let i = 0; i < count; i++) tile.touched ^= touch(type, store, keyAt(first + i) as number);
+      const slotOf = (i: number): number =>
+        type.hashed ? assume(tile.slots[i], 0, MAX_CAPACITY) : (keyAt(first + i) as number);
       let i = 0;
-      for (; i < count; i++) if (!run(first + i, homes[i])) break;
+      for (; i < count; i++) if (!run(first + i, slotOf(i))) break;
+      if (i === count && count < wanted) control[CONTROL.stall] = STALL.noSlot;
       done = first + i;
     }
     rounds?.close();
     control[CONTROL.done] = done;
     control[CONTROL.failed] = failed;
-    control[CONTROL.work] = Math.min(work + done, WORK_PER_SLICE.here);
-    control[CONTROL.touched] = touched >>> 0;
+    control[CONTROL.recent] = tile.recent;
+    control[CONTROL.work] = Math.min(work + done - start, WORK_PER_SLICE.here);
+    control[CONTROL.touched] = tile.touched >>> 0;
   }
 
   const parameters = {
@@ -97,5 +96,5 @@ export function smallBulkRoutine(analysis: Analysis, method: Method, source: Row
     now: pointerTo(f64),
   };
   const body = (group: Group, call: SmallBulk): void => group.each(() => serve(call));
-  return new Routine({ parameters, groupSize: 1, body }, analysis.captures);
+  return new Routine({ parameters, groupSize: 1, runsAlone: true, body }, analysis.captures);
 }

@@ -24,6 +24,7 @@ const COLUMNS_OFFSET = RECENT_OFFSET + 4 * RECENT_SLOTS;
 const FAILURES_OFFSET = COLUMNS_OFFSET + COLUMN_BYTES;
 /** About the most of a heap that stays in the caches. */
 const LARGE_HEAP_BYTES = 32 << 20;
+const PASSED_CALLS = 64;
 /** From here on `copyBytes` is faster than `set`, for all the views that it needs. */
 const SET_BYTES = 16 << 10;
 
@@ -42,6 +43,8 @@ interface Prepared {
   readonly maxRows: number;
   /** The keys, the arguments and the replies. */
   readonly leaves: readonly Staged[];
+  /** How many more calls on a large heap go to the workers, since the last that ran here had scattered actors. */
+  callsToPass: number;
   /** The launch's arguments, which hold for this version of the memory and these kinds of argument. */
   launch: { args: LaunchArguments; version: number; perRow: boolean[] } | undefined;
 }
@@ -50,6 +53,7 @@ interface Prepared {
 export class CpuSmallBulk implements SmallBulkRunner {
   /** It holds nothing that the next call needs. */
   memory: Memory | undefined;
+  stall = 0;
   readonly #backend: CpuBackend;
   readonly #context: RunnerContext;
   readonly #calls: CpuCalls;
@@ -71,29 +75,34 @@ export class CpuSmallBulk implements SmallBulkRunner {
     return this.memory ? this.#control[CONTROL.work] : 0;
   }
 
-  run(call: BulkRows, replies: BulkCall['replies'], now: number, errors: RowFailure[]): number {
+  run(call: BulkRows, replies: BulkCall['replies'], now: number, errors: RowFailure[], first = 0): number {
     const { method, rows, args } = call;
+    this.stall = 0;
     const store = this.#context.stores[method.type.id];
-    if (rows > this.#maxRows || !store.isReadyFor(rows, method.message.readonly)) return 0;
-    // Such rows wait for memory, and only the workers' kernel looks ahead.
-    if (2 * rows > this.#maxRows && store.heap && store.heap.byteLength > LARGE_HEAP_BYTES) return 0;
+    if (rows > this.#maxRows || !store.isReadyFor(rows, method.message.readonly)) return first;
     const prepared = this.#prepared[method.id] ?? this.#prepare(method);
-    if (!prepared || rows > prepared.maxRows) return 0;
+    if (!prepared || rows > prepared.maxRows) return first;
+    // Rows for scattered actors on a large heap wait for memory, and only the workers' kernel looks ahead.
+    const mayWait = 2 * rows > this.#maxRows && (store.heap?.byteLength ?? 0) > LARGE_HEAP_BYTES;
+    if (mayWait && prepared.callsToPass-- > 0) return first;
     const { leaves } = prepared;
     let leaf = 0;
-    if (!copyIn(leaves[leaf++], call.keys, rows)) return 0;
+    if (!copyIn(leaves[leaf++], call.keys, rows)) return first;
     for (const { parts, perRow } of args)
-      for (const part of parts) if (!copyIn(leaves[leaf++], part, perRow ? rows : 1)) return 0;
-    for (let i = 0; i < replies.length; i++) if (!fits(leaves[leaf + i], replies[i], rows)) return 0;
+      for (const part of parts) if (!copyIn(leaves[leaf++], part, perRow ? rows : 1)) return first;
+    for (let i = 0; i < replies.length; i++) if (!fits(leaves[leaf + i], replies[i], rows)) return first;
 
     const control = this.#control;
     control[CONTROL.rows] = rows;
+    control[CONTROL.done] = first;
     this.#now[0] = now;
     runInline(this.#backend, prepared.program, this.#argumentsFor(prepared, call), this.#context.stopWord);
     const done = control[CONTROL.done];
+    this.stall = control[CONTROL.stall];
+    prepared.callsToPass = 4 * control[CONTROL.recent] < 3 * (done - first) ? PASSED_CALLS : 0;
     void this.#context.reports.printLines();
     if (control[CONTROL.failed] > 0) this.#readFailures(prepared, method, errors);
-    for (let i = 0; i < replies.length; i++) copyOut(leaves[leaf + i], replies[i] as TypedArray, done);
+    for (let i = 0; i < replies.length; i++) copyOut(leaves[leaf + i], replies[i] as TypedArray, first, done);
     return done;
   }
 
@@ -123,7 +132,7 @@ export class CpuSmallBulk implements SmallBulkRunner {
         return { whole, perRow: leaf.count, used: whole };
       });
       const program = routine.programOn(backend);
-      return (this.#prepared[id] = { routine, program, maxRows, leaves: staged, launch: undefined });
+      return (this.#prepared[id] = { routine, program, maxRows, leaves: staged, callsToPass: 0, launch: undefined });
     } catch (error) {
       if (isOutOfMemory(error)) return undefined;
       throw error;
@@ -186,9 +195,10 @@ function copyIn(leaf: Staged, part: ColumnPart, rows: number): boolean {
   return true;
 }
 
-function copyOut(leaf: Staged, target: TypedArray, rows: number): void {
-  if (leaf.used.length !== rows * leaf.perRow) leaf.used = leaf.whole.subarray(0, rows * leaf.perRow);
-  const { used } = leaf;
-  if (used.byteLength < SET_BYTES) target.set(used as never);
-  else copyBytes(bytesOf(target).subarray(0, used.byteLength), bytesOf(used));
+function copyOut(leaf: Staged, column: TypedArray, first: number, end: number): void {
+  if (leaf.used.length !== end * leaf.perRow) leaf.used = leaf.whole.subarray(0, end * leaf.perRow);
+  const source = first === 0 ? leaf.used : leaf.used.subarray(first * leaf.perRow);
+  const target = first === 0 ? column : column.subarray(first * leaf.perRow);
+  if (source.byteLength < SET_BYTES) target.set(source as never);
+  else copyBytes(bytesOf(target).subarray(0, source.byteLength), bytesOf(source));
 }

@@ -24,7 +24,7 @@ export function newHeader({ firstCapacity, isKeyed }: CollectionPlan, block: num
 const LOOPED_BYTES = 64;
 
 function copy(target: Uint8Array, to: number, source: Uint8Array, from: number, bytes: number): void {
-  if (bytes > LOOPED_BYTES) target.set(source.subarray(from, from + bytes), to);
+  if (bytes > LOOPED_BYTES) target.set(new Uint8Array(source.buffer, source.byteOffset + from, bytes), to);
   else for (let i = 0; i < bytes; i++) target[to + i] = source[from + i];
 }
 
@@ -76,13 +76,29 @@ export function copyEntries(
 export const storedWordsOf = (plan: CollectionPlan, { capacity }: Header): number =>
   blockLayoutOf(plan, capacity).index;
 
-/** Is shown a row's block, which starts at byte `from` of `source`. */
+/** Is shown a row's block, which starts at byte `from` of `source`, and is there only during the call. */
 export type BlockVisitor = (row: number, header: Header, source: Uint8Array, from: number) => void;
 
 /** Blocks this near each other are read in one piece, of up to about this size. */
 const [MAX_GAP_BYTES, PIECE_BYTES] = [4096, 1 << 20];
 /** Rows are sorted by their blocks this many at a time. */
-const BATCH_ROWS = 1 << 16;
+const BATCH_ROWS = 1 << 17;
+
+/** Those of some rows that have a block on the device, in the order of their blocks. */
+function rowsByBlock(headers: Uint32Array, first: number, end: number): Uint32Array {
+  // Each pair of a row and its block is a 64-bit number that sorts by the block.
+  const pairs = new Uint32Array(2 * (end - first));
+  let count = 0;
+  for (let row = first; row < end; row++) {
+    const { block, length } = headerIn(headers, row * HEADER_WORDS);
+    if (length === 0 || isCold(block)) continue;
+    pairs[2 * count] = row;
+    pairs[2 * count++ + 1] = block;
+  }
+  new BigUint64Array(pairs.buffer, 0, count).sort();
+  for (let i = 0; i < count; i++) pairs[i] = pairs[2 * i];
+  return pairs.subarray(0, count);
+}
 
 /** Reads the blocks of these headers from the heap at an address, in any order, but for those that are empty or cold. */
 export async function visitBlocks(
@@ -92,22 +108,28 @@ export async function visitBlocks(
   headers: Uint32Array,
   visit: BlockVisitor,
 ): Promise<void> {
+  const headerOf = (row: number): Header => headerIn(headers, row * HEADER_WORDS);
+  const startOf = (row: number): number => headers[row * HEADER_WORDS] * UNIT_BYTES;
+  const endOf = (row: number): number => startOf(row) + 4 * storedWordsOf(plan, headerOf(row));
+  let buffer = new ArrayBuffer(0);
+
+  /** How many of the rows make the next piece. */
+  function countNear(rows: Uint32Array): number {
+    let count = 1;
+    for (let end = endOf(rows[0]); count < rows.length && startOf(rows[count]) - end <= MAX_GAP_BYTES; count++)
+      if ((end = endOf(rows[count])) - startOf(rows[0]) > PIECE_BYTES) break;
+    return count;
+  }
+
   for (let first = 0, all = headers.length / HEADER_WORDS; first < all; first += BATCH_ROWS) {
-    const headerOf = (i: number): Header => headerIn(headers, (first + i) * HEADER_WORDS);
-    const batch = new Float64Array(Math.min(BATCH_ROWS, all - first));
-    const sorted = batch.map((_, i) => headerOf(i).block * BATCH_ROWS + i).sort();
-    const isHere = (i: number): boolean => headerOf(i).length > 0 && !isCold(headerOf(i).block);
-    const rows = Array.from(sorted, (key) => key % BATCH_ROWS).filter(isHere);
-    const startOf = (i: number): number => headerOf(i).block * UNIT_BYTES;
-    const endOf = (i: number): number => startOf(i) + 4 * storedWordsOf(plan, headerOf(i));
-    for (let next = 0; next < rows.length;) {
-      const [piece, start] = [[rows[next++]], startOf(rows[next - 1])];
-      const isNear = (i: number): boolean =>
-        startOf(i) - endOf(piece.at(-1)!) <= MAX_GAP_BYTES && endOf(i) - start <= PIECE_BYTES;
-      while (next < rows.length && isNear(rows[next])) piece.push(rows[next++]);
-      const bytes = new Uint8Array(endOf(piece.at(-1)!) - start);
+    for (let rows = rowsByBlock(headers, first, Math.min(all, first + BATCH_ROWS)); rows.length > 0;) {
+      const piece = rows.subarray(0, countNear(rows));
+      const [start, end] = [startOf(piece[0]), endOf(piece.at(-1)!)];
+      if (end - start > buffer.byteLength) buffer = new ArrayBuffer(end - start);
+      const bytes = new Uint8Array(buffer, 0, end - start);
       await order.run((queue) => queue.read(bytes, heap + start));
-      for (const i of piece) visit(first + i, headerOf(i), bytes, startOf(i) - start);
+      piece.forEach((row) => visit(row, headerOf(row), bytes, startOf(row) - start));
+      rows = rows.subarray(piece.length);
     }
   }
 }
@@ -116,7 +138,8 @@ export async function visitBlocks(
 export function columnFor(plan: CollectionPlan, headers: Uint32Array): [CollectionColumn, BlockVisitor] {
   const lengths = new Uint32Array(headers.length / HEADER_WORDS).map((_, row) => headers[row * HEADER_WORDS + 3]);
   let bytes = 0;
-  const starts = Float64Array.from(lengths, (length) => (bytes += length * plan.stride) - length * plan.stride);
+  const starts = new Float64Array(lengths.length);
+  for (let row = 0; row < lengths.length; bytes += lengths[row++] * plan.stride) starts[row] = bytes;
   const entries = newEntries(bytes);
   return [
     { lengths, entries },

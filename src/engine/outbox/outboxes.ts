@@ -13,6 +13,8 @@ import { MAX_SLICE_BYTES, readEventColumns, reserveForColumns } from './event-co
 import { OutboxBuffer } from './outbox-buffer.js';
 
 const FIRST_BYTES = 32 << 10;
+/** An event buffer that fills grows to about this size, so that it is not flushed many times in a batch. */
+const ROOMY_BYTES = 256 << 10;
 const MAX_BATCH_EVENT_BYTES = 2 ** 30;
 /** The fewest events for which transposing on the device is worth its launches. It is an estimate. */
 const MANY_EVENTS = 2048;
@@ -94,6 +96,8 @@ export class Outboxes {
       this.endRound();
     } else if (this.state.events > 0) {
       await this.flushEvents();
+      if (this.#events.memory.byteLength < ROOMY_BYTES)
+        await unlessOutOfMemory(this.#reserveEvents(4 * this.#events.capacity));
     } else {
       await this.#reserveEvents(this.#events.capacity + 1);
     }

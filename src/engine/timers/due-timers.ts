@@ -1,6 +1,7 @@
 import { isOutOfMemory } from '../../device/allocator.js';
 import { Routine } from '../../device/routine.js';
 import { queueSort, sortInput, sortScratchBytes } from '../../kernels/radix-sort.js';
+import { launchSerialSort } from '../../kernels/serial-radix-sort.js';
 import { groupsFor } from '../code/item-kernel.js';
 import { earlinessOnHost } from '../code/timer-index.js';
 import type { RunnerContext } from '../executor.js';
@@ -20,6 +21,8 @@ import { bitsIn, type TimerOrder } from './order.js';
 /** The fewest timers that are gathered at a time. It is well above what one actor can have, so a range can be split. */
 export const MIN_TIMERS_AT_ONCE = 64;
 const FIRST_CAPACITY = 4096;
+/** A CPU sorts up to this many on one lane. */
+const SERIAL_SORT = 1 << 19;
 
 /** The actors after one record's, up to another's. Either end may be open. */
 interface Range {
@@ -155,13 +158,15 @@ export class DueTimers {
     const passes = [{ part: TIME_PART, bits: bitsIn(latestMs) }, ...order.bits.map((bits, part) => ({ part, bits }))];
     const makeItems = routines.get([order, sortItemRoutine], () => sortItemRoutine(order));
     const arrange = routines.get([order, arrangeRoutine], () => arrangeRoutine(order, stride));
-    await device.run(Infinity, (launch, queue) => {
+    const isSerial = device.backend.kind === 'cpu' && count <= SERIAL_SORT;
+    await device.run(isSerial ? count * order.recordBytes : Infinity, (launch, queue) => {
       const listed = { records: at.records, items: at.target, hasItems: false, count };
       for (const { part, bits } of passes.reverse()) {
         if (bits === 0) continue;
         const sort = { ...at, count, bits };
         launch(makeItems, groupsFor(count), { ...listed, part, fromMs, target: sortInput(sort) });
-        queueSort(device.backend, queue, sort);
+        if (isSerial) launchSerialSort(launch, sort);
+        else queueSort(device.backend, queue, sort);
         listed.hasItems = true;
       }
       launch(arrange, groupsFor(count), { ...listed, target: at.arranged });

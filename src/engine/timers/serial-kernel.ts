@@ -1,16 +1,18 @@
 // The kernel that fires timers on one lane, a batch at a time, each with all the rounds that it causes. A batch is one
 // millisecond, or a stretch of them that no one could tell from one at a time. It leaves a large batch to the host.
+// Where batches cannot add timers, one walk of the index lists those of many batches.
 
-import { commit, draftOf, recordAt, unroll, type Group } from '../../compiler/intrinsics.js';
-import { BYTES, Routine } from '../../device/routine.js';
+import { assume, commit, draftOf, recordAt, unroll, type Group } from '../../compiler/intrinsics.js';
+import { BYTES, Routine, WORDS } from '../../device/routine.js';
 import { bool, f64, struct, u32, type Value, type Values } from '../../schema/types.js';
 import type { Analysis } from '../analysis.js';
 import { openRounds, serialParameters, STATUS, type LaneLimits, type SerialTargets } from '../code/delivery.js';
 import { COUNTER, type Store } from '../code/key-table.js';
+import { MAX_RECORDS } from '../code/outbox-buffer.js';
 import { keyAt } from '../code/slot.js';
 import { earlinessIn, earlinessOf, timeOf, visitOfSlots, walkFromRoot, type OnDue } from '../code/timer-index.js';
-import type { TypePlan } from '../plan.js';
-import { writeTimer, type TimerOrder } from './order.js';
+import type { Method, TypePlan } from '../plan.js';
+import { timeIn, writeTimer, type TimerOrder } from './order.js';
 import { MAX_SORTED, sortOnOneLane } from './serial-sort.js';
 import { nodeLists, touchDue } from './touch-due.js';
 
@@ -25,6 +27,8 @@ export const PROGRESS = struct({
   left: u32,
   /** How many times in a row timers have been set for a time already reached. */
   chain: u32,
+  /** How far past the next timer it lists others. It grows while those are few. */
+  aheadMs: f64,
   /** The batches that it began, and the rounds and sends of all but the last. */
   batches: u32,
   rounds: u32,
@@ -45,6 +49,8 @@ export const LEFT = {
 
 /** About how many turns a walk of the index is worth. */
 const WORK_PER_WALK = 16;
+/** A table of up to this size stays in a core's cache. */
+const CACHED_BYTES = 1 << 20;
 /** A stretch is sorted by a time of 32 bits. */
 const MAX_STRETCH_MS = 2 ** 32 - 1;
 
@@ -65,6 +71,16 @@ type Launch = SerialTargets & Values<typeof LAUNCH>;
 export const isQuiet = ({ plan, sends, setsTimers }: Analysis, type: TypePlan): boolean =>
   !plan.methods.some((method, id) => method?.type === type && method.isTimer && (sends[id] || setsTimers[id]));
 
+/**
+ * How far ahead timers can be listed before they fire, which is not at all if a batch could set one meanwhile. The list
+ * is in one half of the message buffer, so a batch must need only the other: it must end with its second round, on this lane.
+ */
+function mostAheadMsOf({ plan, messages, hasAnswers, sends, setsTimers }: Analysis): number {
+  const isInTheWay = ({ id, isTimer }: Method): boolean => setsTimers[id] || (sends[id] && !isTimer);
+  if (plan.received || hasAnswers || messages.recordTypes.some(({ method }) => isInTheWay(method))) return 0;
+  return Math.min(MAX_STRETCH_MS, ...plan.types.map(({ actor }) => (actor.ttlMs ?? Infinity) - 1));
+}
+
 export function serialTimersRoutine(analysis: Analysis, order: TimerOrder, laneLimits: LaneLimits): Routine {
   const { types } = order;
   const [{ limits }, { stride }] = [analysis.plan, analysis.messages];
@@ -74,6 +90,7 @@ export function serialTimersRoutine(analysis: Analysis, order: TimerOrder, laneL
   // A timer's turn puts off its actor's expiry, which must not then fall within the same stretch.
   const expiries = types.map(({ actor }) => (actor.timers?.length ? (actor.ttlMs ?? Infinity) : Infinity));
   const longestMs = Math.min(MAX_STRETCH_MS, Math.min(...expiries) - 1);
+  const mostAheadMs = quiet.includes(false) ? mostAheadMsOf(analysis) : 0;
 
   function serve(launch: Launch): void {
     const { stores, roundBuffers: buffers, untilMs } = launch;
@@ -111,7 +128,7 @@ export function serialTimersRoutine(analysis: Analysis, order: TimerOrder, laneL
           if (count < room) writeTimer(analysis, message, place, keyAt(type, store.slots, slot), earliness);
           count = (count + 1) >>> 0;
         };
-        if (toMs > fromMs && toMs > progress.toMs)
+        if (toMs > fromMs && toMs > progress.toMs && store.capacity * type.slotBytes > CACHED_BYTES)
           progress.touched = (progress.touched ^ touchDue(type, store, due, lists)) >>> 0;
         // Once there are too many, the rest of the walk leaves the bounds as early as any can be.
         const visit = visitOfSlots(type, store, due, onDue);
@@ -124,7 +141,7 @@ export function serialTimersRoutine(analysis: Analysis, order: TimerOrder, laneL
      * Moves time on to a batch, and has its timers dropped if it is past the limit. The chain grows each time that firing
      * reaches the earliest timer that was set overdue since it last grew. So many timers that catch up side by side count once.
      */
-    function beginBatch(atMs: number): void {
+    function beginBatch(atMs: number, toMs: number): void {
       const isLater = atMs > progress.nowMs;
       const isLink = !isLater && earliestMs(COUNTER.overdueTimer, false) <= atMs;
       if (isLater) [progress.nowMs, progress.chain] = [atMs, 0];
@@ -133,6 +150,7 @@ export function serialTimersRoutine(analysis: Analysis, order: TimerOrder, laneL
       const isDropped = isLink && progress.chain > limits.rounds;
       eachType((store) => void (store.counters[COUNTER.dropsTimers] = Number(isDropped)));
       progress.batches = (progress.batches + 1) >>> 0;
+      [progress.fromMs, progress.toMs] = [atMs, toMs];
     }
 
     /** The last millisecond that can fire as one batch with `atMs`. */
@@ -142,29 +160,55 @@ export function serialTimersRoutine(analysis: Analysis, order: TimerOrder, laneL
       return Math.max(atMs, Math.min(untilMs, loudMs - 1, atMs + longestMs));
     }
 
+    /** The last millisecond to list along with `atMs`, which is a batch of its own. */
+    const listEndOf = (atMs: number): number =>
+      Math.max(atMs, Math.min(untilMs, launch.coldMs - 1, atMs + progress.aheadMs));
+
+    /** Runs `count` records in their order: as one batch up to `toMs`, or as one for each millisecond. Gives whether all have run. */
+    function runBatches(count: number, atMs: number, toMs: number, isListed: boolean): boolean {
+      const side = Number(count > 1);
+      const timeAt = (place: number): number => {
+        const offset = assume(side * buffers.messageCapacity + place, 0, 2 * MAX_RECORDS) * stride;
+        return timeIn(order, recordAt(buffers.messages, offset, WORDS));
+      };
+      let end = 0;
+      do {
+        const [first, fromMs] = [end, isListed ? timeAt(end) : atMs];
+        if (isListed) while (end < count && timeAt(end) === fromMs) end++;
+        else end = count;
+        beginBatch(fromMs, isListed ? fromMs : toMs);
+        progress.rounds = (progress.rounds + state.rounds) >>> 0;
+        progress.sends = (progress.sends + state.sends) >>> 0;
+        Object.assign(state, { side, cursor: first, count: end, rounds: 0, sends: 0 });
+        env.now = progress.nowMs;
+        drain({ memory: launch.undo, offset: 0 }, laneLimits);
+        if (state.status !== STATUS.done) return false;
+        if (progress.toMs > progress.nowMs) [progress.nowMs, progress.chain] = [progress.toMs, 0];
+      } while (isListed && end < count && usage.work < laneLimits.allowance);
+      return end === count;
+    }
+
     function fire(): number {
       for (let [fired, misses] = [0, 0]; usage.work < laneLimits.allowance; usage.work += WORK_PER_WALK) {
         const atMs = Math.min(earliestMs(COUNTER.nextTimer, false), launch.coldMs);
         if (atMs > untilMs) break;
-        const toMs = stretchEndOf(atMs);
+        const stretchEndMs = stretchEndOf(atMs);
+        const mayList = mostAheadMs > 0 && stretchEndMs === atMs;
+        const toMs = mayList ? listEndOf(atMs) : stretchEndMs;
+        const isListed = mayList && toMs > atMs;
         const count = launch.coldMs <= toMs ? room + 1 : collect(atMs, toMs);
-        if (count === 0) {
+        if (mayList && count > room) progress.aheadMs = 0;
+        else if (mayList && 4 * count <= room && toMs === atMs + progress.aheadMs)
+          progress.aheadMs = Math.min(2 * progress.aheadMs + 1, mostAheadMs);
+        if (count === 0 || (isListed && count > room)) {
           if (++misses > fired + few) return LEFT.index;
           continue;
         }
-        beginBatch(atMs);
-        [progress.fromMs, progress.toMs] = [atMs, toMs];
-        if (count > room) return LEFT.timers;
+        if (count > room) return (beginBatch(atMs, toMs), LEFT.timers);
         const { messages: memory, messageCapacity: capacity } = buffers;
         if (count > 1) sortOnOneLane(order, stride, buckets, { memory, capacity, count, fromMs: atMs, toMs });
-        progress.rounds = (progress.rounds + state.rounds) >>> 0;
-        progress.sends = (progress.sends + state.sends) >>> 0;
-        Object.assign(state, { side: Number(count > 1), cursor: 0, count, rounds: 0, sends: 0 });
-        env.now = progress.nowMs;
-        drain({ memory: launch.undo, offset: 0 }, laneLimits);
-        if (state.status !== STATUS.done) break;
+        if (!runBatches(count, atMs, toMs, isListed)) break;
         fired += count;
-        if (toMs > progress.nowMs) [progress.nowMs, progress.chain] = [toMs, 0];
       }
       return LEFT.nothing;
     }
@@ -181,5 +225,5 @@ export function serialTimersRoutine(analysis: Analysis, order: TimerOrder, laneL
 
   const parameters = { ...serialParameters(analysis), ...LAUNCH };
   const body = (group: Group, launch: Launch): void => group.each(() => serve(launch));
-  return new Routine({ parameters, groupSize: 1, body }, analysis.captures);
+  return new Routine({ parameters, groupSize: 1, runsAlone: true, body }, analysis.captures);
 }

@@ -13,6 +13,8 @@ import { DueTimers } from './due-timers.js';
 import { timerOrderOf, type TimerOrder } from './order.js';
 import { isQuiet, LEFT, PROGRESS, serialTimersRoutine, type Progress } from './serial-kernel.js';
 
+const decodeProgress = decoderOf(PROGRESS as Shape);
+
 /** The first part of a slice of timers: what one lane has fired, and any batch that it has left to be run as rows. */
 export interface Firing {
   /** The time of the batch that is under way. */
@@ -73,7 +75,7 @@ export class TimerRunner {
     await outboxes.readState();
     if (analysis.roundsLog) await this.#context.reports.printLines();
     const bytes = await device.read(this.#memory.progress, layoutOf(PROGRESS as Shape).bytes);
-    const progress = decoderOf(PROGRESS as Shape)(viewOf(bytes), 0) as Progress;
+    const progress = decodeProgress(viewOf(bytes), 0) as Progress;
     outboxes.countUsage(progress.rounds, progress.sends);
 
     const firing: Firing = {
