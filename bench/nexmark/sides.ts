@@ -12,6 +12,9 @@ import { PLAIN } from './plain/index.js';
 /** Plain JavaScript, actors in memory, and actors with `storage`. */
 export type Side = 'plain' | 'actors' | 'durable';
 
+/** How many slices are in flight with `storage`. One at a time would each wait for a sync of the disk. */
+const DURABLE_SLICES = 32;
+
 export interface Job {
   readonly name: QueryName;
   readonly device: 'cpu' | 'cuda';
@@ -54,7 +57,7 @@ export async function runOnce(
     const run = () =>
       Promise.all([
         follow(query, silo, give, fed.signal),
-        replay(query, silo, slices, give).finally(() => fed.abort()),
+        replay(query, silo, slices, give, storage ? DURABLE_SLICES : 1).finally(() => fed.abort()),
       ]);
     return { startMs: performance.now() - beganMs, ...(await timed(run)) };
   } finally {

@@ -38,16 +38,35 @@ export async function follow(query: Query, silo: Client, give: Give, signal?: Ab
 }
 
 /** The clock is the watermark: it moves to a slice's end once that has been fed, so a timer has seen all earlier events. */
-export async function replay(query: Query, silo: Client, slices: Iterable<Slice>, give: Give): Promise<void> {
+async function feedSlice(query: Query, silo: Client, slice: Slice, give: Give): Promise<void> {
+  const [outcomes] = await Promise.all([Promise.all(query.feed(silo, slice)), silo.advance(slice.endMs)]);
+  for (const { errors } of outcomes) if (errors.length > 0) throw errors[0].error;
+  if (query.replies) give(query.replies(slice, outcomes[0].values));
+}
+
+/**
+ * Feeds all the slices, and reads what is left. With `storage`, several can be `inFlight` and so share a commit. They
+ * still run in order. A cluster takes one at a time, since its shards meet only when an `advance` ends.
+ */
+export async function replay(
+  query: Query,
+  silo: Client,
+  slices: Iterable<Slice>,
+  give: Give,
+  inFlight = 1,
+): Promise<void> {
   await query.prepare?.(silo);
+  const fed: Promise<void>[] = [];
   let endMs = 0;
   for (const slice of slices) {
     endMs = slice.endMs;
-    const [outcomes] = await Promise.all([Promise.all(query.feed(silo, slice)), silo.advance(endMs)]);
-    for (const { errors } of outcomes) if (errors.length > 0) throw errors[0].error;
-    if (query.replies) give(query.replies(slice, outcomes[0].values));
+    fed.push(feedSlice(query, silo, slice, give));
+    // Its failure is thrown when its turn comes to be awaited.
+    fed.at(-1)!.catch(() => {});
+    if (fed.length >= inFlight) await fed.shift();
   }
-  // Shards meet only when an `advance` ends, so the last sliding windows are still closed a step at a time.
+  await Promise.all(fed);
+  // For a cluster's sake, the last sliding windows are still closed a step at a time.
   for (let afterMs = 0; afterMs <= WINDOW_MS; afterMs += STEP_MS) await silo.advance(startOf(endMs + afterMs, STEP_MS));
   await silo.advance(Number.MAX_SAFE_INTEGER);
   for await (const results of query.state?.(silo) ?? []) give(results);

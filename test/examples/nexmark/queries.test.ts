@@ -3,6 +3,7 @@ import { PLAIN } from '../../../bench/nexmark/plain/index.js';
 import { QUERIES } from '../../../examples/nexmark/queries/index.js';
 import { follow, replay } from '../../../examples/nexmark/query.js';
 import { ALL_DEVICES } from '../../support/devices.js';
+import { temporaryFolder } from '../../support/folder.js';
 import { start } from '../../support/silo.js';
 import { sized, usualCases } from '../../support/sizes.js';
 import { runBundled } from '../example.js';
@@ -63,6 +64,16 @@ describe.each(Object.keys(LOADS))('on %s events', (load) => {
       expect(linesOf(parts)).toEqual(expected[name]);
     },
   );
+});
+
+test.each(['q6', 'q13'])('%s gives the same with storage, and many slices in flight', async (name) => {
+  const [slices, query, parts] = [LOADS.tied(), QUERIES[name], []];
+  const silo = await start({ actors: query.actors, device: 'cpu', clock: 'manual', storage: temporaryFolder() });
+  const give = (results) => parts.push(results);
+  await Promise.all([follow(query, silo, give), replay(query, silo, slices, give, 8).finally(() => silo.stop())]);
+  const expected = [];
+  PLAIN[name](slices, (results) => expected.push(results));
+  expect(linesOf(parts)).toEqual(linesOf(expected));
 });
 
 test('the example runs the queries that it is given', async () => {
