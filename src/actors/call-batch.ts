@@ -8,7 +8,7 @@ import {
   type Expiry,
 } from '../base/deadline.js';
 import type { GpuActorsError } from '../base/errors.js';
-import { ignore, latest, pendingPromise, type Settle } from '../base/hot-path.js';
+import { ignore, type Settle } from '../base/hot-path.js';
 import type { PendingCall } from '../base/pending-call.js';
 import { FAILURE_WORD, METHOD_WORD, SKIPPED } from '../engine/call-record.js';
 import type { CallBatch, Engine } from '../engine/engine.js';
@@ -21,6 +21,9 @@ import { overloaded, QUEUE_LIMITS, type QueueLimits } from './limits.js';
 
 /** A batch that has grown past this is not kept for the next one. */
 const REUSED_BYTES = 1 << 20;
+
+/** A batch has room from the start for as many calls as the last had, up to this. */
+const EXPECTED_CALLS = 4096;
 
 /** What runs a batch: an engine, or a stand-in for one that is elsewhere. */
 export type BatchRunner = Pick<Engine, 'runCalls' | 'callError'> & Partial<Pick<Engine, 'changesNothing'>>;
@@ -55,8 +58,8 @@ export class SingleCalls extends CallRecords implements Job, CallBatch {
   readonly #counter: CallCounter | undefined;
   #queue: PendingCall['queue'];
   #openedMs = 0;
-  /** An endpoint, a resolve and a reject for each call. */
-  readonly #calls: (Endpoint | Settle)[] = [];
+  /** An endpoint, a resolve and a reject for each call. Each batch has a new array, since V8 must record each store to an old one. */
+  #calls: (Endpoint | Settle)[] = [];
   #unsettled = 0;
   /** For each call that has options, what ends the watch on them. */
   #watches: Map<number, () => void> | undefined;
@@ -103,11 +106,13 @@ export class SingleCalls extends CallRecords implements Job, CallBatch {
     context.calls++;
     context.bytes += draft.recordBytes;
 
-    const promise = pendingPromise();
     const call = this.count++;
-    this.#calls[3 * call] = endpoint;
-    this.#calls[3 * call + 1] = latest.resolve;
-    this.#calls[3 * call + 2] = latest.reject;
+    const calls = this.#calls;
+    calls[3 * call] = endpoint;
+    const promise = new Promise((resolve, reject) => {
+      calls[3 * call + 1] = resolve;
+      calls[3 * call + 2] = reject;
+    });
     this.#unsettled++;
     if (options) this.#watch(call, offset, options);
     return promise;
@@ -212,7 +217,6 @@ export class SingleCalls extends CallRecords implements Job, CallBatch {
         if (failure === 0) (calls[i + 1] as Settle)(decodeReply(this.view, offset + method.replyOffset));
         else
           (calls[i + 2] as Settle)(errors?.get(offset) ?? this.#engine.callError(failure, method, this.view, offset));
-        calls[i + 1] = calls[i + 2] = ignore;
       }
       offset += method.recordBytes;
     }
@@ -241,6 +245,7 @@ export class SingleCalls extends CallRecords implements Job, CallBatch {
     this.#watches?.forEach((unwatch) => unwatch());
     this.#unwatchDefault = this.#watches = undefined;
     this.#onEnd?.(this);
+    this.#calls = new Array(3 * Math.min(this.count, EXPECTED_CALLS));
     this.byteLength = this.count = this.#unsettled = 0;
     this.begun = false;
   }
