@@ -92,20 +92,30 @@ export class SingleCalls extends CallRecords implements Job, CallBatch {
 
   /** Throws, and adds nothing, if the key or an argument is not of its type, or too much is waiting. */
   add(endpoint: Endpoint, key: unknown, args: unknown, options: CallOptions | undefined): Promise<unknown> {
-    return this.addDraft(endpoint, endpoint.draft(key, args), options);
+    this.#requireRoom();
+    this.write(endpoint, key, args);
+    return this.#promiseFor(endpoint, options);
   }
 
   /** The same, for a port that must write the record first, since a getter's call could make it send this batch. */
   addDraft(endpoint: Endpoint, draft: Draft, options: CallOptions | undefined): Promise<unknown> {
-    const context = this.#context;
-    const offset = this.byteLength;
-    if (context.calls >= context.limits.calls) throw overloaded(`${context.limits.calls} calls`);
-    if (context.bytes >= context.limits.bytes) throw overloaded(`${context.limits.bytes} bytes of calls`);
-    this.reserve(offset + draft.recordBytes);
+    this.#requireRoom();
+    this.reserve(this.byteLength + draft.recordBytes);
     this.append(draft);
-    context.calls++;
-    context.bytes += draft.recordBytes;
+    return this.#promiseFor(endpoint, options);
+  }
 
+  #requireRoom(): void {
+    const { calls, bytes, limits } = this.#context;
+    if (calls >= limits.calls) throw overloaded(`${limits.calls} calls`);
+    if (bytes >= limits.bytes) throw overloaded(`${limits.bytes} bytes of calls`);
+  }
+
+  /** Counts the record that was added last, and gives its call's promise. */
+  #promiseFor(endpoint: Endpoint, options: CallOptions | undefined): Promise<unknown> {
+    const { recordBytes } = endpoint.method;
+    this.#context.calls++;
+    this.#context.bytes += recordBytes;
     const call = this.count++;
     const calls = this.#calls;
     calls[3 * call] = endpoint;
@@ -114,7 +124,7 @@ export class SingleCalls extends CallRecords implements Job, CallBatch {
       calls[3 * call + 2] = reject;
     });
     this.#unsettled++;
-    if (options) this.#watch(call, offset, options);
+    if (options) this.#watch(call, this.byteLength - recordBytes, options);
     return promise;
   }
 

@@ -33,7 +33,7 @@ export function endpointOf(method: Method): Endpoint {
 
 /**
  * A record up to its reply, in memory of its own. Reading an argument can run a getter, which can call the silo and so
- * fill, move or end a batch. So a single call's record is written here first, and joins its batch in one step.
+ * fill, move or end a batch. Where that matters, a call's record is written here first, and joins its batch in one step.
  */
 export class Draft {
   readonly words: Int32Array;
@@ -78,6 +78,9 @@ export class CallRecords {
   words = new Int32Array(FIRST_BYTES / 4);
   view = new DataView(this.words.buffer);
   byteLength = 0;
+  #isWriting = false;
+  /** Set for good once an argument's getter has added a record while its own call's was half written. */
+  #isReentered = false;
 
   /** Makes room for this many bytes in all. */
   reserve(byteLength: number): void {
@@ -86,6 +89,34 @@ export class CallRecords {
     words.set(this.words);
     this.words = words;
     this.view = new DataView(words.buffer);
+  }
+
+  /** Adds a call's record. It throws, and adds nothing, if the key or an argument is not of its type. */
+  write(endpoint: Endpoint, key: unknown, args: unknown): void {
+    if (this.#isWriting || this.#isReentered) return this.#writeByDraft(endpoint, key, args);
+    const { recordBytes } = endpoint.method;
+    this.reserve(this.byteLength + recordBytes);
+    const { words, byteLength: offset } = this;
+    this.#isWriting = true;
+    try {
+      endpoint.write(this.view, offset, key, args);
+    } finally {
+      this.#isWriting = false;
+    }
+    if (this.#isReentered) {
+      this.reserve(this.byteLength + recordBytes);
+      this.words.set(words.subarray(offset / 4, (offset + recordBytes) / 4), this.byteLength / 4);
+    }
+    this.byteLength += recordBytes;
+  }
+
+  #writeByDraft(endpoint: Endpoint, key: unknown, args: unknown): void {
+    // The record that is half written is left the old memory to finish in.
+    if (!this.#isReentered) this.view = new DataView((this.words = this.words.slice()).buffer);
+    this.#isReentered = true;
+    const draft = endpoint.draft(key, args);
+    this.reserve(this.byteLength + draft.recordBytes);
+    this.append(draft);
   }
 
   /** Adds a record, for which there has to be room, and lets its draft be used again. */
