@@ -75,10 +75,11 @@ const EXECUTORS = JSON.parse(env.GPU_ACTORS_TEST_EXECUTORS ?? '{}');
 const CORE = ['base', 'schema', 'compiler', 'engine', 'storage', 'log', 'actors', 'grains'];
 const NOT_QUICK = [
   'test/compiler/{emit,source}/**',
-  'test/compiler/{language-toolchains,limits,operators,random-programs,text}.test.ts',
-  'test/engine/{gpu-rows,long-turns,pending-frees,ring}.test.ts',
+  'test/compiler/{collections,language-toolchains,limits,operators,random-programs,text}.test.ts',
+  'test/engine/{cold-blocks,gpu-rows,long-turns,pending-frees,ring}.test.ts',
+  'test/engine/js/**',
   'test/storage/lmdb.test.ts',
-  'test/actors/**/*{chaos,cold-actors,disk,histories,queries}.test.ts',
+  'test/actors/**/*{chaos,cold-actors,disk,histories,listed-timers,queries}.test.ts',
   'test/grains/heap.test.ts',
 ];
 
@@ -92,6 +93,8 @@ function leaveOut(project, files, reason, isSkip = false) {
 /** The files, or none if the project lacks its tool. */
 const ifFound = (tool, isFound, project, files) =>
   isFound ? files : (leaveOut(project, files, `There is no ${tool}. "npm test" fetches it.`, true), []);
+
+const SHARING_KERNELS = ['test/support/setup.ts', 'test/support/share-kernels.ts'];
 
 /** For the tests' processes and those that they start. */
 const NODE_OPTIONS = [
@@ -143,7 +146,13 @@ function clusterProject() {
 function jsProject() {
   const costly = [CONFORMANCE.replace('*', '{events,failures,histories,sends}')];
   const exclude = IS_FULL ? [] : leaveOut('js', costly, ONLY_IN_FULL);
-  return project({ name: 'js', include: [CONFORMANCE], exclude, env: { GPU_ACTORS_TEST_DEVICE: 'js' } });
+  return project({
+    name: 'js',
+    include: [CONFORMANCE],
+    exclude,
+    setupFiles: SHARING_KERNELS,
+    env: { GPU_ACTORS_TEST_DEVICE: 'js' },
+  });
 }
 
 const executorProject = (name, variables) =>
@@ -151,6 +160,7 @@ const executorProject = (name, variables) =>
     name,
     include: ifFound(`OpenCL driver "${name}"`, EXECUTORS[name], name, [EXECUTED.replace('*', `{engine,${name}}`)]),
     isolate: true,
+    setupFiles: SHARING_KERNELS,
     env: { ...EXECUTORS[name], ...variables, GPU_ACTORS_TEST_EXECUTOR: name },
   });
 
@@ -159,7 +169,7 @@ const localProjects = (exclude) => [
     name: 'shared',
     include: ['test/**/*.test.ts'],
     exclude: [...ALONE, ...exclude],
-    setupFiles: ['test/support/setup.ts', 'test/support/keep-opencl.ts'],
+    setupFiles: [...SHARING_KERNELS, 'test/support/keep-opencl.ts'],
   }),
   project({ name: 'alone', include: ALONE, exclude, isolate: true }),
 ];

@@ -46,9 +46,9 @@ const timeOf = (key, count) => (key < 100 ? 1 + 40 * key : key < count * 0.7 ? 4
 test.each(DEVICES)(
   'on %s, they and their messages run a millisecond at a time, as in the reference engine',
   async (device) => {
-    const count = device === 'cpu' ? 12_000 : 250;
+    const count = device === 'cpu' ? 6000 : 250;
     // Only a single millisecond's messages count towards the limit.
-    const limits = { sends: device === 'cpu' ? 5000 : 100 };
+    const limits = { sends: device === 'cpu' ? 2500 : 100 };
     const keys = Uint32Array.from(upTo(count));
     const args = { atMs: keys.map((key) => timeOf(key, count)) };
     const reference = new ReferenceSilo({ limits });

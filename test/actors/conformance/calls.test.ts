@@ -1,6 +1,7 @@
 import { actor, array, dense, f32, f64, i16, i32, i64, i8, struct, u16, u32, u64, u8 } from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
 import { compiledTest, CLUSTER, DEVICES, localTest } from '../../support/devices.js';
+import { forgetKernels } from '../../support/share-kernels.js';
 import { start } from '../../support/silo.js';
 import { Counter, counters, shareSilo, upTo } from '../fixtures.js';
 
@@ -131,6 +132,7 @@ describe.each(DEVICES)('on %s', (device) => {
     [settings.rate, settings.steps[1], offset] = [3, 30, 2];
     expect(await first.get(Meter, 1).price()).toBe(41);
     expect((await first.many(Meter, Uint32Array.of(1)).price()).values[0]).toBe(41);
+    forgetKernels();
     const second = await start({ actors: [meters], device });
     expect(await second.get(Meter, 1).price()).toBe(92);
   });
