@@ -1,4 +1,5 @@
 import { registersReadBy, type Body, type Instruction, type MachineFunction, type Register } from '../../ir/machine.js';
+import { getOrAdd } from '../../maps.js';
 
 /** The interval in which a register holds a value. Positions count reads and writes in program order. */
 export interface Lifetime {
@@ -21,21 +22,23 @@ type Code = Omit<MachineFunction, 'result'> & { readonly result?: Register };
 export function findLifetimes(code: Code): Lifetimes {
   const byId = new Map<number, Lifetime>();
   const overwritten = new Map<Instruction, Set<Register>>();
-  const readCounts = new Map<number, number>();
+  const readCounts: number[] = [];
   const loops: { start: number; outliving: Set<Lifetime>; overwritten?: Set<Register> }[] = [];
   let position = 0;
 
   function mention(register: Register): Lifetime {
-    const lifetime = byId.get(register.id) ?? { register, start: position, end: position, carried: false };
-    byId.set(register.id, lifetime);
+    const lifetime = getOrAdd(byId, register.id, () => ({ register, start: position, end: position, carried: false }));
     lifetime.end = position++;
-    loops.find((loop) => loop.start > lifetime.start)?.outliving.add(lifetime);
+    while (readCounts.length <= register.id) readCounts.push(0);
+    // Most registers are made in the loop that uses them.
+    if (lifetime.start < (loops.at(-1)?.start ?? 0))
+      loops.find((loop) => loop.start > lifetime.start)!.outliving.add(lifetime);
     return lifetime;
   }
 
   function read(register: Register): void {
     mention(register);
-    readCounts.set(register.id, (readCounts.get(register.id) ?? 0) + 1);
+    readCounts[register.id]++;
   }
 
   function write(register: Register): void {
@@ -80,7 +83,7 @@ function meet(a: Assigned, b: Assigned): Assigned {
  * Finds the registers that are read where not every path has assigned them. Such a read may take its value from an
  * earlier iteration of a loop, so they need their locals for the whole function.
  */
-function findUnproven({ parameters, body, result }: Code, readsLeft: Map<number, number>): Set<number> {
+function findUnproven({ parameters, body, result }: Code, readsLeft: number[]): Set<number> {
   const unproven = new Set<number>();
   const atBlockEnd = new Map<number, Assigned>();
 
@@ -88,9 +91,8 @@ function findUnproven({ parameters, body, result }: Code, readsLeft: Map<number,
     for (const instruction of instructions) {
       for (const { id } of registersReadBy(instruction)) {
         if (assigned && !assigned.has(id)) unproven.add(id);
-        readsLeft.set(id, readsLeft.get(id)! - 1);
         // Forgetting a register after its last read keeps the sets as small as the number of live values.
-        if (readsLeft.get(id) === 0) assigned?.delete(id);
+        if (--readsLeft[id] === 0) assigned?.delete(id);
       }
       assigned = step(instruction, assigned);
     }
@@ -110,7 +112,7 @@ function findUnproven({ parameters, body, result }: Code, readsLeft: Map<number,
         atBlockEnd.set(instruction.label, meet(atBlockEnd.get(instruction.label), assigned));
         return undefined;
       default:
-        return 'out' in instruction && readsLeft.get(instruction.out.id) ? assigned?.add(instruction.out.id) : assigned;
+        return 'out' in instruction && readsLeft[instruction.out.id] ? assigned?.add(instruction.out.id) : assigned;
     }
   }
 
