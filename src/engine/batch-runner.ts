@@ -305,7 +305,7 @@ export class BatchRunner {
   async #reopenHeaps(): Promise<void> {
     for (const heap of this.#heaps) {
       // This fails only if the device is lost, which the batch's own outcome or the next one's then says.
-      if (heap.isRationed)
+      if (heap.isRestricted)
         await this.executor.calls
           .pause()
           .then(() => heap.reopen())

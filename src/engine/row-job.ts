@@ -28,6 +28,8 @@ export interface RowJob {
   readonly signal: AbortSignal;
   /** No two rows are for the same actor. */
   readonly hasDistinctKeys?: boolean;
+  /** Whether they are timers that have just been gathered, which a CPU runs on the calling thread up to a larger size. */
+  readonly areTimers?: boolean;
   /** The leaves of the keys, of the other inputs, and of the outputs. */
   readonly keys: ColumnLeaf;
   readonly args: readonly ColumnLeaf[];

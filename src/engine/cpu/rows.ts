@@ -71,7 +71,7 @@ export async function runCpuRows(job: RowJob, context: CpuRowContext): Promise<v
     const columns = job.columns([...inputs, ...outputs].map((leaf) => addressIn(leaf, index)));
     const program = routine.programOn(backend);
     // A small job runs on the calling thread, where one lane does every lane's rows, until it turns out to be long.
-    let inline = job.rows <= settings.inlineRows;
+    let inline = job.rows <= settings.inlineRows * (job.areTimers ? 4 : 1);
 
     for (let done = 0; done < chunk.rows && !job.signal.aborted;) {
       const rows = done + (await admitWindow(job, stores, { first: chunk.first + done, rows: chunk.rows - done })).rows;

@@ -1,7 +1,7 @@
 export interface CpuSettings {
   /** About how many bytes of columns make a chunk. */
   readonly chunkBytes: number;
-  /** Up to this many rows start on the calling thread, and a round of this many runs there in order. So does a bulk call of twice as many. */
+  /** Up to this many rows start on the calling thread, and a round of this many runs there in order. So does a bulk call of twice as many, and four times as many timers start there. */
   readonly inlineRows: number;
 }
 export const CPU_SETTINGS: CpuSettings = { chunkBytes: 4 << 20, inlineRows: 8192 };

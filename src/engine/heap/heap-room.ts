@@ -26,7 +26,7 @@ export interface Need {
   /** What it should have, if that is more than usual. */
   readonly room?: number;
   /** The slot of an actor whose blocks have to stay on the device. */
-  readonly kept?: number;
+  readonly residentSlot?: number;
 }
 
 /** What a heap is made of. */
@@ -90,15 +90,14 @@ export class HeapRoom {
       () => this.#evict(need),
       ...others.filter((other) => !isLarger(other)).map((other) => () => other.#giveUpAll()),
     ];
-    for (;;) {
-      try {
-        return await this.compact(need);
-      } catch (error) {
-        if (!isOutOfMemory(error)) throw error;
-        do if (steps.length === 0) throw error;
-        while (!(await steps.shift()!()));
-      }
-    }
+    let shortage = await this.#shortageFor(need);
+    for (const freeSome of steps) if (shortage && (await freeSome())) shortage = await this.#shortageFor(need);
+    if (shortage) throw shortage;
+  }
+
+  /** Compacts, or gives the error if there is no memory for that. */
+  #shortageFor(need: Need): Promise<unknown> {
+    return this.compact(need).catch((error) => (isOutOfMemory(error) ? error : Promise.reject(error)));
   }
 
   /** The first step of `secure`, which needs no more than free memory. */
@@ -108,8 +107,8 @@ export class HeapRoom {
     const least = Math.max(growth + fetched, live * ROOM.least);
     if (growth > 0 && cold.units > 0 && least > cold.room - live) throw noRoomOnHost(this.#parts.holders.type);
     // What has left will want to come back.
-    const kept = cold.units > 0 ? memory.end - CONTROL_UNITS - live : 0;
-    await this.replace({ live, least, room: Math.max(room, kept, this.usualRoom(live)) }, MOVE.copy);
+    const presentRoom = cold.units > 0 ? memory.end - CONTROL_UNITS - live : 0;
+    await this.replace({ live, least, room: Math.max(room, presentRoom, this.usualRoom(live)) }, MOVE.copy);
   }
 
   /** Gives back the memory of a large heap that is mostly garbage. */
@@ -174,11 +173,15 @@ export class HeapRoom {
   }
 
   /** Moves all the blocks that need not stay to the host, and gives whether it did. Those in use soon come back. */
-  async #evict({ growth, kept }: Need): Promise<true | undefined> {
+  async #evict({ growth, residentSlot }: Need): Promise<true | undefined> {
     const { holders, memory, cold, mover } = this.#parts;
     const [live, slots] = [await this.#live(), holders.slots.address];
     const isHere = (block: number): boolean => block > 0 && !isCold(block);
-    const [staying] = await mover.find(slots, Uint32Array.from(kept === undefined ? [] : [kept]), isHere);
+    const [staying] = await mover.find(
+      slots,
+      Uint32Array.from(residentSlot === undefined ? [] : [residentSlot]),
+      isHere,
+    );
     const mayPassBudget = growth === 0 && cold.units > 0;
     if (live <= (staying?.units ?? 0) || (!mayPassBudget && cold.room < live + growth)) return undefined;
     // A cold block has no marks.

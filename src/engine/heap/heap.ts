@@ -22,7 +22,7 @@ const MAX_FETCHED_UNITS = (64 << 20) / UNIT_BYTES;
 /** The host's side of a type's heap. No turn may be running during any of these methods. */
 export class Heap implements HeapParts {
   /** Whether some turns that need room fail or are put off, which lasts until `reopen`. */
-  isRationed = false;
+  isRestricted = false;
   /** Set while blocks that no slot refers to yet must stay where they are. */
   isPinned = false;
   readonly holders: Holders;
@@ -33,7 +33,7 @@ export class Heap implements HeapParts {
   readonly mover: BlockMover;
   readonly room: HeapRoom;
   /** The room that the last stalled turn was given to grow in, which cold blocks must leave free. */
-  #promised = 0;
+  #reservedUnits = 0;
   #refusal = { refusedUnits: 0, refusedBlock: 0 };
 
   constructor(holders: Holders, device: EngineDevice, budget: MemoryBudget) {
@@ -86,25 +86,26 @@ export class Heap implements HeapParts {
     const [isGrowing, room] = [control[CONTROL.wanting] > 0, unitsOfAll(waiting)];
     try {
       if (isGrowing) await this.#letFirstGrow(control, room, mayTake);
-      else if (control[CONTROL.putOff]) await this.#favour(control[CONTROL.putOff] - 1, control[CONTROL.mask] >>> 1);
+      else if (control[CONTROL.putOff])
+        await this.#prioritise(control[CONTROL.putOff] - 1, control[CONTROL.mask] >>> 1);
       else if (waiting.length > 0) await this.#secureFor({ growth: 0, fetched: waiting[0].units, room }, mayTake);
-      if (!isGrowing) this.#promised = 0;
-      await this.#fetch(waiting, this.#promised);
+      if (!isGrowing) this.#reservedUnits = 0;
+      await this.#fetch(waiting, this.#reservedUnits);
     } catch (error) {
       if (!isOutOfMemory(error)) throw error;
       if (!mayTake) return true;
-      this.isRationed = true;
+      this.isRestricted = true;
       if (isGrowing) this.#refusal.refusedUnits = control[CONTROL.wantedByFirst];
       else this.#refusal.refusedBlock = Math.max(...waiting[0].blocks.map(({ header }) => header.block));
     }
     // A refused turn may first stall on its own garbage, so a refusal outlasts compacting.
-    if (this.isRationed) await this.memory.writeControl(this.#refusal);
+    if (this.isRestricted) await this.memory.writeControl(this.#refusal);
     return true;
   }
 
-  /** Ends the rationing, at the end of a batch. */
+  /** Lifts those restrictions, at the end of a batch. */
   async reopen(): Promise<void> {
-    this.isRationed = false;
+    this.isRestricted = false;
     this.#refusal = { refusedUnits: 0, refusedBlock: 0 };
     await this.memory.writeControl({ ...this.#refusal, mask: 0 });
   }
@@ -122,7 +123,7 @@ export class Heap implements HeapParts {
 
   /** Brings back the cold blocks of the first of these slots, as far as there is room to spare, ahead of their turns. */
   async prefetch(slots: Iterable<number>): Promise<void> {
-    await this.#fetch(await this.coldBlocksOf(slots), Math.max(this.#promised, this.memory.end * ROOM.least));
+    await this.#fetch(await this.coldBlocksOf(slots), Math.max(this.#reservedUnits, this.memory.end * ROOM.least));
   }
 
   /** Makes room for `lend`, if it can. This may move blocks, so it comes before any slots are copied. */
@@ -176,21 +177,23 @@ export class Heap implements HeapParts {
   async #letFirstGrow(control: Uint32Array, more: number, mayTake: boolean): Promise<void> {
     const [byFirst, mask] = [control[CONTROL.wantedByFirst], control[CONTROL.mask]];
     // The slot may be from before its table was rebuilt.
-    const kept = Math.min(control[CONTROL.slotOfFirst], this.holders.slots.slotCount - 1);
+    const residentSlot = Math.min(control[CONTROL.slotOfFirst], this.holders.slots.slotCount - 1);
     const room = 2 * Math.max(byFirst, control[CONTROL.wanted]) + more;
     const secure = (growth: number): Promise<true> =>
-      this.room.secure({ growth: (this.#promised = growth), fetched: 0, room, kept }, mayTake).then(() => true);
+      this.room
+        .secure({ growth: (this.#reservedUnits = growth), fetched: 0, room, residentSlot }, mayTake)
+        .then(() => true);
     // Turns that run side by side can all stall for ever, each with part of what it needs. They get more room, or fewer run.
     const forAll = Math.max(byFirst, control[CONTROL.hasProgressed] ? 0 : 1.25 * this.room.last.room);
     const hasRoomForAll = forAll > byFirst && (await unlessOutOfMemory(secure(forAll)));
     if (!hasRoomForAll) await secure(byFirst);
-    this.#promised = Math.max(this.#promised, this.room.last.room / 2);
-    await this.#favour(kept, hasRoomForAll || forAll === byFirst ? mask : ((mask << 2) | 3) >>> 0);
+    this.#reservedUnits = Math.max(this.#reservedUnits, this.room.last.room / 2);
+    await this.#prioritise(residentSlot, hasRoomForAll || forAll === byFirst ? mask : ((mask << 2) | 3) >>> 0);
   }
 
-  async #favour(favoured: number, mask: number): Promise<void> {
-    this.isRationed ||= mask !== 0;
-    await this.memory.writeControl({ favoured, mask });
+  async #prioritise(prioritySlot: number, mask: number): Promise<void> {
+    this.isRestricted ||= mask !== 0;
+    await this.memory.writeControl({ prioritySlot, mask });
   }
 
   /** Makes room for cold blocks, unless there is enough for them and for some more. */

@@ -28,9 +28,9 @@ export const CONTROL = {
   refusedUnits: 2,
   /** The same for a turn whose actor has this cold block. */
   refusedBlock: 3,
-  /** Only a turn whose slot has the same bits under the mask as the favoured one may take blocks. The rest are put off. */
+  /** Only a turn whose slot has the same bits under the mask as `prioritySlot` may take blocks. The rest are put off. */
   mask: 4,
-  favoured: 5,
+  prioritySlot: 5,
   /** The first unit that is free. It may pass the limit. */
   top: 32,
   /** The size of the blocks here that slots refer to. */

@@ -47,7 +47,7 @@ export function openHeap(memory: View<number>, log: View<bigint>, alwaysUndoes: 
   const control = recordAt<View<number>>(memory, 0, WORDS);
   let [taken, logged, lastLog, logUnits] = [0, 0, 0, 0];
 
-  const isPutOff = (): boolean => ((slot ^ control[CONTROL.favoured]) & control[CONTROL.mask]) !== 0;
+  const isPutOff = (): boolean => ((slot ^ control[CONTROL.prioritySlot]) & control[CONTROL.mask]) !== 0;
 
   /** Gives a block of zeros, or 0 if there is no room. */
   function tryToAllocate(units: number): number {

@@ -91,7 +91,7 @@ export class Rounds {
     if (pieces) {
       outboxes.countUsage(state.rounds, state.sends);
       Object.assign(state, { status: STATUS.betweenRounds, rounds: 0, sends: 0 });
-      for await (const piece of pieces) if (!signal.aborted) await this.#runAsRows(piece);
+      for await (const piece of pieces) if (!signal.aborted) await this.#runAsRows(piece, true);
     }
     while (state.status !== STATUS.done) {
       if (state.status === STATUS.failed) {
@@ -207,13 +207,14 @@ export class Rounds {
   }
 
   /** If it is interrupted, any of its messages may have run, so none is reported. With answers, it therefore never is. */
-  async #runAsRows({ address, count }: Records): Promise<void> {
+  async #runAsRows({ address, count }: Records, areTimers = false): Promise<void> {
     const { outboxes, device, analysis } = this.#context;
     const { stride } = analysis.messages;
     await outboxes.flushEvents();
     await this.#executor.runRows({
       source: this.#source,
       rows: count,
+      areTimers,
       now: this.#start.now,
       signal: analysis.hasAnswers ? NEVER : this.#start.signal,
       keys: { part: address, rowBytes: stride, perRow: true },
