@@ -9,6 +9,7 @@ const USAGE = `Usage: npm run --silent bench -- [options]
                "counts" gives the counts of the GPU path instead, which need no GPU.
                "nexmark" gives Nexmark's queries on the CPU instead, and "nexmark q5" one of them.
   --events N   Give Nexmark N events, and not ten million.
+  --scale      Compare each of Nexmark's queries with itself at ten times the events.
   --rounds N   Take the median of N rounds, and not of nine, or for Nexmark three.
   --quick      Use tiny sizes, to see that the rows run. The figures and verdicts then mean nothing.
   --json       Print JSON, with every round's figure.
@@ -19,13 +20,15 @@ const options = readOptions(USAGE, {
   only: { type: 'string', multiple: true },
   events: { type: 'string' },
   rounds: { type: 'string' },
+  scale: flag,
   quick: flag,
   json: flag,
 });
 const { only = [''], quick, json } = options;
 const sizes = quick ? QUICK_SIZES : FULL_SIZES;
 const isNexmark = only.some((text) => /^nexmark/i.test(text));
-if (options.events !== undefined && !isNexmark) refuse('--events goes with --only nexmark.');
+for (const option of ['events', 'scale'] as const)
+  if (options[option] !== undefined && !isNexmark) refuse(`--${option} goes with --only nexmark.`);
 
 function countOf(option: 'events' | 'rounds', usual: number): number {
   const count = Number(options[option] ?? usual);
@@ -45,10 +48,16 @@ if (only.includes('counts')) {
   const { countAll, formatCounts } = await import('./counts/report.js');
   print(await countAll(), formatCounts);
 } else if (isNexmark) {
-  const [{ measureQueries }, { formatNexmark }] = [await import('./matching.js'), await import('./nexmark/table.js')];
-  const report = await measureQueries(only, { events, rounds });
-  print(report, formatNexmark);
-  if (report.failures.length > 0) process.exitCode = 1;
+  const { measureQueries } = await import('./matching.js');
+  const { measureNexmark, measureScales } = await import('./nexmark/report.js');
+  const { formatNexmark, formatScale } = await import('./nexmark/table.js');
+  if (options.scale) {
+    print(await measureQueries(only, { events, rounds }, measureScales), formatScale);
+  } else {
+    const report = await measureQueries(only, { events, rounds }, measureNexmark);
+    print(report, formatNexmark);
+    if (report.failures.length > 0) process.exitCode = 1;
+  }
 } else {
   const [{ measureMatching }, { formatReport }] = [await import('./matching.js'), await import('./table.js')];
   const report = await measureMatching(only, { ...sizes, rounds });

@@ -1,7 +1,8 @@
+import type { QueryName } from '../examples/nexmark/queries/index.js';
 import { refuse } from '../scripts/options.js';
 import { buildPrograms, DIST, PROGRAMS } from './isolate.js';
 import { QUERY_NAMES } from './nexmark/plain/index.js';
-import { measureNexmark, type NexmarkReport } from './nexmark/report.js';
+import type { NexmarkSetting } from './nexmark/report.js';
 import { reportOn, type Report } from './report.js';
 import { nameOf, type Sizes } from './row.js';
 import { ROWS } from './rows/index.js';
@@ -22,7 +23,11 @@ export async function measureMatching(texts: readonly string[], sizes: Sizes): P
 }
 
 /** Measures the queries of Nexmark that the texts name. */
-export async function measureQueries(texts: readonly string[], sizes: Sizes['nexmark']): Promise<NexmarkReport> {
+export async function measureQueries<Figures>(
+  texts: readonly string[],
+  sizes: Sizes['nexmark'],
+  measure: (names: QueryName[], setting: NexmarkSetting, onStart: (what: string) => void) => Promise<Figures>,
+): Promise<Figures> {
   const picked = texts.flatMap((text) => {
     const matches = QUERY_NAMES.filter((name) => ['nexmark', `nexmark ${name}`].includes(text.toLowerCase()));
     if (matches.length > 0) return matches;
@@ -31,7 +36,7 @@ export async function measureQueries(texts: readonly string[], sizes: Sizes['nex
     );
   });
   await buildPrograms(DIST, PROGRAMS);
-  return measureNexmark(
+  return measure(
     QUERY_NAMES.filter((name) => picked.includes(name)),
     { ...sizes, programs: PROGRAMS },
     (what) => console.error(`Measuring ${what}`),

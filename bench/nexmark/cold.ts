@@ -1,5 +1,5 @@
-import { readFileSync, writeFileSync } from 'node:fs';
 import { countOf } from '../../examples/nexmark/results.js';
+import { watchPeak } from './peak.js';
 import { runOnce, type Job, type Side } from './sides.js';
 
 export interface Cold {
@@ -10,16 +10,10 @@ export interface Cold {
   readonly results: number;
 }
 
-/** Linux's high-water mark of resident memory. Unlike `maxRSS` it can be reset, and is not inherited from the parent. */
-const peakBytes = (): number => 1024 * Number(/VmHWM:\s*(\d+)/.exec(readFileSync('/proc/self/status', 'utf8'))![1]);
-const resetPeak = (): void => writeFileSync('/proc/self/clear_refs', '5');
-
 /** One run, in a process that has done nothing but generate the events. */
 export async function measureCold(job: Job, side: Side): Promise<Cold> {
-  globalThis.gc?.();
-  resetPeak();
-  const beforeBytes = peakBytes();
+  const peakBytes = watchPeak();
   let results = 0;
   const { startMs, wallMs } = await runOnce(side, job, (given) => (results += countOf(given)));
-  return { wallMs: startMs + wallMs, peakBytes: peakBytes() - beforeBytes, results };
+  return { wallMs: startMs + wallMs, peakBytes: peakBytes(), results };
 }

@@ -1,4 +1,4 @@
-// Measures Nexmark's queries on the CPU, each in processes of its own.
+// Measures Nexmark's queries on the CPU, in processes of their own.
 import { totalmem } from 'node:os';
 import type { QueryName } from '../../examples/nexmark/queries/index.js';
 import { explain, resultIn } from '../../scripts/limited.js';
@@ -6,6 +6,7 @@ import { runProgram } from '../isolate.js';
 import { describeHost } from '../machine.js';
 import type { Batch } from './batch.js';
 import type { Cold } from './cold.js';
+import type { Scaled } from './scale.js';
 import type { Side } from './sides.js';
 import type { WarmFigures } from './warm.js';
 
@@ -36,6 +37,16 @@ const LIMITS = {
   variables: { NODE_OPTIONS: `--max-old-space-size=${Math.floor(totalmem() / 2 ** 20)}` },
 };
 
+async function figuresOf<Figures>(programs: string, program: string, args: readonly unknown[]): Promise<Figures> {
+  const ending = await runProgram(programs, program, args, LIMITS);
+  if (ending.problem) throw new Error(explain(ending));
+  return resultIn(ending);
+}
+
+/** The queries share one process, since generating ten times the events takes longer than most of them do. */
+export const measureScales = (names: readonly QueryName[], { events, programs }: NexmarkSetting): Promise<Scaled[]> =>
+  figuresOf(programs, 'nexmark-scale', [{ events: 10 * events }, names]);
+
 export async function measureNexmark(
   names: readonly QueryName[],
   { events, rounds, programs }: NexmarkSetting,
@@ -43,11 +54,8 @@ export async function measureNexmark(
 ): Promise<NexmarkReport> {
   const failures: string[] = [];
 
-  async function ask<Figures>(program: string, ...args: unknown[]): Promise<Figures> {
-    const ending = await runProgram(programs, program, [{ events }, ...args], LIMITS);
-    if (ending.problem) throw new Error(explain(ending));
-    return resultIn(ending);
-  }
+  const ask = <Figures>(program: string, ...args: unknown[]): Promise<Figures> =>
+    figuresOf(programs, program, [{ events }, ...args]);
 
   async function attempt<T>(what: string, work: () => Promise<T>): Promise<T | undefined> {
     onStart?.(what);

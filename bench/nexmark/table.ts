@@ -3,6 +3,7 @@ import type { Goal } from '../row.js';
 import { digits, formatTable, whole } from '../table.js';
 import { QUERY_NAMES } from './plain/index.js';
 import type { Measured, NexmarkReport } from './report.js';
+import type { Scaled } from './scale.js';
 
 const speedOf = ({ warm }: Measured): number => warm.plain.wallMs / warm.actors.wallMs;
 const durableSpeedOf = ({ warm }: Measured): number => warm.actors.wallMs / warm.durable.wallMs;
@@ -83,3 +84,13 @@ const goalsOf = (queries: readonly Measured[]): string[] =>
       return [measure, `${digits(figure)}×`, `${goal.join(' ')}×`, meets(figure, goal) ? 'met' : 'missed'];
     }),
   );
+
+export function formatScale(queries: readonly Scaled[]): string {
+  const cellsOf = ({ name, tenth, all }: Scaled): string[] => [
+    name,
+    `${digits((10 * tenth.wallMs) / all.wallMs)}×`,
+    ...[tenth.wallMs, all.wallMs, tenth.peakBytes / 2 ** 20, all.peakBytes / 2 ** 20].map(digits),
+  ];
+  const headings = ['Query', 'Rate at ten times', 'ms', 'ms at ten times', 'Peak MiB', 'Peak MiB at ten times'];
+  return formatTable(headings, queries.map(cellsOf)).join('\n');
+}

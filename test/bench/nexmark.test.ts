@@ -6,7 +6,8 @@ import { buildPrograms } from '../../bench/isolate.js';
 import { Digest } from '../../bench/nexmark/digest.js';
 import { PLAIN, QUERY_NAMES } from '../../bench/nexmark/plain/index.js';
 import { measureNexmark } from '../../bench/nexmark/report.js';
-import { formatNexmark } from '../../bench/nexmark/table.js';
+import { measureScale } from '../../bench/nexmark/scale.js';
+import { formatNexmark, formatScale } from '../../bench/nexmark/table.js';
 import { measureWarm } from '../../bench/nexmark/warm.js';
 import { generate } from '../../examples/nexmark/generate.js';
 import { joinModules } from '../../scripts/join-modules.js';
@@ -56,6 +57,16 @@ test('each side is timed in each round', async () => {
     durable: side,
     results: 460,
   });
+});
+
+test('a query is compared with itself at ten times the events', async () => {
+  const run = { wallMs: expect.any(Number), peakBytes: expect.any(Number) };
+  const slices = [...generate({ events: 1000, rate: 1000 })];
+  expect(await measureScale('q13', slices)).toEqual({ name: 'q13', tenth: run, all: run });
+  const [tenth, all] = [100, 1250].map((wallMs) => ({ wallMs, peakBytes: (wallMs / 50) * 2 ** 20 }));
+  expect(formatScale([{ name: 'q13', tenth, all }]).replace(/ +/g, ' ')).toContain(
+    '| q13 | 0.8× | 100 | 1,250 | 2 | 25 |',
+  );
 });
 
 test('a query fails if one field of one result differs from that of plain JavaScript', async () => {
