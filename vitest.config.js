@@ -94,7 +94,7 @@ function leaveOut(project, files, reason, isSkip = false) {
 const ifFound = (tool, isFound, project, files) =>
   isFound ? files : (leaveOut(project, files, `There is no ${tool}. "npm test" fetches it.`, true), []);
 
-const SHARING_KERNELS = ['test/support/setup.ts', 'test/support/share-kernels.ts'];
+const SHARING_KERNELS = ['test/support/setup.ts', 'test/support/use-shared-kernels.ts'];
 
 /** For the tests' processes and those that they start. */
 const NODE_OPTIONS = [
