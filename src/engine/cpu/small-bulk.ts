@@ -18,10 +18,11 @@ import { CONTROL, smallBulkRoutine } from './small-bulk-kernel.js';
 
 /** The room for one call's columns. It is about the size of a core's cache. */
 const COLUMN_BYTES = 1 << 20;
-/** Where the parts of the memory start. The time is first, and the undo log comes after the failures. */
+/** It starts with this share of that room, and of the rows, until a call needs more. */
+const FIRST_SHARE = 1 / 8;
+/** Where the parts of the memory start. The time is first, and the failures and the undo log come after the columns. */
 const [CONTROL_OFFSET, RECENT_OFFSET] = [8, 64];
 const COLUMNS_OFFSET = RECENT_OFFSET + 4 * RECENT_SLOTS;
-const FAILURES_OFFSET = COLUMNS_OFFSET + COLUMN_BYTES;
 /** About the most of a heap that stays in the caches. */
 const LARGE_HEAP_BYTES = 32 << 20;
 const PASSED_CALLS = 64;
@@ -59,7 +60,8 @@ export class CpuSmallBulk implements SmallBulkRunner {
   readonly #calls: CpuCalls;
   readonly #maxRows: number;
   /** By the id of their method. */
-  readonly #prepared: Prepared[] = [];
+  #prepared: Prepared[] = [];
+  #share = FIRST_SHARE;
   #control!: Uint32Array;
   #now!: Float64Array;
 
@@ -80,8 +82,9 @@ export class CpuSmallBulk implements SmallBulkRunner {
     this.stall = 0;
     const store = this.#context.stores[method.type.id];
     if (rows > this.#maxRows || !store.isReadyFor(rows, method.message.readonly)) return first;
-    const prepared = this.#prepared[method.id] ?? this.#prepare(method);
-    if (!prepared || rows > prepared.maxRows) return first;
+    let prepared: Prepared | undefined = this.#prepared[method.id];
+    if (!prepared || rows > prepared.maxRows) prepared = this.#prepare(method, rows);
+    if (!prepared) return first;
     // Rows for scattered actors on a large heap wait for memory, and only the workers' kernel looks ahead.
     const mayWait = 2 * rows > this.#maxRows && (store.heap?.byteLength ?? 0) > LARGE_HEAP_BYTES;
     if (mayWait && prepared.callsToPass-- > 0) return first;
@@ -110,8 +113,8 @@ export class CpuSmallBulk implements SmallBulkRunner {
     this.memory?.free();
   }
 
-  /** Gives nothing if the device has no room for it, or it is a load's, which has no id. */
-  #prepare({ id, isLoad }: Method): Prepared | undefined {
+  /** Gives nothing if that many rows or the device have no room, or the method is a load's, which has no id. */
+  #prepare({ id, isLoad }: Method, rows: number): Prepared | undefined {
     if (isLoad) return undefined;
     const [backend, { analysis, routines }] = [this.#backend, this.#context];
     const method = analysis.plan.methods[id]!;
@@ -119,10 +122,13 @@ export class CpuSmallBulk implements SmallBulkRunner {
     const shapes = [method.type.actor.key, ...Object.values(args.fields), ...(returns ? [returns] : [])];
     const leaves = shapes.flatMap((shape) => layoutOf(shape).leaves);
     const rowBytes = leaves.reduce((sum, leaf) => sum + rowBytesOf(leaf), 0);
-    const maxRows = Math.min(this.#maxRows, Math.floor((COLUMN_BYTES - 8 * leaves.length) / rowBytes));
-    if (maxRows < 1 || method.upgrades) return undefined;
+    const rowsIn = (share: number): number =>
+      Math.floor(Math.min(share * this.#maxRows, (share * COLUMN_BYTES - 8 * leaves.length) / rowBytes));
+    const share = rows <= rowsIn(this.#share) ? this.#share : 1;
+    const maxRows = rowsIn(share);
+    if (maxRows < Math.max(1, rows) || method.upgrades) return undefined;
     try {
-      const { address } = this.memory ?? this.#allocate();
+      const { address } = this.memory && share === this.#share ? this.memory : this.#allocate(share);
       const source = sourceOf(analysis, method);
       const routine = routines.get([source, smallBulkRoutine], () => smallBulkRoutine(analysis, method, source));
       let next = address + COLUMNS_OFFSET;
@@ -139,16 +145,19 @@ export class CpuSmallBulk implements SmallBulkRunner {
     }
   }
 
-  #allocate(): Memory {
+  #allocate(share: number): Memory {
     const undoBytes = undoBytesOf(this.#context.analysis.plan.types);
-    const memory = (this.memory = this.#backend.allocate(this.#undoOffset + undoBytes));
+    const memory = this.#backend.allocate(this.#offsetsFor(share).undo + undoBytes);
+    this.memory?.free();
+    [this.memory, this.#share, this.#prepared] = [memory, share, []];
     this.#control = wordsAt(this.#backend, memory.address + CONTROL_OFFSET, CONTROL.words);
     this.#now = new Float64Array(this.#control.buffer, memory.address, 1);
     return memory;
   }
 
-  get #undoOffset(): number {
-    return FAILURES_OFFSET + 8 * this.#maxRows;
+  #offsetsFor(share: number): { failures: number; undo: number } {
+    const failures = COLUMNS_OFFSET + share * COLUMN_BYTES;
+    return { failures, undo: failures + 8 * Math.ceil(share * this.#maxRows) };
   }
 
   #argumentsFor(prepared: Prepared, call: BulkRows): LaunchArguments {
@@ -156,7 +165,7 @@ export class CpuSmallBulk implements SmallBulkRunner {
     let isCurrent = launch?.version === version;
     for (let i = 0; isCurrent && i < call.args.length; i++) isCurrent = launch!.perRow[i] === call.args[i].perRow;
     if (isCurrent) return launch!.args;
-    const { address } = this.memory!;
+    const [{ address }, offsets] = [this.memory!, this.#offsetsFor(this.#share)];
     const args = prepared.routine.arguments({
       ...this.#calls.serialArguments(),
       columns: columnsArgument(
@@ -165,16 +174,17 @@ export class CpuSmallBulk implements SmallBulkRunner {
       ),
       now: address,
       control: address + CONTROL_OFFSET,
-      failures: address + FAILURES_OFFSET,
+      failures: address + offsets.failures,
       recent: address + RECENT_OFFSET,
-      undo: address + this.#undoOffset,
+      undo: address + offsets.undo,
     });
     prepared.launch = { args, version, perRow: call.args.map(({ perRow }) => perRow) };
     return args;
   }
 
   #readFailures({ routine, leaves: [keys] }: Prepared, method: Method, errors: RowFailure[]): void {
-    const entries = wordsAt(this.#backend, this.memory!.address + FAILURES_OFFSET, 2 * this.#control[CONTROL.failed]);
+    const address = this.memory!.address + this.#offsetsFor(this.#share).failures;
+    const entries = wordsAt(this.#backend, address, 2 * this.#control[CONTROL.failed]);
     const failureOf = failuresOf(routine, this.#context.reports.takeValues() as Uint32Array);
     const [made, view, keyBytes] = [new TurnErrors(), viewOf(keys.whole), keys.perRow * keys.whole.BYTES_PER_ELEMENT];
     for (let i = 0; i < entries.length; i += 2) {
