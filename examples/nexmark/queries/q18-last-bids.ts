@@ -3,7 +3,8 @@ import { actor, f64, struct, u32 } from 'gpu-actors';
 import { Channel } from '../model.js';
 import type { Query } from '../query.js';
 
-const PAGE = 1_000_000;
+/** Each page takes a pass over all the actors, so pages are long. */
+const PAGE = 5_000_000;
 const rest = { price: u32, channel: Channel, timeMs: f64 };
 
 const LastBid = actor('LastBid', {
