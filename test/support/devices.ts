@@ -65,3 +65,8 @@ export const oneShardTest = (name: string, body: () => Promise<void>) =>
 export const unclusteredTest = CLUSTER
   ? leftOutBecause('It checks when something arrives, which in a cluster is later. It runs on lone silos.')
   : test;
+
+/** For a test of whether a feed's item comes before a reply. A GPU service sends them as frames of their own. */
+export const unservedTest = SERVICE
+  ? leftOutBecause('It races a feed against a reply, which a GPU service sends in either order. It runs elsewhere.')
+  : test;
