@@ -10,7 +10,7 @@ import { allOf, Bag, bags, batchesOf, listed, Model, perform } from './collectio
 import { RESTLESS, TestStore } from './durable/fixtures.js';
 import { upTo } from './fixtures.js';
 
-const LARGE = { batches: sized(30, 300), rows: 400, keys: 300, longSteps: 900 };
+const LARGE = { batches: sized(60, 300), rows: 400, keys: 300, longSteps: 900 };
 const SMALL = { batches: 10, rows: 45, keys: 12, longSteps: 150 };
 
 async function follow(silo, model, seed, sizes, options?) {
@@ -57,7 +57,7 @@ test('they survive crashes, snapshots and moves to host memory', async () => {
       const crowd = { isBulk: true, calls: upTo(20_000, (i) => ({ key: 1000 + i, name: 'churn', args })) };
       expect(await perform(silo, crowd)).toEqual(model.run(crowd.calls));
     }
-    await follow(silo, model, life, { ...LARGE, batches: sized(12, 20), rows: 100, ...sizes });
+    await follow(silo, model, life, { ...LARGE, batches: 20, rows: 100, ...sizes });
     store = await store.copy();
     await silo.stop();
   }

@@ -182,7 +182,7 @@ describe.each(ENGINE_DEVICES)('on %s', (device) => {
       // While the round buffers and the outbox buffers are as small as they start.
       { calls: [1, 2].map((index) => ({ type: Wide, index, ...flood })) },
       { type: Named, indices: [1, 1, 2, 1], ...flood, args: { ...flood.args, fanOut: 1200, hops: 0 } },
-      ...fc.sample(step, { seed, numRuns: device === 'cpu' ? sized(24, 80) : sized(5, 10) }),
+      ...fc.sample(step, { seed, numRuns: device === 'cpu' ? sized(40, 80) : sized(5, 10) }),
       { type: Named, all: true, message: 'blend', args: { values: [1, 2, 3] } },
       ...types.map((type) => ({ type, all: true, message: 'report', args: {} })),
     ];

@@ -48,7 +48,7 @@ function watchPaths() {
 function prepare(device, seed, limits) {
   const program = randomProgram(seed, seed < 2 ? 2 : 3);
   const size =
-    device === 'cuda' ? { rows: sized(48, 128), count: sized(3, 15) } : { rows: KEYS, count: sized(25, 150) };
+    device === 'cuda' ? { rows: sized(48, 128), count: sized(3, 15) } : { rows: KEYS, count: sized(40, 150) };
   const history = historyOf(program, { seed, ...size });
   const expected = expectedOf(program, history, { seed, limits });
   const check = (options) => expectHistory(program, history, expected, { device, seed, limits, ...options });
