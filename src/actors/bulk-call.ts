@@ -9,7 +9,7 @@ import { encode, mismatch } from '../schema/codec.js';
 import { isCollectionColumn } from '../schema/collection-column.js';
 import { assembleColumn, copyTextBack, newArrays, overlap, partAt } from '../schema/columns.js';
 import { layoutOf } from '../schema/layout.js';
-import { isAtom, isCollection, isEncoded, type EncodedShape, type Shape } from '../schema/shape.js';
+import { isAtom, isCollection, isEncoded, isString, type Shape } from '../schema/shape.js';
 import { columnClass, storageOf, type TypedArray } from '../schema/storage.js';
 import type { BorrowedColumns, CheckedColumn, DeviceArrays } from './borrowed-columns.js';
 import { isLive, onHost } from './host-column.js';
@@ -53,8 +53,6 @@ const plainClassOf = (shape: Shape): unknown =>
 
 const isPlain = (given: unknown, Class: unknown): given is TypedArray =>
   ArrayBuffer.isView(given) && given.constructor === Class && isLive(given as TypedArray);
-
-const isString = (shape: Shape): shape is EncodedShape => ['text', 'oneOf', 'uuid'].includes(shape.kind);
 
 /** Most calls have a typed array or an array of strings for each column, and no `into`. Those are seen to be right in a few steps. */
 export function manyCheckerOf(method: Method): ManyChecker {

@@ -22,7 +22,7 @@ import { overloaded, QUEUE_LIMITS, type QueueLimits } from './limits.js';
 /** A batch that has grown past this is not kept for the next one. */
 const REUSED_BYTES = 1 << 20;
 
-/** A batch has room from the start for as many calls as the last had, up to this. */
+/** The most calls that a batch makes room for in advance. Below it, a batch expects as many as the last had. */
 const EXPECTED_CALLS = 4096;
 
 /** What runs a batch: an engine, or a stand-in for one that is elsewhere. */

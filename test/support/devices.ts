@@ -67,6 +67,6 @@ export const unclusteredTest = CLUSTER
   : test;
 
 /** For a test of whether a feed's item comes before a reply. A GPU service sends them as frames of their own. */
-export const unservedTest = SERVICE
+export const nonServiceTest = SERVICE
   ? leftOutBecause('It races a feed against a reply, which a GPU service sends in either order. It runs elsewhere.')
   : test;

@@ -22,13 +22,13 @@ function placeOf(bits: KeyBits, { salt }: Table): number {
 }
 
 /**
- * Each word of `recent` is only a guess, so it may hold anything. The tile's own `recent` counts the right guesses, and its
- * `touched` has to be stored: see `touch`.
+ * A tile's slots, and the means to find them. `recent` is a cache of slots by key. Each word of it is only a guess, so it may
+ * hold anything, and `hits` counts the right ones. `touched` has to be stored: see `touch`.
  */
 export function openTile(type: TypePlan, table: Table, recent: View<number>) {
   const [slots, unknown] = [new Uint32Array(TILE), new Uint32Array(TILE + 1)];
   const unknownAt = (position: number): number => assume(unknown[position], 0, TILE - 1);
-  const tile = { slots, touched: 0, recent: 0, locate };
+  const tile = { slots, touched: 0, hits: 0, locate };
 
   /** Fills `slots` with guesses, and lists the rows for which those are wrong. It has no branch to mispredict. */
   function guess(count: number, bitsAt: (i: number) => KeyBits): number {
@@ -50,7 +50,7 @@ export function openTile(type: TypePlan, table: Table, recent: View<number>) {
   /** Finds or claims the slots of `count` rows, and gives how many come before the first that gets none. */
   function locate(count: number, bitsAt: (i: number) => KeyBits): number {
     const wrong = guess(count, bitsAt);
-    tile.recent = (tile.recent + count - wrong) >>> 0;
+    tile.hits = (tile.hits + count - wrong) >>> 0;
     for (let position = 0; position < wrong; position++) {
       const i = unknownAt(position);
       slots[i] = homeOf(table, bitsAt(i));

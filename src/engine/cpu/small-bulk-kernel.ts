@@ -15,7 +15,7 @@ import { WORK_PER_SLICE } from './settings.js';
 import { touch } from './touch.js';
 
 /** The words through which the host and the kernel tell each other what changes from call to call. */
-export const CONTROL = { words: 7, rows: 0, done: 1, failed: 2, touched: 3, work: 4, stall: 5, recent: 6 };
+export const CONTROL = { words: 7, rows: 0, done: 1, failed: 2, touched: 3, work: 4, stall: 5, hits: 6 };
 
 interface SmallBulk extends SerialTargets {
   columns: never;
@@ -81,7 +81,7 @@ export function smallBulkRoutine(analysis: Analysis, method: Method, source: Row
     rounds?.close();
     control[CONTROL.done] = done;
     control[CONTROL.failed] = failed;
-    control[CONTROL.recent] = tile.recent;
+    control[CONTROL.hits] = tile.hits;
     control[CONTROL.work] = Math.min(work + done - start, WORK_PER_SLICE.here);
     control[CONTROL.touched] = tile.touched >>> 0;
   }

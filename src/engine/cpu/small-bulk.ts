@@ -18,14 +18,15 @@ import { CONTROL, smallBulkRoutine } from './small-bulk-kernel.js';
 
 /** The room for one call's columns. It is about the size of a core's cache. */
 const COLUMN_BYTES = 1 << 20;
-/** It starts with this share of that room, and of the rows, until a call needs more. */
+/** The share of that room, and of the rows, that is allocated until a call needs more. */
 const FIRST_SHARE = 1 / 8;
 /** Where the parts of the memory start. The time is first, and the failures and the undo log come after the columns. */
 const [CONTROL_OFFSET, RECENT_OFFSET] = [8, 64];
 const COLUMNS_OFFSET = RECENT_OFFSET + 4 * RECENT_SLOTS;
 /** About the most of a heap that stays in the caches. */
 const LARGE_HEAP_BYTES = 32 << 20;
-const PASSED_CALLS = 64;
+/** How many calls on such a heap go to the workers, after one here missed the cache of slots for over a quarter of its rows. */
+const CALLS_FOR_WORKERS = 64;
 /** From here on `copyBytes` is faster than `set`, for all the views that it needs. */
 const SET_BYTES = 16 << 10;
 
@@ -45,7 +46,7 @@ interface Prepared {
   /** The keys, the arguments and the replies. */
   readonly leaves: readonly Staged[];
   /** How many more calls on a large heap go to the workers, since the last that ran here had scattered actors. */
-  callsToPass: number;
+  callsForWorkers: number;
   /** The launch's arguments, which hold for this version of the memory and these kinds of argument. */
   launch: { args: LaunchArguments; version: number; perRow: boolean[] } | undefined;
 }
@@ -87,7 +88,7 @@ export class CpuSmallBulk implements SmallBulkRunner {
     if (!prepared) return first;
     // Rows for scattered actors on a large heap wait for memory, and only the workers' kernel looks ahead.
     const mayWait = 2 * rows > this.#maxRows && (store.heap?.byteLength ?? 0) > LARGE_HEAP_BYTES;
-    if (mayWait && prepared.callsToPass-- > 0) return first;
+    if (mayWait && prepared.callsForWorkers-- > 0) return first;
     const { leaves } = prepared;
     let leaf = 0;
     if (!copyIn(leaves[leaf++], call.keys, rows)) return first;
@@ -102,7 +103,7 @@ export class CpuSmallBulk implements SmallBulkRunner {
     runInline(this.#backend, prepared.program, this.#argumentsFor(prepared, call), this.#context.stopWord);
     const done = control[CONTROL.done];
     this.stall = control[CONTROL.stall];
-    prepared.callsToPass = 4 * control[CONTROL.recent] < 3 * (done - first) ? PASSED_CALLS : 0;
+    prepared.callsForWorkers = 4 * control[CONTROL.hits] < 3 * (done - first) ? CALLS_FOR_WORKERS : 0;
     void this.#context.reports.printLines();
     if (control[CONTROL.failed] > 0) this.#readFailures(prepared, method, errors);
     for (let i = 0; i < replies.length; i++) copyOut(leaves[leaf + i], replies[i] as TypedArray, first, done);
@@ -138,7 +139,14 @@ export class CpuSmallBulk implements SmallBulkRunner {
         return { whole, perRow: leaf.count, used: whole };
       });
       const program = routine.programOn(backend);
-      return (this.#prepared[id] = { routine, program, maxRows, leaves: staged, callsToPass: 0, launch: undefined });
+      return (this.#prepared[id] = {
+        routine,
+        program,
+        maxRows,
+        leaves: staged,
+        callsForWorkers: 0,
+        launch: undefined,
+      });
     } catch (error) {
       if (isOutOfMemory(error)) return undefined;
       throw error;

@@ -21,8 +21,8 @@ import { bitsIn, type TimerOrder } from './order.js';
 /** The fewest timers that are gathered at a time. It is well above what one actor can have, so a range can be split. */
 export const MIN_TIMERS_AT_ONCE = 64;
 const FIRST_CAPACITY = 4096;
-/** A CPU sorts up to this many on one lane. */
-const SERIAL_SORT = 1 << 19;
+/** The most timers that a CPU sorts on one lane. */
+const MAX_SERIAL_SORT = 1 << 19;
 
 /** The actors after one record's, up to another's. Either end may be open. */
 interface Range {
@@ -158,7 +158,7 @@ export class DueTimers {
     const passes = [{ part: TIME_PART, bits: bitsIn(latestMs) }, ...order.bits.map((bits, part) => ({ part, bits }))];
     const makeItems = routines.get([order, sortItemRoutine], () => sortItemRoutine(order));
     const arrange = routines.get([order, arrangeRoutine], () => arrangeRoutine(order, stride));
-    const isSerial = device.backend.kind === 'cpu' && count <= SERIAL_SORT;
+    const isSerial = device.backend.kind === 'cpu' && count <= MAX_SERIAL_SORT;
     await device.run(isSerial ? count * order.recordBytes : Infinity, (launch, queue) => {
       const listed = { records: at.records, items: at.target, hasItems: false, count };
       for (const { part, bits } of passes.reverse()) {

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { actor, array, bool, dense, f64, i32, startSilo, text, u32, u8 } from 'gpu-actors';
 import { describe, expect, test } from 'vitest';
 import { hastenAbandonmentChecks } from '../../engine/grace.js';
-import { DEVICES, oneShardTest, unclusteredTest, unservedTest } from '../../support/devices.js';
+import { DEVICES, oneShardTest, unclusteredTest, nonServiceTest } from '../../support/devices.js';
 import { drain, start, TINY } from '../../support/silo.js';
 import { expectRejection, upTo } from '../fixtures.js';
 
@@ -95,7 +95,7 @@ describe.each(DEVICES)('on %s', (device) => {
     expect(replies).toMatchObject({ errors: [], failedSends: 1 });
   });
 
-  unservedTest('the last round’s dead letter comes before a single call settles', async () => {
+  nonServiceTest('the last round’s dead letter comes before a single call settles', async () => {
     const silo = await open();
     const deadLetter = silo.deadLetters().next();
     const first = await Promise.race([
